@@ -1,0 +1,124 @@
+/* Types and where their bytes lie. A pk_type never changes once it is laid out.
+ *
+ * Every type has a row form, `size` contiguous bytes, in which all zeros is a valid value and
+ * which may be moved with memcpy. It also has a column form: `columns` cuts the row into byte
+ * ranges, and a pile keeps each range in an array of its own. Only plain records are cut. A fixed
+ * array, list, variant or union is one column, and so is a run of bitfields that share bytes. */
+#ifndef PK_LAYOUT_H
+#define PK_LAYOUT_H
+
+#include "host.h"
+
+#define PK_MAX_SIZE ((int64_t)1 << 30)
+#define PK_MAX_DEPTH 64
+#define PK_MAX_LEAVES 65536
+#define PK_MAX_MEMBERS 255
+
+typedef enum {
+    PK_INT,
+    PK_UINT,
+    PK_FLOAT,
+    PK_BOOL,
+    PK_BYTES,
+    PK_TEXT,
+    PK_LOCK,
+    PK_REF, /* a counted pointer; NULL is None */
+    PK_NONE,
+    PK_RECORD,
+    PK_ARRAY,
+    PK_LIST,    /* a pk_list, then `length` inline elements */
+    PK_VARIANT, /* a tag byte, then the member that it names at `payload_offset` */
+} pk_kind;
+
+/* What a type holds at any depth, list elements included. */
+enum {
+    PK_HOLDS_REFS = 1,
+    PK_HOLDS_LISTS = 2,
+    PK_HOLDS_FINALS = 4,
+    PK_HOLDS_LOCKS = 8,
+    PK_HOLDS_PADDING = 16,
+    PK_HOLDS_POINTERS = PK_HOLDS_REFS | PK_HOLDS_LISTS,
+};
+
+typedef struct pk_type pk_type;
+
+/* A byte range of a value, in both forms. For a nested record, `column` is its first. */
+typedef struct {
+    int32_t offset;
+    int32_t size;
+    int32_t column;
+    int32_t column_offset;
+} pk_part;
+
+typedef struct {
+    pk_part part; /* for a bitfield, just the bytes that hold its bits */
+    const pk_type *type;
+    uint8_t bit_width;  /* 0 unless a bitfield */
+    uint8_t bit_offset; /* from the low bit of the first byte; from the high bit if big-endian */
+    bool is_final;
+} pk_field;
+
+/* Bytes that copying cannot treat as plain data: a reference, list, lock or padding. */
+typedef struct {
+    pk_part part;
+    const pk_type *type; /* NULL for padding */
+    uint8_t used_bits;   /* of a padding byte that bitfields partly fill */
+} pk_spot;
+
+struct pk_type {
+    pk_kind kind;
+    unsigned holds;
+    int64_t size;
+    int64_t align;
+    int depth;
+    int64_t leaves;
+    bool big_endian;
+    bool is_union;
+    bool is_frozen;
+
+    pk_part whole;
+    pk_part *columns;
+    int32_t column_count;
+    pk_spot *spots; /* flattened through records and fixed arrays, but not into lists */
+    int32_t spot_count;
+
+    pk_field *fields; /* a record's fields, or a variant's members by tag */
+    int32_t field_count;
+    int64_t payload_offset;
+    const pk_type *element;
+    int64_t length;
+};
+
+typedef struct {
+    const pk_type *base; /* laid out as the first member; its fields come first. May be NULL */
+    int64_t max_align;   /* 1 when dense, n under #pragma pack(n), 0 for the plain C layout */
+    bool is_union;
+    bool is_frozen;
+} pk_record_options;
+
+/* Each fills a zeroed pk_type, which needs pk_type_free even after a failure. Types that are
+ * passed in must outlive it. Of `fields`, only type, bit_width and is_final are read. */
+pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_endian);
+pk_status pk_layout_array(pk_type *type, const pk_type *element, int64_t length);
+pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_length);
+pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t count,
+                            int64_t max_align);
+/* On failure `*culprit` is the index in `fields` that caused it. */
+pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
+                           const pk_record_options *options, int32_t *culprit);
+void pk_type_free(pk_type *type);
+
+/* The part for a range of the row; false if it does not lie within one column. */
+bool pk_part_at(const pk_type *type, int64_t offset, int64_t size, pk_part *part);
+
+static inline bool pk_is_number(const pk_type *type)
+{
+    return type->kind <= PK_BOOL;
+}
+
+static inline bool pk_is_splittable(const pk_type *type)
+{
+    return type->kind == PK_RECORD && !type->is_union;
+}
+
+#endif

@@ -1,0 +1,77 @@
+/* Every difference between the CPython versions and builds that are supported. */
+#ifndef PK_COMPAT_H
+#define PK_COMPAT_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <structmember.h>
+
+/* A block between LOCK and UNLOCK must be left through its end. Like the GIL, the lock is let go
+ * whenever the thread blocks, so it cannot deadlock. */
+#ifdef Py_GIL_DISABLED
+#define LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
+#define UNLOCK() Py_END_CRITICAL_SECTION()
+#define HAS_GIL 0
+#else
+#define LOCK(object) {
+#define UNLOCK() }
+#define HAS_GIL 1
+#endif
+
+#if defined(__GNUC__)
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#else
+#define LIKELY(condition) (condition)
+#endif
+
+/* The flags that give instances a __dict__ or weak references outside the object. */
+#if PY_VERSION_HEX >= 0x030D0000
+#define MANAGED_FLAGS                                                                              \
+    (Py_TPFLAGS_MANAGED_DICT | Py_TPFLAGS_MANAGED_WEAKREF | Py_TPFLAGS_INLINE_VALUES)
+#elif PY_VERSION_HEX >= 0x030C0000
+#define MANAGED_FLAGS (Py_TPFLAGS_MANAGED_DICT | Py_TPFLAGS_MANAGED_WEAKREF)
+#else
+#define MANAGED_FLAGS Py_TPFLAGS_MANAGED_DICT
+#endif
+
+/* The value of an exact int that has a single digit. */
+static inline bool small_int_value(PyObject *number, int64_t *value)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    if (!PyUnstable_Long_IsCompact((PyLongObject *)number)) {
+        return false;
+    }
+    *value = PyUnstable_Long_CompactValue((PyLongObject *)number);
+#else
+    Py_ssize_t sign = Py_SIZE(number);
+    if (sign < -1 || sign > 1) {
+        return false;
+    }
+    *value = sign * (int64_t)((PyLongObject *)number)->ob_digit[0];
+#endif
+    return true;
+}
+
+#if PY_VERSION_HEX < 0x030C0000
+static inline PyObject *PyErr_GetRaisedException(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback != NULL) {
+        PyException_SetTraceback(value, traceback);
+    }
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return value;
+}
+
+static inline void PyErr_SetRaisedException(PyObject *error)
+{
+    PyErr_Restore(Py_NewRef(Py_TYPE(error)), error, PyException_GetTraceback(error));
+}
+#endif
+
+#endif

@@ -1,0 +1,212 @@
+/* The extension's objects.
+ *
+ * Two rules keep every pointer valid.
+ * 1. A resolved Place or Run dies as soon as Python code may run: a conversion, a comparison, a
+ *    decref, allocating a collected object, or locking another root. So a write first stages its
+ *    value in scratch memory, then resolves and commits, and only then releases the old value.
+ * 2. Storage is resolved and touched only within LOCK(root), which is free where there is a GIL. */
+#ifndef PK_OBJECTS_H
+#define PK_OBJECTS_H
+
+#include "compat.h"
+#include "../core/owned.h"
+#include "../core/store.h"
+
+extern PyObject *LayoutError, *AssignmentError, *StaleViewError;
+extern PyTypeObject InfoType, RecordMetaType, RecordType, ContainerType;
+
+typedef struct Info Info;
+
+/* Native whole numbers, which the attribute fast paths handle without a call. */
+typedef enum {
+    QUICK_NO,
+    QUICK_I8,
+    QUICK_I16,
+    QUICK_I32,
+    QUICK_I64,
+    QUICK_U8,
+    QUICK_U16,
+    QUICK_U32,
+    QUICK_F32,
+    QUICK_F64,
+    QUICK_NESTED, /* not a number: a nested record that is read as a view */
+} Quick;
+
+/* A field of a record; also stands for a container's element or a variant's member. */
+typedef struct {
+    pk_field at;
+    Info *info;
+    PyObject *name;
+    PyObject *label; /* "Order.shares", for errors */
+    PyObject *fallback;
+    PyObject *factory;
+    Quick quick;
+} Field;
+
+/* The type information block: the core's description, and the Python objects that go with it. */
+struct Info {
+    PyObject_HEAD
+    pk_type type;
+    Field *fields;
+    Field **by_name; /* open addressing on the interned name's address */
+    size_t name_mask;
+    Info *element;
+    Quick quick;
+    bool has_defaults;
+    char pad;
+    PyTypeObject *cls; /* of a record, or of the container that an array or list field reads as */
+    PyObject *plain;   /* the ordinary class whose views `cls` makes, or NULL */
+    PyObject *name;
+    PyObject *children; /* keeps every pk_type under `type` alive */
+    PyObject *field_tuple;
+    PyObject *enum_class;
+    PyObject *enum_members;
+    PyObject *encoding;
+    PyObject *notes;
+    PyObject *weak_references;
+};
+
+static inline Info *info_of(const pk_type *type)
+{
+    return (Info *)((char *)type - offsetof(Info, type));
+}
+
+/* A mutable record is read as a view; the rest of the non-container kinds are read as copies. */
+static inline bool reads_as_view(const pk_type *type)
+{
+    return type->kind == PK_RECORD && !type->is_frozen;
+}
+
+typedef struct {
+    PyHeapTypeObject heap;
+    Info *info;
+    Py_ssize_t body_offset; /* past the slots of an ordinary base class */
+    bool has_post_init;
+} RecordClass;
+
+typedef enum {
+    IN_RECORD, /* owner is a free-standing record */
+    IN_STORE,  /* owner is a root container */
+    IN_LIST,   /* owner is the container of a list field */
+    IN_MEMBER, /* owner is a view or field container that lies within a variant's member */
+} Anchor;
+
+/* Names a value without pointing at it, so it outlives reallocation. */
+typedef struct {
+    PyObject *owner;
+    PyObject *root; /* borrowed: where the chain of owners ends */
+    int64_t index;
+    uint64_t epoch;
+    int32_t column;     /* in a store: which column, or the first if `split` */
+    int32_t offset;     /* from the start of the element, or of its part in that column */
+    int32_t tag_offset; /* like `offset`, of the tag byte that must equal `tag` if `in_variant` */
+    uint8_t tag;
+    uint8_t anchor;
+    bool split : 1;
+    bool in_variant : 1;
+    bool is_cursor : 1;
+    bool collected : 1; /* the root can be part of a cycle, so views need a collector header */
+} Position;
+
+/* A record object is a header and a body. A view's body is a Position. A free-standing record has
+ * one of these in the place of the owner, then its bytes, then a pk_guard if it holds lists. */
+#define FINISHED ((PyObject *)0)
+#define UNDER_CONSTRUCTION ((PyObject *)1)
+
+static inline Info *record_info(PyObject *record)
+{
+    return ((RecordClass *)Py_TYPE(record))->info;
+}
+
+static inline Position *record_body(PyObject *record)
+{
+    return (Position *)((char *)record + ((RecordClass *)Py_TYPE(record))->body_offset);
+}
+
+static inline PyObject **record_owner(PyObject *record)
+{
+    return (PyObject **)record_body(record);
+}
+
+static inline bool record_is_view(PyObject *record)
+{
+    return (uintptr_t)*record_owner(record) > (uintptr_t)UNDER_CONSTRUCTION;
+}
+
+static inline char *record_bytes(PyObject *free_standing)
+{
+    return (char *)(record_owner(free_standing) + 1);
+}
+
+static inline PyObject *record_root(PyObject *record)
+{
+    return record_is_view(record) ? record_body(record)->root : record;
+}
+
+void record_dealloc(PyObject *record);
+
+static inline bool is_record(PyObject *object)
+{
+    return Py_TYPE(object)->tp_dealloc == record_dealloc;
+}
+
+typedef enum { ROLE_ROOT, ROLE_FIXED, ROLE_LIST, ROLE_SLICE } Role;
+
+typedef struct Container {
+    PyObject_HEAD
+    Role role;
+    Field item; /* describes an element; owns its info and label */
+    /* A field's position. Of a root, `root` and `collected` are set; of a slice, also `owner`,
+     * which is the container that it was cut from, and `epoch`. */
+    Position at;
+    Info *field_info;
+    pk_store *store;
+    int64_t start, step, count; /* of a slice */
+    Py_buffer *buffers;         /* a foreign root's, one per column */
+    Py_ssize_t buffer_count;
+    PyObject *backing; /* the Python layer's: a mapped file or shared segment */
+    PyObject *weak_references;
+} Container;
+
+static inline bool is_container(PyObject *object)
+{
+    return PyObject_TypeCheck(object, &ContainerType);
+}
+
+/* Where values are right now. */
+typedef struct {
+    pk_span span;
+    pk_guard *guard; /* NULL under a free-standing record with no lists */
+    pk_list *within; /* the innermost list that holds the span, if any */
+    bool readonly;
+} Place;
+
+/* A resolved container. `vector` is all NULL for a fixed array field and for a slice. */
+typedef struct {
+    Place place;
+    pk_vector vector;
+    uint64_t epoch;
+} Run;
+
+/* position.c. These return -1 with StaleViewError, ValueError (closed), BufferError (claimed) or
+ * IndexError (a cursor past the end). */
+int resolve_position(const Position *at, const pk_type *type, Place *place);
+int resolve_record(PyObject *record, Place *place);
+int resolve_container(Container *container, Run *run);
+/* Borrowing: whoever keeps one of these positions increfs its owner. */
+Position record_position(PyObject *record);
+Position field_position(Position parent, const pk_field *field);
+Position element_position(Container *container, const Run *run, int64_t index);
+/* `holder` is the view or container that `variant` was reached from. */
+Position member_position(Position variant, PyObject *holder, const pk_type *type, uint8_t tag);
+
+/* record.c */
+PyObject *record_new_zeroed(const Info *info);
+PyObject *view_new(const Info *info, const Position *at);
+
+/* container.c. `container_adopt` takes the store, and frees it and its values on failure. */
+PyObject *container_adopt(PyTypeObject *cls, pk_store *store);
+PyObject *container_for_field(const Field *field, const Position *at);
+PyObject *container_slice(Container *container, int64_t start, int64_t step, int64_t count);
+
+#endif

@@ -1,0 +1,199 @@
+"""The C extension. Everything here is private except what `packed` itself exports."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Generic, Literal, NamedTuple, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
+
+from _typeshed import ReadableBuffer, WriteableBuffer
+
+_T = TypeVar("_T")
+_C = TypeVar("_C")
+_Kind: TypeAlias = Literal[
+    "int", "uint", "float", "bool", "bytes", "text", "lock", "ref", "none",
+    "record", "array", "list", "variant",
+]  # fmt: skip
+
+class LayoutError(TypeError): ...
+class AssignmentError(AttributeError, TypeError): ...
+class StaleViewError(RuntimeError): ...
+
+class Field(NamedTuple):
+    """A record's field or a variant's member. See csrc/core/layout.h for the two forms."""
+
+    name: str
+    info: TypeInfo
+    offset: int
+    size: int  # of a bitfield: just the bytes that hold its bits
+    bit_offset: int  # from the low bit of the first byte; from the high bit if info.big_endian
+    bit_width: int  # 0 unless a bitfield
+    final: bool
+    column: int
+    column_offset: int
+
+@final
+class TypeInfo:
+    """The one description of a type's layout. Equal declarations share one object."""
+
+    kind: _Kind
+    name: str  # "u32", "Point", "f32[3]", "Circle | Rect"
+    size: int
+    align: int
+    big_endian: bool
+    holds_refs: bool
+    holds_lists: bool
+    holds_finals: bool
+    holds_locks: bool
+    is_union: bool
+    frozen: bool
+    fields: tuple[Field, ...]  # a record's, inherited ones first; a variant's members by tag
+    columns: tuple[tuple[int, int], ...]  # (offset, size) in the row of each column of a pile
+    element: TypeInfo | None
+    length: int  # of a fixed array; a list's inline capacity
+    cls: Any  # a record's class; the container class of an array or list field
+    plain: Any  # the ordinary class that `cls` makes views for, or None
+    enum: Any  # the IntEnum or IntFlag of an integer, or None
+    encoding: str | None
+    pad: bytes
+    address: int  # of the pk_type
+    notes: dict[Any, Any]  # the Python layer's, for whatever should live as long as the type
+
+def leaf_info(
+    kind: str, name: str, size: int, big_endian: bool, enum: Any, encoding: str | None, pad: bytes, /
+) -> TypeInfo: ...
+def sequence_info(kind: str, name: str, element: TypeInfo, length: int, cls: type, /) -> TypeInfo: ...
+def variant_info(name: str, members: tuple[TypeInfo, ...], max_align: int, /) -> TypeInfo: ...
+def record_info(
+    name: str,
+    base: TypeInfo | None,
+    fields: tuple[tuple[str, TypeInfo, int, bool], ...],
+    max_align: int,
+    is_union: bool,
+    frozen: bool,
+    /,
+) -> TypeInfo: ...
+def install(
+    cls: type,
+    info: TypeInfo,
+    plain: type | None,
+    defaults: dict[str, Any],
+    factories: dict[str, Callable[[], Any]],
+    /,
+) -> None: ...
+def tune(cls: type, has_methods: bool, has_post_init: bool, /) -> None: ...
+def class_info(cls: Any, /) -> TypeInfo | None:
+    """The information of a record class, or None for anything else."""
+
+def blank(info: TypeInfo, /) -> Any:
+    """A free-standing all-zero record; no constructor runs."""
+
+def from_bytes(info: TypeInfo, data: ReadableBuffer, /) -> Any:
+    """A free-standing copy of one value's row form."""
+
+def copy_record(record: _T, /) -> _T:
+    """A free-standing copy; of a view of an ordinary class, a real instance."""
+
+def store_field(record: object, name: str, value: object, force: bool, /) -> None:
+    """Copies a value into a field. `force` overrides Final and frozen, for rebuilding records."""
+
+def same(first: object, second: object, /) -> bool: ...
+def record_bytes(record: object, /) -> bytes: ...
+def records_equal(first: object, second: object, /) -> bool: ...
+def record_hash(record: object, /) -> int: ...
+
+class RecordMeta(type): ...
+
+@final
+class FieldDescriptor:
+    def __new__(cls, name: str, index: int, /) -> Self: ...
+    def __get__(self, record: object, owner: type | None = None, /) -> Any: ...
+    def __set__(self, record: object, value: object, /) -> None: ...
+    def __delete__(self, record: object, /) -> None: ...
+
+class Record:
+    def __init__(self, *args: Any, **kwargs: Any) -> None: ...
+    def copy_from(self, value: Self, /) -> None: ...
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@final
+class Region:
+    """Exports a byte range of every element as uint8 of shape (count, size), while it lives."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...
+
+class Container(Generic[_T]):
+    """Subclasses give `_element` (a TypeInfo) and `_columnar`.
+
+    An `offset` is always within the element's row form, whichever form is stored. Indices and
+    orders are contiguous buffers of int64; masks are buffers of one byte per element.
+    """
+
+    _info: TypeInfo  # of the elements
+    _role: Literal["root", "fixed", "list", "slice"]
+    _readonly: bool
+    _backing: Any  # of a root; None unless the Python layer sets it
+    _window: tuple[Any, int, int, int]  # what a slice was cut from, start, step, count
+    def __init__(self, rows: Iterable[Any] = (), /) -> None: ...
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[_T]: ...
+    def __reversed__(self) -> Iterator[_T]: ...
+    def __contains__(self, value: object, /) -> bool: ...
+    @overload
+    def __getitem__(self, index: SupportsIndex, /) -> _T: ...
+    @overload
+    def __getitem__(self, index: slice, /) -> Self: ...
+    @overload
+    def __getitem__(self, path: str, /) -> Any: ...
+    def __setitem__(self, index: SupportsIndex | str, value: Any, /) -> None: ...
+    def __delitem__(self, index: SupportsIndex | slice, /) -> None: ...
+    @property
+    def nbytes(self) -> int: ...
+    @property
+    def capacity(self) -> int: ...
+    def append(self, value: _T, /) -> None: ...
+    def emplace(self, *args: Any, **kwargs: Any) -> _T: ...
+    def extend(self, rows: Iterable[Any], /) -> None: ...
+    def insert(self, index: SupportsIndex, value: _T, /) -> None: ...
+    def reserve(self, capacity: SupportsIndex, /) -> None: ...
+    def resize(self, length: SupportsIndex, /) -> None: ...
+    def shrink_to_fit(self) -> None: ...
+    def compact(self) -> None: ...
+    def pop(self, index: SupportsIndex = -1, /) -> _T: ...
+    def clear(self) -> None: ...
+    def swap_remove(self, index: SupportsIndex, /) -> None: ...
+    def swap(self, first: SupportsIndex, second: SupportsIndex, /) -> None: ...
+    def reverse(self) -> None: ...
+    def load(self, index: SupportsIndex, /, into: _T | None = None) -> _T: ...
+    def store(self, index: SupportsIndex, value: _T, /) -> None: ...
+    def copy_from(self, other: Iterable[Any], /) -> None: ...
+    def cursor(self, index: SupportsIndex = 0, /) -> _T: ...
+    def seek(self, cursor: _T, index: SupportsIndex, /) -> None: ...
+    def _stamp(self) -> tuple[int, int]:
+        """Epoch and length; operations that are given one refuse to act if it is out of date."""
+    def _find(self, value: object, start: int, stop: int, /) -> int: ...
+    def _take(self, cls: type[_C], indices: ReadableBuffer, /) -> _C: ...
+    def _filter(self, cls: type[_C], mask: ReadableBuffer, stamp: tuple[int, int], /) -> _C: ...
+    def _keep(self, mask: ReadableBuffer, stamp: tuple[int, int], /) -> None: ...
+    def _permute(self, order: ReadableBuffer, stamp: tuple[int, int], /) -> None: ...
+    def _identity(self, seed: int | None = None, /) -> bytearray:
+        """The indices in order or, given a seed, shuffled."""
+    def _order_by(self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, /) -> None:
+        """Sorts `order` stably by the number `field`, which lies at `offset`."""
+    def _region(self, offset: int, size: int, writable: bool, /) -> Region:
+        """The range must lie in one column and hold no pointers. Finality is not checked."""
+    def _values(self, offset: int, field: Field, /) -> list[Any]:
+        """Copies of the number, bitfield, text, bytes or reference `field` of every element."""
+    def _set_values(self, offset: int, field: Field, label: str, values: Sequence[Any], /) -> None:
+        """The reverse of `_values`: checks all, then stores all. Finality is not checked."""
+    def _flatten(self, offset: int, cls: type[_C], /) -> tuple[bytearray, _C]:
+        """The int64 lengths of the lists at `offset`, and a copy of all their elements."""
+    def _unflatten(self, offset: int, lengths: ReadableBuffer, elements: Container[Any], /) -> None:
+        """The reverse of `_flatten`, for lists that are empty."""
+    @classmethod
+    def _over(cls, buffers: tuple[ReadableBuffer, ...], count: int, readonly: bool, /) -> Self:
+        """A fixed-length container over contiguous buffers: the rows, or each of info.columns."""
+    def _close(self) -> None:
+        """Lets go of the buffers given to `_over`; BufferError while exported or pinned."""
+
+class Rows(Container[_T]):
+    """A container with the buffer protocol."""
+
+    def __buffer__(self, flags: int, /) -> memoryview: ...

@@ -1,0 +1,121 @@
+#define _POSIX_C_SOURCE 200809L
+
+#include "atomic.h"
+
+#include <math.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <time.h>
+
+/* An emulated atomic would use a lock that other processes cannot see. */
+_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "64-bit atomics must be lock-free");
+
+#define FOR_SIZE(size, action)                                                                     \
+    switch (size) {                                                                                \
+    case 1:                                                                                        \
+        action(uint8_t);                                                                           \
+    case 2:                                                                                        \
+        action(uint16_t);                                                                          \
+    case 4:                                                                                        \
+        action(uint32_t);                                                                          \
+    default:                                                                                       \
+        action(uint64_t);                                                                          \
+    }
+
+#define LOAD(Word)                                                                                 \
+    do {                                                                                           \
+        Word found = atomic_load((_Atomic Word *)address);                                         \
+        memcpy(value, &found, sizeof found);                                                       \
+        return;                                                                                    \
+    } while (0)
+
+#define COMPARE_EXCHANGE(Word)                                                                     \
+    do {                                                                                           \
+        Word found, wanted;                                                                        \
+        memcpy(&found, expected, sizeof found);                                                    \
+        memcpy(&wanted, desired, sizeof wanted);                                                   \
+        bool stored = atomic_compare_exchange_strong((_Atomic Word *)address, &found, wanted);     \
+        memcpy(expected, &found, sizeof found);                                                    \
+        return stored;                                                                             \
+    } while (0)
+
+void pk_atomic_load(const void *address, void *value, int64_t size)
+{
+    FOR_SIZE(size, LOAD)
+}
+
+bool pk_atomic_compare_exchange(void *address, void *expected, const void *desired, int64_t size)
+{
+    FOR_SIZE(size, COMPARE_EXCHANGE)
+}
+
+bool pk_lock_is_held(const void *lock)
+{
+    return atomic_load((_Atomic uint32_t *)lock) != 0;
+}
+
+bool pk_lock_try(void *lock)
+{
+    uint32_t free_value = 0;
+    return atomic_compare_exchange_strong((_Atomic uint32_t *)lock, &free_value, 1);
+}
+
+bool pk_lock_release(void *lock)
+{
+    return atomic_exchange((_Atomic uint32_t *)lock, 0) != 0;
+}
+
+enum { FIRST_NAP = 1000, LONGEST_NAP = 1000000, SPINS = 200 };
+
+static double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+pk_wait pk_wait_start(double timeout)
+{
+    return (pk_wait){timeout < 0 ? INFINITY : seconds_now() + timeout, 0};
+}
+
+bool pk_wait_pause(pk_wait *wait)
+{
+    if (seconds_now() >= wait->deadline) {
+        return false;
+    }
+    int64_t nap = wait->nap_nanoseconds;
+    if (nap == 0) {
+        sched_yield();
+    } else {
+        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
+    }
+    wait->nap_nanoseconds = nap == 0 ? FIRST_NAP : nap * 2 < LONGEST_NAP ? nap * 2 : LONGEST_NAP;
+    return true;
+}
+
+/* A compiled holder is often done in less time than a system call takes. */
+static bool spin_for(void *lock)
+{
+    for (int spin = 0; spin < SPINS; spin++) {
+        if (!pk_lock_is_held(lock) && pk_lock_try(lock)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool pk_lock_acquire(void *lock, double timeout)
+{
+    if (spin_for(lock)) {
+        return true;
+    }
+    pk_wait wait = pk_wait_start(timeout);
+    while (pk_wait_pause(&wait)) {
+        if (spin_for(lock)) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,77 @@
+"""Command-line options and fixtures for the whole suite."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import zlib
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+THOROUGH_FACTOR = 25
+QUICK_EXAMPLES = 60
+
+settings.register_profile(
+    "quick",
+    max_examples=QUICK_EXAMPLES,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.register_profile(
+    "thorough", settings.get_profile("quick"), max_examples=QUICK_EXAMPLES * THOROUGH_FACTOR
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="generate many more cases")
+    parser.addoption("--packaging", action="store_true", help="also build and install the package")
+    parser.addoption(
+        "--sample-compiled",
+        type=int,
+        default=1,
+        metavar="N",
+        help="run a fixed one in N of the tests in tests/test_jit*.py",
+    )
+
+
+def pytest_configure(config):
+    settings.load_profile("thorough" if config.getoption("--thorough") else "quick")
+
+
+def is_wanted(item):
+    if item.get_closest_marker("packaging"):
+        return item.config.getoption("--packaging")
+    if item.path.name.startswith("test_jit"):
+        return zlib.crc32(item.nodeid.encode()) % item.config.getoption("--sample-compiled") == 0
+    return True
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.fixture(scope="session")
+def effort(pytestconfig):
+    """What a seeded test that does not use Hypothesis multiplies its number of cases by."""
+    return THOROUGH_FACTOR if pytestconfig.getoption("--thorough") else 1
+
+
+@pytest.fixture
+def run_script(tmp_path):
+    """Runs source text as a program in a fresh interpreter, and returns the finished process."""
+
+    def run(source, *arguments, **environment):
+        script = tmp_path / "program.py"
+        script.write_text(textwrap.dedent(source))
+        return subprocess.run(
+            [sys.executable, script, *arguments],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+
+    return run

@@ -1,0 +1,124 @@
+"""The public conversions. Each imports its machinery when called, to keep `import packed` quick."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+
+if TYPE_CHECKING:
+    import os
+
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def unpinning(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Keeps a traceback from holding exports, which would stop the container from growing."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            import traceback
+
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    return call
+
+
+class Conversions:
+    __slots__ = ()
+
+    @unpinning
+    def _column(self, path: str) -> NDArray[Any]:
+        from .columns import read_column
+
+        return read_column(self, path)
+
+    @unpinning
+    def _store_column(self, path: str, values: object) -> None:
+        from .columns import store_column
+
+        store_column(self, path, values)
+
+    @classmethod
+    def from_columns(cls, columns: Any, /) -> Self:
+        """Copies a dict of columns or a DataFrame, keyed by dotted path."""
+        from .importing import from_table
+        from .sources import table_of
+
+        return from_table(cls, table_of(columns))
+
+    @classmethod
+    def from_numpy(cls, array: NDArray[Any], /) -> Self:
+        """Copies a structured array by field name, or a plain array of plain elements."""
+        from .importing import from_table
+        from .sources import numpy_table
+
+        return from_table(cls, numpy_table(array))
+
+    @classmethod
+    def from_arrow(cls, source: Any, /) -> Self:
+        """Copies, by field name, anything that offers the Arrow PyCapsule interface."""
+        from .arrow import arrow_column
+        from .importing import from_table
+
+        return from_table(cls, arrow_column(source))
+
+    @unpinning
+    def to_arrow(self, *, copy: bool = True) -> Any:
+        """A `pyarrow.Table`. With `copy=False` it shares a pile's number columns."""
+        from .arrow import to_table
+
+        return to_table(self, copy)
+
+    @unpinning
+    def to_pandas(self) -> Any:
+        """A copy as a `pandas.DataFrame`, with dotted column names."""
+        from .frames import to_frame
+
+        return to_frame(self)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    @unpinning
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        from .columns import as_array
+
+        return as_array(self, dtype, copy)
+
+
+def dtype(element: Any, /) -> np.dtype[Any]:
+    """The NumPy dtype with the layout of a record class or any other element type."""
+    from .._annotations import info_of
+    from .._paths import require_bytes
+    from .dtypes import dtype_of
+
+    info = info_of(element)
+    require_bytes(info)
+    return dtype_of(info)
+
+
+@unpinning
+def save(path: str | os.PathLike[str], container: Conversions) -> None:
+    """Writes an Arrow IPC file. Whatever happens, `path` holds the old file or the new, whole."""
+    from .files import write_file
+
+    write_file(path, container)
+
+
+def load(path: str | os.PathLike[str], cls: type[_R], *, mmap: bool = False) -> _R:
+    """Reads an Arrow IPC file, by field name, into `cls`: an `Array[T]` or a `Pile[T]`.
+
+    With `mmap=True` the result is a read-only pile whose number columns stay in the file.
+    """
+    from .files import read_file
+
+    return read_file(path, cls, mmap)

@@ -1,0 +1,231 @@
+"""pickle, copy and deepcopy.
+
+Pickles are kept for ever, and they name this module and the functions `rebuild_record`,
+`record_from_fields`, `restore_record`, `rebuild_container`, `empty_container` and
+`restore_container`. Never rename these or change what they accept: add a VERSION instead.
+
+Plain data travels as bytes beside a description of its layout. Pointers never travel as bytes.
+"""
+
+from __future__ import annotations
+
+import copy
+import operator
+from typing import Any, Self, SupportsIndex
+
+from . import _core
+from ._core import TypeInfo
+from ._interop.stored import damaged, describe
+
+VERSION = 1
+
+
+class RecordPickling:
+    __slots__ = ()
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        cls = type(self)
+        info = _record_info(cls)
+        if info.plain is not None:
+            reduced = _core.copy_record(self).__reduce_ex__(protocol)
+            # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
+            return operator.call, (reduced[0], *reduced[1]), *reduced[2:]
+        if cls.__reduce__ is not object.__reduce__:
+            return self.__reduce__()
+        if not (info.holds_refs or info.holds_lists or _has_state_hooks(cls)):
+            return rebuild_record, (VERSION, cls, describe(info), _core.record_bytes(self))
+        state = _record_state(self, info)
+        if info.frozen:
+            # Whole from the start, as a tuple is: it may be hashed before a cycle closes.
+            return record_from_fields, (VERSION, cls, state)
+        return record_from_fields, (VERSION, cls), state, None, None, restore_record
+
+    def __copy__(self) -> Self:
+        return _core.copy_record(self)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        cls = type(self)
+        info = _record_info(cls)
+        if info.plain is not None:
+            # One real instance per view, so that a cycle back to the view ends.
+            real = memo.setdefault((id(self), "real"), _core.copy_record(self))
+            return copy.deepcopy(real, memo)  # type: ignore[no-any-return]
+        if not (info.holds_refs or _has_state_hooks(cls)):
+            return _core.copy_record(self)
+        twin: Self = _core.blank(info)
+        if not info.frozen:
+            memo[id(self)] = twin
+        restore_record(twin, copy.deepcopy(_record_state(self, info), memo))
+        return memo.setdefault(id(self), twin)  # type: ignore[no-any-return]
+
+
+def _record_info(cls: type) -> TypeInfo:
+    info = _core.class_info(cls)
+    if info is None:
+        raise damaged(f"{cls!r} is not a record class")
+    return info
+
+
+def _has_state_hooks(cls: Any) -> bool:
+    return cls.__getstate__ is not object.__getstate__ or hasattr(cls, "__setstate__")
+
+
+def _record_state(record: Any, info: TypeInfo) -> Any:
+    if type(record).__getstate__ is not object.__getstate__:
+        return record.__getstate__()
+    fields = (field for field in info.fields if field.info.kind != "lock")
+    return {field.name: getattr(record, field.name) for field in fields}
+
+
+def _check_version(version: object) -> None:
+    if version != VERSION:
+        raise damaged(f"it has format {version!r}, and this release of packed reads {VERSION}")
+
+
+def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
+    _check_version(version)
+    info = _record_info(cls)
+    if layout == describe(info) and not (info.holds_refs or info.holds_lists):
+        return _core.from_bytes(info, data)
+    from ._containers import Array, container_class
+
+    columns = ((0, len(data)),)
+    return rebuild_container(version, container_class(Array, info), layout, 1, columns, (data,))\
+        .load(0)
+
+
+def record_from_fields(version: int, cls: type, *state: Any) -> Any:
+    """Without a state the record is blank, and `restore_record` follows."""
+    _check_version(version)
+    record = _core.blank(_record_info(cls))
+    if state:
+        restore_record(record, *state)
+    return record
+
+
+def restore_record(record: Any, state: Any) -> None:
+    from ._interop.defaults import default_values
+
+    if hasattr(type(record), "__setstate__"):
+        record.__setstate__(state)
+        return
+    info = _record_info(type(record))
+    if not isinstance(state, dict):
+        raise damaged(f"the state of {info.name} is not a dict of fields")
+    for field in info.fields:
+        if field.name in state:
+            values = [state[field.name]]
+        else:
+            values = default_values(info, field, 1, f"{info.name}.{field.name}")
+        if values and field.info.kind != "lock":
+            _core.store_field(record, field.name, values[0], True)
+
+
+class ContainerPickling:
+    __slots__ = ()
+
+    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self).__reduce__ is not object.__reduce__:
+            return self.__reduce__()  # type: ignore[no-any-return]
+        root = self
+        while root._role == "slice":
+            root = root._window[0]
+        if root._role == "root" and hasattr(root._backing, "reduce_by_name"):
+            return root._backing.reduce_by_name(self)  # type: ignore[no-any-return]
+
+        cls, info = _copy_class(self), self._info
+        out_of_band = operator.index(protocol) >= 5
+        if info.holds_refs or info.holds_lists:
+            state = _contents(self, out_of_band), _attributes(self)
+            return empty_container, (VERSION, cls), state, None, None, restore_container
+        columns = info.columns if self._columnar else ((0, info.size),)
+        buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
+        arguments = VERSION, cls, describe(info), len(self), columns, buffers
+        if attributes := _attributes(self):
+            return rebuild_container, arguments, (None, attributes), None, None, restore_container
+        return rebuild_container, arguments
+
+    def __copy__(self) -> Self:
+        twin: Self = _copy_of(_copy_class(self), self)
+        restore_container(twin, (None, _attributes(self)))
+        return twin
+
+    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
+        deep = self._info.holds_refs
+        twin = memo[id(self)] = _copy_of(_copy_class(self), () if deep else self)
+        state = _contents(self, False) if deep else None, _attributes(self)
+        restore_container(twin, copy.deepcopy(state, memo))
+        return twin
+
+
+def _copy_class(container: Any) -> Any:
+    return type(container) if container._role == "root" else container._root_class
+
+
+def _copy_of(cls: Any, rows: Any) -> Any:
+    """Runs no constructor that a subclass may have."""
+    container: Any = _core.Container.__new__(cls)
+    _core.Container.extend(container, rows)
+    return container
+
+
+def _attributes(container: Any) -> dict[str, Any]:
+    """What a user's subclass keeps in its __dict__ and slots."""
+    state: Any = object.__getstate__(container) or {}
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
+
+
+def _contents(container: Any, out_of_band: bool) -> tuple[Any, ...]:
+    from ._interop.state import state_of
+
+    return state_of(container, out_of_band)
+
+
+def as_payload(buffer: Any, out_of_band: bool) -> Any:
+    import pickle
+
+    view = memoryview(buffer)
+    if out_of_band and view.nbytes:
+        return pickle.PickleBuffer(view.cast("B") if view.c_contiguous else view.tobytes())
+    return view.tobytes()
+
+
+def empty_container(version: int, cls: Any) -> Any:
+    _check_version(version)
+    if not (isinstance(cls, type) and issubclass(cls, _core.Container)):
+        raise damaged(f"{cls!r} is not a container class")
+    return _copy_of(cls, ())
+
+
+def rebuild_container(
+    version: int,
+    cls: Any,
+    layout: str,
+    count: int,
+    columns: tuple[tuple[int, int], ...],
+    buffers: tuple[Any, ...],
+) -> Any:
+    """Each buffer holds one (offset, size) range of every row."""
+    container = empty_container(version, cls)
+    info = container._info
+    sizes = [memoryview(buffer).nbytes for buffer in buffers]
+    if count < 0 or sizes != [count * size for _, size in columns]:
+        raise damaged(f"buffers of {sizes} bytes do not hold {count} rows")
+    same_columns = columns == (info.columns if cls._columnar else ((0, info.size),))
+    if same_columns and layout == describe(info) and not (info.holds_refs or info.holds_lists):
+        _core.Container.extend(container, cls._root_class._over(buffers, count, True))
+    else:
+        from ._interop.state import restore_rows
+
+        restore_rows(container, layout, count, columns, buffers)
+    return container
+
+
+def restore_container(container: Any, state: tuple[Any, dict[str, Any]]) -> None:
+    contents, attributes = state
+    if contents is not None:
+        from ._interop.state import restore_state
+
+        restore_state(container, contents)
+    for name, value in attributes.items():
+        object.__setattr__(container, name, value)

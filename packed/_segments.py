@@ -29,7 +29,7 @@ _AFTER_CHILDREN = -1
 
 
 class Segment:
-    """The `_backing` of a shared container. The mapping itself goes with the last buffer over it."""
+    """The `_backing` of a shared container. The mapping goes with the last buffer over it."""
 
     def __init__(self, name: str, remove_name: Callable[[], object] | None = None) -> None:
         self.name = name

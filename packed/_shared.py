@@ -13,7 +13,7 @@ class Sharing:
 
     @classmethod
     def shared(cls, records: SupportsIndex | Iterable[Any], /, *, name: str | None = None) -> Self:
-        """A fixed-length container in new shared memory: that many zero records, or a copy of these.
+        """A container in new shared memory, of so many zero records or of copies of these.
 
         This process removes the name at `close()` or exit; those already attached carry on.
         """

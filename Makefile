@@ -40,7 +40,7 @@ test-all: ## Run the tests on each of Python 3.11 to 3.15 and 3.14t that is on P
 	@MAKE="$(MAKE)" sh scripts/test_all.sh
 
 test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL, and use each
-	$(PYTEST) --packaging tests/test_packaging.py $(ARGS)
+	$(PYTEST) -n 0 --packaging tests/test_packaging.py $(ARGS)
 
 # The tests run in a copy of the tree, so that their subprocesses load the instrumented build too.
 # Leaks have tests of their own; the interpreter frees too little at exit for LeakSanitizer.

@@ -1,0 +1,117 @@
+"""Typical user code. It passes mypy and pyright in strict mode, and it runs."""
+
+import enum
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Final, assert_type
+
+import packed
+from packed import Array, Bits, Inline, Length, PackedObject, Pile, Ref, f32, f64, i32, u8, u64
+
+
+class Side(enum.IntEnum):
+    BUY = 0
+    SELL = 1
+
+
+class Point(PackedObject):
+    x: i32
+    y: i32
+
+    def norm(self) -> int:
+        return abs(self.x) + abs(self.y)
+
+
+class Vec(PackedObject, frozen=True):
+    x: f32
+    y: f32
+
+
+class Circle(PackedObject):
+    radius: f64
+
+
+class Order(PackedObject, layout="c"):
+    limit: ClassVar[int] = 100
+
+    number: Final[u64]
+    side: Annotated[Side, u8]
+    stamp: Annotated[u64, Bits(48)] = 0
+    symbol: Annotated[str, Length(8)] = ""
+    fills: u64 = 0
+    price: f64 | None = None
+    lock: packed.Lock = packed.ZERO
+
+
+class Polygon(PackedObject):
+    name: str
+    corners: Annotated[Array[Point], Inline(4)]
+    centre: Point = packed.ZERO
+    parent: Ref["Polygon"] | None = None
+
+
+@dataclass
+class Plain:
+    weight: float
+
+
+def total(points: Array[Point] | Pile[Point]) -> int:
+    return sum(point.norm() for point in points)
+
+
+def use_records() -> None:
+    polygon = Polygon("square", [Point(0, 0), Point(x=1, y=1)])
+    polygon.corners.append(packed.zero(Point))
+    polygon.centre.copy_from(polygon.corners[1])
+    assert_type(polygon.centre.x, int)
+    assert_type(polygon.corners, Array[Point])
+    assert_type(polygon.parent, Polygon | None)
+    assert_type(packed.replace(polygon.centre, x=2), Point)
+    assert_type(packed.sizeof(Point) + packed.offsetof(Polygon, "centre.y"), int)
+    assert_type(packed.view(Point, bytes(Point(1, 2))), Point)
+    assert_type({Vec(1, 2): "a"}, dict[Vec, str])
+
+
+def use_containers() -> None:
+    points = Pile[Point].zeros(3)
+    assert_type(points, Pile[Point])
+    assert_type(points[0], Point)
+    assert_type(points[1:], Pile[Point])
+    assert_type(points.pop(), Point)
+    points["x"] = 5
+    points.sort(key=lambda point: point.norm())
+    assert_type(points.filter(lambda point: point.x > 0), Pile[Point])
+    assert total(Array[Point](points)) == points["x"].sum()
+
+    assert_type(Pile[Plain]([Plain(1.5)])[0].weight, float)
+    for shape in Array[Circle | Point]([Circle(1.0), Point(1, 2)]):
+        if isinstance(shape, Circle):
+            assert_type(shape.radius, float)
+        else:
+            assert_type(shape, Point)
+
+
+def use_shared_memory() -> None:
+    with Array[Order].shared([Order(1, Side.BUY)]) as orders:
+        assert_type(Array[Order].attach(orders.name), Array[Order])
+        with orders[0].lock:
+            orders[0].side = Side.SELL
+        assert_type(packed.atomic_add(orders[0], "fills", 1), int)
+
+
+def use_compiled_code(points: Pile[Point]) -> None:
+    @packed.jit
+    def count(points: Pile[Point]) -> int:
+        return len(points)
+
+    @packed.jit(nogil=True)
+    def first(points: Pile[Point]) -> Point:
+        return points[0]
+
+    assert_type(count(points), int)
+    assert_type(first(points), Point)
+
+
+if __name__ == "__main__":
+    use_records()
+    use_containers()
+    use_shared_memory()

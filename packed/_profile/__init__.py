@@ -28,4 +28,4 @@ def profile(*classes: type) -> Iterator[Report]:
     with Recorder() as recorder:
         for cls in classes:
             recorder.watch(cls)
-        yield Report(recorder.usages)
+        yield Report(recorder)

@@ -1,0 +1,204 @@
+"""A class's source text, and what it says that watching cannot tell."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import inspect
+import linecache
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+INDENT = "    "
+_WANTS_A_LIST = {"print", "repr", "str", "format", "isinstance", "dump", "dumps", "shuffle"}
+
+
+@dataclass(frozen=True)
+class Store:
+    """A statement such as `self.origin = value`."""
+
+    statement: ast.stmt
+    target: str  # "self"
+    name: str
+    value: ast.expr
+    bypasses_setattr: bool  # written with object.__setattr__, as frozen dataclasses must
+
+
+class ClassText:
+    def __init__(self, filename: str, lines: list[str], module: ast.Module, node: ast.ClassDef):
+        self.filename = filename
+        self.lines = lines
+        self.module = module
+        self.node = node
+
+    @functools.cached_property
+    def stores(self) -> list[Store]:
+        return [store for node in ast.walk(self.node) for store in self._as_store(node)]
+
+    def _as_store(self, node: ast.AST) -> Iterator[Store]:
+        match node:
+            case (
+                ast.Assign(targets=[ast.Attribute(ast.Name(target), name)], value=value)
+                | ast.AnnAssign(target=ast.Attribute(ast.Name(target), name), value=value)
+            ) if value:
+                yield Store(node, target, self.mangle(name), value, False)
+            case ast.Expr(
+                ast.Call(
+                    ast.Attribute(ast.Name("object"), "__setattr__"),
+                    [ast.Name(target), ast.Constant(str(name)), value],
+                )
+            ):
+                yield Store(node, target, name, value, True)
+
+    def mangle(self, name: str) -> str:
+        private = name.startswith("__") and not name.endswith("__")
+        return f"_{self.node.name.lstrip('_')}{name}" if private else name
+
+    def can_rewrite(self, name: str, site: tuple[str, int]) -> bool:
+        return site[0] == self.filename and any(
+            store.name == name and store.statement.lineno <= site[1] <= _end(store.statement)
+            for store in self.stores
+        )
+
+    def bound_name(self, statement: ast.stmt) -> str | None:
+        match statement:
+            case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)):
+                return self.mangle(name)
+        return None
+
+    def default_of(self, name: str) -> ast.expr | None:
+        for statement in self.node.body:
+            if self.bound_name(statement) == name:
+                return getattr(statement, "value", None)
+        return None
+
+    def copy(self, statement: ast.stmt, rewrite: Callable[[Store], str | None]) -> list[str]:
+        """A statement of the body with the comments above it, indented once."""
+        first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
+        margin = self.lines[statement.lineno - 1].encode()[: statement.col_offset].decode()
+        if margin.strip() or sum(_end(other) == first for other in self.node.body) > 1:
+            return [INDENT + line for line in ast.unparse(statement).splitlines()]
+        while self.lines[first - 2].startswith(margin + "#"):
+            first -= 1
+        lines = {n: self.lines[n - 1].rstrip("\n") for n in range(first, _end(statement) + 1)}
+        inside = [s for s in self.stores if s.statement.lineno in lines]
+        for store in sorted(inside, key=lambda s: (-s.statement.lineno, -s.statement.col_offset)):
+            if replacement := rewrite(store):
+                _splice(lines, store.statement, replacement)
+        verbatim = _string_continuations(statement)
+        return [
+            INDENT + line.removeprefix(margin) if line.strip() and n not in verbatim else line
+            for n, line in lines.items()
+        ]
+
+    def imports_of(self, names: set[str]) -> list[str]:
+        """The module's import statements that bind any of these names."""
+        found = []
+        for node in self.module.body:
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                module = getattr(node, "module", None)
+                for alias in node.names:
+                    if module == "__future__" or (alias.asname or alias.name).split(".")[0] in names:
+                        one = type(node)(**{**dict(ast.iter_fields(node)), "names": [alias]})
+                        found.append(ast.unparse(one))
+        return found
+
+    def use_that_needs_an_object(self, name: str, is_list: bool, of_records: bool) -> str | None:
+        """Finds code anywhere in the module that would act differently on a view or an Array."""
+        for node in ast.walk(self.module):
+            for child in ast.iter_child_nodes(node):
+                if isinstance(child, ast.Attribute) and child.attr == name:
+                    use = _identity_use(node) or (is_list and _list_use(node, child, of_records))
+                    if use:
+                        return f"line {child.lineno} {use}"
+        return None
+
+
+def _identity_use(node: ast.AST) -> str | None:
+    match node:
+        case ast.Compare(left, [ast.Is() | ast.IsNot()], [right]):
+            if not isinstance(left, ast.Constant) and not isinstance(right, ast.Constant):
+                return "compares it with `is`; for views that is packed.same"
+        case ast.Call(ast.Name("id")):
+            return "takes its id()"
+    return None
+
+
+def _list_use(node: ast.AST, attribute: ast.Attribute, of_records: bool) -> str | None:
+    match node:
+        case ast.BinOp() | ast.AugAssign():
+            return "uses a list operator on it"
+        case ast.Compare(ops=operators) if not isinstance(operators[0], ast.In | ast.NotIn):
+            return "compares it as a list"
+        case ast.Subscript(slice=ast.Slice()):
+            return "slices it, and an Array's slices are not copies"
+        case ast.Subscript(value, ctx=ast.Store()) if value is attribute and of_records:
+            return "assigns to its elements; an Array has store and swap"
+        case ast.FormattedValue():
+            return "formats it"
+        case ast.Call(ast.Name(called) | ast.Attribute(attr=called)) if called in _WANTS_A_LIST:
+            return f"passes it to {called}"
+    return None
+
+
+def _end(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno
+
+
+def _splice(lines: dict[int, str], statement: ast.stmt, replacement: str) -> None:
+    before = lines[statement.lineno].encode()[: statement.col_offset].decode()
+    after = lines[_end(statement)].encode()[statement.end_col_offset :].decode()
+    for number in range(statement.lineno + 1, _end(statement) + 1):
+        del lines[number]
+    lines[statement.lineno] = before + replacement + after
+
+
+def _string_continuations(statement: ast.stmt) -> set[int]:
+    """Lines within strings other than docstrings, whose indentation is data."""
+    docstrings = {id(node.value) for node in ast.walk(statement) if isinstance(node, ast.Expr)}
+    return {
+        number
+        for node in ast.walk(statement)
+        if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in docstrings
+        for number in range(node.lineno + 1, _end(node) + 1)
+    }
+
+
+def _definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.ClassDef]]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ClassDef):
+            yield prefix + child.name, child
+            yield from _definitions(child, f"{prefix}{child.name}.")
+        elif isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield from _definitions(child, f"{prefix}{child.name}.<locals>.")
+        else:
+            yield from _definitions(child, prefix)
+
+
+class Sources:
+    """Finds the text of classes, parsing each file once."""
+
+    def __init__(self, script: str | None) -> None:
+        self._script = script
+        self._modules: dict[str, ast.Module] = {}
+
+    def find(self, cls: type) -> ClassText | None:
+        # A method's code names the file even where the module has none, as in a notebook.
+        functions = [inspect.unwrap(v) for v in vars(cls).values() if inspect.isfunction(v)]
+        codes = [function.__code__ for function in functions if inspect.isfunction(function)]
+        module_file = self._script or getattr(sys.modules.get(cls.__module__), "__file__", None)
+        for filename in filter(None, [*(code.co_filename for code in codes), module_file]):
+            lines = linecache.getlines(filename)
+            if filename not in self._modules:
+                try:
+                    self._modules[filename] = ast.parse("".join(lines))
+                except SyntaxError:  # edited since it was imported
+                    continue
+            module = self._modules[filename]
+            nodes = [node for name, node in _definitions(module) if name == cls.__qualname__]
+            starts = [code.co_firstlineno for code in codes if code.co_filename == filename]
+            holding = [n for n in nodes if any(n.lineno <= line <= _end(n) for line in starts)]
+            if nodes:
+                return ClassText(filename, lines, module, (holding or nodes)[-1])
+        return None

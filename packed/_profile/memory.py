@@ -1,0 +1,89 @@
+"""Estimates memory before and after the advice, at each class's peak number of instances.
+
+Only what packing changes is counted: instances, their number objects and their inlined lists.
+"""
+
+from __future__ import annotations
+
+import struct
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+import packed
+from packed._profile import classes
+from packed._profile.advice import Advice, ClassPlan
+
+_POINTER = struct.calcsize("P")
+
+
+@dataclass
+class Footprint:
+    """Of one class. Instances that move into a parent are paid for by that parent."""
+
+    now: float
+    free_standing: float  # with the new declarations alone
+    in_array: float  # with the records that have no parent in an Array or Pile as well
+    record_size: int
+    parentless: float
+
+
+def estimate(advice: Advice) -> dict[type, Footprint]:
+    layouts = _Layouts(advice)
+    plans = [plan for plan in advice.order if plan.is_converted and plan.usage.measured]
+    inlined: Counter[type] = Counter()
+    for plan in plans:
+        for field in plan.fields:
+            if field.children and field.name in plan.usage.fields:
+                for child, count in plan.usage.fields[field.name].kept.items():
+                    inlined[child] += count * plan.usage.peak // plan.usage.measured
+    return {plan.cls: _footprint(plan, inlined[plan.cls], layouts) for plan in plans}
+
+
+def _footprint(plan: ClassPlan, inlined: int, layouts: _Layouts) -> Footprint:
+    usage = plan.usage
+    now, moved_out = float(usage.instance_bytes), 0
+    for field in plan.fields:
+        if field.form == "reference" or field.name not in usage.fields:
+            continue
+        now += usage.fields[field.name].boxed_bytes
+        if field.form == "list":
+            lengths = usage.fields[field.name].lengths.items()
+            elements = sum(n * count for n, count in lengths if n > field.inline_length)
+            moved_out += elements * packed.sizeof(layouts.resolve(field.element, field.children))
+    scale = usage.peak / usage.measured
+    record = layouts.record(plan.cls)
+    size, parentless = packed.sizeof(record), max(0, usage.peak - inlined)
+    return Footprint(
+        now=now * scale,
+        free_standing=parentless * sys.getsizeof(packed.zero(record)) + moved_out * scale,
+        in_array=parentless * (size - _POINTER) + moved_out * scale,  # the list's pointer goes too
+        record_size=size,
+        parentless=parentless,
+    )
+
+
+class _Layouts:
+    """Real record classes with the advised fields, so that sizes are the library's own."""
+
+    def __init__(self, advice: Advice) -> None:
+        self._plans = advice.plans
+        self._records: dict[type, Any] = {}
+
+    def resolve(self, annotation: str, children: tuple[type, ...]) -> Any:
+        names = {"Annotated": Annotated, "Array": packed.Array, "Inline": packed.Inline}
+        return eval(annotation, names | {child.__name__: self.record(child) for child in children})
+
+    def record(self, cls: type) -> Any:
+        if classes.is_packed(cls):
+            return cls
+        if cls not in self._records:
+            annotations = {
+                f.name: object if f.form == "reference" else self.resolve(f.annotation, f.children)
+                for f in self._plans[cls].fields
+            }
+            namespace = {"__annotations__": annotations, "__module__": __name__}
+            metaclass: Any = type(packed.PackedObject)
+            self._records[cls] = metaclass(cls.__name__, (packed.PackedObject,), namespace)
+        return self._records[cls]

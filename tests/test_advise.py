@@ -293,7 +293,9 @@ def test_declarations_keep_behaviour(program, expected, tmp_path, capsys):
     output = capsys.readouterr().out
     assert status == 0 and output
     declarations = report.source()
-    assert [text for text in expected if text not in declarations] == [], f"{report}\n{declarations}"
+    assert [text for text in expected if text not in declarations] == [], (
+        f"{report}\n{declarations}"
+    )
     assert "Hot fields" in str(report)
     after.write_text(pasted(program, declarations), encoding="utf-8")
     result = python("-X", "utf8", after)

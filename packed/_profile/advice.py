@@ -70,7 +70,9 @@ class ClassPlan:
 
     @property
     def was_used(self) -> bool:
-        return any(u.peak or any(f.reads + f.writes for f in u.fields.values()) for u in self.family)
+        return any(
+            u.peak or any(f.reads + f.writes for f in u.fields.values()) for u in self.family
+        )
 
     def uses(self, method: str) -> bool:
         return any(method in usage.methods_used for usage in self.family)
@@ -79,7 +81,9 @@ class ClassPlan:
 class Advice:
     def __init__(self, usages: dict[type, ClassUsage], script: str | None) -> None:
         sources = Sources(script)
-        self.plans = {cls: ClassPlan(usage, sources.find(cls)) for cls, usage in usages.copy().items()}
+        self.plans = {
+            cls: ClassPlan(usage, sources.find(cls)) for cls, usage in usages.copy().items()
+        }
         bases_first = sorted(self.plans.values(), key=lambda plan: len(plan.cls.__mro__))
         for plan in bases_first:
             self._gather(plan)
@@ -135,7 +139,9 @@ class Advice:
         if type(cls) not in (type, abc.ABCMeta):
             yield f"it has the metaclass {type(cls).__name__}"
         yield from sorted(plan.usage.needs)
-        written = {getattr(node, "name", "") for node in plan.text.node.body} if plan.text else set()
+        written = (
+            {getattr(node, "name", "") for node in plan.text.node.body} if plan.text else set()
+        )
         for name in _UNSUPPORTED_METHODS:
             if name in (written if plan.text or classes.dataclass_options(cls) else vars(cls)):
                 yield f"it defines {name}"
@@ -268,9 +274,9 @@ class Advice:
             yield use
         for filename, line in sorted(usage.store_sites):
             generated = filename.startswith("<string") and dataclasses.is_dataclass(plan.cls)
-            if plan.text and not generated:
-                if not any(text and text.can_rewrite(name, (filename, line)) for text in texts):
-                    yield f"the store on line {line} is not a plain `self.{name} = ...`"
+            is_plain = any(text and text.can_rewrite(name, (filename, line)) for text in texts)
+            if plan.text and not generated and not is_plain:
+                yield f"the store on line {line} is not a plain `self.{name} = ...`"
 
     def _child_caveats(self, child: ClassPlan, is_variant: bool) -> Iterator[str]:
         name = child.cls.__name__
@@ -290,7 +296,8 @@ class Advice:
         if info := _core.class_info(plan.cls):
             return info.holds_refs or info.holds_lists
         return any(
-            f.form in ("reference", "list") or any(self._holds_pointers(self.plans[c]) for c in f.children)
+            f.form in ("reference", "list")
+            or any(self._holds_pointers(self.plans[c]) for c in f.children)
             for f in plan.fields
         )
 
@@ -330,7 +337,8 @@ class Advice:
     def width(self, plan: ClassPlan) -> int:
         """Roughly how many numbers and pointers a record takes."""
         return sum(
-            max((self.width(self.plans[c]) for c in f.children), default=1) * max(1, f.inline_length)
+            max((self.width(self.plans[c]) for c in f.children), default=1)
+            * max(1, f.inline_length)
             for f in plan.fields
         )
 

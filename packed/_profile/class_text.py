@@ -99,7 +99,10 @@ class ClassText:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None)
                 for alias in node.names:
-                    if module == "__future__" or (alias.asname or alias.name).split(".")[0] in names:
+                    if (
+                        module == "__future__"
+                        or (alias.asname or alias.name).split(".")[0] in names
+                    ):
                         one = type(node)(**{**dict(ast.iter_fields(node)), "names": [alias]})
                         found.append(ast.unparse(one))
         return found

@@ -64,7 +64,9 @@ class FieldUsage:
             if isinstance(ours, Values):
                 ours.merge(theirs)
             else:
-                setattr(self, name, ours | theirs if isinstance(ours, set | bool) else ours + theirs)
+                setattr(
+                    self, name, ours | theirs if isinstance(ours, set | bool) else ours + theirs
+                )
 
 
 @dataclass(eq=False)

@@ -233,7 +233,7 @@ class Recorder:
         return usage.fields.get(name)
 
     def _discover(self, instance: object, state: Instance, search: bool) -> None:
-        """Takes in the fields whose stores were not seen. Searching makes the object grow a dict."""
+        """Takes in the fields whose stores were not seen. Searching builds a __dict__."""
         usage = state.usage
         if search and (attributes := _peek(instance, "__dict__")) is not _UNSET:
             for name in list(attributes):

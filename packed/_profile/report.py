@@ -130,7 +130,8 @@ class Report:
                 hot.append(field_name)
                 covered += count
         if hot and 2 * len(hot) <= len(work):
-            return f"Store as columns, Pile[{name}]: {covered / total:.0%} of the work is on {', '.join(hot)}."
+            reason = f"{covered / total:.0%} of the work is on {', '.join(hot)}"
+            return f"Store as columns, Pile[{name}]: {reason}."
         return f"Store as rows, Array[{name}]: its fields are used together."
 
     def _totals(self) -> Iterator[str]:
@@ -157,7 +158,9 @@ def _remarks(field: FieldPlan, is_packed: bool) -> Iterator[str]:
         if values.low is not None:
             is_wide = not is_packed or field.annotation.endswith("64")
             hint = _narrower(values) if is_wide else None
-            yield f"values {_short(values.low)} to {_short(values.high)}" + (f"; {hint}" if hint else "")
+            yield f"values {_short(values.low)} to {_short(values.high)}" + (
+                f"; {hint}" if hint else ""
+            )
 
 
 def _short(number: int | float | None) -> str:

@@ -34,7 +34,11 @@ def _as_main(path: str, arguments: list[str]) -> Iterator[dict[str, Any]]:
     module = types.ModuleType("__main__")
     module.__file__ = path
     saved = sys.modules["__main__"], sys.argv, sys.path[0]
-    sys.modules["__main__"], sys.argv, sys.path[0] = module, [path, *arguments], os.path.dirname(path)
+    sys.modules["__main__"], sys.argv, sys.path[0] = (
+        module,
+        [path, *arguments],
+        os.path.dirname(path),
+    )
     try:
         yield vars(module)
     finally:

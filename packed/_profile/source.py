@@ -32,7 +32,9 @@ def write_source(advice: Advice) -> str:
     if ours := [name for name in _PACKED_NAMES if name in names]:
         imports = [line for line in imports if line.removeprefix("from packed import ") not in ours]
         imports.append(f"from packed import {', '.join(ours)}")
-    header = sorted(set(imports), key=lambda line: ("__future__" not in line, "packed" in line, line))
+    header = sorted(
+        set(imports), key=lambda line: ("__future__" not in line, "packed" in line, line)
+    )
     return "\n\n\n".join(filter(None, ["\n".join(header), body])) + "\n"
 
 
@@ -63,7 +65,10 @@ def _body(plan: ClassPlan) -> Iterator[list[str]]:
         yield [INDENT + line for line in method]
     if text is None:
         if methods := [n for n, v in vars(plan.cls).items() if _is_users_method(plan, n, v)]:
-            yield [f"{INDENT}# The source was not found: copy {', '.join(methods)} here.", f"{INDENT}pass"]
+            yield [
+                f"{INDENT}# The source was not found: copy {', '.join(methods)} here.",
+                f"{INDENT}pass",
+            ]
         return
     dropped = {"__slots__", *(field.name for field in plan.fields)}
     constants: list[str] = []
@@ -96,7 +101,9 @@ def _field_line(plan: ClassPlan, field: FieldPlan) -> str:
     default, factory = _default(plan, field.name)
     if factory:
         is_zero = field.form == "list" and factory == "list"
-        return line + (" = packed.ZERO" if is_zero else f" = dataclasses.field(default_factory={factory})")
+        return line + (
+            " = packed.ZERO" if is_zero else f" = dataclasses.field(default_factory={factory})"
+        )
     return f"{line} = {default}" if default else line
 
 
@@ -156,7 +163,9 @@ def _dataclass_methods(plan: ClassPlan) -> Iterator[list[str]]:
     operators = dict(_ORDERINGS) if options.order else {}
     if options.eq and "__eq__" not in written and compared != names:
         operators["__eq__"] = "=="
-    ours, theirs = ("".join(f"{side}.{n}, " for n in compared).strip() for side in ("self", "other"))
+    ours, theirs = (
+        "".join(f"{side}.{n}, " for n in compared).strip() for side in ("self", "other")
+    )
     for method, operator in operators.items():
         yield [
             f"def {method}(self, other):",
@@ -177,7 +186,10 @@ def _has_plain_constructor(plan: ClassPlan) -> bool:
         [p.name for p in parameters] == [field.name for field in plan.fields]
         and all(p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters)
         and not inherited & classes.own_annotations(plan.cls).keys()
-        and all(classes.dataclass_options(p.cls) and _has_plain_constructor(p) for p in plan.lineage[:-1])
+        and all(
+            classes.dataclass_options(p.cls) and _has_plain_constructor(p)
+            for p in plan.lineage[:-1]
+        )
     )
 
 
@@ -192,12 +204,16 @@ def _constructor(plan: ClassPlan) -> list[str]:
         header.append(f"{name}=..." if factory else f"{name}={default}" if default else name)
     for field in plan.fields:
         default, factory = _default(plan, field.name)
-        value = f"{factory}()" if factory and factory.isidentifier() else factory and f"({factory})()"
+        value = (
+            f"{factory}()" if factory and factory.isidentifier() else factory and f"({factory})()"
+        )
         if field.name in parameters:
             value = f"{value} if {field.name} is ... else {field.name}" if value else field.name
         if value := value or default:
             is_list = field.form == "list"
-            body.append(f"self.{field.name}.extend({value})" if is_list else _store("self", field, value))
+            body.append(
+                f"self.{field.name}.extend({value})" if is_list else _store("self", field, value)
+            )
     if hasattr(cls, "__post_init__"):
         extras = [name for name in parameters if name not in {f.name for f in plan.fields}]
         body.append(f"self.__post_init__({', '.join(extras)})")

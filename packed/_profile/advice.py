@@ -9,7 +9,6 @@ from __future__ import annotations
 import abc
 import dataclasses
 import keyword
-import types
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -18,7 +17,7 @@ from packed._profile import classes
 from packed._profile.class_text import ClassText, Sources
 from packed._profile.observations import ClassUsage, FieldUsage, Obstacle, Values
 
-_NONE = types.NoneType
+_NONE: type = type(None)
 _NUMBERS = (int, float, bool)
 _INLINE_COVERAGE = 0.9  # of lists should fit their inline room
 _MAX_INLINE = 32

@@ -119,7 +119,7 @@ def _default(plan: ClassPlan, name: str) -> tuple[str | None, str | None]:
     declared = getattr(plan.cls, "__dataclass_fields__", {}).get(name)
     if declared and getattr(declared.default_factory, "__name__", "").isidentifier():
         return None, declared.default_factory.__name__
-    value = declared.default if declared else getattr(plan.cls, name, dataclasses.MISSING)
+    value: Any = declared.default if declared else getattr(plan.cls, name, dataclasses.MISSING)
     return (ast.unparse(ast.Constant(value)) if type(value) in _LITERALS else None), None
 
 

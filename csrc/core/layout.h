@@ -58,9 +58,9 @@ typedef struct {
     bool is_final;
 } pk_field;
 
-/* Bytes that copying cannot treat as plain data: a reference, list, lock or padding. */
+/* Bytes that copying cannot treat as plain data: a reference, list, lock, variant or padding. */
 typedef struct {
-    pk_part part;
+    pk_part part; /* `column` is -1 for padding that the column form leaves out */
     const pk_type *type; /* NULL for padding */
     uint8_t used_bits;   /* of a padding byte that bitfields partly fill */
 } pk_spot;

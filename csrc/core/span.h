@@ -70,10 +70,11 @@ static inline pk_span pk_span_field(const pk_span *span, int64_t index, const pk
 void pk_lane_copy(pk_lane to, pk_lane from, int64_t size, int64_t count);
 void pk_span_copy(const pk_span *to, const pk_span *from);
 void pk_span_zero(const pk_span *span);
-/* to[i] = from[indices[i]]; both have the same form. */
+/* to[i] = from[indices[i]]. */
 void pk_span_take(const pk_span *to, const pk_span *from, const int64_t *indices);
 /* Within a span of step 1; the ranges may overlap. */
 void pk_span_move(const pk_span *span, int64_t to, int64_t from, int64_t count);
+void pk_swap_bytes(char *first, char *second, int64_t size);
 void pk_span_swap(const pk_span *span, int64_t first, int64_t second);
 void pk_span_reverse(const pk_span *span);
 /* Closes up the values whose mask byte is not zero. */

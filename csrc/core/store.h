@@ -79,6 +79,11 @@ static inline pk_span pk_list_span(const pk_type *list_type, pk_list *list)
     return pk_rows(list_type->element, list->heap ? list->heap : (char *)(list + 1), list->length);
 }
 
+static inline int64_t pk_list_capacity(const pk_type *list_type, const pk_list *list)
+{
+    return list->heap == NULL ? list_type->length : list->capacity < 0 ? list->length : list->capacity;
+}
+
 static inline pk_span pk_vector_span(const pk_vector *vector)
 {
     return vector->store ? pk_store_span(vector->store)

@@ -14,10 +14,12 @@
 #define LOCK(object) Py_BEGIN_CRITICAL_SECTION(object)
 #define UNLOCK() Py_END_CRITICAL_SECTION()
 #define HAS_GIL 0
+#define declare_free_of_gil(module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)
 #else
 #define LOCK(object) {
 #define UNLOCK() }
 #define HAS_GIL 1
+#define declare_free_of_gil(module) 0
 #endif
 
 #if defined(__GNUC__)
@@ -35,6 +37,8 @@
 #else
 #define MANAGED_FLAGS Py_TPFLAGS_MANAGED_DICT
 #endif
+
+#define COLLECTOR_HEADER_SIZE (HAS_GIL ? 2 * (int)sizeof(void *) : 0)
 
 /* The value of an exact int that has a single digit. */
 static inline bool small_int_value(PyObject *number, int64_t *value)

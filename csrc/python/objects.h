@@ -71,6 +71,11 @@ static inline Info *info_of(const pk_type *type)
     return (Info *)((char *)type - offsetof(Info, type));
 }
 
+static inline size_t name_slot(const Info *info, PyObject *name)
+{
+    return (size_t)((uint64_t)(uintptr_t)name * 0x9e3779b97f4a7c15u >> 40) & info->name_mask;
+}
+
 /* A mutable record is read as a view; the rest of the non-container kinds are read as copies. */
 static inline bool reads_as_view(const pk_type *type)
 {
@@ -138,6 +143,21 @@ static inline char *record_bytes(PyObject *free_standing)
     return (char *)(record_owner(free_standing) + 1);
 }
 
+static inline pk_guard *record_guard(PyObject *free_standing)
+{
+    const pk_type *type = &record_info(free_standing)->type;
+    return type->holds & PK_HOLDS_LISTS ? (pk_guard *)(record_bytes(free_standing) + type->size)
+                                        : NULL;
+}
+
+static inline Position free_standing_position(PyObject *record)
+{
+    return (Position){.owner = record,
+                      .root = record,
+                      .anchor = IN_RECORD,
+                      .collected = record_info(record)->type.holds & PK_HOLDS_REFS};
+}
+
 static inline PyObject *record_root(PyObject *record)
 {
     return record_is_view(record) ? record_body(record)->root : record;
@@ -195,7 +215,19 @@ int resolve_record(PyObject *record, Place *place);
 int resolve_container(Container *container, Run *run);
 /* Borrowing: whoever keeps one of these positions increfs its owner. */
 Position record_position(PyObject *record);
-Position field_position(Position parent, const pk_field *field);
+
+static inline Position field_position(Position parent, const pk_field *field)
+{
+    if (parent.split) {
+        parent.column += field->part.column;
+        parent.offset = field->part.column_offset;
+        parent.split = pk_is_splittable(field->type);
+    } else {
+        parent.offset += field->part.offset;
+    }
+    return parent;
+}
+
 Position element_position(Container *container, const Run *run, int64_t index);
 /* `holder` is the view or container that `variant` was reached from. */
 Position member_position(Position variant, PyObject *holder, const pk_type *type, uint8_t tag);

@@ -1,0 +1,204 @@
+#include "store.h"
+
+#include <stdatomic.h>
+#include <string.h>
+
+/* Large columns start on a cache line, which is also the widest vector. */
+#define LINE 64
+#define SMALL_BLOCK 1024
+
+/* What the columns of a store with no block point at, so that address arithmetic is defined. */
+static _Alignas(16) char nothing[16];
+
+static int32_t column_count(const pk_store *store)
+{
+    return store->split ? store->type->column_count : 1;
+}
+
+pk_store *pk_store_new(const pk_type *type, bool split)
+{
+    split = split && pk_is_splittable(type);
+    int64_t columns = split && type->column_count > 0 ? type->column_count : 1;
+    pk_store *store = pk_allocate(1, (int64_t)(sizeof *store + columns * sizeof(char *)), true);
+    if (store != NULL) {
+        store->type = type;
+        store->split = split;
+        for (int64_t c = 0; c < columns; c++) {
+            store->columns[c] = nothing;
+        }
+    }
+    return store;
+}
+
+void pk_store_free(pk_store *store)
+{
+    pk_host.free(store->block);
+    pk_host.free(store);
+}
+
+void pk_store_trade(pk_store *first, pk_store *second)
+{
+    pk_swap_bytes((char *)&first->length, (char *)&second->length, sizeof first->length);
+    pk_swap_bytes((char *)&first->capacity, (char *)&second->capacity, sizeof first->capacity);
+    pk_swap_bytes((char *)&first->block, (char *)&second->block, sizeof first->block);
+    pk_swap_bytes((char *)first->columns, (char *)second->columns,
+                  column_count(first) * (int64_t)sizeof(char *));
+}
+
+bool pk_store_spares(const pk_store *store, uint64_t epoch, int64_t index)
+{
+    for (int32_t i = 0; i < store->history_length; i++) {
+        if (store->history[i].epoch > epoch) {
+            return index < store->history[i].floor;
+        }
+    }
+    return epoch == store->epoch;
+}
+
+void pk_vector_disturb(const pk_vector *vector, int64_t floor)
+{
+    pk_store *store = vector->store;
+    if (store == NULL) {
+        vector->list->epoch++;
+        return;
+    }
+    pk_disturbance *history = store->history;
+    int32_t length = store->history_length;
+    while (length > 0 && history[length - 1].floor >= floor) {
+        length--;
+    }
+    if (length == PK_HISTORY) {
+        /* Merging keeps the lower floor, so it errs towards stale. The ends stay exact. */
+        history[1].epoch = history[2].epoch;
+        history[2] = history[--length];
+    }
+    history[length] = (pk_disturbance){++store->epoch, floor};
+    store->history_length = length + 1;
+}
+
+pk_status pk_vector_permit(const pk_vector *vector, const pk_guard *guard, pk_change change)
+{
+    if (guard->state & PK_READONLY) {
+        return PK_IS_READONLY;
+    }
+    /* An export within a list relies on every list header on the way to it. */
+    const pk_type *element = vector->store ? vector->store->type : vector->list_type->element;
+    if (guard->list_exports > 0 && (element->holds & PK_HOLDS_LISTS)) {
+        return PK_IS_EXPORTED;
+    }
+    if (change == PK_REARRANGE) {
+        return PK_OK;
+    }
+    if (guard->state & PK_FOREIGN) {
+        return PK_IS_FIXED;
+    }
+    int64_t exports = vector->store ? guard->exports - guard->list_exports : vector->list->exports;
+    return exports > 0 ? PK_IS_EXPORTED : PK_OK;
+}
+
+int64_t pk_vector_capacity(const pk_vector *vector)
+{
+    return vector->store ? vector->store->capacity
+                         : pk_list_capacity(vector->list_type, vector->list);
+}
+
+void pk_list_free_heap(const pk_list *list)
+{
+    if (list->capacity >= 0) {
+        pk_host.free(list->heap);
+        return;
+    }
+    pk_shared_block *block = (pk_shared_block *)(list->heap + list->capacity);
+    if (atomic_fetch_sub(&block->users, 1) == 1) {
+        pk_host.free(block);
+    }
+}
+
+static pk_status set_list_capacity(const pk_type *type, pk_list *list, int64_t capacity)
+{
+    pk_span source = pk_list_span(type, list);
+    pk_list old = *list;
+    char *heap = NULL;
+    if (capacity > type->length && !(heap = pk_allocate(capacity, source.type->size, false))) {
+        return PK_NO_MEMORY;
+    }
+    list->heap = heap;
+    list->capacity = heap ? capacity : 0;
+    if (heap != old.heap) {
+        pk_span target = pk_list_span(type, list);
+        pk_span_copy(&target, &source);
+        pk_list_free_heap(&old);
+    }
+    return PK_OK;
+}
+
+/* A line between large columns keeps equal indices out of the same cache set. */
+static int64_t column_bytes(int64_t capacity, int64_t size, int64_t align)
+{
+    return pk_round_up(capacity * size, align) + (align == LINE ? LINE : 0);
+}
+
+static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zeroed)
+{
+    if (!store->split && !zeroed && capacity > 0 && store->type->size > 0) {
+        char *rows = pk_host.realloc(store->block, (size_t)(capacity * store->type->size));
+        if (rows == NULL) {
+            return PK_NO_MEMORY;
+        }
+        store->block = store->columns[0] = rows;
+        store->capacity = capacity;
+        return PK_OK;
+    }
+    int32_t count;
+    pk_span span = pk_store_span(store);
+    const pk_part *parts = pk_span_parts(&span, &count);
+    int64_t align = store->split && capacity > SMALL_BLOCK ? LINE : 8, bytes = align;
+    for (int32_t c = 0; c < count; c++) {
+        bytes += column_bytes(capacity, parts[c].size, align);
+    }
+    char *block = pk_allocate(bytes, 1, zeroed);
+    if (block == NULL) {
+        return PK_NO_MEMORY;
+    }
+    char *column = block + (-(uintptr_t)block & (uintptr_t)(align - 1));
+    for (int32_t c = 0; c < count; c++) {
+        memcpy(column, store->columns[c], (size_t)(store->length * parts[c].size));
+        store->columns[c] = column;
+        column += column_bytes(capacity, parts[c].size, align);
+    }
+    pk_host.free(store->block);
+    store->block = block;
+    store->capacity = capacity;
+    return PK_OK;
+}
+
+pk_status pk_vector_set_capacity(const pk_vector *vector, int64_t capacity, bool zeroed)
+{
+    pk_span span = pk_vector_span(vector);
+    if (!pk_fits(capacity, span.type->size)) {
+        return PK_NO_MEMORY;
+    }
+    if (vector->store != NULL) {
+        return set_store_capacity(vector->store, capacity, zeroed);
+    }
+    pk_status status = set_list_capacity(vector->list_type, vector->list, capacity);
+    if (status == PK_OK && zeroed) {
+        span = pk_subspan(pk_vector_span(vector), span.length, 1, capacity - span.length);
+        pk_span_zero(&span);
+    }
+    return status;
+}
+
+pk_status pk_vector_make_room(const pk_vector *vector, int64_t extra)
+{
+    int64_t length = vector->store ? vector->store->length : vector->list->length;
+    int64_t capacity = pk_vector_capacity(vector);
+    if (extra <= capacity - length) {
+        return PK_OK;
+    }
+    if (extra > PK_MAX_BYTES) {
+        return PK_NO_MEMORY;
+    }
+    int64_t grown = capacity + capacity / 2 + (pk_vector_span(vector).type->size < 4096 ? 4 : 0);
+    return pk_vector_set_capacity(vector, grown > length + extra ? grown : length + extra, false);
+}

@@ -1,0 +1,207 @@
+/* Reading and writing fields by name: the interpreter's hot path. */
+#include "values.h"
+
+static inline const Field *field_interned(const Info *info, PyObject *name)
+{
+    size_t slot = name_slot(info, name);
+    const Field *field;
+    while ((field = info->by_name[slot]) != NULL && field->name != name) {
+        slot = (slot + 1) & info->name_mask;
+    }
+    return field;
+}
+
+const Field *field_named(const Info *info, PyObject *name)
+{
+    const Field *field = field_interned(info, name);
+    for (int32_t i = 0; !field && PyUnicode_Check(name) && i < info->type.field_count; i++) {
+        field = PyUnicode_Compare(info->fields[i].name, name) == 0 ? &info->fields[i] : NULL;
+    }
+    return field;
+}
+
+/* The field's address in the common cases, where nothing can be wrong; else NULL. */
+static inline char *quick_address(PyObject *record, const Field *field, uint64_t barred)
+{
+    const Position *at = record_body(record);
+    const pk_part *part = &field->at.part;
+    if (!record_is_view(record)) {
+        return record_bytes(record) + part->offset;
+    }
+    if (at->in_variant) {
+        return NULL;
+    }
+    if (at->anchor == IN_RECORD) {
+        return record_bytes(at->owner) + at->offset + part->offset;
+    }
+    if (at->anchor != IN_STORE) {
+        return NULL;
+    }
+    const pk_store *store = ((Container *)at->owner)->store;
+    if ((store->guard.state & barred) || (at->epoch != store->epoch && !at->is_cursor) ||
+        at->index >= store->length) {
+        return NULL;
+    }
+    if (at->split) { /* a quick field is a whole column */
+        return store->columns[at->column + part->column] + at->index * part->size;
+    }
+    int64_t stride = store->split ? store->type->columns[at->column].size : store->type->size;
+    return store->columns[at->column] + at->index * stride + at->offset + part->offset;
+}
+
+static PyObject *read_resolved(PyObject *record, const Field *field)
+{
+    Place place;
+    if (resolve_record(record, &place) < 0) {
+        return NULL;
+    }
+    pk_span span = pk_span_field(&place.span, 0, &field->at);
+    if (field->at.type->kind <= PK_TEXT) {
+        return decode_leaf(field, span.rows);
+    }
+    Position at = field_position(record_position(record), &field->at);
+    return read_value(field, &span, &at, record);
+}
+
+static inline PyObject *read_locked(PyObject *record, const Field *field)
+{
+    if (LIKELY(is_quick_number(field->quick))) {
+        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        if (LIKELY(address != NULL)) {
+            return quick_load(field->quick, address);
+        }
+    } else if (field->quick == QUICK_NESTED && !record_is_view(record)) {
+        Position at = free_standing_position(record);
+        at.offset = field->at.part.offset;
+        return view_new(field->info, &at);
+    }
+    return read_resolved(record, field);
+}
+
+static inline PyObject *read_inline(PyObject *record, const Field *field)
+{
+    PyObject *value;
+    LOCK(record_root(record));
+    value = read_locked(record, field);
+    UNLOCK();
+    return value;
+}
+
+PyObject *read_field(PyObject *record, const Field *field)
+{
+    return read_inline(record, field);
+}
+
+/* A mutable record never lies within a frozen one, so only stores can be read-only here. */
+static inline int assign(PyObject *record, const Info *info, const Field *field, PyObject *value)
+{
+    if (LIKELY(is_quick_number(field->quick) && value != NULL && !field->at.is_final &&
+               !info->type.is_frozen)) {
+        bool stored;
+        LOCK(record_root(record));
+        char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED | PK_READONLY);
+        stored = address != NULL && quick_store(field->quick, address, value);
+        UNLOCK();
+        if (LIKELY(stored)) {
+            return 0;
+        }
+    }
+    return write_field(record, field, value, ASSIGN);
+}
+
+/* A subclass inherits the slots before it is laid out, hence the checks for a record. */
+PyObject *record_getattro(PyObject *record, PyObject *name)
+{
+    const Field *field = is_record(record) ? field_interned(record_info(record), name) : NULL;
+    return LIKELY(field != NULL) ? read_inline(record, field) : PyObject_GenericGetAttr(record, name);
+}
+
+int record_setattro(PyObject *record, PyObject *name, PyObject *value)
+{
+    const Field *field = is_record(record) ? field_interned(record_info(record), name) : NULL;
+    return LIKELY(field != NULL) ? assign(record, record_info(record), field, value)
+                                 : PyObject_GenericSetAttr(record, name, value);
+}
+
+/* It knows no offset: the record's own class says where the field is, so it suits any record. */
+typedef struct {
+    PyObject_HEAD
+    PyObject *name;
+    uint32_t index;
+} Descriptor;
+
+static inline const Field *described_field(const Descriptor *descriptor, PyObject *record)
+{
+    if (LIKELY(is_record(record) &&
+               descriptor->index < (uint32_t)record_info(record)->type.field_count)) {
+        const Field *field = &record_info(record)->fields[descriptor->index];
+        if (LIKELY(field->name == descriptor->name)) {
+            return field;
+        }
+    }
+    PyErr_Format(PyExc_TypeError, "the field %R does not apply to a %s", descriptor->name,
+                 Py_TYPE(record)->tp_name);
+    return NULL;
+}
+
+static PyObject *descriptor_get(PyObject *descriptor, PyObject *record, PyObject *cls)
+{
+    if (record == NULL) {
+        return Py_NewRef(descriptor);
+    }
+    const Field *field = described_field((Descriptor *)descriptor, record);
+    return field ? read_inline(record, field) : NULL;
+}
+
+static int descriptor_set(PyObject *descriptor, PyObject *record, PyObject *value)
+{
+    const Field *field = described_field((Descriptor *)descriptor, record);
+    return field ? assign(record, record_info(record), field, value) : -1;
+}
+
+static PyObject *descriptor_new(PyTypeObject *type, PyObject *args, PyObject *keywords)
+{
+    PyObject *name;
+    unsigned int index;
+    Descriptor *descriptor =
+        PyArg_ParseTuple(args, "UI", &name, &index) ? (Descriptor *)type->tp_alloc(type, 0) : NULL;
+    if (descriptor != NULL) {
+        descriptor->name = Py_NewRef(name);
+        PyUnicode_InternInPlace(&descriptor->name);
+        descriptor->index = index;
+    }
+    return (PyObject *)descriptor;
+}
+
+static void descriptor_dealloc(Descriptor *descriptor)
+{
+    Py_DECREF(descriptor->name);
+    Py_TYPE(descriptor)->tp_free(descriptor);
+}
+
+static PyObject *descriptor_repr(Descriptor *descriptor)
+{
+    return PyUnicode_FromFormat("<packed field %R>", descriptor->name);
+}
+
+static PyObject *descriptor_reduce(Descriptor *descriptor, PyObject *unused)
+{
+    return Py_BuildValue("O(OI)", Py_TYPE(descriptor), descriptor->name, descriptor->index);
+}
+
+static PyTypeObject DescriptorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.FieldDescriptor",
+    .tp_basicsize = sizeof(Descriptor),
+    .tp_flags = Py_TPFLAGS_DEFAULT,
+    .tp_new = descriptor_new,
+    .tp_dealloc = (destructor)descriptor_dealloc,
+    .tp_repr = (reprfunc)descriptor_repr,
+    .tp_descr_get = descriptor_get,
+    .tp_descr_set = descriptor_set,
+    .tp_methods = (PyMethodDef[]){{"__reduce__", AS_METHOD(descriptor_reduce), METH_NOARGS}, {NULL}},
+};
+
+int add_attributes(PyObject *module)
+{
+    return PyModule_AddType(module, &DescriptorType);
+}

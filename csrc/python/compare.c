@@ -1,0 +1,173 @@
+/* Equality and hashing by field. Both work on copies, since comparing references runs any code. */
+#include "values.h"
+
+static int fields_equal(const pk_field *field, char *first, char *second);
+
+static int rows_equal(const pk_span *first, const pk_span *second)
+{
+    pk_field item = pk_bare_field(first->type);
+    int equal = first->length == second->length;
+    for (int64_t i = 0; equal > 0 && i < first->length; i++) {
+        int64_t offset = i * first->type->size;
+        equal = fields_equal(&item, first->rows + offset, second->rows + offset);
+    }
+    return equal;
+}
+
+static PyObject *held_object(const char *at)
+{
+    return *(PyObject *const *)at ? *(PyObject *const *)at : Py_None;
+}
+
+static int64_t text_length(const pk_type *type, const char *at)
+{
+    int64_t length = type->size;
+    while (length > 0 && (at[length - 1] == info_of(type)->pad || at[length - 1] == 0)) {
+        length--;
+    }
+    return length;
+}
+
+static int fields_equal(const pk_field *field, char *first, char *second)
+{
+    const pk_type *type = field->type;
+    first += field->part.offset;
+    second += field->part.offset;
+    pk_span one, other;
+    int equal = 1;
+    switch (type->is_union ? PK_BYTES : type->kind) {
+    case PK_FLOAT:
+        return pk_load_float(field, first) == pk_load_float(field, second);
+    case PK_BOOL:
+        return !pk_load_bits(field, first) == !pk_load_bits(field, second);
+    case PK_TEXT:
+        return text_length(type, first) == text_length(type, second) &&
+               memcmp(first, second, (size_t)text_length(type, first)) == 0;
+    case PK_REF:
+        return PyObject_RichCompareBool(held_object(first), held_object(second), Py_EQ);
+    case PK_RECORD:
+        for (int32_t i = 0; equal > 0 && i < type->field_count; i++) {
+            equal = fields_equal(&type->fields[i], first, second);
+        }
+        return equal;
+    case PK_ARRAY:
+        one = pk_rows(type->element, first, type->length);
+        other = pk_rows(type->element, second, type->length);
+        return rows_equal(&one, &other);
+    case PK_LIST:
+        one = pk_list_span(type, (pk_list *)first);
+        other = pk_list_span(type, (pk_list *)second);
+        return rows_equal(&one, &other);
+    case PK_VARIANT:
+        return *first == *second && (uint8_t)*first < type->field_count
+                   ? fields_equal(&type->fields[(uint8_t)*first], first, second)
+                   : 0;
+    default:
+        return pk_same_bits(field, first, second);
+    }
+}
+
+/* `staged` needs closing whatever the result. */
+static int stage_record(Staged *staged, PyObject *record)
+{
+    Field whole = bare_field(record_info(record), record_info(record)->name);
+    return staged_open(staged, whole.at.type, 1) < 0
+               ? -1
+               : encode_value(&whole, record, staged->span.rows, EXACT);
+}
+
+int records_equal(PyObject *first, PyObject *second)
+{
+    Staged one, other;
+    int equal = stage_record(&one, first);
+    if (equal == 0) {
+        equal = stage_record(&other, second) < 0 ? -1 : rows_equal(&one.span, &other.span);
+        staged_close(&other);
+    }
+    staged_close(&one);
+    return equal;
+}
+
+/* Copies the next rows from `start` on; none once the end is reached. */
+static int stage_batch(Staged *staged, Container *container, int64_t start)
+{
+    int result;
+    Run run;
+    staged_open(staged, container->item.at.type, 0);
+    LOCK(container->at.root);
+    if ((result = resolve_container(container, &run)) == 0) {
+        int64_t batch = 1 + 65536 / (staged->span.type->size + 1);
+        int64_t count = Py_MAX(0, Py_MIN(batch, run.place.span.length - start));
+        pk_span span = pk_subspan(run.place.span, start, 1, count);
+        result = staged_copy(staged, &span);
+    }
+    UNLOCK();
+    return result;
+}
+
+int containers_equal(Container *first, Container *second)
+{
+    int equal = 1;
+    for (int64_t start = 0, count = 1; equal > 0 && count > 0; start += count) {
+        Staged one, other;
+        if ((equal = stage_batch(&one, first, start)) == 0) {
+            equal = stage_batch(&other, second, start) < 0 ? -1 : rows_equal(&one.span, &other.span);
+            staged_close(&other);
+        }
+        count = one.span.length;
+        staged_close(&one);
+    }
+    return equal;
+}
+
+static void mix(uint64_t *hash, uint64_t bits)
+{
+    *hash = ((*hash << 27 | *hash >> 37) ^ bits) * 0x9e3779b97f4a7c15u;
+    *hash ^= *hash >> 32;
+}
+
+/* Values that fields_equal finds equal mix in the same bits. */
+static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
+{
+    const pk_type *type = field->type;
+    at += field->part.offset;
+    int result = 0;
+    if (type->kind == PK_REF) {
+        Py_hash_t held = PyObject_Hash(held_object(at));
+        mix(hash, (uint64_t)held);
+        return held == -1 ? -1 : 0;
+    }
+    if (pk_is_number(type)) {
+        uint64_t bits = pk_load_bits(field, at);
+        bool is_zero = type->kind == PK_FLOAT && pk_load_float(field, at) == 0;
+        mix(hash, is_zero ? 0 : type->kind == PK_BOOL ? bits != 0 : bits);
+    } else if (type->kind == PK_BYTES || type->kind == PK_TEXT) {
+        for (int64_t i = text_length(type, at); i-- > 0;) {
+            mix(hash, (uint8_t)at[i]);
+        }
+    }
+    for (int32_t i = 0; result == 0 && i < type->field_count; i++) {
+        if (type->kind == PK_RECORD || (uint8_t)*at == i) {
+            result = hash_field(&type->fields[i], at, hash);
+        }
+    }
+    for (int64_t i = 0; result == 0 && type->kind == PK_ARRAY && i < type->length; i++) {
+        pk_field item = pk_bare_field(type->element);
+        result = hash_field(&item, at + i * type->element->size, hash);
+    }
+    return result;
+}
+
+Py_hash_t record_hash(PyObject *record)
+{
+    Staged staged;
+    pk_field whole = pk_bare_field(&record_info(record)->type);
+    uint64_t hash = 1;
+    int result = stage_record(&staged, record);
+    if (result == 0 && (result = Py_EnterRecursiveCall(" while hashing a record")) == 0) {
+        result = hash_field(&whole, staged.span.rows, &hash);
+        Py_LeaveRecursiveCall();
+    }
+    staged_close(&staged);
+    return result != 0 ? -1 : (Py_hash_t)hash == -1 ? -2 : (Py_hash_t)hash;
+}

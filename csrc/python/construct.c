@@ -1,0 +1,204 @@
+/* Calling a record class. Final and frozen fields are writable until the call returns. */
+#include "values.h"
+
+static int fill_default(const Field *field, char *row)
+{
+    char *at = row + field->at.part.offset;
+    if (field->fallback != NULL) {
+        return encode_value(field, field->fallback, at, AS_ROWS);
+    }
+    if (field->factory == NULL) {
+        return 0;
+    }
+    PyObject *value = PyObject_CallNoArgs(field->factory);
+    int result = value ? encode_value(field, value, at, AS_ROWS) : -1;
+    Py_XDECREF(value);
+    return result;
+}
+
+static inline int fill_given(const Field *field, char *row, PyObject *value)
+{
+    char *at = row + field->at.part.offset;
+    return quick_store(field->quick, at, value) ? 0 : encode_value(field, value, at, AS_ROWS);
+}
+
+/* `names` is a tuple that names the arguments after the first `count`, or NULL. */
+static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
+                          PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0, fields = info->type.field_count;
+    Py_ssize_t most = info->type.is_union ? 1 : fields;
+    if (count > fields || (info->type.is_union && count + named > 1)) {
+        PyErr_Format(PyExc_TypeError, "%U() takes at most %zd field value%s, but got %zd",
+                     info->name, most, most == 1 ? "" : "s", count + named);
+        return -1;
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (fill_given(&info->fields[i], row, args[i]) < 0) {
+            return -1;
+        }
+    }
+    for (Py_ssize_t i = 0; i < named; i++) {
+        PyObject *name = PyTuple_GET_ITEM(names, i);
+        const Field *field = field_named(info, name);
+        bool repeated = field != NULL && field - info->fields < count;
+        /* Distinct keys can still spell one name if they are of a subclass of str. */
+        if (field == NULL || repeated || !PyUnicode_CheckExact(name)) {
+            PyErr_Format(PyExc_TypeError,
+                         repeated ? "%U() got multiple values for field %R"
+                                  : "%U() has no field %R",
+                         info->name, name);
+            return -1;
+        }
+        if (fill_given(field, row, args[count + i]) < 0) {
+            return -1;
+        }
+    }
+    for (Py_ssize_t i = count; info->has_defaults && count + named < most && i < fields; i++) {
+        const Field *field = &info->fields[i];
+        int given = named ? PySequence_Contains(names, field->name) : 0;
+        if (given < 0 || (!given && fill_default(field, row) < 0)) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+/* The same from a tuple and a dict, either of which may be NULL. */
+static int fill_from_call(const Info *info, char *row, PyObject *args, PyObject *keywords)
+{
+    Py_ssize_t count = args ? PyTuple_GET_SIZE(args) : 0;
+    if (keywords == NULL) {
+        return fill_arguments(info, row, args ? PySequence_Fast_ITEMS(args) : NULL, count, NULL);
+    }
+    PyObject *copy = PyDict_Copy(keywords); /* converting a value may change the original */
+    PyObject *names = copy ? PySequence_Tuple(copy) : NULL;
+    PyObject *values = names ? PyDict_Values(copy) : NULL;
+    int result = values == NULL || (args && PyList_SetSlice(values, 0, 0, args) < 0)
+                     ? -1
+                     : fill_arguments(info, row, PySequence_Fast_ITEMS(values), count, names);
+    Py_XDECREF(copy);
+    Py_XDECREF(names);
+    Py_XDECREF(values);
+    return result;
+}
+
+static inline bool has_stock_constructor(PyTypeObject *cls)
+{
+    return cls->tp_init == record_init && cls->tp_new == record_new &&
+           Py_TYPE(cls)->tp_call == record_class_call && !((RecordClass *)cls)->has_post_init;
+}
+
+int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords)
+{
+    const Info *info = field->info;
+    if (info->plain == NULL && has_stock_constructor(info->cls)) {
+        return fill_from_call(info, row, args, keywords);
+    }
+    PyObject *record = PyObject_VectorcallDict(info->plain ? info->plain : (PyObject *)info->cls,
+                                               args ? PySequence_Fast_ITEMS(args) : NULL,
+                                               args ? (size_t)PyTuple_GET_SIZE(args) : 0, keywords);
+    int result = record ? encode_value(field, record, row, EXACT) : -1;
+    Py_XDECREF(record);
+    return result;
+}
+
+static inline PyObject *filled_record(PyTypeObject *cls, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    const Info *info = ((RecordClass *)cls)->info;
+    PyObject *record = record_untracked(cls);
+    if (record != NULL && fill_arguments(info, record_bytes(record), args, count, names) < 0) {
+        Py_CLEAR(record);
+    }
+    if (record != NULL && (info->type.holds & PK_HOLDS_REFS)) {
+        PyObject_GC_Track(record);
+    }
+    return record;
+}
+
+PyObject *record_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
+{
+    if (cls->tp_dealloc != record_dealloc || ((RecordClass *)cls)->info->cls == NULL ||
+        (cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT)) {
+        return PyErr_Format(PyExc_TypeError, "cannot make an instance of the abstract class %s",
+                            cls->tp_name);
+    }
+    /* A class's own __init__ starts from the defaults; the stock one applies them itself. */
+    return cls->tp_init == record_init ? record_new_zeroed(((RecordClass *)cls)->info)
+                                       : filled_record(cls, NULL, 0, NULL);
+}
+
+int record_init(PyObject *record, PyObject *args, PyObject *keywords)
+{
+    if (!is_record(record)) {
+        PyErr_SetString(PyExc_TypeError, "__init__() needs a packed record");
+        return -1;
+    }
+    /* The record may be visible already, so it is overwritten like any other. */
+    PyObject *fresh = record_untracked(Py_TYPE(record));
+    int result = fresh ? fill_from_call(record_info(record), record_bytes(fresh), args, keywords) : -1;
+    result = result < 0 ? -1 : write_record(record, fresh);
+    Py_XDECREF(fresh);
+    if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {
+        PyObject *ignored = PyObject_CallMethod(record, "__post_init__", NULL);
+        result = ignored ? 0 : -1;
+        Py_XDECREF(ignored);
+    }
+    return result;
+}
+
+PyObject *record_class_call(PyObject *callable, PyObject *args, PyObject *keywords)
+{
+    PyTypeObject *cls = (PyTypeObject *)callable;
+    const Info *info = ((RecordClass *)cls)->info;
+    if (info == NULL || info->plain != NULL) {
+        return info ? PyObject_Call(info->plain, args, keywords) : record_new(cls, args, keywords);
+    }
+    PyObject *record = cls->tp_new(cls, args, keywords);
+    if (record == NULL || !PyObject_TypeCheck(record, cls)) {
+        return record;
+    }
+    bool is_fresh = is_record(record) && Py_REFCNT(record) == 1 && *record_owner(record) == FINISHED;
+    if (is_fresh) {
+        *record_owner(record) = UNDER_CONSTRUCTION;
+    }
+    int result = Py_TYPE(record)->tp_init(record, args, keywords);
+    if (is_fresh) {
+        *record_owner(record) = FINISHED;
+    }
+    if (result < 0) {
+        Py_CLEAR(record);
+    }
+    return record;
+}
+
+static PyObject *call_with_tuple(PyObject *cls, PyObject *const *args, Py_ssize_t count,
+                                 PyObject *names)
+{
+    PyObject *positional = PyTuple_New(count), *record = NULL;
+    PyObject *keywords = positional && names ? PyDict_New() : NULL;
+    bool ready = positional != NULL && (keywords != NULL || names == NULL);
+    for (Py_ssize_t i = 0; positional != NULL && i < count; i++) {
+        PyTuple_SET_ITEM(positional, i, Py_NewRef(args[i]));
+    }
+    for (Py_ssize_t i = 0; ready && names != NULL && i < PyTuple_GET_SIZE(names); i++) {
+        ready = PyDict_SetItem(keywords, PyTuple_GET_ITEM(names, i), args[count + i]) == 0;
+    }
+    if (ready && Py_EnterRecursiveCall(" while making a record") == 0) {
+        record = Py_TYPE(cls)->tp_call(cls, positional, keywords);
+        Py_LeaveRecursiveCall();
+    }
+    Py_XDECREF(positional);
+    Py_XDECREF(keywords);
+    return record;
+}
+
+PyObject *record_vectorcall(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
+{
+    PyTypeObject *cls = (PyTypeObject *)callable;
+    Py_ssize_t count = PyVectorcall_NARGS(flags);
+    if (!has_stock_constructor(cls) || (cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT)) {
+        return call_with_tuple(callable, args, count, names);
+    }
+    return filled_record(cls, args, count, names);
+}

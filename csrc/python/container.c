@@ -1,0 +1,648 @@
+/* The Container type: making one, indexing it, and its method table. */
+#include "container.h"
+
+static Container *container_alloc(PyTypeObject *cls, Role role, Info *element, PyObject *label)
+{
+    Container *self = (Container *)cls->tp_alloc(cls, 0);
+    if (self != NULL) {
+        self->role = role;
+        self->item = bare_field((Info *)Py_NewRef(element), Py_NewRef(label));
+    }
+    return self;
+}
+
+/* The result is owned by the class. */
+static Info *class_element(PyTypeObject *cls)
+{
+    PyObject *element = PyType_IsSubtype(cls, &ContainerType)
+                            ? PyObject_GetAttrString((PyObject *)cls, "_element")
+                            : NULL;
+    if (element == NULL || !Py_IS_TYPE(element, &InfoType)) {
+        if (element != NULL || !PyErr_ExceptionMatches(PyExc_MemoryError)) {
+            PyErr_Format(PyExc_TypeError, "%s needs an element type, as in %s[Point]", cls->tp_name,
+                         cls->tp_name);
+        }
+        Py_XDECREF(element);
+        return NULL;
+    }
+    Py_DECREF(element);
+    return (Info *)element;
+}
+
+pk_store *store_for_elements(PyObject *cls, const Info *expected)
+{
+    Info *element = class_element(PyType_Check(cls) ? (PyTypeObject *)cls : Py_TYPE(Py_None));
+    if (element != NULL && expected != NULL && element != expected) {
+        PyErr_Format(PyExc_TypeError, "%R does not hold %U", cls, expected->name);
+        return NULL;
+    }
+    PyObject *columnar = element ? PyObject_GetAttrString(cls, "_columnar") : NULL;
+    if (columnar == NULL) {
+        return NULL;
+    }
+    pk_store *store = pk_store_new(&element->type, columnar == Py_True);
+    Py_DECREF(columnar);
+    check_status(store ? PK_OK : PK_NO_MEMORY, NULL);
+    return store;
+}
+
+PyObject *container_adopt(PyTypeObject *cls, pk_store *store)
+{
+    PyObject *label = PyType_GetName(cls);
+    Container *self = label ? container_alloc(cls, ROLE_ROOT, info_of(store->type), label) : NULL;
+    Py_XDECREF(label);
+    if (self == NULL) {
+        discard_store(store);
+        return NULL;
+    }
+    self->store = store;
+    self->at.root = (PyObject *)self;
+    self->at.collected = (store->type->holds & PK_HOLDS_REFS) || cls->tp_dictoffset != 0 ||
+                         cls->tp_basicsize > ContainerType.tp_basicsize;
+    return (PyObject *)self;
+}
+
+/* `at->owner` is held first: a collection can move the cursor that it was taken from. */
+static Container *container_within(PyTypeObject *cls, Role role, Info *element, PyObject *label,
+                                   const Position *at)
+{
+    Py_INCREF(at->owner);
+    Container *self = container_alloc(cls, role, element, label);
+    if (self == NULL) {
+        Py_DECREF(at->owner);
+    } else {
+        self->at = *at;
+    }
+    return self;
+}
+
+PyObject *container_for_field(const Field *field, const Position *at)
+{
+    Info *info = field->info;
+    Role role = info->type.kind == PK_LIST ? ROLE_LIST : ROLE_FIXED;
+    Container *self = container_within(info->cls, role, info->element, field->label, at);
+    if (self != NULL) {
+        self->field_info = (Info *)Py_NewRef(info);
+    }
+    return (PyObject *)self;
+}
+
+PyObject *container_slice(Container *from, int64_t start, int64_t step, int64_t count)
+{
+    Run run;
+    if (resolve_container(from, &run) < 0) {
+        return NULL;
+    }
+    start = count > 0 ? start : 0;
+    step = count > 1 ? step : 1;
+    if (from->role == ROLE_SLICE) {
+        start = from->start + start * from->step;
+        step *= from->step;
+        from = (Container *)from->at.owner;
+    }
+    Position at = {.owner = (PyObject *)from,
+                   .root = from->at.root,
+                   .epoch = run.epoch,
+                   .collected = from->at.collected};
+    PyObject *cls = PyObject_CallMethod((PyObject *)Py_TYPE(from), "_slice_class", NULL);
+    Container *self = NULL;
+    if (cls != NULL && PyType_Check(cls) && class_element((PyTypeObject *)cls) != NULL) {
+        self = container_within((PyTypeObject *)cls, ROLE_SLICE, from->item.info, from->item.label, &at);
+    } else if (!PyErr_Occurred()) {
+        PyErr_SetString(PyExc_TypeError, "_slice_class() must give a container class");
+    }
+    Py_XDECREF(cls);
+    if (self != NULL) {
+        self->start = start;
+        self->step = step;
+        self->count = count;
+    }
+    return (PyObject *)self;
+}
+
+static PyObject *container_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
+{
+    pk_store *store = store_for_elements((PyObject *)cls, NULL);
+    return store ? container_adopt(cls, store) : NULL;
+}
+
+static int container_init(Container *self, PyObject *args, PyObject *keywords)
+{
+    PyObject *rows = NULL, *done = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O", (char *[]){"", NULL}, &rows)) {
+        return -1;
+    }
+    if (rows == NULL) {
+        return 0;
+    }
+    LOCK(self->at.root);
+    done = self->store && self->store->length == 0 ? container_extend(self, &rows, 1)
+                                                   : container_copy_from(self, &rows, 1);
+    UNLOCK();
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+static int container_traverse(Container *self, visitproc visit, void *arg)
+{
+    Py_VISIT(self->item.info);
+    Py_VISIT(self->field_info);
+    Py_VISIT(self->at.owner);
+    Py_VISIT(self->backing);
+    if (self->store == NULL) {
+        return 0;
+    }
+    pk_span values = pk_store_span(self->store);
+    return traverse_values(&values, &self->store->guard, visit, arg);
+}
+
+static int container_tp_clear(Container *self)
+{
+    if (self->store != NULL) {
+        pk_span values = pk_store_span(self->store);
+        clear_values(&values);
+    }
+    return 0;
+}
+
+static void container_dealloc(Container *self)
+{
+    PyObject_GC_UnTrack(self);
+    if (self->weak_references != NULL) {
+        PyObject_ClearWeakRefs((PyObject *)self);
+    }
+    if (self->store != NULL) {
+        discard_store(self->store);
+    }
+    release_buffers(self);
+    Py_XDECREF(self->backing);
+    Py_XDECREF(self->at.owner);
+    Py_XDECREF(self->field_info);
+    Py_XDECREF(self->item.info);
+    Py_XDECREF(self->item.label);
+    Py_TYPE(self)->tp_free(self);
+}
+
+int parse_index(PyObject *argument, int64_t *index)
+{
+    if (PyLong_CheckExact(argument) && small_int_value(argument, index)) {
+        return 0;
+    }
+    *index = PyNumber_AsSsize_t(argument, NULL);
+    return *index == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+void *copy_buffer(PyObject *source, int64_t size, int64_t *count)
+{
+    Py_buffer buffer;
+    if (PyObject_GetBuffer(source, &buffer, PyBUF_FULL_RO) < 0) {
+        return NULL;
+    }
+    void *copy = pk_allocate(buffer.len, 1, false);
+    *count = buffer.len / size;
+    if (check_status(copy ? PK_OK : PK_NO_MEMORY, NULL) == 0 &&
+        PyBuffer_ToContiguous(copy, &buffer, buffer.len, 'C') < 0) {
+        pk_host.free(copy);
+        copy = NULL;
+    }
+    PyBuffer_Release(&buffer);
+    return copy;
+}
+
+PyObject *new_int64_array(int64_t count)
+{
+    /* Resized rather than made whole: Python 3.11 mishandles a bytearray that it fails to fill. */
+    PyObject *array = pk_fits(count, sizeof count) ? PyByteArray_FromStringAndSize(NULL, 0) : PyErr_NoMemory();
+    if (array != NULL && PyByteArray_Resize(array, (Py_ssize_t)(count * sizeof count)) < 0) {
+        Py_CLEAR(array);
+    }
+    return array;
+}
+
+int check_stamp(const Container *self, const Run *run, PyObject *stamp)
+{
+    unsigned long long epoch;
+    long long length;
+    if (!PyArg_ParseTuple(stamp, "KL", &epoch, &length)) {
+        return -1;
+    }
+    if (epoch != run->epoch || length != run->place.span.length) {
+        PyErr_Format(StaleViewError, "%U was resized or reordered while it was being read",
+                     self->item.label);
+        return -1;
+    }
+    return 0;
+}
+
+int check_count(const Container *self, const Run *run, int64_t count)
+{
+    if (count != run->place.span.length) {
+        PyErr_Format(PyExc_ValueError, "%U has %lld elements, but %lld values were given",
+                     self->item.label, (long long)run->place.span.length, (long long)count);
+        return -1;
+    }
+    return 0;
+}
+
+static Py_ssize_t container_length(Container *self)
+{
+    Run run;
+    Py_ssize_t length;
+    LOCK(self->at.root);
+    length = resolve_container(self, &run) < 0 ? -1 : (Py_ssize_t)run.place.span.length;
+    UNLOCK();
+    return length;
+}
+
+static inline PyObject *item_locked(Container *self, int64_t index)
+{
+    PyObject *view;
+    if (quick_view(self, index, &view)) {
+        return view;
+    }
+    Run run;
+    if (resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    return read_element(self, &run, index);
+}
+
+PyObject *container_item(Container *self, Py_ssize_t index)
+{
+    PyObject *item;
+    LOCK(self->at.root);
+    item = item_locked(self, index);
+    UNLOCK();
+    return item;
+}
+
+static PyObject *slice_of(Container *self, PyObject *slice)
+{
+    Py_ssize_t start, stop, step, length;
+    PyObject *result = NULL;
+    LOCK(self->at.root);
+    if (PySlice_Unpack(slice, &start, &stop, &step) == 0 && (length = container_length(self)) >= 0) {
+        length = PySlice_AdjustIndices(length, &start, &stop, step);
+        result = container_slice(self, start, step, length);
+    }
+    UNLOCK();
+    return result;
+}
+
+/* 1 and the index for an integer, 0 for a column's path or a slice, else -1. */
+static inline int parse_key(const Container *self, PyObject *key, int64_t *index)
+{
+    if (!PyLong_CheckExact(key) && (PyUnicode_Check(key) || PySlice_Check(key))) {
+        return 0;
+    }
+    if (PyLong_CheckExact(key) || (PyIndex_Check(key) && !PySequence_Check(key))) {
+        return parse_index(key, index) < 0 ? -1 : 1;
+    }
+    PyErr_Format(PyExc_TypeError,
+                 "%U takes an integer, a slice or a field's name as an index, not %s: use "
+                 "filter(mask) or take(indices), which copy",
+                 self->item.label, Py_TYPE(key)->tp_name);
+    return -1;
+}
+
+static PyObject *container_subscript(Container *self, PyObject *key)
+{
+    int64_t index;
+    int kind = parse_key(self, key, &index);
+    if (kind != 0) {
+        return kind < 0 ? NULL : container_item(self, index);
+    }
+    return PySlice_Check(key) ? slice_of(self, key)
+                              : PyObject_CallMethod((PyObject *)self, "_column", "O", key);
+}
+
+static int container_assign(Container *self, PyObject *key, PyObject *value)
+{
+    int64_t index;
+    int result;
+    if (value == NULL) {
+        LOCK(self->at.root);
+        result = container_delete(self, key);
+        UNLOCK();
+        return result;
+    }
+    if ((result = parse_key(self, key, &index)) != 0) {
+        return result < 0 ? -1 : write_element(self, index, value, ASSIGN);
+    }
+    if (PySlice_Check(key)) {
+        PyErr_Format(AssignmentError,
+                     "a slice of %U is a view and cannot be assigned: use [i:j].copy_from(values), "
+                     "or work on a copy()",
+                     self->item.label);
+        return -1;
+    }
+    PyObject *done = PyObject_CallMethod((PyObject *)self, "_store_column", "OO", key, value);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+/* The first index from `start` up to `stop` that equals `value`; -1 if none, -2 on error. */
+static int64_t find(Container *self, PyObject *value, int64_t start, int64_t stop)
+{
+    for (int64_t i = start; i < stop; i++) {
+        Py_ssize_t length = container_length(self);
+        if (i >= length) {
+            return length < 0 ? -2 : -1;
+        }
+        PyObject *item = container_item(self, i);
+        int equal = item ? PyObject_RichCompareBool(item, value, Py_EQ) : -1;
+        Py_XDECREF(item);
+        if (equal != 0) {
+            return equal < 0 ? -2 : i;
+        }
+    }
+    return -1;
+}
+
+static int container_contains(Container *self, PyObject *value)
+{
+    int64_t found = find(self, value, 0, INT64_MAX);
+    return found == -2 ? -1 : found >= 0;
+}
+
+static METHOD(container_find)
+{
+    int64_t start, stop, found;
+    if (parse_index(args[1], &start) < 0 || parse_index(args[2], &stop) < 0 ||
+        (found = find(self, args[0], start, stop)) == -2) {
+        return NULL;
+    }
+    return PyLong_FromLongLong(found);
+}
+
+static METHOD(container_equals)
+{
+    if (!is_container(args[0]) || ((Container *)args[0])->item.info != self->item.info) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    int equal = containers_equal(self, (Container *)args[0]);
+    return equal < 0 ? NULL : PyBool_FromLong(equal);
+}
+
+static METHOD(container_stamp)
+{
+    Run run;
+    return resolve_container(self, &run) < 0
+               ? NULL
+               : Py_BuildValue("KL", (unsigned long long)run.epoch, (long long)run.place.span.length);
+}
+
+static METHOD(container_store)
+{
+    int64_t index;
+    return none_unless(parse_index(args[0], &index) < 0 ? -1 : write_element(self, index, args[1], COPY));
+}
+
+static PyObject *load_copy(Container *self, int64_t index)
+{
+    Run run;
+    if (resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    pk_span span = pk_subspan(run.place.span, index, 1, 1);
+    return decode_copy(&self->item, &span);
+}
+
+static PyObject *load_into(Container *self, int64_t index, PyObject *into)
+{
+    PyObject *item = container_item(self, index), *done = NULL;
+    if (item != NULL && is_record(into)) {
+        done = none_unless(write_record(into, item));
+    } else if (item != NULL) {
+        done = PyObject_CallMethod((PyObject *)self, "_load_plain", "OO", item, into);
+    }
+    Py_XDECREF(item);
+    Py_XDECREF(done);
+    return done ? Py_NewRef(into) : NULL;
+}
+
+static PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count,
+                                PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    if (count < 1 || count + named > 2 ||
+        (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "into") != 0)) {
+        return PyErr_Format(PyExc_TypeError, "load() takes an index, and optionally `into`");
+    }
+    int64_t index;
+    if (parse_index(args[0], &index) < 0) {
+        return NULL;
+    }
+    if (count + named == 2 && args[1] != Py_None) {
+        return load_into(self, index, args[1]);
+    }
+    PyObject *copy;
+    LOCK(self->at.root);
+    copy = load_copy(self, index);
+    UNLOCK();
+    return copy;
+}
+
+static METHOD(container_cursor)
+{
+    Run run;
+    int64_t index = 0;
+    if (self->item.quick != QUICK_NESTED) {
+        return PyErr_Format(PyExc_TypeError, "%U has no cursors: only mutable records have views",
+                            self->item.label);
+    }
+    if ((count > 0 && parse_index(args[0], &index) < 0) || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    /* A cursor may wait at the start of an empty container that can grow. */
+    bool may_wait = count == 0 && (self->role == ROLE_ROOT || self->role == ROLE_LIST);
+    if (!may_wait && (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    Position at = element_position(self, &run, index);
+    at.is_cursor = true;
+    return view_new(self->item.info, &at);
+}
+
+static METHOD(container_seek)
+{
+    Position *cursor = is_record(args[0]) && record_is_view(args[0]) ? record_body(args[0]) : NULL;
+    if (cursor == NULL || !cursor->is_cursor || cursor->root != self->at.root ||
+        record_info(args[0]) != self->item.info) {
+        return PyErr_Format(PyExc_TypeError, "seek() needs a cursor() of this %U", self->item.label);
+    }
+    Run run;
+    int64_t index;
+    if (parse_index(args[1], &index) < 0 || resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    PyObject *old_owner = cursor->owner;
+    Position at = element_position(self, &run, index);
+    at.is_cursor = true;
+    Py_INCREF(at.owner);
+    *cursor = at;
+    Py_DECREF(old_owner);
+    Py_RETURN_NONE;
+}
+
+static METHOD(container_reversed)
+{
+    return container_iterate(self, true);
+}
+
+static PyObject *container_iter(Container *self)
+{
+    return container_iterate(self, false);
+}
+
+typedef enum { NBYTES, CAPACITY, IS_READONLY } Measure;
+
+static PyObject *get_measure(Container *self, void *which)
+{
+    Run run;
+    PyObject *result = NULL;
+    LOCK(self->at.root);
+    if (resolve_container(self, &run) == 0) {
+        const pk_span *span = &run.place.span;
+        int64_t size = 0;
+        int32_t count;
+        for (const pk_part *parts = pk_span_parts(span, &count); count > 0; count--) {
+            size += parts[count - 1].size;
+        }
+        bool grows = run.vector.store || run.vector.list;
+        switch ((Measure)(uintptr_t)which) {
+        case NBYTES:
+            result = PyLong_FromLongLong(size * span->length + pk_moved_out_bytes(span));
+            break;
+        case CAPACITY:
+            result = PyLong_FromLongLong(grows ? pk_vector_capacity(&run.vector) : span->length);
+            break;
+        case IS_READONLY:
+            result = PyBool_FromLong(run.place.readonly);
+        }
+    }
+    UNLOCK();
+    return result;
+}
+
+static PyObject *get_role(Container *self, void *unused)
+{
+    return PyUnicode_FromString((const char *[]){"root", "fixed", "list", "slice"}[self->role]);
+}
+
+static PyObject *get_window(Container *self, void *unused)
+{
+    return self->role != ROLE_SLICE
+               ? PyErr_Format(PyExc_AttributeError, "only a slice has a window")
+               : Py_BuildValue("OLLL", self->at.owner, (long long)self->start, (long long)self->step,
+                               (long long)self->count);
+}
+
+static PyGetSetDef container_getset[] = {
+    {"nbytes", (getter)get_measure, NULL, "Bytes that the elements take, lists included.", (void *)NBYTES},
+    {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.", (void *)CAPACITY},
+    {"_readonly", (getter)get_measure, .closure = (void *)IS_READONLY},
+    {"_role", (getter)get_role},
+    {"_window", (getter)get_window},
+    {NULL},
+};
+
+static PyMemberDef container_members[] = {
+    {"_info", T_OBJECT, offsetof(Container, item.info), READONLY},
+    {"_backing", T_OBJECT, offsetof(Container, backing), 0},
+    {NULL},
+};
+
+/* Name, the least and most arguments, and the text that help() shows. */
+#define METHODS(X)                                                                                 \
+    X(append, "append", 1, 1, "value", "Copy a value to the end.")                                 \
+    X(extend, "extend", 1, 1, "rows", "Copy every record, tuple or dict to the end, or none.")     \
+    X(insert, "insert", 2, 2, "index, value", "Copy a value in before `index`.")                   \
+    X(reserve, "reserve", 1, 1, "capacity", "Make room for this many elements in all.")            \
+    X(resize, "resize", 1, 1, "length", "Cut to this length, or fill up to it with zeros.")        \
+    X(pop, "pop", 0, 1, "index=-1", "Remove an element and return a copy of it.")                  \
+    X(swap_remove, "swap_remove", 1, 1, "index", "Remove an element; the last takes its place.")   \
+    X(swap, "swap", 2, 2, "first, second", "Exchange two elements.")                               \
+    X(store, "store", 2, 2, "index, value", "Overwrite an element with a copy of a value.")        \
+    X(copy_from, "copy_from", 1, 1, "other", "Replace the contents with a copy of `other`.")       \
+    X(cursor, "cursor", 0, 1, "index=0", "A view that seek() moves.")                              \
+    X(seek, "seek", 2, 2, "cursor, index", "Move a cursor, allocating nothing.")                   \
+    X(find, "_find", 3, 3, "value, start, stop", "")                                               \
+    X(equals, "_equals", 1, 1, "other", "")                                                        \
+    X(take, "_take", 2, 2, "cls, indices", "")                                                     \
+    X(filter, "_filter", 3, 3, "cls, mask, stamp", "")                                             \
+    X(keep, "_keep", 2, 2, "mask, stamp", "")                                                      \
+    X(permute, "_permute", 2, 2, "order, stamp", "")                                               \
+    X(identity, "_identity", 0, 1, "seed=None", "")                                                \
+    X(order_by, "_order_by", 4, 4, "order, offset, field, reverse", "")                            \
+    X(region, "_region", 3, 3, "offset, size, writable", "")                                       \
+    X(values, "_values", 2, 2, "offset, field", "")                                                \
+    X(set_values, "_set_values", 4, 4, "offset, field, label, values", "")                         \
+    X(flatten, "_flatten", 2, 2, "offset, cls", "")                                                \
+    X(unflatten, "_unflatten", 3, 3, "offset, lengths, elements", "")
+
+#define BARE_METHODS(X)                                                                            \
+    X(shrink_to_fit, "shrink_to_fit", 0, 0, "", "Give spare capacity back.")                       \
+    X(compact, "compact", 0, 0, "", "Put moved-out list elements back to back, in order.")         \
+    X(clear, "clear", 0, 0, "", "Remove every element. The capacity stays.")                       \
+    X(reverse, "reverse", 0, 0, "", "Reverse the order in place.")                                 \
+    X(reversed, "__reversed__", 0, 0, "", "")                                                      \
+    X(stamp, "_stamp", 0, 0, "", "")                                                               \
+    X(close, "_close", 0, 0, "", "")
+
+#define DEFINE_ENTRY(function, name, least, most, parameters, doc)                                 \
+    static METHOD(enter_##function)                                                                \
+    {                                                                                              \
+        if (count < least || count > most) {                                                       \
+            return PyErr_Format(PyExc_TypeError, name "(" parameters ") got %zd arguments", count);\
+        }                                                                                          \
+        PyObject *result;                                                                          \
+        LOCK(self->at.root);                                                                       \
+        result = container_##function(self, args, count);                                          \
+        UNLOCK();                                                                                  \
+        return result;                                                                             \
+    }
+#define LIST_ENTRY(function, name, least, most, parameters, doc)                                   \
+    {name, AS_METHOD(enter_##function), METH_FASTCALL, name "($self, " parameters ", /)\n--\n\n" doc},
+#define LIST_BARE_ENTRY(function, name, least, most, parameters, doc)                              \
+    {name, AS_METHOD(enter_##function), METH_FASTCALL, name "($self, /)\n--\n\n" doc},
+
+METHODS(DEFINE_ENTRY)
+BARE_METHODS(DEFINE_ENTRY)
+
+static PyMethodDef container_methods[] = {
+    {"emplace", AS_METHOD(container_emplace), METH_VARARGS | METH_KEYWORDS,
+     "emplace($self, /, *args, **kwargs)\n--\n\nConstruct a record at the end; return its view."},
+    {"load", AS_METHOD(container_load), METH_FASTCALL | METH_KEYWORDS,
+     "load($self, index, /, into=None)\n--\n\nCopy an element out, as a new record or into one."},
+    {"_over", AS_METHOD(container_over), METH_VARARGS | METH_CLASS},
+    METHODS(LIST_ENTRY) BARE_METHODS(LIST_BARE_ENTRY){NULL},
+};
+
+PyTypeObject ContainerType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.Container",
+    .tp_basicsize = sizeof(Container),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_SEQUENCE,
+    .tp_new = container_new,
+    .tp_init = (initproc)container_init,
+    .tp_dealloc = (destructor)container_dealloc,
+    .tp_traverse = (traverseproc)container_traverse,
+    .tp_clear = (inquiry)container_tp_clear,
+    .tp_weaklistoffset = offsetof(Container, weak_references),
+    .tp_iter = (getiterfunc)container_iter,
+    .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)container_length,
+                                           .sq_contains = (objobjproc)container_contains},
+    .tp_as_mapping = &(PyMappingMethods){(lenfunc)container_length, (binaryfunc)container_subscript,
+                                         (objobjargproc)container_assign},
+    .tp_methods = container_methods,
+    .tp_getset = container_getset,
+    .tp_members = container_members,
+};
+
+int add_containers(PyObject *module)
+{
+    return PyType_Ready(&IteratorType) < 0 ? -1 : PyModule_AddType(module, &ContainerType);
+}

@@ -1,0 +1,95 @@
+/* The methods of Container, which serve Array and Pile, roots, fields and slices alike. */
+#ifndef PK_CONTAINER_H
+#define PK_CONTAINER_H
+
+#include "values.h"
+
+/* Every method takes these, and runs with its root locked. */
+#define METHOD(name) PyObject *name(Container *self, PyObject *const *args, Py_ssize_t count)
+
+/* resize.c */
+METHOD(container_append);
+METHOD(container_extend);
+METHOD(container_insert);
+METHOD(container_reserve);
+METHOD(container_resize);
+METHOD(container_shrink_to_fit);
+METHOD(container_compact);
+METHOD(container_pop);
+METHOD(container_clear);
+METHOD(container_swap_remove);
+METHOD(container_copy_from);
+METHOD(container_keep);
+PyObject *container_emplace(Container *self, PyObject *args, PyObject *keywords);
+int container_delete(Container *self, PyObject *key);
+/* Resolves the container for a change of its length, or else of its order. */
+int resolve_for_change(Container *self, Run *run, pk_change change, bool changes_length);
+
+/* reorder.c */
+METHOD(container_swap);
+METHOD(container_reverse);
+METHOD(container_permute);
+METHOD(container_identity);
+METHOD(container_order_by);
+METHOD(container_take);
+METHOD(container_filter);
+
+/* columns.c */
+METHOD(container_values);
+METHOD(container_set_values);
+METHOD(container_flatten);
+METHOD(container_unflatten);
+/* Reads the arguments (offset, _core.Field) into a field of the whole element. */
+int parse_column(const Container *self, PyObject *offset, PyObject *described, Field *field);
+
+/* A range within one column: a whole pointer of that kind, or else free of pointers. */
+int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kind, pk_part *part);
+
+/* export.c */
+METHOD(container_region);
+METHOD(container_close);
+PyObject *container_over(PyTypeObject *cls, PyObject *args);
+void release_buffers(Container *self);
+
+/* iterator.c */
+extern PyTypeObject IteratorType;
+PyObject *container_iterate(Container *self, bool backwards);
+
+/* container.c */
+int parse_index(PyObject *argument, int64_t *index);
+/* A private, aligned copy of a buffer of `size`-byte items, to free with pk_host.free. */
+void *copy_buffer(PyObject *source, int64_t size, int64_t *count);
+/* Raises unless `stamp` is what _stamp() would give now. */
+int check_stamp(const Container *self, const Run *run, PyObject *stamp);
+/* Raises unless there are `count` elements. */
+int check_count(const Container *self, const Run *run, int64_t count);
+/* A new store for the container class `cls`, whose elements must be `expected` unless NULL. */
+pk_store *store_for_elements(PyObject *cls, const Info *expected);
+/* A bytearray with room for `count` int64. */
+PyObject *new_int64_array(int64_t count);
+
+/* Makes the view of a mutable record in an open root, if `index` is that of one. */
+static inline bool quick_view(Container *self, int64_t index, PyObject **view)
+{
+    const pk_store *store = self->store;
+    if (store == NULL || self->item.quick != QUICK_NESTED ||
+        (store->guard.state & (PK_CLOSED | PK_CLAIMED)) || index < 0 || index >= store->length) {
+        return false;
+    }
+    Position at = {.owner = (PyObject *)self,
+                   .root = (PyObject *)self,
+                   .index = index,
+                   .epoch = store->epoch,
+                   .anchor = IN_STORE,
+                   .split = store->split,
+                   .collected = self->at.collected};
+    *view = view_new(self->item.info, &at);
+    return true;
+}
+
+static inline PyObject *none_unless(int result)
+{
+    return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+#endif

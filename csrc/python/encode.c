@@ -1,0 +1,259 @@
+/* Python values to row form, in memory that nothing else can see. */
+#include "values.h"
+
+void discard_store(pk_store *store)
+{
+    pk_span values = pk_store_span(store);
+    pk_release(&values);
+    pk_store_free(store);
+}
+
+pk_store *copy_to_store(const pk_span *from, bool split)
+{
+    pk_store *store = pk_store_new(from->type, split);
+    if (store != NULL && pk_vector_set_capacity(&(pk_vector){store}, from->length, false) == PK_OK) {
+        store->length = from->length;
+        pk_span copy = pk_store_span(store);
+        pk_span_copy(&copy, from);
+        if (pk_own(&copy) == PK_OK) {
+            return store;
+        }
+    }
+    if (store != NULL) {
+        pk_store_free(store);
+    }
+    PyErr_NoMemory();
+    return NULL;
+}
+
+void note_row(int64_t row)
+{
+    PyObject *error = PyErr_GetRaisedException();
+    Py_XDECREF(PyObject_CallMethod(error, "add_note", "N",
+                                   PyUnicode_FromFormat("at row %lld", (long long)row)));
+    PyErr_SetRaisedException(error);
+}
+
+static int push_item(const Field *item, pk_store *store, PyObject *value, Staged *staged)
+{
+    if (store->length == store->capacity &&
+        check_status(pk_vector_make_room(&(pk_vector){store}, 1), item->label) < 0) {
+        return -1;
+    }
+    size_t size = (size_t)store->type->size;
+    if (!store->split) {
+        char *row = store->columns[0] + (size_t)store->length++ * size;
+        memset(row, 0, size);
+        return encode_value(item, value, row, AS_ROWS);
+    }
+    int result = encode_value(item, value, staged->span.rows, AS_ROWS);
+    pk_span last = pk_subspan(pk_store_span(store), store->length++, 1, 1);
+    pk_span_copy(&last, &staged->span);
+    memset(staged->span.rows, 0, size);
+    return result;
+}
+
+pk_store *encode_items(const Field *item, PyObject *items, bool split)
+{
+    pk_store *store = NULL;
+    if (is_container(items) && ((Container *)items)->item.info == item->info) {
+        Run run;
+        LOCK(((Container *)items)->at.root);
+        if (resolve_container((Container *)items, &run) == 0) {
+            store = copy_to_store(&run.place.span, split);
+        }
+        UNLOCK();
+        return store;
+    }
+    PyObject *iterator = PyObject_GetIter(items);
+    if (iterator == NULL) {
+        return NULL;
+    }
+    Staged staged;
+    int result = staged_open(&staged, item->at.type, split);
+    if (result == 0) {
+        Py_ssize_t known = PyList_CheckExact(items) || PyTuple_CheckExact(items) ? Py_SIZE(items) : 0;
+        store = pk_store_new(item->at.type, split);
+        result = check_status(
+            store ? pk_vector_set_capacity(&(pk_vector){store}, known, false) : PK_NO_MEMORY, NULL);
+    }
+    for (PyObject *value; result == 0 && (value = PyIter_Next(iterator)) != NULL;) {
+        int64_t row = store->length;
+        if ((result = push_item(item, store, value, &staged)) < 0) {
+            note_row(row);
+        } else if (row % 65536 == 65535) {
+            result = PyErr_CheckSignals();
+        }
+        Py_DECREF(value);
+    }
+    staged_close(&staged);
+    Py_DECREF(iterator);
+    if (store != NULL && PyErr_Occurred()) {
+        discard_store(store);
+        return NULL;
+    }
+    return store;
+}
+
+static int encode_sequence(const Field *field, PyObject *value, char *at)
+{
+    const pk_type *type = field->at.type;
+    if (Py_TYPE(value)->tp_iter == NULL && !PySequence_Check(value)) {
+        return refuse_value(PyExc_TypeError, field, value, "it takes an iterable");
+    }
+    Field item = bare_field(field->info->element, field->label);
+    pk_store *store = encode_items(&item, value, false);
+    if (store == NULL) {
+        return -1;
+    }
+    pk_span items = pk_store_span(store), target = pk_rows(type->element, at, items.length);
+    int result = 0;
+    if (type->kind == PK_LIST) {
+        pk_vector list = {NULL, (pk_list *)at, type};
+        result = check_status(pk_vector_set_capacity(&list, items.length, false), NULL);
+        pk_vector_set_length(&list, result == 0 ? items.length : 0);
+        target = pk_vector_span(&list);
+    } else if (items.length != type->length) {
+        PyErr_Format(PyExc_ValueError, "%U holds exactly %lld elements, not %lld", field->label,
+                     (long long)type->length, (long long)items.length);
+        result = -1;
+    }
+    if (result == 0) {
+        pk_span_copy(&target, &items);
+        store->length = 0;
+    }
+    discard_store(store);
+    return result;
+}
+
+/* An attribute that is not a field would be lost, unless the class can compute it again. */
+static int refuse_extra_attributes(const Info *info, PyObject *instance)
+{
+    if (Py_TYPE(instance)->tp_dictoffset == 0) {
+        return 0;
+    }
+    PyObject *attributes = PyObject_GenericGetDict(instance, NULL);
+    if (attributes == NULL) {
+        return -1;
+    }
+    int result = 0;
+    if (PyDict_Size(attributes) != info->type.field_count) {
+        PyObject *checked = PyObject_CallMethod((PyObject *)info->cls, "_check_attributes_", "(O)",
+                                                attributes);
+        result = checked ? 0 : -1;
+        Py_XDECREF(checked);
+    }
+    Py_DECREF(attributes);
+    return result;
+}
+
+static int encode_plain(const Info *info, PyObject *instance, char *row)
+{
+    int result = refuse_extra_attributes(info, instance);
+    for (int32_t i = 0; result == 0 && i < info->type.field_count; i++) {
+        const Field *field = &info->fields[i];
+        PyObject *value = PyObject_GetAttr(instance, field->name);
+        result = value ? encode_value(field, value, row + field->at.part.offset, EXACT) : -1;
+        Py_XDECREF(value);
+    }
+    return result;
+}
+
+static bool is_instance(const Info *info, PyObject *value)
+{
+    return (is_record(value) && record_info(value) == info) ||
+           (PyObject *)Py_TYPE(value) == info->plain;
+}
+
+static int encode_record(const Field *field, PyObject *value, char *at, Leniency leniency)
+{
+    const Info *info = field->info;
+    if (!is_instance(info, value)) {
+        if (leniency == AS_ROWS && PyTuple_Check(value)) {
+            return construct_row(field, at, value, NULL);
+        }
+        if (leniency == AS_ROWS && PyDict_Check(value)) {
+            return construct_row(field, at, NULL, value);
+        }
+        return refuse_value(PyExc_TypeError, field, value, "it takes exactly %U, not %s", info->name,
+                            Py_TYPE(value)->tp_name);
+    }
+    if (!is_record(value)) {
+        return encode_plain(info, value, at);
+    }
+    int result;
+    Place place;
+    LOCK(record_root(value));
+    if ((result = resolve_record(value, &place)) == 0) {
+        pk_span row = pk_rows(&info->type, at, 1);
+        pk_span_copy(&row, &place.span);
+        if ((result = check_status(pk_own(&row), NULL)) < 0) {
+            pk_span_zero(&row);
+        }
+    }
+    UNLOCK();
+    return result;
+}
+
+/* How well a member suits a value: 0 is not at all. */
+static int suitability(const Info *member, PyObject *value)
+{
+    bool is_bool = PyBool_Check(value) || is_numpy_bool(value);
+    bool is_whole = is_bool || PyIndex_Check(value);
+    PyNumberMethods *methods = Py_TYPE(value)->tp_as_number;
+    switch (member->type.kind) {
+    case PK_NONE:
+        return value == Py_None ? 4 : 0;
+    case PK_RECORD:
+        return is_instance(member, value) ? 4 : 0;
+    case PK_TEXT:
+        return PyUnicode_Check(value) ? 4 : 0;
+    case PK_BYTES:
+        return PyBytes_Check(value) || PyByteArray_Check(value) || PyMemoryView_Check(value) ? 4 : 0;
+    case PK_BOOL:
+        return is_bool ? 4 : is_whole;
+    case PK_FLOAT:
+        return !is_record(value) && (is_whole || (methods && methods->nb_float)) ? 2 : 0;
+    default:
+        return !is_record(value) && is_whole ? 3 : 0;
+    }
+}
+
+static int encode_variant(const Field *field, PyObject *value, char *at, Leniency leniency)
+{
+    const Info *info = field->info;
+    int32_t count = info->type.field_count, best = 0, tag = -1;
+    for (int32_t i = 0; i < count && best < 4; i++) {
+        int score = suitability(info->fields[i].info, value);
+        tag = score > best ? i : tag;
+        best = score > best ? score : best;
+    }
+    if (tag < 0 && count == 2 && info->fields[0].at.type->kind == PK_NONE) {
+        tag = 1; /* an optional value leaves no doubt about what a tuple stands for */
+    }
+    if (tag < 0) {
+        return refuse_value(PyExc_TypeError, field, value, "%s is not one of its members",
+                            Py_TYPE(value)->tp_name);
+    }
+    Field member = bare_field(info->fields[tag].info, field->label);
+    *at = (char)tag;
+    return encode_value(&member, value, at + info->type.payload_offset, leniency);
+}
+
+int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
+{
+    if (quick_store(field->quick, at, value)) {
+        return 0;
+    }
+    switch (field->at.type->kind) {
+    case PK_RECORD:
+        return encode_record(field, value, at, leniency);
+    case PK_ARRAY:
+    case PK_LIST:
+        return encode_sequence(field, value, at);
+    case PK_VARIANT:
+        return encode_variant(field, value, at, leniency);
+    default:
+        return encode_leaf(field, value, at);
+    }
+}

@@ -1,0 +1,408 @@
+/* TypeInfo: a pk_type, made once from a declaration and then shown to Python unchanged. */
+#include "values.h"
+
+static PyTypeObject *FieldTupleType;
+
+static Info *info_new(PyObject *name, PyObject *children)
+{
+    Info *info = (Info *)InfoType.tp_alloc(&InfoType, 0);
+    if (info != NULL) {
+        info->name = Py_NewRef(name);
+        info->children = Py_XNewRef(children);
+        if ((info->notes = PyDict_New()) == NULL) {
+            Py_CLEAR(info);
+        }
+    }
+    return info;
+}
+
+static int check_layout(pk_status status, PyObject *label)
+{
+    const char *cause = "is too large: a record holds at most 1 GiB";
+    switch (status) {
+    case PK_OK:
+    case PK_NO_MEMORY:
+        return check_status(status, label);
+    case PK_TOO_DEEP:
+        cause = "is nested too deeply: the limit is 64 levels";
+        break;
+    case PK_TOO_MANY_FIELDS:
+        cause = "makes too many fields: the limit is 65,536, counting those of nested records";
+        break;
+    case PK_MIXED_BIT_ORDER:
+        cause = "shares a byte with a bitfield of the other byte order";
+        break;
+    case PK_MISALIGNED_LOCK:
+        cause = "holds a lock, which must be 4-byte aligned in every row: use layout=\"c\"";
+        break;
+    default:
+        break;
+    }
+    PyErr_Format(LayoutError, "%U %s", label, cause);
+    return -1;
+}
+
+static Quick quick_kind(const Info *info)
+{
+    const pk_type *type = &info->type;
+    if (reads_as_view(type)) {
+        return QUICK_NESTED;
+    }
+    if (info->enum_class != NULL || !pk_is_native(type)) {
+        return QUICK_NO;
+    }
+    int rank = type->size == 8 ? 3 : (int)(type->size / 2);
+    return type->kind == PK_INT                ? (Quick)(QUICK_I8 + rank)
+           : type->kind == PK_UINT && rank < 3 ? (Quick)(QUICK_U8 + rank)
+           : type->kind == PK_FLOAT            ? (Quick)(QUICK_F32 + rank - 2)
+                                               : QUICK_NO;
+}
+
+/* Gives the laid-out fields their names, which are the list `names`. */
+static int name_fields(Info *info, PyObject *names)
+{
+    int32_t count = info->type.field_count;
+    size_t slots = 8;
+    while (slots < 4 * (size_t)count) {
+        slots *= 2;
+    }
+    info->name_mask = slots - 1;
+    info->by_name = PyMem_Calloc(slots, sizeof(Field *));
+    info->fields = PyMem_Calloc((size_t)count + 1, sizeof(Field));
+    if (info->by_name == NULL || info->fields == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    if ((info->field_tuple = PyTuple_New(count)) == NULL) {
+        return -1;
+    }
+    for (int32_t i = 0; i < count; i++) {
+        Field *field = &info->fields[i];
+        field->at = info->type.fields[i];
+        field->info = info_of(field->at.type);
+        field->quick = field->at.bit_width ? QUICK_NO : field->info->quick;
+        field->name = Py_NewRef(PyList_GET_ITEM(names, i));
+        PyUnicode_InternInPlace(&field->name);
+        size_t slot = name_slot(info, field->name);
+        while (info->by_name[slot] != NULL) {
+            slot = (slot + 1) & info->name_mask;
+        }
+        info->by_name[slot] = field;
+        field->label = PyUnicode_FromFormat("%U.%U", info->name, field->name);
+        const pk_part *part = &field->at.part;
+        PyObject *shown =
+            field->label == NULL
+                ? NULL
+                : PyObject_CallFunction((PyObject *)FieldTupleType, "((OOiiiiOii))", field->name,
+                                        field->info, part->offset, part->size, field->at.bit_offset,
+                                        field->at.bit_width, field->at.is_final ? Py_True : Py_False,
+                                        part->column, part->column_offset);
+        if (shown == NULL) {
+            return -1;
+        }
+        PyTuple_SET_ITEM(info->field_tuple, i, shown);
+    }
+    return 0;
+}
+
+/* Takes `info`. */
+static PyObject *info_finish(Info *info, pk_status status, PyObject *names)
+{
+    if (check_layout(status, info->name) < 0 || name_fields(info, names) < 0) {
+        Py_DECREF(info);
+        return NULL;
+    }
+    info->quick = quick_kind(info);
+    return (PyObject *)info;
+}
+
+static const char *const kind_names[] = {"int", "uint", "float",  "bool",  "bytes", "text",   "lock",
+                                         "ref", "none", "record", "array", "list",  "variant"};
+
+static pk_kind kind_named(const char *name)
+{
+    int kind = 0;
+    while (kind < PK_VARIANT && strcmp(name, kind_names[kind]) != 0) {
+        kind++;
+    }
+    return (pk_kind)kind;
+}
+
+static PyObject *leaf_info(PyObject *module, PyObject *args)
+{
+    const char *kind;
+    PyObject *name, *enum_class, *encoding;
+    long long size;
+    int big_endian;
+    char pad;
+    if (!PyArg_ParseTuple(args, "sULpOOc", &kind, &name, &size, &big_endian, &enum_class, &encoding,
+                          &pad)) {
+        return NULL;
+    }
+    Info *info = info_new(name, NULL);
+    if (info == NULL) {
+        return NULL;
+    }
+    info->pad = pad;
+    info->encoding = encoding == Py_None ? NULL : Py_NewRef(encoding);
+    info->enum_class = enum_class == Py_None ? NULL : Py_NewRef(enum_class);
+    if (info->enum_class != NULL && (info->enum_members = PyDict_New()) == NULL) {
+        Py_DECREF(info);
+        return NULL;
+    }
+    return info_finish(info, pk_layout_leaf(&info->type, kind_named(kind), size, big_endian), NULL);
+}
+
+static PyObject *sequence_info(PyObject *module, PyObject *args)
+{
+    const char *kind;
+    PyObject *name, *cls;
+    Info *element;
+    long long length;
+    if (!PyArg_ParseTuple(args, "sUO!LO!", &kind, &name, &InfoType, &element, &length, &PyType_Type,
+                          &cls)) {
+        return NULL;
+    }
+    Info *info = info_new(name, (PyObject *)element);
+    if (info == NULL) {
+        return NULL;
+    }
+    info->element = element;
+    info->cls = (PyTypeObject *)Py_NewRef(cls);
+    pk_status status = kind_named(kind) == PK_LIST
+                           ? pk_layout_list(&info->type, &element->type, length)
+                           : pk_layout_array(&info->type, &element->type, length);
+    return info_finish(info, status, NULL);
+}
+
+/* Reads (name, info, bit width, final) tuples, and adds the names to the list `names`. */
+static pk_field *parse_fields(PyObject *declared, PyObject *names)
+{
+    pk_field *fields = PyMem_Calloc((size_t)PyTuple_GET_SIZE(declared) + 1, sizeof(pk_field));
+    if (fields == NULL) {
+        PyErr_NoMemory();
+    }
+    for (Py_ssize_t i = 0; fields != NULL && i < PyTuple_GET_SIZE(declared); i++) {
+        PyObject *name;
+        Info *info;
+        int is_final;
+        if (!PyArg_ParseTuple(PyTuple_GET_ITEM(declared, i), "UO!bp", &name, &InfoType, &info,
+                              &fields[i].bit_width, &is_final) ||
+            PyList_Append(names, name) < 0) {
+            PyMem_Free(fields);
+            return NULL;
+        }
+        fields[i].type = &info->type;
+        fields[i].is_final = is_final;
+    }
+    return fields;
+}
+
+/* `options` is NULL for a variant. */
+static PyObject *compound_info(PyObject *args, PyObject *name, PyObject *declared,
+                               const pk_record_options *options, int64_t max_align)
+{
+    const Info *base = options && options->base ? info_of(options->base) : NULL;
+    int32_t inherited = base ? base->type.field_count : 0, culprit = 0;
+    int32_t count = (int32_t)PyTuple_GET_SIZE(declared);
+    PyObject *names = PyList_New(inherited), *result = NULL;
+    for (int32_t i = 0; names != NULL && i < inherited; i++) {
+        PyList_SET_ITEM(names, i, Py_NewRef(base->fields[i].name));
+    }
+    pk_field *fields = names ? parse_fields(declared, names) : NULL;
+    Info *info = fields ? info_new(name, args) : NULL;
+    if (info != NULL) {
+        pk_status status = options ? pk_layout_record(&info->type, fields, count, options, &culprit)
+                                   : pk_layout_variant(&info->type, fields, count, max_align);
+        if (status != PK_OK && options && inherited + culprit < PyList_GET_SIZE(names)) {
+            PyObject *label =
+                PyUnicode_FromFormat("%U.%U", name, PyList_GET_ITEM(names, inherited + culprit));
+            if (label != NULL) {
+                Py_SETREF(info->name, label);
+            }
+        }
+        result = info_finish(info, status, names);
+    }
+    PyMem_Free(fields);
+    Py_XDECREF(names);
+    return result;
+}
+
+static PyObject *variant_info(PyObject *module, PyObject *args)
+{
+    PyObject *name, *members;
+    long long max_align;
+    if (!PyArg_ParseTuple(args, "UO!L", &name, &PyTuple_Type, &members, &max_align)) {
+        return NULL;
+    }
+    return compound_info(args, name, members, NULL, max_align);
+}
+
+static PyObject *make_record_info(PyObject *module, PyObject *args)
+{
+    PyObject *name, *base, *declared;
+    long long max_align;
+    int is_union, frozen;
+    if (!PyArg_ParseTuple(args, "UOO!Lpp", &name, &base, &PyTuple_Type, &declared, &max_align,
+                          &is_union, &frozen)) {
+        return NULL;
+    }
+    pk_record_options options = {Py_IS_TYPE(base, &InfoType) ? &((Info *)base)->type : NULL,
+                                 max_align, is_union, frozen};
+    return compound_info(args, name, declared, &options, max_align);
+}
+
+static int info_traverse(Info *info, visitproc visit, void *arg)
+{
+    for (int32_t i = 0; info->fields != NULL && i < info->type.field_count; i++) {
+        Py_VISIT(info->fields[i].fallback);
+        Py_VISIT(info->fields[i].factory);
+    }
+    Py_VISIT(info->cls);
+    Py_VISIT(info->plain);
+    Py_VISIT(info->children);
+    Py_VISIT(info->field_tuple);
+    Py_VISIT(info->enum_class);
+    Py_VISIT(info->enum_members);
+    Py_VISIT(info->notes);
+    return 0;
+}
+
+/* The layout itself stays: instances that die in the same collection still need it. */
+static int info_clear(Info *info)
+{
+    for (int32_t i = 0; info->fields != NULL && i < info->type.field_count; i++) {
+        Py_CLEAR(info->fields[i].fallback);
+        Py_CLEAR(info->fields[i].factory);
+    }
+    Py_CLEAR(info->cls);
+    return 0;
+}
+
+static void info_dealloc(Info *info)
+{
+    PyObject_GC_UnTrack(info);
+    if (info->weak_references != NULL) {
+        PyObject_ClearWeakRefs((PyObject *)info);
+    }
+    info_clear(info);
+    for (int32_t i = 0; info->fields != NULL && i < info->type.field_count; i++) {
+        Py_XDECREF(info->fields[i].name);
+        Py_XDECREF(info->fields[i].label);
+    }
+    PyMem_Free(info->fields);
+    PyMem_Free(info->by_name);
+    pk_type_free(&info->type);
+    PyObject *held[] = {info->plain,      info->name,         info->children, info->field_tuple,
+                        info->enum_class, info->enum_members, info->encoding, info->notes};
+    for (size_t i = 0; i < sizeof held / sizeof *held; i++) {
+        Py_XDECREF(held[i]);
+    }
+    Py_TYPE(info)->tp_free(info);
+}
+
+static PyObject *get_kind(Info *info, void *unused)
+{
+    return PyUnicode_InternFromString(kind_names[info->type.kind]);
+}
+
+static PyObject *get_holds(Info *info, void *flag)
+{
+    return PyBool_FromLong(info->type.holds & (uintptr_t)flag);
+}
+
+static PyObject *get_columns(Info *info, void *unused)
+{
+    PyObject *columns = PyTuple_New(info->type.column_count);
+    for (int32_t c = 0; columns != NULL && c < info->type.column_count; c++) {
+        const pk_part *part = &info->type.columns[c];
+        PyObject *column = Py_BuildValue("ii", part->offset, part->size);
+        if (column == NULL) {
+            Py_CLEAR(columns);
+        } else {
+            PyTuple_SET_ITEM(columns, c, column);
+        }
+    }
+    return columns;
+}
+
+static PyObject *get_pad(Info *info, void *unused)
+{
+    return PyBytes_FromStringAndSize(&info->pad, 1);
+}
+
+static PyObject *get_address(Info *info, void *unused)
+{
+    return PyLong_FromVoidPtr(&info->type);
+}
+
+static PyObject *info_repr(Info *info)
+{
+    return PyUnicode_FromFormat("<TypeInfo %U>", info->name);
+}
+
+static PyGetSetDef info_getset[] = {
+    {"kind", (getter)get_kind},
+    {"holds_refs", (getter)get_holds, .closure = (void *)PK_HOLDS_REFS},
+    {"holds_lists", (getter)get_holds, .closure = (void *)PK_HOLDS_LISTS},
+    {"holds_finals", (getter)get_holds, .closure = (void *)PK_HOLDS_FINALS},
+    {"holds_locks", (getter)get_holds, .closure = (void *)PK_HOLDS_LOCKS},
+    {"columns", (getter)get_columns},
+    {"pad", (getter)get_pad},
+    {"address", (getter)get_address},
+    {NULL},
+};
+
+static PyMemberDef info_members[] = {
+    {"name", T_OBJECT, offsetof(Info, name), READONLY},
+    {"size", T_LONGLONG, offsetof(Info, type.size), READONLY},
+    {"align", T_LONGLONG, offsetof(Info, type.align), READONLY},
+    {"length", T_LONGLONG, offsetof(Info, type.length), READONLY},
+    {"big_endian", T_BOOL, offsetof(Info, type.big_endian), READONLY},
+    {"is_union", T_BOOL, offsetof(Info, type.is_union), READONLY},
+    {"frozen", T_BOOL, offsetof(Info, type.is_frozen), READONLY},
+    {"fields", T_OBJECT, offsetof(Info, field_tuple), READONLY},
+    {"element", T_OBJECT, offsetof(Info, element), READONLY},
+    {"cls", T_OBJECT, offsetof(Info, cls), READONLY},
+    {"plain", T_OBJECT, offsetof(Info, plain), READONLY},
+    {"enum", T_OBJECT, offsetof(Info, enum_class), READONLY},
+    {"encoding", T_OBJECT, offsetof(Info, encoding), READONLY},
+    {"notes", T_OBJECT, offsetof(Info, notes), READONLY},
+    {NULL},
+};
+
+PyTypeObject InfoType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.TypeInfo",
+    .tp_basicsize = sizeof(Info),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_dealloc = (destructor)info_dealloc,
+    .tp_traverse = (traverseproc)info_traverse,
+    .tp_clear = (inquiry)info_clear,
+    .tp_repr = (reprfunc)info_repr,
+    .tp_weaklistoffset = offsetof(Info, weak_references),
+    .tp_getset = info_getset,
+    .tp_members = info_members,
+};
+
+static PyMethodDef functions[] = {
+    {"leaf_info", leaf_info, METH_VARARGS},
+    {"sequence_info", sequence_info, METH_VARARGS},
+    {"variant_info", variant_info, METH_VARARGS},
+    {"record_info", make_record_info, METH_VARARGS},
+    {NULL},
+};
+
+int add_infos(PyObject *module)
+{
+    static PyStructSequence_Field names[] = {
+        {"name"},      {"info"},  {"offset"}, {"size"},          {"bit_offset"},
+        {"bit_width"}, {"final"}, {"column"}, {"column_offset"}, {NULL},
+    };
+    static PyStructSequence_Desc description = {"packed._core.Field", NULL, names, 9};
+    FieldTupleType = PyStructSequence_NewType(&description);
+    if (FieldTupleType == NULL || PyModule_AddType(module, FieldTupleType) < 0 ||
+        PyModule_AddType(module, &InfoType) < 0) {
+        return -1;
+    }
+    return PyModule_AddFunctions(module, functions);
+}

@@ -1,0 +1,51 @@
+/* The module packed._core. Its types are static, so it serves one interpreter. */
+#include "values.h"
+
+PyObject *LayoutError, *AssignmentError, *StaleViewError;
+
+static void retain(void *object)
+{
+    Py_INCREF((PyObject *)object);
+}
+
+static void release(void *object)
+{
+    Py_DECREF((PyObject *)object);
+}
+
+static int add_error(PyObject *module, PyObject **error, const char *name, const char *doc,
+                     PyObject *base, PyObject *second_base)
+{
+    PyObject *bases = PyTuple_Pack(second_base ? 2 : 1, base, second_base);
+    *error = bases ? PyErr_NewExceptionWithDoc(name, doc, bases, NULL) : NULL;
+    Py_XDECREF(bases);
+    return *error ? PyModule_AddType(module, (PyTypeObject *)*error) : -1;
+}
+
+static struct PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "packed._core",
+    .m_size = -1,
+};
+
+PyMODINIT_FUNC PyInit__core(void)
+{
+    /* The raw allocators need no GIL, and tracemalloc sees them. */
+    pk_host = (pk_host_functions){PyMem_RawMalloc, PyMem_RawCalloc, PyMem_RawRealloc,
+                                  PyMem_RawFree,   retain,          release};
+    PyObject *module = PyModule_Create(&definition);
+    if (module == NULL || declare_free_of_gil(module) < 0 ||
+        add_error(module, &LayoutError, "packed.LayoutError", "A type cannot be laid out.",
+                  PyExc_TypeError, NULL) < 0 ||
+        add_error(module, &AssignmentError, "packed.AssignmentError", "A write was refused.",
+                  PyExc_AttributeError, PyExc_TypeError) < 0 ||
+        add_error(module, &StaleViewError, "packed.StaleViewError",
+                  "The record that a view named has been moved or removed.", PyExc_RuntimeError,
+                  NULL) < 0 ||
+        add_infos(module) < 0 || add_records(module) < 0 || add_attributes(module) < 0 ||
+        add_containers(module) < 0 || add_exports(module) < 0 || add_atomics(module) < 0 ||
+        add_bridge(module) < 0) {
+        Py_CLEAR(module);
+    }
+    return module;
+}

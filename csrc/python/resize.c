@@ -1,0 +1,441 @@
+/* Growing and shrinking. New values are staged before the container is looked at, and removed
+ * ones are released only after it is whole again. */
+#include "container.h"
+
+static bool has_views(const pk_type *type)
+{
+    bool found = reads_as_view(type) || type->kind == PK_ARRAY || type->kind == PK_LIST ||
+                 type->kind == PK_LOCK;
+    for (int32_t i = 0; type->kind == PK_VARIANT && i < type->field_count; i++) {
+        found |= has_views(type->fields[i].type);
+    }
+    return found;
+}
+
+int resolve_for_change(Container *self, Run *run, pk_change change, bool changes_length)
+{
+    PyObject *label = self->item.label;
+    if (resolve_container(self, run) < 0 || check_writable(&run->place, label) < 0) {
+        return -1;
+    }
+    if (self->role == ROLE_SLICE) {
+        PyErr_Format(AssignmentError,
+                     "a slice of %U is a view and cannot be resized or reordered: work on a copy()",
+                     label);
+        return -1;
+    }
+    const pk_guard *guard = run->place.guard;
+    if (changes_length && (self->role == ROLE_FIXED || (guard->state & PK_FOREIGN))) {
+        return check_status(PK_IS_FIXED, label);
+    }
+    if (self->role != ROLE_FIXED) {
+        return check_unpinned(guard, label) < 0
+                   ? -1
+                   : check_status(pk_vector_permit(&run->vector, guard, change), label);
+    }
+    /* A fixed array has no room for an epoch, so views into it could not be told. */
+    if (has_views(self->item.at.type)) {
+        PyErr_Format(AssignmentError,
+                     "%U is a fixed array whose elements have views, and cannot be reordered in "
+                     "place: reorder a copy() and copy_from() that",
+                     label);
+        return -1;
+    }
+    return 0;
+}
+
+static int make_room(Container *self, Run *run, int64_t extra)
+{
+    if (resolve_for_change(self, run, PK_REALLOCATE, true) < 0 ||
+        check_status(pk_vector_make_room(&run->vector, extra), NULL) < 0) {
+        return -1;
+    }
+    run->place.span = pk_vector_span(&run->vector);
+    return 0;
+}
+
+/* Moves `values` in before `index`, which is clamped as list.insert does. */
+static int move_in(Container *self, Run *run, int64_t index, const pk_span *values)
+{
+    if (make_room(self, run, values->length) < 0) {
+        return -1;
+    }
+    pk_span *span = &run->place.span;
+    index = index < 0 ? Py_MAX(0, index + span->length) : Py_MIN(index, span->length);
+    if (index < span->length) {
+        pk_span_move(span, index + values->length, index, span->length - index);
+        pk_vector_disturb(&run->vector, index);
+    }
+    pk_span gap = pk_subspan(*span, index, 1, values->length);
+    pk_span_copy(&gap, values);
+    span->length += values->length;
+    pk_vector_set_length(&run->vector, span->length);
+    return 0;
+}
+
+static PyObject *insert_value(Container *self, int64_t index, PyObject *value)
+{
+    Staged staged;
+    Run run;
+    int result = staged_open(&staged, self->item.at.type, 1);
+    if (result == 0 && (result = encode_value(&self->item, value, staged.span.rows, AS_ROWS)) == 0 &&
+        (result = move_in(self, &run, index, &staged.span)) == 0) {
+        staged_disown(&staged);
+    }
+    staged_close(&staged);
+    return none_unless(result);
+}
+
+METHOD(container_append)
+{
+    return insert_value(self, INT64_MAX, args[0]);
+}
+
+METHOD(container_insert)
+{
+    int64_t index;
+    return parse_index(args[0], &index) < 0 ? NULL : insert_value(self, index, args[1]);
+}
+
+/* The result is made before the length changes, since making it can fail. */
+static PyObject *emplace_staged(Container *self, Staged *staged)
+{
+    Run run;
+    Position waiting = {.owner = (PyObject *)self, .root = self->at.root, .collected = self->at.collected};
+    bool is_view = self->item.quick == QUICK_NESTED;
+    waiting.anchor = IN_STORE;
+    waiting.index = INT64_MAX;
+    PyObject *result = is_view ? view_new(self->item.info, &waiting) : decode_copy(&self->item, &staged->span);
+    if (result == NULL || move_in(self, &run, INT64_MAX, &staged->span) < 0) {
+        Py_XDECREF(result);
+        return NULL;
+    }
+    staged_disown(staged);
+    if (is_view) {
+        *record_body(result) = element_position(self, &run, run.place.span.length - 1);
+    }
+    return result;
+}
+
+PyObject *container_emplace(Container *self, PyObject *args, PyObject *keywords)
+{
+    if (self->item.at.type->kind != PK_RECORD) {
+        return PyErr_Format(PyExc_TypeError, "%U has no one record class to call: use append()",
+                            self->item.label);
+    }
+    Staged staged;
+    PyObject *result = NULL;
+    if (staged_open(&staged, self->item.at.type, 1) == 0 &&
+        construct_row(&self->item, staged.span.rows, args, keywords) == 0) {
+        LOCK(self->at.root);
+        result = emplace_staged(self, &staged);
+        UNLOCK();
+    }
+    staged_close(&staged);
+    return result;
+}
+
+METHOD(container_extend)
+{
+    pk_store *own = self->store, *items = encode_items(&self->item, args[0], own && own->split);
+    if (items == NULL) {
+        return NULL;
+    }
+    Run run;
+    pk_span values = pk_store_span(items);
+    int result = resolve_for_change(self, &run, values.length ? PK_REALLOCATE : PK_REARRANGE, true);
+    if (result == 0 && own && own->length == 0 && own->capacity < values.length) {
+        pk_store_trade(own, items);
+    } else if (result == 0 && values.length > 0 &&
+               (result = move_in(self, &run, INT64_MAX, &values)) == 0) {
+        items->length = 0;
+    }
+    discard_store(items);
+    return none_unless(result);
+}
+
+static int parse_size(const Container *self, PyObject *argument, int64_t *size)
+{
+    if (parse_index(argument, size) < 0) {
+        return -1;
+    }
+    if (*size < 0) {
+        PyErr_Format(PyExc_ValueError, "%U cannot have a length of %R", self->item.label, argument);
+        return -1;
+    }
+    return 0;
+}
+
+static int set_capacity(Container *self, int64_t capacity, bool zeroed)
+{
+    Run run;
+    return resolve_for_change(self, &run, PK_REALLOCATE, true) < 0
+               ? -1
+               : check_status(pk_vector_set_capacity(&run.vector, capacity, zeroed), NULL);
+}
+
+METHOD(container_reserve)
+{
+    Run run;
+    int64_t capacity;
+    if (parse_size(self, args[0], &capacity) < 0 ||
+        resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
+        return NULL;
+    }
+    return none_unless(capacity > pk_vector_capacity(&run.vector) ? set_capacity(self, capacity, false) : 0);
+}
+
+METHOD(container_shrink_to_fit)
+{
+    Run run;
+    if (resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
+        return NULL;
+    }
+    int64_t length = run.place.span.length;
+    return none_unless(length < pk_vector_capacity(&run.vector) ? set_capacity(self, length, false) : 0);
+}
+
+METHOD(container_compact)
+{
+    Run run;
+    PyObject *label = self->item.label;
+    if (resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    if (!(self->item.at.type->holds & PK_HOLDS_LISTS)) {
+        Py_RETURN_NONE;
+    }
+    return none_unless(check_overwrite(&run.place, NULL, label, false) < 0
+                           ? -1
+                           : check_status(pk_compact(&run.place.span), label));
+}
+
+/* Makes `removed` the owner of whatever `doomed` owns. Close it once the container is whole. */
+static int set_aside(Staged *removed, const pk_span *doomed)
+{
+    bool owns = doomed->type->holds & PK_HOLDS_POINTERS;
+    if (staged_open(removed, doomed->type, owns ? doomed->length : 0) < 0) {
+        return -1;
+    }
+    if (owns) {
+        pk_span_copy(&removed->span, doomed);
+    }
+    return 0;
+}
+
+/* Removes `count` elements, `step` apart, from `start` up. */
+static int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
+{
+    const pk_span *span = &run->place.span;
+    pk_span doomed = pk_subspan(*span, start, step, count);
+    Staged removed;
+    int result = set_aside(&removed, &doomed);
+    if (result == 0 && count > 0) {
+        for (int64_t i = step == 1 ? count - 1 : 0; i < count; i++) {
+            int64_t from = start + i * step + 1, end = i + 1 < count ? from + step - 1 : span->length;
+            pk_span_move(span, from - i - 1, from, end - from);
+        }
+        pk_vector_set_length(&run->vector, span->length - count);
+        pk_vector_disturb(&run->vector, start);
+    }
+    staged_close(&removed);
+    return result;
+}
+
+METHOD(container_resize)
+{
+    Run run;
+    int64_t length;
+    if (parse_size(self, args[0], &length) < 0 ||
+        resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
+        return NULL;
+    }
+    int64_t old = run.place.span.length;
+    if (length <= old) {
+        return none_unless(remove_range(&run, length, 1, old - length));
+    }
+    /* Fresh zero pages cost nothing until they are written. */
+    bool fresh = length / 2 > pk_vector_capacity(&run.vector);
+    if ((fresh ? set_capacity(self, length, true) : make_room(self, &run, length - old)) < 0) {
+        return NULL;
+    }
+    if (!fresh) {
+        pk_span added = pk_subspan(run.place.span, old, 1, length - old);
+        pk_span_zero(&added);
+    }
+    pk_vector_set_length(&run.vector, length);
+    Py_RETURN_NONE;
+}
+
+METHOD(container_clear)
+{
+    Run run;
+    return none_unless(resolve_for_change(self, &run, PK_REARRANGE, true) < 0
+                           ? -1
+                           : remove_range(&run, 0, 1, run.place.span.length));
+}
+
+/* Resolves for removing the element at `argument`, or the last; returns its index or -1. */
+static int64_t resolve_for_removal(Container *self, Run *run, PyObject *argument)
+{
+    int64_t index = -1;
+    if ((argument && parse_index(argument, &index) < 0) ||
+        resolve_for_change(self, run, PK_REARRANGE, true) < 0) {
+        return -1;
+    }
+    return checked_index(self, index, run->place.span.length);
+}
+
+METHOD(container_pop)
+{
+    Run run, now;
+    int64_t index = resolve_for_removal(self, &run, count ? args[0] : NULL);
+    if (index < 0) {
+        return NULL;
+    }
+    pk_span span = pk_subspan(run.place.span, index, 1, 1);
+    PyObject *copy = decode_copy(&self->item, &span);
+    if (copy == NULL || resolve_for_change(self, &now, PK_REARRANGE, true) < 0) {
+        Py_XDECREF(copy);
+        return NULL;
+    }
+    if (now.epoch != run.epoch) {
+        PyErr_Format(StaleViewError, "%U changed during pop()", self->item.label);
+        Py_CLEAR(copy);
+    } else if (remove_range(&now, index, 1, 1) < 0) {
+        Py_CLEAR(copy);
+    }
+    return copy;
+}
+
+METHOD(container_swap_remove)
+{
+    Run run;
+    int64_t index = resolve_for_removal(self, &run, args[0]);
+    if (index < 0) {
+        return NULL;
+    }
+    const pk_span *span = &run.place.span;
+    pk_span doomed = pk_subspan(*span, index, 1, 1);
+    Staged removed;
+    int result = set_aside(&removed, &doomed);
+    if (result == 0) {
+        pk_span_move(span, index, span->length - 1, 1);
+        pk_vector_set_length(&run.vector, span->length - 1);
+        pk_vector_disturb(&run.vector, index);
+    }
+    staged_close(&removed);
+    return none_unless(result);
+}
+
+int container_delete(Container *self, PyObject *key)
+{
+    Run run;
+    if (!PySlice_Check(key)) {
+        int64_t index = resolve_for_removal(self, &run, key);
+        return index < 0 ? -1 : remove_range(&run, index, 1, 1);
+    }
+    Py_ssize_t start, stop, step;
+    if (PySlice_Unpack(key, &start, &stop, &step) < 0 ||
+        resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
+        return -1;
+    }
+    int64_t count = PySlice_AdjustIndices(run.place.span.length, &start, &stop, step);
+    step = count > 1 ? step : 1;
+    return remove_range(&run, step < 0 ? start + (count - 1) * step : start, Py_ABS(step), count);
+}
+
+static int keep_masked(const Run *run, const uint8_t *mask)
+{
+    const pk_span *span = &run->place.span;
+    int64_t kept = 0, first = 0;
+    for (int64_t i = 0; i < span->length; i++) {
+        kept += mask[i] != 0;
+    }
+    if (kept == span->length) {
+        return 0;
+    }
+    while (mask[first]) {
+        first++;
+    }
+    Staged removed;
+    bool owns = span->type->holds & PK_HOLDS_POINTERS;
+    int result = staged_open(&removed, span->type, owns ? span->length - kept : 0);
+    for (int64_t i = first, next = 0; next < removed.span.length; i++) {
+        if (!mask[i]) {
+            pk_span to = pk_subspan(removed.span, next++, 1, 1), from = pk_subspan(*span, i, 1, 1);
+            pk_span_copy(&to, &from);
+        }
+    }
+    if (result == 0) {
+        pk_span rest = pk_subspan(*span, first, 1, span->length - first);
+        pk_span_keep(&rest, mask + first);
+        pk_vector_set_length(&run->vector, kept);
+        pk_vector_disturb(&run->vector, first);
+    }
+    staged_close(&removed);
+    return result;
+}
+
+METHOD(container_keep)
+{
+    Run run;
+    int64_t length;
+    uint8_t *mask = copy_buffer(args[0], 1, &length); /* it may be one of our own columns */
+    int result = mask == NULL || resolve_for_change(self, &run, PK_REARRANGE, true) < 0 ||
+                         check_stamp(self, &run, args[1]) < 0 || check_count(self, &run, length) < 0
+                     ? -1
+                     : keep_masked(&run, mask);
+    pk_host.free(mask);
+    return none_unless(result);
+}
+
+/* Overwrites the elements that both have, and then adds or removes the rest. `items` is left with
+ * only what is to be released. */
+static int replace_contents(Container *self, pk_store *items, Staged *removed)
+{
+    Run run;
+    pk_span values = pk_store_span(items);
+    if (resolve_container(self, &run) < 0) {
+        return -1;
+    }
+    int64_t old = run.place.span.length, common = Py_MIN(old, values.length);
+    if (old != values.length && run.vector.store == NULL && run.vector.list == NULL) {
+        return check_count(self, &run, values.length);
+    }
+    Staged staged = {.span = pk_subspan(values, 0, 1, common)};
+    Place overlap = run.place;
+    overlap.span.length = common;
+    pk_span tail = pk_subspan(run.place.span, common, 1, old - common);
+    if (check_overwrite(&overlap, &staged, self->item.label, true) < 0 ||
+        (old > common && (resolve_for_change(self, &run, PK_REARRANGE, true) < 0 ||
+                          set_aside(removed, &tail) < 0))) {
+        return -1;
+    }
+    pk_span extra = pk_subspan(values, common, 1, values.length - common);
+    if (extra.length > 0 && move_in(self, &run, INT64_MAX, &extra) < 0) {
+        return -1;
+    }
+    items->length = common;
+    run.place.span.length = common;
+    pk_exchange(&run.place.span, &staged.span);
+    if (old > common) {
+        pk_vector_set_length(&run.vector, common);
+        pk_vector_disturb(&run.vector, common);
+    }
+    return 0;
+}
+
+METHOD(container_copy_from)
+{
+    pk_store *items = encode_items(&self->item, args[0], false);
+    if (items == NULL) {
+        return NULL;
+    }
+    Staged removed;
+    staged_open(&removed, items->type, 0);
+    int result = replace_contents(self, items, &removed);
+    staged_close(&removed);
+    discard_store(items);
+    return none_unless(result);
+}

@@ -1,0 +1,190 @@
+/* Between Python values and stored bytes. */
+#ifndef PK_VALUES_H
+#define PK_VALUES_H
+
+#include <math.h>
+
+#include "objects.h"
+#include "../core/number.h"
+
+/* Zeroed rows on their way into or out of storage. They own what they hold until closed. */
+typedef struct {
+    pk_span span;
+    char *heap;
+    _Alignas(16) char small[256];
+} Staged;
+
+int staged_open(Staged *staged, const pk_type *type, int64_t length);
+/* Copies `from` in, as an independent value. */
+int staged_copy(Staged *staged, const pk_span *from);
+void staged_close(Staged *staged);
+
+/* For when the rows have been moved elsewhere. */
+static inline void staged_disown(Staged *staged)
+{
+    staged->span.length = 0;
+}
+
+static inline Field bare_field(Info *info, PyObject *label)
+{
+    return (Field){.at = pk_bare_field(&info->type), .info = info, .label = label, .quick = info->quick};
+}
+
+#define QUICK_LOAD(quick, ctype, make)                                                             \
+    case quick: {                                                                                  \
+        ctype number;                                                                              \
+        memcpy(&number, at, sizeof number);                                                        \
+        return make(number);                                                                       \
+    }
+
+static inline bool is_quick_number(Quick quick)
+{
+    return quick != QUICK_NO && quick != QUICK_NESTED;
+}
+
+static inline PyObject *quick_load(Quick quick, const char *at)
+{
+    switch (quick) {
+        QUICK_LOAD(QUICK_I8, int8_t, PyLong_FromLong)
+        QUICK_LOAD(QUICK_I16, int16_t, PyLong_FromLong)
+        QUICK_LOAD(QUICK_I32, int32_t, PyLong_FromLong)
+        QUICK_LOAD(QUICK_I64, int64_t, PyLong_FromLongLong)
+        QUICK_LOAD(QUICK_U8, uint8_t, PyLong_FromLong)
+        QUICK_LOAD(QUICK_U16, uint16_t, PyLong_FromLong)
+        QUICK_LOAD(QUICK_U32, uint32_t, PyLong_FromLongLong)
+        QUICK_LOAD(QUICK_F32, float, PyFloat_FromDouble)
+        QUICK_LOAD(QUICK_F64, double, PyFloat_FromDouble)
+    default:
+        Py_UNREACHABLE();
+    }
+}
+
+#define QUICK_STORE(quick, ctype, value, fits)                                                     \
+    case quick: {                                                                                  \
+        ctype number = (ctype)value;                                                               \
+        if (!(fits)) {                                                                             \
+            return false;                                                                          \
+        }                                                                                          \
+        memcpy(at, &number, sizeof number);                                                        \
+        return true;                                                                               \
+    }
+
+/* Stores a plain int or float that fits, running no Python code. Otherwise does nothing. */
+static inline bool quick_store(Quick quick, char *at, PyObject *value)
+{
+    int64_t whole;
+    if (PyFloat_CheckExact(value)) {
+        double real = PyFloat_AS_DOUBLE(value);
+        switch (quick) {
+            QUICK_STORE(QUICK_F32, float, real, !isinf(number))
+            QUICK_STORE(QUICK_F64, double, real, true)
+        default:
+            break;
+        }
+    } else if (PyLong_CheckExact(value) && small_int_value(value, &whole)) {
+        switch (quick) {
+            QUICK_STORE(QUICK_I8, int8_t, whole, number == whole)
+            QUICK_STORE(QUICK_I16, int16_t, whole, number == whole)
+            QUICK_STORE(QUICK_I32, int32_t, whole, number == whole)
+            QUICK_STORE(QUICK_I64, int64_t, whole, true)
+            QUICK_STORE(QUICK_U8, uint8_t, whole, number == whole)
+            QUICK_STORE(QUICK_U16, uint16_t, whole, number == whole)
+            QUICK_STORE(QUICK_U32, uint32_t, whole, number == whole)
+            QUICK_STORE(QUICK_F32, float, whole, true)
+            QUICK_STORE(QUICK_F64, double, whole, true)
+        default:
+            break;
+        }
+    }
+    return false;
+}
+
+/* leaves.c: numbers, bytes, text and references. `at` is the field's first byte. */
+PyObject *decode_leaf(const Field *field, const char *at);
+int encode_leaf(const Field *field, PyObject *value, char *at);
+bool is_numpy_bool(PyObject *value);
+/* Raises "<label> is <type> and cannot hold <value><detail>"; returns -1. */
+int refuse_value(PyObject *error, const Field *field, PyObject *value, const char *detail, ...);
+
+/* read.c */
+/* A copy of the single value in `span`, of any type. The span dies with the call. */
+PyObject *decode_copy(const Field *field, const pk_span *span);
+/* What reading gives: a view if there is such a thing for the type, else a copy. */
+PyObject *read_value(const Field *field, const pk_span *span, const Position *at, PyObject *holder);
+PyObject *read_element(Container *container, const Run *run, int64_t index);
+
+/* encode.c. Each fills zeroed memory, which afterwards owns what it holds, even on failure. */
+typedef enum {
+    EXACT,   /* a record must be an instance of its class */
+    AS_ROWS, /* or a tuple or dict of constructor arguments */
+} Leniency;
+
+int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency);
+/* A new store that owns a copy of each item. */
+pk_store *encode_items(const Field *item, PyObject *items, bool split);
+pk_store *copy_to_store(const pk_span *from, bool split);
+void discard_store(pk_store *store);
+/* Adds the row to the exception being raised. */
+void note_row(int64_t row);
+
+/* construct.c */
+/* A constructor call whose result goes into `row`. `args` and `keywords` may be NULL. */
+int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords);
+PyObject *record_vectorcall(PyObject *cls, PyObject *const *args, size_t flags, PyObject *names);
+PyObject *record_class_call(PyObject *cls, PyObject *args, PyObject *keywords);
+PyObject *record_new(PyTypeObject *cls, PyObject *args, PyObject *keywords);
+int record_init(PyObject *record, PyObject *args, PyObject *keywords);
+
+/* write.c */
+typedef enum {
+    ASSIGN, /* with `=`: refused for anything that reads as a view */
+    COPY,   /* copy_from or store */
+    FORCE,  /* while rebuilding a record: Final and frozen do not apply */
+} WriteMode;
+
+/* Turns a status into an exception about `label`; returns 0 for PK_OK, else -1. */
+int check_status(pk_status status, PyObject *label);
+int check_writable(const Place *place, PyObject *label);
+int check_unpinned(const pk_guard *guard, PyObject *label);
+/* Whether `staged` may overwrite the values at `place`. */
+int check_overwrite(const Place *place, const Staged *staged, PyObject *label, bool keep_finals);
+int write_field(PyObject *record, const Field *field, PyObject *value, WriteMode mode);
+int write_record(PyObject *record, PyObject *value);
+int write_element(Container *container, Py_ssize_t index, PyObject *value, WriteMode mode);
+/* Whether two views, records or containers name the same storage; -1 on error. */
+int same_storage(PyObject *first, PyObject *second);
+
+/* compare.c */
+int records_equal(PyObject *first, PyObject *second);
+int containers_equal(Container *first, Container *second);
+Py_hash_t record_hash(PyObject *record);
+
+/* record.c, attributes.c, export.c and atomics.c */
+/* A zeroed record that the collector, and so any other code, cannot reach yet. */
+PyObject *record_untracked(PyTypeObject *cls);
+int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg);
+void clear_values(const pk_span *span);
+const Field *field_named(const Info *info, PyObject *name);
+PyObject *read_field(PyObject *record, const Field *field);
+PyObject *record_getattro(PyObject *record, PyObject *name);
+int record_setattro(PyObject *record, PyObject *name, PyObject *value);
+int require_byte_form(Info *info);
+PyObject *lock_at(const Field *field, const Position *at);
+extern PyBufferProcs byte_form_buffer;
+
+/* A negative index counts from the end. Returns the index from the start, or -1 with IndexError. */
+int64_t checked_index(const Container *container, int64_t index, int64_t length);
+PyObject *container_item(Container *container, Py_ssize_t index);
+
+#define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
+
+/* Each adds its file's types and functions to the module. */
+int add_infos(PyObject *module);
+int add_records(PyObject *module);
+int add_attributes(PyObject *module);
+int add_containers(PyObject *module);
+int add_exports(PyObject *module);
+int add_atomics(PyObject *module);
+int add_bridge(PyObject *module);
+
+#endif

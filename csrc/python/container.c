@@ -618,6 +618,7 @@ static PyMethodDef container_methods[] = {
      "emplace($self, /, *args, **kwargs)\n--\n\nConstruct a record at the end; return its view."},
     {"load", AS_METHOD(container_load), METH_FASTCALL | METH_KEYWORDS,
      "load($self, index, /, into=None)\n--\n\nCopy an element out, as a new record or into one."},
+    {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS},
     {"_over", AS_METHOD(container_over), METH_VARARGS | METH_CLASS},
     METHODS(LIST_ENTRY) BARE_METHODS(LIST_BARE_ENTRY){NULL},
 };

@@ -1,0 +1,122 @@
+"""What annotations are written with. Pickles name these classes, `Number` included."""
+
+from __future__ import annotations
+
+import codecs
+import operator
+from typing import Annotated, Any, Literal, TypeAlias, TypeVar
+
+from ._core import LayoutError
+
+_T = TypeVar("_T")
+
+
+class _Marker:
+    """Compares by value, as `typing` needs of the metadata that it caches."""
+
+    __slots__ = ("_arguments",)
+    _arguments: tuple[Any, ...]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and other._arguments == self._arguments
+
+    def __hash__(self) -> int:
+        return hash(self._arguments)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(repr, self._arguments))})"
+
+
+class _Count(_Marker):
+    __slots__ = ()
+
+    def __init__(self, count: int, /) -> None:
+        self._arguments = (operator.index(count),)
+
+
+class Length(_Count):
+    """Makes an `Array`, `bytes` or `str` field exactly this many elements or bytes, inline."""
+
+    __slots__ = ()
+
+
+class Inline(_Count):
+    """Keeps this many elements of a growable list inside its parent."""
+
+    __slots__ = ()
+
+
+class Bits(_Count):
+    """Makes an integer, `bool` or enum field a bitfield of this width."""
+
+    __slots__ = ()
+
+
+class ByteOrder(_Marker):
+    """Gives one field its own byte order."""
+
+    __slots__ = ()
+
+    def __init__(self, order: Literal["little", "big", "native"], /) -> None:
+        if order not in ("little", "big", "native"):
+            raise LayoutError(f'a byte order is "little", "big" or "native", not {order!r}')
+        self._arguments = (order,)
+
+
+class Encoding(_Marker):
+    """The codec of a text field, and the character that fills its unused bytes."""
+
+    __slots__ = ()
+
+    def __init__(self, codec: str = "utf-8", pad: str = "\0") -> None:
+        try:
+            filler = pad.encode(codec)
+        except (LookupError, UnicodeError) as error:
+            raise LayoutError(f"Encoding({codec!r}, pad={pad!r}): {error}") from None
+        if len(filler) != 1:
+            raise LayoutError(f"Encoding({codec!r}) needs a pad of one byte, and {pad!r} is not")
+        self._arguments = (codecs.lookup(codec).name, pad)
+
+
+class Number(_Marker):
+    __slots__ = ()
+
+    def __init__(self, name: str, /) -> None:
+        self._arguments = (name,)
+
+    def __repr__(self) -> str:
+        return str(self._arguments[0])
+
+
+class Reference(_Marker):
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self._arguments = ()
+
+
+class _Zero:
+    def __repr__(self) -> str:
+        return "packed.ZERO"
+
+    def __reduce__(self) -> str:
+        return "ZERO"
+
+
+ZERO: Any = _Zero()
+
+Ref: TypeAlias = Annotated[_T, Reference()]
+
+i8: TypeAlias = Annotated[int, Number("i8")]
+i16: TypeAlias = Annotated[int, Number("i16")]
+i32: TypeAlias = Annotated[int, Number("i32")]
+i64: TypeAlias = Annotated[int, Number("i64")]
+u8: TypeAlias = Annotated[int, Number("u8")]
+u16: TypeAlias = Annotated[int, Number("u16")]
+u32: TypeAlias = Annotated[int, Number("u32")]
+u64: TypeAlias = Annotated[int, Number("u64")]
+f32: TypeAlias = Annotated[float, Number("f32")]
+f64: TypeAlias = Annotated[float, Number("f64")]

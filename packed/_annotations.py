@@ -148,7 +148,9 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
     unused = dict(markers)
     if ByteOrder in markers:
         order = markers[ByteOrder]._arguments[0]
-        context = context._replace(big_endian=NATIVE_IS_BIG if order == "native" else order == "big")
+        context = context._replace(
+            big_endian=NATIVE_IS_BIG if order == "native" else order == "big"
+        )
     info = REFERENCE if unused.pop(Reference, None) else _inline_form(base, unused, context)
     unused.pop(Bits, None)
     if info.kind in ("int", "uint", "float", "bool", "array", "list", "variant"):

@@ -1,7 +1,18 @@
 """The C extension. Everything here is private except what `packed` itself exports."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Generic, Literal, NamedTuple, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    NamedTuple,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    final,
+    overload,
+)
 
 from _typeshed import ReadableBuffer, WriteableBuffer
 
@@ -57,10 +68,21 @@ class TypeInfo:
     notes: dict[Any, Any]  # the Python layer's, for whatever should live as long as the type
 
 def leaf_info(
-    kind: str, name: str, size: int, big_endian: bool, enum: Any, encoding: str | None, pad: bytes, /
+    kind: str,
+    name: str,
+    size: int,
+    big_endian: bool,
+    enum: Any,
+    encoding: str | None,
+    pad: bytes,
+    /,
 ) -> TypeInfo: ...
-def sequence_info(kind: str, name: str, element: TypeInfo, length: int, cls: type, /) -> TypeInfo: ...
-def variant_info(name: str, members: tuple[tuple[str, TypeInfo, int, bool], ...], max_align: int, /) -> TypeInfo: ...
+def sequence_info(
+    kind: str, name: str, element: TypeInfo, length: int, cls: type, /
+) -> TypeInfo: ...
+def variant_info(
+    name: str, members: tuple[tuple[str, TypeInfo, int, bool], ...], max_align: int, /
+) -> TypeInfo: ...
 def record_info(
     name: str,
     base: TypeInfo | None,
@@ -98,7 +120,6 @@ def same(first: object, second: object, /) -> bool: ...
 def record_bytes(record: object, /) -> bytes: ...
 def records_equal(first: object, second: object, /) -> bool: ...
 def record_hash(record: object, /) -> int: ...
-
 def atomic_add(record: object, field: str, amount: int, /) -> int: ...
 def compare_exchange(record: object, field: str, old: _T, new: _T, /) -> _T: ...
 
@@ -189,7 +210,9 @@ class Container(Generic[_T]):
     def _permute(self, order: ReadableBuffer, stamp: tuple[int, int], /) -> None: ...
     def _identity(self, seed: int | None = None, /) -> bytearray:
         """The indices in order or, given a seed, shuffled."""
-    def _order_by(self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, /) -> None:
+    def _order_by(
+        self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, /
+    ) -> None:
         """Sorts `order` stably by the number `field`, which lies at `offset`."""
     def _region(self, offset: int, size: int, writable: bool, /) -> Region:
         """The range must lie in one column and hold no pointers. Finality is not checked."""

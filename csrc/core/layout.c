@@ -247,7 +247,8 @@ static pk_status fill_record_tables(pk_type *type)
         columns += type->fields[i].type->column_count;
         spots += type->fields[i].type->spot_count + 2;
     }
-    pk_status status = type->is_union ? open_one_column(type, 2) : open_tables(type, columns, spots);
+    pk_status status =
+        type->is_union ? open_one_column(type, 2) : open_tables(type, columns, spots);
     if (status != PK_OK) {
         return status;
     }
@@ -276,7 +277,8 @@ pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
     type->is_frozen = options->is_frozen;
     type->align = 1;
     type->depth = 1;
-    type->fields = pk_allocate((int64_t)count + (base ? base->field_count : 0), sizeof(pk_field), 0);
+    type->fields =
+        pk_allocate((int64_t)count + (base ? base->field_count : 0), sizeof(pk_field), 0);
     if (type->fields == NULL) {
         return PK_NO_MEMORY;
     }

@@ -60,7 +60,7 @@ typedef struct {
 
 /* Bytes that copying cannot treat as plain data: a reference, list, lock, variant or padding. */
 typedef struct {
-    pk_part part; /* `column` is -1 for padding that the column form leaves out */
+    pk_part part;        /* `column` is -1 for padding that the column form leaves out */
     const pk_type *type; /* NULL for padding */
     uint8_t used_bits;   /* of a padding byte that bitfields partly fill */
 } pk_spot;

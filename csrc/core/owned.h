@@ -21,7 +21,8 @@ int pk_visit_refs(const pk_span *span, int (*visit)(void **slot, void *context),
 /* Bytes in list blocks outside the span. */
 int64_t pk_moved_out_bytes(const pk_span *span);
 
-/* Moves lists inline where they fit, and the rest into one block, in order. Unchanged on failure. */
+/* Moves lists inline where they fit, and the rest into one block, in order. Unchanged on failure.
+ */
 pk_status pk_compact(const pk_span *span);
 
 #endif

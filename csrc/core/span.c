@@ -29,9 +29,9 @@ void pk_lane_copy(pk_lane to, pk_lane from, int64_t size, int64_t count)
         memcpy(to.first, from.first, (size_t)(count * size));
         return;
     }
-    BY_WIDTH(size, for (int64_t i = 0; i < count; i++) {
-        memcpy(pk_lane_at(to, i), pk_lane_at(from, i), width);
-    })
+    BY_WIDTH(
+        size, for (int64_t i = 0; i < count;
+                   i++) { memcpy(pk_lane_at(to, i), pk_lane_at(from, i), width); })
 }
 
 void pk_span_zero(const pk_span *span)
@@ -69,9 +69,9 @@ void pk_span_copy(const pk_span *to, const pk_span *from)
 
 static void lane_take(pk_lane to, pk_lane from, int64_t size, const int64_t *indices, int64_t count)
 {
-    BY_WIDTH(size, for (int64_t i = 0; i < count; i++) {
-        memcpy(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width);
-    })
+    BY_WIDTH(
+        size, for (int64_t i = 0; i < count;
+                   i++) { memcpy(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width); })
 }
 
 void pk_span_take(const pk_span *to, const pk_span *from, const int64_t *indices)
@@ -131,10 +131,11 @@ void pk_span_keep(const pk_span *span, const uint8_t *mask)
     for (int32_t c = 0; c < count; c++) {
         pk_lane lane = pk_span_lane(span, &parts[c]);
         int64_t kept = 0;
-        BY_WIDTH(parts[c].size, for (int64_t i = 0; i < span->length; i++) {
-            memmove(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
-            kept += mask[i] != 0;
-        })
+        BY_WIDTH(
+            parts[c].size, for (int64_t i = 0; i < span->length; i++) {
+                memmove(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
+                kept += mask[i] != 0;
+            })
     }
 }
 

@@ -47,7 +47,8 @@ typedef struct {
     char *heap; /* NULL while the elements are inline, right after this header */
     int64_t length;
     /* Of `heap`. Negative in a block shared by compaction, which starts at heap + capacity and has
-     * no spare room. So `length < (heap ? capacity : inline length)` always means room to append. */
+     * no spare room. So `length < (heap ? capacity : inline length)` always means room to append.
+     */
     int64_t capacity;
     uint32_t epoch;
     uint32_t exports;
@@ -70,8 +71,8 @@ bool pk_store_spares(const pk_store *store, uint64_t epoch, int64_t index);
 
 static inline pk_span pk_store_span(const pk_store *store)
 {
-    return (pk_span){
-        store->type, store->columns[0], store->split ? store->columns : NULL, 0, 1, store->length};
+    return (pk_span){store->type, store->columns[0], store->split ? store->columns : NULL, 0,
+                     1,           store->length};
 }
 
 static inline pk_span pk_list_span(const pk_type *list_type, pk_list *list)
@@ -81,7 +82,9 @@ static inline pk_span pk_list_span(const pk_type *list_type, pk_list *list)
 
 static inline int64_t pk_list_capacity(const pk_type *list_type, const pk_list *list)
 {
-    return list->heap == NULL ? list_type->length : list->capacity < 0 ? list->length : list->capacity;
+    return list->heap == NULL   ? list_type->length
+           : list->capacity < 0 ? list->length
+                                : list->capacity;
 }
 
 static inline pk_span pk_vector_span(const pk_vector *vector)

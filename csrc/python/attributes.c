@@ -113,7 +113,8 @@ static inline int assign(PyObject *record, const Info *info, const Field *field,
 PyObject *record_getattro(PyObject *record, PyObject *name)
 {
     const Field *field = is_record(record) ? field_interned(record_info(record), name) : NULL;
-    return LIKELY(field != NULL) ? read_inline(record, field) : PyObject_GenericGetAttr(record, name);
+    return LIKELY(field != NULL) ? read_inline(record, field)
+                                 : PyObject_GenericGetAttr(record, name);
 }
 
 int record_setattro(PyObject *record, PyObject *name, PyObject *value)
@@ -198,7 +199,8 @@ static PyTypeObject DescriptorType = {
     .tp_repr = (reprfunc)descriptor_repr,
     .tp_descr_get = descriptor_get,
     .tp_descr_set = descriptor_set,
-    .tp_methods = (PyMethodDef[]){{"__reduce__", AS_METHOD(descriptor_reduce), METH_NOARGS}, {NULL}},
+    .tp_methods =
+        (PyMethodDef[]){{"__reduce__", AS_METHOD(descriptor_reduce), METH_NOARGS}, {NULL}},
 };
 
 int add_attributes(PyObject *module)

@@ -16,7 +16,8 @@ int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kin
 {
     const pk_type *type = self->item.at.type;
     bool is_pointer = kind == PK_REF || kind == PK_LIST;
-    bool valid = pk_part_at(type, offset, size, part) && (!is_pointer || spot_at(type, offset, kind));
+    bool valid =
+        pk_part_at(type, offset, size, part) && (!is_pointer || spot_at(type, offset, kind));
     for (int32_t s = 0; valid && !is_pointer && s < type->spot_count; s++) {
         const pk_spot *spot = &type->spots[s];
         valid = spot->type == NULL || !(spot->type->holds & PK_HOLDS_POINTERS) ||
@@ -49,7 +50,8 @@ int parse_column(const Container *self, PyObject *offset, PyObject *described, F
         PyErr_Format(PyExc_TypeError, "%U is not a column of single values", name);
         return -1;
     }
-    return locate_part(self, start, bit_width ? size : info->type.size, info->type.kind, &field->at.part);
+    return locate_part(self, start, bit_width ? size : info->type.size, info->type.kind,
+                       &field->at.part);
 }
 
 METHOD(container_values)
@@ -64,8 +66,9 @@ METHOD(container_values)
             break;
         }
         PyObject *value =
-            result < 0 ? NULL
-                       : decode_leaf(&field, pk_lane_at(pk_span_lane(&run.place.span, &field.at.part), i));
+            result < 0
+                ? NULL
+                : decode_leaf(&field, pk_lane_at(pk_span_lane(&run.place.span, &field.at.part), i));
         if (value == NULL || PyList_Append(values, value) < 0) {
             Py_CLEAR(values);
         }
@@ -96,7 +99,8 @@ static int commit_values(Container *self, const Field *field, pk_lane staged, in
 METHOD(container_set_values)
 {
     Field field;
-    PyObject *values = parse_column(self, args[0], args[1], &field) < 0 ? NULL : PySequence_Tuple(args[3]);
+    PyObject *values =
+        parse_column(self, args[0], args[1], &field) < 0 ? NULL : PySequence_Tuple(args[3]);
     if (values == NULL) {
         return NULL;
     }
@@ -106,7 +110,8 @@ METHOD(container_set_values)
     int result = staged_open(&staged, field.at.type, slots * length);
     pk_lane lane = {staged.span.rows, slots * field.at.type->size};
     for (int64_t i = 0; result == 0 && i < length; i++) {
-        if ((result = encode_value(&field, PyTuple_GET_ITEM(values, i), pk_lane_at(lane, i), EXACT)) < 0) {
+        if ((result = encode_value(&field, PyTuple_GET_ITEM(values, i), pk_lane_at(lane, i),
+                                   EXACT)) < 0) {
             note_row(i);
         }
     }
@@ -128,7 +133,8 @@ static const pk_spot *parse_list(const Container *self, PyObject *argument)
 static PyObject *flatten_into(Container *self, const pk_spot *spot, pk_store *store)
 {
     Run run;
-    PyObject *result = resolve_container(self, &run) < 0 ? NULL : new_int64_array(run.place.span.length);
+    PyObject *result =
+        resolve_container(self, &run) < 0 ? NULL : new_int64_array(run.place.span.length);
     if (result == NULL) {
         return NULL;
     }
@@ -140,7 +146,8 @@ static PyObject *flatten_into(Container *self, const pk_spot *spot, pk_store *st
     }
     pk_status status = pk_vector_set_capacity(&(pk_vector){store}, total, false);
     pk_span all = pk_subspan(pk_store_span(store), 0, 1, total);
-    for (int64_t i = 0, done = 0; status == PK_OK && i < run.place.span.length; done += lengths[i++]) {
+    for (int64_t i = 0, done = 0; status == PK_OK && i < run.place.span.length;
+         done += lengths[i++]) {
         pk_span from = pk_list_span(spot->type, (pk_list *)pk_lane_at(lane, i));
         pk_span to = pk_subspan(all, done, 1, lengths[i]);
         pk_span_copy(&to, &from);
@@ -168,8 +175,8 @@ METHOD(container_flatten)
     return Py_BuildValue("NN", lengths, container_adopt((PyTypeObject *)args[1], store));
 }
 
-static int unflatten_from(Container *self, const pk_spot *spot, const int64_t *lengths, int64_t count,
-                          pk_store *items)
+static int unflatten_from(Container *self, const pk_spot *spot, const int64_t *lengths,
+                          int64_t count, pk_store *items)
 {
     Run run;
     if (resolve_container(self, &run) < 0 || check_count(self, &run, count) < 0 ||

@@ -111,7 +111,8 @@ int containers_equal(Container *first, Container *second)
     for (int64_t start = 0, count = 1; equal > 0 && count > 0; start += count) {
         Staged one, other;
         if ((equal = stage_batch(&one, first, start)) == 0) {
-            equal = stage_batch(&other, second, start) < 0 ? -1 : rows_equal(&one.span, &other.span);
+            equal =
+                stage_batch(&other, second, start) < 0 ? -1 : rows_equal(&one.span, &other.span);
             staged_close(&other);
         }
         count = one.span.length;

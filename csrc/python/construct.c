@@ -103,7 +103,8 @@ int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywo
     return result;
 }
 
-static inline PyObject *filled_record(PyTypeObject *cls, PyObject *const *args, Py_ssize_t count, PyObject *names)
+static inline PyObject *filled_record(PyTypeObject *cls, PyObject *const *args, Py_ssize_t count,
+                                      PyObject *names)
 {
     const Info *info = ((RecordClass *)cls)->info;
     PyObject *record = record_untracked(cls);
@@ -136,7 +137,8 @@ int record_init(PyObject *record, PyObject *args, PyObject *keywords)
     }
     /* The record may be visible already, so it is overwritten like any other. */
     PyObject *fresh = record_untracked(Py_TYPE(record));
-    int result = fresh ? fill_from_call(record_info(record), record_bytes(fresh), args, keywords) : -1;
+    int result =
+        fresh ? fill_from_call(record_info(record), record_bytes(fresh), args, keywords) : -1;
     result = result < 0 ? -1 : write_record(record, fresh);
     Py_XDECREF(fresh);
     if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {
@@ -158,7 +160,8 @@ PyObject *record_class_call(PyObject *callable, PyObject *args, PyObject *keywor
     if (record == NULL || !PyObject_TypeCheck(record, cls)) {
         return record;
     }
-    bool is_fresh = is_record(record) && Py_REFCNT(record) == 1 && *record_owner(record) == FINISHED;
+    bool is_fresh =
+        is_record(record) && Py_REFCNT(record) == 1 && *record_owner(record) == FINISHED;
     if (is_fresh) {
         *record_owner(record) = UNDER_CONSTRUCTION;
     }
@@ -193,7 +196,8 @@ static PyObject *call_with_tuple(PyObject *cls, PyObject *const *args, Py_ssize_
     return record;
 }
 
-PyObject *record_vectorcall(PyObject *callable, PyObject *const *args, size_t flags, PyObject *names)
+PyObject *record_vectorcall(PyObject *callable, PyObject *const *args, size_t flags,
+                            PyObject *names)
 {
     PyTypeObject *cls = (PyTypeObject *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flags);

@@ -107,7 +107,8 @@ PyObject *container_slice(Container *from, int64_t start, int64_t step, int64_t 
     PyObject *cls = PyObject_CallMethod((PyObject *)Py_TYPE(from), "_slice_class", NULL);
     Container *self = NULL;
     if (cls != NULL && PyType_Check(cls) && class_element((PyTypeObject *)cls) != NULL) {
-        self = container_within((PyTypeObject *)cls, ROLE_SLICE, from->item.info, from->item.label, &at);
+        self = container_within((PyTypeObject *)cls, ROLE_SLICE, from->item.info, from->item.label,
+                                &at);
     } else if (!PyErr_Occurred()) {
         PyErr_SetString(PyExc_TypeError, "_slice_class() must give a container class");
     }
@@ -212,7 +213,8 @@ void *copy_buffer(PyObject *source, int64_t size, int64_t *count)
 PyObject *new_int64_array(int64_t count)
 {
     /* Resized rather than made whole: Python 3.11 mishandles a bytearray that it fails to fill. */
-    PyObject *array = pk_fits(count, sizeof count) ? PyByteArray_FromStringAndSize(NULL, 0) : PyErr_NoMemory();
+    PyObject *array =
+        pk_fits(count, sizeof count) ? PyByteArray_FromStringAndSize(NULL, 0) : PyErr_NoMemory();
     if (array != NULL && PyByteArray_Resize(array, (Py_ssize_t)(count * sizeof count)) < 0) {
         Py_CLEAR(array);
     }
@@ -282,7 +284,8 @@ static PyObject *slice_of(Container *self, PyObject *slice)
     Py_ssize_t start, stop, step, length;
     PyObject *result = NULL;
     LOCK(self->at.root);
-    if (PySlice_Unpack(slice, &start, &stop, &step) == 0 && (length = container_length(self)) >= 0) {
+    if (PySlice_Unpack(slice, &start, &stop, &step) == 0 &&
+        (length = container_length(self)) >= 0) {
         length = PySlice_AdjustIndices(length, &start, &stop, step);
         result = container_slice(self, start, step, length);
     }
@@ -388,15 +391,16 @@ static METHOD(container_equals)
 static METHOD(container_stamp)
 {
     Run run;
-    return resolve_container(self, &run) < 0
-               ? NULL
-               : Py_BuildValue("KL", (unsigned long long)run.epoch, (long long)run.place.span.length);
+    return resolve_container(self, &run) < 0 ? NULL
+                                             : Py_BuildValue("KL", (unsigned long long)run.epoch,
+                                                             (long long)run.place.span.length);
 }
 
 static METHOD(container_store)
 {
     int64_t index;
-    return none_unless(parse_index(args[0], &index) < 0 ? -1 : write_element(self, index, args[1], COPY));
+    return none_unless(
+        parse_index(args[0], &index) < 0 ? -1 : write_element(self, index, args[1], COPY));
 }
 
 static PyObject *load_copy(Container *self, int64_t index)
@@ -471,7 +475,8 @@ static METHOD(container_seek)
     Position *cursor = is_record(args[0]) && record_is_view(args[0]) ? record_body(args[0]) : NULL;
     if (cursor == NULL || !cursor->is_cursor || cursor->root != self->at.root ||
         record_info(args[0]) != self->item.info) {
-        return PyErr_Format(PyExc_TypeError, "seek() needs a cursor() of this %U", self->item.label);
+        return PyErr_Format(PyExc_TypeError, "seek() needs a cursor() of this %U",
+                            self->item.label);
     }
     Run run;
     int64_t index;
@@ -537,13 +542,15 @@ static PyObject *get_window(Container *self, void *unused)
 {
     return self->role != ROLE_SLICE
                ? PyErr_Format(PyExc_AttributeError, "only a slice has a window")
-               : Py_BuildValue("OLLL", self->at.owner, (long long)self->start, (long long)self->step,
-                               (long long)self->count);
+               : Py_BuildValue("OLLL", self->at.owner, (long long)self->start,
+                               (long long)self->step, (long long)self->count);
 }
 
 static PyGetSetDef container_getset[] = {
-    {"nbytes", (getter)get_measure, NULL, "Bytes that the elements take, lists included.", (void *)NBYTES},
-    {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.", (void *)CAPACITY},
+    {"nbytes", (getter)get_measure, NULL, "Bytes that the elements take, lists included.",
+     (void *)NBYTES},
+    {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.",
+     (void *)CAPACITY},
     {"_readonly", (getter)get_measure, .closure = (void *)IS_READONLY},
     {"_role", (getter)get_role},
     {"_window", (getter)get_window},
@@ -597,7 +604,8 @@ static PyMemberDef container_members[] = {
     static METHOD(enter_##function)                                                                \
     {                                                                                              \
         if (count < least || count > most) {                                                       \
-            return PyErr_Format(PyExc_TypeError, name "(" parameters ") got %zd arguments", count);\
+            return PyErr_Format(PyExc_TypeError, name "(" parameters ") got %zd arguments",        \
+                                count);                                                            \
         }                                                                                          \
         PyObject *result;                                                                          \
         LOCK(self->at.root);                                                                       \
@@ -606,7 +614,8 @@ static PyMemberDef container_members[] = {
         return result;                                                                             \
     }
 #define LIST_ENTRY(function, name, least, most, parameters, doc)                                   \
-    {name, AS_METHOD(enter_##function), METH_FASTCALL, name "($self, " parameters ", /)\n--\n\n" doc},
+    {name, AS_METHOD(enter_##function), METH_FASTCALL,                                             \
+     name "($self, " parameters ", /)\n--\n\n" doc},
 #define LIST_BARE_ENTRY(function, name, least, most, parameters, doc)                              \
     {name, AS_METHOD(enter_##function), METH_FASTCALL, name "($self, /)\n--\n\n" doc},
 

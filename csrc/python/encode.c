@@ -11,7 +11,8 @@ void discard_store(pk_store *store)
 pk_store *copy_to_store(const pk_span *from, bool split)
 {
     pk_store *store = pk_store_new(from->type, split);
-    if (store != NULL && pk_vector_set_capacity(&(pk_vector){store}, from->length, false) == PK_OK) {
+    if (store != NULL &&
+        pk_vector_set_capacity(&(pk_vector){store}, from->length, false) == PK_OK) {
         store->length = from->length;
         pk_span copy = pk_store_span(store);
         pk_span_copy(&copy, from);
@@ -72,7 +73,8 @@ pk_store *encode_items(const Field *item, PyObject *items, bool split)
     Staged staged;
     int result = staged_open(&staged, item->at.type, split);
     if (result == 0) {
-        Py_ssize_t known = PyList_CheckExact(items) || PyTuple_CheckExact(items) ? Py_SIZE(items) : 0;
+        Py_ssize_t known =
+            PyList_CheckExact(items) || PyTuple_CheckExact(items) ? Py_SIZE(items) : 0;
         store = pk_store_new(item->at.type, split);
         result = check_status(
             store ? pk_vector_set_capacity(&(pk_vector){store}, known, false) : PK_NO_MEMORY, NULL);
@@ -138,8 +140,8 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
     }
     int result = 0;
     if (PyDict_Size(attributes) != info->type.field_count) {
-        PyObject *checked = PyObject_CallMethod((PyObject *)info->cls, "_check_attributes_", "(O)",
-                                                attributes);
+        PyObject *checked =
+            PyObject_CallMethod((PyObject *)info->cls, "_check_attributes_", "(O)", attributes);
         result = checked ? 0 : -1;
         Py_XDECREF(checked);
     }
@@ -175,8 +177,8 @@ static int encode_record(const Field *field, PyObject *value, char *at, Leniency
         if (leniency == AS_ROWS && PyDict_Check(value)) {
             return construct_row(field, at, NULL, value);
         }
-        return refuse_value(PyExc_TypeError, field, value, "it takes exactly %U, not %s", info->name,
-                            Py_TYPE(value)->tp_name);
+        return refuse_value(PyExc_TypeError, field, value, "it takes exactly %U, not %s",
+                            info->name, Py_TYPE(value)->tp_name);
     }
     if (!is_record(value)) {
         return encode_plain(info, value, at);
@@ -209,7 +211,8 @@ static int suitability(const Info *member, PyObject *value)
     case PK_TEXT:
         return PyUnicode_Check(value) ? 4 : 0;
     case PK_BYTES:
-        return PyBytes_Check(value) || PyByteArray_Check(value) || PyMemoryView_Check(value) ? 4 : 0;
+        return PyBytes_Check(value) || PyByteArray_Check(value) || PyMemoryView_Check(value) ? 4
+                                                                                             : 0;
     case PK_BOOL:
         return is_bool ? 4 : is_whole;
     case PK_FLOAT:

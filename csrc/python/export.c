@@ -56,7 +56,8 @@ static void region_dealloc(Region *region)
 }
 
 /* With `dimensions` 2 the items are bytes; with 1 or 0 they are whole values. */
-static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int dimensions, int flags)
+static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int dimensions,
+                       int flags)
 {
     if (region->readonly && (flags & PyBUF_WRITABLE)) {
         PyErr_SetString(PyExc_BufferError, "these bytes are read-only");
@@ -162,8 +163,8 @@ static Region *export_rows(PyObject *object, PyObject *root, const Info *info)
         return NULL;
     }
     if (run.place.span.columns != NULL) {
-        PyErr_Format(PyExc_BufferError, "a %U in a pile is spread over columns: use bytes() for a copy",
-                     info->name);
+        PyErr_Format(PyExc_BufferError,
+                     "a %U in a pile is spread over columns: use bytes() for a copy", info->name);
         return NULL;
     }
     return region_new(root, &run.place, &info->type.whole, !(info->type.holds & PK_HOLDS_FINALS));
@@ -230,8 +231,8 @@ static int attach_buffers(Container *self, PyObject *sources, int64_t length, bo
     int32_t count;
     const pk_part *parts = pk_span_parts(&span, &count);
     if (PyTuple_GET_SIZE(sources) != count || !pk_fits(length, span.type->size)) {
-        PyErr_Format(PyExc_ValueError, "%U cannot have %lld elements in %zd buffers", self->item.label,
-                     (long long)length, PyTuple_GET_SIZE(sources));
+        PyErr_Format(PyExc_ValueError, "%U cannot have %lld elements in %zd buffers",
+                     self->item.label, (long long)length, PyTuple_GET_SIZE(sources));
         return -1;
     }
     if ((self->buffers = PyMem_Calloc((size_t)count + 1, sizeof(Py_buffer))) == NULL) {
@@ -269,7 +270,8 @@ PyObject *container_over(PyTypeObject *cls, PyObject *args)
         return NULL;
     }
     store->guard.state = PK_CLOSED; /* getting a buffer can run code that finds the container */
-    if (require_byte_form(self->item.info) < 0 || attach_buffers(self, sources, length, readonly) < 0) {
+    if (require_byte_form(self->item.info) < 0 ||
+        attach_buffers(self, sources, length, readonly) < 0) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

@@ -93,10 +93,10 @@ static int name_fields(Info *info, PyObject *names)
         PyObject *shown =
             field->label == NULL
                 ? NULL
-                : PyObject_CallFunction((PyObject *)FieldTupleType, "((OOiiiiOii))", field->name,
-                                        field->info, part->offset, part->size, field->at.bit_offset,
-                                        field->at.bit_width, field->at.is_final ? Py_True : Py_False,
-                                        part->column, part->column_offset);
+                : PyObject_CallFunction(
+                      (PyObject *)FieldTupleType, "((OOiiiiOii))", field->name, field->info,
+                      part->offset, part->size, field->at.bit_offset, field->at.bit_width,
+                      field->at.is_final ? Py_True : Py_False, part->column, part->column_offset);
         if (shown == NULL) {
             return -1;
         }
@@ -116,8 +116,9 @@ static PyObject *info_finish(Info *info, pk_status status, PyObject *names)
     return (PyObject *)info;
 }
 
-static const char *const kind_names[] = {"int", "uint", "float",  "bool",  "bytes", "text",   "lock",
-                                         "ref", "none", "record", "array", "list",  "variant"};
+static const char *const kind_names[] = {"int",   "uint", "float",  "bool", "bytes",
+                                         "text",  "lock", "ref",    "none", "record",
+                                         "array", "list", "variant"};
 
 static pk_kind kind_named(const char *name)
 {

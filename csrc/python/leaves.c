@@ -138,7 +138,8 @@ static int integer_bits(const Field *field, PyObject *value, uint64_t *bits)
     long long small = PyLong_AsLongLongAndOverflow(number, &overflow);
     *bits = overflow > 0 ? PyLong_AsUnsignedLongLong(number) : (uint64_t)small;
     Py_DECREF(number);
-    if (overflow < 0 || PyErr_Occurred() || (!overflow && small < 0 ? small < least : *bits > most)) {
+    if (overflow < 0 || PyErr_Occurred() ||
+        (!overflow && small < 0 ? small < least : *bits > most)) {
         PyErr_Clear();
         return refuse_value(PyExc_OverflowError, field, value, "range %lld to %llu", least,
                             (unsigned long long)most);
@@ -241,7 +242,8 @@ int encode_leaf(const Field *field, PyObject *value, char *at)
     case PK_NONE:
         return 0; /* a new lock is unlocked, whatever it was copied from */
     default:
-        if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, value, &bits) < 0) {
+        if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, value, &bits) <
+            0) {
             return -1;
         }
         pk_store_bits(&field->at, at, bits);

@@ -80,7 +80,8 @@ int resolve_position(const Position *at, const pk_type *type, Place *place)
         return -1;
     }
     if (at->in_variant && (uint8_t)place->span.rows[at->tag_offset] != at->tag) {
-        PyErr_Format(StaleViewError, "this view of %U is stale: its variant now holds another member",
+        PyErr_Format(StaleViewError,
+                     "this view of %U is stale: its variant now holds another member",
                      info_of(type)->name);
         return -1;
     }
@@ -194,7 +195,8 @@ Position member_position(Position variant, PyObject *holder, const pk_type *type
         if (!is_record(holder) && ((Container *)holder)->role == ROLE_SLICE) {
             holder = ((Container *)holder)->at.owner;
         }
-        const Position *outer = is_record(holder) ? record_body(holder) : &((Container *)holder)->at;
+        const Position *outer =
+            is_record(holder) ? record_body(holder) : &((Container *)holder)->at;
         variant.offset -= outer->offset;
         variant.owner = holder;
         variant.anchor = IN_MEMBER;

@@ -207,7 +207,8 @@ static int require_record(PyObject *object)
 
 static PyObject *record_copy_from(PyObject *record, PyObject *value)
 {
-    return require_record(record) < 0 || write_record(record, value) < 0 ? NULL : Py_NewRef(Py_None);
+    return require_record(record) < 0 || write_record(record, value) < 0 ? NULL
+                                                                         : Py_NewRef(Py_None);
 }
 
 static PyObject *record_sizeof(PyObject *record, PyObject *unused)
@@ -226,8 +227,9 @@ static PyObject *record_sizeof(PyObject *record, PyObject *unused)
         UNLOCK();
     }
     /* sys.getsizeof adds a collector header to every instance of the class. */
-    return size < 0 ? NULL
-                    : PyLong_FromLongLong(size - (record_is_gc(record) ? 0 : COLLECTOR_HEADER_SIZE));
+    return size < 0
+               ? NULL
+               : PyLong_FromLongLong(size - (record_is_gc(record) ? 0 : COLLECTOR_HEADER_SIZE));
 }
 
 static PyMethodDef record_methods[] = {
@@ -354,7 +356,8 @@ static PyObject *tune(PyObject *module, PyObject *args)
         cls->tp_getattro = has_methods ? PyObject_GenericGetAttr : record_getattro;
     }
     /* Before 3.13, object.__setattr__ refuses to go around a slot of our own, in any base. */
-    bool is_stock = cls->tp_setattro == PyObject_GenericSetAttr || cls->tp_setattro == record_setattro;
+    bool is_stock =
+        cls->tp_setattro == PyObject_GenericSetAttr || cls->tp_setattro == record_setattro;
     if (is_stock && info->type.field_count > 0 && !info->type.is_frozen &&
         !(info->type.holds & PK_HOLDS_FINALS)) {
         cls->tp_setattro = record_setattro;
@@ -485,7 +488,8 @@ static PyMethodDef functions[] = {
     {"copy_record", copy_record, METH_O},
     {"record_bytes", record_to_bytes, METH_O},
     {"store_field", store_field, METH_VARARGS},
-    {"same", same, METH_VARARGS, "same(first, second, /)\n--\n\nWhether both name the same storage."},
+    {"same", same, METH_VARARGS,
+     "same(first, second, /)\n--\n\nWhether both name the same storage."},
     {"records_equal", AS_METHOD(equal), METH_FASTCALL},
     {"record_hash", hash, METH_O},
     {NULL},
@@ -494,7 +498,8 @@ static PyMethodDef functions[] = {
 int add_records(PyObject *module)
 {
     RecordMetaType.tp_base = &PyType_Type;
-    if (PyType_Ready(&StandInType) < 0 || PyModule_AddType(module, &RecordMetaType) < 0 || PyModule_AddType(module, &RecordType) < 0) {
+    if (PyType_Ready(&StandInType) < 0 || PyModule_AddType(module, &RecordMetaType) < 0 ||
+        PyModule_AddType(module, &RecordType) < 0) {
         return -1;
     }
     return PyModule_AddFunctions(module, functions);

@@ -115,20 +115,23 @@ METHOD(container_order_by)
     if (result == 0) {
         const pk_span *span = &run.place.span;
         pk_lane lane = pk_span_lane(span, &field.at.part);
-        result = check_status(pk_order_by(order.buf, span->length, lane, &field.at, args[3] == Py_True), NULL);
+        result = check_status(
+            pk_order_by(order.buf, span->length, lane, &field.at, args[3] == Py_True), NULL);
     }
     PyBuffer_Release(&order);
     return none_unless(result);
 }
 
 /* Fills `store` and gives it to a new `cls`. Takes `store` and `indices`. */
-static PyObject *take(Container *self, PyObject *cls, pk_store *store, int64_t *indices, int64_t count)
+static PyObject *take(Container *self, PyObject *cls, pk_store *store, int64_t *indices,
+                      int64_t count)
 {
     Run run;
-    int result = indices == NULL || resolve_container(self, &run) < 0 ||
-                         check_indices(self, indices, count, run.place.span.length) < 0
-                     ? -1
-                     : check_status(pk_vector_set_capacity(&(pk_vector){store}, count, false), NULL);
+    int result =
+        indices == NULL || resolve_container(self, &run) < 0 ||
+                check_indices(self, indices, count, run.place.span.length) < 0
+            ? -1
+            : check_status(pk_vector_set_capacity(&(pk_vector){store}, count, false), NULL);
     if (result == 0) {
         pk_span taken = pk_subspan(pk_store_span(store), 0, 1, count);
         pk_span_take(&taken, &run.place.span, indices);
@@ -160,8 +163,8 @@ METHOD(container_filter)
     Run run;
     int64_t length, kept = 0, *indices = NULL;
     uint8_t *mask = copy_buffer(args[1], 1, &length);
-    if (mask != NULL && resolve_container(self, &run) == 0 && check_stamp(self, &run, args[2]) == 0 &&
-        check_count(self, &run, length) == 0) {
+    if (mask != NULL && resolve_container(self, &run) == 0 &&
+        check_stamp(self, &run, args[2]) == 0 && check_count(self, &run, length) == 0) {
         indices = pk_allocate(length + 1, sizeof(int64_t), false);
         check_status(indices ? PK_OK : PK_NO_MEMORY, NULL);
     }

@@ -78,7 +78,8 @@ static PyObject *insert_value(Container *self, int64_t index, PyObject *value)
     Staged staged;
     Run run;
     int result = staged_open(&staged, self->item.at.type, 1);
-    if (result == 0 && (result = encode_value(&self->item, value, staged.span.rows, AS_ROWS)) == 0 &&
+    if (result == 0 &&
+        (result = encode_value(&self->item, value, staged.span.rows, AS_ROWS)) == 0 &&
         (result = move_in(self, &run, index, &staged.span)) == 0) {
         staged_disown(&staged);
     }
@@ -101,11 +102,13 @@ METHOD(container_insert)
 static PyObject *emplace_staged(Container *self, Staged *staged)
 {
     Run run;
-    Position waiting = {.owner = (PyObject *)self, .root = self->at.root, .collected = self->at.collected};
+    Position waiting = {
+        .owner = (PyObject *)self, .root = self->at.root, .collected = self->at.collected};
     bool is_view = self->item.quick == QUICK_NESTED;
     waiting.anchor = IN_STORE;
     waiting.index = INT64_MAX;
-    PyObject *result = is_view ? view_new(self->item.info, &waiting) : decode_copy(&self->item, &staged->span);
+    PyObject *result =
+        is_view ? view_new(self->item.info, &waiting) : decode_copy(&self->item, &staged->span);
     if (result == NULL || move_in(self, &run, INT64_MAX, &staged->span) < 0) {
         Py_XDECREF(result);
         return NULL;
@@ -182,7 +185,8 @@ METHOD(container_reserve)
         resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
         return NULL;
     }
-    return none_unless(capacity > pk_vector_capacity(&run.vector) ? set_capacity(self, capacity, false) : 0);
+    return none_unless(
+        capacity > pk_vector_capacity(&run.vector) ? set_capacity(self, capacity, false) : 0);
 }
 
 METHOD(container_shrink_to_fit)
@@ -192,7 +196,8 @@ METHOD(container_shrink_to_fit)
         return NULL;
     }
     int64_t length = run.place.span.length;
-    return none_unless(length < pk_vector_capacity(&run.vector) ? set_capacity(self, length, false) : 0);
+    return none_unless(length < pk_vector_capacity(&run.vector) ? set_capacity(self, length, false)
+                                                                : 0);
 }
 
 METHOD(container_compact)
@@ -232,7 +237,8 @@ static int remove_range(const Run *run, int64_t start, int64_t step, int64_t cou
     int result = set_aside(&removed, &doomed);
     if (result == 0 && count > 0) {
         for (int64_t i = step == 1 ? count - 1 : 0; i < count; i++) {
-            int64_t from = start + i * step + 1, end = i + 1 < count ? from + step - 1 : span->length;
+            int64_t from = start + i * step + 1,
+                    end = i + 1 < count ? from + step - 1 : span->length;
             pk_span_move(span, from - i - 1, from, end - from);
         }
         pk_vector_set_length(&run->vector, span->length - count);

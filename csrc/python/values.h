@@ -27,7 +27,8 @@ static inline void staged_disown(Staged *staged)
 
 static inline Field bare_field(Info *info, PyObject *label)
 {
-    return (Field){.at = pk_bare_field(&info->type), .info = info, .label = label, .quick = info->quick};
+    return (Field){
+        .at = pk_bare_field(&info->type), .info = info, .label = label, .quick = info->quick};
 }
 
 #define QUICK_LOAD(quick, ctype, make)                                                             \

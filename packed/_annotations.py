@@ -250,7 +250,8 @@ def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeI
 def _union(arguments: tuple[Any, ...], context: Context) -> TypeInfo:
     if context.max_align is not None:
         context = context._replace(inlines=lambda cls: False)
-    members, packed_only = [], []
+    members: list[TypeInfo] = []
+    packed_only = []
     pending = list(arguments)
     while pending:
         base, markers = unwrap(pending.pop(), context)

@@ -54,6 +54,7 @@ def sorted_order(container: Any, by: By, key: Key, reverse: bool) -> bytearray:
     info, reverse, stamp = container._info, bool(reverse), container._stamp()
     paths = _paths(container, by, key)
     order: bytearray = container._identity()
+    keys: Iterable[Any]
     if not paths and key is None and info.kind in _NUMBERS:
         whole = Field((info.name, info, 0, info.size, 0, 0, False, 0, 0))  # type: ignore[call-arg, arg-type]
         container._order_by(order, 0, whole, reverse)

@@ -52,6 +52,7 @@ def tune(cls: type) -> None:
         for name, value in vars(base).items()
     )
     _core.tune(cls, has_methods, hasattr(cls, "__post_init__"))
+    subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)
 
@@ -123,7 +124,7 @@ class PackedMeta(RecordClass, ABCMeta):
         check_body(name, namespace, frozenset(field.name for field in info.fields))
         namespace.setdefault("__match_args__", tuple(field.name for field in info.fields))
         if info.frozen and "__hash__" not in namespace:
-            hashes = (base.__hash__ for base in bases if base.__hash__ is not object.__hash__)
+            hashes = (vars(owner).get("__hash__") for base in bases for owner in base.__mro__[:-1])
             namespace["__hash__"] = next(filter(None, hashes), _hash)
 
         body = class_body(info, lambda cls: _declaration.install(cls, info), namespace)

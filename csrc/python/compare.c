@@ -19,15 +19,6 @@ static PyObject *held_object(const char *at)
     return *(PyObject *const *)at ? *(PyObject *const *)at : Py_None;
 }
 
-static int64_t text_length(const pk_type *type, const char *at)
-{
-    int64_t length = type->size;
-    while (length > 0 && (at[length - 1] == info_of(type)->pad || at[length - 1] == 0)) {
-        length--;
-    }
-    return length;
-}
-
 static int fields_equal(const pk_field *field, char *first, char *second)
 {
     const pk_type *type = field->type;

@@ -86,7 +86,8 @@ static int fill_from_call(const Info *info, char *row, PyObject *args, PyObject 
 static inline bool has_stock_constructor(PyTypeObject *cls)
 {
     return cls->tp_init == record_init && cls->tp_new == record_new &&
-           Py_TYPE(cls)->tp_call == record_class_call && !((RecordClass *)cls)->has_post_init;
+           Py_TYPE(cls)->tp_call == record_class_call && !((RecordClass *)cls)->has_post_init &&
+           !(cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT);
 }
 
 int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords)
@@ -201,7 +202,7 @@ PyObject *record_vectorcall(PyObject *callable, PyObject *const *args, size_t fl
 {
     PyTypeObject *cls = (PyTypeObject *)callable;
     Py_ssize_t count = PyVectorcall_NARGS(flags);
-    if (!has_stock_constructor(cls) || (cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT)) {
+    if (!has_stock_constructor(cls)) {
         return call_with_tuple(callable, args, count, names);
     }
     return filled_record(cls, args, count, names);

@@ -64,10 +64,7 @@ static PyObject *as_enum(const Info *info, PyObject *number)
 static PyObject *decode_text(const Field *field, const char *at)
 {
     const Info *info = field->info;
-    Py_ssize_t length = (Py_ssize_t)info->type.size;
-    while (length > 0 && at[length - 1] == info->pad) {
-        length--;
-    }
+    Py_ssize_t length = (Py_ssize_t)text_length(&info->type, at);
     PyObject *bytes = PyBytes_FromStringAndSize(at, length); /* a codec can run Python code */
     const char *encoding = bytes ? PyUnicode_AsUTF8(info->encoding) : NULL;
     PyObject *text = encoding ? PyUnicode_FromEncodedObject(bytes, encoding, NULL) : NULL;
@@ -216,7 +213,7 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     if (length > size) {
         result = refuse_value(PyExc_ValueError, field, value, "%zd bytes of %s, more than %zd",
                               length, encoding, size);
-    } else if (length > 0 && PyBytes_AS_STRING(bytes)[length - 1] == info->pad) {
+    } else if (length > 0 && is_padding(info, PyBytes_AS_STRING(bytes)[length - 1])) {
         result = refuse_value(PyExc_ValueError, field, value,
                               "it ends in the padding character, which reading strips");
     } else {

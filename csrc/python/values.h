@@ -100,6 +100,21 @@ static inline bool quick_store(Quick quick, char *at, PyObject *value)
     return false;
 }
 
+/* NUL is padding too, so that zeroed text is empty whatever its field pads with. */
+static inline bool is_padding(const Info *text, char byte)
+{
+    return byte == text->pad || byte == 0;
+}
+
+static inline int64_t text_length(const pk_type *type, const char *at)
+{
+    int64_t length = type->size;
+    while (length > 0 && is_padding(info_of(type), at[length - 1])) {
+        length--;
+    }
+    return length;
+}
+
 /* leaves.c: numbers, bytes, text and references. `at` is the field's first byte. */
 PyObject *decode_leaf(const Field *field, const char *at);
 int encode_leaf(const Field *field, PyObject *value, char *at);

@@ -40,6 +40,8 @@ class Context(NamedTuple):
     inlines: Callable[[type], bool] = lambda cls: False
     # An ordinary class was not written for this library, so what is unknown is a reference.
     lenient: bool = False
+    # An element that states its order keeps it, whichever class its Array is later a field of.
+    order_is_stated: bool = False
 
 
 def info_of(annotation: Any) -> TypeInfo:
@@ -149,7 +151,8 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
     if ByteOrder in markers:
         order = markers[ByteOrder]._arguments[0]
         context = context._replace(
-            big_endian=NATIVE_IS_BIG if order == "native" else order == "big"
+            big_endian=NATIVE_IS_BIG if order == "native" else order == "big",
+            order_is_stated=context.max_align is None,
         )
     info = REFERENCE if unused.pop(Reference, None) else _inline_form(base, unused, context)
     unused.pop(Bits, None)
@@ -228,7 +231,8 @@ def _number(base: type, markers: dict[type, Any], context: Context) -> TypeInfo:
         return REFERENCE
     # A whole byte has no order, but the bits of a bitfield do.
     ordered = Bits in markers or name not in ("i8", "u8", "bool")
-    info = _infos.number(name, context.big_endian if ordered else NATIVE_IS_BIG, members)
+    big_endian = context.big_endian if ordered else NATIVE_IS_BIG
+    info = _infos.number(name, big_endian, members, ordered and context.order_is_stated)
     _check_enum_fits(info, 8 * info.size)
     return info
 

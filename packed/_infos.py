@@ -42,32 +42,37 @@ def _leaf(
     enum: Any = None,
     encoding: str | None = None,
     pad: bytes = b"\0",
+    stated: bool = False,
 ) -> TypeInfo:
     def make() -> TypeInfo:
         info = _core.leaf_info(kind, name, size, big_endian, enum, encoding, pad)
         info.notes["annotation"] = annotation
         return info
 
-    return interned((kind, size, big_endian, id(enum), encoding, pad), make)
+    return interned((kind, size, big_endian, id(enum), encoding, pad, stated), make)
 
 
-def number(name: str, big_endian: bool = NATIVE_IS_BIG, enum: Any = None) -> TypeInfo:
-    """`name` is "bool", or one such as "i32"."""
+def number(
+    name: str, big_endian: bool = NATIVE_IS_BIG, enum: Any = None, stated: bool = False
+) -> TypeInfo:
+    """`name` is "bool", or one such as "i32". A `stated` order stays in the annotation."""
+    stated = stated or big_endian != NATIVE_IS_BIG
     if name == "bool":
-        return _leaf("bool", name, 1, lambda: _ordered(bool, big_endian), big_endian)
+        return _leaf("bool", name, 1, lambda: _ordered(bool, big_endian, stated), big_endian)
     alias = getattr(_markers, name)
     return _leaf(
         {"i": "int", "u": "uint", "f": "float"}[name[0]],
         f"{enum.__name__} ({name})" if enum else name,
         int(name[1:]) // 8,
-        lambda: _ordered(Annotated[enum, alias] if enum else alias, big_endian),
+        lambda: _ordered(Annotated[enum, alias] if enum else alias, big_endian, stated),
         big_endian,
         enum,
+        stated=stated,
     )
 
 
-def _ordered(annotation: Any, big_endian: bool) -> Any:
-    if big_endian == NATIVE_IS_BIG:
+def _ordered(annotation: Any, big_endian: bool, stated: bool) -> Any:
+    if not stated:
         return annotation
     return Annotated[annotation, ByteOrder("big" if big_endian else "little")]
 

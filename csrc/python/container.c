@@ -279,6 +279,12 @@ PyObject *container_item(Container *self, Py_ssize_t index)
     return item;
 }
 
+/* The sequence protocol has added the length to a negative index already. */
+static PyObject *sequence_item(Container *self, Py_ssize_t index)
+{
+    return container_item(self, index < 0 ? PY_SSIZE_T_MIN : index);
+}
+
 static PyObject *slice_of(Container *self, PyObject *slice)
 {
     Py_ssize_t start, stop, step, length;
@@ -644,6 +650,7 @@ PyTypeObject ContainerType = {
     .tp_weaklistoffset = offsetof(Container, weak_references),
     .tp_iter = (getiterfunc)container_iter,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)container_length,
+                                           .sq_item = (ssizeargfunc)sequence_item,
                                            .sq_contains = (objobjproc)container_contains},
     .tp_as_mapping = &(PyMappingMethods){(lenfunc)container_length, (binaryfunc)container_subscript,
                                          (objobjargproc)container_assign},

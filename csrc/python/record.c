@@ -351,6 +351,9 @@ static PyObject *tune(PyObject *module, PyObject *args)
         Py_RETURN_NONE;
     }
     ((RecordClass *)cls)->has_post_init = has_post_init;
+    if (cls->tp_new == PyBaseObject_Type.tp_new) {
+        cls->tp_new = record_new; /* CPython takes it from the first base, which may be a mixin */
+    }
     /* A slot of our own reads fields sooner, but CPython then binds a method at every call. */
     if (cls->tp_getattro == PyObject_GenericGetAttr || cls->tp_getattro == record_getattro) {
         cls->tp_getattro = has_methods ? PyObject_GenericGetAttr : record_getattro;

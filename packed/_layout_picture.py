@@ -19,6 +19,8 @@ _LEFT, _GRID, _RIGHT = 84, 768, 12
 _ROW, _LINE = 38, 17
 _CHARACTER = 6.7  # the width of one at font size 11
 _INK, _FAINT = "#1f2933", "#616e7c"
+_CENTRED = f'text-anchor="middle" fill="{_INK}"'
+_CENTRED_FAINT = f'text-anchor="middle" fill="{_FAINT}"'
 _FILLS = ("#bfdbf7", "#fde3a7", "#c5e8c1", "#f6c6ce", "#d9ccf2", "#b9e8e4")
 
 
@@ -27,7 +29,7 @@ def draw(info: TypeInfo) -> str:
     if info.is_union:
         strips = deque(_member_strips(whole))
     else:
-        strips = deque([("", _flattened(whole) if info.fields else iter([whole]))])
+        strips = deque([("", _flattened(whole))])
 
     drawn: list[tuple[str, list[Piece]]] = []
     room = _MAX_PIECES
@@ -162,26 +164,30 @@ class _Canvas:
                     f'<rect x="{left:g}" y="{top}" width="{width:g}" height="{_ROW}" '
                     f'fill="{fill}" stroke="{_FAINT}"/>'
                 )
-        self._label(piece, *max(boxes, key=lambda box: box[2]))
+        widest, *others = sorted(boxes, key=lambda box: -box[2])
+        self._label(piece, *widest)
+        sequel = f"({printable(piece.path)})"
+        for left, top, width in others:
+            if piece.path and len(sequel) * _CHARACTER < width:
+                self._text(left + width / 2, top + 23, sequel, _CENTRED_FAINT)
         self._shapes.append("</g>")
 
     def _label(self, piece: Piece, left: float, top: int, width: float) -> None:
         room = (width - 2) // _CHARACTER
         middle = left + width / 2
-        strong, faint = (f'text-anchor="middle" fill="{colour}"' for colour in (_INK, _FAINT))
         name, kind = printable(piece.path), printable(piece.type_name)
         if piece.info is None:
             if room >= len("padding"):
-                self._text(middle, top + 23, "padding", faint)
+                self._text(middle, top + 23, "padding", _CENTRED_FAINT)
         elif len(name) > room:
             self._keyed.append(piece)
-            self._text(middle, top + 23, str(len(self._keyed)), strong + ' font-size="9"')
+            self._text(middle, top + 23, str(len(self._keyed)), _CENTRED + ' font-size="9"')
         else:
-            self._text(middle, top + 16, name, strong)
-            brief = kind.replace(" big-endian", " BE")
-            width_note = f":{piece.bits}" if piece.is_bitfield else ""
-            if len(brief + width_note) <= room:
-                self._text(middle, top + 30, brief + width_note, faint)
+            self._text(middle, top + 16, name, _CENTRED)
+            number, is_big, _ = kind.partition(" big-endian")
+            brief = number + (f":{piece.bits}" if piece.is_bitfield else "") + " BE" * bool(is_big)
+            if len(brief) <= room:
+                self._text(middle, top + 30, brief, _CENTRED_FAINT)
 
     def _text(self, x: float, y: int, text: str, style: str) -> None:
         self._shapes.append(f'<text x="{x:g}" y="{y}" {style}>{escape(text)}</text>')

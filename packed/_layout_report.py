@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from ._annotations import info_of
+from ._c_source import has_order, innermost
+from ._infos import number
+
 if TYPE_CHECKING:
     from ._core import Field, TypeInfo
 
@@ -30,13 +34,9 @@ class Piece(NamedTuple):
     def type_name(self) -> str:
         if self.info is None:
             return ""
-        number = self.info
-        while number.element is not None:
-            number = number.element
-        is_ordered = self.is_bitfield or (
-            number.kind in ("int", "uint", "float") and number.size > 1
-        )
-        return self.info.name + (" big-endian" if is_ordered and number.big_endian else "")
+        is_ordered = has_order(self.info, self.bits if self.is_bitfield else 0)
+        is_big = is_ordered and innermost(self.info).big_endian
+        return self.info.name + (" big-endian" if is_big else "")
 
     @property
     def offset_text(self) -> str:
@@ -52,8 +52,6 @@ class Piece(NamedTuple):
 
 def layout(cls: Any) -> Layout:
     """The offsets, sizes and padding of a type. It prints as a table and draws in a notebook."""
-    from ._annotations import info_of
-
     return Layout(info_of(cls))
 
 
@@ -118,7 +116,7 @@ def children(parent: Piece) -> Iterator[Piece]:
     prefix = parent.path + "." if parent.path else ""
     reached = parent.start
     if info.kind == "variant":
-        yield Piece(prefix + "(tag)", _tag_info(), reached, 8)
+        yield Piece(prefix + "(tag)", number("u8"), reached, 8)
         reached += 8
     for field in info.fields:
         if field.info.kind == "none":
@@ -139,15 +137,8 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
-def counted(number: int, unit: str) -> str:
-    return f"{number} {unit}{'' if number == 1 else 's'}"
-
-
-def _tag_info() -> TypeInfo:
-    from ._annotations import info_of
-    from ._markers import u8
-
-    return info_of(u8)
+def counted(amount: int, unit: str) -> str:
+    return f"{amount} {unit}{'' if amount == 1 else 's'}"
 
 
 def _piece(field: Field, prefix: str, origin: int) -> Piece:

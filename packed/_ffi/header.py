@@ -1,0 +1,155 @@
+"""Reduces a self-contained C header to the declarations that cffi reads, keeping line numbers.
+
+cffi skips some things that change a layout, and mistakes others for variables. So whatever is not
+understood here is refused, never dropped.
+"""
+
+from __future__ import annotations
+
+import re
+from itertools import count
+from typing import NoReturn
+
+from .._core import LayoutError
+from .c_types import UNNAMED
+
+_STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_COMMENT_OR_STRING = re.compile(rf"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*|{_STRING}", re.DOTALL)
+_LOGICAL_LINE = re.compile(r"(?:\\\n|[^\n])*\n")
+_DIRECTIVE = re.compile(r"\s*#\s*(\w*)\s*(.*?)\s*", re.DOTALL)
+_MACRO = re.compile(r"(\w+)(\()?\s*(.*)", re.DOTALL)
+_DEFINED_TEST = re.compile(r"(!?)\s*defined\s*\(?\s*(\w+)\s*\)?")
+_WORD = re.compile(rf"{_STRING}|\w+")
+_ASSERTION = re.compile(rf"\b(?:_Static_assert|static_assert)\s*\((?:{_STRING}|[^;\"'])*;")
+_BRACE = re.compile(r"(\b(?:struct|union)\s*)?\{|\}(\s*;)?")
+_CHANGES_LAYOUT = re.compile(
+    r"\b(?:__attribute__|__attribute|__declspec|_Alignas|alignas|_Atomic|_Pragma|__packed)\b"
+)
+_GIVE_PACK = "remove it, and give pack= if the structs are packed"
+_PREPROCESS = "run the header through `cc -E -P` first"
+_MAX_EXPANSIONS = 10_000  # on one line: macros can double at each level
+
+
+def declarations_in(header: str) -> str:
+    text = header.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    text = _COMMENT_OR_STRING.sub(_without_comment, text)
+    text = _Preprocessor().run(text + "\n\n")
+    text = _ASSERTION.sub(lambda found: "\n" * found[0].count("\n"), text)
+    if found := _CHANGES_LAYOUT.search(text):
+        _refuse(_line_of(found), f"cffi cannot express {found[0]}: {_GIVE_PACK}")
+    return _name_anonymous_members(text)
+
+
+def _without_comment(found: re.Match[str]) -> str:
+    if not found[0].startswith("/"):
+        return found[0]
+    if found[0].startswith("/*") and not found[0][2:].endswith("*/"):
+        _refuse(_line_of(found), "this comment never ends")
+    return " " + " \\\n" * found[0].count("\n")  # spliced, as it may be within a directive
+
+
+def _line_of(found: re.Match[str]) -> int:
+    return found.string.count("\n", 0, found.start()) + 1
+
+
+def _refuse(line: int, reason: str) -> NoReturn:
+    raise LayoutError(f"line {line} of the C source: {reason}")
+
+
+class _Preprocessor:
+    """Include guards, tests of what the header itself defines, and macros without arguments."""
+
+    def __init__(self) -> None:
+        self._macros: dict[str, str | None] = {}  # None if it takes arguments
+        self._taken: list[bool] = []  # for each open conditional, whether this branch counts
+        self._line = 1
+        self._expansions = 0
+
+    def run(self, text: str) -> str:
+        output = []
+        for found in _LOGICAL_LINE.finditer(text):
+            code = ""
+            if directive := _DIRECTIVE.fullmatch(found[0].replace("\\\n", "")):
+                self._obey(directive[1], directive[2], text, found.end())
+            elif all(self._taken):
+                self._expansions = 0
+                code = found[0].replace(" \\\n", "\n").replace("\\\n", "").replace("\f", " ")
+                code = self._expand(code, frozenset())
+            output.append(code + "\n" * (found[0].count("\n") - code.count("\n")))
+            self._line += found[0].count("\n")
+        if self._taken:
+            _refuse(text.rstrip().count("\n") + 1, "an #if has no #endif; is the file cut short?")
+        return "".join(output)
+
+    def _obey(self, word: str, rest: str, text: str, end: int) -> None:
+        if word in ("if", "ifdef", "ifndef"):
+            self._taken.append(all(self._taken) and self._holds(word, rest, text, end))
+        elif word in ("else", "endif", "elif", "elifdef", "elifndef"):
+            if not self._taken:
+                _refuse(self._line, f"#{word} has no #if")
+            was_taken = self._taken.pop()
+            if word.startswith("elif") and all(self._taken):
+                _refuse(self._line, f"cannot decide #{word} {rest}: {_PREPROCESS}")
+            if word != "endif":
+                self._taken.append(not was_taken)
+        elif not all(self._taken):
+            return
+        elif word == "define" and (macro := _MACRO.fullmatch(rest)):
+            self._macros[macro[1]] = None if macro[2] else macro[3]
+        elif word == "undef":
+            self._macros.pop(rest, None)
+        elif word == "pragma" and rest.startswith("pack"):
+            _refuse(self._line, f"cffi cannot express #pragma pack: {_GIVE_PACK}")
+        elif not _is_harmless(word, rest):
+            _refuse(self._line, f"cannot follow #{word} {rest}")
+
+    def _holds(self, word: str, condition: str, text: str, end: int) -> bool:
+        name, is_negated = condition, word == "ifndef"
+        if word == "if":
+            if condition in ("0", "1"):
+                return condition == "1"
+            test = _DEFINED_TEST.fullmatch(condition)
+            name, is_negated = (test[2], bool(test[1])) if test else ("", False)
+        if name in self._macros:
+            return not is_negated
+        # Any other name may be the compiler's or another header's, unless this is its own guard.
+        guard = re.compile(rf"(?:\s|\\\n)*#\s*define\s+{re.escape(name)}\b")
+        if name == "__cplusplus" or (name and is_negated and guard.match(text, end)):
+            return is_negated
+        _refuse(self._line, f"cannot decide #{word} {condition}: {_PREPROCESS}")
+
+    def _expand(self, text: str, within: frozenset[str]) -> str:
+        def replace(found: re.Match[str]) -> str:
+            name = found[0]
+            if name not in self._macros or name in within:
+                return name
+            body = self._macros[name]
+            self._expansions += 1
+            if body is None or self._expansions > _MAX_EXPANSIONS or len(within) > 64:
+                _refuse(self._line, f"cannot expand the macro {name}: {_PREPROCESS}")
+            return f" {self._expand(body, within | {name})} "
+
+        return _WORD.sub(replace, text)
+
+
+def _is_harmless(word: str, rest: str) -> bool:
+    if word == "pragma":
+        return rest.startswith(("once", "GCC diagnostic", "clang diagnostic", "warning"))
+    if word == "include":
+        return not re.search(r"pshpack|poppack", rest, re.IGNORECASE)  # Windows' #pragma pack
+    return word in ("", "line", "warning") or word.isdigit()
+
+
+def _name_anonymous_members(text: str) -> str:
+    """cffi would merge their members into the parent, and lose which of them overlap."""
+    numbers = count(1)
+    open_braces: list[bool] = []  # whether each began a struct or union without a tag
+
+    def replace(found: re.Match[str]) -> str:
+        if found[0].endswith("{"):
+            open_braces.append(found[1] is not None)
+        elif open_braces and open_braces.pop() and open_braces and found[2]:
+            return f"}} {UNNAMED}{next(numbers)}{found[2]}"
+        return found[0]
+
+    return _BRACE.sub(replace, text)

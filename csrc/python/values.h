@@ -2,10 +2,10 @@
 #ifndef PK_VALUES_H
 #define PK_VALUES_H
 
-#include <math.h>
-
 #include "objects.h"
 #include "../core/number.h"
+
+#include <math.h>
 
 /* Zeroed rows on their way into or out of storage. They own what they hold until closed. */
 typedef struct {

@@ -100,7 +100,7 @@ def install(
     factories: dict[str, Callable[[], Any]],
     /,
 ) -> None: ...
-def tune(cls: type, has_methods: bool, has_post_init: bool, /) -> None: ...
+def tune(cls: type, has_post_init: bool, /) -> None: ...
 def class_info(cls: Any, /) -> TypeInfo | None:
     """The information of a record class, or None for anything else."""
 
@@ -109,6 +109,9 @@ def blank(info: TypeInfo, /) -> Any:
 
 def from_bytes(info: TypeInfo, data: ReadableBuffer, /) -> Any:
     """A free-standing copy of one value's row form."""
+
+def try_view(cls: type[_T], buffer: object, offset: object, /) -> _T | None:
+    """`packed.view` in the usual case; None leaves the call to Python."""
 
 def copy_record(record: _T, /) -> _T:
     """A free-standing copy; of a view of an ordinary class, a real instance."""

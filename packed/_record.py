@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABCMeta
 from reprlib import recursive_repr
-from types import FunctionType, MemberDescriptorType
+from types import MemberDescriptorType
 from typing import Any, Literal, Self, TypeVar, dataclass_transform
 
 from . import _core, _declaration
@@ -46,12 +46,7 @@ def _refuse_field_change(cls: type, name: str) -> None:
 
 
 def tune(cls: type) -> None:
-    has_methods = any(
-        isinstance(value, FunctionType) and not name.startswith("__")
-        for base in cls.__mro__
-        for name, value in vars(base).items()
-    )
-    _core.tune(cls, has_methods, hasattr(cls, "__post_init__"))
+    _core.tune(cls, hasattr(cls, "__post_init__"))
     subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)

@@ -292,3 +292,10 @@ def test_references_are_released_at_once(family, drop):
     watched = weakref.ref(items[1].item)
     drop(items)
     assert watched() is None
+
+
+def test_fields_and_methods_agree_through_long_mixed_use():
+    box = Box(extent=(2, 3))
+    for _ in range(3):
+        assert sum(box.area() for _ in range(15_000)) == 90_000
+        assert sum(box.extent.x for _ in range(30_000)) == 60_000

@@ -20,7 +20,18 @@ const Field *field_named(const Info *info, PyObject *name)
     return field;
 }
 
-/* The field's address in the common cases, where nothing can be wrong; else NULL. */
+/* Whether a view is one of the common ones, and nothing is wrong with it. */
+static inline bool is_plainly_valid(const Position *at, uint64_t barred)
+{
+    if (at->in_variant || at->anchor != IN_STORE) {
+        return !at->in_variant && at->anchor == IN_RECORD;
+    }
+    const pk_store *store = ((Container *)at->owner)->store;
+    return !(store->guard.state & barred) && (at->epoch == store->epoch || at->is_cursor) &&
+           at->index < store->length;
+}
+
+/* The field's address, or NULL to take the general path. */
 static inline char *quick_address(PyObject *record, const Field *field, uint64_t barred)
 {
     const Position *at = record_body(record);
@@ -28,20 +39,13 @@ static inline char *quick_address(PyObject *record, const Field *field, uint64_t
     if (!record_is_view(record)) {
         return record_bytes(record) + part->offset;
     }
-    if (at->in_variant) {
+    if (!is_plainly_valid(at, barred)) {
         return NULL;
     }
     if (at->anchor == IN_RECORD) {
         return record_bytes(at->owner) + at->offset + part->offset;
     }
-    if (at->anchor != IN_STORE) {
-        return NULL;
-    }
     const pk_store *store = ((Container *)at->owner)->store;
-    if ((store->guard.state & barred) || (at->epoch != store->epoch && !at->is_cursor) ||
-        at->index >= store->length) {
-        return NULL;
-    }
     if (at->split) { /* a quick field is a whole column */
         return store->columns[at->column + part->column] + at->index * part->size;
     }
@@ -49,7 +53,7 @@ static inline char *quick_address(PyObject *record, const Field *field, uint64_t
     return store->columns[at->column] + at->index * stride + at->offset + part->offset;
 }
 
-static PyObject *read_resolved(PyObject *record, const Field *field)
+static Py_NO_INLINE PyObject *read_resolved(PyObject *record, const Field *field)
 {
     Place place;
     if (resolve_record(record, &place) < 0) {
@@ -63,6 +67,21 @@ static PyObject *read_resolved(PyObject *record, const Field *field)
     return read_value(field, &span, &at, record);
 }
 
+static Py_NO_INLINE PyObject *read_nested(PyObject *record, const Field *field)
+{
+    const Position *parent = record_body(record);
+    Position at;
+    if (!record_is_view(record)) {
+        at = free_standing_position(record);
+    } else if (!parent->is_cursor && is_plainly_valid(parent, PK_CLOSED | PK_CLAIMED)) {
+        at = *parent;
+    } else {
+        return read_resolved(record, field);
+    }
+    at = field_position(at, &field->at);
+    return view_new(field->info, &at);
+}
+
 static inline PyObject *read_locked(PyObject *record, const Field *field)
 {
     if (LIKELY(is_quick_number(field->quick))) {
@@ -70,10 +89,8 @@ static inline PyObject *read_locked(PyObject *record, const Field *field)
         if (LIKELY(address != NULL)) {
             return quick_load(field->quick, address);
         }
-    } else if (field->quick == QUICK_NESTED && !record_is_view(record)) {
-        Position at = free_standing_position(record);
-        at.offset = field->at.part.offset;
-        return view_new(field->info, &at);
+    } else if (field->quick == QUICK_NESTED) {
+        return read_nested(record, field);
     }
     return read_resolved(record, field);
 }
@@ -109,12 +126,37 @@ static inline int assign(PyObject *record, const Info *info, const Field *field,
     return write_field(record, field, value, ASSIGN);
 }
 
+/* This slot reads a field sooner than the generic one, but the interpreter specialises a method
+ * call or a property only while the class has the generic one. Both give the same answers, and a
+ * specialised call site stays so. So on meeting such an attribute the class uses the generic slot
+ * for a number of field reads, long enough for hot sites to specialise, and then comes back. */
+#define GENERIC_READS 20000
+
+static Py_NO_INLINE PyObject *other_attribute(PyObject *record, PyObject *name)
+{
+    PyTypeObject *cls = Py_TYPE(record);
+    bool is_special = !PyUnicode_Check(name) || PyUnicode_GET_LENGTH(name) == 0 ||
+                      PyUnicode_READ_CHAR(name, PyUnicode_GET_LENGTH(name) - 1) == '_';
+    if (!is_special && is_record(record) && cls->tp_getattro == record_getattro) {
+        cls->tp_getattro = PyObject_GenericGetAttr;
+        ((RecordClass *)cls)->generic_reads_left = GENERIC_READS;
+    }
+    return PyObject_GenericGetAttr(record, name);
+}
+
+static inline void count_generic_read(PyTypeObject *cls)
+{
+    int *left = &((RecordClass *)cls)->generic_reads_left;
+    if (HAS_GIL && *left > 0 && --*left == 0 && cls->tp_getattro == PyObject_GenericGetAttr) {
+        cls->tp_getattro = record_getattro;
+    }
+}
+
 /* A subclass inherits the slots before it is laid out, hence the checks for a record. */
 PyObject *record_getattro(PyObject *record, PyObject *name)
 {
     const Field *field = is_record(record) ? field_interned(record_info(record), name) : NULL;
-    return LIKELY(field != NULL) ? read_inline(record, field)
-                                 : PyObject_GenericGetAttr(record, name);
+    return LIKELY(field != NULL) ? read_inline(record, field) : other_attribute(record, name);
 }
 
 int record_setattro(PyObject *record, PyObject *name, PyObject *value)
@@ -151,7 +193,11 @@ static PyObject *descriptor_get(PyObject *descriptor, PyObject *record, PyObject
         return Py_NewRef(descriptor);
     }
     const Field *field = described_field((Descriptor *)descriptor, record);
-    return field ? read_inline(record, field) : NULL;
+    if (field == NULL) {
+        return NULL;
+    }
+    count_generic_read(Py_TYPE(record));
+    return read_inline(record, field);
 }
 
 static int descriptor_set(PyObject *descriptor, PyObject *record, PyObject *value)

@@ -87,6 +87,7 @@ typedef struct {
     Info *info;
     Py_ssize_t body_offset; /* past the slots of an ordinary base class */
     bool has_post_init;
+    int generic_reads_left; /* see record_getattro */
 } RecordClass;
 
 typedef enum {

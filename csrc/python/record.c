@@ -342,8 +342,8 @@ static PyObject *install(PyObject *module, PyObject *args)
 static PyObject *tune(PyObject *module, PyObject *args)
 {
     PyTypeObject *cls;
-    int has_methods, has_post_init;
-    if (!PyArg_ParseTuple(args, "O!pp", &RecordMetaType, &cls, &has_methods, &has_post_init)) {
+    int has_post_init;
+    if (!PyArg_ParseTuple(args, "O!p", &RecordMetaType, &cls, &has_post_init)) {
         return NULL;
     }
     const Info *info = ((RecordClass *)cls)->info;
@@ -354,9 +354,8 @@ static PyObject *tune(PyObject *module, PyObject *args)
     if (cls->tp_new == PyBaseObject_Type.tp_new) {
         cls->tp_new = record_new; /* CPython takes it from the first base, which may be a mixin */
     }
-    /* A slot of our own reads fields sooner, but CPython then binds a method at every call. */
-    if (cls->tp_getattro == PyObject_GenericGetAttr || cls->tp_getattro == record_getattro) {
-        cls->tp_getattro = has_methods ? PyObject_GenericGetAttr : record_getattro;
+    if (HAS_GIL && cls->tp_getattro == PyObject_GenericGetAttr) {
+        cls->tp_getattro = record_getattro; /* it switches slots, which needs the GIL */
     }
     /* Before 3.13, object.__setattr__ refuses to go around a slot of our own, in any base. */
     bool is_stock =

@@ -200,6 +200,7 @@ int add_records(PyObject *module);
 int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
 int add_exports(PyObject *module);
+int add_borrowing(PyObject *module);
 int add_atomics(PyObject *module);
 int add_bridge(PyObject *module);
 

@@ -26,10 +26,7 @@ _FILLS = ("#bfdbf7", "#fde3a7", "#c5e8c1", "#f6c6ce", "#d9ccf2", "#b9e8e4")
 
 def draw(info: TypeInfo) -> str:
     whole = Piece("", info, 0, 8 * info.size)
-    if info.is_union:
-        strips = deque(_member_strips(whole))
-    else:
-        strips = deque([("", _flattened(whole))])
+    strips = deque(_member_strips(whole) if info.is_union else [("", _flattened(whole))])
 
     drawn: list[tuple[str, list[Piece]]] = []
     room = _MAX_PIECES

@@ -36,7 +36,8 @@ typedef struct message {
     struct message *next;
 } message_t;
 _Static_assert(sizeof(message_t) == 40, "changed; update the firmware");
-int send_message(const message_t *);
+int send_message(const message_t *) __attribute__((nonnull));
+static inline int is_busy(const struct message *m) { if (m) { return m->state; } return '}'; }
 
 #ifdef __cplusplus
 }
@@ -122,6 +123,11 @@ def test_a_flexible_array_starts_at_the_end():
     assert packed.sizeof(define("struct s { char count; int values[]; };")["s"]) == 4
 
 
+def test_enumerators_keep_their_values():
+    cls = define(r"struct s { enum { NUL = '\0', LF = '\n', N = 'n', _low_ = -1 } c; };")["s"]
+    assert [cls(value).c.name for value in (0, 10, 110, -1)] == ["NUL", "LF", "N", "c_low_"]
+
+
 def test_a_tag_and_a_typedef_of_one_name():
     classes = define("struct a { char c; }; typedef struct { int i; } a; struct opaque;")
     assert {name: packed.sizeof(cls) for name, cls in classes.items()} == {"a": 4, "struct a": 1}
@@ -150,6 +156,9 @@ DOUBLING = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
         ("#include <pshpack1.h>\nstruct s { int a; };", "line 1.*pshpack1"),
         ("struct s { int a; } __attribute__((packed));", "__attribute__"),
         ("#define P __attribute__((packed))\nstruct s { int a; } P;", "line 2.*__attribute__"),
+        ("struct __attribute__((packed)) { int a; } extern s;", "__attribute__"),
+        ('_Pragma("pack(1)") int f(void); struct s { int a; };', "_Pragma"),
+        ("BEGIN_PACKED\nint f(void); struct s { int a; };", "BEGIN_PACKED"),
         ("struct s { int a; } PACKED;", "PACKED.*unknown macro"),
         ("typedef struct { char c; _Alignas(16) int a; } s;", "_Alignas"),
         ("struct s {\n#ifdef WIDE\nlong a;\n#endif\n};", "line 2.*WIDE"),
@@ -165,6 +174,7 @@ DOUBLING = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
         ("struct s { char a : 2; };", "signed char"),
         ("struct s { struct s a; };", "recursive"),
         ("struct s { int a[1 / 0]; };", "C source"),
+        ("\nstruct s { int a[sizeof(int)]; };", "line 2.*constant"),
         ("struct s { int a[-1]; };", "negative"),
         ("struct s { int a; ...; };", "struct s"),
         ("struct s { char a[1 << 31]; };", r"s\.a"),

@@ -99,8 +99,8 @@ def _parse_failure(error: Exception, text: str) -> str:
                 "#include is not followed, so declare it in the source"
             )
     reason = " ".join(str(error).split())
-    line = re.search(r"<cdef source string>:(\d+)", reason)
-    reason = re.sub(r"<cdef source string>[:\d]*\s*", "", reason)
+    line = re.search(r"(?:<cdef source string>|^):(\d+)", reason)
+    reason = re.sub(r"(?:<cdef source string>|^:)[:\d]*\s*", "", reason)
     where = f"line {line[1]} of the C source" if line else "the C source"
     return f"{where}: {reason}"
 

@@ -25,6 +25,12 @@ _BRACE = re.compile(r"(\b(?:struct|union)\s*)?\{|\}(\s*;)?")
 _CHANGES_LAYOUT = re.compile(
     r"\b(?:__attribute__|__attribute|__declspec|_Alignas|alignas|_Atomic|_Pragma|__packed)\b"
 )
+_PUNCTUATION = re.compile(rf"{_STRING}|[{{}};]")
+# A statement that starts with a word in capitals may be an unknown macro that packs what follows.
+_FUNCTION = re.compile(r"\s*(?!.*\b(?:typedef|_?_[Pp]ragma)\b)_*[a-z]\w*[\s*]+\w.*\)\s*", re.DOTALL)
+_TAG_BEFORE_BRACE = re.compile(r"\b(?:struct|union|enum)\s+(?:__|_Alignas|alignas)")
+# cffi would read the constant '\n' as 'n'.
+_ESCAPES = dict(zip("0abfnrtv", b"\0\a\b\f\n\r\t\v", strict=True))
 _GIVE_PACK = "remove it, and give pack= if the structs are packed"
 _PREPROCESS = "run the header through `cc -E -P` first"
 _MAX_EXPANSIONS = 10_000  # on one line: macros can double at each level
@@ -35,6 +41,8 @@ def declarations_in(header: str) -> str:
     text = _COMMENT_OR_STRING.sub(_without_comment, text)
     text = _Preprocessor().run(text + "\n\n")
     text = _ASSERTION.sub(lambda found: "\n" * found[0].count("\n"), text)
+    text = _without_functions(re.sub(r"\b__extension__\b", "", text))
+    text = re.sub(r"'\\([0abfnrtv])'", lambda found: str(_ESCAPES[found[1]]), text)
     if found := _CHANGES_LAYOUT.search(text):
         _refuse(_line_of(found), f"cffi cannot express {found[0]}: {_GIVE_PACK}")
     return _name_anonymous_members(text)
@@ -138,6 +146,28 @@ def _is_harmless(word: str, rest: str) -> bool:
     if word == "include":
         return not re.search(r"pshpack|poppack", rest, re.IGNORECASE)  # Windows' #pragma pack
     return word in ("", "line", "warning") or word.isdigit()
+
+
+def _without_functions(text: str) -> str:
+    """Prototypes and inline functions shape no struct, and often use what cffi cannot read."""
+    kept = []
+    start = depth = 0  # of the current statement, and of braces
+    is_function = False
+    for found in _PUNCTUATION.finditer(text):
+        mark = found[0]
+        if (
+            depth == 0
+            and mark in ("{", ";")
+            and (mark == "{" or "{" not in text[start : found.end()])
+        ):
+            head = text[start : found.start()]
+            is_function = bool(_FUNCTION.fullmatch(head)) and not _TAG_BEFORE_BRACE.search(head)
+        depth += (mark == "{") - (mark == "}")
+        if depth == 0 and (mark == ";" or (mark == "}" and is_function)):
+            statement = text[start : found.end()]
+            kept.append("\n" * statement.count("\n") if is_function else statement)
+            start, is_function = found.end(), False
+    return "".join(kept) + text[start:]
 
 
 def _name_anonymous_members(text: str) -> str:

@@ -90,8 +90,9 @@ def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
     from ._containers import Array, container_class
 
     columns = ((0, len(data)),)
-    return rebuild_container(version, container_class(Array, info), layout, 1, columns, (data,))\
-        .load(0)
+    return rebuild_container(
+        version, container_class(Array, info), layout, 1, columns, (data,)
+    ).load(0)
 
 
 def record_from_fields(version: int, cls: type, *state: Any) -> Any:

@@ -44,7 +44,14 @@ def _tree(info: TypeInfo) -> list[Any]:
         return [info.kind, info.size, info.length, _tree(info.element)]
     if info.kind in ("record", "variant"):
         fields = [
-            [field.name, field.offset, field.size, field.bit_offset, field.bit_width, _tree(field.info)]
+            [
+                field.name,
+                field.offset,
+                field.size,
+                field.bit_offset,
+                field.bit_width,
+                _tree(field.info),
+            ]
             for field in info.fields
         ]
         return ["union" if info.is_union else info.kind, info.size, fields]
@@ -98,7 +105,7 @@ def make_field(
 
 
 def stored_field(
-    name: str, offset: int, size: int, bit_offset: int, bit_width: int, tree: list[Any]
+    name: str, offset: int, size: int | None, bit_offset: int, bit_width: int, tree: list[Any]
 ) -> Field:
     info = cast(TypeInfo, _StoredType(tree))
     _require(isinstance(name, str) and all(map(_is_count, (offset, bit_offset, bit_width))))

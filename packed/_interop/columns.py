@@ -1,0 +1,259 @@
+"""`a["path"]`, to read and to store, and a whole container as a NumPy array."""
+
+from __future__ import annotations
+
+import math
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import DTypeLike, NDArray
+
+from .._core import AssignmentError, Field, TypeInfo
+from .._paths import require_bytes
+from .dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
+from .encoding import as_lists, encode, is_sequence_type, opened
+from .importing import VALUE, build
+from .sources import column_of
+from .stored import make_field
+from .tree import (
+    Column,
+    Lists,
+    Nullable,
+    Numbers,
+    Objects,
+    Raw,
+    Where,
+    array_class,
+    has_pointers,
+    is_plain_record,
+    object_array,
+    optional_member,
+)
+
+
+class Target(NamedTuple):
+    """Where a path leads. Each fixed array on the way, or at its end, adds an axis."""
+
+    label: str
+    field: Field
+    offset: int = 0
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+    final: bool = False
+    in_one_column: bool = False
+
+    def member(self, field: Field) -> Target:
+        return self._replace(
+            label=f"{self.label}.{field.name}",
+            field=field,
+            offset=self.offset + field.offset,
+            final=self.final or field.final,
+            in_one_column=self.in_one_column or self.field.info.is_union,
+        )
+
+    def through_arrays(self) -> Target:
+        info = self.field.info
+        if info.kind != "array" or info.element is None:
+            return self
+        return self._replace(
+            field=make_field(info.element),
+            shape=(*self.shape, info.length),
+            strides=(*self.strides, info.element.size),
+            in_one_column=True,
+        ).through_arrays()
+
+    def offsets(self) -> list[int]:
+        steps = (range(0, n * step, step) for n, step in zip(self.shape, self.strides, strict=True))
+        return [self.offset + sum(distances) for distances in product(*steps)]
+
+
+def _whole(info: TypeInfo) -> Target:
+    return Target(info.name, make_field(info)).through_arrays()
+
+
+def _resolve(element: TypeInfo, path: str) -> Target:
+    target = _whole(element)
+    if path == VALUE and target.field.info.kind != "record":
+        return _with_values(target)
+    for name in path.split("."):
+        info = target.field.info
+        fields = {field.name: field for field in info.fields if info.kind == "record"}
+        if name not in fields:
+            known = f"has {', '.join(fields)}" if fields else f"is {info.name}"
+            raise KeyError(f"{element.name} has no column {path!r}: {target.label} {known}")
+        target = target.member(fields[name]).through_arrays()
+    return _with_values(target)
+
+
+def _with_values(target: Target) -> Target:
+    info = target.field.info
+    if info.kind == "lock":
+        raise TypeError(f"{target.label} is a lock, which has no value to put in a column")
+    if info.kind == "list":
+        raise TypeError(f"{target.label} is a list, which NumPy cannot hold: use to_arrow()")
+    if info.kind == "record" and has_pointers(info):
+        raise TypeError(f"{target.label} holds references or lists: name one of its fields")
+    return target
+
+
+def _view(container: Any, target: Target, part: tuple[int, int], writable: bool) -> Bytes:
+    start, size = part
+    data = region(container, target.offset + start, size, writable)
+    if not target.shape:
+        return data
+    # The region is that of the first element; the others lie in the same column.
+    shape, strides = (len(data), *target.shape, size), (data.strides[0], *target.strides, 1)
+    return as_strided(data, shape, strides, writeable=writable)
+
+
+def _parts(container: Any, target: Target) -> tuple[tuple[int, int], ...]:
+    """The byte ranges of the target that are contiguous in this container."""
+    info = target.field.info
+    if container._columnar and is_plain_record(info) and not target.in_one_column:
+        return info.columns
+    return ((0, target.field.size),)
+
+
+def _is_viewable(container: Any, target: Target) -> bool:
+    return _parts(container, target) == ((0, target.field.size),)
+
+
+def _stored_form(container: Any, target: Target) -> NDArray[Any]:
+    info = target.field.info
+    if _is_viewable(container, target):
+        protected = container._readonly or target.final or info.holds_finals or info.holds_locks
+        return typed(_view(container, target, (0, info.size), not protected), dtype_of(info))
+    rows = np.zeros((len(container), info.size), np.uint8)
+    for start, size in info.columns:
+        copy_bytes(rows[:, start : start + size], _view(container, target, (start, size), False))
+    return typed(rows, dtype_of(info))
+
+
+def _read_only(array: NDArray[Any]) -> NDArray[Any]:
+    """A write to a copy would vanish, so it must raise."""
+    array.flags.writeable = False
+    return array
+
+
+def read_column(container: Any, path: str) -> NDArray[Any]:
+    target = _resolve(container._info, path)
+    field, info = target.field, target.field.info
+    if info.kind == "ref":
+        places = [object_array(container._values(offset, field)) for offset in target.offsets()]
+        return _read_only(np.stack(places, axis=1).reshape(len(container), *target.shape))
+    if not field.bit_width and info.kind not in ("text", "variant"):
+        array = _stored_form(container, target)
+        return array if _is_viewable(container, target) else _read_only(array)
+    member = optional_member(info)
+    if info.kind == "variant" and (member is None or member.info.kind in ("record", "array")):
+        raise TypeError(f"{target.label} is {info.name}, which NumPy cannot hold: use to_arrow()")
+
+    data = _view(container, target, (0, field.size), False)
+    shape = data.shape[:-1]
+    column = Raw(field, data.reshape(-1, field.size))
+    if member is None:
+        return _read_only(_decoded(column, target).reshape(shape))
+    optional = opened(column, None, Where(target.label))
+    valid = optional.valid if isinstance(optional, Nullable) else np.ones(column.count, bool)
+    present = _decoded(Raw(member, column.data[valid, member.offset :][:, : member.size]), target)
+    values = np.zeros(column.count, present.dtype)
+    values[valid] = present
+    return np.ma.MaskedArray(_read_only(values.reshape(shape)), _read_only(~valid.reshape(shape)))
+
+
+def _decoded(column: Raw, target: Target) -> NDArray[Any]:
+    info = column.field.info
+    if info.kind == "bytes":
+        return typed(column.data, dtype_of(info))
+    found = opened(column, None, Where(target.label))
+    return found.values if isinstance(found, Numbers) else np.array(found.objects(), "T")
+
+
+def as_array(container: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
+    require_bytes(container._info)
+    target = _whole(container._info)
+    array = _stored_form(container, target)
+    if _is_viewable(container, target):
+        return np.array(array, dtype, copy=copy)
+    if copy is False:
+        raise ValueError("a pile stores columns, so its rows cannot be viewed: take a column")
+    array = np.asarray(array, dtype)
+    return array if copy else _read_only(array)
+
+
+def store_column(container: Any, path: str, values: object) -> None:
+    target = _resolve(container._info, path)
+    field, info = target.field, target.field.info
+    if container._readonly:
+        raise AssignmentError(f"cannot store into {target.label}: the storage is read-only")
+    if target.final or info.holds_finals:
+        verb = "is Final" if target.final else "holds a Final field"
+        raise AssignmentError(f"{target.label} {verb} and cannot be stored into")
+    if info.holds_locks:
+        raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
+
+    full_shape = (len(container), *target.shape)
+    column, shape, where = _flattened(values, full_shape, target)
+    staged = build(array_class(info), column, where) if info.kind == "ref" else None
+    data = encode(column, field, where).reshape(*shape, field.size) if staged is None else None
+    # Converting may have run code that resized the container.
+    if len(container) != full_shape[0]:
+        raise ValueError(f"the container changed length while {target.label} was being stored")
+    if data is None:
+        _store_references(container, target, staged, shape)
+        return
+    parts = _parts(container, target)
+    if len(parts) > 1:
+        data = data.copy()  # it may be a view of the columns about to be written
+    for start, size in parts:
+        put(_view(container, target, (start, size), True), field, data[..., start : start + size])
+
+
+def _store_references(container: Any, target: Target, staged: Any, shape: tuple[int, ...]) -> None:
+    offsets, field = target.offsets(), target.field
+    given = object_array(staged._values(0, field)).reshape(shape)
+    places = np.broadcast_to(given, (len(container), *target.shape)).reshape(-1, len(offsets))
+    # Releasing an old value can run code, so none goes until every place is stored.
+    old_values = [container._values(offset, field) for offset in offsets[:-1]]
+    for offset, values in zip(offsets, places.T, strict=True):
+        container._set_values(offset, field, target.label, values.tolist())
+    old_values.clear()
+
+
+def _flattened(
+    values: Any, full_shape: tuple[int, ...], target: Target
+) -> tuple[Column, tuple[int, ...], Where]:
+    """The single values in order, and their shape: that of the column or of its last axes."""
+    where = Where(target.label)
+    column = column_of(values)
+    if column is None:
+        is_wrapped = isinstance(values, np.ndarray)
+        return Objects([values[()] if is_wrapped else values]), (), Where(target.label, None)
+    shape = [column.count]
+    while len(shape) < len(full_shape) and _has_axis(column, where):
+        lists = as_lists(column, None, where)
+        length = lists.fixed if lists.fixed is not None else int(lists.lengths.max(initial=0))
+        shape.append(length)
+        column, where = lists.items, where.items(lists.lengths)
+        if column.count != math.prod(shape):
+            raise ValueError(f"the rows given for {target.label} have different lengths")
+    if shape == [0] and full_shape[0] == 0:
+        return column, full_shape, where
+    if tuple(shape) != full_shape[-len(shape) :]:
+        raise ValueError(
+            f"{target.label} has shape {full_shape}, but the values have {tuple(shape)}"
+        )
+    return (
+        column,
+        tuple(shape),
+        where if len(shape) == len(full_shape) else Where(target.label, None),
+    )
+
+
+def _has_axis(column: Column, where: Where) -> bool:
+    found = opened(column, None, where)
+    if isinstance(found, Objects):
+        return found.count > 0 and is_sequence_type(type(found.values[0]))
+    return isinstance(found, Lists)

@@ -1,0 +1,117 @@
+"""Types as NumPy sees them, and the bytes of many values as a matrix with a row for each."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Field, TypeInfo
+from .pep3118 import NUMBERS, Piece, pieces
+from .stored import make_field
+
+Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and is contiguous
+
+
+def dtype_of(info: TypeInfo) -> np.dtype[Any]:
+    if info.kind in NUMBERS:
+        letter = {"int": "i", "uint": "u", "float": "f", "bool": "b"}[info.kind]
+        return np.dtype(f"{'>' if info.big_endian else '<'}{letter}{info.size}")
+    if info.kind == "text":
+        return np.dtype(f"S{info.size}")
+    if info.element is not None:
+        element = dtype_of(info.element)
+        return np.dtype((element.base, (info.length, *element.shape)))
+    if info.kind in ("record", "variant"):
+        found = pieces(info)
+        return np.dtype(
+            {
+                "names": [piece.name for piece in found],
+                "formats": [_piece_dtype(piece) for piece in found],
+                "offsets": [piece.offset for piece in found],
+                "itemsize": info.size,
+            }
+        )
+    return np.dtype(f"V{info.size}")  # not "S", which drops trailing NULs
+
+
+def _piece_dtype(piece: Piece) -> np.dtype[Any]:
+    if piece.info is not None:
+        return dtype_of(piece.info)
+    return np.dtype("u1" if piece.size == 1 else f"V{piece.size}")
+
+
+def region(container: Any, offset: int, size: int, writable: bool = False) -> Bytes:
+    """A view of one byte range of every element. The container cannot grow while it lives."""
+    return np.asarray(memoryview(container._region(offset, size, writable)))
+
+
+def typed(data: Bytes, dtype: np.dtype[Any]) -> NDArray[Any]:
+    if dtype.itemsize == 0:
+        return np.zeros(data.shape[:-1], dtype)
+    return data.view(dtype)[..., 0]
+
+
+def bytes_of(values: NDArray[Any]) -> Bytes:
+    return values[..., np.newaxis].view(np.uint8)
+
+
+def copy_bytes(target: Bytes, source: Bytes) -> None:
+    """Moves whole values, which is faster than bytes and never tears an aligned number."""
+    if size := target.shape[-1]:
+        unit = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
+        target.view(unit)[...] = source.view(unit)
+
+
+def put(target: Bytes, field: Field, data: Bytes) -> None:
+    """Stores a field's bytes; of a bitfield, only its own bits."""
+    if field.bit_width:
+        data = target & ~used_bits(field) | data
+    copy_bytes(target, data)
+
+
+def used_bits(field: Field) -> Bytes:
+    """A mask over one value, clear for padding, locks and the bits of other fields."""
+    info = field.info
+    if field.bit_width:
+        return pack_bits(np.array([-1]), field).reshape(-1)
+    if info.element is not None:
+        return np.tile(used_bits(make_field(info.element)), info.length)
+    if not info.fields:
+        return np.full(info.size, 0 if info.kind in ("lock", "record") else 0xFF, np.uint8)
+    mask = np.zeros(info.size, np.uint8)
+    if info.kind == "variant":
+        mask[0] = 0xFF
+    for member in info.fields:
+        mask[member.offset : member.offset + member.size] |= used_bits(member)
+    return mask
+
+
+def _bit_positions(field: Field) -> list[int]:
+    """For each byte of a bitfield, the bit of the value that its lowest bit stands for."""
+    if field.info.big_endian:
+        end = field.bit_offset + field.bit_width
+        return [end - 8 * (index + 1) for index in range(field.size)]
+    return [8 * index - field.bit_offset for index in range(field.size)]
+
+
+def pack_bits(values: NDArray[Any], field: Field) -> Bytes:
+    bits = values.astype(np.uint64) & np.uint64((1 << field.bit_width) - 1)
+    data = np.empty((len(values), field.size), np.uint8)
+    for index, position in enumerate(_bit_positions(field)):
+        data[:, index] = bits >> position if position >= 0 else bits << -position
+    return data
+
+
+def unpack_bits(data: Bytes, field: Field) -> NDArray[Any]:
+    size = field.info.size
+    bits = np.zeros(len(data), f"u{size}")
+    for index, position in enumerate(_bit_positions(field)):
+        byte = data[:, index].astype(bits.dtype)
+        bits |= byte << position if position >= 0 else byte >> -position
+    # Up to the top and back, which drops the neighbours' bits and extends a sign.
+    spare = 8 * size - field.bit_width
+    bits <<= spare
+    values = bits.view(f"i{size}" if field.info.kind == "int" else bits.dtype) >> spare
+    return values != 0 if field.info.kind == "bool" else values

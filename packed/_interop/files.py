@@ -1,0 +1,145 @@
+"""Containers as Arrow IPC files."""
+
+from __future__ import annotations
+
+import bisect
+import contextlib
+import errno
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from .._core import Container, TypeInfo
+from .._mapped import _Borrowed
+from .._paths import require_bytes
+from .arrow import arrow_column, pa, to_table
+from .dtypes import Bytes, put
+from .encoding import encode
+from .importing import element_of, elements_in, from_table, leaves
+from .stored import make_field
+from .tree import Column, Where
+
+_MAGIC = b"ARROW1"
+
+
+def write_file(path: str | os.PathLike[str], container: object) -> None:
+    if not isinstance(container, Container):
+        raise TypeError(f"save takes an Array or a Pile, not {type(container).__name__}")
+    table = to_table(container, copy=False)
+    with _replacing(os.fsdecode(path)) as file, pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+
+
+@contextlib.contextmanager
+def _replacing(name: str) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `name` once it is whole and on disk."""
+    path = os.path.realpath(name)  # a link keeps pointing at the data
+    old = _existing_file(path, name)
+    directory = os.path.dirname(path)
+    temporary = os.path.join(directory, f".packed-{os.urandom(8).hex()}.tmp")
+    mode = 0o600 if old else 0o666
+    try:
+        with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            yield file
+            file.flush()
+            if old:
+                _copy_permissions(old, temporary)
+            os.fsync(file.fileno())
+        os.replace(temporary, path)
+    except BaseException as error:
+        with contextlib.suppress(OSError):
+            os.unlink(temporary)
+        if isinstance(error, OSError) and error.errno:
+            raise OSError(error.errno, error.strerror, name) from None
+        raise
+    _sync_directory(directory)
+
+
+def _existing_file(path: str, name: str) -> os.stat_result | None:
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        return None
+    _require_regular(old, name)
+    if not os.access(path, os.W_OK):  # renaming over it would succeed
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
+    return old
+
+
+def _require_regular(status: os.stat_result, name: str) -> None:
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
+    if not stat.S_ISREG(status.st_mode):
+        raise ValueError(f"{name} is not a regular file")
+
+
+def _copy_permissions(old: os.stat_result, path: str) -> None:
+    if hasattr(os, "chown"):
+        # Apart, because anyone may choose among their groups but only root may give a file away.
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+    os.chmod(path, stat.S_IMODE(old.st_mode))
+
+
+def _sync_directory(directory: str) -> None:
+    """Makes the rename durable where the system can; the save has succeeded either way."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
+    info = element_of(cls)
+    if not mapped:
+        return from_table(cls, _read_table(os.fsdecode(path), False))
+    if not cls._columnar:
+        raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
+    require_bytes(info)
+    table = _read_table(os.fsdecode(path), True)
+    pile = cls._over(_columns(elements_in(table, info), info), table.count, True)
+    pile._backing = _Borrowed()  # the mapping goes with the last column that uses it
+    return pile
+
+
+def _read_table(name: str, mapped: bool) -> Column:
+    _require_regular(os.stat(name), name)
+    with open(name, "rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:
+            cause = "it is empty" if file.tell() == 0 else "it does not begin with ARROW1"
+            raise ValueError(f"{name} is not an Arrow IPC file: {cause}")
+        file.seek(0)
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else file.read()
+    if data[-len(_MAGIC) :] != _MAGIC:
+        raise ValueError(f"{name} is damaged: it is cut short after {len(data)} bytes")
+    try:
+        table = pa.ipc.open_file(pa.py_buffer(data)).read_all()
+        table.validate(full=True)  # nothing else checks that offsets stay inside the file
+        return arrow_column(table)
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        raise ValueError(f"{name} is damaged: {error}") from None
+
+
+def _columns(elements: Column, info: TypeInfo) -> tuple[Bytes, ...]:
+    """A pile's columns, which are the file's own memory wherever it has the same form."""
+    starts = [start for start, _ in info.columns]
+    # Untouched zeros take no memory.
+    columns = [np.zeros((elements.count, size), np.uint8) for _, size in info.columns]
+    for offset, field, values, where in leaves(0, make_field(info), elements, Where(info.name)):
+        data = encode(values, field, where)
+        if not field.size:
+            continue
+        index = bisect.bisect_right(starts, offset) - 1
+        if field.bit_width:
+            start = offset - starts[index]
+            put(columns[index][:, start : start + field.size], field, data)
+        else:
+            columns[index] = np.ascontiguousarray(data)
+    return tuple(columns)

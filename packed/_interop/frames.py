@@ -1,0 +1,103 @@
+"""A container as a pandas DataFrame. This needs no pyarrow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._core import Field, TypeInfo
+from .dtypes import typed
+from .encoding import objects_of
+from .importing import VALUE, build
+from .pep3118 import NUMBERS
+from .reading import read_all
+from .stored import make_field
+from .tree import (
+    REFUSALS,
+    Column,
+    Lists,
+    Nullable,
+    Numbers,
+    Raw,
+    Struct,
+    Where,
+    array_class,
+    data_fields,
+    has_pointers,
+    is_plain_record,
+    object_array,
+    optional_member,
+)
+
+try:
+    import pandas as pd
+except ImportError as error:
+    raise ImportError("to_pandas needs pandas: pip install 'packed-objects[pandas]'") from error
+
+
+def to_frame(container: Any) -> Any:
+    info = container._info
+    columns = dict(_columns(read_all(container), make_field(info), "", Where(info.name)))
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(container)), copy=False)
+
+
+def _columns(column: Column, field: Field, path: str, where: Where) -> Iterator[tuple[str, Any]]:
+    info = field.info
+    if is_plain_record(info) or (info.is_union and _reads_any_bytes(info)):
+        struct = column.opened()
+        assert isinstance(struct, Struct)
+        for member, (name, values) in zip(data_fields(info), struct.members, strict=True):
+            yield from _columns(values, member, f"{path}.{name}".lstrip("."), where.field(name))
+        return
+    try:
+        yield path or VALUE, _series(column, info, where)
+    except REFUSALS as error:
+        raise where.refusal(error) from None
+
+
+def _reads_any_bytes(info: TypeInfo) -> bool:
+    """Whether every bit pattern is a value of its own, so a union can show all its members."""
+    if info.element is not None:
+        return _reads_any_bytes(info.element)
+    if info.kind == "record":
+        return all(field.bit_width == 1 or _reads_any_bytes(field.info) for field in info.fields)
+    return info.kind in ("int", "uint", "float", "bytes")
+
+
+def _series(column: Column, info: TypeInfo, where: Where) -> Any:
+    if info.kind in NUMBERS:
+        return _numbers(column)
+    member = optional_member(info)
+    if member is not None and member.info.kind in NUMBERS:
+        optional = column.opened()
+        assert isinstance(optional, Nullable)
+        present = _numbers(optional.present)
+        values = np.zeros(column.count, present.dtype)
+        values[optional.valid] = present
+        # Masked, so that None stays apart from NaN and integers stay exact.
+        masked = {"f": pd.arrays.FloatingArray, "b": pd.arrays.BooleanArray}
+        return masked.get(values.dtype.kind, pd.arrays.IntegerArray)(values, ~optional.valid)
+    if info.is_union and isinstance(column, Raw):
+        cells = typed(column.data, np.dtype(f"V{info.size}")).tolist()
+    else:
+        cells = _cells(column, info, where)
+    # Left to itself, pandas would turn None among strings into NaN.
+    all_text = set(map(type, cells)) == {str}
+    return pd.Series(object_array(cells), dtype=None if all_text else object, copy=False)
+
+
+def _numbers(column: Column) -> Any:
+    numbers = column.opened()
+    assert isinstance(numbers, Numbers)
+    return numbers.values.astype(numbers.values.dtype.newbyteorder("="))
+
+
+def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
+    if info.element is not None and has_pointers(info):
+        assert isinstance(column, Lists)
+        return column.split(_cells(column.items, info.element, where))
+    if is_plain_record(info):
+        return list(map(build(array_class(info), column, where).load, range(column.count)))
+    return objects_of(column, where)

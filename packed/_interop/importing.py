@@ -1,0 +1,93 @@
+"""Makes a container from a `Column`, matching fields by name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from .._core import Field, TypeInfo
+from .dtypes import put, region
+from .encoding import as_lists, by_name, checked, encode, matched, objects_of, opened
+from .reading import read_all
+from .stored import make_field
+from .tree import Column, Struct, Where, array_class, has_pointers, is_plain_record, new_container
+
+VALUE = "value"  # the one column of a table whose elements are not plain records
+
+
+def element_of(cls: Any) -> TypeInfo:
+    info: TypeInfo | None = getattr(cls, "_element", None)
+    if info is None:
+        raise TypeError(f"expected a container class such as Array[T] or Pile[T], not {cls!r}")
+    return info
+
+
+def elements_in(table: Column, info: TypeInfo) -> Column:
+    """Unwraps the "value" column, for elements that have no columns of their own."""
+    where = Where(info.name)
+    if is_plain_record(info):
+        return table
+    struct = opened(table, make_field(info), where)
+    if not isinstance(struct, Struct):
+        return table
+    has_such_member = any(field.name == VALUE for field in info.fields)
+    if has_such_member and len(struct.members) > 1:
+        return table
+    value = by_name(struct, where)(VALUE)
+    if value is None and not (info.fields or info.element or info.kind == "ref"):
+        raise ValueError(f"a table of {info.name} needs a column named {VALUE!r}")
+    return table if value is None else value
+
+
+def from_table(cls: Any, table: Column) -> Any:
+    info = element_of(cls)
+    return build(cls, elements_in(table, info), Where(info.name))
+
+
+def build(cls: Any, column: Column, where: Where) -> Any:
+    container = new_container(cls, column.count)
+    fill(container, 0, make_field(container._info), column, where)
+    return container
+
+
+def leaves(
+    offset: int, field: Field, column: Column, where: Where
+) -> Iterator[tuple[int, Field, Column, Where]]:
+    """Descends through plain records to the fields that lie within one column of a pile."""
+    if not is_plain_record(field.info):
+        yield offset, field, column, where
+        return
+    for member, values, place in matched(column, field.info, where):
+        yield from leaves(offset + member.offset, member, values, place)
+
+
+def fill(container: Any, offset: int, field: Field, column: Column, where: Where) -> None:
+    """Stores into a field that is still zero. A failure leaves it partly filled."""
+    for leaf in leaves(offset, field, column, where):
+        _fill_leaf(container, *leaf)
+
+
+def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where: Where) -> None:
+    info = field.info
+    if not has_pointers(info):
+        data = encode(column, field, where)
+        put(region(container, offset, field.size, True), field, data)
+    elif info.element is None:
+        values = objects_of(column, where)
+        checked(
+            lambda rows: container[rows]._set_values(offset, field, where.label, values[rows]),
+            column.count,
+            where,
+        )
+    elif column.count:
+        lists = as_lists(column, info.length if info.kind == "array" else None, where)
+        items = build(array_class(info.element), lists.items, where.items(lists.lengths))
+        if info.kind == "list":
+            container._unflatten(offset, np.ascontiguousarray(lists.lengths), items)
+            return
+        element = make_field(info.element)
+        for place in range(info.length):
+            gathered = read_all(items[place :: info.length])
+            fill(container, offset + place * element.size, element, gathered, where)

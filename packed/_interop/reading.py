@@ -1,0 +1,52 @@
+"""A container's contents as a `Column`, which views the storage wherever it can."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._core import Field
+from .dtypes import region
+from .stored import make_field
+from .tree import (
+    Column,
+    Lists,
+    Objects,
+    Raw,
+    Struct,
+    Where,
+    array_class,
+    data_fields,
+    has_pointers,
+    is_plain_record,
+    new_container,
+)
+
+
+def read_all(container: Any) -> Column:
+    return read(container, 0, make_field(container._info))
+
+
+def read(container: Any, offset: int, field: Field) -> Column:
+    info, count = field.info, len(container)
+    if is_plain_record(info):
+        fields = data_fields(info)
+        return Struct(count, [(f.name, read(container, offset + f.offset, f)) for f in fields])
+    if not has_pointers(info):
+        return Raw(field, region(container, offset, field.size))
+    if info.element is None:
+        return Objects(container._values(offset, field))
+    if info.kind == "list":
+        lengths, items = container._flatten(offset, array_class(info.element))
+        return Lists(np.frombuffer(lengths, np.int64), read_all(items))
+
+    # Pointers cannot be copied as bytes, so a fixed array of them is gathered place by place.
+    from .importing import fill
+
+    items = new_container(array_class(info.element), count * info.length)
+    element = make_field(info.element)
+    for place in range(info.length):
+        column = read(container, offset + place * element.size, element)
+        fill(items[place :: info.length], 0, element, column, Where(info.name))
+    return Lists.uniform(count, info.length, read_all(items))

@@ -1,0 +1,147 @@
+"""Whatever a user offers as values, as a `Column`."""
+
+from __future__ import annotations
+
+import sys
+from array import array as typed_array
+from collections.abc import Iterable, Mapping, Set
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import Container, Field, TypeInfo
+from .dtypes import bytes_of, dtype_of
+from .pep3118 import pieces
+from .tree import Column, Lists, Nullable, Numbers, Objects, Raw, Struct
+
+
+class NumpyColumn(Column):
+    def __init__(self, array: NDArray[Any], stored: bool = False) -> None:
+        """In a `stored` array, "S" means encoded text, as it does in `packed.dtype`."""
+        self.array = array if np.ma.isMaskedArray(array) else np.asarray(array)
+        self.stored, self.count = stored, len(array)
+
+    def opened(self, target: Field | None = None) -> Column:
+        array, info = self.array, target.info if target else None
+        if array.ndim > 1:
+            items = array.reshape(self.count * array.shape[1], *array.shape[2:])
+            return Lists.uniform(self.count, array.shape[1], NumpyColumn(items, self.stored))
+        if isinstance(array, np.ma.MaskedArray) and array.dtype.names is None:
+            valid = ~np.ma.getmaskarray(array)
+            return Nullable(valid, NumpyColumn(array.data[valid], self.stored))
+        if target is not None and self._is_byte_form_of(target.info):
+            return Raw(target, bytes_of(array))
+        if array.dtype.names is not None:
+            return self._struct(info)
+        if array.dtype.kind in "biuf" and array.itemsize <= 8:
+            return Numbers(array)
+        if array.dtype.kind == "S" and self.stored and info and info.encoding:
+            return Objects([text.rstrip(info.pad).decode(info.encoding) for text in array.tolist()])
+        # tolist() would turn the finer dates and durations into integers.
+        return Objects(list(array) if array.dtype.kind in "mM" else array.tolist())
+
+    def _is_byte_form_of(self, info: TypeInfo) -> bool:
+        dtype = self.array.dtype
+        if np.ma.isMaskedArray(self.array):
+            return False
+        if dtype.names is not None:
+            return (info.is_union or info.kind == "variant") and dtype == dtype_of(info)
+        opaque = info.kind == "bytes" or info.is_union
+        return opaque and dtype.kind in "SV" and dtype.itemsize == info.size
+
+    def _struct(self, info: TypeInfo | None) -> Struct:
+        array = self.array
+        names = array.dtype.names or ()
+        members: list[tuple[str, Column]] = [(n, NumpyColumn(array[n], True)) for n in names]
+        if info is None or info.kind != "record":
+            return Struct(self.count, members)
+        for piece in pieces(info):
+            for field in piece.bitfields:
+                if piece.name in names and array.dtype[piece.name].itemsize == piece.size:
+                    start = field.offset - piece.offset
+                    data = bytes_of(np.asarray(array[piece.name]))[:, start : start + field.size]
+                    members.append((field.name, Raw(field, data)))
+                elif any(f"|{field.name}(" in f"|{name}" for name in names):
+                    raise ValueError(f"the array packs the bitfield {field.name} differently")
+        return Struct(self.count, members)
+
+
+def _is_pandas(values: object, *class_names: str) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and any(isinstance(values, getattr(pandas, n)) for n in class_names)
+
+
+def is_arrow(values: object) -> bool:
+    return hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
+
+
+def _pandas_column(series: Any) -> Column:
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
+        return NumpyColumn(series.to_numpy())
+    if _is_pandas(series.dtype, "ArrowDtype"):
+        from .arrow import arrow_column
+
+        return arrow_column(series.array.__arrow_array__())
+    valid = ~np.asarray(series.isna())
+    present = series[valid]
+    if series.dtype.kind in "mM":
+        return Nullable(valid, Objects(list(present)))
+    return Nullable(valid, NumpyColumn(present.to_numpy()))
+
+
+def column_of(values: Any) -> Column | None:
+    """None if `values` is a single value."""
+    if isinstance(values, str | bytes | bytearray | np.generic | int | Mapping | Set):
+        return None
+    if isinstance(values, Container):
+        from .reading import read_all
+
+        return read_all(values)
+    if _is_pandas(values, "DataFrame"):
+        return table_of(values)
+    if _is_pandas(values, "Series", "Index"):
+        return _pandas_column(values)
+    if hasattr(values, "isna") and "pandas" in sys.modules:
+        return _pandas_column(sys.modules["pandas"].Series(values))
+    if is_arrow(values):
+        from .arrow import arrow_column
+
+        return arrow_column(values)
+    if hasattr(values, "__array__") or isinstance(values, typed_array | memoryview):
+        array = np.asanyarray(values)
+        return NumpyColumn(array) if array.ndim else None
+    if isinstance(values, Iterable) and not hasattr(values, "copy_from"):
+        return Objects(list(values))
+    return None
+
+
+def table_of(table: Any) -> Column:
+    is_frame = _is_pandas(table, "DataFrame")
+    if not (is_frame or isinstance(table, Mapping)):
+        if not is_arrow(table):
+            raise TypeError(
+                f"expected a dict of columns or a DataFrame, not {type(table).__name__}"
+            )
+        from .arrow import arrow_column
+
+        return arrow_column(table)
+    members = []
+    for name, values in table.items():
+        column = table_of(values) if isinstance(values, Mapping) else column_of(values)
+        if column is None:
+            raise TypeError(f"column {name!r} is a single {type(values).__name__}, not a sequence")
+        members.append((str(name), column))
+    count = members[0][1].count if members else len(table)
+    for name, column in members:
+        if column.count != count:
+            raise ValueError(
+                f"column {name!r} has {column.count} rows, but {members[0][0]!r} has {count}"
+            )
+    return Struct(count, members)
+
+
+def numpy_table(array: object) -> Column:
+    if not isinstance(array, np.ndarray) or array.ndim == 0:
+        raise TypeError(f"expected a NumPy array of rows, not {array!r:.60}")
+    return NumpyColumn(array, stored=True)

@@ -1,0 +1,244 @@
+"""The values of one field in many rows, as a tree. Every conversion passes through this form.
+
+`Numbers`, `Objects`, `Struct`, `Lists` and `Nullable` are the open forms. Any other column is
+opened one level at a time, so what the destination has no use for is never looked at.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._annotations import info_of
+from .._containers import Array, container_class
+from .._core import Container, Field, TypeInfo
+from .._markers import Encoding, Length
+from .dtypes import Bytes, dtype_of, typed, unpack_bits
+from .pep3118 import NUMBERS
+from .stored import describe, make_field
+
+REFUSALS = (OverflowError, TypeError, ValueError)
+
+
+class Where(NamedTuple):
+    """Names a column in errors."""
+
+    label: str
+    row_of: Callable[[int], int] | None = int  # an index in this column, as a row of the whole
+
+    def field(self, name: str) -> Where:
+        return Where(f"{self.label}.{name}", self.row_of)
+
+    def selected(self, valid: NDArray[np.bool_]) -> Where:
+        return self._through(lambda index: np.flatnonzero(valid)[index])
+
+    def items(self, lengths: NDArray[np.int64]) -> Where:
+        return self._through(lambda index: np.searchsorted(lengths.cumsum(), index, "right"))
+
+    def _through(self, parent_index: Callable[[int], Any]) -> Where:
+        row_of = self.row_of
+        return Where(self.label, row_of and (lambda index: row_of(int(parent_index(index)))))
+
+    def refusal(self, error: Exception, index: int | None = None) -> Exception:
+        """The same kind of error, saying which row and field it is about."""
+        kind = next(kind for kind in REFUSALS if isinstance(error, kind))
+        text = str(error) if self.label in str(error) else f"{self.label}: {error}"
+        if index is None or self.row_of is None:
+            return kind(text)
+        return kind(f"row {self.row_of(index)}: {text}")
+
+
+class Column:
+    count: int
+
+    def opened(self, target: Field | None = None) -> Column:
+        """An open form or, where `target` explains otherwise opaque bytes, a `Raw` of its type."""
+        return self
+
+    def objects(self) -> list[Any]:
+        """A Python value for each row."""
+        return self.opened().objects()
+
+
+class Numbers(Column):
+    def __init__(self, values: NDArray[Any]) -> None:
+        self.values, self.count = values, len(values)
+
+    def objects(self) -> list[Any]:
+        return self.values.tolist()  # type: ignore[no-any-return]
+
+
+class Objects(Column):
+    def __init__(self, values: list[Any]) -> None:
+        self.values, self.count = values, len(values)
+
+    def objects(self) -> list[Any]:
+        return self.values
+
+
+class Struct(Column):
+    """Named columns. A name may be a dotted path, and a source may repeat one."""
+
+    def __init__(self, count: int, members: Sequence[tuple[str, Column]]) -> None:
+        self.count, self.members = count, members
+
+    def objects(self) -> list[Any]:
+        names = ", ".join(name for name, _ in self.members)
+        raise TypeError(f"expected single values, not records of ({names})")
+
+
+class Variant(Struct):
+    """A struct of `Nullable` members, of which each row has exactly one."""
+
+    def objects(self) -> list[Any]:
+        values = np.empty(self.count, object)
+        for _, member in self.members:
+            assert isinstance(member, Nullable)
+            if member.present.count:
+                values[member.valid] = object_array(member.present.objects())
+        return values.tolist()  # type: ignore[no-any-return]
+
+
+class Lists(Column):
+    """`items` holds the elements of every row, back to back."""
+
+    def __init__(self, lengths: NDArray[np.int64], items: Column, fixed: int | None = None) -> None:
+        self.lengths, self.items, self.fixed, self.count = lengths, items, fixed, len(lengths)
+
+    @classmethod
+    def uniform(cls, count: int, length: int, items: Column) -> Lists:
+        return cls(np.broadcast_to(np.int64(length), count), items, length)
+
+    def objects(self) -> list[Any]:
+        return self.split(self.items.objects())
+
+    def split(self, items: list[Any]) -> list[Any]:
+        return [items[start:stop] for start, stop in pairwise([0, *self.lengths.cumsum().tolist()])]
+
+
+class Nullable(Column):
+    """`present` holds only the rows that are valid."""
+
+    def __init__(self, valid: NDArray[np.bool_], present: Column) -> None:
+        self.valid, self.present, self.count = valid, present, len(valid)
+
+    def objects(self) -> list[Any]:
+        values = np.empty(self.count, object)
+        if self.present.count:
+            values[self.valid] = object_array(self.present.objects())
+        return values.tolist()  # type: ignore[no-any-return]
+
+
+class Raw(Column):
+    """Values in their stored form, of a type without pointers; perhaps one from an old pickle."""
+
+    def __init__(self, field: Field, data: Bytes) -> None:
+        self.field, self.data, self.count = field, data, len(data)
+
+    def fits(self, target: Field) -> bool:
+        """Whether the bytes mean the same in the target."""
+        mine = self.field
+        same_bits = (mine.bit_offset, mine.bit_width) == (target.bit_offset, target.bit_width)
+        return same_bits and describe(mine.info) == describe(target.info)
+
+    def opened(self, target: Field | None = None) -> Column:
+        info, data = self.field.info, self.data
+        if target is not None and self.fits(target):
+            return self
+        if self.field.bit_width:
+            return Numbers(unpack_bits(data, self.field))
+        if info.kind == "bool":
+            return Numbers(data[:, 0] != 0)
+        if info.kind in NUMBERS:
+            return Numbers(typed(data, dtype_of(info)))
+        if info.kind == "text":
+            return Objects(self._texts())
+        if info.kind == "variant":
+            return self._variant()
+        if info.element is not None:
+            items = data.reshape(self.count * info.length, info.element.size)
+            return Lists.uniform(self.count, info.length, Raw(make_field(info.element), items))
+        if info.kind == "record":
+            members = [(field.name, self._member(field)) for field in data_fields(info)]
+            return Struct(self.count, members)
+        return Objects(typed(data, np.dtype(f"V{info.size}")).tolist())
+
+    def objects(self) -> list[Any]:
+        info = self.field.info
+        if info.kind == "record" and isinstance(info, TypeInfo):
+            return list(map(self._over(info).load, range(self.count)))
+        return self.opened().objects()
+
+    def _member(self, field: Field, rows: Any = slice(None)) -> Raw:
+        return Raw(field, self.data[rows, field.offset : field.offset + field.size])
+
+    def _over(self, info: TypeInfo) -> Any:
+        return array_class(info)._over((np.ascontiguousarray(self.data),), self.count, True)
+
+    def _texts(self) -> list[Any]:
+        stored: Any = self.field.info
+        encoding = Encoding(stored.encoding, pad=stored.pad.decode(stored.encoding))
+        info = info_of(Annotated[str, Length(stored.size), encoding])
+        return self._over(info)._values(0, make_field(info))  # type: ignore[no-any-return]
+
+    def _variant(self) -> Column:
+        members, tags = self.field.info.fields, self.data[:, 0]
+        if self.count and (tag := tags.max()) >= len(members):
+            raise ValueError(f"tag {tag} names no member of {self.field.info.name}")
+        if members[0].info.kind != "none":
+            return self._variant_of(0)
+        valid = tags != 0
+        if len(members) == 2:
+            return Nullable(valid, self._member(members[1], valid))
+        return Nullable(valid, Raw(self.field, self.data[valid])._variant_of(1))
+
+    def _variant_of(self, first_tag: int) -> Variant:
+        found = []
+        for tag, member in list(enumerate(self.field.info.fields))[first_tag:]:
+            valid = self.data[:, 0] == tag
+            found.append((member.name, Nullable(valid, self._member(member, valid))))
+        return Variant(self.count, found)
+
+
+def object_array(values: list[Any]) -> NDArray[np.object_]:
+    """One-dimensional, even if the values are sequences."""
+    return np.fromiter(values, object, len(values))
+
+
+def array_class(info: TypeInfo) -> Any:
+    return container_class(Array, info)
+
+
+def new_container(cls: Any, count: int = 0) -> Any:
+    """Zeros; runs no constructor that a subclass may have."""
+    container: Any = Container.__new__(cls)
+    Container.resize(container, count)
+    return container
+
+
+def data_fields(info: TypeInfo) -> list[Field]:
+    """A lock is state and no value: conversions leave it out."""
+    return [field for field in info.fields if not _is_lock(field.info)]
+
+
+def _is_lock(info: TypeInfo) -> bool:
+    return info.kind == "lock" or (info.element is not None and _is_lock(info.element))
+
+
+def has_pointers(info: TypeInfo) -> bool:
+    return info.holds_refs or info.holds_lists
+
+
+def is_plain_record(info: TypeInfo) -> bool:
+    return info.kind == "record" and not info.is_union
+
+
+def optional_member(info: TypeInfo) -> Field | None:
+    """X, of `X | None`."""
+    if info.kind == "variant" and len(info.fields) == 2 and info.fields[0].info.kind == "none":
+        return info.fields[1]
+    return None

@@ -134,7 +134,7 @@ class ContainerPickling:
         if root._role == "root" and hasattr(root._backing, "reduce_by_name"):
             return root._backing.reduce_by_name(self)  # type: ignore[no-any-return]
 
-        cls, info = _copy_class(self), self._info
+        cls, info = self._copy_class(), self._info
         out_of_band = operator.index(protocol) >= 5
         if info.holds_refs or info.holds_lists:
             state = _contents(self, out_of_band), _attributes(self)
@@ -146,21 +146,17 @@ class ContainerPickling:
             return rebuild_container, arguments, (None, attributes), None, None, restore_container
         return rebuild_container, arguments
 
-    def __copy__(self) -> Self:
-        twin: Self = _copy_of(_copy_class(self), self)
+    def __copy__(self: Any) -> Any:
+        twin = _copy_of(self._copy_class(), self)
         restore_container(twin, (None, _attributes(self)))
         return twin
 
     def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
         deep = self._info.holds_refs
-        twin = memo[id(self)] = _copy_of(_copy_class(self), () if deep else self)
+        twin = memo[id(self)] = _copy_of(self._copy_class(), () if deep else self)
         state = _contents(self, False) if deep else None, _attributes(self)
         restore_container(twin, copy.deepcopy(state, memo))
         return twin
-
-
-def _copy_class(container: Any) -> Any:
-    return type(container) if container._role == "root" else container._root_class
 
 
 def _copy_of(cls: Any, rows: Any) -> Any:

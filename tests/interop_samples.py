@@ -4,6 +4,7 @@ The files in fixtures/ were written from SAMPLES and name these classes: add, bu
 """
 
 import enum
+import re
 import sys
 from dataclasses import dataclass
 from typing import Annotated, Final
@@ -262,3 +263,11 @@ def record_class(name, fields, defaults=(), **options):
     cls = type(PackedObject)(name, (PackedObject,), namespace, **options)
     setattr(sys.modules[__name__], name, cls)
     return cls
+
+
+def everything(kind):
+    """The first release's samples as the fields of one class. A dataclass would be a reference."""
+    names = [name for name in list(SAMPLES)[:22] if name != "dataclass"]
+    fields = {re.sub(r"\W", "_", name): SAMPLES[name][0] for name in names}
+    rows = zip(*(SAMPLES[name][1] for name in names), strict=True)
+    return kind[record_class("Everything", fields, layout="c")](rows)

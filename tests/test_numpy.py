@@ -52,7 +52,9 @@ def test_the_buffer_format_agrees_with_the_dtype(name):
     dtype = packed.dtype(SAMPLES[name][0])
     seen = np.asarray(memoryview(rows))
     assert seen.nbytes == 3 * dtype.itemsize and seen.shape == (3, *dtype.shape)
-    if "union" not in name:
+    if name in ("plain bytes", "bare union"):
+        assert seen["value"].tobytes() == bytes(rows)
+    elif name != "union":
         assert seen.dtype == dtype.base
 
 
@@ -153,7 +155,7 @@ def test_errors_name_row_and_field(kind):
         kind[Box].from_columns({"origin": [Point()], "origin.x": [1]})
     with pytest.raises(OverflowError, match=r"row 2: .*Country\.years"):
         kind[Country].from_columns(
-            {"name": "a b c".split(), "rings": [[]] * 3, "years": [[1, 2], [], [-1]]}
+            {"name": ["a", "b", "c"], "rings": [[]] * 3, "years": [[1, 2], [], [-1]]}
         )
 
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import pytest
 from interop_samples import (
-    SAMPLES,
     Box,
     Country,
     Point,
     both_containers,
     every_byte_form,
     every_sample,
+    everything,
     record_class,
     sample,
 )
@@ -46,17 +46,8 @@ def test_round_trip(kind, name, path):
 
 @both_containers
 def test_a_file_from_the_first_release_still_opens(kind):
-    cls = record_class(
-        "Everything",
-        {
-            n.replace(" ", "_").replace("-", "_"): t
-            for n, (t, _) in SAMPLES.items()
-            if n != "dataclass"
-        },
-    )
-    loaded = packed.load(FIXTURES / "samples-1.arrow", kind[cls])
-    columns = [rows for name, (_, rows) in SAMPLES.items() if name != "dataclass"]
-    assert loaded == kind[cls](zip(*columns, strict=True))
+    expected = everything(kind)
+    assert packed.load(FIXTURES / "samples-1.arrow", type(expected)) == expected
 
 
 def test_other_libraries_read_and_write_the_files(path):

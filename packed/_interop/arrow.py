@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._core import Field
 from .encoding import objects_of
-from .importing import VALUE
+from .pep3118 import VALUE
 from .reading import read_all
 from .sources import is_arrow
 from .tree import (

@@ -14,7 +14,8 @@ from .._core import AssignmentError, Field, TypeInfo
 from .._paths import require_bytes
 from .dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
 from .encoding import as_lists, encode, is_sequence_type, opened
-from .importing import VALUE, build
+from .importing import build
+from .pep3118 import VALUE
 from .sources import column_of
 from .stored import make_field
 from .tree import (

@@ -7,14 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from itertools import chain
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._annotations import info_of
 from .._core import Field, TypeInfo
-from .._markers import Length
+from .._infos import raw_bytes
 from .defaults import default_values
 from .dtypes import Bytes, bytes_of, dtype_of, pack_bits, put, used_bits
 from .pep3118 import NUMBERS
@@ -120,13 +119,9 @@ def _bytes_at(rows: Bytes, field: Field) -> Bytes:
     return rows[:, field.offset : field.offset + field.size]
 
 
-def _bytes_info(size: int) -> TypeInfo:
-    return info_of(Annotated[bytes, Length(size)])
-
-
 def _stage(values: list[Any], field: Field, where: Where) -> Bytes:
     data = np.zeros((len(values), field.size), np.uint8)
-    scratch = array_class(_bytes_info(field.size))._over((data,), len(values), False)
+    scratch = array_class(raw_bytes(field.size))._over((data,), len(values), False)
     scratch._set_values(0, field, where.label, values)
     return data
 
@@ -232,7 +227,7 @@ def _encode_union(column: Column, field: Field, where: Where) -> Bytes:
     info = field.info
     if isinstance(column, Objects):
         if set(map(type, column.values)) <= {bytes}:
-            return encode(column, make_field(_bytes_info(info.size)), where)
+            return encode(column, make_field(raw_bytes(info.size)), where)
         return encode(_from_objects(column, info, where), field, where)
     find = by_name(column, where) if isinstance(column, Struct) else lambda name: None
     rows = np.zeros((column.count, info.size), np.uint8)

@@ -10,8 +10,8 @@ import numpy as np
 from .._core import Field, TypeInfo
 from .dtypes import typed
 from .encoding import objects_of
-from .importing import VALUE, build
-from .pep3118 import NUMBERS
+from .importing import build
+from .pep3118 import NUMBERS, VALUE
 from .reading import read_all
 from .stored import make_field
 from .tree import (

@@ -10,11 +10,10 @@ import numpy as np
 from .._core import Field, TypeInfo
 from .dtypes import put, region
 from .encoding import as_lists, by_name, checked, encode, matched, objects_of, opened
+from .pep3118 import VALUE
 from .reading import read_all
 from .stored import make_field
 from .tree import Column, Struct, Where, array_class, has_pointers, is_plain_record, new_container
-
-VALUE = "value"  # the one column of a table whose elements are not plain records
 
 
 def element_of(cls: Any) -> TypeInfo:
@@ -43,7 +42,7 @@ def elements_in(table: Column, info: TypeInfo) -> Column:
 
 def from_table(cls: Any, table: Column) -> Any:
     info = element_of(cls)
-    return build(cls, elements_in(table, info), Where(info.name))
+    return build(cls._copy_class(), elements_in(table, info), Where(info.name))
 
 
 def build(cls: Any, column: Column, where: Where) -> Any:

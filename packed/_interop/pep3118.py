@@ -7,6 +7,7 @@ from typing import NamedTuple
 from .._core import Field, TypeInfo
 
 NUMBERS = ("int", "uint", "float", "bool")
+VALUE = "value"  # the one column of elements that have no fields to name
 _CODES = {
     "int": {1: "b", 2: "h", 4: "i", 8: "q"},
     "uint": {1: "B", 2: "H", 4: "I", 8: "Q"},
@@ -51,6 +52,12 @@ def buffer_format(info: TypeInfo) -> str:
         # memoryview can index only a bare native code, and NumPy's int64 is a long if that fits.
         code = _CODES[info.kind][info.size]
         return {"q": "l", "Q": "L"}.get(code, code) if struct.calcsize("l") == 8 else code
+    element = info
+    while element.element is not None:
+        element = element.element
+    if element.kind in ("bytes", "lock") or element.is_union:
+        shape, _, opaque = _format(info).partition("=")
+        return f"{shape}T{{={opaque}:{VALUE}:}}"  # without a name, the bytes would be padding
     return _format(info)
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from .._core import Container, Field, TypeInfo
 from .dtypes import bytes_of, dtype_of
-from .pep3118 import pieces
+from .pep3118 import VALUE, pieces
 from .tree import Column, Lists, Nullable, Numbers, Objects, Raw, Struct
 
 
@@ -37,7 +37,9 @@ class NumpyColumn(Column):
         if array.dtype.kind in "biuf" and array.itemsize <= 8:
             return Numbers(array)
         if array.dtype.kind == "S" and self.stored and info and info.encoding:
-            return Objects([text.rstrip(info.pad).decode(info.encoding) for text in array.tolist()])
+            return Objects(
+                [text.rstrip(info.pad + b"\0").decode(info.encoding) for text in array.tolist()]
+            )
         # tolist() would turn the finer dates and durations into integers.
         return Objects(list(array) if array.dtype.kind in "mM" else array.tolist())
 
@@ -45,9 +47,11 @@ class NumpyColumn(Column):
         dtype = self.array.dtype
         if np.ma.isMaskedArray(self.array):
             return False
-        if dtype.names is not None:
-            return (info.is_union or info.kind == "variant") and dtype == dtype_of(info)
         opaque = info.kind == "bytes" or info.is_union
+        if dtype.names is not None:
+            if opaque and dtype == np.dtype([(VALUE, f"V{info.size}")]):
+                return True
+            return (info.is_union or info.kind == "variant") and dtype == dtype_of(info)
         return opaque and dtype.kind in "SV" and dtype.itemsize == info.size
 
     def _struct(self, info: TypeInfo | None) -> Struct:

@@ -101,7 +101,8 @@ def make_field(
     info: TypeInfo, name: str = "", offset: int = 0, bit_offset: int = 0, bit_width: int = 0
 ) -> Field:
     size = (bit_offset + bit_width + 7) // 8 if bit_width else info.size
-    return tuple.__new__(Field, (name, info, offset, size, bit_offset, bit_width, False, 0, 0))
+    values = name, info, offset, size, bit_offset, bit_width, False, 0, 0
+    return cast(Field, cast(Any, Field)(values))  # a struct sequence takes one tuple
 
 
 def stored_field(

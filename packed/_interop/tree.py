@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._annotations import info_of
 from .._containers import Array, container_class
 from .._core import Container, Field, TypeInfo
-from .._markers import Encoding, Length
+from .._infos import text as text_info
+from .._markers import Encoding
 from .dtypes import Bytes, dtype_of, typed, unpack_bits
 from .pep3118 import NUMBERS
 from .stored import describe, make_field
@@ -182,7 +182,7 @@ class Raw(Column):
     def _texts(self) -> list[Any]:
         stored: Any = self.field.info
         encoding = Encoding(stored.encoding, pad=stored.pad.decode(stored.encoding))
-        info = info_of(Annotated[str, Length(stored.size), encoding])
+        info = text_info(stored.size, encoding)
         return self._over(info)._values(0, make_field(info))  # type: ignore[no-any-return]
 
     def _variant(self) -> Column:

@@ -33,6 +33,7 @@ def test_elements_start_inside_the_parent_and_then_move_out():
     assert xs(shape.points) == [9, 1] + [2] * 10
     assert sys.getsizeof(shape) >= inline_size + 12 * 8
     shape.points.resize(1)
+    first = shape.points[0]
     shape.points.shrink_to_fit()
     assert (first.x, sys.getsizeof(shape)) == (9, inline_size)
 

@@ -70,16 +70,23 @@ static Py_NO_INLINE PyObject *read_resolved(PyObject *record, const Field *field
 static Py_NO_INLINE PyObject *read_nested(PyObject *record, const Field *field)
 {
     const Position *parent = record_body(record);
-    Position at;
-    if (!record_is_view(record)) {
-        at = free_standing_position(record);
-    } else if (!parent->is_cursor && is_plainly_valid(parent, PK_CLOSED | PK_CLAIMED)) {
-        at = *parent;
-    } else {
+    bool is_quick = record_is_view(record) ? !parent->is_cursor && !parent->collected &&
+                                                 is_plainly_valid(parent, PK_CLOSED | PK_CLAIMED)
+                                           : !(record_info(record)->type.holds & PK_HOLDS_REFS);
+    PyObject *view = is_quick ? spare_view(field->info) : NULL;
+    if (view == NULL) {
         return read_resolved(record, field);
     }
-    at = field_position(at, &field->at);
-    return view_new(field->info, &at);
+    Position *at = record_body(view);
+    if (record_is_view(record)) {
+        *at = *parent;
+        enter_field(at, &field->at);
+    } else {
+        *at = (Position){
+            .owner = record, .root = record, .offset = field->at.part.offset, .anchor = IN_RECORD};
+    }
+    Py_INCREF(at->owner);
+    return view;
 }
 
 static inline PyObject *read_locked(PyObject *record, const Field *field)

@@ -258,8 +258,8 @@ static Py_ssize_t container_length(Container *self)
 
 static inline PyObject *item_locked(Container *self, int64_t index)
 {
-    PyObject *view;
-    if (quick_view(self, index, &view)) {
+    PyObject *view = quick_view(self, index);
+    if (view != NULL) {
         return view;
     }
     Run run;

@@ -68,23 +68,24 @@ pk_store *store_for_elements(PyObject *cls, const Info *expected);
 /* A bytearray with room for `count` int64. */
 PyObject *new_int64_array(int64_t count);
 
-/* Makes the view of a mutable record in an open root, if `index` is that of one. */
-static inline bool quick_view(Container *self, int64_t index, PyObject **view)
+/* The view of a mutable record in an open root, or NULL to take the general path. */
+static inline PyObject *quick_view(Container *self, int64_t index)
 {
     const pk_store *store = self->store;
-    if (store == NULL || self->item.quick != QUICK_NESTED ||
+    if (store == NULL || self->item.quick != QUICK_NESTED || self->at.collected ||
         (store->guard.state & (PK_CLOSED | PK_CLAIMED)) || index < 0 || index >= store->length) {
-        return false;
+        return NULL;
     }
-    Position at = {.owner = (PyObject *)self,
-                   .root = (PyObject *)self,
-                   .index = index,
-                   .epoch = store->epoch,
-                   .anchor = IN_STORE,
-                   .split = store->split,
-                   .collected = self->at.collected};
-    *view = view_new(self->item.info, &at);
-    return true;
+    PyObject *view = spare_view(self->item.info);
+    if (view != NULL) {
+        *record_body(view) = (Position){.owner = Py_NewRef(self),
+                                        .root = (PyObject *)self,
+                                        .index = index,
+                                        .epoch = store->epoch,
+                                        .anchor = IN_STORE,
+                                        .split = store->split};
+    }
+    return view;
 }
 
 static inline PyObject *none_unless(int result)

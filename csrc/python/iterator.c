@@ -39,7 +39,7 @@ static inline PyObject *advance(Iterator *iterator)
     iterator->next += iterator->step;
     PyObject *view;
     if (container->store && container->store->epoch == iterator->epoch &&
-        quick_view(container, index, &view)) {
+        (view = quick_view(container, index)) != NULL) {
         return view;
     }
     Run run;

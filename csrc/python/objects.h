@@ -217,15 +217,20 @@ int resolve_container(Container *container, Run *run);
 /* Borrowing: whoever keeps one of these positions increfs its owner. */
 Position record_position(PyObject *record);
 
+static inline void enter_field(Position *at, const pk_field *field)
+{
+    if (at->split) {
+        at->column += field->part.column;
+        at->offset = field->part.column_offset;
+        at->split = pk_is_splittable(field->type);
+    } else {
+        at->offset += field->part.offset;
+    }
+}
+
 static inline Position field_position(Position parent, const pk_field *field)
 {
-    if (parent.split) {
-        parent.column += field->part.column;
-        parent.offset = field->part.column_offset;
-        parent.split = pk_is_splittable(field->type);
-    } else {
-        parent.offset += field->part.offset;
-    }
+    enter_field(&parent, field);
     return parent;
 }
 

@@ -5,15 +5,7 @@
  * `type` chose for it, with any __dict__ a mixin brought, and allocates by itself. */
 #include "values.h"
 
-/* Spare blocks, each the size of a view with no collector header. */
-#define SPARE_SIZE (sizeof(PyObject) + sizeof(Position))
-#if HAS_GIL && !defined(__SANITIZE_ADDRESS__)
-#define MAX_SPARES 32
-#else
-#define MAX_SPARES 0
-#endif
-static void *spares[MAX_SPARES + 1];
-static int spare_count;
+Spares spares;
 
 static size_t free_standing_size(const RecordClass *cls)
 {
@@ -78,9 +70,8 @@ PyObject *record_new_zeroed(const Info *info)
 PyObject *view_new(const Info *info, const Position *at)
 {
     size_t size = (size_t)((RecordClass *)info->cls)->body_offset + sizeof(Position);
-    PyObject *view;
-    if (LIKELY(MAX_SPARES > 0 && spare_count > 0 && !at->collected && size == SPARE_SIZE)) {
-        view = PyObject_Init(spares[--spare_count], info->cls);
+    PyObject *view = at->collected ? NULL : spare_view(info);
+    if (view != NULL) {
         *record_body(view) = *at;
         Py_INCREF(at->owner);
         return view;
@@ -118,7 +109,7 @@ static void release_contents(PyObject *record)
     }
 }
 
-static void dealloc_collected(PyObject *record)
+static Py_NO_INLINE void dealloc_collected(PyObject *record)
 {
     PyTypeObject *cls = Py_TYPE(record);
     PyObject_GC_UnTrack(record);
@@ -131,16 +122,17 @@ static void dealloc_collected(PyObject *record)
 
 void record_dealloc(PyObject *record)
 {
+    PyTypeObject *cls = Py_TYPE(record);
     if (record_is_gc(record)) {
         dealloc_collected(record);
         return;
     }
-    PyTypeObject *cls = Py_TYPE(record);
-    bool is_spare = record_is_view(record) && ((RecordClass *)cls)->body_offset == sizeof(PyObject);
-    release_contents(record);
-    if (is_spare && spare_count < MAX_SPARES) {
-        spares[spare_count++] = record;
+    if (record_is_view(record) && fits_spare(cls) && spares.count < MAX_SPARES) {
+        PyObject *owner = *record_owner(record);
+        spares.blocks[spares.count++] = record;
+        Py_DECREF(owner);
     } else {
+        release_contents(record);
         PyObject_Free(record);
     }
     Py_DECREF(cls);

@@ -175,6 +175,34 @@ int records_equal(PyObject *first, PyObject *second);
 int containers_equal(Container *first, Container *second);
 Py_hash_t record_hash(PyObject *record);
 
+/* The blocks of dead views that had no collector header, kept for the next ones. */
+#if HAS_GIL && !defined(__SANITIZE_ADDRESS__)
+#define MAX_SPARES 32
+#else
+#define MAX_SPARES 0
+#endif
+
+typedef struct {
+    int count;
+    PyObject *blocks[MAX_SPARES + 1];
+} Spares;
+
+extern Spares spares;
+
+static inline bool fits_spare(const PyTypeObject *cls)
+{
+    return MAX_SPARES > 0 && ((const RecordClass *)cls)->body_offset == sizeof(PyObject);
+}
+
+/* A view whose position is still to be written, or NULL if there is no spare. Hot paths write it
+ * in place, since copying a struct that was just built from narrow fields stalls the processor. */
+static inline PyObject *spare_view(const Info *info)
+{
+    return fits_spare(info->cls) && spares.count > 0
+               ? PyObject_Init(spares.blocks[--spares.count], info->cls)
+               : NULL;
+}
+
 /* record.c, attributes.c, export.c and atomics.c */
 /* A zeroed record that the collector, and so any other code, cannot reach yet. */
 PyObject *record_untracked(PyTypeObject *cls);

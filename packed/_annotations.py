@@ -98,7 +98,12 @@ def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
         elif isinstance(annotation, str) and Reference not in markers:
             if context.scope is None:
                 raise UnresolvedError(f"{annotation!r} is a string, not a type")
-            annotation = context.scope.evaluate(annotation)
+            try:
+                annotation = context.scope.evaluate(annotation)
+            except LayoutError:
+                raise
+            except (SyntaxError, TypeError, AttributeError, LookupError, ValueError) as error:
+                raise LayoutError(f"{annotation!r} is not a type: {error}") from error
         elif get_origin(annotation) is Annotated:
             annotation, *extras = get_args(annotation)
             for extra in extras:

@@ -149,7 +149,11 @@ class _Sequence(
 
     def remove(self, value: object, /) -> None:
         """Removes the first element equal to `value`."""
-        del self[self.index(value)]
+        epoch = self._stamp()[0]
+        found = self.index(value)
+        if self._stamp()[0] != epoch:
+            raise _core.StaleViewError(f"{type(self).__name__} changed while it was being searched")
+        del self[found]
 
     def keep(self, test: Callable[[_T], object] | Iterable[Any], /) -> None:
         """Removes the elements that a mask or predicate rejects, and keeps the order."""

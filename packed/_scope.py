@@ -37,6 +37,8 @@ class Scope:
         for names in (*scopes, self._module, vars(builtins)):
             if name in names:
                 return names[name]
+        if name.startswith("__") and name.endswith("__"):
+            raise KeyError(name)  # a debugger or test runner is looking through a frame's locals
         return Undefined(name, (), {})
 
     def evaluate(self, source: str) -> Any:

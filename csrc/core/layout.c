@@ -299,7 +299,7 @@ pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
         *culprit = i;
         absorb(type, field->type);
         type->holds |= field->is_final ? PK_HOLDS_FINALS : 0;
-        type->leaves += field->type->leaves;
+        type->leaves += larger(field->type->leaves, 1); /* or empty records could double for ever */
         type->align = larger(type->align, member_align(field->type, options->max_align));
         pk_status status = place_field(field, type->is_union ? 0 : bit, options->max_align);
         if (status != PK_OK || (status = check_limits(type)) != PK_OK) {

@@ -83,7 +83,8 @@ pk_status pk_vector_permit(const pk_vector *vector, const pk_guard *guard, pk_ch
     }
     /* An export within a list relies on every list header on the way to it. */
     const pk_type *element = vector->store ? vector->store->type : vector->list_type->element;
-    if (guard->list_exports > 0 && (element->holds & PK_HOLDS_LISTS)) {
+    int64_t own_exports = vector->list ? vector->list->exports : 0;
+    if (guard->list_exports > own_exports && (element->holds & PK_HOLDS_LISTS)) {
         return PK_IS_EXPORTED;
     }
     if (change == PK_REARRANGE) {

@@ -130,6 +130,38 @@ PyObject *record_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
                                        : filled_record(cls, NULL, 0, NULL);
 }
 
+/* Under a class's own __init__, record_new has run the factories, and they must not run again.
+ * Gives `keywords` with what they made added for the fields that the call leaves out. */
+static PyObject *with_made_defaults(PyObject *record, PyObject *args, PyObject *keywords)
+{
+    const Info *info = record_info(record);
+    PyObject *all = keywords ? PyDict_Copy(keywords) : PyDict_New();
+    for (Py_ssize_t i = PyTuple_GET_SIZE(args); all != NULL && i < info->type.field_count; i++) {
+        const Field *field = &info->fields[i];
+        if (field->factory != NULL) {
+            PyObject *made = read_field(record, field);
+            if (made == NULL || PyDict_SetDefault(all, field->name, made) == NULL) {
+                Py_CLEAR(all);
+            }
+            Py_XDECREF(made);
+        }
+    }
+    return all;
+}
+
+static int fill_for_init(PyObject *record, char *row, PyObject *args, PyObject *keywords)
+{
+    const Info *info = record_info(record);
+    if (!info->has_defaults || info->type.is_union || Py_TYPE(record)->tp_init == record_init ||
+        *record_owner(record) != UNDER_CONSTRUCTION) {
+        return fill_from_call(info, row, args, keywords);
+    }
+    PyObject *all = with_made_defaults(record, args, keywords);
+    int result = all ? fill_from_call(info, row, args, all) : -1;
+    Py_XDECREF(all);
+    return result;
+}
+
 int record_init(PyObject *record, PyObject *args, PyObject *keywords)
 {
     if (!is_record(record)) {
@@ -138,8 +170,7 @@ int record_init(PyObject *record, PyObject *args, PyObject *keywords)
     }
     /* The record may be visible already, so it is overwritten like any other. */
     PyObject *fresh = record_untracked(Py_TYPE(record));
-    int result =
-        fresh ? fill_from_call(record_info(record), record_bytes(fresh), args, keywords) : -1;
+    int result = fresh ? fill_for_init(record, record_bytes(fresh), args, keywords) : -1;
     result = result < 0 ? -1 : write_record(record, fresh);
     Py_XDECREF(fresh);
     if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {

@@ -552,7 +552,20 @@ static PyObject *get_window(Container *self, void *unused)
                                (long long)self->step, (long long)self->count);
 }
 
+static PyObject *get_class(PyObject *self, void *unused)
+{
+    return Py_NewRef(Py_TYPE(self));
+}
+
+static int refuse_class(Container *self, PyObject *cls, void *unused)
+{
+    PyErr_Format(AssignmentError, "the class of %U states its layout, so it cannot be reassigned",
+                 self->item.label);
+    return -1;
+}
+
 static PyGetSetDef container_getset[] = {
+    {"__class__", get_class, (setter)refuse_class},
     {"nbytes", (getter)get_measure, NULL, "Bytes that the elements take, lists included.",
      (void *)NBYTES},
     {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.",

@@ -56,6 +56,11 @@ static int push_item(const Field *item, pk_store *store, PyObject *value, Staged
 
 pk_store *encode_items(const Field *item, PyObject *items, bool split)
 {
+    return encode_at_most(item, items, split, INT64_MAX);
+}
+
+pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most)
+{
     pk_store *store = NULL;
     if (is_container(items) && ((Container *)items)->item.info == item->info) {
         Run run;
@@ -81,7 +86,11 @@ pk_store *encode_items(const Field *item, PyObject *items, bool split)
     }
     for (PyObject *value; result == 0 && (value = PyIter_Next(iterator)) != NULL;) {
         int64_t row = store->length;
-        if ((result = push_item(item, store, value, &staged)) < 0) {
+        if (row == most && !PyList_CheckExact(items) && !PyTuple_CheckExact(items)) {
+            PyErr_Format(PyExc_ValueError, "%U holds exactly %lld elements, but more were given",
+                         item->label, (long long)most);
+            result = -1;
+        } else if ((result = push_item(item, store, value, &staged)) < 0) {
             note_row(row);
         } else if (row % 65536 == 65535) {
             result = PyErr_CheckSignals();
@@ -104,7 +113,8 @@ static int encode_sequence(const Field *field, PyObject *value, char *at)
         return refuse_value(PyExc_TypeError, field, value, "it takes an iterable");
     }
     Field item = bare_field(field->info->element, field->label);
-    pk_store *store = encode_items(&item, value, false);
+    pk_store *store =
+        encode_at_most(&item, value, false, type->kind == PK_ARRAY ? type->length : INT64_MAX);
     if (store == NULL) {
         return -1;
     }
@@ -139,7 +149,13 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
         return -1;
     }
     int result = 0;
-    if (PyDict_Size(attributes) != info->type.field_count) {
+    int just_fields = PyDict_Size(attributes) == info->type.field_count;
+    for (int32_t i = 0; just_fields > 0 && i < info->type.field_count; i++) {
+        just_fields = PyDict_Contains(attributes, info->fields[i].name);
+    }
+    if (just_fields < 0) {
+        result = -1;
+    } else if (!just_fields) {
         PyObject *checked =
             PyObject_CallMethod((PyObject *)info->cls, "_check_attributes_", "(O)", attributes);
         result = checked ? 0 : -1;

@@ -434,7 +434,13 @@ static int replace_contents(Container *self, pk_store *items, Staged *removed)
 
 METHOD(container_copy_from)
 {
-    pk_store *items = encode_items(&self->item, args[0], false);
+    Run run;
+    if (resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    bool grows = run.vector.list || (run.vector.store && !(run.place.guard->state & PK_FOREIGN));
+    pk_store *items =
+        encode_at_most(&self->item, args[0], false, grows ? INT64_MAX : run.place.span.length);
     if (items == NULL) {
         return NULL;
     }

@@ -138,6 +138,8 @@ typedef enum {
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency);
 /* A new store that owns a copy of each item. */
 pk_store *encode_items(const Field *item, PyObject *items, bool split);
+/* For a fixed length: it gives up on an iterator that goes on past `most`, as it may never end. */
+pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most);
 pk_store *copy_to_store(const pk_span *from, bool split);
 void discard_store(pk_store *store);
 /* Adds the row to the exception being raised. */

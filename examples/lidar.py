@@ -53,7 +53,7 @@ def report(path: str) -> None:
         last = sum(point.return_number == point.number_of_returns for point in points)
         ground = [point.z for point in points if point.classification == GROUND]
         print(f"points: {len(points)}")
-        print(f"sum of X: {points['x'].sum(dtype='int64')}")
+        print(f"sum of X: {sum(point.x for point in points)}")
     print(f"return numbers: {dict(sorted(returns.items()))}")
     print(f"last returns: {last}")
     if ground:

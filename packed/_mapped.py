@@ -8,6 +8,10 @@ import stat
 from operator import index
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
+from ._annotations import info_of
+from ._core import try_view
+from ._paths import require_bytes
+
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, StrOrBytesPath
 
@@ -18,9 +22,16 @@ _T = TypeVar("_T")
 
 def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T:
     """One record over `buffer`, starting `offset` bytes in. Nothing is copied."""
-    from ._containers import Array
+    record = try_view(cls, buffer, offset)
+    return _view_with_checks(cls, buffer, offset) if record is None else record
 
-    return cast("_T", cast(Any, Array)[cls].from_buffer(buffer, offset, 1)[0])
+
+def _view_with_checks(cls: Any, buffer: ReadableBuffer, offset: SupportsIndex) -> Any:
+    from ._containers import Array, container_class
+
+    info = info_of(cls)
+    array = info.notes.setdefault("array for views", container_class(Array, info))
+    return array.from_buffer(buffer, offset, 1)[0]
 
 
 class Mapping:
@@ -147,8 +158,6 @@ def _array_over(cls: Any, rows: memoryview, count: int, backing: object) -> Any:
 
 
 def _element_with_bytes(cls: Any) -> TypeInfo:
-    from ._paths import require_bytes
-
     element: TypeInfo | None = getattr(cls, "_element", None)
     if element is None:
         raise TypeError(f"{cls.__name__} needs an element type: write {cls.__name__}[T]")

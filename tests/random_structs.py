@@ -18,6 +18,10 @@ C_TYPES = {
 }
 
 
+def record(name, fields, base=PackedObject, **options):
+    return new_class(name, (base,), options, lambda body: body.update(__annotations__=fields))
+
+
 class Switch(enum.IntEnum):
     OFF = 0
     ON = 1
@@ -89,9 +93,9 @@ class Leaf:
             holder = holder[step] if isinstance(step, int) else getattr(holder, step)
         return holder
 
-    def write(self, record):
+    def write(self, target):
         *route, last = self.steps
-        holder = Leaf(tuple(route), "", self.member).read(record)
+        holder = Leaf(tuple(route), "", self.member).read(target)
         if isinstance(last, int):
             holder[last] = self.value
         else:
@@ -117,9 +121,8 @@ class Struct:
             options |= {"pack": self.packing} if isinstance(self.packing, int) else {}
             options |= {"byteorder": self.order} if self.order else {}
             options |= {"union": True} if self.is_union else {}
-        body = {"__annotations__": {m.name: m.annotation() for m in self.members}}
-        bases = (self.base.cls if self.base else PackedObject,)
-        return new_class(self.name, bases, options, lambda namespace: namespace.update(body))
+        fields = {member.name: member.annotation() for member in self.members}
+        return record(self.name, fields, self.base.cls if self.base else PackedObject, **options)
 
     def c(self):
         attributes = "__attribute__((packed)) " * (self.packing == "dense")

@@ -3,20 +3,16 @@ import ctypes
 import enum
 import random
 import sys
-from types import new_class
 from typing import Annotated
 
 import pytest
 from c_compiler import check_c, load_c, run_compiler
+from random_structs import record
 
 import packed
 from packed import Array, Bits, ByteOrder, Length, PackedObject, f64, i32, i64, u8, u16, u32, u64
 
 FOREIGN = "big" if sys.byteorder == "little" else "little"
-
-
-def record(name, fields, base=PackedObject, **options):
-    return new_class(name, (base,), options, lambda body: body.update(__annotations__=fields))
 
 
 class Point(PackedObject, layout="c"):

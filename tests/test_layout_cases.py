@@ -8,10 +8,10 @@ import mmap
 import operator
 import pickle
 import tracemalloc
-from types import new_class
 from typing import Annotated, Final
 
 import pytest
+from random_structs import record
 
 import packed
 from packed import (
@@ -32,8 +32,8 @@ from packed import (
 )
 
 
-def record(fields, name="Sample", base=PackedObject, **options):
-    return new_class(name, (base,), options, lambda body: body.update(__annotations__=fields))
+def sample(fields, **options):
+    return record("Sample", fields, **options)
 
 
 @pytest.fixture(params=["record", "array", "pile"])
@@ -55,7 +55,7 @@ class Side(enum.IntEnum):
 
 
 def test_a_c_bitfield_starts_a_new_unit_of_its_own_type(make):
-    value = make(record({"a": Annotated[u32, Bits(3)], "b": Annotated[u16, Bits(16)]}, layout="c"))
+    value = make(sample({"a": Annotated[u32, Bits(3)], "b": Annotated[u16, Bits(16)]}, layout="c"))
     value.a, value.b = 5, 0xBEEF
     assert bytes(value) == bytes.fromhex("05 00 ef be")
 
@@ -69,7 +69,7 @@ def test_dense_bitfields_cross_bytes(make, order, expected):
         "b": Annotated[u32, Bits(30)],
         "c": Annotated[u8, Bits(7)],
     }
-    value = make(record(fields, byteorder=order))
+    value = make(sample(fields, byteorder=order))
     value.a = value.b = value.c = 1
     assert bytes(value) == bytes.fromhex(expected)
 
@@ -78,13 +78,13 @@ def test_dense_bitfields_cross_bytes(make, order, expected):
 def test_elements_keep_the_order_that_they_state(make, outer, inner):
     stated = Annotated[Array[Annotated[u16, ByteOrder(inner)]], Length(1)]
     inherited = Annotated[Array[u16], Length(1)]
-    value = make(record({"stated": stated, "inherited": inherited}, byteorder=outer))
+    value = make(sample({"stated": stated, "inherited": inherited}, byteorder=outer))
     value.stated[0] = value.inherited[0] = 1
     assert bytes(value) == (1).to_bytes(2, inner) + (1).to_bytes(2, outer)
 
 
 def test_a_bitfield_in_the_last_byte_touches_nothing_after_it():
-    cls = record({"bits": Annotated[u64, Bits(5)]}, byteorder="little")
+    cls = sample({"bits": Annotated[u64, Bits(5)]}, byteorder="little")
     assert packed.sizeof(cls) == 1
     pages = mmap.mmap(-1, 2 * mmap.PAGESIZE)
     pages[mmap.PAGESIZE - 1] = 0xFF
@@ -96,7 +96,7 @@ def test_a_bitfield_in_the_last_byte_touches_nothing_after_it():
 
 
 def test_a_bitfield_keeps_to_its_range(make):
-    value = make(record({"small": Annotated[i8, Bits(3)], "next": Annotated[u8, Bits(5)]}))
+    value = make(sample({"small": Annotated[i8, Bits(3)], "next": Annotated[u8, Bits(5)]}))
     value.small = -4
     for outside in (4, -5):
         with pytest.raises(OverflowError, match=r"Sample\.small.*-4 to 3"):
@@ -112,7 +112,7 @@ def test_a_change_to_the_second_member_of_a_union_travels(make):
 
 
 def test_bytes_keep_their_nuls(make):
-    value = make(record({"raw": Annotated[bytes, Length(4)]}))
+    value = make(sample({"raw": Annotated[bytes, Length(4)]}))
     value.raw = b"\7\10\0\0"
     with pytest.raises(ValueError, match=r"Sample\.raw"):
         value.raw = b"12345"
@@ -120,7 +120,7 @@ def test_bytes_keep_their_nuls(make):
 
 
 def test_text_is_measured_in_bytes_and_needs_no_terminator(make):
-    value = make(record({"text": Annotated[str, Length(8)]}))
+    value = make(sample({"text": Annotated[str, Length(8)]}))
     with pytest.raises(ValueError, match=r"Sample\.text"):
         value.text = "€€€"
     assert value.text == ""
@@ -129,7 +129,7 @@ def test_text_is_measured_in_bytes_and_needs_no_terminator(make):
 
 
 def test_text_with_an_encoding_and_padding(make):
-    value = make(record({"text": Annotated[str, Length(6), Encoding("latin-1", pad=" ")]}))
+    value = make(sample({"text": Annotated[str, Length(6), Encoding("latin-1", pad=" ")]}))
     value.text = "Côte"
     for impossible in ("ends ", "€"):
         with pytest.raises(ValueError, match=r"Sample\.text"):
@@ -138,18 +138,18 @@ def test_text_with_an_encoding_and_padding(make):
 
 
 def test_an_enum_number_without_a_member_is_a_plain_int():
-    sides = Array[record({"side": Annotated[Side, u8]})].from_buffer(b"\xc8\x07")
+    sides = Array[sample({"side": Annotated[Side, u8]})].from_buffer(b"\xc8\x07")
     assert sides[0].side is Side.SELL
     assert (type(sides[1].side), sides[1].side) == (int, 7)
 
 
 def test_padding_never_affects_equality_or_hash():
     fields = {"a": u8, "b": u32, "c": Annotated[u8, Bits(3)]}
-    cls = record(fields, layout="c")
+    cls = sample(fields, layout="c")
     dirty = packed.view(cls, bytearray(b"\xaa" * 12))
     dirty.a, dirty.b, dirty.c = 1, 2, 3
     assert dirty == cls(1, 2, 3)
-    frozen = record(fields, layout="c", frozen=True)
+    frozen = sample(fields, layout="c", frozen=True)
     assert hash(packed.view(frozen, bytes(dirty))) == hash(frozen(1, 2, 3))
 
 
@@ -180,7 +180,7 @@ IMPOSSIBLE_FIELDS = {
 @pytest.mark.parametrize("case", IMPOSSIBLE_FIELDS)
 def test_an_impossible_field_is_refused(case):
     with pytest.raises(LayoutError):
-        record({"fine": u8, "culprit": IMPOSSIBLE_FIELDS[case]()})
+        sample({"fine": u8, "culprit": IMPOSSIBLE_FIELDS[case]()})
 
 
 @pytest.mark.parametrize(
@@ -191,40 +191,40 @@ def test_an_impossible_field_is_refused(case):
 )
 def test_an_impossible_option_is_refused(options):
     with pytest.raises(LayoutError, match="Sample"):
-        record({"a": u8}, **options)
+        sample({"a": u8}, **options)
 
 
 @pytest.mark.parametrize("pointer", [str, Array[u8]])
 def test_a_union_cannot_overlap_pointers(pointer):
     with pytest.raises(LayoutError, match=r"Sample\.culprit"):
-        record({"a": u64, "culprit": pointer}, union=True)
+        sample({"a": u64, "culprit": pointer}, union=True)
 
 
 def nested(levels, copies=1):
-    cls = record({"a": u8})
+    cls = sample({"a": u8})
     for _ in range(levels - 1):
-        cls = record({f"a{i}": cls for i in range(copies)})
+        cls = sample({f"a{i}": cls for i in range(copies)})
     return cls
 
 
 def variant_of(count):
-    return functools.reduce(operator.or_, [record({"a": u8}, f"M{i}") for i in range(count)])
+    return functools.reduce(operator.or_, [record(f"M{i}", {"a": u8}) for i in range(count)])
 
 
 GIB = 2**30
-PADDED = record({"a": u8, "b": u32}, layout="c")
+PADDED = sample({"a": u8, "b": u32}, layout="c")
 PAST_A_LIMIT = {
-    "bytes": lambda: record({"a": Annotated[bytes, Length(GIB + 1)]}),
-    "sum of fields": lambda: record({n: Annotated[bytes, Length(GIB // 2)] for n in "abc"}),
-    "length past 64 bits": lambda: record({"a": Annotated[Array[u8], Length(2**70)]}),
-    "product that wraps": lambda: record({"a": Annotated[Array[u64], Length(2**61)]}),
-    "array of arrays": lambda: record(
+    "bytes": lambda: sample({"a": Annotated[bytes, Length(GIB + 1)]}),
+    "sum of fields": lambda: sample({n: Annotated[bytes, Length(GIB // 2)] for n in "abc"}),
+    "length past 64 bits": lambda: sample({"a": Annotated[Array[u8], Length(2**70)]}),
+    "product that wraps": lambda: sample({"a": Annotated[Array[u64], Length(2**61)]}),
+    "array of arrays": lambda: sample(
         {"a": Annotated[Array[Annotated[Array[u8], Length(2**20)]], Length(2**20)]}
     ),
-    "array of records": lambda: record({"a": Annotated[Array[PADDED], Length(10**8)]}),
+    "array of records": lambda: sample({"a": Annotated[Array[PADDED], Length(10**8)]}),
     "depth": lambda: nested(66),
     "fields that double": lambda: nested(40, copies=2),
-    "variant members": lambda: record({"a": variant_of(256)}),
+    "variant members": lambda: sample({"a": variant_of(256)}),
 }
 
 
@@ -241,7 +241,7 @@ def test_past_a_limit_is_refused_in_little_memory(case):
 
 
 def test_just_within_each_limit_is_accepted():
-    assert packed.sizeof(record({"a": Annotated[Array[u8], Length(GIB)]})) == GIB
+    assert packed.sizeof(sample({"a": Annotated[Array[u8], Length(GIB)]})) == GIB
     assert packed.sizeof(nested(64)) == 1
     assert packed.sizeof(nested(17, copies=2)) == 65_536
-    assert packed.sizeof(record({"a": variant_of(255)})) == 2
+    assert packed.sizeof(sample({"a": variant_of(255)})) == 2

@@ -1,19 +1,14 @@
 from itertools import pairwise
-from types import new_class
 from typing import Annotated
 from xml.etree import ElementTree
 
 import pytest
-from random_structs import random_structs
+from random_structs import random_structs, record
 
 import packed
 from packed import Array, Bits, ByteOrder, Length, PackedObject, f64, u8, u16, u32
 
 SVG = "{http://www.w3.org/2000/svg}"
-
-
-def record(name, fields, **options):
-    return new_class(name, (PackedObject,), options, lambda b: b.update(__annotations__=fields))
 
 
 class Reading(PackedObject, layout="c", byteorder="little"):

@@ -108,7 +108,7 @@ def churn(container, make):
 
 @pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="has a GIL anyway")
 def test_importing_leaves_the_gil_off(run_script):
-    result = run_script("import sys, packed; print(sys._is_gil_enabled())")
+    result = run_script("import sys, packed; print(sys._is_gil_enabled())", PYTHON_GIL="")
     assert (result.stdout, result.stderr) == ("False\n", "")
 
 

@@ -225,6 +225,19 @@ def test_an_amount_that_changes_the_container(kind):
         atomic_add(counters[0], "hits", Amount(counters.clear))
 
 
+def test_an_amount_that_moves_the_cursor_off_its_list():
+    outer = Nested(more=[Counter(), Counter()])
+    cursor = outer.more.cursor(0)
+
+    class Amount:
+        def __index__(self):
+            outer.more.seek(cursor, 1)  # drops the only other reference to the first `outer.more`
+            return 3
+
+    atomic_add(cursor, "hits", Amount())
+    assert list(outer.more) == [Counter(3), Counter(0)]
+
+
 def test_threads_lose_no_update(record):
     def work(_):
         tickets = [atomic_add(record, "i8_", 1) for _ in range(2000)]

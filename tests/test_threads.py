@@ -7,6 +7,7 @@ Without a GIL these tests run in parallel for real, and they are what `make sani
 import copy
 import gc
 import pickle
+import re
 import sys
 import sysconfig
 import threading
@@ -22,6 +23,7 @@ from packed import Array, Inline, PackedObject, Pile, StaleViewError, i64
 
 MARK = 0x0101010101010101
 LOST_RACE = (IndexError, StaleViewError, BufferError)
+WRONG_LENGTH = "changed length|values were given"
 
 
 class Point(PackedObject):
@@ -66,13 +68,13 @@ def kind(request):
 def race(effort):
     """Runs each action over and over in a thread of its own, until all have often succeeded."""
 
-    def run(*actions, allowed=LOST_RACE):
+    def run(*actions):
         successes = [0] * len(actions)
         start, stop = threading.Barrier(len(actions)), threading.Event()
 
         def repeat(number):
             start.wait()
-            soonest, latest = time.monotonic() + 0.15 * effort, time.monotonic() + 120
+            soonest, latest = time.monotonic() + 0.15 * effort, time.monotonic() + 20 * effort
             try:
                 while not stop.is_set() and (now := time.monotonic()) < latest:
                     if now > soonest and min(successes) >= 3:
@@ -80,8 +82,11 @@ def race(effort):
                     try:
                         actions[number]()
                         successes[number] += 1
-                    except allowed:
-                        pass
+                    except LOST_RACE:
+                        time.sleep(0)
+                    except ValueError as error:
+                        if not re.search(WRONG_LENGTH, str(error)):
+                            raise
             finally:
                 stop.set()
 

@@ -1,12 +1,11 @@
 /* atomic_add, compare_exchange and Lock.
  *
  * No address is kept across Python code or a sleep: each step resolves its position afresh. */
-#include "objects.h"
+#include "values.h"
 #include "../core/atomic.h"
 
-#include <math.h>
-
-/* A number or lock somewhere in storage. It borrows from the object that it was found through. */
+/* A number or lock somewhere in storage. It holds its position's owner, which a cursor that it
+ * was found through may let go of at any call into Python. */
 typedef struct {
     Position at;
     const pk_type *type;
@@ -52,17 +51,6 @@ static void *locate(const Cell *cell, bool writing)
 
 /* Atomic numbers */
 
-static const Field *field_named(const Info *info, PyObject *name)
-{
-    for (int32_t i = 0; info->type.kind == PK_RECORD && i < info->type.field_count; i++) {
-        if (info->fields[i].name == name || PyUnicode_Compare(info->fields[i].name, name) == 0) {
-            return &info->fields[i];
-        }
-    }
-    PyErr_Format(PyExc_AttributeError, "%U has no field %R", info->name, name);
-    return NULL;
-}
-
 static const Field *find_number(PyObject *record, PyObject *name, Cell *cell)
 {
     if (!is_record(record) || !PyUnicode_Check(name)) {
@@ -73,6 +61,7 @@ static const Field *find_number(PyObject *record, PyObject *name, Cell *cell)
     const Info *info = record_info(record);
     const Field *field = field_named(info, name);
     if (field == NULL) {
+        PyErr_Format(PyExc_AttributeError, "%U has no field %R", info->name, name);
         return NULL;
     }
     if (!pk_is_number(field->at.type) || field->at.bit_width) {
@@ -88,6 +77,7 @@ static const Field *find_number(PyObject *record, PyObject *name, Cell *cell)
     Position parent;
     LOCK(record_root(record));
     parent = record_position(record);
+    Py_INCREF(parent.owner);
     UNLOCK();
     *cell = (Cell){field_position(parent, &field->at), field->at.type, field->label};
     return field;
@@ -125,21 +115,6 @@ static bool has_arguments(const char *function, Py_ssize_t given, Py_ssize_t wan
     return given == wanted;
 }
 
-/* The field's own conversions, which check and word errors as any store does, are reached through
- * a scratch record. */
-static PyObject *decode(PyObject *scratch, const Field *field, const char *bytes)
-{
-    memcpy(record_bytes(scratch) + field->at.part.offset, bytes, (size_t)field->at.part.size);
-    return PyObject_GetAttr(scratch, field->name);
-}
-
-static int encode(PyObject *scratch, const Field *field, PyObject *value, char *bytes)
-{
-    int result = PyObject_SetAttr(scratch, field->name, value);
-    memcpy(bytes, record_bytes(scratch) + field->at.part.offset, (size_t)field->at.part.size);
-    return result;
-}
-
 /* A plain int or float, so that a NumPy scalar cannot wrap or narrow the sum. */
 static PyObject *plain_amount(const Field *field, PyObject *amount)
 {
@@ -158,22 +133,21 @@ static PyObject *atomic_add(PyObject *module, PyObject *const *args, Py_ssize_t 
 {
     Cell cell;
     const Field *field;
-    char seen[8], desired[8];
+    char seen[8] = {0}, desired[8] = {0};
     if (!has_arguments("atomic_add", count, 3) || !(field = find_number(args[0], args[1], &cell))) {
         return NULL;
     }
     PyObject *amount = plain_amount(field, args[2]), *previous = NULL;
-    PyObject *scratch = amount ? record_new_zeroed(record_info(args[0])) : NULL;
-    int stored = scratch ? load_cell(&cell, seen) : -1;
+    int stored = amount ? load_cell(&cell, seen) : -1;
     while (stored == 0) {
-        Py_XSETREF(previous, decode(scratch, field, seen));
+        Py_XSETREF(previous, decode_leaf(field, seen));
         PyObject *sum = previous ? PyNumber_Add(previous, amount) : NULL;
-        bool fits = sum != NULL && encode(scratch, field, sum, desired) == 0;
+        bool fits = sum != NULL && encode_leaf(field, sum, desired) == 0;
         Py_XDECREF(sum);
         stored = fits ? exchange_cell(&cell, seen, desired) : -1;
     }
+    Py_DECREF(cell.at.owner);
     Py_XDECREF(amount);
-    Py_XDECREF(scratch);
     if (stored < 0) {
         Py_CLEAR(previous);
     }
@@ -184,22 +158,21 @@ static PyObject *compare_exchange(PyObject *module, PyObject *const *args, Py_ss
 {
     Cell cell;
     const Field *field;
-    char seen[8], desired[8];
+    char seen[8] = {0}, desired[8] = {0};
     if (!has_arguments("compare_exchange", count, 4) ||
         !(field = find_number(args[0], args[1], &cell))) {
         return NULL;
     }
-    PyObject *previous = NULL, *scratch = record_new_zeroed(record_info(args[0]));
-    bool fit = scratch != NULL && encode(scratch, field, args[2], seen) == 0 &&
-               encode(scratch, field, args[3], desired) == 0;
+    PyObject *previous = NULL;
+    bool fit = encode_leaf(field, args[2], seen) == 0 && encode_leaf(field, args[3], desired) == 0;
     int done = fit ? load_cell(&cell, seen) : -1;
     while (done == 0) {
         /* Values are compared, not bytes, so `previous == old` tells the caller what happened. */
-        Py_XSETREF(previous, decode(scratch, field, seen));
+        Py_XSETREF(previous, decode_leaf(field, seen));
         int equal = previous ? PyObject_RichCompareBool(previous, args[2], Py_EQ) : -1;
         done = equal < 0 ? -1 : !equal ? 1 : exchange_cell(&cell, seen, desired);
     }
-    Py_XDECREF(scratch);
+    Py_DECREF(cell.at.owner);
     if (done < 0) {
         Py_CLEAR(previous);
     }
@@ -210,7 +183,7 @@ static PyObject *compare_exchange(PyObject *module, PyObject *const *args, Py_ss
 
 typedef struct {
     PyObject_HEAD
-    Cell cell; /* owns the position's owner and the label */
+    Cell cell; /* here it owns the label too */
     Info *info;
 } Lock;
 
@@ -219,13 +192,14 @@ static PyTypeObject LockType;
 PyObject *lock_at(const Field *field, const Position *at)
 {
     Cell cell = {*at, field->at.type, field->label};
+    Py_INCREF(cell.at.owner);
     Lock *lock = PyObject_GC_New(Lock, &LockType);
     if (lock == NULL) {
+        Py_DECREF(cell.at.owner);
         return NULL;
     }
     lock->cell = cell;
     lock->info = (Info *)Py_NewRef(field->info);
-    Py_INCREF(cell.at.owner);
     Py_INCREF(cell.label);
     PyObject_GC_Track(lock);
     return (PyObject *)lock;
@@ -339,7 +313,7 @@ static PyObject *lock_new(PyTypeObject *cls, PyObject *args, PyObject *kwargs)
 }
 
 static PyMethodDef lock_methods[] = {
-    {"acquire", (PyCFunction)(void (*)(void))lock_acquire, METH_VARARGS | METH_KEYWORDS,
+    {"acquire", AS_METHOD(lock_acquire), METH_VARARGS | METH_KEYWORDS,
      "acquire($self, /, blocking=True, timeout=None)\n--\n\n"
      "Takes the lock, waiting for at most `timeout` seconds, and says whether it did."},
     {"release", lock_release, METH_NOARGS,
@@ -364,10 +338,10 @@ static PyTypeObject LockType = {
 };
 
 static PyMethodDef functions[] = {
-    {"atomic_add", (PyCFunction)(void (*)(void))atomic_add, METH_FASTCALL,
+    {"atomic_add", AS_METHOD(atomic_add), METH_FASTCALL,
      "atomic_add($module, record, field, amount, /)\n--\n\n"
      "Adds to a field in one indivisible step, and returns the previous value."},
-    {"compare_exchange", (PyCFunction)(void (*)(void))compare_exchange, METH_FASTCALL,
+    {"compare_exchange", AS_METHOD(compare_exchange), METH_FASTCALL,
      "compare_exchange($module, record, field, old, new, /)\n--\n\n"
      "Stores `new` if the field equals `old`, in one step, and returns the previous value."},
     {NULL},

@@ -54,6 +54,14 @@ void pk_span_copy(const pk_span *to, const pk_span *from)
     if (from->columns && !to->columns && (to->type->holds & PK_HOLDS_PADDING)) {
         pk_span_zero(to);
     }
+    if (from->length == 1) {
+        for (int32_t c = 0; c < count; c++) {
+            char *target = pk_span_lane(to, &parts[c]).first;
+            const char *source = pk_span_lane(from, &parts[c]).first;
+            BY_WIDTH(parts[c].size, memcpy(target, source, width))
+        }
+        return;
+    }
     /* Between forms, a batch of rows stays in the cache while each of its columns is copied. */
     int64_t batch = !to->columns == !from->columns ? from->length : 1024;
     for (int64_t done = 0; done < from->length; done += batch) {

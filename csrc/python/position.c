@@ -118,9 +118,13 @@ int resolve_container(Container *container, Run *run)
     Place *place = &run->place;
     if (container->role == ROLE_ROOT) {
         pk_store *store = container->store;
-        *run = (Run){{pk_store_span(store), &store->guard, NULL, store->guard.state & PK_READONLY},
-                     {store},
-                     store->epoch};
+        /* In parts: gcc starts a whole Run with a slow string instruction. */
+        place->span = pk_store_span(store);
+        place->guard = &store->guard;
+        place->within = NULL;
+        place->readonly = store->guard.state & PK_READONLY;
+        run->vector = (pk_vector){store};
+        run->epoch = store->epoch;
         return check_root(&store->guard, container->item.label);
     }
     if (container->role == ROLE_SLICE) {
@@ -131,7 +135,8 @@ int resolve_container(Container *container, Run *run)
         return -1;
     }
     if (container->role == ROLE_FIXED) {
-        *run = (Run){*place};
+        run->vector = (pk_vector){0};
+        run->epoch = 0;
         place->span = pk_rows(type->element, place->span.rows, type->length);
         return 0;
     }

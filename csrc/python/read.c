@@ -5,8 +5,10 @@ int staged_open(Staged *staged, const pk_type *type, int64_t length)
 {
     staged->heap = NULL;
     staged->span = pk_rows(type, staged->small, 0);
-    if (length <= (int64_t)sizeof staged->small &&
-        length * type->size <= (int64_t)sizeof staged->small) {
+    if (length == 1 && type->size <= 64) {
+        memset(staged->small, 0, 64); /* a constant size makes this a few stores */
+    } else if (length <= (int64_t)sizeof staged->small &&
+               length * type->size <= (int64_t)sizeof staged->small) {
         memset(staged->small, 0, (size_t)(length * type->size));
     } else if ((staged->heap = pk_allocate(length, type->size, true)) == NULL) {
         PyErr_NoMemory();

@@ -70,6 +70,17 @@ static inline PyObject *quick_load(Quick quick, const char *at)
         return true;                                                                               \
     }
 
+/* The value of an exact int, if a double can hold it too. */
+static inline bool quick_int_value(PyObject *number, int64_t *value)
+{
+    if (small_int_value(number, value)) {
+        return true;
+    }
+    int overflow;
+    *value = PyLong_AsLongLongAndOverflow(number, &overflow);
+    return !overflow && -(INT64_C(1) << 53) <= *value && *value <= INT64_C(1) << 53;
+}
+
 /* Stores a plain int or float that fits, running no Python code. Otherwise does nothing. */
 static inline bool quick_store(Quick quick, char *at, PyObject *value)
 {
@@ -82,7 +93,7 @@ static inline bool quick_store(Quick quick, char *at, PyObject *value)
         default:
             break;
         }
-    } else if (PyLong_CheckExact(value) && small_int_value(value, &whole)) {
+    } else if (PyLong_CheckExact(value) && quick_int_value(value, &whole)) {
         switch (quick) {
             QUICK_STORE(QUICK_I8, int8_t, whole, number == whole)
             QUICK_STORE(QUICK_I16, int16_t, whole, number == whole)

@@ -7,6 +7,20 @@
 /* Every method takes these, and runs with its root locked. */
 #define METHOD(name) PyObject *name(Container *self, PyObject *const *args, Py_ssize_t count)
 
+/* access.c */
+Py_ssize_t container_length(Container *self);
+PyObject *sequence_item(Container *self, Py_ssize_t index);
+PyObject *container_subscript(Container *self, PyObject *key);
+int container_assign(Container *self, PyObject *key, PyObject *value);
+int container_contains(Container *self, PyObject *value);
+PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
+METHOD(container_find);
+METHOD(container_equals);
+METHOD(container_stamp);
+METHOD(container_store);
+METHOD(container_cursor);
+METHOD(container_seek);
+
 /* resize.c */
 METHOD(container_append);
 METHOD(container_extend);
@@ -55,8 +69,16 @@ void release_buffers(Container *self);
 extern PyTypeObject IteratorType;
 PyObject *container_iterate(Container *self, bool backwards);
 
-/* container.c */
-int parse_index(PyObject *argument, int64_t *index);
+static inline int parse_index(PyObject *argument, int64_t *index)
+{
+    if (PyLong_CheckExact(argument) && small_int_value(argument, index)) {
+        return 0;
+    }
+    *index = PyNumber_AsSsize_t(argument, NULL);
+    return *index == -1 && PyErr_Occurred() ? -1 : 0;
+}
+
+/* arguments.c and container.c */
 /* A private, aligned copy of a buffer of `size`-byte items, to free with pk_host.free. */
 void *copy_buffer(PyObject *source, int64_t size, int64_t *count);
 /* Raises unless `stamp` is what _stamp() would give now. */

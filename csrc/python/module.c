@@ -42,7 +42,8 @@ PyMODINIT_FUNC PyInit__core(void)
         add_error(module, &StaleViewError, "packed.StaleViewError",
                   "The record that a view named has been moved or removed.", PyExc_RuntimeError,
                   NULL) < 0 ||
-        add_infos(module) < 0 || add_records(module) < 0 || add_attributes(module) < 0 ||
+        add_infos(module) < 0 || add_records(module) < 0 || add_record_classes(module) < 0 ||
+        add_record_functions(module) < 0 || add_attributes(module) < 0 ||
         add_containers(module) < 0 || add_exports(module) < 0 || add_borrowing(module) < 0 ||
         add_atomics(module) < 0) {
         Py_CLEAR(module);

@@ -1,4 +1,4 @@
-/* Record objects and their classes.
+/* The life of a record object.
  *
  * Views and free-standing records share a class but differ in size, and only those that can be
  * part of a cycle have a collector header. So a record class gives up the instance layout that
@@ -188,7 +188,7 @@ static int record_clear(PyObject *record)
     return 0;
 }
 
-static int require_record(PyObject *object)
+int require_record(PyObject *object)
 {
     if (!is_record(object)) {
         PyErr_Format(PyExc_TypeError, "expected a packed record, not %s", Py_TYPE(object)->tp_name);
@@ -241,260 +241,17 @@ PyTypeObject RecordType = {
     .tp_methods = record_methods,
 };
 
-static int class_traverse(RecordClass *cls, visitproc visit, void *arg)
+void give_record_slots(PyTypeObject *cls)
 {
-    Py_VISIT(cls->info);
-    return PyType_Type.tp_traverse((PyObject *)cls, visit, arg);
-}
-
-/* `info` stays, for the instances that die with the class; the cycle is broken from its side. */
-static int class_clear(PyObject *cls)
-{
-    return PyType_Type.tp_clear(cls);
-}
-
-static void class_dealloc(RecordClass *cls)
-{
-    Info *info = cls->info;
-    PyType_Type.tp_dealloc((PyObject *)cls);
-    Py_XDECREF(info);
-}
-
-PyTypeObject RecordMetaType = {
-    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.RecordMeta",
-    .tp_basicsize = sizeof(RecordClass),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
-                Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_TYPE_SUBCLASS,
-    .tp_vectorcall_offset = offsetof(PyTypeObject, tp_vectorcall),
-    .tp_call = record_class_call,
-    .tp_dealloc = (destructor)class_dealloc,
-    .tp_traverse = (traverseproc)class_traverse,
-    .tp_clear = class_clear,
-};
-
-static void take_over_layout(PyTypeObject *cls, const Info *info)
-{
-    Py_ssize_t body_offset = sizeof(PyObject);
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(cls->tp_mro); i++) {
-        PyTypeObject *base = (PyTypeObject *)PyTuple_GET_ITEM(cls->tp_mro, i);
-        if ((base->tp_flags & Py_TPFLAGS_HEAPTYPE) && Py_SIZE(base) > 0) { /* it has __slots__ */
-            body_offset = Py_MAX(body_offset, base->tp_basicsize);
-        }
-    }
-    ((RecordClass *)cls)->body_offset = body_offset;
-    cls->tp_flags = (cls->tp_flags & ~MANAGED_FLAGS) | Py_TPFLAGS_HAVE_GC;
-    cls->tp_dictoffset = cls->tp_weaklistoffset = 0;
-    /* Only its difference from the base's size matters: that makes CPython refuse assignment to
-     * __class__ between layouts, and two bases with fields. */
-    const RecordClass *base = (RecordClass *)cls->tp_base;
-    const Info *inherited = cls->tp_base->tp_dealloc == record_dealloc ? base->info : NULL;
-    if (inherited == NULL || inherited->type.field_count != info->type.field_count) {
-        cls->tp_basicsize += info->type.field_count > 0 ? 3 * sizeof(void *) : 0;
-    }
     cls->tp_alloc = record_alloc;
     cls->tp_dealloc = record_dealloc;
     cls->tp_free = PyObject_GC_Del;
     cls->tp_is_gc = record_is_gc;
     cls->tp_traverse = record_traverse;
     cls->tp_clear = record_clear;
-    if (info->plain == NULL) {
-        cls->tp_vectorcall = record_vectorcall;
-        /* Python 3.11 does not pass this on to a metaclass written in Python. */
-        Py_TYPE(cls)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
-    }
-    PyType_Modified(cls);
 }
-
-static PyObject *install(PyObject *module, PyObject *args)
-{
-    RecordClass *cls;
-    Info *info;
-    PyObject *plain, *defaults, *factories;
-    if (!PyArg_ParseTuple(args, "O!O!OO!O!", &RecordMetaType, &cls, &InfoType, &info, &plain,
-                          &PyDict_Type, &defaults, &PyDict_Type, &factories)) {
-        return NULL;
-    }
-    if (cls->info != NULL || info->cls != NULL || info->type.kind != PK_RECORD) {
-        return PyErr_Format(LayoutError, "%U is laid out already", info->name);
-    }
-    for (int32_t i = 0; i < info->type.field_count; i++) {
-        Field *field = &info->fields[i];
-        field->fallback = Py_XNewRef(PyDict_GetItem(defaults, field->name));
-        field->factory = Py_XNewRef(PyDict_GetItem(factories, field->name));
-        info->has_defaults |= field->fallback || field->factory;
-    }
-    info->plain = plain == Py_None ? NULL : Py_NewRef(plain);
-    info->cls = (PyTypeObject *)Py_NewRef(cls);
-    cls->info = (Info *)Py_NewRef(info);
-    take_over_layout((PyTypeObject *)cls, info);
-    Py_RETURN_NONE;
-}
-
-/* Chooses the attribute slots. Called again whenever an attribute of the class changes. */
-static PyObject *tune(PyObject *module, PyObject *args)
-{
-    PyTypeObject *cls;
-    int has_post_init;
-    if (!PyArg_ParseTuple(args, "O!p", &RecordMetaType, &cls, &has_post_init)) {
-        return NULL;
-    }
-    const Info *info = ((RecordClass *)cls)->info;
-    if (info == NULL) {
-        Py_RETURN_NONE;
-    }
-    ((RecordClass *)cls)->has_post_init = has_post_init;
-    if (cls->tp_new == PyBaseObject_Type.tp_new) {
-        cls->tp_new = record_new; /* CPython takes it from the first base, which may be a mixin */
-    }
-    if (HAS_GIL && cls->tp_getattro == PyObject_GenericGetAttr) {
-        cls->tp_getattro = record_getattro; /* it switches slots, which needs the GIL */
-    }
-    /* Before 3.13, object.__setattr__ refuses to go around a slot of our own, in any base. */
-    bool is_stock =
-        cls->tp_setattro == PyObject_GenericSetAttr || cls->tp_setattro == record_setattro;
-    if (is_stock && info->type.field_count > 0 && !info->type.is_frozen &&
-        !(info->type.holds & PK_HOLDS_FINALS)) {
-        cls->tp_setattro = record_setattro;
-    } else {
-        for (PyTypeObject *base = cls; base != NULL; base = base->tp_base) {
-            if (base->tp_setattro == record_setattro) {
-                base->tp_setattro = PyObject_GenericSetAttr;
-            }
-        }
-    }
-    PyType_Modified(cls);
-    Py_RETURN_NONE;
-}
-
-static PyObject *class_info(PyObject *module, PyObject *cls)
-{
-    Info *info = PyObject_TypeCheck(cls, &RecordMetaType) ? ((RecordClass *)cls)->info : NULL;
-    return Py_NewRef(info ? (PyObject *)info : Py_None);
-}
-
-static PyObject *blank(PyObject *module, PyObject *argument)
-{
-    Info *info = (Info *)argument;
-    if (!Py_IS_TYPE(argument, &InfoType) || info->type.kind != PK_RECORD || info->cls == NULL) {
-        return PyErr_Format(PyExc_TypeError, "%R is not a record class", argument);
-    }
-    return record_new_zeroed(info);
-}
-
-static PyObject *from_bytes(PyObject *module, PyObject *args)
-{
-    Info *info;
-    Py_buffer data;
-    if (!PyArg_ParseTuple(args, "O!y*", &InfoType, &info, &data)) {
-        return NULL;
-    }
-    PyObject *value = NULL;
-    if (data.len != info->type.size) {
-        PyErr_Format(PyExc_ValueError, "%U takes %lld bytes, not %zd", info->name,
-                     (long long)info->type.size, data.len);
-    } else if (require_byte_form(info) == 0) {
-        Field whole = bare_field(info, info->name);
-        pk_span row = pk_rows(&info->type, data.buf, 1);
-        value = decode_copy(&whole, &row);
-    }
-    PyBuffer_Release(&data);
-    return value;
-}
-
-static PyObject *copy_record(PyObject *module, PyObject *record)
-{
-    if (require_record(record) < 0) {
-        return NULL;
-    }
-    Field whole = bare_field(record_info(record), record_info(record)->name);
-    Place place;
-    PyObject *copy;
-    LOCK(record_root(record));
-    copy = resolve_record(record, &place) < 0 ? NULL : decode_copy(&whole, &place.span);
-    UNLOCK();
-    return copy;
-}
-
-static PyObject *record_to_bytes(PyObject *module, PyObject *record)
-{
-    if (require_record(record) < 0 || require_byte_form(record_info(record)) < 0) {
-        return NULL;
-    }
-    const pk_type *type = &record_info(record)->type;
-    PyObject *bytes = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)type->size);
-    Place place;
-    LOCK(record_root(record));
-    if (bytes != NULL && resolve_record(record, &place) == 0) {
-        pk_span row = pk_rows(type, PyBytes_AS_STRING(bytes), 1);
-        pk_span_copy(&row, &place.span);
-    } else {
-        Py_CLEAR(bytes);
-    }
-    UNLOCK();
-    return bytes;
-}
-
-static PyObject *store_field(PyObject *module, PyObject *args)
-{
-    PyObject *record, *name, *value;
-    int force;
-    if (!PyArg_ParseTuple(args, "OUOp", &record, &name, &value, &force) ||
-        require_record(record) < 0) {
-        return NULL;
-    }
-    const Field *field = field_named(record_info(record), name);
-    if (field == NULL) {
-        return PyErr_Format(PyExc_AttributeError, "%U has no field %R", record_info(record)->name,
-                            name);
-    }
-    return write_field(record, field, value, force ? FORCE : COPY) < 0 ? NULL : Py_NewRef(Py_None);
-}
-
-static PyObject *same(PyObject *module, PyObject *args)
-{
-    PyObject *first, *second;
-    int result = PyArg_ParseTuple(args, "OO", &first, &second) ? same_storage(first, second) : -1;
-    return result < 0 ? NULL : PyBool_FromLong(result);
-}
-
-static PyObject *equal(PyObject *module, PyObject *const *args, Py_ssize_t count)
-{
-    if (count != 2 || !is_record(args[0]) || !is_record(args[1]) ||
-        record_info(args[0]) != record_info(args[1])) {
-        Py_RETURN_NOTIMPLEMENTED;
-    }
-    int result = records_equal(args[0], args[1]);
-    return result < 0 ? NULL : PyBool_FromLong(result);
-}
-
-static PyObject *hash(PyObject *module, PyObject *record)
-{
-    Py_hash_t result = require_record(record) < 0 ? -1 : record_hash(record);
-    return result == -1 ? NULL : PyLong_FromSsize_t(result);
-}
-
-static PyMethodDef functions[] = {
-    {"install", install, METH_VARARGS},
-    {"tune", tune, METH_VARARGS},
-    {"class_info", class_info, METH_O},
-    {"blank", blank, METH_O},
-    {"from_bytes", from_bytes, METH_VARARGS},
-    {"copy_record", copy_record, METH_O},
-    {"record_bytes", record_to_bytes, METH_O},
-    {"store_field", store_field, METH_VARARGS},
-    {"same", same, METH_VARARGS,
-     "same(first, second, /)\n--\n\nWhether both name the same storage."},
-    {"records_equal", AS_METHOD(equal), METH_FASTCALL},
-    {"record_hash", hash, METH_O},
-    {NULL},
-};
 
 int add_records(PyObject *module)
 {
-    RecordMetaType.tp_base = &PyType_Type;
-    if (PyType_Ready(&StandInType) < 0 || PyModule_AddType(module, &RecordMetaType) < 0 ||
-        PyModule_AddType(module, &RecordType) < 0) {
-        return -1;
-    }
-    return PyModule_AddFunctions(module, functions);
+    return PyType_Ready(&StandInType) < 0 ? -1 : PyModule_AddType(module, &RecordType);
 }

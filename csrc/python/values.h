@@ -219,6 +219,8 @@ static inline PyObject *spare_view(const Info *info)
 /* record.c, attributes.c, export.c and atomics.c */
 /* A zeroed record that the collector, and so any other code, cannot reach yet. */
 PyObject *record_untracked(PyTypeObject *cls);
+void give_record_slots(PyTypeObject *cls);
+int require_record(PyObject *object);
 int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg);
 void clear_values(const pk_span *span);
 const Field *field_named(const Info *info, PyObject *name);
@@ -238,6 +240,8 @@ PyObject *container_item(Container *container, Py_ssize_t index);
 /* Each adds its file's types and functions to the module. */
 int add_infos(PyObject *module);
 int add_records(PyObject *module);
+int add_record_classes(PyObject *module);
+int add_record_functions(PyObject *module);
 int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
 int add_exports(PyObject *module);

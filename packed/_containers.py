@@ -82,6 +82,7 @@ def part_class(parent: Any) -> Any:
     return type(parent)(parent.__name__, (parent,), body)
 
 
+# Not registered as a Sequence: Polars would read it row by row and ignore __arrow_c_stream__.
 class _Sequence(
     Conversions, Closing, Sharing, ContainerPickling, _core.Container[_T], metaclass=ContainerMeta
 ):
@@ -238,9 +239,6 @@ class _Sequence(
         from ._display import container_html
 
         return container_html(self)
-
-
-Sequence.register(_Sequence)
 
 
 class Array(_Sequence[_T], Mapping, _core.Rows[_T]):

@@ -1,7 +1,7 @@
 """Array and Pile as lists of records."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Collection
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ def test_each_element_type_has_one_real_class(family):
     assert family[Point] is family[Point]
     assert family[i32] is family[i32]
     assert isinstance(family[Point](), family)
-    assert isinstance(family[Point](), Sequence)
+    assert isinstance(family[Point](), Collection)
     with pytest.raises(TypeError, match="element type"):
         family()
     with pytest.raises(LayoutError, match="no inline form"):

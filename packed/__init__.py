@@ -1,6 +1,7 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
 from ._c_source import c_source
+from ._compile import jit
 from ._containers import Array, Pile
 from ._core import (
     AssignmentError,
@@ -65,6 +66,7 @@ __all__ = [
     "i16",
     "i32",
     "i64",
+    "jit",
     "layout",
     "load",
     "offsetof",

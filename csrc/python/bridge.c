@@ -1,0 +1,261 @@
+/* _core.bridge: the offsets, constants and function addresses that generated code is built on. */
+#include "bridge.h"
+#include "../core/atomic.h"
+
+#include <stdatomic.h>
+
+static PyObject *bridge;
+/* The Numba type for each class, of whole values and of records in a pile. */
+static PyObject *numba_types[2];
+
+PyObject *call_hook(const char *name, PyObject *arguments)
+{
+    PyObject *hook = arguments ? PyMapping_GetItemString(bridge, name) : NULL;
+    PyObject *result = hook ? PyObject_Call(hook, arguments, NULL) : NULL;
+    Py_XDECREF(hook);
+    Py_XDECREF(arguments);
+    return result;
+}
+
+/* packed/_jit keeps the answer alive for ever. */
+static PyObject *packed_info(_Atomic(PyObject *) *cache, const char *key)
+{
+    PyObject *info = atomic_load_explicit(cache, memory_order_acquire);
+    if (info == NULL) {
+        PyGILState_STATE state = PyGILState_Ensure();
+        PyObject *pending = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
+        info = call_hook("info_for", Py_BuildValue("(s)", key));
+        Py_XDECREF(info);
+        PyErr_Clear();
+        if (pending != NULL) {
+            PyErr_SetRaisedException(pending);
+        }
+        PyGILState_Release(state);
+        atomic_store_explicit(cache, info, memory_order_release);
+    }
+    return info;
+}
+
+static int put_bytes(uint32_t point, bool is_utf8, uint8_t *bytes)
+{
+    int count = !is_utf8 || point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
+    for (int i = count - 1; i > 0; i--, point >>= 6) {
+        bytes[i] = 0x80 | (point & 0x3f);
+    }
+    bytes[0] = (uint8_t)(count == 1 ? point : (0xf00u >> count) | point);
+    return count;
+}
+
+/* Writes a string as padded text, if it fits. `limit` is the encoding's highest code point. */
+static int64_t packed_encode(const void *points, int64_t width, int64_t length, int64_t limit,
+                             char *text, int64_t size, int64_t pad)
+{
+    int64_t used = 0;
+    for (int64_t i = 0; i < length; i++) {
+        uint8_t bytes[4];
+        uint32_t point = PyUnicode_READ((int)width, points, i);
+        int count = put_bytes(point, limit > 0xff, bytes);
+        if (point > limit || Py_UNICODE_IS_SURROGATE(point) || count > size - used) {
+            return false;
+        }
+        memcpy(text + used, bytes, (size_t)count);
+        used += count;
+    }
+    memset(text + used, (int)pad, (size_t)(size - used));
+    return used == 0 || (text[used - 1] != (char)pad && text[used - 1] != 0);
+}
+
+/* 1 if acquired, 0 if the time ran out, -1 if a signal handler raised. The lock cannot move,
+ * since its root is pinned. */
+static int64_t packed_acquire(void *lock, double timeout)
+{
+    if (pk_lock_try(lock)) {
+        return 1;
+    }
+    const double between_signals = 0.02;
+    PyThreadState *thread = PyGILState_Check() ? PyEval_SaveThread() : NULL;
+    int64_t result = 0;
+    for (double left = timeout < 0 ? INFINITY : timeout; result == 0 && left > 0;
+         left -= between_signals) {
+        if (!(result = pk_lock_acquire(lock, fmin(left, between_signals)))) {
+            PyGILState_STATE state = PyGILState_Ensure();
+            result = PyErr_CheckSignals();
+            PyGILState_Release(state);
+        }
+    }
+    if (thread != NULL) {
+        PyEval_RestoreThread(thread);
+    }
+    return result;
+}
+
+static int64_t packed_unlock(void *lock)
+{
+    return pk_lock_release(lock);
+}
+
+static bool is_in_pile(PyObject *object)
+{
+    return is_record(object) && record_is_view(object) && record_body(object)->split;
+}
+
+/* Numba asks for this before it runs any Python code to find an argument's type. */
+static PyObject *get_numba_type(PyObject *self, void *unused)
+{
+    PyObject *types = numba_types[is_in_pile(self)];
+    PyObject *found = PyDict_GetItemWithError(types, (PyObject *)Py_TYPE(self));
+    if (found != NULL || PyErr_Occurred()) {
+        return Py_XNewRef(found);
+    }
+    /* Anything that lists attributes comes here too, and must not load Numba. */
+    if (!PyMapping_HasKeyString(PyImport_GetModuleDict(), "numba")) {
+        return PyErr_Format(PyExc_AttributeError, "_numba_type_");
+    }
+    PyObject *extension = PyImport_ImportModule("packed._jit");
+    found = extension ? PyObject_CallMethod(extension, "argument_type", "(O)", self) : NULL;
+    Py_XDECREF(extension);
+    return found;
+}
+
+static PyGetSetDef numba_type_getter = {"_numba_type_", get_numba_type};
+
+static PyObject *describe(PyObject *module, PyObject *object)
+{
+    if (!is_record(object) && !is_container(object)) {
+        return PyErr_Format(PyExc_TypeError, "expected a record or a container");
+    }
+    Container *container = (Container *)object;
+    const Info *info = is_record(object)       ? record_info(object)
+                       : container->field_info ? container->field_info
+                                               : container->item.info;
+    return Py_BuildValue("OOO", info, is_in_pile(object) ? Py_True : Py_False,
+                         numba_types[is_in_pile(object)]);
+}
+
+static PyObject *needs_scrubbing(PyObject *module, PyObject *info)
+{
+    if (!Py_IS_TYPE(info, &InfoType)) {
+        return PyErr_Format(PyExc_TypeError, "expected a TypeInfo");
+    }
+    return PyBool_FromLong(((Info *)info)->type.spot_count > 0);
+}
+
+static PyObject *encode_row(PyObject *module, PyObject *args)
+{
+    Info *info;
+    PyObject *value;
+    if (!PyArg_ParseTuple(args, "O!O", &InfoType, &info, &value)) {
+        return NULL;
+    }
+    if (info->type.holds & PK_HOLDS_LISTS) {
+        return PyErr_Format(PyExc_TypeError, "%U holds a list", info->name);
+    }
+    Staged staged;
+    PyObject *row = NULL;
+    if (staged_open(&staged, &info->type, 1) == 0 &&
+        packed_read(info, value, staged.span.rows) == 0) {
+        row = PyBytes_FromStringAndSize(staged.span.rows, (Py_ssize_t)info->type.size);
+    }
+    staged_close(&staged);
+    return row;
+}
+
+static PyMethodDef functions[] = {
+    {"encode_row", encode_row, METH_VARARGS, "A value's row form, without its references."},
+    {"describe", describe, METH_O,
+     "An argument's TypeInfo, whether it is a record in a pile, and where its Numba type is kept."},
+    {"needs_scrubbing", needs_scrubbing, METH_O,
+     "Whether a bitwise copy of the type is not yet a copy."},
+};
+
+#define MEMBER(prefix, type, name) {prefix "." #name, offsetof(type, name)}
+
+static const struct {
+    const char *name;
+    size_t value;
+} numbers[] = {
+    MEMBER("store", pk_store, length),
+    MEMBER("store", pk_store, capacity),
+    MEMBER("store", pk_store, epoch),
+    MEMBER("store", pk_store, guard),
+    MEMBER("store", pk_store, columns),
+    MEMBER("guard", pk_guard, state),
+    MEMBER("guard", pk_guard, exports),
+    MEMBER("list", pk_list, heap),
+    MEMBER("list", pk_list, length),
+    MEMBER("list", pk_list, capacity),
+    MEMBER("list", pk_list, epoch),
+    MEMBER("pin", Pin, guard),
+    MEMBER("pin", Pin, store),
+    MEMBER("pin", Pin, watch),
+    MEMBER("pin", Pin, base),
+    MEMBER("pin", Pin, writable),
+    MEMBER("pin", Pin, index),
+    MEMBER("pin", Pin, epoch),
+    MEMBER("pin", Pin, column),
+    MEMBER("pin", Pin, start),
+    MEMBER("pin", Pin, step),
+    MEMBER("pin", Pin, count),
+    {"list.size", sizeof(pk_list)},
+    {"pin.size", sizeof(Pin)},
+    {"found.size", sizeof(Found)},
+    {"pointer.size", sizeof(char *)},
+    {"pointer.value", 0},
+    {"CLAIMED", PK_CLAIMED},
+    {"status.no_memory", PK_NO_MEMORY},
+    {"status.readonly", PK_IS_READONLY},
+    {"status.fixed", PK_IS_FIXED},
+    {"status.exported", PK_IS_EXPORTED},
+    {"status.busy", BRIDGE_BUSY},
+    {"status.final", BRIDGE_FINAL},
+};
+
+#define SYMBOL(name) {"packed_" #name, (void (*)(void))packed_##name}
+
+static const struct {
+    const char *name;
+    void (*function)(void);
+} symbols[] = {
+    SYMBOL(info),      SYMBOL(encode),    SYMBOL(acquire),     SYMBOL(unlock),  SYMBOL(pin),
+    SYMBOL(unpin),     SYMBOL(read),      SYMBOL(locate),      SYMBOL(spares),  SYMBOL(create),
+    SYMBOL(drop),      SYMBOL(permit),    SYMBOL(make_room),   SYMBOL(insert),  SYMBOL(remove),
+    SYMBOL(grow),      SYMBOL(swap),      SYMBOL(reverse),     SYMBOL(disturb), SYMBOL(overwrite),
+    SYMBOL(scrub),     SYMBOL(same_bits), SYMBOL(copy),        SYMBOL(record),  SYMBOL(root),
+    SYMBOL(argument),  SYMBOL(slice),     SYMBOL(overlay),     SYMBOL(find_in), SYMBOL(find_row),
+    SYMBOL(find_item), SYMBOL(view),      SYMBOL(find_member),
+};
+
+/* Takes `value`. */
+static int put(PyObject *table, const char *name, PyObject *value)
+{
+    int result = value ? PyDict_SetItemString(table, name, value) : -1;
+    Py_XDECREF(value);
+    return result;
+}
+
+static int add_getter(PyTypeObject *cls)
+{
+    int result =
+        put(cls->tp_dict, numba_type_getter.name, PyDescr_NewGetSet(cls, &numba_type_getter));
+    PyType_Modified(cls);
+    return result;
+}
+
+int add_bridge(PyObject *module)
+{
+    if (!(bridge = PyDict_New()) || !(numba_types[0] = PyDict_New()) ||
+        !(numba_types[1] = PyDict_New())) {
+        return -1;
+    }
+    int result = add_getter(&RecordType) < 0 ? -1 : add_getter(&ContainerType);
+    for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(numbers); i++) {
+        result = put(bridge, numbers[i].name, PyLong_FromSize_t(numbers[i].value));
+    }
+    for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(symbols); i++) {
+        result = put(bridge, symbols[i].name, PyLong_FromSize_t((uintptr_t)symbols[i].function));
+    }
+    for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(functions); i++) {
+        result = put(bridge, functions[i].ml_name, PyCFunction_New(&functions[i], NULL));
+    }
+    return result < 0 ? -1 : PyModule_AddObjectRef(module, "bridge", bridge);
+}

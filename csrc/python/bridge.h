@@ -1,0 +1,85 @@
+/* What compiled code calls. packed/_jit binds these by name, and reads the structs by offset.
+ *
+ * Unless it says otherwise, a function here may be called without the GIL. */
+#ifndef PK_BRIDGE_H
+#define PK_BRIDGE_H
+
+#include "values.h"
+
+/* The statuses that the core has no name for. */
+enum { BRIDGE_BUSY = 64, BRIDGE_FINAL, BRIDGE_UNKNOWN_TYPE };
+
+/* An argument for the length of a call, or a container that compiled code made. */
+typedef struct {
+    PyObject *object;
+    PyObject *root; /* of a container that compiled code made, NULL until it is returned */
+    pk_guard *guard;
+    pk_store *store;
+    const pk_guard *watch; /* `base` is right unless this is claimed */
+    char *base;
+    int64_t writable;
+    int64_t index, epoch, column; /* of a record in a pile; a slice has an epoch too */
+    int64_t start, step, count;   /* of a slice */
+    Position at;
+    bool holds_refs;
+    bool is_columnar;
+    bool is_record; /* the one row of `store` stands for a free-standing record */
+} Pin;
+
+/* A position on its way to becoming a view. `holder` keeps it valid, and is NULL after an error. */
+typedef struct {
+    Position at;
+    PyObject *holder;
+} Found;
+
+/* Calls the function that packed/_jit has put under `name` in _core.bridge. Needs the GIL. */
+PyObject *call_hook(const char *name, PyObject *arguments);
+
+/* Raises if generated code failed to find a type. Needs the GIL. */
+bool is_known(const Info *info);
+
+/* bridge_pins.c. Pinning and unpinning need the GIL. */
+int packed_pin(Pin *pin, PyObject *object);
+void packed_unpin(Pin *pin);
+/* Copies a value into a zeroed row, leaving its references out. */
+int packed_read(Info *info, PyObject *value, char *row);
+/* Where the argument's bytes are now; NULL if it has gone stale. */
+char *packed_locate(const Pin *pin);
+int packed_spares(const pk_store *store, uint64_t epoch, int64_t index);
+int claim_root(const Pin *pin);
+int packed_create(Pin *pin, const Info *info, int64_t columnar, int64_t is_record, int64_t length);
+void packed_drop(Pin *pin, size_t size, void *unused);
+
+/* bridge_edits.c. A vector is a store, or else a list and its type. A value is at `rows`, or else
+ * is row `row` of `columns`. Indices have been checked. Each returns a status. */
+#define VECTOR const Pin *pin, pk_store *store, pk_list *list, const Info *list_info
+#define VALUE(name) char *name##_rows, char *const *name##_columns, int64_t name##_row
+int packed_permit(VECTOR, int64_t changes_length);
+int packed_make_room(VECTOR, int64_t extra);
+int packed_insert(VECTOR, int64_t index, const Pin *source, VALUE(from));
+int packed_remove(VECTOR, int64_t start, int64_t count, int64_t fill_from_end);
+int packed_grow(VECTOR, int64_t extra);
+int packed_swap(VECTOR, int64_t first, int64_t second);
+int packed_reverse(VECTOR);
+void packed_disturb(pk_store *store, int64_t floor);
+int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *source, VALUE(from),
+                     int64_t keep_finals);
+/* Zeroes the padding and locks of a row without pointers. */
+int packed_scrub(const Info *info, char *row);
+int64_t packed_same_bits(const Info *info, const char *first, const char *second);
+
+/* bridge_results.c. All need the GIL, and take over the objects that they are given. */
+PyObject *packed_copy(Info *info, char *row);
+PyObject *packed_record(const Info *info, const char *row);
+PyObject *packed_root(Pin *pin);
+PyObject *packed_argument(const Pin *pin);
+PyObject *packed_slice(PyObject *from, int64_t start, int64_t step, int64_t count, uint64_t epoch);
+PyObject *packed_overlay(Info *info, PyObject *array, int64_t writable);
+void packed_find_in(Found *found, PyObject *object, int64_t offset);
+void packed_find_row(Found *found, Pin *pin, int64_t index, uint64_t epoch, int64_t split,
+                     int64_t column, int64_t offset);
+void packed_find_item(Found *found, Info *list, int64_t index, uint64_t epoch, int64_t offset);
+void packed_find_member(Found *found, const Info *variant, int64_t tag, int64_t offset);
+PyObject *packed_view(Found *found, Info *info);
+
+#endif

@@ -1,0 +1,254 @@
+/* The changes that compiled code leaves to C: the rare ones, and those to values with pointers.
+ *
+ * The collector and other threads may look at references at any time, so wherever a root holds
+ * some, an edit takes the GIL. Released values can run Python code, and so go last. */
+#include "bridge.h"
+
+typedef struct {
+    bool took_gil;
+    PyGILState_STATE state;
+    pk_span spare; /* values that the edit owns, and releases as it ends */
+    _Alignas(16) char small[256];
+} Edit;
+
+static void begin(Edit *edit, const Pin *pin, const Pin *source)
+{
+    edit->took_gil = (pin && pin->holds_refs) || (source && source->holds_refs);
+    edit->state = edit->took_gil ? PyGILState_Ensure() : PyGILState_LOCKED;
+    edit->spare = pk_rows(NULL, edit->small, 0);
+}
+
+static int end(Edit *edit, int status)
+{
+    if (edit->spare.length > 0) {
+        pk_release(&edit->spare);
+    }
+    if (edit->spare.rows != edit->small) {
+        pk_host.free(edit->spare.rows);
+    }
+    if (edit->took_gil) {
+        PyGILState_Release(edit->state);
+    }
+    return status;
+}
+
+static pk_status take_bits(Edit *edit, const pk_span *from)
+{
+    char *rows = edit->small;
+    if (from->length * from->type->size > (int64_t)sizeof edit->small &&
+        (rows = pk_allocate(from->length, from->type->size, false)) == NULL) {
+        return PK_NO_MEMORY;
+    }
+    edit->spare = pk_rows(from->type, rows, from->length);
+    pk_span_copy(&edit->spare, from);
+    return PK_OK;
+}
+
+static pk_status take_unlocked(Edit *edit, const pk_span *from)
+{
+    pk_status status = take_bits(edit, from);
+    if (status == PK_OK && (status = pk_own(&edit->spare)) != PK_OK) {
+        edit->spare.length = 0;
+    }
+    return status;
+}
+
+static pk_status take_copy(Edit *edit, const Pin *source, const pk_span *from)
+{
+    if (!(from->type->holds & PK_HOLDS_REFS) || source == NULL || source->root == NULL) {
+        return take_unlocked(edit, from);
+    }
+    pk_status status;
+    LOCK(source->root);
+    status = take_unlocked(edit, from);
+    UNLOCK();
+    return status;
+}
+
+#define AS_VECTOR (&(pk_vector){store, list, list_info ? &list_info->type : NULL})
+#define AS_SPAN(type, name) (&(pk_span){type, name##_rows, name##_columns, name##_row, 1, 1})
+
+static int permit(const Pin *pin, const pk_vector *vector, pk_change change, bool changes_length)
+{
+    if (vector->store == NULL && vector->list_type == NULL) {
+        return BRIDGE_UNKNOWN_TYPE;
+    }
+    int status = pk_vector_permit(vector, pin->guard, change);
+    if (status == PK_OK && changes_length && (pin->guard->state & PK_FOREIGN)) {
+        return PK_IS_FIXED;
+    }
+    /* Until it is claimed, another thread can still export it. */
+    if (status == PK_OK && !(pin->guard->state & PK_CLAIMED) &&
+        (status = claim_root(pin)) == PK_OK) {
+        return pk_vector_permit(vector, pin->guard, change);
+    }
+    return status;
+}
+
+int packed_permit(VECTOR, int64_t changes_length)
+{
+    return permit(pin, AS_VECTOR, PK_REARRANGE, changes_length);
+}
+
+static int make_room(const Pin *pin, const pk_vector *vector, int64_t extra)
+{
+    int status = permit(pin, vector, PK_REALLOCATE, true);
+    return status == PK_OK ? (int)pk_vector_make_room(vector, extra) : status;
+}
+
+int packed_make_room(VECTOR, int64_t extra)
+{
+    Edit edit;
+    begin(&edit, pin, NULL);
+    return end(&edit, make_room(pin, AS_VECTOR, extra));
+}
+
+int packed_grow(VECTOR, int64_t extra)
+{
+    Edit edit;
+    begin(&edit, pin, NULL);
+    int status = make_room(pin, AS_VECTOR, extra);
+    if (status == PK_OK) {
+        pk_span span = pk_vector_span(AS_VECTOR), added = pk_subspan(span, span.length, 1, extra);
+        pk_span_zero(&added);
+        pk_vector_set_length(AS_VECTOR, span.length + extra);
+    }
+    return end(&edit, status);
+}
+
+int packed_insert(VECTOR, int64_t index, const Pin *source, VALUE(from))
+{
+    const pk_vector *vector = AS_VECTOR;
+    int status = permit(pin, vector, PK_REALLOCATE, true);
+    if (status != PK_OK) {
+        return status;
+    }
+    Edit edit;
+    begin(&edit, pin, source);
+    if ((status = take_copy(&edit, source, AS_SPAN(pk_vector_span(vector).type, from))) == PK_OK &&
+        (status = pk_vector_make_room(vector, 1)) == PK_OK) {
+        pk_span span = pk_vector_span(vector), gap = pk_subspan(span, index, 1, 1);
+        if (index < span.length) {
+            pk_span_move(&span, index + 1, index, span.length - index);
+            pk_vector_disturb(vector, index);
+        }
+        pk_span_copy(&gap, &edit.spare);
+        pk_vector_set_length(vector, span.length + 1);
+        edit.spare.length = 0;
+    }
+    return end(&edit, status);
+}
+
+int packed_remove(VECTOR, int64_t start, int64_t count, int64_t fill_from_end)
+{
+    const pk_vector *vector = AS_VECTOR;
+    int status = permit(pin, vector, PK_REARRANGE, true);
+    if (status != PK_OK || count == 0) {
+        return status;
+    }
+    Edit edit;
+    begin(&edit, pin, NULL);
+    pk_span span = pk_vector_span(vector), doomed = pk_subspan(span, start, 1, count);
+    if (!(span.type->holds & PK_HOLDS_POINTERS) || (status = take_bits(&edit, &doomed)) == PK_OK) {
+        int64_t from = fill_from_end ? span.length - count : start + count;
+        pk_span_move(&span, start, from, span.length - from);
+        pk_vector_set_length(vector, span.length - count);
+        pk_vector_disturb(vector, start);
+    }
+    return end(&edit, status);
+}
+
+int packed_swap(VECTOR, int64_t first, int64_t second)
+{
+    Edit edit;
+    begin(&edit, pin, NULL);
+    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    if (status == PK_OK && first != second) {
+        pk_span span = pk_vector_span(AS_VECTOR);
+        pk_span_swap(&span, first, second);
+        pk_vector_disturb(AS_VECTOR, Py_MIN(first, second));
+    }
+    return end(&edit, status);
+}
+
+int packed_reverse(VECTOR)
+{
+    Edit edit;
+    begin(&edit, pin, NULL);
+    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    if (status == PK_OK && pk_vector_span(AS_VECTOR).length > 1) {
+        pk_span span = pk_vector_span(AS_VECTOR);
+        pk_span_reverse(&span);
+        pk_vector_disturb(AS_VECTOR, 0);
+    }
+    return end(&edit, status);
+}
+
+void packed_disturb(pk_store *store, int64_t floor)
+{
+    pk_vector_disturb(&(pk_vector){store}, floor);
+}
+
+static int check_finals(const pk_span *live, const pk_span *fresh)
+{
+    Edit old;
+    const pk_type *parent;
+    begin(&old, NULL, NULL);
+    int status = take_bits(&old, live);
+    if (status == PK_OK && pk_changed_final(live->type, old.spare.rows, fresh->rows, &parent)) {
+        status = BRIDGE_FINAL;
+    }
+    old.spare.length = 0;
+    return end(&old, status);
+}
+
+static void exchange(const Pin *pin, const pk_span *live, const pk_span *staged)
+{
+    if (pin == NULL || !pin->holds_refs || pin->root == NULL) {
+        pk_exchange(live, staged);
+        return;
+    }
+    LOCK(pin->root);
+    pk_exchange(live, staged);
+    UNLOCK();
+}
+
+int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *source, VALUE(from),
+                     int64_t keep_finals)
+{
+    if (info == NULL) {
+        return BRIDGE_UNKNOWN_TYPE;
+    }
+    const pk_type *type = &info->type;
+    int status = type->holds & PK_HOLDS_LISTS ? claim_root(pin) : PK_OK;
+    if (status != PK_OK || ((type->holds & PK_HOLDS_LISTS) && pin->guard->list_exports > 0)) {
+        return status != PK_OK ? status : PK_IS_EXPORTED;
+    }
+    if (!(type->holds & PK_HOLDS_POINTERS)) {
+        pin = source = NULL;
+    }
+    Edit edit;
+    begin(&edit, pin, source);
+    status = take_copy(&edit, source, AS_SPAN(type, from));
+    if (status == PK_OK && keep_finals && (type->holds & PK_HOLDS_FINALS)) {
+        status = check_finals(AS_SPAN(type, to), &edit.spare);
+    }
+    if (status == PK_OK) {
+        exchange(pin, AS_SPAN(type, to), &edit.spare);
+    }
+    return end(&edit, status);
+}
+
+int packed_scrub(const Info *info, char *row)
+{
+    return info ? (int)pk_own(&(pk_span){&info->type, row, NULL, 0, 1, 1}) : BRIDGE_UNKNOWN_TYPE;
+}
+
+int64_t packed_same_bits(const Info *info, const char *first, const char *second)
+{
+    if (info == NULL) {
+        return false;
+    }
+    pk_field whole = pk_bare_field(&info->type);
+    return pk_same_bits(&whole, first, second);
+}

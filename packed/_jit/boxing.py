@@ -1,0 +1,222 @@
+"""Between Python objects and compiled values: arguments, globals and results."""
+
+from typing import Any
+
+import numpy
+from numba.core import types
+from numba.core.imputils import lower_constant
+from numba.core.pythonapi import NativeValue, box, unbox
+from numba.core.typing.typeof import Purpose, typeof_impl
+from numba.np.arrayobj import populate_array
+
+import packed
+from packed import _containers, _core
+from packed._jit import keys
+from packed._jit.construction import row_of
+from packed._jit.emit import BRIDGE, INT, POINTER, VOID, WORD, Code, Options, Value
+from packed._jit.errors import Refusal
+from packed._jit.kinds import Visible, each_case
+from packed._jit.leaves import Text, constant_row, spill
+from packed._jit.lifetimes import HANDED_OVER, map_anchors, release, retain
+from packed._jit.places import (
+    RESHAPE,
+    WRITE,
+    Copy,
+    Held,
+    Item,
+    Member,
+    Overlay,
+    Root,
+    Row,
+    Stack,
+    payload_type,
+)
+from packed._jit.views import (
+    Fixed,
+    Frozen,
+    List,
+    Placed,
+    Slice,
+    Store,
+    View,
+    Window,
+    refuse_reference,
+)
+from packed._jit.writes import reference_in
+
+_BYTES = types.Array(types.uint8, 1, "C")
+
+
+def _container_type(container: Any, key: str) -> Any:
+    role = container._role
+    if role == "root":
+        return Store(key, bool(container._columnar))
+    if role == "slice":
+        return Slice(key, Store(key, True)) if container._columnar else Window(key)
+    return (Fixed if role == "fixed" else List)(key, Held())
+
+
+def argument_type(value: Any) -> Any:
+    """Numba assumes that objects of one class that export a buffer have one type."""
+    info, in_pile, known = BRIDGE["describe"](value)
+    key = keys.key_of(info)
+    if isinstance(value, _core.Container):
+        kind = _container_type(value, key)
+    else:
+        kind = Frozen(key) if info.frozen else View(key, Row(True) if in_pile else Held(), False)
+        if info.plain is not None:  # its views give this as their __class__
+            typeof_impl.register(info.plain, _type_of)
+    known[type(value)] = kind
+    return kind
+
+
+@typeof_impl.register(_core.Record)
+@typeof_impl.register(_core.Container)
+def _type_of(value: Any, context: Any) -> Any:
+    if not isinstance(value, _core.Record | _core.Container):
+        return None
+    kind = argument_type(value)
+    if context.purpose is Purpose.constant and not isinstance(kind, Frozen):
+        raise Refusal(
+            f"a global {kind} can change, so it cannot be compiled in: pass it as an argument"
+        )
+    return kind
+
+
+@lower_constant(Frozen)
+def _frozen_constant(context: Any, builder: Any, kind: Frozen, value: Any) -> Any:
+    code = Code(context, builder, Options())
+    row = constant_row(code, row_of(kind.info, getattr(value, "_constant_", value)))
+    return code.make(kind, payload=code.load(row, payload_type(kind.info_key))).ll
+
+
+@unbox(Frozen)
+def _unbox_frozen(kind: Frozen, argument: Any, c: Any) -> Any:
+    code = Code(c.context, c.builder, Options())
+    row = code.scratch(kind.info.size, zeroed=True)
+    failed = code.compare(code.call("read", INT, code.info(kind.info_key), argument, row), "<", 0)
+    value = code.make(kind, payload=code.load(row, payload_type(kind.info_key)))
+    return NativeValue(value.ll, is_error=failed)
+
+
+def _from_pin(code: Code, kind: Any, pin: Any) -> Value:
+    """The bridge's Pin has a member of the same name for whatever an argument's type needs."""
+    if isinstance(kind, Root):
+        rights = code.builder.or_(code.header(pin, "pin.writable"), WORD(RESHAPE))
+        return code.make(kind, pin=pin, rights=rights)
+    members = {}
+    for name, member in kind.members().items():
+        if isinstance(member, Visible | Held | Row | Root):
+            members[name] = _from_pin(code, member, pin).ll
+        elif f"pin.{name}" in BRIDGE:
+            members[name] = code.header(pin, f"pin.{name}", code.context.get_value_type(member))
+    return code.make(kind, **members)
+
+
+@unbox(Placed)
+@unbox(Store)
+@unbox(Window)
+@unbox(Slice)
+def _unbox(kind: Any, argument: Any, c: Any) -> Any:
+    code = Code(c.context, c.builder, Options())
+    pin = code.scratch(BRIDGE["pin.size"])
+    failed = code.compare(code.call("pin", INT, pin, argument), "<", 0)
+
+    def unpin() -> None:
+        code.call("unpin", VOID, pin)
+
+    return NativeValue(_from_pin(code, kind, pin).ll, is_error=failed, cleanup=unpin)
+
+
+def _overlay_object(code: Code, c: Any, place: Value) -> Any:
+    root, size = code.part(place, "root"), place.type.info.size
+    array = code.context.make_array(_BYTES)(code.context, code.builder)
+    keeper = code.get(root, "keeper")
+    retain(code, keeper)
+    populate_array(array, code.get(place, "base"), [WORD(size)], [WORD(1)], WORD(1), keeper)
+    writable = code.builder.and_(code.get(root, "rights"), WORD(WRITE))
+    info = code.info(place.type.info_key)
+    return code.call("overlay", POINTER, info, c.box(_BYTES, array._getvalue()), writable)
+
+
+def _find(code: Code, c: Any, found: Any, place: Value) -> None:
+    """Fills in the bridge's Found for a place."""
+    kind = place.type
+
+    def get(*names: str) -> list[Any]:
+        return [code.get(place, name) for name in names]
+
+    if isinstance(kind, Item | Member):
+        _find(code, c, found, code.part(place, "parent"))
+        if isinstance(kind, Item):
+            code.call(
+                "find_item", VOID, found, code.info(kind.info_key), *get("index", "epoch", "offset")
+            )
+        else:
+            code.call("find_member", VOID, found, code.info(kind.info_key), *get("tag", "offset"))
+    elif isinstance(kind, Row):
+        pin = code.get(code.part(place, "root"), "pin")
+        row = (*get("index", "epoch"), int(kind.split), *get("column", "offset"))
+        code.call("find_row", VOID, found, pin, *row)
+    else:
+        if isinstance(kind, Stack | Copy):
+            if kind.info.holds_refs:
+                raise refuse_reference(reference_in(kind.info))
+            holder = code.call("record", POINTER, code.info(kind.info_key), spill(code, place))
+        elif isinstance(kind, Overlay):
+            holder = _overlay_object(code, c, place)
+        else:
+            holder = code.call("argument", POINTER, code.get(code.part(place, "root"), "pin"))
+        code.call("find_in", VOID, found, holder, *get("offset"))
+
+
+def _object(code: Code, c: Any, value: Value) -> Any:
+    kind = value.type
+    if isinstance(kind, Frozen | Text):
+        if kind.info.holds_refs:
+            raise refuse_reference(reference_in(kind.info))
+        return code.call("copy", POINTER, code.info(kind.info_key), spill(code, value))
+    if isinstance(kind, Placed):
+        found = code.scratch(BRIDGE["found.size"])
+        _find(code, c, found, code.part(value, "place"))
+        return code.call("view", POINTER, found, code.info(kind.info_key))
+    if isinstance(kind, Store):
+        return code.call("root", POINTER, code.get(code.part(value, "root"), "pin"))
+    if isinstance(kind, Window):
+        return code.call(
+            "argument", POINTER, code.get(code.part(code.part(value, "place"), "root"), "pin")
+        )
+    if isinstance(kind, Slice):
+        bounds = [code.get(value, name) for name in ("start", "step", "count", "epoch")]
+        return code.call("slice", POINTER, _object(code, c, code.part(value, "parent")), *bounds)
+    if isinstance(kind, Visible):
+        raise Refusal(f"compiled code cannot return {kind} to Python")
+    return c.box(kind, value.ll)
+
+
+@box(Visible)
+def _box(kind: Any, native: Any, c: Any) -> Any:
+    code = Code(c.context, c.builder, Options())
+    value = Value(kind, native)
+    result = each_case(code, value, lambda case: Value(types.pyobject, _object(code, c, case)))
+
+    def let_go(anchor: Value) -> Value:
+        if isinstance(anchor.type, Root):
+            with code.builder.if_then(code.compare(code.get(anchor, "depth"), "==", HANDED_OVER)):
+                release(code, code.get(anchor, "keeper"))
+        return anchor
+
+    map_anchors(code, value, let_go)
+    return result.ll
+
+
+def _container_class(info: _core.TypeInfo, columnar: bool) -> Any:
+    return _containers.container_class(packed.Pile if columnar else packed.Array, info)
+
+
+def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:
+    array.flags.writeable = bool(writable)
+    return _container_class(info, False).from_buffer(array)[0]
+
+
+BRIDGE.update(info_for=keys.info_for, container_class=_container_class, overlay=_overlay)

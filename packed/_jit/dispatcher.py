@@ -1,0 +1,136 @@
+"""What `packed.jit` returns: a Numba dispatcher with its own pipeline, cache key and errors."""
+
+import functools
+from types import FunctionType
+from typing import Any
+
+from numba.core import caching, compiler, config, errors, typed_passes, typeinfer, untyped_passes
+from numba.core.registry import CPUDispatcher
+from numba.core.targetconfig import Option
+
+from packed import _core
+from packed._jit import calls, keys, register
+from packed._jit.constants import frozen_instance_type
+from packed._jit.emit import Options
+from packed._jit.errors import shorten
+from packed._jit.operations import options_in
+from packed._jit.parallel import RaiseParallelFaults
+from packed._jit.with_blocks import ExpandLockBlocks
+
+
+class _Flags(compiler.Flags):
+    checked = Option(type=bool, default=False, doc="Stores raise rather than wrap")
+    is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
+
+
+@functools.cache
+def _pipeline(checked: bool, is_helper: bool) -> type:
+    class Pipeline(compiler.CompilerBase):
+        def __init__(self, *args: Any) -> None:
+            super().__init__(*args)
+            flags = self.state.flags = _Flags(self.state.flags)
+            flags.checked, flags.is_helper = checked, is_helper
+
+        def define_pipelines(self) -> list[Any]:
+            passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+            passes.add_pass_after(ExpandLockBlocks, untyped_passes.IRProcessing)
+            if self.state.flags.auto_parallel.enabled:
+                passes.add_pass_after(RaiseParallelFaults, typed_passes.ParforFusionPass)
+            passes.finalize()
+            return [passes]
+
+        def compile_extra(self, function: FunctionType) -> Any:
+            key = (function, options_in(self.state.flags), tuple(self.state.args))
+            calls.in_progress[key] = self.state
+            try:
+                return super().compile_extra(function)
+            except errors.ForceLiteralArg:
+                raise
+            except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
+                raise shorten(error) from (error if config.FULL_TRACEBACKS else None)
+            finally:
+                calls.in_progress.pop(key, None)
+
+    return Pipeline
+
+
+class _Cache(caching.FunctionCache):
+    """Numba looks at the function's own file; this adds all the code and layouts that it reaches."""
+
+    def __init__(self, dispatcher: "Dispatcher") -> None:
+        super().__init__(dispatcher.py_func)
+        self._options = {**dispatcher.targetoptions, "checked": dispatcher.checked}
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        digest = keys.Digest()
+        digest.add((self._py_func, self._options))
+        infos = filter(None, map(_core.class_info, digest.classes))
+        return signature, codegen.magic_tuple(), digest.hexdigest(), tuple(map(keys.key_of, infos))
+
+
+class Dispatcher(CPUDispatcher):
+    def __init__(
+        self,
+        function: FunctionType,
+        local_types: dict[str, Any],
+        options: dict[str, Any],
+        checked: bool,
+        is_helper: bool = False,
+    ) -> None:
+        register()
+        super().__init__(function, local_types, options, _pipeline(checked, is_helper))
+        self.checked = checked
+
+    def enable_caching(self) -> None:
+        self._cache = _Cache(self)
+
+    def typeof_pyval(self, value: object) -> Any:
+        kind = frozen_instance_type(value)
+        if kind is None:
+            return super().typeof_pyval(value)
+        self._types_active_call.add(kind)
+        return kind
+
+    def _reduce_states(self) -> dict[str, Any]:
+        return {**super()._reduce_states(), "checked": self.checked}
+
+    @classmethod
+    def _rebuild(cls, uuid: str, **state: Any) -> Any:
+        if uuid in cls._memo:
+            return cls._memo[uuid]
+        self = cls(state["py_func"], state["locals"], state["targetoptions"], state["checked"])
+        self._set_uuid(uuid)
+        for signature in state["sigs"]:
+            self.compile(signature)
+        self._can_compile = state["can_compile"]
+        return self
+
+
+def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
+    settings = {
+        "nopython": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "fastmath": set(options.fastmath) or False,
+        "error_model": options.error_model,
+        "boundscheck": options.boundscheck,
+    }
+    return Dispatcher(function, {}, settings, options.checked, is_helper=True)
+
+
+def compile_function(function: FunctionType, signatures: list[Any], options: dict[str, Any]) -> Any:
+    if config.DISABLE_JIT:
+        return function
+    options = {"nopython": True, "no_cfunc_wrapper": True, **options}
+    cache, checked = options.pop("cache", False), bool(options.pop("checked", False))
+    dispatcher = Dispatcher(function, options.pop("locals", {}), options, checked)
+    # Numba would not notice a misspelt option until the first call.
+    dispatcher.targetdescr.options.parse_as_flags(compiler.Flags(), options)
+    if cache:
+        dispatcher.enable_caching()
+    if signatures:
+        with typeinfer.register_dispatcher(dispatcher):
+            for signature in signatures:
+                dispatcher.compile(signature)
+        dispatcher.disable_compile()
+    return dispatcher

@@ -1,0 +1,67 @@
+"""Why something cannot be compiled, in a few lines."""
+
+import collections
+import linecache
+import re
+from typing import Any
+
+from numba.core import errors
+
+# Numba passes errors on as text inside longer ones. These are kept to be recognised in that text.
+_recent: collections.deque["Refusal"] = collections.deque(maxlen=64)
+
+_MOST_CALLERS = 3
+_LONGEST_REASON = 300
+
+
+class Refusal(errors.TypingError, TypeError):
+    """One line of reason, then the source lines that led to it, innermost first."""
+
+    def __init__(self, reason: str, lines: tuple[str, ...] = ()) -> None:
+        self.reason = reason
+        self.lines = lines
+        super().__init__("\n".join((reason, *lines)), highlighting=False)
+        _recent.append(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Refusal, (self.reason, self.lines)
+
+    def at(self, loc: Any) -> "Refusal":
+        if loc is None or not loc.line or len(self.lines) > _MOST_CALLERS:
+            return Refusal(self.reason, self.lines)
+        source = linecache.getline(loc.filename, loc.line).strip()
+        line = f'  File "{loc.filename}", line {loc.line}: {source}'
+        return Refusal(self.reason, self.lines + (line,) * (line not in self.lines))
+
+
+class Missing(Refusal):
+    """A type lacks an operation. If other members of its variant have it, this waits for run time."""
+
+    def __init__(self, exception: type[Exception], reason: str) -> None:
+        super().__init__(reason)
+        self.exception = exception
+
+
+def shorten(error: Exception) -> Refusal:
+    """The cause of one of Numba's errors, and where it arose."""
+    loc = getattr(error, "loc", None)
+    if isinstance(error, Refusal):
+        return error.at(loc)
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    for refusal in reversed(_recent):
+        if refusal.reason in text and all(line.strip() in text for line in refusal.lines):
+            return refusal.at(loc)
+    return Refusal(_summary(text)).at(loc)
+
+
+def _summary(text: str) -> str:
+    if found := re.search(r"Untyped global name '(\w+)'.*type of <class '(.*?)'>", text):
+        return (
+            f"compiled code cannot use the global {found[1]}, a {found[2]}: "
+            "pass numbers, arrays, records or containers as arguments"
+        )
+    if found := re.search(r"No implementation of function .*\s+>>> (.*)", text):
+        return f"{found[1]} cannot be compiled: change the arguments, or do this in Python"
+    lines = [line.strip() for line in text.splitlines()]
+    reason = next(line for line in lines if line and not line.startswith("Failed in"))
+    return f"cannot compile this: {reason[:_LONGEST_REASON]}"

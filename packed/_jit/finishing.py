@@ -1,0 +1,109 @@
+"""What is done to a function's LLVM code once all of its body has been written."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba.core import callconv, cgutils
+
+from packed._jit import keys
+from packed._jit.emit import INT, NULL, WORD, Code, Options, Value, alias_tag
+from packed._jit.kinds import Keyed, mentions_ours, parts_of
+from packed._jit.lifetimes import Frame, release
+from packed._jit.parallel import record_fault
+from packed._jit.places import address
+from packed._jit.views import place_of
+
+_MOST_INSTRUCTIONS_INLINED = 20_000
+
+
+def _tag_stores(function: Any) -> None:
+    """Only this package's code changes headers, so every other store is of data."""
+    for block in function.blocks:
+        for instruction in block.instructions:
+            if isinstance(instruction, ir.StoreInstr) and "tbaa" not in instruction.metadata:
+                instruction.set_metadata("tbaa", alias_tag(function.module, "data"))
+
+
+def _release_lock(code: Code, held: Any, saved: Value) -> None:
+    """The lock may have moved, so it is found again; if it has gone stale there is nothing to do."""
+    builder = code.builder
+    exception = builder.load(builder.function.args[1])
+    find, done = builder.append_basic_block("unlock"), builder.append_basic_block("unlocked")
+    builder.cbranch(code.compare(builder.load(held), "!=", NULL), find, done)
+    builder.position_at_end(find)
+    builder._in_try_block = {"target": done}
+    lock = saved._replace(ll=builder.load(saved.ll))
+    code.call("unlock", WORD, address(code, place_of(code, lock)))
+    del builder._in_try_block
+    builder.branch(done)
+    builder.position_at_end(done)
+    builder.store(exception, builder.function.args[1])
+
+
+def _write_exit(context: Any, function: Any, frame: Frame) -> None:
+    """Sends every return, by exception too, through one block that does the frame's duties."""
+    returning = [block for block in function.blocks if isinstance(block.terminator, ir.Ret)]
+    builder = ir.IRBuilder(function.append_basic_block("exit"))
+    code, status = Code(context, builder, Options()), builder.phi(INT)
+    for block in returning:
+        status.add_incoming(block.instructions.pop().return_value, block)
+        block.terminator = None
+        ir.IRBuilder(block).branch(builder.block)
+    for held, saved in reversed(frame.locks.values()):
+        _release_lock(code, held, saved)
+    for slot in frame.keepers:
+        release(code, builder.load(slot))
+    if frame.faults is not None:
+        record_fault(code, builder.load(frame.faults), status)
+        status = callconv.RETCODE_OK
+    builder.ret(status)
+
+
+@functools.cache
+def _finishing(base: type) -> type:
+    def post_lowering(context: Any, module: Any, library: Any) -> None:
+        for function in [each for each in module.functions if each.blocks]:
+            frame = getattr(function, "packed_frame", None)
+            if frame is not None and (frame.keepers or frame.locks or frame.faults is not None):
+                _write_exit(context, function, frame)
+            _tag_stores(function)
+            if function.name == context.fndesc.mangled_name:
+                _prepare_for_callers(context, function)
+        base.post_lowering(context, module, library)  # type: ignore[attr-defined]
+
+    return type(base.__name__, (base,), {"post_lowering": post_lowering, "finishes_packed": True})
+
+
+def _prepare_for_callers(context: Any, function: Any) -> None:
+    """Views are several words and a few checks, all of which vanish once a call is inlined."""
+    descriptor = context.fndesc
+    size = sum(len(block.instructions) for block in function.blocks)
+    passes_ours = any(map(mentions_ours, (descriptor.restype, *descriptor.argtypes)))
+    if passes_ours and size <= _MOST_INSTRUCTIONS_INLINED and "noinline" not in function.attributes:
+        function.attributes.add("alwaysinline")
+    if getattr(context, "packed_uncacheable", False):
+        marker = cgutils.add_global_variable(function.module, WORD, "numba.dynamic.globals.packed")
+        marker.linkage, marker.initializer = "weak", WORD(0)
+
+
+def _classes_within(kind: Any) -> list[type]:
+    digest = keys.Digest()
+    if isinstance(kind, Keyed):
+        digest.add_layout(kind.info)
+    return digest.classes + [cls for part in parts_of(kind) for cls in _classes_within(part)]
+
+
+def arrange(state: Any) -> None:
+    """The target context is this compilation's own copy, and is handed on to prange bodies."""
+    context = state.targetctx
+    if not hasattr(context, "finishes_packed"):
+        context.__class__ = _finishing(type(context))
+    named = state.metadata.get("packed_globals", ())
+    if named and not hasattr(state.flags, "checked"):
+        # Plain njit keys its cache on argument types alone, and would miss a change to the rest.
+        covered = [cls for kind in state.args for cls in _classes_within(kind)]
+        context.packed_uncacheable = any(
+            info.kind in ("record", "variant") and keys.declared_class(info) not in covered
+            for info in named
+        )

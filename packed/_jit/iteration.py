@@ -1,0 +1,77 @@
+"""Iteration, which sees appends and raises once anything has been removed or reordered."""
+
+from typing import Any
+
+from numba.core import types
+from numba.core.imputils import RefType, iternext_impl, lower_builtin
+
+from packed._core import StaleViewError
+from packed._jit.emit import WORD, Code, Value
+from packed._jit.errors import Missing
+from packed._jit.kinds import ADDRESS, NUMBER, Either, Kind, each_case
+from packed._jit.operations import current_options, outcome
+from packed._jit.views import Sequence, read
+
+_MEASURES = types.UniTuple(NUMBER, 2)
+
+
+class Cursor(Kind, types.IteratorType):
+    """Its trait is the type of the container. `next` points at an index on the stack."""
+
+    def members(self) -> dict[str, Any]:
+        return {"source": self.traits[0], "next": ADDRESS, "epoch": NUMBER}
+
+    @property
+    def yield_type(self) -> Any:
+        return outcome(_item, (), (self.traits[0], NUMBER, NUMBER)).type
+
+
+def _sequence(value: Value) -> Any:
+    if not isinstance(value.type, Sequence):
+        raise Missing(TypeError, f"{value.type} is not iterable")
+    return value.type
+
+
+def _item(code: Code, source: Value, index: Value, epoch: Value) -> Value:
+    def item(case: Value) -> Value:
+        kind = _sequence(case)
+        return read(code, kind.item, kind.element(code, case, index.ll, epoch.ll))
+
+    return each_case(code, source, item)
+
+
+def _measure(code: Code, source: Value) -> list[Value]:
+    def measure(case: Value) -> Value:
+        both = _sequence(case).measure(code, case)
+        return Value(_MEASURES, code.context.make_tuple(code.builder, _MEASURES, both))
+
+    return code.items(each_case(code, source, measure))
+
+
+@lower_builtin("getiter", Sequence)
+@lower_builtin("getiter", Either)
+def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    code = Code(context, builder, current_options())
+    source = Value(signature.args[0], args[0])
+    _, epoch = _measure(code, source)
+    return code.make(Cursor(source.type), source=source, next=code.scratch(8, True), epoch=epoch).ll
+
+
+@lower_builtin("iternext", Cursor)
+@iternext_impl(RefType.UNTRACKED)
+def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any) -> None:
+    code = Code(context, builder, current_options())
+    cursor = Value(signature.args[0], args[0])
+    source = code.part(cursor, "source")
+    length, epoch = _measure(code, source)
+    code.require(
+        code.compare(epoch.ll, "==", code.get(cursor, "epoch")),
+        StaleViewError,
+        f"records of {source.type} were removed or reordered during iteration: loop by index",
+    )
+    index = code.load(code.get(cursor, "next"), WORD)
+    more = code.compare(index, "<", length.ll)
+    result.set_valid(more)
+    with builder.if_then(more):
+        result.yield_(_item(code, source, Value(NUMBER, index), epoch).ll)
+        code.store(code.get(cursor, "next"), code.add(index, 1))

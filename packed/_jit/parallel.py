@@ -1,0 +1,76 @@
+"""Raising, after a prange loop, the first exception that any of its iterations raised."""
+
+from typing import Any
+
+from numba.core import callconv, ir_utils, types
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.parfors.parfor import Parfor
+
+from packed._jit.emit import INT, NULL, POINTER, WORD, Code, Value
+from packed._jit.lifetimes import exit_slot, frame_of
+from packed._jit.operations import Operation
+from packed._jit.statements import call_statements
+
+# A fault is a status, and at this offset Numba's description of the exception.
+_EXCEPTION = 8
+
+
+def _new_fault(code: Code) -> Value:
+    return Value(types.intp, code.builder.ptrtoint(code.scratch(16, zeroed=True), WORD))
+
+
+def _watch(code: Code, fault: Value) -> Value:
+    frame = frame_of(code)
+    frame.faults = exit_slot(code, [])
+    code.builder.store(code.builder.inttoptr(fault.ll, POINTER), frame.faults)
+    return code.none()
+
+
+def record_fault(code: Code, fault: Any, status: Any) -> None:
+    builder = code.builder
+    succeeded = builder.or_(
+        code.compare(status, "==", callconv.RETCODE_OK),
+        code.compare(status, "==", callconv.RETCODE_NONE),
+    )
+    with code.unless(builder.or_(succeeded, code.compare(fault, "==", NULL))):
+        cell = builder.bitcast(fault, INT.as_pointer())
+        with builder.if_then(
+            builder.extract_value(builder.cmpxchg(cell, INT(0), status, "seq_cst"), 1)
+        ):
+            code.store(code.at(fault, _EXCEPTION), builder.load(builder.function.args[1]))
+
+
+def _raise_fault(code: Code, fault: Value) -> Value:
+    pointer = code.builder.inttoptr(fault.ll, POINTER)
+    status = code.load(pointer, INT)
+    with code.unless(code.compare(status, "==", 0)):
+        code.propagate(status, code.load(code.at(pointer, _EXCEPTION), callconv.excinfo_ptr_t))
+    return code.none()
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class RaiseParallelFaults(FunctionPass):
+    _name = "packed_raise_parallel_faults"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        from packed._jit.finishing import arrange
+
+        for block in state.func_ir.blocks.values():
+            body = []
+            for statement in block.body:
+                if not isinstance(statement, Parfor):
+                    body.append(statement)
+                    continue
+                where = (state, block.scope, statement.loc)
+                body += call_statements(*where, Operation(_new_fault), [])
+                fault = body[-1].target
+                first = statement.loop_body[min(statement.loop_body)]
+                first.body[:0] = call_statements(*where, Operation(_watch), [fault])
+                body += [statement, *call_statements(*where, Operation(_raise_fault), [fault])]
+            block.body = body
+        arrange(state)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+        return True

@@ -1,0 +1,74 @@
+"""What would type-check, but could outlive its storage or lose digits."""
+
+from typing import Any
+
+from numba.core import ir, types
+
+from packed._jit.errors import Refusal
+from packed._jit.iteration import Cursor
+from packed._jit.kinds import held_types, parts_of
+from packed._jit.lifetimes import anchors
+
+
+def _keeps_a_view(kind: Any) -> bool:
+    return any(anchors(held) or _keeps_a_view(held) for held in held_types(kind))
+
+
+def _holds_cursor(kind: Any) -> bool:
+    return isinstance(kind, Cursor) or any(map(_holds_cursor, parts_of(kind)))
+
+
+def _passed_to_python(state: Any, statement: Any) -> list[Any]:
+    if isinstance(statement, ir.Print | ir.DynamicRaise | ir.DynamicTryRaise):
+        return list(statement.list_vars())
+    node = getattr(statement, "value", None)
+    if getattr(node, "op", None) == "call" and isinstance(
+        state.typemap[node.func.name], types.ObjModeDispatcher
+    ):
+        return [*node.args, statement.target]
+    return []
+
+
+def _rounds_a_u64(state: Any, statement: Any) -> bool:
+    """Numba unifies a u64 and a signed integer to a float."""
+    node = statement.value
+    if state.typemap[statement.target.name] != types.float64:
+        return False
+    if isinstance(node, ir.Var) or getattr(node, "op", None) == "cast":
+        source = node if isinstance(node, ir.Var) else node.value
+        return bool(state.typemap[source.name] == types.uint64)
+    if getattr(node, "op", None) != "call":
+        return False
+    kinds = {types.unliteral(state.typemap[arg.name]) for arg in node.args}
+    function = getattr(state.typemap[node.func.name], "typing_key", None)
+    return function in (min, max) and kinds == {types.uint64, types.int64}
+
+
+def _reason(state: Any, statement: Any) -> str | None:
+    for variable in _passed_to_python(state, statement):
+        if anchors(kind := state.typemap[variable.name]):
+            return f"{kind} cannot go to print, objmode or an exception here: pass its fields"
+    if isinstance(statement, ir.Return) and _holds_cursor(state.return_type):
+        return "an iterator over a container cannot be returned: return the container"
+    if not isinstance(statement, ir.Assign):
+        return None
+    kind = state.typemap[statement.target.name]
+    if _keeps_a_view(kind):
+        return (
+            f"{kind} would keep a view after its storage may be gone: use an Array, or keep indices"
+        )
+    if state.func_ir.func_id.is_generator and anchors(kind):
+        return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
+    if _rounds_a_u64(state, statement):
+        return (
+            "a u64 and a signed integer would meet as a float here, and lose digits: "
+            "convert one with numpy.uint64() or numpy.int64()"
+        )
+    return None
+
+
+def check(state: Any) -> None:
+    for block in state.func_ir.blocks.values():
+        for statement in block.body:
+            if reason := _reason(state, statement):
+                raise Refusal(reason).at(statement.loc)

@@ -1,0 +1,104 @@
+"""After type inference: turns each statement about a record or container into a call.
+
+A call keeps its arguments' own types, where an assignment would cast a float into an integer
+field, and Numba's parallel passes neither hoist nor delete it. This runs under plain njit too.
+"""
+
+import operator
+from typing import Any
+
+from numba.core import ir, ir_utils, types
+from numba.core.rewrites import register_rewrite
+
+from packed._jit import finishing, refusals, settling
+from packed._jit.attributes import get_attribute, set_attribute
+from packed._jit.constants import WholeFunctionRewrite
+from packed._jit.kinds import is_ours, mentions_ours
+from packed._jit.operations import Invocable, Operation, invoke
+from packed._jit.operators import COMPARISONS, OPERATIONS, applies
+from packed._jit.statements import call_statements
+
+Call = tuple[Operation, list[Any]]
+
+
+def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
+    """Whether Numba's own comparison of what fields load as would give another answer."""
+    kinds = tuple(map(types.unliteral, kinds))
+    if function in (operator.is_, operator.is_not):
+        return (
+            any(isinstance(kind, types.IntEnumMember) for kind in kinds) and types.none not in kinds
+        )
+    if function in (operator.eq, operator.ne) and any(isinstance(k, types.Optional) for k in kinds):
+        return all(
+            isinstance(getattr(k, "type", k), types.Number | types.Boolean | types.NoneType)
+            for k in kinds
+        )
+    return function in COMPARISONS and set(kinds) == {types.int64, types.uint64}
+
+
+def _operator_call(state: Any, function: Any, args: list[Any]) -> Call | None:
+    kinds = tuple(state.typemap[arg.name] for arg in args)
+    if not applies(function, kinds) and not _differs_from_python(function, kinds):
+        return None
+    emit, settings, _ = OPERATIONS[function]
+    return Operation(emit, *settings), args
+
+
+def _expression_call(state: Any, node: Any) -> Call | None:
+    if node.op == "getattr" and is_ours(state.typemap[node.value.name]):
+        return Operation(get_attribute, node.attr), [node.value]
+    if node.op in ("binop", "inplace_binop"):
+        return _operator_call(state, node.fn, [node.lhs, node.rhs])
+    if node.op == "unary":
+        return _operator_call(state, node.fn, [node.value])
+    if node.op == "getitem":
+        return _operator_call(state, operator.getitem, [node.value, node.index])
+    if node.op == "static_getitem" and node.index_var is not None:
+        return _operator_call(state, operator.getitem, [node.value, node.index_var])
+    if node.op != "call":
+        return None
+    callee = state.typemap[node.func.name]
+    if isinstance(callee, Invocable):
+        named = dict(node.kws)
+        args = [node.func, *node.args, *[node.vararg] * bool(node.vararg), *named.values()]
+        return Operation(invoke, tuple(named), bool(node.vararg)), args
+    if isinstance(callee, types.Function) and not node.kws and not node.vararg:
+        return _operator_call(state, callee.typing_key, list(node.args))
+    return None
+
+
+def _statement_call(state: Any, statement: Any) -> Call | None:
+    if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
+        return _expression_call(state, statement.value)
+    if isinstance(statement, ir.SetAttr) and is_ours(state.typemap[statement.target.name]):
+        return Operation(set_attribute, statement.attr), [statement.target, statement.value]
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
+        return _operator_call(state, operator.setitem, [statement.target, index, statement.value])
+    if isinstance(statement, ir.DelItem):
+        return _operator_call(state, operator.delitem, [statement.target, statement.index])
+    return None
+
+
+@register_rewrite("after-inference")
+class _CallOperations(WholeFunctionRewrite):
+    def rewrite(self, state: Any) -> None:
+        kinds = set(state.typemap.values())
+        if not any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds):
+            return
+        ir_utils.remove_dels(state.func_ir.blocks)
+        refusals.check(state)
+        for block in state.func_ir.blocks.values():
+            body = []
+            for statement in block.body:
+                if (call := _statement_call(state, statement)) is None:
+                    body.append(statement)
+                    continue
+                target = statement.target if isinstance(statement, ir.Assign) else None
+                body += call_statements(state, block.scope, statement.loc, *call, target)
+            block.body = body
+        settling.insert(state)
+        finishing.arrange(state)
+        # Fusion would interleave two loops, since it cannot see that they touch the same records.
+        state.flags.auto_parallel.fusion = False
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)

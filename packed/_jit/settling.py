@@ -1,0 +1,116 @@
+"""Finds the statements that make records or containers, and adds what lifetimes.py needs there."""
+
+from collections import defaultdict
+from typing import Any
+
+from numba.core import analysis, ir, types
+
+from packed._jit.calls import origin_of
+from packed._jit.emit import Origin
+from packed._jit.lifetimes import anchors, hand_over, settle
+from packed._jit.operations import Operation
+from packed._jit.statements import call_statements, new_variable
+
+_CALLER = None  # in place of a statement, as the source of the arguments
+
+
+def _origin(state: Any, statement: Any) -> Origin:
+    node = statement.value
+    if getattr(node, "op", None) != "call":
+        return Origin.ARGUMENTS
+    signature, callee = state.calltypes[node], state.typemap[node.func.name]
+    if (
+        isinstance(callee, types.Dispatcher)
+        and tuple(signature.args) in callee.dispatcher.overloads
+    ):
+        return origin_of(callee.dispatcher.overloads[tuple(signature.args)])
+    origin: Origin = getattr(signature, "origin", ~Origin(0))
+    return origin
+
+
+def _inputs(statement: Any) -> list[Any]:
+    node = statement.value
+    return (
+        [node]
+        if isinstance(node, ir.Var)
+        else node.list_vars()
+        if isinstance(node, ir.Expr)
+        else []
+    )
+
+
+def _sources(state: Any, assignments: list[Any]) -> dict[str, set[int | None]]:
+    """For each variable, the ids of the statements whose storage it may point into."""
+    sources: dict[str, set[int | None]] = defaultdict(set)
+    changed = True
+    while changed:
+        changed = False
+        for statement in assignments:
+            found, origin = sources[statement.target.name], _origin(state, statement)
+            before = len(found)
+            if isinstance(statement.value, ir.Arg):
+                found.add(_CALLER)
+            if Origin.FRESH in origin:
+                found.add(id(statement))
+            if Origin.ARGUMENTS in origin:
+                for variable in _inputs(statement):
+                    found |= sources[variable.name]
+            changed |= len(found) > before
+    return sources
+
+
+def _live_after(blocks: dict[int, Any]) -> dict[int, set[str]]:
+    """By the id of each assignment: the other variables that will be read after it."""
+    graph, uses = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
+    on_entry = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
+    result = {}
+    for label, block in blocks.items():
+        live = {name for successor, _ in graph.successors(label) for name in on_entry[successor]}
+        for statement in reversed(block.body):
+            if isinstance(statement, ir.Assign):
+                live.discard(statement.target.name)
+                result[id(statement)] = set(live)
+            read = _inputs(statement) if isinstance(statement, ir.Assign) else statement.list_vars()
+            live.update(variable.name for variable in read)
+    return result
+
+
+def insert(state: Any) -> None:
+    blocks = state.func_ir.blocks
+    assignments = [
+        statement
+        for block in blocks.values()
+        for statement in block.find_insts(ir.Assign)
+        if anchors(state.typemap[statement.target.name])
+    ]
+    variables = {statement.target.name: statement.target for statement in assignments}
+    makers = {id(each) for each in assignments if Origin.FRESH in _origin(state, each)}
+    sources, live_after = _sources(state, assignments), _live_after(blocks)
+    returned: set[int | None] = set()
+    for block in blocks.values():
+        body = []
+        for statement in block.body:
+            where = (state, block.scope, statement.loc)
+            if id(statement) in makers:
+                live = live_after[id(statement)]
+                if Origin.ARGUMENTS in _origin(state, statement):
+                    live |= {variable.name for variable in _inputs(statement)}
+                rivals = [
+                    variables[name] for name in sorted(live) if id(statement) in sources[name]
+                ]
+                target = statement.target
+                statement.target = new_variable(*where, state.typemap[target.name])
+                body.append(statement)
+                body += call_statements(
+                    *where, Operation(settle), [statement.target, *rivals], target
+                )
+                continue
+            if isinstance(statement, ir.Return) and anchors(state.typemap[statement.value.name]):
+                returned |= sources[statement.value.name]
+                body += call_statements(*where, Operation(hand_over), [statement.value])
+                statement.value = body[-1].target
+            body.append(statement)
+        block.body = body
+    state.metadata["packed_origin"] = (Origin.ARGUMENTS if _CALLER in returned else Origin(0)) | (
+        Origin.FRESH if returned - {_CALLER} else Origin(0)
+    )

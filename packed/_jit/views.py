@@ -1,0 +1,267 @@
+"""The types of records and containers, and reading a value of any kind from its place."""
+
+from typing import Any
+
+from numba.core import types
+
+from packed._core import StaleViewError, TypeInfo
+from packed._jit import keys
+from packed._jit.emit import BYTE, WORD, Code, Value
+from packed._jit.errors import Refusal
+from packed._jit.kinds import ADDRESS, NUMBER, Either, Keyed, Visible, either
+from packed._jit.leaves import NUMBER_KINDS, Slot, load_number, load_text
+from packed._jit.places import (
+    Copy,
+    Held,
+    Item,
+    Member,
+    Payload,
+    Root,
+    Row,
+    address,
+    gather,
+    is_splittable,
+    list_epoch,
+    payload_type,
+    require_spared,
+)
+
+_STALE_SLICE = "this slice is stale: its records were moved or removed, so slice again"
+
+
+class Placed(Keyed, Visible):
+    """Something that is reached through a place, whose type is the second trait."""
+
+    def members(self) -> dict[str, Any]:
+        return {"place": self.traits[1]}
+
+
+class View(Placed):
+    """A mutable record or, if the third trait is set, any record during its construction."""
+
+    @property
+    def building(self) -> bool:
+        return bool(self.traits[2])
+
+
+class LockView(Placed):
+    """The third trait is the field's label."""
+
+
+class Frozen(Keyed, Visible):
+    def members(self) -> dict[str, Any]:
+        return {"payload": Payload(self.info_key)}
+
+
+def view_of(code: Code, info: TypeInfo, place: Value, building: bool = False) -> Value:
+    return code.make(View(keys.key_of(info), place.type, building), place=place)
+
+
+def place_of(code: Code, value: Value) -> Value:
+    """Of a record, or of a field that is a fixed array, list or lock."""
+    if isinstance(value.type, Frozen):
+        return code.make(Copy(value.type.info_key), payload=code.get(value, "payload"))
+    return code.part(value, "place")
+
+
+class Sequence(Keyed, Visible, types.IterableType):
+    """A container. Its epoch changes when elements are removed or reordered."""
+
+    @property
+    def item(self) -> Slot:
+        return Slot(self.info, f"an element of {self}")
+
+    @property
+    def item_key(self) -> str:
+        return keys.key_of(self.item.info)
+
+    @property
+    def iterator_type(self) -> Any:
+        from packed._jit.iteration import Cursor
+
+        return Cursor(self)
+
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        """The length and the epoch."""
+        raise NotImplementedError
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        """The place of an element; `index` is in range."""
+        raise NotImplementedError
+
+
+class Store(Sequence):
+    """An Array, or if the second trait is set a Pile, that has storage of its own."""
+
+    def describe(self) -> str:
+        return f"{'Pile' if self.traits[1] else 'Array'}[{super().describe()}]"
+
+    def members(self) -> dict[str, Any]:
+        return {"root": Root(), "store": ADDRESS}
+
+    @property
+    def split(self) -> bool:
+        return bool(self.traits[1]) and is_splittable(self.info)
+
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        store = code.get(this, "store")
+        return code.header(store, "store.length"), code.header(store, "store.epoch")
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        return code.make(
+            Row(self.split),
+            root=code.get(this, "root"),
+            store=code.get(this, "store"),
+            index=index,
+            epoch=epoch,
+            stride=self.info.size,
+        )
+
+
+class FieldSequence(Placed, Sequence):
+    @property
+    def item(self) -> Slot:
+        assert self.info.element is not None
+        return Slot(self.info.element, f"an element of {self}")
+
+
+class Fixed(FieldSequence):
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        place = code.part(this, "place")
+        if not isinstance(place.type, Copy):
+            address(code, place)  # raises if stale
+        return WORD(self.info.length), WORD(0)
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        place = code.part(this, "place")
+        moved: Value = place.type.moved(code, place, code.multiply(index, self.item.info.size))
+        return moved
+
+
+class List(FieldSequence):
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        header = address(code, code.part(this, "place"))
+        return code.header(header, "list.length"), list_epoch(code, header)
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        place = code.part(this, "place")
+        return code.make(Item(self.info_key, place.type), parent=place, index=index, epoch=epoch)
+
+
+class Window(Sequence):
+    """An argument that is a slice of rows, of whatever container."""
+
+    def describe(self) -> str:
+        return f"a slice of Array[{super().describe()}]"
+
+    def members(self) -> dict[str, Any]:
+        return {"place": Held(), "step": NUMBER, "count": NUMBER}
+
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        address(code, code.part(this, "place"))
+        return code.natural(code.get(this, "count")), WORD(0)
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        row = code.multiply(index, code.get(this, "step"))
+        return Held().moved(code, code.part(this, "place"), code.multiply(row, self.info.size))
+
+
+class Slice(Sequence):
+    """Part of a container, whose type is the second trait."""
+
+    def describe(self) -> str:
+        return f"a slice of {self.traits[1]}"
+
+    def members(self) -> dict[str, Any]:
+        numbers = dict.fromkeys(("start", "step", "count", "epoch"), NUMBER)
+        return {"parent": self.traits[1], **numbers}
+
+    def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
+        parent = code.part(this, "parent")
+        start, step, count, cut = (code.get(this, n) for n in ("start", "step", "count", "epoch"))
+        _, epoch = parent.type.measure(code, parent)
+        intact = code.builder.or_(code.compare(epoch, "==", cut), code.compare(count, "==", 0))
+        if not isinstance(parent.type, Store):
+            code.require(intact, StaleViewError, _STALE_SLICE)
+            return code.natural(count), epoch
+        with code.unless(intact):
+            end = code.add(start, code.multiply(code.add(count, -1), step))
+            last = code.builder.select(code.compare(step, ">", 0), end, start)
+            require_spared(code, code.get(parent, "store"), cut, last, _STALE_SLICE)
+        return code.natural(count), epoch
+
+    def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
+        parent = code.part(this, "parent")
+        index = code.add(code.get(this, "start"), code.multiply(index, code.get(this, "step")))
+        place: Value = parent.type.element(code, parent, index, epoch)
+        return place
+
+
+def refuse_reference(label: str) -> Refusal:
+    return Refusal(
+        f"{label} is a reference to a Python object, which compiled code cannot use: "
+        "leave it to Python, or declare an inline type such as Annotated[str, Length(n)]"
+    )
+
+
+def read(code: Code, slot: Slot, place: Value) -> Value:
+    """What the interpreter gives: a view if there is such a thing for the type, else a copy."""
+    info = slot.info
+    if info.kind in NUMBER_KINDS:
+        return load_number(code, slot, address(code, place))
+    if info.kind in ("text", "bytes"):
+        return load_text(code, info, address(code, place))
+    if info.kind == "none":
+        return code.none()
+    if info.kind == "ref":
+        raise refuse_reference(slot.label)
+    if info.kind == "variant":
+        return _read_variant(code, slot, place)
+    key = keys.key_of(info)
+    if info.kind == "lock":
+        return code.make(LockView(key, place.type, slot.label), place=place)
+    if info.kind != "record":
+        return code.make((Fixed if info.kind == "array" else List)(key, place.type), place=place)
+    if not info.frozen:
+        return view_of(code, info, place)
+    return code.make(Frozen(key), payload=code.load(gather(code, place, info), payload_type(key)))
+
+
+def read_tag(code: Code, slot: Slot, place: Value) -> Any:
+    tag = code.builder.zext(code.load(address(code, place), BYTE), WORD)
+    count = len(slot.info.fields)
+    message = f"{slot.label} has a tag that names no member of {slot.info.name} (0 to {count - 1})"
+    code.require(code.compare(tag, "<", count), ValueError, message)
+    return tag
+
+
+def member_place(code: Code, variant: TypeInfo, place: Value, tag: int) -> Value:
+    kind = Member(keys.key_of(variant), place.type)
+    return code.make(kind, parent=place, tag=tag, offset=variant.fields[tag].offset)
+
+
+def _read_variant(code: Code, slot: Slot, place: Value) -> Value:
+    """Fills in every alternative, so that the only branch is the one that uses the value."""
+    builder, info = code.builder, slot.info
+    tag = read_tag(code, slot, place)
+    members = {}
+    for number, field in enumerate(info.fields):
+        if field.info.kind != "none":
+            is_view = field.info.kind == "record" and not field.info.frozen
+            unchecked = place.type.moved(code, place, field.offset)
+            at = member_place(code, info, place, number) if is_view else unchecked
+            members[number] = read(code, Slot(field.info, slot.label), at)
+    kind = either(member.type for member in members.values())
+    if isinstance(kind, Either):
+        cases = {number: kind.traits.index(member.type) for number, member in members.items()}
+        selector = code.add(tag, -min(members))
+        if list(cases.values()) != list(range(len(cases))):
+            for number, case in cases.items():
+                selector = builder.select(code.compare(tag, "==", number), WORD(case), selector)
+        filled = {f"case{cases[number]}": member for number, member in members.items()}
+        value = code.make(kind, selector=selector, **filled)
+    else:
+        (value,) = members.values()
+    if 0 in members:
+        return value
+    return code.make(types.Optional(kind), data=value, valid=code.compare(tag, "!=", 0))

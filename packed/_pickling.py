@@ -15,6 +15,7 @@ from typing import Any, Self, SupportsIndex
 
 from . import _core
 from ._core import TypeInfo
+from ._interop.defaults import default_values
 from ._interop.stored import damaged, describe
 
 VERSION = 1
@@ -30,7 +31,7 @@ class RecordPickling:
             reduced = _core.copy_record(self).__reduce_ex__(protocol)
             # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
             return operator.call, (reduced[0], *reduced[1]), *reduced[2:]
-        if cls.__reduce__ is not object.__reduce__:
+        if _overrides(cls, "__reduce__"):
             return self.__reduce__()
         if not (info.holds_refs or info.holds_lists or _has_state_hooks(cls)):
             return rebuild_record, (VERSION, cls, describe(info), _core.record_bytes(self))
@@ -66,12 +67,16 @@ def _record_info(cls: type) -> TypeInfo:
     return info
 
 
+def _overrides(cls: type, method: str) -> bool:
+    return getattr(cls, method) is not getattr(object, method)
+
+
 def _has_state_hooks(cls: Any) -> bool:
-    return cls.__getstate__ is not object.__getstate__ or hasattr(cls, "__setstate__")
+    return _overrides(cls, "__getstate__") or hasattr(cls, "__setstate__")
 
 
 def _record_state(record: Any, info: TypeInfo) -> Any:
-    if type(record).__getstate__ is not object.__getstate__:
+    if _overrides(type(record), "__getstate__"):
         return record.__getstate__()
     fields = (field for field in info.fields if field.info.kind != "lock")
     return {field.name: getattr(record, field.name) for field in fields}
@@ -105,8 +110,6 @@ def record_from_fields(version: int, cls: type, *state: Any) -> Any:
 
 
 def restore_record(record: Any, state: Any) -> None:
-    from ._interop.defaults import default_values
-
     if hasattr(type(record), "__setstate__"):
         record.__setstate__(state)
         return
@@ -115,7 +118,7 @@ def restore_record(record: Any, state: Any) -> None:
         raise damaged(f"the state of {info.name} is not a dict of fields")
     for field in info.fields:
         if field.name in state:
-            values = [state[field.name]]
+            values: list[Any] | None = [state[field.name]]
         else:
             values = default_values(info, field, 1, f"{info.name}.{field.name}")
         if values and field.info.kind != "lock":
@@ -126,7 +129,7 @@ class ContainerPickling:
     __slots__ = ()
 
     def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        if type(self).__reduce__ is not object.__reduce__:
+        if _overrides(type(self), "__reduce__"):
             return self.__reduce__()  # type: ignore[no-any-return]
         root = self
         while root._role == "slice":

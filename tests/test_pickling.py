@@ -233,7 +233,10 @@ def test_classes_sent_by_value_to_a_fresh_process():
             return self.size + sum(self.parts)
 
     data = cloudpickle.dumps((Local(1, [2]), Pile[Local]([(3, [4, 5])])))
-    program = "import pickle, sys; r, p = pickle.load(sys.stdin.buffer); p.append(r); print([x.total() for x in p])"
+    program = (
+        "import pickle, sys; record, pile = pickle.load(sys.stdin.buffer); pile.append(record); "
+        "print([row.total() for row in pile])"
+    )
     assert (
         subprocess.check_output([sys.executable, "-c", program], input=data).strip() == b"[12, 3]"
     )

@@ -35,6 +35,8 @@ try:
 except ImportError as error:
     raise ImportError("Arrow needs pyarrow: pip install 'packed-objects[arrow]'") from error
 
+__all__ = ["arrow_column", "pa", "to_table"]
+
 _SIMPLE = {bool, int, float, str, bytes, datetime.date, datetime.timedelta}
 _DELICATE = {datetime.datetime, datetime.time, Decimal}  # Arrow settles on one zone or scale
 

@@ -75,6 +75,13 @@ def _whole(info: TypeInfo) -> Target:
 
 
 def _resolve(element: TypeInfo, path: str) -> Target:
+    target: Target | None = element.notes.get(("column", path))
+    if target is None:
+        target = element.notes["column", path] = _follow(element, path)
+    return target
+
+
+def _follow(element: TypeInfo, path: str) -> Target:
     target = _whole(element)
     if path == VALUE and target.field.info.kind != "record":
         return _with_values(target)

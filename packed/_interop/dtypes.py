@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,8 +18,7 @@ Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and 
 
 def dtype_of(info: TypeInfo) -> np.dtype[Any]:
     if info.kind in NUMBERS:
-        letter = {"int": "i", "uint": "u", "float": "f", "bool": "b"}[info.kind]
-        return np.dtype(f"{'>' if info.big_endian else '<'}{letter}{info.size}")
+        return _number_dtype(info.kind, info.size, info.big_endian)
     if info.kind == "text":
         return np.dtype(f"S{info.size}")
     if info.element is not None:
@@ -34,6 +35,13 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
             }
         )
     return np.dtype(f"V{info.size}")  # not "S", which drops trailing NULs
+
+
+@functools.cache
+def _number_dtype(kind: str, size: int, big_endian: bool) -> np.dtype[Any]:
+    letter = {"int": "i", "uint": "u", "float": "f", "bool": "b"}[kind]
+    dtype = np.dtype(f"{letter}{size}")
+    return dtype if big_endian == (sys.byteorder == "big") else dtype.newbyteorder()
 
 
 def _piece_dtype(piece: Piece) -> np.dtype[Any]:
@@ -114,4 +122,4 @@ def unpack_bits(data: Bytes, field: Field) -> NDArray[Any]:
     spare = 8 * size - field.bit_width
     bits <<= spare
     values = bits.view(f"i{size}" if field.info.kind == "int" else bits.dtype) >> spare
-    return values != 0 if field.info.kind == "bool" else values
+    return values.astype(bool) if field.info.kind == "bool" else values

@@ -111,8 +111,8 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         return items.reshape(column.count, info.size)
     if isinstance(column, Numbers) and info.kind in NUMBERS:
         return _encode_numbers(column.values, field, where)
-    values = objects_of(column, where)
-    return checked(lambda rows: _stage(values[rows], field, where), column.count, where)
+    objects = objects_of(column, where)
+    return checked(lambda rows: _stage(objects[rows], field, where), column.count, where)
 
 
 def _bytes_at(rows: Bytes, field: Field) -> Bytes:
@@ -173,7 +173,7 @@ def by_name(struct: Struct, where: Where) -> Callable[[str], Column | None]:
 
 def matched(column: Column, info: TypeInfo, where: Where) -> Iterator[tuple[Field, Column, Where]]:
     """The values for each field of a record, but for those that stay zero."""
-    struct = required(column, None, where)
+    struct = required(column, make_field(info), where).opened()
     if isinstance(struct, Objects):
         struct = _from_objects(struct, info, where)
     if not isinstance(struct, Struct):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from .pep3118 import VALUE
 from .reading import read_all
 from .stored import make_field
 from .tree import Column, Struct, Where, array_class, has_pointers, is_plain_record, new_container
+
+_C = TypeVar("_C")
 
 
 def element_of(cls: Any) -> TypeInfo:
@@ -40,9 +42,10 @@ def elements_in(table: Column, info: TypeInfo) -> Column:
     return table if value is None else value
 
 
-def from_table(cls: Any, table: Column) -> Any:
+def from_table(cls: type[_C], table: Column) -> _C:
     info = element_of(cls)
-    return build(cls._copy_class(), elements_in(table, info), Where(info.name))
+    owning_class = cast(Any, cls)._copy_class()
+    return cast(_C, build(owning_class, elements_in(table, info), Where(info.name)))
 
 
 def build(cls: Any, column: Column, where: Where) -> Any:

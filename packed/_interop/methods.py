@@ -121,4 +121,5 @@ def load(path: str | os.PathLike[str], cls: type[_R], *, mmap: bool = False) -> 
     """
     from .files import read_file
 
-    return read_file(path, cls, mmap)
+    container: _R = read_file(path, cls, mmap)
+    return container

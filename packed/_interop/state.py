@@ -47,7 +47,7 @@ def _matrix(buffer: Any, count: int, size: int) -> Bytes:
     return data.reshape(count, size)
 
 
-def _column(node: object) -> Column:
+def _column(node: Any) -> Column:
     match node:
         case ("bytes", str(layout), int(bit_offset), int(bit_width), int(count), buffer):
             field = parse(layout, bit_offset, bit_width)

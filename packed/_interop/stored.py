@@ -75,6 +75,7 @@ class _StoredType:
             _require(self.size in _SIZES[self.kind])
         elif self.kind == "text":
             self.encoding, self.pad = details[0], bytes([details[1]])
+            self.pad.decode(self.encoding)  # raises for an unknown encoding
         elif self.kind == "array":
             self.length, self.element = details[0], _StoredType(details[1])
             _require(_is_count(self.length) and self.length * self.element.size == self.size)

@@ -100,7 +100,7 @@ class Variant(Struct):
             assert isinstance(member, Nullable)
             if member.present.count:
                 values[member.valid] = object_array(member.present.objects())
-        return values.tolist()  # type: ignore[no-any-return]
+        return values.tolist()
 
 
 class Lists(Column):
@@ -130,7 +130,7 @@ class Nullable(Column):
         values = np.empty(self.count, object)
         if self.present.count:
             values[self.valid] = object_array(self.present.objects())
-        return values.tolist()  # type: ignore[no-any-return]
+        return values.tolist()
 
 
 class Raw(Column):

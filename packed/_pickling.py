@@ -140,24 +140,24 @@ class ContainerPickling:
         cls, info = self._copy_class(), self._info
         out_of_band = operator.index(protocol) >= 5
         if info.holds_refs or info.holds_lists:
-            state = _contents(self, out_of_band), _attributes(self)
+            state = _contents(self, out_of_band), self.__getstate__()
             return empty_container, (VERSION, cls), state, None, None, restore_container
         columns = info.columns if self._columnar else ((0, info.size),)
         buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
         arguments = VERSION, cls, describe(info), len(self), columns, buffers
-        if attributes := _attributes(self):
+        if (attributes := self.__getstate__()) is not None:
             return rebuild_container, arguments, (None, attributes), None, None, restore_container
         return rebuild_container, arguments
 
     def __copy__(self: Any) -> Any:
         twin = _copy_of(self._copy_class(), self)
-        restore_container(twin, (None, _attributes(self)))
+        restore_container(twin, (None, self.__getstate__()))
         return twin
 
     def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
         deep = self._info.holds_refs
         twin = memo[id(self)] = _copy_of(self._copy_class(), () if deep else self)
-        state = _contents(self, False) if deep else None, _attributes(self)
+        state = _contents(self, False) if deep else None, self.__getstate__()
         restore_container(twin, copy.deepcopy(state, memo))
         return twin
 
@@ -167,12 +167,6 @@ def _copy_of(cls: Any, rows: Any) -> Any:
     container: Any = _core.Container.__new__(cls)
     _core.Container.extend(container, rows)
     return container
-
-
-def _attributes(container: Any) -> dict[str, Any]:
-    """What a user's subclass keeps in its __dict__ and slots."""
-    state: Any = object.__getstate__(container) or {}
-    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state
 
 
 def _contents(container: Any, out_of_band: bool) -> tuple[Any, ...]:
@@ -221,11 +215,19 @@ def rebuild_container(
     return container
 
 
-def restore_container(container: Any, state: tuple[Any, dict[str, Any]]) -> None:
+def restore_container(container: Any, state: tuple[Any, Any]) -> None:
+    """The state is the contents, unless they are there already, and a subclass's attributes."""
     contents, attributes = state
     if contents is not None:
         from ._interop.state import restore_state
 
         restore_state(container, contents)
-    for name, value in attributes.items():
-        object.__setattr__(container, name, value)
+    if attributes is None:
+        return
+    if hasattr(container, "__setstate__"):
+        container.__setstate__(attributes)
+        return
+    # As object.__getstate__ gives them: a __dict__, or that and the slots.
+    for group in attributes if isinstance(attributes, tuple) else (attributes,):
+        for name, value in dict(group or {}).items():
+            object.__setattr__(container, name, value)

@@ -65,6 +65,16 @@ class Route(Array[Point]):
         self.title = title
 
 
+class Forgetful(Pile[Point]):
+    __slots__ = ("cache",)
+
+    def __getstate__(self):
+        return 0
+
+    def __setstate__(self, state):
+        self.cache = state
+
+
 class Cached(PackedObject):
     id: i32
     cache: object
@@ -171,6 +181,10 @@ def test_a_frozen_key_within_a_cycle(duplicate):
 def test_a_subclass_keeps_its_class_and_attributes(duplicate):
     twin = duplicate(Route("home"))
     assert (type(twin), twin.title, list(twin)) == (Route, "home", [Point(1, 2)])
+    forgetful = Forgetful([(3, 4)])
+    forgetful.cache = lambda: 0
+    twin = duplicate(forgetful)
+    assert (twin.cache, list(twin)) == (0, [Point(3, 4)])
 
 
 def test_a_class_may_pickle_itself():

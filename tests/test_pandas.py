@@ -59,3 +59,9 @@ def test_refusals(kind):
         kind[Point].from_columns(pd.DataFrame({"x": pd.to_datetime(["2020"]), "y": [1]}))
     with pytest.raises(ValueError, match="more than once"):
         kind[Point].from_columns(pd.DataFrame([[1, 2, 3]], columns=["x", "y", "x"]))
+
+
+def test_a_record_without_fields_needs_no_column(kind):
+    cls = record_class("Event", {"marker": record_class("Empty", {}), "id": u64})
+    events = kind[cls].from_columns({"id": [1, 2]})
+    assert kind[cls].from_columns(events.to_pandas()) == events

@@ -121,5 +121,7 @@ def unpack_bits(data: Bytes, field: Field) -> NDArray[Any]:
     # Up to the top and back, which drops the neighbours' bits and extends a sign.
     spare = 8 * size - field.bit_width
     bits <<= spare
-    values: NDArray[Any] = bits.view(f"i{size}" if field.info.kind == "int" else bits.dtype) >> spare
+    values: NDArray[Any] = (
+        bits.view(f"i{size}" if field.info.kind == "int" else bits.dtype) >> spare
+    )
     return values.astype(bool) if field.info.kind == "bool" else values

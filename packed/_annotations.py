@@ -61,6 +61,8 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
     base, markers = unwrap(annotation, context)
     if base is ClassVar or get_origin(base) is ClassVar:
         return None
+    if type(base).__module__ == "dataclasses":
+        raise LayoutError("KW_ONLY and InitVar are not fields: write an __init__ instead")
     if base is Final:
         raise LayoutError("Final needs a type, as in Final[i32]")
     final = get_origin(base) is Final

@@ -131,6 +131,23 @@ class _Sequence(
         equal = NotImplemented if has_own_equality(self._info) else self._equals(other)
         return all(map(operator.eq, self, other)) if equal is NotImplemented else equal
 
+    def __add__(self, other: Iterable[Any], /) -> Self:
+        if not isinstance(other, _core.Container | list):
+            return NotImplemented
+        joined = self.copy()
+        joined.extend(other)
+        return joined
+
+    def __bytes__(self) -> bytes:
+        """The rows. Without this, `bytes` would take a pile of integers for a list of bytes."""
+        rows: Any = container_class(Array, self._info)(self) if self._columnar else self
+        return memoryview(rows).tobytes()
+
+    def __sizeof__(self) -> int:
+        owns_memory = self._role == "root" and self._backing is None
+        spare = (self.capacity - len(self)) * self._info.size if owns_memory else 0
+        return super().__sizeof__() + (self.nbytes + spare if owns_memory else 0)
+
     def __iadd__(self, rows: Iterable[Any], /) -> Self:
         self.extend(rows)
         return self

@@ -6,12 +6,16 @@ import sys
 from abc import ABCMeta
 from reprlib import recursive_repr
 from types import MemberDescriptorType
-from typing import Any, Literal, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, dataclass_transform
 
 from . import _core, _declaration
 from ._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
 from ._infos import parts
+from ._markers import ZERO
 from ._pickling import RecordPickling
+
+if TYPE_CHECKING:
+    from inspect import Signature
 
 _T = TypeVar("_T")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -130,6 +134,25 @@ class PackedMeta(RecordClass, ABCMeta):
             kept = [base for base in written if type(base) is not _declaration.Declaration]
             type.__setattr__(cls, "__orig_bases__", (*kept, declaration))
         return cls
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name == "__dataclass_params__":
+            raise LayoutError(f"{cls.__name__} is a PackedObject, which needs no @dataclass")
+        super().__setattr__(name, value)
+
+    @property
+    def __signature__(cls) -> Signature | None:
+        """For `help` and editors. None leaves a class's own constructor to `inspect`."""
+        from inspect import Parameter, Signature
+
+        info = _core.class_info(cls)
+        if info is None or info.cls.__init__ is not _core.Record.__init__:
+            return None
+        defaults = {**dict.fromkeys(info.notes["factories"], ...), **info.notes["defaults"]}
+        kind = Parameter.POSITIONAL_OR_KEYWORD
+        return Signature(
+            [Parameter(f.name, kind, default=defaults.get(f.name, ZERO)) for f in info.fields]
+        )
 
     def register(cls, subclass: type[_T]) -> type[_T]:
         raise TypeError(f"{cls.__name__} is a layout, so it has no virtual subclasses")

@@ -1,6 +1,8 @@
 """Array and Pile as lists of records."""
 
 import random
+import struct
+import sys
 from collections.abc import Collection
 
 import numpy as np
@@ -273,3 +275,20 @@ def test_containers_can_be_subclassed(family):
     assert path.take([1]).total() == 2
     assert Path.zeros(2).total() == 0
     assert xs(path[1:]) == [2]
+
+
+def test_both_families_give_the_same_bytes(family):
+    assert bytes(family[i32]([1, 2, 3])[::2]) == struct.pack("=ii", 1, 3)
+    assert bytes(points(family, 2)) == struct.pack("=4i", 0, 0, 1, -1)
+
+
+def test_adding_joins_copies(family):
+    items = points(family, 2)
+    assert xs(items[1:] + items) == [1, 0, 1]
+    assert len(items) == 2
+
+
+def test_getsizeof_counts_the_memory_that_a_container_owns(family):
+    items = family[Point].zeros(1000)
+    assert sys.getsizeof(items) - sys.getsizeof(family[Point]()) == 8000
+    assert sys.getsizeof(items[:]) < 1000

@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import enum
 import gc
+import inspect
 import subprocess
 import sys
 import textwrap
@@ -296,3 +297,23 @@ def test_importing_loads_no_heavy_package():
 def test_only_the_documented_names_are_public():
     assert {name for name in vars(packed) if not name.startswith("_")} == set(packed.__all__)
     assert [name for name in dir(PackedObject()) if not name.startswith("_")] == ["copy_from"]
+
+
+def test_the_constructor_has_a_signature():
+    class Step(PackedObject):
+        x: i32
+        y: i32 = 2
+
+    class Own(Step):
+        def __init__(self, both): ...
+
+    assert str(inspect.signature(Step)) == "(x=packed.ZERO, y=2)"
+    assert str(inspect.signature(Own)) == "(both)"
+
+
+def test_dataclass_features_that_do_not_apply_are_refused():
+    with pytest.raises(LayoutError, match="needs no @dataclass"):
+        dataclasses.dataclass(type(PackedObject)("Twice", (Point,), {}))
+    for marker in (dataclasses.KW_ONLY, dataclasses.InitVar[int]):
+        with pytest.raises(LayoutError, match=r"Odd\._"):
+            type(PackedObject)("Odd", (PackedObject,), {"__annotations__": {"_": marker}})

@@ -25,7 +25,9 @@ int refuse_value(PyObject *error, const Field *field, PyObject *value, const cha
     if (field->at.bit_width) {
         snprintf(width, sizeof width, " in %d bits", field->at.bit_width);
     }
-    if (shown != NULL) {
+    if (shown != NULL && PyUnicode_FindChar(field->label, ']', -1, PY_SSIZE_T_MAX, 1) >= 0) {
+        PyErr_Format(error, "%U cannot hold %U (%U)", field->label, shown, cause); /* "Array[u8]" */
+    } else if (shown != NULL) {
         PyErr_Format(error, "%U is %U%s and cannot hold %U (%U)", field->label, field->info->name,
                      width, shown, cause);
     }

@@ -227,3 +227,13 @@ def test_a_fixed_array_reorders_values_but_not_records():
     corners = holder(Annotated[Array[Point], Length(2)])(value=[(1, 1), (2, 2)]).value
     with pytest.raises(AssignmentError, match=r"copy\(\)"):
         corners.swap(0, 1)
+
+
+@pytest.mark.parametrize("element", [i32, u32, i64, f32, f64])
+def test_numbers_that_are_kept_never_change(element):
+    values = [5000 + 7 * i for i in range(50)]
+    numbers, kept = Array[element](values), []
+    for i in range(50):
+        assert numbers[i] == values[i]
+        kept.append(numbers[i])
+    assert kept == values

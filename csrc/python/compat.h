@@ -58,6 +58,15 @@ static inline bool small_int_value(PyObject *number, int64_t *value)
     return true;
 }
 
+static inline digit *first_digit(PyObject *number)
+{
+#if PY_VERSION_HEX >= 0x030C0000
+    return ((PyLongObject *)number)->long_value.ob_digit;
+#else
+    return ((PyLongObject *)number)->ob_digit;
+#endif
+}
+
 #if PY_VERSION_HEX < 0x030C0000
 static inline PyObject *PyErr_GetRaisedException(void)
 {

@@ -31,6 +31,37 @@ static inline Field bare_field(Info *info, PyObject *label)
         .at = pk_bare_field(&info->type), .info = info, .label = label, .quick = info->quick};
 }
 
+/* Most numbers that are read die at once. So the last one made is kept and, as zip() does with its
+ * tuple, is filled in again if nothing else holds it. */
+static inline PyObject *recycled_float(double value)
+{
+    static PyObject *last;
+    if (HAS_GIL && LIKELY(last != NULL && Py_REFCNT(last) == 1)) {
+        ((PyFloatObject *)last)->ob_fval = value;
+        return Py_NewRef(last);
+    }
+    PyObject *number = PyFloat_FromDouble(value);
+    if (HAS_GIL) {
+        Py_XSETREF(last, Py_XNewRef(number));
+    }
+    return number;
+}
+
+/* Only for positive ints of one digit, above those that CPython shares. */
+static inline PyObject *recycled_int(int64_t value)
+{
+    static PyObject *last;
+    if (!HAS_GIL || value <= 1024 || value >= (int64_t)PyLong_BASE) {
+        return PyLong_FromLongLong(value);
+    }
+    if (LIKELY(last != NULL && Py_REFCNT(last) == 1)) {
+        *first_digit(last) = (digit)value;
+    } else {
+        Py_XSETREF(last, PyLong_FromLongLong(value));
+    }
+    return Py_XNewRef(last);
+}
+
 #define QUICK_LOAD(quick, ctype, make)                                                             \
     case quick: {                                                                                  \
         ctype number;                                                                              \
@@ -47,14 +78,14 @@ static inline PyObject *quick_load(Quick quick, const char *at)
 {
     switch (quick) {
         QUICK_LOAD(QUICK_I8, int8_t, PyLong_FromLong)
-        QUICK_LOAD(QUICK_I16, int16_t, PyLong_FromLong)
-        QUICK_LOAD(QUICK_I32, int32_t, PyLong_FromLong)
-        QUICK_LOAD(QUICK_I64, int64_t, PyLong_FromLongLong)
+        QUICK_LOAD(QUICK_I16, int16_t, recycled_int)
+        QUICK_LOAD(QUICK_I32, int32_t, recycled_int)
+        QUICK_LOAD(QUICK_I64, int64_t, recycled_int)
         QUICK_LOAD(QUICK_U8, uint8_t, PyLong_FromLong)
-        QUICK_LOAD(QUICK_U16, uint16_t, PyLong_FromLong)
-        QUICK_LOAD(QUICK_U32, uint32_t, PyLong_FromLongLong)
-        QUICK_LOAD(QUICK_F32, float, PyFloat_FromDouble)
-        QUICK_LOAD(QUICK_F64, double, PyFloat_FromDouble)
+        QUICK_LOAD(QUICK_U16, uint16_t, recycled_int)
+        QUICK_LOAD(QUICK_U32, uint32_t, recycled_int)
+        QUICK_LOAD(QUICK_F32, float, recycled_float)
+        QUICK_LOAD(QUICK_F64, double, recycled_float)
     default:
         Py_UNREACHABLE();
     }

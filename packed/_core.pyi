@@ -1,20 +1,24 @@
 """The C extension. Everything here is private except what `packed` itself exports."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import GenericAlias
 from typing import (
     Any,
+    Final,
     Generic,
     Literal,
-    NamedTuple,
     Self,
     SupportsIndex,
     TypeAlias,
     TypeVar,
     final,
     overload,
+    type_check_only,
 )
 
-from _typeshed import ReadableBuffer, WriteableBuffer
+from _typeshed import ReadableBuffer, WriteableBuffer, structseq
+from typing_extensions import disjoint_base
 
 _T = TypeVar("_T")
 _C = TypeVar("_C")
@@ -27,9 +31,21 @@ class LayoutError(TypeError): ...
 class AssignmentError(AttributeError, TypeError): ...
 class StaleViewError(RuntimeError): ...
 
-class Field(NamedTuple):
+@final
+class Field(structseq[Any], tuple[str, TypeInfo, int, int, int, int, bool, int, int]):
     """A record's field or a variant's member. See csrc/core/layout.h for the two forms."""
 
+    __match_args__: Final = (
+        "name",
+        "info",
+        "offset",
+        "size",
+        "bit_offset",
+        "bit_width",
+        "final",
+        "column",
+        "column_offset",
+    )
     name: str
     info: TypeInfo
     offset: int
@@ -136,6 +152,7 @@ class Lock:
     def __enter__(self) -> bool: ...
     def __exit__(self, *exception: object) -> None: ...
 
+@disjoint_base
 class RecordMeta(type): ...
 
 @final
@@ -148,14 +165,23 @@ class FieldDescriptor:
 class Record:
     def __init__(self, *args: Any, **kwargs: Any) -> None: ...
     def copy_from(self, value: Self, /) -> None: ...
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
+    else:
+        @type_check_only
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
 @final
 class Region:
     """Exports a byte range of every element as uint8 of shape (count, size), while it lives."""
 
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
+    else:
+        @type_check_only
+        def __buffer__(self, flags: int, /) -> memoryview: ...
 
+@disjoint_base
 class Container(Generic[_T]):
     """Subclasses give `_element` (a TypeInfo) and `_columnar`.
 
@@ -169,6 +195,7 @@ class Container(Generic[_T]):
     _backing: Any  # of a root; None unless the Python layer sets it
     _window: tuple[Any, int, int, int]  # what a slice was cut from, start, step, count
     def __init__(self, rows: Iterable[Any] = (), /) -> None: ...
+    def __class_getitem__(cls, element: Any, /) -> GenericAlias: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[_T]: ...
     def __reversed__(self) -> Iterator[_T]: ...
@@ -236,4 +263,8 @@ class Container(Generic[_T]):
 class Rows(Container[_T]):
     """A container with the buffer protocol."""
 
-    def __buffer__(self, flags: int, /) -> memoryview: ...
+    if sys.version_info >= (3, 12):
+        def __buffer__(self, flags: int, /) -> memoryview: ...
+    else:
+        @type_check_only
+        def __buffer__(self, flags: int, /) -> memoryview: ...

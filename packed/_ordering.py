@@ -56,7 +56,7 @@ def sorted_order(container: Any, by: By, key: Key, reverse: bool) -> bytearray:
     order: bytearray = container._identity()
     keys: Iterable[Any]
     if not paths and key is None and info.kind in _NUMBERS:
-        whole = Field((info.name, info, 0, info.size, 0, 0, False, 0, 0))  # type: ignore[call-arg, arg-type]
+        whole = Field((info.name, info, 0, info.size, 0, 0, False, 0, 0))
         container._order_by(order, 0, whole, reverse)
     elif not paths:
         keys = map(key or (lambda value: _missing_last(value, reverse)), container)

@@ -5,7 +5,7 @@
 #include <stdatomic.h>
 
 static PyObject *bridge;
-/* The Numba type for each class, of whole values and of records in a pile. */
+/* The Numba type for each class; the second is for records in a pile and slices with a step. */
 static PyObject *numba_types[2];
 
 PyObject *call_hook(const char *name, PyObject *arguments)
@@ -99,10 +99,16 @@ static bool is_in_pile(PyObject *object)
     return is_record(object) && record_is_view(object) && record_body(object)->split;
 }
 
+static PyObject *types_for(PyObject *object)
+{
+    const Container *slice = is_container(object) ? (Container *)object : NULL;
+    return numba_types[slice ? slice->role == ROLE_SLICE && slice->step != 1 : is_in_pile(object)];
+}
+
 /* Numba asks for this before it runs any Python code to find an argument's type. */
 static PyObject *get_numba_type(PyObject *self, void *unused)
 {
-    PyObject *types = numba_types[is_in_pile(self)];
+    PyObject *types = types_for(self);
     PyObject *found = PyDict_GetItemWithError(types, (PyObject *)Py_TYPE(self));
     if (found != NULL || PyErr_Occurred()) {
         return Py_XNewRef(found);
@@ -128,8 +134,7 @@ static PyObject *describe(PyObject *module, PyObject *object)
     const Info *info = is_record(object)       ? record_info(object)
                        : container->field_info ? container->field_info
                                                : container->item.info;
-    return Py_BuildValue("OOO", info, is_in_pile(object) ? Py_True : Py_False,
-                         numba_types[is_in_pile(object)]);
+    return Py_BuildValue("OOO", info, is_in_pile(object) ? Py_True : Py_False, types_for(object));
 }
 
 static PyObject *needs_scrubbing(PyObject *module, PyObject *info)

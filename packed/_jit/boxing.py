@@ -52,12 +52,15 @@ def _container_type(container: Any, key: str) -> Any:
     if role == "root":
         return Store(key, bool(container._columnar))
     if role == "slice":
-        return Slice(key, Store(key, True)) if container._columnar else Window(key)
+        is_stepped = container._window[2] != 1
+        if container._columnar:
+            return Slice(key, Store(key, True), is_stepped)
+        return Window(key, is_stepped)
     return (Fixed if role == "fixed" else List)(key, Held())
 
 
 def argument_type(value: Any) -> Any:
-    """Numba assumes that objects of one class that export a buffer have one type."""
+    """Numba assumes that objects of one class that export similar buffers have one type."""
     info, in_pile, known = BRIDGE["describe"](value)
     key = keys.key_of(info)
     if isinstance(value, _core.Container):

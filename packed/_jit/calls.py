@@ -88,7 +88,8 @@ def _finish_call(code: Code, callee: Any, kind: Any, values: list[Value]) -> Val
 def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
     """As Numba does for functions: the type that the paths without recursion return."""
     function = state.func_id.func
-    frame = code.context.typing_context.callstack.match(function, kinds)
+    callstack = code.context.typing_context.callstack
+    frame = callstack.match(function, kinds)
     if frame is None:
         return state.return_type
     operations.guesses.append(None)
@@ -99,6 +100,7 @@ def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
         return frame.typeinfer.return_types_from_partial()
     finally:
         _inferring.remove((function, kinds))
+        callstack._fail_cache.clear()  # the trial failed at each recursive call, on purpose
 
 
 def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:

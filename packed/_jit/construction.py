@@ -17,6 +17,7 @@ from packed._jit.lifetimes import settle
 from packed._jit.places import address
 from packed._jit.views import Frozen, read, refuse_reference, view_of
 from packed._jit.writes import encode, given_out, has_pointers, replace, temporary
+from packed._markers import ZERO
 
 
 def lookup(info: TypeInfo, name: str, after: type | None = None) -> Any:
@@ -50,6 +51,8 @@ def row_of(info: TypeInfo, value: object) -> bytes:
 
 def _encode_constant(code: Code, slot: Slot, place: Value, value: Any) -> None:
     info = slot.info
+    if value is ZERO:
+        return
     if info.kind in NUMBER_KINDS:
         encode(
             code, slot, place, code.constant(float(value) if info.kind == "float" else int(value))

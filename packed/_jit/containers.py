@@ -61,14 +61,15 @@ def element(code: Code, this: Value, index: Value) -> Value:
     return place
 
 
-def cut(code: Code, this: Value, start: Any, step: Any, count: Any) -> Value:
+def cut(code: Code, this: Value, start: Any, step: Any, count: Any, is_stepped: bool) -> Value:
     _, epoch = this.type.measure(code, this)
     step = code.builder.select(code.compare(count, ">", 1), step, WORD(1))
     if isinstance(this.type, Slice):
-        start = code.add(code.get(this, "start"), code.multiply(start, code.get(this, "step")))
-        step = code.multiply(step, code.get(this, "step"))
+        start = code.add(code.get(this, "start"), code.multiply(start, this.type.step(code, this)))
+        step = code.multiply(step, this.type.step(code, this))
+        is_stepped |= this.type.is_stepped
         this = code.part(this, "parent")
-    kind = Slice(this.type.item_key, this.type)
+    kind = Slice(this.type.item_key, this.type, is_stepped)
     return code.make(kind, parent=this, start=start, step=step, count=count, epoch=epoch)
 
 
@@ -78,7 +79,7 @@ def _sliced(code: Code, this: Value, index: Value) -> Value:
     length, _ = this.type.measure(code, this)
     slicing.fix_slice(code.builder, bounds, length)
     count = slicing.get_slice_length(code.builder, bounds)
-    return cut(code, this, bounds.start, bounds.step, count)
+    return cut(code, this, bounds.start, bounds.step, count, index.type.has_step)
 
 
 def get_item(code: Code, this: Value, index: Value) -> Value:
@@ -101,7 +102,7 @@ def length_of(code: Code, this: Value) -> Value:
 
 def backwards(code: Code, this: Value) -> Value:
     length, _ = this.type.measure(code, this)
-    return cut(code, this, code.add(length, -1), WORD(-1), length)
+    return cut(code, this, code.add(length, -1), WORD(-1), length, True)
 
 
 def store(code: Code, this: Value, index: Value, value: Value, /) -> Value:

@@ -7,12 +7,12 @@ from llvmlite import ir
 from numba.core import callconv, cgutils
 
 from packed._jit import keys
-from packed._jit.emit import INT, NULL, WORD, Code, Options, Value, alias_tag
+from packed._jit.emit import BRIDGE, INT, NULL, WORD, Code, Options, Value, alias_tag
 from packed._jit.kinds import Keyed, mentions_ours, parts_of
 from packed._jit.lifetimes import Frame, release
 from packed._jit.parallel import record_fault
 from packed._jit.places import address
-from packed._jit.views import place_of
+from packed._jit.views import Slice, Store, place_of
 
 _MOST_INSTRUCTIONS_INLINED = 20_000
 
@@ -75,9 +75,23 @@ def _finishing(base: type) -> type:
     return type(base.__name__, (base,), {"post_lowering": post_lowering, "finishes_packed": True})
 
 
+def _mark_stores(function: Any, name: str, kind: Any) -> None:
+    """Lets LLVM hoist a column's address out of a loop that may not reach it in every pass."""
+    if isinstance(kind, Slice):
+        _mark_stores(function, f"{name}.0", kind.traits[1])
+    elif isinstance(kind, Store):
+        member = f"{name}.{list(kind.members()).index('store')}"
+        for argument in function.args:
+            if argument.name == member:
+                argument.attributes.dereferenceable = kind.header_size
+                argument.attributes.align = BRIDGE["pointer.size"]
+
+
 def _prepare_for_callers(context: Any, function: Any) -> None:
     """Views are several words and a few checks, all of which vanish once a call is inlined."""
     descriptor = context.fndesc
+    for name, kind in zip(descriptor.args, descriptor.argtypes, strict=True):
+        _mark_stores(function, f"arg.{name}", kind)
     size = sum(len(block.instructions) for block in function.blocks)
     passes_ours = any(map(mentions_ours, (descriptor.restype, *descriptor.argtypes)))
     if passes_ours and size <= _MOST_INSTRUCTIONS_INLINED and "noinline" not in function.attributes:

@@ -1,6 +1,7 @@
 """Loading and storing numbers, bitfields, text and bytes, touching only their own bytes."""
 
 import codecs
+import hashlib
 import sys
 from typing import Any, NamedTuple
 
@@ -189,7 +190,8 @@ def spill(code: Code, value: Value) -> Any:
 
 def constant_row(code: Code, data: bytes) -> Any:
     array = ir.Constant(ir.ArrayType(BYTE, len(data)), bytearray(data))
-    constant = code.context.insert_unique_const(code.builder.module, ".packed.bytes", array)
+    name = f".packed.bytes.{hashlib.sha256(data).hexdigest()}"
+    constant = code.context.insert_unique_const(code.builder.module, name, array)
     return code.builder.bitcast(constant, BYTE.as_pointer())
 
 

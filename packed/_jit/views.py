@@ -6,7 +6,7 @@ from numba.core import types
 
 from packed._core import StaleViewError, TypeInfo
 from packed._jit import keys
-from packed._jit.emit import BYTE, WORD, Code, Value
+from packed._jit.emit import BRIDGE, BYTE, WORD, Code, Value
 from packed._jit.errors import Refusal
 from packed._jit.kinds import ADDRESS, NUMBER, Either, Keyed, Visible, either
 from packed._jit.leaves import NUMBER_KINDS, Slot, load_number, load_text
@@ -103,6 +103,12 @@ class Store(Sequence):
     def split(self) -> bool:
         return bool(self.traits[1]) and is_splittable(self.info)
 
+    @property
+    def header_size(self) -> int:
+        columns = len(self.info.columns) if self.split else 1
+        size: int = BRIDGE["store.columns"] + columns * BRIDGE["pointer.size"]
+        return size
+
     def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
         store = code.get(this, "store")
         return code.header(store, "store.length"), code.header(store, "store.epoch")
@@ -148,7 +154,18 @@ class List(FieldSequence):
         return code.make(Item(self.info_key, place.type), parent=place, index=index, epoch=epoch)
 
 
-class Window(Sequence):
+class Part(Sequence):
+    """A slice. Its last trait is false if the step is known to be 1, which lets loops vectorise."""
+
+    @property
+    def is_stepped(self) -> bool:
+        return bool(self.traits[-1])
+
+    def step(self, code: Code, this: Value) -> Any:
+        return code.get(this, "step") if self.is_stepped else WORD(1)
+
+
+class Window(Part):
     """An argument that is a slice of rows, of whatever container."""
 
     def describe(self) -> str:
@@ -162,11 +179,11 @@ class Window(Sequence):
         return code.natural(code.get(this, "count")), WORD(0)
 
     def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
-        row = code.multiply(index, code.get(this, "step"))
+        row = code.multiply(index, self.step(code, this))
         return Held().moved(code, code.part(this, "place"), code.multiply(row, self.info.size))
 
 
-class Slice(Sequence):
+class Slice(Part):
     """Part of a container, whose type is the second trait."""
 
     def describe(self) -> str:
@@ -192,7 +209,7 @@ class Slice(Sequence):
 
     def element(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
         parent = code.part(this, "parent")
-        index = code.add(code.get(this, "start"), code.multiply(index, code.get(this, "step")))
+        index = code.add(code.get(this, "start"), code.multiply(index, self.step(code, this)))
         place: Value = parent.type.element(code, parent, index, epoch)
         return place
 

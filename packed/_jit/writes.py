@@ -67,7 +67,10 @@ def new_store(
     hold(code, keeper)
     code.check(status)
     root = code.make(Root(), pin=pin, rights=WRITE | RESHAPE, keeper=keeper)
-    return code.make(Store(key, columnar), root=root, store=code.header(pin, "pin.store", POINTER))
+    kind, store = Store(key, columnar), code.header(pin, "pin.store", POINTER)
+    store.set_metadata("dereferenceable", builder.module.add_metadata([WORD(kind.header_size)]))
+    store.set_metadata("align", builder.module.add_metadata([WORD(BRIDGE["pointer.size"])]))
+    return code.make(kind, root=root, store=store)
 
 
 def temporary(code: Code, info: TypeInfo) -> Value:

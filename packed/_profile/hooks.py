@@ -116,7 +116,8 @@ class Hooks:
             except AttributeError:
                 recorder.missed(instance, name)
                 raise
-            recorder.read(instance, name, value, sys.getrefcount(value) - SOLE_REFERENCES)
+            other_holders = sys.getrefcount(value) - SOLE_REFERENCES
+            recorder.read(instance, name, value, other_holders)
             return value
 
         return __getattribute__

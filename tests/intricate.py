@@ -1,0 +1,63 @@
+"""Records that use every kind of storage at once, for the tests of memory safety."""
+
+import gc
+import sys
+import tracemalloc
+from dataclasses import dataclass
+from typing import Annotated
+
+from packed import Array, Bits, Inline, Length, PackedObject, i16, i32, u8
+
+
+class Point(PackedObject):
+    x: i32
+    y: i32
+
+
+class Circle(PackedObject):
+    x: i32
+
+
+class Rect(PackedObject):
+    x: i16
+    corner: Point
+
+
+class Ring(PackedObject):
+    x: u8
+    note: object
+    points: Annotated[Array[Point], Inline(2)]
+
+
+class Item(PackedObject, layout="c"):
+    x: i16
+    bits: Annotated[u8, Bits(7)]
+    origin: Point
+    note: object
+    shape: Circle | Rect | None
+    pair: Annotated[Array[Point], Length(2)]
+    rings: Annotated[Array[Ring], Inline(1)]
+
+
+@dataclass
+class Ordinary:
+    x: int
+    note: object
+
+
+def item(x, note=None):
+    """Its lists are inline and moved out, at both depths."""
+    rings = [Ring(n, note, [(x, i) for i in range(n)]) for n in (1, 3, 4)[: 1 + x % 3]]
+    return Item(x, x, Point(x, -x), note, Rect(x, Point(1, 2)), [(1, x), (2, x)], rings)
+
+
+def items(family, count=5, note=None):
+    """A container with no spare capacity."""
+    return family[Item]([item(x, note) for x in range(count)])
+
+
+def settled_memory():
+    """Traced bytes, less garbage and the attribute names that the interpreter's cache keeps."""
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+    gc.collect()
+    return tracemalloc.get_traced_memory()[0]

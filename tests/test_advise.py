@@ -8,6 +8,7 @@ import textwrap
 
 import pytest
 
+import packed
 from packed._profile.script import compile_script, run_script
 
 SAMPLE = '''
@@ -268,6 +269,31 @@ PROGRAMS = {
         """,
         [f"# {name} stays as it is" for name in ("Lazy", "Open", "Weak", "Strange", "Point")],
     ),
+    "what lives on the class": (
+        """
+        class Tree:
+            planted: int = 0
+            class Leaf:
+                def __init__(self): self.size = 2
+            def __init__(self):
+                Tree.planted += 1
+                self.leaf = self.Leaf()
+        print(Tree().leaf.size, Tree().planted)
+        """,
+        ["planted = 0", "leaf: object"],
+    ),
+    "classes that are packed already": (
+        """
+        from packed import PackedObject, u8
+        class Colour(PackedObject):
+            red: u8
+        class Dot:
+            def __init__(self):
+                self.colour = Colour(4)
+        print(Dot().colour, Point(1))
+        """,
+        ["red: u8", "colour: Colour"],
+    ),
     "text in methods": (
         '''
         class Card:
@@ -300,6 +326,16 @@ def test_declarations_keep_behaviour(program, expected, tmp_path, capsys):
     after.write_text(pasted(program, declarations), encoding="utf-8")
     result = python("-X", "utf8", after)
     assert (result.stdout, result.stderr) == (output, ""), declarations
+
+
+def test_classes_without_source_still_get_declarations():
+    old, new = {"__name__": "typed_at_a_prompt"}, {"__name__": "pasted"}
+    exec(POINT + "class Pin:\n    def __init__(self): self.at = Point(1)", old)
+    with packed.profile(old["Pin"], old["Point"]) as report:
+        old["Pin"]()
+    assert "copy __init__ here" in report.source()
+    exec(report.source(), new)
+    assert packed.sizeof(new["Pin"]) == 16 and new["Point"](1).y == 0
 
 
 def test_a_script_gets_its_arguments_and_its_neighbours(tmp_path):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import abc
 import dataclasses
+import inspect
 import keyword
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -104,7 +105,8 @@ class Advice:
                 total = FieldUsage()
                 for usage in seen:
                     total.merge(usage)
-                plan.own_fields.append(FieldPlan(name, total))
+                if total.writes or name in stored_here or not _is_class_constant(plan, name):
+                    plan.own_fields.append(FieldPlan(name, total))
 
     def _is_stored_on_self(self, plan: ClassPlan, name: str) -> bool:
         """Code that this run never reached may still need the field."""
@@ -135,6 +137,8 @@ class Advice:
             yield "it has several bases"
         if bases and bases[0] not in self.plans:
             yield f"it inherits from {bases[0].__name__}, of another module"
+        if not f"<locals>.{cls.__qualname__}".endswith(f"<locals>.{cls.__name__}"):
+            yield "it is defined inside another class"
         if type(cls) not in (type, abc.ABCMeta):
             yield f"it has the metaclass {type(cls).__name__}"
         yield from sorted(plan.usage.needs)
@@ -345,6 +349,13 @@ class Advice:
 def has_identity(cls: type, method: str) -> bool:
     """Whether `__eq__` or `__hash__` is object's."""
     return getattr(cls, method) is getattr(object, method)
+
+
+def _is_class_constant(plan: ClassPlan, name: str) -> bool:
+    """In a plain class, `total: int = 0` often stands for a ClassVar."""
+    value = getattr(plan.cls, name, dataclasses.MISSING)
+    is_plain = not (plan.usage.is_packed or dataclasses.is_dataclass(plan.cls))
+    return is_plain and value is not dataclasses.MISSING and not inspect.isdatadescriptor(value)
 
 
 def _covering_length(usage: FieldUsage) -> int:

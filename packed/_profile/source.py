@@ -74,10 +74,12 @@ def _body(plan: ClassPlan) -> Iterator[list[str]]:
     constants: list[str] = []
     for statement in statements:
         name = text.bound_name(statement)
-        is_pseudo_field = isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(
-            statement.annotation
-        )
-        if name in dropped or is_pseudo_field or isinstance(statement, ast.Pass):
+        if name in dropped or isinstance(statement, ast.Pass):
+            continue
+        if isinstance(statement, ast.AnnAssign) and "ClassVar" not in ast.unparse(statement):
+            # Not a field, so it must lose its annotation. A dataclass's is an InitVar.
+            if statement.value and not classes.dataclass_options(plan.cls):
+                constants.append(f"{INDENT}{name} = {ast.unparse(statement.value)}")
             continue
         lines = text.copy(statement, lambda store: _rewritten(plan, store))
         if name:
@@ -156,7 +158,8 @@ def _dataclass_methods(plan: ClassPlan) -> Iterator[list[str]]:
     if options.init and "__init__" not in written and not _has_plain_constructor(plan):
         yield _constructor(plan)
     shown = [field.name for field in fields if field.repr]
-    if options.repr and "__repr__" not in written and shown != names:
+    is_local = plan.uses("__repr__") and cls.__qualname__ != cls.__name__
+    if options.repr and "__repr__" not in written and (shown != names or is_local):
         parts = ", ".join(f"{name}={{self.{name}!r}}" for name in shown)
         yield ["def __repr__(self):", f'{INDENT}return f"{{type(self).__qualname__}}({parts})"']
     compared = [field.name for field in fields if field.compare]

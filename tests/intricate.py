@@ -1,8 +1,10 @@
 """Records that use every kind of storage at once, for the tests of memory safety."""
 
 import gc
+import itertools
 import sys
 import tracemalloc
+from array import array
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -56,8 +58,22 @@ def items(family, count=5, note=None):
     return family[Item]([item(x, note) for x in range(count)])
 
 
-def settled_memory():
-    """Traced bytes, less garbage and the attribute names that the interpreter's cache keeps."""
-    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
-    gc.collect()
-    return tracemalloc.get_traced_memory()[0]
+def leaked_by(action):
+    """The least that a call added to the traced bytes: caches grow once, and a leak every time."""
+    sizes = array("q", [0] * 4)
+    tracemalloc.start()
+    try:
+        for turn in range(len(sizes)):
+            action()
+            # The interpreter's attribute cache keeps names alive.
+            (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
+            gc.collect()
+            sizes[turn] = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    return min(after - before for before, after in itertools.pairwise(sizes))
+
+
+def reference_counts(*objects):
+    gc.collect()  # which also merges the per-thread counts of a free-threaded build
+    return [sys.getrefcount(each) for each in objects]

@@ -5,18 +5,16 @@ import enum
 import gc
 import pickle
 import sys
-import tracemalloc
 import weakref
 from dataclasses import dataclass, field
 from typing import Annotated
 
 import pytest
-from intricate import Item, Ordinary, Point, Ring, item, items, settled_memory
+from intricate import Item, Ordinary, Point, Ring, item, items, leaked_by, reference_counts
 
 import packed
 from packed import Array, Length, PackedObject, Pile, Ref, i32, u8
 
-ROUNDS = 200
 NOTE = "".join(["held ", "note"])
 
 
@@ -24,24 +22,9 @@ class Witness:
     pass
 
 
-def growth(action, rounds=ROUNDS):
-    """Bytes gained per call once caches are warm. A leak of any object is at least 16."""
-    tracemalloc.start()
-    try:
-        sizes = []
-        for _ in range(2):
-            for _ in range(rounds):
-                action()
-            sizes.append(settled_memory())
-    finally:
-        tracemalloc.stop()
-    return (sizes[1] - sizes[0]) / rounds
-
-
 def test_the_measure_sees_one_leaked_list_block():
-    kept = Array[Ring].zeros(2 * ROUNDS)
-    rings = iter(kept)
-    assert growth(lambda: next(rings).points.reserve(3)) >= 16
+    rings = iter(Array[Ring].zeros(9))
+    assert leaked_by(lambda: next(rings).points.reserve(3)) > 0
 
 
 def refused(action, error):
@@ -97,13 +80,11 @@ ACTIONS = {
 @pytest.mark.parametrize("action", ACTIONS.values(), ids=ACTIONS)
 def test_operations_leak_nothing(action, family):
     original = items(family, note=NOTE)
-    action(family[Item](original))
     watched = (NOTE, Item, Ring, Point, family[Item])
-    before = [sys.getrefcount(each) for each in watched]
-    for _ in range(20):
-        action(family[Item](original))
-    assert [sys.getrefcount(each) for each in watched] == before
-    assert growth(lambda: action(family[Item](original))) < 12
+    assert leaked_by(lambda: action(family[Item](original))) <= 0
+    before = reference_counts(*watched)
+    action(family[Item](original))
+    assert reference_counts(*watched) == before
 
 
 @pytest.mark.parametrize("family", [Array, Pile])

@@ -116,7 +116,7 @@ class Hooks:
             except AttributeError:
                 recorder.missed(instance, name)
                 raise
-            other_holders = sys.getrefcount(value) - SOLE_REFERENCES
+            other_holders = sys.getrefcount([value][0]) - SOLE_REFERENCES
             recorder.read(instance, name, value, other_holders)
             return value
 
@@ -171,10 +171,13 @@ def _new_takes_the_arguments(instance: object, init: Any) -> bool:
 
 
 def _count_sole_references() -> int:
-    """What getrefcount says of a local that one other object holds; it varies by version."""
+    """What getrefcount says of a local that one other object holds; it varies by version.
+
+    Callers pass `[value][0]`, as here: a bare local is lent or counted as the compiler sees fit.
+    """
     holder = [object()]
     value = holder[0]
-    return sys.getrefcount(value)
+    return sys.getrefcount([value][0])
 
 
 SOLE_REFERENCES = _count_sole_references()

@@ -54,7 +54,7 @@ def _share_of_number(holder: Any, key: Any, fetch: Any) -> float:
     value = fetch(holder, key)
     if type(value) is not int and type(value) is not float:
         return 0
-    holders = max(1, sys.getrefcount(value) - SOLE_REFERENCES + 1)
+    holders = max(1, sys.getrefcount([value][0]) - SOLE_REFERENCES + 1)
     return -(-sys.getsizeof(value) // _POINTER) * _POINTER / holders
 
 

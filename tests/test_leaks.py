@@ -173,3 +173,31 @@ def test_refused_declarations_leak_nothing():
     del Inner, body
     gc.collect()
     assert inner() is None
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
+def test_compiled_calls_leak_nothing(family):
+    pytest.importorskip("numba")
+
+    @packed.jit
+    def churn(records, index):
+        points = Array[Point]()
+        for i in range(9):
+            points.append(Point(i, i))
+            records[0].rings[0].points.append(points[i])
+        records.append(records[2])
+        records.store(1, records[2])
+        records.swap_remove(0)
+        return points[index], records[index].rings, records[1:]
+
+    original = items(family, note=NOTE)
+    for action in (lambda a: churn(a, 1), refused(lambda a: churn(a, 7), IndexError)):
+        assert leaked_by(lambda: action(family[Item](original))) <= 0  # noqa: B023
+        container = family[Item](original)
+        action(container)
+        container.clear()  # refused if a pin were left
+        before = reference_counts(NOTE, container)
+        container.extend(original)
+        action(container)
+        container.clear()
+        assert reference_counts(NOTE, container) == before

@@ -1,10 +1,6 @@
-"""The C compiler decides: sizes, alignments, offsets and raw bytes of random structs.
-
-PACKED_LAYOUT_SEEDS=100 runs more of them.
-"""
+"""The C compiler decides: sizes, alignments, offsets and raw bytes of random structs."""
 
 import ctypes
-import os
 import random
 
 import pytest
@@ -14,8 +10,13 @@ from random_structs import INTEGERS, random_structs
 import packed
 from packed import Array, LayoutError, Pile
 
-SEEDS = range(int(os.environ.get("PACKED_LAYOUT_SEEDS", "2")))
 INCLUDES = "#include <stddef.h>\n#include <stdint.h>\n"
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        count = 25 if metafunc.config.getoption("--thorough") else 2
+        metafunc.parametrize("seed", range(count), scope="module")
 
 
 def integer_leaves(struct):
@@ -77,9 +78,9 @@ def compile_own_c(structs, folder):
     return Compiled(structs, declarations, lambda leaf: leaf.c_path, folder)
 
 
-@pytest.fixture(scope="module", params=SEEDS)
-def c(request, tmp_path_factory):
-    return compile_own_c(random_structs(request.param, 120), tmp_path_factory.mktemp("oracle"))
+@pytest.fixture(scope="module")
+def c(seed, tmp_path_factory):
+    return compile_own_c(random_structs(seed, 120), tmp_path_factory.mktemp("oracle"))
 
 
 def noise(struct):
@@ -178,7 +179,6 @@ def test_cffi_reads_the_same_values_or_is_refused(c):
     assert accepted >= 5
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 def test_plain_c_structs_are_all_defined_and_declared(seed, tmp_path):
     cffi = pytest.importorskip("cffi")
     from packed.ffi import declare, define

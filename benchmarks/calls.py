@@ -1,0 +1,71 @@
+"""What a compiled call costs before it does any work, and what a second core adds."""
+
+import dataclasses
+import time
+from functools import partial
+
+import numba
+import numpy as np
+
+import packed
+from packed import PackedObject, Pile, f64
+
+from .harness import Entrant, Session
+from .interpreted import race_statement
+from .records import Point
+
+
+class Orbit(PackedObject):
+    rate: f64
+    value: f64
+
+    def settle(self):
+        value = 0.5
+        for _ in range(500):
+            value = self.rate * value * (1 - value)
+        self.value = value
+
+
+def settle_all(orbits):
+    for i in numba.prange(len(orbits)):
+        orbits[i].settle()
+
+
+def length(items):
+    return len(items)
+
+
+def race_call(session: Session) -> None:
+    subjects = {
+        "packed": (packed.jit(length), Pile[Point].zeros(8)),
+        "`numba.njit` on a pile": (numba.njit(length), Pile[Point].zeros(8)),
+        "Numba on one array": (numba.njit(length), np.zeros(8)),
+    }
+    call = "it[0](it[1])"
+    row = race_statement(
+        session, "Call a compiled function that returns `len`", call, call, subjects
+    )
+    row.at_most("packed", 3, "Numba on one array")
+
+
+def race_cores(session: Session) -> None:
+    count = session.size(50_000)
+
+    def entrant(function):
+        orbits = Pile[Orbit].zeros(count)
+        orbits["rate"] = np.linspace(2.5, 3.4, count)
+        return Entrant(partial(function, orbits), lambda _: orbits["value"].sum())
+
+    numba.set_num_threads(min(2, numba.config.NUMBA_NUM_THREADS))
+    entrants = {
+        "two cores": entrant(packed.jit(parallel=True)(settle_all)),
+        "one core": entrant(packed.jit(settle_all)),
+    }
+    on_the_wall = dataclasses.replace(session, clock=time.perf_counter)
+    row = on_the_wall.race("A compute-bound `prange` loop", count, "record", entrants)
+    row.faster("two cores", 1.7, "one core")
+
+
+def run(session: Session) -> None:
+    race_call(session)
+    race_cores(session)

@@ -1,0 +1,170 @@
+"""Compiled loops over a pile, beside C, hand-written columns under Numba, NumPy and a list."""
+
+import gc
+from dataclasses import dataclass
+from functools import partial
+
+import numba
+import numpy as np
+
+import packed
+from packed import PackedObject, Pile, f32
+
+from .harness import SLOTS, Entrant, Session
+from .peers import in_c
+from .records import Point, SlotsPoint
+
+COLUMNS = "Numba columns"
+
+
+class Body(PackedObject):
+    mass: f32
+    position: Point
+
+
+@dataclass(slots=True)
+class SlotsBody:
+    mass: float
+    position: SlotsPoint
+
+
+@packed.jit
+def accumulate(points):
+    for p in points:
+        p.x += p.y * p.z
+
+
+@packed.jit
+def accumulate_nested(bodies):
+    for body in bodies:
+        body.position.x += body.position.y * body.position.z
+
+
+@packed.jit
+def fill(points):
+    for i in range(len(points)):
+        p = points[i]
+        p.x = i
+        p.y = i * 2
+
+
+@packed.jit
+def fill_nested(bodies):
+    for i in range(len(bodies)):
+        body = bodies[i]
+        body.position.x = i
+        body.position.y = i * 2
+
+
+@packed.jit
+def fill_by_copying(points):
+    for i in range(len(points)):
+        p = points.load(i)
+        p.x = i
+        p.y = i * 2
+        points.store(i, p)
+
+
+@packed.jit
+def products(points, out):
+    for i, p in enumerate(points):
+        out[i] = p.y * p.z
+
+
+@numba.njit
+def accumulate_columns(x, y, z):
+    for i in range(len(x)):
+        x[i] += y[i] * z[i]
+
+
+@numba.njit
+def fill_columns(x, y):
+    for i in range(len(x)):
+        x[i] = i
+        y[i] = i * 2
+
+
+@numba.njit
+def products_of_columns(y, z, out):
+    for i in range(len(y)):
+        out[i] = y[i] * z[i]
+
+
+def accumulate_numpy(x, y, z):
+    x += y * z
+
+
+def fill_numpy(x, y):
+    x[:] = np.arange(len(x), dtype=np.int32)
+    np.multiply(x, 2, out=y)
+
+
+def race_loops(session: Session, count: int, nested: bool, bound: float) -> None:
+    """All but the list work on the same memory, which is reset before their answers are taken."""
+    start = np.random.default_rng(0).integers(-5, 100, (3, count), np.int32)
+    pile = Pile[Body if nested else Point].zeros(count)
+    x, y, z = (pile[f"position.{name}" if nested else name] for name in "xyz")
+    gc.disable()
+    points = list(map(SlotsPoint, *start.tolist()))
+    objects = [SlotsBody(0.0, p) for p in points] if nested else points
+    gc.freeze()  # or the next collection would stop to look at them all
+    gc.enable()
+
+    def restart(_=None):
+        answer = x[::97].tolist() + y[::97].tolist()
+        x[:], y[:], z[:] = start
+        return answer
+
+    def race(work, function, plot, **runs):
+        restart()
+        ways = {"packed": partial(function, pile), **runs}
+        entrants = {way: Entrant(run, restart) for way, run in ways.items()}
+        entrants[SLOTS] = Entrant(
+            partial(function.py_func, objects),
+            lambda _: [p.x for p in points[::97]] + [p.y for p in points[::97]],
+        )
+        work += f"{', through nested fields' if nested else ''}, {count:,} records"
+        plot = "" if nested else f"{plot}, {count:,} records"
+        row = session.race(work, count, "record", entrants, plot)
+        row.at_most("packed", bound, "C")
+        row.faster("packed", 50, SLOTS)
+
+    race(
+        "`p.x += p.y * p.z`",
+        accumulate_nested if nested else accumulate,
+        "p.x += p.y * p.z",
+        C=in_c("accumulate", x, y, z, count),
+        NumPy=partial(accumulate_numpy, x, y, z),
+        **{COLUMNS: partial(accumulate_columns, x, y, z)},
+    )
+    race(
+        "`p.x = i; p.y = i * 2` by index",
+        fill_nested if nested else fill,
+        "p.x = i; p.y = i * 2",
+        C=in_c("fill", x, y, count),
+        NumPy=partial(fill_numpy, x, y),
+        **{COLUMNS: partial(fill_columns, x, y)},
+        **({} if nested else {"packed, `load` and `store`": partial(fill_by_copying, pile)}),
+    )
+    gc.unfreeze()
+    if not nested:
+        restart()
+        out = np.zeros(count, np.int32)
+
+        def drain(_):
+            total = out.sum()
+            out[:] = 0
+            return total
+
+        entrants = {
+            "packed": Entrant(partial(products, pile, out), drain),
+            COLUMNS: Entrant(partial(products_of_columns, y, z, out), drain),
+        }
+        work = f"`out[i] = p.y * p.z` into a NumPy array, {count:,} records"
+        session.race(work, count, "record", entrants).at_most("packed", 1.3, COLUMNS)
+
+
+def run(session: Session) -> None:
+    for count, bound in (session.size(10_000_000), 1.2), (50_000, 1.3):
+        for nested in False, True:
+            race_loops(session, count, nested, bound)

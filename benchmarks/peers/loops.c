@@ -4,8 +4,9 @@
 void accumulate(int32_t *restrict x, const int32_t *restrict y, const int32_t *restrict z,
                 int64_t count)
 {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         x[i] += y[i] * z[i];
+    }
 }
 
 void fill(int32_t *restrict x, int32_t *restrict y, int64_t count)
@@ -27,9 +28,11 @@ typedef struct __attribute__((packed)) {
 int64_t ground_height(const LasPoint *points, int64_t count)
 {
     int64_t total = 0;
-    for (int64_t i = 0; i < count; i++)
-        if (points[i].classification == 2)
+    for (int64_t i = 0; i < count; i++) {
+        if (points[i].classification == 2) {
             total += points[i].z;
+        }
+    }
     return total;
 }
 

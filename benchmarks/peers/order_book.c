@@ -45,8 +45,9 @@ static int64_t home(const Book *book, uint64_t ref)
 static int64_t find(const Book *book, uint64_t ref)
 {
     int64_t i = home(book, ref);
-    while (book->slots[i].shares && book->slots[i].ref != ref)
+    while (book->slots[i].shares && book->slots[i].ref != ref) {
         i = (i + 1) & book->mask;
+    }
     return i;
 }
 
@@ -54,23 +55,28 @@ static void resize(Book *book, int64_t size)
 {
     Book old = *book;
     book->mask = size - 1;
-    if (!(book->slots = calloc(size, sizeof(Order))))
+    if (!(book->slots = calloc(size, sizeof(Order)))) {
         abort();
-    for (int64_t i = 0; i <= old.mask; i++)
-        if (old.slots[i].shares)
+    }
+    for (int64_t i = 0; i <= old.mask; i++) {
+        if (old.slots[i].shares) {
             book->slots[find(book, old.slots[i].ref)] = old.slots[i];
+        }
+    }
     free(old.slots);
 }
 
 static void add(Book *book, Order order)
 {
-    if (order.shares == 0)
+    if (order.shares == 0) {
         return;
+    }
     Order *slot = &book->slots[find(book, order.ref)];
     book->live += slot->shares == 0;
     *slot = order;
-    if (4 * book->live > book->mask + 1)
+    if (4 * book->live > book->mask + 1) {
         resize(book, 2 * (book->mask + 1));
+    }
 }
 
 static void vacate(Book *book, int64_t gap)
@@ -91,12 +97,13 @@ static inline Order reduce(Book *book, uint64_t ref, uint32_t shares)
 {
     int64_t i = find(book, ref);
     Order order = book->slots[i];
-    if (order.shares == 0)
+    if (order.shares == 0) {
         book->unknown++;
-    else if (order.shares > shares)
+    } else if (order.shares > shares) {
         book->slots[i].shares -= shares;
-    else
+    } else {
         vacate(book, i);
+    }
     return order;
 }
 
@@ -108,8 +115,9 @@ void replay(const uint8_t *data, int64_t length, const int64_t *sizes, int64_t *
     for (int64_t at = 0, size; at + 13 <= length; at += 2 + size) {
         const Message *m = (const Message *)(data + at);
         size = sizes[m->type];
-        if (size == 0 || (m->length && be16toh(m->length) != size) || at + 2 + size > length)
+        if (size == 0 || (m->length && be16toh(m->length) != size) || at + 2 + size > length) {
             break;
+        }
         if (m->type == 'A' || m->type == 'F') {
             add(&book, (Order){be64toh(m->ref), be32toh(m->add.shares), be32toh(m->add.price),
                                be16toh(m->locate), m->add.side == 'B'});
@@ -119,15 +127,17 @@ void replay(const uint8_t *data, int64_t length, const int64_t *sizes, int64_t *
             reduce(&book, be64toh(m->ref), be32toh(m->reduction));
         } else if (m->type == 'U') {
             Order old = reduce(&book, be64toh(m->ref), UINT32_MAX);
-            if (old.shares)
+            if (old.shares) {
                 add(&book, (Order){be64toh(m->replace.ref), be32toh(m->replace.shares),
                                    be32toh(m->replace.price), old.locate, old.buying});
+            }
         }
     }
     totals[0] = book.live;
     totals[1] = 0;
     totals[2] = book.unknown;
-    for (int64_t i = 0; i <= book.mask; i++)
+    for (int64_t i = 0; i <= book.mask; i++) {
         totals[1] += book.slots[i].shares;
+    }
     free(book.slots);
 }

@@ -13,8 +13,9 @@ static void advance(Particle *p, Vec3 gravity, double dt)
 {
     p->velocity = add(p->velocity, scale(gravity, dt));
     p->position = add(p->position, scale(p->velocity, dt));
-    if (p->position.y < 0 && p->velocity.y < 0)
+    if (p->position.y < 0 && p->velocity.y < 0) {
         p->velocity = scale((Vec3){p->velocity.x, -p->velocity.y, p->velocity.z}, 0.8);
+    }
     p->life -= dt;
 }
 
@@ -41,20 +42,25 @@ double simulate(int64_t steps, int64_t births, double dt)
         for (int64_t birth = 0; birth < births; birth++) {
             if (count == capacity) {
                 capacity = 2 * capacity + 8;
-                if (!(particles = realloc(particles, capacity * sizeof *particles)))
+                if (!(particles = realloc(particles, capacity * sizeof *particles))) {
                     abort();
+                }
             }
             particles[count++] = spawn(step * births + birth);
         }
-        for (int64_t i = 0; i < count; i++)
+        for (int64_t i = 0; i < count; i++) {
             advance(&particles[i], (Vec3){0, -9.81, 0}, dt);
-        for (int64_t i = count - 1; i >= 0; i--)
-            if (particles[i].life <= 0)
+        }
+        for (int64_t i = count - 1; i >= 0; i--) {
+            if (particles[i].life <= 0) {
                 particles[i] = particles[--count];
+            }
+        }
     }
     double heights = 0;
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         heights += particles[i].position.y;
+    }
     free(particles);
     return heights;
 }

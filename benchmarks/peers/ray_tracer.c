@@ -36,9 +36,10 @@ static Vec3 unit(Vec3 a)
 
 static inline double distance_to(const Shape *shape, Ray ray)
 {
-    if (shape->tag == FLOOR)
+    if (shape->tag == FLOOR) {
         return ray.direction.y < 0 ? (shape->floor.height - ray.origin.y) / ray.direction.y
                                    : INFINITY;
+    }
     Vec3 offset = subtract(shape->sphere.centre, ray.origin);
     double along = dot(offset, ray.direction), radius = shape->sphere.radius;
     double square = along * along - dot(offset, offset) + radius * radius;
@@ -82,8 +83,9 @@ static Vec3 trace(const Shape *shapes, int64_t count, Ray ray, Vec3 sun)
         Vec3 point = add(ray.origin, scale(ray.direction, distance));
         Surface s = surface_at(&shapes[index], point);
         double light = dot(s.normal, sun);
-        if (light < 0 || nearest(shapes, count, (Ray){point, sun}, &distance) >= 0)
+        if (light < 0 || nearest(shapes, count, (Ray){point, sun}, &distance) >= 0) {
             light = 0;
+        }
         colour = add(colour, scale(s.colour, weight * (1 - s.shine) * (0.15 + 0.85 * light)));
         weight *= s.shine;
         Vec3 turn = scale(s.normal, 2 * dot(ray.direction, s.normal));

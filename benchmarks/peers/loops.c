@@ -11,9 +11,10 @@ void accumulate(int32_t *restrict x, const int32_t *restrict y, const int32_t *r
 
 void fill(int32_t *restrict x, int32_t *restrict y, int64_t count)
 {
-    for (int64_t i = 0; i < count; i++) {
-        x[i] = (int32_t)i;
-        y[i] = (int32_t)(i * 2);
+    /* With a 64-bit index, gcc counts in wide lanes and takes half as long again. */
+    for (int32_t i = 0; i < (int32_t)count; i++) {
+        x[i] = i;
+        y[i] = i * 2;
     }
 }
 

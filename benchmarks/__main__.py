@@ -39,7 +39,7 @@ def main() -> None:
     for name in options.groups or GROUPS:
         print(f"== {name}", flush=True)
         start = time.perf_counter()
-        session = Session(options.quick, 3 if options.quick else 9, clock, files)
+        session = Session(options.quick, 5 if options.quick else 31, clock, files)
         importlib.import_module(f"benchmarks.{name}").run(session)
         gc.collect()
         print(f"{report.as_text(session.rows)}\n({time.perf_counter() - start:.0f} s)\n")

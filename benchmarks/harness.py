@@ -58,7 +58,7 @@ class Session:
     """The options of a run, and the rows of the group that is running."""
 
     quick: bool = False
-    repeats: int = 9
+    repeats: int = 31
     clock: Callable[[], float] = time.perf_counter
     files: dict[str, Path | None] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
@@ -100,10 +100,10 @@ class Session:
         return self.record(work, f"ns per {per}", samples, plot)
 
     def _sample(self, entrant: Entrant) -> tuple[float, int]:
-        """The time and number of enough runs to fill 20 ms, with the collector off."""
+        """The time and number of enough runs to fill 5 ms, with the collector off."""
         seconds, runs, batch = 0.0, 0, 1
         gc.disable()
-        while seconds < 0.02:
+        while seconds < 0.005:
             if entrant.prepare:
                 entrant.prepare()
             start = self.clock()

@@ -174,7 +174,7 @@ def race_operations(session: Session) -> None:
 
 
 def race_loop(session, work, loop, by_cursor, by_copying, plot=""):
-    rows = [(i, 2 * i + 1, 0.25 * i) for i in range(session.size(100_000))]
+    rows = [(i, 2 * i + 1, 0.25 * i) for i in range(session.size(20_000))]
 
     def entrant(function, a):
         return Entrant(partial(function, a), lambda _: sum(q.x + q.y + q.d for q in a))

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import platform
+import statistics
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
@@ -32,7 +33,8 @@ def figure(row: Row, name: str) -> str:
     text = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
     if len(samples) == 1 or value == 0:
         return text
-    return f"{text} ±{(max(samples) - min(samples)) / 2 / value:.0%}"
+    low, _, high = statistics.quantiles(samples, method="inclusive")
+    return f"{text} ±{(high - low) / 2 / value:.0%}"
 
 
 def as_text(rows: list[Row]) -> str:

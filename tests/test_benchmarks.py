@@ -54,5 +54,5 @@ def test_publishing_keeps_the_prose_and_the_other_groups(tmp_path, monkeypatch):
         ["| new", "2.00 | **missed** |"],
         ["| new", "1.00 | **missed** |"],
     ]
-    assert "| new | ns | packed | 4 ±100% |" in lines
+    assert "| new | ns | packed | 4 ±50% |" in lines
     assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")

@@ -4,6 +4,7 @@ import ctypes
 import timeit
 from dataclasses import dataclass
 from functools import partial
+from types import FunctionType
 
 import cffi
 import msgspec
@@ -177,6 +178,8 @@ def race_loop(session, work, loop, by_cursor, by_copying, plot=""):
     rows = [(i, 2 * i + 1, 0.25 * i) for i in range(session.size(20_000))]
 
     def entrant(function, a):
+        # CPython specialises code for the classes that it meets, so each entrant gets a copy.
+        function = FunctionType(function.__code__.replace(), globals())
         return Entrant(partial(function, a), lambda _: sum(q.x + q.y + q.d for q in a))
 
     entrants = {

@@ -121,7 +121,8 @@ class _Sequence(
 
     def copy(self) -> Self:
         """An independent container that can grow, whatever this one is a view of."""
-        return self.__copy__()
+        twin: Self = self.__copy__()
+        return twin
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, _core.Container | list):

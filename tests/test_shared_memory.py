@@ -313,7 +313,9 @@ def in_children(count, target, *arguments):
 
 def start_together(tallies, count):
     packed.atomic_add(tallies[0], "added", 1)
+    deadline = time.monotonic() + 120
     while tallies[0].added < count:
+        assert time.monotonic() < deadline, "another child never started"
         time.sleep(0.001)
 """
 

@@ -119,8 +119,9 @@ def _default(plan: ClassPlan, name: str) -> tuple[str | None, str | None]:
         if node:
             return ast.unparse(node), None
     declared = getattr(plan.cls, "__dataclass_fields__", {}).get(name)
-    if declared and getattr(declared.default_factory, "__name__", "").isidentifier():
-        return None, declared.default_factory.__name__
+    factory = declared.default_factory if declared else dataclasses.MISSING
+    if factory is not dataclasses.MISSING and getattr(factory, "__name__", "").isidentifier():
+        return None, factory.__name__
     value: Any = declared.default if declared else getattr(plan.cls, name, dataclasses.MISSING)
     return (ast.unparse(ast.Constant(value)) if type(value) in _LITERALS else None), None
 

@@ -95,7 +95,7 @@ $(VENV)/.optional: pyproject.toml $(VENV)/.created
 
 $(EXTENSION): $(C_SOURCES) $(C_HEADERS) setup.py pyproject.toml $(VENV)/.created
 	@echo "Building the extension"
-	@$(INSTALL) --editable .
+	@PYTHONWARNINGS=ignore $(INSTALL) --editable .
 	@touch $@
 
 build/lint/%.o: %.c $(C_HEADERS) $(VENV)/.created

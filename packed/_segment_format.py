@@ -83,7 +83,6 @@ class Format:
         _, version, checksum = _PREFIX.unpack_from(memory)
         if version != VERSION:
             raise ValueError(f"{subject} has format {version}; this release reads format {VERSION}")
-        count: int
         count, length = _SIZES.unpack_from(memory, _PREFIX.size)
         end = _DESCRIPTION_START + length
         if end > len(memory) or zlib.crc32(memory[_PREFIX.size : end]) != checksum:
@@ -97,4 +96,4 @@ class Format:
         _, size = self.blocks(count)
         if size > len(memory):
             raise ValueError(f"{subject} has {len(memory)} bytes, but {count} records need {size}")
-        return count
+        return int(count)

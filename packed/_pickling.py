@@ -143,8 +143,11 @@ class ContainerPickling:
             state = _contents(self, out_of_band), self.__getstate__()
             return empty_container, (VERSION, cls), state, None, None, restore_container
         columns = info.columns if self._columnar else ((0, info.size),)
+        stamp = self._stamp()
         buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
-        arguments = VERSION, cls, describe(info), len(self), columns, buffers
+        if self._stamp() != stamp:  # another thread did it, and the columns may not match
+            raise _core.StaleViewError(f"{cls.__name__} changed while it was being pickled")
+        arguments = VERSION, cls, describe(info), stamp[1], columns, buffers
         if (attributes := self.__getstate__()) is not None:
             return rebuild_container, arguments, (None, attributes), None, None, restore_container
         return rebuild_container, arguments

@@ -269,6 +269,20 @@ PROGRAMS = {
         """,
         [f"# {name} stays as it is" for name in ("Lazy", "Open", "Weak", "Strange", "Point")],
     ),
+    "stores outside the constructor": (
+        """
+        class Turtle:
+            def __init__(self):
+                self.at = Point(0)
+                self.start_trail()
+            def start_trail(self):
+                self.trail = [1.5]
+            def jump(self, to):
+                self.at = to
+        print(Turtle().at, Turtle().trail[0])
+        """,
+        ['at: Ref["Point"]', "trail: Annotated[Array[float], Inline(1)]"],
+    ),
     "what lives on the class": (
         """
         class Tree:

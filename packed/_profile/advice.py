@@ -275,6 +275,9 @@ class Advice:
         texts += [ancestor.text for ancestor in plan.lineage]
         if plan.text and (use := plan.text.use_that_needs_an_object(name, is_list, bool(held))):
             yield use
+        for text in filter(None, texts):
+            for line in text.unseen_stores(name, usage.store_sites):
+                yield f"line {line} would replace it, though it did not run"
         for filename, line in sorted(usage.store_sites):
             generated = filename.startswith("<string") and dataclasses.is_dataclass(plan.cls)
             is_plain = any(text and text.can_rewrite(name, (filename, line)) for text in texts)

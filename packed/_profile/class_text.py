@@ -61,6 +61,17 @@ class ClassText:
             for store in self.stores
         )
 
+    def unseen_stores(self, name: str, sites: set[tuple[str, int]]) -> Iterator[int]:
+        """Lines outside the constructors that set this field, other than those at `sites`."""
+        seen = {line for filename, line in sites if filename == self.filename}
+        for node in self.node.body:
+            if getattr(node, "name", None) in ("__init__", "__post_init__"):
+                seen.update(range(node.lineno, _end(node) + 1))
+        for store in self.stores:
+            lines = range(store.statement.lineno, _end(store.statement) + 1)
+            if (store.target, store.name) == ("self", name) and seen.isdisjoint(lines):
+                yield store.statement.lineno
+
     def bound_name(self, statement: ast.stmt) -> str | None:
         match statement:
             case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)):

@@ -140,9 +140,9 @@ def _rewritten(plan: ClassPlan, store: Store) -> str | None:
     if field is None or store.target != "self":
         return None
     value = ast.unparse(store.value)
-    if field.form == "list":
-        return "pass" if value == "[]" else f"self.{field.name}.extend({value})"
-    if field.form in ("nested", "variant") or store.bypasses_setattr:
+    if field.form == "list" and value == "[]":
+        return f"self.{field.name}.clear()"
+    if field.form in ("nested", "variant", "list") or store.bypasses_setattr:
         return _store("self", field, value)
     return None
 
@@ -214,10 +214,7 @@ def _constructor(plan: ClassPlan) -> list[str]:
         if field.name in parameters:
             value = f"{value} if {field.name} is ... else {field.name}" if value else field.name
         if value := value or default:
-            is_list = field.form == "list"
-            body.append(
-                f"self.{field.name}.extend({value})" if is_list else _store("self", field, value)
-            )
+            body.append(_store("self", field, value))
     if hasattr(cls, "__post_init__"):
         extras = [name for name in parameters if name not in {f.name for f in plan.fields}]
         body.append(f"self.__post_init__({', '.join(extras)})")

@@ -5,8 +5,6 @@
 #include <stdatomic.h>
 
 static PyObject *bridge;
-/* The Numba type for each class; the second is for records in a pile and slices with a step. */
-static PyObject *numba_types[2];
 
 PyObject *call_hook(const char *name, PyObject *arguments)
 {
@@ -94,37 +92,6 @@ static int64_t packed_unlock(void *lock)
     return pk_lock_release(lock);
 }
 
-static bool is_in_pile(PyObject *object)
-{
-    return is_record(object) && record_is_view(object) && record_body(object)->split;
-}
-
-static PyObject *types_for(PyObject *object)
-{
-    const Container *slice = is_container(object) ? (Container *)object : NULL;
-    return numba_types[slice ? slice->role == ROLE_SLICE && slice->step != 1 : is_in_pile(object)];
-}
-
-/* Numba asks for this before it runs any Python code to find an argument's type. */
-static PyObject *get_numba_type(PyObject *self, void *unused)
-{
-    PyObject *types = types_for(self);
-    PyObject *found = PyDict_GetItemWithError(types, (PyObject *)Py_TYPE(self));
-    if (found != NULL || PyErr_Occurred()) {
-        return Py_XNewRef(found);
-    }
-    /* Anything that lists attributes comes here too, and must not load Numba. */
-    if (!PyMapping_HasKeyString(PyImport_GetModuleDict(), "numba")) {
-        return PyErr_Format(PyExc_AttributeError, "_numba_type_");
-    }
-    PyObject *extension = PyImport_ImportModule("packed._jit");
-    found = extension ? PyObject_CallMethod(extension, "argument_type", "(O)", self) : NULL;
-    Py_XDECREF(extension);
-    return found;
-}
-
-static PyGetSetDef numba_type_getter = {"_numba_type_", get_numba_type};
-
 static PyObject *describe(PyObject *module, PyObject *object)
 {
     if (!is_record(object) && !is_container(object)) {
@@ -134,7 +101,8 @@ static PyObject *describe(PyObject *module, PyObject *object)
     const Info *info = is_record(object)       ? record_info(object)
                        : container->field_info ? container->field_info
                                                : container->item.info;
-    return Py_BuildValue("OOO", info, is_in_pile(object) ? Py_True : Py_False, types_for(object));
+    return Py_BuildValue("OOO", info, is_in_pile(object) ? Py_True : Py_False,
+                         numba_types_for(object));
 }
 
 static PyObject *needs_scrubbing(PyObject *module, PyObject *info)
@@ -238,21 +206,12 @@ static int put(PyObject *table, const char *name, PyObject *value)
     return result;
 }
 
-static int add_getter(PyTypeObject *cls)
-{
-    int result =
-        put(cls->tp_dict, numba_type_getter.name, PyDescr_NewGetSet(cls, &numba_type_getter));
-    PyType_Modified(cls);
-    return result;
-}
-
 int add_bridge(PyObject *module)
 {
-    if (!(bridge = PyDict_New()) || !(numba_types[0] = PyDict_New()) ||
-        !(numba_types[1] = PyDict_New())) {
+    if (prepare_calls() < 0 || !(bridge = PyDict_New())) {
         return -1;
     }
-    int result = add_getter(&RecordType) < 0 ? -1 : add_getter(&ContainerType);
+    int result = put(bridge, "QuickCall", Py_NewRef(&QuickCallType));
     for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(numbers); i++) {
         result = put(bridge, numbers[i].name, PyLong_FromSize_t(numbers[i].value));
     }

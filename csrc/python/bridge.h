@@ -38,6 +38,13 @@ PyObject *call_hook(const char *name, PyObject *arguments);
 /* Raises if generated code failed to find a type. Needs the GIL. */
 bool is_known(const Info *info);
 
+/* bridge_calls.c. All need the GIL. */
+extern PyTypeObject QuickCallType;
+int prepare_calls(void);
+bool is_in_pile(PyObject *object);
+/* The dict, by class, in which the Numba type of a record or container is kept. */
+PyObject *numba_types_for(PyObject *object);
+
 /* bridge_pins.c. Pinning and unpinning need the GIL. */
 int packed_pin(Pin *pin, PyObject *object);
 void packed_unpin(Pin *pin);

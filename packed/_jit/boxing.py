@@ -14,7 +14,7 @@ from packed import _containers, _core
 from packed._jit import keys
 from packed._jit.construction import row_of
 from packed._jit.emit import BRIDGE, INT, POINTER, VOID, WORD, Code, Options, Value
-from packed._jit.errors import Refusal
+from packed._jit.errors import Refusal, changeable_global
 from packed._jit.kinds import Visible, each_case
 from packed._jit.leaves import Text, constant_row, spill
 from packed._jit.lifetimes import HANDED_OVER, map_anchors, release, retain
@@ -80,9 +80,7 @@ def _type_of(value: Any, context: Any) -> Any:
         return None
     kind = argument_type(value)
     if context.purpose is Purpose.constant and not isinstance(kind, Frozen):
-        raise Refusal(
-            f"a global {kind} can change, so it cannot be compiled in: pass it as an argument"
-        )
+        raise changeable_global(str(kind))
     return kind
 
 

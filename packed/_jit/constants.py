@@ -20,6 +20,7 @@ from packed._annotations import info_of
 from packed._jit import keys
 from packed._jit.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.calls import dispatcher_for
+from packed._jit.errors import Refusal, changeable_global
 from packed._jit.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.kinds import mentions_ours
 from packed._jit.operations import Known, Operation, current_options
@@ -123,7 +124,10 @@ class _Replacer:
         value = evaluate(self.func_ir, node)
         if self.is_ours and isinstance(value, enum.IntFlag):
             return ir.Const(int(value), node.loc)
-        stand_in = None if value is UNKNOWN else self._stand_in(value)
+        try:
+            stand_in = None if value is UNKNOWN else self._stand_in(value)
+        except Refusal as refusal:
+            raise refusal.at(statement.loc) from None
         if stand_in is None:
             return None
         return ir.Global("constant" if isinstance(node, ir.Expr) else node.name, stand_in, node.loc)
@@ -140,7 +144,11 @@ class _Replacer:
             if value is function:
                 return Known(Operation(emit))
         if isinstance(value, _core.Record) and (info := _core.class_info(type(value))):
+            if not info.frozen:
+                raise changeable_global(info.name)
             self._known(Frozen(keys.key_of(info)))
+        if isinstance(value, _core.Container):
+            raise changeable_global(type(value).__name__)
         if not self.is_ours:
             return None
         if kind := frozen_instance_type(value):
@@ -251,5 +259,7 @@ class WholeFunctionRewrite(Rewrite):
 @register_rewrite("before-inference")
 class _ReplaceConstants(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
-        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
-        _Replacer(state).run()
+        # A comprehension comes with a makeshift state, and again once it has been inlined.
+        if hasattr(state, "flags"):
+            state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
+            _Replacer(state).run()

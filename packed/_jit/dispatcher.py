@@ -55,7 +55,7 @@ def _pipeline(checked: bool, is_helper: bool) -> type:
 
 
 class _Cache(caching.FunctionCache):
-    """Numba looks at the function's own file; this adds all the code and layouts that it reaches."""
+    """Numba looks at the function's own file; this adds the code and layouts that it reaches."""
 
     def __init__(self, dispatcher: "Dispatcher") -> None:
         super().__init__(dispatcher.py_func)
@@ -68,7 +68,10 @@ class _Cache(caching.FunctionCache):
         return signature, codegen.magic_tuple(), digest.hexdigest(), tuple(map(keys.key_of, infos))
 
 
-class Dispatcher(CPUDispatcher):
+QuickCall: Any = _core.bridge["QuickCall"]
+
+
+class Dispatcher(QuickCall, CPUDispatcher):
     def __init__(
         self,
         function: FunctionType,
@@ -78,8 +81,21 @@ class Dispatcher(CPUDispatcher):
         is_helper: bool = False,
     ) -> None:
         register()
+        self._entries: dict[bytes, Any] = {}
         super().__init__(function, local_types, options, _pipeline(checked, is_helper))
         self.checked = checked
+
+    def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
+        """For csrc/python/bridge_calls.c: the code for arguments like these, once there is some."""
+        compiled = self.overloads.get(tuple(map(self.typeof_pyval, args)))
+        is_complete = len(args) == len(self._compiler.pysig.parameters)
+        if compiled is not None or not is_complete or not self._can_compile:
+            self._entries[key] = compiled.entry_point if compiled and is_complete else None
+        return self._entries.get(key)
+
+    def _reset_overloads(self) -> None:
+        self._entries.clear()
+        super()._reset_overloads()
 
     def enable_caching(self) -> None:
         self._cache = _Cache(self)

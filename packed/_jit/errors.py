@@ -35,11 +35,15 @@ class Refusal(errors.TypingError, TypeError):
 
 
 class Missing(Refusal):
-    """A type lacks an operation. If other members of its variant have it, this waits for run time."""
+    """A type lacks an operation. If others in its variant have it, this waits for run time."""
 
     def __init__(self, exception: type[Exception], reason: str) -> None:
         super().__init__(reason)
         self.exception = exception
+
+
+def changeable_global(name: str) -> Refusal:
+    return Refusal(f"a global {name} can change, so it is not compiled in: pass it as an argument")
 
 
 def shorten(error: Exception) -> Refusal:

@@ -26,7 +26,7 @@ def _tag_stores(function: Any) -> None:
 
 
 def _release_lock(code: Code, held: Any, saved: Value) -> None:
-    """The lock may have moved, so it is found again; if it has gone stale there is nothing to do."""
+    """The lock may have moved, so it is found again; a stale one needs nothing."""
     builder = code.builder
     exception = builder.load(builder.function.args[1])
     find, done = builder.append_basic_block("unlock"), builder.append_basic_block("unlocked")
@@ -70,6 +70,7 @@ def _finishing(base: type) -> type:
             _tag_stores(function)
             if function.name == context.fndesc.mangled_name:
                 _prepare_for_callers(context, function)
+                _avoid_scatters(context, function)
         base.post_lowering(context, module, library)  # type: ignore[attr-defined]
 
     return type(base.__name__, (base,), {"post_lowering": post_lowering, "finishes_packed": True})
@@ -85,6 +86,14 @@ def _mark_stores(function: Any, name: str, kind: Any) -> None:
             if argument.name == member:
                 argument.attributes.dereferenceable = kind.header_size
                 argument.attributes.align = BRIDGE["pointer.size"]
+
+
+def _avoid_scatters(context: Any, function: Any) -> None:
+    """With AVX-512, LLVM writes rows by scatter instructions, at half the speed of plain stores."""
+    features = context.codegen().magic_tuple()[2]
+    if "+avx512f" in features.split(","):
+        # llvmlite's own `add` admits no attribute that has a value.
+        set.add(function.attributes, f'"target-features"="{features},+prefer-no-scatter"')
 
 
 def _prepare_for_callers(context: Any, function: Any) -> None:

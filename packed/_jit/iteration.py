@@ -2,17 +2,22 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba.core import types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 
 from packed._core import StaleViewError
-from packed._jit.emit import WORD, Code, Value
+from packed._jit.emit import INT, POINTER, VOID, WORD, Code, Value
 from packed._jit.errors import Missing
 from packed._jit.kinds import ADDRESS, NUMBER, Either, Kind, each_case
 from packed._jit.operations import current_options, outcome
-from packed._jit.views import Sequence, read
+from packed._jit.places import address
+from packed._jit.views import List, Sequence, read
 
 _MEASURES = types.UniTuple(NUMBER, 2)
+_LINE = 64
+_AHEAD = 4096
+_MOST_FETCHED = 1024
 
 
 class Cursor(Kind, types.IteratorType):
@@ -48,12 +53,31 @@ def _measure(code: Code, source: Value) -> list[Value]:
     return code.items(each_case(code, source, measure))
 
 
+def _prefetch(code: Code, start: Any, size: int) -> None:
+    kind = ir.FunctionType(VOID, [POINTER, INT, INT, INT])
+    prefetch = code.builder.module.declare_intrinsic("llvm.prefetch", [POINTER], kind)
+    for ahead in range(_AHEAD, _AHEAD + min(size, _MOST_FETCHED), _LINE):
+        line = code.builder.gep(start, [WORD(ahead)])
+        code.builder.call(prefetch, [line, INT(0), INT(3), INT(1)])
+
+
+def _fetch_later_lists(code: Code, source: Value) -> None:
+    """Inline and compacted lists are followed in memory by the next ones. Their lengths defeat
+    branch prediction, so the processor does not run far enough ahead to fetch those by itself."""
+    header = address(code, code.part(source, "place"))
+    _prefetch(code, header, source.type.info.size)
+    with code.builder.if_then(code.compare(code.header(header, "list.capacity"), "<", 0)):
+        _prefetch(code, code.header(header, "list.heap", POINTER), _MOST_FETCHED)
+
+
 @lower_builtin("getiter", Sequence)
 @lower_builtin("getiter", Either)
 def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     code = Code(context, builder, current_options())
     source = Value(signature.args[0], args[0])
     _, epoch = _measure(code, source)
+    if isinstance(source.type, List):
+        _fetch_later_lists(code, source)
     return code.make(Cursor(source.type), source=source, next=code.scratch(8, True), epoch=epoch).ll
 
 

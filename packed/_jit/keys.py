@@ -72,7 +72,7 @@ def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
 
 @functools.cache
 def _release() -> bytes:
-    """Machine code also depends on the extension that wrote it, and on the structs that it reads."""
+    """Machine code also depends on the extension that wrote it, and the structs that it reads."""
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     offsets = sorted(item for item in _core.bridge.items() if "." in item[0])
     return hashlib.sha256(b"".join(sources) + repr(offsets).encode()).digest()

@@ -162,7 +162,7 @@ def store_number(code: Code, slot: Slot, pointer: Any, value: Value) -> None:
 
 
 def _padded_evenly(code: Code, info: TypeInfo, pointer: Any) -> Any:
-    """Trailing NULs count as padding, so equal texts have equal bytes only once they are replaced."""
+    """Trailing NULs count as padding. Replacing them gives equal texts equal bytes."""
     builder, pad = code.builder, BYTE(info.pad[0])
     row, trailing = code.scratch(info.size), code.variable(TRUE)
     with cgutils.for_range(builder, WORD(info.size)) as loop:

@@ -36,7 +36,7 @@ def _one_call_deeper(code: Code, value: Value) -> Value:
 
 
 class Root(Kind):
-    """What storage hangs from. `pin` is a bridge Pin; lifetimes.py explains `keeper` and `depth`."""
+    """What storage hangs from. `pin` is a bridge Pin; see lifetimes.py for the last two."""
 
     def members(self) -> dict[str, Any]:
         return {"pin": ADDRESS, "rights": NUMBER, "keeper": ADDRESS, "depth": NUMBER}

@@ -1,4 +1,4 @@
-"""Putting values into storage. As in the interpreter, a value is staged before its target is resolved."""
+"""Putting values into storage. A value is staged before its target is resolved."""
 
 import functools
 from collections.abc import Callable
@@ -56,7 +56,7 @@ def is_record(value: Value, info: TypeInfo | None = None) -> bool:
 def new_store(
     code: Code, info: TypeInfo, length: Any = 0, columnar: bool = False, is_temporary: bool = False
 ) -> Value:
-    """A container of zeros, which lasts until this point is next reached unless it is `given_out`."""
+    """A container of zeros. Unless `given_out`, it lasts until this point is next reached."""
     builder, nrt = code.builder, code.context.nrt
     destructor = ir.FunctionType(VOID, [POINTER, WORD, POINTER])
     drop = cgutils.get_or_insert_function(builder.module, destructor, "packed_drop")
@@ -189,7 +189,7 @@ def reference_in(info: TypeInfo, label: str = "") -> str:
 
 
 def staged(code: Code, slot: Slot, value: Value, as_rows: bool = False) -> Value:
-    """A place that holds `value` in the slot's type. With `as_rows`, a tuple stands for a record."""
+    """A place that holds `value` in the slot's type. With `as_rows`, a tuple makes a record."""
     place = _source(code, slot, value)
     if place is None:
         place = temporary(code, slot.info)

@@ -6,6 +6,9 @@ VENV ?= .venv
 # For pytest or the benchmarks: make test ARGS="-k lock"
 ARGS ?=
 
+# Packages are installed uncompiled, so Python must be free to cache the modules that get used.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := $(abspath $(VENV))/bin
 INSTALL := "$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile
 PYTEST := "$(BIN)/python" -m pytest -q -n auto --dist worksteal
@@ -50,7 +53,7 @@ sanitize: $(EXTENSION) $(TEST_TOOLS) build/sanitize/_core.so ## Run the tests un
 	rm -f build/sanitize/tree/packed/*.so && cp build/sanitize/_core.so build/sanitize/tree/packed
 	cd build/sanitize/tree && PYTHONPATH="$$PWD" PYTHONMALLOC=malloc \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so.6)" \
-		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=8 \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2 \
 		UBSAN_OPTIONS=print_stacktrace=1 $(PYTEST) --capture=sys $(ARGS)
 
 lint: $(EXTENSION) $(VENV)/.group-lint $(C_SOURCES:%.c=build/lint/%.o) ## Check style, types, warnings

@@ -1,5 +1,6 @@
 """Command-line options and fixtures for the whole suite."""
 
+import gc
 import os
 import subprocess
 import sys
@@ -51,6 +52,12 @@ def is_wanted(item):
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def pytest_collection_finish():
+    # Many tests collect garbage again and again; this spares them a walk over every import.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

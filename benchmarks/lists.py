@@ -95,7 +95,7 @@ def make_countries(tiles, path):
 
 
 def packed_polygons(rings):
-    return Array[Ring](Ring(Array[Point].from_buffer(ring)) for ring in rings)
+    return Array[Ring](Ring(Array[Point].from_buffer(ring.tobytes())) for ring in rings)
 
 
 def packed_countries(nations):
@@ -158,7 +158,7 @@ def scattered(kind, rows):
 
 
 def other_polygons(rings):
-    rows = [(Array[Point].from_buffer(ring),) for ring in rings]
+    rows = [(Array[Point].from_buffer(ring.tobytes()),) for ring in rings]
     return [("moved out", Array[MovedOutRing](rows)), *scattered(MovedOutRing, rows)]
 
 

@@ -18,14 +18,13 @@ from .peers.order_book import replay_on_jitclass, replay_on_slots
 from .peers.twins import with_jitclass, with_slots
 
 
-def race_program(session: Session, name: str, detail: str, count: int, per: str, entrants) -> Row:
+def race_program(session, name, detail, count, per, entrants, tolerance=1e-9) -> Row:
     compiling = {}
     for way in "packed", "jitclass":
         start = time.perf_counter()
         entrants[way].run()
         compiling[way] = [time.perf_counter() - start]
-    # C fuses multiplications with additions, so the last bits differ.
-    row = session.race(f"{name}, {detail}", count, per, entrants, plot=name, tolerance=1e-5)
+    row = session.race(f"{name}, {detail}", count, per, entrants, name, tolerance)
     row.at_most("packed", 1.5, "C")
     row.faster("packed", 30, SLOTS)
     session.record(f"{name}: the first call, which compiles", "s", compiling)
@@ -126,7 +125,9 @@ def race_ray_tracer(session: Session) -> None:
         way: Entrant(run, lambda _: image.sum(axis=(0, 1)), prepare=partial(image.fill, 0))
         for way, run in runs.items()
     }
-    race_program(session, "Ray tracer", f"{width} by {height}", width * height, "pixel", entrants)
+    # Rounding decides the colour of the odd pixel that lies on the edge of a square.
+    detail, count = f"{width} by {height}", width * height
+    race_program(session, "Ray tracer", detail, count, "pixel", entrants, tolerance=2 / count)
 
 
 def run(session: Session) -> None:

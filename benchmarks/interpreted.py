@@ -9,9 +9,11 @@ from types import FunctionType
 import cffi
 import msgspec
 
+from examples import ray_tracer
 from packed import Array, PackedObject, Pile, f64, i32
 
 from .harness import SLOTS, Entrant, Session
+from .peers.twins import with_slots
 from .records import Point, SlotsPoint
 
 ffi = cffi.FFI()
@@ -59,30 +61,6 @@ class StructPoint(msgspec.Struct):
     x: int
     y: int
     z: int
-
-
-class VectorMethods:
-    __slots__ = ()
-
-    def nothing(self):
-        return 0
-
-    def __add__(self, other):
-        return type(self)(self.x + other.x, self.y + other.y)
-
-    def __mul__(self, factor):
-        return type(self)(self.x * factor, self.y * factor)
-
-
-class Vector(PackedObject, VectorMethods):
-    x: f64
-    y: f64
-
-
-@dataclass(slots=True)
-class SlotsVector(VectorMethods):
-    x: float
-    y: float
 
 
 def relax(a):
@@ -167,11 +145,16 @@ def race_operations(session: Session) -> None:
     row = race("Construct a record", f"it{values}", f"it{values}.z", classes, "Construction")
     row.at_most("packed", 1.25, "msgspec")
 
-    vectors = {"packed": Vector(1.5, 2.5), SLOTS: SlotsVector(1.5, 2.5)}
-    race("Read a field of a class that has methods", "it.x", "it.x", vectors)
-    race("Call an empty method", "it.nothing()", "it.nothing()", vectors, "Interpreted method call")
-    work, plot = "Short-lived objects: `a + b * 0.5`", "Interpreted a + b * 0.5"
-    race(work, "it + it * 0.5", "(it + it * 0.5).y", vectors, plot)
+    def ball(program):
+        return program.Sphere(program.Vec3(1.5, 2.5, 3.5), 1.0, program.Vec3(1.0, 0.0, 0.0), 0.5)
+
+    balls = {"packed": ball(ray_tracer), SLOTS: ball(with_slots(ray_tracer))}
+    vectors = {way: ball.centre for way, ball in balls.items()}
+    race(
+        "A method call, `v.dot(v)`", "it.dot(it)", "it.dot(it)", vectors, "Interpreted method call"
+    )
+    work, value = "Short-lived objects, `s.centre + s.colour * 0.5`", "it.centre + it.colour * 0.5"
+    race(work, value, f"({value}).x", balls, "Interpreted a + b * dt")
 
 
 def race_loop(session, work, loop, by_cursor, by_copying, plot=""):

@@ -1,5 +1,7 @@
-"""The three example programs, whole, beside the same programs written other ways."""
+"""The example programs, whole, beside the same programs written other ways."""
 
+import subprocess
+import sys
 import time
 from ctypes import c_double
 from functools import partial
@@ -9,7 +11,7 @@ import numpy as np
 from numba.experimental import jitclass
 
 import packed
-from examples import order_book, particles, ray_tracer
+from examples import mesh, order_book, particles, ray_tracer
 from packed import Array
 
 from .harness import SLOTS, Entrant, Row, Session
@@ -130,7 +132,16 @@ def race_ray_tracer(session: Session) -> None:
     race_program(session, "Ray tracer", detail, count, "pixel", entrants, tolerance=2 / count)
 
 
+def time_demo(session: Session) -> None:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, mesh.__file__], check=True, capture_output=True)
+    samples = {"packed": [time.perf_counter() - start]}
+    session.record("`make demo`, once installed", "s", samples).at_most("packed", 60)
+
+
 def run(session: Session) -> None:
     race_particles(session)
     race_order_book(session)
     race_ray_tracer(session)
+    if not session.quick:
+        time_demo(session)

@@ -113,7 +113,7 @@ def test_values_are_assigned_plainly_and_keep_their_kind():
 
 def test_a_tag_that_names_no_member_raises():
     shapes = Array[Circle | Rect].from_buffer(b"\7" + bytes(12))
-    for use in (lambda: shapes[0], lambda: shapes.load(0), lambda: list(shapes)):
+    for use in (lambda: shapes[0], lambda: shapes.load(0), lambda: shapes == shapes.copy()):
         with pytest.raises(ValueError, match="tag 7"):
             use()
 

@@ -50,9 +50,11 @@ static int fields_equal(const pk_field *field, char *first, char *second)
         other = pk_list_span(type, (pk_list *)second);
         return rows_equal(&one, &other);
     case PK_VARIANT:
-        return *first == *second && (uint8_t)*first < type->field_count
-                   ? fields_equal(&type->fields[(uint8_t)*first], first, second)
-                   : 0;
+        if (checked_tag(type, first, info_of(type)->name) < 0 ||
+            checked_tag(type, second, info_of(type)->name) < 0) {
+            return -1;
+        }
+        return *first == *second ? fields_equal(&type->fields[(uint8_t)*first], first, second) : 0;
     default:
         return pk_same_bits(field, first, second);
     }

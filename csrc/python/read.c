@@ -40,15 +40,24 @@ void staged_close(Staged *staged)
     }
 }
 
+int checked_tag(const pk_type *variant, const char *at, PyObject *label)
+{
+    uint8_t tag = (uint8_t)*at;
+    if (tag >= variant->field_count) {
+        PyErr_Format(PyExc_ValueError, "%U has the tag %d, which names no member of %U (0 to %d)",
+                     label, tag, info_of(variant)->name, variant->field_count - 1);
+        return -1;
+    }
+    return tag;
+}
+
 /* The member that a variant holds, labelled as the variant is. */
 static int held_member(const Field *variant, const pk_span *span, Field *member, pk_span *payload)
 {
     const pk_type *type = variant->at.type;
     char *at = pk_span_lane(span, &type->whole).first;
-    uint8_t tag = (uint8_t)*at;
-    if (tag >= type->field_count) {
-        PyErr_Format(PyExc_ValueError, "%U has the tag %d, which names no member of %U (0 to %d)",
-                     variant->label, tag, variant->info->name, type->field_count - 1);
+    int tag = checked_tag(type, at, variant->label);
+    if (tag < 0) {
         return -1;
     }
     *member = bare_field(variant->info->fields[tag].info, variant->label);

@@ -165,6 +165,8 @@ bool is_numpy_bool(PyObject *value);
 int refuse_value(PyObject *error, const Field *field, PyObject *value, const char *detail, ...);
 
 /* read.c */
+/* The tag of the variant at `at`, or -1 with ValueError if it names no member. */
+int checked_tag(const pk_type *variant, const char *at, PyObject *label);
 /* A copy of the single value in `span`, of any type. The span dies with the call. */
 PyObject *decode_copy(const Field *field, const pk_span *span);
 /* What reading gives: a view if there is such a thing for the type, else a copy. */

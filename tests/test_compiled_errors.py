@@ -55,6 +55,13 @@ def mix_signs(items):
     return highest
 
 
+def take_maximum(items):
+    highest = 0
+    for item in items:
+        highest = max(highest, item.serial)
+    return highest
+
+
 def keep_views(items):
     return [items[0], items[0]]
 
@@ -103,6 +110,7 @@ def add_text(items):
         (misspell_in_operator, ["Item has no attribute 'cuont'", "other.cuont", "+ items[0]"]),
         (store_float, ["Item.count is i32 and cannot hold a float64", "= 7.9"]),
         (mix_signs, ["u64", "lose digits"]),
+        (take_maximum, ["u64", "lose digits"]),
         (keep_views, ["use an Array", "[items[0], items[0]]"]),
         (generate, ["generator"]),
         (use_global_record, ["pass it as an argument", "SHARED.count"]),
@@ -166,3 +174,21 @@ def test_a_pickled_function_keeps_its_options():
     data = cloudpickle.dumps(compiled).replace(compiled._uuid.encode(), b"0" * len(compiled._uuid))
     with pytest.raises(OverflowError):
         pickle.loads(data)(Item(), 2**40)
+
+
+def test_overrides_are_never_silently_skipped():
+    class Guarded(PackedObject):
+        count: i32
+
+        def __setattr__(self, name, value):
+            raise ValueError(name)
+
+    class Logged(Array[Item]):
+        def append(self, item):
+            raise ValueError(item)
+
+    def assign(record):
+        record.count = 1
+
+    assert "__setattr__" in refusal(assign, Guarded())
+    assert "Logged has its own append" in refusal(lambda items: len(items), Logged())

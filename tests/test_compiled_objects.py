@@ -6,7 +6,7 @@ import math
 from typing import Annotated, ClassVar, Final
 
 import pytest
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_compilers, both_families, numba
 
 import packed
 from packed import Array, AssignmentError, Length, PackedObject, f64, i32
@@ -330,3 +330,28 @@ def test_faults_can_be_caught():
     assert agree(first_or_default, Array[Node]()) == -1
     assert agree(first_or_default, Array[Node]([(1, 5)])) == -1
     assert agree(first_or_default, Array[Node]([(1,)])) == 1
+
+
+class Scale(PackedObject):
+    factors: Annotated[Array[i32], Length(3)]
+
+    def __call__(self, number, *, plus=0):
+        return sum(self.factors) * number + plus
+
+
+def scaled(scale, by=2, *, plus):
+    return scale(by, plus=plus)
+
+
+def test_everyday_python():
+    def everyday(nodes):
+        scale = Scale([node.value for node in nodes])
+        made = Array[Node]([Node(1), Node(max(scale.factors))])
+        return scale(2), scaled(scale, plus=1), made, Scale([1, 2, min(scale.factors)])
+
+    assert agree(everyday, Array[Node]([(1,), (2,), (3,)]))[:2] == (12, 13)
+
+
+def test_functions_without_records_compile_as_before():
+    packed.jit(lambda: None)
+    assert numba.njit(lambda n: sum([i for i in range(n)]))(4) == 6  # noqa: C416

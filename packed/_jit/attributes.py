@@ -25,11 +25,11 @@ from packed._jit.emit import Code, Options, Value
 from packed._jit.errors import Missing, Refusal
 from packed._jit.kinds import Keyed, Visible, alternatives, each_case
 from packed._jit.leaves import Slot
-from packed._jit.operations import Emitter, Invocable, call_checked, outcome
+from packed._jit.operations import Emitter, Invocable, call_checked, invoke, outcome
 from packed._jit.views import Frozen, LockView, Sequence, View, place_of, read
 from packed._jit.writes import assign, given_out, is_record, new_store, overwrite
 
-_CONTAINER_METHODS: dict[str, Emitter] = {
+CONTAINER_METHODS: dict[str, Emitter] = {
     method.__name__: method
     for method in (
         containers.copy,
@@ -153,7 +153,7 @@ def _copy_record_from(code: Code, this: Value, value: Value, /) -> Value:
 
 def _built_in_method(kind: Any, name: str) -> Emitter | None:
     if isinstance(kind, Sequence):
-        return _CONTAINER_METHODS.get(name)
+        return CONTAINER_METHODS.get(name)
     if isinstance(kind, LockView):
         return _LOCK_METHODS.get(name)
     if isinstance(kind, ContainerClass):
@@ -170,6 +170,19 @@ def _is_method(kind: Any, name: str) -> bool:
         getattr(found, "py_func", found), FunctionType | staticmethod | classmethod
     )
     return is_function or _built_in_method(kind, name) is not None
+
+
+def is_callable_record(kind: Any) -> bool:
+    return any(
+        isinstance(each, View | Frozen) and _is_method(each, "__call__")
+        for each in alternatives(kind)
+    )
+
+
+def call_record(
+    code: Code, names: tuple[str, ...], starred: bool, this: Value, *args: Value
+) -> Value:
+    return invoke(code, names, starred, get_attribute(code, "__call__", this), *args)
 
 
 def _lacks(kind: Any, name: str) -> Missing:
@@ -252,6 +265,8 @@ def _set_field(code: Code, record: Value, field: Field, value: Value) -> Value:
 
 def set_attribute(code: Code, name: str, target: Value, value: Value) -> Value:
     def set_on(case: Value) -> Value:
+        if is_users(_class_attribute(case.type, "__setattr__")):
+            raise Refusal(f"{case.type} has its own __setattr__, which cannot be compiled")
         if is_record(case) and (field := field_named(case.type.info, name)):
             return _set_field(code, case, field, value)
         found = _class_attribute(case.type, name)
@@ -269,6 +284,6 @@ class _Attributes(AttributeTemplate):
 
     def generic_resolve(self, kind: Any, name: str) -> Any:
         # Numba asks this of everything that is called.
-        if name == "__call__":
+        if name == "__call__" and not is_callable_record(kind):
             return None
         return outcome(get_attribute, (name,), (kind,)).type

@@ -12,6 +12,7 @@ from numba.np.arrayobj import populate_array
 import packed
 from packed import _containers, _core
 from packed._jit import keys
+from packed._jit.attributes import CONTAINER_METHODS
 from packed._jit.construction import row_of
 from packed._jit.emit import BRIDGE, INT, POINTER, VOID, WORD, Code, Options, Value
 from packed._jit.errors import Refusal, changeable_global
@@ -44,10 +45,17 @@ from packed._jit.views import (
 )
 from packed._jit.writes import reference_in
 
+_COMPILED_NAMES = {
+    *CONTAINER_METHODS,
+    *(f"__{name}__" for name in ("len", "iter", "getitem", "setitem", "delitem", "contains", "eq")),
+}
 _BYTES = types.Array(types.uint8, 1, "C")
 
 
 def _container_type(container: Any, key: str) -> Any:
+    own = type(container).__mro__[: type(container).__mro__.index(container._root_class)]
+    for name in {name for cls in own for name in vars(cls)} & _COMPILED_NAMES:
+        raise Refusal(f"{own[0].__name__} has its own {name}, which compiled code would not call")
     role = container._role
     if role == "root":
         return Store(key, bool(container._columnar))

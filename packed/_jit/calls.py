@@ -62,7 +62,7 @@ def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
     dispatcher = dispatcher_for(function, code.options)
     values = _bind(code, dispatcher, args, named)
     kinds = tuple(value.type for value in values)
-    state = in_progress.get((function, code.options, kinds))
+    state = in_progress.get((dispatcher.py_func, code.options, kinds))
     if state is not None and state.flags.is_helper:
         return _call_recursively(code, state, values)
     compiled = dispatcher.get_compile_result(Signature(None, kinds, None))

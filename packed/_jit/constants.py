@@ -67,6 +67,16 @@ def evaluate(func_ir: Any, node: Any) -> Any:
     return UNKNOWN
 
 
+def used_names(func_ir: Any) -> set[str]:
+    return {
+        variable.name
+        for block in func_ir.blocks.values()
+        for statement in block.body
+        for variable in statement.list_vars()
+        if not isinstance(statement, ir.Assign) or variable is not statement.target
+    }
+
+
 def ordinary_info(cls: type) -> _core.TypeInfo | None:
     """The layout of a dataclass or annotated class that Numba has no use of its own for."""
     if type(cls).__module__.startswith("numba") or keys.is_library(cls):
@@ -114,6 +124,31 @@ class _Replacer:
         if changes:
             self._remove_unused()
             self.func_ir._definitions = ir_utils.build_definitions(self.func_ir.blocks)
+        if changes or self.is_ours:
+            for block in self.func_ir.blocks.values():
+                for call in block.find_exprs("call"):
+                    if self._takes_rows(call.func):
+                        self._make_tuples([*call.args, *dict(call.kws).values()])
+
+    def _takes_rows(self, function: Any) -> bool:
+        node = ir_utils.guard(ir_utils.get_definition, self.func_ir, function)
+        if getattr(node, "op", None) == "getattr":
+            return node.attr in ("emplace", "copy_from")
+        kind = getattr(evaluate(self.func_ir, node), "_numba_type_", None)
+        return isinstance(kind, RecordClass | ContainerClass)
+
+    def _make_tuples(self, variables: list[Any]) -> None:
+        """A list written out just to be copied from need not exist, and could not hold views."""
+        for variable in variables:
+            definitions = self.func_ir._definitions[variable.name]
+            is_literal = len(definitions) == 1 and isinstance(definitions[0], ir.Expr)
+            if (
+                variable.is_temp
+                and is_literal
+                and definitions[0].op in ("build_list", "build_tuple")
+            ):
+                definitions[0].op = "build_tuple"
+                self._make_tuples(definitions[0].items)
 
     def _replacement(self, statement: Any) -> Any:
         node = statement.value
@@ -135,8 +170,8 @@ class _Replacer:
     def _stand_in(self, value: Any) -> Any:
         if isinstance(value, type):
             info = _core.class_info(value) or (ordinary_info(value) if self.is_ours else None)
-            if _is_container_class(value) and hasattr(value, "_element"):
-                element, columnar = value._element, bool(getattr(value, "_columnar"))  # noqa: B009
+            if _is_container_class(value) and vars(value).get("_root_class") is value:
+                element, columnar = vars(value)["_element"], packed.Pile in value.__mro__
                 return self._known(ContainerClass(keys.key_of(element), columnar))
             if info is not None:
                 return self._known(RecordClass(keys.key_of(info)))
@@ -219,15 +254,7 @@ class _Replacer:
         """Numba would try to type `Array`, or a union of classes, even if nothing used it."""
         blocks = self.func_ir.blocks.values()
         while True:
-            used = {
-                variable.name
-                for block in blocks
-                for statement in block.body
-                for variable in statement.list_vars()
-                if variable is not getattr(statement, "target", None)
-                or not isinstance(statement, ir.Assign)
-            }
-            unused = self.folded - used
+            unused = self.folded - used_names(self.func_ir)
             if not unused:
                 return
             self.folded -= unused

@@ -1,6 +1,7 @@
 """What `packed.jit` returns: a Numba dispatcher with its own pipeline, cache key and errors."""
 
 import functools
+import inspect
 from types import FunctionType
 from typing import Any
 
@@ -17,10 +18,13 @@ from packed._jit.operations import options_in
 from packed._jit.parallel import RaiseParallelFaults
 from packed._jit.with_blocks import ExpandLockBlocks
 
+_REQUIRED = object()
+
 
 class _Flags(compiler.Flags):
     checked = Option(type=bool, default=False, doc="Stores raise rather than wrap")
     is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
+    own_error_model = Option(type=str, default="python", doc="Numba changes its own within prange")
 
 
 @functools.cache
@@ -30,6 +34,7 @@ def _pipeline(checked: bool, is_helper: bool) -> type:
             super().__init__(*args)
             flags = self.state.flags = _Flags(self.state.flags)
             flags.checked, flags.is_helper = checked, is_helper
+            flags.own_error_model = flags.error_model
 
         def define_pipelines(self) -> list[Any]:
             passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
@@ -122,6 +127,19 @@ class Dispatcher(QuickCall, CPUDispatcher):
         return self
 
 
+def _without_keyword_only(function: FunctionType) -> FunctionType:
+    """Numba cannot bind keyword-only parameters, so these become ordinary ones."""
+    code, defaults = function.__code__, function.__kwdefaults__ or {}
+    if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
+        return function
+    count = code.co_argcount + code.co_kwonlyargcount
+    # A required one may follow a default. Leaving it out then fails, as this cannot be typed.
+    added = [defaults.get(name, _REQUIRED) for name in code.co_varnames[code.co_argcount : count]]
+    values = (*(function.__defaults__ or ()), *added)
+    code = code.replace(co_argcount=count, co_kwonlyargcount=0)
+    return FunctionType(code, function.__globals__, None, values, function.__closure__)
+
+
 def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
     settings = {
         "nopython": True,
@@ -131,7 +149,9 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
         "error_model": options.error_model,
         "boundscheck": options.boundscheck,
     }
-    return Dispatcher(function, {}, settings, options.checked, is_helper=True)
+    return Dispatcher(
+        _without_keyword_only(function), {}, settings, options.checked, is_helper=True
+    )
 
 
 def compile_function(function: FunctionType, signatures: list[Any], options: dict[str, Any]) -> Any:

@@ -20,7 +20,7 @@ class Refusal(errors.TypingError, TypeError):
     def __init__(self, reason: str, lines: tuple[str, ...] = ()) -> None:
         self.reason = reason
         self.lines = lines
-        super().__init__("\n".join((reason, *lines)), highlighting=False)
+        errors.TypingError.__init__(self, "\n".join((reason, *lines)), highlighting=False)
         _recent.append(self)
 
     def __reduce__(self) -> tuple[Any, ...]:

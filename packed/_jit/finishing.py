@@ -121,7 +121,7 @@ def arrange(state: Any) -> None:
     """The target context is this compilation's own copy, and is handed on to prange bodies."""
     context = state.targetctx
     if not hasattr(context, "finishes_packed"):
-        context.__class__ = _finishing(type(context))
+        context.__class__ = _finishing(context.__class__)
     named = state.metadata.get("packed_globals", ())
     if named and not hasattr(state.flags, "checked"):
         # Plain njit keys its cache on argument types alone, and would miss a change to the rest.

@@ -5,6 +5,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
+from numba.extending import overload
 
 from packed._core import StaleViewError
 from packed._jit.emit import INT, POINTER, VOID, WORD, Code, Value
@@ -99,3 +100,13 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
     with builder.if_then(more):
         result.yield_(_item(code, source, Value(NUMBER, index), epoch).ll)
         code.store(code.get(cursor, "next"), code.add(index, 1))
+
+
+@overload(sum)
+def _sum(iterable: Any, start: Any = 0) -> Any:
+    def add_up(iterable: Any, start: Any = 0) -> Any:
+        for value in iterable:
+            start = start + value
+        return start
+
+    return add_up if isinstance(iterable, Sequence) else None

@@ -166,12 +166,12 @@ class Digest:
         self.note(cls.__qualname__)
         if issubclass(cls, _core.Container) and hasattr(cls, "_element"):
             self.add_layout(cls._element, nested=True)
-        if is_library(cls):
+        info = _core.class_info(cls)
+        if info is None and is_library(cls):
             return
         self.classes.append(cls)
         if cls not in _mentioned:
             _mentioned.append(cls)
-        info = _core.class_info(cls)
         if info is not None:
             self.add_layout(info, nested=True)
         else:

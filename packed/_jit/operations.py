@@ -44,7 +44,8 @@ def current_options() -> Options:
 def options_in(flags: Any) -> Options:
     fastmath = frozenset(flags.fastmath.flags if flags.fastmath else ())
     checked = getattr(flags, "checked", False)
-    return Options(checked, fastmath, flags.error_model, bool(flags.boundscheck))
+    error_model = getattr(flags, "own_error_model", flags.error_model)
+    return Options(checked, fastmath, error_model, bool(flags.boundscheck))
 
 
 def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) -> Outcome:

@@ -21,7 +21,7 @@ def _holds_cursor(kind: Any) -> bool:
 def _passed_to_python(state: Any, statement: Any) -> list[Any]:
     if isinstance(statement, ir.Print | ir.DynamicRaise | ir.DynamicTryRaise):
         return list(statement.list_vars())
-    node = getattr(statement, "value", None)
+    node: Any = getattr(statement, "value", None)
     if getattr(node, "op", None) == "call" and isinstance(
         state.typemap[node.func.name], types.ObjModeDispatcher
     ):
@@ -41,7 +41,7 @@ def _rounds_a_u64(state: Any, statement: Any) -> bool:
         return False
     kinds = {types.unliteral(state.typemap[arg.name]) for arg in node.args}
     function = getattr(state.typemap[node.func.name], "typing_key", None)
-    return function in (min, max) and kinds == {types.uint64, types.int64}
+    return function in (min, max) and types.uint64 in kinds
 
 
 def _reason(state: Any, statement: Any) -> str | None:
@@ -54,9 +54,7 @@ def _reason(state: Any, statement: Any) -> str | None:
         return None
     kind = state.typemap[statement.target.name]
     if _keeps_a_view(kind):
-        return (
-            f"{kind} would keep a view after its storage may be gone: use an Array, or keep indices"
-        )
+        return f"{kind} would keep a view after its storage may be gone: use an Array, a tuple or indices"
     if state.func_ir.func_id.is_generator and anchors(kind):
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
     if _rounds_a_u64(state, statement):

@@ -11,7 +11,7 @@ from numba.core import ir, ir_utils, types
 from numba.core.rewrites import register_rewrite
 
 from packed._jit import finishing, refusals, settling
-from packed._jit.attributes import get_attribute, set_attribute
+from packed._jit.attributes import call_record, get_attribute, is_callable_record, set_attribute
 from packed._jit.constants import WholeFunctionRewrite
 from packed._jit.kinds import is_ours, mentions_ours
 from packed._jit.operations import Invocable, Operation, invoke
@@ -33,7 +33,8 @@ def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
             isinstance(getattr(k, "type", k), types.Number | types.Boolean | types.NoneType)
             for k in kinds
         )
-    return function in COMPARISONS and set(kinds) == {types.int64, types.uint64}
+    is_whole = all(isinstance(kind, types.Integer | types.IntEnumMember) for kind in kinds)
+    return function in COMPARISONS and is_whole and types.uint64 in kinds and len(set(kinds)) > 1
 
 
 def _operator_call(state: Any, function: Any, args: list[Any]) -> Call | None:
@@ -58,10 +59,11 @@ def _expression_call(state: Any, node: Any) -> Call | None:
     if node.op != "call":
         return None
     callee = state.typemap[node.func.name]
-    if isinstance(callee, Invocable):
+    if isinstance(callee, Invocable) or is_callable_record(callee):
         named = dict(node.kws)
         args = [node.func, *node.args, *[node.vararg] * bool(node.vararg), *named.values()]
-        return Operation(invoke, tuple(named), bool(node.vararg)), args
+        emit = invoke if isinstance(callee, Invocable) else call_record
+        return Operation(emit, tuple(named), bool(node.vararg)), args
     if isinstance(callee, types.Function) and not node.kws and not node.vararg:
         return _operator_call(state, callee.typing_key, list(node.args))
     return None

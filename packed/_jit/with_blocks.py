@@ -6,8 +6,8 @@ from numba.core import ir, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from packed._jit.atomics import enter_block, exit_block
-from packed._jit.constants import UNKNOWN, evaluate
-from packed._jit.operations import Known, Operation
+from packed._jit.constants import UNKNOWN, evaluate, used_names
+from packed._jit.operations import Emitter, Known, Operation
 
 
 def _is_numbas(func_ir: Any, manager: Any) -> bool:
@@ -17,7 +17,20 @@ def _is_numbas(func_ir: Any, manager: Any) -> bool:
     return evaluate(func_ir, node.func if is_call else node) is not UNKNOWN
 
 
-def _call(scope: Any, loc: Any, operation: Operation, lock: Any) -> list[Any]:
+def _is_exit(statements: list[Any], used: set[str]) -> bool:
+    """Numba drops each `__exit__(None, None, None)`, but leaves its arguments to mark the spot."""
+    return len(statements) == 3 and all(
+        isinstance(statement, ir.Assign)
+        and isinstance(statement.value, ir.Const)
+        and statement.value.value is None
+        and statement.target.is_temp
+        and statement.target.name not in used
+        for statement in statements
+    )
+
+
+def _call(scope: Any, loc: Any, step: Emitter, entry: Any) -> list[Any]:
+    operation, lock = Operation(step, entry.begin), entry.contextmanager
     function, result = scope.redefine("$packed", loc), scope.redefine("$packed", loc)
     return [
         ir.Assign(ir.Global(operation.name, Known(operation), loc), function, loc),
@@ -27,7 +40,7 @@ def _call(scope: Any, loc: Any, operation: Operation, lock: Any) -> list[Any]:
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class ExpandLockBlocks(FunctionPass):
-    """A path that leaves the function from inside the block is left to finishing.py."""
+    """An exception that leaves the block is left to finishing.py."""
 
     _name = "packed_expand_lock_blocks"
 
@@ -37,25 +50,25 @@ class ExpandLockBlocks(FunctionPass):
     def run_pass(self, state: Any) -> bool:
         func_ir = state.func_ir
         pending: list[tuple[int, tuple[Any, ...]]] = [(min(func_ir.blocks), ())]
-        seen = set()
+        seen, used = set(), used_names(func_ir)
         while pending:
             label, entered = pending.pop()
             if label in seen:
                 continue
             seen.add(label)
             block, body = func_ir.blocks[label], []
-            for statement in block.body:
-                operation = entry = None
+            for position, statement in enumerate(block.body):
+                where = (block.scope, statement.loc)
                 if isinstance(statement, ir.EnterWith):
-                    entry = None if _is_numbas(func_ir, statement.contextmanager) else statement
-                    entered, operation = (*entered, entry), enter_block
-                elif isinstance(statement, ir.PopBlock) and entered:
-                    entered, entry, operation = entered[:-1], entered[-1], exit_block
-                if entry is None or operation is None:
+                    is_lock = not _is_numbas(func_ir, statement.contextmanager)
+                    entered = (*entered, statement if is_lock else None)
+                    body += _call(*where, enter_block, statement) if is_lock else [statement]
+                    continue
+                if entered and _is_exit(block.body[position : position + 3], used):
+                    body += _call(*where, exit_block, entered[-1]) if entered[-1] else []
+                    entered = entered[:-1]
+                if not (isinstance(statement, ir.PopBlock) and entered and entered[-1]):
                     body.append(statement)
-                else:
-                    step = Operation(operation, entry.begin)
-                    body += _call(block.scope, statement.loc, step, entry.contextmanager)
             block.body = body
             pending += [(target, entered) for target in block.terminator.get_targets()]
         func_ir._definitions = ir_utils.build_definitions(func_ir.blocks)

@@ -237,7 +237,7 @@ def _suitability(member: TypeInfo, value: Value) -> int:
     kind = types.unliteral(value.type)
     is_whole = isinstance(kind, types.Integer | types.Boolean | types.IntEnumMember)
     if member.kind == "none":
-        return 4 * (kind == types.none)
+        return 4 * bool(kind == types.none)
     if member.kind == "record":
         return 4 * is_record(value, member)
     if member.kind in ("text", "bytes"):

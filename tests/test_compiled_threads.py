@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from compiling import agree, both_families, numba
+from compiling import agree, both_families, numba, outcome
 
 import packed
 from packed import Array, LayoutError, PackedObject, Pile, f64, i32, i64, u8
@@ -181,10 +181,7 @@ def test_a_with_block_releases_its_lock_however_it_is_left():
     for how, expected in enumerate([False, False, 1, KeyError, IndexError]):
         assert agree(leave, Array[Tally].zeros(1), how) == expected
         tallies = Array[Tally].zeros(1)
-        if how > 2:
-            pytest.raises(expected, leave, tallies, how)
-        else:
-            leave(tallies, how)
+        outcome(leave, tallies, how)
         assert not tallies[0].lock.locked()
 
 

@@ -29,4 +29,7 @@ def argument_type(value: object) -> object:
     register()
     from packed._jit import boxing
 
-    return boxing.argument_type(value)
+    try:
+        return boxing.argument_type(value)
+    except TypeError as refusal:  # Numba then asks another way, and reports it
+        raise AttributeError("_numba_type_") from refusal

@@ -169,10 +169,11 @@ class _Replacer:
 
     def _stand_in(self, value: Any) -> Any:
         if isinstance(value, type):
+            cls: type = value
             info = _core.class_info(value) or (ordinary_info(value) if self.is_ours else None)
-            if _is_container_class(value) and vars(value).get("_root_class") is value:
-                element, columnar = vars(value)["_element"], packed.Pile in value.__mro__
-                return self._known(ContainerClass(keys.key_of(element), columnar))
+            element = vars(value).get("_element") if _is_container_class(value) else None
+            if element is not None:
+                return self._known(ContainerClass(keys.key_of(element), packed.Pile in cls.__mro__))
             if info is not None:
                 return self._known(RecordClass(keys.key_of(info)))
         for function, emit in (FUNCTIONS | (BORROWED_FUNCTIONS if self.is_ours else {})).items():

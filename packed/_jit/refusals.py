@@ -54,7 +54,7 @@ def _reason(state: Any, statement: Any) -> str | None:
         return None
     kind = state.typemap[statement.target.name]
     if _keeps_a_view(kind):
-        return f"{kind} would keep a view after its storage may be gone: use an Array, a tuple or indices"
+        return f"{kind} would keep a view for too long: use an Array, a tuple or indices"
     if state.func_ir.func_id.is_generator and anchors(kind):
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
     if _rounds_a_u64(state, statement):

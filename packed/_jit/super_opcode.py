@@ -1,4 +1,4 @@
-"""`super().name`, which is one instruction from Python 3.12 on, and one that Numba does not read."""
+"""`super().name`, which from Python 3.12 on is one instruction that Numba does not read."""
 
 import copy
 from typing import Any

@@ -1,5 +1,6 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
+from . import ffi
 from ._c_source import c_source
 from ._compile import jit
 from ._containers import Array, Pile
@@ -62,6 +63,7 @@ __all__ = [
     "dtype",
     "f32",
     "f64",
+    "ffi",
     "i8",
     "i16",
     "i32",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import sys
 import types
 import typing
 from collections.abc import Callable
@@ -61,7 +62,8 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
     base, markers = unwrap(annotation, context)
     if base is ClassVar or get_origin(base) is ClassVar:
         return None
-    if type(base).__module__ == "dataclasses":
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses and (base is dataclasses.KW_ONLY or dataclasses.InitVar in (base, type(base))):
         raise LayoutError("KW_ONLY and InitVar are not fields: write an __init__ instead")
     if base is Final:
         raise LayoutError("Final needs a type, as in Final[i32]")

@@ -315,3 +315,20 @@ def test_references_are_counted():
 
     churn(countries)
     assert sys.getrefcount(name) == before + 2
+
+
+@both_compilers
+def test_a_failed_call_does_not_keep_a_column_exported(compiler):
+    @compiler
+    def read(points, column, index):
+        if index < 0:
+            raise ValueError("negative")
+        return points[index].y + column[0], column
+
+    points = points_in(Pile)
+    assert read(points, points["x"], 1)[0] == 10
+    for index, error in [(6, IndexError), (-1, ValueError)]:
+        with pytest.raises(error):
+            read(points, points["x"], index)
+    gc.collect()
+    points.append((0, 0))

@@ -100,6 +100,7 @@ class _CallOperations(WholeFunctionRewrite):
                 body += call_statements(state, block.scope, statement.loc, *call, target)
             block.body = body
         settling.insert(state)
+        settling.borrow_arrays(state)
         finishing.arrange(state)
         # Fusion would interleave two loops, since it cannot see that they touch the same records.
         state.flags.auto_parallel.fusion = False

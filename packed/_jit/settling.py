@@ -3,12 +3,12 @@
 from collections import defaultdict
 from typing import Any
 
-from numba.core import analysis, ir, types
+from numba.core import analysis, ir, ir_utils, types
 
 from packed._jit.calls import origin_of
-from packed._jit.emit import Origin
+from packed._jit.emit import Code, Origin, Value
 from packed._jit.lifetimes import anchors, hand_over, settle
-from packed._jit.operations import Operation
+from packed._jit.operations import Emitter, Operation
 from packed._jit.statements import call_statements, new_variable
 
 _CALLER = None  # in place of a statement, as the source of the arguments
@@ -114,3 +114,43 @@ def insert(state: Any) -> None:
     state.metadata["packed_origin"] = (Origin.ARGUMENTS if _CALLER in returned else Origin(0)) | (
         Origin.FRESH if returned - {_CALLER} else Origin(0)
     )
+
+
+def _forget(code: Code, array: Value) -> Value:
+    code.context.nrt.decref(code.builder, array.type, array.ll)
+    return code.none()
+
+
+def _recall(code: Code, array: Value) -> Value:
+    code.context.nrt.incref(code.builder, array.type, array.ll)
+    return code.none()
+
+
+def borrow_arrays(state: Any) -> None:
+    """Leaves the caller alone to hold each array argument.
+
+    Numba drops no references when a check fails. If the array were a column, its container would
+    stay exported for ever. So the function's own reference is given up at once, and is taken back
+    just before each `return` or `raise`, where Numba does drop it.
+    """
+    blocks = state.func_ir.blocks
+    definitions, entry = ir_utils.build_definitions(blocks), blocks[min(blocks)]
+    arguments = [each for each in entry.find_insts(ir.Assign) if isinstance(each.value, ir.Arg)]
+    arrays = [
+        each.target
+        for each in arguments
+        if isinstance(state.typemap[each.target.name], types.Array)
+        and len(definitions[each.target.name]) == 1
+    ]
+    if not arrays or state.func_ir.func_id.is_generator:
+        return
+
+    def calls(block: Any, emit: Emitter) -> list[Any]:
+        where = (state, block.scope, block.loc, Operation(emit))
+        return [statement for array in arrays for statement in call_statements(*where, [array])]
+
+    start = 1 + max(at for at, each in enumerate(entry.body) if any(each is a for a in arguments))
+    entry.body[start:start] = calls(entry, _forget)
+    for block in blocks.values():
+        if not block.terminator.get_targets():
+            block.body[-1:-1] = calls(block, _recall)

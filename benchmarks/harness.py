@@ -67,6 +67,7 @@ class Session:
         return max(full // 50, 1) if self.quick else full
 
     def record(self, work: str, unit: str, samples: dict[str, list[float]], plot: str = "") -> Row:
+        samples = {name: [float(f"{x:.5g}") for x in taken] for name, taken in samples.items()}
         self.rows.append(Row(work, unit, samples, plot))
         return self.rows[-1]
 

@@ -83,7 +83,8 @@ def draw(rows: list[Row], path: Path) -> None:
             if peer in row.samples
         ]
         if points:
-            axes.plot(*zip(*points, strict=True), marker, label=peer.strip("`"), alpha=0.75)
+            label = peer.replace("`", " ")  # a legend skips labels that start with an underscore
+            axes.plot(*zip(*points, strict=True), marker, label=label, alpha=0.75)
     axes.axvline(1, color="0.3", linewidth=1, label="packed")
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")

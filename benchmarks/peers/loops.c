@@ -11,7 +11,7 @@ void accumulate(int32_t *restrict x, const int32_t *restrict y, const int32_t *r
 
 void fill(int32_t *restrict x, int32_t *restrict y, int64_t count)
 {
-    /* With a 64-bit index, gcc counts in wide lanes and takes half as long again. */
+    /* A 32-bit index, so that gcc need not count in wide lanes. */
     for (int32_t i = 0; i < (int32_t)count; i++) {
         x[i] = i;
         y[i] = i * 2;

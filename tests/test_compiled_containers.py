@@ -332,3 +332,26 @@ def test_a_failed_call_does_not_keep_a_column_exported(compiler):
             read(points, points["x"], index)
     gc.collect()
     points.append((0, 0))
+
+
+def test_a_call_that_fails_at_its_arguments_pins_nothing():
+    count = packed.jit(lambda parts: len(parts[0]) + len(parts[2]))
+    points, closed = points_in(Array), Array[Point].from_buffer(bytearray(8))
+    assert count((points, closed, points)) == 12
+    closed.close()
+    with pytest.raises(ValueError, match="closed"):
+        count((points, closed, points))
+    points.clear()
+
+
+def test_one_variable_holds_an_array_and_then_a_pile():
+    @packed.jit
+    def generations(points, count):
+        for _ in range(count):
+            following = Pile[Point]()
+            for point in points:
+                following.emplace(point.x + packed.offsetof(Point, "y"), point.y)
+            points = following
+        return points
+
+    assert [agree(generations, points_in(Array), count)[0].x for count in (0, 3)] == [0, 12]

@@ -191,3 +191,34 @@ def test_text_bytes_and_enums(family):
         assert agree(inspect, orders, note)[1:] == ("café", b"A\0", Side.SELL)
     for note in ("€€€", "a\0"):
         assert agree(inspect, orders, note) is ValueError
+
+
+class Hit(PackedObject):
+    distance: f64
+
+
+class Target(PackedObject):
+    distance: f64
+
+    def hit(self):
+        return Hit(self.distance) if self.distance > 0 else None
+
+    def outline(self):
+        return Circle(self.distance) if self.distance > 2 else Rect(1, 2)
+
+
+def test_methods_return_none_or_one_of_several_records():
+    @packed.jit
+    def nearest(targets):
+        best, outline = None, targets[0].outline()
+        for target in targets:
+            hit = target.hit()
+            if hit is not None and (best is None or hit.distance < best.distance):
+                best = hit
+            if (other := target.outline()).area() > outline.area():
+                outline = other
+        return best, outline
+
+    targets = Array[Target]([(5,), (-1,), (7,), (3,), (4,)])
+    assert agree(nearest, targets) == (Hit(3), Circle(7))
+    assert agree(nearest, targets[1:2].copy()) == (None, Rect(1, 2))

@@ -169,6 +169,7 @@ static const struct {
     MEMBER("pin", Pin, start),
     MEMBER("pin", Pin, step),
     MEMBER("pin", Pin, count),
+    MEMBER("pin", Pin, is_pinned),
     {"list.size", sizeof(pk_list)},
     {"pin.size", sizeof(Pin)},
     {"found.size", sizeof(Found)},

@@ -21,6 +21,7 @@ typedef struct {
     int64_t index, epoch, column; /* of a record in a pile; a slice has an epoch too */
     int64_t start, step, count;   /* of a slice */
     Position at;
+    bool is_pinned;
     bool holds_refs;
     bool is_columnar;
     bool is_record; /* the one row of `store` stands for a free-standing record */
@@ -45,7 +46,7 @@ bool is_in_pile(PyObject *object);
 /* The dict, by class, in which the Numba type of a record or container is kept. */
 PyObject *numba_types_for(PyObject *object);
 
-/* bridge_pins.c. Pinning and unpinning need the GIL. */
+/* bridge_pins.c. Pinning and unpinning need the GIL; unpinning twice does no harm. */
 int packed_pin(Pin *pin, PyObject *object);
 void packed_unpin(Pin *pin);
 /* Copies a value into a zeroed row, leaving its references out. */

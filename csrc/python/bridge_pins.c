@@ -51,12 +51,16 @@ int packed_pin(Pin *pin, PyObject *object)
 {
     PyObject *root = is_record(object) ? record_root(object) : ((Container *)object)->at.root;
     *pin = (Pin){.object = object, .root = root};
+    if (PyErr_Occurred()) {
+        return -1; /* Numba goes on through a tuple after one of its items has failed */
+    }
     Place place = {0};
     int result;
     LOCK(root);
     pin->store = is_record(root) ? NULL : ((Container *)root)->store;
     pk_guard *guard = pin->store ? &pin->store->guard : record_guard(root);
     if ((result = resolve_argument(pin, &place)) == 0) {
+        pin->is_pinned = true;
         Py_XINCREF(pin->at.owner); /* a cursor may be moved meanwhile */
         if (guard != NULL) {
             uint64_t thread = PyThread_get_thread_ident();
@@ -75,6 +79,10 @@ int packed_pin(Pin *pin, PyObject *object)
 
 void packed_unpin(Pin *pin)
 {
+    if (!pin->is_pinned) {
+        return;
+    }
+    pin->is_pinned = false;
     LOCK(pin->root);
     if (pin->guard != NULL && --pin->guard->pins == 0) {
         pin->guard->state &= ~(uint64_t)PK_CLAIMED;

@@ -14,7 +14,7 @@ from packed import _containers, _core
 from packed._jit import keys
 from packed._jit.attributes import CONTAINER_METHODS
 from packed._jit.construction import row_of
-from packed._jit.emit import BRIDGE, INT, POINTER, VOID, WORD, Code, Options, Value
+from packed._jit.emit import BRIDGE, BYTE, INT, POINTER, VOID, WORD, Code, Options, Value
 from packed._jit.errors import Refusal, changeable_global
 from packed._jit.kinds import Visible, each_case
 from packed._jit.leaves import Text, constant_row, spill
@@ -134,6 +134,13 @@ def _unbox(kind: Any, argument: Any, c: Any) -> Any:
     def unpin() -> None:
         code.call("unpin", VOID, pin)
 
+    # Numba skips the cleanup of a tuple's items if any of them fails, but always leaves this way.
+    with c.builder.goto_entry_block():
+        code.set_header(pin, "pin.is_pinned", BYTE(0))
+    for block in c.builder.function.blocks:
+        if block.name == "arg.end":
+            with c.builder.goto_block(block):
+                unpin()
     return NativeValue(_from_pin(code, kind, pin).ll, is_error=failed, cleanup=unpin)
 
 

@@ -93,6 +93,18 @@ def sizeof(code: Code, cls: Value, /) -> Value:
     )
 
 
+def alignof(code: Code, cls: Value, /) -> Value:
+    return code.constant(_record_class(cls, "alignof").align)
+
+
+def offsetof(code: Code, cls: Value, path: Value, /) -> Value:
+    info = _record_class(cls, "offsetof")
+    try:
+        return code.constant(packed.offsetof(info.cls, literal_name(path, "offsetof")))
+    except (KeyError, AttributeError, ValueError) as error:
+        raise Refusal(error.args[0]) from None
+
+
 def zero(code: Code, cls: Value, /) -> Value:
     info = _record_class(cls, "zero")
     return finished(code, info, temporary(code, info))
@@ -195,6 +207,8 @@ def copy_value(code: Code, value: Value, /) -> Value:
 
 
 FUNCTIONS: dict[Any, Emitter] = {
+    packed.alignof: alignof,
+    packed.offsetof: offsetof,
     packed.atomic_add: atomics.atomic_add,
     packed.compare_exchange: atomics.compare_exchange,
     packed.replace: replace,

@@ -10,7 +10,7 @@ from numba.extending import overload
 from packed._core import StaleViewError
 from packed._jit.emit import INT, POINTER, VOID, WORD, Code, Value
 from packed._jit.errors import Missing
-from packed._jit.kinds import ADDRESS, NUMBER, Either, Kind, each_case
+from packed._jit.kinds import ADDRESS, NUMBER, Either, Kind, each_case, either
 from packed._jit.operations import current_options, outcome
 from packed._jit.places import address
 from packed._jit.views import List, Sequence, read
@@ -26,6 +26,9 @@ class Cursor(Kind, types.IteratorType):
 
     def members(self) -> dict[str, Any]:
         return {"source": self.traits[0], "next": ADDRESS, "epoch": NUMBER}
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return Cursor(either((*self.traits, *other.traits))) if isinstance(other, Cursor) else None
 
     @property
     def yield_type(self) -> Any:

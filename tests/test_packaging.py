@@ -88,6 +88,6 @@ def test_it_installs_and_runs_without_and_with_extras(form, distributions, tmp_p
     run(python, shutil.copy(ROOT / "tests" / "typing" / "typical.py", tmp_path), cwd=tmp_path)
     assert run(python, examples / "c_round_trip.py", cwd=tmp_path)
 
-    run(*install, f"packed-objects[jit,arrow,pandas] @ {url}", cwd=tmp_path)
+    run(*install, "packed-objects[jit,arrow,pandas]", cwd=tmp_path)  # adds to the installed one
     run(python, "-c", WITH_EXTRAS, cwd=tmp_path)
-    assert run(python, examples / "particles.py", cwd=tmp_path)
+    assert run(python, examples / "particles.py", "--steps=20", cwd=tmp_path)

@@ -107,7 +107,7 @@ def level(brightness):
     return int(255 * math.sqrt(min(brightness, 1.0)))
 
 
-@packed.jit
+@packed.jit(fastmath={"contract"})  # may fuse a * b + c, as C compilers do
 def render(shapes, image):
     height, width, _ = image.shape
     eye, sun = Vec3(0.0, 2.2, -7.0), Vec3(-0.6, 0.8, -0.5).unit()

@@ -39,6 +39,10 @@ def _jit_class(cls: type) -> type:
     return jitclass(cls)
 
 
+def _no_jit(function: Any = None, **options: Any) -> Any:
+    return function or _no_jit
+
+
 def _run_again(example: ModuleType, finish: Callable[[type], type]) -> ModuleType:
     class Maker(type):
         def __new__(cls, name, bases, namespace, **options):
@@ -48,7 +52,7 @@ def _run_again(example: ModuleType, finish: Callable[[type], type]) -> ModuleTyp
         "PackedObject": type.__new__(Maker, "PackedObject", (), {}),
         "Array": Objects,
         "f64": float,
-        "jit": lambda function: function,
+        "jit": _no_jit,
     }
     stand_in = SimpleNamespace(**{**vars(packed), **replaced})
 

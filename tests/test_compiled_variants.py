@@ -215,7 +215,8 @@ def test_methods_return_none_or_one_of_several_records():
             hit = target.hit()
             if hit is not None and (best is None or hit.distance < best.distance):
                 best = hit
-            if (other := target.outline()).area() > outline.area():
+            other = target.outline()
+            if other.area() > outline.area():
                 outline = other
         return best, outline
 

@@ -61,11 +61,11 @@ lint: $(EXTENSION) $(VENV)/.group-lint $(C_SOURCES:%.c=build/lint/%.o) ## Check 
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/python" -m mypy.stubtest --mypy-config-file pyproject.toml packed._core
-	"$(BIN)/clang-format" --dry-run --Werror $(C_SOURCES) $(C_HEADERS) $(wildcard benchmarks/c/*.[ch])
+	"$(BIN)/clang-format" --dry-run --Werror $(C_SOURCES) $(C_HEADERS) $(wildcard benchmarks/*/*.[ch])
 
 format: $(VENV)/.group-lint ## Reformat the Python and the C
 	"$(BIN)/ruff" format .
-	"$(BIN)/clang-format" -i $(C_SOURCES) $(C_HEADERS) $(wildcard benchmarks/c/*.[ch])
+	"$(BIN)/clang-format" -i $(C_SOURCES) $(C_HEADERS) $(wildcard benchmarks/*/*.[ch])
 
 bench: $(EXTENSION) $(VENV)/.group-bench ## Time the library beside its peers
 	"$(BIN)/python" -m benchmarks $(ARGS)

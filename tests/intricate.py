@@ -59,8 +59,8 @@ def items(family, count=5, note=None):
 
 
 def leaked_by(action):
-    """The least that a call added to the traced bytes: caches grow once, and a leak every time."""
-    sizes = array("q", [0] * 4)
+    """What nearly every call added to the traced bytes: caches grow once, a leak every time."""
+    sizes = array("q", [0] * 5)
     tracemalloc.start()
     try:
         for turn in range(len(sizes)):
@@ -71,7 +71,8 @@ def leaked_by(action):
             sizes[turn] = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    return min(after - before for before, after in itertools.pairwise(sizes))
+    # Not the very least: one late free of something older would hide a leak.
+    return sorted(after - before for before, after in itertools.pairwise(sizes))[1]
 
 
 def reference_counts(*objects):

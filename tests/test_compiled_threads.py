@@ -64,6 +64,29 @@ def test_a_fault_in_a_parallel_loop_is_raised_after_it(family):
     fill(points, 99, 1)
 
 
+def test_dividing_by_zero_in_a_parallel_loop_raises():
+    def divide(points, by):
+        total = 0.0
+        for i in numba.prange(len(points)):
+            points[i].x //= points[i].y
+            total += 1 / by + points[i].x % 5
+        return total
+
+    compiled, points = packed.jit(parallel=True)(divide), Pile[Point]([(7, 2)] * 10)
+    assert compiled(points, 2) == 35
+    with pytest.raises(ZeroDivisionError):
+        compiled(points, 0)
+    points[9].y = 0
+    with pytest.raises(ZeroDivisionError):
+        compiled(points, 2)
+    assert packed.jit(parallel=True, error_model="numpy")(divide)(points, 0) == np.inf
+
+
+def test_array_expressions_in_a_parallel_function_divide_as_numpy_does():
+    divide = packed.jit(parallel=True)(lambda values: values // 0)
+    assert list(divide(np.arange(3))) == [0, 0, 0]
+
+
 def test_iterations_cannot_resize_what_they_share():
     @packed.jit(parallel=True)
     def grow(points):

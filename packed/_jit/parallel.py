@@ -1,8 +1,9 @@
 """Raising, after a prange loop, the first exception that any of its iterations raised."""
 
+import operator
 from typing import Any
 
-from numba.core import callconv, ir_utils, types
+from numba.core import callconv, ir, ir_utils, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.parfors.parfor import Parfor
 
@@ -13,6 +14,8 @@ from packed._jit.statements import call_statements
 
 # A fault is a status, and at this offset Numba's description of the exception.
 _EXCEPTION = 8
+
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 
 def _new_fault(code: Code) -> Value:
@@ -48,6 +51,39 @@ def _raise_fault(code: Code, fault: Value) -> Value:
     return code.none()
 
 
+def _require_divisor(code: Code, divisor: Value) -> Value:
+    is_nonzero = code.context.is_true(code.builder, divisor.type, divisor.ll)
+    code.require(is_nonzero, ZeroDivisionError, "division by zero")
+    return code.none()
+
+
+def _divisor(state: Any, statement: Any) -> Any:
+    """The number that a statement divides by, if it does."""
+    value = statement.value if isinstance(statement, ir.Assign) else None
+    if not isinstance(value, ir.Expr) or value.op not in ("binop", "inplace_binop"):
+        return None
+    divides = (value.fn if value.op == "binop" else value.immutable_fn) in _DIVISIONS
+    kinds = [state.typemap[operand.name] for operand in (value.lhs, value.rhs)]
+    on_numbers = all(isinstance(kind, types.Number | types.Boolean) for kind in kinds)
+    return value.rhs if divides and on_numbers else None
+
+
+def _check_divisions(state: Any, loop: Parfor) -> None:
+    """Numba divides as NumPy does within a parallel loop, which suits only array expressions."""
+    if not any(pattern[:2] == ("prange", "user") for pattern in loop.patterns):
+        return
+    for block in loop.loop_body.values():
+        body = []
+        for statement in block.body:
+            if isinstance(statement, Parfor):
+                _check_divisions(state, statement)
+            elif (divisor := _divisor(state, statement)) is not None:
+                where = (state, block.scope, statement.loc)
+                body += call_statements(*where, Operation(_require_divisor), [divisor])
+            body.append(statement)
+        block.body = body
+
+
 @register_pass(mutates_CFG=False, analysis_only=False)
 class RaiseParallelFaults(FunctionPass):
     _name = "packed_raise_parallel_faults"
@@ -64,6 +100,8 @@ class RaiseParallelFaults(FunctionPass):
                 if not isinstance(statement, Parfor):
                     body.append(statement)
                     continue
+                if state.flags.error_model == "python":
+                    _check_divisions(state, statement)
                 where = (state, block.scope, statement.loc)
                 body += call_statements(*where, Operation(_new_fault), [])
                 fault = body[-1].target

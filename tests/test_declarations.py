@@ -43,7 +43,8 @@ def test_sizes_and_offsets():
     assert (packed.sizeof(Box), packed.alignof(Box)) == (22, 1)
     assert packed.offsetof(Box, "extent.y") == 12
     assert (packed.sizeof(CBox), packed.alignof(CBox), packed.sizeof(u32)) == (12, 4, 4)
-    assert sys.getsizeof(Box()) == sys.getsizeof(object()) + 8 + 22
+    headroom = sys.getsizeof([]) - [].__sizeof__() if sys.version_info >= (3, 14) else 0
+    assert sys.getsizeof(Box()) == headroom + sys.getsizeof(object()) + 8 + 22
     with pytest.raises(KeyError, match=r"Box has no field 'extent\.z'"):
         packed.offsetof(Box, "extent.z")
 

@@ -66,6 +66,25 @@ def test_long_chains_are_freed(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "freed\n", "")
 
 
+def test_records_that_die_deep_in_a_chain_damage_nothing(run_script):
+    result = run_script(
+        CHAINS
+        + """
+    import threading
+
+    def drop():
+        points = Array[Point].zeros(1)
+        chain(lambda tail: (Point(), points[0], tail), 60_000)
+        print("freed")
+
+    threading.stack_size(512 * 1024)  # the interpreter puts off freeing as the stack runs low
+    threading.Thread(target=drop).start()
+    """,
+        PYTHONMALLOC="debug",
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "freed\n", "")
+
+
 def test_long_chains_overflow_no_stack(run_script):
     result = run_script(
         CHAINS

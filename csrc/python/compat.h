@@ -40,6 +40,11 @@
 
 #define COLLECTOR_HEADER_SIZE (HAS_GIL ? 2 * (int)sizeof(void *) : 0)
 
+/* Room before a record that has no collector header. From 3.14 on, when the stack runs low, CPython
+ * queues a dying object of a collected class by writing where that header would be, whatever
+ * tp_is_gc says. */
+#define HEADROOM (PY_VERSION_HEX >= 0x030E0000 ? COLLECTOR_HEADER_SIZE : 0)
+
 /* The value of an exact int that has a single digit. */
 static inline bool small_int_value(PyObject *number, int64_t *value)
 {

@@ -36,9 +36,15 @@ static PyObject *new_collected_object(PyTypeObject *cls, size_t size)
     return object;
 }
 
+static inline PyObject *new_uncollected_object(size_t size)
+{
+    char *block = PyObject_Malloc(HEADROOM + size);
+    return block ? (PyObject *)(block + HEADROOM) : NULL;
+}
+
 static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
 {
-    PyObject *record = collected ? new_collected_object(cls, size) : PyObject_Malloc(size);
+    PyObject *record = collected ? new_collected_object(cls, size) : new_uncollected_object(size);
     if (record == NULL) {
         return PyErr_NoMemory();
     }
@@ -133,7 +139,7 @@ void record_dealloc(PyObject *record)
         Py_DECREF(owner);
     } else {
         release_contents(record);
-        PyObject_Free(record);
+        PyObject_Free((char *)record - HEADROOM);
     }
     Py_DECREF(cls);
 }
@@ -219,9 +225,8 @@ static PyObject *record_sizeof(PyObject *record, PyObject *unused)
         UNLOCK();
     }
     /* sys.getsizeof adds a collector header to every instance of the class. */
-    return size < 0
-               ? NULL
-               : PyLong_FromLongLong(size - (record_is_gc(record) ? 0 : COLLECTOR_HEADER_SIZE));
+    int absent = record_is_gc(record) ? 0 : COLLECTOR_HEADER_SIZE - HEADROOM;
+    return size < 0 ? NULL : PyLong_FromLongLong(size - absent);
 }
 
 static PyMethodDef record_methods[] = {

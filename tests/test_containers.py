@@ -4,13 +4,25 @@ import random
 import struct
 import sys
 from collections.abc import Collection
+from typing import Annotated
 
 import numpy as np
 import pytest
 from shapes import Box, Named, Point, points, xs
 
 import packed
-from packed import Array, AssignmentError, LayoutError, Pile, StaleViewError, f32, i32, u8
+from packed import (
+    Array,
+    AssignmentError,
+    LayoutError,
+    Length,
+    PackedObject,
+    Pile,
+    StaleViewError,
+    f32,
+    i32,
+    u8,
+)
 
 
 @pytest.fixture(params=[Array, Pile])
@@ -228,6 +240,23 @@ def test_what_is_read_from_a_cursor_stays_put(family):
     origin = cursor.origin
     boxes.seek(cursor, 1)
     assert (origin.x, cursor.origin.x) == (2, 1)
+
+
+def test_a_cursor_over_a_fixed_array_goes_stale_with_its_record(family):
+    class Segment(PackedObject):
+        ends: Annotated[Array[Point], Length(2)]
+
+    segments = family[Segment]([([(n, 0), (n, 1)],) for n in range(3)])
+    ends = segments[1].ends
+    cursors = [ends.cursor(), ends[::-1].cursor()]
+    ends.seek(cursors[0], 1)
+    assert cursors == [Point(1, 1)] * 2
+    del segments[0]
+    for cursor in cursors:
+        with pytest.raises(StaleViewError):
+            _ = cursor.x
+        segments[0].ends.seek(cursor, 0)
+        assert cursor == Point(1, 0)
 
 
 def test_exports_stop_growth_but_not_removal(family):

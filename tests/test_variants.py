@@ -97,6 +97,19 @@ def test_variants_nest(family):
     assert scenes[0].layer.main == Circle()
 
 
+@families
+def test_a_member_read_from_a_cursor_within_a_variant_stays_put(family):
+    class Stack(PackedObject):
+        layers: Annotated[Array[Layer], Length(2)]
+
+    stacks = family[Stack | None]([Stack([Layer(main=Circle(1)), Layer(main=Circle(2))])])
+    layers = stacks[0].layers
+    cursor = layers.cursor()
+    first = cursor.main
+    layers.seek(cursor, 1)
+    assert (first.radius, cursor.main.radius) == (1, 2)
+
+
 def test_values_are_assigned_plainly_and_keep_their_kind():
     class Cell(PackedObject):
         value: i16 | f64 | bool | Vec | Annotated[str, Length(4)] | None

@@ -209,6 +209,16 @@ PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t coun
     return copy;
 }
 
+/* In a fixed array, `index` and `epoch` are those of the record around it, which can go stale. */
+static inline Position cursor_position(Container *self, const Run *run, int64_t index)
+{
+    const Container *base = self->role == ROLE_SLICE ? (Container *)self->at.owner : self;
+    Position at = element_position(self, run, index);
+    at.can_seek = true;
+    at.is_cursor = base->role != ROLE_FIXED;
+    return at;
+}
+
 METHOD(container_cursor)
 {
     Run run;
@@ -225,15 +235,14 @@ METHOD(container_cursor)
     if (!may_wait && (index = checked_index(self, index, run.place.span.length)) < 0) {
         return NULL;
     }
-    Position at = element_position(self, &run, index);
-    at.is_cursor = true;
+    Position at = cursor_position(self, &run, index);
     return view_new(self->item.info, &at);
 }
 
 METHOD(container_seek)
 {
     Position *cursor = is_record(args[0]) && record_is_view(args[0]) ? record_body(args[0]) : NULL;
-    if (cursor == NULL || !cursor->is_cursor || cursor->root != self->at.root ||
+    if (cursor == NULL || !cursor->can_seek || cursor->root != self->at.root ||
         record_info(args[0]) != self->item.info) {
         return PyErr_Format(PyExc_TypeError, "seek() needs a cursor() of this %U",
                             self->item.label);
@@ -245,8 +254,7 @@ METHOD(container_seek)
         return NULL;
     }
     PyObject *old_owner = cursor->owner;
-    Position at = element_position(self, &run, index);
-    at.is_cursor = true;
+    Position at = cursor_position(self, &run, index);
     Py_INCREF(at.owner);
     *cursor = at;
     Py_DECREF(old_owner);

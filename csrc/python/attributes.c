@@ -53,6 +53,16 @@ static inline char *quick_address(PyObject *record, const Field *field, uint64_t
     return store->columns[at->column] + at->index * stride + at->offset + part->offset;
 }
 
+/* A view within two variants is resolved through its holder, which must therefore not move. */
+static PyObject *read_through_plain_view(PyObject *cursor, const Field *field)
+{
+    Position at = record_position(cursor);
+    PyObject *view = view_new(record_info(cursor), &at);
+    PyObject *value = view ? read_field(view, field) : NULL;
+    Py_XDECREF(view);
+    return value;
+}
+
 static Py_NO_INLINE PyObject *read_resolved(PyObject *record, const Field *field)
 {
     Place place;
@@ -64,13 +74,16 @@ static Py_NO_INLINE PyObject *read_resolved(PyObject *record, const Field *field
         return decode_leaf(field, span.rows);
     }
     Position at = field_position(record_position(record), &field->at);
+    if (at.in_variant && field->at.type->kind == PK_VARIANT && record_body(record)->can_seek) {
+        return read_through_plain_view(record, field);
+    }
     return read_value(field, &span, &at, record);
 }
 
 static Py_NO_INLINE PyObject *read_nested(PyObject *record, const Field *field)
 {
     const Position *parent = record_body(record);
-    bool is_quick = record_is_view(record) ? !parent->is_cursor && !parent->collected &&
+    bool is_quick = record_is_view(record) ? !parent->can_seek && !parent->collected &&
                                                  is_plainly_valid(parent, PK_CLOSED | PK_CLAIMED)
                                            : !(record_info(record)->type.holds & PK_HOLDS_REFS);
     PyObject *view = is_quick ? spare_view(field->info) : NULL;

@@ -110,7 +110,8 @@ typedef struct {
     uint8_t anchor;
     bool split : 1;
     bool in_variant : 1;
-    bool is_cursor : 1;
+    bool can_seek : 1;
+    bool is_cursor : 1; /* names `index` in any epoch; a cursor over a fixed array does not */
     bool collected : 1; /* the root can be part of a cycle, so views need a collector header */
 } Position;
 

@@ -159,7 +159,7 @@ static Position pinned_down(Position at)
             PyErr_Clear(); /* resolving the position will raise it again */
         }
     }
-    at.is_cursor = false;
+    at.can_seek = at.is_cursor = false;
     return at;
 }
 

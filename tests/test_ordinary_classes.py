@@ -96,6 +96,16 @@ def test_children_follow_the_assignment_rules(family):
     assert (view.position, type(view.tint), view.tint.level) == (Position(1, 1), Tint, 3)
 
 
+def test_members_of_a_variant_follow_the_assignment_rules(family):
+    items = family[Position | Tint | None]([None])
+    items[0] = Tint(1)
+    with pytest.raises(AssignmentError, match="store"):
+        items[0] = Position(1, 2)
+    assert items[0] == Tint(1)
+    items.store(0, Position(1, 2))
+    assert items[0] == Position(1, 2)
+
+
 def test_nothing_is_dropped_silently(family):
     class Heavier(Particle):
         pass

@@ -99,6 +99,19 @@ def test_augmented_assignment_works_with_iadd(family):
     assert (pairs[0].left.count, counters[0].count) == (2, 3)
 
 
+@families
+def test_an_empty_first_field_does_not_make_records_the_same(family):
+    class Marked(PackedObject):
+        mark: Annotated[Array[i32], Length(0)]
+        count: i32
+
+    items = family[Marked]([((), 1), ((), 2)])
+    assert packed.same(items[0], items[0])
+    assert not packed.same(items[0], items[1])
+    with pytest.raises(AssignmentError):
+        items[0] = items[1]
+
+
 def test_overlapping_copies_are_right():
     data = bytearray(range(12))
     packed.view(Point, data, 2).copy_from(packed.view(Point, data, 0))

@@ -89,6 +89,10 @@ static bool same_span(const pk_span *first, const pk_span *second)
     }
     int32_t count;
     const pk_part *part = pk_span_parts(first->columns ? first : second, &count);
+    while ((first->columns || second->columns) && count > 0 && part->size == 0) {
+        part++; /* an empty column has one address for every row */
+        count--;
+    }
     if (count == 0) {
         return first->columns == second->columns && first->start == second->start;
     }
@@ -132,6 +136,12 @@ int same_storage(PyObject *first, PyObject *second)
 static bool needs_explicit_copy(const pk_type *type, PyObject *value)
 {
     if (type->kind == PK_VARIANT) {
+        for (int32_t i = 0; i < type->field_count; i++) {
+            const pk_type *member = type->fields[i].type;
+            if ((PyObject *)Py_TYPE(value) == info_of(member)->plain) {
+                return reads_as_view(member);
+            }
+        }
         return is_record(value) && reads_as_view(&record_info(value)->type);
     }
     return reads_as_view(type) || type->kind == PK_ARRAY || type->kind == PK_LIST ||

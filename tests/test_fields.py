@@ -87,6 +87,9 @@ def test_integers_hold_exactly_their_range(annotation, least, most, byteorder):
         (f64, Decimal("1e400"), OverflowError),
         (f64, "1.5", TypeError),
         (f64, np.complex64(1 + 2j), TypeError),
+        (f64, np.datetime64(5, "ns"), TypeError),
+        (f64, np.timedelta64(5, "ns"), TypeError),
+        (f64, np.void(b"12"), TypeError),
         (bool, 2, OverflowError),
         (bool, "yes", TypeError),
     ],
@@ -237,3 +240,10 @@ def test_numbers_that_are_kept_never_change(element):
         assert numbers[i] == values[i]
         kept.append(numbers[i])
     assert kept == values
+
+
+def test_a_field_of_none_holds_nothing_else():
+    cls = holder(None)
+    assert cls(1, None) == cls(1)
+    with pytest.raises(TypeError, match="it takes None"):
+        cls(1, 2)

@@ -37,6 +37,17 @@ def test_it_is_four_aligned_bytes():
             lock: packed.Lock
 
 
+def test_it_does_not_swallow_a_value_meant_for_another_field():
+    class Guarded(PackedObject, layout="c"):
+        lock: packed.Lock
+        balance: i64
+
+    with pytest.raises(TypeError, match=r"Guarded\.lock"):
+        Guarded(100)
+    for nothing in (None, packed.ZERO, Account().lock):
+        assert Guarded(nothing, 100).balance == 100
+
+
 def test_it_behaves_as_a_threading_lock(accounts):
     lock = accounts[0].lock
     with lock:

@@ -189,6 +189,11 @@ typedef struct {
 
 static PyTypeObject LockType;
 
+bool is_lock(PyObject *object)
+{
+    return Py_IS_TYPE(object, &LockType);
+}
+
 PyObject *lock_at(const Field *field, const Position *at)
 {
     Cell cell = {*at, field->at.type, field->label};

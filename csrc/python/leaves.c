@@ -146,13 +146,24 @@ static int integer_bits(const Field *field, PyObject *value, uint64_t *bits)
     return 0;
 }
 
+/* These have a __float__ too, though they are not real numbers. */
+static bool is_numpy_lookalike(PyObject *value)
+{
+    static const char *const names[] = {"numpy.complex", "numpy.clongdouble", "numpy.datetime",
+                                        "numpy.timedelta", "numpy.void"};
+    bool found = false;
+    for (size_t i = 0; !found && i < Py_ARRAY_LENGTH(names); i++) {
+        found = has_type_prefix(value, names[i]);
+    }
+    return found;
+}
+
 static int float_bits(const Field *field, PyObject *value, uint64_t *bits)
 {
     PyNumberMethods *methods = Py_TYPE(value)->tp_as_number;
-    /* NumPy's strings and complex numbers have a __float__ too. */
+    /* NumPy's strings have a __float__. */
     if (methods == NULL || !(methods->nb_float || methods->nb_index) || PyUnicode_Check(value) ||
-        PyBytes_Check(value) || has_type_prefix(value, "numpy.complex") ||
-        has_type_prefix(value, "numpy.clongdouble")) {
+        PyBytes_Check(value) || (!PyFloat_Check(value) && is_numpy_lookalike(value))) {
         return refuse_type(field, value, "a real number");
     }
     double real = PyFloat_AsDouble(value);
@@ -226,6 +237,12 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     return result;
 }
 
+/* None or packed.ZERO. */
+static bool is_no_value(PyObject *value)
+{
+    return value == Py_None || strcmp(Py_TYPE(value)->tp_name, "_Zero") == 0;
+}
+
 int encode_leaf(const Field *field, PyObject *value, char *at)
 {
     uint64_t bits = 0;
@@ -237,9 +254,10 @@ int encode_leaf(const Field *field, PyObject *value, char *at)
     case PK_REF:
         *(PyObject **)at = value == Py_None ? NULL : Py_NewRef(value);
         return 0;
-    case PK_LOCK:
+    case PK_LOCK: /* a new lock is unlocked, whatever it was copied from */
+        return is_no_value(value) || is_lock(value) ? 0 : refuse_type(field, value, "no value");
     case PK_NONE:
-        return 0; /* a new lock is unlocked, whatever it was copied from */
+        return is_no_value(value) ? 0 : refuse_type(field, value, "None");
     default:
         if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, value, &bits) <
             0) {

@@ -262,6 +262,7 @@ PyObject *record_getattro(PyObject *record, PyObject *name);
 int record_setattro(PyObject *record, PyObject *name, PyObject *value);
 int require_byte_form(Info *info);
 PyObject *lock_at(const Field *field, const Position *at);
+bool is_lock(PyObject *object);
 extern PyBufferProcs byte_form_buffer;
 
 /* A negative index counts from the end. Returns the index from the start, or -1 with IndexError. */

@@ -296,6 +296,16 @@ def test_reassigning_a_class_never_changes_a_layout(family):
     assert a == [Point(1, 2)]
 
 
+def test_a_record_keeps_its_class_even_where_another_has_the_same_layout():
+    class Marked(Point):
+        pass
+
+    for record, cls in ((Marked(), Point), (Array[Point].zeros(1)[0], Marked)):
+        with pytest.raises(TypeError, match="cannot be reassigned"):
+            record.x = Trap(lambda: setattr(record, "__class__", cls))  # noqa: B023
+        assert record.__class__ is type(record) is not cls
+
+
 def test_a_list_of_lists_may_be_filtered_by_its_own_column():
     record = item(2)
     record.rings[1].x = 0

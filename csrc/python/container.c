@@ -237,11 +237,6 @@ static PyObject *get_window(Container *self, void *unused)
                                (long long)self->step, (long long)self->count);
 }
 
-static PyObject *get_class(PyObject *self, void *unused)
-{
-    return Py_NewRef(Py_TYPE(self));
-}
-
 static int refuse_class(Container *self, PyObject *cls, void *unused)
 {
     PyErr_Format(AssignmentError, "the class of %U states its layout, so it cannot be reassigned",

@@ -229,6 +229,19 @@ static PyObject *record_sizeof(PyObject *record, PyObject *unused)
     return size < 0 ? NULL : PyLong_FromLongLong(size - absent);
 }
 
+/* An operation under way borrows the class's information, and a view's class would not stick. */
+static int refuse_class(PyObject *record, PyObject *cls, void *unused)
+{
+    PyErr_Format(AssignmentError, "the class of %s states its layout, so it cannot be reassigned",
+                 Py_TYPE(record)->tp_name);
+    return -1;
+}
+
+static PyGetSetDef record_getset[] = {
+    {"__class__", get_class, refuse_class},
+    {NULL},
+};
+
 static PyMethodDef record_methods[] = {
     {"copy_from", record_copy_from, METH_O,
      "copy_from($self, value, /)\n--\n\nOverwrite this record with a copy of one of its class."},
@@ -244,6 +257,7 @@ PyTypeObject RecordType = {
     .tp_init = record_init,
     .tp_as_buffer = &byte_form_buffer,
     .tp_methods = record_methods,
+    .tp_getset = record_getset,
 };
 
 void give_record_slots(PyTypeObject *cls)

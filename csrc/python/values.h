@@ -269,6 +269,11 @@ extern PyBufferProcs byte_form_buffer;
 int64_t checked_index(const Container *container, int64_t index, int64_t length);
 PyObject *container_item(Container *container, Py_ssize_t index);
 
+static inline PyObject *get_class(PyObject *self, void *unused)
+{
+    return Py_NewRef(Py_TYPE(self));
+}
+
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
 /* Each adds its file's types and functions to the module. */

@@ -79,7 +79,12 @@ def container_class(family: Any, element: TypeInfo) -> Any:
 def part_class(parent: Any) -> Any:
     """A class for the slices or fields of `parent`: Numba tells layouts apart by class."""
     body = {"__slots__": (), "__module__": parent.__module__, "_is_part": True}
-    return type(parent)(parent.__name__, (parent,), body)
+    return type(parent)(parent.__name__, (parent,), {**body, "__new__": _new_root})
+
+
+def _new_root(cls: Any, /, *args: Any, **keywords: Any) -> Any:
+    """`type(part)(rows)` owns its memory, so it cannot have the class of a part."""
+    return cls._root_class(*args, **keywords)
 
 
 # Not registered as a Sequence: Polars would read it row by row and ignore __arrow_c_stream__.

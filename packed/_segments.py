@@ -148,7 +148,7 @@ def _container(
     cls: type[_C], memory: memoryview, blocks: list[slice], count: int, segment: Segment
 ) -> _C:
     buffers = tuple(memory[block] for block in blocks)
-    container = cls._over(buffers, count, memory.readonly)  # type: ignore[attr-defined]
+    container = cls._copy_class()._over(buffers, count, memory.readonly)  # type: ignore[attr-defined]
     container._backing = segment
     return container  # type: ignore[no-any-return]
 

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import numpy as np
 import pytest
-from shapes import Box, Named, Point, points, xs
+from shapes import Box, Named, Point, Ring, points, xs
 
 import packed
 from packed import (
@@ -304,6 +304,15 @@ def test_containers_can_be_subclassed(family):
     assert path.take([1]).total() == 2
     assert Path.zeros(2).total() == 0
     assert xs(path[1:]) == [2]
+
+
+def test_the_class_of_a_part_makes_whole_containers(family):
+    ring = Ring([(1, 2)])
+    for part, whole in ((points(family, 2)[1:], family), (ring.points, Array)):
+        made = type(part)(part)
+        assert (type(made), made) == (whole[Point], part)
+        with type(part).shared(1) as shared:
+            assert type(shared) is whole[Point]
 
 
 def test_both_families_give_the_same_bytes(family):

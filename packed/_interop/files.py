@@ -104,7 +104,7 @@ def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
         raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
     require_bytes(info)
     table = _read_table(os.fsdecode(path), True)
-    pile = cls._over(_columns(elements_in(table, info), info), table.count, True)
+    pile = cls._copy_class()._over(_columns(elements_in(table, info), info), table.count, True)
     pile._backing = _Borrowed()  # the mapping goes with the last column that uses it
     return pile
 

@@ -102,6 +102,26 @@ def test_long_chains_overflow_no_stack(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
 
 
+def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_script):
+    result = run_script(
+        CHAINS
+        + """
+    class Core(PackedObject):
+        again: object = dataclasses.field(default_factory=lambda: outermost())
+
+    outermost, rows = Core, dataclasses.field(default_factory=lambda: [()])
+    for _ in range(30):
+        body = {"__annotations__": {"inner": Array[outermost]}, "inner": rows}
+        outermost = type(PackedObject)("Level", (PackedObject,), body)
+    try:
+        outermost()
+    except RecursionError:
+        print("survived")
+    """
+    )
+    assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
+
+
 class Witness:
     pass
 

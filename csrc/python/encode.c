@@ -259,11 +259,8 @@ static int encode_variant(const Field *field, PyObject *value, char *at, Lenienc
     return encode_value(&member, value, at + info->type.payload_offset, leniency);
 }
 
-int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
+static inline int encode_by_kind(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
-    if (quick_store(field->quick, at, value)) {
-        return 0;
-    }
     switch (field->at.type->kind) {
     case PK_RECORD:
         return encode_record(field, value, at, leniency);
@@ -275,4 +272,24 @@ int encode_value(const Field *field, PyObject *value, char *at, Leniency lenienc
     default:
         return encode_leaf(field, value, at);
     }
+}
+
+/* A factory or conversion may recurse, with every level of the type on the C stack each time. So
+ * all but the last few levels count towards the interpreter's limit. */
+#define UNCOUNTED_DEPTH 4
+
+int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
+{
+    if (quick_store(field->quick, at, value)) {
+        return 0;
+    }
+    if (LIKELY(field->at.type->depth <= UNCOUNTED_DEPTH)) {
+        return encode_by_kind(field, value, at, leniency);
+    }
+    if (Py_EnterRecursiveCall(" while making a record") != 0) {
+        return -1;
+    }
+    int result = encode_by_kind(field, value, at, leniency);
+    Py_LeaveRecursiveCall();
+    return result;
 }

@@ -128,6 +128,8 @@ class _View(RecordPickling, _core.Record):
 
     def __init_subclass__(cls) -> None:
         """Keeps the view class from the ordinary class's own hook, which may be a registry."""
+        if _core.class_info(cls) is None:
+            raise LayoutError(f"{cls.__name__} cannot derive from the class of a view")
 
     def __eq__(self, other: object) -> bool:
         info = info_of_record(self)

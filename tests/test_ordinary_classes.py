@@ -156,3 +156,11 @@ def test_classes_with_state_of_their_own_are_refused(family):
 
     with pytest.raises(LayoutError, match="tuple"):
         family[Pair]
+
+
+def test_the_class_of_a_view_has_no_subclasses(family):
+    view = family[Position].zeros(1)[0]
+    with pytest.raises(LayoutError, match="class of a view"):
+
+        class Derived(type(view)):
+            pass

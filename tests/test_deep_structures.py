@@ -77,7 +77,8 @@ def test_records_that_die_deep_in_a_chain_damage_nothing(run_script):
         chain(lambda tail: (Point(), points[0], tail), 60_000)
         print("freed")
 
-    threading.stack_size(512 * 1024)  # the interpreter puts off freeing as the stack runs low
+    if sys.version_info >= (3, 14):  # it puts off freeing as the stack runs low
+        threading.stack_size(512 * 1024)
     threading.Thread(target=drop).start()
     """,
         PYTHONMALLOC="debug",

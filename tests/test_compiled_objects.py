@@ -9,7 +9,7 @@ import pytest
 from compiling import agree, both_compilers, both_families, numba
 
 import packed
-from packed import Array, AssignmentError, Length, PackedObject, f64, i32
+from packed import Array, AssignmentError, Length, PackedObject, Pile, f64, i32
 
 
 class Algebra:
@@ -355,3 +355,37 @@ def test_everyday_python():
 def test_functions_without_records_compile_as_before():
     packed.jit(lambda: None)
     assert numba.njit(lambda n: sum([i for i in range(n)]))(4) == 6  # noqa: C416
+
+
+class Tally(PackedObject):
+    counts: Array[i32]
+    total: i32 = 0
+
+    def __iadd__(self, amount):
+        self.total += amount
+        return self
+
+
+@both_compilers
+def test_a_comprehension_does_not_make_writes_look_dead(compiler):
+    def fill(tallies):
+        squares = [n * n for n in range(3)]
+        for tally in tallies:
+            tally.counts[0] = squares[2]
+            tally += squares[1]
+
+    agree(fill, Pile[Tally]([([0],), ([0, 0],)]), compiler=compiler)
+
+
+def test_a_closure_does_not_make_checks_look_dead():
+    def has(tallies, index):
+        def before(n):
+            return n - 1
+
+        try:
+            tallies[before(index)]
+        except Exception:
+            return False
+        return True
+
+    assert [agree(has, Array[Tally].zeros(1), index) for index in (1, 2)] == [True, False]

@@ -237,3 +237,15 @@ def test_atomics_need_alignment_in_every_row():
     bump = packed.jit(lambda rows: packed.atomic_add(rows[0], "count", 1))
     assert agree(bump, Array[Dense].zeros(2)) is LayoutError
     assert agree(bump, Pile[Dense].zeros(2)) == 0
+
+
+def test_writes_to_an_array_under_a_view_are_kept():
+    def fill(first):
+        data = np.zeros(8, np.uint8)
+        point = packed.view(Point, data)
+        for i in numba.prange(2):
+            data[i] = 1
+        data[first] = 2
+        return point.x
+
+    assert agree(packed.jit(parallel=True)(fill), 0) == 258

@@ -15,9 +15,10 @@ def register() -> None:
     """Teaches Numba about records and containers. Numba calls this through an entry point."""
     from llvmlite import binding
 
-    from packed._jit import boxing, iteration, rewrites, super_opcode  # noqa: F401
+    from packed._jit import boxing, dead_code, iteration, rewrites, super_opcode  # noqa: F401
     from packed._jit.emit import BRIDGE
 
+    dead_code.install()
     super_opcode.install()
     for name, address in BRIDGE.items():
         if name.startswith("packed_"):

@@ -41,6 +41,11 @@ def current_options() -> Options:
     return Options() if flags is None else options_in(flags)
 
 
+def is_packed_jit() -> bool:
+    """Whether the function being compiled is under `packed.jit`, rather than plain njit."""
+    return hasattr(targetconfig.ConfigStack.top_or_none(), "checked")
+
+
 def options_in(flags: Any) -> Options:
     fastmath = frozenset(flags.fastmath.flags if flags.fastmath else ())
     checked = getattr(flags, "checked", False)

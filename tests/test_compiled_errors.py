@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from typing import ClassVar
 
 import cloudpickle
 import pytest
@@ -15,6 +16,7 @@ class Item(PackedObject):
     name: str
     count: i32
     serial: u64
+    SIZES: ClassVar[dict] = {"a": 1}
 
     def shout(self):
         return self.name.upper()
@@ -102,6 +104,41 @@ def add_text(items):
     return items[0].count + "a"
 
 
+def mix_signs_in_tuples(items):
+    return (items[0].serial, 1) if items[0].count else (-1, 1)
+
+
+def mix_signs_in_a_list(items):
+    return [items[0].serial, -1]
+
+
+def divide_with_remainder(items):
+    return divmod(items[0].serial, 10)
+
+
+def index_by_float(items):
+    return items[len(items) / 2]
+
+
+def use_class_dict(items):
+    return items[0].SIZES
+
+
+def catch_one_class(items):
+    try:
+        return items[5].count
+    except IndexError:
+        return 0
+
+
+def sum_a_generator(items):
+    return sum(item.count for item in items)
+
+
+def call_builtin(items):
+    return format(items[0].count)
+
+
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -121,6 +158,14 @@ def add_text(items):
         (misspell_keyword, ["Item()", "cuont"]),
         (store_other_class, ["is Item and cannot hold"]),
         (add_text, ["add(int64", 'count + "a"']),
+        (mix_signs_in_tuples, ["u64", "lose digits"]),
+        (mix_signs_in_a_list, ["u64", "lose digits"]),
+        (divide_with_remainder, ["u64", "lose digits"]),
+        (index_by_float, ["write int(...)"]),
+        (use_class_dict, ["Item.SIZES is a dict"]),
+        (catch_one_class, ["except Exception:"]),
+        (sum_a_generator, ["generator expression"]),
+        (call_builtin, ["format() cannot be compiled"]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

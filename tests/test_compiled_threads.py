@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 import pytest
-from compiling import agree, both_families, numba, outcome
+from compiling import agree, both_families, numba, outcome, refusal
 
 import packed
 from packed import Array, LayoutError, PackedObject, Pile, f64, i32, i64, u8
@@ -249,3 +249,31 @@ def test_writes_to_an_array_under_a_view_are_kept():
         return point.x
 
     assert agree(packed.jit(parallel=True)(fill), 0) == 258
+
+
+def test_a_variable_that_a_parallel_loop_would_lose_is_refused():
+    def find(points):
+        found = False
+        for i in numba.prange(len(points)):
+            if points[i].x:
+                found = True
+        return found
+
+    message = refusal(find, Pile[Point].zeros(2), parallel=True)
+    assert "found is assigned in a prange loop and read after it" in message
+
+
+def test_a_with_block_inside_try_is_refused():
+    class Guarded(PackedObject):
+        lock: packed.Lock
+        count: i32
+
+    def bump(guarded):
+        try:
+            with guarded.lock:
+                guarded.count += 1
+        except Exception:
+            return False
+        return True
+
+    assert "cannot catch from a `with` block" in refusal(bump, Guarded())

@@ -11,6 +11,7 @@ from packed._core import AssignmentError, LayoutError
 from packed._jit.construction import field_place
 from packed._jit.emit import INT, NULL, TRUE, WORD, Code, Value
 from packed._jit.errors import Refusal
+from packed._jit.integers import compare_numbers
 from packed._jit.leaves import DOUBLE, NUMBER_KINDS, Slot, as_number, load_number, store_number
 from packed._jit.lifetimes import exit_slot, frame_of
 from packed._jit.operations import call_numba
@@ -109,8 +110,6 @@ def atomic_add(code: Code, record: Value, field: Value, amount: Value, /) -> Val
 
 
 def compare_exchange(code: Code, record: Value, field: Value, old: Value, new: Value, /) -> Value:
-    from packed._jit.operators import compare_numbers
-
     slot, cell = _number(code, "compare_exchange", record, field)
     desired = _encoded(code, slot, new)
     return _update(

@@ -6,7 +6,7 @@ import functools
 from types import FunctionType
 from typing import Any
 
-from numba.core import types
+from numba.core import errors, types
 from numba.core.imputils import lower_cast, lower_constant
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
@@ -231,7 +231,7 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         return call(code, getter, _receiver(code, value))
     try:
         return code.constant(int(found) if isinstance(found, enum.IntFlag) else found)
-    except ValueError:
+    except (ValueError, errors.NumbaError):
         raise Refusal(
             f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled"
         ) from None

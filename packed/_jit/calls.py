@@ -1,5 +1,6 @@
 """Calling the user's methods and helper functions, which are compiled as they are needed."""
 
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
@@ -15,6 +16,28 @@ from packed._jit.errors import Refusal
 in_progress: dict[tuple[Any, ...], Any] = {}
 _dispatchers: dict[tuple[FunctionType, Options], Any] = {}
 _inferring: set[tuple[Any, ...]] = set()
+# The globals and class attributes that are fixed in the helpers, and how to look each up again.
+_relied_on: dict[tuple[int, str], tuple[Callable[[str], object], object]] = {}
+# By function's id: the results that its callees, which call it in turn, were compiled to expect.
+expected: dict[int, list[tuple[str, Any]]] = {}
+
+
+def rely_on(owner: object, name: str, find: Callable[[str], object]) -> None:
+    _relied_on.setdefault((id(owner), name), (find, find(name)))
+
+
+def forget_outdated() -> None:
+    """Helpers are shared, but a function that is compiled now must see the globals of now."""
+    changed = any(find(name) is not value for (_, name), (find, value) in _relied_on.items())
+    if changed or expected:  # what is still expected is a function that failed to compile
+        expected.clear()
+        _relied_on.clear()
+        _dispatchers.clear()
+        operations.outcomes.clear()
+
+
+def expect(identity: Any, caller: str, result: Any) -> None:
+    expected.setdefault(identity.unique_id, []).append((caller, types.unliteral(result)))
 
 
 def dispatcher_for(function: FunctionType, options: Options) -> Any:
@@ -112,6 +135,8 @@ def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:
     if code.dry:
         return code.zero(result)._replace(origin=~Origin(0))
     context = code.context
+    if context.typing_context.callstack.match(identity.func, kinds):
+        expect(identity, context.fndesc.qualname, result)
     name = context.mangler(
         qualifying_prefix(identity.modname, identity.func_qualname),
         kinds,

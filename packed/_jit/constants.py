@@ -6,12 +6,13 @@ These are classes, the package's functions and, under `packed.jit`, plain Python
 import contextlib
 import dataclasses
 import enum
+import functools
 import operator
 import typing
 from types import FunctionType, ModuleType, UnionType
 from typing import Any
 
-from numba.core import ir, ir_utils
+from numba.core import compiler, errors, ir, ir_utils
 from numba.core.rewrites import Rewrite, register_rewrite
 
 import packed
@@ -19,7 +20,7 @@ from packed import _core
 from packed._annotations import info_of
 from packed._jit import keys
 from packed._jit.attributes import ContainerClass, RecordClass, make_super
-from packed._jit.calls import dispatcher_for
+from packed._jit.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.errors import Refusal, changeable_global
 from packed._jit.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.kinds import mentions_ours
@@ -67,6 +68,20 @@ def evaluate(func_ir: Any, node: Any) -> Any:
     return UNKNOWN
 
 
+def _element_of(value: object) -> Any:
+    return vars(value).get("_element") if _is_container_class(value) else None
+
+
+def elements_named_in(function: FunctionType) -> list[_core.TypeInfo]:
+    """Of the containers that a function can make. `Circle | Rect` is no class until it is read."""
+    try:
+        func_ir = compiler.run_frontend(function, inline_closures=True)
+    except (errors.NumbaError, errors.UnsupportedBytecodeError):
+        return []
+    nodes = [node for definitions in func_ir._definitions.values() for node in definitions]
+    return list(filter(None, (_element_of(evaluate(func_ir, node)) for node in nodes)))
+
+
 def used_names(func_ir: Any) -> set[str]:
     return {
         variable.name
@@ -99,6 +114,13 @@ def _classes(value: Any) -> list[Any]:
     return [cls for member in members for cls in _classes(member)] if members else [value]
 
 
+def _contents(cell: Any, name: str) -> object:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not bound yet
+        return None
+
+
 class _Replacer:
     def __init__(self, state: Any) -> None:
         self.state = state
@@ -108,6 +130,8 @@ class _Replacer:
         self.folded: set[str] = set()
 
     def run(self) -> None:
+        if getattr(self.state.flags, "is_helper", False):
+            self._rely_on_globals()
         # All are judged before any is replaced, since later statements refer to earlier ones.
         changes = [
             (block, statement, self._replacement(statement))
@@ -129,6 +153,18 @@ class _Replacer:
                 for call in block.find_exprs("call"):
                     if self._takes_rows(call.func):
                         self._make_tuples([*call.args, *dict(call.kws).values()])
+
+    def _rely_on_globals(self) -> None:
+        function = self.func_ir.func_id.func
+        for cell in function.__closure__ or ():
+            rely_on(cell, "", functools.partial(_contents, cell))
+        for node in (each for found in self.func_ir._definitions.values() for each in found):
+            if isinstance(node, ir.Global):
+                rely_on(function.__globals__, node.name, function.__globals__.get)
+            elif getattr(node, "op", None) == "getattr":
+                owner = evaluate(self.func_ir, node.value)
+                if isinstance(owner, ModuleType):
+                    rely_on(owner, node.attr, vars(owner).get)
 
     def _takes_rows(self, function: Any) -> bool:
         node = ir_utils.guard(ir_utils.get_definition, self.func_ir, function)
@@ -171,7 +207,7 @@ class _Replacer:
         if isinstance(value, type):
             cls: type = value
             info = _core.class_info(value) or (ordinary_info(value) if self.is_ours else None)
-            element = vars(value).get("_element") if _is_container_class(value) else None
+            element = _element_of(value)
             if element is not None:
                 return self._known(ContainerClass(keys.key_of(element), packed.Pile in cls.__mro__))
             if info is not None:
@@ -289,5 +325,7 @@ class _ReplaceConstants(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
         # A comprehension comes with a makeshift state, and again once it has been inlined.
         if hasattr(state, "flags"):
+            if not state.typingctx.callstack:
+                forget_outdated()
             state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
             _Replacer(state).run()

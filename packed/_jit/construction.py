@@ -9,7 +9,7 @@ from typing import Any
 from packed import _core
 from packed._core import Field, TypeInfo
 from packed._jit import keys
-from packed._jit.calls import call
+from packed._jit.calls import call, rely_on
 from packed._jit.emit import Code, Value
 from packed._jit.errors import Refusal
 from packed._jit.leaves import NUMBER_KINDS, Slot, constant_row
@@ -24,6 +24,7 @@ def lookup(info: TypeInfo, name: str, after: type | None = None) -> Any:
     """The class attribute as it was written, or `dataclasses.MISSING`."""
     classes = keys.declared_class(info).__mro__
     for cls in classes[classes.index(after) + 1 :] if after else classes:
+        rely_on(cls, name, vars(cls).get)
         if name in vars(cls):
             return vars(cls)[name]
     return dataclasses.MISSING

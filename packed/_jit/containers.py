@@ -30,7 +30,8 @@ def whole_number(code: Code, value: Value) -> Any:
     def convert(case: Value) -> Value:
         case = as_number(code, case)
         if not isinstance(case.type, types.Integer | types.Boolean):
-            raise Missing(TypeError, f"an index or size must be an integer, not {case.type}")
+            hint = ": write int(...)" if isinstance(case.type, types.Float) else ""
+            raise Missing(TypeError, f"an index or size must be an integer, not {case.type}{hint}")
         number = code.cast(case, types.int64)
         if case.type == types.uint64:
             number = code.builder.select(code.compare(number, "<", 0), WORD((1 << 63) - 1), number)

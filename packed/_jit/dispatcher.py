@@ -1,11 +1,22 @@
 """What `packed.jit` returns: a Numba dispatcher with its own pipeline, cache key and errors."""
 
 import functools
+import hashlib
 import inspect
 from types import FunctionType
 from typing import Any
 
-from numba.core import caching, compiler, config, errors, typed_passes, typeinfer, untyped_passes
+from numba.core import (
+    caching,
+    compiler,
+    config,
+    errors,
+    ir,
+    sigutils,
+    typed_passes,
+    typeinfer,
+    untyped_passes,
+)
 from numba.core.registry import CPUDispatcher
 from numba.core.targetconfig import Option
 
@@ -14,17 +25,31 @@ from packed._jit import calls, keys, register
 from packed._jit.constants import frozen_instance_type
 from packed._jit.emit import Options
 from packed._jit.errors import shorten
+from packed._jit.finishing import classes_within
 from packed._jit.operations import options_in
-from packed._jit.parallel import RaiseParallelFaults
+from packed._jit.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.with_blocks import ExpandLockBlocks
 
 _REQUIRED = object()
+# Numba's lowering and parallel passes raise the built-in ones.
+_COMPILE_ERRORS = (
+    errors.NumbaError,
+    errors.UnsupportedBytecodeError,
+    NotImplementedError,
+    ValueError,
+)
 
 
 class _Flags(compiler.Flags):
     checked = Option(type=bool, default=False, doc="Stores raise rather than wrap")
     is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
     own_error_model = Option(type=str, default="python", doc="Numba changes its own within prange")
+
+    def get_mangle_string(self) -> str:
+        """A recursive call finds its callee by the caller's own tag, so helpers must share it."""
+        options = options_in(self)
+        text = repr((sorted(options.fastmath), options._replace(fastmath=frozenset())))
+        return f"packed{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
 @functools.cache
@@ -41,6 +66,7 @@ def _pipeline(checked: bool, is_helper: bool) -> type:
             passes.add_pass_after(ExpandLockBlocks, untyped_passes.IRProcessing)
             if self.state.flags.auto_parallel.enabled:
                 passes.add_pass_after(RaiseParallelFaults, typed_passes.ParforFusionPass)
+                passes.add_pass_after(RefuseLostAssignments, typed_passes.ParforPreLoweringPass)
             passes.finalize()
             return [passes]
 
@@ -51,12 +77,19 @@ def _pipeline(checked: bool, is_helper: bool) -> type:
                 return super().compile_extra(function)
             except errors.ForceLiteralArg:
                 raise
-            except (errors.NumbaError, errors.UnsupportedBytecodeError) as error:
-                raise shorten(error) from (error if config.FULL_TRACEBACKS else None)
+            except _COMPILE_ERRORS as error:
+                refusal = shorten(error)
+                if not refusal.lines:
+                    refusal = refusal.at(ir.Loc.from_function_id(self.state.func_id))
+                raise refusal from (error if config.FULL_TRACEBACKS else None)
             finally:
                 calls.in_progress.pop(key, None)
 
     return Pipeline
+
+
+def _argument_types(signature: Any) -> tuple[Any, ...]:
+    return tuple(sigutils.normalize_signature(signature)[0])
 
 
 class _Cache(caching.FunctionCache):
@@ -69,6 +102,8 @@ class _Cache(caching.FunctionCache):
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         digest = keys.Digest()
         digest.add((self._py_func, self._options))
+        # A type's key is made once, and the globals that its methods read may have changed since.
+        digest.add([cls for kind in _argument_types(signature) for cls in classes_within(kind)])
         infos = filter(None, map(_core.class_info, digest.classes))
         return signature, codegen.magic_tuple(), digest.hexdigest(), tuple(map(keys.key_of, infos))
 
@@ -127,11 +162,16 @@ class Dispatcher(QuickCall, CPUDispatcher):
         return self
 
 
-def _without_keyword_only(function: FunctionType) -> FunctionType:
-    """Numba cannot bind keyword-only parameters, so these become ordinary ones."""
+def _as_helper(function: FunctionType) -> FunctionType:
+    """A copy, since Numba will not compile one function twice at once. It cannot bind keyword-only
+    parameters either, so these become ordinary ones."""
     code, defaults = function.__code__, function.__kwdefaults__ or {}
     if not code.co_kwonlyargcount or code.co_flags & inspect.CO_VARARGS:
-        return function
+        twin = FunctionType(
+            code, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        twin.__kwdefaults__ = function.__kwdefaults__
+        return twin
     count = code.co_argcount + code.co_kwonlyargcount
     # A required one may follow a default. Leaving it out then fails, as this cannot be typed.
     added = [defaults.get(name, _REQUIRED) for name in code.co_varnames[code.co_argcount : count]]
@@ -149,9 +189,7 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
         "error_model": options.error_model,
         "boundscheck": options.boundscheck,
     }
-    return Dispatcher(
-        _without_keyword_only(function), {}, settings, options.checked, is_helper=True
-    )
+    return Dispatcher(_as_helper(function), {}, settings, options.checked, is_helper=True)
 
 
 def compile_function(function: FunctionType, signatures: list[Any], options: dict[str, Any]) -> Any:

@@ -12,6 +12,13 @@ _recent: collections.deque["Refusal"] = collections.deque(maxlen=64)
 
 _MOST_CALLERS = 3
 _LONGEST_REASON = 300
+_KNOWN_LIMITS = {
+    "exception_match(": "compiled code cannot tell exceptions apart: write `except Exception:`",
+    "length_of_iterator(": "numpy.array([...]) cannot measure this loop: name the list first",
+    "yield in a closure": "a generator expression cannot be compiled: write a loop, or use [...]",
+    "Use of reduction variable": "a prange loop can accumulate only plain numbers and arrays, "
+    "by +=, *=, min or max: keep a variable for each field, and use float() or int() on a variant",
+}
 
 
 class Refusal(errors.TypingError, TypeError):
@@ -59,6 +66,11 @@ def shorten(error: Exception) -> Refusal:
 
 
 def _summary(text: str) -> str:
+    for symptom, reason in _KNOWN_LIMITS.items():
+        if symptom in text:
+            return reason
+    if found := re.search(r"Untyped global name '(\w+)'.*type of <class 'builtin_f", text):
+        return f"{found[1]}() cannot be compiled: write a loop, or do this in Python"
     if found := re.search(r"Untyped global name '(\w+)'.*type of <class '(.*?)'>", text):
         return (
             f"compiled code cannot use the global {found[1]}, a {found[2]}: "

@@ -110,11 +110,11 @@ def _prepare_for_callers(context: Any, function: Any) -> None:
         marker.linkage, marker.initializer = "weak", WORD(0)
 
 
-def _classes_within(kind: Any) -> list[type]:
+def classes_within(kind: Any) -> list[type]:
     digest = keys.Digest()
     if isinstance(kind, Keyed):
         digest.add_layout(kind.info)
-    return digest.classes + [cls for part in parts_of(kind) for cls in _classes_within(part)]
+    return digest.classes + [cls for part in parts_of(kind) for cls in classes_within(part)]
 
 
 def arrange(state: Any) -> None:
@@ -125,7 +125,7 @@ def arrange(state: Any) -> None:
     named = state.metadata.get("packed_globals", ())
     if named and not hasattr(state.flags, "checked"):
         # Plain njit keys its cache on argument types alone, and would miss a change to the rest.
-        covered = [cls for kind in state.args for cls in _classes_within(kind)]
+        covered = [cls for kind in state.args for cls in classes_within(kind)]
         context.packed_uncacheable = any(
             info.kind in ("record", "variant") and keys.declared_class(info) not in covered
             for info in named

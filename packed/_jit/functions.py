@@ -1,6 +1,7 @@
 """The package's functions, and the built-in ones that look at classes, in compiled code."""
 
 import copy
+import enum
 from typing import Any
 
 from numba.core import types
@@ -60,6 +61,8 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
     """A literal wherever the answer is certain, so that Numba prunes the other branch."""
 
     def matches(kind: Any) -> bool:
+        if isinstance(kind, types.Integer) and any(issubclass(c, enum.Enum) for c in classes):
+            raise Refusal("an enum loads as its integer in compiled code: compare it with members")
         return issubclass(_python_class(types.unliteral(kind)), classes)
 
     answers = {matches(kind) for kind in alternatives(value.type)}

@@ -5,11 +5,13 @@ covers the layout, the class's methods and all that those refer to: change any, 
 """
 
 import contextlib
+import dataclasses
 import enum
 import functools
 import hashlib
 import sys
 import types
+import typing
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -21,8 +23,8 @@ from packed._core import TypeInfo
 # Never emptied: Numba remembers classes by address, and machine code holds TypeInfo pointers.
 _infos: dict[str, TypeInfo] = {}
 _keys: dict[int, str] = {}
-# Classes that code refers to, which cached code may ask for before anything else has named them.
-_mentioned: list[type] = []
+# Classes and functions that name types which cached code may ask for before anything else has.
+_mentioned: dict[Any, None] = {}
 
 _LIBRARIES = sys.stdlib_module_names | {"numba", "numpy", "llvmlite", "packed"}
 _CLASS_NOISE = {"__doc__", "__firstlineno__", "__slotnames__", "_abc_impl"}
@@ -52,8 +54,14 @@ def key_of(info: TypeInfo) -> str:
 
 def info_for(key: str) -> TypeInfo:
     while key not in _infos and _mentioned:
+        from packed._jit.constants import elements_named_in
+
+        # Classes go first, since a function takes longer to read.
+        thing = min(_mentioned, key=lambda each: not isinstance(each, type))
+        del _mentioned[thing]
         with contextlib.suppress(TypeError):
-            key_of(info_of(_mentioned.pop()))
+            for info in [info_of(thing)] if isinstance(thing, type) else elements_named_in(thing):
+                key_of(info)
     if key not in _infos:
         raise TypeError(f"cached code needs {label(key)}, which has changed: delete the cache")
     return _infos[key]
@@ -134,12 +142,18 @@ class Digest:
             self._add_function(value)
         elif isinstance(value, property):
             self.add((value.fget, value.fset))
+        elif isinstance(value, functools.cached_property):
+            self.add(value.func)
         elif isinstance(value, staticmethod | classmethod | types.MethodType):
             self.add(value.__func__)
         elif isinstance(value, _core.Record):
             self._add_record(value)
         elif hasattr(type(value), "__origin__") or isinstance(value, types.UnionType):
             self.note(repr(value))
+            self.add(typing.get_args(value))
+        elif dataclasses.is_dataclass(value):
+            self.add(type(value))
+            self.add([getattr(value, field.name, None) for field in dataclasses.fields(value)])
         else:
             self._add_foreign(value)
 
@@ -170,8 +184,7 @@ class Digest:
         if info is None and is_library(cls):
             return
         self.classes.append(cls)
-        if cls not in _mentioned:
-            _mentioned.append(cls)
+        _mentioned[cls] = None
         if info is not None:
             self.add_layout(info, nested=True)
         else:
@@ -186,6 +199,7 @@ class Digest:
         self.note(function.__qualname__)
         if is_library(function):
             return
+        _mentioned[function] = None
         codes = list(_codes(function.__code__))
         names = tuple(name for code in codes for name in code.co_names)
         for code in codes:
@@ -210,6 +224,8 @@ class Digest:
         package = type(value).__module__.partition(".")[0]
         if isinstance(getattr(value, "py_func", None), types.FunctionType):
             self.add((value.py_func, getattr(value, "targetoptions", None)))
+        elif package == "numba" and hasattr(value, "_dispatcher"):  # from `vectorize`
+            self.add(value._dispatcher)
         elif package == "numpy" and hasattr(value, "tobytes"):
             self.note(value.dtype, value.shape)
             if not value.dtype.hasobject:

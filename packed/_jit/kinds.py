@@ -27,7 +27,7 @@ class Kind(types.Type):
         super().__init__(self.describe())
 
     def __init_subclass__(cls) -> None:
-        datamodel.register_default(cls)(_Model)
+        datamodel.register_default(cls)(Model)
 
     @property
     def key(self) -> tuple[Any, ...]:
@@ -50,7 +50,7 @@ class Kind(types.Type):
         return value
 
 
-class _Model(models.StructModel):
+class Model(models.StructModel):
     def __init__(self, manager: Any, kind: Kind) -> None:
         super().__init__(manager, kind, list(kind.members().items()))
 
@@ -191,7 +191,7 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
             code.fail(lack.exception, lack.reason)
     if not outcomes:
         raise lacks[-1]
-    return _merge(code, outcomes)
+    return _merge(code, outcomes, any(isinstance(case.type, types.Number) for case in cases))
 
 
 def each_pair(
@@ -200,13 +200,18 @@ def each_pair(
     return each_case(code, left, lambda one: each_case(code, right, lambda two: handle(one, two)))
 
 
-def _merge(code: Code, outcomes: list[tuple[Value, Any]]) -> Value:
+def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> Value:
     builder = code.builder
     kinds = list(dict.fromkeys(result.type for result, _ in outcomes))
     kind = code.context.typing_context.unify_types(*kinds)
     if kind is None:
         names = " and ".join(map(str, kinds))
         raise Refusal(f"the members of a variant give {names} here: make them give one type")
+    # Numba makes a float of a u64 and a signed integer, and would change an `int | float`'s tag.
+    exact = either(kinds)
+    members = set(alternatives(exact))
+    if {types.uint64, types.int64} <= members or (of_numbers and types.float64 in members):
+        kind = exact
     end = builder.append_basic_block("merge")
     incoming = []
     for result, block in outcomes:

@@ -103,6 +103,9 @@ def _require_fit(code: Code, fits: Any, slot: Slot, value: Value, limits: str) -
         return
     with code.unless(fits):
         arguments = (f"{slot.summary} and cannot hold ", value.ll, f" ({limits})")
+        if getattr(code.builder, "_in_try_block", None):  # the handler cannot see the message
+            code.fail(OverflowError, f"{slot.summary} and cannot hold the value ({limits})")
+            return
         code.context.call_conv.return_dynamic_user_exc(
             code.builder, _Unfit, arguments, (None, value.type, None), loc=code.loc
         )

@@ -31,7 +31,7 @@ class _NoLibrary:
         pass
 
 
-_outcomes: dict[tuple[Any, ...], Outcome] = {}
+outcomes: dict[tuple[Any, ...], Outcome] = {}
 # Grows whenever a type rests on a recursive call's provisional result, which must not be kept.
 guesses: list[None] = []
 
@@ -57,8 +57,8 @@ def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) ->
     """What `emit(code, *settings, *values)` gives for values of these types."""
     options = current_options()
     key = (emit, settings, kinds, options)
-    if key in _outcomes:
-        return _outcomes[key]
+    if key in outcomes:
+        return outcomes[key]
     context = cpu_target.target_context.subtarget(enable_nrt=True)
     signature = context.call_conv.get_function_type(types.none, ())
     function = ir.Function(ir.Module(), signature, "dry")
@@ -69,7 +69,7 @@ def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) ->
         result = emit(code, *settings, *map(code.zero, kinds))
     found = Outcome(result.type, result.origin)
     if len(guesses) == guess_count:
-        _outcomes[key] = found
+        outcomes[key] = found
     return found
 
 

@@ -5,34 +5,26 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
 from numba.core import cgutils, datamodel, types
 from numba.core.datamodel import models
-from numba.core.typing.templates import AbstractTemplate, Signature, infer_global
 
-from packed._jit import containers, keys, reshaping
+from packed._core import Field, TypeInfo
+from packed._jit import containers, keys
 from packed._jit.attributes import RecordClass
 from packed._jit.calls import call
 from packed._jit.construction import field_place, is_users, lookup
 from packed._jit.emit import FALSE, TRUE, WORD, Code, Value
 from packed._jit.errors import Missing, Refusal
+from packed._jit.integers import COMPARISONS, DIVISIONS, compare_numbers, divide_mixed
 from packed._jit.kinds import Visible, each_case, each_pair, is_ours
 from packed._jit.leaves import Slot, Text, as_number, constant_row, same_bytes, spill, text_equals
-from packed._jit.operations import Emitter, call_numba, outcome
+from packed._jit.operations import Emitter, call_numba
 from packed._jit.places import gather
 from packed._jit.views import Sequence, place_of, read
 from packed._jit.writes import for_each, is_record
 
-_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
-_MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
-COMPARISONS = {
-    operator.lt: "<",
-    operator.le: "<=",
-    operator.gt: ">",
-    operator.ge: ">=",
-    operator.eq: "==",
-    operator.ne: "!=",
-}
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 
 
 class _Declined(types.Opaque):
@@ -47,7 +39,7 @@ def _boolean(bit: Any) -> Value:
     return Value(types.boolean, bit)
 
 
-def _special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
+def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
     """What the record's own special method gives, if it has one that accepts."""
     method = lookup(this.type.info, f"__{name}__") if is_record(this) else None
     if not is_users(method):
@@ -64,6 +56,12 @@ def _all(code: Code, tests: list[Callable[[], Any]]) -> Any:
     return code.builder.load(result)
 
 
+def _compared(info: TypeInfo) -> list[Field]:
+    declared = dataclasses.fields(info.plain) if dataclasses.is_dataclass(info.plain) else ()
+    ignored = {field.name for field in declared if not field.compare}
+    return [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
+
+
 def _records_equal(code: Code, left: Value, right: Value) -> Any:
     info = left.type.info
     places = [place_of(code, record) for record in (left, right)]
@@ -72,8 +70,6 @@ def _records_equal(code: Code, left: Value, right: Value) -> Any:
         return code.compare(
             code.call("same_bits", WORD, code.info(keys.key_of(info)), *rows), "!=", 0
         )
-    declared = dataclasses.fields(info.plain) if dataclasses.is_dataclass(info.plain) else ()
-    ignored = {field.name for field in declared if not field.compare}
 
     def test(field: Any) -> Callable[[], Any]:
         slot = Slot.of(info, field)
@@ -81,8 +77,31 @@ def _records_equal(code: Code, left: Value, right: Value) -> Any:
             code, *(read(code, slot, field_place(code, info, place, field)) for place in places)
         )
 
-    compared = [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
-    return _all(code, [test(field) for field in compared])
+    return _all(code, [test(field) for field in _compared(info)])
+
+
+def field_values(code: Code, record: Value) -> list[Value]:
+    info, place = record.type.info, place_of(code, record)
+    return [
+        read(code, Slot.of(info, f), field_place(code, info, place, f)) for f in _compared(info)
+    ]
+
+
+def _is_ordered(left: Value, right: Value) -> bool:
+    plain = left.type.info.plain if is_record(left) and is_record(right, left.type.info) else None
+    return bool(getattr(getattr(plain, "__dataclass_params__", None), "order", False))
+
+
+def _in_order(code: Code, function: Any, left: list[Value], right: list[Value]) -> Value:
+    """As tuples compare: the first items that differ decide, or else the lengths."""
+    result = code.variable(TRUE if function(len(left), len(right)) else FALSE)
+    tied = code.variable(TRUE)
+    for pair in zip(left, right, strict=False):
+        with code.builder.if_then(code.builder.load(tied)):
+            code.builder.store(_values_equal(code, *pair), tied)
+            with code.builder.if_then(code.builder.not_(code.builder.load(tied))):
+                code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
+    return _boolean(code.builder.load(result))
 
 
 def _sequences_equal(code: Code, left: Value, right: Value) -> Any:
@@ -105,6 +124,8 @@ def _default_equal(code: Code, left: Value, right: Value) -> Any:
     if isinstance(left.type, Text) or isinstance(right.type, Text):
         return text_equals(code, *((left, right) if isinstance(left.type, Text) else (right, left)))
     if is_record(left) and is_record(right, left.type.info):
+        if (plain := left.type.info.plain) is not None and plain.__eq__ is object.__eq__:
+            raise Refusal(f"{left.type} has no __eq__: use packed.same(a, b), or compare fields")
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):
         if left.type.item.info is right.type.item.info:
@@ -120,37 +141,45 @@ def _values_equal(code: Code, left: Value, right: Value) -> Any:
     return truth(code, binary(code, operator.eq, left, right)).ll
 
 
-def compare_numbers(code: Code, function: Any, left: Value, right: Value) -> Value:
-    """Numba compares a u64 with a signed integer as floats, which is wrong above 2**53."""
-    numbers = as_number(code, left), as_number(code, right)
-    if not all(isinstance(number.type, types.Integer) for number in numbers):
-        return call_numba(code, function, *numbers)
-    wide = [
-        (code.builder.sext if n.type.signed else code.builder.zext)(n.ll, ir.IntType(128))
-        for n in numbers
-    ]
-    return _boolean(code.compare(wide[0], COMPARISONS[function], wide[1]))
+def _goes_first(name: str, right: Value, left: Value) -> bool:
+    """Python lets a subclass answer before its base: in arithmetic, if it has its own method."""
+    if not is_record(left) or not is_record(right) or left.type.info is right.type.info:
+        return False
+    infos = right.type.info, left.type.info
+    methods = {lookup(info, f"__{name}__") for info in infos}
+    return issubclass(*map(keys.declared_class, infos)) and (name in MIRRORS or len(methods) > 1)
 
 
 def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     name = function.__name__.rstrip("_")
     attempts = [(name, left, right)]
-    if name[1:] in _ARITHMETIC:  # in place
+    if name[1:] in ARITHMETIC:  # in place
         name = name[1:]
         attempts.append((name, left, right))
-    attempts.append((_MIRRORS.get(name, f"r{name}"), right, left))
+    reflected = MIRRORS.get(name, f"r{name}")
+    attempts.insert(len(attempts) - _goes_first(reflected, right, left), (reflected, right, left))
     for attempt in attempts:
-        if (result := _special(code, *attempt)) is not None:
+        if (result := special(code, *attempt)) is not None:
             return result
+    if function in COMPARISONS and all(isinstance(v.type, types.BaseTuple) for v in (left, right)):
+        return _in_order(code, function, code.items(left), code.items(right))
     if name == "eq":
         return _boolean(_default_equal(code, left, right))
     if name == "ne":
         return negate(code, _binary_case(code, operator.eq, left, right))
+    if function in COMPARISONS and _is_ordered(left, right):
+        return _in_order(code, function, field_values(code, left), field_values(code, right))
     if is_ours(left.type) or is_ours(right.type) or types.none in (left.type, right.type):
-        kinds = " and ".join(str(types.unliteral(each.type)) for each in (left, right))
-        raise Missing(TypeError, f"{kinds} have no __{name}__ that compiled code can use")
+        names = " and ".join(str(types.unliteral(each.type)) for each in (left, right))
+        raise Missing(TypeError, f"{names} have no __{name}__ that compiled code can use")
     if function in COMPARISONS:
         return compare_numbers(code, function, left, right)
+    if function in DIVISIONS:
+        numbers = as_number(code, left), as_number(code, right)
+        kinds = [number.type for number in numbers]
+        is_whole = all(isinstance(kind, types.Integer) for kind in kinds)
+        if is_whole and types.uint64 in kinds and any(kind.signed for kind in kinds):
+            return divide_mixed(code, name, *numbers)
     return call_numba(code, function, left, right)
 
 
@@ -160,7 +189,7 @@ def binary(code: Code, function: Any, left: Value, right: Value) -> Value:
 
 def unary(code: Code, function: Any, value: Value) -> Value:
     def unary_case(case: Value) -> Value:
-        if (result := _special(code, function.__name__, case)) is not None:
+        if (result := special(code, function.__name__, case)) is not None:
             return result
         if isinstance(case.type, Sequence) and function in (len, reversed):
             return (containers.length_of if function is len else containers.backwards)(code, case)
@@ -180,7 +209,7 @@ def truth(code: Code, value: Value) -> Value:
             return _boolean(
                 code.builder.not_(same_bytes(code, spill(code, case), blank, kind.info.size))
             )
-        measure = _special(code, "bool", case) or _special(code, "len", case)
+        measure = special(code, "bool", case) or special(code, "len", case)
         if isinstance(kind, Sequence):
             measure = containers.length_of(code, case)
         if measure is not None:
@@ -198,8 +227,14 @@ def negate(code: Code, value: Value) -> Value:
 
 def contains(code: Code, values: Value, wanted: Value) -> Value:
     def contains_case(case: Value) -> Value:
-        if (result := _special(code, "contains", case, wanted)) is not None:
+        if (result := special(code, "contains", case, wanted)) is not None:
             return truth(code, result)
+        strings = Text | types.Bytes | types.UnicodeType
+        if isinstance(types.unliteral(case.type), strings):
+            raise Refusal(
+                "`in` cannot search text or bytes in compiled code: "
+                'compare with a tuple, as in `kind in ("A", "B")`'
+            )
         found = code.variable(FALSE)
 
         def note(value: Value) -> None:
@@ -226,12 +261,12 @@ def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
     return each_pair(code, left, right, identical_case)
 
 
-def _subscript(name: str, on_container: Emitter) -> Emitter:
+def subscripting(name: str, on_container: Emitter) -> Emitter:
     def subscript(code: Code, this: Value, *args: Value) -> Value:
         def subscript_case(case: Value) -> Value:
             if isinstance(case.type, Sequence):
                 return on_container(code, case, *args)
-            if (result := _special(code, name, case, *args)) is None:
+            if (result := special(code, name, case, *args)) is None:
                 raise Missing(
                     TypeError, f"{case.type} has no __{name}__ that compiled code can use"
                 )
@@ -240,47 +275,3 @@ def _subscript(name: str, on_container: Emitter) -> Emitter:
         return each_case(code, this, subscript_case)
 
     return subscript
-
-
-# For each function: its operation, that operation's settings, and how many leading arguments
-# can make a call ours.
-OPERATIONS: dict[Any, tuple[Emitter, tuple[Any, ...], int]] = {
-    operator.getitem: (_subscript("getitem", containers.get_item), (), 1),
-    operator.setitem: (_subscript("setitem", containers.set_item), (), 1),
-    operator.delitem: (_subscript("delitem", reshaping.delete), (), 1),
-    operator.contains: (contains, (), 2),
-    operator.is_: (identical, (True,), 2),
-    operator.is_not: (identical, (False,), 2),
-    operator.not_: (negate, (), 1),
-    operator.truth: (truth, (), 1),
-    bool: (truth, (), 1),
-}
-for _function in (operator.neg, operator.pos, operator.invert, abs, len, float, int, reversed):
-    OPERATIONS[_function] = (unary, (_function,), 1)
-for _name in (*_ARITHMETIC, *(f"i{name}" for name in _ARITHMETIC), *_MIRRORS):
-    _function = getattr(operator, f"__{_name}__")
-    OPERATIONS[_function] = (binary, (_function,), 2)
-
-
-def applies(function: Any, kinds: tuple[Any, ...]) -> bool:
-    return function in OPERATIONS and any(map(is_ours, kinds[: OPERATIONS[function][2]]))
-
-
-def _declare(function: Any) -> None:
-    """Gives the result type; rewrites.py puts the operation in the statement's place."""
-
-    class Template(AbstractTemplate):
-        key = function
-        prefer_literal = True
-
-        def generic(self, args: Any, named: Any) -> Any:
-            if named or not applies(function, args):
-                return None
-            emit, settings, _ = OPERATIONS[function]
-            return Signature(outcome(emit, settings, tuple(args)).type, tuple(args), None)
-
-    infer_global(function, types.Function(Template))
-
-
-for _function in OPERATIONS:
-    _declare(_function)

@@ -5,9 +5,10 @@ from typing import Any
 
 from numba.core import callconv, ir, ir_utils, types
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.parfors.parfor import Parfor
+from numba.parfors.parfor import Parfor, parfor_defs
 
 from packed._jit.emit import INT, NULL, POINTER, WORD, Code, Value
+from packed._jit.errors import Refusal
 from packed._jit.lifetimes import exit_slot, frame_of
 from packed._jit.operations import Operation
 from packed._jit.statements import call_statements
@@ -68,9 +69,13 @@ def _divisor(state: Any, statement: Any) -> Any:
     return value.rhs if divides and on_numbers else None
 
 
+def _is_users(loop: Parfor) -> bool:
+    return any(pattern[:2] == ("prange", "user") for pattern in loop.patterns)
+
+
 def _check_divisions(state: Any, loop: Parfor) -> None:
     """Numba divides as NumPy does within a parallel loop, which suits only array expressions."""
-    if not any(pattern[:2] == ("prange", "user") for pattern in loop.patterns):
+    if not _is_users(loop):
         return
     for block in loop.loop_body.values():
         body = []
@@ -112,3 +117,53 @@ class RaiseParallelFaults(FunctionPass):
         arrange(state)
         state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
         return True
+
+
+def _assigned_in(loop: Parfor) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for statement in (each for block in loop.loop_body.values() for each in block.body):
+        if isinstance(statement, Parfor):
+            found |= _assigned_in(statement)
+        elif isinstance(statement, ir.Assign):
+            found[statement.target.name] = statement
+    return found
+
+
+def _needed(statements: list[Any]) -> set[str]:
+    """The variables that these read, other than to copy them to one that is not needed."""
+    needed, copies = set(), []
+    for statement in statements:
+        if isinstance(statement, Parfor):
+            private = _assigned_in(statement).keys() - statement.redvars
+            needed |= parfor_defs(statement).usemap - private
+        elif not isinstance(statement, ir.Assign):
+            needed |= {variable.name for variable in statement.list_vars()}
+        elif isinstance(statement.value, ir.Var):
+            copies.append((statement.target.name, statement.value.name))
+        elif isinstance(statement.value, ir.Inst):
+            needed |= {variable.name for variable in statement.value.list_vars()}
+    while more := {source for target, source in copies if target in needed} - needed:
+        needed |= more
+    return needed
+
+
+@register_pass(mutates_CFG=False, analysis_only=True)
+class RefuseLostAssignments(FunctionPass):
+    """Each thread has its own variables, and Numba brings back only the reductions."""
+
+    _name = "packed_refuse_lost_assignments"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        statements = [each for block in state.func_ir.blocks.values() for each in block.body]
+        for loop in [each for each in statements if isinstance(each, Parfor) and _is_users(each)]:
+            needed = _needed([each for each in statements if each is not loop])
+            for name, statement in _assigned_in(loop).items():
+                if name in needed and name not in loop.redvars:
+                    raise Refusal(
+                        f"{name.partition('.')[0]} is assigned in a prange loop and read after "
+                        "it, where the value would be lost: use +=, *=, min or max, or an array"
+                    ).at(statement.loc)
+        return False

@@ -4,6 +4,7 @@ from typing import Any
 
 from numba.core import ir, types
 
+from packed._jit import calls
 from packed._jit.errors import Refusal
 from packed._jit.iteration import Cursor
 from packed._jit.kinds import held_types, parts_of
@@ -29,19 +30,29 @@ def _passed_to_python(state: Any, statement: Any) -> list[Any]:
     return []
 
 
+def _rounds(source: Any, target: Any) -> bool:
+    source, target = (k.type if isinstance(k, types.Optional) else k for k in (source, target))
+    if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
+        return any(map(_rounds, source, target))
+    return bool(source == types.uint64 and target == types.float64)
+
+
 def _rounds_a_u64(state: Any, statement: Any) -> bool:
     """Numba unifies a u64 and a signed integer to a float."""
-    node = statement.value
-    if state.typemap[statement.target.name] != types.float64:
-        return False
-    if isinstance(node, ir.Var) or getattr(node, "op", None) == "cast":
+    node, target = statement.value, state.typemap[statement.target.name]
+    operation = getattr(node, "op", None)
+    if isinstance(node, ir.Var) or operation == "cast":
         source = node if isinstance(node, ir.Var) else node.value
-        return bool(state.typemap[source.name] == types.uint64)
-    if getattr(node, "op", None) != "call":
+        return _rounds(state.typemap[source.name], target)
+    if operation == "build_list" and isinstance(target, types.List):
+        return any(_rounds(state.typemap[item.name], target.dtype) for item in node.items)
+    if operation != "call":
         return False
-    kinds = {types.unliteral(state.typemap[arg.name]) for arg in node.args}
+    kinds = [types.unliteral(state.typemap[arg.name]) for arg in node.args]
     function = getattr(state.typemap[node.func.name], "typing_key", None)
-    return function in (min, max) and types.uint64 in kinds
+    if function is divmod and all(isinstance(kind, types.Integer) for kind in kinds):
+        return _rounds(types.uint64, target[0])
+    return function in (min, max) and any(_rounds(kind, target) for kind in kinds)
 
 
 def _reason(state: Any, statement: Any) -> str | None:
@@ -59,13 +70,34 @@ def _reason(state: Any, statement: Any) -> str | None:
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
     if _rounds_a_u64(state, statement):
         return (
-            "a u64 and a signed integer would meet as a float here, and lose digits: "
-            "convert one with numpy.uint64() or numpy.int64()"
+            "a u64 (or prange index) and a signed integer would meet as a float here, "
+            "and lose digits: convert one with numpy.uint64() or numpy.int64()"
         )
     return None
 
 
+def _check_recursion(state: Any) -> None:
+    """A function that calls its own caller is compiled first, to the result known by then."""
+    identity = state.func_id
+    for node, signature in state.calltypes.items():
+        callee = state.typemap.get(node.func.name) if getattr(node, "op", None) == "call" else None
+        if isinstance(callee, types.RecursiveCall):
+            function = callee.dispatcher_type.dispatcher.py_func
+            if frame := state.typingctx.callstack.match(function, signature.args):
+                calls.expect(frame.func_id, identity.func_qualname, signature.return_type)
+    result = types.unliteral(state.return_type)
+    for caller, expected in calls.expected.get(identity.unique_id, ()):
+        if expected != result:
+            raise Refusal(
+                f"{identity.func_qualname} and {caller} call each other, and return different "
+                f"kinds of value ({expected} and {result}): return one type of number, or "
+                "records from one place, such as copies"
+            ).at(state.func_ir.loc)
+    calls.expected.pop(identity.unique_id, None)
+
+
 def check(state: Any) -> None:
+    _check_recursion(state)
     for block in state.func_ir.blocks.values():
         for statement in block.body:
             if reason := _reason(state, statement):

@@ -13,17 +13,25 @@ from numba.core.rewrites import register_rewrite
 from packed._jit import finishing, refusals, settling
 from packed._jit.attributes import call_record, get_attribute, is_callable_record, set_attribute
 from packed._jit.constants import WholeFunctionRewrite
+from packed._jit.integers import COMPARISONS, DIVISIONS
 from packed._jit.kinds import is_ours, mentions_ours
 from packed._jit.operations import Invocable, Operation, invoke
-from packed._jit.operators import COMPARISONS, OPERATIONS, applies
+from packed._jit.operator_table import OPERATIONS, applies
 from packed._jit.statements import call_statements
 
 Call = tuple[Operation, list[Any]]
 
 
 def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
-    """Whether Numba's own comparison of what fields load as would give another answer."""
+    """Whether Numba's own operator on what fields load as would give another answer."""
     kinds = tuple(map(types.unliteral, kinds))
+    if function is operator.contains and isinstance(kinds[0], types.BaseTuple):
+        return _differs_from_python(
+            operator.eq, (kinds[0], types.UniTuple(kinds[1], len(kinds[0])))
+        )
+    if function in COMPARISONS and all(isinstance(kind, types.BaseTuple) for kind in kinds):
+        pairs = zip(*kinds, strict=False)
+        return any(applies(function, p) or _differs_from_python(function, p) for p in pairs)
     if function in (operator.is_, operator.is_not):
         return (
             any(isinstance(kind, types.IntEnumMember) for kind in kinds) and types.none not in kinds
@@ -34,7 +42,8 @@ def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
             for k in kinds
         )
     is_whole = all(isinstance(kind, types.Integer | types.IntEnumMember) for kind in kinds)
-    return function in COMPARISONS and is_whole and types.uint64 in kinds and len(set(kinds)) > 1
+    mixes_signs = is_whole and types.uint64 in kinds and len(set(kinds)) > 1
+    return mixes_signs and (function in COMPARISONS or function in DIVISIONS)
 
 
 def _operator_call(state: Any, function: Any, args: list[Any]) -> Call | None:
@@ -86,7 +95,9 @@ def _statement_call(state: Any, statement: Any) -> Call | None:
 class _CallOperations(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
         kinds = set(state.typemap.values())
-        if not any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds):
+        has_ours = any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds)
+        # A helper that sees only numbers may still have had them from fields.
+        if not has_ours and not hasattr(state.flags, "checked"):
             return
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)
@@ -99,9 +110,10 @@ class _CallOperations(WholeFunctionRewrite):
                 target = statement.target if isinstance(statement, ir.Assign) else None
                 body += call_statements(state, block.scope, statement.loc, *call, target)
             block.body = body
-        settling.insert(state)
-        settling.borrow_arrays(state)
-        finishing.arrange(state)
-        # Fusion would interleave two loops, since it cannot see that they touch the same records.
-        state.flags.auto_parallel.fusion = False
+        if has_ours:
+            settling.insert(state)
+            settling.borrow_arrays(state)
+            finishing.arrange(state)
+            # Fusion would interleave two loops, unaware that they touch the same records.
+            state.flags.auto_parallel.fusion = False
         state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from numba.core import types
+from numba.core import datamodel, types
 
 from packed._core import StaleViewError, TypeInfo
 from packed._jit import keys
 from packed._jit.emit import BRIDGE, BYTE, WORD, Code, Value
 from packed._jit.errors import Refusal
-from packed._jit.kinds import ADDRESS, NUMBER, Either, Keyed, Visible, either
+from packed._jit.kinds import ADDRESS, NUMBER, Either, Keyed, Model, Visible, either
 from packed._jit.leaves import NUMBER_KINDS, Slot, load_number, load_text
 from packed._jit.places import (
     Copy,
@@ -48,9 +48,16 @@ class LockView(Placed):
     """The third trait is the field's label."""
 
 
-class Frozen(Keyed, Visible):
+class Frozen(Keyed, Visible, types.Hashable):
     def members(self) -> dict[str, Any]:
         return {"payload": Payload(self.info_key)}
+
+
+@datamodel.register_default(Frozen)
+class _FrozenModel(Model):
+    def contains_nrt_meminfo(self) -> bool:
+        """Not so, but a dict would otherwise compare keys by their bytes, and not by `==`."""
+        return True
 
 
 def view_of(code: Code, info: TypeInfo, place: Value, building: bool = False) -> Value:

@@ -4,9 +4,11 @@ from typing import Any
 
 from numba.core import ir, ir_utils
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.unsafe import eh
 
 from packed._jit.atomics import enter_block, exit_block
 from packed._jit.constants import UNKNOWN, evaluate, used_names
+from packed._jit.errors import Refusal
 from packed._jit.operations import Emitter, Known, Operation
 
 
@@ -26,6 +28,16 @@ def _is_exit(statements: list[Any], used: set[str]) -> bool:
         and statement.target.is_temp
         and statement.target.name not in used
         for statement in statements
+    )
+
+
+def _is_in_try(func_ir: Any, label: int) -> bool:
+    """Within `try`, Numba ends a block with a check after each instruction."""
+    return any(
+        getattr(statement.value, "value", None) is eh.exception_check
+        for block in func_ir.blocks.values()
+        if getattr(block.terminator, "falsebr", None) == label
+        for statement in block.find_insts(ir.Assign)
     )
 
 
@@ -61,6 +73,9 @@ class ExpandLockBlocks(FunctionPass):
                 where = (block.scope, statement.loc)
                 if isinstance(statement, ir.EnterWith):
                     is_lock = not _is_numbas(func_ir, statement.contextmanager)
+                    if is_lock and _is_in_try(func_ir, label):
+                        reason = "a `try` cannot catch from a `with` block: move that to a function"
+                        raise Refusal(reason).at(statement.loc)
                     entered = (*entered, statement if is_lock else None)
                     body += _call(*where, enter_block, statement) if is_lock else [statement]
                     continue

@@ -27,7 +27,21 @@ from interop_samples import (
     sample,
 )
 
-from packed import Array, AssignmentError, Bits, Length, f32, f64, i8, i32, i64, u8, u32, u64
+from packed import (
+    Array,
+    AssignmentError,
+    Bits,
+    Length,
+    PackedObject,
+    f32,
+    f64,
+    i8,
+    i32,
+    i64,
+    u8,
+    u32,
+    u64,
+)
 
 pytestmark = both_containers
 
@@ -258,3 +272,19 @@ def test_columns_of_a_dataclass(kind):
     cities["name"] = "same"
     city = cities.load(1)
     assert type(city) is City and (city.name, city.place.lat) == ("same", 1.5)
+
+
+def test_a_record_column_beside_pointers(kind):
+    class Place(PackedObject):
+        name: str
+        centre: Point
+        visits: Array[i32]
+
+    class Map(PackedObject):
+        places: Array[Place]
+
+    rows = [("a", (1, 2), [7]), ("b", (3, 4))]
+    for places in (kind[Place](rows), kind[Place](rows * 2)[2:], kind[Map]([(rows,)])[0].places):
+        assert places["centre"].tolist() == [(1, 2), (3, 4)]
+        places["centre"] = places["centre"][::-1]
+        assert places[0] == Place("a", Point(3, 4), [7])

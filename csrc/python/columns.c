@@ -12,17 +12,24 @@ static const pk_spot *spot_at(const pk_type *type, int64_t offset, pk_kind kind)
     return NULL;
 }
 
+bool is_plain_range(const pk_type *type, int64_t offset, int64_t size)
+{
+    bool valid = offset >= 0 && size >= 0 && size <= type->size - offset;
+    for (int32_t s = 0; valid && s < type->spot_count; s++) {
+        const pk_spot *spot = &type->spots[s];
+        valid = spot->type == NULL || !(spot->type->holds & PK_HOLDS_POINTERS) ||
+                spot->part.offset >= offset + size || spot->part.offset + spot->part.size <= offset;
+    }
+    return valid;
+}
+
 int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kind, pk_part *part)
 {
     const pk_type *type = self->item.at.type;
     bool is_pointer = kind == PK_REF || kind == PK_LIST;
     bool valid =
-        pk_part_at(type, offset, size, part) && (!is_pointer || spot_at(type, offset, kind));
-    for (int32_t s = 0; valid && !is_pointer && s < type->spot_count; s++) {
-        const pk_spot *spot = &type->spots[s];
-        valid = spot->type == NULL || !(spot->type->holds & PK_HOLDS_POINTERS) ||
-                spot->part.offset >= offset + size || spot->part.offset + spot->part.size <= offset;
-    }
+        pk_part_at(type, offset, size, part) &&
+        (is_pointer ? spot_at(type, offset, kind) != NULL : is_plain_range(type, offset, size));
     if (!valid) {
         PyErr_Format(PyExc_TypeError, "%U has no such column at byte %lld", self->item.label,
                      (long long)offset);

@@ -56,6 +56,9 @@ METHOD(container_unflatten);
 /* Reads the arguments (offset, _core.Field) into a field of the whole element. */
 int parse_column(const Container *self, PyObject *offset, PyObject *described, Field *field);
 
+/* Whether a range lies within the type and overlaps no pointer. */
+bool is_plain_range(const pk_type *type, int64_t offset, int64_t size);
+
 /* A range within one column: a whole pointer of that kind, or else free of pointers. */
 int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kind, pk_part *part);
 

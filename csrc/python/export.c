@@ -110,8 +110,7 @@ METHOD(container_region)
     /* Rows are contiguous across columns. */
     const pk_type *type = self->item.at.type;
     const Container *base = self->role == ROLE_SLICE ? (Container *)self->at.owner : self;
-    if (!(base->store && base->store->split) && !(type->holds & PK_HOLDS_POINTERS) && offset >= 0 &&
-        size >= 0 && size <= type->size - offset) {
+    if (!(base->store && base->store->split) && is_plain_range(type, offset, size)) {
         part = (pk_part){(int32_t)offset, (int32_t)size};
     } else if (locate_part(self, offset, size, PK_BYTES, &part) < 0) {
         return NULL;

@@ -3,11 +3,12 @@
 import gc
 import sys
 import tracemalloc
+from collections import namedtuple
 from typing import Annotated
 
 import numpy as np
 import pytest
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_compilers, both_families, refusal
 
 import packed
 from packed import Array, AssignmentError, Inline, PackedObject, Pile, StaleViewError, i32
@@ -355,3 +356,13 @@ def test_one_variable_holds_an_array_and_then_a_pile():
         return points
 
     assert [agree(generations, points_in(Array), count)[0].x for count in (0, 3)] == [0, 12]
+
+
+def test_a_named_tuple_cannot_swap_fields():
+    def add(points, row):
+        points.append(row)
+
+    agree(add, Array[Point](), namedtuple("Row", "x y")(1, 2))
+    assert "'y' is at another position" in refusal(
+        add, Array[Point](), namedtuple("Row", "y x")(2, 1)
+    )

@@ -3,6 +3,7 @@
 import random
 import struct
 import sys
+from collections import namedtuple
 from collections.abc import Collection
 from typing import Annotated
 
@@ -330,3 +331,14 @@ def test_getsizeof_counts_the_memory_that_a_container_owns(family):
     items = family[Point].zeros(1000)
     assert sys.getsizeof(items) - sys.getsizeof(family[Point]()) == 8000
     assert sys.getsizeof(items[:]) < 1000
+
+
+def test_a_named_tuple_cannot_swap_fields(family):
+    points = family[Point]([namedtuple("Row", "x y")(1, 2), namedtuple("Row", "east north")(3, 4)])
+    swapped = namedtuple("Row", "y x")(6, 5)
+    with pytest.raises(TypeError, match=r"'y' is at another position.*_asdict"):
+        points.extend([(0, 0), swapped])
+    with pytest.raises(TypeError, match=r"Box\.extent"):
+        Box(extent=swapped)
+    points.append(swapped._asdict())
+    assert list(points) == [Point(1, 2), Point(3, 4), Point(5, 6)]

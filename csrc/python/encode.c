@@ -183,12 +183,37 @@ static bool is_instance(const Info *info, PyObject *value)
            (PyObject *)Py_TYPE(value) == info->plain;
 }
 
+/* A tuple is read by position, which the names of a named tuple must not contradict. */
+static int check_tuple_names(const Field *field, PyObject *tuple)
+{
+    PyObject *names = PyObject_GetAttrString(tuple, "_fields");
+    if (names == NULL) {
+        if (!PyErr_ExceptionMatches(PyExc_AttributeError)) {
+            return -1;
+        }
+        PyErr_Clear();
+        return 0;
+    }
+    int result = 0;
+    for (Py_ssize_t i = 0; result == 0 && PyTuple_Check(names) && i < Py_SIZE(names); i++) {
+        PyObject *name = PyTuple_GET_ITEM(names, i);
+        const Field *named = PyUnicode_CheckExact(name) ? field_named(field->info, name) : NULL;
+        if (named != NULL && named - field->info->fields != i) {
+            result = refuse_value(PyExc_TypeError, field, tuple,
+                                  "%R is at another position there: pass row._asdict()", name);
+        }
+    }
+    Py_DECREF(names);
+    return result;
+}
+
 static int encode_record(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     const Info *info = field->info;
     if (!is_instance(info, value)) {
         if (leniency == AS_ROWS && PyTuple_Check(value)) {
-            return construct_row(field, at, value, NULL);
+            bool in_order = PyTuple_CheckExact(value) || check_tuple_names(field, value) == 0;
+            return in_order ? construct_row(field, at, value, NULL) : -1;
         }
         if (leniency == AS_ROWS && PyDict_Check(value)) {
             return construct_row(field, at, NULL, value);

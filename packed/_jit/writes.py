@@ -216,6 +216,13 @@ def for_each(code: Code, values: Value, handle: Callable[[Value], object]) -> No
         code.context.nrt.decref(code.builder, kind, loop.value)
 
 
+def _check_tuple_names(slot: Slot, kind: Any) -> None:
+    positions = {field.name: position for position, field in enumerate(slot.info.fields)}
+    for position, name in enumerate(getattr(kind, "fields", ())):
+        if positions.get(name, position) != position:
+            raise Refusal(f"{slot.summary}, and {name!r} is at another position in {kind}")
+
+
 def _encode_array(code: Code, slot: Slot, place: Value, values: Value) -> None:
     array, count = read(code, slot, place), code.variable(WORD(0))
     item = array.type.item._replace(label=f"an element of {slot.label}")
@@ -288,6 +295,7 @@ def encode(code: Code, slot: Slot, place: Value, values: Value, as_rows: bool = 
             target = read(code, slot, place)
             for_each(code, value, lambda item: append(code, target, item))
         elif as_rows and isinstance(value.type, types.BaseTuple):
+            _check_tuple_names(slot, value.type)
             replace(code, slot, place, build(code, info, code.items(value), {}), keep_finals=False)
         else:
             raise Missing(TypeError, f"{slot.summary} and cannot hold a {value.type}")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 from numba.core.imputils import RefType, iternext_impl, lower_builtin
 from numba.extending import overload
 
@@ -17,8 +17,8 @@ from packed._jit.views import List, Sequence, read
 
 _MEASURES = types.UniTuple(NUMBER, 2)
 _LINE = 64
-_AHEAD = 4096
-_MOST_FETCHED = 1024
+_AHEAD = 16384
+_BURST = 512
 
 
 class Cursor(Kind, types.IteratorType):
@@ -60,7 +60,7 @@ def _measure(code: Code, source: Value) -> list[Value]:
 def _prefetch(code: Code, start: Any, size: int) -> None:
     kind = ir.FunctionType(VOID, [POINTER, INT, INT, INT])
     prefetch = code.builder.module.declare_intrinsic("llvm.prefetch", [POINTER], kind)
-    for ahead in range(_AHEAD, _AHEAD + min(size, _MOST_FETCHED), _LINE):
+    for ahead in range(_AHEAD, _AHEAD + min(size, _BURST), _LINE):
         line = code.builder.gep(start, [WORD(ahead)])
         code.builder.call(prefetch, [line, INT(0), INT(3), INT(1)])
 
@@ -71,7 +71,12 @@ def _fetch_later_lists(code: Code, source: Value) -> None:
     header = address(code, code.part(source, "place"))
     _prefetch(code, header, source.type.info.size)
     with code.builder.if_then(code.compare(code.header(header, "list.capacity"), "<", 0)):
-        _prefetch(code, code.header(header, "list.heap", POINTER), _MOST_FETCHED)
+        # As many bytes as this list has. Within the loop, a prefetch would stop vectorisation.
+        heap = code.header(header, "list.heap", POINTER)
+        size = code.multiply(code.header(header, "list.length"), source.type.item.info.size)
+        size = code.builder.select(code.compare(size, "<", _AHEAD), size, WORD(_AHEAD))
+        with cgutils.for_range_slice(code.builder, WORD(0), size, WORD(_BURST)) as (offset, _):
+            _prefetch(code, code.at(heap, offset), _BURST)
 
 
 @lower_builtin("getiter", Sequence)

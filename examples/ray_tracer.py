@@ -81,7 +81,8 @@ def nearest(shapes, ray):
     index, least = -1, math.inf
     for i, shape in enumerate(shapes):
         distance = shape.distance(ray)
-        if NEAR < distance < least:
+        # Most rays miss. Testing that first saves waiting for the previous shape's `least`.
+        if distance != math.inf and NEAR < distance < least:
             index, least = i, distance
     return index, least
 

@@ -62,7 +62,7 @@ static inline int64_t nearest(const Shape *shapes, int64_t count, Ray ray, doubl
     *least = INFINITY;
     for (int64_t i = 0; i < count; i++) {
         double distance = distance_to(&shapes[i], ray);
-        if (1e-6 < distance && distance < *least) {
+        if (distance != INFINITY && 1e-6 < distance && distance < *least) {
             index = i;
             *least = distance;
         }

@@ -1,10 +1,12 @@
 """Array and Pile as lists of records."""
 
 import random
+import re
 import struct
 import sys
 from collections import namedtuple
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -342,3 +344,14 @@ def test_a_named_tuple_cannot_swap_fields(family):
         Box(extent=swapped)
     points.append(swapped._asdict())
     assert list(points) == [Point(1, 2), Point(3, 4), Point(5, 6)]
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux only")
+def test_large_storage_asks_for_huge_pages(family):
+    points = family[Point].zeros(5_000_000)
+    address = points["y"].ctypes.data
+    mappings = re.findall(
+        r"(?ms)^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text()
+    )
+    (flags,) = [flags for low, high, flags in mappings if int(low, 16) <= address < int(high, 16)]
+    assert "hg" in flags.split()

@@ -1,6 +1,18 @@
+#ifndef _DEFAULT_SOURCE
+#define _DEFAULT_SOURCE /* for madvise */
+#endif
+
 #include "host.h"
 
 #include <stdlib.h>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#include <unistd.h>
+#endif
+
+/* A huge page is resident as a whole, so smaller ranges would waste too great a share. */
+#define LEAST_FOR_HUGE_PAGES (4 << 20)
 
 pk_host_functions pk_host = {malloc, calloc, realloc, free, NULL, NULL};
 
@@ -11,4 +23,15 @@ void *pk_allocate(int64_t count, int64_t size, bool zeroed)
     }
     size_t bytes = count * size > 0 ? (size_t)(count * size) : 1;
     return zeroed ? pk_host.calloc(bytes, 1) : pk_host.malloc(bytes);
+}
+
+void pk_prefer_huge_pages(void *start, int64_t size)
+{
+#ifdef MADV_HUGEPAGE
+    if (size >= LEAST_FOR_HUGE_PAGES) {
+        /* Rounded outwards: advice on part of a mapping splits it, and realloc must then copy. */
+        uintptr_t before = (uintptr_t)start % (uintptr_t)sysconf(_SC_PAGESIZE);
+        (void)madvise((void *)((uintptr_t)start - before), (size_t)size + before, MADV_HUGEPAGE);
+    }
+#endif
 }

@@ -47,4 +47,7 @@ static inline int64_t pk_round_up(int64_t value, int64_t multiple)
 /* Room for `count` items; NULL if the size overflows or memory runs out, never for zero items. */
 void *pk_allocate(int64_t count, int64_t size, bool zeroed);
 
+/* Advice on memory that will be filled from its start: fewer faults, and longer prefetch runs. */
+void pk_prefer_huge_pages(void *start, int64_t size);
+
 #endif

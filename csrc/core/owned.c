@@ -247,10 +247,12 @@ pk_status pk_compact(const pk_span *span)
 {
     compaction state = {NULL, sizeof(pk_shared_block)};
     each_list(span, compact_list, &state);
-    state = (compaction){pk_allocate(state.used, 1, false), sizeof(pk_shared_block)};
+    int64_t size = state.used;
+    state = (compaction){pk_allocate(size, 1, false), sizeof(pk_shared_block)};
     if (state.block == NULL) {
         return PK_NO_MEMORY;
     }
+    pk_prefer_huge_pages(state.block, size);
     state.block->users = 0;
     each_list(span, compact_list, &state);
     if (state.block->users == 0) {

@@ -146,6 +146,7 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
         if (rows == NULL) {
             return PK_NO_MEMORY;
         }
+        pk_prefer_huge_pages(rows, capacity * store->type->size);
         store->block = store->columns[0] = rows;
         store->capacity = capacity;
         return PK_OK;
@@ -163,6 +164,7 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
     }
     char *column = block + (-(uintptr_t)block & (uintptr_t)(align - 1));
     for (int32_t c = 0; c < count; c++) {
+        pk_prefer_huge_pages(column, capacity * parts[c].size);
         memcpy(column, store->columns[c], (size_t)(store->length * parts[c].size));
         store->columns[c] = column;
         column += column_bytes(capacity, parts[c].size, align);

@@ -80,7 +80,9 @@ def _fill_default(code: Code, info: TypeInfo, place: Value, field: Field) -> Non
     elif factory is keys.declared_class(field.info) and field.info.kind == "record":
         replace(code, slot, target, build(code, field.info, (), {}), keep_finals=False)
     else:
-        encode(code, slot, target, settle(code, call(code, factory)), as_rows=True)
+        made = settle(code, call(code, factory))
+        encode(code, slot, target, made, as_rows=True)
+        code.context.nrt.decref(code.builder, made.type, made.ll)
 
 
 def _bind(info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> dict[str, Value]:

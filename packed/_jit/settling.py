@@ -75,6 +75,13 @@ def _live_after(blocks: dict[int, Any]) -> dict[int, set[str]]:
     return result
 
 
+def _passed_on(code: Code, emit: Emitter, *values: Value) -> Value:
+    """A tuple may hold Numba's arrays and lists too, and a call must give its own references."""
+    result = emit(code, *values)
+    code.context.nrt.incref(code.builder, result.type, result.ll)
+    return result
+
+
 def insert(state: Any) -> None:
     blocks = state.func_ir.blocks
     assignments = [
@@ -98,16 +105,25 @@ def insert(state: Any) -> None:
                 rivals = [
                     variables[name] for name in sorted(live) if id(statement) in sources[name]
                 ]
+                # Numba frees an array after its last use, and a new view may lie over it.
+                buffers = [
+                    each
+                    for each in _inputs(statement)
+                    if isinstance(state.typemap[each.name], types.Array)
+                ]
                 target = statement.target
                 statement.target = new_variable(*where, state.typemap[target.name])
                 body.append(statement)
                 body += call_statements(
-                    *where, Operation(settle), [statement.target, *rivals], target
+                    *where,
+                    Operation(_passed_on, settle),
+                    [statement.target, *rivals, *buffers],
+                    target,
                 )
                 continue
             if isinstance(statement, ir.Return) and anchors(state.typemap[statement.value.name]):
                 returned |= sources[statement.value.name]
-                body += call_statements(*where, Operation(hand_over), [statement.value])
+                body += call_statements(*where, Operation(_passed_on, hand_over), [statement.value])
                 statement.value = body[-1].target
             body.append(statement)
         block.body = body

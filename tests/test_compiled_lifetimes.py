@@ -1,0 +1,78 @@
+"""Numba's own arrays and lists last as long as they must beside records, and no longer."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from compiling import agree, both_compilers, numba
+
+import packed
+from packed import Array, PackedObject, i32
+
+# Large enough to be unmapped when it is freed.
+LARGE = 1 << 26
+
+
+class Point(PackedObject):
+    x: i32
+    y: i32
+
+
+class Path(PackedObject):
+    steps: Array[i32] = dataclasses.field(default_factory=lambda: [1, 2, 3])
+
+
+def pair(number):
+    return Point(number, number), np.full(3, number), [number]
+
+
+@both_compilers
+def test_a_tuple_returns_arrays_and_lists_beside_records(compiler):
+    def summarise(points):
+        return [p.x for p in points], points[1], np.ones(LARGE, np.uint8), points.copy()
+
+    points = Array[Point]([(1, 2), (3, 4)])
+    xs, second, ones, copied = compiler(summarise)(points)
+    assert (xs, second, ones[-1], copied) == ([1, 3], Point(3, 4), 1, points)
+
+
+def test_a_helper_returns_arrays_and_lists_beside_records():
+    def total(count):
+        first, result = pair(7), 0
+        for i in range(count):
+            point, array, numbers = pair(i)
+            result += point.x + array.sum() + numbers[0] + first[1][2]
+        return result
+
+    assert agree(total, 4) == 58
+
+
+def test_a_view_keeps_an_array_that_has_no_name():
+    def count():
+        point = packed.view(Point, np.zeros(LARGE, np.uint8), LARGE // 2)
+        for i in range(4):
+            point.x += i
+        return point.x
+
+    assert agree(count) == 6
+
+
+def test_numbas_values_are_freed():
+    def make(count):
+        for i in range(count):
+            point, array, _ = pair(i)
+            path = Path()
+            point.x += packed.view(Point, np.zeros(8, np.uint8)).x + len(path.steps)
+        return array[0] + point.x
+
+    runtime = pytest.importorskip("numba.core.runtime._nrt_python")
+    compiled = packed.jit(make)
+    assert compiled(3) == 7
+    runtime.memsys_enable_stats()
+    try:
+        before = numba.core.runtime.rtsys.get_allocation_stats()
+        compiled(10)
+        after = numba.core.runtime.rtsys.get_allocation_stats()
+    finally:
+        runtime.memsys_disable_stats()
+    assert after.mi_alloc - before.mi_alloc == after.mi_free - before.mi_free > 0

@@ -1,4 +1,4 @@
-"""Numba's own arrays and lists last as long as they must beside records, and no longer."""
+"""Nothing is read before it is assigned or after it is freed, and everything is freed."""
 
 import dataclasses
 
@@ -76,3 +76,43 @@ def test_numbas_values_are_freed():
     finally:
         runtime.memsys_disable_stats()
     assert after.mi_alloc - before.mi_alloc == after.mi_free - before.mi_free > 0
+
+
+class Size(PackedObject, frozen=True):
+    x: i32
+
+
+@both_compilers
+@pytest.mark.parametrize("rows", [Array[Point]([(1,), (5,)]), Array[Size]([(1,), (5,)])])
+def test_a_variable_that_no_pass_of_a_loop_assigned_raises(compiler, rows):
+    @compiler
+    def last_above(rows, limit):
+        for row in rows:
+            if row.x > limit:
+                found = row
+        return found
+
+    assert agree(last_above, rows, 2).x == 5
+    with pytest.raises(UnboundLocalError, match="'found'"):
+        last_above(rows, 9)
+
+
+@pytest.mark.parametrize("parallel", [False, True])
+def test_an_unassigned_container_or_temporary_raises(parallel):
+    @packed.jit(parallel=parallel)
+    def shift(points, has_step, has_log):
+        if has_step:
+            step = Point(1, 2)
+        if has_log:
+            log = Array[i32]()
+        for i in numba.prange(len(points)):
+            if i != 2:
+                point = points[i]
+            if i < 2:
+                point.x += step.x
+        return len(log)
+
+    points = Array[Point].zeros(3)
+    assert agree(shift, points, True, True) == 0
+    assert agree(shift, points, False, True) is UnboundLocalError
+    assert agree(shift, points, True, False) is UnboundLocalError

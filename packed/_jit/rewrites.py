@@ -10,7 +10,7 @@ from typing import Any
 from numba.core import ir, ir_utils, types
 from numba.core.rewrites import register_rewrite
 
-from packed._jit import finishing, refusals, settling
+from packed._jit import finishing, refusals, settling, unbound
 from packed._jit.attributes import call_record, get_attribute, is_callable_record, set_attribute
 from packed._jit.constants import WholeFunctionRewrite
 from packed._jit.integers import COMPARISONS, DIVISIONS
@@ -111,6 +111,7 @@ class _CallOperations(WholeFunctionRewrite):
                 body += call_statements(state, block.scope, statement.loc, *call, target)
             block.body = body
         if has_ours:
+            unbound.insert_checks(state)
             settling.insert(state)
             settling.borrow_arrays(state)
             finishing.arrange(state)

@@ -9,7 +9,7 @@ from packed._jit.calls import origin_of
 from packed._jit.emit import Code, Origin, Value
 from packed._jit.lifetimes import anchors, hand_over, settle
 from packed._jit.operations import Emitter, Operation
-from packed._jit.statements import call_statements, new_variable
+from packed._jit.statements import call_statements, new_variable, read_by
 
 _CALLER = None  # in place of a statement, as the source of the arguments
 
@@ -28,17 +28,6 @@ def _origin(state: Any, statement: Any) -> Origin:
     return origin
 
 
-def _inputs(statement: Any) -> list[Any]:
-    node = statement.value
-    return (
-        [node]
-        if isinstance(node, ir.Var)
-        else node.list_vars()
-        if isinstance(node, ir.Expr)
-        else []
-    )
-
-
 def _sources(state: Any, assignments: list[Any]) -> dict[str, set[int | None]]:
     """For each variable, the ids of the statements whose storage it may point into."""
     sources: dict[str, set[int | None]] = defaultdict(set)
@@ -53,7 +42,7 @@ def _sources(state: Any, assignments: list[Any]) -> dict[str, set[int | None]]:
             if Origin.FRESH in origin:
                 found.add(id(statement))
             if Origin.ARGUMENTS in origin:
-                for variable in _inputs(statement):
+                for variable in read_by(statement):
                     found |= sources[variable.name]
             changed |= len(found) > before
     return sources
@@ -70,8 +59,7 @@ def _live_after(blocks: dict[int, Any]) -> dict[int, set[str]]:
             if isinstance(statement, ir.Assign):
                 live.discard(statement.target.name)
                 result[id(statement)] = set(live)
-            read = _inputs(statement) if isinstance(statement, ir.Assign) else statement.list_vars()
-            live.update(variable.name for variable in read)
+            live.update(variable.name for variable in read_by(statement))
     return result
 
 
@@ -101,14 +89,14 @@ def insert(state: Any) -> None:
             if id(statement) in makers:
                 live = live_after[id(statement)]
                 if Origin.ARGUMENTS in _origin(state, statement):
-                    live |= {variable.name for variable in _inputs(statement)}
+                    live |= {variable.name for variable in read_by(statement)}
                 rivals = [
                     variables[name] for name in sorted(live) if id(statement) in sources[name]
                 ]
                 # Numba frees an array after its last use, and a new view may lie over it.
                 buffers = [
                     each
-                    for each in _inputs(statement)
+                    for each in read_by(statement)
                     if isinstance(state.typemap[each.name], types.Array)
                 ]
                 target = statement.target

@@ -32,3 +32,10 @@ def new_variable(state: Any, scope: Any, loc: Any, kind: Any) -> Any:
         variable = scope.redefine("$packed", loc)
     state.typemap[variable.name] = kind
     return variable
+
+
+def read_by(statement: Any) -> list[Any]:
+    node = statement.value if isinstance(statement, ir.Assign) else statement
+    if isinstance(node, ir.Var):
+        return [node]
+    return list(node.list_vars()) if isinstance(node, ir.Inst) else []

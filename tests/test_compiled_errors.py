@@ -237,3 +237,11 @@ def test_overrides_are_never_silently_skipped():
 
     assert "__setattr__" in refusal(assign, Guarded())
     assert "Logged has its own append" in refusal(lambda items: len(items), Logged())
+
+
+def test_an_assertion_within_numba_is_a_refusal():
+    def is_known(word):
+        return word in {"only"}
+
+    message = refusal(is_known, "only")
+    assert message.startswith("cannot compile this") and "is_known" in message

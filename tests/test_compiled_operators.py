@@ -1,9 +1,11 @@
 """Comparing, hashing and dividing in compiled code give Python's answers."""
 
+import copy
 import dataclasses
 import enum
 from typing import Annotated
 
+import numpy as np
 import pytest
 from compiling import agree, both_families, refusal
 
@@ -142,3 +144,36 @@ def test_tuples_compare_a_u64_exactly():
 
 def test_isinstance_does_not_take_an_enum_for_an_integer():
     assert "compare it with members" in refusal(lambda r: isinstance(r.colour, Colour), Reading(0))
+
+
+def test_containers_of_different_types_compare_by_their_elements():
+    def equal(first, second):
+        return first == second
+
+    assert agree(equal, Array[i32]([1, 2]), packed.Pile[f64]([1, 2]))
+    assert not agree(equal, Array[i64]([-1]), Array[u64]([2**64 - 1]))
+    assert agree(equal, Array[Cell]([(1,)]), Array[Cell | None]([Cell(1)]))
+    assert not agree(equal, Array[Cell]([(1,)]), Array[i32]([1]))
+
+
+class Column(enum.StrEnum):
+    FIRST = "A"
+
+
+def test_text_is_not_silently_unequal_to_other_kinds_of_string():
+    cell = Cell(name="A")
+    assert agree(lambda cell: (cell.name == Column.FIRST.value, cell.name == 1), cell)[0]
+    assert ".value" in refusal(lambda cell: cell.name == Column.FIRST, cell)
+    assert "cannot be compared" in refusal(
+        lambda c, names: c.name == names[0], cell, np.array(["A"])
+    )
+
+
+def test_copy_calls_the_records_own_method():
+    class Draft(PackedObject):
+        revision: i32
+
+        def __copy__(self):
+            return Draft(self.revision + 1)
+
+    assert agree(lambda draft: copy.copy(copy.copy(draft)), Draft(1)) == Draft(3)

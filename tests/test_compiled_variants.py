@@ -4,7 +4,7 @@ import enum
 from typing import Annotated
 
 import pytest
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_compilers, both_families, refusal
 
 import packed
 from packed import Array, AssignmentError, Encoding, Length, PackedObject, f64, i32, u8, u16
@@ -223,3 +223,7 @@ def test_methods_return_none_or_one_of_several_records():
     targets = Array[Target]([(5,), (-1,), (7,), (3,), (4,)])
     assert agree(nearest, targets) == (Hit(3), Circle(7))
     assert agree(nearest, targets[1:2].copy()) == (None, Rect(1, 2))
+
+
+def test_hasattr_is_refused():
+    assert "isinstance" in refusal(lambda shapes: hasattr(shapes[1], "radius"), shapes_in(Array))

@@ -31,10 +31,11 @@ from packed._jit.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.with_blocks import ExpandLockBlocks
 
 _REQUIRED = object()
-# Numba's lowering and parallel passes raise the built-in ones.
+# Numba's types, lowering and parallel passes raise the built-in ones.
 _COMPILE_ERRORS = (
     errors.NumbaError,
     errors.UnsupportedBytecodeError,
+    AssertionError,
     NotImplementedError,
     ValueError,
 )

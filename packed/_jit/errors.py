@@ -79,5 +79,6 @@ def _summary(text: str) -> str:
     if found := re.search(r"No implementation of function .*\s+>>> (.*)", text):
         return f"{found[1]} cannot be compiled: change the arguments, or do this in Python"
     lines = [line.strip() for line in text.splitlines()]
-    reason = next(line for line in lines if line and not line.startswith("Failed in"))
+    reasons = (line for line in lines if line and not line.startswith("Failed in"))
+    reason = next(reasons, "Numba gives no reason (NUMBA_FULL_TRACEBACKS=1 shows where it failed)")
     return f"cannot compile this: {reason[:_LONGEST_REASON]}"

@@ -17,6 +17,7 @@ from packed._jit.errors import Missing, Refusal
 from packed._jit.kinds import alternatives, each_case, each_pair
 from packed._jit.leaves import Slot, Text
 from packed._jit.operations import Emitter, call_numba
+from packed._jit.operators import special
 from packed._jit.places import WRITE, Overlay, Root, gather, same_place
 from packed._jit.views import Frozen, Sequence, Store, View, place_of, read, view_of
 from packed._jit.writes import (
@@ -206,7 +207,9 @@ def replace(code: Code, record: Value, /, **changes: Value) -> Value:
 
 
 def copy_value(code: Code, value: Value, /) -> Value:
-    return each_case(code, value, lambda case: containers.copy(code, case))
+    return each_case(
+        code, value, lambda case: special(code, "copy", case) or containers.copy(code, case)
+    )
 
 
 FUNCTIONS: dict[Any, Emitter] = {

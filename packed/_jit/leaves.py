@@ -18,6 +18,17 @@ from packed._jit.places import Payload, payload_type
 NUMBER_KINDS = ("int", "uint", "float", "bool")
 DOUBLE = ir.DoubleType()
 _HIGHEST_CODE_POINT = {"utf-8": 0x10FFFF, "iso8859-1": 0xFF, "ascii": 0x7F}
+# Others may equal a text in Python, as a StrEnum, a bytearray and NumPy's strings do.
+_UNLIKE_TEXT = (
+    Visible,
+    types.UnicodeType,
+    types.Bytes,
+    types.NoneType,
+    types.Number,
+    types.Boolean,
+    types.IntEnumMember,
+    types.BaseTuple,
+)
 
 
 class Slot(NamedTuple):
@@ -276,7 +287,12 @@ def same_bytes(code: Code, first: Any, second: Any, size: int) -> Any:
 def text_equals(code: Code, text: Value, other: Value) -> Any:
     info = text.type.info
     if not is_text_for(info, other.type):
-        return FALSE
+        if isinstance(types.unliteral(other.type), _UNLIKE_TEXT):
+            return FALSE
+        raise Refusal(
+            f"{info.name} cannot be compared with {other.type} in compiled code: "
+            "use a str or bytes, such as an enum's .value"
+        )
     fits, row = text_row(code, Slot(info, "the field"), other)
     equal = code.variable(FALSE)
     with code.builder.if_then(fits):

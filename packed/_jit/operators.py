@@ -128,11 +128,10 @@ def _default_equal(code: Code, left: Value, right: Value) -> Any:
             raise Refusal(f"{left.type} has no __eq__: use packed.same(a, b), or compare fields")
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):
-        if left.type.item.info is right.type.item.info:
-            return _sequences_equal(code, left, right)
-    elif any(isinstance(kind, Sequence) for kind in kinds) and types.none not in kinds:
+        return _sequences_equal(code, left, right)
+    if any(isinstance(kind, Sequence) for kind in kinds) and types.none not in kinds:
         raise Refusal(f"{left.type} == {right.type} cannot be compiled: compare the elements")
-    elif types.none not in kinds and not any(isinstance(kind, Visible) for kind in kinds):
+    if types.none not in kinds and not any(isinstance(kind, Visible) for kind in kinds):
         return compare_numbers(code, operator.eq, left, right).ll
     return TRUE if left.type == right.type else FALSE
 

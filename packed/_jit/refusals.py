@@ -3,11 +3,12 @@
 from typing import Any
 
 from numba.core import ir, types
+from numba.cpython.builtins import resolve_hasattr
 
 from packed._jit import calls
 from packed._jit.errors import Refusal
 from packed._jit.iteration import Cursor
-from packed._jit.kinds import held_types, parts_of
+from packed._jit.kinds import alternatives, held_types, is_ours, parts_of
 from packed._jit.lifetimes import anchors
 
 
@@ -55,6 +56,15 @@ def _rounds_a_u64(state: Any, statement: Any) -> bool:
     return function in (min, max) and any(_rounds(kind, target) for kind in kinds)
 
 
+def _probes_a_variant(state: Any, node: Any) -> bool:
+    """Numba folds `hasattr` to one answer for all members; only its own body shows the call."""
+    if getattr(node, "op", None) != "call" or not node.args:
+        return False
+    function, kind = state.typemap[node.func.name], state.typemap[node.args[0].name]
+    is_variant = is_ours(kind) and len(alternatives(kind)) > 1
+    return is_variant and getattr(function, "typing_key", None) is resolve_hasattr
+
+
 def _reason(state: Any, statement: Any) -> str | None:
     for variable in _passed_to_python(state, statement):
         if anchors(kind := state.typemap[variable.name]):
@@ -68,6 +78,8 @@ def _reason(state: Any, statement: Any) -> str | None:
         return f"{kind} would keep a view for too long: use an Array, a tuple or indices"
     if state.func_ir.func_id.is_generator and anchors(kind):
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
+    if _probes_a_variant(state, statement.value):
+        return "hasattr() cannot tell the members of a variant apart: use isinstance()"
     if _rounds_a_u64(state, statement):
         return (
             "a u64 (or prange index) and a signed integer would meet as a float here, "

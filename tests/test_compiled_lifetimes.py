@@ -1,13 +1,14 @@
 """Nothing is read before it is assigned or after it is freed, and everything is freed."""
 
 import dataclasses
+from typing import Annotated
 
 import numpy as np
 import pytest
 from compiling import agree, both_compilers, numba
 
 import packed
-from packed import Array, PackedObject, i32
+from packed import Array, Length, PackedObject, i32
 
 # Large enough to be unmapped when it is freed.
 LARGE = 1 << 26
@@ -116,3 +117,29 @@ def test_an_unassigned_container_or_temporary_raises(parallel):
     assert agree(shift, points, True, True) == 0
     assert agree(shift, points, False, True) is UnboundLocalError
     assert agree(shift, points, True, False) is UnboundLocalError
+
+
+@both_compilers
+def test_an_item_that_cannot_be_returned_raises(compiler):
+    class Tag(PackedObject):
+        name: Annotated[str, Length(2)]
+
+    def in_tuple(tags):
+        return tags[0].name, tags[1], tags.copy(), np.zeros(2), "x"
+
+    def in_list(tags):
+        return [tag.name for tag in tags]
+
+    def stale(paths):
+        steps = paths[1].steps[1:]
+        paths.pop()
+        return steps, paths[:1]
+
+    damaged = Array[Tag].from_buffer(bytearray(b"\xff\xffab"))
+    for function in (in_tuple, in_list):
+        with pytest.raises(ValueError, match="not utf-8"):
+            compiler(function)(damaged)
+    paths = Array[Path]([Path(), Path()])
+    with pytest.raises(packed.StaleViewError):
+        compiler(stale)(paths)
+    paths.append(Path())  # no longer pinned

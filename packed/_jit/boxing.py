@@ -14,7 +14,7 @@ from packed import _containers, _core
 from packed._jit import keys
 from packed._jit.attributes import CONTAINER_METHODS
 from packed._jit.construction import row_of
-from packed._jit.emit import BRIDGE, BYTE, INT, POINTER, VOID, WORD, Code, Options, Value
+from packed._jit.emit import BRIDGE, BYTE, INT, NULL, POINTER, VOID, WORD, Code, Options, Value
 from packed._jit.errors import Refusal, changeable_global
 from packed._jit.kinds import Visible, each_case
 from packed._jit.leaves import Text, constant_row, spill
@@ -223,6 +223,11 @@ def _box(kind: Any, native: Any, c: Any) -> Any:
         return anchor
 
     map_anchors(code, value, let_go)
+    if c.builder.function.return_value.type == POINTER:
+        # Numba would put the NULL in a tuple or list and carry on. Leaving its wrapper here leaks
+        # the other items, which is the lesser harm; the arguments have been unpinned already.
+        with code.unless(code.compare(result.ll, "!=", NULL)):
+            c.builder.ret(NULL)
     return result.ll
 
 

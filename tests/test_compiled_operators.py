@@ -126,6 +126,20 @@ def test_arithmetic_keeps_the_member_of_a_variant_of_numbers():
     assert [repr(reading.level) for reading in readings] == [repr(2**53 + 3), "1.5"]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda reading: round(reading.level),
+        lambda reading: divmod(reading.level, 2),
+        lambda reading: pow(reading.level, 2),
+        lambda reading: len(range(reading.level)),
+    ],
+    ids=["round", "divmod", "pow", "range"],
+)
+def test_a_variant_of_numbers_is_not_taken_for_a_float(function):
+    assert "convert it with int() or float()" in refusal(function, Reading(2**53 + 1))
+
+
 @pytest.mark.parametrize("error", [None, 0.0, 0.5])
 def test_the_truth_of_an_optional_number(error):
     def test(reading):

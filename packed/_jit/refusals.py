@@ -65,6 +65,17 @@ def _probes_a_variant(state: Any, node: Any) -> bool:
     return is_variant and getattr(function, "typing_key", None) is resolve_hasattr
 
 
+def _takes_a_variant_for_a_float(state: Any, node: Any) -> bool:
+    """An `int | float` converts to a float, which suits `math` but not these."""
+    if getattr(node, "op", None) != "call":
+        return False
+    function = getattr(state.typemap[node.func.name], "typing_key", None)
+    kinds = [state.typemap[arg.name] for arg in node.args]
+    return function in (round, divmod, range, pow) and any(
+        is_ours(kind) and types.float64 in alternatives(kind) for kind in kinds
+    )
+
+
 def _reason(state: Any, statement: Any) -> str | None:
     for variable in _passed_to_python(state, statement):
         if anchors(kind := state.typemap[variable.name]):
@@ -80,6 +91,8 @@ def _reason(state: Any, statement: Any) -> str | None:
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
     if _probes_a_variant(state, statement.value):
         return "hasattr() cannot tell the members of a variant apart: use isinstance()"
+    if _takes_a_variant_for_a_float(state, statement.value):
+        return "this function cannot take a variant of numbers: convert it with int() or float()"
     if _rounds_a_u64(state, statement):
         return (
             "a u64 (or prange index) and a signed integer would meet as a float here, "

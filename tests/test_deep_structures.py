@@ -123,6 +123,66 @@ def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_script):
     assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
 
 
+DEEP_CHAINS = {
+    "free": """
+    outermost = levels(lambda cls: Array[cls], 31)[-1]
+
+    def wrap(tail):
+        head = view = make(outermost)
+        for _ in range(31):
+            view = view.inner.emplace()
+        view.inner = tail
+        return head
+
+    for make in (packed.zero, lambda cls: Array[cls].zeros(1)[0]):
+        chain(wrap, 11_000)
+    print("survived")
+    """,
+    "compare and hash": """
+    classes = levels(lambda cls: cls, 62, frozen=True)
+
+    def wrap(tail):
+        for cls in classes:
+            tail = cls(tail)
+        return tail
+
+    first, second = chain(wrap, 4000), chain(wrap, 4000)
+    try:
+        first == second
+    except RecursionError:
+        try:
+            hash(first)
+        except RecursionError:
+            print("survived")
+    """,
+    "load": """
+    innermost = cls = dataclasses.make_dataclass("Core", [("inner", int)], frozen=True)
+    for _ in range(60):
+        cls = dataclasses.make_dataclass("Level", [("inner", cls)], frozen=True)
+    rows = Array[cls].zeros(1)
+    innermost.inner = property(None, lambda self, value: rows.load(0))
+    try:
+        rows.load(0)
+    except RecursionError:
+        print("survived")
+    """,
+}
+
+
+@pytest.mark.parametrize("program", DEEP_CHAINS.values(), ids=DEEP_CHAINS)
+def test_chains_of_deeply_nested_records_overflow_no_stack(program, run_script):
+    levels = """
+    def levels(wrap, count, **options):
+        classes = []
+        for _ in range(count + 1):
+            body = {"__annotations__": {"inner": wrap(classes[-1]) if classes else object}}
+            classes.append(type(PackedObject)("Level", (PackedObject,), body, **options))
+        return classes
+    """
+    result = run_script(CHAINS + levels + program)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
+
+
 class Witness:
     pass
 

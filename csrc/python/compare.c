@@ -5,12 +5,16 @@ static int fields_equal(const pk_field *field, char *first, char *second);
 
 static int rows_equal(const pk_span *first, const pk_span *second)
 {
+    if (!enter_level(first->type, " in comparison")) {
+        return -1;
+    }
     pk_field item = pk_bare_field(first->type);
     int equal = first->length == second->length;
     for (int64_t i = 0; equal > 0 && i < first->length; i++) {
         int64_t offset = i * first->type->size;
         equal = fields_equal(&item, first->rows + offset, second->rows + offset);
     }
+    leave_level(first->type);
     return equal;
 }
 
@@ -37,9 +41,13 @@ static int fields_equal(const pk_field *field, char *first, char *second)
     case PK_REF:
         return PyObject_RichCompareBool(held_object(first), held_object(second), Py_EQ);
     case PK_RECORD:
+        if (!enter_level(type, " in comparison")) {
+            return -1;
+        }
         for (int32_t i = 0; equal > 0 && i < type->field_count; i++) {
             equal = fields_equal(&type->fields[i], first, second);
         }
+        leave_level(type);
         return equal;
     case PK_ARRAY:
         one = pk_rows(type->element, first, type->length);
@@ -140,6 +148,9 @@ static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
             mix(hash, (uint8_t)at[i]);
         }
     }
+    if (!enter_level(type, " while hashing a record")) {
+        return -1;
+    }
     for (int32_t i = 0; result == 0 && i < type->field_count; i++) {
         if (type->kind == PK_RECORD || (uint8_t)*at == i) {
             result = hash_field(&type->fields[i], at, hash);
@@ -149,6 +160,7 @@ static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
         pk_field item = pk_bare_field(type->element);
         result = hash_field(&item, at + i * type->element->size, hash);
     }
+    leave_level(type);
     return result;
 }
 

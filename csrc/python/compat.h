@@ -45,6 +45,27 @@
  * tp_is_gc says. */
 #define HEADROOM (PY_VERSION_HEX >= 0x030E0000 ? COLLECTOR_HEADER_SIZE : 0)
 
+/* Python 3.13 lets frees nest up to its C recursion limit, and takes each to need little stack.
+ * Earlier versions stop at 50, and later ones measure the stack. Returns what to refund. */
+static inline int spend_free_depth(int levels)
+{
+#if PY_MINOR_VERSION == 13
+    int *left = &PyThreadState_Get()->c_recursion_remaining;
+    levels = Py_MAX(0, Py_MIN(levels, *left - Py_TRASHCAN_HEADROOM));
+    *left -= levels;
+#endif
+    return levels;
+}
+
+static inline void refund_free_depth(int levels)
+{
+#if PY_MINOR_VERSION == 13
+    if (levels > 0) {
+        PyThreadState_Get()->c_recursion_remaining += levels;
+    }
+#endif
+}
+
 /* The value of an exact int that has a single digit. */
 static inline bool small_int_value(PyObject *number, int64_t *value)
 {

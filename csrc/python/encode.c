@@ -4,7 +4,7 @@
 void discard_store(pk_store *store)
 {
     pk_span values = pk_store_span(store);
-    pk_release(&values);
+    release_values(&values);
     pk_store_free(store);
 }
 
@@ -298,10 +298,6 @@ static inline int encode_by_kind(const Field *field, PyObject *value, char *at, 
         return encode_leaf(field, value, at);
     }
 }
-
-/* A factory or conversion may recurse, with every level of the type on the C stack each time. So
- * all but the last few levels count towards the interpreter's limit. */
-#define UNCOUNTED_DEPTH 4
 
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
 {

@@ -34,7 +34,7 @@ int staged_copy(Staged *staged, const pk_span *from)
 
 void staged_close(Staged *staged)
 {
-    pk_release(&staged->span);
+    release_values(&staged->span);
     if (staged->heap != NULL) {
         pk_host.free(staged->heap);
     }
@@ -68,6 +68,9 @@ static int held_member(const Field *variant, const pk_span *span, Field *member,
 /* A real instance of an ordinary class. As in unpickling, its __init__ does not run. */
 static PyObject *plain_instance(const Info *info, const pk_span *row)
 {
+    if (!enter_level(&info->type, " while copying a record")) {
+        return NULL;
+    }
     PyTypeObject *cls = (PyTypeObject *)info->plain;
     PyObject *instance = cls->tp_alloc(cls, 0);
     for (int32_t i = 0; instance != NULL && i < info->type.field_count; i++) {
@@ -79,6 +82,7 @@ static PyObject *plain_instance(const Info *info, const pk_span *row)
         }
         Py_XDECREF(value);
     }
+    leave_level(&info->type);
     return instance;
 }
 

@@ -111,7 +111,7 @@ static void release_contents(PyObject *record)
         Py_DECREF(*record_owner(record));
     } else if (record_info(record)->type.holds & PK_HOLDS_POINTERS) {
         pk_span row = own_row(record);
-        pk_release(&row);
+        release_values(&row);
     }
 }
 

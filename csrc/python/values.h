@@ -25,6 +25,31 @@ static inline void staged_disown(Staged *staged)
     staged->span.length = 0;
 }
 
+/* Python code that a walk over a type calls may recurse, with every level of the type on the C
+ * stack each time. So all but the last few levels count towards the interpreter's limit. */
+#define UNCOUNTED_DEPTH 4
+
+static inline bool enter_level(const pk_type *type, const char *doing)
+{
+    return LIKELY(type->depth <= UNCOUNTED_DEPTH) || Py_EnterRecursiveCall(doing) == 0;
+}
+
+static inline void leave_level(const pk_type *type)
+{
+    if (type->depth > UNCOUNTED_DEPTH) {
+        Py_LeaveRecursiveCall();
+    }
+}
+
+/* Releasing cannot fail, so the levels of nested lists hasten the deferral of frees instead. */
+static inline void release_values(const pk_span *span)
+{
+    const pk_type *type = span->type;
+    int levels = type->depth > UNCOUNTED_DEPTH ? spend_free_depth(type->depth) : 0;
+    pk_release(span);
+    refund_free_depth(levels);
+}
+
 static inline Field bare_field(Info *info, PyObject *label)
 {
     return (Field){

@@ -251,6 +251,69 @@ def test_a_collection_may_meddle_at_any_allocation(meddle, family):
         assert_whole(a)
 
 
+def test_storage_cannot_be_freed_while_the_collector_clears_it(run_script):
+    result = run_script("""
+    import gc, weakref
+    from packed import Array, PackedObject
+
+    class Note(PackedObject):
+        held: object
+    class Book(PackedObject):
+        notes: Array[Note]
+
+    class Late:
+        def __del__(self):
+            try:
+                self.notes().clear()
+                self.notes().shrink_to_fit()
+            except (ValueError, AttributeError):  # closed, or the weak reference is dead
+                print("refused")
+
+    class Early:
+        def __del__(self):
+            late = self.notes[0].held = Late()
+            late.notes = weakref.ref(self.notes)
+
+    for make in (Array[Note], lambda: Book().notes):
+        notes = make()
+        notes.resize(100_000)
+        notes[1].held = Early()
+        notes[1].held.notes = notes
+        del notes
+        gc.collect()
+    """)
+    assert (result.returncode, result.stdout, result.stderr) == (0, "refused\n" * 2, "")
+
+
+def test_the_view_of_a_refused_emplace_is_stale_to_the_collector():
+    class Pair(PackedObject):
+        rings: Annotated[Array[Ring], Length(2)]
+
+    def inspect(phase, details):
+        for found in gc.get_objects(0):
+            if type(found) is Ring:
+                with contextlib.suppress(StaleViewError):
+                    seen.add(found.x)
+
+    rings, seen, errors, thresholds = Pair().rings, set(), [], gc.get_threshold()
+    gc.collect()
+    gc.callbacks.append(inspect)
+    try:
+        for turn in range(20):
+            gc.set_threshold(1 + turn % 5)
+            try:
+                try:
+                    raise KeyError  # the next error is then made at once, to chain them
+                except KeyError:
+                    rings.emplace(7)
+            except packed.AssignmentError as error:
+                errors.append(error)
+    finally:
+        gc.callbacks.remove(inspect)
+        gc.set_threshold(*thresholds)
+    assert (len(errors), 7 in seen) == (20, False)
+
+
 @pytest.mark.parametrize(
     "update",
     [

@@ -160,8 +160,10 @@ static int container_traverse(Container *self, visitproc visit, void *arg)
 static int container_tp_clear(Container *self)
 {
     if (self->store != NULL) {
+        LOCK(self);
         pk_span values = pk_store_span(self->store);
-        clear_values(&values);
+        clear_values(&values, &self->store->guard);
+        UNLOCK();
     }
     return 0;
 }

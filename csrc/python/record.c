@@ -168,9 +168,15 @@ static int clear_slot(void **slot, void *unused)
     return 0;
 }
 
-void clear_values(const pk_span *span)
+/* Closed meanwhile: a finalizer may have made a weak reference that still leads to the root. */
+void clear_values(const pk_span *span, pk_guard *guard)
 {
+    pk_guard unguarded = {0};
+    guard = guard ? guard : &unguarded;
+    uint64_t opened = ~guard->state & PK_CLOSED;
+    guard->state |= opened;
     pk_visit_refs(span, clear_slot, NULL);
+    guard->state &= ~opened;
 }
 
 static int record_traverse(PyObject *record, visitproc visit, void *arg)
@@ -189,7 +195,9 @@ static int record_clear(PyObject *record)
 {
     if (!record_is_view(record)) {
         pk_span row = own_row(record);
-        clear_values(&row);
+        LOCK(record);
+        clear_values(&row, record_guard(record));
+        UNLOCK();
     }
     return 0;
 }

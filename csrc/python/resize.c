@@ -102,11 +102,13 @@ METHOD(container_insert)
 static PyObject *emplace_staged(Container *self, Staged *staged)
 {
     Run run;
-    Position waiting = {
-        .owner = (PyObject *)self, .root = self->at.root, .collected = self->at.collected};
+    /* Stale to whoever finds it meanwhile. IN_STORE would promise that `self` has a store. */
+    Position waiting = {.owner = (PyObject *)self,
+                        .root = self->at.root,
+                        .index = INT64_MAX,
+                        .anchor = IN_LIST,
+                        .collected = self->at.collected};
     bool is_view = self->item.quick == QUICK_NESTED;
-    waiting.anchor = IN_STORE;
-    waiting.index = INT64_MAX;
     PyObject *result =
         is_view ? view_new(self->item.info, &waiting) : decode_copy(&self->item, &staged->span);
     if (result == NULL || move_in(self, &run, INT64_MAX, &staged->span) < 0) {

@@ -280,7 +280,7 @@ PyObject *record_untracked(PyTypeObject *cls);
 void give_record_slots(PyTypeObject *cls);
 int require_record(PyObject *object);
 int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg);
-void clear_values(const pk_span *span);
+void clear_values(const pk_span *span, pk_guard *guard);
 const Field *field_named(const Info *info, PyObject *name);
 PyObject *read_field(PyObject *record, const Field *field);
 PyObject *record_getattro(PyObject *record, PyObject *name);

@@ -6,6 +6,8 @@ import bisect
 import operator
 from array import array
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 from . import _core
@@ -13,6 +15,8 @@ from ._core import Field
 from ._paths import locate
 
 _NUMBERS = ("int", "uint", "float", "bool")
+_NEVER_MISSING = frozenset((str, bytes, int))
+_REALS = (float, Real)  # NumPy's float32 is no float
 
 By = str | Sequence[str] | None
 Key = Callable[[Any], Any] | None
@@ -32,7 +36,9 @@ def _paths(container: Any, by: By, key: Key) -> list[str]:
 
 
 def _missing_last(value: Any, reverse: bool = False) -> tuple[Any, ...]:
-    if value is None or (isinstance(value, float) and value != value):
+    if type(value) in _NEVER_MISSING:
+        return reverse, value
+    if value is None or (isinstance(value, _REALS) and value != value):
         return (not reverse,)
     return reverse, list(value) if isinstance(value, _core.Container) else value
 
@@ -59,7 +65,7 @@ def sorted_order(container: Any, by: By, key: Key, reverse: bool) -> bytearray:
         whole = Field((info.name, info, 0, info.size, 0, 0, False, 0, 0))
         container._order_by(order, 0, whole, reverse)
     elif not paths:
-        keys = map(key or (lambda value: _missing_last(value, reverse)), container)
+        keys = map(partial(_missing_last, reverse=reverse) if key is None else key, container)
         _refine(order, _stable_list(container, keys, stamp), reverse)
     for path in reversed(paths):
         leaf = locate(info, path)

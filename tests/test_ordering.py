@@ -78,6 +78,27 @@ def test_nan_goes_last_and_zeros_tie(family, element):
     assert (values.bisect(0.0, side="left"), values.bisect(0.0), values.bisect(9)) == (1, 3, 4)
 
 
+def test_a_nan_of_numpy_goes_last_too(family):
+    class Reading(PackedObject):
+        single: f32
+        boxed: object
+
+    readings = family[Reading]((x, np.float32(x)) for x in (2, math.nan, 1))
+    readings.sort("boxed")
+    assert list(readings["single"][:2]) == [1, 2]
+    assert readings.bisect(readings["single"][2], by="single", side="left") == 2
+
+
+def test_a_key_may_be_false(family):
+    class Memo(dict):
+        def __call__(self, value):
+            return self.setdefault(value, -value)
+
+    values = family[i32]([1, 2, 3])
+    values.sort(key=Memo())
+    assert values == [3, 2, 1]
+
+
 def test_sorting_by_a_key(family):
     items = points(family, 6)
     items.sort(key=lambda point: point.x % 3)

@@ -2,6 +2,7 @@ import array
 import ctypes
 import gc
 import struct
+import sys
 import weakref
 from typing import Annotated
 
@@ -174,3 +175,13 @@ def test_a_container_that_owns_its_memory_has_nothing_to_close(container):
 def test_an_element_type_is_needed():
     with pytest.raises(TypeError, match=r"Array\[T\]"):
         Array.from_buffer(bytes(8))
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="needs __buffer__")
+@pytest.mark.parametrize("flags", [0, 4], ids=["simple", "format"])
+def test_an_export_with_no_shape_is_of_bytes(flags):
+    class Empty(PackedObject):
+        pass
+
+    for source in (Point(1, 2), Array[Point]([(1, 2), (3, 4)]), Empty(), Array[Empty].zeros(3)):
+        assert source.__buffer__(flags).tolist() == list(bytes(source))

@@ -70,12 +70,14 @@ static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int 
         PyErr_SetString(PyExc_BufferError, "a slice with a step is not contiguous: use its copy()");
         return -1;
     }
-    char *format = region->format ? PyBytes_AS_STRING(region->format) : "B";
+    /* With no shape, consumers divide the length by the item size, which may be 0. */
+    bool as_bytes = dimensions == 2 || !shaped;
+    char *format = as_bytes ? "B" : PyBytes_AS_STRING(region->format);
     *view = (Py_buffer){
         .buf = region->first,
         .obj = Py_NewRef(exporter),
         .len = region->shape[0] * region->shape[1],
-        .itemsize = dimensions == 2 ? 1 : region->shape[1],
+        .itemsize = as_bytes ? 1 : region->shape[1],
         .readonly = region->readonly,
         .ndim = shaped ? dimensions : 1,
         .format = flags & PyBUF_FORMAT ? format : NULL,

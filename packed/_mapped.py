@@ -152,7 +152,7 @@ def _backing_of(container: Any, verb: str) -> Any:
 
 
 def _array_over(cls: Any, rows: memoryview, count: int, backing: object) -> Any:
-    array = cls._root_class._over((rows,), count, rows.readonly)
+    array = cls._copy_class()._over((rows,), count, rows.readonly)
     array._backing = backing
     return array
 

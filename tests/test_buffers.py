@@ -185,3 +185,15 @@ def test_an_export_with_no_shape_is_of_bytes(flags):
 
     for source in (Point(1, 2), Array[Point]([(1, 2), (3, 4)]), Empty(), Array[Empty].zeros(3)):
         assert source.__buffer__(flags).tolist() == list(bytes(source))
+
+
+def test_a_subclass_over_a_buffer_or_file_keeps_its_class(tmp_path):
+    class Points(Array[Point]):
+        pass
+
+    path = tmp_path / "points"
+    path.write_bytes(bytes(Point(1, 2)))
+    for points in (Points.from_buffer(path.read_bytes()), Points.map_file(path)):
+        with points:
+            assert (type(points), points) == (Points, [Point(1, 2)])
+            assert type(type(points[:]).from_buffer(bytes(8))) is Array[Point]

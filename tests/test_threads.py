@@ -171,6 +171,42 @@ def test_using_a_container_that_another_thread_grows_and_clears(race, kind, use)
     race(churn(points, point), lambda: USES[use](points), lambda: USES[use](points))
 
 
+class Labelled(PackedObject):
+    first: str
+    second: str
+
+
+WHOLE_COPIES = {
+    "pickle": (None, lambda a, path: pickle.dumps(a)),
+    "deepcopy": (None, lambda a, path: copy.deepcopy(a)),
+    "pandas": ("pandas", lambda a, path: a.to_pandas()),
+    "arrow": ("pyarrow", lambda a, path: a.to_arrow()),
+    "save": ("pyarrow", lambda a, path: packed.save(path, a)),
+}
+
+
+@pytest.mark.parametrize("change", ["reverse", "pop"])
+@pytest.mark.parametrize(("needs", "use"), WHOLE_COPIES.values(), ids=WHOLE_COPIES)
+def test_a_copy_made_column_by_column_notices_moved_records(kind, needs, use, change, tmp_path):
+    if needs:
+        pytest.importorskip(needs)
+    rows = kind[Labelled]([("a", "a"), ("b", "b")])
+    changes = [getattr(rows, change)]
+
+    def between_columns(frame, event, function):
+        if event == "c_return" and getattr(function, "__self__", None) is rows:
+            while changes and function.__name__ == "_values":
+                changes.pop()()
+
+    sys.setprofile(between_columns)
+    try:
+        with pytest.raises(StaleViewError):
+            use(rows, tmp_path / "rows")
+    finally:
+        sys.setprofile(None)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_references_and_lists_outlive_their_readers(race, kind):
     shapes = kind[Shape]()
     race(

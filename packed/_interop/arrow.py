@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from .._core import Field
 from .encoding import objects_of
 from .pep3118 import VALUE
-from .reading import read_all
+from .reading import read_all, unchanged
 from .sources import is_arrow
 from .tree import (
     REFUSALS,
@@ -148,7 +148,8 @@ def _without_views(kind: Any) -> Any:
 
 def to_table(container: Any, copy: bool) -> Any:
     info = container._info
-    array = _to_array(read_all(container), Where(info.name), copy)
+    with unchanged(container):
+        array = _to_array(read_all(container), Where(info.name), copy)
     if is_plain_record(info):
         return pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
     return pa.table({VALUE: array})

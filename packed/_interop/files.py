@@ -20,6 +20,7 @@ from .arrow import arrow_column, pa, to_table
 from .dtypes import Bytes, put
 from .encoding import encode
 from .importing import element_of, elements_in, from_table, leaves
+from .reading import unchanged
 from .stored import make_field
 from .tree import Column, Where
 
@@ -29,9 +30,10 @@ _MAGIC = b"ARROW1"
 def write_file(path: str | os.PathLike[str], container: object) -> None:
     if not isinstance(container, Container):
         raise TypeError(f"save takes an Array or a Pile, not {type(container).__name__}")
-    table = to_table(container, copy=False)
-    with _replacing(os.fsdecode(path)) as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
+    with _replacing(os.fsdecode(path)) as file, unchanged(container):
+        table = to_table(container, copy=False)
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
 
 
 @contextlib.contextmanager

@@ -12,7 +12,7 @@ from .dtypes import typed
 from .encoding import objects_of
 from .importing import build
 from .pep3118 import NUMBERS, VALUE
-from .reading import read_all
+from .reading import read_all, unchanged
 from .stored import make_field
 from .tree import (
     REFUSALS,
@@ -39,8 +39,9 @@ except ImportError as error:
 
 def to_frame(container: Any) -> Any:
     info = container._info
-    columns = dict(_columns(read_all(container), make_field(info), "", Where(info.name)))
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(container)), copy=False)
+    with unchanged(container):
+        columns = dict(_columns(read_all(container), make_field(info), "", Where(info.name)))
+        return pd.DataFrame(columns, index=pd.RangeIndex(len(container)), copy=False)
 
 
 def _columns(column: Column, field: Field, path: str, where: Where) -> Iterator[tuple[str, Any]]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from .._core import Field
+from .._core import Field, StaleViewError
 from .dtypes import region
 from .stored import make_field
 from .tree import (
@@ -22,6 +24,19 @@ from .tree import (
     is_plain_record,
     new_container,
 )
+
+
+@contextmanager
+def unchanged(container: Any) -> Iterator[None]:
+    """Columns are copied in turn, so they do not match if another thread moves the records."""
+    stamp = container._stamp()
+    try:
+        yield
+    except Exception:
+        if container._stamp() == stamp:  # otherwise it is most likely the mismatch
+            raise
+    if container._stamp() != stamp:
+        raise StaleViewError(f"{type(container).__name__} changed while it was being read")
 
 
 def read_all(container: Any) -> Column:

@@ -18,13 +18,14 @@ from .._core import Container
 from .._pickling import as_payload
 from .dtypes import Bytes, copy_bytes
 from .importing import fill
-from .reading import read_all
+from .reading import read_all, unchanged
 from .stored import damaged, describe, make_field, parse
 from .tree import Column, Lists, Objects, Raw, Struct, Where
 
 
 def state_of(container: Any, out_of_band: bool) -> tuple[Any, ...]:
-    return _node(read_all(container), out_of_band)
+    with unchanged(container):
+        return _node(read_all(container), out_of_band)
 
 
 def _node(column: Column, out_of_band: bool) -> tuple[Any, ...]:

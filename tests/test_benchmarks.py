@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from shapes import Box
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,7 +19,7 @@ def test_a_quick_group_prints_its_targets_and_writes_nothing():
     page = (ROOT / "docs" / "performance.md").read_bytes()
     command = [sys.executable, "-m", "benchmarks", "--quick", "memory"]
     output = subprocess.check_output(command, cwd=ROOT, text=True)
-    assert f"packed: at most 56 bytes ({sys.getsizeof(object()) + 8 + 22}" in output
+    assert f"packed: at most 56 bytes ({sys.getsizeof(Box())}" in output
     assert "of 3 targets met" in output
     assert (ROOT / "docs" / "performance.md").read_bytes() == page
 

@@ -369,6 +369,9 @@ tallies = Tallies.shared(1)
 if os.fork() == 0:
     tallies[0].added = 4
     {ending}
+    # Python 3.12's own resource tracker complains at exit that it is not this process's child.
+    if sys.version_info[:2] == (3, 12):
+        multiprocessing.resource_tracker.ResourceTracker.__del__ = lambda tracker: None
     sys.exit()
 os.wait()
 print(Tallies.attach(tallies.name)[0].added)

@@ -304,13 +304,11 @@ int encode_value(const Field *field, PyObject *value, char *at, Leniency lenienc
     if (quick_store(field->quick, at, value)) {
         return 0;
     }
-    if (LIKELY(field->at.type->depth <= UNCOUNTED_DEPTH)) {
-        return encode_by_kind(field, value, at, leniency);
-    }
-    if (Py_EnterRecursiveCall(" while making a record") != 0) {
+    const pk_type *type = field->at.type;
+    if (!enter_level(type, " while making a record")) {
         return -1;
     }
     int result = encode_by_kind(field, value, at, leniency);
-    Py_LeaveRecursiveCall();
+    leave_level(type);
     return result;
 }

@@ -24,7 +24,7 @@ from packed._jit.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.errors import Refusal, changeable_global
 from packed._jit.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.kinds import mentions_ours
-from packed._jit.operations import Known, Operation, current_options
+from packed._jit.operations import Known, Operation, current_options, is_packed_jit
 from packed._jit.operators import DECLINED
 from packed._jit.views import Frozen
 
@@ -125,7 +125,7 @@ class _Replacer:
     def __init__(self, state: Any) -> None:
         self.state = state
         self.func_ir = state.func_ir
-        self.is_packed_jit = hasattr(state.flags, "checked")
+        self.is_packed_jit = is_packed_jit(state.flags)
         self.is_ours = self.is_packed_jit or any(map(mentions_ours, state.args or ()))
         self.folded: set[str] = set()
 

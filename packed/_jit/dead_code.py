@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import ir, ir_utils, types
 
 from packed._jit.kinds import is_ours, mentions_ours
-from packed._jit.operations import is_packed_jit
+from packed._jit.operations import current_flags, is_packed_jit
 
 # On a record or container, these may raise or run the user's code.
 _ACTIVE = ("getattr", "getitem", "static_getitem", "binop", "unary")
@@ -26,7 +26,7 @@ def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> Any:
     typemap, node = facts[-1], statement.value
     if isinstance(node, ir.Expr) and node.op in ("inplace_binop", *_ACTIVE):
         if typemap is None:
-            has_effect = node.op == "inplace_binop" or is_packed_jit()
+            has_effect = node.op == "inplace_binop" or is_packed_jit(current_flags())
         else:
             has_effect = any(is_ours(typemap.get(each.name)) for each in node.list_vars())
         if has_effect:

@@ -10,6 +10,7 @@ from packed._jit import keys
 from packed._jit.emit import BRIDGE, INT, NULL, WORD, Code, Options, Value, alias_tag
 from packed._jit.kinds import Keyed, mentions_ours, parts_of
 from packed._jit.lifetimes import Frame, release
+from packed._jit.operations import is_packed_jit
 from packed._jit.parallel import record_fault
 from packed._jit.places import address
 from packed._jit.views import Slice, Store, place_of
@@ -123,7 +124,7 @@ def arrange(state: Any) -> None:
     if not hasattr(context, "finishes_packed"):
         context.__class__ = _finishing(context.__class__)
     named = state.metadata.get("packed_globals", ())
-    if named and not hasattr(state.flags, "checked"):
+    if named and not is_packed_jit(state.flags):
         # Plain njit keys its cache on argument types alone, and would miss a change to the rest.
         covered = [cls for kind in state.args for cls in classes_within(kind)]
         context.packed_uncacheable = any(

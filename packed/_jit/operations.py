@@ -36,14 +36,19 @@ outcomes: dict[tuple[Any, ...], Outcome] = {}
 guesses: list[None] = []
 
 
+def current_flags() -> Any:
+    """Of the function being compiled, if there is one."""
+    return targetconfig.ConfigStack.top_or_none()
+
+
 def current_options() -> Options:
-    flags = targetconfig.ConfigStack.top_or_none()
+    flags = current_flags()
     return Options() if flags is None else options_in(flags)
 
 
-def is_packed_jit() -> bool:
-    """Whether the function being compiled is under `packed.jit`, rather than plain njit."""
-    return hasattr(targetconfig.ConfigStack.top_or_none(), "checked")
+def is_packed_jit(flags: Any) -> bool:
+    """Whether these are the flags of `packed.jit`, rather than of plain njit."""
+    return hasattr(flags, "checked")
 
 
 def options_in(flags: Any) -> Options:

@@ -13,7 +13,7 @@ from packed._jit.hashing import hash_of
 from packed._jit.integers import COMPARISONS
 from packed._jit.kinds import Visible, is_ours
 from packed._jit.leaves import Text
-from packed._jit.operations import Emitter, current_options, is_packed_jit, outcome
+from packed._jit.operations import Emitter, current_flags, current_options, is_packed_jit, outcome
 from packed._jit.operators import (
     ARITHMETIC,
     MIRRORS,
@@ -56,7 +56,8 @@ def _is_optional_number(kind: Any) -> bool:
 
 
 def applies(function: Any, kinds: tuple[Any, ...]) -> bool:
-    if function in _TESTS and is_packed_jit() and any(map(_is_optional_number, kinds)):
+    is_test = function in _TESTS and is_packed_jit(current_flags())
+    if is_test and any(map(_is_optional_number, kinds)):
         return function is not operator.contains or isinstance(kinds[0], types.BaseTuple)
     return function in OPERATIONS and any(map(is_ours, kinds[: OPERATIONS[function][2]]))
 

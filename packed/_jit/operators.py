@@ -62,6 +62,10 @@ def _compared(info: TypeInfo) -> list[Field]:
     return [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
 
 
+def _read_field(code: Code, info: TypeInfo, place: Value, field: Field) -> Value:
+    return read(code, Slot.of(info, field), field_place(code, info, place, field))
+
+
 def _records_equal(code: Code, left: Value, right: Value) -> Any:
     info = left.type.info
     places = [place_of(code, record) for record in (left, right)]
@@ -72,19 +76,14 @@ def _records_equal(code: Code, left: Value, right: Value) -> Any:
         )
 
     def test(field: Any) -> Callable[[], Any]:
-        slot = Slot.of(info, field)
-        return lambda: _values_equal(
-            code, *(read(code, slot, field_place(code, info, place, field)) for place in places)
-        )
+        return lambda: _values_equal(code, *(_read_field(code, info, p, field) for p in places))
 
     return _all(code, [test(field) for field in _compared(info)])
 
 
 def field_values(code: Code, record: Value) -> list[Value]:
     info, place = record.type.info, place_of(code, record)
-    return [
-        read(code, Slot.of(info, f), field_place(code, info, place, f)) for f in _compared(info)
-    ]
+    return [_read_field(code, info, place, field) for field in _compared(info)]
 
 
 def _is_ordered(left: Value, right: Value) -> bool:

@@ -31,6 +31,14 @@ def _passed_to_python(state: Any, statement: Any) -> list[Any]:
     return []
 
 
+def _call_in(state: Any, node: Any) -> tuple[Any, list[Any]]:
+    """The Python function that a node calls, or None, and the types of its arguments."""
+    if getattr(node, "op", None) != "call":
+        return None, []
+    function = getattr(state.typemap[node.func.name], "typing_key", None)
+    return function, [state.typemap[arg.name] for arg in node.args]
+
+
 def _rounds(source: Any, target: Any) -> bool:
     source, target = (k.type if isinstance(k, types.Optional) else k for k in (source, target))
     if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
@@ -47,10 +55,8 @@ def _rounds_a_u64(state: Any, statement: Any) -> bool:
         return _rounds(state.typemap[source.name], target)
     if operation == "build_list" and isinstance(target, types.List):
         return any(_rounds(state.typemap[item.name], target.dtype) for item in node.items)
-    if operation != "call":
-        return False
-    kinds = [types.unliteral(state.typemap[arg.name]) for arg in node.args]
-    function = getattr(state.typemap[node.func.name], "typing_key", None)
+    function, arguments = _call_in(state, node)
+    kinds = [types.unliteral(kind) for kind in arguments]
     if function is divmod and all(isinstance(kind, types.Integer) for kind in kinds):
         return _rounds(types.uint64, target[0])
     return function in (min, max) and any(_rounds(kind, target) for kind in kinds)
@@ -58,19 +64,13 @@ def _rounds_a_u64(state: Any, statement: Any) -> bool:
 
 def _probes_a_variant(state: Any, node: Any) -> bool:
     """Numba folds `hasattr` to one answer for all members; only its own body shows the call."""
-    if getattr(node, "op", None) != "call" or not node.args:
-        return False
-    function, kind = state.typemap[node.func.name], state.typemap[node.args[0].name]
-    is_variant = is_ours(kind) and len(alternatives(kind)) > 1
-    return is_variant and getattr(function, "typing_key", None) is resolve_hasattr
+    function, kinds = _call_in(state, node)
+    return function is resolve_hasattr and is_ours(kinds[0]) and len(alternatives(kinds[0])) > 1
 
 
 def _takes_a_variant_for_a_float(state: Any, node: Any) -> bool:
     """An `int | float` converts to a float, which suits `math` but not these."""
-    if getattr(node, "op", None) != "call":
-        return False
-    function = getattr(state.typemap[node.func.name], "typing_key", None)
-    kinds = [state.typemap[arg.name] for arg in node.args]
+    function, kinds = _call_in(state, node)
     return function in (round, divmod, range, pow) and any(
         is_ours(kind) and types.float64 in alternatives(kind) for kind in kinds
     )

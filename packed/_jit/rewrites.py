@@ -15,7 +15,7 @@ from packed._jit.attributes import call_record, get_attribute, is_callable_recor
 from packed._jit.constants import WholeFunctionRewrite
 from packed._jit.integers import COMPARISONS, DIVISIONS
 from packed._jit.kinds import is_ours, mentions_ours
-from packed._jit.operations import Invocable, Operation, invoke
+from packed._jit.operations import Invocable, Operation, invoke, is_packed_jit
 from packed._jit.operator_table import OPERATIONS, applies
 from packed._jit.statements import call_statements
 
@@ -97,7 +97,7 @@ class _CallOperations(WholeFunctionRewrite):
         kinds = set(state.typemap.values())
         has_ours = any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds)
         # A helper that sees only numbers may still have had them from fields.
-        if not has_ours and not hasattr(state.flags, "checked"):
+        if not has_ours and not is_packed_jit(state.flags):
             return
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)

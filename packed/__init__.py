@@ -1,23 +1,22 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
-from . import ffi
-from ._c_source import c_source
-from ._compile import jit
-from ._containers import Array, Pile
-from ._core import (
+from packed import _stored_names, ffi
+from packed._containers.mapped import view
+from packed._containers.sequences import Array, Pile
+from packed._core import (
     AssignmentError,
     LayoutError,
     Lock,
+    PackedWarning,
     StaleViewError,
     atomic_add,
     compare_exchange,
     same,
 )
-from ._functions import alignof, asdict, astuple, offsetof, replace, sizeof, store, zero
-from ._interop.methods import dtype, load, save
-from ._layout_report import layout
-from ._mapped import view
-from ._markers import (
+from packed._interop.c_source import c_source
+from packed._interop.methods import dtype, load, save
+from packed._jit.decorator import jit
+from packed._markers import (
     ZERO,
     Bits,
     ByteOrder,
@@ -36,8 +35,19 @@ from ._markers import (
     u32,
     u64,
 )
-from ._profile import profile
-from ._record import PackedObject
+from packed._profile import profile
+from packed._records.functions import (
+    alignof,
+    asdict,
+    astuple,
+    offsetof,
+    replace,
+    sizeof,
+    store,
+    zero,
+)
+from packed._records.metaclass import PackedObject
+from packed._reports.layout import layout
 
 __all__ = [
     "ZERO",
@@ -51,6 +61,7 @@ __all__ = [
     "Length",
     "Lock",
     "PackedObject",
+    "PackedWarning",
     "Pile",
     "Ref",
     "StaleViewError",
@@ -90,3 +101,4 @@ __all__ = [
 for _class in (Array, Pile, PackedObject, Bits, ByteOrder, Encoding, Inline, Length):
     _class.__module__ = __name__
 del _class
+_stored_names.install()

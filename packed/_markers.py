@@ -6,7 +6,7 @@ import codecs
 import operator
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
-from ._core import LayoutError
+from packed._core import LayoutError
 
 _T = TypeVar("_T")
 

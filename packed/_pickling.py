@@ -13,10 +13,10 @@ import copy
 import operator
 from typing import Any, Self, SupportsIndex
 
-from . import _core
-from ._core import TypeInfo
-from ._interop.defaults import default_values
-from ._interop.stored import damaged, describe
+from packed import _core
+from packed._core import TypeInfo
+from packed._interop.stored import damaged, describe
+from packed._types.defaults import default_values
 
 VERSION = 1
 
@@ -92,7 +92,7 @@ def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
     info = _record_info(cls)
     if layout == describe(info) and not (info.holds_refs or info.holds_lists):
         return _core.from_bytes(info, data)
-    from ._containers import Array, container_class
+    from packed._containers.sequences import Array, container_class
 
     columns = ((0, len(data)),)
     return rebuild_container(
@@ -173,7 +173,7 @@ def _copy_of(cls: Any, rows: Any) -> Any:
 
 
 def _contents(container: Any, out_of_band: bool) -> tuple[Any, ...]:
-    from ._interop.state import state_of
+    from packed._interop.state import state_of
 
     return state_of(container, out_of_band)
 
@@ -212,7 +212,7 @@ def rebuild_container(
     if same_columns and layout == describe(info) and not (info.holds_refs or info.holds_lists):
         _core.Container.extend(container, cls._root_class._over(buffers, count, True))
     else:
-        from ._interop.state import restore_rows
+        from packed._interop.state import restore_rows
 
         restore_rows(container, layout, count, columns, buffers)
     return container
@@ -222,7 +222,7 @@ def restore_container(container: Any, state: tuple[Any, Any]) -> None:
     """The state is the contents, unless they are there already, and a subclass's attributes."""
     contents, attributes = state
     if contents is not None:
-        from ._interop.state import restore_state
+        from packed._interop.state import restore_state
 
         restore_state(container, contents)
     if attributes is None:

@@ -33,7 +33,7 @@ def pytest_addoption(parser):
         type=int,
         default=1,
         metavar="N",
-        help="run a fixed one in N of the tests in tests/test_compiled*.py",
+        help="run a fixed one in N of the tests that are marked `compiled`",
     )
 
 
@@ -44,7 +44,7 @@ def pytest_configure(config):
 def is_wanted(item):
     if item.get_closest_marker("packaging"):
         return item.config.getoption("--packaging")
-    if item.path.name.startswith("test_compiled"):
+    if item.get_closest_marker("compiled"):
         return zlib.crc32(item.nodeid.encode()) % item.config.getoption("--sample-compiled") == 0
     return True
 

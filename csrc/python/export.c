@@ -136,7 +136,7 @@ int require_byte_form(Info *info)
     if (!(info->type.holds & PK_HOLDS_POINTERS)) {
         return 0;
     }
-    Py_XDECREF(call_python("packed._paths", "require_bytes", info)); /* it names the field */
+    Py_XDECREF(call_python("packed._types.paths", "require_bytes", info)); /* it names the field */
     return -1;
 }
 

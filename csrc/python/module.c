@@ -1,7 +1,7 @@
 /* The module packed._core. Its types are static, so it serves one interpreter. */
 #include "values.h"
 
-PyObject *LayoutError, *AssignmentError, *StaleViewError;
+PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 
 static void retain(void *object)
 {
@@ -41,6 +41,9 @@ PyMODINIT_FUNC PyInit__core(void)
                   PyExc_AttributeError, PyExc_TypeError) < 0 ||
         add_error(module, &StaleViewError, "packed.StaleViewError",
                   "The record that a view named has been moved or removed.", PyExc_RuntimeError,
+                  NULL) < 0 ||
+        add_error(module, &PackedWarning, "packed.PackedWarning",
+                  "Something is allowed, but is unlikely to be what was meant.", PyExc_UserWarning,
                   NULL) < 0 ||
         add_infos(module) < 0 || add_records(module) < 0 || add_record_classes(module) < 0 ||
         add_record_functions(module) < 0 || add_attributes(module) < 0 ||

@@ -12,7 +12,7 @@
 #include "../core/owned.h"
 #include "../core/store.h"
 
-extern PyObject *LayoutError, *AssignmentError, *StaleViewError;
+extern PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 extern PyTypeObject InfoType, RecordMetaType, RecordType, ContainerType;
 
 typedef struct Info Info;

@@ -6,9 +6,16 @@ from collections.abc import Iterator
 from typing import Any, NoReturn
 from weakref import WeakSet
 
-from .._c_source import base_of, has_foreign_order, members_of
-from .._core import Field, LayoutError, TypeInfo
-from .c_types import UNNAMED_FIELD, first_bit, is_aggregate, number_kind, python_name, size_of
+from packed._core import Field, LayoutError, TypeInfo
+from packed._ffi.c_types import (
+    UNNAMED_FIELD,
+    first_bit,
+    is_aggregate,
+    number_kind,
+    python_name,
+    size_of,
+)
+from packed._interop.c_source import base_of, has_foreign_order, members_of
 
 _PACKING = 'check the order of the fields, and layout="c" or pack= on the class'
 

@@ -12,14 +12,10 @@ from operator import attrgetter
 from types import new_class
 from typing import Annotated, Any
 
-from .. import _markers
-from .._annotations import info_of
-from .._c_names import c_identifier
-from .._containers import Array
-from .._core import LayoutError
-from .._markers import Bits, Length
-from .._record import PackedObject
-from .c_types import (
+from packed import _markers
+from packed._containers.sequences import Array
+from packed._core import LayoutError
+from packed._ffi.c_types import (
     UNNAMED,
     UNNAMED_FIELD,
     first_bit,
@@ -29,8 +25,12 @@ from .c_types import (
     python_name,
     size_of,
 )
-from .compare import require_match
-from .header import declarations_in
+from packed._ffi.compare import require_match
+from packed._ffi.header import declarations_in
+from packed._interop.c_names import c_identifier
+from packed._markers import Bits, Length
+from packed._records.metaclass import PackedObject
+from packed._types.annotations import info_of
 
 _TYPE_IN_USE = re.compile(
     r"(?:^|[{;(,])\s*(?:(?:const|volatile|typedef|extern|static)\s+)*([A-Za-z]\w*)[\s*]+\w"

@@ -10,8 +10,8 @@ import re
 from itertools import count
 from typing import NoReturn
 
-from .._core import LayoutError
-from .c_types import UNNAMED
+from packed._core import LayoutError
+from packed._ffi.c_types import UNNAMED
 
 _STRING = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _COMMENT_OR_STRING = re.compile(rf"/\*.*?(?:\*/|\Z)|//(?:\\\n|[^\n])*|{_STRING}", re.DOTALL)

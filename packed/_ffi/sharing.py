@@ -6,8 +6,12 @@ from operator import index
 from typing import Any, SupportsIndex, TypeVar, overload
 from weakref import WeakKeyDictionary
 
-from .._annotations import info_of
-from .._c_source import (
+from packed._containers.mapped import view
+from packed._containers.sequences import Array
+from packed._core import AssignmentError, Container, LayoutError, TypeInfo, class_info
+from packed._ffi.c_types import is_aggregate, number_kind, plain_ffi, size_of
+from packed._ffi.compare import refuse_foreign_order, require_match
+from packed._interop.c_source import (
     Declarations,
     has_foreign_order,
     is_dense,
@@ -15,12 +19,8 @@ from .._c_source import (
     packing,
     scalar_name,
 )
-from .._containers import Array
-from .._core import AssignmentError, Container, LayoutError, TypeInfo, class_info
-from .._mapped import view
-from .._paths import require_bytes
-from .c_types import is_aggregate, number_kind, plain_ffi, size_of
-from .compare import refuse_foreign_order, require_match
+from packed._types.annotations import info_of
+from packed._types.paths import require_bytes
 
 _T = TypeVar("_T")
 

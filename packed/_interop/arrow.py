@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Field
-from .encoding import objects_of
-from .pep3118 import VALUE
-from .reading import read_all, unchanged
-from .sources import is_arrow
-from .tree import (
+from packed._core import Field
+from packed._interop.encoding import objects_of
+from packed._interop.pep3118 import VALUE
+from packed._interop.reading import read_all, unchanged
+from packed._interop.sources import is_arrow
+from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,

@@ -10,15 +10,14 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
-from .._core import AssignmentError, Field, TypeInfo
-from .._paths import require_bytes
-from .dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
-from .encoding import as_lists, encode, is_sequence_type, opened
-from .importing import build
-from .pep3118 import VALUE
-from .sources import column_of
-from .stored import make_field
-from .tree import (
+from packed._core import AssignmentError, Field, TypeInfo
+from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
+from packed._interop.encoding import as_lists, encode, is_sequence_type, opened
+from packed._interop.importing import build
+from packed._interop.pep3118 import VALUE
+from packed._interop.sources import column_of
+from packed._interop.stored import make_field
+from packed._interop.tree import (
     Column,
     Lists,
     Nullable,
@@ -32,6 +31,7 @@ from .tree import (
     object_array,
     optional_member,
 )
+from packed._types.paths import require_bytes
 
 
 class Target(NamedTuple):

@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Field, TypeInfo
-from .pep3118 import NUMBERS, Piece, pieces
-from .stored import make_field
+from packed._core import Field, TypeInfo
+from packed._interop.pep3118 import NUMBERS, Piece, pieces
+from packed._interop.stored import make_field
 
 Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and is contiguous
 

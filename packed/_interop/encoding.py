@@ -12,14 +12,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Field, TypeInfo
-from .._infos import raw_bytes
-from .defaults import default_values
-from .dtypes import Bytes, bytes_of, dtype_of, pack_bits, put, used_bits
-from .pep3118 import NUMBERS
-from .reading import read_all
-from .stored import make_field
-from .tree import (
+from packed._core import Field, TypeInfo
+from packed._interop.dtypes import Bytes, bytes_of, dtype_of, pack_bits, put, used_bits
+from packed._interop.pep3118 import NUMBERS
+from packed._interop.reading import read_all
+from packed._interop.stored import make_field
+from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
@@ -33,6 +31,8 @@ from .tree import (
     data_fields,
     optional_member,
 )
+from packed._types.defaults import default_values
+from packed._types.factory import raw_bytes
 
 _R = TypeVar("_R")
 

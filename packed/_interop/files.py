@@ -13,16 +13,16 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from .._core import Container, TypeInfo
-from .._mapped import _Borrowed
-from .._paths import require_bytes
-from .arrow import arrow_column, pa, to_table
-from .dtypes import Bytes, put
-from .encoding import encode
-from .importing import element_of, elements_in, from_table, leaves
-from .reading import unchanged
-from .stored import make_field
-from .tree import Column, Where
+from packed._containers.mapped import _Borrowed
+from packed._core import Container, TypeInfo
+from packed._interop.arrow import arrow_column, pa, to_table
+from packed._interop.dtypes import Bytes, put
+from packed._interop.encoding import encode
+from packed._interop.importing import element_of, elements_in, from_table, leaves
+from packed._interop.reading import unchanged
+from packed._interop.stored import make_field
+from packed._interop.tree import Column, Where
+from packed._types.paths import require_bytes
 
 _MAGIC = b"ARROW1"
 

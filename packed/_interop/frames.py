@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Field, TypeInfo
-from .dtypes import typed
-from .encoding import objects_of
-from .importing import build
-from .pep3118 import NUMBERS, VALUE
-from .reading import read_all, unchanged
-from .stored import make_field
-from .tree import (
+from packed._core import Field, TypeInfo
+from packed._interop.dtypes import typed
+from packed._interop.encoding import objects_of
+from packed._interop.importing import build
+from packed._interop.pep3118 import NUMBERS, VALUE
+from packed._interop.reading import read_all, unchanged
+from packed._interop.stored import make_field
+from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,

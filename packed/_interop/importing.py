@@ -7,13 +7,21 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._core import Field, TypeInfo
-from .dtypes import put, region
-from .encoding import as_lists, by_name, checked, encode, matched, objects_of, opened
-from .pep3118 import VALUE
-from .reading import read_all
-from .stored import make_field
-from .tree import Column, Struct, Where, array_class, has_pointers, is_plain_record, new_container
+from packed._core import Field, TypeInfo
+from packed._interop.dtypes import put, region
+from packed._interop.encoding import as_lists, by_name, checked, encode, matched, objects_of, opened
+from packed._interop.pep3118 import VALUE
+from packed._interop.reading import read_all
+from packed._interop.stored import make_field
+from packed._interop.tree import (
+    Column,
+    Struct,
+    Where,
+    array_class,
+    has_pointers,
+    is_plain_record,
+    new_container,
+)
 
 _C = TypeVar("_C")
 

@@ -37,51 +37,51 @@ class Conversions:
 
     @unpinning
     def _column(self, path: str) -> NDArray[Any]:
-        from .columns import read_column
+        from packed._interop.columns import read_column
 
         return read_column(self, path)
 
     @unpinning
     def _store_column(self, path: str, values: object) -> None:
-        from .columns import store_column
+        from packed._interop.columns import store_column
 
         store_column(self, path, values)
 
     @classmethod
     def from_columns(cls, columns: Any, /) -> Self:
         """Copies a dict of columns or a DataFrame, keyed by dotted path."""
-        from .importing import from_table
-        from .sources import table_of
+        from packed._interop.importing import from_table
+        from packed._interop.sources import table_of
 
         return from_table(cls, table_of(columns))
 
     @classmethod
     def from_numpy(cls, array: NDArray[Any], /) -> Self:
         """Copies a structured array by field name, or a plain array of plain elements."""
-        from .importing import from_table
-        from .sources import numpy_table
+        from packed._interop.importing import from_table
+        from packed._interop.sources import numpy_table
 
         return from_table(cls, numpy_table(array))
 
     @classmethod
     def from_arrow(cls, source: Any, /) -> Self:
         """Copies, by field name, anything that offers the Arrow PyCapsule interface."""
-        from .arrow import arrow_column
-        from .importing import from_table
+        from packed._interop.arrow import arrow_column
+        from packed._interop.importing import from_table
 
         return from_table(cls, arrow_column(source))
 
     @unpinning
     def to_arrow(self, *, copy: bool = True) -> Any:
         """A `pyarrow.Table`. With `copy=False` it shares a pile's number columns."""
-        from .arrow import to_table
+        from packed._interop.arrow import to_table
 
         return to_table(self, copy)
 
     @unpinning
     def to_pandas(self) -> Any:
         """A copy as a `pandas.DataFrame`, with dotted column names."""
-        from .frames import to_frame
+        from packed._interop.frames import to_frame
 
         return to_frame(self)
 
@@ -90,16 +90,16 @@ class Conversions:
 
     @unpinning
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        from .columns import as_array
+        from packed._interop.columns import as_array
 
         return as_array(self, dtype, copy)
 
 
 def dtype(element: Any, /) -> np.dtype[Any]:
     """The NumPy dtype with the layout of a record class or any other element type."""
-    from .._annotations import info_of
-    from .._paths import require_bytes
-    from .dtypes import dtype_of
+    from packed._interop.dtypes import dtype_of
+    from packed._types.annotations import info_of
+    from packed._types.paths import require_bytes
 
     info = info_of(element)
     require_bytes(info)
@@ -109,7 +109,7 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 @unpinning
 def save(path: str | os.PathLike[str], container: Conversions) -> None:
     """Writes an Arrow IPC file. Whatever happens, `path` holds the old file or the new, whole."""
-    from .files import write_file
+    from packed._interop.files import write_file
 
     write_file(path, container)
 
@@ -119,7 +119,7 @@ def load(path: str | os.PathLike[str], cls: type[_R], *, mmap: bool = False) -> 
 
     With `mmap=True` the result is a read-only pile whose number columns stay in the file.
     """
-    from .files import read_file
+    from packed._interop.files import read_file
 
     container: _R = read_file(path, cls, mmap)
     return container

@@ -4,7 +4,7 @@ import struct
 import sys
 from typing import NamedTuple
 
-from .._core import Field, TypeInfo
+from packed._core import Field, TypeInfo
 
 NUMBERS = ("int", "uint", "float", "bool")
 VALUE = "value"  # the one column of elements that have no fields to name

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._core import Field, StaleViewError
-from .dtypes import region
-from .stored import make_field
-from .tree import (
+from packed._core import Field, StaleViewError
+from packed._interop.dtypes import region
+from packed._interop.stored import make_field
+from packed._interop.tree import (
     Column,
     Lists,
     Objects,
@@ -57,7 +57,7 @@ def read(container: Any, offset: int, field: Field) -> Column:
         return Lists(np.frombuffer(lengths, np.int64), read_all(items))
 
     # Pointers cannot be copied as bytes, so a fixed array of them is gathered place by place.
-    from .importing import fill
+    from packed._interop.importing import fill
 
     items = new_container(array_class(info.element), count * info.length)
     element = make_field(info.element)

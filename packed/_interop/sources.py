@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import Container, Field, TypeInfo
-from .dtypes import bytes_of, dtype_of
-from .pep3118 import VALUE, pieces
-from .tree import Column, Lists, Nullable, Numbers, Objects, Raw, Struct
+from packed._core import Container, Field, TypeInfo
+from packed._interop.dtypes import bytes_of, dtype_of
+from packed._interop.pep3118 import VALUE, pieces
+from packed._interop.tree import Column, Lists, Nullable, Numbers, Objects, Raw, Struct
 
 
 class NumpyColumn(Column):
@@ -84,7 +84,7 @@ def _pandas_column(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
         return NumpyColumn(series.to_numpy())
     if _is_pandas(series.dtype, "ArrowDtype"):
-        from .arrow import arrow_column
+        from packed._interop.arrow import arrow_column
 
         return arrow_column(series.array.__arrow_array__())
     valid = ~np.asarray(series.isna())
@@ -99,7 +99,7 @@ def column_of(values: Any) -> Column | None:
     if isinstance(values, str | bytes | bytearray | np.generic | int | Mapping | Set):
         return None
     if isinstance(values, Container):
-        from .reading import read_all
+        from packed._interop.reading import read_all
 
         return read_all(values)
     if _is_pandas(values, "DataFrame"):
@@ -109,7 +109,7 @@ def column_of(values: Any) -> Column | None:
     if hasattr(values, "isna") and "pandas" in sys.modules:
         return _pandas_column(sys.modules["pandas"].Series(values))
     if is_arrow(values):
-        from .arrow import arrow_column
+        from packed._interop.arrow import arrow_column
 
         return arrow_column(values)
     if hasattr(values, "__array__") or isinstance(values, typed_array | memoryview):
@@ -127,7 +127,7 @@ def table_of(table: Any) -> Column:
             raise TypeError(
                 f"expected a dict of columns or a DataFrame, not {type(table).__name__}"
             )
-        from .arrow import arrow_column
+        from packed._interop.arrow import arrow_column
 
         return arrow_column(table)
     members = []

@@ -13,8 +13,8 @@ from __future__ import annotations
 
 from typing import Any, cast
 
-from .._core import Field, TypeInfo
-from .pep3118 import NUMBERS
+from packed._core import Field, TypeInfo
+from packed._interop.pep3118 import NUMBERS
 
 _SIZES = {"int": (1, 2, 4, 8), "uint": (1, 2, 4, 8), "float": (4, 8), "bool": (1,)}
 

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._containers import Array, container_class
-from .._core import Container, Field, TypeInfo
-from .._infos import text as text_info
-from .._markers import Encoding
-from .dtypes import Bytes, dtype_of, typed, unpack_bits
-from .pep3118 import NUMBERS
-from .stored import describe, make_field
+from packed._containers.sequences import Array, container_class
+from packed._core import Container, Field, TypeInfo
+from packed._interop.dtypes import Bytes, dtype_of, typed, unpack_bits
+from packed._interop.pep3118 import NUMBERS
+from packed._interop.stored import describe, make_field
+from packed._markers import Encoding
+from packed._types.factory import text as text_info
 
 REFUSALS = (OverflowError, TypeError, ValueError)
 

@@ -1,11 +1,4 @@
-"""The Numba extension.
-
-kinds, places, views    the Numba types: where a value is, and what it is seen as
-operations, emit        how an operation is written once, for both typing and lowering
-constants, rewrites     how the user's statements come to call those operations
-lifetimes, settling     how temporaries and new containers stay alive with no counting
-boxing, dispatcher      the way in from Python, and the way back
-"""
+"""The Numba extension. From the top: dispatcher and boxing, passes, ops, types, codegen."""
 
 import functools
 
@@ -15,9 +8,14 @@ def register() -> None:
     """Teaches Numba about records and containers. Numba calls this through an entry point."""
     from llvmlite import binding
 
-    from packed._jit import boxing, dead_code, iteration, rewrites, super_opcode  # noqa: F401
-    from packed._jit.emit import BRIDGE
+    from packed._jit import boxing, dispatcher  # noqa: F401
+    from packed._jit.codegen import fingerprints
+    from packed._jit.codegen.emit import BRIDGE
+    from packed._jit.ops import calls, iteration  # noqa: F401
+    from packed._jit.passes import dead_code, global_names, operation_calls, super_opcode  # noqa: F401
 
+    calls.helper_dispatcher = dispatcher.helper_dispatcher
+    fingerprints.elements_named_in = global_names.elements_named_in
     dead_code.install()
     super_opcode.install()
     for name, address in BRIDGE.items():

@@ -4,22 +4,33 @@ from typing import Any
 
 import numpy
 from numba.core import types
-from numba.core.imputils import lower_constant
-from numba.core.pythonapi import NativeValue, box, unbox
-from numba.core.typing.typeof import Purpose, typeof_impl
-from numba.np.arrayobj import populate_array
+from numba.extending import NativeValue, box, typeof_impl, unbox
 
 import packed
-from packed import _containers, _core
-from packed._jit import keys
-from packed._jit.attributes import CONTAINER_METHODS
-from packed._jit.construction import row_of
-from packed._jit.emit import BRIDGE, BYTE, INT, NULL, POINTER, VOID, WORD, Code, Options, Value
-from packed._jit.errors import Refusal, changeable_global
-from packed._jit.kinds import Visible, each_case
-from packed._jit.leaves import Text, constant_row, spill
-from packed._jit.lifetimes import HANDED_OVER, map_anchors, release, retain
-from packed._jit.places import (
+from packed import _core
+from packed._containers import sequences
+from packed._jit.codegen import fingerprints
+from packed._jit.codegen.emit import (
+    BRIDGE,
+    BYTE,
+    INT,
+    NULL,
+    POINTER,
+    VOID,
+    WORD,
+    Code,
+    Options,
+    Value,
+)
+from packed._jit.codegen.errors import Refusal, changeable_global
+from packed._jit.numba_compat import Purpose, lower_constant, populate_array, struct_value
+from packed._jit.ops.attributes import CONTAINER_METHODS
+from packed._jit.ops.construction import row_of
+from packed._jit.ops.writes import reference_in
+from packed._jit.types.base import Visible, each_case
+from packed._jit.types.leaves import Text, constant_row, spill
+from packed._jit.types.lifetimes import HANDED_OVER, map_anchors, release, retain
+from packed._jit.types.positions import (
     RESHAPE,
     WRITE,
     Copy,
@@ -32,18 +43,17 @@ from packed._jit.places import (
     Stack,
     payload_type,
 )
-from packed._jit.views import (
+from packed._jit.types.views import (
     Fixed,
     Frozen,
     List,
-    Placed,
+    Positioned,
     Slice,
     Store,
     View,
     Window,
     refuse_reference,
 )
-from packed._jit.writes import reference_in
 
 _COMPILED_NAMES = {
     *CONTAINER_METHODS,
@@ -62,7 +72,7 @@ def _container_type(container: Any, key: str) -> Any:
     if role == "slice":
         is_stepped = container._window[2] != 1
         if container._columnar:
-            return Slice(key, Store(key, True), is_stepped)
+            return Slice(key, is_stepped, Store(key, True))
         return Window(key, is_stepped)
     return (Fixed if role == "fixed" else List)(key, Held())
 
@@ -70,7 +80,7 @@ def _container_type(container: Any, key: str) -> Any:
 def argument_type(value: Any) -> Any:
     """Numba assumes that objects of one class that export similar buffers have one type."""
     info, in_pile, known = BRIDGE["describe"](value)
-    key = keys.key_of(info)
+    key = fingerprints.key_of(info)
     if isinstance(value, _core.Container):
         kind = _container_type(value, key)
     else:
@@ -122,7 +132,7 @@ def _from_pin(code: Code, kind: Any, pin: Any) -> Value:
     return code.make(kind, **members)
 
 
-@unbox(Placed)
+@unbox(Positioned)
 @unbox(Store)
 @unbox(Window)
 @unbox(Slice)
@@ -144,26 +154,26 @@ def _unbox(kind: Any, argument: Any, c: Any) -> Any:
     return NativeValue(_from_pin(code, kind, pin).ll, is_error=failed, cleanup=unpin)
 
 
-def _overlay_object(code: Code, c: Any, place: Value) -> Any:
-    root, size = code.part(place, "root"), place.type.info.size
+def _overlay_object(code: Code, c: Any, position: Value) -> Any:
+    root, size = code.part(position, "root"), position.type.info.size
     array = code.context.make_array(_BYTES)(code.context, code.builder)
     keeper = code.get(root, "keeper")
     retain(code, keeper)
-    populate_array(array, code.get(place, "base"), [WORD(size)], [WORD(1)], WORD(1), keeper)
+    populate_array(array, code.get(position, "base"), [WORD(size)], [WORD(1)], WORD(1), keeper)
     writable = code.builder.and_(code.get(root, "rights"), WORD(WRITE))
-    info = code.info(place.type.info_key)
-    return code.call("overlay", POINTER, info, c.box(_BYTES, array._getvalue()), writable)
+    info = code.info(position.type.info_key)
+    return code.call("overlay", POINTER, info, c.box(_BYTES, struct_value(array)), writable)
 
 
-def _find(code: Code, c: Any, found: Any, place: Value) -> None:
-    """Fills in the bridge's Found for a place."""
-    kind = place.type
+def _find(code: Code, c: Any, found: Any, position: Value) -> None:
+    """Fills in the bridge's Found for a position."""
+    kind = position.type
 
     def get(*names: str) -> list[Any]:
-        return [code.get(place, name) for name in names]
+        return [code.get(position, name) for name in names]
 
     if isinstance(kind, Item | Member):
-        _find(code, c, found, code.part(place, "parent"))
+        _find(code, c, found, code.part(position, "parent"))
         if isinstance(kind, Item):
             code.call(
                 "find_item", VOID, found, code.info(kind.info_key), *get("index", "epoch", "offset")
@@ -171,18 +181,18 @@ def _find(code: Code, c: Any, found: Any, place: Value) -> None:
         else:
             code.call("find_member", VOID, found, code.info(kind.info_key), *get("tag", "offset"))
     elif isinstance(kind, Row):
-        pin = code.get(code.part(place, "root"), "pin")
+        pin = code.get(code.part(position, "root"), "pin")
         row = (*get("index", "epoch"), int(kind.split), *get("column", "offset"))
         code.call("find_row", VOID, found, pin, *row)
     else:
         if isinstance(kind, Stack | Copy):
             if kind.info.holds_refs:
                 raise refuse_reference(reference_in(kind.info))
-            holder = code.call("record", POINTER, code.info(kind.info_key), spill(code, place))
+            holder = code.call("record", POINTER, code.info(kind.info_key), spill(code, position))
         elif isinstance(kind, Overlay):
-            holder = _overlay_object(code, c, place)
+            holder = _overlay_object(code, c, position)
         else:
-            holder = code.call("argument", POINTER, code.get(code.part(place, "root"), "pin"))
+            holder = code.call("argument", POINTER, code.get(code.part(position, "root"), "pin"))
         code.call("find_in", VOID, found, holder, *get("offset"))
 
 
@@ -192,15 +202,15 @@ def _object(code: Code, c: Any, value: Value) -> Any:
         if kind.info.holds_refs:
             raise refuse_reference(reference_in(kind.info))
         return code.call("copy", POINTER, code.info(kind.info_key), spill(code, value))
-    if isinstance(kind, Placed):
+    if isinstance(kind, Positioned):
         found = code.scratch(BRIDGE["found.size"])
-        _find(code, c, found, code.part(value, "place"))
+        _find(code, c, found, code.part(value, "position"))
         return code.call("view", POINTER, found, code.info(kind.info_key))
     if isinstance(kind, Store):
         return code.call("root", POINTER, code.get(code.part(value, "root"), "pin"))
     if isinstance(kind, Window):
         return code.call(
-            "argument", POINTER, code.get(code.part(code.part(value, "place"), "root"), "pin")
+            "argument", POINTER, code.get(code.part(code.part(value, "position"), "root"), "pin")
         )
     if isinstance(kind, Slice):
         bounds = [code.get(value, name) for name in ("start", "step", "count", "epoch")]
@@ -232,7 +242,7 @@ def _box(kind: Any, native: Any, c: Any) -> Any:
 
 
 def _container_class(info: _core.TypeInfo, columnar: bool) -> Any:
-    return _containers.container_class(packed.Pile if columnar else packed.Array, info)
+    return sequences.container_class(packed.Pile if columnar else packed.Array, info)
 
 
 def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:
@@ -240,4 +250,4 @@ def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: boo
     return _container_class(info, False).from_buffer(array)[0]
 
 
-BRIDGE.update(info_for=keys.info_for, container_class=_container_class, overlay=_overlay)
+BRIDGE.update(info_for=fingerprints.info_for, container_class=_container_class, overlay=_overlay)

@@ -6,29 +6,31 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-from numba.core import (
-    caching,
+from numba.core import errors, ir
+
+from packed import _core
+from packed._jit import register
+from packed._jit.codegen import fingerprints
+from packed._jit.codegen.emit import Options
+from packed._jit.codegen.errors import shorten
+from packed._jit.numba_compat import (
+    DispatcherBase,
+    FunctionCache,
+    Option,
     compiler,
     config,
-    errors,
-    ir,
+    python_signature,
     sigutils,
     typed_passes,
     typeinfer,
     untyped_passes,
 )
-from numba.core.registry import CPUDispatcher
-from numba.core.targetconfig import Option
-
-from packed import _core
-from packed._jit import calls, keys, register
-from packed._jit.constants import frozen_instance_type
-from packed._jit.emit import Options
-from packed._jit.errors import shorten
-from packed._jit.finishing import classes_within
-from packed._jit.operations import options_in
-from packed._jit.parallel import RaiseParallelFaults, RefuseLostAssignments
-from packed._jit.with_blocks import ExpandLockBlocks
+from packed._jit.ops import calls
+from packed._jit.passes.global_names import frozen_instance_type
+from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
+from packed._jit.passes.post_lowering import classes_within
+from packed._jit.passes.with_blocks import ExpandLockBlocks
+from packed._jit.types.invocables import options_in
 
 _REQUIRED = object()
 # Numba's types, lowering and parallel passes raise the built-in ones.
@@ -93,26 +95,30 @@ def _argument_types(signature: Any) -> tuple[Any, ...]:
     return tuple(sigutils.normalize_signature(signature)[0])
 
 
-class _Cache(caching.FunctionCache):
+class _Cache(FunctionCache):
     """Numba looks at the function's own file; this adds the code and layouts that it reaches."""
 
     def __init__(self, dispatcher: "Dispatcher") -> None:
         super().__init__(dispatcher.py_func)
+        self._function = dispatcher.py_func
         self._options = {**dispatcher.targetoptions, "checked": dispatcher.checked}
 
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        digest = keys.Digest()
-        digest.add((self._py_func, self._options))
+    def extra_key(self, signature: Any) -> tuple[Any, ...]:
+        digest = fingerprints.Digest()
+        digest.add((self._function, self._options))
         # A type's key is made once, and the globals that its methods read may have changed since.
         digest.add([cls for kind in _argument_types(signature) for cls in classes_within(kind)])
         infos = filter(None, map(_core.class_info, digest.classes))
-        return signature, codegen.magic_tuple(), digest.hexdigest(), tuple(map(keys.key_of, infos))
+        return (
+            digest.hexdigest(),
+            tuple(map(fingerprints.key_of, infos)),
+        )
 
 
 QuickCall: Any = _core.bridge["QuickCall"]
 
 
-class Dispatcher(QuickCall, CPUDispatcher):
+class Dispatcher(QuickCall, DispatcherBase):
     def __init__(
         self,
         function: FunctionType,
@@ -129,38 +135,26 @@ class Dispatcher(QuickCall, CPUDispatcher):
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """For csrc/python/bridge_calls.c: the code for arguments like these, once there is some."""
         compiled = self.overloads.get(tuple(map(self.typeof_pyval, args)))
-        is_complete = len(args) == len(self._compiler.pysig.parameters)
-        if compiled is not None or not is_complete or not self._can_compile:
+        is_complete = len(args) == len(python_signature(self).parameters)
+        if compiled is not None or not is_complete or not self.can_compile:
             self._entries[key] = compiled.entry_point if compiled and is_complete else None
         return self._entries.get(key)
 
-    def _reset_overloads(self) -> None:
+    def forget_entries(self) -> None:
         self._entries.clear()
-        super()._reset_overloads()
 
     def enable_caching(self) -> None:
-        self._cache = _Cache(self)
+        self.use_cache(_Cache(self))
 
     def typeof_pyval(self, value: object) -> Any:
         kind = frozen_instance_type(value)
         if kind is None:
             return super().typeof_pyval(value)
-        self._types_active_call.add(kind)
+        self.keep_type_during_call(kind)
         return kind
 
-    def _reduce_states(self) -> dict[str, Any]:
-        return {**super()._reduce_states(), "checked": self.checked}
-
-    @classmethod
-    def _rebuild(cls, uuid: str, **state: Any) -> Any:
-        if uuid in cls._memo:
-            return cls._memo[uuid]
-        self = cls(state["py_func"], state["locals"], state["targetoptions"], state["checked"])
-        self._set_uuid(uuid)
-        for signature in state["sigs"]:
-            self.compile(signature)
-        self._can_compile = state["can_compile"]
-        return self
+    def extra_state(self) -> dict[str, Any]:
+        return {"checked": self.checked}
 
 
 def _as_helper(function: FunctionType) -> FunctionType:

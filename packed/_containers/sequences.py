@@ -1,0 +1,283 @@
+"""Array and Pile. Both get every shared method from one base, in C and here."""
+
+from __future__ import annotations
+
+import copyreg
+import operator
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from reprlib import recursive_repr
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, SupportsIndex, TypeVar
+
+from packed import _core
+from packed._containers.mapped import Closing, Mapping
+from packed._containers.sharing import Sharing
+from packed._core import TypeInfo
+from packed._interop.methods import Conversions
+from packed._pickling import ContainerPickling
+from packed._records.metaclass import has_own_equality
+from packed._types.annotations import UnresolvedError, info_of
+from packed._types.factory import annotation_of, making
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_T = TypeVar("_T")
+
+
+class _Subscripted(NamedTuple):
+    """Rides in `__orig_bases__`, so that cloudpickle gets the real `Array[T]` back."""
+
+    family: Any
+    element: Any
+
+    def __mro_entries__(self, bases: object) -> tuple[()]:
+        return ()
+
+
+class ContainerMeta(type):
+    def __new__(
+        mcs, name: str, bases: tuple[type, ...], namespace: dict[str, Any], /, **keywords: Any
+    ) -> Any:
+        for base in namespace.get("__orig_bases__", ()):
+            if type(base) is _Subscripted:
+                return base.family[base.element]
+        return super().__new__(mcs, name, bases, namespace, **keywords)
+
+    @property
+    def _annotation(cls) -> Any:
+        return annotation_of(cls._element)  # type: ignore[attr-defined]
+
+
+def _reduce_class(cls: Any) -> Any:
+    if "_element" not in vars(cls):
+        return cls.__qualname__
+    return operator.getitem, (cls.__base__, cls._annotation)
+
+
+copyreg.pickle(ContainerMeta, _reduce_class)
+copyreg.pickle(TypeInfo, lambda info: (info_of, (annotation_of(info),)))
+
+
+def container_class(family: Any, element: TypeInfo) -> Any:
+    """`family[T]`. It is kept by the element's information, and collected with it."""
+    cls = element.notes.get(family)
+    if cls is not None:
+        return cls
+    with making:
+        if family not in element.notes:
+            body = {"__slots__": (), "__module__": family.__module__, "_element": element}
+            cls = type(family)(f"{family.__name__}[{element.name}]", (family,), body)
+            cls._root_class = cls
+            cls.__orig_bases__ = family, _Subscripted(family, annotation_of(element))
+            element.notes[family] = cls
+        return element.notes[family]
+
+
+def part_class(parent: Any) -> Any:
+    """A class for the slices or fields of `parent`: Numba tells layouts apart by class."""
+    body = {"__slots__": (), "__module__": parent.__module__, "_is_part": True}
+    return type(parent)(parent.__name__, (parent,), {**body, "__new__": _new_root})
+
+
+def _new_root(cls: Any, /, *args: Any, **keywords: Any) -> Any:
+    """`type(part)(rows)` owns its memory, so it cannot have the class of a part."""
+    return cls._root_class(*args, **keywords)
+
+
+# Not registered as a Sequence: Polars would read it row by row and ignore __arrow_c_stream__.
+class _Sequence(
+    Conversions, Closing, Sharing, ContainerPickling, _core.Container[_T], metaclass=ContainerMeta
+):
+    __slots__ = ()
+
+    _element: ClassVar[TypeInfo]
+    _root_class: ClassVar[Any]
+    _columnar: ClassVar[bool]
+    _is_part: ClassVar[bool] = False
+
+    def __class_getitem__(cls, element: Any) -> Any:
+        if hasattr(cls, "_element"):
+            raise TypeError(f"{cls.__name__} has its element type already")
+        try:
+            return container_class(cls, info_of(element))
+        except UnresolvedError:
+            return GenericAlias(cls, (element,))  # fit for annotations only
+
+    @classmethod
+    def _slice_class(cls) -> Any:
+        parent = cls if cls._is_part else cls._root_class
+        notes = cls._element.notes
+        key = "slices", parent
+        return notes.get(key) or notes.setdefault(key, part_class(parent))
+
+    @classmethod
+    def zeros(cls, length: SupportsIndex, /) -> Self:
+        """So many all-zero elements. No constructor runs and defaults are ignored."""
+        container = _core.Container.__new__(cls._copy_class())
+        container.resize(length)
+        return container  # type: ignore[no-any-return]
+
+    @classmethod
+    def _copy_class(cls) -> Any:
+        return cls._root_class if cls._is_part else cls
+
+    def copy(self) -> Self:
+        """An independent container that can grow, whatever this one is a view of."""
+        twin: Self = self.__copy__()
+        return twin
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _core.Container | list):
+            return NotImplemented
+        if len(self) != len(other):
+            return False
+        equal = NotImplemented if has_own_equality(self._info) else self._equals(other)
+        return all(map(operator.eq, self, other)) if equal is NotImplemented else equal
+
+    def __add__(self, other: Iterable[Any], /) -> Self:
+        if not isinstance(other, _core.Container | list):
+            return NotImplemented
+        joined = self.copy()
+        joined.extend(other)
+        return joined
+
+    def __bytes__(self) -> bytes:
+        """The rows. Without this, `bytes` would take a pile of integers for a list of bytes."""
+        rows: Any = container_class(Array, self._info)(self) if self._columnar else self
+        return memoryview(rows).tobytes()
+
+    def __sizeof__(self) -> int:
+        owns_memory = self._role == "root" and self._backing is None
+        spare = (self.capacity - len(self)) * self._info.size if owns_memory else 0
+        return super().__sizeof__() + (self.nbytes + spare if owns_memory else 0)
+
+    def __iadd__(self, rows: Iterable[Any], /) -> Self:
+        self.extend(rows)
+        return self
+
+    def index(
+        self, value: object, start: SupportsIndex = 0, stop: SupportsIndex = sys.maxsize, /
+    ) -> int:
+        """The position of the first element equal to `value`."""
+        found = self._find(value, *slice(start, stop).indices(len(self))[:2])
+        if found < 0:
+            raise ValueError(f"{value!r} is not in this {type(self).__name__}")
+        return found
+
+    def count(self, value: object, /) -> int:
+        """How many elements equal `value`."""
+        return operator.countOf(self, value)
+
+    def remove(self, value: object, /) -> None:
+        """Removes the first element equal to `value`."""
+        epoch = self._stamp()[0]
+        found = self.index(value)
+        if self._stamp()[0] != epoch:
+            raise _core.StaleViewError(f"{type(self).__name__} changed while it was being searched")
+        del self[found]
+
+    def keep(self, test: Callable[[_T], object] | Iterable[Any], /) -> None:
+        """Removes the elements that a mask or predicate rejects, and keeps the order."""
+        from packed._containers.ordering import mask_of
+
+        stamp = self._stamp()
+        self._keep(mask_of(self, test, stamp), stamp)
+
+    def filter(self, test: Callable[[_T], object] | Iterable[Any], /) -> Self:
+        """A new container of the elements that a mask or predicate accepts."""
+        from packed._containers.ordering import mask_of
+
+        stamp = self._stamp()
+        return self._filter(self._copy_class(), mask_of(self, test, stamp), stamp)  # type: ignore[no-any-return]
+
+    def take(self, indices: Iterable[SupportsIndex], /) -> Self:
+        """A new container of the elements at these positions."""
+        from packed._containers.ordering import indices_of
+
+        return self._take(self._copy_class(), indices_of(indices))  # type: ignore[no-any-return]
+
+    def shuffle(self, seed: int | str | bytes | None = None) -> None:
+        """Reorders at random. A seed gives the same order every time."""
+        from random import Random
+
+        stamp = self._stamp()
+        number = operator.index(seed) if isinstance(seed, SupportsIndex) else seed
+        self._permute(self._identity(Random(number).getrandbits(64)), stamp)
+
+    def sort(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        key: Callable[[_T], Any] | None = None,
+        reverse: bool = False,
+    ) -> None:
+        """Sorts stably by fields or by a key. A field's NaN and None go last, even in reverse."""
+        from packed._containers.ordering import sorted_order
+
+        stamp = self._stamp()
+        self._permute(sorted_order(self, by, key, reverse), stamp)
+
+    def argsort(
+        self,
+        by: str | Sequence[str] | None = None,
+        *,
+        key: Callable[[_T], Any] | None = None,
+        reverse: bool = False,
+    ) -> NDArray[np.int64]:
+        """The positions in the order that `sort` would give."""
+        import numpy as np
+
+        from packed._containers.ordering import sorted_order
+
+        return np.frombuffer(sorted_order(self, by, key, reverse), np.int64)
+
+    def bisect(
+        self,
+        value: Any,
+        by: str | Sequence[str] | None = None,
+        *,
+        key: Callable[[_T], Any] | None = None,
+        side: Literal["left", "right"] = "right",
+    ) -> int:
+        """Where `value` belongs in a sorted container; after its equals, as in `bisect.bisect`."""
+        from packed._containers.ordering import insertion_point
+
+        return insertion_point(self, value, by, key, side)
+
+    def _load_plain(self, view: object, into: object) -> None:
+        from packed._records.ordinary import load_into
+
+        load_into(view, into)
+
+    @recursive_repr()
+    def __repr__(self) -> str:
+        from packed._records.display import container_repr
+
+        return container_repr(self)
+
+    def _repr_html_(self) -> str:
+        from packed._records.display import container_html
+
+        return container_html(self)
+
+
+class Array(_Sequence[_T], Mapping, _core.Rows[_T]):
+    """`Array[T]` stores its elements back to back, as a C array of structs does."""
+
+    __slots__ = ()
+    _columnar = False
+
+    if TYPE_CHECKING:
+        # These let a constructor take any iterable for an array field.
+        def __get__(self, record: object, owner: type | None = None, /) -> Self: ...
+        def __set__(self, record: object, value: Iterable[_T], /) -> None: ...
+
+
+class Pile(_Sequence[_T]):
+    """`Pile[T]` stores a column for each number of its records."""
+
+    __slots__ = ()
+    _columnar = True

@@ -1,0 +1,1 @@
+"""Writing LLVM code, refusing to, and naming what was compiled."""

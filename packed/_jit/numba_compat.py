@@ -1,0 +1,160 @@
+"""Every use of Numba's private internals, so that a new Numba is met in one file.
+
+Other modules import only what Numba documents for extensions; a test holds them to that. Importing
+this one changes nothing, and fails if Numba lacks something that we need.
+"""
+
+import contextlib
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import (
+    analysis,
+    byteflow,
+    caching,
+    callconv,
+    compiler,
+    config,
+    datamodel,
+    imputils,
+    interpreter,
+    ir_utils,
+    sigutils,
+    targetconfig,
+    typed_passes,
+    typeinfer,
+    untyped_passes,
+)
+from numba.core.datamodel import models
+from numba.core.funcdesc import qualifying_prefix
+from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_constant
+from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.targetconfig import Option
+from numba.core.typeconv import Conversion
+from numba.core.typing.templates import (
+    AbstractTemplate,
+    AttributeTemplate,
+    Signature,
+    fold_arguments,
+    infer_getattr,
+    infer_global,
+)
+from numba.core.typing.typeof import Purpose
+from numba.core.unsafe import eh
+from numba.cpython import slicing
+from numba.cpython.builtins import resolve_hasattr
+from numba.np.arrayobj import populate_array
+from numba.parfors.parfor import Parfor, parfor_defs
+
+# Part of the name of the function that Numba makes from the body of a prange loop.
+PARALLEL_BODY = "__numba_parfor_gufunc"
+
+
+def definitions(func_ir: Any) -> dict[str, list[Any]]:
+    """What is assigned to each variable, as of the last `refresh_definitions`."""
+    found: dict[str, list[Any]] = func_ir._definitions
+    return found
+
+
+def refresh_definitions(func_ir: Any) -> None:
+    func_ir._definitions = ir_utils.build_definitions(func_ir.blocks)
+
+
+def python_signature(dispatcher: Any) -> inspect.Signature:
+    signature: inspect.Signature = dispatcher._compiler.pysig
+    return signature
+
+
+def dispatcher_of_ufunc(ufunc: Any) -> Any:
+    """What `numba.vectorize` compiles with; None for anything else."""
+    return getattr(ufunc, "_dispatcher", None)
+
+
+def has_own_typing(typing_context: Any, function: object) -> bool:
+    """Whether Numba, or an `overload`, already knows this global."""
+    return typing_context._lookup_global(function) is not None
+
+
+def forget_failed_calls(callstack: Any) -> None:
+    callstack._fail_cache.clear()
+
+
+def struct_value(proxy: Any) -> Any:
+    return proxy._getvalue()
+
+
+def handler_block(builder: Any) -> Any:
+    """Where an exception goes if the code being written is within `try`; otherwise None."""
+    handler = getattr(builder, "_in_try_block", None)
+    return handler["target"] if handler else None
+
+
+@contextlib.contextmanager
+def handled_by(builder: Any, block: Any) -> Iterator[None]:
+    """Code written meanwhile branches to `block` when it raises."""
+    outer = getattr(builder, "_in_try_block", None)
+    builder._in_try_block = {"target": block}
+    try:
+        yield
+    finally:
+        builder._in_try_block = outer
+
+
+class FunctionCache(caching.FunctionCache):
+    """Numba's cache on disk, with a key that a subclass adds to."""
+
+    def extra_key(self, signature: Any) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        return signature, codegen.magic_tuple(), *self.extra_key(signature)
+
+
+class DispatcherBase(CPUDispatcher):
+    """Gives names of our own to the parts of a dispatcher that a subclass needs."""
+
+    @property
+    def can_compile(self) -> bool:
+        return bool(self._can_compile)
+
+    def use_cache(self, cache: FunctionCache) -> None:
+        self._cache = cache
+
+    def keep_type_during_call(self, kind: Any) -> None:
+        self._types_active_call.add(kind)
+
+    def forget_entries(self) -> None:
+        """Called when Numba drops the compiled code."""
+        raise NotImplementedError
+
+    def extra_state(self) -> dict[str, Any]:
+        """The constructor's keyword arguments, for pickles."""
+        raise NotImplementedError
+
+    def _reset_overloads(self) -> None:
+        self.forget_entries()
+        super()._reset_overloads()
+
+    def _reduce_states(self) -> dict[str, Any]:
+        return {**super()._reduce_states(), **self.extra_state()}
+
+    @classmethod
+    def _rebuild(
+        cls,
+        uuid: str,
+        py_func: Any,
+        locals: dict[str, Any],
+        targetoptions: dict[str, Any],
+        can_compile: bool,
+        sigs: list[Any],
+        **extra: Any,
+    ) -> Any:
+        if uuid in cls._memo:
+            return cls._memo[uuid]
+        self = cls(py_func, locals, targetoptions, **extra)
+        self._set_uuid(uuid)
+        for signature in sigs:
+            self.compile(signature)
+        self._can_compile = can_compile
+        return self

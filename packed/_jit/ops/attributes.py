@@ -1,0 +1,296 @@
+"""Fields, properties, methods and class attributes."""
+
+import dataclasses
+import enum
+import functools
+from types import FunctionType
+from typing import Any
+
+from numba.core import errors, types
+
+from packed._core import AssignmentError, Field, TypeInfo
+from packed._jit.codegen.emit import Code, Options, Value
+from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_cast, lower_constant
+from packed._jit.ops import atomics, containers, reshaping
+from packed._jit.ops.calls import call
+from packed._jit.ops.construction import (
+    build,
+    field_position,
+    finished,
+    is_users,
+    lookup,
+    stock_init,
+)
+from packed._jit.ops.writes import assign, given_out, is_record, new_store, overwrite
+from packed._jit.types.base import Keyed, Visible, alternatives, each_case
+from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke, outcome
+from packed._jit.types.leaves import Slot
+from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
+
+CONTAINER_METHODS: dict[str, Emitter] = {
+    method.__name__: method
+    for method in (
+        containers.copy,
+        containers.load,
+        containers.store,
+        reshaping.append,
+        reshaping.clear,
+        reshaping.copy_from,
+        reshaping.emplace,
+        reshaping.extend,
+        reshaping.insert,
+        reshaping.pop,
+        reshaping.reserve,
+        reshaping.resize,
+        reshaping.reverse,
+        reshaping.swap,
+        reshaping.swap_remove,
+    )
+}
+_LOCK_METHODS: dict[str, Emitter] = {
+    "acquire": atomics.acquire,
+    "release": atomics.release,
+    "locked": atomics.locked,
+}
+
+
+class RecordClass(Keyed, Visible, Invocable):
+    def describe(self) -> str:
+        return f"type[{super().describe()}]"
+
+    def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
+        return finished(code, self.info, build(code, self.info, args, named))
+
+
+class ContainerClass(Keyed, Visible, Invocable):
+    """`Array[T]` or `Pile[T]`."""
+
+    columnar: bool
+
+    def describe(self) -> str:
+        return f"{'Pile' if self.columnar else 'Array'}[{super().describe()}]"
+
+    def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
+        return call_checked(str(self), self._filled, code, *args, **named)
+
+    def _filled(self, code: Code, rows: Value | None = None, /) -> Value:
+        if rows is None:
+            return given_out(code, new_store(code, self.info, columnar=self.columnar))
+        item = Slot(self.info, f"an element of {self}")
+        return given_out(code, containers.copy_of(code, item, rows, self.columnar))
+
+
+def _zeros(code: Code, this: Value, count: Value, /) -> Value:
+    length = containers.whole_number(code, count)
+    code.require(
+        code.compare(length, ">=", 0), ValueError, f"{this.type} cannot have a negative length"
+    )
+    return given_out(code, new_store(code, this.type.info, length, this.type.columnar))
+
+
+@lower_constant(RecordClass)
+@lower_constant(ContainerClass)
+def _class_constant(context: Any, builder: Any, kind: Any, value: object) -> Any:
+    return context.get_value_type(kind)(None)
+
+
+class Super(Visible):
+    """What `super()` gives: the receiver, whose attributes are looked up `after` a class."""
+
+    receiver: Any
+    after: type
+
+    def members(self) -> dict[str, Any]:
+        return {"this": self.receiver}
+
+
+def make_super(code: Code, cls: type, this: Value) -> Value:
+    return code.make(Super(this.type, cls), this=this)
+
+
+class Method(Visible, Invocable):
+    """A bound method."""
+
+    receiver: Any
+    attribute: str
+
+    def describe(self) -> str:
+        return f"{self.receiver}.{self.attribute}"
+
+    def members(self) -> dict[str, Any]:
+        return {"this": self.receiver}
+
+    def unify(self, context: Any, other: Any) -> Any:
+        if not isinstance(other, Method) or other.attribute != self.attribute:
+            return None
+        return Method(context.unify_pairs(self.receiver, other.receiver), self.attribute)
+
+    def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
+        name = self.attribute
+        receiver = code.part(this, "this")
+        return each_case(code, receiver, lambda case: _call_method(code, name, case, args, named))
+
+
+@lower_cast(Method, Method)
+def _widen_method(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    code = Code(context, builder, Options())
+    return code.make(
+        target, this=code.cast(code.part(Value(source, value), "this"), target.receiver)
+    ).ll
+
+
+def field_named(info: TypeInfo, name: str) -> Field | None:
+    return next((field for field in info.fields if field.name == name), None)
+
+
+def _class_attribute(kind: Any, name: str) -> Any:
+    if isinstance(kind, Super):
+        return lookup(kind.receiver.info, name, after=kind.after)
+    if isinstance(kind, View | Frozen | RecordClass) and field_named(kind.info, name) is None:
+        return lookup(kind.info, name)
+    return dataclasses.MISSING
+
+
+def _copy_record_from(code: Code, this: Value, value: Value, /) -> Value:
+    slot = Slot(this.type.info, str(this.type))
+    keep_finals = not getattr(this.type, "building", False)
+    return overwrite(code, slot, position_of(code, this), value, keep_finals)
+
+
+def _built_in_method(kind: Any, name: str) -> Emitter | None:
+    if isinstance(kind, Sequence):
+        return CONTAINER_METHODS.get(name)
+    if isinstance(kind, LockView):
+        return _LOCK_METHODS.get(name)
+    if isinstance(kind, ContainerClass):
+        return _zeros if name == "zeros" else None
+    if isinstance(kind, View | Frozen | Super) and not is_users(_class_attribute(kind, name)):
+        methods: dict[str, Emitter] = {"copy_from": _copy_record_from, "__init__": stock_init}
+        return methods.get(name)
+    return None
+
+
+def _is_method(kind: Any, name: str) -> bool:
+    found = _class_attribute(kind, name)
+    is_function = isinstance(
+        getattr(found, "py_func", found), FunctionType | staticmethod | classmethod
+    )
+    return is_function or _built_in_method(kind, name) is not None
+
+
+def is_callable_record(kind: Any) -> bool:
+    return any(
+        isinstance(each, View | Frozen) and _is_method(each, "__call__")
+        for each in alternatives(kind)
+    )
+
+
+def call_record(
+    code: Code, names: tuple[str, ...], starred: bool, this: Value, *args: Value
+) -> Value:
+    return invoke(code, names, starred, get_attribute(code, "__call__", this), *args)
+
+
+def _lacks(kind: Any, name: str) -> Missing:
+    if isinstance(kind, Sequence | ContainerClass):
+        return Missing(AttributeError, f"{kind}.{name} is not available in compiled code")
+    return Missing(
+        AttributeError, f"{'None' if kind == types.none else kind} has no attribute {name!r}"
+    )
+
+
+def _receiver(code: Code, value: Value) -> Value:
+    return code.part(value, "this") if isinstance(value.type, Super) else value
+
+
+def _call_method(
+    code: Code, name: str, value: Value, args: tuple[Value, ...], named: dict[str, Value]
+) -> Value:
+    if not _is_method(value.type, name):
+        raise _lacks(value.type, name)
+    this, found = _receiver(code, value), _class_attribute(value.type, name)
+    if method := _built_in_method(value.type, name):
+        return call_checked(name, method, code, this, *args, **named)
+    if isinstance(found, classmethod):
+        return call(
+            code, found.__func__, code.zero(RecordClass(this.type.info_key)), *args, **named
+        )
+    if isinstance(found, staticmethod):
+        return call(code, found.__func__, *args, **named)
+    if isinstance(this.type, RecordClass):
+        return call(code, found, *args, **named)
+    return call(code, found, this, *args, **named)
+
+
+def _get_plain(code: Code, name: str, value: Value) -> Value:
+    kind = value.type
+    if is_record(value) and (field := field_named(kind.info, name)):
+        position = field_position(code, kind.info, position_of(code, value), field)
+        return read(code, Slot.of(kind.info, field), position)
+    if is_record(value) and name == "__class__":
+        return code.zero(RecordClass(kind.info_key))
+    found = _class_attribute(kind, name)
+    if found is dataclasses.MISSING:
+        raise _lacks(kind, name)
+    if isinstance(found, property | functools.cached_property):
+        getter = found.fget if isinstance(found, property) else found.func
+        return call(code, getter, _receiver(code, value))
+    try:
+        return code.constant(int(found) if isinstance(found, enum.IntFlag) else found)
+    except (ValueError, errors.NumbaError):
+        raise Refusal(
+            f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled"
+        ) from None
+
+
+def get_attribute(code: Code, name: str, value: Value) -> Value:
+    if not any(_is_method(kind, name) for kind in alternatives(value.type)):
+        return each_case(code, value, lambda case: _get_plain(code, name, case))
+    if isinstance(value.type, types.Optional):
+        code.require(code.get(value, "valid"), AttributeError, _lacks(types.none, name).reason)
+        value = code.part(value, "data")
+    return code.make(Method(value.type, name), this=value)
+
+
+def _set_field(code: Code, record: Value, field: Field, value: Value) -> Value:
+    info = record.type.info
+    slot = Slot.of(info, field)
+    building = isinstance(record.type, View) and record.type.building
+    if not building and (info.frozen or field.final):
+        remedy = "is frozen: make a new record with packed.replace()"
+        code.refuse(AssignmentError, f"{slot.label} {remedy if info.frozen else 'is Final'}")
+        return code.none()
+    position = field_position(code, info, position_of(code, record), field)
+    if building and info.plain is not None:  # an ordinary __init__ assigns its children
+        return overwrite(code, slot, position, value, keep_finals=False)
+    remedy = f"use .{field.name}.copy_from(value)"
+    if field.info.kind == "variant":
+        remedy = f'use packed.store(record, "{field.name}", value)'
+    return assign(code, slot, position, value, remedy)
+
+
+def set_attribute(code: Code, name: str, target: Value, value: Value) -> Value:
+    def set_on(case: Value) -> Value:
+        if is_users(_class_attribute(case.type, "__setattr__")):
+            raise Refusal(f"{case.type} has its own __setattr__, which cannot be compiled")
+        if is_record(case) and (field := field_named(case.type.info, name)):
+            return _set_field(code, case, field, value)
+        found = _class_attribute(case.type, name)
+        if not isinstance(found, property) or found.fset is None:
+            raise Missing(AttributeError, f"{case.type}.{name} cannot be assigned")
+        call(code, found.fset, case, value)
+        return code.none()
+
+    return each_case(code, target, set_on)
+
+
+@infer_getattr
+class _Attributes(AttributeTemplate):
+    key = Visible
+
+    def generic_resolve(self, kind: Any, name: str) -> Any:
+        # Numba asks this of everything that is called.
+        if name == "__call__" and not is_callable_record(kind):
+            return None
+        return outcome(get_attribute, (name,), (kind,)).type

@@ -1,0 +1,155 @@
+"""Calling the user's methods and helper functions, which are compiled as they are needed."""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from numba.core import cgutils, types
+
+from packed._jit.codegen.emit import Code, Options, Origin, Value
+from packed._jit.codegen.errors import Refusal
+from packed._jit.numba_compat import (
+    Signature,
+    fold_arguments,
+    forget_failed_calls,
+    python_signature,
+    qualifying_prefix,
+)
+from packed._jit.types import invocables
+
+# The pipeline state of each function that is being compiled, by dispatcher and argument types.
+in_progress: dict[tuple[Any, ...], Any] = {}
+_dispatchers: dict[tuple[FunctionType, Options], Any] = {}
+_inferring: set[tuple[Any, ...]] = set()
+# The globals and class attributes that are fixed in the helpers, and how to look each up again.
+_relied_on: dict[tuple[int, str], tuple[Callable[[str], object], object]] = {}
+# By function's id: the results that its callees, which call it in turn, were compiled to expect.
+expected: dict[int, list[tuple[str, Any]]] = {}
+# Handed down by `register`, since a dispatcher's pipeline calls these operations.
+helper_dispatcher: Callable[[FunctionType, Options], Any] = NotImplemented
+
+
+def rely_on(owner: object, name: str, find: Callable[[str], object]) -> None:
+    _relied_on.setdefault((id(owner), name), (find, find(name)))
+
+
+def forget_outdated() -> None:
+    """Helpers are shared, but a function that is compiled now must see the globals of now."""
+    changed = any(find(name) is not value for (_, name), (find, value) in _relied_on.items())
+    if changed or expected:  # what is still expected is a function that failed to compile
+        expected.clear()
+        _relied_on.clear()
+        _dispatchers.clear()
+        invocables.outcomes.clear()
+
+
+def expect(identity: Any, caller: str, result: Any) -> None:
+    expected.setdefault(identity.unique_id, []).append((caller, types.unliteral(result)))
+
+
+def dispatcher_for(function: FunctionType, options: Options) -> Any:
+    if (function, options) not in _dispatchers:
+        _dispatchers[function, options] = helper_dispatcher(function, options)
+    return _dispatchers[function, options]
+
+
+def origin_of(compiled: Any) -> Origin:
+    """A result that comes from Numba's cache has no metadata, and could be anything."""
+    origin: Origin = (compiled.metadata or {}).get("packed_origin", ~Origin(0))
+    return origin
+
+
+def _bind(
+    code: Code, dispatcher: Any, args: tuple[Value, ...], named: dict[str, Value]
+) -> list[Value]:
+    def given(index: int, parameter: Any, value: Value) -> Value:
+        kind = types.unliteral(value.type)
+        return Value(kind, code.cast(value, kind))
+
+    def default(index: int, parameter: Any, value: Any) -> Value:
+        kind = types.Omitted(value)
+        return Value(kind, code.context.get_constant_generic(code.builder, kind, value))
+
+    def starred(index: int, parameter: Any, values: tuple[Value, ...]) -> Value:
+        items = [given(index, parameter, value) for value in values]
+        kind = types.StarArgTuple([item.type for item in items])
+        return Value(kind, code.context.make_tuple(code.builder, kind, [item.ll for item in items]))
+
+    signature = python_signature(dispatcher)
+    try:
+        signature.bind(*args, **named)
+    except TypeError as error:
+        raise Refusal(f"{dispatcher.__qualname__}(): {error}") from None
+    return list(fold_arguments(signature, args, named, given, default, starred))
+
+
+def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
+    function = getattr(function, "py_func", function)
+    if not isinstance(function, FunctionType):
+        raise Refusal(f"{function!r} is not a Python function, so it cannot be compiled")
+    dispatcher = dispatcher_for(function, code.options)
+    values = _bind(code, dispatcher, args, named)
+    kinds = tuple(value.type for value in values)
+    state = in_progress.get((dispatcher.py_func, code.options, kinds))
+    if state is not None and state.flags.is_helper:
+        return _call_recursively(code, state, values)
+    compiled = dispatcher.get_compile_result(Signature(None, kinds, None))
+    result = compiled.signature.return_type
+    if code.dry:
+        return code.zero(result)._replace(origin=origin_of(compiled))
+    code.context.add_linking_libs([compiled.library])
+    callee = code.context.declare_function(code.builder.module, compiled.fndesc)
+    return _finish_call(code, callee, result, values)._replace(origin=origin_of(compiled))
+
+
+def _finish_call(code: Code, callee: Any, kind: Any, values: list[Value]) -> Value:
+    builder, convention = code.builder, code.context.call_conv
+    kinds, lowered = [value.type for value in values], [value.ll for value in values]
+    status, result = convention.call_function(builder, callee, kind, kinds, lowered)
+    with cgutils.if_unlikely(builder, status.is_error):
+        code.propagate(status.code, status.excinfoptr)
+    if isinstance(kind, types.Optional):
+        return code.make(kind, data=result, valid=builder.not_(status.is_none))
+    return Value(kind, result)
+
+
+def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
+    """As Numba does for functions: the type that the paths without recursion return."""
+    function = state.func_id.func
+    callstack = code.context.typing_context.callstack
+    frame = callstack.match(function, kinds)
+    if frame is None:
+        return state.return_type
+    invocables.guesses.append(None)
+    if (function, kinds) in _inferring:
+        raise Refusal(f"{function.__qualname__} must return without calling itself on some path")
+    _inferring.add((function, kinds))
+    try:
+        return frame.typeinfer.return_types_from_partial()
+    finally:
+        _inferring.remove((function, kinds))
+        forget_failed_calls(callstack)  # the trial failed at each recursive call, on purpose
+
+
+def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:
+    kinds = tuple(value.type for value in values)
+    identity = state.func_id
+    result = _provisional_result(code, state, kinds)
+    if result is None:
+        raise Refusal(f"{identity.func_qualname} must return without calling itself on some path")
+    if code.dry:
+        return code.zero(result)._replace(origin=~Origin(0))
+    context = code.context
+    if context.typing_context.callstack.match(identity.func, kinds):
+        expect(identity, context.fndesc.qualname, result)
+    name = context.mangler(
+        qualifying_prefix(identity.modname, identity.func_qualname),
+        kinds,
+        abi_tags=[state.flags.get_mangle_string()],
+        uid=identity.unique_id,
+    )
+    callee = code.builder.module.globals.get(name)
+    if callee is None:
+        signature = context.call_conv.get_function_type(result, kinds)
+        callee = context.codegen().insert_unresolved_ref(code.builder, signature, name)
+    return _finish_call(code, callee, result, values)._replace(origin=~Origin(0))

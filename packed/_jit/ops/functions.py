@@ -1,0 +1,224 @@
+"""The package's functions, and the built-in ones that look at classes, in compiled code."""
+
+import copy
+import enum
+from typing import Any
+
+from numba.core import types
+
+import packed
+from packed._containers.sequences import container_class
+from packed._core import AssignmentError
+from packed._jit.codegen import fingerprints
+from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
+from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.ops import atomics, containers
+from packed._jit.ops.attributes import RecordClass, field_named
+from packed._jit.ops.construction import field_position, finished, is_users, lookup, run_post_init
+from packed._jit.ops.operators import special
+from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
+from packed._jit.types.base import alternatives, each_case, each_pair
+from packed._jit.types.invocables import Emitter, call_numba
+from packed._jit.types.leaves import Slot, Text
+from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
+from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
+from packed._types.paths import require_bytes
+
+_PYTHON_CLASSES: list[tuple[Any, type]] = [
+    (types.NoneType, type(None)),
+    (types.Boolean, bool),
+    (types.Integer, int),
+    (types.Float, float),
+    (types.Complex, complex),
+    (types.UnicodeType, str),
+    (types.Bytes, bytes),
+    (types.List, list),
+]
+
+
+def _python_class(kind: Any) -> Any:
+    if isinstance(kind, View | Frozen):
+        return kind.info.cls
+    if isinstance(kind, Sequence):
+        family = packed.Pile if kind.is_columnar else packed.Array
+        return container_class(family, kind.item.info)
+    if isinstance(kind, Text):
+        return str if kind.info.kind == "text" else bytes
+    if isinstance(kind, types.BaseTuple | types.EnumMember):
+        return getattr(kind, "instance_class", tuple)
+    return next((cls for known, cls in _PYTHON_CLASSES if isinstance(kind, known)), object)
+
+
+def is_instance(code: Code, classes: Any, value: Value) -> Value:
+    """A literal wherever the answer is certain, so that Numba prunes the other branch."""
+
+    def matches(kind: Any) -> bool:
+        if isinstance(kind, types.Integer) and any(issubclass(c, enum.Enum) for c in classes):
+            raise Refusal("an enum loads as its integer in compiled code: compare it with members")
+        return issubclass(_python_class(types.unliteral(kind)), classes)
+
+    answers = {matches(kind) for kind in alternatives(value.type)}
+    if len(answers) == 1:
+        return code.constant(answers.pop())
+    return each_case(
+        code, value, lambda case: Value(types.boolean, TRUE if matches(case.type) else FALSE)
+    )
+
+
+def type_of(code: Code, value: Value, /) -> Value:
+    def class_of(case: Value) -> Value:
+        return (
+            code.zero(RecordClass(case.type.info_key))
+            if is_record(case)
+            else call_numba(code, type, case)
+        )
+
+    return each_case(code, value, class_of)
+
+
+def _record_class(value: Value, function: str) -> Any:
+    if not isinstance(value.type, RecordClass):
+        raise Refusal(f"in compiled code, {function}() needs a record class, not {value.type}")
+    return value.type.info
+
+
+def sizeof(code: Code, cls: Value, /) -> Value:
+    return code.constant(
+        cls.type.info.size if is_record(cls) else _record_class(cls, "sizeof").size
+    )
+
+
+def alignof(code: Code, cls: Value, /) -> Value:
+    return code.constant(_record_class(cls, "alignof").align)
+
+
+def offsetof(code: Code, cls: Value, path: Value, /) -> Value:
+    info = _record_class(cls, "offsetof")
+    try:
+        return code.constant(packed.offsetof(info.cls, literal_name(path, "offsetof")))
+    except (KeyError, AttributeError, ValueError) as error:
+        raise Refusal(error.args[0]) from None
+
+
+def zero(code: Code, cls: Value, /) -> Value:
+    info = _record_class(cls, "zero")
+    return finished(code, info, temporary(code, info))
+
+
+def view(code: Code, cls: Value, buffer: Value, offset: Value | None = None) -> Value:
+    info, kind = _record_class(cls, "view"), buffer.type
+    if not isinstance(kind, types.Array) or (kind.dtype, kind.ndim, kind.layout) != (
+        types.uint8,
+        1,
+        "C",
+    ):
+        raise Refusal(
+            f"in compiled code, view() needs a contiguous uint8 array, not {kind}: "
+            "pass numpy.frombuffer(data, numpy.uint8)"
+        )
+    try:
+        require_bytes(info)
+    except TypeError as error:
+        raise Refusal(str(error)) from None
+    start = WORD(0) if offset is None else containers.whole_number(code, offset)
+    code.require(code.compare(start, ">=", 0), ValueError, "offset must not be negative")
+    fits = code.compare(start, "<=", code.add(code.get(buffer, "nitems"), -info.size))
+    code.require(
+        fits, ValueError, f"{info.name} needs {info.size} bytes, which the buffer lacks there"
+    )
+    keeper = code.builder.bitcast(code.get(buffer, "meminfo"), NULL.type)
+    root = code.make(Root(), rights=WRITE if kind.mutable else 0, keeper=keeper)
+    position = code.make(
+        Overlay(fingerprints.key_of(info)), root=root, base=code.at(code.get(buffer, "data"), start)
+    )
+    return given_out(code, read(code, Slot(info, info.name), position))
+
+
+def same(code: Code, first: Value, second: Value, /) -> Value:
+    def same_case(one: Value, other: Value) -> Value:
+        if isinstance(one.type, Store) and isinstance(other.type, Store):
+            return Value(
+                types.boolean, code.compare(code.get(one, "store"), "==", code.get(other, "store"))
+            )
+        if not isinstance(one.type, View) or not isinstance(other.type, View):
+            raise Missing(
+                TypeError, "in compiled code, same() takes mutable records or whole containers"
+            )
+        if one.type.info is not other.type.info:
+            return Value(types.boolean, FALSE)
+        return Value(
+            types.boolean, same_position(code, position_of(code, one), position_of(code, other))
+        )
+
+    return each_pair(code, first, second, same_case)
+
+
+def store(code: Code, record: Value, field: Value, value: Value, /) -> Value:
+    name = literal_name(field, "store")
+
+    def store_case(case: Value) -> Value:
+        found = field_named(case.type.info, name) if is_record(case) else None
+        if found is None:
+            raise Missing(AttributeError, f"{case.type} has no field {name!r}")
+        info = case.type.info
+        slot, position = (
+            Slot.of(info, found),
+            field_position(code, info, position_of(code, case), found),
+        )
+        building = getattr(case.type, "building", False)
+        if building or not found.final:
+            return overwrite(code, slot, position, value, keep_finals=not building)
+        trial = temporary(code, info)
+        overwrite(code, Slot(info, info.name), trial, case, keep_finals=False)
+        overwrite(code, slot, field_position(code, info, trial, found), value, keep_finals=False)
+        rows = [gather(code, each, info) for each in (trial, position_of(code, case))]
+        unchanged = code.call("same_bits", WORD, code.info(fingerprints.key_of(info)), *rows)
+        code.require(code.compare(unchanged, "!=", 0), AssignmentError, f"{slot.label} is Final")
+        return code.none()
+
+    return each_case(code, record, store_case)
+
+
+def replace(code: Code, record: Value, /, **changes: Value) -> Value:
+    def replace_case(case: Value) -> Value:
+        if not is_record(case):
+            raise Missing(TypeError, f"replace() needs a record, not {case.type}")
+        info = case.type.info
+        for name in changes:
+            if field_named(info, name) is None:
+                raise Missing(TypeError, f"{info.name} has no field {name!r}")
+        position = temporary(code, info)
+        encode(code, Slot(info, info.name), position, case)
+        for field in info.fields:
+            if field.name in changes:
+                target, value = field_position(code, info, position, field), changes[field.name]
+                overwrite(
+                    code, Slot.of(info, field), target, value, keep_finals=False, as_rows=True
+                )
+        if not is_users(lookup(info, "__init__")) and not info.is_union:
+            run_post_init(code, view_of(code, info, position, building=True))
+        return finished(code, info, position)
+
+    return each_case(code, record, replace_case)
+
+
+def copy_value(code: Code, value: Value, /) -> Value:
+    return each_case(
+        code, value, lambda case: special(code, "copy", case) or containers.copy(code, case)
+    )
+
+
+FUNCTIONS: dict[Any, Emitter] = {
+    packed.alignof: alignof,
+    packed.offsetof: offsetof,
+    packed.atomic_add: atomics.atomic_add,
+    packed.compare_exchange: atomics.compare_exchange,
+    packed.replace: replace,
+    packed.same: same,
+    packed.sizeof: sizeof,
+    packed.store: store,
+    packed.view: view,
+    packed.zero: zero,
+}
+# Taken over only in functions that are known to work on records.
+BORROWED_FUNCTIONS: dict[Any, Emitter] = {copy.copy: copy_value, type: type_of}

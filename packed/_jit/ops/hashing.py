@@ -1,0 +1,45 @@
+"""Hashing frozen records, for the keys of dicts and sets."""
+
+from numba.core import cgutils, types
+
+from packed._jit.codegen.emit import BYTE, WORD, Code, Value
+from packed._jit.codegen.errors import Missing
+from packed._jit.ops.construction import is_users, lookup
+from packed._jit.ops.operators import field_values, special
+from packed._jit.ops.writes import for_each
+from packed._jit.types.base import each_case, is_ours
+from packed._jit.types.invocables import call_numba
+from packed._jit.types.leaves import Text, spill
+from packed._jit.types.views import Frozen, Sequence
+
+
+def hash_of(code: Code, value: Value) -> Value:
+    """Equal values hash alike, which is all that a dict or set needs."""
+
+    def hash_case(case: Value) -> Value:
+        kind, total = case.type, code.variable(WORD(1))
+
+        def mix(part: Value) -> None:
+            mixed = code.builder.xor(code.builder.load(total), hash_of(code, part).ll)
+            mixed = code.builder.mul(mixed, WORD(0x5851F42D4C957F2D))
+            code.builder.store(code.builder.xor(mixed, code.builder.lshr(mixed, WORD(32))), total)
+
+        if (result := special(code, "hash", case)) is not None:
+            return hash_of(code, result)
+        if isinstance(kind, Frozen) and not is_users(lookup(kind.info, "__eq__")):
+            for part in [] if kind.info.is_union else field_values(code, case):
+                if isinstance(part.type, Sequence):
+                    for_each(code, part, mix)
+                elif isinstance(part.type, Text):
+                    row = spill(code, part)
+                    with cgutils.for_range(code.builder, WORD(part.type.info.size)) as loop:
+                        mix(Value(types.uint8, code.load(code.at(row, loop.index), BYTE)))
+                else:
+                    mix(part)
+        elif is_ours(kind):
+            raise Missing(TypeError, f"compiled code hashes frozen records, not {kind}")
+        elif kind != types.none:
+            return call_numba(code, hash, case)
+        return Value(types.intp, code.builder.load(total))
+
+    return each_case(code, value, hash_case)

@@ -1,0 +1,286 @@
+"""Operators and built-in functions, on records, containers, text and variants."""
+
+import dataclasses
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import cgutils, types
+
+from packed._core import Field, TypeInfo
+from packed._jit.codegen import fingerprints
+from packed._jit.codegen.emit import FALSE, TRUE, WORD, Code, Value
+from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.numba_compat import datamodel, models
+from packed._jit.ops import containers
+from packed._jit.ops.attributes import RecordClass
+from packed._jit.ops.calls import call
+from packed._jit.ops.construction import field_position, is_users, lookup
+from packed._jit.ops.integers import COMPARISONS, DIVISIONS, compare_numbers, divide_mixed
+from packed._jit.ops.writes import for_each, is_record
+from packed._jit.types.base import Visible, each_case, each_pair, is_ours
+from packed._jit.types.invocables import Emitter, call_numba
+from packed._jit.types.leaves import (
+    Slot,
+    Text,
+    as_number,
+    constant_row,
+    same_bytes,
+    spill,
+    text_equals,
+)
+from packed._jit.types.positions import gather
+from packed._jit.types.views import Sequence, position_of, read
+
+ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
+MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+
+
+class _Declined(types.Opaque):
+    """The type of NotImplemented."""
+
+
+DECLINED = _Declined("NotImplemented")
+datamodel.register_default(_Declined)(models.OpaqueModel)
+
+
+def _boolean(bit: Any) -> Value:
+    return Value(types.boolean, bit)
+
+
+def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
+    """What the record's own special method gives, if it has one that accepts."""
+    method = lookup(this.type.info, f"__{name}__") if is_record(this) else None
+    if not is_users(method):
+        return None
+    result = call(code, method, this, *args)
+    return None if result.type == DECLINED else result
+
+
+def _all(code: Code, tests: list[Callable[[], Any]]) -> Any:
+    result = code.variable(TRUE)
+    for test in tests:
+        with code.builder.if_then(code.builder.load(result)):
+            code.builder.store(test(), result)
+    return code.builder.load(result)
+
+
+def _compared(info: TypeInfo) -> list[Field]:
+    declared = dataclasses.fields(info.plain) if dataclasses.is_dataclass(info.plain) else ()
+    ignored = {field.name for field in declared if not field.compare}
+    return [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
+
+
+def _read_field(code: Code, info: TypeInfo, position: Value, field: Field) -> Value:
+    return read(code, Slot.of(info, field), field_position(code, info, position, field))
+
+
+def _records_equal(code: Code, left: Value, right: Value) -> Any:
+    info = left.type.info
+    positions = [position_of(code, record) for record in (left, right)]
+    if info.is_union:
+        rows = [gather(code, position, info) for position in positions]
+        return code.compare(
+            code.call("same_bits", WORD, code.info(fingerprints.key_of(info)), *rows), "!=", 0
+        )
+
+    def test(field: Any) -> Callable[[], Any]:
+        return lambda: _values_equal(code, *(_read_field(code, info, p, field) for p in positions))
+
+    return _all(code, [test(field) for field in _compared(info)])
+
+
+def field_values(code: Code, record: Value) -> list[Value]:
+    info, position = record.type.info, position_of(code, record)
+    return [_read_field(code, info, position, field) for field in _compared(info)]
+
+
+def _is_ordered(left: Value, right: Value) -> bool:
+    plain = left.type.info.plain if is_record(left) and is_record(right, left.type.info) else None
+    return bool(getattr(getattr(plain, "__dataclass_params__", None), "order", False))
+
+
+def _in_order(code: Code, function: Any, left: list[Value], right: list[Value]) -> Value:
+    """As tuples compare: the first items that differ decide, or else the lengths."""
+    result = code.variable(TRUE if function(len(left), len(right)) else FALSE)
+    tied = code.variable(TRUE)
+    for pair in zip(left, right, strict=False):
+        with code.builder.if_then(code.builder.load(tied)):
+            code.builder.store(_values_equal(code, *pair), tied)
+            with code.builder.if_then(code.builder.not_(code.builder.load(tied))):
+                code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
+    return _boolean(code.builder.load(result))
+
+
+def _sequences_equal(code: Code, left: Value, right: Value) -> Any:
+    (length, one), (other_length, other) = (each.type.measure(code, each) for each in (left, right))
+    result = code.variable(code.compare(length, "==", other_length))
+    common = code.builder.select(code.builder.load(result), length, WORD(0))
+    with cgutils.for_range(code.builder, common) as loop:
+        items = [
+            read(code, each.type.item, each.type.element(code, each, loop.index, epoch))
+            for each, epoch in ((left, one), (right, other))
+        ]
+        with code.builder.if_then(code.builder.not_(_values_equal(code, *items))):
+            code.builder.store(FALSE, result)
+            loop.do_break()
+    return code.builder.load(result)
+
+
+def _default_equal(code: Code, left: Value, right: Value) -> Any:
+    kinds = left.type, right.type
+    if isinstance(left.type, Text) or isinstance(right.type, Text):
+        return text_equals(code, *((left, right) if isinstance(left.type, Text) else (right, left)))
+    if is_record(left) and is_record(right, left.type.info):
+        if (plain := left.type.info.plain) is not None and plain.__eq__ is object.__eq__:
+            raise Refusal(f"{left.type} has no __eq__: use packed.same(a, b), or compare fields")
+        return _records_equal(code, left, right)
+    if all(isinstance(kind, Sequence) for kind in kinds):
+        return _sequences_equal(code, left, right)
+    if any(isinstance(kind, Sequence) for kind in kinds) and types.none not in kinds:
+        raise Refusal(f"{left.type} == {right.type} cannot be compiled: compare the elements")
+    if types.none not in kinds and not any(isinstance(kind, Visible) for kind in kinds):
+        return compare_numbers(code, operator.eq, left, right).ll
+    return TRUE if left.type == right.type else FALSE
+
+
+def _values_equal(code: Code, left: Value, right: Value) -> Any:
+    return truth(code, binary(code, operator.eq, left, right)).ll
+
+
+def _goes_first(name: str, right: Value, left: Value) -> bool:
+    """Python lets a subclass answer before its base: in arithmetic, if it has its own method."""
+    if not is_record(left) or not is_record(right) or left.type.info is right.type.info:
+        return False
+    infos = right.type.info, left.type.info
+    methods = {lookup(info, f"__{name}__") for info in infos}
+    return issubclass(*map(fingerprints.declared_class, infos)) and (
+        name in MIRRORS or len(methods) > 1
+    )
+
+
+def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
+    name = function.__name__.rstrip("_")
+    attempts = [(name, left, right)]
+    if name[1:] in ARITHMETIC:  # in place
+        name = name[1:]
+        attempts.append((name, left, right))
+    reflected = MIRRORS.get(name, f"r{name}")
+    attempts.insert(len(attempts) - _goes_first(reflected, right, left), (reflected, right, left))
+    for attempt in attempts:
+        if (result := special(code, *attempt)) is not None:
+            return result
+    if function in COMPARISONS and all(isinstance(v.type, types.BaseTuple) for v in (left, right)):
+        return _in_order(code, function, code.items(left), code.items(right))
+    if name == "eq":
+        return _boolean(_default_equal(code, left, right))
+    if name == "ne":
+        return negate(code, _binary_case(code, operator.eq, left, right))
+    if function in COMPARISONS and _is_ordered(left, right):
+        return _in_order(code, function, field_values(code, left), field_values(code, right))
+    if is_ours(left.type) or is_ours(right.type) or types.none in (left.type, right.type):
+        names = " and ".join(str(types.unliteral(each.type)) for each in (left, right))
+        raise Missing(TypeError, f"{names} have no __{name}__ that compiled code can use")
+    if function in COMPARISONS:
+        return compare_numbers(code, function, left, right)
+    if function in DIVISIONS:
+        numbers = as_number(code, left), as_number(code, right)
+        kinds = [number.type for number in numbers]
+        is_whole = all(isinstance(kind, types.Integer) for kind in kinds)
+        if is_whole and types.uint64 in kinds and any(kind.signed for kind in kinds):
+            return divide_mixed(code, name, *numbers)
+    return call_numba(code, function, left, right)
+
+
+def binary(code: Code, function: Any, left: Value, right: Value) -> Value:
+    return each_pair(code, left, right, lambda one, other: _binary_case(code, function, one, other))
+
+
+def unary(code: Code, function: Any, value: Value) -> Value:
+    def unary_case(case: Value) -> Value:
+        if (result := special(code, function.__name__, case)) is not None:
+            return result
+        if isinstance(case.type, Sequence) and function in (len, reversed):
+            return (containers.length_of if function is len else containers.backwards)(code, case)
+        if is_ours(case.type) or case.type == types.none:
+            reason = f"{case.type} has no __{function.__name__}__ that compiled code can use"
+            raise Missing(TypeError, reason)
+        return call_numba(code, function, case)
+
+    return each_case(code, value, unary_case)
+
+
+def truth(code: Code, value: Value) -> Value:
+    def truth_case(case: Value) -> Value:
+        kind = case.type
+        if isinstance(kind, Text) and kind.info.kind == "text":
+            blank = constant_row(code, kind.info.pad * kind.info.size)
+            return _boolean(
+                code.builder.not_(same_bytes(code, spill(code, case), blank, kind.info.size))
+            )
+        measure = special(code, "bool", case) or special(code, "len", case)
+        if isinstance(kind, Sequence):
+            measure = containers.length_of(code, case)
+        if measure is not None:
+            return _boolean(code.cast(measure, types.boolean))
+        if is_ours(kind) or kind == types.none:
+            return _boolean(FALSE if kind == types.none else TRUE)
+        return call_numba(code, bool, case)
+
+    return each_case(code, value, truth_case)
+
+
+def negate(code: Code, value: Value) -> Value:
+    return _boolean(code.builder.not_(truth(code, value).ll))
+
+
+def contains(code: Code, values: Value, wanted: Value) -> Value:
+    def contains_case(case: Value) -> Value:
+        if (result := special(code, "contains", case, wanted)) is not None:
+            return truth(code, result)
+        strings = Text | types.Bytes | types.UnicodeType
+        if isinstance(types.unliteral(case.type), strings):
+            raise Refusal(
+                "`in` cannot search text or bytes in compiled code: "
+                'compare with a tuple, as in `kind in ("A", "B")`'
+            )
+        found = code.variable(FALSE)
+
+        def note(value: Value) -> None:
+            equal = _values_equal(code, value, wanted)
+            code.builder.store(code.builder.or_(code.builder.load(found), equal), found)
+
+        for_each(code, case, note)
+        return _boolean(code.builder.load(found))
+
+    return each_case(code, values, contains_case)
+
+
+def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
+    """`is`, or with `wanted` false `is not`."""
+
+    def identical_case(one: Value, other: Value) -> Value:
+        kinds = one.type, other.type
+        if types.none in kinds or any(isinstance(kind, RecordClass) for kind in kinds):
+            return _boolean(TRUE if (one.type == other.type) == wanted else FALSE)
+        if any(map(is_ours, kinds)):
+            raise Refusal("`is` does not compile for records: use packed.same(a, b), or ==")
+        return binary(code, operator.eq if wanted else operator.ne, one, other)
+
+    return each_pair(code, left, right, identical_case)
+
+
+def subscripting(name: str, on_container: Emitter) -> Emitter:
+    def subscript(code: Code, this: Value, *args: Value) -> Value:
+        def subscript_case(case: Value) -> Value:
+            if isinstance(case.type, Sequence):
+                return on_container(code, case, *args)
+            if (result := special(code, name, case, *args)) is None:
+                raise Missing(
+                    TypeError, f"{case.type} has no __{name}__ that compiled code can use"
+                )
+            return result
+
+        return each_case(code, this, subscript_case)
+
+    return subscript

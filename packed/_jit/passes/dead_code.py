@@ -1,0 +1,49 @@
+"""Keeps what Numba would delete as dead code, though it has an effect.
+
+Numba deletes `x[i] = v` and `x += v` if `x` is not read again, since it cannot tell that `x` is a
+view. It does so even before types are known, in any function that has a comprehension or closure.
+"""
+
+from typing import Any
+
+from numba.core import ir, types
+
+from packed._jit.numba_compat import ir_utils
+from packed._jit.types.base import is_ours, mentions_ours
+from packed._jit.types.invocables import current_flags, is_packed_jit
+
+# On a record or container, these may raise or run the user's code.
+_ACTIVE = ("getattr", "getitem", "static_getitem", "binop", "unary")
+
+
+def _keep_store(statement: Any, lives: set[str], reachable: set[str], *facts: Any) -> Any:
+    typemap, name = facts[-1], statement.target.name
+    if typemap is None or is_ours(typemap.get(name)):
+        reachable.add(name)
+    return statement
+
+
+def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> Any:
+    typemap, node = facts[-1], statement.value
+    if isinstance(node, ir.Expr) and node.op in ("inplace_binop", *_ACTIVE):
+        if typemap is None:
+            has_effect = node.op == "inplace_binop" or is_packed_jit(current_flags())
+        else:
+            has_effect = any(is_ours(typemap.get(each.name)) for each in node.list_vars())
+        if has_effect:
+            lives.add(statement.target.name)
+    return statement
+
+
+def _keep_buffers(statement: Any, args: Any, typemap: Any, func_ir: Any, *found: Any) -> None:
+    """A record may lie over an array, which is then as much in use as an argument is."""
+    aliases, arguments = found
+    if typemap is not None and mentions_ours(typemap.get(statement.target.name)):
+        for variable in statement.list_vars():
+            if isinstance(typemap.get(variable.name), types.Array):
+                arguments.update({variable.name}, aliases.get(variable.name, ()))
+
+
+def install() -> None:
+    ir_utils.alias_analysis_extensions[ir.Assign] = _keep_buffers
+    ir_utils.remove_dead_extensions.update({ir.SetItem: _keep_store, ir.Assign: _keep_expression})

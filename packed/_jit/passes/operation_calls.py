@@ -1,0 +1,121 @@
+"""After type inference: turns each statement about a record or container into a call.
+
+A call keeps its arguments' own types, where an assignment would cast a float into an integer
+field, and Numba's parallel passes neither hoist nor delete it. This runs under plain njit too.
+"""
+
+import operator
+from typing import Any
+
+from numba.core import ir, types
+from numba.core.rewrites import register_rewrite
+
+from packed._jit.numba_compat import ir_utils, refresh_definitions
+from packed._jit.ops.attributes import call_record, get_attribute, is_callable_record, set_attribute
+from packed._jit.ops.integers import COMPARISONS, DIVISIONS
+from packed._jit.ops.primitives import OPERATIONS, applies
+from packed._jit.passes import post_lowering, refusals, temporaries, unbound
+from packed._jit.passes.global_names import WholeFunctionRewrite
+from packed._jit.passes.statements import call_statements
+from packed._jit.types.base import is_ours, mentions_ours
+from packed._jit.types.invocables import Invocable, Operation, invoke, is_packed_jit
+
+Call = tuple[Operation, list[Any]]
+
+
+def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
+    """Whether Numba's own operator on what fields load as would give another answer."""
+    kinds = tuple(map(types.unliteral, kinds))
+    if function is operator.contains and isinstance(kinds[0], types.BaseTuple):
+        return _differs_from_python(
+            operator.eq, (kinds[0], types.UniTuple(kinds[1], len(kinds[0])))
+        )
+    if function in COMPARISONS and all(isinstance(kind, types.BaseTuple) for kind in kinds):
+        pairs = zip(*kinds, strict=False)
+        return any(applies(function, p) or _differs_from_python(function, p) for p in pairs)
+    if function in (operator.is_, operator.is_not):
+        return (
+            any(isinstance(kind, types.IntEnumMember) for kind in kinds) and types.none not in kinds
+        )
+    if function in (operator.eq, operator.ne) and any(isinstance(k, types.Optional) for k in kinds):
+        return all(
+            isinstance(getattr(k, "type", k), types.Number | types.Boolean | types.NoneType)
+            for k in kinds
+        )
+    is_whole = all(isinstance(kind, types.Integer | types.IntEnumMember) for kind in kinds)
+    mixes_signs = is_whole and types.uint64 in kinds and len(set(kinds)) > 1
+    return mixes_signs and (function in COMPARISONS or function in DIVISIONS)
+
+
+def _operator_call(state: Any, function: Any, args: list[Any]) -> Call | None:
+    kinds = tuple(state.typemap[arg.name] for arg in args)
+    if not applies(function, kinds) and not _differs_from_python(function, kinds):
+        return None
+    emit, settings, _ = OPERATIONS[function]
+    return Operation(emit, *settings), args
+
+
+def _expression_call(state: Any, node: Any) -> Call | None:
+    if node.op == "getattr" and is_ours(state.typemap[node.value.name]):
+        return Operation(get_attribute, node.attr), [node.value]
+    if node.op in ("binop", "inplace_binop"):
+        return _operator_call(state, node.fn, [node.lhs, node.rhs])
+    if node.op == "unary":
+        return _operator_call(state, node.fn, [node.value])
+    if node.op == "getitem":
+        return _operator_call(state, operator.getitem, [node.value, node.index])
+    if node.op == "static_getitem" and node.index_var is not None:
+        return _operator_call(state, operator.getitem, [node.value, node.index_var])
+    if node.op != "call":
+        return None
+    callee = state.typemap[node.func.name]
+    if isinstance(callee, Invocable) or is_callable_record(callee):
+        named = dict(node.kws)
+        args = [node.func, *node.args, *[node.vararg] * bool(node.vararg), *named.values()]
+        emit = invoke if isinstance(callee, Invocable) else call_record
+        return Operation(emit, tuple(named), bool(node.vararg)), args
+    if isinstance(callee, types.Function) and not node.kws and not node.vararg:
+        return _operator_call(state, callee.typing_key, list(node.args))
+    return None
+
+
+def _statement_call(state: Any, statement: Any) -> Call | None:
+    if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
+        return _expression_call(state, statement.value)
+    if isinstance(statement, ir.SetAttr) and is_ours(state.typemap[statement.target.name]):
+        return Operation(set_attribute, statement.attr), [statement.target, statement.value]
+    if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+        index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
+        return _operator_call(state, operator.setitem, [statement.target, index, statement.value])
+    if isinstance(statement, ir.DelItem):
+        return _operator_call(state, operator.delitem, [statement.target, statement.index])
+    return None
+
+
+@register_rewrite("after-inference")
+class _CallOperations(WholeFunctionRewrite):
+    def rewrite(self, state: Any) -> None:
+        kinds = set(state.typemap.values())
+        has_ours = any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds)
+        # A helper that sees only numbers may still have had them from fields.
+        if not has_ours and not is_packed_jit(state.flags):
+            return
+        ir_utils.remove_dels(state.func_ir.blocks)
+        refusals.check(state)
+        for block in state.func_ir.blocks.values():
+            body = []
+            for statement in block.body:
+                if (call := _statement_call(state, statement)) is None:
+                    body.append(statement)
+                    continue
+                target = statement.target if isinstance(statement, ir.Assign) else None
+                body += call_statements(state, block.scope, statement.loc, *call, target)
+            block.body = body
+        if has_ours:
+            unbound.insert_checks(state)
+            temporaries.insert(state)
+            temporaries.borrow_arrays(state)
+            post_lowering.arrange(state)
+            # Fusion would interleave two loops, unaware that they touch the same records.
+            state.flags.auto_parallel.fusion = False
+        refresh_definitions(state.func_ir)

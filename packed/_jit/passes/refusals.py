@@ -1,0 +1,128 @@
+"""What would type-check, but could outlive its storage or lose digits."""
+
+from typing import Any
+
+from numba.core import ir, types
+
+from packed._jit.codegen.errors import Refusal
+from packed._jit.numba_compat import resolve_hasattr
+from packed._jit.ops import calls
+from packed._jit.types.base import Cursor, alternatives, held_types, is_ours, parts_of
+from packed._jit.types.lifetimes import anchors
+
+
+def _keeps_a_view(kind: Any) -> bool:
+    return any(anchors(held) or _keeps_a_view(held) for held in held_types(kind))
+
+
+def _holds_cursor(kind: Any) -> bool:
+    return isinstance(kind, Cursor) or any(map(_holds_cursor, parts_of(kind)))
+
+
+def _passed_to_python(state: Any, statement: Any) -> list[Any]:
+    if isinstance(statement, ir.Print | ir.DynamicRaise | ir.DynamicTryRaise):
+        return list(statement.list_vars())
+    node: Any = getattr(statement, "value", None)
+    if getattr(node, "op", None) == "call" and isinstance(
+        state.typemap[node.func.name], types.ObjModeDispatcher
+    ):
+        return [*node.args, statement.target]
+    return []
+
+
+def _call_in(state: Any, node: Any) -> tuple[Any, list[Any]]:
+    """The Python function that a node calls, or None, and the types of its arguments."""
+    if getattr(node, "op", None) != "call":
+        return None, []
+    function = getattr(state.typemap[node.func.name], "typing_key", None)
+    return function, [state.typemap[arg.name] for arg in node.args]
+
+
+def _rounds(source: Any, target: Any) -> bool:
+    source, target = (k.type if isinstance(k, types.Optional) else k for k in (source, target))
+    if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
+        return any(map(_rounds, source, target))
+    return bool(source == types.uint64 and target == types.float64)
+
+
+def _rounds_a_u64(state: Any, statement: Any) -> bool:
+    """Numba unifies a u64 and a signed integer to a float."""
+    node, target = statement.value, state.typemap[statement.target.name]
+    operation = getattr(node, "op", None)
+    if isinstance(node, ir.Var) or operation == "cast":
+        source = node if isinstance(node, ir.Var) else node.value
+        return _rounds(state.typemap[source.name], target)
+    if operation == "build_list" and isinstance(target, types.List):
+        return any(_rounds(state.typemap[item.name], target.dtype) for item in node.items)
+    function, arguments = _call_in(state, node)
+    kinds = [types.unliteral(kind) for kind in arguments]
+    if function is divmod and all(isinstance(kind, types.Integer) for kind in kinds):
+        return _rounds(types.uint64, target[0])
+    return function in (min, max) and any(_rounds(kind, target) for kind in kinds)
+
+
+def _probes_a_variant(state: Any, node: Any) -> bool:
+    """Numba folds `hasattr` to one answer for all members; only its own body shows the call."""
+    function, kinds = _call_in(state, node)
+    return function is resolve_hasattr and is_ours(kinds[0]) and len(alternatives(kinds[0])) > 1
+
+
+def _takes_a_variant_for_a_float(state: Any, node: Any) -> bool:
+    """An `int | float` converts to a float, which suits `math` but not these."""
+    function, kinds = _call_in(state, node)
+    return function in (round, divmod, range, pow) and any(
+        is_ours(kind) and types.float64 in alternatives(kind) for kind in kinds
+    )
+
+
+def _reason(state: Any, statement: Any) -> str | None:
+    for variable in _passed_to_python(state, statement):
+        if anchors(kind := state.typemap[variable.name]):
+            return f"{kind} cannot go to print, objmode or an exception here: pass its fields"
+    if isinstance(statement, ir.Return) and _holds_cursor(state.return_type):
+        return "an iterator over a container cannot be returned: return the container"
+    if not isinstance(statement, ir.Assign):
+        return None
+    kind = state.typemap[statement.target.name]
+    if _keeps_a_view(kind):
+        return f"{kind} would keep a view for too long: use an Array, a tuple or indices"
+    if state.func_ir.func_id.is_generator and anchors(kind):
+        return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
+    if _probes_a_variant(state, statement.value):
+        return "hasattr() cannot tell the members of a variant apart: use isinstance()"
+    if _takes_a_variant_for_a_float(state, statement.value):
+        return "this function cannot take a variant of numbers: convert it with int() or float()"
+    if _rounds_a_u64(state, statement):
+        return (
+            "a u64 (or prange index) and a signed integer would meet as a float here, "
+            "and lose digits: convert one with numpy.uint64() or numpy.int64()"
+        )
+    return None
+
+
+def _check_recursion(state: Any) -> None:
+    """A function that calls its own caller is compiled first, to the result known by then."""
+    identity = state.func_id
+    for node, signature in state.calltypes.items():
+        callee = state.typemap.get(node.func.name) if getattr(node, "op", None) == "call" else None
+        if isinstance(callee, types.RecursiveCall):
+            function = callee.dispatcher_type.dispatcher.py_func
+            if frame := state.typingctx.callstack.match(function, signature.args):
+                calls.expect(frame.func_id, identity.func_qualname, signature.return_type)
+    result = types.unliteral(state.return_type)
+    for caller, expected in calls.expected.get(identity.unique_id, ()):
+        if expected != result:
+            raise Refusal(
+                f"{identity.func_qualname} and {caller} call each other, and return different "
+                f"kinds of value ({expected} and {result}): return one type of number, or "
+                "records from one place, such as copies"
+            ).at(state.func_ir.loc)
+    calls.expected.pop(identity.unique_id, None)
+
+
+def check(state: Any) -> None:
+    _check_recursion(state)
+    for block in state.func_ir.blocks.values():
+        for statement in block.body:
+            if reason := _reason(state, statement):
+                raise Refusal(reason).at(statement.loc)

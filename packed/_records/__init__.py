@@ -1,0 +1,1 @@
+"""Record classes: the metaclass, declarations, ordinary classes, and functions on records."""

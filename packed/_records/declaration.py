@@ -1,0 +1,228 @@
+"""From a class body to a layout: options, fields, defaults, and the rules on them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Final, NamedTuple
+
+from packed import _core
+from packed._core import LayoutError, TypeInfo
+from packed._markers import ZERO, Bits, ByteOrder
+from packed._types.annotations import Context, Declared, declare, has_views
+from packed._types.factory import NATIVE_IS_BIG, annotation_of
+from packed._types.scope import Scope, Undefined, own_annotations
+
+DEFAULT_OPTIONS: dict[str, Any] = {
+    "layout": "dense",
+    "pack": None,
+    "byteorder": "native",
+    "union": False,
+    "frozen": False,
+}
+_CHOICES: dict[str, tuple[Any, ...]] = {
+    "layout": ("dense", "c"),
+    "pack": (None, 1, 2, 4, 8, 16),
+    "byteorder": ("native", "little", "big"),
+    "union": (False, True),
+    "frozen": (False, True),
+}
+_MAX_FIELDS = 65_536
+
+
+class _MutableDefaultError(LayoutError, ValueError):
+    """Also a ValueError, which is what dataclasses raise."""
+
+
+class Declaration(NamedTuple):
+    """What a class body says about storage.
+
+    It rides in the class's `__orig_bases__`. cloudpickle rebuilds a class from those before it
+    restores any attribute, so the layout exists by the time that an instance is needed.
+    """
+
+    options: dict[str, Any]
+    annotations: dict[str, Any]
+    values: dict[str, Any]
+
+    def __mro_entries__(self, bases: object) -> tuple[()]:
+        return ()
+
+
+def lay_out(
+    name: str, bases: tuple[type, ...], namespace: dict[str, Any], given: dict[str, Any]
+) -> tuple[TypeInfo, Declaration]:
+    """Takes the defaults out of `namespace`."""
+    carried = [base for base in namespace.get("__orig_bases__", ()) if type(base) is Declaration]
+    if carried:
+        given, annotations, values = carried[0]
+    else:
+        annotations, values = own_annotations(namespace), namespace
+    if len(annotations) > _MAX_FIELDS:
+        raise LayoutError(f"{name} has {len(annotations):,} fields: the limit is {_MAX_FIELDS:,}")
+    base = _packed_base(name, bases)
+    options = _options(name, base, given)
+    fields = _new_fields(name, base, annotations, _context(name, namespace, annotations, options))
+    for field in fields:
+        check_field(name, field, options["frozen"], options["union"])
+    info = _core.record_info(
+        name, base, tuple(fields), _max_align(options), options["union"], options["frozen"]
+    )
+    own_values = {f.name: values[f.name] for f in info.fields if f.name in values}
+    for field_name in own_values:
+        namespace.pop(field_name, None)
+    info.notes["options"] = options
+    _note_defaults(info, base, own_values)
+    return info, Declaration(options, {f.name: _respell(f) for f in fields}, own_values)
+
+
+def _packed_base(name: str, bases: tuple[type, ...]) -> TypeInfo | None:
+    infos = [info for info in map(_core.class_info, bases) if info is not None]
+    chosen = max(infos, key=lambda info: len(info.fields), default=None)
+    for info in infos:
+        if info.plain is not None:
+            raise LayoutError(f"{name} cannot derive from a view of {info.name}")
+        if chosen and info.fields and _declarer(info) not in chosen.cls.__mro__:
+            raise LayoutError(f"{name} has two bases with fields: {chosen.name} and {info.name}")
+    return chosen
+
+
+def _declarer(info: TypeInfo) -> type:
+    """The class that added the last field."""
+    ancestors = map(_core.class_info, reversed(info.cls.__mro__))
+    return next(each.cls for each in ancestors if each and len(each.fields) == len(info.fields))  # type: ignore[no-any-return]
+
+
+def _options(name: str, base: TypeInfo | None, given: dict[str, Any]) -> dict[str, Any]:
+    inherited = base.notes["options"] if base else DEFAULT_OPTIONS
+    options = {**inherited, **given}
+    if given.get("layout") == "dense" and "pack" not in given:
+        options["pack"] = None
+    for option, value in options.items():
+        choices = _CHOICES[option]
+        if value not in choices or type(value) not in map(type, choices):
+            raise LayoutError(f"{name}: {option} must be one of {choices}, not {value!r}")
+    if options["pack"] and options["layout"] != "c":
+        raise LayoutError(f'{name}: pack= applies only with layout="c"')
+    for option in ("union", "frozen"):
+        if base and base.fields and options[option] != inherited[option]:
+            raise LayoutError(f"{name} cannot change {option}= from its base {base.name}")
+    return options
+
+
+def _max_align(options: dict[str, Any]) -> int:
+    return 1 if options["layout"] == "dense" else options["pack"] or 0
+
+
+def _context(
+    name: str, namespace: dict[str, Any], annotations: dict[str, Any], options: dict[str, Any]
+) -> Context:
+    names = {key: value for key, value in namespace.items() if key not in annotations}
+    names.update({param.__name__: param for param in namespace.get("__type_params__", ())})
+    names[name] = Undefined(name, (), {})
+    scope = Scope(namespace["__module__"], namespace.get("__qualname__", name), names)
+    order = options["byteorder"]
+    big_endian = NATIVE_IS_BIG if order == "native" else order == "big"
+    return Context(scope, big_endian, _max_align(options))
+
+
+def _new_fields(
+    owner: str, base: TypeInfo | None, annotations: dict[str, Any], context: Context
+) -> list[Declared]:
+    inherited = {field.name: field for field in base.fields} if base else {}
+    fields = []
+    for name, annotation in annotations.items():
+        field, old = declare(owner, name, annotation, context), inherited.get(name)
+        if old is not None and field != (name, old.info, old.bit_width, old.final):
+            raise LayoutError(f"{owner}.{name} is inherited as {old.info.name} and cannot change")
+        if old is None and field is not None:
+            fields.append(field)
+    return fields
+
+
+def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
+    name, info = field.name, field.info
+    label = f"{owner}.{name}"
+    if not name.isidentifier() or name == "copy_from" or name[:2] == name[-2:] == "__":
+        raise LayoutError(f"{owner} cannot have a field named {name!r}")
+    if frozen and not can_freeze(info):
+        raise LayoutError(
+            f"{label} is {info.name}, which can change, but {owner} is frozen: it cannot hold a "
+            "mutable record, a growable list or a lock"
+        )
+    if union and (info.holds_refs or info.holds_lists or info.holds_locks):
+        raise LayoutError(f"{label}: a union cannot hold references, growable lists or locks")
+    if union and (field.final or info.holds_finals):
+        raise LayoutError(f"{label}: a union cannot hold Final fields, as its members overlap")
+
+
+def can_freeze(info: TypeInfo) -> bool:
+    while info.kind == "array" and info.element is not None:
+        info = info.element
+    return not (has_views(info) or info.holds_lists or info.holds_locks)
+
+
+def _respell(field: Declared) -> Any:
+    """The field's annotation, free of names that only its own scope can resolve."""
+    annotation = annotation_of(field.info)
+    if field.bit_width:
+        annotation = Annotated[annotation, Bits(field.bit_width)]
+    if field.info.kind in ("int", "uint", "float", "bool"):
+        annotation = Annotated[annotation, ByteOrder("big" if field.info.big_endian else "little")]
+    elif field.info.kind in ("array", "list", "variant"):
+        annotation = Annotated[annotation, ByteOrder("native")]
+    return Final[annotation] if field.final else annotation
+
+
+def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]) -> None:
+    defaults: dict[str, Any] = dict(base.notes["defaults"]) if base else {}
+    factories: dict[str, Callable[[], Any]] = dict(base.notes["factories"]) if base else {}
+    dataclasses = sys.modules.get("dataclasses")
+    for field in info.fields:
+        if field.name not in values:
+            continue
+        value, label = values[field.name], f"{info.name}.{field.name}"
+        defaults.pop(field.name, None)
+        factories.pop(field.name, None)
+        if dataclasses and isinstance(value, dataclasses.Field):
+            if not (value.init and value.repr and value.compare) or value.kw_only is True:
+                raise LayoutError(f"{label}: field() can give only a default or a default_factory")
+            if value.default_factory is not dataclasses.MISSING:
+                factories[field.name] = value.default_factory
+            if value.default is dataclasses.MISSING:
+                continue
+            value = value.default
+        if isinstance(value, property):
+            raise LayoutError(f"{label} is a field, so it cannot be a property too")
+        if field.info.kind == "ref" and type(value).__hash__ is None:
+            raise _MutableDefaultError(
+                f"{label} has a mutable default, which every record would share: use "
+                "dataclasses.field(default_factory=...)"
+            )
+        defaults[field.name] = values[field.name] = _snapshot(field.info, value)
+    if info.is_union and len(defaults) + len(factories) > 1:
+        raise LayoutError(f"{info.name} is a union, so only one member can have a default")
+    info.notes.update(defaults=defaults, factories=factories)
+
+
+def _snapshot(info: TypeInfo, value: Any) -> Any:
+    """A copy that later changes to `value` do not reach."""
+    if info.kind == "ref":
+        return value
+    if info.element is not None and isinstance(value, Iterable):
+        return tuple(_snapshot(info.element, item) for item in value)
+    if isinstance(value, bytearray | memoryview):
+        return bytes(value)
+    return _core.copy_record(value) if isinstance(value, _core.Record) else value
+
+
+def install(cls: type, info: TypeInfo) -> None:
+    defaults = {name: value for name, value in info.notes["defaults"].items() if value is not ZERO}
+    _core.install(cls, info, None, defaults, info.notes["factories"])
+
+
+def check_defaults(info: TypeInfo) -> None:
+    defaults = {name: value for name, value in info.notes["defaults"].items() if value is not ZERO}
+    trial = _core.blank(info) if defaults else None
+    for name, value in defaults.items():
+        _core.store_field(trial, name, value, True)

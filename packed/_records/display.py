@@ -1,0 +1,68 @@
+"""Shows a container by its first and last few elements, however large it is."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from packed._core import TypeInfo
+from packed._types.paths import leaves
+
+_EDGE = 3
+_TABLE_EDGE = 5
+_MAX_COLUMNS = 30
+_MAX_CELL = 80
+
+
+def _shown_indices(length: int, edge: int) -> list[int | None]:
+    """None marks the gap."""
+    if length <= 3 * edge + 1:
+        return list(range(length))
+    return [*range(edge), None, *range(length - edge, length)]
+
+
+def show_value(value: Any, info: TypeInfo) -> str:
+    if info.element is None:
+        return repr(value)
+    indices = _shown_indices(len(value), _EDGE)
+    items = ("..." if i is None else show_value(value[i], info.element) for i in indices)
+    return f"[{', '.join(items)}]"
+
+
+def container_repr(container: Any) -> str:
+    name, length = type(container).__name__, len(container)
+    indices = _shown_indices(length, _EDGE)
+    items = ("..." if i is None else show_value(container[i], container._info) for i in indices)
+    count = f", length={length}" if None in indices else ""
+    return f"{name}([{', '.join(items)}]{count})"
+
+
+def container_html(container: Any) -> str:
+    from html import escape
+
+    def row(tag: str, first: str, cells: list[str]) -> str:
+        cut = [cell if len(cell) <= _MAX_CELL else cell[: _MAX_CELL - 1] + "…" for cell in cells]
+        rest = "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cut)
+        return f"<tr><th>{first}</th>{rest}</tr>"
+
+    info = container._info
+    found = list(islice(leaves(info), _MAX_COLUMNS + 1)) if not info.is_union else []
+    more = ["…"] * (len(found) > _MAX_COLUMNS)
+    columns: list[tuple[str, Callable[[Any], Any], TypeInfo]] = [
+        (leaf.path, operator.attrgetter(leaf.path), leaf.field.info)
+        for leaf in found[:_MAX_COLUMNS]
+    ] or [(info.name, lambda value: value, info)]
+    rows = [
+        row("td", "⋮", ["⋮"] * len(columns) + more)
+        if i is None
+        else row("td", str(i), [show_value(get(container[i]), of) for _, get, of in columns] + more)
+        for i in _shown_indices(len(container), _TABLE_EDGE)
+    ]
+    caption = escape(f"{type(container).__name__}, length {len(container):,}")
+    head = row("th", "", [name for name, _, _ in columns] + more)
+    return (
+        f"<table><caption>{caption}</caption><thead>{head}</thead>"
+        f"<tbody>{''.join(rows)}</tbody></table>"
+    )

@@ -1,0 +1,1 @@
+"""Descriptions of a layout for people to read."""

@@ -1,0 +1,28 @@
+"""Keeps the names that pickles use, wherever in the package the things that they name now live.
+
+A class that is pickled by value, as cloudpickle does, names some of our internals. Each is listed
+here under the module that format 1 gave it. New pickles use the same names, so files can move.
+"""
+
+import sys
+from types import ModuleType
+from typing import Any
+
+from packed._containers import sequences
+from packed._records import declaration, metaclass
+from packed._types import annotations
+
+_HOMES: dict[str, list[Any]] = {
+    "packed._annotations": [annotations.info_of],
+    "packed._containers": [sequences.ContainerMeta, sequences._Subscripted],
+    "packed._declaration": [declaration.Declaration],
+    "packed._record": [metaclass.PackedMeta, metaclass._hash],
+}
+
+
+def install() -> None:
+    for home, things in _HOMES.items():
+        module = sys.modules.setdefault(home, ModuleType(home))
+        for thing in things:
+            thing.__module__ = home
+            setattr(module, thing.__name__, thing)

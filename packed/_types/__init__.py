@@ -1,0 +1,1 @@
+"""From annotations to type information, and what can be asked of it."""

@@ -1,0 +1,287 @@
+"""From annotations to type information."""
+
+from __future__ import annotations
+
+import enum
+import sys
+import types
+import typing
+from collections.abc import Callable
+from typing import Annotated, Any, ClassVar, Final, ForwardRef, NamedTuple, get_args, get_origin
+
+from packed import _core
+from packed._core import LayoutError, TypeInfo
+from packed._markers import Bits, ByteOrder, Encoding, Inline, Length, Number, Reference
+from packed._types import factory
+from packed._types.factory import NATIVE_IS_BIG, NONE, REFERENCE
+from packed._types.scope import Scope, Undefined
+
+_MAX_SIZE = 1 << 30
+_MARKERS = (Bits, ByteOrder, Encoding, Inline, Length, Number, Reference)
+_UNIONS = (typing.Union, types.UnionType)
+
+
+class UnresolvedError(LayoutError):
+    """The annotation mentions something that may become a type later, or in a type checker."""
+
+
+class Declared(NamedTuple):
+    """A field as `_core.record_info` takes it."""
+
+    name: str
+    info: TypeInfo
+    bit_width: int
+    final: bool
+
+
+class Context(NamedTuple):
+    scope: Scope | None = None
+    big_endian: bool = NATIVE_IS_BIG
+    max_align: int | None = None  # None outside a record, 0 for the plain C layout
+    # Whether to store this ordinary class inline rather than by reference.
+    inlines: Callable[[type], bool] = lambda cls: False
+    # An ordinary class was not written for this library, so what is unknown is a reference.
+    lenient: bool = False
+    # An element that states its order keeps it, whichever class its Array is later a field of.
+    order_is_stated: bool = False
+
+
+def info_of(annotation: Any) -> TypeInfo:
+    """The type information of a record class, an ordinary class, or any element annotation."""
+    return _core.class_info(annotation) or _element(annotation, Context())
+
+
+def declare(owner: str, name: str, annotation: Any, context: Context) -> Declared | None:
+    """None for a ClassVar."""
+    try:
+        return _declare(name, annotation, context)
+    except LayoutError as error:
+        raise LayoutError(f"{owner}.{name}: {error}") from None
+
+
+def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
+    base, markers = unwrap(annotation, context)
+    if base is ClassVar or get_origin(base) is ClassVar:
+        return None
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses and (base is dataclasses.KW_ONLY or dataclasses.InitVar in (base, type(base))):
+        raise LayoutError("KW_ONLY and InitVar are not fields: write an __init__ instead")
+    if base is Final:
+        raise LayoutError("Final needs a type, as in Final[i32]")
+    final = get_origin(base) is Final
+    if final:
+        base, inner = unwrap(get_args(base)[0], context)
+        markers = {**inner, **markers}
+    width = markers.get(Bits)
+    info = _stored_as(base, markers, context)
+    if final and (info.kind in ("array", "list", "lock") or has_views(info)):
+        raise LayoutError(f"{info.name} is stored inline, so it is final already: drop Final")
+    if width is None:
+        return Declared(name, info, 0, final)
+    bits, most = width._arguments[0], 8 * info.size
+    if info.kind not in ("int", "uint", "bool"):
+        raise LayoutError(f"Bits applies to integers, bools and enums, not to {info.name}")
+    if not 1 <= bits <= most:
+        raise LayoutError(f"a bitfield on {info.name} has 1 to {most} bits, not {bits}")
+    _check_enum_fits(info, bits)
+    return Declared(name, info, bits, final)
+
+
+def has_views(info: TypeInfo) -> bool:
+    """Whether a value of this type is, or may be, a mutable record."""
+    if info.kind == "variant":
+        return any(has_views(member.info) for member in info.fields)
+    return info.kind == "record" and not info.frozen
+
+
+def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
+    """The type beneath strings, aliases and Annotated, and this library's markers on it."""
+    markers: dict[type, Any] = {}
+    for _ in range(100):
+        if isinstance(annotation, ForwardRef):
+            annotation = annotation.__forward_arg__
+        elif isinstance(annotation, str) and Reference not in markers:
+            if context.scope is None:
+                raise UnresolvedError(f"{annotation!r} is a string, not a type")
+            try:
+                annotation = context.scope.evaluate(annotation)
+            except LayoutError:
+                raise
+            except (SyntaxError, TypeError, AttributeError, LookupError, ValueError) as error:
+                raise LayoutError(f"{annotation!r} is not a type: {error}") from error
+        elif get_origin(annotation) is Annotated:
+            annotation, *extras = get_args(annotation)
+            for extra in extras:
+                _add_marker(markers, extra)
+        elif type(annotation).__name__ == "TypeAliasType":
+            annotation = annotation.__value__
+        elif isinstance(annotation, typing.NewType):
+            annotation = annotation.__supertype__
+        else:
+            return annotation, markers
+    raise LayoutError("the annotation refers to itself: use Ref[...] for a reference")
+
+
+def _add_marker(markers: dict[type, Any], extra: Any) -> None:
+    if get_origin(extra) is Annotated:  # the u8 of Annotated[Side, u8]
+        for inner in get_args(extra)[1:]:
+            _add_marker(markers, inner)
+    elif isinstance(extra, Undefined):
+        raise UnresolvedError(f"{extra.__name__} is not defined")
+    elif isinstance(extra, type) and extra in _MARKERS:
+        raise LayoutError(f"{extra.__name__} needs its argument, as in {extra.__name__}(...)")
+    elif isinstance(extra, _MARKERS) and markers.setdefault(type(extra), extra) != extra:
+        raise LayoutError(f"{markers[type(extra)]!r} and {extra!r} contradict each other")
+
+
+def _element(annotation: Any, context: Context) -> TypeInfo:
+    context = context._replace(max_align=None, inlines=_is_annotated_class, lenient=False)
+    base, markers = unwrap(annotation, context)
+    if Bits in markers:
+        raise LayoutError("an element cannot be a bitfield: put it in a record")
+    if base is Any or isinstance(base, typing.TypeVar):
+        raise UnresolvedError(f"{base} is not a type that can be stored")
+    info = _stored_as(base, markers, context)
+    if info is REFERENCE or info is NONE:
+        raise LayoutError(
+            f"{getattr(base, '__name__', base)} has no inline form, so it cannot be an element: "
+            "use a list, or a record with a field of that type"
+        )
+    return info
+
+
+def _is_annotated_class(cls: type) -> bool:
+    from packed._records.ordinary import field_annotations
+
+    return bool(field_annotations(cls))
+
+
+def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
+    unused = dict(markers)
+    if ByteOrder in markers:
+        order = markers[ByteOrder]._arguments[0]
+        context = context._replace(
+            big_endian=NATIVE_IS_BIG if order == "native" else order == "big",
+            order_is_stated=context.max_align is None,
+        )
+    info = REFERENCE if unused.pop(Reference, None) else _inline_form(base, unused, context)
+    unused.pop(Bits, None)
+    if info.kind in ("int", "uint", "float", "bool", "array", "list", "variant"):
+        unused.pop(ByteOrder, None)
+    if unused:
+        raise LayoutError(f"{next(iter(unused.values()))!r} does not apply to {_name(base)}")
+    return info
+
+
+def _name(annotation: Any) -> str:
+    return annotation.__name__ if isinstance(annotation, type) else repr(annotation)
+
+
+def _count(markers: dict[type, Any], marker: type, least: int) -> int:
+    count: int = markers.pop(marker)._arguments[0]
+    if count < least:
+        raise LayoutError(f"{marker.__name__} must be at least {least}, not {count}")
+    if count > _MAX_SIZE:
+        raise LayoutError(f"{marker.__name__}({count}) is too large: a record holds at most 1 GiB")
+    return count
+
+
+def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
+    """Removes the markers that it uses."""
+    from packed._containers.sequences import Array
+
+    if isinstance(base, Undefined):
+        if context.lenient:
+            return REFERENCE
+        raise UnresolvedError(
+            f"{base.__name__} is not defined yet, so it cannot be stored inline, and a class "
+            f'cannot hold itself: use Ref["{base.__name__}"] for a reference'
+        )
+    if base is None or base is types.NoneType:
+        return NONE
+    if get_origin(base) in _UNIONS:
+        return _union(get_args(base), context)
+    if get_origin(base) is Array:
+        return _sequence(get_args(base)[0], markers, context)
+    if not isinstance(base, type):
+        return _core.class_info(get_origin(base)) or REFERENCE
+    if issubclass(base, Array):
+        if not hasattr(base, "_element"):
+            raise LayoutError("Array needs an element type, as in Array[Point]")
+        if base is base._root_class:
+            return _sequence(base._annotation, markers, context)
+    if base in (int, float, bool) or (issubclass(base, enum.Enum) and issubclass(base, int)):
+        return _number(base, markers, context)
+    if base is bytes and Length in markers:
+        return factory.raw_bytes(_count(markers, Length, 1))
+    if base is str and Length in markers:
+        return factory.text(_count(markers, Length, 1), markers.pop(Encoding, Encoding()))
+    if base is _core.Lock:
+        return factory.LOCK
+    info = _core.class_info(base)
+    if info is None and context.inlines(base):
+        from packed._records.ordinary import ordinary_info
+
+        return ordinary_info(base)
+    return info or REFERENCE
+
+
+def _number(base: type, markers: dict[type, Any], context: Context) -> TypeInfo:
+    members = base if issubclass(base, enum.Enum) else None
+    if Number in markers:
+        name: str = markers.pop(Number)._arguments[0]
+        if base is bool or (base is float) != name.startswith("f"):
+            raise LayoutError(f"{base.__name__} cannot be stored as {name}")
+    elif members is None:
+        name = {int: "i64", float: "f64", bool: "bool"}[base]
+    elif Bits in markers:
+        signed = any(member.value < 0 for member in members.__members__.values())
+        name = ("i" if signed else "u") + ("64" if markers[Bits]._arguments[0] > 32 else "32")
+    else:
+        return REFERENCE
+    # A whole byte has no order, but the bits of a bitfield do.
+    ordered = Bits in markers or name not in ("i8", "u8", "bool")
+    big_endian = context.big_endian if ordered else NATIVE_IS_BIG
+    info = factory.number(name, big_endian, members, ordered and context.order_is_stated)
+    _check_enum_fits(info, 8 * info.size)
+    return info
+
+
+def _check_enum_fits(info: TypeInfo, bits: int) -> None:
+    least = -(1 << (bits - 1)) if info.kind == "int" else 0
+    for name, member in info.enum.__members__.items() if info.enum else ():
+        if not least <= member.value < least + (1 << bits):
+            raise LayoutError(f"{name} = {member.value} does not fit {bits} bits of {info.name}")
+
+
+def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
+    item = _element(element, context)
+    if Length in markers:
+        return factory.sequence("array", item, _count(markers, Length, 0))
+    return factory.sequence("list", item, _count(markers, Inline, 0) if Inline in markers else 0)
+
+
+def _union(arguments: tuple[Any, ...], context: Context) -> TypeInfo:
+    if context.max_align is not None:
+        context = context._replace(inlines=lambda cls: False)
+    members: list[TypeInfo] = []
+    packed_only = []
+    pending = list(arguments)
+    while pending:
+        base, markers = unwrap(pending.pop(), context)
+        if get_origin(base) in _UNIONS and not markers and len(members) + len(pending) < 1000:
+            pending += get_args(base)
+            continue
+        if Bits in markers:
+            raise LayoutError("a member of a variant cannot be a bitfield")
+        members.append(_stored_as(base, markers, context))
+        if members[-1] not in (REFERENCE, NONE) and (markers or base not in (int, float, bool)):
+            packed_only.append(members[-1])
+    if REFERENCE not in members:
+        return factory.variant(members, context.max_align)
+    if packed_only:
+        raise LayoutError(
+            f"{packed_only[0].name} is stored inline, but other members of this union are "
+            "references: wrap the whole union in Ref[...]"
+        )
+    return REFERENCE

@@ -1,0 +1,181 @@
+"""save and load."""
+
+import errno
+import os
+import random
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import packed
+from interop_samples import (
+    Box,
+    Country,
+    Point,
+    both_containers,
+    every_byte_form,
+    every_sample,
+    everything,
+    record_class,
+    sample,
+)
+from packed import Array, AssignmentError, Pile, f64, i32, i64, u8
+
+pa = pytest.importorskip("pyarrow")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "données.arrow"
+
+
+@both_containers
+@every_sample
+def test_round_trip(kind, name, path):
+    rows = sample(kind, name)
+    for part in (slice(None), slice(None, None, -2), slice(0)):
+        packed.save(path, rows[part])
+        assert packed.load(path, type(rows)) == rows[part].copy()
+    rows.resize(100)
+    assert os.listdir(path.parent) == [path.name]
+
+
+@both_containers
+def test_a_file_from_the_first_release_still_opens(kind):
+    expected = everything(kind)
+    assert packed.load(FIXTURES / "samples-1.arrow", type(expected)) == expected
+
+
+def test_other_libraries_read_and_write_the_files(path):
+    polars = pytest.importorskip("polars")
+    packed.save(path, sample(Pile, "lists"))
+    assert pa.ipc.open_file(path.read_bytes()).read_all()["name"].to_pylist() == ["A", "B", "C"]
+    polars.read_ipc(path.read_bytes()).write_ipc(path, compression="zstd")
+    assert packed.load(path, Pile[Country]) == sample(Pile, "lists")
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_files_outlive_changed_fields(path, mmap):
+    old = record_class("Row", {"a": i32, "gone": u8, "b": u8})
+    packed.save(path, Array[old]([(1, 2, 3)]))
+    new = record_class("Row", {"b": i64, "a": i32, "added": f64}, {"added": 0.5})
+    assert list(packed.load(path, Pile[new], mmap=mmap)) == [new(3, 1, 0.5)]
+
+
+@every_byte_form
+def test_mapped_round_trip(name, path):
+    for rows in (sample(Pile, name), sample(Pile, name)[:0].copy()):
+        packed.save(path, rows)
+        with packed.load(path, type(rows), mmap=True) as mapped:
+            assert mapped == rows
+
+
+def test_a_mapped_pile_is_the_file_and_is_read_only(path):
+    packed.save(path, Pile[Box]([Box(Point(0x41414141, 0))]))
+    boxes = packed.load(path, Pile[Box], mmap=True)
+    with path.open("r+b") as file:
+        file.seek(path.read_bytes().index(b"AAAA"))
+        file.write(b"BBBB")
+    assert boxes[0].origin.x == 0x42424242
+    with pytest.raises(AssignmentError):
+        boxes[0].shade = 1
+    packed.save(path, boxes[:0])
+    assert boxes[0].origin.x == 0x42424242
+
+
+def test_wrong_arguments(path):
+    packed.save(path, sample(Pile, "lists"))
+    with pytest.raises(TypeError, match="name"):
+        packed.load(path, Pile[Country], mmap=True)
+    with pytest.raises(TypeError, match=r"Pile\[Point\]"):
+        packed.load(path, Array[Point], mmap=True)
+    with pytest.raises(TypeError, match="container class"):
+        packed.load(path, Point)
+    with pytest.raises(TypeError, match="not list"):
+        packed.save(path, [Point()])
+    with pytest.raises(ValueError, match=r"Point\.x is missing"):
+        packed.load(path, Pile[Point])
+    with pytest.raises(FileNotFoundError, match=r"absent.out"):
+        packed.save(path.parent / "absent" / "out", Array[Point]())
+    with pytest.raises(IsADirectoryError):
+        packed.save(path.parent, Array[Point]())
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_foreign_and_cut_files(path, mmap):
+    with pytest.raises(FileNotFoundError):
+        packed.load(path, Pile[Box], mmap=mmap)
+    packed.save(path, sample(Pile, "nested"))
+    whole = path.read_bytes()
+    for data, cause in [
+        (b"", "empty"),
+        (b"x,y\n1,2\n", "not an Arrow IPC file"),
+        (whole[:-20], "cut short"),
+        (whole[:8] + whole[-10:], "damaged"),
+    ]:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match=f"{path.name}.*{cause}"):
+            packed.load(path, Pile[Box], mmap=mmap)
+
+
+@pytest.mark.parametrize("name", ["lists", "variants", "text"])
+def test_damage_anywhere_loads_or_raises(name, path):
+    rows = sample(Pile, name)
+    packed.save(path, rows)
+    whole, chance, refused = path.read_bytes(), random.Random(1), 0
+    for _ in range(200):
+        data = bytearray(whole)
+        data[chance.randrange(len(data))] = chance.choice([0, 1, 0x7F, 0xFF])
+        path.write_bytes(data)
+        try:
+            packed.load(path, type(rows))
+        except (ValueError, TypeError, OverflowError):
+            refused += 1
+    assert refused > 20
+
+
+def test_permissions_and_links_are_kept(path):
+    packed.save(path, Array[Point]())
+    plain = path.with_name("plain")
+    plain.touch()
+    assert path.stat().st_mode == plain.stat().st_mode
+    path.chmod(0o640)
+    link = path.with_name("link")
+    link.symlink_to(path)
+    packed.save(link, Array[Point].zeros(2))
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o640
+    assert len(packed.load(path, Array[Point])) == 2
+
+
+SAVE_PAST_A_SIZE_LIMIT = """
+import resource, signal, sys, packed
+numbers = packed.Array[packed.i64].zeros(100_000)
+numbers.to_arrow()
+signal.signal(signal.SIGXFSZ, getattr(signal, sys.argv[2]))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+try:
+    packed.save(sys.argv[1], numbers)
+except OSError as error:
+    sys.exit(error.errno)
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True], ids=["no room", "killed"])
+def test_an_interrupted_save_leaves_the_old_file(path, killed):
+    pytest.importorskip("resource")
+    packed.save(path, Array[i64]([1, 2]))
+    command = [
+        sys.executable,
+        "-c",
+        SAVE_PAST_A_SIZE_LIMIT,
+        path,
+        "SIG_DFL" if killed else "SIG_IGN",
+    ]
+    assert subprocess.run(command).returncode == (-signal.SIGXFSZ if killed else errno.EFBIG)
+    assert list(packed.load(path, Array[i64])) == [1, 2]
+    assert killed or os.listdir(path.parent) == [path.name]

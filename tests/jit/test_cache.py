@@ -1,0 +1,139 @@
+"""cache=True across fresh processes."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = pytest.mark.compiled
+
+pytest.importorskip("numba")
+
+MODEL = """
+from packed import PackedObject, i16, i32
+
+SCALE = {scale}
+
+def weight(value):
+    return value * SCALE
+
+class Extra(PackedObject):
+    bonus: i32 = {bonus}
+
+class Point(PackedObject):
+    {fields}
+
+    def score(self):
+        return weight(self.x) + {offset}
+"""
+
+PROGRAM = """
+import numba, packed, model
+from model import Point
+
+@packed.jit(cache=True)
+def run(points):
+    points.emplace(x=2, y=0)
+    made = packed.Array[model.Extra]()
+    made.emplace()
+    return points[0].score() + made[0].bonus, points[1], made
+
+@packed.jit(cache=True, parallel=True)
+def spread(points):
+    for i in numba.prange(len(points) + 1):
+        points[i].y = 1
+
+@numba.njit(cache=True)
+def plain(points):
+    return points[0].score()
+
+points = packed.Pile[Point]([dict(x=1, y=5)])
+score, view, made = run(points)
+assert packed.same(view, points[1]) and view.x == 2 and type(made[0]) is model.Extra
+try:
+    spread(points)
+except IndexError:
+    print(score, plain(points), *(len(f.stats.cache_hits) for f in (run, spread, plain)))
+"""
+
+
+def run_main(folder):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+    command = [sys.executable, "-B", "-W", "error::UserWarning", folder / "main.py"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return [int(number) for number in done.stdout.split()]
+
+
+def test_the_cache_hits_but_never_serves_old_code(tmp_path):
+    (tmp_path / "main.py").write_text(PROGRAM)
+    settings = {"scale": 10, "bonus": 0, "offset": 0, "fields": "x: i32; y: i32"}
+
+    def run(**changes):
+        settings.update(changes)
+        (tmp_path / "model.py").write_text(MODEL.format(**settings))
+        return run_main(tmp_path)
+
+    assert run() == [10, 10, 0, 0, 0]
+    assert run() == [10, 10, 1, 1, 1]
+    assert run(bonus=100) == [110, 10, 0, 1, 1]
+    assert run(scale=20) == [120, 20, 0, 0, 0]
+    assert run(offset=1) == [121, 21, 0, 0, 0]
+    assert run(fields="y: i16; x: i16") == [121, 21, 0, 0, 0]
+
+
+INDIRECT = """
+import dataclasses, numba, packed
+from packed import Array, PackedObject, i32
+
+class Circle(PackedObject):
+    radius: i32 = {radius}
+
+class Square(PackedObject):
+    side: i32
+
+    def area(self):
+        return self.side * UNIT
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    bonus: int
+
+SETTINGS = Settings({bonus})
+UNIT = 1
+
+@numba.vectorize
+def shifted(number):
+    return number + {shift}
+
+@packed.jit(cache=True)
+def make(square):
+    shapes = Array[Circle | Square]()
+    shapes.append(Circle())
+    return shapes, shifted(SETTINGS.bonus), square.area()
+
+numba.typeof(Square())
+UNIT = {unit}
+shapes, bonus, area = make(Square(1))
+print(shapes[0].radius, bonus, area, len(make.stats.cache_hits))
+"""
+
+
+def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path):
+    (tmp_path / "main.py").write_text("import model")
+    settings = {"radius": 1, "bonus": 0, "shift": 0, "unit": 1}
+
+    def run(**changes):
+        settings.update(changes)
+        model = tmp_path / "model.py"
+        model.write_text(INDIRECT.format(**settings))
+        os.utime(model, (0, 0))  # with the size unchanged too, Numba's own check sees no change
+        return run_main(tmp_path)
+
+    assert run() == [1, 0, 1, 0]
+    assert run() == [1, 0, 1, 1]
+    assert run(radius=2) == [2, 0, 1, 0]
+    assert run(bonus=3) == [2, 3, 1, 0]
+    assert run(shift=1) == [2, 4, 1, 0]
+    assert run(unit=5) == [2, 4, 5, 0]

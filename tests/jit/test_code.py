@@ -1,0 +1,78 @@
+"""Reads the generated code: loops over a pile are vectorised, and count and allocate nothing."""
+
+import re
+
+import numpy as np
+import pytest
+
+from compiling import both_compilers, numba
+from packed import PackedObject, Pile, f64, i32
+
+pytestmark = [
+    pytest.mark.compiled,
+    pytest.mark.skipif(
+        numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE, reason="optimisation is turned off"
+    ),
+]
+
+
+class Vector(PackedObject):
+    x: f64
+    y: f64
+
+    def __add__(self, other):
+        return Vector(self.x + other.x, self.y + other.y)
+
+    def __mul__(self, scale):
+        return Vector(self.x * scale, self.y * scale)
+
+
+class Particle(PackedObject):
+    a: i32
+    b: i32
+    c: i32
+    position: Vector
+    velocity: Vector
+
+    def step(self, dt):
+        self.position.copy_from(self.position + self.velocity * dt)
+
+
+def iterate(particles, out):
+    for p in particles:
+        p.a += p.b * p.c
+
+
+def index(particles, out):
+    for i in range(len(particles)):
+        particles[i].a = i
+        particles[i].b = i * 2
+
+
+def nested(particles, out):
+    for p in particles[1:]:
+        p.position.x += p.velocity.y
+
+
+def into_array(particles, out):
+    for i, p in enumerate(particles):
+        out[i] = p.b * p.c
+
+
+def temporaries(particles, out):
+    for p in particles:
+        p.step(0.5)
+
+
+@both_compilers
+@pytest.mark.parametrize("loop", [iterate, index, nested, into_array, temporaries])
+def test_a_pile_loop_is_vectorised_and_calls_nothing(loop, compiler):
+    compiled = compiler(loop)
+    compiled(Pile[Particle].zeros(3), np.zeros(3, np.int64))
+    (signature,) = compiled.signatures
+    name = compiled.overloads[signature].fndesc.mangled_name
+    module = compiled.inspect_llvm(signature)
+    (body,) = re.findall(rf"^define [^\n]*@{re.escape(name)}\(.*?^}}", module, re.M | re.S)
+    assert re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", body)
+    assert re.findall(r"call [^@\n]*@(?!llvm\.)([\w.]+)", body) == []
+    assert "alloca" not in body

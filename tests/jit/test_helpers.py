@@ -1,0 +1,99 @@
+"""Plain functions and methods that compiled code calls."""
+
+import sys
+
+import pytest
+
+import packed
+from compiling import agree, refusal
+from packed import Array, PackedObject, i32
+
+pytestmark = pytest.mark.compiled
+
+SCALE = 2
+
+
+def scaled(number):
+    return number * SCALE
+
+
+class Counter(PackedObject):
+    count: i32
+
+    def double(self):
+        return self.count * 2
+
+
+def test_a_new_function_sees_the_globals_and_methods_of_now(monkeypatch):
+    def measure(counter):
+        return scaled(counter.double())
+
+    earlier = packed.jit(measure)
+    assert earlier(Counter(1)) == 4
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", 10)
+    assert agree(measure, Counter(1)) == 20
+    monkeypatch.setattr(Counter, "double", lambda self: self.count * 3)
+    assert agree(measure, Counter(1)) == 30
+    assert earlier(Counter(1)) == 4
+
+
+def test_a_new_function_sees_what_a_closure_holds_now():
+    step = 1
+
+    def advanced(number):
+        return number + step
+
+    def measure(counter):
+        return advanced(counter.count)
+
+    assert agree(measure, Counter(1)) == 2
+    step = 5
+    assert agree(measure, Counter(1)) == 6
+
+
+def is_even(counters, depth):
+    if depth == 0:
+        return True
+    counters[0].count += 1
+    return is_odd(counters, depth - 1)
+
+
+def is_odd(counters, depth):
+    if depth == 0:
+        return False
+    return is_even(counters, depth - 1)
+
+
+@pytest.mark.parametrize("options", [{}, {"checked": True}, {"nogil": True}], ids=str)
+def test_functions_call_each_other(options):
+    compiled = packed.jit(**options)(is_even)
+    assert [agree(compiled, Array[Counter].zeros(1), depth) for depth in (4, 5)] == [True, False]
+
+
+def whole_steps(counter, depth):
+    if depth == 0:
+        return 1
+    return half_steps(counter, depth - 1) * 0.5
+
+
+def half_steps(counter, depth):
+    if depth == 0:
+        return 1
+    return whole_steps(counter, depth - 1)
+
+
+def test_functions_that_call_each_other_must_agree_on_their_result():
+    for _ in range(2):
+        assert "call each other" in refusal(whole_steps, Counter(), 3)
+
+
+def test_an_overflow_can_be_caught():
+    def store(counter, count):
+        try:
+            counter.count = count
+        except Exception:
+            return False
+        return True
+
+    compiled = packed.jit(checked=True)(store)
+    assert [agree(compiled, Counter(), count) for count in (1, 2**31)] == [True, False]

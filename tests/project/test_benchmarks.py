@@ -1,0 +1,60 @@
+"""The benchmarks run, check their entrants and publish correctly. No timing is judged here."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from shapes import Box
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(autouse=True)
+def benchmarks_on_the_path(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT)
+
+
+def test_a_quick_group_prints_its_targets_and_writes_nothing():
+    page = (ROOT / "docs" / "performance.md").read_bytes()
+    command = [sys.executable, "-m", "benchmarks", "--quick", "memory"]
+    output = subprocess.check_output(command, cwd=ROOT, text=True)
+    assert f"packed: at most 56 bytes ({sys.getsizeof(Box())}" in output
+    assert "of 3 targets met" in output
+    assert (ROOT / "docs" / "performance.md").read_bytes() == page
+
+
+def test_entrants_that_disagree_stop_the_run():
+    from benchmarks.harness import Session
+
+    with pytest.raises(AssertionError, match="wrong gives 2, and right gives 1"):
+        Session().race("work", 1, "run", {"right": lambda: 1, "wrong": lambda: 2})
+
+
+def test_publishing_keeps_the_prose_and_the_other_groups(tmp_path, monkeypatch):
+    pytest.importorskip("matplotlib")
+    from benchmarks import report
+    from benchmarks.harness import Row
+
+    def rows(work, median):
+        row = Row(work, "ns", {"packed": [median, 1, 9], "C": [2], "NumPy": [4]}, plot=work)
+        row.at_most("packed", 1.5, "NumPy", "C")
+        row.faster("packed", 2, "NumPy")
+        return [row]
+
+    monkeypatch.setattr(report, "environment", lambda: "a machine")
+    page = tmp_path / "performance.md"
+    page.write_text(f"before\n{report.START}\n{report.END}\nafter\n")
+    report.publish({"a": rows("kept", 2), "b": rows("old", 3)}, ["a", "b"], tmp_path)
+    report.publish({"b": rows("new", 4)}, ["a", "b"], tmp_path)
+    lines = page.read_text(encoding="utf-8").splitlines()
+    assert (lines[0], lines[-1]) == ("before", "after")
+    assert [line.split(" | ", 2)[::2] for line in lines if "packed: at" in line] == [
+        ["| kept", "1.00 | met |"],
+        ["| kept", "2.00 | met |"],
+        ["| new", "2.00 | **missed** |"],
+        ["| new", "1.00 | **missed** |"],
+    ]
+    assert "| new | ns | packed | 4 ±50% |" in lines
+    assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,84 @@
+"""Runs the examples in the README and the manual.
+
+A page's ```python blocks become one script, at their own line numbers, so that classes, pickles,
+worker processes and compiled functions behave as they do for a reader who pastes them into a file.
+"""
+
+import importlib.util
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^( *)```(?:python|pycon)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+OPTIONAL = ["numba", "pyarrow", "pandas", "polars", "duckdb", "distributed"]
+
+DOCTEST_RUNNER = """\
+import doctest, sys
+
+def run(source, line):
+    namespace = sys._getframe(1).f_globals
+    test = doctest.DocTestParser().get_doctest(source, {}, "page", namespace["__file__"], line)
+    test.globs = namespace
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    if runner.run(test, out=sys.stderr.write, clear_globs=False).failed:
+        sys.exit(1)
+"""
+
+
+def script_of(text):
+    lines = [""] * (text.count("\n") + 1)
+    for block in BLOCK.finditer(text):
+        first = text.count("\n", 0, block.start(2))
+        code = [line.removeprefix(block[1]) for line in block[2].splitlines()]
+        if block[2].lstrip().startswith(">>>"):
+            code = [f"__import__('page_doctests').run({block[2]!r}, {first})"]
+        lines[first : first + len(code)] = code
+    return "\n".join(lines)
+
+
+def run_page(text, directory):
+    (directory / "page_doctests.py").write_text(DOCTEST_RUNNER)
+    (directory / "page.py").write_text(script_of(text))
+    command = [sys.executable, "page.py"]
+    return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=600)
+
+
+def missing_package(errors):
+    last_line = errors.strip().rpartition("\n")[2]
+    if last_line.startswith(("ImportError", "ModuleNotFoundError")):
+        for package in OPTIONAL:
+            if package in errors.lower() and importlib.util.find_spec(package) is None:
+                return package
+    return None
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+)
+def test_examples_run(page, tmp_path):
+    result = run_page(page.read_text(), tmp_path)
+    if package := missing_package(result.stderr):
+        pytest.skip(f"needs {package}")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize(
+    ("last_block", "passes"),
+    [("assert y == 2", True), ("assert y == 3", False), (">>> y\n2", True), (">>> y\n3", False)],
+)
+def test_blocks_share_names_and_a_wrong_one_fails(last_block, passes, tmp_path):
+    blocks = ["x = 1", ">>> y = x + 1", last_block]
+    text = "".join(f"Words.\n\n```python\n{block}\n```\n" for block in blocks)
+    assert (run_page(text, tmp_path).returncode == 0) == passes

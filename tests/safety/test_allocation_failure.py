@@ -1,0 +1,146 @@
+"""Fails each allocation of an operation in turn: MemoryError, nothing changed, nothing leaked."""
+
+import copy
+import gc
+import itertools
+import sys
+
+import numpy as np
+import pytest
+
+import packed
+from intricate import Item, Ordinary, Point, Ring, item, items, leaked_by, reference_counts
+from packed import Array, Pile
+
+_testcapi = pytest.importorskip("_testcapi")
+
+NOTE = object()
+LARGE = item(2, NOTE)
+# Kept alive: Python 3.13 itself leaks when it frees such an object with no memory to spare.
+ORDINARY = Ordinary(7, NOTE)
+ROWS = [LARGE, (1,), {"x": 3, "rings": [(1, NOTE, [(1, 2)] * 9)]}] * 3
+POINTS = [(7, 7)] * 40
+MASK = bytes([0, 1, 0, 0, 1])
+INDICES = np.array([4, 2, 2])
+
+X = Array[Item]._element.fields[0]
+
+
+def sort_by_x(container):
+    """Just the core's steps: Python 3.11 itself leaks when it cannot start some functions."""
+    order = container._identity()
+    container._order_by(order, X.offset, X, True)
+    container._permute(order, container._stamp())
+
+
+OPERATIONS = {
+    "append": lambda a: a.append(LARGE),
+    "append own": lambda a: a.append(a[2]),
+    "emplace": lambda a: a.emplace(1, note=NOTE, rings=LARGE.rings),
+    "insert": lambda a: a.insert(1, LARGE),
+    "extend": lambda a: a.extend(ROWS),
+    "extend by iterator": lambda a: a.extend(iter(ROWS)),
+    "extend by itself": lambda a: a.extend(a),
+    "reserve": lambda a: a.reserve(5000),
+    "resize up": lambda a: a.resize(7),
+    "resize far up": lambda a: a.resize(40),
+    "resize down": lambda a: a.resize(1),
+    "compact": lambda a: a.compact(),
+    "pop": lambda a: a.pop(2),
+    "delete": lambda a: a.__delitem__(slice(0, None, 2)),
+    "clear": lambda a: a.clear(),
+    "keep": lambda a: a._keep(MASK, a._stamp()),
+    "sort": sort_by_x,
+    "store": lambda a: a.store(0, LARGE),
+    "copy_from longer": lambda a: a.copy_from(ROWS),
+    "copy_from shorter": lambda a: a.copy_from(a[4:]),
+    "record copy_from": lambda a: a[1].copy_from(LARGE),
+    "store a list": lambda a: packed.store(a[1], "rings", LARGE.rings),
+    "list append": lambda a: a[0].rings.append(LARGE.rings[2]),
+    "inner list extend": lambda a: a[2].rings[1].points.extend(POINTS),
+    "load": lambda a: a.load(2),
+    "copy a view": lambda a: copy.copy(a[2]),
+    "convert": lambda a: (Array[Item](a), Pile[Item](a)),
+    "take": lambda a: a._take(type(a), INDICES),
+    "filter": lambda a: a._filter(type(a), MASK, a._stamp()),
+    "compare": lambda a: a._equals(a),
+    "walk": lambda a: [a[::2][1].shape.corner, a.cursor().pair[1], *a[2].rings],
+    "construct": lambda a: Ring(1, NOTE, POINTS),
+}
+
+
+def attempt(operation, container, number):
+    """Whether the operation raised MemoryError, with only its `number`th allocation failing."""
+    try:
+        _testcapi.set_nomemory(number, number + 1)
+        operation(container)
+    except MemoryError:
+        return True
+    finally:
+        _testcapi.remove_mem_hooks()
+    return False
+
+
+def sweep(operation, make):
+    """Returns how many failures there were. Some allocations may fail without harm."""
+    untouched, changed = make(), make()
+    operation(changed)
+    failures = successes = 0
+    for number in itertools.count():
+        container = make()
+        view = container[len(container) - 1]
+        if attempt(operation, container, number):
+            failures, successes = failures + 1, 0
+            assert container == untouched, f"after allocation {number} failed"
+            assert view == untouched[-1]
+            operation(container)
+        else:
+            successes += 1
+        assert container == changed, f"after allocation {number} failed"
+        if successes == 8:
+            return failures
+
+
+@pytest.fixture
+def no_collection(monkeypatch):
+    """A collection would run other code while allocations fail."""
+    # Closing a generator may fail too, and pytest would keep its frames for a report.
+    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: None)
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
+@pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+def test_each_failure_is_clean(operation, family, no_collection):
+    original = items(family, note=NOTE)
+
+    def make():
+        return family[Item](original)
+
+    before = reference_counts(NOTE)
+    assert sweep(operation, make) > 0
+    assert reference_counts(NOTE) == before
+    assert leaked_by(lambda: sweep(operation, make)) <= 0
+
+
+@pytest.mark.parametrize(
+    "operation",
+    [lambda a: a.append(ORDINARY), lambda a: a.pop(0), lambda a: a.extend(a)],
+    ids=["append", "pop", "extend"],
+)
+def test_piles_of_ordinary_classes(operation, no_collection):
+    before = reference_counts(NOTE)
+    assert sweep(operation, lambda: Pile[Ordinary]([Ordinary(1000, NOTE)] * 3)) > 0
+    assert reference_counts(NOTE) == before
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
+@pytest.mark.parametrize("size", [2**46, 2**59, 2**61 + 1, 2**63 - 1, 2**64 + 1, 10**30])
+def test_impossible_sizes(family, size):
+    points, ring = family[Point]([(1, 2)]), Ring(points=[(1, 2)])
+    for request in (points.reserve, points.resize, points.zeros, ring.points.resize):
+        with pytest.raises((MemoryError, OverflowError)):
+            request(size * 64)
+    assert points == ring.points == [Point(1, 2)]

@@ -133,7 +133,7 @@ class Dispatcher(QuickCall, DispatcherBase):
         self.checked = checked
 
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
-        """For csrc/python/bridge_calls.c: the code for arguments like these, once there is some."""
+        """For csrc/bridge/calls.c: the code for arguments like these, once there is some."""
         compiled = self.overloads.get(tuple(map(self.typeof_pyval, args)))
         is_complete = len(args) == len(python_signature(self).parameters)
         if compiled is not None or not is_complete or not self.can_compile:

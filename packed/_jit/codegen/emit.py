@@ -1,4 +1,4 @@
-"""Writing LLVM code: typed values, memory, faults, and calls to csrc/python/bridge.c."""
+"""Writing LLVM code: typed values, memory, faults, and calls to csrc/bridge/bridge.c."""
 
 import contextlib
 import enum

@@ -1,7 +1,7 @@
 """The methods that change a container's length or order.
 
 Each takes an inline path if the root is already claimed and the elements are plain bytes, and
-otherwise leaves the work to csrc/python/bridge_edits.c.
+otherwise leaves the work to csrc/bridge/edits.c.
 """
 
 from typing import Any

@@ -4,7 +4,7 @@
 #ifndef PK_BRIDGE_H
 #define PK_BRIDGE_H
 
-#include "values.h"
+#include "../python/values.h"
 
 /* The statuses that the core has no name for. */
 enum { BRIDGE_BUSY = 64, BRIDGE_FINAL, BRIDGE_UNKNOWN_TYPE };
@@ -39,14 +39,14 @@ PyObject *call_hook(const char *name, PyObject *arguments);
 /* Raises if generated code failed to find a type. Needs the GIL. */
 bool is_known(const Info *info);
 
-/* bridge_calls.c. All need the GIL. */
+/* calls.c. All need the GIL. */
 extern PyTypeObject QuickCallType;
 int prepare_calls(void);
 bool is_in_pile(PyObject *object);
 /* The dict, by class, in which the Numba type of a record or container is kept. */
 PyObject *numba_types_for(PyObject *object);
 
-/* bridge_pins.c. Pinning and unpinning need the GIL; unpinning twice does no harm. */
+/* pins.c. Pinning and unpinning need the GIL; unpinning twice does no harm. */
 int packed_pin(Pin *pin, PyObject *object);
 void packed_unpin(Pin *pin);
 /* Copies a value into a zeroed row, leaving its references out. */
@@ -58,7 +58,7 @@ int claim_root(const Pin *pin);
 int packed_create(Pin *pin, const Info *info, int64_t columnar, int64_t is_record, int64_t length);
 void packed_drop(Pin *pin, size_t size, void *unused);
 
-/* bridge_edits.c. A vector is a store, or else a list and its type. A value is at `rows`, or else
+/* edits.c. A vector is a store, or else a list and its type. A value is at `rows`, or else
  * is row `row` of `columns`. Indices have been checked. Each returns a status. */
 #define VECTOR const Pin *pin, pk_store *store, pk_list *list, const Info *list_info
 #define VALUE(name) char *name##_rows, char *const *name##_columns, int64_t name##_row
@@ -76,7 +76,7 @@ int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *sou
 int packed_scrub(const Info *info, char *row);
 int64_t packed_same_bits(const Info *info, const char *first, const char *second);
 
-/* bridge_results.c. All need the GIL, and take over the objects that they are given. */
+/* results.c. All need the GIL, and take over the objects that they are given. */
 PyObject *packed_copy(Info *info, char *row);
 PyObject *packed_record(const Info *info, const char *row);
 PyObject *packed_root(Pin *pin);

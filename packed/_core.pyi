@@ -78,12 +78,18 @@ class TypeInfo:
     element: TypeInfo | None
     length: int  # of a fixed array; a list's inline capacity
     cls: Any  # a record's class; the container class of an array or list field
-    plain: Any  # the ordinary class that `cls` makes views for, or None
+    ordinary: Any  # the ordinary class that `cls` makes views for, or None
     enum: Any  # the IntEnum or IntFlag of an integer, or None
     encoding: str | None
     pad: bytes
     address: int  # of the pk_type
-    notes: dict[Any, Any]  # the Python layer's, for whatever should live as long as the type
+    # The Python layer sets these. A record's:
+    options: dict[str, Any]
+    defaults: dict[str, Any]
+    factories: dict[str, Callable[[], Any]]
+    view_class: Any  # `Array[T]`, once `packed.view` has been used
+    spell: Callable[[], Any]  # of any other type: gives its annotation
+    memo: dict[object, Any]  # see `per_type`
 
 def leaf_info(
     kind: str,
@@ -113,7 +119,7 @@ def record_info(
 def install(
     cls: type,
     info: TypeInfo,
-    plain: type | None,
+    ordinary: type | None,
     defaults: dict[str, Any],
     factories: dict[str, Callable[[], Any]],
     /,

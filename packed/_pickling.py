@@ -15,8 +15,9 @@ from typing import Any, Self, SupportsIndex
 
 from packed import _core
 from packed._core import TypeInfo
-from packed._interop.stored import damaged, describe
+from packed._interop.stored import as_payload, damaged, describe
 from packed._types.defaults import default_values
+from packed._types.registry import array_class
 
 VERSION = 1
 
@@ -27,7 +28,7 @@ class RecordPickling:
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         cls = type(self)
         info = _record_info(cls)
-        if info.plain is not None:
+        if info.ordinary is not None:
             reduced = _core.copy_record(self).__reduce_ex__(protocol)
             # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
             return operator.call, (reduced[0], *reduced[1]), *reduced[2:]
@@ -47,7 +48,7 @@ class RecordPickling:
     def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
         cls = type(self)
         info = _record_info(cls)
-        if info.plain is not None:
+        if info.ordinary is not None:
             # One real instance per view, so that a cycle back to the view ends.
             real = memo.setdefault((id(self), "real"), _core.copy_record(self))
             return copy.deepcopy(real, memo)  # type: ignore[no-any-return]
@@ -92,12 +93,8 @@ def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
     info = _record_info(cls)
     if layout == describe(info) and not (info.holds_refs or info.holds_lists):
         return _core.from_bytes(info, data)
-    from packed._containers.sequences import Array, container_class
-
     columns = ((0, len(data)),)
-    return rebuild_container(
-        version, container_class(Array, info), layout, 1, columns, (data,)
-    ).load(0)
+    return rebuild_container(version, array_class(info), layout, 1, columns, (data,)).load(0)
 
 
 def record_from_fields(version: int, cls: type, *state: Any) -> Any:
@@ -176,15 +173,6 @@ def _contents(container: Any, out_of_band: bool) -> tuple[Any, ...]:
     from packed._interop.state import state_of
 
     return state_of(container, out_of_band)
-
-
-def as_payload(buffer: Any, out_of_band: bool) -> Any:
-    import pickle
-
-    view = memoryview(buffer)
-    if out_of_band and view.nbytes:
-        return pickle.PickleBuffer(view.cast("B") if view.c_contiguous else view.tobytes())
-    return view.tobytes()
 
 
 def empty_container(version: int, cls: Any) -> Any:

@@ -10,11 +10,11 @@ from typing import Any
 
 from packed._containers import sequences
 from packed._records import declaration, metaclass
-from packed._types import annotations
+from packed._types import annotations, registry
 
 _HOMES: dict[str, list[Any]] = {
     "packed._annotations": [annotations.info_of],
-    "packed._containers": [sequences.ContainerMeta, sequences._Subscripted],
+    "packed._containers": [sequences.ContainerMeta, registry._Subscripted],
     "packed._declaration": [declaration.Declaration],
     "packed._record": [metaclass.PackedMeta, metaclass._hash],
 }

@@ -183,8 +183,8 @@ PyObject *packed_view(Found *found, Info *info)
     }
     PyObject *view =
         info && is_holder(found, info) ? Py_NewRef(found->holder) : view_at(found, info);
-    if (view != NULL && info->plain != NULL && is_record(found->at.root) &&
-        record_info(found->at.root)->plain != NULL) {
+    if (view != NULL && info->ordinary != NULL && is_record(found->at.root) &&
+        record_info(found->at.root)->ordinary != NULL) {
         /* Compiled code built it, and calling an ordinary class gives a real instance. */
         Place place;
         Field field = bare_field(info, info->name);

@@ -181,7 +181,7 @@ static PyObject *load_into(Container *self, int64_t index, PyObject *into)
     if (item != NULL && is_record(into)) {
         done = none_unless(write_record(into, item));
     } else if (item != NULL) {
-        done = PyObject_CallMethod((PyObject *)self, "_load_plain", "OO", item, into);
+        done = PyObject_CallMethod((PyObject *)self, "_load_ordinary", "OO", item, into);
     }
     Py_XDECREF(item);
     Py_XDECREF(done);

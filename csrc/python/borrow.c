@@ -1,9 +1,6 @@
 /* The quick path of packed.view. It only ever accepts or declines: whatever is unusual or wrong
- * is left to packed/_mapped.py, which has the rules and the messages. */
+ * is left to packed/_containers/mapped.py, which has the rules and the messages. */
 #include "container.h"
-
-/* Under this key a record's notes hold Array[T], once Python has made a view of it. */
-static PyObject *array_key;
 
 static bool holds_record(const Py_buffer *buffer, const Info *info, int64_t offset)
 {
@@ -70,15 +67,12 @@ static PyObject *try_view(PyObject *module, PyObject *const *args, Py_ssize_t co
     if (info == NULL || info->type.size == 0 || (info->type.holds & PK_HOLDS_POINTERS)) {
         Py_RETURN_NONE;
     }
-    PyObject *array = Py_XNewRef(PyDict_GetItemWithError(info->notes, array_key)), *record;
-    if (array != NULL && PyType_Check(array) &&
-        PyType_IsSubtype((PyTypeObject *)array, &ContainerType)) {
-        record = view_with((PyTypeObject *)array, info, args[1], offset);
-    } else {
-        record = PyErr_Occurred() ? NULL : Py_NewRef(Py_None);
+    PyObject *array = info->view_class;
+    if (array == NULL || !PyType_Check(array) ||
+        !PyType_IsSubtype((PyTypeObject *)array, &ContainerType)) {
+        Py_RETURN_NONE;
     }
-    Py_XDECREF(array);
-    return record;
+    return view_with((PyTypeObject *)array, info, args[1], offset);
 }
 
 int add_borrowing(PyObject *module)
@@ -88,6 +82,5 @@ int add_borrowing(PyObject *module)
          "try_view(cls, buffer, offset, /)\n--\n\n"},
         {NULL},
     };
-    array_key = PyUnicode_InternFromString("array for views");
-    return array_key ? PyModule_AddFunctions(module, functions) : -1;
+    return PyModule_AddFunctions(module, functions);
 }

@@ -93,12 +93,13 @@ static inline bool has_stock_constructor(PyTypeObject *cls)
 int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords)
 {
     const Info *info = field->info;
-    if (info->plain == NULL && has_stock_constructor(info->cls)) {
+    if (info->ordinary == NULL && has_stock_constructor(info->cls)) {
         return fill_from_call(info, row, args, keywords);
     }
-    PyObject *record = PyObject_VectorcallDict(info->plain ? info->plain : (PyObject *)info->cls,
-                                               args ? PySequence_Fast_ITEMS(args) : NULL,
-                                               args ? (size_t)PyTuple_GET_SIZE(args) : 0, keywords);
+    PyObject *record =
+        PyObject_VectorcallDict(info->ordinary ? info->ordinary : (PyObject *)info->cls,
+                                args ? PySequence_Fast_ITEMS(args) : NULL,
+                                args ? (size_t)PyTuple_GET_SIZE(args) : 0, keywords);
     int result = record ? encode_value(field, record, row, EXACT) : -1;
     Py_XDECREF(record);
     return result;
@@ -185,8 +186,9 @@ PyObject *record_class_call(PyObject *callable, PyObject *args, PyObject *keywor
 {
     PyTypeObject *cls = (PyTypeObject *)callable;
     const Info *info = ((RecordClass *)cls)->info;
-    if (info == NULL || info->plain != NULL) {
-        return info ? PyObject_Call(info->plain, args, keywords) : record_new(cls, args, keywords);
+    if (info == NULL || info->ordinary != NULL) {
+        return info ? PyObject_Call(info->ordinary, args, keywords)
+                    : record_new(cls, args, keywords);
     }
     PyObject *record = cls->tp_new(cls, args, keywords);
     if (record == NULL || !PyObject_TypeCheck(record, cls)) {

@@ -165,7 +165,7 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
     return result;
 }
 
-static int encode_plain(const Info *info, PyObject *instance, char *row)
+static int encode_ordinary(const Info *info, PyObject *instance, char *row)
 {
     int result = refuse_extra_attributes(info, instance);
     for (int32_t i = 0; result == 0 && i < info->type.field_count; i++) {
@@ -180,7 +180,7 @@ static int encode_plain(const Info *info, PyObject *instance, char *row)
 static bool is_instance(const Info *info, PyObject *value)
 {
     return (is_record(value) && record_info(value) == info) ||
-           (PyObject *)Py_TYPE(value) == info->plain;
+           (PyObject *)Py_TYPE(value) == info->ordinary;
 }
 
 /* A tuple is read by position, which the names of a named tuple must not contradict. */
@@ -222,7 +222,7 @@ static int encode_record(const Field *field, PyObject *value, char *at, Leniency
                             info->name, Py_TYPE(value)->tp_name);
     }
     if (!is_record(value)) {
-        return encode_plain(info, value, at);
+        return encode_ordinary(info, value, at);
     }
     int result;
     Place place;

@@ -142,16 +142,19 @@ int require_byte_form(Info *info)
 
 static PyObject *buffer_format(Info *info)
 {
-    PyObject *format = Py_XNewRef(PyDict_GetItemString(info->notes, "format bytes"));
+    PyObject *format;
+    LOCK(info);
+    format = Py_XNewRef(info->buffer_format);
+    UNLOCK();
     if (format == NULL && require_byte_form(info) == 0) {
         PyObject *text = call_python("packed._interop.pep3118", "buffer_format", info);
         format = text ? PyUnicode_AsUTF8String(text) : NULL;
         Py_XDECREF(text);
-        PyObject *key = format ? PyUnicode_FromString("format bytes") : NULL;
-        if (key == NULL || PyDict_SetDefault(info->notes, key, format) == NULL) {
-            Py_CLEAR(format);
+        LOCK(info);
+        if (info->buffer_format == NULL) {
+            info->buffer_format = Py_XNewRef(format);
         }
-        Py_XDECREF(key);
+        UNLOCK();
     }
     return format;
 }

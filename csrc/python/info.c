@@ -9,7 +9,8 @@ static Info *info_new(PyObject *name, PyObject *children)
     if (info != NULL) {
         info->name = Py_NewRef(name);
         info->children = Py_XNewRef(children);
-        if ((info->notes = PyDict_New()) == NULL) {
+        if ((info->memo = PyDict_New()) == NULL || (info->defaults = PyDict_New()) == NULL ||
+            (info->factories = PyDict_New()) == NULL) {
             Py_CLEAR(info);
         }
     }
@@ -253,6 +254,14 @@ static PyObject *make_record_info(PyObject *module, PyObject *args)
     return compound_info(args, name, declared, &options, max_align);
 }
 
+/* The references that last until the block is freed. */
+#define HELD_BY(info)                                                                              \
+    {                                                                                              \
+        info->ordinary,   info->name,         info->children,  info->field_tuple,                  \
+        info->enum_class, info->enum_members, info->encoding,  info->buffer_format,                \
+        info->options,    info->defaults,     info->factories, info->view_class,                   \
+        info->spell,      info->memo}
+
 static int info_traverse(Info *info, visitproc visit, void *arg)
 {
     for (int32_t i = 0; info->fields != NULL && i < info->type.field_count; i++) {
@@ -260,12 +269,10 @@ static int info_traverse(Info *info, visitproc visit, void *arg)
         Py_VISIT(info->fields[i].factory);
     }
     Py_VISIT(info->cls);
-    Py_VISIT(info->plain);
-    Py_VISIT(info->children);
-    Py_VISIT(info->field_tuple);
-    Py_VISIT(info->enum_class);
-    Py_VISIT(info->enum_members);
-    Py_VISIT(info->notes);
+    PyObject *held[] = HELD_BY(info);
+    for (size_t i = 0; i < sizeof held / sizeof *held; i++) {
+        Py_VISIT(held[i]);
+    }
     return 0;
 }
 
@@ -294,8 +301,7 @@ static void info_dealloc(Info *info)
     PyMem_Free(info->fields);
     PyMem_Free(info->by_name);
     pk_type_free(&info->type);
-    PyObject *held[] = {info->plain,      info->name,         info->children, info->field_tuple,
-                        info->enum_class, info->enum_members, info->encoding, info->notes};
+    PyObject *held[] = HELD_BY(info);
     for (size_t i = 0; i < sizeof held / sizeof *held; i++) {
         Py_XDECREF(held[i]);
     }
@@ -365,10 +371,15 @@ static PyMemberDef info_members[] = {
     {"fields", T_OBJECT, offsetof(Info, field_tuple), READONLY},
     {"element", T_OBJECT, offsetof(Info, element), READONLY},
     {"cls", T_OBJECT, offsetof(Info, cls), READONLY},
-    {"plain", T_OBJECT, offsetof(Info, plain), READONLY},
+    {"ordinary", T_OBJECT, offsetof(Info, ordinary), READONLY},
     {"enum", T_OBJECT, offsetof(Info, enum_class), READONLY},
     {"encoding", T_OBJECT, offsetof(Info, encoding), READONLY},
-    {"notes", T_OBJECT, offsetof(Info, notes), READONLY},
+    {"options", T_OBJECT, offsetof(Info, options)},
+    {"defaults", T_OBJECT, offsetof(Info, defaults)},
+    {"factories", T_OBJECT, offsetof(Info, factories)},
+    {"view_class", T_OBJECT, offsetof(Info, view_class)},
+    {"spell", T_OBJECT, offsetof(Info, spell)},
+    {"memo", T_OBJECT, offsetof(Info, memo), READONLY},
     {NULL},
 };
 

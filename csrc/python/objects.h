@@ -54,15 +54,16 @@ struct Info {
     Quick quick;
     bool has_defaults;
     char pad;
-    PyTypeObject *cls; /* of a record, or of the container that an array or list field reads as */
-    PyObject *plain;   /* the ordinary class whose views `cls` makes, or NULL */
+    PyTypeObject *cls;  /* of a record, or of the container that an array or list field reads as */
+    PyObject *ordinary; /* the ordinary class whose views `cls` makes, or NULL */
     PyObject *name;
     PyObject *children; /* keeps every pk_type under `type` alive */
     PyObject *field_tuple;
     PyObject *enum_class;
     PyObject *enum_members;
     PyObject *encoding;
-    PyObject *notes;
+    PyObject *buffer_format;
+    PyObject *options, *defaults, *factories, *view_class, *spell, *memo; /* see _core.pyi */
     PyObject *weak_references;
 };
 

@@ -66,12 +66,12 @@ static int held_member(const Field *variant, const pk_span *span, Field *member,
 }
 
 /* A real instance of an ordinary class. As in unpickling, its __init__ does not run. */
-static PyObject *plain_instance(const Info *info, const pk_span *row)
+static PyObject *ordinary_instance(const Info *info, const pk_span *row)
 {
     if (!enter_level(&info->type, " while copying a record")) {
         return NULL;
     }
-    PyTypeObject *cls = (PyTypeObject *)info->plain;
+    PyTypeObject *cls = (PyTypeObject *)info->ordinary;
     PyObject *instance = cls->tp_alloc(cls, 0);
     for (int32_t i = 0; instance != NULL && i < info->type.field_count; i++) {
         const Field *field = &info->fields[i];
@@ -89,7 +89,7 @@ static PyObject *plain_instance(const Info *info, const pk_span *row)
 static PyObject *copy_record(const Info *info, const pk_span *span)
 {
     PyObject *record = NULL;
-    if (info->plain == NULL && !(info->type.holds & PK_HOLDS_POINTERS)) {
+    if (info->ordinary == NULL && !(info->type.holds & PK_HOLDS_POINTERS)) {
         /* No collector header, so allocating cannot run Python code. */
         if ((record = record_new_zeroed(info)) != NULL) {
             pk_span row = pk_rows(&info->type, record_bytes(record), 1);
@@ -100,8 +100,8 @@ static PyObject *copy_record(const Info *info, const pk_span *span)
     }
     Staged staged;
     if (staged_copy(&staged, span) == 0) {
-        if (info->plain != NULL) {
-            record = plain_instance(info, &staged.span);
+        if (info->ordinary != NULL) {
+            record = ordinary_instance(info, &staged.span);
         } else if ((record = record_new_zeroed(info)) != NULL) {
             memcpy(record_bytes(record), staged.span.rows, (size_t)info->type.size);
             staged_disown(&staged);

@@ -52,7 +52,7 @@ static void take_over_layout(PyTypeObject *cls, const Info *info)
         cls->tp_basicsize += info->type.field_count > 0 ? 3 * sizeof(void *) : 0;
     }
     give_record_slots(cls);
-    if (info->plain == NULL) {
+    if (info->ordinary == NULL) {
         cls->tp_vectorcall = record_vectorcall;
         /* Python 3.11 does not pass this on to a metaclass written in Python. */
         Py_TYPE(cls)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
@@ -64,8 +64,8 @@ static PyObject *install(PyObject *module, PyObject *args)
 {
     RecordClass *cls;
     Info *info;
-    PyObject *plain, *defaults, *factories;
-    if (!PyArg_ParseTuple(args, "O!O!OO!O!", &RecordMetaType, &cls, &InfoType, &info, &plain,
+    PyObject *ordinary, *defaults, *factories;
+    if (!PyArg_ParseTuple(args, "O!O!OO!O!", &RecordMetaType, &cls, &InfoType, &info, &ordinary,
                           &PyDict_Type, &defaults, &PyDict_Type, &factories)) {
         return NULL;
     }
@@ -78,7 +78,7 @@ static PyObject *install(PyObject *module, PyObject *args)
         field->factory = Py_XNewRef(PyDict_GetItem(factories, field->name));
         info->has_defaults |= field->fallback || field->factory;
     }
-    info->plain = plain == Py_None ? NULL : Py_NewRef(plain);
+    info->ordinary = ordinary == Py_None ? NULL : Py_NewRef(ordinary);
     info->cls = (PyTypeObject *)Py_NewRef(cls);
     cls->info = (Info *)Py_NewRef(info);
     take_over_layout((PyTypeObject *)cls, info);

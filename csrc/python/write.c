@@ -138,7 +138,7 @@ static bool needs_explicit_copy(const pk_type *type, PyObject *value)
     if (type->kind == PK_VARIANT) {
         for (int32_t i = 0; i < type->field_count; i++) {
             const pk_type *member = type->fields[i].type;
-            if ((PyObject *)Py_TYPE(value) == info_of(member)->plain) {
+            if ((PyObject *)Py_TYPE(value) == info_of(member)->ordinary) {
                 return reads_as_view(member);
             }
         }

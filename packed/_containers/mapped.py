@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, ca
 from packed._core import try_view
 from packed._types.annotations import info_of
 from packed._types.paths import require_bytes
+from packed._types.registry import array_class
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, StrOrBytesPath
@@ -27,14 +28,12 @@ def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T
 
 
 def _view_with_checks(cls: Any, buffer: ReadableBuffer, offset: SupportsIndex) -> Any:
-    from packed._containers.sequences import Array, container_class
-
     info = info_of(cls)
-    array = info.notes.setdefault("array for views", container_class(Array, info))
-    return array.from_buffer(buffer, offset, 1)[0]
+    info.view_class = array_class(info)
+    return info.view_class.from_buffer(buffer, offset, 1)[0]
 
 
-class Mapping:
+class Overlaying:
     """The ways to make an `Array` over existing bytes."""
 
     __slots__ = ()
@@ -89,6 +88,13 @@ class Closing:
     """What a container over a file, a buffer or shared memory can do with it."""
 
     __slots__ = ()
+
+    @classmethod
+    def _over_columns(cls: Any, columns: tuple[ReadableBuffer, ...], count: int) -> Any:
+        """A read-only container over buffers that are their owner's to close."""
+        container = cls._copy_class()._over(columns, count, True)
+        container._backing = _Borrowed()
+        return container
 
     def flush(self) -> None:
         """Waits until the changes to a mapped file are on disk."""

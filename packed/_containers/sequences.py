@@ -8,33 +8,31 @@ import sys
 from collections.abc import Callable, Iterable, Sequence
 from reprlib import recursive_repr
 from types import GenericAlias
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, SupportsIndex, TypeVar
 
 from packed import _core
-from packed._containers.mapped import Closing, Mapping
+from packed._containers.mapped import Closing, Overlaying
 from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
 from packed._pickling import ContainerPickling
 from packed._records.metaclass import has_own_equality
+from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
-from packed._types.factory import annotation_of, making
+from packed._types.registry import (
+    _Subscripted,
+    annotation_of,
+    array_class,
+    container_class,
+    registered,
+    slice_class,
+)
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 _T = TypeVar("_T")
-
-
-class _Subscripted(NamedTuple):
-    """Rides in `__orig_bases__`, so that cloudpickle gets the real `Array[T]` back."""
-
-    family: Any
-    element: Any
-
-    def __mro_entries__(self, bases: object) -> tuple[()]:
-        return ()
 
 
 class ContainerMeta(type):
@@ -61,32 +59,6 @@ copyreg.pickle(ContainerMeta, _reduce_class)
 copyreg.pickle(TypeInfo, lambda info: (info_of, (annotation_of(info),)))
 
 
-def container_class(family: Any, element: TypeInfo) -> Any:
-    """`family[T]`. It is kept by the element's information, and collected with it."""
-    cls = element.notes.get(family)
-    if cls is not None:
-        return cls
-    with making:
-        if family not in element.notes:
-            body = {"__slots__": (), "__module__": family.__module__, "_element": element}
-            cls = type(family)(f"{family.__name__}[{element.name}]", (family,), body)
-            cls._root_class = cls
-            cls.__orig_bases__ = family, _Subscripted(family, annotation_of(element))
-            element.notes[family] = cls
-        return element.notes[family]
-
-
-def part_class(parent: Any) -> Any:
-    """A class for the slices or fields of `parent`: Numba tells layouts apart by class."""
-    body = {"__slots__": (), "__module__": parent.__module__, "_is_part": True}
-    return type(parent)(parent.__name__, (parent,), {**body, "__new__": _new_root})
-
-
-def _new_root(cls: Any, /, *args: Any, **keywords: Any) -> Any:
-    """`type(part)(rows)` owns its memory, so it cannot have the class of a part."""
-    return cls._root_class(*args, **keywords)
-
-
 # Not registered as a Sequence: Polars would read it row by row and ignore __arrow_c_stream__.
 class _Sequence(
     Conversions, Closing, Sharing, ContainerPickling, _core.Container[_T], metaclass=ContainerMeta
@@ -108,10 +80,7 @@ class _Sequence(
 
     @classmethod
     def _slice_class(cls) -> Any:
-        parent = cls if cls._is_part else cls._root_class
-        notes = cls._element.notes
-        key = "slices", parent
-        return notes.get(key) or notes.setdefault(key, part_class(parent))
+        return slice_class(cls)
 
     @classmethod
     def zeros(cls, length: SupportsIndex, /) -> Self:
@@ -146,7 +115,7 @@ class _Sequence(
 
     def __bytes__(self) -> bytes:
         """The rows. Without this, `bytes` would take a pile of integers for a list of bytes."""
-        rows: Any = container_class(Array, self._info)(self) if self._columnar else self
+        rows: Any = array_class(self._info)(self) if self._columnar else self
         return memoryview(rows).tobytes()
 
     def __sizeof__(self) -> int:
@@ -247,9 +216,7 @@ class _Sequence(
 
         return insertion_point(self, value, by, key, side)
 
-    def _load_plain(self, view: object, into: object) -> None:
-        from packed._records.ordinary import load_into
-
+    def _load_ordinary(self, view: object, into: object) -> None:
         load_into(view, into)
 
     @recursive_repr()
@@ -264,7 +231,7 @@ class _Sequence(
         return container_html(self)
 
 
-class Array(_Sequence[_T], Mapping, _core.Rows[_T]):
+class Array(_Sequence[_T], Overlaying, _core.Rows[_T]):
     """`Array[T]` stores its elements back to back, as a C array of structs does."""
 
     __slots__ = ()
@@ -281,3 +248,6 @@ class Pile(_Sequence[_T]):
 
     __slots__ = ()
     _columnar = True
+
+
+registered.array = Array

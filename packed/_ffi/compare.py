@@ -16,13 +16,19 @@ from packed._ffi.c_types import (
     size_of,
 )
 from packed._interop.c_source import base_of, has_foreign_order, members_of
+from packed._types.memo import per_type
 
 _PACKING = 'check the order of the fields, and layout="c" or pack= on the class'
 
 
+@per_type
+def _matched_types(info: TypeInfo) -> WeakSet[Any]:
+    return WeakSet()
+
+
 def require_match(info: TypeInfo, ctype: Any, label: str | None = None) -> None:
     """Raises LayoutError at the first difference. `label` names the field that `info` types."""
-    matched: WeakSet[Any] = info.notes.get("c_types") or WeakSet()
+    matched = _matched_types(info)
     if ctype in matched:
         return
     label = label or info.name
@@ -34,7 +40,6 @@ def require_match(info: TypeInfo, ctype: Any, label: str | None = None) -> None:
     elif not _is_same_leaf(info, ctype):
         raise LayoutError(f"{label} is {info.name}, but C has {ctype.cname} there")
     matched.add(ctype)
-    info.notes["c_types"] = matched
 
 
 def refuse_foreign_order(label: str) -> NoReturn:

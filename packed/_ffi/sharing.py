@@ -20,6 +20,7 @@ from packed._interop.c_source import (
     scalar_name,
 )
 from packed._types.annotations import info_of
+from packed._types.memo import per_type
 from packed._types.paths import require_bytes
 
 _T = TypeVar("_T")
@@ -132,14 +133,20 @@ def _c_type(ffi: Any, info: TypeInfo, ctype: Any) -> Any:
     return ctype if is_given else _remember(ffi, info, ctype)
 
 
+@per_type
+def _c_types(info: TypeInfo) -> WeakKeyDictionary[Any, Any]:
+    """The type as each FFI declares it."""
+    return WeakKeyDictionary()
+
+
 def _remember(ffi: Any, info: TypeInfo, ctype: Any) -> Any:
     if _is_editable(ffi):  # the others take no weak references
-        info.notes.setdefault("ffis", WeakKeyDictionary())[ffi] = ctype
+        _c_types(info)[ffi] = ctype
     return ctype
 
 
 def _recall(ffi: Any, info: TypeInfo) -> Any:
-    return info.notes.get("ffis", {}).get(ffi) if _is_editable(ffi) else None
+    return _c_types(info).get(ffi) if _is_editable(ffi) else None
 
 
 def _is_editable(ffi: Any) -> bool:

@@ -27,7 +27,7 @@ from packed._interop.tree import (
     Raw,
     Struct,
     Where,
-    is_plain_record,
+    is_splittable,
 )
 
 try:
@@ -150,7 +150,7 @@ def to_table(container: Any, copy: bool) -> Any:
     info = container._info
     with unchanged(container):
         array = _to_array(read_all(container), Where(info.name), copy)
-    if is_plain_record(info):
+    if is_splittable(info):
         return pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
     return pa.table({VALUE: array})
 

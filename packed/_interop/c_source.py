@@ -210,7 +210,7 @@ def own_fields(info: TypeInfo) -> tuple[Field, ...]:
 def is_dense(info: TypeInfo) -> bool:
     if info.kind == "variant":
         return info.align == 1
-    return bool(info.notes["options"]["layout"] == "dense")
+    return bool(info.options["layout"] == "dense")
 
 
 def packing(info: TypeInfo) -> int:
@@ -219,7 +219,7 @@ def packing(info: TypeInfo) -> int:
         return 1
     if info.kind == "variant":
         return info.align if any(field.info.align > info.align for field in info.fields) else 0
-    return int(info.notes["options"]["pack"] or 0)
+    return int(info.options["pack"] or 0)
 
 
 def has_foreign_order(info: TypeInfo, bit_width: int = 0) -> bool:

@@ -25,13 +25,14 @@ from packed._interop.tree import (
     Objects,
     Raw,
     Where,
-    array_class,
     has_pointers,
-    is_plain_record,
+    is_splittable,
     object_array,
     optional_member,
 )
+from packed._types.memo import per_type
 from packed._types.paths import require_bytes
+from packed._types.registry import array_class
 
 
 class Target(NamedTuple):
@@ -74,11 +75,14 @@ def _whole(info: TypeInfo) -> Target:
     return Target(info.name, make_field(info)).through_arrays()
 
 
+@per_type
+def _targets(element: TypeInfo) -> dict[str, Target]:
+    return {}
+
+
 def _resolve(element: TypeInfo, path: str) -> Target:
-    target: Target | None = element.notes.get(("column", path))
-    if target is None:
-        target = element.notes["column", path] = _follow(element, path)
-    return target
+    known = _targets(element)
+    return known.get(path) or known.setdefault(path, _follow(element, path))
 
 
 def _follow(element: TypeInfo, path: str) -> Target:
@@ -119,7 +123,7 @@ def _view(container: Any, target: Target, part: tuple[int, int], writable: bool)
 def _parts(container: Any, target: Target) -> tuple[tuple[int, int], ...]:
     """The byte ranges of the target that are contiguous in this container."""
     info = target.field.info
-    if container._columnar and is_plain_record(info) and not target.in_one_column:
+    if container._columnar and is_splittable(info) and not target.in_one_column:
         return info.columns
     return ((0, target.field.size),)
 

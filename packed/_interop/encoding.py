@@ -27,12 +27,12 @@ from packed._interop.tree import (
     Raw,
     Struct,
     Where,
-    array_class,
     data_fields,
     optional_member,
 )
 from packed._types.defaults import default_values
 from packed._types.factory import raw_bytes
+from packed._types.registry import array_class
 
 _R = TypeVar("_R")
 

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from packed._containers.mapped import _Borrowed
 from packed._core import Container, TypeInfo
 from packed._interop.arrow import arrow_column, pa, to_table
 from packed._interop.dtypes import Bytes, put
@@ -106,9 +105,8 @@ def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
         raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
     require_bytes(info)
     table = _read_table(os.fsdecode(path), True)
-    pile = cls._copy_class()._over(_columns(elements_in(table, info), info), table.count, True)
-    pile._backing = _Borrowed()  # the mapping goes with the last column that uses it
-    return pile
+    # The mapping goes with the last column that uses it.
+    return cls._over_columns(_columns(elements_in(table, info), info), table.count)
 
 
 def _read_table(name: str, mapped: bool) -> Column:

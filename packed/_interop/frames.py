@@ -23,13 +23,13 @@ from packed._interop.tree import (
     Raw,
     Struct,
     Where,
-    array_class,
     data_fields,
     has_pointers,
-    is_plain_record,
+    is_splittable,
     object_array,
     optional_member,
 )
+from packed._types.registry import array_class
 
 try:
     import pandas as pd
@@ -46,7 +46,7 @@ def to_frame(container: Any) -> Any:
 
 def _columns(column: Column, field: Field, path: str, where: Where) -> Iterator[tuple[str, Any]]:
     info = field.info
-    if is_plain_record(info) or (info.is_union and _reads_any_bytes(info)):
+    if is_splittable(info) or (info.is_union and _reads_any_bytes(info)):
         struct = column.opened()
         assert isinstance(struct, Struct)
         for member, (name, values) in zip(data_fields(info), struct.members, strict=True):
@@ -99,6 +99,6 @@ def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
     if info.element is not None and has_pointers(info):
         assert isinstance(column, Lists)
         return column.split(_cells(column.items, info.element, where))
-    if is_plain_record(info):
+    if is_splittable(info):
         return list(map(build(array_class(info), column, where).load, range(column.count)))
     return objects_of(column, where)

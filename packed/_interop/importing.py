@@ -17,11 +17,11 @@ from packed._interop.tree import (
     Column,
     Struct,
     Where,
-    array_class,
     has_pointers,
-    is_plain_record,
+    is_splittable,
     new_container,
 )
+from packed._types.registry import array_class
 
 _C = TypeVar("_C")
 
@@ -36,7 +36,7 @@ def element_of(cls: Any) -> TypeInfo:
 def elements_in(table: Column, info: TypeInfo) -> Column:
     """Unwraps the "value" column, for elements that have no columns of their own."""
     where = Where(info.name)
-    if is_plain_record(info):
+    if is_splittable(info):
         return table
     struct = opened(table, make_field(info), where)
     if not isinstance(struct, Struct):
@@ -66,7 +66,7 @@ def leaves(
     offset: int, field: Field, column: Column, where: Where
 ) -> Iterator[tuple[int, Field, Column, Where]]:
     """Descends through plain records to the fields that lie within one column of a pile."""
-    if not is_plain_record(field.info):
+    if not is_splittable(field.info):
         yield offset, field, column, where
         return
     for member, values, place in matched(column, field.info, where):

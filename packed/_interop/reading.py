@@ -18,12 +18,12 @@ from packed._interop.tree import (
     Raw,
     Struct,
     Where,
-    array_class,
     data_fields,
     has_pointers,
-    is_plain_record,
+    is_splittable,
     new_container,
 )
+from packed._types.registry import array_class
 
 
 @contextmanager
@@ -45,7 +45,7 @@ def read_all(container: Any) -> Column:
 
 def read(container: Any, offset: int, field: Field) -> Column:
     info, count = field.info, len(container)
-    if is_plain_record(info):
+    if is_splittable(info):
         fields = data_fields(info)
         return Struct(count, [(f.name, read(container, offset + f.offset, f)) for f in fields])
     if not has_pointers(info):

@@ -18,9 +18,8 @@ from packed._core import Container
 from packed._interop.dtypes import Bytes, copy_bytes
 from packed._interop.importing import fill
 from packed._interop.reading import read_all, unchanged
-from packed._interop.stored import damaged, describe, make_field, parse
+from packed._interop.stored import as_payload, damaged, describe, make_field, parse
 from packed._interop.tree import Column, Lists, Objects, Raw, Struct, Where
-from packed._pickling import as_payload
 
 
 def state_of(container: Any, out_of_band: bool) -> tuple[Any, ...]:

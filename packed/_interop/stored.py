@@ -15,6 +15,7 @@ from typing import Any, cast
 
 from packed._core import Field, TypeInfo
 from packed._interop.pep3118 import NUMBERS
+from packed._types.memo import per_type
 
 _SIZES = {"int": (1, 2, 4, 8), "uint": (1, 2, 4, 8), "float": (4, 8), "bool": (1,)}
 
@@ -25,14 +26,21 @@ def damaged(cause: str) -> Exception:
     return pickle.UnpicklingError(f"cannot read this pickle: {cause}")
 
 
+def as_payload(buffer: Any, out_of_band: bool) -> Any:
+    import pickle
+
+    view = memoryview(buffer)
+    if out_of_band and view.nbytes:
+        return pickle.PickleBuffer(view.cast("B") if view.c_contiguous else view.tobytes())
+    return view.tobytes()
+
+
+@per_type
 def describe(info: TypeInfo) -> str:
     """One string object per type, so that a pickle of many records holds it once."""
-    text: str | None = info.notes.get("stored layout")
-    if text is None:
-        import json
+    import json
 
-        text = info.notes["stored layout"] = json.dumps(_tree(info), separators=(",", ":"))
-    return text
+    return json.dumps(_tree(info), separators=(",", ":"))
 
 
 def _tree(info: TypeInfo) -> list[Any]:
@@ -68,7 +76,7 @@ class _StoredType:
     def __init__(self, tree: list[Any]) -> None:
         self.kind, self.size, *details = tree
         self.name = self.kind
-        self.notes: dict[str, str] = {}
+        self.memo: dict[object, Any] = {}
         _require(_is_count(self.size))
         if self.kind in NUMBERS:
             (self.big_endian,) = details

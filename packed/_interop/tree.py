@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from packed._containers.sequences import Array, container_class
 from packed._core import Container, Field, TypeInfo
 from packed._interop.dtypes import Bytes, dtype_of, typed, unpack_bits
 from packed._interop.pep3118 import NUMBERS
 from packed._interop.stored import describe, make_field
 from packed._markers import Encoding
 from packed._types.factory import text as text_info
+from packed._types.registry import array_class
 
 REFUSALS = (OverflowError, TypeError, ValueError)
 
@@ -209,10 +209,6 @@ def object_array(values: list[Any]) -> NDArray[np.object_]:
     return np.fromiter(values, object, len(values))
 
 
-def array_class(info: TypeInfo) -> Any:
-    return container_class(Array, info)
-
-
 def new_container(cls: Any, count: int = 0) -> Any:
     """Zeros; runs no constructor that a subclass may have."""
     container: Any = Container.__new__(cls)
@@ -233,7 +229,7 @@ def has_pointers(info: TypeInfo) -> bool:
     return info.holds_refs or info.holds_lists
 
 
-def is_plain_record(info: TypeInfo) -> bool:
+def is_splittable(info: TypeInfo) -> bool:
     return info.kind == "record" and not info.is_union
 
 

@@ -8,7 +8,6 @@ from numba.extending import NativeValue, box, typeof_impl, unbox
 
 import packed
 from packed import _core
-from packed._containers import sequences
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import (
     BRIDGE,
@@ -54,6 +53,7 @@ from packed._jit.types.views import (
     Window,
     refuse_reference,
 )
+from packed._types.registry import container_class
 
 _COMPILED_NAMES = {
     *CONTAINER_METHODS,
@@ -85,8 +85,8 @@ def argument_type(value: Any) -> Any:
         kind = _container_type(value, key)
     else:
         kind = Frozen(key) if info.frozen else View(key, Row(True) if in_pile else Held(), False)
-        if info.plain is not None:  # its views give this as their __class__
-            typeof_impl.register(info.plain, _type_of)
+        if info.ordinary is not None:  # its views give this as their __class__
+            typeof_impl.register(info.ordinary, _type_of)
     known[type(value)] = kind
     return kind
 
@@ -242,7 +242,7 @@ def _box(kind: Any, native: Any, c: Any) -> Any:
 
 
 def _container_class(info: _core.TypeInfo, columnar: bool) -> Any:
-    return sequences.container_class(packed.Pile if columnar else packed.Array, info)
+    return container_class(packed.Pile if columnar else packed.Array, info)
 
 
 def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:

@@ -25,7 +25,7 @@ def is_packed(cls: type) -> bool:
 def is_view_class(cls: type) -> bool:
     """Whether a container generated it, to show an ordinary class's fields."""
     info = _core.class_info(cls)
-    return info is not None and info.plain is not None
+    return info is not None and info.ordinary is not None
 
 
 def refusal(cls: object) -> str | None:

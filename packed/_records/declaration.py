@@ -10,7 +10,8 @@ from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ZERO, Bits, ByteOrder
 from packed._types.annotations import Context, Declared, declare, has_views
-from packed._types.factory import NATIVE_IS_BIG, annotation_of
+from packed._types.factory import NATIVE_IS_BIG
+from packed._types.registry import annotation_of
 from packed._types.scope import Scope, Undefined, own_annotations
 
 DEFAULT_OPTIONS: dict[str, Any] = {
@@ -71,7 +72,7 @@ def lay_out(
     own_values = {f.name: values[f.name] for f in info.fields if f.name in values}
     for field_name in own_values:
         namespace.pop(field_name, None)
-    info.notes["options"] = options
+    info.options = options
     _note_defaults(info, base, own_values)
     return info, Declaration(options, {f.name: _respell(f) for f in fields}, own_values)
 
@@ -80,7 +81,7 @@ def _packed_base(name: str, bases: tuple[type, ...]) -> TypeInfo | None:
     infos = [info for info in map(_core.class_info, bases) if info is not None]
     chosen = max(infos, key=lambda info: len(info.fields), default=None)
     for info in infos:
-        if info.plain is not None:
+        if info.ordinary is not None:
             raise LayoutError(f"{name} cannot derive from a view of {info.name}")
         if chosen and info.fields and _declarer(info) not in chosen.cls.__mro__:
             raise LayoutError(f"{name} has two bases with fields: {chosen.name} and {info.name}")
@@ -94,7 +95,7 @@ def _declarer(info: TypeInfo) -> type:
 
 
 def _options(name: str, base: TypeInfo | None, given: dict[str, Any]) -> dict[str, Any]:
-    inherited = base.notes["options"] if base else DEFAULT_OPTIONS
+    inherited = base.options if base else DEFAULT_OPTIONS
     options = {**inherited, **given}
     if given.get("layout") == "dense" and "pack" not in given:
         options["pack"] = None
@@ -175,8 +176,8 @@ def _respell(field: Declared) -> Any:
 
 
 def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]) -> None:
-    defaults: dict[str, Any] = dict(base.notes["defaults"]) if base else {}
-    factories: dict[str, Callable[[], Any]] = dict(base.notes["factories"]) if base else {}
+    defaults: dict[str, Any] = dict(base.defaults) if base else {}
+    factories: dict[str, Callable[[], Any]] = dict(base.factories) if base else {}
     dataclasses = sys.modules.get("dataclasses")
     for field in info.fields:
         if field.name not in values:
@@ -202,7 +203,7 @@ def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]
         defaults[field.name] = values[field.name] = _snapshot(field.info, value)
     if info.is_union and len(defaults) + len(factories) > 1:
         raise LayoutError(f"{info.name} is a union, so only one member can have a default")
-    info.notes.update(defaults=defaults, factories=factories)
+    info.defaults, info.factories = defaults, factories
 
 
 def _snapshot(info: TypeInfo, value: Any) -> Any:
@@ -217,12 +218,12 @@ def _snapshot(info: TypeInfo, value: Any) -> Any:
 
 
 def install(cls: type, info: TypeInfo) -> None:
-    defaults = {name: value for name, value in info.notes["defaults"].items() if value is not ZERO}
-    _core.install(cls, info, None, defaults, info.notes["factories"])
+    defaults = {name: value for name, value in info.defaults.items() if value is not ZERO}
+    _core.install(cls, info, None, defaults, info.factories)
 
 
 def check_defaults(info: TypeInfo) -> None:
-    defaults = {name: value for name, value in info.notes["defaults"].items() if value is not ZERO}
+    defaults = {name: value for name, value in info.defaults.items() if value is not ZERO}
     trial = _core.blank(info) if defaults else None
     for name, value in defaults.items():
         _core.store_field(trial, name, value, True)

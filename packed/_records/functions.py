@@ -1,4 +1,4 @@
-"""What other libraries make methods of a record. Here they leave every name free for fields."""
+"""Functions that measure, copy and unpack records. As methods they would use up field names."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from packed import _core
-from packed._containers.sequences import Array, container_class
 from packed._core import TypeInfo
 from packed._records.metaclass import info_of_record
 from packed._types.annotations import info_of
 from packed._types.paths import locate
+from packed._types.registry import array_class
 
 _T = TypeVar("_T")
 
@@ -36,7 +36,7 @@ def offsetof(cls: Any, path: str, /) -> int:
 
 def zero(cls: type[_T], /) -> _T:
     """The all-zero value. No constructor runs and defaults are ignored."""
-    return cast("_T", container_class(Array, info_of(cls)).zeros(1).load(0))
+    return cast("_T", array_class(info_of(cls)).zeros(1).load(0))
 
 
 def store(record: object, path: str, value: object, /) -> None:
@@ -53,7 +53,7 @@ def replace(record: _T, /, **changes: Any) -> _T:
     names = [field.name for field in info.fields]
     for name in changes.keys() - set(names):
         raise TypeError(f"{info.name} has no field {name!r}")
-    if info.plain is not None and hasattr(info.plain, "__dataclass_fields__"):
+    if info.ordinary is not None and hasattr(info.ordinary, "__dataclass_fields__"):
         import dataclasses
 
         return cast("_T", dataclasses.replace(cast(Any, _core.copy_record(record)), **changes))
@@ -63,7 +63,7 @@ def replace(record: _T, /, **changes: Any) -> _T:
     # The class's own __init__ may take anything, so it cannot be called.
     twin = _core.copy_record(record)
     for name, value in changes.items():
-        if info.plain is None:
+        if info.ordinary is None:
             _core.store_field(twin, name, value, True)
         else:
             setattr(twin, name, value)
@@ -73,7 +73,9 @@ def replace(record: _T, /, **changes: Any) -> _T:
 def _unpack(value: Any, info: TypeInfo, make: Callable[[dict[str, Any]], Any]) -> Any:
     if info.kind == "variant":
         members = (member.info for member in info.fields)
-        info = next((each for each in members if value.__class__ in (each.cls, each.plain)), info)
+        info = next(
+            (each for each in members if value.__class__ in (each.cls, each.ordinary)), info
+        )
     if info.element is not None:
         return [_unpack(item, info.element, make) for item in value]
     if info.kind != "record":

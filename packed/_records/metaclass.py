@@ -14,6 +14,7 @@ from packed._markers import ZERO
 from packed._pickling import RecordPickling
 from packed._records import declaration
 from packed._types.factory import parts
+from packed._types.memo import per_type
 
 if TYPE_CHECKING:
     from inspect import Signature
@@ -149,7 +150,7 @@ class PackedMeta(RecordClass, ABCMeta):
         info = _core.class_info(cls)
         if info is None or info.cls.__init__ is not _core.Record.__init__:
             return None
-        defaults = {**dict.fromkeys(info.notes["factories"], ...), **info.notes["defaults"]}
+        defaults = {**dict.fromkeys(info.factories, ...), **info.defaults}
         kind = Parameter.POSITIONAL_OR_KEYWORD
         return Signature(
             [Parameter(f.name, kind, default=defaults.get(f.name, ZERO)) for f in info.fields]
@@ -166,10 +167,9 @@ def has_own_equality(info: TypeInfo) -> bool:
     return _parts_have_own_equality(info)
 
 
+@per_type
 def _parts_have_own_equality(info: TypeInfo) -> bool:
-    if "own equality" not in info.notes:
-        info.notes["own equality"] = not info.is_union and any(map(has_own_equality, parts(info)))
-    return info.notes["own equality"]  # type: ignore[no-any-return]
+    return not info.is_union and any(map(has_own_equality, parts(info)))
 
 
 def info_of_record(record: object) -> TypeInfo:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import types
 from typing import Any
@@ -20,7 +19,13 @@ from packed._records.metaclass import (
 )
 from packed._types import factory
 from packed._types.annotations import Context, Declared, declare, unwrap
+from packed._types.registry import registered
 from packed._types.scope import Scope, own_annotations
+
+
+def _is_dataclass(cls: type) -> bool:
+    """Asks without `dataclasses`, which would make importing this package slow."""
+    return hasattr(cls, "__dataclass_fields__")
 
 
 def field_annotations(cls: type) -> dict[str, tuple[Any, Scope]]:
@@ -32,8 +37,10 @@ def field_annotations(cls: type) -> dict[str, tuple[Any, Scope]]:
             names = {key: value for key, value in vars(owner).items() if key not in annotations}
             scope = Scope(owner.__module__, owner.__qualname__, {**names, owner.__name__: owner})
             found.update({name: (annotation, scope) for name, annotation in annotations.items()})
-    if dataclasses.is_dataclass(cls):
-        return {field.name: found[field.name] for field in dataclasses.fields(cls)}
+    if _is_dataclass(cls):
+        from dataclasses import fields
+
+        return {field.name: found[field.name] for field in fields(cls)}
     return found
 
 
@@ -42,7 +49,7 @@ def ordinary_info(cls: type) -> TypeInfo:
 
 
 def _is_frozen(cls: Any) -> bool:
-    return bool(dataclasses.is_dataclass(cls) and cls.__dataclass_params__.frozen)  # type: ignore[union-attr]
+    return bool(_is_dataclass(cls) and cls.__dataclass_params__.frozen)
 
 
 def _leads_to(start: type, goal: type) -> bool:
@@ -52,7 +59,7 @@ def _leads_to(start: type, goal: type) -> bool:
         cls = pending.pop()
         if cls is goal:
             return True
-        if isinstance(cls, type) and dataclasses.is_dataclass(cls) and cls not in seen:
+        if isinstance(cls, type) and _is_dataclass(cls) and cls not in seen:
             seen.add(cls)
             for annotation, scope in field_annotations(cls).values():
                 pending.append(unwrap(annotation, Context(scope))[0])
@@ -61,7 +68,7 @@ def _leads_to(start: type, goal: type) -> bool:
 
 def _fields(cls: type, frozen: bool) -> list[Declared]:
     def inlines(child: type) -> bool:
-        if not dataclasses.is_dataclass(child) or _leads_to(child, cls):
+        if not _is_dataclass(child) or _leads_to(child, cls):
             return False
         return not frozen or can_freeze(ordinary_info(child))
 
@@ -81,7 +88,7 @@ def _lay_out(cls: type) -> TypeInfo:
     fields = _fields(cls, frozen)
     check_base(cls.__name__, cls, frozenset(field.name for field in fields))
     info = _core.record_info(cls.__name__, None, tuple(fields), 1, False, frozen)
-    info.notes["options"] = {**DEFAULT_OPTIONS, "frozen": frozen}
+    info.options = {**DEFAULT_OPTIONS, "frozen": frozen}
     _note_defaults(cls, info)
 
     body = class_body(info, lambda view: _core.install(view, info, cls, {}, {}), _view_body(cls))
@@ -94,6 +101,8 @@ def _lay_out(cls: type) -> TypeInfo:
 
 
 def _note_defaults(cls: type, info: TypeInfo) -> None:
+    import dataclasses
+
     missing = dataclasses.MISSING
     if dataclasses.is_dataclass(cls):
         defaults = {field.name: field.default for field in dataclasses.fields(cls)}
@@ -101,12 +110,12 @@ def _note_defaults(cls: type, info: TypeInfo) -> None:
     else:
         defaults = {field.name: getattr(cls, field.name, missing) for field in info.fields}
         factories = {}
-    info.notes["defaults"] = {
+    info.defaults = {
         name: value
         for name, value in defaults.items()
         if value is not missing and not isinstance(value, types.MemberDescriptorType)
     }
-    info.notes["factories"] = {name: f for name, f in factories.items() if f is not missing}
+    info.factories = {name: f for name, f in factories.items() if f is not missing}
 
 
 def _view_body(cls: Any) -> dict[str, Any]:
@@ -140,10 +149,10 @@ class _View(RecordPickling, _core.Record):
 
     def __eq__(self, other: object) -> bool:
         info = info_of_record(self)
-        if info.plain.__eq__ is not object.__eq__:
+        if info.ordinary.__eq__ is not object.__eq__:
             real = _core.copy_record(other) if isinstance(other, _View) else other
             return bool(_core.copy_record(self) == real)
-        if other.__class__ is not info.plain:
+        if other.__class__ is not info.ordinary:
             return NotImplemented
         return all(map(_same_value, compared_values(self, info), compared_values(other, info)))
 
@@ -152,7 +161,7 @@ class _View(RecordPickling, _core.Record):
         info = _core.class_info(cls)
         assert info is not None
         for name in attributes.keys() - {field.name for field in info.fields}:
-            if not isinstance(getattr(info.plain, name, None), functools.cached_property):
+            if not isinstance(getattr(info.ordinary, name, None), functools.cached_property):
                 raise TypeError(
                     f"this {info.name} has the attribute {name!r}, which is not an annotated "
                     "field and would be lost: annotate it"
@@ -166,9 +175,13 @@ def _same_value(first: object, second: object) -> bool:
 def load_into(view: object, into: object) -> None:
     """Copies a view's fields into a real instance."""
     info = _core.class_info(type(view))
-    if info is None or type(into) is not info.plain:
+    if info is None or type(into) is not info.ordinary:
         error = AssignmentError if type(into) is type(view) else TypeError
         raise error(f"cannot load a {view.__class__.__name__} into this {type(into).__name__}")
     fresh = _core.copy_record(view)
     for field in info.fields:
         object.__setattr__(into, field.name, getattr(fresh, field.name))
+
+
+registered.has_annotated_fields = lambda cls: bool(field_annotations(cls))
+registered.ordinary_info = ordinary_info

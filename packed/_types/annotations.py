@@ -14,6 +14,7 @@ from packed._core import LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Encoding, Inline, Length, Number, Reference
 from packed._types import factory
 from packed._types.factory import NATIVE_IS_BIG, NONE, REFERENCE
+from packed._types.registry import annotation_of, registered
 from packed._types.scope import Scope, Undefined
 
 _MAX_SIZE = 1 << 30
@@ -135,7 +136,9 @@ def _add_marker(markers: dict[type, Any], extra: Any) -> None:
 
 
 def _element(annotation: Any, context: Context) -> TypeInfo:
-    context = context._replace(max_align=None, inlines=_is_annotated_class, lenient=False)
+    context = context._replace(
+        max_align=None, inlines=registered.has_annotated_fields, lenient=False
+    )
     base, markers = unwrap(annotation, context)
     if Bits in markers:
         raise LayoutError("an element cannot be a bitfield: put it in a record")
@@ -148,12 +151,6 @@ def _element(annotation: Any, context: Context) -> TypeInfo:
             "use a list, or a record with a field of that type"
         )
     return info
-
-
-def _is_annotated_class(cls: type) -> bool:
-    from packed._records.ordinary import field_annotations
-
-    return bool(field_annotations(cls))
 
 
 def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
@@ -188,8 +185,6 @@ def _count(markers: dict[type, Any], marker: type, least: int) -> int:
 
 def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
     """Removes the markers that it uses."""
-    from packed._containers.sequences import Array
-
     if isinstance(base, Undefined):
         if context.lenient:
             return REFERENCE
@@ -201,15 +196,15 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return NONE
     if get_origin(base) in _UNIONS:
         return _union(get_args(base), context)
-    if get_origin(base) is Array:
+    if get_origin(base) is registered.array:
         return _sequence(get_args(base)[0], markers, context)
     if not isinstance(base, type):
         return _core.class_info(get_origin(base)) or REFERENCE
-    if issubclass(base, Array):
+    if issubclass(base, registered.array):
         if not hasattr(base, "_element"):
             raise LayoutError("Array needs an element type, as in Array[Point]")
-        if base is base._root_class:
-            return _sequence(base._annotation, markers, context)
+        if "_root_class" in vars(base):
+            return _sequence(annotation_of(base._element), markers, context)
     if base in (int, float, bool) or (issubclass(base, enum.Enum) and issubclass(base, int)):
         return _number(base, markers, context)
     if base is bytes and Length in markers:
@@ -220,9 +215,7 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return factory.LOCK
     info = _core.class_info(base)
     if info is None and context.inlines(base):
-        from packed._records.ordinary import ordinary_info
-
-        return ordinary_info(base)
+        return registered.ordinary_info(base)
     return info or REFERENCE
 
 

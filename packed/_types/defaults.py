@@ -10,11 +10,11 @@ from packed._markers import ZERO
 
 def default_values(record: TypeInfo, field: Field, count: int, label: str) -> list[Any] | None:
     """A value for each of `count` rows, or None if the field is to stay zero."""
-    if field.name in record.notes["factories"]:
-        factory = record.notes["factories"][field.name]
+    if field.name in record.factories:
+        factory = record.factories[field.name]
         return [factory() for _ in range(count)]
-    if field.name in record.notes["defaults"]:
-        default = record.notes["defaults"][field.name]
+    if field.name in record.defaults:
+        default = record.defaults[field.name]
         return None if default is ZERO else [default] * count
     if field.info.kind == "lock" or field.size == 0:
         return None

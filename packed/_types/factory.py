@@ -6,7 +6,6 @@ import functools
 import operator
 import struct
 import sys
-from _thread import RLock
 from collections.abc import Callable
 from typing import Annotated, Any
 from weakref import WeakValueDictionary
@@ -14,12 +13,11 @@ from weakref import WeakValueDictionary
 from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ByteOrder, Encoding, Inline, Length
+from packed._types.memo import per_type
+from packed._types.registry import annotation_of, array_class, making, part_class
 
 NATIVE_IS_BIG = sys.byteorder == "big"
 MAX_MEMBERS = 255
-
-# Held while anything that must exist only once is made.
-making = RLock()
 
 # Keys hold the ids of classes and infos, which the value keeps alive; so nothing here leaks.
 _interned: WeakValueDictionary[tuple[Any, ...], TypeInfo] = WeakValueDictionary()
@@ -46,7 +44,7 @@ def _leaf(
 ) -> TypeInfo:
     def make() -> TypeInfo:
         info = _core.leaf_info(kind, name, size, big_endian, enum, encoding, pad)
-        info.notes["annotation"] = annotation
+        info.spell = annotation
         return info
 
     return interned((kind, size, big_endian, id(enum), encoding, pad, stated), make)
@@ -100,16 +98,15 @@ NONE = _leaf("none", "None", 0, lambda: None)
 
 def sequence(kind: str, element: TypeInfo, length: int) -> TypeInfo:
     """A fixed "array" of `length` elements, or a "list" with that many inline."""
-    from packed._containers.sequences import Array, container_class, part_class
 
     def make() -> TypeInfo:
-        root = container_class(Array, element)
+        root = array_class(element)
         name = f"{element.name}[{length}]" if kind == "array" else f"Array[{element.name}]"
         if element.kind == "variant" and kind == "array":
             name = f"({element.name})[{length}]"
         info = _core.sequence_info(kind, name, element, length, part_class(root))
         marker = Length(length) if kind == "array" else Inline(length)
-        info.notes["annotation"] = lambda: Annotated[root, marker]
+        info.spell = lambda: Annotated[root, marker]
         return info
 
     return interned((kind, id(element), length), make)
@@ -131,9 +128,7 @@ def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
     def make() -> TypeInfo:
         fields = tuple((member_name(member), member, 0, False) for member in members)
         info = _core.variant_info(name, fields, align)
-        info.notes["annotation"] = lambda: functools.reduce(
-            operator.or_, map(annotation_of, members)
-        )
+        info.spell = lambda: functools.reduce(operator.or_, map(annotation_of, members))
         return info
 
     return interned(("variant", align, *map(id, members)), make)
@@ -163,24 +158,18 @@ def _check_members(name: str, members: list[TypeInfo]) -> None:
             raise LayoutError(f"{name} has more than one {noun} member, so a value could be either")
 
 
-def annotation_of(info: TypeInfo) -> Any:
-    """An annotation that gives `info` back, on any machine of this byte order."""
-    return (info.plain or info.cls) if info.kind == "record" else info.notes["annotation"]()
-
-
+@per_type
 def signature(info: TypeInfo) -> tuple[Any, ...]:
     """The whole layout as plain values, with the names of fields but not of their classes."""
-    if "signature" not in info.notes:
-        fields = tuple(
-            (f.name, f.offset, f.bit_offset, f.bit_width, f.final, signature(f.info))
-            for f in info.fields
-        )
-        element = info.element and signature(info.element)
-        info.notes["signature"] = (
-            *(info.kind, info.size, info.align, info.big_endian, info.is_union, info.frozen),
-            *(info.encoding, info.pad, info.length, element, fields),
-        )
-    return info.notes["signature"]  # type: ignore[no-any-return]
+    fields = tuple(
+        (f.name, f.offset, f.bit_offset, f.bit_width, f.final, signature(f.info))
+        for f in info.fields
+    )
+    element = info.element and signature(info.element)
+    return (
+        *(info.kind, info.size, info.align, info.big_endian, info.is_union, info.frozen),
+        *(info.encoding, info.pad, info.length, element, fields),
+    )
 
 
 def parts(info: TypeInfo) -> list[TypeInfo]:

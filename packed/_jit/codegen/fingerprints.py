@@ -41,7 +41,7 @@ def is_library(thing: object) -> bool:
 
 
 def declared_class(info: TypeInfo) -> Any:
-    return info.plain or info.cls
+    return info.ordinary or info.cls
 
 
 def key_of(info: TypeInfo) -> str:
@@ -117,8 +117,8 @@ class Digest:
         self.add(info.enum)
         if info.kind == "record":
             self.add(declared_class(info))
-            self.add(info.notes.get("defaults"))
-            self.add(info.notes.get("factories"))
+            self.add(info.defaults)
+            self.add(info.factories)
 
     def add(self, value: Any, names: tuple[str, ...] = ()) -> None:
         """`names` are the attributes that may be read, should `value` be a module."""

@@ -262,7 +262,7 @@ def _set_field(code: Code, record: Value, field: Field, value: Value) -> Value:
         code.refuse(AssignmentError, f"{slot.label} {remedy if info.frozen else 'is Final'}")
         return code.none()
     position = field_position(code, info, position_of(code, record), field)
-    if building and info.plain is not None:  # an ordinary __init__ assigns its children
+    if building and info.ordinary is not None:  # an ordinary __init__ assigns its children
         return overwrite(code, slot, position, value, keep_finals=False)
     remedy = f"use .{field.name}.copy_from(value)"
     if field.info.kind == "variant":

@@ -71,7 +71,7 @@ def _encode_constant(code: Code, slot: Slot, position: Value, value: Any) -> Non
 
 
 def _fill_default(code: Code, info: TypeInfo, position: Value, field: Field) -> None:
-    defaults, factories = info.notes.get("defaults", {}), info.notes.get("factories", {})
+    defaults, factories = info.defaults, info.factories
     slot, target = Slot.of(info, field), field_position(code, info, position, field)
     factory = factories.get(field.name)
     if field.name in defaults:
@@ -93,8 +93,8 @@ def _bind(info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> dic
     keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD
     signature = inspect.Signature([inspect.Parameter(n, keyword, default=None) for n in names])
     try:
-        if info.plain is not None:
-            signature = inspect.signature(info.plain)
+        if info.ordinary is not None:
+            signature = inspect.signature(info.ordinary)
         given = dict(signature.bind(*args, **named).arguments)
     except TypeError as error:
         raise Refusal(f"{info.name}(): {error}") from None
@@ -123,7 +123,7 @@ def run_post_init(code: Code, record: Value) -> None:
 def stock_init(code: Code, record: Value, /, *args: Value, **named: Value) -> Value:
     """What `super().__init__(...)` reaches."""
     info = record.type.info
-    if info.plain is not None:
+    if info.ordinary is not None:
         if args or named:
             raise Refusal(f"the generated __init__ of a base of {info.name} cannot be compiled")
         return code.none()

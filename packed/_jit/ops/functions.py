@@ -7,7 +7,6 @@ from typing import Any
 from numba.core import types
 
 import packed
-from packed._containers.sequences import container_class
 from packed._core import AssignmentError
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
@@ -23,6 +22,7 @@ from packed._jit.types.leaves import Slot, Text
 from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._types.paths import require_bytes
+from packed._types.registry import container_class
 
 _PYTHON_CLASSES: list[tuple[Any, type]] = [
     (types.NoneType, type(None)),

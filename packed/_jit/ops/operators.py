@@ -66,7 +66,7 @@ def _all(code: Code, tests: list[Callable[[], Any]]) -> Any:
 
 
 def _compared(info: TypeInfo) -> list[Field]:
-    declared = dataclasses.fields(info.plain) if dataclasses.is_dataclass(info.plain) else ()
+    declared = dataclasses.fields(info.ordinary) if dataclasses.is_dataclass(info.ordinary) else ()
     ignored = {field.name for field in declared if not field.compare}
     return [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
 
@@ -96,8 +96,10 @@ def field_values(code: Code, record: Value) -> list[Value]:
 
 
 def _is_ordered(left: Value, right: Value) -> bool:
-    plain = left.type.info.plain if is_record(left) and is_record(right, left.type.info) else None
-    return bool(getattr(getattr(plain, "__dataclass_params__", None), "order", False))
+    ordinary = (
+        left.type.info.ordinary if is_record(left) and is_record(right, left.type.info) else None
+    )
+    return bool(getattr(getattr(ordinary, "__dataclass_params__", None), "order", False))
 
 
 def _in_order(code: Code, function: Any, left: list[Value], right: list[Value]) -> Value:
@@ -132,7 +134,7 @@ def _default_equal(code: Code, left: Value, right: Value) -> Any:
     if isinstance(left.type, Text) or isinstance(right.type, Text):
         return text_equals(code, *((left, right) if isinstance(left.type, Text) else (right, left)))
     if is_record(left) and is_record(right, left.type.info):
-        if (plain := left.type.info.plain) is not None and plain.__eq__ is object.__eq__:
+        if (ordinary := left.type.info.ordinary) is not None and ordinary.__eq__ is object.__eq__:
             raise Refusal(f"{left.type} has no __eq__: use packed.same(a, b), or compare fields")
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):

@@ -9,7 +9,17 @@ from pathlib import Path
 from . import report
 from .harness import Session
 
-GROUPS = ["memory", "loops", "interpreted", "files", "containers", "lists", "programs", "calls"]
+GROUPS = [
+    "memory",
+    "loops",
+    "interpreted",
+    "files",
+    "containers",
+    "lists",
+    "programs",
+    "linked",
+    "calls",
+]
 FILES = {
     "las": "a LAS file of 34-byte points",
     "countries": "a shapefile of polygons",

@@ -1,6 +1,6 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
-from packed import _stored_names, ffi
+from packed import _jit, _stored_names, ffi
 from packed._containers.mapped import view
 from packed._containers.sequences import Array, Pile
 from packed._core import (
@@ -102,3 +102,4 @@ for _class in (Array, Pile, PackedObject, Bits, ByteOrder, Encoding, Inline, Len
     _class.__module__ = __name__
 del _class
 _stored_names.install()
+_jit.offer_if_numba_has_started()

@@ -6,7 +6,7 @@ this one changes nothing, and fails if Numba lacks something that we need.
 
 import contextlib
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import (
@@ -99,6 +99,25 @@ def handled_by(builder: Any, block: Any) -> Iterator[None]:
         yield
     finally:
         builder._in_try_block = outer
+
+
+class _Guest:
+    """A method that exists only while `is_wanted()`. Otherwise the class has what it had before."""
+
+    def __init__(self, method: Any, earlier: Any, is_wanted: Callable[[], bool]) -> None:
+        self.method, self.earlier, self.is_wanted = method, earlier, is_wanted
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        chosen = self.method if self.is_wanted() else self.earlier
+        if chosen is None:
+            raise AttributeError("Numba does not read this instruction")
+        return chosen.__get__(instance, owner)
+
+
+def add_opcode(name: str, trace: Any, interpret: Any, is_wanted: Callable[[], bool]) -> None:
+    """Has Numba read an instruction in our way, in those compilations for which `is_wanted()`."""
+    for cls, method in ((byteflow.TraceRunner, trace), (interpreter.Interpreter, interpret)):
+        setattr(cls, f"op_{name}", _Guest(method, vars(cls).get(f"op_{name}"), is_wanted))
 
 
 class FunctionCache(caching.FunctionCache):

@@ -45,6 +45,33 @@ assert packed.jit(last)(points) == 2
 """
 
 
+BYSTANDER = """
+import sys
+import warnings
+
+warnings.simplefilter("error")
+import numba
+
+assert numba.__version__.startswith("0.61."), numba.__version__
+assert numba.njit(lambda x: x + 1)(1) == 2
+assert "packed" not in sys.modules
+
+import packed
+
+assert numba.njit(lambda x: x + 2)(1) == 3
+numbers = packed.Array[int]([1])
+for ours in (lambda: packed.jit(lambda: 0), lambda: numba.njit(lambda a: 0)(numbers)):
+    try:
+        ours()
+    except ImportError as error:
+        (line,) = str(error).splitlines()
+        assert "Numba 0.68" in line and numba.__version__ in line, line
+    else:
+        sys.exit("compiled with a Numba that is too old")
+assert numba.njit(lambda x: x + 3)(1) == 4
+"""
+
+
 def run(*command, cwd):
     environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
@@ -64,7 +91,7 @@ def distributions(tmp_path_factory):
 def test_the_wheel_holds_the_package_with_its_types_and_nothing_else(distributions):
     with zipfile.ZipFile(distributions["wheel"]) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    sources = set(run("git", "ls-files", "packed", cwd=ROOT).split())
+    sources = set(run("git", "ls-files", "packed", "_packed_numba_hook.py", cwd=ROOT).split())
     assert {"packed/py.typed", "packed/_core.pyi"} <= sources <= names
     assert [name.partition(".")[0] for name in names - sources] == ["packed/_core"]
 
@@ -75,12 +102,24 @@ def test_the_sdist_holds_all_that_is_needed_to_test_it(distributions):
     assert set(run("git", "ls-files", cwd=ROOT).split()) - names == {".ci/run", ".gitignore"}
 
 
+def new_environment(directory):
+    """Its interpreter, and the command that installs into it."""
+    run(sys.executable, "-m", "venv", "--without-pip", "environment", cwd=directory)
+    python = directory / "environment" / "bin" / "python"
+    return python, [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="that Numba has no wheel for this Python")
+def test_an_old_numba_still_compiles_other_code(distributions, tmp_path):
+    python, install = new_environment(tmp_path)
+    run(*install, distributions["wheel"], "numba==0.61.*", cwd=tmp_path)
+    run(python, "-c", BYSTANDER, cwd=tmp_path)
+
+
 @pytest.mark.parametrize("form", ["sdist", "wheel", "git"])
 def test_it_installs_and_runs_without_and_with_extras(form, distributions, tmp_path):
     url = f"git+{ROOT.as_uri()}" if form == "git" else distributions[form].as_uri()
-    run(sys.executable, "-m", "venv", "--without-pip", "environment", cwd=tmp_path)
-    python = tmp_path / "environment" / "bin" / "python"
-    install = [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
+    python, install = new_environment(tmp_path)
     examples = shutil.copytree(ROOT / "examples", tmp_path / "examples")
 
     run(*install, f"packed-objects @ {url}", cwd=tmp_path)

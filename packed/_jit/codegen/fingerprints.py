@@ -73,11 +73,11 @@ def label(key: str) -> str:
     return key.rpartition("@")[0]
 
 
-def _codes(code: types.CodeType) -> Iterator[types.CodeType]:
+def codes_within(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _codes(constant)
+            yield from codes_within(constant)
 
 
 @functools.cache
@@ -202,7 +202,7 @@ class Digest:
         if is_library(function):
             return
         _mentioned[function] = None
-        codes = list(_codes(function.__code__))
+        codes = list(codes_within(function.__code__))
         names = tuple(name for code in codes for name in code.co_names)
         for code in codes:
             self.note(code.co_code, code.co_names, code.co_varnames, code.co_exceptiontable)

@@ -4,11 +4,13 @@ Numba deletes `x[i] = v` and `x += v` if `x` is not read again, since it cannot 
 view. It does so even before types are known, in any function that has a comprehension or closure.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import ir, types
 
 from packed._jit.numba_compat import ir_utils
+from packed._jit.passes.involvement import is_involved
 from packed._jit.types.base import is_ours, mentions_ours
 from packed._jit.types.invocables import current_flags, is_packed_jit
 
@@ -16,14 +18,13 @@ from packed._jit.types.invocables import current_flags, is_packed_jit
 _ACTIVE = ("getattr", "getitem", "static_getitem", "binop", "unary")
 
 
-def _keep_store(statement: Any, lives: set[str], reachable: set[str], *facts: Any) -> Any:
+def _keep_store(statement: Any, lives: set[str], reachable: set[str], *facts: Any) -> None:
     typemap, name = facts[-1], statement.target.name
     if typemap is None or is_ours(typemap.get(name)):
         reachable.add(name)
-    return statement
 
 
-def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> Any:
+def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> None:
     typemap, node = facts[-1], statement.value
     if isinstance(node, ir.Expr) and node.op in ("inplace_binop", *_ACTIVE):
         if typemap is None:
@@ -32,7 +33,6 @@ def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> Any:
             has_effect = any(is_ours(typemap.get(each.name)) for each in node.list_vars())
         if has_effect:
             lives.add(statement.target.name)
-    return statement
 
 
 def _keep_buffers(statement: Any, args: Any, typemap: Any, func_ir: Any, *found: Any) -> None:
@@ -44,6 +44,18 @@ def _keep_buffers(statement: Any, args: Any, typemap: Any, func_ir: Any, *found:
                 arguments.update({variable.name}, aliases.get(variable.name, ()))
 
 
+def _add_hook(hooks: dict[type, Any], statement_class: type, ours: Callable[..., Any]) -> None:
+    earlier = hooks.get(statement_class, lambda statement, *facts: statement)
+
+    def hook(statement: Any, *facts: Any) -> Any:
+        if any(isinstance(fact, ir.FunctionIR) and is_involved(fact) for fact in facts):
+            ours(statement, *facts)
+        return earlier(statement, *facts)
+
+    hooks[statement_class] = hook
+
+
 def install() -> None:
-    ir_utils.alias_analysis_extensions[ir.Assign] = _keep_buffers
-    ir_utils.remove_dead_extensions.update({ir.SetItem: _keep_store, ir.Assign: _keep_expression})
+    _add_hook(ir_utils.alias_analysis_extensions, ir.Assign, _keep_buffers)
+    _add_hook(ir_utils.remove_dead_extensions, ir.SetItem, _keep_store)
+    _add_hook(ir_utils.remove_dead_extensions, ir.Assign, _keep_expression)

@@ -8,6 +8,7 @@ import dataclasses
 import enum
 import functools
 import operator
+import sys
 import typing
 from types import FunctionType, ModuleType, UnionType
 from typing import Any
@@ -15,8 +16,8 @@ from typing import Any
 from numba.core import errors, ir
 from numba.core.rewrites import Rewrite, register_rewrite
 
-import packed
 from packed import _core
+from packed._containers.sequences import Array, Pile
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal, changeable_global
 from packed._jit.numba_compat import (
@@ -30,6 +31,7 @@ from packed._jit.ops.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
+from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
 from packed._jit.types.views import Frozen
@@ -46,33 +48,60 @@ def _is_type(value: object) -> bool:
     return isinstance(value, type | UnionType) or typing.get_origin(value) is not None
 
 
+def _definition(func_ir: Any, node: Any) -> Any:
+    """What a variable stands for, through any copies; None unless there is just one such thing."""
+    seen = set()
+    while isinstance(node, ir.Var):
+        assigned = definitions(func_ir).get(node.name, ())
+        if len(assigned) != 1 or node.name in seen:
+            return None
+        seen.add(node.name)
+        node = assigned[0]
+    return node
+
+
 def evaluate(func_ir: Any, node: Any) -> Any:
     """The value of an expression made of globals, such as `shapes.Array[Circle | Rect]`."""
-    if isinstance(node, ir.Var):
-        assigned = definitions(func_ir).get(node.name, ())
-        return evaluate(func_ir, assigned[0]) if len(assigned) == 1 else UNKNOWN
+    node = _definition(func_ir, node)
     if isinstance(node, ir.Global | ir.FreeVar | ir.Const):
         return node.value
     operation = getattr(node, "op", None)
     if operation == "getattr":
         owner = evaluate(func_ir, node.value)
         is_namespace = isinstance(owner, ModuleType | enum.EnumType)
-        if owner is packed or isinstance(owner, enum.EnumType):
+        if owner is sys.modules["packed"] or isinstance(owner, enum.EnumType):
             return getattr(owner, node.attr, UNKNOWN)
         return vars(owner).get(node.attr, UNKNOWN) if is_namespace else UNKNOWN
     if operation in ("getitem", "static_getitem"):
         family = evaluate(func_ir, node.value)
-        if family is packed.Array or family is packed.Pile:
+        if family is Array or family is Pile:
             element = evaluate(func_ir, node.index if operation == "getitem" else node.index_var)
             return family[element] if _is_type(element) else UNKNOWN
     elif operation == "build_tuple":
         items = tuple(evaluate(func_ir, item) for item in node.items)
         return items if items and all(map(_is_type, items)) else UNKNOWN
-    elif operation == "binop" and node.fn is operator.or_:
-        sides = [evaluate(func_ir, side) for side in (node.lhs, node.rhs)]
-        if any(map(_is_type, sides)) and all(side is None or _is_type(side) for side in sides):
-            return sides[0] | sides[1]
-    return UNKNOWN
+    return _union(func_ir, node) if _is_or(node) else UNKNOWN
+
+
+def _is_or(node: Any) -> bool:
+    return getattr(node, "op", None) == "binop" and node.fn is operator.or_
+
+
+def _union(func_ir: Any, node: Any) -> Any:
+    """Most `|` are of integers, in chains of any length: so this is a loop, and gives up early."""
+    members, pending, seen = [], [node], set()
+    while pending:
+        node = _definition(func_ir, pending.pop())
+        if not _is_or(node):
+            members.append(evaluate(func_ir, node))
+            if members[-1] is not None and not _is_type(members[-1]):
+                return UNKNOWN
+        elif id(node) not in seen:
+            seen.add(id(node))
+            pending += [node.lhs, node.rhs]
+    if not any(map(_is_type, members)):
+        return UNKNOWN
+    return functools.reduce(operator.or_, [each or type(None) for each in reversed(members)])
 
 
 def _element_of(value: object) -> Any:
@@ -82,7 +111,8 @@ def _element_of(value: object) -> Any:
 def elements_named_in(function: FunctionType) -> list[_core.TypeInfo]:
     """Of the containers that a function can make. `Circle | Rect` is no class until it is read."""
     try:
-        func_ir = compiler.run_frontend(function, inline_closures=True)
+        with reading_ours():
+            func_ir = compiler.run_frontend(function, inline_closures=True)
     except (errors.NumbaError, errors.UnsupportedBytecodeError):
         return []
     nodes = [node for assigned in definitions(func_ir).values() for node in assigned]
@@ -213,7 +243,7 @@ class _Replacer:
             element = _element_of(value)
             if element is not None:
                 return self._known(
-                    ContainerClass(fingerprints.key_of(element), packed.Pile in cls.__mro__)
+                    ContainerClass(fingerprints.key_of(element), Pile in cls.__mro__)
                 )
             if info is not None:
                 return self._known(RecordClass(fingerprints.key_of(info)))
@@ -331,7 +361,7 @@ class WholeFunctionRewrite(Rewrite):
 class _ReplaceConstants(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
         # A comprehension comes with a makeshift state, and again once it has been inlined.
-        if hasattr(state, "flags"):
+        if hasattr(state, "flags") and is_involved(state.func_ir):
             if not state.typingctx.callstack:
                 forget_outdated()
             refresh_definitions(state.func_ir)

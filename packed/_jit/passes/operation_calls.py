@@ -98,7 +98,7 @@ class _CallOperations(WholeFunctionRewrite):
         kinds = set(state.typemap.values())
         has_ours = any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds)
         # A helper that sees only numbers may still have had them from fields.
-        if not has_ours and not is_packed_jit(state.flags):
+        if not has_ours and not is_packed_jit(getattr(state, "flags", None)):
             return
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)

@@ -5,7 +5,8 @@ from typing import Any
 
 from numba.core import ir
 
-from packed._jit.numba_compat import byteflow, interpreter
+from packed._jit.numba_compat import add_opcode
+from packed._jit.passes.involvement import is_compiling_ours
 
 
 def _as_load_attr(instruction: Any) -> Any:
@@ -32,6 +33,4 @@ def _interpret(reader: Any, instruction: Any, call: Any = None, **operands: Any)
 
 
 def install() -> None:
-    if not hasattr(byteflow.TraceRunner, "op_LOAD_SUPER_ATTR"):
-        byteflow.TraceRunner.op_LOAD_SUPER_ATTR = _trace
-        interpreter.Interpreter.op_LOAD_SUPER_ATTR = _interpret
+    add_opcode("LOAD_SUPER_ATTR", _trace, _interpret, is_compiling_ours)

@@ -6,8 +6,8 @@ import numpy
 from numba.core import types
 from numba.extending import NativeValue, box, typeof_impl, unbox
 
-import packed
 from packed import _core
+from packed._containers.sequences import Array, Pile
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import (
     BRIDGE,
@@ -242,7 +242,7 @@ def _box(kind: Any, native: Any, c: Any) -> Any:
 
 
 def _container_class(info: _core.TypeInfo, columnar: bool) -> Any:
-    return container_class(packed.Pile if columnar else packed.Array, info)
+    return container_class(Pile if columnar else Array, info)
 
 
 def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:

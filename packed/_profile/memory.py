@@ -11,9 +11,12 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import packed
+from packed._containers.sequences import Array
+from packed._markers import Inline
 from packed._profile import classes
 from packed._profile.advice import Advice, ClassPlan
+from packed._records.functions import sizeof, zero
+from packed._records.metaclass import PackedObject
 
 _POINTER = struct.calcsize("P")
 
@@ -51,13 +54,13 @@ def _footprint(plan: ClassPlan, inlined: int, layouts: _Layouts) -> Footprint:
         if field.form == "list":
             lengths = usage.fields[field.name].lengths.items()
             elements = sum(n * count for n, count in lengths if n > field.inline_length)
-            moved_out += elements * packed.sizeof(layouts.resolve(field.element, field.children))
+            moved_out += elements * sizeof(layouts.resolve(field.element, field.children))
     scale = usage.peak / usage.measured
     record = layouts.record(plan.cls)
-    size, parentless = packed.sizeof(record), max(0, usage.peak - inlined)
+    size, parentless = sizeof(record), max(0, usage.peak - inlined)
     return Footprint(
         now=now * scale,
-        free_standing=parentless * sys.getsizeof(packed.zero(record)) + moved_out * scale,
+        free_standing=parentless * sys.getsizeof(zero(record)) + moved_out * scale,
         in_array=parentless * (size - _POINTER) + moved_out * scale,  # the list's pointer goes too
         record_size=size,
         parentless=parentless,
@@ -72,7 +75,7 @@ class _Layouts:
         self._records: dict[type, Any] = {}
 
     def resolve(self, annotation: str, children: tuple[type, ...]) -> Any:
-        names = {"Annotated": Annotated, "Array": packed.Array, "Inline": packed.Inline}
+        names = {"Annotated": Annotated, "Array": Array, "Inline": Inline}
         return eval(annotation, names | {child.__name__: self.record(child) for child in children})
 
     def record(self, cls: type) -> Any:
@@ -84,6 +87,6 @@ class _Layouts:
                 for f in self._plans[cls].fields
             }
             namespace = {"__annotations__": annotations, "__module__": __name__}
-            metaclass: Any = type(packed.PackedObject)
-            self._records[cls] = metaclass(cls.__name__, (packed.PackedObject,), namespace)
+            metaclass: Any = type(PackedObject)
+            self._records[cls] = metaclass(cls.__name__, (PackedObject,), namespace)
         return self._records[cls]

@@ -6,7 +6,9 @@ from typing import Any
 
 from numba.core import types
 
-import packed
+from packed import _core
+from packed._containers import mapped
+from packed._containers.sequences import Array, Pile
 from packed._core import AssignmentError
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
@@ -21,6 +23,7 @@ from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import Slot, Text
 from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
+from packed._records import functions
 from packed._types.paths import require_bytes
 from packed._types.registry import container_class
 
@@ -40,7 +43,7 @@ def _python_class(kind: Any) -> Any:
     if isinstance(kind, View | Frozen):
         return kind.info.cls
     if isinstance(kind, Sequence):
-        family = packed.Pile if kind.is_columnar else packed.Array
+        family = Pile if kind.is_columnar else Array
         return container_class(family, kind.item.info)
     if isinstance(kind, Text):
         return str if kind.info.kind == "text" else bytes
@@ -95,7 +98,7 @@ def alignof(code: Code, cls: Value, /) -> Value:
 def offsetof(code: Code, cls: Value, path: Value, /) -> Value:
     info = _record_class(cls, "offsetof")
     try:
-        return code.constant(packed.offsetof(info.cls, literal_name(path, "offsetof")))
+        return code.constant(functions.offsetof(info.cls, literal_name(path, "offsetof")))
     except (KeyError, AttributeError, ValueError) as error:
         raise Refusal(error.args[0]) from None
 
@@ -209,16 +212,16 @@ def copy_value(code: Code, value: Value, /) -> Value:
 
 
 FUNCTIONS: dict[Any, Emitter] = {
-    packed.alignof: alignof,
-    packed.offsetof: offsetof,
-    packed.atomic_add: atomics.atomic_add,
-    packed.compare_exchange: atomics.compare_exchange,
-    packed.replace: replace,
-    packed.same: same,
-    packed.sizeof: sizeof,
-    packed.store: store,
-    packed.view: view,
-    packed.zero: zero,
+    functions.alignof: alignof,
+    functions.offsetof: offsetof,
+    _core.atomic_add: atomics.atomic_add,
+    _core.compare_exchange: atomics.compare_exchange,
+    functions.replace: replace,
+    _core.same: same,
+    functions.sizeof: sizeof,
+    functions.store: store,
+    mapped.view: view,
+    functions.zero: zero,
 }
 # Taken over only in functions that are known to work on records.
 BORROWED_FUNCTIONS: dict[Any, Emitter] = {copy.copy: copy_value, type: type_of}

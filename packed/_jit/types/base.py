@@ -12,7 +12,7 @@ from packed._core import TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import INT, Code, Options, Origin, Value
 from packed._jit.codegen.errors import Missing, Refusal
-from packed._jit.numba_compat import Conversion, datamodel, lower_cast, models
+from packed._jit.numba_compat import Conversion, cpu_target, datamodel, lower_cast, models
 from packed._jit.types.invocables import outcome
 
 ADDRESS = types.voidptr
@@ -67,8 +67,6 @@ class Model(models.StructModel):
         super().__init__(manager, kind, list(kind.members().items()))
 
     def from_argument(self, builder: Any, value: Any) -> Any:
-        from numba.core.registry import cpu_target
-
         code = Code(cpu_target.target_context, builder, Options())
         struct = super().from_argument(builder, value)
         return self.fe_type.received(code, Value(self.fe_type, struct)).ll

@@ -1,0 +1,158 @@
+"""Imports go one way, those inside functions too. docs/architecture.md draws the layers."""
+
+import ast
+import functools
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+# From the bottom. A module belongs to the longest entry that its name starts with.
+LAYERS = [
+    "packed._core",
+    "packed._markers",
+    "packed._platform",
+    "packed._types",
+    "packed._interop",
+    "packed._pickling",
+    "packed._records",
+    "packed._containers",
+    "packed._reports",
+    "packed._ffi",
+    "packed._jit.numba_compat",
+    "packed._jit.codegen",
+    "packed._jit.types",
+    "packed._jit.ops",
+    "packed._jit.passes",
+    "packed._jit",
+    "packed._profile",
+    "packed",
+]
+C_LAYERS = ["core", "python", "bridge"]
+LARGEST_CIRCLE = 4
+
+DOCUMENTED_NUMBA = {
+    "numba",
+    "numba.extending",
+    *(f"numba.core.{name}" for name in ("cgutils", "errors", "event", "ir", "types")),
+    *(f"numba.core.{name}" for name in ("compiler_machinery", "rewrites")),
+}
+
+
+@functools.cache
+def modules():
+    return {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): (
+            ast.parse(path.read_text("utf-8"))
+        )
+        for path in (ROOT / "packed").rglob("*.py")
+    }
+
+
+def imported_names(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, "imports are absolute"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def within(name, prefix):
+    return f"{name}.".startswith(f"{prefix}.")
+
+
+def longest_prefix(name, prefixes):
+    return max((prefix for prefix in prefixes if within(name, prefix)), key=len)
+
+
+@functools.cache
+def imports():
+    known = [*modules(), "packed._core"]
+    return {
+        module: {longest_prefix(n, known) for n in imported_names(tree) if within(n, "packed")}
+        for module, tree in modules().items()
+    }
+
+
+def height(module):
+    return LAYERS.index(longest_prefix(module, LAYERS))
+
+
+def reached_from(start):
+    found, pending = set(), [start]
+    while pending:
+        new = imports().get(pending.pop(), set()) - found
+        found |= new
+        pending += new
+    return found
+
+
+def test_no_module_imports_from_a_layer_above():
+    pairs = [(module, other) for module, others in imports().items() for other in others]
+    assert len(pairs) > 100
+    assert [pair for pair in pairs if height(pair[1]) > height(pair[0])] == []
+
+
+def test_circles_of_imports_are_small():
+    reached = {module: reached_from(module) for module in modules()}
+    circles = {
+        tuple(sorted(other for other in found if module in reached.get(other, ())))
+        for module, found in reached.items()
+    }
+    assert [circle for circle in circles if len(circle) > LARGEST_CIRCLE] == []
+
+
+def test_only_one_module_imports_numbas_internals():
+    def is_documented(name):
+        return name in DOCUMENTED_NUMBA or name.rpartition(".")[0] in DOCUMENTED_NUMBA
+
+    assert [
+        (module, name)
+        for module, tree in modules().items()
+        for name in imported_names(tree)
+        if within(name, "numba") and not is_documented(name)
+        if module != "packed._jit.numba_compat"
+    ] == []
+
+
+def private_attributes(tree):
+    names = (node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    return {name for name in names if re.fullmatch(r"_[a-z]\w*[a-z]", name)}
+
+
+def test_only_one_module_reads_numbas_private_attributes():
+    """Any other private name that the extension reads must be one that this package defines."""
+    ours = {"_replace", "_asdict", "_fields", "_getframe"}  # and these, of the standard library
+    ours.update(re.findall(r"\b_\w+", (ROOT / "packed" / "_core.pyi").read_text("utf-8")))
+    others = dict(modules())
+    del others["packed._jit.numba_compat"]
+    for node in (node for tree in others.values() for node in ast.walk(tree)):
+        if isinstance(node, ast.FunctionDef):
+            ours.add(node.name)
+        elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
+            ours.add(node.target.id)
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            ours.update([node.attr] if getattr(node.value, "id", "") in ("self", "cls") else [])
+    assert [
+        (module, name)
+        for module, tree in others.items()
+        if within(module, "packed._jit")
+        for name in sorted(private_attributes(tree) - ours)
+    ] == []
+
+
+@pytest.mark.parametrize("layer", C_LAYERS)
+def test_c_includes_nothing_from_above(layer):
+    above = C_LAYERS[C_LAYERS.index(layer) + 1 :] + ["Python.h"] * (layer == "core")
+    text = "".join(path.read_text("utf-8") for path in (ROOT / "csrc" / layer).rglob("*.[ch]"))
+    included = re.findall(r'#\s*include\s*["<](?:\.\./)*([^"/>]+)', text)
+    assert included and not set(included) & set(above)
+
+
+def test_the_manual_maps_every_folder():
+    page = (ROOT / "docs" / "architecture.md").read_text("utf-8")
+    sources = [*(ROOT / "packed").rglob("*.py"), *(ROOT / "csrc").rglob("*.c")]
+    assert [name for name in {path.parent.name for path in sources} if f"{name}/" not in page] == []

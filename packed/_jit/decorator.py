@@ -19,7 +19,8 @@ def jit(target: Any = None, /, **options: Any) -> Any:
     """Compiles a function with Numba, along with the methods and plain functions that it calls.
 
     Takes Numba's options, such as `parallel`, `cache`, `fastmath` and `nogil`. With
-    `checked=True`, storing a number that does not fit raises instead of wrapping.
+    `checked=True`, storing a number that does not fit raises instead of wrapping. With
+    `exact=True`, so does any arithmetic that would not give Python's answer.
     """
     try:
         import numba

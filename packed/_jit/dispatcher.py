@@ -13,6 +13,7 @@ from packed._jit import register
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import Options
 from packed._jit.codegen.errors import shorten
+from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import (
     DispatcherBase,
     FunctionCache,
@@ -30,7 +31,7 @@ from packed._jit.passes.global_names import frozen_instance_type
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
 from packed._jit.passes.with_blocks import ExpandLockBlocks
-from packed._jit.types.invocables import options_in
+from packed._jit.types.invocables import current_flags, is_packed_jit, options_in
 
 _REQUIRED = object()
 # Numba's types, lowering and parallel passes raise the built-in ones.
@@ -44,7 +45,7 @@ _COMPILE_ERRORS = (
 
 
 class _Flags(compiler.Flags):
-    checked = Option(type=bool, default=False, doc="Stores raise rather than wrap")
+    mode = Option(type=Mode._make, default=Mode(), doc="What arithmetic means")
     is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
     own_error_model = Option(type=str, default="python", doc="Numba changes its own within prange")
 
@@ -56,12 +57,12 @@ class _Flags(compiler.Flags):
 
 
 @functools.cache
-def _pipeline(checked: bool, is_helper: bool) -> type:
+def _pipeline(mode: Mode, is_helper: bool) -> type:
     class Pipeline(compiler.CompilerBase):
         def __init__(self, *args: Any) -> None:
             super().__init__(*args)
             flags = self.state.flags = _Flags(self.state.flags)
-            flags.checked, flags.is_helper = checked, is_helper
+            flags.mode, flags.is_helper = mode, is_helper
             flags.own_error_model = flags.error_model
 
         def define_pipelines(self) -> list[Any]:
@@ -101,7 +102,7 @@ class _Cache(FunctionCache):
     def __init__(self, dispatcher: "Dispatcher") -> None:
         super().__init__(dispatcher.py_func)
         self._function = dispatcher.py_func
-        self._options = {**dispatcher.targetoptions, "checked": dispatcher.checked}
+        self._options = {**dispatcher.targetoptions, **dispatcher.mode._asdict()}
 
     def extra_key(self, signature: Any) -> tuple[Any, ...]:
         digest = fingerprints.Digest()
@@ -124,13 +125,13 @@ class Dispatcher(QuickCall, DispatcherBase):
         function: FunctionType,
         local_types: dict[str, Any],
         options: dict[str, Any],
-        checked: bool,
         is_helper: bool = False,
+        **mode: bool,
     ) -> None:
         register()
         self._entries: dict[bytes, Any] = {}
-        super().__init__(function, local_types, options, _pipeline(checked, is_helper))
-        self.checked = checked
+        self.mode = Mode(**mode)
+        super().__init__(function, local_types, options, _pipeline(self.mode, is_helper))
 
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """For csrc/bridge/calls.c: the code for arguments like these, once there is some."""
@@ -154,7 +155,7 @@ class Dispatcher(QuickCall, DispatcherBase):
         return kind
 
     def extra_state(self) -> dict[str, Any]:
-        return {"checked": self.checked}
+        return self.mode._asdict()
 
 
 def _as_helper(function: FunctionType) -> FunctionType:
@@ -184,15 +185,24 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
         "error_model": options.error_model,
         "boundscheck": options.boundscheck,
     }
-    return Dispatcher(_as_helper(function), {}, settings, options.checked, is_helper=True)
+    return Dispatcher(_as_helper(function), {}, settings, True, **options.mode._asdict())
+
+
+def _is_inlined(mode: Mode, wish: Any, *call: Any) -> bool:
+    """Inlined code takes its caller's mode, so it stays a call where it would lose its own."""
+    flags = current_flags()
+    keeps_mode = is_packed_jit(flags) and flags.mode.joined(mode) == flags.mode
+    return keeps_mode and (wish == "always" or bool(wish(*call)))
 
 
 def compile_function(function: FunctionType, signatures: list[Any], options: dict[str, Any]) -> Any:
     if config.DISABLE_JIT:
         return function
     options = {"nopython": True, "no_cfunc_wrapper": True, **options}
-    cache, checked = options.pop("cache", False), bool(options.pop("checked", False))
-    dispatcher = Dispatcher(function, options.pop("locals", {}), options, checked)
+    cache, mode = options.pop("cache", False), Mode.taken_from(options)
+    if options.get("inline", "never") != "never":
+        options["inline"] = functools.partial(_is_inlined, mode, options["inline"])
+    dispatcher = Dispatcher(function, options.pop("locals", {}), options, **mode._asdict())
     # Numba would not notice a misspelt option until the first call.
     dispatcher.targetdescr.options.parse_as_flags(compiler.Flags(), options)
     if cache:

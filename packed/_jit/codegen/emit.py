@@ -9,6 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from packed import _core
+from packed._jit.codegen.modes import Mode, mode_of
 from packed._jit.numba_compat import callconv, handler_block
 
 BRIDGE: Any = _core.bridge
@@ -51,10 +52,23 @@ class Value(NamedTuple):
 class Options(NamedTuple):
     """What a function passes down to the methods and helpers that it calls."""
 
-    checked: bool = False
+    mode: Mode = Mode()
     fastmath: frozenset[str] = frozenset()
     error_model: str = "python"
     boundscheck: bool = False
+
+    @property
+    def checked(self) -> bool:
+        return self.mode.checked
+
+    @property
+    def exact(self) -> bool:
+        return self.mode.exact
+
+    def for_callee(self, function: object) -> "Options":
+        """These, with the mode that a method or helper has from a `packed.jit` of its own."""
+        mode = self.mode.joined(mode_of(function) or Mode())
+        return Options(mode, boundscheck=True) if mode.exact else self._replace(mode=mode)
 
 
 def word(number: Any) -> Any:

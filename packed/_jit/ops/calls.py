@@ -84,13 +84,14 @@ def _bind(
 
 
 def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
+    options = code.options.for_callee(function)
     function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
         raise Refusal(f"{function!r} is not a Python function, so it cannot be compiled")
-    dispatcher = dispatcher_for(function, code.options)
+    dispatcher = dispatcher_for(function, options)
     values = _bind(code, dispatcher, args, named)
     kinds = tuple(value.type for value in values)
-    state = in_progress.get((dispatcher.py_func, code.options, kinds))
+    state = in_progress.get((dispatcher.py_func, options, kinds))
     if state is not None and state.flags.is_helper:
         return _call_recursively(code, state, values)
     compiled = dispatcher.get_compile_result(Signature(None, kinds, None))

@@ -20,6 +20,7 @@ from packed import _core
 from packed._containers.sequences import Array, Pile
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal, changeable_global
+from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
     compiler,
     definitions,
@@ -262,7 +263,10 @@ class _Replacer:
             return self._known(kind, value)
         if value is NotImplemented:
             return Known(DECLINED)
-        return dispatcher_for(value, current_options()) if self._is_helper(value) else None
+        options = current_options()
+        if options.exact and (mode := mode_of(value)) is not None and not mode.exact:
+            return dispatcher_for(value.py_func, options.for_callee(value))
+        return dispatcher_for(value, options) if self._is_helper(value) else None
 
     def _known(self, kind: Any, constant: object = None) -> Known:
         self.state.metadata.setdefault("packed_globals", []).append(kind.info)

@@ -13,6 +13,7 @@ from numba.core import errors, types
 
 from packed._jit.codegen.emit import Code, Options, Origin, Value
 from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import (
     Signature,
     cpu_target,
@@ -52,14 +53,14 @@ def current_options() -> Options:
 
 def is_packed_jit(flags: Any) -> bool:
     """Whether these are the flags of `packed.jit`, rather than of plain njit."""
-    return hasattr(flags, "checked")
+    return hasattr(flags, "mode")
 
 
 def options_in(flags: Any) -> Options:
     fastmath = frozenset(flags.fastmath.flags if flags.fastmath else ())
-    checked = getattr(flags, "checked", False)
+    mode = getattr(flags, "mode", Mode())
     error_model = getattr(flags, "own_error_model", flags.error_model)
-    return Options(checked, fastmath, error_model, bool(flags.boundscheck))
+    return Options(mode, fastmath, error_model, bool(flags.boundscheck))
 
 
 def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) -> Outcome:

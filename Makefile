@@ -23,8 +23,8 @@ C_WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializer
 PYTHON_HEADERS = $(shell "$(BIN)/python" -c "import sysconfig; print(sysconfig.get_path('include'))")
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: help demo test test-thorough test-all test-package sanitize lint format bench bench-c \
-	develop clean
+.PHONY: help demo test test-thorough test-all test-package test-released sanitize lint format \
+	bench bench-c develop clean
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -43,7 +43,10 @@ test-all: ## Run the tests on each of Python 3.11 to 3.15 and 3.14t that is on P
 	@MAKE="$(MAKE)" sh scripts/test_all.sh
 
 test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL, and use each
-	$(PYTEST) -n 0 --packaging tests/test_packaging.py $(ARGS)
+	$(PYTEST) -n 0 --packaging tests/project/test_packaging.py $(ARGS)
+
+test-released: $(EXTENSION) $(TEST_TOOLS) ## Open each release's data, and run its programs, today
+	$(PYTEST) -rs --released tests/project/test_released.py $(ARGS)
 
 # The tests run in a copy of the tree, so that their subprocesses load the instrumented build too.
 # Leaks have tests of their own; the interpreter frees too little at exit for LeakSanitizer.

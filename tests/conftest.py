@@ -28,6 +28,7 @@ settings.register_profile(
 def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="generate many more cases")
     parser.addoption("--packaging", action="store_true", help="also build and install the package")
+    parser.addoption("--released", action="store_true", help="also test against past releases")
     parser.addoption(
         "--sample-compiled",
         type=int,
@@ -42,8 +43,9 @@ def pytest_configure(config):
 
 
 def is_wanted(item):
-    if item.get_closest_marker("packaging"):
-        return item.config.getoption("--packaging")
+    for slow in ("packaging", "released"):
+        if item.get_closest_marker(slow):
+            return item.config.getoption(f"--{slow}")
     if item.get_closest_marker("compiled"):
         return zlib.crc32(item.nodeid.encode()) % item.config.getoption("--sample-compiled") == 0
     return True

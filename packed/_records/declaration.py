@@ -175,6 +175,11 @@ def _respell(field: Declared) -> Any:
     return Final[annotation] if field.final else annotation
 
 
+def is_missing(value: object) -> bool:
+    """Whether this is `dataclasses.MISSING`, or the copy of it that a pickled class brings."""
+    return type(value).__name__ == "_MISSING_TYPE" or value is sys.modules["dataclasses"].MISSING
+
+
 def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]) -> None:
     defaults: dict[str, Any] = dict(base.defaults) if base else {}
     factories: dict[str, Callable[[], Any]] = dict(base.factories) if base else {}
@@ -188,9 +193,9 @@ def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]
         if dataclasses and isinstance(value, dataclasses.Field):
             if not (value.init and value.repr and value.compare) or value.kw_only is True:
                 raise LayoutError(f"{label}: field() can give only a default or a default_factory")
-            if value.default_factory is not dataclasses.MISSING:
+            if not is_missing(value.default_factory):
                 factories[field.name] = value.default_factory
-            if value.default is dataclasses.MISSING:
+            if is_missing(value.default):
                 continue
             value = value.default
         if isinstance(value, property):

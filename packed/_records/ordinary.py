@@ -9,7 +9,7 @@ from typing import Any
 from packed import _core
 from packed._core import AssignmentError, LayoutError, TypeInfo
 from packed._pickling import RecordPickling
-from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field
+from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field, is_missing
 from packed._records.metaclass import (
     RecordClass,
     check_base,
@@ -113,9 +113,9 @@ def _note_defaults(cls: type, info: TypeInfo) -> None:
     info.defaults = {
         name: value
         for name, value in defaults.items()
-        if value is not missing and not isinstance(value, types.MemberDescriptorType)
+        if not is_missing(value) and not isinstance(value, types.MemberDescriptorType)
     }
-    info.factories = {name: f for name, f in factories.items() if f is not missing}
+    info.factories = {name: f for name, f in factories.items() if not is_missing(f)}
 
 
 def _view_body(cls: Any) -> dict[str, Any]:

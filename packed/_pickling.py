@@ -139,7 +139,7 @@ class ContainerPickling:
         if info.holds_refs or info.holds_lists:
             state = _contents(self, out_of_band), self.__getstate__()
             return empty_container, (VERSION, cls), state, None, None, restore_container
-        columns = info.columns if self._columnar else ((0, info.size),)
+        columns = self._family.parts(info)
         stamp = self._stamp()
         buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
         if self._stamp() != stamp:  # another thread did it, and the columns may not match
@@ -196,7 +196,7 @@ def rebuild_container(
     sizes = [memoryview(buffer).nbytes for buffer in buffers]
     if count < 0 or sizes != [count * size for _, size in columns]:
         raise damaged(f"buffers of {sizes} bytes do not hold {count} rows")
-    same_columns = columns == (info.columns if cls._columnar else ((0, info.size),))
+    same_columns = columns == cls._family.parts(info)
     if same_columns and layout == describe(info) and not (info.holds_refs or info.holds_lists):
         _core.Container.extend(container, cls._root_class._over(buffers, count, True))
     else:

@@ -21,9 +21,9 @@ typedef struct {
     int64_t index, epoch, column; /* of a record in a pile; a slice has an epoch too */
     int64_t start, step, count;   /* of a slice */
     Position at;
+    int family; /* the number of the container class that a returned `store` gets */
     bool is_pinned;
     bool holds_refs;
-    bool is_columnar;
     bool is_record; /* the one row of `store` stands for a free-standing record */
 } Pin;
 
@@ -55,7 +55,8 @@ int packed_read(Info *info, PyObject *value, char *row);
 char *packed_locate(const Pin *pin);
 int packed_spares(const pk_store *store, uint64_t epoch, int64_t index);
 int claim_root(const Pin *pin);
-int packed_create(Pin *pin, const Info *info, int64_t columnar, int64_t is_record, int64_t length);
+int packed_create(Pin *pin, const Info *info, int64_t family, int64_t splits, int64_t is_record,
+                  int64_t length);
 void packed_drop(Pin *pin, size_t size, void *unused);
 
 /* edits.c. A vector is a store, or else a list and its type. A value is at `rows`, or else

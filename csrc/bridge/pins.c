@@ -187,13 +187,14 @@ char *packed_locate(const Pin *pin)
                                                    : NULL;
 }
 
-int packed_create(Pin *pin, const Info *info, int64_t columnar, int64_t is_record, int64_t length)
+int packed_create(Pin *pin, const Info *info, int64_t family, int64_t splits, int64_t is_record,
+                  int64_t length)
 {
-    *pin = (Pin){.is_columnar = columnar, .is_record = is_record};
+    *pin = (Pin){.family = (int)family, .is_record = is_record};
     if (info == NULL) {
         return BRIDGE_UNKNOWN_TYPE;
     }
-    if ((pin->store = pk_store_new(&info->type, columnar)) == NULL) {
+    if ((pin->store = pk_store_new(&info->type, splits)) == NULL) {
         return PK_NO_MEMORY;
     }
     pin->holds_refs = info->type.holds & PK_HOLDS_REFS;

@@ -36,7 +36,7 @@ static PyObject *adopt(Pin *pin)
         store->length -= record != NULL;
         return record;
     }
-    PyObject *cls = call_hook("container_class", Py_BuildValue("Oi", info, (int)pin->is_columnar));
+    PyObject *cls = call_hook("container_class", Py_BuildValue("Oi", info, pin->family));
     if (cls == NULL) {
         return NULL;
     }

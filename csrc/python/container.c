@@ -36,12 +36,14 @@ pk_store *store_for_elements(PyObject *cls, const Info *expected)
         PyErr_Format(PyExc_TypeError, "%R does not hold %U", cls, expected->name);
         return NULL;
     }
-    PyObject *columnar = element ? PyObject_GetAttrString(cls, "_columnar") : NULL;
-    if (columnar == NULL) {
+    PyObject *family = element ? PyObject_GetAttrString(cls, "_family") : NULL;
+    PyObject *splits = family ? PyObject_GetAttrString(family, "splits") : NULL;
+    Py_XDECREF(family);
+    if (splits == NULL) {
         return NULL;
     }
-    pk_store *store = pk_store_new(&element->type, columnar == Py_True);
-    Py_DECREF(columnar);
+    pk_store *store = pk_store_new(&element->type, splits == Py_True);
+    Py_DECREF(splits);
     check_status(store ? PK_OK : PK_NO_MEMORY, NULL);
     return store;
 }

@@ -48,17 +48,15 @@ class Format:
     """The contents of a segment for one container class."""
 
     def __init__(self, cls: Any) -> None:
-        info = cls._element
+        info, family = cls._element, cls._family
         self._class_name: str = cls.__name__
         self._lines = [
-            "a Pile" if cls._columnar else "an Array",
+            f"{'an' if family.name[0] in 'AEIOU' else 'a'} {family.name}",
             *_describe(info, "record", 0),
             f"records of {info.size} bytes",
         ]
         self._description = "\n".join(self._lines).encode()
-        self.parts: tuple[tuple[int, int], ...] = (
-            info.columns if cls._columnar else ((0, info.size),)
-        )
+        self.parts: tuple[tuple[int, int], ...] = family.parts(info)
 
     def blocks(self, count: int) -> tuple[list[slice], int]:
         """Where each part's block lies, and the size of the segment."""

@@ -20,7 +20,9 @@ from packed._records.metaclass import has_own_equality
 from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
+    Family,
     _Subscripted,
+    add_family,
     annotation_of,
     array_class,
     container_class,
@@ -67,7 +69,7 @@ class _Sequence(
 
     _element: ClassVar[TypeInfo]
     _root_class: ClassVar[Any]
-    _columnar: ClassVar[bool]
+    _family: ClassVar[Family]
     _is_part: ClassVar[bool] = False
 
     def __class_getitem__(cls, element: Any) -> Any:
@@ -115,7 +117,7 @@ class _Sequence(
 
     def __bytes__(self) -> bytes:
         """The rows. Without this, `bytes` would take a pile of integers for a list of bytes."""
-        rows: Any = array_class(self._info)(self) if self._columnar else self
+        rows: Any = array_class(self._info)(self) if self._family.splits else self
         return memoryview(rows).tobytes()
 
     def __sizeof__(self) -> int:
@@ -235,7 +237,6 @@ class Array(_Sequence[_T], Overlaying, _core.Rows[_T]):
     """`Array[T]` stores its elements back to back, as a C array of structs does."""
 
     __slots__ = ()
-    _columnar = False
 
     if TYPE_CHECKING:
         # These let a constructor take any iterable for an array field.
@@ -247,7 +248,8 @@ class Pile(_Sequence[_T]):
     """`Pile[T]` stores a column for each number of its records."""
 
     __slots__ = ()
-    _columnar = True
 
 
+add_family(Array, splits=False)
+add_family(Pile, splits=True)
 registered.array = Array

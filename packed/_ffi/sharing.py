@@ -7,7 +7,7 @@ from typing import Any, SupportsIndex, TypeVar, overload
 from weakref import WeakKeyDictionary
 
 from packed._containers.mapped import view
-from packed._containers.sequences import Array
+from packed._containers.sequences import Array, Pile
 from packed._core import AssignmentError, Container, LayoutError, TypeInfo, class_info
 from packed._ffi.c_types import is_aggregate, number_kind, plain_ffi, size_of
 from packed._ffi.compare import refuse_foreign_order, require_match
@@ -45,7 +45,7 @@ def pointer(ffi: Any, source: Any, ctype: Any = None, *, const: bool = False) ->
     info = source._info if isinstance(source, Container) else class_info(type(source))
     if info is None:
         raise TypeError(f"pointer takes a record or an Array, not {type(source).__name__}")
-    if getattr(type(source), "_columnar", False) is True:
+    if isinstance(source, Pile):
         raise TypeError(f"a Pile has no rows to point at: copy it with Array[{info.name}](pile)")
     target = _c_type(ffi, info, ctype)
     with memoryview(source) as probe:

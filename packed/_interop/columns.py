@@ -123,7 +123,7 @@ def _view(container: Any, target: Target, part: tuple[int, int], writable: bool)
 def _parts(container: Any, target: Target) -> tuple[tuple[int, int], ...]:
     """The byte ranges of the target that are contiguous in this container."""
     info = target.field.info
-    if container._columnar and is_splittable(info) and not target.in_one_column:
+    if container._family.splits and is_splittable(info) and not target.in_one_column:
         return info.columns
     return ((0, target.field.size),)
 

@@ -101,7 +101,7 @@ def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
     info = element_of(cls)
     if not mapped:
         return from_table(cls, _read_table(os.fsdecode(path), False))
-    if not cls._columnar:
+    if not cls._family.splits:
         raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
     require_bytes(info)
     table = _read_table(os.fsdecode(path), True)

@@ -7,7 +7,6 @@ from numba.core import types
 from numba.extending import NativeValue, box, typeof_impl, unbox
 
 from packed import _core
-from packed._containers.sequences import Array, Pile
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import (
     BRIDGE,
@@ -53,7 +52,7 @@ from packed._jit.types.views import (
     Window,
     refuse_reference,
 )
-from packed._types.registry import container_class
+from packed._types.registry import array_class, family_numbered
 
 _COMPILED_NAMES = {
     *CONTAINER_METHODS,
@@ -68,11 +67,11 @@ def _container_type(container: Any, key: str) -> Any:
         raise Refusal(f"{own[0].__name__} has its own {name}, which compiled code would not call")
     role = container._role
     if role == "root":
-        return Store(key, bool(container._columnar))
+        return Store(key, container._family)
     if role == "slice":
         is_stepped = container._window[2] != 1
-        if container._columnar:
-            return Slice(key, is_stepped, Store(key, True))
+        if container._family.splits:
+            return Slice(key, is_stepped, Store(key, container._family))
         return Window(key, is_stepped)
     return (Fixed if role == "fixed" else List)(key, Held())
 
@@ -241,13 +240,13 @@ def _box(kind: Any, native: Any, c: Any) -> Any:
     return result.ll
 
 
-def _container_class(info: _core.TypeInfo, columnar: bool) -> Any:
-    return container_class(Pile if columnar else Array, info)
+def _container_class(info: _core.TypeInfo, family: int) -> Any:
+    return family_numbered(family).of(info)
 
 
 def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:
     array.flags.writeable = bool(writable)
-    return _container_class(info, False).from_buffer(array)[0]
+    return array_class(info).from_buffer(array)[0]
 
 
 BRIDGE.update(info_for=fingerprints.info_for, container_class=_container_class, overlay=_overlay)

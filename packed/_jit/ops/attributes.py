@@ -27,6 +27,7 @@ from packed._jit.types.base import Keyed, Visible, alternatives, each_case
 from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke, outcome
 from packed._jit.types.leaves import Slot
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
+from packed._types.registry import Family
 
 CONTAINER_METHODS: dict[str, Emitter] = {
     method.__name__: method
@@ -66,19 +67,19 @@ class RecordClass(Keyed, Visible, Invocable):
 class ContainerClass(Keyed, Visible, Invocable):
     """`Array[T]` or `Pile[T]`."""
 
-    columnar: bool
+    family: Family
 
     def describe(self) -> str:
-        return f"{'Pile' if self.columnar else 'Array'}[{super().describe()}]"
+        return f"{self.family.name}[{super().describe()}]"
 
     def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
         return call_checked(str(self), self._filled, code, *args, **named)
 
     def _filled(self, code: Code, rows: Value | None = None, /) -> Value:
         if rows is None:
-            return given_out(code, new_store(code, self.info, columnar=self.columnar))
+            return given_out(code, new_store(code, self.info, family=self.family))
         item = Slot(self.info, f"an element of {self}")
-        return given_out(code, containers.copy_of(code, item, rows, self.columnar))
+        return given_out(code, containers.copy_of(code, item, rows, self.family))
 
 
 def _zeros(code: Code, this: Value, count: Value, /) -> Value:
@@ -86,7 +87,7 @@ def _zeros(code: Code, this: Value, count: Value, /) -> Value:
     code.require(
         code.compare(length, ">=", 0), ValueError, f"{this.type} cannot have a negative length"
     )
-    return given_out(code, new_store(code, this.type.info, length, this.type.columnar))
+    return given_out(code, new_store(code, this.type.info, length, this.type.family))
 
 
 @lower_constant(RecordClass)

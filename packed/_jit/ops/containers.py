@@ -21,7 +21,8 @@ from packed._jit.ops.writes import (
 from packed._jit.types.base import each_case
 from packed._jit.types.leaves import Slot, as_number
 from packed._jit.types.lifetimes import anchors
-from packed._jit.types.views import Sequence, Slice, position_of, read
+from packed._jit.types.views import ARRAY, Sequence, Slice, position_of, read
+from packed._types.registry import Family
 
 
 def whole_number(code: Code, value: Value) -> Any:
@@ -108,16 +109,16 @@ def store(code: Code, this: Value, index: Value, value: Value, /) -> Value:
     return overwrite(code, this.type.item, element(code, this, index), value)
 
 
-def copy_of(code: Code, item: Slot, values: Value, columnar: bool = False) -> Value:
+def copy_of(code: Code, item: Slot, values: Value, family: Family = ARRAY) -> Value:
     """A new store with a copy of everything in an iterable."""
     from packed._jit.ops.reshaping import append
 
     if not isinstance(values.type, Sequence) or values.type.item.info is not item.info:
-        result = new_store(code, item.info, columnar=columnar)
+        result = new_store(code, item.info, family=family)
         for_each(code, values, lambda value: append(code, result, value))
         return result
     length, epoch = values.type.measure(code, values)
-    result = new_store(code, item.info, length, columnar)
+    result = new_store(code, item.info, length, family)
     with cgutils.for_range(code.builder, length) as loop:
         target = result.type.element(code, result, loop.index, WORD(0))
         source = values.type.element(code, values, loop.index, epoch)
@@ -129,7 +130,7 @@ def copy(code: Code, this: Value, /) -> Value:
     """Of a container or a record."""
     kind = this.type
     if isinstance(kind, Sequence):
-        return given_out(code, copy_of(code, kind.item, this, kind.is_columnar))
+        return given_out(code, copy_of(code, kind.item, this, kind.family))
     if not is_record(this):
         raise Missing(TypeError, f"compiled code copies records and containers, not {kind}")
     slot = Slot(kind.info, str(kind))

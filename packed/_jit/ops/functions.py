@@ -8,7 +8,6 @@ from numba.core import types
 
 from packed import _core
 from packed._containers import mapped
-from packed._containers.sequences import Array, Pile
 from packed._core import AssignmentError
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
@@ -25,7 +24,6 @@ from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_posit
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._records import functions
 from packed._types.paths import require_bytes
-from packed._types.registry import container_class
 
 _PYTHON_CLASSES: list[tuple[Any, type]] = [
     (types.NoneType, type(None)),
@@ -43,8 +41,7 @@ def _python_class(kind: Any) -> Any:
     if isinstance(kind, View | Frozen):
         return kind.info.cls
     if isinstance(kind, Sequence):
-        family = Pile if kind.is_columnar else Array
-        return container_class(family, kind.item.info)
+        return kind.family.of(kind.item.info)
     if isinstance(kind, Text):
         return str if kind.info.kind == "text" else bytes
     if isinstance(kind, types.BaseTuple | types.EnumMember):

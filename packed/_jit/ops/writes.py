@@ -41,6 +41,7 @@ from packed._jit.types.positions import (
     scatter,
 )
 from packed._jit.types.views import (
+    ARRAY,
     FieldSequence,
     Frozen,
     Positioned,
@@ -52,6 +53,7 @@ from packed._jit.types.views import (
     read_tag,
     refuse_reference,
 )
+from packed._types.registry import Family
 
 _LARGEST_ON_STACK = 1024
 _MOST_BYTES_MASKED_INLINE = 64
@@ -66,7 +68,7 @@ def is_record(value: Value, info: TypeInfo | None = None) -> bool:
 
 
 def new_store(
-    code: Code, info: TypeInfo, length: Any = 0, columnar: bool = False, is_temporary: bool = False
+    code: Code, info: TypeInfo, length: Any = 0, family: Family = ARRAY, is_temporary: bool = False
 ) -> Value:
     """A container of zeros. Unless `given_out`, it lasts until this point is next reached."""
     builder, nrt = code.builder, code.context.nrt
@@ -75,11 +77,20 @@ def new_store(
     keeper = nrt.meminfo_alloc_dtor_unchecked(builder, WORD(BRIDGE["pin.size"]), drop)
     code.require(code.compare(keeper, "!=", NULL), MemoryError, "out of memory")
     pin, key = nrt.meminfo_data(builder, keeper), fingerprints.key_of(info)
-    status = code.call("create", INT, pin, code.info(key), int(columnar), int(is_temporary), length)
+    status = code.call(
+        "create",
+        INT,
+        pin,
+        code.info(key),
+        family.number,
+        int(family.splits),
+        int(is_temporary),
+        length,
+    )
     hold(code, keeper)
     code.check(status)
     root = code.make(Root(), pin=pin, rights=WRITE | RESHAPE, keeper=keeper)
-    kind, store = Store(key, columnar), code.header(pin, "pin.store", POINTER)
+    kind, store = Store(key, family), code.header(pin, "pin.store", POINTER)
     store.set_metadata("dereferenceable", builder.module.add_metadata([WORD(kind.header_size)]))
     store.set_metadata("align", builder.module.add_metadata([WORD(BRIDGE["pointer.size"])]))
     return code.make(kind, root=root, store=store)

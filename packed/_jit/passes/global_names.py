@@ -239,13 +239,11 @@ class _Replacer:
 
     def _stand_in(self, value: Any) -> Any:
         if isinstance(value, type):
-            cls: type = value
+            cls: Any = value
             info = _core.class_info(value) or (ordinary_info(value) if self.is_ours else None)
             element = _element_of(value)
             if element is not None:
-                return self._known(
-                    ContainerClass(fingerprints.key_of(element), Pile in cls.__mro__)
-                )
+                return self._known(ContainerClass(fingerprints.key_of(element), cls._family))
             if info is not None:
                 return self._known(RecordClass(fingerprints.key_of(info)))
         for function, emit in (FUNCTIONS | (BORROWED_FUNCTIONS if self.is_ours else {})).items():

@@ -26,7 +26,9 @@ from packed._jit.types.positions import (
     payload_type,
     require_spared,
 )
+from packed._types.registry import Family, registered
 
+ARRAY: Family = registered.array._family
 _STALE_SLICE = "this slice is stale: its records were moved or removed, so slice again"
 
 
@@ -76,8 +78,8 @@ class Sequence(Keyed, Iterated):
     """An Array, a Pile, a slice, or a field that is a fixed array or list."""
 
     @property
-    def is_columnar(self) -> bool:
-        return False
+    def family(self) -> Family:
+        return ARRAY
 
     @property
     def item(self) -> Slot:
@@ -98,21 +100,21 @@ class Sequence(Keyed, Iterated):
 class Store(Sequence):
     """An Array or a Pile that has storage of its own."""
 
-    columnar: bool
+    own_family: Family
 
     @property
-    def is_columnar(self) -> bool:
-        return self.columnar
+    def family(self) -> Family:
+        return self.own_family
 
     def describe(self) -> str:
-        return f"{'Pile' if self.columnar else 'Array'}[{super().describe()}]"
+        return f"{self.family.name}[{super().describe()}]"
 
     def members(self) -> dict[str, Any]:
         return {"root": Root(), "store": ADDRESS}
 
     @property
     def split(self) -> bool:
-        return self.columnar and is_splittable(self.info)
+        return self.family.splits and is_splittable(self.info)
 
     @property
     def header_size(self) -> int:
@@ -202,8 +204,9 @@ class Slice(Part):
     parent: Any
 
     @property
-    def is_columnar(self) -> bool:
-        return bool(self.parent.is_columnar)
+    def family(self) -> Family:
+        family: Family = self.parent.family
+        return family
 
     def describe(self) -> str:
         return f"a slice of {self.parent}"

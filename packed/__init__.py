@@ -36,6 +36,7 @@ from packed._markers import (
     u64,
 )
 from packed._profile import profile
+from packed._records.byte_order import with_byteorder
 from packed._records.functions import (
     alignof,
     asdict,
@@ -94,6 +95,7 @@ __all__ = [
     "u32",
     "u64",
     "view",
+    "with_byteorder",
     "zero",
 ]
 

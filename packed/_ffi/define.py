@@ -5,19 +5,12 @@ from __future__ import annotations
 import re
 import sys
 import warnings
-from collections.abc import Iterator
 from enum import IntEnum
-from itertools import count
-from operator import attrgetter
-from types import new_class
 from typing import Annotated, Any
 
-from packed import _markers
-from packed._containers.sequences import Array
 from packed._core import LayoutError
+from packed._ffi import classes
 from packed._ffi.c_types import (
-    UNNAMED,
-    UNNAMED_FIELD,
     first_bit,
     is_aggregate,
     number_kind,
@@ -28,8 +21,6 @@ from packed._ffi.c_types import (
 from packed._ffi.compare import require_match
 from packed._ffi.header import declarations_in
 from packed._interop.c_names import c_identifier
-from packed._markers import Bits, Length
-from packed._records.metaclass import PackedObject
 from packed._types.annotations import info_of
 
 _TYPE_IN_USE = re.compile(
@@ -53,6 +44,8 @@ def define(c_source: str, pack: int | None = None) -> dict[str, Any]:
         raise LayoutError("cffi cannot express packed bitfields: write that class by hand")
     try:
         ctypes = _parse(text, pack)
+    except LayoutError:
+        raise
     except (cffi.CDefError, cffi.FFIError, cffi.VerificationMissing) as error:
         raise LayoutError(_parse_failure(error, text)) from None
     except (NotImplementedError, TypeError, ValueError, KeyError, ArithmeticError) as error:
@@ -65,7 +58,10 @@ def define(c_source: str, pack: int | None = None) -> dict[str, Any]:
 
 def _parse(text: str, pack: int | None) -> dict[str, Any]:
     """The complete structs and unions, by name."""
+    from packed._ffi.constants import ConstantsAsInC
+
     ffi = type(plain_ffi())()
+    ffi._parser = ConstantsAsInC()
     with warnings.catch_warnings():
         # `struct s {...} PACKED;` is a variable to cffi, when the macro is another header's.
         warnings.filterwarnings("error", message="Global variable")
@@ -96,7 +92,7 @@ def _parse_failure(error: Exception, text: str) -> str:
             number = text.count("\n", 0, found.start(1)) + 1
             return (
                 f"line {number} of the C source: the type {name} is unknown. "
-                "#include is not followed, so declare it in the source"
+                "#include is not followed, so declare it in the source or use packed.ffi.include"
             )
     reason = " ".join(str(error).split())
     line = re.search(r"(?:<cdef source string>|^):(\d+)", reason)
@@ -115,123 +111,48 @@ class _ClassMaker:
     def record(self, ctype: Any, fallback: str) -> Any:
         if ctype not in self._made:
             self._depth += 1
-            if self._depth > 64:
-                raise LayoutError(f"{fallback} is nested more than 64 levels deep")
+            if self._depth > classes.MAX_DEPTH:
+                raise LayoutError(f"{fallback} is nested more than {classes.MAX_DEPTH} levels deep")
             self._made[ctype] = self._new_record(ctype, _name_of(ctype, fallback))
             self._depth -= 1
         return self._made[ctype]
 
     def _new_record(self, ctype: Any, name: str) -> Any:
-        annotations: dict[str, Any] = {}
-        namespace: dict[str, Any] = {"__module__": self._module, "__annotations__": annotations}
-        taken = dict(ctype.fields)
-        spare_names = (f"{UNNAMED}{n}" for n in count(1) if f"{UNNAMED}{n}" not in taken)
-        for c_name, member, filler in self._with_fillers(ctype):
-            if member is None:
-                annotations[next(spare_names)] = filler
-                continue
+        members = []
+        for c_name, member in ctype.fields:
             field = python_name(c_name)
-            if field in annotations:
-                raise LayoutError(f"two members of {ctype.cname} would both be named {field}")
+            if member.bitsize >= 0 and number_kind(member.type) == "char":
+                raise LayoutError(f"{name}.{field}: write signed char or unsigned char")
             annotation = self._annotation(member.type, name, field)
-            if member.bitsize >= 0:
-                if number_kind(member.type) == "char":
-                    raise LayoutError(f"{name}.{field}: write signed char or unsigned char")
-                annotation = Annotated[annotation, Bits(member.bitsize)]
-            annotations[field] = annotation
-            if UNNAMED_FIELD.fullmatch(field) and is_aggregate(member.type):
-                namespace |= {inner: _forward(field, inner) for inner in _reachable(member.type)}
-        options = {"layout": "c", "pack": self._pack, "union": ctype.kind == "union"}
-        cls = new_class(name, (PackedObject,), options, lambda body: body.update(namespace))
+            members.append(
+                classes.Member(c_name, annotation, first_bit(member), max(member.bitsize, 0))
+            )
+        size = size_of(ctype) if members else 0  # cffi gives an empty struct a byte
+        struct = classes.Struct(
+            name, ctype.kind == "union", size, plain_ffi().alignof(ctype), members
+        )
+        cls = classes.struct_class(struct, {"__module__": self._module}, self._pack)
         require_match(info_of(cls), ctype)
         return cls
-
-    def _with_fillers(self, ctype: Any) -> Iterator[tuple[str, Any, Any]]:
-        """The members, and annotations for the gaps that only unnamed bitfields can explain."""
-        reached = 0
-        is_union = ctype.kind == "union"
-        for name, member in ctype.fields:
-            start = first_bit(member)
-            unit = 8 * min(_alignment(member.type), self._pack or 16)
-            if member.bitsize >= 0 and reached % unit + member.bitsize <= 8 * size_of(member.type):
-                expected = reached
-            else:
-                expected = _round_up(reached, unit)
-            if start > expected:
-                yield from (("", None, filler) for filler in _fillers(reached, start))
-            yield name, member, None
-            width = member.bitsize if member.bitsize >= 0 else 8 * size_of(member.type)
-            reached = max(reached, start + width)
-        end = 8 * size_of(ctype)
-        if ctype.fields and end > _round_up(reached, 8 * _alignment(ctype)):
-            yield from (("", None, filler) for filler in _fillers(0 if is_union else reached, end))
 
     def _annotation(self, ctype: Any, owner: str, field: str) -> Any:
         if is_aggregate(ctype):
             return self.record(ctype, f"{owner}_{field}")
         if ctype.kind == "array":
-            length = Length(ctype.length or 0)
-            if number_kind(ctype.item) == "char":
-                return Annotated[bytes, length]
-            return Annotated[Array[self._annotation(ctype.item, owner, field)], length]  # type: ignore[misc]
+            return classes.array(self._annotation(ctype.item, owner, field), ctype.length or 0)
         kind = number_kind(ctype)
         if kind is None:
             raise LayoutError(f"{owner}.{field} is {ctype.cname}, which no field type can hold")
-        if kind in ("char", "bool"):
-            return bool if kind == "bool" else Annotated[bytes, Length(1)]
-        number = getattr(_markers, f"{kind[0]}{8 * size_of(ctype)}")
+        number = classes.number(kind, size_of(ctype))
         if ctype.kind != "enum":
             return number
         if ctype not in self._made:
-            members = {_enumerator(name): value for name, value in ctype.relements.items()}
-            ordered = sorted(members.items(), key=lambda member: member[1])
             make_enum: Any = IntEnum
-            name = _name_of(ctype, f"{owner}_{field}")
-            self._made[ctype] = make_enum(name, ordered, module=self._module)
+            name, members = _name_of(ctype, f"{owner}_{field}"), ctype.relements.items()
+            self._made[ctype] = make_enum(name, classes.enum_members(members), module=self._module)
         return Annotated[self._made[ctype], number]
 
 
 def _name_of(ctype: Any, fallback: str) -> str:
     name: str = ctype.cname.split()[-1]
     return fallback if "$" in name else name
-
-
-def _enumerator(c_name: str) -> str:
-    """Enum keeps "mro" and some names that start with an underscore for itself."""
-    return "c" + c_name if c_name[0] == "_" or c_name == "mro" else python_name(c_name)
-
-
-def _alignment(ctype: Any) -> int:
-    return int(plain_ffi().alignof(ctype))
-
-
-def _round_up(number: int, unit: int) -> int:
-    return -(-number // unit) * unit
-
-
-def _fillers(start: int, end: int) -> Iterator[Any]:
-    """Fields that cover a range of bits without raising the alignment of their record."""
-    head = min(-start % 8, end - start)
-    whole, tail = divmod(end - start - head, 8)
-    if head:
-        yield Annotated[_markers.u8, Bits(head)]
-    if whole:
-        yield Annotated[bytes, Length(whole)]
-    if tail:
-        yield Annotated[_markers.u8, Bits(tail)]
-
-
-def _reachable(ctype: Any) -> Iterator[str]:
-    """The names that C lets a parent use for the members of its anonymous member."""
-    for name, member in ctype.fields:
-        if UNNAMED_FIELD.fullmatch(name) and is_aggregate(member.type):
-            yield from _reachable(member.type)
-        else:
-            yield python_name(name)
-
-
-def _forward(holder: str, name: str) -> property:
-    def assign(record: object, value: object) -> None:
-        setattr(getattr(record, holder), name, value)
-
-    return property(attrgetter(f"{holder}.{name}"), assign)

@@ -29,10 +29,8 @@ _PUNCTUATION = re.compile(rf"{_STRING}|[{{}};]")
 # A statement that starts with a word in capitals may be an unknown macro that packs what follows.
 _FUNCTION = re.compile(r"\s*(?!.*\b(?:typedef|_?_[Pp]ragma)\b)_*[a-z]\w*[\s*]+\w.*\)\s*", re.DOTALL)
 _TAG_BEFORE_BRACE = re.compile(r"\b(?:struct|union|enum)\s+(?:__|_Alignas|alignas)")
-# cffi would read the constant '\n' as 'n'.
-_ESCAPES = dict(zip("0abfnrtv", b"\0\a\b\f\n\r\t\v", strict=True))
-_GIVE_PACK = "remove it, and give pack= if the structs are packed"
-_PREPROCESS = "run the header through `cc -E -P` first"
+_GIVE_PACK = "use packed.ffi.include, or remove it and give pack= if the structs are packed"
+_PREPROCESS = "use packed.ffi.include, or run the header through `cc -E -P` first"
 _MAX_EXPANSIONS = 10_000  # on one line: macros can double at each level
 
 
@@ -42,7 +40,6 @@ def declarations_in(header: str) -> str:
     text = _Preprocessor().run(text + "\n\n")
     text = _ASSERTION.sub(lambda found: "\n" * found[0].count("\n"), text)
     text = _without_functions(re.sub(r"\b__extension__\b", "", text))
-    text = re.sub(r"'\\([0abfnrtv])'", lambda found: str(_ESCAPES[found[1]]), text)
     if found := _CHANGES_LAYOUT.search(text):
         _refuse(_line_of(found), f"cffi cannot express {found[0]}: {_GIVE_PACK}")
     return _name_anonymous_members(text)

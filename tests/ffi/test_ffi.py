@@ -51,9 +51,9 @@ def ffi():
     return cffi.FFI()
 
 
-def test_only_four_names_are_public():
+def test_the_public_names():
     names = [name for name in vars(packed.ffi) if not name.startswith("_")]
-    assert sorted(names) == ["declare", "define", "pointer", "wrap"]
+    assert sorted(names) == ["ctypes_type", "declare", "define", "include", "pointer", "wrap"]
 
 
 def test_clock_gettime_fills_a_row(ffi):

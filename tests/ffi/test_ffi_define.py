@@ -119,13 +119,36 @@ def test_pack(pack, size):
     assert packed.sizeof(define("struct s { char a; double b; };", pack)["s"]) == size
 
 
-def test_a_flexible_array_starts_at_the_end():
-    assert packed.sizeof(define("struct s { char count; int values[]; };")["s"]) == 4
+@pytest.mark.parametrize(("element", "size"), [("int", 4), ("char", 1)])
+def test_a_flexible_array_starts_at_the_end(element, size):
+    assert packed.sizeof(define(f"struct s {{ char count; {element} rest[]; }};")["s"]) == size
 
 
 def test_enumerators_keep_their_values():
     cls = define(r"struct s { enum { NUL = '\0', LF = '\n', N = 'n', _low_ = -1 } c; };")["s"]
     assert [cls(value).c.name for value in (0, 10, 110, -1)] == ["NUL", "LF", "N", "c_low_"]
+
+
+CONSTANTS = [
+    *("1 << 31", "~0", "~0u", "-1u", "1u - 2", "0xFFFFFFFF + 1", "-0x80000000", "-2147483648"),
+    *("-7 / 2", "-7 % 2", "7 % -2", "-1 / 2u", "-8 >> 1", "3 << 30", "1ll << 40", "010 + 0b11"),
+    *("-1 < 0u", "-1 < 0", "!5", "2 && 0", "1 ? -1 : 0u", "~0ull >> 40", "(1 << 31) >> 31"),
+    *(r"'\\'", r"'\''", r"'\101'", r"'\x41'", "'a' ^ 32", "HIGH | 1", "LOW * 3", "~LOW"),
+]
+
+
+def test_constants_against_the_compiler(tmp_path):
+    source = "enum unused { ALL = ~0 }; enum { HIGH = 0x80000000 }; enum { LOW = -2 };\n"
+    source += "".join(
+        f"struct s{n} {{ enum {{ C{n} = {text} }} e; }};\n" for n, text in enumerate(CONSTANTS)
+    )
+    facts = ", ".join(f"C{n}, sizeof(struct s{n})" for n in range(len(CONSTANTS)))
+    library = load_c(f"{source} long long facts[] = {{{facts}}};", tmp_path)
+    expected = (ctypes.c_longlong * 2 * len(CONSTANTS)).in_dll(library, "facts")
+    classes = define(source)
+    for n, (text, (value, size)) in enumerate(zip(CONSTANTS, expected, strict=True)):
+        cls = classes[f"s{n}"]
+        assert (cls(value).e.name, packed.sizeof(cls)) == (f"C{n}", size), text
 
 
 def test_a_tag_and_a_typedef_of_one_name():
@@ -177,7 +200,13 @@ DOUBLING = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
         ("\nstruct s { int a[sizeof(int)]; };", "line 2.*constant"),
         ("struct s { int a[-1]; };", "negative"),
         ("struct s { int a; ...; };", "struct s"),
-        ("struct s { char a[1 << 31]; };", r"s\.a"),
+        ("struct s { char a[1 << 31]; };", "negative"),
+        ("struct s { char a[1u << 31]; };", r"s\.a"),
+        ("enum { A = 1 << 32 };", "shifts 32 bits by 32"),
+        ("enum { A = 2147483647 + 1 };", "overflows"),
+        ("enum { A = 255 << 25 };", "overflows"),
+        (r"enum { A = '\377' };", "ASCII"),
+        ("enum { A = 0x80000000, B = A + A };", "depends on the type"),
         ("struct s { int from, from_; };", "from_"),
         ("struct s {" + "struct {" * 80 + "int a;" + "} m;" * 80 + "};", "nested"),
     ],

@@ -4,8 +4,11 @@ import ctypes
 import shutil
 import subprocess
 from functools import cache
+from itertools import count
 
 import pytest
+
+_numbers = count()
 
 
 @cache
@@ -27,8 +30,8 @@ def check_c(source, compiler="gcc"):
     assert result.returncode == 0, result.stderr[:3000]
 
 
-def load_c(source, folder):
-    path = folder / "library.so"
-    result = run_compiler(source, "-shared", "-fPIC", "-w", "-o", path)
+def load_c(source, folder, *flags):
+    path = folder / f"library{next(_numbers)}.so"  # a path that is loaded is not read again
+    result = run_compiler(source, "-shared", "-fPIC", "-w", "-o", path, *flags)
     assert result.returncode == 0, result.stderr[:3000]
     return ctypes.CDLL(str(path))

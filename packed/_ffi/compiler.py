@@ -1,0 +1,164 @@
+"""Has libclang read a header, with the target and the search path of the machine's C compiler."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from packed._core import LayoutError
+
+try:
+    from clang import cindex as cindex
+except ImportError:
+    raise ImportError(
+        "packed.ffi.include needs libclang: install packed with its `headers` extra"
+    ) from None
+
+# libclang would ignore gcc's attribute, so it is made into one that can be seen.
+FOREIGN_ORDER = "scalar_storage_order"
+_FLAGS = (
+    f'-D{FOREIGN_ORDER}(order)=annotate("{FOREIGN_ORDER}")',
+    f'-D__{FOREIGN_ORDER}__(order)=annotate("{FOREIGN_ORDER}")',
+    *("-ferror-limit=0", "-fno-spell-checking", "-Wsystem-headers", "-Wunknown-pragmas"),
+    *("-Wno-error=implicit-int", "-Wno-error=enum-constexpr-conversion"),
+)
+_MAIN_FILE = "packed-include.c"
+_PROBE = "packed_probe_"
+_BIG_ENDIAN = "__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__"
+_UNDEFINED_RESULTS = ("-Wshift-count-overflow", "-Wshift-count-negative", "-Wenum-too-large")
+
+
+class Header:
+    """A header that has compiled without errors."""
+
+    def __init__(self, name: str, flags: list[str]) -> None:
+        self._name = name
+        self._arguments = [*_toolchain(flags), *_FLAGS, *flags]
+        self.unit = self._parse([], cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
+        for diagnostic in self.unit.diagnostics:
+            self._check(diagnostic)
+
+    def _parse(self, lines: list[str], options: int = 0) -> Any:
+        """The header is on line 1, and `lines` follow."""
+        source = "\n".join([f'#include "{self._name}"', *lines, ""])
+        options |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+        try:
+            return cindex.Index.create().parse(
+                _MAIN_FILE, self._arguments, [(_MAIN_FILE, source)], options
+            )
+        except cindex.TranslationUnitLoadError:
+            raise ValueError(f"libclang cannot read {self._name} with these flags") from None
+
+    def _check(self, diagnostic: Any) -> None:
+        place, message = diagnostic.location, diagnostic.spelling
+        is_in_header = place.file is not None and place.file.name != _MAIN_FILE
+        where = f"{place.file.name}:{place.line}" if is_in_header else self._name
+        if diagnostic.option == "-Wunknown-pragmas" and is_in_header:
+            if FOREIGN_ORDER in lines_of(self.unit, place.file)[place.line - 1]:
+                raise LayoutError(
+                    f"{where}: only gcc has this pragma: remove it and give byteorder="
+                )
+        elif missing := re.match(r"'(.*)' file not found", message):
+            includer = f", which {where} includes" if is_in_header else ""
+            raise FileNotFoundError(
+                f"cannot find the header {missing[1]}{includer}: "
+                'give its folder as flags=["-I", folder]'
+            )
+        # gcc's own headers define some functions that clang has built in.
+        elif diagnostic.severity >= diagnostic.Error and "builtin function" not in message:
+            raise LayoutError(f"{where}: {message}")
+
+    def integers(self, macros: list[str]) -> dict[str, int]:
+        """The values of those macros that are integer constants."""
+        pending = [_BIG_ENDIAN, *macros]
+        values: dict[str, int] = {}
+        while pending:
+            pending = self._evaluate(pending, values)
+        if values.pop(_BIG_ENDIAN, None) == (sys.byteorder == "little"):
+            raise ValueError(
+                "these flags are for a machine of the other byte order: give byteorder="
+            )
+        return values
+
+    def _evaluate(self, expressions: list[str], values: dict[str, int]) -> list[str]:
+        """Returns those that are left to do, as a macro with a stray bracket hid them."""
+        unit = self._parse(
+            [
+                # Bare, so that a list is an error. Only an initialiser warns of a bad shift.
+                f"enum {{ {_PROBE}{n} = {text} }}; "
+                f"long long {_PROBE}value{n}[sizeof({text}) <= 8 ? 1 : -1] = {{ {text} }}; "
+                f"int {_PROBE}end{n};"  # shows that the parser has recovered
+                for n, text in enumerate(expressions)
+            ]
+        )
+        failed = {
+            each.location.line - 2
+            for each in unit.diagnostics
+            if (each.severity >= each.Error or each.option in _UNDEFINED_RESULTS)
+            and each.location.file is not None
+            and each.location.file.name == _MAIN_FILE
+        }
+        probes = {cursor.spelling: cursor for cursor in _probes(unit)}
+        for n, text in enumerate(expressions):
+            if f"{_PROBE}end{n}" not in probes:
+                return expressions[n + 1 :]
+            if n not in failed and f"{_PROBE}{n}" in probes:
+                values[text] = probes[f"{_PROBE}{n}"].enum_value
+        return []
+
+
+def _probes(unit: Any) -> Iterator[Any]:
+    for cursor in unit.cursor.get_children():
+        if kind_of(cursor) == "ENUM_DECL":
+            yield from cursor.get_children()
+        elif kind_of(cursor) == "VAR_DECL":
+            yield cursor
+
+
+def kind_of(cursor_or_type: Any) -> str:
+    try:
+        return str(cursor_or_type.kind.name)
+    except ValueError:  # libclang has kinds that its bindings do not name
+        return "UNKNOWN"
+
+
+def lines_of(unit: Any, file: Any) -> list[str]:
+    """A file as it was compiled, which the bindings have no method for."""
+    pointer, size = ctypes.c_void_p, ctypes.c_size_t()
+    prototype = ctypes.CFUNCTYPE(pointer, pointer, pointer, pointer)
+    read = prototype(("clang_getFileContents", cindex.conf.lib))
+    address = read(unit.obj, file.obj, ctypes.byref(size))
+    return [line.decode("latin-1") for line in ctypes.string_at(address, size.value).splitlines()]
+
+
+def _toolchain(flags: list[str]) -> list[str]:
+    """Flags that make libclang see the headers that the C compiler would."""
+    command = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix") or ["cc"]
+    try:
+        run = subprocess.run(
+            [*command, *flags, "-E", "-v", "-x", "c", "-"],
+            input=b"",
+            capture_output=True,
+            env=os.environ | {"LC_ALL": "C"},
+        )
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"cannot find the C compiler {command[0]}: install gcc or clang, or name one in CC"
+        ) from None
+    report = os.fsdecode(run.stderr).replace("\r\n", "\n")
+    target = re.search(r"^Target: (\S+)", report, re.MULTILINE)
+    search = re.search(r"<\.\.\.> search starts here:\n(.*?)End of search", report, re.DOTALL)
+    if run.returncode or not target or not search:
+        reason = re.search(r"error: (.*)", report)
+        raise ValueError(f"{command[0]} failed: {reason[1] if reason else 'is it gcc or clang?'}")
+    arguments = [f"--target={target[1]}", "-nostdinc", *command[1:]]
+    for line in search[1].splitlines():
+        folder = line.strip().removesuffix(" (framework directory)")
+        arguments += ["-isystem" if folder == line.strip() else "-iframework", folder]
+    return arguments

@@ -1,0 +1,218 @@
+import copy
+import os
+import pickle
+import random
+import shutil
+import struct
+import sys
+
+import pytest
+
+import packed
+from header_oracle import Tally, compare_with_gcc
+from packed import Array, LayoutError
+from packed.ffi import include
+
+pytest.importorskip("clang.cindex")
+pytestmark = pytest.mark.skipif(not shutil.which(os.environ.get("CC", "cc")), reason="needs cc")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(source, *flags, **options):
+        (tmp_path / "test.h").write_text(source)
+        return include("test.h", ["-I", tmp_path, *flags], **options)
+
+    return read
+
+
+def test_names(read):
+    names = read(
+        """
+        typedef unsigned short port_t;
+        typedef enum { OFF, ON = 1 << 31 } power_t;
+        enum colour { RED, GREEN = 5 };
+        struct point { int x, y; enum colour colour; struct inner { char c; } inner; };
+        typedef struct point point_t;
+        struct both { char c; }; typedef struct { long long n; } both;
+        union word { int from; float __f; };
+        #define SCALED(x) ((x) * 3)
+        #define SIZE SCALED(sizeof(struct point))
+        #if WIDE
+        #define MASK (~0ull)
+        #endif
+        """,
+        "-DWIDE",
+    )
+    assert names.point is names.point_t is names["struct point"]
+    assert (names.SIZE, names.MASK, names.GREEN, names.ON) == (48, 2**64 - 1, 5, -(2**31))
+    assert names.point(1, 2, 5).colour is names.colour.GREEN
+    assert names.power_t(0).name == "OFF" and names.port_t == packed.u16
+    assert (packed.sizeof(names.both), packed.sizeof(names["struct both"])) == (8, 1)
+    assert type(names.point().inner) is names.inner
+    assert names.word(from_=0x3F800000).c__f == 1
+    assert {"point", "SIZE", "RED"} <= set(dir(names)) and "SCALED" not in dir(names)
+    assert copy.copy(names).SIZE == 48
+    with pytest.raises(AttributeError, match=r"test\.h has no type or integer constant named nil"):
+        _ = names.nil
+
+
+NOT_INTEGERS = ['"text"', "1.5", "1, 2", "{", "(", "do {", "}", "", "int", "(void *)0", "1 / 0"]
+NOT_INTEGERS += ["1 << 40", "(__int128)1 << 64", "f()", "variable", "; int x", "[", "1 +"]
+
+
+def test_a_macro_that_is_no_integer_spoils_no_other(read):
+    names = read(
+        "int f(void); extern int variable;\n"
+        + "".join(f"#define M{n} {text}\n#define N{n} {n}\n" for n, text in enumerate(NOT_INTEGERS))
+    )
+    assert [text for n, text in enumerate(NOT_INTEGERS) if f"M{n}" in names] == []
+    for n in range(len(NOT_INTEGERS)):
+        assert names[f"N{n}"] == n
+        with pytest.raises(AttributeError, match="not an integer constant"):
+            getattr(names, f"M{n}")
+
+
+def test_a_type_that_cannot_be_expressed_spoils_no_other(read):
+    names = read("""
+        struct wide { long double x; };
+        struct holder { struct wide w; };
+        struct __attribute__((aligned(64))) line { int x; };
+        struct __attribute__((scalar_storage_order("big-endian"))) wire { int x; };
+        struct half { _Float16 x; };
+        struct opaque;
+        struct fine { struct wide *w; struct opaque *o; _Atomic short n; };
+    """)
+    for name, cause in [
+        ("holder", r"wide\.x is long double"),
+        ("line", "aligned to 64"),
+        ("wire", "byteorder="),
+        ("half", "_Float16"),
+        ("opaque", "opaque"),
+    ]:
+        with pytest.raises(LayoutError, match=cause):
+            getattr(names, name)
+    assert names.fine(n=-2).n == -2
+
+
+def random_struct(rng, number):
+    widths = {"char": 8, "unsigned char": 8, "short": 16, "unsigned": 32, "long long": 64}
+    # There, gcc and clang themselves disagree on packed and unnamed bitfields.
+    is_plain = sys.platform == "win32"
+    members = []
+    for index in range(rng.randint(1, 6)):
+        kind, bits = rng.choice(list(widths.items()))
+        attribute = rng.choice(["", "", "", "packed", "aligned(2)", "aligned(8)"])
+        members.append(
+            rng.choice(
+                [
+                    f"{kind} m{index} __attribute__(({attribute}));",
+                    f"{kind} m{index}[{rng.randint(0, 3)}];",
+                    f"{kind} m{index} : {rng.randint(1, bits)};",
+                    f"{kind} m{index} : {rng.randint(1, bits)};",
+                    "" if is_plain else f"{kind} : {rng.choice([0, rng.randint(1, bits)])};",
+                    f"union {{ {kind} m{index}; struct {{ char a{index}, b{index} : 3; }}; }};",
+                ]
+            )
+        )
+    attribute = "" if is_plain else rng.choice(["", "", "packed", "packed, aligned(4)"])
+    keyword = "union" if number % 7 == 0 and not is_plain else "struct"
+    pack = rng.choice(["", "", "", "1", "2", "4"])
+    body = f"{{ char first; {' '.join(members)} }}"
+    return f"#pragma pack({pack})\n{keyword} __attribute__(({attribute})) s{number} {body};\n"
+
+
+def test_attributes_pragmas_and_unnamed_members_against_gcc(read, tmp_path, effort):
+    rng, tally = random.Random(0), Tally()
+    names = read("".join(random_struct(rng, number) for number in range(150 * effort)))
+    compare_with_gcc("test.h", names, tmp_path, tally, ["-I", tmp_path])
+    assert (len(tally.agreed), tally.refused) == (150 * effort, {})
+
+
+def test_flags_that_change_a_layout(read):
+    source = "struct s { enum { A } e; char c; };"
+    assert packed.sizeof(read(source, "-fshort-enums").s) == 2
+
+
+WIRE = """
+    struct plain { unsigned char high : 4, low : 4; unsigned short length; };
+    struct tested {
+    #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+        unsigned char low : 4, high : 4;
+    #else
+        unsigned char high : 4, low : 4;
+    #endif
+        unsigned short length;
+    };
+    struct across {
+    #ifndef WORDS_BIGENDIAN
+        unsigned short low : 12, high : 4;
+    #endif
+    };
+"""
+
+
+def test_bitfields_that_a_header_placed_for_the_wire_stay_there(read):
+    names = read(f"#ifndef BIG_ENDIAN_H\n#define BIG_ENDIAN_H\n{WIRE}#endif", byteorder="big")
+    for cls in (names.plain, names.tested):
+        header = packed.view(cls, b"\x45\0\x01\x02")
+        assert (header.high, header.low, header.length) == (4, 5, 0x0102)
+    assert packed.with_byteorder(read(WIRE).tested, "big") is names.tested
+    with pytest.raises(LayoutError, match=r"across\.low spans bytes"):
+        _ = names.across
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's headers")
+@pytest.mark.parametrize("folder", ["linux", "netinet"])
+def test_a_tcp_header_from_the_wire(folder):
+    data = struct.pack(">HHIIBBHHH", 80, 3372, 7, 9, 0x70, 0x12, 5840, 0, 0)
+    tcp = packed.view(include(f"{folder}/tcp.h", byteorder="big").tcphdr, data)
+    assert (tcp.dest, tcp.seq, tcp.doff, tcp.syn, tcp.ack, tcp.fin) == (3372, 7, 7, 1, 1, 0)
+
+
+def test_records_reach_a_process_that_has_no_header(read, run_script, tmp_path):
+    source = "struct s { enum e { A, B } e; struct { short v[2]; } in; unsigned f : 3; };"
+    cls = read(source, byteorder="big").s
+    rows = Array[cls]([{"e": 1, "f": 5}])
+    assert pickle.loads(pickle.dumps(rows)) == rows
+    (tmp_path / "rows").write_bytes(pickle.dumps(rows))
+    (tmp_path / "test.h").unlink()
+    script = "import pickle, sys; r = pickle.load(open(sys.argv[1], 'rb'))[0]; print(r.e.name, r.f)"
+    assert run_script(script, tmp_path / "rows").stdout == "B 5\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "message"),
+    [
+        ("#include <nowhere.h>", FileNotFoundError, r"nowhere\.h, which .*test\.h:1 includes"),
+        ("\nstruct s { mystery_t m; };", LayoutError, r"test\.h:2: unknown type name 'mystery_t'"),
+        ("#error not for C", LayoutError, "not for C"),
+        ("#pragma scalar_storage_order big-endian", LayoutError, "byteorder="),
+    ],
+)
+def test_a_header_that_does_not_compile(read, source, error, message):
+    with pytest.raises(error, match=message) as caught:
+        read(source)
+    assert "\n" not in str(caught.value)
+
+
+def test_bad_arguments_and_missing_tools(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(FileNotFoundError, match=r"the header \$\(echo a\); b\.h"):
+        include("$(echo a); b.h")
+    with pytest.raises(ValueError, match="name of a header"):
+        include('stdio.h"\n#include "time.h')
+    with pytest.raises(TypeError, match="list of arguments"):
+        include("stdio.h", "-I.")
+    with pytest.raises(ValueError, match="-fnonsense"):
+        include("stdio.h", ["-fnonsense"])
+    with pytest.raises(LayoutError, match="byte order"):
+        include("stdio.h", byteorder="network")
+    monkeypatch.setenv("CC", "absent-compiler")
+    with pytest.raises(FileNotFoundError, match="C compiler absent-compiler"):
+        include("stdio.h")
+
+
+def test_without_the_extra(run_script):
+    script = "import sys, packed; sys.modules['clang'] = None; packed.ffi.include('stdio.h')"
+    assert "`headers` extra" in run_script(script).stderr.splitlines()[-1]

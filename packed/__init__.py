@@ -41,13 +41,14 @@ from packed._records.functions import (
     alignof,
     asdict,
     astuple,
+    fields,
     offsetof,
     replace,
     sizeof,
     store,
     zero,
 )
-from packed._records.metaclass import PackedObject
+from packed._records.packed_object import PackedObject
 from packed._reports.layout import layout
 
 __all__ = [
@@ -76,6 +77,7 @@ __all__ = [
     "f32",
     "f64",
     "ffi",
+    "fields",
     "i8",
     "i16",
     "i32",

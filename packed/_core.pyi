@@ -85,6 +85,7 @@ class TypeInfo:
     address: int  # of the pk_type
     # The Python layer sets these. A record's:
     options: dict[str, Any]
+    members: Any  # a `Members`
     defaults: dict[str, Any]
     factories: dict[str, Callable[[], Any]]
     view_class: Any  # `Array[T]`, once `packed.view` has been used
@@ -122,9 +123,14 @@ def install(
     ordinary: type | None,
     defaults: dict[str, Any],
     factories: dict[str, Callable[[], Any]],
+    positional: tuple[str, ...],
     /,
 ) -> None: ...
-def tune(cls: type, has_post_init: bool, /) -> None: ...
+def tune(cls: type, has_post_init: bool, has_quick_init: bool, /) -> None: ...
+def initialise(record: object, own: int, args: tuple[Any, ...], named: dict[str, Any], /) -> None:
+    """Stores a constructor's arguments, and resets the others among the first `own` fields."""
+
+def is_view(record: object, /) -> bool: ...
 def class_info(cls: Any, /) -> TypeInfo | None:
     """The information of a record class, or None for anything else."""
 

@@ -9,14 +9,22 @@ from types import ModuleType
 from typing import Any
 
 from packed._containers import sequences
-from packed._records import declaration, metaclass
+from packed._records import comparing, declaration, generics, metaclass
 from packed._types import annotations, registry
 
 _HOMES: dict[str, list[Any]] = {
     "packed._annotations": [annotations.info_of],
     "packed._containers": [sequences.ContainerMeta, registry._Subscripted],
     "packed._declaration": [declaration.Declaration],
-    "packed._record": [metaclass.PackedMeta, metaclass._hash],
+    "packed._record": [
+        metaclass.PackedMeta,
+        generics.subscript,
+        comparing._hash,
+        comparing.equal_fields,
+        comparing.equal_places,
+        comparing.hash_address,
+        *comparing.ORDERINGS.values(),
+    ],
 }
 
 

@@ -109,13 +109,16 @@ int container_assign(Container *self, PyObject *key, PyObject *value)
 /* The first index from `start` up to `stop` that equals `value`; -1 if none, -2 on error. */
 static int64_t find(Container *self, PyObject *value, int64_t start, int64_t stop)
 {
+    /* A list finds its own item even if that equals nothing, as a record with a NaN does. */
+    bool is_view = is_record(value) && record_is_view(value);
     for (int64_t i = start; i < stop; i++) {
         Py_ssize_t length = container_length(self);
         if (i >= length) {
             return length < 0 ? -2 : -1;
         }
         PyObject *item = container_item(self, i);
-        int equal = item ? PyObject_RichCompareBool(item, value, Py_EQ) : -1;
+        int equal = item == NULL ? -1 : is_view ? same_storage(item, value) : 0;
+        equal = equal ? equal : PyObject_RichCompareBool(item, value, Py_EQ);
         Py_XDECREF(item);
         if (equal != 0) {
             return equal < 0 ? -2 : i;

@@ -14,8 +14,12 @@ static inline const Field *field_interned(const Info *info, PyObject *name)
 const Field *field_named(const Info *info, PyObject *name)
 {
     const Field *field = field_interned(info, name);
-    for (int32_t i = 0; !field && PyUnicode_Check(name) && i < info->type.field_count; i++) {
-        field = PyUnicode_Compare(info->fields[i].name, name) == 0 ? &info->fields[i] : NULL;
+    if (field != NULL || !PyUnicode_Check(name)) {
+        return field;
+    }
+    size_t slot = text_slot(info, name);
+    while ((field = info->by_text[slot]) != NULL && PyUnicode_Compare(field->name, name) != 0) {
+        slot = (slot + 1) & info->name_mask;
     }
     return field;
 }

@@ -22,26 +22,20 @@ static inline int fill_given(const Field *field, char *row, PyObject *value)
     return quick_store(field->quick, at, value) ? 0 : encode_value(field, value, at, AS_ROWS);
 }
 
-/* `names` is a tuple that names the arguments after the first `count`, or NULL. */
-static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
-                          PyObject *names)
+static inline bool is_given_by_position(const Field *field, Py_ssize_t count)
 {
-    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0, fields = info->type.field_count;
-    Py_ssize_t most = info->type.is_union ? 1 : fields;
-    if (count > fields || (info->type.is_union && count + named > 1)) {
-        PyErr_Format(PyExc_TypeError, "%U() takes at most %zd field value%s, but got %zd",
-                     info->name, most, most == 1 ? "" : "s", count + named);
-        return -1;
-    }
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (fill_given(&info->fields[i], row, args[i]) < 0) {
-            return -1;
-        }
-    }
+    return field->position >= 0 && field->position < count;
+}
+
+/* Fills the fields that follow `count` positional arguments: those in `names`, then the defaults.
+ * `given` has a zeroed flag for each field, unless `named` is 0. */
+static inline int fill_rest(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
+                            PyObject *names, Py_ssize_t named, bool *given)
+{
     for (Py_ssize_t i = 0; i < named; i++) {
         PyObject *name = PyTuple_GET_ITEM(names, i);
         const Field *field = field_named(info, name);
-        bool repeated = field != NULL && field - info->fields < count;
+        bool repeated = field != NULL && is_given_by_position(field, count);
         /* Distinct keys can still spell one name if they are of a subclass of str. */
         if (field == NULL || repeated || !PyUnicode_CheckExact(name)) {
             PyErr_Format(PyExc_TypeError,
@@ -50,25 +44,63 @@ static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py
                          info->name, name);
             return -1;
         }
+        given[field - info->fields] = true;
         if (fill_given(field, row, args[count + i]) < 0) {
             return -1;
         }
     }
-    for (Py_ssize_t i = count; info->has_defaults && count + named < most && i < fields; i++) {
+    Py_ssize_t fields = info->type.field_count, most = info->type.is_union ? 1 : fields;
+    for (Py_ssize_t i = 0; info->has_defaults && count + named < most && i < fields; i++) {
         const Field *field = &info->fields[i];
-        int given = named ? PySequence_Contains(names, field->name) : 0;
-        if (given < 0 || (!given && fill_default(field, row) < 0)) {
+        if (!is_given_by_position(field, count) && !(named && given[i]) &&
+            fill_default(field, row) < 0) {
             return -1;
         }
     }
     return 0;
 }
 
+/* `names` is a tuple that names the arguments after the first `count`, or NULL. */
+static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
+                          PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0, fields = info->type.field_count;
+    bool overfills_union = info->type.is_union && count + named > 1;
+    if (count > info->positional_count || overfills_union) {
+        Py_ssize_t most = overfills_union ? 1 : info->positional_count;
+        bool by_position = !overfills_union && most < fields;
+        PyErr_Format(PyExc_TypeError, "%U() takes at most %zd field value%s%s, but got %zd",
+                     info->name, most, most == 1 ? "" : "s", by_position ? " by position" : "",
+                     by_position ? count : count + named);
+        return -1;
+    }
+    const Field *field = info->fields;
+    for (Py_ssize_t i = 0; i < count; i++, field++) {
+        while (field->position < 0) {
+            field++;
+        }
+        if (fill_given(field, row, args[i]) < 0) {
+            return -1;
+        }
+    }
+    if (named == 0) {
+        return fill_rest(info, row, args, count, NULL, 0, NULL);
+    }
+    bool few[64] = {0};
+    bool *given = fields <= 64 ? few : PyMem_Calloc((size_t)fields, sizeof(bool));
+    int result = given ? fill_rest(info, row, args, count, names, named, given)
+                       : check_status(PK_NO_MEMORY, NULL);
+    if (given != few) {
+        PyMem_Free(given);
+    }
+    return result;
+}
+
 /* The same from a tuple and a dict, either of which may be NULL. */
 static int fill_from_call(const Info *info, char *row, PyObject *args, PyObject *keywords)
 {
     Py_ssize_t count = args ? PyTuple_GET_SIZE(args) : 0;
-    if (keywords == NULL) {
+    if (keywords == NULL || PyDict_GET_SIZE(keywords) == 0) {
         return fill_arguments(info, row, args ? PySequence_Fast_ITEMS(args) : NULL, count, NULL);
     }
     PyObject *copy = PyDict_Copy(keywords); /* converting a value may change the original */
@@ -131,34 +163,43 @@ PyObject *record_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
                                        : filled_record(cls, NULL, 0, NULL);
 }
 
-/* Under a class's own __init__, record_new has run the factories, and they must not run again.
- * Gives `keywords` with what they made added for the fields that the call leaves out. */
-static PyObject *with_made_defaults(PyObject *record, PyObject *args, PyObject *keywords)
+/* Gives `keywords` with the present value of each field that the call leaves out and must not
+ * reset: those after the first `own`, and those whose factories record_new has run already. */
+static PyObject *with_kept_values(PyObject *record, int32_t own, PyObject *args, PyObject *keywords)
 {
     const Info *info = record_info(record);
+    bool has_made =
+        Py_TYPE(record)->tp_init != record_init && *record_owner(record) == UNDER_CONSTRUCTION;
     PyObject *all = keywords ? PyDict_Copy(keywords) : PyDict_New();
-    for (Py_ssize_t i = PyTuple_GET_SIZE(args); all != NULL && i < info->type.field_count; i++) {
+    for (int32_t i = 0; all != NULL && i < info->type.field_count; i++) {
         const Field *field = &info->fields[i];
-        if (field->factory != NULL) {
-            PyObject *made = read_field(record, field);
-            if (made == NULL || PyDict_SetDefault(all, field->name, made) == NULL) {
+        if ((i >= own || (has_made && field->factory != NULL)) &&
+            !is_given_by_position(field, PyTuple_GET_SIZE(args))) {
+            PyObject *kept = read_field(record, field);
+            if (kept == NULL || PyDict_SetDefault(all, field->name, kept) == NULL) {
                 Py_CLEAR(all);
             }
-            Py_XDECREF(made);
+            Py_XDECREF(kept);
         }
     }
     return all;
 }
 
-static int fill_for_init(PyObject *record, char *row, PyObject *args, PyObject *keywords)
+int initialise_fields(PyObject *record, int32_t own, PyObject *args, PyObject *keywords)
 {
     const Info *info = record_info(record);
-    if (!info->has_defaults || info->type.is_union || Py_TYPE(record)->tp_init == record_init ||
-        *record_owner(record) != UNDER_CONSTRUCTION) {
-        return fill_from_call(info, row, args, keywords);
+    Py_ssize_t given = PyTuple_GET_SIZE(args) + (keywords ? PyDict_GET_SIZE(keywords) : 0);
+    if (given == 0 && own == 0) {
+        return 0;
     }
-    PyObject *all = with_made_defaults(record, args, keywords);
-    int result = all ? fill_from_call(info, row, args, all) : -1;
+    bool keeps = !info->type.is_union && given < info->type.field_count &&
+                 (own < info->type.field_count || Py_TYPE(record)->tp_init != record_init);
+    PyObject *all = keeps ? with_kept_values(record, own, args, keywords) : Py_XNewRef(keywords);
+    /* The record may be visible already, so it is overwritten like any other. */
+    PyObject *fresh = keeps && all == NULL ? NULL : record_untracked(Py_TYPE(record));
+    int result = fresh ? fill_from_call(info, record_bytes(fresh), args, all) : -1;
+    result = result < 0 ? -1 : write_record(record, fresh);
+    Py_XDECREF(fresh);
     Py_XDECREF(all);
     return result;
 }
@@ -169,11 +210,7 @@ int record_init(PyObject *record, PyObject *args, PyObject *keywords)
         PyErr_SetString(PyExc_TypeError, "__init__() needs a packed record");
         return -1;
     }
-    /* The record may be visible already, so it is overwritten like any other. */
-    PyObject *fresh = record_untracked(Py_TYPE(record));
-    int result = fresh ? fill_for_init(record, record_bytes(fresh), args, keywords) : -1;
-    result = result < 0 ? -1 : write_record(record, fresh);
-    Py_XDECREF(fresh);
+    int result = initialise_fields(record, record_info(record)->type.field_count, args, keywords);
     if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {
         PyObject *ignored = PyObject_CallMethod(record, "__post_init__", NULL);
         result = ignored ? 0 : -1;

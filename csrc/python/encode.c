@@ -198,7 +198,7 @@ static int check_tuple_names(const Field *field, PyObject *tuple)
     for (Py_ssize_t i = 0; result == 0 && PyTuple_Check(names) && i < Py_SIZE(names); i++) {
         PyObject *name = PyTuple_GET_ITEM(names, i);
         const Field *named = PyUnicode_CheckExact(name) ? field_named(field->info, name) : NULL;
-        if (named != NULL && named - field->info->fields != i) {
+        if (named != NULL && named->position != i) {
             result = refuse_value(PyExc_TypeError, field, tuple,
                                   "%R is at another position there: pass row._asdict()", name);
         }

@@ -59,6 +59,14 @@ static Quick quick_kind(const Info *info)
                                                : QUICK_NO;
 }
 
+static void enter_name(const Info *info, Field **table, size_t slot, Field *field)
+{
+    while (table[slot] != NULL) {
+        slot = (slot + 1) & info->name_mask;
+    }
+    table[slot] = field;
+}
+
 /* Gives the laid-out fields their names, which are the list `names`. */
 static int name_fields(Info *info, PyObject *names)
 {
@@ -68,12 +76,13 @@ static int name_fields(Info *info, PyObject *names)
         slots *= 2;
     }
     info->name_mask = slots - 1;
-    info->by_name = PyMem_Calloc(slots, sizeof(Field *));
+    info->by_name = PyMem_Calloc(2 * slots, sizeof(Field *));
     info->fields = PyMem_Calloc((size_t)count + 1, sizeof(Field));
     if (info->by_name == NULL || info->fields == NULL) {
         PyErr_NoMemory();
         return -1;
     }
+    info->by_text = info->by_name + slots;
     if ((info->field_tuple = PyTuple_New(count)) == NULL) {
         return -1;
     }
@@ -84,11 +93,8 @@ static int name_fields(Info *info, PyObject *names)
         field->quick = field->at.bit_width ? QUICK_NO : field->info->quick;
         field->name = Py_NewRef(PyList_GET_ITEM(names, i));
         PyUnicode_InternInPlace(&field->name);
-        size_t slot = name_slot(info, field->name);
-        while (info->by_name[slot] != NULL) {
-            slot = (slot + 1) & info->name_mask;
-        }
-        info->by_name[slot] = field;
+        enter_name(info, info->by_name, name_slot(info, field->name), field);
+        enter_name(info, info->by_text, text_slot(info, field->name), field);
         field->label = PyUnicode_FromFormat("%U.%U", info->name, field->name);
         const pk_part *part = &field->at.part;
         PyObject *shown =
@@ -260,7 +266,7 @@ static PyObject *make_record_info(PyObject *module, PyObject *args)
         info->ordinary,   info->name,         info->children,  info->field_tuple,                  \
         info->enum_class, info->enum_members, info->encoding,  info->buffer_format,                \
         info->options,    info->defaults,     info->factories, info->view_class,                   \
-        info->spell,      info->memo}
+        info->members,    info->spell,        info->memo}
 
 static int info_traverse(Info *info, visitproc visit, void *arg)
 {
@@ -375,6 +381,7 @@ static PyMemberDef info_members[] = {
     {"enum", T_OBJECT, offsetof(Info, enum_class), READONLY},
     {"encoding", T_OBJECT, offsetof(Info, encoding), READONLY},
     {"options", T_OBJECT, offsetof(Info, options)},
+    {"members", T_OBJECT, offsetof(Info, members)},
     {"defaults", T_OBJECT, offsetof(Info, defaults)},
     {"factories", T_OBJECT, offsetof(Info, factories)},
     {"view_class", T_OBJECT, offsetof(Info, view_class)},

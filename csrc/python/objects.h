@@ -41,6 +41,7 @@ typedef struct {
     PyObject *fallback;
     PyObject *factory;
     Quick quick;
+    int32_t position; /* among the constructor's positional parameters; -1 if keyword-only */
 } Field;
 
 /* The type information block: the core's description, and the Python objects that go with it. */
@@ -49,10 +50,12 @@ struct Info {
     pk_type type;
     Field *fields;
     Field **by_name; /* open addressing on the interned name's address */
+    Field **by_text; /* the same on its hash, in the same block */
     size_t name_mask;
     Info *element;
     Quick quick;
     bool has_defaults;
+    int32_t positional_count;
     char pad;
     PyTypeObject *cls;  /* of a record, or of the container that an array or list field reads as */
     PyObject *ordinary; /* the ordinary class whose views `cls` makes, or NULL */
@@ -63,7 +66,8 @@ struct Info {
     PyObject *enum_members;
     PyObject *encoding;
     PyObject *buffer_format;
-    PyObject *options, *defaults, *factories, *view_class, *spell, *memo; /* see _core.pyi */
+    PyObject *options, *members, *defaults, *factories, *view_class, *spell,
+        *memo; /* see _core.pyi */
     PyObject *weak_references;
 };
 
@@ -75,6 +79,12 @@ static inline Info *info_of(const pk_type *type)
 static inline size_t name_slot(const Info *info, PyObject *name)
 {
     return (size_t)((uint64_t)(uintptr_t)name * 0x9e3779b97f4a7c15u >> 40) & info->name_mask;
+}
+
+/* `name` is a str. A subclass's own __hash__ does not run. */
+static inline size_t text_slot(const Info *info, PyObject *name)
+{
+    return (size_t)PyUnicode_Type.tp_hash(name) & info->name_mask;
 }
 
 /* A mutable record is read as a view; the rest of the non-container kinds are read as copies. */

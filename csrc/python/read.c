@@ -72,15 +72,24 @@ static PyObject *ordinary_instance(const Info *info, const pk_span *row)
         return NULL;
     }
     PyTypeObject *cls = (PyTypeObject *)info->ordinary;
-    PyObject *instance = cls->tp_alloc(cls, 0);
+    bool is_tuple = PyType_IsSubtype(cls, &PyTuple_Type);
+    PyObject *instance = is_tuple ? PyList_New(0) : cls->tp_alloc(cls, 0);
     for (int32_t i = 0; instance != NULL && i < info->type.field_count; i++) {
         const Field *field = &info->fields[i];
         pk_span span = pk_span_field(row, 0, &field->at);
         PyObject *value = decode_copy(field, &span);
-        if (value == NULL || PyObject_GenericSetAttr(instance, field->name, value) < 0) {
+        if (value == NULL ||
+            (is_tuple ? PyList_Append(instance, value)
+                      : PyObject_GenericSetAttr(instance, field->name, value)) < 0) {
             Py_CLEAR(instance);
         }
         Py_XDECREF(value);
+    }
+    if (is_tuple && instance != NULL) {
+        Py_SETREF(instance, PyTuple_Pack(1, instance));
+    }
+    if (is_tuple && instance != NULL) {
+        Py_SETREF(instance, PyTuple_Type.tp_new(cls, instance, NULL));
     }
     leave_level(&info->type);
     return instance;

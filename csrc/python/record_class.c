@@ -64,9 +64,10 @@ static PyObject *install(PyObject *module, PyObject *args)
 {
     RecordClass *cls;
     Info *info;
-    PyObject *ordinary, *defaults, *factories;
-    if (!PyArg_ParseTuple(args, "O!O!OO!O!", &RecordMetaType, &cls, &InfoType, &info, &ordinary,
-                          &PyDict_Type, &defaults, &PyDict_Type, &factories)) {
+    PyObject *ordinary, *defaults, *factories, *positional;
+    if (!PyArg_ParseTuple(args, "O!O!OO!O!O!", &RecordMetaType, &cls, &InfoType, &info, &ordinary,
+                          &PyDict_Type, &defaults, &PyDict_Type, &factories, &PyTuple_Type,
+                          &positional)) {
         return NULL;
     }
     if (cls->info != NULL || info->cls != NULL || info->type.kind != PK_RECORD) {
@@ -77,6 +78,14 @@ static PyObject *install(PyObject *module, PyObject *args)
         field->fallback = Py_XNewRef(PyDict_GetItem(defaults, field->name));
         field->factory = Py_XNewRef(PyDict_GetItem(factories, field->name));
         info->has_defaults |= field->fallback || field->factory;
+        field->position = -1;
+    }
+    for (int32_t i = 0; i < PyTuple_GET_SIZE(positional); i++) {
+        const Field *field = field_named(info, PyTuple_GET_ITEM(positional, i));
+        if (field != NULL) { /* else an InitVar */
+            info->fields[field - info->fields].position = i;
+            info->positional_count++;
+        }
     }
     info->ordinary = ordinary == Py_None ? NULL : Py_NewRef(ordinary);
     info->cls = (PyTypeObject *)Py_NewRef(cls);
@@ -89,8 +98,8 @@ static PyObject *install(PyObject *module, PyObject *args)
 static PyObject *tune(PyObject *module, PyObject *args)
 {
     PyTypeObject *cls;
-    int has_post_init;
-    if (!PyArg_ParseTuple(args, "O!p", &RecordMetaType, &cls, &has_post_init)) {
+    int has_post_init, has_quick_init;
+    if (!PyArg_ParseTuple(args, "O!pp", &RecordMetaType, &cls, &has_post_init, &has_quick_init)) {
         return NULL;
     }
     const Info *info = ((RecordClass *)cls)->info;
@@ -98,6 +107,9 @@ static PyObject *tune(PyObject *module, PyObject *args)
         Py_RETURN_NONE;
     }
     ((RecordClass *)cls)->has_post_init = has_post_init;
+    if (has_quick_init) {
+        cls->tp_init = record_init; /* does what the generated __init__ would */
+    }
     if (cls->tp_new == PyBaseObject_Type.tp_new) {
         cls->tp_new = record_new; /* CPython takes it from the first base, which may be a mixin */
     }
@@ -127,11 +139,27 @@ static PyObject *class_info(PyObject *module, PyObject *cls)
     return Py_NewRef(info ? (PyObject *)info : Py_None);
 }
 
+static PyObject *initialise(PyObject *module, PyObject *args)
+{
+    PyObject *record, *positional, *keywords;
+    int own;
+    return !PyArg_ParseTuple(args, "OiO!O!", &record, &own, &PyTuple_Type, &positional,
+                             &PyDict_Type, &keywords) ||
+                   require_record(record) < 0 ||
+                   initialise_fields(record, own, positional, keywords) < 0
+               ? NULL
+               : Py_NewRef(Py_None);
+}
+
+static PyObject *is_view(PyObject *module, PyObject *record)
+{
+    return PyBool_FromLong(is_record(record) && record_is_view(record));
+}
+
 static PyMethodDef functions[] = {
-    {"install", install, METH_VARARGS},
-    {"tune", tune, METH_VARARGS},
-    {"class_info", class_info, METH_O},
-    {NULL},
+    {"install", install, METH_VARARGS},       {"tune", tune, METH_VARARGS},
+    {"initialise", initialise, METH_VARARGS}, {"is_view", is_view, METH_O},
+    {"class_info", class_info, METH_O},       {NULL},
 };
 
 int add_record_classes(PyObject *module)

@@ -220,6 +220,8 @@ int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywo
 PyObject *record_vectorcall(PyObject *cls, PyObject *const *args, size_t flags, PyObject *names);
 PyObject *record_class_call(PyObject *cls, PyObject *args, PyObject *keywords);
 PyObject *record_new(PyTypeObject *cls, PyObject *args, PyObject *keywords);
+/* Stores the arguments, and resets the others among the first `own` fields. */
+int initialise_fields(PyObject *record, int32_t own, PyObject *args, PyObject *keywords);
 int record_init(PyObject *record, PyObject *args, PyObject *keywords);
 
 /* write.c */

@@ -16,7 +16,7 @@ from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
 from packed._pickling import ContainerPickling
-from packed._records.metaclass import has_own_equality
+from packed._records.comparing import has_own_equality
 from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
@@ -140,6 +140,8 @@ class _Sequence(
 
     def count(self, value: object, /) -> int:
         """How many elements equal `value`."""
+        if isinstance(value, _core.Record) and _core.is_view(value):
+            return sum(_core.same(item, value) or bool(item == value) for item in self)
         return operator.countOf(self, value)
 
     def remove(self, value: object, /) -> None:

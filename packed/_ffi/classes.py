@@ -19,7 +19,7 @@ from packed._core import LayoutError, TypeInfo
 from packed._ffi.c_types import UNNAMED, UNNAMED_FIELD, python_name
 from packed._markers import Bits, Length
 from packed._records.byte_order import PLACED_BITS
-from packed._records.metaclass import PackedObject
+from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
 from packed._types.annotations import info_of
 from packed._types.registry import making

@@ -16,7 +16,7 @@ from packed._markers import Inline
 from packed._profile import classes
 from packed._profile.advice import Advice, ClassPlan
 from packed._records.functions import sizeof, zero
-from packed._records.metaclass import PackedObject
+from packed._records.packed_object import PackedObject
 
 _POINTER = struct.calcsize("P")
 

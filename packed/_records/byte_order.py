@@ -12,7 +12,7 @@ from packed import _core
 from packed._core import Field, LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length
 from packed._records.declaration import Declaration
-from packed._records.metaclass import PackedObject
+from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
 from packed._types.annotations import info_of
 from packed._types.factory import NATIVE_IS_BIG

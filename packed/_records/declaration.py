@@ -9,6 +9,14 @@ from typing import Annotated, Any, Final, NamedTuple
 from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ZERO, Bits, ByteOrder
+from packed._records.members import (
+    Member,
+    Members,
+    comparable,
+    is_field_call,
+    is_missing,
+    positional,
+)
 from packed._types.annotations import Context, Declared, declare, has_views
 from packed._types.factory import NATIVE_IS_BIG
 from packed._types.registry import annotation_of
@@ -20,18 +28,22 @@ DEFAULT_OPTIONS: dict[str, Any] = {
     "byteorder": "native",
     "union": False,
     "frozen": False,
+    "eq": True,
+    "order": False,
+    "kw_only": False,
 }
+# These choose generated methods and not storage, so only stating one replaces an inherited method.
+METHOD_OPTIONS = ("eq", "order", "kw_only")
 _CHOICES: dict[str, tuple[Any, ...]] = {
     "layout": ("dense", "c"),
     "pack": (None, 1, 2, 4, 8, 16),
     "byteorder": ("native", "little", "big"),
-    "union": (False, True),
-    "frozen": (False, True),
+    **dict.fromkeys(("union", "frozen", *METHOD_OPTIONS), (False, True)),
 }
 _MAX_FIELDS = 65_536
 
 
-class _MutableDefaultError(LayoutError, ValueError):
+class _DataclassError(LayoutError, ValueError):
     """Also a ValueError, which is what dataclasses raise."""
 
 
@@ -63,18 +75,32 @@ def lay_out(
         raise LayoutError(f"{name} has {len(annotations):,} fields: the limit is {_MAX_FIELDS:,}")
     base = _packed_base(name, bases)
     options = _options(name, base, given)
-    fields = _new_fields(name, base, annotations, _context(name, namespace, annotations, options))
+    context = _context(name, namespace, annotations, options)
+    fields, declared = _read_annotations(name, base, annotations, context, options["kw_only"])
     for field in fields:
         check_field(name, field, options["frozen"], options["union"])
     info = _core.record_info(
         name, base, tuple(fields), _max_align(options), options["union"], options["frozen"]
     )
-    own_values = {f.name: values[f.name] for f in info.fields if f.name in values}
-    for field_name in own_values:
-        namespace.pop(field_name, None)
     info.options = options
+    inherited = base.members if base else Members({}, None, None)
+    by_name = {**inherited.by_name, **declared}
+    own_values = {key: values[key] for key in by_name if key in values}
+    for key, value in values.items():
+        if key not in by_name and key not in annotations and is_field_call(value):
+            raise LayoutError(f"{name}.{key} is a field() but has no annotation")
+    for key, value in own_values.items():
+        namespace.pop(key, None)
+        by_name[key] = _with_value(f"{name}.{key}", by_name[key], value)
+        if by_name[key].default:
+            namespace[key] = by_name[key].default[0]
+    info.members = _members(info, inherited, by_name)
     _note_defaults(info, base, own_values)
-    return info, Declaration(options, {f.name: _respell(f) for f in fields}, own_values)
+
+    stored = {field.name: _respell(field) for field in fields}
+    stated = {k: v for k, v in options.items() if k not in METHOD_OPTIONS or k in given}
+    stated.pop("kw_only", None)
+    return info, Declaration(stated, *_restate(info, inherited, stored, own_values))
 
 
 def _packed_base(name: str, bases: tuple[type, ...]) -> TypeInfo | None:
@@ -96,7 +122,7 @@ def _declarer(info: TypeInfo) -> type:
 
 def _options(name: str, base: TypeInfo | None, given: dict[str, Any]) -> dict[str, Any]:
     inherited = base.options if base else DEFAULT_OPTIONS
-    options = {**inherited, **given}
+    options = {**inherited, "kw_only": False, **given}
     if given.get("layout") == "dense" and "pack" not in given:
         options["pack"] = None
     for option, value in options.items():
@@ -108,6 +134,8 @@ def _options(name: str, base: TypeInfo | None, given: dict[str, Any]) -> dict[st
     for option in ("union", "frozen"):
         if base and base.fields and options[option] != inherited[option]:
             raise LayoutError(f"{name} cannot change {option}= from its base {base.name}")
+    if options["order"] and not options["eq"]:
+        raise _DataclassError(f"{name}: order=True needs eq=True")
     return options
 
 
@@ -127,18 +155,97 @@ def _context(
     return Context(scope, big_endian, _max_align(options))
 
 
-def _new_fields(
-    owner: str, base: TypeInfo | None, annotations: dict[str, Any], context: Context
-) -> list[Declared]:
-    inherited = {field.name: field for field in base.fields} if base else {}
-    fields = []
+def _read_annotations(
+    owner: str, base: TypeInfo | None, annotations: dict[str, Any], context: Context, kw_only: bool
+) -> tuple[list[Declared], dict[str, Member]]:
+    """The fields that are new, and every member that the body declares, or declares again."""
+    stored = {field.name: field for field in base.fields} if base else {}
+    inherited: dict[str, Member] = base.members.by_name if base else {}
+    fields, members, has_marker = [], {}, False
     for name, annotation in annotations.items():
-        field, old = declare(owner, name, annotation, context), inherited.get(name)
+        kind, old = _pseudo_field(annotation, context), stored.get(name)
+        if kind == "KW_ONLY":
+            if has_marker:
+                raise LayoutError(f"{owner}.{name} is a second KW_ONLY")
+            kw_only = has_marker = True
+            continue
+        field = None if kind else declare(owner, name, annotation, context)
         if old is not None and field != (name, old.info, old.bit_width, old.final):
             raise LayoutError(f"{owner}.{name} is inherited as {old.info.name} and cannot change")
+        if old is None and name in inherited and not kind:
+            raise LayoutError(f"{owner}.{name} is inherited as an InitVar and cannot change")
         if old is None and field is not None:
             fields.append(field)
-    return fields
+        if kind or field is not None:
+            default = inherited[name].default if name in inherited else ()
+            written = evaluated(annotation, context.scope)
+            members[name] = Member(written, kw_only, is_field=not kind, default=default)
+    return fields, members
+
+
+def evaluated(annotation: Any, scope: Any) -> Any:
+    annotation = getattr(annotation, "__forward_arg__", annotation)
+    return scope.evaluate(annotation) if isinstance(annotation, str) else annotation
+
+
+def _pseudo_field(annotation: Any, context: Context) -> str | None:
+    """Gives "KW_ONLY" or "InitVar" for those of `dataclasses`, which store nothing."""
+    dataclasses = sys.modules.get("dataclasses")
+    if dataclasses is None:
+        return None
+    if isinstance(annotation, str) and ("KW_ONLY" in annotation or "InitVar" in annotation):
+        annotation = evaluated(annotation, context.scope)
+    if annotation is dataclasses.InitVar or type(annotation) is dataclasses.InitVar:
+        return "InitVar"
+    return "KW_ONLY" if annotation is dataclasses.KW_ONLY else None
+
+
+def _with_value(label: str, member: Member, value: Any) -> Member:
+    """The member once its value in the class body, which may be a `field()`, has had its say."""
+    if not is_field_call(value):
+        return member if member.is_field else member._replace(default=(value,))
+    if not value.init:
+        raise LayoutError(f"{label}: field(init=False) is not supported; write an __init__")
+    kw_only = member.kw_only if is_missing(value.kw_only) else bool(value.kw_only)
+    member = member._replace(kw_only=kw_only, compare=bool(value.compare), repr=bool(value.repr))
+    if member.is_field:
+        return member
+    if not is_missing(value.default_factory):
+        raise LayoutError(f"{label} is an InitVar, which cannot have a default_factory")
+    return member._replace(default=() if is_missing(value.default) else (value.default,))
+
+
+def _members(info: TypeInfo, inherited: Members, by_name: dict[str, Member]) -> Members:
+    """As with dataclasses, a class that generates no comparison keeps that of its base."""
+    names, options = comparable(by_name), info.options
+    if info.is_union and (options["order"] or len(names) < len(by_name)):
+        raise LayoutError(f"{info.name} is a union, so it has no order, InitVar or compare=False")
+    compared = names if options["eq"] else inherited.compared or None
+    return Members(by_name, compared, names if options["order"] else inherited.ordered)
+
+
+def _restate(
+    info: TypeInfo, inherited: Members, stored: dict[str, Any], own_values: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Annotations and values that declare the same members again, in any scope."""
+    annotations, values = {}, dict(own_values)
+    for name, member in info.members.by_name.items():
+        if name in stored:
+            annotations[name] = stored[name]
+        elif name not in inherited.by_name:
+            annotations[name] = sys.modules["dataclasses"].InitVar
+        before = inherited.by_name.get(name, Member(None))
+        if member.is_field and not is_field_call(values.get(name)) and member[1:] == before[1:]:
+            continue
+        from dataclasses import field
+
+        settings = {key: getattr(member, key) for key in ("kw_only", "compare", "repr")}
+        if name in info.factories:
+            settings["default_factory"] = info.factories[name]
+        elif name in info.defaults or member.default:
+            settings["default"] = info.defaults[name] if member.is_field else member.default[0]
+        values[name] = field(**settings)
+    return annotations, values
 
 
 def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
@@ -175,24 +282,16 @@ def _respell(field: Declared) -> Any:
     return Final[annotation] if field.final else annotation
 
 
-def is_missing(value: object) -> bool:
-    """Whether this is `dataclasses.MISSING`, or the copy of it that a pickled class brings."""
-    return type(value).__name__ == "_MISSING_TYPE" or value is sys.modules["dataclasses"].MISSING
-
-
 def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]) -> None:
     defaults: dict[str, Any] = dict(base.defaults) if base else {}
     factories: dict[str, Callable[[], Any]] = dict(base.factories) if base else {}
-    dataclasses = sys.modules.get("dataclasses")
     for field in info.fields:
         if field.name not in values:
             continue
         value, label = values[field.name], f"{info.name}.{field.name}"
         defaults.pop(field.name, None)
         factories.pop(field.name, None)
-        if dataclasses and isinstance(value, dataclasses.Field):
-            if not (value.init and value.repr and value.compare) or value.kw_only is True:
-                raise LayoutError(f"{label}: field() can give only a default or a default_factory")
+        if is_field_call(value):
             if not is_missing(value.default_factory):
                 factories[field.name] = value.default_factory
             if is_missing(value.default):
@@ -201,22 +300,22 @@ def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]
         if isinstance(value, property):
             raise LayoutError(f"{label} is a field, so it cannot be a property too")
         if field.info.kind == "ref" and type(value).__hash__ is None:
-            raise _MutableDefaultError(
+            raise _DataclassError(
                 f"{label} has a mutable default, which every record would share: use "
                 "dataclasses.field(default_factory=...)"
             )
-        defaults[field.name] = values[field.name] = _snapshot(field.info, value)
+        defaults[field.name] = values[field.name] = snapshot(field.info, value)
     if info.is_union and len(defaults) + len(factories) > 1:
         raise LayoutError(f"{info.name} is a union, so only one member can have a default")
     info.defaults, info.factories = defaults, factories
 
 
-def _snapshot(info: TypeInfo, value: Any) -> Any:
+def snapshot(info: TypeInfo, value: Any) -> Any:
     """A copy that later changes to `value` do not reach."""
     if info.kind == "ref":
         return value
     if info.element is not None and isinstance(value, Iterable):
-        return tuple(_snapshot(info.element, item) for item in value)
+        return tuple(snapshot(info.element, item) for item in value)
     if isinstance(value, bytearray | memoryview):
         return bytes(value)
     return _core.copy_record(value) if isinstance(value, _core.Record) else value
@@ -224,7 +323,7 @@ def _snapshot(info: TypeInfo, value: Any) -> Any:
 
 def install(cls: type, info: TypeInfo) -> None:
     defaults = {name: value for name, value in info.defaults.items() if value is not ZERO}
-    _core.install(cls, info, None, defaults, info.factories)
+    _core.install(cls, info, None, defaults, info.factories, positional(info))
 
 
 def check_defaults(info: TypeInfo) -> None:

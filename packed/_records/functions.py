@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 from packed import _core
 from packed._core import TypeInfo
-from packed._records.metaclass import info_of_record
+from packed._records.comparing import info_of_record
+from packed._records.constructor import has_generated_init
+from packed._records.declaration import snapshot
+from packed._records.dialects import is_attrs_class, is_dataclass, is_named_tuple
 from packed._types.annotations import info_of
 from packed._types.paths import locate
 from packed._types.registry import array_class
@@ -16,7 +20,18 @@ _T = TypeVar("_T")
 
 
 def _info(described: Any) -> TypeInfo:
-    return info_of_record(described) if isinstance(described, _core.Record) else info_of(described)
+    if isinstance(described, _core.Record):
+        return info_of_record(described)
+    return info_of(type(described) if _is_instance(described) else described)
+
+
+def _is_instance(value: object) -> bool:
+    """Whether it is a real instance of an ordinary class, as a frozen element reads."""
+    return any(test(type(value)) for test in (is_dataclass, is_attrs_class, is_named_tuple))
+
+
+def _info_of_instance(record: object) -> TypeInfo:
+    return _info(record) if _is_instance(record) else info_of_record(record)
 
 
 def sizeof(cls: Any, /) -> int:
@@ -34,6 +49,38 @@ def offsetof(cls: Any, path: str, /) -> int:
     return locate(_info(cls), path).offset
 
 
+class FieldInfo(NamedTuple):
+    """A default or a factory that the field lacks is `dataclasses.MISSING`."""
+
+    name: str
+    annotation: Any
+    default: Any
+    default_factory: Any
+    offset: int
+    size: int  # of a bitfield: the bytes that hold its bits
+    bit_offset: int
+    bit_width: int  # 0 unless a bitfield
+
+
+def fields(cls: Any, /) -> tuple[FieldInfo, ...]:
+    """The fields of a record or record class in order, with their defaults and places in a row."""
+    from dataclasses import MISSING
+
+    info = _info(cls)
+    if info.kind != "record":
+        raise TypeError(f"fields() takes a record or a record class, and {info.name} is neither")
+    return tuple(
+        FieldInfo(
+            f.name,
+            info.members.by_name[f.name].annotation,
+            snapshot(f.info, info.defaults[f.name]) if f.name in info.defaults else MISSING,
+            info.factories.get(f.name, MISSING),
+            *(f.offset, f.size, f.bit_offset, f.bit_width),
+        )
+        for f in info.fields
+    )
+
+
 def zero(cls: type[_T], /) -> _T:
     """The all-zero value. No constructor runs and defaults are ignored."""
     return cast("_T", array_class(info_of(cls)).zeros(1).load(0))
@@ -47,17 +94,25 @@ def store(record: object, path: str, value: object, /) -> None:
     _core.store_field(record, name, value, False)
 
 
+def _real(record: Any) -> Any:
+    return _core.copy_record(record) if isinstance(record, _core.Record) else record
+
+
 def replace(record: _T, /, **changes: Any) -> _T:
     """A new record like this one, but for the given fields."""
-    info = info_of_record(record)
+    info = _info_of_instance(record)
     names = [field.name for field in info.fields]
-    for name in changes.keys() - set(names):
+    if info.ordinary is not None and is_attrs_class(info.ordinary):
+        return cast("_T", sys.modules["attr"].evolve(_real(record), **changes))
+    for name in changes.keys() - info.members.by_name.keys():
         raise TypeError(f"{info.name} has no field {name!r}")
-    if info.ordinary is not None and hasattr(info.ordinary, "__dataclass_fields__"):
+    if is_named_tuple(info.ordinary):
+        return cast("_T", _real(record)._replace(**changes))
+    if info.ordinary is not None and is_dataclass(info.ordinary):
         import dataclasses
 
-        return cast("_T", dataclasses.replace(cast(Any, _core.copy_record(record)), **changes))
-    if info.cls.__init__ is _core.Record.__init__ and not info.is_union:
+        return cast("_T", dataclasses.replace(_real(record), **changes))
+    if has_generated_init(info.cls) and not info.is_union:
         kept = {name: getattr(record, name) for name in names if name not in changes}
         return cast("_T", info.cls(**kept, **changes))
     # The class's own __init__ may take anything, so it cannot be called.
@@ -85,10 +140,10 @@ def _unpack(value: Any, info: TypeInfo, make: Callable[[dict[str, Any]], Any]) -
 
 def asdict(record: object, /) -> dict[str, Any]:
     """The fields by name: nested records as dicts, arrays as lists, references as they are."""
-    return cast("dict[str, Any]", _unpack(record, info_of_record(record), dict))
+    return cast("dict[str, Any]", _unpack(record, _info_of_instance(record), dict))
 
 
 def astuple(record: object, /) -> tuple[Any, ...]:
     """The fields in order: nested records as tuples, arrays as lists, references as they are."""
-    unpacked = _unpack(record, info_of_record(record), lambda fields: tuple(fields.values()))
+    unpacked = _unpack(record, _info_of_instance(record), lambda fields: tuple(fields.values()))
     return cast("tuple[Any, ...]", unpacked)

@@ -1,26 +1,28 @@
-"""PackedObject, and the metaclass that gives each subclass its layout."""
+"""The metaclass that gives each record class its layout and its generated methods."""
 
 from __future__ import annotations
 
 import sys
 from abc import ABCMeta
-from reprlib import recursive_repr
 from types import MemberDescriptorType
-from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 
 from packed import _core
 from packed._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
-from packed._markers import ZERO
-from packed._pickling import RecordPickling
-from packed._records import declaration
-from packed._types.factory import parts
-from packed._types.memo import per_type
+from packed._records import comparing, declaration
+from packed._records.constructor import has_generated_init, signature_of
+from packed._records.generics import subscript
+from packed._records.members import init_vars, positional
 
 if TYPE_CHECKING:
+    from dataclasses import field
     from inspect import Signature
+else:
+    field = None  # only type checkers look at it, and `dataclasses` is slow to import
 
 _T = TypeVar("_T")
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_STAND_INS = {"__eq__": comparing.equal_places, "__hash__": comparing.hash_address}
 
 
 class RecordClass(_core.RecordMeta):
@@ -31,12 +33,12 @@ class RecordClass(_core.RecordMeta):
             return  # cloudpickle restoring what is there already
         _refuse_field_change(cls, name)
         super().__setattr__(name, value)
-        tune(cls)
+        _note_change(cls, name)
 
     def __delattr__(cls, name: str) -> None:
         _refuse_field_change(cls, name)
         super().__delattr__(name)
-        tune(cls)
+        _note_change(cls, name)
 
     __instancecheck__ = type.__instancecheck__
     __subclasscheck__ = type.__subclasscheck__
@@ -51,8 +53,21 @@ def _refuse_field_change(cls: type, name: str) -> None:
         raise AssignmentError(f"{cls.__name__}.{name} is part of the layout, which is fixed")
 
 
+def _note_change(cls: type, name: str) -> None:
+    tune(cls)
+    if name == "__eq__":
+        comparing.forget_equalities()
+
+
 def tune(cls: type) -> None:
-    _core.tune(cls, hasattr(cls, "__post_init__"))
+    """Fits the class's slots to the attributes that it has now."""
+    info = _core.class_info(cls)
+    if info is not None and info.ordinary is None:
+        for name, stand_in in _STAND_INS.items():
+            if getattr(cls, name) is getattr(object, name):
+                type.__setattr__(cls, name, stand_in)
+    is_quick = info is not None and has_generated_init(cls) and not init_vars(info)
+    _core.tune(cls, hasattr(cls, "__post_init__"), is_quick)
     subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)
@@ -71,7 +86,7 @@ class Installer:
 
 
 def class_body(info: TypeInfo, install: Any, namespace: dict[str, Any]) -> dict[str, Any]:
-    fields = {field.name: FieldDescriptor(field.name, i) for i, field in enumerate(info.fields)}
+    fields = {each.name: FieldDescriptor(each.name, i) for i, each in enumerate(info.fields)}
     return {"__packed_installer__": Installer(install), **namespace, **fields, "__slots__": ()}
 
 
@@ -104,7 +119,7 @@ def check_body(name: str, namespace: dict[str, Any], slots_allowed: frozenset[st
         raise LayoutError(f"{name} has the slot {min(extra)!r}: annotate it as a field instead")
 
 
-@dataclass_transform(eq_default=True)
+@dataclass_transform(eq_default=True, field_specifiers=(field,))
 class PackedMeta(RecordClass, ABCMeta):
     def __new__(
         mcs,
@@ -114,7 +129,7 @@ class PackedMeta(RecordClass, ABCMeta):
         /,
         **keywords: Any,
     ) -> PackedMeta:
-        given = {key: keywords.pop(key) for key in declaration.DEFAULT_OPTIONS if key in keywords}
+        given = {key: keywords.pop(key) for key in _options_among(keywords, bases)}
         namespace = dict(namespace)
         namespace.setdefault("__module__", sys._getframe(1).f_globals.get("__name__", "builtins"))
         if not any(issubclass(base, _core.Record) for base in bases):
@@ -122,17 +137,18 @@ class PackedMeta(RecordClass, ABCMeta):
         for base in bases:
             check_base(name, base)
         info, carried = declaration.lay_out(name, bases, namespace, given)
-        check_body(name, namespace, frozenset(field.name for field in info.fields))
-        namespace.setdefault("__match_args__", tuple(field.name for field in info.fields))
-        if info.frozen and "__hash__" not in namespace:
-            hashes = (vars(owner).get("__hash__") for base in bases for owner in base.__mro__[:-1])
-            namespace["__hash__"] = next(filter(None, hashes), _hash)
+        check_body(name, namespace, frozenset(each.name for each in info.fields))
+        namespace.setdefault("__match_args__", positional(info))
+        _add_comparisons(info, bases, namespace, carried.options)
 
         body = class_body(info, lambda cls: declaration.install(cls, info), namespace)
         cls = super().__new__(mcs, name, bases, body, **keywords)
         declaration.check_defaults(info)
+        comparing.warn_of_lost_identity(info)
+        if getattr(cls, "__parameters__", ()) and "__class_getitem__" not in namespace:
+            type.__setattr__(cls, "__class_getitem__", classmethod(subscript))
         written = namespace.get("__orig_bases__", bases)
-        if info.fields or given:
+        if info.members.by_name or given:
             kept = [base for base in written if type(base) is not declaration.Declaration]
             type.__setattr__(cls, "__orig_bases__", (*kept, carried))
         return cls
@@ -145,104 +161,38 @@ class PackedMeta(RecordClass, ABCMeta):
     @property
     def __signature__(cls) -> Signature | None:
         """For `help` and editors. None leaves a class's own constructor to `inspect`."""
-        from inspect import Parameter, Signature
-
         info = _core.class_info(cls)
-        if info is None or info.cls.__init__ is not _core.Record.__init__:
-            return None
-        defaults = {**dict.fromkeys(info.factories, ...), **info.defaults}
-        kind = Parameter.POSITIONAL_OR_KEYWORD
-        return Signature(
-            [Parameter(f.name, kind, default=defaults.get(f.name, ZERO)) for f in info.fields]
-        )
+        return signature_of(info) if info is not None and has_generated_init(cls) else None
 
     def register(cls, subclass: type[_T]) -> type[_T]:
         raise TypeError(f"{cls.__name__} is a layout, so it has no virtual subclasses")
 
 
-def has_own_equality(info: TypeInfo) -> bool:
-    """Whether comparing values of this type has to call an __eq__ that a user wrote."""
-    if info.kind == "record" and info.cls.__eq__ is not PackedObject.__eq__:
-        return True
-    return _parts_have_own_equality(info)
+def _options_among(keywords: dict[str, Any], bases: tuple[type, ...]) -> list[str]:
+    """A base whose own `__init_subclass__` names `eq`, `order` or `kw_only` keeps that keyword."""
+    taken: set[str] = set()
+    for owner in {owner for base in bases for owner in base.__mro__}:
+        hook = getattr(vars(owner).get("__init_subclass__"), "__func__", None)
+        if _core.Record not in owner.__bases__ and (code := getattr(hook, "__code__", None)):
+            taken.update(code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
+    options = declaration.DEFAULT_OPTIONS.keys() - (taken & set(declaration.METHOD_OPTIONS))
+    return [key for key in keywords if key in options]
 
 
-@per_type
-def _parts_have_own_equality(info: TypeInfo) -> bool:
-    return not info.is_union and any(map(has_own_equality, parts(info)))
+def _add_comparisons(
+    info: TypeInfo, bases: tuple[type, ...], namespace: dict[str, Any], stated: dict[str, Any]
+) -> None:
+    def inherited(name: str) -> list[Any]:
+        found = (vars(owner).get(name) for base in bases for owner in base.__mro__[:-1])
+        return [method for method in found if method]
 
-
-def info_of_record(record: object) -> TypeInfo:
-    info = _core.class_info(type(record))
-    if info is None:
-        raise TypeError(f"expected a packed record, not {type(record).__name__}")
-    return info
-
-
-def compared_values(record: object, info: TypeInfo) -> list[Any]:
-    return [getattr(record, field.name) for field in info.fields if field.info.kind != "lock"]
-
-
-def _hash(record: object) -> int:
-    info = info_of_record(record)
-    if not _parts_have_own_equality(info):
-        return _core.record_hash(record)
-    return hash(tuple(map(_hashable, compared_values(record, info))))
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, _core.Container):
-        return tuple(map(_hashable, value))
-    return 0 if isinstance(value, float) and value != value else value  # NaN hashes by identity
-
-
-class PackedObject(RecordPickling, _core.Record, metaclass=PackedMeta):
-    """A class whose annotated fields are stored as in a C struct.
-
-    Options go in the class statement: `layout` ("dense" or "c"), `pack`, `byteorder`, `union`
-    and `frozen`.
-    """
-
-    def __init_subclass__(
-        cls,
-        *,
-        layout: Literal["dense", "c"] = "dense",
-        pack: int | None = None,
-        byteorder: Literal["native", "little", "big"] = "native",
-        union: bool = False,
-        frozen: bool = False,
-        **keywords: Any,
-    ) -> None:
-        # The metaclass takes the options; they are named here for type checkers.
-        super().__init_subclass__(**keywords)
-
-    def __eq__(self, other: object) -> bool:
-        info = info_of_record(self)
-        if type(other) is type(self) and _parts_have_own_equality(info):
-            return compared_values(self, info) == compared_values(other, info)
-        return _core.records_equal(self, other)
-
-    @recursive_repr()
-    def __repr__(self) -> str:
-        fields = info_of_record(self).fields
-        shown = ", ".join(f"{field.name}={_show(self, field)}" for field in fields)
-        return f"{type(self).__name__}({shown})"
-
-    def __bytes__(self) -> bytes:
-        return _core.record_bytes(self)
-
-    def __replace__(self, /, **changes: Any) -> Self:
-        from packed._records.functions import replace
-
-        return replace(self, **changes)
-
-
-def _show(record: object, field: _core.Field) -> str:
-    from packed._records.display import show_value
-
-    try:
-        return show_value(getattr(record, field.name), field.info)
-    except ValueError:
-        if not info_of_record(record).is_union:
-            raise
-        return "<unreadable>"  # the bytes are another member's
+    if stated.get("order"):
+        for name in comparing.ORDERINGS.keys() & namespace.keys():
+            raise LayoutError(f"{info.name} has order=True, so it cannot define {name} itself")
+        namespace.update(comparing.ORDERINGS)
+    if stated.get("eq"):
+        namespace.setdefault("__eq__", comparing.equal_fields)
+    equality = [namespace["__eq__"]] if "__eq__" in namespace else inherited("__eq__")
+    is_identity = info.members.compared is None and equality[0] is comparing.equal_fields
+    if info.frozen or is_identity:
+        namespace.setdefault("__hash__", [*inherited("__hash__"), comparing._hash][0])

@@ -1,55 +1,33 @@
-"""Stores dataclasses and annotated classes that know nothing of this library."""
+"""Stores classes that know nothing of this library: dataclasses and the like."""
 
 from __future__ import annotations
 
 import functools
-import types
+import warnings
 from typing import Any
 
 from packed import _core
-from packed._core import AssignmentError, LayoutError, TypeInfo
+from packed._core import AssignmentError, LayoutError, PackedWarning, TypeInfo
 from packed._pickling import RecordPickling
-from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field, is_missing
-from packed._records.metaclass import (
-    RecordClass,
-    check_base,
-    class_body,
-    compared_values,
+from packed._records import dialects
+from packed._records.comparing import (
+    equal_places,
+    holds_identities,
     info_of_record,
+    warn_of_lost_identity,
 )
+from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field, evaluated
+from packed._records.dialects import field_annotations, is_dataclass, is_named_tuple
+from packed._records.generics import dropped_argument
+from packed._records.members import positional
+from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._types import factory
 from packed._types.annotations import Context, Declared, declare, unwrap
 from packed._types.registry import registered
-from packed._types.scope import Scope, own_annotations
-
-
-def _is_dataclass(cls: type) -> bool:
-    """Asks without `dataclasses`, which would make importing this package slow."""
-    return hasattr(cls, "__dataclass_fields__")
-
-
-def field_annotations(cls: type) -> dict[str, tuple[Any, Scope]]:
-    """Each annotation, base classes first, with the scope that it was written in."""
-    found = {}
-    for owner in reversed(cls.__mro__):
-        annotations = own_annotations(vars(owner), owner)
-        if annotations:
-            names = {key: value for key, value in vars(owner).items() if key not in annotations}
-            scope = Scope(owner.__module__, owner.__qualname__, {**names, owner.__name__: owner})
-            found.update({name: (annotation, scope) for name, annotation in annotations.items()})
-    if _is_dataclass(cls):
-        from dataclasses import fields
-
-        return {field.name: found[field.name] for field in fields(cls)}
-    return found
 
 
 def ordinary_info(cls: type) -> TypeInfo:
     return factory.interned(("ordinary", id(cls)), lambda: _lay_out(cls))
-
-
-def _is_frozen(cls: Any) -> bool:
-    return bool(_is_dataclass(cls) and cls.__dataclass_params__.frozen)
 
 
 def _leads_to(start: type, goal: type) -> bool:
@@ -59,7 +37,7 @@ def _leads_to(start: type, goal: type) -> bool:
         cls = pending.pop()
         if cls is goal:
             return True
-        if isinstance(cls, type) and _is_dataclass(cls) and cls not in seen:
+        if isinstance(cls, type) and (is_dataclass(cls) or is_named_tuple(cls)) and cls not in seen:
             seen.add(cls)
             for annotation, scope in field_annotations(cls).values():
                 pending.append(unwrap(annotation, Context(scope))[0])
@@ -68,7 +46,8 @@ def _leads_to(start: type, goal: type) -> bool:
 
 def _fields(cls: type, frozen: bool) -> list[Declared]:
     def inlines(child: type) -> bool:
-        if not _is_dataclass(child) or _leads_to(child, cls):
+        is_kin = is_dataclass(child) or (is_named_tuple(cls) and is_named_tuple(child))
+        if not is_kin or _leads_to(child, cls):
             return False
         return not frozen or can_freeze(ordinary_info(child))
 
@@ -84,49 +63,56 @@ def _fields(cls: type, frozen: bool) -> list[Declared]:
 
 
 def _lay_out(cls: type) -> TypeInfo:
-    frozen = _is_frozen(cls)
-    fields = _fields(cls, frozen)
-    check_base(cls.__name__, cls, frozenset(field.name for field in fields))
+    dialects.check_library(cls)
+    frozen = dialects.is_frozen(cls)
+    # An attrs class keeps mutable children inline even if it is frozen, and then has views.
+    fields = _fields(cls, frozen and not dialects.is_attrs_class(cls))
+    frozen = frozen and all(can_freeze(field.info) for field in fields)
+    if not is_named_tuple(cls):
+        check_base(cls.__name__, cls, frozenset(field.name for field in fields))
+    annotations = field_annotations(cls)
+    found = dialects.describe(cls, {f.name: evaluated(*annotations[f.name]) for f in fields})
+    info = record_info(cls, fields, frozen, found)
+    warn_of_lost_identity(info)
+    for base in getattr(cls, "__orig_bases__", ()):
+        if fault := dropped_argument(info, base):
+            warnings.warn(fault, PackedWarning, stacklevel=2)
+    return info
+
+
+def record_info(
+    cls: type, fields: list[Declared], frozen: bool, found: dialects.Description
+) -> TypeInfo:
+    """A layout of these fields for `cls`, with the class of its views."""
     info = _core.record_info(cls.__name__, None, tuple(fields), 1, False, frozen)
     info.options = {**DEFAULT_OPTIONS, "frozen": frozen}
-    _note_defaults(cls, info)
+    info.members = dialects.members_of(cls, found.members)
+    info.defaults, info.factories = found.defaults, found.factories
 
-    body = class_body(info, lambda view: _core.install(view, info, cls, {}, {}), _view_body(cls))
+    def install(view: type) -> None:
+        _core.install(view, info, cls, {}, {}, positional(info))
+
+    body = class_body(info, install, _view_body(cls, frozen))
+    # A named tuple is frozen and so has no views, which could not derive from tuple.
+    bases = (_View,) if is_named_tuple(cls) else (_View, cls)
     meta: Any = RecordClass
     if not issubclass(meta, type(cls)):
         meta = type("RecordClass", (RecordClass, type(cls)), {})
     # Not through the class's own metaclass, which need not expect a subclass like this one.
-    type.__new__(meta, cls.__name__, (_View, cls), body)
+    type.__new__(meta, cls.__name__, bases, body)
     return info
 
 
-def _note_defaults(cls: type, info: TypeInfo) -> None:
-    import dataclasses
-
-    missing = dataclasses.MISSING
-    if dataclasses.is_dataclass(cls):
-        defaults = {field.name: field.default for field in dataclasses.fields(cls)}
-        factories = {field.name: field.default_factory for field in dataclasses.fields(cls)}
-    else:
-        defaults = {field.name: getattr(cls, field.name, missing) for field in info.fields}
-        factories = {}
-    info.defaults = {
-        name: value
-        for name, value in defaults.items()
-        if not is_missing(value) and not isinstance(value, types.MemberDescriptorType)
-    }
-    info.factories = {name: f for name, f in factories.items() if not is_missing(f)}
-
-
-def _view_body(cls: Any) -> dict[str, Any]:
+def _view_body(cls: Any, frozen: bool) -> dict[str, Any]:
+    # A view is a new object at each read, and what it shows changes under `store`.
+    is_poor_key = cls.__hash__ is object.__hash__ or (dialects.is_frozen(cls) and not frozen)
     body = {
         "__module__": cls.__module__,
         "__qualname__": cls.__qualname__,
         "__doc__": cls.__doc__,
         "__init__": cls.__init__,
         "__class__": property(lambda view: cls),
-        # A view is a new object at each read, so its identity would make a useless hash.
-        "__hash__": None if cls.__hash__ is object.__hash__ else cls.__hash__,
+        "__hash__": None if is_poor_key else cls.__hash__,
     }
     for owner in cls.__mro__:
         for name, value in vars(owner).items():
@@ -147,14 +133,22 @@ class _View(RecordPickling, _core.Record):
         if _core.class_info(cls) is None:
             raise LayoutError(f"{cls.__name__} cannot derive from the class of a view")
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
         info = info_of_record(self)
-        if info.ordinary.__eq__ is not object.__eq__:
-            real = _core.copy_record(other) if isinstance(other, _View) else other
-            return bool(_core.copy_record(self) == real)
-        if other.__class__ is not info.ordinary:
-            return NotImplemented
-        return all(map(_same_value, compared_values(self, info), compared_values(other, info)))
+        method = info.ordinary.__eq__
+        if method is object.__eq__:
+            if type(other) is info.ordinary and _has_equal_fields(info, self, other):
+                warnings.warn(
+                    f"{info.name} has no __eq__ and a container holds copies, so no element "
+                    "equals this instance: use the element's view, or define __eq__",
+                    PackedWarning,
+                    stacklevel=2,
+                )
+            return equal_places(self, other)
+        if holds_identities(info):
+            return method(self, other)
+        real = _core.copy_record(other) if isinstance(other, _View) else other
+        return bool(_core.copy_record(self) == real)
 
     @classmethod
     def _check_attributes_(cls, attributes: dict[str, Any]) -> None:
@@ -168,8 +162,9 @@ class _View(RecordPickling, _core.Record):
                 )
 
 
-def _same_value(first: object, second: object) -> bool:
-    return first is second or bool(first == second)
+def _has_equal_fields(info: TypeInfo, view: object, real: object) -> bool:
+    pairs = ((getattr(view, f.name), getattr(real, f.name, None)) for f in info.fields)
+    return all(one is other or (one == other) is True for one, other in pairs)
 
 
 def load_into(view: object, into: object) -> None:

@@ -66,7 +66,7 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
         return None
     dataclasses = sys.modules.get("dataclasses")
     if dataclasses and (base is dataclasses.KW_ONLY or dataclasses.InitVar in (base, type(base))):
-        raise LayoutError("KW_ONLY and InitVar are not fields: write an __init__ instead")
+        raise LayoutError("KW_ONLY and InitVar stand alone, in a PackedObject or a dataclass")
     if base is Final:
         raise LayoutError("Final needs a type, as in Final[i32]")
     final = get_origin(base) is Final
@@ -116,11 +116,24 @@ def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
                 _add_marker(markers, extra)
         elif type(annotation).__name__ == "TypeAliasType":
             annotation = annotation.__value__
+        elif type(alias := get_origin(annotation)).__name__ == "TypeAliasType":
+            annotation = _substituted(alias, get_args(annotation))
         elif isinstance(annotation, typing.NewType):
             annotation = annotation.__supertype__
         else:
             return annotation, markers
     raise LayoutError("the annotation refers to itself: use Ref[...] for a reference")
+
+
+def _substituted(alias: Any, arguments: tuple[Any, ...]) -> Any:
+    """What a generic `type` statement stands for, given these arguments."""
+    value, given = alias.__value__, dict(zip(alias.__type_params__, arguments, strict=False))
+    if isinstance(value, typing.TypeVar):
+        return given.get(value, value)
+    used = () if isinstance(value, type) else getattr(value, "__parameters__", ())
+    if used and all(isinstance(variable, typing.TypeVar) for variable in used):
+        return value[tuple(given.get(variable, variable) for variable in used)]
+    return value
 
 
 def _add_marker(markers: dict[type, Any], extra: Any) -> None:

@@ -317,4 +317,5 @@ def test_dataclass_features_that_do_not_apply_are_refused():
         dataclasses.dataclass(type(PackedObject)("Twice", (Point,), {}))
     for marker in (dataclasses.KW_ONLY, dataclasses.InitVar[int]):
         with pytest.raises(LayoutError, match=r"Odd\._"):
-            type(PackedObject)("Odd", (PackedObject,), {"__annotations__": {"_": marker}})
+            body = {"__annotations__": {"_": Annotated[marker, "wrapped"]}}
+            type(PackedObject)("Odd", (PackedObject,), body)

@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import pickle
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import pytest
 
@@ -145,16 +144,16 @@ def test_an_annotated_class_with_a_cursor(family):
     wallets.seek(cursor, 1)
     cursor.spend()
     assert isinstance(cursor, Base)
-    assert wallets.index(Wallet(6)) == 1
+    assert (wallets.index(cursor), wallets[1].coins) == (1, 6)
     assert subclasses == [Wallet]
     assert not hasattr(Wallet, "coins")
 
 
 def test_classes_with_state_of_their_own_are_refused(family):
-    class Pair(NamedTuple):
+    class Pair(list):
         x: int
 
-    with pytest.raises(LayoutError, match="tuple"):
+    with pytest.raises(LayoutError, match="derives from list"):
         family[Pair]
 
 

@@ -1,0 +1,141 @@
+"""The generated ==, hash and order of records."""
+
+from __future__ import annotations
+
+import operator
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from packed import _core
+from packed._core import Field, PackedWarning, TypeInfo
+from packed._records.members import compared_fields, ordered_fields
+from packed._types.factory import parts
+
+# Replaced whenever a class is given another __eq__, which outdates what is known of its holders.
+_era = object()
+
+
+def info_of_record(record: object) -> TypeInfo:
+    info = _core.class_info(type(record))
+    if info is None:
+        raise TypeError(f"expected a packed record, not {type(record).__name__}")
+    return info
+
+
+def forget_equalities() -> None:
+    global _era
+    _era = object()
+
+
+def compares_by_identity(info: TypeInfo) -> bool:
+    """Whether == on this record class means `packed.same`."""
+    method = (info.ordinary or info.cls).__eq__
+    if method is equal_fields:
+        return info.members.compared is None
+    return method is equal_places or method is object.__eq__
+
+
+def holds_identities(info: TypeInfo) -> bool:
+    """Whether some record within the type compares by identity, so that no copy equals it."""
+    return any(
+        (part.kind == "record" and compares_by_identity(part)) or holds_identities(part)
+        for part in parts(info)
+    )
+
+
+def has_own_equality(info: TypeInfo) -> bool:
+    """Whether comparing values of this type is more than comparing all that they store."""
+    if info.kind == "record" and info.cls.__eq__ is not equal_fields:
+        return True
+    return _needs_python(info)
+
+
+def _needs_python(info: TypeInfo) -> bool:
+    """`has_own_equality`, as it would be with the generated __eq__."""
+    era, answer = info.memo.get(_needs_python, (None, False))
+    if era is not _era:
+        era, answer = _era, not info.is_union and any(map(has_own_equality, parts(info)))
+        if info.kind == "record":
+            compared = info.members.compared
+            answer |= compared is None or len(compared) < len(info.fields)
+        info.memo[_needs_python] = era, answer
+    return bool(answer)
+
+
+def _values(record: object, fields: list[Field]) -> list[Any]:
+    return [getattr(record, field.name) for field in fields]
+
+
+def equal_fields(self: object, other: object) -> Any:
+    info = info_of_record(self)
+    if type(other) is not type(self) or not _needs_python(info):
+        return _core.records_equal(self, other)
+    if info.members.compared is None:
+        return _core.same(self, other)
+    fields = compared_fields(info)
+    return _values(self, fields) == _values(other, fields)
+
+
+def equal_places(self: object, other: object) -> Any:
+    """Stands for `object.__eq__`, to which two views of one record would differ."""
+    return (type(other) is type(self) and _core.same(self, other)) or NotImplemented
+
+
+def _hash(record: object) -> int:
+    info = info_of_record(record)
+    if not _needs_python(info):
+        return _core.record_hash(record)
+    if not compares_by_identity(info):
+        return hash(tuple(map(_hashable, _values(record, compared_fields(info)))))
+    if _core.is_view(record):
+        raise TypeError(f"a view of {info.name} is unhashable, {_WHY_NOT_A_KEY}")
+    return object.__hash__(record)
+
+
+_WHY_NOT_A_KEY = "since each read makes a new one: use the record's index or a field as the key"
+
+
+def hash_address(record: object) -> int:
+    """Stands for `object.__hash__`."""
+    if _core.is_view(record):
+        message = f"a view of {type(record).__name__} is a poor key, {_WHY_NOT_A_KEY}"
+        warnings.warn(message, PackedWarning, stacklevel=2)
+    return object.__hash__(record)
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, _core.Container):
+        return tuple(map(_hashable, value))
+    return 0 if isinstance(value, float) and value != value else value  # NaN hashes by identity
+
+
+def warn_of_lost_identity(info: TypeInfo) -> None:
+    if info.frozen and info.fields and compares_by_identity(info):
+        warnings.warn(
+            f"{info.name} compares by identity but is frozen, so a field or an element of this "
+            "type reads as a copy, which equals nothing else: give it eq=True",
+            PackedWarning,
+            stacklevel=4,
+        )
+
+
+def _orderable(value: Any) -> Any:
+    return list(map(_orderable, value)) if isinstance(value, _core.Container) else value
+
+
+def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[object, object], Any]:
+    def method(self: object, other: object) -> Any:
+        if type(other) is not type(self):
+            return NotImplemented
+        fields = ordered_fields(info_of_record(self))
+        return compare(*(list(map(_orderable, _values(each, fields))) for each in (self, other)))
+
+    method.__name__ = method.__qualname__ = f"__{compare.__name__}__"
+    return method
+
+
+ORDERINGS = {
+    method.__name__: method
+    for method in map(_ordering, (operator.lt, operator.le, operator.gt, operator.ge))
+}

@@ -73,7 +73,7 @@ format: $(VENV)/.group-lint ## Reformat the Python and the C
 bench: $(EXTENSION) $(VENV)/.group-bench ## Time the library beside its peers
 	"$(BIN)/python" -m benchmarks $(ARGS)
 
-bench-c: build/bench-c ## Time csrc/core beside plain C structs
+bench-c: build/bench-c ## Time csrc/core beside plain C structs, and its hash table beside Boost's
 	build/bench-c
 
 develop: $(EXTENSION) $(addprefix $(VENV)/.group-,test optional lint) ## Only install and build
@@ -115,6 +115,8 @@ build/sanitize/%.o: %.c $(C_HEADERS) $(VENV)/.created
 build/sanitize/_core.so: $(C_SOURCES:%.c=build/sanitize/%.o)
 	@$(CC) -shared $(SANITIZERS) $^ -o $@
 
-build/bench-c: $(C_BENCHMARKS) $(wildcard benchmarks/c/*.h csrc/core/*)
+build/bench-c: $(C_BENCHMARKS) $(wildcard benchmarks/c/*.h benchmarks/peers/flat_map.* csrc/core/*)
 	@mkdir -p $(@D)
-	$(CC) $(C_FLAGS) -O3 -march=native -Icsrc/core $(C_BENCHMARKS) csrc/core/*.c -lm -o $@
+	$(CXX) -std=c++17 -O3 -march=native -DNDEBUG -c benchmarks/peers/flat_map.cpp -o $@-boost.o
+	$(CC) $(C_FLAGS) -O3 -march=native -Icsrc/core $(C_BENCHMARKS) csrc/core/*.c $@-boost.o \
+		-lm -lstdc++ -o $@

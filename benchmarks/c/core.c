@@ -5,6 +5,7 @@
 
 #include "number.h"
 #include "store.h"
+#include "timings.h"
 
 #define COUNT 1000000
 #define LAYOUTS 20000
@@ -23,7 +24,7 @@ static pk_type int32, uint32, float64, particle;
 static Particle *structs;
 static pk_store *rows, *columns;
 
-static void require(bool condition, const char *what)
+void require(bool condition, const char *what)
 {
     if (!condition) {
         fprintf(stderr, "failed: %s\n", what);
@@ -195,13 +196,18 @@ static uint64_t grow_structs(void)
 
 typedef uint64_t (*Work)(void);
 
+double seconds_now(void)
+{
+    struct timespec now;
+    timespec_get(&now, TIME_UTC);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
 static double seconds_for(Work volatile work, uint64_t *checksum)
 {
-    struct timespec start, end;
-    timespec_get(&start, TIME_UTC);
+    double start = seconds_now();
     *checksum = work();
-    timespec_get(&end, TIME_UTC);
-    return (double)(end.tv_sec - start.tv_sec) + (double)(end.tv_nsec - start.tv_nsec) * 1e-9;
+    return seconds_now() - start;
 }
 
 static void compare(const char *name, Work core, Work plain, double operations)
@@ -245,5 +251,6 @@ int main(void)
     compare("append, as columns", grow_columns, grow_structs, COUNT);
     compare("sum one field, as rows", scan_rows, read_struct, COUNT);
     compare("sum one field, as columns", scan_columns, read_struct, COUNT);
+    time_table();
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Offsets follow gcc and clang on System V targets; the tests hold them against the compiler. */
 #include "layout.h"
 
-#include "store.h"
+#include "table.h"
 
 static int64_t larger(int64_t first, int64_t second)
 {
@@ -125,8 +125,9 @@ pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_l
     if (status != PK_OK) {
         return status;
     }
+    int64_t header = (int64_t)(type->keys ? sizeof(pk_table) : sizeof(pk_list));
     type->align = _Alignof(pk_list);
-    type->size = pk_round_up((int64_t)sizeof(pk_list) + type->size, type->align);
+    type->size = pk_round_up(header + type->size, type->align);
     type->leaves = 1;
     type->holds |= PK_HOLDS_LISTS;
     status = open_one_column(type, 1);
@@ -134,6 +135,12 @@ pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_l
         add_spot(type, 0, type->size, type, 0);
     }
     return status;
+}
+
+pk_status pk_layout_table(pk_type *type, const pk_type *entry, pk_keys keys)
+{
+    type->keys = keys;
+    return pk_layout_list(type, entry, 0);
 }
 
 pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t count,

@@ -40,6 +40,14 @@ enum {
     PK_HOLDS_POINTERS = PK_HOLDS_REFS | PK_HOLDS_LISTS,
 };
 
+/* What tells the keys of a table apart. */
+typedef enum {
+    PK_NO_KEYS, /* the type is not a table */
+    PK_KEYS_BY_BYTES,
+    PK_KEYS_BY_VALUE, /* equal keys can differ in their bytes, as 0.0 and -0.0 do */
+    PK_KEYS_BY_HOST,  /* the host hashes and compares them, and the index keeps each hash */
+} pk_keys;
+
 typedef struct pk_type pk_type;
 
 /* A byte range of a value, in both forms. For a nested record, `column` is its first. */
@@ -75,6 +83,8 @@ struct pk_type {
     bool big_endian;
     bool is_union;
     bool is_frozen;
+    char pad;     /* what fills the end of fixed text */
+    pk_keys keys; /* a list that has keys is a pk_table, with no inline elements */
 
     pk_part whole;
     pk_part *columns;
@@ -101,6 +111,7 @@ typedef struct {
 pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_endian);
 pk_status pk_layout_array(pk_type *type, const pk_type *element, int64_t length);
 pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_length);
+pk_status pk_layout_table(pk_type *type, const pk_type *entry, pk_keys keys);
 pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t count,
                             int64_t max_align);
 /* On failure `*culprit` is the index in `fields` that caused it. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "store.h"
+#include "table.h"
 
 static bool is_spot(const pk_spot *spot, pk_kind kind)
 {
@@ -97,8 +97,12 @@ static void duplicate_list(const pk_type *type, pk_list *list, void *failed)
         list->capacity = source.length;
         *(bool *)failed = list->heap == NULL;
     }
+    if (type->keys && !*(bool *)failed && pk_table_own_index((pk_table *)list) != PK_OK) {
+        *(bool *)failed = true;
+        pk_host.free(list->heap);
+    }
     if (*(bool *)failed) {
-        *list = (pk_list){0};
+        memset(list, 0, type->keys ? sizeof(pk_table) : sizeof *list);
         return;
     }
     pk_span copy = pk_list_span(type, list);
@@ -114,6 +118,9 @@ static void free_list(const pk_type *type, pk_list *list, void *unused)
     pk_span elements = pk_list_span(type, list);
     each_list(&elements, free_list, unused);
     pk_list_free_heap(list);
+    if (type->keys) {
+        pk_host.free(((pk_table *)list)->index);
+    }
 }
 
 static int retain(void **slot, void *unused)
@@ -200,6 +207,9 @@ static void add_heap_bytes(const pk_type *type, pk_list *list, void *total)
     if (list->heap != NULL) {
         *(int64_t *)total += pk_list_capacity(type, list) * elements.type->size;
     }
+    if (type->keys && ((pk_table *)list)->index != NULL) {
+        *(int64_t *)total += ((pk_table *)list)->index->size;
+    }
     each_list(&elements, add_heap_bytes, total);
 }
 
@@ -220,6 +230,10 @@ static void compact_list(const pk_type *type, pk_list *list, void *context)
 {
     compaction *state = context;
     pk_span source = pk_list_span(type, list);
+    if (type->keys) { /* a table keeps a block of its own */
+        each_list(&source, compact_list, state);
+        return;
+    }
     pk_list old = *list;
     bool fits_inline = list->length <= type->length;
     if (!fits_inline) {

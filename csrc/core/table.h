@@ -1,0 +1,205 @@
+/* A hash table: a list of entries in the order of insertion, and an index that finds them by key.
+ *
+ * An entry is a record that starts with its key. Removing one leaves a gap, which owns nothing, so
+ * whatever walks a list's values can walk these. Only removal moves entries, and it advances the
+ * list's epoch; so a view survives every insertion. Removal never allocates.
+ *
+ * The index is cut into groups of 15 slots. A slot has a tag, which is a byte of its key's hash or
+ * 0 when free, and the position of an entry. The tags lie apart, so a miss reads little memory.
+ * A group's 16th byte has a bit set for each kind of tag that ever found the group full.
+ *
+ * Compiled code reads these structs directly, and packed/_jit/ops/probing.py probes alike. */
+#ifndef PK_TABLE_H
+#define PK_TABLE_H
+
+#include "keys.h"
+#include "store.h"
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#define PK_HAS_SSE2
+#endif
+
+#define PK_GROUP 16
+#define PK_MAX_ENTRIES ((int64_t)UINT32_MAX)
+
+/* One block. It holds offsets and no pointers, so it can be copied as it is. */
+typedef struct {
+    pk_seed seed;
+    uint64_t mask;     /* the number of groups in use, less 1 */
+    uint64_t shift;    /* brings the top of a hash down to the mask */
+    int64_t room;      /* insertions left before it is rebuilt; removal gives none back */
+    int64_t first;     /* no entry lies before this position */
+    int64_t patience;  /* removals left before closing the gaps is considered */
+    int64_t settled;   /* the length when there were last no gaps */
+    int64_t positions; /* the offset of a uint32_t for each slot */
+    int64_t gaps;      /* the offset of a bit for each position */
+    int64_t hashes;    /* the offset of a uint64_t for each position, for PK_KEYS_BY_HOST */
+    int64_t reach;     /* how many positions those two cover */
+    int64_t size;
+    uint8_t tags[];
+} pk_index;
+
+typedef struct {
+    pk_list entries; /* its length counts the gaps, and it never ends in one */
+    int64_t count;
+    pk_index *index; /* NULL until the first insertion */
+} pk_table;
+
+static inline uint32_t *pk_index_positions(const pk_index *index)
+{
+    return (uint32_t *)((char *)index + index->positions);
+}
+
+static inline uint64_t *pk_index_gaps(const pk_index *index)
+{
+    return (uint64_t *)((char *)index + index->gaps);
+}
+
+static inline uint64_t *pk_index_hashes(const pk_index *index)
+{
+    return (uint64_t *)((char *)index + index->hashes);
+}
+
+static inline bool pk_table_is_gap(const pk_table *table, int64_t position)
+{
+    return pk_index_gaps(table->index)[(uint64_t)position / 64] >> (uint64_t)position % 64 & 1;
+}
+
+static inline const pk_type *pk_table_key(const pk_type *type)
+{
+    return type->element->fields[0].type;
+}
+
+static inline char *pk_table_entry(const pk_type *type, const pk_table *table, int64_t position)
+{
+    return table->entries.heap + position * type->element->size;
+}
+
+static inline uint8_t pk_tag_of(uint64_t hash)
+{
+    return (uint8_t)hash ? (uint8_t)hash : 1;
+}
+
+static inline uint64_t pk_home_group(const pk_index *index, uint64_t hash)
+{
+    return hash >> index->shift & index->mask;
+}
+
+/* A bit for each slot of the group that has this tag. */
+static inline unsigned pk_slots_tagged(const uint8_t *group, uint8_t tag)
+{
+    unsigned slots = 0;
+#ifdef PK_HAS_SSE2
+    __m128i tags = _mm_loadu_si128((const __m128i *)group);
+    slots = (unsigned)_mm_movemask_epi8(_mm_cmpeq_epi8(tags, _mm_set1_epi8((char)tag)));
+#else
+    for (int i = 0; i < PK_GROUP; i++) {
+        slots |= (unsigned)(group[i] == tag) << i;
+    }
+#endif
+    return slots & 0x7fff;
+}
+
+static inline int pk_lowest_bit(uint64_t bits)
+{
+#ifdef __GNUC__
+    return __builtin_ctzll(bits);
+#else
+    int number = 0;
+    for (; !(bits & 1); bits >>= 1) {
+        number++;
+    }
+    return number;
+#endif
+}
+
+static inline void pk_prefetch(const void *address)
+{
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
+
+/* A search, which yields the slots whose key may have a hash. Any insertion or removal ends it. */
+typedef struct {
+    const pk_index *index;
+    uint64_t group;
+    uint64_t step;
+    unsigned slots;
+    uint8_t tag;
+} pk_probe;
+
+static inline pk_probe pk_probe_start(const pk_index *index, uint64_t hash)
+{
+    pk_probe probe = {index, pk_home_group(index, hash), 0, 0, pk_tag_of(hash)};
+    probe.slots = pk_slots_tagged(index->tags + probe.group * PK_GROUP, probe.tag);
+    return probe;
+}
+
+/* The next slot, or -1. There is always a group that was never full, so this ends. */
+static inline int64_t pk_probe_next(pk_probe *probe)
+{
+    const pk_index *index = probe->index;
+    while (probe->slots == 0) {
+        if (!(index->tags[probe->group * PK_GROUP + 15] >> probe->tag % 8 & 1)) {
+            return -1;
+        }
+        probe->group = (probe->group + ++probe->step) & index->mask;
+        probe->slots = pk_slots_tagged(index->tags + probe->group * PK_GROUP, probe->tag);
+    }
+    /* Where hits are the rule this runs speculatively, while the tags are still on their way. */
+    pk_prefetch(pk_index_positions(index) + probe->group * PK_GROUP);
+    int64_t slot = (int64_t)probe->group * PK_GROUP + pk_lowest_bit(probe->slots);
+    probe->slots &= probe->slots - 1;
+    return slot;
+}
+
+/* `type` is the table's throughout. Keys have been tidied. */
+
+static inline uint64_t pk_table_hash(const pk_type *type, const char *key)
+{
+    const pk_type *key_type = pk_table_key(type);
+    return type->keys != PK_KEYS_BY_BYTES ? pk_key_hash(key_type, key)
+           : key_type->size == 8          ? pk_hash_bytes(pk_hash_seed.start, key, 8)
+                                          : pk_hash_bytes(pk_hash_seed.start, key, key_type->size);
+}
+
+/* The slot that has this key, or -1. Not for PK_KEYS_BY_HOST, where the host probes. */
+static inline int64_t pk_table_find(const pk_type *type, const pk_table *table, const char *key,
+                                    uint64_t hash)
+{
+    if (table->index == NULL) {
+        return -1;
+    }
+    const pk_type *key_type = pk_table_key(type);
+    pk_probe probe = pk_probe_start(table->index, hash);
+    int64_t slot;
+    while ((slot = pk_probe_next(&probe)) >= 0) {
+        const char *held = pk_table_entry(type, table, pk_index_positions(table->index)[slot]);
+        if (type->keys != PK_KEYS_BY_BYTES ? pk_keys_equal(key_type, held, key)
+            : key_type->size == 8          ? memcmp(held, key, 8) == 0
+                                           : memcmp(held, key, (size_t)key_type->size) == 0) {
+            break;
+        }
+    }
+    return slot;
+}
+
+uint64_t pk_table_hash_at(const pk_type *type, const pk_table *table, int64_t position);
+int64_t pk_table_slot_at(const pk_type *type, const pk_table *table, int64_t position);
+/* The first position from `position` on, by steps of 1 or -1, that has an entry; else -1. */
+int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step);
+
+/* Makes room for `extra` more entries, in amortised constant time. Slots change, positions stay. */
+pk_status pk_table_make_room(const pk_type *type, pk_table *table, int64_t extra);
+/* Moves in an entry whose key is absent, once there is room. Returns its position. */
+int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry, uint64_t hash);
+/* Whatever the entry owns must have been taken over. */
+void pk_table_remove(const pk_type *type, pk_table *table, int64_t slot);
+/* The part of removal that is needed only at either end, or once patience has run out. */
+void pk_table_tidy(const pk_type *type, pk_table *table);
+/* Gives a bitwise copy of a table an index of its own. On failure it has none. */
+pk_status pk_table_own_index(pk_table *copy);
+
+#endif

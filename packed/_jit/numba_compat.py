@@ -5,6 +5,7 @@ this one changes nothing, and fails if Numba lacks something that we need.
 """
 
 import contextlib
+import copy
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -32,6 +33,7 @@ from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cas
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.targetconfig import Option
 from numba.core.typeconv import Conversion
+from numba.core.typing.context import BaseContext
 from numba.core.typing.templates import (
     AbstractTemplate,
     AttributeTemplate,
@@ -118,6 +120,89 @@ def add_opcode(name: str, trace: Any, interpret: Any, is_wanted: Callable[[], bo
     """Has Numba read an instruction in our way, in those compilations for which `is_wanted()`."""
     for cls, method in ((byteflow.TraceRunner, trace), (interpreter.Interpreter, interpret)):
         setattr(cls, f"op_{name}", _Guest(method, vars(cls).get(f"op_{name}"), is_wanted))
+
+
+class TypingProxy:
+    """Stands for Numba's typing context, so that a subclass can answer some questions itself."""
+
+    # The statement whose type is being inferred, if `infer_with` made this.
+    statement: Any = None
+
+    def __init__(self, context: Any) -> None:
+        self.numba = getattr(context, "numba", context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.numba, name)
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        return BaseContext.unify_pairs(self, first, second)
+
+    def unify_types(self, *kinds: Any) -> Any:
+        return BaseContext.unify_types(self, *kinds)
+
+    def as_held(self, kind: Any) -> Any:
+        """The type that a variable takes for a value of this one."""
+        return kind
+
+
+class _Constraint:
+    """One of Numba's, which first tells the context what statement it is for."""
+
+    def __init__(self, constraint: Any, statement: Any) -> None:
+        self.constraint, self.statement, self.loc = constraint, statement, constraint.loc
+
+    def __call__(self, inferer: Any) -> None:
+        outer, inferer.context.statement = inferer.context.statement, self.statement
+        try:
+            self.constraint(inferer)
+        finally:
+            inferer.context.statement = outer
+
+
+class _Inferer(typeinfer.TypeInferer):
+    def constrain_statement(self, statement: Any) -> None:
+        made = self.constraints.constraints
+        count = len(made)
+        super().constrain_statement(statement)
+        made[count:] = [_Constraint(each, statement) for each in made[count:]]
+
+    def add_type(self, name: str, kind: Any, loc: Any, unless_locked: bool = False) -> None:
+        is_built = getattr(getattr(self.context.statement, "value", None), "op", "").startswith(
+            "build_"
+        )
+        super().add_type(name, self.context.as_held(kind) if is_built else kind, loc, unless_locked)
+
+    def copy(self, skip_recursion: bool = False) -> Any:
+        clone = super().copy(skip_recursion)
+        clone.__class__ = _Inferer
+        return clone
+
+
+class _Adopter(TypingProxy):
+    """Is its own call stack too, since an inference registers there before it starts."""
+
+    def __init__(self, state: Any, make: Callable[[Any], TypingProxy]) -> None:
+        super().__init__(state.typingctx)
+        self.identity, self.make = state.func_id, make
+
+    @property
+    def callstack(self) -> Any:
+        stack = copy.copy(self.numba.callstack)  # shares the frames
+        stack.register = self._register
+        return stack
+
+    def _register(self, target: Any, inferer: Any, identity: Any, args: Any) -> Any:
+        context = self.numba
+        if identity is self.identity:
+            inferer.__class__, context = _Inferer, self.make(inferer)
+        inferer.context = context
+        inferer.typevars.set_context(context)
+        return self.numba.callstack.register(target, inferer, identity, args)
+
+
+def infer_with(state: Any, make: Callable[[Any], TypingProxy]) -> None:
+    """Each inference of this function's types will use the context that `make` gives for it."""
+    state.typingctx = _Adopter(state, make)
 
 
 class FunctionCache(caching.FunctionCache):

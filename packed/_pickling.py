@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Iterator
 from typing import Any, Self, SupportsIndex
 
 from packed import _core
@@ -142,12 +143,15 @@ class ContainerPickling:
         columns = self._family.parts(info)
         stamp = self._stamp()
         buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
-        if self._stamp() != stamp:  # another thread did it, and the columns may not match
-            raise _core.StaleViewError(f"{cls.__name__} changed while it was being pickled")
+        _require_unchanged(self, stamp)
         arguments = VERSION, cls, describe(info), stamp[1], columns, buffers
-        if (attributes := self.__getstate__()) is not None:
-            return rebuild_container, arguments, (None, attributes), None, None, restore_container
-        return rebuild_container, arguments
+        attributes = self.__getstate__()
+        extras = None if attributes is None else (None, attributes)
+        if extras is None and not out_of_band:
+            return rebuild_container, arguments
+        # pickle asks for the items to append once it has copied the buffers.
+        check = _no_items(self, stamp) if out_of_band else None
+        return rebuild_container, arguments, extras, check, None, restore_container
 
     def __copy__(self: Any) -> Any:
         twin = _copy_of(self._copy_class(), self)
@@ -160,6 +164,16 @@ class ContainerPickling:
         state = _contents(self, False) if deep else None, self.__getstate__()
         restore_container(twin, copy.deepcopy(state, memo))
         return twin
+
+
+def _require_unchanged(container: Any, stamp: tuple[int, int]) -> None:
+    if container._stamp() != stamp:  # another thread did it, and the columns may not match
+        raise _core.StaleViewError(f"{type(container).__name__} changed while it was being pickled")
+
+
+def _no_items(container: Any, stamp: tuple[int, int]) -> Iterator[Any]:
+    _require_unchanged(container, stamp)
+    yield from ()
 
 
 def _copy_of(cls: Any, rows: Any) -> Any:

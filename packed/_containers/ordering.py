@@ -12,6 +12,7 @@ from typing import Any
 
 from packed import _core
 from packed._core import Field
+from packed._types.annotations import has_views
 from packed._types.paths import locate
 
 _NUMBERS = ("int", "uint", "float", "bool")
@@ -35,6 +36,18 @@ def _paths(container: Any, by: By, key: Key) -> list[str]:
     return paths
 
 
+def _directions(reverse: Any, count: int) -> list[bool]:
+    """Whether each of `count` keys descends."""
+    if not isinstance(reverse, Iterable) or getattr(reverse, "ndim", None) == 0:
+        return [bool(reverse)] * count
+    directions = list(reverse)
+    if any(each not in (False, True) for each in directions):
+        raise TypeError(f"reverse= takes a bool, or one for each field in by=, not {reverse!r}")
+    if len(directions) != count:
+        raise ValueError(f"reverse= has {len(directions)} directions, but the keys are {count}")
+    return list(map(bool, directions))
+
+
 def _missing_last(value: Any, reverse: bool = False) -> tuple[Any, ...]:
     if type(value) in _NEVER_MISSING:
         return reverse, value
@@ -48,17 +61,31 @@ def _refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
     indices[:] = array("q", sorted(indices, key=keys.__getitem__, reverse=reverse))
 
 
+def _can_reorder(fixed: Any) -> bool:
+    return not has_views(fixed._info) and fixed._info.element is None
+
+
+def _is_reordered(fixed: Any, before: Any) -> bool:
+    """A fixed array has no room to count its reorderings, so only its values can tell of one."""
+    if fixed._equals(before):
+        return False
+    now, then = list(map(repr, fixed)), list(map(repr, before))
+    return now != then and sorted(now) == sorted(then)
+
+
 def _stable_list(container: Any, values: Iterable[Any], stamp: tuple[int, int]) -> list[Any]:
     """One value for each element, provided that making them did not change the container."""
+    before = container.copy() if container._role == "fixed" and _can_reorder(container) else None
     found = [value for _, value in zip(range(stamp[1]), values, strict=False)]
-    if container._stamp() != stamp:
+    if container._stamp() != stamp or (before is not None and _is_reordered(container, before)):
         raise _core.StaleViewError(f"{type(container).__name__} changed while it was being read")
     return found
 
 
-def sorted_order(container: Any, by: By, key: Key, reverse: bool) -> bytearray:
-    info, reverse, stamp = container._info, bool(reverse), container._stamp()
+def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray:
     paths = _paths(container, by, key)
+    directions = _directions(descending, len(paths) or 1)
+    info, reverse, stamp = container._info, directions[0], container._stamp()
     order: bytearray = container._identity()
     keys: Iterable[Any]
     if not paths and key is None and info.kind in _NUMBERS:
@@ -67,7 +94,7 @@ def sorted_order(container: Any, by: By, key: Key, reverse: bool) -> bytearray:
     elif not paths:
         keys = map(partial(_missing_last, reverse=reverse) if key is None else key, container)
         _refine(order, _stable_list(container, keys, stamp), reverse)
-    for path in reversed(paths):
+    for path, reverse in zip(paths[::-1], directions[::-1], strict=False):
         leaf = locate(info, path)
         if leaf.field.info.kind in _NUMBERS:
             container._order_by(order, leaf.offset, leaf.field, reverse)

@@ -185,9 +185,12 @@ class _Sequence(
         by: str | Sequence[str] | None = None,
         *,
         key: Callable[[_T], Any] | None = None,
-        reverse: bool = False,
+        reverse: bool | Sequence[bool] = False,
     ) -> None:
-        """Sorts stably by fields or by a key. A field's NaN and None go last, even in reverse."""
+        """Sorts stably by fields or by a key. `reverse` may give a direction for each field.
+
+        A field's NaN and None go last, even in reverse.
+        """
         from packed._containers.ordering import sorted_order
 
         stamp = self._stamp()
@@ -198,7 +201,7 @@ class _Sequence(
         by: str | Sequence[str] | None = None,
         *,
         key: Callable[[_T], Any] | None = None,
-        reverse: bool = False,
+        reverse: bool | Sequence[bool] = False,
     ) -> NDArray[np.int64]:
         """The positions in the order that `sort` would give."""
         import numpy as np

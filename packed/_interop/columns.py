@@ -15,6 +15,7 @@ from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, put, region, typ
 from packed._interop.encoding import as_lists, encode, is_sequence_type, opened
 from packed._interop.importing import build
 from packed._interop.pep3118 import VALUE
+from packed._interop.reading import unchanged
 from packed._interop.sources import column_of
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -138,8 +139,10 @@ def _stored_form(container: Any, target: Target) -> NDArray[Any]:
         protected = container._readonly or target.final or info.holds_finals or info.holds_locks
         return typed(_view(container, target, (0, info.size), not protected), dtype_of(info))
     rows = np.zeros((len(container), info.size), np.uint8)
-    for start, size in info.columns:
-        copy_bytes(rows[:, start : start + size], _view(container, target, (start, size), False))
+    with unchanged(container):
+        for start, size in info.columns:
+            column = _view(container, target, (start, size), False)
+            copy_bytes(rows[:, start : start + size], column)
     return typed(rows, dtype_of(info))
 
 

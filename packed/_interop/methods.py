@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
@@ -38,8 +39,9 @@ class Conversions:
     @unpinning
     def _column(self, path: str) -> NDArray[Any]:
         from packed._interop.columns import read_column
+        from packed._interop.in_place import watched
 
-        return read_column(self, path)
+        return watched(read_column(self, path), self, path, sys._getframe(1).f_back)
 
     @unpinning
     def _store_column(self, path: str, values: object) -> None:

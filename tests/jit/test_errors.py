@@ -51,21 +51,6 @@ def store_float(items):
     items[0].count = 7.9
 
 
-def mix_signs(items):
-    highest = -1
-    for item in items:
-        if item.count:
-            highest = item.serial
-    return highest
-
-
-def take_maximum(items):
-    highest = 0
-    for item in items:
-        highest = max(highest, item.serial)
-    return highest
-
-
 def keep_views(items):
     return [items[0], items[0]]
 
@@ -106,18 +91,6 @@ def add_text(items):
     return items[0].count + "a"
 
 
-def mix_signs_in_tuples(items):
-    return (items[0].serial, 1) if items[0].count else (-1, 1)
-
-
-def mix_signs_in_a_list(items):
-    return [items[0].serial, -1]
-
-
-def divide_with_remainder(items):
-    return divmod(items[0].serial, 10)
-
-
 def index_by_float(items):
     return items[len(items) / 2]
 
@@ -148,8 +121,6 @@ def call_builtin(items):
         (write_reference, ["Item.name is a reference", 'items[0].name = "x"']),
         (misspell_in_operator, ["Item has no attribute 'cuont'", "other.cuont", "+ items[0]"]),
         (store_float, ["Item.count is i32 and cannot hold a float64", "= 7.9"]),
-        (mix_signs, ["u64", "lose digits"]),
-        (take_maximum, ["u64", "lose digits"]),
         (keep_views, ["use an Array", "[items[0], items[0]]"]),
         (generate, ["generator"]),
         (use_global_record, ["pass it as an argument", "SHARED.count"]),
@@ -160,9 +131,6 @@ def call_builtin(items):
         (misspell_keyword, ["Item()", "cuont"]),
         (store_other_class, ["is Item and cannot hold"]),
         (add_text, ["add(int64", 'count + "a"']),
-        (mix_signs_in_tuples, ["u64", "lose digits"]),
-        (mix_signs_in_a_list, ["u64", "lose digits"]),
-        (divide_with_remainder, ["u64", "lose digits"]),
         (index_by_float, ["write int(...)"]),
         (use_class_dict, ["Item.SIZES is a dict"]),
         (catch_one_class, ["except Exception:"]),

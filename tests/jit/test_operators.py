@@ -107,6 +107,24 @@ def test_a_u64_divides_by_a_signed_integer_as_in_python():
             agree(divide, Serial(big, small))
 
 
+def test_a_u64_meets_a_signed_integer_without_losing_digits():
+    @packed.jit
+    def mix(serial):
+        big, small = serial.unsigned, serial.signed
+        either = (big, 1) if small > 0 else (small, 1)
+        return either, max(small, big), min(big, small, 0), divmod(big, 10), big + small, big - 6
+
+    for big, small in ((2**63 + 5, 1), (2**64 - 1, -7), (5, -(2**63))):
+        assert "." not in repr(agree(mix, Serial(big, small)))
+
+
+def test_a_list_of_mixed_signs_raises_for_what_it_cannot_hold():
+    both = packed.jit(lambda serial: [serial.unsigned, -1])
+    assert agree(both, Serial(2**53 + 1)) == [2**53 + 1, -1]
+    with pytest.raises(OverflowError, match="int64"):
+        both(Serial(2**63))
+
+
 class Colour(enum.IntEnum):
     RED = 1
 
@@ -139,7 +157,8 @@ def test_arithmetic_keeps_the_member_of_a_variant_of_numbers():
     ids=["round", "divmod", "pow", "range"],
 )
 def test_a_variant_of_numbers_is_not_taken_for_a_float(function):
-    assert "convert it with int() or float()" in refusal(function, Reading(2**53 + 1))
+    for level in (2**53 + 1, 2.5) if function(Reading(2)) != 4 else (2**27 + 1, 2.5):
+        agree(function, Reading(level))
 
 
 @pytest.mark.parametrize("error", [None, 0.0, 0.5])
@@ -159,7 +178,8 @@ def test_tuples_compare_a_u64_exactly():
 
 
 def test_isinstance_does_not_take_an_enum_for_an_integer():
-    assert "compare it with members" in refusal(lambda r: isinstance(r.colour, Colour), Reading(0))
+    test = packed.jit(lambda r: isinstance(r.colour, Colour))
+    assert [agree(test, Reading(0, None, number)) for number in (1, 2)] == [True, False]
 
 
 def test_containers_of_different_types_compare_by_their_elements():

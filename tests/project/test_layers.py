@@ -125,7 +125,13 @@ def private_attributes(tree):
 
 def test_only_one_module_reads_numbas_private_attributes():
     """Any other private name that the extension reads must be one that this package defines."""
-    ours = {"_replace", "_asdict", "_fields", "_getframe"}  # and these, of the standard library
+    ours = {
+        "_replace",
+        "_asdict",
+        "_fields",
+        "_make",
+        "_getframe",
+    }  # and these, of the standard library
     ours.update(re.findall(r"\b_\w+", (ROOT / "packed" / "_core.pyi").read_text("utf-8")))
     others = dict(modules())
     del others["packed._jit.numba_compat"]

@@ -1,6 +1,5 @@
 """atomic_add, compare_exchange and locks."""
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,12 +8,12 @@ from numba.core import types
 
 from packed._core import AssignmentError, LayoutError
 from packed._jit.codegen.emit import INT, NULL, TRUE, WORD, Code, Value
-from packed._jit.codegen.errors import Refusal
+from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import callconv
 from packed._jit.ops.construction import field_position
-from packed._jit.ops.integers import compare_numbers
+from packed._jit.ops.numbers import arithmetic
 from packed._jit.ops.writes import is_record, literal_name
-from packed._jit.types.invocables import call_numba
+from packed._jit.types.base import each_case
 from packed._jit.types.leaves import (
     DOUBLE,
     NUMBER_KINDS,
@@ -99,6 +98,15 @@ def _update(code: Code, slot: Slot, cell: Any, change: Callable[[Value], tuple[A
     return previous
 
 
+def _operate(code: Code, name: str, held: Value, given: Value) -> Value:
+    def with_case(case: Value) -> Value:
+        if not arithmetic.is_scalar(case.type):
+            raise Missing(TypeError, f"an atomic operation takes a number, not {case.type}")
+        return arithmetic.binary(code, name, held, case)
+
+    return each_case(code, given, with_case)
+
+
 def atomic_add(code: Code, record: Value, field: Value, amount: Value, /) -> Value:
     slot, cell = _number(code, "atomic_add", record, field)
     info, amount = slot.info, as_number(code, amount)
@@ -109,10 +117,7 @@ def atomic_add(code: Code, record: Value, field: Value, amount: Value, /) -> Val
         return _decoded(code, slot, bits)
 
     def add(previous: Value) -> tuple[Any, Any]:
-        total = call_numba(code, operator.add, previous, amount)
-        if previous.type == types.uint64 and isinstance(total.type, types.Integer):
-            total = Value(types.uint64, total.ll)
-        return TRUE, _encoded(code, slot, total)
+        return TRUE, _encoded(code, slot, _operate(code, "add", previous, amount))
 
     return _update(code, slot, cell, add)
 
@@ -120,9 +125,7 @@ def atomic_add(code: Code, record: Value, field: Value, amount: Value, /) -> Val
 def compare_exchange(code: Code, record: Value, field: Value, old: Value, new: Value, /) -> Value:
     slot, cell = _number(code, "compare_exchange", record, field)
     desired = _encoded(code, slot, new)
-    return _update(
-        code, slot, cell, lambda seen: (compare_numbers(code, operator.eq, seen, old).ll, desired)
-    )
+    return _update(code, slot, cell, lambda seen: (_operate(code, "eq", seen, old).ll, desired))
 
 
 def _lock(code: Code, lock: Value) -> Any:

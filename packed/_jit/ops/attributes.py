@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import errors, types
 
 from packed._core import AssignmentError, Field, TypeInfo
-from packed._jit.codegen.emit import Code, Options, Value
+from packed._jit.codegen.emit import WORD, Code, Options, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_cast, lower_constant
 from packed._jit.ops import atomics, containers, reshaping
@@ -22,10 +22,12 @@ from packed._jit.ops.construction import (
     lookup,
     stock_init,
 )
+from packed._jit.ops.numbers import enums
 from packed._jit.ops.writes import assign, given_out, is_record, new_store, overwrite
 from packed._jit.types.base import Keyed, Visible, alternatives, each_case
 from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke, outcome
 from packed._jit.types.leaves import Slot
+from packed._jit.types.members import is_member, member_type
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
 from packed._types.registry import Family
 
@@ -150,6 +152,8 @@ def _class_attribute(kind: Any, name: str) -> Any:
         return lookup(kind.receiver.info, name, after=kind.after)
     if isinstance(kind, View | Frozen | RecordClass) and field_named(kind.info, name) is None:
         return lookup(kind.info, name)
+    if isinstance(kind, types.EnumMember):
+        return enums.own_attribute(kind, name)
     return dataclasses.MISSING
 
 
@@ -201,7 +205,9 @@ def _lacks(kind: Any, name: str) -> Missing:
     )
 
 
-def _receiver(code: Code, value: Value) -> Value:
+def _receiver(code: Code, name: str, value: Value) -> Value:
+    if is_member(value.type):
+        enums.require_named(code, value, name)
     return code.part(value, "this") if isinstance(value.type, Super) else value
 
 
@@ -210,10 +216,14 @@ def _call_method(
 ) -> Value:
     if not _is_method(value.type, name):
         raise _lacks(value.type, name)
-    this, found = _receiver(code, value), _class_attribute(value.type, name)
+    this, found = _receiver(code, name, value), _class_attribute(value.type, name)
     if method := _built_in_method(value.type, name):
         return call_checked(name, method, code, this, *args, **named)
     if isinstance(found, classmethod):
+        if isinstance(this.type, types.EnumMember):
+            return call(
+                code, found.__func__, code.constant(this.type.instance_class), *args, **named
+            )
         return call(
             code, found.__func__, code.zero(RecordClass(this.type.info_key)), *args, **named
         )
@@ -232,13 +242,17 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
     if is_record(value) and name == "__class__":
         return code.zero(RecordClass(kind.info_key))
     found = _class_attribute(kind, name)
+    if found is dataclasses.MISSING and isinstance(kind, types.EnumMember):
+        return enums.attribute(code, name, value)
     if found is dataclasses.MISSING:
         raise _lacks(kind, name)
     if isinstance(found, property | functools.cached_property):
         getter = found.fget if isinstance(found, property) else found.func
-        return call(code, getter, _receiver(code, value))
+        return call(code, getter, _receiver(code, name, value))
+    if isinstance(found, enum.IntFlag):
+        return Value(member_type(type(found)), WORD(found.value))
     try:
-        return code.constant(int(found) if isinstance(found, enum.IntFlag) else found)
+        return code.constant(found)
     except (ValueError, errors.NumbaError):
         raise Refusal(
             f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled"

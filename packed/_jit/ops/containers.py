@@ -19,9 +19,10 @@ from packed._jit.ops.writes import (
     replace,
 )
 from packed._jit.types.base import each_case
-from packed._jit.types.leaves import Slot, as_number
+from packed._jit.types.leaves import Slot
 from packed._jit.types.lifetimes import anchors
 from packed._jit.types.views import ARRAY, Sequence, Slice, position_of, read
+from packed._jit.types.wholes import is_whole, whole
 from packed._types.registry import Family
 
 
@@ -29,14 +30,14 @@ def whole_number(code: Code, value: Value) -> Any:
     """An index or size as an int64. An unsigned one that is too large stays too large."""
 
     def convert(case: Value) -> Value:
-        case = as_number(code, case)
-        if not isinstance(case.type, types.Integer | types.Boolean):
+        if not is_whole(case.type):
             hint = ": write int(...)" if isinstance(case.type, types.Float) else ""
             raise Missing(TypeError, f"an index or size must be an integer, not {case.type}{hint}")
-        number = code.cast(case, types.int64)
-        if case.type == types.uint64:
-            number = code.builder.select(code.compare(number, "<", 0), WORD((1 << 63) - 1), number)
-        return Value(types.int64, number)
+        number = whole(code, case)
+        if not number.is_large:
+            return Value(types.int64, number.bits)
+        is_over = code.builder.xor(code.compare(number.bits, "<", 0), number.negative)
+        return Value(types.int64, code.builder.select(is_over, WORD((1 << 63) - 1), number.bits))
 
     return each_case(code, value, convert).ll
 

@@ -1,7 +1,6 @@
 """The package's functions, and the built-in ones that look at classes, in compiled code."""
 
 import copy
-import enum
 from typing import Any
 
 from numba.core import types
@@ -15,11 +14,13 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import atomics, containers
 from packed._jit.ops.attributes import RecordClass, field_named
 from packed._jit.ops.construction import field_position, finished, is_users, lookup, run_post_init
+from packed._jit.ops.numbers.enums import is_named
 from packed._jit.ops.operators import special
 from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
-from packed._jit.types.base import alternatives, each_case, each_pair
+from packed._jit.types.base import Wide, alternatives, each_case, each_pair
 from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import Slot, Text
+from packed._jit.types.members import Member
 from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._records import functions
@@ -28,7 +29,7 @@ from packed._types.paths import require_bytes
 _PYTHON_CLASSES: list[tuple[Any, type]] = [
     (types.NoneType, type(None)),
     (types.Boolean, bool),
-    (types.Integer, int),
+    (types.Integer | Wide, int),
     (types.Float, float),
     (types.Complex, complex),
     (types.UnicodeType, str),
@@ -53,16 +54,19 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
     """A literal wherever the answer is certain, so that Numba prunes the other branch."""
 
     def matches(kind: Any) -> bool:
-        if isinstance(kind, types.Integer) and any(issubclass(c, enum.Enum) for c in classes):
-            raise Refusal("an enum loads as its integer in compiled code: compare it with members")
         return issubclass(_python_class(types.unliteral(kind)), classes)
 
-    answers = {matches(kind) for kind in alternatives(value.type)}
+    def test(case: Value) -> Value:
+        if isinstance(case.type, Member) and matches(case.type) and not matches(case.type.dtype):
+            return Value(types.boolean, is_named(code, case))
+        return Value(types.boolean, TRUE if matches(case.type) else FALSE)
+
+    kinds = alternatives(value.type)
+    numbers = [kind.dtype for kind in kinds if isinstance(kind, Member)]
+    answers = set(map(matches, (*kinds, *numbers)))
     if len(answers) == 1:
         return code.constant(answers.pop())
-    return each_case(
-        code, value, lambda case: Value(types.boolean, TRUE if matches(case.type) else FALSE)
-    )
+    return each_case(code, value, test)
 
 
 def type_of(code: Code, value: Value, /) -> Value:

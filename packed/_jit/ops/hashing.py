@@ -7,10 +7,11 @@ from packed._jit.codegen.errors import Missing
 from packed._jit.ops.construction import is_users, lookup
 from packed._jit.ops.operators import field_values, special
 from packed._jit.ops.writes import for_each
-from packed._jit.types.base import each_case, is_ours
+from packed._jit.types.base import WIDE, each_case, is_ours
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.leaves import Text, spill
 from packed._jit.types.views import Frozen, Sequence
+from packed._jit.types.wholes import by_sign
 
 
 def hash_of(code: Code, value: Value) -> Value:
@@ -36,6 +37,10 @@ def hash_of(code: Code, value: Value) -> Value:
                         mix(Value(types.uint8, code.load(code.at(row, loop.index), BYTE)))
                 else:
                     mix(part)
+        elif kind == WIDE:
+            return hash_of(code, by_sign(code, case))
+        elif isinstance(kind, types.EnumMember):
+            return call_numba(code, hash, Value(kind.dtype, case.ll))
         elif is_ours(kind):
             raise Missing(TypeError, f"compiled code hashes frozen records, not {kind}")
         elif kind != types.none:

@@ -1,6 +1,7 @@
 """Operators and built-in functions, on records, containers, text and variants."""
 
 import dataclasses
+import enum
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -16,9 +17,10 @@ from packed._jit.ops import containers
 from packed._jit.ops.attributes import RecordClass
 from packed._jit.ops.calls import call
 from packed._jit.ops.construction import field_position, is_users, lookup
-from packed._jit.ops.integers import COMPARISONS, DIVISIONS, compare_numbers, divide_mixed
+from packed._jit.ops.numbers import arithmetic, enums
+from packed._jit.ops.numbers.arithmetic import MIRRORS, is_scalar
 from packed._jit.ops.writes import for_each, is_record
-from packed._jit.types.base import Visible, each_case, each_pair, is_ours
+from packed._jit.types.base import WIDE, Visible, each_case, each_pair, is_ours
 from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import (
     Slot,
@@ -29,11 +31,13 @@ from packed._jit.types.leaves import (
     spill,
     text_equals,
 )
+from packed._jit.types.members import LooseFlag, is_flag, is_member
 from packed._jit.types.positions import gather
 from packed._jit.types.views import Sequence, position_of, read
+from packed._jit.types.wholes import by_sign
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
-MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+COMPARISONS = tuple(getattr(operator, name) for name in MIRRORS)
 
 
 class _Declined(types.Opaque):
@@ -48,9 +52,25 @@ def _boolean(bit: Any) -> Value:
     return Value(types.boolean, bit)
 
 
+def operator_name(function: Any) -> str:
+    """As in its special method. `+=` has that of `+`."""
+    name: str = function.__name__.rstrip("_")
+    return name[1:] if name[1:] in ARITHMETIC else name
+
+
 def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
-    """What the record's own special method gives, if it has one that accepts."""
+    """What the value's own special method gives, if it has one that accepts.
+
+    A type of ours that is no record answers through a method of the same name as this function.
+    """
+    if answer := getattr(this.type, "special", None):
+        found: Value | None = answer(code, name, this, *args)
+        return found
     method = lookup(this.type.info, f"__{name}__") if is_record(this) else None
+    if isinstance(this.type, types.EnumMember):
+        method = enums.own_attribute(this.type, f"__{name}__")
+        if is_users(method) and is_member(this.type):
+            enums.require_named(code, this, f"__{name}__")
     if not is_users(method):
         return None
     result = call(code, method, this, *args)
@@ -129,6 +149,33 @@ def _sequences_equal(code: Code, left: Value, right: Value) -> Any:
     return code.builder.load(result)
 
 
+def _by_numba(code: Code, function: Any, *args: Value) -> Value:
+    """For strings, arrays and the like, perhaps beside a number of ours."""
+    for at, arg in enumerate(args):
+        if arg.type == WIDE:
+            return each_case(
+                code,
+                by_sign(code, arg),
+                lambda case: _by_numba(code, function, *args[:at], case, *args[at + 1 :]),  # noqa: B023
+            )
+    return call_numba(
+        code, function, *(as_number(code, a) if is_member(a.type) else a for a in args)
+    )
+
+
+def _members_equal(code: Code, left: Value, right: Value) -> Any:
+    """Of which one at least belongs to an enum that is no int."""
+    if left.type == right.type:
+        return _values_equal(code, *(Value(each.type.dtype, each.ll) for each in (left, right)))
+    one, other = (
+        enums.as_mixed_in(v)
+        if isinstance(v.type, types.EnumMember) and not is_member(v.type)
+        else v
+        for v in (left, right)
+    )
+    return FALSE if one is None or other is None else _values_equal(code, one, other)
+
+
 def _default_equal(code: Code, left: Value, right: Value) -> Any:
     kinds = left.type, right.type
     if isinstance(left.type, Text) or isinstance(right.type, Text):
@@ -141,8 +188,10 @@ def _default_equal(code: Code, left: Value, right: Value) -> Any:
         return _sequences_equal(code, left, right)
     if any(isinstance(kind, Sequence) for kind in kinds) and types.none not in kinds:
         raise Refusal(f"{left.type} == {right.type} cannot be compiled: compare the elements")
+    if any(isinstance(kind, types.EnumMember) and not is_member(kind) for kind in kinds):
+        return _members_equal(code, left, right)
     if types.none not in kinds and not any(isinstance(kind, Visible) for kind in kinds):
-        return compare_numbers(code, operator.eq, left, right).ll
+        return _by_numba(code, operator.eq, left, right).ll
     return TRUE if left.type == right.type else FALSE
 
 
@@ -161,6 +210,17 @@ def _goes_first(name: str, right: Value, left: Value) -> bool:
     )
 
 
+def _tightened(code: Code, value: Value) -> Value:
+    """A flag that may be a plain number as one or the other, since `|` and `~` differ."""
+    return enums.member_or_number(code, value) if isinstance(value.type, LooseFlag) else value
+
+
+def _numbers_case(code: Code, name: str, left: Value, right: Value) -> Value:
+    if name in ("and", "or", "xor"):
+        left, right = _tightened(code, left), _tightened(code, right)
+    return each_pair(code, left, right, lambda *pair: arithmetic.binary(code, name, *pair))
+
+
 def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     name = function.__name__.rstrip("_")
     attempts = [(name, left, right)]
@@ -172,6 +232,8 @@ def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     for attempt in attempts:
         if (result := special(code, *attempt)) is not None:
             return result
+    if is_scalar(left.type) and is_scalar(right.type):
+        return _numbers_case(code, name, left, right)
     if function in COMPARISONS and all(isinstance(v.type, types.BaseTuple) for v in (left, right)):
         return _in_order(code, function, code.items(left), code.items(right))
     if name == "eq":
@@ -183,25 +245,22 @@ def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     if is_ours(left.type) or is_ours(right.type) or types.none in (left.type, right.type):
         names = " and ".join(str(types.unliteral(each.type)) for each in (left, right))
         raise Missing(TypeError, f"{names} have no __{name}__ that compiled code can use")
-    if function in COMPARISONS:
-        return compare_numbers(code, function, left, right)
-    if function in DIVISIONS:
-        numbers = as_number(code, left), as_number(code, right)
-        kinds = [number.type for number in numbers]
-        is_whole = all(isinstance(kind, types.Integer) for kind in kinds)
-        if is_whole and types.uint64 in kinds and any(kind.signed for kind in kinds):
-            return divide_mixed(code, name, *numbers)
-    return call_numba(code, function, left, right)
+    return _by_numba(code, function, left, right)
 
 
 def binary(code: Code, function: Any, left: Value, right: Value) -> Value:
-    return each_pair(code, left, right, lambda one, other: _binary_case(code, function, one, other))
+    return arithmetic.without_branching(code, operator_name(function), left, right) or each_pair(
+        code, left, right, lambda one, other: _binary_case(code, function, one, other)
+    )
 
 
 def unary(code: Code, function: Any, value: Value) -> Value:
     def unary_case(case: Value) -> Value:
         if (result := special(code, function.__name__, case)) is not None:
             return result
+        if is_scalar(case.type):
+            case = _tightened(code, case) if function is operator.invert else case
+            return each_case(code, case, lambda x: arithmetic.unary(code, function.__name__, x))
         if isinstance(case.type, Sequence) and function in (len, reversed):
             return (containers.length_of if function is len else containers.backwards)(code, case)
         if is_ours(case.type) or case.type == types.none:
@@ -225,6 +284,11 @@ def truth(code: Code, value: Value) -> Value:
             measure = containers.length_of(code, case)
         if measure is not None:
             return _boolean(code.cast(measure, types.boolean))
+        if is_scalar(kind):
+            return _boolean(arithmetic.truth(code, case))
+        if isinstance(kind, types.EnumMember):
+            has_truth = issubclass(kind.instance_class, enum.Flag | str | float)
+            return truth_case(Value(kind.dtype, case.ll)) if has_truth else _boolean(TRUE)
         if is_ours(kind) or kind == types.none:
             return _boolean(FALSE if kind == types.none else TRUE)
         return call_numba(code, bool, case)
@@ -240,6 +304,17 @@ def contains(code: Code, values: Value, wanted: Value) -> Value:
     def contains_case(case: Value) -> Value:
         if (result := special(code, "contains", case, wanted)) is not None:
             return truth(code, result)
+        if is_flag(case.type):
+            pair = _tightened(code, case), wanted
+            return each_pair(
+                code,
+                *pair,
+                lambda flags, one: each_case(
+                    code, _tightened(code, one), lambda flag: enums.flag_contains(code, flags, flag)
+                ),
+            )
+        if isinstance(case.type, types.RangeType):
+            return each_case(code, wanted, lambda number: arithmetic.in_range(code, case, number))
         strings = Text | types.Bytes | types.UnicodeType
         if isinstance(types.unliteral(case.type), strings):
             raise Refusal(
@@ -267,7 +342,13 @@ def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
             return _boolean(TRUE if (one.type == other.type) == wanted else FALSE)
         if any(map(is_ours, kinds)):
             raise Refusal("`is` does not compile for records: use packed.same(a, b), or ==")
-        return binary(code, operator.eq if wanted else operator.ne, one, other)
+        if all(map(is_scalar, kinds)):
+            same = arithmetic.identical(code, one, other)
+        elif types.unliteral(one.type) == types.unliteral(other.type):
+            same = _values_equal(code, one, other)
+        else:
+            same = FALSE
+        return _boolean(same if wanted else code.builder.not_(same))
 
     return each_pair(code, left, right, identical_case)
 

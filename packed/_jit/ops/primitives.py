@@ -9,10 +9,10 @@ from packed._jit.codegen.emit import Code, Value
 from packed._jit.numba_compat import AbstractTemplate, Signature, infer_global, lower_builtin
 from packed._jit.ops import containers, reshaping
 from packed._jit.ops.hashing import hash_of
-from packed._jit.ops.integers import COMPARISONS
+from packed._jit.ops.numbers.arithmetic import MIRRORS
 from packed._jit.ops.operators import (
     ARITHMETIC,
-    MIRRORS,
+    COMPARISONS,
     binary,
     contains,
     identical,
@@ -21,12 +21,10 @@ from packed._jit.ops.operators import (
     truth,
     unary,
 )
-from packed._jit.types.base import Visible, is_ours
+from packed._jit.types.base import WIDE, Visible, alternatives, is_ours
 from packed._jit.types.invocables import (
     Emitter,
-    current_flags,
     current_options,
-    is_packed_jit,
     outcome,
 )
 from packed._jit.types.leaves import Text
@@ -53,18 +51,10 @@ for _name in (*ARITHMETIC, *(f"i{name}" for name in ARITHMETIC), *MIRRORS):
     OPERATIONS[_function] = (binary, (_function,), 2)
 
 
-_TESTS = (bool, operator.truth, operator.not_, operator.contains)
-
-
-def _is_optional_number(kind: Any) -> bool:
-    return isinstance(kind, types.Optional) and isinstance(kind.type, types.Number | types.Boolean)
-
-
 def applies(function: Any, kinds: tuple[Any, ...]) -> bool:
-    is_test = function in _TESTS and is_packed_jit(current_flags())
-    if is_test and any(map(_is_optional_number, kinds)):
-        return function is not operator.contains or isinstance(kinds[0], types.BaseTuple)
-    return function in OPERATIONS and any(map(is_ours, kinds[: OPERATIONS[function][2]]))
+    """Whether an operand has a type of ours. takeover.py decides for Numba's own numbers."""
+    deciding = kinds[: OPERATIONS[function][2]] if function in OPERATIONS else ()
+    return any(is_ours(kind) or WIDE in alternatives(kind) for kind in deciding)
 
 
 def _declare(function: Any) -> None:

@@ -23,6 +23,7 @@ from packed._jit.codegen.emit import (
 )
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import imputils
+from packed._jit.types import wholes
 from packed._jit.types.base import each_case
 from packed._jit.types.leaves import NUMBER_KINDS, Slot, is_text_for, store_number, store_text
 from packed._jit.types.lifetimes import HANDED_OVER, LENT, hold, map_anchors
@@ -265,7 +266,7 @@ def _encode_array(code: Code, slot: Slot, position: Value, values: Value) -> Non
 def _suitability(member: TypeInfo, value: Value) -> int:
     """The same ranking as csrc/python/encode.c; 0 is not at all."""
     kind = types.unliteral(value.type)
-    is_whole = isinstance(kind, types.Integer | types.Boolean | types.IntEnumMember)
+    is_whole = wholes.is_whole(kind)
     if member.kind == "none":
         return 4 * bool(kind == types.none)
     if member.kind == "record":

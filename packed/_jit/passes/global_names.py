@@ -32,6 +32,7 @@ from packed._jit.ops.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
+from packed._jit.passes import typing_rules
 from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
@@ -228,7 +229,7 @@ class _Replacer:
             return None
         value = evaluate(self.func_ir, node)
         if self.is_ours and isinstance(value, enum.IntFlag):
-            return ir.Const(int(value), node.loc)
+            return ir.Global("constant", value, node.loc) if isinstance(node, ir.Expr) else None
         try:
             stand_in = None if value is UNKNOWN else self._stand_in(value)
         except Refusal as refusal:
@@ -368,3 +369,7 @@ class _ReplaceConstants(WholeFunctionRewrite):
                 forget_outdated()
             refresh_definitions(state.func_ir)
             _Replacer(state).run()
+            # Numba's own functions are written for its own rules.
+            function = state.func_ir.func_id.func
+            if is_packed_jit(state.flags) or not (function.__module__ or "").startswith("numba."):
+                typing_rules.adopt(state)

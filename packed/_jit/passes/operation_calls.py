@@ -12,44 +12,21 @@ from numba.core.rewrites import register_rewrite
 
 from packed._jit.numba_compat import ir_utils, refresh_definitions
 from packed._jit.ops.attributes import call_record, get_attribute, is_callable_record, set_attribute
-from packed._jit.ops.integers import COMPARISONS, DIVISIONS
 from packed._jit.ops.primitives import OPERATIONS, applies
 from packed._jit.passes import post_lowering, refusals, temporaries, unbound
 from packed._jit.passes.global_names import WholeFunctionRewrite
+from packed._jit.passes.number_plans import Planner
 from packed._jit.passes.statements import call_statements
+from packed._jit.passes.typing_rules import take_plans
 from packed._jit.types.base import is_ours, mentions_ours
-from packed._jit.types.invocables import Invocable, Operation, invoke, is_packed_jit
+from packed._jit.types.invocables import Invocable, Operation, invoke
 
 Call = tuple[Operation, list[Any]]
 
 
-def _differs_from_python(function: Any, kinds: tuple[Any, ...]) -> bool:
-    """Whether Numba's own operator on what fields load as would give another answer."""
-    kinds = tuple(map(types.unliteral, kinds))
-    if function is operator.contains and isinstance(kinds[0], types.BaseTuple):
-        return _differs_from_python(
-            operator.eq, (kinds[0], types.UniTuple(kinds[1], len(kinds[0])))
-        )
-    if function in COMPARISONS and all(isinstance(kind, types.BaseTuple) for kind in kinds):
-        pairs = zip(*kinds, strict=False)
-        return any(applies(function, p) or _differs_from_python(function, p) for p in pairs)
-    if function in (operator.is_, operator.is_not):
-        return (
-            any(isinstance(kind, types.IntEnumMember) for kind in kinds) and types.none not in kinds
-        )
-    if function in (operator.eq, operator.ne) and any(isinstance(k, types.Optional) for k in kinds):
-        return all(
-            isinstance(getattr(k, "type", k), types.Number | types.Boolean | types.NoneType)
-            for k in kinds
-        )
-    is_whole = all(isinstance(kind, types.Integer | types.IntEnumMember) for kind in kinds)
-    mixes_signs = is_whole and types.uint64 in kinds and len(set(kinds)) > 1
-    return mixes_signs and (function in COMPARISONS or function in DIVISIONS)
-
-
 def _operator_call(state: Any, function: Any, args: list[Any]) -> Call | None:
     kinds = tuple(state.typemap[arg.name] for arg in args)
-    if not applies(function, kinds) and not _differs_from_python(function, kinds):
+    if not applies(function, kinds):
         return None
     emit, settings, _ = OPERATIONS[function]
     return Operation(emit, *settings), args
@@ -97,14 +74,21 @@ class _CallOperations(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
         kinds = set(state.typemap.values())
         has_ours = any(mentions_ours(kind) or isinstance(kind, Operation) for kind in kinds)
-        # A helper that sees only numbers may still have had them from fields.
-        if not has_ours and not is_packed_jit(getattr(state, "flags", None)):
+        plans = take_plans(state)
+        if not has_ours and plans is None:
             return
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)
+        planner = Planner(state, plans) if plans is not None else None
         for block in state.func_ir.blocks.values():
             body = []
             for statement in block.body:
+                planned, is_replaced = (
+                    planner.statements(block.scope, statement) if planner else ([], False)
+                )
+                body += planned
+                if is_replaced:
+                    continue
                 if (call := _statement_call(state, statement)) is None:
                     body.append(statement)
                     continue

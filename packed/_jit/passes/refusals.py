@@ -1,4 +1,4 @@
-"""What would type-check, but could outlive its storage or lose digits."""
+"""What would type-check, but could outlive its storage or give a wrong answer."""
 
 from typing import Any
 
@@ -38,41 +38,10 @@ def _call_in(state: Any, node: Any) -> tuple[Any, list[Any]]:
     return function, [state.typemap[arg.name] for arg in node.args]
 
 
-def _rounds(source: Any, target: Any) -> bool:
-    source, target = (k.type if isinstance(k, types.Optional) else k for k in (source, target))
-    if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
-        return any(map(_rounds, source, target))
-    return bool(source == types.uint64 and target == types.float64)
-
-
-def _rounds_a_u64(state: Any, statement: Any) -> bool:
-    """Numba unifies a u64 and a signed integer to a float."""
-    node, target = statement.value, state.typemap[statement.target.name]
-    operation = getattr(node, "op", None)
-    if isinstance(node, ir.Var) or operation == "cast":
-        source = node if isinstance(node, ir.Var) else node.value
-        return _rounds(state.typemap[source.name], target)
-    if operation == "build_list" and isinstance(target, types.List):
-        return any(_rounds(state.typemap[item.name], target.dtype) for item in node.items)
-    function, arguments = _call_in(state, node)
-    kinds = [types.unliteral(kind) for kind in arguments]
-    if function is divmod and all(isinstance(kind, types.Integer) for kind in kinds):
-        return _rounds(types.uint64, target[0])
-    return function in (min, max) and any(_rounds(kind, target) for kind in kinds)
-
-
 def _probes_a_variant(state: Any, node: Any) -> bool:
     """Numba folds `hasattr` to one answer for all members; only its own body shows the call."""
     function, kinds = _call_in(state, node)
     return function is resolve_hasattr and is_ours(kinds[0]) and len(alternatives(kinds[0])) > 1
-
-
-def _takes_a_variant_for_a_float(state: Any, node: Any) -> bool:
-    """An `int | float` converts to a float, which suits `math` but not these."""
-    function, kinds = _call_in(state, node)
-    return function in (round, divmod, range, pow) and any(
-        is_ours(kind) and types.float64 in alternatives(kind) for kind in kinds
-    )
 
 
 def _reason(state: Any, statement: Any) -> str | None:
@@ -90,13 +59,6 @@ def _reason(state: Any, statement: Any) -> str | None:
         return f"a generator cannot hold {kind}, which lasts only for one call: use a loop"
     if _probes_a_variant(state, statement.value):
         return "hasattr() cannot tell the members of a variant apart: use isinstance()"
-    if _takes_a_variant_for_a_float(state, statement.value):
-        return "this function cannot take a variant of numbers: convert it with int() or float()"
-    if _rounds_a_u64(state, statement):
-        return (
-            "a u64 (or prange index) and a signed integer would meet as a float here, "
-            "and lose digits: convert one with numpy.uint64() or numpy.int64()"
-        )
     return None
 
 

@@ -12,8 +12,16 @@ from packed._core import TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import INT, Code, Options, Origin, Value
 from packed._jit.codegen.errors import Missing, Refusal
-from packed._jit.numba_compat import Conversion, cpu_target, datamodel, lower_cast, models
+from packed._jit.numba_compat import (
+    Conversion,
+    TypingProxy,
+    cpu_target,
+    datamodel,
+    lower_cast,
+    models,
+)
 from packed._jit.types.invocables import outcome
+from packed._jit.types.members import Member, as_member, is_member
 
 ADDRESS = types.voidptr
 NUMBER = types.int64
@@ -89,7 +97,7 @@ class Visible(StructType):
     """A type that a variable in the user's code can have."""
 
     def unify(self, context: Any, other: Any) -> Any:
-        if isinstance(other, Visible | types.Number | types.Boolean):
+        if isinstance(other, Visible) or is_number(other):
             return either([self, other])
         return None
 
@@ -146,6 +154,9 @@ class Either(Iterated):
     def describe(self) -> str:
         return " | ".join(dict.fromkeys(map(str, self.cases)))
 
+    def name_of(self, case: Any) -> str:
+        return f"case{self.cases.index(case)}"
+
     def members(self) -> dict[str, Any]:
         cases = {f"case{number}": kind for number, kind in enumerate(self.cases)}
         return {"selector": NUMBER, **cases}
@@ -162,6 +173,80 @@ class Either(Iterated):
         return Conversion.safe if types.unliteral(other) in self.cases else None
 
 
+class Blend(Either):
+    """A variable that has numbers of different kinds on different paths, such as `0` and `0.5`.
+
+    Its float, if it can hold one, always has the nearest value, so using that needs no branch.
+    """
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return unite((self, other)) if is_number(other) else super().unify(context, other)
+
+
+class Wide(StructType):
+    """An integer that may be negative and may be 2**63 or more, as when a u64 meets an i64."""
+
+    def describe(self) -> str:
+        return "int"
+
+    def members(self) -> dict[str, Any]:
+        return {"bits": NUMBER, "negative": types.boolean}
+
+    def unify(self, context: Any, other: Any) -> Any:
+        return unite((self, other)) if is_number(other) else None
+
+    def can_convert_to(self, context: Any, other: Any) -> Any:
+        if other in (types.int64, types.uint64):
+            return Conversion.safe
+        return Conversion.unsafe if isinstance(other, types.Number) else None
+
+    def can_convert_from(self, context: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Integer) else None
+
+
+WIDE = Wide()
+
+
+def is_number(kind: Any) -> bool:
+    known = types.Integer | types.Float | types.Boolean | Wide | Blend
+    return isinstance(kind, known) or is_member(kind)
+
+
+def _in_order(kinds: Iterable[Any]) -> tuple[Any, ...]:
+    return tuple(sorted(kinds, key=lambda kind: (str(kind), str(kind.mangling_args))))
+
+
+def unite(kinds: Iterable[Any]) -> Any:
+    """The type that holds numbers of all these types, and changes none of them."""
+    given = {case for kind in kinds for case in getattr(kind, "cases", (kind,))}
+    if types.uint64 in map(types.unliteral, given):  # `total = 0` leaves a sum of u64 unsigned
+        natural = {k for k in given if isinstance(k, types.IntegerLiteral) and k.literal_value >= 0}
+        given = given - natural | {types.uint64}
+    cases = {as_member(kind) if is_member(kind) else types.unliteral(kind) for kind in given}
+    wholes = {kind for kind in cases if isinstance(kind, types.Integer | Wide)}
+    reals = {kind for kind in cases if isinstance(kind, types.Float)}
+    if len(cases) == 1:
+        return cases.pop()
+    is_signed = any(getattr(kind, "signed", True) for kind in wholes)
+    if WIDE in wholes or types.uint64 in wholes:
+        whole = WIDE if is_signed else types.uint64
+    elif cases == wholes:
+        return cpu_target.typing_context.unify_types(*wholes)
+    else:
+        whole = types.int64
+    cases = cases - wholes - reals | {whole for _ in wholes} | {types.float64 for _ in reals}
+    return cases.pop() if len(cases) == 1 else Blend(_in_order(cases))
+
+
+class Merging(TypingProxy):
+    """Unifies as Numba does, except that it would make a float of an int that meets one."""
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        if first != second and is_number(first) and is_number(second):
+            return unite((first, second))
+        return super().unify_pairs(first, second)
+
+
 def alternatives(kind: Any) -> tuple[Any, ...]:
     if isinstance(kind, types.Optional):
         return (types.none, *alternatives(kind.type))
@@ -170,10 +255,10 @@ def alternatives(kind: Any) -> tuple[Any, ...]:
 
 def either(kinds: Iterable[Any]) -> Any:
     members = {member for kind in kinds for member in alternatives(kind)}
-    present = sorted(members - {types.none}, key=lambda kind: (str(kind), str(kind.mangling_args)))
+    present = _in_order(members - {types.none})
     if not present:
         return types.none
-    kind = present[0] if len(present) == 1 else Either(tuple(present))
+    kind = present[0] if len(present) == 1 else Either(present)
     return types.Optional(kind) if types.none in members else kind
 
 
@@ -204,7 +289,7 @@ def held_types(kind: Any) -> list[Any]:
 
 
 def mentions_ours(kind: Any) -> bool:
-    return isinstance(kind, StructType) or any(
+    return isinstance(kind, StructType | Member) or any(
         map(mentions_ours, parts_of(kind) + held_types(kind))
     )
 
@@ -240,7 +325,9 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
             code.fail(lack.exception, lack.reason)
     if not outcomes:
         raise lacks[-1]
-    return _merge(code, outcomes, any(isinstance(case.type, types.Number) for case in cases))
+    return _merge(
+        code, outcomes, type(value.type) is Either and any(map(is_number, value.type.cases))
+    )
 
 
 def each_pair(
@@ -252,15 +339,12 @@ def each_pair(
 def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> Value:
     builder = code.builder
     kinds = list(dict.fromkeys(result.type for result, _ in outcomes))
-    kind = code.context.typing_context.unify_types(*kinds)
+    kind = Merging(code.context.typing_context).unify_types(*kinds)
     if kind is None:
         names = " and ".join(map(str, kinds))
         raise Refusal(f"the members of a variant give {names} here: make them give one type")
-    # Numba makes a float of a u64 and a signed integer, and would change an `int | float`'s tag.
-    exact = either(kinds)
-    members = set(alternatives(exact))
-    if {types.uint64, types.int64} <= members or (of_numbers and types.float64 in members):
-        kind = exact
+    if of_numbers and isinstance(kind, Blend):  # a variant stays one, even in Numba's lists
+        kind = Either(kind.cases)
     end = builder.append_basic_block("merge")
     incoming = []
     for result, block in outcomes:
@@ -272,6 +356,17 @@ def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> V
     for value, block in incoming:
         merged.add_incoming(value, block)
     return Value(kind, merged, functools.reduce(Origin.__or__, (v.origin for v, _ in outcomes)))
+
+
+def _case_for(kind: Any, target: Either) -> Any:
+    """Inference may have widened a number before it met the others."""
+    wider = [as_member(kind), kind.dtype] if is_member(kind) else []
+    if is_number(kind) and not isinstance(kind, types.Float):
+        wider += [WIDE, types.int64, types.uint64]
+    for case in (kind, *wider, *[types.float64] * is_number(kind)):
+        if case in target.cases:
+            return case
+    raise Missing(TypeError, f"expected {target}, not {kind}")
 
 
 @lower_cast(types.Any, Either)
@@ -289,13 +384,20 @@ def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> A
     def convert(case: Value) -> Value:
         if not isinstance(target, Either):
             return Value(target, code.cast(case, target))
-        kind = types.unliteral(case.type)
-        if kind not in target.cases:  # inference widened a number before it met the others
-            numbers = [each for each in target.cases if isinstance(each, types.Number)]
-            if kind == types.none or not numbers:
-                raise Missing(TypeError, f"expected {target}, not {kind}")
-            kind = min(numbers, key=lambda each: context.typing_context.can_convert(kind, each))
-        number = target.cases.index(kind)
-        return code.make(target, selector=number, **{f"case{number}": code.cast(case, kind)})
+        kind = _case_for(types.unliteral(case.type), target)
+        has_float = isinstance(target, Blend) and types.float64 in target.cases
+        if is_member(case.type):
+            case = Value(as_member(case.type), case.ll)
+        filled = {
+            target.name_of(k): code.cast(case, k) for k in [kind, *[types.float64] * has_float]
+        }
+        return code.make(target, selector=target.cases.index(kind), **filled)
+
+    if (
+        isinstance(source, Blend)
+        and isinstance(target, types.Float)
+        and types.float64 in source.cases
+    ):
+        return code.cast(code.part(Value(source, value), source.name_of(types.float64)), target)
 
     return each_case(code, Value(source, value), convert).ll

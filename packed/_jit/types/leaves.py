@@ -13,8 +13,10 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import BYTE, FALSE, INT, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import handler_block
-from packed._jit.types.base import Keyed, Visible
+from packed._jit.types.base import Keyed, Visible, Wide
+from packed._jit.types.members import is_member, stored_type
 from packed._jit.types.positions import Payload, payload_type
+from packed._jit.types.wholes import from_parts, is_whole, kind_for, whole
 
 NUMBER_KINDS = ("int", "uint", "float", "bool")
 DOUBLE = ir.DoubleType()
@@ -28,6 +30,7 @@ _UNLIKE_TEXT = (
     types.Number,
     types.Boolean,
     types.IntEnumMember,
+    Wide,
     types.BaseTuple,
 )
 
@@ -103,6 +106,14 @@ def load_number(code: Code, slot: Slot, pointer: Any) -> Value:
     return Value(kind, _resized(code, bits, 64, signed=info.kind == "int"))
 
 
+def load_value(code: Code, slot: Slot, pointer: Any) -> Value:
+    """The number, or the member that it stands for."""
+    number, info = load_number(code, slot, pointer), slot.info
+    if info.enum is None:
+        return number
+    return Value(stored_type(info.enum, number.type, info.kind == "int"), number.ll)
+
+
 class _Unfit(OverflowError):
     """Calling it gives the interpreter's error, with a value that is known only at run time."""
 
@@ -139,20 +150,23 @@ def _float_bits(code: Code, slot: Slot, value: Value) -> Any:
 
 def _integer_bits(code: Code, slot: Slot, value: Value) -> Any:
     builder, kind = code.builder, slot.info.kind
-    source = types.int64 if getattr(value.type, "signed", True) else types.uint64
-    whole = code.cast(value, source)
+    number = whole(code, value)
     if code.options.checked:
         most = 1 if kind == "bool" else (1 << (slot.width - (kind == "int"))) - 1
         least = -most - 1 if kind == "int" else 0
-        exact = _resized(code, whole, 128, signed=source.signed)
+        exact = number.doubled(code)
         fits = builder.and_(code.compare(exact, ">=", least), code.compare(exact, "<=", most))
-        _require_fit(code, fits, slot, Value(source, whole), f"range {least} to {most}")
-    return _resized(code, code.compare(whole, "!=", 0) if kind == "bool" else whole, slot.width)
+        shown = from_parts(
+            code, kind_for(number.is_signed, number.is_large), number.bits, number.negative
+        )
+        _require_fit(code, fits, slot, shown, f"range {least} to {most}")
+    bits = code.compare(number.bits, "!=", 0) if kind == "bool" else number.bits
+    return _resized(code, bits, slot.width)
 
 
 def as_number(code: Code, value: Value) -> Value:
     """Drops what makes a number a literal or an enum's member."""
-    if isinstance(value.type, types.IntEnumMember):
+    if is_member(value.type):
         return Value(value.type.dtype, value.ll)
     kind = types.unliteral(value.type)
     return Value(kind, code.cast(value, kind))
@@ -161,9 +175,9 @@ def as_number(code: Code, value: Value) -> Value:
 def store_number(code: Code, slot: Slot, pointer: Any, value: Value) -> None:
     builder, info = code.builder, slot.info
     value = as_number(code, value)
-    if info.kind == "float" and isinstance(value.type, types.Float | types.Integer | types.Boolean):
+    if info.kind == "float" and (isinstance(value.type, types.Float) or is_whole(value.type)):
         bits = _float_bits(code, slot, value)
-    elif isinstance(value.type, types.Integer | types.Boolean):
+    elif is_whole(value.type):
         bits = _integer_bits(code, slot, value)
     else:
         hint = ": write int(...), or // for /" if isinstance(value.type, types.Float) else ""

@@ -10,7 +10,7 @@ from packed._jit.codegen.emit import BRIDGE, BYTE, WORD, Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import datamodel
 from packed._jit.types.base import ADDRESS, NUMBER, Either, Iterated, Keyed, Model, Visible, either
-from packed._jit.types.leaves import NUMBER_KINDS, Slot, load_number, load_text
+from packed._jit.types.leaves import NUMBER_KINDS, Slot, load_text, load_value
 from packed._jit.types.positions import (
     Copy,
     Held,
@@ -247,7 +247,7 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     """What the interpreter gives: a view if there is such a thing for the type, else a copy."""
     info = slot.info
     if info.kind in NUMBER_KINDS:
-        return load_number(code, slot, address(code, position))
+        return load_value(code, slot, address(code, position))
     if info.kind in ("text", "bytes"):
         return load_text(code, info, address(code, position))
     if info.kind == "none":

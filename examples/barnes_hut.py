@@ -14,7 +14,7 @@ THETA: Final = 0.5  # a square that looks smaller than this is taken as one mass
 SOFTENING: Final = 0.0025
 
 
-class Body(PackedObject):
+class Body(PackedObject, eq=False):
     x: float
     y: float
     vx: float
@@ -29,7 +29,7 @@ class Body(PackedObject):
         self.mass = mass
 
 
-class Square(PackedObject):
+class Square(PackedObject, eq=False):
     """Empty, or a leaf with one body, or split into four."""
 
     x: float

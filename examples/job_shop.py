@@ -16,7 +16,7 @@ TIME_TO_FAIL: Final = 200.0
 TIME_TO_REPAIR: Final = 10.0
 
 
-class Job(PackedObject):
+class Job(PackedObject, eq=False):
     arrived: float
     operations_left: int
 
@@ -25,7 +25,7 @@ class Job(PackedObject):
         self.operations_left = OPERATIONS
 
 
-class Machine(PackedObject):
+class Machine(PackedObject, eq=False):
     waiting: list[Job]
     work: Ref[Finish] | None
     broken: bool
@@ -41,7 +41,7 @@ class Machine(PackedObject):
             shop.schedule(self.work)
 
 
-class Event(PackedObject):
+class Event(PackedObject, eq=False):
     time: float
 
     def __init__(self, time: float) -> None:
@@ -106,7 +106,7 @@ class Repair(MachineEvent):
         shop.schedule(Breakdown(self.time + random.expovariate(1 / TIME_TO_FAIL), self.machine))
 
 
-class Shop(PackedObject):
+class Shop(PackedObject, eq=False):
     now: float
     events: list[Event]
     machines: list[Machine]

@@ -12,7 +12,7 @@ from packed import PackedObject, Ref
 REGROWTH: Final = 12  # steps until eaten grass is back
 
 
-class Cell(PackedObject):
+class Cell(PackedObject, eq=False):
     bare_for: int
     neighbours: list[Cell]
     animals: list[Animal]
@@ -23,7 +23,7 @@ class Cell(PackedObject):
         self.animals = []
 
 
-class Animal(PackedObject):
+class Animal(PackedObject, eq=False):
     fertility: ClassVar[float] = 0.0
     cell: Ref[Cell]
     energy: int
@@ -92,7 +92,7 @@ class Fox(Animal):
         return Fox(self.cell, self.energy)
 
 
-class World(PackedObject):
+class World(PackedObject, eq=False):
     cells: list[Cell]
     animals: list[Animal]
     births: int

@@ -196,7 +196,7 @@ static const struct {
     SYMBOL(grow),      SYMBOL(swap),      SYMBOL(reverse),     SYMBOL(disturb), SYMBOL(overwrite),
     SYMBOL(scrub),     SYMBOL(same_bits), SYMBOL(copy),        SYMBOL(record),  SYMBOL(root),
     SYMBOL(argument),  SYMBOL(slice),     SYMBOL(overlay),     SYMBOL(find_in), SYMBOL(find_row),
-    SYMBOL(find_item), SYMBOL(view),      SYMBOL(find_member),
+    SYMBOL(find_item), SYMBOL(view),      SYMBOL(find_member), SYMBOL(permute), SYMBOL(keep),
 };
 
 /* Takes `value`. */

@@ -70,6 +70,8 @@ int packed_remove(VECTOR, int64_t start, int64_t count, int64_t fill_from_end);
 int packed_grow(VECTOR, int64_t extra);
 int packed_swap(VECTOR, int64_t first, int64_t second);
 int packed_reverse(VECTOR);
+int packed_permute(VECTOR, const int64_t *order);
+int packed_keep(VECTOR, const uint8_t *mask);
 void packed_disturb(pk_store *store, int64_t floor);
 int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *source, VALUE(from),
                      int64_t keep_finals);

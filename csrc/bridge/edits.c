@@ -184,6 +184,67 @@ int packed_reverse(VECTOR)
     return end(&edit, status);
 }
 
+/* `order` is a permutation of the elements' indices. */
+int packed_permute(VECTOR, const int64_t *order)
+{
+    Edit edit;
+    begin(&edit, pin, NULL);
+    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    if (status == PK_OK) {
+        pk_span span = pk_vector_span(AS_VECTOR);
+        int64_t first = 0;
+        while (first < span.length && order[first] == first) {
+            first++;
+        }
+        if (first < span.length && (status = pk_span_permute(&span, order)) == PK_OK) {
+            pk_vector_disturb(AS_VECTOR, first);
+        }
+    }
+    return end(&edit, status);
+}
+
+static pk_status take_rejected(Edit *edit, const pk_span *span, const uint8_t *mask, int64_t count)
+{
+    char *rows = pk_allocate(count, span->type->size, false);
+    if (rows == NULL) {
+        return PK_NO_MEMORY;
+    }
+    edit->spare = pk_rows(span->type, rows, count);
+    for (int64_t i = 0, next = 0; next < count; i++) {
+        if (!mask[i]) {
+            pk_span to = pk_subspan(edit->spare, next++, 1, 1), from = pk_subspan(*span, i, 1, 1);
+            pk_span_copy(&to, &from);
+        }
+    }
+    return PK_OK;
+}
+
+/* `mask` has a byte for each element. */
+int packed_keep(VECTOR, const uint8_t *mask)
+{
+    const pk_vector *vector = AS_VECTOR;
+    int status = permit(pin, vector, PK_REARRANGE, true);
+    if (status != PK_OK) {
+        return status;
+    }
+    Edit edit;
+    begin(&edit, pin, NULL);
+    pk_span span = pk_vector_span(vector);
+    int64_t rejected = 0, first = 0;
+    for (int64_t i = span.length - 1; i >= 0; i--) {
+        rejected += !mask[i];
+        first = mask[i] ? first : i;
+    }
+    if (rejected > 0 && (!(span.type->holds & PK_HOLDS_POINTERS) ||
+                         (status = take_rejected(&edit, &span, mask, rejected)) == PK_OK)) {
+        pk_span rest = pk_subspan(span, first, 1, span.length - first);
+        pk_span_keep(&rest, mask + first);
+        pk_vector_set_length(vector, span.length - rejected);
+        pk_vector_disturb(vector, first);
+    }
+    return end(&edit, status);
+}
+
 void packed_disturb(pk_store *store, int64_t floor)
 {
     pk_vector_disturb(&(pk_vector){store}, floor);

@@ -22,12 +22,13 @@ def _install() -> None:
         global_names,
         involvement,
         operation_calls,  # noqa: F401
+        reading,
         super_opcode,
     )
 
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
-    for module in (involvement, dead_code, super_opcode):
+    for module in (involvement, dead_code, reading, super_opcode):
         module.install()
     for name, address in BRIDGE.items():
         if name.startswith("packed_"):

@@ -27,6 +27,7 @@ from packed._jit.numba_compat import (
     untyped_passes,
 )
 from packed._jit.ops import calls
+from packed._jit.passes import inference
 from packed._jit.passes.global_names import frozen_instance_type
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
@@ -71,6 +72,7 @@ def _pipeline(mode: Mode, is_helper: bool) -> type:
             if self.state.flags.auto_parallel.enabled:
                 passes.add_pass_after(RaiseParallelFaults, typed_passes.ParforFusionPass)
                 passes.add_pass_after(RefuseLostAssignments, typed_passes.ParforPreLoweringPass)
+            inference.arrange(self.state, passes)
             passes.finalize()
             return [passes]
 

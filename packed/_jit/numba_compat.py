@@ -12,6 +12,7 @@ from typing import Any
 
 from numba.core import (
     analysis,
+    bytecode,
     byteflow,
     caching,
     callconv,

@@ -63,8 +63,6 @@ def output_and_next_random_number(name, example):
 
 @each_program
 def test_interpreted_it_gives_the_plain_output(name, monkeypatch):
-    if name == "predators":
-        pytest.xfail("list.remove needs classes that compare by identity")
     example = load_example(name)
     monkeypatch.setattr(example, "simulate", example.simulate.py_func)
     expected = output_and_next_random_number(name, load_example(f"plain/{name}"))

@@ -67,8 +67,8 @@ def use_global_dict(items):
     return TABLE["a"]
 
 
-def sort(items):
-    items.sort(by="count")
+def take_cursor(items):
+    return items.cursor()
 
 
 def take_column(items):
@@ -106,10 +106,6 @@ def catch_one_class(items):
         return 0
 
 
-def sum_a_generator(items):
-    return sum(item.count for item in items)
-
-
 def call_builtin(items):
     return format(items[0].count)
 
@@ -125,7 +121,7 @@ def call_builtin(items):
         (generate, ["generator"]),
         (use_global_record, ["pass it as an argument", "SHARED.count"]),
         (use_global_dict, ["TABLE", "dict"]),
-        (sort, ["Pile[Item].sort is not available"]),
+        (take_cursor, ["Pile[Item].cursor is not available"]),
         (take_column, ["column", 'items["count"]']),
         (compare_identity, ["packed.same"]),
         (misspell_keyword, ["Item()", "cuont"]),
@@ -134,7 +130,6 @@ def call_builtin(items):
         (index_by_float, ["write int(...)"]),
         (use_class_dict, ["Item.SIZES is a dict"]),
         (catch_one_class, ["except Exception:"]),
-        (sum_a_generator, ["generator expression"]),
         (call_builtin, ["format() cannot be compiled"]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

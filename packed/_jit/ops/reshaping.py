@@ -107,7 +107,7 @@ class Vector:
             )
 
 
-def _can_change(code: Code, this: Value) -> bool:
+def can_change(code: Code, this: Value) -> bool:
     """If not, the code raises when it runs, as the interpreter would."""
     if isinstance(this.type, Fixed):
         code.refuse(AssignmentError, f"{this.type} has a fixed length: resize a copy() of it")
@@ -118,7 +118,7 @@ def _can_change(code: Code, this: Value) -> bool:
 
 
 def _add(code: Code, this: Value, source: Value, index: Any = None) -> None:
-    if not _can_change(code, this):
+    if not can_change(code, this):
         return
     vector, item = Vector(code, this), this.type.item
     if index is None and vector.is_plain:
@@ -176,7 +176,7 @@ def _append_from(code: Code, this: Value, values: Value, start: Any) -> None:
 def extend(code: Code, this: Value, rows: Value, /) -> Value:
     values = copy_of(code, this.type.item, rows)
     count, _ = values.type.measure(code, values)
-    if _can_change(code, this):
+    if can_change(code, this):
         with code.builder.if_then(code.compare(count, ">", 0)):
             Vector(code, this).edit("make_room", count)
         _append_from(code, this, values, WORD(0))
@@ -193,7 +193,7 @@ def _size(code: Code, this: Value, value: Value) -> Any:
 
 def reserve(code: Code, this: Value, capacity: Value, /) -> Value:
     wanted = _size(code, this, capacity)
-    if _can_change(code, this):
+    if can_change(code, this):
         vector = Vector(code, this)
         vector.permit(changes_length=True)
         with code.builder.if_then(code.compare(wanted, ">", vector.capacity())):
@@ -207,7 +207,7 @@ def _cut(code: Code, vector: Vector, length: Any) -> None:
 
 def resize(code: Code, this: Value, length: Value, /) -> Value:
     wanted = _size(code, this, length)
-    if _can_change(code, this):
+    if can_change(code, this):
         vector = Vector(code, this)
         with code.builder.if_else(code.compare(wanted, ">", vector.length)) as (longer, shorter):
             with longer:
@@ -218,13 +218,13 @@ def resize(code: Code, this: Value, length: Value, /) -> Value:
 
 
 def clear(code: Code, this: Value, /) -> Value:
-    if _can_change(code, this):
+    if can_change(code, this):
         _cut(code, Vector(code, this), WORD(0))
     return code.none()
 
 
 def _remove(code: Code, this: Value, index: Value | None, fill_from_end: bool) -> None:
-    if not _can_change(code, this):
+    if not can_change(code, this):
         return
     vector = Vector(code, this)
     vector.permit(changes_length=True)
@@ -263,7 +263,7 @@ def _exchange(code: Code, this: Value, first: Any, second: Any, epoch: Any) -> N
         scatter(code, position, info, row)
 
 
-def _can_reorder_fixed(code: Code, this: Value) -> bool:
+def can_reorder_fixed(code: Code, this: Value) -> bool:
     """A fixed array has no epoch, so views into it could not be told of a move."""
     item = this.type.item.info
     members = [member.info for member in item.fields] if item.kind == "variant" else [item]
@@ -279,7 +279,7 @@ def _can_reorder_fixed(code: Code, this: Value) -> bool:
 
 def swap(code: Code, this: Value, first: Value, second: Value, /) -> Value:
     is_fixed = isinstance(this.type, Fixed)
-    if not (_can_reorder_fixed if is_fixed else _can_change)(code, this):
+    if not (can_reorder_fixed if is_fixed else can_change)(code, this):
         return code.none()
     length, epoch = this.type.measure(code, this)
     one, other = (checked_index(code, this, index, length) for index in (first, second))
@@ -297,9 +297,9 @@ def swap(code: Code, this: Value, first: Value, second: Value, /) -> Value:
 
 def reverse(code: Code, this: Value, /) -> Value:
     if not isinstance(this.type, Fixed):
-        if _can_change(code, this):
+        if can_change(code, this):
             Vector(code, this).edit("reverse")
-    elif _can_reorder_fixed(code, this):
+    elif can_reorder_fixed(code, this):
         length = this.type.info.length
         with cgutils.for_range(code.builder, WORD(length // 2)) as loop:
             _exchange(

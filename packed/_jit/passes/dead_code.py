@@ -28,7 +28,10 @@ def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> None:
     typemap, node = facts[-1], statement.value
     if isinstance(node, ir.Expr) and node.op in ("inplace_binop", *_ACTIVE):
         if typemap is None:
-            has_effect = node.op == "inplace_binop" or is_packed_jit(current_flags())
+            # Numba leaves this one behind as it turns `numpy.array([...])` into stores.
+            is_leftover = node.op == "getattr" and node.attr == "append"
+            is_active = is_packed_jit(current_flags()) and not is_leftover
+            has_effect = node.op == "inplace_binop" or is_active
         else:
             has_effect = any(is_ours(typemap.get(each.name)) for each in node.list_vars())
         if has_effect:

@@ -1,0 +1,166 @@
+"""A class's own `__iter__` and its like, `match`, and iterators, in compiled code."""
+
+import pytest
+
+from compiling import agree, both_families, refusal
+from packed import Array, PackedObject, f64, i32
+
+pytestmark = pytest.mark.compiled
+
+
+class Circle(PackedObject):
+    radius: f64
+
+
+class Rect(PackedObject):
+    width: f64
+    height: f64
+
+    def __iter__(self):
+        yield self.width
+        yield self.height
+
+
+class Shelf(PackedObject):
+    boxes: Array[Rect]
+
+    def __iter__(self):
+        return iter(self.boxes)
+
+    def __len__(self):
+        return len(self.boxes)
+
+    def __getitem__(self, index):
+        return self.boxes[index]
+
+    def wider_than(self, limit=0.0):
+        for box in self:
+            if box.width > limit:
+                yield box
+
+    def sides(self):
+        for box in self.wider_than():
+            yield from box
+
+    def for_ever(self):
+        yield 1
+        yield from self.for_ever()
+
+
+class Ring(PackedObject):
+    size: i32
+
+    def __getitem__(self, index):
+        if index >= self.size:
+            raise IndexError("past the end")
+        return index * index
+
+    def __contains__(self, value):
+        return value == self.size
+
+
+SHELF = [(1, 2), (0, 9), (3, 4)]
+
+
+def test_a_class_steps_through_its_own_iter():
+    def work(shelf):
+        for box in shelf:
+            box.height += 1
+        width, height = shelf[0]
+        return (
+            (width, height, 4.0 in shelf[2], 5.0 in shelf[2], len(shelf)),
+            sum(side for box in shelf for side in box),
+            max(shelf, key=lambda box: box.height).width,
+            [n * box.width for n, box in enumerate(shelf)],
+            [box.width for box in reversed(shelf)],
+            [a + b for a, b in zip(shelf[0], shelf[1])],  # noqa: B905
+            Array[f64](shelf[2]),
+        )
+
+    assert agree(work, Shelf(SHELF))[1] == 22
+
+
+def test_generator_methods():
+    def work(shelf):
+        for box in shelf.wider_than(limit=2):
+            box.width = 30
+        return list(shelf.sides()), any(box.height == 9 for box in shelf.wider_than())
+
+    assert agree(work, Shelf(SHELF)) == ([1, 2, 30, 4], False)
+
+
+@pytest.mark.xfail(reason="needs `except IndexError`")
+def test_a_class_with_only_getitem_is_stepped_through_by_index():
+    def work(ring):
+        return list(ring), 3 in ring, 4 in ring
+
+    assert agree(work, Ring(3)) == ([0, 1, 4], True, False)
+
+
+def test_a_recursive_generator_is_refused_with_advice():
+    message = refusal(lambda shelf: sum(shelf.for_ever()), Shelf(SHELF))
+    assert "Shelf.for_ever calls itself" in message and "keep a list" in message
+
+
+def test_a_loop_over_a_tuple_of_several_types():
+    def work(circle, box):
+        total = 0.0
+        for shape in circle, box:
+            total += shape.radius if isinstance(shape, Circle) else shape.width
+        return total
+
+    assert agree(work, Circle(2), Rect(3, 4)) == 5
+
+
+def describe(shape):
+    match shape:
+        case Circle(radius=0) | Rect(0, _):
+            return -1.0
+        case Circle(radius) if radius > 10:
+            return 100.0
+        case Circle(radius):
+            return radius
+        case Rect(width, height=height) as box:
+            box.width += 1
+            return width * height
+        case None:
+            return -2.0
+    return -3.0
+
+
+@both_families
+def test_match_on_the_members_of_a_variant(family):
+    def work(shapes):
+        return [describe(shape) for shape in shapes]
+
+    shapes = [Circle(0), Rect(0, 1), Circle(11), Circle(2), Rect(2, 3), None]
+    assert agree(work, family[Circle | Rect | None](shapes)) == [-1, -1, 100, 2, 6, -2]
+
+
+def test_match_leaves_out_the_cases_that_a_known_class_cannot_reach():
+    assert agree(lambda a, b: (describe(a), describe(b)), Circle(2), Rect(2, 3)) == (2, 6)
+
+
+def test_match_on_tuples_and_built_in_classes():
+    def work(values, box):
+        found = []
+        for value in values:
+            match value, box:
+                case (int(n), Rect(width=1)) if n > 0:
+                    found.append(1)
+                case (float(), Rect()):
+                    found.append(2)
+                case _:
+                    found.append(3)
+        return found
+
+    assert agree(work, Array[i32 | f64]([1, 2.5, -1]), Rect(1, 1)) == [1, 2, 3]
+
+
+def test_too_many_sub_patterns_are_refused():
+    def work(shape):
+        match shape:
+            case Circle(_, _):
+                return 1
+
+    assert "Circle() accepts 1 positional" in refusal(work, Circle(1))

@@ -66,6 +66,47 @@ static inline void refund_free_depth(int levels)
 #endif
 }
 
+/* How many bits at the start of an object compiled code may count its references in; 0 if it has
+ * to call. From 3.12 on, an object is immortal if the low 32 are negative. */
+#if !HAS_GIL || defined(Py_REF_DEBUG) || defined(Py_TRACE_REFS) || PY_BIG_ENDIAN ||                \
+    SIZEOF_VOID_P < 8
+#define INLINE_COUNT_BITS 0
+#else
+#define INLINE_COUNT_BITS (PY_VERSION_HEX >= 0x030C0000 ? 32 : 64)
+#endif
+
+/* Python 3.11 collects in the midst of an allocation; later versions only note that it is due. */
+static inline int pause_collector(void)
+{
+    return PY_VERSION_HEX < 0x030C0000 && PyGC_Disable();
+}
+
+static inline void resume_collector(int was_on)
+{
+    if (was_on) {
+        PyGC_Enable();
+    }
+}
+
+/* Runs the collector if its own counts say so, which compiled code would otherwise never let it. */
+static inline int collect_if_due(void)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    PyObject *probe = PyTuple_New(64); /* too long to come from a free list */
+    Py_XDECREF(probe);
+    return probe ? 0 : -1;
+#else
+    return PyErr_CheckSignals();
+#endif
+}
+
+#if PY_VERSION_HEX < 0x030D0000
+static inline PyObject *PyList_GetItemRef(PyObject *list, Py_ssize_t index)
+{
+    return Py_XNewRef(PyList_GetItem(list, index));
+}
+#endif
+
 /* The value of an exact int that has a single digit. */
 static inline bool small_int_value(PyObject *number, int64_t *value)
 {

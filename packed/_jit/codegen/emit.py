@@ -43,6 +43,40 @@ class Origin(enum.Flag):
     FRESH = enum.auto()
 
 
+class Effect(enum.Flag):
+    """What running some code may do to the Python objects that compiled code has borrowed."""
+
+    USES_REFERENCES = enum.auto()  # and so needs the GIL
+    MAKES_GARBAGE = enum.auto()
+    RUNS_PYTHON = enum.auto()  # or lets other threads run it, so that anything may be freed
+    UNFINISHED = enum.auto()  # calls a function that is still being compiled
+
+
+NO_EFFECT = Effect(0)
+# The bridge's functions that run no Python code. A call of any other is taken to.
+_EFFECTS = dict.fromkeys(
+    "info encode unlock locate spares permit make_room grow swap reverse disturb scrub "  # noqa: SIM905
+    "same_bits".split(),
+    NO_EFFECT,
+) | dict.fromkeys(("create", "drop", "insert", "remove", "overwrite"), Effect.MAKES_GARBAGE)
+
+
+def declare_effect(effect: Effect, *names: str) -> None:
+    """States all that these functions of the bridge do."""
+    _EFFECTS.update(dict.fromkeys(names, effect))
+
+
+def effects_in(function: Any) -> Effect:
+    """Of an LLVM function that is alone in its module: what was noted, and what it calls."""
+    found: Effect = getattr(function, "packed_effects", NO_EFFECT)
+    for callee in function.module.functions:
+        if callee.name.startswith("packed_"):
+            found |= _EFFECTS.get(callee.name.removeprefix("packed_"), Effect.RUNS_PYTHON)
+        elif callee.name.startswith(("Py", "_Py", "numba_unpickle", "numba_gil")):
+            found |= Effect.RUNS_PYTHON
+    return found
+
+
 class Value(NamedTuple):
     type: Any
     ll: Any
@@ -93,6 +127,10 @@ class Code:
         self.options = options
         self.loc = loc
         self.dry = dry
+
+    def note(self, effect: Effect) -> None:
+        function = self.builder.function
+        function.packed_effects = getattr(function, "packed_effects", NO_EFFECT) | effect
 
     def none(self) -> Value:
         return Value(types.none, self.context.get_dummy_value())
@@ -240,6 +278,10 @@ class Code:
                 matches = self.compare(status, "==", BRIDGE[f"status.{name}"])
                 raised = self.builder.select(matches, self._exception(*fault), raised)
             self.propagate(callconv.RETCODE_USEREXC, raised)
+
+    def raise_pending(self) -> None:
+        """Ends the current block by passing on the exception that a C function has set."""
+        self.propagate(callconv.RETCODE_EXC, callconv.excinfo_ptr_t(None))
 
     def propagate(self, status: Any, exception: Any) -> None:
         """Ends the current block by passing on a status and exception, in Numba's convention."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import errors, types
 
-from packed._jit.codegen.emit import Code, Options, Origin, Value
+from packed._jit.codegen.emit import Code, Effect, Options, Origin, Value, effects_in
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import (
@@ -29,6 +29,7 @@ Emitter = Callable[..., Value]
 class Outcome(NamedTuple):
     type: Any
     origin: Origin
+    effects: Effect
 
 
 class _NoLibrary:
@@ -77,14 +78,14 @@ def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) ->
     guess_count = len(guesses)
     with context.push_code_library(_NoLibrary()):
         result = emit(code, *settings, *map(code.zero, kinds))
-    found = Outcome(result.type, result.origin)
+    found = Outcome(result.type, result.origin, effects_in(function))
     if len(guesses) == guess_count:
         outcomes[key] = found
     return found
 
 
 class _Signature(Signature):
-    __slots__ = ("callee", "origin")
+    __slots__ = ("callee", "effects", "origin")
 
 
 class Invocable(types.Callable):
@@ -97,7 +98,7 @@ class Invocable(types.Callable):
         named = dict(named)
         found = outcome(invoke, (tuple(named), False), (self, *args, *named.values()))
         signature = _Signature(found.type, (*args, *named.values()), None)
-        signature.callee, signature.origin = self, found.origin
+        signature.callee, signature.origin, signature.effects = self, found.origin, found.effects
         return signature
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:

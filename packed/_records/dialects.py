@@ -117,7 +117,9 @@ def _describe_attrs(cls: Any, stored: dict[str, Member]) -> Description:
     found = Description({}, {}, {})
     for field in cls.__attrs_attrs__:
         name, default = field.name, field.default
-        found.members[name] = Member(stored[name].annotation, field.kw_only or not field.init)
+        found.members[name] = Member(
+            stored[name].annotation, field.kw_only or not field.init, field.eq
+        )
         if field.converter is not None and default is not attr.NOTHING:
             if callable(field.converter) and not getattr(default, "takes_self", False):
                 found.factories[name] = _converting(field.converter, default)
@@ -127,6 +129,24 @@ def _describe_attrs(cls: Any, stored: dict[str, Member]) -> Description:
         elif not default.takes_self:
             found.factories[name] = default.factory
     return found
+
+
+def has_simple_attrs_method(cls: Any, name: str) -> bool:
+    """Whether attrs wrote this method of the class, and it does what a dataclass's would."""
+    method = vars(cls).get(name) if is_attrs_class(cls) else None
+    code = getattr(method, "__code__", None)
+    if code is None or not (
+        code.co_filename.startswith("<attrs") or method.__module__ == "attr._make"
+    ):
+        return False
+    fields = cls.__attrs_attrs__
+    if name != "__init__":
+        return name in ("__eq__", "__ne__", "__hash__") and not any(f.eq_key for f in fields)
+    has_hook = hasattr(cls, "__attrs_pre_init__") or hasattr(cls, "__attrs_post_init__")
+    return not has_hook and not any(
+        f.converter or f.validator or f.alias != f.name or getattr(f.default, "takes_self", False)
+        for f in fields
+    )
 
 
 def _converting(convert: Callable[[Any], Any], default: Any) -> Callable[[], Any]:

@@ -19,6 +19,7 @@ from typing import Any
 from packed import _core
 from packed._core import TypeInfo
 from packed._jit.numba_compat import dispatcher_of_ufunc
+from packed._records.instances import instance_form
 from packed._types.annotations import info_of
 
 # Never emptied: Numba remembers classes by address, and machine code holds TypeInfo pointers.
@@ -64,6 +65,7 @@ def info_for(key: str) -> TypeInfo:
         with contextlib.suppress(TypeError):
             for info in [info_of(thing)] if isinstance(thing, type) else elements_named_in(thing):
                 key_of(info)
+                key_of(instance_form(info))
     if key not in _infos:
         raise TypeError(f"cached code needs {label(key)}, which has changed: delete the cache")
     return _infos[key]
@@ -117,6 +119,8 @@ class Digest:
         self.add(info.enum)
         if info.kind == "record":
             self.add(declared_class(info))
+            self.note(info.options.get("instance"), info.members[1:])
+            self.add({name: member[1:] for name, member in info.members.by_name.items()})
             self.add(info.defaults)
             self.add(info.factories)
 

@@ -9,6 +9,7 @@ from typing import Any
 from numba.core import errors, types
 
 from packed._core import AssignmentError, Field, TypeInfo
+from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import WORD, Code, Options, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_cast, lower_constant
@@ -18,10 +19,9 @@ from packed._jit.ops.construction import (
     build,
     field_position,
     finished,
-    is_users,
-    lookup,
     stock_init,
 )
+from packed._jit.ops.hooks import is_users, lookup, refuse_hook, refuse_metaclass_hook
 from packed._jit.ops.numbers import enums
 from packed._jit.ops.writes import assign, given_out, is_record, new_store, overwrite
 from packed._jit.types.base import Keyed, Visible, alternatives, each_case
@@ -29,6 +29,7 @@ from packed._jit.types.invocables import Emitter, Invocable, call_checked, invok
 from packed._jit.types.leaves import Slot
 from packed._jit.types.members import is_member, member_type
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
+from packed._records.instances import instance_form, stored_form
 from packed._types.registry import Family
 
 CONTAINER_METHODS: dict[str, Emitter] = {
@@ -63,7 +64,12 @@ class RecordClass(Keyed, Visible, Invocable):
         return f"type[{super().describe()}]"
 
     def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
-        return finished(code, self.info, build(code, self.info, args, named))
+        info = instance_form(self.info)
+        return finished(code, info, build(code, info, args, named))
+
+
+def class_of(code: Code, record: Value) -> Value:
+    return code.zero(RecordClass(fingerprints.key_of(stored_form(record.type.info))))
 
 
 class ContainerClass(Keyed, Visible, Invocable):
@@ -170,10 +176,30 @@ def _built_in_method(kind: Any, name: str) -> Emitter | None:
         return _LOCK_METHODS.get(name)
     if isinstance(kind, ContainerClass):
         return _zeros if name == "zeros" else None
-    if isinstance(kind, View | Frozen | Super) and not is_users(_class_attribute(kind, name)):
-        methods: dict[str, Emitter] = {"copy_from": _copy_record_from, "__init__": stock_init}
-        return methods.get(name)
-    return None
+    is_record_or_class = isinstance(kind, View | Frozen | Super | RecordClass)
+    if not is_record_or_class or is_users(_class_attribute(kind, name)):
+        return None
+    if name == "__init__":
+        init = _init_through_class if isinstance(kind, RecordClass) else stock_init
+        return functools.partial(init, _constructor_owner(kind))
+    return _copy_record_from if name == "copy_from" and not isinstance(kind, RecordClass) else None
+
+
+def _constructor_owner(kind: Any) -> type:
+    """The class whose generated `__init__` is meant."""
+    cls: type = fingerprints.declared_class(info := getattr(kind, "receiver", kind).info)
+    if info.ordinary is None:
+        return cls
+    start = cls.__mro__.index(kind.after) + 1 if isinstance(kind, Super) else 0
+    return next(each for each in cls.__mro__[start:] if "__init__" in vars(each))
+
+
+def _init_through_class(
+    cls: type, code: Code, this: Value, record: Value, /, *args: Value, **named: Value
+) -> Value:
+    if not isinstance(record.type, View) or not issubclass(record.type.info.cls, cls):
+        raise Refusal(f"{cls.__name__}.__init__ needs a mutable {cls.__name__}, not {record.type}")
+    return stock_init(cls, code, record, *args, **named)
 
 
 def _is_method(kind: Any, name: str) -> bool:
@@ -215,6 +241,8 @@ def _call_method(
     code: Code, name: str, value: Value, args: tuple[Value, ...], named: dict[str, Value]
 ) -> Value:
     if not _is_method(value.type, name):
+        if is_record(value):
+            refuse_hook(value.type.info, "__getattr__")
         raise _lacks(value.type, name)
     this, found = _receiver(code, name, value), _class_attribute(value.type, name)
     if method := _built_in_method(value.type, name):
@@ -224,14 +252,18 @@ def _call_method(
             return call(
                 code, found.__func__, code.constant(this.type.instance_class), *args, **named
             )
-        return call(
-            code, found.__func__, code.zero(RecordClass(this.type.info_key)), *args, **named
-        )
+        return call(code, found.__func__, class_of(code, this), *args, **named)
     if isinstance(found, staticmethod):
         return call(code, found.__func__, *args, **named)
     if isinstance(this.type, RecordClass):
         return call(code, found, *args, **named)
     return call(code, found, this, *args, **named)
+
+
+def _reads_as_usual(descriptor: object) -> bool:
+    """A subclass of `property` may have a `__get__` of its own."""
+    classes = type(descriptor).__mro__
+    return all(fingerprints.is_library(cls) for cls in classes if "__get__" in vars(cls))
 
 
 def _get_plain(code: Code, name: str, value: Value) -> Value:
@@ -240,15 +272,19 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         position = field_position(code, kind.info, position_of(code, value), field)
         return read(code, Slot.of(kind.info, field), position)
     if is_record(value) and name == "__class__":
-        return code.zero(RecordClass(kind.info_key))
+        return class_of(code, value)
     found = _class_attribute(kind, name)
     if found is dataclasses.MISSING and isinstance(kind, types.EnumMember):
         return enums.attribute(code, name, value)
     if found is dataclasses.MISSING:
+        if is_record(value):
+            refuse_hook(kind.info, "__getattr__")
         raise _lacks(kind, name)
-    if isinstance(found, property | functools.cached_property):
+    if isinstance(found, property | functools.cached_property) and _reads_as_usual(found):
         getter = found.fget if isinstance(found, property) else found.func
         return call(code, getter, _receiver(code, name, value))
+    if hasattr(type(found), "__get__") and not isinstance(found, enum.Enum):
+        raise Refusal(f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled")
     if isinstance(found, enum.IntFlag):
         return Value(member_type(type(found)), WORD(found.value))
     try:
@@ -260,6 +296,11 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
 
 
 def get_attribute(code: Code, name: str, value: Value) -> Value:
+    for kind in alternatives(value.type):
+        if isinstance(kind, View | Frozen):
+            refuse_hook(kind.info, "__getattribute__")
+        elif isinstance(kind, RecordClass):
+            refuse_metaclass_hook(fingerprints.declared_class(kind.info), "__getattribute__")
     if not any(_is_method(kind, name) for kind in alternatives(value.type)):
         return each_case(code, value, lambda case: _get_plain(code, name, case))
     if isinstance(value.type, types.Optional):
@@ -287,13 +328,15 @@ def _set_field(code: Code, record: Value, field: Field, value: Value) -> Value:
 
 def set_attribute(code: Code, name: str, target: Value, value: Value) -> Value:
     def set_on(case: Value) -> Value:
-        if is_users(_class_attribute(case.type, "__setattr__")):
-            raise Refusal(f"{case.type} has its own __setattr__, which cannot be compiled")
+        if is_record(case) and not (case.type.info.ordinary and case.type.info.frozen):
+            refuse_hook(case.type.info, "__setattr__")
         if is_record(case) and (field := field_named(case.type.info, name)):
             return _set_field(code, case, field, value)
         found = _class_attribute(case.type, name)
         if not isinstance(found, property) or found.fset is None:
             raise Missing(AttributeError, f"{case.type}.{name} cannot be assigned")
+        if type(found).__set__ is not property.__set__:
+            raise Refusal(f"{case.type}.{name} has its own __set__, which cannot be compiled")
         call(code, found.fset, case, value)
         return code.none()
 

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 from collections.abc import Sequence
-from types import FunctionType
 from typing import Any
 
 from packed import _core
@@ -11,32 +10,19 @@ from packed._core import Field, TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
-from packed._jit.ops.calls import call, rely_on
-from packed._jit.ops.writes import encode, given_out, has_pointers, replace, temporary
+from packed._jit.ops.calls import call
+from packed._jit.ops.hooks import lookup, own_method, refuse_construction_hooks
+from packed._jit.ops.writes import copy_field, encode, given_out, has_pointers, replace, temporary
 from packed._jit.types.leaves import NUMBER_KINDS, Slot, constant_row
 from packed._jit.types.lifetimes import settle
 from packed._jit.types.positions import address
-from packed._jit.types.views import Frozen, read, refuse_reference, view_of
+from packed._jit.types.views import position_of, read, refuse_reference, view_of
 from packed._markers import ZERO
-
-
-def lookup(info: TypeInfo, name: str, after: type | None = None) -> Any:
-    """The class attribute as it was written, or `dataclasses.MISSING`."""
-    classes = fingerprints.declared_class(info).__mro__
-    for cls in classes[classes.index(after) + 1 :] if after else classes:
-        rely_on(cls, name, vars(cls).get)
-        if name in vars(cls):
-            return vars(cls)[name]
-    return dataclasses.MISSING
-
-
-def is_users(function: object) -> bool:
-    """Whether a class attribute is a function that somebody wrote, unlike a dataclass's __eq__."""
-    function = getattr(function, "py_func", function)
-    if not isinstance(function, FunctionType) or fingerprints.is_library(function):
-        return False
-    generated = function.__code__.co_qualname.startswith("__create_fn__")
-    return not generated
+from packed._records.constructor import own_field_count
+from packed._records.dialects import is_dataclass
+from packed._records.instances import instance_form
+from packed._records.members import init_vars, positional
+from packed._records.ordinary import ordinary_info
 
 
 def field_position(code: Code, info: TypeInfo, position: Value, field: Field) -> Value:
@@ -70,8 +56,10 @@ def _encode_constant(code: Code, slot: Slot, position: Value, value: Any) -> Non
         raise Refusal(f"the default of {slot.label} cannot be compiled: pass a value for it")
 
 
-def _fill_default(code: Code, info: TypeInfo, position: Value, field: Field) -> None:
-    defaults, factories = info.defaults, info.factories
+def _fill_default(
+    code: Code, info: TypeInfo, position: Value, field: Field, owner: TypeInfo
+) -> None:
+    defaults, factories = owner.defaults, owner.factories
     slot, target = Slot.of(info, field), field_position(code, info, position, field)
     factory = factories.get(field.name)
     if field.name in defaults:
@@ -89,9 +77,12 @@ def _fill_default(code: Code, info: TypeInfo, position: Value, field: Field) -> 
 
 
 def _bind(info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> dict[str, Value]:
-    names = [field.name for field in info.fields]
-    keyword = inspect.Parameter.POSITIONAL_OR_KEYWORD
-    signature = inspect.Signature([inspect.Parameter(n, keyword, default=None) for n in names])
+    """The arguments of the class's generated constructor, by name."""
+    kinds = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY
+    names = dict.fromkeys((*positional(info), *info.members.by_name))
+    signature = inspect.Signature(
+        [inspect.Parameter(n, kinds[info.members.by_name[n].kw_only], default=None) for n in names]
+    )
     try:
         if info.ordinary is not None:
             signature = inspect.signature(info.ordinary)
@@ -105,33 +96,62 @@ def _bind(info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> dic
     return given
 
 
-def _fill(code: Code, info: TypeInfo, position: Value, given: dict[str, Value]) -> None:
-    for field in info.fields:
+def _fill(
+    code: Code,
+    info: TypeInfo,
+    position: Value,
+    given: dict[str, Value],
+    fields: Sequence[Field],
+    owner: TypeInfo,
+) -> None:
+    """Sets these fields of a new record, as given or else to the defaults of `owner`."""
+    for field in fields:
         if field.name in given:
             target = field_position(code, info, position, field)
             encode(code, Slot.of(info, field), target, given[field.name], as_rows=True)
         elif not (info.is_union and given):
-            _fill_default(code, info, position, field)
+            _fill_default(code, info, position, field, owner)
 
 
-def run_post_init(code: Code, record: Value) -> None:
-    hook = lookup(record.type.info, "__post_init__")
-    if hook is not dataclasses.MISSING:
-        call(code, hook, record)
+def run_post_init(code: Code, record: Value, given: dict[str, Value], owner: TypeInfo) -> None:
+    """`given` may hold values for the InitVars of `owner`, the class whose constructor runs."""
+    passed_on = []
+    for name, member in init_vars(owner).items():
+        if name not in given and not member.default:
+            raise Refusal(f"{owner.name}() needs {name!r}, an InitVar without a default")
+        passed_on.append(given[name] if name in given else code.constant(member.default[0]))
+    is_called = owner.ordinary is None or is_dataclass(owner.ordinary)
+    if is_called and lookup(owner, "__post_init__") is not dataclasses.MISSING:
+        call(code, lookup(record.type.info, "__post_init__"), record, *passed_on)
 
 
-def stock_init(code: Code, record: Value, /, *args: Value, **named: Value) -> Value:
-    """What `super().__init__(...)` reaches."""
-    info = record.type.info
-    if info.ordinary is not None:
-        if args or named:
-            raise Refusal(f"the generated __init__ of a base of {info.name} cannot be compiled")
+def stock_init(cls: type, code: Code, record: Value, /, *args: Value, **named: Value) -> Value:
+    """The generated constructor of `cls`, the record's class or a base, as `super()` reaches it."""
+    info = owner = record.type.info
+    if info.ordinary is None:
+        # A factory has run already if the record is under construction.
+        own = {field.name for field in info.fields[: own_field_count(cls)]}
+        own -= set(info.factories if record.type.building else ())
+    elif cls is object and not args and not named:
         return code.none()
-    fresh = temporary(code, info)
-    _fill(code, info, fresh, _bind(info, args, named))
-    keep_finals = not record.type.building
-    replace(code, Slot(info, info.name), code.part(record, "position"), fresh, keep_finals)
-    run_post_init(code, record)
+    elif is_dataclass(cls):
+        owner = ordinary_info(cls)
+        own = {*owner.defaults, *owner.factories}
+    else:
+        raise Refusal(f"the __init__ of {cls.__name__} cannot be compiled with these arguments")
+    given, fresh, position = (
+        _bind(owner, args, named),
+        temporary(code, info),
+        position_of(code, record),
+    )
+    changed = [field for field in info.fields if field.name in own or field.name in given]
+    for field in () if info.is_union else info.fields:
+        if field not in changed:
+            copy_field(code, (info, position, field), (info, fresh, field))
+    _fill(code, info, fresh, given, changed, owner)
+    if changed:
+        replace(code, Slot(info, info.name), position, fresh, not record.type.building)
+    run_post_init(code, record, given, owner)
     return code.none()
 
 
@@ -139,20 +159,23 @@ def build(code: Code, info: TypeInfo, args: Sequence[Value], named: dict[str, Va
     """Runs the constructor, and gives the position of the temporary that it filled."""
     if inspect.isabstract(fingerprints.declared_class(info)):
         raise Refusal(f"cannot make an instance of the abstract class {info.name}")
-    if is_users(getattr(lookup(info, "__new__"), "__func__", None)):
-        raise Refusal(f"{info.name} has its own __new__, which cannot be compiled: use __init__")
-    position = temporary(code, info)
-    record, initialise = view_of(code, info, position, building=True), lookup(info, "__init__")
-    if is_users(initialise):
-        _fill(code, info, position, {})
+    refuse_construction_hooks(info)
+    position, initialise = temporary(code, info), own_method(info, "__init__")
+    record, wide = view_of(code, info, position, building=True), instance_form(info)
+    if wide is not info and (initialise or hasattr(info.ordinary, "__post_init__")):
+        made = build(code, wide, args, named)  # the class's own code sees a real instance
+        encode(code, Slot(info, info.name), position, view_of(code, wide, made))
+    elif initialise:
+        _fill(code, info, position, {}, info.fields, info)
         call(code, initialise, record, *args, **named)
     else:
-        _fill(code, info, position, _bind(info, args, named))
-        run_post_init(code, record)
+        given = _bind(info, args, named)
+        _fill(code, info, position, given, info.fields, info)
+        run_post_init(code, record, given, info)
     return position
 
 
 def finished(code: Code, info: TypeInfo, position: Value) -> Value:
     """A temporary as the result of an operation."""
     value = read(code, Slot(info, info.name), position)
-    return value if isinstance(value.type, Frozen) else given_out(code, value)
+    return value if info.frozen else given_out(code, value)

@@ -17,12 +17,14 @@ from packed._jit.ops.writes import (
     new_store,
     overwrite,
     replace,
+    staged,
 )
 from packed._jit.types.base import each_case
 from packed._jit.types.leaves import Slot
 from packed._jit.types.lifetimes import anchors
 from packed._jit.types.views import ARRAY, Sequence, Slice, position_of, read
 from packed._jit.types.wholes import is_whole, whole
+from packed._records.instances import instance_form
 from packed._types.registry import Family
 
 
@@ -134,8 +136,10 @@ def copy(code: Code, this: Value, /) -> Value:
         return given_out(code, copy_of(code, kind.item, this, kind.family))
     if not is_record(this):
         raise Missing(TypeError, f"compiled code copies records and containers, not {kind}")
-    slot = Slot(kind.info, str(kind))
-    return given_out(code, read(code, slot, copied(code, slot, position_of(code, this))))
+    slot = Slot(instance_form(kind.info), str(kind))
+    if slot.info is kind.info:
+        return given_out(code, read(code, slot, copied(code, slot, position_of(code, this))))
+    return given_out(code, read(code, slot, staged(code, slot, this)))
 
 
 def load(code: Code, this: Value, index: Value, /, into: Value | None = None) -> Value:
@@ -143,7 +147,12 @@ def load(code: Code, this: Value, index: Value, /, into: Value | None = None) ->
     if into is not None and into.type != types.none:
         if not is_record(into, item.info):
             raise Refusal(f"load() from {this.type} cannot fill a {into.type}")
-        overwrite(code, item, position_of(code, into), read(code, item, position))
+        overwrite(
+            code,
+            item._replace(info=into.type.info),
+            position_of(code, into),
+            read(code, item, position),
+        )
         return into
     value = read(code, item, position)
     if not anchors(value.type):

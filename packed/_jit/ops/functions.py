@@ -12,8 +12,14 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import atomics, containers
-from packed._jit.ops.attributes import RecordClass, field_named
-from packed._jit.ops.construction import field_position, finished, is_users, lookup, run_post_init
+from packed._jit.ops.attributes import RecordClass, class_of, field_named
+from packed._jit.ops.construction import field_position, finished, run_post_init
+from packed._jit.ops.hooks import (
+    own_method,
+    refuse_construction_hooks,
+    refuse_metaclass_hook,
+    refuse_sharing,
+)
 from packed._jit.ops.numbers.enums import is_named
 from packed._jit.ops.operators import special
 from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
@@ -24,6 +30,8 @@ from packed._jit.types.members import Member
 from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._records import functions
+from packed._records.dialects import is_attrs_class, is_dataclass
+from packed._records.instances import instance_form, is_instance_form, shared_fields, stored_form
 from packed._types.paths import require_bytes
 
 _PYTHON_CLASSES: list[tuple[Any, type]] = [
@@ -53,6 +61,9 @@ def _python_class(kind: Any) -> Any:
 def is_instance(code: Code, classes: Any, value: Value) -> Value:
     """A literal wherever the answer is certain, so that Numba prunes the other branch."""
 
+    for cls in classes:
+        refuse_metaclass_hook(cls, "__instancecheck__")
+
     def matches(kind: Any) -> bool:
         return issubclass(_python_class(types.unliteral(kind)), classes)
 
@@ -70,14 +81,10 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
 
 
 def type_of(code: Code, value: Value, /) -> Value:
-    def class_of(case: Value) -> Value:
-        return (
-            code.zero(RecordClass(case.type.info_key))
-            if is_record(case)
-            else call_numba(code, type, case)
-        )
+    def type_of_case(case: Value) -> Value:
+        return class_of(code, case) if is_record(case) else call_numba(code, type, case)
 
-    return each_case(code, value, class_of)
+    return each_case(code, value, type_of_case)
 
 
 def _record_class(value: Value, function: str) -> Any:
@@ -88,7 +95,7 @@ def _record_class(value: Value, function: str) -> Any:
 
 def sizeof(code: Code, cls: Value, /) -> Value:
     return code.constant(
-        cls.type.info.size if is_record(cls) else _record_class(cls, "sizeof").size
+        stored_form(cls.type.info).size if is_record(cls) else _record_class(cls, "sizeof").size
     )
 
 
@@ -105,7 +112,7 @@ def offsetof(code: Code, cls: Value, path: Value, /) -> Value:
 
 
 def zero(code: Code, cls: Value, /) -> Value:
-    info = _record_class(cls, "zero")
+    info = instance_form(_record_class(cls, "zero"))
     return finished(code, info, temporary(code, info))
 
 
@@ -187,9 +194,10 @@ def replace(code: Code, record: Value, /, **changes: Value) -> Value:
     def replace_case(case: Value) -> Value:
         if not is_record(case):
             raise Missing(TypeError, f"replace() needs a record, not {case.type}")
-        info = case.type.info
+        _refuse_shallow_copy(case, changes)
+        info = instance_form(case.type.info)
         for name in changes:
-            if field_named(info, name) is None:
+            if name not in info.members.by_name:
                 raise Missing(TypeError, f"{info.name} has no field {name!r}")
         position = temporary(code, info)
         encode(code, Slot(info, info.name), position, case)
@@ -199,17 +207,33 @@ def replace(code: Code, record: Value, /, **changes: Value) -> Value:
                 overwrite(
                     code, Slot.of(info, field), target, value, keep_finals=False, as_rows=True
                 )
-        if not is_users(lookup(info, "__init__")) and not info.is_union:
-            run_post_init(code, view_of(code, info, position, building=True))
+        if own_method(info, "__init__") is None and not info.is_union:
+            refuse_construction_hooks(info)
+            run_post_init(code, view_of(code, info, position, building=True), changes, info)
+        elif is_dataclass(info.ordinary) or is_attrs_class(info.ordinary):
+            raise Refusal(f"replace() would call the __init__ of {info.name}: call the class")
         return finished(code, info, position)
 
     return each_case(code, record, replace_case)
 
 
+def _refuse_shallow_copy(record: Value, changes: dict[str, Value]) -> None:
+    """Python copies the children of a view, but shares those of an instance and those given."""
+    if not is_record(record) or not (shared := shared_fields(info := record.type.info)):
+        return
+    is_given = any(isinstance(changes[name].type, View) for name in shared.keys() & changes.keys())
+    if is_given or (is_instance_form(info) and shared.keys() - changes.keys()):
+        raise refuse_sharing(info)
+
+
 def copy_value(code: Code, value: Value, /) -> Value:
-    return each_case(
-        code, value, lambda case: special(code, "copy", case) or containers.copy(code, case)
-    )
+    def copy_case(case: Value) -> Value:
+        if (result := special(code, "copy", case)) is not None:
+            return result
+        _refuse_shallow_copy(case, {})
+        return containers.copy(code, case)
+
+    return each_case(code, value, copy_case)
 
 
 FUNCTIONS: dict[Any, Emitter] = {

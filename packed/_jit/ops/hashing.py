@@ -4,14 +4,17 @@ from numba.core import cgutils, types
 
 from packed._jit.codegen.emit import BYTE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing
-from packed._jit.ops.construction import is_users, lookup
-from packed._jit.ops.operators import field_values, special
+from packed._jit.ops.field_loops import for_fields
+from packed._jit.ops.hooks import own_method
+from packed._jit.ops.operators import special
 from packed._jit.ops.writes import for_each
 from packed._jit.types.base import WIDE, each_case, is_ours
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.leaves import Text, spill
 from packed._jit.types.views import Frozen, Sequence
 from packed._jit.types.wholes import by_sign
+from packed._records.comparing import compares_by_identity
+from packed._records.members import compared_fields
 
 
 def hash_of(code: Code, value: Value) -> Value:
@@ -25,18 +28,22 @@ def hash_of(code: Code, value: Value) -> Value:
             mixed = code.builder.mul(mixed, WORD(0x5851F42D4C957F2D))
             code.builder.store(code.builder.xor(mixed, code.builder.lshr(mixed, WORD(32))), total)
 
+        def mix_field(part: Value) -> None:
+            if isinstance(part.type, Sequence):
+                for_each(code, part, mix)
+            elif isinstance(part.type, Text):
+                row = spill(code, part)
+                with cgutils.for_range(code.builder, WORD(part.type.info.size)) as loop:
+                    mix(Value(types.uint8, code.load(code.at(row, loop.index), BYTE)))
+            else:
+                mix(part)
+
         if (result := special(code, "hash", case)) is not None:
             return hash_of(code, result)
-        if isinstance(kind, Frozen) and not is_users(lookup(kind.info, "__eq__")):
-            for part in [] if kind.info.is_union else field_values(code, case):
-                if isinstance(part.type, Sequence):
-                    for_each(code, part, mix)
-                elif isinstance(part.type, Text):
-                    row = spill(code, part)
-                    with cgutils.for_range(code.builder, WORD(part.type.info.size)) as loop:
-                        mix(Value(types.uint8, code.load(code.at(row, loop.index), BYTE)))
-                else:
-                    mix(part)
+        is_frozen = isinstance(kind, Frozen) and not compares_by_identity(kind.info)
+        if is_frozen and own_method(kind.info, "__eq__") is None:
+            fields = [] if kind.info.is_union else compared_fields(kind.info)
+            for_fields(code, [case], fields, mix_field)
         elif kind == WIDE:
             return hash_of(code, by_sign(code, case))
         elif isinstance(kind, types.EnumMember):

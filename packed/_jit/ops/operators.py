@@ -1,14 +1,11 @@
 """Operators and built-in functions, on records, containers, text and variants."""
 
-import dataclasses
 import enum
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils, types
 
-from packed._core import Field, TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
@@ -16,14 +13,14 @@ from packed._jit.numba_compat import datamodel, models
 from packed._jit.ops import containers
 from packed._jit.ops.attributes import RecordClass
 from packed._jit.ops.calls import call
-from packed._jit.ops.construction import field_position, is_users, lookup
+from packed._jit.ops.field_loops import for_fields
+from packed._jit.ops.hooks import is_users, lookup, own_method, refuse_hook
 from packed._jit.ops.numbers import arithmetic, enums
 from packed._jit.ops.numbers.arithmetic import MIRRORS, is_scalar
 from packed._jit.ops.writes import for_each, is_record
-from packed._jit.types.base import WIDE, Visible, each_case, each_pair, is_ours
+from packed._jit.types.base import WIDE, Visible, alternatives, each_case, each_pair, is_ours
 from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import (
-    Slot,
     Text,
     as_number,
     constant_row,
@@ -32,9 +29,11 @@ from packed._jit.types.leaves import (
     text_equals,
 )
 from packed._jit.types.members import LooseFlag, is_flag, is_member
-from packed._jit.types.positions import gather
-from packed._jit.types.views import Sequence, position_of, read
+from packed._jit.types.positions import gather, same_position
+from packed._jit.types.views import Sequence, View, position_of, read
 from packed._jit.types.wholes import by_sign
+from packed._records.comparing import compares_by_identity
+from packed._records.members import compared_fields, ordered_fields
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
 COMPARISONS = tuple(getattr(operator, name) for name in MIRRORS)
@@ -66,7 +65,7 @@ def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
     if answer := getattr(this.type, "special", None):
         found: Value | None = answer(code, name, this, *args)
         return found
-    method = lookup(this.type.info, f"__{name}__") if is_record(this) else None
+    method = own_method(this.type.info, f"__{name}__") if is_record(this) else None
     if isinstance(this.type, types.EnumMember):
         method = enums.own_attribute(this.type, f"__{name}__")
         if is_users(method) and is_member(this.type):
@@ -77,60 +76,58 @@ def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
     return None if result.type == DECLINED else result
 
 
-def _all(code: Code, tests: list[Callable[[], Any]]) -> Any:
-    result = code.variable(TRUE)
-    for test in tests:
-        with code.builder.if_then(code.builder.load(result)):
-            code.builder.store(test(), result)
-    return code.builder.load(result)
-
-
-def _compared(info: TypeInfo) -> list[Field]:
-    declared = dataclasses.fields(info.ordinary) if dataclasses.is_dataclass(info.ordinary) else ()
-    ignored = {field.name for field in declared if not field.compare}
-    return [f for f in info.fields if f.name not in ignored and f.info.kind != "lock"]
-
-
-def _read_field(code: Code, info: TypeInfo, position: Value, field: Field) -> Value:
-    return read(code, Slot.of(info, field), field_position(code, info, position, field))
+def _same_record(code: Code, left: Value, right: Value) -> Any:
+    if left.type.info is not right.type.info:
+        return FALSE
+    return same_position(code, position_of(code, left), position_of(code, right))
 
 
 def _records_equal(code: Code, left: Value, right: Value) -> Any:
     info = left.type.info
-    positions = [position_of(code, record) for record in (left, right)]
+    if compares_by_identity(info):
+        if info.frozen:
+            raise Refusal(f"{info.name} compares by identity, which a frozen record lacks here")
+        return _same_record(code, left, right)
     if info.is_union:
-        rows = [gather(code, position, info) for position in positions]
+        rows = [gather(code, position_of(code, record), info) for record in (left, right)]
         return code.compare(
             code.call("same_bits", WORD, code.info(fingerprints.key_of(info)), *rows), "!=", 0
         )
+    if info.ordinary is not None:
+        refuse_hook(info, "__getattribute__")
+    equal = code.variable(TRUE)
 
-    def test(field: Any) -> Callable[[], Any]:
-        return lambda: _values_equal(code, *(_read_field(code, info, p, field) for p in positions))
+    def compare(*pair: Value) -> None:
+        with code.builder.if_then(code.builder.load(equal)):
+            code.builder.store(_values_equal(code, *pair), equal)
 
-    return _all(code, [test(field) for field in _compared(info)])
-
-
-def field_values(code: Code, record: Value) -> list[Value]:
-    info, position = record.type.info, position_of(code, record)
-    return [_read_field(code, info, position, field) for field in _compared(info)]
+    for_fields(code, [left, right], compared_fields(info), compare)
+    return code.builder.load(equal)
 
 
 def _is_ordered(left: Value, right: Value) -> bool:
-    ordinary = (
-        left.type.info.ordinary if is_record(left) and is_record(right, left.type.info) else None
-    )
-    return bool(getattr(getattr(ordinary, "__dataclass_params__", None), "order", False))
+    is_one_class = is_record(left) and is_record(right, left.type.info)
+    return is_one_class and left.type.info.members.ordered is not None
 
 
-def _in_order(code: Code, function: Any, left: list[Value], right: list[Value]) -> Value:
-    """As tuples compare: the first items that differ decide, or else the lengths."""
-    result = code.variable(TRUE if function(len(left), len(right)) else FALSE)
+def _in_order(code: Code, function: Any, left: Value, right: Value) -> Value:
+    """As tuples compare: the first items or fields that differ decide, or else the lengths."""
+    lengths = (0, 0) if is_record(left) else (len(left.type), len(right.type))
+    result = code.variable(TRUE if function(*lengths) else FALSE)
     tied = code.variable(TRUE)
-    for pair in zip(left, right, strict=False):
+
+    def compare(*pair: Value) -> None:
         with code.builder.if_then(code.builder.load(tied)):
             code.builder.store(_values_equal(code, *pair), tied)
             with code.builder.if_then(code.builder.not_(code.builder.load(tied))):
                 code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
+
+    if is_record(left):
+        refuse_hook(left.type.info, "__getattribute__")
+        for_fields(code, [left, right], ordered_fields(left.type.info), compare, in_order=True)
+    else:
+        for pair in zip(code.items(left), code.items(right), strict=False):
+            compare(*pair)
     return _boolean(code.builder.load(result))
 
 
@@ -181,8 +178,6 @@ def _default_equal(code: Code, left: Value, right: Value) -> Any:
     if isinstance(left.type, Text) or isinstance(right.type, Text):
         return text_equals(code, *((left, right) if isinstance(left.type, Text) else (right, left)))
     if is_record(left) and is_record(right, left.type.info):
-        if (ordinary := left.type.info.ordinary) is not None and ordinary.__eq__ is object.__eq__:
-            raise Refusal(f"{left.type} has no __eq__: use packed.same(a, b), or compare fields")
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):
         return _sequences_equal(code, left, right)
@@ -201,7 +196,7 @@ def _values_equal(code: Code, left: Value, right: Value) -> Any:
 
 def _goes_first(name: str, right: Value, left: Value) -> bool:
     """Python lets a subclass answer before its base: in arithmetic, if it has its own method."""
-    if not is_record(left) or not is_record(right) or left.type.info is right.type.info:
+    if not is_record(left) or not is_record(right) or is_record(right, left.type.info):
         return False
     infos = right.type.info, left.type.info
     methods = {lookup(info, f"__{name}__") for info in infos}
@@ -235,13 +230,13 @@ def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     if is_scalar(left.type) and is_scalar(right.type):
         return _numbers_case(code, name, left, right)
     if function in COMPARISONS and all(isinstance(v.type, types.BaseTuple) for v in (left, right)):
-        return _in_order(code, function, code.items(left), code.items(right))
+        return _in_order(code, function, left, right)
     if name == "eq":
         return _boolean(_default_equal(code, left, right))
     if name == "ne":
         return negate(code, _binary_case(code, operator.eq, left, right))
     if function in COMPARISONS and _is_ordered(left, right):
-        return _in_order(code, function, field_values(code, left), field_values(code, right))
+        return _in_order(code, function, left, right)
     if is_ours(left.type) or is_ours(right.type) or types.none in (left.type, right.type):
         names = " and ".join(str(types.unliteral(each.type)) for each in (left, right))
         raise Missing(TypeError, f"{names} have no __{name}__ that compiled code can use")
@@ -300,6 +295,22 @@ def negate(code: Code, value: Value) -> Value:
     return _boolean(code.builder.not_(truth(code, value).ll))
 
 
+def matches(code: Code, item: Value, wanted: Value) -> Value:
+    """What a list searches with: an item is found if it is the one wanted, or equals it."""
+
+    def matches_case(one: Value, other: Value) -> Value:
+        if not isinstance(one.type, View) or not isinstance(other.type, View):
+            return _boolean(_values_equal(code, one, other))
+        found = code.variable(_same_record(code, one, other))
+        with code.builder.if_then(code.builder.not_(code.builder.load(found))):
+            code.builder.store(_values_equal(code, one, other), found)
+        return _boolean(code.builder.load(found))
+
+    if not any(isinstance(kind, View) for kind in alternatives(item.type)):
+        return _boolean(_values_equal(code, item, wanted))
+    return each_pair(code, item, wanted, matches_case)
+
+
 def contains(code: Code, values: Value, wanted: Value) -> Value:
     def contains_case(case: Value) -> Value:
         if (result := special(code, "contains", case, wanted)) is not None:
@@ -324,7 +335,7 @@ def contains(code: Code, values: Value, wanted: Value) -> Value:
         found = code.variable(FALSE)
 
         def note(value: Value) -> None:
-            equal = _values_equal(code, value, wanted)
+            equal = matches(code, value, wanted).ll
             code.builder.store(code.builder.or_(code.builder.load(found), equal), found)
 
         for_each(code, case, note)

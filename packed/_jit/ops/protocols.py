@@ -9,7 +9,7 @@ from numba.core import types
 from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops.attributes import Super
-from packed._jit.ops.construction import is_users, lookup
+from packed._jit.ops.hooks import is_users, lookup, own_method
 from packed._jit.ops.steps import NOTHING, compiled, something
 from packed._jit.types.base import Iterated, alternatives, each_case
 from packed._jit.types.invocables import Known, Operation
@@ -20,7 +20,7 @@ def _own_method(kind: Any, name: str) -> Any:
     if isinstance(kind, Super):
         found = lookup(kind.receiver.info, name, after=kind.after)
     else:
-        found = lookup(kind.info, name) if isinstance(kind, View | Frozen) else None
+        found = own_method(kind.info, name) if isinstance(kind, View | Frozen) else None
     return getattr(found, "py_func", found) if is_users(found) else None
 
 

@@ -1,6 +1,5 @@
 """The methods that search, sort and select, written once for containers and lists."""
 
-import operator
 from typing import Any
 
 import numpy
@@ -12,7 +11,7 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import containers, reshaping
 from packed._jit.ops.attributes import CONTAINER_METHODS, get_attribute
 from packed._jit.ops.calls import call
-from packed._jit.ops.operators import binary, truth
+from packed._jit.ops.operators import matches, truth
 from packed._jit.ops.sorting import stable_order
 from packed._jit.ops.steps import compiled, has_nan, run, shared, step
 from packed._jit.ops.writes import given_out, is_record, new_store, replace
@@ -26,7 +25,7 @@ _LAST = (1 << 63) - 1
 
 @step
 def _matches(code: Code, item: Value, wanted: Value) -> Value:
-    return truth(code, binary(code, operator.eq, item, wanted))
+    return matches(code, item, wanted)
 
 
 @step

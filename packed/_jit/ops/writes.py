@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from packed._core import AssignmentError, TypeInfo
+from packed._core import AssignmentError, Field, TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import (
     BRIDGE,
@@ -54,6 +54,7 @@ from packed._jit.types.views import (
     read_tag,
     refuse_reference,
 )
+from packed._records.instances import is_same_class
 from packed._types.registry import Family
 
 _LARGEST_ON_STACK = 1024
@@ -65,7 +66,16 @@ def has_pointers(info: TypeInfo) -> bool:
 
 
 def is_record(value: Value, info: TypeInfo | None = None) -> bool:
-    return isinstance(value.type, View | Frozen) and info in (None, value.type.info)
+    """Whether it is a record and, given `info`, of that class in either of its layouts."""
+    if not isinstance(value.type, View | Frozen):
+        return False
+    return info is None or is_same_class(info, value.type.info)
+
+
+def _is_named_tuple(value: Value, info: TypeInfo) -> bool:
+    return (
+        isinstance(value.type, types.BaseNamedTuple) and value.type.instance_class is info.ordinary
+    )
 
 
 def new_store(
@@ -270,7 +280,7 @@ def _suitability(member: TypeInfo, value: Value) -> int:
     if member.kind == "none":
         return 4 * bool(kind == types.none)
     if member.kind == "record":
-        return 4 * is_record(value, member)
+        return 4 * (is_record(value, member) or _is_named_tuple(value, member))
     if member.kind in ("text", "bytes"):
         return 4 * is_text_for(member, value.type)
     if member.kind == "bool":
@@ -293,6 +303,29 @@ def _encode_variant(code: Code, slot: Slot, position: Value, value: Value, as_ro
     code.store(address(code, position), BYTE(tag))
 
 
+def copy_field(
+    code: Code, source: tuple[TypeInfo, Value, Field], target: tuple[TypeInfo, Value, Field]
+) -> None:
+    """Each is a record's layout, its position, and a field of it. The target is all zero."""
+    (slot, at), (into_slot, into) = (
+        (Slot.of(info, field), position.type.field(code, position, info, field))
+        for info, position, field in (source, target)
+    )
+    if slot.info is into_slot.info and not slot.bit_width and not into_slot.bit_width:
+        replace(code, into_slot, into, at, keep_finals=False)
+    else:
+        encode(code, into_slot, into, read(code, slot, at))
+
+
+def _convert(code: Code, record: Value, info: TypeInfo, position: Value) -> None:
+    """Between the layout of an ordinary class's instances and the one that containers give it."""
+    other, source = record.type.info, position_of(code, record)
+    if isinstance(record.type, Frozen) and info.holds_refs:
+        raise refuse_reference(reference_in(info))
+    for theirs, ours in zip(other.fields, info.fields, strict=True):
+        copy_field(code, (other, source, theirs), (info, position, ours))
+
+
 def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool = False) -> None:
     """Fills storage that is all zero, or else is a number, text or bytes."""
     from packed._jit.ops.construction import build
@@ -311,6 +344,12 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
             pass
         elif (source := _source(code, slot, value)) is not None:
             replace(code, slot, position, source, keep_finals=False)
+        elif is_record(value, info):
+            _convert(code, value, info, position)
+        elif _is_named_tuple(value, info):
+            for field, item in zip(info.fields, code.items(value), strict=True):
+                target = position.type.field(code, position, info, field)
+                encode(code, Slot.of(info, field), target, item)
         elif info.kind == "variant":
             _encode_variant(code, slot, position, value, as_rows)
         elif info.kind == "array":

@@ -4,7 +4,6 @@ These are classes, the package's functions and, under `packed.jit`, plain Python
 """
 
 import contextlib
-import dataclasses
 import enum
 import functools
 import operator
@@ -37,6 +36,8 @@ from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
 from packed._jit.types.views import Frozen
+from packed._records.dialects import is_frozen
+from packed._records.instances import instance_form
 from packed._types.annotations import info_of
 
 UNKNOWN = object()
@@ -144,8 +145,12 @@ def ordinary_info(cls: type) -> _core.TypeInfo | None:
 
 
 def frozen_instance_type(value: object) -> Frozen | None:
-    info = ordinary_info(type(value)) if dataclasses.is_dataclass(type(value)) else None
-    return Frozen(fingerprints.key_of(info)) if info is not None and info.frozen else None
+    info = ordinary_info(type(value)) if is_frozen(type(value)) else None
+    return (
+        Frozen(fingerprints.key_of(instance_form(info)))
+        if info is not None and info.frozen
+        else None
+    )
 
 
 def _classes(value: Any) -> list[Any]:

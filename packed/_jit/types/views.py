@@ -10,6 +10,7 @@ from packed._jit.codegen.emit import BRIDGE, BYTE, WORD, Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import datamodel
 from packed._jit.types.base import ADDRESS, NUMBER, Either, Iterated, Keyed, Model, Visible, either
+from packed._jit.types.instances import widen
 from packed._jit.types.leaves import NUMBER_KINDS, Slot, load_text, load_value
 from packed._jit.types.positions import (
     Copy,
@@ -26,9 +27,15 @@ from packed._jit.types.positions import (
     payload_type,
     require_spared,
 )
+from packed._records.dialects import is_named_tuple
+from packed._records.instances import instance_form
 from packed._types.registry import Family, registered
 
 ARRAY: Family = registered.array._family
+_TUPLE_METHODS = [
+    f"__{name}__"
+    for name in "eq ne lt le gt ge hash bool len iter getitem contains add mul getattribute".split()  # noqa: SIM905
+]
 _STALE_SLICE = "this slice is stale: its records were moved or removed, so slice again"
 
 
@@ -265,9 +272,25 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
         )
     if not info.frozen:
         return view_of(code, info, position)
-    return code.make(
-        Frozen(key), payload=code.load(gather(code, position, info), payload_type(key))
-    )
+    row, wide = gather(code, position, info), instance_form(info)
+    if is_named_tuple(info.ordinary):
+        return _read_named_tuple(code, info, row)
+    if wide is not info:
+        narrow, row, key = row, code.scratch(wide.size, zeroed=True), fingerprints.key_of(wide)
+        widen(code, slot, narrow, wide, row)
+    return code.make(Frozen(key), payload=code.load(row, payload_type(key)))
+
+
+def _read_named_tuple(code: Code, info: TypeInfo, row: Any) -> Value:
+    """As one of Numba's own, which unpacks, compares and returns as a tuple does."""
+    for name in _TUPLE_METHODS:
+        if getattr(info.ordinary, name, None) is not getattr(tuple, name, None):
+            raise Refusal(f"{info.name} has its own {name}, which compiled code would not call")
+    key = fingerprints.key_of(info)
+    at = code.make(Copy(key), payload=code.load(row, payload_type(key)))
+    items = [read(code, Slot.of(info, f), at.type.field(code, at, info, f)) for f in info.fields]
+    kind = types.BaseTuple.from_types([item.type for item in items], info.ordinary)
+    return Value(kind, code.context.make_tuple(code.builder, kind, [item.ll for item in items]))
 
 
 def read_tag(code: Code, slot: Slot, position: Value) -> Any:

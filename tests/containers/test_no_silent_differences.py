@@ -138,3 +138,20 @@ def test_saving_over_a_file_keeps_who_may_use_it(tmp_path, acl):
     before = access()
     packed.save(path, Pile[Pair].zeros(1))
     assert access() == before
+
+
+def test_the_manuals_spellings_for_other_libraries():
+    class Flags(PackedObject):
+        a: bool
+        b: bool
+
+    flags = [Flags(True, False), Flags(False, True)]
+    rows = np.array(Array[Flags](flags))
+    assert rows.tolist() == [(True, False), (False, True)]
+    rows[0] = packed.astuple(flags[1])
+    assert rows[0].tolist() == (False, True)
+    pile = Pile[Flags](flags)
+    assert sorted(map(packed.astuple, pile.take(random.sample(range(len(pile)), 2)))) == [
+        (False, True),
+        (True, False),
+    ]

@@ -95,8 +95,8 @@ class _CallOperations(WholeFunctionRewrite):
                 target = statement.target if isinstance(statement, ir.Assign) else None
                 body += call_statements(state, block.scope, statement.loc, *call, target)
             block.body = body
+        unbound.insert_checks(state)
         if has_ours:
-            unbound.insert_checks(state)
             temporaries.insert(state)
             temporaries.borrow_arrays(state)
             post_lowering.arrange(state)

@@ -1,6 +1,6 @@
-"""Raises where a record or container is read from a variable that has not been assigned.
+"""Raises where a variable is read that has not been assigned.
 
-Numba would read zeros, and so follow a null pointer. Only a variable that some path leaves
+Numba would read zeros: a wrong number, or a null pointer. Only a variable that some path leaves
 unassigned gets a flag, which is set wherever the variable is.
 """
 
@@ -50,7 +50,13 @@ def _doubtful(state: Any) -> dict[str, str]:
     assignments = [each for block in blocks.values() for each in block.find_insts(ir.Assign)]
     # Numba assigns a null on such a path, except in a parallel function.
     names = _read_first(blocks) | {each.target.name for each in assignments if _is_null(each)}
-    found = {n: n.partition(".")[0] for n in sorted(names) if mentions_ours(state.typemap[n])}
+    # A flag would be lost at the end of a prange loop, or at a `yield`.
+    flags_last = not state.flags.auto_parallel.enabled and not state.func_ir.func_id.is_generator
+    found = {
+        name: name.partition(".")[0]
+        for name in sorted(names)
+        if mentions_ours(state.typemap[name]) or (flags_last and not name.startswith("$"))
+    }
     copies = [(a.target.name, a.value.name) for a in assignments if isinstance(a.value, ir.Var)]
     while more := {to: found[of] for to, of in copies if of in found and to not in found}:
         found |= more

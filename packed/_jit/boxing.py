@@ -24,6 +24,7 @@ from packed._jit.codegen.errors import Refusal, changeable_global
 from packed._jit.numba_compat import Purpose, lower_constant, populate_array, struct_value
 from packed._jit.ops.attributes import CONTAINER_METHODS
 from packed._jit.ops.construction import row_of
+from packed._jit.ops.overlays import InBytes
 from packed._jit.ops.writes import reference_in
 from packed._jit.types.base import Visible, each_case
 from packed._jit.types.leaves import Text, constant_row, spill
@@ -160,8 +161,22 @@ def _overlay_object(code: Code, c: Any, position: Value) -> Any:
     retain(code, keeper)
     populate_array(array, code.get(position, "base"), [WORD(size)], [WORD(1)], WORD(1), keeper)
     writable = code.builder.and_(code.get(root, "rights"), WORD(WRITE))
+    source = code.get(position, "source")
+    source = code.builder.select(code.compare(source, "==", NULL), c.pyapi.borrow_none(), source)
+    c.pyapi.incref(source)
+    return _call_overlay(code, c, position, source, c.box(_BYTES, struct_value(array)), writable)
+
+
+def _call_overlay(code: Code, c: Any, position: Value, source: Any, at: Any, writable: Any) -> Any:
+    """Takes over `source` and `at`, either of which may be NULL after a failure."""
+    pair = code.variable(NULL)
+    both = code.builder.and_(*(code.compare(each, "!=", NULL) for each in (source, at)))
+    with code.builder.if_then(both):
+        code.builder.store(c.pyapi.tuple_pack([source, at]), pair)
+    c.pyapi.decref(source)
+    c.pyapi.decref(at)
     info = code.info(position.type.info_key)
-    return code.call("overlay", POINTER, info, c.box(_BYTES, struct_value(array)), writable)
+    return code.call("overlay", POINTER, info, code.builder.load(pair), writable)
 
 
 def _find(code: Code, c: Any, found: Any, position: Value) -> None:
@@ -190,6 +205,10 @@ def _find(code: Code, c: Any, found: Any, position: Value) -> None:
             holder = code.call("record", POINTER, code.info(kind.info_key), spill(code, position))
         elif isinstance(kind, Overlay):
             holder = _overlay_object(code, c, position)
+        elif isinstance(kind, InBytes):
+            container = _object(code, c, code.part(position, "container"))
+            start = c.pyapi.long_from_longlong(code.get(position, "start"))
+            holder = _call_overlay(code, c, position, container, start, WORD(1))
         else:
             holder = code.call("argument", POINTER, code.get(code.part(position, "root"), "pin"))
         code.call("find_in", VOID, found, holder, *get("offset"))
@@ -244,9 +263,16 @@ def _container_class(info: _core.TypeInfo, family: int) -> Any:
     return family_numbered(family).of(info)
 
 
-def _overlay(info: _core.TypeInfo, array: numpy.ndarray[Any, Any], writable: bool) -> Any:
-    array.flags.writeable = bool(writable)
-    return array_class(info).from_buffer(array)[0]
+def _overlay(info: _core.TypeInfo, place: tuple[Any, Any], writable: bool) -> Any:
+    """`place` is a buffer or None, and an offset in it or an array over the record's bytes."""
+    source, at = place
+    if source is None:
+        source, at = at, 0
+    elif isinstance(at, numpy.ndarray):
+        # Numba keeps the buffer's object but not its export, so it could be resized or closed.
+        at = at.ctypes.data - numpy.frombuffer(source, numpy.uint8).ctypes.data
+    data = memoryview(source)
+    return array_class(info).from_buffer(data if writable else data.toreadonly(), at, 1)[0]
 
 
 BRIDGE.update(info_for=fingerprints.info_for, container_class=_container_class, overlay=_overlay)

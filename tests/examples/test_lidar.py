@@ -39,6 +39,25 @@ def test_statistics(tmp_path, point_size, point_format):
     ], result.stderr
 
 
+@pytest.mark.parametrize("point_format", [1, 6, 7, 8, 9, 10])
+def test_las_1_4(tmp_path, point_format):
+    laspy = pytest.importorskip("laspy")
+    cloud = laspy.create(point_format=point_format, file_version="1.4")
+    most = 7 if point_format < 6 else 15
+    cloud.X, cloud.Z, cloud.classification = [5, -7, 9], [100, 300, 900], [2, 2, 18]
+    cloud.return_number, cloud.number_of_returns = [1, most, 2], [most, most, 2]
+    cloud.withheld = [1, 0, 1]
+    cloud.write(tmp_path / "cloud.las")
+    result = run("lidar.py", tmp_path / "cloud.las")
+    assert result.stdout.splitlines() == [
+        "points: 3",
+        "sum of X: 7",
+        f"return numbers: {{1: 1, 2: 1, {most}: 1}}",
+        "last returns: 2",
+        "mean height of the ground: 2.000000",
+    ], result.stderr
+
+
 def test_a_cloud_without_points(tmp_path):
     (tmp_path / "cloud.las").write_bytes(las_file(points=[]))
     result = run("lidar.py", tmp_path / "cloud.las")
@@ -54,7 +73,7 @@ def test_a_cloud_without_points(tmp_path):
         (las_file()[:100], "has 100"),
         (las_file()[:-1], "has 375"),
         (las_file(point_format=0x83), "uncompressed"),
-        (las_file(point_format=6), "formats 0 to 5"),
+        (las_file(point_format=11), "formats 0 to 10"),
     ],
     ids=["missing", "empty", "foreign", "cut header", "cut points", "compressed", "newer"],
 )

@@ -9,7 +9,7 @@ from packed import _core
 from packed._containers import mapped
 from packed._core import AssignmentError
 from packed._jit.codegen import fingerprints
-from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Value
+from packed._jit.codegen.emit import FALSE, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import atomics, containers
 from packed._jit.ops.attributes import RecordClass, class_of, field_named
@@ -22,12 +22,13 @@ from packed._jit.ops.hooks import (
 )
 from packed._jit.ops.numbers.enums import is_named
 from packed._jit.ops.operators import special
+from packed._jit.ops.overlays import position_over
 from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
 from packed._jit.types.base import Wide, alternatives, each_case, each_pair
 from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import Slot, Text
 from packed._jit.types.members import Member
-from packed._jit.types.positions import WRITE, Overlay, Root, gather, same_position
+from packed._jit.types.positions import gather, same_position
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._records import functions
 from packed._records.dialects import is_attrs_class, is_dataclass
@@ -117,31 +118,13 @@ def zero(code: Code, cls: Value, /) -> Value:
 
 
 def view(code: Code, cls: Value, buffer: Value, offset: Value | None = None) -> Value:
-    info, kind = _record_class(cls, "view"), buffer.type
-    if not isinstance(kind, types.Array) or (kind.dtype, kind.ndim, kind.layout) != (
-        types.uint8,
-        1,
-        "C",
-    ):
-        raise Refusal(
-            f"in compiled code, view() needs a contiguous uint8 array, not {kind}: "
-            "pass numpy.frombuffer(data, numpy.uint8)"
-        )
+    info = _record_class(cls, "view")
     try:
         require_bytes(info)
     except TypeError as error:
         raise Refusal(str(error)) from None
     start = WORD(0) if offset is None else containers.whole_number(code, offset)
-    code.require(code.compare(start, ">=", 0), ValueError, "offset must not be negative")
-    fits = code.compare(start, "<=", code.add(code.get(buffer, "nitems"), -info.size))
-    code.require(
-        fits, ValueError, f"{info.name} needs {info.size} bytes, which the buffer lacks there"
-    )
-    keeper = code.builder.bitcast(code.get(buffer, "meminfo"), NULL.type)
-    root = code.make(Root(), rights=WRITE if kind.mutable else 0, keeper=keeper)
-    position = code.make(
-        Overlay(fingerprints.key_of(info)), root=root, base=code.at(code.get(buffer, "data"), start)
-    )
+    position = position_over(code, info, buffer, start)
     return given_out(code, read(code, Slot(info, info.name), position))
 
 

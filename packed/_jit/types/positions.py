@@ -292,10 +292,10 @@ class Copy(Keyed, Position):
 
 
 class Overlay(Keyed, Position):
-    """Within a record laid over a NumPy array at `base`."""
+    """Within a record laid over a buffer at `base`. `source` is NULL for a NumPy array."""
 
     def members(self) -> dict[str, Any]:
-        return {"root": Root(), "base": ADDRESS, "offset": NUMBER}
+        return {"root": Root(), "source": ADDRESS, "base": ADDRESS, "offset": NUMBER}
 
     def address(self, code: Code, position: Value) -> Any:
         return code.at(code.get(position, "base"), code.get(position, "offset"))

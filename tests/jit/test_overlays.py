@@ -1,0 +1,89 @@
+"""`packed.view` in compiled code, over each kind of bytes."""
+
+import mmap
+import struct
+
+import pytest
+
+import packed
+from packed import Array, AssignmentError, PackedObject, Pile, u8, u16, u32
+
+numba = pytest.importorskip("numba")
+pytestmark = pytest.mark.compiled
+
+DATA = b"abc" + struct.pack(">HI", 1, 2)
+
+
+class Header(PackedObject, byteorder="big"):
+    kind: u16
+    size: u32
+
+
+@packed.jit
+def header_at(data, offset, step):
+    header = packed.view(Header, data, offset)
+    if step:
+        header.size += step
+    return header
+
+
+def mapped(data):
+    memory = mmap.mmap(-1, len(data))
+    memory[:] = data
+    return memory
+
+
+@pytest.mark.parametrize(
+    "make", [bytearray, mapped, Array[u8], lambda data: Array[u8](b"__" + data + b"__")[2:-2]]
+)
+def test_writable_bytes(make):
+    data = make(DATA)
+    header = header_at(data, 3, 5)
+    header.kind = 9
+    assert bytes(data) == b"abc" + struct.pack(">HI", 9, 7)
+    for offset in (-1, 4, 2**63 - 1):
+        with pytest.raises(ValueError, match=r"needs 6 bytes|negative"):
+            header_at(data, offset, 0)
+
+
+@pytest.mark.parametrize("make", [bytes, Array[u8].from_buffer])
+def test_read_only_bytes(make):
+    header = header_at(make(DATA), 3, 0)
+    assert header == Header(1, 2)
+    for write in (lambda: header_at(make(DATA), 3, 1), lambda: setattr(header, "kind", 0)):
+        with pytest.raises(AssignmentError):
+            write()
+
+
+@pytest.mark.parametrize(
+    ("make", "move"), [(bytearray, "clear"), (mapped, "close"), (Array[u8], "shrink_to_fit")]
+)
+def test_a_returned_view_holds_its_buffer_in_place(make, move):
+    data = make(DATA)
+    if isinstance(data, Array):
+        data.reserve(100)
+    header = header_at(data, 3, 0)
+    with pytest.raises(BufferError):
+        getattr(data, move)()
+    del data
+    assert header == Header(1, 2)
+
+
+def test_a_view_follows_an_array_that_grows_and_raises_once_it_has_shrunk():
+    @packed.jit
+    def read_after(data, length):
+        header = packed.view(Header, data[1:], 2)
+        whole = packed.view(Header, data, 3)
+        size = header.size
+        data.resize(length)
+        return size, whole.size
+
+    assert read_after(Array[u8](DATA), 100_000) == (2, 2)
+    with pytest.raises(ValueError, match="needs 6 bytes"):
+        read_after(Array[u8](DATA), 8)
+
+
+@pytest.mark.parametrize("data", [Array[u8](DATA * 2)[::2], Pile[u8](DATA), Array[u16](DATA)])
+def test_what_is_not_contiguous_bytes_is_refused(data):
+    with pytest.raises(numba.TypingError, match="contiguous bytes"):
+        header_at(data, 0, 0)

@@ -6,6 +6,10 @@
 /* Large columns start on a cache line, which is also the widest vector. */
 #define LINE 64
 #define SMALL_BLOCK 1024
+/* From this many bytes a store grows by a quarter and not a half, and a pile grows in place. */
+#define LARGE_STORE (1 << 18)
+/* Each column wastes part of a huge page, so on average they must be as large as this. */
+#define HUGE_COLUMN (4 << 20)
 
 /* What the columns of a store with no block point at, so that address arithmetic is defined. */
 static _Alignas(16) char nothing[16];
@@ -139,6 +143,45 @@ static int64_t column_bytes(int64_t capacity, int64_t size, int64_t align)
     return pk_round_up(capacity * size, align) + (align == LINE ? LINE : 0);
 }
 
+static bool is_large(const pk_store *store)
+{
+    return store->block != NULL && store->length * store->type->size >= LARGE_STORE;
+}
+
+static int64_t column_alignment(const pk_store *store, int64_t capacity)
+{
+    return store->split && capacity > SMALL_BLOCK ? LINE : 8;
+}
+
+static char *first_column(char *block, int64_t align)
+{
+    return block + (-(uintptr_t)block & (uintptr_t)(align - 1));
+}
+
+/* After realloc has enlarged the block that was at `old`, moves its columns to their new places.
+ * Alignment may move the first few down: those go first, and then the others from the last. */
+static void spread_columns(pk_store *store, uintptr_t old)
+{
+    const pk_part *parts = store->type->columns;
+    int64_t align = column_alignment(store, store->capacity);
+    char *block = store->block, *column = first_column(block, align);
+    for (int32_t c = 0; c < store->type->column_count; c++) {
+        store->columns[c] = block + ((uintptr_t)store->columns[c] - old);
+        if (column < store->columns[c]) {
+            store->columns[c] =
+                memmove(column, store->columns[c], (size_t)(store->length * parts[c].size));
+        }
+        column += column_bytes(store->capacity, parts[c].size, align);
+    }
+    for (int32_t c = store->type->column_count; c-- > 0;) {
+        column -= column_bytes(store->capacity, parts[c].size, align);
+        if (column > store->columns[c]) {
+            store->columns[c] =
+                memmove(column, store->columns[c], (size_t)(store->length * parts[c].size));
+        }
+    }
+}
+
 static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zeroed)
 {
     if (!store->split && !zeroed && capacity > 0 && store->type->size > 0) {
@@ -154,24 +197,34 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
     int32_t count;
     pk_span span = pk_store_span(store);
     const pk_part *parts = pk_span_parts(&span, &count);
-    int64_t align = store->split && capacity > SMALL_BLOCK ? LINE : 8, bytes = align;
+    int64_t align = column_alignment(store, capacity), bytes = align;
     for (int32_t c = 0; c < count; c++) {
         bytes += column_bytes(capacity, parts[c].size, align);
     }
-    char *block = pk_allocate(bytes, 1, zeroed);
+    /* Enlarging a large block moves no bytes, so the old and the new are never both there. */
+    bool in_place = store->split && !zeroed && capacity > store->capacity && is_large(store);
+    uintptr_t old = (uintptr_t)store->block;
+    char *block =
+        in_place ? pk_host.realloc(store->block, (size_t)bytes) : pk_allocate(bytes, 1, zeroed);
     if (block == NULL) {
         return PK_NO_MEMORY;
     }
-    char *column = block + (-(uintptr_t)block & (uintptr_t)(align - 1));
-    for (int32_t c = 0; c < count; c++) {
-        pk_prefer_huge_pages(column, capacity * parts[c].size);
-        memcpy(column, store->columns[c], (size_t)(store->length * parts[c].size));
-        store->columns[c] = column;
-        column += column_bytes(capacity, parts[c].size, align);
+    /* On all of the block or none: advice on a part would make realloc copy it. */
+    pk_prefer_huge_pages(block, bytes >= (int64_t)count * HUGE_COLUMN ? bytes : 0);
+    if (!in_place) {
+        char *column = first_column(block, align);
+        for (int32_t c = 0; c < count; c++) {
+            store->columns[c] =
+                memcpy(column, store->columns[c], (size_t)(store->length * parts[c].size));
+            column += column_bytes(capacity, parts[c].size, align);
+        }
+        pk_host.free(store->block);
     }
-    pk_host.free(store->block);
     store->block = block;
     store->capacity = capacity;
+    if (in_place) {
+        spread_columns(store, old);
+    }
     return PK_OK;
 }
 
@@ -202,6 +255,7 @@ pk_status pk_vector_make_room(const pk_vector *vector, int64_t extra)
     if (extra > PK_MAX_BYTES) {
         return PK_NO_MEMORY;
     }
-    int64_t grown = capacity + capacity / 2 + (pk_vector_span(vector).type->size < 4096 ? 4 : 0);
+    int64_t grown = capacity + capacity / (vector->store && is_large(vector->store) ? 4 : 2) +
+                    (pk_vector_span(vector).type->size < 4096 ? 4 : 0);
     return pk_vector_set_capacity(vector, grown > length + extra ? grown : length + extra, false);
 }

@@ -1,5 +1,5 @@
 /* Growable storage: a container's own (pk_store) and a list inside a record (pk_list).
- * Growth fills the new block before it frees the old, so a failure changes nothing.
+ * Growth has its new block before it moves anything, so a failure changes nothing.
  * Compiled code reads these structs directly. */
 #ifndef PK_STORE_H
 #define PK_STORE_H

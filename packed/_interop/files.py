@@ -19,8 +19,9 @@ from packed._interop.dtypes import Bytes, put
 from packed._interop.encoding import encode
 from packed._interop.importing import element_of, elements_in, from_table, leaves
 from packed._interop.reading import unchanged
+from packed._interop.stepwise import can_step, import_in_steps, read_whole
 from packed._interop.stored import make_field
-from packed._interop.tree import Column, Where
+from packed._interop.tree import REFUSALS, Column, Where
 from packed._types.paths import require_bytes
 
 _MAGIC = b"ARROW1"
@@ -127,29 +128,44 @@ def _sync_directory(directory: str) -> None:
 def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
     info = element_of(cls)
     if not mapped:
-        return from_table(cls, _read_table(os.fsdecode(path), False))
+        return _copy_in(os.fsdecode(path), cls)
     if not cls._family.splits:
         raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
     require_bytes(info)
-    table = _read_table(os.fsdecode(path), True)
+    table = arrow_column(_read_table(os.fsdecode(path), True)[0])
     # The mapping goes with the last column that uses it.
     return cls._over_columns(_columns(elements_in(table, info), info), table.count)
 
 
-def _read_table(name: str, mapped: bool) -> Column:
+def _copy_in(name: str, cls: Any) -> Any:
+    table, data = _read_table(name, False)
+    if can_step(cls, table, data):
+        try:
+            return import_in_steps(cls, table, data)
+        except REFUSALS:  # taken whole, the import names the row by its place in the file
+            table, data = _read_table(name, False)
+    return from_table(cls, arrow_column(table))
+
+
+def _read_table(name: str, mapped: bool) -> tuple[Any, Any]:
+    """The Arrow table, and the bytes that it lies over."""
     _require_regular(os.stat(name), name)
     with open(name, "rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             cause = "it is empty" if file.tell() == 0 else "it does not begin with ARROW1"
             raise ValueError(f"{name} is not an Arrow IPC file: {cause}")
         file.seek(0)
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mapped else file.read()
+        if mapped:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            data = read_whole(file, os.fstat(file.fileno()).st_size)
     if data[-len(_MAGIC) :] != _MAGIC:
         raise ValueError(f"{name} is damaged: it is cut short after {len(data)} bytes")
     try:
         table = pa.ipc.open_file(pa.py_buffer(data)).read_all()
         table.validate(full=True)  # nothing else checks that offsets stay inside the file
-        return arrow_column(table)
+        table.column_names  # noqa: B018 - raises if one is not UTF-8
+        return table, data
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ValueError(f"{name} is damaged: {error}") from None
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from packed import _core
-from packed._profile import classes
+from packed._profile import classes, references
 from packed._profile.class_text import ClassText, Sources
 from packed._profile.observations import ClassUsage, FieldUsage, Obstacle, Values
 
@@ -23,7 +23,7 @@ _NUMBERS = (int, float, bool)
 _INLINE_COVERAGE = 0.9  # of lists should fit their inline room
 _MAX_INLINE = 32
 _MAX_INLINE_NUMBERS = 256  # in all the inline elements of one list
-_REFERENCE_NAMES = {str, bytes, list, dict, set, frozenset, tuple, complex, bytearray}
+_FEWEST_FOR_A_CONTAINER = 50
 _UNSUPPORTED_METHODS = (
     "__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__",
     "__getstate__", "__setstate__", "__init_subclass__", "__class_getitem__", "copy_from",
@@ -79,7 +79,10 @@ class ClassPlan:
 
 
 class Advice:
-    def __init__(self, usages: dict[type, ClassUsage], script: str | None) -> None:
+    def __init__(
+        self, usages: dict[type, ClassUsage], compared: set[type], script: str | None
+    ) -> None:
+        self._compared = compared
         sources = Sources(script)
         self.plans = {
             cls: ClassPlan(usage, sources.find(cls)) for cls, usage in usages.copy().items()
@@ -175,7 +178,7 @@ class Advice:
         if annotation := _number_annotation(values):
             field_plan.annotation, field_plan.form = annotation, "number"
             return
-        self._declare_reference(field_plan, values.types)
+        self._declare_reference(plan, field_plan, values)
         is_list = values.types == {list}
         held = (usage.elements.types if is_list else values.types) - {_NONE, *_NUMBERS}
         if not is_list and not held & self.plans.keys():
@@ -293,7 +296,7 @@ class Advice:
             yield f"{name} stays ordinary"
         if "__hash__" in child.usage.methods_used and has_identity(child.cls, "__hash__"):
             yield f"{name} objects are hashed by identity, which views do not have"
-        if "__eq__" in child.usage.methods_used and has_identity(child.cls, "__eq__"):
+        if self._has_identity_in_use(child):
             yield f"{name} objects are compared by identity, which a copy loses"
         if is_variant and self._holds_pointers(child):
             yield f"a variant's member cannot hold references or lists, and {name} does"
@@ -307,16 +310,33 @@ class Advice:
             for f in plan.fields
         )
 
-    def _declare_reference(self, field_plan: FieldPlan, held: set[type]) -> None:
-        kinds = held - {_NONE}
-        if len(kinds) != 1:
-            return
-        (kind,) = kinds
-        optional = " | None" if _NONE in held else ""
-        if kind in _REFERENCE_NAMES:
-            field_plan.annotation = kind.__name__ + optional
-        elif kind in self.plans and not self.plans[kind].refusal:
-            field_plan.annotation = f'Ref["{kind.__name__}"]{optional}'
+    def _declare_reference(self, plan: ClassPlan, field_plan: FieldPlan, values: Values) -> None:
+        values.item_values().merge(field_plan.usage.elements)
+        records = {cls for cls, other in self.plans.items() if not other.refusal}
+        written = classes.own_annotations(plan.cls).get(field_plan.name, "")
+        text = written.__name__ if type(written) in (type, abc.ABCMeta) else str(written)
+        field_plan.annotation = references.annotation(values, records, text)
+
+    def why_no_container(self, plan: ClassPlan) -> str | None:
+        """Why an Array or a Pile should not take the place of a list of these objects."""
+        if self._has_identity_in_use(plan):
+            return "they are compared by identity"
+        for other in self.plans.values():
+            for f in (f for f in other.own_fields if f.form == "reference"):
+                is_shared = Obstacle.SHARED in f.usage.obstacles
+                if plan.cls in f.usage.values.types | (
+                    f.usage.elements.types if is_shared else set()
+                ):
+                    return f"they are shared through {other.cls.__name__}.{f.name}"
+        relatives = [usage for usage in plan.lineage[0].family if usage.peak]
+        if len(relatives) > 1:
+            return "they are mixed with objects of related classes"
+        is_few = not plan.usage.is_packed and plan.usage.peak < _FEWEST_FOR_A_CONTAINER
+        return "there are only a few" if is_few else None
+
+    def _has_identity_in_use(self, plan: ClassPlan) -> bool:
+        used = plan.usage.methods_used & {"__eq__", "__hash__"}
+        return plan.cls in self._compared or any(has_identity(plan.cls, name) for name in used)
 
     def _declare_child(self, field_plan: FieldPlan, held: set[type], as_value: bool) -> None:
         kinds = field_plan.usage.values.types

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 INDENT = "    "
 _WANTS_A_LIST = {"print", "repr", "str", "format", "isinstance", "dump", "dumps", "shuffle"}
+_WANTS_A_LIST |= {"sample", "heapify", "heappop", "heappush", "heappushpop", "heapreplace"}
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,9 @@ class Values:
     low: int | float | None = None
     high: int | float | None = None
     needs_f64: bool = False
+    items: Values | None = None  # of the lists among them, as far as they were looked into
+    parts: list[Values] = field(default_factory=list)  # of the tuples, by position
+    lengths: set[int] = field(default_factory=set)  # of the tuples
 
     def include(self, low: int | float, high: int | float) -> None:
         if self.low is None or low < self.low:
@@ -32,9 +35,22 @@ class Values:
         if self.high is None or high > self.high:
             self.high = high
 
+    def item_values(self) -> Values:
+        self.items = self.items or Values()
+        return self.items
+
+    def part(self, position: int) -> Values:
+        self.parts += [Values() for _ in range(len(self.parts), position + 1)]
+        return self.parts[position]
+
     def merge(self, other: Values) -> None:
         self.types |= other.types
         self.needs_f64 |= other.needs_f64
+        self.lengths |= other.lengths
+        if other.items is not None:
+            self.item_values().merge(other.items)
+        for position, part in enumerate(other.parts):
+            self.part(position).merge(part)
         if other.low is not None and other.high is not None:
             self.include(other.low, other.high)
 

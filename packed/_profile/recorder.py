@@ -19,12 +19,15 @@ from packed import _core
 from packed._profile import classes
 from packed._profile.hooks import SOLE_REFERENCES, Hooks
 from packed._profile.observations import ClassUsage, FieldUsage, Instance, Obstacle, Slot, Values
+from packed._profile.work import Work
 
 _UNSET: Any = object()
 _POINTER = struct.calcsize("P")
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 _CHECK_COST = 32  # list elements that may be looked at per read, on average
 _SAMPLE = 32  # numbers of a list that are weighed
+_DEPTH = 3  # of lists and tuples within each other that are looked into
+_FIRST_ITEMS = 8
 _TELLING_NAMES = {
     "__dict__": "its __dict__ is used (by vars, copy, pickle or cached_property)",
     "__dataclass_fields__": "dataclasses' functions are used on it; packed has asdict and replace",
@@ -39,9 +42,16 @@ def _peek(instance: object, name: str) -> Any:
         return _UNSET
 
 
-def _note_value(values: Values, value: Any) -> None:
+def _note_value(values: Values, value: Any, depth: int = _DEPTH) -> None:
     kind = type(value)
     values.types.add(kind)
+    if kind is list and depth:
+        for item in value[:_FIRST_ITEMS]:
+            _note_value(values.item_values(), item, depth - 1)
+    if kind is tuple:
+        values.lengths.add(len(value))
+        for position, item in enumerate(value if depth and len(value) <= _FIRST_ITEMS else ()):
+            _note_value(values.part(position), item, depth - 1)
     if (kind is int or kind is float) and value == value:
         values.include(value, value)
         if kind is float and not values.needs_f64:
@@ -61,6 +71,7 @@ def _share_of_number(holder: Any, key: Any, fetch: Any) -> float:
 class Recorder:
     def __init__(self) -> None:
         self.usages: dict[type, ClassUsage] = {}
+        self.work = Work(self.usages, sys._getframe())
         self._hooks = contextlib.ExitStack()
         self._lock = threading.RLock()
         self.active = True
@@ -155,6 +166,7 @@ class Recorder:
             if field is None:
                 return
             field.reads += 1
+            self.work.note_access(sys._getframe(1))
             if state is None:
                 _note_value(field.values, value)
                 if isinstance(value, _core.Container):
@@ -178,6 +190,7 @@ class Recorder:
                 return
             state = self.meet(instance)
             field.writes += 1
+            self.work.note_access(sys._getframe(1))
             if state is None:
                 _note_value(field.values, value)
                 field.obstacles.add(Obstacle.REPLACED)

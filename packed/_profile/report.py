@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import os
+import textwrap
 from collections.abc import Iterator
 
 from packed._profile.advice import Advice, ClassPlan, FieldPlan
@@ -10,6 +12,7 @@ from packed._profile.memory import Footprint, estimate
 from packed._profile.observations import ClassUsage, FieldUsage, Values
 from packed._profile.recorder import Recorder
 from packed._profile.source import write_source
+from packed._profile.trial import Verdict, hot_function, is_busy
 
 _HOT_SHARE = 0.9  # of accesses
 _HOT_FIELDS_SHOWN = 10
@@ -54,7 +57,7 @@ class Report:
         if not plans:
             return "No instance of a profiled class was used."
         sections = [self._hot_fields(), *map(self._class_section, plans)]
-        sections += [_warnings(plans), self._totals()]
+        sections += [_warnings(plans), self._totals(), self._speed(plans)]
         return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
 
     def __repr__(self) -> str:
@@ -64,7 +67,7 @@ class Report:
     def _advice(self) -> Advice:
         if self._recorder.active:
             raise RuntimeError("the advice is ready only after the `with packed.profile` block")
-        return Advice(self._usages, self._script)
+        return Advice(self._usages, self._recorder.work.compared, self._script)
 
     @functools.cached_property
     def _footprints(self) -> dict[type, Footprint]:
@@ -119,6 +122,8 @@ class Report:
     def _storage(self, plan: ClassPlan) -> str:
         """Columns pay when most of the work is on a small part of each record."""
         name = plan.cls.__name__
+        if reason := self._advice.why_no_container(plan):
+            return f"Keep them out of containers: {reason}."
         work = sorted(
             ((_work(plan.usage, field.name), field.name) for field in plan.fields), reverse=True
         )
@@ -135,12 +140,48 @@ class Report:
         return f"Store as rows, Array[{name}]: its fields are used together."
 
     def _totals(self) -> Iterator[str]:
-        sizes = self._footprints.values()
-        if now := sum(size.now for size in sizes):
-            further = now - sum(size.in_array for size in sizes)
+        sizes, advice = self._footprints, self._advice
+        if now := sum(size.now for size in sizes.values()):
+            bulk = [
+                s
+                for c, s in sizes.items()
+                if s.parentless and not advice.why_no_container(advice.plans[c])
+            ]
+            further = self.bytes_saved() + sum(size.free_standing - size.in_array for size in bulk)
             yield f"Estimated memory at the peak: {now:,.0f} bytes"
             yield f"  the new declarations save {self.bytes_saved():,} bytes"
-            yield f"  with an Array or Pile in place of each list of records, {further:,.0f} bytes"
+            if bulk:
+                yield f"  with the containers that are advised above, {further:,.0f} bytes"
+
+    @functools.cached_property
+    def _verdict(self) -> Verdict | None:
+        return hot_function(self._advice, self.source(), self._recorder.work)
+
+    def _speed(self, plans: list[ClassPlan]) -> Iterator[str]:
+        usages = [plan.usage for plan in plans if plan.is_converted]
+        accesses = sum(_work(usage, name) for usage in usages for name in usage.fields)
+        if accesses > sum(usage.built for usage in usages):
+            yield (
+                f"Pasting without compiling will be slower: the program makes {accesses:,} field "
+                "accesses, and each costs more on a record."
+            )
+        if self._verdict is None:
+            if is_busy(self._recorder.work):
+                yield "No one function does the work: move the main loop into one, for @packed.jit."
+            return
+        function, share, refusal, was_tried = self._verdict
+        code = function.code
+        yield (
+            f"Decorate {code.co_qualname} ({os.path.basename(code.co_filename)}, line "
+            f"{code.co_firstlineno}) with @packed.jit: {share:.0%} of the accesses are within it."
+        )
+        if refusal is not None:
+            yield "  It does not compile yet:"
+            yield textwrap.indent(refusal, "    ")
+        elif was_tried:
+            yield "  It compiles with these declarations."
+        else:
+            yield '  Install the "jit" extra to learn whether it compiles.'
 
 
 def _work(usage: ClassUsage, name: str) -> int:

@@ -45,14 +45,30 @@ def _declaration(plan: ClassPlan) -> list[str]:
     if plan.usage.is_packed:
         return ast.unparse(text.node).splitlines() if text else [f"# {name} is already packed."]
     base = plan.base.cls.__name__ if plan.base else "PackedObject"
-    frozen = ", frozen=True" if classes.is_frozen(plan.cls) and not plan.base else ""
     decorators = [ast.unparse(node) for node in text.node.decorator_list] if text else []
     lines = [f"@{d}" for d in decorators if not d.partition("(")[0].endswith("dataclass")]
-    lines.append(f"class {name}({base}{frozen}):")
+    lines.append(f"class {name}({', '.join([base, *_options(plan)])}):")
     blocks = [block for block in _body(plan) if block] or [[INDENT + "pass"]]
     for block in blocks:
         lines += [*block, ""]
     return lines[:-1]
+
+
+def _options(plan: ClassPlan) -> Iterator[str]:
+    if classes.is_frozen(plan.cls) and not plan.base:
+        yield "frozen=True"
+    # Records compare by their fields unless told otherwise, which would change `in` and `remove`.
+    if has_identity(plan.cls, "__eq__") and not plan.base:
+        yield "eq=False"
+    if _is_ordered_by_every_field(plan):
+        yield "order=True"
+
+
+def _is_ordered_by_every_field(plan: ClassPlan) -> bool:
+    cls: Any = plan.cls
+    if not getattr(classes.dataclass_options(cls), "order", False):
+        return False
+    return [f.name for f in dataclasses.fields(cls) if f.compare] == [f.name for f in plan.fields]
 
 
 def _body(plan: ClassPlan) -> Iterator[list[str]]:
@@ -89,8 +105,6 @@ def _body(plan: ClassPlan) -> Iterator[list[str]]:
             yield lines
             constants = []
     yield constants
-    for method in _identity_methods(plan):
-        yield [INDENT + line for line in method]
 
 
 def _is_users_method(plan: ClassPlan, name: str, value: object) -> bool:
@@ -164,7 +178,7 @@ def _dataclass_methods(plan: ClassPlan) -> Iterator[list[str]]:
         parts = ", ".join(f"{name}={{self.{name}!r}}" for name in shown)
         yield ["def __repr__(self):", f'{INDENT}return f"{{type(self).__qualname__}}({parts})"']
     compared = [field.name for field in fields if field.compare]
-    operators = dict(_ORDERINGS) if options.order else {}
+    operators = dict(_ORDERINGS) if options.order and not _is_ordered_by_every_field(plan) else {}
     if options.eq and "__eq__" not in written and compared != names:
         operators["__eq__"] = "=="
     ours, theirs = (
@@ -219,12 +233,3 @@ def _constructor(plan: ClassPlan) -> list[str]:
         extras = [name for name in parameters if name not in {f.name for f in plan.fields}]
         body.append(f"self.__post_init__({', '.join(extras)})")
     return [f"def __init__({', '.join(header)}):", *(INDENT + line for line in body or ["pass"])]
-
-
-def _identity_methods(plan: ClassPlan) -> Iterator[list[str]]:
-    """Records compare by value and are unhashable, so a program that relies on identity says so."""
-    by_identity = has_identity(plan.cls, "__eq__")
-    if by_identity and (plan.uses("__eq__") or plan.uses("__hash__")) and not plan.base:
-        yield ["__eq__ = object.__eq__"]
-    if has_identity(plan.cls, "__hash__") and plan.uses("__hash__") and not plan.base:
-        yield ["__hash__ = object.__hash__"]

@@ -123,7 +123,6 @@ def test_min_and_max_keep_the_first_of_what_cannot_be_ordered():
     assert compiled(Array[f64]([1, math.nan])) == (False, False)
 
 
-@pytest.mark.xfail(reason="needs unsigned addition")
 def test_a_sum_of_u64_stays_unsigned():
     def work(values):
         return sum(values), sum(v for v in values)
@@ -252,7 +251,7 @@ def test_generator_expressions_run_in_prange():
         total = 0.0
         for i in numba.prange(len(items)):
             total += sum(item.weight for item in items[:i]) + max(n for n in range(i + 1))
-        return total + np.array([i * 2.0 for i in range(4)]).sum()
+        return total + np.array([k * 2.0 for k in range(4)]).sum()
 
     assert work(Array[Item](ROWS)) == work.py_func(Array[Item](ROWS))
 

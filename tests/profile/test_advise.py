@@ -214,7 +214,7 @@ PROGRAMS = {
         a, b, h = Node(), Node(), Holder()
         print(a == b, len({a, b, h.node, h.node}), Node(a).following is a)
         """,
-        ['following: Ref["Node"] | None', 'node: Ref["Node"]', "object.__hash__"],
+        ['following: Ref["Node"] | None', 'node: Ref["Node"]', "eq=False"],
     ),
     "sharing and aliases": (
         """

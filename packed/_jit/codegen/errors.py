@@ -10,7 +10,7 @@ from typing import Any
 from numba.core import errors, ir
 
 # Numba passes errors on as text inside longer ones. These are kept to be recognised in that text.
-_recent: collections.deque["Refusal"] = collections.deque(maxlen=64)
+_recent: collections.deque["Refusal"] = collections.deque(maxlen=512)
 
 _PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
 _MOST_CALLERS = 3
@@ -119,9 +119,13 @@ def shorten(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error.at(loc)
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
-    for refusal in reversed(_recent):
-        if refusal.reason in text and all(line.strip() in text for line in refusal.lines):
-            return refusal.at(loc)
+    quoted = [
+        refusal
+        for refusal in reversed(_recent)
+        if refusal.reason in text and all(line.strip() in text for line in refusal.lines)
+    ]
+    if quoted:
+        return max(quoted, key=lambda refusal: len(refusal.lines)).at(loc)
     return Refusal(_summary(text)).at(loc)
 
 

@@ -7,7 +7,6 @@ from numba.core import cgutils, types
 
 from packed._jit.codegen.emit import NULL, Code, Value
 from packed._jit.codegen.errors import Refusal
-from packed._jit.numba_compat import callconv
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.lifetimes import anchors
 
@@ -51,7 +50,7 @@ def _call_python(code: Code, function: Any, kind: Any, *args: Value) -> Value:
         api.decref(each)
     api.gil_release(gil)
     with code.unless(builder.not_(builder.load(failed))):
-        code.propagate(callconv.RETCODE_EXC, callconv.excinfo_ptr_t(None))
+        code.raise_pending()
     return Value(kind, builder.load(result))
 
 

@@ -22,6 +22,7 @@ from packed._jit.types.positions import address
 from packed._jit.types.views import List, Sequence
 
 _MEASURES = types.UniTuple(NUMBER, 2)
+_FINISHED = 1 << 62  # an index that no later append brings into range
 _LINE = 64
 _AHEAD = 16384
 _BURST = 512
@@ -83,9 +84,12 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
     index = code.load(code.get(cursor, "next"), WORD)
     more = code.compare(index, "<", length.ll)
     result.set_valid(more)
-    with builder.if_then(more):
-        result.yield_(item_at(code, source, Value(NUMBER, index), epoch).ll)
-        code.store(code.get(cursor, "next"), code.add(index, 1))
+    with builder.if_else(more) as (within, past_the_end):
+        with within:
+            result.yield_(item_at(code, source, Value(NUMBER, index), epoch).ll)
+            code.store(code.get(cursor, "next"), code.add(index, 1))
+        with past_the_end:
+            code.store(code.get(cursor, "next"), WORD(_FINISHED))
 
 
 @overload(sum)

@@ -30,7 +30,7 @@ from packed._jit.passes.patterns import rewrite_class_pattern
 from packed._jit.passes.reading import match_class
 from packed._jit.types.invocables import Emitter, Known, Operation
 
-Hint = Callable[["Expansion", Any], None]
+Hint = Callable[["Expansion", Any], object]
 
 _RECIPES: dict[Any, Any] = {
     all: recipes.all_of,

@@ -9,7 +9,7 @@ import functools
 import operator
 import sys
 import typing
-from types import FunctionType, ModuleType, UnionType
+from types import CellType, CodeType, FunctionType, ModuleType, UnionType
 from typing import Any
 
 from numba.core import errors, ir
@@ -21,7 +21,6 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal, changeable_global
 from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
-    compiler,
     definitions,
     has_own_typing,
     ir_utils,
@@ -33,6 +32,7 @@ from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
 from packed._jit.passes import typing_rules
 from packed._jit.passes.involvement import is_involved, reading_ours
+from packed._jit.passes.reading import read_function
 from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
 from packed._jit.types.views import Frozen
@@ -111,15 +111,24 @@ def _element_of(value: object) -> Any:
     return vars(value).get("_element") if _is_container_class(value) else None
 
 
+def nested_function(code: CodeType, names: dict[str, Any], free: dict[str, Any]) -> FunctionType:
+    """A function of nested code, with these globals and values for its free variables."""
+    return FunctionType(code, names, closure=tuple(CellType(free.get(n)) for n in code.co_freevars))
+
+
 def elements_named_in(function: FunctionType) -> list[_core.TypeInfo]:
     """Of the containers that a function can make. `Circle | Rect` is no class until it is read."""
-    try:
-        with reading_ours():
-            func_ir = compiler.run_frontend(function, inline_closures=True)
-    except (errors.NumbaError, errors.UnsupportedBytecodeError):
-        return []
-    nodes = [node for assigned in definitions(func_ir).values() for node in assigned]
-    return list(filter(None, (_element_of(evaluate(func_ir, node)) for node in nodes)))
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    free, found = {name: _contents(cell, name) for name, cell in cells}, []
+    for code in fingerprints.codes_within(function.__code__):
+        with (
+            reading_ours(),
+            contextlib.suppress(errors.NumbaError, errors.UnsupportedBytecodeError),
+        ):
+            func_ir = read_function(nested_function(code, function.__globals__, free))
+            nodes = [node for assigned in definitions(func_ir).values() for node in assigned]
+            found += [_element_of(evaluate(func_ir, node)) for node in nodes]
+    return list(filter(None, found))
 
 
 def used_names(func_ir: Any) -> set[str]:

@@ -11,19 +11,23 @@ import inspect
 import operator
 from typing import Any
 
+import numpy
 from numba.core import errors, ir, types
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 
 from packed._jit.codegen.errors import Refusal, combined, is_consequence, shorten, unusable_global
-from packed._jit.numba_compat import typed_passes, untyped_passes
+from packed._jit.numba_compat import definitions, refresh_definitions, typed_passes, untyped_passes
 from packed._jit.ops import protocols, recipes
+from packed._jit.ops.array_views import copied_array, viewed_array
 from packed._jit.ops.attributes import ContainerClass
-from packed._jit.ops.steps import uniform
+from packed._jit.ops.steps import rounding, uniform
 from packed._jit.passes.expansion import Expansion, Hint
-from packed._jit.passes.inlining import Callee, site_of
-from packed._jit.passes.numpy_sums import drop_compensation
+from packed._jit.passes.global_names import evaluate
+from packed._jit.passes.inlining import Callee, op_of, site_of
+from packed._jit.passes.origins import is_from_numpy
 from packed._jit.passes.reading import read
 from packed._jit.types.base import alternatives
+from packed._jit.types.views import Sequence
 
 _TAKE_ITERABLES = (enumerate, iter, zip)
 
@@ -98,6 +102,10 @@ def _hint(node: Any, typemap: dict[str, Any]) -> Hint | None:
             return functools.partial(_iterate, function, operand)
         if node.op == "getiter" and isinstance(kind, types.Tuple) and len(kind) > 0:
             return functools.partial(_wrap, uniform, operand)
+        if node.op == "binop" and isinstance(kind, types.IteratorType):
+            return lambda graph, each: graph.replace(
+                each, recipes.contains, each.value.lhs, each.value.rhs
+            )
     if node.op != "call":
         return None
     callee = typemap.get(node.func.name)
@@ -106,8 +114,14 @@ def _hint(node: Any, typemap: dict[str, Any]) -> Hint | None:
     )
     if inspect.isgeneratorfunction(function):
         return functools.partial(_call_instead, function, True)
-    if getattr(callee, "typing_key", None) is reversed and len(node.args) == 1:
-        kind = typemap.get(node.args[0].name)
+    key = getattr(callee, "typing_key", None)
+    kind = typemap.get(node.args[0].name) if len(node.args) == 1 and not node.kws else None
+    if (key is numpy.asarray or key is numpy.array) and isinstance(kind, Sequence):
+        operation = viewed_array if key is numpy.asarray else copied_array
+        return lambda graph, each: graph.replace(each, operation, *each.value.args)
+    if key is reversed:
+        if function := protocols.method_of(kind, "__reversed__"):
+            return functools.partial(_call_instead, function, False)
         if isinstance(kind, types.RangeType):
             return functools.partial(_call_instead, recipes.reversed_range, False)
         if kind is not None and all(map(protocols.is_indexed, alternatives(kind))):
@@ -146,6 +160,19 @@ def _partial_types(state: Any) -> tuple[dict[str, Any], list[Any]]:
     return trial.typemap, trial.typing_errors or []
 
 
+def _drop_compensation(state: Any) -> None:
+    """`sum` makes up for the rounding of Python's own floats, but not of NumPy's."""
+    refresh_definitions(state.func_ir)
+    for block in state.func_ir.blocks.values():
+        for statement in block.find_insts(ir.Assign):
+            node = statement.value
+            is_rounding = op_of(node) == "call" and evaluate(state.func_ir, node.func) is rounding
+            if is_rounding and is_from_numpy(
+                definitions(state.func_ir), state.typemap.get, statement
+            ):
+                statement.value = ir.Const(0.0, node.loc)
+
+
 def _manager(steps: list[Any]) -> Any:
     manager = PassManager("packed_again")
     manager.passes = steps
@@ -162,7 +189,7 @@ class InferTypes(_Pass):
         while True:
             try:
                 inference().run_pass(state)
-                drop_compensation(state)
+                _drop_compensation(state)
                 return True
             except errors.TypingError as error:
                 refusals = _untyped_globals(state)

@@ -10,7 +10,7 @@ import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from types import CellType, CodeType, FunctionType
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from numba.core import ir
@@ -19,7 +19,7 @@ from packed._jit.codegen.errors import Refusal
 from packed._jit.codegen.fingerprints import codes_within, is_library
 from packed._jit.numba_compat import definitions, ir_utils, refresh_definitions
 from packed._jit.ops import recipes
-from packed._jit.passes.global_names import evaluate
+from packed._jit.passes.global_names import evaluate, nested_function
 from packed._jit.passes.reading import read_function
 from packed._jit.passes.statements import read_by
 
@@ -66,10 +66,6 @@ def site_of(node: Any) -> Site | None:
 
 def op_of(node: Any) -> str | None:
     return node.op if isinstance(node, ir.Expr) else None
-
-
-def nested_function(code: CodeType, names: dict[str, Any], free: dict[str, Any]) -> FunctionType:
-    return FunctionType(code, names, closure=tuple(CellType(free.get(n)) for n in code.co_freevars))
 
 
 class Graph:

@@ -53,7 +53,7 @@ def _named_by(function: FunctionType) -> Iterator[object]:
             values += map(vars(value).get, attributes)
 
 
-def _reaches_ours(*starts: object) -> bool:
+def reaches_ours(*starts: object) -> bool:
     pending, seen = list(starts), {}
     while pending:
         value = pending.pop()
@@ -83,7 +83,7 @@ def is_involved(func_ir: Any) -> bool:
         return _answers[-1]
     identity = func_ir.func_id
     if identity not in _by_identity:
-        _by_identity[identity] = _reaches_ours(identity.func)
+        _by_identity[identity] = reaches_ours(identity.func)
     return _by_identity[identity]
 
 
@@ -101,7 +101,7 @@ class _Watcher(event.Listener):
     def on_start(self, started: Any) -> None:
         dispatcher, kinds = started.data["dispatcher"], started.data["args"]
         callees = [kind.dispatcher for kind in kinds if isinstance(kind, types.Dispatcher)]
-        _answers.append(any(map(mentions_ours, kinds)) or _reaches_ours(dispatcher, *callees))
+        _answers.append(any(map(mentions_ours, kinds)) or reaches_ours(dispatcher, *callees))
 
     def on_end(self, ended: Any) -> None:
         del _answers[-1:]  # empty if we were registered during this compilation

@@ -13,7 +13,7 @@ from numba.core.rewrites import register_rewrite
 from packed._jit.numba_compat import ir_utils, refresh_definitions
 from packed._jit.ops.attributes import call_record, get_attribute, is_callable_record, set_attribute
 from packed._jit.ops.primitives import OPERATIONS, applies
-from packed._jit.passes import post_lowering, refusals, temporaries, unbound
+from packed._jit.passes import array_views, iterators, post_lowering, refusals, temporaries, unbound
 from packed._jit.passes.global_names import WholeFunctionRewrite
 from packed._jit.passes.number_plans import Planner
 from packed._jit.passes.statements import call_statements
@@ -79,6 +79,7 @@ class _CallOperations(WholeFunctionRewrite):
             return
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)
+        array_views.check_uses(state)
         planner = Planner(state, plans) if plans is not None else None
         for block in state.func_ir.blocks.values():
             body = []
@@ -96,6 +97,7 @@ class _CallOperations(WholeFunctionRewrite):
                 body += call_statements(state, block.scope, statement.loc, *call, target)
             block.body = body
         unbound.insert_checks(state)
+        iterators.separate(state)
         if has_ours:
             temporaries.insert(state)
             temporaries.borrow_arrays(state)

@@ -90,16 +90,16 @@ def _holder(code: Code, anchor: Value) -> Any:
     return code.get(anchor, "keeper" if isinstance(anchor.type, Root) else "base")
 
 
-def _is_among(code: Code, pointer: Any, others: list[Any]) -> Any:
+def is_among(code: Code, pointer: Any, others: list[Any]) -> Any:
     matches = (code.compare(pointer, "==", other) for other in others)
     return functools.reduce(code.builder.or_, matches, FALSE)
 
 
-def _first_free(code: Code, slots: list[Any], contents: list[Any], taken: list[Any]) -> Any:
+def first_free(code: Code, slots: list[Any], contents: list[Any], taken: list[Any]) -> Any:
     """There is one slot more than there are pointers in `taken`, so one is free."""
     chosen = slots[-1]
     for slot, content in zip(slots[:-1], contents, strict=False):
-        used = code.builder.and_(_is_among(code, content, taken), code.compare(content, "!=", NULL))
+        used = code.builder.and_(is_among(code, content, taken), code.compare(content, "!=", NULL))
         chosen = code.builder.select(used, chosen, slot)
     return chosen
 
@@ -116,7 +116,7 @@ def settle(code: Code, value: Value, *live: Value) -> Value:
 
     def settle_stack(anchor: Value, others: list[Any]) -> Value:
         slots = [code.scratch(anchor.type.info.size) for _ in range(len(others) + 1)]
-        slot = _first_free(code, slots, slots, others)
+        slot = first_free(code, slots, slots, others)
         depth = code.get(anchor, "depth")
         arrived = code.compare(depth, "==", HANDED_OVER)
         with builder.if_then(arrived):
@@ -132,11 +132,11 @@ def settle(code: Code, value: Value, *live: Value) -> Value:
         depth, keeper = code.get(anchor, "depth"), code.get(anchor, "keeper")
         with builder.if_then(code.compare(depth, "<", 0)):
             contents = [builder.load(slot) for slot in slots]
-            with builder.if_else(_is_among(code, keeper, contents)) as (kept_already, new):
+            with builder.if_else(is_among(code, keeper, contents)) as (kept_already, new):
                 with kept_already, builder.if_then(code.compare(depth, "==", HANDED_OVER)):
                     release(code, keeper)
                 with new:
-                    slot = _first_free(code, slots, contents, others)
+                    slot = first_free(code, slots, contents, others)
                     with builder.if_then(code.compare(depth, "==", LENT)):
                         retain(code, keeper)
                     old = builder.load(slot)

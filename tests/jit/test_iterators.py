@@ -1,0 +1,81 @@
+"""Iterators are objects with a position of their own, as in Python."""
+
+import pytest
+
+from compiling import agree, both_compilers, both_families
+from packed import Array, PackedObject, i32
+
+pytestmark = pytest.mark.compiled
+
+
+class Cell(PackedObject):
+    value: i32
+
+
+def cells(family=Array):
+    return family[Cell]((n,) for n in range(1, 6))
+
+
+@both_families
+@both_compilers
+def test_reversed_goes_on_from_where_it_was(family, compiler):
+    def work(items):
+        rest, digits = reversed(items), 0
+        first = next(rest).value
+        for item in rest:
+            digits = 10 * digits + item.value
+            if item.value == 3:
+                break
+        for item in rest:
+            digits = 10 * digits + item.value
+        for _ in rest:
+            digits = -1
+        return first, digits
+
+    assert agree(work, cells(family), compiler=compiler) == (5, 4321)
+
+
+@both_compilers
+@pytest.mark.parametrize("make", [iter, reversed])
+def test_two_iterators_from_one_line_keep_their_own_positions(make, compiler):
+    def work(items):
+        older, digits = make(items), 0
+        for _ in range(3):
+            newer = make(items)
+            digits = 100 * digits + 10 * next(older).value + next(newer).value
+            older = newer
+        return digits
+
+    assert agree(work, cells(), compiler=compiler) in (112121, 554545)
+
+
+def test_numbas_own_iterators_keep_theirs_too():
+    def work(items):
+        older, seen = enumerate(zip(range(9), items)), []  # noqa: B905
+        for _ in range(3):
+            newer = enumerate(zip(range(9), items))  # noqa: B905
+            for number, (index, item) in next(older), next(newer):
+                seen.append((number, index, item.value))
+            older = newer
+        return seen
+
+    assert agree(work, cells())[2:4] == [(1, 1, 2), (0, 0, 1)]
+
+
+def test_an_iterator_is_shared_with_helpers_and_other_iterators():
+    def skip(iterator):
+        return next(iterator)
+
+    def work(numbers):
+        rest = iter(numbers)
+        skip(rest)
+        found = 3 in rest
+        pairs = [a * b for a, b in zip(rest, iter(rest))]  # noqa: B905
+        numbers.append(9)
+        return found, pairs, next(rest, -1)
+
+    assert agree(work, Array[i32](range(1, 9))) == (True, [20, 42], -1)
+
+
+def test_next_past_the_end_raises():
+    assert agree(lambda items: next(iter(items)).value, Array[Cell]()) is StopIteration

@@ -190,13 +190,17 @@ static const struct {
     const char *name;
     void (*function)(void);
 } symbols[] = {
-    SYMBOL(info),      SYMBOL(encode),    SYMBOL(acquire),     SYMBOL(unlock),  SYMBOL(pin),
-    SYMBOL(unpin),     SYMBOL(read),      SYMBOL(locate),      SYMBOL(spares),  SYMBOL(create),
-    SYMBOL(drop),      SYMBOL(permit),    SYMBOL(make_room),   SYMBOL(insert),  SYMBOL(remove),
-    SYMBOL(grow),      SYMBOL(swap),      SYMBOL(reverse),     SYMBOL(disturb), SYMBOL(overwrite),
-    SYMBOL(scrub),     SYMBOL(same_bits), SYMBOL(copy),        SYMBOL(record),  SYMBOL(root),
-    SYMBOL(argument),  SYMBOL(slice),     SYMBOL(overlay),     SYMBOL(find_in), SYMBOL(find_row),
-    SYMBOL(find_item), SYMBOL(view),      SYMBOL(find_member), SYMBOL(permute), SYMBOL(keep),
+    SYMBOL(info),        SYMBOL(encode),    SYMBOL(acquire),        SYMBOL(unlock),
+    SYMBOL(pin),         SYMBOL(unpin),     SYMBOL(read),           SYMBOL(locate),
+    SYMBOL(spares),      SYMBOL(create),    SYMBOL(drop),           SYMBOL(permit),
+    SYMBOL(make_room),   SYMBOL(insert),    SYMBOL(remove),         SYMBOL(grow),
+    SYMBOL(swap),        SYMBOL(reverse),   SYMBOL(disturb),        SYMBOL(overwrite),
+    SYMBOL(scrub),       SYMBOL(same_bits), SYMBOL(copy),           SYMBOL(record),
+    SYMBOL(root),        SYMBOL(argument),  SYMBOL(slice),          SYMBOL(overlay),
+    SYMBOL(find_in),     SYMBOL(find_row),  SYMBOL(find_item),      SYMBOL(view),
+    SYMBOL(find_member), SYMBOL(catch),     SYMBOL(deliver),        SYMBOL(new_exception),
+    SYMBOL(trace),       SYMBOL(matches),   SYMBOL(drop_exception), SYMBOL(permute),
+    SYMBOL(keep),
 };
 
 /* Takes `value`. */

@@ -46,6 +46,27 @@ bool is_in_pile(PyObject *object);
 /* The dict, by class, in which the Numba type of a record or container is kept. */
 PyObject *numba_types_for(PyObject *object);
 
+/* exceptions.c. A description is Numba's, of an exception on its way out of a function. */
+typedef struct {
+    const char *pickled; /* the class, its constant arguments, and a place in the source */
+    int32_t pickled_size;
+    void *data;
+    PyObject *(*arguments)(void *data); /* the others, if there are any */
+    int32_t argument_count;
+} Description;
+
+/* The exception that is described, or else the one that is set. Uses up `data`. */
+PyObject *packed_catch(const Description *description);
+/* These two need the GIL, and take over the objects that they are given. */
+PyObject *packed_deliver(void *exception);
+PyObject *packed_new_exception(const Description *recipe, PyObject **values, int64_t count);
+/* Adds a line to the traceback, and a reference for the `raise` on that line. */
+void packed_trace(PyObject *exception, const char *function, const char *file, int64_t line);
+/* 1, 0, or -1 after an error. `latest` remembers a constant description for each answer. */
+int64_t packed_matches(const Description *constant, PyObject *exception, const Description *classes,
+                       _Atomic(const Description *) latest[2]);
+void packed_drop_exception(PyObject **exception, size_t size, void *unused);
+
 /* pins.c. Pinning and unpinning need the GIL; unpinning twice does no harm. */
 int packed_pin(Pin *pin, PyObject *object);
 void packed_unpin(Pin *pin);

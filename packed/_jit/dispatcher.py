@@ -29,6 +29,8 @@ from packed._jit.numba_compat import (
 from packed._jit.ops import calls
 from packed._jit.passes import inference
 from packed._jit.passes.global_names import frozen_instance_type
+from packed._jit.passes.handlers import ConnectHandlers
+from packed._jit.passes.lowering import LowerWithHandlers
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
 from packed._jit.passes.with_blocks import ExpandLockBlocks
@@ -69,6 +71,11 @@ def _pipeline(mode: Mode, is_helper: bool) -> type:
         def define_pipelines(self) -> list[Any]:
             passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
             passes.add_pass_after(ExpandLockBlocks, untyped_passes.IRProcessing)
+            passes.add_pass_after(ConnectHandlers, untyped_passes.LiteralUnroll)
+            passes.passes = [
+                (LowerWithHandlers if issubclass(cls, typed_passes.BaseNativeLowering) else cls, n)
+                for cls, n in passes.passes
+            ]
             if self.state.flags.auto_parallel.enabled:
                 passes.add_pass_after(RaiseParallelFaults, typed_passes.ParforFusionPass)
                 passes.add_pass_after(RefuseLostAssignments, typed_passes.ParforPreLoweringPass)

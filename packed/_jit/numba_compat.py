@@ -8,6 +8,7 @@ import contextlib
 import copy
 import inspect
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 from numba.core import (
@@ -31,7 +32,9 @@ from numba.core import (
 from numba.core.datamodel import models
 from numba.core.funcdesc import qualifying_prefix
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_constant
+from numba.core.lowering import Lower
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.serialize import runtime_build_excinfo_struct as fill_in_arguments
 from numba.core.targetconfig import Option
 from numba.core.typeconv import Conversion
 from numba.core.typing.context import BaseContext
@@ -49,6 +52,7 @@ from numba.cpython import slicing
 from numba.cpython.builtins import resolve_hasattr
 from numba.np.arrayobj import populate_array
 from numba.parfors.parfor import Parfor, parfor_defs
+from numba.parfors.parfor_lowering import ParforLower
 
 # Part of the name of the function that Numba makes from the body of a prange loop.
 PARALLEL_BODY = "__numba_parfor_gufunc"
@@ -102,6 +106,54 @@ def handled_by(builder: Any, block: Any) -> Iterator[None]:
         yield
     finally:
         builder._in_try_block = outer
+
+
+def _with_globals(function: FunctionType, **names: object) -> FunctionType:
+    return FunctionType(function.__code__, function.__globals__ | names)
+
+
+def interpret_without_handlers(
+    reader: Any, tracer: Any, code: Any, handler_at: Callable[[int], object]
+) -> Any:
+    """The IR of some bytecode. Of `try`, Numba only starts a block where the handler changes."""
+
+    class Flow(byteflow.Flow):
+        run = _with_globals(byteflow.Flow.run, TraceRunner=lambda debug_filename: tracer)
+
+        def _run_handle_exception(self, runner: Any, state: Any) -> bool:
+            state.advance_pc()
+            if changes := handler_at(state.get_inst().offset) != handler_at(state.pc_initial):
+                state.split_new_block()
+            return changes
+
+    return _with_globals(interpreter.Interpreter.interpret, Flow=Flow)(reader, code)
+
+
+def add_edge_to_handler(state: Any, target: int, depth: int) -> None:
+    stack = tuple(state._stack[:depth])
+    state._outedges.append(byteflow.Edge(pc=target, stack=stack, npush=0, blockstack=()))
+
+
+def unused_label(blocks: dict[int, Any]) -> int:
+    """One that Numba will not give to a later block either."""
+    ir_utils._the_max_label.update(max(blocks))
+    label: int = ir_utils.next_label()
+    return label
+
+
+def keep_variables_in_memory(lower: Any) -> None:
+    """For jumping into the middle of a block, past assignments."""
+    lower._singly_assigned_vars.clear()
+
+
+@contextlib.contextmanager
+def lowering_parallel_bodies_by(make: Callable[..., Any]) -> Iterator[None]:
+    """Numba compiles them with a pipeline of its own. The compiler lock keeps other threads out."""
+    outer, typed_passes.ParforLower = typed_passes.ParforLower, make
+    try:
+        yield
+    finally:
+        typed_passes.ParforLower = outer
 
 
 class _Guest:

@@ -99,13 +99,6 @@ def use_class_dict(items):
     return items[0].SIZES
 
 
-def catch_one_class(items):
-    try:
-        return items[5].count
-    except IndexError:
-        return 0
-
-
 def call_builtin(items):
     return format(items[0].count)
 
@@ -129,7 +122,6 @@ def call_builtin(items):
         (add_text, ["add(int64", 'count + "a"']),
         (index_by_float, ["write int(...)"]),
         (use_class_dict, ["Item.SIZES is a dict"]),
-        (catch_one_class, ["except Exception:"]),
         (call_builtin, ["format() cannot be compiled"]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -263,19 +263,3 @@ def test_a_variable_that_a_parallel_loop_would_lose_is_refused():
 
     message = refusal(find, Pile[Point].zeros(2), parallel=True)
     assert "found is assigned in a prange loop and read after it" in message
-
-
-def test_a_with_block_inside_try_is_refused():
-    class Guarded(PackedObject):
-        lock: packed.Lock
-        count: i32
-
-    def bump(guarded):
-        try:
-            with guarded.lock:
-                guarded.count += 1
-        except Exception:
-            return False
-        return True
-
-    assert "cannot catch from a `with` block" in refusal(bump, Guarded())

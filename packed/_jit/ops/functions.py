@@ -14,6 +14,7 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import atomics, containers
 from packed._jit.ops.attributes import RecordClass, class_of, field_named
 from packed._jit.ops.construction import field_position, finished, run_post_init
+from packed._jit.ops.exceptions import EXCEPTION, is_one_of
 from packed._jit.ops.hooks import (
     own_method,
     refuse_construction_hooks,
@@ -61,6 +62,11 @@ def _python_class(kind: Any) -> Any:
 
 def is_instance(code: Code, classes: Any, value: Value) -> Value:
     """A literal wherever the answer is certain, so that Numba prunes the other branch."""
+    if EXCEPTION in alternatives(value.type):
+        absent = Value(types.boolean, TRUE if type(None) in classes else FALSE)
+        return each_case(
+            code, value, lambda e: is_one_of(code, classes, e) if e.type == EXCEPTION else absent
+        )
 
     for cls in classes:
         refuse_metaclass_hook(cls, "__instancecheck__")

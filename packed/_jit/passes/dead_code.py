@@ -18,6 +18,10 @@ from packed._jit.types.invocables import current_flags, is_packed_jit
 _ACTIVE = ("getattr", "getitem", "static_getitem", "binop", "unary")
 
 
+class KeptLoc(ir.Loc):
+    """The place of an assignment within `try`, which a handler may read by an edge to come."""
+
+
 def _keep_store(statement: Any, lives: set[str], reachable: set[str], *facts: Any) -> None:
     typemap, name = facts[-1], statement.target.name
     if typemap is None or is_ours(typemap.get(name)):
@@ -26,6 +30,8 @@ def _keep_store(statement: Any, lives: set[str], reachable: set[str], *facts: An
 
 def _keep_expression(statement: Any, lives: set[str], *facts: Any) -> None:
     typemap, node = facts[-1], statement.value
+    if isinstance(statement.loc, KeptLoc) and getattr(node, "op", None) != "make_function":
+        lives.add(statement.target.name)
     if isinstance(node, ir.Expr) and node.op in ("inplace_binop", *_ACTIVE):
         if typemap is None:
             # Numba leaves this one behind as it turns `numpy.array([...])` into stores.

@@ -11,10 +11,11 @@ from typing import Any
 
 from numba.core import ir
 
-from packed._jit.numba_compat import add_opcode, bytecode, interpreter
+from packed._jit.numba_compat import add_opcode, bytecode
 from packed._jit.ops import recipes
 from packed._jit.ops.formatting import format_value
 from packed._jit.ops.steps import is_sequence, refuse
+from packed._jit.passes import try_reading
 
 _CONVERSIONS = ("", "s", "r", "a")
 _HAS_SPEC = 4
@@ -146,7 +147,7 @@ def read(identity: Any) -> Any:
     _simplify(code)
     _reading.append(None)
     try:
-        return interpreter.Interpreter(identity).interpret(code)
+        return try_reading.interpret(identity, code)
     finally:
         _reading.pop()
 

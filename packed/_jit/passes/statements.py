@@ -1,11 +1,12 @@
-"""Writing calls to operations into a function's typed IR."""
+"""Writing calls to operations into a function's IR, and finding them again."""
 
 from typing import Any
 
 from numba.core import ir
 
 from packed._jit.codegen.errors import Refusal
-from packed._jit.types.invocables import Known, Operation
+from packed._jit.numba_compat import definitions
+from packed._jit.types.invocables import Known, Operation, invoke
 
 
 def call_statements(
@@ -24,6 +25,31 @@ def call_statements(
         ir.Assign(ir.Global(operation.name, Known(operation), loc), function, loc),
         ir.Assign(call, target or new_variable(state, scope, loc, signature.return_type), loc),
     ]
+
+
+def untyped_call(scope: Any, loc: Any, operation: Operation, args: list[Any]) -> list[Any]:
+    """As `call_statements`, before there are types."""
+    function, result = scope.redefine("$packed", loc), scope.redefine("$packed", loc)
+    return [
+        ir.Assign(ir.Global(operation.name, Known(operation), loc), function, loc),
+        ir.Assign(ir.Expr.call(function, args, (), loc), result, loc),
+    ]
+
+
+def _operation_in(func_ir: Any, variable: Any) -> Any:
+    node, *others = definitions(func_ir).get(variable.name) or [None]
+    known = node.value if isinstance(node, ir.Global) and not others else None
+    kind = known._numba_type_ if isinstance(known, Known) else None
+    return kind if isinstance(kind, Operation) else None
+
+
+def operation_called(func_ir: Any, statement: Any) -> Any:
+    """The Operation that a statement calls, itself or through `invoke`; or None."""
+    if not isinstance(statement, ir.Assign) or getattr(statement.value, "op", None) != "call":
+        return None
+    found = _operation_in(func_ir, statement.value.func)
+    is_indirect = found is not None and found.emit is invoke
+    return _operation_in(func_ir, statement.value.args[0]) if is_indirect else found
 
 
 def new_variable(state: Any, scope: Any, loc: Any, kind: Any) -> Any:

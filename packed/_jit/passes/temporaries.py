@@ -9,7 +9,7 @@ from packed._jit.codegen.emit import Code, Origin, Value
 from packed._jit.numba_compat import analysis, ir_utils
 from packed._jit.ops.calls import origin_of
 from packed._jit.passes.statements import call_statements, new_variable, read_by
-from packed._jit.types.invocables import Emitter, Operation
+from packed._jit.types.invocables import Emitter, Operation, is_packed_jit
 from packed._jit.types.lifetimes import anchors, hand_over, settle
 
 _CALLER = None  # in place of a statement, as the source of the arguments
@@ -98,7 +98,7 @@ def insert(state: Any) -> None:
                 buffers = [
                     each
                     for each in read_by(statement)
-                    if isinstance(state.typemap[each.name], types.Array)
+                    if isinstance(state.typemap[each.name], types.Buffer)
                 ]
                 target = statement.target
                 statement.target = new_variable(*where, state.typemap[target.name])
@@ -136,7 +136,8 @@ def borrow_arrays(state: Any) -> None:
 
     Numba drops no references when a check fails. If the array were a column, its container would
     stay exported for ever. So the function's own reference is given up at once, and is taken back
-    just before each `return` or `raise`, where Numba does drop it.
+    just before each `return` or `raise`, where Numba does drop it. This is for plain njit:
+    `packed.jit` has lowering.py.
     """
     blocks = state.func_ir.blocks
     definitions, entry = ir_utils.build_definitions(blocks), blocks[min(blocks)]
@@ -147,7 +148,7 @@ def borrow_arrays(state: Any) -> None:
         if isinstance(state.typemap[each.target.name], types.Array)
         and len(definitions[each.target.name]) == 1
     ]
-    if not arrays or state.func_ir.func_id.is_generator:
+    if not arrays or state.func_ir.func_id.is_generator or is_packed_jit(state.flags):
         return
 
     def calls(block: Any, emit: Emitter) -> list[Any]:

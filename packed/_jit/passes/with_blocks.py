@@ -5,11 +5,11 @@ from typing import Any
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from packed._jit.codegen.errors import Refusal
-from packed._jit.numba_compat import eh, ir_utils, refresh_definitions
+from packed._jit.numba_compat import ir_utils, refresh_definitions
 from packed._jit.ops.atomics import enter_block, exit_block
 from packed._jit.passes.global_names import UNKNOWN, evaluate, used_names
-from packed._jit.types.invocables import Emitter, Known, Operation
+from packed._jit.passes.statements import untyped_call
+from packed._jit.types.invocables import Emitter, Operation
 
 
 def _is_numbas(func_ir: Any, manager: Any) -> bool:
@@ -31,28 +31,13 @@ def _is_exit(statements: list[Any], used: set[str]) -> bool:
     )
 
 
-def _is_in_try(func_ir: Any, label: int) -> bool:
-    """Within `try`, Numba ends a block with a check after each instruction."""
-    return any(
-        getattr(statement.value, "value", None) is eh.exception_check
-        for block in func_ir.blocks.values()
-        if getattr(block.terminator, "falsebr", None) == label
-        for statement in block.find_insts(ir.Assign)
-    )
-
-
 def _call(scope: Any, loc: Any, step: Emitter, entry: Any) -> list[Any]:
-    operation, lock = Operation(step, entry.begin), entry.contextmanager
-    function, result = scope.redefine("$packed", loc), scope.redefine("$packed", loc)
-    return [
-        ir.Assign(ir.Global(operation.name, Known(operation), loc), function, loc),
-        ir.Assign(ir.Expr.call(function, [lock], (), loc), result, loc),
-    ]
+    return untyped_call(scope, loc, Operation(step, entry.begin), [entry.contextmanager])
 
 
 @register_pass(mutates_CFG=False, analysis_only=False)
 class ExpandLockBlocks(FunctionPass):
-    """An exception that leaves the block is left to post_lowering.py."""
+    """An exception that leaves the block is left to handlers.py and post_lowering.py."""
 
     _name = "packed_expand_lock_blocks"
 
@@ -61,21 +46,15 @@ class ExpandLockBlocks(FunctionPass):
 
     def run_pass(self, state: Any) -> bool:
         func_ir = state.func_ir
-        pending: list[tuple[int, tuple[Any, ...]]] = [(min(func_ir.blocks), ())]
-        seen, used = set(), used_names(func_ir)
+        pending: dict[int, tuple[Any, ...]] = {min(func_ir.blocks): ()}
+        seen, used = set(pending), used_names(func_ir)
         while pending:
-            label, entered = pending.pop()
-            if label in seen:
-                continue
-            seen.add(label)
+            label, entered = pending.popitem()
             block, body = func_ir.blocks[label], []
             for index, statement in enumerate(block.body):
                 where = (block.scope, statement.loc)
                 if isinstance(statement, ir.EnterWith):
                     is_lock = not _is_numbas(func_ir, statement.contextmanager)
-                    if is_lock and _is_in_try(func_ir, label):
-                        reason = "a `try` cannot catch from a `with` block: move that to a function"
-                        raise Refusal(reason).at(statement.loc)
                     entered = (*entered, statement if is_lock else None)
                     body += _call(*where, enter_block, statement) if is_lock else [statement]
                     continue
@@ -85,6 +64,7 @@ class ExpandLockBlocks(FunctionPass):
                 if not (isinstance(statement, ir.PopBlock) and entered and entered[-1]):
                     body.append(statement)
             block.body = body
-            pending += [(target, entered) for target in block.terminator.get_targets()]
+            pending |= dict.fromkeys(set(block.terminator.get_targets()) - seen, entered)
+            seen |= pending.keys()
         refresh_definitions(func_ir)
         return True

@@ -1,0 +1,173 @@
+"""Numba's lowering, with every failure sent to its handler, or out without a leak.
+
+Whoever writes the code for a statement, it fails by returning a status. Each such return is
+redirected here, to a block that first lets go of what the function's variables hold.
+"""
+
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import ir
+from numba.core.compiler_machinery import register_pass
+
+from packed._jit.codegen.emit import INT, Code
+from packed._jit.numba_compat import (
+    Lower,
+    Parfor,
+    ParforLower,
+    keep_variables_in_memory,
+    lowering_parallel_bodies_by,
+    refresh_definitions,
+    typed_passes,
+)
+from packed._jit.ops.exceptions import begin_attempt, has_failed, note_failure
+from packed._jit.passes.statements import operation_called
+from packed._jit.types.invocables import current_flags, current_options, is_packed_jit
+
+
+class _Lowering(Lower):
+    def init(self) -> None:
+        super().init()
+        refresh_definitions(self.func_ir)
+        self._is_counting = True
+        self._statements = [each for block in self.blocks.values() for each in block.body]
+        self._checks = self._find_checks()
+        self._landings: dict[int, Any] = {}
+        # A generator moves its variables in and out of its state by rules of its own.
+        counted = set() if self.generator_info else self._find_counted()
+        self._borrowed = self._find_borrowed(counted)
+        self._held = self._find_held(counted - self._borrowed)
+        if self._checks:
+            keep_variables_in_memory(self)
+
+    def _emit_of(self, statement: Any) -> Any:
+        return getattr(operation_called(self.func_ir, statement), "emit", None)
+
+    def _find_checks(self) -> dict[int, Any]:
+        """By the id of each statement within an attempt: the `has_failed` that ends the attempt."""
+        checks = {}
+        for block in self.blocks.values():
+            for at in (n for n, s in enumerate(block.body) if self._emit_of(s) is begin_attempt):
+                pending, seen, within = [block.body[at:]], set[int](), []
+                while pending:
+                    for statement in pending.pop():
+                        if self._emit_of(statement) is has_failed:
+                            check = statement
+                            break
+                        within.append(statement)
+                    else:
+                        targets = set(statement.get_targets()) - seen
+                        seen |= targets
+                        pending += [self.blocks[target].body for target in targets]
+                checks.update(dict.fromkeys(map(id, [*within, check]), check))
+        return checks
+
+    def _find_counted(self) -> set[str]:
+        names = {each.target.name for each in self._statements if isinstance(each, ir.Assign)}
+        models = self.context.data_model_manager
+        return {name for name in names if models[self.typeof(name)].contains_nrt_meminfo()}
+
+    def _find_borrowed(self, counted: set[str]) -> set[str]:
+        """The variables that only ever hold an argument, which the caller keeps alive."""
+        borrowed = set(counted)
+        assignments = [each for each in self._statements if isinstance(each, ir.Assign)]
+        for statement in self._statements:
+            if isinstance(statement, ir.Return | Parfor):
+                borrowed -= {variable.name for variable in statement.list_vars()}
+        while owners := borrowed & {
+            each.target.name
+            for each in assignments
+            if not isinstance(each.value, ir.Arg)
+            and not (isinstance(each.value, ir.Var) and each.value.name in borrowed)
+        }:
+            borrowed -= owners
+        return borrowed
+
+    def _find_held(self, owners: set[str]) -> dict[int, frozenset[str]]:
+        """By the id of each statement: the variables that may hold a reference as it starts."""
+        held, on_entry, pending = {}, {self.firstblk: frozenset[str]()}, [self.firstblk]
+        while pending:
+            block, names = self.blocks[pending[-1]], on_entry[pending.pop()]
+            for statement in block.body:
+                held[id(statement)] = names
+                if isinstance(statement, ir.Del):
+                    names -= {statement.value}
+                elif isinstance(statement, ir.Assign) and statement.target.name in owners:
+                    names |= {statement.target.name}
+            for target in block.terminator.get_targets():
+                if target not in on_entry or not names <= on_entry[target]:
+                    on_entry[target] = names | on_entry.get(target, names)
+                    pending.append(target)
+        return held
+
+    def incref(self, kind: Any, value: Any) -> None:
+        if self._is_counting:
+            super().incref(kind, value)
+
+    def decref(self, kind: Any, value: Any) -> None:
+        if self._is_counting:
+            super().decref(kind, value)
+
+    def _landing(self, check: Any) -> Any:
+        if id(check) not in self._landings:
+            self._landings[id(check)] = self.builder.append_basic_block("attempted")
+        return self._landings[id(check)]
+
+    def lower_inst(self, statement: Any) -> None:
+        builder, check = self.builder, self._checks.get(id(statement))
+        if check is statement:
+            builder.branch(self._landing(check))
+            builder.position_at_end(self._landing(check))
+        first, block_count = builder.block, len(builder.function.blocks)
+        name = statement.value if isinstance(statement, ir.Del) else None
+        name = statement.target.name if isinstance(statement, ir.Assign) else name
+        self._is_counting = name not in self._borrowed
+        if isinstance(statement, Parfor):
+            with lowering_parallel_bodies_by(_parallel_lowering):
+                super().lower_inst(statement)
+        else:
+            super().lower_inst(statement)
+        self._is_counting = True
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        if not isinstance(statement, ir.Return) and not isinstance(value, ir.Yield):
+            blocks = [first, *builder.function.blocks[block_count:]]
+            if failures := [each for each in blocks if isinstance(each.terminator, llvm.Ret)]:
+                self._redirect(failures, self._held.get(id(statement), frozenset()), check)
+
+    def _redirect(self, failures: list[Any], held: frozenset[str], check: Any) -> None:
+        if check is None and not held:
+            return
+        builder, resume = self.builder, self.builder.block
+        builder.position_at_end(builder.append_basic_block("failed"))
+        status = builder.phi(INT)
+        for block in failures:
+            status.add_incoming(block.instructions.pop().return_value, block)
+            block.terminator = None
+            llvm.IRBuilder(block).branch(builder.block)
+        if check is None:
+            for name in sorted(held):
+                self.decref(self.typeof(name), self.loadvar(name))
+            builder.ret(status)
+        else:
+            for name in sorted(held - self._held[id(check)]):
+                self.delvar(name)
+            note_failure(Code(self.context, builder, current_options()), status)
+            builder.branch(self._landing(check))
+        builder.position_at_end(resume)
+
+
+class _ParallelLowering(_Lowering, ParforLower):
+    pass
+
+
+def _parallel_lowering(*args: Any, **named: Any) -> Any:
+    return (_ParallelLowering if is_packed_jit(current_flags()) else ParforLower)(*args, **named)
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class LowerWithHandlers(typed_passes.BaseNativeLowering):
+    _name = "packed_lower_with_handlers"
+
+    @property
+    def lowering_class(self) -> type:
+        return _ParallelLowering if current_flags().auto_parallel.enabled else _Lowering

@@ -297,6 +297,58 @@ def test_a_child_is_copied_where_sharing_it_would_not_show():
     agree(run, Array[Body]())
 
 
+@dataclass
+class Segment:
+    start: Spot
+    end: Spot
+
+
+@dataclass
+class Nudged:
+    spot: Spot
+
+    def __post_init__(self):
+        self.spot.x += 1
+
+
+class Dot(Segment):
+    def __init__(self, spot):
+        self.start = spot
+        self.end = spot
+
+
+def changed_after(spots):
+    spot = Spot(1)
+    body = Body(spot)
+    spot.x = 2
+    return body.spot.x
+
+
+def changed_through(spots):
+    Body(spots[0]).spot.x = 2
+
+
+def given_twice(spots):
+    spot = Spot(1)
+    return Segment(spot, spot)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        changed_after,
+        changed_through,
+        given_twice,
+        lambda spots: Body(spots[0]),
+        lambda spots: Nudged(spots[0]).spot.x,
+        lambda spots: Dot(Spot(1)),
+        lambda spots: copy.copy(Body(Spot(1))),
+    ],
+)
+def test_a_child_that_python_would_share_is_refused(function):
+    assert "Python would share" in refusal(function, Array[Spot].zeros(1))
+
+
 class Point(NamedTuple):
     x: u8
     y: f32 = 0.5

@@ -8,6 +8,7 @@ from numba.core import ir, types
 from packed._jit.codegen.emit import Code, Origin, Value
 from packed._jit.numba_compat import analysis, ir_utils
 from packed._jit.ops.calls import origin_of
+from packed._jit.passes import sharing
 from packed._jit.passes.statements import call_statements, new_variable, read_by
 from packed._jit.types.invocables import Emitter, Operation, is_packed_jit
 from packed._jit.types.lifetimes import anchors, hand_over, settle
@@ -82,6 +83,7 @@ def insert(state: Any) -> None:
     variables = {statement.target.name: statement.target for statement in assignments}
     makers = {id(each) for each in assignments if Origin.FRESH in _origin(state, each)}
     sources, live_after = _sources(state, assignments), _live_after(blocks)
+    sharing.check(state, sources, live_after)
     returned: set[int | None] = set()
     for block in blocks.values():
         body = []

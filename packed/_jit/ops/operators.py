@@ -54,7 +54,7 @@ def _boolean(bit: Any) -> Value:
 def operator_name(function: Any) -> str:
     """As in its special method. `+=` has that of `+`."""
     name: str = function.__name__.rstrip("_")
-    return name[1:] if name[1:] in ARITHMETIC else name
+    return name[1:] if name[0] == "i" and name[1:] in ARITHMETIC else name
 
 
 def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
@@ -219,7 +219,7 @@ def _numbers_case(code: Code, name: str, left: Value, right: Value) -> Value:
 def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     name = function.__name__.rstrip("_")
     attempts = [(name, left, right)]
-    if name[1:] in ARITHMETIC:  # in place
+    if name != operator_name(function):  # in place
         name = name[1:]
         attempts.append((name, left, right))
     reflected = MIRRORS.get(name, f"r{name}")

@@ -12,7 +12,7 @@ from packed._jit.ops.numbers.division import divide
 from packed._jit.types.base import Blend, each_case, unite
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.members import is_flag, is_member
-from packed._jit.types.wholes import DOUBLE_WORD, Whole, is_whole, whole
+from packed._jit.types.wholes import Whole, is_whole, whole
 
 SYMBOLS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
 MIRRORS = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -186,9 +186,7 @@ def in_range(code: Code, steps: Value, number: Value) -> Value:
         return Value(types.boolean, FALSE)
     kind = steps.type.dtype
     if isinstance(number.type, types.Float):
-        limit = reals.test(code, reals.intrinsic(code, "fabs", number.ll), "<", 2.0**64)
-        inside = code.builder.select(limit, number.ll, number.ll.type(0))
-        bits = code.builder.fptosi(inside, DOUBLE_WORD)
+        bits = reals.low_bits(code, number.ll)
     else:
         bits = whole(code, number).bits
     item = Value(kind, code.builder.trunc(bits, code.context.get_value_type(kind)))

@@ -66,21 +66,25 @@ def compare_whole(code: Code, symbol: str, number: Whole, rounded: Any, other: A
     return builder.select(is_tied, test(code, lost, symbol, 0), plain)
 
 
-def to_integer(code: Code, number: Any) -> Value:
-    """Drops the fraction. Unchecked, it gives the low bits of what a u64 could hold."""
+def low_bits(code: Code, number: Any) -> Any:
+    """Those of the whole part, if an i64 or a u64 could hold that; otherwise any."""
     builder = code.builder
-    if code.options.checked:
-        code.require(test(code, number, "==", number), ValueError, "cannot convert NaN to integer")
-        inside = test(code, number, ">=", -(2.0**63)), test(code, number, "<", 2.0**63)
-        require_room(code, builder.and_(*inside))
-        return Value(types.int64, builder.fptosi(number, WORD))
     wrapped = builder.fsub(number, number.type(2.0**64))
     number = builder.select(test(code, number, ">=", 2.0**63), wrapped, number)
     # Out of range the result is poison, which could take an index past its check.
     frozen = ir.Instruction(builder.block, WORD, "freeze", [builder.fptosi(number, WORD)])
     builder.block.instructions.append(frozen)
-    builder.position_after(frozen)
-    return Value(types.int64, frozen)
+    builder.position_at_end(builder.block)
+    return frozen
+
+
+def to_integer(code: Code, number: Any) -> Value:
+    if not code.options.checked:
+        return Value(types.int64, low_bits(code, number))
+    code.require(test(code, number, "==", number), ValueError, "cannot convert NaN to integer")
+    inside = test(code, number, ">=", -(2.0**63)), test(code, number, "<", 2.0**63)
+    require_room(code, code.builder.and_(*inside))
+    return Value(types.int64, code.builder.fptosi(number, WORD))
 
 
 def library_power(code: Code, base: Any, exponent: Any) -> Any:

@@ -44,6 +44,8 @@ def test_generator_expressions_are_summed_and_searched(family):
             next((item.count for item in items if item.weight < limit), -1),
             [n for n, item in enumerate(item for item in items if item.count) if item.weight > 0],
             list(item.count for item in items),  # noqa: C400
+            {item.count for item in items},
+            list(np.array([item.weight for item in items])),
             [max(item.count, 2) + sum(k for k in range(item.count)) for item in items],
         )
 

@@ -100,7 +100,7 @@ def use_class_dict(items):
 
 
 def call_builtin(items):
-    return format(items[0].count)
+    return id(items[0])
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,7 @@ def call_builtin(items):
         (add_text, ["add(int64", 'count + "a"']),
         (index_by_float, ["write int(...)"]),
         (use_class_dict, ["Item.SIZES is a dict"]),
-        (call_builtin, ["format() cannot be compiled"]),
+        (call_builtin, ["id() cannot be compiled"]),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -34,6 +34,7 @@ def test_f_strings_give_pythons_text():
         return (
             f"{r.name} {r.value} {r.serial} {r.error} {r.is_valid} {r.at} {(width, 0.5)}",
             f"{r.name!r:>{width}}|{r.name!a}|{r.value:,.3f}|{r.serial:#x}|{r.value=}|{width:03d}",
+            (str(r.value), repr(r.value), format(r.value, "e"), str(r.is_valid), str(width)),
         )
 
     compiled = packed.jit(work)

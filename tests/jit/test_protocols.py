@@ -89,7 +89,6 @@ def test_generator_methods():
     assert agree(work, Shelf(SHELF)) == ([1, 2, 30, 4], False)
 
 
-@pytest.mark.xfail(reason="needs `except IndexError`")
 def test_a_class_with_only_getitem_is_stepped_through_by_index():
     def work(ring):
         return list(ring), 3 in ring, 4 in ring

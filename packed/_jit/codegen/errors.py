@@ -7,26 +7,18 @@ import re
 from pathlib import Path
 from typing import Any
 
-from numba.core import errors, ir
+from numba.core import errors, ir, types
+
+from packed._jit.codegen import advice
 
 # Numba passes errors on as text inside longer ones. These are kept to be recognised in that text.
 _recent: collections.deque["Refusal"] = collections.deque(maxlen=512)
 
-_PACKAGE = f"{Path(__file__).parents[2]}{os.sep}"
+# Lines in these folders are not the user's.
+_LIBRARIES = tuple(
+    f"{Path(file).parents[up]}{os.sep}" for file, up in ((__file__, 2), (ir.__file__, 1))
+)
 _MOST_CALLERS = 3
-_LONGEST_REASON = 300
-_GLOBAL_ADVICE: dict[Any, str] = {
-    list | set | frozenset: "make it a tuple or a NumPy array, or pass it as an argument",
-    dict: "index a tuple or a NumPy array, or pass a numba.typed.Dict as an argument",
-    object: "pass numbers, arrays, records or containers as arguments",
-}
-_KNOWN_LIMITS = {
-    "exception_match(": "compiled code cannot tell exceptions apart: write `except Exception:`",
-    "length_of_iterator(": "numpy.array([...]) cannot measure this loop: name the list first",
-    "yield in a closure": "a generator expression compiles only under packed.jit",
-    "Use of reduction variable": "a prange loop can accumulate only plain numbers and arrays, "
-    "by +=, *=, min or max: keep a variable for each field, and use float() or int() on a variant",
-}
 
 
 class Refusal(errors.TypingError, TypeError):
@@ -42,7 +34,7 @@ class Refusal(errors.TypingError, TypeError):
         return Refusal, (self.reason, self.lines)
 
     def at(self, loc: Any) -> "Refusal":
-        is_users = loc is not None and loc.line and not loc.filename.startswith(_PACKAGE)
+        is_users = loc is not None and loc.line and not loc.filename.startswith(_LIBRARIES)
         if not is_users or len(self.lines) > _MOST_CALLERS:
             return Refusal(self.reason, self.lines)
         source = linecache.getline(loc.filename, loc.line).strip()
@@ -84,13 +76,19 @@ class Refusals(Refusal):
         return Refusals(tuple(item.at(loc) for item in self.items))
 
 
+def _line_numbers(refusal: Refusal) -> list[int]:
+    """Outermost first."""
+    return [int(re.findall(r'", line (\d+)', line)[0]) for line in reversed(refusal.lines)]
+
+
 def combined(refusals: list[Refusal]) -> Refusal:
     """One error for all, which names each cause once however often it was reached."""
     items: dict[tuple[str, ...], Refusal] = {}
     for refusal in refusals:
         for item in refusal.items if isinstance(refusal, Refusals) else (refusal,):
             items.setdefault((item.reason, *item.lines[:1]), item)
-    return Refusals(tuple(items.values())) if len(items) > 1 else next(iter(items.values()))
+    ordered = sorted(items.values(), key=_line_numbers)
+    return Refusals(tuple(ordered)) if len(ordered) > 1 else ordered[0]
 
 
 def changeable_global(name: str) -> Refusal:
@@ -100,11 +98,16 @@ def changeable_global(name: str) -> Refusal:
 def unusable_global(name: str, value: object) -> Refusal:
     if value is ir.UNDEFINED:
         return Refusal(f"the name {name} is not defined")
-    if callable(value):
-        return Refusal(f"{name}() cannot be compiled: write a loop, or do this in Python")
-    advice = next(text for kind, text in _GLOBAL_ADVICE.items() if isinstance(value, kind))
+    return Refusal(advice.for_global(name, value))
+
+
+def unsupported_call(callee: Any, kinds: tuple[Any, ...]) -> Refusal:
+    names = ", ".join(map(str, kinds))
+    if isinstance(getattr(callee, "this", None), types.Set):
+        return Refusal(f"a set cannot hold {names} in compiled code: {advice.NOT_A_KEY}")
+    name = getattr(getattr(callee, "typing_key", None), "__name__", callee)
     return Refusal(
-        f"compiled code cannot use the global {name}, a {type(value).__name__}: {advice}"
+        f"{name}({names}) cannot be compiled: change the arguments, or do this in Python"
     )
 
 
@@ -126,16 +129,4 @@ def shorten(error: Exception) -> Refusal:
     ]
     if quoted:
         return max(quoted, key=lambda refusal: len(refusal.lines)).at(loc)
-    return Refusal(_summary(text)).at(loc)
-
-
-def _summary(text: str) -> str:
-    for symptom, reason in _KNOWN_LIMITS.items():
-        if symptom in text:
-            return reason
-    if found := re.search(r"No implementation of function .*\s+>>> (.*)", text):
-        return f"{found[1]} cannot be compiled: change the arguments, or do this in Python"
-    lines = [line.strip() for line in text.splitlines()]
-    reasons = (line for line in lines if line and not line.startswith("Failed in"))
-    reason = next(reasons, "Numba gives no reason (NUMBA_FULL_TRACEBACKS=1 shows where it failed)")
-    return f"cannot compile this: {reason[:_LONGEST_REASON]}"
+    return Refusal(advice.for_error(text)).at(loc)

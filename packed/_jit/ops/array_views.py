@@ -29,7 +29,7 @@ def _over(code: Code, field: Value) -> Value:
             f"NumPy can take a fixed array of numbers in native byte order here, not {field.type}: "
             "loop over it, or pass a column as an argument"
         )
-    shape = []
+    shape: list[int] = []
     while dtype.shape:
         shape, dtype = [*shape, *dtype.shape], dtype.base
     kind = types.Array(from_dtype(dtype), len(shape), "C", aligned=False)

@@ -55,8 +55,9 @@ def _call_python(code: Code, function: Any, kind: Any, *args: Value) -> Value:
 
 
 def formatted(code: Code, value: Value, conversion: Value, spec: Value) -> Value:
-    is_simple = isinstance(types.unliteral(value.type), types.Integer | types.UnicodeType)
-    if is_simple and all(getattr(v.type, "literal_value", None) == "" for v in (conversion, spec)):
+    is_simple = type(types.unliteral(value.type)) in (types.Integer, types.UnicodeType)
+    options = [getattr(each.type, "literal_value", None) for each in (conversion, spec)]
+    if is_simple and options in (["", ""], ["s", ""]):
         return call_numba(code, str, value)  # which needs no GIL
     return _call_python(code, format_value, types.unicode_type, value, conversion, spec)
 

@@ -17,6 +17,7 @@ from packed._jit.ops.steps import (
     require_count,
     require_found,
     require_iterator,
+    require_list,
     rounding,
     something,
     staging_for,
@@ -204,6 +205,7 @@ def reversed_range(numbers: range, /) -> range:
 
 def heappush(heap: Any, item: Any, /) -> None:
     heap.append(item)
+    require_list(heap)
     sift_up(heap, 0, len(heap) - 1)
 
 
@@ -215,6 +217,7 @@ def heappop(heap: Any, /) -> Any:
 
 
 def heapreplace(heap: Any, item: Any, /) -> Any:
+    require_list(heap)
     smallest = heap[0]
     heap[0] = item
     sift_down(heap, 0)
@@ -226,4 +229,5 @@ def heappushpop(heap: Any, item: Any, /) -> Any:
 
 
 def heapify(heap: Any, /) -> None:
+    require_list(heap)
     make_heap(heap)

@@ -104,6 +104,13 @@ def require_iterator(code: Code, value: Value) -> Value:
 
 
 @step
+def require_list(code: Code, heap: Value) -> Value:
+    if isinstance(heap.type, Sequence):
+        raise Refusal(f"heapq takes a list, not {heap.type}: use the container's own heap methods")
+    return code.none()
+
+
+@step
 def is_sequence(code: Code, value: Value) -> Value:
     """Whether a sequence pattern can match. To the interpreter, a container is no sequence."""
 

@@ -67,7 +67,7 @@ _STRAY_GENERATOR = (
 class _Passed(NamedTuple):
     """A closure within its wrapper, where its first argument holds the variables that it shares."""
 
-    function: FunctionType
+    function: Any
     names: tuple[str, ...]
 
 
@@ -162,7 +162,7 @@ class Expansion(Graph):
         if op_of(node) == "call" and any(self.value(node.func) is kind for kind in getters):
             return _getter(self.value(node.func), tuple(map(self.value, node.args)))
         value = None if isinstance(node, ir.Var) else self.value(node)
-        return _getter(*value.__reduce__()) if type(value) in getters else None  # type: ignore[misc]
+        return _getter(*value.__reduce__()) if type(value) in getters else None
 
     def _generates(self, variable: Any) -> bool:
         node = self.definition(variable)
@@ -202,11 +202,16 @@ class Expansion(Graph):
             try:
                 rewrite_class_pattern(self, statement)
             except Refusal as refusal:
-                raise refusal.at(statement.loc) from None
+                self.refuse(statement, refusal.reason)
             return True
         if isinstance(function, _Passed):
             self._inline_passed(statement, function)
             return True
+        if function is getattr and len(call.args) == 2:
+            if isinstance(name := self.value(call.args[1]), str):
+                statement.value = ir.Expr.getattr(call.args[0], name, call.loc)
+                self.changed()
+            return isinstance(name, str)
         if function is list and not (call.args or call.kws or call.vararg):
             statement.value = ir.Expr.build_list([], call.loc)
             return True
@@ -285,6 +290,14 @@ class Expansion(Graph):
             self.changed()
         elif function is format_value:
             self._operate(statement, formatted, *call.args)
+        elif (function is str or function is repr) and len(call.args) == 1 and not named:
+            conversion = self.constant(statement, "r" if function is repr else "s")
+            self._operate(
+                statement, formatted, *call.args, conversion, self.constant(statement, "")
+            )
+        elif function is format and len(call.args) in (1, 2):
+            blank = self.constant(statement, "")
+            self._operate(statement, formatted, call.args[0], blank, [*call.args, blank][1])
         elif function is print and named:
             self._print(statement, named)
         elif function is UNKNOWN or _is_users(function):

@@ -21,6 +21,7 @@ from packed._jit.ops import protocols, recipes
 from packed._jit.ops.array_views import copied_array, viewed_array
 from packed._jit.ops.attributes import ContainerClass
 from packed._jit.ops.steps import rounding, uniform
+from packed._jit.passes import refusals
 from packed._jit.passes.expansion import Expansion, Hint
 from packed._jit.passes.global_names import evaluate
 from packed._jit.passes.inlining import Callee, op_of, site_of
@@ -152,12 +153,14 @@ def _untyped_globals(state: Any) -> list[Refusal]:
     return found
 
 
-def _partial_types(state: Any) -> tuple[dict[str, Any], list[Any]]:
+def _partly_typed(state: Any) -> Any:
+    """A copy of the state, with the types that can be found and the errors for the rest."""
     trial = type(state)(state)
     trial.typemap, trial.typing_errors = {}, None
     with contextlib.suppress(errors.TypingError):
         typed_passes.PartialTypeInference().run_pass(trial)
-    return trial.typemap, trial.typing_errors or []
+    trial.typemap = {name: kind for name, kind in trial.typemap.items() if kind != types.unknown}
+    return trial
 
 
 def _drop_compensation(state: Any) -> None:
@@ -192,12 +195,14 @@ class InferTypes(_Pass):
                 _drop_compensation(state)
                 return True
             except errors.TypingError as error:
-                refusals = _untyped_globals(state)
-                typemap, failures = _partial_types(state)
-                hints = _new_hints(state, typemap) if state.bc is not None else {}
+                found = _untyped_globals(state)
+                trial = _partly_typed(state)
+                hints = _new_hints(state, trial.typemap) if state.bc is not None else {}
                 if not hints:
-                    refusals += [shorten(each) for each in failures if not is_consequence(each)]
-                    raise combined(refusals or [shorten(error)]) from error
+                    failures = trial.typing_errors or ()
+                    found += [shorten(each) for each in failures if not is_consequence(each)]
+                    found = (found or [shorten(error)]) + refusals.found_in(trial)
+                    raise combined(found) from error
             state.hints = {**state.get("hints", {}), **hints}
             _manager(earlier).run(state)
 

@@ -32,7 +32,7 @@ class Site(NamedTuple):
 
 
 class Callee(NamedTuple):
-    function: FunctionType
+    function: Any
     shared: dict[str, Any] = {}  # noqa: RUF012  # the caller's variable for a free variable
 
     def why_it_cannot_be_inlined(self, site: Site | None) -> str | None:
@@ -76,7 +76,6 @@ class Graph:
         self.blocks: dict[int, Any] = func_ir.blocks
         self.scope = self.blocks[min(self.blocks)].scope
         self.is_changed = False
-        self.inlined: list[FunctionType] = []
         self._numbers = itertools.count(max(self.blocks) + 1)
         self._globals: dict[CodeType, dict[str, Any]] = {}
         self._note_globals(func_ir.func_id.func)
@@ -166,7 +165,7 @@ class Graph:
         return Callee(nested_function(node.code, self._globals[node.code], free), shared)
 
     def _add(self, body: list[Any]) -> int:
-        label = next(self._numbers)
+        label: int = next(self._numbers)
         self.blocks[label] = ir.Block(self.scope, body[0].loc)
         self.blocks[label].body = body
         self._labels.update((id(statement), label) for statement in body)
@@ -207,8 +206,6 @@ class Graph:
         statements = [each for block in blocks.values() for each in block.body]
         if is_library(function):
             _relocate(statements, loc)
-        else:
-            self.inlined.append(function)
         site = site_of(statement.value) or Site((), ())
         self._stamp(blocks, Site(site.path, (*site.within, function.__code__)))
         self._rename(blocks, callee)
@@ -230,7 +227,7 @@ class Graph:
                     each.value = each.value.value
         self.refresh()
         for each in statements:
-            if op_of(node := getattr(each, "value", None)) == "call" and not node.args:
+            if op_of(getattr(each, "value", None)) == "call" and not each.value.args:
                 self._complete_super(each, callee, arguments)
         return list(labels.values())
 
@@ -276,7 +273,8 @@ class Graph:
 
     def _holders(self, statement: Any) -> tuple[list[Any], list[Any]]:
         """The assignments that pass on a new generator, and the statements that use it."""
-        copies, uses = [statement], []
+        copies = [statement]
+        uses: list[Any] = []
         for copy in copies:
             if len(definitions(self.func_ir)[copy.target.name]) > 1:
                 return copies, [copy]
@@ -286,7 +284,8 @@ class Graph:
         return copies, uses
 
     def _reached(self, starts: Iterable[int], avoided: set[int]) -> set[int]:
-        found, pending = set(), list(starts)
+        found: set[int] = set()
+        pending = list(starts)
         while pending:
             if (label := pending.pop()) not in found | avoided:
                 found.add(label)

@@ -11,7 +11,7 @@ from typing import Any
 
 from numba.core import ir
 
-from packed._jit.numba_compat import add_opcode, bytecode
+from packed._jit.numba_compat import add_opcode, bytecode, interpreter
 from packed._jit.ops import recipes
 from packed._jit.ops.formatting import format_value
 from packed._jit.ops.steps import is_sequence, refuse
@@ -102,7 +102,14 @@ def _declare_cell(reader: Any, instruction: Any) -> None:
     reader.current_scope.get_or_define(names[instruction.arg], reader.loc)
 
 
+def _trace_set_add(runner: Any, state: Any, instruction: Any) -> None:
+    """Numba takes the set from the top of the stack, where a comprehension has its iterator."""
+    value, temps = state.pop(), {"addvar": state.make_temp(), "res": state.make_temp()}
+    state.append(instruction, value=value, target=state.peek(instruction.arg), **temps)
+
+
 def install() -> None:
+    add_opcode("SET_ADD", _trace_set_add, interpreter.Interpreter.op_SET_ADD, _is_reading)
     add_opcode("MAKE_CELL", lambda _, state, each: state.append(each), _declare_cell, _is_reading)
     for name in _REFUSED:
         _add_call(name, _refused)

@@ -4,10 +4,13 @@ from typing import Any
 
 from numba.core import ir, types
 
-from packed._jit.codegen.errors import Refusal
+from packed._jit.codegen.errors import Refusal, combined
 from packed._jit.numba_compat import resolve_hasattr
 from packed._jit.ops import calls
+from packed._jit.ops.attributes import set_attribute
+from packed._jit.ops.closures import Closure
 from packed._jit.types.base import Cursor, alternatives, held_types, is_ours, parts_of
+from packed._jit.types.invocables import outcome
 from packed._jit.types.lifetimes import anchors
 
 
@@ -15,8 +18,8 @@ def _keeps_a_view(kind: Any) -> bool:
     return any(anchors(held) or _keeps_a_view(held) for held in held_types(kind))
 
 
-def _holds_cursor(kind: Any) -> bool:
-    return isinstance(kind, Cursor) or any(map(_holds_cursor, parts_of(kind)))
+def _holds(cls: type, kind: Any) -> bool:
+    return isinstance(kind, cls) or any(_holds(cls, part) for part in parts_of(kind))
 
 
 def _passed_to_python(state: Any, statement: Any) -> list[Any]:
@@ -48,8 +51,10 @@ def _reason(state: Any, statement: Any) -> str | None:
     for variable in _passed_to_python(state, statement):
         if anchors(kind := state.typemap[variable.name]):
             return f"{kind} cannot go to print, objmode or an exception here: pass its fields"
-    if isinstance(statement, ir.Return) and _holds_cursor(state.return_type):
+    if isinstance(statement, ir.Return) and _holds(Cursor, state.typemap[statement.value.name]):
         return "an iterator over a container cannot be returned: return the container"
+    if isinstance(statement, ir.Return) and _holds(Closure, state.typemap[statement.value.name]):
+        return "a lambda or nested function cannot be returned: call it where it is made"
     if not isinstance(statement, ir.Assign):
         return None
     kind = state.typemap[statement.target.name]
@@ -82,9 +87,32 @@ def _check_recursion(state: Any) -> None:
     calls.expected.pop(identity.unique_id, None)
 
 
-def check(state: Any) -> None:
-    _check_recursion(state)
+def found_in(state: Any) -> list[Refusal]:
+    """The first for each reason. Where inference has failed, some statements have no types."""
+    found: dict[str, Refusal] = {}
     for block in state.func_ir.blocks.values():
         for statement in block.body:
-            if reason := _reason(state, statement):
-                raise Refusal(reason).at(statement.loc)
+            is_typed = all(each.name in state.typemap for each in statement.list_vars())
+            if is_typed and (reason := _reason(state, statement)) and reason not in found:
+                found[reason] = Refusal(reason).at(statement.loc)
+    return [*found.values(), *_of_stores(state)]
+
+
+def _of_stores(state: Any) -> list[Refusal]:
+    """Inference lets any store to a field pass. These are the ones that would fail later."""
+    found = []
+    for block in state.func_ir.blocks.values():
+        for store in block.find_insts(ir.SetAttr):
+            kinds = tuple(state.typemap.get(each.name) for each in (store.target, store.value))
+            if None not in kinds and is_ours(kinds[0]):
+                try:
+                    outcome(set_attribute, (store.attr,), kinds)
+                except Refusal as refusal:
+                    found.append(refusal.at(store.loc))
+    return found
+
+
+def check(state: Any) -> None:
+    _check_recursion(state)
+    if refusals := found_in(state):
+        raise combined(refusals)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from numba import prange
 from numba.core import errors, ir, types
 
+from packed._jit.codegen.errors import unsupported_call
 from packed._jit.numba_compat import Signature, definitions, infer_with, refresh_definitions
 from packed._jit.ops.attributes import get_attribute
 from packed._jit.ops.numbers.conversions import plain, with_items
@@ -142,7 +143,10 @@ class Rules(Merging):
         def resolve(kinds: Kinds, callee: Any = callee) -> Any:
             count = len(kinds) - len(names)
             given = dict(zip(names, kinds[count:], strict=True))
-            return self.numba.resolve_function_type(callee, kinds[:count], given)
+            try:
+                return self.numba.resolve_function_type(callee, kinds[:count], given)
+            except (AssertionError, NotImplementedError) as error:  # these would end inference
+                raise unsupported_call(callee, kinds) from error
 
         self.plans.pop(id(self.node), None)
         if isinstance(callee, _CALLEES_OF_ANY_TYPE):

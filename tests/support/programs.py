@@ -1,0 +1,255 @@
+"""Random programs over every kind of field, for comparing compiled code with the interpreter.
+
+To cover a new kind of field add a row to FIELDS, and for a new form a row to EXPRESSIONS or
+STATEMENTS. Whatever they name goes in NAMES. program_runs.py runs the programs.
+"""
+
+import enum
+import math
+import re
+from typing import Annotated, Any, NamedTuple
+
+from packed import Bits, ByteOrder, Length, PackedObject, f32, f64, i8, i32, i64, u8, u32, u64
+
+
+class Side(enum.IntEnum):
+    SHORT = -1
+    FLAT = 0
+    BUY = 1
+    SELL = 83
+
+    def doubled(self):
+        return self * 2
+
+
+class Perm(enum.IntFlag):
+    READ = 1
+    WRITE = 2
+    RUN = 8
+
+
+class Field(NamedTuple):
+    annotation: Any
+    sorts: str  # the holes that it can fill
+    values: tuple
+
+
+def _signed(bits):
+    return (0, 1, -1, 2, -2, 3, 7, -7, 10, 63, 64, 2 ** (bits - 1) - 1, -(2 ** (bits - 1)))
+
+
+def _unsigned(bits):
+    return (0, 1, 2, 3, 8, 10, 63, 64, 2 ** (bits - 1), 2 ** (bits - 1) + 5, 2**bits - 1)
+
+
+_I64 = (*_signed(64), 2**53 + 1, -(2**53) - 1, 2**62, 3037000500, 1250, -15)
+_U64 = (*_unsigned(64), 2**53 + 1, 2**63 - 1, 2**32)
+_F32 = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 2.0**63, math.inf, -math.inf, math.nan)
+_F64 = (*_F32, 0.1, 2.675, 1.5, 2.0**53, -(2.0**63), 2.0**64, 1e19, 1e308, 5e-324, -7.25, 710.0)
+_SIDES = (*Side, 5)
+_PERMS = (Perm(0), Perm.READ, Perm.RUN, Perm(3), Perm(11), Perm(4), Perm(201))
+
+FIELDS = {
+    "tiny": Field(i8, "int", _signed(8)),
+    "byte": Field(u8, "int", _unsigned(8)),
+    "count": Field(Annotated[i32, ByteOrder("big")], "int", _signed(32)),
+    "size": Field(u32, "int", _unsigned(32)),
+    "bits": Field(Annotated[i64, Bits(9)], "int", _signed(9)),
+    "n": Field(i64, "int", _I64),
+    "m": Field(i64, "int", _I64),
+    "u": Field(u64, "int", _U64),
+    "v": Field(u64, "int", _U64),
+    "flag": Field(bool, "int bool", (False, True)),
+    "single": Field(f32, "real", _F32),
+    "x": Field(f64, "real", _F64),
+    "y": Field(f64, "real", _F64),
+    "side": Field(Annotated[Side, i8], "int side", _SIDES),
+    "perm": Field(Annotated[Perm, u8], "int perm", _PERMS),
+    "loose": Field(Annotated[Perm, i32], "int perm", (*_PERMS, -2)),
+    "maybe_flag": Field(bool | None, "int bool", (None, False, True, True)),
+    "maybe_n": Field(i64 | None, "int", (None, *_I64)),
+    "maybe_u": Field(u64 | None, "int", (None, *_U64)),
+    "maybe_x": Field(f64 | None, "real", (None, *_F64)),
+    "maybe_side": Field(Annotated[Side, i8] | None, "int side", (None, *_SIDES)),
+    "level": Field(i64 | f64, "int real", (*_I64, *_F64[:14])),
+    "code": Field(Annotated[str, Length(3)], "text", ("", "A", "AB", "é")),
+    "maybe_code": Field(Annotated[str, Length(2)] | None, "text", (None, "", "A", "AB")),
+}
+
+LITERALS = {
+    "int": "0 1 2 3 7 10 63 64 255 (-1) (-2) (-7) 9007199254740993 9223372036854775807 "
+    "(-9223372036854775808) 9223372036854775808 18446744073709551615 True Side.BUY Perm.WRITE",
+    "real": "0.0 (-0.0) 0.5 1.0 2.0 (-1.5) 0.1 1e300 9007199254740992.0 9223372036854775808.0",
+    "bool": "True False",
+    "side": "Side.BUY Side.FLAT Side.SHORT",
+    "perm": "Perm.READ Perm.RUN",
+    "text": '"" "A" "AB" "ABCD"',
+    "none": "None",
+}
+
+# A hole of one of these sorts is filled from one of those listed.
+CHOICES = {
+    "num": "int int real",
+    "any": "int int int real real bool side perm text none",
+}
+
+# A hole with one of these names takes one of the words.
+WORDS = {
+    "sum": "+ - *",
+    "div": "// %",
+    "bit": "& | ^",
+    "shift": "<< >>",
+    "order": "< <= > >= == !=",
+    "equal": "== !=",
+    "logic": "and or",
+    "update": "+= -= *= //= %= /= **= &= |= ^= <<= >>=",
+    "extreme": "min max",
+    "whole": "int round math.floor math.ceil math.trunc",
+    "math": "sqrt exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh "
+    "asinh acosh atanh fabs degrees radians erf erfc gamma lgamma",
+    "math2": "atan2 hypot pow log nextafter",
+    "test": "isnan isinf isfinite",
+    "class": "int float bool Side Perm str (int,float)",
+    "field": " ".join(FIELDS),
+}
+
+# The sort of the result, how often the form is chosen, and the form.
+EXPRESSIONS = [
+    ("int", 10, "({int} {sum} {int})"),
+    ("int", 8, "({int} {div} {int})"),
+    ("int", 6, "({int} {bit} {int})"),
+    ("int", 6, "({int} {shift} {int})"),
+    ("int", 3, "({int} ** {int})"),
+    ("int", 1, "pow({int}, {int})"),
+    ("int", 2, "(-{int})"),
+    ("int", 1, "(+{int})"),
+    ("int", 2, "(~{int})"),
+    ("int", 2, "abs({int})"),
+    ("int", 4, "{whole}({num})"),
+    ("int", 2, "round({int}, {int})"),
+    ("int", 2, "{extreme}({int}, {int})"),
+    ("int", 1, "divmod({int}, {int})[0]"),
+    ("int", 1, "math.gcd({int}, {int})"),
+    ("int", 1, "({int} if {any} else {int})"),
+    ("int", 1, "({int} {logic} {int})"),
+    ("int", 1, "{side}.value"),
+    ("int", 1, "{side}.doubled()"),
+    ("real", 6, "({num} {sum} {real})"),
+    ("real", 3, "({real} {sum} {num})"),
+    ("real", 6, "({num} / {num})"),
+    ("real", 3, "({real} {div} {num})"),
+    ("real", 2, "({num} {div} {real})"),
+    ("real", 3, "({num} ** {num})"),
+    ("real", 1, "(-{real})"),
+    ("real", 1, "abs({real})"),
+    ("real", 1, "float({num})"),
+    ("real", 2, "round({real}, {int})"),
+    ("real", 3, "{extreme}({num}, {num})"),
+    ("real", 1, "{extreme}({num}, {num}, {num})"),
+    ("real", 4, "math.{math}({num})"),
+    ("real", 2, "math.{math2}({num}, {num})"),
+    ("real", 1, "math.ldexp({num}, {int})"),
+    ("real", 1, "math.copysign({num}, {int})"),
+    ("real", 1, "({num} if {any} else {num})"),
+    ("real", 1, "({num} {logic} {num})"),
+    ("bool", 12, "({num} {order} {num})"),
+    ("bool", 1, "({num} {order} {num} {order} {num})"),
+    ("bool", 3, "({any} {equal} {any})"),
+    ("bool", 1, "(({num}, {int}) {order} ({int}, {num}))"),
+    ("bool", 1, "({any} is None)"),
+    ("bool", 2, "({any} is {bool})"),
+    ("bool", 2, "({any} is not {side})"),
+    ("bool", 2, "({any} in ({int}, {any}))"),
+    ("bool", 1, "({num} in range(-3, 11))"),
+    ("bool", 1, "({perm} in {perm})"),
+    ("bool", 2, "(not {any})"),
+    ("bool", 1, "bool({any})"),
+    ("bool", 1, "({bool} {bit} {bool})"),
+    ("bool", 1, "math.{test}({num})"),
+    ("bool", 1, "isinstance({any}, {class})"),
+    ("side", 1, "Side({int})"),
+    ("perm", 1, "Perm({int})"),
+    ("perm", 1, "(~{perm})"),
+    ("perm", 1, "({perm} {bit} {int})"),
+    ("perm", 1, "({int} {bit} {perm})"),
+    ("other", 2, "divmod({num}, {num})"),
+    ("other", 1, "{side}.name"),
+    ("other", 1, "({any} {sum} {any})"),
+    ("other", 1, "({any} {order} {any})"),
+]
+
+# `r` is the record, `show` notes a result, and `@` makes a variable's name the program's own.
+STATEMENTS = [
+    (6, "r.{field} = {num}"),
+    (4, "r.{field} {update} {num}"),
+    (2, "a@ = {num}\na@ {update} {num}\nshow(a@)"),
+    (2, "a@ = {num}\nif {any}:\n    a@ = {num}\nshow(a@ {sum} {num})"),
+    (1, "a@ = {int}\nfor i@ in range(3):\n    a@ {update} {num}\nshow(a@)"),
+    (1, "a@ = 0\nfor i@ in ({num}, {num}):\n    a@ += i@\nshow(a@)"),
+    (1, "a@, i@ = {num}, 0\nwhile i@ < 2 and a@:\n    a@, i@ = a@ {div} {int}, i@ + 1\nshow(a@)"),
+    (1, "a@ = None\nif {bool}:\n    a@ = ({num}, {int})\nshow(a@[1])"),
+    (1, "if {bool}:\n    a@ = {num}\nshow(a@)"),
+    (1, "try:\n    show({num})\nexcept Exception:\n    show(0)"),
+    (1, "match {side}:\n    case Side.BUY | 0:\n        show(1)\n    case _:\n        show(2)"),
+    (1, "match {any}:\n    case None | True:\n        show(1)\n    case 2:\n        show(2)"),
+    (1, "show(halved({num}))"),
+]
+
+
+def halved(number):
+    return number // 2 if number > 0 else 0.5
+
+
+NAMES = {"math": math, "Side": Side, "Perm": Perm, "halved": halved}
+
+Sample = type(PackedObject)(
+    "Sample",
+    (PackedObject,),
+    {
+        "__module__": __name__,
+        "__annotations__": {name: field.annotation for name, field in FIELDS.items()},
+    },
+)
+
+_HOLE = re.compile(r"\{(\w+)\}")
+_SHARE_OF_STATEMENTS = 0.12
+
+
+def sample(random):
+    return Sample(**{name: random.choice(field.values) for name, field in FIELDS.items()})
+
+
+def _filled(random, form, depth):
+    """At most one hole is filled `depth` deep: a short program shows a fault as well as a long."""
+    holes = [found for found in _HOLE.finditer(form) if found[1] not in WORDS]
+    deep = random.choice(holes).start() if holes else None
+
+    def fill(hole):
+        if hole[1] in WORDS:
+            return random.choice(WORDS[hole[1]].split())
+        return expression(random, hole[1], depth if hole.start() == deep else 0)
+
+    return _HOLE.sub(fill, form)
+
+
+def _chosen(random, forms):
+    return random.choices([form[-1] for form in forms], [form[-2] for form in forms])[0]
+
+
+def expression(random, sort, depth):
+    if sort in CHOICES:
+        sort = random.choice(CHOICES[sort].split())
+    forms = [form for form in EXPRESSIONS if sort in (form[0], None)] if depth else []
+    if forms:
+        return _filled(random, _chosen(random, forms), depth - 1)
+    fields = [name for name, field in FIELDS.items() if sort in field.sorts.split()]
+    if fields and (sort not in LITERALS or random.random() < 0.75):
+        return random.choice(fields)
+    return random.choice(LITERALS[sort].split())
+
+
+def program(random):
+    """Source in which each field is a variable of its name, as well as an attribute of `r`."""
+    if random.random() < _SHARE_OF_STATEMENTS:
+        return _filled(random, _chosen(random, STATEMENTS), random.choice((0, 0, 1)))
+    return f"show({expression(random, None, random.choice((1, 1, 2, 2, 2, 3)))})"

@@ -311,6 +311,11 @@ class Nudged:
         self.spot.x += 1
 
 
+@dataclass
+class Trail:
+    spots: Array[Spot]
+
+
 class Dot(Segment):
     def __init__(self, spot):
         self.start = spot
@@ -328,6 +333,16 @@ def changed_through(spots):
     Body(spots[0]).spot.x = 2
 
 
+def overwritten(spots):
+    body = Body(spots[0])
+    spots.store(0, Spot(2))
+    return body.spot.x
+
+
+def grown_through(spots):
+    Trail(spots).spots.append(Spot(1))
+
+
 def given_twice(spots):
     spot = Spot(1)
     return Segment(spot, spot)
@@ -338,6 +353,8 @@ def given_twice(spots):
     [
         changed_after,
         changed_through,
+        overwritten,
+        grown_through,
         given_twice,
         lambda spots: Body(spots[0]),
         lambda spots: Nudged(spots[0]).spot.x,
@@ -396,7 +413,9 @@ def test_wide_records_compare_in_loops(family):
     rows = family[wide]([{}, *({f"f{i}": others[i % 5]} for i in range(60)), {"f3": Task(0, 9)}])
     assert agree(lambda rows: [row == rows[0] for row in rows], rows) == [True, *[False] * 60, True]
 
-    body = {"__annotations__": {f"f{i}": i32 for i in range(40)}}
+    body = {"__annotations__": {f"f{i}": i32 for i in range(71)}}
     wide = type(PackedObject)("Wide", (PackedObject,), body, order=True, frozen=True)
-    rows = family[wide]([{"f9": 1}, {"f8": 1}, {"f9": 1, "f39": -1}, {"f9": 1}])
-    agree(lambda rows: [(r < rows[0], r <= rows[0], hash(r) == hash(rows[0])) for r in rows], rows)
+    rows = family[wide]([{"f9": 1}, {"f8": 1}, {"f9": 1, "f70": -1}, {"f9": 1}])
+    agree(
+        lambda rows: [(r, r < rows[0], r <= rows[0], hash(r) == hash(rows[0])) for r in rows], rows
+    )

@@ -208,9 +208,9 @@ class Code:
     def store(self, pointer: Any, value: Any) -> None:
         self._tag(self.builder.store(value, self._typed(pointer, value.type), align=1), "data")
 
-    def copy(self, to: Any, source: Any, size: int) -> None:
+    def copy(self, to: Any, source: Any, size: Any) -> None:
         copy = self.builder.module.declare_intrinsic("llvm.memcpy", [POINTER, POINTER, WORD])
-        self._tag(self.builder.call(copy, [to, source, WORD(size), FALSE]), "data")
+        self._tag(self.builder.call(copy, [to, source, word(size), FALSE]), "data")
 
     def header(self, pointer: Any, member: str, kind: Any = WORD) -> Any:
         """Reads a member of one of the C structs, such as "store.length"."""

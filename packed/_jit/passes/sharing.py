@@ -9,7 +9,7 @@ from collections import Counter
 from types import FunctionType
 from typing import Any
 
-from numba.core import ir
+from numba.core import ir, types
 
 from packed._core import TypeInfo
 from packed._jit.ops.attributes import Method, RecordClass, get_attribute, set_attribute
@@ -22,7 +22,8 @@ from packed._jit.types.views import Sequence, View
 from packed._records.instances import shared_fields, stored_form
 from packed._types.factory import parts
 
-_COPYING_IN = ("append", "insert", "store", "emplace", "extend", "copy_from")
+_ADDING = ("append", "insert", "emplace", "extend")
+_SEQUENCES = Sequence | types.List | types.Array
 _WRITING = ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR", "CALL", "IS_OP")
 
 
@@ -47,7 +48,7 @@ class _Function:
     def holds(self, variable: Any, children: set[TypeInfo]) -> bool:
         kinds = alternatives(self.types[variable.name])
         return any(
-            isinstance(kind, Sequence) if child.element is not None else _is_view_of(kind, child)
+            isinstance(kind, _SEQUENCES) if child.element is not None else _is_view_of(kind, child)
             for kind in kinds
             for child in children
         )
@@ -57,9 +58,9 @@ class _Function:
         names = self.live[id(statement)] | {each.name for each in others if each is not child}
         is_repeated = [each.name for each in others].count(child.name) > 1
         is_shared = any(origins & self.sources[name] for name in names)
-        return None not in origins and not is_shared and not is_repeated
+        return bool(origins) and None not in origins and not is_shared and not is_repeated
 
-    def is_harmless(self, statement: Any, children: set[TypeInfo]) -> bool:
+    def is_harmless(self, statement: Any, made: Any, children: set[TypeInfo]) -> bool:
         emit, settings, args = self.operation(statement)
         kinds = [self.types[variable.name] for variable in read_by(statement)]
         if not any(map(anchors, kinds)) or isinstance(statement.value, ir.Var):
@@ -70,10 +71,19 @@ class _Function:
             return _only_reads(self.types[args[0].name], settings[0])
         if emit is invoke and isinstance(callee := self.types[args[0].name], Method):
             if isinstance(callee.receiver, Sequence):
-                return callee.attribute in _COPYING_IN
+                return self.copies_in(statement, callee.attribute, made, children)
             return callee.attribute != "copy_from"  # the others were judged when they were bound
         is_reading = getattr(emit, "__name__", "") == "subscript" and len(args) == 2
         return self.made_by(statement) is not None or is_reading
+
+    def copies_in(self, statement: Any, method: str, made: Any, children: set[TypeInfo]) -> bool:
+        """Whether a container's method only takes a copy, as far as the instance can tell."""
+        if id(made) in self.sources[statement.value.args[0].name]:
+            return False
+        is_last = not any(id(made) in self.sources[name] for name in self.live[id(statement)])
+        if is_last or any(child.element is not None for child in children):
+            return is_last and method in (*_ADDING, "store", "copy_from")
+        return method in _ADDING
 
     def is_unobserved(self, made: Any, children: set[TypeInfo]) -> bool:
         for statement in self.statements:
@@ -82,7 +92,9 @@ class _Function:
                 names |= self.live[id(statement)]
             if statement is made or not any(id(made) in self.sources[name] for name in names):
                 continue
-            if not isinstance(statement, ir.Assign) or not self.is_harmless(statement, children):
+            if not isinstance(statement, ir.Assign) or not self.is_harmless(
+                statement, made, children
+            ):
                 return False
         return True
 

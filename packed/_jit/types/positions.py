@@ -6,10 +6,11 @@ the fields of a record share a type; they are constants again once a call is inl
 """
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from packed._core import AssignmentError, Field, StaleViewError, TypeInfo
 from packed._jit.codegen import fingerprints
@@ -59,6 +60,9 @@ class Root(StructType):
         return _one_call_deeper(code, value)
 
 
+_MOST_IN_REGISTERS = 64
+
+
 class Payload(types.Type):
     """A value's row form, held in registers."""
 
@@ -72,6 +76,13 @@ def payload_type(key: str) -> Any:
     info = fingerprints.info_for(key)
     pieces: list[Any] = []
     end = 0
+    if len(info.fields) > _MOST_IN_REGISTERS and is_splittable(info) and info.size < 1 << 17:
+        # LLVM takes time in the square of a struct's members, but splits a vector quickly.
+        words, rest = divmod(info.size, 8)
+        vector = [
+            ir.VectorType(WORD, 1 << bit) for bit in range(words.bit_length()) if words >> bit & 1
+        ]
+        return ir.LiteralStructType(vector + [BYTE] * rest, packed=True)
     for field in info.fields if is_splittable(info) else ():
         if field.bit_width or field.offset < end:
             continue
@@ -305,30 +316,46 @@ def on_stack(code: Code, info: TypeInfo, base: Any) -> Value:
     return code.make(Stack(fingerprints.key_of(info)), base=base)
 
 
-def pieces(code: Code, position: Value, info: TypeInfo) -> list[tuple[Any, int, int]]:
-    """The address, the offset in the row and the size of each contiguous part of a value."""
+def _each_piece(
+    code: Code, position: Value, info: TypeInfo, handle: Callable[[Any, Any, Any], None]
+) -> None:
+    """Gives the address, the offset in the row and the size of each contiguous part of a value."""
     if not position.type.split:
-        return [(address(code, position), 0, info.size)]
-    span = position.type.span(code, position)
-    found = []
-    for number, (offset, size) in enumerate(info.columns):
-        slot = code.at(span.columns, number * BRIDGE["pointer.size"])
+        handle(address(code, position), 0, info.size)
+        return
+    span, columns = position.type.span(code, position), info.columns
+
+    def in_column(number: Any, offset: Any, size: Any) -> None:
+        slot = code.at(span.columns, code.multiply(number, BRIDGE["pointer.size"]))
         column = code.header(slot, "pointer.value", POINTER)
-        found.append((code.at(column, code.multiply(span.row, size)), offset, size))
-    return found
+        handle(code.at(column, code.multiply(span.row, size)), offset, size)
+
+    if len(columns) <= _MOST_IN_REGISTERS:
+        for number, (offset, size) in enumerate(columns):
+            in_column(WORD(number), offset, size)
+        return
+    numbers = cgutils.create_constant_array(WORD, [n for column in columns for n in column])
+    table = code.builder.bitcast(
+        cgutils.global_constant(code.builder, ".packed.columns", numbers), POINTER
+    )
+    with cgutils.for_range(code.builder, WORD(len(columns))) as loop:
+        entry = code.at(table, code.multiply(loop.index, 16))
+        in_column(loop.index, code.load(entry, WORD), code.load(code.at(entry, 8), WORD))
 
 
 def gather(code: Code, position: Value, info: TypeInfo) -> Any:
     """A bitwise copy of the value, in row form, on the stack."""
     row = code.scratch(info.size, zeroed=position.type.split)
-    for pointer, offset, size in pieces(code, position, info):
-        code.copy(code.at(row, offset), pointer, size)
+    _each_piece(
+        code, position, info, lambda at, offset, size: code.copy(code.at(row, offset), at, size)
+    )
     return row
 
 
 def scatter(code: Code, position: Value, info: TypeInfo, row: Any) -> None:
-    for pointer, offset, size in pieces(code, position, info):
-        code.copy(pointer, code.at(row, offset), size)
+    _each_piece(
+        code, position, info, lambda at, offset, size: code.copy(at, code.at(row, offset), size)
+    )
 
 
 def same_position(code: Code, first: Value, second: Value) -> Any:

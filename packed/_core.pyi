@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import GenericAlias
 from typing import (
     Any,
+    ClassVar,
     Final,
     Generic,
     Literal,
@@ -20,11 +21,13 @@ from typing import (
 from _typeshed import ReadableBuffer, WriteableBuffer, structseq
 from typing_extensions import disjoint_base
 
+from packed._types.logical.base import Logical
+
 _T = TypeVar("_T")
 _C = TypeVar("_C")
 _Number = TypeVar("_Number", int, float)
 _Kind: TypeAlias = Literal[
-    "int", "uint", "float", "bool", "bytes", "text", "lock", "ref", "none",
+    "int", "uint", "float", "bool", "bytes", "text", "blob", "lock", "ref", "none",
     "record", "array", "list", "variant",
 ]  # fmt: skip
 
@@ -62,13 +65,16 @@ class Field(structseq[Any], tuple[str, TypeInfo, int, int, int, int, bool, int, 
 class TypeInfo:
     """The one description of a type's layout. Equal declarations share one object."""
 
-    kind: _Kind
+    kind: _Kind  # how it is stored
+    logical: Logical | None  # what it means, where that is more than the storage says
     name: str  # "u32", "Point", "f32[3]", "Circle | Rect"
     size: int
     align: int
     big_endian: bool
     holds_refs: bool
     holds_lists: bool
+    holds_blobs: bool
+    holds_pointers: bool  # any of those three, so that its bytes are not all there is to it
     holds_finals: bool
     holds_locks: bool
     is_union: bool
@@ -79,9 +85,17 @@ class TypeInfo:
     length: int  # of a fixed array; a list's inline capacity
     cls: Any  # a record's class; the container class of an array or list field
     ordinary: Any  # the ordinary class that `cls` makes views for, or None
-    enum: Any  # the IntEnum or IntFlag of an integer, or None
+    enum: Any
     encoding: str | None
     pad: bytes
+    is_terminated: bool
+    is_number: bool  # it reads as the stored number, or as an enum that equals it
+    stores_number: bool
+    stores_whole: bool  # an integer or bool
+    stores_string: bool  # bytes, text or a blob
+    is_value: bool  # it has no parts, and reads as one Python object
+    reads_as_view: bool  # a mutable record, array, list or lock
+    has_views: bool  # that, or a variant with such a member
     address: int  # of the pk_type
     # The Python layer sets these. A record's:
     options: dict[str, Any]
@@ -91,15 +105,24 @@ class TypeInfo:
     view_class: Any  # `Array[T]`, once `packed.view` has been used
     spell: Callable[[], Any]  # of any other type: gives its annotation
     memo: dict[object, Any]  # see `per_type`
+    def used_bits(self, bit_offset: int = 0, bit_width: int = 0, /) -> bytes:
+        """A mask over one value, clear for padding, locks and the bits of other fields."""
+    def tag_for(self, cls: type, /) -> int | None:
+        """Which member of a variant takes instances of `cls`."""
+
+def fill_string_array(
+    api: object, dtype: Any, address: int, itemsize: int, offsets: Any, data: Any, /
+) -> None:
+    """Stores UTF-8 strings in a new NumPy array of `StringDType`, which has room for them."""
 
 def leaf_info(
     kind: str,
     name: str,
     size: int,
     big_endian: bool,
-    enum: Any,
-    encoding: str | None,
     pad: bytes,
+    is_terminated: bool,
+    logical: Logical | None,
     /,
 ) -> TypeInfo: ...
 def sequence_info(
@@ -197,13 +220,14 @@ class Region:
 
 @disjoint_base
 class Container(Generic[_T]):
-    """Subclasses give `_element` (a TypeInfo) and `_columnar`.
+    """Subclasses give `_element` (a TypeInfo) and `_family`.
 
     An `offset` is always within the element's row form, whichever form is stored. Indices and
     orders are contiguous buffers of int64; masks are buffers of one byte per element.
     """
 
     _info: TypeInfo  # of the elements
+    _family: ClassVar[Any]
     _role: Literal["root", "fixed", "list", "slice"]
     _readonly: bool
     _backing: Any  # of a root; None unless the Python layer sets it
@@ -257,13 +281,19 @@ class Container(Generic[_T]):
     def _order_by(
         self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, /
     ) -> None:
-        """Sorts `order` stably by the number `field`, which lies at `offset`."""
+        """Sorts `order` stably by the number or string `field`, which lies at `offset`."""
     def _region(self, offset: int, size: int, writable: bool, /) -> Region:
         """The range must lie in one column and hold no pointers. Finality is not checked."""
     def _values(self, offset: int, field: Field, /) -> list[Any]:
         """Copies of the number, bitfield, text, bytes or reference `field` of every element."""
     def _set_values(self, offset: int, field: Field, label: str, values: Sequence[Any], /) -> None:
         """The reverse of `_values`: checks all, then stores all. Finality is not checked."""
+    def _strings(self, offset: int, field: Field, /) -> tuple[Any, Any]:
+        """The offsets and bytes of a string `field`, as NumPy arrays."""
+    def _fill_strings(self, offset: int, field: Field, offsets: Any, data: Any, /) -> int:
+        """The reverse, for a field that is zero. Stops at a misfit; gives the number stored."""
+    def _trade(self, offset: int, values: Container[Any], /) -> None:
+        """Exchanges the field at `offset`, which holds no lists, with the rows of `values`."""
     def _flatten(self, offset: int, cls: type[_C], /) -> tuple[bytearray, _C]:
         """The int64 lengths of the lists at `offset`, and a copy of all their elements."""
     def _unflatten(self, offset: int, lengths: ReadableBuffer, elements: Container[Any], /) -> None:

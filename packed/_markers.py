@@ -44,7 +44,7 @@ class Length(_Count):
 
 
 class Inline(_Count):
-    """Keeps this many elements of a growable list inside its parent."""
+    """Keeps this many elements of a growable list, or bytes of `str` or `bytes`, in its parent."""
 
     __slots__ = ()
 
@@ -67,18 +67,34 @@ class ByteOrder(_Marker):
 
 
 class Encoding(_Marker):
-    """The codec of a text field, and the character that fills its unused bytes."""
+    """The codec of a text field, and the character that fills its unused bytes.
+
+    Text that is `terminated` is a C string: it ends at its first NUL, whatever follows.
+    """
 
     __slots__ = ()
 
-    def __init__(self, codec: str = "utf-8", pad: str = "\0") -> None:
+    def __init__(self, codec: str = "utf-8", pad: str = "\0", terminated: bool = False) -> None:
         try:
             filler = pad.encode(codec)
         except (LookupError, UnicodeError) as error:
             raise LayoutError(f"Encoding({codec!r}, pad={pad!r}): {error}") from None
         if len(filler) != 1:
             raise LayoutError(f"Encoding({codec!r}) needs a pad of one byte, and {pad!r} is not")
-        self._arguments = (codecs.lookup(codec).name, pad)
+        if terminated and filler != b"\0":
+            raise LayoutError(f"terminated text ends in NUL, so it cannot be padded with {pad!r}")
+        self._arguments = (codecs.lookup(codec).name, pad, *[True] * bool(terminated))
+
+
+class Unit(_Marker):
+    """Stores a time as a count of "D", "s", "ms", "us" or "ns", and names a datetime's zone."""
+
+    __slots__ = ()
+
+    def __init__(self, unit: Literal["D", "s", "ms", "us", "ns"], /, tz: str | None = None) -> None:
+        if not isinstance(unit, str) or not isinstance(tz, str | None):
+            raise LayoutError('Unit takes names, as in Unit("ms", tz="Europe/Paris")')
+        self._arguments = (unit,) if tz is None else (unit, tz)
 
 
 class Number(_Marker):
@@ -120,3 +136,4 @@ u32: TypeAlias = Annotated[int, Number("u32")]
 u64: TypeAlias = Annotated[int, Number("u64")]
 f32: TypeAlias = Annotated[float, Number("f32")]
 f64: TypeAlias = Annotated[float, Number("f64")]
+text: TypeAlias = Annotated[str, Inline(15)]

@@ -2,7 +2,7 @@
 
 Pickles are kept for ever, and they name this module and the functions `rebuild_record`,
 `record_from_fields`, `restore_record`, `rebuild_container`, `empty_container` and
-`restore_container`. Never rename these or change what they accept: add a VERSION instead.
+`restore_container`. Never rename these or change what they accept: add a format instead.
 
 Plain data travels as bytes beside a description of its layout. Pointers never travel as bytes.
 """
@@ -16,11 +16,11 @@ from typing import Any, Self, SupportsIndex
 
 from packed import _core
 from packed._core import TypeInfo
-from packed._interop.stored import as_payload, damaged, describe
+from packed._interop.stored import as_payload, damaged, describe, format_of
 from packed._types.defaults import default_values
 from packed._types.registry import array_class
 
-VERSION = 1
+FORMATS = 1, 2  # see _interop/stored.py
 
 
 class RecordPickling:
@@ -35,13 +35,13 @@ class RecordPickling:
             return operator.call, (reduced[0], *reduced[1]), *reduced[2:]
         if _overrides(cls, "__reduce__"):
             return self.__reduce__()
-        if not (info.holds_refs or info.holds_lists or _has_state_hooks(cls)):
-            return rebuild_record, (VERSION, cls, describe(info), _core.record_bytes(self))
+        if not (info.holds_pointers or _has_state_hooks(cls)):
+            return rebuild_record, (format_of(info), cls, describe(info), _core.record_bytes(self))
         state = _record_state(self, info)
         if info.frozen:
             # Whole from the start, as a tuple is: it may be hashed before a cycle closes.
-            return record_from_fields, (VERSION, cls, state)
-        return record_from_fields, (VERSION, cls), state, None, None, restore_record
+            return record_from_fields, (format_of(info), cls, state)
+        return record_from_fields, (format_of(info), cls), state, None, None, restore_record
 
     def __copy__(self) -> Self:
         return _core.copy_record(self)
@@ -85,14 +85,14 @@ def _record_state(record: Any, info: TypeInfo) -> Any:
 
 
 def _check_version(version: object) -> None:
-    if version != VERSION:
-        raise damaged(f"it has format {version!r}, and this release of packed reads {VERSION}")
+    if version not in FORMATS:
+        raise damaged(f"it has format {version!r}, and this release of packed reads 1 and 2")
 
 
 def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
     _check_version(version)
     info = _record_info(cls)
-    if layout == describe(info) and not (info.holds_refs or info.holds_lists):
+    if layout == describe(info) and not info.holds_pointers:
         return _core.from_bytes(info, data)
     columns = ((0, len(data)),)
     return rebuild_container(version, array_class(info), layout, 1, columns, (data,)).load(0)
@@ -137,14 +137,14 @@ class ContainerPickling:
 
         cls, info = self._copy_class(), self._info
         out_of_band = operator.index(protocol) >= 5
-        if info.holds_refs or info.holds_lists:
+        if info.holds_pointers:
             state = _contents(self, out_of_band), self.__getstate__()
-            return empty_container, (VERSION, cls), state, None, None, restore_container
+            return empty_container, (format_of(info), cls), state, None, None, restore_container
         columns = self._family.parts(info)
         stamp = self._stamp()
         buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
         _require_unchanged(self, stamp)
-        arguments = VERSION, cls, describe(info), stamp[1], columns, buffers
+        arguments = format_of(info), cls, describe(info), stamp[1], columns, buffers
         attributes = self.__getstate__()
         extras = None if attributes is None else (None, attributes)
         if extras is None and not out_of_band:
@@ -211,7 +211,7 @@ def rebuild_container(
     if count < 0 or sizes != [count * size for _, size in columns]:
         raise damaged(f"buffers of {sizes} bytes do not hold {count} rows")
     same_columns = columns == cls._family.parts(info)
-    if same_columns and layout == describe(info) and not (info.holds_refs or info.holds_lists):
+    if same_columns and layout == describe(info) and not info.holds_pointers:
         _core.Container.extend(container, cls._root_class._over(buffers, count, True))
     else:
         from packed._interop.state import restore_rows

@@ -17,6 +17,8 @@ typedef enum {
     PK_IS_READONLY,
     PK_IS_FIXED,
     PK_IS_EXPORTED,
+    PK_WRONG_LENGTH,
+    PK_LOOKS_LIKE_PADDING,
 } pk_status;
 
 /* The memory functions may be called on any thread; they start as the C library's. */

@@ -3,13 +3,15 @@
 
 #include <math.h>
 
+#include "bytes.h"
 #include "number.h"
 
 pk_seed pk_hash_seed = {PK_GOLDEN, PK_GOLDEN};
 
 static bool bytes_decide(const pk_type *type)
 {
-    bool decide = type->kind != PK_FLOAT && (type->element == NULL || bytes_decide(type->element));
+    bool decide = type->kind != PK_FLOAT && type->kind != PK_BLOB &&
+                  (type->element == NULL || bytes_decide(type->element));
     for (int32_t i = 0; decide && !type->is_union && i < type->field_count; i++) {
         decide = bytes_decide(type->fields[i].type);
     }
@@ -49,11 +51,9 @@ static bool tidy(const pk_field *field, char *at)
     if (type->kind == PK_BOOL) {
         pk_store_bits(field, at, pk_load_bits(field, at) != 0);
     }
-    for (int64_t i = type->size; type->kind == PK_TEXT && i-- > 0;) {
-        if (at[i] != 0 && at[i] != type->pad) {
-            break;
-        }
-        at[i] = type->pad;
+    if (type->kind == PK_TEXT) {
+        int64_t length = pk_string_at(type, at).length;
+        memset(at + length, type->pad, (size_t)(type->size - length));
     }
     bool is_key = true;
     for (int64_t i = 0, count = part_count(type, at); is_key && i < count; i++) {
@@ -74,6 +74,11 @@ static uint64_t mix(uint64_t state, const pk_field *field, const char *at)
     const pk_type *type = field->type;
     if (type->kind == PK_FLOAT) {
         return pk_mix_word(state, pk_load_float(field, at) == 0 ? 0 : pk_load_bits(field, at));
+    }
+    if (type->kind == PK_BLOB) {
+        pk_string string = pk_blob_string(type, at);
+        return pk_mix_word(pk_hash_bytes(state, string.data, string.length),
+                           (uint64_t)string.length);
     }
     int64_t count = part_count(type, at);
     if (count == 0) {
@@ -98,6 +103,9 @@ static bool equal(const pk_field *field, const char *first, const char *second)
     const pk_type *type = field->type;
     if (type->kind == PK_FLOAT) {
         return pk_load_float(field, first) == pk_load_float(field, second);
+    }
+    if (type->kind == PK_BLOB) {
+        return pk_same_bits(field, first, second);
     }
     int64_t count = part_count(type, first);
     if (count == 0) {

@@ -1,7 +1,42 @@
 /* Offsets follow gcc and clang on System V targets; the tests hold them against the compiler. */
 #include "layout.h"
 
+#include "bytes.h"
 #include "table.h"
+
+const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
+    [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE},
+    [PK_UINT] = {"uint", PK_VALUE | PK_NUMBER | PK_WHOLE},
+    [PK_FLOAT] = {"float", PK_VALUE | PK_NUMBER},
+    [PK_BOOL] = {"bool", PK_VALUE | PK_NUMBER | PK_WHOLE},
+    [PK_BYTES] = {"bytes", PK_VALUE | PK_STRING},
+    [PK_TEXT] = {"text", PK_VALUE | PK_STRING},
+    [PK_BLOB] = {"blob", PK_VALUE | PK_STRING, PK_HOLDS_BLOBS},
+    [PK_LOCK] = {"lock", PK_IN_PLACE, PK_HOLDS_LOCKS},
+    [PK_REF] = {"ref", PK_VALUE, PK_HOLDS_REFS},
+    [PK_NONE] = {"none", PK_VALUE},
+    [PK_RECORD] = {"record", PK_IN_PLACE}, /* unless it is frozen */
+    [PK_ARRAY] = {"array", PK_IN_PLACE},
+    [PK_LIST] = {"list", PK_IN_PLACE, PK_HOLDS_LISTS},
+    /* Which of its bytes are padding depends on the tag. */
+    [PK_VARIANT] = {"variant", 0, PK_HOLDS_PADDING},
+};
+
+static void set_kind(pk_type *type, pk_kind kind)
+{
+    type->kind = kind;
+    type->traits = pk_kinds[kind].traits;
+    type->holds = pk_kinds[kind].holds;
+}
+
+bool pk_has_views(const pk_type *type)
+{
+    bool found = pk_is(type, PK_IN_PLACE);
+    for (int32_t i = 0; type->kind == PK_VARIANT && i < type->field_count; i++) {
+        found |= pk_has_views(type->fields[i].type);
+    }
+    return found;
+}
 
 static int64_t larger(int64_t first, int64_t second)
 {
@@ -74,12 +109,15 @@ static void add_spots_of(pk_type *type, const pk_type *child, int64_t offset)
 
 pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_endian)
 {
-    type->kind = kind;
+    set_kind(type, kind);
+    if (kind == PK_BLOB) {
+        type->length = larger(size, PK_LEAST_BLOB - 1);
+        size = type->length + (type->length < PK_LARGEST_SMALL_BLOB ? 1 : 4);
+    }
     type->size = size;
-    type->align = kind == PK_BYTES || kind == PK_TEXT || kind == PK_NONE ? 1 : size;
+    type->align = pk_is(type, PK_STRING) || size == 0 ? 1 : size;
     type->big_endian = big_endian;
     type->leaves = 1;
-    type->holds = kind == PK_REF ? PK_HOLDS_REFS : kind == PK_LOCK ? PK_HOLDS_LOCKS : 0;
     pk_status status = open_one_column(type, 1);
     if (status == PK_OK && type->holds) {
         add_spot(type, 0, size, type, 0);
@@ -89,7 +127,7 @@ pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_end
 
 static pk_status start_sequence(pk_type *type, pk_kind kind, const pk_type *element, int64_t length)
 {
-    type->kind = kind;
+    set_kind(type, kind);
     type->element = element;
     type->length = length;
     absorb(type, element);
@@ -111,7 +149,8 @@ pk_status pk_layout_array(pk_type *type, const pk_type *element, int64_t length)
         innermost = innermost->element;
     }
     type->align = element->align;
-    type->leaves = innermost->kind <= PK_TEXT ? 1 : length * larger(element->leaves, 1);
+    bool is_flat = pk_is(innermost, PK_NUMBER | PK_STRING) && innermost->holds == 0;
+    type->leaves = is_flat ? 1 : length * larger(element->leaves, 1);
     status = open_one_column(type, length * element->spot_count);
     for (int64_t i = 0; status == PK_OK && element->spot_count > 0 && i < length; i++) {
         add_spots_of(type, element, i * element->size);
@@ -129,7 +168,6 @@ pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_l
     type->align = _Alignof(pk_list);
     type->size = pk_round_up(header + type->size, type->align);
     type->leaves = 1;
-    type->holds |= PK_HOLDS_LISTS;
     status = open_one_column(type, 1);
     if (status == PK_OK) {
         add_spot(type, 0, type->size, type, 0);
@@ -146,7 +184,7 @@ pk_status pk_layout_table(pk_type *type, const pk_type *entry, pk_keys keys)
 pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t count,
                             int64_t max_align)
 {
-    type->kind = PK_VARIANT;
+    set_kind(type, PK_VARIANT);
     type->align = 1;
     type->fields = pk_allocate(count, sizeof(pk_field), true);
     if (type->fields == NULL) {
@@ -168,10 +206,12 @@ pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t coun
         type->fields[i].part = (pk_part){offset, (int32_t)members[i].type->size, 0, offset};
     }
     type->field_count = count;
-    /* Which bytes are padding depends on the tag, so the variant as a whole is a spot. */
-    type->holds |= PK_HOLDS_PADDING;
-    pk_status status = open_one_column(type, 1);
-    if (status == PK_OK) {
+    /* An optional that holds pointers is all zero when empty, so it has the spots of its member. */
+    const pk_type *owner = type->holds & PK_HOLDS_POINTERS ? members[1].type : NULL;
+    pk_status status = open_one_column(type, owner ? owner->spot_count : 1);
+    if (status == PK_OK && owner != NULL) {
+        add_spots_of(type, owner, type->payload_offset);
+    } else if (status == PK_OK) {
         add_spot(type, 0, type->size, type, 0);
     }
     return status;
@@ -279,7 +319,8 @@ pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
                            const pk_record_options *options, int32_t *culprit)
 {
     const pk_type *base = options->base;
-    type->kind = PK_RECORD;
+    set_kind(type, PK_RECORD);
+    type->traits &= options->is_frozen ? ~(unsigned)PK_IN_PLACE : ~0u;
     type->is_union = options->is_union;
     type->is_frozen = options->is_frozen;
     type->align = 1;

@@ -14,13 +14,15 @@
 #define PK_MAX_LEAVES 65536
 #define PK_MAX_MEMBERS 255
 
+/* How a value is stored. What it means is for the layers above. The order is of no account. */
 typedef enum {
     PK_INT,
     PK_UINT,
     PK_FLOAT,
     PK_BOOL,
     PK_BYTES,
-    PK_TEXT,
+    PK_TEXT, /* bytes, then padding */
+    PK_BLOB, /* bytes of any length: see bytes.h */
     PK_LOCK,
     PK_REF, /* a counted pointer; NULL is None */
     PK_NONE,
@@ -28,7 +30,25 @@ typedef enum {
     PK_ARRAY,
     PK_LIST,    /* a pk_list, then `length` inline elements */
     PK_VARIANT, /* a tag byte, then the member that it names at `payload_offset` */
+    PK_KIND_COUNT,
 } pk_kind;
+
+/* What is true of every type of a kind. */
+enum {
+    PK_WHOLE = 1, /* an integer or bool, which can be a bitfield */
+    PK_NUMBER = 2,
+    PK_STRING = 4,    /* a run of bytes, which needs no alignment */
+    PK_VALUE = 8,     /* has no parts, and reads as one Python object */
+    PK_IN_PLACE = 16, /* reads as an object that acts on the storage */
+};
+
+typedef struct {
+    const char *name;
+    unsigned traits;
+    unsigned holds;
+} pk_kind_traits;
+
+extern const pk_kind_traits pk_kinds[PK_KIND_COUNT];
 
 /* What a type holds at any depth, list elements included. */
 enum {
@@ -37,7 +57,9 @@ enum {
     PK_HOLDS_FINALS = 4,
     PK_HOLDS_LOCKS = 8,
     PK_HOLDS_PADDING = 16,
-    PK_HOLDS_POINTERS = PK_HOLDS_REFS | PK_HOLDS_LISTS,
+    PK_HOLDS_BLOBS = 32,
+    PK_HOLDS_BLOCKS = PK_HOLDS_LISTS | PK_HOLDS_BLOBS,
+    PK_HOLDS_POINTERS = PK_HOLDS_REFS | PK_HOLDS_BLOCKS,
 };
 
 /* What tells the keys of a table apart. */
@@ -66,7 +88,7 @@ typedef struct {
     bool is_final;
 } pk_field;
 
-/* Bytes that copying cannot treat as plain data: a reference, list, lock, variant or padding. */
+/* Bytes that copying cannot treat as plain data: a pointer, lock, variant or padding. */
 typedef struct {
     pk_part part;        /* `column` is -1 for padding that the column form leaves out */
     const pk_type *type; /* NULL for padding */
@@ -75,6 +97,7 @@ typedef struct {
 
 struct pk_type {
     pk_kind kind;
+    unsigned traits;
     unsigned holds;
     int64_t size;
     int64_t align;
@@ -83,8 +106,9 @@ struct pk_type {
     bool big_endian;
     bool is_union;
     bool is_frozen;
-    char pad;     /* what fills the end of fixed text */
-    pk_keys keys; /* a list that has keys is a pk_table, with no inline elements */
+    char pad;           /* what fills the end of fixed text */
+    bool is_terminated; /* fixed text ends at its first NUL */
+    pk_keys keys;       /* a list that has keys is a pk_table, with no inline elements */
 
     pk_part whole;
     pk_part *columns;
@@ -108,10 +132,12 @@ typedef struct {
 
 /* Each fills a zeroed pk_type, which needs pk_type_free even after a failure. Types that are
  * passed in must outlive it. Of `fields`, only type, bit_width and is_final are read. */
+/* The `size` of a blob is the least that it must hold inline. */
 pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_endian);
 pk_status pk_layout_array(pk_type *type, const pk_type *element, int64_t length);
 pk_status pk_layout_list(pk_type *type, const pk_type *element, int64_t inline_length);
 pk_status pk_layout_table(pk_type *type, const pk_type *entry, pk_keys keys);
+/* Only the second of two members may hold pointers, and then the first must be PK_NONE. */
 pk_status pk_layout_variant(pk_type *type, const pk_field *members, int32_t count,
                             int64_t max_align);
 /* On failure `*culprit` is the index in `fields` that caused it. */
@@ -122,10 +148,18 @@ void pk_type_free(pk_type *type);
 /* The part for a range of the row; false if it does not lie within one column. */
 bool pk_part_at(const pk_type *type, int64_t offset, int64_t size, pk_part *part);
 
+static inline bool pk_is(const pk_type *type, unsigned trait)
+{
+    return (type->traits & trait) != 0;
+}
+
 static inline bool pk_is_number(const pk_type *type)
 {
-    return type->kind <= PK_BOOL;
+    return pk_is(type, PK_NUMBER);
 }
+
+/* Whether reading the type can give something that acts on the storage, as opposed to a copy. */
+bool pk_has_views(const pk_type *type);
 
 static inline bool pk_is_splittable(const pk_type *type)
 {

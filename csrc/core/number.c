@@ -1,7 +1,8 @@
 #include "number.h"
 
 #include <math.h>
-#include <string.h>
+
+#include "bytes.h"
 
 static uint64_t swap_bytes(uint64_t bits, int64_t size)
 {
@@ -97,6 +98,25 @@ bool pk_float_bits(const pk_type *type, double value, uint64_t *bits)
     return !isinf(single) || isinf(value);
 }
 
+void pk_mark_used_bits(const pk_field *field, char *mask)
+{
+    const pk_type *type = field->type;
+    if (field->bit_width > 0) {
+        pk_store_bits(field, mask, UINT64_MAX);
+    } else if (pk_is(type, PK_VALUE) || type->kind == PK_LIST) {
+        memset(mask, 0xff, (size_t)type->size);
+    } else if (type->kind == PK_VARIANT) {
+        *mask = (char)0xff;
+    }
+    for (int32_t i = 0; i < type->field_count; i++) {
+        pk_mark_used_bits(&type->fields[i], mask + type->fields[i].part.offset);
+    }
+    for (int64_t i = 0; type->kind == PK_ARRAY && i < type->length; i++) {
+        pk_field element = pk_bare_field(type->element);
+        pk_mark_used_bits(&element, mask + i * type->element->size);
+    }
+}
+
 static bool same_field(const pk_field *field, const char *first, const char *second)
 {
     return pk_same_bits(field, first + field->part.offset, second + field->part.offset);
@@ -108,10 +128,13 @@ bool pk_same_bits(const pk_field *field, const char *first, const char *second)
     if (field->bit_width > 0) {
         return pk_load_bits(field, first) == pk_load_bits(field, second);
     }
+    if (type->kind == PK_BLOB) {
+        return pk_string_compare(pk_blob_string(type, first), pk_blob_string(type, second)) == 0;
+    }
     if (type->kind == PK_LOCK || type->kind == PK_LIST) {
         return true;
     }
-    if (!(type->holds & (PK_HOLDS_PADDING | PK_HOLDS_LOCKS | PK_HOLDS_LISTS)) && !type->is_union) {
+    if (!(type->holds & (PK_HOLDS_PADDING | PK_HOLDS_LOCKS | PK_HOLDS_BLOCKS)) && !type->is_union) {
         return memcmp(first, second, (size_t)type->size) == 0;
     }
     if (type->kind == PK_VARIANT) {

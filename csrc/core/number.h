@@ -32,6 +32,9 @@ static inline pk_field pk_bare_field(const pk_type *type)
     return (pk_field){type->whole, type, 0, 0, false};
 }
 
+/* Sets in `mask` the bits that a value uses: all but padding, locks and those of other fields. */
+void pk_mark_used_bits(const pk_field *field, char *mask);
+
 /* Whether two rows hold equal values, whatever their padding and locks hold. Floats compare by
  * their bits, references by identity, and lists not at all. */
 bool pk_same_bits(const pk_field *field, const char *first, const char *second);

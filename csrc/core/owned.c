@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "bytes.h"
 #include "table.h"
 
 static bool is_spot(const pk_spot *spot, pk_kind kind)
@@ -49,6 +50,41 @@ int pk_visit_refs(const pk_span *span, int (*visit)(void **slot, void *context),
     return result;
 }
 
+void pk_visit_blobs(const pk_span *span, void (*act)(const pk_type *blob, char *at, void *context),
+                    void *context)
+{
+    const pk_type *type = span->type;
+    for (int32_t s = 0; (type->holds & PK_HOLDS_BLOBS) && s < type->spot_count; s++) {
+        const pk_type *held = type->spots[s].type;
+        if (held == NULL || !(held->holds & PK_HOLDS_BLOBS)) {
+            continue;
+        }
+        pk_lane lane = pk_span_lane(span, &type->spots[s].part);
+        for (int64_t i = 0; i < span->length; i++) {
+            char *at = pk_lane_at(lane, i);
+            if (held->kind == PK_LIST) {
+                pk_span elements = pk_list_span(held, (pk_list *)at);
+                pk_visit_blobs(&elements, act, context);
+            } else if (pk_blob_is_moved(held, at)) {
+                act(held, at, context);
+            }
+        }
+    }
+}
+
+/* After one failure the remaining blobs are emptied, so every block left is the copy's own. */
+static void duplicate_blob(const pk_type *type, char *at, void *failed)
+{
+    pk_string source = pk_blob_string(type, at);
+    memset(at, 0, (size_t)type->size);
+    *(bool *)failed = *(bool *)failed || pk_string_store(type, at, source) != PK_OK;
+}
+
+static void free_blob(const pk_type *type, char *at, void *unused)
+{
+    pk_host.free((char *)pk_blob_string(type, at).data);
+}
+
 static void scrub(const pk_span *span);
 
 static void scrub_variant(const pk_type *type, char *at)
@@ -68,7 +104,7 @@ static void scrub(const pk_span *span)
 {
     for (int32_t s = 0; s < span->type->spot_count; s++) {
         const pk_spot *spot = &span->type->spots[s];
-        if (is_spot(spot, PK_REF) || is_spot(spot, PK_LIST) ||
+        if ((spot->type && (spot->type->holds & PK_HOLDS_POINTERS)) ||
             (span->columns && spot->part.column < 0)) {
             continue;
         }
@@ -144,7 +180,9 @@ pk_status pk_own(const pk_span *copy)
     }
     bool failed = false;
     each_list(copy, duplicate_list, &failed);
+    pk_visit_blobs(copy, duplicate_blob, &failed);
     if (failed) {
+        pk_visit_blobs(copy, free_blob, NULL);
         each_list(copy, free_list, NULL);
         return PK_NO_MEMORY;
     }
@@ -157,6 +195,7 @@ void pk_release(const pk_span *span)
 {
     if (span->type->holds & PK_HOLDS_POINTERS) {
         pk_visit_refs(span, release, NULL);
+        pk_visit_blobs(span, free_blob, NULL);
         each_list(span, free_list, NULL);
     }
 }
@@ -213,10 +252,16 @@ static void add_heap_bytes(const pk_type *type, pk_list *list, void *total)
     each_list(&elements, add_heap_bytes, total);
 }
 
+static void add_blob_bytes(const pk_type *type, char *at, void *total)
+{
+    *(int64_t *)total += pk_blob_string(type, at).length;
+}
+
 int64_t pk_moved_out_bytes(const pk_span *span)
 {
     int64_t total = 0;
     each_list(span, add_heap_bytes, &total);
+    pk_visit_blobs(span, add_blob_bytes, &total);
     return total;
 }
 

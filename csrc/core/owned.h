@@ -1,10 +1,10 @@
-/* What values own: references and moved-out list elements. */
+/* What values own: references, and the list elements and blobs that have moved out. */
 #ifndef PK_OWNED_H
 #define PK_OWNED_H
 
 #include "span.h"
 
-/* Turns a bitwise copy into an independent one: retains references, duplicates lists, and zeroes
+/* Turns a bitwise copy into an independent one: retains references, duplicates blocks, and zeroes
  * locks and padding. On failure the span owns nothing and must not be released. */
 pk_status pk_own(const pk_span *copy);
 
@@ -18,7 +18,11 @@ void pk_exchange(const pk_span *live, const pk_span *staged);
 /* Calls `visit` on each slot that holds a reference, and stops at its first result but 0. */
 int pk_visit_refs(const pk_span *span, int (*visit)(void **slot, void *context), void *context);
 
-/* Bytes in list blocks outside the span. */
+/* Calls `act` on each blob that has moved out, those in lists included. */
+void pk_visit_blobs(const pk_span *span, void (*act)(const pk_type *blob, char *at, void *context),
+                    void *context);
+
+/* Bytes in blocks outside the span. */
 int64_t pk_moved_out_bytes(const pk_span *span);
 
 /* Moves lists inline where they fit, and the rest into one block, in order. Unchanged on failure.

@@ -1,18 +1,52 @@
 /* A radix sort, lowest digit first. Each number maps to an unsigned key of the same order. Key
  * bits and index share one word, so a pass moves 8 bytes an entry; a key too wide for that is
- * sorted in rounds, from its low bits up. */
+ * sorted in rounds, from its low bits up. Strings go by a few of their bytes, and ties are then
+ * merged. */
 #include "sort.h"
 
 #include <math.h>
 #include <string.h>
 
+#include "bytes.h"
 #include "number.h"
 
 #define TOP_BIT ((uint64_t)1 << 63)
 #define DIGIT_BITS 11
 
-static uint64_t sort_key(const pk_field *field, const char *at, bool reverse)
+#define STRING_KEY_BYTES 7
+
+typedef struct {
+    pk_lane lane;
+    const pk_field *field;
+    bool reverse;
+    int64_t shared; /* bytes with which every string begins */
+} Keys;
+
+static pk_string string_of(const Keys *by, int64_t index)
 {
+    return pk_string_at(by->field->type, pk_lane_at(by->lane, index));
+}
+
+/* The first bytes that can differ, and then how many there are, counting no further than one more.
+ */
+static uint64_t string_key(pk_string string, int64_t shared)
+{
+    int64_t left = string.length - shared;
+    uint64_t key = (uint64_t)(left <= STRING_KEY_BYTES ? left : STRING_KEY_BYTES + 1);
+    for (int64_t i = 0; i < left && i < STRING_KEY_BYTES; i++) {
+        key |= (uint64_t)(uint8_t)string.data[shared + i] << (56 - 8 * i);
+    }
+    return key;
+}
+
+static uint64_t sort_key(const Keys *by, int64_t index)
+{
+    const pk_field *field = by->field;
+    bool reverse = by->reverse;
+    if (pk_is(field->type, PK_STRING)) {
+        return string_key(string_of(by, index), by->shared) ^ (reverse ? UINT64_MAX : 0);
+    }
+    const char *at = pk_lane_at(by->lane, index);
     uint64_t key = pk_load_bits(field, at), all = UINT64_MAX;
     if (field->type->kind == PK_FLOAT) {
         uint64_t sign = (uint64_t)1 << (pk_bit_width(field) - 1);
@@ -68,6 +102,61 @@ static uint64_t *sort_words(uint64_t *words, uint64_t *spare, int64_t count, int
     return words;
 }
 
+static bool is_in_order(const Keys *by, int64_t first, int64_t second)
+{
+    int order = pk_string_compare(string_of(by, first), string_of(by, second));
+    return by->reverse ? order >= 0 : order <= 0;
+}
+
+static void merge_sort(const Keys *by, int64_t *order, int64_t count, int64_t *spare)
+{
+    int64_t half = count / 2;
+    if (half == 0) {
+        return;
+    }
+    merge_sort(by, order, half, spare);
+    merge_sort(by, order + half, count - half, spare);
+    if (is_in_order(by, order[half - 1], order[half])) {
+        return;
+    }
+    memcpy(spare, order, (size_t)half * sizeof *order);
+    for (int64_t left = 0, right = half, to = 0; left < half; to++) {
+        bool takes_left = right == count || is_in_order(by, spare[left], order[right]);
+        order[to] = takes_left ? spare[left++] : order[right++];
+    }
+}
+
+/* Sorts each run of strings that have one key. */
+static void break_ties(const Keys *by, int64_t *order, int64_t count, int64_t *spare)
+{
+    for (int64_t start = 0, end; start < count; start = end) {
+        uint64_t key = sort_key(by, order[start]);
+        for (end = start + 1; end < count && sort_key(by, order[end]) == key; end++) {
+        }
+        if (string_of(by, order[start]).length > by->shared + STRING_KEY_BYTES) {
+            merge_sort(by, order + start, end - start, spare);
+        }
+    }
+}
+
+/* Finds what the strings share, and gives the length of the longest. */
+static int64_t measure_strings(Keys *by, int64_t count)
+{
+    pk_string first = string_of(by, 0);
+    int64_t shared = first.length, longest = 0;
+    for (int64_t i = 0; i < count; i++) {
+        pk_string string = string_of(by, i);
+        int64_t same = 0;
+        while (same < shared && same < string.length && string.data[same] == first.data[same]) {
+            same++;
+        }
+        shared = same;
+        longest = string.length > longest ? string.length : longest;
+    }
+    by->shared = shared;
+    return longest;
+}
+
 pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_field *field,
                       bool reverse)
 {
@@ -78,17 +167,21 @@ pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_fiel
     if (keys == NULL) {
         return PK_NO_MEMORY;
     }
-    uint64_t lowest = UINT64_MAX, highest = 0;
+    Keys by = {lane, field, reverse, 0};
+    int64_t longest = pk_is(field->type, PK_STRING) ? measure_strings(&by, count) : 0;
+    uint64_t lowest = UINT64_MAX, highest = 0, varying = 0;
     for (int64_t i = 0; i < count; i++) {
-        keys[i] = sort_key(field, pk_lane_at(lane, order[i]), reverse);
+        keys[i] = sort_key(&by, order[i]);
+        varying |= keys[i] ^ keys[0];
         lowest = keys[i] < lowest ? keys[i] : lowest;
         highest = keys[i] > highest ? keys[i] : highest;
     }
     int index_bits = bits_needed((uint64_t)count - 1), key_bits = bits_needed(highest - lowest);
     int room = 64 - index_bits;
-    for (int done = 0; done < key_bits; done += room) {
+    int alike = varying ? bits_needed(varying & -varying) - 1 : 0; /* low bits that never differ */
+    for (int done = alike; done < key_bits; done += room) {
         for (int64_t i = 0; i < count; i++) {
-            uint64_t key = done ? sort_key(field, pk_lane_at(lane, order[i]), reverse) : keys[i];
+            uint64_t key = done > alike ? sort_key(&by, order[i]) : keys[i];
             keys[i] = (key - lowest) >> done << index_bits | indices[i];
         }
         int width = key_bits - done < room ? key_bits - done : room;
@@ -96,6 +189,9 @@ pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_fiel
         for (int64_t i = 0; i < count; i++) {
             indices[i] = sorted[i] & (UINT64_MAX >> room);
         }
+    }
+    if (longest > by.shared + STRING_KEY_BYTES) {
+        break_ties(&by, order, count, (int64_t *)keys);
     }
     pk_host.free(keys);
     return PK_OK;

@@ -4,8 +4,8 @@
 
 #include "span.h"
 
-/* Sorts `order`, whose entries index `lane`, stably by the number there. NaN goes last in either
- * direction, and -0.0 ties with 0.0. Unchanged on failure. */
+/* Sorts `order`, whose entries index `lane`, stably by the number or string there. NaN goes last in
+ * either direction, and -0.0 ties with 0.0. Unchanged on failure. */
 pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_field *field,
                       bool reverse);
 

@@ -64,7 +64,7 @@ static const Field *find_number(PyObject *record, PyObject *name, Cell *cell)
         PyErr_Format(PyExc_AttributeError, "%U has no field %R", info->name, name);
         return NULL;
     }
-    if (!pk_is_number(field->at.type) || field->at.bit_width) {
+    if (!field->info->is_number || field->at.bit_width) {
         PyErr_Format(PyExc_TypeError, "%U is %s%U, and only a plain number can be used atomically",
                      field->label, field->at.bit_width ? "a bitfield of " : "", field->info->name);
         return NULL;

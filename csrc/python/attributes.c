@@ -74,7 +74,7 @@ static Py_NO_INLINE PyObject *read_resolved(PyObject *record, const Field *field
         return NULL;
     }
     pk_span span = pk_span_field(&place.span, 0, &field->at);
-    if (field->at.type->kind <= PK_TEXT) {
+    if (pk_is(field->at.type, PK_VALUE)) {
         return decode_leaf(field, span.rows);
     }
     Position at = field_position(record_position(record), &field->at);
@@ -115,6 +115,11 @@ static inline PyObject *read_locked(PyObject *record, const Field *field)
         }
     } else if (field->quick == QUICK_NESTED) {
         return read_nested(record, field);
+    } else if (field->quick == QUICK_LOGICAL) {
+        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        if (LIKELY(address != NULL)) {
+            return field->info->shortcut->decode(field, address);
+        }
     }
     return read_resolved(record, field);
 }

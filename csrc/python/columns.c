@@ -26,7 +26,7 @@ bool is_plain_range(const pk_type *type, int64_t offset, int64_t size)
 int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kind, pk_part *part)
 {
     const pk_type *type = self->item.at.type;
-    bool is_pointer = kind == PK_REF || kind == PK_LIST;
+    bool is_pointer = pk_kinds[kind].holds & PK_HOLDS_POINTERS;
     bool valid =
         pk_part_at(type, offset, size, part) &&
         (is_pointer ? spot_at(type, offset, kind) != NULL : is_plain_range(type, offset, size));
@@ -53,7 +53,7 @@ int parse_column(const Container *self, PyObject *offset, PyObject *described, F
     field->at.bit_offset = bit_offset;
     field->at.bit_width = bit_width;
     field->quick = bit_width ? QUICK_NO : field->quick;
-    if (info->type.kind > PK_REF) {
+    if (!pk_is(&info->type, PK_VALUE)) {
         PyErr_Format(PyExc_TypeError, "%U is not a column of single values", name);
         return -1;
     }
@@ -126,6 +126,31 @@ METHOD(container_set_values)
     staged_close(&staged);
     Py_DECREF(values);
     return none_unless(result);
+}
+
+METHOD(container_trade)
+{
+    Run run;
+    pk_part part;
+    int64_t offset;
+    const pk_store *values = is_container(args[1]) ? ((Container *)args[1])->store : NULL;
+    if (parse_index(args[0], &offset) < 0 || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    if (values == NULL || values->split ||
+        !pk_part_at(run.place.span.type, offset, values->type->size, &part)) {
+        return PyErr_Format(PyExc_TypeError, "%U has no such column", self->item.label);
+    }
+    if (check_writable(&run.place, self->item.label) < 0 ||
+        check_count(self, &run, values->length) < 0 ||
+        (run.place.guard && check_unpinned(run.place.guard, self->item.label) < 0)) {
+        return NULL;
+    }
+    pk_lane live = pk_span_lane(&run.place.span, &part);
+    for (int64_t i = 0; i < values->length; i++) {
+        pk_swap_bytes(pk_lane_at(live, i), values->columns[0] + i * part.size, part.size);
+    }
+    Py_RETURN_NONE;
 }
 
 static const pk_spot *parse_list(const Container *self, PyObject *argument)

@@ -36,8 +36,8 @@ static int fields_equal(const pk_field *field, char *first, char *second)
     case PK_BOOL:
         return !pk_load_bits(field, first) == !pk_load_bits(field, second);
     case PK_TEXT:
-        return text_length(type, first) == text_length(type, second) &&
-               memcmp(first, second, (size_t)text_length(type, first)) == 0;
+    case PK_BLOB:
+        return pk_string_compare(pk_string_at(type, first), pk_string_at(type, second)) == 0;
     case PK_REF:
         return PyObject_RichCompareBool(held_object(first), held_object(second), Py_EQ);
     case PK_RECORD:
@@ -63,8 +63,14 @@ static int fields_equal(const pk_field *field, char *first, char *second)
             return -1;
         }
         return *first == *second ? fields_equal(&type->fields[(uint8_t)*first], first, second) : 0;
-    default:
+    case PK_INT:
+    case PK_UINT:
+    case PK_BYTES:
+    case PK_LOCK:
+    case PK_NONE:
         return pk_same_bits(field, first, second);
+    default:
+        return refuse_kind(type);
     }
 }
 
@@ -143,9 +149,10 @@ static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
         uint64_t bits = pk_load_bits(field, at);
         bool is_zero = type->kind == PK_FLOAT && pk_load_float(field, at) == 0;
         mix(hash, is_zero ? 0 : type->kind == PK_BOOL ? bits != 0 : bits);
-    } else if (type->kind == PK_BYTES || type->kind == PK_TEXT) {
-        for (int64_t i = text_length(type, at); i-- > 0;) {
-            mix(hash, (uint8_t)at[i]);
+    } else if (pk_is(type, PK_STRING)) {
+        pk_string string = pk_string_at(type, at);
+        for (int64_t i = 0; i < string.length; i++) {
+            mix(hash, (uint8_t)string.data[i]);
         }
     }
     if (!enter_level(type, " while hashing a record")) {

@@ -250,8 +250,8 @@ static int refuse_class(Container *self, PyObject *cls, void *unused)
 
 static PyGetSetDef container_getset[] = {
     {"__class__", get_class, (setter)refuse_class},
-    {"nbytes", (getter)get_measure, NULL, "Bytes that the elements take, lists included.",
-     (void *)NBYTES},
+    {"nbytes", (getter)get_measure, NULL,
+     "Bytes that the elements take, with the lists and text that have moved out.", (void *)NBYTES},
     {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.",
      (void *)CAPACITY},
     {"_readonly", (getter)get_measure, .closure = (void *)IS_READONLY},
@@ -291,6 +291,9 @@ static PyMemberDef container_members[] = {
     X(region, "_region", 3, 3, "offset, size, writable", "")                                       \
     X(values, "_values", 2, 2, "offset, field", "")                                                \
     X(set_values, "_set_values", 4, 4, "offset, field, label, values", "")                         \
+    X(strings, "_strings", 2, 2, "offset, field", "")                                              \
+    X(fill_strings, "_fill_strings", 4, 4, "offset, field, offsets, data", "")                     \
+    X(trade, "_trade", 2, 2, "offset, values", "")                                                 \
     X(flatten, "_flatten", 2, 2, "offset, cls", "")                                                \
     X(unflatten, "_unflatten", 3, 3, "offset, lengths, elements", "")
 

@@ -51,6 +51,7 @@ METHOD(container_filter);
 /* columns.c */
 METHOD(container_values);
 METHOD(container_set_values);
+METHOD(container_trade);
 METHOD(container_flatten);
 METHOD(container_unflatten);
 /* Reads the arguments (offset, _core.Field) into a field of the whole element. */
@@ -61,6 +62,10 @@ bool is_plain_range(const pk_type *type, int64_t offset, int64_t size);
 
 /* A range within one column: a whole pointer of that kind, or else free of pointers. */
 int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kind, pk_part *part);
+
+/* strings.c */
+METHOD(container_strings);
+METHOD(container_fill_strings);
 
 /* export.c */
 METHOD(container_region);

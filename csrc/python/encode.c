@@ -238,43 +238,60 @@ static int encode_record(const Field *field, PyObject *value, char *at, Leniency
     return result;
 }
 
-/* How well a member suits a value: 0 is not at all. */
-static int suitability(const Info *member, PyObject *value)
+typedef enum { UNSUITED, AS_BOOL, AS_FLOAT, AS_INTEGER, BY_SUBCLASS, EXACTLY } Suitability;
+
+static Suitability suitability(const Info *member, PyTypeObject *cls)
 {
-    bool is_bool = PyBool_Check(value) || is_numpy_bool(value);
-    bool is_whole = is_bool || PyIndex_Check(value);
-    PyNumberMethods *methods = Py_TYPE(value)->tp_as_number;
+    if (member->logical != NULL && !member->is_number) {
+        Suitability best = UNSUITED;
+        for (Py_ssize_t i = 0; best != EXACTLY && i < PyTuple_GET_SIZE(member->classes); i++) {
+            PyTypeObject *taken = (PyTypeObject *)PyTuple_GET_ITEM(member->classes, i);
+            best = cls == taken ? EXACTLY : PyType_IsSubtype(cls, taken) ? BY_SUBCLASS : best;
+        }
+        return best;
+    }
+    PyNumberMethods *methods = cls->tp_dealloc == record_dealloc ? NULL : cls->tp_as_number;
+    bool is_bool = cls == &PyBool_Type || (methods && is_numpy_bool_class(cls));
+    bool is_whole = is_bool || (methods && methods->nb_index);
     switch (member->type.kind) {
     case PK_NONE:
-        return value == Py_None ? 4 : 0;
+        return cls == Py_TYPE(Py_None) ? EXACTLY : UNSUITED;
     case PK_RECORD:
-        return is_instance(member, value) ? 4 : 0;
-    case PK_TEXT:
-        return PyUnicode_Check(value) ? 4 : 0;
+        return cls == member->cls || (PyObject *)cls == member->ordinary ? EXACTLY : UNSUITED;
     case PK_BYTES:
-        return PyBytes_Check(value) || PyByteArray_Check(value) || PyMemoryView_Check(value) ? 4
-                                                                                             : 0;
+        return PyType_IsSubtype(cls, &PyBytes_Type) || PyType_IsSubtype(cls, &PyByteArray_Type) ||
+                       cls == &PyMemoryView_Type
+                   ? BY_SUBCLASS
+                   : UNSUITED;
     case PK_BOOL:
-        return is_bool ? 4 : is_whole;
+        return is_bool ? EXACTLY : is_whole ? AS_BOOL : UNSUITED;
     case PK_FLOAT:
-        return !is_record(value) && (is_whole || (methods && methods->nb_float)) ? 2 : 0;
+        return is_whole || (methods && methods->nb_float) ? AS_FLOAT : UNSUITED;
+    case PK_INT:
+    case PK_UINT:
+        return is_whole ? AS_INTEGER : UNSUITED;
     default:
-        return !is_record(value) && is_whole ? 3 : 0;
+        return UNSUITED;
     }
+}
+
+int member_for(const Info *variant, PyTypeObject *cls)
+{
+    int32_t count = variant->type.field_count, tag = -1;
+    Suitability best = UNSUITED;
+    for (int32_t i = 0; i < count && best != EXACTLY; i++) {
+        Suitability found = suitability(variant->fields[i].info, cls);
+        tag = found > best ? i : tag;
+        best = found > best ? found : best;
+    }
+    /* An optional value leaves no doubt about what a tuple stands for. */
+    return tag < 0 && count == 2 && variant->fields[0].at.type->kind == PK_NONE ? 1 : tag;
 }
 
 static int encode_variant(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     const Info *info = field->info;
-    int32_t count = info->type.field_count, best = 0, tag = -1;
-    for (int32_t i = 0; i < count && best < 4; i++) {
-        int score = suitability(info->fields[i].info, value);
-        tag = score > best ? i : tag;
-        best = score > best ? score : best;
-    }
-    if (tag < 0 && count == 2 && info->fields[0].at.type->kind == PK_NONE) {
-        tag = 1; /* an optional value leaves no doubt about what a tuple stands for */
-    }
+    int tag = member_for(info, Py_TYPE(value));
     if (tag < 0) {
         return refuse_value(PyExc_TypeError, field, value, "%s is not one of its members",
                             Py_TYPE(value)->tp_name);

@@ -46,10 +46,13 @@ static int check_layout(pk_status status, PyObject *label)
 static Quick quick_kind(const Info *info)
 {
     const pk_type *type = &info->type;
-    if (reads_as_view(type)) {
+    if (is_mutable_record(type)) {
         return QUICK_NESTED;
     }
-    if (info->enum_class != NULL || !pk_is_native(type)) {
+    if (info->logical != NULL) {
+        return QUICK_LOGICAL;
+    }
+    if (!pk_is_native(type)) {
         return QUICK_NO;
     }
     int rank = type->size == 8 ? 3 : (int)(type->size / 2);
@@ -123,52 +126,51 @@ static PyObject *info_finish(Info *info, pk_status status, PyObject *names)
     return (PyObject *)info;
 }
 
-static const char *const kind_names[] = {"int",   "uint", "float",  "bool", "bytes",
-                                         "text",  "lock", "ref",    "none", "record",
-                                         "array", "list", "variant"};
-
-static pk_kind kind_named(const char *name)
+/* A converter for PyArg_ParseTuple. */
+static int parse_kind(PyObject *name, pk_kind *kind)
 {
-    int kind = 0;
-    while (kind < PK_VARIANT && strcmp(name, kind_names[kind]) != 0) {
-        kind++;
+    for (*kind = 0; PyUnicode_Check(name) && *kind < PK_KIND_COUNT; ++*kind) {
+        if (PyUnicode_CompareWithASCIIString(name, pk_kinds[*kind].name) == 0) {
+            return true;
+        }
     }
-    return (pk_kind)kind;
+    PyErr_Format(LayoutError, "%R is not a storage kind", name);
+    return false;
 }
 
 static PyObject *leaf_info(PyObject *module, PyObject *args)
 {
-    const char *kind;
-    PyObject *name, *enum_class, *encoding;
+    pk_kind kind;
+    PyObject *name, *logical;
     long long size;
-    int big_endian;
+    int big_endian, is_terminated;
     char pad;
-    if (!PyArg_ParseTuple(args, "sULpOOc", &kind, &name, &size, &big_endian, &enum_class, &encoding,
-                          &pad)) {
+    if (!PyArg_ParseTuple(args, "O&ULpcpO", parse_kind, &kind, &name, &size, &big_endian, &pad,
+                          &is_terminated, &logical)) {
         return NULL;
     }
     Info *info = info_new(name, NULL);
     if (info == NULL) {
         return NULL;
     }
-    info->pad = pad;
-    info->encoding = encoding == Py_None ? NULL : Py_NewRef(encoding);
-    info->enum_class = enum_class == Py_None ? NULL : Py_NewRef(enum_class);
-    if (info->enum_class != NULL && (info->enum_members = PyDict_New()) == NULL) {
+    info->type.pad = pad;
+    info->type.is_terminated = is_terminated;
+    info->is_number = pk_kinds[kind].traits & PK_NUMBER;
+    if (logical != Py_None && adopt_logical(info, logical) < 0) {
         Py_DECREF(info);
         return NULL;
     }
-    return info_finish(info, pk_layout_leaf(&info->type, kind_named(kind), size, big_endian), NULL);
+    return info_finish(info, pk_layout_leaf(&info->type, kind, size, big_endian), NULL);
 }
 
 static PyObject *sequence_info(PyObject *module, PyObject *args)
 {
-    const char *kind;
+    pk_kind kind;
     PyObject *name, *cls;
     Info *element;
     long long length;
-    if (!PyArg_ParseTuple(args, "sUO!LO!", &kind, &name, &InfoType, &element, &length, &PyType_Type,
-                          &cls)) {
+    if (!PyArg_ParseTuple(args, "O&UO!LO!", parse_kind, &kind, &name, &InfoType, &element, &length,
+                          &PyType_Type, &cls)) {
         return NULL;
     }
     Info *info = info_new(name, (PyObject *)element);
@@ -177,9 +179,8 @@ static PyObject *sequence_info(PyObject *module, PyObject *args)
     }
     info->element = element;
     info->cls = (PyTypeObject *)Py_NewRef(cls);
-    pk_status status = kind_named(kind) == PK_LIST
-                           ? pk_layout_list(&info->type, &element->type, length)
-                           : pk_layout_array(&info->type, &element->type, length);
+    pk_status status = kind == PK_LIST ? pk_layout_list(&info->type, &element->type, length)
+                                       : pk_layout_array(&info->type, &element->type, length);
     return info_finish(info, status, NULL);
 }
 
@@ -262,11 +263,11 @@ static PyObject *make_record_info(PyObject *module, PyObject *args)
 
 /* The references that last until the block is freed. */
 #define HELD_BY(info)                                                                              \
-    {                                                                                              \
-        info->ordinary,   info->name,         info->children,  info->field_tuple,                  \
-        info->enum_class, info->enum_members, info->encoding,  info->buffer_format,                \
-        info->options,    info->defaults,     info->factories, info->view_class,                   \
-        info->members,    info->spell,        info->memo}
+    {info->ordinary,          info->name,          info->children,                                 \
+     info->field_tuple,       info->logical,       info->classes,                                  \
+     info->shortcut_argument, info->buffer_format, info->options,                                  \
+     info->defaults,          info->factories,     info->view_class,                               \
+     info->members,           info->spell,         info->memo}
 
 static int info_traverse(Info *info, visitproc visit, void *arg)
 {
@@ -316,12 +317,51 @@ static void info_dealloc(Info *info)
 
 static PyObject *get_kind(Info *info, void *unused)
 {
-    return PyUnicode_InternFromString(kind_names[info->type.kind]);
+    return PyUnicode_InternFromString(pk_kinds[info->type.kind].name);
 }
 
 static PyObject *get_holds(Info *info, void *flag)
 {
     return PyBool_FromLong(info->type.holds & (uintptr_t)flag);
+}
+
+static PyObject *get_trait(Info *info, void *trait)
+{
+    return PyBool_FromLong(pk_is(&info->type, (unsigned)(uintptr_t)trait));
+}
+
+/* What only one logical type has, or else None. */
+static PyObject *get_of_logical(Info *info, void *name)
+{
+    bool has = info->logical && PyObject_HasAttrString(info->logical, name);
+    return has ? PyObject_GetAttrString(info->logical, name) : Py_NewRef(Py_None);
+}
+
+static PyObject *get_has_views(Info *info, void *unused)
+{
+    return PyBool_FromLong(pk_has_views(&info->type));
+}
+
+static PyObject *used_bits(Info *info, PyObject *args)
+{
+    pk_field field = pk_bare_field(&info->type);
+    if (!PyArg_ParseTuple(args, "|bb", &field.bit_offset, &field.bit_width)) {
+        return NULL;
+    }
+    field.part.size =
+        field.bit_width ? (field.bit_offset + field.bit_width + 7) / 8 : field.part.size;
+    PyObject *mask = PyBytes_FromStringAndSize(NULL, field.part.size);
+    if (mask != NULL) {
+        memset(PyBytes_AS_STRING(mask), 0, (size_t)field.part.size);
+        pk_mark_used_bits(&field, PyBytes_AS_STRING(mask));
+    }
+    return mask;
+}
+
+static PyObject *tag_for(Info *info, PyObject *cls)
+{
+    int tag = PyType_Check(cls) ? member_for(info, (PyTypeObject *)cls) : -1;
+    return tag < 0 ? Py_NewRef(Py_None) : PyLong_FromLong(tag);
 }
 
 static PyObject *get_columns(Info *info, void *unused)
@@ -341,7 +381,7 @@ static PyObject *get_columns(Info *info, void *unused)
 
 static PyObject *get_pad(Info *info, void *unused)
 {
-    return PyBytes_FromStringAndSize(&info->pad, 1);
+    return PyBytes_FromStringAndSize(&info->type.pad, 1);
 }
 
 static PyObject *get_address(Info *info, void *unused)
@@ -358,6 +398,16 @@ static PyGetSetDef info_getset[] = {
     {"kind", (getter)get_kind},
     {"holds_refs", (getter)get_holds, .closure = (void *)PK_HOLDS_REFS},
     {"holds_lists", (getter)get_holds, .closure = (void *)PK_HOLDS_LISTS},
+    {"holds_blobs", (getter)get_holds, .closure = (void *)PK_HOLDS_BLOBS},
+    {"holds_pointers", (getter)get_holds, .closure = (void *)PK_HOLDS_POINTERS},
+    {"stores_number", (getter)get_trait, .closure = (void *)PK_NUMBER},
+    {"stores_whole", (getter)get_trait, .closure = (void *)PK_WHOLE},
+    {"stores_string", (getter)get_trait, .closure = (void *)PK_STRING},
+    {"is_value", (getter)get_trait, .closure = (void *)PK_VALUE},
+    {"reads_as_view", (getter)get_trait, .closure = (void *)PK_IN_PLACE},
+    {"enum", (getter)get_of_logical, .closure = "cls"},
+    {"encoding", (getter)get_of_logical, .closure = "encoding"},
+    {"has_views", (getter)get_has_views},
     {"holds_finals", (getter)get_holds, .closure = (void *)PK_HOLDS_FINALS},
     {"holds_locks", (getter)get_holds, .closure = (void *)PK_HOLDS_LOCKS},
     {"columns", (getter)get_columns},
@@ -378,8 +428,9 @@ static PyMemberDef info_members[] = {
     {"element", T_OBJECT, offsetof(Info, element), READONLY},
     {"cls", T_OBJECT, offsetof(Info, cls), READONLY},
     {"ordinary", T_OBJECT, offsetof(Info, ordinary), READONLY},
-    {"enum", T_OBJECT, offsetof(Info, enum_class), READONLY},
-    {"encoding", T_OBJECT, offsetof(Info, encoding), READONLY},
+    {"logical", T_OBJECT, offsetof(Info, logical), READONLY},
+    {"is_number", T_BOOL, offsetof(Info, is_number), READONLY},
+    {"is_terminated", T_BOOL, offsetof(Info, type.is_terminated), READONLY},
     {"options", T_OBJECT, offsetof(Info, options)},
     {"members", T_OBJECT, offsetof(Info, members)},
     {"defaults", T_OBJECT, offsetof(Info, defaults)},
@@ -399,6 +450,9 @@ PyTypeObject InfoType = {
     .tp_clear = (inquiry)info_clear,
     .tp_repr = (reprfunc)info_repr,
     .tp_weaklistoffset = offsetof(Info, weak_references),
+    .tp_methods = (PyMethodDef[]){{"used_bits", AS_METHOD(used_bits), METH_VARARGS},
+                                  {"tag_for", AS_METHOD(tag_for), METH_O},
+                                  {NULL}},
     .tp_getset = info_getset,
     .tp_members = info_members,
 };

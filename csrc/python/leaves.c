@@ -1,4 +1,4 @@
-/* Numbers, bytes, text and references. Nothing is wrapped, cut or reinterpreted. */
+/* Numbers, strings and references as they are stored. Nothing is wrapped, cut or reinterpreted. */
 #include "values.h"
 
 static PyObject *short_repr(PyObject *value)
@@ -42,78 +42,53 @@ static int refuse_type(const Field *field, PyObject *value, const char *wanted)
                         Py_TYPE(value)->tp_name);
 }
 
-/* Takes `number`. Values with no member stay plain, and are not remembered. */
-static PyObject *as_enum(const Info *info, PyObject *number)
+int refuse_kind(const pk_type *type)
 {
-    PyObject *member = Py_XNewRef(PyDict_GetItemWithError(info->enum_members, number));
-    if (member == NULL && !PyErr_Occurred()) {
-        member = PyObject_CallOneArg(info->enum_class, number);
-        int same = member ? PyObject_RichCompareBool(member, number, Py_EQ) : -1;
-        if (same == 0 || (member == NULL && PyErr_ExceptionMatches(PyExc_ValueError))) {
-            PyErr_Clear();
-            Py_XDECREF(member);
-            return number;
-        }
-        if (same < 0 || (PyDict_Size(info->enum_members) < 4096 &&
-                         PyDict_SetDefault(info->enum_members, number, member) == NULL)) {
-            Py_CLEAR(member);
-        }
-    }
-    Py_DECREF(number);
-    return member;
+    PyErr_Format(PyExc_SystemError, "%U is stored as %s, which this operation does not know",
+                 info_of(type)->name, pk_kinds[type->kind].name);
+    return -1;
 }
 
-static PyObject *decode_text(const Field *field, const char *at)
+PyObject *decode_stored(const Field *field, const char *at)
 {
-    const Info *info = field->info;
-    Py_ssize_t length = (Py_ssize_t)text_length(&info->type, at);
-    PyObject *bytes = PyBytes_FromStringAndSize(at, length); /* a codec can run Python code */
-    const char *encoding = bytes ? PyUnicode_AsUTF8(info->encoding) : NULL;
-    PyObject *text = encoding ? PyUnicode_FromEncodedObject(bytes, encoding, NULL) : NULL;
-    if (text == NULL && PyErr_ExceptionMatches(PyExc_UnicodeError)) {
-        PyErr_Clear();
-        PyErr_Format(PyExc_ValueError, "%U holds %.80R, which is not %s text", field->label, bytes,
-                     encoding);
-    }
-    Py_XDECREF(bytes);
-    return text;
-}
-
-PyObject *decode_leaf(const Field *field, const char *at)
-{
-    const Info *info = field->info;
-    PyObject *number;
-    switch (info->type.kind) {
+    pk_string string;
+    switch (field->at.type->kind) {
     case PK_INT:
-        number = PyLong_FromLongLong((int64_t)pk_load_bits(&field->at, at));
-        break;
+        return PyLong_FromLongLong((int64_t)pk_load_bits(&field->at, at));
     case PK_UINT:
-        number = PyLong_FromUnsignedLongLong(pk_load_bits(&field->at, at));
-        break;
+        return PyLong_FromUnsignedLongLong(pk_load_bits(&field->at, at));
     case PK_FLOAT:
         return PyFloat_FromDouble(pk_load_float(&field->at, at));
     case PK_BOOL:
         return PyBool_FromLong(pk_load_bits(&field->at, at) != 0);
     case PK_BYTES:
-        return PyBytes_FromStringAndSize(at, (Py_ssize_t)info->type.size);
     case PK_TEXT:
-        return decode_text(field, at);
+    case PK_BLOB:
+        string = pk_string_at(field->at.type, at);
+        return PyBytes_FromStringAndSize(string.data, (Py_ssize_t)string.length);
     case PK_REF:
         return Py_NewRef(*(PyObject *const *)at ? *(PyObject *const *)at : Py_None);
-    default:
+    case PK_NONE:
         Py_RETURN_NONE;
+    default:
+        refuse_kind(field->at.type);
+        return NULL;
     }
-    return number && info->enum_class ? as_enum(info, number) : number;
 }
 
-static bool has_type_prefix(PyObject *value, const char *prefix)
+static bool has_prefix(PyTypeObject *cls, const char *prefix)
 {
-    return strncmp(Py_TYPE(value)->tp_name, prefix, strlen(prefix)) == 0;
+    return strncmp(cls->tp_name, prefix, strlen(prefix)) == 0;
+}
+
+bool is_numpy_bool_class(PyTypeObject *cls)
+{
+    return has_prefix(cls, "numpy.bool");
 }
 
 bool is_numpy_bool(PyObject *value)
 {
-    return has_type_prefix(value, "numpy.bool");
+    return is_numpy_bool_class(Py_TYPE(value));
 }
 
 static int integer_bits(const Field *field, PyObject *value, uint64_t *bits)
@@ -153,7 +128,7 @@ static bool is_numpy_lookalike(PyObject *value)
                                         "numpy.timedelta", "numpy.void"};
     bool found = false;
     for (size_t i = 0; !found && i < Py_ARRAY_LENGTH(names); i++) {
-        found = has_type_prefix(value, names[i]);
+        found = has_prefix(Py_TYPE(value), names[i]);
     }
     return found;
 }
@@ -189,50 +164,35 @@ static int float_bits(const Field *field, PyObject *value, uint64_t *bits)
     return 0;
 }
 
-static int encode_bytes(const Field *field, PyObject *value, char *at)
+int store_string(const Field *field, pk_string string, PyObject *value, char *at)
 {
-    Py_buffer buffer;
-    if (!PyBytes_Check(value) && !PyByteArray_Check(value) && !PyMemoryView_Check(value)) {
-        return refuse_type(field, value, "bytes");
+    const pk_type *type = field->at.type;
+    pk_status status = pk_string_store(type, at, string);
+    if (status == PK_WRONG_LENGTH) {
+        return refuse_value(
+            PyExc_ValueError, field, value, "%lld bytes, %s %lld", (long long)string.length,
+            type->kind == PK_BYTES ? "not exactly" : "more than", (long long)type->size);
     }
-    if (PyObject_GetBuffer(value, &buffer, PyBUF_FULL_RO) < 0) {
-        return -1;
+    if (status == PK_LOOKS_LIKE_PADDING) {
+        return refuse_value(PyExc_ValueError, field, value,
+                            type->is_terminated
+                                ? "it holds a NUL, at which reading stops"
+                                : "it ends in the padding character, which reading strips");
     }
-    int result = buffer.len == field->at.part.size
-                     ? PyBuffer_ToContiguous(at, &buffer, buffer.len, 'C')
-                     : refuse_value(PyExc_ValueError, field, value, "%zd bytes, not exactly %d",
-                                    buffer.len, field->at.part.size);
-    PyBuffer_Release(&buffer);
-    return result;
+    return status == PK_OK ? 0 : check_status(status, NULL);
 }
 
-static int encode_text(const Field *field, PyObject *value, char *at)
+static int encode_string(const Field *field, PyObject *stored, PyObject *value, char *at)
 {
-    if (!PyUnicode_Check(value)) {
-        return refuse_type(field, value, "a str");
+    if (!PyBytes_Check(stored) && !PyByteArray_Check(stored) && !PyMemoryView_Check(stored)) {
+        return refuse_type(field, value, "bytes");
     }
-    const Info *info = field->info;
-    const char *encoding = PyUnicode_AsUTF8(info->encoding);
-    PyObject *bytes = encoding ? PyUnicode_AsEncodedString(value, encoding, NULL) : NULL;
+    PyObject *bytes = PyBytes_Check(stored) ? Py_NewRef(stored) : PyBytes_FromObject(stored);
     if (bytes == NULL) {
-        if (!PyErr_ExceptionMatches(PyExc_UnicodeError)) {
-            return -1;
-        }
-        PyErr_Clear();
-        return refuse_value(PyExc_ValueError, field, value, "%s cannot encode it", encoding);
+        return -1;
     }
-    Py_ssize_t length = PyBytes_GET_SIZE(bytes), size = field->at.part.size;
-    int result = 0;
-    if (length > size) {
-        result = refuse_value(PyExc_ValueError, field, value, "%zd bytes of %s, more than %zd",
-                              length, encoding, size);
-    } else if (length > 0 && is_padding(info, PyBytes_AS_STRING(bytes)[length - 1])) {
-        result = refuse_value(PyExc_ValueError, field, value,
-                              "it ends in the padding character, which reading strips");
-    } else {
-        memcpy(at, PyBytes_AS_STRING(bytes), (size_t)length);
-        memset(at + length, info->pad, (size_t)(size - length));
-    }
+    pk_string string = {PyBytes_AS_STRING(bytes), PyBytes_GET_SIZE(bytes)};
+    int result = store_string(field, string, value, at);
     Py_DECREF(bytes);
     return result;
 }
@@ -243,14 +203,14 @@ static bool is_no_value(PyObject *value)
     return value == Py_None || strcmp(Py_TYPE(value)->tp_name, "_Zero") == 0;
 }
 
-int encode_leaf(const Field *field, PyObject *value, char *at)
+int encode_stored(const Field *field, PyObject *stored, PyObject *value, char *at)
 {
     uint64_t bits = 0;
     switch (field->at.type->kind) {
     case PK_BYTES:
-        return encode_bytes(field, value, at);
     case PK_TEXT:
-        return encode_text(field, value, at);
+    case PK_BLOB:
+        return encode_string(field, stored, value, at);
     case PK_REF:
         *(PyObject **)at = value == Py_None ? NULL : Py_NewRef(value);
         return 0;
@@ -258,12 +218,17 @@ int encode_leaf(const Field *field, PyObject *value, char *at)
         return is_no_value(value) || is_lock(value) ? 0 : refuse_type(field, value, "no value");
     case PK_NONE:
         return is_no_value(value) ? 0 : refuse_type(field, value, "None");
-    default:
-        if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, value, &bits) <
+    case PK_INT:
+    case PK_UINT:
+    case PK_BOOL:
+    case PK_FLOAT:
+        if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, stored, &bits) <
             0) {
             return -1;
         }
         pk_store_bits(&field->at, at, bits);
         return 0;
+    default:
+        return refuse_kind(field->at.type);
     }
 }

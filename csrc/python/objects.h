@@ -9,6 +9,7 @@
 #define PK_OBJECTS_H
 
 #include "compat.h"
+#include "../core/bytes.h"
 #include "../core/owned.h"
 #include "../core/store.h"
 
@@ -29,7 +30,8 @@ typedef enum {
     QUICK_U32,
     QUICK_F32,
     QUICK_F64,
-    QUICK_NESTED, /* not a number: a nested record that is read as a view */
+    QUICK_NESTED,  /* not a number: a nested record that is read as a view */
+    QUICK_LOGICAL, /* not a number: a value of a logical type */
 } Quick;
 
 /* A field of a record; also stands for a container's element or a variant's member. */
@@ -44,6 +46,15 @@ typedef struct {
     int32_t position; /* among the constructor's positional parameters; -1 if keyword-only */
 } Field;
 
+/* How a logical type converts. `at` is the field's first byte; encoding finds the field zeroed. */
+typedef struct {
+    const char *name;
+    PyObject *(*decode)(const Field *field, const char *at);
+    int (*encode)(const Field *field, PyObject *value, char *at);
+    PyTypeObject *argument_type;
+    int (*prepare)(void);
+} Shortcut;
+
 /* The type information block: the core's description, and the Python objects that go with it. */
 struct Info {
     PyObject_HEAD
@@ -56,15 +67,17 @@ struct Info {
     Quick quick;
     bool has_defaults;
     int32_t positional_count;
-    char pad;
+    bool is_number;     /* it reads as the number that is stored, or as an enum equal to it */
     PyTypeObject *cls;  /* of a record, or of the container that an array or list field reads as */
     PyObject *ordinary; /* the ordinary class whose views `cls` makes, or NULL */
     PyObject *name;
     PyObject *children; /* keeps every pk_type under `type` alive */
     PyObject *field_tuple;
-    PyObject *enum_class;
-    PyObject *enum_members;
-    PyObject *encoding;
+    PyObject *logical; /* what the stored value means, or NULL. The next four come from it */
+    PyObject *classes;
+    const Shortcut *shortcut;
+    int64_t shortcut_number;
+    PyObject *shortcut_argument;
     PyObject *buffer_format;
     PyObject *options, *members, *defaults, *factories, *view_class, *spell,
         *memo; /* see _core.pyi */
@@ -87,10 +100,9 @@ static inline size_t text_slot(const Info *info, PyObject *name)
     return (size_t)PyUnicode_Type.tp_hash(name) & info->name_mask;
 }
 
-/* A mutable record is read as a view; the rest of the non-container kinds are read as copies. */
-static inline bool reads_as_view(const pk_type *type)
+static inline bool is_mutable_record(const pk_type *type)
 {
-    return type->kind == PK_RECORD && !type->is_frozen;
+    return type->kind == PK_RECORD && pk_is(type, PK_IN_PLACE);
 }
 
 typedef struct {
@@ -98,6 +110,7 @@ typedef struct {
     Info *info;
     Py_ssize_t body_offset; /* past the slots of an ordinary base class */
     bool has_post_init;
+    int64_t stamp;          /* by which compiled code knows the class; 0 until it does */
     int generic_reads_left; /* see record_getattro */
 } RecordClass;
 
@@ -127,7 +140,7 @@ typedef struct {
 } Position;
 
 /* A record object is a header and a body. A view's body is a Position. A free-standing record has
- * one of these in the place of the owner, then its bytes, then a pk_guard if it holds lists. */
+ * one of these in the place of the owner, then its bytes, then a pk_guard if it needs one. */
 #define FINISHED ((PyObject *)0)
 #define UNDER_CONSTRUCTION ((PyObject *)1)
 
@@ -156,11 +169,22 @@ static inline char *record_bytes(PyObject *free_standing)
     return (char *)(record_owner(free_standing) + 1);
 }
 
+/* A compiled call must be able to stop others from freeing the blocks that it is reading. */
+static inline bool needs_guard(const pk_type *type)
+{
+    return (type->holds & PK_HOLDS_BLOCKS) && !type->is_frozen;
+}
+
+static inline int64_t guard_offset(const pk_type *type)
+{
+    return pk_round_up(type->size, _Alignof(pk_guard));
+}
+
 static inline pk_guard *record_guard(PyObject *free_standing)
 {
     const pk_type *type = &record_info(free_standing)->type;
-    return type->holds & PK_HOLDS_LISTS ? (pk_guard *)(record_bytes(free_standing) + type->size)
-                                        : NULL;
+    return needs_guard(type) ? (pk_guard *)(record_bytes(free_standing) + guard_offset(type))
+                             : NULL;
 }
 
 static inline Position free_standing_position(PyObject *record)
@@ -209,7 +233,7 @@ static inline bool is_container(PyObject *object)
 /* Where values are right now. */
 typedef struct {
     pk_span span;
-    pk_guard *guard; /* NULL under a free-standing record with no lists */
+    pk_guard *guard; /* NULL under a free-standing record that needs none */
     pk_list *within; /* the innermost list that holds the span, if any */
     bool readonly;
 } Place;

@@ -149,7 +149,7 @@ PyObject *decode_copy(const Field *field, const pk_span *span)
 PyObject *read_value(const Field *field, const pk_span *span, const Position *at, PyObject *holder)
 {
     const pk_type *type = field->at.type;
-    if (reads_as_view(type)) {
+    if (is_mutable_record(type)) {
         return view_new(field->info, at);
     }
     if (type->kind == PK_ARRAY || type->kind == PK_LIST) {
@@ -167,7 +167,7 @@ PyObject *read_value(const Field *field, const pk_span *span, const Position *at
     if (tag < 0) {
         return NULL;
     }
-    if (!reads_as_view(member.at.type)) {
+    if (!is_mutable_record(member.at.type)) {
         return decode_copy(&member, &payload);
     }
     Position inside = member_position(*at, holder, type, (uint8_t)tag);

@@ -10,8 +10,8 @@ Spares spares;
 static size_t free_standing_size(const RecordClass *cls)
 {
     const pk_type *type = &cls->info->type;
-    return (size_t)cls->body_offset + sizeof(PyObject *) + (size_t)type->size +
-           (type->holds & PK_HOLDS_LISTS ? sizeof(pk_guard) : 0);
+    return (size_t)cls->body_offset + sizeof(PyObject *) +
+           (needs_guard(type) ? (size_t)guard_offset(type) + sizeof(pk_guard) : (size_t)type->size);
 }
 
 static int record_traverse(PyObject *record, visitproc visit, void *arg);

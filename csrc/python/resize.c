@@ -2,16 +2,6 @@
  * ones are released only after it is whole again. */
 #include "container.h"
 
-static bool has_views(const pk_type *type)
-{
-    bool found = reads_as_view(type) || type->kind == PK_ARRAY || type->kind == PK_LIST ||
-                 type->kind == PK_LOCK;
-    for (int32_t i = 0; type->kind == PK_VARIANT && i < type->field_count; i++) {
-        found |= has_views(type->fields[i].type);
-    }
-    return found;
-}
-
 int resolve_for_change(Container *self, Run *run, pk_change change, bool changes_length)
 {
     PyObject *label = self->item.label;
@@ -34,7 +24,7 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
                    : check_status(pk_vector_permit(&run->vector, guard, change), label);
     }
     /* A fixed array has no room for an epoch, so views into it could not be told. */
-    if (has_views(self->item.at.type)) {
+    if (pk_has_views(self->item.at.type)) {
         PyErr_Format(AssignmentError,
                      "%U is a fixed array whose elements have views, and cannot be reordered in "
                      "place: reorder a copy() and copy_from() that",

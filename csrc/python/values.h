@@ -96,7 +96,7 @@ static inline PyObject *recycled_int(int64_t value)
 
 static inline bool is_quick_number(Quick quick)
 {
-    return quick != QUICK_NO && quick != QUICK_NESTED;
+    return quick != QUICK_NO && quick != QUICK_NESTED && quick != QUICK_LOGICAL;
 }
 
 static inline PyObject *quick_load(Quick quick, const char *at)
@@ -167,27 +167,43 @@ static inline bool quick_store(Quick quick, char *at, PyObject *value)
     return false;
 }
 
-/* NUL is padding too, so that zeroed text is empty whatever its field pads with. */
-static inline bool is_padding(const Info *text, char byte)
+/* leaves.c: the kinds with no parts. `at` is the field's first byte. */
+PyObject *decode_stored(const Field *field, const char *at);
+/* `value` is what the user gave, for errors. */
+int encode_stored(const Field *field, PyObject *stored, PyObject *value, char *at);
+int store_string(const Field *field, pk_string string, PyObject *value, char *at);
+
+static inline PyObject *decode_leaf(const Field *field, const char *at)
 {
-    return byte == text->pad || byte == 0;
+    const Shortcut *shortcut = field->info->shortcut;
+    return shortcut ? shortcut->decode(field, at) : decode_stored(field, at);
 }
 
-static inline int64_t text_length(const pk_type *type, const char *at)
+static inline int encode_leaf(const Field *field, PyObject *value, char *at)
 {
-    int64_t length = type->size;
-    while (length > 0 && is_padding(info_of(type), at[length - 1])) {
-        length--;
-    }
-    return length;
+    const Shortcut *shortcut = field->info->shortcut;
+    return shortcut ? shortcut->encode(field, value, at) : encode_stored(field, value, value, at);
 }
 
-/* leaves.c: numbers, bytes, text and references. `at` is the field's first byte. */
-PyObject *decode_leaf(const Field *field, const char *at);
-int encode_leaf(const Field *field, PyObject *value, char *at);
+/* For the default branch of a switch on a kind. Returns -1. */
+int refuse_kind(const pk_type *type);
+bool is_numpy_bool_class(PyTypeObject *cls);
 bool is_numpy_bool(PyObject *value);
 /* Raises "<label> is <type> and cannot hold <value><detail>"; returns -1. */
 int refuse_value(PyObject *error, const Field *field, PyObject *value, const char *detail, ...);
+
+/* logical.c and times.c */
+int adopt_logical(Info *info, PyObject *logical);
+int prepare_times(void);
+#define DECLARE_CONVERSION(name)                                                                   \
+    PyObject *decode_##name(const Field *field, const char *at);                                   \
+    int encode_##name(const Field *field, PyObject *value, char *at)
+DECLARE_CONVERSION(by_call);
+DECLARE_CONVERSION(datetime);
+DECLARE_CONVERSION(date);
+DECLARE_CONVERSION(timedelta);
+DECLARE_CONVERSION(time);
+PyObject *decode_numpy_time(const Field *field, const char *at);
 
 /* read.c */
 /* The tag of the variant at `at`, or -1 with ValueError if it names no member. */
@@ -205,6 +221,8 @@ typedef enum {
 } Leniency;
 
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency);
+/* The tag of the member that takes instances of `cls`, or -1 with no exception. */
+int member_for(const Info *variant, PyTypeObject *cls);
 /* A new store that owns a copy of each item. */
 pk_store *encode_items(const Field *item, PyObject *items, bool split);
 /* For a fixed length: it gives up on an iterator that goes on past `most`, as it may never end. */
@@ -312,6 +330,7 @@ int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
 int add_exports(PyObject *module);
 int add_borrowing(PyObject *module);
+int add_strings(PyObject *module);
 int add_atomics(PyObject *module);
 int add_bridge(PyObject *module);
 

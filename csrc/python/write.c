@@ -74,10 +74,11 @@ int check_overwrite(const Place *place, const Staged *staged, PyObject *label, b
     if (check_writable(place, label) < 0) {
         return -1;
     }
-    if ((holds & PK_HOLDS_LISTS) &&
-        (check_unpinned(place->guard, label) < 0 ||
-         check_status(place->guard->list_exports ? PK_IS_EXPORTED : PK_OK, label) < 0)) {
+    if ((holds & PK_HOLDS_BLOCKS) && place->guard && check_unpinned(place->guard, label) < 0) {
         return -1;
+    }
+    if ((holds & PK_HOLDS_LISTS) && place->guard->list_exports > 0) {
+        return check_status(PK_IS_EXPORTED, label);
     }
     return keep_finals && (holds & PK_HOLDS_FINALS) ? check_finals(&place->span, &staged->span) : 0;
 }
@@ -139,13 +140,12 @@ static bool needs_explicit_copy(const pk_type *type, PyObject *value)
         for (int32_t i = 0; i < type->field_count; i++) {
             const pk_type *member = type->fields[i].type;
             if ((PyObject *)Py_TYPE(value) == info_of(member)->ordinary) {
-                return reads_as_view(member);
+                return is_mutable_record(member);
             }
         }
-        return is_record(value) && reads_as_view(&record_info(value)->type);
+        return is_record(value) && is_mutable_record(&record_info(value)->type);
     }
-    return reads_as_view(type) || type->kind == PK_ARRAY || type->kind == PK_LIST ||
-           type->kind == PK_LOCK;
+    return pk_is(type, PK_IN_PLACE);
 }
 
 /* 1 if `value` is what is there already, as after `+=`. Takes `current`. */

@@ -11,11 +11,11 @@ from numbers import Real
 from typing import Any
 
 from packed import _core
-from packed._core import Field
-from packed._types.annotations import has_views
-from packed._types.paths import locate
+from packed._core import Field, TypeInfo
+from packed._interop.stored import make_field
+from packed._types.factory import number
+from packed._types.paths import locate, optional_member
 
-_NUMBERS = ("int", "uint", "float", "bool")
 _NEVER_MISSING = frozenset((str, bytes, int))
 _REALS = (float, Real)  # NumPy's float32 is no float
 
@@ -62,7 +62,7 @@ def _refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
 
 
 def _can_reorder(fixed: Any) -> bool:
-    return not has_views(fixed._info) and fixed._info.element is None
+    return not fixed._info.has_views and fixed._info.element is None
 
 
 def _is_reordered(fixed: Any, before: Any) -> bool:
@@ -82,24 +82,53 @@ def _stable_list(container: Any, values: Iterable[Any], stamp: tuple[int, int]) 
     return found
 
 
+def _order_stored(
+    container: Any, order: bytearray, offset: int, field: Field, reverse: bool
+) -> bool:
+    """Sorts by a field without making a Python object of each value, if that can be done."""
+    info = field.info
+    if (member := optional_member(info)) is not None:
+        # Only these are sure to have no NaN, which would have to tie with None.
+        if member.info.logical is None or member.info.kind == "float":
+            return False
+        done = _order_stored(container, order, offset + member.offset, member, reverse)
+        if done:
+            container._order_by(order, offset, make_field(number("u8")), True)
+        return done
+    if info.logical.sorts_as_stored() if info.logical else info.is_number or info.stores_string:
+        container._order_by(order, offset, field, reverse)
+        return True
+    if info.logical is None or not info.stores_number:
+        return False
+    from packed._interop.columns import ranks_of
+
+    ranks = ranks_of(container, offset, field)
+    if ranks is not None:
+        ranks._order_by(order, 0, make_field(ranks._info), reverse)
+    return ranks is not None
+
+
+def _sort_key(info: TypeInfo, value: Any) -> tuple[Any, ...]:
+    logical = (optional_member(info) or make_field(info)).info.logical
+    return _missing_last(logical.sort_key(value) if logical and value is not None else value)
+
+
 def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray:
     paths = _paths(container, by, key)
     directions = _directions(descending, len(paths) or 1)
     info, reverse, stamp = container._info, directions[0], container._stamp()
     order: bytearray = container._identity()
     keys: Iterable[Any]
-    if not paths and key is None and info.kind in _NUMBERS:
-        whole = Field((info.name, info, 0, info.size, 0, 0, False, 0, 0))
-        container._order_by(order, 0, whole, reverse)
-    elif not paths:
+    if not paths and (
+        key is not None or not _order_stored(container, order, 0, make_field(info), reverse)
+    ):
         keys = map(partial(_missing_last, reverse=reverse) if key is None else key, container)
         _refine(order, _stable_list(container, keys, stamp), reverse)
     for path, reverse in zip(paths[::-1], directions[::-1], strict=False):
         leaf = locate(info, path)
-        if leaf.field.info.kind in _NUMBERS:
-            container._order_by(order, leaf.offset, leaf.field, reverse)
+        if _order_stored(container, order, leaf.offset, leaf.field, reverse):
             continue
-        if leaf.field.info.kind in ("bytes", "text", "ref"):
+        if leaf.field.info.is_value:
             values = container._values(leaf.offset, leaf.field)
         else:
             values = map(operator.attrgetter(path), container)
@@ -112,15 +141,20 @@ def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> 
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}')
     search = bisect.bisect_left if side == "left" else bisect.bisect_right
-    getters = [operator.attrgetter(path) for path in _paths(container, by, key)]
+    paths = _paths(container, by, key)
     if key is not None:
         return search(container, value, key=key)
-    if not getters:
-        return search(container, _missing_last(value), key=_missing_last)
-    wanted = [_missing_last(part) for part in ([value] if isinstance(by, str) else value)]
-    if len(wanted) != len(getters):
-        raise ValueError(f"by= names {len(getters)} fields, but the value has {len(wanted)} parts")
-    return search(container, wanted, key=lambda item: [_missing_last(g(item)) for g in getters])
+    if not paths:
+        return search(
+            container, _sort_key(container._info, value), key=partial(_sort_key, container._info)
+        )
+    parts = [value] if isinstance(by, str) else list(value)
+    if len(parts) != len(paths):
+        raise ValueError(f"by= names {len(paths)} fields, but the value has {len(parts)} parts")
+    keys = [partial(_sort_key, locate(container._info, path).field.info) for path in paths]
+    getters = list(zip(keys, map(operator.attrgetter, paths), strict=True))
+    wanted = list(map(operator.call, keys, parts))
+    return search(container, wanted, key=lambda item: [of(get(item)) for of, get in getters])
 
 
 def _vector(values: Any, what: str) -> Any:

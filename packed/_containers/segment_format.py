@@ -40,8 +40,16 @@ def _describe(info: TypeInfo, path: str, offset: int, bits: str = "") -> Iterato
         yield f"{path}: {info.length} elements of {info.element.size} bytes at {offset}"
         yield from _describe(info.element, f"{path}[]", 0)
     else:
-        text = f" in {info.encoding} padded with {info.pad.hex()}" if info.kind == "text" else ""
-        yield f"{path}: {info.size}-byte{order} {info.kind}{text} at {offset}{bits}"
+        yield f"{path}: {info.size}-byte{order} {info.kind}{_meaning(info)} at {offset}{bits}"
+
+
+def _meaning(info: TypeInfo) -> str:
+    if info.logical is None or info.is_number:
+        return ""
+    if info.kind == "text" and info.logical.tag == "text":
+        ending = "terminated" if info.is_terminated else f"padded with {info.pad.hex()}"
+        return f" in {info.logical.details()[0]} {ending}"
+    return f" as {info.logical.tag} {info.logical.details()!r}"
 
 
 class Format:

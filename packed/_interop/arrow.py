@@ -26,8 +26,11 @@ from packed._interop.tree import (
     Objects,
     Raw,
     Struct,
+    Typed,
     Where,
+    converted,
     is_splittable,
+    logical_in,
 )
 
 try:
@@ -61,6 +64,10 @@ class ArrowColumn(Column):
         self.chunked, self.count = chunked, len(chunked)
 
     def opened(self, target: Field | None = None) -> Column:
+        logical = logical_in(target) if self.count else None
+        is_coded = pa.types.is_dictionary(self.chunked.type) and not self.chunked.null_count
+        if logical and is_coded and (found := converted(logical, logical.from_arrow(self.chunked))):
+            return found
         array = _decoded(self.chunked)
         kind, types = array.type, pa.types
         if types.is_null(kind):
@@ -68,6 +75,8 @@ class ArrowColumn(Column):
         if array.null_count and not types.is_union(kind):
             valid = array.is_valid()
             return Nullable(_to_numpy(valid), ArrowColumn(_selectable(array).filter(valid)))
+        if logical and (found := converted(logical, logical.from_arrow(array))):
+            return found
         if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
             return Numbers(_to_numpy(array))
         if types.is_struct(kind):
@@ -158,22 +167,22 @@ def to_table(container: Any, copy: bool) -> Any:
 def _to_array(column: Column, where: Where, copy: bool) -> Any:
     if isinstance(column, Raw):
         info = column.field.info
-        if info.kind == "bytes" or info.is_union:
+        if (info.kind == "bytes" and not info.logical) or info.is_union:
             data = pa.py_buffer(np.array(column.data, order="C", copy=copy or None))
             return pa.Array.from_buffers(pa.binary(info.size), column.count, [None, data])
-        if info.kind == "text":
-            return _in_one_piece(objects_of(column, where), pa.string())
         try:
             column = column.opened()
         except REFUSALS as error:
             raise where.refusal(error) from None
+    if isinstance(column, Typed):
+        return _typed_array(column, where, copy)
     if isinstance(column, Numbers):
         native = column.values.dtype.newbyteorder("=")
         values = np.array(column.values, native, order="C", copy=copy or None)
         return pa.array(np.require(values, requirements="A"))
     if isinstance(column, Nullable):
         indices = pa.array(column.valid.cumsum() - 1, mask=~column.valid)
-        return _to_array(column.present, where, False).take(indices)
+        return _to_array(column.present, where.selected(column.valid), False).take(indices)
     if isinstance(column, Lists):
         return _list_array(column, _to_array(column.items, where, copy))
     if isinstance(column, Struct):
@@ -182,6 +191,21 @@ def _to_array(column: Column, where: Where, copy: bool) -> Any:
         kind = pa.struct([(name, array.type) for name, array in zip(names, arrays, strict=True)])
         return pa.Array.from_buffers(kind, column.count, [None], children=arrays)
     return _reference_array(column.objects(), where)
+
+
+def _typed_array(column: Typed, where: Where, copy: bool) -> Any:
+    stored = column.stored
+    if isinstance(stored, np.ndarray):
+        stored = np.require(np.array(stored, order="C", copy=copy or None), requirements="A")
+    try:
+        array = column.logical.to_arrow(stored)
+    except REFUSALS as error:
+        raise where.refusal(error) from None
+    if array is not None:
+        return array
+    values = objects_of(column, where)
+    is_text = column.logical.classes == (str,)
+    return _in_one_piece(values, pa.string()) if is_text else _reference_array(values, where)
 
 
 def _list_array(lists: Lists, items: Any) -> Any:

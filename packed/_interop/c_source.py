@@ -10,6 +10,7 @@ from packed._core import class_info
 from packed._interop.c_names import Scope, member_names
 from packed._types.annotations import info_of
 from packed._types.factory import NATIVE_IS_BIG
+from packed._types.logical.enums import IntegerEnum
 from packed._types.paths import require_bytes
 
 if TYPE_CHECKING:
@@ -67,9 +68,9 @@ class Declarations:
 
     def enums(self) -> Iterator[str]:
         """Each enum's members as constants. Fields stay integers, since those have one size."""
-        classes = (innermost(field.info).enum for info in self.names for field in info.fields)
-        for enum in dict.fromkeys(classes):
-            if enum is not None and enum.__members__:
+        meanings = (innermost(field.info).logical for info in self.names for field in info.fields)
+        for enum in dict.fromkeys(each.cls for each in meanings if isinstance(each, IntegerEnum)):
+            if enum.__members__:
                 constants = "".join(
                     f"    {self._scope.claim(f'{enum.__name__}_{name}')} = {_literal(member)},\n"
                     for name, member in enum.__members__.items()
@@ -166,7 +167,7 @@ class Declarations:
         suffix = f" : {field.bit_width}" if is_bitfield else ""
         while info.element is not None:
             info, suffix = info.element, f"{suffix}[{info.length}]"
-        if info.kind in ("bytes", "text"):
+        if info.stores_string:
             suffix += f"[{info.size}]"
         text = f"{self.names.get(info) or scalar_name(info)} {name}{suffix};"
         if has_order(field.info, field.bit_width) and _is_foreign(field) != in_foreign:
@@ -229,7 +230,7 @@ def has_foreign_order(info: TypeInfo, bit_width: int = 0) -> bool:
 
 def has_order(info: TypeInfo, bit_width: int = 0) -> bool:
     number = innermost(info)
-    return bit_width > 0 or (number.kind in ("int", "uint", "float") and number.size > 1)
+    return bit_width > 0 or (number.stores_number and number.size > 1)
 
 
 def _first_bit(field: Field) -> int:

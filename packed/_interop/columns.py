@@ -12,27 +12,35 @@ from numpy.typing import DTypeLike, NDArray
 
 from packed._core import AssignmentError, Field, TypeInfo
 from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
-from packed._interop.encoding import as_lists, encode, is_sequence_type, opened
-from packed._interop.importing import build
+from packed._interop.encoding import (
+    as_lists,
+    encode,
+    is_sequence_type,
+    objects_of,
+    opened,
+    without_nulls,
+)
+from packed._interop.importing import build, fill
 from packed._interop.pep3118 import VALUE
-from packed._interop.reading import unchanged
+from packed._interop.reading import read, read_all, unchanged
 from packed._interop.sources import column_of
 from packed._interop.stored import make_field
 from packed._interop.tree import (
+    REFUSALS,
     Column,
     Lists,
-    Nullable,
     Numbers,
     Objects,
     Raw,
+    Typed,
     Where,
-    has_pointers,
     is_splittable,
+    new_container,
     object_array,
-    optional_member,
 )
+from packed._types.factory import number
 from packed._types.memo import per_type
-from packed._types.paths import require_bytes
+from packed._types.paths import optional_member, require_bytes
 from packed._types.registry import array_class
 
 
@@ -106,8 +114,10 @@ def _with_values(target: Target) -> Target:
         raise TypeError(f"{target.label} is a lock, which has no value to put in a column")
     if info.kind == "list":
         raise TypeError(f"{target.label} is a list, which NumPy cannot hold: use to_arrow()")
-    if info.kind == "record" and has_pointers(info):
-        raise TypeError(f"{target.label} holds references or lists: name one of its fields")
+    if info.kind == "record" and info.holds_pointers:
+        raise TypeError(
+            f"{target.label} holds references, lists or growable text: name one of its fields"
+        )
     return target
 
 
@@ -158,32 +168,72 @@ def read_column(container: Any, path: str) -> NDArray[Any]:
     if info.kind == "ref":
         places = [object_array(container._values(offset, field)) for offset in target.offsets()]
         return _read_only(np.stack(places, axis=1).reshape(len(container), *target.shape))
-    if not field.bit_width and info.kind not in ("text", "variant"):
+    is_decoded = info.logical and not (info.is_number or info.logical.view_dtype)
+    if not (field.bit_width or is_decoded or info.kind == "variant"):
         array = _stored_form(container, target)
         return array if _is_viewable(container, target) else _read_only(array)
     member = optional_member(info)
-    if info.kind == "variant" and (member is None or member.info.kind in ("record", "array")):
+    if info.kind == "variant" and (member is None or not member.info.is_value):
         raise TypeError(f"{target.label} is {info.name}, which NumPy cannot hold: use to_arrow()")
 
-    data = _view(container, target, (0, field.size), False)
-    shape = data.shape[:-1]
-    column = Raw(field, data.reshape(-1, field.size))
-    if member is None:
-        return _read_only(_decoded(column, target).reshape(shape))
-    optional = opened(column, None, Where(target.label))
-    valid = optional.valid if isinstance(optional, Nullable) else np.ones(column.count, bool)
-    present = _decoded(Raw(member, column.data[valid, member.offset :][:, : member.size]), target)
-    values = np.zeros(column.count, present.dtype)
-    values[valid] = present
+    shape, where = (len(container), *target.shape), Where(target.label)
+    with unchanged(container):
+        column = _every_place(container, target)
+        if member is None:
+            return _read_only(_decoded(column, info, where).reshape(shape))
+        valid, present = without_nulls(column, None, where)
+        decoded = _decoded(present, member.info, where.selected(valid))
+    values = np.zeros(column.count, decoded.dtype)
+    values[valid] = decoded
     return np.ma.MaskedArray(_read_only(values.reshape(shape)), _read_only(~valid.reshape(shape)))
 
 
-def _decoded(column: Raw, target: Target) -> NDArray[Any]:
-    info = column.field.info
-    if info.kind == "bytes":
+def _every_place(container: Any, target: Target) -> Column:
+    field = target.field
+    if not field.info.holds_pointers:
+        return Raw(field, _view(container, target, (0, field.size), False).reshape(-1, field.size))
+    offsets = target.offsets()
+    if len(offsets) == 1:
+        return read(container, offsets[0], field)
+    values = new_container(array_class(field.info), len(container) * len(offsets))
+    for place, offset in enumerate(offsets):
+        fill(
+            values[place :: len(offsets)],
+            0,
+            field,
+            read(container, offset, field),
+            Where(target.label),
+        )
+    return read_all(values)
+
+
+def _decoded(column: Column, info: TypeInfo, where: Where) -> NDArray[Any]:
+    if isinstance(column, Raw) and info.kind == "bytes" and not info.logical:
         return typed(column.data, dtype_of(info))
-    found = opened(column, None, Where(target.label))
-    return found.values if isinstance(found, Numbers) else np.array(found.objects(), "T")
+    found = opened(column, None, where)
+    if not isinstance(found, Typed):
+        assert isinstance(found, Numbers)
+        return found.values
+    try:
+        array = found.logical.to_numpy(found.stored)
+    except REFUSALS as error:
+        raise where.refusal(error) from None
+    if array is not None:
+        return array
+    values = objects_of(column, where)
+    return np.array(values, "T") if found.logical.classes == (str,) else object_array(values)
+
+
+def ranks_of(container: Any, offset: int, field: Field) -> Any:
+    """An `Array[i64]` that sorts as a field of a logical type does, if the type can give one."""
+    where = Where(f"{container._info.name}.{field.name}".rstrip("."))
+    found = read(container, offset, field).opened()
+    assert isinstance(found, Typed)
+    try:
+        ranks = found.logical.ranks(found.stored)
+    except REFUSALS as error:
+        raise where.refusal(error) from None
+    return None if ranks is None else build(array_class(number("i64")), Numbers(ranks), where)
 
 
 def as_array(container: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
@@ -211,13 +261,13 @@ def store_column(container: Any, path: str, values: object) -> None:
 
     full_shape = (len(container), *target.shape)
     column, shape, where = _flattened(values, full_shape, target)
-    staged = build(array_class(info), column, where) if info.kind == "ref" else None
+    staged = build(array_class(info), column, where) if info.holds_pointers else None
     data = encode(column, field, where).reshape(*shape, field.size) if staged is None else None
     # Converting may have run code that resized the container.
     if len(container) != full_shape[0]:
         raise ValueError(f"the container changed length while {target.label} was being stored")
     if data is None:
-        _store_references(container, target, staged, shape)
+        _store_pointers(container, target, staged, shape)
         return
     parts = _parts(container, target)
     if len(parts) > 1:
@@ -226,15 +276,16 @@ def store_column(container: Any, path: str, values: object) -> None:
         put(_view(container, target, (start, size), True), field, data[..., start : start + size])
 
 
-def _store_references(container: Any, target: Target, staged: Any, shape: tuple[int, ...]) -> None:
-    offsets, field = target.offsets(), target.field
-    given = object_array(staged._values(0, field)).reshape(shape)
-    places = np.broadcast_to(given, (len(container), *target.shape)).reshape(-1, len(offsets))
+def _store_pointers(container: Any, target: Target, staged: Any, shape: tuple[int, ...]) -> None:
+    offsets = target.offsets()
+    given = np.arange(len(staged)).reshape(shape)
+    places = np.broadcast_to(given, (len(container), *target.shape)).reshape(
+        len(container), len(offsets)
+    )
     # Releasing an old value can run code, so none goes until every place is stored.
-    old_values = [container._values(offset, field) for offset in offsets[:-1]]
-    for offset, values in zip(offsets, places.T, strict=True):
-        container._set_values(offset, field, target.label, values.tolist())
-    old_values.clear()
+    columns = list(map(staged.take, places.T))
+    for offset, values in zip(offsets, columns, strict=True):
+        container._trade(offset, values)
 
 
 def _flattened(

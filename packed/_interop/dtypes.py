@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
-from packed._interop.pep3118 import NUMBERS, Piece, pieces
-from packed._interop.stored import make_field
+from packed._interop.pep3118 import Piece, pieces
+from packed._types.paths import unknown_kind
 
 Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and is contiguous
 
 
 def dtype_of(info: TypeInfo) -> np.dtype[Any]:
-    if info.kind in NUMBERS:
-        return _number_dtype(info.kind, info.size, info.big_endian)
+    if info.logical and info.logical.view_dtype:
+        return _in_order(info.logical.view_dtype, info.big_endian)
+    if info.stores_number:
+        return number_dtype(info)
     if info.kind == "text":
         return np.dtype(f"S{info.size}")
     if info.element is not None:
@@ -34,13 +36,19 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
                 "itemsize": info.size,
             }
         )
-    return np.dtype(f"V{info.size}")  # not "S", which drops trailing NULs
+    if info.kind in ("bytes", "lock", "none"):
+        return np.dtype(f"V{info.size}")  # not "S", which drops trailing NULs
+    raise unknown_kind(info)
+
+
+def number_dtype(info: TypeInfo) -> np.dtype[Any]:
+    """Of the storage, whatever it means."""
+    return _in_order(f"{info.kind[0]}{info.size}", info.big_endian)
 
 
 @functools.cache
-def _number_dtype(kind: str, size: int, big_endian: bool) -> np.dtype[Any]:
-    letter = {"int": "i", "uint": "u", "float": "f", "bool": "b"}[kind]
-    dtype = np.dtype(f"{letter}{size}")
+def _in_order(name: str, big_endian: bool) -> np.dtype[Any]:
+    dtype = np.dtype(name)
     return dtype if big_endian == (sys.byteorder == "big") else dtype.newbyteorder()
 
 
@@ -81,19 +89,7 @@ def put(target: Bytes, field: Field, data: Bytes) -> None:
 
 def used_bits(field: Field) -> Bytes:
     """A mask over one value, clear for padding, locks and the bits of other fields."""
-    info = field.info
-    if field.bit_width:
-        return pack_bits(np.array([-1]), field).reshape(-1)
-    if info.element is not None:
-        return np.tile(used_bits(make_field(info.element)), info.length)
-    if not info.fields:
-        return np.full(info.size, 0 if info.kind in ("lock", "record") else 0xFF, np.uint8)
-    mask = np.zeros(info.size, np.uint8)
-    if info.kind == "variant":
-        mask[0] = 0xFF
-    for member in info.fields:
-        mask[member.offset : member.offset + member.size] |= used_bits(member)
-    return mask
+    return np.frombuffer(field.info.used_bits(field.bit_offset, field.bit_width), np.uint8)
 
 
 def _bit_positions(field: Field) -> list[int]:

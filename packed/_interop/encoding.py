@@ -13,8 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
-from packed._interop.dtypes import Bytes, bytes_of, dtype_of, pack_bits, put, used_bits
-from packed._interop.pep3118 import NUMBERS
+from packed._interop.dtypes import (
+    Bytes,
+    bytes_of,
+    dtype_of,
+    number_dtype,
+    pack_bits,
+    put,
+    used_bits,
+)
 from packed._interop.reading import read_all
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -26,12 +33,14 @@ from packed._interop.tree import (
     Objects,
     Raw,
     Struct,
+    Typed,
     Where,
     data_fields,
-    optional_member,
+    logical_in,
 )
 from packed._types.defaults import default_values
 from packed._types.factory import raw_bytes
+from packed._types.paths import optional_member
 from packed._types.registry import array_class
 
 _R = TypeVar("_R")
@@ -109,10 +118,30 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         lists = as_lists(column, info.length, where)
         items = encode(lists.items, make_field(info.element), where.items(lists.lengths))
         return items.reshape(column.count, info.size)
-    if isinstance(column, Numbers) and info.kind in NUMBERS:
+    if isinstance(column, Numbers) and info.is_number:
         return _encode_numbers(column.values, field, where)
-    objects = objects_of(column, where)
+    if isinstance(column, Typed) and column.logical is info.logical:
+        if info.stores_number:
+            is_bitfield, dtype = field.bit_width > 0, number_dtype(info)
+            return (
+                pack_bits(column.stored, field)
+                if is_bitfield
+                else bytes_of(column.stored.astype(dtype, copy=False))
+            )
+        data = np.zeros((column.count, info.size), np.uint8)
+        scratch = array_class(info)._over((data,), column.count, False)
+        if scratch._fill_strings(0, make_field(info), *column.stored) == column.count:
+            return data
+    objects = cells_for(column, field, where)
     return checked(lambda rows: _stage(objects[rows], field, where), column.count, where)
+
+
+def cells_for(column: Column, field: Field, where: Where) -> list[Any]:
+    """The value for each row, where the field's type lets a table write it in another way."""
+    values, logical = objects_of(column, where), logical_in(field)
+    if logical is None:
+        return values
+    return checked(lambda rows: list(map(logical.imported, values[rows])), len(values), where)
 
 
 def _bytes_at(rows: Bytes, field: Field) -> Bytes:
@@ -259,7 +288,7 @@ def _encode_variant(column: Column, field: Field, where: Where) -> Bytes:
     if isinstance(column, Struct) and not _is_bare_member(column, member):
         _encode_members(rows, column, info, where)
     elif member is not None:
-        valid, present = _without_nulls(column, where)
+        valid, present = without_nulls(column, member, where)
         rows[:, 0] = valid
         _bytes_at(rows, member)[valid] = encode(present, member, where.selected(valid))
     else:
@@ -285,9 +314,10 @@ def _encode_members(rows: Bytes, struct: Struct, info: TypeInfo, where: Where) -
     tags = {
         member.name: tag for tag, member in enumerate(info.fields) if member.info.kind != "none"
     }
+    named = {name: info.fields[tag] for name, tag in tags.items()}
     filled = np.zeros(len(rows), bool)
     for name, column in struct.members:
-        valid, present = _without_nulls(column, where.field(name))
+        valid, present = without_nulls(column, named.get(name), where.field(name))
         if not present.count:
             continue
         if name not in tags:
@@ -303,9 +333,11 @@ def _encode_members(rows: Bytes, struct: Struct, info: TypeInfo, where: Where) -
     _require_none(filled, info, where)
 
 
-def _without_nulls(column: Column, where: Where) -> tuple[NDArray[np.bool_], Column]:
+def without_nulls(
+    column: Column, target: Field | None, where: Where
+) -> tuple[NDArray[np.bool_], Column]:
     try:
-        found = column.opened()
+        found = column.opened(target if logical_in(target) else None)
     except REFUSALS as error:
         raise where.refusal(error) from None
     if isinstance(found, Nullable):
@@ -313,4 +345,4 @@ def _without_nulls(column: Column, where: Where) -> tuple[NDArray[np.bool_], Col
     if isinstance(found, Objects):
         valid = np.array([value is not None for value in found.values], bool)
         return valid, Objects([value for value in found.values if value is not None])
-    return np.ones(column.count, bool), column
+    return np.ones(column.count, bool), found if isinstance(found, Typed) else column

@@ -11,7 +11,7 @@ from packed._core import Field, TypeInfo
 from packed._interop.dtypes import typed
 from packed._interop.encoding import objects_of
 from packed._interop.importing import build
-from packed._interop.pep3118 import NUMBERS, VALUE
+from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read_all, unchanged
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -20,15 +20,16 @@ from packed._interop.tree import (
     Lists,
     Nullable,
     Numbers,
+    Objects,
     Raw,
     Struct,
+    Typed,
     Where,
     data_fields,
-    has_pointers,
     is_splittable,
     object_array,
-    optional_member,
 )
+from packed._types.paths import optional_member
 from packed._types.registry import array_class
 
 try:
@@ -64,14 +65,14 @@ def _reads_any_bytes(info: TypeInfo) -> bool:
         return _reads_any_bytes(info.element)
     if info.kind == "record":
         return all(field.bit_width == 1 or _reads_any_bytes(field.info) for field in info.fields)
-    return info.kind in ("int", "uint", "float", "bytes")
+    return info.kind in ("int", "uint", "float", "bytes") and (info.is_number or not info.logical)
 
 
 def _series(column: Column, info: TypeInfo, where: Where) -> Any:
-    if info.kind in NUMBERS:
+    if info.is_number:
         return _numbers(column)
     member = optional_member(info)
-    if member is not None and member.info.kind in NUMBERS:
+    if member is not None and member.info.is_number:
         optional = column.opened()
         assert isinstance(optional, Nullable)
         present = _numbers(optional.present)
@@ -80,6 +81,8 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
         # Masked, so that None stays apart from NaN and integers stay exact.
         masked = {"f": pd.arrays.FloatingArray, "b": pd.arrays.BooleanArray}
         return masked.get(values.dtype.kind, pd.arrays.IntegerArray)(values, ~optional.valid)
+    if (member.info if member else info).logical and (found := _typed(column.opened())) is not None:
+        return found
     if info.is_union and isinstance(column, Raw):
         cells = typed(column.data, np.dtype(f"V{info.size}")).tolist()
     else:
@@ -89,6 +92,15 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
     return pd.Series(object_array(cells), dtype=None if all_text else object, copy=False)
 
 
+def _typed(column: Column) -> Any:
+    values = column.present.opened() if isinstance(column, Nullable) else column
+    assert isinstance(values, Typed)
+    array = values.logical.to_pandas(values.stored, isinstance(column, Nullable))
+    if array is None or not isinstance(column, Nullable):
+        return array
+    return array.take(np.where(column.valid, column.valid.cumsum() - 1, -1), allow_fill=True)
+
+
 def _numbers(column: Column) -> Any:
     numbers = column.opened()
     assert isinstance(numbers, Numbers)
@@ -96,9 +108,13 @@ def _numbers(column: Column) -> Any:
 
 
 def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
-    if info.element is not None and has_pointers(info):
+    if info.element is not None and info.holds_pointers:
         assert isinstance(column, Lists)
         return column.split(_cells(column.items, info.element, where))
+    if info.kind == "variant" and info.holds_pointers:
+        assert isinstance(column, Nullable)
+        present = Objects(_cells(column.present, info.fields[1].info, where))
+        return Nullable(column.valid, present).objects()
     if is_splittable(info):
         return list(map(build(array_class(info), column, where).load, range(column.count)))
     return objects_of(column, where)

@@ -9,15 +9,25 @@ import numpy as np
 
 from packed._core import Field, TypeInfo
 from packed._interop.dtypes import put, region
-from packed._interop.encoding import as_lists, by_name, checked, encode, matched, objects_of, opened
+from packed._interop.encoding import (
+    as_lists,
+    by_name,
+    cells_for,
+    checked,
+    encode,
+    matched,
+    opened,
+    required,
+    without_nulls,
+)
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read_all
 from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
     Struct,
+    Typed,
     Where,
-    has_pointers,
     is_splittable,
     new_container,
 )
@@ -81,11 +91,18 @@ def fill(container: Any, offset: int, field: Field, column: Column, where: Where
 
 def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where: Where) -> None:
     info = field.info
-    if not has_pointers(info):
+    if not info.holds_pointers:
         data = encode(column, field, where)
         put(region(container, offset, field.size, True), field, data)
+    elif info.kind == "variant":
+        _fill_optional(container, offset, info.fields[1], column, where)
     elif info.element is None:
-        values = objects_of(column, where)
+        if info.stores_string:
+            column = required(column, field, where)
+            if isinstance(column, Typed) and column.logical is info.logical:
+                container._fill_strings(offset, field, *column.stored)
+                return
+        values = cells_for(column, field, where)
         checked(
             lambda rows: container[rows]._set_values(offset, field, where.label, values[rows]),
             column.count,
@@ -101,3 +118,16 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
         for place in range(info.length):
             gathered = read_all(items[place :: info.length])
             fill(container, offset + place * element.size, element, gathered, where)
+
+
+def _fill_optional(
+    container: Any, offset: int, member: Field, column: Column, where: Where
+) -> None:
+    """Of a member that holds pointers, which is zero in the rows that are None."""
+    valid, present = without_nulls(column, member, where)
+    if not valid.all():
+        values = build(array_class(member.info), present, where.selected(valid))
+        values.resize(present.count + 1)
+        present = read_all(values.take(np.where(valid, valid.cumsum() - 1, present.count)))
+    fill(container, offset + member.offset, member, present, where)
+    region(container, offset, 1, True)[:, 0] = valid

@@ -5,8 +5,8 @@ import sys
 from typing import NamedTuple
 
 from packed._core import Field, TypeInfo
+from packed._types.paths import unknown_kind
 
-NUMBERS = ("int", "uint", "float", "bool")
 VALUE = "value"  # the one column of elements that have no fields to name
 _CODES = {
     "int": {1: "b", 2: "h", 4: "i", 8: "q"},
@@ -48,7 +48,7 @@ def pieces(info: TypeInfo) -> list[Piece]:
 
 
 def buffer_format(info: TypeInfo) -> str:
-    if info.kind in NUMBERS and (info.size == 1 or info.big_endian == (sys.byteorder == "big")):
+    if info.stores_number and (info.size == 1 or info.big_endian == (sys.byteorder == "big")):
         # memoryview can index only a bare native code, and NumPy's int64 is a long if that fits.
         code = _CODES[info.kind][info.size]
         return {"q": "l", "Q": "L"}.get(code, code) if struct.calcsize("l") == 8 else code
@@ -68,14 +68,16 @@ def _format(info: TypeInfo) -> str:
         shape.append(str(info.length))
         info = info.element
     prefix = f"({','.join(shape)})" if shape else ""
-    if info.kind in NUMBERS:
+    if info.stores_number:
         return prefix + (">" if info.big_endian else "<") + _CODES[info.kind][info.size]
     if info.kind == "text":
         return f"{prefix}={info.size}s"
     if info.kind in ("record", "variant") and not info.is_union:
         return f"{prefix}T{{{_members(info)}}}"
-    # Not "s", from which NumPy drops trailing NULs. The notation has no overlapping fields.
-    return f"{prefix}={info.size}x"
+    if info.kind in ("bytes", "lock") or info.is_union:
+        # Not "s", from which NumPy drops trailing NULs. The notation has no overlapping fields.
+        return f"{prefix}={info.size}x"
+    raise unknown_kind(info)
 
 
 def _members(info: TypeInfo) -> str:

@@ -14,15 +14,18 @@ from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
     Lists,
+    Nullable,
     Objects,
     Raw,
     Struct,
+    Typed,
     Where,
     data_fields,
-    has_pointers,
     is_splittable,
     new_container,
 )
+from packed._types.logical.base import Strings
+from packed._types.paths import unknown_kind
 from packed._types.registry import array_class
 
 
@@ -48,10 +51,16 @@ def read(container: Any, offset: int, field: Field) -> Column:
     if is_splittable(info):
         fields = data_fields(info)
         return Struct(count, [(f.name, read(container, offset + f.offset, f)) for f in fields])
-    if not has_pointers(info):
+    if not info.holds_pointers:
         return Raw(field, region(container, offset, field.size))
-    if info.element is None:
+    if info.logical:
+        return Typed(info.logical, Strings(*container._strings(offset, field)))
+    if info.kind == "ref":
         return Objects(container._values(offset, field))
+    if info.kind == "variant":
+        return _read_optional(container, offset, info.fields[1])
+    if info.element is None:
+        raise unknown_kind(info)
     if info.kind == "list":
         lengths, items = container._flatten(offset, array_class(info.element))
         return Lists(np.frombuffer(lengths, np.int64), read_all(items))
@@ -65,3 +74,13 @@ def read(container: Any, offset: int, field: Field) -> Column:
         column = read(container, offset + place * element.size, element)
         fill(items[place :: info.length], 0, element, column, Where(info.name))
     return Lists.uniform(count, info.length, read_all(items))
+
+
+def _read_optional(container: Any, offset: int, member: Field) -> Column:
+    from packed._interop.importing import build
+
+    valid = region(container, offset, 1)[:, 0] != 0
+    values = read(container, offset + member.offset, member)
+    if not valid.all():
+        values = read_all(build(array_class(member.info), values, Where(member.name)).filter(valid))
+    return Nullable(valid, values)

@@ -10,10 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from packed._core import Container, Field, TypeInfo
-from packed._interop.dtypes import bytes_of, dtype_of
+from packed._core import Container, Field, TypeInfo, leaf_info
+from packed._interop.dtypes import bytes_of, dtype_of, number_dtype
 from packed._interop.pep3118 import VALUE, pieces
-from packed._interop.tree import Column, Lists, Nullable, Numbers, Objects, Raw, Struct
+from packed._interop.stored import make_field
+from packed._interop.tree import (
+    Column,
+    Lists,
+    Nullable,
+    Numbers,
+    Objects,
+    Raw,
+    Struct,
+    converted,
+    logical_in,
+)
 
 
 class NumpyColumn(Column):
@@ -30,16 +41,22 @@ class NumpyColumn(Column):
         if isinstance(array, np.ma.MaskedArray) and array.dtype.names is None:
             valid = ~np.ma.getmaskarray(array)
             return Nullable(valid, NumpyColumn(array.data[valid], self.stored))
-        if target is not None and self._is_byte_form_of(target.info):
+        if target is not None and not target.bit_width and self._is_byte_form_of(target.info):
             return Raw(target, bytes_of(array))
         if array.dtype.names is not None:
             return self._struct(info)
+        if array.dtype.kind in "mM" and (missing := np.isnat(array)).any():
+            return Nullable(~missing, NumpyColumn(array[~missing], self.stored))
+        if array.dtype.kind == "S" and self.stored and info and info.kind == "text":
+            pad = info.pad, info.is_terminated
+            stored = leaf_info("text", info.name, array.itemsize, False, *pad, info.logical)
+            stored.spell = info.spell
+            return Raw(make_field(stored), bytes_of(array)).opened(target)
+        logical = logical_in(target) if self.count else None
+        if logical and (found := converted(logical, logical.from_numpy(array))):
+            return found
         if array.dtype.kind in "biuf" and array.itemsize <= 8:
             return Numbers(array)
-        if array.dtype.kind == "S" and self.stored and info and info.encoding:
-            return Objects(
-                [text.rstrip(info.pad + b"\0").decode(info.encoding) for text in array.tolist()]
-            )
         # tolist() would turn the finer dates and durations into integers.
         return Objects(list(array) if array.dtype.kind in "mM" else array.tolist())
 
@@ -47,6 +64,8 @@ class NumpyColumn(Column):
         dtype = self.array.dtype
         if np.ma.isMaskedArray(self.array):
             return False
+        if info.logical and info.stores_number and not info.is_number:
+            return self.stored and dtype == number_dtype(info)
         opaque = info.kind == "bytes" or info.is_union
         if dtype.names is not None:
             if opaque and dtype == np.dtype([(VALUE, f"V{info.size}")]):
@@ -71,6 +90,21 @@ class NumpyColumn(Column):
         return Struct(self.count, members)
 
 
+class PandasColumn(Column):
+    """A Series with no missing values, in a dtype that is not one of NumPy's numbers."""
+
+    def __init__(self, series: Any) -> None:
+        self.series, self.count = series, len(series)
+
+    def opened(self, target: Field | None = None) -> Column:
+        logical = logical_in(target) if self.count else None
+        if logical and (found := converted(logical, logical.from_pandas(self.series))):
+            return found
+        if self.series.dtype.kind in "mM":
+            return Objects(list(self.series))
+        return NumpyColumn(self.series.to_numpy()).opened(target)
+
+
 def _is_pandas(values: object, *class_names: str) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and any(isinstance(values, getattr(pandas, n)) for n in class_names)
@@ -88,10 +122,7 @@ def _pandas_column(series: Any) -> Column:
 
         return arrow_column(series.array.__arrow_array__())
     valid = ~np.asarray(series.isna())
-    present = series[valid]
-    if series.dtype.kind in "mM":
-        return Nullable(valid, Objects(list(present)))
-    return Nullable(valid, NumpyColumn(present.to_numpy()))
+    return Nullable(valid, PandasColumn(series if valid.all() else series[valid]))
 
 
 def column_of(values: Any) -> Column | None:

@@ -5,6 +5,11 @@
     ("record", count, {name: node})
     ("lists", buffer of little-endian int64 lengths, node)
 
+Format 2 adds these:
+
+    ("strings", tag, details, buffer of little-endian int64 offsets, buffer)
+    ("optional", buffer of one byte for each row, node of the rows that are not None)
+
 This form must be read for ever. Nothing in it is trusted.
 """
 
@@ -18,8 +23,9 @@ from packed._core import Container
 from packed._interop.dtypes import Bytes, copy_bytes
 from packed._interop.importing import fill
 from packed._interop.reading import read_all, unchanged
-from packed._interop.stored import as_payload, damaged, describe, make_field, parse
-from packed._interop.tree import Column, Lists, Objects, Raw, Struct, Where
+from packed._interop.stored import as_payload, blob_logical, damaged, describe, make_field, parse
+from packed._interop.tree import Column, Lists, Nullable, Objects, Raw, Struct, Typed, Where
+from packed._types.logical.base import Strings
 
 
 def state_of(container: Any, out_of_band: bool) -> tuple[Any, ...]:
@@ -37,6 +43,13 @@ def _node(column: Column, out_of_band: bool) -> tuple[Any, ...]:
     if isinstance(column, Lists):
         lengths = as_payload(column.lengths.astype("<i8").view(np.uint8), out_of_band)
         return "lists", lengths, _node(column.items, out_of_band)
+    if isinstance(column, Typed):
+        offsets, data = column.stored
+        buffers = (as_payload(b, out_of_band) for b in (offsets.astype("<i8").view(np.uint8), data))
+        return "strings", column.logical.tag, column.logical.details(), *buffers
+    if isinstance(column, Nullable):
+        valid = as_payload(column.valid.view(np.uint8), out_of_band)
+        return "optional", valid, _node(column.present, out_of_band)
     return "objects", column.objects()
 
 
@@ -66,6 +79,18 @@ def _column(node: Any) -> Column:
             if (lengths < 0).any() or (lengths.cumsum() < 0).any() or lengths.sum() != items.count:
                 raise damaged("the lengths of its lists do not add up")
             return Lists(lengths.astype(np.int64), items)
+        case ("strings", str(tag), list(details), starts, buffer):
+            offsets = _matrix(starts, memoryview(starts).nbytes // 8, 8).view("<i8").reshape(-1)
+            data = np.frombuffer(buffer, np.uint8)
+            ends = np.concatenate([[0], offsets, [len(data)]])
+            if not len(offsets) or (ends[1:] < ends[:-1]).any():
+                raise damaged("the offsets of its text lead outside its bytes")
+            return Typed(blob_logical(tag, details), Strings(offsets.astype(np.int64), data))
+        case ("optional", buffer, values):
+            valid, present = np.frombuffer(buffer, np.uint8) != 0, _column(values)
+            if valid.sum() != present.count:
+                raise damaged("its optional values do not add up")
+            return Nullable(valid, present)
     raise damaged("its contents have an unknown form")
 
 

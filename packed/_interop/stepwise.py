@@ -10,7 +10,6 @@ from typing import Any, BinaryIO
 from packed._core import Container
 from packed._interop.arrow import arrow_column, pa
 from packed._interop.importing import from_table
-from packed._interop.tree import has_pointers
 
 _STEPS = 32
 _LEAST_ROWS = 1 << 15
@@ -26,7 +25,7 @@ def read_whole(file: BinaryIO, size: int) -> Any:
 
 def can_step(cls: Any, table: Any, data: Any) -> bool:
     """Buffers that overlap, as only a contrived file's do, could be given back too soon."""
-    if not isinstance(data, mmap.mmap) or has_pointers(cls._element) or len(table) <= _LEAST_ROWS:
+    if not isinstance(data, mmap.mmap) or cls._element.holds_pointers or len(table) <= _LEAST_ROWS:
         return False
     chunks = (chunk for column in table.columns for chunk in column.chunks)
     buffers = (buffer for chunk in chunks for buffer in chunk.buffers() if buffer)

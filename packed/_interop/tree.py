@@ -1,11 +1,12 @@
 """The values of one field in many rows, as a tree. Every conversion passes through this form.
 
-`Numbers`, `Objects`, `Struct`, `Lists` and `Nullable` are the open forms. Any other column is
-opened one level at a time, so what the destination has no use for is never looked at.
+`Numbers`, `Typed`, `Objects`, `Struct`, `Lists` and `Nullable` are the open forms. Any other column
+is opened one level at a time, so what the destination has no use for is never looked at.
 """
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -14,14 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Container, Field, TypeInfo
-from packed._interop.dtypes import Bytes, dtype_of, typed, unpack_bits
-from packed._interop.pep3118 import NUMBERS
+from packed._interop.dtypes import Bytes, number_dtype, typed, unpack_bits
 from packed._interop.stored import describe, make_field
-from packed._markers import Encoding
-from packed._types.factory import text as text_info
+from packed._types.logical.base import Logical, RowError, Strings
+from packed._types.paths import optional_member, unknown_kind
 from packed._types.registry import array_class
 
-REFUSALS = (OverflowError, TypeError, ValueError)
+REFUSALS = (OverflowError, TypeError, ValueError, RowError)
 
 
 class Where(NamedTuple):
@@ -45,6 +45,8 @@ class Where(NamedTuple):
 
     def refusal(self, error: Exception, index: int | None = None) -> Exception:
         """The same kind of error, saying which row and field it is about."""
+        if isinstance(error, RowError):
+            index, error = error.args
         kind = next(kind for kind in REFUSALS if isinstance(error, kind))
         text = str(error) if self.label in str(error) else f"{self.label}: {error}"
         if index is None or self.row_of is None:
@@ -70,6 +72,40 @@ class Numbers(Column):
 
     def objects(self) -> list[Any]:
         return self.values.tolist()  # type: ignore[no-any-return]
+
+
+class Typed(Column):
+    """Values of a logical type as they are stored: an array of numbers, or `Strings`."""
+
+    def __init__(self, logical: Logical, stored: Any) -> None:
+        self.logical, self.stored = logical, stored
+        self.count = len(stored.offsets) - 1 if isinstance(stored, Strings) else len(stored)
+
+    def opened(self, target: Field | None = None) -> Column:
+        wanted = logical_in(target)
+        if wanted is None or wanted is self.logical:
+            return self
+        return converted(wanted, wanted.from_other(self.logical, self.stored)) or self
+
+    def objects(self) -> list[Any]:
+        values = []
+        for stored in self.stored.tolist():
+            try:
+                values.append(self.logical.load(stored))
+            except (OverflowError, ValueError) as error:
+                cause = type(error)(f"it holds {stored!r:.80}, which is {error}")
+                raise RowError(len(values), cause) from None
+        return values
+
+
+def logical_in(target: Field | None) -> Logical | None:
+    """The logical type of a field or of its optional value, unless it is one of plain numbers."""
+    info = target and (optional_member(target.info) or target).info
+    return info.logical if info and not info.is_number else None
+
+
+def converted(logical: Logical, stored: Any) -> Typed | None:
+    return None if stored is None else Typed(logical, stored)
 
 
 class Objects(Column):
@@ -149,14 +185,11 @@ class Raw(Column):
         info, data = self.field.info, self.data
         if target is not None and self.fits(target):
             return self
-        if self.field.bit_width:
-            return Numbers(unpack_bits(data, self.field))
-        if info.kind == "bool":
-            return Numbers(data[:, 0] != 0)
-        if info.kind in NUMBERS:
-            return Numbers(typed(data, dtype_of(info)))
-        if info.kind == "text":
-            return Objects(self._texts())
+        if info.logical and not info.is_number:
+            stored = self._numbers() if info.stores_number else self._strings()
+            return Typed(info.logical, stored).opened(target)
+        if info.stores_number:
+            return Numbers(self._numbers())
         if info.kind == "variant":
             return self._variant()
         if info.element is not None:
@@ -165,12 +198,17 @@ class Raw(Column):
         if info.kind == "record":
             members = [(field.name, self._member(field)) for field in data_fields(info)]
             return Struct(self.count, members)
-        return Objects(typed(data, np.dtype(f"V{info.size}")).tolist())
+        if info.kind in ("bytes", "lock", "none"):
+            return Objects(typed(data, np.dtype(f"V{info.size}")).tolist())
+        raise unknown_kind(info)
 
     def objects(self) -> list[Any]:
         info = self.field.info
         if info.kind == "record" and isinstance(info, TypeInfo):
             return list(map(self._over(info).load, range(self.count)))
+        if logical_in(self.field) and info.is_value and not self.field.bit_width:
+            with contextlib.suppress(OverflowError, ValueError):  # the way below names the row
+                return self._over(info)._values(0, make_field(info))  # type: ignore[no-any-return]
         return self.opened().objects()
 
     def _member(self, field: Field, rows: Any = slice(None)) -> Raw:
@@ -179,11 +217,17 @@ class Raw(Column):
     def _over(self, info: TypeInfo) -> Any:
         return array_class(info)._over((np.ascontiguousarray(self.data),), self.count, True)
 
-    def _texts(self) -> list[Any]:
-        stored: Any = self.field.info
-        encoding = Encoding(stored.encoding, pad=stored.pad.decode(stored.encoding))
-        info = text_info(stored.size, encoding)
-        return self._over(info)._values(0, make_field(info))  # type: ignore[no-any-return]
+    def _numbers(self) -> NDArray[Any]:
+        if self.field.bit_width:
+            return unpack_bits(self.data, self.field)
+        if self.field.info.kind == "bool":
+            return self.data[:, 0] != 0  # type: ignore[no-any-return]
+        values = typed(self.data, number_dtype(self.field.info))
+        return values if self.field.info.is_number else in_native_order(values)
+
+    def _strings(self) -> Strings:
+        info = self.field.info
+        return Strings(*self._over(info)._strings(0, make_field(info)))
 
     def _variant(self) -> Column:
         members, tags = self.field.info.fields, self.data[:, 0]
@@ -202,6 +246,10 @@ class Raw(Column):
             valid = self.data[:, 0] == tag
             found.append((member.name, Nullable(valid, self._member(member, valid))))
         return Variant(self.count, found)
+
+
+def in_native_order(values: NDArray[Any]) -> NDArray[Any]:
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 
 def object_array(values: list[Any]) -> NDArray[np.object_]:
@@ -225,16 +273,5 @@ def _is_lock(info: TypeInfo) -> bool:
     return info.kind == "lock" or (info.element is not None and _is_lock(info.element))
 
 
-def has_pointers(info: TypeInfo) -> bool:
-    return info.holds_refs or info.holds_lists
-
-
 def is_splittable(info: TypeInfo) -> bool:
     return info.kind == "record" and not info.is_union
-
-
-def optional_member(info: TypeInfo) -> Field | None:
-    """X, of `X | None`."""
-    if info.kind == "variant" and len(info.fields) == 2 and info.fields[0].info.kind == "none":
-        return info.fields[1]
-    return None

@@ -55,7 +55,7 @@ def is_big(order: str) -> bool:
 
 
 def _is_in_order(info: TypeInfo, big: bool, is_bitfield: bool = False) -> bool:
-    if info.kind in ("int", "uint", "float", "bool"):
+    if info.stores_number:
         return info.big_endian == big or (info.size == 1 and not is_bitfield)
     if info.element is not None:
         return _is_in_order(info.element, big)
@@ -145,7 +145,7 @@ def _annotation(info: TypeInfo, big: bool) -> Any:
         marker = Length(info.length) if info.kind == "array" else Inline(info.length)
         return Annotated[registered.array[_annotation(info.element, big)], marker]
     annotation = annotation_of(info)
-    if info.kind not in ("int", "uint", "float", "bool"):
+    if not info.stores_number:
         return annotation
     kept = [each for each in getattr(annotation, "__metadata__", ()) if type(each) is not ByteOrder]
     base = annotation.__origin__ if hasattr(annotation, "__metadata__") else annotation

@@ -17,7 +17,7 @@ from packed._records.members import (
     is_missing,
     positional,
 )
-from packed._types.annotations import Context, Declared, declare, has_views
+from packed._types.annotations import Context, Declared, declare
 from packed._types.factory import NATIVE_IS_BIG
 from packed._types.registry import annotation_of
 from packed._types.scope import Scope, Undefined, own_annotations
@@ -258,8 +258,10 @@ def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
             f"{label} is {info.name}, which can change, but {owner} is frozen: it cannot hold a "
             "mutable record, a growable list or a lock"
         )
-    if union and (info.holds_refs or info.holds_lists or info.holds_locks):
-        raise LayoutError(f"{label}: a union cannot hold references, growable lists or locks")
+    if union and (info.holds_pointers or info.holds_locks):
+        raise LayoutError(
+            f"{label}: a union cannot hold references, growable lists or text, or locks"
+        )
     if union and (field.final or info.holds_finals):
         raise LayoutError(f"{label}: a union cannot hold Final fields, as its members overlap")
 
@@ -267,7 +269,7 @@ def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
 def can_freeze(info: TypeInfo) -> bool:
     while info.kind == "array" and info.element is not None:
         info = info.element
-    return not (has_views(info) or info.holds_lists or info.holds_locks)
+    return not (info.has_views or info.holds_lists or info.holds_locks)
 
 
 def _respell(field: Declared) -> Any:
@@ -275,7 +277,7 @@ def _respell(field: Declared) -> Any:
     annotation = annotation_of(field.info)
     if field.bit_width:
         annotation = Annotated[annotation, Bits(field.bit_width)]
-    if field.info.kind in ("int", "uint", "float", "bool"):
+    if field.info.stores_number:
         annotation = Annotated[annotation, ByteOrder("big" if field.info.big_endian else "little")]
     elif field.info.kind in ("array", "list", "variant"):
         annotation = Annotated[annotation, ByteOrder("native")]

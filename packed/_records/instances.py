@@ -53,7 +53,7 @@ def widened(info: TypeInfo) -> TypeInfo:
     """The type in which an instance holds what a container stores as `info`."""
     if info.kind == "variant":
         return factory.variant([widened(member.info) for member in info.fields], 1)
-    if info.kind not in ("int", "uint", "float") or info.enum is not None:
+    if not info.is_number or info.kind == "bool" or info.logical:
         return instance_form(info)
     if info.kind == "float":
         return info_of(float)

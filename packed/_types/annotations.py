@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import enum
 import sys
 import types
 import typing
@@ -11,14 +10,13 @@ from typing import Annotated, Any, ClassVar, Final, ForwardRef, NamedTuple, get_
 
 from packed import _core
 from packed._core import LayoutError, TypeInfo
-from packed._markers import Bits, ByteOrder, Encoding, Inline, Length, Number, Reference
+from packed._markers import Bits, ByteOrder, Inline, Length, Number, Reference, _Marker
 from packed._types import factory
 from packed._types.factory import NATIVE_IS_BIG, NONE, REFERENCE
+from packed._types.logical import LOGICAL_TYPES
 from packed._types.registry import annotation_of, registered
 from packed._types.scope import Scope, Undefined
 
-_MAX_SIZE = 1 << 30
-_MARKERS = (Bits, ByteOrder, Encoding, Inline, Length, Number, Reference)
 _UNIONS = (typing.Union, types.UnionType)
 
 
@@ -75,24 +73,16 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
         markers = {**inner, **markers}
     width = markers.get(Bits)
     info = _stored_as(base, markers, context)
-    if final and (info.kind in ("array", "list", "lock") or has_views(info)):
+    if final and info.has_views:
         raise LayoutError(f"{info.name} is stored inline, so it is final already: drop Final")
     if width is None:
         return Declared(name, info, 0, final)
     bits, most = width._arguments[0], 8 * info.size
-    if info.kind not in ("int", "uint", "bool"):
+    if not info.stores_whole or (info.logical and not info.logical.can_be_bitfield):
         raise LayoutError(f"Bits applies to integers, bools and enums, not to {info.name}")
     if not 1 <= bits <= most:
         raise LayoutError(f"a bitfield on {info.name} has 1 to {most} bits, not {bits}")
-    _check_enum_fits(info, bits)
     return Declared(name, info, bits, final)
-
-
-def has_views(info: TypeInfo) -> bool:
-    """Whether a value of this type is, or may be, a mutable record."""
-    if info.kind == "variant":
-        return any(has_views(member.info) for member in info.fields)
-    return info.kind == "record" and not info.frozen
 
 
 def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
@@ -142,9 +132,9 @@ def _add_marker(markers: dict[type, Any], extra: Any) -> None:
             _add_marker(markers, inner)
     elif isinstance(extra, Undefined):
         raise UnresolvedError(f"{extra.__name__} is not defined")
-    elif isinstance(extra, type) and extra in _MARKERS:
+    elif isinstance(extra, type) and issubclass(extra, _Marker):
         raise LayoutError(f"{extra.__name__} needs its argument, as in {extra.__name__}(...)")
-    elif isinstance(extra, _MARKERS) and markers.setdefault(type(extra), extra) != extra:
+    elif isinstance(extra, _Marker) and markers.setdefault(type(extra), extra) != extra:
         raise LayoutError(f"{markers[type(extra)]!r} and {extra!r} contradict each other")
 
 
@@ -176,7 +166,7 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
         )
     info = REFERENCE if unused.pop(Reference, None) else _inline_form(base, unused, context)
     unused.pop(Bits, None)
-    if info.kind in ("int", "uint", "float", "bool", "array", "list", "variant"):
+    if info.stores_number or info.kind in ("array", "list", "variant"):
         unused.pop(ByteOrder, None)
     if unused:
         raise LayoutError(f"{next(iter(unused.values()))!r} does not apply to {_name(base)}")
@@ -185,15 +175,6 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
 
 def _name(annotation: Any) -> str:
     return annotation.__name__ if isinstance(annotation, type) else repr(annotation)
-
-
-def _count(markers: dict[type, Any], marker: type, least: int) -> int:
-    count: int = markers.pop(marker)._arguments[0]
-    if count < least:
-        raise LayoutError(f"{marker.__name__} must be at least {least}, not {count}")
-    if count > _MAX_SIZE:
-        raise LayoutError(f"{marker.__name__}({count}) is too large: a record holds at most 1 GiB")
-    return count
 
 
 def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
@@ -211,6 +192,10 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return _union(get_args(base), context)
     if get_origin(base) is registered.array:
         return _sequence(get_args(base)[0], markers, context)
+    order = factory.Order(context.big_endian, context.order_is_stated, Bits in markers)
+    for logical in list(LOGICAL_TYPES.values()):
+        if info := logical.declare(base, markers, order):
+            return info
     if not isinstance(base, type):
         return _core.class_info(get_origin(base)) or REFERENCE
     if issubclass(base, registered.array):
@@ -218,12 +203,10 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
             raise LayoutError("Array needs an element type, as in Array[Point]")
         if "_root_class" in vars(base):
             return _sequence(annotation_of(base._element), markers, context)
-    if base in (int, float, bool) or (issubclass(base, enum.Enum) and issubclass(base, int)):
-        return _number(base, markers, context)
+    if base in (int, float, bool):
+        return factory.number(_number_name(base, markers), order)
     if base is bytes and Length in markers:
-        return factory.raw_bytes(_count(markers, Length, 1))
-    if base is str and Length in markers:
-        return factory.text(_count(markers, Length, 1), markers.pop(Encoding, Encoding()))
+        return factory.raw_bytes(factory.count(markers, Length, 1))
     if base is _core.Lock:
         return factory.LOCK
     info = _core.class_info(base)
@@ -232,39 +215,22 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
     return info or REFERENCE
 
 
-def _number(base: type, markers: dict[type, Any], context: Context) -> TypeInfo:
-    members = base if issubclass(base, enum.Enum) else None
-    if Number in markers:
-        name: str = markers.pop(Number)._arguments[0]
-        if base is bool or (base is float) != name.startswith("f"):
-            raise LayoutError(f"{base.__name__} cannot be stored as {name}")
-    elif members is None:
-        name = {int: "i64", float: "f64", bool: "bool"}[base]
-    elif Bits in markers:
-        signed = any(member.value < 0 for member in members.__members__.values())
-        name = ("i" if signed else "u") + ("64" if markers[Bits]._arguments[0] > 32 else "32")
-    else:
-        return REFERENCE
-    # A whole byte has no order, but the bits of a bitfield do.
-    ordered = Bits in markers or name not in ("i8", "u8", "bool")
-    big_endian = context.big_endian if ordered else NATIVE_IS_BIG
-    info = factory.number(name, big_endian, members, ordered and context.order_is_stated)
-    _check_enum_fits(info, 8 * info.size)
-    return info
-
-
-def _check_enum_fits(info: TypeInfo, bits: int) -> None:
-    least = -(1 << (bits - 1)) if info.kind == "int" else 0
-    for name, member in info.enum.__members__.items() if info.enum else ():
-        if not least <= member.value < least + (1 << bits):
-            raise LayoutError(f"{name} = {member.value} does not fit {bits} bits of {info.name}")
+def _number_name(base: type, markers: dict[type, Any]) -> str:
+    if Number not in markers:
+        return {int: "i64", float: "f64", bool: "bool"}[base]
+    name: str = markers.pop(Number)._arguments[0]
+    if base is bool or (base is float) != name.startswith("f"):
+        raise LayoutError(f"{base.__name__} cannot be stored as {name}")
+    return name
 
 
 def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
     item = _element(element, context)
     if Length in markers:
-        return factory.sequence("array", item, _count(markers, Length, 0))
-    return factory.sequence("list", item, _count(markers, Inline, 0) if Inline in markers else 0)
+        return factory.sequence("array", item, factory.count(markers, Length, 0))
+    return factory.sequence(
+        "list", item, factory.count(markers, Inline, 0) if Inline in markers else 0
+    )
 
 
 def _union(arguments: tuple[Any, ...], context: Context) -> TypeInfo:

@@ -7,17 +7,17 @@ import operator
 import struct
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
-from packed._markers import ByteOrder, Encoding, Inline, Length
-from packed._types.memo import per_type
+from packed._markers import ByteOrder, Inline, Length
 from packed._types.registry import annotation_of, array_class, making, part_class
 
 NATIVE_IS_BIG = sys.byteorder == "big"
 MAX_MEMBERS = 255
+_MAX_SIZE = 1 << 30
 
 # Keys hold the ids of classes and infos, which the value keeps alive; so nothing here leaks.
 _interned: WeakValueDictionary[tuple[Any, ...], TypeInfo] = WeakValueDictionary()
@@ -31,69 +31,69 @@ def interned(key: tuple[Any, ...], make: Callable[[], TypeInfo]) -> TypeInfo:
         return info
 
 
-def _leaf(
+class Order(NamedTuple):
+    """The byte order that a number is declared in."""
+
+    big_endian: bool = NATIVE_IS_BIG
+    is_stated: bool = False  # it stays in the annotation, even if it is the machine's
+    is_bitfield: bool = False
+
+
+def leaf(
     kind: str,
     name: str,
     size: int,
-    annotation: Callable[[], Any],
+    annotation: Any,
+    logical: Any = None,
+    *,
     big_endian: bool = False,
-    enum: Any = None,
-    encoding: str | None = None,
-    pad: bytes = b"\0",
-    stated: bool = False,
+    pad: bytes | None = b"\0",
 ) -> TypeInfo:
+    """A type with no parts. Text with no `pad` is terminated."""
+
     def make() -> TypeInfo:
-        info = _core.leaf_info(kind, name, size, big_endian, enum, encoding, pad)
-        info.spell = annotation
+        info = _core.leaf_info(kind, name, size, big_endian, pad or b"\0", pad is None, logical)
+        info.spell = lambda: annotation
         return info
 
-    return interned((kind, size, big_endian, id(enum), encoding, pad, stated), make)
+    is_stated = any(type(each) is ByteOrder for each in getattr(annotation, "__metadata__", ()))
+    meaning = logical and (logical.tag, logical.identity())
+    return interned((kind, name, size, big_endian, is_stated, pad, meaning), make)
 
 
-def number(
-    name: str, big_endian: bool = NATIVE_IS_BIG, enum: Any = None, stated: bool = False
-) -> TypeInfo:
-    """`name` is "bool", or one such as "i32". A `stated` order stays in the annotation."""
-    stated = stated or big_endian != NATIVE_IS_BIG
-    if name == "bool":
-        return _leaf("bool", name, 1, lambda: _ordered(bool, big_endian, stated), big_endian)
-    alias = getattr(_markers, name)
-    return _leaf(
-        {"i": "int", "u": "uint", "f": "float"}[name[0]],
-        f"{enum.__name__} ({name})" if enum else name,
-        int(name[1:]) // 8,
-        lambda: _ordered(Annotated[enum, alias] if enum else alias, big_endian, stated),
-        big_endian,
-        enum,
-        stated=stated,
-    )
+def number(name: str, order: Order = Order()) -> TypeInfo:  # noqa: B008
+    """`name` is "bool", or one such as "i32"."""
+    return over_number(None, name, bool if name == "bool" else getattr(_markers, name), name, order)
 
 
-def _ordered(annotation: Any, big_endian: bool, stated: bool) -> Any:
-    if not stated:
-        return annotation
-    return Annotated[annotation, ByteOrder("big" if big_endian else "little")]
+def over_number(logical: Any, name: str, annotation: Any, storage: str, order: Order) -> TypeInfo:
+    """A logical type that is stored as a number such as "i32"."""
+    kind = {"i": "int", "u": "uint", "f": "float", "b": "bool"}[storage[0]]
+    size = 1 if kind == "bool" else int(storage[1:]) // 8
+    if size == 1 and not order.is_bitfield:  # a whole byte has no order, but a bitfield's bits do
+        order = Order()
+    if order.is_stated or order.big_endian != NATIVE_IS_BIG:
+        annotation = Annotated[annotation, ByteOrder("big" if order.big_endian else "little")]
+    return leaf(kind, name, size, annotation, logical, big_endian=order.big_endian)
 
 
 def raw_bytes(size: int) -> TypeInfo:
-    return _leaf("bytes", f"bytes[{size}]", size, lambda: Annotated[bytes, Length(size)])
+    return leaf("bytes", f"bytes[{size}]", size, Annotated[bytes, Length(size)])
 
 
-def text(size: int, encoding: Encoding) -> TypeInfo:
-    codec, pad = encoding._arguments
-    return _leaf(
-        "text",
-        f"str[{size}]",
-        size,
-        lambda: Annotated[str, Length(size), encoding],
-        encoding=codec,
-        pad=pad.encode(codec),
-    )
+def count(markers: dict[type, Any], marker: type, least: int) -> int:
+    """Removes a Length or Inline from `markers`, and gives its checked argument."""
+    found: int = markers.pop(marker)._arguments[0]
+    if found < least:
+        raise LayoutError(f"{marker.__name__} must be at least {least}, not {found}")
+    if found > _MAX_SIZE:
+        raise LayoutError(f"{marker.__name__}({found}) is too large: a record holds at most 1 GiB")
+    return found
 
 
-REFERENCE = _leaf("ref", "object", struct.calcsize("P"), lambda: object)
-LOCK = _leaf("lock", "Lock", 4, lambda: _core.Lock)
-NONE = _leaf("none", "None", 0, lambda: None)
+REFERENCE = leaf("ref", "object", struct.calcsize("P"), object)
+LOCK = leaf("lock", "Lock", 4, _core.Lock)
+NONE = leaf("none", "None", 0, None)
 
 
 def sequence(kind: str, element: TypeInfo, length: int) -> TypeInfo:
@@ -135,41 +135,41 @@ def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
 
 
 def member_name(member: TypeInfo) -> str:
-    return str(member.enum.__name__) if member.enum else member.name
+    """An enum goes without its storage: "Side", for "Side (u8)"."""
+    return (
+        member.name.rpartition(" (")[0]
+        if member.name.endswith(")") and member.logical
+        else member.name
+    )
 
 
 def _check_members(name: str, members: list[TypeInfo]) -> None:
+    is_optional = len(members) == 2 and members[0] is NONE
     for member in members:
         if member.holds_refs or member.holds_lists or member.holds_locks or member.kind == "array":
             raise LayoutError(
                 f"{member.name} cannot be a member of the variant {name}: members are not arrays "
                 "and hold no references, growable lists or locks. Use Ref[...] for a reference"
             )
+        if member.holds_blobs and not is_optional:
+            raise LayoutError(
+                f"{member.name} cannot be a member of the variant {name}: growable text can be "
+                "optional, but shares its place with nothing else. Use a Length, or Ref[...]"
+            )
     if len({member_name(member) for member in members}) < len(members):
         raise LayoutError(f"the members of {name} need distinct names")
-    for noun, kinds in (
-        ("integer", ("int", "uint")),
-        ("float", ("float",)),
-        ("bool", ("bool",)),
-        ("text", ("text",)),
-        ("bytes", ("bytes",)),
-    ):
-        if sum(member.kind in kinds for member in members) > 1:
+    taken = [cls for member in members for cls in _classes_taken(member)]
+    for cls in taken:
+        if taken.count(cls) > 1:
+            noun = {int: "integer", str: "text"}.get(cls, cls.__name__)
             raise LayoutError(f"{name} has more than one {noun} member, so a value could be either")
 
 
-@per_type
-def signature(info: TypeInfo) -> tuple[Any, ...]:
-    """The whole layout as plain values, with the names of fields but not of their classes."""
-    fields = tuple(
-        (f.name, f.offset, f.bit_offset, f.bit_width, f.final, signature(f.info))
-        for f in info.fields
-    )
-    element = info.element and signature(info.element)
-    return (
-        *(info.kind, info.size, info.align, info.big_endian, info.is_union, info.frozen),
-        *(info.encoding, info.pad, info.length, element, fields),
-    )
+def _classes_taken(member: TypeInfo) -> tuple[type, ...]:
+    if member.logical and not member.is_number:
+        return member.logical.classes
+    cls = {"int": int, "uint": int, "float": float, "bool": bool, "bytes": bytes}.get(member.kind)
+    return (cls,) if cls else ()
 
 
 def parts(info: TypeInfo) -> list[TypeInfo]:

@@ -49,14 +49,27 @@ def leaves(info: TypeInfo, parent: Leaf | None = None) -> Iterator[Leaf]:
 
 def require_bytes(info: TypeInfo) -> None:
     """Raises unless values of the type are plain bytes."""
-    if not (info.holds_refs or info.holds_lists):
+    if not info.holds_pointers:
         return
     path, part = info.name, info
-    while part.kind not in ("ref", "list"):
+    while part.kind not in ("ref", "list", "blob"):
         if part.element is not None:
             part = part.element
         else:
-            field = next(f for f in part.fields if f.info.holds_refs or f.info.holds_lists)
-            path, part = f"{path}.{field.name}", field.info
-    what = "a reference" if part.kind == "ref" else "a growable list"
+            field = next(f for f in part.fields if f.info.holds_pointers)
+            path += f".{field.name}" * (part.kind == "record")
+            part = field.info
+    what = {"ref": "a reference", "list": "a growable list", "blob": "growable text"}[part.kind]
     raise TypeError(f"{info.name} has no fixed byte form, because {path} is {what}")
+
+
+def unknown_kind(info: TypeInfo) -> TypeError:
+    """For the end of a chain of tests on `info.kind`."""
+    return TypeError(f"{info.name} is stored as {info.kind}, which this operation does not know")
+
+
+def optional_member(info: TypeInfo) -> Field | None:
+    """X, of `X | None`."""
+    if info.kind == "variant" and len(info.fields) == 2 and info.fields[0].info.kind == "none":
+        return info.fields[1]
+    return None

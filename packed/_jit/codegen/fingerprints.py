@@ -108,7 +108,10 @@ class Digest:
         if self._revisits(info):
             return
         self.note(info.kind, info.name, info.size, info.align, info.big_endian, info.length)
-        self.note(info.is_union, info.frozen, info.encoding, info.pad)
+        self.note(info.is_union, info.frozen, info.pad, info.is_terminated)
+        if info.logical is not None:
+            self.note(info.logical.tag, info.logical.details())
+            self.add(info.logical.classes)
         for field in info.fields:
             self.note(field.name, *field[2:])
         for child in [field.info for field in info.fields] + [info.element] * bool(info.element):
@@ -222,7 +225,7 @@ class Digest:
         info = _core.class_info(type(record))
         assert info is not None
         self.add(type(record))
-        if not info.holds_lists:
+        if not info.holds_lists and not info.holds_blobs:
             with contextlib.suppress(_core.StaleViewError, BufferError, ValueError):
                 self.note(_core.bridge["encode_row"](info, record))
 

@@ -16,7 +16,6 @@ from packed._jit.ops.writes import is_record, literal_name
 from packed._jit.types.base import each_case
 from packed._jit.types.leaves import (
     DOUBLE,
-    NUMBER_KINDS,
     Slot,
     as_number,
     load_number,
@@ -59,7 +58,7 @@ def _number(code: Code, function: str, record: Value, name: Value) -> tuple[Slot
     if field is None:
         raise Refusal(f"{info.name} has no field {wanted!r}")
     slot = Slot.of(info, field)
-    if field.info.kind not in NUMBER_KINDS or field.bit_width:
+    if not field.info.is_number or field.bit_width:
         raise Refusal(f"{slot.summary}, and only a plain number can be used atomically")
     if field.final or info.frozen:
         code.refuse(AssignmentError, f"{slot.label} is final and cannot be changed")

@@ -13,7 +13,7 @@ from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import call
 from packed._jit.ops.hooks import lookup, own_method, refuse_construction_hooks
 from packed._jit.ops.writes import copy_field, encode, given_out, has_pointers, replace, temporary
-from packed._jit.types.leaves import NUMBER_KINDS, Slot, constant_row
+from packed._jit.types.leaves import Slot, constant_row
 from packed._jit.types.lifetimes import settle
 from packed._jit.types.positions import address
 from packed._jit.types.views import position_of, read, refuse_reference, view_of
@@ -40,7 +40,7 @@ def _encode_constant(code: Code, slot: Slot, position: Value, value: Any) -> Non
     info = slot.info
     if value is ZERO:
         return
-    if info.kind in NUMBER_KINDS:
+    if info.is_number:
         encode(
             code,
             slot,

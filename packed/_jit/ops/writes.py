@@ -1,6 +1,5 @@
 """Putting values into storage. A value is staged before its target is resolved."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +24,7 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import imputils
 from packed._jit.types import wholes
 from packed._jit.types.base import each_case
-from packed._jit.types.leaves import NUMBER_KINDS, Slot, is_text_for, store_number, store_text
+from packed._jit.types.leaves import Slot, is_fixed_text, is_text_for, store_number, store_text
 from packed._jit.types.lifetimes import HANDED_OVER, LENT, hold, map_anchors
 from packed._jit.types.positions import (
     RESHAPE,
@@ -34,7 +33,6 @@ from packed._jit.types.positions import (
     Stack,
     address,
     gather,
-    is_splittable,
     on_stack,
     payload_type,
     require_writable,
@@ -62,7 +60,7 @@ _MOST_BYTES_MASKED_INLINE = 64
 
 
 def has_pointers(info: TypeInfo) -> bool:
-    return info.holds_refs or info.holds_lists
+    return info.holds_pointers
 
 
 def is_record(value: Value, info: TypeInfo | None = None) -> bool:
@@ -128,34 +126,12 @@ def given_out(code: Code, value: Value) -> Value:
     return map_anchors(code, value, visit)._replace(origin=Origin.FRESH)
 
 
-@functools.cache
-def _used_bits(key: str) -> bytes:
-    """For each byte of a row, the bits that are neither padding nor a lock's."""
-    info = fingerprints.info_for(key)
-    if info.kind == "array":
-        assert info.element is not None
-        return _used_bits(fingerprints.key_of(info.element)) * info.length
-    if not is_splittable(info):
-        return (b"\0" if info.kind == "lock" else b"\xff") * info.size
-    used = bytearray(info.size)
-    for field in info.fields:
-        mask = _used_bits(fingerprints.key_of(field.info))
-        if field.bit_width:
-            big = field.info.big_endian
-            shift = 8 * field.size - field.bit_offset - field.bit_width if big else field.bit_offset
-            bits = ((1 << field.bit_width) - 1) << shift
-            mask = bits.to_bytes(field.size, "big" if big else "little")
-        for offset, byte in enumerate(mask, field.offset):
-            used[offset] |= byte
-    return bytes(used)
-
-
 def _scrub(code: Code, info: TypeInfo, row: Any) -> None:
     if not BRIDGE["needs_scrubbing"](info):
         return
     key = fingerprints.key_of(info)
     is_small = info.size <= _LARGEST_ON_STACK and not info.holds_locks
-    masks = [each for each in enumerate(_used_bits(key)) if each[1] != 0xFF] if is_small else []
+    masks = [each for each in enumerate(info.used_bits()) if each[1] != 0xFF] if is_small else []
     if not is_small or len(masks) > _MOST_BYTES_MASKED_INLINE:
         code.check(code.call("scrub", INT, code.info(key), row))
         return
@@ -334,9 +310,9 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
     info = slot.info
 
     def encode_case(value: Value) -> Value:
-        if info.kind in NUMBER_KINDS:
+        if info.is_number:
             store_number(code, slot, address(code, position), value)
-        elif info.kind in ("text", "bytes"):
+        elif is_fixed_text(info):
             store_text(code, slot, address(code, position), value)
         elif info.kind == "ref" and value.type != types.none:
             raise refuse_reference(slot.label)
@@ -357,7 +333,7 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
         elif info.kind == "list":
             target = read(code, slot, position)
             for_each(code, value, lambda item: append(code, target, item))
-        elif as_rows and isinstance(value.type, types.BaseTuple):
+        elif as_rows and info.kind == "record" and isinstance(value.type, types.BaseTuple):
             _check_tuple_names(slot, value.type)
             replace(
                 code, slot, position, build(code, info, code.items(value), {}), keep_finals=False
@@ -380,7 +356,7 @@ def overwrite(
     if slot.info.kind == "ref":
         raise refuse_reference(slot.label)
     require_writable(code, position, slot.label)
-    if slot.info.kind in (*NUMBER_KINDS, "text", "bytes"):
+    if slot.info.is_value:
         encode(code, slot, position, value)
     else:
         replace(code, slot, position, staged(code, slot, value, as_rows), keep_finals)
@@ -390,7 +366,7 @@ def overwrite(
 def assign(code: Code, slot: Slot, position: Value, values: Value, remedy: str) -> Value:
     """What `=` does: it never copies what reads as a view, since a reference would be expected."""
     info = slot.info
-    has_view = info.kind in ("array", "list", "lock") or (info.kind == "record" and not info.frozen)
+    has_view = info.reads_as_view
     if not has_view and info.kind != "variant":
         return overwrite(code, slot, position, values)
     message = f"{slot.label} is stored inline and cannot keep a reference: {remedy}"

@@ -4,7 +4,7 @@ from typing import Any
 
 from packed._core import TypeInfo
 from packed._jit.codegen.emit import BYTE, Code
-from packed._jit.types.leaves import NUMBER_KINDS, Slot, load_number, store_number
+from packed._jit.types.leaves import Slot, load_number, store_number
 from packed._records.instances import widened
 
 _NO_MEMBER = 255
@@ -15,7 +15,7 @@ def widen(code: Code, source: Slot, row: Any, target: TypeInfo, into: Any) -> No
     info = source.info
     if info is target and not source.bit_width:
         code.copy(into, row, info.size)
-    elif info.kind in NUMBER_KINDS:
+    elif info.stores_number:
         store_number(code, Slot(target, source.label), into, load_number(code, source, row))
     elif info.kind == "record":
         for narrow, wide in zip(info.fields, target.fields, strict=True):

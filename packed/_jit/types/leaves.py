@@ -18,7 +18,6 @@ from packed._jit.types.members import is_member, stored_type
 from packed._jit.types.positions import Payload, payload_type
 from packed._jit.types.wholes import from_parts, is_whole, kind_for, whole
 
-NUMBER_KINDS = ("int", "uint", "float", "bool")
 DOUBLE = ir.DoubleType()
 _HIGHEST_CODE_POINT = {"utf-8": 0x10FFFF, "iso8859-1": 0xFF, "ascii": 0x7F}
 # Others may equal a text in Python, as a StrEnum, a bytearray and NumPy's strings do.
@@ -222,6 +221,12 @@ def constant_row(code: Code, data: bytes) -> Any:
     name = f".packed.bytes.{hashlib.sha256(data).hexdigest()}"
     constant = code.context.insert_unique_const(code.builder.module, name, array)
     return code.builder.bitcast(constant, BYTE.as_pointer())
+
+
+def is_fixed_text(info: TypeInfo) -> bool:
+    if info.logical is None:
+        return info.kind == "bytes"
+    return info.logical.compiled == "text" and info.kind == "text" and not info.is_terminated
 
 
 def is_text_for(info: TypeInfo, kind: Any) -> bool:

@@ -11,7 +11,7 @@ from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import datamodel
 from packed._jit.types.base import ADDRESS, NUMBER, Either, Iterated, Keyed, Model, Visible, either
 from packed._jit.types.instances import widen
-from packed._jit.types.leaves import NUMBER_KINDS, Slot, load_text, load_value
+from packed._jit.types.leaves import Slot, is_fixed_text, load_text, load_value
 from packed._jit.types.positions import (
     Copy,
     Held,
@@ -253,9 +253,9 @@ def refuse_reference(label: str) -> Refusal:
 def read(code: Code, slot: Slot, position: Value) -> Value:
     """What the interpreter gives: a view if there is such a thing for the type, else a copy."""
     info = slot.info
-    if info.kind in NUMBER_KINDS:
+    if info.is_number:
         return load_value(code, slot, address(code, position))
-    if info.kind in ("text", "bytes"):
+    if is_fixed_text(info):
         return load_text(code, info, address(code, position))
     if info.kind == "none":
         return code.none()
@@ -266,10 +266,12 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     key = fingerprints.key_of(info)
     if info.kind == "lock":
         return code.make(LockView(key, position.type, slot.label), position=position)
-    if info.kind != "record":
+    if info.kind in ("array", "list"):
         return code.make(
             (Fixed if info.kind == "array" else List)(key, position.type), position=position
         )
+    if info.kind != "record":
+        raise Refusal(f"{slot.summary}, which compiled code cannot use")
     if not info.frozen:
         return view_of(code, info, position)
     row, wide = gather(code, position, info), instance_form(info)

@@ -1,0 +1,193 @@
+/* Shortcuts for the time types. The number is the microseconds in a tick, and the argument of a
+ * datetime is its zone or None. What is out of range, inexact or of a subclass goes to Python. */
+#include "values.h"
+
+#include <datetime.h>
+
+#define SECOND INT64_C(1000000)
+#define DAY (86400 * SECOND)
+#define FIRST_DAY INT64_C(-719162) /* 1 January 1, and then 31 December 9999 */
+#define LAST_DAY INT64_C(2932896)
+#define MARCH_OF_YEAR_0 719468 /* days before 1970 */
+#define MOST_DAYS (INT64_MAX / DAY - 1)
+
+static PyObject *fromutc_name;
+
+int prepare_times(void)
+{
+    if (fromutc_name == NULL) {
+        PyDateTime_IMPORT;
+        fromutc_name = PyDateTimeAPI ? PyUnicode_InternFromString("fromutc") : NULL;
+    }
+    return fromutc_name ? 0 : -1;
+}
+
+typedef struct {
+    int year, month, day;
+} Date;
+
+typedef struct {
+    int hour, minute, second, microsecond;
+} Clock;
+
+/* Years are counted from March, so that a leap day comes last. Five months make 153 days. */
+static Date date_of(int64_t days)
+{
+    uint32_t quarters = 4 * (uint32_t)(days + MARCH_OF_YEAR_0) + 3;
+    uint32_t century = quarters / 146097, in_century = quarters % 146097 | 3;
+    uint32_t day = in_century % 1461 / 4, month = (5 * day + 2) / 153;
+    return (Date){(int)(100 * century + in_century / 1461 + (month >= 10)),
+                  (int)((month + 2) % 12 + 1), (int)(day - (153 * month + 2) / 5 + 1)};
+}
+
+static int64_t days_of(PyObject *date)
+{
+    int month = PyDateTime_GET_MONTH(date), year = PyDateTime_GET_YEAR(date) - (month < 3);
+    int day = (153 * ((month + 9) % 12) + 2) / 5 + PyDateTime_GET_DAY(date) - 1;
+    return year * 365 + year / 4 - year / 100 + year / 400 + day - MARCH_OF_YEAR_0;
+}
+
+static Clock clock_of(uint64_t microseconds)
+{
+    uint32_t seconds = (uint32_t)(microseconds / SECOND);
+    return (Clock){(int)(seconds / 3600), (int)(seconds / 60 % 60), (int)(seconds % 60),
+                   (int)(microseconds % SECOND)};
+}
+
+static int64_t microseconds_of(Clock clock)
+{
+    return ((clock.hour * 60 + clock.minute) * 60 + clock.second) * SECOND + clock.microsecond;
+}
+
+/* False unless the time lies from the start of day `first` to the end of day `last`. */
+static inline bool load_within(const Field *field, const char *at, int64_t first, int64_t last,
+                               int64_t *microseconds)
+{
+    int64_t ticks = (int64_t)pk_load_bits(&field->at, at), tick = field->info->shortcut_number;
+    int64_t most = tick == 1 ? INT64_MAX : tick == 1000 ? INT64_MAX / 1000 : INT64_MAX / SECOND;
+    *microseconds = (int64_t)((uint64_t)ticks * (uint64_t)tick);
+    return -most <= ticks && ticks <= most && first * DAY <= *microseconds &&
+           *microseconds < (last + 1) * DAY;
+}
+
+static int store_exactly(const Field *field, PyObject *value, int64_t microseconds, char *at)
+{
+    int64_t tick = field->info->shortcut_number;
+    if (tick > 1 && microseconds % tick != 0) {
+        return encode_by_call(field, value, at);
+    }
+    pk_store_bits(&field->at, at, (uint64_t)(tick > 1 ? microseconds / tick : microseconds));
+    return 0;
+}
+
+PyObject *decode_datetime(const Field *field, const char *at)
+{
+    int64_t count;
+    if (!load_within(field, at, FIRST_DAY + 1, LAST_DAY - 1, &count)) {
+        return decode_by_call(field, at);
+    }
+    uint64_t from_first = (uint64_t)(count - FIRST_DAY * DAY);
+    Date date = date_of((int64_t)(from_first / DAY) + FIRST_DAY);
+    Clock clock = clock_of(from_first % DAY);
+    PyObject *zone = field->info->shortcut_argument;
+    PyObject *value = PyDateTimeAPI->DateTime_FromDateAndTime(
+        date.year, date.month, date.day, clock.hour, clock.minute, clock.second, clock.microsecond,
+        zone, PyDateTimeAPI->DateTimeType);
+    if (value != NULL && zone != Py_None && zone != PyDateTime_TimeZone_UTC) {
+        Py_SETREF(value, PyObject_CallMethodOneArg(zone, fromutc_name, value));
+    }
+    return value;
+}
+
+int encode_datetime(const Field *field, PyObject *value, char *at)
+{
+    bool is_naive = field->info->shortcut_argument == Py_None;
+    if (!PyDateTime_CheckExact(value) ||
+        PyDateTime_DATE_GET_TZINFO(value) != (is_naive ? Py_None : PyDateTime_TimeZone_UTC) ||
+        (!is_naive && PyDateTime_GET_YEAR(value) % 9998 == 1)) { /* the zone may push it out */
+        return encode_by_call(field, value, at);
+    }
+    Clock clock = {PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
+                   PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value)};
+    return store_exactly(field, value, days_of(value) * DAY + microseconds_of(clock), at);
+}
+
+PyObject *decode_date(const Field *field, const char *at)
+{
+    int64_t days = (int64_t)pk_load_bits(&field->at, at);
+    if (days < FIRST_DAY || days > LAST_DAY) {
+        return decode_by_call(field, at);
+    }
+    Date date = date_of(days);
+    return PyDate_FromDate(date.year, date.month, date.day);
+}
+
+int encode_date(const Field *field, PyObject *value, char *at)
+{
+    if (!PyDate_CheckExact(value)) {
+        return encode_by_call(field, value, at);
+    }
+    pk_store_bits(&field->at, at, (uint64_t)days_of(value));
+    return 0;
+}
+
+PyObject *decode_timedelta(const Field *field, const char *at)
+{
+    int64_t count;
+    if (!load_within(field, at, -MOST_DAYS, MOST_DAYS, &count)) {
+        return decode_by_call(field, at);
+    }
+    return PyDelta_FromDSU((int)(count / DAY), (int)(count % DAY / SECOND), (int)(count % SECOND));
+}
+
+int encode_timedelta(const Field *field, PyObject *value, char *at)
+{
+    if (!PyDelta_CheckExact(value) || abs(PyDateTime_DELTA_GET_DAYS(value)) > MOST_DAYS) {
+        return encode_by_call(field, value, at);
+    }
+    int64_t count = PyDateTime_DELTA_GET_DAYS(value) * DAY +
+                    PyDateTime_DELTA_GET_SECONDS(value) * SECOND +
+                    PyDateTime_DELTA_GET_MICROSECONDS(value);
+    return store_exactly(field, value, count, at);
+}
+
+PyObject *decode_time(const Field *field, const char *at)
+{
+    int64_t count;
+    if (!load_within(field, at, 0, 0, &count)) {
+        return decode_by_call(field, at);
+    }
+    Clock clock = clock_of((uint64_t)count);
+    return PyTime_FromTime(clock.hour, clock.minute, clock.second, clock.microsecond);
+}
+
+int encode_time(const Field *field, PyObject *value, char *at)
+{
+    if (!PyTime_CheckExact(value) || PyDateTime_TIME_GET_TZINFO(value) != Py_None) {
+        return encode_by_call(field, value, at);
+    }
+    Clock clock = {PyDateTime_TIME_GET_HOUR(value), PyDateTime_TIME_GET_MINUTE(value),
+                   PyDateTime_TIME_GET_SECOND(value), PyDateTime_TIME_GET_MICROSECOND(value)};
+    return store_exactly(field, value, microseconds_of(clock), at);
+}
+
+/* NumPy's public layout of a datetime64 or timedelta64. */
+typedef struct {
+    PyObject_HEAD
+    int64_t ticks;
+    int unit, multiple;
+} NumpyTime;
+
+/* The argument is a value in the field's unit. */
+PyObject *decode_numpy_time(const Field *field, const char *at)
+{
+    const NumpyTime *model = (NumpyTime *)field->info->shortcut_argument;
+    int64_t ticks = (int64_t)pk_load_bits(&field->at, at);
+    NumpyTime *value = (NumpyTime *)Py_TYPE(model)->tp_alloc(Py_TYPE(model), 0);
+    if (value != NULL) {
+        value->ticks = ticks;
+        value->unit = model->unit;
+        value->multiple = model->multiple;
+    }
+    return (PyObject *)value;
+}

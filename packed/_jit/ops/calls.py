@@ -7,7 +7,7 @@ from typing import Any
 from numba.core import cgutils, types
 
 from packed._jit.codegen.emit import Code, Options, Origin, Value
-from packed._jit.codegen.errors import Refusal
+from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import (
     Signature,
     fold_arguments,
@@ -20,7 +20,8 @@ from packed._jit.types import invocables
 # The pipeline state of each function that is being compiled, by dispatcher and argument types.
 in_progress: dict[tuple[Any, ...], Any] = {}
 _dispatchers: dict[tuple[FunctionType, Options], Any] = {}
-_inferring: set[tuple[Any, ...]] = set()
+# The functions whose provisional results are being found, and the call stack's depth at each.
+_inferring: dict[tuple[Any, ...], int] = {}
 # The globals and class attributes that are fixed in the helpers, and how to look each up again.
 _relied_on: dict[tuple[int, str], tuple[Callable[[str], object], object]] = {}
 # By function's id: the results that its callees, which call it in turn, were compiled to expect.
@@ -83,6 +84,12 @@ def _bind(
     return list(fold_arguments(signature, args, named, given, default, starred))
 
 
+def _is_seeking_base_case(code: Code) -> bool:
+    """A provisional result then comes from those members of a variant that do not recurse."""
+    depth = len(code.context.typing_context.callstack)
+    return code.dry and invocables.switching[-1:] == [code] and depth in _inferring.values()
+
+
 def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
     options = code.options.for_callee(function)
     function = getattr(function, "py_func", function)
@@ -92,6 +99,9 @@ def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
     values = _bind(code, dispatcher, args, named)
     kinds = tuple(value.type for value in values)
     state = in_progress.get((dispatcher.py_func, options, kinds))
+    if _is_seeking_base_case(code) and (state or function.__name__ in function.__code__.co_names):
+        invocables.guesses.append(None)
+        raise Missing(RecursionError, f"{function.__qualname__} is no base case")
     if state is not None and state.flags.is_helper:
         return _call_recursively(code, state, values)
     compiled = dispatcher.get_compile_result(Signature(None, kinds, None))
@@ -124,11 +134,11 @@ def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
     invocables.guesses.append(None)
     if (function, kinds) in _inferring:
         raise Refusal(f"{function.__qualname__} must return without calling itself on some path")
-    _inferring.add((function, kinds))
+    _inferring[function, kinds] = len(callstack)
     try:
         return frame.typeinfer.return_types_from_partial()
     finally:
-        _inferring.remove((function, kinds))
+        del _inferring[function, kinds]
         forget_failed_calls(callstack)  # the trial failed at each recursive call, on purpose
 
 

@@ -20,7 +20,7 @@ from packed._jit.numba_compat import (
     lower_cast,
     models,
 )
-from packed._jit.types.invocables import outcome
+from packed._jit.types.invocables import outcome, switching
 from packed._jit.types.members import Member, as_member, is_member
 
 ADDRESS = types.voidptr
@@ -314,6 +314,7 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
     for case, block in zip(cases, blocks, strict=True):
         builder.position_at_end(block)
         block_count = len(builder.function.blocks)
+        switching.append(code)
         try:
             outcomes.append((each_case(code, case, handle), builder.block))
         except Missing as lack:
@@ -323,6 +324,8 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
             block.terminator = None
             builder.position_at_end(block)
             code.fail(lack.exception, lack.reason)
+        finally:
+            switching.pop()
     if not outcomes:
         raise lacks[-1]
     return _merge(

@@ -40,6 +40,8 @@ class _NoLibrary:
 outcomes: dict[tuple[Any, ...], Outcome] = {}
 # Grows whenever a type rests on a recursive call's provisional result, which must not be kept.
 guesses: list[None] = []
+# The code that is switching on a variant's members, innermost last.
+switching: list[Code] = []
 
 
 def current_flags() -> Any:
@@ -66,6 +68,9 @@ def options_in(flags: Any) -> Options:
 
 def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) -> Outcome:
     """What `emit(code, *settings, *values)` gives for values of these types."""
+    if getattr(current_flags(), "no_rewrites", False):
+        # Numba first tries a loop that it lifted from object mode so, and then falls back.
+        raise Refusal("records and containers do not compile in object mode: use packed.jit")
     options = current_options()
     key = (emit, settings, kinds, options)
     if key in outcomes:

@@ -201,6 +201,23 @@ def test_a_generator_sees_variables_as_they_are_when_it_runs():
     assert agree(work, 4)[0] == [0, 3, 8, 15]
 
 
+def test_exceptions_leave_a_generator_finished_and_reach_the_right_handler():
+    def work(items):
+        shares, seen = (6 // item.count for item in items), []
+        for _ in range(2):
+            try:
+                for share in shares:
+                    try:
+                        seen.append(12 // (share - 2))
+                    except ZeroDivisionError:
+                        seen.append(-1)
+            except ZeroDivisionError:
+                seen.append(-2)
+        return seen
+
+    assert agree(work, Array[Item](ROWS)) == [-1, 3, -2]
+
+
 def test_generators_combine():
     def squares(count):
         for n in range(count):

@@ -2,6 +2,7 @@
 
 import pytest
 
+import packed
 from compiling import agree, both_families, refusal
 from packed import Array, PackedObject, f64, i32
 
@@ -94,6 +95,39 @@ def test_a_class_with_only_getitem_is_stepped_through_by_index():
         return list(ring), 3 in ring, 4 in ring
 
     assert agree(work, Ring(3)) == ([0, 1, 4], True, False)
+
+
+class Square(Rect):
+    def __iter__(self):
+        yield -1.0
+        yield from super().__iter__()
+
+
+class Countdown(PackedObject):
+    left: i32
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.left == 0:
+            raise StopIteration
+        self.left -= 1
+        return self.left
+
+
+def test_each_member_of_a_variant_has_its_own_generator():
+    def work(shapes):
+        return [side for shape in shapes for side in shape]
+
+    compiled, shapes = packed.jit(work), Array[Rect | Square | Circle]([Square(1, 2), Rect(3, 4)])
+    assert agree(compiled, shapes) == [-1, 1, 2, 3, 4]
+    shapes.append(Circle(1))
+    assert agree(compiled, shapes) is TypeError
+
+
+def test_a_class_with_next_is_an_iterator():
+    assert agree(lambda numbers: (next(numbers), list(numbers)), Countdown(4)) == (3, [2, 1, 0])
 
 
 def test_a_recursive_generator_is_refused_with_advice():

@@ -1,18 +1,16 @@
 """How a loop steps through a record, by its class's own methods."""
 
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any
 
 from numba.core import types
 
 from packed._jit.codegen.emit import Code, Value
-from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.codegen.errors import Missing
 from packed._jit.ops.attributes import Super
 from packed._jit.ops.hooks import is_users, lookup, own_method
-from packed._jit.ops.steps import NOTHING, compiled, something
+from packed._jit.ops.steps import NOTHING, compiled, shared, something
 from packed._jit.types.base import Iterated, alternatives, each_case
-from packed._jit.types.invocables import Known, Operation
 from packed._jit.types.views import Frozen, Sequence, View
 
 
@@ -24,10 +22,18 @@ def _own_method(kind: Any, name: str) -> Any:
     return getattr(found, "py_func", found) if is_users(found) else None
 
 
-def method_of(kind: Any, name: str) -> FunctionType | None:
-    """The user's method of this name, in the first class that a value may have it from."""
-    methods = (_own_method(each, name) for each in alternatives(kind)) if kind else ()
-    return next(filter(None, methods), None)
+def _implementation(kind: Any, name: str) -> Any:
+    """A class's method. As in Python, one that lacks `__iter__` is stepped through by index."""
+    found = _own_method(kind, name)
+    if found is None and name == "__iter__" and _own_method(kind, "__getitem__"):
+        return _by_index
+    return _by_next if found and name == "__next__" else found
+
+
+def implementations(kind: Any, name: str) -> list[Any]:
+    """The different functions that a method may be, on a value of this type."""
+    found = (_implementation(each, name) for each in alternatives(kind)) if kind else ()
+    return list(dict.fromkeys(filter(None, found)))
 
 
 @compiled
@@ -38,7 +44,7 @@ def _item_at(items: Any, index: int) -> Any:
         return NOTHING, False
 
 
-def by_index(items: Any) -> Iterator[Any]:
+def _by_index(items: Any) -> Iterator[Any]:
     index = 0
     while True:
         item, found = _item_at(items, index)
@@ -48,38 +54,44 @@ def by_index(items: Any) -> Iterator[Any]:
         index += 1
 
 
-def iteration_of(kind: Any) -> Any:
-    """The function that gives an iterator for a record, if it has one."""
-    return method_of(kind, "__iter__") or (by_index if method_of(kind, "__getitem__") else None)
+@compiled
+def _next_item(iterator: Any) -> Any:
+    try:
+        return iterator.__next__(), True
+    except StopIteration:
+        return NOTHING, False
+
+
+def _by_next(iterator: Any) -> Iterator[Any]:
+    while True:
+        item, found = _next_item(iterator)
+        if not found:
+            return
+        yield something(item)
 
 
 def is_indexed(kind: Any) -> bool:
     """Whether `reversed` should go by `len` and indexing."""
     if isinstance(kind, View | Frozen):
-        return method_of(kind, "__reversed__") is None and bool(method_of(kind, "__getitem__"))
+        return bool(_own_method(kind, "__getitem__"))
     indexed = types.List | types.ListType | types.UniTuple | types.Array | Iterated
     return isinstance(kind, indexed) and not isinstance(kind, Sequence)
 
 
-def _require_method(code: Code, function: Any, this: Value) -> Value:
-    name = function.__name__
-
-    def check(case: Value) -> Value:
-        own = iteration_of(case.type) if function is by_index else _own_method(case.type, name)
-        if own is None:
-            raise Missing(
-                TypeError, f"{case.type} cannot be iterated as {function.__qualname__} is"
-            )
-        if own is not function:
-            raise Refusal(
-                f"this may be {function.__qualname__} or {own.__qualname__}, and compiled code "
-                "can step through only one generator here: return a list from each"
-            )
-        return code.none()
-
-    return each_case(code, this, check)
+def uses(code: Code, name: str, function: Any, this: Value) -> Value:
+    """Whether a value's method is this function."""
+    return each_case(
+        code, this, lambda case: code.constant(_implementation(case.type, name) is function)
+    )
 
 
-def same_method(function: Any) -> Any:
-    """Checks that a value's method is the one that has been inlined for it."""
-    return Known(Operation(_require_method, function))
+def narrowed(code: Code, name: str, function: Any, this: Value) -> Value:
+    """A value as one of those classes whose method is this function."""
+
+    def narrow(case: Value) -> Value:
+        if _implementation(case.type, name) is not function:
+            lack = AttributeError if name.strip("_") == name else TypeError
+            raise Missing(lack, f"{case.type} has no {name}")
+        return code.part(case, "this") if isinstance(case.type, Super) else case
+
+    return shared(code, each_case(code, this, narrow))

@@ -157,6 +157,10 @@ def next_or(iterator: Any, default: Any, /) -> Any:
     return first_or(iterator, default)
 
 
+def own_next(iterator: Any, /) -> Any:
+    return iterator.__next__()
+
+
 def yield_from(items: Any, /) -> Iterator[Any]:
     for item in items:  # noqa: UP028
         yield item

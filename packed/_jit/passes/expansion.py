@@ -87,8 +87,10 @@ def _is_container_class(value: object) -> bool:
     return isinstance(value, type) and issubclass(value, _core.Container)
 
 
-def _generated(name: str, parameters: list[str], result: str, **names: Any) -> Any:
-    exec(f"def function({', '.join(parameters)}): return {result}", names)
+def generated(name: str, parameters: list[str], /, *lines: str, **names: Any) -> Any:
+    """A function of these lines and globals. The text holds only identifiers from running code."""
+    body = "".join(f"\n    {line}" for line in lines)
+    exec(f"def function({', '.join(parameters)}):{body}", names)
     names["function"].__qualname__ = name
     return names["function"]
 
@@ -102,13 +104,13 @@ def _getter(kind: type, keys: tuple[Any, ...]) -> Any:
         paths = [key for key in keys if type(key) is str]
         reads = [f"item.{path}" for path in paths if all(map(str.isidentifier, path.split(".")))]
     is_whole = keys and len(reads) == len(keys)
-    return _generated(kind.__name__, ["item"], ", ".join(reads)) if is_whole else None
+    return generated(kind.__name__, ["item"], f"return {', '.join(reads)}") if is_whole else None
 
 
 class Expansion(Graph):
-    def __init__(self, func_ir: Any, hints: dict[Site, Hint]) -> None:
+    def __init__(self, func_ir: Any, hints: dict[Site, list[Hint]]) -> None:
         super().__init__(func_ir)
-        self.hints = dict(hints)
+        self.hints: dict[Site | None, list[Hint]] = {s: list(h) for s, h in hints.items()}
 
     def run(self) -> None:
         while any(map(self._expand, self.assignments())):
@@ -133,8 +135,8 @@ class Expansion(Graph):
     def _expand(self, statement: Any) -> bool:
         """Whether anything was changed."""
         node = statement.value
-        if isinstance(node, ir.Expr) and (hint := self.hints.pop(site_of(node), None)):  # type: ignore[arg-type]
-            hint(self, statement)
+        if isinstance(node, ir.Expr) and (hints := self.hints.get(site_of(node))):
+            hints.pop(0)(self, statement)
             self.changed()
             return True
         if getter := self._getter_in(node):
@@ -145,6 +147,9 @@ class Expansion(Graph):
             return self._expand_call(statement)
         if op_of(node) == "binop" and node.fn is operator.contains and self._generates(node.lhs):
             return self.replace(statement, recipes.contains, node.lhs, node.rhs)
+        if op_of(node) == "inplace_binop" and self._generates(node.rhs):
+            node.rhs = self.wrapped(statement, recipes.listed, node.rhs)
+            return True
         if op_of(node) == "exhaust_iter" and self._generates(node.value):
             count = self.constant(statement, node.count)
             node.value = self.wrapped(statement, recipes.unpacked, node.value, count)
@@ -357,8 +362,8 @@ class Expansion(Graph):
             return self.wrapped(statement, refuse, self.constant(statement, reason))
         parameters = ["_captured", *code.co_varnames[: code.co_argcount]]
         body = _Passed(closure.function, tuple(closure.shared))
-        wrapper = _generated(
-            code.co_qualname, parameters, f"_body({', '.join(parameters)})", _body=body
+        wrapper = generated(
+            code.co_qualname, parameters, f"return _body({', '.join(parameters)})", _body=body
         )
         items = ir.Expr.build_tuple(list(closure.shared.values()), statement.loc)
         captured = self.before(statement, items)

@@ -6,31 +6,21 @@ When there are no more hints, every statement that failed is reported.
 """
 
 import contextlib
-import functools
-import inspect
-import operator
 from typing import Any
 
-import numpy
 from numba.core import errors, ir, types
 from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 
 from packed._jit.codegen.errors import Refusal, combined, is_consequence, shorten, unusable_global
 from packed._jit.numba_compat import definitions, refresh_definitions, typed_passes, untyped_passes
-from packed._jit.ops import protocols, recipes
-from packed._jit.ops.array_views import copied_array, viewed_array
-from packed._jit.ops.attributes import ContainerClass
-from packed._jit.ops.steps import rounding, uniform
+from packed._jit.ops.steps import rounding
 from packed._jit.passes import refusals
-from packed._jit.passes.expansion import Expansion, Hint
+from packed._jit.passes.expansion import Expansion
 from packed._jit.passes.global_names import evaluate
-from packed._jit.passes.inlining import Callee, op_of, site_of
+from packed._jit.passes.hints import new_hints
+from packed._jit.passes.inlining import op_of
 from packed._jit.passes.origins import is_from_numpy
 from packed._jit.passes.reading import read
-from packed._jit.types.base import alternatives
-from packed._jit.types.views import Sequence
-
-_TAKE_ITERABLES = (enumerate, iter, zip)
 
 
 class _Pass(FunctionPass):
@@ -55,86 +45,6 @@ class Expand(_Pass):
         expansion = Expansion(state.func_ir, state.get("hints", {}))
         expansion.run()
         return expansion.is_changed
-
-
-def _wrap(function: Any, operand: str | int, graph: Expansion, statement: Any) -> None:
-    """Passes one operand through a function."""
-    node = statement.value
-    if isinstance(operand, str):
-        setattr(node, operand, graph.wrapped(statement, function, getattr(node, operand)))
-    else:
-        node.args = list(node.args)
-        node.args[operand] = graph.wrapped(statement, function, node.args[operand])
-
-
-def _call_instead(function: Any, is_method: bool, graph: Expansion, statement: Any) -> None:
-    call = statement.value
-    receiver = [graph.receiver(call)] if is_method else []
-    if is_method:
-        graph.wrapped(statement, protocols.same_method(function), *receiver)
-    graph.replace(statement, Callee(function), *receiver, *call.args, **dict(call.kws))
-
-
-def _iterate(function: Any, operand: str | int, graph: Expansion, statement: Any) -> None:
-    node = statement.value
-    source = getattr(node, operand) if isinstance(operand, str) else node.args[operand]
-    graph.wrapped(statement, protocols.same_method(function), source)
-    _wrap(Callee(function), operand, graph, statement)
-
-
-def _iterables(node: Any, typemap: dict[str, Any]) -> dict[str | int, Any]:
-    """The operands that an expression steps through."""
-    if node.op in ("getiter", "exhaust_iter"):
-        return {"value": node.value}
-    if node.op == "binop" and node.fn is operator.contains:
-        is_searched = protocols.method_of(typemap.get(node.lhs.name), "__contains__") is None
-        return {"lhs": node.lhs} if is_searched else {}
-    callee = typemap.get(node.func.name) if node.op == "call" else None
-    takes_one = isinstance(callee, ContainerClass) or getattr(callee, "attribute", "") == "extend"
-    if takes_one or getattr(callee, "typing_key", None) in _TAKE_ITERABLES:
-        return dict(enumerate(node.args))
-    return {}
-
-
-def _hint(node: Any, typemap: dict[str, Any]) -> Hint | None:
-    for operand, variable in _iterables(node, typemap).items():
-        kind = typemap.get(variable.name)
-        if function := protocols.iteration_of(kind):
-            return functools.partial(_iterate, function, operand)
-        if node.op == "getiter" and isinstance(kind, types.Tuple) and len(kind) > 0:
-            return functools.partial(_wrap, uniform, operand)
-        if node.op == "binop" and isinstance(kind, types.IteratorType):
-            return lambda graph, each: graph.replace(
-                each, recipes.contains, each.value.lhs, each.value.rhs
-            )
-    if node.op != "call":
-        return None
-    callee = typemap.get(node.func.name)
-    function = protocols.method_of(
-        getattr(callee, "receiver", None), getattr(callee, "attribute", "")
-    )
-    if inspect.isgeneratorfunction(function):
-        return functools.partial(_call_instead, function, True)
-    key = getattr(callee, "typing_key", None)
-    kind = typemap.get(node.args[0].name) if len(node.args) == 1 and not node.kws else None
-    if (key is numpy.asarray or key is numpy.array) and isinstance(kind, Sequence):
-        operation = viewed_array if key is numpy.asarray else copied_array
-        return lambda graph, each: graph.replace(each, operation, *each.value.args)
-    if key is reversed:
-        if function := protocols.method_of(kind, "__reversed__"):
-            return functools.partial(_call_instead, function, False)
-        if isinstance(kind, types.RangeType):
-            return functools.partial(_call_instead, recipes.reversed_range, False)
-        if kind is not None and all(map(protocols.is_indexed, alternatives(kind))):
-            return functools.partial(_call_instead, recipes.backwards, False)
-    return None
-
-
-def _new_hints(state: Any, typemap: dict[str, Any]) -> dict[Any, Hint]:
-    known = state.get("hints", {})
-    nodes = (node for block in state.func_ir.blocks.values() for node in block.find_exprs())
-    found = ((site_of(node), _hint(node, typemap)) for node in nodes if site_of(node) not in known)
-    return {site: hint for site, hint in found if site is not None and hint is not None}
 
 
 def _untyped_globals(state: Any) -> list[Refusal]:
@@ -196,14 +106,17 @@ class InferTypes(_Pass):
                 return True
             except errors.TypingError as error:
                 found = _untyped_globals(state)
+                known = state.get("hints", {})
                 trial = _partly_typed(state)
-                hints = _new_hints(state, trial.typemap) if state.bc is not None else {}
+                hints = (
+                    new_hints(state.func_ir, trial.typemap, known) if state.bc is not None else {}
+                )
                 if not hints:
                     failures = trial.typing_errors or ()
                     found += [shorten(each) for each in failures if not is_consequence(each)]
                     found = (found or [shorten(error)]) + refusals.found_in(trial)
                     raise combined(found) from error
-            state.hints = {**state.get("hints", {}), **hints}
+            state.hints = known | hints
             _manager(earlier).run(state)
 
 

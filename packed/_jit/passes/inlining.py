@@ -338,7 +338,10 @@ class Graph:
         for block in (self.blocks[label] for label in {*labels, *resumes}):
             if isinstance(block.terminator, ir.Return):
                 block.body[-1:] = [*set_state(len(resumes)), ir.Jump(finished, loc)]
-        loop.body[index:] = [ir.Jump(self._switch(state, resumes, finished, loc), loc)]
+        # It counts as finished until it yields again, as it is if it raises.
+        resumed = self._variable(loc)
+        switch = ir.Jump(self._switch(resumed, resumes, finished, loc), loc)
+        loop.body[index:] = [ir.Assign(state, resumed, loc), *set_state(len(resumes)), switch]
         for source in sources if is_simple else ():
             _retarget(self.blocks[source], header, resumes[source in repeating])
         for copy in copies:

@@ -50,6 +50,7 @@ class Effect(enum.Flag):
     MAKES_GARBAGE = enum.auto()
     RUNS_PYTHON = enum.auto()  # or lets other threads run it, so that anything may be freed
     UNFINISHED = enum.auto()  # calls a function that is still being compiled
+    ALWAYS_RAISES = enum.auto()  # of a whole function
 
 
 NO_EFFECT = Effect(0)
@@ -127,6 +128,16 @@ class Code:
         self.options = options
         self.loc = loc
         self.dry = dry
+        self.kept: list[Any] = []
+
+    @contextlib.contextmanager
+    def keeping(self, pointer: Any) -> Iterator[None]:
+        """Keeps a borrowed object alive through the calls that are written meanwhile."""
+        self.kept.append(pointer)
+        try:
+            yield
+        finally:
+            self.kept.pop()
 
     def note(self, effect: Effect) -> None:
         function = self.builder.function

@@ -29,6 +29,7 @@ class Frame:
 
     def __init__(self) -> None:
         self.keepers: list[Any] = []
+        self.references: dict[str, list[Any]] = {}  # by variable; see passes/holding.py
         self.locks: dict[object, tuple[Any, Value]] = {}
         self.faults: Any = None
 

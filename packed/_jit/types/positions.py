@@ -117,6 +117,8 @@ class Span(NamedTuple):
 
 class Position(StructType):
     split = False
+    # Whether `split` is only a possibility, and `address` finds any byte of the row either way.
+    finds_columns = False
 
     def address(self, code: Code, position: Value) -> Any:
         raise NotImplementedError
@@ -323,9 +325,13 @@ def _each_piece(
     if not position.type.split:
         handle(address(code, position), 0, info.size)
         return
-    span, columns = position.type.span(code, position), info.columns
+    kind, columns = position.type, info.columns
+    span = Span(NULL) if kind.finds_columns else kind.span(code, position)
 
     def in_column(number: Any, offset: Any, size: Any) -> None:
+        if kind.finds_columns:
+            handle(address(code, kind.moved(code, position, offset)), offset, size)
+            return
         slot = code.at(span.columns, code.multiply(number, BRIDGE["pointer.size"]))
         column = code.header(slot, "pointer.value", POINTER)
         handle(code.at(column, code.multiply(span.row, size)), offset, size)
@@ -360,7 +366,8 @@ def scatter(code: Code, position: Value, info: TypeInfo, row: Any) -> None:
 
 def same_position(code: Code, first: Value, second: Value) -> Any:
     """Whether two values of one type are the same storage."""
-    if first.type.split != second.type.split:
+    is_known = not first.type.finds_columns and not second.type.finds_columns
+    if is_known and first.type.split != second.type.split:
         return FALSE
     spans = zip(first.type.span(code, first), second.type.span(code, second), strict=True)
     return functools.reduce(code.builder.and_, (code.compare(a, "==", b) for a, b in spans))

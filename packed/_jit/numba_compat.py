@@ -7,6 +7,7 @@ this one changes nothing, and fails if Numba lacks something that we need.
 import contextlib
 import copy
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -17,6 +18,7 @@ from numba.core import (
     byteflow,
     caching,
     callconv,
+    codegen,
     compiler,
     config,
     datamodel,
@@ -315,3 +317,74 @@ class DispatcherBase(CPUDispatcher):
             self.compile(signature)
         self._can_compile = can_compile
         return self
+
+
+class LibraryBase(codegen.JITCodeLibrary):
+    """A function's LLVM code, which a subclass optimises, and may leave without machine code."""
+
+    _has_machine_code = True
+
+    @classmethod
+    def take_over(cls, library: Any) -> Any:
+        """Before any code has been added to it."""
+        library.__class__ = cls
+        library.own_functions = set()
+        return library
+
+    def optimised(self, module: Any) -> tuple[Any, bool]:
+        """The linked module or its replacement, and whether to make machine code from it."""
+        raise NotImplementedError
+
+    @property
+    def target_machine(self) -> Any:
+        return self._codegen._tm
+
+    @property
+    def features(self) -> str:
+        return str(self._codegen.magic_tuple()[2])
+
+    @property
+    def codegen(self) -> Any:
+        return self._codegen if self._has_machine_code else _WithoutEnvironment(self._codegen)
+
+    @staticmethod
+    def add_pruning(passes: Any) -> None:
+        """Numba's own pass, which removes needless counting of references."""
+        passes.add_refprune_pass(codegen._parse_refprune_flags())
+
+    @staticmethod
+    def needs_machine_code(module: Any) -> bool:
+        """Whether it recurses or uses Python objects: Numba fills those in by address."""
+        return (
+            re.search(r'load ptr, ptr @"?(\.numba\.unresolved|_ZN08NumbaEnv)', str(module))
+            is not None
+        )
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+        self.own_functions.update(f.name for f in module.functions if not f.is_declaration)
+
+    def _optimize_final_module(self) -> None:
+        name = self._final_module.name
+        self._final_module, self._has_machine_code = self.optimised(self._final_module)
+        self._final_module.name = name
+
+    def _finalize_final_module(self) -> None:
+        if self._has_machine_code:
+            super()._finalize_final_module()
+        else:
+            self._finalize_dynamic_globals()
+            self._finalized = True
+
+
+class _WithoutEnvironment:
+    """Numba stores each function's Python objects in its machine code. Here there is neither."""
+
+    def __init__(self, real: Any) -> None:
+        self._real = real
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def set_env(self, name: str, environment: Any) -> None:
+        pass

@@ -85,9 +85,9 @@ from numba.core import ir, ir_utils
 seen = []
 ir_utils.remove_dead_extensions[ir.Assign] = lambda statement, *facts: seen.append(1) or statement
 {USE_PACKED}
-for compiler in (numba.njit, packed.jit):
+for argument in (0, Point(1)):
     seen.clear()
-    compiler(lambda n: (lambda: n)())(3)
+    numba.njit(lambda n, a: (lambda: n)())(3, argument)
     print(bool(seen))
 """
     assert output(run_script, source) == "True\nTrue\n"

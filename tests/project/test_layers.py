@@ -22,6 +22,7 @@ LAYERS = [
     "packed._reports",
     "packed._ffi",
     "packed._jit.numba_compat",
+    "packed._jit.optimiser",
     "packed._jit.codegen",
     "packed._jit.types",
     "packed._jit.ops",

@@ -19,7 +19,7 @@ from packed._jit.passes.number_plans import Planner
 from packed._jit.passes.statements import call_statements
 from packed._jit.passes.typing_rules import take_plans
 from packed._jit.types.base import is_ours, mentions_ours
-from packed._jit.types.invocables import Invocable, Operation, invoke
+from packed._jit.types.invocables import Invocable, Operation, invoke, is_packed_jit
 
 Call = tuple[Operation, list[Any]]
 
@@ -101,7 +101,8 @@ class _CallOperations(WholeFunctionRewrite):
         if has_ours:
             temporaries.insert(state)
             temporaries.borrow_arrays(state)
-            post_lowering.arrange(state)
             # Fusion would interleave two loops, unaware that they touch the same records.
             state.flags.auto_parallel.fusion = False
+        if has_ours or is_packed_jit(state.flags):
+            post_lowering.arrange(state)
         refresh_definitions(state.func_ir)

@@ -1,6 +1,7 @@
 """What is done to a function's LLVM code once all of its body has been written."""
 
 import functools
+import re
 from typing import Any
 
 from llvmlite import ir
@@ -8,7 +9,8 @@ from numba.core import cgutils
 
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import BRIDGE, INT, NULL, WORD, Code, Options, Value, alias_tag
-from packed._jit.numba_compat import callconv, handled_by
+from packed._jit.numba_compat import PARALLEL_BODY, callconv, handled_by
+from packed._jit.optimiser.library import Library
 from packed._jit.passes.parallel import record_fault
 from packed._jit.types.base import Keyed, mentions_ours, parts_of
 from packed._jit.types.invocables import is_packed_jit
@@ -17,6 +19,14 @@ from packed._jit.types.positions import address
 from packed._jit.types.views import Slice, Store, position_of
 
 _MOST_INSTRUCTIONS_INLINED = 20_000
+_MATHS = re.compile(r"(sqrt|exp|log|sin|cos|floor|ceil|trunc|fabs)f?")
+
+
+def _ignore_errno(function: Any) -> None:
+    """Nothing reads it, and a call that may set it can be neither vectorised nor moved."""
+    for call in (each for block in function.blocks for each in block.instructions):
+        if isinstance(call, ir.CallInstr) and (found := _MATHS.fullmatch(call.callee.name)):
+            call.replace_callee(function.module.declare_intrinsic(f"llvm.{found[1]}", [call.type]))
 
 
 def _tag_stores(function: Any) -> None:
@@ -69,9 +79,15 @@ def _finishing(base: type) -> type:
             if frame is not None and (frame.keepers or frame.locks or frame.faults is not None):
                 _write_exit(context, function, frame)
             _tag_stores(function)
+            _ignore_errno(function)
             if function.name == context.fndesc.mangled_name:
                 _prepare_for_callers(context, function)
                 _avoid_scatters(context, function)
+        # Numba's own routines pass through here too, and other people's code shares those.
+        if context.fndesc.unique_name == context.packed_function:
+            Library.take_over(library).is_helper = context.packed_is_helper
+        elif PARALLEL_BODY in context.fndesc.unique_name:
+            Library.take_over(library)
         base.post_lowering(context, module, library)  # type: ignore[attr-defined]
 
     return type(base.__name__, (base,), {"post_lowering": post_lowering, "finishes_packed": True})
@@ -90,11 +106,14 @@ def _mark_stores(function: Any, name: str, kind: Any) -> None:
 
 
 def _avoid_scatters(context: Any, function: Any) -> None:
-    """With AVX-512, LLVM writes rows by scatter instructions, at half the speed of plain stores."""
+    """With AVX-512, LLVM reaches rows by gather and scatter, at half the speed of plain moves."""
     features = context.codegen().magic_tuple()[2]
     if "+avx512f" in features.split(","):
         # llvmlite's own `add` admits no attribute that has a value.
-        set.add(function.attributes, f'"target-features"="{features},+prefer-no-scatter"')
+        set.add(
+            function.attributes,
+            f'"target-features"="{features},+prefer-no-scatter,+prefer-no-gather"',
+        )
 
 
 def _prepare_for_callers(context: Any, function: Any) -> None:
@@ -123,6 +142,10 @@ def arrange(state: Any) -> None:
     context = state.targetctx
     if not hasattr(context, "finishes_packed"):
         context.__class__ = _finishing(context.__class__)
+    context.packed_function = state.func_id.unique_name
+    # A function's call to itself, with other types, goes by address.
+    is_called_by_itself = state.typingctx.callstack.findfirst(state.func_id.func) is not None
+    context.packed_is_helper = getattr(state.flags, "is_helper", False) and not is_called_by_itself
     named = state.metadata.get("packed_globals", ())
     if named and not is_packed_jit(state.flags):
         # Plain njit keys its cache on argument types alone, and would miss a change to the rest.

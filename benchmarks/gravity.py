@@ -1,0 +1,147 @@
+"""All-pairs gravity, written with vectors, beside the best of several C builds and Taichi."""
+
+import importlib.util
+import math
+import platform
+import time
+from functools import partial
+
+import numba
+import numpy as np
+
+import packed
+from packed import Array, PackedObject, Pile, f32, f64
+
+from .harness import Entrant, Session, in_fresh_process
+from .kernels import kernel_in_c
+
+NUMBA = "Numba structured array"
+
+
+def star_class(real):
+    class Vec3(PackedObject, frozen=True):
+        x: real
+        y: real
+        z: real
+
+        def __add__(self, other):
+            return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
+
+        def __sub__(self, other):
+            return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
+
+        def __mul__(self, factor):
+            return Vec3(self.x * factor, self.y * factor, self.z * factor)
+
+        def dot(self, other):
+            return self.x * other.x + self.y * other.y + self.z * other.z
+
+    class Star(PackedObject):
+        position: Vec3
+        acceleration: Vec3
+        mass: real
+
+    def gravity(stars):
+        for star in stars:
+            total = Vec3(0.0, 0.0, 0.0)
+            for other in stars:
+                gap = other.position - star.position
+                square = gap.dot(gap) + 0.01
+                total = total + gap * (other.mass / (square * math.sqrt(square)))
+            star.acceleration = total
+
+    return Star, gravity
+
+
+def gravity_on_scalars(stars, zero, softening):
+    for star in stars:
+        x, y, z = star.position.x, star.position.y, star.position.z
+        ax = ay = az = zero
+        for other in stars:
+            dx, dy, dz = other.position.x - x, other.position.y - y, other.position.z - z
+            square = dx * dx + dy * dy + dz * dz + softening
+            pull = other.mass / (square * np.sqrt(square))
+            ax, ay, az = ax + dx * pull, ay + dy * pull, az + dz * pull
+        star.acceleration.x, star.acceleration.y, star.acceleration.z = ax, ay, az
+
+
+def random_stars(cls, count):
+    stars, generator = Pile[cls].zeros(count), np.random.default_rng(0)
+    for path in "position.x", "position.y", "position.z", "mass":
+        stars[path] = generator.random(count)
+    return stars
+
+
+def pull_on(stars):
+    total = np.abs(stars["acceleration.x"]).sum(dtype=float)
+    stars["acceleration.x"] = 0
+    return total
+
+
+def in_taichi(stars):
+    from .peers.taichi_gravity import prepare
+
+    positions = np.stack([stars[f"position.{axis}"] for axis in "xyz"], axis=1)
+    return Entrant(*prepare(positions, np.array(stars["mass"])))
+
+
+def race_gravity(session: Session, real, options, has_taichi) -> None:
+    count = 128 if session.quick else 4096
+    cls, gravity = star_class(real)
+    stars, compiled = random_stars(cls, count), packed.jit(**options)(gravity)
+    rows = Array[cls](stars)
+    scalar, is_fast = stars["mass"].dtype.type, "fastmath" in options
+    on_scalars = numba.njit(fastmath=is_fast, error_model="numpy")(gravity_on_scalars)
+    in_c = partial(kernel_in_c, "gravity", stars, options)
+    runs = {
+        "packed": (partial(compiled, stars), stars),
+        "packed, `Array`": (partial(compiled, rows), rows),
+        "C": (in_c(), stars),
+        "C, widest vectors": (in_c(flags=["-mprefer-vector-width=512"] * is_x86()), stars),
+        NUMBA: (partial(on_scalars, np.asarray(rows), scalar(0), scalar(0.01)), rows),
+    }
+    entrants = {way: Entrant(run, lambda _, on=on: pull_on(on)) for way, (run, on) in runs.items()}
+    if is_fast and has_taichi:
+        entrants["Taichi"] = in_taichi(stars)
+    settings = " and ".join(f"`{name}`" for name in options) or "no options"
+    work = f"All-pairs gravity, {count:,} bodies, {settings}"
+    plot = f"Gravity, {' and '.join(options) or 'strict'}"
+    row = session.race(work, count * count, "pair", entrants, plot, tolerance=1e-4)
+    row.at_most("packed", 1.2, "C", "C, widest vectors")
+    if "Taichi" in entrants:
+        row.at_most("packed", 1, "Taichi")
+
+
+def is_x86():
+    return platform.machine() == "x86_64"
+
+
+def first_call(way: str) -> float:
+    """Once each compiler has started up, on another function."""
+    cls, gravity = star_class(f64)
+    stars = random_stars(cls, 64)
+    packed.jit(lambda stars: len(stars))(stars)
+    run = (
+        in_taichi(stars).run
+        if way == "Taichi"
+        else partial(packed.jit(fastmath=True)(gravity), stars)
+    )
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def run(session: Session) -> None:
+    has_taichi = importlib.util.find_spec("taichi") is not None and not session.quick
+    if not has_taichi:
+        print("Leaving out Taichi, which is not installed or would take too long.")
+    race_gravity(session, f64, {"fastmath": True}, has_taichi)
+    race_gravity(session, f32, {"fastmath": True, "float32": True}, has_taichi)
+    race_gravity(session, f64, {}, has_taichi)
+    if has_taichi:
+        times = {
+            way: [in_fresh_process(first_call, way) for _ in range(3)]
+            for way in ("packed", "Taichi")
+        }
+        row = session.record("Gravity: the first call, which compiles", "s", times)
+        row.at_most("packed", 1.5, "Taichi")

@@ -1,0 +1,89 @@
+"""Short loops on a pile and on an array, beside C on the same memory with matching flags."""
+
+import statistics
+from ctypes import c_double
+from functools import partial
+
+import numpy as np
+
+import packed
+from packed import Array, Pile
+
+from .harness import Entrant, Session
+from .peers import in_c
+from .short_loops import KERNELS, Order, histogram
+
+COUNT = 10_000  # so that the records stay in cache, and the code decides the time
+CHECKED = "packed, checked"
+
+
+def random_records(family, cls, count):
+    generator, records = np.random.default_rng(0), family[cls].zeros(count)
+    for field in packed.fields(cls):
+        if field.name != "discount":
+            is_float = records[field.name].dtype.kind == "f"
+            values = (
+                generator.uniform(0.1, 1, count) if is_float else generator.integers(0, 256, count)
+            )
+            records[field.name] = values
+    if cls is Order:
+        records["discount"] = [share if share < 0.5 else None for share in generator.random(count)]
+    return records
+
+
+def kernel_in_c(name, records, options, *extras, flags=()):
+    """It works on the container's own memory, so that both have the same luck with the caches."""
+    flags = [*flags, "-ffast-math" if options.get("fastmath") else "-ffp-contract=off"]
+    flags += ["-DFLOAT32"] * options.get("float32", False)
+    if isinstance(records, Pile):
+        flags.append("-DPILE")
+        columns = [np.asarray(records._region(*part, True)) for part in records._info.columns]
+        memory = np.array([column.ctypes.data for column in columns])
+    else:
+        memory = np.frombuffer(records, np.uint8)
+    build = ("kernels/kernels.c", *flags)
+    return in_c(name, memory, len(records), *extras, returns=c_double, build=build)
+
+
+def race_kernel(session, kernel, cls, options, family):
+    records = random_records(family, cls, COUNT)
+    extras = [np.zeros(256, np.int64)] if kernel is histogram else []
+    outputs = [f.name for f in packed.fields(cls) if f.name in ("result", "grey", "total", "lots")]
+    gives_a_number = kernel(records[:8], *extras) is not None
+
+    def answer(result):
+        sums = [records[name].sum(dtype=float) for name in outputs]
+        for name in outputs:
+            records[name] = 0
+        return result if gives_a_number else sums
+
+    answer(None)
+    runs = {
+        "packed": partial(packed.jit(**options)(kernel), records, *extras),
+        "C": kernel_in_c(kernel.__name__, records, options, *extras),
+        CHECKED: partial(packed.jit(checked=True, **options)(kernel), records, *extras),
+    }
+    entrants = {way: Entrant(run, answer) for way, run in runs.items()}
+    work = f"Kernel `{kernel.__name__}` on {family.__name__}"
+    return session.race(
+        work,
+        COUNT,
+        "record",
+        entrants,
+        tolerance=1e-6,
+    )
+
+
+def run(session: Session) -> None:
+    kernels = KERNELS[::8] if session.quick else KERNELS
+    for family in Pile, Array:
+        rows = [race_kernel(session, *kernel, family) for kernel in kernels]
+        for way, peer, mean_bound, bound in ("packed", "C", 1.05, 2), (CHECKED, "packed", 1.5, 1.5):
+            means = {
+                name: [statistics.geometric_mean(r[name] for r in rows)] for name in (way, peer)
+            }
+            work = f"{len(rows)} kernels on {family.__name__}{way[6:]}: geometric mean"
+            plot = f"Kernels on {family.__name__}" if way == "packed" else ""
+            session.record(work, "ns per record", means, plot).at_most(way, mean_bound, peer)
+            for row in rows:
+                row.at_most(way, bound, peer)

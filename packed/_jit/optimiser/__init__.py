@@ -1,0 +1,1 @@
+"""From LLVM code to machine code: which passes run, and the loop rewrites that LLVM lacks."""

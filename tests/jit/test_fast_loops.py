@@ -1,0 +1,233 @@
+"""Loops with checks are vectorised, and still raise and write exactly as the interpreter does."""
+
+import math
+import random
+import re
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import both_families, numba, outcome
+from packed import Array, PackedObject, Pile, f64, i32, u8
+
+pytestmark = pytest.mark.compiled
+
+LENGTH = 600  # more than two batches
+WHERE = [None, 0, 1, 7, 255, 256, 257, 511, 598, 599]
+
+
+class Row(PackedObject):
+    x: f64
+    y: f64
+    z: f64
+    count: i32
+    small: u8
+    maybe: f64 | None
+
+
+def rows(family, zero_at=None):
+    generator = random.Random(5)
+    made = family[Row](
+        Row(generator.uniform(1, 2), generator.uniform(1, 2), 0, i - 300, i % 100, i % 3 or None)
+        for i in range(LENGTH)
+    )
+    if zero_at is not None:
+        made[zero_at].y, made[zero_at].small = 0, 250
+    return made
+
+
+def divide(a):
+    for r in a:
+        r.z = r.x / r.y
+
+
+def divide_in_place(a):
+    for r in a:
+        r.y = r.x / r.y
+
+
+def write_then_divide(a):
+    for r in a:
+        r.count += 1
+        r.z = r.x / math.sqrt(r.y) / r.y
+        r.small += 1
+
+
+def divide_by_the_last_result(a):
+    for i in range(1, len(a)):
+        a[i].y = math.floor(a[i].x / a[i - 1].y * 0.5) * 1.0 if i > 280 else a[i].x
+
+
+def divide_backwards(a):
+    for i in range(len(a) - 1, -1, -1):
+        a[i].z = 1 / a[i].y
+
+
+def divide_every_third(a):
+    for i in range(1, len(a), 3):
+        a[i].z = 1 / a[i].y
+
+
+def divide_some(a):
+    for r in a:
+        if r.count % 2:
+            r.z = 1 / r.y
+
+
+def add_to_small(a):
+    for r in a:
+        r.small += 10
+
+
+def read_ahead(a):
+    for i in range(len(a)):
+        a[i].z = a[i + 2].x
+
+
+def read_behind(a):
+    for i in range(len(a)):
+        a[i].z = a[i - 1].x / a[i].y
+
+
+def sum_of_ratios(a):
+    total = 0.0
+    for r in a:
+        total += r.x / math.sqrt(r.y)
+    return total
+
+
+def two_sums_of_some(a):
+    first, second = -0.0, 1e16
+    for r in a:
+        if r.count % 3:
+            first += r.x / r.y
+        second -= math.sqrt(r.x) / 3
+    return first, second
+
+
+def sum_and_store(a):
+    total = 0.0
+    for r in a:
+        r.z = r.x / r.y
+        total += math.sqrt(r.z)
+    return total
+
+
+def sum_until_caught(a):
+    total = 0.0
+    try:
+        for r in a:
+            total += r.x / math.sqrt(r.y)
+    except Exception:
+        total = -total
+    return total
+
+
+def extremes(a):
+    least, most = 1000, -1000
+    for r in a:
+        least, most = min(least, r.count), max(most, r.small)
+    return least, most
+
+
+def use_optional(a):
+    for r in a:
+        r.z = r.x if r.maybe is None else r.maybe / r.y
+
+
+@both_families
+@pytest.mark.parametrize(
+    "loop",
+    [
+        *(divide, divide_in_place, write_then_divide, divide_by_the_last_result, divide_backwards),
+        *(divide_every_third, divide_some, add_to_small, read_ahead, read_behind, sum_of_ratios),
+        *(two_sums_of_some, sum_and_store, sum_until_caught, extremes, use_optional),
+    ],
+)
+def test_a_loop_stops_where_the_interpreter_does(loop, family):
+    compiled = packed.jit(checked=True)(loop)
+    for zero_at in WHERE:
+        ours, theirs = rows(family, zero_at), rows(family, zero_at)
+        assert repr(outcome(compiled, ours)) == repr(outcome(loop, theirs)), zero_at
+        assert bytes(ours) == bytes(theirs), zero_at
+
+
+def subtract_then_divide(targets, sources):
+    for i in range(len(targets)):
+        targets[i].y = 1 / sources[i].y - 1
+
+
+@both_families
+def test_a_store_may_make_a_later_check_fail(family):
+    compiled = packed.jit(subtract_then_divide)
+    for start, other in [(0, 0), (1, 0), (0, 1), (40, 0), (300, 0)]:
+        results = []
+        for function in compiled, subtract_then_divide:
+            a = rows(family)
+            a[100].y = a[0].y = 1.0 if start else 2.0
+            results.append((outcome(function, a[start : start + 300], a[other:]), bytes(a)))
+        assert results[0] == results[1]
+        assert (results[0][0] is ZeroDivisionError) == (start in (1, 40))
+
+
+def look_up(a, table):
+    total = 0.0
+    for r in a:
+        total += table[r.count * r.small * 1_000_000]
+    return total
+
+
+def test_nothing_is_read_at_an_index_that_fails_its_check():
+    with pytest.raises(IndexError):
+        packed.jit(look_up)(rows(Pile), Array[f64]([1.0]))
+
+
+def decay(a):
+    for r in a:
+        r.z = math.exp(-r.x) + math.sin(r.y) * math.cos(r.y) + math.log(r.x) + r.x**r.y
+
+
+def fill_in(a):
+    for r in a:
+        r.z = math.sqrt(r.x) / (2.0 if r.maybe is None else 3.0)
+
+
+def code_of(loop, **options):
+    if numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE:
+        pytest.skip("optimisation is turned off")
+    compiled = packed.jit(**options)(loop)
+    compiled(rows(Pile)[:0].copy())
+    return compiled.inspect_llvm(compiled.signatures[0])
+
+
+@pytest.mark.parametrize(
+    ("loop", "options", "sign"),
+    [
+        (divide, {}, "fdiv <"),
+        (divide, {"exact": True}, "fdiv <"),
+        (divide_backwards, {}, "fdiv <"),
+        (write_then_divide, {"checked": True}, "fdiv <"),
+        (add_to_small, {"checked": True}, "store <"),
+        (read_ahead, {}, "store <"),
+        (sum_of_ratios, {}, "fdiv <"),
+        (two_sums_of_some, {}, "fdiv <"),
+        (fill_in, {}, "fdiv <"),
+    ],
+)
+def test_a_check_does_not_stop_vectorisation(loop, options, sign):
+    assert sign in code_of(loop, **options)
+
+
+def test_fast_math_calls_vector_functions():
+    from packed._jit.optimiser import vector_maths
+
+    if not vector_maths.available("+sse2"):
+        pytest.skip("this platform has no vector library")
+    called = set(re.findall(r"call .*@packed_ZGV\w+_(\w+)", code_of(decay, fastmath=True)))
+    assert called == {"exp", "sin", "cos", "log", "pow"}
+    assert "packed_ZGV" not in code_of(decay)
+    ours, theirs = rows(Pile), rows(Pile)
+    packed.jit(fastmath=True)(decay)(ours)
+    decay(theirs)
+    np.testing.assert_allclose(ours["z"], theirs["z"], rtol=1e-13)

@@ -35,3 +35,13 @@ void pk_prefer_huge_pages(void *start, int64_t size)
     }
 #endif
 }
+
+void pk_discard_pages(char *start, int64_t size)
+{
+#ifdef __linux__
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)start % page;
+    if ((size_t)size >= skipped + page) {
+        (void)madvise(start + skipped, ((size_t)size - skipped) / page * page, MADV_DONTNEED);
+    }
+#endif
+}

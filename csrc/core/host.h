@@ -52,4 +52,7 @@ void *pk_allocate(int64_t count, int64_t size, bool zeroed);
 /* Advice on memory that will be filled from its start: fewer faults, and longer prefetch runs. */
 void pk_prefer_huge_pages(void *start, int64_t size);
 
+/* Gives the whole pages of a range back to the system. What they then hold is undefined. */
+void pk_discard_pages(char *start, int64_t size);
+
 #endif

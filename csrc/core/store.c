@@ -10,6 +10,8 @@
 #define LARGE_STORE (1 << 18)
 /* Each column wastes part of a huge page, so on average they must be as large as this. */
 #define HUGE_COLUMN (4 << 20)
+/* glibc may keep a smaller block in its heap, and realloc to this size then leaves a copy there. */
+#define ALWAYS_MAPPED (32 << 20)
 
 /* What the columns of a store with no block point at, so that address arithmetic is defined. */
 static _Alignas(16) char nothing[16];
@@ -182,9 +184,20 @@ static void spread_columns(pk_store *store, uintptr_t old)
     }
 }
 
+static void move_and_discard(char *to, char *from, int64_t size)
+{
+    for (int64_t done = 0, step = 1 << 20; done < size; done += step) {
+        step = size - done < step ? size - done : step;
+        memcpy(to + done, from + done, (size_t)step);
+        pk_discard_pages(from + done, step);
+    }
+}
+
 static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zeroed)
 {
-    if (!store->split && !zeroed && capacity > 0 && store->type->size > 0) {
+    bool leaves_heap = store->capacity * store->type->size < ALWAYS_MAPPED &&
+                       capacity * store->type->size >= ALWAYS_MAPPED;
+    if (!store->split && !zeroed && !leaves_heap && capacity > 0 && store->type->size > 0) {
         char *rows = pk_host.realloc(store->block, (size_t)(capacity * store->type->size));
         if (rows == NULL) {
             return PK_NO_MEMORY;
@@ -202,7 +215,8 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
         bytes += column_bytes(capacity, parts[c].size, align);
     }
     /* Enlarging a large block moves no bytes, so the old and the new are never both there. */
-    bool in_place = store->split && !zeroed && capacity > store->capacity && is_large(store);
+    bool in_place =
+        store->split && !zeroed && !leaves_heap && capacity > store->capacity && is_large(store);
     uintptr_t old = (uintptr_t)store->block;
     char *block =
         in_place ? pk_host.realloc(store->block, (size_t)bytes) : pk_allocate(bytes, 1, zeroed);
@@ -214,8 +228,13 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
     if (!in_place) {
         char *column = first_column(block, align);
         for (int32_t c = 0; c < count; c++) {
-            store->columns[c] =
-                memcpy(column, store->columns[c], (size_t)(store->length * parts[c].size));
+            int64_t size = store->length * parts[c].size;
+            if (leaves_heap) {
+                move_and_discard(column, store->columns[c], size);
+            } else {
+                memcpy(column, store->columns[c], (size_t)size);
+            }
+            store->columns[c] = column;
             column += column_bytes(capacity, parts[c].size, align);
         }
         pk_host.free(store->block);

@@ -89,6 +89,11 @@ def _targets(element: TypeInfo) -> dict[str, Target]:
     return {}
 
 
+@per_type
+def _fields_by_name(info: TypeInfo) -> dict[str, Field]:
+    return {field.name: field for field in info.fields if info.kind == "record"}
+
+
 def _resolve(element: TypeInfo, path: str) -> Target:
     known = _targets(element)
     return known.get(path) or known.setdefault(path, _follow(element, path))
@@ -100,7 +105,7 @@ def _follow(element: TypeInfo, path: str) -> Target:
         return _with_values(target)
     for name in path.split("."):
         info = target.field.info
-        fields = {field.name: field for field in info.fields if info.kind == "record"}
+        fields = _fields_by_name(info)
         if name not in fields:
             known = f"has {', '.join(fields)}" if fields else f"is {info.name}"
             raise KeyError(f"{element.name} has no column {path!r}: {target.label} {known}")
@@ -274,6 +279,15 @@ def store_column(container: Any, path: str, values: object) -> None:
         data = data.copy()  # it may be a view of the columns about to be written
     for start, size in parts:
         put(_view(container, target, (start, size), True), field, data[..., start : start + size])
+
+
+def converted(numbers: Any, info: TypeInfo) -> Bytes | None:
+    """For csrc/python/bulk.c: a buffer's numbers as stored values, or None if any does not fit."""
+    try:
+        column = Numbers(np.asarray(memoryview(numbers)))
+        return np.ascontiguousarray(encode(column, make_field(info), Where(info.name)))
+    except REFUSALS:
+        return None
 
 
 def _store_pointers(container: Any, target: Target, staged: Any, shape: tuple[int, ...]) -> None:

@@ -20,7 +20,8 @@ def jit(target: Any = None, /, **options: Any) -> Any:
 
     Takes Numba's options, such as `parallel`, `cache`, `fastmath` and `nogil`. With
     `checked=True`, storing a number that does not fit raises instead of wrapping. With
-    `exact=True`, so does any arithmetic that would not give Python's answer.
+    `exact=True`, so does any arithmetic that would not give Python's answer. With `float32=True`,
+    arithmetic on `f32` fields is done in 32 bits.
     """
     try:
         import numba

@@ -29,6 +29,7 @@ from packed._jit.types.invocables import Emitter, Invocable, call_checked, invok
 from packed._jit.types.leaves import Slot
 from packed._jit.types.members import is_member, member_type
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
+from packed._jit.types.weak_floats import WEAK
 from packed._records.instances import instance_form, stored_form
 from packed._types.registry import Family
 
@@ -287,6 +288,8 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         raise Refusal(f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled")
     if isinstance(found, enum.IntFlag):
         return Value(member_type(type(found)), WORD(found.value))
+    if code.options.mode.float32 and type(found) is float:
+        return Value(WEAK, code.constant(found).ll)
     try:
         return code.constant(found)
     except (ValueError, errors.NumbaError):

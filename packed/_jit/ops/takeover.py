@@ -8,9 +8,13 @@ from typing import Any
 
 from numba.core import types
 
+from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
+from packed._jit.codegen.modes import Mode
 from packed._jit.ops.builtin_numbers import NUMBER_FUNCTIONS
+from packed._jit.ops.formatting import formatted
 from packed._jit.ops.numbers.arithmetic import SYMBOLS, is_scalar
+from packed._jit.ops.numbers.conversions import plain
 from packed._jit.ops.numbers.reals import EXACT_LIMIT
 from packed._jit.ops.operators import COMPARISONS, operator_name
 from packed._jit.ops.primitives import OPERATIONS, applies
@@ -33,29 +37,31 @@ def _has(kinds: tuple[Any, ...], cls: type) -> bool:
     return any(isinstance(kind, cls) for kind in kinds)
 
 
-def _is_right_in_numba(function: Any, args: tuple[Any, ...], is_exact: bool) -> bool:
+def _is_right_in_numba(function: Any, args: tuple[Any, ...], mode: Mode) -> bool:
     kinds = set(map(types.unliteral, args))
     if function in _IDENTITY:
         return types.none in kinds
     if kinds == {types.boolean}:
         return function in _TESTS or operator_name(function) in ("and", "or", "xor", *SYMBOLS)
     name = operator_name(function)
-    if not all(isinstance(kind, types.Integer | types.Float) for kind in kinds):
+    if not all(type(kind) in (types.Integer, types.Float) for kind in kinds):
+        return False
+    if types.float32 in kinds and len(kinds) > 1 and mode.float32:
         return False
     has_float = any(isinstance(kind, types.Float) for kind in kinds)
     if name in SYMBOLS:
         small = [k for k in args if abs(getattr(k, "literal_value", 2**64)) <= EXACT_LIMIT]
         return len(kinds) == 1 or (has_float and bool(small))
     if name in ("add", "sub", "mul", "neg"):
-        return has_float or not (is_exact or types.uint64 in kinds)
+        return has_float or not (mode.exact or types.uint64 in kinds)
     return name in ("and", "or", "xor") and not has_float and types.uint64 not in kinds
 
 
-def _searches_numbers(values: Any, wanted: Any, is_exact: bool) -> bool:
+def _searches_numbers(values: Any, wanted: Any, mode: Mode) -> bool:
     if isinstance(values, types.BaseTuple):
-        return any(_compares(operator.eq, (item, wanted), is_exact) for item in values)
+        return any(_compares(operator.eq, (item, wanted), mode) for item in values)
     if isinstance(values, types.List | types.ListType):
-        return _is_ours(operator.eq, (values.dtype, wanted), is_exact)
+        return _is_ours(operator.eq, (values.dtype, wanted), mode)
     if isinstance(values, types.Set):  # by a search, since hashing would convert it first
         return (
             is_numeric(wanted)
@@ -67,30 +73,36 @@ def _searches_numbers(values: Any, wanted: Any, is_exact: bool) -> bool:
     return is_numeric(values)
 
 
-def _compares(function: Any, pair: tuple[Any, ...], is_exact: bool) -> bool:
-    return applies(function, pair) or _is_ours(function, pair, is_exact)
+def _compares(function: Any, pair: tuple[Any, ...], mode: Mode) -> bool:
+    return applies(function, pair) or _is_ours(function, pair, mode)
 
 
-def _is_ours(function: Any, args: tuple[Any, ...], is_exact: bool) -> bool:
+def _is_ours(function: Any, args: tuple[Any, ...], mode: Mode) -> bool:
     if function is operator.contains:
-        return _searches_numbers(args[0], args[1], is_exact)
+        return _searches_numbers(args[0], args[1], mode)
     if function in COMPARISONS and all(isinstance(arg, types.BaseTuple) for arg in args):
-        return any(_compares(function, pair, is_exact) for pair in zip(*args, strict=False))
+        return any(_compares(function, pair, mode) for pair in zip(*args, strict=False))
     if not any(map(is_numeric, args)):
         return False
     if function in _EQUALITY and _has(args, types.Optional) and not _has(args, types.Array):
         return function not in _IDENTITY or types.none not in args
     if not all(is_numeric(arg) or arg == types.none for arg in args):
         return False
-    return not _is_right_in_numba(function, args, is_exact)
+    return not _is_right_in_numba(function, args, mode)
 
 
-def operation_for(function: Any, args: tuple[Any, ...], is_exact: bool) -> Operation | None:
+def _as_text(code: Code, number: Value) -> Value:
+    return formatted(code, number, code.constant("s"), code.constant(""))
+
+
+def operation_for(function: Any, args: tuple[Any, ...], mode: Mode) -> Operation | None:
+    if function is str and len(args) == 1 and is_numeric(args[0]) and plain(args[0]) != args[0]:
+        return Operation(_as_text)
     entry = NUMBER_FUNCTIONS.get(function) or OPERATIONS.get(function)
     if entry is None or function in _NOT_ON_NUMBERS:
         return None
     if function in _EQUALITY and _has(args, types.NumberClass) and _has(args, types.Function):
         raise Refusal("the type of a number cannot be compared here: use isinstance()")
-    if is_exact and _has(args, types.Complex):
+    if mode.exact and _has(args, types.Complex):
         raise Refusal("exact=True does not cover complex numbers: use a record of two floats")
-    return Operation(entry[0], *entry[1]) if _is_ours(function, args, is_exact) else None
+    return Operation(entry[0], *entry[1]) if _is_ours(function, args, mode) else None

@@ -9,10 +9,11 @@ from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.numbers.conversions import convert, plain
 from packed._jit.ops.operators import binary
 from packed._jit.ops.takeover import is_numeric
-from packed._jit.passes.statements import call_statements
+from packed._jit.passes.statements import call_statements, new_variable
 from packed._jit.passes.typing_rules import Plan
 from packed._jit.types.base import WIDE, alternatives
 from packed._jit.types.invocables import Operation, options_in
+from packed._jit.types.weak_floats import WEAK
 
 
 def _operands(node: Any) -> list[Any]:
@@ -146,9 +147,18 @@ class Planner:
                 (self._item(key, kind.key_type), self._item(value, kind.value_type))
                 for key, value in node.items
             ]
-        elif self.is_parallel and isinstance(node, ir.Var) and _needs_ours(kind):
-            # Inferred again, the body of a prange loop would merge these by Numba's rules.
+        elif not self.is_parallel:
+            return
+        # Inferred again, the body of a prange loop would give these types by Numba's rules.
+        elif isinstance(node, ir.Var) and (_needs_ours(kind) or kind == types.float32):
             statement.value = self._converted(node, kind, wraps=True)
+        elif kind == WEAK and (
+            operation == "getattr" or isinstance(node, ir.Const | ir.Global | ir.FreeVar)
+        ):
+            constant = new_variable(*self.where, types.float64)
+            if operation is None or isinstance(self._type(node.value), types.Module):
+                self.body.append(ir.Assign(node, constant, statement.loc))
+                statement.value = self._converted(constant, WEAK)
 
     def _item(self, variable: Any, kind: Any) -> Any:
         return self._converted(variable, kind) if _needs_ours(self._type(variable)) else variable

@@ -22,6 +22,7 @@ from packed._jit.numba_compat import (
 )
 from packed._jit.types.invocables import outcome, switching
 from packed._jit.types.members import Member, as_member, is_member
+from packed._jit.types.weak_floats import WEAK, WeakFloat, widest
 
 ADDRESS = types.voidptr
 NUMBER = types.int64
@@ -179,6 +180,11 @@ class Blend(Either):
     Its float, if it can hold one, always has the nearest value, so using that needs no branch.
     """
 
+    @property
+    def real(self) -> Any:
+        """The type of its float, or None."""
+        return next((case for case in self.cases if isinstance(case, types.Float)), None)
+
     def unify(self, context: Any, other: Any) -> Any:
         return unite((self, other)) if is_number(other) else super().unify(context, other)
 
@@ -234,7 +240,7 @@ def unite(kinds: Iterable[Any]) -> Any:
         return cpu_target.typing_context.unify_types(*wholes)
     else:
         whole = types.int64
-    cases = cases - wholes - reals | {whole for _ in wholes} | {types.float64 for _ in reals}
+    cases = cases - wholes - reals | {whole for _ in wholes} | {widest(reals) for _ in reals}
     return cases.pop() if len(cases) == 1 else Blend(_in_order(cases))
 
 
@@ -244,6 +250,8 @@ class Merging(TypingProxy):
     def unify_pairs(self, first: Any, second: Any) -> Any:
         if first != second and is_number(first) and is_number(second):
             return unite((first, second))
+        if any(isinstance(kind, types.Complex) for kind in (first, second)):
+            first, second = (types.float64 if kind == WEAK else kind for kind in (first, second))
         return super().unify_pairs(first, second)
 
 
@@ -289,7 +297,7 @@ def held_types(kind: Any) -> list[Any]:
 
 
 def mentions_ours(kind: Any) -> bool:
-    return isinstance(kind, StructType | Member) or any(
+    return isinstance(kind, StructType | Member | WeakFloat) or any(
         map(mentions_ours, parts_of(kind) + held_types(kind))
     )
 
@@ -366,7 +374,7 @@ def _case_for(kind: Any, target: Either) -> Any:
     wider = [as_member(kind), kind.dtype] if is_member(kind) else []
     if is_number(kind) and not isinstance(kind, types.Float):
         wider += [WIDE, types.int64, types.uint64]
-    for case in (kind, *wider, *[types.float64] * is_number(kind)):
+    for case in (kind, *wider, *[types.float64, types.float32, WEAK] * is_number(kind)):
         if case in target.cases:
             return case
     raise Missing(TypeError, f"expected {target}, not {kind}")
@@ -388,19 +396,15 @@ def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> A
         if not isinstance(target, Either):
             return Value(target, code.cast(case, target))
         kind = _case_for(types.unliteral(case.type), target)
-        has_float = isinstance(target, Blend) and types.float64 in target.cases
+        real = target.real if isinstance(target, Blend) else None
         if is_member(case.type):
             case = Value(as_member(case.type), case.ll)
         filled = {
-            target.name_of(k): code.cast(case, k) for k in [kind, *[types.float64] * has_float]
+            target.name_of(each): code.cast(case, each) for each in filter(None, (kind, real))
         }
         return code.make(target, selector=target.cases.index(kind), **filled)
 
-    if (
-        isinstance(source, Blend)
-        and isinstance(target, types.Float)
-        and types.float64 in source.cases
-    ):
-        return code.cast(code.part(Value(source, value), source.name_of(types.float64)), target)
-
+    real = source.real if isinstance(source, Blend) else None
+    if real is not None and isinstance(target, types.Float):
+        return code.cast(code.part(Value(source, value), source.name_of(real)), target)
     return each_case(code, Value(source, value), convert).ll

@@ -108,6 +108,8 @@ def load_number(code: Code, slot: Slot, pointer: Any) -> Value:
 def load_value(code: Code, slot: Slot, pointer: Any) -> Value:
     """The number, or the member that it stands for."""
     number, info = load_number(code, slot, pointer), slot.info
+    if code.options.mode.float32 and info.kind == "float" and info.size == 4:
+        return Value(types.float32, code.cast(number, types.float32))
     if info.enum is None:
         return number
     return Value(stored_type(info.enum, number.type, info.kind == "int"), number.ll)

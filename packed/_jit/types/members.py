@@ -64,6 +64,16 @@ def is_flag(kind: Any) -> bool:
     return is_member(kind) and issubclass(kind.instance_class, enum.Flag)
 
 
+def with_flags(kind: Any, value: object) -> Any:
+    """Corrects the type that Numba gives a value, in which a flag is an int."""
+    if isinstance(value, enum.IntFlag):
+        return member_type(type(value))
+    if type(value) is not tuple or not isinstance(kind, types.BaseTuple):
+        return kind
+    items = list(map(with_flags, kind, value))
+    return kind if items == list(kind) else types.BaseTuple.from_types(items)
+
+
 def flag_mask(cls: Any) -> int:
     return functools.reduce(int.__or__, (each.value for each in cls.__members__.values()), 0)
 
@@ -82,11 +92,12 @@ def stored_type(cls: Any, dtype: Any, is_signed: bool) -> Member:
 @lower_cast(Member, Member)
 @lower_cast(Member, types.EnumMember)
 @lower_cast(types.EnumMember, Member)
+@lower_cast(types.Integer, Member)  # Numba takes a flag for an int, where it types one itself
 @lower_cast(Member, types.Float)
 @lower_cast(Member, types.Complex)
 @lower_cast(Member, types.Boolean)
 def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return context.cast(builder, value, source.dtype, getattr(target, "dtype", target))
+    return context.cast(builder, value, *(getattr(k, "dtype", k) for k in (source, target)))
 
 
 def _named(module: str, name: str) -> Any:

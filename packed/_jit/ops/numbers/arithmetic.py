@@ -42,9 +42,11 @@ def _whole_and_rounded(code: Code, value: Value) -> tuple[Whole, Any]:
 
 def compare(code: Code, name: str, left: Value, right: Value) -> Value:
     symbol, are_real = SYMBOLS[name], [isinstance(v.type, types.Float) for v in (left, right)]
-    if all(are_real):
-        kind = reals.real_kind(left.type, right.type)
-        answer = reals.test(code, code.cast(left, kind), symbol, code.cast(right, kind))
+    if all(are_real) or (any(are_real) and code.options.mode.float32):
+        kind = reals.real_kind(code, left.type, right.type)
+        answer = reals.test(
+            code, reals.real(code, left, kind), symbol, reals.real(code, right, kind)
+        )
     elif are_real[0]:
         return compare(code, MIRRORS[name], right, left)
     elif are_real[1]:
@@ -59,7 +61,7 @@ def _whole_power(code: Code, left: Value, right: Value) -> Value:
     builder, base, exponent = code.builder, whole(code, left), whole(code, right)
     if not exponent.is_signed:
         return integers.power(code, base, exponent)
-    as_float = Value(types.float64, reals.real(code, left))
+    as_float = Value(reals.real_kind(code), reals.real(code, left))
     if exponent.literal is not None:
         return reals.power(code, as_float, right)
     if code.options.exact:
@@ -119,7 +121,7 @@ def binary(code: Code, name: str, left: Value, right: Value) -> Value:
             raise _lacking(name, left, right)
         if name == "pow":
             return reals.power(code, left, right)
-        kind = reals.real_kind(left.type, right.type)
+        kind = reals.real_kind(code, left.type, right.type)
         operands = reals.real(code, left, kind), reals.real(code, right, kind)
         return Value(kind, getattr(code.builder, f"f{name}")(*operands))
     if name == "pow":
@@ -139,18 +141,22 @@ def without_branching(code: Code, name: str, left: Value, right: Value) -> Value
     blend, other = (left, right) if isinstance(left.type, Blend) else (right, left)
     if not isinstance(blend.type, Blend) or not isinstance(other.type, types.Float):
         return None
-    if name in SYMBOLS and blend.type == _INT_OR_FLOAT:
+    is_rough = code.options.mode.float32
+    if name in SYMBOLS and blend.type == _INT_OR_FLOAT and not is_rough:
         return compare(code, name, left, right)
-    if name not in _ON_FLOATS or any(map(is_member, blend.type.cases)):
+    if name not in (*_ON_FLOATS, *(SYMBOLS if is_rough else ())) or any(
+        map(is_member, blend.type.cases)
+    ):
         return None
-    as_float = Value(types.float64, code.cast(blend, types.float64))
+    kind = reals.real_kind(code, *blend.type.cases)
+    as_float = Value(kind, code.cast(blend, kind))
     return binary(code, name, *((as_float, other) if blend is left else (other, as_float)))
 
 
 def unary(code: Code, name: str, value: Value) -> Value:
     """`name` is "neg", "pos", "invert", "abs", "int" or "float"."""
     if name == "float":
-        kind = value.type if isinstance(value.type, types.Float) else types.float64
+        kind = value.type if isinstance(value.type, types.Float) else reals.real_kind(code)
         return Value(kind, reals.real(code, value, kind))
     if isinstance(value.type, types.Float):
         if name == "int":

@@ -6,8 +6,11 @@ from numba.core import types
 
 from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Missing
-from packed._jit.types.base import Blend, Either, Wide, each_case
+from packed._jit.ops.calls import call
+from packed._jit.types.base import WIDE, Blend, Either, each_case
+from packed._jit.types.invocables import Known, Operation
 from packed._jit.types.members import is_member
+from packed._jit.types.weak_floats import WEAK
 from packed._jit.types.wholes import fits, is_whole, whole
 
 
@@ -18,20 +21,33 @@ def with_items(kind: Any, items: list[Any]) -> Any:
     return types.BaseTuple.from_types(items, getattr(kind, "instance_class", None))
 
 
-def plain(kind: Any, keeps_members: bool = False) -> Any:
+def plain(kind: Any) -> Any:
     """The type that Numba alone would have given to such a value."""
     if isinstance(kind, types.Optional):
-        return types.Optional(plain(kind.type, keeps_members))
+        return types.Optional(plain(kind.type))
     if isinstance(kind, types.BaseTuple):
-        return with_items(kind, [plain(item, keeps_members) for item in kind])
+        return with_items(kind, [plain(item) for item in kind])
     if isinstance(kind, Blend):
         cases = {plain(case) for case in kind.cases} - {types.boolean}
-        if types.float64 in cases:
+        if kind.real is not None:
             return types.float64
         return cases.pop() if len(cases) == 1 else types.int64
-    if is_member(kind) and not keeps_members:
+    if is_member(kind):
         return kind.dtype
-    return types.int64 if isinstance(kind, Wide) else kind
+    return {WIDE: types.int64, WEAK: types.float64}.get(kind, kind)
+
+
+def _plain_items(items: Any) -> Any:
+    return [_as_item(item) for item in items]
+
+
+def _plain_item(code: Code, item: Value) -> Value:
+    if isinstance(item.type, types.List):
+        return call(code, _plain_items, item)
+    return convert(code, plain(item.type), False, item)
+
+
+_as_item: Any = Known(Operation(_plain_item))
 
 
 def _converted(code: Code, target: Any, wraps: bool, value: Value) -> Value:
@@ -52,13 +68,15 @@ def _converted(code: Code, target: Any, wraps: bool, value: Value) -> Value:
             raise Missing(TypeError, f"expected an integer, not {kind}: write int(...)")
         message = f"a list, a dict or a NumPy function has {inner} here, which cannot hold this"
         code.require(fits(code, whole(code, value).doubled(code), inner), OverflowError, message)
-    if is_member(kind) and not is_member(inner):
+    if is_member(kind) and isinstance(inner, types.Number):
         value = Value(kind.dtype, value.ll)
     return Value(target, code.cast(value, target))
 
 
 def convert(code: Code, target: Any, wraps: bool, value: Value) -> Value:
     """Raises for an integer that does not fit, unless it `wraps` as it would in a store."""
+    if isinstance(value.type, types.List) and value.type != target:
+        return _plain_item(code, value)
     result = _converted(code, target, wraps, value)
     code.context.nrt.incref(code.builder, target, result.ll)
     return result

@@ -148,10 +148,10 @@ def divide(code: Code, name: str, left: Value, right: Value) -> Value:
         is_nonzero = code.compare(wholes[1].bits, "!=", 0)
         require_divisor(code, is_nonzero)
         if name == "truediv":
-            return Value(types.float64, _whole_ratio(code, *wholes, is_nonzero))
+            return Value(real_kind(code), _whole_ratio(code, *wholes, is_nonzero))
         parts = _whole_parts(code, name, *wholes, is_nonzero)
     else:
-        kind = real_kind(left.type, right.type)
+        kind = real_kind(code, left.type, right.type)
         dividend, divisor = real(code, left, kind), real(code, right, kind)
         require_divisor(code, test(code, divisor, "!=", 0))
         if name == "truediv":

@@ -11,6 +11,7 @@ from packed._jit.codegen.emit import FALSE, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops.numbers import integers, reals
 from packed._jit.ops.numbers.arithmetic import is_scalar
+from packed._jit.ops.numbers.conversions import plain
 from packed._jit.ops.numbers.division import divide
 from packed._jit.ops.numbers.reals import DOUBLE, intrinsic, test
 from packed._jit.types.invocables import call_numba
@@ -131,12 +132,14 @@ def _on_floats(function: Any) -> Callable[..., Value]:
         if function is math.log and len(args) == 2:
             return divide(code, "truediv", apply(code, args[0]), apply(code, args[1]))
         count = 1 if function is math.ldexp else len(args)
-        kind = reals.real_kind(*(arg.type for arg in args[:count]))
+        kind = reals.real_kind(code, *(arg.type for arg in args[:count]))
         numbers = [reals.real(code, arg, kind) for arg in args[:count]]
-        values = [Value(kind, number) for number in numbers]
+        values = [Value(plain(kind), number) for number in numbers]
         for exponent in args[count:]:
             values.append(integers.clamped(code, _whole_argument(code, "ldexp", exponent), 9999))
         result = call_numba(code, function, *values)
+        if result.type == plain(kind):
+            result = Value(kind, result.ll)
         if not code.options.exact or function in (*_NEVER_RAISING, *_TESTS):
             return result
         if function is math.pow:

@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from packed._jit.codegen.emit import WORD, Code, Value
+from packed._jit.types.weak_floats import WEAK, widest
 from packed._jit.types.wholes import Whole, is_whole, require_room, whole
 
 DOUBLE = ir.DoubleType()
@@ -14,11 +15,14 @@ EXACT_LIMIT = 2**53  # every integer up to this is a float
 _MOST_MULTIPLIED = 64
 
 
-def real_kind(*kinds: Any) -> Any:
-    """The type in which these meet. Only a float32 and narrow NumPy integers stay in 32 bits."""
-    widths = [getattr(types.unliteral(kind), "bitwidth", 64) for kind in kinds]
-    is_narrow = all(k == types.float32 or w <= 16 for k, w in zip(kinds, widths, strict=True))
-    return types.float32 if is_narrow and types.float32 in kinds else types.float64
+def real_kind(code: Code, *kinds: Any) -> Any:
+    """The type of float in which numbers of these types meet."""
+    floats = [kind for kind in kinds if isinstance(kind, types.Float)]
+    if code.options.mode.float32:
+        return widest([*floats, WEAK])
+    # As in Numba, only NumPy's narrow integers leave a float32 as it is.
+    is_narrow = all(kind in floats or getattr(kind, "bitwidth", 64) <= 16 for kind in kinds)
+    return widest(floats) if floats and is_narrow else types.float64
 
 
 def real(code: Code, value: Value, kind: Any = types.float64) -> Any:
@@ -121,7 +125,7 @@ def _multiplied(code: Code, base: Any, count: int) -> Any:
 
 def power(code: Code, left: Value, right: Value) -> Value:
     builder, by_whole = code.builder, is_whole(right.type)
-    kind = real_kind(left.type) if by_whole else real_kind(left.type, right.type)
+    kind = real_kind(code, left.type) if by_whole else real_kind(code, left.type, right.type)
     base, exponent = real(code, left, kind), real(code, right, kind)
     count = whole(code, right).literal if by_whole else None
     if code.options.error_model == "python" and (count is None or count < 0):

@@ -118,11 +118,13 @@ def test_a_u64_meets_a_signed_integer_without_losing_digits():
         assert "." not in repr(agree(mix, Serial(big, small)))
 
 
-def test_a_list_of_mixed_signs_raises_for_what_it_cannot_hold():
+def test_a_list_holds_mixed_signs_and_an_array_raises_for_them():
     both = packed.jit(lambda serial: [serial.unsigned, -1])
-    assert agree(both, Serial(2**53 + 1)) == [2**53 + 1, -1]
+    assert agree(both, Serial(2**63 + 1)) == [2**63 + 1, -1]
+    as_array = packed.jit(lambda serial: np.array([serial.unsigned, -1]))
+    assert as_array(Serial(2**53 + 1)).tolist() == [2**53 + 1, -1]
     with pytest.raises(OverflowError, match="int64"):
-        both(Serial(2**63))
+        as_array(Serial(2**63))
 
 
 class Colour(enum.IntEnum):

@@ -2,7 +2,9 @@
 
 from packed import _jit, _stored_names, ffi
 from packed._containers.mapped import view
+from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
+from packed._containers.sets import HashSet
 from packed._core import (
     AssignmentError,
     LayoutError,
@@ -58,6 +60,8 @@ __all__ = [
     "Bits",
     "ByteOrder",
     "Encoding",
+    "HashMap",
+    "HashSet",
     "Inline",
     "LayoutError",
     "Length",
@@ -102,7 +106,18 @@ __all__ = [
 ]
 
 # Pickles name these, so they go by the public module, which will always have them.
-for _class in (Array, Pile, PackedObject, Bits, ByteOrder, Encoding, Inline, Length):
+for _class in (
+    Array,
+    Pile,
+    HashMap,
+    HashSet,
+    PackedObject,
+    Bits,
+    ByteOrder,
+    Encoding,
+    Inline,
+    Length,
+):
     _class.__module__ = __name__
 del _class
 _stored_names.install()

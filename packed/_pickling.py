@@ -1,8 +1,9 @@
 """pickle, copy and deepcopy.
 
 Pickles are kept for ever, and they name this module and the functions `rebuild_record`,
-`record_from_fields`, `restore_record`, `rebuild_container`, `empty_container` and
-`restore_container`. Never rename these or change what they accept: add a format instead.
+`record_from_fields`, `restore_record`, `rebuild_container`, `empty_container`, `restore_container`,
+`empty_table` and `restore_table`. Never rename these or change what they accept: add a format
+instead.
 
 Plain data travels as bytes beside a description of its layout. Pointers never travel as bytes.
 """
@@ -236,3 +237,50 @@ def restore_container(container: Any, state: tuple[Any, Any]) -> None:
     for group in attributes if isinstance(attributes, tuple) else (attributes,):
         for name, value in dict(group or {}).items():
             object.__setattr__(container, name, value)
+
+
+class TablePickling:
+    """A HashMap or HashSet travels as its entries, in order, and is indexed again on arrival."""
+
+    __slots__ = ()
+
+    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if _overrides(type(self), "__reduce__"):
+            return self.__reduce__()  # type: ignore[no-any-return]
+        state = _contents(self._entries(), operator.index(protocol) >= 5), _attributes(self)
+        return empty_table, (format_of(self._layout), type(self)), state, None, None, restore_table
+
+    def __copy__(self: Any) -> Any:
+        twin = self._blank()
+        _core.Table.copy_from(twin, self)
+        restore_container(twin, (None, _attributes(self)))
+        return twin
+
+    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
+        twin = memo[id(self)] = self._blank()
+        deep = self._layout.holds_refs
+        _core.Table.copy_from(twin, () if deep else self)
+        state = _contents(self._entries(), False) if deep else None, _attributes(self)
+        restore_table(twin, copy.deepcopy(state, memo))
+        return twin
+
+
+def _attributes(table: Any) -> Any:
+    """Those of a subclass."""
+    return None if type(table) is table._layout.cls else table.__getstate__()
+
+
+def empty_table(version: int, cls: Any) -> Any:
+    _check_version(version)
+    if not (isinstance(cls, type) and issubclass(cls, _core.Table)):
+        raise damaged(f"{cls!r} is not a HashMap or HashSet class")
+    return _core.Table.__new__(cls)
+
+
+def restore_table(table: Any, state: tuple[Any, Any]) -> None:
+    contents, attributes = state
+    if contents is not None:
+        entries = table._entries_class()()
+        restore_container(entries, (contents, None))
+        table._absorb(entries)
+    restore_container(table, (None, attributes))

@@ -92,10 +92,27 @@ static uint64_t mix(uint64_t state, const pk_field *field, const char *at)
     return state;
 }
 
+/* Whether every key that equals this one has the same bytes: it has no zero and no block. */
+static bool has_one_form(const pk_field *field, const char *at)
+{
+    const pk_type *type = field->type;
+    if (type->kind == PK_FLOAT || type->kind == PK_BLOB) {
+        return type->kind == PK_FLOAT ? pk_load_float(field, at) != 0 : !pk_blob_is_moved(type, at);
+    }
+    bool has = true;
+    for (int64_t i = 0, count = part_count(type, at); has && i < count; i++) {
+        pk_field part = part_of(type, at, i);
+        has = has_one_form(&part, at + part.part.offset);
+    }
+    return has;
+}
+
+/* Most keys hash by their bytes, which compiled code can do inline. */
 uint64_t pk_key_hash(const pk_type *type, const char *key)
 {
     pk_field whole = pk_bare_field(type);
-    return pk_hash_finish(mix(pk_hash_seed.start, &whole, key));
+    return has_one_form(&whole, key) ? pk_hash_bytes(pk_hash_seed.start, key, type->size)
+                                     : pk_hash_finish(mix(pk_hash_seed.start, &whole, key));
 }
 
 static bool equal(const pk_field *field, const char *first, const char *second)

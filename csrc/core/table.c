@@ -106,7 +106,6 @@ static pk_status renew_index(const pk_type *type, pk_table *table, int64_t extra
     }
     pk_prefer_huge_pages(index, size);
     *index = (pk_index){
-        .seed = pk_hash_seed,
         .first = old ? old->first : 0,
         .patience = old ? old->patience : 0,
         .settled = old ? old->settled : 0,

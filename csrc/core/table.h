@@ -8,7 +8,7 @@
  * 0 when free, and the position of an entry. The tags lie apart, so a miss reads little memory.
  * A group's 16th byte has a bit set for each kind of tag that ever found the group full.
  *
- * Compiled code reads these structs directly, and packed/_jit/ops/probing.py probes alike. */
+ * Compiled code reads these structs directly, and packed/_jit/types/indexes.py probes alike. */
 #ifndef PK_TABLE_H
 #define PK_TABLE_H
 
@@ -25,7 +25,6 @@
 
 /* One block. It holds offsets and no pointers, so it can be copied as it is. */
 typedef struct {
-    pk_seed seed;
     uint64_t mask;     /* the number of groups in use, less 1 */
     uint64_t shift;    /* brings the top of a hash down to the mask */
     int64_t room;      /* insertions left before it is rebuilt; removal gives none back */

@@ -1,5 +1,5 @@
 /* One field of every element at once, for what NumPy cannot reach: objects and lists. */
-#include "container.h"
+#include "table.h"
 
 static const pk_spot *spot_at(const pk_type *type, int64_t offset, pk_kind kind)
 {
@@ -173,7 +173,8 @@ static PyObject *flatten_into(Container *self, const pk_spot *spot, pk_store *st
     int64_t *lengths = (int64_t *)PyByteArray_AS_STRING(result), total = 0;
     pk_lane lane = pk_span_lane(&run.place.span, &spot->part);
     for (int64_t i = 0; i < run.place.span.length; i++) {
-        lengths[i] = ((pk_list *)pk_lane_at(lane, i))->length;
+        const pk_list *list = (pk_list *)pk_lane_at(lane, i);
+        lengths[i] = spot->type->keys ? ((const pk_table *)list)->count : list->length;
         total = Py_MIN(total + lengths[i], PK_MAX_BYTES + 1);
     }
     pk_status status = pk_vector_set_capacity(&(pk_vector){store}, total, false);
@@ -182,7 +183,11 @@ static PyObject *flatten_into(Container *self, const pk_spot *spot, pk_store *st
          done += lengths[i++]) {
         pk_span from = pk_list_span(spot->type, (pk_list *)pk_lane_at(lane, i));
         pk_span to = pk_subspan(all, done, 1, lengths[i]);
-        pk_span_copy(&to, &from);
+        if (spot->type->keys) {
+            copy_entries(spot->type, (pk_table *)pk_lane_at(lane, i), &to);
+        } else {
+            pk_span_copy(&to, &from);
+        }
     }
     if (check_status(status == PK_OK ? pk_own(&all) : status, NULL) < 0) {
         Py_DECREF(result);
@@ -225,6 +230,9 @@ static int unflatten_from(Container *self, const pk_spot *spot, const int64_t *l
         PyErr_Format(PyExc_ValueError, "the list lengths for %U do not add up to its %lld elements",
                      self->item.label, (long long)items->length);
         return -1;
+    }
+    if (spot->type->keys) {
+        return unflatten_tables(self, spot, lengths, count, items);
     }
     for (int64_t i = 0; i < count; i++) {
         pk_vector list = {NULL, (pk_list *)pk_lane_at(lane, i), spot->type};

@@ -54,6 +54,9 @@ static int fields_equal(const pk_field *field, char *first, char *second)
         other = pk_rows(type->element, second, type->length);
         return rows_equal(&one, &other);
     case PK_LIST:
+        if (type->keys) {
+            return tables_equal(info_of(type), first, second);
+        }
         one = pk_list_span(type, (pk_list *)first);
         other = pk_list_span(type, (pk_list *)second);
         return rows_equal(&one, &other);

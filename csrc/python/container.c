@@ -241,7 +241,7 @@ static PyObject *get_window(Container *self, void *unused)
                                (long long)self->step, (long long)self->count);
 }
 
-static int refuse_class(Container *self, PyObject *cls, void *unused)
+int refuse_container_class(Container *self, PyObject *cls, void *unused)
 {
     PyErr_Format(AssignmentError, "the class of %U states its layout, so it cannot be reassigned",
                  self->item.label);
@@ -249,7 +249,7 @@ static int refuse_class(Container *self, PyObject *cls, void *unused)
 }
 
 static PyGetSetDef container_getset[] = {
-    {"__class__", get_class, (setter)refuse_class},
+    {"__class__", get_class, (setter)refuse_container_class},
     {"nbytes", (getter)get_measure, NULL,
      "Bytes that the elements take, with the lists and text that have moved out.", (void *)NBYTES},
     {"capacity", (getter)get_measure, NULL, "Elements that fit without reallocating.",
@@ -280,6 +280,8 @@ static PyMemberDef container_members[] = {
     X(copy_from, "copy_from", 1, 1, "other", "Replace the contents with a copy of `other`.")       \
     X(cursor, "cursor", 0, 1, "index=0", "A view that seek() moves.")                              \
     X(seek, "seek", 2, 2, "cursor, index", "Move a cursor, allocating nothing.")                   \
+    X(heappush, "heappush", 1, 1, "row",                                                           \
+      "Copy a value into a heap, as heapq.heappush would put it.")                                 \
     X(find, "_find", 3, 3, "value, start, stop", "")                                               \
     X(equals, "_equals", 1, 1, "other", "")                                                        \
     X(take, "_take", 2, 2, "cls, indices", "")                                                     \
@@ -302,23 +304,14 @@ static PyMemberDef container_members[] = {
     X(compact, "compact", 0, 0, "", "Put moved-out list elements back to back, in order.")         \
     X(clear, "clear", 0, 0, "", "Remove every element. The capacity stays.")                       \
     X(reverse, "reverse", 0, 0, "", "Reverse the order in place.")                                 \
+    X(heappop, "heappop", 0, 0, "", "Remove the least element of a heap and return a copy of it.") \
+    X(heapify, "heapify", 0, 0, "", "Reorder into a heap, as heapq.heapify would.")                \
     X(reversed, "__reversed__", 0, 0, "", "")                                                      \
     X(stamp, "_stamp", 0, 0, "", "")                                                               \
     X(close, "_close", 0, 0, "", "")
 
 #define DEFINE_ENTRY(function, name, least, most, parameters, doc)                                 \
-    static METHOD(enter_##function)                                                                \
-    {                                                                                              \
-        if (count < least || count > most) {                                                       \
-            return PyErr_Format(PyExc_TypeError, name "(" parameters ") got %zd arguments",        \
-                                count);                                                            \
-        }                                                                                          \
-        PyObject *result;                                                                          \
-        LOCK(self->at.root);                                                                       \
-        result = container_##function(self, args, count);                                          \
-        UNLOCK();                                                                                  \
-        return result;                                                                             \
-    }
+    DEFINE_LOCKED(enter_##function, container_##function, name, least, most, parameters)
 #define LIST_ENTRY(function, name, least, most, parameters, doc)                                   \
     {name, AS_METHOD(enter_##function), METH_FASTCALL,                                             \
      name "($self, " parameters ", /)\n--\n\n" doc},

@@ -7,6 +7,21 @@
 /* Every method takes these, and runs with its root locked. */
 #define METHOD(name) PyObject *name(Container *self, PyObject *const *args, Py_ssize_t count)
 
+/* Defines `entry`, which counts the arguments and locks the root for a method. */
+#define DEFINE_LOCKED(entry, method, name, least, most, parameters)                                \
+    static METHOD(entry)                                                                           \
+    {                                                                                              \
+        if (count < least || count > most) {                                                       \
+            return PyErr_Format(PyExc_TypeError, name "(" parameters ") got %zd arguments",        \
+                                count);                                                            \
+        }                                                                                          \
+        PyObject *result;                                                                          \
+        LOCK(self->at.root);                                                                       \
+        result = method(self, args, count);                                                        \
+        UNLOCK();                                                                                  \
+        return result;                                                                             \
+    }
+
 /* access.c */
 Py_ssize_t container_length(Container *self);
 PyObject *sequence_item(Container *self, Py_ssize_t index);
@@ -39,7 +54,19 @@ int container_delete(Container *self, PyObject *key);
 /* Resolves the container for a change of its length, or else of its order. */
 int resolve_for_change(Container *self, Run *run, pk_change change, bool changes_length);
 
+/* Makes `removed` the owner of whatever `doomed` owns. Close it once the container is whole. */
+int set_aside(Staged *removed, const pk_span *doomed);
+/* Removes `count` elements, `step` apart, from `start` up. */
+int remove_range(const Run *run, int64_t start, int64_t step, int64_t count);
+
+/* heaps.c */
+METHOD(container_heappush);
+METHOD(container_heappop);
+METHOD(container_heapify);
+
 /* reorder.c */
+/* `order` is a permutation of the elements' indices. */
+int apply_order(const Run *run, const int64_t *order);
 METHOD(container_swap);
 METHOD(container_reverse);
 METHOD(container_permute);
@@ -95,6 +122,7 @@ int check_stamp(const Container *self, const Run *run, PyObject *stamp);
 int check_count(const Container *self, const Run *run, int64_t count);
 /* A new store for the container class `cls`, whose elements must be `expected` unless NULL. */
 pk_store *store_for_elements(PyObject *cls, const Info *expected);
+int refuse_container_class(Container *self, PyObject *cls, void *unused);
 /* A bytearray with room for `count` int64. */
 PyObject *new_int64_array(int64_t count);
 

@@ -308,7 +308,7 @@ static inline int encode_by_kind(const Field *field, PyObject *value, char *at, 
         return encode_record(field, value, at, leniency);
     case PK_ARRAY:
     case PK_LIST:
-        return encode_sequence(field, value, at);
+        return (field->at.type->keys ? encode_table : encode_sequence)(field, value, at);
     case PK_VARIANT:
         return encode_variant(field, value, at, leniency);
     default:

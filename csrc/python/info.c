@@ -1,5 +1,6 @@
 /* TypeInfo: a pk_type, made once from a declaration and then shown to Python unchanged. */
 #include "values.h"
+#include "../core/keys.h"
 
 static PyTypeObject *FieldTupleType;
 
@@ -184,6 +185,29 @@ static PyObject *sequence_info(PyObject *module, PyObject *args)
     return info_finish(info, status, NULL);
 }
 
+static PyObject *table_info(PyObject *module, PyObject *args)
+{
+    PyObject *name;
+    PyTypeObject *cls;
+    Info *entry;
+    int by_host;
+    if (!PyArg_ParseTuple(args, "UO!pO!", &name, &InfoType, &entry, &by_host, &PyType_Type, &cls)) {
+        return NULL;
+    }
+    if (!pk_is_splittable(&entry->type) || entry->type.field_count == 0 ||
+        !PyType_IsSubtype(cls, &TableType)) {
+        return PyErr_Format(LayoutError, "%U needs a record with a key, and a table's class", name);
+    }
+    Info *info = info_new(name, (PyObject *)entry);
+    if (info == NULL) {
+        return NULL;
+    }
+    info->element = entry;
+    info->cls = (PyTypeObject *)Py_NewRef(cls);
+    pk_keys keys = by_host ? PK_KEYS_BY_HOST : pk_keys_for(entry->type.fields[0].type);
+    return info_finish(info, pk_layout_table(&info->type, &entry->type, keys), NULL);
+}
+
 /* Reads (name, info, bit width, final) tuples, and adds the names to the list `names`. */
 static pk_field *parse_fields(PyObject *declared, PyObject *names)
 {
@@ -320,6 +344,13 @@ static PyObject *get_kind(Info *info, void *unused)
     return PyUnicode_InternFromString(pk_kinds[info->type.kind].name);
 }
 
+static PyObject *get_keys(Info *info, void *unused)
+{
+    static const char *const names[] = {
+        [PK_KEYS_BY_BYTES] = "bytes", [PK_KEYS_BY_VALUE] = "value", [PK_KEYS_BY_HOST] = "host"};
+    return Py_BuildValue("z", names[info->type.keys]);
+}
+
 static PyObject *get_holds(Info *info, void *flag)
 {
     return PyBool_FromLong(info->type.holds & (uintptr_t)flag);
@@ -396,6 +427,7 @@ static PyObject *info_repr(Info *info)
 
 static PyGetSetDef info_getset[] = {
     {"kind", (getter)get_kind},
+    {"keys", (getter)get_keys},
     {"holds_refs", (getter)get_holds, .closure = (void *)PK_HOLDS_REFS},
     {"holds_lists", (getter)get_holds, .closure = (void *)PK_HOLDS_LISTS},
     {"holds_blobs", (getter)get_holds, .closure = (void *)PK_HOLDS_BLOBS},
@@ -458,11 +490,9 @@ PyTypeObject InfoType = {
 };
 
 static PyMethodDef functions[] = {
-    {"leaf_info", leaf_info, METH_VARARGS},
-    {"sequence_info", sequence_info, METH_VARARGS},
-    {"variant_info", variant_info, METH_VARARGS},
-    {"record_info", make_record_info, METH_VARARGS},
-    {NULL},
+    {"leaf_info", leaf_info, METH_VARARGS},          {"sequence_info", sequence_info, METH_VARARGS},
+    {"table_info", table_info, METH_VARARGS},        {"variant_info", variant_info, METH_VARARGS},
+    {"record_info", make_record_info, METH_VARARGS}, {NULL},
 };
 
 int add_infos(PyObject *module)

@@ -18,8 +18,11 @@ static int stale(const Container *container)
 {
     PyErr_Format(StaleViewError,
                  "this view is stale: records of %U were moved or removed since it was made. "
-                 "Index the container again, or keep a copy from load()",
-                 container->item.label);
+                 "%s",
+                 container->item.label,
+                 is_table((PyObject *)container)
+                     ? "Look its key up again"
+                     : "Index the container again, or keep a copy from load()");
     return -1;
 }
 

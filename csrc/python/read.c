@@ -123,6 +123,9 @@ static PyObject *copy_record(const Info *info, const pk_span *span)
 static PyObject *copy_sequence(const Info *info, char *at)
 {
     const pk_type *type = &info->type;
+    if (type->keys) {
+        return copy_table(info, at);
+    }
     pk_span elements = type->kind == PK_LIST ? pk_list_span(type, (pk_list *)at)
                                              : pk_rows(type->element, at, type->length);
     pk_store *store = copy_to_store(&elements, false);

@@ -58,6 +58,22 @@ static int check_order(const Container *self, const Run *run, const Py_buffer *o
     return check_count(self, run, count) < 0 ? -1 : check_indices(self, order->buf, count, count);
 }
 
+int apply_order(const Run *run, const int64_t *order)
+{
+    const pk_span *span = &run->place.span;
+    int64_t first = 0;
+    while (first < span->length && order[first] == first) {
+        first++;
+    }
+    if (first < span->length) {
+        if (check_status(pk_span_permute(span, order), NULL) < 0) {
+            return -1;
+        }
+        disturb(run, first);
+    }
+    return 0;
+}
+
 METHOD(container_permute)
 {
     Run run;
@@ -69,15 +85,7 @@ METHOD(container_permute)
                          check_stamp(self, &run, args[1]) < 0
                      ? -1
                      : check_order(self, &run, &buffer);
-    const int64_t *order = buffer.buf;
-    int64_t first = 0;
-    while (result == 0 && first < run.place.span.length && order[first] == first) {
-        first++;
-    }
-    if (result == 0 && first < run.place.span.length &&
-        (result = check_status(pk_span_permute(&run.place.span, order), NULL)) == 0) {
-        disturb(&run, first);
-    }
+    result = result < 0 ? -1 : apply_order(&run, buffer.buf);
     PyBuffer_Release(&buffer);
     return none_unless(result);
 }

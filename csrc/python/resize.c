@@ -207,8 +207,7 @@ METHOD(container_compact)
                            : check_status(pk_compact(&run.place.span), label));
 }
 
-/* Makes `removed` the owner of whatever `doomed` owns. Close it once the container is whole. */
-static int set_aside(Staged *removed, const pk_span *doomed)
+int set_aside(Staged *removed, const pk_span *doomed)
 {
     bool owns = doomed->type->holds & PK_HOLDS_POINTERS;
     if (staged_open(removed, doomed->type, owns ? doomed->length : 0) < 0) {
@@ -220,8 +219,7 @@ static int set_aside(Staged *removed, const pk_span *doomed)
     return 0;
 }
 
-/* Removes `count` elements, `step` apart, from `start` up. */
-static int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
+int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
 {
     const pk_span *span = &run->place.span;
     pk_span doomed = pk_subspan(*span, start, step, count);

@@ -261,6 +261,29 @@ int write_element(Container *container, Py_ssize_t index, PyObject *value, Write
 /* Whether two views, records or containers name the same storage; -1 on error. */
 int same_storage(PyObject *first, PyObject *second);
 
+/* Whether `=` is refused because `value` would have to be copied where a reference is expected. */
+bool needs_explicit_copy(const pk_type *type, PyObject *value);
+
+/* table.c and table_copies.c: HashMap and HashSet */
+extern PyTypeObject TableType;
+
+static inline bool is_table(PyObject *object)
+{
+    return PyObject_TypeCheck(object, &TableType);
+}
+
+/* Whether a table is no field or element, so that its header never moves. */
+static inline bool stands_alone(const Container *table)
+{
+    return Py_IS_TYPE(table->at.owner, &ContainerType);
+}
+
+/* A new object for the table at `row`, which it takes over unless it fails. NULL gives it none. */
+PyObject *table_adopt(const Info *info, const char *row);
+PyObject *copy_table(const Info *info, const char *at);
+int encode_table(const Field *field, PyObject *value, char *at);
+int tables_equal(const Info *info, const char *first, const char *second);
+
 /* compare.c */
 int records_equal(PyObject *first, PyObject *second);
 int containers_equal(Container *first, Container *second);
@@ -328,6 +351,7 @@ int add_record_classes(PyObject *module);
 int add_record_functions(PyObject *module);
 int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
+int add_tables(PyObject *module);
 int add_exports(PyObject *module);
 int add_borrowing(PyObject *module);
 int add_strings(PyObject *module);

@@ -110,7 +110,7 @@ static int locate(PyObject *object, pk_span *span)
         LOCK(record_root(object));
         result = resolve_record(object, &run.place);
         UNLOCK();
-    } else if (is_container(object)) {
+    } else if (is_container(object) || is_table(object)) {
         Container *container = (Container *)object;
         LOCK(container->at.root);
         result = container->field_info
@@ -133,8 +133,7 @@ int same_storage(PyObject *first, PyObject *second)
            (is_record(first) == is_record(second) && one.length > 0 && same_span(&one, &other));
 }
 
-/* Whether `=` is refused because `value` would have to be copied where a reference is expected. */
-static bool needs_explicit_copy(const pk_type *type, PyObject *value)
+bool needs_explicit_copy(const pk_type *type, PyObject *value)
 {
     if (type->kind == PK_VARIANT) {
         for (int32_t i = 0; i < type->field_count; i++) {

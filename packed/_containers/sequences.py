@@ -16,7 +16,7 @@ from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
 from packed._pickling import ContainerPickling
-from packed._records.comparing import has_own_equality
+from packed._records.comparing import has_own_equality, ordered_numbers
 from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
@@ -222,6 +222,9 @@ class _Sequence(
         from packed._containers.ordering import insertion_point
 
         return insertion_point(self, value, by, key, side)
+
+    def _ordered_numbers(self) -> bytes | None:
+        return ordered_numbers(self._info)
 
     def _load_ordinary(self, view: object, into: object) -> None:
         load_into(view, into)

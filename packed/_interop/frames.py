@@ -110,7 +110,13 @@ def _numbers(column: Column) -> Any:
 def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
     if info.element is not None and info.holds_pointers:
         assert isinstance(column, Lists)
-        return column.split(_cells(column.items, info.element, where))
+        if not info.keys:
+            return column.split(_cells(column.items, info.element, where))
+        assert isinstance(column.items, Struct)
+        parts = zip(column.items.members, info.element.fields, strict=True)
+        keys, *values = (_cells(part, field.info, where) for (_, part), field in parts)
+        entries = list(zip(keys, *values, strict=True)) if values else keys
+        return list(map(dict if values else set, column.split(entries)))
     if info.kind == "variant" and info.holds_pointers:
         assert isinstance(column, Nullable)
         present = Objects(_cells(column.present, info.fields[1].info, where))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -25,6 +25,8 @@ from packed._interop.reading import read_all
 from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
+    Lists,
+    Objects,
     Struct,
     Typed,
     Where,
@@ -109,7 +111,8 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
             where,
         )
     elif column.count:
-        lists = as_lists(column, info.length if info.kind == "array" else None, where)
+        length = info.length if info.kind == "array" else None
+        lists = _as_entries(column, info, where) if info.keys else as_lists(column, length, where)
         items = build(array_class(info.element), lists.items, where.items(lists.lengths))
         if info.kind == "list":
             container._unflatten(offset, np.ascontiguousarray(lists.lengths), items)
@@ -118,6 +121,20 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
         for place in range(info.length):
             gathered = read_all(items[place :: info.length])
             fill(container, offset + place * element.size, element, gathered, where)
+
+
+def _as_entries(column: Column, table: TypeInfo, where: Where) -> Lists:
+    """A row of a map may be a mapping, and one of a set may hold bare keys."""
+    column = required(column, None, where)
+    if isinstance(column, Objects):
+        rows = (row.items() if isinstance(row, Mapping) else row for row in column.values)
+        column = Objects([list(row) if isinstance(row, Set) else row for row in rows])
+    lists = as_lists(column, None, where)
+    items = lists.items.opened()
+    is_named = isinstance(items, Struct) and any(name == "key" for name, _ in items.members)
+    if is_named or hasattr(table.cls, "items"):
+        return lists
+    return Lists(lists.lengths, Struct(items.count, [("key", lists.items)]))
 
 
 def _fill_optional(

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
+from packed._core import Table
+
 if TYPE_CHECKING:
     import os
 
@@ -109,19 +111,25 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 
 
 @unpinning
-def save(path: str | os.PathLike[str], container: Conversions) -> None:
+def save(path: str | os.PathLike[str], container: Conversions | Table[Any]) -> None:
     """Writes an Arrow IPC file. Whatever happens, `path` holds the old file or the new, whole."""
     from packed._interop.files import write_file
 
-    write_file(path, container)
+    write_file(path, container._entries() if isinstance(container, Table) else container)
 
 
 def load(path: str | os.PathLike[str], cls: type[_R], *, mmap: bool = False) -> _R:
-    """Reads an Arrow IPC file, by field name, into `cls`: an `Array[T]` or a `Pile[T]`.
+    """Reads an Arrow IPC file, by field name, into `cls`: an Array, Pile, HashMap or HashSet.
 
     With `mmap=True` the result is a read-only pile whose number columns stay in the file.
     """
     from packed._interop.files import read_file
 
+    if isinstance(cls, type) and issubclass(cls, Table):
+        if mmap:
+            raise TypeError(f"mmap=True needs a Pile, as {cls.__name__} must index what it reads")
+        table: Any = Table.__new__(cls)
+        table._absorb(read_file(path, table._entries_class(), False))
+        return table  # type: ignore[no-any-return]
     container: _R = read_file(path, cls, mmap)
     return container

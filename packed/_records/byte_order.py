@@ -58,7 +58,7 @@ def _is_in_order(info: TypeInfo, big: bool, is_bitfield: bool = False) -> bool:
     if info.stores_number:
         return info.big_endian == big or (info.size == 1 and not is_bitfield)
     if info.element is not None:
-        return _is_in_order(info.element, big)
+        return bool(info.keys) or _is_in_order(info.element, big)  # a table has no byte form
     is_declared = info.kind == "record" and info.fields and info.ordinary is None
     if is_declared and is_big(info.options["byteorder"]) != big:
         return False  # the fields of a subclass would not be
@@ -141,6 +141,8 @@ def _annotation(info: TypeInfo, big: bool) -> Any:
         )
     if info.kind == "variant":
         return functools.reduce(operator.or_, (_annotation(f.info, big) for f in info.fields))
+    if info.keys:
+        return info.cls
     if info.element is not None:
         marker = Length(info.length) if info.kind == "array" else Inline(info.length)
         return Annotated[registered.array[_annotation(info.element, big)], marker]

@@ -11,6 +11,7 @@ from packed import _core
 from packed._core import Field, PackedWarning, TypeInfo
 from packed._records.members import compared_fields, ordered_fields
 from packed._types.factory import parts
+from packed._types.memo import per_type
 
 # Replaced whenever a class is given another __eq__, which outdates what is known of its holders.
 _era = object()
@@ -61,6 +62,40 @@ def _needs_python(info: TypeInfo) -> bool:
             answer |= compared is None or len(compared) < len(info.fields)
         info.memo[_needs_python] = era, answer
     return bool(answer)
+
+
+def is_generated(method: object) -> bool:
+    """Whether `dataclasses` wrote it."""
+    code = getattr(method, "__code__", None)
+    return code is not None and code.co_qualname.startswith("__create_fn__")
+
+
+def hashes_by_fields(info: TypeInfo) -> bool:
+    """Whether a record's own == and hash go by all of its fields and by nothing else."""
+    cls = info.ordinary or info.cls
+    stock = (equal_fields, _hash, tuple.__eq__, tuple.__hash__)
+    is_stock = all(each in stock or is_generated(each) for each in (cls.__eq__, cls.__hash__))
+    return is_stock and len(compared_fields(info)) == len(info.fields)
+
+
+def ordered_numbers(info: TypeInfo) -> bytes | None:
+    """If a record's < compares plain numbers and nothing else: which of its fields, in order."""
+    method = (info.ordinary or info.cls).__lt__
+    return (
+        _numbers_in_order(info) if method is ORDERINGS["__lt__"] or is_generated(method) else None
+    )
+
+
+@per_type
+def _numbers_in_order(info: TypeInfo) -> bytes | None:
+    fields, cls = ordered_fields(info), info.ordinary or info.cls
+    is_plain = all(
+        f.info.is_number and f.info.logical is None and f.info.kind != "bool" for f in fields
+    )
+    is_read_plainly = not hasattr(cls.__getattribute__, "__code__")
+    if not (fields and is_plain and is_read_plainly) or len(info.fields) > 255:
+        return None
+    return bytes(map(info.fields.index, fields))
 
 
 def _values(record: object, fields: list[Field]) -> list[Any]:

@@ -316,6 +316,8 @@ def snapshot(info: TypeInfo, value: Any) -> Any:
     """A copy that later changes to `value` do not reach."""
     if info.kind == "ref":
         return value
+    if info.keys and isinstance(value, Iterable):
+        return info.cls(value)
     if info.element is not None and isinstance(value, Iterable):
         return tuple(snapshot(info.element, item) for item in value)
     if isinstance(value, bytearray | memoryview):

@@ -26,9 +26,29 @@ def _shown_indices(length: int, edge: int) -> list[int | None]:
 def show_value(value: Any, info: TypeInfo) -> str:
     if info.element is None:
         return repr(value)
+    if info.keys:
+        return table_items(value)
     indices = _shown_indices(len(value), _EDGE)
     items = ("..." if i is None else show_value(value[i], info.element) for i in indices)
     return f"[{', '.join(items)}]"
+
+
+def table_items(table: Any) -> str:
+    """As a dict or a set would show them."""
+    fields = table._layout.element.fields
+
+    def show(key: object) -> str:
+        return ": ".join([repr(key), *(show_value(table[key], field.info) for field in fields[1:])])
+
+    if len(table) <= 3 * _EDGE + 1:
+        return f"{{{', '.join(map(show, list(table)))}}}" if table or fields[1:] else "set()"
+    first, last = list(islice(table, _EDGE)), list(islice(reversed(table), _EDGE))
+    return f"{{{', '.join([*map(show, first), '...', *map(show, reversed(last))])}}}"
+
+
+def table_repr(table: Any) -> str:
+    count = f", length={len(table)}" if len(table) > 3 * _EDGE + 1 else ""
+    return f"{type(table).__name__}({table_items(table) if table else ''}{count})"
 
 
 def container_repr(container: Any) -> str:

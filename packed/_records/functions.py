@@ -131,6 +131,9 @@ def _unpack(value: Any, info: TypeInfo, make: Callable[[dict[str, Any]], Any]) -
         info = next(
             (each for each in members if value.__class__ in (each.cls, each.ordinary)), info
         )
+    if info.keys and info.element is not None:
+        parts = [field.info for field in info.element.fields[1:]]
+        return {k: _unpack(v, parts[0], make) for k, v in value.items()} if parts else set(value)
     if info.element is not None:
         return [_unpack(item, info.element, make) for item in value]
     if info.kind != "record":

@@ -192,6 +192,12 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return _union(get_args(base), context)
     if get_origin(base) is registered.array:
         return _sequence(get_args(base)[0], markers, context)
+    if isinstance(base, TypeInfo):  # how a table declares its entries
+        return base
+    if isinstance(origin := get_origin(base) or base, type) and issubclass(
+        origin, registered.table
+    ):
+        return _table(base, context)
     order = factory.Order(context.big_endian, context.order_is_stated, Bits in markers)
     for logical in list(LOGICAL_TYPES.values()):
         if info := logical.declare(base, markers, order):
@@ -231,6 +237,17 @@ def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeI
     return factory.sequence(
         "list", item, factory.count(markers, Inline, 0) if Inline in markers else 0
     )
+
+
+def _table(base: Any, context: Context) -> TypeInfo:
+    """A table has no byte form, so it does not take the byte order of a class that holds it."""
+    if family := get_origin(base):
+        inner = Context(context.scope)
+        return registered.table_layout(family, [_element(each, inner) for each in get_args(base)])
+    if not hasattr(base, "_layout"):
+        raise LayoutError(f"{base.__name__} needs its types, as in HashMap[u64, Order]")
+    layout: TypeInfo = base._layout
+    return layout if layout.cls is base else REFERENCE  # a subclass may hold more
 
 
 def _union(arguments: tuple[Any, ...], context: Context) -> TypeInfo:

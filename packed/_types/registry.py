@@ -45,6 +45,8 @@ class Registered:
     """Filled in while the package is imported, by the modules that define these."""
 
     array: Any  # `Array`, as which fixed arrays and lists are declared and read
+    table: Any  # the base of `HashMap` and `HashSet`
+    table_layout: Callable[[Any, list[TypeInfo]], TypeInfo]
     has_annotated_fields: Callable[[type], bool]
     ordinary_info: Callable[[type], TypeInfo]
 

@@ -1,18 +1,14 @@
 """Fails each allocation of an operation in turn: MemoryError, nothing changed, nothing leaked."""
 
 import copy
-import gc
-import itertools
-import sys
 
 import numpy as np
 import pytest
 
 import packed
+from failing import sweep
 from intricate import Item, Ordinary, Point, Ring, item, items, leaked_by, reference_counts
 from packed import Array, Pile
-
-_testcapi = pytest.importorskip("_testcapi")
 
 NOTE = object()
 LARGE = item(2, NOTE)
@@ -67,48 +63,6 @@ OPERATIONS = {
     "walk": lambda a: [a[::2][1].shape.corner, a.cursor().pair[1], *a[2].rings],
     "construct": lambda a: Ring(1, NOTE, POINTS),
 }
-
-
-def attempt(operation, container, number):
-    """Whether the operation raised MemoryError, with only its `number`th allocation failing."""
-    try:
-        _testcapi.set_nomemory(number, number + 1)
-        operation(container)
-    except MemoryError:
-        return True
-    finally:
-        _testcapi.remove_mem_hooks()
-    return False
-
-
-def sweep(operation, make):
-    """Returns how many failures there were. Some allocations may fail without harm."""
-    untouched, changed = make(), make()
-    operation(changed)
-    failures = successes = 0
-    for number in itertools.count():
-        container = make()
-        view = container[len(container) - 1]
-        if attempt(operation, container, number):
-            failures, successes = failures + 1, 0
-            assert container == untouched, f"after allocation {number} failed"
-            assert view == untouched[-1]
-            operation(container)
-        else:
-            successes += 1
-        assert container == changed, f"after allocation {number} failed"
-        if successes == 8:
-            return failures
-
-
-@pytest.fixture
-def no_collection(monkeypatch):
-    """A collection would run other code while allocations fail."""
-    # Closing a generator may fail too, and pytest would keep its frames for a report.
-    monkeypatch.setattr(sys, "unraisablehook", lambda unraisable: None)
-    gc.disable()
-    yield
-    gc.enable()
 
 
 @pytest.mark.parametrize("family", [Array, Pile])

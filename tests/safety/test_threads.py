@@ -7,7 +7,6 @@ Without a GIL these tests run in parallel for real, and they are what `make sani
 import copy
 import gc
 import pickle
-import re
 import sys
 import sysconfig
 import threading
@@ -22,8 +21,6 @@ import packed
 from packed import Array, Inline, PackedObject, Pile, StaleViewError, i64
 
 MARK = 0x0101010101010101
-LOST_RACE = (IndexError, StaleViewError, BufferError)
-WRONG_LENGTH = "changed length|values were given"
 
 
 class Point(PackedObject):
@@ -62,42 +59,6 @@ def check_shape(found):
 @pytest.fixture(params=[Array, Pile])
 def kind(request):
     return request.param
-
-
-@pytest.fixture
-def race(effort):
-    """Runs each action over and over in a thread of its own, until all have often succeeded."""
-
-    def run(*actions):
-        successes = [0] * len(actions)
-        start, stop = threading.Barrier(len(actions)), threading.Event()
-
-        def repeat(number):
-            start.wait()
-            soonest, latest = time.monotonic() + 0.15 * effort, time.monotonic() + 20 * effort
-            try:
-                while not stop.is_set() and (now := time.monotonic()) < latest:
-                    if now > soonest and min(successes) >= 3:
-                        break
-                    try:
-                        actions[number]()
-                        successes[number] += 1
-                    except LOST_RACE:
-                        time.sleep(0)
-                    except ValueError as error:
-                        if not re.search(WRONG_LENGTH, str(error)):
-                            raise
-            finally:
-                stop.set()
-
-        with ThreadPoolExecutor(len(actions)) as pool:
-            list(pool.map(repeat, range(len(actions))))
-        assert min(successes) > 0
-
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-5)
-    yield run
-    sys.setswitchinterval(interval)
 
 
 def churn(container, make):

@@ -1,0 +1,100 @@
+/* Iteration over a table, which raises once a key has been added or removed, as a dict's does. */
+#include "table.h"
+
+typedef struct {
+    PyObject_HEAD
+    Container *table;
+    int64_t next; /* INT64_MIN once finished */
+    int64_t step;
+    uint64_t stamp;
+    Yield yield;
+} Iterator;
+
+PyObject *table_iterate(Container *self, Yield yield, bool backwards)
+{
+    Iterator *iterator = (Iterator *)TableIteratorType.tp_alloc(&TableIteratorType, 0);
+    if (iterator == NULL) {
+        return NULL;
+    }
+    iterator->table = (Container *)Py_NewRef(self);
+    iterator->step = backwards ? -1 : 1;
+    iterator->yield = yield;
+    Run run;
+    LOCK(self->at.root);
+    if (resolve_container(self, &run) == 0) {
+        iterator->next = backwards ? Py_MAX(0, run.place.span.length - 1) : 0;
+        iterator->stamp = table_stamp(&run);
+    } else {
+        Py_CLEAR(iterator);
+    }
+    UNLOCK();
+    return (PyObject *)iterator;
+}
+
+static PyObject *read_item(Container *self, const Search *search, const pk_span *key)
+{
+    Staged staged; /* reading the value can run Python code */
+    PyObject *value = staged_copy(&staged, key) < 0 ? NULL : read_entry_value(self, search);
+    PyObject *copy = value ? decode_copy(key_field(self), &staged.span) : NULL;
+    PyObject *item = copy ? PyTuple_Pack(2, copy, value) : NULL;
+    staged_close(&staged);
+    Py_XDECREF(copy);
+    Py_XDECREF(value);
+    return item;
+}
+
+static PyObject *advance(Iterator *iterator)
+{
+    Container *self = iterator->table;
+    Search search;
+    if (iterator->next == INT64_MIN || resolve_container(self, &search.run) < 0) {
+        return NULL;
+    }
+    if (table_stamp(&search.run) != iterator->stamp) {
+        return PyErr_Format(StaleViewError,
+                            "%U changed size during iteration: loop over a list() or a copy()",
+                            self->item.label);
+    }
+    search.position = pk_table_seek(table_of(&search.run), iterator->next, iterator->step);
+    iterator->next = search.position < 0 ? INT64_MIN : search.position + iterator->step;
+    if (search.position < 0 || iterator->yield == YIELD_VALUES) {
+        return search.position < 0 ? NULL : read_entry_value(self, &search);
+    }
+    const Field *field = key_field(self);
+    pk_span key = pk_span_field(&search.run.place.span, search.position, &field->at);
+    return iterator->yield == YIELD_ITEMS  ? read_item(self, &search, &key)
+           : is_quick_number(field->quick) ? quick_load(field->quick, key.rows)
+                                           : decode_copy(field, &key);
+}
+
+static PyObject *iterator_next(Iterator *iterator)
+{
+    PyObject *item;
+    LOCK(iterator->table->at.root);
+    item = advance(iterator);
+    UNLOCK();
+    return item;
+}
+
+static int iterator_traverse(Iterator *iterator, visitproc visit, void *arg)
+{
+    Py_VISIT(iterator->table);
+    return 0;
+}
+
+static void iterator_dealloc(Iterator *iterator)
+{
+    PyObject_GC_UnTrack(iterator);
+    Py_XDECREF(iterator->table);
+    Py_TYPE(iterator)->tp_free(iterator);
+}
+
+PyTypeObject TableIteratorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.TableIterator",
+    .tp_basicsize = sizeof(Iterator),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_dealloc = (destructor)iterator_dealloc,
+    .tp_traverse = (traverseproc)iterator_traverse,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)iterator_next,
+};

@@ -1,0 +1,138 @@
+"""HashMap, and the views of its keys, values and items."""
+
+from __future__ import annotations
+
+from collections.abc import (
+    ItemsView,
+    Iterable,
+    Iterator,
+    KeysView,
+    Mapping,
+    MutableMapping,
+    ValuesView,
+)
+from types import MappingProxyType
+from typing import Any, Self, TypeVar
+
+from packed import _core
+from packed._containers.tables import Table
+
+_K = TypeVar("_K")
+_V = TypeVar("_V")
+
+
+class _View:
+    __slots__ = ()
+    _mapping: Any
+
+    @property
+    def mapping(self) -> MappingProxyType[Any, Any]:
+        return MappingProxyType(self._mapping)
+
+
+class _Keys(_View, KeysView[_K]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[_K]:
+        return iter(self._mapping)  # type: ignore[no-any-return]
+
+    def __reversed__(self) -> Iterator[_K]:
+        return reversed(self._mapping)  # type: ignore[no-any-return]
+
+
+class _Values(_View, ValuesView[_V]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[_V]:
+        return self._mapping._values(False)  # type: ignore[no-any-return]
+
+    def __reversed__(self) -> Iterator[_V]:
+        return self._mapping._values(True)  # type: ignore[no-any-return]
+
+    def __contains__(self, value: object) -> bool:
+        return any(_is_or_equals(held, value) for held in self)
+
+
+class _Items(_View, ItemsView[_K, _V]):
+    __slots__ = ()
+
+    def __iter__(self) -> Iterator[tuple[_K, _V]]:
+        return self._mapping._items(False)  # type: ignore[no-any-return]
+
+    def __reversed__(self) -> Iterator[tuple[_K, _V]]:
+        return self._mapping._items(True)  # type: ignore[no-any-return]
+
+    def __contains__(self, item: object) -> bool:
+        is_pair = isinstance(item, tuple) and len(item) == 2
+        return is_pair and _has_item(self._mapping, *item)  # type: ignore[misc]
+
+
+def _is_or_equals(held: object, value: object) -> bool:
+    return _core.same(held, value) or held == value
+
+
+def _has_item(mapping: Mapping[Any, Any], key: object, value: object) -> bool:
+    return key in mapping and _is_or_equals(mapping[key], value)
+
+
+class HashMap(Table[_K], _core.Map[_K, _V]):
+    """`HashMap[K, V]` is a dict that stores its keys and values inline, back to back."""
+
+    __slots__ = ()
+    _columns = ("key", "value")
+
+    def __init__(self, items: Any = (), /, **named: _V) -> None:
+        HashMap.update(self, items, **named)
+
+    @classmethod
+    def fromkeys(cls, keys: Iterable[_K], /, *value: _V) -> Self:
+        """Gives each key its own copy of the value or, without one, the type's defaults."""
+        made = cls()
+        for key in keys:
+            made._put(key, *value)
+        return made
+
+    def update(self, items: Any = (), /, **named: _V) -> None:
+        """Copies in a mapping or pairs, all or none. A tuple or a dict may stand for a record."""
+        if named or not self._is_like(items):
+            pairs = ((key, items[key]) for key in items.keys()) if hasattr(items, "keys") else items  # noqa: SIM118
+            items_read = self._layout.cls._blank()
+            for source in (pairs, named.items()):
+                for key, value in source:
+                    items_read._put(key, value)
+            self._merge(items_read)
+        else:
+            self._merge(items)
+
+    def keys(self) -> _Keys[_K]:
+        return _Keys(self)
+
+    def values(self) -> _Values[_V]:
+        return _Values(self)
+
+    def items(self) -> _Items[_K, _V]:
+        return _Items(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        if _core.same(self, other):
+            return True
+        return len(self) == len(other) and all(_has_item(other, *item) for item in self.items())
+
+    def __or__(self, other: Mapping[_K, _V], /) -> Self:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        joined = self.copy()
+        joined.update(other)
+        return joined
+
+    def __ror__(self, other: Mapping[_K, _V], /) -> dict[_K, _V]:
+        return {**other, **self} if isinstance(other, Mapping) else NotImplemented
+
+    def __ior__(self, items: Any, /) -> Self:  # type: ignore[misc]
+        self.update(items)
+        return self
+
+
+MutableMapping.register(HashMap)

@@ -175,6 +175,8 @@ static const struct {
     {"found.size", sizeof(Found)},
     {"pointer.size", sizeof(char *)},
     {"pointer.value", 0},
+    {"SAFE_CHUNK_SHIFT", SAFE_CHUNK_SHIFT},
+    {"SAFE_CHUNK_COUNT", SAFE_CHUNK_COUNT},
     {"CLAIMED", PK_CLAIMED},
     {"status.no_memory", PK_NO_MEMORY},
     {"status.readonly", PK_IS_READONLY},
@@ -190,16 +192,17 @@ static const struct {
     const char *name;
     void (*function)(void);
 } symbols[] = {
-    SYMBOL(info),        SYMBOL(encode),    SYMBOL(acquire),        SYMBOL(unlock),
-    SYMBOL(pin),         SYMBOL(unpin),     SYMBOL(read),           SYMBOL(locate),
-    SYMBOL(spares),      SYMBOL(create),    SYMBOL(drop),           SYMBOL(permit),
-    SYMBOL(make_room),   SYMBOL(insert),    SYMBOL(remove),         SYMBOL(grow),
-    SYMBOL(swap),        SYMBOL(reverse),   SYMBOL(disturb),        SYMBOL(overwrite),
-    SYMBOL(scrub),       SYMBOL(same_bits), SYMBOL(copy),           SYMBOL(record),
-    SYMBOL(root),        SYMBOL(argument),  SYMBOL(slice),          SYMBOL(overlay),
-    SYMBOL(find_in),     SYMBOL(find_row),  SYMBOL(find_item),      SYMBOL(view),
-    SYMBOL(find_member), SYMBOL(catch),     SYMBOL(deliver),        SYMBOL(new_exception),
-    SYMBOL(trace),       SYMBOL(matches),   SYMBOL(drop_exception), SYMBOL(permute),
+    SYMBOL(info),        SYMBOL(encode),         SYMBOL(acquire),        SYMBOL(unlock),
+    SYMBOL(pin),         SYMBOL(unpin),          SYMBOL(read),           SYMBOL(locate),
+    SYMBOL(spares),      SYMBOL(create),         SYMBOL(drop),           SYMBOL(permit),
+    SYMBOL(make_room),   SYMBOL(insert),         SYMBOL(remove),         SYMBOL(grow),
+    SYMBOL(swap),        SYMBOL(reverse),        SYMBOL(disturb),        SYMBOL(overwrite),
+    SYMBOL(scrub),       SYMBOL(same_bits),      SYMBOL(copy),           SYMBOL(record),
+    SYMBOL(root),        SYMBOL(argument),       SYMBOL(slice),          SYMBOL(overlay),
+    SYMBOL(find_in),     SYMBOL(find_row),       SYMBOL(find_item),      SYMBOL(view),
+    SYMBOL(find_member), SYMBOL(catch),          SYMBOL(deliver),        SYMBOL(new_exception),
+    SYMBOL(trace),       SYMBOL(matches),        SYMBOL(drop_exception), SYMBOL(poll),
+    SYMBOL(has_stack),   SYMBOL(begin_parallel), SYMBOL(end_parallel),   SYMBOL(permute),
     SYMBOL(keep),
 };
 
@@ -216,7 +219,12 @@ int add_bridge(PyObject *module)
     if (prepare_calls() < 0 || !(bridge = PyDict_New())) {
         return -1;
     }
-    int result = put(bridge, "QuickCall", Py_NewRef(&QuickCallType));
+    int result =
+        put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) ||
+                put(bridge, "packed_signal_flag", PyLong_FromSize_t((uintptr_t)signal_flag())) ||
+                put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)packed_safe_chunks))
+            ? -1
+            : 0;
     for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(numbers); i++) {
         result = put(bridge, numbers[i].name, PyLong_FromSize_t(numbers[i].value));
     }

@@ -117,7 +117,9 @@ int claim_root(const Pin *pin)
     int status = BRIDGE_BUSY;
     PyGILState_STATE state = PyGILState_Ensure();
     LOCK(pin->root);
-    if (pin->guard->pin_thread == PyThread_get_thread_ident()) {
+    /* The call that a signal has interrupted is on this thread too. */
+    if (pin->guard->pin_thread == PyThread_get_thread_ident() &&
+        !(is_handling_signal() && pin->guard->pins > 1)) {
         pin->guard->state |= PK_CLAIMED;
         status = PK_OK;
     }

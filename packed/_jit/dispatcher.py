@@ -11,7 +11,7 @@ from numba.core import errors, ir
 from packed import _core
 from packed._jit import register
 from packed._jit.codegen import fingerprints
-from packed._jit.codegen.emit import Options
+from packed._jit.codegen.emit import Entry, Options
 from packed._jit.codegen.errors import shorten
 from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import (
@@ -30,6 +30,7 @@ from packed._jit.ops import calls
 from packed._jit.passes import inference
 from packed._jit.passes.global_names import frozen_instance_type
 from packed._jit.passes.handlers import ConnectHandlers
+from packed._jit.passes.loop_lengths import MarkLoops
 from packed._jit.passes.lowering import LowerWithHandlers
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
@@ -50,6 +51,7 @@ _COMPILE_ERRORS = (
 class _Flags(compiler.Flags):
     mode = Option(type=Mode._make, default=Mode(), doc="What arithmetic means")
     is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
+    entry = Option(type=Entry, default=Entry.NJIT, doc="What Python has called")
     own_error_model = Option(type=str, default="python", doc="Numba changes its own within prange")
 
     def get_mangle_string(self) -> str:
@@ -60,18 +62,20 @@ class _Flags(compiler.Flags):
 
 
 @functools.cache
-def _pipeline(mode: Mode, is_helper: bool) -> type:
+def _pipeline(mode: Mode, helps: Entry | None) -> type:
     class Pipeline(compiler.CompilerBase):
         def __init__(self, *args: Any) -> None:
             super().__init__(*args)
             flags = self.state.flags = _Flags(self.state.flags)
-            flags.mode, flags.is_helper = mode, is_helper
+            flags.mode, flags.is_helper = mode, helps is not None
+            flags.entry = helps or (Entry.NOGIL if flags.release_gil else Entry.PACKED)
             flags.own_error_model = flags.error_model
 
         def define_pipelines(self) -> list[Any]:
             passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
             passes.add_pass_after(ExpandLockBlocks, untyped_passes.IRProcessing)
             passes.add_pass_after(ConnectHandlers, untyped_passes.LiteralUnroll)
+            passes.add_pass_after(MarkLoops, typed_passes.InlineOverloads)
             passes.passes = [
                 (LowerWithHandlers if issubclass(cls, typed_passes.BaseNativeLowering) else cls, n)
                 for cls, n in passes.passes
@@ -134,13 +138,13 @@ class Dispatcher(QuickCall, DispatcherBase):
         function: FunctionType,
         local_types: dict[str, Any],
         options: dict[str, Any],
-        is_helper: bool = False,
+        helps: Entry | None = None,
         **mode: bool,
     ) -> None:
         register()
         self._entries: dict[bytes, Any] = {}
         self.mode = Mode(**mode)
-        super().__init__(function, local_types, options, _pipeline(self.mode, is_helper))
+        super().__init__(function, local_types, options, _pipeline(self.mode, helps))
 
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """For csrc/bridge/calls.c: the code for arguments like these, once there is some."""
@@ -194,7 +198,7 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
         "error_model": options.error_model,
         "boundscheck": options.boundscheck,
     }
-    return Dispatcher(_as_helper(function), {}, settings, True, **options.mode._asdict())
+    return Dispatcher(_as_helper(function), {}, settings, options.entry, **options.mode._asdict())
 
 
 def _is_inlined(mode: Mode, wish: Any, *call: Any) -> bool:

@@ -143,6 +143,16 @@ def unused_label(blocks: dict[int, Any]) -> int:
     return label
 
 
+def linked_code(library: Any, name: str) -> str | None:
+    """The optimised LLVM text of a function that a library is going to link to."""
+    for other in library._linking_libraries:
+        with contextlib.suppress(NameError):
+            function = other._get_module_for_linking().get_function(name)
+            if not function.is_declaration:
+                return str(function)
+    return None
+
+
 def keep_variables_in_memory(lower: Any) -> None:
     """For jumping into the middle of a block, past assignments."""
     lower._singly_assigned_vars.clear()

@@ -84,6 +84,14 @@ class Value(NamedTuple):
     origin: Origin = Origin.ARGUMENTS
 
 
+class Entry(enum.Enum):
+    """The kind of function that Python has called."""
+
+    NJIT = enum.auto()  # which keeps Numba's rules on signals, globals and `random`
+    PACKED = enum.auto()
+    NOGIL = enum.auto()  # `packed.jit(nogil=True)`
+
+
 class Options(NamedTuple):
     """What a function passes down to the methods and helpers that it calls."""
 
@@ -91,6 +99,7 @@ class Options(NamedTuple):
     fastmath: frozenset[str] = frozenset()
     error_model: str = "python"
     boundscheck: bool = False
+    entry: Entry = Entry.NJIT
 
     @property
     def checked(self) -> bool:
@@ -100,10 +109,18 @@ class Options(NamedTuple):
     def exact(self) -> bool:
         return self.mode.exact
 
+    @property
+    def is_packed(self) -> bool:
+        return self.entry is not Entry.NJIT
+
     def for_callee(self, function: object) -> "Options":
         """These, with the mode that a method or helper has from a `packed.jit` of its own."""
         mode = self.mode.joined(mode_of(function) or Mode())
-        return Options(mode, boundscheck=True) if mode.exact else self._replace(mode=mode)
+        return (
+            Options(mode, boundscheck=True, entry=self.entry)
+            if mode.exact
+            else self._replace(mode=mode)
+        )
 
 
 def word(number: Any) -> Any:
@@ -279,15 +296,15 @@ class Code:
 
     def fail(self, exception: type[Exception], message: str) -> None:
         """Ends the current block by raising."""
-        self.propagate(callconv.RETCODE_USEREXC, self._exception(exception, message))
+        self.propagate(callconv.RETCODE_USEREXC, self.exception(exception, message))
 
     def check(self, status: Any) -> None:
         """Raises for any status from the bridge but 0."""
         with self.unless(self.compare(status, "==", 0)):
-            raised = self._exception(RuntimeError, "cached code needs a class that has changed")
+            raised = self.exception(RuntimeError, "cached code needs a class that has changed")
             for name, fault in _FAULTS.items():
                 matches = self.compare(status, "==", BRIDGE[f"status.{name}"])
-                raised = self.builder.select(matches, self._exception(*fault), raised)
+                raised = self.builder.select(matches, self.exception(*fault), raised)
             self.propagate(callconv.RETCODE_USEREXC, raised)
 
     def raise_pending(self) -> None:
@@ -305,7 +322,7 @@ class Code:
         else:
             self.builder.ret(status)
 
-    def _exception(self, exception: type[Exception], message: str) -> Any:
+    def exception(self, exception: type[Exception], message: str) -> Any:
         if self.dry:
             return callconv.excinfo_ptr_t(None)
         convention = self.context.call_conv

@@ -15,6 +15,7 @@ from packed._jit.numba_compat import (
     python_signature,
     qualifying_prefix,
 )
+from packed._jit.ops.stopping import guard_recursion
 from packed._jit.types import invocables
 
 # The pipeline state of each function that is being compiled, by dispatcher and argument types.
@@ -150,6 +151,7 @@ def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:
         raise Refusal(f"{identity.func_qualname} must return without calling itself on some path")
     if code.dry:
         return code.zero(result)._replace(origin=~Origin(0))
+    guard_recursion(code)
     context = code.context
     if context.typing_context.callstack.match(identity.func, kinds):
         expect(identity, context.fndesc.qualname, result)

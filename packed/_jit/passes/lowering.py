@@ -7,7 +7,7 @@ redirected here, to a block that first lets go of what the function's variables 
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import ir
+from numba.core import ir, types
 from numba.core.compiler_machinery import register_pass
 
 from packed._jit.codegen.emit import INT, Code
@@ -21,11 +21,15 @@ from packed._jit.numba_compat import (
     typed_passes,
 )
 from packed._jit.ops.exceptions import begin_attempt, has_failed, note_failure
+from packed._jit.ops.stopping import guard_recursion
+from packed._jit.passes.polls import Polls
 from packed._jit.passes.statements import operation_called
 from packed._jit.types.invocables import current_flags, current_options, is_packed_jit
 
 
 class _Lowering(Lower):
+    blkmap: dict[int, Any]
+
     def init(self) -> None:
         super().init()
         refresh_definitions(self.func_ir)
@@ -37,6 +41,7 @@ class _Lowering(Lower):
         counted = set() if self.generator_info else self._find_counted()
         self._borrowed = self._find_borrowed(counted)
         self._held = self._find_held(counted - self._borrowed)
+        self._polls = Polls(self)
         if self._checks:
             keep_variables_in_memory(self)
 
@@ -116,9 +121,17 @@ class _Lowering(Lower):
     def lower_inst(self, statement: Any) -> None:
         builder, check = self.builder, self._checks.get(id(statement))
         if check is statement:
+            self._polls.after(statement, [builder.block])
             builder.branch(self._landing(check))
             builder.position_at_end(self._landing(check))
         first, block_count = builder.block, len(builder.function.blocks)
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        code = Code(self.context, builder, current_options(), statement.loc)
+        is_call = isinstance(value, ir.Expr) and value.op == "call"
+        if is_call and isinstance(self.typeof(statement.value.func.name), types.RecursiveCall):
+            guard_recursion(code)
+        starts, detours = self.blkmap, self._polls.before(code, statement)
+        self.blkmap = starts | detours if detours else starts
         name = statement.value if isinstance(statement, ir.Del) else None
         name = statement.target.name if isinstance(statement, ir.Assign) else name
         self._is_counting = name not in self._borrowed
@@ -127,12 +140,16 @@ class _Lowering(Lower):
                 super().lower_inst(statement)
         else:
             super().lower_inst(statement)
-        self._is_counting = True
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        self._is_counting, self.blkmap = True, starts
         if not isinstance(statement, ir.Return) and not isinstance(value, ir.Yield):
             blocks = [first, *builder.function.blocks[block_count:]]
             if failures := [each for each in blocks if isinstance(each.terminator, llvm.Ret)]:
                 self._redirect(failures, self._held.get(id(statement), frozenset()), check)
+        self._polls.after(statement, [first, *builder.function.blocks[block_count:]])
+
+    def post_lower(self) -> None:
+        self._polls.finish()
+        super().post_lower()
 
     def _redirect(self, failures: list[Any], held: frozenset[str], check: Any) -> None:
         if check is None and not held:

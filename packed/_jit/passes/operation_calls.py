@@ -101,6 +101,7 @@ class _CallOperations(WholeFunctionRewrite):
         if has_ours:
             temporaries.insert(state)
             temporaries.borrow_arrays(state)
+        if any(map(mentions_ours, kinds)):
             # Fusion would interleave two loops, unaware that they touch the same records.
             state.flags.auto_parallel.fusion = False
         if has_ours or is_packed_jit(state.flags):

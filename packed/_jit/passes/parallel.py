@@ -9,6 +9,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 from packed._jit.codegen.emit import INT, NULL, POINTER, WORD, Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import Parfor, callconv, parfor_defs, refresh_definitions
+from packed._jit.ops.stopping import begin_parallel, end_parallel
 from packed._jit.passes.statements import call_statements
 from packed._jit.types.invocables import Operation
 from packed._jit.types.lifetimes import exit_slot, frame_of
@@ -20,6 +21,7 @@ _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 
 def _new_fault(code: Code) -> Value:
+    begin_parallel(code)
     return Value(types.intp, code.builder.ptrtoint(code.scratch(16, zeroed=True), WORD))
 
 
@@ -45,6 +47,7 @@ def record_fault(code: Code, fault: Any, status: Any) -> None:
 
 
 def _raise_fault(code: Code, fault: Value) -> Value:
+    end_parallel(code)
     pointer = code.builder.inttoptr(fault.ll, POINTER)
     status = code.load(pointer, INT)
     with code.unless(code.compare(status, "==", 0)):

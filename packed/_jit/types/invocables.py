@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 from numba.core import errors, types
 
-from packed._jit.codegen.emit import Code, Effect, Options, Origin, Value, effects_in
+from packed._jit.codegen.emit import Code, Effect, Entry, Options, Origin, Value, effects_in
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import (
@@ -63,7 +63,8 @@ def options_in(flags: Any) -> Options:
     fastmath = frozenset(flags.fastmath.flags if flags.fastmath else ())
     mode = getattr(flags, "mode", Mode())
     error_model = getattr(flags, "own_error_model", flags.error_model)
-    return Options(mode, fastmath, error_model, bool(flags.boundscheck))
+    entry = getattr(flags, "entry", Entry.NJIT)
+    return Options(mode, fastmath, error_model, bool(flags.boundscheck), entry)
 
 
 def outcome(emit: Emitter, settings: tuple[Any, ...], kinds: tuple[Any, ...]) -> Outcome:

@@ -1,0 +1,177 @@
+"""While a function is lowered: looks for signals in its loops, without slowing the fast ones.
+
+A poll keeps a loop from being vectorised. So a loop whose passes are brief gets none if memory
+limits their number, and one over a range is cut into strips, with a poll between them.
+"""
+
+import graphlib
+import math
+import re
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import cgutils, ir, types
+
+from packed._jit.codegen.emit import FALSE, TRUE, Code, Value
+from packed._jit.numba_compat import analysis, linked_code
+from packed._jit.ops.stopping import poll
+from packed._jit.passes.loop_lengths import Passes, mark_loop, step_of
+from packed._jit.passes.statements import operation_called
+
+_STRIP = 1 << 14
+# Calls that LLVM can move out of a loop or vectorise. Beside any other, a poll costs nothing.
+_BRIEF = re.compile(r"llvm\.|NRT_(inc|dec)ref|packed_(locate|spares|info|slot|generator|poll)$")
+_answers: dict[str, bool] = {}
+
+
+def _has_cycle(successors: dict[Any, Any]) -> bool:
+    try:
+        graphlib.TopologicalSorter(successors).prepare()
+    except graphlib.CycleError:
+        return True
+    return False
+
+
+def _is_brief_function(library: Any, name: str) -> bool:
+    """Whether it has no long loop, and calls nothing that has."""
+    if _BRIEF.match(name) or hasattr(math, name) or hasattr(math, name.removesuffix("f")):
+        return True
+    if name not in _answers:
+        _answers[name] = False  # while it is being asked, as it is again by recursion
+        if text := linked_code(library, name):
+            _, *parts = re.split(r'^("[^"]*"|[\w.$-]+):', text, flags=re.MULTILINE)
+            targets = (re.findall(r'label %("[^"]*"|[\w.$-]+)', body) for body in parts[1::2])
+            callees = re.findall(r'\bcall [^@\n]*?(?:@"?([^("]+)"?|%[\w.]+)\(', text)
+            _answers[name] = not _has_cycle(dict(zip(parts[::2], targets, strict=True))) and all(
+                _is_brief_function(library, callee) for callee in callees
+            )
+    return _answers[name]
+
+
+def _successors(block: Any) -> list[Any]:
+    last = block.terminator
+    if isinstance(last, llvm.SwitchInstr):
+        return [last.default, *(target for _, target in last.cases)]
+    return [each for each in last.operands if isinstance(each, llvm.Block)]
+
+
+class _Strips:
+    """The way into a loop over a range, by which it gets one strip of the range at a time."""
+
+    def __init__(self, lower: Any, loop: Any, iterator: str) -> None:
+        self.lower, self.loop, self.iterator = lower, loop, iterator
+        self.entry = self.start = self.rest = None
+
+    def write_entry(self, code: Code) -> Any:
+        if self.entry is not None:
+            return self.entry
+        builder, resume = code.builder, code.builder.block
+        self.entry, self.start = (builder.append_basic_block(name) for name in ("strips", "strip"))
+        builder.position_at_end(self.entry)
+        iterator = Value(self.lower.typeof(self.iterator), self.lower.loadvar(self.iterator))
+        count = code.get(iterator, "count")
+        self.rest = cgutils.alloca_once_value(builder, builder.load(count))
+        builder.branch(self.start)
+        builder.position_at_end(self.start)
+        rest = builder.load(self.rest)
+        strip = builder.select(code.compare(rest, "<", _STRIP), rest, rest.type(_STRIP))
+        builder.store(strip, count)
+        builder.store(builder.sub(rest, strip), self.rest)
+        builder.branch(self.lower.blkmap[self.loop.header])
+        builder.position_at_end(resume)
+        return self.entry
+
+    def write_exit(self, code: Code, after: Any) -> Any:
+        self.write_entry(code)
+        builder, resume = code.builder, code.builder.block
+        done, again = (builder.append_basic_block(name) for name in ("strip.done", "strip.again"))
+        builder.position_at_end(done)
+        builder.cbranch(code.compare(builder.load(self.rest), ">", 0), again, after)
+        builder.position_at_end(again)
+        poll(code)
+        builder.branch(self.start)
+        builder.position_at_end(resume)
+        return done
+
+
+class Polls:
+    """Is told of each statement as it is lowered, and then `finish`es."""
+
+    def __init__(self, lower: Any) -> None:
+        self.lower, self.blocks = lower, lower.func_ir.blocks
+        self.marks: dict[int, tuple[Any, Passes]] = {}  # by the id of the statement
+        self.strips: dict[int, _Strips] = {}  # by header
+        self.returns: set[Any] = set()
+        self.switches: dict[int, Any] = {}
+        self.written: dict[int, set[Any]] = {label: set() for label in self.blocks}
+        self.labels = {id(s): label for label, block in self.blocks.items() for s in block.body}
+        graph = analysis.compute_cfg_from_blocks(self.blocks)
+        for label, block in self.blocks.items():
+            for statement in block.body if (loops := graph.in_loops(label)) else ():
+                if (
+                    found := operation_called(lower.func_ir, statement)
+                ) and found.emit is mark_loop:
+                    self._note(statement, loops[0], found.settings[0])
+
+    def _note(self, statement: Any, loop: Any, passes: Passes) -> None:
+        header = self.blocks[loop.header]
+        if passes is Passes.COUNTED:
+            step, way_out = step_of(header), getattr(header.terminator, "falsebr", loop.header)
+            iterator = step and step.value.value.name
+            is_range = step and isinstance(self.lower.typeof(iterator), types.RangeIteratorType)
+            if is_range and way_out not in loop.body:
+                self.strips[loop.header] = _Strips(self.lower, loop, iterator)
+            else:
+                passes = Passes.UNLIMITED
+        self.marks[id(statement)] = (loop, passes)
+
+    def before(self, code: Code, statement: Any) -> dict[int, Any]:
+        """Gives the LLVM blocks to which this statement jumps in place of the usual ones."""
+        label, detours = self.labels.get(id(statement)), {}
+        if id(statement) in self.marks:
+            switched = code.builder.block
+            with code.builder.if_then(FALSE):
+                poll(code)
+            self.switches[id(statement)] = switched.terminator
+        if label is not None and isinstance(statement, ir.Jump | ir.Branch):
+            for target in self.strips.keys() & statement.get_targets():
+                if label not in self.strips[target].loop.body:
+                    detours[target] = self.strips[target].write_entry(code)
+            if label in self.strips:
+                after = detours.get(statement.falsebr, self.lower.blkmap[statement.falsebr])
+                detours[statement.falsebr] = self.strips[label].write_exit(code, after)
+        return detours
+
+    def after(self, statement: Any, written: list[Any]) -> None:
+        self.written.get(self.labels.get(id(statement), -1), set()).update(written)
+        self.returns.update(written if isinstance(statement, ir.Return) else ())
+
+    def _is_brief(self, labels: Any, ends: set[Any], strips: _Strips | None = None) -> bool:
+        """Whether the code that can lead to one of `ends` takes no time to speak of."""
+        blocks = set().union(*(self.written[label] for label in labels))
+        blocks -= {strips.entry, strips.start} if strips else set()
+        successors = {block: set(_successors(block)) for block in blocks}
+        leading = set(ends)
+        while more := {b for b, targets in successors.items() if targets & leading} - leading:
+            leading |= more
+        starts = self.lower.blkmap
+        unrolled = {starts[each.header] for each, kind in self.marks.values() if kind is Passes.FEW}
+        if _has_cycle({block: successors[block] - unrolled - ends for block in leading}):
+            return False
+        calls = (
+            i for block in leading for i in block.instructions if isinstance(i, llvm.CallInstr)
+        )
+        return all(
+            isinstance(call.callee, llvm.Function)
+            and _is_brief_function(self.lower.library, call.callee.name)
+            for call in calls
+        )
+
+    def finish(self) -> None:
+        for key, (loop, passes) in self.marks.items():
+            ends, strips = {self.lower.blkmap[loop.header]}, self.strips.get(loop.header)
+            if passes is Passes.UNLIMITED or not self._is_brief(loop.body, ends, strips):
+                self.switches[key].operands = [TRUE, *self.switches[key].operands[1:]]
+        if any(passes is Passes.FEW for _, passes in self.marks.values()):
+            # Its text will have a loop, until a caller unrolls that.
+            _answers[self.lower.builder.function.name] = self._is_brief(self.blocks, self.returns)

@@ -1,0 +1,198 @@
+"""Compiled code gives way to signals, and raises before it runs out of stack.
+
+Each program has a process of its own, since a failure is a crash or a loop without end.
+"""
+
+import pytest
+
+from compiling import numba  # noqa: F401
+
+pytestmark = pytest.mark.compiled
+
+INTERRUPTED = """
+    import os, signal, sys, threading, time
+    import numba, numpy as np, packed
+    from numba.core.runtime import rtsys
+    from packed import Array, PackedObject, Pile, f64, i64
+
+    class Cell(PackedObject):
+        value: f64 = 0.0
+        link: i64 = 0
+
+        def spin(self, count):
+            for i in range(count):
+                self.value = (self.value + i) ** 0.5
+
+    def endless(cells, count):
+        table = np.zeros(9)
+        while count:
+            table[3] += 1
+
+    def counted(cells, count):
+        total = 0.0
+        for i in range(count):
+            total += i**0.5
+        return total
+
+    def nested(cells, count):
+        for a in cells[:count]:
+            for b in cells:
+                a.value += b.value
+
+    def calling(cells, count):
+        for cell in cells:
+            cell.spin(min(count, 60000))
+
+    def searching(cells, count):
+        for cell in cells[:count]:
+            cell.link = Cell(-1.0, 0) in cells
+
+    def growing(cells, count):
+        while count:
+            cells.append(Cell(1.0, 2))
+            cells.pop()
+
+    def branching(depth):
+        return 1 if depth < 2 else branching(depth - 1) + branching(depth - 2)
+
+    def recursive(cells, count):
+        return branching(min(count, 90))
+
+    def tidying(cells, count):
+        try:
+            while count:
+                try:
+                    cells[0].spin(count)
+                except Exception:
+                    pass
+        finally:
+            cells[0].link = count
+
+    def shared(cells, count):
+        for i in numba.prange(4):
+            cells[i].spin(count)
+
+    def summed(cells, count):
+        total = 0.0
+        for i in numba.prange(count):
+            total += i**0.5
+        return total
+
+    def last_share(cells, count):
+        for i in numba.prange(2):
+            cells[i].spin(count * i)
+
+    cases = [packed.jit(f) for f in (endless, counted, nested, calling, searching, growing)]
+    cases += [packed.jit(recursive), packed.jit(tidying), packed.jit(nogil=True)(counted)]
+    cases += [packed.jit(parallel=True)(f) for f in (shared, summed, last_share)]
+    cells = Pile[Cell].zeros(1_000_000)
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    for function in cases:
+        function(cells, 0)
+        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        try:
+            function(cells, 10**15)
+        except KeyboardInterrupt:
+            counts = rtsys.get_allocation_stats()
+            print(len(cells), counts.alloc - counts.free)
+        cells.append(Cell())
+        cells.pop()
+    assert cells[0].link == 10**15
+"""
+
+
+def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_script):
+    finished = run_script(INTERRUPTED, NUMBA_NRT_STATS="1", NUMBA_NUM_THREADS="2")
+    assert finished.stdout.splitlines() == ["1000000 0"] * 12, finished.stderr
+    assert finished.returncode == 0, finished.stderr
+
+
+HANDLED = """
+    import signal
+    import packed
+    from packed import Array, PackedObject, i64
+
+    class State(PackedObject):
+        stop: bool = False
+        turns: i64 = 0
+
+    @packed.jit
+    def grow(states):
+        states.resize(100_000)
+
+    @packed.jit
+    def wait(states):
+        while not states[0].stop:
+            states[0].turns += 1
+        return len(states)
+
+    def handler(*_):
+        for change in (states.clear, lambda: grow(states)):
+            try:
+                change()
+            except BufferError:
+                print("refused")
+        states[0].stop = True
+
+    states = Array[State]([State(True)])
+    grow(states.copy())
+    wait(states)
+    states[0].stop = False
+    signal.signal(signal.SIGALRM, handler)
+    signal.setitimer(signal.ITIMER_REAL, 0.03)
+    print(wait(states), signal.getsignal(signal.SIGALRM) is handler)
+"""
+
+
+def test_a_handler_can_write_fields_but_not_resize_what_is_in_use(run_script):
+    finished = run_script(HANDLED)
+    assert finished.stdout.split() == ["refused", "refused", "1", "True"], finished.stderr
+
+
+RECURSING = """
+    import threading
+    import numba, packed
+    from packed import Array, PackedObject, i64
+
+    class Node(PackedObject):
+        next: i64
+
+        def depth(self, nodes):
+            return 0 if self.next < 0 else 1 + nodes[self.next].depth(nodes)
+
+    @packed.jit
+    def by_function(nodes, at):
+        return 0 if at < 0 else 1 + by_function(nodes, nodes[at].next)
+
+    def by_method(nodes, at):
+        return 1 + nodes[at].depth(nodes)
+
+    @packed.jit
+    def handled(nodes, at):
+        try:
+            return by_function(nodes, at)
+        except RecursionError:
+            return -1
+
+    def attempt(length):
+        chain = Array[Node](Node(i - 1) for i in range(length))
+        for function in functions:
+            assert function(chain, length - 1) == length
+            try:
+                print(function(Array[Node]([Node(0)]), 0))
+            except RecursionError:
+                print("stopped")
+
+    functions = [by_function, packed.jit(by_method), numba.njit(by_method), handled]
+    attempt(20_000)
+    for size in (4 << 20, 256 << 10):
+        threading.stack_size(size)
+        thread = threading.Thread(target=attempt, args=(200,))
+        thread.start()
+        thread.join()
+"""
+
+
+def test_endless_recursion_raises_on_any_stack(run_script):
+    finished = run_script(RECURSING)
+    assert finished.stdout.split() == ["stopped", "stopped", "stopped", "-1"] * 3, finished.stderr

@@ -15,6 +15,7 @@ GROUPS = [
     "interpreted",
     "files",
     "containers",
+    "growth",
     "lists",
     "programs",
     "linked",

@@ -104,4 +104,7 @@ def run(session: Session) -> None:
         row = session.record(f"{work}: time", "ns per record", times[work])
         for way in KINDS:
             row.at_most(f"{way}, {large:,}", 2, f"{way}, {small:,}")
-        session.record(f"{work}: peak extra memory", "bytes per record", peaks[work])
+        row = session.record(f"{work}: peak extra memory", "bytes per record", peaks[work])
+        if work in ("Append one by one", "Save and load"):
+            for way in KINDS:
+                row.at_most(f"{way}, {large:,}", 16)

@@ -159,6 +159,9 @@ def tune(cls: type, has_post_init: bool, has_quick_init: bool, /) -> None: ...
 def initialise(record: object, own: int, args: tuple[Any, ...], named: dict[str, Any], /) -> None:
     """Stores a constructor's arguments, and resets the others among the first `own` fields."""
 
+def discard_pages(memory: WriteableBuffer, /) -> None:
+    """Gives the buffer's whole pages back to the system. What they then hold is undefined."""
+
 def is_view(record: object, /) -> bool: ...
 def class_info(cls: Any, /) -> TypeInfo | None:
     """The information of a record class, or None for anything else."""

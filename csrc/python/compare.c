@@ -1,5 +1,6 @@
 /* Equality and hashing by field. Both work on copies, since comparing references runs any code. */
 #include "values.h"
+#include "../core/bulk.h"
 
 static int fields_equal(const pk_field *field, char *first, char *second);
 
@@ -117,12 +118,19 @@ static int stage_batch(Staged *staged, Container *container, int64_t start)
 
 int containers_equal(Container *first, Container *second)
 {
-    int equal = 1;
+    bool answer;
+    int done = equal_in_place(first, second, &answer), equal = 1;
+    if (done != 0) {
+        return done < 0 ? -1 : answer;
+    }
+    bool in_bulk = pk_compares_in_bulk(first->item.at.type);
     for (int64_t start = 0, count = 1; equal > 0 && count > 0; start += count) {
         Staged one, other;
         if ((equal = stage_batch(&one, first, start)) == 0) {
-            equal =
-                stage_batch(&other, second, start) < 0 ? -1 : rows_equal(&one.span, &other.span);
+            equal = stage_batch(&other, second, start) < 0 ? -1
+                    : in_bulk && one.span.length == other.span.length
+                        ? pk_spans_equal(&one.span, &other.span)
+                        : rows_equal(&one.span, &other.span);
             staged_close(&other);
         }
         count = one.span.length;

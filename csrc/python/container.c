@@ -300,7 +300,7 @@ static PyMemberDef container_members[] = {
     X(unflatten, "_unflatten", 3, 3, "offset, lengths, elements", "")
 
 #define BARE_METHODS(X)                                                                            \
-    X(shrink_to_fit, "shrink_to_fit", 0, 0, "", "Give spare capacity back.")                       \
+    X(shrink_to_fit, "shrink_to_fit", 0, 0, "", "Give spare capacity back, in lists too.")         \
     X(compact, "compact", 0, 0, "", "Put moved-out list elements back to back, in order.")         \
     X(clear, "clear", 0, 0, "", "Remove every element. The capacity stays.")                       \
     X(reverse, "reverse", 0, 0, "", "Reverse the order in place.")                                 \
@@ -354,5 +354,8 @@ PyTypeObject ContainerType = {
 
 int add_containers(PyObject *module)
 {
-    return PyType_Ready(&IteratorType) < 0 ? -1 : PyModule_AddType(module, &ContainerType);
+    static PyMethodDef functions[] = {{"discard_pages", discard_pages, METH_O}, {NULL}};
+    return PyType_Ready(&IteratorType) < 0 || PyModule_AddFunctions(module, functions) < 0
+               ? -1
+               : PyModule_AddType(module, &ContainerType);
 }

@@ -59,6 +59,17 @@ pk_store *encode_items(const Field *item, PyObject *items, bool split)
     return encode_at_most(item, items, split, INT64_MAX);
 }
 
+/* How many items to make room for at once, so that too many fail at once. -1 on error. */
+static int64_t expected_count(PyObject *items, int64_t most)
+{
+    int64_t count = PyObject_LengthHint(items, 0);
+    if (count < 0 && PyErr_ExceptionMatches(PyExc_OverflowError)) {
+        PyErr_Clear();
+        return most;
+    }
+    return Py_MIN(count, most);
+}
+
 pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most)
 {
     pk_store *store = NULL;
@@ -71,15 +82,21 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
         UNLOCK();
         return store;
     }
-    PyObject *iterator = PyObject_GetIter(items);
+    Py_buffer buffer;
+    pk_span numbers;
+    int borrowed = borrow_numbers(item, items, &buffer, &numbers);
+    if (borrowed > 0) {
+        store = copy_to_store(&numbers, split);
+        PyBuffer_Release(&buffer);
+    }
+    PyObject *iterator = borrowed == 0 ? PyObject_GetIter(items) : NULL;
     if (iterator == NULL) {
-        return NULL;
+        return store;
     }
     Staged staged;
     int result = staged_open(&staged, item->at.type, split);
-    if (result == 0) {
-        Py_ssize_t known =
-            PyList_CheckExact(items) || PyTuple_CheckExact(items) ? Py_SIZE(items) : 0;
+    int64_t known = result == 0 ? expected_count(items, most) : -1;
+    if ((result = known < 0 ? -1 : 0) == 0) {
         store = pk_store_new(item->at.type, split);
         result = check_status(
             store ? pk_vector_set_capacity(&(pk_vector){store}, known, false) : PK_NO_MEMORY, NULL);

@@ -177,14 +177,19 @@ METHOD(container_reserve)
         resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
         return NULL;
     }
-    return none_unless(
-        capacity > pk_vector_capacity(&run.vector) ? set_capacity(self, capacity, false) : 0);
+    bool grows = capacity > pk_vector_capacity(&run.vector);
+    return none_unless(grows ? make_room(self, &run, capacity - run.place.span.length) : 0);
 }
 
 METHOD(container_shrink_to_fit)
 {
     Run run;
     if (resolve_for_change(self, &run, PK_REARRANGE, true) < 0) {
+        return NULL;
+    }
+    /* Compacted lists share a block, which keeps the room of those that are gone. */
+    if ((self->item.at.type->holds & PK_HOLDS_LISTS) && run.place.guard->list_exports == 0 &&
+        check_status(pk_compact(&run.place.span), NULL) < 0) {
         return NULL;
     }
     int64_t length = run.place.span.length;
@@ -425,6 +430,10 @@ static int replace_contents(Container *self, pk_store *items, Staged *removed)
 METHOD(container_copy_from)
 {
     Run run;
+    int done = overwrite_in_place(self, args[0]);
+    if (done != 0) {
+        return none_unless(done);
+    }
     if (resolve_container(self, &run) < 0) {
         return NULL;
     }

@@ -232,6 +232,14 @@ void discard_store(pk_store *store);
 /* Adds the row to the exception being raised. */
 void note_row(int64_t row);
 
+/* bulk.c. Each gives 1 if it has done the work, 0 if it must be done value by value, or -1. */
+/* Lends the numbers in a buffer as a span of `item`, until the buffer is released. */
+int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span);
+/* These need the first container's root locked. */
+int equal_in_place(Container *first, Container *second, bool *equal);
+int overwrite_in_place(Container *self, PyObject *items);
+PyObject *discard_pages(PyObject *module, PyObject *memory);
+
 /* construct.c */
 /* A constructor call whose result goes into `row`. `args` and `keywords` may be NULL. */
 int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords);

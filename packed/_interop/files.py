@@ -19,7 +19,7 @@ from packed._interop.dtypes import Bytes, put
 from packed._interop.encoding import encode
 from packed._interop.importing import element_of, elements_in, from_table, leaves
 from packed._interop.reading import unchanged
-from packed._interop.stepwise import can_step, import_in_steps, read_whole
+from packed._interop.stepwise import can_step, import_in_steps
 from packed._interop.stored import make_field
 from packed._interop.tree import REFUSALS, Column, Where
 from packed._types.paths import require_bytes
@@ -139,7 +139,7 @@ def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
 
 def _copy_in(name: str, cls: Any) -> Any:
     table, data = _read_table(name, False)
-    if can_step(cls, table, data):
+    if can_step(cls, table):
         try:
             return import_in_steps(cls, table, data)
         except REFUSALS:  # taken whole, the import names the row by its place in the file
@@ -155,10 +155,12 @@ def _read_table(name: str, mapped: bool) -> tuple[Any, Any]:
             cause = "it is empty" if file.tell() == 0 else "it does not begin with ARROW1"
             raise ValueError(f"{name} is not an Arrow IPC file: {cause}")
         file.seek(0)
+        data: Any
         if mapped:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         else:
-            data = read_whole(file, os.fstat(file.fileno()).st_size)
+            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8).data
+            data = data[: file.readinto(data)]
     if data[-len(_MAGIC) :] != _MAGIC:
         raise ValueError(f"{name} is damaged: it is cut short after {len(data)} bytes")
     try:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import mmap
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, BinaryIO
+from typing import Any
 
-from packed._core import Container
+from packed._core import Container, discard_pages
 from packed._interop.arrow import arrow_column, pa
 from packed._interop.importing import from_table
 
@@ -15,17 +14,9 @@ _STEPS = 32
 _LEAST_ROWS = 1 << 15
 
 
-def read_whole(file: BinaryIO, size: int) -> Any:
-    """The file's bytes, in pages of our own if the system can take those back one by one."""
-    if size < _LEAST_ROWS or not hasattr(mmap, "MADV_DONTNEED"):
-        return file.read()
-    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
-    return pages if file.readinto(pages) == size else b""  # type: ignore[attr-defined]
-
-
-def can_step(cls: Any, table: Any, data: Any) -> bool:
+def can_step(cls: Any, table: Any) -> bool:
     """Buffers that overlap, as only a contrived file's do, could be given back too soon."""
-    if not isinstance(data, mmap.mmap) or cls._element.holds_pointers or len(table) <= _LEAST_ROWS:
+    if cls._element.holds_pointers or len(table) <= _LEAST_ROWS:
         return False
     chunks = (chunk for column in table.columns for chunk in column.chunks)
     buffers = (buffer for chunk in chunks for buffer in chunk.buffers() if buffer)
@@ -34,7 +25,7 @@ def can_step(cls: Any, table: Any, data: Any) -> bool:
     return not has_dictionary and all(one[1] <= other[0] for one, other in pairwise(spans))
 
 
-def import_in_steps(cls: Any, table: Any, pages: mmap.mmap) -> Any:
+def import_in_steps(cls: Any, table: Any, pages: Any) -> Any:
     """Uses up `pages`, over which `table` lies. An error counts rows from the part's start."""
     container = from_table(cls, arrow_column(table.slice(0, 0)))
     Container.reserve(container, len(table))
@@ -43,10 +34,8 @@ def import_in_steps(cls: Any, table: Any, pages: mmap.mmap) -> Any:
         part = table.slice(first, step)
         Container.extend(container, from_table(cls, arrow_column(part)))
         for address, size in _values_of(chunk for each in part.columns for chunk in each.chunks):
-            start, end = address - base, address - base + size
-            start, end = start + -start % mmap.PAGESIZE, end - end % mmap.PAGESIZE
-            if 0 <= start < end <= len(pages):  # a decompressed buffer lies elsewhere
-                pages.madvise(mmap.MADV_DONTNEED, start, end - start)
+            if 0 <= address - base <= len(pages) - size:  # a decompressed buffer lies elsewhere
+                discard_pages(pages[address - base :][:size])
     return container
 
 

@@ -1,0 +1,23 @@
+/* Comparing and overwriting whole spans where they lie, at the speed of memory. */
+#ifndef PK_BULK_H
+#define PK_BULK_H
+
+#include "span.h"
+
+/* Whether the type is made only of numbers and bytes, so that pk_spans_equal can compare it. */
+bool pk_compares_in_bulk(const pk_type *type);
+/* The spans have one type and length, in either form. Floats compare by value. */
+bool pk_spans_equal(const pk_span *first, const pk_span *second);
+
+/* Whether the two are runs of step 1 within the same rows or columns. */
+static inline bool pk_is_shift(const pk_span *to, const pk_span *from)
+{
+    return to->rows == from->rows && to->columns == from->columns && to->step == 1 &&
+           from->step == 1;
+}
+
+/* Copies bits between spans that may overlap. False, with nothing changed, if they overlap in a way
+ * that takes a copy in between. */
+bool pk_span_overwrite(const pk_span *to, const pk_span *from);
+
+#endif

@@ -308,6 +308,8 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
     from packed._jit.ops.reshaping import append
 
     info = slot.info
+    if info.is_number and info.kind == "float" and getattr(values.type, "real", None) is not None:
+        values = Value(values.type.real, code.cast(values, values.type.real))  # with no branch
 
     def encode_case(value: Value) -> Value:
         if info.is_number:

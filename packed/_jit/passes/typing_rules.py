@@ -44,7 +44,8 @@ class Rules(Merging):
         super().__init__(state.typingctx.numba)
         self.state, self.inferer = state, inferer
         self.plans: dict[int, Plan] = {}
-        self.mode = options_in(state.flags).mode
+        self.options = options_in(state.flags)
+        self.mode = self.options.mode
         refresh_definitions(state.func_ir)
         self.accumulators = Accumulators(state.func_ir, state.flags.auto_parallel.enabled)
 
@@ -56,6 +57,11 @@ class Rules(Merging):
         self.plans[id(self.node)] = Plan(self.node, *details, **named)
 
     def unify_pairs(self, first: Any, second: Any) -> Any:
+        if self.options.fastmath or self.mode.float32:
+            # Keeping track of whether a sum is still `0` would stop it from vectorising.
+            for one, other in ((first, second), (second, first)):
+                if isinstance(one, types.IntegerLiteral) and isinstance(other, types.Float):
+                    first = second = other
         kind = super().unify_pairs(first, second)
         if first == second or kind is None:
             return kind

@@ -12,10 +12,8 @@ import numpy as np
 import packed
 from packed import Array, PackedObject, Pile, f32, f64
 
-from .harness import Entrant, Session, in_fresh_process
+from .harness import STRUCTURED, Entrant, Session, in_fresh_process
 from .kernels import kernel_in_c
-
-NUMBA = "Numba structured array"
 
 
 def star_class(real):
@@ -98,7 +96,7 @@ def race_gravity(session: Session, real, options, has_taichi) -> None:
         "packed, `Array`": (partial(compiled, rows), rows),
         "C": (in_c(), stars),
         "C, widest vectors": (in_c(flags=["-mprefer-vector-width=512"] * is_x86()), stars),
-        NUMBA: (partial(on_scalars, np.asarray(rows), scalar(0), scalar(0.01)), rows),
+        STRUCTURED: (partial(on_scalars, np.asarray(rows), scalar(0), scalar(0.01)), rows),
     }
     entrants = {way: Entrant(run, lambda _, on=on: pull_on(on)) for way, (run, on) in runs.items()}
     if is_fast and has_taichi:

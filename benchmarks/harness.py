@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 SLOTS = "`__slots__`"
+STRUCTURED = "Numba structured array"
 
 
 @dataclass

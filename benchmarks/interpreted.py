@@ -57,7 +57,7 @@ class SlotsSample:
     d: float
 
 
-class StructPoint(msgspec.Struct):
+class StructPoint(msgspec.Struct, gc=False):
     x: int
     y: int
     z: int

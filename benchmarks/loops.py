@@ -8,11 +8,11 @@ import numba
 import numpy as np
 
 import packed
-from packed import PackedObject, Pile, f32
+from packed import Array, PackedObject, Pile, f32
 
-from .harness import SLOTS, Entrant, Session
+from .harness import SLOTS, STRUCTURED, Entrant, Session
 from .peers import in_c
-from .records import Point, SlotsPoint
+from .records import Point, SlotsPoint, random_rows
 
 COLUMNS = "Numba columns"
 
@@ -99,6 +99,31 @@ def fill_numpy(x, y):
     np.multiply(x, 2, out=y)
 
 
+@numba.njit
+def accumulate_rows(rows):
+    for p in rows:
+        p.x += p.y * p.z
+
+
+def race_rows(session: Session, count: int) -> None:
+    points = Array[Point].from_numpy(random_rows(count))
+    rows, start = np.asarray(points), points.copy()
+
+    def restart(_):
+        answer = rows["x"][::97].copy()
+        rows[:] = start
+        return answer
+
+    runs = {
+        "packed": partial(accumulate, points),
+        "C": in_c("accumulate_rows", rows, count),
+        STRUCTURED: partial(accumulate_rows, rows),
+    }
+    entrants = {way: Entrant(run, restart) for way, run in runs.items()}
+    work = f"`p.x += p.y * p.z` on an `Array`, {count:,} records"
+    session.race(work, count, "record", entrants).at_most("packed", 1.3, "C")
+
+
 def race_loops(session: Session, count: int, nested: bool, bound: float) -> None:
     """All but the list work on the same memory, which is reset before their answers are taken."""
     start = np.random.default_rng(0).integers(-5, 100, (3, count), np.int32)
@@ -168,3 +193,4 @@ def run(session: Session) -> None:
     for count, bound in (session.size(10_000_000), 1.2), (50_000, 1.3):
         for nested in False, True:
             race_loops(session, count, nested, bound)
+        race_rows(session, count)

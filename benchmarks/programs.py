@@ -12,10 +12,10 @@ from numba.experimental import jitclass
 
 import packed
 from examples import mesh, order_book, particles, ray_tracer
-from packed import Array
+from packed import Array, Pile
 
-from .harness import SLOTS, Entrant, Row, Session
-from .peers import in_c, vectorised
+from .harness import SLOTS, STRUCTURED, Entrant, Row, Session
+from .peers import in_c, structured, vectorised
 from .peers.order_book import replay_on_jitclass, replay_on_slots
 from .peers.twins import with_jitclass, with_slots
 
@@ -29,7 +29,9 @@ def race_program(session, name, detail, count, per, entrants, tolerance=1e-9) ->
     row = session.race(f"{name}, {detail}", count, per, entrants, name, tolerance)
     row.at_most("packed", 1.5, "C")
     row.faster("packed", 30, SLOTS)
-    session.record(f"{name}: the first call, which compiles", "s", compiling)
+    first = session.record(f"{name}: the first call, which compiles", "s", compiling)
+    if name == "Order book":
+        first.at_most("packed", 0.4, "jitclass")
     return row
 
 
@@ -48,6 +50,10 @@ def race_particles(session: Session) -> None:
     typed_list = partial(numba.typed.List.empty_list, jitted.Particle.class_type.instance_type)
     entrants = {
         "packed": entrant(particles, Array[particles.Particle]),
+        "packed, `Pile`": entrant(particles, Pile[particles.Particle]),
+        STRUCTURED: Entrant(
+            partial(structured.simulate, steps, births, dt), lambda rows: rows["y"].sum()
+        ),
         "C": in_c("simulate", steps, births, dt, returns=c_double),
         "NumPy": Entrant(partial(vectorised.simulate, steps, births, dt), np.sum),
         "jitclass": entrant(jitted, typed_list),
@@ -55,7 +61,7 @@ def race_particles(session: Session) -> None:
     }
     detail = f"{steps} steps of {births} births"
     row = race_program(session, "Particles", detail, steps, "step", entrants)
-    row.faster("packed", 3, "jitclass")
+    row.at_most("packed", 1.2, "C")
 
 
 def race_order_book(session: Session) -> None:
@@ -119,6 +125,7 @@ def race_ray_tracer(session: Session) -> None:
     runs = {
         "packed": partial(ray_tracer.render, shapes, image),
         "C": in_c("render", tagged, len(tagged), image, height, width),
+        STRUCTURED: partial(structured.render, structured.scene(shapes), image),
         "NumPy": partial(vectorised.render, shapes, image),
         "jitclass": partial(jitted.render, jitclass_scene(jitted, shapes), image),
         SLOTS: partial(slots.render, list(slots.scene()), image),

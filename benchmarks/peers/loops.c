@@ -9,6 +9,17 @@ void accumulate(int32_t *restrict x, const int32_t *restrict y, const int32_t *r
     }
 }
 
+typedef struct {
+    int32_t x, y, z;
+} Point;
+
+void accumulate_rows(Point *points, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        points[i].x += points[i].y * points[i].z;
+    }
+}
+
 void fill(int32_t *restrict x, int32_t *restrict y, int64_t count)
 {
     /* A 32-bit index, so that gcc need not count in wide lanes. */

@@ -12,6 +12,8 @@ from .harness import Session
 GROUPS = [
     "memory",
     "loops",
+    "kernels",
+    "gravity",
     "interpreted",
     "files",
     "containers",

@@ -94,7 +94,7 @@ static int64_t packed_unlock(void *lock)
 
 static PyObject *describe(PyObject *module, PyObject *object)
 {
-    if (!is_record(object) && !is_container(object)) {
+    if (!is_record(object) && !is_container(object) && !is_table(object)) {
         return PyErr_Format(PyExc_TypeError, "expected a record or a container");
     }
     Container *container = (Container *)object;
@@ -158,6 +158,18 @@ static const struct {
     MEMBER("list", pk_list, length),
     MEMBER("list", pk_list, capacity),
     MEMBER("list", pk_list, epoch),
+    MEMBER("table", pk_table, count),
+    MEMBER("table", pk_table, index),
+    MEMBER("index", pk_index, mask),
+    MEMBER("index", pk_index, shift),
+    MEMBER("index", pk_index, room),
+    MEMBER("index", pk_index, first),
+    MEMBER("index", pk_index, patience),
+    MEMBER("index", pk_index, positions),
+    MEMBER("index", pk_index, gaps),
+    MEMBER("index", pk_index, tags),
+    MEMBER("seed", pk_seed, start),
+    MEMBER("seed", pk_seed, factor),
     MEMBER("pin", Pin, guard),
     MEMBER("pin", Pin, store),
     MEMBER("pin", Pin, watch),
@@ -192,17 +204,19 @@ static const struct {
     const char *name;
     void (*function)(void);
 } symbols[] = {
-    SYMBOL(info),        SYMBOL(encode),         SYMBOL(acquire),        SYMBOL(unlock),
-    SYMBOL(pin),         SYMBOL(unpin),          SYMBOL(read),           SYMBOL(locate),
-    SYMBOL(spares),      SYMBOL(create),         SYMBOL(drop),           SYMBOL(permit),
-    SYMBOL(make_room),   SYMBOL(insert),         SYMBOL(remove),         SYMBOL(grow),
-    SYMBOL(swap),        SYMBOL(reverse),        SYMBOL(disturb),        SYMBOL(overwrite),
-    SYMBOL(scrub),       SYMBOL(same_bits),      SYMBOL(copy),           SYMBOL(record),
-    SYMBOL(root),        SYMBOL(argument),       SYMBOL(slice),          SYMBOL(overlay),
-    SYMBOL(find_in),     SYMBOL(find_row),       SYMBOL(find_item),      SYMBOL(view),
-    SYMBOL(find_member), SYMBOL(catch),          SYMBOL(deliver),        SYMBOL(new_exception),
-    SYMBOL(trace),       SYMBOL(matches),        SYMBOL(drop_exception), SYMBOL(poll),
-    SYMBOL(has_stack),   SYMBOL(begin_parallel), SYMBOL(end_parallel),   SYMBOL(permute),
+    SYMBOL(info),        SYMBOL(encode),          SYMBOL(acquire),        SYMBOL(unlock),
+    SYMBOL(pin),         SYMBOL(unpin),           SYMBOL(read),           SYMBOL(locate),
+    SYMBOL(spares),      SYMBOL(create),          SYMBOL(drop),           SYMBOL(permit),
+    SYMBOL(make_room),   SYMBOL(insert),          SYMBOL(remove),         SYMBOL(grow),
+    SYMBOL(swap),        SYMBOL(reverse),         SYMBOL(disturb),        SYMBOL(overwrite),
+    SYMBOL(scrub),       SYMBOL(same_bits),       SYMBOL(copy),           SYMBOL(record),
+    SYMBOL(root),        SYMBOL(argument),        SYMBOL(slice),          SYMBOL(overlay),
+    SYMBOL(find_in),     SYMBOL(find_row),        SYMBOL(find_item),      SYMBOL(view),
+    SYMBOL(find_member), SYMBOL(catch),           SYMBOL(deliver),        SYMBOL(new_exception),
+    SYMBOL(trace),       SYMBOL(matches),         SYMBOL(drop_exception), SYMBOL(poll),
+    SYMBOL(has_stack),   SYMBOL(begin_parallel),  SYMBOL(end_parallel),   SYMBOL(permute),
+    SYMBOL(tidy_key),    SYMBOL(table_hash),      SYMBOL(table_find),     SYMBOL(table_last),
+    SYMBOL(table_tidy),  SYMBOL(table_make_room), SYMBOL(table_insert),   SYMBOL(table_remove),
     SYMBOL(keep),
 };
 
@@ -221,6 +235,7 @@ int add_bridge(PyObject *module)
     }
     int result =
         put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) ||
+                put(bridge, "packed_hash_seed", PyLong_FromVoidPtr(&pk_hash_seed)) ||
                 put(bridge, "packed_signal_flag", PyLong_FromSize_t((uintptr_t)signal_flag())) ||
                 put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)packed_safe_chunks))
             ? -1

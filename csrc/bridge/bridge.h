@@ -5,6 +5,7 @@
 #define PK_BRIDGE_H
 
 #include "../python/values.h"
+#include "../core/table.h"
 
 /* The statuses that the core has no name for. */
 enum { BRIDGE_BUSY = 64, BRIDGE_FINAL, BRIDGE_UNKNOWN_TYPE };
@@ -113,6 +114,16 @@ int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *sou
 /* Zeroes the padding and locks of a row without pointers. */
 int packed_scrub(const Info *info, char *row);
 int64_t packed_same_bits(const Info *info, const char *first, const char *second);
+
+/* table_edits.c. `info` and `list_info` are the table's. A search gives a slot, or -1. */
+int packed_tidy_key(const Info *info, char *key);
+uint64_t packed_table_hash(const Info *info, const char *key);
+int64_t packed_table_find(const Info *info, const pk_table *table, const char *key, uint64_t hash);
+int64_t packed_table_last(const Info *info, const pk_table *table);
+void packed_table_tidy(const Info *info, pk_table *table);
+int packed_table_make_room(VECTOR, int64_t extra);
+int packed_table_insert(VECTOR, const char *key, uint64_t hash, const Pin *source, VALUE(from));
+int packed_table_remove(VECTOR, int64_t slot);
 
 /* results.c. All need the GIL, and take over the objects that they are given. */
 PyObject *packed_copy(Info *info, char *row);

@@ -31,7 +31,8 @@ static PyObject *known_type(PyObject *object)
 /* Numba asks for this before it runs any Python code to find an argument's type. */
 static PyObject *get_numba_type(PyObject *self, void *unused)
 {
-    PyObject *found = is_record(self) || is_container(self) ? known_type(self) : NULL;
+    PyObject *found =
+        is_record(self) || is_container(self) || is_table(self) ? known_type(self) : NULL;
     if (found != NULL || PyErr_Occurred()) {
         return Py_XNewRef(found);
     }
@@ -56,7 +57,7 @@ static void *token_for(PyObject *argument, bool *is_ours)
     if (PyFloat_CheckExact(argument) || PyBool_Check(argument)) {
         return Py_TYPE(argument);
     }
-    *is_ours = is_record(argument) || is_container(argument);
+    *is_ours = is_record(argument) || is_container(argument) || is_table(argument);
     return *is_ours ? known_type(argument) : NULL;
 }
 
@@ -129,7 +130,8 @@ int prepare_calls(void)
 {
     return !(numba_types[0] = PyDict_New()) || !(numba_types[1] = PyDict_New()) ||
                    !(entries_name = PyUnicode_InternFromString("_entries")) ||
-                   add_getter(&RecordType) < 0 || add_getter(&ContainerType) < 0
+                   add_getter(&RecordType) < 0 || add_getter(&ContainerType) < 0 ||
+                   add_getter(&TableType) < 0
                ? -1
                : PyType_Ready(&QuickCallType);
 }

@@ -1,24 +1,14 @@
-/* The changes that compiled code leaves to C: the rare ones, and those to values with pointers.
- *
- * The collector and other threads may look at references at any time, so wherever a root holds
- * some, an edit takes the GIL. Released values can run Python code, and so go last. */
-#include "bridge.h"
+/* The changes that compiled code leaves to C: the rare ones, and those to values with pointers. */
+#include "edits.h"
 
-typedef struct {
-    bool took_gil;
-    PyGILState_STATE state;
-    pk_span spare; /* values that the edit owns, and releases as it ends */
-    _Alignas(16) char small[256];
-} Edit;
-
-static void begin(Edit *edit, const Pin *pin, const Pin *source)
+void edit_begin(Edit *edit, const Pin *pin, const Pin *source)
 {
     edit->took_gil = (pin && pin->holds_refs) || (source && source->holds_refs);
     edit->state = edit->took_gil ? PyGILState_Ensure() : PyGILState_LOCKED;
     edit->spare = pk_rows(NULL, edit->small, 0);
 }
 
-static int end(Edit *edit, int status)
+int edit_end(Edit *edit, int status)
 {
     if (edit->spare.length > 0) {
         pk_release(&edit->spare);
@@ -32,16 +22,24 @@ static int end(Edit *edit, int status)
     return status;
 }
 
-static pk_status take_bits(Edit *edit, const pk_span *from)
+pk_status edit_reserve(Edit *edit, const pk_type *type, int64_t length)
 {
     char *rows = edit->small;
-    if (from->length * from->type->size > (int64_t)sizeof edit->small &&
-        (rows = pk_allocate(from->length, from->type->size, false)) == NULL) {
+    if (length * type->size > (int64_t)sizeof edit->small &&
+        (rows = pk_allocate(length, type->size, false)) == NULL) {
         return PK_NO_MEMORY;
     }
-    edit->spare = pk_rows(from->type, rows, from->length);
-    pk_span_copy(&edit->spare, from);
+    edit->spare = pk_rows(type, rows, length);
     return PK_OK;
+}
+
+static pk_status take_bits(Edit *edit, const pk_span *from)
+{
+    pk_status status = edit_reserve(edit, from->type, from->length);
+    if (status == PK_OK) {
+        pk_span_copy(&edit->spare, from);
+    }
+    return status;
 }
 
 static pk_status take_unlocked(Edit *edit, const pk_span *from)
@@ -55,7 +53,7 @@ static pk_status take_unlocked(Edit *edit, const pk_span *from)
 
 static pk_status take_copy(Edit *edit, const Pin *source, const pk_span *from)
 {
-    if (!(from->type->holds & PK_HOLDS_REFS) || source == NULL || source->root == NULL) {
+    if (!needs_lock(source, from->type)) {
         return take_unlocked(edit, from);
     }
     pk_status status;
@@ -65,10 +63,7 @@ static pk_status take_copy(Edit *edit, const Pin *source, const pk_span *from)
     return status;
 }
 
-#define AS_VECTOR (&(pk_vector){store, list, list_info ? &list_info->type : NULL})
-#define AS_SPAN(type, name) (&(pk_span){type, name##_rows, name##_columns, name##_row, 1, 1})
-
-static int permit(const Pin *pin, const pk_vector *vector, pk_change change, bool changes_length)
+int edit_permit(const Pin *pin, const pk_vector *vector, pk_change change, bool changes_length)
 {
     if (vector->store == NULL && vector->list_type == NULL) {
         return BRIDGE_UNKNOWN_TYPE;
@@ -87,44 +82,44 @@ static int permit(const Pin *pin, const pk_vector *vector, pk_change change, boo
 
 int packed_permit(VECTOR, int64_t changes_length)
 {
-    return permit(pin, AS_VECTOR, PK_REARRANGE, changes_length);
+    return edit_permit(pin, AS_VECTOR, PK_REARRANGE, changes_length);
 }
 
 static int make_room(const Pin *pin, const pk_vector *vector, int64_t extra)
 {
-    int status = permit(pin, vector, PK_REALLOCATE, true);
+    int status = edit_permit(pin, vector, PK_REALLOCATE, true);
     return status == PK_OK ? (int)pk_vector_make_room(vector, extra) : status;
 }
 
 int packed_make_room(VECTOR, int64_t extra)
 {
     Edit edit;
-    begin(&edit, pin, NULL);
-    return end(&edit, make_room(pin, AS_VECTOR, extra));
+    edit_begin(&edit, pin, NULL);
+    return edit_end(&edit, make_room(pin, AS_VECTOR, extra));
 }
 
 int packed_grow(VECTOR, int64_t extra)
 {
     Edit edit;
-    begin(&edit, pin, NULL);
+    edit_begin(&edit, pin, NULL);
     int status = make_room(pin, AS_VECTOR, extra);
     if (status == PK_OK) {
         pk_span span = pk_vector_span(AS_VECTOR), added = pk_subspan(span, span.length, 1, extra);
         pk_span_zero(&added);
         pk_vector_set_length(AS_VECTOR, span.length + extra);
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 int packed_insert(VECTOR, int64_t index, const Pin *source, VALUE(from))
 {
     const pk_vector *vector = AS_VECTOR;
-    int status = permit(pin, vector, PK_REALLOCATE, true);
+    int status = edit_permit(pin, vector, PK_REALLOCATE, true);
     if (status != PK_OK) {
         return status;
     }
     Edit edit;
-    begin(&edit, pin, source);
+    edit_begin(&edit, pin, source);
     if ((status = take_copy(&edit, source, AS_SPAN(pk_vector_span(vector).type, from))) == PK_OK &&
         (status = pk_vector_make_room(vector, 1)) == PK_OK) {
         pk_span span = pk_vector_span(vector), gap = pk_subspan(span, index, 1, 1);
@@ -136,18 +131,18 @@ int packed_insert(VECTOR, int64_t index, const Pin *source, VALUE(from))
         pk_vector_set_length(vector, span.length + 1);
         edit.spare.length = 0;
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 int packed_remove(VECTOR, int64_t start, int64_t count, int64_t fill_from_end)
 {
     const pk_vector *vector = AS_VECTOR;
-    int status = permit(pin, vector, PK_REARRANGE, true);
+    int status = edit_permit(pin, vector, PK_REARRANGE, true);
     if (status != PK_OK || count == 0) {
         return status;
     }
     Edit edit;
-    begin(&edit, pin, NULL);
+    edit_begin(&edit, pin, NULL);
     pk_span span = pk_vector_span(vector), doomed = pk_subspan(span, start, 1, count);
     if (!(span.type->holds & PK_HOLDS_POINTERS) || (status = take_bits(&edit, &doomed)) == PK_OK) {
         int64_t from = fill_from_end ? span.length - count : start + count;
@@ -155,41 +150,41 @@ int packed_remove(VECTOR, int64_t start, int64_t count, int64_t fill_from_end)
         pk_vector_set_length(vector, span.length - count);
         pk_vector_disturb(vector, start);
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 int packed_swap(VECTOR, int64_t first, int64_t second)
 {
     Edit edit;
-    begin(&edit, pin, NULL);
-    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    edit_begin(&edit, pin, NULL);
+    int status = edit_permit(pin, AS_VECTOR, PK_REARRANGE, false);
     if (status == PK_OK && first != second) {
         pk_span span = pk_vector_span(AS_VECTOR);
         pk_span_swap(&span, first, second);
         pk_vector_disturb(AS_VECTOR, Py_MIN(first, second));
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 int packed_reverse(VECTOR)
 {
     Edit edit;
-    begin(&edit, pin, NULL);
-    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    edit_begin(&edit, pin, NULL);
+    int status = edit_permit(pin, AS_VECTOR, PK_REARRANGE, false);
     if (status == PK_OK && pk_vector_span(AS_VECTOR).length > 1) {
         pk_span span = pk_vector_span(AS_VECTOR);
         pk_span_reverse(&span);
         pk_vector_disturb(AS_VECTOR, 0);
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 /* `order` is a permutation of the elements' indices. */
 int packed_permute(VECTOR, const int64_t *order)
 {
     Edit edit;
-    begin(&edit, pin, NULL);
-    int status = permit(pin, AS_VECTOR, PK_REARRANGE, false);
+    edit_begin(&edit, pin, NULL);
+    int status = edit_permit(pin, AS_VECTOR, PK_REARRANGE, false);
     if (status == PK_OK) {
         pk_span span = pk_vector_span(AS_VECTOR);
         int64_t first = 0;
@@ -200,7 +195,7 @@ int packed_permute(VECTOR, const int64_t *order)
             pk_vector_disturb(AS_VECTOR, first);
         }
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 static pk_status take_rejected(Edit *edit, const pk_span *span, const uint8_t *mask, int64_t count)
@@ -223,12 +218,12 @@ static pk_status take_rejected(Edit *edit, const pk_span *span, const uint8_t *m
 int packed_keep(VECTOR, const uint8_t *mask)
 {
     const pk_vector *vector = AS_VECTOR;
-    int status = permit(pin, vector, PK_REARRANGE, true);
+    int status = edit_permit(pin, vector, PK_REARRANGE, true);
     if (status != PK_OK) {
         return status;
     }
     Edit edit;
-    begin(&edit, pin, NULL);
+    edit_begin(&edit, pin, NULL);
     pk_span span = pk_vector_span(vector);
     int64_t rejected = 0, first = 0;
     for (int64_t i = span.length - 1; i >= 0; i--) {
@@ -242,7 +237,7 @@ int packed_keep(VECTOR, const uint8_t *mask)
         pk_vector_set_length(vector, span.length - rejected);
         pk_vector_disturb(vector, first);
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 void packed_disturb(pk_store *store, int64_t floor)
@@ -254,13 +249,13 @@ static int check_finals(const pk_span *live, const pk_span *fresh)
 {
     Edit old;
     const pk_type *parent;
-    begin(&old, NULL, NULL);
+    edit_begin(&old, NULL, NULL);
     int status = take_bits(&old, live);
     if (status == PK_OK && pk_changed_final(live->type, old.spare.rows, fresh->rows, &parent)) {
         status = BRIDGE_FINAL;
     }
     old.spare.length = 0;
-    return end(&old, status);
+    return edit_end(&old, status);
 }
 
 static void exchange(const Pin *pin, const pk_span *live, const pk_span *staged)
@@ -289,7 +284,7 @@ int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *sou
         pin = source = NULL;
     }
     Edit edit;
-    begin(&edit, pin, source);
+    edit_begin(&edit, pin, source);
     status = take_copy(&edit, source, AS_SPAN(type, from));
     if (status == PK_OK && keep_finals && (type->holds & PK_HOLDS_FINALS)) {
         status = check_finals(AS_SPAN(type, to), &edit.spare);
@@ -297,7 +292,7 @@ int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *sou
     if (status == PK_OK) {
         exchange(pin, AS_SPAN(type, to), &edit.spare);
     }
-    return end(&edit, status);
+    return edit_end(&edit, status);
 }
 
 int packed_scrub(const Info *info, char *row)

@@ -69,7 +69,8 @@ int packed_pin(Pin *pin, PyObject *object)
     }
     pin->guard = guard;
     UNLOCK();
-    bool moves = pin->guard != NULL && (pin->at.anchor != IN_RECORD || pin->count > 0);
+    bool moves = pin->guard != NULL && !(is_table(object) && stands_alone((Container *)object)) &&
+                 (pin->at.anchor != IN_RECORD || pin->count > 0);
     pin->watch = depends_on_tag(&pin->at) ? &unsteady : moves ? pin->guard : &steady;
     pin->writable = !place.readonly;
     pin->holds_refs =

@@ -32,7 +32,7 @@ static PyObject *adopt(Pin *pin)
     pk_store *store = pin->store;
     Info *info = info_of(store->type);
     if (pin->is_record) {
-        PyObject *record = packed_record(info, store->columns[0]);
+        PyObject *record = (info->type.keys ? table_adopt : packed_record)(info, store->columns[0]);
         store->length -= record != NULL;
         return record;
     }

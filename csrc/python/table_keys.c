@@ -40,6 +40,10 @@ static int encode_key(Key *key, const Field *field, PyObject *object, bool is_ex
     }
     PyObject *stored = decode_copy(field, &key->staged.span);
     int equal = stored ? PyObject_RichCompareBool(stored, object, Py_EQ) : -1;
+    if (equal > 0) { /* NumPy's == rounds, and its hash does not */
+        Py_hash_t hash = PyObject_Hash(stored), other = hash == -1 ? -1 : PyObject_Hash(object);
+        equal = other == -1 ? -1 : hash == other;
+    }
     if (equal == 0) {
         refuse_value(PyExc_ValueError, field, object, "it would be stored as another key, %.60R",
                      stored);

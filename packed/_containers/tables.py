@@ -98,7 +98,7 @@ def _equal_values(key: Any, info: TypeInfo) -> Iterator[Any]:
     if isinstance(key, Number) or type(key).__module__ == "numpy":
         for convert in (int, float):
             with contextlib.suppress(AttributeError, OverflowError, TypeError, ValueError):
-                if type(key) is not convert and (number := convert(key.real)) == key:
+                if type(key) is not convert and (number := convert(key.real)) in {key}:
                     yield number
     for part in (info, *factory.parts(info)) if isinstance(key, tuple) else ():
         if issubclass(part.ordinary or object, tuple) and len(key) == len(part.fields):

@@ -16,7 +16,7 @@ def _install() -> None:
     from packed._jit import boxing, dispatcher  # noqa: F401
     from packed._jit.codegen import fingerprints
     from packed._jit.codegen.emit import BRIDGE
-    from packed._jit.ops import calls, iteration  # noqa: F401
+    from packed._jit.ops import calls, heap_methods, iteration  # noqa: F401
     from packed._jit.passes import (
         dead_code,
         global_names,
@@ -42,7 +42,7 @@ def _refuse_our_values(reason: str) -> None:
     def refuse(value: object, context: object) -> None:
         raise ImportError(reason, name="numba")
 
-    for cls in (_core.Record, _core.Container, _core.RecordMeta):
+    for cls in (_core.Record, _core.Container, _core.Table, _core.RecordMeta):
         typeof_impl.register(cls, refuse)
 
 

@@ -42,6 +42,7 @@ from packed._jit.types.positions import (
     Stack,
     payload_type,
 )
+from packed._jit.types.tables import Table
 from packed._jit.types.views import (
     Fixed,
     Frozen,
@@ -56,16 +57,28 @@ from packed._jit.types.views import (
 from packed._types.registry import array_class, family_numbered
 
 _COMPILED_NAMES = {
-    *CONTAINER_METHODS,
     *(f"__{name}__" for name in ("len", "iter", "getitem", "setitem", "delitem", "contains", "eq")),
 }
 _BYTES = types.Array(types.uint8, 1, "C")
 
 
+def _refuse_overrides(cls: type, stock: type, names: set[str]) -> None:
+    own = cls.__mro__[: cls.__mro__.index(stock)]
+    for name in {name for each in own for name in vars(each)} & names:
+        raise Refusal(f"{cls.__name__} has its own {name}, which compiled code would not call")
+
+
+def _table_type(table: Any, key: str) -> Any:
+    kind = Table(key, Held())
+    names = {*kind.methods, "__iter__", "__missing__", "__bool__", "__ne__"} - {"__init__"}
+    _refuse_overrides(type(table), kind.info.cls, names)
+    return kind
+
+
 def _container_type(container: Any, key: str) -> Any:
-    own = type(container).__mro__[: type(container).__mro__.index(container._root_class)]
-    for name in {name for cls in own for name in vars(cls)} & _COMPILED_NAMES:
-        raise Refusal(f"{own[0].__name__} has its own {name}, which compiled code would not call")
+    _refuse_overrides(
+        type(container), container._root_class, {*CONTAINER_METHODS, *_COMPILED_NAMES}
+    )
     role = container._role
     if role == "root":
         return Store(key, container._family)
@@ -83,6 +96,8 @@ def argument_type(value: Any) -> Any:
     key = fingerprints.key_of(info)
     if isinstance(value, _core.Container):
         kind = _container_type(value, key)
+    elif isinstance(value, _core.Table):
+        kind = _table_type(value, key)
     else:
         kind = Frozen(key) if info.frozen else View(key, Row(True) if in_pile else Held(), False)
         if info.ordinary is not None:  # its views give this as their __class__
@@ -93,8 +108,9 @@ def argument_type(value: Any) -> Any:
 
 @typeof_impl.register(_core.Record)
 @typeof_impl.register(_core.Container)
+@typeof_impl.register(_core.Table)
 def _type_of(value: Any, context: Any) -> Any:
-    if not isinstance(value, _core.Record | _core.Container):
+    if not isinstance(value, _core.Record | _core.Container | _core.Table):
         return None
     kind = argument_type(value)
     if context.purpose is Purpose.constant and not isinstance(kind, Frozen):

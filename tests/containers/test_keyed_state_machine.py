@@ -10,10 +10,12 @@ import heapq
 import pickle
 from dataclasses import dataclass, field
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
+import packed
 from packed import Array, HashMap, HashSet, PackedObject, StaleViewError, i16, i32, i64
 
 STORE, DEFAULT, COUNT, POP, POP_OR, DELETE, LAST, FIRST, ADD, DISCARD, PUSH, LEAST, CLEAR = range(
@@ -209,3 +211,9 @@ def run(compiler, effort):
 
 def test_interpreted(effort):
     run(lambda function: function, effort)
+
+
+@pytest.mark.compiled
+def test_compiled_and_interpreted_in_turns(effort):
+    pytest.importorskip("numba")
+    run(packed.jit, effort)

@@ -82,7 +82,21 @@ PROBES = [
     *(0, 1, 2, -1, 255, 256, 2**53, 2**53 + 1, 2**63, 2**64 - 1, 2**64, 10**400, True, False),
     *(0.0, -0.0, 1.0, 0.5, 0.1, float(2**53), float(2**63), 1e300, float("inf"), NAN, 1 + 0j, 1j),
     *(Decimal(1), Decimal("0.5"), Decimal("0.1"), Fraction(1, 2), np.int8(1), np.float32(0.1)),
-    *(np.True_, np.str_("ab"), Side.BUY, One(), None, "", "1", "ab", "ab ", "abcde", "é", b"ab"),
+    *(
+        np.uint64(2**53 + 1),
+        np.True_,
+        np.str_("ab"),
+        Side.BUY,
+        One(),
+        None,
+        "",
+        "1",
+        "ab",
+        "ab ",
+        "abcde",
+        "é",
+        b"ab",
+    ),
     *((1, 2), (1.0, 2), (1, 300), Pair(1, 2), Named("a"), Named("b"), Folded("AB"), Folded("c")),
     *(Cell(True, -0.0, 1, "a"), Cell(True, 0.0, 2, "a"), Cell(True, NAN, 1, "a")),
     *(Spot(0.5, 9), Spot(0.1), Step(0.5), Step(0.1), Step(-0.0), Step("a")),
@@ -151,3 +165,15 @@ def test_bytes_that_read_alike_are_one_key():
     row = bytearray(bytes(cell))
     row[0], row[1], row[16], row[19] = 7, 0xFF, row[16] | 0xF0, 0
     assert packed.Array[Cell].from_buffer(row)[0] in HashSet[Cell]([cell])
+
+
+def test_the_hash_is_seeded_afresh_and_never_stored(run_script):
+    source = """
+        import pickle
+        from packed import HashSet, _core, i64
+        import ctypes
+        print(ctypes.string_at(_core.bridge["packed_hash_seed"], 16).hex())
+        print(pickle.dumps(HashSet[i64](range(99))).hex())
+    """
+    first, second = (run_script(source, PYTHONHASHSEED="0").stdout.split() for _ in range(2))
+    assert (first[0] != second[0], first[1] == second[1]) == (True, True)

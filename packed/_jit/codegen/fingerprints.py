@@ -189,6 +189,8 @@ class Digest:
         self.note(cls.__qualname__)
         if issubclass(cls, _core.Container) and hasattr(cls, "_element"):
             self.add_layout(cls._element, nested=True)
+        if issubclass(cls, _core.Table) and hasattr(cls, "_layout"):
+            self.add_layout(cls._layout, nested=True)
         info = _core.class_info(cls)
         if info is None and is_library(cls):
             return

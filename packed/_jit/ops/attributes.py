@@ -173,6 +173,8 @@ def _copy_record_from(code: Code, this: Value, value: Value, /) -> Value:
 def _built_in_method(kind: Any, name: str) -> Emitter | None:
     if isinstance(kind, Sequence):
         return CONTAINER_METHODS.get(name)
+    if isinstance(methods := getattr(kind, "methods", None), dict):
+        return None if name.startswith("__") else methods.get(name)
     if isinstance(kind, LockView):
         return _LOCK_METHODS.get(name)
     if isinstance(kind, ContainerClass):
@@ -225,7 +227,7 @@ def call_record(
 
 
 def _lacks(kind: Any, name: str) -> Missing:
-    if isinstance(kind, Sequence | ContainerClass):
+    if isinstance(kind, Sequence | ContainerClass) or hasattr(kind, "methods"):
         return Missing(AttributeError, f"{kind}.{name} is not available in compiled code")
     return Missing(
         AttributeError, f"{'None' if kind == types.none else kind} has no attribute {name!r}"

@@ -64,7 +64,9 @@ def _fill_default(
     factory = factories.get(field.name)
     if field.name in defaults:
         _encode_constant(code, slot, target, defaults[field.name])
-    elif factory is None or (factory in (list, tuple) and field.info.kind == "list"):
+    elif factory is None or (
+        factory in (list, tuple, dict, set, field.info.cls) and field.info.kind == "list"
+    ):
         pass
     elif field.info.kind == "ref":
         raise refuse_reference(f"the default of {slot.label}")

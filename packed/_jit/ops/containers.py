@@ -22,6 +22,7 @@ from packed._jit.ops.writes import (
 from packed._jit.types.base import each_case
 from packed._jit.types.leaves import Slot
 from packed._jit.types.lifetimes import anchors
+from packed._jit.types.tables import Table
 from packed._jit.types.views import ARRAY, Sequence, Slice, position_of, read
 from packed._jit.types.wholes import is_whole, whole
 from packed._records.instances import instance_form
@@ -134,9 +135,9 @@ def copy(code: Code, this: Value, /) -> Value:
     kind = this.type
     if isinstance(kind, Sequence):
         return given_out(code, copy_of(code, kind.item, this, kind.family))
-    if not is_record(this):
+    if not is_record(this) and not isinstance(kind, Table):
         raise Missing(TypeError, f"compiled code copies records and containers, not {kind}")
-    slot = Slot(instance_form(kind.info), str(kind))
+    slot = Slot(instance_form(kind.info) if is_record(this) else kind.info, str(kind))
     if slot.info is kind.info:
         return given_out(code, read(code, slot, copied(code, slot, position_of(code, this))))
     return given_out(code, read(code, slot, staged(code, slot, this)))
@@ -154,7 +155,11 @@ def load(code: Code, this: Value, index: Value, /, into: Value | None = None) ->
             read(code, item, position),
         )
         return into
-    value = read(code, item, position)
+    return detached(code, read(code, item, position))
+
+
+def detached(code: Code, value: Value) -> Value:
+    """What has been read, as a copy if it is a view."""
     if not anchors(value.type):
         return value
     return each_case(code, value, lambda case: copy(code, case) if anchors(case.type) else case)

@@ -30,6 +30,7 @@ from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import Slot, Text
 from packed._jit.types.members import Member
 from packed._jit.types.positions import gather, same_position
+from packed._jit.types.tables import Table
 from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
 from packed._records import functions
 from packed._records.dialects import is_attrs_class, is_dataclass
@@ -49,7 +50,7 @@ _PYTHON_CLASSES: list[tuple[Any, type]] = [
 
 
 def _python_class(kind: Any) -> Any:
-    if isinstance(kind, View | Frozen):
+    if isinstance(kind, View | Frozen | Table):
         return kind.info.cls
     if isinstance(kind, Sequence):
         return kind.family.of(kind.item.info)
@@ -140,7 +141,7 @@ def same(code: Code, first: Value, second: Value, /) -> Value:
             return Value(
                 types.boolean, code.compare(code.get(one, "store"), "==", code.get(other, "store"))
             )
-        if not isinstance(one.type, View) or not isinstance(other.type, View):
+        if not isinstance(one.type, View | Table) or not isinstance(other.type, View | Table):
             raise Missing(
                 TypeError, "in compiled code, same() takes mutable records or whole containers"
             )

@@ -19,6 +19,7 @@ from packed._jit.types.base import (
 )
 from packed._jit.types.invocables import current_options
 from packed._jit.types.positions import address
+from packed._jit.types.tables import Walked
 from packed._jit.types.views import List, Sequence
 
 _MEASURES = types.UniTuple(NUMBER, 2)
@@ -59,6 +60,7 @@ def _fetch_later_lists(code: Code, source: Value) -> None:
 
 
 @lower_builtin("getiter", Sequence)
+@lower_builtin("getiter", Walked)
 @lower_builtin("getiter", Either)
 def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     code = Code(context, builder, current_options())
@@ -79,9 +81,12 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
     code.require(
         code.compare(epoch.ll, "==", code.get(cursor, "epoch")),
         StaleViewError,
-        f"records of {source.type} were removed or reordered during iteration: loop by index",
+        source.type.disturbed,
     )
-    index = code.load(code.get(cursor, "next"), WORD)
+    start = code.load(code.get(cursor, "next"), WORD)
+    index = each_case(
+        code, source, lambda case: Value(NUMBER, iterated(case).skip_gaps(code, case, start))
+    ).ll
     more = code.compare(index, "<", length.ll)
     result.set_valid(more)
     with builder.if_else(more) as (within, past_the_end):
@@ -99,4 +104,4 @@ def _sum(iterable: Any, start: Any = 0) -> Any:
             start = start + value
         return start
 
-    return add_up if isinstance(iterable, Sequence) else None
+    return add_up if isinstance(iterable, Sequence | Walked) else None

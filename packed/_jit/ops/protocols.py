@@ -11,6 +11,7 @@ from packed._jit.ops.attributes import Super
 from packed._jit.ops.hooks import is_users, lookup, own_method
 from packed._jit.ops.steps import NOTHING, compiled, shared, something
 from packed._jit.types.base import Iterated, alternatives, each_case
+from packed._jit.types.tables import Walked
 from packed._jit.types.views import Frozen, Sequence, View
 
 
@@ -75,7 +76,7 @@ def is_indexed(kind: Any) -> bool:
     if isinstance(kind, View | Frozen):
         return bool(_own_method(kind, "__getitem__"))
     indexed = types.List | types.ListType | types.UniTuple | types.Array | Iterated
-    return isinstance(kind, indexed) and not isinstance(kind, Sequence)
+    return isinstance(kind, indexed) and not isinstance(kind, Sequence | Walked)
 
 
 def uses(code: Code, name: str, function: Any, this: Value) -> Value:

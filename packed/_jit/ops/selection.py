@@ -29,7 +29,7 @@ def _matches(code: Code, item: Value, wanted: Value) -> Value:
 
 
 @step
-def _stamp(code: Code, values: Value) -> Value:
+def stamp_of(code: Code, values: Value) -> Value:
     """Changes when a sequence is resized or, if it is a container, reordered."""
     if not isinstance(values.type, Sequence):
         return Value(types.int64, WORD(0))
@@ -70,9 +70,9 @@ def _count(values: Any, wanted: Any) -> int:
 
 @compiled
 def _remove(values: Any, wanted: Any) -> None:
-    stamp = _stamp(values)
+    stamp = stamp_of(values)
     found = _index(values, wanted, 0, _LAST)
-    if _stamp(values) != stamp:
+    if stamp_of(values) != stamp:
         raise StaleViewError("the container changed while it was being searched")
     del values[found]
 
@@ -105,7 +105,7 @@ def _flag(code: Code, value: Value) -> Value:
 
 @compiled
 def _tested(values: Any, test: Any) -> Any:
-    stamp, mask = _stamp(values), numpy.empty(len(values), numpy.bool_)
+    stamp, mask = stamp_of(values), numpy.empty(len(values), numpy.bool_)
     for at in range(len(mask)):
         mask[at] = bool(test(values[at]))
         _require_unchanged(values, stamp, len(mask))
@@ -236,7 +236,7 @@ def _permute(code: Code, this: Value, order: Value) -> Value:
 
 @compiled
 def _sort_by_key(values: Any, key: Any, reverse: bool) -> None:
-    stamp, length, keys = _stamp(values), len(values), []
+    stamp, length, keys = stamp_of(values), len(values), []
     for at in range(length):
         keys.append(key(values[at]))
         _require_unchanged(values, stamp, length)
@@ -253,7 +253,7 @@ def _sort_by_field(values: Any, field: Any, reverse: bool) -> None:
 
 @compiled
 def _sort_records(values: Any, reverse: bool) -> None:
-    stamp, length = _stamp(values), len(values)
+    stamp, length = stamp_of(values), len(values)
     order = stable_order(values, reverse)
     _require_unchanged(values, stamp, length)
     _permute(values, order)

@@ -39,6 +39,7 @@ from packed._jit.types.positions import (
     same_position,
     scatter,
 )
+from packed._jit.types.tables import Table
 from packed._jit.types.views import (
     ARRAY,
     FieldSequence,
@@ -332,6 +333,9 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
             _encode_variant(code, slot, position, value, as_rows)
         elif info.kind == "array":
             _encode_array(code, slot, position, value)
+        elif info.keys:
+            table = read(code, slot, position)
+            table.type.methods["__init__"](code, table, value)
         elif info.kind == "list":
             target = read(code, slot, position)
             for_each(code, value, lambda item: append(code, target, item))
@@ -374,7 +378,7 @@ def assign(code: Code, slot: Slot, position: Value, values: Value, remedy: str) 
     message = f"{slot.label} is stored inline and cannot keep a reference: {remedy}"
 
     def assign_case(value: Value) -> Value:
-        is_view = isinstance(value.type, View | FieldSequence)
+        is_view = isinstance(value.type, View | FieldSequence | Table)
         if not has_view and (not is_view or value.type.info.frozen):
             return overwrite(code, slot, position, value)
         current = position

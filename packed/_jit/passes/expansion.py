@@ -57,7 +57,7 @@ _GENERATOR_RECIPES: dict[Any, Any] = {
     zip: recipes.paired,
 }
 # These read all of an iterable before they do anything else.
-_READ_WHOLE = ("copy_from", "filter", "join", "keep", "take")
+_READ_WHOLE = ("copy_from", "filter", "join", "keep", "take", "update")
 _STRAY_GENERATOR = (
     "a generator compiles only where one loop steps through it, as in `for`, sum(), min() or "
     "list(): make a list of it with [...]"
@@ -268,10 +268,13 @@ class Expansion(Graph):
             is_list = op_of(self.definition(target)) == "build_list"
             recipe = recipes.append_each if is_list else recipes.extend
             return self.replace(statement, recipe, target, items)
-        if name in _READ_WHOLE:
+        is_read_whole = name in _READ_WHOLE or (
+            isinstance(function, type) and issubclass(function, _core.Table)
+        )
+        if is_read_whole:
             call.args = [self.wrapped(statement, recipes.listed, items)]
             self.changed()
-        return name in _READ_WHOLE
+        return is_read_whole
 
     def _inline_passed(self, statement: Any, passed: _Passed) -> None:
         captured, *statement.value.args = statement.value.args

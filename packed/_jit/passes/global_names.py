@@ -16,7 +16,9 @@ from numba.core import errors, ir
 from numba.core.rewrites import Rewrite, register_rewrite
 
 from packed import _core
+from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
+from packed._containers.sets import HashSet
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal, changeable_global
 from packed._jit.codegen.modes import mode_of
@@ -30,6 +32,7 @@ from packed._jit.ops.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
+from packed._jit.ops.table_algebra import TableClass
 from packed._jit.passes import typing_rules
 from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.passes.reading import read_function
@@ -80,6 +83,9 @@ def evaluate(func_ir: Any, node: Any) -> Any:
         if family is Array or family is Pile:
             element = evaluate(func_ir, node.index if operation == "getitem" else node.index_var)
             return family[element] if _is_type(element) else UNKNOWN
+        if family is HashMap or family is HashSet:
+            parts = evaluate(func_ir, node.index if operation == "getitem" else node.index_var)
+            return family[parts] if _is_type(parts) or isinstance(parts, tuple) else UNKNOWN
     elif operation == "build_tuple":
         items = tuple(evaluate(func_ir, item) for item in node.items)
         return items if items and all(map(_is_type, items)) else UNKNOWN
@@ -108,6 +114,9 @@ def _union(func_ir: Any, node: Any) -> Any:
 
 
 def _element_of(value: object) -> Any:
+    """What a container class holds, or the whole layout of a table class."""
+    if isinstance(value, type) and issubclass(value, _core.Table):
+        return vars(value).get("_layout")
     return vars(value).get("_element") if _is_container_class(value) else None
 
 
@@ -224,7 +233,7 @@ class _Replacer:
         if getattr(node, "op", None) == "getattr":
             return node.attr in ("emplace", "copy_from")
         kind = getattr(evaluate(self.func_ir, node), "_numba_type_", None)
-        return isinstance(kind, RecordClass | ContainerClass)
+        return isinstance(kind, RecordClass | ContainerClass | TableClass)
 
     def _make_tuples(self, variables: list[Any]) -> None:
         """A list written out just to be copied from need not exist, and could not hold views."""
@@ -257,6 +266,8 @@ class _Replacer:
             cls: Any = value
             info = _core.class_info(value) or (ordinary_info(value) if self.is_ours else None)
             element = _element_of(value)
+            if element is not None and issubclass(cls, _core.Table):
+                return self._known(TableClass(fingerprints.key_of(element)))
             if element is not None:
                 return self._known(ContainerClass(fingerprints.key_of(element), cls._family))
             if info is not None:
@@ -268,7 +279,7 @@ class _Replacer:
             if not info.frozen:
                 raise changeable_global(info.name)
             self._known(Frozen(fingerprints.key_of(info)))
-        if isinstance(value, _core.Container):
+        if isinstance(value, _core.Container | _core.Table):
             raise changeable_global(type(value).__name__)
         if not self.is_ours:
             return None

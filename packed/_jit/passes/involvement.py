@@ -26,10 +26,10 @@ _by_identity: weakref.WeakKeyDictionary[Any, bool] = weakref.WeakKeyDictionary()
 def _is_ours(value: object) -> bool:
     if isinstance(value, ModuleType):
         return value.__name__ == "packed"
-    if isinstance(value, _core.Record | _core.Container | _core.bridge["QuickCall"]):
+    if isinstance(value, _core.Record | _core.Container | _core.Table | _core.bridge["QuickCall"]):
         return True
     if isinstance(value, type):
-        return issubclass(value, _core.Record | _core.Container)
+        return issubclass(value, _core.Record | _core.Container | _core.Table)
     home = getattr(value, "__module__", None) if type(value) in (FunctionType, type(len)) else None
     return (home or "").partition(".")[0] == "packed"
 

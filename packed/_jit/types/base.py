@@ -107,12 +107,21 @@ class Iterated(Visible, types.IterableType):
     """A type that `for` steps through by index."""
 
     @property
+    def disturbed(self) -> str:
+        """What to say when the epoch changes during a loop."""
+        return f"records of {self} were removed or reordered during iteration: loop by index"
+
+    @property
     def iterator_type(self) -> Any:
         return Cursor(self)
 
     def measure(self, code: Code, this: Value) -> tuple[Any, Any]:
         """The length, and an epoch that changes when elements are removed or reordered."""
         raise NotImplementedError
+
+    def skip_gaps(self, code: Code, this: Value, index: Any) -> Any:
+        """The first index from this one on that has an element, or is past the end."""
+        return index
 
     def read_item(self, code: Code, this: Value, index: Any, epoch: Any) -> Value:
         """An element as the user sees it; `index` is in range."""

@@ -254,7 +254,9 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     """What the interpreter gives: a view if there is such a thing for the type, else a copy."""
     info = slot.info
     if info.keys:
-        raise Refusal(f"{slot.label} is {info.name}, which cannot be compiled")
+        from packed._jit.types.tables import Table
+
+        return code.make(Table(fingerprints.key_of(info), position.type), position=position)
     if info.is_number:
         return load_value(code, slot, address(code, position))
     if is_fixed_text(info):

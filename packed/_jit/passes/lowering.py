@@ -41,7 +41,7 @@ class _Lowering(Lower):
         counted = set() if self.generator_info else self._find_counted()
         self._borrowed = self._find_borrowed(counted)
         self._held = self._find_held(counted - self._borrowed)
-        self._polls = Polls(self)
+        self._polls = Polls(self, self._checks)
         if self._checks:
             keep_variables_in_memory(self)
 

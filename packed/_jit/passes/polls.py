@@ -7,6 +7,8 @@ limits their number, and one over a range is cut into strips, with a poll betwee
 import graphlib
 import math
 import re
+from collections import defaultdict
+from collections.abc import Container
 from typing import Any
 
 from llvmlite import ir as llvm
@@ -19,8 +21,11 @@ from packed._jit.passes.loop_lengths import Passes, mark_loop, step_of
 from packed._jit.passes.statements import operation_called
 
 _STRIP = 1 << 14
-# Calls that LLVM can move out of a loop or vectorise. Beside any other, a poll costs nothing.
-_BRIEF = re.compile(r"llvm\.|NRT_(inc|dec)ref|packed_(locate|spares|info|slot|generator|poll)$")
+# Calls that take no time to speak of. Beside any other, a poll costs nothing.
+_BRIEF = re.compile(
+    r"llvm\.|NRT_(inc|dec)ref"
+    r"|packed_(locate|spares|info|poll|permit|disturb|swap|swap_remove|twister|twist)$"
+)
 _answers: dict[str, bool] = {}
 
 
@@ -39,6 +44,7 @@ def _is_brief_function(library: Any, name: str) -> bool:
     if name not in _answers:
         _answers[name] = False  # while it is being asked, as it is again by recursion
         if text := linked_code(library, name):
+            text = re.sub(r"@packed_remove(\(.* 1\))", r"@packed_swap_remove\1", text)
             _, *parts = re.split(r'^("[^"]*"|[\w.$-]+):', text, flags=re.MULTILINE)
             targets = (re.findall(r'label %("[^"]*"|[\w.$-]+)', body) for body in parts[1::2])
             callees = re.findall(r'\bcall [^@\n]*?(?:@"?([^("]+)"?|%[\w.]+)\(', text)
@@ -46,6 +52,12 @@ def _is_brief_function(library: Any, name: str) -> bool:
                 _is_brief_function(library, callee) for callee in callees
             )
     return _answers[name]
+
+
+def _callee(call: Any) -> str:
+    name = call.callee.name if isinstance(call.callee, llvm.Function) else ""
+    fills_from_end = name == "packed_remove" and getattr(call.args[-1], "constant", 0) == 1
+    return "packed_swap_remove" if fills_from_end else name
 
 
 def _successors(block: Any) -> list[Any]:
@@ -97,12 +109,13 @@ class _Strips:
 class Polls:
     """Is told of each statement as it is lowered, and then `finish`es."""
 
-    def __init__(self, lower: Any) -> None:
+    def __init__(self, lower: Any, attempted: Container[int]) -> None:
+        self.attempted = attempted  # the ids of the statements whose failures a handler takes
         self.lower, self.blocks = lower, lower.func_ir.blocks
         self.marks: dict[int, tuple[Any, Passes]] = {}  # by the id of the statement
         self.strips: dict[int, _Strips] = {}  # by header
         self.returns: set[Any] = set()
-        self.switches: dict[int, Any] = {}
+        self.switches: dict[int, list[Any]] = defaultdict(list)
         self.written: dict[int, set[Any]] = {label: set() for label in self.blocks}
         self.labels = {id(s): label for label, block in self.blocks.items() for s in block.body}
         graph = analysis.compute_cfg_from_blocks(self.blocks)
@@ -125,15 +138,32 @@ class Polls:
                 passes = Passes.UNLIMITED
         self.marks[id(statement)] = (loop, passes)
 
+    def _write_poll(self, code: Code, key: int) -> None:
+        """It is switched off until the whole loop has been seen."""
+        switched = code.builder.block
+        with code.builder.if_then(FALSE):
+            poll(code)
+        self.switches[key].append(switched.terminator)
+
+    def _write_way_back(self, code: Code, key: int, loop: Any) -> Any:
+        """A poll in the header would keep LLVM from rotating the loop."""
+        builder, resume = code.builder, code.builder.block
+        builder.position_at_end(way := builder.append_basic_block("again"))
+        self._write_poll(code, key)
+        builder.branch(self.lower.blkmap[loop.header])
+        builder.position_at_end(resume)
+        return way
+
     def before(self, code: Code, statement: Any) -> dict[int, Any]:
         """Gives the LLVM blocks to which this statement jumps in place of the usual ones."""
         label, detours = self.labels.get(id(statement)), {}
-        if id(statement) in self.marks:
-            switched = code.builder.block
-            with code.builder.if_then(FALSE):
-                poll(code)
-            self.switches[id(statement)] = switched.terminator
+        if id(statement) in self.marks and id(statement) in self.attempted:
+            self._write_poll(code, id(statement))
         if label is not None and isinstance(statement, ir.Jump | ir.Branch):
+            for key, (loop, _) in self.marks.items():
+                goes_back = label in loop.body and loop.header in statement.get_targets()
+                if goes_back and key not in self.attempted:
+                    detours[loop.header] = self._write_way_back(code, key, loop)
             for target in self.strips.keys() & statement.get_targets():
                 if label not in self.strips[target].loop.body:
                     detours[target] = self.strips[target].write_entry(code)
@@ -161,17 +191,14 @@ class Polls:
         calls = (
             i for block in leading for i in block.instructions if isinstance(i, llvm.CallInstr)
         )
-        return all(
-            isinstance(call.callee, llvm.Function)
-            and _is_brief_function(self.lower.library, call.callee.name)
-            for call in calls
-        )
+        return all(_is_brief_function(self.lower.library, _callee(call)) for call in calls)
 
     def finish(self) -> None:
         for key, (loop, passes) in self.marks.items():
             ends, strips = {self.lower.blkmap[loop.header]}, self.strips.get(loop.header)
             if passes is Passes.UNLIMITED or not self._is_brief(loop.body, ends, strips):
-                self.switches[key].operands = [TRUE, *self.switches[key].operands[1:]]
+                for switch in self.switches[key]:
+                    switch.operands = [TRUE, *switch.operands[1:]]
         if any(passes is Passes.FEW for _, passes in self.marks.values()):
             # Its text will have a loop, until a caller unrolls that.
             _answers[self.lower.builder.function.name] = self._is_brief(self.blocks, self.returns)

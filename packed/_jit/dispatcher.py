@@ -28,6 +28,7 @@ from packed._jit.numba_compat import (
 )
 from packed._jit.ops import calls
 from packed._jit.passes import inference
+from packed._jit.passes.exact_reductions import CheckReductions
 from packed._jit.passes.global_names import frozen_instance_type
 from packed._jit.passes.handlers import ConnectHandlers
 from packed._jit.passes.loop_lengths import MarkLoops
@@ -35,7 +36,9 @@ from packed._jit.passes.lowering import LowerWithHandlers
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
 from packed._jit.passes.with_blocks import ExpandLockBlocks
+from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import current_flags, is_packed_jit, options_in
+from packed._jit.types.members import with_flags
 
 _REQUIRED = object()
 # Numba's types, lowering and parallel passes raise the built-in ones.
@@ -70,6 +73,8 @@ def _pipeline(mode: Mode, helps: Entry | None) -> type:
             flags.mode, flags.is_helper = mode, helps is not None
             flags.entry = helps or (Entry.NOGIL if flags.release_gil else Entry.PACKED)
             flags.own_error_model = flags.error_model
+            # The wrapper lets a function be a value, but would hold a second, inlined copy of it.
+            flags.no_cfunc_wrapper |= any(map(mentions_ours, self.state.args))
 
         def define_pipelines(self) -> list[Any]:
             passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
@@ -83,6 +88,8 @@ def _pipeline(mode: Mode, helps: Entry | None) -> type:
             if self.state.flags.auto_parallel.enabled:
                 passes.add_pass_after(RaiseParallelFaults, typed_passes.ParforFusionPass)
                 passes.add_pass_after(RefuseLostAssignments, typed_passes.ParforPreLoweringPass)
+                if mode.exact:
+                    passes.add_pass_after(CheckReductions, RefuseLostAssignments)
             inference.arrange(self.state, passes)
             passes.finalize()
             return [passes]
@@ -161,11 +168,14 @@ class Dispatcher(QuickCall, DispatcherBase):
         self.use_cache(_Cache(self))
 
     def typeof_pyval(self, value: object) -> Any:
-        kind = frozen_instance_type(value)
-        if kind is None:
-            return super().typeof_pyval(value)
+        kind = frozen_instance_type(value) or with_flags(super().typeof_pyval(value), value)
         self.keep_type_during_call(kind)
         return kind
+
+    def get_function_type(self) -> Any:
+        """Numba makes pointers of the functions in a tuple, if each has one such type."""
+        takes_ours = any(mentions_ours(kind) for kinds in self.overloads for kind in kinds)
+        return None if takes_ours else super().get_function_type()
 
     def extra_state(self) -> dict[str, Any]:
         return self.mode._asdict()
@@ -211,7 +221,7 @@ def _is_inlined(mode: Mode, wish: Any, *call: Any) -> bool:
 def compile_function(function: FunctionType, signatures: list[Any], options: dict[str, Any]) -> Any:
     if config.DISABLE_JIT:
         return function
-    options = {"nopython": True, "no_cfunc_wrapper": True, **options}
+    options = {"nopython": True, **options}
     cache, mode = options.pop("cache", False), Mode.taken_from(options)
     if options.get("inline", "never") != "never":
         options["inline"] = functools.partial(_is_inlined, mode, options["inline"])

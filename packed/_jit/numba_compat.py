@@ -232,10 +232,7 @@ class _Inferer(typeinfer.TypeInferer):
         made[count:] = [_Constraint(each, statement) for each in made[count:]]
 
     def add_type(self, name: str, kind: Any, loc: Any, unless_locked: bool = False) -> None:
-        is_built = getattr(getattr(self.context.statement, "value", None), "op", "").startswith(
-            "build_"
-        )
-        super().add_type(name, self.context.as_held(kind) if is_built else kind, loc, unless_locked)
+        super().add_type(name, self.context.as_held(kind), loc, unless_locked)
 
     def copy(self, skip_recursion: bool = False) -> Any:
         clone = super().copy(skip_recursion)

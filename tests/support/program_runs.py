@@ -101,7 +101,7 @@ class Watch:
         try:
             result = function(*args)
         except (OverflowError, ValueError, ZeroDivisionError) as error:
-            if function in _TO_INTEGER and len(args) == 1:
+            if function in _TO_INTEGER and args[1:] in ((), (None,)):
                 self.met.add("int()")
             elif is_float_function and not (
                 function in _POWERS and type(error) is ZeroDivisionError

@@ -4,7 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import types
-from numba.extending import box
+from numba.extending import box, unbox
 
 from packed._jit.numba_compat import Conversion, datamodel, models
 
@@ -40,6 +40,11 @@ class _Model(models.PrimitiveModel):
 @box(WeakFloat)
 def _box(kind: WeakFloat, native: Any, c: Any) -> Any:
     return c.box(types.float64, native)
+
+
+@unbox(WeakFloat)
+def _unbox(kind: WeakFloat, argument: Any, c: Any) -> Any:
+    return c.unbox(types.float64, argument)
 
 
 def widest(kinds: Any) -> Any:

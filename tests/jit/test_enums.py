@@ -1,0 +1,140 @@
+"""Enums are enums in compiled code, and still equal their integers."""
+
+import enum
+from typing import Annotated
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import agree, both_compilers, numba, outcome
+from packed import PackedObject, Pile, u8, u64
+
+pytestmark = pytest.mark.compiled
+
+
+class Side(enum.IntEnum):
+    BUY = 1
+    SELL = 2
+
+    @property
+    def sign(self):
+        return 1 if self is Side.BUY else -1
+
+    def other(self):
+        return Side(3 - self)
+
+
+class Perm(enum.IntFlag):
+    READ = 1
+    WRITE = 2
+    RUN = 4
+
+
+class Strict(enum.IntFlag, boundary=enum.STRICT):
+    LOW = 1
+    HIGH = 4
+
+
+class Top(enum.IntFlag):
+    FIRST = 1
+    LAST = 2**63
+
+
+class Colour(enum.Enum):
+    RED = "r"
+    BLUE = "b"
+
+
+class Order(PackedObject):
+    side: Annotated[Side, u8] = Side.BUY
+    perm: Annotated[Perm, u8] = Perm.READ
+    hint: Annotated[Side, u8] | None = None
+    strict: Annotated[Strict, u8] = Strict.LOW
+    top: Annotated[Top, u64] = Top.LAST
+
+
+BOTH = (Perm.READ, Perm.WRITE)
+
+
+def same_repr(function, *arguments, compiler=packed.jit):
+    """Tells a member from its integer, which `==` does not."""
+    actual = outcome(compiler(function), *arguments)
+    assert repr(actual) == repr(outcome(function, *arguments))
+    return actual
+
+
+@both_compilers
+def test_a_field_gives_a_member(compiler):
+    def read(o):
+        tests = o.hint == Side.BUY, o.side is Side.SELL, o.side == 2, Perm.RUN in o.perm
+        return o.side, o.side.name, o.side.value, o.side.sign, o.side.other(), ~o.perm, tests
+
+    result = same_repr(read, Order(Side.SELL, Perm(5)), compiler=compiler)
+    assert result[0] is Side.SELL and result[-1] == (False, True, True, True)
+
+
+def test_a_number_with_no_member_is_an_int():
+    assert type(packed.jit(lambda o: o.side)(Order(9))) is int
+    assert same_repr(lambda o: o.side.value, Order(9)) is AttributeError
+    assert same_repr(lambda o: Side(o.side), Order(9)) is ValueError
+
+
+def test_flags_are_flags_as_arguments_defaults_and_globals():
+    def use(given, o, default=Perm.RUN):
+        return ~given, ~default, ~BOTH[0], given in o.perm, o.perm.name, o.top | 1, ~o.top
+
+    assert same_repr(use, Perm.WRITE, Order(perm=Perm(3)))[4] == "READ|WRITE"
+
+
+def test_a_strict_flag_keeps_its_boundary():
+    def use(o, bits):
+        return ~o.strict, o.strict | bits
+
+    assert same_repr(use, Order(), 4) == (Strict.HIGH, 5)
+    assert same_repr(use, Order(), 2) is ValueError
+
+
+def test_members_go_where_their_integers_did():
+    halve = numba.njit(lambda number: int(number) >> 1)
+
+    def use(orders):
+        counts, keyed = np.zeros(3, np.int64), {}
+        sides = [order.side for order in orders]
+        for order in orders:
+            counts[order.side] += order.perm
+            keyed[order.side] = order.perm
+        sides.sort()
+        return sides, list(counts), list(np.bincount(np.array(sides))), keyed[2], halve(sides[2])
+
+    orders = Pile[Order]([(Side.SELL,), (Side.BUY, Perm.RUN), (Side.SELL,)])
+    sides, *rest = packed.jit(use)(orders)
+    assert repr(sides) == repr([Side.BUY, Side.SELL, Side.SELL])
+    assert rest == [[0, 4, 2], [0, 1, 2], 1, 1]
+
+
+def test_an_enum_that_is_no_int():
+    def use(colour, o):
+        chosen = colour if o.hint else None
+        return colour.name, chosen == Colour.RED, colour in (Colour.BLUE,), colour == 1, not colour
+
+    assert agree(use, Colour.BLUE, Order()) == ("BLUE", False, True, False, False)
+
+
+def test_cached_code_returns_the_programs_own_members(run_script):
+    source = """
+        import enum, typing, packed
+
+        class Side(enum.IntEnum):
+            BUY = 1
+
+        class Order(packed.PackedObject):
+            side: typing.Annotated[Side, packed.u8]
+
+        @packed.jit(cache=True)
+        def side_of(order):
+            return order.side
+
+        print(side_of(Order(1)) is Side.BUY, len(side_of.stats.cache_hits))
+    """
+    assert [run_script(source).stdout for _ in range(2)] == ["True 0\n", "True 1\n"]

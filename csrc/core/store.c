@@ -6,12 +6,10 @@
 /* Large columns start on a cache line, which is also the widest vector. */
 #define LINE 64
 #define SMALL_BLOCK 1024
-/* From this many bytes a store grows by a quarter and not a half, and a pile grows in place. */
-#define LARGE_STORE (1 << 18)
+/* From this many bytes a store grows in place where it can, and then by a quarter, not a half. */
+#define LARGE_STORE (3 << 19)
 /* Each column wastes part of a huge page, so on average they must be as large as this. */
 #define HUGE_COLUMN (4 << 20)
-/* glibc may keep a smaller block in its heap, and realloc to this size then leaves a copy there. */
-#define ALWAYS_MAPPED (32 << 20)
 
 /* What the columns of a store with no block point at, so that address arithmetic is defined. */
 static _Alignas(16) char nothing[16];
@@ -150,6 +148,17 @@ static bool is_large(const pk_store *store)
     return store->block != NULL && store->length * store->type->size >= LARGE_STORE;
 }
 
+/* Whether realloc would copy a large block and leave the old pages resident. glibc puts a mapped
+ * block two words into a page. A wrong guess costs only time or room. */
+static bool is_in_heap(const pk_store *store)
+{
+#ifdef __GLIBC__
+    return is_large(store) && (uintptr_t)store->block % 4096 != 2 * sizeof(size_t);
+#else
+    return false;
+#endif
+}
+
 static int64_t column_alignment(const pk_store *store, int64_t capacity)
 {
     return store->split && capacity > SMALL_BLOCK ? LINE : 8;
@@ -186,7 +195,7 @@ static void spread_columns(pk_store *store, uintptr_t old)
 
 static void move_and_discard(char *to, char *from, int64_t size)
 {
-    for (int64_t done = 0, step = 1 << 20; done < size; done += step) {
+    for (int64_t done = 0, step = 1 << 18; done < size; done += step) {
         step = size - done < step ? size - done : step;
         memcpy(to + done, from + done, (size_t)step);
         pk_discard_pages(from + done, step);
@@ -195,9 +204,8 @@ static void move_and_discard(char *to, char *from, int64_t size)
 
 static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zeroed)
 {
-    bool leaves_heap = store->capacity * store->type->size < ALWAYS_MAPPED &&
-                       capacity * store->type->size >= ALWAYS_MAPPED;
-    if (!store->split && !zeroed && !leaves_heap && capacity > 0 && store->type->size > 0) {
+    bool discards = capacity > store->capacity && is_in_heap(store);
+    if (!store->split && !zeroed && !discards && capacity > 0 && store->type->size > 0) {
         char *rows = pk_host.realloc(store->block, (size_t)(capacity * store->type->size));
         if (rows == NULL) {
             return PK_NO_MEMORY;
@@ -216,7 +224,7 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
     }
     /* Enlarging a large block moves no bytes, so the old and the new are never both there. */
     bool in_place =
-        store->split && !zeroed && !leaves_heap && capacity > store->capacity && is_large(store);
+        store->split && !zeroed && !discards && capacity > store->capacity && is_large(store);
     uintptr_t old = (uintptr_t)store->block;
     char *block =
         in_place ? pk_host.realloc(store->block, (size_t)bytes) : pk_allocate(bytes, 1, zeroed);
@@ -229,7 +237,7 @@ static pk_status set_store_capacity(pk_store *store, int64_t capacity, bool zero
         char *column = first_column(block, align);
         for (int32_t c = 0; c < count; c++) {
             int64_t size = store->length * parts[c].size;
-            if (leaves_heap) {
+            if (discards) {
                 move_and_discard(column, store->columns[c], size);
             } else {
                 memcpy(column, store->columns[c], (size_t)size);
@@ -274,7 +282,8 @@ pk_status pk_vector_make_room(const pk_vector *vector, int64_t extra)
     if (extra > PK_MAX_BYTES) {
         return PK_NO_MEMORY;
     }
-    int64_t grown = capacity + capacity / (vector->store && is_large(vector->store) ? 4 : 2) +
+    bool is_cheap = vector->store && is_large(vector->store) && !is_in_heap(vector->store);
+    int64_t grown = capacity + capacity / (is_cheap ? 4 : 2) +
                     (pk_vector_span(vector).type->size < 4096 ? 4 : 0);
     return pk_vector_set_capacity(vector, grown > length + extra ? grown : length + extra, false);
 }

@@ -40,7 +40,7 @@ from packed._interop.tree import (
 )
 from packed._types.factory import number
 from packed._types.memo import per_type
-from packed._types.paths import optional_member, require_bytes
+from packed._types.paths import fields_by_name, optional_member, require_bytes
 from packed._types.registry import array_class
 
 
@@ -89,11 +89,6 @@ def _targets(element: TypeInfo) -> dict[str, Target]:
     return {}
 
 
-@per_type
-def _fields_by_name(info: TypeInfo) -> dict[str, Field]:
-    return {field.name: field for field in info.fields if info.kind == "record"}
-
-
 def _resolve(element: TypeInfo, path: str) -> Target:
     known = _targets(element)
     return known.get(path) or known.setdefault(path, _follow(element, path))
@@ -105,7 +100,7 @@ def _follow(element: TypeInfo, path: str) -> Target:
         return _with_values(target)
     for name in path.split("."):
         info = target.field.info
-        fields = _fields_by_name(info)
+        fields = fields_by_name(info)
         if name not in fields:
             known = f"has {', '.join(fields)}" if fields else f"is {info.name}"
             raise KeyError(f"{element.name} has no column {path!r}: {target.label} {known}")

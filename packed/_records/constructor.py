@@ -31,17 +31,27 @@ class GeneratedInit:
         return GeneratedInit(self.owner or cls) if record is None else MethodType(self, record)
 
     def __call__(self, record: Any, /, *args: Any, **named: Any) -> None:
-        info = info_of_record(record)
-        passed_on = []
-        if init_vars(info):
+        cls, passed_on = type(record), []
+        info = _core.class_info(cls) or info_of_record(record)
+        own, has_init_vars, has_post_init = info.memo[GeneratedInit]
+        if has_init_vars:
             args, named = (), _by_name(info, args, named)
             passed_on = [named.pop(name) for name in init_vars(info)]
-        _core.initialise(record, own_field_count(self.owner or type(record)), args, named)
-        if hasattr(type(record), "__post_init__"):
+        if self.owner is not None:
+            own = _core.class_info(self.owner).memo[GeneratedInit][0]  # type: ignore[union-attr]
+        _core.initialise(record, own, args, named)
+        if has_post_init:
             record.__post_init__(*passed_on)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return getattr, (self.owner, "__init__")
+
+
+def prepare(cls: type, info: TypeInfo) -> None:
+    """Works out what each call needs, again whenever an attribute of the class changes."""
+    has_init_vars, has_post_init = bool(init_vars(info)), hasattr(cls, "__post_init__")
+    info.memo[GeneratedInit] = own_field_count(cls), has_init_vars, has_post_init
+    _core.tune(cls, has_post_init, has_generated_init(cls) and not has_init_vars)
 
 
 def has_generated_init(cls: Any) -> bool:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 from packed import _core
 from packed._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
 from packed._records import comparing, declaration
-from packed._records.constructor import has_generated_init, signature_of
+from packed._records.constructor import has_generated_init, prepare, signature_of
 from packed._records.generics import subscript
-from packed._records.members import init_vars, positional
+from packed._records.members import positional
 
 if TYPE_CHECKING:
     from dataclasses import field
@@ -66,8 +66,8 @@ def tune(cls: type) -> None:
         for name, stand_in in _STAND_INS.items():
             if getattr(cls, name) is getattr(object, name):
                 type.__setattr__(cls, name, stand_in)
-    is_quick = info is not None and has_generated_init(cls) and not init_vars(info)
-    _core.tune(cls, hasattr(cls, "__post_init__"), is_quick)
+    if info is not None:
+        prepare(cls, info)
     subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)

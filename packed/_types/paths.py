@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packed._core import Field, TypeInfo
+from packed._types.memo import per_type
 
 
 class Leaf(NamedTuple):
@@ -22,15 +23,21 @@ def _descend(parent: Leaf | None, field: Field) -> Leaf:
     return Leaf(path, parent.offset + field.offset, field, parent.final or field.final)
 
 
+@per_type
+def fields_by_name(info: TypeInfo) -> dict[str, Field]:
+    """Empty for anything but a record."""
+    return {field.name: field for field in info.fields if info.kind == "record"}
+
+
 def locate(info: TypeInfo, path: str) -> Leaf:
     if not isinstance(path, str):
         raise TypeError(f"a field of {info.name} is named by a string, not by {path!r}")
     leaf, record = None, info
     for name in path.split("."):
-        fields = record.fields if record.kind == "record" else ()
-        field = next((field for field in fields if field.name == name), None)
+        fields = fields_by_name(record)
+        field = fields.get(name)
         if field is None:
-            known = ", ".join(field.name for field in fields[:20]) or "none"
+            known = ", ".join(list(fields)[:20]) or "none"
             raise KeyError(f"{info.name} has no field {path!r} (fields of {record.name}: {known})")
         leaf, record = _descend(leaf, field), field.info
     assert leaf is not None

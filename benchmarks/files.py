@@ -1,8 +1,10 @@
-"""Lidar points in their file's own bytes, and the cost of mapping a file."""
+"""Lidar points in their file's own bytes, and the cost of mapping a file and growing it."""
 
 import ctypes
+import os
 import struct
 import tempfile
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -10,9 +12,9 @@ from typing import Annotated
 import numpy as np
 
 import packed
-from packed import Array, Bits, Length, PackedObject, i32, u8, u16
+from packed import Array, Bits, Length, PackedObject, f64, i32, i64, u8, u16
 
-from .harness import Session
+from .harness import Entrant, Session
 from .peers import in_c
 
 DTYPE = np.dtype(
@@ -109,6 +111,73 @@ def race_mapping(session: Session) -> None:
     row.at_most("10 GB, sparse", 1.25, "34 kB")
 
 
+class Tick(PackedObject, byteorder="little"):
+    time: i64
+    price: f64
+    size: i32
+
+
+def race_appending(session: Session) -> None:
+    count = session.size(5000)
+
+    def by_append(ticks):
+        for time in range(count):
+            ticks.append((time, 1.5, 100))
+
+    def by_emplace(ticks):
+        for time in range(count):
+            ticks.emplace(time, 1.5, 100)
+
+    def by_struct(file):
+        for time in range(count):
+            file.write(struct.pack("<qdi", time, 1.5, 100))
+
+    def entrant(path, fill, open_file):
+        def start_afresh():
+            stack.close()
+            path.unlink(missing_ok=True)
+            opened[:] = [stack.enter_context(open_file(path))]
+
+        opened = []
+        return Entrant(
+            lambda: fill(*opened), lambda _: list(path.read_bytes()), prepare=start_afresh
+        )
+
+    mapped, plain = partial(Array[Tick].map_file, mode="a"), partial(open, mode="ab", buffering=0)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        path, peer = Path(folder, "ticks"), "`file.write(struct.pack(...))`"
+        entrants = {
+            "packed": entrant(path, by_append, mapped),
+            "packed, `emplace`": entrant(path, by_emplace, mapped),
+            peer: entrant(path, by_struct, plain),
+        }
+        row = session.race(
+            "Append a row to a file, unbuffered, interpreted", count, "row", entrants
+        )
+    row.at_most("packed", 1.5, peer)
+    row.at_most("packed, `emplace`", 1.5, peer)
+
+
+def race_refreshing(session: Session) -> None:
+    def append_and_refresh(file, ticks):
+        file.write(bytes(size))
+        return ticks.refresh() + ticks[-1].size
+
+    size = packed.sizeof(Tick)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        entrants = {}
+        for way, count in ("10 GB, sparse", 500_000_000), ("20 kB", 1000):
+            path = Path(folder, str(count))
+            file = stack.enter_context(path.open("ab", buffering=0))
+            os.truncate(path, count * size)
+            ticks = stack.enter_context(Array[Tick].map_file(path))
+            entrants[way] = partial(append_and_refresh, file, ticks)
+        row = session.race("Write a row, `refresh`, and read it", 1, "row", entrants)
+    row.at_most("10 GB, sparse", 1.25, "20 kB")
+
+
 def run(session: Session) -> None:
     race_points(session)
     race_mapping(session)
+    race_appending(session)
+    race_refreshing(session)

@@ -144,6 +144,7 @@ def record_info(
     max_align: int,
     is_union: bool,
     frozen: bool,
+    is_dense: bool = True,
     /,
 ) -> TypeInfo: ...
 def install(
@@ -226,6 +227,24 @@ class Region:
     else:
         @type_check_only
         def __buffer__(self, flags: int, /) -> memoryview: ...
+
+@disjoint_base
+class MappedFile:
+    """The pages of an array over a file. It takes over the descriptor."""
+
+    name: str
+    descriptor: int  # -1 once closed
+    offset: int
+    writable: bool
+    appends: bool
+    def __new__(
+        cls, name: str, descriptor: int, offset: int, writable: bool, appends: bool, /
+    ) -> Self: ...
+    def show(self, array: Container[Any], rows: int, known: int, /) -> int:
+        """Gives the array, last `known` to have so many rows, this many; returns the change."""
+    def flush_pages(self, array: Container[Any], /) -> None: ...
+    def close(self) -> None:
+        """Only once the array is closed."""
 
 @disjoint_base
 class Container(Generic[_T]):

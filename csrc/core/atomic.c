@@ -1,15 +1,12 @@
-#define _POSIX_C_SOURCE 200809L
-
 #include "atomic.h"
 
 #include <math.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <time.h>
 
-/* An emulated atomic would use a lock that other processes cannot see. */
-_Static_assert(ATOMIC_LLONG_LOCK_FREE == 2, "64-bit atomics must be lock-free");
+/* An emulated atomic would use a lock that other processes cannot see. MSVC reports 1, and
+ * needs no lock for an aligned number. */
+_Static_assert(ATOMIC_LLONG_LOCK_FREE >= (PK_IS_MSVC ? 1 : 2), "64-bit atomics must be lock-free");
 
 #define FOR_SIZE(size, action)                                                                     \
     switch (size) {                                                                                \
@@ -68,29 +65,18 @@ bool pk_lock_release(void *lock)
 
 enum { FIRST_NAP = 1000, LONGEST_NAP = 1000000, SPINS = 200 };
 
-static double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
-
 pk_wait pk_wait_start(double timeout)
 {
-    return (pk_wait){timeout < 0 ? INFINITY : seconds_now() + timeout, 0};
+    return (pk_wait){timeout < 0 ? INFINITY : pk_seconds_now() + timeout, 0};
 }
 
 bool pk_wait_pause(pk_wait *wait)
 {
-    if (seconds_now() >= wait->deadline) {
+    if (pk_seconds_now() >= wait->deadline) {
         return false;
     }
     int64_t nap = wait->nap_nanoseconds;
-    if (nap == 0) {
-        sched_yield();
-    } else {
-        nanosleep(&(struct timespec){.tv_nsec = (long)nap}, NULL);
-    }
+    pk_nap(nap);
     wait->nap_nanoseconds = nap == 0 ? FIRST_NAP : nap * 2 < LONGEST_NAP ? nap * 2 : LONGEST_NAP;
     return true;
 }

@@ -1,13 +1,18 @@
 #ifndef _DEFAULT_SOURCE
-#define _DEFAULT_SOURCE /* for madvise */
+#define _DEFAULT_SOURCE /* for madvise and the clock */
 #endif
 
 #include "host.h"
 
 #include <stdlib.h>
 
-#ifdef __linux__
+#ifdef _WIN32
+#define WIN32_LEAN_AND_MEAN
+#include <windows.h>
+#else
+#include <sched.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 #endif
 
@@ -45,3 +50,38 @@ void pk_discard_pages(char *start, int64_t size)
     }
 #endif
 }
+
+#ifdef _WIN32
+
+double pk_seconds_now(void)
+{
+    LARGE_INTEGER ticks, rate;
+    QueryPerformanceCounter(&ticks);
+    QueryPerformanceFrequency(&rate);
+    return (double)ticks.QuadPart / (double)rate.QuadPart;
+}
+
+void pk_nap(int64_t nanoseconds)
+{
+    Sleep((DWORD)(nanoseconds / 1000000)); /* 0 only yields */
+}
+
+#else
+
+double pk_seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+void pk_nap(int64_t nanoseconds)
+{
+    if (nanoseconds == 0) {
+        sched_yield();
+    } else {
+        nanosleep(&(struct timespec){.tv_nsec = (long)nanoseconds}, NULL);
+    }
+}
+
+#endif

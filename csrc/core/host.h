@@ -1,4 +1,5 @@
-/* What the core needs from the program around it: memory, and counts on opaque references. */
+/* What the core needs from the program around it: memory, counts on opaque references, a
+ * clock and files. No other C file knows which operating system it is built for. */
 #ifndef PK_HOST_H
 #define PK_HOST_H
 
@@ -54,5 +55,46 @@ void pk_prefer_huge_pages(void *start, int64_t size);
 
 /* Gives the whole pages of a range back to the system. What they then hold is undefined. */
 void pk_discard_pages(char *start, int64_t size);
+
+/* Whatever else differs between systems. */
+
+/* Of an 8-byte number in a struct, which is 4 on 32-bit x86. */
+typedef struct {
+    char first;
+    int64_t number;
+} pk_alignment_probe;
+#define PK_WIDEST_ALIGN ((int64_t)offsetof(pk_alignment_probe, number))
+
+#ifdef _WIN32
+#define PK_MICROSOFT_BITFIELDS true
+#define PK_MAPS_PAST_END false /* a mapping cannot wait for its file to grow into it */
+#else
+#define PK_MICROSOFT_BITFIELDS false
+#define PK_MAPS_PAST_END true
+#endif
+
+#ifdef _MSC_VER
+#define PK_IS_MSVC true
+#else
+#define PK_IS_MSVC false
+#endif
+
+/* On a clock that never goes back. */
+double pk_seconds_now(void);
+/* Less than a second; 0 only lets other threads run. */
+void pk_nap(int64_t nanoseconds);
+
+/* Files are the C library's descriptors. An int result is 0, or else a value of errno. */
+int pk_map_file(int file, int64_t offset, int64_t size, bool writable, void **pages);
+void pk_unmap(void *pages, int64_t size);
+/* Hands changed pages to the file, so that an fsync covers them. */
+int pk_flush_pages(void *pages, int64_t size);
+/* Secures room for `size` bytes after the file's `end` where it can, without lengthening it. */
+int pk_reserve_file(int file, int64_t end, int64_t size);
+int pk_write_file(int file, const char *bytes, int64_t size, int64_t *written);
+int pk_cut_file(int file, int64_t size);
+/* Negative, with errno set, on failure. */
+int64_t pk_file_size(int file);
+void pk_close_file(int file);
 
 #endif

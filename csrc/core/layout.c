@@ -1,4 +1,4 @@
-/* Offsets follow gcc and clang on System V targets; the tests hold them against the compiler. */
+/* Offsets follow the platform's C compilers; the tests hold them against gcc. */
 #include "layout.h"
 
 #include "bytes.h"
@@ -115,7 +115,7 @@ pk_status pk_layout_leaf(pk_type *type, pk_kind kind, int64_t size, bool big_end
         size = type->length + (type->length < PK_LARGEST_SMALL_BLOB ? 1 : 4);
     }
     type->size = size;
-    type->align = pk_is(type, PK_STRING) || size == 0 ? 1 : size;
+    type->align = pk_is(type, PK_STRING) || size == 0 ? 1 : size == 8 ? PK_WIDEST_ALIGN : size;
     type->big_endian = big_endian;
     type->leaves = 1;
     pk_status status = open_one_column(type, 1);
@@ -227,16 +227,33 @@ static int64_t end_bit(const pk_field *field)
     return first_bit(field) + (field->bit_width ? field->bit_width : field->type->size * 8);
 }
 
-/* Puts the field at the first bit from `bit` on that it may have. */
-static pk_status place_field(pk_field *field, int64_t bit, int64_t max_align)
+/* Microsoft's rule: a bitfield takes a whole integer of its type, and only those that follow it,
+ * have a type of that size and fit may share it. `unit_end` is where the latest one ends. */
+static int64_t microsoft_start(const pk_field *field, const pk_field *previous, int64_t align,
+                               int64_t *unit_end)
 {
-    int64_t unit = field->type->size * 8, width = field->bit_width;
-    if (width == 0) {
-        bit = pk_round_up(bit, member_align(field->type, max_align) * 8);
-        width = unit;
-    } else if (max_align == 0 && bit / unit != (bit + width - 1) / unit) {
-        bit = pk_round_up(bit, unit); /* any packing lets bitfields straddle their unit */
+    if (previous && previous->bit_width && field->bit_width &&
+        previous->type->size == field->type->size &&
+        end_bit(previous) + field->bit_width <= *unit_end) {
+        return end_bit(previous);
     }
+    int64_t start = pk_round_up(*unit_end, align * 8);
+    *unit_end = start + field->type->size * 8;
+    return start;
+}
+
+/* The first bit from `bit` on that the field may have, by the System V rules. */
+static int64_t system_v_start(const pk_field *field, int64_t bit, int64_t max_align)
+{
+    int64_t unit = member_align(field->type, max_align) * 8;
+    /* Any packing lets bitfields straddle their unit. */
+    bool fits = max_align > 0 || bit % unit + field->bit_width <= field->type->size * 8;
+    return field->bit_width && fits ? bit : pk_round_up(bit, unit);
+}
+
+static pk_status place_field(pk_field *field, int64_t bit)
+{
+    int64_t width = field->bit_width ? field->bit_width : field->type->size * 8;
     if (bit + width > PK_MAX_SIZE * 8) {
         return PK_TOO_LARGE;
     }
@@ -348,15 +365,25 @@ pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
         absorb(type, field->type);
         type->holds |= field->is_final ? PK_HOLDS_FINALS : 0;
         type->leaves += larger(field->type->leaves, 1); /* or empty records could double for ever */
-        type->align = larger(type->align, member_align(field->type, options->max_align));
-        pk_status status = place_field(field, type->is_union ? 0 : bit, options->max_align);
+        int64_t align = member_align(field->type, options->max_align);
+        int64_t end = type->is_union ? 0 : bit, start;
+        if (PK_MICROSOFT_BITFIELDS && !options->is_dense) {
+            start =
+                microsoft_start(field, i > 0 && !type->is_union ? field - 1 : NULL, align, &end);
+            /* MSVC, unlike mingw, takes no alignment from a union's bitfields. */
+            align = PK_IS_MSVC && type->is_union && field->bit_width ? 1 : align;
+        } else {
+            start = system_v_start(field, end, options->max_align);
+        }
+        type->align = larger(type->align, align);
+        pk_status status = place_field(field, start);
         if (status != PK_OK || (status = check_limits(type)) != PK_OK) {
             return status;
         }
         if (field->bit_offset > 0 && field->type->big_endian != field[-1].type->big_endian) {
             return PK_MIXED_BIT_ORDER;
         }
-        bit = larger(bit, end_bit(field));
+        bit = larger(bit, larger(end, end_bit(field)));
     }
     type->size = pk_round_up((bit + 7) / 8, type->align);
     for (int32_t i = 0; i < type->field_count; i++) {

@@ -128,6 +128,7 @@ typedef struct {
     int64_t max_align;   /* 1 when dense, n under #pragma pack(n), 0 for the plain C layout */
     bool is_union;
     bool is_frozen;
+    bool is_dense; /* the same on every platform, which #pragma pack(1) is not */
 } pk_record_options;
 
 /* Each fills a zeroed pk_type, which needs pk_type_free even after a failure. Types that are

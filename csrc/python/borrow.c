@@ -4,8 +4,10 @@
 
 static bool holds_record(const Py_buffer *buffer, const Info *info, int64_t offset)
 {
-    bool may_hold_objects = buffer->format != NULL && strchr(buffer->format, 'O') != NULL;
-    return !may_hold_objects && offset >= 0 && offset <= buffer->len - info->type.size;
+    const char *format = buffer->format ? buffer->format : "B";
+    bool may_be_struct = strchr(format, '{') || (format[0] == 'B' && buffer->itemsize > 1);
+    return !may_be_struct && !strchr(format, 'O') && offset >= 0 &&
+           offset <= buffer->len - info->type.size;
 }
 
 /* A root of one record. Takes `buffer`, which must be from PyMem_Malloc. */

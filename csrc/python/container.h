@@ -100,6 +100,11 @@ METHOD(container_close);
 PyObject *container_over(PyTypeObject *cls, PyObject *args);
 void release_buffers(Container *self);
 
+/* mapped_file.c */
+bool appends_to_file(const Container *array);
+/* Writes rows at the end of the file, and leaves `run` resolved. */
+int append_to_file(Container *array, Run *run, const pk_span *rows);
+
 /* iterator.c */
 extern PyTypeObject IteratorType;
 PyObject *container_iterate(Container *self, bool backwards);

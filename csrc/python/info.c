@@ -275,13 +275,13 @@ static PyObject *make_record_info(PyObject *module, PyObject *args)
 {
     PyObject *name, *base, *declared;
     long long max_align;
-    int is_union, frozen;
-    if (!PyArg_ParseTuple(args, "UOO!Lpp", &name, &base, &PyTuple_Type, &declared, &max_align,
-                          &is_union, &frozen)) {
+    int is_union, frozen, is_dense = true;
+    if (!PyArg_ParseTuple(args, "UOO!Lpp|p", &name, &base, &PyTuple_Type, &declared, &max_align,
+                          &is_union, &frozen, &is_dense)) {
         return NULL;
     }
     pk_record_options options = {Py_IS_TYPE(base, &InfoType) ? &((Info *)base)->type : NULL,
-                                 max_align, is_union, frozen};
+                                 max_align, is_union, frozen, is_dense};
     return compound_info(args, name, declared, &options, max_align);
 }
 

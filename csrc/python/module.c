@@ -48,8 +48,8 @@ PyMODINIT_FUNC PyInit__core(void)
         add_infos(module) < 0 || add_records(module) < 0 || add_record_classes(module) < 0 ||
         add_record_functions(module) < 0 || add_attributes(module) < 0 ||
         add_containers(module) < 0 || add_tables(module) < 0 || add_exports(module) < 0 ||
-        add_borrowing(module) < 0 || add_strings(module) < 0 || add_atomics(module) < 0 ||
-        add_bridge(module) < 0) {
+        add_borrowing(module) < 0 || add_strings(module) < 0 || add_mapped_files(module) < 0 ||
+        add_atomics(module) < 0 || add_bridge(module) < 0) {
         Py_CLEAR(module);
     }
     return module;

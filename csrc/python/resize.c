@@ -47,6 +47,9 @@ static int make_room(Container *self, Run *run, int64_t extra)
 /* Moves `values` in before `index`, which is clamped as list.insert does. */
 static int move_in(Container *self, Run *run, int64_t index, const pk_span *values)
 {
+    if (self->backing && index == INT64_MAX && appends_to_file(self)) {
+        return append_to_file(self, run, values);
+    }
     if (make_room(self, run, values->length) < 0) {
         return -1;
     }
@@ -138,8 +141,10 @@ METHOD(container_extend)
     }
     Run run;
     pk_span values = pk_store_span(items);
-    int result = resolve_for_change(self, &run, values.length ? PK_REALLOCATE : PK_REARRANGE, true);
-    if (result == 0 && own && own->length == 0 && own->capacity < values.length) {
+    bool to_file = appends_to_file(self);
+    int result = resolve_for_change(
+        self, &run, values.length && !to_file ? PK_REALLOCATE : PK_REARRANGE, !to_file);
+    if (result == 0 && own && !to_file && own->length == 0 && own->capacity < values.length) {
         pk_store_trade(own, items);
     } else if (result == 0 && values.length > 0 &&
                (result = move_in(self, &run, INT64_MAX, &values)) == 0) {

@@ -363,6 +363,7 @@ int add_tables(PyObject *module);
 int add_exports(PyObject *module);
 int add_borrowing(PyObject *module);
 int add_strings(PyObject *module);
+int add_mapped_files(PyObject *module);
 int add_atomics(PyObject *module);
 int add_bridge(PyObject *module);
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import mmap
 import os
-import stat
 from operator import index
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
+from packed._containers.files import MappedFile, map_array
+from packed._containers.slices import root_of
+from packed._containers.typed_buffers import check_declared_struct
 from packed._core import try_view
 from packed._types.annotations import info_of
 from packed._types.paths import require_bytes
@@ -30,7 +31,7 @@ def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T
 def _view_with_checks(cls: Any, buffer: ReadableBuffer, offset: SupportsIndex) -> Any:
     info = info_of(cls)
     info.view_class = array_class(info)
-    return info.view_class.from_buffer(buffer, offset, 1)[0]
+    return _over_buffer(info.view_class, buffer, offset, 1, is_array=False)[0]
 
 
 class Overlaying:
@@ -46,42 +47,46 @@ class Overlaying:
 
         Without `count` it runs to the end of the buffer, which must not fall inside a record.
         """
-        element = _element_with_bytes(cls)
-        data = _bytes_of(buffer)
-        start, length = _extent(element, "the buffer", len(data), offset, count)
-        rows = data[start : start + length * element.size]
-        return cast(Self, _array_over(cls, rows, length, _Borrowed()))
+        return cast(Self, _over_buffer(cls, buffer, offset, count, is_array=True))
 
     @classmethod
     def map_file(
         cls,
         path: StrOrBytesPath,
-        mode: Literal["r", "r+"] = "r",
+        mode: Literal["r", "r+", "a"] = "r",
         offset: SupportsIndex = 0,
         count: SupportsIndex | None = None,
+        *,
+        partial: Literal["raise", "ignore"] = "raise",
     ) -> Self:
-        """A fixed-length array over a file, whose pages are read only when they are touched.
+        """An array over a file, whose pages are read only when they are touched.
 
-        Mode "r+" writes through to the file. `offset` and `count` are as in `from_buffer`.
+        Mode "r+" writes through to the file. Mode "a" also creates it and appends to it.
+        `offset` and `count` are as in `from_buffer`. `partial="ignore"` leaves out a last record
+        that is still being written.
         """
-        element = _element_with_bytes(cls)
-        if mode not in ("r", "r+"):
-            raise ValueError(f'mode must be "r" or "r+", not {mode!r}; the file must exist already')
-        name = os.fsdecode(path)
-        # Ask before opening: opening a pipe would wait for a writer.
-        kind = os.stat(path).st_mode
-        if not stat.S_ISREG(kind) and not stat.S_ISDIR(kind):
-            raise ValueError(f"{name} is not a regular file: read it and use from_buffer")
-        with open(path, mode + "b", buffering=0) as file:
-            start, length = _extent(element, name, os.fstat(file.fileno()).st_size, offset, count)
-            size = length * element.size
-            if size == 0:  # an empty range cannot be mapped
-                nothing = memoryview(b"" if mode == "r" else bytearray())
-                return cast(Self, _array_over(cls, nothing, length, _Borrowed()))
-            lead = start % mmap.ALLOCATIONGRANULARITY
-            access = mmap.ACCESS_READ if mode == "r" else mmap.ACCESS_WRITE
-            pages = mmap.mmap(file.fileno(), lead + size, access=access, offset=start - lead)
-        return cast(Self, _array_over(cls, memoryview(pages)[lead:], length, _MappedFile(pages)))
+        element, name, start = _element_with_bytes(cls), os.fsdecode(path), index(offset)
+        if mode not in ("r", "r+", "a"):
+            raise ValueError(f'mode must be "r", "r+" or "a", not {mode!r}')
+        if partial not in ("raise", "ignore"):
+            raise ValueError(f'partial must be "raise" or "ignore", not {partial!r}')
+        if mode == "a" and count is not None:
+            raise ValueError('mode "a" appends at the end of the file, so it takes no count')
+        if not 0 <= start < 2**63:
+            _length(element, name, 0, start, count)
+        advice = None if mode == "a" or partial == "ignore" else ', or partial="ignore"'
+
+        def measure(size: int) -> int:
+            return _length(element, name, size, start, count, advice)
+
+        return cast(Self, map_array(cls, name, mode, start, measure, follows=count is None))
+
+    def refresh(self: Any) -> int:
+        """Takes in the whole records that have been added to a mapped file; returns how many."""
+        file = _backing_of(self, "refresh")
+        if not isinstance(file, MappedFile):
+            raise TypeError(f"this {type(self).__name__} is not over a file, so it cannot grow")
+        return file.refresh(self)
 
 
 class Closing:
@@ -98,12 +103,11 @@ class Closing:
 
     def flush(self) -> None:
         """Waits until the changes to a mapped file are on disk."""
-        root: Any = self
-        while root._role == "slice":
-            root = root._window[0]
+        root = root_of(self)
         backing = _backing_of(root, "flush")
         len(root)  # raises once closed
-        backing.flush()
+        if isinstance(backing, MappedFile):
+            backing.flush(root)
 
     def close(self) -> None:
         """Lets go of the memory. Views that remain raise `ValueError` from then on.
@@ -124,28 +128,12 @@ class Closing:
 
 
 class _Borrowed:
-    """The backing of an array over a buffer, which is its owner's to flush and close."""
+    """The backing of an array over a buffer, which is its owner's to close."""
 
     __slots__ = ()
 
-    def flush(self) -> None:
-        pass
-
     def close(self) -> None:
         pass
-
-
-class _MappedFile:
-    __slots__ = ("_pages",)
-
-    def __init__(self, pages: mmap.mmap) -> None:
-        self._pages = pages
-
-    def flush(self) -> None:
-        self._pages.flush()
-
-    def close(self) -> None:
-        self._pages.close()
 
 
 def _backing_of(container: Any, verb: str) -> Any:
@@ -157,9 +145,20 @@ def _backing_of(container: Any, verb: str) -> Any:
     return container._backing
 
 
-def _array_over(cls: Any, rows: memoryview, count: int, backing: object) -> Any:
-    array = cls._copy_class()._over((rows,), count, rows.readonly)
-    array._backing = backing
+def _over_buffer(
+    cls: Any,
+    buffer: ReadableBuffer,
+    offset: SupportsIndex,
+    count: SupportsIndex | None,
+    is_array: bool,
+) -> Any:
+    element, typed, start = _element_with_bytes(cls), memoryview(buffer), index(offset)
+    data = _bytes_of(typed)
+    check_declared_struct(element, typed, start, is_array)
+    length = _length(element, "the buffer", len(data), start, count)
+    rows = data[start : start + length * element.size]
+    array = cls._copy_class()._over((rows,), length, rows.readonly)
+    array._backing = _Borrowed()
     return array
 
 
@@ -171,8 +170,7 @@ def _element_with_bytes(cls: Any) -> TypeInfo:
     return element
 
 
-def _bytes_of(buffer: ReadableBuffer) -> memoryview:
-    data = memoryview(buffer)
+def _bytes_of(data: memoryview) -> memoryview:
     # Field names stand between colons in a format; an "O" elsewhere is a pointer to an object.
     if "O" in data.format and "O" in "".join(data.format.split(":")[::2]):
         raise TypeError("the buffer holds Python objects, which cannot be viewed as bytes")
@@ -183,11 +181,15 @@ def _bytes_of(buffer: ReadableBuffer) -> memoryview:
     return data.cast("B")
 
 
-def _extent(
-    element: TypeInfo, source: str, size: int, offset: SupportsIndex, count: SupportsIndex | None
-) -> tuple[int, int]:
-    """The checked offset and count of the elements in a source of `size` bytes."""
-    start = index(offset)
+def _length(
+    element: TypeInfo,
+    source: str,
+    size: int,
+    start: int,
+    count: SupportsIndex | None,
+    advice: str | None = "",
+) -> int:
+    """How many elements a source of `size` bytes has. Without `advice`, it may end inside one."""
     if start < 0:
         raise ValueError(f"offset must not be negative, and is {start}")
     if count is not None:
@@ -199,16 +201,16 @@ def _extent(
             what = element.name if length == 1 else f"{length} x {element.name}"
             where = f" at offset {start} ({start + needed} in all)" if start else ""
             raise ValueError(f"{what} needs {needed} bytes{where}, but {source} has {size}")
-        return start, length
+        return length
     if start > size:
         raise ValueError(f"offset {start} is past the end of {source}, which has {size} bytes")
     if element.size == 0:
         raise ValueError(f"{element.name} has no bytes to count by: give count=")
     length, extra = divmod(size - start, element.size)
-    if extra:
+    if extra and advice is not None:
         where = f" ({size - start} after offset {start})" if start else ""
         raise ValueError(
             f"{source} has {size} bytes{where} and ends inside a {element.size}-byte "
-            f"{element.name}: give count={length} to leave out the last {extra}"
+            f"{element.name}: give count={length} to leave out the last {extra}{advice}"
         )
-    return start, length
+    return length

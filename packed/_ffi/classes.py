@@ -27,6 +27,7 @@ from packed._types.registry import making
 MAX_DEPTH = 64
 _MAX_ALIGNMENT = 8
 _MODULE = "packed.ffi"
+_CHAR = Annotated[bytes, Length(1), "char"]  # marked, or it would be the same as char[1]
 
 # Equal declarations are one class, whichever header they were reached through.
 _included: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
@@ -50,12 +51,12 @@ class Struct(NamedTuple):
 def number(kind: str, size: int) -> Any:
     """The annotation for a "bool", a "char", or an "int", "uint" or "float" of so many bytes."""
     if kind in ("char", "bool"):
-        return bool if kind == "bool" else Annotated[bytes, Length(1)]
+        return bool if kind == "bool" else _CHAR
     return getattr(_markers, f"{kind[0]}{8 * size}")
 
 
 def array(element: Any, length: int) -> Any:
-    if element == number("char", 1):
+    if element is _CHAR:
         if length:
             return Annotated[bytes, Length(length)]
         element = _markers.u8

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from packed._core import LayoutError
+from packed._platform import C_COMPILER, IS_WINDOWS
 
 try:
     from clang import cindex as cindex
@@ -34,6 +35,22 @@ _BIG_ENDIAN = "__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__"
 _UNDEFINED_RESULTS = ("-Wshift-count-overflow", "-Wshift-count-negative", "-Wenum-too-large")
 
 
+class _KeptAtExit:
+    """The bindings cannot free anything once Python has begun to clear their module."""
+
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            super().__del__()  # type: ignore[misc]
+
+
+class _Index(_KeptAtExit, cindex.Index):  # type: ignore[misc]
+    pass
+
+
+class _Unit(_KeptAtExit, cindex.TranslationUnit):  # type: ignore[misc]
+    pass
+
+
 class Header:
     """A header that has compiled without errors."""
 
@@ -49,8 +66,9 @@ class Header:
         source = "\n".join([f'#include "{self._name}"', *lines, ""])
         options |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
         try:
-            return cindex.Index.create().parse(
-                _MAIN_FILE, self._arguments, [(_MAIN_FILE, source)], options
+            index = _Index(cindex.conf.lib.clang_createIndex(False, 0))
+            return _Unit.from_source(
+                _MAIN_FILE, self._arguments, [(_MAIN_FILE, source)], options, index
             )
         except cindex.TranslationUnitLoadError:
             raise ValueError(f"libclang cannot read {self._name} with these flags") from None
@@ -139,7 +157,7 @@ def lines_of(unit: Any, file: Any) -> list[str]:
 
 def _toolchain(flags: list[str]) -> list[str]:
     """Flags that make libclang see the headers that the C compiler would."""
-    command = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix") or ["cc"]
+    command = shlex.split(os.environ.get("CC", ""), posix=not IS_WINDOWS) or [C_COMPILER]
     try:
         run = subprocess.run(
             [*command, *flags, "-E", "-v", "-x", "c", "-"],

@@ -18,6 +18,7 @@ from packed._records.members import (
     positional,
 )
 from packed._types.annotations import Context, Declared, declare
+from packed._types.doubts import check_inherited_order, check_reference
 from packed._types.factory import NATIVE_IS_BIG
 from packed._types.registry import annotation_of
 from packed._types.scope import Scope, Undefined, own_annotations
@@ -79,9 +80,24 @@ def lay_out(
     fields, declared = _read_annotations(name, base, annotations, context, options["kw_only"])
     for field in fields:
         check_field(name, field, options["frozen"], options["union"])
+    is_dense = options["layout"] == "dense"
     info = _core.record_info(
-        name, base, tuple(fields), _max_align(options), options["union"], options["frozen"]
+        name,
+        base,
+        tuple(fields),
+        _max_align(options),
+        options["union"],
+        options["frozen"],
+        is_dense,
     )
+    if not carried:
+        for field in fields:
+            if field.info.kind == "ref":
+                check_reference(
+                    f"{name}.{field.name}", annotations[field.name], context, not is_dense
+                )
+        if base and base.fields and not fields:
+            check_inherited_order(name, base, options["byteorder"])
     info.options = options
     inherited = base.members if base else Members({}, None, None)
     by_name = {**inherited.by_name, **declared}

@@ -23,6 +23,7 @@ from packed._records.members import positional
 from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._types import factory
 from packed._types.annotations import Context, Declared, declare, unwrap
+from packed._types.doubts import check_reference
 from packed._types.registry import registered
 
 
@@ -58,6 +59,8 @@ def _fields(cls: type, frozen: bool) -> list[Declared]:
             check_field(cls.__name__, field, frozen, union=False)
             if isinstance(getattr(cls, name, None), property):
                 raise LayoutError(f"{cls.__name__}.{name} is both a field and a property")
+            if field.info.kind == "ref":
+                check_reference(f"{cls.__name__}.{name}", annotation, context, in_c_layout=False)
             fields.append(field)
     return fields
 

@@ -1,5 +1,4 @@
 import copy
-import os
 import pickle
 import random
 import shutil
@@ -14,7 +13,7 @@ from packed import Array, LayoutError
 from packed.ffi import include
 
 pytest.importorskip("clang.cindex")
-pytestmark = pytest.mark.skipif(not shutil.which(os.environ.get("CC", "cc")), reason="needs cc")
+pytestmark = pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
 
 
 @pytest.fixture
@@ -211,6 +210,11 @@ def test_bad_arguments_and_missing_tools(monkeypatch, tmp_path):
     monkeypatch.setenv("CC", "absent-compiler")
     with pytest.raises(FileNotFoundError, match="C compiler absent-compiler"):
         include("stdio.h")
+
+
+def test_a_namespace_that_lives_until_exit_goes_quietly(run_script):
+    result = run_script("import sys, packed; sys.names = packed.ffi.include('stddef.h')")
+    assert (result.returncode, result.stderr) == (0, "")
 
 
 def test_without_the_extra(run_script):

@@ -19,6 +19,7 @@ GROUPS = [
     "containers",
     "growth",
     "lists",
+    "maps",
     "programs",
     "linked",
     "calls",

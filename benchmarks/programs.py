@@ -73,12 +73,12 @@ def race_order_book(session: Session) -> None:
     def run():
         book = order_book.Book()
         order_book.replay(book, data)
-        return book.live, book.slots["shares"].sum(), book.unknown
+        return book
 
     count = order_book.replay.py_func(order_book.Book(), data[: len(tile)])[0]
     count *= len(raw) // len(tile)
     entrants = {
-        "packed": Entrant(run),
+        "packed": Entrant(run, lambda book: (len(book.orders), book.shares(), book.unknown)),
         "C": Entrant(in_c("replay", data, len(data), order_book.SIZES, totals), lambda _: totals),
         "jitclass": Entrant(partial(replay_on_jitclass, data)),
         SLOTS: partial(replay_on_slots, raw),

@@ -9,7 +9,7 @@ from typing import Annotated
 import numpy as np
 
 import packed
-from packed import Array, Bits, Encoding, Length, PackedObject, u8, u16, u32, u64
+from packed import Bits, Encoding, HashMap, Length, PackedObject, u8, u16, u32, u64
 
 ADD, EXECUTE, DELETE, REPLACE = b"AEDU"
 ADDITIONS, REDUCTIONS = tuple(b"AF"), tuple(b"ECX")
@@ -55,7 +55,6 @@ HEADER_SIZE = packed.sizeof(Message)
 
 
 class Order(PackedObject, layout="c"):
-    ref: u64
     shares: u32
     price: u32
     locate: u16
@@ -63,73 +62,33 @@ class Order(PackedObject, layout="c"):
 
 
 class Book(PackedObject):
-    """A hash table of orders with linear probing. A slot that has no shares is free."""
-
-    slots: Array[Order]
-    live: int
+    orders: HashMap[u64, Order]
     unknown: int
 
-    def __init__(self):
-        self.slots.resize(1024)
-
-    def home(self, ref):
-        return (ref * 0x9E3779B1 >> 20) & (len(self.slots) - 1)
-
-    def find(self, ref):
-        """The index of this order, or of the free slot where it would go."""
-        i = self.home(ref)
-        while self.slots[i].shares and self.slots[i].ref != ref:
-            i = (i + 1) & (len(self.slots) - 1)
-        return i
-
-    def add(self, order):
+    def add(self, ref, order):
         if order.shares:
-            i = self.find(order.ref)
-            self.live += self.slots[i].shares == 0
-            self.slots.store(i, order)
-            if 4 * self.live > len(self.slots):
-                self.grow()
-
-    def grow(self):
-        orders, size = Array[Order](), len(self.slots)
-        for order in self.slots:
-            if order.shares:
-                orders.append(order)
-        self.slots.clear()
-        self.slots.resize(2 * size)
-        for order in orders:
-            self.slots.store(self.find(order.ref), order)
+            self.orders.store(ref, order)
 
     def reduce(self, ref, shares):
-        i = self.find(ref)
-        order = self.slots[i]
-        if order.shares == 0:
-            self.unknown += 1
-        elif order.shares > shares:
+        order = self.orders.get(ref)
+        if order is not None and order.shares > shares:
             order.shares -= shares
         else:
-            self.vacate(i)
+            self.delete(ref)
 
     def delete(self, ref):
-        self.reduce(ref, 2**32)
+        """Gives the order, or None if there is no such order."""
+        order = self.orders.pop(ref, None)
+        self.unknown += order is None
+        return order
 
     def replace(self, old, new, shares, price):
-        order = self.slots.load(self.find(old))
-        self.delete(old)
-        if order.shares:
-            self.add(Order(new, shares, price, order.locate, order.buying))
+        order = self.delete(old)
+        if order is not None:
+            self.add(new, Order(shares, price, order.locate, order.buying))
 
-    def vacate(self, gap):
-        """Frees a slot, moving up the orders whose search passes through it."""
-        mask = len(self.slots) - 1
-        i = (gap + 1) & mask
-        while self.slots[i].shares:
-            if (i - self.home(self.slots[i].ref)) & mask >= (i - gap) & mask:
-                self.slots.store(gap, self.slots[i])
-                gap = i
-            i = (i + 1) & mask
-        self.slots[gap].shares = 0
-        self.live -= 1
+    def shares(self):
+        return sum(order.shares for order in self.orders.values())
 
 
 @packed.jit
@@ -143,7 +102,7 @@ def replay(book, data):
             break
         if kind in ADDITIONS:
             add = packed.view(Add, data, at)
-            book.add(Order(add.ref, add.shares, add.price, add.locate, add.side == "B"))
+            book.add(add.ref, Order(add.shares, add.price, add.locate, add.side == "B"))
         elif kind == DELETE:
             book.delete(packed.view(Delete, data, at).ref)
         elif kind in REDUCTIONS:
@@ -192,7 +151,7 @@ def main():
     if end < len(data):
         sys.exit(f"{path}: message {count + 1:,}, at byte {end:,}, is truncated or not ITCH 5.0")
     print(f"{count:,} messages, {book.unknown:,} of them about unknown orders")
-    print(f"{book.live:,} live orders for {book.slots['shares'].sum():,} shares")
+    print(f"{len(book.orders):,} live orders for {book.shares():,} shares")
 
 
 if __name__ == "__main__":

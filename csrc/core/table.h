@@ -36,7 +36,7 @@ typedef struct {
     int64_t hashes;    /* the offset of a uint64_t for each position, for PK_KEYS_BY_HOST */
     int64_t reach;     /* how many positions those two cover */
     int64_t size;
-    uint8_t tags[];
+    _Alignas(PK_GROUP) uint8_t tags[]; /* so that no group straddles two cache lines */
 } pk_index;
 
 typedef struct {

@@ -75,7 +75,7 @@ def _has_item(mapping: Mapping[Any, Any], key: object, value: object) -> bool:
     return key in mapping and _is_or_equals(mapping[key], value)
 
 
-class HashMap(Table[_K], _core.Map[_K, _V]):
+class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
     """`HashMap[K, V]` is a dict that stores its keys and values inline, back to back."""
 
     __slots__ = ()
@@ -133,6 +133,3 @@ class HashMap(Table[_K], _core.Map[_K, _V]):
     def __ior__(self, items: Any, /) -> Self:  # type: ignore[misc]
         self.update(items)
         return self
-
-
-MutableMapping.register(HashMap)

@@ -38,7 +38,7 @@ def _reflected(name: str) -> Any:
     return apply
 
 
-class HashSet(Table[_K], _core.Set[_K]):
+class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
     """`HashSet[K]` is a set that stores its keys inline, in the order that they were added."""
 
     __slots__ = ()
@@ -119,10 +119,20 @@ class HashSet(Table[_K], _core.Set[_K]):
     def issuperset(self, other: Iterable[Any], /) -> bool:
         return all(map(self.__contains__, other))
 
-    __or__, __ior__ = _operator("union"), _operator("update", True)
-    __and__, __iand__ = _operator("intersection"), _operator("intersection_update", True)
-    __sub__, __isub__ = _operator("difference"), _operator("difference_update", True)
-    __xor__ = _operator("symmetric_difference")
+    def __or__(self, other: AbstractSet[Any], /) -> Self:
+        return self.union(other) if _is_set(other) else NotImplemented
+
+    def __and__(self, other: AbstractSet[Any], /) -> Self:
+        return self.intersection(other) if _is_set(other) else NotImplemented
+
+    def __sub__(self, other: AbstractSet[Any], /) -> Self:
+        return self.difference(other) if _is_set(other) else NotImplemented
+
+    def __xor__(self, other: AbstractSet[Any], /) -> Self:
+        return self.symmetric_difference(other) if _is_set(other) else NotImplemented
+
+    __ior__, __iand__ = _operator("update", True), _operator("intersection_update", True)
+    __isub__ = _operator("difference_update", True)
     __ixor__ = _operator("symmetric_difference_update", True)
     __ror__, __rand__ = _reflected("union"), _reflected("intersection")
     __rsub__, __rxor__ = _reflected("difference"), _reflected("symmetric_difference")
@@ -140,6 +150,3 @@ class HashSet(Table[_K], _core.Set[_K]):
 
 def _is_set(other: object) -> bool:
     return isinstance(other, AbstractSet)
-
-
-MutableSet.register(HashSet)

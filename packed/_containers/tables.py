@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copyreg
 import operator
+from abc import ABCMeta
 from collections.abc import Iterator
 from numbers import Number
 from reprlib import recursive_repr
@@ -30,7 +31,7 @@ from packed._types.registry import _Subscripted, annotation_of, array_class, reg
 _K = TypeVar("_K")
 
 
-class TableMeta(ContainerMeta):
+class TableMeta(ContainerMeta, ABCMeta):
     pass
 
 
@@ -151,7 +152,7 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
         return self._copy_entries(self._entries_class())
 
     def _is_like(self, other: object) -> bool:
-        return isinstance(other, Table) and other._layout is self._layout
+        return isinstance(other, _core.Table) and getattr(other, "_layout", None) is self._layout
 
     def _stand_in(self, key: Any) -> Any:
         """A value of the keys' type that equals `key`, which is of another; or NotImplemented."""

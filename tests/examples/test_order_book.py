@@ -51,9 +51,8 @@ def test_the_book_matches_a_dict(replay, framed):
     data, orders, unknown = session(6000, framed)
     book = order_book.Book()
     assert replay(book, np.frombuffer(bytearray(data), np.uint8)) == (6000, len(data))
-    assert {o.ref: [o.shares, o.price, o.buying] for o in book.slots if o.shares} == orders
-    assert (book.live, book.unknown) == (len(orders), unknown)
-    assert len(book.slots) > len(order_book.Book().slots)
+    assert {ref: [o.shares, o.price, o.buying] for ref, o in book.orders.items()} == orders
+    assert book.unknown == unknown
 
 
 @pytest.mark.parametrize("count", [1, 500])

@@ -1,11 +1,27 @@
 """Typical user code. It passes mypy and pyright in strict mode, and it runs."""
 
 import enum
+from collections.abc import MutableMapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Final, assert_type
 
 import packed
-from packed import Array, Bits, Inline, Length, PackedObject, Pile, Ref, f32, f64, i32, u8, u64
+from packed import (
+    Array,
+    Bits,
+    HashMap,
+    HashSet,
+    Inline,
+    Length,
+    PackedObject,
+    Pile,
+    Ref,
+    f32,
+    f64,
+    i32,
+    u8,
+    u64,
+)
 
 
 class Side(enum.IntEnum):
@@ -111,7 +127,26 @@ def use_compiled_code(points: Pile[Point]) -> None:
     assert_type(first(points), Point)
 
 
+def use_maps() -> None:
+    points = HashMap[u64, Point]({1: Point(1, 2)})
+    points.store(2, Point(3, 4))
+    points.setdefault(3).x += points[1].y
+    assert_type(points.get(1), Point | None)
+    assert_type(points.pop(1, 0), Point | int)
+    assert_type(list(points.items()), list[tuple[int, Point]])
+    assert_type(points.copy(), HashMap[u64, Point])
+    general: MutableMapping[int, Point] = points
+    keys = HashSet[u64](general)
+    keys |= {7}
+    assert_type(keys & {2}, HashSet[u64])
+    assert_type(keys.pop(), int)
+    heap = Array[f64]([2.0])
+    heap.heappush(1.0)
+    assert_type(heap.heappop(), float)
+
+
 if __name__ == "__main__":
     use_records()
     use_containers()
+    use_maps()
     use_shared_memory()

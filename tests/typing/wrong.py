@@ -43,3 +43,6 @@ Pile[Point].attach(3)  # rejected
 Pile[Point].map_file("points.bin")  # rejected
 packed.atomic_add(point, "x", "1")  # rejected
 count(point)  # rejected
+packed.HashMap[int, Point]().store(1, Vec(1))  # rejected
+print(packed.HashMap[int, Point]()["1"])  # rejected
+packed.HashSet[int]().add("1")  # rejected

@@ -162,6 +162,11 @@ def get_item(code: Code, this: Value, key: Value, /) -> Value:
 
 def get(code: Code, this: Value, key: Value, default: Value | None = None, /) -> Value:
     found = _find(code, this, key)
+    info = this.type.slot(1).info
+    if info.reads_as_view and (default is None or default.type == types.none):
+        # Making a view reads no entry, so this needs no branch.
+        view = _value_at(code, this, found.position)
+        return code.make(types.Optional(view.type), data=view, valid=found.is_there)
     return _either(code, found, lambda: _value_at(code, this, found.position), default)
 
 

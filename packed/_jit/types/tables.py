@@ -5,17 +5,39 @@ from typing import Any
 
 from numba.core import types
 
-from packed._jit.codegen.emit import WORD, Code, Value
+from packed._core import StaleViewError
+from packed._jit.codegen.emit import POINTER, WORD, Code, Value
 from packed._jit.types.base import Iterated
 from packed._jit.types.indexes import Index
 from packed._jit.types.leaves import Slot
-from packed._jit.types.positions import Item, address, list_epoch
+from packed._jit.types.positions import Held, Item, address, list_epoch
 from packed._jit.types.views import Positioned, read
 
+_STALE = "this view is stale: a key was removed since it was made, so look its key up again"
 # By the name of a method, special or not. ops/table_algebra.py fills these in.
 MAP_METHODS: dict[str, Callable[..., Any]] = {}
 SET_METHODS: dict[str, Callable[..., Any]] = {}
 VIEW_METHODS: dict[str, Callable[..., Any]] = {}
+
+
+class Steady(Held):
+    """An argument that is a table of its own, whose header never moves."""
+
+    def address(self, code: Code, position: Value) -> Any:
+        return code.get(position, "base")
+
+
+class Entry(Item):
+    """Within an entry. A table has none inline, so its block needs no test."""
+
+    def address(self, code: Code, position: Value) -> Any:
+        assert self.info.element is not None
+        header = address(code, code.part(position, "parent"))
+        current = code.compare(list_epoch(code, header), "==", code.get(position, "epoch"))
+        code.require(current, StaleViewError, _STALE)
+        start = code.multiply(code.get(position, "index"), self.info.element.size)
+        offset = code.add(start, code.get(position, "offset"))
+        return code.at(code.header(header, "list.heap", POINTER), offset)
 
 
 class Walked(Iterated):
@@ -124,7 +146,7 @@ def part_of(code: Code, table: Value, position: Any, column: int) -> tuple[Slot,
     """The slot and the place of an entry's key, for column 0, or of its value."""
     kind, parent = table.type, code.part(table, "position")
     place = code.make(
-        Item(kind.info_key, parent.type),
+        Entry(kind.info_key, parent.type),
         parent=parent,
         index=position,
         epoch=list_epoch(code, address(code, parent)),

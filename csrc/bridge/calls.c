@@ -7,7 +7,8 @@
 
 #define MOST_ARGUMENTS 16
 
-/* The Numba type for each class; the second is for records in a pile and slices with a step. */
+/* The Numba type for each class; the second is for records in a pile, slices with a step, and
+ * tables that stand alone. */
 static PyObject *numba_types[2];
 static PyObject *entries_name;
 
@@ -19,6 +20,9 @@ bool is_in_pile(PyObject *object)
 PyObject *numba_types_for(PyObject *object)
 {
     const Container *slice = is_record(object) ? NULL : (Container *)object;
+    if (slice != NULL && slice->role == ROLE_LIST) {
+        return numba_types[slice->field_info->type.keys && stands_alone(slice)];
+    }
     return numba_types[slice ? slice->role == ROLE_SLICE && slice->step != 1 : is_in_pile(object)];
 }
 

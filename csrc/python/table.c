@@ -137,6 +137,11 @@ static METHOD(table_owned_bytes)
     return PyLong_FromLongLong(stands_alone(self) ? pk_moved_out_bytes(&whole) : 0);
 }
 
+static METHOD(table_stands_alone)
+{
+    return PyBool_FromLong(stands_alone(self));
+}
+
 static PyObject *table_iter(Container *self)
 {
     return table_iterate(self, YIELD_KEYS, false);
@@ -166,6 +171,7 @@ static METHOD(table_items)
     X(table_entries, "_copy_entries", 1, 1, "cls, ", "")                                           \
     X(table_absorb, "_absorb", 1, 1, "entries, ", "")                                              \
     X(table_position, "_position", 1, 1, "key, ", "")                                              \
+    X(table_stands_alone, "_stands_alone", 0, 0, "", "")                                           \
     X(table_owned_bytes, "_owned_bytes", 0, 0, "", "")
 
 #define OF_MAPS(X)                                                                                 \

@@ -78,6 +78,13 @@ def test_floats_are_summed_as_this_python_sums_them():
         agree(compiled, Array[f64](values), 3)
 
 
+def test_a_tuple_of_several_kinds_of_number_loses_nothing():
+    def work(item):
+        return sum((0.5, 2**53 + 1, True, item.count)), max((2**62 + 1, item.weight))
+
+    agree(work, Item(0, 5))
+
+
 def test_numpys_floats_are_summed_as_python_sums_those():
     def work(values):
         return sum(values), sum(2 * values[i] for i in range(3)), sum(float(v) for v in values)

@@ -10,8 +10,9 @@ from packed._jit.codegen.emit import FALSE, TRUE, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal, Untyped
 from packed._jit.numba_compat import Conversion, datamodel, lower_cast, models
 from packed._jit.ops.calls import call
+from packed._jit.ops.numbers.conversions import convert
 from packed._jit.ops.writes import given_out, new_store
-from packed._jit.types.base import Either, each_case, each_pair, either
+from packed._jit.types.base import Either, Merging, each_case, each_pair, either, is_number
 from packed._jit.types.invocables import Emitter, Known, Operation
 from packed._jit.types.views import Sequence
 
@@ -124,9 +125,8 @@ def is_sequence(code: Code, value: Value) -> Value:
 @step
 def uniform(code: Code, values: Value) -> Value:
     """A tuple of several types as a tuple of one, which a loop can step through."""
-    kind = code.context.typing_context.unify_types(*map(types.unliteral, values.type))
-    if kind is None or isinstance(kind, types.Float):
-        kind = either(values.type)
+    kind = Merging(code.context.typing_context).unify_types(*values.type) or either(values.type)
+    kind = types.unliteral(kind)
     items = [code.cast(item, kind) for item in code.items(values)]
     result = types.UniTuple(kind, len(items))
     return shared(code, Value(result, code.context.make_tuple(code.builder, result, items)))
@@ -140,12 +140,14 @@ def _magnitude(code: Code, number: Any) -> Any:
 def rounding(code: Code, total: Value, item: Value) -> Value:
     """What `total + item` loses, where this Python's `sum` would keep count of it."""
     builder = code.builder
-    counted = (types.Float, types.Integer) if sys.version_info >= (3, 14) else (types.Float,)
 
     def loss(one: Value, other: Value) -> Value:
-        if not isinstance(one.type, types.Float) or not isinstance(other.type, counted):
+        counts_integers = sys.version_info >= (3, 14) and is_number(other.type)
+        if not isinstance(one.type, types.Float) or not (
+            counts_integers or isinstance(other.type, types.Float)
+        ):
             return _ZERO
-        first, second = (code.cast(each, types.float64) for each in (one, other))
+        first, second = (convert(code, types.float64, False, each).ll for each in (one, other))
         is_larger = builder.fcmp_ordered(">=", _magnitude(code, first), _magnitude(code, second))
         large = builder.select(is_larger, first, second)
         small = builder.select(is_larger, second, first)

@@ -26,12 +26,14 @@ from packed._markers import (
     Inline,
     Length,
     Ref,
+    Unit,
     f32,
     f64,
     i8,
     i16,
     i32,
     i64,
+    text,
     u8,
     u16,
     u32,
@@ -71,6 +73,7 @@ __all__ = [
     "Pile",
     "Ref",
     "StaleViewError",
+    "Unit",
     "alignof",
     "asdict",
     "astuple",
@@ -96,6 +99,7 @@ __all__ = [
     "save",
     "sizeof",
     "store",
+    "text",
     "u8",
     "u16",
     "u32",
@@ -117,6 +121,7 @@ for _class in (
     Encoding,
     Inline,
     Length,
+    Unit,
 ):
     _class.__module__ = __name__
 del _class

@@ -11,8 +11,10 @@ Plain data travels as bytes beside a description of its layout. Pointers never t
 from __future__ import annotations
 
 import copy
+import enum
 import operator
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any, Self, SupportsIndex
 
 from packed import _core
@@ -82,7 +84,26 @@ def _record_state(record: Any, info: TypeInfo) -> Any:
     if _overrides(type(record), "__getstate__"):
         return record.__getstate__()
     fields = (field for field in info.fields if field.info.kind != "lock")
-    return {field.name: getattr(record, field.name) for field in fields}
+    return {field.name: _kept(field.info, getattr(record, field.name)) for field in fields}
+
+
+class _Kept:
+    """Pickles one value as a container would, and comes back as the value."""
+
+    def __init__(self, info: TypeInfo, value: Any) -> None:
+        self._container = array_class(info)([value])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, (self._container, 0)
+
+
+def _kept(info: TypeInfo, value: Any) -> Any:
+    """Python would pickle an enum's member by its value, and may drop a datetime's fold."""
+    if format_of(info) == 1 or not (
+        isinstance(value, enum.Enum) or (isinstance(value, datetime) and value.fold)
+    ):
+        return value
+    return _Kept(info, value)
 
 
 def _check_version(version: object) -> None:

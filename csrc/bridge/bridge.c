@@ -34,35 +34,6 @@ static PyObject *packed_info(_Atomic(PyObject *) *cache, const char *key)
     return info;
 }
 
-static int put_bytes(uint32_t point, bool is_utf8, uint8_t *bytes)
-{
-    int count = !is_utf8 || point < 0x80 ? 1 : point < 0x800 ? 2 : point < 0x10000 ? 3 : 4;
-    for (int i = count - 1; i > 0; i--, point >>= 6) {
-        bytes[i] = 0x80 | (point & 0x3f);
-    }
-    bytes[0] = (uint8_t)(count == 1 ? point : (0xf00u >> count) | point);
-    return count;
-}
-
-/* Writes a string as padded text, if it fits. `limit` is the encoding's highest code point. */
-static int64_t packed_encode(const void *points, int64_t width, int64_t length, int64_t limit,
-                             char *text, int64_t size, int64_t pad)
-{
-    int64_t used = 0;
-    for (int64_t i = 0; i < length; i++) {
-        uint8_t bytes[4];
-        uint32_t point = PyUnicode_READ((int)width, points, i);
-        int count = put_bytes(point, limit > 0xff, bytes);
-        if (point > limit || Py_UNICODE_IS_SURROGATE(point) || count > size - used) {
-            return false;
-        }
-        memcpy(text + used, bytes, (size_t)count);
-        used += count;
-    }
-    memset(text + used, (int)pad, (size_t)(size - used));
-    return used == 0 || (text[used - 1] != (char)pad && text[used - 1] != 0);
-}
-
 /* 1 if acquired, 0 if the time ran out, -1 if a signal handler raised. The lock cannot move,
  * since its root is pinned. */
 static int64_t packed_acquire(void *lock, double timeout)
@@ -127,7 +98,12 @@ static PyObject *encode_row(PyObject *module, PyObject *args)
     PyObject *row = NULL;
     if (staged_open(&staged, &info->type, 1) == 0 &&
         packed_read(info, value, staged.span.rows) == 0) {
-        row = PyBytes_FromStringAndSize(staged.span.rows, (Py_ssize_t)info->type.size);
+        row = pk_moved_out_bytes(&staged.span) > 0
+                  ? PyErr_Format(PyExc_TypeError,
+                                 "this %U holds text that is too long to be a "
+                                 "constant in compiled code: pass it as an argument",
+                                 info->name)
+                  : PyBytes_FromStringAndSize(staged.span.rows, (Py_ssize_t)info->type.size);
     }
     staged_close(&staged);
     return row;
@@ -204,19 +180,57 @@ static const struct {
     const char *name;
     void (*function)(void);
 } symbols[] = {
-    SYMBOL(info),        SYMBOL(encode),          SYMBOL(acquire),        SYMBOL(unlock),
-    SYMBOL(pin),         SYMBOL(unpin),           SYMBOL(read),           SYMBOL(locate),
-    SYMBOL(spares),      SYMBOL(create),          SYMBOL(drop),           SYMBOL(permit),
-    SYMBOL(make_room),   SYMBOL(insert),          SYMBOL(remove),         SYMBOL(grow),
-    SYMBOL(swap),        SYMBOL(reverse),         SYMBOL(disturb),        SYMBOL(overwrite),
-    SYMBOL(scrub),       SYMBOL(same_bits),       SYMBOL(copy),           SYMBOL(record),
-    SYMBOL(root),        SYMBOL(argument),        SYMBOL(slice),          SYMBOL(overlay),
-    SYMBOL(find_in),     SYMBOL(find_row),        SYMBOL(find_item),      SYMBOL(view),
-    SYMBOL(find_member), SYMBOL(catch),           SYMBOL(deliver),        SYMBOL(new_exception),
-    SYMBOL(trace),       SYMBOL(matches),         SYMBOL(drop_exception), SYMBOL(poll),
-    SYMBOL(has_stack),   SYMBOL(begin_parallel),  SYMBOL(end_parallel),   SYMBOL(permute),
-    SYMBOL(tidy_key),    SYMBOL(table_hash),      SYMBOL(table_find),     SYMBOL(table_last),
-    SYMBOL(table_tidy),  SYMBOL(table_make_room), SYMBOL(table_insert),   SYMBOL(table_remove),
+    SYMBOL(info),
+    SYMBOL(acquire),
+    SYMBOL(unlock),
+    SYMBOL(pin),
+    SYMBOL(unpin),
+    SYMBOL(read),
+    SYMBOL(locate),
+    SYMBOL(spares),
+    SYMBOL(create),
+    SYMBOL(drop),
+    SYMBOL(permit),
+    SYMBOL(make_room),
+    SYMBOL(insert),
+    SYMBOL(remove),
+    SYMBOL(grow),
+    SYMBOL(swap),
+    SYMBOL(reverse),
+    SYMBOL(disturb),
+    SYMBOL(overwrite),
+    SYMBOL(scrub),
+    SYMBOL(same_bits),
+    SYMBOL(copy),
+    SYMBOL(record),
+    SYMBOL(root),
+    SYMBOL(argument),
+    SYMBOL(slice),
+    SYMBOL(overlay),
+    SYMBOL(find_in),
+    SYMBOL(find_row),
+    SYMBOL(find_item),
+    SYMBOL(view),
+    SYMBOL(find_member),
+    SYMBOL(catch),
+    SYMBOL(deliver),
+    SYMBOL(new_exception),
+    SYMBOL(trace),
+    SYMBOL(matches),
+    SYMBOL(drop_exception),
+    SYMBOL(poll),
+    SYMBOL(has_stack),
+    SYMBOL(begin_parallel),
+    SYMBOL(end_parallel),
+    SYMBOL(permute),
+    SYMBOL(tidy_key),
+    SYMBOL(table_hash),
+    SYMBOL(table_find),
+    SYMBOL(table_last),
+    SYMBOL(table_tidy),
+    SYMBOL(table_make_room),
+    SYMBOL(table_insert),
+    SYMBOL(table_remove),
     SYMBOL(keep),
 };
 
@@ -234,7 +248,7 @@ int add_bridge(PyObject *module)
         return -1;
     }
     int result =
-        put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) ||
+        put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) || add_text_symbols(bridge) ||
                 put(bridge, "packed_hash_seed", PyLong_FromVoidPtr(&pk_hash_seed)) ||
                 put(bridge, "packed_signal_flag", PyLong_FromSize_t((uintptr_t)signal_flag())) ||
                 put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)packed_safe_chunks))

@@ -125,6 +125,9 @@ int packed_table_make_room(VECTOR, int64_t extra);
 int packed_table_insert(VECTOR, const char *key, uint64_t hash, const Pin *source, VALUE(from));
 int packed_table_remove(VECTOR, int64_t slot);
 
+/* text.c */
+int add_text_symbols(PyObject *bridge);
+
 /* results.c. All need the GIL, and take over the objects that they are given. */
 PyObject *packed_copy(Info *info, char *row);
 PyObject *packed_record(const Info *info, const char *row);

@@ -276,7 +276,7 @@ int packed_overwrite(const Pin *pin, const Info *info, VALUE(to), const Pin *sou
         return BRIDGE_UNKNOWN_TYPE;
     }
     const pk_type *type = &info->type;
-    int status = type->holds & PK_HOLDS_LISTS ? claim_root(pin) : PK_OK;
+    int status = type->holds & PK_HOLDS_BLOCKS ? claim_root(pin) : PK_OK;
     if (status != PK_OK || ((type->holds & PK_HOLDS_LISTS) && pin->guard->list_exports > 0)) {
         return status != PK_OK ? status : PK_IS_EXPORTED;
     }

@@ -16,7 +16,12 @@ def _install() -> None:
     from packed._jit import boxing, dispatcher  # noqa: F401
     from packed._jit.codegen import fingerprints
     from packed._jit.codegen.emit import BRIDGE
-    from packed._jit.ops import calls, heap_methods, iteration  # noqa: F401
+    from packed._jit.ops import (  # noqa: F401
+        calls,
+        heap_methods,
+        iteration,
+        logical,
+    )
     from packed._jit.passes import (
         dead_code,
         global_names,
@@ -25,7 +30,9 @@ def _install() -> None:
         reading,
         super_opcode,
     )
+    from packed._jit.types import copies, invocables
 
+    invocables.as_lent, invocables.as_owned = copies.as_lent, copies.as_owned
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
     for module in (involvement, dead_code, reading, super_opcode):

@@ -25,9 +25,11 @@ from packed._jit.numba_compat import Purpose, lower_constant, populate_array, st
 from packed._jit.ops.attributes import CONTAINER_METHODS
 from packed._jit.ops.construction import row_of
 from packed._jit.ops.overlays import InBytes
+from packed._jit.ops.times import Time
 from packed._jit.ops.writes import reference_in
 from packed._jit.types.base import Visible, each_case
-from packed._jit.types.leaves import Text, constant_row, spill
+from packed._jit.types.copies import Copied, adopt_row, spill
+from packed._jit.types.leaves import constant_row
 from packed._jit.types.lifetimes import HANDED_OVER, map_anchors, release, retain
 from packed._jit.types.positions import (
     RESHAPE,
@@ -125,13 +127,15 @@ def _frozen_constant(context: Any, builder: Any, kind: Frozen, value: Any) -> An
     return code.make(kind, payload=code.load(row, payload_type(kind.info_key))).ll
 
 
-@unbox(Frozen)
-def _unbox_frozen(kind: Frozen, argument: Any, c: Any) -> Any:
+@unbox(Copied)
+def _unbox_copy(kind: Copied, argument: Any, c: Any) -> Any:
     code = Code(c.context, c.builder, Options())
     row = code.scratch(kind.info.size, zeroed=True)
     failed = code.compare(code.call("read", INT, code.info(kind.info_key), argument, row), "<", 0)
-    value = code.make(kind, payload=code.load(row, payload_type(kind.info_key)))
-    return NativeValue(value.ll, is_error=failed)
+    value, has_no_room = adopt_row(code, kind, row)
+    with c.builder.if_then(has_no_room):
+        c.pyapi.err_set_none("PyExc_MemoryError")
+    return NativeValue(value.ll, is_error=c.builder.or_(failed, has_no_room))
 
 
 def _from_pin(code: Code, kind: Any, pin: Any) -> Value:
@@ -232,10 +236,14 @@ def _find(code: Code, c: Any, found: Any, position: Value) -> None:
 
 def _object(code: Code, c: Any, value: Value) -> Any:
     kind = value.type
-    if isinstance(kind, Frozen | Text):
+    if isinstance(kind, Copied):
         if kind.info.holds_refs:
             raise refuse_reference(reference_in(kind.info))
-        return code.call("copy", POINTER, code.info(kind.info_key), spill(code, value))
+        copy = code.call("copy", POINTER, code.info(kind.info_key), spill(code, value))
+        code.context.nrt.decref(code.builder, kind, value.ll)
+        return copy
+    if isinstance(kind, Time):
+        return kind.boxed(code, c.pyapi, value)
     if isinstance(kind, Positioned):
         found = code.scratch(BRIDGE["found.size"])
         _find(code, c, found, code.part(value, "position"))

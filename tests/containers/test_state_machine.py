@@ -9,6 +9,7 @@ import copy
 import pickle
 import random
 from dataclasses import dataclass
+from datetime import date
 
 import pytest
 from hypothesis import settings
@@ -53,7 +54,7 @@ def fresh(cls, rng):
     if cls is Rect:
         return Node(cls, x=x, corner=fresh(Point, rng))
     if cls is Ring:
-        return Node(cls, x=x, note=note, points=some(Point, 4))
+        return Node(cls, x=x, note=note, points=some(Point, 4), label="é" * (x % 12))
     member = rng.choice([Circle, Rect, None])
     return Node(
         cls,
@@ -64,6 +65,9 @@ def fresh(cls, rng):
         shape=Choice(member and fresh(member, rng)),
         pair=Nodes(Point, [fresh(Point, rng), fresh(Point, rng)], fixed=True),
         rings=some(Ring, 3),
+        title=note and note[: x % 30],
+        day=date.fromordinal(1 + x * 9999),
+        state=rng.choice(["new", "old"]),
     )
 
 

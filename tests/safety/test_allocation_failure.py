@@ -54,6 +54,7 @@ OPERATIONS = {
     "store a list": lambda a: packed.store(a[1], "rings", LARGE.rings),
     "list append": lambda a: a[0].rings.append(LARGE.rings[2]),
     "inner list extend": lambda a: a[2].rings[1].points.extend(POINTS),
+    "assign text": lambda a: setattr(a[2], "title", LARGE.title),
     "load": lambda a: a.load(2),
     "copy a view": lambda a: copy.copy(a[2]),
     "convert": lambda a: (Array[Item](a), Pile[Item](a)),

@@ -63,6 +63,8 @@ ACTIONS = {
     "compaction": lambda a: (a.compact(), a[2].rings.append((1, NOTE)), a.pop(1), a.compact()),
     "ordering": lambda a: (a.sort(by="note"), a.sort(by="x", reverse=True), a.swap(0, 1)),
     "columns": lambda a: (a["origin.x"], a["bits"], a.__setitem__("note", [NOTE] * 5)),
+    "text": lambda a: (a.__setitem__("title", a["title"][::-1]), setattr(a[4], "title", None)),
+    "bad text": refused(lambda a: a.__setitem__("title", [NOTE * 9] * 4 + [1]), TypeError),
     "buffers": lambda a: Array[Point].from_buffer(memoryview(a[2].rings[1].points))[1].x,
     "pickles": lambda a: pickle.loads(pickle.dumps(a)),
     "ordinary": lambda a: Pile[Ordinary]([Ordinary(1, NOTE), (2, NOTE)]).pop(),

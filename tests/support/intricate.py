@@ -6,9 +6,10 @@ import sys
 import tracemalloc
 from array import array
 from dataclasses import dataclass
-from typing import Annotated
+from datetime import date
+from typing import Annotated, Literal
 
-from packed import Array, Bits, Inline, Length, PackedObject, i16, i32, u8
+from packed import Array, Bits, Inline, Length, PackedObject, Unit, i16, i32, text, u8
 
 
 class Point(PackedObject):
@@ -29,6 +30,7 @@ class Ring(PackedObject):
     x: u8
     note: object
     points: Annotated[Array[Point], Inline(2)]
+    label: text
 
 
 class Item(PackedObject, layout="c"):
@@ -39,6 +41,9 @@ class Item(PackedObject, layout="c"):
     shape: Circle | Rect | None
     pair: Annotated[Array[Point], Length(2)]
     rings: Annotated[Array[Ring], Inline(1)]
+    title: text | None
+    day: Annotated[date, Unit("D")]
+    state: Annotated[Literal["new", "old"], u8]
 
 
 @dataclass
@@ -48,9 +53,18 @@ class Ordinary:
 
 
 def item(x, note=None):
-    """Its lists are inline and moved out, at both depths."""
-    rings = [Ring(n, note, [(x, i) for i in range(n)]) for n in (1, 3, 4)[: 1 + x % 3]]
-    return Item(x, x, Point(x, -x), note, Rect(x, Point(1, 2)), [(1, x), (2, x)], rings)
+    """Its lists and text are inline and moved out, at both depths."""
+    rings = [Ring(n, note, [(x, i) for i in range(n)], "ring " * n) for n in (1, 3, 4)[: 1 + x % 3]]
+    return Item(
+        x,
+        x,
+        Point(x, -x),
+        note,
+        Rect(x, Point(1, 2)),
+        [(1, x), (2, x)],
+        rings,
+        "item " * 2 * x or None,
+    )
 
 
 def items(family, count=5, note=None):

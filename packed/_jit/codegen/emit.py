@@ -56,7 +56,7 @@ class Effect(enum.Flag):
 NO_EFFECT = Effect(0)
 # The bridge's functions that run no Python code. A call of any other is taken to.
 _EFFECTS = dict.fromkeys(
-    "info encode unlock locate spares permit make_room grow swap reverse disturb scrub "  # noqa: SIM905
+    "info unlock locate spares permit make_room grow swap reverse disturb scrub "  # noqa: SIM905
     "same_bits".split(),
     NO_EFFECT,
 ) | dict.fromkeys(("create", "drop", "insert", "remove", "overwrite"), Effect.MAKES_GARBAGE)
@@ -181,10 +181,10 @@ class Code:
     def get(self, value: Value, name: str) -> Any:
         return self.part(value, name).ll
 
-    def make(self, kind: Any, **members: Any) -> Value:
+    def make(self, kind: Any, /, **members: Any) -> Value:
         return self.change(self.zero(kind), **members)
 
-    def change(self, value: Value, **members: Any) -> Value:
+    def change(self, value: Value, /, **members: Any) -> Value:
         model = self.context.data_model_manager[value.type]
         struct = value.ll
         for name, member in members.items():

@@ -119,7 +119,6 @@ class Digest:
             self.add_layout(child, nested)
             if not nested:  # tells twins apart; within code it could recurse for ever
                 self.note(key_of(child))
-        self.add(info.enum)
         if info.kind == "record":
             self.add(declared_class(info))
             self.note(info.options.get("instance"), info.members[1:])
@@ -241,5 +240,7 @@ class Digest:
             self.note(value.dtype, value.shape)
             if not value.dtype.hasobject:
                 self._hash.update(value.tobytes())
+        elif package == "datetime":
+            self.note(value)
         elif package == "numpy" or isinstance(value, types.BuiltinFunctionType):
             self.note(getattr(value, "__name__", None) or getattr(value, "str", None))

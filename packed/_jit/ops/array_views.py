@@ -16,14 +16,14 @@ from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import populate_array, struct_value
 from packed._jit.ops.steps import step
 from packed._jit.types.invocables import call_numba
-from packed._jit.types.leaves import same_bytes
 from packed._jit.types.positions import address
+from packed._jit.types.strings import same_bytes
 from packed._jit.types.views import Fixed
 
 
 def _over(code: Code, field: Value) -> Value:
     info = field.type.info if isinstance(field.type, Fixed) else None
-    dtype = dtype_of(info) if info and not (info.holds_refs or info.holds_lists) else None
+    dtype = dtype_of(info) if info and not info.holds_pointers else None
     if dtype is None or dtype.base.kind not in "iuf" or not dtype.base.isnative:
         raise Refusal(
             f"NumPy can take a fixed array of numbers in native byte order here, not {field.type}: "

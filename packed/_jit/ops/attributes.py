@@ -23,11 +23,13 @@ from packed._jit.ops.construction import (
 )
 from packed._jit.ops.hooks import is_users, lookup, refuse_hook, refuse_metaclass_hook
 from packed._jit.ops.numbers import enums
+from packed._jit.ops.times import Time
 from packed._jit.ops.writes import assign, given_out, is_record, new_store, overwrite
 from packed._jit.types.base import Keyed, Visible, alternatives, each_case
 from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke, outcome
 from packed._jit.types.leaves import Slot
 from packed._jit.types.members import is_member, member_type
+from packed._jit.types.text import Text
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
 from packed._jit.types.weak_floats import WEAK
 from packed._records.instances import instance_form, stored_form
@@ -227,6 +229,10 @@ def call_record(
 
 
 def _lacks(kind: Any, name: str) -> Missing:
+    if isinstance(kind, Text):
+        return Missing(
+            AttributeError, f"{kind}.{name} is not available in compiled code: call str() first"
+        )
     if isinstance(kind, Sequence | ContainerClass) or hasattr(kind, "methods"):
         return Missing(AttributeError, f"{kind}.{name} is not available in compiled code")
     return Missing(
@@ -276,6 +282,8 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         return read(code, Slot.of(kind.info, field), position)
     if is_record(value) and name == "__class__":
         return class_of(code, value)
+    if isinstance(kind, Time) and (part := kind.attribute(code, name, value)) is not None:
+        return part
     found = _class_attribute(kind, name)
     if found is dataclasses.MISSING and isinstance(kind, types.EnumMember):
         return enums.attribute(code, name, value)

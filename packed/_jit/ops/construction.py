@@ -12,10 +12,20 @@ from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import call
 from packed._jit.ops.hooks import lookup, own_method, refuse_construction_hooks
-from packed._jit.ops.writes import copy_field, encode, given_out, has_pointers, replace, temporary
-from packed._jit.types.leaves import Slot, constant_row
+from packed._jit.ops.writes import (
+    copy_field,
+    encode,
+    given_out,
+    has_pointers,
+    overwrite_blob,
+    replace,
+    temporary,
+)
+from packed._jit.types.leaves import Slot, constant_row, store_number
 from packed._jit.types.lifetimes import settle
 from packed._jit.types.positions import address
+from packed._jit.types.strings import Run
+from packed._jit.types.text import fill
 from packed._jit.types.views import position_of, read, refuse_reference, view_of
 from packed._markers import ZERO
 from packed._records.constructor import own_field_count
@@ -47,6 +57,14 @@ def _encode_constant(code: Code, slot: Slot, position: Value, value: Any) -> Non
             position,
             code.constant(float(value) if info.kind == "float" else int(value)),
         )
+    elif info.logical and info.stores_number:
+        number = code.constant(info.logical.store(value))
+        store_number(code, slot, address(code, position), number)
+    elif info.holds_blobs and isinstance(value, str | None):
+        encode(code, slot, position, code.constant(value))
+    elif info.kind == "blob":
+        row = fill(code, info, Run.constant(code, value))
+        overwrite_blob(code, slot, position, row)
     elif not has_pointers(info):
         code.copy(address(code, position), constant_row(code, row_of(info, value)), info.size)
     elif info.kind == "ref":

@@ -7,8 +7,10 @@ from numba.core import cgutils, types
 
 from packed._jit.codegen.emit import NULL, Code, Value
 from packed._jit.codegen.errors import Refusal
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.lifetimes import anchors
+from packed._jit.types.text import Text, as_str
 
 _CONVERSIONS = {"s": str, "r": repr, "a": ascii}
 
@@ -59,6 +61,12 @@ def formatted(code: Code, value: Value, conversion: Value, spec: Value) -> Value
     options = [getattr(each.type, "literal_value", None) for each in (conversion, spec)]
     if is_simple and options in (["", ""], ["s", ""]):
         return call_numba(code, str, value)  # which needs no GIL
+    if (
+        isinstance(value.type, Text)
+        and value.type.is_decodable
+        and options in (["", ""], ["s", ""])
+    ):
+        return retained(code, as_str(code, value))
     return _call_python(code, format_value, types.unicode_type, value, conversion, spec)
 
 

@@ -1,6 +1,7 @@
 """The package's functions, and the built-in ones that look at classes, in compiled code."""
 
 import copy
+from datetime import timedelta
 from typing import Any
 
 from numba.core import types
@@ -24,41 +25,20 @@ from packed._jit.ops.hooks import (
 from packed._jit.ops.numbers.enums import is_named
 from packed._jit.ops.operators import special
 from packed._jit.ops.overlays import position_over
+from packed._jit.ops.times import new_timedelta
 from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
-from packed._jit.types.base import Wide, alternatives, each_case, each_pair
+from packed._jit.types.base import alternatives, each_case, each_pair
+from packed._jit.types.classes import python_class
 from packed._jit.types.invocables import Emitter, call_numba
-from packed._jit.types.leaves import Slot, Text
+from packed._jit.types.leaves import Slot
 from packed._jit.types.members import Member
 from packed._jit.types.positions import gather, same_position
 from packed._jit.types.tables import Table
-from packed._jit.types.views import Frozen, Sequence, Store, View, position_of, read, view_of
+from packed._jit.types.views import Store, View, position_of, read, view_of
 from packed._records import functions
 from packed._records.dialects import is_attrs_class, is_dataclass
 from packed._records.instances import instance_form, is_instance_form, shared_fields, stored_form
 from packed._types.paths import require_bytes
-
-_PYTHON_CLASSES: list[tuple[Any, type]] = [
-    (types.NoneType, type(None)),
-    (types.Boolean, bool),
-    (types.Integer | Wide, int),
-    (types.Float, float),
-    (types.Complex, complex),
-    (types.UnicodeType, str),
-    (types.Bytes, bytes),
-    (types.List, list),
-]
-
-
-def _python_class(kind: Any) -> Any:
-    if isinstance(kind, View | Frozen | Table):
-        return kind.info.cls
-    if isinstance(kind, Sequence):
-        return kind.family.of(kind.item.info)
-    if isinstance(kind, Text):
-        return str if kind.info.kind == "text" else bytes
-    if isinstance(kind, types.BaseTuple | types.EnumMember):
-        return getattr(kind, "instance_class", tuple)
-    return next((cls for known, cls in _PYTHON_CLASSES if isinstance(kind, known)), object)
 
 
 def is_instance(code: Code, classes: Any, value: Value) -> Value:
@@ -73,7 +53,7 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
         refuse_metaclass_hook(cls, "__instancecheck__")
 
     def matches(kind: Any) -> bool:
-        return issubclass(_python_class(types.unliteral(kind)), classes)
+        return issubclass(python_class(types.unliteral(kind)), classes)
 
     def test(case: Value) -> Value:
         if isinstance(case.type, Member) and matches(case.type) and not matches(case.type.dtype):
@@ -239,4 +219,8 @@ FUNCTIONS: dict[Any, Emitter] = {
     functions.zero: zero,
 }
 # Taken over only in functions that are known to work on records.
-BORROWED_FUNCTIONS: dict[Any, Emitter] = {copy.copy: copy_value, type: type_of}
+BORROWED_FUNCTIONS: dict[Any, Emitter] = {
+    copy.copy: copy_value,
+    type: type_of,
+    timedelta: new_timedelta,
+}

@@ -7,10 +7,11 @@ from packed._jit.codegen.errors import Missing
 from packed._jit.ops.field_loops import for_fields
 from packed._jit.ops.hooks import own_method
 from packed._jit.ops.operators import special
-from packed._jit.ops.writes import for_each
+from packed._jit.ops.writes import for_each, is_record
 from packed._jit.types.base import WIDE, each_case, is_ours
+from packed._jit.types.copies import spill
 from packed._jit.types.invocables import call_numba
-from packed._jit.types.leaves import Text, spill
+from packed._jit.types.text import Text
 from packed._jit.types.views import Frozen, Sequence
 from packed._jit.types.wholes import by_sign
 from packed._records.comparing import compares_by_identity
@@ -31,7 +32,7 @@ def hash_of(code: Code, value: Value) -> Value:
         def mix_field(part: Value) -> None:
             if isinstance(part.type, Sequence):
                 for_each(code, part, mix)
-            elif isinstance(part.type, Text):
+            elif isinstance(part.type, Text) and part.type.info.kind != "blob":
                 row = spill(code, part)
                 with cgutils.for_range(code.builder, WORD(part.type.info.size)) as loop:
                     mix(Value(types.uint8, code.load(code.at(row, loop.index), BYTE)))
@@ -39,7 +40,7 @@ def hash_of(code: Code, value: Value) -> Value:
                 mix(part)
 
         if (result := special(code, "hash", case)) is not None:
-            return hash_of(code, result)
+            return hash_of(code, result) if is_record(case) or not is_ours(kind) else result
         is_frozen = isinstance(kind, Frozen) and not compares_by_identity(kind.info)
         if is_frozen and own_method(kind.info, "__eq__") is None:
             fields = [] if kind.info.is_union else compared_fields(kind.info)

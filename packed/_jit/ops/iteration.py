@@ -17,6 +17,7 @@ from packed._jit.types.base import (
     item_at,
     iterated,
 )
+from packed._jit.types.copies import as_owned
 from packed._jit.types.invocables import current_options
 from packed._jit.types.positions import address
 from packed._jit.types.tables import Walked
@@ -91,7 +92,7 @@ def _advance(context: Any, builder: Any, signature: Any, args: Any, result: Any)
     result.set_valid(more)
     with builder.if_else(more) as (within, past_the_end):
         with within:
-            result.yield_(item_at(code, source, Value(NUMBER, index), epoch).ll)
+            result.yield_(as_owned(code, item_at(code, source, Value(NUMBER, index), epoch)).ll)
             code.store(code.get(cursor, "next"), code.add(index, 1))
         with past_the_end:
             code.store(code.get(cursor, "next"), WORD(_FINISHED))

@@ -20,14 +20,7 @@ from packed._jit.ops.numbers.arithmetic import MIRRORS, is_scalar
 from packed._jit.ops.writes import for_each, is_record
 from packed._jit.types.base import WIDE, Visible, alternatives, each_case, each_pair, is_ours
 from packed._jit.types.invocables import Emitter, call_numba
-from packed._jit.types.leaves import (
-    Text,
-    as_number,
-    constant_row,
-    same_bytes,
-    spill,
-    text_equals,
-)
+from packed._jit.types.leaves import as_number
 from packed._jit.types.members import LooseFlag, is_flag, is_member
 from packed._jit.types.positions import gather, same_position
 from packed._jit.types.views import Sequence, View, position_of, read
@@ -175,8 +168,6 @@ def _members_equal(code: Code, left: Value, right: Value) -> Any:
 
 def _default_equal(code: Code, left: Value, right: Value) -> Any:
     kinds = left.type, right.type
-    if isinstance(left.type, Text) or isinstance(right.type, Text):
-        return text_equals(code, *((left, right) if isinstance(left.type, Text) else (right, left)))
     if is_record(left) and is_record(right, left.type.info):
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):
@@ -269,11 +260,6 @@ def unary(code: Code, function: Any, value: Value) -> Value:
 def truth(code: Code, value: Value) -> Value:
     def truth_case(case: Value) -> Value:
         kind = case.type
-        if isinstance(kind, Text) and kind.info.kind == "text":
-            blank = constant_row(code, kind.info.pad * kind.info.size)
-            return _boolean(
-                code.builder.not_(same_bytes(code, spill(code, case), blank, kind.info.size))
-            )
         measure = special(code, "bool", case) or special(code, "len", case)
         if isinstance(kind, Sequence):
             measure = containers.length_of(code, case)
@@ -311,6 +297,11 @@ def matches(code: Code, item: Value, wanted: Value) -> Value:
     return each_pair(code, item, wanted, matches_case)
 
 
+def _search(code: Code, string: Value, part: Value) -> Value:
+    found = special(code, "rcontains", part, string)
+    return found or call_numba(code, operator.contains, string, part)
+
+
 def contains(code: Code, values: Value, wanted: Value) -> Value:
     def contains_case(case: Value) -> Value:
         if (result := special(code, "contains", case, wanted)) is not None:
@@ -326,12 +317,8 @@ def contains(code: Code, values: Value, wanted: Value) -> Value:
             )
         if isinstance(case.type, types.RangeType):
             return each_case(code, wanted, lambda number: arithmetic.in_range(code, case, number))
-        strings = Text | types.Bytes | types.UnicodeType
-        if isinstance(types.unliteral(case.type), strings):
-            raise Refusal(
-                "`in` cannot search text or bytes in compiled code: "
-                'compare with a tuple, as in `kind in ("A", "B")`'
-            )
+        if isinstance(types.unliteral(case.type), types.Bytes | types.UnicodeType):
+            return each_case(code, wanted, lambda part: _search(code, case, part))
         found = code.variable(FALSE)
 
         def note(value: Value) -> None:
@@ -352,7 +339,9 @@ def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
         if types.none in kinds or any(isinstance(kind, RecordClass) for kind in kinds):
             return _boolean(TRUE if (one.type == other.type) == wanted else FALSE)
         if any(map(is_ours, kinds)):
-            raise Refusal("`is` does not compile for records: use packed.same(a, b), or ==")
+            raise Refusal(
+                "`is` does not compile for records, text or times: use ==, or packed.same(a, b)"
+            )
         if all(map(is_scalar, kinds)):
             same = arithmetic.identical(code, one, other)
         elif types.unliteral(one.type) == types.unliteral(other.type):

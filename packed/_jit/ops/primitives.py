@@ -8,6 +8,7 @@ from numba.core import types
 from packed._jit.codegen.emit import Code, Value
 from packed._jit.numba_compat import AbstractTemplate, Signature, infer_global, lower_builtin
 from packed._jit.ops import containers, reshaping
+from packed._jit.ops.formatting import formatted
 from packed._jit.ops.hashing import hash_of
 from packed._jit.ops.numbers.arithmetic import MIRRORS
 from packed._jit.ops.operators import (
@@ -21,13 +22,14 @@ from packed._jit.ops.operators import (
     truth,
     unary,
 )
+from packed._jit.ops.times import Time
 from packed._jit.types.base import WIDE, Visible, alternatives, is_ours
 from packed._jit.types.invocables import (
     Emitter,
     current_options,
     outcome,
 )
-from packed._jit.types.leaves import Text
+from packed._jit.types.text import Text
 from packed._jit.types.views import Frozen
 
 # For each function: its operation, that operation's settings, and how many leading arguments
@@ -87,7 +89,34 @@ def _lower_for_numba(function: Any, *kinds: Any) -> None:
 
 for _function in OPERATIONS:
     _declare(_function)
-_lower_for_numba(hash, Frozen)
+for _kind in (Frozen, Text, Time):
+    _lower_for_numba(hash, _kind)
 for _comparison in COMPARISONS:
-    for _kinds in ((Visible, Visible), (Text, types.Any), (types.Any, Text), (Text, Text)):
+    for _kinds in (
+        (Visible, Visible),
+        (Text, types.Any),
+        (types.Any, Text),
+        (Text, Text),
+        (Time, Time),
+    ):
         _lower_for_numba(_comparison, *_kinds)
+
+
+@infer_global(str)
+class _AsString(AbstractTemplate):
+    """For plain njit, where Numba would give the name of the type."""
+
+    metadata: ClassVar = {"target": "cpu"}
+
+    def generic(self, args: Any, named: Any) -> Any:
+        is_ours = len(args) == 1 and any(isinstance(k, Text | Time) for k in alternatives(args[0]))
+        return Signature(types.unicode_type, tuple(args), None) if is_ours else None
+
+
+@lower_builtin(str, Visible)
+@lower_builtin(str, types.Optional)
+def _as_string(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    code = Code(context, builder, current_options())
+    return formatted(
+        code, Value(signature.args[0], args[0]), code.constant("s"), code.constant("")
+    ).ll

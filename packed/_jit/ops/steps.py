@@ -13,6 +13,7 @@ from packed._jit.ops.calls import call
 from packed._jit.ops.numbers.conversions import convert
 from packed._jit.ops.writes import given_out, new_store
 from packed._jit.types.base import Either, Merging, each_case, each_pair, either, is_number
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Emitter, Known, Operation
 from packed._jit.types.views import Sequence
 
@@ -39,8 +40,7 @@ def run(code: Code, known: Any, *args: Value) -> Value:
 
 def shared(code: Code, value: Value) -> Value:
     """An argument as a result, which must bring its own references."""
-    code.context.nrt.incref(code.builder, value.type, value.ll)
-    return value
+    return retained(code, value)
 
 
 class Nothing(types.Dummy):

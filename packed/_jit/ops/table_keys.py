@@ -13,9 +13,10 @@ from packed._jit.ops.operators import matches
 from packed._jit.ops.writes import encode, is_record
 from packed._jit.types.base import WIDE, each_case, is_number
 from packed._jit.types.indexes import Found, Index, hash_bytes
-from packed._jit.types.leaves import DOUBLE, Slot, is_text_for, text_row
+from packed._jit.types.leaves import DOUBLE, Slot
 from packed._jit.types.positions import address, on_stack
 from packed._jit.types.tables import header_of
+from packed._jit.types.text import is_text_for, text_row
 from packed._jit.types.views import Frozen, Positioned, Sequence, read
 from packed._types.factory import parts
 

@@ -22,9 +22,9 @@ from packed._jit.codegen.emit import (
 )
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import imputils
-from packed._jit.types import wholes
 from packed._jit.types.base import each_case
-from packed._jit.types.leaves import Slot, is_fixed_text, is_text_for, store_number, store_text
+from packed._jit.types.classes import python_class
+from packed._jit.types.leaves import Slot, form_of
 from packed._jit.types.lifetimes import HANDED_OVER, LENT, hold, map_anchors
 from packed._jit.types.positions import (
     RESHAPE,
@@ -40,6 +40,7 @@ from packed._jit.types.positions import (
     scatter,
 )
 from packed._jit.types.tables import Table
+from packed._jit.types.text import has_moved
 from packed._jit.types.views import (
     ARRAY,
     FieldSequence,
@@ -158,9 +159,19 @@ def replace(code: Code, slot: Slot, position: Value, source: Value, keep_finals:
     """Copies the value at `source` over the one at `position`; they may overlap."""
     info = slot.info
     keep_finals = keep_finals and info.holds_finals and not info.frozen
+    if info.holds_blobs and isinstance(position.type, Stack):  # a key, which borrows its text
+        scatter(code, position, info, gather(code, source, info))
+        return
     if has_pointers(info) or info.holds_locks or keep_finals or info.size > _LARGEST_ON_STACK:
         if info.holds_lists:
             require_reshapable(code, position.type.root(code, position), slot.label)
+        elif info.holds_blobs:
+            code.require(
+                code.has_bits(code.get(position.type.root(code, position), "rights"), RESHAPE),
+                BufferError,
+                f"{slot.label} is shared by the iterations of a prange loop, where growable text "
+                "can be assigned only field by field, and only while it fits inside its record",
+            )
         code.check(
             code.call(
                 "overwrite",
@@ -178,6 +189,17 @@ def replace(code: Code, slot: Slot, position: Value, source: Value, keep_finals:
     if not isinstance(source.type, Stack):
         _scrub(code, info, row)
     scatter(code, position, info, row)
+
+
+def overwrite_blob(code: Code, slot: Slot, position: Value, row: Any) -> None:
+    """Copies a row that may borrow its block. Only a block, old or new, needs the bridge."""
+    info, target = slot.info, address(code, position)
+    has_block = code.builder.or_(has_moved(code, info, target), has_moved(code, info, row))
+    with code.builder.if_else(has_block, likely=False) as (moved_out, inside):
+        with moved_out:
+            replace(code, slot, position, on_stack(code, info, row), keep_finals=False)
+        with inside:
+            code.copy(target, row, info.size)
 
 
 def _source(code: Code, slot: Slot, value: Value) -> Value | None:
@@ -250,31 +272,12 @@ def _encode_array(code: Code, slot: Slot, position: Value, values: Value) -> Non
     code.require(full, ValueError, wrong_length)
 
 
-def _suitability(member: TypeInfo, value: Value) -> int:
-    """The same ranking as csrc/python/encode.c; 0 is not at all."""
-    kind = types.unliteral(value.type)
-    is_whole = wholes.is_whole(kind)
-    if member.kind == "none":
-        return 4 * bool(kind == types.none)
-    if member.kind == "record":
-        return 4 * (is_record(value, member) or _is_named_tuple(value, member))
-    if member.kind in ("text", "bytes"):
-        return 4 * is_text_for(member, value.type)
-    if member.kind == "bool":
-        return 4 if kind == types.boolean else is_whole
-    if member.kind == "float":
-        return 2 * (is_whole or isinstance(kind, types.Float))
-    return 3 * is_whole
-
-
 def _encode_variant(code: Code, slot: Slot, position: Value, value: Value, as_rows: bool) -> None:
-    members = slot.info.fields
-    scores = [_suitability(member.info, value) for member in members]
-    tag = scores.index(max(scores))
-    if not scores[tag]:
-        if len(members) != 2 or members[0].info.kind != "none":
-            raise Missing(TypeError, f"{slot.summary} and cannot hold a {value.type}")
-        tag = 1
+    members, kind = slot.info.fields, types.unliteral(value.type)
+    cls = fingerprints.declared_class(kind.info) if is_record(value) else python_class(kind)
+    tag = slot.info.tag_for(cls)
+    if tag is None:
+        raise Missing(TypeError, f"{slot.summary} and cannot hold a {value.type}")
     payload = position.type.moved(code, position, members[tag].offset)
     encode(code, Slot(members[tag].info, slot.label), payload, value, as_rows)
     code.store(address(code, position), BYTE(tag))
@@ -313,10 +316,8 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
         values = Value(values.type.real, code.cast(values, values.type.real))  # with no branch
 
     def encode_case(value: Value) -> Value:
-        if info.is_number:
-            store_number(code, slot, address(code, position), value)
-        elif is_fixed_text(info):
-            store_text(code, slot, address(code, position), value)
+        if info.stores_number or info.stores_string:
+            form_of(slot).store(code, slot, position, value)
         elif info.kind == "ref" and value.type != types.none:
             raise refuse_reference(slot.label)
         elif info.kind in ("ref", "none", "lock"):
@@ -351,6 +352,25 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
     each_case(code, values, encode_case)
 
 
+def _overwrite_optional_blob(code: Code, slot: Slot, position: Value, values: Value) -> None:
+    """In place, since staging it would take a container of its own. None leaves an empty blob."""
+    member = slot.info.fields[1]
+    payload, held = (
+        position.type.moved(code, position, member.offset),
+        Slot(member.info, slot.label),
+    )
+
+    def store(value: Value) -> Value:
+        if value.type == types.none:
+            overwrite_blob(code, held, payload, code.scratch(member.size, zeroed=True))
+        else:
+            encode(code, held, payload, value)
+        code.store(address(code, position), BYTE(int(value.type != types.none)))
+        return code.none()
+
+    each_case(code, values, store)
+
+
 def overwrite(
     code: Code,
     slot: Slot,
@@ -364,6 +384,8 @@ def overwrite(
     require_writable(code, position, slot.label)
     if slot.info.is_value:
         encode(code, slot, position, value)
+    elif slot.info.kind == "variant" and slot.info.fields[-1].info.kind == "blob":
+        _overwrite_optional_blob(code, slot, position, value)
     else:
         replace(code, slot, position, staged(code, slot, value, as_rows), keep_finals)
     return code.none()

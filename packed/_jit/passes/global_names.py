@@ -33,10 +33,11 @@ from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
 from packed._jit.ops.table_algebra import TableClass
+from packed._jit.ops.times import time_type
 from packed._jit.passes import typing_rules
 from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.passes.reading import read_function
-from packed._jit.types.base import mentions_ours
+from packed._jit.types.base import Keyed, mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
 from packed._jit.types.views import Frozen
 from packed._records.dialects import is_frozen
@@ -162,7 +163,10 @@ def ordinary_info(cls: type) -> _core.TypeInfo | None:
     return None
 
 
-def frozen_instance_type(value: object) -> Frozen | None:
+def frozen_instance_type(value: object) -> Any:
+    """The type of a time or of a frozen ordinary instance, for which Numba has none."""
+    if kind := time_type(value):
+        return kind
     info = ordinary_info(type(value)) if is_frozen(type(value)) else None
     return (
         Frozen(fingerprints.key_of(instance_form(info)))
@@ -293,7 +297,8 @@ class _Replacer:
         return dispatcher_for(value, options) if self._is_helper(value) else None
 
     def _known(self, kind: Any, constant: object = None) -> Known:
-        self.state.metadata.setdefault("packed_globals", []).append(kind.info)
+        if isinstance(kind, Keyed):
+            self.state.metadata.setdefault("packed_globals", []).append(kind.info)
         return Known(kind, constant)
 
     def _is_helper(self, value: object) -> bool:

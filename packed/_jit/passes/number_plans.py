@@ -12,6 +12,7 @@ from packed._jit.ops.takeover import is_numeric
 from packed._jit.passes.statements import call_statements, new_variable
 from packed._jit.passes.typing_rules import Plan
 from packed._jit.types.base import WIDE, alternatives
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Operation, options_in
 from packed._jit.types.weak_floats import WEAK
 
@@ -67,9 +68,7 @@ def _as_first_typed(code: Code, operation: Operation, kinds: Any, *args: Value) 
 
 
 def _unpack(code: Code, at: int, items: Value) -> Value:
-    item = code.items(items)[at]
-    code.context.nrt.incref(code.builder, item.type, item.ll)
-    return item
+    return retained(code, code.items(items)[at])
 
 
 def _needs_ours(kind: Any) -> bool:

@@ -10,6 +10,7 @@ from packed._jit.numba_compat import analysis, ir_utils
 from packed._jit.ops.calls import origin_of
 from packed._jit.passes import sharing
 from packed._jit.passes.statements import call_statements, new_variable, read_by
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Emitter, Operation, is_packed_jit
 from packed._jit.types.lifetimes import anchors, hand_over, settle
 
@@ -67,9 +68,7 @@ def _live_after(blocks: dict[int, Any]) -> dict[int, set[str]]:
 
 def _passed_on(code: Code, emit: Emitter, *values: Value) -> Value:
     """A tuple may hold Numba's arrays and lists too, and a call must give its own references."""
-    result = emit(code, *values)
-    code.context.nrt.incref(code.builder, result.type, result.ll)
-    return result
+    return retained(code, emit(code, *values))
 
 
 def insert(state: Any) -> None:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from llvmlite import ir
 
 from packed._jit.codegen.emit import BRIDGE, BYTE, INT, NULL, POINTER, VOID, WORD, Code
-from packed._jit.types.leaves import constant_row, same_bytes
+from packed._jit.types.leaves import constant_row
+from packed._jit.types.strings import same_bytes
 from packed._jit.types.wholes import DOUBLE_WORD
 
 _GROUP = 16

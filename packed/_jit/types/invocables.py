@@ -25,6 +25,10 @@ from packed._jit.numba_compat import (
 
 Emitter = Callable[..., Value]
 
+# Handed down by `register`: see copies.py.
+as_lent: Emitter = NotImplemented
+as_owned: Emitter = NotImplemented
+
 
 class Outcome(NamedTuple):
     type: Any
@@ -155,8 +159,9 @@ datamodel.register_default(Operation)(models.OpaqueModel)
 def _lower(context: Any, builder: Any, signature: Any, args: Any, loc: Any = None) -> Any:
     operation = signature.callee
     code = Code(context, builder, current_options(), loc)
-    values = map(Value, signature.args, args)
-    return code.cast(operation.emit(code, *operation.settings, *values), signature.return_type)
+    values = [as_lent(code, value) for value in map(Value, signature.args, args)]
+    result = as_owned(code, operation.emit(code, *operation.settings, *values))
+    return code.cast(result, signature.return_type)
 
 
 class Known:

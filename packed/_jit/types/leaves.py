@@ -1,37 +1,22 @@
-"""Loading and storing numbers, bitfields, text and bytes, touching only their own bytes."""
+"""Loading and storing numbers and bitfields, touching only their own bytes."""
 
-import codecs
 import hashlib
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 
 from packed._core import Field, TypeInfo
-from packed._jit.codegen import fingerprints
-from packed._jit.codegen.emit import BYTE, FALSE, INT, TRUE, WORD, Code, Value
+from packed._jit.codegen.emit import BYTE, INT, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import handler_block
-from packed._jit.types.base import Keyed, Visible, Wide
 from packed._jit.types.members import is_member, stored_type
-from packed._jit.types.positions import Payload, payload_type
 from packed._jit.types.wholes import from_parts, is_whole, kind_for, whole
+from packed._types.logical.enums import IntegerEnum
 
 DOUBLE = ir.DoubleType()
-_HIGHEST_CODE_POINT = {"utf-8": 0x10FFFF, "iso8859-1": 0xFF, "ascii": 0x7F}
-# Others may equal a text in Python, as a StrEnum, a bytearray and NumPy's strings do.
-_UNLIKE_TEXT = (
-    Visible,
-    types.UnicodeType,
-    types.Bytes,
-    types.NoneType,
-    types.Number,
-    types.Boolean,
-    types.IntEnumMember,
-    Wide,
-    types.BaseTuple,
-)
 
 
 class Slot(NamedTuple):
@@ -58,11 +43,22 @@ class Slot(NamedTuple):
         return f"{self.label} is {self.info.name}{bits}"
 
 
-class Text(Keyed, Visible):
-    """A copy of a text or bytes field."""
+class Form(NamedTuple):
+    """How a value with no parts is read from its address, and stored at its position."""
 
-    def members(self) -> dict[str, Any]:
-        return {"payload": Payload(self.info_key)}
+    load: Callable[[Code, Slot, Any], Value]
+    store: Callable[[Code, Slot, Value, Value], None]
+
+
+FORMS: dict[str | None, Form] = {}  # filled by ops/logical.py
+
+
+def form_of(slot: Slot) -> Form:
+    info = slot.info
+    name = info.logical.compiled if info.logical else "number" if info.is_number else "text"
+    if name not in FORMS:
+        raise Refusal(f"{slot.summary}, which compiled code cannot use")
+    return FORMS[name]
 
 
 def _in_order(code: Code, info: TypeInfo, bits: Any) -> Any:
@@ -110,9 +106,9 @@ def load_value(code: Code, slot: Slot, pointer: Any) -> Value:
     number, info = load_number(code, slot, pointer), slot.info
     if code.options.mode.float32 and info.kind == "float" and info.size == 4:
         return Value(types.float32, code.cast(number, types.float32))
-    if info.enum is None:
+    if not isinstance(info.logical, IntegerEnum):
         return number
-    return Value(stored_type(info.enum, number.type, info.kind == "int"), number.ll)
+    return Value(stored_type(info.logical.cls, number.type, info.kind == "int"), number.ll)
 
 
 class _Unfit(OverflowError):
@@ -191,132 +187,8 @@ def store_number(code: Code, slot: Slot, pointer: Any, value: Value) -> None:
     code.store(pointer, _in_order(code, info, bits))
 
 
-def _padded_evenly(code: Code, info: TypeInfo, pointer: Any) -> Any:
-    """Trailing NULs count as padding. Replacing them gives equal texts equal bytes."""
-    builder, pad = code.builder, BYTE(info.pad[0])
-    row, trailing = code.scratch(info.size), code.variable(TRUE)
-    with cgutils.for_range(builder, WORD(info.size)) as loop:
-        offset = builder.sub(WORD(info.size - 1), loop.index)
-        byte = code.load(code.at(pointer, offset), BYTE)
-        blank = builder.or_(code.compare(byte, "==", pad), code.compare(byte, "==", 0))
-        builder.store(builder.and_(builder.load(trailing), blank), trailing)
-        code.store(code.at(row, offset), builder.select(builder.load(trailing), pad, byte))
-    return row
-
-
-def load_text(code: Code, info: TypeInfo, pointer: Any) -> Value:
-    key = fingerprints.key_of(info)
-    if info.kind == "text" and info.pad != b"\0":
-        pointer = _padded_evenly(code, info, pointer)
-    return code.make(Text(key), payload=code.load(pointer, payload_type(key)))
-
-
-def spill(code: Code, value: Value) -> Any:
-    """The address of a copy of a Text's or frozen record's bytes."""
-    row = code.scratch(value.type.info.size)
-    code.store(row, code.get(value, "payload"))
-    return row
-
-
 def constant_row(code: Code, data: bytes) -> Any:
     array = ir.Constant(ir.ArrayType(BYTE, len(data)), bytearray(data))
     name = f".packed.bytes.{hashlib.sha256(data).hexdigest()}"
     constant = code.context.insert_unique_const(code.builder.module, name, array)
     return code.builder.bitcast(constant, BYTE.as_pointer())
-
-
-def is_fixed_text(info: TypeInfo) -> bool:
-    if info.logical is None:
-        return info.kind == "bytes"
-    return info.logical.compiled == "text" and info.kind == "text" and not info.is_terminated
-
-
-def is_text_for(info: TypeInfo, kind: Any) -> bool:
-    if isinstance(kind, Text):
-        return kind.info.kind == info.kind
-    strings = types.UnicodeType | types.StringLiteral
-    return isinstance(kind, strings if info.kind == "text" else types.Bytes)
-
-
-def _literal_row(code: Code, info: TypeInfo, text: str) -> tuple[Any, Any]:
-    assert info.encoding is not None
-    try:
-        data = text.encode(info.encoding)
-    except UnicodeError:
-        return FALSE, code.scratch(info.size)
-    fits = len(data) <= info.size and not data.endswith((info.pad, b"\0"))
-    return TRUE if fits else FALSE, constant_row(code, data.ljust(info.size, info.pad))
-
-
-def _encoded_row(code: Code, slot: Slot, value: Value) -> tuple[Any, Any]:
-    info = slot.info
-    highest = _HIGHEST_CODE_POINT.get(codecs.lookup(info.encoding or "").name)
-    if highest is None:
-        raise Refusal(f"{slot.label} is {info.encoding}, which compiles only with a literal string")
-    row = code.scratch(info.size)
-    width = code.builder.zext(code.get(value, "kind"), WORD)
-    source = (code.get(value, "data"), width, code.get(value, "length"))
-    fits = code.call("encode", WORD, *source, highest, row, info.size, info.pad[0])
-    return code.compare(fits, "!=", 0), row
-
-
-def _repadded_row(code: Code, slot: Slot, value: Value) -> tuple[Any, Any]:
-    info, other = slot.info, value.type.info
-    if info.kind == "bytes":
-        return TRUE if other.size == info.size else FALSE, spill(code, value)
-    if (other.encoding, other.pad) != (info.encoding, info.pad):
-        raise Refusal(f"{slot.summary}, and {other.name} has another encoding or padding")
-    size = max(info.size, other.size)
-    row, padding = code.scratch(size), constant_row(code, info.pad * size)
-    code.copy(row, padding, size)
-    code.store(row, code.get(value, "payload"))
-    return same_bytes(code, code.at(row, info.size), padding, size - info.size), row
-
-
-def text_row(code: Code, slot: Slot, value: Value) -> tuple[Any, Any]:
-    """Whether the slot can hold a string or bytes, and if so the bytes that it would then have."""
-    if not is_text_for(slot.info, value.type):
-        raise Missing(TypeError, f"{slot.summary} and cannot hold a {types.unliteral(value.type)}")
-    if isinstance(value.type, Text):
-        return _repadded_row(code, slot, value)
-    if isinstance(value.type, types.StringLiteral):
-        return _literal_row(code, slot.info, value.type.literal_value)
-    if isinstance(value.type, types.UnicodeType):
-        return _encoded_row(code, slot, value)
-    return code.compare(code.get(value, "nitems"), "==", slot.info.size), code.get(value, "data")
-
-
-def store_text(code: Code, slot: Slot, pointer: Any, value: Value) -> None:
-    fits, row = text_row(code, slot, value)
-    cause = (
-        "of another length" if slot.info.kind == "bytes" else "that does not fit or ends in padding"
-    )
-    code.require(fits, ValueError, f"{slot.summary} and cannot hold a value {cause}")
-    code.copy(pointer, row, slot.info.size)
-
-
-def same_bytes(code: Code, first: Any, second: Any, size: int) -> Any:
-    if size == 0:
-        return TRUE
-    if size <= 32:
-        unit = ir.IntType(8 * size)
-        return code.compare(code.load(first, unit), "==", code.load(second, unit))
-    kind = ir.FunctionType(INT, [first.type, second.type, WORD])
-    compare = cgutils.get_or_insert_function(code.builder.module, kind, "memcmp")
-    return code.compare(code.builder.call(compare, [first, second, WORD(size)]), "==", 0)
-
-
-def text_equals(code: Code, text: Value, other: Value) -> Any:
-    info = text.type.info
-    if not is_text_for(info, other.type):
-        if isinstance(types.unliteral(other.type), _UNLIKE_TEXT):
-            return FALSE
-        raise Refusal(
-            f"{info.name} cannot be compared with {other.type} in compiled code: "
-            "use a str or bytes, such as an enum's .value"
-        )
-    fits, row = text_row(code, Slot(info, "the field"), other)
-    equal = code.variable(FALSE)
-    with code.builder.if_then(fits):
-        code.builder.store(same_bytes(code, spill(code, text), row, info.size), equal)
-    return code.builder.load(equal)

@@ -10,14 +10,14 @@ from packed._jit.codegen.emit import BRIDGE, BYTE, WORD, Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import datamodel
 from packed._jit.types.base import ADDRESS, NUMBER, Either, Iterated, Keyed, Model, Visible, either
+from packed._jit.types.copies import Copied, copy_of_row
 from packed._jit.types.instances import widen
-from packed._jit.types.leaves import Slot, is_fixed_text, load_text, load_value
+from packed._jit.types.leaves import Slot, form_of
 from packed._jit.types.positions import (
     Copy,
     Held,
     Item,
     Member,
-    Payload,
     Root,
     Row,
     address,
@@ -58,15 +58,14 @@ class LockView(Positioned):
     label: str
 
 
-class Frozen(Keyed, Visible, types.Hashable):
-    def members(self) -> dict[str, Any]:
-        return {"payload": Payload(self.info_key)}
+class Frozen(Copied, types.Hashable):
+    pass
 
 
 @datamodel.register_default(Frozen)
 class _FrozenModel(Model):
     def contains_nrt_meminfo(self) -> bool:
-        """Not so, but a dict would otherwise compare keys by their bytes, and not by `==`."""
+        """Always says yes, so that a dict compares such keys by `==` and not by their bytes."""
         return True
 
 
@@ -257,10 +256,8 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
         from packed._jit.types.tables import Table
 
         return code.make(Table(fingerprints.key_of(info), position.type), position=position)
-    if info.is_number:
-        return load_value(code, slot, address(code, position))
-    if is_fixed_text(info):
-        return load_text(code, info, address(code, position))
+    if info.stores_number or info.stores_string:
+        return form_of(slot).load(code, slot, address(code, position))
     if info.kind == "none":
         return code.none()
     if info.kind == "ref":
@@ -270,6 +267,8 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     key = fingerprints.key_of(info)
     if info.kind == "lock":
         return code.make(LockView(key, position.type, slot.label), position=position)
+    if info.holds_blobs and info.kind == "array" and isinstance(position.type, Copy):
+        raise Refusal(f"{slot.summary} in a frozen record, where compiled code cannot read it")
     if info.kind in ("array", "list"):
         return code.make(
             (Fixed if info.kind == "array" else List)(key, position.type), position=position
@@ -284,7 +283,7 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     if wide is not info:
         narrow, row, key = row, code.scratch(wide.size, zeroed=True), fingerprints.key_of(wide)
         widen(code, slot, narrow, wide, row)
-    return code.make(Frozen(key), payload=code.load(row, payload_type(key)))
+    return copy_of_row(code, Frozen(key), row)
 
 
 def _read_named_tuple(code: Code, info: TypeInfo, row: Any) -> Value:

@@ -23,6 +23,7 @@ class IntegerEnum(Logical):
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls
+        self.classes = (cls,)
 
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:

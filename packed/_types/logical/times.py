@@ -20,8 +20,8 @@ EPOCH = dt.datetime(1970, 1, 1)
 MICROSECOND = dt.timedelta(microseconds=1)
 _NOT_A_TIME = -(2**63)
 # In attoseconds, NumPy's finest unit.
-_TICKS = {unit: 1000**power for power, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))}
-_TICKS |= {unit: n * 10**18 for unit, n in (("m", 60), ("h", 3600), ("D", 86400), ("W", 604800))}
+TICKS = {unit: 1000**power for power, unit in enumerate(("as", "fs", "ps", "ns", "us", "ms", "s"))}
+TICKS |= {unit: n * 10**18 for unit, n in (("m", 60), ("h", 3600), ("D", 86400), ("W", 604800))}
 _UNITS = {
     **dict.fromkeys(("datetime", "timedelta", "time"), ("s", "ms", "us")),
     **dict.fromkeys(("datetime64", "timedelta64"), ("s", "ms", "us", "ns")),
@@ -61,7 +61,7 @@ class Time(Logical):
             raise LayoutError(f"{tz!r} is not a time zone that this machine knows") from None
         self.kind, self.unit, self.tz = kind, unit, tz
         self.is_numpy = kind.endswith("64")
-        self.tick_microseconds = _TICKS[unit] // _TICKS["us"]
+        self.tick_microseconds = TICKS[unit] // TICKS["us"]
         self.dtype = f"{'M' if kind in _INSTANTS else 'm'}8[{unit}]"
         self.view_dtype = None if kind == "date" else self.dtype
         self.classes = (getattr(__import__("numpy") if self.is_numpy else dt, kind),)
@@ -98,7 +98,7 @@ class Time(Logical):
         return moment if self.kind == "datetime" else getattr(moment, self.kind)()
 
     def store(self, value: Any) -> int:
-        ticks, rest = divmod(self._attoseconds(value), _TICKS[self.unit])
+        ticks, rest = divmod(self._attoseconds(value), TICKS[self.unit])
         if rest:
             raise ValueError(f"it is not a whole number of {self.unit}: round it first")
         if not _NOT_A_TIME < ticks < 2**63:
@@ -132,7 +132,7 @@ class Time(Logical):
             value -= EPOCH.date()
         elif wanted is dt.time:
             value = dt.datetime.combine(EPOCH, value, None) - EPOCH
-        return int(value // MICROSECOND * _TICKS["us"])
+        return int(value // MICROSECOND * TICKS["us"])
 
     def _require_zone(self, is_aware: bool) -> None:
         if is_aware and self.zone is None:
@@ -176,7 +176,7 @@ class Time(Logical):
     def _checked(self, ticks: NDArray[Any]) -> NDArray[Any]:
         """Refuses what no table can hold in a column of this type."""
         if self.kind == "time":
-            _require_range(ticks, 0, _TICKS["D"] // _TICKS[self.unit] - 1, "not a time of day")
+            _require_range(ticks, 0, TICKS["D"] // TICKS[self.unit] - 1, "not a time of day")
         elif self.kind == "date":
             _require_range(ticks, -(2**31), 2**31 - 1, "outside the range of a date")
         elif len(ticks) and ticks.min() == _NOT_A_TIME:
@@ -210,7 +210,7 @@ class Time(Logical):
         """From counts of `tick` attoseconds. NumPy's times, which have no zone, count as UTC."""
         if is_aware is not None:
             self._require_zone(is_aware)
-        mine = _TICKS[self.unit]
+        mine = TICKS[self.unit]
         if tick % mine == 0 and tick != mine:
             most = (2**63 - 1) // (tick // mine)
             _require_range(ticks, -most, most, f"too far from zero for 64 bits of {self.unit}")
@@ -246,7 +246,7 @@ class Time(Logical):
         unit = getattr(kind, "unit", "D" if kind == pa.date32() else "ms")
         whole = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         ticks = whole.view(pa.int32() if kind.byte_width == 4 else pa.int64()).to_numpy()
-        return self._rescaled(ticks, _TICKS[unit], bool(getattr(kind, "tz", None)))
+        return self._rescaled(ticks, TICKS[unit], bool(getattr(kind, "tz", None)))
 
     def from_pandas(self, series: Any) -> NDArray[Any] | None:
         if series.dtype.kind != self.dtype[0]:
@@ -260,7 +260,7 @@ class Time(Logical):
             return None
         if (other.kind == "time") != (self.kind == "time"):
             return None
-        return self._rescaled(other._checked(column), _TICKS[other.unit], other.tz is not None)
+        return self._rescaled(other._checked(column), TICKS[other.unit], other.tz is not None)
 
 
 def _is_day(value: dt.datetime) -> bool:
@@ -276,10 +276,10 @@ def _ticks_of(times: NDArray[Any]) -> tuple[NDArray[Any], int]:
     if times.dtype.kind == "M" and np.datetime_data(times.dtype)[0] in ("Y", "M"):
         times = times.astype("M8[D]")
     unit, multiple = np.datetime_data(times.dtype)
-    if unit not in _TICKS:
+    if unit not in TICKS:
         raise ValueError(f"{times.dtype} has no fixed length")
     native = times.astype(times.dtype.newbyteorder("="), copy=False)
-    return native.view("i8"), _TICKS[unit] * multiple
+    return native.view("i8"), TICKS[unit] * multiple
 
 
 def _require_range(ticks: NDArray[Any], least: int, most: int, cause: str) -> None:

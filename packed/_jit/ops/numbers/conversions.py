@@ -8,6 +8,7 @@ from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Missing
 from packed._jit.ops.calls import call
 from packed._jit.types.base import WIDE, Blend, Either, each_case
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Known, Operation
 from packed._jit.types.members import is_member
 from packed._jit.types.weak_floats import WEAK
@@ -77,6 +78,4 @@ def convert(code: Code, target: Any, wraps: bool, value: Value) -> Value:
     """Raises for an integer that does not fit, unless it `wraps` as it would in a store."""
     if isinstance(value.type, types.List) and value.type != target:
         return _plain_item(code, value)
-    result = _converted(code, target, wraps, value)
-    code.context.nrt.incref(code.builder, target, result.ll)
-    return result
+    return retained(code, _converted(code, target, wraps, value))

@@ -1,0 +1,178 @@
+"""Text and bytes of every kind, compiled."""
+
+import itertools
+from typing import Annotated
+
+import pytest
+
+import packed
+from compiling import agree, both_compilers, both_families, numba, outcome, refusal
+from intricate import leaked_by
+from logical_samples import LONG, Blob, CString
+from packed import Array, Encoding, Inline, Length, PackedObject, Pile, i32, text
+
+pytestmark = pytest.mark.compiled
+
+WORDS = ["", "a", "ab", "a\0", "b ", "é", "aé€😀", "15 bytes inside", LONG, LONG + "é"]
+KINDS = {
+    "growable": text,
+    "wide": Annotated[str, Inline(255)],
+    "fixed": Annotated[str, Length(16)],
+    "padded latin": Annotated[str, Length(6), Encoding("latin-1", pad=" ")],
+    "C string": CString,
+}
+
+
+class Named(PackedObject):
+    name: text
+    alias: text | None = None
+    size: i32 = 0
+    note: text = LONG
+
+    def title(self):
+        return self.name
+
+
+class Key(PackedObject, frozen=True):
+    name: text
+    size: i32
+
+
+def held(annotation):
+    return Array[annotation](w for w in WORDS if outcome(Array[annotation], [w]) == [w])
+
+
+@pytest.mark.parametrize("annotation", KINDS.values(), ids=KINDS)
+def test_operations_are_pythons(annotation):
+    def facts(words, others, i, j, string):
+        a, b = words[i], others[j]
+        return (
+            (len(a), bool(a), str(a), a, hash(a) == hash(str(a))),
+            (a == b, a < b, a == words[0], a in b, b in a, a.startswith(b), b.endswith(a)),
+            (a == string, string >= a, string in a, a in string, a.endswith((string, "é"))),
+            (a == "ab", a != "é", a > "a", "b" in a, a in ("a", "x"), a == LONG, a == 1),
+        )
+
+    words, others, compiled = held(annotation), held(text), packed.jit(facts)
+    for i, j in itertools.product(range(len(words)), range(len(others))):
+        for string in (WORDS[j], "\ud800"):
+            assert compiled(words, others, i, j, string) == facts(words, others, i, j, string)
+
+
+@pytest.mark.parametrize("annotation", KINDS.values(), ids=KINDS)
+def test_assignment_is_checked(annotation):
+    @packed.jit
+    def assign(words, others, j, string, way):
+        if way == 0:
+            words[0] = others[j]
+        elif way == 1:
+            words[0] = string
+        elif way == 2:
+            words.append(words[1])
+        else:
+            words[1] = "é"
+
+    for j, way in itertools.product(range(len(WORDS)), range(4)):
+        agree(assign, held(annotation), held(text), j, WORDS[j], way)
+    assert agree(assign, held(annotation), held(text), 0, "\ud800", 1) is ValueError
+
+
+def test_bytes():
+    def use(blobs, fixed, given):
+        blobs.append(given)
+        blobs[0] = fixed[0]
+        a = blobs[1]
+        return len(a), a == given, a < blobs[2], given in a, a.startswith(fixed[0]), a, hash(a)
+
+    compiled = packed.jit(use)
+    for given in (b"", b"\xff\0", b"\xff\0" * 20):
+        agree(
+            compiled,
+            Array[Blob]([b"x" * 40, b"\xff\0" * 20]),
+            Array[Annotated[bytes, Length(2)]]([b"\xff\0"]),
+            given,
+        )
+
+
+def test_invalid_bytes_raise_and_a_c_string_ignores_what_follows():
+    words = Array[CString].from_buffer(b"lo\0\xff31f6\xc3\0\0\0\0\0\0\0")
+    read = packed.jit(lambda words, i: (len(words[i]), words[i] == "lo"))
+    assert agree(read, words, 0) == (2, True)
+    assert agree(read, words, 1) is ValueError
+
+
+def rename(rows):
+    """Each value outlives the block that it was read from."""
+    first, seen = rows[0].title(), []
+    for row in rows:
+        seen.append(row.name)
+        row.name, row.alias = row.note, (row.name if row.size else None)
+    key = Key(rows[1].name, 1)
+    rows.clear()
+    rows.emplace(first, seen[-1])
+    rows.append(Named(key.name))
+    return first, seen, key, rows[0].alias, rows.load(1)
+
+
+def named(family):
+    return family[Named]((word, word, n % 2) for n, word in enumerate(WORDS[::-1]))
+
+
+@both_families
+@both_compilers
+def test_a_value_is_a_copy(family, compiler):
+    compiled = compiler(rename)
+    assert agree(compiled, named(family))[0] == WORDS[-1]
+    assert leaked_by(lambda: compiled(named(family))) <= 0
+
+
+def test_keys_of_dicts_and_maps():
+    def count(rows, words, key):
+        counts, by_key, longest = {words[0]: 0}, {key: 0}, ""
+        totals = packed.HashMap[text, i32]()
+        for word in words:
+            counts[word] = counts.get(word, 0) + 1
+            totals[word] = totals.get(word, 0) + 1
+            longest = word if len(word) > len(longest) else longest
+        for row in rows:
+            by_key[Key(row.name, 0)] = row.size
+        names = sorted(row.name for row in rows)
+        return counts[LONG], totals[LONG], len(totals), by_key[key], longest, names, max(words), key
+
+    compiled, arguments = packed.jit(count), (named(Pile), Array[text](WORDS * 2), Key(LONG, 0))
+    assert agree(compiled, *arguments)[:4] == (2, 2, len(WORDS), 1)
+    assert leaked_by(lambda: compiled(*arguments)) <= 0
+
+
+def test_str_under_plain_njit():
+    assert numba.njit(lambda row: str(row.name) + str(row.alias))(Named("é")) == "éNone"
+
+
+def test_prange_moves_no_text_out():
+    @packed.jit(parallel=True)
+    def copy_names(rows, others):
+        total = 0
+        for i in numba.prange(len(rows)):
+            total += len(rows[i].note)
+            rows[i].name = others[i]
+        return total
+
+    rows = Pile[Named]([("a",)] * 50)
+    assert copy_names(rows, Array[text](["b"] * 50)) == 50 * len(LONG) and rows[49].name == "b"
+    with pytest.raises(BufferError, match="fits inside its record"):
+        copy_names(rows, Array[text]([LONG] * 50))
+
+
+def test_the_interpreter_frees_no_text_under_a_compiled_call():
+    @packed.jit
+    def meddle(row):
+        with numba.objmode():
+            subject.name = "other"
+
+    subject = Named(LONG)
+    with pytest.raises(BufferError, match="in use by a compiled call"):
+        meddle(subject)
+
+
+def test_what_text_lacks_is_refused():
+    assert "call str() first" in refusal(lambda row: row.name.upper(), Named())

@@ -1,0 +1,160 @@
+"""Times and choices, compiled."""
+
+import enum
+import itertools
+from datetime import UTC, date, datetime, time, timedelta, timezone
+from typing import Annotated, Literal
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import agree, both_compilers, outcome, refusal
+from logical_samples import PARIS, Day, InParis, Instant, Nanos, Side, Span, Suit
+from packed import Array, Bits, PackedObject, Pile, Unit, u8
+
+pytestmark = pytest.mark.compiled
+
+START, MINUTE = datetime(2024, 1, 1), timedelta(minutes=1)
+SPANS = [
+    timedelta(),
+    timedelta(microseconds=-1),
+    timedelta(1),
+    -MINUTE * 90,
+    timedelta(10**6, 0, 1),
+]
+# Around both changes of the clock, with the hour that it shows twice.
+ZONED = [
+    (datetime(2024, month, day, tzinfo=UTC) + n * 30 * MINUTE).astimezone(PARIS)
+    for month, day in ((3, 31), (10, 27))
+    for n in (-48, 1, 2, 3)
+]
+
+
+def same(function, compiled, *arguments):
+    """By repr, which shows a zone and a fold."""
+    assert repr(outcome(compiled, *arguments)) == repr(outcome(function, *arguments)), arguments
+
+
+def instants(values, i, other, span):
+    a, b = values[i], values[-1]
+    return (
+        (
+            a,
+            a == other,
+            a < other,
+            other <= a,
+            a != b,
+            a >= b,
+            a - other,
+            b - a,
+            span + a,
+            a - span,
+        ),
+        (a.year, a.month, a.day, a.weekday(), hash(a) == hash(values[i]), a == None),  # noqa: E711
+    )
+
+
+@pytest.mark.parametrize(
+    ("annotation", "values", "others"),
+    [
+        (
+            Instant,
+            [datetime.min, START - SPANS[2] * 20000, datetime(2000, 2, 29, 1), datetime.max],
+            [],
+        ),
+        (Day, [date.min, date(1969, 12, 31), date(2024, 2, 29), date.max], []),
+        (InParis, ZONED, [each.astimezone(timezone(-timedelta(hours=5))) for each in ZONED]),
+    ],
+    ids=["naive", "date", "zoned"],
+)
+def test_instants(annotation, values, others):
+    compiled, stored = packed.jit(instants), Array[annotation](values)
+    for i, other, span in itertools.product(range(len(values)), values + others, SPANS):
+        same(instants, compiled, stored, i, other, span)
+
+
+def test_durations():
+    def facts(spans, i, other, n):
+        a = spans[i]
+        parts = a.days, a.seconds, a.microseconds, a.total_seconds(), bool(a), a < other
+        sums = a + other, other - a, -a, abs(a), a * n, n * a, timedelta(n, minutes=5)
+        return parts, sums, a // other, a / other, a % other, a // n
+
+    compiled = packed.jit(facts)
+    for i, other, n in itertools.product(range(len(SPANS)), SPANS, (-7, 0, 3)):
+        same(facts, compiled, Array[Span](SPANS), i, other, n)
+    assert outcome(compiled, Array[Span](SPANS), 4, MINUTE, 1000) is OverflowError
+
+
+class Event(PackedObject):
+    at: Annotated[datetime, Unit("s")] = START
+    zoned: InParis | None = None
+    clock: Annotated[time, Unit("ms")] = time(9, 30)
+    suit: Annotated[Suit, Bits(2)] = Suit.HEARTS
+    side: Side = "buy"
+    level: Annotated[Literal[30, 10], u8] | None = 10
+
+
+@both_compilers
+def test_globals_and_defaults(compiler):
+    def minutes(events):
+        events.append(Event())
+        events[0].at += MINUTE
+        return [(event.at - START) // MINUTE + event.clock.minute for event in events]
+
+    assert agree(minutes, Pile[Event]([(START + 5 * MINUTE,)]), compiler=compiler) == [36, 30]
+
+
+def test_stores_are_checked():
+    @packed.jit
+    def store(event, moment, span):
+        event.zoned = moment + span
+        event.at += span
+
+    for moment, span in itertools.product(ZONED, [*SPANS, MINUTE * 60, timedelta(0, 0, 1000)]):
+        agree(store, Event(), moment, span)
+    assert "without a zone" in refusal(store.py_func, Event(), START, MINUTE)
+
+
+def test_reading_what_the_class_cannot_hold_raises():
+    values = Array[Annotated[datetime, Unit("s")]].from_buffer(np.array([2**60]))
+    with pytest.raises(OverflowError, match="outside the range of datetime"):
+        packed.jit(lambda values: values[0] > START)(values)
+
+
+def test_numpys_times():
+    def facts(values, other, span, out):
+        a = values[0]
+        values[1] = other + span
+        out[0] = a
+        return a, a < other, a - other, a + span, (a - other) // span, (other - a) / span
+
+    values = Array[Nanos]([np.datetime64(10**18 + 1, "ns")] * 2)
+    arguments = np.datetime64("2024-01-01T00:00:00"), np.timedelta64(7, "ms"), np.zeros(1, "M8[ns]")
+    compiled = packed.jit(facts)
+    assert compiled(values, *arguments) == facts(values.copy(), *arguments)
+    assert values[1] == arguments[0] + arguments[1]
+    with pytest.raises(ValueError, match="NaT"):
+        compiled(values, np.datetime64("NaT", "s"), *arguments[1:])
+
+
+def test_choices():
+    @packed.jit
+    def play(events, suit, side, level):
+        event = events[0]
+        before = event.suit, event.side, event.level, event.suit.name, event.suit.value
+        event.suit, event.side, event.level = suit, side, level
+        events[1].suit = event.suit
+        return before, event.suit is Suit.CLUBS, event.side == "buy", event.suit in (suit,)
+
+    for suit, side, level in itertools.product(Suit, ("sell", "buy", "short"), (30, 20)):
+        agree(play, Pile[Event]([(), ()]), suit, side, level)
+    damaged = Array[Annotated[Suit, u8]].from_buffer(b"\7")
+    with pytest.raises(ValueError, match="not the position of a choice"):
+        packed.jit(lambda suits: suits[0])(damaged)
+
+
+def test_choices_of_mixed_values_are_refused():
+    mixed = Array[Annotated[enum.Enum("Mixed", {"A": 1, "B": "b"}), u8]].zeros(1)
+    assert "values of one type" in refusal(lambda values: values[0], mixed)

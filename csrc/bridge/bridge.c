@@ -219,6 +219,10 @@ static const struct {
     SYMBOL(matches),
     SYMBOL(drop_exception),
     SYMBOL(poll),
+    SYMBOL(twister),
+    SYMBOL(random),
+    SYMBOL(random_bits),
+    SYMBOL(swap_gauss),
     SYMBOL(has_stack),
     SYMBOL(begin_parallel),
     SYMBOL(end_parallel),
@@ -248,7 +252,8 @@ int add_bridge(PyObject *module)
         return -1;
     }
     int result =
-        put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) || add_text_symbols(bridge) ||
+        put(bridge, "QuickCall", Py_NewRef(&QuickCallType)) ||
+                put(bridge, "Watches", Py_NewRef(&WatchesType)) || add_text_symbols(bridge) ||
                 put(bridge, "packed_hash_seed", PyLong_FromVoidPtr(&pk_hash_seed)) ||
                 put(bridge, "packed_signal_flag", PyLong_FromSize_t((uintptr_t)signal_flag())) ||
                 put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)packed_safe_chunks))

@@ -82,6 +82,26 @@ void packed_begin_parallel(void);
 int packed_end_parallel(void);
 bool is_handling_signal(void);
 
+/* watches.c. All need the GIL. */
+extern PyTypeObject WatchesType;
+bool watches_hold(PyObject *watches);
+/* A call that relies on them has begun (1) or ended (-1). */
+void count_reader(PyObject *watches, int change);
+
+/* random.c */
+enum { TWISTER_WORDS = 624 };
+typedef struct {
+    int index;
+    uint32_t words[TWISTER_WORDS];
+} Twister;
+
+/* The state that this thread draws from: the generator's own if it has the GIL. */
+Twister *packed_twister(PyObject *generator, Twister *(*without_gil)(void));
+double packed_random(PyObject *generator, Twister *twister);
+uint64_t packed_random_bits(PyObject *generator, Twister *twister, int64_t count);
+/* Exchanges the number that `gauss` has put by. NaN stands for none, and infinity for an error. */
+double packed_swap_gauss(PyObject *generator, Twister *twister, double next);
+
 /* pins.c. Pinning and unpinning need the GIL; unpinning twice does no harm. */
 int packed_pin(Pin *pin, PyObject *object);
 void packed_unpin(Pin *pin);

@@ -10,7 +10,7 @@
 /* The Numba type for each class; the second is for records in a pile, slices with a step, and
  * tables that stand alone. */
 static PyObject *numba_types[2];
-static PyObject *entries_name;
+static PyObject *entries_name, *watches_name;
 
 bool is_in_pile(PyObject *object)
 {
@@ -91,7 +91,9 @@ static PyObject *find_entry(PyObject *dispatcher, PyObject *args)
     return entry;
 }
 
-static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keywords)
+static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keywords);
+
+static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywords)
 {
     PyTypeObject *numbas = Py_TYPE(dispatcher);
     while (numbas != NULL && (numbas->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
@@ -108,6 +110,22 @@ static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keyw
     PyObject *result = entry == Py_None ? numbas->tp_call(dispatcher, args, keywords)
                                         : PyObject_Call(entry, args, NULL);
     Py_DECREF(entry);
+    return result;
+}
+
+static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keywords)
+{
+    PyObject *watches = PyObject_GetAttr(dispatcher, watches_name);
+    if (watches != NULL && Py_IS_TYPE(watches, &WatchesType) && !watches_hold(watches)) {
+        Py_SETREF(watches, PyObject_CallMethod(dispatcher, "refresh", NULL));
+    }
+    if (watches == NULL) {
+        return NULL;
+    }
+    count_reader(watches, 1);
+    PyObject *result = dispatch(dispatcher, args, keywords);
+    count_reader(watches, -1);
+    Py_DECREF(watches);
     return result;
 }
 
@@ -134,8 +152,9 @@ int prepare_calls(void)
 {
     return !(numba_types[0] = PyDict_New()) || !(numba_types[1] = PyDict_New()) ||
                    !(entries_name = PyUnicode_InternFromString("_entries")) ||
-                   add_getter(&RecordType) < 0 || add_getter(&ContainerType) < 0 ||
-                   add_getter(&TableType) < 0
+                   !(watches_name = PyUnicode_InternFromString("_watches")) ||
+                   PyType_Ready(&WatchesType) < 0 || add_getter(&RecordType) < 0 ||
+                   add_getter(&ContainerType) < 0 || add_getter(&TableType) < 0
                ? -1
                : PyType_Ready(&QuickCallType);
 }

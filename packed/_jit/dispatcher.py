@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import inspect
+import os
 from types import FunctionType
 from typing import Any
 
@@ -14,8 +15,8 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import Entry, Options
 from packed._jit.codegen.errors import shorten
 from packed._jit.codegen.modes import Mode
+from packed._jit.freshness import FreshDispatcher
 from packed._jit.numba_compat import (
-    DispatcherBase,
     FunctionCache,
     Option,
     compiler,
@@ -23,10 +24,10 @@ from packed._jit.numba_compat import (
     python_signature,
     sigutils,
     typed_passes,
-    typeinfer,
     untyped_passes,
 )
 from packed._jit.ops import calls
+from packed._jit.ops.generators import generator_type
 from packed._jit.passes import inference
 from packed._jit.passes.exact_reductions import CheckReductions
 from packed._jit.passes.global_names import frozen_instance_type
@@ -41,6 +42,8 @@ from packed._jit.types.invocables import current_flags, is_packed_jit, options_i
 from packed._jit.types.members import with_flags
 
 _REQUIRED = object()
+# Numba numbers functions anew in each process, and code from the caches of several meets in one.
+_SALT = os.urandom(8)
 # Numba's types, lowering and parallel passes raise the built-in ones.
 _COMPILE_ERRORS = (
     errors.NumbaError,
@@ -55,12 +58,15 @@ class _Flags(compiler.Flags):
     mode = Option(type=Mode._make, default=Mode(), doc="What arithmetic means")
     is_helper = Option(type=bool, default=False, doc="Called only from compiled code")
     entry = Option(type=Entry, default=Entry.NJIT, doc="What Python has called")
+    generation = Option(type=int, default=0, doc="Outdates Numba's routines that call helpers")
     own_error_model = Option(type=str, default="python", doc="Numba changes its own within prange")
 
     def get_mangle_string(self) -> str:
         """A recursive call finds its callee by the caller's own tag, so helpers must share it."""
         options = options_in(self)
-        text = repr((sorted(options.fastmath), options._replace(fastmath=frozenset())))
+        text = repr(
+            (sorted(options.fastmath), options._replace(fastmath=frozenset()), _SALT, os.getpid())
+        )
         return f"packed{hashlib.sha256(text.encode()).hexdigest()[:8]}"
 
 
@@ -72,6 +78,7 @@ def _pipeline(mode: Mode, helps: Entry | None) -> type:
             flags = self.state.flags = _Flags(self.state.flags)
             flags.mode, flags.is_helper = mode, helps is not None
             flags.entry = helps or (Entry.NOGIL if flags.release_gil else Entry.PACKED)
+            flags.generation = calls.generation
             flags.own_error_model = flags.error_model
             # The wrapper lets a function be a value, but would hold a second, inlined copy of it.
             flags.no_cfunc_wrapper |= any(map(mentions_ours, self.state.args))
@@ -122,7 +129,15 @@ class _Cache(FunctionCache):
     def __init__(self, dispatcher: "Dispatcher") -> None:
         super().__init__(dispatcher.py_func)
         self._function = dispatcher.py_func
+        self._dispatcher = dispatcher
         self._options = {**dispatcher.targetoptions, **dispatcher.mode._asdict()}
+
+    def _slot_names(self) -> tuple[str, ...]:
+        survey = self._dispatcher.survey
+        return tuple(slot.name for slot in survey.slots) if survey else ()
+
+    def provided_symbols(self) -> set[str]:
+        return set(self._slot_names())
 
     def extra_key(self, signature: Any) -> tuple[Any, ...]:
         digest = fingerprints.Digest()
@@ -133,13 +148,14 @@ class _Cache(FunctionCache):
         return (
             digest.hexdigest(),
             tuple(map(fingerprints.key_of, infos)),
+            self._slot_names(),
         )
 
 
 QuickCall: Any = _core.bridge["QuickCall"]
 
 
-class Dispatcher(QuickCall, DispatcherBase):
+class Dispatcher(QuickCall, FreshDispatcher):
     def __init__(
         self,
         function: FunctionType,
@@ -150,8 +166,11 @@ class Dispatcher(QuickCall, DispatcherBase):
     ) -> None:
         register()
         self._entries: dict[bytes, Any] = {}
+        self._watches: Any = None
         self.mode = Mode(**mode)
         super().__init__(function, local_types, options, _pipeline(self.mode, helps))
+        if helps is None:
+            self.start_following()
 
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """For csrc/bridge/calls.c: the code for arguments like these, once there is some."""
@@ -168,7 +187,11 @@ class Dispatcher(QuickCall, DispatcherBase):
         self.use_cache(_Cache(self))
 
     def typeof_pyval(self, value: object) -> Any:
-        kind = frozen_instance_type(value) or with_flags(super().typeof_pyval(value), value)
+        kind = (
+            generator_type(value)
+            or frozen_instance_type(value)
+            or with_flags(super().typeof_pyval(value), value)
+        )
         self.keep_type_during_call(kind)
         return kind
 
@@ -231,8 +254,5 @@ def compile_function(function: FunctionType, signatures: list[Any], options: dic
     if cache:
         dispatcher.enable_caching()
     if signatures:
-        with typeinfer.register_dispatcher(dispatcher):
-            for signature in signatures:
-                dispatcher.compile(signature)
-        dispatcher.disable_compile()
+        dispatcher.compile_only(signatures)
     return dispatcher

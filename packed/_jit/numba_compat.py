@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from numba import _dispatcher
 from numba.core import (
     analysis,
     bytecode,
@@ -31,7 +32,9 @@ from numba.core import (
     typeinfer,
     untyped_passes,
 )
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.datamodel import models
+from numba.core.dispatcher import OmittedArg
 from numba.core.funcdesc import qualifying_prefix
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_constant
 from numba.core.lowering import Lower
@@ -58,6 +61,8 @@ from numba.parfors.parfor_lowering import ParforLower
 
 # Part of the name of the function that Numba makes from the body of a prange loop.
 PARALLEL_BODY = "__numba_parfor_gufunc"
+# Numba does not cache code that has a variable whose name starts so.
+UNCACHEABLE = "numba.dynamic.globals"
 
 
 def definitions(func_ir: Any) -> dict[str, list[Any]]:
@@ -273,6 +278,19 @@ class FunctionCache(caching.FunctionCache):
     def extra_key(self, signature: Any) -> tuple[Any, ...]:
         raise NotImplementedError
 
+    def provided_symbols(self) -> set[str]:
+        """The `UNCACHEABLE` variables that are sure to exist whenever this key is looked up."""
+        raise NotImplementedError
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        library = compiled.library
+        names = library._dynamic_globals
+        library._dynamic_globals = sorted(set(names) - self.provided_symbols())
+        try:
+            super().save_overload(signature, compiled)
+        finally:
+            library._dynamic_globals = names
+
     def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
         return signature, codegen.magic_tuple(), *self.extra_key(signature)
 
@@ -289,6 +307,42 @@ class DispatcherBase(CPUDispatcher):
 
     def keep_type_during_call(self, kind: Any) -> None:
         self._types_active_call.add(kind)
+
+    def forget_failures(self) -> None:
+        self._compiler._failed_cache.clear()
+
+    def start_afresh(self, results: list[Any]) -> None:
+        """Has only this compiled code from now on, and reads the function's parameters again."""
+        self._reset_overloads()
+        self.forget_failures()
+        function = self.py_func
+        signature = self._compiler.pysig = inspect.signature(function, follow_wrapped=False)
+        self.func_code = self.__code__ = function.__code__
+        self.__defaults__ = function.__defaults__
+        kinds = [parameter.kind for parameter in signature.parameters.values()]
+        _dispatcher.Dispatcher.__init__(
+            self,
+            self._tm.get_pointer(),
+            len(kinds),
+            self._fold_args,
+            tuple(signature.parameters),
+            tuple(map(OmittedArg, function.__defaults__ or ())),
+            not self.targetoptions.get("nopython"),
+            kinds[-1:] == [inspect.Parameter.VAR_POSITIONAL],
+            False,
+        )
+        for result in results:
+            self.add_overload(result)
+
+    def compile_only(self, signatures: list[Any]) -> None:
+        """Compiles these, and no others later."""
+        self._can_compile = True
+        try:
+            with typeinfer.register_dispatcher(self):
+                for signature in signatures:
+                    self.compile(signature)
+        finally:
+            self._can_compile = False
 
     def forget_entries(self) -> None:
         """Called when Numba drops the compiled code."""

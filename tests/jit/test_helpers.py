@@ -24,7 +24,7 @@ class Counter(PackedObject):
         return self.count * 2
 
 
-def test_a_new_function_sees_the_globals_and_methods_of_now(monkeypatch):
+def test_old_and_new_functions_see_the_globals_and_methods_of_now(monkeypatch):
     def measure(counter):
         return scaled(counter.double())
 
@@ -34,7 +34,7 @@ def test_a_new_function_sees_the_globals_and_methods_of_now(monkeypatch):
     assert agree(measure, Counter(1)) == 20
     monkeypatch.setattr(Counter, "double", lambda self: self.count * 3)
     assert agree(measure, Counter(1)) == 30
-    assert earlier(Counter(1)) == 4
+    assert earlier(Counter(1)) == 30
 
 
 def test_a_new_function_sees_what_a_closure_holds_now():

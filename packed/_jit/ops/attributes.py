@@ -9,11 +9,11 @@ from typing import Any
 from numba.core import errors, types
 
 from packed._core import AssignmentError, Field, TypeInfo
-from packed._jit.codegen import fingerprints
+from packed._jit.codegen import fingerprints, slots
 from packed._jit.codegen.emit import WORD, Code, Options, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_cast, lower_constant
-from packed._jit.ops import atomics, containers, reshaping
+from packed._jit.ops import atomics, containers, generators, reshaping
 from packed._jit.ops.calls import call
 from packed._jit.ops.construction import (
     build,
@@ -275,6 +275,23 @@ def _reads_as_usual(descriptor: object) -> bool:
     return all(fingerprints.is_library(cls) for cls in classes if "__get__" in vars(cls))
 
 
+def read_slot(code: Code, slot: slots.Slot) -> Value:
+    value = slot.read(code)
+    code.context.nrt.incref(code.builder, value.type, value.ll)
+    is_weak = code.options.mode.float32 and type(slot.value) is float
+    return value._replace(type=WEAK) if is_weak else value
+
+
+def _slot_of_attribute(code: Code, kind: Any, name: str, found: object) -> slots.Slot | None:
+    info = getattr(getattr(kind, "receiver", kind), "info", None)
+    classes = fingerprints.declared_class(info).__mro__ if info and code.options.is_packed else ()
+    owners = [cls for cls in classes if vars(cls).get(name) is found]
+    slot = slots.slot_at(owners[0], name, found) if len(owners) == 1 else None
+    if slot is None:
+        slots.note_constant(name, found)
+    return slot
+
+
 def _get_plain(code: Code, name: str, value: Value) -> Value:
     kind = value.type
     if is_record(value) and (field := field_named(kind.info, name)):
@@ -296,6 +313,10 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         return call(code, getter, _receiver(code, name, value))
     if hasattr(type(found), "__get__") and not isinstance(found, enum.Enum):
         raise Refusal(f"{kind}.{name} is a {type(found).__name__}, which cannot be compiled")
+    if known := generators.stand_in(found, code.options, numba_has_it=False):
+        return code.constant(known)
+    if slot := _slot_of_attribute(code, kind, name, found):
+        return read_slot(code, slot)
     if isinstance(found, enum.IntFlag):
         return Value(member_type(type(found)), WORD(found.value))
     if code.options.mode.float32 and type(found) is float:

@@ -27,6 +27,8 @@ _inferring: dict[tuple[Any, ...], int] = {}
 _relied_on: dict[tuple[int, str], tuple[Callable[[str], object], object]] = {}
 # By function's id: the results that its callees, which call it in turn, were compiled to expect.
 expected: dict[int, list[tuple[str, Any]]] = {}
+# Counts the times that the helpers have been outdated.
+generation = 0
 # Handed down by `register`, since a dispatcher's pipeline calls these operations.
 helper_dispatcher: Callable[[FunctionType, Options], Any] = NotImplemented
 
@@ -39,10 +41,16 @@ def forget_outdated() -> None:
     """Helpers are shared, but a function that is compiled now must see the globals of now."""
     changed = any(find(name) is not value for (_, name), (find, value) in _relied_on.items())
     if changed or expected:  # what is still expected is a function that failed to compile
-        expected.clear()
-        _relied_on.clear()
-        _dispatchers.clear()
-        invocables.outcomes.clear()
+        forget_helpers()
+
+
+def forget_helpers() -> None:
+    global generation
+    generation += bool(_dispatchers) and not expected
+    expected.clear()
+    _relied_on.clear()
+    _dispatchers.clear()
+    invocables.outcomes.clear()
 
 
 def expect(identity: Any, caller: str, result: Any) -> None:

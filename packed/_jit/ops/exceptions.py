@@ -116,9 +116,9 @@ def _call_python(code: Code, function: object, values: list[Value], names: tuple
     return code.call("new_exception", POINTER, recipe, _spilled(code, objects), len(objects))
 
 
-def _made_in_python(
-    code: Code, function: object, values: list[Value], names: tuple[str, ...] = ()
-) -> Value:
+def _object_from(
+    code: Code, function: object, values: list[Value], names: tuple[str, ...], is_wanted: bool
+) -> Any:
     for value in values:
         if anchors(value.type):
             raise Refusal(
@@ -126,16 +126,29 @@ def _made_in_python(
             )
     code.note(Effect.RUNS_PYTHON)
     if code.dry:
-        return code.zero(EXCEPTION)
+        return NULL
     state = _python(code).gil_ensure()
-    instance = code.variable(_call_python(code, function, values, names))
-    failed = code.compare(code.builder.load(instance), "==", NULL)
-    with code.builder.if_then(failed):
-        code.builder.store(code.call("catch", POINTER, NULL), instance)
+    result = _call_python(code, function, values, names)
+    with code.unless(code.compare(result, "!=", NULL)):
+        error = code.call("catch", POINTER, NULL)
+        _python(code).gil_release(state)
+        raise_object(code, error)
+    if not is_wanted:
+        _python(code).decref(result)
     _python(code).gil_release(state)
-    with code.builder.if_then(failed):
-        raise_object(code, code.builder.load(instance))
-    return _kept(code, code.builder.load(instance))
+    return result
+
+
+def run_python(code: Code, function: object, values: list[Value]) -> None:
+    """Calls a function that can be pickled, in the interpreter."""
+    _object_from(code, function, values, (), is_wanted=False)
+
+
+def _made_in_python(
+    code: Code, function: object, values: list[Value], names: tuple[str, ...] = ()
+) -> Value:
+    instance = _object_from(code, function, values, names, is_wanted=True)
+    return code.zero(EXCEPTION) if code.dry else _kept(code, instance)
 
 
 def new_exception(code: Code, cls: type, /, *args: Value, **named: Value) -> Value:

@@ -19,7 +19,7 @@ from packed import _core
 from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
-from packed._jit.codegen import fingerprints
+from packed._jit.codegen import fingerprints, slots
 from packed._jit.codegen.errors import Refusal, changeable_global
 from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
@@ -28,6 +28,7 @@ from packed._jit.numba_compat import (
     ir_utils,
     refresh_definitions,
 )
+from packed._jit.ops import generators
 from packed._jit.ops.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
@@ -198,6 +199,8 @@ class _Replacer:
     def run(self) -> None:
         if getattr(self.state.flags, "is_helper", False):
             self._rely_on_globals()
+        if slots.changing and self.func_ir.func_id.code in slots.surveyed:
+            self._note_constants()
         # All are judged before any is replaced, since later statements refer to earlier ones.
         changes = [
             (block, statement, self._replacement(statement))
@@ -219,6 +222,13 @@ class _Replacer:
                 for call in block.find_exprs("call"):
                     if self._takes_rows(call.func):
                         self._make_tuples([*call.args, *dict(call.kws).values()])
+
+    def _note_constants(self) -> None:
+        for node in (each for found in definitions(self.func_ir).values() for each in found):
+            if isinstance(node, ir.Global | ir.FreeVar):
+                slots.note_constant(node.name, node.value)
+            elif getattr(node, "op", None) == "getattr":
+                slots.note_constant(node.attr, evaluate(self.func_ir, node))
 
     def _rely_on_globals(self) -> None:
         function = self.func_ir.func_id.func
@@ -292,6 +302,9 @@ class _Replacer:
         if value is NotImplemented:
             return Known(DECLINED)
         options = current_options()
+        numba_has_it = callable(value) and has_own_typing(self.state.typingctx, value)
+        if known := generators.stand_in(value, options, numba_has_it):
+            return known
         if options.exact and (mode := mode_of(value)) is not None and not mode.exact:
             return dispatcher_for(value.py_func, options.for_callee(value))
         return dispatcher_for(value, options) if self._is_helper(value) else None

@@ -4,13 +4,16 @@ Whoever writes the code for a statement, it fails by returning a status. Each su
 redirected here, to a block that first lets go of what the function's variables hold.
 """
 
+import random
 from typing import Any
 
 from llvmlite import ir as llvm
 from numba.core import ir, types
 from numba.core.compiler_machinery import register_pass
 
-from packed._jit.codegen.emit import INT, Code
+from packed._jit.codegen import slots
+from packed._jit.codegen.emit import INT, NULL, Code, Entry
+from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import (
     Lower,
     Parfor,
@@ -42,8 +45,42 @@ class _Lowering(Lower):
         self._borrowed = self._find_borrowed(counted)
         self._held = self._find_held(counted - self._borrowed)
         self._polls = Polls(self, self._checks)
+        self._note_module_constants()
+        if current_options().is_packed:
+            self._share_arrays()
         if self._checks:
             keep_variables_in_memory(self)
+
+    def _share_arrays(self) -> None:
+        """Numba would compile in a copy of a global array. The context is this function's own."""
+
+        def make(builder: Any, kind: Any, array: Any) -> Any:
+            slot = slots.shared.get(id(array))
+            if (
+                slot is None
+                or slot.kind != kind.copy(readonly=True)
+                or builder.module is not self.module
+            ):
+                return copy(builder, kind, array)
+            # The slot keeps it for ever, and nothing expects a constant to be counted.
+            code = Code(self.context, builder, current_options())
+            return code.change(slot.read(code), meminfo=NULL).ll
+
+        copy, self.context.make_constant_array = self.context.make_constant_array, make
+
+    def _note_module_constants(self) -> None:
+        """Of a module that was passed around, so that only its type shows which it is."""
+        for node in (
+            each for block in self.blocks.values() for each in block.find_exprs("getattr")
+        ):
+            if isinstance(owner := self.typeof(node.value.name), types.Module):
+                slots.note_constant(node.attr, vars(owner.pymod).get(node.attr))
+                if owner.pymod is random and current_options().entry not in (
+                    Entry.NJIT,
+                    Entry.NOGIL,
+                ):
+                    reason = "the `random` module cannot be a default: pass it as an argument"
+                    raise Refusal(reason).at(node.loc)
 
     def _emit_of(self, statement: Any) -> Any:
         return getattr(operation_called(self.func_ir, statement), "emit", None)

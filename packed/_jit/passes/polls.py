@@ -24,7 +24,7 @@ _STRIP = 1 << 14
 # Calls that take no time to speak of. Beside any other, a poll costs nothing.
 _BRIEF = re.compile(
     r"llvm\.|NRT_(inc|dec)ref"
-    r"|packed_(locate|spares|info|poll|permit|disturb|swap|swap_remove|twister|twist)$"
+    r"|packed_(locate|spares|info|poll|permit|disturb|swap|swap_remove)$"
 )
 _answers: dict[str, bool] = {}
 

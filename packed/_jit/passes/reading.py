@@ -15,7 +15,7 @@ from packed._jit.numba_compat import add_opcode, bytecode, interpreter
 from packed._jit.ops import recipes
 from packed._jit.ops.formatting import format_value
 from packed._jit.ops.steps import is_sequence, refuse
-from packed._jit.passes import try_reading
+from packed._jit.passes import live_globals, try_reading
 
 _CONVERSIONS = ("", "s", "r", "a")
 _HAS_SPEC = 4
@@ -154,9 +154,11 @@ def read(identity: Any) -> Any:
     _simplify(code)
     _reading.append(None)
     try:
-        return try_reading.interpret(identity, code)
+        func_ir = try_reading.interpret(identity, code)
     finally:
         _reading.pop()
+    live_globals.replace(func_ir)
+    return func_ir
 
 
 def read_function(function: FunctionType) -> Any:

@@ -1,0 +1,139 @@
+"""Under `packed.jit`, `random` gives the interpreter's numbers and leaves the same state."""
+
+import random
+from random import gauss
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import numba, outcome, refusal
+from packed import Array, PackedObject, Pile, i64
+
+pytestmark = pytest.mark.compiled
+
+SHARED = random.Random()
+
+
+class Walker(PackedObject):
+    dice = random.Random()
+    place: i64
+
+    def step(self):
+        self.place += random.choice((-1, 1)) + self.dice.randrange(3)
+
+
+def both_ways(function, *arguments, **options):
+    """With each of several seeds, the outcome and the generators' states are the same."""
+    compiled = packed.jit(**options)(function)
+    generators = [random, SHARED, Walker.dice]
+    generators += [each for each in arguments if isinstance(each, random.Random)]
+    answers = 0
+    for seed in range(12):
+        found = []
+        for run in (function, compiled):
+            for number, generator in enumerate(generators):
+                generator.seed(seed + 100 * number)
+            found.append((outcome(run, *arguments, seed), [g.getstate() for g in generators]))
+        answers += not isinstance(found[0][0], type)
+        assert found[1][0] == found[0][0], seed
+        assert found[1][1] == found[0][1], seed
+    assert answers >= 8
+
+
+def test_integers():
+    def draw(own, n):
+        if n == 11:
+            random.seed("text")
+            own.seed(-(2**40))
+        found = [random.getrandbits(31), own.getrandbits(33), int(own.getrandbits(5 * n))]
+        for _ in range(200):
+            found += [random.randrange(n), own.randint(-n, 2**62), SHARED.randrange(90, n, -7)]
+        return found, random.randrange(3, 4), own.getrandbits(64), own.randrange(0, 9, n - 1)
+
+    both_ways(draw, random.Random())
+
+
+def test_distributions():
+    def draw(own, n):
+        shape = n / 4
+        return (
+            (random.random(), own.uniform(-1, n), random.triangular(), own.triangular(n, 5, 4.5)),
+            (gauss(0, 1), own.gauss(), own.gauss(sigma=n), gauss(1, 2), gauss(2, 3)),
+            (own.normalvariate(1, n), own.lognormvariate(0, 1), own.vonmisesvariate(1, shape)),
+            (own.gammavariate(shape, 2), own.betavariate(shape, 0.5), own.paretovariate(shape)),
+            (own.weibullvariate(1, shape), own.expovariate(n - 1)),
+        )
+
+    both_ways(draw, random.Random(), fastmath=True)
+
+
+@pytest.mark.skipif(not hasattr(random, "binomialvariate"), reason="new in Python 3.12")
+def test_binomial():
+    both_ways(lambda n: random.binomialvariate(n**3, n / 10))
+
+
+def test_sequences():
+    def draw(walkers, n):
+        numbers, letters = Array[i64](range(n * n)), list("abcdef")
+        random.shuffle(numbers)
+        random.shuffle(letters)
+        return (
+            (list(numbers), letters, random.choice(walkers).place, random.choice(numbers)),
+            (random.sample(letters, n // 2), random.sample(range(5, 5000, 3), k=8 * n)),
+            (random.choices("xyz", k=n), random.choices(numbers, numbers, k=3)),
+            random.choices((1.5, 2.5), cum_weights=(1, n)),
+        )
+
+    both_ways(draw, Pile[Walker](map(Walker, range(9))))
+
+
+def test_methods_and_helpers_draw_from_the_same_generators():
+    def roll(generator):
+        return generator.randint(1, 6)
+
+    def walk(n):
+        walker = Walker(roll(random) + roll(SHARED))
+        for _ in range(n):
+            walker.step()
+        return walker.place
+
+    both_ways(walk)
+
+
+def test_threads_keep_numbas_streams():
+    def noise():
+        return random.random()
+
+    def fill(out):
+        for i in numba.prange(len(out)):
+            random.seed(i)
+            out[i] = noise() + random.random()
+
+    @numba.njit
+    def expected(i):
+        random.seed(i)
+        return random.random() + random.random()
+
+    before = random.getstate()
+    for options in ({"parallel": True}, {"nogil": True}):
+        packed.jit(**options)(fill)(out := np.zeros(4))
+        assert list(out) == [expected(i) for i in range(4)]
+    assert random.getstate() == before
+
+
+def test_threads_cannot_share_a_generator():
+    @packed.jit(parallel=True)
+    def fill(out, own):
+        for i in numba.prange(len(out)):
+            out[i] = own.random()
+
+    with pytest.raises(RuntimeError, match="cannot share"):
+        fill(np.zeros(4), random.Random())
+
+
+def test_what_cannot_be_right_is_refused():
+    assert "randbytes cannot" in refusal(lambda: random.randbytes(2))
+    assert "takes integers" in refusal(lambda: random.randrange(2.5))
+    assert "SystemRandom" in refusal(lambda own: own.random(), random.SystemRandom())
+    assert "as an argument" in refusal(lambda own=random: own.random())

@@ -5,8 +5,8 @@
 #define LINE 64
 /* So many gaps are never worth closing. */
 #define SPARE_GAPS 32
-/* How many entries ahead a rebuild fetches the groups for. */
-#define AHEAD 16
+/* A smaller index stays in the cache. */
+#define LEAST_GROUPS_FETCHED 4096
 
 uint64_t pk_table_hash_at(const pk_type *type, const pk_table *table, int64_t position)
 {
@@ -37,28 +37,55 @@ int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step)
     return -1;
 }
 
-static inline void place(pk_index *index, uint64_t hash, int64_t position)
+static inline uint64_t take_slot(const pk_index *index, uint8_t *tags, uint64_t hash)
 {
     uint64_t group = pk_home_group(index, hash);
     uint8_t tag = pk_tag_of(hash);
     unsigned vacant;
-    for (uint64_t step = 1; !(vacant = pk_slots_tagged(index->tags + group * PK_GROUP, 0));) {
-        index->tags[group * PK_GROUP + 15] |= (uint8_t)(1 << tag % 8);
-        group = (group + step++) & index->mask;
+    for (uint64_t step = 1; !(vacant = pk_slots_tagged(tags + group * PK_GROUP, 0)); step++) {
+        tags[group * PK_GROUP + 15] |= (uint8_t)(1 << tag % 8);
+        group = (group + step) & index->mask;
     }
     uint64_t slot = group * PK_GROUP + (uint64_t)pk_lowest_bit(vacant);
-    index->tags[slot] = tag;
-    pk_index_positions(index)[slot] = (uint32_t)position;
+    tags[slot] = tag;
+    return slot;
 }
 
-/* Enough for half as many again, so that the next rebuild is paid for. */
-static int64_t groups_for(int64_t count, int64_t extra)
+/* Room for half as many again pays for the next rebuild. A table that has gaps is turning over, and
+ * gets enough to last until they are next closed, which rebuilds it anyway. */
+static int64_t groups_for(int64_t count, int64_t extra, bool has_gaps)
 {
-    int64_t groups = 1, wanted = count + (extra > count / 2 ? extra : count / 2);
-    while (groups * LOAD < wanted) {
+    int64_t groups = 1, usual = has_gaps ? count + count / 2 + 2 * SPARE_GAPS : count / 2;
+    while (groups * LOAD < count + (extra > usual ? extra : usual)) {
         groups *= 2;
     }
     return groups;
+}
+
+/* Places the entries among 64 positions, whose groups are all fetched before the first is needed.
+ */
+static inline void place_batch(const pk_type *type, const pk_table *table, int64_t start,
+                               uint64_t present, bool is_one_word)
+{
+    const pk_index index = *table->index; /* a copy, which storing a tag cannot change */
+    uint8_t *tags = table->index->tags;
+    uint32_t *positions = pk_index_positions(table->index);
+    const int64_t size = type->element->size;
+    const char *entries = table->entries.heap + start * size;
+    uint64_t hashes[64];
+    for (uint64_t left = present; left != 0; left &= left - 1) {
+        int i = pk_lowest_bit(left);
+        hashes[i] = is_one_word ? pk_hash_bytes(pk_hash_seed.start, entries + i * size, 8)
+                                : pk_table_hash_at(type, table, start + i);
+        if (index.mask >= LEAST_GROUPS_FETCHED) {
+            pk_prefetch(tags + pk_home_group(&index, hashes[i]) * PK_GROUP);
+            pk_prefetch(positions + pk_home_group(&index, hashes[i]) * PK_GROUP);
+        }
+    }
+    for (; present != 0; present &= present - 1) {
+        int i = pk_lowest_bit(present);
+        positions[take_slot(&index, tags, hashes[i])] = (uint32_t)(start + i);
+    }
 }
 
 static void rebuild(const pk_type *type, pk_table *table, int64_t groups)
@@ -69,18 +96,13 @@ static void rebuild(const pk_type *type, pk_table *table, int64_t groups)
     index->shift = groups > 1 ? 64 - (uint64_t)pk_lowest_bit((uint64_t)groups) : 0;
     index->room = room < index->reach - length ? room : index->reach - length;
     memset(index->tags, 0, (size_t)groups * PK_GROUP);
-    for (int64_t start = index->first; start < length; start += AHEAD) {
-        uint64_t hashes[AHEAD];
-        int64_t count = length - start < AHEAD ? length - start : AHEAD;
-        for (int64_t i = 0; i < count; i++) {
-            hashes[i] = pk_table_hash_at(type, table, start + i);
-            pk_prefetch(index->tags + pk_home_group(index, hashes[i]) * PK_GROUP);
-            pk_prefetch(pk_index_positions(index) + pk_home_group(index, hashes[i]) * PK_GROUP);
-        }
-        for (int64_t i = 0; i < count; i++) {
-            if (length == table->count || !pk_table_is_gap(table, start + i)) {
-                place(index, hashes[i], start + i);
-            }
+    for (int64_t start = 0; start < length; start += 64) {
+        uint64_t present = ~pk_index_gaps(index)[start / 64];
+        present &= length - start < 64 ? (UINT64_C(1) << (length - start)) - 1 : present;
+        if (pk_table_has_word_keys(type)) {
+            place_batch(type, table, start, present, true);
+        } else {
+            place_batch(type, table, start, present, false);
         }
     }
 }
@@ -92,7 +114,9 @@ static size_t gap_bytes(int64_t positions)
 
 static pk_status renew_index(const pk_type *type, pk_table *table, int64_t extra)
 {
-    const int64_t groups = groups_for(table->count, extra), length = table->entries.length;
+    const int64_t length = table->entries.length;
+    const int64_t groups =
+        groups_for(table->count, extra, length - table->count > table->count / 8 + SPARE_GAPS);
     int64_t reach = length + groups * LOAD - table->count;
     reach = reach < PK_MAX_ENTRIES ? reach : PK_MAX_ENTRIES;
     int64_t tags_end = (int64_t)sizeof(pk_index) + groups * PK_GROUP;
@@ -171,7 +195,8 @@ int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry,
     if (type->keys == PK_KEYS_BY_HOST) {
         pk_index_hashes(table->index)[position] = hash;
     }
-    place(table->index, hash, position);
+    pk_index *index = table->index;
+    pk_index_positions(index)[take_slot(index, index->tags, hash)] = (uint32_t)position;
     return position;
 }
 
@@ -195,8 +220,7 @@ static void close_gaps(const pk_type *type, pk_table *table)
     memset(gaps, 0, gap_bytes(table->entries.length));
     table->entries.length = index->settled = kept;
     index->first = 0;
-    /* Room for the insertions that come before the gaps are next closed, if the block has it. */
-    int64_t groups = groups_for(kept, kept + kept / 4 + 2 * SPARE_GAPS);
+    int64_t groups = groups_for(kept, 0, true);
     rebuild(type, table, groups <= (int64_t)index->mask ? groups : (int64_t)index->mask + 1);
 }
 

@@ -156,33 +156,44 @@ static inline int64_t pk_probe_next(pk_probe *probe)
 
 /* `type` is the table's throughout. Keys have been tidied. */
 
+/* The commonest keys, which get code of their own. */
+static inline bool pk_table_has_word_keys(const pk_type *type)
+{
+    return type->keys == PK_KEYS_BY_BYTES && pk_table_key(type)->size == 8;
+}
+
 static inline uint64_t pk_table_hash(const pk_type *type, const char *key)
 {
     const pk_type *key_type = pk_table_key(type);
-    return type->keys != PK_KEYS_BY_BYTES ? pk_key_hash(key_type, key)
-           : key_type->size == 8          ? pk_hash_bytes(pk_hash_seed.start, key, 8)
-                                          : pk_hash_bytes(pk_hash_seed.start, key, key_type->size);
+    return pk_table_has_word_keys(type)     ? pk_hash_bytes(pk_hash_seed.start, key, 8)
+           : type->keys == PK_KEYS_BY_BYTES ? pk_hash_bytes(pk_hash_seed.start, key, key_type->size)
+                                            : pk_key_hash(key_type, key);
+}
+
+static inline int64_t pk_table_search(const pk_type *type, const pk_table *table, const char *key,
+                                      uint64_t hash, bool is_one_word)
+{
+    const pk_type *key_type = pk_table_key(type);
+    pk_probe probe = pk_probe_start(table->index, hash);
+    int64_t slot;
+    while ((slot = pk_probe_next(&probe)) >= 0) {
+        const char *held = pk_table_entry(type, table, pk_index_positions(table->index)[slot]);
+        if (is_one_word                      ? memcmp(held, key, 8) == 0
+            : type->keys == PK_KEYS_BY_BYTES ? memcmp(held, key, (size_t)key_type->size) == 0
+                                             : pk_keys_equal(key_type, held, key)) {
+            break;
+        }
+    }
+    return slot;
 }
 
 /* The slot that has this key, or -1. Not for PK_KEYS_BY_HOST, where the host probes. */
 static inline int64_t pk_table_find(const pk_type *type, const pk_table *table, const char *key,
                                     uint64_t hash)
 {
-    if (table->index == NULL) {
-        return -1;
-    }
-    const pk_type *key_type = pk_table_key(type);
-    pk_probe probe = pk_probe_start(table->index, hash);
-    int64_t slot;
-    while ((slot = pk_probe_next(&probe)) >= 0) {
-        const char *held = pk_table_entry(type, table, pk_index_positions(table->index)[slot]);
-        if (type->keys != PK_KEYS_BY_BYTES ? pk_keys_equal(key_type, held, key)
-            : key_type->size == 8          ? memcmp(held, key, 8) == 0
-                                           : memcmp(held, key, (size_t)key_type->size) == 0) {
-            break;
-        }
-    }
-    return slot;
+    return table->index == NULL           ? -1
+           : pk_table_has_word_keys(type) ? pk_table_search(type, table, key, hash, true)
+                                          : pk_table_search(type, table, key, hash, false);
 }
 
 uint64_t pk_table_hash_at(const pk_type *type, const pk_table *table, int64_t position);

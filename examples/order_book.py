@@ -71,10 +71,12 @@ class Book(PackedObject):
 
     def reduce(self, ref, shares):
         order = self.orders.get(ref)
-        if order is not None and order.shares > shares:
+        if order is None:
+            self.unknown += 1
+        elif order.shares > shares:
             order.shares -= shares
         else:
-            self.delete(ref)
+            del self.orders[ref]
 
     def delete(self, ref):
         """Gives the order, or None if there is no such order."""

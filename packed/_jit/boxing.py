@@ -44,7 +44,7 @@ from packed._jit.types.positions import (
     Stack,
     payload_type,
 )
-from packed._jit.types.tables import Table
+from packed._jit.types.tables import Steady, Table
 from packed._jit.types.views import (
     Fixed,
     Frozen,
@@ -71,7 +71,7 @@ def _refuse_overrides(cls: type, stock: type, names: set[str]) -> None:
 
 
 def _table_type(table: Any, key: str) -> Any:
-    kind = Table(key, Held())
+    kind = Table(key, Steady() if table._stands_alone() else Held())
     names = {*kind.methods, "__iter__", "__missing__", "__bool__", "__ne__"} - {"__init__"}
     _refuse_overrides(type(table), kind.info.cls, names)
     return kind

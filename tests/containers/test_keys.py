@@ -2,9 +2,10 @@
 
 import enum
 from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 from fractions import Fraction
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 import pytest
@@ -70,6 +71,19 @@ class Pair(NamedTuple):
     b: i8
 
 
+class Suit(enum.Enum):
+    HEARTS = "ab"
+
+
+class Titled(PackedObject, frozen=True):
+    title: packed.text
+    x: f64
+
+
+LONG = "a text that does not fit in its field"
+NOON = datetime(2024, 3, 1, 12)
+
+
 class One:
     def __eq__(self, other):
         return other == 1
@@ -99,6 +113,9 @@ PROBES = [
     ),
     *((1, 2), (1.0, 2), (1, 300), Pair(1, 2), Named("a"), Named("b"), Folded("AB"), Folded("c")),
     *(Cell(True, -0.0, 1, "a"), Cell(True, 0.0, 2, "a"), Cell(True, NAN, 1, "a")),
+    *(LONG, LONG + ".", "\ud800", Titled(LONG, -0.0), Titled(LONG, 1), Titled("a", 1), Suit.HEARTS),
+    *(NOON, NOON.replace(microsecond=1), NOON.replace(tzinfo=UTC), NOON.date(), timedelta(1)),
+    NOON.replace(hour=13, tzinfo=timezone(timedelta(hours=1))),
     *(Spot(0.5, 9), Spot(0.1), Step(0.5), Step(0.1), Step(-0.0), Step("a")),
 ]
 HELD = {
@@ -118,6 +135,16 @@ HELD = {
     Folded: [Folded("ab")],
     Spot: [Spot(0.5)],
     Step: [Step(0.5), Step(0.0), Step(float(np.float32(0.1)))],
+    packed.text: ["", "é", LONG],
+    packed.text | None: [None, LONG],
+    Annotated[bytes, packed.Inline(15)]: [b"ab"],
+    Titled: [Titled(LONG, 0.0), Titled("a", 1)],
+    Annotated[Suit, u8]: [Suit.HEARTS],
+    Annotated[Literal["ab", "1"], u8]: ["ab"],
+    Annotated[Literal[2, 1], u8]: [1],
+    Annotated[datetime, packed.Unit("s")]: [NOON],
+    Annotated[datetime, packed.Unit("s", tz="UTC")]: [NOON.replace(tzinfo=UTC)],
+    Annotated[date, packed.Unit("D")]: [NOON.date()],
     Pair: [Pair(1, 2)],
 }
 

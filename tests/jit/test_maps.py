@@ -1,9 +1,11 @@
 """Maps, sets and heaps in compiled code give what they give interpreted."""
 
+import enum
 import random
 import threading
 from dataclasses import dataclass
-from typing import Annotated, Final, NamedTuple
+from datetime import datetime
+from typing import Annotated, Final, Literal, NamedTuple
 
 import numpy as np
 import pytest
@@ -68,6 +70,20 @@ class Spot:
 class Pair(NamedTuple):
     a: i8
     b: i8
+
+
+class Suit(enum.Enum):
+    HEARTS = 1
+    SPADES = 2
+
+
+class Titled(PackedObject, frozen=True):
+    title: packed.text
+    x: f64
+
+
+LONG = "a text that does not fit in its field"
+NOON = datetime(2024, 3, 1, 12)
 
 
 class Desk(PackedObject):
@@ -161,6 +177,15 @@ NUMBERS = [0, 1, -1, 256, 2**53 + 1, np.uint64(2**64 - 1), -0.0, 1.0, 0.1, 0.5, 
             [Cell(True, -0.0, "a"), Cell(x=1), Cell(x=NAN), Cell()],
         ),
         (Wide, [Wide(range(9))], [Wide(range(9)), Wide()]),
+        (packed.text, ["", LONG], ["", "é", LONG, LONG + "."]),
+        (Titled, [Titled(LONG, 0.0)], [Titled(LONG, -0.0), Titled(LONG, 1), Titled("a", 1)]),
+        (Annotated[Suit, u8], [Suit.SPADES], list(Suit)),
+        (Annotated[Literal["a", "b"], u8], ["b"], ["a", "b", "c"]),
+        (
+            Annotated[datetime, packed.Unit("s")],
+            [NOON],
+            [NOON, NOON.replace(microsecond=1), NOON.replace(day=2)],
+        ),
         (Pair, [Pair(1, 2)], [(1, 2), (1, 258), Pair(2, 1)]),
     ],
     ids=lambda each: "" if isinstance(each, list) else HashSet[each].__name__,
@@ -168,7 +193,7 @@ NUMBERS = [0, 1, -1, 256, 2**53 + 1, np.uint64(2**64 - 1), -0.0, 1.0, 0.1, 0.5, 
 def test_keys_are_found_as_the_interpreter_finds_them(key_type, held, probes):
     keys = HashSet[key_type](held)
     for key in probes:
-        probe.compile((numba.typeof(keys), numba.typeof(key)))  # and not one that converts it
+        probe.compile((numba.typeof(keys), probe.typeof_pyval(key)))  # and not one that converts it
         twin = keys.copy()
         assert (probe(keys, key), keys) == (probe.py_func(twin, key), twin), key
     assert all(key in keys for key in list(keys))
@@ -276,6 +301,33 @@ def test_values_with_pointers_leak_nothing():
     assert (
         agree(lambda one, other: one.update(other), HashMap[i32, Noted]({0: (1,)}), others)
         is AssignmentError
+    )
+
+
+def test_long_text_as_keys_and_values_leaks_nothing():
+    @packed.jit
+    def turn_over(titles, key):
+        titles[key] = titles.get(key, key)
+        for held, title in list(titles.items()):
+            titles[str(held) + "."] = titles.pop(held)
+            titles.setdefault(title, held)
+        last = titles.popitem()
+        del titles[key + "."]
+        return last, titles[key + "?"]
+
+    def use():
+        titles = HashMap[packed.text, packed.text]({LONG + "!": LONG + "?", "a": "b"})
+        with pytest.raises(KeyError, match=r"^'x\?'$"):
+            turn_over(titles.copy(), "x")
+        return agree(turn_over, titles, LONG)
+
+    assert use()[1] == LONG + "!"
+    titles = HashMap[packed.text, packed.text]({LONG + "!": LONG + "?"})
+    assert (
+        leaked_by(
+            lambda: (turn_over(titles.copy(), LONG), outcome(turn_over, titles.copy(), LONG * 2))
+        )
+        <= 0
     )
 
 

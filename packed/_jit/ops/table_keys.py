@@ -16,7 +16,7 @@ from packed._jit.types.indexes import Found, Index, hash_bytes
 from packed._jit.types.leaves import DOUBLE, Slot
 from packed._jit.types.positions import address, on_stack
 from packed._jit.types.tables import header_of
-from packed._jit.types.text import is_text_for, text_row
+from packed._jit.types.text import Text, is_text_for, text_row
 from packed._jit.types.views import Frozen, Positioned, Sequence, read
 from packed._types.factory import parts
 
@@ -46,12 +46,33 @@ def _nearest_whole(code: Code, real: Value) -> Value:
     return code.make(WIDE, bits=code.builder.select(negative, signed, unsigned), negative=negative)
 
 
+class _Trial(Code):
+    """Code in which stores wrap or round, and a value that is refused leads to `unfit`."""
+
+    unfit: Any
+
+    def fail(self, exception: type[Exception], message: str) -> None:
+        if exception in (OverflowError, ValueError):
+            self.builder.branch(self.unfit)
+        else:
+            super().fail(exception, message)
+
+
 def _fill_and_compare(code: Code, slot: Slot, position: Value, value: Value) -> Any:
-    """Lets the store wrap or round, and tells whether it did not."""
-    loose = Code(code.context, code.builder, Options(), code.loc, code.dry)
-    is_converted = isinstance(value.type, types.Float) and slot.info.stores_whole
-    encode(loose, slot, position, _nearest_whole(code, value) if is_converted else value, True)
-    return matches(loose, read(loose, slot, position), value).ll
+    builder, fits = code.builder, code.variable(FALSE)
+    trial = _Trial(code.context, builder, Options(), code.loc, code.dry)
+    trial.unfit = builder.append_basic_block("tried")
+    is_converted = (
+        isinstance(value.type, types.Float) and slot.info.is_number and slot.info.stores_whole
+    )
+    encode(trial, slot, position, _nearest_whole(code, value) if is_converted else value, True)
+    is_choice = slot.info.logical is not None and slot.info.logical.compiled == "choice"
+    builder.store(
+        TRUE if is_choice else matches(trial, read(trial, slot, position), value).ll, fits
+    )
+    builder.branch(trial.unfit)
+    builder.position_at_end(trial.unfit)
+    return builder.load(fits)
 
 
 def _fill_variant(code: Code, slot: Slot, position: Value, value: Value) -> Any:
@@ -73,9 +94,10 @@ def _may_equal(info: TypeInfo, value: Value) -> bool:
         return issubclass(info.ordinary or object, tuple) and len(kind) == len(info.fields)
     if info.kind == "record" or isinstance(kind, Frozen):
         return info.kind == "record" and is_record(value, info)
-    if info.is_number and (is_number(kind) or is_text_for(info, kind)):
-        return is_number(kind)
-    return not (info.stores_string and is_number(kind))
+    is_simple = is_number(kind) or isinstance(kind, Text | types.UnicodeType | types.Bytes)
+    if is_simple and (info.is_number or info.stores_string):
+        return is_number(kind) if info.is_number else is_text_for(info, kind)
+    return True  # if it cannot be stored, that is refused
 
 
 def _fill(code: Code, slot: Slot, position: Value, value: Value) -> Any:
@@ -124,7 +146,7 @@ def stage_key(code: Code, table: Value, values: Value, storing: bool = False) ->
             fits = code.builder.and_(fits, code.compare(is_key, "!=", 0))
         if storing:
             error: type[Exception] = ValueError
-            if slot.info.stores_whole and is_number(value.type):
+            if slot.info.is_number and slot.info.stores_whole and is_number(value.type):
                 error = TypeError if isinstance(value.type, types.Float) else OverflowError
             code.require(fits, error, f"{slot.summary} and cannot hold this key exactly")
         return Value(types.boolean, fits)

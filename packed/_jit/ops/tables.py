@@ -121,14 +121,11 @@ def _either(code: Code, found: Found, there: Callable[[], Value], default: Value
 def _require(code: Code, this: Value, key: Value) -> Found:
     found = _find(code, this, key)
     with code.unless(found.is_there):
-        is_plain = (
-            not anchors(key.type)
-            and not code.context.data_model_manager[key.type].contains_nrt_meminfo()
-        )
-        if code.dry or handler_block(code.builder) is not None or not is_plain:
+        kind = types.unliteral(key.type)
+        if code.dry or handler_block(code.builder) is not None or anchors(kind):
             code.fail(KeyError, f"the key is not in {this.type}")
         else:
-            shown = Value(types.unliteral(key.type), code.cast(key, types.unliteral(key.type)))
+            shown = shared(code, Value(kind, code.cast(key, kind)))
             code.context.call_conv.return_dynamic_user_exc(
                 code.builder, KeyError, (shown.ll,), (shown.type,), loc=code.loc
             )

@@ -131,6 +131,49 @@ def extremes(a):
     return least, most
 
 
+def add_to_a_field(a):
+    target = a[300]
+    for r in a:
+        target.z += r.x / math.sqrt(r.y)
+
+
+def add_to_a_field_that_is_read(a):
+    target = a[300]
+    for r in a:
+        target.x += r.x / math.sqrt(r.y)
+
+
+def pull_in_pairs(a):
+    for i in range(2):
+        for j in range(i + 1, len(a)):
+            pull = a[i].x / math.sqrt(a[j].y)
+            a[i].z += pull
+            a[j].z -= pull
+
+
+def count_the_others(a):
+    for i in range(2):
+        for j in range(len(a)):
+            if i != j:
+                a[i].count += a[j].small
+                a[i].z = 1 / a[j].y
+
+
+def pull_of_the_others(a):
+    for i in (0, 300):
+        total = 0.0
+        for j in range(len(a)):
+            if i != j:
+                total += a[i].x / math.sqrt(a[j].y)
+                a[j].x += 1
+        a[i].z = total
+
+
+def divide_large_integers(a):
+    for r in a:
+        r.z = (r.small**7 + 1) / (r.count * 2 + 1)
+
+
 def use_optional(a):
     for r in a:
         r.z = r.x if r.maybe is None else r.maybe / r.y
@@ -143,6 +186,8 @@ def use_optional(a):
         *(divide, divide_in_place, write_then_divide, divide_by_the_last_result, divide_backwards),
         *(divide_every_third, divide_some, add_to_small, read_ahead, read_behind, sum_of_ratios),
         *(two_sums_of_some, sum_and_store, sum_until_caught, extremes, use_optional),
+        *(add_to_a_field, add_to_a_field_that_is_read, pull_in_pairs, count_the_others),
+        *(pull_of_the_others, divide_large_integers),
     ],
 )
 def test_a_loop_stops_where_the_interpreter_does(loop, family):
@@ -197,7 +242,7 @@ def code_of(loop, **options):
     if numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE:
         pytest.skip("optimisation is turned off")
     compiled = packed.jit(**options)(loop)
-    compiled(rows(Pile)[:0].copy())
+    outcome(compiled, rows(Pile))
     return compiled.inspect_llvm(compiled.signatures[0])
 
 
@@ -212,6 +257,11 @@ def code_of(loop, **options):
         (read_ahead, {}, "store <"),
         (sum_of_ratios, {}, "fdiv <"),
         (two_sums_of_some, {}, "fdiv <"),
+        (add_to_a_field, {}, "fdiv <"),
+        (pull_in_pairs, {}, "fdiv <"),
+        (sum_of_ratios, {"exact": True}, "fdiv <"),
+        (divide_large_integers, {}, "fdiv <"),
+        (pull_of_the_others, {}, "fdiv <"),
         (fill_in, {}, "fdiv <"),
     ],
 )

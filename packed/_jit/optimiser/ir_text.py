@@ -140,6 +140,12 @@ class Block:
         self.do(f"{name} = {text}")
         return name
 
+    def jump(self, label: str) -> None:
+        self.do(f"br label {label}")
+
+    def branch(self, condition: str, if_true: str, if_false: str) -> None:
+        self.do(f"br i1 {condition}, label {if_true}, label {if_false}")
+
     def least(self, first: str, second: object) -> str:
         return self.value(f"call i64 @llvm.umin.i64(i64 {first}, i64 {second})")
 
@@ -177,6 +183,12 @@ class Module:
         found = re.search(rf"!{kind} (!\d+)", instruction.text)
         text = self._metadata[found[1]] if found else ""
         return re.sub(r"!\d+", lambda inner: self._metadata[inner[0]], text)
+
+    def rare_targets(self, branch: Instruction) -> set[str]:
+        """Those that it was written as unlikely to take, as every check's failure is."""
+        weights = list(map(int, re.findall(r"i32 (\d+)", self.metadata(branch, "prof"))))
+        pairs = list(zip(branch.targets, weights, strict=False))
+        return {label for label, _ in pairs} - {t for t, w in pairs if 4 * w >= sum(weights)}
 
     def loop_metadata(self, *hints: str) -> str:
         """What to put after a latch's branch."""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from packed._jit.optimiser.ir_text import Block, Function, Instruction
+from packed._jit.optimiser.ir_text import Block, Function, Instruction, Module
 
 _SIZES = {"half": 2, "float": 4, "double": 8, "ptr": 8}
 
@@ -49,6 +49,22 @@ class Loop:
         self.instructions = [each for label in labels for each in function.blocks[label]]
         self.defined = {each.name: each for each in self.instructions if each.name}
         self.phis = [each for each in function.blocks[self.header] if each.opcode == "phi"]
+
+    def without_rare_paths(self, module: Module) -> "Loop":
+        """The same loop, where a rare detour that comes back counts as a way out."""
+        usual = {self.header}
+        for label in self.labels:
+            if label in usual:
+                end = self.function.blocks[label][-1]
+                usual |= set(end.targets) - module.rare_targets(end)
+        labels = [label for label in self.labels if label in usual]
+        can_stay = all(set(self.function.successors(label)) & set(labels) for label in labels)
+        return (
+            Loop(self.function, labels, self.before) if can_stay and self.latch in usual else self
+        )
+
+    def ways_out(self, end: Instruction) -> list[str]:
+        return [label for label in end.targets if label not in self.labels]
 
     def having(self, *opcodes: str) -> list[Instruction]:
         return [each for each in self.instructions if each.opcode in opcodes]

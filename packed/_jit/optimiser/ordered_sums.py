@@ -5,6 +5,7 @@ that claim a vector form. `reveal` then turns them into additions that take the 
 """
 
 import re
+from collections.abc import Collection
 
 from packed._jit.optimiser.ir_text import Block, Function, Instruction, Module
 from packed._jit.optimiser.loops import Loop
@@ -22,6 +23,14 @@ _LEAST_WORK = 12
 _WORK = {"fadd": 1, "fsub": 1, "fmul": 1, "fdiv": 8, "call": 4}
 
 
+def _adds_to(each: Instruction, totals: Collection[str]) -> bool:
+    """Whether it adds something else to one of these, in an order that must be kept."""
+    if each.opcode not in ("fadd", "fsub") or re.search(r"\b(fast|reassoc)\b", each.text):
+        return False
+    first, second = (value in totals for value in each.values)
+    return first != second and (first or each.opcode == "fadd")
+
+
 def _is_sum(loop: Loop, variable: Instruction) -> bool:
     """Whether it is added to at most once in an iteration, and is used for nothing else."""
     additions = {variable.name: 0}
@@ -34,9 +43,7 @@ def _is_sum(loop: Loop, variable: Instruction) -> bool:
             if not all(choice in additions for choice in choices):
                 return False
             additions[each.name] = max(earlier)
-        elif each.opcode == "fadd" or (each.opcode == "fsub" and each.values[0] in additions):
-            if earlier != [0] or re.search(r"\b(fast|reassoc)\b", each.text):
-                return False
+        elif earlier == [0] and _adds_to(each, additions):
             additions[each.name] = 1
         else:
             return False
@@ -44,11 +51,29 @@ def _is_sum(loop: Loop, variable: Instruction) -> bool:
     return carried == [variable] and additions[variable.incoming[loop.latch]] == 1
 
 
-def sums_in(loop: Loop) -> list[Instruction]:
-    """The variables to treat in this way: none, unless the loop could then be vectorised."""
-    floats = [each for each in loop.phis if each.phi_type in _SUFFIXES]
-    work = sum(_WORK.get(each.opcode, 0) for each in loop.instructions)
-    return floats if work >= _LEAST_WORK and all(_is_sum(loop, each) for each in floats) else []
+def _is_sum_in_memory(loop: Loop, pointer: str) -> bool:
+    """Whether the loop's only use of the address is one `+=` or `-=`."""
+    uses = loop.users(pointer)
+    if [each.opcode for each in uses] != ["load", "store"]:
+        return False
+    load, store = uses
+    addition = loop.defined.get(store.values[0])
+    if addition is None or loop.users(load.name) != [addition]:
+        return False
+    return _adds_to(addition, [load.name]) and loop.users(addition.name) == [store]
+
+
+def sums_in(loop: Loop, cells: dict[str, str]) -> list[str]:
+    """The variables and addresses to treat so: none, unless the loop could then be vectorised."""
+    variables = [each for each in loop.phis if each.phi_type in _SUFFIXES]
+    pointers = [pointer for pointer, kind in cells.items() if kind in _SUFFIXES]
+    if sum(_WORK.get(each.opcode, 0) for each in loop.instructions) < _LEAST_WORK:
+        return []
+    if all(_is_sum(loop, v) for v in variables) and all(
+        _is_sum_in_memory(loop, p) for p in pointers
+    ):
+        return [each.name for each in variables] + pointers
+    return []
 
 
 class Sum:

@@ -23,7 +23,7 @@ from packed._jit.passes.statements import operation_called
 _STRIP = 1 << 14
 # Calls that take no time to speak of. Beside any other, a poll costs nothing.
 _BRIEF = re.compile(
-    r"llvm\.|NRT_(inc|dec)ref"
+    r"llvm\.|NRT_(inc|dec)ref|packed\.ratio"
     r"|packed_(locate|spares|info|poll|permit|disturb|swap|swap_remove)$"
 )
 _answers: dict[str, bool] = {}

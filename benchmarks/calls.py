@@ -1,6 +1,7 @@
-"""What a compiled call costs before it does any work, and what a second core adds."""
+"""What a compiled call and a random number cost, and what a second core adds."""
 
 import dataclasses
+import random
 import time
 from functools import partial
 
@@ -35,9 +36,38 @@ def length(items):
     return len(items)
 
 
+SCALE, WEIGHTS = 1, np.ones(4)
+
+
+class Weighed(PackedObject):
+    offset = 0
+    value: f64
+
+    def weight(self):
+        return abs(self.value) * SCALE + self.offset + WEIGHTS[0]
+
+
+def weight_of(item):
+    return int(max(item.weight(), 0.0))
+
+
+def weighed_length(items):
+    return len(items) * weight_of(items[0])
+
+
+def draw(count):
+    random.seed(1)
+    total = 0.0
+    for _ in range(count):
+        total += random.random() + random.randrange(100) + random.expovariate(2.0)
+    return total
+
+
 def race_call(session: Session) -> None:
+    watching = "packed, reading globals, a helper and a method"
     subjects = {
         "packed": (packed.jit(length), Pile[Point].zeros(8)),
+        watching: (packed.jit(weighed_length), Pile[Weighed].zeros(8)),
         "`numba.njit` on a pile": (numba.njit(length), Pile[Point].zeros(8)),
         "Numba on one array": (numba.njit(length), np.zeros(8)),
     }
@@ -45,7 +75,16 @@ def race_call(session: Session) -> None:
     row = race_statement(
         session, "Call a compiled function that returns `len`", call, call, subjects
     )
-    row.at_most("packed", 3, "Numba on one array")
+    row.at_most("packed", 1.5, "Numba on one array")
+    row.at_most(watching, 1.5, "Numba on one array")
+
+
+def race_draws(session: Session) -> None:
+    count = session.size(200_000)
+
+    entrants = {"packed": partial(packed.jit(draw), count), "CPython": partial(draw, count)}
+    row = session.race("`random.random`, `randrange` and `expovariate`", count, "three", entrants)
+    row.faster("packed", 8, "CPython")
 
 
 def race_cores(session: Session) -> None:
@@ -68,4 +107,5 @@ def race_cores(session: Session) -> None:
 
 def run(session: Session) -> None:
     race_call(session)
+    race_draws(session)
     race_cores(session)

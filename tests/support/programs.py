@@ -110,6 +110,7 @@ WORDS = {
     "math2": "atan2 hypot pow log nextafter",
     "test": "isnan isinf isfinite",
     "class": "int float bool Side Perm str (int,float)",
+    "error": "Exception TypeError ZeroDivisionError LookupError (ValueError,TypeError)",
     "field": " ".join(FIELDS),
 }
 
@@ -190,6 +191,15 @@ STATEMENTS = [
     (1, "a@ = None\nif {bool}:\n    a@ = ({num}, {int})\nshow(a@[1])"),
     (1, "if {bool}:\n    a@ = {num}\nshow(a@)"),
     (1, "try:\n    show({num})\nexcept Exception:\n    show(0)"),
+    (1, "try:\n    a@ = {num}\nexcept {error}:\n    a@ = -1\nelse:\n    a@ += 1\nshow(a@)"),
+    (1, "a@ = 0\ntry:\n    a@ = {num}\n    r.{field} = {num}\nfinally:\n    show(a@)"),
+    (1, "try:\n    show({num})\nexcept {error}:\n    show(1)\nexcept {error}:\n    raise"),
+    (1, "try:\n    if {any}:\n        raise KeyError(n)\nexcept {error} as e@:\n    show(m)"),
+    (
+        1,
+        "for i@ in range(3):\n    try:\n        if {num} < i@:\n            continue\n"
+        "    except {error}:\n        break\n    finally:\n        show(i@)",
+    ),
     (1, "match {side}:\n    case Side.BUY | 0:\n        show(1)\n    case _:\n        show(2)"),
     (1, "match {any}:\n    case None | True:\n        show(1)\n    case 2:\n        show(2)"),
     (1, "show(halved({num}))"),

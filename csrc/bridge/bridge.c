@@ -1,5 +1,5 @@
 /* _core.bridge: the offsets, constants and function addresses that generated code is built on. */
-#include "bridge.h"
+#include "references.h"
 #include "../core/atomic.h"
 
 #include <stdatomic.h>
@@ -22,8 +22,12 @@ static PyObject *packed_info(_Atomic(PyObject *) *cache, const char *key)
     if (info == NULL) {
         PyGILState_STATE state = PyGILState_Ensure();
         PyObject *pending = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
-        info = call_hook("info_for", Py_BuildValue("(s)", key));
-        Py_XDECREF(info);
+        /* The hook is Python code, which would free what the caller has borrowed. */
+        info = PyDict_GetItemString(PyDict_GetItemString(bridge, "infos"), key);
+        if (info == NULL) {
+            info = call_hook("info_for", Py_BuildValue("(s)", key));
+            Py_XDECREF(info);
+        }
         PyErr_Clear();
         if (pending != NULL) {
             PyErr_SetRaisedException(pending);
@@ -238,8 +242,7 @@ static const struct {
     SYMBOL(keep),
 };
 
-/* Takes `value`. */
-static int put(PyObject *table, const char *name, PyObject *value)
+int put(PyObject *table, const char *name, PyObject *value)
 {
     int result = value ? PyDict_SetItemString(table, name, value) : -1;
     Py_XDECREF(value);
@@ -268,5 +271,6 @@ int add_bridge(PyObject *module)
     for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(functions); i++) {
         result = put(bridge, functions[i].ml_name, PyCFunction_New(&functions[i], NULL));
     }
+    result = result < 0 ? -1 : add_references(bridge);
     return result < 0 ? -1 : PyModule_AddObjectRef(module, "bridge", bridge);
 }

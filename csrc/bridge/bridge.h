@@ -37,6 +37,14 @@ typedef struct {
 /* Calls the function that packed/_jit has put under `name` in _core.bridge. Needs the GIL. */
 PyObject *call_hook(const char *name, PyObject *arguments);
 
+/* Adds an entry to _core.bridge, and takes `value`. */
+int put(PyObject *table, const char *name, PyObject *value);
+
+static inline pk_guard *root_guard(PyObject *root)
+{
+    return is_record(root) ? record_guard(root) : &((Container *)root)->store->guard;
+}
+
 /* Raises if generated code failed to find a type. Needs the GIL. */
 bool is_known(const Info *info);
 
@@ -110,6 +118,10 @@ int packed_read(Info *info, PyObject *value, char *row);
 /* Where the argument's bytes are now; NULL if it has gone stale. */
 char *packed_locate(const Pin *pin);
 int packed_spares(const pk_store *store, uint64_t epoch, int64_t index);
+char *locate_position(const Position *at);
+/* The first needs the root's lock, and the second takes it. */
+void add_pin(pk_guard *guard);
+void unpin_root(PyObject *root, pk_guard *guard);
 int claim_root(const Pin *pin);
 int packed_create(Pin *pin, const Info *info, int64_t family, int64_t splits, int64_t is_record,
                   int64_t length);

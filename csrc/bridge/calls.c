@@ -8,8 +8,8 @@
 #define MOST_ARGUMENTS 16
 
 /* The Numba type for each class; the second is for records in a pile, slices with a step, and
- * tables that stand alone. */
-static PyObject *numba_types[2];
+ * tables that stand alone; the third, for free-standing records with references. */
+static PyObject *numba_types[3];
 static PyObject *entries_name, *watches_name;
 
 bool is_in_pile(PyObject *object)
@@ -20,6 +20,9 @@ bool is_in_pile(PyObject *object)
 PyObject *numba_types_for(PyObject *object)
 {
     const Container *slice = is_record(object) ? NULL : (Container *)object;
+    if (!slice && !record_is_view(object) && (record_info(object)->type.holds & PK_HOLDS_REFS)) {
+        return numba_types[2];
+    }
     if (slice != NULL && slice->role == ROLE_LIST) {
         return numba_types[slice->field_info->type.keys && stands_alone(slice)];
     }
@@ -58,7 +61,7 @@ static void *token_for(PyObject *argument, bool *is_ours)
         PyLong_AsLongLongAndOverflow(argument, &overflow);
         return overflow ? NULL : &PyLong_Type;
     }
-    if (PyFloat_CheckExact(argument) || PyBool_Check(argument)) {
+    if (PyFloat_CheckExact(argument) || PyBool_Check(argument) || argument == Py_None) {
         return Py_TYPE(argument);
     }
     *is_ours = is_record(argument) || is_container(argument) || is_table(argument);
@@ -93,6 +96,19 @@ static PyObject *find_entry(PyObject *dispatcher, PyObject *args)
 
 static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keywords);
 
+static bool has_list(PyObject *args, PyObject *keywords)
+{
+    bool found = false;
+    PyObject *value;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(args); i++) {
+        found |= PyList_CheckExact(PyTuple_GET_ITEM(args, i));
+    }
+    for (Py_ssize_t i = 0; keywords != NULL && PyDict_Next(keywords, &i, NULL, &value);) {
+        found |= PyList_CheckExact(value);
+    }
+    return found;
+}
+
 static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywords)
 {
     PyTypeObject *numbas = Py_TYPE(dispatcher);
@@ -103,6 +119,15 @@ static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywor
         return PyErr_Format(PyExc_TypeError, "expected a Numba dispatcher");
     }
     bool has_keywords = keywords != NULL && PyDict_GET_SIZE(keywords) > 0;
+    if (has_list(args, keywords)) {
+        /* Numba would judge a list by its first item, and remember that for every function. */
+        PyObject *result = PyObject_CallMethod(dispatcher, "_call_with_lists", "OO", args,
+                                               has_keywords ? keywords : Py_None);
+        if (result != Py_NotImplemented) {
+            return result;
+        }
+        Py_DECREF(result);
+    }
     PyObject *entry = has_keywords ? Py_NewRef(Py_None) : find_entry(dispatcher, args);
     if (entry == NULL) {
         return NULL;
@@ -151,6 +176,7 @@ static int add_getter(PyTypeObject *cls)
 int prepare_calls(void)
 {
     return !(numba_types[0] = PyDict_New()) || !(numba_types[1] = PyDict_New()) ||
+                   !(numba_types[2] = PyDict_New()) ||
                    !(entries_name = PyUnicode_InternFromString("_entries")) ||
                    !(watches_name = PyUnicode_InternFromString("_watches")) ||
                    PyType_Ready(&WatchesType) < 0 || add_getter(&RecordType) < 0 ||

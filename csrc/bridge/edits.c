@@ -1,5 +1,6 @@
 /* The changes that compiled code leaves to C: the rare ones, and those to values with pointers. */
 #include "edits.h"
+#include "references.h"
 
 void edit_begin(Edit *edit, const Pin *pin, const Pin *source)
 {
@@ -11,7 +12,7 @@ void edit_begin(Edit *edit, const Pin *pin, const Pin *source)
 int edit_end(Edit *edit, int status)
 {
     if (edit->spare.length > 0) {
-        pk_release(&edit->spare);
+        release_span(&edit->spare);
     }
     if (edit->spare.rows != edit->small) {
         pk_host.free(edit->spare.rows);

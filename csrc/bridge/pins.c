@@ -4,7 +4,7 @@
  * reshape it claims it first, which only the one thread that holds every pin may do, and which
  * shuts everyone else out until the last pin goes. So memory can be freed as soon as it is
  * outgrown: nobody but the claimant can be looking, and the claimant resolves views afresh. */
-#include "bridge.h"
+#include "references.h"
 
 static const pk_guard steady = {0}, unsteady = {.state = PK_CLAIMED};
 
@@ -47,6 +47,21 @@ static int resolve_argument(Pin *pin, Place *place)
     return 0;
 }
 
+void add_pin(pk_guard *guard)
+{
+    uint64_t thread = PyThread_get_thread_ident();
+    guard->pin_thread = guard->pins++ == 0 || guard->pin_thread == thread ? thread : 0;
+}
+
+void unpin_root(PyObject *root, pk_guard *guard)
+{
+    LOCK(root);
+    if (guard != NULL && --guard->pins == 0) {
+        guard->state &= ~(uint64_t)PK_CLAIMED;
+    }
+    UNLOCK();
+}
+
 int packed_pin(Pin *pin, PyObject *object)
 {
     PyObject *root = is_record(object) ? record_root(object) : ((Container *)object)->at.root;
@@ -63,8 +78,7 @@ int packed_pin(Pin *pin, PyObject *object)
         pin->is_pinned = true;
         Py_XINCREF(pin->at.owner); /* a cursor may be moved meanwhile */
         if (guard != NULL) {
-            uint64_t thread = PyThread_get_thread_ident();
-            guard->pin_thread = guard->pins++ == 0 || guard->pin_thread == thread ? thread : 0;
+            add_pin(guard);
         }
     }
     pin->guard = guard;
@@ -84,12 +98,8 @@ void packed_unpin(Pin *pin)
         return;
     }
     pin->is_pinned = false;
-    LOCK(pin->root);
-    if (pin->guard != NULL && --pin->guard->pins == 0) {
-        pin->guard->state &= ~(uint64_t)PK_CLAIMED;
-    }
-    UNLOCK();
-    Py_XDECREF(pin->at.owner);
+    unpin_root(pin->root, pin->guard);
+    release_object(pin->at.owner);
 }
 
 static int forget(void **slot, void *unused)
@@ -175,6 +185,11 @@ static char *locate(const Position *at)
                : base + at->offset;
 }
 
+char *locate_position(const Position *at)
+{
+    return locate(at);
+}
+
 char *packed_locate(const Pin *pin)
 {
     const Container *slice = (Container *)pin->object;
@@ -214,9 +229,12 @@ void packed_drop(Pin *pin, size_t size, void *unused)
     bool needs_gil = pin->root != NULL || pin->holds_refs;
     PyGILState_STATE state = needs_gil ? PyGILState_Ensure() : PyGILState_LOCKED;
     if (pin->store != NULL) {
-        discard_store(pin->store);
+        pk_span values = pk_store_span(pin->store);
+        release_span(&values);
+        pk_store_free(pin->store);
     }
-    Py_XDECREF(pin->root);
+    packed_unpin(pin);
+    release_object(pin->root);
     if (needs_gil) {
         PyGILState_Release(state);
     }

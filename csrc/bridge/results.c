@@ -1,5 +1,5 @@
 /* From what compiled code returns to Python objects, which share storage with the arguments. */
-#include "bridge.h"
+#include "references.h"
 
 bool is_known(const Info *info)
 {
@@ -43,6 +43,11 @@ static PyObject *adopt(Pin *pin)
     pin->store = NULL;
     store->guard.state = 0;
     PyObject *container = container_adopt((PyTypeObject *)cls, store);
+    if (container != NULL && packed_is_entered()) {
+        /* The call may go on using it, now that Python can reach it too. */
+        pin->is_pinned = true;
+        add_pin(pin->guard);
+    }
     Py_DECREF(cls);
     return container;
 }

@@ -21,6 +21,7 @@ def _install() -> None:
         heap_methods,
         iteration,
         logical,
+        references,
     )
     from packed._jit.passes import (
         dead_code,
@@ -30,9 +31,10 @@ def _install() -> None:
         reading,
         super_opcode,
     )
-    from packed._jit.types import copies, invocables
+    from packed._jit.types import copies, invocables, views
 
     invocables.as_lent, invocables.as_owned = copies.as_lent, copies.as_owned
+    views.read_unchecked = references.read_unchecked
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
     for module in (involvement, dead_code, reading, super_opcode):

@@ -25,12 +25,16 @@ from packed._jit.numba_compat import Purpose, lower_constant, populate_array, st
 from packed._jit.ops.attributes import CONTAINER_METHODS
 from packed._jit.ops.construction import row_of
 from packed._jit.ops.overlays import InBytes
+from packed._jit.ops.references import is_linked
 from packed._jit.ops.times import Time
 from packed._jit.ops.writes import reference_in
 from packed._jit.types.base import Visible, each_case
 from packed._jit.types.copies import Copied, adopt_row, spill
 from packed._jit.types.leaves import constant_row
 from packed._jit.types.lifetimes import HANDED_OVER, map_anchors, release, retain
+from packed._jit.types.linked import Instance, Referenced, instance_of
+from packed._jit.types.objects import Items, is_of_type
+from packed._jit.types.pointers import Reference, constant_pointer
 from packed._jit.types.positions import (
     RESHAPE,
     WRITE,
@@ -44,6 +48,7 @@ from packed._jit.types.positions import (
     Stack,
     payload_type,
 )
+from packed._jit.types.storing import alike
 from packed._jit.types.tables import Steady, Table
 from packed._jit.types.views import (
     Fixed,
@@ -98,6 +103,8 @@ def argument_type(value: Any) -> Any:
     key = fingerprints.key_of(info)
     if isinstance(value, _core.Container):
         kind = _container_type(value, key)
+    elif is_linked(info) and BRIDGE["is_steady"](value):
+        kind = instance_of(info)
     elif isinstance(value, _core.Table):
         kind = _table_type(value, key)
     else:
@@ -115,7 +122,9 @@ def _type_of(value: Any, context: Any) -> Any:
     if not isinstance(value, _core.Record | _core.Container | _core.Table):
         return None
     kind = argument_type(value)
-    if context.purpose is Purpose.constant and not isinstance(kind, Frozen):
+    if context.purpose is Purpose.constant and not (
+        isinstance(kind, Frozen | Instance) and kind.info.frozen
+    ):
         raise changeable_global(str(kind))
     return kind
 
@@ -125,6 +134,23 @@ def _frozen_constant(context: Any, builder: Any, kind: Frozen, value: Any) -> An
     code = Code(context, builder, Options())
     row = constant_row(code, row_of(kind.info, getattr(value, "_constant_", value)))
     return code.make(kind, payload=code.load(row, payload_type(kind.info_key))).ll
+
+
+@lower_constant(Instance)
+@lower_constant(Items)
+def _object_constant(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    code = Code(context, builder, Options())
+    return code.make(kind, object=constant_pointer(code, getattr(value, "_constant_", value))).ll
+
+
+@unbox(Instance)
+@unbox(Reference)
+def _unbox_object(kind: Reference, argument: Any, c: Any) -> Any:
+    code = Code(c.context, c.builder, Options())
+    fits = is_of_type(code, kind, argument)
+    with code.unless(fits):
+        c.pyapi.err_set_string("PyExc_TypeError", f"expected {kind}")
+    return NativeValue(code.make(kind, object=argument).ll, is_error=c.builder.not_(fits))
 
 
 @unbox(Copied)
@@ -214,6 +240,10 @@ def _find(code: Code, c: Any, found: Any, position: Value) -> None:
             )
         else:
             code.call("find_member", VOID, found, code.info(kind.info_key), *get("tag", "offset"))
+    elif isinstance(kind, Referenced):
+        code.call(
+            "find_part", VOID, found, kind.record(code, position), *get("offset"), int(kind.split)
+        )
     elif isinstance(kind, Row):
         pin = code.get(code.part(position, "root"), "pin")
         row = (*get("index", "epoch"), int(kind.split), *get("column", "offset"))
@@ -236,6 +266,9 @@ def _find(code: Code, c: Any, found: Any, position: Value) -> None:
 
 def _object(code: Code, c: Any, value: Value) -> Any:
     kind = value.type
+    if isinstance(kind, Reference):
+        c.pyapi.incref(pointer := code.get(value, "object"))
+        return pointer
     if isinstance(kind, Copied):
         if kind.info.holds_refs:
             raise refuse_reference(reference_in(kind.info))
@@ -266,7 +299,9 @@ def _object(code: Code, c: Any, value: Value) -> Any:
 def _box(kind: Any, native: Any, c: Any) -> Any:
     code = Code(c.context, c.builder, Options())
     value = Value(kind, native)
-    result = each_case(code, value, lambda case: Value(types.pyobject, _object(code, c, case)))
+    result = each_case(
+        code, value, lambda case: Value(types.pyobject, _object(code, c, case)), alike
+    )
 
     def let_go(anchor: Value) -> Value:
         if isinstance(anchor.type, Root):

@@ -11,6 +11,7 @@ from numba.core import errors, ir
 
 from packed import _core
 from packed._jit import register
+from packed._jit.arguments import ObjectArguments
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import Entry, Options
 from packed._jit.codegen.errors import shorten
@@ -77,7 +78,8 @@ def _pipeline(mode: Mode, helps: Entry | None) -> type:
             super().__init__(*args)
             flags = self.state.flags = _Flags(self.state.flags)
             flags.mode, flags.is_helper = mode, helps is not None
-            flags.entry = helps or (Entry.NOGIL if flags.release_gil else Entry.PACKED)
+            own = Entry.PARALLEL if flags.auto_parallel.enabled else Entry.PACKED
+            flags.entry = helps or (Entry.NOGIL if flags.release_gil else own)
             flags.generation = calls.generation
             flags.own_error_model = flags.error_model
             # The wrapper lets a function be a value, but would hold a second, inlined copy of it.
@@ -155,7 +157,7 @@ class _Cache(FunctionCache):
 QuickCall: Any = _core.bridge["QuickCall"]
 
 
-class Dispatcher(QuickCall, FreshDispatcher):
+class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
     def __init__(
         self,
         function: FunctionType,
@@ -174,7 +176,7 @@ class Dispatcher(QuickCall, FreshDispatcher):
 
     def _add_entry(self, key: bytes, args: tuple[Any, ...]) -> Any:
         """For csrc/bridge/calls.c: the code for arguments like these, once there is some."""
-        compiled = self.overloads.get(tuple(map(self.typeof_pyval, args)))
+        compiled = self.overloads.get(self.types_for(args))
         is_complete = len(args) == len(python_signature(self).parameters)
         if compiled is not None or not is_complete or not self.can_compile:
             self._entries[key] = compiled.entry_point if compiled and is_complete else None
@@ -182,6 +184,7 @@ class Dispatcher(QuickCall, FreshDispatcher):
 
     def forget_entries(self) -> None:
         self._entries.clear()
+        self.forget_argument_types()
 
     def enable_caching(self) -> None:
         self.use_cache(_Cache(self))

@@ -12,10 +12,11 @@ from typing import Any
 from numba.core import errors, types
 
 from packed._jit.codegen import slots
-from packed._jit.codegen.survey import Survey
+from packed._jit.codegen.survey import Linked, Survey
 from packed._jit.numba_compat import DispatcherBase, global_compiler_lock, sigutils
 from packed._jit.ops import calls
-from packed._jit.types.base import Keyed, held_types, parts_of
+from packed._jit.types.base import held_types, parts_of
+from packed._jit.types.objects import Items, layouts_in
 
 Facts = dict[slots.Place, tuple[object, Any]]
 
@@ -45,10 +46,12 @@ def _agree(old: Facts, new: Facts) -> bool:
 def _roots_in(kind: Any) -> list[object]:
     if isinstance(kind, types.Dispatcher):
         return [kind.dispatcher]
+    if isinstance(kind, Items):
+        return [*(Linked(info.cls) for info in layouts_in(kind)), *_roots_in(kind.item)]
     if isinstance(kind, types.EnumMember | types.BaseNamedTuple):
         own = [kind.instance_class]
     else:
-        own = [kind.info] if isinstance(kind, Keyed) else []
+        own = [*layouts_in(kind)]
     return own + [root for part in parts_of(kind) + held_types(kind) for root in _roots_in(part)]
 
 

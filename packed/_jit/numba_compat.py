@@ -23,6 +23,7 @@ from numba.core import (
     compiler,
     config,
     datamodel,
+    errors,
     imputils,
     interpreter,
     ir_utils,
@@ -272,8 +273,41 @@ def infer_with(state: Any, make: Callable[[Any], TypingProxy]) -> None:
     state.typingctx = _Adopter(state, make)
 
 
+@contextlib.contextmanager
+def trial_inference(state: Any) -> Iterator[tuple[dict[str, Any], list[tuple[Any, Exception]]]]:
+    """The types that can be inferred, imprecise ones too, and each statement that fails."""
+    context, func_ir = state.typingctx, state.func_ir
+    inferer = typeinfer.TypeInferer(context, func_ir, errors.WarningsFixer(errors.NumbaWarning))
+    with context.callstack.register(state.targetctx.target, inferer, state.func_id, state.args):
+        failures = []
+        for index, (name, kind) in enumerate(zip(func_ir.arg_names, state.args, strict=True)):
+            inferer.seed_argument(name, index, kind)
+        with contextlib.suppress(errors.TypingError):
+            inferer.build_constraint()
+        has_failed = inferer.propagate(raise_errors=False)
+        for constraint in inferer.constraints.constraints if has_failed else ():
+            try:
+                constraint(inferer)
+            except (errors.TypingError, errors.ForceLiteralArg) as error:
+                failures.append((constraint.statement, error))
+        yield {name: each.type for name, each in inferer.typevars.items()}, failures
+
+
+class _KeepingFacts(caching.CompileResultCacheImpl):
+    """Numba drops a function's metadata, in which its callers find what it does."""
+
+    def reduce(self, compiled: Any) -> Any:
+        facts = {name: compiled.metadata.get(name) for name in ("packed_effects", "packed_origin")}
+        return super().reduce(compiled), {name: v for name, v in facts.items() if v is not None}
+
+    def rebuild(self, context: Any, payload: Any) -> Any:
+        return super().rebuild(context, payload[0])._replace(metadata=payload[1])
+
+
 class FunctionCache(caching.FunctionCache):
     """Numba's cache on disk, with a key that a subclass adds to."""
+
+    _impl_class = _KeepingFacts
 
     def extra_key(self, signature: Any) -> tuple[Any, ...]:
         raise NotImplementedError
@@ -351,6 +385,13 @@ class DispatcherBase(CPUDispatcher):
     def extra_state(self) -> dict[str, Any]:
         """The constructor's keyword arguments, for pickles."""
         raise NotImplementedError
+
+    def entry_for(self, args: tuple[Any, ...]) -> Any:
+        """The code for arguments that match none so far, with `OmittedArg` for each default."""
+        return super()._compile_for_args(*args)
+
+    def _compile_for_args(self, *args: Any) -> Any:
+        return self.entry_for(args)
 
     def _reset_overloads(self) -> None:
         self.forget_entries()

@@ -20,6 +20,7 @@ from packed._records.members import (
 from packed._types.annotations import Context, Declared, declare
 from packed._types.doubts import check_inherited_order, check_reference
 from packed._types.factory import NATIVE_IS_BIG
+from packed._types.referents import note_referents, own_referents, spelled
 from packed._types.registry import annotation_of
 from packed._types.scope import Scope, Undefined, own_annotations
 
@@ -113,7 +114,8 @@ def lay_out(
     info.members = _members(info, inherited, by_name)
     _note_defaults(info, base, own_values)
 
-    stored = {field.name: _respell(field) for field in fields}
+    note_referents(info, {key: (annotations[key], context.scope) for key in declared})
+    stored = {field.name: _respell(field, info) for field in fields}
     stated = {k: v for k, v in options.items() if k not in METHOD_OPTIONS or k in given}
     stated.pop("kw_only", None)
     return info, Declaration(stated, *_restate(info, inherited, stored, own_values))
@@ -288,9 +290,11 @@ def can_freeze(info: TypeInfo) -> bool:
     return not (info.has_views or info.holds_lists or info.holds_locks)
 
 
-def _respell(field: Declared) -> Any:
+def _respell(field: Declared, owner: TypeInfo) -> Any:
     """The field's annotation, free of names that only its own scope can resolve."""
     annotation = annotation_of(field.info)
+    if (referent := own_referents(owner).get(field.name, object)) is not object:
+        annotation = spelled(referent)
     if field.bit_width:
         annotation = Annotated[annotation, Bits(field.bit_width)]
     if field.info.stores_number:

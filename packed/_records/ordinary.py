@@ -24,6 +24,7 @@ from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._types import factory
 from packed._types.annotations import Context, Declared, declare, unwrap
 from packed._types.doubts import check_reference
+from packed._types.referents import note_referents
 from packed._types.registry import registered
 
 
@@ -76,6 +77,7 @@ def _lay_out(cls: type) -> TypeInfo:
     annotations = field_annotations(cls)
     found = dialects.describe(cls, {f.name: evaluated(*annotations[f.name]) for f in fields})
     info = record_info(cls, fields, frozen, found)
+    note_referents(info, annotations)
     warn_of_lost_identity(info)
     for base in getattr(cls, "__orig_bases__", ()):
         if fault := dropped_argument(info, base):

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.compiled
 
 
 class Item(PackedObject):
-    name: str
+    name: object
     count: i32
     serial: u64
     SIZES: ClassVar[dict] = {"a": 1}
@@ -27,7 +27,7 @@ class Item(PackedObject):
         return self.count + other.cuont
 
 
-SHARED = Item()
+SHARED = Array[Item].zeros(2)[1:]
 TABLE = {"a": 1}
 
 
@@ -40,7 +40,7 @@ def read_reference(items):
 
 
 def write_reference(items):
-    items[0].name = "x"
+    items[0].name = range(3)
 
 
 def misspell_in_operator(items):
@@ -59,8 +59,8 @@ def generate(items):
     yield items[0]
 
 
-def use_global_record(items):
-    return SHARED.count
+def use_global_slice(items):
+    return SHARED[0].count
 
 
 def use_global_dict(items):
@@ -106,13 +106,13 @@ def call_builtin(items):
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (read_reference, ["Item.name is a reference", "self.name.upper()", "helper(items[0])"]),
-        (write_reference, ["Item.name is a reference", 'items[0].name = "x"']),
+        (read_reference, ["Item.name can only be copied", "self.name.upper()", "helper(items[0])"]),
+        (write_reference, ["cannot store", "items[0].name = range(3)"]),
         (misspell_in_operator, ["Item has no attribute 'cuont'", "other.cuont", "+ items[0]"]),
         (store_float, ["Item.count is i32 and cannot hold a float64", "= 7.9"]),
         (keep_views, ["use an Array", "[items[0], items[0]]"]),
         (generate, ["generator"]),
-        (use_global_record, ["pass it as an argument", "SHARED.count"]),
+        (use_global_slice, ["pass it as an argument", "SHARED[0].count"]),
         (use_global_dict, ["TABLE", "dict"]),
         (take_cursor, ["Pile[Item].cursor is not available"]),
         (take_column, ["column", 'items["count"]']),

@@ -50,7 +50,6 @@ class Effect(enum.Flag):
     MAKES_GARBAGE = enum.auto()
     RUNS_PYTHON = enum.auto()  # or lets other threads run it, so that anything may be freed
     UNFINISHED = enum.auto()  # calls a function that is still being compiled
-    ALWAYS_RAISES = enum.auto()  # of a whole function
 
 
 NO_EFFECT = Effect(0)
@@ -89,7 +88,12 @@ class Entry(enum.Enum):
 
     NJIT = enum.auto()  # which keeps Numba's rules on signals, globals and `random`
     PACKED = enum.auto()
+    PARALLEL = enum.auto()  # `packed.jit(parallel=True)`
     NOGIL = enum.auto()  # `packed.jit(nogil=True)`
+
+
+class Unreached(Value):
+    """The result of a call that always raises, as an abstract method does."""
 
 
 class Options(NamedTuple):
@@ -113,6 +117,11 @@ class Options(NamedTuple):
     def is_packed(self) -> bool:
         return self.entry is not Entry.NJIT
 
+    @property
+    def keeps_gil(self) -> bool:
+        """Throughout, so that objects can be made where temporaries would do."""
+        return self.entry is Entry.PACKED
+
     def for_callee(self, function: object) -> "Options":
         """These, with the mode that a method or helper has from a `packed.jit` of its own."""
         mode = self.mode.joined(mode_of(function) or Mode())
@@ -130,8 +139,14 @@ def word(number: Any) -> Any:
 def alias_tag(module: Any, name: str) -> Any:
     """Tells LLVM that storing "data" cannot change a "header", so loops read headers once."""
     root = module.add_metadata([ir.MetaDataString(module, "packed")])
-    kind = module.add_metadata([ir.MetaDataString(module, name), root, WORD(0)])
+    # "python" stands for all that Python code can change, which is no header of what is pinned.
+    for each in dict.fromkeys([name] if name == "header" else ["python", name]):
+        root = kind = module.add_metadata([ir.MetaDataString(module, each), root, WORD(0)])
     return module.add_metadata([kind, kind, WORD(0)])
+
+
+def _alias_of(member: str) -> str:
+    return "object" if member.startswith(("object.", "pylist.", "float.", "int.")) else "header"
 
 
 class Code:
@@ -245,11 +260,11 @@ class Code:
         load = self.builder.load(self._typed(self.at(pointer, BRIDGE[member]), kind))
         if member.endswith(".length"):
             load.set_metadata("range", self.builder.module.add_metadata([WORD(0), WORD(1 << 62)]))
-        return self._tag(load, "header")
+        return self._tag(load, _alias_of(member))
 
     def set_header(self, pointer: Any, member: str, value: Any) -> None:
         target = self._typed(self.at(pointer, BRIDGE[member]), value.type)
-        self._tag(self.builder.store(value, target), "header")
+        self._tag(self.builder.store(value, target), _alias_of(member))
 
     def _typed(self, pointer: Any, kind: Any) -> Any:
         return self.builder.bitcast(pointer, kind.as_pointer())

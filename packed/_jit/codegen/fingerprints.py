@@ -21,10 +21,12 @@ from packed._core import TypeInfo
 from packed._jit.numba_compat import dispatcher_of_ufunc
 from packed._records.instances import instance_form
 from packed._types.annotations import info_of
+from packed._types.referents import linked_classes, own_referents
 
 # Never emptied: Numba remembers classes by address, and machine code holds TypeInfo pointers.
 _infos: dict[str, TypeInfo] = {}
 _keys: dict[int, str] = {}
+_core.bridge["infos"] = _infos
 # Classes and functions that name types which cached code may ask for before anything else has.
 _mentioned: dict[Any, None] = {}
 
@@ -54,7 +56,14 @@ def key_of(info: TypeInfo) -> str:
             key += "+"
         _infos[key] = info
         _keys[id(info)] = key
+        if info.kind == "record":
+            _core.bridge["stamp"](info.cls, stamp_of(key))
     return _keys[id(info)]
+
+
+def stamp_of(key: str) -> int:
+    """A positive number, by which compiled code knows a record's class."""
+    return int(hashlib.sha256(key.encode()).hexdigest()[:15], 16) + 1
 
 
 def info_for(key: str) -> TypeInfo:
@@ -123,6 +132,8 @@ class Digest:
             self.add(declared_class(info))
             self.note(info.options.get("instance"), info.members[1:])
             self.add({name: member[1:] for name, member in info.members.by_name.items()})
+            self.note(own_referents(info))
+            self.add(linked_classes(info))
             self.add(info.defaults)
             self.add(info.factories)
 

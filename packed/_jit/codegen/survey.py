@@ -21,6 +21,7 @@ from packed import _core
 from packed._jit.codegen import fingerprints, slots
 from packed._jit.codegen.emit import BRIDGE
 from packed._jit.codegen.modes import mode_of
+from packed._types.referents import is_linkable, linked_classes
 
 # As in csrc/bridge/watches.c.
 _ITEM, _CELL, _ABSENT, _FUNCTION, _CLASS, _SUBCLASSES, _MEMORY = range(7)
@@ -58,6 +59,12 @@ def _is_implied(name: str) -> bool:
     return name.startswith(("__", "_missing_")) and not (
         name in _NEVER_READ or name.startswith(("__dataclass", "__annot"))
     )
+
+
+class Linked(typing.NamedTuple):
+    """A class whose objects are read by reference, so that its subclasses matter too."""
+
+    cls: type
 
 
 class Survey:
@@ -153,6 +160,8 @@ class Survey:
         parts: Iterable[object] = ()
         if isinstance(value, FunctionType):
             self._visit_function(value)
+        elif isinstance(value, Linked):
+            parts = self._visit_subclasses(value.cls)
         elif isinstance(value, type):
             parts = self._visit_class(value)
         elif isinstance(value, _core.TypeInfo):
@@ -198,6 +207,14 @@ class Survey:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._read(cell, name, _contents(cell), description)
 
+    def _visit_subclasses(self, cls: type) -> list[object]:
+        if not is_linkable(cls) or (id(cls), "subclasses") in self.facts:
+            return [cls]
+        subclasses: tuple[type, ...] = tuple(type.__subclasses__(cls))
+        self.facts[id(cls), "subclasses"] = (cls, subclasses)
+        self._watches.append((_SUBCLASSES, cls, None, subclasses, 0))
+        return [cls, *map(Linked, subclasses)]
+
     def _visit_class(self, cls: type) -> list[object]:
         parts: list[object] = [getattr(cls, "_element", None)] * issubclass(cls, _core.Container)
         if fingerprints.is_library(cls):
@@ -214,6 +231,7 @@ def _parts_of_layout(info: _core.TypeInfo) -> list[object]:
     parts += info.logical.classes if info.logical is not None else ()
     if info.kind == "record":
         parts += [fingerprints.declared_class(info), *info.factories.values()]
+        parts += map(Linked, linked_classes(info))
     return parts
 
 
@@ -221,7 +239,7 @@ def _parts_of(value: Any) -> Iterable[object]:
     if isinstance(value, tuple):
         return [type(value), *value]
     if isinstance(value, list):
-        return dict.fromkeys(map(type, value))
+        return [Linked(base) for cls in dict.fromkeys(map(type, value)) for base in cls.__mro__]
     if isinstance(value, property):
         return value.fget, value.fset
     if isinstance(value, functools.cached_property):

@@ -13,8 +13,8 @@ from packed._jit.codegen import fingerprints, slots
 from packed._jit.codegen.emit import WORD, Code, Options, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_cast, lower_constant
-from packed._jit.ops import atomics, containers, generators, reshaping
-from packed._jit.ops.calls import call
+from packed._jit.ops import atomics, containers, generators, references, reshaping
+from packed._jit.ops.calls import call, call_with_operands
 from packed._jit.ops.construction import (
     build,
     field_position,
@@ -29,6 +29,7 @@ from packed._jit.types.base import Keyed, Visible, alternatives, each_case
 from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke, outcome
 from packed._jit.types.leaves import Slot
 from packed._jit.types.members import is_member, member_type
+from packed._jit.types.pointers import Opaque
 from packed._jit.types.text import Text
 from packed._jit.types.views import Frozen, LockView, Sequence, View, position_of, read
 from packed._jit.types.weak_floats import WEAK
@@ -68,7 +69,7 @@ class RecordClass(Keyed, Visible, Invocable):
 
     def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
         info = instance_form(self.info)
-        return finished(code, info, build(code, info, args, named))
+        return finished(code, info, build(code, info, args, named, is_result=True))
 
 
 def class_of(code: Code, record: Value) -> Value:
@@ -118,7 +119,27 @@ class Super(Visible):
 
 
 def make_super(code: Code, cls: type, this: Value) -> Value:
-    return code.make(Super(this.type, cls), this=this)
+    def rest_of_order(info: TypeInfo) -> object:
+        rest = info.cls.__mro__[info.cls.__mro__.index(cls) + 1 :]
+        values = (
+            v for each in rest if not fingerprints.is_library(each) for v in vars(each).values()
+        )
+        return info if any(isinstance(value, classmethod) for value in values) else rest
+
+    return each_case(
+        code, this, lambda case: code.make(Super(case.type, cls), this=case), rest_of_order
+    )
+
+
+def _treatment(name: str, info: TypeInfo) -> object:
+    """Classes for which this is equal share the code for an attribute."""
+    hooks = tuple(id(lookup(info, f"__{each}__")) for each in ("getattribute", "setattr"))
+    if field := field_named(info, name):
+        referent = references.referent_of(Slot.of(info, field))
+        return hooks, tuple(field)[:7], info.frozen, referent, info.defaults.get(name, ...) is None
+    found = lookup(info, name)
+    is_shared = is_users(found) or isinstance(found, property | staticmethod | int | float | str)
+    return (hooks, id(found)) if is_shared else info
 
 
 class Method(Visible, Invocable):
@@ -141,7 +162,10 @@ class Method(Visible, Invocable):
     def invoke(self, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
         name = self.attribute
         receiver = code.part(this, "this")
-        return each_case(code, receiver, lambda case: _call_method(code, name, case, args, named))
+        by = functools.partial(_treatment, name)
+        return each_case(
+            code, receiver, lambda case: _call_method(code, name, case, args, named), by
+        )
 
 
 @lower_cast(Method, Method)
@@ -229,6 +253,8 @@ def call_record(
 
 
 def _lacks(kind: Any, name: str) -> Missing:
+    if isinstance(kind, Opaque):
+        raise kind.refusal()
     if isinstance(kind, Text):
         return Missing(
             AttributeError, f"{kind}.{name} is not available in compiled code: call str() first"
@@ -266,7 +292,7 @@ def _call_method(
         return call(code, found.__func__, *args, **named)
     if isinstance(this.type, RecordClass):
         return call(code, found, *args, **named)
-    return call(code, found, this, *args, **named)
+    return call_with_operands(code, found, this, *args, **named)
 
 
 def _reads_as_usual(descriptor: object) -> bool:
@@ -296,7 +322,8 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
     kind = value.type
     if is_record(value) and (field := field_named(kind.info, name)):
         position = field_position(code, kind.info, position_of(code, value), field)
-        return read(code, Slot.of(kind.info, field), position)
+        reader = references.read_field if field.info.kind == "ref" else read
+        return reader(code, Slot.of(kind.info, field), position)
     if is_record(value) and name == "__class__":
         return class_of(code, value)
     if isinstance(kind, Time) and (part := kind.attribute(code, name, value)) is not None:
@@ -321,6 +348,8 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         return Value(member_type(type(found)), WORD(found.value))
     if code.options.mode.float32 and type(found) is float:
         return Value(WEAK, code.constant(found).ll)
+    if code.options.keeps_gil and (shared := references.shared_value(code, found)):
+        return shared
     try:
         return code.constant(found)
     except (ValueError, errors.NumbaError):
@@ -336,11 +365,28 @@ def get_attribute(code: Code, name: str, value: Value) -> Value:
         elif isinstance(kind, RecordClass):
             refuse_metaclass_hook(fingerprints.declared_class(kind.info), "__getattribute__")
     if not any(_is_method(kind, name) for kind in alternatives(value.type)):
-        return each_case(code, value, lambda case: _get_plain(code, name, case))
+        return each_case(
+            code,
+            value,
+            lambda case: _get_plain(code, name, case),
+            functools.partial(_treatment, name),
+        )
     if isinstance(value.type, types.Optional):
         code.require(code.get(value, "valid"), AttributeError, _lacks(types.none, name).reason)
         value = code.part(value, "data")
     return code.make(Method(value.type, name), this=value)
+
+
+def get_unchecked(code: Code, name: str, value: Value) -> Value:
+    """A reference field whose object is only to be copied, or tested for None."""
+
+    def get(case: Value) -> Value:
+        if not is_record(case) or not (field := field_named(case.type.info, name)):
+            raise _lacks(case.type, name)
+        position = field_position(code, case.type.info, position_of(code, case), field)
+        return read(code, Slot.of(case.type.info, field), position)
+
+    return each_case(code, value, get, functools.partial(_treatment, name))
 
 
 def _set_field(code: Code, record: Value, field: Field, value: Value) -> Value:
@@ -374,7 +420,7 @@ def set_attribute(code: Code, name: str, target: Value, value: Value) -> Value:
         call(code, found.fset, case, value)
         return code.none()
 
-    return each_case(code, target, set_on)
+    return each_case(code, target, set_on, functools.partial(_treatment, name))
 
 
 @infer_getattr

@@ -1,14 +1,17 @@
 """Calling the user's methods and helper functions, which are compiled as they are needed."""
 
+import dis
+import functools
 from collections.abc import Callable
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 from numba.core import cgutils, types
 
-from packed._jit.codegen.emit import Code, Options, Origin, Value
+from packed._jit.codegen.emit import NO_EFFECT, Code, Effect, Options, Origin, Unreached, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import (
+    PARALLEL_BODY,
     Signature,
     fold_arguments,
     forget_failed_calls,
@@ -17,6 +20,7 @@ from packed._jit.numba_compat import (
 )
 from packed._jit.ops.stopping import guard_recursion
 from packed._jit.types import invocables
+from packed._jit.types.pointers import holds_pointers, pointers_in, release_all, retain_all
 
 # The pipeline state of each function that is being compiled, by dispatcher and argument types.
 in_progress: dict[tuple[Any, ...], Any] = {}
@@ -29,6 +33,8 @@ _relied_on: dict[tuple[int, str], tuple[Callable[[str], object], object]] = {}
 expected: dict[int, list[tuple[str, Any]]] = {}
 # Counts the times that the helpers have been outdated.
 generation = 0
+# By function's id: the metadata of those that were compiled within it, and call it in turn.
+_waiting: dict[int, list[dict[str, Any]]] = {}
 # Handed down by `register`, since a dispatcher's pipeline calls these operations.
 helper_dispatcher: Callable[[FunctionType, Options], Any] = NotImplemented
 
@@ -69,6 +75,34 @@ def origin_of(compiled: Any) -> Origin:
     return origin
 
 
+def effects_of(compiled: Any) -> Effect:
+    """Of somebody else's compiled function, nothing is known but that it uses no references."""
+    metadata = getattr(compiled, "metadata", None) or {}
+    effects: Effect = metadata.get("packed_effects", Effect.RUNS_PYTHON)
+    return effects
+
+
+def settle_effects(state: Any, effects: Effect) -> None:
+    effects = state.metadata["packed_effects"] = effects & ~Effect.UNFINISHED
+    for metadata in _waiting.pop(state.func_id.unique_id, ()):
+        metadata["packed_effects"] = metadata.get("packed_effects", NO_EFFECT) | effects
+        invocables.outcomes.clear()
+
+
+def _note_recursion(code: Code, callee: Any, result: Any) -> None:
+    states = list(in_progress.values())
+    within = states[1 + next(at for at, each in enumerate(states) if each is callee) :]
+    _waiting.setdefault(callee.func_id.unique_id, []).extend(each.metadata for each in within)
+    code.note(Effect.UNFINISHED | Effect.RUNS_PYTHON)
+    if holds_pointers(result):
+        code.note(Effect.USES_REFERENCES)
+
+
+@functools.cache
+def _always_raises(bytecode: CodeType) -> bool:
+    return not any(each.opname.startswith("RETURN") for each in dis.get_instructions(bytecode))
+
+
 def _bind(
     code: Code, dispatcher: Any, args: tuple[Value, ...], named: dict[str, Value]
 ) -> list[Value]:
@@ -100,6 +134,29 @@ def _is_seeking_base_case(code: Code) -> bool:
 
 
 def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
+    return _call(code, function, args, named, [*args, *named.values()])
+
+
+def call_with_operands(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
+    """For arguments that are all operands of the statement, which keeps their objects alive."""
+    return _call(code, function, args, named, [])
+
+
+def _at_risk(code: Code, borrowed: list[Value]) -> list[Any]:
+    """The objects to count during a call that may free some. See passes/holding.py."""
+    counts = getattr(code.context, "packed_counts", False)
+    if not counts or PARALLEL_BODY in code.builder.function.name:
+        return []
+    return [*code.kept, *(pointer for value in borrowed for pointer in pointers_in(code, value))]
+
+
+def _call(
+    code: Code,
+    function: Any,
+    args: tuple[Value, ...],
+    named: dict[str, Value],
+    borrowed: list[Value],
+) -> Value:
     options = code.options.for_callee(function)
     function = getattr(function, "py_func", function)
     if not isinstance(function, FunctionType):
@@ -112,20 +169,27 @@ def call(code: Code, function: Any, /, *args: Value, **named: Value) -> Value:
         invocables.guesses.append(None)
         raise Missing(RecursionError, f"{function.__qualname__} is no base case")
     if state is not None and state.flags.is_helper:
-        return _call_recursively(code, state, values)
+        return _call_recursively(code, state, values, _at_risk(code, borrowed))
     compiled = dispatcher.get_compile_result(Signature(None, kinds, None))
     result = compiled.signature.return_type
+    code.note(effects := effects_of(compiled))
     if code.dry:
-        return code.zero(result)._replace(origin=origin_of(compiled))
-    code.context.add_linking_libs([compiled.library])
-    callee = code.context.declare_function(code.builder.module, compiled.fndesc)
-    return _finish_call(code, callee, result, values)._replace(origin=origin_of(compiled))
+        value = code.zero(result)
+    else:
+        code.context.add_linking_libs([compiled.library])
+        callee = code.context.declare_function(code.builder.module, compiled.fndesc)
+        kept = _at_risk(code, borrowed) if Effect.RUNS_PYTHON in effects else []
+        value = _finish_call(code, callee, result, values, kept)
+    kind = Unreached if _always_raises(function.__code__) else Value
+    return kind(value.type, value.ll, origin_of(compiled))
 
 
-def _finish_call(code: Code, callee: Any, kind: Any, values: list[Value]) -> Value:
+def _finish_call(code: Code, callee: Any, kind: Any, values: list[Value], kept: list[Any]) -> Value:
     builder, convention = code.builder, code.context.call_conv
     kinds, lowered = [value.type for value in values], [value.ll for value in values]
+    retain_all(code, kept)
     status, result = convention.call_function(builder, callee, kind, kinds, lowered)
+    release_all(code, kept)
     with cgutils.if_unlikely(builder, status.is_error):
         code.propagate(status.code, status.excinfoptr)
     if isinstance(kind, types.Optional):
@@ -151,12 +215,13 @@ def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
         forget_failed_calls(callstack)  # the trial failed at each recursive call, on purpose
 
 
-def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:
+def _call_recursively(code: Code, state: Any, values: list[Value], kept: list[Any]) -> Value:
     kinds = tuple(value.type for value in values)
     identity = state.func_id
     result = _provisional_result(code, state, kinds)
     if result is None:
         raise Refusal(f"{identity.func_qualname} must return without calling itself on some path")
+    _note_recursion(code, state, result)
     if code.dry:
         return code.zero(result)._replace(origin=~Origin(0))
     guard_recursion(code)
@@ -173,4 +238,4 @@ def _call_recursively(code: Code, state: Any, values: list[Value]) -> Value:
     if callee is None:
         signature = context.call_conv.get_function_type(result, kinds)
         callee = context.codegen().insert_unresolved_ref(code.builder, signature, name)
-    return _finish_call(code, callee, result, values)._replace(origin=~Origin(0))
+    return _finish_call(code, callee, result, values, kept)._replace(origin=~Origin(0))

@@ -12,6 +12,7 @@ from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import call
 from packed._jit.ops.hooks import lookup, own_method, refuse_construction_hooks
+from packed._jit.ops.references import is_linked, write_default, write_made
 from packed._jit.ops.writes import (
     copy_field,
     encode,
@@ -21,18 +22,23 @@ from packed._jit.ops.writes import (
     replace,
     temporary,
 )
+from packed._jit.types.invocables import outcome
 from packed._jit.types.leaves import Slot, constant_row, store_number
 from packed._jit.types.lifetimes import settle
+from packed._jit.types.linked import Referenced, instance_of
+from packed._jit.types.pointers import Demand
 from packed._jit.types.positions import address
+from packed._jit.types.storing import new_record
 from packed._jit.types.strings import Run
 from packed._jit.types.text import fill
-from packed._jit.types.views import position_of, read, refuse_reference, view_of
+from packed._jit.types.views import position_of, read, view_of
 from packed._markers import ZERO
 from packed._records.constructor import own_field_count
 from packed._records.dialects import is_dataclass
 from packed._records.instances import instance_form
 from packed._records.members import init_vars, positional
 from packed._records.ordinary import ordinary_info
+from packed._types.referents import is_linkable
 
 
 def field_position(code: Code, info: TypeInfo, position: Value, field: Field) -> Value:
@@ -68,8 +74,7 @@ def _encode_constant(code: Code, slot: Slot, position: Value, value: Any) -> Non
     elif not has_pointers(info):
         code.copy(address(code, position), constant_row(code, row_of(info, value)), info.size)
     elif info.kind == "ref":
-        if value is not None:
-            raise refuse_reference(f"the default of {slot.label}")
+        write_default(code, slot, position, value)
     elif info.kind == "record" or len(value) > 0:
         raise Refusal(f"the default of {slot.label} cannot be compiled: pass a value for it")
 
@@ -87,7 +92,7 @@ def _fill_default(
     ):
         pass
     elif field.info.kind == "ref":
-        raise refuse_reference(f"the default of {slot.label}")
+        write_made(code, slot, target, factory)
     elif factory is fingerprints.declared_class(field.info) and field.info.kind == "record":
         replace(code, slot, target, build(code, field.info, (), {}), keep_finals=False)
     else:
@@ -175,13 +180,51 @@ def stock_init(cls: type, code: Code, record: Value, /, *args: Value, **named: V
     return code.none()
 
 
-def build(code: Code, info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> Value:
-    """Runs the constructor, and gives the position of the temporary that it filled."""
+def _build_temporary(code: Code, info: TypeInfo, names: tuple[str, ...], *values: Value) -> Value:
+    count = len(values) - len(names)
+    record = view_of(code, info, temporary(code, info), building=True)
+    _initialise(code, record, values[:count], dict(zip(names, values[count:], strict=True)))
+    return code.none()
+
+
+def _gives_itself_away(info: TypeInfo, args: Sequence[Value], named: dict[str, Value]) -> bool:
+    """Whether the class's own code stores `self` by reference, or a part of it."""
+    has_code = own_method(info, "__init__") or hasattr(info.cls, "__post_init__")
+    if not has_code or not is_linkable(info.cls):
+        return False
+    kinds = tuple(value.type for value in (*args, *named.values()))
+    try:
+        outcome(_build_temporary, (info, tuple(named)), kinds)
+    except Refusal as refusal:
+        demanded = (old for old, _ in Demand.within(refusal))
+        return any(getattr(old, "building", False) and old.info is info for old in demanded)
+    return False
+
+
+def build(
+    code: Code,
+    info: TypeInfo,
+    args: Sequence[Value],
+    named: dict[str, Value],
+    is_result: bool = False,
+) -> Value:
+    """Runs the constructor, and gives the position of the temporary or object that it filled."""
     if inspect.isabstract(fingerprints.declared_class(info)):
         raise Refusal(f"cannot make an instance of the abstract class {info.name}")
     refuse_construction_hooks(info)
-    position, initialise = temporary(code, info), own_method(info, "__init__")
-    record, wide = view_of(code, info, position, building=True), instance_form(info)
+    is_expected_to_escape = is_result and code.options.keeps_gil and is_linked(info)
+    if is_expected_to_escape or _gives_itself_away(info, args, named):
+        record = new_record(
+            code, info, building=info.frozen or info.holds_finals or bool(info.factories)
+        )
+        with code.keeping(code.get(record, "object")):
+            return _initialise(code, record, args, named)
+    return _initialise(code, view_of(code, info, temporary(code, info), building=True), args, named)
+
+
+def _initialise(code: Code, record: Value, args: Sequence[Value], named: dict[str, Value]) -> Value:
+    info, position = record.type.info, position_of(code, record)
+    initialise, wide = own_method(info, "__init__"), instance_form(info)
     if wide is not info and (initialise or hasattr(info.ordinary, "__post_init__")):
         made = build(code, wide, args, named)  # the class's own code sees a real instance
         encode(code, Slot(info, info.name), position, view_of(code, wide, made))
@@ -196,6 +239,14 @@ def build(code: Code, info: TypeInfo, args: Sequence[Value], named: dict[str, Va
 
 
 def finished(code: Code, info: TypeInfo, position: Value) -> Value:
-    """A temporary as the result of an operation."""
+    """What has just been built, as the result of an operation."""
+    if isinstance(position.type, Referenced):
+        return code.make(instance_of(info), object=position.type.record(code, position))
+    if (
+        info.frozen and code.options.keeps_gil and is_linked(info)
+    ):  # a copy would lose its references
+        made = new_record(code, info, building=True)
+        replace(code, Slot(info, info.name), position_of(code, made), position, keep_finals=False)
+        return finished(code, info, position_of(code, made))
     value = read(code, Slot(info, info.name), position)
     return value if info.frozen else given_out(code, value)

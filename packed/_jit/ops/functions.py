@@ -31,6 +31,7 @@ from packed._jit.types.base import alternatives, each_case, each_pair
 from packed._jit.types.classes import python_class
 from packed._jit.types.invocables import Emitter, call_numba
 from packed._jit.types.leaves import Slot
+from packed._jit.types.linked import instance_of
 from packed._jit.types.members import Member
 from packed._jit.types.positions import gather, same_position
 from packed._jit.types.tables import Table
@@ -53,7 +54,7 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
         refuse_metaclass_hook(cls, "__instancecheck__")
 
     def matches(kind: Any) -> bool:
-        return issubclass(python_class(types.unliteral(kind)), classes)
+        return issubclass(python_class(alternatives(kind)[0]), classes)
 
     def test(case: Value) -> Value:
         if isinstance(case.type, Member) and matches(case.type) and not matches(case.type.dtype):
@@ -65,7 +66,7 @@ def is_instance(code: Code, classes: Any, value: Value) -> Value:
     answers = set(map(matches, (*kinds, *numbers)))
     if len(answers) == 1:
         return code.constant(answers.pop())
-    return each_case(code, value, test)
+    return each_case(code, value, test, lambda info: matches(instance_of(info)))
 
 
 def type_of(code: Code, value: Value, /) -> Value:

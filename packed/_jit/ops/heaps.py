@@ -6,9 +6,10 @@ Elements only ever change places, so the heap is whole whenever `<` runs or rais
 from typing import Any
 
 from packed._jit.codegen.emit import Code, Value
-from packed._jit.ops import reshaping
+from packed._jit.ops import python_lists, reshaping
 from packed._jit.ops.calls import call
 from packed._jit.ops.steps import compiled, step
+from packed._jit.types.objects import PyList
 from packed._jit.types.views import Sequence
 
 
@@ -20,6 +21,8 @@ def _swap_items(items: Any, first: int, second: int) -> None:
 def swap(code: Code, items: Value, first: Value, second: Value) -> Value:
     if isinstance(items.type, Sequence):
         return reshaping.swap(code, items, first, second)
+    if isinstance(items.type, PyList):
+        return python_lists.swap(code, items, first, second)
     return call(code, _swap_items, items, first, second)
 
 

@@ -19,6 +19,7 @@ from packed._jit.types.base import (
 )
 from packed._jit.types.copies import as_owned
 from packed._jit.types.invocables import current_options
+from packed._jit.types.objects import Items
 from packed._jit.types.positions import address
 from packed._jit.types.tables import Walked
 from packed._jit.types.views import List, Sequence
@@ -63,6 +64,7 @@ def _fetch_later_lists(code: Code, source: Value) -> None:
 @lower_builtin("getiter", Sequence)
 @lower_builtin("getiter", Walked)
 @lower_builtin("getiter", Either)
+@lower_builtin("getiter", Items)
 def _start(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     code = Code(context, builder, current_options())
     source = Value(signature.args[0], args[0])

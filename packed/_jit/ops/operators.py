@@ -6,6 +6,7 @@ from typing import Any
 
 from numba.core import cgutils, types
 
+from packed._core import TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import FALSE, TRUE, WORD, Code, Value
 from packed._jit.codegen.errors import Missing, Refusal
@@ -17,12 +18,16 @@ from packed._jit.ops.field_loops import for_fields
 from packed._jit.ops.hooks import is_users, lookup, own_method, refuse_hook
 from packed._jit.ops.numbers import arithmetic, enums
 from packed._jit.ops.numbers.arithmetic import MIRRORS, is_scalar
+from packed._jit.ops.references import identity, same_objects
 from packed._jit.ops.writes import for_each, is_record
 from packed._jit.types.base import WIDE, Visible, alternatives, each_case, each_pair, is_ours
-from packed._jit.types.invocables import Emitter, call_numba
+from packed._jit.types.invocables import Emitter, call_numba, outcome
 from packed._jit.types.leaves import as_number
+from packed._jit.types.linked import Instance
 from packed._jit.types.members import LooseFlag, is_flag, is_member
+from packed._jit.types.pointers import Demand, Reference
 from packed._jit.types.positions import gather, same_position
+from packed._jit.types.storing import alike
 from packed._jit.types.views import Sequence, View, position_of, read
 from packed._jit.types.wholes import by_sign
 from packed._records.comparing import compares_by_identity
@@ -65,11 +70,20 @@ def special(code: Code, name: str, this: Value, *args: Value) -> Value | None:
             enums.require_named(code, this, f"__{name}__")
     if not is_users(method):
         return None
-    result = call(code, method, this, *args)
+    try:
+        result = call(code, method, this, *args)
+    except Refusal as refusal:
+        # A reference may be None without ever being so, and the method need not allow for that.
+        if types.none in (arg.type for arg in args) and not Demand.within(refusal):
+            reason = f"{this.type}.__{name}__ cannot take None: {refusal.reason}"
+            raise Missing(AttributeError, reason) from None
+        raise
     return None if result.type == DECLINED else result
 
 
 def _same_record(code: Code, left: Value, right: Value) -> Any:
+    if isinstance(left.type, Instance) and isinstance(right.type, Instance):
+        return same_objects(code, left, right)
     if left.type.info is not right.type.info:
         return FALSE
     return same_position(code, position_of(code, left), position_of(code, right))
@@ -113,7 +127,12 @@ def _in_order(code: Code, function: Any, left: Value, right: Value) -> Value:
         with code.builder.if_then(code.builder.load(tied)):
             code.builder.store(_values_equal(code, *pair), tied)
             with code.builder.if_then(code.builder.not_(code.builder.load(tied))):
-                code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
+                try:
+                    outcome(binary, (function,), tuple(each.type for each in pair))
+                except Missing as lack:  # as in (time, number, event), where numbers never tie
+                    code.refuse(lack.exception, lack.reason)
+                else:
+                    code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
 
     if is_record(left):
         refuse_hook(left.type.info, "__getattribute__")
@@ -168,6 +187,8 @@ def _members_equal(code: Code, left: Value, right: Value) -> Any:
 
 def _default_equal(code: Code, left: Value, right: Value) -> Any:
     kinds = left.type, right.type
+    if all(isinstance(kind, Instance) and compares_by_identity(kind.info) for kind in kinds):
+        return same_objects(code, left, right)
     if is_record(left) and is_record(right, left.type.info):
         return _records_equal(code, left, right)
     if all(isinstance(kind, Sequence) for kind in kinds):
@@ -234,9 +255,36 @@ def _binary_case(code: Code, function: Any, left: Value, right: Value) -> Value:
     return _by_numba(code, function, left, right)
 
 
+def _grouping(function: Any, left: Value, right: Value) -> Any:
+    """For `each_pair`: how the classes of records by reference can share an operator's code."""
+    kinds = [[k for k in alternatives(each.type) if isinstance(k, View)] for each in (left, right)]
+    if not kinds[0] or not all(isinstance(kind, Instance) for side in kinds for kind in side):
+        return id
+    name, infos = operator_name(function), [kind.info for side in kinds for kind in side]
+
+    def methods(info: TypeInfo) -> tuple[int, ...]:
+        return tuple(id(own_method(info, f"__{each}__")) for each in (name, f"i{name}"))
+
+    def has(info: TypeInfo, name: str) -> bool:
+        return own_method(info, f"__{name}__") is not None
+
+    if name in ("eq", "ne"):
+        is_usual = all(
+            compares_by_identity(i) and not has(i, "eq") and not has(i, "ne") for i in infos
+        )
+        return alike if is_usual else id
+    # Otherwise a subclass on the right may go first, or a generated order may answer.
+    is_simple = not any(has(i, MIRRORS.get(name, f"r{name}")) or i.members.ordered for i in infos)
+    return methods if is_simple else id
+
+
 def binary(code: Code, function: Any, left: Value, right: Value) -> Value:
     return arithmetic.without_branching(code, operator_name(function), left, right) or each_pair(
-        code, left, right, lambda one, other: _binary_case(code, function, one, other)
+        code,
+        left,
+        right,
+        lambda one, other: _binary_case(code, function, one, other),
+        _grouping(function, left, right),
     )
 
 
@@ -274,7 +322,10 @@ def truth(code: Code, value: Value) -> Value:
             return _boolean(FALSE if kind == types.none else TRUE)
         return call_numba(code, bool, case)
 
-    return each_case(code, value, truth_case)
+    def tests(info: TypeInfo) -> object:
+        return id(own_method(info, "__bool__")), id(own_method(info, "__len__"))
+
+    return each_case(code, value, truth_case, tests)
 
 
 def negate(code: Code, value: Value) -> Value:
@@ -294,7 +345,7 @@ def matches(code: Code, item: Value, wanted: Value) -> Value:
 
     if not any(isinstance(kind, View) for kind in alternatives(item.type)):
         return _boolean(_values_equal(code, item, wanted))
-    return each_pair(code, item, wanted, matches_case)
+    return each_pair(code, item, wanted, matches_case, _grouping(operator.eq, item, wanted))
 
 
 def _search(code: Code, string: Value, part: Value) -> Value:
@@ -338,11 +389,15 @@ def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
         kinds = one.type, other.type
         if types.none in kinds or any(isinstance(kind, RecordClass) for kind in kinds):
             return _boolean(TRUE if (one.type == other.type) == wanted else FALSE)
-        if any(map(is_ours, kinds)):
+        if any(isinstance(kind, Reference) for kind in kinds):
+            is_pair = all(isinstance(kind, Reference) for kind in kinds)
+            same = identity(code, one, other) if is_pair else FALSE
+        elif any(map(is_ours, kinds)):
             raise Refusal(
-                "`is` does not compile for records, text or times: use ==, or packed.same(a, b)"
+                "`is` does not compile for elements, text or times, which are new objects at each "
+                "reading: use ==, or packed.same(a, b)"
             )
-        if all(map(is_scalar, kinds)):
+        elif all(map(is_scalar, kinds)):
             same = arithmetic.identical(code, one, other)
         elif types.unliteral(one.type) == types.unliteral(other.type):
             same = _values_equal(code, one, other)
@@ -350,7 +405,9 @@ def identical(code: Code, wanted: bool, left: Value, right: Value) -> Value:
             same = FALSE
         return _boolean(same if wanted else code.builder.not_(same))
 
-    return each_pair(code, left, right, identical_case)
+    if (same := identity(code, left, right)) is not None:
+        return _boolean(same if wanted else code.builder.not_(same))
+    return each_pair(code, left, right, identical_case, alike)
 
 
 def subscripting(name: str, on_container: Emitter) -> Emitter:

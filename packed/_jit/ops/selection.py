@@ -17,6 +17,7 @@ from packed._jit.ops.steps import compiled, has_nan, run, shared, step
 from packed._jit.ops.writes import given_out, is_record, new_store, replace
 from packed._jit.types.base import StructType, alternatives, each_case, either
 from packed._jit.types.invocables import Emitter, Invocable, call_checked, invoke
+from packed._jit.types.objects import PyList, PyTuple
 from packed._jit.types.views import Fixed, Sequence
 from packed._types.paths import locate
 
@@ -340,3 +341,5 @@ METHODS: dict[str, Emitter] = {
     "take": take,
 }
 CONTAINER_METHODS.update(METHODS)
+PyTuple.methods.update(count=count, index=index)
+PyList.methods.update(count=count, index=index, remove=remove, sort=sort_list)

@@ -33,7 +33,7 @@ def _rarely(code: Code, name: str, *arguments: Any) -> Any:
     call = code.call(name, INT, *arguments)
     call.callee.attributes.add("cold")
     # A signal handler can write fields, but cannot resize what this call has pinned.
-    call.set_metadata("tbaa", alias_tag(code.builder.module, "data"))
+    call.set_metadata("tbaa", alias_tag(code.builder.module, "python"))
     return call
 
 

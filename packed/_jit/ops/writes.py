@@ -22,6 +22,7 @@ from packed._jit.codegen.emit import (
 )
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import imputils
+from packed._jit.ops.references import write_field
 from packed._jit.types.base import each_case
 from packed._jit.types.classes import python_class
 from packed._jit.types.leaves import Slot, form_of
@@ -318,9 +319,7 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
     def encode_case(value: Value) -> Value:
         if info.stores_number or info.stores_string:
             form_of(slot).store(code, slot, position, value)
-        elif info.kind == "ref" and value.type != types.none:
-            raise refuse_reference(slot.label)
-        elif info.kind in ("ref", "none", "lock"):
+        elif info.kind in ("none", "lock"):
             pass
         elif (source := _source(code, slot, value)) is not None:
             replace(code, slot, position, source, keep_finals=False)
@@ -349,7 +348,10 @@ def encode(code: Code, slot: Slot, position: Value, values: Value, as_rows: bool
             raise Missing(TypeError, f"{slot.summary} and cannot hold a {value.type}")
         return code.none()
 
-    each_case(code, values, encode_case)
+    if info.kind != "ref":
+        each_case(code, values, encode_case)
+    elif values.type != types.none:
+        write_field(code, slot, position, values)
 
 
 def _overwrite_optional_blob(code: Code, slot: Slot, position: Value, values: Value) -> None:
@@ -380,7 +382,8 @@ def overwrite(
     as_rows: bool = False,
 ) -> Value:
     if slot.info.kind == "ref":
-        raise refuse_reference(slot.label)
+        write_field(code, slot, position, value)
+        return code.none()
     require_writable(code, position, slot.label)
     if slot.info.is_value:
         encode(code, slot, position, value)

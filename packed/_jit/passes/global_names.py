@@ -33,9 +33,11 @@ from packed._jit.ops.attributes import ContainerClass, RecordClass, make_super
 from packed._jit.ops.calls import dispatcher_for, forget_outdated, rely_on
 from packed._jit.ops.functions import BORROWED_FUNCTIONS, FUNCTIONS, is_instance
 from packed._jit.ops.operators import DECLINED
+from packed._jit.ops.references import shared_type
 from packed._jit.ops.table_algebra import TableClass
 from packed._jit.ops.times import time_type
 from packed._jit.passes import typing_rules
+from packed._jit.passes.copies import pin_global_containers
 from packed._jit.passes.involvement import is_involved, reading_ours
 from packed._jit.passes.reading import read_function
 from packed._jit.types.base import Keyed, mentions_ours
@@ -216,6 +218,7 @@ class _Replacer:
                 statement.value = replacement
         if changes:
             self._remove_unused()
+            pin_global_containers(self.func_ir)
             refresh_definitions(self.func_ir)
         if changes or self.is_ours:
             for block in self.func_ir.blocks.values():
@@ -255,6 +258,8 @@ class _Replacer:
             assigned = definitions(self.func_ir)[variable.name]
             is_literal = len(assigned) == 1 and isinstance(assigned[0], ir.Expr)
             if variable.is_temp and is_literal and assigned[0].op in ("build_list", "build_tuple"):
+                if assigned[0].op == "build_list":  # escapes.py may undo this
+                    self.state.metadata.setdefault("packed_rows", set()).add(variable.name)
                 assigned[0].op = "build_tuple"
                 self._make_tuples(assigned[0].items)
 
@@ -289,6 +294,8 @@ class _Replacer:
         for function, emit in (FUNCTIONS | (BORROWED_FUNCTIONS if self.is_ours else {})).items():
             if value is function:
                 return Known(Operation(emit))
+        if self.is_packed_jit and (shared := shared_type(value)):
+            return Known(shared, value)
         if isinstance(value, _core.Record) and (info := _core.class_info(type(value))):
             if not info.frozen:
                 raise changeable_global(info.name)

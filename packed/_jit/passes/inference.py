@@ -15,6 +15,7 @@ from packed._jit.codegen.errors import Refusal, combined, is_consequence, shorte
 from packed._jit.numba_compat import definitions, refresh_definitions, typed_passes, untyped_passes
 from packed._jit.ops.steps import rounding
 from packed._jit.passes import refusals
+from packed._jit.passes.escapes import has_type_test, meet_demands
 from packed._jit.passes.expansion import Expansion
 from packed._jit.passes.global_names import evaluate
 from packed._jit.passes.hints import new_hints
@@ -99,12 +100,18 @@ class InferTypes(_Pass):
 
     def run_pass(self, state: Any) -> bool:
         *earlier, (inference, _) = state.steps_to_types
+        declared = state.return_type
         while True:
             try:
                 inference().run_pass(state)
+                if meet_demands(state, state.typemap):
+                    state.return_type = declared
+                    continue
                 _drop_compensation(state)
                 return True
             except errors.TypingError as error:
+                if meet_demands(state):
+                    continue
                 found = _untyped_globals(state)
                 known = state.get("hints", {})
                 trial = _partly_typed(state)
@@ -120,12 +127,26 @@ class InferTypes(_Pass):
             _manager(earlier).run(state)
 
 
+@register_pass(mutates_CFG=False, analysis_only=False)
+class SettleLists(_Pass):
+    """Numba is about to prune branches on `isinstance`, which needs each list's final item type."""
+
+    _name = "packed_settle_lists"
+
+    def run_pass(self, state: Any) -> bool:
+        while has_type_test(state) and meet_demands(state):
+            pass
+        return True
+
+
 def arrange(state: Any, passes: Any) -> None:
     """Puts these steps into a pipeline that is otherwise complete."""
     steps = passes.passes
     classes = [cls for cls, _ in steps]
     if untyped_passes.TranslateByteCode in classes:
         steps[classes.index(untyped_passes.TranslateByteCode)] = (Read, "read bytecode")
+    pruning = classes.index(untyped_passes.LiteralPropagationSubPipelinePass)
+    steps.insert(pruning, (SettleLists, "settle lists"))
     steps.insert(classes.index(untyped_passes.InlineClosureLikes), (Expand, "expand"))
     at = next(
         n for n, (cls, _) in enumerate(steps) if issubclass(cls, typed_passes.NopythonTypeInference)

@@ -13,7 +13,16 @@ from numba.core.rewrites import register_rewrite
 from packed._jit.numba_compat import ir_utils, refresh_definitions
 from packed._jit.ops.attributes import call_record, get_attribute, is_callable_record, set_attribute
 from packed._jit.ops.primitives import OPERATIONS, applies
-from packed._jit.passes import array_views, iterators, post_lowering, refusals, temporaries, unbound
+from packed._jit.passes import (
+    array_views,
+    copies,
+    holding,
+    iterators,
+    post_lowering,
+    refusals,
+    temporaries,
+    unbound,
+)
 from packed._jit.passes.global_names import WholeFunctionRewrite
 from packed._jit.passes.number_plans import Planner
 from packed._jit.passes.statements import call_statements
@@ -56,7 +65,7 @@ def _expression_call(state: Any, node: Any) -> Call | None:
     return None
 
 
-def _statement_call(state: Any, statement: Any) -> Call | None:
+def statement_call(state: Any, statement: Any) -> Call | None:
     if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
         return _expression_call(state, statement.value)
     if isinstance(statement, ir.SetAttr) and is_ours(state.typemap[statement.target.name]):
@@ -80,6 +89,7 @@ class _CallOperations(WholeFunctionRewrite):
         ir_utils.remove_dels(state.func_ir.blocks)
         refusals.check(state)
         array_views.check_uses(state)
+        copies.read_unchecked(state)
         planner = Planner(state, plans) if plans is not None else None
         for block in state.func_ir.blocks.values():
             body = []
@@ -90,7 +100,7 @@ class _CallOperations(WholeFunctionRewrite):
                 body += planned
                 if is_replaced:
                     continue
-                if (call := _statement_call(state, statement)) is None:
+                if (call := statement_call(state, statement)) is None:
                     body.append(statement)
                     continue
                 target = statement.target if isinstance(statement, ir.Assign) else None
@@ -105,5 +115,8 @@ class _CallOperations(WholeFunctionRewrite):
             # Fusion would interleave two loops, unaware that they touch the same records.
             state.flags.auto_parallel.fusion = False
         if has_ours or is_packed_jit(state.flags):
+            post_lowering.arrange(state)
+        refresh_definitions(state.func_ir)
+        if holding.insert(state):
             post_lowering.arrange(state)
         refresh_definitions(state.func_ir)

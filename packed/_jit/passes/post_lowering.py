@@ -11,10 +11,13 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import BRIDGE, INT, NULL, WORD, Code, Options, Value, alias_tag
 from packed._jit.numba_compat import PARALLEL_BODY, callconv, handled_by
 from packed._jit.optimiser.library import Library
+from packed._jit.passes.holding import Entering
 from packed._jit.passes.parallel import record_fault
-from packed._jit.types.base import Keyed, mentions_ours, parts_of
+from packed._jit.types.base import mentions_ours, parts_of
 from packed._jit.types.invocables import is_packed_jit
 from packed._jit.types.lifetimes import Frame, release
+from packed._jit.types.objects import layouts_in
+from packed._jit.types.pointers import release_all
 from packed._jit.types.positions import address
 from packed._jit.types.views import Slice, Store, position_of
 
@@ -63,6 +66,7 @@ def _write_exit(context: Any, function: Any, frame: Frame) -> None:
         ir.IRBuilder(block).branch(builder.block)
     for held, saved in reversed(frame.locks.values()):
         _release_lock(code, held, saved)
+    release_all(code, [builder.load(slot) for slots in frame.references.values() for slot in slots])
     for slot in frame.keepers:
         release(code, builder.load(slot))
     if frame.faults is not None:
@@ -76,7 +80,9 @@ def _finishing(base: type) -> type:
     def post_lowering(context: Any, module: Any, library: Any) -> None:
         for function in [each for each in module.functions if each.blocks]:
             frame = getattr(function, "packed_frame", None)
-            if frame is not None and (frame.keepers or frame.locks or frame.faults is not None):
+            if frame is not None and (
+                frame.keepers or frame.references or frame.locks or frame.faults is not None
+            ):
                 _write_exit(context, function, frame)
             _tag_stores(function)
             _ignore_errno(function)
@@ -90,7 +96,13 @@ def _finishing(base: type) -> type:
             Library.take_over(library)
         base.post_lowering(context, module, library)  # type: ignore[attr-defined]
 
-    return type(base.__name__, (base,), {"post_lowering": post_lowering, "finishes_packed": True})
+    def create_cpython_wrapper(context: Any, library: Any, *args: Any, **named: Any) -> None:
+        if getattr(context, "packed_has_pointers", False):
+            library = Entering(context, library)
+        base.create_cpython_wrapper(context, library, *args, **named)  # type: ignore[attr-defined]
+
+    methods = {each.__name__: each for each in (post_lowering, create_cpython_wrapper)}
+    return type(base.__name__, (base,), {**methods, "finishes_packed": True})
 
 
 def _mark_stores(function: Any, name: str, kind: Any) -> None:
@@ -132,8 +144,8 @@ def _prepare_for_callers(context: Any, function: Any) -> None:
 
 def classes_within(kind: Any) -> list[type]:
     digest = fingerprints.Digest()
-    if isinstance(kind, Keyed):
-        digest.add_layout(kind.info)
+    for info in layouts_in(kind):
+        digest.add_layout(info)
     return digest.classes + [cls for part in parts_of(kind) for cls in classes_within(part)]
 
 

@@ -10,7 +10,7 @@ from numba.core import types
 
 from packed._core import TypeInfo
 from packed._jit.codegen import fingerprints
-from packed._jit.codegen.emit import INT, Code, Options, Origin, Value
+from packed._jit.codegen.emit import INT, Code, Options, Origin, Unreached, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import (
     Conversion,
@@ -101,6 +101,22 @@ class Visible(StructType):
         if isinstance(other, Visible) or is_number(other):
             return either([self, other])
         return None
+
+    def covers(self, kind: Any) -> bool:
+        """Whether a value of another type is one of this type as it stands."""
+        return False
+
+
+class Several(Visible):
+    """Like an `Either`, but it tells its cases apart in a way of its own."""
+
+    @property
+    def cases(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def opened(self, code: Code, value: Value, by: Any) -> Value:
+        """The value as an `Either`, with one case for all that `by` gives one answer for."""
+        raise NotImplementedError
 
 
 class Iterated(Visible, types.IterableType):
@@ -267,11 +283,15 @@ class Merging(TypingProxy):
 def alternatives(kind: Any) -> tuple[Any, ...]:
     if isinstance(kind, types.Optional):
         return (types.none, *alternatives(kind.type))
-    return kind.cases if isinstance(kind, Either) else (types.unliteral(kind),)
+    if isinstance(kind := types.unliteral(kind), Either | Several):
+        return tuple(each for case in kind.cases for each in alternatives(case))
+    return (kind,)
 
 
 def either(kinds: Iterable[Any]) -> Any:
     members = {member for kind in kinds for member in alternatives(kind)}
+    for join in {kind.joined for kind in members if hasattr(kind, "joined")}:
+        members = join(members)  # types whose values are all one pointer
     present = _in_order(members - {types.none})
     if not present:
         return types.none
@@ -311,9 +331,14 @@ def mentions_ours(kind: Any) -> bool:
     )
 
 
-def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Value:
-    """Switches on what `value` holds, and merges what `handle` gives for each."""
+def each_case(code: Code, value: Value, handle: Callable[[Value], Value], by: Any = id) -> Value:
+    """Switches on what `value` holds, and merges what `handle` gives for each.
+
+    Of a record by reference, the classes whose TypeInfos `by` gives one answer for are one case.
+    """
     builder = code.builder
+    if isinstance(value.type, Several):
+        value = value.type.opened(code, value, by)
     if isinstance(value.type, types.Optional):
         selector = builder.zext(code.get(value, "valid"), INT)
         cases = [code.none(), code.part(value, "data")]
@@ -333,7 +358,7 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
         block_count = len(builder.function.blocks)
         switching.append(code)
         try:
-            outcomes.append((each_case(code, case, handle), builder.block))
+            outcomes.append((each_case(code, case, handle, by), builder.block))
         except Missing as lack:
             lacks.append(lack)
             del builder.function.blocks[block_count:]
@@ -351,13 +376,20 @@ def each_case(code: Code, value: Value, handle: Callable[[Value], Value]) -> Val
 
 
 def each_pair(
-    code: Code, left: Value, right: Value, handle: Callable[[Value, Value], Value]
+    code: Code, left: Value, right: Value, handle: Callable[[Value, Value], Value], by: Any = id
 ) -> Value:
-    return each_case(code, left, lambda one: each_case(code, right, lambda two: handle(one, two)))
+    return each_case(
+        code, left, lambda one: each_case(code, right, lambda two: handle(one, two), by), by
+    )
 
 
 def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> Value:
     builder = code.builder
+    if reached := [each for each in outcomes if not isinstance(each[0], Unreached)]:
+        for block in (block for result, block in outcomes if isinstance(result, Unreached)):
+            builder.position_at_end(block)
+            builder.unreachable()
+        outcomes = reached
     kinds = list(dict.fromkeys(result.type for result, _ in outcomes))
     kind = Merging(code.context.typing_context).unify_types(*kinds)
     if kind is None:
@@ -385,6 +417,9 @@ def _case_for(kind: Any, target: Either) -> Any:
         wider += [WIDE, types.int64, types.uint64]
     for case in (kind, *wider, *[types.float64, types.float32, WEAK] * is_number(kind)):
         if case in target.cases:
+            return case
+    for case in target.cases:
+        if isinstance(case, Visible) and case.covers(kind):
             return case
     raise Missing(TypeError, f"expected {target}, not {kind}")
 

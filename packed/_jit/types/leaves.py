@@ -27,11 +27,15 @@ class Slot(NamedTuple):
     bit_offset: int = 0
     bit_width: int = 0
     size: int = 0  # of a bitfield, in bytes
+    owner: TypeInfo | None = None  # of a field
+    name: str = ""
 
     @classmethod
     def of(cls, record: TypeInfo, field: Field) -> "Slot":
         label = f"{record.name}.{field.name}"
-        return cls(field.info, label, field.bit_offset, field.bit_width, field.size)
+        return cls(
+            field.info, label, field.bit_offset, field.bit_width, field.size, record, field.name
+        )
 
     @property
     def width(self) -> int:

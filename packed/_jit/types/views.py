@@ -1,5 +1,6 @@
 """The types of records and containers, and reading a value of any kind from its position."""
 
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import types
@@ -47,6 +48,9 @@ class Positioned(Keyed, Visible):
     def members(self) -> dict[str, Any]:
         return {"position": self.position}
 
+    def locate(self, code: Code, value: Value) -> Value:
+        return code.part(value, "position")
+
 
 class View(Positioned):
     """A mutable record or, if `building`, any record during its construction."""
@@ -77,7 +81,8 @@ def position_of(code: Code, value: Value) -> Value:
     """Of a record, or of a field that is a fixed array, list or lock."""
     if isinstance(value.type, Frozen):
         return code.make(Copy(value.type.info_key), payload=code.get(value, "payload"))
-    return code.part(value, "position")
+    position: Value = value.type.locate(code, value)
+    return position
 
 
 class Sequence(Keyed, Iterated):
@@ -249,6 +254,10 @@ def refuse_reference(label: str) -> Refusal:
     )
 
 
+# Handed down by `register`, since reading a reference takes the types that are built on these.
+read_unchecked: Callable[[Code, Slot, Value], Value] = NotImplemented
+
+
 def read(code: Code, slot: Slot, position: Value) -> Value:
     """What the interpreter gives: a view if there is such a thing for the type, else a copy."""
     info = slot.info
@@ -261,7 +270,7 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     if info.kind == "none":
         return code.none()
     if info.kind == "ref":
-        raise refuse_reference(slot.label)
+        return read_unchecked(code, slot, position)
     if info.kind == "variant":
         return _read_variant(code, slot, position)
     key = fingerprints.key_of(info)

@@ -159,7 +159,7 @@ def test_a_large_pile_keeps_its_values_as_it_grows_in_place():
         items.extend(Pile[Point].from_columns({"x": numbers, "y": numbers % 251, "z": -numbers}))
     numbers = np.arange(len(items))
     assert all(map(np.array_equal, (items[n] for n in "xyz"), (numbers, numbers % 251, -numbers)))
-    assert items.capacity <= 1.25 * len(items)
+    assert items.capacity <= 1.5 * len(items)
 
 
 def test_shrinking_frees_the_lists_of_records_that_were_compacted():

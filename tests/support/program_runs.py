@@ -18,7 +18,7 @@ from unittest import mock
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, typeinfer
+from numba.core import cgutils, lowering, typeinfer
 
 import packed
 import programs
@@ -35,7 +35,7 @@ COMPILERS = {
     "checked": packed.jit(checked=True),
     "njit": numba.njit,
 }
-BATCH = 60
+BATCH = 150
 SAMPLES = 16
 
 _shown = []
@@ -63,9 +63,11 @@ def _show(code, value):
     return code.none()
 
 
-def _end(code):
-    """Ends a program. The next starts here, if `which` is this line."""
+def _end(code, value=None):
+    """Ends a program, after showing its value. The next starts here, if `which` is this line."""
     if not code.dry:
+        if value is not None:
+            _show(code, value)
         code.context.call_conv.return_native_none(code.builder)
         code.builder.position_at_end(code.builder.append_basic_block())
         code.builder.function.programs.add_case(code.loc.line, code.builder.block)
@@ -101,6 +103,9 @@ class Watch:
         try:
             result = function(*args)
         except (OverflowError, ValueError, ZeroDivisionError) as error:
+            if "complex" in str(error):
+                self.met.add("complex")
+                raise ValueError from None
             if function in _TO_INTEGER and args[1:] in ((), (None,)):
                 self.met.add("int()")
             elif is_float_function and not (
@@ -186,7 +191,9 @@ def _source(batch):
     lines = [f"{name} = r.{name}" for name in programs.FIELDS if name in used]
     lines, owners = ["def run(r, which):", *lines, "choose(which)"], {}
     for number, program in enumerate(batch):
-        for line in [*program.replace("@", f"_{number}").splitlines(), "end()"]:
+        body = program.replace("@", f"_{number}").splitlines()
+        is_expression = len(body) == 1 and program.startswith("show(")
+        for line in [f"end{program[4:]}"] if is_expression else [*body, "end()"]:
             lines.append(line)
             owners[len(lines)] = program
     return "\n    ".join(lines), owners
@@ -212,8 +219,16 @@ def _compiled(batch, mode, record):
             failures[:] = errors
         return errors
 
+    def keeping_temporaries(lowerer, name, delete=lowering.Lower.delvar):
+        """The value given to `end` would be released where the next program starts."""
+        if lowerer.fndesc.qualname != "run" or not name.startswith("$"):
+            delete(lowerer, name)
+
     try:
-        with mock.patch.object(typeinfer.ConstraintNetwork, "propagate", noting):
+        with (
+            mock.patch.object(typeinfer.ConstraintNetwork, "propagate", noting),
+            mock.patch.object(lowering.Lower, "delvar", keeping_temporaries),
+        ):
             function.compile((function.typeof_pyval(record), numba.int64))
     except numba.TypingError as error:
         if re.search("Numba gives no reason|Cannot cast|LLVM|lowering", str(error)):
@@ -266,7 +281,6 @@ class Run:
         self.counts = collections.Counter()
 
     def check(self, mode, count, samples=SAMPLES):
-        """Those that Python always rejects are batched apart, since most will be refused."""
         fresh = []
         while len(fresh) < count:
             if (program := programs.program(self.random)) not in self.seen:
@@ -277,18 +291,25 @@ class Run:
 
     def check_programs(self, mode, fresh, records):
         expected = {program: self._interpreted(program, records) for program in fresh}
-        groups = [], []
+        # One refused program, or one that needs more passes, would have its batch typed again.
+        groups = collections.defaultdict(list)
         for program, results in expected.items():
             always_raises = all(isinstance((shown or [0])[-1], type) for shown, _, _ in results)
-            groups[always_raises].append(program)
-        for group in groups:
+            groups[always_raises, "\n" in program or "isinstance" in program].append(program)
+        for group in groups.values():
             for start in range(0, len(group), BATCH):
                 self._check_batch(mode, group[start : start + BATCH], records, expected)
 
     def _interpreted(self, program, records):
         tree = ast.fix_missing_locations(_Watched().visit(ast.parse(_source([program])[0])))
         watch, results = Watch(), []
-        function = _function(tree, show=_shown.append, watch=watch, choose=bool, end=bool)
+        function = _function(
+            tree,
+            show=_shown.append,
+            watch=watch,
+            choose=bool,
+            end=lambda *last: _shown.extend(last),
+        )
         for record in records:
             watch.met = set()
             with warnings.catch_warnings(action="ignore"):  # `~True` is deprecated
@@ -339,12 +360,11 @@ class Run:
                 return
 
 
-def main(seed, count):
-    run = Run(seed)
+def main(run, count):
     gc.set_threshold(200_000)
     modes = ("exact", "default", "exact", "checked", "exact", "default", "njit")
-    for turn, _ in enumerate(range(0, count, 200)):
-        run.check(modes[turn % len(modes)], 200)
+    for turn, _ in enumerate(range(0, count, 600)):
+        run.check(modes[turn % len(modes)], 600)
         print(*run.faults, sep="\n", end="\n" * bool(run.faults), flush=True)
         run.counts["faults"] += len(run.faults)
         run.faults.clear()
@@ -354,4 +374,4 @@ def main(seed, count):
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(*map(int, sys.argv[1:])).counts["faults"]))
+    sys.exit(bool(main(Run(int(sys.argv[1])), int(sys.argv[2])).counts["faults"]))

@@ -1,5 +1,6 @@
 """The built-in and `math` functions of numbers, on whatever an optional or a variant holds."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -25,6 +26,8 @@ def _each_combination(code: Code, values: list[Value], handle: Callable[..., Val
 
 
 def number_function(code: Code, function: Any, *args: Value) -> Value:
+    if function is math.log and len(args) == 2:
+        return binary(code, operator.truediv, *(number_function(code, function, x) for x in args))
     return _each_combination(
         code, list(args), lambda *cases: functions.call_function(code, function, *cases)
     )

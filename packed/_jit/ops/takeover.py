@@ -58,6 +58,8 @@ def _is_right_in_numba(function: Any, args: tuple[Any, ...], mode: Mode) -> bool
 
 
 def _searches_numbers(values: Any, wanted: Any, mode: Mode) -> bool:
+    if isinstance(values, types.Tuple) and any(map(is_numeric, values)):
+        return True
     if isinstance(values, types.BaseTuple):
         return any(_compares(operator.eq, (item, wanted), mode) for item in values)
     if isinstance(values, types.List | types.ListType):

@@ -12,7 +12,6 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops.numbers import integers, reals
 from packed._jit.ops.numbers.arithmetic import is_scalar
 from packed._jit.ops.numbers.conversions import plain
-from packed._jit.ops.numbers.division import divide
 from packed._jit.ops.numbers.reals import DOUBLE, intrinsic, test
 from packed._jit.types.invocables import call_numba
 from packed._jit.types.wholes import DOUBLE_WORD, Whole, is_whole, kind_for, narrowed, whole
@@ -129,8 +128,6 @@ def _overflows(code: Code, function: Any, first: Any) -> Any:
 
 def _on_floats(function: Any) -> Callable[..., Value]:
     def apply(code: Code, *args: Value) -> Value:
-        if function is math.log and len(args) == 2:
-            return divide(code, "truediv", apply(code, args[0]), apply(code, args[1]))
         count = 1 if function is math.ldexp else len(args)
         kind = reals.real_kind(code, *(arg.type for arg in args[:count]))
         numbers = [reals.real(code, arg, kind) for arg in args[:count]]

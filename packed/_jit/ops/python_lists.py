@@ -284,17 +284,17 @@ def swap(code: Code, this: Value, first: Value, second: Value) -> Value:
 @overload(numpy.array)
 @overload(numpy.asarray)
 def _array(values: Any, dtype: Any = None) -> Any:
-    def array(values: Any, dtype: Any = None) -> Any:
-        copied = []
-        for value in values:
-            copied.append(value)
-        return numpy.array(copied, dtype)
+    if not isinstance(values, Items) or not isinstance(values.item, types.Number | types.Boolean):
+        return None
+    item = values.item
 
-    return (
-        array
-        if isinstance(values, Items) and isinstance(values.item, types.Number | types.Boolean)
-        else None
-    )
+    def array(values: Any, dtype: Any = None) -> Any:
+        copied = numpy.empty(len(values), item)
+        for at in range(len(copied)):
+            copied[at] = values[at]
+        return numpy.asarray(copied, dtype)
+
+    return array
 
 
 PyList.methods.update(

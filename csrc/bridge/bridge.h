@@ -91,7 +91,17 @@ int packed_end_parallel(void);
 bool is_handling_signal(void);
 
 /* watches.c. All need the GIL. */
+enum { MOST_ARGUMENTS = 16 };
+/* What calls.c found for a function's last arguments. It lasts only as long as the watches. */
+typedef struct {
+    PyObject *entry;
+    Py_ssize_t count;
+    void *tokens[MOST_ARGUMENTS];
+} LatestCall;
+
 extern PyTypeObject WatchesType;
+/* NULL where threads would have to share it without the GIL. */
+LatestCall *latest_call(PyObject *watches);
 bool watches_hold(PyObject *watches);
 /* A call that relies on them has begun (1) or ended (-1). */
 void count_reader(PyObject *watches, int change);

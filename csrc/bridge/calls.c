@@ -5,8 +5,6 @@
  * straight to the code that the same classes led to before. */
 #include "bridge.h"
 
-#define MOST_ARGUMENTS 16
-
 /* The Numba type for each class; the second is for records in a pile, slices with a step, and
  * tables that stand alone; the third, for free-standing records with references. */
 static PyObject *numba_types[3];
@@ -69,7 +67,7 @@ static void *token_for(PyObject *argument, bool *is_ours)
 }
 
 /* The dispatcher's `_entries` answers with a function, or None if Numba has to decide. */
-static PyObject *find_entry(PyObject *dispatcher, PyObject *args)
+static PyObject *find_entry(PyObject *dispatcher, PyObject *args, LatestCall *latest)
 {
     void *tokens[MOST_ARGUMENTS];
     bool is_ours = false;
@@ -82,12 +80,25 @@ static PyObject *find_entry(PyObject *dispatcher, PyObject *args)
     if (!is_ours) {
         Py_RETURN_NONE;
     }
+    /* The next call is nearly always like the last, and need not be looked up. */
+    bool is_same = latest != NULL && latest->entry != NULL && latest->count == count;
+    for (Py_ssize_t i = 0; is_same && i < count; i++) {
+        is_same = latest->tokens[i] == tokens[i];
+    }
+    if (is_same) {
+        return Py_NewRef(latest->entry);
+    }
     PyObject *key = PyBytes_FromStringAndSize((char *)tokens, count * (Py_ssize_t)sizeof *tokens);
     PyObject *entries = key ? PyObject_GetAttr(dispatcher, entries_name) : NULL;
     PyObject *entry = entries ? PyObject_GetItem(entries, key) : NULL;
     if (entry == NULL && entries != NULL && PyErr_ExceptionMatches(PyExc_KeyError)) {
         PyErr_Clear();
         entry = PyObject_CallMethod(dispatcher, "_add_entry", "OO", key, args);
+    }
+    if (latest != NULL && entry != NULL && entry != Py_None) {
+        memcpy(latest->tokens, tokens, (size_t)count * sizeof *tokens);
+        latest->count = count;
+        Py_XSETREF(latest->entry, Py_NewRef(entry));
     }
     Py_XDECREF(entries);
     Py_XDECREF(key);
@@ -109,7 +120,8 @@ static bool has_list(PyObject *args, PyObject *keywords)
     return found;
 }
 
-static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywords)
+static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywords,
+                          LatestCall *latest)
 {
     PyTypeObject *numbas = Py_TYPE(dispatcher);
     while (numbas != NULL && (numbas->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
@@ -128,7 +140,7 @@ static PyObject *dispatch(PyObject *dispatcher, PyObject *args, PyObject *keywor
         }
         Py_DECREF(result);
     }
-    PyObject *entry = has_keywords ? Py_NewRef(Py_None) : find_entry(dispatcher, args);
+    PyObject *entry = has_keywords ? Py_NewRef(Py_None) : find_entry(dispatcher, args, latest);
     if (entry == NULL) {
         return NULL;
     }
@@ -148,7 +160,7 @@ static PyObject *quick_call(PyObject *dispatcher, PyObject *args, PyObject *keyw
         return NULL;
     }
     count_reader(watches, 1);
-    PyObject *result = dispatch(dispatcher, args, keywords);
+    PyObject *result = dispatch(dispatcher, args, keywords, latest_call(watches));
     count_reader(watches, -1);
     Py_DECREF(watches);
     return result;

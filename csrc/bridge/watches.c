@@ -30,13 +30,18 @@ typedef struct {
     PyVarObject ob_base;
     PyObject *specs; /* holds what the watches borrow */
     bool reads_copies;
+    LatestCall latest;
     Watch watches[];
 } Watches;
 
 /* The number of calls under way that may be reading the copy in a slot. */
+#if HAS_GIL
+static Py_ssize_t readers;
+#else
 static _Atomic Py_ssize_t readers;
+#endif
 
-static bool accept(const Watch *watch, PyObject *value)
+static inline bool accept(const Watch *watch, PyObject *value)
 {
     if (watch->number == 0 || value == NULL) {
         return value == watch->expected;
@@ -128,7 +133,7 @@ static Py_ssize_t count_subclasses(PyObject *cls)
     return subclasses ? PyDict_GET_SIZE(subclasses) : 0;
 }
 
-static bool holds(Watch *watch)
+static inline Py_ALWAYS_INLINE bool holds(Watch *watch)
 {
     PyObject *owner = watch->owner, *expected = watch->expected;
     bool result = false;
@@ -192,6 +197,11 @@ bool watches_hold(PyObject *self)
     return true;
 }
 
+LatestCall *latest_call(PyObject *self)
+{
+    return HAS_GIL && Py_IS_TYPE(self, &WatchesType) ? &((Watches *)self)->latest : NULL;
+}
+
 void count_reader(PyObject *self, int change)
 {
     /* A function that has yet to be compiled has None. */
@@ -249,12 +259,19 @@ static void watches_dealloc(PyObject *self)
         Py_XDECREF(((Watches *)self)->watches[i].key);
     }
     Py_XDECREF(((Watches *)self)->specs);
+    Py_XDECREF(((Watches *)self)->latest.entry);
     Py_TYPE(self)->tp_free(self);
 }
 
 static PyObject *watches_check(PyObject *self, PyObject *unused)
 {
     return PyBool_FromLong(watches_hold(self));
+}
+
+static PyObject *watches_forget_call(PyObject *self, PyObject *unused)
+{
+    Py_CLEAR(((Watches *)self)->latest.entry);
+    Py_RETURN_NONE;
 }
 
 static PyObject *watches_readers(PyObject *unused, PyObject *no_arguments)
@@ -264,6 +281,7 @@ static PyObject *watches_readers(PyObject *unused, PyObject *no_arguments)
 
 static PyMethodDef methods[] = {
     {"hold", watches_check, METH_NOARGS, "Whether all is as it was; updates the slots of numbers."},
+    {"forget_call", watches_forget_call, METH_NOARGS, "For when the code has been dropped."},
     {"readers", watches_readers, METH_NOARGS | METH_STATIC, "The calls that may read a copy."},
     {NULL},
 };

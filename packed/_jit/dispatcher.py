@@ -184,6 +184,8 @@ class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
 
     def forget_entries(self) -> None:
         self._entries.clear()
+        if self._watches is not None:
+            self._watches.forget_call()
         self.forget_argument_types()
 
     def enable_caching(self) -> None:

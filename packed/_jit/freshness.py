@@ -105,7 +105,7 @@ class FreshDispatcher(DispatcherBase):
 
     def _replace_code(self, survey: Survey) -> None:
         assert self.survey is not None
-        before = (self.survey, list(self.overloads.values()))
+        watches, before = self._watches, (self.survey, list(self.overloads.values()))
         fixed = [] if self.can_compile else [each.signature for each in before[1]]
         self._versions.append(before)
         _old_code.extend(before[1])
@@ -117,7 +117,7 @@ class FreshDispatcher(DispatcherBase):
                 self.compile_only(fixed)
             except BaseException:  # the next call finds the change again
                 self.start_afresh(before[1])
-                self._adopt(before[0])
+                self.survey, self._watches = before[0], watches
                 raise
 
     @contextlib.contextmanager

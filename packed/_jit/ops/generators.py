@@ -103,7 +103,7 @@ def generator_type(value: object) -> Generator | None:
         value = _MODULES_OWN
     if not isinstance(value, random.Random):
         return None
-    if type(value) is not random.Random or vars(value).keys() & set(dir(random.Random)):
+    if type(value) is not random.Random or any(map(callable, vars(value).values())):
         raise Refusal(f"a {type(value).__name__} has methods of its own: use a plain random.Random")
     _prepare()
     return Generator(value is _MODULES_OWN)

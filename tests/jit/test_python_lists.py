@@ -133,7 +133,7 @@ def test_an_argument_that_is_also_a_field_is_one_list():
     def run(board, weights):
         board.weights[0] = 9.0
         weights.append(weights[0])
-        return numpy.array(board.weights).sum()
+        return float(numpy.array(board.weights).sum())
 
     def make():
         board = Board([1.0])

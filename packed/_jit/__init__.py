@@ -30,6 +30,7 @@ def _install() -> None:
         operation_calls,  # noqa: F401
         reading,
         super_opcode,
+        truth_opcode,
     )
     from packed._jit.types import copies, invocables, views
 
@@ -37,7 +38,7 @@ def _install() -> None:
     views.read_unchecked = references.read_unchecked
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
-    for module in (involvement, dead_code, reading, super_opcode):
+    for module in (involvement, dead_code, reading, super_opcode, truth_opcode):
         module.install()
     for name, address in BRIDGE.items():
         if name.startswith("packed_"):

@@ -15,6 +15,7 @@ from packed._jit.ops.numbers.conversions import plain, with_items
 from packed._jit.ops.takeover import is_numeric
 from packed._jit.types.base import WIDE, Blend, Either, Merging, is_number, unite
 from packed._jit.types.members import as_member, is_member
+from packed._jit.types.wholes import is_whole
 
 Kinds = tuple[Any, ...]
 
@@ -67,7 +68,9 @@ def grown(context: Any, items: Any, added: Any, is_exact: bool) -> Any:
 def stored(owner: Any, kind: Any, is_exact: bool) -> Any:
     """The type in which a value goes into a collection or an array, or is looked up there."""
     if isinstance(owner, types.Array):
-        is_direct = plain(kind) != kind and is_numeric(kind) and is_number(owner.dtype)
+        is_checked = is_exact and is_whole(kind) and isinstance(owner.dtype, types.Integer)
+        is_ours = plain(kind) != kind and is_numeric(kind) and is_number(owner.dtype)
+        is_direct = is_checked or is_ours
         return owner.dtype if is_direct else plain(kind)
     parts = [getattr(owner, name, None) for name in ("key_type", "value_type")]
     parts = parts if isinstance(owner, types.DictType) else [getattr(owner, "dtype", None)]

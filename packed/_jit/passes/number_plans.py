@@ -15,6 +15,7 @@ from packed._jit.types.base import WIDE, alternatives
 from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Operation, options_in
 from packed._jit.types.weak_floats import WEAK
+from packed._jit.types.wholes import is_whole
 
 
 def _operands(node: Any) -> list[Any]:
@@ -75,6 +76,12 @@ def _needs_ours(kind: Any) -> bool:
     return bool(plain(kind) != kind or kind == types.uint64)
 
 
+def _truncates(source: Any, target: Any) -> bool:
+    if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
+        return any(map(_truncates, source, target))
+    return is_whole(target) and any(isinstance(k, types.Float) for k in alternatives(source))
+
+
 def _changes_kind(source: Any, target: Any) -> bool:
     """Whether an int would become a float, or the like."""
     if isinstance(source, types.BaseTuple) and isinstance(target, types.BaseTuple):
@@ -98,8 +105,7 @@ class Planner:
         self.where = (self.state, scope, statement.loc)
         node = statement.value if isinstance(statement, ir.Assign) else statement
         plan = self.plans.get(id(node))
-        if self.is_exact:
-            self._refuse_mixed_items(statement, node)
+        self._refuse_mixed_items(statement, node)
         if plan is not None and getattr(node, "op", None) == "call" and node.vararg is not None:
             count = len(self._type(node.vararg))
             items = [self._call(Operation(_unpack, at), [node.vararg]) for at in range(count)]
@@ -175,6 +181,13 @@ class Planner:
             owner = self._type(_operands(node)[0])
             if isinstance(owner, types.List | types.ListType | types.DictType):
                 pairs = [(node.value, getattr(owner, "value_type", None) or owner.dtype)]
+            if isinstance(owner, types.DictType) and _operands(node)[1] is not None:
+                pairs.append((_operands(node)[1], owner.key_type))
+        elif operation in ("getitem", "binop"):
+            owner, key = _operands(node)
+            kind = getattr(self._type(owner), "key_type", None)
+            if isinstance(self._type(owner), types.DictType) and _truncates(self._type(key), kind):
+                pairs = [(key, kind)]
         elif operation == "call":
             owner = getattr(self._type(node.func), "this", None)
             if isinstance(owner, types.List | types.ListType | types.Set) and node.args:
@@ -182,7 +195,8 @@ class Planner:
                 if any(verb in name for verb in ("append", "insert", "add")):
                     pairs = [(node.args[-1], owner.dtype)]
         for variable, kind in pairs:
-            if _changes_kind(self._type(variable), kind):
+            source = self._type(variable)
+            if _truncates(source, kind) or (self.is_exact and _changes_kind(source, kind)):
                 raise Refusal(
                     f"this list, set or dict holds {kind}, and would change a "
                     f"{types.unliteral(self._type(variable))}: convert it with int() or float()"

@@ -102,7 +102,7 @@ class Rules(Merging):
         return signature
 
     def resolve_static_setitem(self, target: Any, index: Any, value: Any) -> Any:
-        if opened(target) != target or plain(value) != value or value == types.uint64:
+        if opened(target) != target or handover.stored(target, value, self.mode.exact) != value:
             return None  # Numba then asks `resolve_setitem`
         return self.numba.resolve_static_setitem(target, index, value)
 

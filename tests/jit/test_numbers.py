@@ -1,0 +1,227 @@
+"""Numbers in compiled code, in the settings that generated programs do not reach."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import agree, both_compilers, numba, outcome, refusal
+from packed import Array, PackedObject, Pile, f64, i32, i64, u64
+
+pytestmark = pytest.mark.compiled
+
+exactly = packed.jit(exact=True)
+
+
+class Row(PackedObject):
+    n: i64 = 0
+    u: u64 = 0
+    v: u64 = 0
+    x: f64 = 0.0
+    k: i32 = 0
+    flag: bool | None = None
+    serial: u64 | None = None
+
+
+def rows():
+    return Pile[Row]([Row(3, 2**63 + 5, 1, 0.5), Row(-4, 17, 2, 2.5), Row(7, 2, 3, -1.0)])
+
+
+@both_compilers
+def test_optionals_and_bools_are_the_values_that_they_hold(compiler):
+    def read(r):
+        return r.flag is True, -r.flag, ~r.flag + 0, r.serial % 10, 1234 >> r.k, r.flag ^ r.flag
+
+    row = Row(k=64, flag=True, serial=2**63 + 1)
+    assert repr(compiler(read)(row)) == "(True, -1, -2, 9, 0, False)"
+    assert outcome(compiler(read), Row()) is TypeError
+
+
+@both_compilers
+def test_a_u64_stays_unsigned_beside_a_literal(compiler):
+    def read(r, a):
+        low = r.u & 0xFFFFFFFF
+        return (r.u | 1) >> 60, (r.v + 1) * 2**62, low << 61, r.v - 2, r.v % 10 - 5, sum(a)
+
+    a = Array[u64]([2**63, 5])
+    assert agree(read, rows()[0], a, compiler=compiler)[::5] == (8, 2**63 + 5)
+
+
+def test_checked_stores_raise_for_a_negative_difference_and_for_nan():
+    @packed.jit(checked=True)
+    def store(r):
+        r.u += 1
+        r.n = int(r.x)
+        r.u -= r.v
+
+    assert agree(store, Row(u=2**63 + 5)) is None
+    assert agree(store, Row(u=4, v=8)) is OverflowError
+    assert outcome(store, Row(x=math.nan)) is ValueError
+    assert agree(store, Row(x=1e30)) is OverflowError
+    with pytest.raises(OverflowError, match="cannot hold -3 "):
+        store(Row(u=4, v=8))
+
+
+def test_a_negative_power_of_an_integer_is_a_float_or_an_error():
+    def power(r):
+        return 10**r.k, len(range(2**r.n))
+
+    assert agree(power, Row(k=-2, n=3), compiler=exactly) == (0.01, 8)
+    with pytest.raises(ValueError, match=r"float\(x\) \*\* n"):
+        packed.jit(power)(Row(k=-2))
+
+
+def test_a_variable_is_an_int_or_a_float_as_its_path_had_it():
+    @packed.jit
+    def total_of(a):
+        total = 0
+        for r in a:
+            total += r.x if r.x > 0 else r.n
+        return total, total // 2
+
+    assert repr(total_of(rows()[:0])) == "(0, 0)"
+    assert repr(total_of(Pile[Row]([Row(2**53 + 1)]))) == repr((2**53 + 1, 2**52))
+    assert repr(total_of(rows())) == "(10.0, 5.0)"
+
+
+def test_numbas_functions_and_collections_take_our_numbers():
+    twice = numba.njit("f8(f8)")(lambda x: x * 2)
+
+    def hand_over(a):
+        total = 0
+        totals = []
+        digits = []
+        keyed = {}
+        for r in a:
+            total += r.x
+            totals.append(total)
+            digits.append(r.u % 10)
+            digits.append(-1)
+            keyed[r.u ^ r.n] = total
+        arrays = np.array(totals) * total, np.arange(3) * (a[1].u % 10), np.zeros(a[2].u - 1)
+        numbers = np.sqrt(total), twice(total), total * 1j, str(a[0].u - 1)
+        return [[float(x) for x in each] for each in (arrays[0], arrays[2])], (
+            list(arrays[1]),
+            numbers,
+            len(keyed),
+            ["".join([str(digit) for digit in digits])],
+        )
+
+    assert agree(hand_over, rows())[1][3] == ["3-17-12-1"]
+
+
+def test_numpys_bools_and_unsigned_integers_keep_their_own_operators():
+    def invert(mask, bits, r):
+        return ~mask[0], ~(bits[0] > 1), ~bits[0] >> np.uint64(60), ~r.v >> 60
+
+    assert agree(invert, np.array([True]), np.array([3], np.uint64), Row()) == (0, 0, 15, -1)
+
+
+def test_exact_keeps_or_refuses_a_list_of_ints_and_floats():
+    def mixed(a):
+        return [r.x if r.x > 0 else r.n for r in a]
+
+    assert repr(exactly(mixed)(rows())) == "[0.5, 2.5, 7]"
+    assert "int() or float()" in refusal(lambda r: {1: r.x, 2: r.n}, Row(), exact=True)
+
+
+def test_a_float_is_not_cut_to_fit_a_list_or_dict_of_ints():
+    def in_a_list(r):
+        totals = [0] * 3
+        totals[r.n] += r.x
+        return totals
+
+    for function in (in_a_list, lambda r: r.x in {r.n: 1}, lambda r: {r.n: 1}[r.x]):
+        assert "int() or float()" in refusal(function, Row())
+
+
+def test_exact_checks_what_goes_into_an_array():
+    def store(r, out):
+        out[r.k] = r.n
+        out[0] = r.n + 1
+
+    compiled, out = exactly(store), np.zeros(1, np.uint8)
+    errors = [outcome(compiled, row, out) for row in (Row(256), Row(255), Row(k=1))]
+    assert errors == [OverflowError, OverflowError, IndexError]
+
+
+def test_the_type_of_a_number_is_not_compared_wrongly():
+    assert "isinstance" in refusal(lambda r: type(r.n) is int, Row())
+
+
+def test_not_not_gives_a_bool():
+    assert packed.jit(lambda r: not not r.n)(Row(5)) is True  # noqa: SIM208
+
+
+def test_a_local_may_start_as_none():
+    @packed.jit
+    def best_of(a):
+        best = seen = None
+        for r in a:
+            if best is None or r.x > best[0]:
+                best = r.x, r.n
+            if seen is None:
+                seen = [0]
+            seen.append(r.n)
+        x, _ = best
+        return best[1], x, len(best), seen[-1]
+
+    assert agree(best_of, rows()) == (-4, 2.5, 2, 7)
+    assert agree(best_of, rows()[:0].copy()) is TypeError
+
+
+def test_prange_reduces_any_kind_of_number():
+    @packed.jit(parallel=True)
+    def reduce(a):
+        real = unsigned = highest = count = 0
+        for i in numba.prange(len(a)):
+            real += a[i].x
+            unsigned += a[i].u
+            highest = max(highest, a[i].x)
+            either = a[i].u if i else -1
+            a[i].n = either % 7 + (i - 1) // 2
+            count += i - 1 >= 0
+        return real, unsigned, highest, count
+
+    assert agree(reduce, rows()) == (2.0, 2**63 + 24, 2.5, 2)
+
+
+def test_an_exact_reduction_raises_wherever_it_overflows():
+    @packed.jit(parallel=True, exact=True)
+    def add_up(a, total):
+        for i in numba.prange(len(a)):
+            total += a[i]
+        return total
+
+    assert add_up(Array[i64]([2**62, 5, -7]), 1) == 2**62 - 1
+    for numbers, start in (([2**62] * 64, 0), ([2**62, 2**62], 0), ([1], 2**63 - 1)):
+        assert outcome(add_up, Array[i64](numbers), start) is OverflowError
+
+
+def mix_signs(a, k):
+    for r in a:
+        r.u += r.v * k - 1
+
+
+def clamp(a, k):
+    for r in a:
+        r.x = min(max(r.x, 0), 1)
+
+
+def add_some(a, k):
+    total = 0
+    for r in a:
+        if r.k > k:
+            total += r.x
+    return total
+
+
+@pytest.mark.skipif(numba.config.OPT < 2, reason="optimisation is turned off")
+@pytest.mark.parametrize("loop", [mix_signs, clamp, add_some])
+def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
+    compiled = packed.jit(fastmath=loop is add_some)(loop)
+    compiled(rows(), 3)
+    vector = r"(store|fadd fast) <(vscale x )?\d+ x (i64|double)>"
+    assert re.search(vector, compiled.inspect_llvm(compiled.signatures[0]))

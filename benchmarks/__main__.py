@@ -20,6 +20,7 @@ GROUPS = [
     "growth",
     "lists",
     "maps",
+    "trades",
     "programs",
     "linked",
     "calls",

@@ -26,23 +26,40 @@ static PyObject *new_vector(int64_t length, const char *dtype, Py_buffer *buffer
     return array;
 }
 
+static PyObject *shrunk(PyObject *vector, int64_t length)
+{
+    PyObject *resize = PyObject_GetAttrString(vector, "resize");
+    PyObject *args = resize ? Py_BuildValue("(L)", (long long)length) : NULL;
+    PyObject *options = args ? Py_BuildValue("{sO}", "refcheck", Py_False) : NULL;
+    PyObject *result = options ? PyObject_Call(resize, args, options) : NULL;
+    Py_XDECREF(resize);
+    Py_XDECREF(args);
+    Py_XDECREF(options);
+    return result;
+}
+
 /* Short values are copied as this many bytes, which takes no call. */
 #define BURST PK_LEAST_BLOB
 
-/* With no `data` it only measures. Stops at `room`, and then gives -1. */
-static int64_t gather(const Run *run, const Field *field, int64_t *offsets, char *data,
+/* Gives the bytes that the values take, and has copied them all unless that is more than `room`. */
+static int64_t gather(const Run *run, const Field *field, const Py_buffer *offsets, char *data,
                       int64_t room)
 {
     const pk_type type = *field->at.type; /* a copy, which the stores cannot be changing */
     pk_lane lane = pk_span_lane(&run->place.span, &field->at.part);
-    int64_t end = 0, count = run->place.span.length;
-    for (int64_t i = 0; i < count; i++) {
+    int32_t *narrow = offsets->itemsize == 4 ? offsets->buf : NULL;
+    int64_t *wide = offsets->buf, end = 0, count = run->place.span.length;
+    for (int64_t i = 0;; i++) {
+        if (narrow != NULL) {
+            narrow[i] = (int32_t)end;
+        } else {
+            wide[i] = end;
+        }
+        if (i == count) {
+            return end;
+        }
         pk_string string = pk_string_at(&type, pk_lane_at(lane, i));
-        if (data != NULL) {
-            offsets[i] = end;
-            if (string.length > room - end) {
-                return -1;
-            }
+        if (string.length <= room - end) {
             if (type.size >= BURST && string.length <= BURST) {
                 memcpy(data + end, string.data, BURST);
             } else {
@@ -51,7 +68,30 @@ static int64_t gather(const Run *run, const Field *field, int64_t *offsets, char
         }
         end += string.length;
     }
-    return end;
+}
+
+/* None if the values need more than `*room`, which is then what they need. */
+static PyObject *gathered(Container *self, const Field *field, int64_t length, int64_t *room)
+{
+    Run run;
+    Py_buffer offsets = {0}, data = {0};
+    PyObject *starts = new_vector(length + 1, *room <= INT32_MAX ? "i4" : "i8", &offsets);
+    PyObject *bytes = starts ? new_vector(*room + BURST, "u1", &data) : NULL, *result = NULL;
+    int64_t size =
+        bytes && resolve_container(self, &run) == 0 && check_count(self, &run, length) == 0
+            ? gather(&run, field, &offsets, data.buf, *room)
+            : -1;
+    PyBuffer_Release(&offsets);
+    PyBuffer_Release(&data);
+    if (size > *room) {
+        *room = size;
+        result = Py_NewRef(Py_None);
+    } else if (size >= 0 && (result = shrunk(bytes, size))) {
+        Py_SETREF(result, PyTuple_Pack(2, starts, bytes));
+    }
+    Py_XDECREF(starts);
+    Py_XDECREF(bytes);
+    return result;
 }
 
 METHOD(container_strings)
@@ -61,21 +101,12 @@ METHOD(container_strings)
     if (parse_strings(self, args, &field) < 0 || resolve_container(self, &run) < 0) {
         return NULL;
     }
-    int64_t length = run.place.span.length, size = gather(&run, &field, NULL, NULL, 0);
-    Py_buffer offsets = {0}, data = {0};
-    PyObject *starts = new_vector(length + 1, "i8", &offsets), *result = NULL;
-    PyObject *bytes = starts ? new_vector(size + BURST, "u1", &data) : NULL;
-    if (bytes != NULL && resolve_container(self, &run) == 0 &&
-        check_count(self, &run, length) == 0) {
-        size = ((int64_t *)offsets.buf)[length] = gather(&run, &field, offsets.buf, data.buf, size);
-        result = size < 0 ? PyErr_Format(StaleViewError, "%U changed while it was being read",
-                                         self->item.label)
-                          : Py_BuildValue("ON", starts, PySequence_GetSlice(bytes, 0, size));
+    /* A guess saves a pass to measure, and room that is never touched costs nothing. */
+    int64_t length = run.place.span.length, room = length * Py_MIN(field.at.part.size, 2 * BURST);
+    PyObject *result;
+    while ((result = gathered(self, &field, length, &room)) == Py_None) {
+        Py_DECREF(result);
     }
-    PyBuffer_Release(&offsets);
-    PyBuffer_Release(&data);
-    Py_XDECREF(starts);
-    Py_XDECREF(bytes);
     return result;
 }
 

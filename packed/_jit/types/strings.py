@@ -1,5 +1,7 @@
 """Runs of bytes in memory, and converting between those and Numba's strings."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -51,11 +53,33 @@ def same_bytes(code: Code, first: Any, second: Any, size: int) -> Any:
 
 def matches_at(code: Code, whole: Run, start: Any, part: Run, fits: Any) -> Any:
     """Whether the part, provided that it `fits`, lies in the whole from `start` on."""
-    found = code.variable(FALSE)
-    with code.builder.if_then(fits):
+    builder, found = code.builder, code.variable(FALSE)
+    done = builder.append_basic_block("compared")
+
+    def settle(applies: Any, is_same: Callable[[], Any]) -> None:
+        with builder.if_then(applies):
+            builder.store(is_same(), found)
+            builder.branch(done)
+
+    def same_at(size: int, *offsets: Any) -> Any:
+        pairs = (
+            (code.at(whole.data, code.add(start, at)), code.at(part.data, at)) for at in offsets
+        )
+        return functools.reduce(builder.and_, (same_bytes(code, *pair, size) for pair in pairs))
+
+    def by_call() -> Any:
         order = _memcmp(code, code.at(whole.data, start), part.data, part.length)
-        code.builder.store(code.compare(order, "==", 0), found)
-    return code.builder.load(found)
+        return code.compare(order, "==", 0)
+
+    settle(builder.not_(fits), lambda: FALSE)
+    settle(code.compare(part.length, ">", 16), by_call)
+    for size in (8, 4, 2, 1):  # two loads that overlap cover a short run without a call
+        last = code.add(part.length, -size)
+        settle(code.compare(last, ">=", 0), functools.partial(same_at, size, 0, last))
+    builder.store(TRUE, found)
+    builder.branch(done)
+    builder.position_at_end(done)
+    return builder.load(found)
 
 
 def order_of(code: Code, first: Run, second: Run) -> Any:

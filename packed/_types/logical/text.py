@@ -104,7 +104,7 @@ class Text(Logical):
             return None
         if len(column.data) < 2**31:
             kind = pa.string() if self.encoding else pa.binary()
-            column = column._replace(offsets=column.offsets.astype("i4"))
+            column = column._replace(offsets=column.offsets.astype("i4", copy=False))
         else:
             kind = pa.large_string() if self.encoding else pa.large_binary()
         buffers = [None, *map(pa.py_buffer, column)]

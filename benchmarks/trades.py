@@ -1,4 +1,4 @@
-"""A million trades with a symbol and a time, beside Polars on one thread and `__slots__` objects."""
+"""Trades with a symbol and a time, beside Polars on one thread and `__slots__` objects."""
 
 import os
 from datetime import datetime

@@ -90,8 +90,6 @@ class TypeInfo:
     length: int  # of a fixed array; a list's inline capacity
     cls: Any  # a record's class; the container class of an array or list field
     ordinary: Any  # the ordinary class that `cls` makes views for, or None
-    enum: Any
-    encoding: str | None
     pad: bytes
     is_terminated: bool
     is_number: bool  # it reads as the stored number, or as an enum that equals it

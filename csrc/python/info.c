@@ -361,13 +361,6 @@ static PyObject *get_trait(Info *info, void *trait)
     return PyBool_FromLong(pk_is(&info->type, (unsigned)(uintptr_t)trait));
 }
 
-/* What only one logical type has, or else None. */
-static PyObject *get_of_logical(Info *info, void *name)
-{
-    bool has = info->logical && PyObject_HasAttrString(info->logical, name);
-    return has ? PyObject_GetAttrString(info->logical, name) : Py_NewRef(Py_None);
-}
-
 static PyObject *get_has_views(Info *info, void *unused)
 {
     return PyBool_FromLong(pk_has_views(&info->type));
@@ -437,8 +430,6 @@ static PyGetSetDef info_getset[] = {
     {"stores_string", (getter)get_trait, .closure = (void *)PK_STRING},
     {"is_value", (getter)get_trait, .closure = (void *)PK_VALUE},
     {"reads_as_view", (getter)get_trait, .closure = (void *)PK_IN_PLACE},
-    {"enum", (getter)get_of_logical, .closure = "cls"},
-    {"encoding", (getter)get_of_logical, .closure = "encoding"},
     {"has_views", (getter)get_has_views},
     {"holds_finals", (getter)get_holds, .closure = (void *)PK_HOLDS_FINALS},
     {"holds_locks", (getter)get_holds, .closure = (void *)PK_HOLDS_LOCKS},

@@ -7,9 +7,26 @@ STATEMENTS. Whatever they name goes in NAMES. program_runs.py runs the programs.
 import enum
 import math
 import re
-from typing import Annotated, Any, NamedTuple
+from datetime import UTC, date, datetime, timedelta
+from typing import Annotated, Any, Literal, NamedTuple
 
-from packed import Bits, ByteOrder, Length, PackedObject, f32, f64, i8, i32, i64, u8, u32, u64
+from packed import (
+    Bits,
+    ByteOrder,
+    Encoding,
+    Length,
+    PackedObject,
+    Unit,
+    f32,
+    f64,
+    i8,
+    i32,
+    i64,
+    text,
+    u8,
+    u32,
+    u64,
+)
 
 
 class Side(enum.IntEnum):
@@ -26,6 +43,14 @@ class Perm(enum.IntFlag):
     READ = 1
     WRITE = 2
     RUN = 8
+
+
+class Suit(enum.Enum):
+    SPADES = 3
+    HEARTS = 1
+
+
+START, HOUR = datetime(2024, 10, 27), timedelta(hours=1)
 
 
 class Field(NamedTuple):
@@ -48,6 +73,8 @@ _F32 = (0.0, -0.0, 1.0, -1.0, 0.5, -2.5, 3.0, 2.0**63, math.inf, -math.inf, math
 _F64 = (*_F32, 0.1, 2.675, 1.5, 2.0**53, -(2.0**63), 2.0**64, 1e19, 1e308, 5e-324, -7.25, 710.0)
 _SIDES = (*Side, 5)
 _PERMS = (Perm(0), Perm.READ, Perm.RUN, Perm(3), Perm(11), Perm(4), Perm(201))
+_LOCAL = tuple(START.replace(tzinfo=UTC) + n * HOUR / 2 for n in (-9, 1, 3, 9))
+_SPANS = (timedelta(), HOUR, -HOUR * 25, timedelta(microseconds=7), timedelta(10**5))
 
 FIELDS = {
     "tiny": Field(i8, "int", _signed(8)),
@@ -74,6 +101,15 @@ FIELDS = {
     "level": Field(i64 | f64, "int real", (*_I64, *_F64[:14])),
     "code": Field(Annotated[str, Length(3)], "text", ("", "A", "AB", "é")),
     "maybe_code": Field(Annotated[str, Length(2)] | None, "text", (None, "", "A", "AB")),
+    "label": Field(text, "text", ("", "A", "AB\0", "é€", "A long label that moves out")),
+    "maybe_label": Field(text | None, "text", (None, "", "B", "A long label that moves out, é")),
+    "name": Field(Annotated[str, Length(4), Encoding(terminated=True)], "text", ("", "B", "ABCD")),
+    "word": Field(Annotated[Literal["AB", "A"], u8], "word", ("A", "AB")),
+    "suit": Field(Annotated[Suit, u8] | None, "suit", (None, *Suit, *Suit)),
+    "at": Field(Annotated[datetime, Unit("ms")], "moment", (datetime.min, START, START + HOUR)),
+    "local": Field(Annotated[datetime, Unit("s", tz="Europe/Paris")], "moment", _LOCAL),
+    "day": Field(Annotated[date, Unit("D")] | None, "moment", (None, START.date(), date.max)),
+    "span": Field(Annotated[timedelta, Unit("us")], "span", _SPANS),
 }
 
 LITERALS = {
@@ -85,12 +121,15 @@ LITERALS = {
     "perm": "Perm.READ Perm.RUN",
     "text": '"" "A" "AB" "ABCD"',
     "none": "None",
+    "suit": "Suit.SPADES Suit.HEARTS",
+    "moment": "START",
+    "span": "HOUR",
 }
 
 # A hole of one of these sorts is filled from one of those listed.
 CHOICES = {
     "num": "int int real",
-    "any": "int int int real real bool side perm text none",
+    "any": "int int int real real bool side perm text none suit moment span",
 }
 
 # A hole with one of these names takes one of the words.
@@ -173,6 +212,19 @@ EXPRESSIONS = [
     ("perm", 1, "(~{perm})"),
     ("perm", 1, "({perm} {bit} {int})"),
     ("perm", 1, "({int} {bit} {perm})"),
+    ("int", 1, "len({text})"),
+    ("int", 1, "({span} // {span})"),
+    ("real", 1, "({span} / {span})"),
+    ("bool", 2, "({text} {order} {text})"),
+    ("bool", 1, "({text} {equal} {word})"),
+    ("bool", 1, "({text} in {text})"),
+    ("bool", 1, "{text}.startswith({text})"),
+    ("bool", 2, "({moment} {order} {moment})"),
+    ("bool", 1, "({suit} is {suit})"),
+    ("moment", 1, "({moment} + {span})"),
+    ("moment", 1, "({moment} - {span})"),
+    ("span", 1, "({moment} - {moment})"),
+    ("span", 1, "({span} % {span})"),
     ("other", 2, "divmod({num}, {num})"),
     ("other", 1, "{side}.name"),
     ("other", 1, "({any} {sum} {any})"),
@@ -202,6 +254,10 @@ STATEMENTS = [
     ),
     (1, "match {side}:\n    case Side.BUY | 0:\n        show(1)\n    case _:\n        show(2)"),
     (1, "match {any}:\n    case None | True:\n        show(1)\n    case 2:\n        show(2)"),
+    (1, "a@ = {text}\nr.label = {text}\nr.maybe_label = a@\nr.name = {text}\nshow(a@)"),
+    (1, "r.suit = {suit}\nr.word = {text}"),
+    (1, "r.span = {span}\nr.at = {moment}"),
+    (1, "r.local = {moment}"),
     (1, "show(halved({num}))"),
 ]
 
@@ -211,6 +267,7 @@ def halved(number):
 
 
 NAMES = {"math": math, "Side": Side, "Perm": Perm, "halved": halved}
+NAMES |= {"Suit": Suit, "START": START, "HOUR": HOUR}
 
 Sample = type(PackedObject)(
     "Sample",

@@ -138,11 +138,14 @@ def word(number: Any) -> Any:
 
 def alias_tag(module: Any, name: str) -> Any:
     """Tells LLVM that storing "data" cannot change a "header", so loops read headers once."""
+    tags = vars(module).setdefault("packed_alias_tags", {})
+    if name in tags:
+        return tags[name]
     root = module.add_metadata([ir.MetaDataString(module, "packed")])
     # "python" stands for all that Python code can change, which is no header of what is pinned.
     for each in dict.fromkeys([name] if name == "header" else ["python", name]):
         root = kind = module.add_metadata([ir.MetaDataString(module, each), root, WORD(0)])
-    return module.add_metadata([kind, kind, WORD(0)])
+    return tags.setdefault(name, module.add_metadata([kind, kind, WORD(0)]))
 
 
 def _alias_of(member: str) -> str:

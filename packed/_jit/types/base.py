@@ -43,7 +43,7 @@ class StructType(types.Type):
     _parameters: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, *values: Any) -> None:
-        self.__dict__.update(zip(self._parameters, values, strict=True))
+        self.__dict__.update(zip(self._parameters, values, strict=True), _values=values)
         super().__init__(self.describe())
 
     def __init_subclass__(cls) -> None:
@@ -52,7 +52,8 @@ class StructType(types.Type):
 
     @property
     def key(self) -> tuple[Any, ...]:
-        return tuple(getattr(self, name) for name in self._parameters)
+        values: tuple[Any, ...] = self.__dict__["_values"]
+        return values
 
     @property
     def mangling_args(self) -> tuple[str, tuple[()]]:

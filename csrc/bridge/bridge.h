@@ -162,6 +162,8 @@ int packed_tidy_key(const Info *info, char *key);
 uint64_t packed_table_hash(const Info *info, const char *key);
 int64_t packed_table_find(const Info *info, const pk_table *table, const char *key, uint64_t hash);
 int64_t packed_table_last(const Info *info, const pk_table *table);
+/* The KeyError for this key, or whatever making it raised. */
+PyObject *packed_missing_key(const Info *info, char *key);
 void packed_table_tidy(const Info *info, pk_table *table);
 int packed_table_make_room(VECTOR, int64_t extra);
 int packed_table_insert(VECTOR, const char *key, uint64_t hash, const Pin *source, VALUE(from));

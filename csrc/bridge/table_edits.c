@@ -25,6 +25,21 @@ int64_t packed_table_last(const Info *info, const pk_table *table)
                                 : -1;
 }
 
+PyObject *packed_missing_key(const Info *info, char *key)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *error = NULL;
+    if (is_known(info)) {
+        const Field *field = &info->element->fields[0];
+        PyObject *copy = decode_copy(field, &(pk_span){field->at.type, key, NULL, 0, 1, 1});
+        error = copy ? PyObject_CallOneArg(PyExc_KeyError, copy) : NULL;
+        Py_XDECREF(copy);
+    }
+    error = error ? error : PyErr_GetRaisedException();
+    PyGILState_Release(state);
+    return error;
+}
+
 void packed_table_tidy(const Info *info, pk_table *table)
 {
     if (info != NULL) {

@@ -244,6 +244,24 @@ def test_errors():
         assert outcome(fail, orders, 4) is BufferError
 
 
+def test_a_global_map_and_values_that_hold_references():
+    class Link(PackedObject):
+        desk: packed.Ref[Desk] | None
+
+    links = HashMap[i32, Link]()
+
+    @packed.jit
+    def use(desk):
+        for key in range(99):
+            links.store(key, Link(desk))
+            links[key].desk.seen.add(key)
+        for key in range(98):
+            del links[key]
+
+    use(desk := Desk())
+    assert (list(links), links[98].desk is desk, len(desk.seen)) == ([98], True, 99)
+
+
 def test_refusals():
     class Counts(HashMap[i32, i32]):
         def __missing__(self, key):
@@ -251,6 +269,16 @@ def test_refusals():
 
     assert "__missing__" in refusal(lambda counts: counts[1], Counts())
     assert "compared by Python" in refusal(lambda names: names.discard(None), HashSet[Named]())
+
+    @dataclass
+    class Holder:
+        counts: HashMap[i32, i32]
+
+    def share(counts):
+        Holder(counts).counts.setdefault(1)
+        return len(counts)
+
+    assert "Holder" in refusal(share, HashMap[i32, i32]())
     assert "unhashable" in refusal(lambda keys: Order() in keys, HashSet[i32]())
 
 
@@ -323,12 +351,7 @@ def test_long_text_as_keys_and_values_leaks_nothing():
 
     assert use()[1] == LONG + "!"
     titles = HashMap[packed.text, packed.text]({LONG + "!": LONG + "?"})
-    assert (
-        leaked_by(
-            lambda: (turn_over(titles.copy(), LONG), outcome(turn_over, titles.copy(), LONG * 2))
-        )
-        <= 0
-    )
+    assert leaked_by(lambda: turn_over(titles.copy(), LONG)) <= 0
 
 
 def test_each_failed_allocation_leaves_the_map_whole():

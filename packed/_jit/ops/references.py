@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, errors, types
@@ -60,6 +60,7 @@ from packed._jit.types.storing import (
     stored_type,
     to_object,
 )
+from packed._jit.types.tables import Steady, Table
 from packed._jit.types.views import Frozen, Store, View
 from packed._types import referents
 
@@ -151,7 +152,7 @@ def field_type(slot: Slot) -> Any:
     return either([kind, types.none]) if is_record or is_unset else kind
 
 
-def pinned(code: Code, kind: Store, pointer: Any) -> Value:
+def pinned(code: Code, kind: Store | Table, pointer: Any) -> Value:
     """A container object, pinned for as long as the value lasts."""
     builder, nrt = code.builder, code.context.nrt
     destructor = ir.FunctionType(VOID, [POINTER, WORD, POINTER])
@@ -164,6 +165,9 @@ def pinned(code: Code, kind: Store, pointer: Any) -> Value:
     succeeded(code, status)
     rights = builder.or_(code.header(pin, "pin.writable"), WORD(RESHAPE))
     root = code.make(Root(), pin=pin, rights=rights, keeper=keeper, depth=LENT)
+    if isinstance(kind, Table):
+        position = code.make(Steady(), root=root, base=code.header(pin, "pin.base", POINTER))
+        return code.make(kind, position=position)._replace(origin=Origin.FRESH)
     store = code.header(pin, "pin.store", POINTER)
     store.set_metadata("dereferenceable", builder.module.add_metadata([WORD(kind.header_size)]))
     store.set_metadata("align", builder.module.add_metadata([WORD(BRIDGE["pointer.size"])]))
@@ -272,6 +276,10 @@ def shared_type(value: Any) -> Any:
     if isinstance(value, _core.Container):
         is_whole = value._role == "root" and type(value) is value._root_class
         return Store(fingerprints.key_of(value._element), value._family) if is_whole else None
+    if isinstance(value, _core.Table):
+        layout = cast(Any, value)._layout
+        is_whole = value._stands_alone() and type(value) is layout.cls
+        return Table(fingerprints.key_of(layout), Steady()) if is_whole else None
     info = _core.class_info(type(value))
     is_shared = info and referents.is_linkable(info.cls) and (info.holds_refs or not info.frozen)
     return instance_of(info) if info and is_shared else None
@@ -284,7 +292,7 @@ class Constant:
         self.value = value
 
 
-def pinned_constant(code: Code, kind: Store, constant: Constant) -> Value:
+def pinned_constant(code: Code, kind: Store | Table, constant: Constant) -> Value:
     return pinned(code, kind, constant_pointer(code, constant.value))
 
 
@@ -294,7 +302,9 @@ def shared_value(code: Code, value: object) -> Value | None:
     pointer = constant_pointer(code, value)
     code.note(Effect.USES_REFERENCES)
     return (
-        pinned(code, kind, pointer) if isinstance(kind, Store) else code.make(kind, object=pointer)
+        pinned(code, kind, pointer)
+        if isinstance(kind, Store | Table)
+        else code.make(kind, object=pointer)
     )
 
 

@@ -21,9 +21,9 @@ from packed._jit.codegen.emit import (
     Value,
     declare_effect,
 )
-from packed._jit.numba_compat import handler_block
 from packed._jit.ops import containers
 from packed._jit.ops.construction import build
+from packed._jit.ops.exceptions import raise_object
 from packed._jit.ops.reshaping import Vector
 from packed._jit.ops.steps import shared
 from packed._jit.ops.table_keys import Key, found_in, search, stage_key
@@ -31,7 +31,6 @@ from packed._jit.ops.writes import assign, copied, pin_of, replace, staged
 from packed._jit.types.base import each_case
 from packed._jit.types.indexes import Found, Index
 from packed._jit.types.leaves import Slot
-from packed._jit.types.lifetimes import anchors
 from packed._jit.types.positions import Span, address, on_stack, require_writable
 from packed._jit.types.tables import TableView, header_of, pair_of, part_of
 from packed._jit.types.views import List, Positioned, read
@@ -113,21 +112,23 @@ def _either(code: Code, found: Found, there: Callable[[], Value], default: Value
     """What `there` gives if the key was found, and else the default."""
     flag = code.make(types.Optional(types.int64), valid=found.is_there)
     otherwise = code.none() if default is None else default
-    return each_case(
-        code, flag, lambda case: shared(code, otherwise) if case.type == types.none else there()
+    return shared(
+        code, each_case(code, flag, lambda case: otherwise if case.type == types.none else there())
     )
 
 
 def _require(code: Code, this: Value, key: Value) -> Found:
-    found = _find(code, this, key)
+    staged_key = stage_key(code, this, key)
+    found, size = search(code, this, staged_key)[0], this.type.slot(0).info.size
     with code.unless(found.is_there):
-        kind = types.unliteral(key.type)
-        if code.dry or handler_block(code.builder) is not None or anchors(kind):
-            code.fail(KeyError, f"the key is not in {this.type}")
+        code.require(staged_key.fits, KeyError, f"the key does not fit in {this.type}")
+        if code.dry:  # making the exception runs Python code, but what catches it allows for that
+            code.fail(KeyError, "")
         else:
-            shown = shared(code, Value(kind, code.cast(key, kind)))
-            code.context.call_conv.return_dynamic_user_exc(
-                code.builder, KeyError, (shown.ll,), (shown.type,), loc=code.loc
+            row = code.scratch(size)
+            code.copy(row, staged_key.row, size)  # so that the key itself can stay in registers
+            raise_object(
+                code, code.call("missing_key", POINTER, code.info(this.type.info_key), row)
             )
     return found
 

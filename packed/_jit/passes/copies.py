@@ -10,6 +10,7 @@ from packed._jit.ops.references import Constant, pinned_constant
 from packed._jit.passes.statements import call_statements, read_by, untyped_call
 from packed._jit.types.base import alternatives
 from packed._jit.types.invocables import Known, Operation, outcome
+from packed._jit.types.tables import Table
 from packed._jit.types.views import Store, View
 
 
@@ -23,7 +24,7 @@ def pin_global_containers(func_ir: Any) -> None:
                 if isinstance(statement.value, ir.Global | ir.FreeVar)
                 else None
             )
-            if isinstance(known, Known) and isinstance(known._numba_type_, Store):
+            if isinstance(known, Known) and isinstance(known._numba_type_, Store | Table):
                 operation = Operation(
                     pinned_constant, known._numba_type_, Constant(known._constant_)
                 )

@@ -18,12 +18,13 @@ from packed._jit.passes.statements import read_by
 from packed._jit.types.base import alternatives
 from packed._jit.types.invocables import invoke
 from packed._jit.types.lifetimes import anchors
+from packed._jit.types.tables import Table
 from packed._jit.types.views import Sequence, View
 from packed._records.instances import shared_fields, stored_form
 from packed._types.factory import parts
 
-_ADDING = ("append", "insert", "emplace", "extend")
-_SEQUENCES = Sequence | types.List | types.Array
+_ADDING = ("append", "insert", "emplace", "extend", "heappush")
+_SEQUENCES = Sequence | Table | types.List | types.Array | types.DictType | types.Set
 _WRITING = ("STORE_ATTR", "STORE_SUBSCR", "DELETE_SUBSCR", "CALL", "IS_OP")
 
 
@@ -70,7 +71,7 @@ class _Function:
         if emit is get_attribute:
             return _only_reads(self.types[args[0].name], settings[0])
         if emit is invoke and isinstance(callee := self.types[args[0].name], Method):
-            if isinstance(callee.receiver, Sequence):
+            if isinstance(callee.receiver, Sequence | Table):
                 return self.copies_in(statement, callee.attribute, made, children)
             return callee.attribute != "copy_from"  # the others were judged when they were bound
         is_reading = getattr(emit, "__name__", "") == "subscript" and len(args) == 2

@@ -23,8 +23,8 @@ C_WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializer
 PYTHON_HEADERS = $(shell "$(BIN)/python" -c "import sysconfig; print(sysconfig.get_path('include'))")
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: help demo test test-thorough test-all test-package test-released sanitize lint format \
-	bench bench-c develop clean
+.PHONY: help demo test test-thorough test-all test-package test-released test-arm \
+	test-windows sanitize lint format bench bench-c develop clean
 .DELETE_ON_ERROR:
 
 help: ## List these targets
@@ -47,6 +47,13 @@ test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL
 
 test-released: $(EXTENSION) $(TEST_TOOLS) ## Open each release's data, and run its programs, today
 	$(PYTEST) -rs --released tests/project/test_released.py $(ARGS)
+
+# Compiling is slow under emulation, so one in 25 of the compiled tests runs.
+test-arm: ## Run the tests on 64-bit Arm Linux, under QEMU
+	$(PYTHON) scripts/test_emulated.py arm --sample-compiled=25 $(ARGS)
+
+test-windows: ## Run the tests on 64-bit Windows, under Wine
+	$(PYTHON) scripts/test_emulated.py windows --sample-compiled=25 $(ARGS)
 
 # The tests run in a copy of the tree, so that their subprocesses load the instrumented build too.
 # Leaks have tests of their own; the interpreter frees too little at exit for LeakSanitizer.

@@ -6,12 +6,15 @@ import contextlib
 import errno
 import mmap
 import os
+import stat
 import sys
 from collections.abc import Callable
 
 IS_WINDOWS = sys.platform == "win32"
 C_COMPILER = "gcc" if IS_WINDOWS else "cc"
 BINARY: int = getattr(os, "O_BINARY", 0)  # for os.open
+# Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.
+_AFTER_CHILDREN = -1
 
 # Shared memory is made here and not by `multiprocessing.shared_memory`, which before Python 3.13
 # removes the name when any process that attached exits, and which reserves no pages, so that a
@@ -21,19 +24,27 @@ if sys.platform == "win32":
     import _winapi
     import msvcrt
 
-    _PAST_ANY_DATA = 1 << 42  # a locked byte cannot be read by others
+    _PAST_ANY_DATA = 1 << 42
+    _OUT_OF_MEMORY = (8, 14, 112, 1450, 1455)  # Windows' error codes
+    _NOT_SUPPORTED = 50
 
     def create_shared_memory(name: str, size: int) -> tuple[memoryview, Callable[[], object]]:
         """The memory, all of it reserved, and a function that removes its name."""
         from multiprocessing import util
 
-        if size > sys.maxsize:
-            raise OSError(errno.ENOSPC, f"{size} bytes of shared memory are needed")
+        lack = OSError(errno.ENOSPC, f"{size} bytes of shared memory are needed, and not to be had")
+        if size >= _PAST_ANY_DATA:
+            raise lack
         no_file, mode = _winapi.INVALID_HANDLE_VALUE, _winapi.PAGE_READWRITE
-        handle = _winapi.CreateFileMapping(no_file, 0, mode, size >> 32, size & 0xFFFFFFFF, name)
+        try:
+            handle = _winapi.CreateFileMapping(no_file, 0, mode, *divmod(size, 1 << 32), name)
+        except OSError as error:
+            raise lack if error.winerror in _OUT_OF_MEMORY else error from None
         is_taken = _winapi.GetLastError() == _winapi.ERROR_ALREADY_EXISTS
         # The name lasts while any handle does, so only its creator keeps one.
-        remove_name = util.Finalize(None, _winapi.CloseHandle, (handle,))
+        remove_name = util.Finalize(
+            None, _winapi.CloseHandle, (handle,), exitpriority=_AFTER_CHILDREN
+        )
         try:
             if is_taken:
                 raise FileExistsError(errno.EEXIST, os.strerror(errno.EEXIST), name)
@@ -64,7 +75,7 @@ if sys.platform == "win32":
 
     def try_lock_file(descriptor: int) -> bool:
         """Takes a lock that lasts until the file is closed, and that readers do not notice."""
-        os.lseek(descriptor, _PAST_ANY_DATA, os.SEEK_SET)
+        os.lseek(descriptor, _PAST_ANY_DATA, os.SEEK_SET)  # others cannot read a locked byte
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
         except PermissionError:
@@ -77,9 +88,26 @@ if sys.platform == "win32":
     def after_fork(function: Callable[[], object]) -> None:
         """Windows does not fork."""
 
+    def copy_access(old: os.stat_result, source: str, path: str) -> None:
+        """Gives the file at `path` the access rights of `source`, whose status is `old`."""
+        import ctypes
+
+        security, rights = ctypes.WinDLL("advapi32", use_last_error=True), 4  # the DACL
+        data, size = (
+            ctypes.create_string_buffer(1 << 17),
+            ctypes.c_ulong(),
+        )  # an ACL is under 64 KiB
+        if (
+            not (
+                security.GetFileSecurityW(source, rights, data, len(data), ctypes.byref(size))
+                and security.SetFileSecurityW(path, rights, data)
+            )
+            and (code := ctypes.get_last_error()) != _NOT_SUPPORTED
+        ):
+            raise ctypes.WinError(code)
+
 else:
-    # Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.
-    _AFTER_CHILDREN = -1
+    _ACL = "system.posix_acl_access"
 
     def create_shared_memory(name: str, size: int) -> tuple[memoryview, Callable[[], object]]:
         """The memory, all of it reserved, and a function that removes its name."""
@@ -146,6 +174,38 @@ else:
 
     def after_fork(function: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=function)
+
+    def copy_access(old: os.stat_result, source: str, path: str) -> None:
+        """Gives the file at `path` the access rights of `source`, whose status is `old`."""
+        # Apart, because anyone may choose among their groups but only root may give a file away.
+        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+            with contextlib.suppress(OSError):
+                os.chown(path, owner, group)
+        _copy_attributes(source, path)
+        mode = stat.S_IMODE(old.st_mode)
+        if os.stat(path).st_gid != old.st_gid:  # another group gets no more than everyone has
+            mode &= ~0o070 | (mode & 0o007) << 3
+        os.chmod(path, mode)
+
+    def _copy_attributes(source: str, path: str) -> None:
+        """Extended attributes. Without its ACL, a mode would grant the group the ACL's mask."""
+        wanted = _attribute_names(source)
+        if _ACL in _attribute_names(path) - wanted:  # inherited from the directory
+            os.removexattr(path, _ACL)
+        for name in wanted - {"security.capability"}:  # as when a file is written to
+            try:
+                os.setxattr(path, name, os.getxattr(source, name))
+            except OSError:
+                if name.startswith("system."):  # others may take privileges, and grant no access
+                    raise
+
+    def _attribute_names(path: str) -> set[str]:
+        try:
+            return set(os.listxattr(path)) if hasattr(os, "listxattr") else set()
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:
+                raise
+            return set()
 
 
 def sync_directory(directory: str) -> None:

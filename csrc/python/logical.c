@@ -147,13 +147,13 @@ static int encode_text(const Field *field, PyObject *value, char *at)
 static const Shortcut shortcuts[] = {
     {"none", decode_by_call, encode_by_call},
     {"stored", decode_stored, encode_unchanged},
-    {"enum", decode_enum, encode_unchanged, &PyDict_Type},
-    {"choice", decode_choice, encode_choice, &PyTuple_Type},
+    {"enum", decode_enum, encode_unchanged, Py_TPFLAGS_DICT_SUBCLASS},
+    {"choice", decode_choice, encode_choice, Py_TPFLAGS_TUPLE_SUBCLASS},
     {"text", decode_text, encode_text},
-    {"datetime", decode_datetime, encode_datetime, NULL, prepare_times},
-    {"date", decode_date, encode_date, NULL, prepare_times},
-    {"timedelta", decode_timedelta, encode_timedelta, NULL, prepare_times},
-    {"time", decode_time, encode_time, NULL, prepare_times},
+    {"datetime", decode_datetime, encode_datetime, 0, prepare_times},
+    {"date", decode_date, encode_date, 0, prepare_times},
+    {"timedelta", decode_timedelta, encode_timedelta, 0, prepare_times},
+    {"time", decode_time, encode_time, 0, prepare_times},
     {"numpy time", decode_numpy_time, encode_by_call},
 };
 
@@ -175,7 +175,8 @@ int adopt_logical(Info *info, PyObject *logical)
     for (size_t i = 0; i < Py_ARRAY_LENGTH(shortcuts); i++) {
         const Shortcut *each = &shortcuts[i];
         if (strcmp(name, each->name) == 0 && PyTuple_Check(info->classes) &&
-            (each->argument_type == NULL || Py_IS_TYPE(argument, each->argument_type))) {
+            (each->argument_flag == 0 ||
+             PyType_HasFeature(Py_TYPE(argument), each->argument_flag))) {
             info->shortcut = each;
         }
     }

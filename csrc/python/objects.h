@@ -51,7 +51,7 @@ typedef struct {
     const char *name;
     PyObject *(*decode)(const Field *field, const char *at);
     int (*encode)(const Field *field, PyObject *value, char *at);
-    PyTypeObject *argument_type;
+    unsigned long argument_flag; /* of its type, whose address is no constant in a DLL */
     int (*prepare)(void);
 } Shortcut;
 

@@ -124,12 +124,9 @@ def _identity(status: os.stat_result) -> tuple[int, int]:
 def _reduce_for_worker(array: Any) -> Any:
     """For multiprocessing's pickler alone, as any other pickle may outlive the file."""
     root = root_of(array)
+    cls: Any = type(array)
     file = root._backing if root._role == "root" else None
-    if (
-        isinstance(file, MappedFile)
-        and file.writable
-        and type(array).__reduce__ is object.__reduce__
-    ):
+    if isinstance(file, MappedFile) and file.writable and cls.__reduce__ is object.__reduce__:
         length = len(root)  # raises if closed
         identity = _identity(os.fstat(file.descriptor))
         if os.path.exists(file.path) and _identity(os.stat(file.path)) == identity:

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from packed import _platform
 from packed._core import Container, TypeInfo
 from packed._interop.arrow import arrow_column, pa, to_table
 from packed._interop.dtypes import Bytes, put
@@ -25,7 +26,6 @@ from packed._interop.tree import REFUSALS, Column, Where
 from packed._types.paths import require_bytes
 
 _MAGIC = b"ARROW1"
-_ACL = "system.posix_acl_access"
 
 
 def write_file(path: str | os.PathLike[str], container: object) -> None:
@@ -50,7 +50,7 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             if old:
-                _copy_permissions(old, path, temporary)
+                _platform.copy_access(old, path, temporary)
             os.fsync(file.fileno())
         os.replace(temporary, path)
     except BaseException as error:
@@ -59,7 +59,7 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
         if isinstance(error, OSError) and error.errno:
             raise OSError(error.errno, error.strerror, name) from None
         raise
-    _sync_directory(directory)
+    _platform.sync_directory(directory)  # the save has succeeded either way
 
 
 def _existing_file(path: str, name: str) -> os.stat_result | None:
@@ -78,51 +78,6 @@ def _require_regular(status: os.stat_result, name: str) -> None:
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
     if not stat.S_ISREG(status.st_mode):
         raise ValueError(f"{name} is not a regular file")
-
-
-def _copy_permissions(old: os.stat_result, source: str, path: str) -> None:
-    if hasattr(os, "chown"):
-        # Apart, because anyone may choose among their groups but only root may give a file away.
-        for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
-            with contextlib.suppress(OSError):
-                os.chown(path, owner, group)
-    _copy_attributes(source, path)
-    mode = stat.S_IMODE(old.st_mode)
-    if os.stat(path).st_gid != old.st_gid:  # another group gets no more than everyone has
-        mode &= ~0o070 | (mode & 0o007) << 3
-    os.chmod(path, mode)
-
-
-def _copy_attributes(source: str, path: str) -> None:
-    """Extended attributes. Without its ACL, a file's mode would grant the group the ACL's mask."""
-    wanted = _attribute_names(source)
-    if _ACL in _attribute_names(path) - wanted:  # inherited from the directory
-        os.removexattr(path, _ACL)
-    for name in wanted - {"security.capability"}:  # as when a file is written to
-        try:
-            os.setxattr(path, name, os.getxattr(source, name))
-        except OSError:
-            if name.startswith("system."):  # the others may take privileges, and grant no access
-                raise
-
-
-def _attribute_names(path: str) -> set[str]:
-    try:
-        return set(os.listxattr(path)) if hasattr(os, "listxattr") else set()
-    except OSError as error:
-        if error.errno != errno.ENOTSUP:
-            raise
-        return set()
-
-
-def _sync_directory(directory: str) -> None:
-    """Makes the rename durable where the system can; the save has succeeded either way."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:

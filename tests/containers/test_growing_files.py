@@ -9,13 +9,13 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 from typing import Annotated
 
 import pytest
 
 import packed
 from packed import Array, AssignmentError, Length, PackedObject, PackedWarning, u32, u64
+from platforms import posix_only
 
 
 class Entry(PackedObject, byteorder="little"):
@@ -28,7 +28,6 @@ class Entry(PackedObject, byteorder="little"):
 
 Log = Array[Entry]
 SIZE = packed.sizeof(Entry)
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
 
 def entry(number):
@@ -45,10 +44,9 @@ def path(tmp_path):
 
 
 def start(source, path):
-    prelude = f"import sys; from {__name__} import *; path = sys.argv[1]\n"
+    prelude = f"import sys; sys.path += {sys.path}\nfrom {__name__} import *\npath = sys.argv[1]\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(source), path]
-    root = Path(__file__).parents[2]
-    return subprocess.Popen(command, cwd=root, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
 
 def test_each_way_to_append_writes_whole_rows(path):

@@ -6,6 +6,7 @@ import struct
 import pytest
 
 from packed import Array, AssignmentError, PackedObject, i32
+from platforms import posix_only
 
 
 class Point(PackedObject, byteorder="little"):
@@ -48,6 +49,7 @@ def test_offsets_around_a_page_boundary(path, shift):
         assert list(points) == [Point(7, 8)]
 
 
+@posix_only
 def test_a_sparse_file_of_ten_gigabytes(path):
     size, far = 10 * 2**30, 2**32 + 2**31 + 8
     try:
@@ -91,9 +93,10 @@ def test_what_cannot_be_mapped(path):
         Points.map_file(path.with_name("missing"), "r+")
     with pytest.raises(IsADirectoryError):
         Points.map_file(path.parent)
-    os.mkfifo(path.with_name("pipe"))
-    with pytest.raises(ValueError, match="not a regular file"):
-        Points.map_file(path.with_name("pipe"))
+    if hasattr(os, "mkfifo"):
+        os.mkfifo(path.with_name("pipe"))
+        with pytest.raises(ValueError, match="not a regular file"):
+            Points.map_file(path.with_name("pipe"))
     with pytest.raises(ValueError, match="mode"):
         Points.map_file(path, "w")
     assert path.stat().st_size == 24
@@ -136,6 +139,7 @@ def test_a_slice_cannot_close_the_whole(path):
         assert points[0].y == 1
 
 
+@posix_only
 def test_a_view_outlives_the_array_and_the_name_of_the_file(path):
     point = Points.map_file(path)[2]
     path.unlink()
@@ -143,6 +147,7 @@ def test_a_view_outlives_the_array_and_the_name_of_the_file(path):
     assert point == Point(4, 5)
 
 
+@posix_only
 def test_no_descriptor_is_left_open(path):
     gc.collect()
     before = len(os.listdir("/dev/fd"))

@@ -1,11 +1,12 @@
 import copy
 import dataclasses
 import errno
+import multiprocessing
 import os
 import pickle
 import random
-import signal
 import struct
+import sys
 import zlib
 from pathlib import Path
 from typing import Annotated, Final
@@ -27,9 +28,19 @@ from packed import (
     u8,
     u32,
 )
+from platforms import KILLED, linux_only, posix_only
 
 SEGMENTS = Path("/dev/shm")
-pytestmark = pytest.mark.skipif(not SEGMENTS.is_dir(), reason="looks at segments as Linux's files")
+
+
+def exists(name):
+    try:
+        Array[Point].attach(name)
+    except FileNotFoundError:
+        return False
+    except LayoutError:
+        pass
+    return True
 
 
 class Point(PackedObject):
@@ -129,10 +140,11 @@ def test_closing_with_views_and_exports(points):
     view, column = points[0], points["x"]
     with pytest.raises(BufferError):
         points.close()
-    assert (SEGMENTS / points.name).exists()
+    assert exists(points.name)
     del column
     points.close()
-    assert points.name not in Path("/proc/self/maps").read_text()
+    if sys.platform == "linux":
+        assert points.name not in Path("/proc/self/maps").read_text()
     for use in (lambda: view.x, lambda: pickle.dumps(points)):
         with pytest.raises(ValueError, match="closed"):
             use()
@@ -165,9 +177,10 @@ def test_more_than_there_is(kind, count, free_name):
     with pytest.raises(OSError, match="shared memory") as caught:
         kind[Point].shared(count, name=free_name)
     assert caught.value.errno == errno.ENOSPC
-    assert not (SEGMENTS / free_name).exists()
+    assert not exists(free_name)
 
 
+@linux_only
 def test_pages_are_reserved_at_creation():
     with Array[Point].shared(100_000) as points:
         assert (SEGMENTS / points.name).stat().st_blocks * 512 >= 800_000
@@ -186,7 +199,7 @@ def test_what_cannot_be_shared(kind, free_name):
     ]:
         with pytest.raises(error, match=words):
             cls.shared(records, name=free_name)
-        assert not (SEGMENTS / free_name).exists()
+        assert not exists(free_name)
 
 
 @pytest.mark.parametrize(
@@ -220,6 +233,7 @@ def test_the_class_name_does_not_matter(points, kind):
     assert kind[Renamed].attach(points.name)[1] == Renamed(1, -1)
 
 
+@linux_only
 def test_format_1_is_unchanged():
     description = (
         b"a Pile\nrecord.x: 4-byte int at 0\nrecord.y: 4-byte int at 4\nrecords of 8 bytes"
@@ -232,6 +246,7 @@ def test_format_1_is_unchanged():
     assert stored == header.ljust(128, b"\0") + xs.ljust(64, b"\0") + ys
 
 
+@linux_only
 def test_any_damage_to_the_header_is_noticed(points, effort):
     path = SEGMENTS / points.name
     whole = path.read_bytes()
@@ -253,6 +268,7 @@ def test_any_damage_to_the_header_is_noticed(points, effort):
 
 
 @pytest.mark.parametrize("count", [7, 2**61, 2**64 - 1])
+@linux_only
 def test_a_count_past_the_end_is_refused_even_with_a_right_checksum(points, count):
     with open(SEGMENTS / points.name, "r+b") as file:
         header = bytearray(file.read())
@@ -319,7 +335,7 @@ def start_together(tallies, count):
         time.sleep(0.001)
 """
 
-METHODS = ["fork", "spawn", "forkserver"]
+METHODS = multiprocessing.get_all_start_methods()
 
 
 def lines_of(result):
@@ -346,7 +362,7 @@ if __name__ == "__main__":
 """
     name, *totals = lines_of(run_script(PROGRAM + program, KIND=kind.__name__, METHOD=method))
     assert totals == ["60000", "60000"]
-    assert not (SEGMENTS / name).exists()
+    assert not exists(name)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -357,12 +373,14 @@ def create():
 
 if __name__ == "__main__":
     in_children(1, create)
-    print(os.path.exists("/dev/shm/" + sys.argv[1]))
+    Tallies.shared(1, name=sys.argv[1])
+    print("the name is free")
 """
-    assert lines_of(run_script(PROGRAM + program, free_name, METHOD=method)) == ["False"]
+    assert lines_of(run_script(PROGRAM + program, free_name, METHOD=method)) == ["the name is free"]
 
 
 @pytest.mark.parametrize("ending", ["tallies.close()", "pass"])
+@posix_only
 def test_a_fork_of_the_creator_leaves_the_name(run_script, ending):
     program = f"""
 tallies = Tallies.shared(1)
@@ -398,10 +416,11 @@ if __name__ == "__main__":
 
 
 def test_a_killed_creator_leaks_nothing(run_script, free_name):
-    program = "Tallies.shared(1, name=sys.argv[1]); signal.raise_signal(signal.SIGKILL)"
+    program = "Tallies.shared(1, name=sys.argv[1]); "
+    program += f"os.kill(os.getpid(), {abs(KILLED)})"
     # The resource tracker holds the output pipes, so this waits for it too.
-    assert run_script(PROGRAM + program, free_name).returncode == -signal.SIGKILL
-    assert not (SEGMENTS / free_name).exists()
+    assert run_script(PROGRAM + program, free_name).returncode == KILLED
+    assert not exists(free_name)
 
 
 def test_compiled_and_interpreted_processes_lose_no_update(run_script, kind):

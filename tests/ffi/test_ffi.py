@@ -24,6 +24,7 @@ from packed import (
     u32,
 )
 from packed.ffi import declare, define, pointer, wrap
+from platforms import C_LIBRARY, posix_only
 
 cffi = pytest.importorskip("cffi")
 
@@ -56,6 +57,7 @@ def test_the_public_names():
     assert sorted(names) == ["ctypes_type", "declare", "define", "include", "pointer", "wrap"]
 
 
+@posix_only
 def test_clock_gettime_fills_a_row(ffi):
     ffi.cdef(
         "struct timespec { long tv_sec, tv_nsec; }; int clock_gettime(int, struct timespec *);"
@@ -63,7 +65,7 @@ def test_clock_gettime_fills_a_row(ffi):
     times = Array[Timespec].zeros(3)
     before = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     address = pointer(ffi, times[1], "struct timespec")
-    assert ffi.dlopen(None).clock_gettime(time.CLOCK_MONOTONIC, address) == 0
+    assert ffi.dlopen(C_LIBRARY).clock_gettime(time.CLOCK_MONOTONIC, address) == 0
     after = time.clock_gettime_ns(time.CLOCK_MONOTONIC)
     assert before <= times[1].tv_sec * 10**9 + times[1].tv_nsec <= after
     assert times[0] == times[2] == Timespec()
@@ -73,19 +75,20 @@ def test_a_class_stands_for_the_c_type_that_it_was_declared_as(ffi):
     class Interval(PackedObject, layout="c"):
         start: Timespec
 
-    ffi.cdef("struct timespec { long tv_sec, tv_nsec; };")
+    ffi.cdef("struct timespec { int64_t tv_sec, tv_nsec; };")
     timespec = declare(ffi, Timespec, "struct timespec")
     assert ffi.typeof(pointer(ffi, Timespec())).item is timespec
     assert declare(ffi, Interval).fields[0][1].type is timespec
 
 
+@posix_only
 def test_gmtime_r_fills_a_class_made_from_c(ffi):
     source = """struct tm { int tm_sec, tm_min, tm_hour, tm_mday, tm_mon, tm_year, tm_wday, tm_yday,
                 tm_isdst; long tm_gmtoff; const char *tm_zone; };"""
     ffi.cdef(source + "struct tm *gmtime_r(const long *, struct tm *);")
     tm = define(source)["tm"]
     date = tm()
-    result = ffi.dlopen(None).gmtime_r([951_782_400], pointer(ffi, date))
+    result = ffi.dlopen(C_LIBRARY).gmtime_r([951_782_400], pointer(ffi, date))
     assert (date.tm_year, date.tm_mon, date.tm_mday) == (100, 1, 29)
     assert ffi.string(ffi.cast("char *", date.tm_zone)) in (b"GMT", b"UTC")
     assert wrap(tm, result) == date
@@ -97,13 +100,13 @@ def test_qsort_sorts_an_array(ffi):
     points = Array[Point]((i * 37 % 101, i) for i in range(101))
     expected = sorted(map(packed.astuple, points))
     compare = ffi.callback("int(void *, void *)", lambda a, b: wrap(Point, a).x - wrap(Point, b).x)
-    ffi.dlopen(None).qsort(pointer(ffi, points), len(points), packed.sizeof(Point), compare)
+    ffi.dlopen(C_LIBRARY).qsort(pointer(ffi, points), len(points), packed.sizeof(Point), compare)
     assert list(map(packed.astuple, points)) == expected
 
 
 def test_memory_from_malloc_is_freed_after_its_last_view(ffi):
     ffi.cdef("void *malloc(size_t); void free(void *);")
-    libc, freed = ffi.dlopen(None), []
+    libc, freed = ffi.dlopen(C_LIBRARY), []
     memory = ffi.gc(libc.malloc(24), lambda address: freed.append(libc.free(address)))
     last = wrap(Point, memory, count=3)[2]
     last.y = 5

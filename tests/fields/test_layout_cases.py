@@ -29,6 +29,7 @@ from packed import (
     u32,
     u64,
 )
+from platforms import posix_only
 from random_structs import record
 
 
@@ -83,6 +84,7 @@ def test_elements_keep_the_order_that_they_state(make, outer, inner):
     assert bytes(value) == (1).to_bytes(2, inner) + (1).to_bytes(2, outer)
 
 
+@posix_only
 def test_a_bitfield_in_the_last_byte_touches_nothing_after_it():
     cls = sample({"bits": Annotated[u64, Bits(5)]}, byteorder="little")
     assert packed.sizeof(cls) == 1

@@ -2,7 +2,6 @@ import copy
 import gc
 import multiprocessing
 import pickle
-import signal
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ import pytest
 
 import packed
 from packed import Array, AssignmentError, LayoutError, PackedObject, Pile, StaleViewError, i64, u8
+from platforms import KILLED, die
 
 
 class Account(PackedObject, layout="c"):
@@ -143,7 +143,7 @@ def test_unsuitable_buffers():
 def test_a_cycle_through_a_lock_is_collected():
     class Holder(PackedObject, layout="c"):
         lock: packed.Lock
-        anything: object
+        anything: packed.Ref[object]
 
     class Witness:
         pass
@@ -191,7 +191,7 @@ def test_closing_ends_a_wait():
 
 def test_a_waiter_answers_ctrl_c(run_script):
     result = run_script("""
-        import os, signal, threading
+        import signal, threading
         import packed
 
         class Gate(packed.PackedObject, layout="c"):
@@ -201,7 +201,7 @@ def test_a_waiter_answers_ctrl_c(run_script):
         gate.lock.acquire()
         signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,)).start()
             with gate.lock:
                 print("entered")
         except KeyboardInterrupt:
@@ -212,7 +212,7 @@ def test_a_waiter_answers_ctrl_c(run_script):
 
 def die_holding(accounts):
     with accounts[0].lock:
-        signal.raise_signal(signal.SIGKILL)
+        die()
 
 
 def test_a_dead_holder_leaves_it_held_until_another_releases_it():
@@ -220,7 +220,7 @@ def test_a_dead_holder_leaves_it_held_until_another_releases_it():
         holder = multiprocessing.get_context("spawn").Process(target=die_holding, args=(accounts,))
         holder.start()
         holder.join()
-        assert holder.exitcode == -signal.SIGKILL
+        assert holder.exitcode == KILLED
         assert not accounts[0].lock.acquire(timeout=0.02)
         accounts[0].lock.release()
         assert accounts[0].lock.acquire(blocking=False)

@@ -125,7 +125,8 @@ class Struct:
         return record(self.name, fields, self.base.cls if self.base else PackedObject, **options)
 
     def c(self):
-        attributes = "__attribute__((packed)) " * (self.packing == "dense")
+        dense = "packed, gcc_struct" if sys.platform == "win32" else "packed"
+        attributes = f"__attribute__(({dense})) " * (self.packing == "dense")
         if self.order:
             attributes += f'__attribute__((scalar_storage_order("{self.order}-endian"))) '
         members = [f"{self.base.name} base;"] if self.base else []

@@ -158,3 +158,19 @@ def test_choices():
 def test_choices_of_mixed_values_are_refused():
     mixed = Array[Annotated[enum.Enum("Mixed", {"A": 1, "B": "b"}), u8]].zeros(1)
     assert "values of one type" in refusal(lambda values: values[0], mixed)
+
+
+def test_sorting_and_extremes():
+    def arrange(events):
+        events.sort(by=["suit", "zoned"])
+        latest = datetime(2000, 1, 1)
+        for event in events:
+            latest = max(latest, event.at)
+        return latest, min(events[0].clock, time(10))
+
+    rows = [
+        Event(START + n * MINUTE, at, suit=s)
+        for n, at in enumerate([None, *ZONED[::-1]])
+        for s in Suit
+    ]
+    assert agree(arrange, Pile[Event](rows)) == (START + 8 * MINUTE, time(9, 30))

@@ -12,6 +12,7 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops.numbers import functions
 from packed._jit.ops.operators import binary, truth
 from packed._jit.types.base import Merging, each_case
+from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Emitter
 
 
@@ -54,7 +55,7 @@ def extreme(code: Code, beats: Any, *args: Value) -> Value:
         kind = Merging(code.context.typing_context).unify_types(*(each.type for each in pair))
         kind = types.unliteral(kind)
         best = Value(kind, code.builder.select(wins, *(code.cast(each, kind) for each in pair)))
-    return best
+    return retained(code, best)
 
 
 NUMBER_FUNCTIONS: dict[Any, tuple[Emitter, tuple[Any, ...]]] = {

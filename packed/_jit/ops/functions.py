@@ -1,7 +1,6 @@
 """The package's functions, and the built-in ones that look at classes, in compiled code."""
 
 import copy
-from datetime import timedelta
 from typing import Any
 
 from numba.core import types
@@ -25,7 +24,7 @@ from packed._jit.ops.hooks import (
 from packed._jit.ops.numbers.enums import is_named
 from packed._jit.ops.operators import special
 from packed._jit.ops.overlays import position_over
-from packed._jit.ops.times import new_timedelta
+from packed._jit.ops.times import CONSTRUCTORS
 from packed._jit.ops.writes import encode, given_out, is_record, literal_name, overwrite, temporary
 from packed._jit.types.base import alternatives, each_case, each_pair
 from packed._jit.types.classes import python_class
@@ -223,5 +222,5 @@ FUNCTIONS: dict[Any, Emitter] = {
 BORROWED_FUNCTIONS: dict[Any, Emitter] = {
     copy.copy: copy_value,
     type: type_of,
-    timedelta: new_timedelta,
+    **CONSTRUCTORS,
 }

@@ -13,6 +13,7 @@ from packed._jit.types.invocables import call_numba
 from packed._jit.types.leaves import FORMS, Form, Slot, load_number, load_value, store_number
 from packed._jit.types.positions import address
 from packed._jit.types.text import Text, load_text, row_for
+from packed._types.logical.choices import is_ordered
 
 
 def _store_number(code: Code, slot: Slot, position: Value, value: Value) -> None:
@@ -82,6 +83,28 @@ def _store_choice(code: Code, slot: Slot, position: Value, value: Value) -> None
     code.fail(ValueError, f"{slot.summary} and cannot hold a value that is not one of those")
     builder.position_at_end(done)
     _store_number(code, slot, position, Value(types.int64, builder.load(found)))
+
+
+def has_sort_key(kind: Any) -> bool:
+    if isinstance(kind, types.EnumMember):
+        return not is_ordered(tuple(kind.instance_class))
+    return isinstance(kind, times.Time) and kind.zone is not None
+
+
+def sort_key(code: Code, value: Value) -> Value:
+    """As `Logical.sort_key`: an instant for a time in a zone, and a place for a member."""
+    if not has_sort_key(value.type):
+        return value
+    if isinstance(value.type, times.Time):
+        return Value(types.int64, times.instant(code, value))
+    place, kind = WORD(0), value.type.dtype
+    for number, (name, member) in enumerate(value.type.instance_class.__members__.items()):
+        if member.name == name:  # not an alias
+            is_it = call_numba(
+                code, operator.eq, Value(kind, value.ll), _constant(code, kind, member.value)
+            )
+            place = code.builder.select(is_it.ll, WORD(number), place)
+    return Value(types.int64, place)
 
 
 FORMS.update(

@@ -11,6 +11,7 @@ from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.ops import containers, reshaping
 from packed._jit.ops.attributes import CONTAINER_METHODS, get_attribute
 from packed._jit.ops.calls import call
+from packed._jit.ops.logical import has_sort_key, sort_key
 from packed._jit.ops.operators import matches, truth
 from packed._jit.ops.sorting import stable_order
 from packed._jit.ops.steps import compiled, has_nan, run, shared, step
@@ -201,6 +202,8 @@ class _Path(StructType, Invocable):
 @step
 def _missing_last(code: Code, value: Value, reverse: Value) -> Value:
     """A key by which None and NaN go last, even in reverse."""
+    if any(map(has_sort_key, alternatives(value.type))):
+        value = each_case(code, value, lambda case: sort_key(code, case))
     kinds = alternatives(value.type)
     if not any(isinstance(kind, types.NoneType | types.Float) for kind in kinds):
         return shared(code, value)

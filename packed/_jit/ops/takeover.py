@@ -18,8 +18,10 @@ from packed._jit.ops.numbers.conversions import plain
 from packed._jit.ops.numbers.reals import EXACT_LIMIT
 from packed._jit.ops.operators import COMPARISONS, operator_name
 from packed._jit.ops.primitives import OPERATIONS, applies
+from packed._jit.ops.times import Time
 from packed._jit.types.base import alternatives
 from packed._jit.types.invocables import Operation
+from packed._jit.types.text import Text
 
 _IDENTITY = (operator.is_, operator.is_not)
 _EQUALITY = (operator.eq, operator.ne, *_IDENTITY)
@@ -80,6 +82,10 @@ def _compares(function: Any, pair: tuple[Any, ...], mode: Mode) -> bool:
 
 
 def _is_ours(function: Any, args: tuple[Any, ...], mode: Mode) -> bool:
+    if function is min or function is max:
+        cases = tuple(case for arg in args for case in alternatives(arg))
+        if len(args) > 1 and (_has(cases, Text) or _has(cases, Time)):
+            return True
     if function is operator.contains:
         return _searches_numbers(args[0], args[1], mode)
     if function in COMPARISONS and all(isinstance(arg, types.BaseTuple) for arg in args):

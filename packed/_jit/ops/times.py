@@ -281,7 +281,7 @@ def _ask(code: Code, name: str, question: Any, ticks: Any) -> tuple[Any, Any]:
     return code.multiply(builder.ashr(answer, WORD(1)), _SECOND), builder.and_(answer, WORD(1))
 
 
-def _instant(code: Code, value: Value, fold: Any = None) -> Any:
+def instant(code: Code, value: Value, fold: Any = None) -> Any:
     """In UTC, if it has a zone."""
     ticks = code.get(value, "ticks")
     if value.type.zone is None:
@@ -316,7 +316,7 @@ def store(code: Code, slot: Slot, position: Value, value: Value) -> None:
     if (zone is None) != (given.zone is None) and not (given.is_numpy and kind.endswith("64")):
         raise Missing(ValueError, f"{refusal} a time with{'out' * bool(zone)} a zone")
     if given.zone is not None:
-        value = code.make(Time(given.kind, given.unit, None), ticks=_instant(code, value))
+        value = code.make(Time(given.kind, given.unit, None), ticks=instant(code, value))
     if TICKS[unit] <= TICKS[given.unit]:
         ticks = _ticks(code, value, unit)
     else:
@@ -335,7 +335,7 @@ def store(code: Code, slot: Slot, position: Value, value: Value) -> None:
 def _aligned(code: Code, left: Value, right: Value) -> tuple[Any, Any, str]:
     """Two counts of one unit, on one clock."""
     if left.type.zone != right.type.zone and left.type.kind == right.type.kind:
-        return _instant(code, left), _instant(code, right), "us"
+        return instant(code, left), instant(code, right), "us"
     unit = min(left.type.unit, right.type.unit, key=TICKS.__getitem__)
     return _ticks(code, left, unit), _ticks(code, right, unit), unit
 
@@ -356,7 +356,7 @@ def _compared(code: Code, name: str, left: Value, right: Value) -> Value | None:
     if name == "eq" and left.type.zone != right.type.zone:
         # In Python, a reading that a clock shows twice or never equals nothing in another zone.
         for each in (left, right):
-            is_plain = code.compare(_instant(code, each, 0), "==", _instant(code, each, 1))
+            is_plain = code.compare(instant(code, each, 0), "==", instant(code, each, 1))
             result = code.builder.and_(result, is_plain)
     return Value(types.boolean, result)
 
@@ -426,7 +426,7 @@ def _unary(code: Code, name: str, value: Value) -> Value | None:
         if kind.is_numpy:  # equal times in other units must hash alike
             ticks = code.builder.mul(_ticks(code, value), WORD(TICKS[kind.unit] // TICKS["ns"]))
             return Value(NUMBER, ticks)
-        return Value(NUMBER, _instant(code, value, 0))
+        return Value(NUMBER, instant(code, value, 0))
     if name == "bool" and (kind.is_numpy or _is_duration(value)):
         return Value(types.boolean, code.compare(code.get(value, "ticks"), "!=", 0))
     if name not in ("neg", "pos", "abs") or not _is_duration(value):
@@ -483,3 +483,37 @@ def new_timedelta(code: Code, /, *args: Value, **named: Value) -> Value:
         tick = WORD(dt.timedelta(**{unit: 1}) // MICROSECOND)
         total = _exactly(code, "sadd", total, _exactly(code, "smul", _integer(code, count), tick))
     return _made(code, TIMEDELTA, total)
+
+
+def _written_out(code: Code, cls: type, args: tuple[Value, ...], named: dict[str, Value]) -> Value:
+    """For a datetime, date or time that is written out, as in `date(2024, 3, 8)`."""
+
+    if not all(isinstance(v.type, types.IntegerLiteral) for v in (*args, *named.values())):
+        raise Refusal(f"in compiled code, {cls.__name__}() takes only literal integers")
+    keywords = {name: value.type.literal_value for name, value in named.items()}
+    try:
+        made = cls(*(value.type.literal_value for value in args), **keywords)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise Missing(type(error), str(error)) from None
+    ticks, fold = _split(made)
+    return code.make(time_type(made), ticks=ticks, fold=fold)
+
+
+def new_datetime(code: Code, /, *args: Value, **named: Value) -> Value:
+    return _written_out(code, dt.datetime, args, named)
+
+
+def new_date(code: Code, /, *args: Value, **named: Value) -> Value:
+    return _written_out(code, dt.date, args, named)
+
+
+def new_time(code: Code, /, *args: Value, **named: Value) -> Value:
+    return _written_out(code, dt.time, args, named)
+
+
+CONSTRUCTORS: dict[Any, Emitter] = {
+    dt.timedelta: new_timedelta,
+    dt.datetime: new_datetime,
+    dt.date: new_date,
+    dt.time: new_time,
+}

@@ -176,7 +176,11 @@ def as_instance(code: Code, value: Value) -> Value:
     """A new object for a record that nothing else refers to yet, or a new view."""
     _require_linkable(value.type)
     info, position = value.type.info, position_of(code, value)
-    if isinstance(position.type, Stack | Copy) and position.type.info is info:
+    if (
+        isinstance(position.type, Stack | Copy)
+        and position.type.info is info
+        and not info.holds_blobs
+    ):
         made = new_record(code, info)
         row = code.at(code.get(made, "object"), BRIDGE["record.bytes"])
         code.copy(row, address(code, position), info.size)

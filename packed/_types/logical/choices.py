@@ -103,13 +103,19 @@ class Choice(Logical):
 
     @cached_property
     def _ranks(self) -> list[int]:
-        """Each position's place in the order of the values, or its own if they have no order."""
+        """Each position's place in the order of `sort_key`."""
         positions = range(len(self.values))
-        try:
-            order = sorted(positions, key=self.values.__getitem__)
-        except TypeError:
-            return list(positions)
+        order = sorted(positions, key=lambda position: self.sort_key(self.values[position]))
         return sorted(positions, key=order.__getitem__)
+
+    @cached_property
+    def _places(self) -> dict[Any, int] | None:
+        """For values that have no order of their own: that of their class, or of the Literal."""
+        if is_ordered(self.values):
+            return None
+        listed = getattr(self.classes[0], "__members__", None) if len(self.classes) == 1 else None
+        keys = dict.fromkeys(map(_key, listed.values() if listed else self.values))
+        return {key: place for place, key in enumerate(keys)}
 
     def sorts_as_stored(self) -> bool:
         return self._ranks == list(range(len(self.values)))
@@ -120,11 +126,7 @@ class Choice(Logical):
         return np.take(self._ranks, self._checked(column))
 
     def sort_key(self, value: Any) -> Any:
-        try:
-            self.values[0] < self.values[-1]  # noqa: B015
-        except TypeError:
-            return self.store(value)
-        return value
+        return value if self._places is None else self._places[_key(self.load(self.store(value)))]
 
     def _checked(self, column: NDArray[Any]) -> NDArray[Any]:
         if len(column) and not 0 <= column.min() <= column.max() < len(self.values):
@@ -191,6 +193,14 @@ class Choice(Logical):
         if not isinstance(other, Choice):
             return None
         return self._recoded(other.labels, other._checked(column))
+
+
+def is_ordered(values: tuple[Any, ...]) -> bool:
+    try:
+        sorted(values * 2)
+    except TypeError:
+        return False
+    return True
 
 
 def _key(value: Any) -> tuple[Any, ...]:

@@ -12,9 +12,10 @@ import inspect
 import keyword
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from packed import _core
-from packed._profile import classes, references
+from packed._profile import classes, leaves, references
 from packed._profile.class_text import ClassText, Sources
 from packed._profile.observations import ClassUsage, FieldUsage, Obstacle, Values
 
@@ -35,10 +36,11 @@ class FieldPlan:
     name: str
     usage: FieldUsage  # over the class and its subclasses
     annotation: str = "object"
-    form: str = "reference"  # or number, nested, variant, value (frozen), list
+    form: str = "reference"  # or number, nested, variant, value (frozen), list, table
     children: tuple[type, ...] = ()  # the classes that the annotation names
     element: str = ""  # a list's element annotation
     inline_length: int = 0
+    leaves: dict[str, Any] = field(default_factory=dict)  # what parts of the annotation stand for
     inlinable: bool = False
     verdict: str = ""
 
@@ -178,7 +180,14 @@ class Advice:
         if annotation := _number_annotation(values):
             field_plan.annotation, field_plan.form = annotation, "number"
             return
+        # Long text that many records share is smaller as it is.
+        if usage.long_bytes <= usage.boxed_bytes and (leaf := _leaf(plan, field_plan, values)):
+            field_plan.annotation, field_plan.form = leaf, "number"
+            return
         self._declare_reference(plan, field_plan, values)
+        if values.types in ({dict}, {set}):
+            self._decide_table(plan, field_plan, values.types == {set})
+            return
         is_list = values.types == {list}
         held = (usage.elements.types if is_list else values.types) - {_NONE, *_NUMBERS}
         if not is_list and not held & self.plans.keys():
@@ -198,6 +207,29 @@ class Advice:
             self._declare_list(field_plan, held)
         else:
             self._declare_child(field_plan, held, as_value)
+
+    def _decide_table(self, plan: ClassPlan, field_plan: FieldPlan, is_set: bool) -> None:
+        usage, name = field_plan.usage, field_plan.name
+        held = usage.elements.types & self.plans.keys()
+        parts = [usage.elements] if is_set else [usage.keys, usage.elements]
+        annotations = [_number_annotation(p) or _leaf(plan, field_plan, p) for p in parts]
+        if held == usage.elements.types and held and not is_set:
+            annotations[1] = _union(held)
+        if None in annotations or any(" | " in str(each) for each in annotations[:1]):
+            field_plan.leaves.clear()
+            return
+        obstacle = self._obstacle(plan, usage, held, True)
+        use = plan.text and plan.text.use_that_needs_a_hash_table(name, is_set, bool(held))
+        field_plan.inlinable = obstacle is None
+        if obstacle:
+            field_plan.verdict = f"not inlinable: {obstacle}"
+        elif caveat := use or next(self._caveats(plan, field_plan, held, True), None):
+            field_plan.verdict = f"inlinable, but left alone: {caveat}"
+        else:
+            field_plan.form, field_plan.children = "table", tuple(_by_name(held))
+            field_plan.element = ", ".join(map(str, annotations))
+            field_plan.annotation = f"{'HashSet' if is_set else 'HashMap'}[{field_plan.element}]"
+            field_plan.verdict = "inlined: the table and its values belong to one parent"
 
     def _describe_packed(self, plan: ClassPlan, field_plan: FieldPlan) -> bool:
         """False for a reference, which is judged like an ordinary field."""
@@ -276,7 +308,8 @@ class Advice:
             yield "its parent's repr is used, and an Array prints differently from a list"
         texts = [self.plans[member.cls].text for member in plan.family]
         texts += [ancestor.text for ancestor in plan.lineage]
-        if plan.text and (use := plan.text.use_that_needs_an_object(name, is_list, bool(held))):
+        is_array = is_list and usage.values.types == {list}
+        if plan.text and (use := plan.text.use_that_needs_an_object(name, is_array, bool(held))):
             yield use
         for text in filter(None, texts):
             for line in text.unseen_stores(name, usage.store_sites):
@@ -303,9 +336,10 @@ class Advice:
 
     def _holds_pointers(self, plan: ClassPlan) -> bool:
         if info := _core.class_info(plan.cls):
-            return info.holds_refs or info.holds_lists
+            return info.holds_pointers
         return any(
-            f.form in ("reference", "list")
+            f.form in ("reference", "list", "table")
+            or any("Inline" in source or "text" in source for source in f.leaves)
             or any(self._holds_pointers(self.plans[c]) for c in f.children)
             for f in plan.fields
         )
@@ -367,6 +401,15 @@ class Advice:
             * max(1, f.inline_length)
             for f in plan.fields
         )
+
+
+def _leaf(plan: ClassPlan, field_plan: FieldPlan, values: Values) -> str | None:
+    """The annotation of text, a time or an enum."""
+    leaf = leaves.inline_form(values, plan.text.name_of if plan.text else lambda cls: None)
+    if leaf is None or not plan.is_converted:
+        return None
+    field_plan.leaves[leaf.source] = leaf.annotation
+    return leaf.source
 
 
 def has_identity(cls: type, method: str) -> bool:

@@ -24,6 +24,7 @@ class Store:
     name: str
     value: ast.expr
     bypasses_setattr: bool  # written with object.__setattr__, as frozen dataclasses must
+    key: ast.expr | None = None  # of `self.name[key] = value`
 
 
 class ClassText:
@@ -36,6 +37,41 @@ class ClassText:
     @functools.cached_property
     def stores(self) -> list[Store]:
         return [store for node in ast.walk(self.node) for store in self._as_store(node)]
+
+    @functools.cached_property
+    def item_stores(self) -> list[Store]:
+        found = []
+        for node in ast.walk(self.node):
+            match node:
+                case ast.Assign([ast.Subscript(ast.Attribute(ast.Name("self"), name), key)], value):
+                    found.append(Store(node, "self", self.mangle(name), value, False, key))
+        return found
+
+    def name_of(self, cls: type) -> str | None:
+        """How the module can spell a class that it defines or imports."""
+        for node in self.module.body:
+            if isinstance(node, ast.ClassDef) and node.name == cls.__qualname__:
+                return node.name
+            for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
+                if isinstance(node, ast.Import) and alias.name == cls.__module__:
+                    return f"{alias.asname or alias.name}.{cls.__qualname__}"
+                if isinstance(node, ast.ImportFrom) and alias.name == cls.__qualname__:
+                    return alias.asname or alias.name
+        return None
+
+    def use_that_needs_a_hash_table(self, name: str, is_set: bool, of_records: bool) -> str | None:
+        """Finds code anywhere in the module that a HashMap or HashSet would not run unchanged."""
+        rewritten = {id(store.statement.targets[0]) for store in self.item_stores}  # type: ignore[attr-defined]
+        for node in ast.walk(self.module):
+            for child in ast.iter_child_nodes(node):
+                if isinstance(child, ast.Attribute) and child.attr == name:
+                    is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
+                    if is_store and of_records and id(node) not in rewritten:
+                        return f"line {child.lineno} assigns a record to it; a HashMap has store"
+                    if isinstance(child.ctx, ast.Load) and not _suits_a_table(node, is_set):
+                        kind = "set" if is_set else "dict"
+                        return f"line {child.lineno} may rely on its being a {kind}"
+        return None
 
     def _as_store(self, node: ast.AST) -> Iterator[Store]:
         match node:
@@ -94,7 +130,7 @@ class ClassText:
         while self.lines[first - 2].startswith(margin + "#"):
             first -= 1
         lines = {n: self.lines[n - 1].rstrip("\n") for n in range(first, _end(statement) + 1)}
-        inside = [s for s in self.stores if s.statement.lineno in lines]
+        inside = [s for s in self.stores + self.item_stores if s.statement.lineno in lines]
         for store in sorted(inside, key=lambda s: (-s.statement.lineno, -s.statement.col_offset)):
             if replacement := rewrite(store):
                 _splice(lines, store.statement, replacement)
@@ -128,6 +164,24 @@ class ClassText:
                     if use:
                         return f"line {child.lineno} {use}"
         return None
+
+
+def _suits_a_table(node: ast.AST, is_set: bool) -> bool:
+    """A HashSet keeps the order of insertion, so a set must not be looped over."""
+    match node:
+        case ast.Compare(ops=[ast.In() | ast.NotIn()]) | ast.Call(ast.Name("len" | "sorted")):
+            return True
+        case ast.If() | ast.While() | ast.UnaryOp(ast.Not()):
+            return True
+        case ast.Attribute(attr=method):
+            return method in ("add", "clear", "discard", "remove") or not (
+                is_set or method == "copy"
+            )
+        case ast.Subscript() | ast.For() | ast.comprehension():
+            return not is_set
+        case ast.Call(ast.Name("list" | "max" | "min" | "sum")):
+            return not is_set
+    return False
 
 
 def _identity_use(node: ast.AST) -> str | None:

@@ -1,6 +1,6 @@
 """Estimates memory before and after the advice, at each class's peak number of instances.
 
-Only what packing changes is counted: instances, their number objects and their inlined lists.
+Only what packing changes is counted: instances, and the objects of the values that move into them.
 """
 
 from __future__ import annotations
@@ -11,14 +11,17 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Annotated, Any
 
+from packed._containers.maps import HashMap
 from packed._containers.sequences import Array
+from packed._containers.sets import HashSet
 from packed._markers import Inline
 from packed._profile import classes
-from packed._profile.advice import Advice, ClassPlan
+from packed._profile.advice import Advice, ClassPlan, FieldPlan
 from packed._records.functions import sizeof, zero
 from packed._records.packed_object import PackedObject
 
 _POINTER = struct.calcsize("P")
+_INDEX_ENTRY = 10  # bytes of a hash table, on average
 
 
 @dataclass
@@ -54,7 +57,12 @@ def _footprint(plan: ClassPlan, inlined: int, layouts: _Layouts) -> Footprint:
         if field.form == "list":
             lengths = usage.fields[field.name].lengths.items()
             elements = sum(n * count for n, count in lengths if n > field.inline_length)
-            moved_out += elements * sizeof(layouts.resolve(field.element, field.children))
+            moved_out += elements * sizeof(layouts.resolve(field.element, field))
+        elif field.form == "table":
+            entries = sum(n * count for n, count in usage.fields[field.name].lengths.items())
+            parts = layouts.resolve(f"({field.element},)", field)
+            moved_out += entries * (sum(map(sizeof, parts)) + _INDEX_ENTRY)
+        moved_out += usage.fields[field.name].long_bytes
     scale = usage.peak / usage.measured
     record = layouts.record(plan.cls)
     size, parentless = sizeof(record), max(0, usage.peak - inlined)
@@ -74,16 +82,20 @@ class _Layouts:
         self._plans = advice.plans
         self._records: dict[type, Any] = {}
 
-    def resolve(self, annotation: str, children: tuple[type, ...]) -> Any:
-        names = {"Annotated": Annotated, "Array": Array, "Inline": Inline}
-        return eval(annotation, names | {child.__name__: self.record(child) for child in children})
+    def resolve(self, annotation: str, field: FieldPlan) -> Any:
+        names = {each.__name__: each for each in (Array, HashMap, HashSet, Inline)}
+        names |= {child.__name__: self.record(child) for child in field.children}
+        for number, source in enumerate(sorted(field.leaves, key=len, reverse=True)):
+            annotation = annotation.replace(source, f"_leaf{number}")
+            names[f"_leaf{number}"] = field.leaves[source]
+        return eval(annotation, {"Annotated": Annotated, **names})
 
     def record(self, cls: type) -> Any:
         if classes.is_packed(cls):
             return cls
         if cls not in self._records:
             annotations = {
-                f.name: object if f.form == "reference" else self.resolve(f.annotation, f.children)
+                f.name: object if f.form == "reference" else self.resolve(f.annotation, f)
                 for f in self._plans[cls].fields
             }
             namespace = {"__annotations__": annotations, "__module__": __name__}

@@ -25,6 +25,8 @@ class Values:
     low: int | float | None = None
     high: int | float | None = None
     needs_f64: bool = False
+    has_misfit: bool = False  # some text or time has no inline form
+    zones: set[str | None] = field(default_factory=set)
     items: Values | None = None  # of the lists among them, as far as they were looked into
     parts: list[Values] = field(default_factory=list)  # of the tuples, by position
     lengths: set[int] = field(default_factory=set)  # of the tuples
@@ -47,6 +49,8 @@ class Values:
         self.types |= other.types
         self.needs_f64 |= other.needs_f64
         self.lengths |= other.lengths
+        self.has_misfit |= other.has_misfit
+        self.zones |= other.zones
         if other.items is not None:
             self.item_values().merge(other.items)
         for position, part in enumerate(other.parts):
@@ -61,7 +65,8 @@ class FieldUsage:
     writes: int = 0
     first_writes: int = 0  # those made by a constructor
     values: Values = field(default_factory=Values)
-    elements: Values = field(default_factory=Values)
+    elements: Values = field(default_factory=Values)  # of lists and sets; a dict's values
+    keys: Values = field(default_factory=Values)
     obstacles: set[Obstacle] = field(default_factory=set)
     store_sites: set[tuple[str, int]] = field(default_factory=set)  # of children, by constructors
     rearranged: bool = False  # a list's records were reordered or overwritten
@@ -72,7 +77,8 @@ class FieldUsage:
     # Totals over the instances that were measured.
     lengths: Counter[int] = field(default_factory=Counter)
     kept: Counter[type] = field(default_factory=Counter)  # children, by class
-    boxed_bytes: float = 0  # in number and list objects
+    boxed_bytes: float = 0  # in the objects of numbers, text, times and collections
+    long_bytes: int = 0  # of the text that is too long to lie in its record
 
     def merge(self, other: FieldUsage) -> None:
         for name, theirs in vars(other).items():

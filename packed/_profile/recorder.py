@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import gc
 import itertools
+import operator
 import struct
 import sys
 import threading
@@ -16,7 +17,7 @@ import weakref
 from typing import Any, Self
 
 from packed import _core
-from packed._profile import classes
+from packed._profile import classes, leaves
 from packed._profile.hooks import SOLE_REFERENCES, Hooks
 from packed._profile.observations import ClassUsage, FieldUsage, Instance, Obstacle, Slot, Values
 from packed._profile.work import Work
@@ -24,6 +25,8 @@ from packed._profile.work import Work
 _UNSET: Any = object()
 _POINTER = struct.calcsize("P")
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
+_BOXED = frozenset({int, float, str, bytes, *leaves.TIMES})
+_COLLECTIONS = (list, dict, set)
 _CHECK_COST = 32  # list elements that may be looked at per read, on average
 _SAMPLE = 32  # numbers of a list that are weighed
 _DEPTH = 3  # of lists and tuples within each other that are looked into
@@ -45,6 +48,7 @@ def _peek(instance: object, name: str) -> Any:
 def _note_value(values: Values, value: Any, depth: int = _DEPTH) -> None:
     kind = type(value)
     values.types.add(kind)
+    leaves.note(values, value)
     if kind is list and depth:
         for item in value[:_FIRST_ITEMS]:
             _note_value(values.item_values(), item, depth - 1)
@@ -59,13 +63,32 @@ def _note_value(values: Values, value: Any, depth: int = _DEPTH) -> None:
             values.needs_f64 = not fits
 
 
-def _share_of_number(holder: Any, key: Any, fetch: Any) -> float:
-    """A number object's bytes, divided among everything that points at it."""
+def _share_of(holder: Any, key: Any, fetch: Any) -> float:
+    """The bytes of a number, text or time, divided among everything that points at it."""
     value = fetch(holder, key)
-    if type(value) is not int and type(value) is not float:
+    if type(value) not in _BOXED:
         return 0
     holders = max(1, sys.getrefcount([value][0]) - SOLE_REFERENCES + 1)
     return -(-sys.getsizeof(value) // _POINTER) * _POINTER / holders
+
+
+def _members(collection: Any) -> Any:
+    return collection.values() if type(collection) is dict else collection
+
+
+def _weight(collection: Any) -> float:
+    """A collection's bytes, with its share of the numbers and text in a sample of it."""
+    size = sys.getsizeof(collection)
+    if type(collection) is list:
+        sample = range(0, len(collection), len(collection) // _SAMPLE + 1)
+        shares = [_share_of(collection, i, list.__getitem__) for i in sample]
+    else:
+        keys = list(itertools.islice(collection, _SAMPLE))
+        shares = [sys.getsizeof(key) * (type(key) in _BOXED) for key in keys]
+        if type(collection) is dict:
+            values = [_share_of(collection, key, dict.get) for key in keys if type(key) in _BOXED]
+            shares = list(map(operator.add, shares, values))
+    return size + sum(shares) * len(collection) / max(1, len(shares))
 
 
 class Recorder:
@@ -175,7 +198,7 @@ class Recorder:
                 if slot.held is None and not state.depth:
                     slot.held = other_holders > 0
                     field.held_elsewhere += slot.held
-                if type(value) is list:
+                if type(value) in _COLLECTIONS:
                     self._check_list_cheaply(slot, value)
                 slot.read_at = next(self._clock)
 
@@ -264,7 +287,7 @@ class Recorder:
     def _hold(self, parent: Instance, name: str, field: FieldUsage, value: Any) -> None:
         _note_value(field.values, value)
         kind = type(value)
-        if kind is not list and kind not in self.usages:
+        if kind not in _COLLECTIONS and kind not in self.usages:
             parent.slots[name] = None
             return
         if parent.usage.is_packed and not _is_reference(parent.usage.cls, name):
@@ -272,7 +295,7 @@ class Recorder:
             return
         slot = parent.slots[name] = Slot(field, id(value))
         field.children += 1
-        if kind is not list:
+        if kind not in _COLLECTIONS:
             self._claim(slot, value, parent.built)
             return
         if not parent.usage.is_packed:  # whose death would go unseen
@@ -317,26 +340,30 @@ class Recorder:
             slot.changed = True
             slot.field.changed_while_held += 1
 
-    def _check_list_cheaply(self, slot: Slot, items: list[Any]) -> None:
+    def _check_list_cheaply(self, slot: Slot, items: Any) -> None:
         """Lists cannot be tapped, so they are compared with what they last held."""
         slot.unchecked_reads += 1
         if slot.unchecked_reads * _CHECK_COST >= len(items):
             self._check_list(slot, items, True)
-        elif len(items) == slot.length + 1:  # most likely an append; a full check will tell
+        elif (
+            len(items) == slot.length + 1 and type(items) is not set
+        ):  # most likely an append; a full check will tell
             self._note_change_under(slot)
             slot.length += 1
-            last = items[-1]
+            last = next(reversed(_members(items)))
             if type(last) in self.usages and self._state_of(last).holder is not slot:
                 slot.members.append(self._enrol(slot, last, True))
 
-    def _check_list(self, slot: Slot, items: list[Any], parent_is_new: bool) -> None:
+    def _check_list(self, slot: Slot, items: Any, parent_is_new: bool) -> None:
         field = slot.field
         if slot.length not in (-1, len(items)):
             self._note_change_under(slot)
         before = {id(member): place for place, member in enumerate(slot.members)}
         members: dict[int, Instance] = {}
         last_place = -1
-        for item in items.copy():
+        for key in list(items) if type(items) is dict else ():
+            _note_value(field.keys, key)
+        for item in list(_members(items)):
             _note_value(field.elements, item)
             if type(item) not in self.usages:
                 continue
@@ -376,19 +403,19 @@ class Recorder:
             usage.needs.add("weak references point at its instances")
         for name, slot in list(state.slots.items()):
             field = usage.fields[name]
-            field.boxed_bytes += _share_of_number(instance, name, _peek)
+            field.boxed_bytes += _share_of(instance, name, _peek)
             value = _peek(instance, name)
+            if type(value) in (str, bytes) and leaves.encoded_size(value) > leaves.INSIDE:
+                field.long_bytes += leaves.encoded_size(value)
             if slot is None or slot.identity != id(value):
                 continue
-            if type(value) is not list:
+            if type(value) not in _COLLECTIONS:
                 field.kept[type(value)] += 1
                 continue
             self._check_list(slot, value, state.built)
             field.lengths[len(value)] += 1
             field.kept.update(member.usage.cls for member in slot.members)
-            sample = range(0, len(value), len(value) // _SAMPLE + 1)
-            numbers = sum(_share_of_number(value, i, list.__getitem__) for i in sample)
-            field.boxed_bytes += sys.getsizeof(value) + numbers * len(value) / max(1, len(sample))
+            field.boxed_bytes += _weight(value)
 
 
 def _is_reference(cls: type, name: str) -> bool:

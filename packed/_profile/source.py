@@ -12,7 +12,7 @@ from packed._profile import classes
 from packed._profile.advice import Advice, ClassPlan, FieldPlan, has_identity
 from packed._profile.class_text import INDENT, Store
 
-_PACKED_NAMES = ("Array", "Inline", "PackedObject", "Ref")
+_PACKED_NAMES = ("Array", "HashMap", "HashSet", "Inline", "PackedObject", "Ref", "Unit")
 _IMPORTS = {
     "dataclasses": "import dataclasses",
     "Annotated": "from typing import Annotated",
@@ -116,7 +116,7 @@ def _field_line(plan: ClassPlan, field: FieldPlan) -> str:
     line = f"{field.name}: {field.annotation}"
     default, factory = _default(plan, field.name)
     if factory:
-        is_zero = field.form == "list" and factory == "list"
+        is_zero = field.form in ("list", "table") and factory in ("list", "dict", "set")
         return line + (
             " = packed.ZERO" if is_zero else f" = dataclasses.field(default_factory={factory})"
         )
@@ -142,7 +142,7 @@ def _default(plan: ClassPlan, name: str) -> tuple[str | None, str | None]:
 
 def _store(target: str, field: FieldPlan, value: str) -> str:
     match field.form:
-        case "nested" | "list":
+        case "nested" | "list" | "table":
             return f"{target}.{field.name}.copy_from({value})"
         case "variant":
             return f'packed.store({target}, "{field.name}", {value})'
@@ -154,9 +154,12 @@ def _rewritten(plan: ClassPlan, store: Store) -> str | None:
     if field is None or store.target != "self":
         return None
     value = ast.unparse(store.value)
-    if field.form == "list" and value == "[]":
+    if store.key is not None:
+        is_copied = field.form == "table" and field.children
+        return f"self.{field.name}.store({ast.unparse(store.key)}, {value})" if is_copied else None
+    if field.form in ("list", "table") and value in ("[]", "{}", "set()"):
         return f"self.{field.name}.clear()"
-    if field.form in ("nested", "variant", "list") or store.bypasses_setattr:
+    if field.form in ("nested", "variant", "list", "table") or store.bypasses_setattr:
         return _store("self", field, value)
     return None
 

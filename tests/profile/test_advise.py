@@ -308,6 +308,102 @@ PROGRAMS = {
         """,
         ["red: u8", "colour: Colour"],
     ),
+    "text, times and choices": (
+        """
+        import datetime as dt, enum
+        from datetime import timedelta
+        class Suit(enum.Enum):
+            CLUBS = "c"
+            HEARTS = "h"
+        class Level(enum.IntEnum):
+            LOW = -1
+        LICENCE = "the same long text for all " * 9
+        class Trade:
+            def __init__(self, n):
+                self.symbol = f"S{n}"
+                self.note = f"{n} is a long note, for this one alone" if n else None
+                self.licence = LICENCE
+                self.broken = chr(0xD800 + n)
+                self.raw = bytes([n])
+                self.at = dt.datetime(2024, 1, 1, n, tzinfo=dt.UTC)
+                self.local = dt.datetime(2024, 1, 1, tzinfo=dt.timezone(timedelta(hours=n + 1)))
+                self.day = dt.date(2024, 2, n + 1)
+                self.wait = timedelta(seconds=n / 8)
+                self.suit = Suit.HEARTS
+                self.level = Level.LOW
+        for t in [Trade(n) for n in range(5)]:
+            print(t.symbol, t.note, ord(t.broken), t.raw, t.at, t.local, t.day, t.wait, t.suit)
+            print(t.suit is Suit.HEARTS, repr(t.level), len(t.licence))
+        """,
+        [
+            "symbol: packed.text",
+            "note: packed.text | None",
+            "licence: str",
+            "broken: str",
+            "raw: Annotated[bytes, Inline(15)]",
+            """at: Annotated[dt.datetime, Unit("us", tz='UTC')]""",
+            "local: object",
+            'day: Annotated[dt.date, Unit("D")]',
+            'wait: Annotated[dt.timedelta, Unit("us")]',
+            "suit: Annotated[Suit, packed.u8]",
+            "level: Annotated[Level, packed.i64]",
+        ],
+    ),
+    "dicts and sets": (
+        """
+        class Book:
+            def __init__(self, common):
+                self.orders = {}
+                self.volume = {"": 0}
+                self.seen = set()
+                self.looped = {3, 1}
+                self.shown = {1: 2}
+                self.common = common
+            def add(self, n):
+                self.orders[n] = Point(n)
+                self.volume[f"s{n % 2}"] = self.volume.get(f"s{n % 2}", 0) + n
+                self.seen.add(n)
+        common = {1: 1}
+        for book in Book(common), Book(common):
+            for n in range(4):
+                book.add(n)
+            book.orders[2].y += 5
+            book.common[1] += 1
+            print(list(book.orders.values()), sorted(book.volume.items()), 3 in book.seen)
+            print([n for n in book.looped], book.shown, common)
+        """,
+        [
+            "orders: HashMap[int, Point]",
+            "self.orders.store(n, Point(n))",
+            "volume: HashMap[packed.text, int]",
+            "seen: HashSet[int]",
+            "looped: set",
+            "shown: dict",
+            "common: dict",
+        ],
+    ),
+    "references say what they hold": (
+        """
+        class Event:
+            def __init__(self, span): self.span = span
+        class Start(Event): pass
+        class Stop(Event): pass
+        class Log:
+            planned: list[Event]
+            def __init__(self, first):
+                self.first, self.all, self.planned, self.grid = first, [first], [], [[0.5]]
+        logs = [Log(Start((1, 2.5))), Log(Stop((2, 0.5)))]
+        logs[0].all.append(logs[1].first)
+        print(len(logs[0].all), logs[0].planned, logs[1].first.span, logs[0].grid)
+        """,
+        [
+            "span: tuple[int, float]",
+            'first: Ref["Event"]',
+            'all: list["Event"]',
+            'planned: list["Event"]',
+            "grid: list[list[float]]",
+        ],
+    ),
     "text in methods": (
         '''
         class Card:
@@ -387,3 +483,56 @@ def test_help_and_usage_errors(tmp_path):
     script.write_text("pass")
     assert python("-m", "packed", "advise", "-o", script, script).returncode == 2
     assert script.read_text() == "pass"
+
+
+STORAGE = """
+class Star:
+    def __init__(self, x): self.x = x
+class Sky:
+    def __init__(self): self.brightest = None
+stars, sky = [Star(n / 2) for n in range({count})], Sky()
+def look(stars):
+    for star in stars[:12]:
+        for other in stars[:12]:
+            if {test}:
+                star.x += 1
+look(stars)
+{then}
+"""
+
+
+def advice_on(program, tmp_path):
+    script = tmp_path / "program.py"
+    script.write_text(program)
+    report, status = run_script(compile_script(str(script)), [])
+    assert status == 0
+    return report
+
+
+@pytest.mark.parametrize(
+    ("count", "test", "then", "advice"),
+    [
+        (99, "other.x", "", "Store as rows, Array[Star]"),
+        (9, "other.x", "", "there are only a few"),
+        (99, "other is star", "", "they are compared by identity"),
+        (99, "other.x", "stars.remove(stars[5])", "they are compared by identity"),
+        (99, "other.x", "sky.brightest = stars[0]", "they are shared through Sky.brightest"),
+    ],
+)
+def test_a_container_is_advised_only_where_one_fits(count, test, then, advice, tmp_path):
+    program = STORAGE.format(count=count, test=test, then=then)
+    text = str(advice_on(program, tmp_path))
+    assert advice in text.partition("Sky:")[0]
+    assert ("Store as" in text) == ("containers that are advised" in text) == ("Store" in advice)
+
+
+def test_pasting_alone_is_said_to_be_slower_only_where_fields_are_used(tmp_path):
+    built = POINT + "points = [Point(n) for n in range(99)]\n"
+    assert "slower" not in str(advice_on(built, tmp_path))
+    used = built + "total = sum(p.x * p.y for p in points)\n"
+    assert "Pasting without compiling will be slower" in str(advice_on(used, tmp_path))
+
+
+def test_work_outside_any_function_is_pointed_out(tmp_path):
+    program = POINT + "point = Point(0)\nfor n in range(3000):\n    point.x += n\n"
+    assert "move the main loop into one" in str(advice_on(program, tmp_path))

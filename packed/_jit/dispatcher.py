@@ -31,7 +31,7 @@ from packed._jit.ops import calls
 from packed._jit.ops.generators import generator_type
 from packed._jit.passes import inference
 from packed._jit.passes.exact_reductions import CheckReductions
-from packed._jit.passes.global_names import frozen_instance_type
+from packed._jit.passes.global_names import type_unknown_to_numba
 from packed._jit.passes.handlers import ConnectHandlers
 from packed._jit.passes.loop_lengths import MarkLoops
 from packed._jit.passes.lowering import LowerWithHandlers
@@ -194,7 +194,7 @@ class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
     def typeof_pyval(self, value: object) -> Any:
         kind = (
             generator_type(value)
-            or frozen_instance_type(value)
+            or type_unknown_to_numba(value)
             or with_flags(super().typeof_pyval(value), value)
         )
         self.keep_type_during_call(kind)

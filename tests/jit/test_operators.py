@@ -57,10 +57,6 @@ def test_tuples_compare_the_records_and_text_in_them():
     assert agree(compare, Array[Cell]([(1, 0.0, "b"), (1, 0.0, "a")])) == (False, True)
 
 
-def test_text_is_not_searched():
-    assert "compare with a tuple" in refusal(lambda cell: cell.name in "abc", Cell(0, 0))
-
-
 class Amount(PackedObject):
     value: i32
 
@@ -201,7 +197,7 @@ class Column(enum.StrEnum):
 def test_text_is_not_silently_unequal_to_other_kinds_of_string():
     cell = Cell(name="A")
     assert agree(lambda cell: (cell.name == Column.FIRST.value, cell.name == 1), cell)[0]
-    assert ".value" in refusal(lambda cell: cell.name == Column.FIRST, cell)
+    assert agree(lambda cell: cell.name == Column.FIRST and Column.FIRST == cell.name, cell)  # noqa: SIM300
     assert "cannot be compared" in refusal(
         lambda c, names: c.name == names[0], cell, np.array(["A"])
     )

@@ -156,6 +156,27 @@ def test_a_frozen_record_that_is_stored_by_reference_owns_its_text():
     assert leaked_by(lambda: keep(Holder(), Named(LONG))) <= 0
 
 
+def test_members_that_give_text_and_a_string():
+    class Anonymous(PackedObject):
+        @property
+        def name(self):
+            return "nobody"
+
+    class Coded(PackedObject):
+        name: CString
+
+    def names(people, nicknames):
+        return [each.name for each in people], nicknames.get(1, "none"), nicknames.get(2, "none")
+
+    compiled = packed.jit(names)
+    arguments = (
+        Array[Anonymous | Coded]([Coded("é"), Anonymous()]),
+        packed.HashMap[i32, text]({1: LONG}),
+    )
+    assert agree(compiled, *arguments) == (["é", "nobody"], LONG, "none")
+    assert leaked_by(lambda: compiled(*arguments)) <= 0
+
+
 def test_str_under_plain_njit():
     assert numba.njit(lambda row: str(row.name) + str(row.alias))(Named("é")) == "éNone"
 

@@ -112,8 +112,8 @@ def _either(code: Code, found: Found, there: Callable[[], Value], default: Value
     """What `there` gives if the key was found, and else the default."""
     flag = code.make(types.Optional(types.int64), valid=found.is_there)
     otherwise = code.none() if default is None else default
-    return shared(
-        code, each_case(code, flag, lambda case: otherwise if case.type == types.none else there())
+    return each_case(
+        code, flag, lambda case: shared(code, otherwise if case.type == types.none else there())
     )
 
 

@@ -166,7 +166,7 @@ def ordinary_info(cls: type) -> _core.TypeInfo | None:
     return None
 
 
-def frozen_instance_type(value: object) -> Any:
+def type_unknown_to_numba(value: object) -> Any:
     """The type of a time or of a frozen ordinary instance, for which Numba has none."""
     if kind := time_type(value):
         return kind
@@ -304,7 +304,7 @@ class _Replacer:
             raise changeable_global(type(value).__name__)
         if not self.is_ours:
             return None
-        if kind := frozen_instance_type(value):
+        if kind := type_unknown_to_numba(value):
             return self._known(kind, value)
         if value is NotImplemented:
             return Known(DECLINED)

@@ -20,6 +20,7 @@ from packed._jit.numba_compat import (
     lower_cast,
     models,
 )
+from packed._jit.types import invocables
 from packed._jit.types.invocables import outcome, switching
 from packed._jit.types.members import Member, as_member, is_member
 from packed._jit.types.weak_floats import WEAK, WeakFloat, widest
@@ -384,6 +385,22 @@ def each_pair(
     )
 
 
+def _texts_in(kind: Any) -> set[Any]:
+    found = {kind} if getattr(kind, "is_decodable", False) else set()
+    return found.union(*map(_texts_in, parts_of(kind)))
+
+
+def _passed_as(code: Code, result: Value, kind: Any) -> Any:
+    """Text that becomes a string is held only by the frame, and a result needs its own count."""
+    if _texts_in(result.type) <= _texts_in(kind):
+        return code.cast(result, kind)
+    result = invocables.as_owned(code, result)
+    converted = code.cast(result, kind)
+    code.context.nrt.incref(code.builder, kind, converted)
+    code.context.nrt.decref(code.builder, result.type, result.ll)
+    return converted
+
+
 def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> Value:
     builder = code.builder
     if reached := [each for each in outcomes if not isinstance(each[0], Unreached)]:
@@ -402,7 +419,7 @@ def _merge(code: Code, outcomes: list[tuple[Value, Any]], of_numbers: bool) -> V
     incoming = []
     for result, block in outcomes:
         builder.position_at_end(block)
-        incoming.append((code.cast(result, kind), builder.block))
+        incoming.append((_passed_as(code, result, kind), builder.block))
         builder.branch(end)
     builder.position_at_end(end)
     merged = builder.phi(code.context.get_value_type(kind))

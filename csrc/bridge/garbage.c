@@ -5,8 +5,10 @@
 #include "references.h"
 
 #define KEPT_INLINE 128
-/* Allocations between the collector's turns. It still decides whether to take one. */
-#define NEW_PER_TURN 512
+/* Bytes allocated between the collector's turns; it still decides whether to take one. At its own
+ * pace it would walk each short-lived tree, which counting alone frees. */
+#define BYTES_PER_TURN (2 << 20)
+#define TYPICAL_SIZE 64
 /* In the low bit of an entry: the object is a root, and is pinned too. */
 #define PINNED ((uintptr_t)1)
 
@@ -106,7 +108,7 @@ int packed_collect(void)
         packed_garbage_is_due = 0;
     }
     empty(own);
-    if (own->made < NEW_PER_TURN) {
+    if (own->made < BYTES_PER_TURN) {
         return 0;
     }
     own->made = 0;
@@ -141,9 +143,14 @@ PyObject *lend(PyObject *object)
     return object;
 }
 
-PyObject *lend_new(PyObject *object)
+void note_growth(int64_t size)
 {
-    garbage.made++;
+    garbage.made += size;
+}
+
+PyObject *lend_new(PyObject *object, int64_t size)
+{
+    note_growth(TYPICAL_SIZE + size);
     return lend(object);
 }
 

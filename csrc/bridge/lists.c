@@ -1,6 +1,11 @@
 /* Python's own lists. An item that leaves one is lent, so that it outlives the operation. */
 #include "references.h"
 
+static PyObject *lend_list(PyObject *list)
+{
+    return lend_new(list, list ? PyList_GET_SIZE(list) * (int64_t)sizeof list : 0);
+}
+
 PyObject *packed_new_list(int64_t capacity)
 {
     int was_on = pause_collector();
@@ -9,7 +14,7 @@ PyObject *packed_new_list(int64_t capacity)
     if (list != NULL) {
         Py_SET_SIZE(list, 0);
     }
-    return lend_new(list);
+    return lend_list(list);
 }
 
 PyObject *packed_list_get(PyObject *list, int64_t index)
@@ -28,6 +33,10 @@ int packed_list_set(PyObject *list, int64_t index, PyObject *item)
 
 int packed_list_insert(PyObject *list, int64_t index, PyObject *item)
 {
+    if (index ==
+        INT64_MAX) { /* compiled code comes here once the list is full, and it grows an eighth */
+        note_growth(HAS_GIL ? PyList_GET_SIZE(list) : (int64_t)sizeof item);
+    }
     int result = index == INT64_MAX ? PyList_Append(list, item)
                                     : PyList_Insert(list, (Py_ssize_t)index, item);
     if (result < 0) {
@@ -91,7 +100,7 @@ PyObject *packed_list_slice(PyObject *list, int64_t start, int64_t stop, int64_t
     int was_on = pause_collector();
     PyObject *part = part_of(list, start, stop, step);
     resume_collector(was_on);
-    return lend_new(part);
+    return lend_list(part);
 }
 
 static int replace(PyObject *list, int64_t start, int64_t stop, int64_t step, PyObject *items)
@@ -112,6 +121,7 @@ static int replace(PyObject *list, int64_t start, int64_t stop, int64_t step, Py
 
 int packed_list_replace(PyObject *list, int64_t start, int64_t stop, int64_t step, PyObject *items)
 {
+    note_growth(items ? PyList_GET_SIZE(items) * (int64_t)sizeof items : 0);
     int was_on = pause_collector();
     /* A backward slice that starts at the very end is not empty, unlike a forward one. */
     int result = replace(list, step < 0 ? Py_MIN(start, INT64_MAX - 1) : start, stop, step, items);
@@ -124,7 +134,7 @@ PyObject *packed_list_repeat(PyObject *list, int64_t count)
     int was_on = pause_collector();
     PyObject *repeated = PySequence_Repeat(list, (Py_ssize_t)count);
     resume_collector(was_on);
-    return lend_new(repeated);
+    return lend_list(repeated);
 }
 
 int packed_list_reverse(PyObject *list)
@@ -136,7 +146,7 @@ PyObject *packed_list_for(PyObject **copies, void *address, int64_t *is_new)
 {
     int was_on = pause_collector();
     if (*copies == NULL) {
-        *copies = lend_new(PyDict_New());
+        *copies = lend_new(PyDict_New(), 0);
     }
     PyObject *key = *copies ? lend(PyLong_FromVoidPtr(address)) : NULL;
     PyObject *fresh = key ? packed_new_list(0) : NULL;

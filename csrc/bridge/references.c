@@ -9,7 +9,7 @@ PyObject *packed_new_record(const Info *info)
     int was_on = pause_collector();
     PyObject *record = record_new_zeroed(info);
     resume_collector(was_on);
-    return lend_new(record);
+    return lend_new(record, info->type.size);
 }
 
 PyObject *packed_new_tuple(int64_t count)
@@ -17,12 +17,12 @@ PyObject *packed_new_tuple(int64_t count)
     int was_on = pause_collector();
     PyObject *tuple = PyTuple_New((Py_ssize_t)count);
     resume_collector(was_on);
-    return lend_new(tuple);
+    return lend_new(tuple, 0);
 }
 
 PyObject *packed_lend(PyObject *item)
 {
-    return lend_new(item);
+    return lend_new(item, 0);
 }
 
 static PyObject *exchange(PyObject **slot, PyObject *item, bool stores)

@@ -26,8 +26,10 @@ void packed_release(PyObject *object);
 void packed_drop_item(PyObject *object);
 /* Lends a reference until the next collection. On failure, or given NULL, gives NULL. */
 PyObject *lend(PyObject *object);
-/* The same for an object that has just been made, which brings the collector's turn nearer. */
-PyObject *lend_new(PyObject *object);
+/* The same for an object that has just been made, with `size` bytes of contents. */
+PyObject *lend_new(PyObject *object, int64_t size);
+/* Brings the collector's turn nearer. */
+void note_growth(int64_t size);
 /* Pins a root until the next collection, unless this thread has pinned it. Hold its lock. */
 int pin_for_now(PyObject *root, pk_guard *guard);
 /* Within packed_enter these put off their work; elsewhere they do it at once. */

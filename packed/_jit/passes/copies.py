@@ -10,6 +10,7 @@ from packed._jit.ops.references import Constant, pinned_constant
 from packed._jit.passes.statements import call_statements, read_by, untyped_call
 from packed._jit.types.base import alternatives
 from packed._jit.types.invocables import Known, Operation, outcome
+from packed._jit.types.pointers import Reference
 from packed._jit.types.tables import Table
 from packed._jit.types.views import Store, View
 
@@ -46,11 +47,13 @@ def _only_copies(state: Any, use: Any, name: str) -> bool:
         )
     node = getattr(use, "value", None)
     is_test = getattr(node, "op", None) == "binop" and node.fn in (operator.is_, operator.is_not)
-    return is_test and any(state.typemap[each.name] == types.none for each in read_by(use))
+    others = [state.typemap[each.name] for each in read_by(use) if each.name != name]
+    cases = (case for kind in others for case in alternatives(kind))
+    return is_test and all(isinstance(case, Reference | types.NoneType) for case in cases)
 
 
 def read_unchecked(state: Any) -> None:
-    """A reference that is only copied to another, or tested for None, may hold anything."""
+    """A reference that is only copied to another, or compared by `is`, may hold anything."""
     blocks, uses = state.func_ir.blocks.values(), dict[str, list[Any]]()
     for statement in (each for block in blocks for each in block.body):
         for variable in read_by(statement):

@@ -11,6 +11,7 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import BRIDGE, INT, NULL, WORD, Code, Options, Value, alias_tag
 from packed._jit.numba_compat import PARALLEL_BODY, callconv, handled_by
 from packed._jit.optimiser.library import Library
+from packed._jit.optimiser.recursion import inline_once
 from packed._jit.passes.holding import Entering
 from packed._jit.passes.parallel import record_fault
 from packed._jit.types.base import mentions_ours, parts_of
@@ -89,6 +90,8 @@ def _finishing(base: type) -> type:
             if function.name == context.fndesc.mangled_name:
                 _prepare_for_callers(context, function)
                 _avoid_scatters(context, function)
+                if getattr(context, "packed_counts", False):
+                    inline_once(function)
         # Numba's own routines pass through here too, and other people's code shares those.
         if context.fndesc.unique_name == context.packed_function:
             Library.take_over(library).is_helper = context.packed_is_helper

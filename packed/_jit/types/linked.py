@@ -17,7 +17,15 @@ from packed._core import Field, TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.emit import BRIDGE, FALSE, INT, POINTER, TRUE, VOID, WORD, Code, Value
 from packed._jit.types.base import Either, Several
-from packed._jit.types.pointers import OBJECT, Reference, class_of, fixed, succeeded, symbol
+from packed._jit.types.pointers import (
+    OBJECT,
+    Reference,
+    call_rarely,
+    class_of,
+    fixed,
+    succeeded,
+    symbol,
+)
 from packed._jit.types.positions import RESHAPE, WRITE, Position, Root, Span, is_splittable
 from packed._jit.types.views import View
 
@@ -48,7 +56,7 @@ class Referenced(Position):
         found = code.variable(code.at(code.at(record, BRIDGE["record.bytes"]), offset))
         is_direct = FALSE if self.is_guarded else code.builder.not_(is_view(code, record))
         with code.unless(is_direct):
-            resolved = code.call("resolve", POINTER, record, offset, reads_only=True)
+            resolved = call_rarely(code, "resolve", POINTER, record, offset, reads_only=True)
             code.builder.store(succeeded(code, resolved), found)
         return code.builder.load(found)
 
@@ -75,7 +83,7 @@ class Referenced(Position):
     def writable(self, code: Code, position: Value) -> Any:
         record, answer = self.record(code, position), code.variable(TRUE)
         with code.unless(code.builder.not_(is_view(code, record))):
-            said = code.call("is_writable", WORD, record, reads_only=True)
+            said = call_rarely(code, "is_writable", WORD, record, reads_only=True)
             code.builder.store(code.compare(said, "!=", 0), answer)
         return FALSE if self.is_frozen else code.builder.load(answer)
 

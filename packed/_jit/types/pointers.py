@@ -25,6 +25,7 @@ from packed._jit.codegen.emit import (
     Value,
     alias_tag,
     declare_effect,
+    word,
 )
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import lower_cast
@@ -132,6 +133,23 @@ def symbol(code: Code, name: str) -> Any:
     return code.builder.bitcast(variable, POINTER)
 
 
+def call_rarely(
+    code: Code, name: str, result: Any, *arguments: Any, reads_only: bool = False
+) -> Any:
+    """Calls the bridge by way of a function that saves the registers, so that callers need not."""
+    module, values = code.builder.module, list(map(word, arguments))
+    if (wrapper := module.globals.get(f"rarely.{name}")) is None:
+        kind = ir.FunctionType(result, [value.type for value in values])
+        wrapper = ir.Function(module, kind, f"rarely.{name}")
+        wrapper.linkage, wrapper.calling_convention = "internal", "preserve_allcc"
+        for attribute in ("cold", "noinline", "nounwind", *["readonly"] * reads_only):
+            wrapper.attributes.add(attribute)
+        inner = Code(code.context, ir.IRBuilder(wrapper.append_basic_block()), code.options)
+        found = inner.call(name, result, *wrapper.args, reads_only=reads_only)
+        inner.builder.ret_void() if result == VOID else inner.builder.ret(found)
+    return code.builder.call(wrapper, values)
+
+
 def constant_pointer(code: Code, value: object) -> Any:
     """Code that holds an address cannot be cached, and Numba says so."""
     if code.dry:
@@ -180,7 +198,7 @@ def release(code: Code, pointer: Any, last: str = "release") -> None:
     builder, count = code.builder, _count(code, pointer)
     with builder.if_else(code.compare(count, "==", 1), likely=False) as (is_last, is_shared):
         with is_last:
-            code.call(last, VOID, pointer)
+            call_rarely(code, last, VOID, pointer)
         with is_shared:
             is_mortal = code.compare(count, ">=", 0) if COUNT_BITS == 32 else cgutils.true_bit
             _count(code, pointer, builder.sub(count, builder.zext(is_mortal, count.type)))

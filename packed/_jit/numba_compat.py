@@ -40,6 +40,7 @@ from numba.core.funcdesc import qualifying_prefix
 from numba.core.imputils import RefType, iternext_impl, lower_builtin, lower_cast, lower_constant
 from numba.core.lowering import Lower
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.rewrites import rewrite_registry
 from numba.core.serialize import runtime_build_excinfo_struct as fill_in_arguments
 from numba.core.targetconfig import Option
 from numba.core.typeconv import Conversion
@@ -185,6 +186,10 @@ class _Guest:
         if chosen is None:
             raise AttributeError("Numba does not read this instruction")
         return chosen.__get__(instance, owner)
+
+
+def register_first_rewrite(stage: str, rewrite: type) -> None:
+    rewrite_registry.rewrites[stage].insert(0, rewrite)
 
 
 def add_opcode(name: str, trace: Any, interpret: Any, is_wanted: Callable[[], bool]) -> None:

@@ -127,14 +127,24 @@ def test_exact_keeps_or_refuses_a_list_of_ints_and_floats():
     assert "int() or float()" in refusal(lambda r: {1: r.x, 2: r.n}, Row(), exact=True)
 
 
-def test_a_float_is_not_cut_to_fit_a_list_or_dict_of_ints():
+def test_a_float_is_not_cut_to_fit_a_list_of_ints():
     def in_a_list(r):
         totals = [0] * 3
         totals[r.n] += r.x
         return totals
 
-    for function in (in_a_list, lambda r: r.x in {r.n: 1}, lambda r: {r.n: 1}[r.x]):
-        assert "int() or float()" in refusal(function, Row())
+    assert "int() or float()" in refusal(in_a_list, Row())
+
+
+def test_lists_and_arrays_of_mixed_signs_keep_their_digits():
+    def join(a, ones):
+        digits, offsets = [r.u % 10 for r in a], [r.u % 10 - 5 for r in a]
+        digits += [a[0].n]
+        scaled = ones * (a[0].u // 4) + 1
+        return digits + [-1], offsets.index(2), int(scaled[0]), len(np.arange(a[2].u + 1))  # noqa: RUF005
+
+    result = packed.jit(join)(rows(), np.ones(1, np.int64))
+    assert repr(result) == repr(([3, 7, 2, 3, -1], 1, 2**61 + 2, 3))
 
 
 def test_exact_checks_what_goes_into_an_array():

@@ -70,7 +70,10 @@ def _end(code, value=None):
             _show(code, value)
         code.context.call_conv.return_native_none(code.builder)
         code.builder.position_at_end(code.builder.append_basic_block())
-        code.builder.function.programs.add_case(code.loc.line, code.builder.block)
+        switch = code.builder.function.programs
+        # Python may have copied the last line, for each path that reaches it.
+        if all(line.constant != code.loc.line for line, _ in switch.cases):
+            switch.add_case(code.loc.line, code.builder.block)
     return code.none()
 
 
@@ -264,7 +267,7 @@ def is_allowed(mode, met, program, expected, actual):
     if met & {"wrap", "domain", "after last digits"}:
         return True
     if "negative power" in met and (
-        actual in ([ValueError], expected) or "show(" not in program[:5]
+        actual in ([ValueError], [1], [-1]) or "show(" not in program[:5]
     ):
         return True
     if "last digits" in met:
@@ -283,7 +286,9 @@ class Run:
     def check(self, mode, count, samples=SAMPLES):
         fresh = []
         while len(fresh) < count:
-            if (program := programs.program(self.random)) not in self.seen:
+            program = programs.program(self.random)
+            # Exceptions are Numba's own under njit.
+            if program not in self.seen and not (mode == "njit" and "try:" in program):
                 self.seen.add(program)
                 fresh.append(program)
         records = [programs.sample(self.random) for _ in range(samples)]

@@ -1,5 +1,6 @@
 """Which of Python's operators and built-in functions are ours, and telling Numba so."""
 
+import itertools
 import operator
 from typing import Any, ClassVar
 
@@ -23,7 +24,7 @@ from packed._jit.ops.operators import (
     unary,
 )
 from packed._jit.ops.times import Time
-from packed._jit.types.base import WIDE, Visible, alternatives, is_ours
+from packed._jit.types.base import WIDE, Either, Visible, Wide, alternatives, is_ours
 from packed._jit.types.invocables import (
     Emitter,
     current_options,
@@ -98,6 +99,9 @@ for _comparison in COMPARISONS:
         (types.Any, Text),
         (Text, Text),
         (Time, Time),
+        (Wide, Wide),
+        *itertools.permutations((Wide, types.Number)),
+        *itertools.permutations((Either, types.Number)),
     ):
         _lower_for_numba(_comparison, *_kinds)
 

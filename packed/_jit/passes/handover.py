@@ -128,6 +128,21 @@ def _simplified(function: Any, args: Kinds) -> Kinds:
     return tuple(whole if whole and k in (WIDE, types.uint64) else simple(k) for k in args)
 
 
+def _joined(function: Any, receiver: Any, args: Kinds, is_exact: bool) -> Kinds:
+    """For two lists of different numbers that are joined, of which Numba might make floats."""
+    lists = args if receiver is None else (receiver, *args)
+    is_extended = function is operator.iadd or getattr(function, "typing_key", 0) == "list.extend"
+    if not (is_extended or function is operator.add) or len(lists) != 2:
+        return ()
+    if not all(isinstance(kind, types.List) and is_number(kind.dtype) for kind in lists):
+        return ()
+    items = [kind.dtype for kind in lists]
+    if items[0] == items[1] or (is_extended and not all(map(is_whole, items))):
+        return ()
+    item = items[0] if is_extended else listed(unite(items), is_exact)
+    return tuple(kind if kind.dtype == item else types.List(item) for kind in args)
+
+
 def candidates(function: Any, receiver: Any, args: Kinds, is_exact: bool) -> Iterator[Kinds]:
     """The types to try a call with, the one that changes least first."""
     if function in _OPENS_ITS_FIRST:
@@ -140,6 +155,8 @@ def candidates(function: Any, receiver: Any, args: Kinds, is_exact: bool) -> Ite
     elif isinstance(function, types.NumberClass) and len(args) == 1 and is_numeric(args[0]):
         is_ours = plain(args[0]) != args[0] or isinstance(args[0], Either | types.Optional)
         yield (function.instance_type,) if is_ours else args
+    elif joined := _joined(function, receiver, args, is_exact):
+        yield joined
     elif function in _SUBSCRIPTS and not isinstance(owner, types.DictType):
         yield (owner, _as_index(args[1]), *(stored(owner, kind, is_exact) for kind in args[2:]))
         yield (_uniform(owner), _as_index(args[1]), *args[2:])
@@ -154,6 +171,7 @@ def candidates(function: Any, receiver: Any, args: Kinds, is_exact: bool) -> Ite
             yield tuple(map(_uniform, args))
         yield simple
         yield tuple(plain(_uniform(opened(kind))) for kind in args)
+        yield tuple(types.int64 if kind == types.uint64 else kind for kind in simple)
 
 
 def wraps(function: Any, receiver: Any, args: Kinds) -> bool:

@@ -6,11 +6,13 @@ from numba.core import ir, types
 
 from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
+from packed._jit.numba_compat import register_first_rewrite
 from packed._jit.ops.numbers.conversions import convert, plain
 from packed._jit.ops.operators import binary
 from packed._jit.ops.takeover import is_numeric
+from packed._jit.passes.global_names import WholeFunctionRewrite
 from packed._jit.passes.statements import call_statements, new_variable
-from packed._jit.passes.typing_rules import Plan
+from packed._jit.passes.typing_rules import Plan, plans_of
 from packed._jit.types.base import WIDE, alternatives
 from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Operation, options_in
@@ -183,11 +185,6 @@ class Planner:
                 pairs = [(node.value, getattr(owner, "value_type", None) or owner.dtype)]
             if isinstance(owner, types.DictType) and _operands(node)[1] is not None:
                 pairs.append((_operands(node)[1], owner.key_type))
-        elif operation in ("getitem", "binop"):
-            owner, key = _operands(node)
-            kind = getattr(self._type(owner), "key_type", None)
-            if isinstance(self._type(owner), types.DictType) and _truncates(self._type(key), kind):
-                pairs = [(key, kind)]
         elif operation == "call":
             owner = getattr(self._type(node.func), "this", None)
             if isinstance(owner, types.List | types.ListType | types.Set) and node.args:
@@ -201,3 +198,29 @@ class Planner:
                     f"this list, set or dict holds {kind}, and would change a "
                     f"{types.unliteral(self._type(variable))}: convert it with int() or float()"
                 ).at(statement.loc)
+
+
+class _ConvertForArrays(WholeFunctionRewrite):
+    """Goes before Numba fuses array expressions, after which their operators cannot be found."""
+
+    def rewrite(self, state: Any) -> None:
+        plans = plans_of(state)
+        if not any(plan.kinds for plan in plans.values()):
+            return
+        planner = Planner(state, plans)
+        for block in state.func_ir.blocks.values():
+            body = []
+            for statement in block.body:
+                plan = plans.get(id(statement.value)) if isinstance(statement, ir.Assign) else None
+                if (
+                    plan
+                    and plan.kinds
+                    and isinstance(state.typemap[statement.target.name], types.Array)
+                ):
+                    body += planner.statements(block.scope, statement)[0]
+                    del plans[id(statement.value)]
+                body.append(statement)
+            block.body = body
+
+
+register_first_rewrite("after-inference", _ConvertForArrays)

@@ -121,7 +121,9 @@ class Rules(Merging):
             given = dict(zip(names, kinds[count:], strict=True))
             try:
                 return self.numba.resolve_function_type(callee, kinds[:count], given)
-            except (AssertionError, NotImplementedError) as error:  # these would end inference
+            except (AssertionError, NotImplementedError, TypeError) as error:  # they end inference
+                if isinstance(error, errors.NumbaError):
+                    raise
                 raise unsupported_call(callee, kinds) from error
 
         self.plans.pop(id(self.node), None)
@@ -212,6 +214,10 @@ def adopt(state: Any) -> None:
         return rules
 
     infer_with(state, make)
+
+
+def plans_of(state: Any) -> dict[int, Plan]:
+    return getattr(getattr(state, "metadata", {}).get("packed_rules"), "plans", {})
 
 
 def take_plans(state: Any) -> dict[int, Plan] | None:

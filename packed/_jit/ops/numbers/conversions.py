@@ -38,17 +38,15 @@ def plain(kind: Any) -> Any:
     return {WIDE: types.int64, WEAK: types.float64}.get(kind, kind)
 
 
-def _plain_items(items: Any) -> Any:
-    return [_as_item(item) for item in items]
+def _copied(items: Any, like: Any) -> Any:
+    return [_as_item(item, like) for item in items]
 
 
-def _plain_item(code: Code, item: Value) -> Value:
-    if isinstance(item.type, types.List):
-        return call(code, _plain_items, item)
-    return convert(code, plain(item.type), False, item)
+def _item_like(code: Code, item: Value, like: Value) -> Value:
+    return convert(code, like.type, False, item)
 
 
-_as_item: Any = Known(Operation(_plain_item))
+_as_item: Any = Known(Operation(_item_like))
 
 
 def _converted(code: Code, target: Any, wraps: bool, value: Value) -> Value:
@@ -77,5 +75,5 @@ def _converted(code: Code, target: Any, wraps: bool, value: Value) -> Value:
 def convert(code: Code, target: Any, wraps: bool, value: Value) -> Value:
     """Raises for an integer that does not fit, unless it `wraps` as it would in a store."""
     if isinstance(value.type, types.List) and value.type != target:
-        return _plain_item(code, value)
+        return call(code, _copied, value, code.zero(target.dtype))
     return retained(code, _converted(code, target, wraps, value))

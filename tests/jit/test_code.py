@@ -115,6 +115,6 @@ def test_a_loop_of_any_length_is_vectorised_between_its_polls():
 
     compiled = packed.jit(add_up)
     body = body_of(compiled)
-    assert re.search(r"xor <(vscale x )?\d+ x i64>", body) and "@packed_poll" in body
+    assert re.search(r"xor <(vscale x )?\d+ x i64>", body) and "@packed.rarely.poll" in body
     for bounds in ([5, 2], [-7, 3 * 2**16 - 7], [1, 500_000]):
         assert compiled(Pile[Particle](), np.array(bounds)) == add_up(None, bounds)

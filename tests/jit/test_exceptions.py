@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, numba, refusal
+from compiling import agree, numba, outcome, refusal
+from intricate import leaked_by
 from packed import Array, PackedObject, Pile, StaleViewError, i64
 
 pytestmark = pytest.mark.compiled
@@ -243,6 +244,56 @@ def test_a_handled_exception_is_freed():
     swallow(3)
     gc.collect()
     assert [each() for each in made] == [None] * 3
+
+
+def test_an_exception_object_that_reaches_python_leaves_nothing():
+    compiled = packed.jit(fail)
+    assert outcome(compiled, 2) is Overdrawn
+    assert leaked_by(lambda: outcome(compiled, 2)) == 0
+
+
+def test_a_generator_handles_its_own_errors_through_a_long_loop():
+    def shares(count):
+        for i in range(count):  # noqa: UP028
+            yield i
+
+    def parts(count):
+        try:
+            for i in range(count):
+                yield 6 // (2 - i)
+        except ZeroDivisionError:
+            yield -1
+
+    assert list(packed.jit(shares)(100_000)) == list(range(100_000))
+    assert list(packed.jit(parts)(9)) == [3, 6, -1]
+
+
+def test_try_goes_around_objmode_and_not_within():
+    def parse(count):
+        try:
+            with numba.objmode(number="int64"):
+                try:
+                    number = int("5" * count)
+                except ValueError:
+                    number = 0
+        except ValueError:
+            return -1
+        return number
+
+    with pytest.warns(packed.PackedWarning, match="catches nothing"):
+        assert list(map(packed.jit(parse), (2, 0))) == [55, -1]
+
+
+def test_a_name_that_except_has_deleted_is_not_read():
+    def last_error(items):
+        error = 5
+        try:  # noqa: SIM105
+            items[9].withdraw(1)
+        except IndexError as error:  # noqa: F841
+            pass
+        return error
+
+    assert "read after its `except` block" in refusal(last_error, accounts())
 
 
 def test_only_classes_can_be_caught():

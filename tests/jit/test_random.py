@@ -49,7 +49,8 @@ def test_integers():
         found = [random.getrandbits(31), own.getrandbits(33), int(own.getrandbits(5 * n))]
         for _ in range(200):
             found += [random.randrange(n), own.randint(-n, 2**62), SHARED.randrange(90, n, -7)]
-        return found, random.randrange(3, 4), own.getrandbits(64), own.randrange(0, 9, n - 1)
+        wide = own.getrandbits(64), own.randint(0, 2**63 - 1), own.randrange(2**63)
+        return found, wide, random.randint(n, 2**63 + 9), own.randrange(0, 9, n - 1)
 
     both_ways(draw, random.Random())
 
@@ -99,6 +100,24 @@ def test_methods_and_helpers_draw_from_the_same_generators():
         return walker.place
 
     both_ways(walk)
+
+
+def test_a_record_can_hold_a_generator():
+    class Player(PackedObject):
+        dice: random.Random
+        score: i64 = 0
+
+    def play(first, n):
+        players = [first, Player(Walker.dice)]
+        for _ in range(n):
+            player = first.dice.choice(players)
+            roll = player.dice.randint
+            player.score += roll(1, 6)
+        return players[1].score, first.dice.gauss(0, 1)
+
+    both_ways(play, Player(SHARED))
+    with pytest.raises(TypeError, match="annotated as Random"):
+        packed.jit(play)(Player(random.SystemRandom()), 1)
 
 
 def test_threads_keep_numbas_streams():

@@ -15,7 +15,7 @@ _classes: dict[str, type] = {}
 _delivered = threading.local()
 
 
-def _descendants(cls: type) -> Iterator[type]:
+def _descendants(cls: Any) -> Iterator[type]:
     for subclass in reversed(cls.__subclasses__()):
         yield from _descendants(subclass)
     yield cls

@@ -12,7 +12,7 @@ import functools
 import random
 import typing
 from collections.abc import Iterable, Mapping
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy
@@ -35,7 +35,7 @@ _NEVER_READ = {"__doc__", "__module__", "__dict__", "__weakref__", "__slotnames_
 @functools.lru_cache(maxsize=4096)
 def _names_in(code: CodeType) -> tuple[tuple[str, ...], frozenset[str]]:
     """The globals that it reads, and what may be the names of attributes."""
-    found, attributes = {}, set()
+    found, attributes = dict[str, None](), set[str]()
     for each in (
         i for inner in fingerprints.codes_within(code) for i in dis.get_instructions(inner)
     ):
@@ -247,7 +247,7 @@ def _parts_of(value: Any) -> Iterable[object]:
         return [value.func]
     if isinstance(value, staticmethod | classmethod):
         return [value.__func__]
-    if isinstance(value, MethodType | type(len)):
+    if isinstance(value, MethodType | BuiltinMethodType):
         return getattr(value, "__func__", None), value.__self__
     if isinstance(value, _core.Record | _core.Container | enum.Enum):
         return [type(value)]

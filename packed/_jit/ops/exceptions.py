@@ -179,6 +179,26 @@ def raise_object(code: Code, instance: Any) -> None:
     code.propagate(callconv.RETCODE_USEREXC, builder.bitcast(carrier, _DESCRIPTION))
 
 
+class Unpacking(callconv.CPUCallConv):
+    """For the function that Python calls. Numba's way with an object would leak its pickle."""
+
+    def unpack_dynamic_exception(self, builder: Any, python: Any, status: Any) -> Any:
+        code = Code(self.context, builder, Options())
+        description = builder.bitcast(status.excinfoptr, POINTER)
+        function = builder.extract_value(builder.load(status.excinfoptr), callconv.UNWRAP_FUNC_IDX)
+        ours, found = (
+            builder.bitcast(_declared(code, "deliver", POINTER), POINTER),
+            code.variable(NULL),
+        )
+        with builder.if_else(code.compare(function, "==", ours)) as (is_object, is_numbas):
+            with is_object:
+                builder.store(code.call("catch", POINTER, description), found)
+                self.context.nrt.free(builder, description)
+            with is_numbas:
+                builder.store(super().unpack_dynamic_exception(builder, python, status), found)
+        return builder.load(found)
+
+
 def _as_exception(code: Code, value: Value) -> Value:
     """A new reference to what `raise value` raises."""
     if isinstance(value.type, types.ExceptionClass):

@@ -15,7 +15,6 @@ from numba.extending import NativeValue, box, lower_getattr_generic, unbox
 
 from packed._jit.codegen import slots
 from packed._jit.codegen.emit import (
-    BYTE,
     NO_EFFECT,
     NULL,
     POINTER,
@@ -34,9 +33,11 @@ from packed._jit.numba_compat import AttributeTemplate, infer_getattr, lower_con
 from packed._jit.ops import draws
 from packed._jit.ops.calls import call
 from packed._jit.ops.exceptions import run_python
-from packed._jit.types.base import ADDRESS, StructType
+from packed._jit.types.base import StructType
 from packed._jit.types.invocables import Emitter, Invocable, Known, call_checked, call_numba
-from packed._jit.types.wholes import is_whole
+from packed._jit.types.objects import Generator, StoredGenerator
+from packed._jit.types.pointers import symbol
+from packed._jit.types.wholes import is_whole, whole
 
 _DOUBLE = ir.DoubleType()
 _WORDS = 624
@@ -44,21 +45,10 @@ _MODULES_OWN: Any = random.seed.__self__  # type: ignore[attr-defined]
 _ON_NUMBERS = {
     name: getattr(draws, name, None) or getattr(random.Random, name)
     for name in dir(random.Random)
-    if name.endswith("variate")
-    or name in ("uniform", "triangular", "gauss", "randrange", "randint")
+    if name.endswith("variate") or name in ("uniform", "triangular", "gauss", "randrange")
 }
 
 declare_effect(NO_EFFECT, "twister", "random", "random_bits", "swap_gauss")
-
-
-class Generator(StructType):
-    is_modules: bool
-
-    def describe(self) -> str:
-        return "random.Random"
-
-    def members(self) -> dict[str, Any]:
-        return {"object": ADDRESS}
 
 
 class GeneratorMethod(StructType, Invocable):
@@ -75,16 +65,19 @@ class GeneratorMethod(StructType, Invocable):
         name, generator = self.attribute, code.part(this, "this")
         if name in _EMITTERS:
             return call_checked(name, _EMITTERS[name], code, generator, *args, **named)
-        if name.startswith("rand"):
+        if name == "randrange":
             for each in (*args, *named.values()):
                 if isinstance(each.type, types.Float):
                     raise Refusal(f"random.{name}() takes integers, not {each.type}: use int()")
-        options = Options(Mode(True, True), boundscheck=True, entry=code.options.entry)
-        return call(_with(code, options), _ON_NUMBERS[name], generator, *args, **named)
+        return call(_exactly(code), _ON_NUMBERS[name], generator, *args, **named)
 
 
 def _with(code: Code, options: Options) -> Code:
     return Code(code.context, code.builder, options, code.loc, code.dry)
+
+
+def _exactly(code: Code) -> Code:
+    return _with(code, Options(Mode(True, True), boundscheck=True, entry=code.options.entry))
 
 
 @functools.cache
@@ -144,13 +137,11 @@ def _generator(code: Code, kind: Generator, instance: object) -> Value:
         if id(instance) not in slots.shared:
             raise Refusal("compiled code cannot reach this random.Random: pass it as an argument")
         return code.make(kind, object=slots.shared[id(instance)].read(code))
-    module, name = code.builder.module, "packed_modules_generator"
-    if name not in module.globals:
-        cgutils.add_global_variable(module, BYTE, name)
-    return code.make(kind, object=module.globals[name])
+    return code.make(kind, object=symbol(code, "modules_generator"))
 
 
 binding.add_symbol("packed_modules_generator", id(_MODULES_OWN))
+binding.add_symbol("packed_Random", id(random.Random))
 
 
 @lower_constant(Generator)
@@ -209,7 +200,7 @@ def _draw(code: Code, name: str, kind: Any, generator: Value, *arguments: Any) -
 def _whole(code: Code, number: Value, name: str) -> Any:
     if not isinstance(number.type, types.Integer | types.Boolean) and not is_whole(number.type):
         raise Refusal(f"random.{name}() takes an integer, not {number.type}")
-    return code.cast(number, types.int64)
+    return whole(code, number).bits
 
 
 def _random(code: Code, generator: Value) -> Value:
@@ -224,18 +215,35 @@ def _getrandbits(code: Code, generator: Value, k: Value, /) -> Value:
     return Value(kind, _draw(code, "random_bits", WORD, generator, count))
 
 
-def _below(code: Code, generator: Value, limit: Value) -> Value:
-    """Draws as many bits as the limit has, until they make a number that is less."""
-    builder, bound = code.builder, _whole(code, limit, "randrange")
-    code.require(code.compare(bound, ">", 0), OverflowError, "the range is too wide for 64 bits")
+def _draw_below(code: Code, generator: Value, bound: Any) -> Any:
+    """Draws as many bits as the unsigned bound has, until they make a number that is less."""
+    builder = code.builder
+    code.require(code.compare(bound, "!=", 0), OverflowError, "the range is too wide for 64 bits")
     count = builder.sub(WORD(64), builder.ctlz(bound, TRUE))
     again, done = builder.append_basic_block("draw"), builder.append_basic_block("drawn")
     builder.branch(again)
     builder.position_at_end(again)
     number = _draw(code, "random_bits", WORD, generator, count)
-    builder.cbranch(code.compare(number, "<", bound), done, again)
+    builder.cbranch(builder.icmp_unsigned("<", number, bound), done, again)
     builder.position_at_end(done)
-    return Value(types.int64, number)
+    return number
+
+
+def _below(code: Code, generator: Value, limit: Value) -> Value:
+    """The limit is positive."""
+    is_large = whole(code, limit).is_large
+    number = _draw_below(code, generator, whole(code, limit).bits)
+    return Value(types.uint64 if is_large else types.int64, number)
+
+
+def _randint(code: Code, generator: Value, a: Value, b: Value) -> Value:
+    """Of signed integers, whose distance fits in 64 bits where their difference may not."""
+    low, high = (_whole(code, each, "randint") for each in (a, b))
+    if whole(code, a).is_large or whole(code, b).is_large:
+        return call(_exactly(code), draws.randint, generator, a, b)
+    code.require(code.compare(low, "<=", high), ValueError, "empty range for randint()")
+    count = code.builder.add(code.builder.sub(high, low), WORD(1))
+    return Value(types.int64, code.builder.add(low, _draw_below(code, generator, count)))
 
 
 def _swap_gauss(code: Code, generator: Value, number: Value) -> Value:
@@ -298,6 +306,7 @@ def _sample(code: Code, generator: Value, population: Value, k: Value) -> Value:
 _EMITTERS: dict[str, Emitter] = {
     "random": _random,
     "getrandbits": _getrandbits,
+    "randint": _randint,
     "seed": _seed,
     "choice": _on_sequence(draws.choice),
     "shuffle": _on_sequence(draws.shuffle),
@@ -306,3 +315,15 @@ _EMITTERS: dict[str, Emitter] = {
     "below": _below,
     "swap_gauss": _swap_gauss,
 }
+
+
+def _call_stored(name: str, code: Code, this: Value, /, *args: Value, **named: Value) -> Value:
+    _prepare()
+    generator = code.make(Generator(False), object=code.get(this, "object"))
+    method = GeneratorMethod(generator.type, name)
+    return method.invoke(code, code.make(method, this=generator), *args, **named)
+
+
+StoredGenerator.methods.update(
+    {name: functools.partial(_call_stored, name) for name in (*_EMITTERS, *_ON_NUMBERS)}
+)

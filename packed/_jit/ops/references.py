@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import random
 from typing import Any, cast
 
 from llvmlite import ir
@@ -35,6 +36,7 @@ from packed._jit.types.objects import (
     NOTHING,
     PyList,
     PyTuple,
+    StoredGenerator,
     from_object,
     joined_items,
     shown,
@@ -74,6 +76,7 @@ _SIMPLE = {
     float: types.float64,
     str: types.unicode_type,
     bytes: BYTES,
+    random.Random: StoredGenerator(),
 }
 # One tuple for each set of subclasses, since what compiled code relies on is compared by identity.
 _families: dict[tuple[type, ...], tuple[type, ...]] = {}

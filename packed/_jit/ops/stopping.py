@@ -30,10 +30,18 @@ def _shared(code: Code, name: str, kind: Any, index: Any = 0) -> Any:
 
 
 def _rarely(code: Code, name: str, *arguments: Any) -> Any:
-    call = code.call(name, INT, *arguments)
-    call.callee.attributes.add("cold")
+    """Calls the bridge through a function that saves every register, so that the loop need not."""
+    module, stub_name = code.builder.module, f"packed.rarely.{name}"
+    if (stub := module.globals.get(stub_name)) is None:
+        stub = ir.Function(module, ir.FunctionType(INT, [a.type for a in arguments]), stub_name)
+        stub.linkage, stub.calling_convention = "linkonce_odr", "preserve_allcc"
+        for attribute in ("cold", "noinline", "nounwind"):
+            stub.attributes.add(attribute)
+        inner = Code(code.context, ir.IRBuilder(stub.append_basic_block()), code.options)
+        inner.builder.ret(inner.call(name, INT, *stub.args))
+    call = code.builder.call(stub, arguments)
     # A signal handler can write fields, but cannot resize what this call has pinned.
-    call.set_metadata("tbaa", alias_tag(code.builder.module, "python"))
+    call.set_metadata("tbaa", alias_tag(module, "data"))
     return call
 
 
@@ -42,7 +50,8 @@ def poll(code: Code) -> None:
     with code.unless(code.compare(_shared(code, "signal_flag", INT), "==", 0)):
         status = _rarely(code, "poll")
         with code.unless(code.compare(status, "==", 0)):
-            code.propagate(status, code.exception(KeyboardInterrupt, "the loop was interrupted"))
+            interrupt: Any = KeyboardInterrupt
+            code.propagate(status, code.exception(interrupt, "the loop was interrupted"))
 
 
 def guard_recursion(code: Code) -> None:

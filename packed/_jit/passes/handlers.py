@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
+from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import analysis, ir_utils, refresh_definitions, unused_label
 from packed._jit.ops.atomics import enter_block, exit_block
 from packed._jit.ops.exceptions import begin_attempt, caught, has_failed, new_exception, throw
 from packed._jit.passes.global_names import evaluate, used_names
 from packed._jit.passes.statements import operation_called, read_by, untyped_call
-from packed._jit.passes.try_reading import NEVER_REACHED, enter_try, leave_try
+from packed._jit.passes.try_reading import NEVER_REACHED, Deleted, enter_try, leave_try
 from packed._jit.types.invocables import Operation
 
 
@@ -55,6 +56,12 @@ def _replace_raise(block: Any) -> None:
     body += untyped_call(scope, loc, Operation(new_exception, last.exc_class or RuntimeError), args)
     body += untyped_call(scope, loc, Operation(throw), [body[-1].target])
     block.body = [*body, ir.StaticRaise(AssertionError, NEVER_REACHED, loc)]
+
+
+def _read_after_except(statement: Any) -> Refusal:
+    name = statement.target.unversioned_name
+    reason = f"{name} is read after its `except` block, where Python deletes it: use another name"
+    return Refusal(reason).at(statement.loc)
 
 
 def _can_fail(statement: Any) -> bool:
@@ -116,6 +123,8 @@ class _Cutter:
                 names = set[str]().union(*map(live.__getitem__, block.terminator.get_targets()))
                 for statement in reversed(block.body):
                     if isinstance(statement, ir.Assign):
+                        if isinstance(statement.value, Deleted) and statement.target.name in names:
+                            raise _read_after_except(statement)
                         names.discard(statement.target.name)
                     names.update(variable.name for variable in read_by(statement))
                     if (handler := self._handler_of(statement)) is not None:

@@ -4,6 +4,7 @@ Whoever writes the code for a statement, it fails by returning a status. Each su
 redirected here, to a block that first lets go of what the function's variables hold.
 """
 
+import functools
 import random
 from typing import Any
 
@@ -23,11 +24,16 @@ from packed._jit.numba_compat import (
     refresh_definitions,
     typed_passes,
 )
-from packed._jit.ops.exceptions import begin_attempt, has_failed, note_failure
+from packed._jit.ops.exceptions import Unpacking, begin_attempt, has_failed, note_failure
 from packed._jit.ops.stopping import guard_recursion
 from packed._jit.passes.polls import Polls
 from packed._jit.passes.statements import operation_called
 from packed._jit.types.invocables import current_flags, current_options, is_packed_jit
+
+
+@functools.cache
+def _unpacking(context: type) -> type:
+    return type(context.__name__, (context,), {"call_conv": property(Unpacking)})
 
 
 class _Lowering(Lower):
@@ -185,8 +191,13 @@ class _Lowering(Lower):
         self._polls.after(statement, [first, *builder.function.blocks[block_count:]])
 
     def post_lower(self) -> None:
-        self._polls.finish()
+        if self.blkmap:  # not for the function that only makes a generator
+            self._polls.finish()
         super().post_lower()
+
+    def create_cpython_wrapper(self, release_gil: bool = False) -> None:
+        self.context.__class__ = _unpacking(type(self.context))
+        super().create_cpython_wrapper(release_gil)
 
     def _redirect(self, failures: list[Any], held: frozenset[str], check: Any) -> None:
         if check is None and not held:

@@ -23,8 +23,8 @@ from packed._jit.passes.statements import operation_called
 _STRIP = 1 << 14
 # Calls that take no time to speak of. Beside any other, a poll costs nothing.
 _BRIEF = re.compile(
-    r"llvm\.|NRT_(inc|dec)ref|packed\.ratio"
-    r"|packed_(locate|spares|info|poll|permit|disturb|swap|swap_remove)$"
+    r"llvm\.|NRT_(inc|dec)ref|packed\.rarely\.poll|packed\.ratio"
+    r"|packed_(locate|spares|info|permit|disturb|swap|swap_remove)$"
 )
 _answers: dict[str, bool] = {}
 
@@ -132,7 +132,8 @@ class Polls:
             step, way_out = step_of(header), getattr(header.terminator, "falsebr", loop.header)
             iterator = step and step.value.value.name
             is_range = step and isinstance(self.lower.typeof(iterator), types.RangeIteratorType)
-            if is_range and way_out not in loop.body:
+            # A generator would forget the rest of the range at each `yield`.
+            if is_range and way_out not in loop.body and not self.lower.generator_info:
                 self.strips[loop.header] = _Strips(self.lower, loop, iterator)
             else:
                 passes = Passes.UNLIMITED

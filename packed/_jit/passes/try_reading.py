@@ -36,6 +36,10 @@ def leave_try(code: Code, function: object) -> Value:
     return code.none()
 
 
+class Deleted(ir.Const):
+    """What the name in `except ... as name` holds after its block."""
+
+
 class _Table:
     def __init__(self, code: Any) -> None:
         self.code = code
@@ -140,6 +144,8 @@ class _Reader(interpreter.Interpreter):
         before = self.table.code.table.get(instruction.offset - 2)
         if before is None or (before.opname, before.arg) != ("STORE_FAST", instruction.arg):
             super().op_DELETE_FAST(instruction)
+        else:
+            self.current_block.body[-1].value = Deleted(None, self.loc)
 
 
 def _mark(func_ir: Any, table: _Table, starts: list[int]) -> None:

@@ -5,6 +5,7 @@ An annotation is only a promise, so each object is checked as it is read.
 
 import enum
 import functools
+import random
 from collections.abc import Iterator
 from typing import Any
 
@@ -72,6 +73,28 @@ class Nothing(StructType):
 
 
 NOTHING = Nothing()
+
+
+class Generator(StructType):
+    """A `random.Random` that lasts for the whole call, and so can be used without the GIL."""
+
+    is_modules: bool
+
+    def describe(self) -> str:
+        return "random.Random"
+
+    def members(self) -> dict[str, Any]:
+        return {"object": types.voidptr}
+
+
+class StoredGenerator(Reference):
+    """A `random.Random` that is held by reference. ops/generators.py fills in the methods."""
+
+    python_class = random.Random
+    methods = dict[str, Emitter]()  # noqa: RUF012
+
+    def describe(self) -> str:
+        return "Random"
 
 
 class Items(Reference, Iterated):

@@ -25,8 +25,10 @@ from packed._jit.types.objects import (
     BYTES,
     DECLARED,
     NOTHING,
+    Generator,
     PyList,
     PyTuple,
+    StoredGenerator,
     joined_items,
     members_of,
     shown,
@@ -83,6 +85,8 @@ def stored_type(kind: Any) -> Any:
         return instance_of(kind.info)
     if isinstance(kind, Opaque):
         return OBJECT
+    if isinstance(kind, Generator):
+        return StoredGenerator()
     if isinstance(kind, Reference | types.NoneType | types.Boolean):
         return kind
     if len(cases := alternatives(kind)) > 1:
@@ -229,7 +233,7 @@ def _case_object(code: Code, value: Value, none: Any) -> Any:
     kind = types.unliteral(value.type)
     if kind == types.none:
         return retain(code, symbol(code, "None")) if none is None else none
-    if isinstance(kind, Reference):
+    if isinstance(kind, Reference | Generator):
         return retain(code, code.get(value, "object"))
     if isinstance(kind, View | Frozen):
         return retain(code, code.get(as_instance(code, value), "object"))

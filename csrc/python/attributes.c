@@ -1,5 +1,5 @@
 /* Reading and writing fields by name: the interpreter's hot path. */
-#include "values.h"
+#include "quick.h"
 
 static inline const Field *field_interned(const Info *info, PyObject *name)
 {
@@ -113,6 +113,12 @@ static inline PyObject *read_locked(PyObject *record, const Field *field)
         if (LIKELY(address != NULL)) {
             return quick_load(field->quick, address);
         }
+    } else if (is_quick_other(field->quick)) {
+        PyObject *value;
+        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        if (LIKELY(address != NULL && quick_read(field, address, &value))) {
+            return value;
+        }
     } else if (field->quick == QUICK_NESTED) {
         return read_nested(record, field);
     } else if (field->quick == QUICK_LOGICAL) {
@@ -141,13 +147,17 @@ PyObject *read_field(PyObject *record, const Field *field)
 /* A mutable record never lies within a frozen one, so only stores can be read-only here. */
 static inline int assign(PyObject *record, const Info *info, const Field *field, PyObject *value)
 {
-    if (LIKELY(is_quick_number(field->quick) && value != NULL && !field->at.is_final &&
-               !info->type.is_frozen)) {
+    bool is_number = is_quick_number(field->quick);
+    if (LIKELY((is_number || is_quick_other(field->quick)) && value != NULL &&
+               !field->at.is_final && !info->type.is_frozen)) {
         bool stored;
+        PyObject *old = NULL;
         LOCK(record_root(record));
         char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED | PK_READONLY);
-        stored = address != NULL && quick_store(field->quick, address, value);
+        stored = address != NULL && (is_number ? quick_store(field->quick, address, value)
+                                               : quick_write(field, address, value, &old));
         UNLOCK();
+        Py_XDECREF(old);
         if (LIKELY(stored)) {
             return 0;
         }

@@ -1,5 +1,5 @@
 /* Calling a record class. Final and frozen fields are writable until the call returns. */
-#include "values.h"
+#include "quick.h"
 
 static int fill_default(const Field *field, char *row)
 {
@@ -19,7 +19,10 @@ static int fill_default(const Field *field, char *row)
 static inline int fill_given(const Field *field, char *row, PyObject *value)
 {
     char *at = row + field->at.part.offset;
-    return quick_store(field->quick, at, value) ? 0 : encode_value(field, value, at, AS_ROWS);
+    PyObject *old; /* the row is all zero */
+    bool is_done = is_quick_other(field->quick) ? quick_write(field, at, value, &old)
+                                                : quick_store(field->quick, at, value);
+    return is_done ? 0 : encode_value(field, value, at, AS_ROWS);
 }
 
 static inline bool is_given_by_position(const Field *field, Py_ssize_t count)

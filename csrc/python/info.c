@@ -53,6 +53,13 @@ static Quick quick_kind(const Info *info)
     if (info->logical != NULL) {
         return QUICK_LOGICAL;
     }
+    if (type->kind == PK_REF || type->kind == PK_BOOL) {
+        return type->kind == PK_REF ? QUICK_REFERENCE : QUICK_BOOL;
+    }
+    if (type->kind == PK_VARIANT) {
+        bool is_simple = type->size <= LARGEST_QUICK_VARIANT && !(type->holds & PK_HOLDS_POINTERS);
+        return is_simple ? QUICK_VARIANT : QUICK_NO;
+    }
     if (!pk_is_native(type)) {
         return QUICK_NO;
     }

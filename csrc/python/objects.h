@@ -30,9 +30,14 @@ typedef enum {
     QUICK_U32,
     QUICK_F32,
     QUICK_F64,
+    QUICK_BOOL, /* quick.h handles this and the next two */
+    QUICK_REFERENCE,
+    QUICK_VARIANT,
     QUICK_NESTED,  /* not a number: a nested record that is read as a view */
     QUICK_LOGICAL, /* not a number: a value of a logical type */
 } Quick;
+
+#define LARGEST_QUICK_VARIANT 32
 
 /* A field of a record; also stands for a container's element or a variant's member. */
 typedef struct {

@@ -105,10 +105,27 @@ static pk_span own_row(PyObject *free_standing)
     return pk_rows(&record_info(free_standing)->type, record_bytes(free_standing), 1);
 }
 
+/* A linked record has nothing but references to let go of, and needs no general walk. */
+static inline bool has_only_references(const pk_type *type)
+{
+    return (type->holds & PK_HOLDS_POINTERS) == PK_HOLDS_REFS;
+}
+
+static inline PyObject *reference_at(PyObject *record, const pk_spot *spot)
+{
+    bool is_one = spot->type != NULL && spot->type->kind == PK_REF;
+    return is_one ? *(PyObject **)(record_bytes(record) + spot->part.offset) : NULL;
+}
+
 static void release_contents(PyObject *record)
 {
+    const pk_type *type = &record_info(record)->type;
     if (record_is_view(record)) {
         Py_DECREF(*record_owner(record));
+    } else if (has_only_references(type)) {
+        for (int32_t i = 0; i < type->spot_count; i++) {
+            Py_XDECREF(reference_at(record, &type->spots[i]));
+        }
     } else if (record_info(record)->type.holds & PK_HOLDS_POINTERS) {
         pk_span row = own_row(record);
         release_values(&row);
@@ -184,6 +201,13 @@ static int record_traverse(PyObject *record, visitproc visit, void *arg)
     Py_VISIT(Py_TYPE(record));
     if (record_is_view(record)) {
         Py_VISIT(*record_owner(record));
+        return 0;
+    }
+    const pk_type *type = &record_info(record)->type;
+    if (has_only_references(type)) {
+        for (int32_t i = 0; i < type->spot_count; i++) {
+            Py_VISIT(reference_at(record, &type->spots[i]));
+        }
         return 0;
     }
     pk_span row = own_row(record);

@@ -96,7 +96,7 @@ static inline PyObject *recycled_int(int64_t value)
 
 static inline bool is_quick_number(Quick quick)
 {
-    return quick != QUICK_NO && quick != QUICK_NESTED && quick != QUICK_LOGICAL;
+    return quick >= QUICK_I8 && quick <= QUICK_F64;
 }
 
 static inline PyObject *quick_load(Quick quick, const char *at)

@@ -174,3 +174,12 @@ def test_sorting_and_extremes():
         for s in Suit
     ]
     assert agree(arrange, Pile[Event](rows)) == (START + 8 * MINUTE, time(9, 30))
+
+
+def test_records_and_containers_tell_apart_the_hour_that_a_clock_shows_twice():
+    def compare(events, times):
+        return events[0] == events[1], times[:1] == times[1:], times[0] == times[1]
+
+    twice = ZONED[5], ZONED[7]
+    events = Array[Event](Event(zoned=each) for each in twice)
+    assert agree(compare, events, Array[InParis](twice)) == (False, False, True)

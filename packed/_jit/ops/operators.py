@@ -19,6 +19,7 @@ from packed._jit.ops.hooks import is_users, lookup, own_method, refuse_hook
 from packed._jit.ops.numbers import arithmetic, enums
 from packed._jit.ops.numbers.arithmetic import MIRRORS, is_scalar
 from packed._jit.ops.references import identity, same_objects
+from packed._jit.ops.times import Time, instant
 from packed._jit.ops.writes import for_each, is_record
 from packed._jit.types.base import WIDE, Visible, alternatives, each_case, each_pair, is_ours
 from packed._jit.types.invocables import Emitter, call_numba, outcome
@@ -30,7 +31,7 @@ from packed._jit.types.positions import gather, same_position
 from packed._jit.types.storing import alike
 from packed._jit.types.views import Sequence, View, position_of, read
 from packed._jit.types.wholes import by_sign
-from packed._records.comparing import compares_by_identity
+from packed._records.comparing import compares_by_identity, has_own_equality
 from packed._records.members import compared_fields, ordered_fields
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
@@ -89,6 +90,20 @@ def _same_record(code: Code, left: Value, right: Value) -> Any:
     return same_position(code, position_of(code, left), position_of(code, right))
 
 
+def _stored_equal(code: Code, owner: TypeInfo | None, left: Value, right: Value) -> Any:
+    """Where the extension compares two values of type `owner`, times go by their instants."""
+    is_zoned = any(isinstance(kind, Time) and kind.zone for kind in alternatives(left.type))
+    if not is_zoned or owner is None or has_own_equality(owner):
+        return _values_equal(code, left, right)
+
+    def compare(one: Value, other: Value) -> Value:
+        if isinstance(one.type, Time) and one.type == other.type:
+            return _boolean(code.compare(instant(code, one), "==", instant(code, other)))
+        return _boolean(_values_equal(code, one, other))
+
+    return each_pair(code, left, right, compare).ll
+
+
 def _records_equal(code: Code, left: Value, right: Value) -> Any:
     info = left.type.info
     if compares_by_identity(info):
@@ -106,7 +121,7 @@ def _records_equal(code: Code, left: Value, right: Value) -> Any:
 
     def compare(*pair: Value) -> None:
         with code.builder.if_then(code.builder.load(equal)):
-            code.builder.store(_values_equal(code, *pair), equal)
+            code.builder.store(_stored_equal(code, info, *pair), equal)
 
     for_fields(code, [left, right], compared_fields(info), compare)
     return code.builder.load(equal)
@@ -144,6 +159,7 @@ def _in_order(code: Code, function: Any, left: Value, right: Value) -> Value:
 
 
 def _sequences_equal(code: Code, left: Value, right: Value) -> Any:
+    shared = left.type.item.info if left.type.item.info is right.type.item.info else None
     (length, one), (other_length, other) = (each.type.measure(code, each) for each in (left, right))
     result = code.variable(code.compare(length, "==", other_length))
     common = code.builder.select(code.builder.load(result), length, WORD(0))
@@ -152,7 +168,7 @@ def _sequences_equal(code: Code, left: Value, right: Value) -> Any:
             read(code, each.type.item, each.type.element(code, each, loop.index, epoch))
             for each, epoch in ((left, one), (right, other))
         ]
-        with code.builder.if_then(code.builder.not_(_values_equal(code, *items))):
+        with code.builder.if_then(code.builder.not_(_stored_equal(code, shared, *items))):
             code.builder.store(FALSE, result)
             loop.do_break()
     return code.builder.load(result)

@@ -4,7 +4,7 @@
 #define LOAD 13
 #define LINE 64
 /* So many gaps are never worth closing. */
-#define SPARE_GAPS 32
+#define SPARE_GAPS (PK_TIDY_BITS + 1)
 /* A smaller index stays in the cache. */
 #define LEAST_GROUPS_FETCHED 4096
 
@@ -131,7 +131,6 @@ static pk_status renew_index(const pk_type *type, pk_table *table, int64_t extra
     pk_prefer_huge_pages(index, size);
     *index = (pk_index){
         .first = old ? old->first : 0,
-        .patience = old ? old->patience : 0,
         .settled = old ? old->settled : 0,
         .positions = tags_end + (slack ? (int64_t)(-((uintptr_t)index + tags_end) % LINE) : 0),
         .gaps = gaps,
@@ -228,7 +227,7 @@ static void close_gaps(const pk_type *type, pk_table *table)
 static bool has_too_many_gaps(const pk_table *table)
 {
     int64_t length = table->entries.length, count = table->count;
-    return length - table->index->settled > count + SPARE_GAPS || length > 16 * count + SPARE_GAPS;
+    return length - table->index->settled > count || length > 16 * count;
 }
 
 void pk_table_tidy(const pk_type *type, pk_table *table)
@@ -240,14 +239,10 @@ void pk_table_tidy(const pk_type *type, pk_table *table)
         pk_index_gaps(index)[last / 64] ^= UINT64_C(1) << last % 64;
     }
     index->first = table->count ? pk_table_seek(table, index->first, 1) : 0;
-    if (entries->length - table->count <= 1) {
+    if (entries->length - table->count <= SPARE_GAPS) {
         index->settled = entries->length;
-    }
-    if (index->patience < 0) {
-        if (has_too_many_gaps(table)) {
-            close_gaps(type, table);
-        }
-        index->patience = table->count / 8 + 8;
+    } else if (has_too_many_gaps(table)) {
+        close_gaps(type, table);
     }
 }
 
@@ -261,8 +256,7 @@ void pk_table_remove(const pk_type *type, pk_table *table, int64_t slot)
     index->tags[slot] = 0;
     pk_index_gaps(index)[(uint64_t)position / 64] |= UINT64_C(1) << (uint64_t)position % 64;
     table->count--;
-    table->entries.epoch++;
-    if (--index->patience < 0 || position == index->first ||
+    if ((++table->entries.epoch & PK_TIDY_BITS) == 0 || position == index->first ||
         position == table->entries.length - 1) {
         pk_table_tidy(type, table);
     }

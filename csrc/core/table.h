@@ -21,6 +21,8 @@
 #endif
 
 #define PK_GROUP 16
+/* A table is tidied at least whenever these bits of its epoch are zero. */
+#define PK_TIDY_BITS 31
 #define PK_MAX_ENTRIES ((int64_t)UINT32_MAX)
 
 /* One block. It holds offsets and no pointers, so it can be copied as it is. */
@@ -29,8 +31,7 @@ typedef struct {
     uint64_t shift;    /* brings the top of a hash down to the mask */
     int64_t room;      /* insertions left before it is rebuilt; removal gives none back */
     int64_t first;     /* no entry lies before this position */
-    int64_t patience;  /* removals left before closing the gaps is considered */
-    int64_t settled;   /* the length when there were last no gaps */
+    int64_t settled;   /* the length when there were last hardly any gaps */
     int64_t positions; /* the offset of a uint32_t for each slot */
     int64_t gaps;      /* the offset of a bit for each position */
     int64_t hashes;    /* the offset of a uint64_t for each position, for PK_KEYS_BY_HOST */
@@ -207,7 +208,7 @@ pk_status pk_table_make_room(const pk_type *type, pk_table *table, int64_t extra
 int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry, uint64_t hash);
 /* Whatever the entry owns must have been taken over. */
 void pk_table_remove(const pk_type *type, pk_table *table, int64_t slot);
-/* The part of removal that is needed only at either end, or once patience has run out. */
+/* The part of removal that is needed only at either end, and now and then for the gaps. */
 void pk_table_tidy(const pk_type *type, pk_table *table);
 /* Gives a bitwise copy of a table an index of its own. On failure it has none. */
 pk_status pk_table_own_index(pk_table *copy);

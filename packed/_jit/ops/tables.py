@@ -11,6 +11,7 @@ from numba.core import types
 
 from packed._core import AssignmentError
 from packed._jit.codegen.emit import (
+    BRIDGE,
     NO_EFFECT,
     NULL,
     POINTER,
@@ -99,7 +100,7 @@ class _Entries(Vector):
             code.compare(found.position, "!=", code.add(self.length, -1)),
         )
         with code.unless(
-            builder.and_(is_inside, code.compare(index.count_down("patience"), ">=", 0))
+            builder.and_(is_inside, code.has_bits(code.add(self.epoch, 1), BRIDGE["TIDY_BITS"]))
         ):
             code.call("table_tidy", VOID, code.info(self.kind.info_key), self.header)
 

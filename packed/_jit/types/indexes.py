@@ -1,10 +1,11 @@
 """Searching and editing the index of a table, inline, exactly as csrc/core/table.h does."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
 
-from packed._jit.codegen.emit import BRIDGE, BYTE, INT, NULL, POINTER, VOID, WORD, Code
+from packed._jit.codegen.emit import BRIDGE, BYTE, FALSE, INT, NULL, POINTER, TRUE, VOID, WORD, Code
 from packed._jit.types.leaves import constant_row
 from packed._jit.types.strings import same_bytes
 from packed._jit.types.wholes import DOUBLE_WORD
@@ -48,7 +49,7 @@ def hash_bytes(code: Code, key: Any, size: int) -> Any:
 
 
 def _lowest_bit(code: Code, bits: Any) -> Any:
-    return code.builder.zext(code.builder.cttz(bits, ir.IntType(1)(1)), WORD)
+    return code.builder.zext(code.builder.cttz(bits, TRUE), WORD)
 
 
 class Index:
@@ -65,11 +66,6 @@ class Index:
         load = self.code.header(self.block, f"index.{member}")
         load.align = 1
         return load
-
-    def count_down(self, member: str) -> Any:
-        left = self.code.add(self.get(member), -1)
-        self.code.set_header(self.block, f"index.{member}", left)
-        return left
 
     def _tag_at(self, slot: Any) -> Any:
         return self.code.at(self.block, self.code.add(slot, BRIDGE["index.tags"]))
@@ -93,25 +89,25 @@ class Index:
         bits = builder.zext(builder.bitcast(equal, ir.IntType(_GROUP)), INT)
         return builder.and_(bits, INT(0x7FFF))
 
-    def _start(self, hashed: Any) -> tuple[Any, Any, Any]:
-        """A hash's tag, and a loop over the groups that it visits: its block and its first slot."""
+    def _visit(self, hashed: Any, try_group: Callable[[Any, Any], None]) -> None:
+        """Goes through the groups for a hash, until `try_group(first slot, tag)` branches away.
+
+        The first is written apart from the loop, whose set-up would otherwise slow every search.
+        """
         code, builder = self.code, self.code.builder
         low = builder.trunc(hashed, BYTE)
-        tag = builder.select(code.compare(low, "==", 0), BYTE(1), low)
-        self._mask = self.get("mask")
-        home = builder.and_(builder.lshr(hashed, self.get("shift")), self._mask)
-        self._group, self._step = code.variable(home), code.variable(WORD(0))
+        tag = builder.add(low, builder.zext(code.compare(low, "==", 0), BYTE))
+        home = builder.and_(builder.lshr(hashed, self.get("shift")), self.get("mask"))
+        try_group(code.multiply(home, _GROUP), tag)
+        last, steps = code.variable(home), code.variable(WORD(0))
         loop = builder.append_basic_block("group")
         builder.branch(loop)
         builder.position_at_end(loop)
-        return tag, loop, code.multiply(builder.load(self._group), _GROUP)
-
-    def _go_on(self, loop: Any) -> None:
-        builder = self.code.builder
-        step = self.code.add(builder.load(self._step), 1)
-        builder.store(step, self._step)
-        group = builder.add(builder.load(self._group), step)
-        builder.store(builder.and_(group, self._mask), self._group)
+        step = code.add(builder.load(steps), 1)
+        group = builder.and_(builder.add(builder.load(last), step), self.get("mask"))
+        builder.store(step, steps)
+        builder.store(group, last)
+        try_group(code.multiply(group, _GROUP), tag)
         builder.branch(loop)
 
     def _overflow(self, first_slot: Any, tag: Any) -> tuple[Any, Any]:
@@ -124,61 +120,56 @@ class Index:
         """Searches for a key whose bytes decide what it equals."""
         code, builder = self.code, self.code.builder
         entries, positions = code.header(self.table, "list.heap", POINTER), self._positions()
-        found = Found(*map(code.variable, (ir.IntType(1)(0), WORD(0), WORD(0))))
-        tag, loop, first_slot = self._start(hashed)
-        fetch, candidate, other, exhausted, onward, hit, end = map(
-            builder.append_basic_block,
-            ("fetch", "candidate", "other", "exhausted", "onward", "hit", "found"),
-        )
-        slots = code.variable(self._tagged(first_slot, tag))
-        builder.cbranch(code.compare(builder.load(slots), "!=", 0), fetch, exhausted)
-
-        builder.position_at_end(fetch)
+        found = Found(*map(code.variable, (FALSE, WORD(0), WORD(0))))
+        end = builder.append_basic_block("searched")
         kind = ir.FunctionType(VOID, [POINTER, INT, INT, INT])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch", [POINTER], kind)
-        builder.call(prefetch, [self._position_at(positions, first_slot), INT(0), INT(3), INT(1)])
-        builder.branch(candidate)
 
-        builder.position_at_end(candidate)
-        bits = builder.load(slots)
-        slot = code.add(first_slot, _lowest_bit(code, bits))
-        position = builder.zext(code.load(self._position_at(positions, slot), INT), WORD)
-        held = code.at(entries, code.multiply(position, entry_size))
-        builder.cbranch(same_bytes(code, held, key, key_size), hit, other).set_weights([99, 1])
+        def try_group(first_slot: Any, tag: Any) -> None:
+            slots = code.variable(self._tagged(first_slot, tag))
+            with builder.if_then(code.compare(builder.load(slots), "!=", 0)):
+                line = self._position_at(positions, first_slot)
+                builder.call(prefetch, [line, INT(0), INT(3), INT(1)])
+                builder.branch(candidate := builder.append_basic_block("candidate"))
+                builder.position_at_end(candidate)
+                bits = builder.load(slots)
+                slot = code.add(first_slot, _lowest_bit(code, bits))
+                position = builder.zext(code.load(self._position_at(positions, slot), INT), WORD)
+                held = code.at(entries, code.multiply(position, entry_size))
+                with builder.if_then(same_bytes(code, held, key, key_size), likely=True):
+                    for variable, value in zip(found, (TRUE, slot, position), strict=True):
+                        builder.store(value, variable)
+                    builder.branch(end)
+                builder.store(builder.and_(bits, builder.sub(bits, INT(1))), slots)
+                with code.unless(code.compare(builder.load(slots), "==", 0)):
+                    builder.branch(candidate)
+            byte, bit = self._overflow(first_slot, tag)
+            was_never_full = code.compare(builder.and_(code.load(byte, BYTE), bit), "==", 0)
+            with builder.if_then(was_never_full, likely=True):
+                builder.branch(end)
 
-        builder.position_at_end(other)
-        rest = builder.and_(bits, builder.sub(bits, INT(1)))
-        builder.store(rest, slots)
-        builder.cbranch(code.compare(rest, "!=", 0), candidate, exhausted)
-
-        builder.position_at_end(exhausted)
-        byte, bit = self._overflow(first_slot, tag)
-        was_full = code.compare(builder.and_(code.load(byte, BYTE), bit), "!=", 0)
-        builder.cbranch(was_full, onward, end).set_weights([1, 99])
-
-        builder.position_at_end(onward)
-        self._go_on(loop)
-
-        builder.position_at_end(hit)
-        for variable, value in zip(found, (ir.IntType(1)(1), slot, position), strict=True):
-            builder.store(value, variable)
-        builder.branch(end)
+        self._visit(hashed, try_group)
         builder.position_at_end(end)
         return Found(*map(builder.load, found))
 
     def place(self, hashed: Any, position: Any) -> None:
         """Gives a new entry a slot. There must be room."""
         code, builder = self.code, self.code.builder
-        tag, loop, first_slot = self._start(hashed)
-        vacant = self._tagged(first_slot, BYTE(0))
-        with code.unless(code.compare(vacant, "!=", 0)):
+        end = builder.append_basic_block("placed")
+
+        def try_group(first_slot: Any, tag: Any) -> None:
+            vacant = self._tagged(first_slot, BYTE(0))
+            with builder.if_then(code.compare(vacant, "!=", 0), likely=True):
+                slot = code.add(first_slot, _lowest_bit(code, vacant))
+                code.store(self._tag_at(slot), tag)
+                code.store(self._position_at(self._positions(), slot), builder.trunc(position, INT))
+                builder.branch(end)
             byte, bit = self._overflow(first_slot, tag)
             code.store(byte, builder.or_(code.load(byte, BYTE), bit))
-            self._go_on(loop)
-        slot = code.add(first_slot, _lowest_bit(code, vacant))
-        code.store(self._tag_at(slot), tag)
-        code.store(self._position_at(self._positions(), slot), builder.trunc(position, INT))
-        self.count_down("room")
+
+        self._visit(hashed, try_group)
+        builder.position_at_end(end)
+        code.set_header(self.block, "index.room", code.add(self.get("room"), -1))
 
     def _gap_bit(self, position: Any) -> tuple[Any, Any]:
         code, builder = self.code, self.code.builder

@@ -60,15 +60,13 @@ def _options(plan: ClassPlan) -> Iterator[str]:
     # Records compare by their fields unless told otherwise, which would change `in` and `remove`.
     if has_identity(plan.cls, "__eq__") and not plan.base:
         yield "eq=False"
-    if _is_ordered_by_every_field(plan):
+    if _compares_as_declared(plan) and classes.dataclass_options(plan.cls).order:
         yield "order=True"
 
 
-def _is_ordered_by_every_field(plan: ClassPlan) -> bool:
-    cls: Any = plan.cls
-    if not getattr(classes.dataclass_options(cls), "order", False):
-        return False
-    return [f.name for f in dataclasses.fields(cls) if f.compare] == [f.name for f in plan.fields]
+def _compares_as_declared(plan: ClassPlan) -> bool:
+    """Whether class and field options can say how a dataclass compares."""
+    return all(classes.dataclass_options(each.cls) for each in plan.lineage)
 
 
 def _body(plan: ClassPlan) -> Iterator[list[str]]:
@@ -115,11 +113,15 @@ def _is_users_method(plan: ClassPlan, name: str, value: object) -> bool:
 def _field_line(plan: ClassPlan, field: FieldPlan) -> str:
     line = f"{field.name}: {field.annotation}"
     default, factory = _default(plan, field.name)
-    if factory:
-        is_zero = field.form in ("list", "table") and factory in ("list", "dict", "set")
-        return line + (
-            " = packed.ZERO" if is_zero else f" = dataclasses.field(default_factory={factory})"
-        )
+    if field.form in ("list", "table") and factory in ("list", "dict", "set"):
+        default, factory = "packed.ZERO", None
+    options = [f"default_factory={factory}"] if factory else []
+    if _compares_as_declared(plan) and not has_identity(plan.cls, "__eq__"):
+        declared = vars(plan.cls)["__dataclass_fields__"].get(field.name)
+        options += [] if declared and declared.compare else ["compare=False"]
+    if options:
+        options[:0] = [f"default={default}"] if default else []
+        return f"{line} = dataclasses.field({', '.join(options)})"
     return f"{line} = {default}" if default else line
 
 
@@ -181,13 +183,13 @@ def _dataclass_methods(plan: ClassPlan) -> Iterator[list[str]]:
         parts = ", ".join(f"{name}={{self.{name}!r}}" for name in shown)
         yield ["def __repr__(self):", f'{INDENT}return f"{{type(self).__qualname__}}({parts})"']
     compared = [field.name for field in fields if field.compare]
-    operators = dict(_ORDERINGS) if options.order and not _is_ordered_by_every_field(plan) else {}
+    operators = dict(_ORDERINGS) if options.order else {}
     if options.eq and "__eq__" not in written and compared != names:
         operators["__eq__"] = "=="
     ours, theirs = (
         "".join(f"{side}.{n}, " for n in compared).strip() for side in ("self", "other")
     )
-    for method, operator in operators.items():
+    for method, operator in () if _compares_as_declared(plan) else operators.items():
         yield [
             f"def {method}(self, other):",
             f"{INDENT}if type(other) is not type(self):",

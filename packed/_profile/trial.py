@@ -82,6 +82,8 @@ class _Copy:
         name = self.module.__name__
         for home in self._homes:
             self.names.update(home, __name__=name)
+        for cls in self._converted:  # or a forward reference would find the old class
+            self.names.pop(cls.__name__, None)
         filename = "<declarations>"
         linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
         before = dict(self.names)
@@ -126,8 +128,7 @@ def _refusal(advice: Advice, source: str, function: Function) -> str | None:
     try:
         with _pasted(advice, source, function.names) as copy:
             compiled: Any = jit(_named(copy.names, function.code.co_qualname))
-            arguments = map(copy.sample, function.arguments)
-            compiled.compile(tuple(map(compiled.typeof_pyval, arguments)))
+            compiled.entry_for(tuple(map(copy.sample, function.arguments)))
     except ImportError:
         raise
     except Exception as error:  # the declarations run the program's own class bodies

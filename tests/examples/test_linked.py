@@ -69,6 +69,13 @@ def test_interpreted_it_gives_the_plain_output(name, monkeypatch):
     assert output_and_next_random_number(name, example) == expected
 
 
+@pytest.mark.compiled
+@each_program
+def test_compiled_it_gives_the_plain_output(name):
+    expected = output_and_next_random_number(name, load_example(f"plain/{name}"))
+    assert output_and_next_random_number(name, load_example(name)) == expected
+
+
 def test_the_tree_approximates_the_sum_over_all_pairs():
     program = load_example("plain/barnes_hut")
     before, after = program.galaxy(200, 1), program.galaxy(200, 1)

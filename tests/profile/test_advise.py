@@ -5,6 +5,7 @@ import re
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -170,7 +171,7 @@ PROGRAMS = {
         jobs = sorted([Job(3), Job(1, 5, Point(1), name="first")])
         print(jobs, jobs[0].cost, Job(3, 2, Point(9)) == jobs[1])
         """,
-        ["class Job(PackedObject)", "at: Point"],
+        ["class Job(PackedObject, order=True)", "compare=False", "at: Point"],
     ),
     "dataclass defaults": (
         """
@@ -536,3 +537,48 @@ def test_pasting_alone_is_said_to_be_slower_only_where_fields_are_used(tmp_path)
 def test_work_outside_any_function_is_pointed_out(tmp_path):
     program = POINT + "point = Point(0)\nfor n in range(3000):\n    point.x += n\n"
     assert "move the main loop into one" in str(advice_on(program, tmp_path))
+
+
+ROOT = Path(__file__).parents[2]
+# Each program, its arguments, and its hot function.
+WHOLE_PROGRAMS = {
+    "examples/plain/barnes_hut.py": ("--bodies 30 --steps 2", "simulate"),
+    "examples/plain/predators.py": ("--side 12 --steps 20", "simulate"),
+    "examples/plain/job_shop.py": ("--machines 5 --until 150", "simulate"),
+    "tests/profile/programs/search_tree.py": ("", "grow"),
+    "tests/profile/programs/road_map.py": ("", "explore"),
+    "tests/profile/programs/board_game.py": ("", "play"),
+}
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("path", WHOLE_PROGRAMS)
+def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, capsys, monkeypatch):
+    pytest.importorskip("numba")
+    arguments, hot = WHOLE_PROGRAMS[path]
+    report, status = run_script(compile_script(str(ROOT / path)), arguments.split())
+    output = capsys.readouterr().out
+    assert status == 0 and output
+    program = pasted((ROOT / path).read_text(), report.source())
+    program = program.replace(f"\ndef {hot}(", f"\nimport packed\n@packed.jit\ndef {hot}(")
+    future = "from __future__ import annotations\n"
+    after = tmp_path / "after.py"
+    after.write_text(future * (future in program) + program.replace(future, ""))
+    monkeypatch.setenv("NUMBA_OPT", "0")
+    result = python(after, *arguments.split())
+    assert (result.stdout, result.stderr) == (output, "")
+
+
+@pytest.mark.compiled
+def test_the_hot_function_is_named_and_tried(tmp_path):
+    pytest.importorskip("numba")
+    program = (ROOT / "tests/profile/programs/search_tree.py").read_text()
+    text = str(advice_on(program, tmp_path))
+    assert re.search(r"Decorate grow \(program.py, line \d+\) with @packed.jit: \d+%", text)
+    assert text.endswith("It compiles with these declarations.")
+    program = program.replace("node.count += 1", "node.count += len(dir())")
+    program = program.replace("parent.left = Node", "import os; parent.left = Node")
+    (tmp_path / "faulty").mkdir()
+    text = str(advice_on(program, tmp_path / "faulty"))
+    assert "Decorate grow" in text and "2 things cannot be compiled" in text
+    assert "dir() cannot be compiled" in text and "`import` cannot be compiled" in text

@@ -1,7 +1,9 @@
 """The rewrites that depend on a type, chosen from the types that a failed inference did find."""
 
+import dis
 import functools
 import inspect
+import itertools
 import operator
 from typing import Any
 
@@ -22,6 +24,18 @@ _TAKE_ITERABLES = (enumerate, iter, zip)
 _MOST_HINTS = 4  # for one expression, so that retrying comes to an end
 
 
+def _is_placeholder(function: Any) -> bool:
+    """Whether a method only raises or gives None, as a base class's often does."""
+    steps = list(dis.get_instructions(function))
+    results = [
+        step if step.opname == "RETURN_CONST" else before
+        for before, step in itertools.pairwise(steps)
+        if step.opname in ("RETURN_CONST", "RETURN_VALUE")
+    ]
+    gives_none = all("CONST" in each.opname and each.argval is None for each in results)
+    return gives_none and not inspect.isgeneratorfunction(function)
+
+
 def _method(name: str, functions: list[Any], count: int = 0, keywords: tuple[str, ...] = ()) -> Any:
     """A function that does what a method does, by inlining whichever function that is."""
     positional = [f"_{n}" for n in range(count)]
@@ -32,10 +46,14 @@ def _method(name: str, functions: list[Any], count: int = 0, keywords: tuple[str
         names[f"_method{n}"] = Callee(function)
         names[f"_uses{n}"] = Known(Operation(protocols.uses, name, function))
         names[f"_as{n}"] = Known(Operation(protocols.narrowed, name, function))
-        cases.append((f"_uses{n}(_this)", f"_method{n}(_as{n}(_this), {arguments})"))
-    *others, (_, last) = cases
-    body = [f"if {test}: yield from {call}; return" for test, call in others]
-    body.append(f"yield from {last}" if others else f"return {last}")
+        call = f"_method{n}(_as{n}(_this), {arguments})"
+        if len(functions) == 1:
+            cases.append(f"return {call}")
+        elif _is_placeholder(function):
+            cases.append(f"{call}; raise TypeError('None is not iterable')")
+        else:
+            cases.append(f"yield from {call}; return")
+    body = [f"if _uses{n}(_this): {case}" for n, case in enumerate(cases[:-1])] + cases[-1:]
     parameters = ["_this", *positional, *keywords]
     return generated(name, parameters, *body, **names, __name__=recipes.__name__)
 

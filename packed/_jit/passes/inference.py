@@ -21,6 +21,7 @@ from packed._jit.passes.global_names import evaluate
 from packed._jit.passes.hints import new_hints
 from packed._jit.passes.inlining import op_of
 from packed._jit.passes.origins import is_from_numpy
+from packed._jit.passes.pruning import PruneTypeTests
 from packed._jit.passes.reading import read
 
 
@@ -146,7 +147,7 @@ def arrange(state: Any, passes: Any) -> None:
     if untyped_passes.TranslateByteCode in classes:
         steps[classes.index(untyped_passes.TranslateByteCode)] = (Read, "read bytecode")
     pruning = classes.index(untyped_passes.LiteralPropagationSubPipelinePass)
-    steps.insert(pruning, (SettleLists, "settle lists"))
+    steps[pruning : pruning + 1] = [(SettleLists, "settle lists"), (PruneTypeTests, "prune")]
     steps.insert(classes.index(untyped_passes.InlineClosureLikes), (Expand, "expand"))
     at = next(
         n for n, (cls, _) in enumerate(steps) if issubclass(cls, typed_passes.NopythonTypeInference)

@@ -4,7 +4,9 @@
  * what lies above the height that it began at. */
 #include "references.h"
 
-#define KEPT_INLINE 128
+#define KEPT_INLINE 192
+/* Entries kept free for releases, which have no way to fail. */
+#define RESERVE 64
 /* Bytes allocated between the collector's turns; it still decides whether to take one. At its own
  * pace it would walk each short-lived tree, which counting alone frees. */
 #define BYTES_PER_TURN (2 << 20)
@@ -42,9 +44,11 @@ static Py_NO_INLINE bool grow(Garbage *own)
     return true;
 }
 
-static inline bool put_off(Garbage *own, uintptr_t entry)
+/* `spare` is how many entries to leave free if the stack cannot grow. */
+static inline bool put_off(Garbage *own, uintptr_t entry, int64_t spare)
 {
-    if (own->count == own->capacity && !grow(own)) {
+    if (own->count + RESERVE >= own->capacity && !grow(own) &&
+        own->count + spare >= own->capacity) {
         return false;
     }
     own->entries[own->count++] = entry;
@@ -122,7 +126,7 @@ void packed_retain(PyObject *object)
 
 void packed_release(PyObject *object)
 {
-    put_off(&garbage, (uintptr_t)object); /* with no room, a leak is the only safe choice */
+    put_off(&garbage, (uintptr_t)object, 0); /* with no room, a leak is the only safe choice */
 }
 
 void packed_drop_item(PyObject *object)
@@ -136,7 +140,7 @@ void packed_drop_item(PyObject *object)
 
 PyObject *lend(PyObject *object)
 {
-    if (object != NULL && !put_off(&garbage, (uintptr_t)object)) {
+    if (object != NULL && !put_off(&garbage, (uintptr_t)object, RESERVE)) {
         Py_DECREF(object);
         return PyErr_NoMemory();
     }
@@ -166,7 +170,7 @@ int pin_for_now(PyObject *root, pk_guard *guard)
             return 0;
         }
     }
-    if (!put_off(own, entry)) {
+    if (!put_off(own, entry, RESERVE)) {
         PyErr_NoMemory();
         return -1;
     }

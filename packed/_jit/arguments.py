@@ -7,6 +7,7 @@ from typing import Any
 
 from numba.core import errors, types
 
+from packed._jit.codegen.errors import forget_frames
 from packed._jit.numba_compat import DispatcherBase, OmittedArg, python_signature
 from packed._jit.ops.references import type_for, type_of_object
 from packed._jit.ops.retyping import object_type, retyped
@@ -103,18 +104,21 @@ class ObjectArguments(DispatcherBase):
     def entry_for(self, args: tuple[Any, ...]) -> Any:
         first = self._first_types(args)
         kinds = self._settled.get(first, first)
-        while kinds not in self.overloads:
+        if kinds in self.overloads:
+            return self.overloads[kinds].entry_point
+        while True:
             try:
-                if kinds == first and not any(isinstance(kind, PyList) for kind in kinds):
-                    return super().entry_for(args)
-                self.compile(kinds)
+                is_numbas = kinds == first and not any(isinstance(k, PyList) for k in kinds)
+                entry = super().entry_for(args) if is_numbas else self.compile(kinds)
+                break
             except errors.TypingError as error:
                 met = self._meeting(error, kinds, args)
                 if met == kinds:
                     raise
                 kinds = met
         self._settled[first] = kinds
-        return self.overloads[kinds].entry_point
+        forget_frames()
+        return entry
 
     def _folded(self, args: tuple[Any, ...], named: dict[str, Any] | None) -> tuple[Any, ...]:
         is_starred = self.py_func.__code__.co_flags & inspect.CO_VARARGS

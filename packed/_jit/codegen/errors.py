@@ -116,6 +116,12 @@ def is_consequence(error: Exception) -> bool:
     return any(symptom in str(error) for symptom in ("Undecided type", Untyped.REASON))
 
 
+def forget_frames() -> None:
+    """A refusal that was overcome is still remembered, and would keep its callers' variables."""
+    for refusal in _recent:
+        refusal.__traceback__ = refusal.__context__ = refusal.__cause__ = None
+
+
 def shorten(error: Exception) -> Refusal:
     """The cause of one of Numba's errors, and where it arose."""
     loc = getattr(error, "loc", None)

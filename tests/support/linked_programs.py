@@ -1,0 +1,113 @@
+"""Random programs that link, unlink and drop records, for comparing compiled code with Python.
+
+For a long run: `PYTHONMALLOC=debug python tests/support/linked_programs.py SEED COUNT`.
+"""
+
+import gc
+import random
+import re
+import sys
+import textwrap
+
+import packed
+from linked import Node, Point, agree_on_graphs, chain
+from packed import Array, Pile
+
+
+class Heavy(Node):
+    weight: float = 2.0
+
+    def worth(self):
+        churn()
+        return self.weight + self.value
+
+
+def churn():
+    """Frees what has been given up, and reuses its memory."""
+    for value in range(3):
+        Node(-value, point=Point(-1.0, -1.0))
+
+
+def detach(node):
+    rest, node.next = node.next, None
+    churn()
+    return rest
+
+
+def gather(node, found, depth):
+    if node is not None and depth > 0:
+        found.append(node)
+        gather(detach(node), found, depth - 1)
+
+
+FORMS = {
+    "node": "a | b | a | b | {node}.next | xs[{index}] | {nodes}[{index}] | Node({int}, {node}) "
+    "| Heavy({int}) | detach({node}) | xs.pop() | ({node} if {test} else {node}) | ({node} or b) "
+    "| max({nodes}, key=lambda n: n.value) | ({node}, {node})[1]",
+    "nodes": "xs | xs | {node}.children | [Node({int}), Heavy()] | {nodes}[1:] | (xs + {nodes}) "
+    "| [n for n in {nodes} if n.value != {int}] | sorted({nodes}, key=lambda n: -n.value)",
+    "point": "p | p | {node}.point | Point(1.0, {int}) | points[{index}]",
+    "int": "1 | 2 | {node}.value | len({nodes})",
+    "index": "0 | -1 | 1",
+    "test": "{node} is {node} | {node} in {nodes} | isinstance({node}, Heavy) | {nodes} "
+    "| {node}.point is {point} | {node}.next is None | {nodes} is {nodes}",
+    "step": "a = {node} | b = {node} | a, b = {node}, a | xs = {nodes} | p = {point} "
+    "| {node}.next = {node} | {node}.next = None | {node}.children = {nodes} "
+    "| {node}.point = {point} | {node}.anything = {node}, {point} | {node}.value += {int} "
+    "| {point}.x += 1 | {nodes}.append(Node({int})) | xs.append({node} or a) | {nodes}.clear() "
+    "| del {nodes}[{index}] | {nodes}[{index}] = Heavy(5) | churn() | points.emplace(7.0, 7.0) "
+    "| gather({node}, {nodes}, 2) | {nodes}.reverse() | xs.extend({nodes}[:2])",
+    "block": "{step} | {step} | {step} | if {test}:\n    {step}\nelse:\n    {step} "
+    "| for n in {nodes}[:3]:\n    {step}\n    churn()\n    n.value += 1 "
+    "| for _ in range(2):\n    {step}\n    {step}",
+}
+_ATTEMPT = "try:\n{}\nexcept (AttributeError, IndexError, ValueError):\n    failures += 1"
+
+
+def _filled(chooser, sort, depth):
+    forms = FORMS[sort].split(" | ")
+    form = chooser.choice([each for each in forms if depth > 0 or "{" not in each] or forms)
+    return re.sub(
+        r"\{(\w+)\}",
+        lambda hole: _filled(chooser, hole[1], depth - (hole[1] not in ("step", "test"))),
+        form,
+    )
+
+
+def source(chooser, length):
+    blocks = [textwrap.indent(_filled(chooser, "block", 2), "    ") for _ in range(length)]
+    body = "\n".join(
+        ["failures = 0", *map(_ATTEMPT.format, blocks), "return a, b, xs, p, failures"]
+    )
+    return "def run(a, b, xs, p, points):\n" + textwrap.indent(body, "    ")
+
+
+def live_nodes():
+    gc.collect()
+    return sum(issubclass(type(each), Node) for each in gc.get_objects())
+
+
+def check(seed, length=6):
+    chooser = random.Random(seed)
+    text, family = source(chooser, length), chooser.choice([Array, Pile])
+
+    def make():
+        a, points = chain(4), family[Point]([(1, 2), (3, 4)])
+        a.children, a.point, a.next.point = [Heavy(8, chain(2)), a.next], Point(), points[1]
+        return a, Heavy(9, a.next, [a]), [Node(5, chain(3)), Heavy(6), a], Point(5.0), points
+
+    names = dict(globals())
+    exec(text, names)
+    before = live_nodes()
+    try:
+        agree_on_graphs(packed.jit(names["run"]), make)
+        assert live_nodes() == before
+    except Exception as error:
+        error.add_note(f"seed {seed}:\n{text}")
+        raise
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    for each in range(first, first + count):
+        check(each)

@@ -116,8 +116,8 @@ static void packed_rehome(const Info *info, char *row, char *block, int64_t free
 #define ZONE_MEMORY 8192
 #define ANSWER_BITS 24
 
-/* Python's answer to a question about a zone at some second: see packed/_jit/ops/times.py. One that
- * holds for the whole day is remembered. INT64_MIN with an exception. */
+/* Python's answer to a question about a zone at some second: see packed/_jit/ops/calendar.py. One
+ * that holds for the whole day is remembered. INT64_MIN with an exception. */
 static int64_t packed_zone(_Atomic int64_t *memory, const char *zone, int64_t question,
                            int64_t second)
 {

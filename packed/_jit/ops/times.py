@@ -7,17 +7,28 @@ needs the instant.
 
 import datetime as dt
 import functools
-import sys
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.extending import NativeValue, unbox
 
-from packed._jit.codegen.emit import BRIDGE, FALSE, NULL, POINTER, TRUE, WORD, Code, Options, Value
+from packed._jit.codegen.emit import FALSE, NULL, TRUE, WORD, Code, Options, Value
 from packed._jit.codegen.errors import Missing, Refusal
 from packed._jit.numba_compat import Conversion, lower_cast, lower_constant
+from packed._jit.ops.calendar import (
+    DAY,
+    FROM_CLOCK,
+    FROM_UTC,
+    LEAST,
+    MOST,
+    RANGES,
+    SECOND,
+    ask_zone,
+    floored,
+    name_of_zone,
+    year_month_day,
+)
 from packed._jit.ops.numbers import arithmetic
 from packed._jit.types.base import NUMBER, Visible
 from packed._jit.types.invocables import Emitter
@@ -26,21 +37,12 @@ from packed._jit.types.positions import address
 from packed._jit.types.wholes import is_whole, whole
 from packed._types.logical.times import EPOCH, MICROSECOND, TICKS, zone_named
 
-_SECOND = 10**6
-_DAY = 86400 * _SECOND
-_LEAST, _MOST = -(2**63), 2**63 - 1
-_RANGES = {
-    "datetime": tuple((end - EPOCH) // MICROSECOND for end in (dt.datetime.min, dt.datetime.max)),
-    "date": tuple((end - EPOCH.date()).days for end in (dt.date.min, dt.date.max)),
-    "time": (0, _DAY - 1),
-}
 _DURATIONS = {"datetime": "timedelta", "date": "timedelta", "datetime64": "timedelta64"}
 _ORDERS = {"eq": "==", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 # Each attribute's unit in microseconds, and how many of those make the next.
-_CLOCK = {"hour": (3600 * _SECOND, 24), "minute": (60 * _SECOND, 60), "second": (_SECOND, 60)}
-_CLOCK["microsecond"] = 1, _SECOND
-_SPAN = {"days": (_DAY, 0), "seconds": (_SECOND, 86400), "microseconds": (1, _SECOND)}
-_FROM_UTC, _FROM_CLOCK = 0, 1  # questions to a zone; with a fold, the second is one more
+_CLOCK = {"hour": (3600 * SECOND, 24), "minute": (60 * SECOND, 60), "second": (SECOND, 60)}
+_CLOCK["microsecond"] = 1, SECOND
+_SPAN = {"days": (DAY, 0), "seconds": (SECOND, 86400), "microseconds": (1, SECOND)}
 
 
 class Time(Visible, types.Hashable):
@@ -95,13 +97,13 @@ class Time(Visible, types.Hashable):
 
     def attribute(self, code: Code, name: str, this: Value) -> Value | None:
         if self.kind in ("datetime", "date") and name in ("year", "month", "day"):
-            return Value(NUMBER, _calendar(code, _ticks(code, _date_of(code, this)))[name])
+            return Value(NUMBER, year_month_day(code, _ticks(code, _date_of(code, this)))[name])
         table = {"datetime": _CLOCK, "time": _CLOCK, "timedelta": _SPAN}.get(self.kind, {})
         if name not in table:
             return None
         unit, count = table[name]
-        number = _floored(code, _ticks(code, this), WORD(unit))[0]
-        return Value(NUMBER, _floored(code, number, WORD(count))[1] if count else number)
+        number = floored(code, _ticks(code, this), WORD(unit))[0]
+        return Value(NUMBER, floored(code, number, WORD(count))[1] if count else number)
 
     def boxed(self, code: Code, api: Any, this: Value) -> Any:
         maker = api.unserialize(api.serialize_object(functools.partial(_joined, *self.key)))
@@ -120,20 +122,12 @@ def time_type(value: object) -> Time | None:
     if type(value) not in (dt.datetime, dt.date, dt.timedelta, dt.time):
         return None
     zone = getattr(value, "tzinfo", None)
-    name = None if zone is None else _name_of(zone)
+    name = None if zone is None else name_of_zone(zone)
     if zone is not None and (name is None or type(value) is dt.time):
         raise Refusal(
             f"compiled code takes a datetime with a ZoneInfo or a fixed offset, not {value!r}"
         )
     return Time(type(value).__name__, "D" if type(value) is dt.date else "us", name)
-
-
-def _name_of(zone: Any) -> str | None:
-    if type(zone) is dt.timezone:
-        offset = dt.time(tzinfo=zone).isoformat("minutes")[5:]
-        return "UTC" if offset == "+00:00" else offset if len(offset) == 6 else None
-    is_known = type(zone) is getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None) and zone.key
-    return zone.key if is_known and type(zone)(zone.key) is zone else None
 
 
 def _split(value: Any) -> tuple[int, int]:
@@ -143,7 +137,7 @@ def _split(value: Any) -> tuple[int, int]:
     if isinstance(value, dt.datetime):
         return (value.replace(tzinfo=None) - EPOCH) // MICROSECOND, value.fold
     ticks = (value - EPOCH.date()).days if isinstance(value, dt.date) else value // MICROSECOND
-    if not _LEAST < ticks <= _MOST:
+    if not LEAST < ticks <= MOST:
         raise OverflowError(f"compiled code counts microseconds in 64 bits, too few for {value!r}")
     return ticks, 0
 
@@ -206,9 +200,9 @@ def _ticks(code: Code, value: Value, unit: str | None = None) -> Any:
     """In the value's unit or a smaller one."""
     ticks = code.get(value, "ticks")
     if value.type.is_numpy:
-        code.require(code.compare(ticks, "!=", _LEAST), ValueError, "compiled code cannot use NaT")
+        code.require(code.compare(ticks, "!=", LEAST), ValueError, "compiled code cannot use NaT")
     factor = TICKS[value.type.unit] // TICKS[unit or value.type.unit]
-    return ticks if factor == 1 else _exactly(code, "smul", ticks, WORD(min(factor, _MOST)))
+    return ticks if factor == 1 else _exactly(code, "smul", ticks, WORD(min(factor, MOST)))
 
 
 def _exactly(code: Code, name: str, first: Any, second: Any) -> Any:
@@ -218,17 +212,6 @@ def _exactly(code: Code, name: str, first: Any, second: Any) -> Any:
     return code.builder.extract_value(pair, 0)
 
 
-def _floored(code: Code, number: Any, divisor: Any) -> tuple[Any, Any]:
-    builder = code.builder
-    quotient, rest = builder.sdiv(number, divisor), builder.srem(number, divisor)
-    signs_differ = code.compare(builder.xor(rest, divisor), "<", 0)
-    is_over = builder.and_(code.compare(rest, "!=", 0), signs_differ)
-    return (
-        builder.sub(quotient, builder.zext(is_over, WORD)),
-        builder.select(is_over, builder.add(rest, divisor), rest),
-    )
-
-
 def _require_within(code: Code, ticks: Any, least: int, most: int, message: str) -> None:
     span = WORD(most - least)
     inside = code.builder.icmp_unsigned("<=", code.builder.sub(ticks, WORD(least)), span)
@@ -236,49 +219,9 @@ def _require_within(code: Code, ticks: Any, least: int, most: int, message: str)
 
 
 def _made(code: Code, kind: Time, ticks: Any) -> Value:
-    least, most = _RANGES.get(kind.kind, (_LEAST + 1, _MOST))
+    least, most = RANGES.get(kind.kind, (LEAST + 1, MOST))
     _require_within(code, ticks, least, most, f"the result is outside the range of {kind.kind}")
     return code.make(kind, ticks=ticks)
-
-
-def _answer(name: str, question: int, second: int) -> tuple[int, bool]:
-    """Twice the offset in seconds, plus the fold; and whether that is so all day."""
-    zone, (first, last) = zone_named(name), (each // _SECOND for each in _RANGES["datetime"])
-
-    def at(second: int) -> int:
-        inside = min(max(second, first + 86400), last - 86400)
-        moment = (EPOCH + dt.timedelta(seconds=inside)).replace(tzinfo=zone)
-        moment = (
-            zone.fromutc(moment) if question == _FROM_UTC else moment.replace(fold=question - 1)
-        )
-        offset = moment.utcoffset() or dt.timedelta()
-        return 2 * (offset // dt.timedelta(seconds=1)) + (question == _FROM_UTC and moment.fold)
-
-    start = second - second % 86400
-    return at(second), at(start) == at(second) == at(start + 86399)
-
-
-BRIDGE["zone"] = _answer
-
-
-def _ask(code: Code, name: str, question: Any, ticks: Any) -> tuple[Any, Any]:
-    """The zone's offset in microseconds, and the fold."""
-    builder, module, fixed = code.builder, code.builder.module, zone_named(name).utcoffset(None)
-    if fixed is not None:
-        return WORD(fixed // MICROSECOND), WORD(0)
-    if (symbol := f".packed.zone.{name}") not in module.globals:
-        kind = ir.ArrayType(WORD, BRIDGE["zone.memory"])
-        memory = cgutils.add_global_variable(module, kind, symbol)
-        memory.linkage, memory.initializer = "linkonce_odr", kind(None)
-    memory = builder.bitcast(module.globals[symbol], POINTER)
-    text, second = (
-        code.context.insert_const_string(module, name),
-        _floored(code, ticks, WORD(_SECOND))[0],
-    )
-    answer = code.call("zone", WORD, memory, text, question, second)
-    with code.unless(code.compare(answer, "!=", _LEAST)):
-        code.raise_pending()
-    return code.multiply(builder.ashr(answer, WORD(1)), _SECOND), builder.and_(answer, WORD(1))
 
 
 def instant(code: Code, value: Value, fold: Any = None) -> Any:
@@ -286,8 +229,8 @@ def instant(code: Code, value: Value, fold: Any = None) -> Any:
     ticks = code.get(value, "ticks")
     if value.type.zone is None:
         return ticks
-    question = code.add(_FROM_CLOCK, code.get(value, "fold") if fold is None else fold)
-    return code.builder.sub(ticks, _ask(code, value.type.zone, question, ticks)[0])
+    question = code.add(FROM_CLOCK, code.get(value, "fold") if fold is None else fold)
+    return code.builder.sub(ticks, ask_zone(code, value.type.zone, question, ticks)[0])
 
 
 def load(code: Code, slot: Slot, pointer: Any) -> Value:
@@ -296,13 +239,13 @@ def load(code: Code, slot: Slot, pointer: Any) -> Value:
     if kind.endswith("64"):
         return code.make(Time(kind, unit, None), ticks=ticks)
     result = Time(kind, "D" if kind == "date" else "us", zone)
-    factor, (least, most) = TICKS[unit] // TICKS[result.unit], _RANGES.get(kind, (-_MOST, _MOST))
+    factor, (least, most) = TICKS[unit] // TICKS[result.unit], RANGES.get(kind, (-MOST, MOST))
     message = f"{slot.label} holds a time outside the range of {kind}"
     _require_within(code, ticks, -(-least // factor), most // factor, message)
     ticks = code.multiply(ticks, factor)
     if zone is None:
         return code.make(result, ticks=ticks)
-    offset, fold = _ask(code, zone, _FROM_UTC, ticks)
+    offset, fold = ask_zone(code, zone, FROM_UTC, ticks)
     return code.change(_made(code, result, code.add(ticks, offset)), fold=fold)
 
 
@@ -320,12 +263,12 @@ def store(code: Code, slot: Slot, position: Value, value: Value) -> None:
     if TICKS[unit] <= TICKS[given.unit]:
         ticks = _ticks(code, value, unit)
     else:
-        factor = WORD(min(TICKS[unit] // TICKS[given.unit], _MOST))
-        ticks, rest = _floored(code, _ticks(code, value), factor)
+        factor = WORD(min(TICKS[unit] // TICKS[given.unit], MOST))
+        ticks, rest = floored(code, _ticks(code, value), factor)
         message = f"{refusal} a time that is not a whole number of {unit}"
         code.require(code.compare(rest, "==", 0), ValueError, message)
     if kind in ("datetime", "date") and (given.is_numpy or zone):
-        factor, (least, most) = TICKS[unit] // TICKS["D" if kind == "date" else "us"], _RANGES[kind]
+        factor, (least, most) = TICKS[unit] // TICKS["D" if kind == "date" else "us"], RANGES[kind]
         _require_within(
             code, ticks, least // factor, most // factor, f"{refusal} a time so far off"
         )
@@ -381,7 +324,7 @@ def _arithmetic(code: Code, name: str, left: Value, right: Value) -> Value | Non
     if name in ("add", "sub") and _is_duration(right):
         if kind.kind == "date":
             first, unit = _ticks(code, left), "D"
-            second = _floored(code, _ticks(code, right), WORD(_DAY))[0]
+            second = floored(code, _ticks(code, right), WORD(DAY))[0]
         else:
             first, second, unit = _aligned(code, left, right)
         return _made(
@@ -407,7 +350,7 @@ def _scaled(code: Code, name: str, span: Value, by: Value) -> Value | None:
         return Value(types.float64, code.builder.fdiv(*reals))
     if name == "truediv":
         return arithmetic.binary(code, name, Value(NUMBER, first), Value(NUMBER, second))
-    quotient, rest = _floored(code, first, second)
+    quotient, rest = floored(code, first, second)
     if name == "floordiv" and _is_duration(by):
         return Value(NUMBER, quotient)
     return code.make(Time(kind.kind, unit, None), ticks=rest if name == "mod" else quotient)
@@ -437,38 +380,17 @@ def _unary(code: Code, name: str, value: Value) -> Value | None:
 
 
 def _total_seconds(code: Code, span: Value, /) -> Value:
-    return arithmetic.binary(
-        code, "truediv", code.part(span, "ticks"), Value(NUMBER, WORD(_SECOND))
-    )
+    return arithmetic.binary(code, "truediv", code.part(span, "ticks"), Value(NUMBER, WORD(SECOND)))
 
 
 def _date_of(code: Code, value: Value, /) -> Value:
-    per_day = WORD(1 if value.type.kind == "date" else _DAY)
-    return code.make(DATE, ticks=_floored(code, _ticks(code, value), per_day)[0])
+    per_day = WORD(1 if value.type.kind == "date" else DAY)
+    return code.make(DATE, ticks=floored(code, _ticks(code, value), per_day)[0])
 
 
 def _weekday(code: Code, value: Value, /) -> Value:
     days = code.add(_ticks(code, _date_of(code, value)), EPOCH.weekday())
-    return Value(NUMBER, _floored(code, days, WORD(7))[1])
-
-
-def _calendar(code: Code, days: Any) -> dict[str, Any]:
-    """As `date_of` in csrc/python/times.c."""
-    builder = code.builder
-
-    def scaled(number: Any, times: int, plus: int, by: int) -> tuple[Any, Any]:
-        total = code.add(code.multiply(number, times), plus)
-        return builder.udiv(total, WORD(by)), builder.urem(total, WORD(by))
-
-    century, rest = scaled(days, 4, 4 * 719468 + 3, 146097)
-    year, rest = scaled(builder.or_(rest, WORD(3)), 1, 0, 1461)
-    month, rest = scaled(scaled(rest, 1, 0, 4)[0], 5, 2, 153)
-    is_next_year, month = scaled(month, 1, 2, 12)
-    return {
-        "year": code.add(code.add(code.multiply(century, 100), year), is_next_year),
-        "month": code.add(month, 1),
-        "day": scaled(rest, 1, 5, 5)[0],
-    }
+    return Value(NUMBER, floored(code, days, WORD(7))[1])
 
 
 def new_timedelta(code: Code, /, *args: Value, **named: Value) -> Value:

@@ -54,7 +54,7 @@ static int64_t table_find(void *map, const int64_t *keys, int64_t count)
     for (int64_t i = 0; i < count; i++) {
         int64_t slot = slot_of(table, &keys[i]);
         if (slot >= 0) {
-            total += ((Entry *)table->entries.heap)[pk_index_positions(table->index)[slot]].shares;
+            total += ((Entry *)table->entries.heap)[pk_position_in(table->index, slot)].shares;
         }
     }
     return total;

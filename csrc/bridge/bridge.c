@@ -142,6 +142,7 @@ static const struct {
     MEMBER("table", pk_table, index),
     MEMBER("index", pk_index, mask),
     MEMBER("index", pk_index, shift),
+    MEMBER("index", pk_index, position_bits),
     MEMBER("index", pk_index, room),
     MEMBER("index", pk_index, first),
     MEMBER("index", pk_index, positions),

@@ -113,7 +113,7 @@ int packed_table_remove(VECTOR, int64_t slot)
     Edit edit;
     edit_begin(&edit, pin, NULL);
     pk_table *table = (pk_table *)list;
-    char *entry = pk_table_entry(TABLE_TYPE, table, pk_index_positions(table->index)[slot]);
+    char *entry = pk_table_entry(TABLE_TYPE, table, pk_position_in(table->index, slot));
     if ((status = edit_reserve(&edit, TABLE_TYPE->element, 1)) == PK_OK) {
         memcpy(edit.spare.rows, entry, (size_t)TABLE_TYPE->element->size);
         pk_table_remove(TABLE_TYPE, table, slot);

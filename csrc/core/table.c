@@ -21,7 +21,7 @@ int64_t pk_table_slot_at(const pk_type *type, const pk_table *table, int64_t pos
     int64_t slot;
     do {
         slot = pk_probe_next(&probe);
-    } while (pk_index_positions(table->index)[slot] != position);
+    } while (pk_position_in(table->index, slot) != position);
     return slot;
 }
 
@@ -37,18 +37,19 @@ int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step)
     return -1;
 }
 
-static inline uint64_t take_slot(const pk_index *index, uint8_t *tags, uint64_t hash)
+static inline void place(const pk_index *index, uint8_t *tags, uint32_t *positions, uint64_t hash,
+                         int64_t position)
 {
     uint64_t group = pk_home_group(index, hash);
     uint8_t tag = pk_tag_of(hash);
     unsigned vacant;
-    for (uint64_t step = 1; !(vacant = pk_slots_tagged(tags + group * PK_GROUP, 0)); step++) {
-        tags[group * PK_GROUP + 15] |= (uint8_t)(1 << tag % 8);
+    for (uint64_t step = PK_GROUP; !(vacant = pk_slots_tagged(tags + group, 0)); step += PK_GROUP) {
+        tags[group + 15] |= (uint8_t)(1 << tag % 8);
         group = (group + step) & index->mask;
     }
-    uint64_t slot = group * PK_GROUP + (uint64_t)pk_lowest_bit(vacant);
+    uint64_t slot = group + (uint64_t)pk_lowest_bit(vacant);
+    positions[slot] = pk_mark_of(index, hash) | (uint32_t)position;
     tags[slot] = tag;
-    return slot;
 }
 
 /* Room for half as many again pays for the next rebuild. A table that has gaps is turning over, and
@@ -77,14 +78,14 @@ static inline void place_batch(const pk_type *type, const pk_table *table, int64
         int i = pk_lowest_bit(left);
         hashes[i] = is_one_word ? pk_hash_bytes(pk_hash_seed.start, entries + i * size, 8)
                                 : pk_table_hash_at(type, table, start + i);
-        if (index.mask >= LEAST_GROUPS_FETCHED) {
-            pk_prefetch(tags + pk_home_group(&index, hashes[i]) * PK_GROUP);
-            pk_prefetch(positions + pk_home_group(&index, hashes[i]) * PK_GROUP);
+        if (index.mask >= LEAST_GROUPS_FETCHED * PK_GROUP) {
+            pk_prefetch(tags + pk_home_group(&index, hashes[i]));
+            pk_prefetch(positions + pk_home_group(&index, hashes[i]));
         }
     }
     for (; present != 0; present &= present - 1) {
         int i = pk_lowest_bit(present);
-        positions[take_slot(&index, tags, hashes[i])] = (uint32_t)(start + i);
+        place(&index, tags, positions, hashes[i], start + i);
     }
 }
 
@@ -92,8 +93,8 @@ static void rebuild(const pk_type *type, pk_table *table, int64_t groups)
 {
     pk_index *index = table->index;
     int64_t length = table->entries.length, room = groups * LOAD - table->count;
-    index->mask = (uint64_t)groups - 1;
-    index->shift = groups > 1 ? 64 - (uint64_t)pk_lowest_bit((uint64_t)groups) : 0;
+    index->mask = (uint64_t)(groups - 1) * PK_GROUP;
+    index->shift = 64 - (uint64_t)pk_lowest_bit((uint64_t)groups * PK_GROUP);
     index->room = room < index->reach - length ? room : index->reach - length;
     memset(index->tags, 0, (size_t)groups * PK_GROUP);
     for (int64_t start = 0; start < length; start += 64) {
@@ -138,6 +139,9 @@ static pk_status renew_index(const pk_type *type, pk_table *table, int64_t extra
         .reach = reach,
         .size = size,
     };
+    while (index->position_bits < (uint64_t)reach - 1) {
+        index->position_bits = index->position_bits * 2 + 1;
+    }
     memset(pk_index_gaps(index), 0, gap_bytes(reach));
     if (old != NULL) {
         memcpy(pk_index_gaps(index), pk_index_gaps(old), gap_bytes(length));
@@ -195,7 +199,7 @@ int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry,
         pk_index_hashes(table->index)[position] = hash;
     }
     pk_index *index = table->index;
-    pk_index_positions(index)[take_slot(index, index->tags, hash)] = (uint32_t)position;
+    place(index, index->tags, pk_index_positions(index), hash, position);
     return position;
 }
 
@@ -220,7 +224,8 @@ static void close_gaps(const pk_type *type, pk_table *table)
     table->entries.length = index->settled = kept;
     index->first = 0;
     int64_t groups = groups_for(kept, 0, true);
-    rebuild(type, table, groups <= (int64_t)index->mask ? groups : (int64_t)index->mask + 1);
+    int64_t in_use = (int64_t)index->mask / PK_GROUP + 1;
+    rebuild(type, table, groups < in_use ? groups : in_use);
 }
 
 /* Gaps cost memory only once insertions go past them, so a table that just drains keeps more. */
@@ -249,7 +254,7 @@ void pk_table_tidy(const pk_type *type, pk_table *table)
 void pk_table_remove(const pk_type *type, pk_table *table, int64_t slot)
 {
     pk_index *index = table->index;
-    int64_t position = pk_index_positions(index)[slot];
+    int64_t position = pk_position_in(index, slot);
     if (type->element->holds & PK_HOLDS_POINTERS) {
         memset(pk_table_entry(type, table, position), 0, (size_t)type->element->size);
     }

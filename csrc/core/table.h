@@ -5,7 +5,8 @@
  * list's epoch; so a view survives every insertion. Removal never allocates.
  *
  * The index is cut into groups of 15 slots. A slot has a tag, which is a byte of its key's hash or
- * 0 when free, and the position of an entry. The tags lie apart, so a miss reads little memory.
+ * 0 when free, and 32 bits: the position of an entry, under a mark of as many more bits of the hash
+ * as there is room for. The tags lie apart, so a miss reads little memory, and seldom an entry.
  * A group's 16th byte has a bit set for each kind of tag that ever found the group full.
  *
  * Compiled code reads these structs directly, and packed/_jit/types/indexes.py probes alike. */
@@ -27,15 +28,16 @@
 
 /* One block. It holds offsets and no pointers, so it can be copied as it is. */
 typedef struct {
-    uint64_t mask;     /* the number of groups in use, less 1 */
-    uint64_t shift;    /* brings the top of a hash down to the mask */
-    int64_t room;      /* insertions left before it is rebuilt; removal gives none back */
-    int64_t first;     /* no entry lies before this position */
-    int64_t settled;   /* the length when there were last hardly any gaps */
-    int64_t positions; /* the offset of a uint32_t for each slot */
-    int64_t gaps;      /* the offset of a bit for each position */
-    int64_t hashes;    /* the offset of a uint64_t for each position, for PK_KEYS_BY_HOST */
-    int64_t reach;     /* how many positions those two cover */
+    uint64_t mask;          /* the first slot of the last group in use */
+    uint64_t shift;         /* brings the top of a hash down to the mask */
+    uint64_t position_bits; /* a mask: the low bits of a slot, which hold its position */
+    int64_t room;           /* insertions left before it is rebuilt; removal gives none back */
+    int64_t first;          /* no entry lies before this position */
+    int64_t settled;        /* the length when there were last hardly any gaps */
+    int64_t positions;      /* the offset of a uint32_t for each slot */
+    int64_t gaps;           /* the offset of a bit for each position */
+    int64_t hashes;         /* the offset of a uint64_t for each position, for PK_KEYS_BY_HOST */
+    int64_t reach;          /* how many positions those two cover */
     int64_t size;
     _Alignas(PK_GROUP) uint8_t tags[]; /* so that no group straddles two cache lines */
 } pk_index;
@@ -81,9 +83,20 @@ static inline uint8_t pk_tag_of(uint64_t hash)
     return (uint8_t)hash ? (uint8_t)hash : 1;
 }
 
+/* The first slot of a hash's first group. */
 static inline uint64_t pk_home_group(const pk_index *index, uint64_t hash)
 {
     return hash >> index->shift & index->mask;
+}
+
+static inline uint32_t pk_mark_of(const pk_index *index, uint64_t hash)
+{
+    return (uint32_t)(hash & ~index->position_bits);
+}
+
+static inline int64_t pk_position_in(const pk_index *index, int64_t slot)
+{
+    return (int64_t)(pk_index_positions(index)[slot] & index->position_bits);
 }
 
 /* A bit for each slot of the group that has this tag. */
@@ -124,16 +137,18 @@ static inline void pk_prefetch(const void *address)
 /* A search, which yields the slots whose key may have a hash. Any insertion or removal ends it. */
 typedef struct {
     const pk_index *index;
-    uint64_t group;
+    uint64_t group; /* its first slot */
     uint64_t step;
     unsigned slots;
+    uint32_t mark;
     uint8_t tag;
 } pk_probe;
 
 static inline pk_probe pk_probe_start(const pk_index *index, uint64_t hash)
 {
-    pk_probe probe = {index, pk_home_group(index, hash), 0, 0, pk_tag_of(hash)};
-    probe.slots = pk_slots_tagged(index->tags + probe.group * PK_GROUP, probe.tag);
+    pk_probe probe = {index, pk_home_group(index, hash), 0,
+                      0,     pk_mark_of(index, hash),    pk_tag_of(hash)};
+    probe.slots = pk_slots_tagged(index->tags + probe.group, probe.tag);
     return probe;
 }
 
@@ -141,18 +156,24 @@ static inline pk_probe pk_probe_start(const pk_index *index, uint64_t hash)
 static inline int64_t pk_probe_next(pk_probe *probe)
 {
     const pk_index *index = probe->index;
-    while (probe->slots == 0) {
-        if (!(index->tags[probe->group * PK_GROUP + 15] >> probe->tag % 8 & 1)) {
+    const uint32_t *positions = pk_index_positions(index);
+    for (;;) {
+        while (probe->slots != 0) {
+            /* Where hits are the rule this runs speculatively, before the tags have arrived. */
+            pk_prefetch(positions + probe->group);
+            int64_t slot = (int64_t)probe->group + pk_lowest_bit(probe->slots);
+            probe->slots &= probe->slots - 1;
+            if ((positions[slot] ^ probe->mark) <= index->position_bits) {
+                return slot;
+            }
+        }
+        if (!(index->tags[probe->group + 15] >> probe->tag % 8 & 1)) {
             return -1;
         }
-        probe->group = (probe->group + ++probe->step) & index->mask;
-        probe->slots = pk_slots_tagged(index->tags + probe->group * PK_GROUP, probe->tag);
+        probe->step += PK_GROUP;
+        probe->group = (probe->group + probe->step) & index->mask;
+        probe->slots = pk_slots_tagged(index->tags + probe->group, probe->tag);
     }
-    /* Where hits are the rule this runs speculatively, while the tags are still on their way. */
-    pk_prefetch(pk_index_positions(index) + probe->group * PK_GROUP);
-    int64_t slot = (int64_t)probe->group * PK_GROUP + pk_lowest_bit(probe->slots);
-    probe->slots &= probe->slots - 1;
-    return slot;
 }
 
 /* `type` is the table's throughout. Keys have been tidied. */
@@ -178,7 +199,7 @@ static inline int64_t pk_table_search(const pk_type *type, const pk_table *table
     pk_probe probe = pk_probe_start(table->index, hash);
     int64_t slot;
     while ((slot = pk_probe_next(&probe)) >= 0) {
-        const char *held = pk_table_entry(type, table, pk_index_positions(table->index)[slot]);
+        const char *held = pk_table_entry(type, table, pk_position_in(table->index, slot));
         if (is_one_word                      ? memcmp(held, key, 8) == 0
             : type->keys == PK_KEYS_BY_BYTES ? memcmp(held, key, (size_t)key_type->size) == 0
                                              : pk_keys_equal(key_type, held, key)) {

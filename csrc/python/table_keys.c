@@ -148,7 +148,7 @@ static int find_by_host(Container *self, const Key *key, Search *search)
     uint64_t stamp = table_stamp(&search->run);
     pk_probe probe = pk_probe_start(index, key->hash);
     while ((search->slot = pk_probe_next(&probe)) >= 0) {
-        search->position = pk_index_positions(index)[search->slot];
+        search->position = pk_position_in(index, search->slot);
         if (pk_index_hashes(index)[search->position] != key->hash) {
             continue;
         }
@@ -176,8 +176,7 @@ int find_key(Container *self, const Key *key, Search *search)
     if (found == 0 && key->object == NULL) {
         const pk_table *table = table_of(&search->run);
         search->slot = pk_table_find(table_type(self), table, key->staged.span.rows, key->hash);
-        search->position =
-            search->slot < 0 ? -1 : (int64_t)pk_index_positions(table->index)[search->slot];
+        search->position = search->slot < 0 ? -1 : pk_position_in(table->index, search->slot);
         return search->slot >= 0;
     }
     /* As in a dict, a search that is disturbed starts again. */

@@ -78,7 +78,12 @@ class Index:
 
     def position_in(self, slot: Any) -> Any:
         at = self._position_at(self._positions(), slot)
-        return self.code.builder.zext(self.code.load(at, INT), WORD)
+        bits = self.code.builder.zext(self.code.load(at, INT), WORD)
+        return self.code.builder.and_(bits, self.get("position_bits"))
+
+    def _mark(self, hashed: Any, position_bits: Any) -> Any:
+        builder = self.code.builder
+        return builder.trunc(builder.and_(hashed, builder.not_(position_bits)), INT)
 
     def _tagged(self, first_slot: Any, tag: Any) -> Any:
         """A bit for each slot of a group that has this tag."""
@@ -98,30 +103,30 @@ class Index:
         low = builder.trunc(hashed, BYTE)
         tag = builder.add(low, builder.zext(code.compare(low, "==", 0), BYTE))
         home = builder.and_(builder.lshr(hashed, self.get("shift")), self.get("mask"))
-        try_group(code.multiply(home, _GROUP), tag)
+        try_group(home, tag)
         last, steps = code.variable(home), code.variable(WORD(0))
         loop = builder.append_basic_block("group")
         builder.branch(loop)
         builder.position_at_end(loop)
-        step = code.add(builder.load(steps), 1)
+        step = code.add(builder.load(steps), _GROUP)
         group = builder.and_(builder.add(builder.load(last), step), self.get("mask"))
         builder.store(step, steps)
         builder.store(group, last)
-        try_group(code.multiply(group, _GROUP), tag)
+        try_group(group, tag)
         builder.branch(loop)
 
     def _overflow(self, first_slot: Any, tag: Any) -> tuple[Any, Any]:
-        """The address of a group's last byte, and the tag's bit in it."""
+        """The address of a group's last byte, and the number of the tag's bit in it."""
         builder = self.code.builder
-        bit = builder.shl(BYTE(1), builder.and_(tag, BYTE(7)))
-        return self._tag_at(self.code.add(first_slot, _GROUP - 1)), bit
+        number = builder.and_(builder.zext(tag, INT), INT(7))
+        return self._tag_at(self.code.add(first_slot, _GROUP - 1)), number
 
     def find(self, hashed: Any, key: Any, key_size: int, entry_size: int) -> Found:
         """Searches for a key whose bytes decide what it equals."""
         code, builder = self.code, self.code.builder
         entries, positions = code.header(self.table, "list.heap", POINTER), self._positions()
         found = Found(*map(code.variable, (FALSE, WORD(0), WORD(0))))
-        end = builder.append_basic_block("searched")
+        position_bits, end = self.get("position_bits"), builder.append_basic_block("searched")
         kind = ir.FunctionType(VOID, [POINTER, INT, INT, INT])
         prefetch = builder.module.declare_intrinsic("llvm.prefetch", [POINTER], kind)
 
@@ -134,18 +139,22 @@ class Index:
                 builder.position_at_end(candidate)
                 bits = builder.load(slots)
                 slot = code.add(first_slot, _lowest_bit(code, bits))
-                position = builder.zext(code.load(self._position_at(positions, slot), INT), WORD)
-                held = code.at(entries, code.multiply(position, entry_size))
-                with builder.if_then(same_bytes(code, held, key, key_size), likely=True):
-                    for variable, value in zip(found, (TRUE, slot, position), strict=True):
-                        builder.store(value, variable)
-                    builder.branch(end)
+                marked = code.load(self._position_at(positions, slot), INT)
+                position = builder.zext(
+                    builder.xor(marked, self._mark(hashed, position_bits)), WORD
+                )
+                with builder.if_then(code.compare(position, "<=", position_bits), likely=True):
+                    held = code.at(entries, code.multiply(position, entry_size))
+                    with builder.if_then(same_bytes(code, held, key, key_size), likely=True):
+                        for variable, value in zip(found, (TRUE, slot, position), strict=True):
+                            builder.store(value, variable)
+                        builder.branch(end)
                 builder.store(builder.and_(bits, builder.sub(bits, INT(1))), slots)
                 with code.unless(code.compare(builder.load(slots), "==", 0)):
                     builder.branch(candidate)
-            byte, bit = self._overflow(first_slot, tag)
-            was_never_full = code.compare(builder.and_(code.load(byte, BYTE), bit), "==", 0)
-            with builder.if_then(was_never_full, likely=True):
+            byte, number = self._overflow(first_slot, tag)
+            shifted = builder.lshr(builder.zext(code.load(byte, BYTE), INT), number)
+            with builder.if_then(builder.not_(builder.trunc(shifted, TRUE.type)), likely=True):
                 builder.branch(end)
 
         self._visit(hashed, try_group)
@@ -162,9 +171,12 @@ class Index:
             with builder.if_then(code.compare(vacant, "!=", 0), likely=True):
                 slot = code.add(first_slot, _lowest_bit(code, vacant))
                 code.store(self._tag_at(slot), tag)
-                code.store(self._position_at(self._positions(), slot), builder.trunc(position, INT))
+                mark = self._mark(hashed, self.get("position_bits"))
+                marked = builder.or_(mark, builder.trunc(position, INT))
+                code.store(self._position_at(self._positions(), slot), marked)
                 builder.branch(end)
-            byte, bit = self._overflow(first_slot, tag)
+            byte, number = self._overflow(first_slot, tag)
+            bit = builder.shl(BYTE(1), builder.trunc(number, BYTE))
             code.store(byte, builder.or_(code.load(byte, BYTE), bit))
 
         self._visit(hashed, try_group)

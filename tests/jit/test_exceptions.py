@@ -1,6 +1,7 @@
 """`try`, `except`, `finally` and `raise` mean in compiled code what they mean in Python."""
 
 import gc
+import sys
 import traceback
 import weakref
 
@@ -268,20 +269,30 @@ def test_a_generator_handles_its_own_errors_through_a_long_loop():
     assert list(packed.jit(parts)(9)) == [3, 6, -1]
 
 
-def test_try_goes_around_objmode_and_not_within():
+def test_try_goes_around_objmode():
     def parse(count):
         try:
             with numba.objmode(number="int64"):
-                try:
-                    number = int("5" * count)
-                except ValueError:
-                    number = 0
+                number = int("5" * count)
         except ValueError:
             return -1
         return number
 
+    assert list(map(packed.jit(parse), (2, 0))) == [55, -1]
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="there Numba refuses it")
+def test_try_within_objmode_is_warned_of():
+    def parse(count):
+        with numba.objmode(number="int64"):
+            try:
+                number = int("5" * count)
+            except ValueError:
+                number = 0
+        return number
+
     with pytest.warns(packed.PackedWarning, match="catches nothing"):
-        assert list(map(packed.jit(parse), (2, 0))) == [55, -1]
+        assert packed.jit(parse)(2) == 55
 
 
 def test_a_name_that_except_has_deleted_is_not_read():

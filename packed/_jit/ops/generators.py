@@ -7,6 +7,7 @@ import ctypes
 import functools
 import math
 import random
+from types import FunctionType
 from typing import Any
 
 from llvmlite import binding, ir
@@ -42,8 +43,16 @@ from packed._jit.types.wholes import is_whole, whole
 _DOUBLE = ir.DoubleType()
 _WORDS = 624
 _MODULES_OWN: Any = random.seed.__self__  # type: ignore[attr-defined]
+
+
+def _standard(name: str) -> FunctionType:
+    """The standard library's own method, with `int` where it takes `operator.index` of a bool."""
+    method = getattr(random.Random, name)
+    return FunctionType(method.__code__, vars(random) | {"_index": int}, name, method.__defaults__)
+
+
 _ON_NUMBERS = {
-    name: getattr(draws, name, None) or getattr(random.Random, name)
+    name: getattr(draws, name, None) or _standard(name)
     for name in dir(random.Random)
     if name.endswith("variate") or name in ("uniform", "triangular", "gauss", "randrange")
 }

@@ -91,29 +91,6 @@ METHOD(table_put)
     return none_unless(store(self, args[0], count > 1 ? args[1] : NULL, AS_ROWS));
 }
 
-METHOD(table_setdefault)
-{
-    Search search;
-    int found = find_object(self, args[0], &search);
-    if (found != 0) {
-        return found < 0 ? NULL : read_entry_value(self, &search);
-    }
-    Key key;
-    PyObject *value = NULL;
-    if (key_open(&key, self, args[0], true) > 0) {
-        Staged entry;
-        /* Staging can run Python code, which may have stored the key. */
-        if (stage_entry(&entry, self, count > 1 ? args[1] : NULL, EXACT) == 0 &&
-            (found = find_key(self, &key, &search)) >= 0 &&
-            (found || insert_entry(self, &key, entry.span.rows, &search) == 0)) {
-            value = read_entry_value(self, &search);
-        }
-        staged_close(&entry);
-    }
-    key_close(&key);
-    return value;
-}
-
 /* The search must be the last thing that happened. */
 static int remove_found(Container *self, Search *search)
 {
@@ -140,6 +117,42 @@ static int remove_object(Container *self, PyObject *key, bool must_be_there)
         return -1;
     }
     return found > 0 ? remove_found(self, &search) : found;
+}
+
+/* Making a view can fail, and then the key that was just added must go again. */
+static PyObject *read_new_value(Container *self, PyObject *key, const Search *search)
+{
+    PyObject *value = read_entry_value(self, search);
+    if (value == NULL) {
+        PyObject *error = PyErr_GetRaisedException();
+        remove_object(self, key, false);
+        PyErr_SetRaisedException(error);
+    }
+    return value;
+}
+
+METHOD(table_setdefault)
+{
+    Search search;
+    int found = find_object(self, args[0], &search);
+    if (found != 0) {
+        return found < 0 ? NULL : read_entry_value(self, &search);
+    }
+    Key key;
+    PyObject *value = NULL;
+    if (key_open(&key, self, args[0], true) > 0) {
+        Staged entry;
+        /* Staging can run Python code, which may have stored the key. */
+        if (stage_entry(&entry, self, count > 1 ? args[1] : NULL, EXACT) == 0 &&
+            (found = find_key(self, &key, &search)) >= 0 &&
+            (found || insert_entry(self, &key, entry.span.rows, &search) == 0)) {
+            value =
+                found ? read_entry_value(self, &search) : read_new_value(self, args[0], &search);
+        }
+        staged_close(&entry);
+    }
+    key_close(&key);
+    return value;
 }
 
 METHOD(table_discard)

@@ -117,6 +117,24 @@ def test_the_methods_of_a_map(compiler):
     assert compiler(lambda orders: orders[3].shares + len(orders))(book()) == 7
 
 
+def test_long_turnover_through_full_groups_and_closed_gaps():
+    @packed.jit
+    def toggle(m, keys):
+        for turn in range(len(keys)):
+            key = keys[turn]
+            if m.pop(key, None) is None:
+                m[key] = turn
+
+    dice, ours, plain = np.random.default_rng(1), HashMap[i64, i64](), {}
+    for turn, spread in enumerate([6600, 3300, 40, 26_000, 200, 26_000]):
+        keys = np.concatenate(
+            [np.fromiter(plain, np.int64)[turn:], dice.integers(0, spread, 30_000) << 32]
+        )
+        (toggle if turn % 3 else toggle.py_func)(ours, keys)
+        toggle.py_func(plain, keys.tolist())
+        assert list(ours.items()) == list(plain.items())
+
+
 def test_whole_maps():
     def use(rates, other):
         rates.update(other)

@@ -43,6 +43,7 @@ OPERATIONS = {
     "store first": lambda a: a[1].items.store(99, LARGE),
     "store own": lambda a: a[0].items.store(99, a[0].items[2]),
     "store over": lambda a: a[0].items.store(1, LARGE),
+    "setdefault": lambda a: a[0].items.setdefault(99, LARGE),
     "pop": lambda a: a[0].items.pop(2),
     "popitem": lambda a: a[0].items.popitem(),
     "delete": lambda a: a[0].items.__delitem__(2),

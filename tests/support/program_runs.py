@@ -287,8 +287,9 @@ class Run:
         fresh = []
         while len(fresh) < count:
             program = programs.program(self.random)
-            # Exceptions are Numba's own under njit.
-            if program not in self.seen and not (mode == "njit" and "try:" in program):
+            # Under njit, exceptions, generators, patterns and these built-ins are Numba's own.
+            is_numbas = re.search(r"try:|each|case int|\b(sum|any|all|format)\(", program)
+            if program not in self.seen and not (mode == "njit" and is_numbas):
                 self.seen.add(program)
                 fresh.append(program)
         records = [programs.sample(self.random) for _ in range(samples)]

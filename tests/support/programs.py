@@ -143,6 +143,7 @@ WORDS = {
     "logic": "and or",
     "update": "+= -= *= //= %= /= **= &= |= ^= <<= >>=",
     "extreme": "min max",
+    "quantifier": "any all",
     "whole": "int round math.floor math.ceil math.trunc",
     "math": "sqrt exp expm1 exp2 log log1p log2 log10 sin cos tan asin acos atan sinh cosh tanh "
     "asinh acosh atanh fabs degrees radians erf erfc gamma lgamma",
@@ -207,6 +208,15 @@ EXPRESSIONS = [
     ("bool", 1, "({bool} {bit} {bool})"),
     ("bool", 1, "math.{test}({num})"),
     ("bool", 1, "isinstance({any}, {class})"),
+    ("int", 1, "sum(each for each in ({int}, {int}))"),
+    ("int", 1, "next((each for each in ({int}, {int}) if each {order} {num}), {int})"),
+    ("real", 1, "sum(each for each in ({real}, {num}, {real}) if {any})"),
+    ("real", 1, "sum(({real}, {num}), {num})"),
+    ("real", 1, "{extreme}((each for each in ({num}, {num}) if each), default={num})"),
+    ("real", 1, "{extreme}({num}, {num}, key=lambda each: each {order} {num})"),
+    ("bool", 1, "{quantifier}(each {order} {num} for each in ({num}, {num}))"),
+    ("bool", 1, "{quantifier}(({any}, {any}))"),
+    ("other", 1, "(len(format({num}, '.2f')), len(str({any})))"),
     ("side", 1, "Side({int})"),
     ("perm", 1, "Perm({int})"),
     ("perm", 1, "(~{perm})"),
@@ -258,6 +268,7 @@ STATEMENTS = [
     (1, "r.suit = {suit}\nr.word = {text}"),
     (1, "r.span = {span}\nr.at = {moment}"),
     (1, "r.local = {moment}"),
+    (1, "match {any}:\n    case int(a@) | float(a@):\n        show(a@)"),
     (1, "show(halved({num}))"),
 ]
 

@@ -85,6 +85,15 @@ if sys.platform == "win32":
     def unlock_file(descriptor: int) -> None:
         msvcrt.locking(descriptor, msvcrt.LK_UNLCK, 1)
 
+    def cut_file(descriptor: int, name: str, end: int) -> None:
+        """Makes the next write to a file that is open for appending go to `end`."""
+        try:
+            os.ftruncate(descriptor, end)
+        except PermissionError:  # a reader has it mapped, so the tail is written over instead
+            with open(name, "r+b", buffering=0) as file:
+                file.seek(end)
+                os.dup2(file.fileno(), descriptor, inheritable=False)
+
     def after_fork(function: Callable[[], object]) -> None:
         """Windows does not fork."""
 
@@ -171,6 +180,10 @@ else:
         import fcntl
 
         fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+    def cut_file(descriptor: int, name: str, end: int) -> None:
+        """Makes the next write to a file that is open for appending go to `end`."""
+        os.ftruncate(descriptor, end)
 
     def after_fork(function: Callable[[], object]) -> None:
         os.register_at_fork(after_in_child=function)

@@ -124,7 +124,7 @@ def build(platform, prefix, tree):
             *(platform.compiler, *C_FLAGS, "-shared", "-isystem", prefix / platform.headers),
             *sorted(ROOT.glob("csrc/*/*.c")),
             *(
-                ["-D_UCRT", library, "-lucrt"]
+                ["-D_UCRT", "-static-libgcc", library, "-lucrt"]
                 if library.exists()
                 else ["-fPIC", "-fvisibility=hidden"]
             ),
@@ -148,14 +148,12 @@ def start_on_arm(platform, prefix, tools, tree):
 def start_on_windows(platform, prefix, tools, tree):
     run(platform.compiler, ROOT / "scripts" / "wine_gcc.c", "-o", tools / "gcc.exe")
     (prefix / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)  # it hangs under Wine, and is optional
-    (tools / "temp").mkdir()
     return [platform.emulator, prefix / "python.exe"], {
         "WINEPREFIX": str(prefix.with_name("wine")),
         "WINEDEBUG": "-all",
-        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml=",
+        "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winedbg.exe=",
         "WINEPATH": f"Z:{tools};Z:{prefix / 'Library' / 'bin'}",
         "PYTHONPATH": f"Z:{tree}",
-        "WINETEMP": f"Z:{tools / 'temp'}",  # on the drive that the compiler shares
     }
 
 

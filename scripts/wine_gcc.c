@@ -1,5 +1,6 @@
 /* A gcc.exe for tests under Wine, which runs Linux's mingw cross compiler.
  * Wine's pipes mean nothing to a Linux program, so the standard streams go through files. */
+#include <ctype.h>
 #include <fcntl.h>
 #include <io.h>
 #include <stdio.h>
@@ -9,16 +10,18 @@
 
 #define SCRIPT "s=$1; shift; exec x86_64-w64-mingw32-gcc \"$@\" <\"$s.0\" >\"$s.1\" 2>\"$s.2\""
 
-/* Drive Z: is Linux's root. */
+/* A drive is a link in Wine's folder. */
 static char *linux_path(char *path)
 {
-    if (_strnicmp(path, "Z:", 2) != 0) {
+    if (!isalpha(path[0]) || path[1] != ':') {
         return path;
     }
-    for (char *slash; (slash = strchr(path, '\\')) != NULL;) {
+    char *found = malloc(strlen(path) + strlen(getenv("WINEPREFIX")) + 20);
+    sprintf(found, "%s/dosdevices/%c%s", getenv("WINEPREFIX"), tolower(path[0]), path + 1);
+    for (char *slash; (slash = strchr(found, '\\')) != NULL;) {
         *slash = '/';
     }
-    return path + 2;
+    return found;
 }
 
 static void pour(FILE *from, FILE *to)

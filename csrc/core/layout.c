@@ -367,11 +367,12 @@ pk_status pk_layout_record(pk_type *type, const pk_field *fields, int32_t count,
         type->leaves += larger(field->type->leaves, 1); /* or empty records could double for ever */
         int64_t align = member_align(field->type, options->max_align);
         int64_t end = type->is_union ? 0 : bit, start;
-        if (PK_MICROSOFT_BITFIELDS && !options->is_dense) {
+        /* In a union, mingw keeps to System V. MSVC gives a bitfield its whole integer there too,
+         * but takes no alignment from it. */
+        if (PK_MICROSOFT_BITFIELDS && !options->is_dense && (PK_IS_MSVC || !type->is_union)) {
             start =
                 microsoft_start(field, i > 0 && !type->is_union ? field - 1 : NULL, align, &end);
-            /* MSVC, unlike mingw, takes no alignment from a union's bitfields. */
-            align = PK_IS_MSVC && type->is_union && field->bit_width ? 1 : align;
+            align = type->is_union && field->bit_width ? 1 : align;
         } else {
             start = system_v_start(field, end, options->max_align);
         }

@@ -31,7 +31,7 @@ def map_array(
         length = measure(size)
         end = offset + length * cls._element.size
         if mode == "a" and size > end:
-            os.ftruncate(file.descriptor, end)
+            _platform.cut_file(file.descriptor, name, end)
         return file.array(cls, length, follows)
     except BaseException:
         file.close()
@@ -117,8 +117,16 @@ def _resign_in_child() -> None:
 _platform.after_fork(_resign_in_child)
 
 
-def _identity(status: os.stat_result) -> tuple[int, int]:
+def _identity(descriptor: int) -> tuple[int, int]:
+    status = os.fstat(descriptor)
     return status.st_dev, status.st_ino
+
+
+def _names(path: str, identity: tuple[int, int]) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:  # on Windows, stat and fstat can number a device differently
+        return _identity(file.fileno()) == identity
 
 
 def _reduce_for_worker(array: Any) -> Any:
@@ -128,8 +136,8 @@ def _reduce_for_worker(array: Any) -> Any:
     file = root._backing if root._role == "root" else None
     if isinstance(file, MappedFile) and file.writable and cls.__reduce__ is object.__reduce__:
         length = len(root)  # raises if closed
-        identity = _identity(os.fstat(file.descriptor))
-        if os.path.exists(file.path) and _identity(os.stat(file.path)) == identity:
+        identity = _identity(file.descriptor)
+        if _names(file.path, identity):
             if array is not root:
                 return reduce_slice(array)
             return _map_again, (
@@ -148,7 +156,7 @@ def _map_again(
     cls: Any, path: str, offset: int, length: int, identity: tuple[int, int], attributes: Any
 ) -> Any:
     array = cls.map_file(path, "r+", offset, length)
-    if _identity(os.fstat(array._backing.descriptor)) != identity:
+    if _identity(array._backing.descriptor) != identity:
         raise FileNotFoundError(errno.ENOENT, "the mapped file was replaced by another", path)
     restore_container(array, (None, attributes))
     return array

@@ -18,6 +18,7 @@ from packed._containers.sequences import Array
 from packed._core import LayoutError, TypeInfo
 from packed._ffi.c_types import UNNAMED, UNNAMED_FIELD, python_name
 from packed._markers import Bits, Length
+from packed._platform import IS_WINDOWS
 from packed._records.byte_order import PLACED_BITS
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
@@ -179,7 +180,11 @@ def _with_fillers(struct: Struct, is_dense: bool) -> Iterator[Member]:
             expected = reached
         else:
             expected = _round_up(reached, unit)
-        if member.start > expected:
+        gap = member.start - reached
+        if IS_WINDOWS and member.bit_width and 0 < gap <= member.start % unit:
+            # There, only a filler of the same size can share a bitfield's integer.
+            yield Member("", number("uint", info.size), reached, gap)
+        elif member.start > expected:
             yield from _fillers(reached, member.start)
         yield member
         reached = max(reached, member.start + (member.bit_width or 8 * info.size))

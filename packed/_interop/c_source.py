@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
-from packed._core import class_info
+from packed._core import LayoutError, class_info
 from packed._interop.c_names import Scope, member_names
+from packed._platform import IS_WINDOWS
 from packed._types.annotations import info_of
 from packed._types.factory import NATIVE_IS_BIG
 from packed._types.logical.enums import IntegerEnum
@@ -22,6 +23,13 @@ _ORDER_ATTRIBUTE = f'scalar_storage_order("{_FOREIGN_ORDER}")'
 _ORDER_CHECK = f"""\
 #if defined(__clang__) || defined(__cplusplus)
 #error "{_FOREIGN_ORDER} fields need scalar_storage_order, which only gcc has, and only for C"
+#endif
+"""
+# Windows keeps to Microsoft's bitfields even in a packed struct, unless it is told otherwise.
+_DENSE_ATTRIBUTES = "packed, gcc_struct" if IS_WINDOWS else "packed"
+_DENSE_CHECK = """\
+#if !__has_attribute(gcc_struct)
+#error "on Windows, dense bitfields need a compiler that has the attribute gcc_struct"
 #endif
 """
 
@@ -39,6 +47,10 @@ def c_source(*types: Any) -> str:
     blocks = ["#include <stddef.h>\n#include <stdint.h>\n"]
     if any(_is_foreign(field) for info in declarations.names for field in info.fields):
         blocks.append(_ORDER_CHECK)
+    if IS_WINDOWS and any(
+        is_dense(i) and f.bit_width for i in declarations.names for f in i.fields
+    ):
+        blocks.append(_DENSE_CHECK)
     blocks += [_guarded(text) for text in declarations.enums()]
     for info in declarations.names:
         blocks.append(_guarded(declarations.struct(info) + declarations.assertions(info)))
@@ -140,6 +152,11 @@ class Declarations:
             run = list(fields)
             if not is_reversed:
                 lines += [self._member(f, members[f.name], foreign, is_dense(info)) for f in run]
+            elif IS_WINDOWS and not is_dense(info):
+                raise LayoutError(
+                    f"{info.name} has bitfields of both byte orders, which no C struct has under "
+                    'Microsoft\'s rules: use layout="dense"'
+                )
             else:
                 # Bitfields of the other order share a packed struct, with their gaps spelt out.
                 inner = []
@@ -155,7 +172,7 @@ class Declarations:
         return lines
 
     def _opening(self, keyword: str, dense: bool, foreign: bool) -> str:
-        attributes = ["packed"] * dense + [_ORDER_ATTRIBUTE] * foreign
+        attributes = [_DENSE_ATTRIBUTES] * dense + [_ORDER_ATTRIBUTE] * foreign
         if self._for_cffi or not attributes:
             return keyword + " "
         return f"{keyword} __attribute__(({', '.join(attributes)})) "

@@ -9,13 +9,14 @@ import textwrap
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Annotated
 
 import pytest
 
 import packed
 from packed import Array, AssignmentError, Length, PackedObject, PackedWarning, u32, u64
-from platforms import posix_only
+from platforms import EXECUTORS_HANG, posix_only
 
 
 class Entry(PackedObject, byteorder="little"):
@@ -247,10 +248,16 @@ def mark(rows):
     return len(rows)
 
 
-def test_writes_by_workers_land_and_a_plain_pickle_is_a_copy(path, monkeypatch):
+SPAWN = multiprocessing.get_context("spawn")
+POOLS = [SPAWN.Pool]
+POOLS += [] if EXECUTORS_HANG else [partial(ProcessPoolExecutor, mp_context=SPAWN)]
+
+
+@pytest.mark.parametrize("make_pool", POOLS)
+def test_writes_by_workers_land_and_a_plain_pickle_is_a_copy(path, monkeypatch, make_pool):
     path.write_bytes(b"HDR" + raw(range(6)))
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        assert pool.submit(mark, Log.zeros(2)).result() == 2
+    with make_pool(1) as pool:
+        assert list(pool.map(mark, [Log.zeros(2)])) == [2]
         monkeypatch.chdir(path.parent)
         with Log.map_file(path.name, "r+", offset=3) as log:
             monkeypatch.undo()
@@ -258,10 +265,10 @@ def test_writes_by_workers_land_and_a_plain_pickle_is_a_copy(path, monkeypatch):
             assert list(pool.map(mark, [log[:1], log[:2:-2], log[2:2], log.copy()])) == [1, 2, 0, 6]
             assert log["again"].tolist() == [7, 2, 3, 7, 5, 7]
         with Log.map_file(path, offset=3) as log:
-            assert pool.submit(mark, log).result() == 6  # read-only, so a copy
+            assert list(pool.map(mark, [log])) == [6]  # read-only, so a copy
             assert log[1].again == 2
         with Log.map_file(path, "a", offset=3) as log:
-            pool.submit(mark, log).result()
+            list(pool.map(mark, [log]))
             assert log["again"].tolist() == [7] * 6
 
 

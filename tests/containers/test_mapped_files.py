@@ -106,7 +106,7 @@ def test_a_file_without_write_permission(path):
     path.chmod(0o444)
     with Points.map_file(path) as points:
         assert points[2].y == 5
-    if not os.access(path, os.W_OK):  # root may write anything
+    if os.name == "posix" and not os.access(path, os.W_OK):  # root may write anything
         with pytest.raises(PermissionError):
             Points.map_file(path, "r+")
 

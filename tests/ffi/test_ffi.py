@@ -221,7 +221,9 @@ def test_what_cffi_cannot_express_leaves_it_unchanged(ffi):
     class Wire(PackedObject, byteorder="big" if sys.byteorder == "little" else "little"):
         number: u32
 
-    for cls, message in [(DenseBits, "dense bitfield"), (PackedBits, r"\.b"), (Wire, "byte order")]:
+    refused = [(DenseBits, "dense bitfield"), (Wire, "byte order")]
+    refused += [] if sys.platform == "win32" else [(PackedBits, r"\.b")]  # none straddles there
+    for cls, message in refused:
         with pytest.raises(LayoutError, match=message):
             declare(ffi, cls)
     assert ffi.list_types() == ([], [], [])

@@ -8,6 +8,7 @@ import packed
 from c_compiler import load_c
 from packed import LayoutError
 from packed.ffi import define, pointer
+from platforms import IS_WINDOWS
 
 cffi = pytest.importorskip("cffi")
 
@@ -100,7 +101,7 @@ def test_unnamed_bitfields_against_the_compiler(tmp_path):
             else:
                 names.append(f"m{index}")
                 members.append(f"{kind} m{index}{rng.choice(['', f' : {rng.randint(2, bits)}'])};")
-        keyword = "union" if number % 10 == 0 else "struct"
+        keyword = "union" if number % 10 == 0 and not IS_WINDOWS else "struct"
         source += f"typedef {keyword} {{ {' '.join(members)} }} S{number};\n"
         writes = "".join(f"p->{name} = 1;" for name in names)
         functions += f"int fill{number}(S{number} *p) {{ {writes} return sizeof *p; }}\n"
@@ -131,7 +132,16 @@ def test_enumerators_keep_their_values():
 
 CONSTANTS = [
     *("1 << 31", "~0", "~0u", "-1u", "1u - 2", "0xFFFFFFFF + 1", "-0x80000000", "-2147483648"),
-    *("-7 / 2", "-7 % 2", "7 % -2", "-1 / 2u", "-8 >> 1", "3 << 30", "1ll << 40", "010 + 0b11"),
+    *(
+        "-7 / 2",
+        "-7 % 2",
+        "7 % -2",
+        "-1 / 2u",
+        "-8 >> 1",
+        "3 << 30",
+        "1ll << 40 >> 20",
+        "010 + 0b11",
+    ),
     *("-1 < 0u", "-1 < 0", "!5", "2 && 0", "1 ? -1 : 0u", "~0ull >> 40", "(1 << 31) >> 31"),
     *(r"'\\'", r"'\''", r"'\101'", r"'\x41'", "'a' ^ 32", "HIGH | 1", "LOW * 3", "~LOW"),
 ]

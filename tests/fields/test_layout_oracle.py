@@ -8,6 +8,7 @@ import pytest
 import packed
 from c_compiler import check_c, load_c
 from packed import Array, LayoutError, Pile
+from platforms import IS_WINDOWS
 from random_structs import INTEGERS, random_structs
 
 INCLUDES = "#include <stddef.h>\n#include <stdint.h>\n"
@@ -183,7 +184,8 @@ def test_plain_c_structs_are_all_defined_and_declared(seed, tmp_path):
     cffi = pytest.importorskip("cffi")
     from packed.ffi import declare, define
 
-    c = compile_own_c(random_structs(seed, 60, packings=("c",), orders=(None,)), tmp_path)
+    unions = 0 if IS_WINDOWS else 0.2  # there, cffi misplaces a union's bitfields and is refused
+    c = compile_own_c(random_structs(seed, 60, unions, ("c",), (None,)), tmp_path)
     classes = define("".join(struct.c() for struct in c.structs))
     ffi = cffi.FFI()
     for struct in c.structs:

@@ -122,7 +122,10 @@ def test_bitfields_of_both_orders_and_subclasses_that_change_the_packing(tmp_pat
     while len(made) < 100:
         base = rng.choice(made)[0] if made and rng.random() < 0.3 else PackedObject
         with contextlib.suppress(packed.LayoutError):
-            made.append(random_mixed_record(rng, f"S{len(made)}", base))
+            cls, values = random_mixed_record(rng, f"S{len(made)}", base)
+            if sys.platform == "win32":
+                packed.c_source(cls)  # refuses a C layout with bitfields of both orders
+            made.append((cls, values))
     source = packed.c_source(*(cls for cls, _ in made))
     for cls, values in made:
         writes = "".join(f"p->{name} = {value}u;" for name, value in values.items())

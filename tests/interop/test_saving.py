@@ -1,5 +1,6 @@
 """save and load."""
 
+import contextlib
 import errno
 import os
 import random
@@ -23,6 +24,7 @@ from interop_samples import (
     sample,
 )
 from packed import Array, AssignmentError, Pile, f64, i32, i64, u8
+from platforms import IS_WINDOWS, posix_only
 
 pa = pytest.importorskip("pyarrow")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -83,7 +85,8 @@ def test_a_mapped_pile_is_the_file_and_is_read_only(path):
     assert boxes[0].origin.x == 0x42424242
     with pytest.raises(AssignmentError):
         boxes[0].shade = 1
-    packed.save(path, boxes[:0])
+    with pytest.raises(PermissionError) if IS_WINDOWS else contextlib.nullcontext():
+        packed.save(path, boxes[:0])
     assert boxes[0].origin.x == 0x42424242
 
 
@@ -99,7 +102,7 @@ def test_wrong_arguments(path):
         packed.save(path, [Point()])
     with pytest.raises(ValueError, match=r"Point\.x is missing"):
         packed.load(path, Pile[Point])
-    with pytest.raises(FileNotFoundError, match=r"absent.out"):
+    with pytest.raises(FileNotFoundError, match=r"absent\W+out"):
         packed.save(path.parent / "absent" / "out", Array[Point]())
     with pytest.raises(IsADirectoryError):
         packed.save(path.parent, Array[Point]())
@@ -138,6 +141,7 @@ def test_damage_anywhere_loads_or_raises(name, path):
     assert refused > 20
 
 
+@posix_only
 def test_permissions_and_links_are_kept(path):
     packed.save(path, Array[Point]())
     plain = path.with_name("plain")

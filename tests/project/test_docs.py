@@ -12,6 +12,8 @@ from pathlib import Path
 
 import pytest
 
+from platforms import EXECUTORS_HANG, IS_WINDOWS
+
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *)```(?:python|pycon)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
@@ -62,7 +64,10 @@ def missing_package(errors):
     "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
 )
 def test_examples_run(page, tmp_path):
-    result = run_page(page.read_text(), tmp_path)
+    text = page.read_text("utf-8")
+    if (IS_WINDOWS and "dlopen(None)" in text) or (EXECUTORS_HANG and "PoolExecutor" in text):
+        pytest.skip("its examples need POSIX, or more than Wine has")
+    result = run_page(text, tmp_path)
     if package := missing_package(result.stderr):
         pytest.skip(f"needs {package}")
     assert result.returncode == 0, result.stderr

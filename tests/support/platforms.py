@@ -1,5 +1,6 @@
 """What tests need to know of the system that they run on."""
 
+import ctypes
 import os
 import signal
 import sys
@@ -7,6 +8,8 @@ import sys
 import pytest
 
 IS_WINDOWS = sys.platform == "win32"
+# Wine's pipes mishandle the empty messages with which a ProcessPoolExecutor wakes its thread.
+EXECUTORS_HANG = IS_WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 C_LIBRARY = "ucrtbase" if IS_WINDOWS else None  # for dlopen
 KILLED = signal.SIGTERM if IS_WINDOWS else -signal.SIGKILL  # the exit code after `die`
 

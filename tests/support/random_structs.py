@@ -186,7 +186,11 @@ def random_member(rng, name, small, orders):
 
 
 def random_structs(
-    seed, count, packings=("dense", "dense", "c", "c", 1, 2, 4, 8), orders=(None, "little", "big")
+    seed,
+    count,
+    unions=0.2,
+    packings=("dense", "dense", "c", "c", 1, 2, 4, 8),
+    orders=(None, "little", "big"),
 ):
     rng = random.Random(seed)
     structs = []
@@ -201,7 +205,7 @@ def random_structs(
             made = Struct(f"S{number}", base.packing, base.order, False, base, members)
         else:
             packing, order = rng.choice(packings), rng.choice(orders)
-            made = Struct(f"S{number}", packing, order, rng.random() < 0.2, None, members)
+            made = Struct(f"S{number}", packing, order, rng.random() < unions, None, members)
         made.cls = made.make_class()
         made.leaves = list(made.walk())
         made.written = list(made.walk(rng))

@@ -137,3 +137,15 @@ def test_the_cache_covers_what_a_function_reaches_indirectly(tmp_path):
     assert run(bonus=3) == [2, 3, 1, 0]
     assert run(shift=1) == [2, 4, 1, 0]
     assert run(unit=5) == [2, 4, 5, 0]
+
+
+def test_a_key_that_is_a_global_is_part_of_the_entry(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import packed, settings\n"
+        "run = packed.jit(cache=True)(lambda: max(((1, 4), (2, 3)), key=settings.KEY)[0])\n"
+        "print(run(), len(run.stats.cache_hits))"
+    )
+    for index, expected in (0, [2, 0]), (0, [2, 1]), (1, [1, 0]):
+        source = f"import operator\nKEY = operator.itemgetter({index})"
+        (tmp_path / "settings.py").write_text(source)
+        assert run_main(tmp_path) == expected

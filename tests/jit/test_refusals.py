@@ -97,3 +97,7 @@ def test_a_closure_cannot_leave_its_function():
         return function
 
     assert "cannot be returned" in refusal(lambda n: same(lambda: n)(), 1)
+
+
+def test_a_set_of_records_is_refused_with_advice():
+    assert "a set cannot hold Item" in refusal(lambda item: len({item}), Item())

@@ -9,6 +9,7 @@ import dataclasses
 import enum
 import functools
 import hashlib
+import operator
 import sys
 import types
 import typing
@@ -245,6 +246,8 @@ class Digest:
         package = type(value).__module__.partition(".")[0]
         if isinstance(getattr(value, "py_func", None), types.FunctionType):
             self.add((value.py_func, getattr(value, "targetoptions", None)))
+        elif isinstance(value, operator.attrgetter | operator.itemgetter):
+            self.note(value)
         elif package == "numba" and (dispatcher := dispatcher_of_ufunc(value)):
             self.add(dispatcher)
         elif package == "numpy" and hasattr(value, "tobytes"):

@@ -147,6 +147,9 @@ class Expansion(Graph):
             return self._expand_call(statement)
         if op_of(node) == "binop" and node.fn is operator.contains and self._generates(node.lhs):
             return self.replace(statement, recipes.contains, node.lhs, node.rhs)
+        if op_of(node) == "build_set" and node.items:  # `add` says what a set cannot hold
+            items = self.before(statement, ir.Expr.build_tuple(list(node.items), node.loc))
+            return self.replace(statement, recipes.set_of, items)
         if op_of(node) == "inplace_binop" and self._generates(node.rhs):
             node.rhs = self.wrapped(statement, recipes.listed, node.rhs)
             return True

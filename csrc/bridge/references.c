@@ -12,10 +12,27 @@ PyObject *packed_new_record(const Info *info)
     return lend_new(record, info->type.size);
 }
 
-PyObject *packed_new_tuple(int64_t count)
+/* Through tuple.__new__, which knows what else a tuple keeps. Its items are left NULL. */
+static PyObject *new_named_tuple(PyTypeObject *cls, int64_t count)
+{
+    PyObject *nones = PyTuple_New((Py_ssize_t)count);
+    for (int64_t i = 0; nones != NULL && i < count; i++) {
+        PyTuple_SET_ITEM(nones, i, Py_NewRef(Py_None));
+    }
+    PyObject *args = nones ? Py_BuildValue("(N)", nones) : NULL;
+    PyObject *tuple = args ? PyTuple_Type.tp_new(cls, args, NULL) : NULL;
+    Py_XDECREF(args);
+    for (int64_t i = 0; tuple != NULL && i < count; i++) {
+        Py_CLEAR(((PyTupleObject *)tuple)->ob_item[i]);
+    }
+    return tuple;
+}
+
+PyObject *packed_new_tuple(PyTypeObject *cls, int64_t count)
 {
     int was_on = pause_collector();
-    PyObject *tuple = PyTuple_New((Py_ssize_t)count);
+    PyObject *tuple =
+        cls == &PyTuple_Type ? PyTuple_New((Py_ssize_t)count) : new_named_tuple(cls, count);
     resume_collector(was_on);
     return lend_new(tuple, 0);
 }

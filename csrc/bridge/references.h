@@ -38,7 +38,7 @@ void release_span(const pk_span *span);
 
 /* references.c */
 PyObject *packed_new_record(const Info *info);
-PyObject *packed_new_tuple(int64_t count);
+PyObject *packed_new_tuple(PyTypeObject *cls, int64_t count);
 PyObject *packed_lend(PyObject *item);
 /* `root` may be NULL. The result is NULL for None, and on failure Py_None. */
 PyObject *packed_load(PyObject *root, PyObject **slot);

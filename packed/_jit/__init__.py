@@ -18,10 +18,10 @@ def _install() -> None:
     from packed._jit.codegen.emit import BRIDGE
     from packed._jit.ops import (  # noqa: F401
         calls,
+        construction,
         heap_methods,
         iteration,
         logical,
-        references,
     )
     from packed._jit.passes import (
         dead_code,
@@ -35,7 +35,7 @@ def _install() -> None:
     from packed._jit.types import copies, invocables, views
 
     invocables.as_lent, invocables.as_owned = copies.as_lent, copies.as_owned
-    views.read_unchecked = references.read_unchecked
+    views.read_linked = construction.read_linked
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
     for module in (involvement, dead_code, reading, super_opcode, truth_opcode):

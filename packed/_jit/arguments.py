@@ -8,12 +8,19 @@ from typing import Any
 from numba.core import errors, types
 
 from packed._jit.codegen.errors import forget_frames
-from packed._jit.numba_compat import DispatcherBase, OmittedArg, python_signature
+from packed._jit.numba_compat import (
+    DispatcherBase,
+    OmittedArg,
+    global_compiler_lock,
+    python_signature,
+)
+from packed._jit.ops import calls
 from packed._jit.ops.references import type_for, type_of_object
 from packed._jit.ops.retyping import object_type, retyped
 from packed._jit.types.base import alternatives
 from packed._jit.types.objects import NOTHING, PyList, suits_numba
 from packed._jit.types.pointers import OBJECT, Demand
+from packed._jit.types.views import read_whole
 from packed._types.referents import referent_of
 from packed._types.scope import Undefined
 
@@ -117,8 +124,32 @@ class ObjectArguments(DispatcherBase):
                     raise
                 kinds = met
         self._settled[first] = kinds
-        forget_frames()
         return entry
+
+    def compile(self, signature: Any) -> Any:
+        with global_compiler_lock:
+            if calls.in_progress:
+                return super().compile(signature)
+            try:
+                entry = self._compile_whole(signature)
+            finally:
+                if read_whole:
+                    read_whole.clear()
+                    calls.forget_helpers()
+            forget_frames()
+            return entry
+
+    def _compile_whole(self, signature: Any) -> Any:
+        """Tries again for as long as more frozen classes turn out to be needed whole."""
+        while True:
+            count = len(read_whole)
+            try:
+                return super().compile(signature)
+            except errors.TypingError:
+                if len(read_whole) == count:
+                    raise
+            calls.forget_helpers()
+            self.forget_failures()
 
     def _folded(self, args: tuple[Any, ...], named: dict[str, Any] | None) -> tuple[Any, ...]:
         is_starred = self.py_func.__code__.co_flags & inspect.CO_VARARGS

@@ -27,7 +27,6 @@ from packed._jit.ops.construction import row_of
 from packed._jit.ops.overlays import InBytes
 from packed._jit.ops.references import is_linked
 from packed._jit.ops.times import Time
-from packed._jit.ops.writes import reference_in
 from packed._jit.types.base import Visible, each_case
 from packed._jit.types.copies import Copied, adopt_row, spill
 from packed._jit.types.leaves import constant_row
@@ -59,7 +58,7 @@ from packed._jit.types.views import (
     Store,
     View,
     Window,
-    refuse_reference,
+    lost_references,
 )
 from packed._types.registry import array_class, family_numbered
 
@@ -251,7 +250,7 @@ def _find(code: Code, c: Any, found: Any, position: Value) -> None:
     else:
         if isinstance(kind, Stack | Copy):
             if kind.info.holds_refs:
-                raise refuse_reference(reference_in(kind.info))
+                raise lost_references(kind.info)
             holder = code.call("record", POINTER, code.info(kind.info_key), spill(code, position))
         elif isinstance(kind, Overlay):
             holder = _overlay_object(code, c, position)
@@ -271,7 +270,7 @@ def _object(code: Code, c: Any, value: Value) -> Any:
         return pointer
     if isinstance(kind, Copied):
         if kind.info.holds_refs:
-            raise refuse_reference(reference_in(kind.info))
+            raise lost_references(kind.info)
         copy = code.call("copy", POINTER, code.info(kind.info_key), spill(code, value))
         code.context.nrt.decref(code.builder, kind, value.ll)
         return copy

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
-from typing import Annotated, Final
+from typing import Annotated, Final, NamedTuple
 
 import pytest
 
@@ -258,6 +258,48 @@ def test_frozen_records_keep_their_identity():
         return longer.rest is term, packed.replace(longer, weight=0.5), longer
 
     agree_on_graphs(run, lambda: (chain(2), Term(1.5), Pair(1, 2)))
+
+
+@both_families
+def test_a_frozen_element_is_read_with_its_references(family):
+    def run(terms):
+        terms.append(Term(3.0, terms[0]))
+        terms[0] = terms[1]
+        return [term.rest for term in terms], terms.pop()
+
+    agree_on_graphs(run, lambda: (family[Term]([(1.0,), (2.0, Term(9.0))]),))
+
+
+class Square(NamedTuple):
+    row: int
+    column: int
+
+
+class Piece(PackedObject):
+    square: Square
+    visited: list[Square]
+
+
+def test_named_tuples_keep_their_class():
+    def run(piece):
+        piece.visited.append(piece.square)
+        piece.square = Square(piece.square.row + 1, piece.visited[0].column)
+
+    agree_on_graphs(run, lambda: (Piece(Square(1, 2), []),))
+
+
+def test_a_list_that_is_given_to_a_constructor_stays_a_list():
+    class Giver(PackedObject):
+        def __init__(self, node, gift):
+            node.anything = gift
+
+    def run(node):
+        Giver(node, [1, 2])
+        return Node(1, None, [node], None, [0.5])
+
+    agree_on_graphs(run, lambda: (Node(),))
+    with pytest.raises(numba.TypingError, match=r"only packed\.jit"):
+        numba.njit(run)(Node())
 
 
 def test_an_ordinary_class_has_references_too():

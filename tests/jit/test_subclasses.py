@@ -165,3 +165,13 @@ def test_names_of_later_classes_belong_to_their_own_scope():
     first_road = packed.jit(lambda town: town.roads[0].length())
     towns = make(1), make(2)
     assert [first_road(town) for town in towns] == [1, 2]
+
+
+def test_equal_class_attributes_change_apart():
+    shape, drawing = family()
+    shape.sides, triangle = 3, half_of(shape)
+    triangle.sides = 3
+    sides = packed.jit(lambda each: each.first.sides)
+    for count in (3, 4, 3, 5):
+        shape.sides = count
+        assert (sides(drawing(shape())), sides(drawing(triangle()))) == (count, 3)

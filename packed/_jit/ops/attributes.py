@@ -139,7 +139,8 @@ def _treatment(name: str, info: TypeInfo) -> object:
         return hooks, tuple(field)[:7], info.frozen, referent, info.defaults.get(name, ...) is None
     found = lookup(info, name)
     is_shared = is_users(found) or isinstance(found, property | staticmethod | int | float | str)
-    return (hooks, id(found)) if is_shared else info
+    owner = next((cls for cls in info.cls.__mro__ if name in vars(cls)), None)
+    return (hooks, owner) if is_shared else info
 
 
 class Method(Visible, Invocable):

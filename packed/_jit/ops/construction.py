@@ -12,7 +12,7 @@ from packed._jit.codegen.emit import Code, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import call
 from packed._jit.ops.hooks import lookup, own_method, refuse_construction_hooks
-from packed._jit.ops.references import is_linked, write_default, write_made
+from packed._jit.ops.references import is_linked, read_unchecked, write_default, write_made
 from packed._jit.ops.writes import (
     copy_field,
     encode,
@@ -238,15 +238,20 @@ def _initialise(code: Code, record: Value, args: Sequence[Value], named: dict[st
     return position
 
 
+def read_linked(code: Code, slot: Slot, position: Value) -> Value:
+    """Whatever a reference holds; or a frozen record as a new object, with its references."""
+    if slot.info.kind == "ref":
+        return read_unchecked(code, slot, position)
+    made = position_of(code, new_record(code, slot.info, building=True))
+    replace(code, slot, made, position, keep_finals=False)
+    return finished(code, slot.info, made)
+
+
 def finished(code: Code, info: TypeInfo, position: Value) -> Value:
     """What has just been built, as the result of an operation."""
     if isinstance(position.type, Referenced):
         return code.make(instance_of(info), object=position.type.record(code, position))
-    if (
-        info.frozen and code.options.keeps_gil and is_linked(info)
-    ):  # a copy would lose its references
-        made = new_record(code, info, building=True)
-        replace(code, Slot(info, info.name), position_of(code, made), position, keep_finals=False)
-        return finished(code, info, position_of(code, made))
+    if info.frozen and code.options.keeps_gil and is_linked(info):
+        return read_linked(code, Slot(info, info.name), position)
     value = read(code, Slot(info, info.name), position)
     return value if info.frozen else given_out(code, value)

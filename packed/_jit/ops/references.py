@@ -63,7 +63,8 @@ from packed._jit.types.storing import (
     to_object,
 )
 from packed._jit.types.tables import Steady, Table
-from packed._jit.types.views import Frozen, Store, View
+from packed._jit.types.views import Frozen, Store, View, own_tuple_method
+from packed._records.dialects import field_annotations, is_named_tuple
 from packed._types import referents
 
 _DEEPEST = 16
@@ -102,6 +103,15 @@ def _enum_type(cls: Any) -> Any:
         return OBJECT
 
 
+def _named_tuple_type(cls: Any) -> Any:
+    """One of Numba's own, if its fields are numbers or text and it behaves as a tuple does."""
+    fields = [referents.referent_of(*each) for each in field_annotations(cls).values()]
+    is_simple = all(isinstance(each, type) and each in _SIMPLE for each in fields)
+    if not is_simple or len(fields) != len(cls._fields) or own_tuple_method(cls):
+        return types.Optional(OBJECT)
+    return types.BaseTuple.from_types([_SIMPLE[each] for each in fields], cls)
+
+
 def type_for(referent: Any) -> Any:
     """The type in which compiled code reads an object that is annotated so."""
     if isinstance(referent, tuple):
@@ -122,6 +132,8 @@ def type_for(referent: Any) -> Any:
         return type_for(("list" if referent is list else "tuples", object))
     if isinstance(referent, type) and referents.is_linkable(referent):
         return family_type(referent)
+    if isinstance(referent, type) and is_named_tuple(referent):
+        return _named_tuple_type(referent)
     if isinstance(referent, enum.EnumType):
         return _enum_type(referent)
     return types.Optional(OBJECT)

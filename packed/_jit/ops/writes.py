@@ -49,11 +49,11 @@ from packed._jit.types.views import (
     Positioned,
     Store,
     View,
+    lost_references,
     member_position,
     position_of,
     read,
     read_tag,
-    refuse_reference,
 )
 from packed._records.instances import is_same_class
 from packed._types.registry import Family
@@ -208,18 +208,8 @@ def _source(code: Code, slot: Slot, value: Value) -> Value | None:
     if not isinstance(value.type, Frozen | Positioned) or value.type.info is not slot.info:
         return None
     if isinstance(value.type, Frozen) and slot.info.holds_refs:
-        raise refuse_reference(reference_in(slot.info))
+        raise lost_references(slot.info)
     return position_of(code, value)
-
-
-def reference_in(info: TypeInfo, label: str = "") -> str:
-    """The label of the first reference field within a type that holds one."""
-    if info.element is not None:
-        return reference_in(info.element, label)
-    for field in info.fields:
-        if field.info.holds_refs:
-            return reference_in(field.info, f"{info.name}.{field.name}")
-    return label
 
 
 def staged(code: Code, slot: Slot, value: Value, as_rows: bool = False) -> Value:
@@ -302,7 +292,7 @@ def _convert(code: Code, record: Value, info: TypeInfo, position: Value) -> None
     """Between the layout of an ordinary class's instances and the one that containers give it."""
     other, source = record.type.info, position_of(code, record)
     if isinstance(record.type, Frozen) and info.holds_refs:
-        raise refuse_reference(reference_in(info))
+        raise lost_references(info)
     for theirs, ours in zip(other.fields, info.fields, strict=True):
         copy_field(code, (other, source, theirs), (info, position, ours))
 

@@ -10,8 +10,10 @@ from typing import Any
 
 from numba.core import errors, ir, types
 
+from packed._jit.codegen.emit import Effect
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import refresh_definitions, trial_inference
+from packed._jit.ops.attributes import RecordClass
 from packed._jit.ops.python_lists import display
 from packed._jit.ops.retyping import carries, object_type, retype, retyped
 from packed._jit.passes.operation_calls import statement_call
@@ -156,9 +158,20 @@ class _Tracer:
         """global_names.py makes tuples of the lists in a row, but a reference would keep those."""
         for statement in self.statements:
             callee = self.kind(statement.value.func) if _operator(statement) == "call" else None
-            layouts = [each.info for each in within(callee) if isinstance(each, Keyed)]
-            if isinstance(callee, Invocable) and any(info.holds_refs for info in layouts):
+            if isinstance(callee, Invocable) and self._may_keep(callee, statement.value):
                 self._restore(read_by(statement))
+
+    def _may_keep(self, callee: Any, call: Any) -> bool:
+        if any(isinstance(each, Keyed) and each.info.holds_refs for each in within(callee)):
+            return True
+        args, named = list(map(self.kind, call.args)), {n: self.kind(v) for n, v in call.kws}
+        if not isinstance(callee, RecordClass) or None in (*args, *named.values()) or call.vararg:
+            return False
+        try:
+            effects = callee.get_call_type(self.state.typingctx, args, named).effects
+        except errors.TypingError as error:
+            return bool(Demand.within(error))
+        return Effect.USES_REFERENCES in effects
 
     def _restore(self, variables: list[Any]) -> None:
         for source in (s for each in variables for s in self.assignments.get(each.name, ())):
@@ -166,6 +179,7 @@ class _Tracer:
                 self._restore(source.value.items)
                 if source.target.name in self.state.metadata.get("packed_rows", ()):
                     source.value.op = "build_list"
+                    self.state.metadata["packed_rows"].remove(source.target.name)
                     self.changed.add(id(source))
 
     def untried(self) -> Iterator[Wish]:
@@ -232,7 +246,7 @@ def meet_demands(state: Any, typemap: dict[str, Any] | None = None) -> bool:
 
 def _meet(state: Any, typemap: dict[str, Any], wishes: list[Wish]) -> bool:
     tracer = _Tracer(state, typemap)
-    if not state.flags.release_gil:
+    if "packed_rows" in state.metadata and not state.flags.release_gil:
         tracer.restore_displays()
     if not tracer.changed:
         tracer.convert_lists(lambda kind: needs_python(kind.dtype))

@@ -29,7 +29,7 @@ from packed._jit.numba_compat import analysis, definitions
 from packed._jit.ops.calls import effects_of, settle_effects
 from packed._jit.passes.statements import call_statements, read_by
 from packed._jit.types.base import NUMBER, Cursor, held_types, item_at, mentions_ours, parts_of
-from packed._jit.types.invocables import Operation, outcome
+from packed._jit.types.invocables import Operation, is_packed_jit, outcome
 from packed._jit.types.lifetimes import exit_slot, frame_of
 from packed._jit.types.objects import Items, within
 from packed._jit.types.pointers import (
@@ -220,7 +220,7 @@ class _Function:
         return found
 
     def check(self, borrowers: dict[str, Any]) -> None:
-        state = self.state
+        state, rows = self.state, self.state.metadata.get("packed_rows", ())
         for label, block in self.blocks.items():
             for statement in block.body:
                 is_borrowing = any(each.name in borrowers for each in read_by(statement))
@@ -232,6 +232,16 @@ class _Function:
                         f"references and Python's lists need the GIL, so cannot be used {where}"
                         ": use inline fields and containers there"
                     ).at(statement.loc)
+                # Only plain njit leaves such a list a tuple; see `restore_displays` in escapes.py.
+                is_row = any(each.name in rows for each in read_by(statement))
+                if (
+                    is_row
+                    and USES in self.effects[id(statement)]
+                    and not is_packed_jit(state.flags)
+                ):
+                    raise Refusal("only packed.jit can store a new list by reference").at(
+                        statement.loc
+                    )
 
     def add_collections(self) -> None:
         """In each loop that makes garbage, and before each recursive call if the function does."""

@@ -191,11 +191,12 @@ def joined_items(first: Any, second: Any) -> Any:
         return types.Optional(OBJECT)
     if types.int64 in cases:
         cases.discard(types.uint64)
-    tuples: dict[int, Any] = {}
+    tuples: dict[tuple[int, Any], Any] = {}
     for case in [case for case in cases if isinstance(case, types.BaseTuple)]:
         cases.remove(case)
-        pairs = zip(tuples.get(len(case), case), case, strict=True)
-        tuples[len(case)] = types.BaseTuple.from_types([joined_items(*pair) for pair in pairs])
+        form = len(case), getattr(case, "instance_class", None)
+        pairs = zip(tuples.get(form, case), case, strict=True)
+        tuples[form] = types.BaseTuple.from_types([joined_items(*pair) for pair in pairs], form[1])
     return either([*cases, *tuples.values()]) if cases or tuples else NOTHING
 
 
@@ -240,12 +241,17 @@ def shown(kind: Any) -> str:
         return f"{shown(kind.type)} | None"
     if isinstance(kind, Either):
         return " | ".join(map(shown, kind.cases))
+    if isinstance(kind, types.EnumMember | types.BaseNamedTuple):
+        return str(kind.instance_class.__name__)
     if isinstance(kind, types.BaseTuple):
         return f"tuple[{', '.join(map(shown, kind))}]"
-    if isinstance(kind, types.EnumMember):
-        return str(kind.instance_class.__name__)
     names = {types.none: "None", types.unicode_type: "str", BYTES: "bytes", types.float64: "float"}
     return "int" if isinstance(kind, types.Integer) else names.get(kind, str(kind))
+
+
+def tuple_class(code: Code, kind: Any) -> Any:
+    is_named = isinstance(kind, types.BaseNamedTuple)
+    return constant_pointer(code, kind.instance_class) if is_named else symbol(code, "tuple")
 
 
 def is_of_type(code: Code, kind: Any, pointer: Any) -> Any:
@@ -265,7 +271,8 @@ def is_of_type(code: Code, kind: Any, pointer: Any) -> Any:
         return builder.load(answer)
     if isinstance(kind, types.BaseTuple):
         answer = code.variable(FALSE)
-        with builder.if_then(is_exactly(code, pointer, "tuple"), likely=True):
+        cls = class_of(code, pointer)
+        with builder.if_then(code.compare(cls, "==", tuple_class(code, kind)), likely=True):
             builder.store(
                 code.compare(fixed(code, pointer, "object.size"), "==", len(kind)), answer
             )

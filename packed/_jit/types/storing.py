@@ -32,6 +32,7 @@ from packed._jit.types.objects import (
     joined_items,
     members_of,
     shown,
+    tuple_class,
 )
 from packed._jit.types.pointers import (
     HAS_GIL,
@@ -49,7 +50,7 @@ from packed._jit.types.pointers import (
 )
 from packed._jit.types.positions import Copy, Stack, Within, address
 from packed._jit.types.text import Text
-from packed._jit.types.views import Frozen, View, position_of
+from packed._jit.types.views import Frozen, View, lost_references, position_of
 from packed._jit.types.wholes import by_sign
 from packed._types.referents import is_linkable
 
@@ -71,13 +72,6 @@ def _require_linkable(kind: Any) -> None:
         raise lost_references(kind.info)
 
 
-def lost_references(info: TypeInfo) -> Refusal:
-    return Refusal(
-        f"compiled code reads a frozen {info.name} that is stored inline as a copy without its "
-        "references: hold it by Ref[...] or in a list, or do not freeze it"
-    )
-
-
 def stored_type(kind: Any) -> Any:
     """The type that a value has once it has been stored by reference and read again."""
     kind = types.unliteral(kind)
@@ -96,8 +90,9 @@ def stored_type(kind: Any) -> Any:
         _require_linkable(kind)
     if isinstance(kind, View | Frozen | types.List):
         raise Demand(kind)
-    if isinstance(kind, types.Tuple | types.UniTuple):
-        return types.BaseTuple.from_types(list(map(stored_type, kind)))
+    if isinstance(kind, types.BaseTuple):
+        cls = getattr(kind, "instance_class", None)
+        return types.BaseTuple.from_types(list(map(stored_type, kind)), cls)
     if isinstance(kind, types.EnumMember):
         return as_member(kind) if is_member(kind) else kind
     if isinstance(kind, types.Integer) or kind == WIDE:
@@ -222,7 +217,8 @@ def _member_object(code: Code, value: Value) -> Any:
 
 
 def _tuple_object(code: Code, value: Value) -> Any:
-    made = succeeded(code, code.call("new_tuple", POINTER, len(value.type)))
+    cls = tuple_class(code, value.type)
+    made = succeeded(code, code.call("new_tuple", POINTER, cls, len(value.type)))
     items = code.at(made, BRIDGE["tuple.items"])
     for index, item in enumerate(code.items(value)):
         code.store(code.at(items, index * BRIDGE["pointer.size"]), to_object(code, item))

@@ -247,15 +247,19 @@ class Slice(Part):
         return position
 
 
-def refuse_reference(label: str) -> Refusal:
+# A frozen record is a value, which leaves its references out. Those of the classes that a function
+# turns out to need whole are read as new objects instead, while arguments.py compiles it again.
+read_whole: set[TypeInfo] = set()
+# Handed down by `register`, since it takes the types that are built on these.
+read_linked: Callable[[Code, Slot, Value], Value] = NotImplemented
+
+
+def lost_references(info: TypeInfo) -> Refusal:
+    read_whole.add(info)
     return Refusal(
-        f"{label} is a reference to a Python object, which compiled code cannot use: "
-        "leave it to Python, or declare an inline type such as Annotated[str, Length(n)]"
+        f"a frozen {info.name} is copied here without its references, which it can keep only as a "
+        "PackedObject under packed.jit, without nogil or parallel: or do not freeze it"
     )
-
-
-# Handed down by `register`, since reading a reference takes the types that are built on these.
-read_unchecked: Callable[[Code, Slot, Value], Value] = NotImplemented
 
 
 def read(code: Code, slot: Slot, position: Value) -> Value:
@@ -269,8 +273,11 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
         return form_of(slot).load(code, slot, address(code, position))
     if info.kind == "none":
         return code.none()
-    if info.kind == "ref":
-        return read_unchecked(code, slot, position)
+    is_whole = (
+        info in read_whole and info.frozen and info.ordinary is None and code.options.keeps_gil
+    )
+    if info.kind == "ref" or (is_whole and not isinstance(position.type, Copy)):
+        return read_linked(code, slot, position)
     if info.kind == "variant":
         return _read_variant(code, slot, position)
     key = fingerprints.key_of(info)
@@ -295,11 +302,15 @@ def read(code: Code, slot: Slot, position: Value) -> Value:
     return copy_of_row(code, Frozen(key), row)
 
 
+def own_tuple_method(cls: type) -> str | None:
+    own = (n for n in _TUPLE_METHODS if getattr(cls, n, None) is not getattr(tuple, n, None))
+    return next(own, None)
+
+
 def _read_named_tuple(code: Code, info: TypeInfo, row: Any) -> Value:
     """As one of Numba's own, which unpacks, compares and returns as a tuple does."""
-    for name in _TUPLE_METHODS:
-        if getattr(info.ordinary, name, None) is not getattr(tuple, name, None):
-            raise Refusal(f"{info.name} has its own {name}, which compiled code would not call")
+    if name := own_tuple_method(info.ordinary):
+        raise Refusal(f"{info.name} has its own {name}, which compiled code would not call")
     key = fingerprints.key_of(info)
     at = code.make(Copy(key), payload=code.load(row, payload_type(key)))
     items = [read(code, Slot.of(info, f), at.type.field(code, at, info, f)) for f in info.fields]

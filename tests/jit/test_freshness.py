@@ -137,6 +137,17 @@ def test_a_value_that_is_needed_while_compiling_is_followed_too(program):
     assert events == []
 
 
+def test_a_row_of_an_array_and_a_routine_that_numba_compiles_are_followed(program):
+    program.ROWS = program.np.zeros(2, [("a", "f8")])
+    program.ROW = program.ROWS[1]
+    exec("def rate(): return RATE\ndef both(models): return ROW['a'] + rate()", vars(program))
+    numba.extending.register_jitable(program.rate)
+    compiled = packed.jit(program.both)
+    compiled(program.models)
+    for change in ("ROWS['a'] += 1", "RATE += 1", "RATE += 1"):
+        follows(program, compiled, change)
+
+
 def test_fixed_signatures_and_missing_names_are_compiled_again(program):
     exec("def scale(x): return x * RATE\ndef late(x): return LATER", vars(program))
     scale, late = packed.jit("float64(float64)")(program.scale), packed.jit(program.late)

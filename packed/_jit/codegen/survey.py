@@ -173,6 +173,9 @@ class Survey:
         elif isinstance(value, numpy.ndarray):
             if kind := slots.type_in_slot(value):
                 self._share(value, description, kind)
+        elif isinstance(value, numpy.void) and not value.dtype.hasobject:  # a view of a row
+            self.facts[id(value), "bytes"] = (value, value.tobytes())
+            self._watch_memory(value, numpy.frombuffer(value.data, "u1").ctypes.data, value.nbytes)
         elif isinstance(value, random.Random) and value is not random.seed.__self__:  # type: ignore[attr-defined]
             self._share(value, description, None)
         elif mode_of(value) is not None:

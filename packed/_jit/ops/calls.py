@@ -52,7 +52,7 @@ def forget_outdated() -> None:
 
 def forget_helpers() -> None:
     global generation
-    generation += bool(_dispatchers) and not expected
+    generation += not expected
     expected.clear()
     _relied_on.clear()
     _dispatchers.clear()

@@ -201,8 +201,6 @@ class _Replacer:
     def run(self) -> None:
         if getattr(self.state.flags, "is_helper", False):
             self._rely_on_globals()
-        if slots.changing and self.func_ir.func_id.code in slots.surveyed:
-            self._note_constants()
         # All are judged before any is replaced, since later statements refer to earlier ones.
         changes = [
             (block, statement, self._replacement(statement))
@@ -225,13 +223,6 @@ class _Replacer:
                 for call in block.find_exprs("call"):
                     if self._takes_rows(call.func):
                         self._make_tuples([*call.args, *dict(call.kws).values()])
-
-    def _note_constants(self) -> None:
-        for node in (each for found in definitions(self.func_ir).values() for each in found):
-            if isinstance(node, ir.Global | ir.FreeVar):
-                slots.note_constant(node.name, node.value)
-            elif getattr(node, "op", None) == "getattr":
-                slots.note_constant(node.attr, evaluate(self.func_ir, node))
 
     def _rely_on_globals(self) -> None:
         function = self.func_ir.func_id.func
@@ -410,9 +401,20 @@ class WholeFunctionRewrite(Rewrite):
         raise NotImplementedError
 
 
+def _note_constants(func_ir: Any) -> None:
+    """Of any function that ours reaches, even if Numba compiles it by its own rules."""
+    for node in (each for found in definitions(func_ir).values() for each in found):
+        if isinstance(node, ir.Global | ir.FreeVar):
+            slots.note_constant(node.name, node.value)
+        elif getattr(node, "op", None) == "getattr":
+            slots.note_constant(node.attr, evaluate(func_ir, node))
+
+
 @register_rewrite("before-inference")
 class _ReplaceConstants(WholeFunctionRewrite):
     def rewrite(self, state: Any) -> None:
+        if slots.changing and state.func_ir.func_id.code in slots.surveyed:
+            _note_constants(state.func_ir)
         # A comprehension comes with a makeshift state, and again once it has been inlined.
         if hasattr(state, "flags") and is_involved(state.func_ir):
             if not state.typingctx.callstack:

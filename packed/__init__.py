@@ -15,8 +15,9 @@ from packed._core import (
     compare_exchange,
     same,
 )
+from packed._derived.functions import load, record_class
 from packed._interop.c_source import c_source
-from packed._interop.methods import dtype, load, save
+from packed._interop.methods import dtype, save
 from packed._jit.decorator import jit
 from packed._markers import (
     ZERO,
@@ -94,6 +95,7 @@ __all__ = [
     "load",
     "offsetof",
     "profile",
+    "record_class",
     "replace",
     "same",
     "save",

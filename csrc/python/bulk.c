@@ -67,6 +67,23 @@ int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_spa
     return is_worth_it ? borrow_converted(item, items, buffer, span) : 0;
 }
 
+PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject *rename)
+{
+    PyTypeObject *cls = Py_TYPE(items);
+    bool is_builtin = !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE) && !strchr(cls->tp_name, '.');
+    rename = rename ? rename : Py_None;
+    if (rename == Py_None &&
+        (is_builtin || PyTuple_Check(items) || PyList_Check(items) || is_container(items))) {
+        return Py_NewRef(items);
+    }
+    PyObject *module = PyImport_ImportModule("packed._interop.methods");
+    PyObject *rows = module ? PyObject_CallMethod(module, "imported_rows", "OOiO", items,
+                                                  item->info, (int)split, rename)
+                            : NULL;
+    Py_XDECREF(module);
+    return rows;
+}
+
 /* Without a GIL, two roots cannot both be counted on to stay locked. */
 static bool can_resolve_together(const Container *first, const Container *second)
 {

@@ -129,21 +129,51 @@ static PyObject *container_new(PyTypeObject *cls, PyObject *args, PyObject *keyw
     return store ? container_adopt(cls, store) : NULL;
 }
 
+static PyObject *renamed_rows(Container *self, PyObject *rows, PyObject *rename)
+{
+    return rename ? imported_rows(&self->item, rows, false, rename) : Py_NewRef(rows);
+}
+
 static int container_init(Container *self, PyObject *args, PyObject *keywords)
 {
-    PyObject *rows = NULL, *done = NULL;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O", (char *[]){"", NULL}, &rows)) {
+    PyObject *rows = NULL, *rename = NULL, *done = NULL;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "|O$O", (char *[]){"", "rename", NULL}, &rows,
+                                     &rename)) {
         return -1;
     }
     if (rows == NULL) {
         return 0;
     }
+    if ((rows = renamed_rows(self, rows, rename)) == NULL) {
+        return -1;
+    }
     LOCK(self->at.root);
     done = self->store && self->store->length == 0 ? container_extend(self, &rows, 1)
                                                    : container_copy_from(self, &rows, 1);
     UNLOCK();
+    Py_DECREF(rows);
     Py_XDECREF(done);
     return done ? 0 : -1;
+}
+
+static PyObject *enter_extend(Container *self, PyObject *const *args, Py_ssize_t count,
+                              PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    if (count != 1 || named > 1 ||
+        (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "rename") != 0)) {
+        return PyErr_Format(PyExc_TypeError, "extend(rows, *, rename=None) got %zd arguments%s",
+                            count, named ? " and other keywords" : "");
+    }
+    PyObject *rows = renamed_rows(self, args[0], named ? args[1] : NULL), *done;
+    if (rows == NULL) {
+        return NULL;
+    }
+    LOCK(self->at.root);
+    done = container_extend(self, &rows, 1);
+    UNLOCK();
+    Py_DECREF(rows);
+    return done;
 }
 
 static int container_traverse(Container *self, visitproc visit, void *arg)
@@ -269,7 +299,6 @@ static PyMemberDef container_members[] = {
 /* Name, the least and most arguments, and the text that help() shows. */
 #define METHODS(X)                                                                                 \
     X(append, "append", 1, 1, "value", "Copy a value to the end.")                                 \
-    X(extend, "extend", 1, 1, "rows", "Copy every record, tuple or dict to the end, or none.")     \
     X(insert, "insert", 2, 2, "index, value", "Copy a value in before `index`.")                   \
     X(reserve, "reserve", 1, 1, "capacity", "Make room for this many elements in all.")            \
     X(resize, "resize", 1, 1, "length", "Cut to this length, or fill up to it with zeros.")        \
@@ -324,6 +353,9 @@ BARE_METHODS(DEFINE_ENTRY)
 static PyMethodDef container_methods[] = {
     {"emplace", AS_METHOD(container_emplace), METH_VARARGS | METH_KEYWORDS,
      "emplace($self, /, *args, **kwargs)\n--\n\nConstruct a record at the end; return its view."},
+    {"extend", AS_METHOD(enter_extend), METH_FASTCALL | METH_KEYWORDS,
+     "extend($self, rows, /, *, rename=None)\n--\n\n"
+     "Copy every record, tuple or dict, or every row of a table, to the end, or none."},
     {"load", AS_METHOD(container_load), METH_FASTCALL | METH_KEYWORDS,
      "load($self, index, /, into=None)\n--\n\nCopy an element out, as a new record or into one."},
     {"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS},

@@ -89,7 +89,12 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
         store = copy_to_store(&numbers, split);
         PyBuffer_Release(&buffer);
     }
-    PyObject *iterator = borrowed == 0 ? PyObject_GetIter(items) : NULL;
+    PyObject *rows = borrowed == 0 ? imported_rows(item, items, split, NULL) : NULL;
+    PyObject *iterator = rows == items ? PyObject_GetIter(items) : NULL;
+    if (rows != NULL && rows != items) {
+        store = encode_at_most(item, rows, split, most);
+    }
+    Py_XDECREF(rows);
     if (iterator == NULL) {
         return store;
     }

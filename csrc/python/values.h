@@ -232,6 +232,10 @@ void discard_store(pk_store *store);
 /* Adds the row to the exception being raised. */
 void note_row(int64_t row);
 
+/* bulk.c. Imports `items` as a container of `item` if it is a table, and else gives it back.
+ * `rename` may be NULL. */
+PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject *rename);
+
 /* bulk.c. Each gives 1 if it has done the work, 0 if it must be done value by value, or -1. */
 /* Lends the numbers in a buffer as a span of `item`, until the buffer is released. */
 int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span);

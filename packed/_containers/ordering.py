@@ -12,6 +12,7 @@ from typing import Any
 
 from packed import _core
 from packed._core import Field, TypeInfo
+from packed._interop.labels import check_positions
 from packed._interop.stored import make_field
 from packed._types.factory import number
 from packed._types.paths import locate, optional_member
@@ -172,6 +173,7 @@ def _vector(values: Any, what: str) -> Any:
 def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
     if callable(test):
         return bytes(_stable_list(container, (bool(test(item)) for item in container), stamp))
+    check_positions(test, len(container), "the mask")
     mask = _vector(test, "a mask")
     if mask.dtype.kind == "b":
         return mask

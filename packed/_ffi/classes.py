@@ -47,6 +47,7 @@ class Struct(NamedTuple):
     size: int
     align: int
     members: Sequence[Member]
+    byteorder: str = "native"
 
 
 def number(kind: str, size: int) -> Any:
@@ -149,7 +150,7 @@ def _attempt(
         namespace["__annotations__"][name] = annotation
         if UNNAMED_FIELD.fullmatch(name) and not bits:
             namespace |= {inner: _forward(name, inner) for inner in _reachable(info_of(annotation))}
-    options = {**options, "union": struct.is_union}
+    options = {**options, "union": struct.is_union, "byteorder": struct.byteorder}
     cls = new_class(struct.name, (base,), options, lambda body: body.update(namespace))
     info = info_of(cls)
     starts = {field.name: 8 * field.offset + field.bit_offset for field in info.fields}

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import datetime
-from decimal import Decimal
-from itertools import chain
-from operator import itemgetter
-from types import NoneType
+import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field
+from packed._interop.arrow_references import NOTE, reference_array, restored
+from packed._interop.arrow_types import in_one_piece, is_list, pa, recast, retyped
+from packed._interop.declared import FineTime, declaration
 from packed._interop.encoding import objects_of
+from packed._interop.labels import is_pandas
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read_all, unchanged
-from packed._interop.sources import is_arrow
 from packed._interop.tree import (
     REFUSALS,
     Column,
@@ -25,6 +25,7 @@ from packed._interop.tree import (
     Numbers,
     Objects,
     Raw,
+    References,
     Struct,
     Typed,
     Where,
@@ -32,36 +33,49 @@ from packed._interop.tree import (
     is_splittable,
     logical_in,
 )
-
-try:
-    import pyarrow as pa
-except ImportError as error:
-    raise ImportError("Arrow needs pyarrow: pip install 'packed-objects[arrow]'") from error
-
-__all__ = ["arrow_column", "pa", "to_table"]
-
-_SIMPLE = {bool, int, float, str, bytes, datetime.date, datetime.timedelta}
-_DELICATE = {datetime.datetime, datetime.time, Decimal}  # Arrow settles on one zone or scale
+from packed._types.paths import optional_member
 
 
 def arrow_column(source: Any) -> Column:
+    if is_pandas(source, "DataFrame") or isinstance(source, pa.RecordBatchReader):
+        source = pa.table(source)  # which keeps what the schema says of an index
     if isinstance(source, pa.Table | pa.RecordBatch):
-        columns = map(arrow_column, source.columns)
-        return Struct(source.num_rows, list(zip(source.schema.names, columns, strict=True)))
-    if isinstance(source, pa.Array):
-        return ArrowColumn(pa.chunked_array([source]))
-    if isinstance(source, pa.ChunkedArray):
+        source = with_index(source)
+        return _struct(source.num_rows, source.schema, source.columns)
+    if isinstance(source, pa.Array | pa.ChunkedArray):
         return ArrowColumn(source)
-    if not is_arrow(source):
-        raise TypeError(f"{type(source).__name__} does not offer the Arrow PyCapsule interface")
     if hasattr(source, "__arrow_c_stream__"):
         return ArrowColumn(pa.chunked_array(source))
+    if not hasattr(source, "__arrow_c_array__"):
+        raise TypeError(f"{type(source).__name__} does not offer the Arrow PyCapsule interface")
     return arrow_column(pa.array(source))
 
 
+def with_index(table: Any) -> Any:
+    """With a column for a named pandas index that is a range, which only the metadata holds."""
+    metadata = dict(table.schema.metadata or {})
+    with suppress(KeyError, TypeError, ValueError, OverflowError):  # none, or not pandas' own
+        (index,) = json.loads(metadata.pop(b"pandas"))["index_columns"]
+        name, labels = index["name"], range(index["start"], index["stop"], index["step"])
+        if name is not None and str(name) not in table.schema.names and len(labels) == len(table):
+            column = pa.array(labels.start + labels.step * np.arange(len(labels)))
+            return table.append_column(pa.field(str(name), column.type, False), column)
+        return table.replace_schema_metadata(metadata)  # or it might fit a slice
+    return table
+
+
+def _struct(count: int, fields: Any, arrays: Any) -> Struct:
+    members = [
+        (field.name, ArrowColumn(array, (field.metadata or {}).get(NOTE)))
+        for field, array in zip(fields, arrays, strict=True)
+    ]
+    return Struct(count, members)
+
+
 class ArrowColumn(Column):
-    def __init__(self, chunked: Any) -> None:
-        self.chunked, self.count = chunked, len(chunked)
+    def __init__(self, array: Any, note: bytes | None = None) -> None:
+        self.chunked = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
+        self.note, self.count = note, len(array)
 
     def opened(self, target: Field | None = None) -> Column:
         logical = logical_in(target) if self.count else None
@@ -75,14 +89,15 @@ class ArrowColumn(Column):
         if array.null_count and not types.is_union(kind):
             valid = array.is_valid()
             return Nullable(_to_numpy(valid), ArrowColumn(_selectable(array).filter(valid)))
-        if logical and (found := converted(logical, logical.from_arrow(array))):
-            return found
+        if logical and target:
+            reader = logical.when_optional() if optional_member(target.info) else logical
+            if found := converted(logical, reader.from_arrow(array)):
+                return found
         if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
             return Numbers(_to_numpy(array))
         if types.is_struct(kind):
-            members = zip((field.name for field in kind), array.flatten(), strict=True)
-            return Struct(self.count, [(name, ArrowColumn(values)) for name, values in members])
-        if _is_list(kind):
+            return _struct(self.count, kind, array.flatten())
+        if is_list(kind):
             parts = [chunk.flatten() for chunk in array.chunks]
             items = ArrowColumn(pa.chunked_array(parts, kind.value_type))
             if types.is_fixed_size_list(kind):
@@ -100,7 +115,15 @@ class ArrowColumn(Column):
         kind = self.chunked.type
         if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
             return _to_numpy(self.chunked).tolist()  # type: ignore[no-any-return]
-        return self.chunked.to_pylist()  # type: ignore[no-any-return]
+        if kind == pa.time64("ns"):
+            ticks = self.chunked.cast(pa.int64()).to_pylist()
+            return [None if tick is None else FineTime.at(tick) for tick in ticks]
+        # Within other types, pyarrow would drop such a time's nanoseconds.
+        exact = recast(self.chunked, lambda k: pa.time64("us") if k == pa.time64("ns") else k)
+        return exact.to_pylist()  # type: ignore[no-any-return]
+
+    def as_saved(self) -> tuple[list[Any], bool]:
+        return restored(self.objects(), self.note) if self.note else super().as_saved()
 
 
 def _to_numpy(chunked: Any) -> NDArray[Any]:
@@ -115,12 +138,6 @@ def _fixed_bytes(chunked: Any) -> NDArray[np.uint8]:
     return data.reshape(-1, size)
 
 
-def _is_list(kind: Any) -> bool:
-    types = pa.types
-    tests = (types.is_list, types.is_large_list, types.is_fixed_size_list)
-    return any(test(kind) for test in (*tests, types.is_list_view, types.is_large_list_view))
-
-
 def _decoded(array: Any) -> Any:
     """Without dictionary or run-end encoding, or an extension type."""
     kind = array.type
@@ -128,7 +145,7 @@ def _decoded(array: Any) -> Any:
         chunks, plain = [chunk.storage for chunk in array.chunks], kind.storage_type
     elif pa.types.is_dictionary(kind):
         chunks = [_selectable(chunk.dictionary).take(chunk.indices) for chunk in array.chunks]
-        plain = _without_views(kind.value_type)
+        plain = retyped(kind.value_type, _without_views)
     elif pa.types.is_run_end_encoded(kind):
         from pyarrow.compute import run_end_decode
 
@@ -140,31 +157,27 @@ def _decoded(array: Any) -> Any:
 
 def _selectable(array: Any) -> Any:
     """pyarrow cannot select rows from the string views that Polars gives."""
-    plain = _without_views(array.type)
-    return array if plain == array.type else array.cast(plain)
+    return recast(array, _without_views)
 
 
 def _without_views(kind: Any) -> Any:
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
-    if _is_list(kind) and (item := _without_views(kind.value_type)) != kind.value_type:
-        fixed = pa.types.is_fixed_size_list(kind)
-        return pa.list_(item, kind.list_size) if fixed else pa.large_list(item)
     if pa.types.is_string_view(kind):
         return pa.large_string()
     return pa.large_binary() if pa.types.is_binary_view(kind) else kind
 
 
-def to_table(container: Any, copy: bool) -> Any:
+def to_table(container: Any, copy: bool, saving: bool = False) -> Any:
     info = container._info
     with unchanged(container):
-        array = _to_array(read_all(container), Where(info.name), copy)
+        array = _to_array(read_all(container), Where(info.name), copy, saving)
     if is_splittable(info):
         return pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
     return pa.table({VALUE: array})
 
 
-def _to_array(column: Column, where: Where, copy: bool) -> Any:
+def _to_array(
+    column: Column, where: Where, copy: bool, saving: bool, is_optional: bool = False
+) -> Any:
     if isinstance(column, Raw):
         info = column.field.info
         if (info.kind == "bytes" and not info.logical) or info.is_union:
@@ -175,37 +188,50 @@ def _to_array(column: Column, where: Where, copy: bool) -> Any:
         except REFUSALS as error:
             raise where.refusal(error) from None
     if isinstance(column, Typed):
-        return _typed_array(column, where, copy)
+        return _typed_array(column, where, copy, is_optional)
     if isinstance(column, Numbers):
         native = column.values.dtype.newbyteorder("=")
         values = np.array(column.values, native, order="C", copy=copy or None)
         return pa.array(np.require(values, requirements="A"))
     if isinstance(column, Nullable):
         indices = pa.array(column.valid.cumsum() - 1, mask=~column.valid)
-        return _to_array(column.present, where.selected(column.valid), False).take(indices)
+        present = _to_array(column.present, where.selected(column.valid), False, saving, True)
+        return present.take(indices)
     if isinstance(column, Lists):
-        return _list_array(column, _to_array(column.items, where, copy))
+        return _list_array(column, _to_array(column.items, where, copy, saving))
     if isinstance(column, Struct):
-        arrays = [_to_array(values, where.field(name), copy) for name, values in column.members]
-        names = [name for name, _ in column.members]
-        kind = pa.struct([(name, array.type) for name, array in zip(names, arrays, strict=True)])
-        return pa.Array.from_buffers(kind, column.count, [None], children=arrays)
-    return _reference_array(column.objects(), where)
+        made = [
+            _member(name, each, where.field(name), copy, saving) for name, each in column.members
+        ]
+        kind = pa.struct([field for field, _ in made])
+        return pa.Array.from_buffers(kind, column.count, [None], children=[a for _, a in made])
+    return reference_array(column.objects(), None, where.label, saving)[0]
 
 
-def _typed_array(column: Typed, where: Where, copy: bool) -> Any:
+def _member(name: str, column: Column, where: Where, copy: bool, saving: bool) -> tuple[Any, Any]:
+    """A struct's field, and its array."""
+    if isinstance(column, References):
+        declared = declaration(column.owner, column.name)
+        array, metadata = reference_array(column.values, declared, where.label, saving)
+    else:
+        array, metadata = _to_array(column, where, copy, saving), None
+    return pa.field(name, array.type, metadata=metadata), array
+
+
+def _typed_array(column: Typed, where: Where, copy: bool, is_optional: bool) -> Any:
     stored = column.stored
     if isinstance(stored, np.ndarray):
         stored = np.require(np.array(stored, order="C", copy=copy or None), requirements="A")
     try:
-        array = column.logical.to_arrow(stored)
+        array = (column.logical.when_optional() if is_optional else column.logical).to_arrow(stored)
     except REFUSALS as error:
         raise where.refusal(error) from None
     if array is not None:
         return array
     values = objects_of(column, where)
-    is_text = column.logical.classes == (str,)
-    return _in_one_piece(values, pa.string()) if is_text else _reference_array(values, where)
+    if column.logical.classes == (str,):
+        return in_one_piece(values, pa.string())
+    return reference_array(values, None, where.label, False)[0]
 
 
 def _list_array(lists: Lists, items: Any) -> Any:
@@ -216,44 +242,3 @@ def _list_array(lists: Lists, items: Any) -> Any:
     if len(items) < 2**31:
         return pa.ListArray.from_arrays(offsets.astype(np.int32), items)
     return pa.LargeListArray.from_arrays(offsets, items)
-
-
-def _in_one_piece(values: list[Any], kind: Any = None) -> Any:
-    array = pa.array(values, kind)
-    if isinstance(array, pa.Array):
-        return array
-    # Past 2 GB, pyarrow cuts strings into chunks.
-    large = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
-    return array.cast(large.get(array.type, array.type)).combine_chunks()
-
-
-def _reference_array(values: list[Any], where: Where) -> Any:
-    try:
-        kinds = _require_arrow_values(values)
-        unsigned = kinds == {int} and max(filter(None, values), default=0) >= 2**63
-        array = _in_one_piece(values, pa.uint64() if unsigned else None)
-        if kinds & _DELICATE and array.to_pylist() != values:
-            raise ValueError("its values would not read back the same")
-    except (*REFUSALS, RecursionError) as error:
-        raise TypeError(f"Arrow cannot hold {where.label}: {error}") from None
-    return array
-
-
-def _require_arrow_values(values: list[Any]) -> set[type]:
-    """The types at every depth. Refuses what pyarrow would quietly turn into something else."""
-    kinds = set(map(type, values)) - {NoneType}
-    if len(kinds) > 1:
-        raise TypeError(f"it mixes {' and '.join(sorted(kind.__name__ for kind in kinds))}")
-    if kinds == {list}:
-        return kinds | _require_arrow_values(list(chain.from_iterable(filter(None, values))))
-    if kinds == {dict}:
-        dicts = [value for value in values if value is not None]
-        keys, *others = set(map(frozenset, dicts))
-        if others or set(map(type, keys)) - {str}:
-            raise TypeError("its dicts do not all have the same str keys")
-        return kinds.union(*(_require_arrow_values(list(map(itemgetter(k), dicts))) for k in keys))
-    if kinds - _SIMPLE - _DELICATE:
-        raise TypeError(
-            f"it refers to objects of type {kinds.pop().__name__}; pickle can save them"
-        )
-    return kinds

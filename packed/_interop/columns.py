@@ -21,6 +21,7 @@ from packed._interop.encoding import (
     without_nulls,
 )
 from packed._interop.importing import build, fill
+from packed._interop.labels import check_positions
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read, read_all, unchanged
 from packed._interop.sources import column_of
@@ -260,6 +261,7 @@ def store_column(container: Any, path: str, values: object) -> None:
         raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
 
     full_shape = (len(container), *target.shape)
+    check_positions(values, len(container), f"the column for {target.label}")
     column, shape, where = _flattened(values, full_shape, target)
     staged = build(array_class(info), column, where) if info.holds_pointers else None
     data = encode(column, field, where).reshape(*shape, field.size) if staged is None else None

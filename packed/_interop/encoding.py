@@ -22,6 +22,7 @@ from packed._interop.dtypes import (
     put,
     used_bits,
 )
+from packed._interop.names import listed
 from packed._interop.reading import read_all
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -192,7 +193,7 @@ def by_name(struct: Struct, where: Where) -> Callable[[str], Column | None]:
         if group is None:
             return None
         if all(rest for rest, _ in group):
-            return Struct(struct.count, group)
+            return struct.like(struct.count, group)
         if len(group) > 1:
             raise ValueError(f"{where.label}.{name} is given more than once")
         return group[0][1]
@@ -207,12 +208,19 @@ def matched(column: Column, info: TypeInfo, where: Where) -> Iterator[tuple[Fiel
         struct = _from_objects(struct, info, where)
     if not isinstance(struct, Struct):
         raise TypeError(f"{where.label} is a record, so it needs columns named for its fields")
-    find = by_name(struct, where)
+    find = by_name(struct.for_record(info, where), where)
     for field in data_fields(info):
         place = where.field(field.name)
         if (values := find(field.name)) is not None:
             yield field, values, place
-        elif (defaults := default_values(info, field, struct.count, place.label)) is not None:
+            continue
+        try:
+            defaults = default_values(info, field, struct.count, place.label)
+        except ValueError as error:
+            if field.name in info.factories:
+                raise
+            raise ValueError(f"{error}: the columns are {listed(struct.members)}") from None
+        if defaults is not None:
             yield field, Objects(defaults), place
 
 
@@ -239,7 +247,7 @@ def _lists(column: Column, length: int | None, where: Where) -> Lists:
         if not all(np.array_equal(lists.lengths, lengths) for _, lists in members):
             raise ValueError(f"the columns of {where.label} have lists of different lengths")
         items = [(name, lists.items) for name, lists in members]
-        return Lists(lengths, Struct(int(lengths.sum()), items))
+        return Lists(lengths, column.like(int(lengths.sum()), items))
     rows = objects_of(column, where)
     if not all(map(is_sequence_type, set(map(type, rows)))):
         row = next(i for i, value in enumerate(rows) if not is_sequence_type(type(value)))
@@ -258,7 +266,8 @@ def _encode_union(column: Column, field: Field, where: Where) -> Bytes:
         if set(map(type, column.values)) <= {bytes}:
             return encode(column, make_field(raw_bytes(info.size)), where)
         return encode(_from_objects(column, info, where), field, where)
-    find = by_name(column, where) if isinstance(column, Struct) else lambda name: None
+    struct = column.for_record(info, where) if isinstance(column, Struct) else Struct(0, [])
+    find = by_name(struct, where)
     rows = np.zeros((column.count, info.size), np.uint8)
     written = np.zeros((1, info.size), np.uint8)
     for member in data_fields(info):

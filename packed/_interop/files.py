@@ -1,40 +1,38 @@
-"""Containers as Arrow IPC files."""
+"""Containers as files."""
 
 from __future__ import annotations
 
 import bisect
 import contextlib
 import errno
-import mmap
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import numpy as np
 
 from packed import _platform
 from packed._core import Container, TypeInfo
-from packed._interop.arrow import arrow_column, pa, to_table
+from packed._interop.arrow import arrow_column, to_table
 from packed._interop.dtypes import Bytes, put
 from packed._interop.encoding import encode
-from packed._interop.importing import element_of, elements_in, from_table, leaves
+from packed._interop.formats import Contents, read_table, write_table
+from packed._interop.importing import Rename, element_of, elements_in, from_table, leaves
+from packed._interop.names import renamed
 from packed._interop.reading import unchanged
 from packed._interop.stepwise import can_step, import_in_steps
 from packed._interop.stored import make_field
-from packed._interop.tree import REFUSALS, Column, Where
+from packed._interop.tree import REFUSALS, Column, Struct, Where
 from packed._types.paths import require_bytes
-
-_MAGIC = b"ARROW1"
 
 
 def write_file(path: str | os.PathLike[str], container: object) -> None:
     if not isinstance(container, Container):
         raise TypeError(f"save takes an Array or a Pile, not {type(container).__name__}")
-    with _replacing(os.fsdecode(path)) as file, unchanged(container):
-        table = to_table(container, copy=False)
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
+    name = os.fsdecode(path)
+    with _replacing(name) as file, unchanged(container):
+        write_table(file, to_table(container, copy=False, saving=True), name)
 
 
 @contextlib.contextmanager
@@ -80,51 +78,58 @@ def _require_regular(status: os.stat_result, name: str) -> None:
         raise ValueError(f"{name} is not a regular file")
 
 
-def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool) -> Any:
+def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool, rename: Rename) -> Any:
+    _check_class(cls, mapped)
+    name = os.fsdecode(path)
+    return _container(name, _contents(name, mapped), cls, mapped, rename)
+
+
+def read_with_schema(
+    path: str | os.PathLike[str], class_for: Callable[[Any], Any], mapped: bool, rename: Rename
+) -> Any:
+    """`class_for` gives the container class for Arrow fields."""
+    name = os.fsdecode(path)
+    contents = _contents(name, mapped)
+    fields = list(contents.table.schema)
+    if rename:
+        stand_ins = {Column(): field for field in fields}
+        named = Struct(0, [(field.name, column) for column, field in stand_ins.items()])
+        moved = renamed(named, rename, list(map(str, rename.values())), name)
+        fields = [stand_ins[column].with_name(new) for new, column in moved]
+    cls = class_for(fields)
+    _check_class(cls, mapped)
+    return _container(name, contents, cls, mapped, rename)
+
+
+def _check_class(cls: Any, mapped: bool) -> None:
     info = element_of(cls)
-    if not mapped:
-        return _copy_in(os.fsdecode(path), cls)
-    if not cls._family.splits:
+    if mapped and not cls._family.splits:
         raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
-    require_bytes(info)
-    table = arrow_column(_read_table(os.fsdecode(path), True)[0])
-    # The mapping goes with the last column that uses it.
-    return cls._over_columns(_columns(elements_in(table, info), info), table.count)
+    if mapped:
+        require_bytes(info)
 
 
-def _copy_in(name: str, cls: Any) -> Any:
-    table, data = _read_table(name, False)
-    if can_step(cls, table):
-        try:
-            return import_in_steps(cls, table, data)
-        except REFUSALS:  # taken whole, the import names the row by its place in the file
-            table, data = _read_table(name, False)
-    return from_table(cls, arrow_column(table))
-
-
-def _read_table(name: str, mapped: bool) -> tuple[Any, Any]:
-    """The Arrow table, and the bytes that it lies over."""
+def _contents(name: str, mapped: bool) -> Contents:
     _require_regular(os.stat(name), name)
-    with open(name, "rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
-            cause = "it is empty" if file.tell() == 0 else "it does not begin with ARROW1"
-            raise ValueError(f"{name} is not an Arrow IPC file: {cause}")
-        file.seek(0)
-        data: Any
-        if mapped:
-            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        else:
-            data = np.empty(os.fstat(file.fileno()).st_size, np.uint8).data
-            data = data[: file.readinto(data)]
-    if data[-len(_MAGIC) :] != _MAGIC:
-        raise ValueError(f"{name} is damaged: it is cut short after {len(data)} bytes")
-    try:
-        table = pa.ipc.open_file(pa.py_buffer(data)).read_all()
-        table.validate(full=True)  # nothing else checks that offsets stay inside the file
-        table.column_names  # noqa: B018 - raises if one is not UTF-8
-        return table, data
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise ValueError(f"{name} is damaged: {error}") from None
+    return read_table(name, mapped)
+
+
+def _container(name: str, contents: Contents, cls: Any, mapped: bool, rename: Rename) -> Any:
+    table, pages, is_saved = contents
+    if mapped:
+        elements = elements_in(arrow_column(table), cls._element, rename, is_saved)
+        # The mapping goes with the last column that uses it.
+        return cls._over_columns(_columns(elements, cls._element), len(table))
+
+    def convert(part: Any) -> Any:
+        return from_table(cls, arrow_column(part), rename, is_saved)
+
+    if pages is not None and can_step(cls, table):
+        try:
+            return import_in_steps(convert, table, pages)
+        except REFUSALS:  # taken whole, the import names the row by its place in the file
+            table = _contents(name, False).table
+    return convert(table)
 
 
 def _columns(elements: Column, info: TypeInfo) -> tuple[Bytes, ...]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
 
 from packed._core import Field, TypeInfo
+from packed._interop.declared import declaration, is_optional, nanoseconds_in
 from packed._interop.dtypes import typed
 from packed._interop.encoding import objects_of
 from packed._interop.importing import build
@@ -22,6 +24,7 @@ from packed._interop.tree import (
     Numbers,
     Objects,
     Raw,
+    References,
     Struct,
     Typed,
     Where,
@@ -71,6 +74,8 @@ def _reads_any_bytes(info: TypeInfo) -> bool:
 def _series(column: Column, info: TypeInfo, where: Where) -> Any:
     if info.is_number:
         return _numbers(column)
+    if isinstance(column, References) and (found := _declared_series(column)) is not None:
+        return found
     member = optional_member(info)
     if member is not None and member.info.is_number:
         optional = column.opened()
@@ -90,6 +95,41 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
     # Left to itself, pandas would turn None among strings into NaN.
     all_text = set(map(type, cells)) == {str}
     return pd.Series(object_array(cells), dtype=None if all_text else object, copy=False)
+
+
+def _declared_series(column: References) -> Any:
+    """None unless pandas has a dtype for the declared type, which holds these values exactly."""
+    declared = declaration(column.owner, column.name)
+    present = [value for value in column.values if value is not None]
+    kinds, cells = set(map(type, present)), object_array(column.values)
+    if declared is str and kinds <= {str}:
+        has_none = is_optional(column.owner, column.name) or len(present) < column.count
+        return pd.Series(cells, dtype=object if has_none else pd.Series([""]).dtype, copy=False)
+    dtype: Any
+    unit = "ns" if kinds - {datetime, timedelta} and any(map(nanoseconds_in, present)) else "us"
+    if declared is timedelta and kinds <= {timedelta, pd.Timedelta}:
+        dtype = f"m8[{unit}]"
+    elif declared is datetime and kinds <= {datetime, pd.Timestamp}:
+        zone = present[0].tzinfo if present else None
+        if any(time.tzinfo != zone or not _survives_utc(time) for time in present):
+            return None
+        dtype = f"M8[{unit}]" if zone is None else pd.DatetimeTZDtype(unit, zone)
+    else:
+        return None
+    try:
+        return pd.Series(cells, dtype=dtype)
+    except REFUSALS:  # out of range
+        return None
+
+
+def _survives_utc(time: datetime) -> bool:
+    """pandas stores the instant, so it would move a time that the clocks skipped."""
+    if time.tzinfo is None:
+        return not time.fold
+    try:
+        return time.astimezone(UTC).astimezone(time.tzinfo) == time
+    except OverflowError:
+        return False
 
 
 def _typed(column: Column) -> Any:

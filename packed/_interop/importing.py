@@ -20,6 +20,8 @@ from packed._interop.encoding import (
     required,
     without_nulls,
 )
+from packed._interop.foreign import Foreign
+from packed._interop.names import listed, renamed
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read_all
 from packed._interop.stored import make_field
@@ -33,9 +35,11 @@ from packed._interop.tree import (
     is_splittable,
     new_container,
 )
+from packed._types.paths import optional_member
 from packed._types.registry import array_class
 
 _C = TypeVar("_C")
+Rename = Mapping[str, str] | None
 
 
 def element_of(cls: Any) -> TypeInfo:
@@ -45,27 +49,49 @@ def element_of(cls: Any) -> TypeInfo:
     return info
 
 
-def elements_in(table: Column, info: TypeInfo) -> Column:
+def elements_in(
+    source: Column, info: TypeInfo, rename: Rename = None, is_saved: bool = False
+) -> Column:
     """Unwraps the "value" column, for elements that have no columns of their own."""
     where = Where(info.name)
+    if rename is not None and rename != {}:
+        struct = required(source, make_field(info) if is_splittable(info) else None, where)
+        if not isinstance(struct, Struct):
+            raise TypeError("rename= needs a source whose columns have names")
+        paths = [*_paths(info), *[VALUE] * (not is_splittable(info))]
+        source = Struct(struct.count, renamed(struct, rename, paths, info.name))
+    table = Foreign(source, info.name, is_saved)
     if is_splittable(info):
         return table
     struct = opened(table, make_field(info), where)
     if not isinstance(struct, Struct):
-        return table
+        return struct
     has_such_member = any(field.name == VALUE for field in info.fields)
     if has_such_member and len(struct.members) > 1:
         return table
-    value = by_name(struct, where)(VALUE)
+    value = by_name(struct if info.fields else struct.named([VALUE], where), where)(VALUE)
     if value is None and not (info.fields or info.element or info.kind == "ref"):
-        raise ValueError(f"a table of {info.name} needs a column named {VALUE!r}")
+        raise ValueError(
+            f"a table of {info.name} needs a column named {VALUE!r}: "
+            f"the columns are {listed(struct.members)}"
+        )
     return table if value is None else value
 
 
-def from_table(cls: type[_C], table: Column) -> _C:
+def _paths(info: TypeInfo) -> Iterator[str]:
+    """Every dotted name that a column could usefully have."""
+    if inner := info.element or getattr(optional_member(info), "info", None):
+        yield from _paths(inner)
+    for field in info.fields:
+        yield field.name
+        yield from (f"{field.name}.{path}" for path in _paths(field.info))
+
+
+def from_table(cls: type[_C], table: Column, rename: Rename = None, is_saved: bool = False) -> _C:
     info = element_of(cls)
     owning_class = cast(Any, cls)._copy_class()
-    return cast(_C, build(owning_class, elements_in(table, info), Where(info.name)))
+    elements = elements_in(table, info, rename, is_saved)
+    return cast(_C, build(owning_class, elements, Where(info.name)))
 
 
 def build(cls: Any, column: Column, where: Where) -> Any:

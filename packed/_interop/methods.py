@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
-from packed._core import Table
+from packed._core import Table, TypeInfo
+from packed._types.registry import family_numbered
 
 if TYPE_CHECKING:
     import os
@@ -52,28 +53,28 @@ class Conversions:
         store_column(self, path, values)
 
     @classmethod
-    def from_columns(cls, columns: Any, /) -> Self:
+    def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
         """Copies a dict of columns or a DataFrame, keyed by dotted path."""
         from packed._interop.importing import from_table
         from packed._interop.sources import table_of
 
-        return from_table(cls, table_of(columns))
+        return from_table(cls, table_of(columns), rename)
 
     @classmethod
-    def from_numpy(cls, array: NDArray[Any], /) -> Self:
+    def from_numpy(cls, array: NDArray[Any], /, *, rename: Mapping[str, str] | None = None) -> Self:
         """Copies a structured array by field name, or a plain array of plain elements."""
         from packed._interop.importing import from_table
         from packed._interop.sources import numpy_table
 
-        return from_table(cls, numpy_table(array))
+        return from_table(cls, numpy_table(array), rename)
 
     @classmethod
-    def from_arrow(cls, source: Any, /) -> Self:
+    def from_arrow(cls, source: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
         """Copies, by field name, anything that offers the Arrow PyCapsule interface."""
-        from packed._interop.arrow import arrow_column
         from packed._interop.importing import from_table
+        from packed._interop.sources import arrow_source
 
-        return from_table(cls, arrow_column(source))
+        return from_table(cls, arrow_source(source), rename)
 
     @unpinning
     def to_arrow(self, *, copy: bool = True) -> Any:
@@ -99,6 +100,21 @@ class Conversions:
         return as_array(self, dtype, copy)
 
 
+def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
+    """For csrc/python/bulk.c: a table's rows in a container, or any other iterable as it is."""
+    kind = type(source)
+    family = family_numbered(splits).of(info)
+    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
+        return family.from_numpy(source, rename=rename)
+    # A Series is a sequence of rows, as a list is.
+    is_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
+    if is_arrow and all(base.__name__ != "Series" for base in kind.__mro__):
+        return family.from_columns(source, rename=rename)
+    if rename is not None:
+        raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
+    return source
+
+
 def dtype(element: Any, /) -> np.dtype[Any]:
     """The NumPy dtype with the layout of a record class or any other element type."""
     from packed._interop.dtypes import dtype_of
@@ -112,24 +128,10 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 
 @unpinning
 def save(path: str | os.PathLike[str], container: Conversions | Table[Any]) -> None:
-    """Writes an Arrow IPC file. Whatever happens, `path` holds the old file or the new, whole."""
+    """Writes an Arrow IPC file, or Parquet if the name ends in ".parquet".
+
+    Whatever happens, `path` holds the old file or the new, whole.
+    """
     from packed._interop.files import write_file
 
     write_file(path, container._entries() if isinstance(container, Table) else container)
-
-
-def load(path: str | os.PathLike[str], cls: type[_R], *, mmap: bool = False) -> _R:
-    """Reads an Arrow IPC file, by field name, into `cls`: an Array, Pile, HashMap or HashSet.
-
-    With `mmap=True` the result is a read-only pile whose number columns stay in the file.
-    """
-    from packed._interop.files import read_file
-
-    if isinstance(cls, type) and issubclass(cls, Table):
-        if mmap:
-            raise TypeError(f"mmap=True needs a Pile, as {cls.__name__} must index what it reads")
-        table: Any = Table.__new__(cls)
-        table._absorb(read_file(path, table._entries_class(), False))
-        return table  # type: ignore[no-any-return]
-    container: _R = read_file(path, cls, mmap)
-    return container

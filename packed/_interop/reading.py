@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from packed._core import Field, StaleViewError
+from packed._core import Field, StaleViewError, TypeInfo
 from packed._interop.dtypes import region
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -17,6 +17,7 @@ from packed._interop.tree import (
     Nullable,
     Objects,
     Raw,
+    References,
     Struct,
     Typed,
     Where,
@@ -49,8 +50,8 @@ def read_all(container: Any) -> Column:
 def read(container: Any, offset: int, field: Field) -> Column:
     info, count = field.info, len(container)
     if is_splittable(info):
-        fields = data_fields(info)
-        return Struct(count, [(f.name, read(container, offset + f.offset, f)) for f in fields])
+        members = [(f.name, _read_member(container, offset, info, f)) for f in data_fields(info)]
+        return Struct(count, members)
     if not info.holds_pointers:
         return Raw(field, region(container, offset, field.size))
     if info.logical:
@@ -74,6 +75,11 @@ def read(container: Any, offset: int, field: Field) -> Column:
         column = read(container, offset + place * element.size, element)
         fill(items[place :: info.length], 0, element, column, Where(info.name))
     return Lists.uniform(count, info.length, read_all(items))
+
+
+def _read_member(container: Any, offset: int, owner: TypeInfo, field: Field) -> Column:
+    column = read(container, offset + field.offset, field)
+    return References(column.objects(), owner, field.name) if field.info.kind == "ref" else column
 
 
 def _read_optional(container: Any, offset: int, member: Field) -> Column:

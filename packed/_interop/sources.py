@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from array import array as typed_array
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 
 from packed._core import Container, Field, TypeInfo, leaf_info
 from packed._interop.dtypes import bytes_of, dtype_of, number_dtype
+from packed._interop.labels import is_pandas, shared_index
 from packed._interop.pep3118 import VALUE, pieces
 from packed._interop.stored import make_field
 from packed._interop.tree import (
@@ -105,22 +107,50 @@ class PandasColumn(Column):
         return NumpyColumn(self.series.to_numpy()).opened(target)
 
 
-def _is_pandas(values: object, *class_names: str) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and any(isinstance(values, getattr(pandas, n)) for n in class_names)
+class Deferred(Column):
+    """A column that is not converted unless a field takes it."""
+
+    def __init__(self, count: int, convert: Callable[[], Column]) -> None:
+        self.count, self.column = count, functools.cache(convert)
+
+    def opened(self, target: Field | None = None) -> Column:
+        return self.column().opened(target)
+
+    def objects(self) -> list[Any]:
+        return self.column().objects()
+
+
+def _is_from(values: object, module: str, class_name: str) -> bool:
+    return isinstance(values, getattr(sys.modules.get(module), class_name, ()))
 
 
 def is_arrow(values: object) -> bool:
     return hasattr(values, "__arrow_c_stream__") or hasattr(values, "__arrow_c_array__")
 
 
+def arrow_source(source: Any) -> Column:
+    if _is_from(source, "polars", "DataFrame"):
+        return Struct(len(source), [(series.name, arrow_source(series)) for series in source])
+    if _is_from(source, "polars", "Series"):
+        return Deferred(len(source), lambda: _polars_column(source))
+    from packed._interop.arrow import arrow_column
+
+    return arrow_column(source)
+
+
+def _polars_column(series: Any) -> Column:
+    if any(name in str(series.dtype.base_type()) for name in ("Int128", "Object")):
+        return Objects(series.to_list())  # Arrow has no such types
+    from packed._interop.arrow import arrow_column
+
+    return arrow_column(series)
+
+
 def _pandas_column(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
         return NumpyColumn(series.to_numpy())
-    if _is_pandas(series.dtype, "ArrowDtype"):
-        from packed._interop.arrow import arrow_column
-
-        return arrow_column(series.array.__arrow_array__())
+    if is_pandas(series.dtype, "ArrowDtype"):
+        return arrow_source(series.array.__arrow_array__())
     valid = ~np.asarray(series.isna())
     return Nullable(valid, PandasColumn(series if valid.all() else series[valid]))
 
@@ -133,16 +163,19 @@ def column_of(values: Any) -> Column | None:
         from packed._interop.reading import read_all
 
         return read_all(values)
-    if _is_pandas(values, "DataFrame"):
+    if is_pandas(values, "DataFrame"):
         return table_of(values)
-    if _is_pandas(values, "Series", "Index"):
+    if is_pandas(values, "Series", "Index"):
         return _pandas_column(values)
     if hasattr(values, "isna") and "pandas" in sys.modules:
         return _pandas_column(sys.modules["pandas"].Series(values))
     if is_arrow(values):
-        from packed._interop.arrow import arrow_column
-
-        return arrow_column(values)
+        return arrow_source(values)
+    if _is_from(values, "awkward", "Array"):
+        try:
+            values = np.asanyarray(values)
+        except ValueError:  # it is jagged, or has missing values
+            return arrow_source(sys.modules["awkward"].to_arrow(values, extensionarray=False))
     if hasattr(values, "__array__") or isinstance(values, typed_array | memoryview):
         array = np.asanyarray(values)
         return NumpyColumn(array) if array.ndim else None
@@ -151,19 +184,17 @@ def column_of(values: Any) -> Column | None:
     return None
 
 
-def table_of(table: Any) -> Column:
-    is_frame = _is_pandas(table, "DataFrame")
+def table_of(table: Any, is_nested: bool = False) -> Column:
+    is_frame = is_pandas(table, "DataFrame")
     if not (is_frame or isinstance(table, Mapping)):
         if not is_arrow(table):
             raise TypeError(
                 f"expected a dict of columns or a DataFrame, not {type(table).__name__}"
             )
-        from packed._interop.arrow import arrow_column
-
-        return arrow_column(table)
+        return arrow_source(table)
     members = []
     for name, values in table.items():
-        column = table_of(values) if isinstance(values, Mapping) else column_of(values)
+        column = table_of(values, True) if isinstance(values, Mapping) else column_of(values)
         if column is None:
             raise TypeError(f"column {name!r} is a single {type(values).__name__}, not a sequence")
         members.append((str(name), column))
@@ -173,6 +204,10 @@ def table_of(table: Any) -> Column:
             raise ValueError(
                 f"column {name!r} has {column.count} rows, but {members[0][0]!r} has {count}"
             )
+    index: Any = table.index if is_frame else None if is_nested else shared_index(table)
+    for level, name in enumerate(() if index is None else index.names):
+        if name is not None and all(str(name) != taken for taken, _ in members):
+            members.append((str(name), _pandas_column(index.get_level_values(level))))
     return Struct(count, members)
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
 from packed._core import Container, discard_pages
-from packed._interop.arrow import arrow_column, pa
-from packed._interop.importing import from_table
+from packed._interop.arrow_types import pa
 
 _STEPS = 32
 _LEAST_ROWS = 1 << 15
@@ -25,14 +24,14 @@ def can_step(cls: Any, table: Any) -> bool:
     return not has_dictionary and all(one[1] <= other[0] for one, other in pairwise(spans))
 
 
-def import_in_steps(cls: Any, table: Any, pages: Any) -> Any:
+def import_in_steps(convert: Callable[[Any], Any], table: Any, pages: Any) -> Any:
     """Uses up `pages`, over which `table` lies. An error counts rows from the part's start."""
-    container = from_table(cls, arrow_column(table.slice(0, 0)))
+    container = convert(table.slice(0, 0))
     Container.reserve(container, len(table))
     base, step = pa.py_buffer(pages).address, max(len(table) // _STEPS, _LEAST_ROWS)
     for first in range(0, len(table), step):
         part = table.slice(first, step)
-        Container.extend(container, from_table(cls, arrow_column(part)))
+        Container.extend(container, convert(part))
         for address, size in _values_of(chunk for each in part.columns for chunk in each.chunks):
             if 0 <= address - base <= len(pages) - size:  # a decompressed buffer lies elsewhere
                 discard_pages(pages[address - base :][:size])

@@ -65,6 +65,10 @@ class Column:
         """A Python value for each row."""
         return self.opened().objects()
 
+    def as_saved(self) -> tuple[list[Any], bool]:
+        """The objects of a saved reference, and whether they are to stay as they are."""
+        return self.objects(), False
+
 
 class Numbers(Column):
     def __init__(self, values: NDArray[Any]) -> None:
@@ -116,11 +120,31 @@ class Objects(Column):
         return self.values
 
 
+class References(Objects):
+    """Those of one field of a record."""
+
+    def __init__(self, values: list[Any], owner: TypeInfo, name: str) -> None:
+        super().__init__(values)
+        self.owner, self.name = owner, name
+
+
 class Struct(Column):
     """Named columns. A name may be a dotted path, and a source may repeat one."""
 
     def __init__(self, count: int, members: Sequence[tuple[str, Column]]) -> None:
         self.count, self.members = count, members
+
+    def like(self, count: int, members: Sequence[tuple[str, Column]]) -> Struct:
+        """Other columns from the same source."""
+        return Struct(count, members)
+
+    def named(self, names: Sequence[str], where: Where) -> Struct:
+        """With these names on the columns that stand for them."""
+        return self
+
+    def for_record(self, info: TypeInfo, where: Where) -> Struct:
+        """With the names of the record's fields, and the values that its references take."""
+        return self
 
     def objects(self) -> list[Any]:
         names = ", ".join(name for name, _ in self.members)

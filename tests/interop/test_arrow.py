@@ -148,7 +148,7 @@ def test_errors_name_row_and_field(kind):
         y=pa.chunked_array([[1], [2, None]]),
     )
     refused(Point, OverflowError, r"row 1: Point\.x", x=[1, 2**31], y=[1, 2])
-    refused(Point, TypeError, r"row 0: Point\.x", x=[1.0], y=[1])
+    refused(Point, TypeError, r"row 0: Point\.x", x=[1.5], y=[1])
     refused(Point, TypeError, r"row 0: Point\.x", x=[datetime.date(2020, 1, 1)], y=[1])
     refused(Point, ValueError, r"Point\.y is missing", x=[1], z=[1])
     refused(

@@ -21,6 +21,7 @@ LAYERS = [
     "packed._containers",
     "packed._reports",
     "packed._ffi",
+    "packed._derived",
     "packed._jit.numba_compat",
     "packed._jit.optimiser",
     "packed._jit.codegen",

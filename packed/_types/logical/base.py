@@ -92,6 +92,10 @@ class Logical:
     def sort_key(self, value: Any) -> Any:
         return value
 
+    def when_optional(self) -> Logical:
+        """What converts Arrow's values for an optional field, which NumPy cannot write to."""
+        return self
+
     def to_numpy(self, column: Any) -> NDArray[Any] | None:
         return None
 

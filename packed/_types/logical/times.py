@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import datetime as dt
 import re
 import sys
@@ -48,6 +49,7 @@ class Time(Logical):
     tag = "time"
     storage = ("int",)
     compiled = "time"
+    takes_least = False  # the count that NumPy reads as NaT is a time like any other to Arrow
 
     def __init__(self, kind: str, unit: str, tz: str | None = None) -> None:
         if unit not in _UNITS[kind]:
@@ -126,13 +128,14 @@ class Time(Logical):
         if hasattr(value, "asm8"):  # pandas' classes, which can hold nanoseconds
             ticks, tick = _ticks_of(value.asm8.reshape(1))
             return int(ticks[0]) * tick
+        finer = getattr(value, "nanosecond", 0) * TICKS["ns"]
         if wanted is dt.datetime:
             value -= EPOCH.replace(tzinfo=self.zone and dt.UTC)
         elif wanted is dt.date:
             value -= EPOCH.date()
         elif wanted is dt.time:
             value = dt.datetime.combine(EPOCH, value, None) - EPOCH
-        return int(value // MICROSECOND * TICKS["us"])
+        return int(value // MICROSECOND * TICKS["us"] + finer)
 
     def _require_zone(self, is_aware: bool) -> None:
         if is_aware and self.zone is None:
@@ -179,9 +182,14 @@ class Time(Logical):
             _require_range(ticks, 0, TICKS["D"] // TICKS[self.unit] - 1, "not a time of day")
         elif self.kind == "date":
             _require_range(ticks, -(2**31), 2**31 - 1, "outside the range of a date")
-        elif len(ticks) and ticks.min() == _NOT_A_TIME:
+        elif len(ticks) and not self.takes_least and ticks.min() == _NOT_A_TIME:
             raise RowError(int(ticks.argmin()), ValueError("NaT is not a time: it takes None"))
         return ticks
+
+    def when_optional(self) -> Time:
+        twin = copy.copy(self)
+        twin.takes_least = True
+        return twin
 
     def to_numpy(self, column: NDArray[Any]) -> NDArray[Any]:
         return column.astype("i8").view(self.dtype)

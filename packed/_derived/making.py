@@ -1,0 +1,81 @@
+"""Classes that are made at run time, and pickle as the call that makes them.
+
+Pickles name `made_class`: never rename it or change what it accepts.
+"""
+
+from __future__ import annotations
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Iterable
+from types import new_class
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+from packed._core import LayoutError
+from packed._interop.names import COLUMN_NAMES
+from packed._markers import ZERO
+from packed._records.packed_object import PackedObject
+from packed._records.recipes import pickle_as_call
+from packed._types.registry import making
+
+# Equal declarations are one class, so a record comes back from another process as it left.
+_made: WeakValueDictionary[object, Any] = WeakValueDictionary()
+
+
+class Member(NamedTuple):
+    name: str
+    annotation: Any
+    column: str | None  # its name in the source; None for padding
+
+
+def field_names(owner: str, columns: Iterable[str]) -> dict[str, str]:
+    """A field's name for each column. One that can be a field's name stays."""
+    columns = list(columns)
+    names: dict[str, str] = {}
+    taken = set(columns)
+    for column in columns:
+        if column in names:
+            raise LayoutError(f"{owner} cannot have two fields for the columns named {column!r}")
+        name = _identifier(column)
+        while name != column and name in taken:
+            name += "_"
+        names[column] = name
+        taken.add(name)
+    return names
+
+
+def _identifier(column: str) -> str:
+    name = unicodedata.normalize("NFKC", column)  # as Python reads an attribute's name
+    if not name.isidentifier() or name.startswith("__"):
+        name = "".join(char if f"_{char}".isidentifier() else " " for char in name)
+        name = re.sub(" +", "_", name.strip(" _"))
+        name = name if name.isidentifier() else f"column_{name}".rstrip("_")
+    return name + "_" * (keyword.iskeyword(name) or name == "copy_from")
+
+
+def class_of(name: str, members: Iterable[Member], options: dict[str, Any]) -> Any:
+    return made_class(name, tuple(map(tuple, members)), tuple(sorted(options.items())))
+
+
+def made_class(
+    name: str, members: tuple[tuple[Any, ...], ...], options: tuple[tuple[str, Any], ...]
+) -> Any:
+    # The text tells apart what typing takes as equal, such as two orders of a Literal.
+    key: object = name, members, options, repr((members, options))
+    try:
+        hash(key)
+    except TypeError:
+        key = object()
+    with making:
+        cls = _made.get(key)
+        if cls is None:
+            body = {field: ZERO for field, _, column in members if column is None}
+            body["__module__"] = "packed"
+            body["__annotations__"] = {field: annotation for field, annotation, _ in members}
+            body[COLUMN_NAMES] = {c: field for field, _, c in members if c not in (None, field)}
+            cls = new_class(name, (PackedObject,), dict(options), lambda into: into.update(body))
+            pickle_as_call(cls, made_class, name, members, options)
+            _made[key] = cls
+        return cls

@@ -1,0 +1,171 @@
+"""Columns from outside, read as their fields declare: nulls, whole floats, names and references.
+
+Pickles, copies and column stores do not pass through here, so they take values as they are.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from packed._core import Field, TypeInfo
+from packed._interop.declared import as_declared, declaration, with_none
+from packed._interop.names import COLUMN_NAMES, listed, respelt
+from packed._interop.tree import (
+    REFUSALS,
+    Column,
+    Lists,
+    Nullable,
+    Numbers,
+    Objects,
+    Struct,
+    Where,
+    data_fields,
+)
+from packed._types.doubts import warn
+from packed._types.logical.base import RowError
+
+
+class Foreign(Column):
+    def __init__(self, column: Column, label: str, is_saved: bool) -> None:
+        """`is_saved` says that this library wrote it, so its names are exact."""
+        self.column, self.label, self.is_saved, self.count = column, label, is_saved, column.count
+
+    def _within(self, column: Column) -> Foreign:
+        return Foreign(column, self.label, self.is_saved)
+
+    def objects(self) -> list[Any]:
+        return self.column.objects()
+
+    def opened(self, target: Field | None = None) -> Column:
+        found = self.column.opened(target)
+        if type(found) is Struct:
+            members = [
+                (name, Foreign(column, f"{self.label}.{name}", self.is_saved))
+                for name, column in found.members
+            ]
+            return ForeignStruct(found.count, members, self.is_saved)
+        if isinstance(found, Lists):
+            return Lists(found.lengths, self._within(found.items), found.fixed)
+        if isinstance(found, Nullable):
+            return Nullable(found.valid, self._within(found.present))
+        holders = _holders(target)
+        refuses_floats = bool(holders) and all(info.kind != "float" for info in holders)
+        is_integer = refuses_floats and any(map(_takes_integers, holders))
+        if isinstance(found, Objects):
+            values = with_none(found.values, refuses_floats)
+            if _takes_only_text(holders):
+                values = _decoded(values)
+            return Objects(self._whole_cells(values) if is_integer else values)
+        if not (isinstance(found, Numbers) and found.values.dtype.kind == "f" and refuses_floats):
+            return found
+        if (missing := np.isnan(found.values)).any():
+            return Nullable(~missing, self._within(Numbers(found.values[~missing])))
+        return self._whole_numbers(found.values) if is_integer and found.count else found
+
+    def _whole_cells(self, values: list[Any]) -> list[Any]:
+        floats = tuple(
+            {kind for kind in map(type, values) if issubclass(kind, float | np.floating)}
+        )
+        if not floats:
+            return values
+        whole: list[Any] = [v for v in values if isinstance(v, floats) and v.is_integer()]
+        self._doubt(max((abs(each) for each in whole), default=0.0))
+        return [int(v) if isinstance(v, floats) and v.is_integer() else v for v in values]
+
+    def _whole_numbers(self, values: NDArray[Any]) -> Column:
+        if (broken := (values != np.trunc(values)) | np.isinf(values)).any():
+            row = int(broken.argmax())
+            raise RowError(row, TypeError(f"it takes whole numbers, not {values[row]}"))
+        largest = np.abs(values).max()
+        self._doubt(largest)
+        if float(largest) < 2**63:
+            return Numbers(values.astype(np.int64))
+        return Objects(list(map(int, values.tolist())))
+
+    def _doubt(self, largest: Any) -> None:
+        if float(largest) >= 2 ** (np.finfo(type(largest)).nmant + 1):
+            warn(
+                f"{self.label} is given floats as large as {largest}, which may be integers that "
+                "were rounded: read the column as integers"
+            )
+
+
+def _holders(target: Field | None) -> list[TypeInfo]:
+    """The types that a single value could be stored as."""
+    if target is None:
+        return []
+    info = target.info
+    return [member.info for member in info.fields] if info.kind == "variant" else [info]
+
+
+def _takes_integers(info: TypeInfo) -> bool:
+    if info.logical and not info.is_number:
+        return info.logical.tag == "choice"
+    return info.kind in ("int", "uint")
+
+
+def _takes_only_text(holders: list[TypeInfo]) -> bool:
+    classes = [info.logical and info.logical.classes for info in holders if info.kind != "none"]
+    return classes == [(str,)]
+
+
+def _decoded(values: list[Any]) -> list[Any]:
+    """Binary strings count as text, since many tables do not mark the difference."""
+    if bytes not in set(map(type, values)):
+        return values
+    texts: list[Any] = []
+    try:
+        for value in values:
+            texts.append(value.decode() if type(value) is bytes else value)
+    except UnicodeError:
+        row = len(texts)
+        raise RowError(row, ValueError(f"{values[row]!r:.60} is not UTF-8 text")) from None
+    return texts
+
+
+class ForeignStruct(Struct):
+    def __init__(self, count: int, members: Sequence[tuple[str, Column]], is_saved: bool) -> None:
+        super().__init__(count, members)
+        self.is_saved = is_saved
+
+    def like(self, count: int, members: Sequence[tuple[str, Column]]) -> Struct:
+        return ForeignStruct(count, members, self.is_saved)
+
+    def named(self, names: Sequence[str], where: Where) -> Struct:
+        if self.is_saved:
+            return self
+        return self.like(self.count, respelt(self.members, names, where.label))
+
+    def for_record(self, info: TypeInfo, where: Where) -> Struct:
+        fields = {field.name: field for field in data_fields(info)}
+        aliases = getattr(info.cls, COLUMN_NAMES, {})
+        given = [(aliases.get(name, name), column) for name, column in self.members]
+        members = list(self.like(self.count, given).named(list(fields), where).members)
+        # A saved file outlives a change of every field in a nested record.
+        may_miss = not (self.count or members) or (self.is_saved and where.label != info.name)
+        is_found = any(name.partition(".")[0] in fields for name, _ in members)
+        needed = [name for name, field in fields.items() if field.size]
+        if needed and not (is_found or may_miss or info.is_union):
+            raise ValueError(
+                f"{where.label}.{needed[0]} is missing from the data, as is every other field: "
+                f"the columns are {listed(self.members)}"
+            )
+        for position, (name, column) in enumerate(members):
+            if name in fields and fields[name].info.kind == "ref":
+                members[position] = name, self._references(column, info, name, where.field(name))
+        return self.like(self.count, members)
+
+    def _references(self, column: Column, info: TypeInfo, name: str, where: Where) -> Column:
+        while isinstance(column, Foreign):
+            column = column.column
+        try:
+            values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
+        except REFUSALS as error:
+            raise where.refusal(error) from None
+        return Objects(
+            values if is_final else as_declared(values, declaration(info, name), where.label)
+        )

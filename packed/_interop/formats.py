@@ -1,0 +1,106 @@
+"""Arrow tables as IPC files, IPC streams and Parquet.
+
+From format 2, the schema of a saved table has the metadata "packed": a JSON object with "format"
+and the names of the "columns". Its references may have notes too: see arrow_references.py. This
+form must be read for ever.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from packed._interop.arrow import with_index
+from packed._interop.arrow_references import NOTE
+from packed._interop.arrow_types import pa, recast
+
+_FORMAT = 2
+_IPC_FILE, _IPC_STREAM, _PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
+# A stream that was cut between two batches is whole but for its last eight bytes.
+_ENDINGS = {_IPC_FILE: _IPC_FILE, _IPC_STREAM: _IPC_STREAM + bytes(4), _PARQUET: _PARQUET}
+
+
+class Contents(NamedTuple):
+    table: Any
+    pages: Any  # the bytes that the table lies over, or None
+    is_saved: bool  # by this library
+
+
+def write_table(file: BinaryIO, table: Any, name: str) -> None:
+    mark = json.dumps({"format": _FORMAT, "columns": table.column_names})
+    if not name.lower().endswith(".parquet"):
+        table = table.replace_schema_metadata({NOTE: mark})
+        with pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table)
+        return
+    from pyarrow import parquet
+
+    try:
+        if len(table) and not table.num_columns:
+            raise ValueError("rows with no fields would not be counted")
+        columns = [recast(column, _for_parquet) for column in table.columns]
+        fields = [f.with_type(c.type) for f, c in zip(table.schema, columns, strict=True)]
+        table = pa.Table.from_arrays(columns, schema=pa.schema(fields, {NOTE: mark}))
+        parquet.write_table(table, file, write_page_checksum=True)
+    except (ValueError, pa.ArrowNotImplementedError) as error:
+        raise TypeError(f"Parquet cannot hold this, though an IPC file can: {error}") from None
+
+
+def _for_parquet(kind: Any) -> Any:
+    """Left to itself, the writer lets seconds overflow, and cannot read a null fixed list back."""
+    if pa.types.is_timestamp(kind) and kind.unit == "s":
+        return pa.timestamp("ms", kind.tz)
+    return pa.list_(kind.value_field) if pa.types.is_fixed_size_list(kind) else kind
+
+
+def read_table(name: str, mapped: bool) -> Contents:
+    with open(name, "rb") as file:
+        start = file.read(len(_IPC_FILE))
+        magic = next(filter(start.startswith, _ENDINGS), None)
+        if magic is None:
+            cause = "it begins as none of them does" if start else "it is empty"
+            raise ValueError(f"{name} is not an Arrow IPC file or stream, or Parquet: {cause}")
+        size = os.fstat(file.fileno()).st_size
+        file.seek(max(size - 8, len(magic)))
+        if not file.read().endswith(_ENDINGS[magic]):
+            raise ValueError(f"{name} is damaged: it is cut short after {size} bytes")
+        file.seek(0)
+        data: Any
+        if mapped:
+            data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        else:
+            data = np.empty(size, np.uint8).data
+            data = data[: file.readinto(data)]
+    try:
+        table = _parsed(magic, pa.py_buffer(data))
+        table.validate(full=True)  # nothing else checks that offsets stay inside the file
+        mark = dict(json.loads((table.schema.metadata or {}).get(NOTE, "{}")))
+        # Another program may have kept the mark and changed the columns.
+        is_saved = mark.get("columns") == table.column_names
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
+        raise ValueError(f"{name} is damaged: {error}") from None
+    if mark.get("format", _FORMAT) != _FORMAT:
+        raise ValueError(
+            f"{name} has format {mark['format']!r}, and this release of packed reads 1 and 2"
+        )
+    return Contents(with_index(table), None if magic == _PARQUET else data, is_saved)
+
+
+def _parsed(magic: bytes, buffer: Any) -> Any:
+    if magic == _PARQUET:
+        from pyarrow import parquet
+
+        return parquet.ParquetFile(pa.BufferReader(buffer), page_checksum_verification=True).read()
+    if magic == _IPC_FILE:
+        return pa.ipc.open_file(buffer).read_all()
+    source = pa.BufferReader(buffer)
+    table = pa.ipc.open_stream(source).read_all()
+    if source.tell() != buffer.size:
+        raise ValueError("more follows the end of its stream")
+    return table

@@ -1,0 +1,240 @@
+"""Tables from outside: names, nulls, indexes, and the constructor and extend."""
+
+import math
+import warnings
+from datetime import datetime, time
+from typing import Annotated, Literal
+
+import numpy as np
+import pytest
+
+import packed
+from interop_samples import Box, Point, both_containers
+from packed import Array, Length, PackedObject, PackedWarning, Unit, f64, i32, i64, u8, u64
+
+pa = pytest.importorskip("pyarrow")
+pd = pytest.importorskip("pandas")
+pytestmark = [both_containers, pytest.mark.filterwarnings("error::packed.PackedWarning")]
+
+
+class Sale(PackedObject):
+    id: i64 = 0
+    unit_price: f64 = 0.0
+    qty: i32 = 0
+
+
+def imported(kind, annotation, column):
+    cls = packed.record_class("Row", {"cell": annotation})
+    return [row.cell for row in kind[cls].from_columns({"cell": column})]
+
+
+def every_import(cls, columns, path, **options):
+    frame, table = pd.DataFrame(columns), pa.table(columns)
+    with pa.ipc.new_file(str(path), table.schema) as writer:
+        writer.write_table(table)
+
+    def extended():
+        rows = cls()
+        rows.extend(table, **options)
+        return rows
+
+    return [
+        lambda: cls.from_columns(columns, **options),
+        lambda: cls.from_columns(frame, **options),
+        lambda: cls.from_numpy(frame.to_records(index=False), **options),
+        lambda: cls.from_arrow(table, **options),
+        lambda: cls(frame, **options),
+        lambda: packed.load(path, cls, **options),
+        extended,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("columns", "rename"),
+    [
+        ({"Unit Price": [2.5], " qty": [3]}, None),
+        ({"UNIT-PRICE ": [2.5], "qty": [3], "QTY": [9]}, None),
+        ({"cost": [2.5], "Count": [3]}, {"cost": "unit_price", "count": "qty"}),
+        ({"unit_price": [3], "qty": [2.5]}, {"qty": "unit_price", "unit_price": "qty"}),
+        ({"cost": [2.5], "unit_price": [9.0], "qty": [3]}, {"cost": "unit_price"}),
+        ({"unit_price": [2.5], "qty": [3], "id": ["x"]}, {"id": "unused"}),
+    ],
+)
+def test_names_as_people_type_them(kind, columns, rename, tmp_path):
+    for run in every_import(kind[Sale], columns, tmp_path / "t", rename=rename):
+        assert list(run()) == [Sale(0, 2.5, 3)]
+
+
+@pytest.mark.parametrize(
+    ("columns", "rename", "message"),
+    [
+        ({"unit_price;qty": [1]}, None, "columns are 'unit_price;qty'"),
+        ({"Qty": [1], "QTY": [2]}, None, r"Sale\.qty could be the column 'QTY' or 'Qty'"),
+        ({"qty": [1]}, {"cost": "unit_price"}, "no column with 'cost'.*'qty'"),
+        ({"qty": [1], "cost": [1]}, {"cost": "pirce"}, "'pirce', which is no field of Sale"),
+        ({"a": [1], "b": [1]}, {"a": "qty", "b": "qty"}, "more than once"),
+    ],
+)
+def test_names_that_leave_a_doubt(kind, columns, rename, message, tmp_path):
+    for run in every_import(kind[Sale], columns, tmp_path / "t", rename=rename):
+        with pytest.raises(ValueError, match=message):
+            run()
+
+
+def test_names_of_nested_fields_and_of_plain_elements(kind):
+    corner = [{"X": 1, "up": 2}]
+    table = pa.table({"Origin": corner, "size.x": [3], "size.Y": [4], "shade": [5]})
+    boxes = kind[Box].from_arrow(table, rename={"Origin.up": "Origin.y", "size": "extent"})
+    assert list(boxes) == [Box(Point(1, 2), Point(3, 4), 5)]
+    assert list(kind[i64].from_columns({"Value": [1]})) == [1]
+    assert list(kind[i64].from_columns({"n": [1]}, rename={"n": "value"})) == [1]
+    with pytest.raises(ValueError, match=r"Point\.y is missing.*columns are 'x', 'z'"):
+        kind[Point].from_columns({"x": [1], "z": [2]})
+    both = packed.record_class("Both", {"a": i64, "A": i64})
+    assert list(kind[both].from_columns({"A": [1], "a": [2]})) == [both(2, 1)]
+    with pytest.raises(ValueError, match=r"could be Both\.a or Both\.A"):
+        kind[both].from_columns({" a": [1]})
+
+
+@pytest.mark.parametrize("name", ["rows.arrow", "rows.parquet"])
+def test_saved_files_match_exactly(kind, name, tmp_path):
+    old = packed.record_class("Sale", {"id": i64, "QTY": i32})
+    packed.save(tmp_path / name, kind[old]([(1, 2)]))
+    assert list(packed.load(tmp_path / name, kind[Sale])) == [Sale(1, 0.0, 0)]
+    assert packed.load(tmp_path / name, kind[Sale], rename={"QTY": "qty"})[0].qty == 2
+
+
+@pytest.mark.parametrize("ids", [[7, 8, 9], [3, 5, 90]])
+def test_a_named_index_is_a_column(kind, ids, tmp_path):
+    frame = pd.DataFrame({"id": ids, "qty": [1, 2, 3]})
+    ranged = frame[["qty"]].set_axis(pd.RangeIndex(7, 10, name="id"))
+    indexed = ranged if ids == [7, 8, 9] else frame.set_index("id")
+    indexed.to_parquet(tmp_path / "t")
+    for sales in (
+        kind[Sale].from_columns(frame.groupby("id").sum()),
+        kind[Sale].from_columns(frame.set_index(["qty", "id"])),
+        kind[Sale].from_columns(frame.set_index("id", drop=False)),
+        kind[Sale].from_columns({"qty": indexed["qty"]}),
+        kind[Sale].from_arrow(indexed),
+        kind[Sale].from_arrow(pa.Table.from_pandas(indexed)),
+        packed.load(tmp_path / "t", kind[Sale]),
+    ):
+        assert [(sale.id, sale.qty) for sale in sales] == list(zip(ids, [1, 2, 3], strict=True))
+
+
+def test_series_in_another_order_warn(kind):
+    x, y = pd.Series([1, 2], ["a", "b"]), pd.Series([20, 10], ["b", "a"])
+    with pytest.warns(PackedWarning, match="'x' and 'y' have the same labels") as caught:
+        points = kind[Point].from_columns({"x": x, "y": y})
+    assert list(points) == [Point(1, 20), Point(2, 10)] and caught[0].filename == __file__
+    backwards = pd.Series([5, 6], [1, 0])
+    with pytest.warns(PackedWarning, match=r"column for Point\.x is taken by position"):
+        points["x"] = backwards
+    for select in (points.filter, points.copy().keep):
+        with pytest.warns(PackedWarning, match="mask is taken by position"):
+            select(backwards > 5)
+    points["x"] = pd.Series([7, 8], [4, 2])
+    points["y"] = backwards.sort_index()
+    kind[Point].from_columns({"x": backwards, "y": backwards})
+    kind[Point].from_columns({"x": x, "y": backwards})
+    assert list(points) == [Point(7, 6), Point(8, 5)]
+
+
+NOON = datetime(2024, 1, 1, 12)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "column", "expected"),
+    [
+        (i64 | None, [100.0, math.nan], [100, None]),
+        (i64 | None, np.array([100.0, math.nan], "f4"), [100, None]),
+        (i64 | None, pa.array([100.0, math.nan, None]), [100, None, None]),
+        (i64 | None, [1, pd.NA], [1, None]),
+        (u8, pd.Series([1.0, 255.0]), [1, 255]),
+        (Array[i32], pa.array([[1.0], []]), [[1], []]),
+        (bool | None, pd.Series([True, math.nan]), [True, None]),
+        (f64 | None, [1.5, pd.NA], [1.5, None]),
+        (str | None, pd.Series([math.nan, math.nan]), [None, None]),
+        (str | None, ["a", math.nan], ["a", None]),
+        (object, ["a", math.nan, pd.NaT], ["a", None, None]),
+        (packed.text | None, pd.Series([math.nan]), [None]),
+        (packed.text | None, pd.Series(["a", math.nan], dtype=object), ["a", None]),
+        (packed.text, ["é".encode()], ["é"]),
+        (Annotated[str, Length(4)], pa.array([b"ab"]), ["ab"]),
+        (Annotated[str, Length(4)], pa.array([b"ab"], pa.binary(2)), ["ab"]),
+        (Annotated[str, Length(4)] | None, np.array([b"ab"]), ["ab"]),
+        (Annotated[datetime, Unit("s")] | None, [NOON, pd.NaT, math.nan], [NOON, None, None]),
+        (Annotated[datetime, Unit("s")] | None, pd.Series([math.nan]), [None]),
+        (Annotated[Literal[5, 7], u8] | None, pd.Series([7, math.nan]), [7, None]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_nulls_whole_floats_and_binary_text(kind, annotation, column, expected):
+    found = imported(kind, annotation, column)
+    assert found == expected
+    assert not any(isinstance(value, float) and value != 1.5 for value in found)
+
+
+@pytest.mark.parametrize("annotation", [f64, f64 | None, object, packed.Ref[float]])
+def test_nan_among_floats_is_a_value(kind, annotation):
+    for column in ([1.5, math.nan], np.array([1.5, math.nan])):
+        assert math.isnan(imported(kind, annotation, column)[1])
+
+
+@pytest.mark.parametrize(
+    ("annotation", "column", "error", "message"),
+    [
+        (i64 | None, np.array([math.nan, 1, 1.5]), TypeError, r"row 2: Row\.cell.*1\.5"),
+        (i64, [1.0, math.inf], TypeError, r"row 1: Row\.cell"),
+        (i64, np.array([1, math.nan]), ValueError, r"row 1: Row\.cell .*null"),
+        (u8, np.array([1, 256.0]), OverflowError, r"row 1: Row\.cell"),
+        (packed.text, [b"a", b"\xff"], ValueError, r"row 1: Row\.cell.*UTF-8"),
+        (time, pa.array([0, 123456789], pa.time64("ns")), ValueError, r"row 1: Row\.cell"),
+        (object, pa.array([[123456789]], pa.list_(pa.time64("ns"))), ValueError, r"Row\.cell"),
+        (Annotated[time, Unit("us")], pa.array([1], pa.time64("ns")), ValueError, r"Row\.cell"),
+    ],
+)
+def test_what_would_be_lost_raises(kind, annotation, column, error, message):
+    with pytest.raises(error, match=message):
+        imported(kind, annotation, column)
+
+
+def test_floats_that_may_be_rounded_integers_warn(kind):
+    for column in (np.array([2.0**63]), [2.0**63]):
+        with pytest.warns(PackedWarning, match=r"Row\.cell .*rounded"):
+            assert imported(kind, u64, column) == [2**63]
+        with warnings.catch_warnings(action="ignore"), pytest.raises(OverflowError):
+            imported(kind, i64, column)
+
+
+def test_polars_columns_that_arrow_lacks(kind):
+    polars = pytest.importorskip("polars")
+    wide = polars.Series([2**100, 1], dtype=polars.Int128)
+    frame = polars.DataFrame({"qty": wide.clip(0, 5), "other": wide})
+    for sales in (kind[Sale].from_arrow(frame), kind[Sale](frame)):
+        assert sales["qty"].tolist() == [5, 1]
+    assert imported(kind, object, polars.Series([len], dtype=polars.Object)) == [len]
+
+
+def test_jagged_awkward_arrays(kind):
+    awkward = pytest.importorskip("awkward")
+    assert imported(kind, Array[i32], awkward.Array([[1, 2], []])) == [[1, 2], []]
+    assert imported(kind, i32 | None, awkward.Array([1, None])) == [1, None]
+
+
+def test_the_constructor_and_extend_take_tables(kind):
+    table = pa.table({"y": [2], "x": [1]})
+    for source in (table, table.to_pandas(), np.array([(2, 1)], [("y", "i8"), ("x", "u1")])):
+        points = kind[Point](source)
+        points.extend(source)
+        points += source
+        assert type(points) is kind[Point] and list(points) == [Point(1, 2)] * 3
+    points.extend(table.to_reader())
+    with pytest.raises(OverflowError, match="row 1"):
+        points.extend(pd.DataFrame({"x": [1, 2**40], "y": [1, 2]}))
+    with pytest.raises(TypeError, match="rename= needs a source"):
+        points.extend([(1, 2)], rename={"a": "x"})
+    with pytest.raises(TypeError, match="keywords"):
+        points.extend(table, names={})
+    points.extend(pd.Series([(3, 4)]))
+    assert list(points) == [Point(1, 2)] * 4 + [Point(3, 4)]

@@ -178,8 +178,13 @@ def race_patterns(session, keys):
     for name in patterns:
         row.at_most(name, 1.5, "random")
     small, large = f"{len(keys):,} keys", f"{10 * len(keys):,} keys"
-    entrants = {small: all_stages(keys), large: all_stages(random_keys(10 * len(keys)))}
-    row = session.race("Insert, find and remove, by size", len(keys), "key", entrants)
+    many, start = all_stages(random_keys(10 * len(keys))), session.clock()
+    total = many.run()  # once only, as it takes seconds
+    each = 1e9 * (session.clock() - start) / many.count
+    if total != many.count * (many.count + 1) // 2:
+        raise AssertionError(f"{large} give {total}")
+    samples = {small: row.samples["random"], large: [each]}
+    row = session.record("Insert, find and remove, by size", "ns per key", samples)
     row.at_most(large, 2.5, small)
 
 
@@ -244,10 +249,12 @@ def race_grouping(session, count):
 
     ours = {"packed, `text`": packed.text, "packed, `Length(8)`": Annotated[str, Length(8)]}
     entrants = {name: with_packed(symbol_type) for name, symbol_type in ours.items()}
-    entrants["Polars"] = Entrant(
-        lambda: frame.group_by("symbol").agg(pl.col("amount").sum()),
-        lambda found: found.sort("symbol")["amount"].to_numpy(),
-    )
+    coded = frame.with_columns(pl.col("symbol").cast(pl.Categorical))
+    for name, source in {"Polars": frame, "Polars, symbols coded beforehand": coded}.items():
+        entrants[name] = Entrant(
+            partial(source.group_by("symbol").agg, pl.col("amount").sum()),
+            lambda found: found.sort(pl.col("symbol").cast(pl.String))["amount"].to_numpy(),
+        )
     row = session.race(f"Total by symbol, {count:,} trades", count, "trade", entrants)
     for name in ours:
         row.at_most(name, 1.0, "Polars")
@@ -255,7 +262,7 @@ def race_grouping(session, count):
 
 
 def run(session: Session) -> None:
-    session.repeats = min(session.repeats, 7)
+    session.repeats = min(session.repeats, 5)
     keys = random_keys(session.size(1_000_000))
     race_peers(session, keys)
     names = ("packed", TYPED, SLOTS)

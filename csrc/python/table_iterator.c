@@ -3,8 +3,8 @@
 
 typedef struct {
     PyObject_HEAD
-    Container *table;
-    int64_t next; /* INT64_MIN once finished */
+    Container *table; /* where the base type has the container that it visits and releases */
+    int64_t next;     /* INT64_MIN once finished */
     int64_t step;
     uint64_t stamp;
     Yield yield;
@@ -76,25 +76,10 @@ static PyObject *iterator_next(Iterator *iterator)
     return item;
 }
 
-static int iterator_traverse(Iterator *iterator, visitproc visit, void *arg)
-{
-    Py_VISIT(iterator->table);
-    return 0;
-}
-
-static void iterator_dealloc(Iterator *iterator)
-{
-    PyObject_GC_UnTrack(iterator);
-    Py_XDECREF(iterator->table);
-    Py_TYPE(iterator)->tp_free(iterator);
-}
-
 PyTypeObject TableIteratorType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.TableIterator",
     .tp_basicsize = sizeof(Iterator),
-    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
-    .tp_dealloc = (destructor)iterator_dealloc,
-    .tp_traverse = (traverseproc)iterator_traverse,
-    .tp_iter = PyObject_SelfIter,
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_base = &IteratorType,
     .tp_iternext = (iternextfunc)iterator_next,
 };

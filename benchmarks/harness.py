@@ -37,6 +37,12 @@ class Row:
     samples: dict[str, list[float]]
     plot: str = ""  # its label, if it appears in the plot
     targets: list[tuple[str, str, bool]] = field(default_factory=list)  # aim, measured, met
+    is_detail: bool = False  # it is published only if packed loses
+
+    @property
+    def subject(self) -> str:
+        """The way of using packed that the row is about."""
+        return next(iter(self.samples))
 
     def __getitem__(self, name: str) -> float:
         return statistics.median(self.samples[name])

@@ -4,17 +4,27 @@ import dataclasses
 import json
 import os
 import platform
+import re
 import statistics
 import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
-from .harness import SLOTS, Row
+from .harness import SLOTS, STRUCTURED, Row
 from .peers import COMPILER
 
 START, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
-PEERS = "numpy", "numba", "cffi", "msgspec", "awkward", "pyarrow"
-MARKERS = {"C": "ks", SLOTS: "ro", "NumPy": "b^", "jitclass": "gD", "Awkward": "mv", "ctypes": "yP"}
+PACKAGES = "numpy", "numba", "cffi", "msgspec", "awkward", "pyarrow", "polars", "mypy"
+OBJECTS = re.compile(r".*`__slots__`|CPython")
+PEER = re.compile(
+    rf"{OBJECTS.pattern}|C\b|[Nn]umba|NumPy|jitclass|Awkward|ctypes|cffi|msgspec|Polars|Taichi"
+    r"|mypyc|boost|`?(file|struct)\b"
+)
+LOSS = 1.25  # a larger ratio is set in bold
+MARKERS = {
+    **{"C": "ks", SLOTS: "ro", "NumPy": "b^", STRUCTURED: "c*", "jitclass": "gD"},
+    **{"Awkward": "mv", "ctypes": "yP"},
+}
 
 
 def environment() -> str:
@@ -24,7 +34,7 @@ def environment() -> str:
     return (
         f"{processor or platform.machine()}, {os.cpu_count()} cores, {memory:.0f} GiB, "
         f"{platform.system()}; CPython {platform.python_version()}; {compiler}; "
-        + ", ".join(f"{name} {version(name)}" for name in PEERS)
+        + ", ".join(f"{name} {version(name)}" for name in PACKAGES)
     )
 
 
@@ -47,26 +57,43 @@ def as_text(rows: list[Row]) -> str:
     return "\n".join(lines).replace("`", "")
 
 
+def best_peer(row: Row) -> str | None:
+    """None if the row only compares packed with itself."""
+    return min(filter(PEER.match, row.samples), key=row.__getitem__, default=None)
+
+
 def as_markdown(groups: dict[str, list[Row]], environments: dict[str, str]) -> str:
     def cells(*texts: str) -> str:
         return "| " + " | ".join(text.replace("|", "\\|") for text in texts) + " |"
 
-    lines = ["![Each peer's time as a multiple of packed's](performance.png)", ""]
+    def ratio(row: Row, peer: str | None) -> str:
+        if not peer or not row[peer]:
+            return ""
+        times = row[row.subject] / row[peer]
+        return (
+            f"**{times:.2f}**"
+            if times > LOSS
+            else f"{times:.2g}"
+            if times < 0.1
+            else f"{times:.2f}"
+        )
+
+    rows = [row for each in groups.values() for row in each]
+    lines = [cells("Work", "`packed`", "Best peer", "Ratio", "Ratio to objects")]
+    lines.append(cells("---", "---:", "---", "---:", "---:"))
+    for row in rows:
+        peer = best_peer(row)
+        if peer and not (row.is_detail and row[row.subject] <= LOSS * row[peer]):
+            objects = next(filter(OBJECTS.match, row.samples), None)
+            ours = f"{figure(row, row.subject)} {row.unit}"
+            lines.append(cells(row.work, ours, peer, ratio(row, peer), ratio(row, objects)))
+    missed = [f"- {r.work}. {aim}: {got}" for r in rows for aim, got, met in r.targets if not met]
+    lines += ["", "These fell short of what we aim for:", "", *missed] * bool(missed)
+    lines += ["", "![Each peer's time as a multiple of packed's](performance.png)"]
     for text in dict.fromkeys(environments.values()):
         names = [name for name in groups if environments[name] == text]
-        lines += [f"Measured on {text} ({', '.join(names)}).", ""]
-    targets = [(row.work, *t) for rows in groups.values() for row in rows for t in row.targets]
-    lines += ["## Targets", "", f"{sum(met for *_, met in targets)} of {len(targets)} are met.", ""]
-    lines += [cells("Work", "Target", "Measured", "Result"), cells("---", "---", "---:", "---")]
-    lines += [cells(*texts, "met" if met else "**missed**") for *texts, met in targets]
-    lines += ["", "## All figures"]
-    for name, rows in groups.items():
-        lines += ["", f"### {name}", "", cells("Work", "Unit", "Way", "Median")]
-        lines.append(cells("---", "---", "---", "---:"))
-        for row in rows:
-            for i, way in enumerate(row.samples):
-                heading = (row.work, row.unit) if i == 0 else ("", "")
-                lines.append(cells(*heading, way, figure(row, way)))
+        which = "" if len(names) == len(groups) else f" ({', '.join(names)})"
+        lines += ["", f"Measured on {text}{which}."]
     return "\n".join(lines)
 
 
@@ -78,9 +105,7 @@ def draw(rows: list[Row], path: Path) -> None:
     axes = picture.subplots()
     for peer, marker in MARKERS.items():
         points = [
-            (row[peer] / row[next(iter(row.samples))], y)
-            for y, row in enumerate(rows)
-            if peer in row.samples
+            (row[peer] / row[row.subject], y) for y, row in enumerate(rows) if peer in row.samples
         ]
         if points:
             label = peer.replace("`", " ")  # a legend skips labels that start with an underscore
@@ -92,7 +117,7 @@ def draw(rows: list[Row], path: Path) -> None:
     axes.set_yticks(range(len(rows)), [row.plot for row in rows])
     axes.invert_yaxis()
     axes.grid(color="0.9")
-    picture.legend(loc="outside upper center", ncols=len(MARKERS) + 1, frameon=False)
+    picture.legend(loc="outside upper center", ncols=4, frameon=False)
     picture.savefig(path, dpi=110)
 
 

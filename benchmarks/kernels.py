@@ -65,13 +65,9 @@ def race_kernel(session, kernel, cls, options, family):
     }
     entrants = {way: Entrant(run, answer) for way, run in runs.items()}
     work = f"Kernel `{kernel.__name__}` on {family.__name__}"
-    return session.race(
-        work,
-        COUNT,
-        "record",
-        entrants,
-        tolerance=1e-6,
-    )
+    row = session.race(work, COUNT, "record", entrants, tolerance=1e-6)
+    row.is_detail = True
+    return row
 
 
 def run(session: Session) -> None:

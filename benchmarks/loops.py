@@ -151,6 +151,7 @@ def race_loops(session: Session, count: int, nested: bool, bound: float) -> None
         work += f"{', through nested fields' if nested else ''}, {count:,} records"
         plot = "" if nested else f"{plot}, {count:,} records"
         row = session.race(work, count, "record", entrants, plot)
+        row.is_detail = nested
         row.at_most("packed", bound, "C")
         row.faster("packed", 50, SLOTS)
 

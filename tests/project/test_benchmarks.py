@@ -50,11 +50,10 @@ def test_publishing_keeps_the_prose_and_the_other_groups(tmp_path, monkeypatch):
     report.publish({"b": rows("new", 4)}, ["a", "b"], tmp_path)
     lines = page.read_text(encoding="utf-8").splitlines()
     assert (lines[0], lines[-1]) == ("before", "after")
-    assert [line.split(" | ", 2)[::2] for line in lines if "packed: at" in line] == [
-        ["| kept", "1.00 | met |"],
-        ["| kept", "2.00 | met |"],
-        ["| new", "2.00 | **missed** |"],
-        ["| new", "1.00 | **missed** |"],
+    assert [line for line in lines if line.startswith(("| kept", "| new", "| old", "- "))] == [
+        "| kept | 2 ±100% ns | C | 1.00 |  |",
+        "| new | 4 ±50% ns | C | **2.00** |  |",
+        "- new. packed: at most 1.5 times the faster of NumPy and C: 2.00",
+        "- new. packed: at least 2 times as fast as NumPy: 1.00",
     ]
-    assert "| new | ns | packed | 4 ±50% |" in lines
     assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")

@@ -57,8 +57,9 @@ def test_lists_are_sorted_searched_and_reversed():
         ordered = sorted(tasks), sorted(tasks, key=lambda task: task.number % 3, reverse=True)
         tasks.sort(key=lambda task: -task.rank)
         found = tasks.index(fourth), tasks.count(fourth), min(tasks).number
+        extremes = (min(tasks[0], fourth).number, max(tasks[-1], fourth, tasks[0]).number)
         tasks.remove(fourth)
-        return numbers(ordered[0]), numbers(ordered[1]), found, numbers(reversed(tasks))
+        return numbers(ordered[0]), numbers(ordered[1]), found, extremes, numbers(reversed(tasks))
 
     ours, theirs = tasks(12), tasks(12)
     assert packed.jit(work)(ours) == work(theirs)

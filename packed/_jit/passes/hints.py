@@ -8,7 +8,7 @@ import operator
 from typing import Any
 
 import numpy
-from numba.core import types
+from numba.core import ir, types
 
 from packed._jit.ops import protocols, recipes
 from packed._jit.ops.array_views import copied_array, viewed_array
@@ -81,6 +81,11 @@ def _search(graph: Expansion, statement: Any) -> None:
     graph.replace(statement, recipes.contains, statement.value.lhs, statement.value.rhs)
 
 
+def _compare_in_a_loop(graph: Expansion, statement: Any) -> None:
+    call = statement.value
+    call.args = [graph.before(statement, ir.Expr.build_tuple(list(call.args), call.loc))]
+
+
 def _iterables(node: Any, typemap: dict[str, Any]) -> dict[str | int, Any]:
     """The operands that an expression steps through."""
     if node.op in ("getiter", "exhaust_iter"):
@@ -109,13 +114,17 @@ def _for_iteration(node: Any, typemap: dict[str, Any], earlier: int) -> Hint | N
     return None
 
 
-def _for_call(call: Any, typemap: dict[str, Any]) -> Hint | None:
+def _for_call(call: Any, result: Any, typemap: dict[str, Any]) -> Hint | None:
     callee = typemap.get(call.func.name)
     name = getattr(callee, "attribute", "")
     functions = protocols.implementations(getattr(callee, "receiver", None), name)
     if name != "__next__" and any(map(inspect.isgeneratorfunction, functions)):
         method = _method(name, functions, len(call.args), tuple(dict(call.kws)))
         return functools.partial(_call_method, method)
+    if getattr(callee, "typing_key", None) in (min, max) and len(call.args) > 1:
+        kinds = [typemap.get(each.name) for each in call.args]
+        is_untyped = None not in kinds and typemap.get(result.name) is None
+        return _compare_in_a_loop if is_untyped else None
     kind = typemap.get(call.args[0].name) if len(call.args) == 1 and not call.kws else None
     function = kind and _stand_in(getattr(callee, "typing_key", None), kind)
     return functools.partial(_call_instead, function) if function else None
@@ -141,11 +150,14 @@ def new_hints(
 ) -> dict[Site, list[Hint]]:
     """For each expression that has a new hint, all of its hints in order."""
     found = {}
-    for node in (node for block in func_ir.blocks.values() for node in block.find_exprs()):
-        site = site_of(node)
+    for statement in (s for block in func_ir.blocks.values() for s in block.find_insts(ir.Assign)):
+        node = statement.value
+        site = site_of(node) if isinstance(node, ir.Expr) else None
         if site is None or len(earlier := known.get(site, [])) >= _MOST_HINTS:
             continue
         hint = _for_iteration(node, typemap, len(earlier))
-        if hint := hint or (_for_call(node, typemap) if node.op == "call" else None):
+        if hint := hint or (
+            _for_call(node, statement.target, typemap) if node.op == "call" else None
+        ):
             found[site] = [*earlier, hint]
     return found

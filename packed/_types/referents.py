@@ -11,7 +11,7 @@ import itertools
 import sys
 import types
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Final, ForwardRef, get_args, get_origin
 
 from packed import _core
@@ -40,8 +40,10 @@ def referent_of(annotation: Any, scope: Scope | None, depth: int = 0) -> Any:
         return referent_of(each, scope, depth + 1) if depth < _DEEPEST else object
 
     origin, arguments = get_origin(annotation), get_args(annotation)
-    if isinstance(annotation, str | ForwardRef):
-        return inner(_evaluated(getattr(annotation, "__forward_arg__", annotation), scope))
+    if isinstance(annotation, ForwardRef):
+        return inner(annotation.__forward_arg__)
+    if isinstance(annotation, str):
+        return inner(_evaluated(annotation, scope))
     if isinstance(annotation, Undefined):
         return annotation.__name__
     if annotation is None or annotation is types.NoneType:
@@ -80,7 +82,7 @@ def _birth(info: TypeInfo) -> int:
     return next(_births)
 
 
-def note_referents(info: TypeInfo, annotations: dict[str, tuple[Any, Scope | None]]) -> None:
+def note_referents(info: TypeInfo, annotations: Mapping[str, tuple[Any, Scope | None]]) -> None:
     """Called as a class is laid out, while the names around it can still be found."""
     _birth(info)
     for field in info.fields:

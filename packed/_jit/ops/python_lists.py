@@ -160,12 +160,12 @@ def pop(code: Code, this: Value, index: Value | None = None, /) -> Value:
     code.require(code.compare(_length(code, this), ">", 0), IndexError, "pop from empty list")
     index = code.constant(-1) if index is None else index
     at = _index(code, this, index, "pop index out of range")
-    item: Value
+    kind: PyList = this.type
     if HAS_GIL:  # an item of the wrong type then stays
-        item = this.type.read_item(code, this, at, None)
+        item = kind.read_item(code, this, at, None)
         _call(code, "pop", POINTER, this, at)
     else:  # two threads then never get the same item
-        item = this.type.decoded(code, _call(code, "pop", POINTER, this, whole_number(code, index)))
+        item = kind.decoded(code, _call(code, "pop", POINTER, this, whole_number(code, index)))
     return item
 
 

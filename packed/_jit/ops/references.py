@@ -288,7 +288,7 @@ def shared_type(value: Any) -> Any:
     """The type of a global or class attribute that compiled code uses in place; else None."""
     if type(value) is list:
         return type_of_object(value, site=-1)
-    if isinstance(value, _core.Container):
+    if issubclass(type(value), _core.Container):
         is_whole = value._role == "root" and type(value) is value._root_class
         return Store(fingerprints.key_of(value._element), value._family) if is_whole else None
     if isinstance(value, _core.Table):

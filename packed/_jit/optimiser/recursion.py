@@ -19,7 +19,9 @@ class _Twin(ir.Function):
 
     def __str__(self) -> str:
         ours, theirs = self.get_reference(), self.original.get_reference()
-        text = theirs.join(part.replace(theirs, ours) for part in str(self.original).split(ours))
+        text: str = theirs.join(
+            part.replace(theirs, ours) for part in str(self.original).split(ours)
+        )
         return text.replace("define", "define internal", 1).replace("\n{", " alwaysinline\n{", 1)
 
 

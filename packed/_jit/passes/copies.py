@@ -45,7 +45,7 @@ def _only_copies(state: Any, use: Any, name: str) -> bool:
         return use.target.name != name and _is_reference_field(
             state.typemap[use.target.name], use.attr
         )
-    node = getattr(use, "value", None)
+    node: Any = getattr(use, "value", None)
     is_test = getattr(node, "op", None) == "binop" and node.fn in (operator.is_, operator.is_not)
     others = [state.typemap[each.name] for each in read_by(use) if each.name != name]
     cases = (case for kind in others for case in alternatives(kind))

@@ -6,7 +6,7 @@ An annotation is only a promise, so each object is checked as it is read.
 import enum
 import functools
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import types
@@ -61,6 +61,7 @@ from packed._jit.types.views import View
 from packed._types.referents import is_linkable
 
 BYTES = types.Bytes(types.uint8, 1, "C", readonly=True)
+_Special = Callable[..., Value | None]
 DECLARED = 0  # in place of a list's site
 _IS_INT = 1 << 24  # Py_TPFLAGS_LONG_SUBCLASS
 
@@ -102,7 +103,7 @@ class Items(Reference, Iterated):
 
     item: Any
     is_python_list = True  # to a sequence pattern
-    methods, special_methods = dict[str, Emitter](), dict[str, Emitter]()
+    methods, special_methods = dict[str, Emitter](), dict[str, _Special]()
 
     def special(self, code: Code, name: str, this: Value, *args: Value) -> Value | None:
         method = self.special_methods.get(name)
@@ -162,7 +163,7 @@ class PyList(Items):
     site: int
     python_class = list
     joined = staticmethod(_joined_lists)
-    methods, special_methods = dict[str, Emitter](), dict[str, Emitter]()
+    methods, special_methods = dict[str, Emitter](), dict[str, _Special]()
 
     def describe(self) -> str:
         return f"list[{shown(self.item)}]"

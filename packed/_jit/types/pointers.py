@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from packed._jit.codegen import slots
 from packed._jit.codegen.emit import (
     BRIDGE,
     BYTE,
@@ -151,9 +152,11 @@ def call_rarely(
 
 
 def constant_pointer(code: Code, value: object) -> Any:
-    """Code that holds an address cannot be cached, and Numba says so."""
+    """From the slot that the survey gave it; or else as an address, which cannot be cached."""
     if code.dry:
         return NULL
+    if (slot := slots.shared.get(id(value))) is not None and slot.kind is None:
+        return slot.read(code).ll
     _constants[id(value)] = value
     return code.context.add_dynamic_addr(code.builder, id(value), info=type(value).__name__)
 

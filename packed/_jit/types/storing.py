@@ -128,7 +128,7 @@ def _covers(item: Any, kind: Any) -> bool:
         return any(isinstance(each, types.Number) or each == kind for each in cases)
     if isinstance(kind, PyList):
         return any(isinstance(each, PyList) for each in cases)
-    return kind == NOTHING or joined_items(item, kind) == item
+    return bool(kind == NOTHING or joined_items(item, kind) == item)
 
 
 def agree(kind: Any, wanted: Any) -> None:

@@ -149,3 +149,43 @@ def test_a_key_that_is_a_global_is_part_of_the_entry(tmp_path):
         source = f"import operator\nKEY = operator.itemgetter({index})"
         (tmp_path / "settings.py").write_text(source)
         assert run_main(tmp_path) == expected
+
+
+LINKED = """
+import packed
+from packed import PackedObject, Ref, i64
+
+class Node(PackedObject):
+    value: i64
+    children: list["Node"]
+    parent: Ref["Node"] | None = None
+
+    def weight(self):
+        return self.value
+
+    def total(self):
+        return self.weight() + sum(child.total() for child in self.children)
+
+@packed.jit(cache=True)
+def grow(root):
+    root.children.append(Node(2, [], root))
+    return root.total()
+
+from subclass import Heavy
+
+root = Node(1, [Heavy(10, [])])
+total = grow(root)
+assert root.children[1].parent is root and type(root.children[1]) is Node
+print(total, len(grow.stats.cache_hits))
+"""
+
+
+def test_the_cache_covers_subclasses_that_a_reference_may_hold(tmp_path):
+    def run(scale):
+        method = f"def weight(self): return self.value * {scale}"
+        source = f"from __main__ import Node\nclass Heavy(Node):\n    {method}"
+        (tmp_path / "subclass.py").write_text(source)
+        return run_main(tmp_path)
+
+    (tmp_path / "main.py").write_text(LINKED)
+    assert [run(2), run(2), run(3)] == [[23, 0], [23, 1], [33, 0]]

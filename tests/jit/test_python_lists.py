@@ -185,3 +185,18 @@ def test_what_a_list_could_not_give_back():
     assert "list[int] cannot be given a float" in refusal(store, Board())
     with pytest.raises(OverflowError, match="64 bits"):
         packed.jit(lambda board: board.grid[0][0])(Board(grid=[[2**70]]))
+
+
+def test_exact_converts_no_item():
+    def first(board):
+        return board.grid[0][0]
+
+    def head(items: list[float]):
+        return items[0]
+
+    assert repr(packed.jit(first)(Board(grid=[[True]]))) == "1"
+    assert packed.jit(exact=True)(first)(Board(grid=[[1]])) == 1
+    with pytest.raises(TypeError, match="instance of bool"):
+        packed.jit(exact=True)(first)(Board(grid=[[True]]))
+    with pytest.raises(TypeError, match="instance of int"):
+        packed.jit(exact=True)(head)([1, 2.5])

@@ -262,8 +262,12 @@ def is_of_type(code: Code, kind: Any, pointer: Any) -> Any:
     if isinstance(kind, types.EnumMember):
         cls = constant_pointer(code, kind.instance_class)
         return code.compare(class_of(code, pointer), "==", cls)
+    if isinstance(kind, types.Integer) and code.options.exact:
+        return is_exactly(code, pointer, "int")
     if isinstance(kind, types.Integer):
         return code.has_bits(fixed(code, class_of(code, pointer), "type.flags"), _IS_INT)
+    if isinstance(kind, types.Float) and code.options.exact:
+        return is_exactly(code, pointer, "float")
     if isinstance(kind, types.Float):  # as in Python's own annotations, an int will do
         answer = code.variable(is_exactly(code, pointer, "float"))
         with code.unless(builder.load(answer)):

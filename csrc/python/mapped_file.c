@@ -127,7 +127,8 @@ int append_to_file(Container *array, Run *run, const pk_span *rows)
         int64_t end = pk_file_size(file->descriptor);
         error = end < 0 ? errno : pk_reserve_file(file->descriptor, end, size);
     }
-    if (error == 0 && (error = pk_write_file(file->descriptor, rows->rows, size, &written)) != 0 &&
+    const char *bytes = pk_span_lane(rows, &store->type->whole).first;
+    if (error == 0 && (error = pk_write_file(file->descriptor, bytes, size, &written)) != 0 &&
         written % width != 0) {
         mend(file, written % width);
     }

@@ -31,7 +31,9 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
                      label);
         return -1;
     }
-    return 0;
+    /* A compiled call without the GIL could follow half of one block's address. */
+    return guard && (self->item.at.type->holds & PK_HOLDS_BLOCKS) ? check_unpinned(guard, label)
+                                                                  : 0;
 }
 
 static int make_room(Container *self, Run *run, int64_t extra)
@@ -442,7 +444,8 @@ METHOD(container_copy_from)
     if (resolve_container(self, &run) < 0) {
         return NULL;
     }
-    bool grows = run.vector.list || (run.vector.store && !(run.place.guard->state & PK_FOREIGN));
+    bool grows = run.vector.list || appends_to_file(self) ||
+                 (run.vector.store && !(run.place.guard->state & PK_FOREIGN));
     pk_store *items =
         encode_at_most(&self->item, args[0], false, grows ? INT64_MAX : run.place.span.length);
     if (items == NULL) {

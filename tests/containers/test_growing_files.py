@@ -65,6 +65,14 @@ def test_each_way_to_append_writes_whole_rows(path):
     assert path.read_bytes() == raw([*range(3000), 0, 1])
 
 
+@pytest.mark.parametrize("source", [list, iter, Log])
+def test_copying_in_more_rows_appends_the_rest(path, source):
+    with Log.map_file(path, "a") as log:
+        log.extend([entry(0), entry(1)])
+        log.copy_from(source([entry(n) for n in range(5, 10)]))
+    assert path.read_bytes() == raw(range(5, 10))
+
+
 def test_a_refused_change_writes_nothing(path):
     with Log.map_file(path, "a") as log:
         log.append(entry(0))

@@ -21,6 +21,7 @@ from uuid import UUID
 import numpy as np
 
 from packed._core import TypeInfo
+from packed._interop.tree import Where
 from packed._types.doubts import warn
 from packed._types.logical.choices import Choice
 from packed._types.logical.times import TICKS
@@ -116,12 +117,12 @@ def with_none(values: list[Any], nan_is_null: bool) -> list[Any]:
     ]
 
 
-def as_declared(values: list[Any], declared: Any, label: str) -> list[Any]:
+def as_declared(values: list[Any], declared: Any, where: Where) -> list[Any]:
     """All of the values converted or, with a warning, none."""
     kinds = set(map(type, values)) - {NoneType}
     if FineTime in kinds and declared is not FineTime:
         row = list(map(type, values)).index(FineTime)
-        raise ValueError(f"row {row}: {label} cannot hold the nanoseconds of {values[row]!r}")
+        raise where.refusal(ValueError(f"it cannot hold the nanoseconds of {values[row]!r}"), row)
     if declared is None or is_arrow_type(declared):
         are_numbers = all(issubclass(kind, Real) for kind in kinds if kind.__name__ != "NAType")
         return with_none(values, not (are_numbers and declared is None))
@@ -132,9 +133,10 @@ def as_declared(values: list[Any], declared: Any, label: str) -> list[Any]:
         for value in values:
             done.append(None if value is None else convert(value))
     except (TypeError, ValueError, ArithmeticError):
+        row = (where.row_of or int)(len(done))
         warn(
-            f"{label} is declared as {title_of(declared)}, which cannot stand for "
-            f"{values[len(done)]!r:.60} in row {len(done)}, so the column keeps its values"
+            f"{where.label} is declared as {title_of(declared)}, which cannot stand for "
+            f"{values[len(done)]!r:.60} in row {row}, so the column keeps its values"
         )
         return values
     return done

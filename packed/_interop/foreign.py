@@ -5,7 +5,9 @@ Pickles, copies and column stores do not pass through here, so they take values 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,8 @@ from packed._interop.tree import (
 )
 from packed._types.doubts import warn
 from packed._types.logical.base import RowError
+
+_NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class Foreign(Column):
@@ -56,20 +60,24 @@ class Foreign(Column):
         refuses_floats = bool(holders) and all(info.kind != "float" for info in holders)
         is_integer = refuses_floats and any(map(_takes_integers, holders))
         if isinstance(found, Objects):
-            values = with_none(found.values, refuses_floats)
-            if _takes_only_text(holders):
+            values, kinds = found.values, set(map(type, found.values)) - {NoneType}
+            if kinds <= {int, bool} or (kinds <= {int, float} and not refuses_floats):
+                return found
+            if kinds != {str}:
+                values = with_none(values, refuses_floats)
+            elif holders and all(info.is_number or info.kind == "none" for info in holders):
+                _refuse_text(values)
+            if bytes in kinds and _takes_only_text(holders):
                 values = _decoded(values)
-            return Objects(self._whole_cells(values) if is_integer else values)
+            return Objects(self._whole_cells(values, kinds) if is_integer else values)
         if not (isinstance(found, Numbers) and found.values.dtype.kind == "f" and refuses_floats):
             return found
         if (missing := np.isnan(found.values)).any():
             return Nullable(~missing, self._within(Numbers(found.values[~missing])))
         return self._whole_numbers(found.values) if is_integer and found.count else found
 
-    def _whole_cells(self, values: list[Any]) -> list[Any]:
-        floats = tuple(
-            {kind for kind in map(type, values) if issubclass(kind, float | np.floating)}
-        )
+    def _whole_cells(self, values: list[Any], kinds: set[type]) -> list[Any]:
+        floats = tuple(kind for kind in kinds if issubclass(kind, float | np.floating))
         if not floats:
             return values
         whole: list[Any] = [v for v in values if isinstance(v, floats) and v.is_integer()]
@@ -108,6 +116,14 @@ def _takes_integers(info: TypeInfo) -> bool:
     return info.kind in ("int", "uint")
 
 
+def _refuse_text(values: list[Any]) -> None:
+    """One cell makes a CSV reader give a whole column as text, so the error names that cell."""
+    cells = [(row, text) for row, text in enumerate(values) if text is not None]
+    row, text = next((cell for cell in cells if not _NUMBER.fullmatch(cell[1])), cells[0])
+    cause = f"it takes numbers, but the column is text, as in {text!r:.60}"
+    raise RowError(row, TypeError(cause))
+
+
 def _takes_only_text(holders: list[TypeInfo]) -> bool:
     classes = [info.logical and info.logical.classes for info in holders if info.kind != "none"]
     return classes == [(str,)]
@@ -115,8 +131,6 @@ def _takes_only_text(holders: list[TypeInfo]) -> bool:
 
 def _decoded(values: list[Any]) -> list[Any]:
     """Binary strings count as text, since many tables do not mark the difference."""
-    if bytes not in set(map(type, values)):
-        return values
     texts: list[Any] = []
     try:
         for value in values:
@@ -166,6 +180,4 @@ class ForeignStruct(Struct):
             values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
         except REFUSALS as error:
             raise where.refusal(error) from None
-        return Objects(
-            values if is_final else as_declared(values, declaration(info, name), where.label)
-        )
+        return Objects(values if is_final else as_declared(values, declaration(info, name), where))

@@ -102,14 +102,13 @@ class Conversions:
 
 def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
     """For csrc/python/bulk.c: a table's rows in a container, or any other iterable as it is."""
-    kind = type(source)
-    family = family_numbered(splits).of(info)
+    kind, family = type(source), family_numbered(splits)
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
-        return family.from_numpy(source, rename=rename)
+        return family.of(info).from_numpy(source, rename=rename)
     # A Series is a sequence of rows, as a list is.
     is_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
     if is_arrow and all(base.__name__ != "Series" for base in kind.__mro__):
-        return family.from_columns(source, rename=rename)
+        return family.of(info).from_columns(source, rename=rename)
     if rename is not None:
         raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
     return source

@@ -13,20 +13,12 @@ from packed._records.members import compared_fields, ordered_fields
 from packed._types.factory import parts
 from packed._types.memo import per_type
 
-# Replaced whenever a class is given another __eq__, which outdates what is known of its holders.
-_era = object()
-
 
 def info_of_record(record: object) -> TypeInfo:
     info = _core.class_info(type(record))
     if info is None:
         raise TypeError(f"expected a packed record, not {type(record).__name__}")
     return info
-
-
-def forget_equalities() -> None:
-    global _era
-    _era = object()
 
 
 def compares_by_identity(info: TypeInfo) -> bool:
@@ -54,14 +46,26 @@ def has_own_equality(info: TypeInfo) -> bool:
 
 def _needs_python(info: TypeInfo) -> bool:
     """`has_own_equality`, as it would be with the generated __eq__."""
-    era, answer = info.memo.get(_needs_python, (None, False))
-    if era is not _era:
-        era, answer = _era, not info.is_union and any(map(has_own_equality, parts(info)))
+    skips_fields, classes = info.memo.get(_needs_python) or _equality_within(info)
+    # Asked each time, since nothing tells of an assignment to a plain mixin's __eq__.
+    for cls in classes:
+        if cls.__eq__ is not equal_fields:
+            return True
+    return bool(skips_fields)
+
+
+def _equality_within(info: TypeInfo) -> tuple[bool, tuple[type, ...]]:
+    """Whether this or a record within it leaves fields out of ==, and the classes within it."""
+    if _needs_python not in info.memo:
+        inner = [] if info.is_union else parts(info)
+        found = list(map(_equality_within, inner))
+        skips_fields = any(skips for skips, _ in found)
         if info.kind == "record":
             compared = info.members.compared
-            answer |= compared is None or len(compared) < len(info.fields)
-        info.memo[_needs_python] = era, answer
-    return bool(answer)
+            skips_fields |= compared is None or len(compared) < len(info.fields)
+        classes = {part.cls for part in inner if part.kind == "record"}
+        info.memo[_needs_python] = skips_fields, tuple(classes.union(*(each for _, each in found)))
+    return info.memo[_needs_python]  # type: ignore[no-any-return]
 
 
 def is_generated(method: object) -> bool:

@@ -10,7 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 from packed import _core
 from packed._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
 from packed._records import comparing, declaration
-from packed._records.constructor import has_generated_init, prepare, signature_of
+from packed._records.constructor import (
+    has_generated_init,
+    prepare,
+    signature_of,
+    warn_of_skipped_base,
+)
 from packed._records.generics import subscript
 from packed._records.members import positional
 
@@ -33,12 +38,12 @@ class RecordClass(_core.RecordMeta):
             return  # cloudpickle restoring what is there already
         _refuse_field_change(cls, name)
         super().__setattr__(name, value)
-        _note_change(cls, name)
+        tune(cls)
 
     def __delattr__(cls, name: str) -> None:
         _refuse_field_change(cls, name)
         super().__delattr__(name)
-        _note_change(cls, name)
+        tune(cls)
 
     __instancecheck__ = type.__instancecheck__
     __subclasscheck__ = type.__subclasscheck__
@@ -51,12 +56,6 @@ def _is_field(cls: type, name: str) -> bool:
 def _refuse_field_change(cls: type, name: str) -> None:
     if _is_field(cls, name) or name == "__bases__":
         raise AssignmentError(f"{cls.__name__}.{name} is part of the layout, which is fixed")
-
-
-def _note_change(cls: type, name: str) -> None:
-    tune(cls)
-    if name == "__eq__":
-        comparing.forget_equalities()
 
 
 def tune(cls: type) -> None:
@@ -145,6 +144,7 @@ class PackedMeta(RecordClass, ABCMeta):
         cls = super().__new__(mcs, name, bases, body, **keywords)
         declaration.check_defaults(info)
         comparing.warn_of_lost_identity(info)
+        warn_of_skipped_base(cls)
         if getattr(cls, "__parameters__", ()) and "__class_getitem__" not in namespace:
             type.__setattr__(cls, "__class_getitem__", classmethod(subscript))
         written = namespace.get("__orig_bases__", bases)

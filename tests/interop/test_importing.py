@@ -188,6 +188,8 @@ def test_nan_among_floats_is_a_value(kind, annotation):
         (i64, [1.0, math.inf], TypeError, r"row 1: Row\.cell"),
         (i64, np.array([1, math.nan]), ValueError, r"row 1: Row\.cell .*null"),
         (u8, np.array([1, 256.0]), OverflowError, r"row 1: Row\.cell"),
+        (f64 | None, pd.Series(["1.5", None, "Total"]), TypeError, r"row 2: Row\.cell.*'Total'"),
+        (i64, pa.array(["1", "2"]), TypeError, r"row 0: Row\.cell.*column is text"),
         (packed.text, [b"a", b"\xff"], ValueError, r"row 1: Row\.cell.*UTF-8"),
         (time, pa.array([0, 123456789], pa.time64("ns")), ValueError, r"row 1: Row\.cell"),
         (object, pa.array([[123456789]], pa.list_(pa.time64("ns"))), ValueError, r"Row\.cell"),

@@ -1,0 +1,86 @@
+"""What a class takes from its bases and mixins, where nothing tells it of a change."""
+
+import warnings
+
+import pytest
+
+from packed import Array, PackedObject, PackedWarning, Pile, i32
+
+
+class Root(PackedObject):
+    a: i32 = 1
+
+
+class Base(Root):
+    b: i32 = 2
+
+
+def test_skipping_a_generated_constructor_warns():
+    class Local(Base):
+        c: i32 = 3
+
+    with pytest.warns(PackedWarning, match=r"One\.__init__ calls super\(Base.*fields of Base"):
+
+        class One(Base):
+            def __init__(self):
+                super(Base, self).__init__()
+
+    with pytest.warns(PackedWarning, match="fields of Local"):
+
+        class Two(Local):
+            def reset(self):
+                super(Local, self).__init__(a=5)
+
+            def __init__(self):
+                self.reset()
+
+
+def test_other_uses_of_super_do_not():
+    with warnings.catch_warnings(action="error"):
+
+        class Written(Base):
+            c: i32 = 3
+
+            def __init__(self):
+                super(Written, self).__init__()  # noqa: UP008
+                self.c = 4
+
+        class Skipping(Written):
+            def __init__(self):
+                self.c = 5
+                super(Written, self).__init__()
+                super(Base, self).__repr__()
+
+        class Named(Base):
+            def __init__(self):
+                self.b = 9
+                Root.__init__(self)
+
+    assert (Skipping().b, Skipping().c, Named().a, Named().b) == (2, 5, 1, 9)
+
+
+@pytest.mark.parametrize("kind", [Array, Pile])
+def test_an_equality_given_to_a_mixin_later_is_used(kind):
+    class Mixin:
+        __slots__ = ()
+
+    class Inner(Mixin, PackedObject):
+        x: i32
+
+    class Middle(PackedObject):
+        inner: Inner | None
+
+    class Outer(PackedObject):
+        middles: Array[Middle]
+
+    one, other = (Outer([Middle(Inner(x))]) for x in (1, 2))
+
+    def answers():
+        rows = kind[Outer]([one])
+        return {one == other, rows == kind[Outer]([other]), other in rows, rows.count(other) == 1}
+
+    assert answers() == {False}
+    Mixin.__eq__ = lambda self, other: True
+    assert answers() == {True}
+    del Mixin.__eq__
+    assert answers() == {False}

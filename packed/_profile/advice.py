@@ -11,13 +11,12 @@ import dataclasses
 import inspect
 import keyword
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
 
 from packed import _core
 from packed._profile import classes, leaves, references
-from packed._profile.class_text import ClassText, Sources
+from packed._profile.class_text import Sources
 from packed._profile.observations import ClassUsage, FieldUsage, Obstacle, Values
+from packed._profile.plans import ClassPlan, FieldPlan
 
 _NONE: type = type(None)
 _NUMBERS = (int, float, bool)
@@ -29,55 +28,6 @@ _UNSUPPORTED_METHODS = (
     "__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__",
     "__getstate__", "__setstate__", "__init_subclass__", "__class_getitem__", "copy_from",
 )  # fmt: skip
-
-
-@dataclass
-class FieldPlan:
-    name: str
-    usage: FieldUsage  # over the class and its subclasses
-    annotation: str = "object"
-    form: str = "reference"  # or number, nested, variant, value (frozen), list, table
-    children: tuple[type, ...] = ()  # the classes that the annotation names
-    element: str = ""  # a list's element annotation
-    inline_length: int = 0
-    leaves: dict[str, Any] = field(default_factory=dict)  # what parts of the annotation stand for
-    inlinable: bool = False
-    verdict: str = ""
-
-
-@dataclass(eq=False)
-class ClassPlan:
-    usage: ClassUsage
-    text: ClassText | None
-    base: ClassPlan | None = None
-    family: list[ClassUsage] = field(default_factory=list)  # itself and its subclasses
-    own_fields: list[FieldPlan] = field(default_factory=list)
-    refusal: str | None = None  # why it should stay an ordinary class
-
-    @property
-    def cls(self) -> type:
-        return self.usage.cls
-
-    @property
-    def fields(self) -> list[FieldPlan]:
-        return [*(self.base.fields if self.base else ()), *self.own_fields]
-
-    @property
-    def lineage(self) -> list[ClassPlan]:
-        return [*(self.base.lineage if self.base else ()), self]
-
-    @property
-    def is_converted(self) -> bool:
-        return self.refusal is None and not self.usage.is_packed
-
-    @property
-    def was_used(self) -> bool:
-        return any(
-            u.peak or any(f.reads + f.writes for f in u.fields.values()) for u in self.family
-        )
-
-    def uses(self, method: str) -> bool:
-        return any(method in usage.methods_used for usage in self.family)
 
 
 class Advice:

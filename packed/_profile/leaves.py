@@ -56,7 +56,8 @@ def _of_one_class(kind: type, values: Values, name: str | None) -> Leaf | None:
     if name is None:
         return None
     if kind in TIMES and len(values.zones) <= 1:
-        unit, zone = "D" if kind is dt.date else "us", next(iter(values.zones), None)
+        unit: Any = "D" if kind is dt.date else "us"
+        zone = next(iter(values.zones), None)
         arguments = f'"{unit}"' + (f", tz={zone!r}" if zone else "")
         return Leaf(f"Annotated[{name}, Unit({arguments})]", Annotated[kind, Unit(unit, tz=zone)])
     return _choice(kind, name) if issubclass(kind, enum.Enum) else None

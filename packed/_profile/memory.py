@@ -16,7 +16,8 @@ from packed._containers.sequences import Array
 from packed._containers.sets import HashSet
 from packed._markers import Inline
 from packed._profile import classes
-from packed._profile.advice import Advice, ClassPlan, FieldPlan
+from packed._profile.advice import Advice
+from packed._profile.plans import ClassPlan, FieldPlan
 from packed._records.functions import sizeof, zero
 from packed._records.packed_object import PackedObject
 

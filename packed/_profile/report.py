@@ -7,9 +7,10 @@ import os
 import textwrap
 from collections.abc import Iterator
 
-from packed._profile.advice import Advice, ClassPlan, FieldPlan
+from packed._profile.advice import Advice
 from packed._profile.memory import Footprint, estimate
 from packed._profile.observations import ClassUsage, FieldUsage, Values
+from packed._profile.plans import ClassPlan, FieldPlan
 from packed._profile.recorder import Recorder
 from packed._profile.source import write_source
 from packed._profile.trial import Verdict, hot_function, is_busy

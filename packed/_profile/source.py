@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from packed._profile import classes
-from packed._profile.advice import Advice, ClassPlan, FieldPlan, has_identity
+from packed._profile.advice import Advice, has_identity
 from packed._profile.class_text import INDENT, Store
+from packed._profile.plans import ClassPlan, FieldPlan
 
 _PACKED_NAMES = ("Array", "HashMap", "HashSet", "Inline", "PackedObject", "Ref", "Unit")
 _IMPORTS = {

@@ -6,9 +6,9 @@ from typing import Any
 from numba.core import ir, types
 
 from packed._jit.codegen.emit import Code, Origin, Value
-from packed._jit.numba_compat import analysis, ir_utils
+from packed._jit.numba_compat import ir_utils
 from packed._jit.ops.calls import origin_of
-from packed._jit.passes import sharing
+from packed._jit.passes import flow, sharing
 from packed._jit.passes.statements import call_statements, new_variable, read_by
 from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Emitter, Operation, is_packed_jit
@@ -51,21 +51,6 @@ def _sources(state: Any, assignments: list[Any]) -> dict[str, set[int | None]]:
     return sources
 
 
-def _live_after(blocks: dict[int, Any]) -> dict[int, set[str]]:
-    """By the id of each assignment: the other variables that will be read after it."""
-    graph, uses = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks)
-    on_entry = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
-    result = {}
-    for label, block in blocks.items():
-        live = {name for successor, _ in graph.successors(label) for name in on_entry[successor]}
-        for statement in reversed(block.body):
-            if isinstance(statement, ir.Assign):
-                live.discard(statement.target.name)
-                result[id(statement)] = set(live)
-            live.update(variable.name for variable in read_by(statement))
-    return result
-
-
 def _passed_on(code: Code, emit: Emitter, *values: Value) -> Value:
     """A tuple may hold Numba's arrays and lists too, and a call must give its own references."""
     return retained(code, emit(code, *values))
@@ -81,7 +66,7 @@ def insert(state: Any) -> None:
     ]
     variables = {statement.target.name: statement.target for statement in assignments}
     makers = {id(each) for each in assignments if Origin.FRESH in _origin(state, each)}
-    sources, live_after = _sources(state, assignments), _live_after(blocks)
+    sources, live_after = _sources(state, assignments), flow.live_after(blocks)
     sharing.check(state, sources, live_after)
     returned: set[int | None] = set()
     for block in blocks.values():

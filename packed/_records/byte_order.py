@@ -11,6 +11,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 from packed import _core
 from packed._core import Field, LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length
+from packed._records.comparing import ORDERINGS
 from packed._records.declaration import Declaration
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
@@ -96,10 +97,16 @@ def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
                 f"byte order, so it has no {order}-endian twin"
             )
     bases = tuple(_twin(base, big) for base in cls.__bases__)
-    declared = next(
-        (b for b in vars(cls).get("__orig_bases__", ()) if type(b) is Declaration), None
-    )
-    own = [f for f in info.fields if declared and f.name in declared.annotations]
+    written = vars(cls).get("__orig_bases__", ())
+    declared = next((b for b in written if type(b) is Declaration), Declaration({}, {}, {}))
+    options = {**declared.options, "byteorder": order}
+    annotations, values = dict(declared.annotations), dict(declared.values)
+    for field in info.fields:
+        if field.name in annotations and field.info.kind != "ref":
+            is_big_now = field.info.big_endian if field.name in placed else big
+            annotations[field.name] = _field_annotation(field, is_big_now)
+        if field.name in values:
+            values[field.name] = _default(values[field.name], field.info, big)
     cell = CellType()
     body = {
         name: _rebound(value, cls, cell)
@@ -108,16 +115,14 @@ def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
         and (name == PLACED_BITS or not name.startswith(("__packed_", "__annotat")))
         and not isinstance(value, _core.FieldDescriptor)
     }
+    if options.get("order"):  # which makes these anew
+        body = {name: body[name] for name in body if name not in ORDERINGS}
     body["__qualname__"] = f"with_byteorder({cls.__qualname__}, {order!r})"
-    body["__annotations__"] = {
-        f.name: _field_annotation(f, f.info.big_endian if f.name in placed else big) for f in own
-    }
-    for field in info.fields:
-        if declared and field.name in declared.values:
-            body[field.name] = _default(declared.values[field.name], field.info, big)
-    options = {**(declared.options if declared else {}), "byteorder": order}
     twin = new_class(
-        cls.__name__, bases, {"metaclass": type(cls), **options}, lambda b: b.update(body)
+        cls.__name__,
+        (*bases, declared._replace(options=options, annotations=annotations, values=values)),
+        {"metaclass": type(cls), **options},
+        lambda namespace: namespace.update(body),
     )
     cell.cell_contents = twin
     type.__setattr__(twin, _ORIGINAL, cls)

@@ -87,6 +87,23 @@ def test_a_twin_is_what_declaring_it_in_that_order_gives(effort):
         assert bytes(records[0]) == bytes(records[1]), made.c()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_twin_keeps_the_constructor_and_the_comparisons():
+    class Job(PackedObject, layout="c", order=True, kw_only=True):
+        cost: u16 = 1
+        scale: dataclasses.InitVar[int] = 2
+        owner: packed.Ref[str] = dataclasses.field(default="me", compare=False)
+
+        def __post_init__(self, scale):
+            self.cost *= scale
+
+    big = with_byteorder(Job, "big")
+    assert (big().cost, big(cost=3, scale=5).cost, big().owner) == (2, 15, "me")
+    assert big(owner="you") == big() < big(cost=128)
+    with pytest.raises(TypeError):
+        big(1)
+
+
 def test_frozen_twins_hash():
     class Key(PackedObject, frozen=True):
         n: u32

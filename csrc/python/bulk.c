@@ -67,14 +67,29 @@ int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_spa
     return is_worth_it ? borrow_converted(item, items, buffer, span) : 0;
 }
 
-PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject *rename)
+/* Rules out what is commonly given, without a call into Python. -1 on error. */
+static int may_be_table(PyObject *items)
 {
     PyTypeObject *cls = Py_TYPE(items);
-    bool is_builtin = !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE) && !strchr(cls->tp_name, '.');
+    if (strcmp(cls->tp_name, "numpy.ndarray") != 0) {
+        bool is_builtin =
+            !PyType_HasFeature(cls, Py_TPFLAGS_HEAPTYPE) && !strchr(cls->tp_name, '.');
+        return !(is_builtin || PyTuple_Check(items) || PyList_Check(items) || is_container(items));
+    }
+    PyObject *dtype = PyObject_GetAttrString(items, "dtype");
+    PyObject *names = dtype ? PyObject_GetAttrString(dtype, "names") : NULL;
+    int result = names == NULL ? -1 : names != Py_None;
+    Py_XDECREF(dtype);
+    Py_XDECREF(names);
+    return result;
+}
+
+PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject *rename)
+{
     rename = rename ? rename : Py_None;
-    if (rename == Py_None &&
-        (is_builtin || PyTuple_Check(items) || PyList_Check(items) || is_container(items))) {
-        return Py_NewRef(items);
+    int is_worth_asking = rename != Py_None ? 1 : may_be_table(items);
+    if (is_worth_asking <= 0) {
+        return is_worth_asking < 0 ? NULL : Py_NewRef(items);
     }
     PyObject *module = PyImport_ImportModule("packed._interop.methods");
     PyObject *rows = module ? PyObject_CallMethod(module, "imported_rows", "OOiO", items,

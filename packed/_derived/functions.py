@@ -11,7 +11,6 @@ from packed._core import Table
 
 if TYPE_CHECKING:
     import os
-    from types import FrameType
 
 _R = TypeVar("_R")
 
@@ -21,7 +20,7 @@ def record_class(name: str, source: Any, /, **options: Any) -> Any:
 
     `options` are those of a class statement. Equal calls give the same class, which pickles.
     """
-    from packed._derived.making import Member, class_of
+    from packed._derived.making import annotated_class
 
     numpy, ctypes = sys.modules.get("numpy"), sys.modules.get("ctypes")
     if hasattr(source, "__arrow_c_schema__"):  # first, as Polars' schema is a dict too
@@ -35,8 +34,7 @@ def record_class(name: str, source: Any, /, **options: Any) -> Any:
                 f"the fields of {name} are named by strings, unlike {list(source)!r:.80}"
             )
         caller = sys._getframe(1)
-        members = [Member(key, _evaluated(each, caller), key) for key, each in source.items()]
-        return class_of(name, members, options)
+        return annotated_class(name, source, {**caller.f_globals, **caller.f_locals}, options)
     from packed._derived.layouts import ctypes_class, dtype_class
 
     if numpy and isinstance(source, numpy.dtype):
@@ -47,15 +45,6 @@ def record_class(name: str, source: Any, /, **options: Any) -> Any:
         "record_class takes a dict of annotations, a NumPy dtype, a ctypes.Structure or an Arrow "
         f"schema, not {source!r:.60}"
     )
-
-
-def _evaluated(annotation: Any, caller: FrameType) -> Any:
-    """Now, as a process that unpickles the class may not have the caller's names."""
-    try:
-        is_text = isinstance(annotation, str)
-        return eval(annotation, caller.f_globals, caller.f_locals) if is_text else annotation
-    except (NameError, SyntaxError):
-        return annotation  # the class says what is wrong with it, if anything
 
 
 @overload

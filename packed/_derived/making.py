@@ -8,17 +8,31 @@ from __future__ import annotations
 import keyword
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from types import new_class
-from typing import Any, NamedTuple
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Final,
+    ForwardRef,
+    Literal,
+    NamedTuple,
+    get_args,
+    get_origin,
+)
 from weakref import WeakValueDictionary
 
 from packed._core import LayoutError
 from packed._interop.names import COLUMN_NAMES
-from packed._markers import ZERO
+from packed._markers import ZERO, Bits
+from packed._records.declaration import evaluated
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
-from packed._types.registry import making
+from packed._types.annotations import Context, declare
+from packed._types.referents import referent_of, spelled
+from packed._types.registry import annotation_of, making
+from packed._types.scope import Scope, Undefined
 
 # Equal declarations are one class, so a record comes back from another process as it left.
 _made: WeakValueDictionary[object, Any] = WeakValueDictionary()
@@ -53,6 +67,38 @@ def _identifier(column: str) -> str:
         name = re.sub(" +", "_", name.strip(" _"))
         name = name if name.isidentifier() else f"column_{name}".rstrip("_")
     return name + "_" * (keyword.iskeyword(name) or name == "copy_from")
+
+
+def annotated_class(
+    name: str, annotations: Mapping[str, Any], names: dict[str, Any], options: dict[str, Any]
+) -> Any:
+    """Strings are read now, among `names`, which a process that unpickles the class may lack."""
+    scope = Scope("builtins", name, {**names, name: Undefined(name, (), {})})
+    members = []
+    for field, annotation in annotations.items():
+        annotation = evaluated(annotation, scope)
+        if _has_strings(annotation):
+            annotation = _without_strings(name, field, annotation, scope)
+        members.append(Member(field, annotation, field))
+    return class_of(name, members, options)
+
+
+def _has_strings(annotation: Any) -> bool:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    inner = () if origin is Literal else arguments[:1] if origin is Annotated else arguments
+    return isinstance(annotation, str | ForwardRef | Undefined) or any(map(_has_strings, inner))
+
+
+def _without_strings(owner: str, field: str, annotation: Any, scope: Scope) -> Any:
+    declared = declare(owner, field, annotation, Context(scope, max_align=1))
+    if declared is None:
+        return ClassVar
+    is_reference = declared.info.kind == "ref"
+    plain = (
+        spelled(referent_of(annotation, scope)) if is_reference else annotation_of(declared.info)
+    )
+    plain = Annotated[plain, Bits(declared.bit_width)] if declared.bit_width else plain
+    return Final[plain] if declared.final else plain
 
 
 def class_of(name: str, members: Iterable[Member], options: dict[str, Any]) -> Any:

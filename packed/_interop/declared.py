@@ -176,7 +176,7 @@ def _plain(value: Any) -> Any:
         if coarse.astype(value.dtype) != value or not has_length or type(coarse.item()) is int:
             raise ValueError
         return coarse.item()
-    if isinstance(value, dt.datetime | dt.timedelta) and hasattr(value, "asm8"):
+    if isinstance(value, dt.datetime | dt.timedelta) and hasattr(type(value), "asm8"):
         if nanoseconds_in(value):
             raise ValueError
         scalar: Any = value
@@ -199,6 +199,8 @@ def _parsed(cls: Any, value: Any) -> Any:
 
 
 def _datetime(value: Any) -> Any:
+    if hasattr(value, "to_pydatetime") and not value.nanosecond:  # the common case, quickly
+        return value.to_pydatetime()
     value = _parsed(dt.datetime, value)
     if type(value) is dt.date:
         return dt.datetime.combine(value, dt.time())

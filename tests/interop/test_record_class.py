@@ -37,6 +37,20 @@ def test_from_annotations():
             record_class("Bad", source)
 
 
+def test_names_in_strings_are_those_of_the_caller_and_of_the_class():
+    day = date  # noqa: F841
+    annotations = {"next": packed.Ref["Node"] | None, "on": "day", "all": Array["Point"]}
+    cls = record_class("Node", annotations)
+    node = cls(cls(), date.min, [Point(1, 2)])
+    assert pickle.loads(pickle.dumps(node)) == node
+    assert (
+        Pile[cls].from_columns({"next": [None], "on": ["0001-01-01"], "all": [[]]})[0].on
+        == date.min
+    )
+    with pytest.raises(LayoutError, match=r"Node\.next: Node is not defined yet"):
+        record_class("Node", {"next": "Node"})
+
+
 FIELDS = [("a", "u1"), ("Trade Price", ">f8"), ("c", "i2", (2, 3)), ("d", "S3"), ("e", "M8[ms]")]
 
 

@@ -58,6 +58,12 @@ INTERRUPTED = """
     def recursive(cells, count):
         return branching(min(count, 90))
 
+    def fanning(cells, count):
+        total = 0
+        for _ in range(min(count, 3)):
+            total += fanning(cells, min(count, 90) - 1)
+        return total + 1
+
     def tidying(cells, count):
         try:
             while count:
@@ -83,7 +89,7 @@ INTERRUPTED = """
             cells[i].spin(count * i)
 
     cases = [packed.jit(f) for f in (endless, counted, nested, calling, searching, growing)]
-    cases += [packed.jit(recursive), packed.jit(tidying), packed.jit(nogil=True)(counted)]
+    cases += [*map(packed.jit, (recursive, fanning, tidying)), packed.jit(nogil=True)(counted)]
     cases += [packed.jit(parallel=True)(f) for f in (shared, summed, last_share)]
     cells = Pile[Cell].zeros(1_000_000)
     signal.signal(signal.SIGALRM, signal.default_int_handler)
@@ -103,7 +109,7 @@ INTERRUPTED = """
 
 def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_script):
     finished = run_script(INTERRUPTED, NUMBA_NRT_STATS="1", NUMBA_NUM_THREADS="2")
-    assert finished.stdout.splitlines() == ["1000000 0"] * 12, finished.stderr
+    assert finished.stdout.splitlines() == ["1000000 0"] * 13, finished.stderr
     assert finished.returncode == 0, finished.stderr
 
 

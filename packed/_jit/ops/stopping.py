@@ -63,7 +63,8 @@ def guard_recursion(code: Code) -> None:
     with code.unless(code.compare(_shared(code, "safe_chunks", WORD, index), "==", chunk)):
         has_room = code.compare(_rarely(code, "has_stack", address), "!=", 0)
         code.require(has_room, RecursionError, "maximum recursion depth exceeded in compiled code")
-    if code.options.is_packed:
+    # A loop around such a call polls on its way back.
+    if code.options.is_packed and not getattr(builder.function, "packed_is_looping", False):
         poll(code)
 
 

@@ -170,10 +170,10 @@ class _Lowering(Lower):
         first, block_count = builder.block, len(builder.function.blocks)
         value = statement.value if isinstance(statement, ir.Assign) else None
         code = Code(self.context, builder, current_options(), statement.loc)
+        starts, detours = self.blkmap, self._polls.before(code, statement)
         is_call = isinstance(value, ir.Expr) and value.op == "call"
         if is_call and isinstance(self.typeof(statement.value.func.name), types.RecursiveCall):
             guard_recursion(code)
-        starts, detours = self.blkmap, self._polls.before(code, statement)
         self.blkmap = starts | detours if detours else starts
         name = statement.value if isinstance(statement, ir.Del) else None
         name = statement.target.name if isinstance(statement, ir.Assign) else name
@@ -196,7 +196,7 @@ class _Lowering(Lower):
         super().post_lower()
 
     def create_cpython_wrapper(self, release_gil: bool = False) -> None:
-        self.context.__class__ = _unpacking(type(self.context))
+        self.context.__class__ = _unpacking(self.context.__class__)
         super().create_cpython_wrapper(release_gil)
 
     def _redirect(self, failures: list[Any], held: frozenset[str], check: Any) -> None:

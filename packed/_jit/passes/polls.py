@@ -158,6 +158,8 @@ class Polls:
     def before(self, code: Code, statement: Any) -> dict[int, Any]:
         """Gives the LLVM blocks to which this statement jumps in place of the usual ones."""
         label, detours = self.labels.get(id(statement)), {}
+        is_looping = any(label in loop.body for loop, _ in self.marks.values())
+        code.builder.function.packed_is_looping = is_looping
         if id(statement) in self.marks and id(statement) in self.attempted:
             self._write_poll(code, id(statement))
         if label is not None and isinstance(statement, ir.Jump | ir.Branch):

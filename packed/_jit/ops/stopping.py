@@ -40,8 +40,8 @@ def _rarely(code: Code, name: str, *arguments: Any) -> Any:
         inner = Code(code.context, ir.IRBuilder(stub.append_basic_block()), code.options)
         inner.builder.ret(inner.call(name, INT, *stub.args))
     call = code.builder.call(stub, arguments)
-    # A signal handler can write fields, but cannot resize what this call has pinned.
-    call.set_metadata("tbaa", alias_tag(module, "data"))
+    # A signal handler can change any field or object, but cannot resize what this call has pinned.
+    call.set_metadata("tbaa", alias_tag(module, "python"))
     return call
 
 

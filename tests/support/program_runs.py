@@ -1,6 +1,7 @@
 """Runs generated programs compiled and interpreted, and finds the differences that a mode forbids.
 
-For a long run: `NUMBA_OPT=0 python tests/support/program_runs.py SEED COUNT`.
+For a long run: `NUMBA_OPT=0 python tests/support/program_runs.py SEED COUNT`. Numba keeps about
+300 KB for each program, so give each process a few thousand.
 """
 
 import ast
@@ -301,7 +302,8 @@ class Run:
         groups = collections.defaultdict(list)
         for program, results in expected.items():
             always_raises = all(isinstance((shown or [0])[-1], type) for shown, _, _ in results)
-            groups[always_raises, "\n" in program or "isinstance" in program].append(program)
+            is_doubtful = always_raises or all("wrap" in met for _, _, met in results)
+            groups[is_doubtful, "\n" in program or "isinstance" in program].append(program)
         for group in groups.values():
             for start in range(0, len(group), BATCH):
                 self._check_batch(mode, group[start : start + BATCH], records, expected)

@@ -24,6 +24,45 @@ static PyObject *held_object(const char *at)
     return *(PyObject *const *)at ? *(PyObject *const *)at : Py_None;
 }
 
+static bool is_single_value(const pk_type *member)
+{
+    return pk_is(member, PK_VALUE) && member->kind != PK_NONE;
+}
+
+/* Whether a variant holds a value that another of its members may equal, as 1 does 1.0. */
+static bool has_rival(const pk_type *variant, uint8_t tag)
+{
+    bool found = false;
+    for (int32_t i = 0; !found && i < variant->field_count; i++) {
+        found = i != tag && is_single_value(variant->fields[i].type);
+    }
+    return found && tag < variant->field_count && is_single_value(variant->fields[tag].type);
+}
+
+static PyObject *held_value(const pk_type *variant, const char *at)
+{
+    Field member = bare_field(info_of(variant->fields[(uint8_t)*at].type), info_of(variant)->name);
+    return decode_leaf(&member, at + variant->payload_offset);
+}
+
+static int variants_equal(const pk_type *type, char *first, char *second)
+{
+    int tag = checked_tag(type, first, info_of(type)->name);
+    int other_tag = tag < 0 ? -1 : checked_tag(type, second, info_of(type)->name);
+    if (other_tag < 0 || tag == other_tag) {
+        return other_tag < 0 ? -1 : fields_equal(&type->fields[tag], first, second);
+    }
+    if (!is_single_value(type->fields[tag].type) ||
+        !is_single_value(type->fields[other_tag].type)) {
+        return 0;
+    }
+    PyObject *one = held_value(type, first), *other = one ? held_value(type, second) : NULL;
+    int equal = other ? PyObject_RichCompareBool(one, other, Py_EQ) : -1;
+    Py_XDECREF(one);
+    Py_XDECREF(other);
+    return equal;
+}
+
 static int fields_equal(const pk_field *field, char *first, char *second)
 {
     const pk_type *type = field->type;
@@ -62,11 +101,7 @@ static int fields_equal(const pk_field *field, char *first, char *second)
         other = pk_list_span(type, (pk_list *)second);
         return rows_equal(&one, &other);
     case PK_VARIANT:
-        if (checked_tag(type, first, info_of(type)->name) < 0 ||
-            checked_tag(type, second, info_of(type)->name) < 0) {
-            return -1;
-        }
-        return *first == *second ? fields_equal(&type->fields[(uint8_t)*first], first, second) : 0;
+        return variants_equal(type, first, second);
     case PK_INT:
     case PK_UINT:
     case PK_BYTES:
@@ -151,8 +186,13 @@ static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
     const pk_type *type = field->type;
     at += field->part.offset;
     int result = 0;
-    if (type->kind == PK_REF) {
-        Py_hash_t held = PyObject_Hash(held_object(at));
+    if (type->kind == PK_REF || (type->kind == PK_VARIANT && has_rival(type, (uint8_t)*at))) {
+        bool is_stored = type->kind == PK_VARIANT;
+        PyObject *value = is_stored ? held_value(type, at) : Py_NewRef(held_object(at));
+        /* A NaN hashes by its address, and this one has only just been made. */
+        bool is_nan = is_stored && value && PyFloat_Check(value) && isnan(PyFloat_AS_DOUBLE(value));
+        Py_hash_t held = value == NULL ? -1 : is_nan ? 0 : PyObject_Hash(value);
+        Py_XDECREF(value);
         mix(hash, (uint64_t)held);
         return held == -1 ? -1 : 0;
     }

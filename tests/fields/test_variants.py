@@ -135,3 +135,19 @@ def test_members_need_distinct_names():
     twin = type(PackedObject)("Circle", (PackedObject,), {})
     with pytest.raises(LayoutError, match="distinct names"):
         Array[Circle | twin]
+
+
+def test_different_members_are_equal_when_their_values_are():
+    class Level(PackedObject, frozen=True):
+        value: int | float | bool | None
+
+    values = [1, 1.0, True, 0, -0.0, False, None, 2.5, 2**53 + 1, float(2**53)]
+    for first in values:
+        for second in values:
+            assert (Level(first) == Level(second)) == (first == second)
+            assert (Array[Level]([(first,)]) == Array[Level]([(second,)])) == (first == second)
+    levels = [Level(value) for value in values]
+    assert len(set(levels)) == len(packed.HashSet[Level](levels)) == len(set(values))
+    nan = Level(float("nan"))
+    known, crowd = {nan}, [float(i) for i in range(100)]
+    assert nan in known and nan not in crowd

@@ -88,7 +88,10 @@ int packed_has_stack(uintptr_t address);
 int packed_poll(void);
 void packed_begin_parallel(void);
 int packed_end_parallel(void);
-bool is_handling_signal(void);
+/* Who is pinning: the thread, and in the top bits how many signal handlers it is within. A handler
+ * is a stranger to the call that it has interrupted, which may have read headers once for all. */
+enum { PINNER_THREAD_BITS = 56 };
+uint64_t current_pinner(void);
 
 /* watches.c. All need the GIL. */
 enum { MOST_ARGUMENTS = 16 };

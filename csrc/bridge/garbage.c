@@ -162,7 +162,7 @@ int pin_for_now(PyObject *root, pk_guard *guard)
 {
     Garbage *own = &garbage;
     uintptr_t entry = (uintptr_t)root | PINNED;
-    if (guard->pins > 0 && guard->pin_thread == PyThread_get_thread_ident()) {
+    if (guard->pins > 0 && guard->pin_thread == current_pinner()) {
         return 0;
     }
     for (int64_t i = Py_MAX(own->base, own->count - 16); i < own->count; i++) {

@@ -49,8 +49,12 @@ static int resolve_argument(Pin *pin, Place *place)
 
 void add_pin(pk_guard *guard)
 {
-    uint64_t thread = PyThread_get_thread_ident();
-    guard->pin_thread = guard->pins++ == 0 || guard->pin_thread == thread ? thread : 0;
+    uint64_t pinner = current_pinner();
+    if (guard->pins++ == 0) {
+        guard->pin_thread = pinner;
+    } else if ((guard->pin_thread ^ pinner) << (64 - PINNER_THREAD_BITS) != 0) {
+        guard->pin_thread = 0; /* but not for a handler, whose pins go before the call resumes */
+    }
 }
 
 void unpin_root(PyObject *root, pk_guard *guard)
@@ -128,9 +132,7 @@ int claim_root(const Pin *pin)
     int status = BRIDGE_BUSY;
     PyGILState_STATE state = PyGILState_Ensure();
     LOCK(pin->root);
-    /* The call that a signal has interrupted is on this thread too. */
-    if (pin->guard->pin_thread == PyThread_get_thread_ident() &&
-        !(is_handling_signal() && pin->guard->pins > 1)) {
+    if (pin->guard->pin_thread == current_pinner()) {
         pin->guard->state |= PK_CLAIMED;
         status = PK_OK;
     }

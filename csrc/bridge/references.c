@@ -82,7 +82,7 @@ PyObject *packed_root_of(PyObject *record)
 
 static bool is_own_claim(const pk_guard *guard)
 {
-    return (guard->state & PK_CLAIMED) && guard->pin_thread == PyThread_get_thread_ident();
+    return (guard->state & PK_CLAIMED) && guard->pin_thread == current_pinner();
 }
 
 /* The position of the byte at `offset` in a record's row. */

@@ -85,9 +85,9 @@ int packed_has_stack(uintptr_t address)
     return address >= thread.limit || address < thread.bottom;
 }
 
-bool is_handling_signal(void)
+uint64_t current_pinner(void)
 {
-    return thread.handlers > 0;
+    return (uint64_t)PyThread_get_thread_ident() ^ (uint64_t)thread.handlers << PINNER_THREAD_BITS;
 }
 
 static int run_handlers(void)
@@ -147,7 +147,9 @@ int packed_end_parallel(void)
         return 0;
     }
     thread.leads_parallel_loop = false;
-    parallel_loops--;
     leader = 0;
-    return atomic_exchange(&verdict, UNDECIDED) == STOP ? run_handlers() : 0;
+    /* First, or the workers of a loop that is left alone would take this verdict for theirs. */
+    bool was_stopped = atomic_exchange(&verdict, UNDECIDED) == STOP;
+    parallel_loops--;
+    return was_stopped ? run_handlers() : 0;
 }

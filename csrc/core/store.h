@@ -19,7 +19,7 @@ typedef struct {
     int64_t exports;      /* live buffers, anywhere under this root */
     int64_t list_exports; /* those of them that lie within a list */
     int64_t pins;         /* running compiled calls */
-    uint64_t pin_thread;  /* the thread that holds every pin; 0 if several do */
+    uint64_t pin_thread;  /* who holds every pin; 0 if several threads do */
 } pk_guard;
 
 /* Changes up to `epoch` left every value below `floor` where it was. */

@@ -429,6 +429,7 @@ class DispatcherBase(CPUDispatcher):
 class LibraryBase(codegen.JITCodeLibrary):
     """A function's LLVM code, which a subclass optimises, and may leave without machine code."""
 
+    _final_module: Any
     _has_machine_code = True
 
     @classmethod

@@ -196,7 +196,8 @@ class _Lowering(Lower):
         super().post_lower()
 
     def create_cpython_wrapper(self, release_gil: bool = False) -> None:
-        self.context.__class__ = _unpacking(self.context.__class__)
+        context_class: Any = self.context.__class__
+        self.context.__class__ = _unpacking(context_class)
         super().create_cpython_wrapper(release_gil)
 
     def _redirect(self, failures: list[Any], held: frozenset[str], check: Any) -> None:

@@ -55,9 +55,9 @@ static PyObject *pop_locked(PyObject *list, Py_ssize_t index)
     if (item == NULL) {
         return NULL;
     }
-    /* A list gives memory back once it is less than half full, which is left to Python. */
+    /* A list gives memory back once it is empty or under half full, which is left to Python. */
     Py_ssize_t capacity = ((PyListObject *)list)->allocated;
-    if (!HAS_GIL || (capacity > 8 && length - 1 < capacity / 2)) {
+    if (!HAS_GIL || length == 1 || (capacity > 8 && length - 1 < capacity / 2)) {
         return PyList_SetSlice(list, index, index + 1, NULL) < 0 ? NULL : item;
     }
     PyObject **items = ((PyListObject *)list)->ob_item;

@@ -97,7 +97,7 @@ def test_unnamed_bitfields_against_the_compiler(tmp_path):
         for index in range(rng.randint(2, 6)):
             kind, bits = rng.choice(list(widths.items()))
             if (index or number % 2) and (names or index < 1) and rng.random() < 0.5:
-                members.append(f"{kind} : {rng.choice([0, rng.randint(1, bits)])};")
+                members.append(f"{kind} : {rng.choice([int(IS_WINDOWS), rng.randint(1, bits)])};")
             else:
                 names.append(f"m{index}")
                 members.append(f"{kind} m{index}{rng.choice(['', f' : {rng.randint(2, bits)}'])};")
@@ -225,6 +225,14 @@ DOUBLING = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
 def test_what_would_be_misread_is_refused(source, message):
     with pytest.raises(LayoutError, match=message):
         define(source)
+
+
+@pytest.mark.parametrize("body", ["struct { int a : 1, : 0, b; }", "union { int a : 1, b : 2; }"])
+def test_bitfields_that_cffi_misplaces_on_windows(monkeypatch, body):
+    monkeypatch.setattr("packed._ffi.define.IS_WINDOWS", True)
+    with pytest.raises(LayoutError, match="on Windows"):
+        define(f"struct s {{ enum {{ A }} e; {body} inner; }};")
+    assert define("struct s { enum { A } e; int a : 1; union { int b; } u; };")
 
 
 def test_packed_bitfields_and_bad_arguments():

@@ -55,6 +55,7 @@ class Side(enum.IntEnum):
     SELL = 200
 
 
+@posix_only
 def test_a_c_bitfield_starts_a_new_unit_of_its_own_type(make):
     value = make(sample({"a": Annotated[u32, Bits(3)], "b": Annotated[u16, Bits(16)]}, layout="c"))
     value.a, value.b = 5, 0xBEEF

@@ -46,7 +46,7 @@ def script_of(text):
 
 def run_page(text, directory):
     (directory / "page_doctests.py").write_text(DOCTEST_RUNNER)
-    (directory / "page.py").write_text(script_of(text))
+    (directory / "page.py").write_text(script_of(text), "utf-8")
     command = [sys.executable, "page.py"]
     return subprocess.run(command, cwd=directory, capture_output=True, text=True, timeout=600)
 
@@ -61,7 +61,9 @@ def missing_package(errors):
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
 )
 def test_examples_run(page, tmp_path):
     text = page.read_text("utf-8")
@@ -75,7 +77,7 @@ def test_examples_run(page, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
 
 

@@ -1,4 +1,4 @@
-"""C's values for the constant expressions in `define`'s source.
+"""cffi's parser for `define`, with C's values for constant expressions.
 
 cffi evaluates them in Python's unbounded integers, so that `-1u` is negative and `1 << 31` is not.
 """
@@ -14,6 +14,7 @@ from cffi.cparser import Parser
 from pycparser import c_ast
 
 from packed._core import LayoutError
+from packed._platform import IS_WINDOWS
 
 
 class _Type(NamedTuple):
@@ -54,7 +55,17 @@ _TESTS: dict[str, Any] = {
 }
 
 
-class ConstantsAsInC(Parser):  # type: ignore[misc]
+class CheckedParser(Parser):  # type: ignore[misc]
+    def _get_struct_union_enum_type(self, kind: str, *arguments: Any, **keywords: Any) -> Any:
+        declared = super()._get_struct_union_enum_type(kind, *arguments, **keywords)
+        widths = getattr(declared, "fldbitsize", None) or ()
+        if IS_WINDOWS and (0 in widths or (kind == "union" and any(n > 0 for n in widths))):
+            raise LayoutError(
+                "on Windows, cffi misplaces zero-width bitfields and those of a union: "
+                "use packed.ffi.include"
+            )
+        return declared
+
     def _parse_constant(self, node: Any, partial_length_ok: bool = False) -> Any:
         if isinstance(node, c_ast.ID):
             return super()._parse_constant(node, partial_length_ok)

@@ -21,7 +21,6 @@ from packed._ffi.c_types import (
 from packed._ffi.compare import require_match
 from packed._ffi.header import declarations_in
 from packed._interop.c_names import c_identifier
-from packed._platform import IS_WINDOWS
 from packed._types.annotations import info_of
 
 _TYPE_IN_USE = re.compile(
@@ -59,10 +58,10 @@ def define(c_source: str, pack: int | None = None) -> dict[str, Any]:
 
 def _parse(text: str, pack: int | None) -> dict[str, Any]:
     """The complete structs and unions, by name."""
-    from packed._ffi.constants import ConstantsAsInC
+    from packed._ffi.constants import CheckedParser
 
     ffi = type(plain_ffi())()
-    ffi._parser = ConstantsAsInC()
+    ffi._parser = CheckedParser()
     with warnings.catch_warnings():
         # `struct s {...} PACKED;` is a variable to cffi, when the macro is another header's.
         warnings.filterwarnings("error", message="Global variable")
@@ -74,8 +73,6 @@ def _parse(text: str, pack: int | None) -> dict[str, Any]:
                 f"the C source has {name}, which is a variable or an unknown macro: "
                 "remove it, define it, or declare it extern"
             ) from None
-    if IS_WINDOWS:
-        _refuse_misplaced_bits(ffi)
     found: dict[str, Any] = {}
     for prefix, names in zip(("", "struct ", "union "), ffi.list_types(), strict=True):
         for name in names:
@@ -84,17 +81,6 @@ def _parse(text: str, pack: int | None) -> dict[str, Any]:
                 key = name if found.get(name, ctype) is ctype else prefix + name
                 found[key] = ctype
     return found
-
-
-def _refuse_misplaced_bits(ffi: Any) -> None:
-    """cffi's version of Microsoft's rules is not the compilers' in these two cases."""
-    for declared in ffi._parser._structnode2type.values():
-        widths = getattr(declared, "fldbitsize", None) or ()
-        if 0 in widths or (declared.kind == "union" and any(width > 0 for width in widths)):
-            raise LayoutError(
-                "on Windows, cffi misplaces zero-width bitfields and those of a union: "
-                "use packed.ffi.include"
-            )
 
 
 def _parse_failure(error: Exception, text: str) -> str:

@@ -229,7 +229,7 @@ def test_what_would_be_misread_is_refused(source, message):
 
 @pytest.mark.parametrize("body", ["struct { int a : 1, : 0, b; }", "union { int a : 1, b : 2; }"])
 def test_bitfields_that_cffi_misplaces_on_windows(monkeypatch, body):
-    monkeypatch.setattr("packed._ffi.define.IS_WINDOWS", True)
+    monkeypatch.setattr("packed._ffi.constants.IS_WINDOWS", True)
     with pytest.raises(LayoutError, match="on Windows"):
         define(f"struct s {{ enum {{ A }} e; {body} inner; }};")
     assert define("struct s { enum { A } e; int a : 1; union { int b; } u; };")

@@ -3,8 +3,9 @@
 import pytest
 
 from compiling import numba  # noqa: F401
+from platforms import posix_only
 
-pytestmark = pytest.mark.compiled
+pytestmark = [pytest.mark.compiled, posix_only]
 
 PRELUDE = """
     import signal
@@ -53,3 +54,41 @@ REACHING = """
 def test_a_handler_cannot_resize_what_is_in_use_by_way_of_a_reference(run_script):
     finished = run_script(PRELUDE + REACHING)
     assert finished.stdout.split() == ["refused", "2", "refused", "3"], finished.stderr
+
+
+EMPTYING = """
+    from typing import Annotated
+
+    class Item(PackedObject):
+        value: i64 = 1
+
+    class Names(PackedObject):
+        both: Annotated[Array[packed.text], packed.Length(2)]
+
+    @packed.jit
+    def total(items, names, count):
+        found = 0
+        for i in range(count):
+            found += items[i % 1000].value
+        return found
+
+    def handler():
+        items.clear()
+        try:
+            names.both.reverse()
+        except BufferError:
+            print("refused")
+
+    items, names = [Item() for _ in range(100_000)], Names(["a" * 40, "b"])
+    total(items, names, 1)
+    soon(handler)
+    try:
+        total(items, names, 10**11)
+    except IndexError:
+        print("emptied")
+"""
+
+
+def test_a_handler_can_empty_a_list_but_not_move_text_that_is_in_use(run_script):
+    finished = run_script(PRELUDE + EMPTYING)
+    assert finished.stdout.split() == ["refused", "emptied"], finished.stderr

@@ -71,9 +71,9 @@ def test_an_exception_releases_it():
 def test_a_timeout_is_waited_out():
     account = Account()
     with account.lock:
-        start = time.monotonic()
+        start = time.perf_counter()
         assert not account.lock.acquire(timeout=0.05)
-        assert time.monotonic() - start >= 0.05
+        assert time.perf_counter() - start >= 0.05
 
 
 @pytest.mark.parametrize(

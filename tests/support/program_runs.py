@@ -7,6 +7,7 @@ For a long run: `NUMBA_OPT=0 python tests/support/program_runs.py SEED COUNT`. N
 import ast
 import collections
 import copy
+import datetime
 import gc
 import math
 import operator
@@ -125,6 +126,8 @@ class Watch:
                 "negative power" if are_whole and function in _POWERS[:2] else "last digits"
             )
             self.met.add("last digits")
+        if isinstance(result, datetime.timedelta) and abs(result // result.resolution) >= 2**63:
+            self.met.add("wrap")
         is_unsigned = any(isinstance(arg, int) and arg >= 2**63 for arg in args)
         for number in result if isinstance(result, tuple) else (result,):
             if isinstance(number, int) and not -(2**63) <= number < 2 ** (63 + is_unsigned):
@@ -276,6 +279,12 @@ def is_allowed(mode, met, program, expected, actual):
     return mode != "checked" and bool(met & {"int()", "store"})
 
 
+def _seeks_nan(program, record):
+    """Python finds a NaN in a tuple by its identity, which numbers lack in compiled code."""
+    names = [name for name in re.findall(r"(\w+) in \(", program) if name in programs.FIELDS]
+    return any(getattr(record, name) != getattr(record, name) for name in names)
+
+
 class Run:
     """Counts what became of the programs, and lists the faults."""
 
@@ -352,7 +361,7 @@ class Run:
                 "r." not in program or repr(changed) == repr(left)
             ):
                 self.counts["same"] += 1
-            elif is_allowed(mode, met, program, expected, actual):
+            elif is_allowed(mode, met, program, expected, actual) or _seeks_nan(program, record):
                 self.counts["listed"] += 1
             else:
                 names = [name for name in programs.FIELDS if re.search(rf"\b{name}\b", program)]

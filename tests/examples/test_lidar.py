@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from platforms import posix_only
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 # x, z, return number, number of returns, class
 POINTS = [(2**31 - 1, 100, 1, 2, 2), (2**31 - 1, 301, 2, 2, 2), (-5, 900, 1, 1, 5), (7, 0, 1, 3, 1)]
@@ -87,6 +89,7 @@ def test_a_bad_file_gets_one_line(tmp_path, content, cause):
     assert "cloud.las" in line
 
 
+@posix_only
 def test_the_c_round_trip():
     pytest.importorskip("cffi")
     result = run("c_round_trip.py")

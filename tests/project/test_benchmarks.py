@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from platforms import linux_only
 from shapes import Box
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +17,7 @@ def benchmarks_on_the_path(monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
 
 
+@linux_only
 def test_a_quick_group_prints_its_targets_and_writes_nothing():
     page = (ROOT / "docs" / "performance.md").read_bytes()
     command = [sys.executable, "-m", "benchmarks", "--quick", "memory"]

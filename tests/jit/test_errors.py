@@ -51,10 +51,6 @@ def store_float(items):
     items[0].count = 7.9
 
 
-def keep_views(items):
-    return [items[0], items[0]]
-
-
 def generate(items):
     yield items[0]
 
@@ -110,7 +106,6 @@ def call_builtin(items):
         (write_reference, ["cannot store", "items[0].name = range(3)"]),
         (misspell_in_operator, ["Item has no attribute 'cuont'", "other.cuont", "+ items[0]"]),
         (store_float, ["Item.count is i32 and cannot hold a float64", "= 7.9"]),
-        (keep_views, ["use an Array", "[items[0], items[0]]"]),
         (generate, ["generator"]),
         (use_global_slice, ["pass it as an argument", "SHARED[0].count"]),
         (use_global_dict, ["TABLE", "dict"]),
@@ -196,9 +191,24 @@ def test_overrides_are_never_silently_skipped():
     assert "Logged has its own append" in refusal(lambda items: len(items), Logged())
 
 
+def test_a_list_of_views_and_a_set_of_one_word_compile():
+    items = Pile[Item].zeros(2)
+    kept = packed.jit(lambda items: [items[1], items[1]])(items)
+    assert [packed.same(each, items[1]) for each in kept] == [True, True]
+    is_known = packed.jit(lambda word: word in {"only"})
+    assert (is_known("only"), is_known("other")) == (True, False)
+
+
 def test_an_assertion_within_numba_is_a_refusal():
+    @numba.extending.intrinsic
+    def unfinished(context, word):
+        def lower(context, builder, signature, args):
+            raise AssertionError
+
+        return numba.boolean(word), lower
+
     def is_known(word):
-        return word in {"only"}
+        return unfinished(word)
 
     message = refusal(is_known, "only")
     assert message.startswith("cannot compile this") and "is_known" in message

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import json
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,6 +14,7 @@ from packed._interop.declared import FineTime, declaration
 from packed._interop.encoding import objects_of
 from packed._interop.labels import is_pandas
 from packed._interop.pep3118 import VALUE
+from packed._interop.range_index import doubted, with_index
 from packed._interop.reading import read_all, unchanged
 from packed._interop.tree import (
     REFUSALS,
@@ -37,10 +36,11 @@ from packed._types.paths import optional_member
 
 
 def arrow_column(source: Any) -> Column:
-    if is_pandas(source, "DataFrame") or isinstance(source, pa.RecordBatchReader):
+    is_frame = is_pandas(source, "DataFrame")
+    if is_frame or isinstance(source, pa.RecordBatchReader):
         source = pa.table(source)  # which keeps what the schema says of an index
     if isinstance(source, pa.Table | pa.RecordBatch):
-        source = with_index(source)
+        source = with_index(source, is_fresh=is_frame)
         return _struct(source.num_rows, source.schema, source.columns)
     if isinstance(source, pa.Array | pa.ChunkedArray):
         return ArrowColumn(source)
@@ -51,24 +51,12 @@ def arrow_column(source: Any) -> Column:
     return arrow_column(pa.array(source))
 
 
-def with_index(table: Any) -> Any:
-    """With a column for a named pandas index that is a range, which only the metadata holds."""
-    metadata = dict(table.schema.metadata or {})
-    with suppress(KeyError, TypeError, ValueError, OverflowError):  # none, or not pandas' own
-        (index,) = json.loads(metadata.pop(b"pandas"))["index_columns"]
-        name, labels = index["name"], range(index["start"], index["stop"], index["step"])
-        if name is not None and str(name) not in table.schema.names and len(labels) == len(table):
-            column = pa.array(labels.start + labels.step * np.arange(len(labels)))
-            return table.append_column(pa.field(str(name), column.type, False), column)
-        return table.replace_schema_metadata(metadata)  # or it might fit a slice
-    return table
-
-
 def _struct(count: int, fields: Any, arrays: Any) -> Struct:
-    members = [
-        (field.name, ArrowColumn(array, (field.metadata or {}).get(NOTE)))
-        for field, array in zip(fields, arrays, strict=True)
-    ]
+    members = []
+    for field, array in zip(fields, arrays, strict=True):
+        notes = field.metadata
+        column = ArrowColumn(array, notes.get(NOTE) if notes else None)
+        members.append((field.name, doubted(field, column) if notes else column))
     return Struct(count, members)
 
 

@@ -65,6 +65,11 @@ def declaration(owner: TypeInfo, name: str) -> Any:
     return _simplified(referent(owner, name)) if stated is None else stated
 
 
+def imported_as(owner: TypeInfo, name: str) -> Any:
+    """An Arrow type in the annotation is for export, so a class beside it comes first."""
+    return _simplified(referent(owner, name)) or declaration(owner, name)
+
+
 def is_arrow_type(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("pyarrow"), "DataType", ()))
 

@@ -205,7 +205,8 @@ def matched(column: Column, info: TypeInfo, where: Where) -> Iterator[tuple[Fiel
     """The values for each field of a record, but for those that stay zero."""
     struct = required(column, make_field(info), where).opened()
     if isinstance(struct, Objects):
-        struct = _from_objects(struct, info, where)
+        records = _from_objects(struct, info, where)
+        struct = struct.derived(records).opened() if info.holds_refs else records
     if not isinstance(struct, Struct):
         raise TypeError(f"{where.label} is a record, so it needs columns named for its fields")
     find = by_name(struct.for_record(info, where), where)
@@ -257,7 +258,7 @@ def _lists(column: Column, length: int | None, where: Where) -> Lists:
     elements = list(chain.from_iterable(rows))
     if len(elements) != lengths.sum():
         raise ValueError(f"a row of {where.label} has a different length from what it reports")
-    return Lists(lengths, Objects(elements))
+    return Lists(lengths, column.derived(Objects(elements)))
 
 
 def _encode_union(column: Column, field: Field, where: Where) -> Bytes:
@@ -353,5 +354,5 @@ def without_nulls(
         return found.valid, found.present
     if isinstance(found, Objects):
         valid = np.array([value is not None for value in found.values], bool)
-        return valid, Objects([value for value in found.values if value is not None])
+        return valid, found.derived(Objects([v for v in found.values if v is not None]))
     return np.ones(column.count, bool), found if isinstance(found, Typed) else column

@@ -20,6 +20,7 @@ from packed._interop.encoding import encode
 from packed._interop.formats import Contents, read_table, write_table
 from packed._interop.importing import Rename, element_of, elements_in, from_table, leaves
 from packed._interop.names import renamed
+from packed._interop.range_index import is_lost
 from packed._interop.reading import unchanged
 from packed._interop.stepwise import can_step, import_in_steps
 from packed._interop.stored import make_field
@@ -90,7 +91,7 @@ def read_with_schema(
     """`class_for` gives the container class for Arrow fields."""
     name = os.fsdecode(path)
     contents = _contents(name, mapped)
-    fields = list(contents.table.schema)
+    fields = [field for field in contents.table.schema if not is_lost(field)]
     if rename:
         stand_ins = {Column(): field for field in fields}
         named = Struct(0, [(field.name, column) for column, field in stand_ins.items()])

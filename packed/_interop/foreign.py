@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
-from packed._interop.declared import as_declared, declaration, with_none
-from packed._interop.names import COLUMN_NAMES, listed, respelt
+from packed._interop.declared import as_declared, imported_as, with_none
+from packed._interop.names import COLUMN_NAMES, check_line_ends, listed, respelt
 from packed._interop.tree import (
     REFUSALS,
     Column,
+    Doubted,
     Lists,
     Nullable,
     Numbers,
@@ -41,16 +42,21 @@ class Foreign(Column):
     def _within(self, column: Column) -> Foreign:
         return Foreign(column, self.label, self.is_saved)
 
+    def _member(self, name: str, column: Column | None) -> Any:
+        if isinstance(column, Doubted):
+            return Doubted(column.count, self._member(name, column.column), column.doubt)
+        return column and Foreign(column, f"{self.label}.{name}", self.is_saved)
+
+    def derived(self, column: Column) -> Column:
+        return Cells(column.values, self) if isinstance(column, Objects) else self._within(column)
+
     def objects(self) -> list[Any]:
         return self.column.objects()
 
     def opened(self, target: Field | None = None) -> Column:
         found = self.column.opened(target)
         if type(found) is Struct:
-            members = [
-                (name, Foreign(column, f"{self.label}.{name}", self.is_saved))
-                for name, column in found.members
-            ]
+            members = [(name, self._member(name, column)) for name, column in found.members]
             return ForeignStruct(found.count, members, self.is_saved)
         if isinstance(found, Lists):
             return Lists(found.lengths, self._within(found.items), found.fixed)
@@ -62,14 +68,14 @@ class Foreign(Column):
         if isinstance(found, Objects):
             values, kinds = found.values, set(map(type, found.values)) - {NoneType}
             if kinds <= {int, bool} or (kinds <= {int, float} and not refuses_floats):
-                return found
+                return self.derived(found)
             if kinds != {str}:
                 values = with_none(values, refuses_floats)
             elif holders and all(info.is_number or info.kind == "none" for info in holders):
                 _refuse_text(values)
             if bytes in kinds and _takes_only_text(holders):
                 values = _decoded(values)
-            return Objects(self._whole_cells(values, kinds) if is_integer else values)
+            return Cells(self._whole_cells(values, kinds) if is_integer else values, self)
         if not (isinstance(found, Numbers) and found.values.dtype.kind == "f" and refuses_floats):
             return found
         if (missing := np.isnan(found.values)).any():
@@ -100,6 +106,17 @@ class Foreign(Column):
                 f"{self.label} is given floats as large as {largest}, which may be integers that "
                 "were rounded: read the column as integers"
             )
+
+
+class Cells(Objects):
+    """Python values from outside. Any records among them have references to convert."""
+
+    def __init__(self, values: list[Any], source: Foreign) -> None:
+        super().__init__(values)
+        self.source = source
+
+    def derived(self, column: Column) -> Column:
+        return self.source.derived(column)
 
 
 def _holders(target: Field | None) -> list[TypeInfo]:
@@ -152,7 +169,15 @@ class ForeignStruct(Struct):
     def named(self, names: Sequence[str], where: Where) -> Struct:
         if self.is_saved:
             return self
-        return self.like(self.count, respelt(self.members, names, where.label))
+        check_line_ends(self, where.label)
+        members = []
+        for name, column in respelt(self.members, names, where.label):
+            if isinstance(column, Doubted) and name.partition(".")[0] in names:
+                warn(f"{where.label}.{name}: {column.doubt}")
+                if column.column is None:
+                    continue
+            members.append((name, column))
+        return self.like(self.count, members)
 
     def for_record(self, info: TypeInfo, where: Where) -> Struct:
         fields = {field.name: field for field in data_fields(info)}
@@ -180,4 +205,4 @@ class ForeignStruct(Struct):
             values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
         except REFUSALS as error:
             raise where.refusal(error) from None
-        return Objects(values if is_final else as_declared(values, declaration(info, name), where))
+        return Objects(values if is_final else as_declared(values, imported_as(info, name), where))

@@ -14,9 +14,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from packed._interop.arrow import with_index
 from packed._interop.arrow_references import NOTE
 from packed._interop.arrow_types import pa, recast
+from packed._interop.range_index import with_index
 
 _FORMAT = 2
 _IPC_FILE, _IPC_STREAM, _PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"

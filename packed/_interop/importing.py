@@ -154,13 +154,13 @@ def _as_entries(column: Column, table: TypeInfo, where: Where) -> Lists:
     column = required(column, None, where)
     if isinstance(column, Objects):
         rows = (row.items() if isinstance(row, Mapping) else row for row in column.values)
-        column = Objects([list(row) if isinstance(row, Set) else row for row in rows])
+        column = column.derived(Objects([list(r) if isinstance(r, Set) else r for r in rows]))
     lists = as_lists(column, None, where)
     items = lists.items.opened()
     is_named = isinstance(items, Struct) and any(name == "key" for name, _ in items.members)
     if is_named or hasattr(table.cls, "items"):
         return lists
-    return Lists(lists.lengths, Struct(items.count, [("key", lists.items)]))
+    return Lists(lists.lengths, lists.items.derived(Struct(items.count, [("key", lists.items)])))
 
 
 def _fill_optional(

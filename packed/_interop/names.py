@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from packed._interop.tree import Column, Struct
+from packed._types.doubts import warn
 
 Members = list[tuple[str, Column]]
 
@@ -20,6 +21,17 @@ def loose(name: str) -> str:
 def listed(members: Sequence[tuple[str, Column]]) -> str:
     shown = [f"{name!r:.80}" for name, _ in members[:_MOST_LISTED]]
     return ", ".join(shown + ["..."] * (len(members) > _MOST_LISTED)) or "none"
+
+
+def check_line_ends(struct: Struct, label: str) -> None:
+    """Polars does not end a line of CSV at a lone CR, and so makes names of the rows."""
+    for name, _ in struct.members:
+        if "\r" in (name.rstrip() if struct.count else name).replace("\r\n", ""):
+            return warn(
+                f"{label} is given {struct.count} rows and a column named {name!r:.80}, as when a "
+                "CSV file's lines end in CR and are all read as its header: tell the reader, as "
+                "with Polars' eol_char='\\r'"
+            )
 
 
 def _only(candidates: Collection[str], label: str) -> str | None:

@@ -69,6 +69,22 @@ class Column:
         """The objects of a saved reference, and whether they are to stay as they are."""
         return self.objects(), False
 
+    def derived(self, column: Column) -> Column:
+        """A column that was made from this one's cells, to be read by the same rules."""
+        return column
+
+
+class Doubted(Column):
+    """A column that warns if a field takes it. Without `column`, the field then finds none."""
+
+    def __init__(self, count: int, column: Column | None, doubt: str) -> None:
+        self.count, self.column, self.doubt = count, column, doubt
+
+    def opened(self, target: Field | None = None) -> Column:
+        if self.column is None:
+            raise ValueError(self.doubt)
+        return self.column.opened(target)
+
 
 class Numbers(Column):
     def __init__(self, values: NDArray[Any]) -> None:

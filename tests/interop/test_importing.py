@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from datetime import datetime, time
+from datetime import UTC, datetime, time
+from decimal import Decimal
 from typing import Annotated, Literal
 
 import numpy as np
@@ -105,21 +106,112 @@ def test_saved_files_match_exactly(kind, name, tmp_path):
 
 
 @pytest.mark.parametrize("ids", [[7, 8, 9], [3, 5, 90]])
-def test_a_named_index_is_a_column(kind, ids, tmp_path):
+def test_a_named_index_is_a_column(kind, ids):
     frame = pd.DataFrame({"id": ids, "qty": [1, 2, 3]})
     ranged = frame[["qty"]].set_axis(pd.RangeIndex(7, 10, name="id"))
     indexed = ranged if ids == [7, 8, 9] else frame.set_index("id")
-    indexed.to_parquet(tmp_path / "t")
     for sales in (
         kind[Sale].from_columns(frame.groupby("id").sum()),
         kind[Sale].from_columns(frame.set_index(["qty", "id"])),
         kind[Sale].from_columns(frame.set_index("id", drop=False)),
         kind[Sale].from_columns({"qty": indexed["qty"]}),
         kind[Sale].from_arrow(indexed),
-        kind[Sale].from_arrow(pa.Table.from_pandas(indexed)),
-        packed.load(tmp_path / "t", kind[Sale]),
+        kind[Sale].from_arrow(frame.set_index(["qty", "id"])),
+        kind[Sale].from_arrow(pa.Table.from_pandas(indexed, preserve_index=True)),
     ):
         assert [(sale.id, sale.qty) for sale in sales] == list(zip(ids, [1, 2, 3], strict=True))
+
+
+def ranged_table():
+    return pa.table(pd.DataFrame({"qty": [3, 1, 2]}, pd.RangeIndex(7, 10, name="ID")))
+
+
+def table_imports(cls, table, path):
+    pytest.importorskip("pyarrow.parquet").write_table(table, path)
+    return [lambda: cls(table), lambda: cls(table.to_reader()), lambda: packed.load(path, cls)]
+
+
+def test_an_index_that_is_only_metadata_warns(kind, tmp_path):
+    for run in table_imports(kind[Sale], ranged_table(), tmp_path / "t"):
+        with pytest.warns(PackedWarning, match=r"Sale\.id: .*'ID'.*if the rows were reordered"):
+            assert list(run()) == [Sale(7, 0, 3), Sale(8, 0, 1), Sale(9, 0, 2)]
+    with pytest.warns(PackedWarning, match="reordered"):
+        assert list(kind[i64](ranged_table(), rename={"ID": "value"})) == [7, 8, 9]
+    with pytest.warns(PackedWarning, match="reordered"):
+        assert packed.load(tmp_path / "t")[2].ID == 9
+    unindexed = packed.record_class("Unindexed", {"qty": i32})
+    assert kind[unindexed](ranged_table().sort_by("qty"))["qty"].tolist() == [1, 2, 3]
+
+
+def test_an_index_that_no_longer_fits_is_missing(kind, tmp_path):
+    for run in table_imports(kind[Sale], ranged_table().slice(1), tmp_path / "t"):
+        with pytest.warns(PackedWarning, match=r"Sale\.id: .*no longer fits"):
+            assert list(run()) == [Sale(0, 0, 1), Sale(0, 0, 2)]
+    assert packed.load(tmp_path / "t").to_arrow().column_names == ["qty"]
+    needy = packed.record_class("Needy", {"id": i64, "qty": i32})
+    with pytest.warns(PackedWarning), pytest.raises(ValueError, match=r"Needy\.id is missing"):
+        kind[needy](ranged_table().slice(1))
+
+
+@pytest.mark.parametrize("data", [b"qty,n\r1,2\r", b'"qty","n"\r1,2\r'])
+def test_rows_that_were_read_as_a_header_warn(kind, data):
+    pl = pytest.importorskip("polars")
+    with pytest.warns(PackedWarning, match="Sale is given 0 rows.*lines end in CR"):
+        kind[Sale](pl.read_csv(data))
+    assert list(kind[Sale](pl.read_csv(data, eol_char="\r"))) == [Sale(qty=1)]
+    assert kind[Sale].from_columns({"qty\r": [1], "two\r\nlines": [2]})[0].qty == 1
+
+
+class Stamp(PackedObject):
+    at: datetime
+    price: Decimal | None = None
+
+
+class Parsed(PackedObject):
+    at: datetime
+
+    def __init__(self, at):
+        self.at = datetime.strptime(at, "%d/%m/%Y")
+
+
+class Stamped(PackedObject):
+    stamp: Stamp
+
+
+CELL, STAMP = {"at": "2024-01-01", "price": "1.50"}, Stamp(datetime(2024, 1, 1), Decimal("1.50"))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "cell", "expected"),
+    [
+        (Stamp, CELL, STAMP),
+        (Stamp, tuple(CELL.values()), STAMP),
+        (Stamped, {"stamp": CELL}, Stamped(STAMP)),
+        (Array[Stamp], [CELL], Array[Stamp]([STAMP])),
+        (Array[Array[Stamp]], [[CELL]], Array[Array[Stamp]]([[STAMP]])),
+        (Annotated[Array[Stamp], Length(1)], [CELL], Array[Stamp]([STAMP])),
+        (packed.HashMap[i32, Stamp], {1: CELL}, {1: STAMP}),
+        (Parsed, {"at": "02/01/2024"}, Parsed("02/01/2024")),
+    ],
+)
+def test_references_within_cells_take_their_declared_types(kind, annotation, cell, expected):
+    for column in ([cell], pd.Series([cell])):
+        assert imported(kind, annotation, column) == [expected]
+
+
+def test_a_reference_within_a_cell_that_cannot_convert_warns(kind):
+    with pytest.warns(PackedWarning, match=r"Row\.cell\.at is declared as datetime.*row 1"):
+        assert imported(kind, Stamp, [CELL, {"at": "soon"}])[1].at == "soon"
+
+
+def test_an_arrow_type_in_the_annotation_fixes_the_schema(kind):
+    class Visit(PackedObject):
+        at: Annotated[datetime, pa.timestamp("us", "UTC")]
+        extra: Annotated[dict, pa.struct({"depth": pa.int64()})]
+
+    visits = kind[Visit].from_columns({"at": ["2024-01-01T00:00Z"], "extra": [{"depth": 1}]})
+    assert visits[0].at == datetime(2024, 1, 1, tzinfo=UTC)
+    assert visits.to_arrow().schema == kind[Visit]().to_arrow().schema
 
 
 def test_series_in_another_order_warn(kind):

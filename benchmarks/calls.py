@@ -65,9 +65,11 @@ def draw(count):
 
 def race_call(session: Session) -> None:
     watching = "packed, reading globals, a helper and a method"
+    drawing = "packed, on a `random.Random`"
     subjects = {
         "packed": (packed.jit(length), Pile[Point].zeros(8)),
         watching: (packed.jit(weighed_length), Pile[Weighed].zeros(8)),
+        drawing: (packed.jit(lambda dice: 8 + int(dice.random())), random.Random(1)),
         "`numba.njit` on a pile": (numba.njit(length), Pile[Point].zeros(8)),
         "Numba on one array": (numba.njit(length), np.zeros(8)),
     }
@@ -75,8 +77,8 @@ def race_call(session: Session) -> None:
     row = race_statement(
         session, "Call a compiled function that returns `len`", call, call, subjects
     )
-    row.at_most("packed", 1.5, "Numba on one array")
-    row.at_most(watching, 1.5, "Numba on one array")
+    for name in ("packed", watching, drawing):
+        row.at_most(name, 1.5, "Numba on one array")
 
 
 def race_draws(session: Session) -> None:

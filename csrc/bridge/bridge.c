@@ -15,6 +15,11 @@ PyObject *call_hook(const char *name, PyObject *arguments)
     return result;
 }
 
+PyObject *bridge_item(PyObject *name)
+{
+    return PyDict_GetItem(bridge, name);
+}
+
 /* packed/_jit keeps the answer alive for ever. */
 static PyObject *packed_info(_Atomic(PyObject *) *cache, const char *key)
 {

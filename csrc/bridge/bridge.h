@@ -36,6 +36,8 @@ typedef struct {
 
 /* Calls the function that packed/_jit has put under `name` in _core.bridge. Needs the GIL. */
 PyObject *call_hook(const char *name, PyObject *arguments);
+/* Borrowed; NULL, with no error, until packed/_jit has put it there. */
+PyObject *bridge_item(PyObject *name);
 
 /* Adds an entry to _core.bridge, and takes `value`. */
 int put(PyObject *table, const char *name, PyObject *value);

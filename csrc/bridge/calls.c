@@ -1,14 +1,14 @@
 /* Finding the compiled code for a call's arguments.
  *
  * Numba finds the type of an object that exports no buffer by a slow path, which costs a pile more
- * than the rest of the call. So a call that passes only records, containers and plain numbers goes
- * straight to the code that the same classes led to before. */
+ * than the rest of the call. So a call that passes only records, containers, generators and
+ * plain numbers goes straight to the code that the same classes led to before. */
 #include "bridge.h"
 
 /* The Numba type for each class; the second is for records in a pile, slices with a step, and
  * tables that stand alone; the third, for free-standing records with references. */
 static PyObject *numba_types[3];
-static PyObject *entries_name, *watches_name;
+static PyObject *entries_name, *watches_name, *generator_name;
 
 bool is_in_pile(PyObject *object)
 {
@@ -51,6 +51,20 @@ static PyObject *get_numba_type(PyObject *self, void *unused)
     return found;
 }
 
+/* A random.Random, other than the module's own, with no attribute but `gauss_next`. */
+static bool is_plain_generator(PyObject *argument)
+{
+    bool is_heap_type = Py_TYPE(argument)->tp_flags & Py_TPFLAGS_HEAPTYPE;
+    PyObject *own = is_heap_type ? bridge_item(generator_name) : NULL;
+    if (own == NULL || own == argument || !Py_IS_TYPE(argument, Py_TYPE(own))) {
+        return false;
+    }
+    PyObject *attributes = PyObject_GenericGetDict(argument, NULL);
+    bool is_plain = attributes != NULL && PyDict_GET_SIZE(attributes) == 1;
+    Py_XDECREF(attributes);
+    return is_plain;
+}
+
 /* An address that settles the argument's Numba type, or NULL. */
 static void *token_for(PyObject *argument, bool *is_ours)
 {
@@ -62,8 +76,11 @@ static void *token_for(PyObject *argument, bool *is_ours)
     if (PyFloat_CheckExact(argument) || PyBool_Check(argument) || argument == Py_None) {
         return Py_TYPE(argument);
     }
-    *is_ours = is_record(argument) || is_container(argument) || is_table(argument);
-    return *is_ours ? known_type(argument) : NULL;
+    if (is_record(argument) || is_container(argument) || is_table(argument)) {
+        *is_ours = true;
+        return known_type(argument);
+    }
+    return (*is_ours = is_plain_generator(argument)) ? Py_TYPE(argument) : NULL;
 }
 
 /* The dispatcher's `_entries` answers with a function, or None if Numba has to decide. */
@@ -191,6 +208,7 @@ int prepare_calls(void)
                    !(numba_types[2] = PyDict_New()) ||
                    !(entries_name = PyUnicode_InternFromString("_entries")) ||
                    !(watches_name = PyUnicode_InternFromString("_watches")) ||
+                   !(generator_name = PyUnicode_InternFromString("modules_generator")) ||
                    PyType_Ready(&WatchesType) < 0 || add_getter(&RecordType) < 0 ||
                    add_getter(&ContainerType) < 0 || add_getter(&TableType) < 0
                ? -1

@@ -156,22 +156,20 @@ static PyObject *pop_least(Heap *heap)
 {
     Container *self = heap->self;
     int64_t path[MOST_LEVELS], last = heap->run.place.span.length - 1;
-    uint64_t epoch = heap->run.epoch;
     if (last < 0) {
         return PyErr_Format(PyExc_IndexError, "%U is empty", self->item.label);
     }
     int level = find_path(heap, NULL, 0, last, last, path);
-    pk_span top = pk_subspan(heap->run.place.span, 0, 1, 1);
-    PyObject *least = level < 0 ? NULL : decode_copy(&self->item, &top);
+    PyObject *least = level < 0 ? NULL : copy_for_removal(self, &heap->run, 0);
     Staged removed;
-    int result = least ? permit_moves(heap, true) : -1;
-    if (result == 0 && (heap->run.epoch != epoch || heap->run.place.span.length != last + 1)) {
+    int result = least ? 0 : -1;
+    if (result == 0 && heap->run.place.span.length != last + 1) {
         PyErr_Format(StaleViewError, "%U changed during heappop()", self->item.label);
         result = -1;
     }
     if (result == 0) {
         const pk_span *span = &heap->run.place.span;
-        top = pk_subspan(*span, 0, 1, 1);
+        pk_span top = pk_subspan(*span, 0, 1, 1);
         if ((result = set_aside(&removed, &top)) == 0) {
             for (int i = 0; i <= level; i++) {
                 pk_span_move(span, path[i], i < level ? path[i + 1] : last, 1);

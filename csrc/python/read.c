@@ -32,6 +32,29 @@ int staged_copy(Staged *staged, const pk_span *from)
     return 0;
 }
 
+int staged_note(Staged *noted, const pk_span *value)
+{
+    if (staged_open(noted, value->type, 1) < 0) {
+        return -1;
+    }
+    pk_span_copy(&noted->span, value);
+    staged_disown(noted);
+    return 0;
+}
+
+bool is_as_noted(const Staged *noted, const pk_span *value)
+{
+    int32_t count;
+    const pk_part *parts = pk_span_parts(value, &count);
+    for (const pk_part *part = parts; part < parts + count; part++) {
+        const char *now = pk_span_lane(value, part).first;
+        if (memcmp(now, noted->span.rows + part->offset, (size_t)part->size) != 0) {
+            return false;
+        }
+    }
+    return true;
+}
+
 void staged_close(Staged *staged)
 {
     release_values(&staged->span);

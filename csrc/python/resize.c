@@ -294,23 +294,33 @@ static int64_t resolve_for_removal(Container *self, Run *run, PyObject *argument
     return checked_index(self, index, run->place.span.length);
 }
 
+PyObject *copy_for_removal(Container *self, Run *run, int64_t index)
+{
+    uint64_t epoch = run->epoch;
+    pk_span span = pk_subspan(run->place.span, index, 1, 1);
+    if (is_quick_number(self->item.quick)) {
+        return decode_copy(&self->item, &span);
+    }
+    Staged noted;
+    PyObject *copy = staged_note(&noted, &span) < 0 ? NULL : decode_copy(&self->item, &span);
+    if (copy != NULL && resolve_for_change(self, run, PK_REARRANGE, true) < 0) {
+        Py_CLEAR(copy);
+    }
+    span = pk_subspan(run->place.span, index, 1, 1);
+    if (copy != NULL && (run->epoch != epoch || !is_as_noted(&noted, &span))) {
+        PyErr_Format(StaleViewError, "%U changed while one was being popped", self->item.label);
+        Py_CLEAR(copy);
+    }
+    staged_close(&noted);
+    return copy;
+}
+
 METHOD(container_pop)
 {
-    Run run, now;
+    Run run;
     int64_t index = resolve_for_removal(self, &run, count ? args[0] : NULL);
-    if (index < 0) {
-        return NULL;
-    }
-    pk_span span = pk_subspan(run.place.span, index, 1, 1);
-    PyObject *copy = decode_copy(&self->item, &span);
-    if (copy == NULL || resolve_for_change(self, &now, PK_REARRANGE, true) < 0) {
-        Py_XDECREF(copy);
-        return NULL;
-    }
-    if (now.epoch != run.epoch) {
-        PyErr_Format(StaleViewError, "%U changed during pop()", self->item.label);
-        Py_CLEAR(copy);
-    } else if (remove_range(&now, index, 1, 1) < 0) {
+    PyObject *copy = index < 0 ? NULL : copy_for_removal(self, &run, index);
+    if (copy != NULL && remove_range(&run, index, 1, 1) < 0) {
         Py_CLEAR(copy);
     }
     return copy;

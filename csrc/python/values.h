@@ -19,6 +19,12 @@ int staged_open(Staged *staged, const pk_type *type, int64_t length);
 int staged_copy(Staged *staged, const pk_span *from);
 void staged_close(Staged *staged);
 
+/* Making a copy can run Python code, and so let another thread overwrite a value that is about to
+ * be removed. These note its bytes beforehand, owning nothing, and tell whether they still stand.
+ */
+int staged_note(Staged *noted, const pk_span *value);
+bool is_as_noted(const Staged *noted, const pk_span *value);
+
 /* For when the rows have been moved elsewhere. */
 static inline void staged_disown(Staged *staged)
 {

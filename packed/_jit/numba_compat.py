@@ -92,6 +92,17 @@ def has_own_typing(typing_context: Any, function: object) -> bool:
     return typing_context._lookup_global(function) is not None
 
 
+def is_plainly_jitable(typing_context: Any, function: object) -> bool:
+    """Whether all that Numba knows of this global is from `register_jitable`, without options."""
+    templates = getattr(typing_context._lookup_global(function), "templates", [None])
+    return all(
+        hasattr(each, "_overload_func")
+        and each._overload_func.__code__.co_qualname.startswith("register_jitable.")
+        and each._jit_options.keys() <= {"nopython", "no_cpython_wrapper"}
+        for each in templates
+    )
+
+
 def forget_failed_calls(callstack: Any) -> None:
     callstack._fail_cache.clear()
 

@@ -358,12 +358,26 @@ def given_twice(spots):
         given_twice,
         lambda spots: Body(spots[0]),
         lambda spots: Nudged(spots[0]).spot.x,
+        lambda spots: Array[Nudged]().emplace(spots[0]).spot.x,
+        lambda spots: Array[Nudged]().emplace(spot=spots[0]).spot.x,
+        lambda spots: Array[Nudged]().append((spots[0],)),
+        lambda spots: len(Array[Nudged]((spot,) for spot in spots)),
         lambda spots: Dot(Spot(1)),
         lambda spots: copy.copy(Body(Spot(1))),
     ],
 )
 def test_a_child_that_python_would_share_is_refused(function):
     assert "Python would share" in refusal(function, Array[Spot].zeros(1))
+
+
+def test_a_constructor_may_change_a_child_that_nothing_else_sees():
+    def fill(rows):
+        rows.emplace(Spot(1))
+        rows.append((Spot(2),))
+        rows.append(rows[0])
+        return [row.spot.x for row in rows]
+
+    assert packed.jit(fill)(Array[Nudged]()) == fill(Array[Nudged]()) == [2, 3, 2]
 
 
 class Point(NamedTuple):

@@ -148,6 +148,17 @@ def test_a_row_of_an_array_and_a_routine_that_numba_compiles_are_followed(progra
         follows(program, compiled, change)
 
 
+def test_such_a_routine_is_followed_through_another(program):
+    exec("def rate(): return RATE\ndef twice(): return 2 * rate()", vars(program))
+    exec("def outer(models): return twice()", vars(program))
+    numba.extending.register_jitable(program.rate)
+    numba.extending.register_jitable(program.twice)
+    compiled = packed.jit(program.outer)
+    compiled(program.models)
+    for _ in range(3):
+        follows(program, compiled, "RATE += 1")
+
+
 def test_fixed_signatures_and_missing_names_are_compiled_again(program):
     exec("def scale(x): return x * RATE\ndef late(x): return LATER", vars(program))
     scale, late = packed.jit("float64(float64)")(program.scale), packed.jit(program.late)

@@ -74,6 +74,18 @@ def test_binomial():
     both_ways(lambda n: random.binomialvariate(n**3, n / 10))
 
 
+def test_each_generator_that_is_passed_is_told_from_the_one_before():
+    draw = packed.jit(lambda dice: dice.random())
+    first, second, patched = random.Random(1), random.Random(2), random.Random(3)
+    patched.random = lambda: 0.5
+    random.seed(4)
+    drawn = [draw(dice) for dice in (first, first, second, random.seed.__self__, second)]
+    first, second = random.Random(1), random.Random(2)
+    assert drawn == [dice.random() for dice in (first, first, second, random.Random(4), second)]
+    with pytest.raises(numba.TypingError, match="methods of its own"):
+        draw(patched)
+
+
 def test_sequences():
     def draw(walkers, n):
         numbers, letters = Array[i64](range(n * n)), list("abcdef")

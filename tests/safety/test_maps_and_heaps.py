@@ -1,17 +1,19 @@
 """Maps, sets and heaps stay whole and leak nothing, whatever fails or interrupts them."""
 
 import copy
+import enum
 import itertools
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import Annotated
 
 import pytest
 
 import packed
 from failing import sweep
 from intricate import Item, item, leaked_by, reference_counts
-from packed import Array, HashMap, HashSet, PackedObject, i32, i64
+from packed import Array, HashMap, HashSet, PackedObject, Pile, i32, i64
 
 NOTE = object()
 LARGE = item(2, NOTE)
@@ -225,6 +227,27 @@ def test_racing_threads_see_only_what_was_stored(race):
 
     race(lambda: m.store(next(keys) % 99, Marked(note=[])), read, remove, copy_and_clear)
     assert len(m) == len(set(m)) == sum(key in m for key in range(99))
+
+
+@pytest.mark.parametrize("kind", [HashMap, Array, Pile])
+def test_a_store_that_comes_while_a_pop_makes_its_copy_is_not_lost(kind):
+    class Zone(enum.IntFlag):
+        """Reading a number that has no member yet runs Python code, as another thread could."""
+
+        NORTH = 1
+
+        @classmethod
+        def _missing_(cls, value):
+            if value == 2:
+                rows.store(0, 1)
+            return super()._missing_(value)
+
+    zone = Annotated[Zone, i32]
+    rows = HashMap[i32, zone]({0: 2}) if kind is HashMap else kind[zone]([2])
+    try:
+        assert rows.pop(0) == 1
+    except packed.StaleViewError:
+        assert rows == [1]
 
 
 def test_threads_lose_no_key_and_pop_none_twice():

@@ -16,6 +16,7 @@ from numba.extending import NativeValue, box, lower_getattr_generic, unbox
 
 from packed._jit.codegen import slots
 from packed._jit.codegen.emit import (
+    BRIDGE,
     NO_EFFECT,
     NULL,
     POINTER,
@@ -149,6 +150,7 @@ def _generator(code: Code, kind: Generator, instance: object) -> Value:
     return code.make(kind, object=symbol(code, "modules_generator"))
 
 
+BRIDGE["modules_generator"] = _MODULES_OWN
 binding.add_symbol("packed_modules_generator", id(_MODULES_OWN))
 binding.add_symbol("packed_Random", id(random.Random))
 

@@ -25,6 +25,7 @@ from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
     definitions,
     has_own_typing,
+    is_plainly_jitable,
     ir_utils,
     refresh_definitions,
 )
@@ -38,7 +39,7 @@ from packed._jit.ops.table_algebra import TableClass
 from packed._jit.ops.times import time_type
 from packed._jit.passes import typing_rules
 from packed._jit.passes.copies import pin_global_containers
-from packed._jit.passes.involvement import is_involved, reading_ours
+from packed._jit.passes.involvement import is_involved, named_by, reading_ours
 from packed._jit.passes.reading import read_function
 from packed._jit.types.base import Keyed, mentions_ours
 from packed._jit.types.invocables import Known, Operation, current_options, is_packed_jit
@@ -319,7 +320,14 @@ class _Replacer:
             or fingerprints.is_library(value)
         ):
             return False
-        return not has_own_typing(self.state.typingctx, value)
+        context = self.state.typingctx
+        if not has_own_typing(context, value):
+            return True
+        # Numba compiles such a routine anew after a change, but not the ones that it calls.
+        return is_plainly_jitable(context, value) and any(
+            isinstance(each, FunctionType) and not fingerprints.is_library(each)
+            for each in named_by(value)
+        )
 
     def _special_call(self, call: Any) -> tuple[str, Operation, Any] | None:
         function = evaluate(self.func_ir, call.func)

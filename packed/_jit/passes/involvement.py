@@ -38,7 +38,7 @@ def _global_names(code: CodeType) -> Iterator[str]:
     return (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
 
 
-def _named_by(function: FunctionType) -> Iterator[object]:
+def named_by(function: FunctionType) -> Iterator[object]:
     codes = list(codes_within(function.__code__))
     values = [function.__globals__.get(name) for code in codes for name in _global_names(code)]
     values += function.__defaults__ or ()
@@ -63,7 +63,7 @@ def reaches_ours(*starts: object) -> bool:
         if _is_ours(value):
             return True
         if isinstance(value, FunctionType):
-            pending += [] if is_library(value) else _named_by(value)
+            pending += [] if is_library(value) else named_by(value)
         elif isinstance(value, tuple):
             pending += value
         elif type(value).__module__.startswith("numba."):

@@ -15,7 +15,7 @@ from packed._core import TypeInfo
 from packed._jit.ops.attributes import Method, RecordClass, get_attribute, set_attribute
 from packed._jit.ops.hooks import is_users, lookup, refuse_sharing
 from packed._jit.passes.statements import read_by
-from packed._jit.types.base import alternatives
+from packed._jit.types.base import Keyed, alternatives
 from packed._jit.types.invocables import invoke
 from packed._jit.types.lifetimes import anchors
 from packed._jit.types.tables import Table
@@ -47,12 +47,7 @@ class _Function:
         return self.types[args[0].name].info if is_class else None
 
     def holds(self, variable: Any, children: set[TypeInfo]) -> bool:
-        kinds = alternatives(self.types[variable.name])
-        return any(
-            isinstance(kind, _SEQUENCES) if child.element is not None else _is_view_of(kind, child)
-            for kind in kinds
-            for child in children
-        )
+        return _holds([self.types[variable.name]], children)
 
     def is_private(self, statement: Any, child: Any, others: list[Any]) -> bool:
         origins = self.sources[child.name]
@@ -112,6 +107,24 @@ class _Function:
         if _may_touch(info, children) or not self.is_unobserved(statement, children):
             raise refuse_sharing(info).at(statement.loc)
 
+    def check_rows(self, statement: Any) -> None:
+        """`emplace`, and a tuple that stands for a record, run the constructor too."""
+        emit, _, args = self.operation(statement)
+        callee = self.types[args[0].name] if emit is invoke else None
+        owner = callee.receiver if isinstance(callee, Method) else callee
+        if not isinstance(owner, Keyed) or isinstance(owner, View | RecordClass):
+            return
+        is_emplacing = getattr(callee, "attribute", None) == "emplace"
+        for info in _within({owner.info}):
+            children = set(shared_fields(info).values())
+            if not children or not _may_touch(info, _within(children)):
+                continue
+            for each in args[1:]:
+                kind = self.types[each.name]
+                kinds = [kind] * is_emplacing + _in_tuples(kind)
+                if _holds(kinds, children) and not self.is_private(statement, each, args[1:]):
+                    raise refuse_sharing(info).at(statement.loc)
+
     def check_initialiser(self) -> None:
         """An `__init__` may give each child to one field, and must not go on changing it."""
         calls = [(each, *self.operation(each)) for each in self.statements]
@@ -128,6 +141,20 @@ class _Function:
             )
             if is_child and (uses[value.name] > 1 or is_own):
                 raise refuse_sharing(kind.info).at(statement.loc)
+
+
+def _holds(kinds: list[Any], children: set[TypeInfo]) -> bool:
+    return any(
+        isinstance(kind, _SEQUENCES) if child.element is not None else _is_view_of(kind, child)
+        for each in kinds
+        for kind in alternatives(each)
+        for child in children
+    )
+
+
+def _in_tuples(kind: Any) -> list[Any]:
+    items = list(kind) if isinstance(kind, types.BaseTuple) else []
+    return items + [found for each in items for found in _in_tuples(each)]
 
 
 def _is_view_of(kind: Any, info: TypeInfo) -> bool:
@@ -165,4 +192,5 @@ def check(state: Any, sources: dict[str, set[Any]], live_after: dict[int, set[st
     function = _Function(state, sources, live_after)
     for statement in function.statements:
         function.check_construction(statement)
+        function.check_rows(statement)
     function.check_initialiser()

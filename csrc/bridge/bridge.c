@@ -1,6 +1,7 @@
 /* _core.bridge: the offsets, constants and function addresses that generated code is built on. */
 #include "references.h"
 #include "../core/atomic.h"
+#include "../core/stack.h"
 
 #include <stdatomic.h>
 
@@ -173,8 +174,8 @@ static const struct {
     {"found.size", sizeof(Found)},
     {"pointer.size", sizeof(char *)},
     {"pointer.value", 0},
-    {"SAFE_CHUNK_SHIFT", SAFE_CHUNK_SHIFT},
-    {"SAFE_CHUNK_COUNT", SAFE_CHUNK_COUNT},
+    {"SAFE_CHUNK_SHIFT", PK_SAFE_CHUNK_SHIFT},
+    {"SAFE_CHUNK_COUNT", PK_SAFE_CHUNK_COUNT},
     {"CLAIMED", PK_CLAIMED},
     {"status.no_memory", PK_NO_MEMORY},
     {"status.readonly", PK_IS_READONLY},
@@ -228,7 +229,7 @@ int add_bridge(PyObject *module)
                 put(bridge, "Watches", Py_NewRef(&WatchesType)) || add_text_symbols(bridge) ||
                 put(bridge, "packed_hash_seed", PyLong_FromVoidPtr(&pk_hash_seed)) ||
                 put(bridge, "packed_signal_flag", PyLong_FromSize_t((uintptr_t)signal_flag())) ||
-                put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)packed_safe_chunks))
+                put(bridge, "packed_safe_chunks", PyLong_FromSize_t((uintptr_t)pk_safe_chunks))
             ? -1
             : 0;
     for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(numbers); i++) {

@@ -81,10 +81,7 @@ void packed_drop_exception(PyObject **exception, size_t size, void *unused);
 /* signal_flag.c. An int that is not zero while a signal awaits its Python handler. */
 const void *signal_flag(void);
 
-/* stopping.c. Stacks are cut into chunks, and this table remembers some that are far from an end,
- * each at its number modulo the count. */
-enum { SAFE_CHUNK_SHIFT = 14, SAFE_CHUNK_COUNT = 8192 };
-extern _Atomic uintptr_t packed_safe_chunks[SAFE_CHUNK_COUNT];
+/* stopping.c */
 int packed_has_stack(uintptr_t address);
 /* -1 if a handler raised; 1 if this thread is to leave a parallel loop that was interrupted. */
 int packed_poll(void);

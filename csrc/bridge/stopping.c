@@ -1,21 +1,8 @@
 /* What stops compiled code from outside: a signal, or the end of the thread's stack. */
 #include "bridge.h"
-
-#include <stdatomic.h>
-#ifdef __linux__
-#include <pthread.h>
-#endif
-
-/* Room for what the deepest compiled function may call, Python code included. */
-#define STACK_RESERVE ((size_t)64 << 10)
-/* A stack without a limit would otherwise take all the memory that there is. */
-#define LARGEST_STACK ((size_t)1 << 30)
-
-_Atomic uintptr_t packed_safe_chunks[SAFE_CHUNK_COUNT];
+#include "../core/stack.h"
 
 static _Thread_local struct {
-    uintptr_t bottom, limit;
-    bool knows_stack;
     bool leads_parallel_loop;
     int handlers; /* how many calls of signal handlers are under way */
 } thread;
@@ -25,64 +12,9 @@ static _Atomic int parallel_loops;
 static _Atomic unsigned long leader;
 static _Atomic enum { UNDECIDED, GO_ON, STOP } verdict;
 
-#ifdef __linux__
-static pthread_key_t on_exit_key;
-
-/* A stack that has gone may come back as part of a smaller one. */
-static void forget_stacks(void)
-{
-    for (size_t i = 0; i < SAFE_CHUNK_COUNT; i++) {
-        atomic_store_explicit(&packed_safe_chunks[i], 0, memory_order_relaxed);
-    }
-}
-
-static void on_thread_exit(void *unused)
-{
-    forget_stacks();
-}
-
-static void watch_threads(void)
-{
-    pthread_key_create(&on_exit_key, on_thread_exit);
-    pthread_atfork(NULL, NULL, forget_stacks);
-}
-
-static void measure_stack(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_threads);
-    pthread_setspecific(on_exit_key, &thread);
-    pthread_attr_t attributes;
-    void *bottom;
-    size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        if (pthread_attr_getstack(&attributes, &bottom, &size) == 0) {
-            thread.bottom = (uintptr_t)bottom;
-            thread.limit = thread.bottom + size - Py_MIN(size, LARGEST_STACK) +
-                           Py_MIN(size / 4, STACK_RESERVE);
-        }
-        pthread_attr_destroy(&attributes);
-    }
-}
-#else
-static void measure_stack(void)
-{
-}
-#endif
-
 int packed_has_stack(uintptr_t address)
 {
-    if (!thread.knows_stack) {
-        measure_stack();
-        thread.knows_stack = true;
-    }
-    uintptr_t chunk = address >> SAFE_CHUNK_SHIFT;
-    /* An address below the stack is on some other one, such as a coroutine's. */
-    if (chunk << SAFE_CHUNK_SHIFT >= thread.limit) {
-        atomic_store_explicit(&packed_safe_chunks[chunk % SAFE_CHUNK_COUNT], chunk,
-                              memory_order_relaxed);
-    }
-    return address >= thread.limit || address < thread.bottom;
+    return pk_has_stack_at(address);
 }
 
 uint64_t current_pinner(void)

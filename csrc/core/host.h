@@ -1,5 +1,5 @@
 /* What the core needs from the program around it: memory, counts on opaque references, a
- * clock and files. No other C file knows which operating system it is built for. */
+ * clock, stacks and files. No other C file knows which operating system it is built for. */
 #ifndef PK_HOST_H
 #define PK_HOST_H
 
@@ -83,6 +83,14 @@ typedef struct {
 double pk_seconds_now(void);
 /* Less than a second; 0 only lets other threads run. */
 void pk_nap(int64_t nanoseconds);
+
+/* The addresses that the calling thread's stack can reach, growing down; zeros if unknown. */
+typedef struct {
+    uintptr_t bottom, top;
+} pk_stack;
+pk_stack pk_thread_stack(void);
+/* Has a function, always the same, called when this thread ends and in the child of a fork. */
+void pk_watch_stack(void (*on_gone)(void));
 
 /* Files are the C library's descriptors. An int result is 0, or else a value of errno. */
 int pk_map_file(int file, int64_t offset, int64_t size, bool writable, void **pages);

@@ -4,6 +4,7 @@
 
 #include "objects.h"
 #include "../core/number.h"
+#include "../core/stack.h"
 
 #include <math.h>
 
@@ -32,11 +33,16 @@ static inline void staged_disown(Staged *staged)
 }
 
 /* Python code that a walk over a type calls may recurse, with every level of the type on the C
- * stack each time. So all but the last few levels count towards the interpreter's limit. */
+ * stack each time. So all but the last few levels count towards the interpreter's limit. That
+ * limit is a count of calls before Python 3.14, so every level looks at the stack too. */
 #define UNCOUNTED_DEPTH 4
 
 static inline bool enter_level(const pk_type *type, const char *doing)
 {
+    if (!LIKELY(pk_has_stack())) {
+        PyErr_Format(PyExc_RecursionError, "maximum recursion depth exceeded%s", doing);
+        return false;
+    }
     return LIKELY(type->depth <= UNCOUNTED_DEPTH) || Py_EnterRecursiveCall(doing) == 0;
 }
 

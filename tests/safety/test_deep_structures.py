@@ -10,6 +10,7 @@ import pytest
 import packed
 from intricate import Item, Ordinary, Ring, item
 from packed import Array, LayoutError, PackedObject, Pile, i32
+from platforms import IS_MUSL
 
 CHAINS = """
     import copy, dataclasses, gc, pickle, sys
@@ -121,6 +122,33 @@ def test_endless_recursion_through_deep_nesting_overflows_no_stack(run_script):
     """
     )
     assert (result.returncode, result.stdout, result.stderr) == (0, "survived\n", "")
+
+
+@pytest.mark.skipif(IS_MUSL, reason="musl does not tell where a stack ends")
+def test_a_small_stack_ends_a_walk_before_the_interpreter_would(run_script):
+    result = run_script(
+        CHAINS
+        + """
+    import threading
+
+    def walk():
+        for each in (hash, lambda each: each == second):
+            try:
+                each(first)
+            except RecursionError:
+                print("stopped")
+        print(chain(Frozen, 20) == chain(Frozen, 20))
+
+    first, second = chain(Frozen, 60_000), chain(Frozen, 60_000)
+    sys.setrecursionlimit(1_000_000)
+    for size in (4 << 20, 256 << 10):
+        threading.stack_size(size)
+        thread = threading.Thread(target=walk)
+        thread.start()
+        thread.join()
+    """
+    )
+    assert (result.stdout.split(), result.stderr) == (["stopped", "stopped", "True"] * 2, "")
 
 
 DEEP_CHAINS = {

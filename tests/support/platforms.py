@@ -4,17 +4,37 @@ import ctypes
 import os
 import signal
 import sys
+import sysconfig
 
 import pytest
 
 IS_WINDOWS = sys.platform == "win32"
 # Wine's pipes mishandle the empty messages with which a ProcessPoolExecutor wakes its thread.
 EXECUTORS_HANG = IS_WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
+IS_MUSL = "musl" in (sysconfig.get_config_var("HOST_GNU_TYPE") or "")
+IS_QEMU = os.environ.get("TEST_EMULATOR", "").startswith("qemu")  # see scripts/test_emulated.py
 C_LIBRARY = "ucrtbase" if IS_WINDOWS else None  # for dlopen
 KILLED = signal.SIGTERM if IS_WINDOWS else -signal.SIGKILL  # the exit code after `die`
 
 posix_only = pytest.mark.skipif(IS_WINDOWS, reason="needs POSIX")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+
+# For a program to start with. `soon(handler)` has a signal come in 30 ms, whoever holds the GIL.
+SOON = """
+    import ctypes, signal, sys
+
+    ALARM = signal.SIGINT if sys.platform == "win32" else signal.SIGALRM
+
+    def soon(handler):
+        signal.signal(ALARM, handler)
+        if sys.platform != "win32":
+            signal.setitimer(signal.ITIMER_REAL, 0.03)
+            return
+        # As for Ctrl-C, the signal is raised on a thread of the system's.
+        timer, c_raise = ctypes.byref(ctypes.c_void_p()), ctypes.CDLL("ucrtbase")["raise"]
+        number = ctypes.c_void_p(ALARM)
+        assert ctypes.windll.kernel32.CreateTimerQueueTimer(timer, None, c_raise, number, 30, 0, 0)
+"""
 
 
 def die():

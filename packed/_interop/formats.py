@@ -70,7 +70,9 @@ def read_table(name: str, mapped: bool) -> Contents:
             raise ValueError(f"{name} is damaged: it is cut short after {size} bytes")
         file.seek(0)
         data: Any
-        if mapped:
+        # Parquet is decoded anyway, by threads that may hold its bytes a moment longer than we do.
+        # On Windows a mapping would keep others from writing the file until then.
+        if mapped and magic != _PARQUET:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         else:
             data = np.empty(size, np.uint8).data

@@ -173,7 +173,7 @@ def main():
     with subprocess.Popen(
         command,
         cwd=tree,
-        env=os.environ | environment,
+        env=os.environ | environment | {"TEST_EMULATOR": platform.emulator},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -25,7 +25,7 @@ from packed import (
     i32,
     u8,
 )
-from platforms import linux_only
+from platforms import IS_QEMU, linux_only
 from shapes import Box, Named, Point, Ring, points, xs
 
 
@@ -348,6 +348,7 @@ def test_a_named_tuple_cannot_swap_fields(family):
 
 
 @pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="Linux only")
+@pytest.mark.skipif(IS_QEMU, reason="QEMU does not pass the advice on")
 @linux_only
 def test_large_storage_asks_for_huge_pages(family):
     points = family[Point].zeros(5_000_000)

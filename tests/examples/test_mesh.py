@@ -1,8 +1,10 @@
+import ctypes
 import struct
 
 import pytest
 
 from example_programs import load_example, output_of, refusal_of
+from platforms import IS_WINDOWS
 
 mesh = load_example("mesh")
 
@@ -44,7 +46,7 @@ ASCII = "solid a\n" + "facet normal 0 0 0\nouter loop\nvertex 0 0 0\nendloop\nen
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (None, "No such file"),
+        (None, ctypes.FormatError(2).rstrip(".") if IS_WINDOWS else "No such file"),
         (b"", "truncated"),
         (tetrahedron()[:-1], "truncated, or not binary STL: 4 triangles take 284 bytes, not 283"),
         (tetrahedron(b"solid".ljust(80))[:-1], "truncated"),

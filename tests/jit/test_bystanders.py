@@ -74,7 +74,8 @@ def test_plain_njit_knows_a_record_class_whichever_comes_first(run_script, packe
 
 def test_results_and_refusals_are_those_of_numba_alone(run_script):
     source = STORE_AFTER_A_COMPREHENSION + CALL_SUPER
-    assert output(run_script, USE_PACKED + source) == output(run_script, source)
+    blank = "\n" * USE_PACKED.count("\n")  # a refusal may name its line
+    assert output(run_script, USE_PACKED + source) == output(run_script, blank + source)
 
 
 def test_hooks_that_were_there_before_still_run(run_script):

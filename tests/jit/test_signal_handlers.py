@@ -3,19 +3,15 @@
 import pytest
 
 from compiling import numba  # noqa: F401
-from platforms import posix_only
+from platforms import SOON
 
-pytestmark = [pytest.mark.compiled, posix_only]
+pytestmark = pytest.mark.compiled
 
-PRELUDE = """
-    import signal
+IMPORTS = """
     import packed
     from packed import Array, PackedObject, Ref, i64
-
-    def soon(handler):
-        signal.signal(signal.SIGALRM, lambda *_: handler())
-        signal.setitimer(signal.ITIMER_REAL, 0.03)
 """
+PRELUDE = SOON + IMPORTS
 
 REACHING = """
     class Work(PackedObject):
@@ -35,7 +31,7 @@ REACHING = """
         numbers.append(3)
         return len(numbers)
 
-    def handler():
+    def handler(*_):
         try:
             grow(work)
         except BufferError:
@@ -72,7 +68,7 @@ EMPTYING = """
             found += items[i % 1000].value
         return found
 
-    def handler():
+    def handler(*_):
         items.clear()
         try:
             names.both.reverse()

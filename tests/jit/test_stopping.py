@@ -6,6 +6,7 @@ Each program has a process of its own, since a failure is a crash or a loop with
 import pytest
 
 from compiling import numba  # noqa: F401
+from platforms import SOON
 
 pytestmark = pytest.mark.compiled
 
@@ -92,10 +93,9 @@ INTERRUPTED = """
     cases += [*map(packed.jit, (recursive, fanning, tidying)), packed.jit(nogil=True)(counted)]
     cases += [packed.jit(parallel=True)(f) for f in (shared, summed, last_share)]
     cells = Pile[Cell].zeros(1_000_000)
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
     for function in cases:
         function(cells, 0)
-        signal.setitimer(signal.ITIMER_REAL, 0.03)
+        soon(signal.default_int_handler)
         try:
             function(cells, 10**15)
         except KeyboardInterrupt:
@@ -108,7 +108,7 @@ INTERRUPTED = """
 
 
 def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_script):
-    finished = run_script(INTERRUPTED, NUMBA_NRT_STATS="1", NUMBA_NUM_THREADS="2")
+    finished = run_script(SOON + INTERRUPTED, NUMBA_NRT_STATS="1", NUMBA_NUM_THREADS="2")
     assert finished.stdout.splitlines() == ["1000000 0"] * 13, finished.stderr
     assert finished.returncode == 0, finished.stderr
 
@@ -144,19 +144,18 @@ HANDLED = """
     grow(states.copy())
     wait(states)
     states[0].stop = False
-    signal.signal(signal.SIGALRM, handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.03)
-    print(wait(states), signal.getsignal(signal.SIGALRM) is handler)
+    soon(handler)
+    print(wait(states), signal.getsignal(ALARM) is handler)
 """
 
 
 def test_a_handler_can_write_fields_but_not_resize_what_is_in_use(run_script):
-    finished = run_script(HANDLED)
+    finished = run_script(SOON + HANDLED)
     assert finished.stdout.split() == ["refused", "refused", "1", "True"], finished.stderr
 
 
 RECURSING = """
-    import threading
+    import sys, threading
     import numba, packed
     from packed import Array, PackedObject, i64
 
@@ -190,7 +189,7 @@ RECURSING = """
                 print("stopped")
 
     functions = [by_function, packed.jit(by_method), numba.njit(by_method), handled]
-    attempt(20_000)
+    attempt(4000 if sys.platform == "win32" else 20_000)  # its stack is a quarter the size
     for size in (4 << 20, 256 << 10):
         threading.stack_size(size)
         thread = threading.Thread(target=attempt, args=(200,))

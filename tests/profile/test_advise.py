@@ -67,9 +67,9 @@ print(sum(p.perimeter() * p.style.width + p.style.level for p in polygons), poly
 '''
 
 
-def python(*arguments, cwd=None):
+def python(*arguments, **options):
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
 def pasted(program, declarations):
@@ -435,7 +435,7 @@ def test_declarations_keep_behaviour(program, expected, tmp_path, capsys):
     )
     assert "Hot fields" in str(report)
     after.write_text(pasted(program, declarations), encoding="utf-8")
-    result = python("-X", "utf8", after)
+    result = python("-X", "utf8", after, encoding="utf-8")
     assert (result.stdout, result.stderr) == (output, ""), declarations
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Annotated, Literal
 
-from packed import Array, Bits, Inline, Length, PackedObject, Unit, i16, i32, text, u8
+from packed import Array, Bits, Inline, Length, PackedObject, Ref, Unit, i16, i32, text, u8
 
 
 class Point(PackedObject):
@@ -37,7 +37,7 @@ class Item(PackedObject, layout="c"):
     x: i16
     bits: Annotated[u8, Bits(7)]
     origin: Point
-    note: object
+    note: Ref[object]
     shape: Circle | Rect | None
     pair: Annotated[Array[Point], Length(2)]
     rings: Annotated[Array[Ring], Inline(1)]

@@ -190,12 +190,17 @@ class Module:
         pairs = list(zip(branch.targets, weights, strict=False))
         return {label for label, _ in pairs} - {t for t, w in pairs if 4 * w >= sum(weights)}
 
+    def new_metadata(self, text: str) -> str:
+        """Gives the name of a new node, for which "!self" stands in its text."""
+        name = f"!{len(self._metadata)}"
+        self._metadata[name] = text.replace("!self", name)
+        self.add(f"{name} = {self._metadata[name]}")
+        return name
+
     def loop_metadata(self, *hints: str) -> str:
         """What to put after a latch's branch."""
-        name = f"!{len(self._metadata)}"
-        self._metadata[name] = f"distinct !{{{', '.join([name, *(f'!{{{h}}}' for h in hints)])}}}"
-        self.add(f"{name} = {self._metadata[name]}")
-        return f", !llvm.loop {name}"
+        parts = ", ".join(["!self", *(f"!{{{hint}}}" for hint in hints)])
+        return f", !llvm.loop {self.new_metadata(f'distinct !{{{parts}}}')}"
 
     def vector_forms(self, scalar: str, parameters: int, forms: Mapping[int, str]) -> str:
         """An attribute for a call, which names the function to use for each number of lanes."""

@@ -10,7 +10,7 @@ from typing import Any
 from llvmlite import binding
 
 from packed._jit.numba_compat import LibraryBase, config
-from packed._jit.optimiser import fast_loops, ordered_sums, vector_maths
+from packed._jit.optimiser import fast_loops, joined_tests, ordered_sums, vector_maths
 from packed._jit.optimiser.ir_text import KEEPER, Module
 
 # Numba's own small routines, such as those for `min` and `enumerate`, would hide a loop's shape.
@@ -68,12 +68,15 @@ class Library(LibraryBase):
         self._simplify(module)
         text = Module(str(module))
         offered = vector_maths.offer(text, self.features)
-        if not (fast_loops.add_to(text) or offered):
+        has_copies = fast_loops.add_to(text)
+        if not (joined_tests.keep_whole(text) or has_copies or offered):
             self._optimise(module)
             return module
         module = binding.parse_assembly(str(text))
         module.verify()
         self._optimise(module)
+        if not (offered or ordered_sums.are_hidden(text)):
+            return module
         text = Module(re.sub(rf"^{KEEPER} = .*", "", str(module), flags=re.M))
         text.text = re.sub(r' "vector-function-abi-variant"="[^"]*"', " nounwind", text.text)
         ordered_sums.reveal(text)

@@ -119,6 +119,10 @@ def _write(module: Module, block: Block, call: Instruction, slots: dict[str, str
     block.do(f"store {kind} {value.split()[-1]}, ptr {slot}")
 
 
+def are_hidden(module: Module) -> bool:
+    return f"@{_PREFIX}." in module.text
+
+
 def reveal(module: Module) -> None:
     def replace_calls(function: Function) -> bool:
         slots: dict[str, str] = {}

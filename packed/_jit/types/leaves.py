@@ -140,7 +140,7 @@ def _float_bits(code: Code, slot: Slot, value: Value) -> Any:
     wide = code.cast(value, types.float64)
     real = builder.fptrunc(wide, _float_type(slot.info))
     bits = builder.bitcast(real, ir.IntType(slot.width))
-    if code.options.checked and slot.info.size == 4:
+    if code.options.checked and slot.info.size == 4 and value.type != types.float32:
         # By their bits, since fastmath may assume that no float is infinite.
         infinite = code.compare(builder.and_(bits, INT(0x7FFFFFFF)), "==", 0x7F800000)
         exponent = builder.and_(builder.bitcast(wide, WORD), WORD(0x7FF << 52))

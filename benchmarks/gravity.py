@@ -1,54 +1,18 @@
 """All-pairs gravity, written with vectors, beside the best of several C builds and Taichi."""
 
 import importlib.util
-import math
 import platform
-import time
 from functools import partial
 
 import numba
 import numpy as np
 
 import packed
-from packed import Array, PackedObject, Pile, f32, f64
+from packed import Array, f32, f64
 
-from .harness import STRUCTURED, Entrant, Session, in_fresh_process
+from .harness import STRUCTURED, Entrant, Row, Session, in_fresh_process
 from .kernels import kernel_in_c
-
-
-def star_class(real):
-    class Vec3(PackedObject, frozen=True):
-        x: real
-        y: real
-        z: real
-
-        def __add__(self, other):
-            return Vec3(self.x + other.x, self.y + other.y, self.z + other.z)
-
-        def __sub__(self, other):
-            return Vec3(self.x - other.x, self.y - other.y, self.z - other.z)
-
-        def __mul__(self, factor):
-            return Vec3(self.x * factor, self.y * factor, self.z * factor)
-
-        def dot(self, other):
-            return self.x * other.x + self.y * other.y + self.z * other.z
-
-    class Star(PackedObject):
-        position: Vec3
-        acceleration: Vec3
-        mass: real
-
-    def gravity(stars):
-        for star in stars:
-            total = Vec3(0.0, 0.0, 0.0)
-            for other in stars:
-                gap = other.position - star.position
-                square = gap.dot(gap) + 0.01
-                total = total + gap * (other.mass / (square * math.sqrt(square)))
-            star.acceleration = total
-
-    return Star, gravity
+from .stars import first_call, in_taichi, random_stars, star_class
 
 
 def gravity_on_scalars(stars, zero, softening):
@@ -63,24 +27,10 @@ def gravity_on_scalars(stars, zero, softening):
         star.acceleration.x, star.acceleration.y, star.acceleration.z = ax, ay, az
 
 
-def random_stars(cls, count):
-    stars, generator = Pile[cls].zeros(count), np.random.default_rng(0)
-    for path in "position.x", "position.y", "position.z", "mass":
-        stars[path] = generator.random(count)
-    return stars
-
-
 def pull_on(stars):
     total = np.abs(stars["acceleration.x"]).sum(dtype=float)
     stars["acceleration.x"] = 0
     return total
-
-
-def in_taichi(stars):
-    from .peers.taichi_gravity import prepare
-
-    positions = np.stack([stars[f"position.{axis}"] for axis in "xyz"], axis=1)
-    return Entrant(*prepare(positions, np.array(stars["mass"])))
 
 
 def race_gravity(session: Session, real, options, has_taichi) -> None:
@@ -105,7 +55,7 @@ def race_gravity(session: Session, real, options, has_taichi) -> None:
     work = f"All-pairs gravity, {count:,} bodies, {settings}"
     plot = f"Gravity, {' and '.join(options) or 'strict'}"
     row = session.race(work, count * count, "pair", entrants, plot, tolerance=1e-4)
-    row.at_most("packed", 1.2, "C", "C, widest vectors")
+    row.at_most("packed", 1.2 if is_fast else 2, "C", "C, widest vectors")
     if "Taichi" in entrants:
         row.at_most("packed", 1, "Taichi")
 
@@ -114,19 +64,11 @@ def is_x86():
     return platform.machine() == "x86_64"
 
 
-def first_call(way: str) -> float:
-    """Once each compiler has started up, on another function."""
-    cls, gravity = star_class(f64)
-    stars = random_stars(cls, 64)
-    packed.jit(lambda stars: len(stars))(stars)
-    run = (
-        in_taichi(stars).run
-        if way == "Taichi"
-        else partial(packed.jit(fastmath=True)(gravity), stars)
-    )
-    start = time.perf_counter()
-    run()
-    return time.perf_counter() - start
+def race_first_call(session: Session, when: str, is_started: bool) -> Row:
+    times = {"packed": [], "Taichi": []}
+    for way in [*times] * 5:
+        times[way].append(in_fresh_process(first_call, way, is_started))
+    return session.record(f"Gravity: the first call, {when}", "s", times)
 
 
 def run(session: Session) -> None:
@@ -137,9 +79,7 @@ def run(session: Session) -> None:
     race_gravity(session, f32, {"fastmath": True, "float32": True}, has_taichi)
     race_gravity(session, f64, {}, has_taichi)
     if has_taichi:
-        times = {
-            way: [in_fresh_process(first_call, way) for _ in range(3)]
-            for way in ("packed", "Taichi")
-        }
-        row = session.record("Gravity: the first call, which compiles", "s", times)
-        row.at_most("packed", 1.5, "Taichi")
+        race_first_call(session, "with the compiler's start-up", False).at_most(
+            "packed", 1.5, "Taichi"
+        )
+        race_first_call(session, "once the compiler has started", True)

@@ -25,8 +25,8 @@ from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
     definitions,
     has_own_typing,
-    is_plainly_jitable,
     ir_utils,
+    is_plainly_jitable,
     refresh_definitions,
 )
 from packed._jit.ops import generators

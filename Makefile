@@ -48,9 +48,10 @@ test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL
 test-released: $(EXTENSION) $(TEST_TOOLS) ## Open each release's data, and run its programs, today
 	$(PYTEST) -rs --released tests/project/test_released.py $(ARGS)
 
-# Compiling is slow under emulation, so one in 25 of the compiled tests runs.
+# Compiling is slow under emulation, so one in 25 of the compiled tests runs. QEMU slows all else
+# too, so there the property tests try a fifth of their cases.
 test-arm: ## Run the tests on 64-bit Arm Linux, under QEMU
-	$(PYTHON) scripts/test_emulated.py arm --sample-compiled=25 $(ARGS)
+	$(PYTHON) scripts/test_emulated.py arm --sample-compiled=25 --brief $(ARGS)
 
 test-windows: ## Run the tests on 64-bit Windows, under Wine
 	$(PYTHON) scripts/test_emulated.py windows --sample-compiled=25 $(ARGS)

@@ -102,16 +102,17 @@ def install(platform, prefix):
 
 def build(platform, prefix, tree):
     """Makes `tree` a copy of the project, with its extension and its entry point for Numba."""
-    shutil.rmtree(tree, ignore_errors=True)
+    for file in tree.rglob("*"):
+        if file.is_file() and file.suffix != ".pyc":  # bytecode takes minutes to make again
+            file.unlink()
     for folder in COPIED:
-        shutil.copytree(
-            ROOT / folder, tree / folder, ignore=shutil.ignore_patterns("*.so", "*.pyc")
-        )
+        built = shutil.ignore_patterns("*.so", "__pycache__")
+        shutil.copytree(ROOT / folder, tree / folder, ignore=built, dirs_exist_ok=True)
     for pattern in ("*.py", "*.md", "*.toml"):
         for file in ROOT.glob(pattern):
             shutil.copy2(file, tree)
     metadata = tree / "packed_objects-0.dist-info"
-    metadata.mkdir()
+    metadata.mkdir(exist_ok=True)
     (metadata / "METADATA").write_text("Name: packed-objects\nVersion: 0\n")
     hook = PROJECT["project"]["entry-points"]["numba_extensions"]["init"]
     (metadata / "entry_points.txt").write_text(f"[numba_extensions]\ninit = {hook}\n")
@@ -168,12 +169,13 @@ def main():
     shutil.rmtree(tools, ignore_errors=True)
     tools.mkdir()
     python, environment = start(platform, prefix, tools, tree)
+    environment |= {"TEST_EMULATOR": platform.emulator, "PYTHONDONTWRITEBYTECODE": ""}
     command = [*python, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
     # Through pipes, as Python under Wine cannot start on every kind of standard stream.
     with subprocess.Popen(
         command,
         cwd=tree,
-        env=os.environ | environment | {"TEST_EMULATOR": platform.emulator},
+        env=os.environ | environment,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

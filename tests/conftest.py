@@ -23,9 +23,11 @@ settings.register_profile(
 settings.register_profile(
     "thorough", settings.get_profile("quick"), max_examples=QUICK_EXAMPLES * THOROUGH_FACTOR
 )
+settings.register_profile("brief", settings.get_profile("quick"), max_examples=QUICK_EXAMPLES // 5)
 
 
 def pytest_addoption(parser):
+    parser.addoption("--brief", action="store_true", help="have Hypothesis make fewer cases")
     parser.addoption("--thorough", action="store_true", help="generate many more cases")
     parser.addoption("--packaging", action="store_true", help="also build and install the package")
     parser.addoption("--released", action="store_true", help="also test against past releases")
@@ -39,7 +41,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    settings.load_profile("thorough" if config.getoption("--thorough") else "quick")
+    chosen = (name for name in ("thorough", "brief") if config.getoption(name))
+    settings.load_profile(next(chosen, "quick"))
 
 
 def is_wanted(item):
@@ -66,6 +69,12 @@ def pytest_collection_finish():
 def effort(pytestconfig):
     """What a seeded test that does not use Hypothesis multiplies its number of cases by."""
     return THOROUGH_FACTOR if pytestconfig.getoption("--thorough") else 1
+
+
+@pytest.fixture(scope="session")
+def machine_runs():
+    """How many times to run a state machine, which takes far longer than other examples."""
+    return settings().max_examples * 25 // QUICK_EXAMPLES
 
 
 @pytest.fixture

@@ -203,17 +203,17 @@ class Machine(RuleBasedStateMachine):
                 assert shares == model.shares
 
 
-def run(compiler, effort):
+def run(compiler, machine_runs):
     ways = {each: (compiler(each), each) for each in (step, view_of, held_across)}
-    chosen = settings(max_examples=25 * effort, stateful_step_count=30)
+    chosen = settings(max_examples=machine_runs, stateful_step_count=30)
     run_state_machine_as_test(lambda: Machine(ways), settings=chosen)
 
 
-def test_interpreted(effort):
-    run(lambda function: function, effort)
+def test_interpreted(machine_runs):
+    run(lambda function: function, machine_runs)
 
 
 @pytest.mark.compiled
-def test_compiled_and_interpreted_in_turns(effort):
+def test_compiled_and_interpreted_in_turns(machine_runs):
     pytest.importorskip("numba")
-    run(packed.jit, effort)
+    run(packed.jit, machine_runs)

@@ -375,6 +375,6 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("family", [Array, Pile])
-def test_containers_behave_as_lists(family, effort):
-    chosen = settings(max_examples=25 * effort, stateful_step_count=40)
+def test_containers_behave_as_lists(family, machine_runs):
+    chosen = settings(max_examples=machine_runs, stateful_step_count=40)
     run_state_machine_as_test(lambda: Machine(family), settings=chosen)

@@ -15,6 +15,7 @@ from .peers import in_c
 from .records import Point, SlotsPoint, random_rows
 
 COLUMNS = "Numba columns"
+PARALLEL = "packed, `parallel=True` on one thread"
 
 
 class Body(PackedObject):
@@ -71,6 +72,13 @@ def products(points, out):
         out[i] = p.y * p.z
 
 
+@packed.jit(parallel=True)
+def accumulate_in_parallel(points):
+    for i in numba.prange(len(points)):
+        p = points[i]
+        p.x += p.y * p.z
+
+
 @numba.njit
 def accumulate_columns(x, y, z):
     for i in range(len(x)):
@@ -118,10 +126,14 @@ def race_rows(session: Session, count: int) -> None:
         "packed": partial(accumulate, points),
         "C": in_c("accumulate_rows", rows, count),
         STRUCTURED: partial(accumulate_rows, rows),
+        PARALLEL: partial(accumulate_in_parallel, points),
     }
+    numba.set_num_threads(1)
     entrants = {way: Entrant(run, restart) for way, run in runs.items()}
     work = f"`p.x += p.y * p.z` on an `Array`, {count:,} records"
-    session.race(work, count, "record", entrants).at_most("packed", 1.3, "C")
+    row = session.race(work, count, "record", entrants)
+    row.at_most("packed", 1.3, "C")
+    row.at_most(PARALLEL, 1.1, "packed")
 
 
 def race_loops(session: Session, count: int, nested: bool, bound: float) -> None:

@@ -238,11 +238,11 @@ def fill_in(a):
         r.z = math.sqrt(r.x) / (2.0 if r.maybe is None else 3.0)
 
 
-def code_of(loop, **options):
+def code_of(loop, family=Pile, **options):
     if numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE:
         pytest.skip("optimisation is turned off")
     compiled = packed.jit(**options)(loop)
-    outcome(compiled, rows(Pile))
+    outcome(compiled, rows(family))
     return compiled.inspect_llvm(compiled.signatures[0])
 
 
@@ -267,6 +267,19 @@ def code_of(loop, **options):
 )
 def test_a_check_does_not_stop_vectorisation(loop, options, sign):
     assert sign in code_of(loop, **options)
+
+
+def test_a_joined_test_on_floats_stays_one_branch():
+    def bounce(a):
+        for r in a:
+            if r.x * r.z < 1.1 and r.y < 1.5:
+                r.y, r.count = -r.y, r.count + 1
+
+    ours, theirs, compiled = rows(Array), rows(Array), packed.jit(bounce)
+    compiled(ours)
+    bounce(theirs)
+    assert ours == theirs != rows(Array)
+    assert "!unpredictable" in code_of(bounce, family=Array)
 
 
 def test_fast_math_calls_vector_functions():

@@ -281,8 +281,13 @@ def is_allowed(mode, met, program, expected, actual):
 
 def _seeks_nan(program, record):
     """Python finds a NaN in a tuple by its identity, which numbers lack in compiled code."""
-    names = [name for name in re.findall(r"(\w+) in \(", program) if name in programs.FIELDS]
-    return any(getattr(record, name) != getattr(record, name) for name in names)
+    names = {
+        getattr(part, "id", None)
+        for node in ast.walk(ast.parse(program.replace("@", "")))
+        if isinstance(node, ast.Compare) and isinstance(node.comparators[0], ast.Tuple)
+        for part in ast.walk(node.left)
+    }
+    return any(getattr(record, n) != getattr(record, n) for n in names & programs.FIELDS.keys())
 
 
 class Run:

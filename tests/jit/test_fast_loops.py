@@ -272,7 +272,8 @@ def test_a_check_does_not_stop_vectorisation(loop, options, sign):
 def test_a_joined_test_on_floats_stays_one_branch():
     def bounce(a):
         for r in a:
-            if r.x * r.z < 1.1 and r.y < 1.5:
+            r.z = r.x + r.y
+            if r.x < 1.1 and r.y < 1.5:
                 r.y, r.count = -r.y, r.count + 1
 
     ours, theirs, compiled = rows(Array), rows(Array), packed.jit(bounce)

@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from packed._core import LayoutError
 from packed._ffi import classes
-from packed._ffi.compiler import FOREIGN_ORDER, Header, cindex, kind_of, lines_of
+from packed._ffi.compiler import FOREIGN_ORDER, Header, cindex, kind_of
+from packed._ffi.placed_bits import PlacedBits
 
 _TAGS = {"STRUCT_DECL": "struct", "UNION_DECL": "union", "ENUM_DECL": "enum"}
 _NUMBER_KINDS = {
@@ -20,9 +21,6 @@ _NUMBER_KINDS = {
     "BOOL": "bool",
 }
 _IDENTIFIER = re.compile(r"[\w$]+")
-_CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)(.*)")
-_ORDER_TEST = re.compile(r"\b\w*(?:ENDIAN|BYTE_?ORDER|[LM]SB_?FIRST)\w*", re.IGNORECASE)
-_INCLUDE_GUARD = re.compile(r"_H_*$|INCLUDED|GUARD", re.IGNORECASE)
 
 
 class Declarations:
@@ -34,6 +32,7 @@ class Declarations:
         self.macros: dict[str, None] = {}
         self._made: dict[int, list[tuple[Any, Any]]] = {}
         self._depth = 0
+        self._placed = PlacedBits(header)
         self._collect(header.unit.cursor)
         self.integers |= header.integers(list(self.macros))
 
@@ -104,7 +103,7 @@ class Declarations:
     def _new_record(self, cursor: Any, name: str) -> Any:
         ctype = cursor.type
         _refuse_foreign_order(ctype, name)
-        members, placed, numbers = [], [], count(1)
+        members, numbers = [], count(1)
         for field in ctype.get_fields():
             c_name, start = _name(field), field.get_field_offsetof()
             if not field.is_bitfield():
@@ -114,11 +113,10 @@ class Declarations:
             elif c_name:
                 width = field.get_bitfield_width()
                 members.append((c_name, self._bitfield(field, name, width), start, width))
-                if _is_under_order_test(field):
-                    placed.append(c_name)
         is_union = kind_of(cursor) == "UNION_DECL"
         size, align = ctype.get_size(), ctype.get_align()
-        return classes.included_struct(name, is_union, size, align, tuple(members), tuple(placed))
+        placed = self._placed.among(cursor)
+        return classes.included_struct(name, is_union, size, align, tuple(members), placed)
 
     def _bitfield(self, field: Any, owner: str, width: int) -> Any:
         ctype = field.type.get_canonical()
@@ -168,15 +166,3 @@ def _refuse_foreign_order(ctype: Any, label: str) -> None:
             ctype = ctype.element_type
         else:
             return
-
-
-def _is_under_order_test(field: Any) -> bool:
-    """Whether a field is within an #if on the byte order, as the bitfields of an IP header are."""
-    place = field.location
-    tests: list[str] = []
-    for line in lines_of(field.translation_unit, place.file)[: place.line] if place.file else ():
-        if found := _CONDITIONAL.match(line):
-            earlier = tests.pop() if found[1] != "if" and tests else ""
-            if found[1] != "endif":
-                tests.append(f"{earlier} {re.sub(r'/[*/].*', '', found[2])}")
-    return any(not _INCLUDE_GUARD.search(name) for name in _ORDER_TEST.findall(" ".join(tests)))

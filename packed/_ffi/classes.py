@@ -104,10 +104,17 @@ def included_struct(
         cls = _included.get(arguments)
         if cls is None:
             struct = Struct(name, is_union, size, align, [Member(*each) for each in members])
-            body = {"__module__": _MODULE, PLACED_BITS: tuple(map(python_name, placed_bits))}
-            cls = _included[arguments] = struct_class(struct, body)
+            cls = _included[arguments] = struct_class(struct, {"__module__": _MODULE})
+            setattr(cls, PLACED_BITS, _with_neighbours(cls, set(map(python_name, placed_bits))))
             pickle_as_call(cls, included_struct, *arguments)
         return cls
+
+
+def _with_neighbours(cls: type, names: set[str]) -> tuple[str, ...]:
+    """Those bitfields and any, such as fillers, that start in the same bytes."""
+    bits = [field for field in info_of(cls).fields if field.bit_width]
+    offsets = {field.offset for field in bits if field.name in names}
+    return tuple(field.name for field in bits if field.offset in offsets)
 
 
 def struct_class(struct: Struct, body: dict[str, Any], pack: int | None = None) -> Any:

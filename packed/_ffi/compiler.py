@@ -8,7 +8,7 @@ import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from packed._core import LayoutError
@@ -61,14 +61,24 @@ class Header:
         for diagnostic in self.unit.diagnostics:
             self._check(diagnostic)
 
-    def _parse(self, lines: list[str], options: int = 0) -> Any:
+    def in_other_order(self) -> Any:
+        """The header as read with the macros of the other byte order. It may well have errors."""
+        own, other = ("LITTLE", "BIG") if sys.byteorder == "little" else ("BIG", "LITTLE")
+        flags = [f"-U__{own}_ENDIAN__", f"-D__{other}_ENDIAN__", "-U__BYTE_ORDER__"]
+        flags += [f"-D__BYTE_ORDER__=__ORDER_{other}_ENDIAN__"]
+        # glibc and Linux state the order in headers of their own, which their guards keep out.
+        flags += ["-D_BITS_ENDIANNESS_H", f"-D__BYTE_ORDER=__{other}_ENDIAN"]
+        flags += [f"-D_LINUX_BYTEORDER_{own}_ENDIAN_H", f"-D__{other}_ENDIAN_BITFIELD"]
+        return self._parse([], flags=flags)
+
+    def _parse(self, lines: list[str], options: int = 0, flags: Sequence[str] = ()) -> Any:
         """The header is on line 1, and `lines` follow."""
         source = "\n".join([f'#include "{self._name}"', *lines, ""])
         options |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
         try:
             index = _Index(cindex.conf.lib.clang_createIndex(False, 0))
             return _Unit.from_source(
-                _MAIN_FILE, self._arguments, [(_MAIN_FILE, source)], options, index
+                _MAIN_FILE, [*self._arguments, *flags], [(_MAIN_FILE, source)], options, index
             )
         except cindex.TranslationUnitLoadError:
             raise ValueError(f"libclang cannot read {self._name} with these flags") from None
@@ -153,6 +163,20 @@ def lines_of(unit: Any, file: Any) -> list[str]:
     read = prototype(("clang_getFileContents", cindex.conf.lib))
     address = read(unit.obj, file.obj, ctypes.byref(size))
     return [line.decode("latin-1") for line in ctypes.string_at(address, size.value).splitlines()]
+
+
+class _Ranges(ctypes.Structure):
+    _fields_ = (("count", ctypes.c_uint), ("ranges", ctypes.POINTER(cindex.SourceRange)))
+
+
+def skipped_lines(unit: Any, file: Any) -> list[tuple[int, int]]:
+    """The first and last line of each part of a file that an #if left out."""
+    pointer, library = ctypes.c_void_p, cindex.conf.lib
+    prototype = ctypes.CFUNCTYPE(ctypes.POINTER(_Ranges), pointer, pointer)
+    found = prototype(("clang_getSkippedRanges", library))(unit.obj, file.obj)
+    spans = [(each.start.line, each.end.line) for each in found[0].ranges[: found[0].count]]
+    ctypes.CFUNCTYPE(None, pointer)(("clang_disposeSourceRangeList", library))(found)
+    return spans
 
 
 def _toolchain(flags: list[str]) -> list[str]:

@@ -161,6 +161,36 @@ def test_bitfields_that_a_header_placed_for_the_wire_stay_there(read):
         _ = names.across
 
 
+LOW, HIGH = "unsigned char low : 3, mid : 2, high : 3;", "unsigned char high : 3, mid : 2, low : 3;"
+PAIR = "#define BITS(a, b, c) unsigned char c, b, a;\n#else\n"
+PAIR += "#define BITS(a, b, c) unsigned char a, b, c;"
+BY_MACRO = "\n#endif\ntypedef struct { BITS(high : 3, mid : 2, low : 3) } s;"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        f"struct s {{\n#ifndef MOTOROLA\n{LOW}\n#else\n{HIGH}\n#endif\n}};",
+        f"struct s {{\n#ifdef M68K\n{HIGH}\n#endif\n#ifndef M68K\n{LOW}\n#endif\n}};",
+        f"#if M68K\ntypedef struct {{ {HIGH} }} s;\n#else\ntypedef struct {{ {LOW} }} s;\n#endif",
+        f"#if M68K\n#define BITS {HIGH}\n#else\n#define BITS {LOW}\n#endif\nstruct s {{ BITS }};",
+        "struct s {\n#if M68K\nunsigned char high : 3, : 5;\n"
+        "#else\nunsigned char : 5, high : 3;\n#endif\n};",
+        f"#if __BYTE_ORDER__ == 1234\n{PAIR}{BY_MACRO}",
+        pytest.param(
+            f"#include <endian.h>\n#if BYTE_ORDER == LITTLE_ENDIAN\n{PAIR}{BY_MACRO}",
+            marks=pytest.mark.skipif(sys.platform != "linux", reason="glibc's header"),
+        ),
+        # These are not placed, so they are mirrored.
+        f"struct s {{\n#ifndef OLD\n{HIGH}\n#else\nunsigned char high : 4, low : 4;\n#endif\n}};",
+        f"struct t {{\n#if M68K\n{LOW}\n#else\n{HIGH}\n#endif\n}};\nstruct s {{ {HIGH} }};",
+    ],
+)
+def test_placed_bitfields_are_found_whatever_the_macro_is_called(read, source):
+    record = packed.view(read(source, byteorder="big").s, bytes([0b110_01_011]))
+    assert (record.high, getattr(record, "mid", 1), getattr(record, "low", 3)) == (6, 1, 3)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's headers")
 @pytest.mark.parametrize("folder", ["linux", "netinet"])
 def test_a_tcp_header_from_the_wire(folder):

@@ -16,6 +16,7 @@ from packed._interop.labels import is_pandas
 from packed._interop.pep3118 import VALUE
 from packed._interop.range_index import doubted, with_index
 from packed._interop.reading import read_all, unchanged
+from packed._interop.sources import NumpyColumn
 from packed._interop.tree import (
     REFUSALS,
     Column,
@@ -33,6 +34,8 @@ from packed._interop.tree import (
     logical_in,
 )
 from packed._types.paths import optional_member
+
+_NUMBERS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bBhHiIqQefd"}
 
 
 def arrow_column(source: Any) -> Column:
@@ -67,6 +70,8 @@ class ArrowColumn(Column):
 
     def opened(self, target: Field | None = None) -> Column:
         logical = logical_in(target) if self.count else None
+        if not logical and self.chunked.type.id in _NUMBERS and not self.chunked.null_count:
+            return Numbers(_to_numpy(self.chunked))
         is_coded = pa.types.is_dictionary(self.chunked.type) and not self.chunked.null_count
         if logical and is_coded and (found := converted(logical, logical.from_arrow(self.chunked))):
             return found
@@ -81,7 +86,7 @@ class ArrowColumn(Column):
             reader = logical.when_optional() if optional_member(target.info) else logical
             if found := converted(logical, reader.from_arrow(array)):
                 return found
-        if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
+        if kind.id in _NUMBERS:
             return Numbers(_to_numpy(array))
         if types.is_struct(kind):
             return _struct(self.count, kind, array.flatten())
@@ -109,6 +114,11 @@ class ArrowColumn(Column):
         # Within other types, pyarrow would drop such a time's nanoseconds.
         exact = recast(self.chunked, lambda k: pa.time64("us") if k == pa.time64("ns") else k)
         return exact.to_pylist()  # type: ignore[no-any-return]
+
+    def python_times(self) -> list[Any] | None:
+        kind = self.chunked.type
+        is_naive = pa.types.is_duration(kind) or (pa.types.is_timestamp(kind) and not kind.tz)
+        return NumpyColumn(_to_numpy(self.chunked)).python_times() if is_naive else None
 
     def as_saved(self) -> tuple[list[Any], bool]:
         return restored(self.objects(), self.note) if self.note else super().as_saved()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from itertools import product
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from packed._core import AssignmentError, Field, TypeInfo
-from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
+from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, number_dtype, put, region, typed
 from packed._interop.encoding import (
     as_lists,
     encode,
@@ -21,6 +22,7 @@ from packed._interop.encoding import (
     without_nulls,
 )
 from packed._interop.importing import build, fill
+from packed._interop.in_place import watched
 from packed._interop.labels import check_positions
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read, read_all, unchanged
@@ -163,8 +165,24 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def read_column(container: Any, path: str) -> NDArray[Any]:
+def _plain_numbers(container: Any, target: Target) -> NDArray[Any] | None:
+    """The view of a field that takes every value of its dtype: the common case, quickly."""
+    field, info = target.field, target.field.info
+    if target.shape or field.bit_width or info.logical or info.kind not in ("int", "uint", "float"):
+        return None
+    is_writable = not (container._readonly or target.final)
+    return typed(region(container, target.offset, field.size, is_writable), number_dtype(info))
+
+
+def read_column(container: Any, path: str, reader: FrameType | None) -> NDArray[Any]:
     target = _resolve(container._info, path)
+    column = _plain_numbers(container, target)
+    return watched(
+        _any_column(container, target) if column is None else column, target.label, reader
+    )
+
+
+def _any_column(container: Any, target: Target) -> NDArray[Any]:
     field, info = target.field, target.field.info
     if info.kind == "ref":
         places = [object_array(container._values(offset, field)) for offset in target.offsets()]
@@ -260,6 +278,11 @@ def store_column(container: Any, path: str, values: object) -> None:
     if info.holds_locks:
         raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
 
+    if type(values) is np.ndarray and (view := _plain_numbers(container, target)) is not None:
+        if (view.dtype, view.shape) == (values.dtype, values.shape):
+            view[...] = values  # which costs nothing at the end of `a["x"] += n`
+            return
+        del view  # it pins the container
     full_shape = (len(container), *target.shape)
     check_positions(values, len(container), f"the column for {target.label}")
     column, shape, where = _flattened(values, full_shape, target)

@@ -134,7 +134,7 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         if scratch._fill_strings(0, make_field(info), *column.stored) == column.count:
             return data
     objects = cells_for(column, field, where)
-    return checked(lambda rows: _stage(objects[rows], field, where), column.count, where)
+    return checked(lambda rows: staged(objects[rows], field, where), column.count, where)
 
 
 def cells_for(column: Column, field: Field, where: Where) -> list[Any]:
@@ -149,7 +149,7 @@ def _bytes_at(rows: Bytes, field: Field) -> Bytes:
     return rows[:, field.offset : field.offset + field.size]
 
 
-def _stage(values: list[Any], field: Field, where: Where) -> Bytes:
+def staged(values: list[Any], field: Field, where: Where) -> Bytes:
     data = np.zeros((len(values), field.size), np.uint8)
     scratch = array_class(raw_bytes(field.size))._over((data,), len(values), False)
     scratch._set_values(0, field, where.label, values)
@@ -158,10 +158,12 @@ def _stage(values: list[Any], field: Field, where: Where) -> Bytes:
 
 def _encode_numbers(values: NDArray[Any], field: Field, where: Where) -> Bytes:
     target = dtype_of(field.info)
+    if values.dtype == target and not field.bit_width:
+        return bytes_of(values)
     widens = values.dtype.kind == target.kind and values.itemsize <= target.itemsize
     if field.bit_width or not widens:
         # What a field accepts is an interval, so the extremes stand for all.
-        checked(lambda rows: _stage(_extremes(values[rows]), field, where), len(values), where)
+        checked(lambda rows: staged(_extremes(values[rows]), field, where), len(values), where)
     if field.bit_width:
         return pack_bits(values, field)
     if target.kind == "f" and values.dtype.kind != "f":

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
 from types import NoneType
 from typing import Any
 
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
 from packed._interop.declared import as_declared, imported_as, with_none
+from packed._interop.encoding import staged
 from packed._interop.names import COLUMN_NAMES, check_line_ends, listed, respelt
 from packed._interop.tree import (
     REFUSALS,
@@ -24,12 +27,14 @@ from packed._interop.tree import (
     Nullable,
     Numbers,
     Objects,
+    Raw,
     Struct,
     Where,
     data_fields,
 )
 from packed._types.doubts import warn
 from packed._types.logical.base import RowError
+from packed._types.paths import optional_member
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -55,6 +60,9 @@ class Foreign(Column):
 
     def opened(self, target: Field | None = None) -> Column:
         found = self.column.opened(target)
+        if isinstance(found, Objects) and target and _takes_plain_numbers(target):
+            with suppress(*REFUSALS):  # most lists need no looking through
+                return Raw(target, staged(found.values, target, Where(self.label)))
         if type(found) is Struct:
             members = [(name, self._member(name, column)) for name, column in found.members]
             return ForeignStruct(found.count, members, self.is_saved)
@@ -62,6 +70,8 @@ class Foreign(Column):
             return Lists(found.lengths, self._within(found.items), found.fixed)
         if isinstance(found, Nullable):
             return Nullable(found.valid, self._within(found.present))
+        if isinstance(found, Numbers) and found.values.dtype.kind != "f":
+            return found
         holders = _holders(target)
         refuses_floats = bool(holders) and all(info.kind != "float" for info in holders)
         is_integer = refuses_floats and any(map(_takes_integers, holders))
@@ -76,7 +86,7 @@ class Foreign(Column):
             if bytes in kinds and _takes_only_text(holders):
                 values = _decoded(values)
             return Cells(self._whole_cells(values, kinds) if is_integer else values, self)
-        if not (isinstance(found, Numbers) and found.values.dtype.kind == "f" and refuses_floats):
+        if not (isinstance(found, Numbers) and refuses_floats):
             return found
         if (missing := np.isnan(found.values)).any():
             return Nullable(~missing, self._within(Numbers(found.values[~missing])))
@@ -125,6 +135,11 @@ def _holders(target: Field | None) -> list[TypeInfo]:
         return []
     info = target.info
     return [member.info for member in info.fields] if info.kind == "variant" else [info]
+
+
+def _takes_plain_numbers(target: Field) -> bool:
+    info = (optional_member(target.info) or target).info
+    return info.is_number and not info.logical
 
 
 def _takes_integers(info: TypeInfo) -> bool:
@@ -201,8 +216,14 @@ class ForeignStruct(Struct):
     def _references(self, column: Column, info: TypeInfo, name: str, where: Where) -> Column:
         while isinstance(column, Foreign):
             column = column.column
+        declared = imported_as(info, name)
+        if any(declared is cls for cls in (datetime, timedelta)) and not self.is_saved:
+            with suppress(*REFUSALS):
+                times = column.python_times()
+                if times is not None and set(map(type, times)) <= {declared, NoneType}:
+                    return Objects(times)
         try:
             values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
         except REFUSALS as error:
             raise where.refusal(error) from None
-        return Objects(values if is_final else as_declared(values, imported_as(info, name), where))
+        return Objects(values if is_final else as_declared(values, declared, where))

@@ -6,6 +6,7 @@ the result is assigned. Only there is the column an array that watches its own a
 
 from __future__ import annotations
 
+import functools
 import opcode
 import warnings
 from collections.abc import Callable
@@ -21,15 +22,13 @@ from packed._core import PackedWarning
 _DUPLICATION = bytes([opcode.opmap["COPY"], 2] * 2)
 
 
-def watched(
-    column: NDArray[Any], container: Any, path: str, reader: FrameType | None
-) -> NDArray[Any]:
+def watched(column: NDArray[Any], label: str, reader: FrameType | None) -> NDArray[Any]:
     if reader is None or column.dtype.kind not in "iu" or not column.flags.writeable:
         return column
     if not reader.f_code.co_code.endswith(_DUPLICATION, 0, reader.f_lasti):
         return column
     watcher = column.view(_Watcher)
-    watcher.label = f"{container._info.name}.{path}"
+    watcher.label = label
     return watcher
 
 
@@ -56,18 +55,35 @@ def _watching(exact: np.ufunc, estimate: Callable[[Any, Any], Any]) -> Any:
 def _wraps(column: Any, operand: Any, estimate: Callable[[Any, Any], Any], exact: np.ufunc) -> bool:
     if operand.dtype.kind not in "biu" or not column.size or not operand.size:
         return False  # NumPy refuses it, or has nothing to do
-    limits = np.iinfo(column.dtype)
+    least, most = _limits(column.dtype)
+    if _surely_fits(column, operand, exact, least, most):
+        return False
     with np.errstate(all="ignore"):
-        ends = [np.array([each.min(), each.max()], float) for each in (column, operand)]
-        corners = estimate(ends[0][:, None], ends[1])
-        # Floats are exact below 2**53, and a power's extremes need not lie at the corners.
-        least, most = max(limits.min, -(2**53)), min(limits.max, 2**53)
-        if exact is not np.power and least <= corners.min() and corners.max() <= most:
-            return False
         # A result that wraps is off by the whole range, which no rounding can explain.
         result = exact(column, operand.astype(column.dtype))
         error = np.abs(estimate(column.astype(float), operand.astype(float)) - result)
-        return bool((error >= 2.0 ** (limits.bits - 1)).any())
+        return bool((error >= (most - least) / 2).any())
+
+
+@functools.cache
+def _limits(dtype: np.dtype[Any]) -> tuple[int, int]:
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
+
+
+def _surely_fits(column: Any, operand: Any, exact: np.ufunc, least: int, most: int) -> bool:
+    """By the extremes alone, of which a sum needs only those that it moves outwards."""
+    low, high = map(int, (operand.min(), operand.max()) if operand.ndim else (operand, operand))
+    if exact is np.subtract:
+        low, high = -high, -low
+    elif exact is np.left_shift and low >= 0 and high < 64:
+        low, high = 1 << low, 1 << high
+    elif exact not in (np.add, np.multiply):
+        return False
+    if exact in (np.add, np.subtract):
+        fits_above = high <= 0 or int(column.max()) + high <= most
+        return fits_above and (low >= 0 or int(column.min()) + low >= least)
+    ends = int(column.min()), int(column.max())
+    return all(least <= end * factor <= most for end in ends for factor in (low, high))
 
 
 class _Watcher(np.ndarray[Any, Any]):

@@ -36,21 +36,24 @@ def unpinning(function: Callable[_P, _R]) -> Callable[_P, _R]:
     return call
 
 
+@functools.cache
+def _columns() -> Any:
+    """An import statement in each call would take a third of its time."""
+    from packed._interop import columns
+
+    return columns
+
+
 class Conversions:
     __slots__ = ()
 
     @unpinning
     def _column(self, path: str) -> NDArray[Any]:
-        from packed._interop.columns import read_column
-        from packed._interop.in_place import watched
-
-        return watched(read_column(self, path), self, path, sys._getframe(1).f_back)
+        return _columns().read_column(self, path, sys._getframe(1).f_back)  # type: ignore[no-any-return]
 
     @unpinning
     def _store_column(self, path: str, values: object) -> None:
-        from packed._interop.columns import store_column
-
-        store_column(self, path, values)
+        _columns().store_column(self, path, values)
 
     @classmethod
     def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:

@@ -44,6 +44,8 @@ def _only(candidates: Collection[str], label: str) -> str | None:
 def respelt(members: Sequence[tuple[str, Column]], fields: Sequence[str], label: str) -> Members:
     """Gives a field's name to the column that differs from it only loosely, if it has none."""
     heads = {name.partition(".")[0] for name, _ in members}
+    if heads.issuperset(fields):
+        return list(members)
     spare: dict[str, list[str]] = {}
     for head in heads.difference(fields):
         spare.setdefault(loose(head), []).append(head)

@@ -21,7 +21,9 @@ _ADVICE = "store the index as a column, with reset_index() before the frame leav
 def with_index(table: Any, is_fresh: bool = False) -> Any:
     """With a column for each such index, which is of nulls if the rows no longer fit it."""
     metadata = dict(table.schema.metadata or {})
-    with suppress(KeyError, TypeError, ValueError, OverflowError):  # none, or not pandas' own
+    if b"pandas" not in metadata:
+        return table
+    with suppress(KeyError, TypeError, ValueError, OverflowError):  # not pandas' own
         for index in json.loads(metadata.pop(b"pandas"))["index_columns"]:
             name = index["name"] if isinstance(index, dict) else None
             if name is None or str(name) in table.schema.names:

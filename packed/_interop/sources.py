@@ -27,6 +27,7 @@ from packed._interop.tree import (
     converted,
     logical_in,
 )
+from packed._types.logical.times import TICKS
 
 
 class NumpyColumn(Column):
@@ -61,6 +62,14 @@ class NumpyColumn(Column):
             return Numbers(array)
         # tolist() would turn the finer dates and durations into integers.
         return Objects(list(array) if array.dtype.kind in "mM" else array.tolist())
+
+    def python_times(self) -> list[Any] | None:
+        array, kind = self.array, self.array.dtype.kind
+        if kind not in "mM" or array.ndim > 1 or np.datetime_data(array.dtype)[0] not in TICKS:
+            return None
+        coarse = array.astype(f"{kind}8[us]")
+        is_exact = np.array_equal(coarse.astype(array.dtype), array, equal_nan=True)
+        return coarse.tolist() if is_exact else None
 
     def _is_byte_form_of(self, info: TypeInfo) -> bool:
         dtype = self.array.dtype
@@ -106,6 +115,13 @@ class PandasColumn(Column):
             return Objects(list(self.series))
         return NumpyColumn(self.series.to_numpy()).opened(target)
 
+    def python_times(self) -> list[Any] | None:
+        if isinstance(self.series.dtype, np.dtype):
+            return NumpyColumn(self.series.to_numpy()).python_times()
+        times = self.series.array
+        is_exact = is_pandas(times.dtype, "DatetimeTZDtype") and not times.nanosecond.any()
+        return times.to_pydatetime().tolist() if is_exact else None
+
 
 class Deferred(Column):
     """A column that is not converted unless a field takes it."""
@@ -118,6 +134,9 @@ class Deferred(Column):
 
     def objects(self) -> list[Any]:
         return self.column().objects()
+
+    def python_times(self) -> list[Any] | None:
+        return self.column().python_times()
 
 
 def _is_from(values: object, module: str, class_name: str) -> bool:

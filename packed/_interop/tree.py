@@ -69,6 +69,10 @@ class Column:
         """The objects of a saved reference, and whether they are to stay as they are."""
         return self.objects(), False
 
+    def python_times(self) -> list[Any] | None:
+        """A column of times as Python's own, if there is a quick way that loses nothing."""
+        return None
+
     def derived(self, column: Column) -> Column:
         """A column that was made from this one's cells, to be read by the same rules."""
         return column
@@ -203,9 +207,17 @@ class Nullable(Column):
         self.valid, self.present, self.count = valid, present, len(valid)
 
     def objects(self) -> list[Any]:
+        return self._spread(self.present.objects() if self.present.count else [])
+
+    def python_times(self) -> list[Any] | None:
+        times = self.present.python_times()
+        return None if times is None else self._spread(times)
+
+    def _spread(self, present: list[Any]) -> list[Any]:
+        if len(present) == self.count:
+            return present
         values = np.empty(self.count, object)
-        if self.present.count:
-            values[self.valid] = object_array(self.present.objects())
+        values[self.valid] = object_array(present)
         return values.tolist()
 
 

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from datetime import UTC, datetime, time
+from datetime import UTC, datetime, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -332,3 +332,29 @@ def test_the_constructor_and_extend_take_tables(kind):
         points.extend(table, names={})
     points.extend(pd.Series([(3, 4)]))
     assert list(points) == [Point(1, 2)] * 4 + [Point(3, 4)]
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+@pytest.mark.parametrize("form", [np.asarray, pd.Series, pa.array])
+def test_columns_of_times_become_pythons_own(kind, unit, form):
+    times = imported(kind, datetime, form(np.array([NOON, "NaT"], f"M8[{unit}]")))
+    spans = imported(kind, timedelta, form(np.array([timedelta(2), "NaT"], f"m8[{unit}]")))
+    assert (times, spans) == ([NOON, None], [timedelta(2), None])
+    assert (type(times[0]), type(spans[0])) == (datetime, timedelta)
+    for lossy in (np.array([1], "M8[ns]"), np.array([1], "m8[s]")):
+        with pytest.warns(PackedWarning, match="keeps its values"):
+            imported(kind, datetime, form(lossy))
+
+
+def test_zoned_times_keep_their_fold(kind):
+    column = pd.Series(pd.to_datetime(["2024-10-27 01:30Z"]).tz_convert("Europe/Paris"))
+    (found,) = imported(kind, datetime, column)
+    assert (type(found), found.isoformat()) == (datetime, "2024-10-27T02:30:00+01:00")
+
+
+@pytest.mark.parametrize("number", [i64, f64])
+@pytest.mark.parametrize(
+    "null", [pd.NA, pd.NaT, np.timedelta64("NaT", "ns"), np.datetime64("NaT", "ns")]
+)
+def test_no_null_in_a_list_passes_for_a_number(kind, number, null):
+    assert imported(kind, number | None, [1, null]) == [1, None]

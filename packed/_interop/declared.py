@@ -13,6 +13,7 @@ import sys
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
+from itertools import groupby, islice
 from numbers import Real
 from types import NoneType
 from typing import Any
@@ -107,12 +108,18 @@ def choice_of(cls: Any) -> Choice:
     return Choice(tuple({id(member): member for member in cls.__members__.values()}.values()))
 
 
+def kinds_of(values: list[Any]) -> set[type]:
+    """Their types. Most columns have one, which `groupby` finds out in half the time."""
+    runs = [kind for kind, _ in islice(groupby(values, type), 2)]
+    return set(runs if len(runs) < 2 else map(type, values))
+
+
 def with_none(values: list[Any], nan_is_null: bool) -> list[Any]:
     """With None for the other ways in which tables spell a missing value."""
     pandas = sys.modules.get("pandas")
     markers = (type(pandas.NA), type(pandas.NaT)) if pandas else ()
     unequal = (np.datetime64, np.timedelta64, *((float, np.floating) if nan_is_null else ()))
-    if not any(issubclass(kind, markers + unequal) for kind in set(map(type, values))):
+    if not any(issubclass(kind, markers + unequal) for kind in kinds_of(values)):
         return values
     return [
         None
@@ -124,7 +131,7 @@ def with_none(values: list[Any], nan_is_null: bool) -> list[Any]:
 
 def as_declared(values: list[Any], declared: Any, where: Where) -> list[Any]:
     """All of the values converted or, with a warning, none."""
-    kinds = set(map(type, values)) - {NoneType}
+    kinds = kinds_of(values) - {NoneType}
     if FineTime in kinds and declared is not FineTime:
         row = list(map(type, values)).index(FineTime)
         raise where.refusal(ValueError(f"it cannot hold the nanoseconds of {values[row]!r}"), row)

@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
-from packed._interop.declared import as_declared, imported_as, with_none
+from packed._interop.declared import as_declared, imported_as, kinds_of, with_none
 from packed._interop.encoding import staged
 from packed._interop.names import COLUMN_NAMES, check_line_ends, listed, respelt
 from packed._interop.tree import (
@@ -76,7 +76,7 @@ class Foreign(Column):
         refuses_floats = bool(holders) and all(info.kind != "float" for info in holders)
         is_integer = refuses_floats and any(map(_takes_integers, holders))
         if isinstance(found, Objects):
-            values, kinds = found.values, set(map(type, found.values)) - {NoneType}
+            values, kinds = found.values, kinds_of(found.values) - {NoneType}
             if kinds <= {int, bool} or (kinds <= {int, float} and not refuses_floats):
                 return self.derived(found)
             if kinds != {str}:
@@ -220,7 +220,7 @@ class ForeignStruct(Struct):
         if any(declared is cls for cls in (datetime, timedelta)) and not self.is_saved:
             with suppress(*REFUSALS):
                 times = column.python_times()
-                if times is not None and set(map(type, times)) <= {declared, NoneType}:
+                if times is not None and kinds_of(times) <= {declared, NoneType}:
                     return Objects(times)
         try:
             values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)

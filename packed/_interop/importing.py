@@ -131,11 +131,12 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
                 container._fill_strings(offset, field, *column.stored)
                 return
         values = cells_for(column, field, where)
-        checked(
-            lambda rows: container[rows]._set_values(offset, field, where.label, values[rows]),
-            column.count,
-            where,
-        )
+
+        def store(rows: slice) -> None:
+            part = values if rows == slice(0, len(values)) else values[rows]
+            container[rows]._set_values(offset, field, where.label, part)
+
+        checked(store, column.count, where)
     elif column.count:
         length = info.length if info.kind == "array" else None
         lists = _as_entries(column, info, where) if info.keys else as_lists(column, length, where)

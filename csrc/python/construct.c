@@ -188,6 +188,18 @@ static PyObject *with_kept_values(PyObject *record, int32_t own, PyObject *args,
     return all;
 }
 
+/* Whether the fields that a call keeps can be copied as bytes, which is much quicker. */
+static bool keeps_as_bytes(PyObject *record)
+{
+    const Info *info = record_info(record);
+    bool is_plain = HAS_GIL && !record_is_view(record) &&
+                    !(info->type.holds & (PK_HOLDS_POINTERS | PK_HOLDS_LOCKS));
+    for (int32_t i = 0; is_plain && i < info->type.field_count; i++) {
+        is_plain = info->fields[i].factory == NULL && info->fields[i].at.bit_width == 0;
+    }
+    return is_plain;
+}
+
 int initialise_fields(PyObject *record, int32_t own, PyObject *args, PyObject *keywords)
 {
     const Info *info = record_info(record);
@@ -197,14 +209,33 @@ int initialise_fields(PyObject *record, int32_t own, PyObject *args, PyObject *k
     }
     bool keeps = !info->type.is_union && given < info->type.field_count &&
                  (own < info->type.field_count || Py_TYPE(record)->tp_init != record_init);
+    bool copies = keeps && keywords == NULL && keeps_as_bytes(record);
+    keeps = keeps && !copies;
     PyObject *all = keeps ? with_kept_values(record, own, args, keywords) : Py_XNewRef(keywords);
     /* The record may be visible already, so it is overwritten like any other. */
     PyObject *fresh = keeps && all == NULL ? NULL : record_untracked(Py_TYPE(record));
     int result = fresh ? fill_from_call(info, record_bytes(fresh), args, all) : -1;
+    for (int32_t i = own; copies && result == 0 && i < info->type.field_count; i++) {
+        pk_part part = info->fields[i].at.part;
+        if (!is_given_by_position(&info->fields[i], given)) {
+            memcpy(record_bytes(fresh) + part.offset, record_bytes(record) + part.offset,
+                   (size_t)part.size);
+        }
+    }
     result = result < 0 ? -1 : write_record(record, fresh);
     Py_XDECREF(fresh);
     Py_XDECREF(all);
     return result;
+}
+
+/* How many fields are reset: fewer than all if super() led here from a subclass's own __init__. */
+static int32_t own_fields(PyObject *record, PyObject *args)
+{
+    const Info *info = record_info(record);
+    bool is_all =
+        Py_TYPE(record)->tp_init == record_init || PyTuple_GET_SIZE(args) >= info->type.field_count;
+    PyObject *own = is_all ? NULL : PyDict_GetItemString(info->memo, "own fields");
+    return own ? (int32_t)PyLong_AsLong(own) : info->type.field_count;
 }
 
 int record_init(PyObject *record, PyObject *args, PyObject *keywords)
@@ -213,7 +244,7 @@ int record_init(PyObject *record, PyObject *args, PyObject *keywords)
         PyErr_SetString(PyExc_TypeError, "__init__() needs a packed record");
         return -1;
     }
-    int result = initialise_fields(record, record_info(record)->type.field_count, args, keywords);
+    int result = initialise_fields(record, own_fields(record, args), args, keywords);
     if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {
         PyObject *ignored = PyObject_CallMethod(record, "__post_init__", NULL);
         result = ignored ? 0 : -1;

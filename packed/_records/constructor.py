@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from types import FunctionType, MethodType, ModuleType
+from types import MethodType
 from typing import TYPE_CHECKING, Any
 
 from packed import _core
@@ -11,10 +10,11 @@ from packed._core import TypeInfo
 from packed._markers import ZERO
 from packed._records.comparing import info_of_record
 from packed._records.members import init_vars, positional
-from packed._types.doubts import warn
 
 if TYPE_CHECKING:
     from inspect import Signature
+
+_class_info, _init_in_c = _core.class_info, _core.Record.__init__
 
 
 class GeneratedInit:
@@ -30,7 +30,11 @@ class GeneratedInit:
         self.owner = owner
 
     def __get__(self, record: object, cls: type | None = None) -> Any:
-        return GeneratedInit(self.owner or cls) if record is None else MethodType(self, record)
+        if record is None:
+            return GeneratedInit(self.owner or cls)
+        info = _class_info(type(record))
+        is_plain = self.owner is None and info is not None and not info.memo[GeneratedInit][1]
+        return MethodType(_init_in_c if is_plain else self, record)
 
     def __call__(self, record: Any, /, *args: Any, **named: Any) -> None:
         cls, passed_on = type(record), []
@@ -53,6 +57,7 @@ def prepare(cls: type, info: TypeInfo) -> None:
     """Works out what each call needs, again whenever an attribute of the class changes."""
     has_init_vars, has_post_init = bool(init_vars(info)), hasattr(cls, "__post_init__")
     info.memo[GeneratedInit] = own_field_count(cls), has_init_vars, has_post_init
+    info.memo["own fields"] = info.memo[GeneratedInit][0]  # for csrc/python/construct.c
     _core.tune(cls, has_post_init, has_generated_init(cls) and not has_init_vars)
 
 
@@ -73,48 +78,6 @@ def own_field_count(cls: type) -> int:
 
 
 _INHERITED = GeneratedInit()
-
-
-def warn_of_skipped_base(cls: type) -> None:
-    """The generated constructor is not told where `super` began, so it cannot skip a class."""
-    own = own_field_count(cls)
-    for name, method in vars(cls).items() if own else ():
-        for base in _named_in_super(method, cls) if isinstance(method, FunctionType) else ():
-            later = filter(None, map(_core.class_info, cls.__mro__[cls.__mro__.index(base) + 1 :]))
-            if max((len(info.fields) for info in later), default=0) < own:
-                warn(
-                    f"{cls.__name__}.{name} calls super({base.__name__}, ...).__init__, which "
-                    f"still resets the fields of {base.__name__} that it is not given: call the "
-                    "constructor that is meant as Class.__init__(self, ...)"
-                )
-
-
-def _named_in_super(function: FunctionType, cls: type) -> list[type]:
-    """The bases of `cls` that the function gives `super` as its first argument."""
-    code = function.__code__
-    if not {"super", "__init__"} <= set(code.co_names):
-        return []
-    scope = {name: function.__globals__.get(name) for name in code.co_names}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):  # the cell is still empty
-            scope[name] = cell.cell_contents
-    named = scope.values()
-    if not any(isinstance(each, type | ModuleType) and each is not cls for each in named):
-        return []
-    import dis  # which is slow to import
-
-    steps = [step for step in dis.get_instructions(code) if step.opname.startswith("LOAD_")]
-    found: list[Any] = []
-    for start in (index for index, step in enumerate(steps) if step.argval == "super"):
-        first, *rest = steps[start + 1 :] or [steps[start]]
-        value = scope.get(first.argval) if first.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else None
-        while isinstance(value, type | ModuleType) and rest and rest[0].opname == "LOAD_ATTR":
-            value = vars(value).get(rest.pop(0).argval)
-        if any(value is base for base in cls.__mro__[1:]) and "__init__" in (
-            step.argval for step in rest[:2]
-        ):
-            found.append(value)
-    return found
 
 
 def _by_name(info: TypeInfo, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:

@@ -10,14 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 from packed import _core
 from packed._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
 from packed._records import comparing, declaration
-from packed._records.constructor import (
-    has_generated_init,
-    prepare,
-    signature_of,
-    warn_of_skipped_base,
-)
+from packed._records.constructor import has_generated_init, prepare, signature_of
 from packed._records.generics import subscript
 from packed._records.members import positional
+from packed._records.skipped_bases import warn_of_skipped_base
 
 if TYPE_CHECKING:
     from dataclasses import field
@@ -157,6 +153,7 @@ class PackedMeta(RecordClass, ABCMeta):
         if name == "__dataclass_params__":
             raise LayoutError(f"{cls.__name__} is a PackedObject, which needs no @dataclass")
         super().__setattr__(name, value)
+        warn_of_skipped_base(cls, {name: value})
 
     @property
     def __signature__(cls) -> Signature | None:

@@ -35,6 +35,48 @@ def test_skipping_a_generated_constructor_warns():
                 self.reset()
 
 
+def direct(self):
+    super(Base, self).__init__()
+
+
+def through_a_helper(self):
+    direct(self)
+
+
+def through_a_variable(self):
+    parent = super(Base, self)
+    parent.__init__()
+
+
+def nested(self):
+    (lambda: super(Base, self).__init__())()
+
+
+def decorated(function):
+    return lambda self: function(self)
+
+
+@pytest.mark.parametrize(
+    "method", [through_a_helper, through_a_variable, nested, decorated(direct), property(direct)]
+)
+def test_skipping_it_indirectly_warns(method):
+    with pytest.warns(PackedWarning, match=r"Own\.reset calls super\(Base"):
+
+        class Own(Base):
+            reset = method
+
+    class Mixin:
+        reset = method
+
+    with pytest.warns(PackedWarning, match=r"Mixed\.reset calls super\(Base"):
+
+        class Mixed(Mixin, Base):
+            pass
+
+    with pytest.warns(PackedWarning, match=r"Own\.late calls super\(Base"):
+        Own.late = method
+
+
 def test_other_uses_of_super_do_not():
     with warnings.catch_warnings(action="error"):
 
@@ -84,3 +126,19 @@ def test_an_equality_given_to_a_mixin_later_is_used(kind):
     assert answers() == {True}
     del Mixin.__eq__
     assert answers() == {False}
+
+
+def test_a_base_constructor_keeps_the_fields_that_a_subclass_adds():
+    class Longer(Base):
+        c: i32 = 3
+        d: i32 = 4
+
+        def __init__(self, *given):
+            self.b = self.c = self.d = 9
+            super().__init__(*given)
+
+    assert [(r.a, r.b, r.c, r.d) for r in (Longer(), Longer(5), Longer(5, 6, 7))] == [
+        (1, 2, 9, 9),
+        (5, 2, 9, 9),
+        (5, 6, 7, 9),
+    ]

@@ -12,6 +12,7 @@ from collections.abc import Callable
 
 IS_WINDOWS = sys.platform == "win32"
 C_COMPILER = "gcc" if IS_WINDOWS else "cc"
+VECTOR_MATHS_LIBRARY = "libmvec.so.1"  # glibc's, so other systems do without
 BINARY: int = getattr(os, "O_BINARY", 0)  # for os.open
 # Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.
 _AFTER_CHILDREN = -1

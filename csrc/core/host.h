@@ -56,7 +56,7 @@ void pk_prefer_huge_pages(void *start, int64_t size);
 /* Gives the whole pages of a range back to the system. What they then hold is undefined. */
 void pk_discard_pages(char *start, int64_t size);
 
-/* Whatever else differs between systems. */
+/* Whatever else differs between systems, processors and compilers. */
 
 /* Of an 8-byte number in a struct, which is 4 on 32-bit x86. */
 typedef struct {
@@ -78,6 +78,31 @@ typedef struct {
 #else
 #define PK_IS_MSVC false
 #endif
+
+#if defined(__SSE2__) || defined(_M_X64)
+#include <emmintrin.h>
+#define PK_HAS_SSE2
+#endif
+
+static inline int pk_lowest_bit(uint64_t bits)
+{
+#ifdef __GNUC__
+    return __builtin_ctzll(bits);
+#else
+    int number = 0;
+    for (; !(bits & 1); bits >>= 1) {
+        number++;
+    }
+    return number;
+#endif
+}
+
+static inline void pk_prefetch(const void *address)
+{
+#ifdef __GNUC__
+    __builtin_prefetch(address);
+#endif
+}
 
 /* On a clock that never goes back. */
 double pk_seconds_now(void);

@@ -16,11 +16,6 @@
 #include "keys.h"
 #include "store.h"
 
-#if defined(__SSE2__) || defined(_M_X64)
-#include <emmintrin.h>
-#define PK_HAS_SSE2
-#endif
-
 #define PK_GROUP 16
 /* A table is tidied at least whenever these bits of its epoch are zero. */
 #define PK_TIDY_BITS 31
@@ -112,26 +107,6 @@ static inline unsigned pk_slots_tagged(const uint8_t *group, uint8_t tag)
     }
 #endif
     return slots & 0x7fff;
-}
-
-static inline int pk_lowest_bit(uint64_t bits)
-{
-#ifdef __GNUC__
-    return __builtin_ctzll(bits);
-#else
-    int number = 0;
-    for (; !(bits & 1); bits >>= 1) {
-        number++;
-    }
-    return number;
-#endif
-}
-
-static inline void pk_prefetch(const void *address)
-{
-#ifdef __GNUC__
-    __builtin_prefetch(address);
-#endif
 }
 
 /* A search, which yields the slots whose key may have a hash. Any insertion or removal ends it. */

@@ -7,6 +7,7 @@ import re
 from llvmlite import binding
 
 from packed._jit.optimiser.ir_text import Instruction, Module
+from packed._platform import VECTOR_MATHS_LIBRARY
 
 _CALL = re.compile(
     r"call (?:fast|[a-z ]*afn) (?:[a-z ]+ )?(double|float) @(llvm\.(exp|log|sin|cos|pow)\.f\d\d)"
@@ -20,7 +21,7 @@ _INSTRUCTION_SETS = (("b", "+sse2", 16), ("d", "+avx2", 32), ("e", "+avx512f", 6
 def available(features: str) -> dict[tuple[str, str], dict[int, str]]:
     """By function and type, the symbol for each number of lanes. Asking makes them linkable."""
     try:
-        library = ctypes.CDLL("libmvec.so.1")
+        library = ctypes.CDLL(VECTOR_MATHS_LIBRARY)
     except OSError:
         return {}
     found: dict[tuple[str, str], dict[int, str]] = {}

@@ -162,6 +162,9 @@ def initialise(record: object, own: int, args: tuple[Any, ...], named: dict[str,
 def discard_pages(memory: WriteableBuffer, /) -> None:
     """Gives the buffer's whole pages back to the system. What they then hold is undefined."""
 
+def storage_of(part: object, /) -> object:
+    """The container or free-standing record that a view, a slice or a field lies in."""
+
 def is_view(record: object, /) -> bool: ...
 def class_info(cls: Any, /) -> TypeInfo | None:
     """The information of a record class, or None for anything else."""

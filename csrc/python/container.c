@@ -386,7 +386,8 @@ PyTypeObject ContainerType = {
 
 int add_containers(PyObject *module)
 {
-    static PyMethodDef functions[] = {{"discard_pages", discard_pages, METH_O}, {NULL}};
+    static PyMethodDef functions[] = {
+        {"discard_pages", discard_pages, METH_O}, {"storage_of", storage_of, METH_O}, {NULL}};
     return PyType_Ready(&IteratorType) < 0 || PyModule_AddFunctions(module, functions) < 0
                ? -1
                : PyModule_AddType(module, &ContainerType);

@@ -255,6 +255,7 @@ int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_spa
 int equal_in_place(Container *first, Container *second, bool *equal);
 int overwrite_in_place(Container *self, PyObject *items);
 PyObject *discard_pages(PyObject *module, PyObject *memory);
+PyObject *storage_of(PyObject *module, PyObject *part);
 
 /* construct.c */
 /* A constructor call whose result goes into `row`. `args` and `keywords` may be NULL. */

@@ -11,6 +11,7 @@ from typing import Any
 
 from packed import _core, _platform
 from packed._containers.slices import reduce_slice, root_of
+from packed._containers.worker_copies import watch_parts
 from packed._pickling import restore_container
 from packed._types.doubts import warn
 from packed._types.registry import slice_class
@@ -54,6 +55,7 @@ def _open(name: str, mode: str, measure: Callable[[int], int]) -> int:
 class MappedFile(_core.MappedFile):
     """The `_backing` of an array over a file."""
 
+    is_shared = True
     path: str  # absolute, if the file is writable
     follows: bool  # whether the array runs to the end of the file
 
@@ -79,6 +81,7 @@ class MappedFile(_core.MappedFile):
             self.path = os.path.realpath(self.name)
             for each in (type(array), slice_class(type(array))):
                 ForkingPickler.register(each, _reduce_for_worker)
+            watch_parts(array._info)
         return array
 
     def refresh(self, array: Any) -> int:

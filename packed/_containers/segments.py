@@ -14,6 +14,7 @@ from typing import Any, SupportsIndex, TypeVar
 from packed import _platform
 from packed._containers.segment_format import Format
 from packed._containers.slices import reduce_slice
+from packed._containers.worker_copies import watch_parts
 from packed._types.paths import require_bytes
 
 _C = TypeVar("_C")
@@ -21,6 +22,8 @@ _C = TypeVar("_C")
 
 class Segment:
     """The `_backing` of a shared container. The mapping goes with the last buffer over it."""
+
+    is_shared = True
 
     def __init__(self, name: str, remove_name: Callable[[], object] | None = None) -> None:
         self.name = name
@@ -104,6 +107,8 @@ def _container(
     buffers = tuple(memory[block] for block in blocks)
     container = cls._copy_class()._over(buffers, count, memory.readonly)  # type: ignore[attr-defined]
     container._backing = segment
+    if not memory.readonly:
+        watch_parts(container._info)
     return container  # type: ignore[no-any-return]
 
 

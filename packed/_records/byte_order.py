@@ -11,7 +11,7 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 from packed import _core
 from packed._core import Field, LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length
-from packed._records.comparing import ORDERINGS
+from packed._records.comparing import ORDERINGS, InheritedEquality
 from packed._records.declaration import Declaration
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
@@ -113,7 +113,7 @@ def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
         for name, value in vars(cls).items()
         if name not in _MADE_BY_CLASS_STATEMENT
         and (name == PLACED_BITS or not name.startswith(("__packed_", "__annotat")))
-        and not isinstance(value, _core.FieldDescriptor)
+        and not isinstance(value, _core.FieldDescriptor | InheritedEquality)
     }
     if options.get("order"):  # which makes these anew
         body = {name: body[name] for name in body if name not in ORDERINGS}

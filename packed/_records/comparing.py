@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 from packed import _core
@@ -119,6 +120,25 @@ def equal_fields(self: object, other: object) -> Any:
 def equal_places(self: object, other: object) -> Any:
     """Stands for `object.__eq__`, to which two views of one record would differ."""
     return (type(other) is type(self) and _core.same(self, other)) or NotImplemented
+
+
+class InheritedEquality:
+    """The `__eq__` of a class whose plain mixin could be given `object.__eq__` at any time."""
+
+    def __init__(self, owner: Any = None) -> None:
+        self.owner = owner
+
+    def __get__(self, record: Any, cls: Any = None) -> Any:
+        found: Any = super(self.owner, cls or type(record)).__eq__  # type: ignore[misc]
+        if found is object.__eq__:
+            found = equal_places
+        if record is None:
+            return found
+        is_function = type(found) is FunctionType
+        return MethodType(found, record) if is_function else super(self.owner, record).__eq__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InheritedEquality, ()  # `tune` gives it its owner
 
 
 def _hash(record: object) -> int:

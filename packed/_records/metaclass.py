@@ -13,7 +13,7 @@ from packed._records import comparing, declaration
 from packed._records.constructor import has_generated_init, prepare, signature_of
 from packed._records.generics import subscript
 from packed._records.members import positional
-from packed._records.skipped_bases import warn_of_skipped_base
+from packed._records.skipped_bases import is_mixin, warn_of_skipped_base
 
 if TYPE_CHECKING:
     from dataclasses import field
@@ -58,6 +58,7 @@ def tune(cls: type) -> None:
     """Fits the class's slots to the attributes that it has now."""
     info = _core.class_info(cls)
     if info is not None and info.ordinary is None:
+        _watch_mixins(cls)
         for name, stand_in in _STAND_INS.items():
             if getattr(cls, name) is getattr(object, name):
                 type.__setattr__(cls, name, stand_in)
@@ -66,6 +67,17 @@ def tune(cls: type) -> None:
     subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)
+
+
+def _watch_mixins(cls: type) -> None:
+    """Nothing tells of an assignment to a plain mixin, so the class asks at each comparison."""
+    is_watched = isinstance(vars(cls).get("__eq__"), comparing.InheritedEquality)
+    for owner in cls.__mro__:
+        is_watched = is_watched or is_mixin(owner)
+        if is_watched or "__eq__" in vars(owner):
+            break
+    if is_watched:
+        type.__setattr__(cls, "__eq__", comparing.InheritedEquality(cls))
 
 
 class Installer:
@@ -181,7 +193,7 @@ def _add_comparisons(
 ) -> None:
     def inherited(name: str) -> list[Any]:
         found = (vars(owner).get(name) for base in bases for owner in base.__mro__[:-1])
-        return [method for method in found if method]
+        return [each for each in found if each and type(each) is not comparing.InheritedEquality]
 
     if stated.get("order"):
         for name in comparing.ORDERINGS.keys() & namespace.keys():

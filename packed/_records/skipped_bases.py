@@ -22,7 +22,7 @@ def warn_of_skipped_base(cls: type, attributes: dict[str, Any] | None = None) ->
     """Reads the given attributes, or else those of the class and of its plain mixins."""
     own = own_field_count(cls)
     if own and attributes is None:
-        mixins = (base for base in cls.__mro__[:0:-1] if _is_mixin(base))
+        mixins = (base for base in cls.__mro__[:0:-1] if is_mixin(base))
         attributes = {name: v for owner in (*mixins, cls) for name, v in vars(owner).items()}
     for name, method in (attributes or {}).items() if own else ():
         for base in {base for each in _reached(method) for base in _skipped(each, cls)}:
@@ -35,9 +35,9 @@ def warn_of_skipped_base(cls: type, attributes: dict[str, Any] | None = None) ->
                 )
 
 
-def _is_mixin(base: type) -> bool:
+def is_mixin(base: type) -> bool:
     is_ours = issubclass(base, _core.Record) or base.__module__.startswith("packed.")
-    return not is_ours and base.__module__ not in ("builtins", "typing")
+    return not is_ours and base.__module__ not in ("abc", "builtins", "typing")
 
 
 def _codes(code: CodeType) -> Iterator[CodeType]:

@@ -142,3 +142,20 @@ def test_a_base_constructor_keeps_the_fields_that_a_subclass_adds():
         (5, 2, 9, 9),
         (5, 6, 7, 9),
     ]
+
+
+@pytest.mark.parametrize("kind", [Array, Pile])
+def test_identity_given_to_a_mixin_later_is_used(kind):
+    class Mixin:
+        pass
+
+    class Body(Mixin, PackedObject):
+        x: i32
+
+    bodies = kind[Body]([(1,), (1,)])
+    assert bodies[0] == bodies[1]
+    Mixin.__eq__ = object.__eq__
+    assert bodies[0] == bodies[0] != bodies[1]
+    assert (bodies.index(bodies[1]), bodies.count(bodies[1])) == (1, 1)
+    del Mixin.__eq__
+    assert bodies[0] == bodies[1]

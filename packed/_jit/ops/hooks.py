@@ -8,6 +8,7 @@ from packed._core import TypeInfo
 from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import rely_on
+from packed._records.comparing import InheritedEquality
 from packed._records.dialects import has_simple_attrs_method, is_frozen
 from packed._records.instances import shared_fields
 
@@ -20,7 +21,7 @@ def lookup(info: TypeInfo, name: str, after: type | None = None) -> Any:
     classes = fingerprints.declared_class(info).__mro__
     for cls in classes[classes.index(after) + 1 :] if after else classes:
         rely_on(cls, name, vars(cls).get)
-        if name in vars(cls):
+        if name in vars(cls) and type(vars(cls)[name]) is not InheritedEquality:
             return vars(cls)[name]
     return dataclasses.MISSING
 

@@ -231,7 +231,6 @@ class Survey:
 
 def _parts_of_layout(info: _core.TypeInfo) -> list[object]:
     parts: list[object] = [info.element, *(field.info for field in info.fields)]
-    parts += info.logical.classes if info.logical else ()
     parts += info.logical.classes if info.logical is not None else ()
     if info.kind == "record":
         parts += [fingerprints.declared_class(info), *info.factories.values()]

@@ -290,11 +290,17 @@ def infer_with(state: Any, make: Callable[[Any], TypingProxy]) -> None:
 
 
 @contextlib.contextmanager
-def trial_inference(state: Any) -> Iterator[tuple[dict[str, Any], list[tuple[Any, Exception]]]]:
-    """The types that can be inferred, imprecise ones too, and each statement that fails."""
+def trial_inference(
+    state: Any, manner: Any
+) -> Iterator[tuple[dict[str, Any], list[tuple[Any, Exception]]]]:
+    """The types that can be inferred, imprecise ones too, and each statement that fails.
+
+    `manner` is a context manager, which is entered once the function is on the call stack.
+    """
     context, func_ir = state.typingctx, state.func_ir
     inferer = typeinfer.TypeInferer(context, func_ir, errors.WarningsFixer(errors.NumbaWarning))
-    with context.callstack.register(state.targetctx.target, inferer, state.func_id, state.args):
+    frame = context.callstack.register(state.targetctx.target, inferer, state.func_id, state.args)
+    with frame, manner:
         failures = []
         for index, (name, kind) in enumerate(zip(func_ir.arg_names, state.args, strict=True)):
             inferer.seed_argument(name, index, kind)

@@ -294,3 +294,29 @@ def test_a_generator_that_two_loops_share_is_refused():
         return sum(counts) + sum(counts)
 
     assert "make a list of it" in refusal(work, Array[Item](ROWS))
+
+
+def test_an_empty_dict_takes_its_types_from_get_or_setdefault(recwarn):
+    def tally(items):
+        totals, firsts = {}, {}
+        for item in items:
+            totals[item.count] = totals.get(item.count, 0.0) + item.weight
+            firsts.setdefault(item.weight, item.count)
+        return list(totals.items()), list(firsts.items())
+
+    def store_decides(items):
+        found = {}
+        before = found.get(1, 0)
+        found[1] = items[0].weight
+        return before + found[1]
+
+    def narrow(items):
+        totals = {}
+        for item in items:
+            totals[item.count] = totals.get(item.count, 0) + item.weight
+
+    items = Array[Item](ROWS)
+    assert packed.jit(tally)(items) == tally(items)
+    assert packed.jit(store_decides)(items) == 2.5
+    assert "start it with 0.0" in refusal(narrow, items)
+    assert not recwarn.list

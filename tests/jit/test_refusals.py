@@ -101,3 +101,7 @@ def test_a_closure_cannot_leave_its_function():
 
 def test_a_set_of_records_is_refused_with_advice():
     assert "a set cannot hold Item" in refusal(lambda item: len({item}), Item())
+
+
+def test_so_is_one_that_is_searched():
+    assert "a set cannot hold Item" in refusal(lambda item: item in {item, item}, Item())

@@ -175,3 +175,36 @@ def test_equal_class_attributes_change_apart():
     for count in (3, 4, 3, 5):
         shape.sides = count
         assert (sides(drawing(shape())), sides(drawing(triangle()))) == (count, 3)
+
+
+@pytest.mark.parametrize("root", [0, 1])
+def test_overrides_that_call_each_other_build_a_new_tree(root):
+    class Term(PackedObject):
+        pass
+
+    class Number(Term):
+        value: float
+
+        def slope(self):
+            return Number(0.0)
+
+    class Unknown(Term):
+        def slope(self):
+            return Number(1.0)
+
+    class Plus(Term):
+        left: Ref[Term]
+        right: Ref[Term]
+
+        def slope(self):
+            return Plus(self.left.slope(), self.right.slope())
+
+    class Times(Term):
+        left: Ref[Term]
+        right: Ref[Term]
+
+        def slope(self):
+            return Plus(Times(self.left.slope(), self.right), Times(self.left, self.right.slope()))
+
+    term = (Plus, Times)[root](Times(Unknown(), Number(2.0)), Plus(Unknown(), Unknown()))
+    assert packed.jit(lambda term: term.slope().slope())(term) == term.slope().slope()

@@ -41,6 +41,7 @@ _SYMPTOMS = {
     r"Cannot unify (.*) and (.*) for '": "one value would be {} or {}: give it one type",
     r"Can't unify return type": "the function returns values of unrelated types: return one type",
     r"imprecise type: list\(undefined\)": "nothing shows what this list holds: append to it here",
+    r"setitem\(DictType\[.*,int64\].*, float64\)": "this dict holds ints: start it with 0.0",
     r"No implementation of function .*\s+>>> (.*)": (
         "{} cannot be compiled: change the arguments, or do this in Python"
     ),

@@ -1,8 +1,9 @@
 """Calling the user's methods and helper functions, which are compiled as they are needed."""
 
+import contextlib
 import dis
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -22,6 +23,7 @@ from packed._jit.ops.stopping import guard_recursion
 from packed._jit.types import invocables
 from packed._jit.types.pointers import holds_pointers, pointers_in, release_all, retain_all
 
+NO_BASE_CASE = "must return without calling itself on some path"
 # The pipeline state of each function that is being compiled, by dispatcher and argument types.
 in_progress: dict[tuple[Any, ...], Any] = {}
 _dispatchers: dict[tuple[FunctionType, Options], Any] = {}
@@ -57,6 +59,12 @@ def forget_helpers() -> None:
     _relied_on.clear()
     _dispatchers.clear()
     invocables.outcomes.clear()
+
+
+def forget_failures(callstack: Any) -> None:
+    forget_failed_calls(callstack)
+    for dispatcher in _dispatchers.values():
+        dispatcher.forget_failures()
 
 
 def expect(identity: Any, caller: str, result: Any) -> None:
@@ -197,6 +205,17 @@ def _finish_call(code: Code, callee: Any, kind: Any, values: list[Value], kept: 
     return Value(kind, result)
 
 
+@contextlib.contextmanager
+def base_cases_only(callstack: Any, function: Any, kinds: tuple[Any, ...]) -> Iterator[None]:
+    """While the function on top of the stack is typed, a switch skips its cases that recurse."""
+    _inferring[function, kinds] = len(callstack)
+    try:
+        yield
+    finally:
+        del _inferring[function, kinds]
+        forget_failed_calls(callstack)  # the trial failed at each recursive call, on purpose
+
+
 def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
     """As Numba does for functions: the type that the paths without recursion return."""
     function = state.func_id.func
@@ -206,13 +225,9 @@ def _provisional_result(code: Code, state: Any, kinds: tuple[Any, ...]) -> Any:
         return state.return_type
     invocables.guesses.append(None)
     if (function, kinds) in _inferring:
-        raise Refusal(f"{function.__qualname__} must return without calling itself on some path")
-    _inferring[function, kinds] = len(callstack)
-    try:
+        raise Refusal(f"{function.__qualname__} {NO_BASE_CASE}")
+    with base_cases_only(callstack, function, kinds):
         return frame.typeinfer.return_types_from_partial()
-    finally:
-        del _inferring[function, kinds]
-        forget_failed_calls(callstack)  # the trial failed at each recursive call, on purpose
 
 
 def _call_recursively(code: Code, state: Any, values: list[Value], kept: list[Any]) -> Value:
@@ -220,7 +235,7 @@ def _call_recursively(code: Code, state: Any, values: list[Value], kept: list[An
     identity = state.func_id
     result = _provisional_result(code, state, kinds)
     if result is None:
-        raise Refusal(f"{identity.func_qualname} must return without calling itself on some path")
+        raise Refusal(f"{identity.func_qualname} {NO_BASE_CASE}")
     _note_recursion(code, state, result)
     if code.dry:
         return code.zero(result)._replace(origin=~Origin(0))

@@ -20,7 +20,7 @@ from packed._jit.codegen.emit import (
     Origin,
     Value,
 )
-from packed._jit.codegen.errors import Missing, Refusal
+from packed._jit.codegen.errors import Missing, Refusal, Untyped
 from packed._jit.numba_compat import imputils
 from packed._jit.ops.references import write_field
 from packed._jit.types.base import each_case
@@ -235,6 +235,8 @@ def for_each(code: Code, values: Value, handle: Callable[[Value], object]) -> No
     if not isinstance(values.type, types.IterableType):
         raise Missing(TypeError, f"expected something iterable, not {types.unliteral(values.type)}")
     kind = values.type.iterator_type.yield_type
+    if kind == types.undefined:
+        raise Untyped
     with imputils.for_iter(code.context, code.builder, values.type, values.ll) as loop:
         handle(Value(kind, loop.value))
         code.context.nrt.decref(code.builder, kind, loop.value)

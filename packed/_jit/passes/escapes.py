@@ -5,6 +5,7 @@ object, or a wider item type, raises a `Demand`. Converting at that statement wo
 of one value, so the demand is traced back: to a statement here, or else on to the caller.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ from numba.core import errors, ir, types
 from packed._jit.codegen.emit import Effect
 from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import refresh_definitions, trial_inference
+from packed._jit.ops import calls
 from packed._jit.ops.attributes import RecordClass
 from packed._jit.ops.python_lists import display
 from packed._jit.ops.retyping import carries, object_type, retype, retyped
@@ -239,9 +241,21 @@ def meet_demands(state: Any, typemap: dict[str, Any] | None = None) -> bool:
     """Whether the function has been changed. `typemap` is that of an inference which succeeded."""
     if typemap is not None:
         return _meet(state, typemap, [])
-    with trial_inference(state) as (found, failures):
-        wishes = [(s, *each) for s, error in failures for each in Demand.within(error)]
-        return _meet(state, found, wishes)
+    with trial_inference(state, contextlib.nullcontext()) as (found, failures):
+        if _meet(state, found, _wishes_in(failures)):
+            return True
+    if not any(calls.NO_BASE_CASE in str(error) for _, error in failures):
+        return False
+    # A demand on what a base case gives, as in `Sum(self.left.copy())`, hides the result's type.
+    callstack = state.typingctx.callstack
+    manner = calls.base_cases_only(callstack, state.func_id.func, tuple(state.args))
+    calls.forget_failures(callstack)  # of those that call it in turn
+    with trial_inference(state, manner) as (found, failures):
+        return _meet(state, found, _wishes_in(failures))
+
+
+def _wishes_in(failures: list[tuple[Any, Exception]]) -> list[Wish]:
+    return [(statement, *each) for statement, error in failures for each in Demand.within(error)]
 
 
 def _meet(state: Any, typemap: dict[str, Any], wishes: list[Wish]) -> bool:

@@ -65,6 +65,16 @@ def grown(context: Any, items: Any, added: Any, is_exact: bool) -> Any:
     return items if kind == items.dtype else types.List(kind)
 
 
+def started_dict(method: Any, args: Kinds) -> Any:
+    """The type of a `{}` whose first use is `get(key, default)` or `setdefault`; else None."""
+    owner = getattr(method, "this", None)
+    if not isinstance(owner, types.DictType) or owner.is_precise() or len(args) != 2:
+        return None
+    key, value = (types.unliteral(plain(kind)) for kind in args)
+    tells = method.typing_key[1] in ("get", "setdefault") and value != types.none
+    return types.DictType(key, value) if tells and value.is_precise() else None
+
+
 def stored(owner: Any, kind: Any, is_exact: bool) -> Any:
     """The type in which a value goes into a collection or an array, or is looked up there."""
     if isinstance(owner, types.Array):

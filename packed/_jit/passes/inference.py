@@ -113,6 +113,9 @@ class InferTypes(_Pass):
             except errors.TypingError as error:
                 if meet_demands(state):
                     continue
+                if state.get("starts_dicts") is False:
+                    state.starts_dicts = True
+                    continue
                 found = _untyped_globals(state)
                 known = state.get("hints", {})
                 trial = _partly_typed(state)

@@ -141,6 +141,11 @@ class Rules(Merging):
             if operation is not None and not self._wraps_in_numpy(function, args):
                 return self._ours(operation, args)
         receiver = getattr(callee, "this", None)
+        if not names and (started := handover.started_dict(callee, args)):
+            if not self.state.setdefault("starts_dicts", False):
+                return None  # a store may yet show what it holds; if not, inference.py asks again
+            callee = self.numba.resolve_getattr(started, callee.typing_key[1])
+            return self.resolve_function_type(callee, args, {})
         if getattr(callee, "typing_key", None) in ("list.append", "list.insert") and args:
             receiver = handover.grown(self.numba, receiver, args[-1], self.mode.exact)
             if is_number(args[-1]) and is_number(receiver.dtype):

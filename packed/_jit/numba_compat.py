@@ -8,6 +8,7 @@ import contextlib
 import copy
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
@@ -26,6 +27,7 @@ from numba.core import (
     errors,
     imputils,
     interpreter,
+    ir,
     ir_utils,
     sigutils,
     targetconfig,
@@ -130,6 +132,23 @@ def handled_by(builder: Any, block: Any) -> Iterator[None]:
 
 def _with_globals(function: FunctionType, **names: object) -> FunctionType:
     return FunctionType(function.__code__, function.__globals__ | names)
+
+
+class BytecodeReader(interpreter.Interpreter):
+    """Numba makes one statement of `t = value; name = t`, even if `t` is read again, as it is in
+    `(name := value) > 0`. Before it does, it asks `_var_used_in_binop`."""
+
+    def _remove_unused_temporaries(self) -> None:
+        body = self.current_block.body
+        self.assignments = {id(each.value): each for each in body if isinstance(each, ir.Assign)}
+        self.mentions = Counter(each.name for statement in body for each in statement.list_vars())
+        self.mentions.update(self.dfainfo.outgoing_phis.values())
+        super()._remove_unused_temporaries()
+
+    def _var_used_in_binop(self, name: str, value: Any) -> bool:
+        made = self.assignments.get(id(value))
+        is_read_again = made is not None and self.mentions[made.target.name] > 2
+        return is_read_again or super()._var_used_in_binop(name, value)
 
 
 def interpret_without_handlers(

@@ -320,3 +320,14 @@ def test_an_empty_dict_takes_its_types_from_get_or_setdefault(recwarn):
     assert packed.jit(store_decides)(items) == 2.5
     assert "start it with 0.0" in refusal(narrow, items)
     assert not recwarn.list
+
+
+def test_an_assignment_expression_gives_its_value():
+    def sift(items):
+        heavy = [weight for item in items if (weight := heaviness(item)) > 1]
+        at = count = 0
+        while (at := at + 2) < len(items) or (count := count + 1) < 2:
+            count += 1
+        return heavy, at, count, (at := len(items)) + (at := at * 2) + at
+
+    agree(sift, Array[Item](ROWS))

@@ -381,3 +381,16 @@ def test_what_follows_no_reference_needs_no_gil():
     assert (numbers, links[0].value) == ([1, 2, 3], 3)
     packed.jit(parallel=True)(spread)(link, links)
     assert link.next.value == 3
+
+
+def test_records_are_ordered_by_their_references_too():
+    class Entry(PackedObject, order=True):
+        rank: int
+        name: str
+        tags: tuple[int, int]
+
+    def least(entries):
+        return min(entries), entries[0] >= entries[1]
+
+    entries = [Entry(1, "b", (0, 0)), Entry(1, "a", (2, 1)), Entry(1, "a", (2, 0))]
+    assert packed.jit(least)(entries) == least(entries) == (entries[2], True)

@@ -270,6 +270,7 @@ STATEMENTS = [
     (1, "r.local = {moment}"),
     (1, "match {any}:\n    case int(a@) | float(a@):\n        show(a@)"),
     (1, "show(halved({num}))"),
+    (1, "if (a@ := {num}) {order} {num}:\n    show(a@)"),
 ]
 
 

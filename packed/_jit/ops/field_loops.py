@@ -9,6 +9,7 @@ from numba.core import cgutils
 
 from packed._core import Field, TypeInfo
 from packed._jit.codegen.emit import WORD, Code, Value
+from packed._jit.ops.references import read_field
 from packed._jit.types.leaves import Slot, constant_row
 from packed._jit.types.positions import Copy, Row, address, is_splittable, on_stack
 from packed._jit.types.views import position_of, read
@@ -19,7 +20,8 @@ _ENTRY = "=4q"  # offset, column, offset within the column, size of the column
 
 
 def _likeness(field: Field) -> tuple[Any, ...]:
-    return field.info, field.bit_offset, field.bit_width
+    """References have one layout, whatever they are annotated as."""
+    return field.info, field.bit_offset, field.bit_width, field.info.kind == "ref" and field.name
 
 
 def for_fields(
@@ -51,16 +53,20 @@ def for_fields(
             for info, at, named in zip(infos, positions, by_name, strict=True)
         ]
         if len(group) == 1 or group[0].size == 0:
-            handle(*(_read(code, *side, None) for side in sides))
+            handle(*(_read_one(code, info, at, own[0], in_order) for info, at, own in sides))
             continue
         with cgutils.for_range(code.builder, WORD(len(group))) as loop:
             handle(*(_read(code, *side, loop.index) for side in sides))
 
 
+def _read_one(code: Code, info: TypeInfo, position: Value, field: Field, is_typed: bool) -> Value:
+    """Python decides whether two references are equal, but their order needs their types."""
+    reader = read_field if is_typed and field.info.kind == "ref" else read
+    return reader(code, Slot.of(info, field), position.type.field(code, position, info, field))
+
+
 def _read(code: Code, info: TypeInfo, position: Value, group: list[Field], index: Any) -> Value:
     first = group[0]
-    if index is None:
-        return read(code, Slot.of(info, first), position.type.field(code, position, info, first))
     widths = [size for _, size in info.columns]
     rows = (pack(_ENTRY, f.offset, f.column, f.column_offset, widths[f.column]) for f in group)
     entry = code.at(constant_row(code, b"".join(rows)), code.multiply(index, 32))

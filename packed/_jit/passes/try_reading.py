@@ -13,10 +13,10 @@ from numba.core import ir, types
 
 from packed._jit.codegen.emit import FALSE, Code, Value
 from packed._jit.numba_compat import (
+    BytecodeReader,
     add_edge_to_handler,
     byteflow,
     interpret_without_handlers,
-    interpreter,
     refresh_definitions,
 )
 from packed._jit.ops.exceptions import caught, matches, throw, throw_callers
@@ -107,7 +107,7 @@ class _Tracer(byteflow.TraceRunner):
         state.terminate()
 
 
-class _Reader(interpreter.Interpreter):
+class _Reader(BytecodeReader):
     def __init__(self, identity: Any, table: _Table) -> None:
         super().__init__(identity)
         self.table = table

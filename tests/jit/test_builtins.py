@@ -1,5 +1,6 @@
 """Generator expressions, `key=`, `heapq` and the other built-in ways to step through values."""
 
+import enum
 import heapq
 import math
 import operator
@@ -331,3 +332,35 @@ def test_an_assignment_expression_gives_its_value():
         return heavy, at, count, (at := len(items)) + (at := at * 2) + at
 
     agree(sift, Array[Item](ROWS))
+
+
+def test_the_smallest_and_largest_keep_ties_in_order():
+    def ends(items, count):
+        light = heapq.nsmallest(count, items, key=lambda item: item.weight)
+        heavy = heapq.nlargest(count, items, key=heaviness)
+        counts = heapq.nlargest(count, (item.count for item in items))
+        return [item.count for item in light], [item.weight for item in heavy], counts
+
+    compiled = packed.jit(ends)
+    for count in -1, 1, 4, 9:
+        agree(compiled, Array[Item](ROWS), count)
+
+
+@pytest.mark.parametrize("base", [enum.Enum, enum.IntEnum])
+def test_an_enum_class_gives_its_members_without_aliases(base):
+    way = base("Way", {"UP": 1, "DOWN": 2, "NORTH": 1})
+    assert agree(lambda: ([each.value for each in way], list(way)[1], len(way))) == (
+        [1, 2],
+        way.DOWN,
+        2,
+    )
+
+
+def test_a_nested_function_that_calls_itself_is_told_so():
+    def outer(count):
+        def depth(n):
+            return 1 + sum(depth(less) for less in range(n))
+
+        return depth(count)
+
+    assert "depth is nested and calls itself" in refusal(outer, 3)

@@ -14,8 +14,6 @@ _INSTEAD = {
     "Counter": "use {} and its get(), or an array of counts",
     "id": "compare with `is` or packed.same()",
     "fsum": "use sum()",
-    "nsmallest": "slice the result of sorted()",
-    "nlargest": "slice the result of sorted()",
     "deepcopy": "use copy.copy(), which copies all that a record holds inline",
     "itertools": "write the loops out",
     "statistics": "work it out with sum() and len(), or use NumPy",

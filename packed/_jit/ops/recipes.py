@@ -222,14 +222,22 @@ def heappop(heap: Any, /) -> Any:
 
 def heapreplace(heap: Any, item: Any, /) -> Any:
     require_list(heap)
-    smallest = heap[0]
+    top = heap[0]
     heap[0] = item
     sift_down(heap, 0)
-    return smallest
+    return top
 
 
 def heappushpop(heap: Any, item: Any, /) -> Any:
     return heapreplace(heap, item) if len(heap) and heap[0] < item else item
+
+
+def smallest(n: int, iterable: Any, key: Any = same) -> Any:
+    return in_order(iterable, key=key)[: n if n > 0 else 0]
+
+
+def largest(n: int, iterable: Any, key: Any = same) -> Any:
+    return in_order(iterable, key=key, reverse=True)[: n if n > 0 else 0]
 
 
 def heapify(heap: Any, /) -> None:

@@ -4,6 +4,7 @@ Built-in functions become the loops in recipes.py, closures are inlined, and gen
 with their loops. What depends on a type waits for a hint from inference.py.
 """
 
+import enum
 import functools
 import heapq
 import inspect
@@ -11,8 +12,8 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from types import FunctionType
-from typing import Any, NamedTuple
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple, cast
 
 import numpy
 from numba.core import ir
@@ -46,6 +47,8 @@ _RECIPES: dict[Any, Any] = {
     heapq.heappush: recipes.heappush,
     heapq.heappushpop: recipes.heappushpop,
     heapq.heapreplace: recipes.heapreplace,
+    heapq.nlargest: recipes.largest,
+    heapq.nsmallest: recipes.smallest,
 }
 # For when an argument is a generator.
 _GENERATOR_RECIPES: dict[Any, Any] = {
@@ -81,6 +84,11 @@ def _is_users(value: object) -> bool:
 
 def _is_recipe(value: object) -> bool:
     return isinstance(value, FunctionType) and value.__module__ == recipes.__name__
+
+
+def _calls_itself(code: CodeType) -> bool:
+    """A generator that does so is given other advice."""
+    return code.co_name in code.co_freevars and not code.co_flags & inspect.CO_GENERATOR
 
 
 def _is_container_class(value: object) -> bool:
@@ -143,6 +151,10 @@ class Expansion(Graph):
             statement.value = ir.Global("getter", getter, node.loc)
             self.changed()
             return True
+        if op_of(node) == "make_function" and _calls_itself(node.code):
+            reason = f"{node.code.co_name} is nested and calls itself: define it in the module"
+            self.refuse(statement, reason)
+            return True
         if op_of(node) == "call":
             return self._expand_call(statement)
         if op_of(node) == "binop" and node.fn is operator.contains and self._generates(node.lhs):
@@ -150,6 +162,11 @@ class Expansion(Graph):
         if op_of(node) == "build_set" and node.items:  # `add` says what a set cannot hold
             items = self.before(statement, ir.Expr.build_tuple(list(node.items), node.loc))
             return self.replace(statement, recipes.set_of, items)
+        if op_of(node) == "getiter" and isinstance(cls := self.value(node.value), enum.EnumType):
+            members = [self.constant(statement, member) for member in cast(Any, cls)]
+            node.value = self.before(statement, ir.Expr.build_tuple(members, node.loc))
+            self.changed()
+            return True
         if op_of(node) == "inplace_binop" and self._generates(node.rhs):
             node.rhs = self.wrapped(statement, recipes.listed, node.rhs)
             return True
@@ -220,6 +237,12 @@ class Expansion(Graph):
                 statement.value = ir.Expr.getattr(call.args[0], name, call.loc)
                 self.changed()
             return isinstance(name, str)
+        if function is len and isinstance(
+            cls := call.args and self.value(call.args[0]), enum.EnumType
+        ):
+            statement.value = ir.Const(len(cls), call.loc)
+            self.changed()
+            return True
         if function is list and not (call.args or call.kws or call.vararg):
             statement.value = ir.Expr.build_list([], call.loc)
             return True

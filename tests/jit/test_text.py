@@ -207,5 +207,12 @@ def test_the_interpreter_frees_no_text_under_a_compiled_call():
         meddle(subject)
 
 
-def test_what_text_lacks_is_refused():
-    assert "call str() first" in refusal(lambda row: row.name.upper(), Named())
+def test_what_text_lacks_is_done_on_a_string():
+    def edit(rows):
+        rows[0].name += "!" + rows[1].name[:2] + rows[0].name[-1] * 2
+        return rows[0].name.upper(), [c for c in rows[0].name], "+".join(r.name for r in rows)
+
+    agree(edit, Pile[Named]([("aé",), (LONG,)]))
+    assert "no attribute huh" in refusal(lambda row: row.name.huh(), Named())
+    with pytest.raises(numba.TypingError, match=r"call str\(\) first"):
+        numba.njit(lambda row: row.name.upper())(Named())

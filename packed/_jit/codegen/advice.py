@@ -15,6 +15,7 @@ _INSTEAD = {
     "id": "compare with `is` or packed.same()",
     "fsum": "use sum()",
     "deepcopy": "use copy.copy(), which copies all that a record holds inline",
+    **dict.fromkeys(("Annotated", "HashMap", "HashSet"), "name the class outside the function"),
     "itertools": "write the loops out",
     "statistics": "work it out with sum() and len(), or use NumPy",
     "bisect": "use numpy.searchsorted(), or write the search out",

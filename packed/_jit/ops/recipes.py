@@ -92,6 +92,10 @@ def listed(items: Any, /) -> Any:
     return result
 
 
+def strings(items: Any, /) -> Any:
+    return listed(str(item) for item in items)
+
+
 def set_of(items: Any, /) -> Any:
     result = set()
     for item in items:

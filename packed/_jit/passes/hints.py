@@ -18,9 +18,13 @@ from packed._jit.passes.expansion import Expansion, Hint, generated
 from packed._jit.passes.inlining import Callee, Site, site_of
 from packed._jit.types.base import alternatives
 from packed._jit.types.invocables import Known, Operation
+from packed._jit.types.text import Text
 from packed._jit.types.views import Sequence
 
 _TAKE_ITERABLES = (enumerate, iter, zip)
+_READING = ("getattr", "getitem", "static_getitem", "getiter")
+_CONCATENATING = (operator.add, operator.iadd, operator.mul, operator.imul)
+_JOIN = (types.UnicodeType, "join")
 _MOST_HINTS = 4  # for one expression, so that retrying comes to an end
 
 
@@ -114,6 +118,25 @@ def _for_iteration(node: Any, typemap: dict[str, Any], earlier: int) -> Hint | N
     return None
 
 
+def _for_text(node: Any, result: Any, typemap: dict[str, Any]) -> Hint | None:
+    """What inline text cannot do where it lies is done on a `str` of it."""
+    if result.name in typemap:
+        return None
+    if node.op == "call" and len(node.args) == 1:
+        is_join = getattr(typemap.get(node.func.name), "typing_key", None) == _JOIN
+        item = getattr(typemap.get(node.args[0].name), "dtype", None)
+        return functools.partial(_wrap, recipes.strings, 0) if is_join and _is_str(item) else None
+    operands: tuple[str, ...] = ("value",) if node.op in _READING else ()
+    if node.op in ("binop", "inplace_binop") and node.fn in _CONCATENATING:
+        operands = ("lhs", "rhs")
+    found = [each for each in operands if _is_str(typemap.get(getattr(node, each).name))]
+    return functools.partial(_wrap, str, found[0]) if found else None
+
+
+def _is_str(kind: Any) -> bool:
+    return isinstance(kind, Text) and kind.is_decodable
+
+
 def _for_call(call: Any, result: Any, typemap: dict[str, Any]) -> Hint | None:
     callee = typemap.get(call.func.name)
     name = getattr(callee, "attribute", "")
@@ -156,6 +179,7 @@ def new_hints(
         if site is None or len(earlier := known.get(site, [])) >= _MOST_HINTS:
             continue
         hint = _for_iteration(node, typemap, len(earlier))
+        hint = hint or _for_text(node, statement.target, typemap)
         if hint := hint or (
             _for_call(node, statement.target, typemap) if node.op == "call" else None
         ):

@@ -217,6 +217,7 @@ def any_annotation(rng, depth=2):
 
 
 @given(random_sources)
+@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
 def test_any_declaration_works_or_is_refused_by_name(rng):
     for _ in range(20):
         names = rng.sample(["a", "b", "x", "size", "_c"], rng.randint(1, 2))

@@ -210,7 +210,7 @@ def test_the_interpreter_frees_no_text_under_a_compiled_call():
 def test_what_text_lacks_is_done_on_a_string():
     def edit(rows):
         rows[0].name += "!" + rows[1].name[:2] + rows[0].name[-1] * 2
-        return rows[0].name.upper(), [c for c in rows[0].name], "+".join(r.name for r in rows)
+        return rows[0].name.upper(), list(rows[0].name), "+".join(r.name for r in rows)
 
     agree(edit, Pile[Named]([("aé",), (LONG,)]))
     assert "no attribute huh" in refusal(lambda row: row.name.huh(), Named())

@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import errno
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -28,6 +29,7 @@ from packed import (
     u8,
     u32,
 )
+from packed._platform import open_shared_memory
 from platforms import KILLED, linux_only, posix_only
 
 SEGMENTS = Path("/dev/shm")
@@ -233,7 +235,6 @@ def test_the_class_name_does_not_matter(points, kind):
     assert kind[Renamed].attach(points.name)[1] == Renamed(1, -1)
 
 
-@linux_only
 def test_format_1_is_unchanged():
     description = (
         b"a Pile\nrecord.x: 4-byte int at 0\nrecord.y: 4-byte int at 4\nrecords of 8 bytes"
@@ -242,41 +243,45 @@ def test_format_1_is_unchanged():
     header = b"PACKEDSM" + struct.pack("<II", 1, zlib.crc32(rest)) + rest
     xs, ys = struct.pack("2i", 1, 3), struct.pack("2i", 2, 4)
     with Pile[Point].shared([(1, 2), (3, 4)]) as points:
-        stored = (SEGMENTS / points.name).read_bytes()
-    assert stored == header.ljust(128, b"\0") + xs.ljust(64, b"\0") + ys
+        stored = bytes(open_shared_memory(points.name, readonly=True))
+    expected = header.ljust(128, b"\0") + xs.ljust(64, b"\0") + ys
+    assert stored in (expected, expected.ljust(mmap.PAGESIZE, b"\0"))  # some systems round it up
 
 
 @linux_only
-def test_any_damage_to_the_header_is_noticed(points, effort):
+def test_a_segment_that_was_cut_short_is_noticed(points):
     path = SEGMENTS / points.name
     whole = path.read_bytes()
-    header_size = whole.index(b"records of 8 bytes") + len(b"records of 8 bytes")
-    chance = random.Random(0)
-    damaged = [whole[:length] for length in range(len(whole))]
-    for _ in range(300 * effort):
-        changed = bytearray(whole)
-        for position in chance.sample(range(header_size), chance.randint(1, 4)):
-            changed[position] ^= chance.randint(1, 255)
-        damaged.append(changed)
     try:
-        for contents in damaged:
-            path.write_bytes(contents)
+        for length in range(len(whole)):
+            path.write_bytes(whole[:length])
             with pytest.raises(ValueError, match=points.name):
                 type(points).attach(points.name)
     finally:
         path.write_bytes(whole)
 
 
-@pytest.mark.parametrize("count", [7, 2**61, 2**64 - 1])
-@linux_only
+def test_any_damage_to_the_header_is_noticed(points, effort):
+    memory = open_shared_memory(points.name, readonly=False)
+    whole = bytes(memory)
+    header_size = whole.index(b"records of 8 bytes") + len(b"records of 8 bytes")
+    chance = random.Random(0)
+    for _ in range(300 * effort):
+        for position in chance.sample(range(header_size), chance.randint(1, 4)):
+            memory[position] ^= chance.randint(1, 255)
+        with pytest.raises(ValueError, match=points.name):
+            type(points).attach(points.name)
+        memory[:] = whole
+
+
+@pytest.mark.parametrize(
+    "count", [7 if sys.platform == "linux" else mmap.PAGESIZE, 2**61, 2**64 - 1]
+)
 def test_a_count_past_the_end_is_refused_even_with_a_right_checksum(points, count):
-    with open(SEGMENTS / points.name, "r+b") as file:
-        header = bytearray(file.read())
-        struct.pack_into("<Q", header, 16, count)
-        (length,) = struct.unpack_from("<Q", header, 24)
-        struct.pack_into("<I", header, 12, zlib.crc32(header[16 : 32 + length]))
-        file.seek(0)
-        file.write(header)
+    header = open_shared_memory(points.name, readonly=False)
+    (length,) = struct.unpack_from("<Q", header, 24)
+    struct.pack_into("<Q", header, 16, count)
+    struct.pack_into("<I", header, 12, zlib.crc32(header[16 : 32 + length]))
     with pytest.raises(ValueError, match=f"{count} records need"):
         type(points).attach(points.name)
 

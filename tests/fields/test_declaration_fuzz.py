@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 import packed
 from packed import Array, Bits, ByteOrder, Encoding, Inline, LayoutError, Length, PackedObject, Pile
 
+pytestmark = pytest.mark.filterwarnings("ignore::packed.PackedWarning")
+
 serials = itertools.count()
 random_sources = st.integers(0, 2**32).map(random.Random)
 
@@ -217,7 +219,6 @@ def any_annotation(rng, depth=2):
 
 
 @given(random_sources)
-@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
 def test_any_declaration_works_or_is_refused_by_name(rng):
     for _ in range(20):
         names = rng.sample(["a", "b", "x", "size", "_c"], rng.randint(1, 2))

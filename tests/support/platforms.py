@@ -19,16 +19,17 @@ KILLED = signal.SIGTERM if IS_WINDOWS else -signal.SIGKILL  # the exit code afte
 posix_only = pytest.mark.skipif(IS_WINDOWS, reason="needs POSIX")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
-# For a program to start with. `soon(handler)` has a signal come in 30 ms, whoever holds the GIL.
+# For a program to start with. `soon(handler)` has a signal come once the next call is under way,
+# whoever holds the GIL. QEMU can take a good part of a second to begin that call.
 SOON = """
-    import ctypes, signal, sys
+    import ctypes, os, signal, sys
 
     ALARM = signal.SIGINT if sys.platform == "win32" else signal.SIGALRM
 
     def soon(handler):
         signal.signal(ALARM, handler)
         if sys.platform != "win32":
-            signal.setitimer(signal.ITIMER_REAL, 0.03)
+            signal.setitimer(signal.ITIMER_REAL, 2 if "TEST_EMULATOR" in os.environ else 0.03)
             return
         # As for Ctrl-C, the signal is raised on a thread of the system's.
         timer, c_raise = ctypes.byref(ctypes.c_void_p()), ctypes.CDLL("ucrtbase")["raise"]

@@ -148,7 +148,9 @@ def race_peers(session, keys):
         print(f"{BOOST} is left out: it needs a C++ compiler and libboost1.81-dev or later")
     for stage in STAGES:
         entrants = {name: side[stage] for name, side in sides.items()}
-        row = session.race(f"Compiled {stage}, {len(keys):,} keys", len(keys), "key", entrants)
+        row = session.race(
+            f"`HashMap`: compiled {stage}, {len(keys):,} keys", len(keys), "key", entrants
+        )
         if library:
             row.at_most("packed", 1.5, BOOST)
 
@@ -216,7 +218,9 @@ def race_interpreted(session, keys):
         return book[order[0]].shares
 
     entrants = {"packed": partial(update, book), SLOTS: partial(update, slots_book(keys))}
-    row = session.race("Interpreted `m[k].shares += 1`, random order", len(order), "key", entrants)
+    row = session.race(
+        "`HashMap`: interpreted `m[k].shares += 1`, random order", len(order), "key", entrants
+    )
     row.at_most("packed", 1.5, SLOTS)
 
 
@@ -267,7 +271,7 @@ def run(session: Session) -> None:
     race_peers(session, keys)
     names = ("packed", TYPED, SLOTS)
     kept = {name: [in_fresh_process(bytes_per_entry, name, len(keys))] for name in names}
-    session.record("Resident memory", "bytes per entry", kept).at_most("packed", 42)
+    session.record("`HashMap`: resident memory", "bytes per entry", kept).at_most("packed", 42)
     race_interpreted(session, keys)
     race_patterns(session, keys)
     session.rows.append(in_fresh_process(race_grouping, session, len(keys)))

@@ -4,12 +4,13 @@ Whoever writes the code for a statement, it fails by returning a status. Each su
 redirected here, to a block that first lets go of what the function's variables hold.
 """
 
+import contextlib
 import functools
 import random
 from typing import Any
 
 from llvmlite import ir as llvm
-from numba.core import ir, types
+from numba.core import cgutils, ir, types
 from numba.core.compiler_machinery import register_pass
 
 from packed._jit.codegen import slots
@@ -28,6 +29,7 @@ from packed._jit.ops.exceptions import Unpacking, begin_attempt, has_failed, not
 from packed._jit.ops.stopping import guard_recursion
 from packed._jit.passes.polls import Polls
 from packed._jit.passes.statements import operation_called
+from packed._jit.types.copies import Copied
 from packed._jit.types.invocables import current_flags, current_options, is_packed_jit
 
 
@@ -148,13 +150,22 @@ class _Lowering(Lower):
                     pending.append(target)
         return held
 
+    def _if_counted(self, kind: Any, value: Any) -> Any:
+        """Text seldom has a block, and a call to find that out would double a short loop's time."""
+        if not (isinstance(kind, Copied) and kind.info.holds_blobs):
+            return contextlib.nullcontext()
+        keeper = self.context.make_helper(self.builder, kind, value).keeper
+        return cgutils.if_unlikely(self.builder, cgutils.is_not_null(self.builder, keeper))
+
     def incref(self, kind: Any, value: Any) -> None:
         if self._is_counting:
-            super().incref(kind, value)
+            with self._if_counted(kind, value):
+                super().incref(kind, value)
 
     def decref(self, kind: Any, value: Any) -> None:
         if self._is_counting:
-            super().decref(kind, value)
+            with self._if_counted(kind, value):
+                super().decref(kind, value)
 
     def _landing(self, check: Any) -> Any:
         if id(check) not in self._landings:

@@ -1,6 +1,7 @@
 """Fixtures for racing threads and failing allocations."""
 
 import gc
+import random
 import re
 import sys
 import threading
@@ -41,7 +42,8 @@ def race(effort):
                         actions[number]()
                         successes[number] += 1
                     except LOST_RACE:
-                        time.sleep(0)
+                        # Threads can take turns in a fixed order, in which this one always loses.
+                        time.sleep(0 if successes[number] else random.random() / 500)
                     except ValueError as error:
                         if not re.search(WRONG_LENGTH, str(error)):
                             raise

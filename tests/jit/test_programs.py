@@ -26,3 +26,10 @@ def test_a_difference_is_noticed(monkeypatch):
     records = [programs.Sample(n=2**62, x=-1.0)]
     run.check_programs("exact", ["show(n * 4)", "show(math.sqrt(x))", "r.byte = n"], records)
     assert len(run.faults) == 3
+
+
+@pytest.mark.parametrize("mode", ["default", "exact"])
+def test_a_partial_sum_that_overflows_is_a_listed_difference(mode):
+    run = program_runs.Run(seed=0)
+    run.check_programs(mode, ["show(sum((n, 0.5), n))"], [programs.Sample(n=2**63 - 1)])
+    assert (run.faults, run.counts["listed"]) == ([], 1)

@@ -101,6 +101,8 @@ class Watch:
     def __call__(self, function, *args):
         if "last digits" in self.met:
             self.met.add("after last digits")
+        if function is sum:
+            args = self._watch_partial_sums(*args)
         are_whole = all(isinstance(arg, int) for arg in args)
         if are_whole and len(args) == 2:
             self._refuse_huge(function, *args)
@@ -135,6 +137,14 @@ class Watch:
                 if number.bit_length() > 1000:
                     raise TooLargeError
         return result
+
+    def _watch_partial_sums(self, items, start=0):
+        """Any of them may wrap. Gives the arguments again, as a generator is now spent."""
+        seen, total = [], start
+        for item in items:
+            seen.append(item)
+            total = self(operator.add, total, item)
+        return seen, start
 
     def _refuse_huge(self, function, left, right):
         grows = function is operator.lshift or (function in _POWERS[:2] and abs(left) > 1)

@@ -22,11 +22,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 # For a program to start with. `soon(handler)` has a signal come once the next call is under way,
 # whoever holds the GIL. QEMU can take a good part of a second to begin that call.
 SOON = """
-    import ctypes, os, signal, sys
+    import ctypes, gc, os, signal, sys
 
     ALARM = signal.SIGINT if sys.platform == "win32" else signal.SIGALRM
 
     def soon(handler):
+        gc.collect()  # one that fell due before the call began would outlast the timer
         signal.signal(ALARM, handler)
         if sys.platform != "win32":
             signal.setitimer(signal.ITIMER_REAL, 2 if "TEST_EMULATOR" in os.environ else 0.03)

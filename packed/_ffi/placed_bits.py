@@ -7,9 +7,11 @@ that is always there, so any of three counts.
 from __future__ import annotations
 
 import functools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from packed._ffi.compiler import Header, kind_of, lines_of, skipped_lines
@@ -18,6 +20,7 @@ _CONDITIONAL = re.compile(r"\s*#\s*(if|el|endif)(.*)")
 _ORDER_TEST = re.compile(r"\b\w*(?:ENDIAN|BYTE_?ORDER|[LM]SB_?FIRST)\w*", re.IGNORECASE)
 _INCLUDE_GUARD = re.compile(r"_H_*$|INCLUDED|GUARD", re.IGNORECASE)
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_INCLUDED = re.compile(r'#\s*include\s*["<]([^">\n]+)')
 _BITFIELD = re.compile(r"(\w*)\s*:\s*(\w+)")
 
 
@@ -30,7 +33,8 @@ class PlacedBits:
         fields = [field for field in record.type.get_fields() if field.is_bitfield()]
         if not fields:
             return ()
-        swapped, other = _swapped_in_skipped_code(record, fields), self._other_starts
+        swapped = _swapped_in_skipped_code(record, fields, self._headers_left_out(record))
+        other = self._other_starts
         placed: list[str] = []
         for group in _sharing_bytes(fields):
             named = [field for field in group if _label(field).isidentifier()]
@@ -42,6 +46,26 @@ class PlacedBits:
             ):
                 placed += [field.spelling for field in named]
         return tuple(placed)
+
+    def _headers_left_out(self, record: Any) -> Iterator[str]:
+        """The text of each header that an #if left out, and that could stand in for this one."""
+        parents = Path(record.location.file.name).absolute().parents
+        for beside, name in self._skipped_includes:
+            path = next(filter(os.path.isfile, (each / name for each in (beside, *parents))), None)
+            if path is not None and os.access(path, os.R_OK):
+                yield path.read_text("latin-1")
+
+    @functools.cached_property
+    def _skipped_includes(self) -> set[tuple[Path, str]]:
+        """The folder of the file that has the #include, and the name that it gives."""
+        unit = self._header.unit
+        files = {each.include.name: each.include for each in unit.get_includes()}
+        return {
+            (Path(path).parent, name)
+            for path, file in files.items()
+            for _, text in _skipped_parts(unit, file)
+            for name in _INCLUDED.findall(text)
+        }
 
     @functools.cached_property
     def _other_starts(self) -> dict[str, int]:
@@ -82,7 +106,15 @@ def _sharing_bytes(fields: list[Any]) -> list[list[Any]]:
     return groups
 
 
-def _swapped_in_skipped_code(record: Any, fields: list[Any]) -> set[str]:
+def _skipped_parts(unit: Any, file: Any) -> list[tuple[int, str]]:
+    """The first line and the text of each part of a file that an #if left out."""
+    lines = lines_of(unit, file)
+    return [
+        (first, "\n".join(lines[first - 1 : last])) for first, last in skipped_lines(unit, file)
+    ]
+
+
+def _swapped_in_skipped_code(record: Any, fields: list[Any], headers: Iterable[str]) -> set[str]:
     """Neighbours that a branch of an #if, whatever it tests, declares the other way round."""
     file, extent = record.location.file, record.extent
     lines = lines_of(record.translation_unit, file)
@@ -90,8 +122,9 @@ def _swapped_in_skipped_code(record: Any, fields: list[Any]) -> set[str]:
     names = set(map(_label, fields))
     pairs = {pair for group in _sharing_bytes(fields) for pair in pairwise(map(_label, group))}
     swapped: set[str] = set()
-    for first, last in skipped_lines(record.translation_unit, file):
-        text = _COMMENT.sub(" ", "\n".join(lines[first - 1 : last]))
+    parts = _skipped_parts(record.translation_unit, file) + [(0, text) for text in headers]
+    for first, part in parts:
+        text = _COMMENT.sub(" ", part)
         words = set(re.findall(r"\w+", text))
         # Outside the struct, it matters if it has another version of it, or of a macro in it.
         is_inside = extent.start.line <= first <= extent.end.line

@@ -191,6 +191,27 @@ def test_placed_bitfields_are_found_whatever_the_macro_is_called(read, source):
     assert (record.high, getattr(record, "mid", 1), getattr(record, "low", 3)) == (6, 1, 3)
 
 
+@pytest.mark.parametrize(
+    ("chosen", "other"),
+    [
+        (f"struct s {{ {LOW} }};", f"struct s {{ {HIGH} }};"),
+        (f"#define BITS {LOW}\nstruct s {{ BITS }};", f"#define BITS {HIGH}"),
+        # These are not placed, so they are mirrored.
+        (f"struct s {{ {HIGH} }};", f"struct s {{ {HIGH} }};"),
+        (f"struct s {{ {HIGH} }};", f"struct t {{ {LOW} }};"),
+        (f"struct s {{ {HIGH} }};", None),
+    ],
+)
+def test_placed_bitfields_are_found_when_a_macro_picks_the_header(read, tmp_path, chosen, other):
+    for folder, text in (("intel", chosen), ("m68k", other)):
+        if text:
+            (tmp_path / folder).mkdir()
+            (tmp_path / folder / "s.h").write_text(text)
+    source = '#ifdef M68K\n#include <m68k/s.h>\n#else\n#include "intel/s.h"\n#endif'
+    record = packed.view(read(source, byteorder="big").s, bytes([0b110_01_011]))
+    assert (record.high, record.mid, record.low) == (6, 1, 3)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's headers")
 @pytest.mark.parametrize("folder", ["linux", "netinet"])
 def test_a_tcp_header_from_the_wire(folder):

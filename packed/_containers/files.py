@@ -13,8 +13,8 @@ from packed import _core, _platform
 from packed._containers.slices import reduce_slice, root_of
 from packed._containers.worker_copies import watch_parts
 from packed._pickling import restore_container
-from packed._types.doubts import warn
 from packed._types.registry import slice_class
+from packed._types.warning import warn
 
 _FLAGS = {"r": os.O_RDONLY, "r+": os.O_RDWR, "a": os.O_RDWR | os.O_APPEND}
 _writers: weakref.WeakSet[MappedFile] = weakref.WeakSet()

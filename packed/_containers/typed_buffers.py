@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from packed._core import TypeInfo
-from packed._types.doubts import warn
 from packed._types.memo import per_type
+from packed._types.warning import warn
 
 _ADVICE = (
     'check the order of the fields and layout="c" or pack= on the class, '

@@ -7,9 +7,9 @@ from typing import Any
 
 from packed import _core
 from packed._core import TypeInfo
-from packed._types.doubts import warn
 from packed._types.factory import parts
 from packed._types.registry import slice_class
+from packed._types.warning import warn
 
 
 def watch_parts(element: TypeInfo) -> None:

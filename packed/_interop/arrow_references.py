@@ -36,7 +36,7 @@ from packed._interop.declared import (
     title_of,
 )
 from packed._interop.tree import REFUSALS
-from packed._types.doubts import warn
+from packed._types.warning import warn
 
 NOTE = b"packed"
 _FAILURES = (*REFUSALS, RecursionError, pa.ArrowException)

@@ -23,10 +23,10 @@ import numpy as np
 
 from packed._core import TypeInfo
 from packed._interop.tree import Where
-from packed._types.doubts import warn
 from packed._types.logical.choices import Choice
 from packed._types.logical.times import TICKS
 from packed._types.referents import referent
+from packed._types.warning import warn
 
 
 class FineTime(dt.time):

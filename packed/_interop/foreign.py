@@ -32,9 +32,9 @@ from packed._interop.tree import (
     Where,
     data_fields,
 )
-from packed._types.doubts import warn
 from packed._types.logical.base import RowError
 from packed._types.paths import optional_member
+from packed._types.warning import warn
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from packed._types.doubts import warn
+from packed._types.warning import warn
 
 
 def is_pandas(values: object, *class_names: str) -> bool:

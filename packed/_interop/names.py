@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 
 from packed._interop.tree import Column, Struct
-from packed._types.doubts import warn
+from packed._types.warning import warn
 
 Members = list[tuple[str, Column]]
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from packed import _core
 from packed._records.constructor import own_field_count
-from packed._types.doubts import warn
+from packed._types.warning import warn
 
 _BY_NAME = ("LOAD_GLOBAL", "LOAD_DEREF")
 _KEEPING = ("STORE_FAST", "STORE_FAST_LOAD_FAST", "STORE_DEREF")

@@ -2,32 +2,22 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import types
 import typing
-import warnings
 from typing import Any, Final, get_args, get_origin
 
-from packed._core import PackedWarning, TypeInfo
+from packed._core import TypeInfo
 from packed._markers import Reference
 from packed._types.annotations import Context, unwrap
+from packed._types.warning import warn
 
-_OURS = re.compile(r"packed\.|types$")  # `types.new_class` makes classes for us
 _C_FORMS = {
     "str": "Annotated[str, Length(n)]",
     "bytes": "Annotated[bytes, Length(n)]",
     "list": "Annotated[Array[T], Length(n)]",
     "tuple": "Annotated[Array[T], Length(n)]",
 }
-
-
-def warn(message: str) -> None:
-    """Blames the user's line, however deep in this package the call is."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and _OURS.match(frame.f_globals.get("__name__", "")):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, PackedWarning, stacklevel=level)
 
 
 def check_inherited_order(name: str, base: TypeInfo, order: str) -> None:

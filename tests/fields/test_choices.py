@@ -1,6 +1,7 @@
 """Any Enum or Literal, stored by position and exchanged by name."""
 
 import enum
+import warnings
 from typing import Annotated, Literal
 
 import numpy as np
@@ -102,3 +103,17 @@ def test_tables_give_names_or_values():
     unused = pa.DictionaryArray.from_arrays([2, 0], [None, "JOKER", "CLUBS"])
     assert Pile[Coded | None].from_columns({"value": unused}) == [Suit.CLUBS, None]
     assert list(suits.to_pandas()["value"].cat.categories) == ["SPADES", "HEARTS", "CLUBS"]
+
+
+def test_a_literal_whose_order_python_has_lost_warns():
+    with warnings.catch_warnings(action="error"):
+        first = Array[Annotated[Literal["ebb", "flood"], u8]](["flood"])
+        wider = Array[Annotated[Literal["slack", "neap"], u8]](["neap"])
+        other = Array[Annotated[Literal["neap", "slack"], i8]](["neap"])
+    assert (bytes(first), bytes(wider), bytes(other)) == (b"\1", b"\1", b"\0")
+    with pytest.warns(packed.PackedWarning, match=r"as Literal\['flood', 'ebb'\].* 0 is 'ebb'"):
+
+        class Tide(PackedObject):
+            state: Annotated[Literal["flood", "ebb"], u8]
+
+    assert Tide().state == "ebb"

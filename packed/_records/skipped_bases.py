@@ -25,7 +25,7 @@ def warn_of_skipped_base(cls: type, attributes: dict[str, Any] | None = None) ->
         mixins = (base for base in cls.__mro__[:0:-1] if is_mixin(base))
         attributes = {name: v for owner in (*mixins, cls) for name, v in vars(owner).items()}
     for name, method in (attributes or {}).items() if own else ():
-        for base in {base for each in _reached(method) for base in _skipped(each, cls)}:
+        for base in {base for each in _reached(method, cls) for base in _skipped(each, cls)}:
             later = filter(None, map(_core.class_info, cls.__mro__[cls.__mro__.index(base) + 1 :]))
             if max((len(info.fields) for info in later), default=0) < own:
                 warn(
@@ -56,8 +56,22 @@ def _scope(function: FunctionType) -> dict[str, Any]:
     return scope
 
 
-def _reached(method: Any) -> Iterator[FunctionType]:
-    """The method's functions, those that they wrap, and those of their module that they name."""
+def _callees(function: FunctionType, cls: type) -> Iterator[FunctionType]:
+    """Those that it wraps, and those that it names whose module is its own or imports a base."""
+    scope, bases = _scope(function), list(filter(_core.class_info, cls.__mro__[1:]))
+    modules = [vars(each) for each in scope.values() if type(each) is ModuleType]
+    for name in scope:
+        for each in (names.get(name) for names in (scope, *modules)):
+            if type(each) is FunctionType and (
+                name in function.__code__.co_freevars
+                or each.__globals__ is function.__globals__
+                or any(each.__globals__.get(base.__name__) is base for base in bases)
+            ):
+                yield each
+
+
+def _reached(method: Any, cls: type) -> Iterator[FunctionType]:
+    """The method's functions, and all that they may call."""
     pending, seen = [method], set()
     while pending:
         value = pending.pop()
@@ -68,12 +82,7 @@ def _reached(method: Any) -> Iterator[FunctionType]:
         elif type(value) is FunctionType and value not in seen:
             seen.add(value)
             yield value
-            pending += (
-                each
-                for name, each in _scope(value).items()
-                if type(each) is FunctionType
-                and (name in value.__code__.co_freevars or each.__globals__ is value.__globals__)
-            )
+            pending += _callees(value, cls)
 
 
 def _skipped(function: FunctionType, cls: type) -> Iterator[type]:

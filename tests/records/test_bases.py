@@ -1,5 +1,6 @@
 """What a class takes from its bases and mixins, where nothing tells it of a change."""
 
+import types
 import warnings
 
 import pytest
@@ -56,8 +57,25 @@ def decorated(function):
     return lambda self: function(self)
 
 
+helpers = types.ModuleType("helpers")
+helpers.Base = Base
+imported = helpers.start = types.FunctionType(direct.__code__, vars(helpers))
+
+
+def through_an_import(self):
+    imported(self)
+
+
+def through_a_module(self):
+    helpers.start(self)
+
+
 @pytest.mark.parametrize(
-    "method", [through_a_helper, through_a_variable, nested, decorated(direct), property(direct)]
+    "method",
+    [
+        *(through_a_helper, through_a_variable, through_an_import, through_a_module),
+        *(nested, decorated(direct), property(direct)),
+    ],
 )
 def test_skipping_it_indirectly_warns(method):
     with pytest.warns(PackedWarning, match=r"Own\.reset calls super\(Base"):

@@ -73,6 +73,12 @@ def items(family, count=5, note=None):
 
 
 def leaked_by(action):
+    """Growth is measured again: all of the process is traced, and only a leak goes on for ever."""
+    growth = _growth(action)
+    return _growth(action) if growth > 0 else growth
+
+
+def _growth(action):
     """What nearly every call added to the traced bytes: caches grow once, a leak every time."""
     sizes = array("q", [0] * 5)
     tracemalloc.start()

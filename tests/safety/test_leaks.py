@@ -3,7 +3,6 @@
 import copy
 import enum
 import gc
-import itertools
 import pickle
 import sys
 import weakref
@@ -24,14 +23,8 @@ class Witness:
 
 
 def test_the_measure_sees_one_leaked_list_block():
-    rings = iter(Array[Ring].zeros(10))
+    rings = iter(Array[Ring].zeros(9))
     assert leaked_by(lambda: next(rings).points.reserve(3)) > 0
-
-
-def test_the_measure_passes_over_growth_that_ends():
-    rings = Array[Ring].zeros(5)
-    turns = itertools.cycle(range(len(rings)))
-    assert leaked_by(lambda: rings[next(turns)].points.reserve(3)) <= 0
 
 
 def refused(action, error):

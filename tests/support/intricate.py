@@ -2,6 +2,7 @@
 
 import gc
 import itertools
+import re
 import sys
 import tracemalloc
 from array import array
@@ -72,23 +73,26 @@ def items(family, count=5, note=None):
     return family[Item]([item(x, note) for x in range(count)])
 
 
+def _traced_bytes():
+    """But for those of the thread through which pytest's workers trade tests at any moment."""
+    return sum(
+        trace.size
+        for trace in tracemalloc.take_snapshot().traces
+        if not any(re.search(r"[/\\](execnet|xdist)[/\\]", at.filename) for at in trace.traceback)
+    )
+
+
 def leaked_by(action):
-    """Growth is measured again: all of the process is traced, and only a leak goes on for ever."""
-    growth = _growth(action)
-    return _growth(action) if growth > 0 else growth
-
-
-def _growth(action):
     """What nearly every call added to the traced bytes: caches grow once, a leak every time."""
     sizes = array("q", [0] * 5)
-    tracemalloc.start()
+    tracemalloc.start(4)  # far too few frames to reach from a test down to its worker
     try:
         for turn in range(len(sizes)):
             action()
             # The interpreter's attribute cache keeps names alive.
             (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
             gc.collect()
-            sizes[turn] = tracemalloc.get_traced_memory()[0]
+            sizes[turn] = _traced_bytes()
     finally:
         tracemalloc.stop()
     # Not the very least: one late free of something older would hide a leak.

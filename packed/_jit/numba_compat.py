@@ -429,7 +429,9 @@ class DispatcherBase(CPUDispatcher):
 
     def entry_for(self, args: tuple[Any, ...]) -> Any:
         """The code for arguments that match none so far, with `OmittedArg` for each default."""
-        return super()._compile_for_args(*args)
+        # Numba loads extensions before it locks, and another thread would find them half loaded.
+        with global_compiler_lock:
+            return super()._compile_for_args(*args)
 
     def _compile_for_args(self, *args: Any) -> Any:
         return self.entry_for(args)

@@ -263,3 +263,37 @@ def test_a_variable_that_a_parallel_loop_would_lose_is_refused():
 
     message = refusal(find, Pile[Point].zeros(2), parallel=True)
     assert "found is assigned in a prange loop and read after it" in message
+
+
+def test_a_first_call_waits_for_the_extensions_that_another_thread_is_loading(run_script, tmp_path):
+    distribution = tmp_path / "slow-1.dist-info"
+    distribution.mkdir()
+    (distribution / "METADATA").write_text("Name: slow\nVersion: 1\n")
+    (distribution / "entry_points.txt").write_text("[numba_extensions]\ninit = __main__:init\n")
+    result = run_script("""
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        from numba.extending import overload
+        import packed
+
+        loading, answered = threading.Event(), threading.Event()
+
+        def doubled(x):
+            raise NotImplementedError
+
+        def init():
+            loading.set()
+            answered.wait(5)
+            overload(doubled)(lambda x: lambda x: 2 * x)
+
+        first, second = packed.jit(lambda x: x + 1), packed.jit(lambda x: doubled(x))
+        with ThreadPoolExecutor(1) as pool:
+            early = pool.submit(first, 1)
+            assert loading.wait(200)
+            try:
+                print(second(21))
+            finally:
+                answered.set()
+            print(early.result())
+    """)
+    assert result.stdout.split() == ["42", "2"], result.stderr

@@ -71,14 +71,18 @@ def read_table(name: str, mapped: bool) -> Contents:
         file.seek(0)
         data: Any
         # Parquet is decoded anyway, by threads that may hold its bytes a moment longer than we do.
-        # On Windows a mapping would keep others from writing the file until then.
-        if mapped and magic != _PARQUET:
+        # To free Python's memory they would ask for the GIL, which aborts a program that is ending,
+        # and on Windows a mapping would keep others from writing the file until then.
+        if magic == _PARQUET:
+            data = pa.allocate_buffer(size)
+            data = data[: file.readinto(data)]
+        elif mapped:
             data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         else:
             data = np.empty(size, np.uint8).data
             data = data[: file.readinto(data)]
     try:
-        table = _parsed(magic, pa.py_buffer(data))
+        table = _parsed(magic, data if magic == _PARQUET else pa.py_buffer(data))
         table.validate(full=True)  # nothing else checks that offsets stay inside the file
         mark = dict(json.loads((table.schema.metadata or {}).get(NOTE, "{}")))
         # Another program may have kept the mark and changed the columns.

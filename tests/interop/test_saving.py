@@ -183,3 +183,14 @@ def test_an_interrupted_save_leaves_the_old_file(path, killed):
     assert subprocess.run(command).returncode == (-signal.SIGXFSZ if killed else errno.EFBIG)
     assert list(packed.load(path, Array[i64])) == [1, 2]
     assert killed or os.listdir(path.parent) == [path.name]
+
+
+def test_parquet_is_decoded_from_memory_that_arrow_can_free_without_the_gil(tmp_path, monkeypatch):
+    path, points = tmp_path / "points.parquet", Pile[Point]([(1, 2), (3, 4)])
+    packed.save(path, points)
+    allocate, reader = pa.allocate_buffer, pa.BufferReader
+    arrows, decoded = [], []
+    monkeypatch.setattr(pa, "allocate_buffer", lambda n: arrows.append(allocate(n)) or arrows[-1])
+    monkeypatch.setattr(pa, "BufferReader", lambda data: decoded.append(data) or reader(data))
+    assert packed.load(path, Pile[Point]) == points
+    assert [data.address for data in decoded] == [arrows[0].address]

@@ -7,6 +7,7 @@ form must be read for ever.
 
 from __future__ import annotations
 
+import functools
 import json
 import mmap
 import os
@@ -16,12 +17,16 @@ import numpy as np
 
 from packed._interop.arrow_references import NOTE
 from packed._interop.arrow_types import pa, recast
+from packed._interop.int96 import read_parquet
 from packed._interop.range_index import with_index
 
 _FORMAT = 2
 _IPC_FILE, _IPC_STREAM, _PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
 # A stream that was cut between two batches is whole but for its last eight bytes.
 _ENDINGS = {_IPC_FILE: _IPC_FILE, _IPC_STREAM: _IPC_STREAM + bytes(4), _PARQUET: _PARQUET}
+# Before Arrow 0.15 a stream had no magic, and its messages began with only their length.
+_OLD_STREAM = b""
+_ENDINGS[_OLD_STREAM] = bytes(4)
 
 
 class Contents(NamedTuple):
@@ -60,11 +65,11 @@ def _for_parquet(kind: Any) -> Any:
 def read_table(name: str, mapped: bool) -> Contents:
     with open(name, "rb") as file:
         start = file.read(len(_IPC_FILE))
-        magic = next(filter(start.startswith, _ENDINGS), None)
-        if magic is None:
+        magic = next(filter(start.startswith, _ENDINGS))
+        size = os.fstat(file.fileno()).st_size
+        if magic == _OLD_STREAM and not _begins_with_schema(file, size):
             cause = "it begins as none of them does" if start else "it is empty"
             raise ValueError(f"{name} is not an Arrow IPC file or stream, or Parquet: {cause}")
-        size = os.fstat(file.fileno()).st_size
         file.seek(max(size - 8, len(magic)))
         if not file.read().endswith(_ENDINGS[magic]):
             raise ValueError(f"{name} is damaged: it is cut short after {size} bytes")
@@ -98,15 +103,30 @@ def read_table(name: str, mapped: bool) -> Contents:
     return Contents(with_index(table), None if magic == _PARQUET else data, is_saved)
 
 
+def _begins_with_schema(file: BinaryIO, size: int) -> bool:
+    file.seek(0)
+    length = int.from_bytes(file.read(4), "little")
+    file.seek(0)
+    try:
+        return length < size and pa.ipc.read_message(file.read(4 + length)).type == "schema"
+    except (pa.ArrowException, OSError, EOFError):
+        return False
+
+
 def _parsed(magic: bytes, buffer: Any) -> Any:
     if magic == _PARQUET:
         from pyarrow import parquet
 
-        return parquet.ParquetFile(pa.BufferReader(buffer), page_checksum_verification=True).read()
+        source = pa.BufferReader(buffer)
+        return read_parquet(
+            functools.partial(parquet.ParquetFile, source, page_checksum_verification=True)
+        )
     if magic == _IPC_FILE:
         return pa.ipc.open_file(buffer).read_all()
     source = pa.BufferReader(buffer)
-    table = pa.ipc.open_stream(source).read_all()
+    end = max((source.tell() for _ in pa.ipc.MessageReader.open_stream(source)), default=0)
     if source.tell() != buffer.size:
         raise ValueError("more follows the end of its stream")
-    return table
+    if end == buffer.size:  # its last values only look like the marker
+        raise ValueError("its stream has no end marker")
+    return pa.ipc.open_stream(buffer).read_all()

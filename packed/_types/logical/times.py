@@ -31,6 +31,12 @@ _UNITS = {
 _INSTANTS = ("datetime", "datetime64", "date")
 
 
+def zone_name(name: str) -> str:
+    """Spells an offset such as "+0530" or "+05" as every reader knows it: "+05:30"."""
+    offset = re.fullmatch(r"([+-]\d\d):?(\d\d)?", name)
+    return f"{offset[1]}:{offset[2] or '00'}" if offset else name
+
+
 def zone_named(name: str) -> dt.tzinfo:
     """For a name as Arrow writes it: "UTC", an offset such as "+05:30", or one from the IANA."""
     if name == "UTC":
@@ -57,6 +63,7 @@ class Time(Logical):
             raise LayoutError(f"the unit of {kind} is one of {_UNITS[kind]}, not {unit!r}{finer}")
         if tz is not None and not kind.startswith("datetime"):
             raise LayoutError(f"{kind} has no time zone")
+        tz = tz and zone_name(tz)
         try:
             self.zone = None if tz is None else zone_named(tz)
         except (LookupError, ValueError, OSError):

@@ -17,7 +17,7 @@ from packed._core import Container, TypeInfo
 from packed._interop.arrow import arrow_column, to_table
 from packed._interop.dtypes import Bytes, put
 from packed._interop.encoding import encode
-from packed._interop.formats import Contents, read_table, write_table
+from packed._interop.formats import Contents, check_name, read_table, write_table
 from packed._interop.importing import Rename, element_of, elements_in, from_table, leaves
 from packed._interop.names import renamed
 from packed._interop.range_index import is_lost
@@ -32,6 +32,7 @@ def write_file(path: str | os.PathLike[str], container: object) -> None:
     if not isinstance(container, Container):
         raise TypeError(f"save takes an Array or a Pile, not {type(container).__name__}")
     name = os.fsdecode(path)
+    check_name(name)
     with _replacing(name) as file, unchanged(container):
         write_table(file, to_table(container, copy=False, saving=True), name)
 
@@ -45,7 +46,7 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
     temporary = os.path.join(directory, f".packed-{os.urandom(8).hex()}.tmp")
     mode = 0o600 if old else 0o666
     try:
-        with open(temporary, "xb", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+        with open(temporary, "x+b", opener=lambda path, flags: os.open(path, flags, mode)) as file:
             yield file
             file.flush()
             if old:

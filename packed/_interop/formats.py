@@ -17,6 +17,7 @@ import numpy as np
 
 from packed._interop.arrow_references import NOTE
 from packed._interop.arrow_types import pa, recast
+from packed._interop.checksums import add_checksum, verify_checksum
 from packed._interop.int96 import read_parquet
 from packed._interop.range_index import with_index
 
@@ -28,6 +29,31 @@ _ENDINGS = {_IPC_FILE: _IPC_FILE, _IPC_STREAM: _IPC_STREAM + bytes(4), _PARQUET:
 _OLD_STREAM = b""
 _ENDINGS[_OLD_STREAM] = bytes(4)
 
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+# For each way to write another format, the suffixes that promise that format.
+_OTHER_FORMATS = {
+    "pyarrow.csv.write_csv(a.to_arrow(), path) or a.to_pandas().to_csv(path)": ".csv .txt",
+    'a.to_pandas().to_csv(path, sep="\\t")': ".tsv .tab",
+    "a.to_pandas().to_json(path)": ".json",
+    'a.to_pandas().to_json(path, orient="records", lines=True)': ".jsonl .ndjson",
+    "a.to_pandas().to_excel(path)": ".xlsx .xls .xlsm .ods",
+    "a.to_pandas().to_hdf(path, key=name)": ".h5 .hdf .hdf5",
+    "a.to_pandas().to_html(path)": ".html .htm",
+    "a.to_pandas().to_xml(path)": ".xml",
+    "a.to_pandas().to_stata(path)": ".dta",
+    "a.to_pandas().to_sql(name, connection)": ".db .sqlite .sqlite3 .duckdb .sql",
+    "numpy.save(path, numpy.asarray(a))": ".npy",
+    "numpy.savez(path, numpy.asarray(a))": ".npz",
+    "pickle.dump(a, file)": ".pickle .pkl",
+    "pyarrow.orc.write_table(a.to_arrow(), path)": ".orc",
+    "pyarrow.ipc.new_stream and a.to_arrow()": ".arrows",
+    "polars.DataFrame(a).write_avro(path)": ".avro",
+    "that format's library and a.to_arrow()": ".yaml .yml .toml .msgpack .geojson .nc .mat .zarr",
+    "a compressor after saving (Parquet needs none)": (
+        ".gz .gzip .tgz .bz2 .xz .zst .zstd .lz4 .zip .7z .tar"
+    ),
+}
+
 
 class Contents(NamedTuple):
     table: Any
@@ -35,13 +61,31 @@ class Contents(NamedTuple):
     is_saved: bool  # by this library
 
 
+def check_name(name: str) -> None:
+    """Refuses a name whose suffix promises a format that `write_table` does not write."""
+    suffix = os.path.splitext(name)[1].lower()
+    for remedy, suffixes in _OTHER_FORMATS.items():
+        if suffix in suffixes.split():
+            raise ValueError(
+                f"save writes Arrow IPC files and Parquet, but {name} promises another format: "
+                f"end the name in .arrow or .parquet, or write {suffix} with {remedy}"
+            )
+
+
 def write_table(file: BinaryIO, table: Any, name: str) -> None:
+    """Writes the format that `name` asks for, to a new file that is open to read as well."""
     mark = json.dumps({"format": _FORMAT, "columns": table.column_names})
-    if not name.lower().endswith(".parquet"):
-        table = table.replace_schema_metadata({NOTE: mark})
-        with pa.ipc.new_file(file, table.schema) as writer:
-            writer.write_table(table)
+    if name.lower().endswith(_PARQUET_SUFFIXES):
+        _write_parquet(file, table, mark)
+        add_checksum(file, _PARQUET)
         return
+    table = table.replace_schema_metadata({NOTE: mark})
+    with pa.ipc.new_file(file, table.schema) as writer:
+        writer.write_table(table)
+    add_checksum(file, _IPC_FILE)
+
+
+def _write_parquet(file: BinaryIO, table: Any, mark: str) -> None:
     from pyarrow import parquet
 
     try:
@@ -87,6 +131,8 @@ def read_table(name: str, mapped: bool) -> Contents:
             data = np.empty(size, np.uint8).data
             data = data[: file.readinto(data)]
     try:
+        if magic == _PARQUET or (magic == _IPC_FILE and not mapped):
+            verify_checksum(memoryview(data), magic)
         table = _parsed(magic, data if magic == _PARQUET else pa.py_buffer(data))
         table.validate(full=True)  # nothing else checks that offsets stay inside the file
         mark = dict(json.loads((table.schema.metadata or {}).get(NOTE, "{}")))

@@ -132,7 +132,8 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 def save(path: str | os.PathLike[str], container: Conversions | Table[Any]) -> None:
     """Writes an Arrow IPC file, or Parquet if the name ends in ".parquet".
 
-    Whatever happens, `path` holds the old file or the new, whole.
+    A name that promises another format, such as "x.csv", raises ValueError. The file carries a
+    checksum. Whatever happens, `path` holds the old file or the new, whole.
     """
     from packed._interop.files import write_file
 

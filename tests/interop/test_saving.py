@@ -125,10 +125,111 @@ def test_foreign_and_cut_files(path, mmap):
             packed.load(path, Pile[Box], mmap=mmap)
 
 
+both_formats = pytest.mark.parametrize("suffix", [".arrow", ".parquet"])
+
+
+def assert_refused(path, versions):
+    with path.open("r+b", buffering=0) as file:
+        for data in versions:
+            file.seek(0)
+            file.write(data)
+            with pytest.raises(ValueError, match=path.name):
+                packed.load(path, Pile[Point])
+
+
+@both_formats
+def test_any_flipped_bit_is_refused(path, suffix):
+    path = path.with_suffix(suffix)
+    packed.save(path, Pile[Point]([(1, 2), (3, 4)]))
+    whole = path.read_bytes()
+    number = int.from_bytes(whole)
+    assert_refused(path, ((number ^ 1 << bit).to_bytes(len(whole)) for bit in range(8 * len(whole))))
+
+
+@both_formats
+@pytest.mark.parametrize("size", [24, 64, 512])
+def test_any_overwritten_stretch_is_refused(path, suffix, size):
+    path = path.with_suffix(suffix)
+    packed.save(path, Pile[Point]((i, -i) for i in range(40)))
+    whole = path.read_bytes()
+    starts = range(0, len(whole) - size + 1, 4)
+    versions = (whole[:start] + bytes(size) + whole[start + size :] for start in starts)
+    assert_refused(path, filter(whole.__ne__, versions))
+
+
+@both_formats
+def test_a_file_with_a_checksum_still_opens_and_is_still_verified(path, suffix):
+    whole = (FIXTURES / f"checksum-2{suffix}").read_bytes()
+    path.write_bytes(whole)
+    assert packed.load(path, Pile[Point]) == [Point(0x41414141, 2), Point(3, 4)]
+    path.write_bytes(whole.replace(b"AAAA", b"AAAB", 1))
+    with pytest.raises(ValueError, match="checksum"):
+        packed.load(path, Pile[Point])
+
+
+@both_formats
+@pytest.mark.parametrize("library", ["pyarrow.dataset", "polars", "pandas", "duckdb"])
+def test_other_readers_ignore_the_checksum(tmp_path, suffix, library):
+    module, path = pytest.importorskip(library), tmp_path / f"points{suffix}"
+    packed.save(path, Pile[Point]([(1, 2), (3, 4)]))
+    is_parquet = suffix == ".parquet"
+    if library == "pyarrow.dataset":
+        table = module.dataset(path, format=suffix[1:]).to_table()
+    elif library == "duckdb" and not is_parquet:
+        pytest.skip("DuckDB reads IPC files only through an extension")
+    elif is_parquet:
+        table = module.read_parquet(str(path))
+    else:
+        table = (module.read_ipc if library == "polars" else module.read_feather)(path)
+    assert pa.table(table).to_pydict() == {"x": [1, 3], "y": [2, 4]}
+
+
+@both_formats
+def test_a_file_that_another_program_changed_and_wrote_again_loads(path, suffix):
+    from pyarrow import feather, parquet
+
+    path = path.with_suffix(suffix)
+    packed.save(path, Pile[Point]([(1, 2), (3, 4)]))
+    if suffix == ".parquet":
+        parquet.write_table(parquet.read_table(path).take([1, 0]), path)
+    else:
+        feather.write_feather(feather.read_table(path, memory_map=False).take([1, 0]), path)
+    assert packed.load(path, Pile[Point]) == [Point(3, 4), Point(1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "remedy"),
+    [
+        ("x.csv", "write_csv"),
+        ("X.CSV", "write_csv"),
+        ("x.jsonl", "lines=True"),
+        ("x.npy", "numpy.save"),
+        ("x.pkl", "pickle"),
+        ("x.arrows", "new_stream"),
+        ("x.parquet.gz", "compressor"),
+    ],
+)
+def test_a_name_that_promises_another_format_is_refused(tmp_path, name, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        packed.save(tmp_path / name, Pile[Point]([(1, 2)]))
+    assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "magic"),
+    [("csv", b"ARRO"), ("x.csv.arrow", b"ARRO"), ("x.1", b"ARRO"), ("x.PQ", b"PAR1")],
+)
+def test_any_other_name_chooses_the_format(tmp_path, name, magic):
+    packed.save(tmp_path / name, Pile[Point]([(1, 2)]))
+    assert (tmp_path / name).read_bytes().startswith(magic)
+
+
 @pytest.mark.parametrize("name", ["lists", "variants", "text"])
-def test_damage_anywhere_loads_or_raises(name, path):
+def test_damage_to_a_file_without_a_checksum_loads_or_raises(name, path):
     rows = sample(Pile, name)
-    packed.save(path, rows)
+    table = rows.to_arrow()
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
     whole, chance, refused = path.read_bytes(), random.Random(1), 0
     for _ in range(200):
         data = bytearray(whole)

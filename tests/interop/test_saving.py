@@ -143,7 +143,9 @@ def test_any_flipped_bit_is_refused(path, suffix):
     packed.save(path, Pile[Point]([(1, 2), (3, 4)]))
     whole = path.read_bytes()
     number = int.from_bytes(whole)
-    assert_refused(path, ((number ^ 1 << bit).to_bytes(len(whole)) for bit in range(8 * len(whole))))
+    assert_refused(
+        path, ((number ^ 1 << bit).to_bytes(len(whole)) for bit in range(8 * len(whole)))
+    )
 
 
 @both_formats

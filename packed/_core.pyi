@@ -243,12 +243,15 @@ class MappedFile:
     offset: int
     writable: bool
     appends: bool
+    torn: int  # bytes after the last row, which the next append overwrites
     def __new__(
         cls, name: str, descriptor: int, offset: int, writable: bool, appends: bool, /
     ) -> Self: ...
     def show(self, array: Container[Any], rows: int, known: int, /) -> int:
         """Gives the array, last `known` to have so many rows, this many; returns the change."""
     def flush_pages(self, array: Container[Any], /) -> None: ...
+    def fill_holes(self, size: int, /) -> None:
+        """Gives disk blocks to so many bytes from `offset` on, where the file system can."""
     def close(self) -> None:
         """Only once the array is closed."""
 

@@ -16,6 +16,7 @@ VECTOR_MATHS_LIBRARY = "libmvec.so.1"  # glibc's, so other systems do without
 BINARY: int = getattr(os, "O_BINARY", 0)  # for os.open
 # Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.
 _AFTER_CHILDREN = -1
+_UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF)
 
 # Shared memory is made here and not by `multiprocessing.shared_memory`, which before Python 3.13
 # removes the name when any process that attached exits, and which reserves no pages, so that a
@@ -95,6 +96,12 @@ if sys.platform == "win32":
                 file.seek(end)
                 os.dup2(file.fileno(), descriptor, inheritable=False)
 
+    def require_room(descriptor: int, size: int, what: str) -> None:
+        """A file that Windows maps has all its blocks, unless it was marked as sparse."""
+
+    def sync_directory(directory: str) -> None:
+        """Windows has no call for this: NTFS logs its names."""
+
     def after_fork(function: Callable[[], object]) -> None:
         """Windows does not fork."""
 
@@ -148,13 +155,35 @@ else:
         if sys.platform != "linux":
             os.ftruncate(descriptor, size)
             return
-        # Asking first spares filling all that is free before the refusal. No blocks means no limit.
-        room = os.fstatvfs(descriptor)
-        free = room.f_bavail * room.f_frsize if room.f_blocks else sys.maxsize
-        if size > free:
-            message = f"{size} bytes of shared memory are needed and {free} are free"
-            raise OSError(errno.ENOSPC, message)
+        require_room(descriptor, size, "shared memory")
         os.posix_fallocate(descriptor, 0, size)
+
+    def require_room(descriptor: int, size: int, what: str) -> None:
+        """Raises if `size` bytes of a file need more blocks than it has and than are free.
+
+        Asking first spares filling all that is free before the refusal.
+        """
+        needed = size - os.fstat(descriptor).st_blocks * 512
+        if needed > 0:
+            room = os.fstatvfs(descriptor)
+            free = room.f_bavail * room.f_frsize if room.f_blocks else sys.maxsize  # no limit
+            if needed > free:
+                message = f"{needed} bytes of {what} are needed and {free} are free"
+                raise OSError(errno.ENOSPC, message)
+
+    def sync_directory(directory: str) -> None:
+        """Makes a file's new name durable, unless the directory cannot be read or synced at all."""
+        try:
+            descriptor = os.open(directory, os.O_RDONLY)
+        except PermissionError:
+            return
+        try:
+            sync_file(descriptor)
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise OSError(error.errno, error.strerror, directory) from None
+        finally:
+            os.close(descriptor)
 
     def open_shared_memory(name: str, readonly: bool) -> memoryview:
         import _posixshmem
@@ -222,11 +251,15 @@ else:
             return set()
 
 
-def sync_directory(directory: str) -> None:
-    """Makes a file's new name durable where the system can."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(directory, os.O_RDONLY)
+def sync_file(descriptor: int) -> None:
+    """Waits until a file is on the disk. On macOS, `fsync` leaves it in the drive's cache."""
+    if sys.platform == "darwin":
+        import fcntl
+
         try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:
+            if error.errno not in _UNSUPPORTED:
+                raise
+    os.fsync(descriptor)

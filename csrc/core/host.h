@@ -124,9 +124,11 @@ void pk_unmap(void *pages, int64_t size);
 int pk_flush_pages(void *pages, int64_t size);
 /* Secures room for `size` bytes after the file's `end` where it can, without lengthening it. */
 int pk_reserve_file(int file, int64_t end, int64_t size);
+/* Gives blocks to the holes in a range where it can, so that writing to its pages needs none. */
+int pk_fill_holes(int file, int64_t start, int64_t size);
 int pk_write_file(int file, const char *bytes, int64_t size, int64_t *written);
 int pk_cut_file(int file, int64_t size);
-/* Negative, with errno set, on failure. */
+/* Negative, with errno set, on failure. It may move the position of a file that only appends. */
 int64_t pk_file_size(int file);
 void pk_close_file(int file);
 

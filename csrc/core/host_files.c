@@ -50,6 +50,11 @@ int pk_reserve_file(int file, int64_t end, int64_t size)
     return !done && GetLastError() == ERROR_DISK_FULL ? ENOSPC : 0;
 }
 
+int pk_fill_holes(int file, int64_t start, int64_t size)
+{
+    return 0;
+}
+
 int64_t pk_file_size(int file)
 {
     return _filelengthi64(file);
@@ -75,7 +80,6 @@ void pk_close_file(int file)
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 int pk_map_file(int file, int64_t offset, int64_t size, bool writable, void **pages)
@@ -95,27 +99,47 @@ int pk_flush_pages(void *pages, int64_t size)
     return msync(pages, (size_t)size, MS_ASYNC) < 0 ? errno : 0;
 }
 
+/* Any failure but a lack of room means that the file system cannot reserve. */
+static int allocate_blocks(int file, int64_t start, int64_t size)
+{
+#ifdef FALLOC_FL_KEEP_SIZE
+    while (fallocate(file, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)size) < 0) {
+        if (errno != EINTR) {
+            return errno == ENOSPC || errno == EDQUOT || errno == EFBIG ? errno : 0;
+        }
+    }
+#endif
+    return 0;
+}
+
 int pk_reserve_file(int file, int64_t end, int64_t size)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && (rlim_t)(end + size) > limit.rlim_cur) {
         return EFBIG;
     }
-#ifdef FALLOC_FL_KEEP_SIZE
-    if (fallocate(file, FALLOC_FL_KEEP_SIZE, (off_t)end, (off_t)size) < 0 &&
-        (errno == ENOSPC || errno == EDQUOT || errno == EFBIG)) {
-        int error = errno;
+    int error = allocate_blocks(file, end, size);
+    if (error) {
         pk_cut_file(file, end); /* gives back the blocks that it did get */
-        return error;
+    }
+    return error;
+}
+
+int pk_fill_holes(int file, int64_t start, int64_t size)
+{
+#ifdef SEEK_HOLE
+    int64_t hole = (int64_t)lseek(file, (off_t)start, SEEK_HOLE);
+    if (hole >= start && hole < start + size) {
+        return allocate_blocks(file, hole, start + size - hole);
     }
 #endif
     return 0;
 }
 
+/* Every append asks, and this is quicker than fstat. */
 int64_t pk_file_size(int file)
 {
-    struct stat status;
-    return fstat(file, &status) < 0 ? -1 : (int64_t)status.st_size;
+    return (int64_t)lseek(file, 0, SEEK_END);
 }
 
 int pk_cut_file(int file, int64_t size)

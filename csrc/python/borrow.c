@@ -5,9 +5,9 @@
 static bool holds_record(const Py_buffer *buffer, const Info *info, int64_t offset)
 {
     const char *format = buffer->format ? buffer->format : "B";
-    bool may_be_struct = strchr(format, '{') || (format[0] == 'B' && buffer->itemsize > 1);
-    return !may_be_struct && !strchr(format, 'O') && offset >= 0 &&
-           offset <= buffer->len - info->type.size;
+    format += *format == '<' || *format == '>';
+    bool is_bytes = buffer->itemsize == 1 && *format && strchr("Bbc", *format);
+    return is_bytes && offset >= 0 && offset <= buffer->len - info->type.size;
 }
 
 /* A root of one record. Takes `buffer`, which must be from PyMem_Malloc. */

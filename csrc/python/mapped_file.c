@@ -26,6 +26,7 @@ typedef struct {
     int64_t rows;   /* that the file is known to have */
     Pages *pages;
     PyObject *name;
+    int64_t torn; /* bytes after the last row that Windows would not cut, and the next overwrites */
 } MappedFile;
 
 static PyTypeObject MappedFileType;
@@ -114,24 +115,56 @@ static void mend(MappedFile *file, int64_t torn)
     file->appends = size >= torn && pk_cut_file(file->descriptor, size - torn) == 0;
 }
 
+/* Follows what another program did to the file's length, and raises unless it added whole rows. */
+static int catch_up(MappedFile *file, pk_store *store)
+{
+    int64_t width = store->type->size, known = file->rows, end = pk_file_size(file->descriptor);
+    if (end < 0) {
+        return file_error(file, errno);
+    }
+    int64_t size = end - file->offset;
+    if (LIKELY(size == known * width + file->torn)) {
+        return 0;
+    }
+    int error = show_rows(file, store, file->rows = Py_MAX(size, 0) / width);
+    if (error) {
+        return file_error(file, error);
+    }
+    if (file->rows < known || size < 0) {
+        PyErr_Format(PyExc_ValueError,
+                     "%U was cut short to %lld bytes, so nothing was appended: %lld of its %lld "
+                     "records are gone",
+                     file->name, (long long)end, (long long)(known - file->rows), (long long)known);
+        return -1;
+    }
+    if (size % width != 0) {
+        PyErr_Format(PyExc_ValueError,
+                     "another program left %U ending inside a record, so nothing was appended: "
+                     "open it again with partial=\"cut\" to drop the last %lld bytes",
+                     file->name, (long long)(size % width));
+        return -1;
+    }
+    return 0;
+}
+
 int append_to_file(Container *array, Run *run, const pk_span *rows)
 {
     MappedFile *file = file_of(array);
     pk_store *store = array->store;
-    if (resolve_file(array, run) < 0) {
+    if (resolve_file(array, run) < 0 || catch_up(file, store) < 0) {
         return -1;
     }
     int64_t width = store->type->size, size = rows->length * width, written = 0;
     int error = PK_MAPS_PAST_END ? cover(file, store, file->rows + rows->length) : 0;
     if (error == 0 && rows->length > 1) {
-        int64_t end = pk_file_size(file->descriptor);
-        error = end < 0 ? errno : pk_reserve_file(file->descriptor, end, size);
+        error = pk_reserve_file(file->descriptor, file->offset + file->rows * width, size);
     }
     const char *bytes = pk_span_lane(rows, &store->type->whole).first;
     if (error == 0 && (error = pk_write_file(file->descriptor, bytes, size, &written)) != 0 &&
         written % width != 0) {
         mend(file, written % width);
     }
+    file->torn = written < width ? file->torn : 0;
     file->rows += error ? written / width : rows->length;
     int unshown = show_rows(file, store, file->rows);
     run->place.span = pk_store_span(store);
@@ -170,6 +203,16 @@ static PyObject *file_flush_pages(MappedFile *self, Container *array)
     LOCK(array);
     error = self->pages ? pk_flush_pages(self->pages->start, self->pages->size) : 0;
     UNLOCK();
+    return none_unless(error ? file_error(self, error) : 0);
+}
+
+static PyObject *file_fill_holes(MappedFile *self, PyObject *argument)
+{
+    int64_t size;
+    if (parse_index(argument, &size) < 0) {
+        return NULL;
+    }
+    int error = pk_fits(size, 1) ? pk_fill_holes(self->descriptor, self->offset, size) : EFBIG;
     return none_unless(error ? file_error(self, error) : 0);
 }
 
@@ -219,6 +262,7 @@ static void file_dealloc(MappedFile *self)
 static PyMethodDef file_methods[] = {
     {"show", AS_METHOD(file_show), METH_VARARGS, "show($self, array, rows, known, /)\n--\n\n"},
     {"flush_pages", AS_METHOD(file_flush_pages), METH_O, "flush_pages($self, array, /)\n--\n\n"},
+    {"fill_holes", AS_METHOD(file_fill_holes), METH_O, "fill_holes($self, size, /)\n--\n\n"},
     {"close", AS_METHOD(file_close), METH_NOARGS, "close($self, /)\n--\n\n"},
     {NULL},
 };
@@ -229,6 +273,7 @@ static PyMemberDef file_members[] = {
     {"offset", T_LONGLONG, offsetof(MappedFile, offset), READONLY},
     {"writable", T_BOOL, offsetof(MappedFile, writable), READONLY},
     {"appends", T_BOOL, offsetof(MappedFile, appends), 0},
+    {"torn", T_LONGLONG, offsetof(MappedFile, torn), 0},
     {NULL},
 };
 

@@ -7,9 +7,10 @@ import os
 import stat
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from packed import _core, _platform
+from packed._containers.log_layouts import check_layout, record_layout
 from packed._containers.slices import reduce_slice, root_of
 from packed._containers.worker_copies import watch_parts
 from packed._pickling import restore_container
@@ -20,29 +21,47 @@ _FLAGS = {"r": os.O_RDONLY, "r+": os.O_RDWR, "a": os.O_RDWR | os.O_APPEND}
 _writers: weakref.WeakSet[MappedFile] = weakref.WeakSet()
 
 
-def map_array(
-    cls: Any, name: str, mode: str, offset: int, measure: Callable[[int], int], follows: bool
-) -> Any:
+class Request(NamedTuple):
+    """The arguments of `map_file`."""
+
+    name: str
+    mode: str
+    offset: int
+    count: int | None
+    sparse: bool
+
+
+def map_array(cls: Any, request: Request, measure: Callable[[int], int]) -> Any:
     """`measure` gives the number of records in a file of some size, or raises."""
-    file = MappedFile(name, _open(name, mode, measure), offset, mode != "r", mode == "a")
+    name, mode, offset, count, sparse = request
+    is_new = mode == "a" and not os.path.exists(name)
+    if is_new:
+        measure(0)  # a refusal leaves no file behind
+    file = MappedFile(name, _open(name, mode, is_new), offset, mode != "r", mode == "a")
     try:
-        if mode == "a":
+        file.path, file.follows = os.path.realpath(name), count is None
+        if file.appends:
             file.become_the_writer()
-        size = os.fstat(file.descriptor).st_size
+        size, element = file.size(), cls._element
+        if file.appends and size == offset:
+            file.start_log(element, is_new)
+        end = None if count is None else offset + count * element.size
+        check_layout(file.path, element, offset, end)
         length = measure(size)
-        end = offset + length * cls._element.size
-        if mode == "a" and size > end:
+        if file.writable and not sparse:
+            file.reserve(length * element.size)
+        if file.appends and size > (end := offset + length * element.size):
             _platform.cut_file(file.descriptor, name, end)
-        return file.array(cls, length, follows)
+            file.torn = file.size() - end
+        return file.array(cls, length)
     except BaseException:
         file.close()
         raise
 
 
-def _open(name: str, mode: str, measure: Callable[[int], int]) -> int:
+def _open(name: str, mode: str, is_new: bool) -> int:
     flags = _FLAGS[mode] | _platform.BINARY
-    if mode == "a" and not os.path.exists(name):
-        measure(0)  # a refusal leaves no file behind
+    if is_new:
         flags |= os.O_CREAT
     # Ask before opening: opening a pipe would wait for a writer.
     elif stat.S_ISDIR(kind := os.stat(name).st_mode):
@@ -56,7 +75,7 @@ class MappedFile(_core.MappedFile):
     """The `_backing` of an array over a file."""
 
     is_shared = True
-    path: str  # absolute, if the file is writable
+    path: str  # absolute
     follows: bool  # whether the array runs to the end of the file
 
     def become_the_writer(self) -> None:
@@ -70,15 +89,36 @@ class MappedFile(_core.MappedFile):
             raise BlockingIOError(errno.EAGAIN, cause, self.name)
         _writers.add(self)
 
-    def array(self, cls: Any, length: int, follows: bool) -> Any:
-        self.follows = follows
+    def size(self) -> int:
+        return os.fstat(self.descriptor).st_size
+
+    def start_log(self, element: _core.TypeInfo, is_new: bool) -> None:
+        try:
+            record_layout(self.path, element, self.offset, is_new)
+        except (OSError, ValueError) as error:
+            if is_new:
+                self.close()
+                os.unlink(self.path)
+            # Whoever made the file may have granted it alone, and not its directory.
+            if is_new or not isinstance(error, PermissionError):
+                raise
+
+    def reserve(self, size: int) -> None:
+        """Gives blocks to a sparse file. A write to a page that cannot get one ends in SIGBUS."""
+        try:
+            _platform.require_room(self.descriptor, size, "disk")
+            self.fill_holes(size)
+        except OSError as error:
+            cause = f"{error.strerror}: make room for the file's holes, or give sparse=True"
+            raise OSError(error.errno, cause, self.name) from None
+
+    def array(self, cls: Any, length: int) -> Any:
         array = cls._copy_class()._over((bytearray(),), 0, not self.writable)
         array._backing = self
         self.show(array, length, 0)
         if self.writable:
             from multiprocessing.reduction import ForkingPickler
 
-            self.path = os.path.realpath(self.name)
             for each in (type(array), slice_class(type(array))):
                 ForkingPickler.register(each, _reduce_for_worker)
             watch_parts(array._info)
@@ -88,8 +128,10 @@ class MappedFile(_core.MappedFile):
         known = len(array)
         if not self.follows:
             raise ValueError(f"{self.name} was mapped with count=, so it cannot take in more")
-        size = os.fstat(self.descriptor).st_size
-        added = self.show(array, max(size - self.offset, 0) // array._info.size, known)
+        rows = max(self.size() - self.offset, 0) // array._info.size
+        if rows and not known:  # the writer may have recorded its layout since this was opened
+            check_layout(self.path, array._info, self.offset, None)
+        added = self.show(array, rows, known)
         if added < 0:
             raise ValueError(f"{self.name} was cut short: {-added} of its {known} records are gone")
         return added
@@ -97,7 +139,7 @@ class MappedFile(_core.MappedFile):
     def flush(self, array: Any) -> None:
         if self.writable:
             self.flush_pages(array)
-            os.fsync(self.descriptor)
+            _platform.sync_file(self.descriptor)
         if self.appends:
             _platform.sync_directory(os.path.dirname(self.path))
 
@@ -158,7 +200,7 @@ def _reduce_for_worker(array: Any) -> Any:
 def _map_again(
     cls: Any, path: str, offset: int, length: int, identity: tuple[int, int], attributes: Any
 ) -> Any:
-    array = cls.map_file(path, "r+", offset, length)
+    array = cls.map_file(path, "r+", offset, length, sparse=True)
     if _identity(array._backing.descriptor) != identity:
         raise FileNotFoundError(errno.ENOENT, "the mapped file was replaced by another", path)
     restore_container(array, (None, attributes))

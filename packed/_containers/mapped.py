@@ -6,9 +6,9 @@ import os
 from operator import index
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
-from packed._containers.files import MappedFile, map_array
+from packed._containers.files import MappedFile, Request, map_array
 from packed._containers.slices import root_of
-from packed._containers.typed_buffers import check_declared_struct
+from packed._containers.typed_buffers import check_declared_type
 from packed._core import try_view
 from packed._types.annotations import info_of
 from packed._types.paths import require_bytes
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from packed._core import TypeInfo
 
 _T = TypeVar("_T")
+_GIVE_COUNT = "give count={length} to leave out the last {extra}"
+_CUT = 'check that this class wrote it; then partial="cut" removes the last {extra} for good'
 
 
 def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T:
@@ -57,29 +59,35 @@ class Overlaying:
         offset: SupportsIndex = 0,
         count: SupportsIndex | None = None,
         *,
-        partial: Literal["raise", "ignore"] = "raise",
+        partial: Literal["raise", "ignore", "cut"] = "raise",
+        sparse: bool = False,
     ) -> Self:
         """An array over a file, whose pages are read only when they are touched.
 
         Mode "r+" writes through to the file. Mode "a" also creates it and appends to it.
-        `offset` and `count` are as in `from_buffer`. `partial="ignore"` leaves out a last record
-        that is still being written.
+        `offset` and `count` are as in `from_buffer`. If the file ends inside a record, a reader
+        leaves that out with `partial="ignore"`, and mode "a" cuts it off with `partial="cut"`.
+        A writable mapping reserves disk for the file's holes, unless `sparse` is true.
         """
         element, name, start = _element_with_bytes(cls), os.fsdecode(path), index(offset)
         if mode not in ("r", "r+", "a"):
             raise ValueError(f'mode must be "r", "r+" or "a", not {mode!r}')
-        if partial not in ("raise", "ignore"):
-            raise ValueError(f'partial must be "raise" or "ignore", not {partial!r}')
+        lenient = "cut" if mode == "a" else "ignore"
+        if partial not in ("raise", lenient):
+            raise ValueError(
+                f'in mode "{mode}", partial must be "raise" or "{lenient}", not {partial!r}'
+            )
         if mode == "a" and count is not None:
             raise ValueError('mode "a" appends at the end of the file, so it takes no count')
         if not 0 <= start < 2**63:
             _length(element, name, 0, start, count)
-        advice = None if mode == "a" or partial == "ignore" else ', or partial="ignore"'
+        request = Request(name, mode, start, None if count is None else index(count), sparse)
+        advice = _CUT if mode == "a" else _GIVE_COUNT + ', or partial="ignore"'
 
         def measure(size: int) -> int:
-            return _length(element, name, size, start, count, advice)
+            return _length(element, name, size, start, count, advice if partial == "raise" else "")
 
-        return cast(Self, map_array(cls, name, mode, start, measure, follows=count is None))
+        return cast(Self, map_array(cls, request, measure))
 
     def refresh(self: Any) -> int:
         """Takes in the whole records that have been added to a mapped file; returns how many."""
@@ -154,8 +162,8 @@ def _over_buffer(
 ) -> Any:
     element, typed, start = _element_with_bytes(cls), memoryview(buffer), index(offset)
     data = _bytes_of(typed)
-    check_declared_struct(element, typed, start, is_array)
     length = _length(element, "the buffer", len(data), start, count)
+    check_declared_type(element, typed, start, length, is_array)
     rows = data[start : start + length * element.size]
     array = cls._copy_class()._over((rows,), length, rows.readonly)
     array._backing = _Borrowed()
@@ -187,7 +195,7 @@ def _length(
     size: int,
     start: int,
     count: SupportsIndex | None,
-    advice: str | None = "",
+    advice: str = _GIVE_COUNT,
 ) -> int:
     """How many elements a source of `size` bytes has. Without `advice`, it may end inside one."""
     if start < 0:
@@ -207,10 +215,10 @@ def _length(
     if element.size == 0:
         raise ValueError(f"{element.name} has no bytes to count by: give count=")
     length, extra = divmod(size - start, element.size)
-    if extra and advice is not None:
+    if extra and advice:
         where = f" ({size - start} after offset {start})" if start else ""
         raise ValueError(
             f"{source} has {size} bytes{where} and ends inside a {element.size}-byte "
-            f"{element.name}: give count={length} to leave out the last {extra}{advice}"
+            f"{element.name}: {advice.format(length=length, extra=extra)}"
         )
     return length

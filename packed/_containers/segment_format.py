@@ -8,11 +8,10 @@ from __future__ import annotations
 
 import struct
 import zlib
-from collections.abc import Iterator
-from itertools import zip_longest
 from typing import Any
 
-from packed._core import LayoutError, TypeInfo
+from packed._containers.layout_text import first_difference, layout_lines
+from packed._core import LayoutError
 
 MAGIC = b"PACKEDSM"
 VERSION = 1
@@ -20,36 +19,6 @@ _BLOCK_ALIGNMENT = 64
 _PREFIX = struct.Struct("<8sII")  # magic, version, CRC-32 of the rest of the header
 _SIZES = struct.Struct("<QQ")  # records, bytes of description
 _DESCRIPTION_START = _PREFIX.size + _SIZES.size
-
-
-def _describe(info: TypeInfo, path: str, offset: int, bits: str = "") -> Iterator[str]:
-    """A line for everything that decides what the bytes mean. Only variants go by class name."""
-    order = " big-endian" if info.big_endian and (info.size > 1 or bits) else ""
-    if info.kind == "record":
-        if info.is_union:
-            yield f"{path}: union at {offset}"
-        for field in info.fields:
-            width = f", {field.bit_width} bits from {field.bit_offset}" if field.bit_width else ""
-            yield from _describe(field.info, f"{path}.{field.name}", offset + field.offset, width)
-    elif info.kind == "variant":
-        yield f"{path}: variant at {offset}"
-        for tag, member in enumerate(info.fields):
-            label = member.info.name if member.info.kind == "record" else member.info.kind
-            yield from _describe(member.info, f"{path}<{tag} {label}>", offset + member.offset)
-    elif info.element is not None:
-        yield f"{path}: {info.length} elements of {info.element.size} bytes at {offset}"
-        yield from _describe(info.element, f"{path}[]", 0)
-    else:
-        yield f"{path}: {info.size}-byte{order} {info.kind}{_meaning(info)} at {offset}{bits}"
-
-
-def _meaning(info: TypeInfo) -> str:
-    if info.logical is None or info.is_number:
-        return ""
-    if info.kind == "text" and info.logical.tag == "text":
-        ending = "terminated" if info.is_terminated else f"padded with {info.pad.hex()}"
-        return f" in {info.logical.details()[0]} {ending}"
-    return f" as {info.logical.tag} {info.logical.details()!r}"
 
 
 class Format:
@@ -60,8 +29,7 @@ class Format:
         self._class_name: str = cls.__name__
         self._lines = [
             f"{'an' if family.name[0] in 'AEIOU' else 'a'} {family.name}",
-            *_describe(info, "record", 0),
-            f"records of {info.size} bytes",
+            *layout_lines(info),
         ]
         self._description = "\n".join(self._lines).encode()
         self.parts: tuple[tuple[int, int], ...] = family.parts(info)
@@ -94,11 +62,9 @@ class Format:
         if end > len(memory) or zlib.crc32(memory[_PREFIX.size : end]) != checksum:
             raise ValueError(f"{subject} has a damaged header")
         lines = str(memory[_DESCRIPTION_START:end], "utf-8", "replace").split("\n")
-        for theirs, ours in zip_longest(lines, self._lines, fillvalue="nothing"):
-            if theirs != ours:
-                raise LayoutError(
-                    f"{subject} holds {theirs!r}, but {self._class_name} has {ours!r}"
-                )
+        if difference := first_difference(lines, self._lines):
+            theirs, ours = difference
+            raise LayoutError(f"{subject} holds {theirs!r}, but {self._class_name} has {ours!r}")
         _, size = self.blocks(count)
         if size > len(memory):
             raise ValueError(f"{subject} has {len(memory)} bytes, but {count} records need {size}")

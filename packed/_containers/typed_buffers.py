@@ -1,128 +1,137 @@
-"""Warns when a buffer declares a struct that contradicts the class that is laid over it."""
+"""Refuses a class that contradicts the type which its buffer declares. Bytes are taken on trust."""
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from math import gcd
 
-from packed._core import TypeInfo
+from packed._containers.buffer_types import Declared, array_of, declared_item
+from packed._core import LayoutError, TypeInfo
 from packed._types.memo import per_type
-from packed._types.warning import warn
 
 _ADVICE = (
-    'check the order of the fields and layout="c" or pack= on the class, '
+    'check the types and order of the fields, and byteorder=, layout="c" or pack= on the class; '
     'or pass memoryview(buffer).cast("B") to read the bytes regardless'
 )
 _REMEMBERED = 64
 
 
-class _Struct(NamedTuple):
-    size: int
-    members: list[_Member]
-
-
-class _Member(NamedTuple):
-    name: str
-    offset: int
-    size: int
-    struct: _Struct | None  # its own, or that of its elements
-
-
-def check_declared_struct(info: TypeInfo, data: memoryview, offset: int, is_array: bool) -> None:
-    # ctypes gives the format "B" for a union, and before Python 3.12 for a packed structure.
-    is_typed = "T{" in data.format or (data.format == "B" and data.itemsize > 1)
-    if not is_typed or info.kind != "record" or not data.itemsize:
+def check_declared_type(
+    info: TypeInfo, data: memoryview, offset: int, count: int, is_array: bool
+) -> None:
+    """Raises unless `count` elements from `offset` on read the buffer's items as they are."""
+    if not (data.itemsize and info.size) or (data.format == "B" and data.itemsize == 1):
         return
-    key = type(data.obj), data.format, data.itemsize, offset % data.itemsize, is_array
+    # After so many elements, the two types line up again as they did at first.
+    offset, count = offset % data.itemsize, min(count, _period(info, data.itemsize))
+    key = type(data.obj), data.format, data.itemsize, offset, count, is_array
     agreed = _agreed(info)
     if key in agreed:
         return
-    declared = _declared(data)
-    around = list(_structs_around(declared, offset % data.itemsize))
-    if is_array and all(struct.size != info.size for struct, _ in around):
-        fault = f"{info.name} has {info.size} bytes, but the buffer's items have {declared.size}"
-    else:
-        fault = next(_misplaced(info, info.name, around), "")
-    if fault:
-        warn(f"{fault}: {_ADVICE}")
-    elif len(agreed) < _REMEMBERED:
+    if fault := next(_faults(info, declared_item(data), offset, count, is_array), None):
+        raise LayoutError(f"{fault}: {_ADVICE}")
+    if len(agreed) < _REMEMBERED:
         agreed.add(key)
 
 
 @per_type
-def _agreed(info: TypeInfo) -> set[Any]:
+def _agreed(info: TypeInfo) -> set[tuple[object, ...]]:
     return set()
 
 
-def _structs_around(struct: _Struct, offset: int) -> Iterator[tuple[_Struct, int]]:
-    """Each struct that holds the byte at `offset`, and where in it that byte is."""
-    yield struct, offset
-    for member in struct.members:
-        if member.struct and member.offset <= offset < member.offset + member.size:
-            yield from _structs_around(member.struct, (offset - member.offset) % member.struct.size)
+def _period(element: TypeInfo, item_size: int) -> int:
+    return item_size // gcd(element.size, item_size)
 
 
-def _misplaced(info: TypeInfo, label: str, around: list[tuple[_Struct, int]]) -> Iterator[str]:
+def _faults(
+    info: TypeInfo, item: Declared, offset: int, count: int, is_array: bool
+) -> Iterator[str]:
+    structs = [each for each in _around(item, offset) if each[0].kind == "struct"]
+    if structs and info.kind == "record":
+        if is_array and all(struct.size != info.size for struct, _ in structs):
+            yield f"{info.name} has {info.size} bytes, but the buffer's items have {item.size}"
+        yield from _misplaced(info, info.name, structs)
+    is_bytes = all(each.type.kind == "bytes" for each in item.members) and item.kind == "struct"
+    if not is_bytes and array_of(item, item.size).kind != "bytes":
+        yield from _mistyped_elements(info, info.name, item, offset, count)
+
+
+def _around(declared: Declared, offset: int) -> Iterator[tuple[Declared, int]]:
+    """Each type that holds the byte at `offset`, outermost first, and where in it that byte is."""
+    yield declared, offset
+    if declared.element is not None:
+        yield from _around(declared.element, offset % declared.element.size)
+    for member in declared.members:
+        if member.offset <= offset < member.offset + member.type.size:
+            yield from _around(member.type, offset - member.offset)
+
+
+def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Declared, int]]) -> Iterator[str]:
     """The class may stand for any of the structs, so a field is right if one of them agrees."""
-    members: dict[str, list[_Member]] = {}
-    for struct, start in around:
+    named: dict[str, dict[int, Declared]] = {}
+    for struct, start in structs:
         for member in struct.members:
-            members.setdefault(member.name, []).append(
-                member._replace(offset=member.offset - start)
-            )
+            named.setdefault(member.name, {})[member.offset - start] = member.type
     for field in info.fields:
-        if field.bit_width or field.name not in members:
+        if field.bit_width or field.name not in named:
             continue
-        named = members[field.name]
-        found = next((member for member in named if member.offset == field.offset), named[-1])
-        is_number = field.info.kind in ("int", "uint", "float")
-        if found.offset != field.offset or (is_number and found.size != field.size):
+        if (found := named[field.name].get(field.offset)) is None:
+            offset, found = named[field.name].popitem()
             yield (
                 f"{label}.{field.name} is {field.size} bytes at offset {field.offset}, "
-                f"but the buffer has it as {found.size} at {found.offset}"
+                f"but the buffer has it as {found.size} at {offset}"
             )
         inner = field.info
         while inner.element is not None:
             inner = inner.element
-        if found.struct and inner.kind == "record":
-            yield from _misplaced(inner, f"{label}.{field.name}", [(found.struct, 0)])
+        while found.element is not None:
+            found = found.element
+        if inner.kind == "record":
+            yield from _misplaced(inner, f"{label}.{field.name}", [(found, 0)])
 
 
-def _declared(data: memoryview) -> _Struct:
-    """From the exporter's own type where it has one, as formats often leave padding out."""
-    source = data.obj
-    ctypes = sys.modules.get("ctypes")
-    if ctypes and isinstance(source, ctypes.Array | ctypes.Structure | ctypes.Union):
-        struct = _from_ctypes(type(source), ctypes)
-    else:
-        import numpy as np
-
-        try:
-            typed = source if isinstance(source, np.ndarray | np.generic) else np.asarray(data)
-            struct = _from_dtype(typed.dtype)
-        except (ValueError, RuntimeError):  # NumPy cannot read the format
-            struct = None
-    return struct or _Struct(data.itemsize, [])
-
-
-def _from_ctypes(ctype: Any, ctypes: Any) -> _Struct | None:
-    while issubclass(ctype, ctypes.Array):
-        ctype = ctype._type_
-    members = [
-        _Member(
-            name, getattr(ctype, name).offset, ctypes.sizeof(inner), _from_ctypes(inner, ctypes)
+def _mistyped_elements(
+    element: TypeInfo, label: str, item: Declared, offset: int, count: int
+) -> Iterator[str]:
+    end = offset + min(count, _period(element, item.size)) * element.size
+    while offset < end:
+        yield from _mistyped(element, label, item, offset)
+        # Along an array of the same stride, or within bytes, one element stands for the rest.
+        alike = (
+            (each.size - start) // element.size
+            for each, start in _around(item, offset % item.size)
+            if each.kind == "bytes" or (each.element and each.element.size == element.size)
         )
-        for base in ctype.__mro__
-        for name, inner, *bits in vars(base).get("_fields_", ())
-        if not bits
-    ]
-    return _Struct(ctypes.sizeof(ctype), members) if members else None
+        offset += max(1, next(alike, 1)) * element.size
 
 
-def _from_dtype(dtype: Any) -> _Struct | None:
-    members = [
-        _Member(name, offset, inner.itemsize, _from_dtype(inner))
-        for name, (inner, offset, *_) in (dtype.base.fields or {}).items()
-    ]
-    return _Struct(dtype.base.itemsize, members) if members else None
+def _mistyped(info: TypeInfo, label: str, item: Declared, offset: int) -> Iterator[str]:
+    """Unions, variants and bitfields have no one type to compare, and `bytes` claims none."""
+    if info.element is not None:
+        yield from _mistyped_elements(info.element, label, item, offset, info.length)
+    elif info.kind == "record" and not info.is_union:
+        for field in info.fields:
+            if not field.bit_width:
+                yield from _mistyped(
+                    field.info, f"{label}.{field.name}", item, offset + field.offset
+                )
+    elif info.size and (info.stores_number or info.kind == "text"):
+        around = list(_around(item, offset % item.size))
+        if not any(_agrees(info, *each) for each in around):
+            found, start = around[-1]
+            theirs = "padding" if found.kind == "struct" else _named(found)
+            within = f"the inside of {theirs}" if start and found.kind != "struct" else theirs
+            yield f"{label} is {_named(info)}, but the buffer has {within} there"
+
+
+def _agrees(info: TypeInfo, declared: Declared, start: int) -> bool:
+    if declared.kind == "bytes":
+        return start + info.size <= declared.size
+    kinds = ("int", "uint") if declared.kind == "address" else (declared.kind,)
+    same_order = info.size == 1 or info.big_endian == declared.big_endian
+    return info.kind in kinds and (start, declared.size) == (0, info.size) and same_order
+
+
+def _named(number: TypeInfo | Declared) -> str:
+    order = " big-endian" if number.big_endian and number.size > 1 else ""
+    return f"{number.size}-byte{order} {number.kind}"

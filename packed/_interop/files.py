@@ -51,7 +51,7 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
             file.flush()
             if old:
                 _platform.copy_access(old, path, temporary)
-            os.fsync(file.fileno())
+            _platform.sync_file(file.fileno())
         os.replace(temporary, path)
     except BaseException as error:
         with contextlib.suppress(OSError):
@@ -59,7 +59,7 @@ def _replacing(name: str) -> Iterator[BinaryIO]:
         if isinstance(error, OSError) and error.errno:
             raise OSError(error.errno, error.strerror, name) from None
         raise
-    _platform.sync_directory(directory)  # the save has succeeded either way
+    _platform.sync_directory(directory)
 
 
 def _existing_file(path: str, name: str) -> os.stat_result | None:

@@ -1,7 +1,9 @@
+import errno
 import multiprocessing
 import os
 import pickle
 import random
+import stat
 import struct
 import subprocess
 import sys
@@ -15,7 +17,7 @@ from typing import Annotated
 import pytest
 
 import packed
-from packed import Array, AssignmentError, Length, PackedObject, PackedWarning, u32, u64
+from packed import Array, AssignmentError, Length, PackedObject, PackedWarning, _platform, u32, u64
 from platforms import EXECUTORS_HANG, posix_only
 
 
@@ -89,13 +91,19 @@ def test_a_refused_change_writes_nothing(path):
     assert path.read_bytes() == raw([0])
 
 
-def test_a_torn_tail_is_left_out_by_readers_and_cut_off_by_the_writer(path):
+def test_a_torn_tail_is_left_out_or_cut_off_only_on_request(path):
     path.write_bytes(b"HDR" + raw(range(3))[:-1])
     with pytest.raises(ValueError, match='partial="ignore"'):
         Log.map_file(path, offset=3)
+    with pytest.raises(ValueError, match='partial="cut" removes the last 1012'):
+        Log.map_file(path, "a", offset=3)
+    for mode, choice in (("a", "ignore"), ("r", "cut"), ("r+", "cut")):
+        with pytest.raises(ValueError, match="partial must be"):
+            Log.map_file(path, mode, offset=3, partial=choice)
+    assert path.read_bytes() == b"HDR" + raw(range(3))[:-1]
     with Log.map_file(path, offset=3, partial="ignore") as reader:
         assert (len(reader), reader.refresh()) == (2, 0)
-        with Log.map_file(path, "a", offset=3) as log:
+        with Log.map_file(path, "a", offset=3, partial="cut") as log:
             log.append(entry(7))
         assert (reader.refresh(), reader[-1]) == (1, entry(7))
     assert path.read_bytes() == b"HDR" + raw([0, 1, 7])
@@ -147,6 +155,68 @@ def test_refreshing_a_file_that_was_cut_short(path):
         assert list(log) == [entry(0)]
 
 
+@posix_only
+@pytest.mark.parametrize("kept", [0, 1, 9])
+def test_an_append_notices_that_the_file_was_cut_short(path, kept):
+    with Log.map_file(path, "a") as log:
+        log.extend(map(entry, range(10)))
+        os.truncate(path, kept * SIZE)
+        with pytest.raises(ValueError, match=f"{10 - kept} of its 10 records are gone"):
+            log.append(entry(77))
+        assert bytes(log) == path.read_bytes() == raw(range(kept))
+        assert log.emplace(77).number == log[-1].number == 77
+        assert bytes(log) == path.read_bytes()
+
+
+@posix_only
+@pytest.mark.parametrize("size", [1, 3 + SIZE - 1, 3 + SIZE + 1])
+def test_nothing_is_appended_out_of_step(path, size):
+    path.write_bytes(b"HDR" + raw([0]))
+    with Log.map_file(path, "a", offset=3) as log:
+        os.truncate(path, size)
+        for _ in range(2):
+            with pytest.raises(ValueError, match="nothing was appended"):
+                log.extend([entry(1), entry(2)])
+    assert path.stat().st_size == size
+
+
+def test_an_append_follows_the_rows_of_another_program(path):
+    with Log.map_file(path, "a") as log:
+        with path.open("ab") as file:
+            file.write(raw([5]))
+        log.append(entry(77))
+        assert list(log) == [entry(5), entry(77)]
+
+
+@posix_only
+def test_flushing_reports_a_directory_that_cannot_be_written(path, monkeypatch):
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(code, os.strerror(code))
+
+    with Log.map_file(path, "a") as log:
+        monkeypatch.setattr(_platform, "sync_file", sync)
+        code = errno.EINVAL  # a file system that has no such operation
+        log.flush()
+        code = errno.EIO
+        with pytest.raises(OSError, match=path.parent.name) as caught:
+            log.flush()
+    assert caught.value.errno == errno.EIO
+
+
+@posix_only
+def test_macos_is_asked_to_empty_the_drives_cache(path, monkeypatch):
+    import fcntl
+
+    calls = []
+    with Log.map_file(path, "a") as log, monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", "darwin")
+        patch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+        patch.setattr(fcntl, "fcntl", lambda descriptor, command: calls.append(command))
+        log.flush()
+    assert calls == [51, 51]  # the file and its directory
+
+
 def test_one_writer_at_a_time(path):
     holder = "log = Log.map_file(path, 'a'); log.append(entry(0)); print(flush=True); input()"
     with start(holder, path) as writer:
@@ -157,7 +227,7 @@ def test_one_writer_at_a_time(path):
             Log.map_file(path, "a")
         assert path.read_bytes() == raw([0]) + b"a row on its way"
         writer.communicate(b"\n")
-    with Log.map_file(path, "a"), pytest.raises(BlockingIOError):
+    with Log.map_file(path, "a", partial="cut"), pytest.raises(BlockingIOError):
         Log.map_file(path, "a")
     Log.map_file(path, "a").append(entry(1))  # dropped without close()
     with Log.map_file(path, "a") as log:
@@ -186,7 +256,7 @@ def test_a_fork_neither_appends_nor_keeps_the_lock(path):
 
 def test_a_writer_killed_at_random_loses_no_row_and_shows_no_torn_one(path, effort):
     source = """
-        with Log.map_file(path, "a") as log:
+        with Log.map_file(path, "a", partial="cut") as log:
             for _ in range(300):
                 n = len(log)
                 log.extend(map(entry, range(n, n + 60))) if n % 2 else log.append(entry(n))

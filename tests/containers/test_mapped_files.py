@@ -1,12 +1,14 @@
+import errno
 import gc
 import mmap
 import os
 import struct
+from types import SimpleNamespace
 
 import pytest
 
 from packed import Array, AssignmentError, PackedObject, i32
-from platforms import posix_only
+from platforms import linux_only, posix_only
 
 
 class Point(PackedObject, byteorder="little"):
@@ -54,7 +56,7 @@ def test_a_sparse_file_of_ten_gigabytes(path):
     size, far = 10 * 2**30, 2**32 + 2**31 + 8
     try:
         os.truncate(path, size)
-        with Points.map_file(path, "r+") as points:
+        with Points.map_file(path, "r+", sparse=True) as points:
             assert (len(points), points.nbytes) == (size // 8, size)
             points[far // 8].y = 11
             points[-1].x = 12
@@ -68,6 +70,28 @@ def test_a_sparse_file_of_ten_gigabytes(path):
         assert path.stat().st_blocks * 512 < 2**26
     finally:
         path.unlink()
+
+
+@linux_only
+@pytest.mark.parametrize("mode", ["r+", "a"])
+def test_a_writable_mapping_has_disk_for_every_page(path, mode):
+    os.truncate(path, 2**22)
+    Points.map_file(path).close()
+    assert path.stat().st_blocks * 512 < 2**20
+    with Points.map_file(path, mode) as points:
+        assert path.stat().st_blocks * 512 >= 2**22
+        assert (len(points), points[2], points[-1]) == (2**19, Point(4, 5), Point(0, 0))
+
+
+@posix_only
+def test_holes_that_the_disk_cannot_fill_are_refused(path, monkeypatch):
+    os.truncate(path, 2**22)
+    nearly_full = SimpleNamespace(f_blocks=1000, f_bavail=10, f_frsize=4096)
+    monkeypatch.setattr(os, "fstatvfs", lambda descriptor: nearly_full)
+    with pytest.raises(OSError, match=r"40960 are free.*sparse=True.*points\.bin") as caught:
+        Points.map_file(path, "r+")
+    assert caught.value.errno == errno.ENOSPC
+    assert path.stat().st_blocks * 512 < 2**20
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])

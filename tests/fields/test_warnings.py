@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import packed
-from packed import Array, PackedObject, PackedWarning, Ref, u8, u16, u32
+from packed import Array, PackedObject, PackedWarning, Ref, u16
 from random_structs import record
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -73,60 +73,3 @@ def test_a_byte_order_that_leaves_inherited_fields_as_they_are():
     record("Same", {}, little, byteorder="little")
     record("Base", {}, byteorder="big")
     assert bytes(record("Mixed", {"m": u16}, little, byteorder="big")(1, 2)) == b"\1\0\0\2"
-
-
-class Dense(PackedObject):
-    kind: u8
-    value: u32
-
-
-class Padded(PackedObject, layout="c"):
-    kind: u8
-    value: u32
-
-
-class CPadded(ctypes.Structure):
-    _fields_ = (("kind", ctypes.c_uint8), ("value", ctypes.c_uint32))
-
-
-class CDense(ctypes.Structure):
-    _layout_, _pack_, _fields_ = "ms", 1, CPadded._fields_
-
-
-PADDED = np.dtype([("kind", "u1"), ("value", "u4")], align=True)
-
-
-@pytest.mark.parametrize(
-    "make",
-    [CPadded * 5, lambda: np.zeros(5, PADDED), lambda: Array[Padded].zeros(5)],
-    ids=["ctypes", "numpy", "packed"],
-)
-def test_a_buffer_of_other_structs(make):
-    buffer = make()
-    for _ in range(2):  # the second time, on the quick paths
-        with pytest.warns(PackedWarning, match="Dense has 5 bytes, but the buffer's items have 8"):
-            assert len(Array[Dense].from_buffer(buffer)) == 8
-        with pytest.warns(PackedWarning, match="value is 4 bytes at offset 1, .* at 4") as caught:
-            packed.view(Dense, memoryview(buffer), 8)
-        assert caught[0].filename == __file__
-        assert len(Array[Padded].from_buffer(buffer, offset=8)) == 4
-        assert len(Array[Dense].from_buffer(memoryview(buffer).cast("B"))) == 8
-        assert len(Array[u32].from_buffer(buffer)) == 10
-        packed.view(record("Prefix", {"kind": u8, "spare": u16}), buffer)
-
-
-def test_a_packed_ctypes_structure_and_plain_numbers():
-    for _ in range(2):
-        packed.view(Padded, bytes(8))
-        with pytest.warns(PackedWarning, match=r"Padded\.value"):
-            packed.view(Padded, (CDense * 2)())
-    Array[Dense].from_buffer((CDense * 2)())
-    Array[Dense].from_buffer(np.zeros(5))
-
-
-def test_nested_structs():
-    outer = np.zeros(2, [("value", "u2"), ("items", PADDED, 2)])
-    packed.view(Padded, outer, 10)
-    Array[Padded].from_buffer(outer, 2, count=2)
-    with pytest.warns(PackedWarning, match=r"Outer\.items\.value"):
-        packed.view(record("Outer", {"value": u16, "items": Dense}), outer)

@@ -157,7 +157,7 @@ def test_a_field_must_be_aligned_in_every_row():
         Array[Ragged].zeros(2)[1],
         Array[Shifted].zeros(8)[7].counter,
         Shifted().counter,
-        packed.view(Counter, np.zeros(2, np.int64), 1),
+        packed.view(Counter, np.zeros(2, np.int64).view("u1"), 1),
     ):
         with pytest.raises(LayoutError, match=r'hits.*layout="c"'):
             atomic_add(misaligned, "hits", 1)

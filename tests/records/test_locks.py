@@ -137,7 +137,7 @@ def test_unsuitable_buffers():
     with pytest.raises(AssignmentError, match="read-only"):
         packed.view(Account, bytes(16)).lock.acquire()
     with pytest.raises(LayoutError, match="aligned"):
-        packed.view(Account, np.zeros(3, np.int64), 1).lock.acquire()
+        packed.view(Account, np.zeros(3, np.int64).view("u1"), 1).lock.acquire()
 
 
 def test_a_cycle_through_a_lock_is_collected():

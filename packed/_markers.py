@@ -79,11 +79,16 @@ class Encoding(_Marker):
             filler = pad.encode(codec)
         except (LookupError, UnicodeError) as error:
             raise LayoutError(f"Encoding({codec!r}, pad={pad!r}): {error}") from None
-        if len(filler) != 1:
-            raise LayoutError(f"Encoding({codec!r}) needs a pad of one byte, and {pad!r} is not")
-        if terminated and filler != b"\0":
+        name = codecs.lookup(codec).name
+        if name in ("utf-16", "utf-32"):
+            raise LayoutError(f"Encoding({codec!r}) needs a byte order: '{name}-le' or '{name}-be'")
+        unit = {"utf-16": 2, "utf-32": 4}.get(name[:6], 1)
+        if len(filler) != unit:
+            size = "one byte" if unit == 1 else f"{unit} bytes"
+            raise LayoutError(f"Encoding({codec!r}) needs a pad of {size}, and {pad!r} is not")
+        if terminated and any(filler):
             raise LayoutError(f"terminated text ends in NUL, so it cannot be padded with {pad!r}")
-        self._arguments = (codecs.lookup(codec).name, pad, *[True] * bool(terminated))
+        self._arguments = (name, pad, *[True] * bool(terminated))
 
 
 class Unit(_Marker):

@@ -137,12 +137,21 @@ def restore_record(record: Any, state: Any) -> None:
     if not isinstance(state, dict):
         raise damaged(f"the state of {info.name} is not a dict of fields")
     for field in info.fields:
+        if field.name not in state and field.info.kind != "lock":
+            state = _with_fields_names(state, info)
         if field.name in state:
             values: list[Any] | None = [state[field.name]]
         else:
             values = default_values(info, field, 1, f"{info.name}.{field.name}")
         if values and field.info.kind != "lock":
             _core.store_field(record, field.name, values[0], True)
+
+
+def _with_fields_names(state: dict[Any, Any], info: TypeInfo) -> dict[str, Any]:
+    from packed._interop.spellings import respelt
+
+    given = [(str(name), value) for name, value in state.items()]
+    return dict(respelt(given, [field.name for field in info.fields], info.name))
 
 
 class ContainerPickling:

@@ -5,9 +5,6 @@ Pickles name `made_class`: never rename it or change what it accepts.
 
 from __future__ import annotations
 
-import keyword
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from types import new_class
 from typing import (
@@ -24,7 +21,7 @@ from typing import (
 from weakref import WeakValueDictionary
 
 from packed._core import LayoutError
-from packed._interop.names import COLUMN_NAMES
+from packed._interop.spellings import COLUMN_NAMES, identifier
 from packed._markers import ZERO, Bits
 from packed._records.declaration import evaluated
 from packed._records.packed_object import PackedObject
@@ -52,21 +49,12 @@ def field_names(owner: str, columns: Iterable[str]) -> dict[str, str]:
     for column in columns:
         if column in names:
             raise LayoutError(f"{owner} cannot have two fields for the columns named {column!r}")
-        name = _identifier(column)
+        name = identifier(column)
         while name != column and name in taken:
             name += "_"
         names[column] = name
         taken.add(name)
     return names
-
-
-def _identifier(column: str) -> str:
-    name = unicodedata.normalize("NFKC", column)  # as Python reads an attribute's name
-    if not name.isidentifier() or name.startswith("__"):
-        name = "".join(char if f"_{char}".isidentifier() else " " for char in name)
-        name = re.sub(" +", "_", name.strip(" _"))
-        name = name if name.isidentifier() else f"column_{name}".rstrip("_")
-    return name + "_" * (keyword.iskeyword(name) or name == "copy_from")
 
 
 def annotated_class(

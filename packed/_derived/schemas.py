@@ -12,17 +12,19 @@ import numpy as np
 
 from packed import _markers
 from packed._derived.making import Member, class_of, field_names
-from packed._interop.arrow_types import is_list, pa
+from packed._interop.arrow_types import is_list, pa, retyped
 from packed._interop.declared import FineTime
+from packed._interop.origins import original
 from packed._markers import Inline, Length, Reference, Unit
 from packed._types.annotations import info_of
+from packed._types.logical.times import zone_name
 from packed._types.registry import array_class
 
 _NESTED_OPTIONS = ("layout", "pack", "byteorder", "frozen", "order")
 
 
 def schema_class(name: str, fields: Iterable[Any], options: dict[str, Any]) -> Any:
-    fields = list(fields)
+    fields = list(map(original, fields))
     names = field_names(name, (field.name for field in fields))
     inner = {key: options[key] for key in _NESTED_OPTIONS if key in options}
     members = []
@@ -45,6 +47,7 @@ def _reference(kind: Any) -> Any:
     """The Arrow type rides along, for export."""
     if kind == pa.uuid() or kind == pa.time64("ns"):
         return Annotated[(UUID if kind == pa.uuid() else FineTime) | None, Reference()]
+    kind = retyped(kind, lambda part: part)  # with Arrow's names for a list's parts, not Parquet's
     return Annotated[Decimal | None if pa.types.is_decimal(kind) else object, Reference(), kind]
 
 
@@ -86,7 +89,10 @@ def _scalar(kind: Any) -> Any:
         return Annotated[dt.date, Unit("D")]
     is_fine = getattr(kind, "unit", None) == "ns"
     if types.is_timestamp(kind):
-        return Annotated[np.datetime64 if is_fine else dt.datetime, Unit(kind.unit, kind.tz)]
+        return Annotated[
+            np.datetime64 if is_fine else dt.datetime,
+            Unit(kind.unit, kind.tz and zone_name(kind.tz)),
+        ]
     if types.is_duration(kind):
         return Annotated[np.timedelta64 if is_fine else dt.timedelta, Unit(kind.unit)]
     return Annotated[dt.time, Unit(kind.unit)] if types.is_time(kind) and not is_fine else None

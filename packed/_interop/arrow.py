@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field
-from packed._interop.arrow_references import NOTE, reference_array, restored
-from packed._interop.arrow_types import in_one_piece, is_list, pa, recast, retyped
+from packed._interop.arrow_references import NOTE, reference_array, restored, without_pytz
+from packed._interop.arrow_types import in_one_piece, is_list, pa, recast, selectable
 from packed._interop.declared import FineTime, declaration
 from packed._interop.encoding import objects_of
 from packed._interop.labels import is_pandas
+from packed._interop.origins import with_origins
 from packed._interop.pep3118 import VALUE
-from packed._interop.range_index import doubted, with_index
+from packed._interop.range_index import unless_guessed, with_index
 from packed._interop.reading import read_all, unchanged
 from packed._interop.sources import NumpyColumn
 from packed._interop.tree import (
@@ -28,14 +29,21 @@ from packed._interop.tree import (
     References,
     Struct,
     Typed,
+    Unreadable,
     Where,
     converted,
     is_splittable,
     logical_in,
 )
+from packed._types.logical.base import Logical
+from packed._types.logical.times import zone_name
 from packed._types.paths import optional_member
 
 _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bBhHiIqQefd"}
+_PERIODS = (
+    "it is given pandas periods, which Arrow holds as bare counts: import the DataFrame, or "
+    "convert them there with .dt.to_timestamp() or .astype(str)"
+)
 
 
 def arrow_column(source: Any) -> Column:
@@ -55,12 +63,31 @@ def arrow_column(source: Any) -> Column:
 
 
 def _struct(count: int, fields: Any, arrays: Any) -> Struct:
-    members = []
-    for field, array in zip(fields, arrays, strict=True):
-        notes = field.metadata
-        column = ArrowColumn(array, notes.get(NOTE) if notes else None)
-        members.append((field.name, doubted(field, column) if notes else column))
-    return Struct(count, members)
+    pairs = zip(fields, arrays, strict=True)
+    return Struct(count, [(field.name, _column_for(field, array)) for field, array in pairs])
+
+
+def _column_for(field: Any, array: Any) -> Column:
+    notes = field.metadata
+    if not notes:
+        return ArrowColumn(array)
+    if _is_of_periods(field):
+        return Unreadable(len(array), _PERIODS)
+    return unless_guessed(field, ArrowColumn(array, notes.get(NOTE)))
+
+
+def _is_of_periods(field: Any) -> bool:
+    """Until pandas has registered its types, only a field's metadata names them."""
+    noted = (field.metadata or {}).get(b"ARROW:extension:name")
+    return noted == b"pandas.period" or getattr(field.type, "extension_name", "") == "pandas.period"
+
+
+def _holds_periods(field: Any) -> bool:
+    kind = field.type
+    if pa.types.is_dictionary(kind):
+        return _holds_periods(field.with_type(kind.value_type))
+    parts = map(kind.field, range(kind.num_fields))
+    return _is_of_periods(field) or any(map(_holds_periods, parts))
 
 
 class ArrowColumn(Column):
@@ -73,7 +100,7 @@ class ArrowColumn(Column):
         if not logical and self.chunked.type.id in _NUMBERS and not self.chunked.null_count:
             return Numbers(_to_numpy(self.chunked))
         is_coded = pa.types.is_dictionary(self.chunked.type) and not self.chunked.null_count
-        if logical and is_coded and (found := converted(logical, logical.from_arrow(self.chunked))):
+        if logical and is_coded and (found := _from_codes(logical, self.chunked)):
             return found
         array = _decoded(self.chunked)
         kind, types = array.type, pa.types
@@ -81,7 +108,7 @@ class ArrowColumn(Column):
             return Nullable(np.zeros(self.count, bool), Objects([]))
         if array.null_count and not types.is_union(kind):
             valid = array.is_valid()
-            return Nullable(_to_numpy(valid), ArrowColumn(_selectable(array).filter(valid)))
+            return Nullable(_to_numpy(valid), ArrowColumn(selectable(array).filter(valid)))
         if logical and target:
             reader = logical.when_optional() if optional_member(target.info) else logical
             if found := converted(logical, reader.from_arrow(array)):
@@ -92,7 +119,7 @@ class ArrowColumn(Column):
             return _struct(self.count, kind, array.flatten())
         if is_list(kind):
             parts = [chunk.flatten() for chunk in array.chunks]
-            items = ArrowColumn(pa.chunked_array(parts, kind.value_type))
+            items = _column_for(kind.value_field, pa.chunked_array(parts, kind.value_type))
             if types.is_fixed_size_list(kind):
                 return Lists.uniform(self.count, kind.list_size, items)
             lengths = [chunk.value_lengths().to_numpy() for chunk in array.chunks]
@@ -111,9 +138,10 @@ class ArrowColumn(Column):
         if kind == pa.time64("ns"):
             ticks = self.chunked.cast(pa.int64()).to_pylist()
             return [None if tick is None else FineTime.at(tick) for tick in ticks]
-        # Within other types, pyarrow would drop such a time's nanoseconds.
-        exact = recast(self.chunked, lambda k: pa.time64("us") if k == pa.time64("ns") else k)
-        return exact.to_pylist()  # type: ignore[no-any-return]
+        if _holds_periods(pa.field("", kind)):
+            raise ValueError(_PERIODS)
+        values: list[Any] = recast(self.chunked, _as_python_reads_it).to_pylist()
+        return without_pytz(values) if "tz=" in str(kind) else values
 
     def python_times(self) -> list[Any] | None:
         kind = self.chunked.type
@@ -122,6 +150,21 @@ class ArrowColumn(Column):
 
     def as_saved(self) -> tuple[list[Any], bool]:
         return restored(self.objects(), self.note) if self.note else super().as_saved()
+
+
+def _as_python_reads_it(kind: Any) -> Any:
+    if pa.types.is_timestamp(kind) and kind.tz:
+        return pa.timestamp(kind.unit, zone_name(kind.tz))
+    # pyarrow would drop the nanoseconds of a time within another type, where a cast refuses to.
+    return pa.time64("us") if kind == pa.time64("ns") else kind
+
+
+def _from_codes(logical: Logical, chunked: Any) -> Typed | None:
+    """Converts each chunk by its own dictionary, as Arrow cannot always make them into one."""
+    parts = [logical.from_arrow(pa.chunked_array([chunk])) for chunk in chunked.chunks]
+    if not all(isinstance(part, np.ndarray) for part in parts):
+        return None
+    return Typed(logical, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
 def _to_numpy(chunked: Any) -> NDArray[Any]:
@@ -140,28 +183,15 @@ def _decoded(array: Any) -> Any:
     """Without dictionary or run-end encoding, or an extension type."""
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
-        chunks, plain = [chunk.storage for chunk in array.chunks], kind.storage_type
-    elif pa.types.is_dictionary(kind):
-        chunks = [_selectable(chunk.dictionary).take(chunk.indices) for chunk in array.chunks]
-        plain = retyped(kind.value_type, _without_views)
-    elif pa.types.is_run_end_encoded(kind):
-        from pyarrow.compute import run_end_decode
-
-        chunks, plain = list(map(run_end_decode, array.chunks)), kind.value_type
-    else:
-        return array
-    return _decoded(pa.chunked_array(chunks, plain))
-
-
-def _selectable(array: Any) -> Any:
-    """pyarrow cannot select rows from the string views that Polars gives."""
-    return recast(array, _without_views)
-
-
-def _without_views(kind: Any) -> Any:
-    if pa.types.is_string_view(kind):
-        return pa.large_string()
-    return pa.large_binary() if pa.types.is_binary_view(kind) else kind
+        if _is_of_periods(pa.field("", kind)):
+            raise ValueError(_PERIODS)
+        chunks = [chunk.storage for chunk in array.chunks]
+        return _decoded(pa.chunked_array(chunks, kind.storage_type))
+    if pa.types.is_dictionary(kind):
+        coded = selectable(array)
+        chunks = [chunk.dictionary.take(chunk.indices) for chunk in coded.chunks]
+        return _decoded(pa.chunked_array(chunks, coded.type.value_type))
+    return _decoded(selectable(array)) if pa.types.is_run_end_encoded(kind) else array
 
 
 def to_table(container: Any, copy: bool, saving: bool = False) -> Any:
@@ -169,7 +199,10 @@ def to_table(container: Any, copy: bool, saving: bool = False) -> Any:
     with unchanged(container):
         array = _to_array(read_all(container), Where(info.name), copy, saving)
     if is_splittable(info):
-        return pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
+        table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
+        if saving and table.num_columns:
+            return pa.Table.from_arrays(table.columns, schema=with_origins(table.schema, info))
+        return table
     return pa.table({VALUE: array})
 
 

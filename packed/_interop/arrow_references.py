@@ -6,6 +6,7 @@ must be read for ever.
     "kept"       true: the values are not of the declared type, and must not be converted to it
     "utc"        true: the zone "UTC" was `datetime.UTC`
     "exponents"  of each Decimal in turn, as little-endian int16, through zlib and base64
+    "zeros"      the text of each Decimal zero that has a sign or a larger exponent, by its turn
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import base64
 import datetime as dt
 import enum
 import json
+import sys
 import zlib
 from collections.abc import Callable, Iterator
 from decimal import Context, Decimal
@@ -22,6 +24,7 @@ from operator import itemgetter
 from types import NoneType
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -33,10 +36,8 @@ from packed._interop.declared import (
     is_numbered,
     nanoseconds_in,
     since_midnight,
-    title_of,
 )
 from packed._interop.tree import REFUSALS
-from packed._types.warning import warn
 
 NOTE = b"packed"
 _FAILURES = (*REFUSALS, RecursionError, pa.ArrowException)
@@ -66,26 +67,26 @@ def reference_array(
             array = _inferred_array(values, declared)
         has_clocks = any(word in str(array.type) for word in ("timestamp", "time64"))
         times = list(filter(_is_delicate, _leaves(values))) if has_clocks else []
-        is_moved = bool(times) and _has_moved(values, array)
-        if is_moved and saving:
+        # An Arrow type in the annotation asks for its zone, but what is saved must come back.
+        is_asked = is_arrow_type(declared) and not (is_kept or saving)
+        if times and not is_asked and _has_moved(values, array):
             raise ValueError(
-                "its times would come back in another zone or with another fold: "
-                "put them all in one zone, or use pickle"
+                "its times would come back in another zone or with another fold: put them all in "
+                "one zone, declare one with Unit(..., tz=...), or use pickle"
             )
     except _FAILURES as error:
         raise TypeError(f"Arrow cannot hold {label}: {error}") from None
-    if is_kept:
-        warn(
-            f"{label} is declared as {title_of(declared)}, whose Arrow type cannot hold its "
-            f"values, so they are exported as {array.type}"
-        )
-    elif is_moved:
-        warn(f"{label} has times whose zone or fold is lost in a column of {array.type}")
     if not saving:
         return array, None
     note: dict[str, Any] = {"kept": is_kept, "utc": any(time.tzinfo is dt.UTC for time in times)}
     if "decimal" in str(array.type):
-        found = [leaf.as_tuple().exponent for leaf in _leaves(values) if type(leaf) is Decimal]
+        decimals = [leaf for leaf in _leaves(values) if type(leaf) is Decimal]
+        found = [int(each.as_tuple().exponent) for each in decimals]
+        note["zeros"] = {
+            turn: str(each)
+            for turn, each in enumerate(decimals)
+            if not each and (each.is_signed() or abs(found[turn]) > 100)
+        }
         data = np.clip(found, -100, 100).astype("<i2").tobytes()  # only a zero's can lie beyond
         note["exponents"] = base64.b64encode(zlib.compress(data)).decode()
     note = {key: value for key, value in note.items() if value}
@@ -230,31 +231,47 @@ def _has_moved(values: list[Any], array: Any) -> bool:
             zones[id(time.tzinfo)] = _first_zone([time])
         return time.replace(tzinfo=None), time.utcoffset(), zones[id(time.tzinfo)]
 
-    pairs = list(zip(_leaves(values), _leaves(array.to_pylist()), strict=True))
+    pairs = list(zip(_leaves(values), _leaves(without_pytz(array.to_pylist())), strict=True))
     if any(_gist(old) != _gist(new) for old, new in pairs):
         raise ValueError("its times would not read back the same: only some have a zone")
     clocks = (pair for pair in pairs if isinstance(pair[0], dt.datetime | dt.time))
     return any(reading(old) != reading(new) for old, new in clocks)
 
 
+def without_pytz(values: list[Any]) -> list[Any]:
+    """With the standard library's zones. Older pyarrow gives pytz's, whose rules end in 2037."""
+    pytz = sys.modules.get("pytz")
+
+    def standard(value: Any) -> Any:
+        zone: Any = getattr(value, "tzinfo", None)
+        if not type(zone).__module__.startswith("pytz"):
+            return value
+        name = zone.zone
+        return value.astimezone(ZoneInfo(name) if name else dt.timezone(value.utcoffset()))
+
+    return values if pytz is None else _mapped(values, standard)  # type: ignore[no-any-return]
+
+
 def restored(values: list[Any], note: bytes) -> tuple[list[Any], bool]:
     """The values as they were saved, and whether they must stay so. Each equals what was read."""
     try:
         facts = dict(json.loads(note))
+        zeros = {int(turn): Decimal(text) for turn, text in dict(facts.get("zeros", {})).items()}
         most = 2 * sum(type(leaf) is Decimal for leaf in _leaves(values))
         data = zlib.decompressobj().decompress(
             base64.b64decode(facts.get("exponents", "")), most + 1
         )
-    except (ValueError, TypeError, zlib.error):
+    except (ValueError, TypeError, ArithmeticError, zlib.error):
         raise ValueError("the file's note on this column is damaged") from None
     # Another program may have kept the note and changed the rows.
-    exponents = iter(
+    exponents = enumerate(
         np.frombuffer(data, "<i2").clip(-100, 100).tolist() if len(data) == most else ()
     )
 
     def restore(value: Any) -> Any:
-        if type(value) is Decimal and (exponent := next(exponents, None)) is not None:
-            scaled = value.quantize(Decimal((0, (1,), exponent)), context=_EXACT)
+        if type(value) is Decimal and (noted := next(exponents, None)) is not None:
+            turn, exponent = noted
+            scaled = zeros.get(turn, value.quantize(Decimal((0, (1,), exponent)), context=_EXACT))
             return scaled if scaled == value else value
         is_utc = isinstance(value, dt.datetime) and str(value.tzinfo) == "UTC"
         return value.replace(tzinfo=dt.UTC) if is_utc and facts.get("utc") else value

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import datetime as dt
 import enum
+import operator
 import re
 import sys
 from collections.abc import Callable
@@ -26,16 +27,29 @@ from packed._interop.tree import Where
 from packed._types.logical.choices import Choice
 from packed._types.logical.times import TICKS
 from packed._types.referents import referent
-from packed._types.warning import warn
+
+
+def _with_nanoseconds(compare: Callable[[int, int], bool]) -> Callable[[dt.time, object], Any]:
+    def method(self: dt.time, other: object) -> Any:
+        if not isinstance(other, dt.time) or other.tzinfo or self.tzinfo:
+            return getattr(dt.time, f"__{compare.__name__}__")(self, other)
+        return compare(since_midnight(self), since_midnight(other))
+
+    return method
 
 
 class FineTime(dt.time):
-    """A time of day that keeps Arrow's nanoseconds for export. Comparisons ignore them.
+    """A time of day that keeps Arrow's nanoseconds.
 
     Pickles name this class.
     """
 
     nanosecond = 0
+
+    __eq__, __ne__ = map(_with_nanoseconds, (operator.eq, operator.ne))
+    __lt__, __le__ = map(_with_nanoseconds, (operator.lt, operator.le))
+    __gt__, __ge__ = map(_with_nanoseconds, (operator.gt, operator.ge))
+    __hash__ = dt.time.__hash__
 
     @classmethod
     def at(cls, nanoseconds: int) -> dt.time:
@@ -99,6 +113,16 @@ def title_of(declared: Any) -> str:
     return getattr(declared, "__name__", None) or str(declared)
 
 
+def innermost(declared: Any) -> Any:
+    """The declaration of the items, through any depth of lists."""
+    return innermost(declared[1]) if isinstance(declared, tuple) else declared
+
+
+def may_be_rounded(floats: Any) -> Any:
+    """Whether a float, or each in an array, lies where neighbouring integers become one float."""
+    return abs(floats) >= 2.0 ** (np.finfo(np.result_type(floats)).nmant + 1)
+
+
 def is_numbered(cls: Any) -> bool:
     """Whether tables hold an enum's integers, as opposed to its names."""
     return issubclass(cls, int | enum.Flag)
@@ -129,8 +153,8 @@ def with_none(values: list[Any], nan_is_null: bool) -> list[Any]:
     ]
 
 
-def as_declared(values: list[Any], declared: Any, where: Where) -> list[Any]:
-    """All of the values converted or, with a warning, none."""
+def as_declared(values: list[Any], declared: Any, where: Where, takes_none: bool) -> list[Any]:
+    """The values as the declared type. Raises for the first that would lose something."""
     kinds = kinds_of(values) - {NoneType}
     if FineTime in kinds and declared is not FineTime:
         row = list(map(type, values)).index(FineTime)
@@ -141,17 +165,25 @@ def as_declared(values: list[Any], declared: Any, where: Where) -> list[Any]:
     if kinds <= {declared}:
         return values
     values, convert, done = with_none(values, declared is not float), _conversion(declared), []
-    try:
-        for value in values:
+    for value in values:
+        try:
             done.append(None if value is None else convert(value))
-    except (TypeError, ValueError, ArithmeticError):
-        row = (where.row_of or int)(len(done))
-        warn(
-            f"{where.label} is declared as {title_of(declared)}, which cannot stand for "
-            f"{values[len(done)]!r:.60} in row {row}, so the column keeps its values"
-        )
-        return values
+        except (TypeError, ValueError, ArithmeticError) as error:
+            if takes_none and is_blank(value):
+                done.append(None)
+                continue
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            cause = (
+                f"{where.label} is declared as {title_of(declared)}, which cannot stand for "
+                f"{value!r:.60}: convert the column first, or declare the field as object"
+            )
+            raise where.refusal(kind(cause), len(done)) from None
     return done
+
+
+def is_blank(value: object) -> bool:
+    """Whether it is what a CSV reader gives for a gap in a column of text."""
+    return isinstance(value, str) and not value.strip()
 
 
 def _conversion(declared: Any) -> Callable[[Any], Any]:
@@ -172,7 +204,9 @@ def _instance(cls: type, value: Any) -> Any:
 
 def _sequence(kind: type, convert: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        value = list(value) if value.dtype.kind in "mM" else value.tolist()
+        value = (
+            list(value) if value.dtype.kind in "mM" or value.dtype.char in "ef" else value.tolist()
+        )
     if not isinstance(value, list | tuple):
         raise TypeError
     items = [None if item is None else convert(item) for item in value]
@@ -207,12 +241,12 @@ def _parsed(cls: Any, value: Any) -> Any:
         return value
     if re.search(r"[.,]\d{6}\d*[1-9]", value):  # digits that Python drops
         raise ValueError
-    return cls.fromisoformat(value)
+    return cls.fromisoformat(value.strip())
 
 
 def _datetime(value: Any) -> Any:
-    if hasattr(value, "to_pydatetime") and not value.nanosecond:  # the common case, quickly
-        return value.to_pydatetime()
+    if hasattr(value, "to_pydatetime"):  # only pandas' subclass can keep nanoseconds
+        return value if value.nanosecond else value.to_pydatetime()
     value = _parsed(dt.datetime, value)
     if type(value) is dt.date:
         return dt.datetime.combine(value, dt.time())
@@ -232,11 +266,15 @@ def _time(value: Any) -> Any:
     return _instance(dt.time, _parsed(dt.time, value))
 
 
+def _timedelta(value: Any) -> Any:
+    return _instance(dt.timedelta, value if nanoseconds_in(value) else _plain(value))
+
+
 def _integer(value: Any) -> Any:
+    if isinstance(value, float | np.floating) and may_be_rounded(value):
+        raise ValueError
     value = _plain(value)
-    is_whole = (
-        isinstance(value, float | Decimal) and -(2**53) < value < 2**53 and int(value) == value
-    )
+    is_whole = isinstance(value, float | Decimal) and abs(value) < 2**64 and int(value) == value
     return int(value) if is_whole else _instance(int, value)
 
 
@@ -250,15 +288,15 @@ def _text(value: Any) -> Any:
 
 
 def _decimal(value: Any) -> Any:
-    value = _plain(value)
-    # A float's shortest digits are those that the table was written with.
+    # A float's shortest digits, at its own width, are those that the table was written with.
+    value = str(value) if isinstance(value, np.floating) else _plain(value)
     return Decimal(str(value)) if type(value) in (str, int, float) else _instance(Decimal, value)
 
 
 def _uuid(value: Any) -> Any:
     if isinstance(value, bytes):
         return UUID(bytes=value)
-    return UUID(value) if isinstance(value, str) else _instance(UUID, value)
+    return UUID(value.strip()) if isinstance(value, str) else _instance(UUID, value)
 
 
 def _member(cls: Any, choice: Choice, value: Any) -> Any:
@@ -283,7 +321,7 @@ _CONVERSIONS: dict[Any, Callable[[Any], Any]] = {
     dt.date: _date,
     dt.time: _time,
     FineTime: _time,
-    dt.timedelta: lambda value: _instance(dt.timedelta, _plain(value)),
+    dt.timedelta: _timedelta,
     Decimal: _decimal,
     UUID: _uuid,
 }

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from decimal import Decimal
 from types import NoneType
 from typing import Any
 
@@ -16,13 +17,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
-from packed._interop.declared import as_declared, imported_as, kinds_of, with_none
+from packed._interop.declared import (
+    as_declared,
+    imported_as,
+    innermost,
+    is_blank,
+    is_optional,
+    kinds_of,
+    may_be_rounded,
+    with_none,
+)
 from packed._interop.encoding import staged
-from packed._interop.names import COLUMN_NAMES, check_line_ends, listed, respelt
+from packed._interop.names import listed
+from packed._interop.spellings import COLUMN_NAMES
 from packed._interop.tree import (
     REFUSALS,
     Column,
-    Doubted,
     Lists,
     Nullable,
     Numbers,
@@ -31,26 +41,24 @@ from packed._interop.tree import (
     Struct,
     Where,
     data_fields,
+    logical_in,
 )
-from packed._types.logical.base import RowError
+from packed._types.logical.base import Logical, RowError
 from packed._types.paths import optional_member
-from packed._types.warning import warn
 
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class Foreign(Column):
     def __init__(self, column: Column, label: str, is_saved: bool) -> None:
-        """`is_saved` says that this library wrote it, so its names are exact."""
+        """`is_saved` says that this library wrote it, so its references have notes."""
         self.column, self.label, self.is_saved, self.count = column, label, is_saved, column.count
 
     def _within(self, column: Column) -> Foreign:
         return Foreign(column, self.label, self.is_saved)
 
-    def _member(self, name: str, column: Column | None) -> Any:
-        if isinstance(column, Doubted):
-            return Doubted(column.count, self._member(name, column.column), column.doubt)
-        return column and Foreign(column, f"{self.label}.{name}", self.is_saved)
+    def _member(self, name: str, column: Column) -> Foreign:
+        return Foreign(column, f"{self.label}.{name}", self.is_saved)
 
     def derived(self, column: Column) -> Column:
         return Cells(column.values, self) if isinstance(column, Objects) else self._within(column)
@@ -83,39 +91,48 @@ class Foreign(Column):
                 values = with_none(values, refuses_floats)
             elif holders and all(info.is_number or info.kind == "none" for info in holders):
                 _refuse_text(values)
+            if str in kinds and target and optional_member(target.info):
+                values = _without_blanks(values, logical_in(target))
             if bytes in kinds and _takes_only_text(holders):
                 values = _decoded(values)
-            return Cells(self._whole_cells(values, kinds) if is_integer else values, self)
+            return Cells(_whole_cells(values, kinds) if is_integer else values, self)
         if not (isinstance(found, Numbers) and refuses_floats):
             return found
         if (missing := np.isnan(found.values)).any():
             return Nullable(~missing, self._within(Numbers(found.values[~missing])))
-        return self._whole_numbers(found.values) if is_integer and found.count else found
+        return _whole_numbers(found.values) if is_integer and found.count else found
 
-    def _whole_cells(self, values: list[Any], kinds: set[type]) -> list[Any]:
-        floats = tuple(kind for kind in kinds if issubclass(kind, float | np.floating))
-        if not floats:
-            return values
-        whole: list[Any] = [v for v in values if isinstance(v, floats) and v.is_integer()]
-        self._doubt(max((abs(each) for each in whole), default=0.0))
-        return [int(v) if isinstance(v, floats) and v.is_integer() else v for v in values]
 
-    def _whole_numbers(self, values: NDArray[Any]) -> Column:
-        if (broken := (values != np.trunc(values)) | np.isinf(values)).any():
-            row = int(broken.argmax())
-            raise RowError(row, TypeError(f"it takes whole numbers, not {values[row]}"))
-        largest = np.abs(values).max()
-        self._doubt(largest)
-        if float(largest) < 2**63:
-            return Numbers(values.astype(np.int64))
-        return Objects(list(map(int, values.tolist())))
+def _whole_cells(values: list[Any], kinds: set[type]) -> list[Any]:
+    """With an integer in place of each whole float."""
+    floats = tuple(kind for kind in kinds if issubclass(kind, float | np.floating))
+    if not floats:
+        return values
+    cells = list(values)
+    for row, value in enumerate(values):
+        if isinstance(value, floats) and float(value).is_integer():  # type: ignore[arg-type]
+            if may_be_rounded(value):
+                raise _rounded(row, value)
+            cells[row] = int(value)  # type: ignore[call-overload]
+    return cells
 
-    def _doubt(self, largest: Any) -> None:
-        if float(largest) >= 2 ** (np.finfo(type(largest)).nmant + 1):
-            warn(
-                f"{self.label} is given floats as large as {largest}, which may be integers that "
-                "were rounded: read the column as integers"
-            )
+
+def _whole_numbers(values: NDArray[Any]) -> Column:
+    if (broken := (values != np.trunc(values)) | np.isinf(values)).any():
+        row = int(broken.argmax())
+        raise RowError(row, TypeError(f"it takes whole numbers, not {values[row]}"))
+    if (large := may_be_rounded(values)).any():
+        row = int(large.argmax())
+        raise _rounded(row, values[row])
+    return Numbers(values.astype(np.int64))
+
+
+def _rounded(row: int, value: object) -> RowError:
+    cause = (
+        f"the float {value} is so large that it may be an integer that was rounded: read the "
+        "column as integers, as with pandas' dtype='Int64'"
+    )
+    return RowError(row, ValueError(cause))
 
 
 class Cells(Objects):
@@ -156,6 +173,18 @@ def _refuse_text(values: list[Any]) -> None:
     raise RowError(row, TypeError(cause))
 
 
+def _without_blanks(values: list[Any], logical: Logical | None) -> list[Any]:
+    """With None for each blank cell, unless it is one of the type's values."""
+    if logical is None:
+        return values
+    gaps = set(filter(is_blank, values))
+    for gap in list(gaps):
+        with suppress(ValueError):
+            logical.imported(gap)
+            gaps.remove(gap)
+    return [None if is_blank(v) and v in gaps else v for v in values] if gaps else values
+
+
 def _takes_only_text(holders: list[TypeInfo]) -> bool:
     classes = [info.logical and info.logical.classes for info in holders if info.kind != "none"]
     return classes == [(str,)]
@@ -182,17 +211,15 @@ class ForeignStruct(Struct):
         return ForeignStruct(count, members, self.is_saved)
 
     def named(self, names: Sequence[str], where: Where) -> Struct:
-        if self.is_saved:
-            return self
-        check_line_ends(self, where.label)
-        members = []
-        for name, column in respelt(self.members, names, where.label):
-            if isinstance(column, Doubted) and name.partition(".")[0] in names:
-                warn(f"{where.label}.{name}: {column.doubt}")
-                if column.column is None:
-                    continue
-            members.append((name, column))
-        return self.like(self.count, members)
+        for name, _ in () if self.is_saved else self.members:
+            # A line's end may cling to the last name above a row, and a name may have two lines.
+            if "\r" in (name.rstrip() if self.count else name).replace("\r\n", ""):
+                raise ValueError(
+                    f"{where.label} is given a column whose name, {name!r:.80}, holds a line end "
+                    "(CR): if the lines of a CSV file end so, tell its reader, as with Polars' "
+                    "eol_char='\\r'"
+                )
+        return super().named(names, where)
 
     def for_record(self, info: TypeInfo, where: Where) -> Struct:
         fields = {field.name: field for field in data_fields(info)}
@@ -216,7 +243,9 @@ class ForeignStruct(Struct):
     def _references(self, column: Column, info: TypeInfo, name: str, where: Where) -> Column:
         while isinstance(column, Foreign):
             column = column.column
-        declared = imported_as(info, name)
+        declared, takes_none = imported_as(info, name), is_optional(info, name)
+        if takes_none and declared is float:
+            column = column.with_gaps()
         if any(declared is cls for cls in (datetime, timedelta)) and not self.is_saved:
             with suppress(*REFUSALS):
                 times = column.python_times()
@@ -224,6 +253,28 @@ class ForeignStruct(Struct):
                     return Objects(times)
         try:
             values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
+            if _has_floats(values, declared) and (floats := _narrow_floats(column)):
+                values = floats.objects()
         except REFUSALS as error:
             raise where.refusal(error) from None
-        return Objects(values if is_final else as_declared(values, declared, where))
+        return Objects(values if is_final else as_declared(values, declared, where, takes_none))
+
+
+def _has_floats(values: list[Any], declared: Any) -> bool:
+    """Whether floats may be given for exact numbers, so that their width matters."""
+    is_exact = any(innermost(declared) is cls for cls in (Decimal, int))
+    return is_exact and not kinds_of(values).isdisjoint((float, list))
+
+
+def _narrow_floats(column: Column) -> Column | None:
+    """Floats of under 64 bits as NumPy's scalars, which know how many of their digits count."""
+    found = column.opened()
+    if isinstance(found, Nullable):
+        present = _narrow_floats(found.present)
+        return present and Nullable(found.valid, present)
+    if isinstance(found, Lists):
+        items = _narrow_floats(found.items)
+        return items and Lists(found.lengths, items)
+    if isinstance(found, Numbers) and found.values.dtype.char in "ef":
+        return Objects(list(found.values))
+    return None

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from packed._interop.arrow_types import pa
-from packed._interop.tree import Column, Doubted
+from packed._interop.tree import Column, Unreadable
 
 _MARK = b"packed.range_index"
-_ADVICE = "store the index as a column, with reset_index() before the frame leaves pandas"
 
 
 def with_index(table: Any, is_fresh: bool = False) -> Any:
@@ -44,11 +43,14 @@ def is_lost(field: Any) -> bool:
     return _MARK in (field.metadata or ()) and field.nullable
 
 
-def doubted(field: Any, column: Column) -> Column:
-    """The column, with a warning for whatever takes it if `with_index` had to guess it."""
+def unless_guessed(field: Any, column: Column) -> Column:
+    """The column, or one that no field can take if `with_index` had to guess it."""
     if _MARK not in (field.metadata or ()):
         return column
-    start = f"the pandas index {field.name!r} is only a range in the table's metadata, which"
-    if is_lost(field):
-        return Doubted(column.count, None, f"{start} no longer fits its rows: {_ADVICE}")
-    return Doubted(column.count, column, f"{start} is wrong if the rows were reordered: {_ADVICE}")
+    doubt = "no longer fits its rows" if is_lost(field) else "a sort would have left as it was"
+    trust = "" if is_lost(field) else ", or, if the rows were never reordered, import a DataFrame"
+    return Unreadable(
+        column.count,
+        f"the pandas index {field.name!r} is only a range in the table's metadata, which {doubt}: "
+        f"call reset_index() before the frame leaves pandas{trust}",
+    )

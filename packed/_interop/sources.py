@@ -113,7 +113,10 @@ class PandasColumn(Column):
             return found
         if self.series.dtype.kind in "mM":
             return Objects(list(self.series))
-        return NumpyColumn(self.series.to_numpy()).opened(target)
+        values = self.series.to_numpy()
+        if values.dtype.kind in "mM":  # as categories are. NumPy's would pass for times in UTC
+            return PandasColumn(sys.modules["pandas"].Series(values)).opened(target)
+        return NumpyColumn(values).opened(target)
 
     def python_times(self) -> list[Any] | None:
         if isinstance(self.series.dtype, np.dtype):
@@ -121,6 +124,19 @@ class PandasColumn(Column):
         times = self.series.array
         is_exact = is_pandas(times.dtype, "DatetimeTZDtype") and not times.nanosecond.any()
         return times.to_pydatetime().tolist() if is_exact else None
+
+
+class PandasFloats(NumpyColumn):
+    """A Series of NumPy's floats, where pandas has no way but NaN to mark a gap."""
+
+    def opened(self, target: Field | None = None) -> Column:
+        if target and target.info.kind == "variant" and target.info.fields[0].info.kind == "none":
+            return self.with_gaps()
+        return super().opened(target)
+
+    def with_gaps(self) -> Column:
+        valid = ~np.isnan(self.array)
+        return Nullable(valid, NumpyColumn(self.array[valid]))
 
 
 class Deferred(Column):
@@ -167,9 +183,11 @@ def _polars_column(series: Any) -> Column:
 
 def _pandas_column(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
-        return NumpyColumn(series.to_numpy())
+        return (PandasFloats if series.dtype.kind == "f" else NumpyColumn)(series.to_numpy())
     if is_pandas(series.dtype, "ArrowDtype"):
         return arrow_source(series.array.__arrow_array__())
+    if is_pandas(series, "Index"):
+        series = sys.modules["pandas"].Series(series)
     valid = ~np.asarray(series.isna())
     return Nullable(valid, PandasColumn(series if valid.all() else series[valid]))
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from packed._core import Container, Field, TypeInfo
 from packed._interop.dtypes import Bytes, number_dtype, typed, unpack_bits
+from packed._interop.spellings import respelt
 from packed._interop.stored import describe, make_field
 from packed._types.logical.base import Logical, RowError, Strings
 from packed._types.paths import optional_member, unknown_kind
@@ -73,21 +74,23 @@ class Column:
         """A column of times as Python's own, if there is a quick way that loses nothing."""
         return None
 
+    def with_gaps(self) -> Column:
+        """With a null for each float that its source uses to mark a gap."""
+        return self
+
     def derived(self, column: Column) -> Column:
         """A column that was made from this one's cells, to be read by the same rules."""
         return column
 
 
-class Doubted(Column):
-    """A column that warns if a field takes it. Without `column`, the field then finds none."""
+class Unreadable(Column):
+    """A column that raises if a field takes it, and is otherwise ignored like any other."""
 
-    def __init__(self, count: int, column: Column | None, doubt: str) -> None:
-        self.count, self.column, self.doubt = count, column, doubt
+    def __init__(self, count: int, cause: str) -> None:
+        self.count, self.cause = count, cause
 
     def opened(self, target: Field | None = None) -> Column:
-        if self.column is None:
-            raise ValueError(self.doubt)
-        return self.column.opened(target)
+        raise ValueError(self.cause)
 
 
 class Numbers(Column):
@@ -160,11 +163,11 @@ class Struct(Column):
 
     def named(self, names: Sequence[str], where: Where) -> Struct:
         """With these names on the columns that stand for them."""
-        return self
+        return self.like(self.count, respelt(self.members, names, where.label))
 
     def for_record(self, info: TypeInfo, where: Where) -> Struct:
         """With the names of the record's fields, and the values that its references take."""
-        return self
+        return self.named([field.name for field in data_fields(info)], where)
 
     def objects(self) -> list[Any]:
         names = ", ".join(name for name, _ in self.members)

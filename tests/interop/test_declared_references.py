@@ -6,6 +6,7 @@ import pickle
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
+from typing import Annotated
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
@@ -14,7 +15,7 @@ import pytest
 
 import packed
 from interop_samples import both_containers
-from packed import Array, PackedWarning, Pile, Ref, record_class
+from packed import Array, Pile, Ref, record_class
 
 pa = pytest.importorskip("pyarrow")
 pd = pytest.importorskip("pandas")
@@ -76,6 +77,10 @@ def shown(rows):
         (Level, pd.Series([2, None]), [Level.HIGH, None]),
         (UUID, [str(ID), ID.bytes], [ID, ID]),
         (Decimal, ["1.50", 2, 0.1], [Decimal("1.50"), Decimal(2), Decimal("0.1")]),
+        (Decimal, np.array([4.35], "f4"), [Decimal("4.35")]),
+        (Decimal, pd.Series([4.35, None], dtype="Float32"), [Decimal("4.35"), None]),
+        (list[Decimal], pa.array([[4.35]], pa.list_(pa.float32())), [[Decimal("4.35")]]),
+        (date, [" 2024-03-09\t"], [NOON.date()]),
         (str, pa.array([b"a"]), ["a"]),
         (list[date], [["2024-03-09"], np.array([], str)], [[NOON.date()], []]),
         (object, ["2024-03-09"], ["2024-03-09"]),
@@ -92,7 +97,8 @@ def test_a_column_becomes_the_declared_type(annotation, column, expected):
     [
         (datetime, ["2024-03-09", "09/03/2024"]),
         (datetime, ["2024-03-09", "2024-03-09T00:00:00.123456789"]),
-        (datetime, [pd.Timestamp(0), pd.Timestamp(1)]),
+        (date, ["2024-03-09", "n/a"]),
+        (date, ["2024-03-09", ""]),
         (datetime, [np.datetime64("2024"), np.datetime64("20240")]),
         (date, [datetime(2024, 3, 9), NOON]),
         (Side, ["BUY", "HOLD"]),
@@ -102,11 +108,9 @@ def test_a_column_becomes_the_declared_type(annotation, column, expected):
         (str, ["a", 7]),
     ],
 )
-def test_else_it_keeps_its_values_with_one_warning(annotation, values):
-    kept = holding(annotation, values)
-    with pytest.warns(PackedWarning, match=r"Row\.cell .*row 1") as caught:
-        assert shown(type(kept).from_columns({"cell": values})) == shown(kept)
-    assert len(caught) == 1 and caught[0].filename == __file__
+def test_what_cannot_convert_is_refused_with_its_row(annotation, values):
+    with pytest.raises((TypeError, ValueError), match=r"row 1: Row\.cell is declared as"):
+        type(holding(annotation, [])).from_columns({"cell": values})
 
 
 def test_pickles_and_copies_convert_nothing():
@@ -154,6 +158,8 @@ def test_what_is_saved_comes_back(name, tmp_path):
         holding(datetime, [NOON.replace(tzinfo=UTC)]),
         holding(datetime, [NOON.replace(tzinfo=WINTER)]),
         holding(datetime, [datetime(2024, 11, 3, 1, 30, fold=1, tzinfo=NEW_YORK), None]),
+        holding(Decimal, [Decimal("0.0"), Decimal("-0.00"), None, Decimal("0E-200")]),
+        holding(datetime, [datetime(2040, 7, 1, tzinfo=NEW_YORK)]),
         holding(object, [{"b": Decimal("1.0"), "a": [Decimal("2.25")]}, None]),
     ):
         packed.save(tmp_path / name, rows)
@@ -173,10 +179,9 @@ def test_what_is_saved_comes_back(name, tmp_path):
         (timedelta, [pd.Timedelta(1)]),
     ],
 )
-def test_values_of_another_type_warn_and_come_back(annotation, values, name, tmp_path):
+def test_values_of_another_type_come_back(annotation, values, name, tmp_path):
     rows = holding(annotation, values)
-    with pytest.warns(PackedWarning, match=r"Row\.cell is declared as"):
-        packed.save(tmp_path / name, rows)
+    packed.save(tmp_path / name, rows)
     assert shown(packed.load(tmp_path / name, type(rows))) == shown(rows)
 
 
@@ -190,14 +195,19 @@ def test_values_of_another_type_warn_and_come_back(annotation, values, name, tmp
         [NOON.replace(fold=1)],
     ],
 )
-def test_times_that_would_move_are_not_saved(annotation, values, tmp_path):
+def test_times_that_would_move_are_not_exported(annotation, values, tmp_path):
     rows = holding(annotation, values)
     with pytest.raises(TypeError, match=r"Row\.cell.*another zone"):
         packed.save(tmp_path / "rows", rows)
     assert not list(tmp_path.iterdir())
-    with pytest.warns(PackedWarning, match=r"Row\.cell has times whose zone"):
-        exported = rows.to_arrow()["cell"].to_pylist()
-    assert [each.timestamp() for each in exported] == [each.timestamp() for each in values]
+    with pytest.raises(TypeError, match=r"Row\.cell.*another zone"):
+        rows.to_arrow()
+
+
+def test_an_arrow_type_in_the_annotation_asks_for_its_zone():
+    values = [NOON.replace(tzinfo=WINTER), NOON.replace(tzinfo=SUMMER)]
+    rows = holding(Annotated[datetime, pa.timestamp("us", "UTC")], values)
+    assert rows.to_arrow()["cell"].to_pylist() == values
 
 
 @pytest.mark.parametrize(

@@ -57,3 +57,23 @@ def test_each_spelling_of_an_offset(zone, minutes):
     times = Pile[Annotated[datetime, Unit("s", tz=zone)]](table)
     for time in (row.value, times[0], times.to_arrow()["value"][0].as_py()):
         assert (time.timestamp(), time.utcoffset()) == (0, timedelta(minutes=minutes))
+
+
+@pytest.mark.parametrize("annotation", [i64, object, None])
+def test_pandas_periods_are_not_taken_for_their_counts(annotation, tmp_path):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame({"month": pd.period_range("2024-01", periods=2, freq="M"), "n": [1, 2]})
+    frame.to_parquet(tmp_path / "t")
+    cls = annotation and Pile[packed.record_class("Row", {"month": annotation})]
+    with pytest.raises(ValueError, match=r"Row\.month: .*pandas periods"):
+        packed.load(tmp_path / "t", cls)
+    assert len(packed.load(tmp_path / "t", Pile[packed.record_class("Row", {"n": i64})])) == 2
+
+
+def test_periods_that_only_metadata_names():
+    notes = {"ARROW:extension:name": "pandas.period", "ARROW:extension:metadata": '{"freq": "M"}'}
+    period = pa.field("item", pa.int64(), metadata=notes)
+    for kind, cell in ((pa.struct([period]), {"item": 648}), (pa.list_(period), [648])):
+        table = pa.table({"cell": pa.array([cell], kind)})
+        with pytest.raises(ValueError, match="pandas periods"):
+            Pile[packed.record_class("Row", table.schema)](table)

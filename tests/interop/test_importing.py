@@ -1,8 +1,8 @@
 """Tables from outside: names, nulls, indexes, and the constructor and extend."""
 
 import math
-import warnings
-from datetime import UTC, datetime, time, timedelta
+import pickle
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Annotated, Literal
 
@@ -11,7 +11,7 @@ import pytest
 
 import packed
 from interop_samples import Box, Point, both_containers
-from packed import Array, Length, PackedObject, PackedWarning, Unit, f64, i32, i64, u8, u64
+from packed import Array, Length, PackedObject, Unit, f32, f64, i32, i64, u8, u64
 
 pa = pytest.importorskip("pyarrow")
 pd = pytest.importorskip("pandas")
@@ -59,6 +59,8 @@ def every_import(cls, columns, path, **options):
         ({"unit_price": [3], "qty": [2.5]}, {"qty": "unit_price", "unit_price": "qty"}),
         ({"cost": [2.5], "unit_price": [9.0], "qty": [3]}, {"cost": "unit_price"}),
         ({"unit_price": [2.5], "qty": [3], "id": ["x"]}, {"id": "unused"}),
+        ({"Unit.Price": [2.5], "\ufeffqty": [3]}, None),
+        ({"unit (price)": [2.5], "Qty": [3], "qty #": [9]}, None),
     ],
 )
 def test_names_as_people_type_them(kind, columns, rename, tmp_path):
@@ -71,6 +73,7 @@ def test_names_as_people_type_them(kind, columns, rename, tmp_path):
     [
         ({"unit_price;qty": [1]}, None, "columns are 'unit_price;qty'"),
         ({"Qty": [1], "QTY": [2]}, None, r"Sale\.qty could be the column 'QTY' or 'Qty'"),
+        ({"qty #": [1], "qty %": [2]}, None, "could be the column 'qty #' or 'qty %'"),
         ({"qty": [1]}, {"cost": "unit_price"}, "no column with 'cost'.*'qty'"),
         ({"qty": [1], "cost": [1]}, {"cost": "pirce"}, "'pirce', which is no field of Sale"),
         ({"a": [1], "b": [1]}, {"a": "qty", "b": "qty"}, "more than once"),
@@ -98,11 +101,34 @@ def test_names_of_nested_fields_and_of_plain_elements(kind):
 
 
 @pytest.mark.parametrize("name", ["rows.arrow", "rows.parquet"])
-def test_saved_files_match_exactly(kind, name, tmp_path):
+def test_saved_files_match_as_other_tables_do(kind, name, tmp_path):
     old = packed.record_class("Sale", {"id": i64, "QTY": i32})
     packed.save(tmp_path / name, kind[old]([(1, 2)]))
-    assert list(packed.load(tmp_path / name, kind[Sale])) == [Sale(1, 0.0, 0)]
-    assert packed.load(tmp_path / name, kind[Sale], rename={"QTY": "qty"})[0].qty == 2
+    assert list(packed.load(tmp_path / name, kind[Sale])) == [Sale(1, 0.0, 2)]
+    assert packed.load(tmp_path / name, kind[Sale], rename={"QTY": "unused"})[0].qty == 0
+
+
+@pytest.mark.parametrize("extra", [i32, object])
+def test_pickles_match_as_tables_do(kind, extra, monkeypatch):
+    def declare(name):
+        body = {"__annotations__": {name: i32, "n": extra}, name: 0, "n": 0, "__module__": __name__}
+        cls = type(PackedObject)("Move", (PackedObject,), body)
+        monkeypatch.setitem(globals(), "Move", cls)
+        return cls
+
+    old = declare("Square")
+    data = pickle.dumps((old(7), kind[old]([old(8)])))
+    new = declare("square")
+    assert pickle.loads(data) == (new(7), [new(8)])
+
+
+def test_a_keyword_names_the_field_with_an_underscore(kind):
+    class Pupil(PackedObject):
+        id: i64
+        class_: i32 = 0
+        column: i32 = 0
+
+    assert list(kind[Pupil].from_columns({"": [9], "id": [1], "Class": [2]})) == [Pupil(1, 2, 0)]
 
 
 @pytest.mark.parametrize("ids", [[7, 8, 9], [3, 5, 90]])
@@ -131,35 +157,55 @@ def table_imports(cls, table, path):
     return [lambda: cls(table), lambda: cls(table.to_reader()), lambda: packed.load(path, cls)]
 
 
-def test_an_index_that_is_only_metadata_warns(kind, tmp_path):
-    for run in table_imports(kind[Sale], ranged_table(), tmp_path / "t"):
-        with pytest.warns(PackedWarning, match=r"Sale\.id: .*'ID'.*if the rows were reordered"):
-            assert list(run()) == [Sale(7, 0, 3), Sale(8, 0, 1), Sale(9, 0, 2)]
-    with pytest.warns(PackedWarning, match="reordered"):
-        assert list(kind[i64](ranged_table(), rename={"ID": "value"})) == [7, 8, 9]
-    with pytest.warns(PackedWarning, match="reordered"):
-        assert packed.load(tmp_path / "t")[2].ID == 9
+def test_an_index_that_is_only_metadata_is_refused(kind, tmp_path):
+    table = ranged_table().sort_by("qty")
+    for run in (
+        *table_imports(kind[Sale], table, tmp_path / "t"),
+        lambda: kind[i64](table, rename={"ID": "value"}),
+        lambda: packed.load(tmp_path / "t"),
+    ):
+        with pytest.raises(ValueError, match=r"index 'ID' is only a range.*sort.*reset_index"):
+            run()
     unindexed = packed.record_class("Unindexed", {"qty": i32})
-    assert kind[unindexed](ranged_table().sort_by("qty"))["qty"].tolist() == [1, 2, 3]
+    assert kind[unindexed](table)["qty"].tolist() == [1, 2, 3]
+    assert kind[Sale](ranged_table().to_pandas())["id"].tolist() == [7, 8, 9]
 
 
-def test_an_index_that_no_longer_fits_is_missing(kind, tmp_path):
+def test_an_index_that_no_longer_fits_is_refused(kind, tmp_path):
     for run in table_imports(kind[Sale], ranged_table().slice(1), tmp_path / "t"):
-        with pytest.warns(PackedWarning, match=r"Sale\.id: .*no longer fits"):
-            assert list(run()) == [Sale(0, 0, 1), Sale(0, 0, 2)]
+        with pytest.raises(ValueError, match=r"Sale\.id: .*no longer fits"):
+            run()
     assert packed.load(tmp_path / "t").to_arrow().column_names == ["qty"]
-    needy = packed.record_class("Needy", {"id": i64, "qty": i32})
-    with pytest.warns(PackedWarning), pytest.raises(ValueError, match=r"Needy\.id is missing"):
-        kind[needy](ranged_table().slice(1))
 
 
 @pytest.mark.parametrize("data", [b"qty,n\r1,2\r", b'"qty","n"\r1,2\r'])
-def test_rows_that_were_read_as_a_header_warn(kind, data):
+def test_rows_that_were_read_as_a_header_are_refused(kind, data):
     pl = pytest.importorskip("polars")
-    with pytest.warns(PackedWarning, match="Sale is given 0 rows.*lines end in CR"):
+    with pytest.raises(ValueError, match=r"Sale is given a column .*line end.*eol_char"):
         kind[Sale](pl.read_csv(data))
     assert list(kind[Sale](pl.read_csv(data, eol_char="\r"))) == [Sale(qty=1)]
     assert kind[Sale].from_columns({"qty\r": [1], "two\r\nlines": [2]})[0].qty == 1
+
+
+def test_a_gap_in_a_csv_file_is_none_through_every_reader(kind, tmp_path):
+    class Gappy(PackedObject):
+        level: f64 | None
+        small: f32 | None
+        boxed: packed.Ref[float] | None
+        day: date | None
+        at: Annotated[datetime, Unit("s")] | None
+        side: Annotated[Literal["buy"], u8] | None
+
+    path = tmp_path / "t.csv"
+    path.write_text(
+        "level,small,boxed,day,at,side\n1.5,2,3, 2024-01-01, 2024-01-01 12:00,buy\n,,,,,"
+    )
+    csv, pl = pytest.importorskip("pyarrow.csv"), pytest.importorskip("polars")
+    for read in (pd.read_csv, pl.read_csv, csv.read_csv):
+        rows = kind[Gappy](read(path))
+        assert list(rows) == [Gappy(1.5, 2, 3.0, NOON.date(), NOON, "buy"), Gappy(*[None] * 6)]
+    rows["level"] = pd.Series([math.nan, 1.0])
+    assert [row.level for row in rows] == [None, 1.0]
 
 
 class Stamp(PackedObject):
@@ -199,9 +245,9 @@ def test_references_within_cells_take_their_declared_types(kind, annotation, cel
         assert imported(kind, annotation, column) == [expected]
 
 
-def test_a_reference_within_a_cell_that_cannot_convert_warns(kind):
-    with pytest.warns(PackedWarning, match=r"Row\.cell\.at is declared as datetime.*row 1"):
-        assert imported(kind, Stamp, [CELL, {"at": "soon"}])[1].at == "soon"
+def test_a_reference_within_a_cell_that_cannot_convert_is_refused(kind):
+    with pytest.raises(ValueError, match=r"row 1: Row\.cell\.at is declared as datetime.*'soon'"):
+        imported(kind, Stamp, [CELL, {"at": "soon"}])
 
 
 def test_an_arrow_type_in_the_annotation_fixes_the_schema(kind):
@@ -214,21 +260,26 @@ def test_an_arrow_type_in_the_annotation_fixes_the_schema(kind):
     assert visits.to_arrow().schema == kind[Visit]().to_arrow().schema
 
 
-def test_series_in_another_order_warn(kind):
-    x, y = pd.Series([1, 2], ["a", "b"]), pd.Series([20, 10], ["b", "a"])
-    with pytest.warns(PackedWarning, match="'x' and 'y' have the same labels") as caught:
-        points = kind[Point].from_columns({"x": x, "y": y})
-    assert list(points) == [Point(1, 20), Point(2, 10)] and caught[0].filename == __file__
-    backwards = pd.Series([5, 6], [1, 0])
-    with pytest.warns(PackedWarning, match=r"column for Point\.x is taken by position"):
+@pytest.mark.parametrize("labels", [["b", "a"], ["b", "c"], [0, 1]])
+def test_series_with_other_labels_are_refused(kind, labels):
+    x, y = pd.Series([1, 2], ["a", "b"]), pd.Series([20, 10], labels)
+    with pytest.raises(ValueError, match=r"'x' and 'y' do not have the same labels.*to_numpy"):
+        kind[Point].from_columns({"x": x, "y": y})
+    assert kind[Point].from_columns({"x": x, "y": y.to_numpy()})[1] == Point(2, 10)
+    assert kind[Point].from_columns({"x": y, "y": y})[1] == Point(10, 10)
+
+
+@pytest.mark.parametrize("index", [[1, 0], [4, 2], pd.Index([1, 0], name="id")])
+def test_a_reordered_series_is_refused(kind, index):
+    points, backwards = kind[Point]([(1, 2), (3, 4)]), pd.Series([5, 6], index)
+    with pytest.raises(ValueError, match=r"column for Point\.x would be taken by .*to_numpy"):
         points["x"] = backwards
-    for select in (points.filter, points.copy().keep):
-        with pytest.warns(PackedWarning, match="mask is taken by position"):
+    for select in (points.filter, points.keep):
+        with pytest.raises(ValueError, match="mask would be taken by position"):
             select(backwards > 5)
-    points["x"] = pd.Series([7, 8], [4, 2])
+    assert list(points) == [Point(1, 2), Point(3, 4)]
+    points["x"] = pd.Series([7, 8], pd.Index([40, 20], name="id"))
     points["y"] = backwards.sort_index()
-    kind[Point].from_columns({"x": backwards, "y": backwards})
-    kind[Point].from_columns({"x": x, "y": backwards})
     assert list(points) == [Point(7, 6), Point(8, 5)]
 
 
@@ -293,12 +344,13 @@ def test_what_would_be_lost_raises(kind, annotation, column, error, message):
         imported(kind, annotation, column)
 
 
-def test_floats_that_may_be_rounded_integers_warn(kind):
-    for column in (np.array([2.0**63]), [2.0**63]):
-        with pytest.warns(PackedWarning, match=r"Row\.cell .*rounded"):
-            assert imported(kind, u64, column) == [2**63]
-        with warnings.catch_warnings(action="ignore"), pytest.raises(OverflowError):
-            imported(kind, i64, column)
+@pytest.mark.parametrize("annotation", [i64, i64 | None, u64, packed.Ref[int]])
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, pa.array])
+def test_floats_that_may_be_rounded_integers_are_refused(kind, annotation, form):
+    assert imported(kind, annotation, form([2.0**53 - 1])) == [2**53 - 1]
+    for column in ([1.0, 1234567890123456789.0], [1.0, 2.0**53], np.array([1, 2**24], "f4")):
+        with pytest.raises(ValueError, match=r"row 1: Row\.cell"):
+            imported(kind, annotation, form(column))
 
 
 def test_polars_columns_that_arrow_lacks(kind):
@@ -341,9 +393,28 @@ def test_columns_of_times_become_pythons_own(kind, unit, form):
     spans = imported(kind, timedelta, form(np.array([timedelta(2), "NaT"], f"m8[{unit}]")))
     assert (times, spans) == ([NOON, None], [timedelta(2), None])
     assert (type(times[0]), type(spans[0])) == (datetime, timedelta)
-    for lossy in (np.array([1], "M8[ns]"), np.array([1], "m8[s]")):
-        with pytest.warns(PackedWarning, match="keeps its values"):
-            imported(kind, datetime, form(lossy))
+    with pytest.raises(TypeError, match=r"row 0: Row\.cell is declared as datetime"):
+        imported(kind, datetime, form(np.array([1], "m8[s]")))
+
+
+def test_nanoseconds_are_kept_or_refused(kind):
+    assert imported(kind, datetime, pd.Series([pd.Timestamp(1)])) == [pd.Timestamp(1)]
+    assert imported(kind, timedelta, pd.Series([pd.Timedelta(1)])) == [pd.Timedelta(1)]
+    with pytest.raises(ValueError, match=r"row 0: Row\.cell is declared as datetime"):
+        imported(kind, datetime, np.array([1], "M8[ns]"))
+    early, late = Array[packed.record_class("Row", pa.schema({"t": pa.time64("ns")}))](
+        pa.table({"t": pa.array([1, 2], pa.time64("ns"))})
+    )
+    assert time() < early.t < late.t and early.t != late.t and early.t != time()
+
+
+@pytest.mark.parametrize("form", [pd.Categorical, pd.CategoricalIndex, pd.DatetimeIndex])
+def test_naive_times_from_pandas_never_go_into_a_zone(kind, form):
+    zoned, aware = Annotated[datetime, Unit("s", tz="Asia/Tokyo")], NOON.replace(tzinfo=UTC)
+    with pytest.raises(ValueError, match="no time zone"):
+        imported(kind, zoned, form([NOON]))
+    assert imported(kind, Annotated[datetime, Unit("s")], form([NOON])) == [NOON]
+    assert imported(kind, zoned, form([aware])) == [aware]
 
 
 def test_zoned_times_keep_their_fold(kind):

@@ -162,6 +162,26 @@ def test_load_without_a_class(form, tmp_path):
     assert packed.load(tmp_path / form, rename={"Trade Date": "day"})[0].day == date(2024, 3, 9)
 
 
+@pytest.mark.parametrize("again", ["again.arrow", "again.parquet"])
+def test_a_file_loads_as_the_same_class_after_a_save(again, tmp_path):
+    inner = pa.struct([pa.field("Size (m)", pa.int8(), False), ("class", pa.string())])
+    items = pa.list_(pa.field("item", inner, False))
+    schema = pa.schema(
+        [
+            ("mass (g)", pa.float64()),
+            ("mass_g", pa.int8()),
+            ("tags", pa.list_(pa.string())),
+            pa.field("parts", items, False),
+        ]
+    )
+    row = {"mass (g)": 1.5, "mass_g": 2, "tags": ["a"], "parts": [{"Size (m)": 3, "class": None}]}
+    write(tmp_path / "file", pa.Table.from_pylist([row], schema))
+    first = packed.load(tmp_path / "file")
+    packed.save(tmp_path / again, first)
+    second = packed.load(tmp_path / again)
+    assert type(second) is type(first) and second == first
+
+
 def test_a_schema_with_one_name_twice():
     with pytest.raises(LayoutError, match="columns named 'a'"):
         record_class("Row", pa.schema([("a", pa.int8()), ("a", pa.int8())]))

@@ -34,8 +34,10 @@ class Text(Logical):
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
         if base is str and Length in markers:
+            codec, pad, *terminated = markers.get(Encoding, Encoding())._arguments
+            if len(pad.encode(codec)) > 1:
+                return None  # it is wide text
             size, encoding = factory.count(markers, Length, 1), markers.pop(Encoding, Encoding())
-            codec, pad, *terminated = encoding._arguments
             spelling: Any = Annotated[str, Length(size), encoding]
             padding = None if terminated else pad.encode(codec)
             return factory.leaf("text", f"str[{size}]", size, spelling, cls(codec), pad=padding)

@@ -162,7 +162,7 @@ class Time(Logical):
         return value
 
     def _parsed(self, text: str) -> Any:
-        value = (dt.time if self.kind == "time" else dt.datetime).fromisoformat(text)
+        value = (dt.time if self.kind == "time" else dt.datetime).fromisoformat(text.strip())
         finer = re.search(r"[.,]\d{6}(\d*[1-9])", text)  # digits that Python drops
         if finer is None:
             return value

@@ -1,0 +1,71 @@
+"""What a saved file says of the schema that a `record_class` came from, to give that class again.
+
+A saved column has its field's name and allows nulls. Where the class says otherwise, the column's
+metadata has "packed.origin": a JSON object that maps its name to [the source's name, whether it
+was nullable, such an object for its parts]. A list's item is named "". This form must be read for
+ever.
+"""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from packed._core import TypeInfo
+from packed._interop.arrow_types import is_list, pa, with_item
+from packed._interop.spellings import COLUMN_NAMES
+from packed._interop.tree import data_fields, is_splittable
+from packed._types.paths import optional_member
+
+_NOTE = b"packed.origin"
+
+
+def with_origins(schema: Any, info: TypeInfo) -> Any:
+    """The schema of an export, with the notes for its class."""
+    if COLUMN_NAMES not in vars(info.cls):
+        return schema
+    origins = _parts(info)
+    fields = []
+    for field in schema:
+        origin = origins[field.name]
+        note = {_NOTE: json.dumps({field.name: origin})}
+        is_plain = origin == [field.name, True, {}]
+        fields.append(
+            field if is_plain else field.with_metadata({**(field.metadata or {}), **note})
+        )
+    return pa.schema(fields)
+
+
+def _origin(name: str, info: TypeInfo) -> list[Any]:
+    member = optional_member(info)
+    return [name, info.kind in ("variant", "ref"), _parts(member.info if member else info)]
+
+
+def _parts(info: TypeInfo) -> dict[str, Any]:
+    if info.element is not None:
+        return {"": _origin("item", info.element)}
+    if not is_splittable(info):
+        return {}
+    columns = {field: column for column, field in getattr(info.cls, COLUMN_NAMES, {}).items()}
+    return {f.name: _origin(columns.get(f.name, f.name), f.info) for f in data_fields(info)}
+
+
+def original(field: Any) -> Any:
+    """An Arrow field as it was before it became a field of a class and was saved."""
+    note = (field.metadata or {}).get(_NOTE)
+    try:
+        return field if note is None else _restored(field, json.loads(note).get(field.name))
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        raise ValueError(f"the file's note on the column {field.name!r} is damaged") from None
+
+
+def _restored(field: Any, origin: Any) -> Any:
+    if origin is None:
+        return field
+    name, nullable, parts = origin
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct([_restored(part, parts.get(part.name)) for part in kind])
+    elif is_list(kind):
+        kind = with_item(kind, _restored(kind.value_field, parts.get("")))
+    return pa.field(name, kind, nullable)

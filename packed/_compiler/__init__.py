@@ -1,0 +1,1 @@
+"""The compiler: bytecode to machine code. `pipeline.py` lists its stages."""

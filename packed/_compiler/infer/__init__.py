@@ -1,0 +1,1 @@
+"""Finds the types in a function's graph, and so builds its IR."""

@@ -1,0 +1,138 @@
+"""The IR: functions of blocks of operations, in SSA form with block parameters.
+
+An operation that can fail has an edge of its own, `on_error`, out of the middle of its block.
+Reference counts are implicit, until `transforms/refcounts.py` writes them out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import Enum, Flag, auto
+from types import CodeType
+
+# "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
+# counted reference to a Python object, which may be null.
+Kind = str
+
+
+@dataclass(slots=True, eq=False)
+class Variable:
+    kind: Kind
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Literal:
+    """An int or a float. A "ptr" or "ref" can only be 0, which is null."""
+
+    kind: Kind
+    value: int | float
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ObjectAddress:
+    """A Python object, which the machine code keeps alive if the kind is "ref".
+
+    As a "ptr" it is only an address, and a watch vouches that the object is there.
+    """
+
+    kind: Kind
+    value: object
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """The address of something in the C runtime, by its name in `_core.runtime`."""
+
+    name: str
+    kind: Kind = "ptr"
+
+
+Atom = Variable | Literal | ObjectAddress | Symbol
+
+
+class Region(Enum):
+    """Sorts of memory. A load or store in one never touches another."""
+
+    FIXED = auto()  # does not change while its object lives: a class, a container's store
+    SHAPE = auto()  # a store's length, capacity, epoch, guard and columns; a NumPy array's shape
+    DATA = auto()  # the bytes of records and elements, with the headers of lists among them
+    OBJECT = auto()  # the insides of Python's own mutable objects, such as a list's items
+
+
+class Effect(Flag):
+    NONE = 0
+    READS = auto()
+    WRITES = auto()  # to DATA and OBJECT
+    RESHAPES = auto()  # writes to SHAPE
+    RUNS_PYTHON = auto()  # so anything may be written, and any object released
+    NEEDS_GIL = auto()
+    FAILS = auto()
+    ANY = READS | WRITES | RESHAPES | RUNS_PYTHON | NEEDS_GIL | FAILS
+
+
+@dataclass(frozen=True, slots=True)
+class Routine:
+    """A C function, by its name in `_core.runtime`.
+
+    It borrows its references, and one that it returns is new. If it FAILS, it sets an exception and
+    returns null, or a negative integer.
+    """
+
+    name: str
+    result: Kind | None
+    parameters: tuple[Kind, ...]
+    effects: Effect
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """How a load or store reaches memory. No alignment is assumed."""
+
+    region: Region
+    # Accesses with different lanes, neither of them None, never overlap. A pile's column has one.
+    lane: str | None = None
+    bounds: tuple[int, int] | None = None  # what an integer that is loaded lies within
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A line of a Python function, for a traceback."""
+
+    code: CodeType
+    line: int
+
+
+@dataclass(slots=True, eq=False)
+class Operation:
+    """`opcodes.py` says what each opcode takes and does."""
+
+    opcode: str
+    results: tuple[Variable, ...]
+    operands: tuple[Atom, ...]
+    detail: object = None
+    # Taken with an exception set. It has no parameters, and cannot see this operation's results.
+    on_error: Block | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Edge:
+    block: Block
+    arguments: tuple[Atom, ...] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Block:
+    """Its last operation ends it, and goes along one of `edges` unless it leaves the function."""
+
+    parameters: list[Variable] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    edges: list[Edge] = field(default_factory=list)
+
+
+@dataclass(slots=True, eq=False)
+class Function:
+    """Its parameters are those of `entry`, and are borrowed. References that it returns are new."""
+
+    name: str  # the user's text: for people to read, and not unique
+    entry: Block = field(default_factory=Block)
+    results: tuple[Kind, ...] = ()

@@ -1,0 +1,71 @@
+"""Every operation of the IR, with its effects. The comments give operands, then the detail."""
+
+from __future__ import annotations
+
+from packed._compiler.ir.nodes import Effect, Operation, Routine
+
+_PURE = Effect.NONE
+
+EFFECTS: dict[str, Effect] = {
+    # Two integers of one kind; "nsw" if the result is known to fit as a signed number, else it
+    # wraps. Shifts are by less than the width, and a division is one that a check has let through.
+    **dict.fromkeys(("add", "sub", "mul", "and", "or", "xor", "shl", "ashr", "lshr"), _PURE),
+    **dict.fromkeys(("sdiv", "srem", "udiv", "urem"), _PURE),
+    # Two signed integers, giving an i1.
+    **dict.fromkeys(("add_overflows", "sub_overflows", "mul_overflows"), _PURE),
+    # Floats; a frozenset of LLVM's fast-math flags, or None.
+    **dict.fromkeys(("fadd", "fsub", "fmul", "fdiv", "fneg"), _PURE),
+    # Two of one kind, where a "ref" and a "ptr" count as one; LLVM's predicate, such as "slt".
+    **dict.fromkeys(("icmp", "fcmp"), _PURE),
+    # One value, converted to the result's kind. fptosi gives any value for one that does not fit.
+    **dict.fromkeys(("sext", "zext", "trunc", "sitofp", "uitofp", "fptosi"), _PURE),
+    **dict.fromkeys(("fpext", "fptrunc", "bitcast", "ptrtoint"), _PURE),
+    "select": _PURE,  # i1, if true, if false; neither is a "ref"
+    # Values of the result's kind; (name, fast-math flags or None). The name is that of an LLVM
+    # intrinsic, such as "sqrt", "smin", "bswap" or "ctlz", or else of a function in C's libm.
+    "math": _PURE,
+    "offset": _PURE,  # a "ptr" or "ref", an i64 of bytes. It gives a "ptr"
+    "slot": _PURE,  # ; a size. The address of that many bytes of this call's stack
+    "load": Effect.READS,  # address; Access. The result is no "ref"
+    "store": Effect.WRITES,  # address, a value that is no "ref"; Access
+    # destination, source, i64 size; whether they may overlap. Both are in DATA.
+    "copy": Effect.READS | Effect.WRITES,
+    "zero": Effect.WRITES,  # destination in DATA, i64 size
+    # Between addresses and references, any of which may be null.
+    "borrow": Effect.NEEDS_GIL,  # a "ptr" to an object that memory holds, as a "ref"
+    "give": Effect.NEEDS_GIL,  # a "ref", as a "ptr" with a count of its own that memory is to hold
+    "adopt": Effect.NEEDS_GIL,  # a "ptr" whose count memory has given up, as a "ref"
+    "keep": _PURE,  # references, which must live until here: addresses within them were in use
+    "incref": Effect.NEEDS_GIL,  # a "ref"
+    "decref": Effect.ANY & ~Effect.FAILS,  # a "ref"
+    # These two call a Python object with numbers and objects. An i1 goes as a bool, an i64 or i128
+    # as a signed int, an f64 as a float, and a "ref" or "ptr" as the object.
+    "invoke": Effect.ANY,  # function, *arguments; the names of the last arguments. It gives a "ref"
+    # i1, function, *arguments; a Routine or None. If the i1 is false it invokes the function, which
+    # must raise. But first the routine, if there is one, is given the arguments: it only READS, and
+    # if its i32 is not 0 then all is well after all. A check that passes has no effect.
+    "check": Effect.FAILS,
+    "routine": Effect.ANY,  # arguments; Routine, which states the effects
+    "call": Effect.ANY,  # arguments; Function. Any number of results
+    "poll": Effect.ANY,  # runs Python's signal handlers, if a signal has come
+    "check_stack": Effect.FAILS,  # raises RecursionError near the end of the thread's stack
+    "trace": Effect.NEEDS_GIL,  # ; Place. Adds it to the traceback of the exception that is set
+    "catch": Effect.NEEDS_GIL,  # takes the exception that is set, and gives it as a "ref"
+    "throw": Effect.NEEDS_GIL,  # an exception object, which becomes the one that is set
+    # These end a block.
+    "jump": _PURE,
+    "branch": _PURE,  # i1; True or False if that way is much the likelier. Edges: if true, if false
+    "return": _PURE,  # results
+    "unwind": _PURE,  # leaves the function with the exception that is set
+    "unreachable": _PURE,
+}
+
+TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
+
+
+def effects_of(operation: Operation) -> Effect:
+    """What the operation may do when it does not fail, and whether it can fail."""
+    if operation.opcode == "routine":
+        assert isinstance(operation.detail, Routine)
+        return operation.detail.effects
+    return EFFECTS[operation.opcode]

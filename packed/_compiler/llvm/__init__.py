@@ -1,0 +1,1 @@
+"""IR to machine code. Only this folder imports llvmlite."""

@@ -1,0 +1,1 @@
+"""What surrounds compiled code: the dispatcher, its watches and the routines in C."""

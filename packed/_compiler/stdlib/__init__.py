@@ -1,0 +1,1 @@
+"""Built-in and library functions, written as plain Python that compiles."""

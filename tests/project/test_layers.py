@@ -42,7 +42,7 @@ LAYERS = [
     "packed._profile",
     "packed",
 ]
-C_LAYERS = ["core", "python", "bridge"]
+C_LAYERS = ["core", "python", "runtime", "bridge"]
 LARGEST_CIRCLE = 4
 
 DOCUMENTED_NUMBA = {

@@ -1,0 +1,6 @@
+#include "runtime.h"
+
+int export_calls(PyObject *runtime)
+{
+    return 0;
+}

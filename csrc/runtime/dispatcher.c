@@ -1,0 +1,6 @@
+#include "runtime.h"
+
+int export_dispatcher(PyObject *runtime)
+{
+    return 0;
+}

@@ -1,0 +1,40 @@
+/* _core.runtime: the addresses, offsets and objects that generated code is built on. */
+#include "runtime.h"
+
+int export_object(PyObject *runtime, const char *name, PyObject *value)
+{
+    int result = value ? PyDict_SetItemString(runtime, name, value) : -1;
+    Py_XDECREF(value);
+    return result;
+}
+
+int export_table(PyObject *runtime, const Export *table)
+{
+    for (; table->name != NULL; table++) {
+        PyObject *value = table->function ? PyLong_FromSize_t((uintptr_t)table->function)
+                                          : PyLong_FromLongLong(table->number);
+        if (export_object(runtime, table->name, value) < 0) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+static int (*const parts[])(PyObject *) = {
+    export_calls,
+    export_dispatcher,
+    export_objects,
+    export_storage,
+};
+
+int add_runtime(PyObject *module)
+{
+    PyObject *runtime = PyDict_New();
+    int result = runtime ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(parts); i++) {
+        result = parts[i](runtime);
+    }
+    result = result < 0 ? -1 : PyModule_AddObjectRef(module, "runtime", runtime);
+    Py_XDECREF(runtime);
+    return result;
+}

@@ -1,0 +1,29 @@
+/* What compiled code calls and reads. Each file lists its own part, and exports.c publishes them
+ * all by name in the dict `_core.runtime`. */
+#ifndef PK_RUNTIME_H
+#define PK_RUNTIME_H
+
+#include "../python/values.h"
+
+/* A function's address, or else a number. A table of them ends with one that has no name. */
+typedef struct {
+    const char *name;
+    void (*function)(void);
+    int64_t number;
+} Export;
+
+#define ROUTINE(name) {#name, (void (*)(void))name, 0}
+#define NUMBER(name, value) {name, NULL, (int64_t)(value)}
+#define OFFSET(type, member) NUMBER(#type "." #member, offsetof(type, member))
+
+int export_table(PyObject *runtime, const Export *table);
+/* Takes `value`, which may be NULL after an error. */
+int export_object(PyObject *runtime, const char *name, PyObject *value);
+
+/* One for each file. */
+int export_calls(PyObject *runtime);
+int export_dispatcher(PyObject *runtime);
+int export_objects(PyObject *runtime);
+int export_storage(PyObject *runtime);
+
+#endif

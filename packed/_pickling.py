@@ -2,8 +2,8 @@
 
 Pickles are kept for ever, and they name this module and the functions `rebuild_record`,
 `record_from_fields`, `restore_record`, `rebuild_container`, `empty_container`, `restore_container`,
-`empty_table` and `restore_table`. Never rename these or change what they accept: add a format
-instead.
+`empty_table` and `restore_table`, and three of _interop/links.py. Never rename these or change what
+they accept: add a format instead.
 
 Plain data travels as bytes beside a description of its layout. Pointers never travel as bytes.
 """
@@ -13,56 +13,118 @@ from __future__ import annotations
 import copy
 import enum
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any, Self, SupportsIndex
 
 from packed import _core
 from packed._core import TypeInfo
+from packed._interop.links import (
+    Memo,
+    Reduced,
+    State,
+    copying,
+    pickling,
+    settle,
+    walk_of,
+    within,
+)
 from packed._interop.stored import as_payload, damaged, describe, format_of
 from packed._types.defaults import default_values
 from packed._types.registry import array_class
 
 FORMATS = 1, 2  # see _interop/stored.py
+_ATOMS = frozenset({type(None), bool, int, float, str, bytes})
+
+
+def _reduce(value: Any, protocol: SupportsIndex, as_copy: Callable[[Any, int], Any]) -> Any:
+    """Chooses between a link and a copy."""
+    if not _core.is_part(value):
+        return as_copy(value, operator.index(protocol))
+    if link := pickling.link_to(value):
+        return link.__reduce__()
+    is_alone = not pickling.states
+    reduced = as_copy(value, operator.index(protocol))
+    if not is_alone or isinstance(reduced, str):
+        return reduced
+    return pickling.note_copy(value), (reduced[0], *reduced[1]), *reduced[2:]
+
+
+def _deepcopy(value: Any, memo: Memo, as_copy: Callable[[Any, Memo], Any]) -> Any:
+    """Chooses between a link and a copy."""
+    if _core.is_part(value):
+        walk = walk_of(memo)
+        if link := walk.link_to(value):
+            return copy.deepcopy(link, memo)
+        if not walk.states:
+            memo[walk] = walk.note_copy(value)
+    return as_copy(value, memo)
+
+
+def _reduce_by_hook(value: Any) -> str | Reduced:
+    return within(
+        State(source=_core.storage_of(value), is_rebuilt_by_hook=True), value.__reduce__()
+    )
+
+
+def _deep_state(values: Any, memo: Memo, state: State | None) -> Any:
+    if state is None:
+        return copy.deepcopy(values, memo)
+    with copying(memo, state) as walk:
+        return copy.deepcopy(walk.with_links(values, state), memo)
 
 
 class RecordPickling:
     __slots__ = ()
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        cls = type(self)
-        info = _record_info(cls)
-        if info.ordinary is not None:
-            reduced = _core.copy_record(self).__reduce_ex__(protocol)
-            # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
-            return operator.call, (reduced[0], *reduced[1]), *reduced[2:]
-        if _overrides(cls, "__reduce__"):
-            return self.__reduce__()
-        if not (info.holds_pointers or _has_state_hooks(cls)):
-            return rebuild_record, (format_of(info), cls, describe(info), _core.record_bytes(self))
-        state = _record_state(self, info)
-        if info.frozen:
-            # Whole from the start, as a tuple is: it may be hashed before a cycle closes.
-            return record_from_fields, (format_of(info), cls, state)
-        return record_from_fields, (format_of(info), cls), state, None, None, restore_record
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | Reduced:
+        return _reduce(self, protocol, _reduce_record)  # type: ignore[no-any-return]
 
     def __copy__(self) -> Self:
         return _core.copy_record(self)
 
-    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
-        cls = type(self)
-        info = _record_info(cls)
-        if info.ordinary is not None:
-            # One real instance per view, so that a cycle back to the view ends.
-            real = memo.setdefault((id(self), "real"), _core.copy_record(self))
-            return copy.deepcopy(real, memo)  # type: ignore[no-any-return]
-        if not (info.holds_refs or _has_state_hooks(cls)):
-            return _core.copy_record(self)
-        twin: Self = _core.blank(info)
-        if not info.frozen:
-            memo[id(self)] = twin
-        restore_record(twin, copy.deepcopy(_record_state(self, info), memo))
-        return memo.setdefault(id(self), twin)  # type: ignore[no-any-return]
+    def __deepcopy__(self, memo: Memo) -> Self:
+        return _deepcopy(self, memo, _deepcopy_record)  # type: ignore[no-any-return]
+
+
+def _reduce_record(record: Any, protocol: int) -> str | Reduced:
+    cls = type(record)
+    info = _record_info(cls)
+    if info.ordinary is not None:
+        reduced = _core.copy_record(record).__reduce_ex__(protocol)
+        # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
+        return within(State(), (operator.call, (reduced[0], *reduced[1]), *reduced[2:]))
+    if _overrides(cls, "__reduce__"):
+        return _reduce_by_hook(_free_standing(record))
+    if not (info.holds_pointers or _has_state_hooks(cls)):
+        return rebuild_record, (format_of(info), cls, describe(info), _core.record_bytes(record))
+    values, state = _record_state(record, info)
+    values, head = pickling.with_links(values, state), (format_of(info), cls)
+    if info.frozen:
+        # Whole from the start, as a tuple is: it may be hashed before a cycle closes.
+        return within(state, (record_from_fields, (*head, values)))
+    return within(state, (record_from_fields, head, values, None, None, restore_record))
+
+
+def _deepcopy_record(record: Any, memo: Memo) -> Any:
+    cls = type(record)
+    info = _record_info(cls)
+    if info.ordinary is not None:
+        # One real instance per view, so that a cycle back to the view ends.
+        real = memo.setdefault((id(record), "real"), _core.copy_record(record))
+        return _deep_state(real, memo, State())
+    if not (info.holds_refs or _has_state_hooks(cls)):
+        return _core.copy_record(record)
+    twin = _core.blank(info)
+    if not info.frozen:
+        memo[id(record)] = twin
+    values, state = _record_state(record, info)
+    restore_record(twin, _deep_state(values, memo, state))
+    return memo.setdefault(id(record), twin)
+
+
+def _free_standing(record: Any) -> Any:
+    return _core.copy_record(record) if _core.is_view(record) else record
 
 
 def _record_info(cls: type) -> TypeInfo:
@@ -80,11 +142,17 @@ def _has_state_hooks(cls: Any) -> bool:
     return _overrides(cls, "__getstate__") or hasattr(cls, "__setstate__")
 
 
-def _record_state(record: Any, info: TypeInfo) -> Any:
+def _record_state(record: Any, info: TypeInfo) -> tuple[Any, State | None]:
+    """The values to pickle, and how to treat the parts among them unless there can be none."""
     if _overrides(type(record), "__getstate__"):
-        return record.__getstate__()
-    fields = (field for field in info.fields if field.info.kind != "lock")
-    return {field.name: _kept(field.info, getattr(record, field.name)) for field in fields}
+        source = _free_standing(record)
+        return source.__getstate__(), State(source=source)
+    fields = [field for field in info.fields if field.info.kind != "lock"]
+    values = {field.name: _kept(field.info, getattr(record, field.name)) for field in fields}
+    if _ATOMS.issuperset(map(type, values.values())):
+        return values, None
+    inline = [id(values[field.name]) for field in fields if field.info.kind != "ref"]
+    return values, State(frozenset(inline))
 
 
 class _Kept:
@@ -132,7 +200,12 @@ def record_from_fields(version: int, cls: type, *state: Any) -> Any:
 def restore_record(record: Any, state: Any) -> None:
     if hasattr(type(record), "__setstate__"):
         record.__setstate__(state)
-        return
+    else:
+        _restore_fields(record, state)
+    settle(record)
+
+
+def _restore_fields(record: Any, state: Any) -> None:
     info = _record_info(type(record))
     if not isinstance(state, dict):
         raise damaged(f"the state of {info.name} is not a dict of fields")
@@ -157,44 +230,58 @@ def _with_fields_names(state: dict[Any, Any], info: TypeInfo) -> dict[str, Any]:
 class ContainerPickling:
     __slots__ = ()
 
-    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        if _overrides(type(self), "__reduce__"):
-            return self.__reduce__()  # type: ignore[no-any-return]
-        root = self
-        while root._role == "slice":
-            root = root._window[0]
-        if root._role == "root" and hasattr(root._backing, "reduce_by_name"):
-            return root._backing.reduce_by_name(self)  # type: ignore[no-any-return]
-
-        cls, info = self._copy_class(), self._info
-        out_of_band = operator.index(protocol) >= 5
-        if info.holds_pointers:
-            state = _contents(self, out_of_band), self.__getstate__()
-            return empty_container, (format_of(info), cls), state, None, None, restore_container
-        columns = self._family.parts(info)
-        stamp = self._stamp()
-        buffers = tuple(as_payload(self._region(*part, False), out_of_band) for part in columns)
-        _require_unchanged(self, stamp)
-        arguments = format_of(info), cls, describe(info), stamp[1], columns, buffers
-        attributes = self.__getstate__()
-        extras = None if attributes is None else (None, attributes)
-        if extras is None and not out_of_band:
-            return rebuild_container, arguments
-        # pickle asks for the items to append once it has copied the buffers.
-        check = _no_items(self, stamp) if out_of_band else None
-        return rebuild_container, arguments, extras, check, None, restore_container
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | Reduced:
+        return _reduce(self, protocol, _reduce_container)  # type: ignore[no-any-return]
 
     def __copy__(self: Any) -> Any:
         twin = _copy_of(self._copy_class(), self)
         restore_container(twin, (None, self.__getstate__()))
         return twin
 
-    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
-        deep = self._info.holds_refs
-        twin = memo[id(self)] = _copy_of(self._copy_class(), () if deep else self)
-        state = _contents(self, False) if deep else None, self.__getstate__()
-        restore_container(twin, copy.deepcopy(state, memo))
-        return twin
+    def __deepcopy__(self, memo: Memo) -> Any:
+        return _deepcopy(self, memo, _deepcopy_container)
+
+
+def _reduce_container(container: Any, protocol: int) -> str | Reduced:
+    if _overrides(type(container), "__reduce__"):
+        return _reduce_by_hook(container)
+    _refuse_shared(container)
+    cls, info, out_of_band = container._copy_class(), container._info, protocol >= 5
+    attributes, state = container.__getstate__(), State()
+    if info.holds_pointers:
+        values = pickling.with_links((_contents(container, out_of_band), attributes), state)
+        head = empty_container, (format_of(info), cls)
+        return within(state, (*head, values, None, None, restore_container))
+    columns = container._family.parts(info)
+    stamp = container._stamp()
+    buffers = tuple(as_payload(container._region(*part, False), out_of_band) for part in columns)
+    _require_unchanged(container, stamp)
+    arguments = format_of(info), cls, describe(info), stamp[1], columns, buffers
+    if attributes is None and not out_of_band:
+        return rebuild_container, arguments
+    extras = None if attributes is None else pickling.with_links((None, attributes), state)
+    # pickle asks for the items to append once it has copied the buffers.
+    check = _no_items(container, stamp) if out_of_band else None
+    return within(state, (rebuild_container, arguments, extras, check, None, restore_container))
+
+
+def _refuse_shared(container: Any) -> None:
+    """A name would hold no data in a checkpoint, and a copy would lose the writes of a worker."""
+    whole = container._window[0] if container._role == "slice" else container
+    if whole._role == "root" and getattr(whole._backing, "is_segment", False):
+        len(container)  # raises if closed
+        raise TypeError(
+            f"this {type(container).__name__} is in shared memory, so only multiprocessing can "
+            "send it: pickle its copy() to keep the records, or pass its name to attach"
+        )
+
+
+def _deepcopy_container(container: Any, memo: Memo) -> Any:
+    deep = container._info.holds_refs
+    twin = memo[id(container)] = _copy_of(container._copy_class(), () if deep else container)
+    values = _contents(container, False) if deep else None, container.__getstate__()
+    restore_container(twin, _deep_state(values, memo, State()))
+    return twin
 
 
 def _require_unchanged(container: Any, stamp: tuple[int, int]) -> None:
@@ -258,6 +345,7 @@ def restore_container(container: Any, state: tuple[Any, Any]) -> None:
         from packed._interop.state import restore_state
 
         restore_state(container, contents)
+    settle(container)
     if attributes is None:
         return
     if hasattr(container, "__setstate__"):
@@ -274,11 +362,8 @@ class TablePickling:
 
     __slots__ = ()
 
-    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | tuple[Any, ...]:
-        if _overrides(type(self), "__reduce__"):
-            return self.__reduce__()  # type: ignore[no-any-return]
-        state = _contents(self._entries(), operator.index(protocol) >= 5), _attributes(self)
-        return empty_table, (format_of(self._layout), type(self)), state, None, None, restore_table
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | Reduced:
+        return _reduce(self, protocol, _reduce_table)  # type: ignore[no-any-return]
 
     def __copy__(self: Any) -> Any:
         twin = self._blank()
@@ -286,13 +371,25 @@ class TablePickling:
         restore_container(twin, (None, _attributes(self)))
         return twin
 
-    def __deepcopy__(self: Any, memo: dict[Any, Any]) -> Any:
-        twin = memo[id(self)] = self._blank()
-        deep = self._layout.holds_refs
-        _core.Table.copy_from(twin, () if deep else self)
-        state = _contents(self._entries(), False) if deep else None, _attributes(self)
-        restore_table(twin, copy.deepcopy(state, memo))
-        return twin
+    def __deepcopy__(self, memo: Memo) -> Any:
+        return _deepcopy(self, memo, _deepcopy_table)
+
+
+def _reduce_table(table: Any, protocol: int) -> str | Reduced:
+    if _overrides(type(table), "__reduce__"):
+        return _reduce_by_hook(table)
+    state, head = State(), (empty_table, (format_of(table._layout), type(table)))
+    values = _contents(table._entries(), protocol >= 5), _attributes(table)
+    return within(state, (*head, pickling.with_links(values, state), None, None, restore_table))
+
+
+def _deepcopy_table(table: Any, memo: Memo) -> Any:
+    twin = memo[id(table)] = table._blank()
+    deep = table._layout.holds_refs
+    _core.Table.copy_from(twin, () if deep else table)
+    values = _contents(table._entries(), False) if deep else None, _attributes(table)
+    restore_table(twin, _deep_state(values, memo, State()))
+    return twin
 
 
 def _attributes(table: Any) -> Any:

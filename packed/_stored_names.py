@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from packed._containers import sequences
+from packed._interop import links
 from packed._records import comparing, declaration, generics, metaclass
 from packed._types import annotations, registry
 
@@ -16,6 +17,7 @@ _HOMES: dict[str, list[Any]] = {
     "packed._annotations": [annotations.info_of],
     "packed._containers": [sequences.ContainerMeta, registry._Subscripted],
     "packed._declaration": [declaration.Declaration],
+    "packed._pickling": [links.link_anchor, links.follow_link, links.relink],
     "packed._record": [
         metaclass.PackedMeta,
         generics.subscript,

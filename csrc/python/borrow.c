@@ -29,6 +29,7 @@ static Container *root_over(PyTypeObject *cls, const Info *info, Py_buffer *buff
     }
     root->buffers = buffer;
     root->buffer_count = 1;
+    root->at.collected |= has_attributes(buffer->obj);
     return root;
 }
 

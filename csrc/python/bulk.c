@@ -200,10 +200,3 @@ PyObject *discard_pages(PyObject *module, PyObject *memory)
     PyBuffer_Release(&buffer);
     Py_RETURN_NONE;
 }
-
-PyObject *storage_of(PyObject *module, PyObject *part)
-{
-    return Py_NewRef(is_container(part) ? ((Container *)part)->at.root
-                     : is_record(part)  ? record_root(part)
-                                        : part);
-}

@@ -181,9 +181,16 @@ static int container_traverse(Container *self, visitproc visit, void *arg)
     Py_VISIT(self->item.info);
     Py_VISIT(self->field_info);
     Py_VISIT(self->at.owner);
-    Py_VISIT(self->backing);
     if (self->store == NULL) {
+        Py_VISIT(self->backing);
         return 0;
+    }
+    /* An export may outlive the root, and needs whatever lends the memory to stay whole. */
+    if (!has_holds((PyObject *)self)) {
+        Py_VISIT(self->backing);
+        if (self->buffer_count == 1 && has_attributes(self->buffers->obj)) {
+            Py_VISIT(self->buffers->obj);
+        }
     }
     pk_span values = pk_store_span(self->store);
     return traverse_values(&values, &self->store->guard, visit, arg);
@@ -200,12 +207,8 @@ static int container_tp_clear(Container *self)
     return 0;
 }
 
-static void container_dealloc(Container *self)
+void free_container(Container *self)
 {
-    PyObject_GC_UnTrack(self);
-    if (self->weak_references != NULL) {
-        PyObject_ClearWeakRefs((PyObject *)self);
-    }
     if (self->store != NULL) {
         discard_store(self->store);
     }
@@ -216,6 +219,20 @@ static void container_dealloc(Container *self)
     Py_XDECREF(self->item.info);
     Py_XDECREF(self->item.label);
     Py_TYPE(self)->tp_free(self);
+}
+
+static void container_dealloc(Container *self)
+{
+    PyObject_GC_UnTrack(self);
+    if (self->weak_references != NULL) {
+        PyObject_ClearWeakRefs((PyObject *)self);
+    }
+    if (self->store != NULL && has_holds((PyObject *)self)) {
+        pk_span values = pk_store_span(self->store);
+        leave_husk((PyObject *)self, &values, &self->store->guard);
+    } else {
+        free_container(self);
+    }
 }
 
 static METHOD(container_reversed)
@@ -386,9 +403,9 @@ PyTypeObject ContainerType = {
 
 int add_containers(PyObject *module)
 {
-    static PyMethodDef functions[] = {
-        {"discard_pages", discard_pages, METH_O}, {"storage_of", storage_of, METH_O}, {NULL}};
-    return PyType_Ready(&IteratorType) < 0 || PyModule_AddFunctions(module, functions) < 0
+    static PyMethodDef functions[] = {{"discard_pages", discard_pages, METH_O}, {NULL}};
+    return PyType_Ready(&IteratorType) < 0 || PyModule_AddFunctions(module, functions) < 0 ||
+                   add_parts(module) < 0
                ? -1
                : PyModule_AddType(module, &ContainerType);
 }

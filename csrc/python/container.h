@@ -102,6 +102,12 @@ METHOD(container_close);
 PyObject *container_over(PyTypeObject *cls, PyObject *args);
 void release_buffers(Container *self);
 
+/* Whether a buffer's exporter can keep a view of itself, so that the collector must see it. */
+static inline bool has_attributes(PyObject *exporter)
+{
+    return exporter != NULL && Py_TYPE(exporter)->tp_dictoffset != 0;
+}
+
 /* mapped_file.c */
 bool appends_to_file(const Container *array);
 /* Writes rows at the end of the file, and leaves `run` resolved. */

@@ -2,9 +2,9 @@
 #include "container.h"
 
 /* Holds an export open: while it lives, its memory is neither freed nor moved. */
-typedef struct {
+typedef struct Region {
     PyObject_HEAD
-    PyObject *root;
+    PyObject *root; /* see holds.c */
     pk_guard *guard;
     pk_list *within;
     char *first;
@@ -12,6 +12,8 @@ typedef struct {
     Py_ssize_t strides[2];
     bool readonly;
     PyObject *format;
+    int dimensions; /* with 2 the items are bytes; with 1 or 0 they are whole values */
+    struct Region *next_to_free;
 } Region;
 
 static PyTypeObject RegionType;
@@ -33,32 +35,48 @@ static Region *region_new(PyObject *root, const Place *place, const pk_part *par
     if (region != NULL) {
         pk_lane lane = pk_span_lane(&place->span, part);
         *region = (Region){region->ob_base,
-                           Py_NewRef(root),
+                           root,
                            place->guard,
                            place->within,
                            lane.first,
                            {(Py_ssize_t)place->span.length, part->size},
                            {(Py_ssize_t)lane.stride, 1},
-                           place->readonly || !writable};
+                           place->readonly || !writable,
+                           .dimensions = 2};
+        hold_root(root);
         count_export(region, 1);
     }
     return region;
 }
 
+/* A root may lie over the export of another, and so on, so they are freed in a loop. */
 static void region_dealloc(Region *region)
 {
+    static _Thread_local struct {
+        Region *first;
+        bool is_running;
+    } queue;
     LOCK(region->root);
     count_export(region, -1);
     UNLOCK();
-    Py_DECREF(region->root);
-    Py_XDECREF(region->format);
-    PyObject_Free(region);
+    region->next_to_free = queue.first;
+    queue.first = region;
+    if (queue.is_running) {
+        return;
+    }
+    queue.is_running = true;
+    while ((region = queue.first) != NULL) {
+        queue.first = region->next_to_free;
+        release_root(region->root);
+        Py_XDECREF(region->format);
+        PyObject_Free(region);
+    }
+    queue.is_running = false;
 }
 
-/* With `dimensions` 2 the items are bytes; with 1 or 0 they are whole values. */
-static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int dimensions,
-                       int flags)
+static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int flags)
 {
+    int dimensions = region->dimensions;
     if (region->readonly && (flags & PyBUF_WRITABLE)) {
         PyErr_SetString(PyExc_BufferError, "these bytes are read-only");
         return -1;
@@ -90,7 +108,7 @@ static int fill_buffer(Py_buffer *view, PyObject *exporter, Region *region, int 
 
 static int region_getbuffer(PyObject *region, Py_buffer *view, int flags)
 {
-    return fill_buffer(view, region, (Region *)region, 2, flags);
+    return fill_buffer(view, region, (Region *)region, flags);
 }
 
 static PyTypeObject RegionType = {
@@ -195,11 +213,14 @@ static int get_byte_form(PyObject *object, Py_buffer *view, int flags)
         return -1;
     }
     region->format = format;
-    if (fill_buffer(view, object, region, is_record(object) ? 0 : 1, flags) < 0) {
+    region->dimensions = is_record(object) ? 0 : 1;
+    /* A reference to the object would undo the counting, so the region stands in for it. */
+    PyObject *exporter = counts_holds(root) ? (PyObject *)region : object;
+    int result = fill_buffer(view, exporter, region, flags);
+    if (result < 0 || exporter != object) {
         Py_DECREF(region);
-        return -1;
     }
-    return 0;
+    return result;
 }
 
 static void release_byte_form(PyObject *object, Py_buffer *view)
@@ -228,13 +249,15 @@ void release_buffers(Container *self)
     PyMem_Free(buffers);
 }
 
-static int attach_buffers(Container *self, PyObject *sources, int64_t length, bool readonly)
+static int attach_buffers(Container *self, PyObject *sources, int64_t length, bool readonly,
+                          int64_t offset)
 {
     pk_store *store = self->store;
     pk_span span = pk_store_span(store);
     int32_t count;
     const pk_part *parts = pk_span_parts(&span, &count);
-    if (PyTuple_GET_SIZE(sources) != count || !pk_fits(length, span.type->size)) {
+    if (PyTuple_GET_SIZE(sources) != count || !pk_fits(length, span.type->size) ||
+        !pk_fits(offset, 1)) {
         PyErr_Format(PyExc_ValueError, "%U cannot have %lld elements in %zd buffers",
                      self->item.label, (long long)length, PyTuple_GET_SIZE(sources));
         return -1;
@@ -248,13 +271,15 @@ static int attach_buffers(Container *self, PyObject *sources, int64_t length, bo
             return -1;
         }
         self->buffer_count++;
-        if (buffer->len < length * parts[c].size) {
+        if (buffer->len < offset + length * parts[c].size) {
             PyErr_Format(PyExc_ValueError, "%U needs %lld bytes, but the buffer has %zd",
-                         self->item.label, (long long)(length * parts[c].size), buffer->len);
+                         self->item.label, (long long)(offset + length * parts[c].size),
+                         buffer->len);
             return -1;
         }
         readonly |= buffer->readonly;
-        store->columns[c] = buffer->len > 0 ? buffer->buf : store->columns[c];
+        self->at.collected |= has_attributes(buffer->obj);
+        store->columns[c] = buffer->len > 0 ? (char *)buffer->buf + offset : store->columns[c];
     }
     store->length = store->capacity = length;
     store->guard.state = PK_FOREIGN | (readonly ? PK_READONLY : 0);
@@ -264,18 +289,19 @@ static int attach_buffers(Container *self, PyObject *sources, int64_t length, bo
 PyObject *container_over(PyTypeObject *cls, PyObject *args)
 {
     PyObject *sources;
-    long long length;
+    long long length, offset = 0;
     int readonly;
-    pk_store *store = PyArg_ParseTuple(args, "O!Lp", &PyTuple_Type, &sources, &length, &readonly)
-                          ? store_for_elements((PyObject *)cls, NULL)
-                          : NULL;
+    pk_store *store =
+        PyArg_ParseTuple(args, "O!Lp|L", &PyTuple_Type, &sources, &length, &readonly, &offset)
+            ? store_for_elements((PyObject *)cls, NULL)
+            : NULL;
     Container *self = store ? (Container *)container_adopt(cls, store) : NULL;
     if (self == NULL) {
         return NULL;
     }
     store->guard.state = PK_CLOSED; /* getting a buffer can run code that finds the container */
     if (require_byte_form(self->item.info) < 0 ||
-        attach_buffers(self, sources, length, readonly) < 0) {
+        attach_buffers(self, sources, length, readonly, offset) < 0) {
         Py_CLEAR(self);
     }
     return (PyObject *)self;

@@ -115,8 +115,9 @@ typedef struct {
     Info *info;
     Py_ssize_t body_offset; /* past the slots of an ordinary base class */
     bool has_post_init;
-    int64_t stamp;          /* by which compiled code knows the class; 0 until it does */
-    int generic_reads_left; /* see record_getattro */
+    int64_t stamp;           /* by which compiled code knows the class; 0 until it does */
+    int generic_reads_left;  /* see record_getattro */
+    Py_ssize_t holds_offset; /* of a free-standing record's count for holds.c; 0 if it has none */
 } RecordClass;
 
 typedef enum {
@@ -228,6 +229,7 @@ typedef struct Container {
     Py_ssize_t buffer_count;
     PyObject *backing; /* the Python layer's: a mapped file or shared segment */
     PyObject *weak_references;
+    _Atomic int64_t holds; /* see holds.c */
 } Container;
 
 static inline bool is_container(PyObject *object)
@@ -282,6 +284,16 @@ Position member_position(Position variant, PyObject *holder, const pk_type *type
 /* record.c */
 PyObject *record_new_zeroed(const Info *info);
 PyObject *view_new(const Info *info, const Position *at);
+
+/* holds.c. An export holds its root, by a reference unless the root counts its holds. */
+void hold_root(PyObject *root);
+void release_root(PyObject *root);
+bool counts_holds(PyObject *root);
+bool has_holds(PyObject *root);
+/* For a root that dies while it is held. It is then freed by one of the next two. */
+void leave_husk(PyObject *root, const pk_span *values, pk_guard *guard);
+void free_collected_record(PyObject *record);
+void free_container(Container *self);
 
 /* container.c. `container_adopt` takes the store, and frees it and its values on failure. */
 PyObject *container_adopt(PyTypeObject *cls, pk_store *store);

@@ -7,11 +7,16 @@
 
 Spares spares;
 
-static size_t free_standing_size(const RecordClass *cls)
+static size_t end_of_body(const RecordClass *cls, const pk_type *type)
 {
-    const pk_type *type = &cls->info->type;
     return (size_t)cls->body_offset + sizeof(PyObject *) +
            (needs_guard(type) ? (size_t)guard_offset(type) + sizeof(pk_guard) : (size_t)type->size);
+}
+
+static size_t free_standing_size(const RecordClass *cls)
+{
+    return cls->holds_offset ? (size_t)cls->holds_offset + sizeof(int64_t)
+                             : end_of_body(cls, &cls->info->type);
 }
 
 static int record_traverse(PyObject *record, visitproc visit, void *arg);
@@ -132,13 +137,23 @@ static void release_contents(PyObject *record)
     }
 }
 
+void free_collected_record(PyObject *record)
+{
+    release_contents(record);
+    PyObject_GC_Del(record);
+}
+
 static Py_NO_INLINE void dealloc_collected(PyObject *record)
 {
     PyTypeObject *cls = Py_TYPE(record);
     PyObject_GC_UnTrack(record);
     Py_TRASHCAN_BEGIN(record, record_dealloc)
-    release_contents(record);
-    PyObject_GC_Del(record);
+    if (((RecordClass *)cls)->holds_offset && !record_is_view(record) && has_holds(record)) {
+        pk_span row = own_row(record);
+        leave_husk(record, &row, record_guard(record));
+    } else {
+        free_collected_record(record);
+    }
     Py_DECREF(cls);
     Py_TRASHCAN_END
 }
@@ -292,8 +307,21 @@ PyTypeObject RecordType = {
     .tp_getset = record_getset,
 };
 
-void give_record_slots(PyTypeObject *cls)
+/* Whether a record has both a reference and a part whose memory can be exported. */
+static bool can_keep_its_export(const pk_type *type)
 {
+    bool has_part = false;
+    for (int32_t i = 0; i < type->field_count; i++) {
+        has_part |= pk_has_views(type->fields[i].type);
+    }
+    return has_part && (type->holds & PK_HOLDS_REFS);
+}
+
+void give_record_slots(PyTypeObject *cls, const Info *info)
+{
+    RecordClass *record_class = (RecordClass *)cls;
+    int64_t end = pk_round_up((int64_t)end_of_body(record_class, &info->type), sizeof(int64_t));
+    record_class->holds_offset = can_keep_its_export(&info->type) ? (Py_ssize_t)end : 0;
     cls->tp_alloc = record_alloc;
     cls->tp_dealloc = record_dealloc;
     cls->tp_free = PyObject_GC_Del;

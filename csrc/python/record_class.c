@@ -51,7 +51,7 @@ static void take_over_layout(PyTypeObject *cls, const Info *info)
     if (inherited == NULL || inherited->type.field_count != info->type.field_count) {
         cls->tp_basicsize += info->type.field_count > 0 ? 3 * sizeof(void *) : 0;
     }
-    give_record_slots(cls);
+    give_record_slots(cls, info);
     if (info->ordinary == NULL) {
         cls->tp_vectorcall = record_vectorcall;
         /* Python 3.11 does not pass this on to a metaclass written in Python. */

@@ -255,7 +255,6 @@ int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_spa
 int equal_in_place(Container *first, Container *second, bool *equal);
 int overwrite_in_place(Container *self, PyObject *items);
 PyObject *discard_pages(PyObject *module, PyObject *memory);
-PyObject *storage_of(PyObject *module, PyObject *part);
 
 /* construct.c */
 /* A constructor call whose result goes into `row`. `args` and `keywords` may be NULL. */
@@ -345,7 +344,7 @@ static inline PyObject *spare_view(const Info *info)
 /* record.c, attributes.c, export.c and atomics.c */
 /* A zeroed record that the collector, and so any other code, cannot reach yet. */
 PyObject *record_untracked(PyTypeObject *cls);
-void give_record_slots(PyTypeObject *cls);
+void give_record_slots(PyTypeObject *cls, const Info *info);
 int require_record(PyObject *object);
 int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg);
 void clear_values(const pk_span *span, pk_guard *guard);
@@ -378,6 +377,7 @@ int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
 int add_tables(PyObject *module);
 int add_exports(PyObject *module);
+int add_parts(PyObject *module);
 int add_borrowing(PyObject *module);
 int add_strings(PyObject *module);
 int add_mapped_files(PyObject *module);

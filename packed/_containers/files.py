@@ -11,11 +11,7 @@ from typing import Any, NamedTuple
 
 from packed import _core, _platform
 from packed._containers.log_layouts import check_layout, record_layout
-from packed._containers.slices import reduce_slice, root_of
-from packed._containers.worker_copies import watch_parts
-from packed._pickling import restore_container
-from packed._types.registry import slice_class
-from packed._types.warning import warn
+from packed._containers.workers import send_by_name
 
 _FLAGS = {"r": os.O_RDONLY, "r+": os.O_RDWR, "a": os.O_RDWR | os.O_APPEND}
 _writers: weakref.WeakSet[MappedFile] = weakref.WeakSet()
@@ -74,7 +70,6 @@ def _open(name: str, mode: str, is_new: bool) -> int:
 class MappedFile(_core.MappedFile):
     """The `_backing` of an array over a file."""
 
-    is_shared = True
     path: str  # absolute
     follows: bool  # whether the array runs to the end of the file
 
@@ -117,12 +112,22 @@ class MappedFile(_core.MappedFile):
         array._backing = self
         self.show(array, length, 0)
         if self.writable:
-            from multiprocessing.reduction import ForkingPickler
-
-            for each in (type(array), slice_class(type(array))):
-                ForkingPickler.register(each, _reduce_for_worker)
-            watch_parts(array._info)
+            send_by_name(array)
         return array
+
+    @property
+    def travels_by_name(self) -> bool:
+        return self.writable
+
+    def reduce_by_name(self, array: Any) -> tuple[Any, ...]:
+        identity = _identity(self.descriptor)
+        if not _names(self.path, identity):
+            cause = (
+                "the mapped file was moved or removed, so another process cannot write to it: "
+                "map it under its new name, or send a copy()"
+            )
+            raise FileNotFoundError(errno.ENOENT, cause, self.path)
+        return _map_again, (type(array), self.path, self.offset, len(array), identity)
 
     def refresh(self, array: Any) -> int:
         known = len(array)
@@ -174,34 +179,39 @@ def _names(path: str, identity: tuple[int, int]) -> bool:
         return _identity(file.fileno()) == identity
 
 
-def _reduce_for_worker(array: Any) -> Any:
-    """For multiprocessing's pickler alone, as any other pickle may outlive the file."""
-    root = root_of(array)
-    cls: Any = type(array)
-    file = root._backing if root._role == "root" else None
-    if isinstance(file, MappedFile) and file.writable and cls.__reduce__ is object.__reduce__:
-        length = len(root)  # raises if closed
-        identity = _identity(file.descriptor)
-        if _names(file.path, identity):
-            if array is not root:
-                return reduce_slice(array)
-            return _map_again, (
-                type(root),
-                file.path,
-                file.offset,
-                length,
-                identity,
-                root.__getstate__(),
-            )
-        warn(f"{file.path} was moved or removed, so a worker gets a copy, and its writes are lost")
-    return array.__reduce_ex__(4)  # the oldest protocol that multiprocessing uses
+class Lease:
+    """The `_backing` of an array that another process sent. All that are alike share a mapping."""
+
+    travels_by_name = True
+
+    def __init__(self, mapped: Any) -> None:
+        self._mapped = mapped
+
+    def reduce_by_name(self, array: Any) -> tuple[Any, ...]:
+        return self._mapped._backing.reduce_by_name(array)  # type: ignore[no-any-return]
+
+    def refresh(self, array: Any) -> int:
+        raise ValueError("an array from another process keeps the length that it was sent with")
+
+    def flush(self, array: Any) -> None:
+        self._mapped.flush()
+
+    def close(self) -> None:
+        self._mapped = None
 
 
-def _map_again(
-    cls: Any, path: str, offset: int, length: int, identity: tuple[int, int], attributes: Any
-) -> Any:
-    array = cls.map_file(path, "r+", offset, length, sparse=True)
-    if _identity(array._backing.descriptor) != identity:
-        raise FileNotFoundError(errno.ENOENT, "the mapped file was replaced by another", path)
-    restore_container(array, (None, attributes))
+# Without this, each record that a pool returns would keep a descriptor open.
+_received: weakref.WeakValueDictionary[tuple[object, ...], Any] = weakref.WeakValueDictionary()
+
+
+def _map_again(cls: Any, path: str, offset: int, length: int, identity: tuple[int, int]) -> Any:
+    key = cls._root_class, identity, offset, length
+    if (mapped := _received.get(key)) is None:
+        mapped = cls._root_class.map_file(path, "r+", offset, length, sparse=True)
+        if _identity(mapped._backing.descriptor) != identity:
+            raise FileNotFoundError(errno.ENOENT, "the mapped file was replaced by another", path)
+        _received[key] = mapped
+    array = cls._over((mapped._region(0, cls._element.size, True),), length, False)
+    array._backing = Lease(mapped)
+    send_by_name(array)
     return array

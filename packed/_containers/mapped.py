@@ -6,8 +6,7 @@ import os
 from operator import index
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
-from packed._containers.files import MappedFile, Request, map_array
-from packed._containers.slices import root_of
+from packed._containers.files import Lease, MappedFile, Request, map_array
 from packed._containers.typed_buffers import check_declared_type
 from packed._core import try_view
 from packed._types.annotations import info_of
@@ -92,7 +91,7 @@ class Overlaying:
     def refresh(self: Any) -> int:
         """Takes in the whole records that have been added to a mapped file; returns how many."""
         file = _backing_of(self, "refresh")
-        if not isinstance(file, MappedFile):
+        if not isinstance(file, MappedFile | Lease):
             raise TypeError(f"this {type(self).__name__} is not over a file, so it cannot grow")
         return file.refresh(self)
 
@@ -109,12 +108,12 @@ class Closing:
         container._backing = _Borrowed()
         return container
 
-    def flush(self) -> None:
+    def flush(self: Any) -> None:
         """Waits until the changes to a mapped file are on disk."""
-        root = root_of(self)
+        root = self._window[0] if self._role == "slice" else self
         backing = _backing_of(root, "flush")
         len(root)  # raises once closed
-        if isinstance(backing, MappedFile):
+        if isinstance(backing, MappedFile | Lease):
             backing.flush(root)
 
     def close(self) -> None:
@@ -164,8 +163,11 @@ def _over_buffer(
     data = _bytes_of(typed)
     length = _length(element, "the buffer", len(data), start, count)
     check_declared_type(element, typed, start, length, is_array)
-    rows = data[start : start + length * element.size]
-    array = cls._copy_class()._over((rows,), length, rows.readonly)
+    # The collector can follow an exporter that keeps its own view, but not through a memoryview.
+    exporter = (
+        buffer if typed.obj is buffer and data.nbytes and hasattr(buffer, "__dict__") else data
+    )
+    array = cls._copy_class()._over((exporter,), length, data.readonly, start)
     array._backing = _Borrowed()
     return array
 

@@ -7,36 +7,61 @@ import operator
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable
-from functools import partial
+import weakref
+from collections.abc import Iterable
 from typing import Any, SupportsIndex, TypeVar
 
 from packed import _platform
 from packed._containers.segment_format import Format
-from packed._containers.slices import reduce_slice
-from packed._containers.worker_copies import watch_parts
+from packed._containers.segment_names import Messages, OwnName
+from packed._containers.workers import send_by_name
 from packed._types.paths import require_bytes
 
 _C = TypeVar("_C")
 
 
+class Attachment:
+    """One mapping of a segment, which a container shares with all that are sent from it."""
+
+    def __init__(self, name: str, memory: memoryview, token: str | None = None) -> None:
+        self.name, self.memory = name, memory
+        self.messages = Messages(token or _random_name())
+        _attachments[self.messages.token] = self
+
+
+_attachments: weakref.WeakValueDictionary[str, Attachment] = weakref.WeakValueDictionary()
+
+
 class Segment:
     """The `_backing` of a shared container. The mapping goes with the last buffer over it."""
 
-    is_shared = True
+    is_segment = travels_by_name = True
 
-    def __init__(self, name: str, remove_name: Callable[[], object] | None = None) -> None:
-        self.name = name
-        self._remove_name = remove_name
+    def __init__(self, attachment: Attachment, own_name: OwnName | None = None) -> None:
+        self.name = attachment.name
+        self._attachment, self._own_name = attachment, own_name
 
     def close(self) -> None:
-        if self._remove_name is not None:
-            self._remove_name()
+        if self._own_name is not None:
+            self._own_name.remove()
+        vars(self).pop("_attachment", None)
 
     def reduce_by_name(self, container: Any) -> tuple[Any, ...]:
-        if container._role == "slice":
-            return reduce_slice(container)
-        return partial(type(container).attach, readonly=container._readonly), (self.name,)
+        messages = self._attachment.messages
+        if self._own_name is not None:
+            self._own_name.count_messages()
+        is_counted = messages.note_sent(self.name)
+        return _receive, (
+            type(container),
+            self.name,
+            container._readonly,
+            messages.token,
+            is_counted,
+        )
+
+
+def _random_name() -> str:
+    return f"packed_{os.urandom(8).hex()}"
 
 
 def _check_name(name: str) -> None:
@@ -72,18 +97,21 @@ def _count_and_source(cls: Any, records: SupportsIndex | Iterable[Any]) -> tuple
 
 
 def create(cls: type[_C], records: SupportsIndex | Iterable[Any], name: str | None) -> _C:
-    name = f"packed_{os.urandom(8).hex()}" if name is None else name
+    name = _random_name() if name is None else name
     _check_name(name)
     form = _format_of(cls)
     count, source = _count_and_source(cls, records)
     blocks, size = form.blocks(count)
+    OwnName.remove_delivered()
     memory, remove_name = _platform.create_shared_memory(name, size)
     try:
         for (offset, width), block in zip(form.parts, blocks, strict=True):
             if source is not None and count * width:
                 memory[block] = memoryview(source._region(offset, width, False)).cast("B")
         form.write_header(memory, count)
-        return _container(cls, memory, blocks, count, Segment(name, remove_name))
+        attachment = Attachment(name, memory)
+        own_name = OwnName(attachment, attachment.messages, remove_name)
+        return _container(cls, form, attachment, own_name)
     except BaseException:
         remove_name()
         raise
@@ -91,24 +119,36 @@ def create(cls: type[_C], records: SupportsIndex | Iterable[Any], name: str | No
 
 def attach(cls: type[_C], name: str, readonly: bool) -> _C:
     _check_name(name)
-    form = _format_of(cls)
+    return _container(cls, _format_of(cls), Attachment(name, _open(name, readonly)))
+
+
+def _open(name: str, readonly: bool) -> memoryview:
     try:
-        memory = _platform.open_shared_memory(name, readonly)
+        return _platform.open_shared_memory(name, readonly)
     except FileNotFoundError:
-        cause = "no such shared memory on this machine; its creator may have closed it or exited"
+        cause = (
+            "no such shared memory on this machine; its creator may have closed it, dropped it "
+            "or exited"
+        )
         raise FileNotFoundError(errno.ENOENT, cause, name) from None
-    count = form.read_count(memory, name)
-    return _container(cls, memory, form.blocks(count)[0], count, Segment(name))
+
+
+def _receive(cls: type[_C], name: str, readonly: bool, token: str, is_counted: bool) -> _C:
+    attachment = _attachments.get(token) or Attachment(name, _open(name, readonly), token)
+    if is_counted:
+        attachment.messages.note_received()
+    return _container(cls, _format_of(cls), attachment)
 
 
 def _container(
-    cls: type[_C], memory: memoryview, blocks: list[slice], count: int, segment: Segment
+    cls: type[_C], form: Format, attachment: Attachment, own_name: OwnName | None = None
 ) -> _C:
-    buffers = tuple(memory[block] for block in blocks)
+    memory = attachment.memory
+    count = form.read_count(memory, attachment.name)
+    buffers = tuple(memory[block] for block in form.blocks(count)[0])
     container = cls._copy_class()._over(buffers, count, memory.readonly)  # type: ignore[attr-defined]
-    container._backing = segment
-    if not memory.readonly:
-        watch_parts(container._info)
+    container._backing = Segment(attachment, own_name)
+    send_by_name(container)
     return container  # type: ignore[no-any-return]
 
 

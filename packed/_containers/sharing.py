@@ -15,7 +15,8 @@ class Sharing:
     def shared(cls, records: SupportsIndex | Iterable[Any], /, *, name: str | None = None) -> Self:
         """A container in new shared memory, of so many zero records or of copies of these.
 
-        This process removes the name at `close()` or exit; those already attached carry on.
+        This process removes the name when it closes or drops the container, or exits. Those
+        already attached carry on.
         """
         from packed._containers.segments import create
 

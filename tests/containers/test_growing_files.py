@@ -17,7 +17,7 @@ from typing import Annotated
 import pytest
 
 import packed
-from packed import Array, AssignmentError, Length, PackedObject, PackedWarning, _platform, u32, u64
+from packed import Array, AssignmentError, Length, PackedObject, _platform, u32, u64
 from platforms import EXECUTORS_HANG, posix_only
 
 
@@ -351,7 +351,7 @@ def test_writes_by_workers_land_and_a_plain_pickle_is_a_copy(path, monkeypatch, 
 
 
 @posix_only
-def test_a_file_that_lost_its_name_travels_as_a_copy_with_a_warning(path):
+def test_a_file_that_lost_its_name_cannot_be_sent(path):
     path.write_bytes(raw(range(2)))
     sender, receiver = multiprocessing.Pipe()
     with Log.map_file(path, "r+") as log, sender, receiver:
@@ -360,6 +360,7 @@ def test_a_file_that_lost_its_name_travels_as_a_copy_with_a_warning(path):
         path.write_bytes(raw(range(5, 7)))
         with pytest.raises(FileNotFoundError, match="replaced"):
             receiver.recv()
-        with pytest.warns(PackedWarning, match="writes are lost"):
+        with pytest.raises(FileNotFoundError, match=r"moved or removed.*copy\(\)"):
             sender.send(log[1:])
+        sender.send(log[1:].copy())
         assert receiver.recv() == [entry(1)]

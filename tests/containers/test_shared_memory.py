@@ -9,6 +9,7 @@ import random
 import struct
 import sys
 import zlib
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 from typing import Annotated, Final
 
@@ -121,7 +122,7 @@ def test_a_count_gives_zero_records_of_fixed_length(kind):
 
 def test_attaching_read_only(points):
     reader = type(points).attach(points.name, readonly=True)
-    for container in (reader, pickle.loads(pickle.dumps(reader))):
+    for container in (reader, pickle.loads(ForkingPickler.dumps(reader))):
         with pytest.raises(AssignmentError):
             container[0].x = 1
     points[0].x = 8
@@ -298,8 +299,8 @@ def test_a_count_past_the_end_is_refused_even_with_a_right_checksum(points, coun
         lambda a: a[-100::-1],
     ],
 )
-def test_containers_and_slices_pickle_by_name(points, cut, protocol):
-    received = pickle.loads(pickle.dumps(cut(points), protocol))
+def test_containers_and_slices_are_sent_by_name(points, cut, protocol):
+    received = pickle.loads(ForkingPickler.dumps(cut(points), protocol))
     points["y"] = 99
     assert list(received) == cut([Point(i, 99) for i in range(6)])
 

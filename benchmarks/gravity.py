@@ -36,7 +36,7 @@ def pull_on(stars):
 def race_gravity(session: Session, real, options, has_taichi) -> None:
     count = 128 if session.quick else 4096
     cls, gravity = star_class(real)
-    stars, compiled = random_stars(cls, count), packed.jit(**options)(gravity)
+    stars, compiled = random_stars(cls, count), packed.jit(checked=False, **options)(gravity)
     rows = Array[cls](stars)
     scalar, is_fast = stars["mass"].dtype.type, "fastmath" in options
     on_scalars = numba.njit(fastmath=is_fast, error_model="numpy")(gravity_on_scalars)

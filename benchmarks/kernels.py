@@ -59,9 +59,9 @@ def race_kernel(session, kernel, cls, options, family):
 
     answer(None)
     runs = {
-        "packed": partial(packed.jit(**options)(kernel), records, *extras),
+        "packed": partial(packed.jit(checked=False, **options)(kernel), records, *extras),
         "C": kernel_in_c(kernel.__name__, records, options, *extras),
-        CHECKED: partial(packed.jit(checked=True, **options)(kernel), records, *extras),
+        CHECKED: partial(packed.jit(exact=False, **options)(kernel), records, *extras),
     }
     entrants = {way: Entrant(run, answer) for way, run in runs.items()}
     work = f"Kernel `{kernel.__name__}` on {family.__name__}"

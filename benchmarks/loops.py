@@ -29,19 +29,19 @@ class SlotsBody:
     position: SlotsPoint
 
 
-@packed.jit
+@packed.jit(checked=False)
 def accumulate(points):
     for p in points:
         p.x += p.y * p.z
 
 
-@packed.jit
+@packed.jit(checked=False)
 def accumulate_nested(bodies):
     for body in bodies:
         body.position.x += body.position.y * body.position.z
 
 
-@packed.jit
+@packed.jit(checked=False)
 def fill(points):
     for i in range(len(points)):
         p = points[i]
@@ -49,7 +49,7 @@ def fill(points):
         p.y = i * 2
 
 
-@packed.jit
+@packed.jit(checked=False)
 def fill_nested(bodies):
     for i in range(len(bodies)):
         body = bodies[i]
@@ -57,7 +57,7 @@ def fill_nested(bodies):
         body.position.y = i * 2
 
 
-@packed.jit
+@packed.jit(checked=False)
 def fill_by_copying(points):
     for i in range(len(points)):
         p = points.load(i)
@@ -66,13 +66,13 @@ def fill_by_copying(points):
         points.store(i, p)
 
 
-@packed.jit
+@packed.jit(checked=False)
 def products(points, out):
     for i, p in enumerate(points):
         out[i] = p.y * p.z
 
 
-@packed.jit(parallel=True)
+@packed.jit(checked=False, parallel=True)
 def accumulate_in_parallel(points):
     for i in numba.prange(len(points)):
         p = points[i]

@@ -69,7 +69,7 @@ def first_call(way: str, is_started: bool) -> float:
     if way == "Taichi":
         run = in_taichi(stars).run
     else:
-        run = partial(packed.jit(fastmath=True)(gravity), stars)
+        run = partial(packed.jit(checked=False, fastmath=True)(gravity), stars)
         if is_started:
             packed.jit(lambda stars: len(stars))(stars)
     start = time.perf_counter() if is_started else start

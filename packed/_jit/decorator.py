@@ -18,10 +18,11 @@ def jit(signatures: str | list[Any] | None = None, /, **options: Any) -> Callabl
 def jit(target: Any = None, /, **options: Any) -> Any:
     """Compiles a function with Numba, along with the methods and plain functions that it calls.
 
-    Takes Numba's options, such as `parallel`, `cache`, `fastmath` and `nogil`. With
-    `checked=True`, storing a number that does not fit raises instead of wrapping. With
-    `exact=True`, so does any arithmetic that would not give Python's answer. With `float32=True`,
-    arithmetic on `f32` fields is done in 32 bits.
+    Arithmetic gives Python's answer or raises, and stores and indexes are checked. With
+    `exact=False`, integers wrap at 64 bits and `math` gives NaN. With `checked=False`, stores wrap
+    too, and a NumPy array's indexes go unchecked unless `boundscheck=True`. With `float32=True`,
+    arithmetic on `f32` fields is done in 32 bits. Numba's options, such as `parallel`, `cache`,
+    `fastmath` and `nogil`, are taken too.
     """
     try:
         import numba

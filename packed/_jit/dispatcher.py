@@ -171,6 +171,9 @@ class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
         self._watches: Any = None
         self.mode = Mode(**mode)
         super().__init__(function, local_types, options, _pipeline(self.mode, helps))
+        # This also finds a misspelt option, which Numba would not notice until the first call.
+        flags = self.targetdescr.options.parse_as_flags(compiler.Flags(), options)
+        self.own_options = options_in(flags)._replace(mode=self.mode)
         if helps is None:
             self.start_following()
 
@@ -239,10 +242,10 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
     return Dispatcher(_as_helper(function), {}, settings, options.entry, **options.mode._asdict())
 
 
-def _is_inlined(mode: Mode, wish: Any, *call: Any) -> bool:
+def _is_inlined(mode: Mode, wish: Any, *call: Any, boundscheck: bool = False) -> bool:
     """Inlined code takes its caller's mode, so it stays a call where it would lose its own."""
     flags = current_flags()
-    keeps_mode = is_packed_jit(flags) and flags.mode.joined(mode) == flags.mode
+    keeps_mode = is_packed_jit(flags) and (flags.mode, flags.boundscheck) == (mode, boundscheck)
     return keeps_mode and (wish == "always" or bool(wish(*call)))
 
 
@@ -252,10 +255,10 @@ def compile_function(function: FunctionType, signatures: list[Any], options: dic
     options = {"nopython": True, **options}
     cache, mode = options.pop("cache", False), Mode.taken_from(options)
     if options.get("inline", "never") != "never":
-        options["inline"] = functools.partial(_is_inlined, mode, options["inline"])
+        options["inline"] = functools.partial(
+            _is_inlined, mode, options["inline"], boundscheck=options["boundscheck"]
+        )
     dispatcher = Dispatcher(function, options.pop("locals", {}), options, **mode._asdict())
-    # Numba would not notice a misspelt option until the first call.
-    dispatcher.targetdescr.options.parse_as_flags(compiler.Flags(), options)
     if cache:
         dispatcher.enable_caching()
     if signatures:

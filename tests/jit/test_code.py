@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import both_compilers, numba
+from compiling import numba
 from packed import PackedObject, Pile, f64, i32
 
 pytestmark = [
@@ -94,16 +94,21 @@ def body_of(compiled):
     return body
 
 
-@both_compilers
+@pytest.mark.parametrize("compiler", [packed.jit(checked=False), numba.njit], ids=["jit", "njit"])
 @pytest.mark.parametrize(
     "loop",
     [iterate, index, nested, into_array, temporaries, to_a_count, by_hand, around_a_short_loop],
 )
-def test_a_pile_loop_is_vectorised_and_calls_nothing(loop, compiler):
+def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop, compiler):
     body = body_of(compiler(loop))
     assert re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", body)
     assert re.findall(r"call [^@\n]*@(?!llvm\.)([\w.]+)", body) == []
     assert "alloca" not in body
+
+
+@pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries])
+def test_a_pile_loop_is_vectorised_with_every_check(loop):
+    assert re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", body_of(packed.jit(loop)))
 
 
 def test_a_loop_of_any_length_is_vectorised_between_its_polls():
@@ -113,7 +118,7 @@ def test_a_loop_of_any_length_is_vectorised_between_its_polls():
             total += i ^ 5
         return total
 
-    compiled = packed.jit(add_up)
+    compiled = packed.jit(exact=False)(add_up)
     body = body_of(compiled)
     assert re.search(r"xor <(vscale x )?\d+ x i64>", body) and "@packed.rarely.poll" in body
     for bounds in ([5, 2], [-7, 3 * 2**16 - 7], [1, 500_000]):

@@ -108,7 +108,7 @@ def test_members_go_where_their_integers_did():
         return sides, list(counts), list(np.bincount(np.array(sides))), keyed[2], halve(sides[2])
 
     orders = Pile[Order]([(Side.SELL,), (Side.BUY, Perm.RUN), (Side.SELL,)])
-    sides, *rest = packed.jit(use)(orders)
+    sides, *rest = packed.jit(exact=False)(use)(orders)
     assert repr(sides) == repr([Side.BUY, Side.SELL, Side.SELL])
     assert rest == [[0, 4, 2], [0, 1, 2], 1, 1]
 

@@ -167,10 +167,13 @@ def test_a_pickled_function_keeps_its_options():
     def store(item, count):
         item.count = count
 
-    compiled = packed.jit(checked=True)(store)
-    data = cloudpickle.dumps(compiled).replace(compiled._uuid.encode(), b"0" * len(compiled._uuid))
+    checked, wrapping = pickle.loads(
+        cloudpickle.dumps([packed.jit(store), packed.jit(checked=False)(store)])
+    )
     with pytest.raises(OverflowError):
-        pickle.loads(data)(Item(), 2**40)
+        checked(Item(), 2**40)
+    wrapping(item := Item(), 2**40 + 5)
+    assert item.count == 5
 
 
 def test_overrides_are_never_silently_skipped():

@@ -282,7 +282,7 @@ def test_try_goes_around_objmode():
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 12), reason="there Numba refuses it")
-def test_try_within_objmode_is_warned_of():
+def test_try_within_objmode_is_refused():
     def parse(count):
         with numba.objmode(number="int64"):
             try:
@@ -291,8 +291,8 @@ def test_try_within_objmode_is_warned_of():
                 number = 0
         return number
 
-    with pytest.warns(packed.PackedWarning, match="catches nothing"):
-        assert packed.jit(parse)(2) == 55
+    with pytest.raises(numba.TypingError, match="would catch nothing"):
+        packed.jit(parse)(2)
 
 
 def test_a_name_that_except_has_deleted_is_not_read():

@@ -191,7 +191,7 @@ def use_optional(a):
     ],
 )
 def test_a_loop_stops_where_the_interpreter_does(loop, family):
-    compiled = packed.jit(checked=True)(loop)
+    compiled = packed.jit(exact=False)(loop)
     for zero_at in WHERE:
         ours, theirs = rows(family, zero_at), rows(family, zero_at)
         assert repr(outcome(compiled, ours)) == repr(outcome(loop, theirs)), zero_at
@@ -250,16 +250,16 @@ def code_of(loop, family=Pile, **options):
     ("loop", "options", "sign"),
     [
         (divide, {}, "fdiv <"),
-        (divide, {"exact": True}, "fdiv <"),
+        (divide, {"checked": False}, "fdiv <"),
         (divide_backwards, {}, "fdiv <"),
-        (write_then_divide, {"checked": True}, "fdiv <"),
-        (add_to_small, {"checked": True}, "store <"),
+        (write_then_divide, {"exact": False}, "fdiv <"),
+        (add_to_small, {"exact": False}, "store <"),
         (read_ahead, {}, "store <"),
         (sum_of_ratios, {}, "fdiv <"),
         (two_sums_of_some, {}, "fdiv <"),
-        (add_to_a_field, {}, "fdiv <"),
+        (add_to_a_field, {"exact": False}, "fdiv <"),
         (pull_in_pairs, {}, "fdiv <"),
-        (sum_of_ratios, {"exact": True}, "fdiv <"),
+        (sum_of_ratios, {"checked": False}, "fdiv <"),
         (divide_large_integers, {}, "fdiv <"),
         (pull_of_the_others, {}, "fdiv <"),
         (fill_in, {}, "fdiv <"),

@@ -85,8 +85,3 @@ def test_methods_and_sums_stay_in_32_bits(parallel):
     code = attract.inspect_llvm(attract.signatures[0])
     assert re.search(r"= fmul [a-z ]*(<\d+ x )?float", code)
     assert not re.search(r"= f(mul|add|div) [a-z ]*(<\d+ x )?double", code)
-
-
-def test_exact_refuses_it():
-    with pytest.raises(ValueError, match="float32"):
-        packed.jit(exact=True, float32=True)(mixed)

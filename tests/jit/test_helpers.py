@@ -64,7 +64,7 @@ def is_odd(counters, depth):
     return is_even(counters, depth - 1)
 
 
-@pytest.mark.parametrize("options", [{}, {"checked": True}, {"nogil": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"checked": False}, {"nogil": True}], ids=str)
 def test_functions_call_each_other(options):
     compiled = packed.jit(**options)(is_even)
     assert [agree(compiled, Array[Counter].zeros(1), depth) for depth in (4, 5)] == [True, False]

@@ -1,11 +1,13 @@
-"""`checked` and `exact` hold wherever a function's code ends up."""
+"""What each option gives up, and that a mode holds wherever a function's code ends up."""
 
-import pickle
+import math
 
+import cloudpickle
+import numpy as np
 import pytest
 
 import packed
-from compiling import both_compilers
+from compiling import numba, outcome
 from packed import PackedObject, u8
 
 pytestmark = pytest.mark.compiled
@@ -14,8 +16,12 @@ pytestmark = pytest.mark.compiled
 class Gauge(PackedObject):
     level: u8 = 250
 
-    @packed.jit(checked=True)
+    @packed.jit
     def raise_by(self, amount):
+        self.level += amount
+
+    @packed.jit(checked=False)
+    def turn_by(self, amount):
         self.level += amount
 
 
@@ -23,10 +29,10 @@ def add_ten(gauge):
     gauge.level += 10
 
 
-@both_compilers
+@pytest.mark.parametrize("compiler", [packed.jit(checked=False), numba.njit], ids=["jit", "njit"])
 @pytest.mark.parametrize("inline", ["never", "always", lambda *call: True])
 def test_a_checked_function_is_checked_in_an_unchecked_caller(compiler, inline):
-    callee, gauge = packed.jit(checked=True, inline=inline)(add_ten), Gauge()
+    callee, gauge = packed.jit(inline=inline)(add_ten), Gauge()
     with pytest.raises(OverflowError):
         compiler(lambda gauge: callee(gauge))(gauge)
     assert gauge.level == 250
@@ -34,24 +40,72 @@ def test_a_checked_function_is_checked_in_an_unchecked_caller(compiler, inline):
 
 def test_a_checked_method_is_checked_in_an_unchecked_caller():
     with pytest.raises(OverflowError):
-        packed.jit(lambda gauge: gauge.raise_by(10))(Gauge())
+        packed.jit(checked=False)(lambda gauge: gauge.raise_by(10))(Gauge())
 
 
-def test_exact_reaches_functions_that_were_compiled_without_it():
-    callee, gauge = packed.jit(add_ten), Gauge()
-    with pytest.raises(OverflowError):
-        packed.jit(exact=True)(lambda gauge: callee(gauge))(gauge)
-    callee(gauge)
+@pytest.mark.parametrize("inline", ["never", "always"])
+def test_an_unchecked_function_wraps_in_a_checked_caller(inline):
+    callee, gauge = packed.jit(checked=False, inline=inline)(add_ten), Gauge()
+    packed.jit(lambda gauge: callee(gauge))(gauge)
+    assert gauge.level == 4
+
+
+def test_an_unchecked_method_wraps_in_a_checked_caller():
+    packed.jit(lambda gauge: gauge.turn_by(10))(gauge := Gauge())
     assert gauge.level == 4
 
 
 def test_a_pickled_function_keeps_its_mode(run_script):
-    data = pickle.dumps(packed.jit(exact=True, inline="always")(lambda a: a))
-    mode = run_script(f"import pickle; print(tuple(pickle.loads({data!r}).mode)[:2])")
-    assert mode.stdout == "(True, True)\n", mode.stderr
+    data = cloudpickle.dumps(packed.jit(exact=False, inline="always")(lambda a: a * a))
+    square = run_script(f"import pickle; print(pickle.loads({data!r})(2**32))")
+    assert square.stdout == "0\n", square.stderr
 
 
-@pytest.mark.parametrize("option", [{"fastmath": True}, {"error_model": "numpy"}], ids=str)
-def test_exact_refuses_options_that_change_answers(option):
+def try_one(which, gauge, counts, n, x):
+    if which == 0:
+        gauge.level += n
+    elif which == 1:
+        counts[n] = 1
+    elif which == 2:
+        return float(n << 62)
+    elif which == 3:
+        return math.sqrt(-x)
+    elif which == 4:
+        return x / (x - x)
+    return 0.0
+
+
+@pytest.mark.parametrize(
+    ("options", "relaxed"),
+    [
+        ({}, ""),
+        ({"checked": True}, ""),
+        ({"boundscheck": False}, "index"),
+        ({"exact": False}, "integer domain"),
+        ({"checked": False}, "store index integer domain"),
+        ({"checked": False, "boundscheck": True}, "store integer domain"),
+        ({"fastmath": {"contract"}}, "domain"),
+        ({"fastmath": True}, "domain"),
+        ({"float32": True}, "domain"),
+        ({"error_model": "numpy"}, "domain division"),
+        ({"exact": True, "float32": True, "error_model": "numpy"}, "domain division"),
+    ],
+    ids=str,
+)
+def test_an_option_gives_up_only_its_own_checks(options, relaxed):
+    errors = {
+        "store": OverflowError,
+        "index": IndexError,
+        "integer": OverflowError,
+        "domain": ValueError,
+        "division": ZeroDivisionError,
+    }
+    compiled, counts = packed.jit(**options)(try_one), np.zeros(20)[:4]
+    for which, (check, error) in enumerate(errors.items()):
+        result = outcome(compiled, which, Gauge(), counts, 10, 2.0)
+        assert isinstance(result, float) if check in relaxed else result is error, check
+
+
+def test_exact_cannot_be_unchecked():
     with pytest.raises(ValueError, match="one or the other"):
-        packed.jit(exact=True, **option)(add_ten)
+        packed.jit(exact=True, checked=False)(add_ten)

@@ -50,7 +50,7 @@ def test_a_u64_stays_unsigned_beside_a_literal(compiler):
 
 
 def test_checked_stores_raise_for_a_negative_difference_and_for_nan():
-    @packed.jit(checked=True)
+    @packed.jit(exact=False)
     def store(r):
         r.u += 1
         r.n = int(r.x)
@@ -70,7 +70,7 @@ def test_a_negative_power_of_an_integer_is_a_float_or_an_error():
 
     assert agree(power, Row(k=-2, n=3), compiler=exactly) == (0.01, 8)
     with pytest.raises(ValueError, match=r"float\(x\) \*\* n"):
-        packed.jit(power)(Row(k=-2))
+        packed.jit(exact=False)(power)(Row(k=-2))
 
 
 def test_a_variable_is_an_int_or_a_float_as_its_path_had_it():
@@ -109,7 +109,7 @@ def test_numbas_functions_and_collections_take_our_numbers():
             ["".join([str(digit) for digit in digits])],
         )
 
-    assert agree(hand_over, rows())[1][3] == ["3-17-12-1"]
+    assert agree(hand_over, rows(), compiler=packed.jit(exact=False))[1][3] == ["3-17-12-1"]
 
 
 def test_numpys_bools_and_unsigned_integers_keep_their_own_operators():

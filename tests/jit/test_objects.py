@@ -318,7 +318,7 @@ def test_methods_inherit_checked():
     body.steps = 2**31 - 1
     with pytest.raises(OverflowError, match=r"Body\.steps is i32 and cannot hold 2147483648"):
         packed.jit(checked=True)(lambda body: body.step())(body)
-    packed.jit(lambda body: body.step())(body)
+    packed.jit(checked=False)(lambda body: body.step())(body)
     assert body.steps == -(2**31)
 
 

@@ -21,14 +21,14 @@ def test_generated_programs_give_pythons_answers(mode, effort):
 
 
 def test_a_difference_is_noticed(monkeypatch):
-    monkeypatch.setitem(program_runs.COMPILERS, "exact", program_runs.COMPILERS["default"])
+    monkeypatch.setitem(program_runs.COMPILERS, "exact", program_runs.COMPILERS["unchecked"])
     run = program_runs.Run(seed=0)
     records = [programs.Sample(n=2**62, x=-1.0)]
     run.check_programs("exact", ["show(n * 4)", "show(math.sqrt(x))", "r.byte = n"], records)
     assert len(run.faults) == 3
 
 
-@pytest.mark.parametrize("mode", ["default", "exact"])
+@pytest.mark.parametrize("mode", ["unchecked", "exact"])
 def test_a_partial_sum_that_overflows_is_a_listed_difference(mode):
     run = program_runs.Run(seed=0)
     run.check_programs(mode, ["show(sum((n, 0.5), n))"], [programs.Sample(n=2**63 - 1)])

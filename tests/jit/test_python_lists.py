@@ -194,7 +194,7 @@ def test_exact_converts_no_item():
     def head(items: list[float]):
         return items[0]
 
-    assert repr(packed.jit(first)(Board(grid=[[True]]))) == "1"
+    assert repr(packed.jit(exact=False)(first)(Board(grid=[[True]]))) == "1"
     assert packed.jit(exact=True)(first)(Board(grid=[[1]])) == 1
     with pytest.raises(TypeError, match="instance of bool"):
         packed.jit(exact=True)(first)(Board(grid=[[True]]))

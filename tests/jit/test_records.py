@@ -234,16 +234,16 @@ def test_integers_mean_what_they_do_in_python():
     assert agree(arithmetic, Counts(1, 2, 2**60 + 1), 1) == (True, False, True, 2**60 + 2)
 
 
-def test_stores_wrap_unless_checked():
+def test_stores_wrap_only_when_unchecked():
     def store(counts, value):
         counts.a = value
 
     counts = Counts(7, 0, 0)
     with pytest.raises(OverflowError) as caught:
-        packed.jit(checked=True)(store)(counts, -100)
+        packed.jit(store)(counts, -100)
     assert str(caught.value) == "Counts.a is u32 and cannot hold -100 (range 0 to 4294967295)"
     assert type(caught.value) is OverflowError and counts.a == 7
-    packed.jit(store)(counts, -1)
+    packed.jit(checked=False)(store)(counts, -1)
     assert counts.a == 2**32 - 1
 
 

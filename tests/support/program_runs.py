@@ -32,9 +32,9 @@ from packed._jit.codegen.emit import INT, POINTER, WORD  # noqa: E402
 from packed._jit.types.invocables import Known, Operation  # noqa: E402
 
 COMPILERS = {
-    "exact": packed.jit(exact=True),
-    "default": packed.jit,
-    "checked": packed.jit(checked=True),
+    "exact": packed.jit,
+    "unchecked": packed.jit(checked=False),
+    "checked": packed.jit(exact=False),
     "njit": numba.njit,
 }
 BATCH = 150
@@ -394,7 +394,7 @@ class Run:
 
 def main(run, count):
     gc.set_threshold(200_000)
-    modes = ("exact", "default", "exact", "checked", "exact", "default", "njit")
+    modes = ("exact", "unchecked", "exact", "checked", "exact", "unchecked", "njit")
     for turn, _ in enumerate(range(0, count, 600)):
         run.check(modes[turn % len(modes)], 600)
         print(*run.faults, sep="\n", end="\n" * bool(run.faults), flush=True)

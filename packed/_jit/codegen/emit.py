@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from packed import _core
-from packed._jit.codegen.modes import Mode, mode_of
+from packed._jit.codegen.modes import Mode
 from packed._jit.numba_compat import callconv, handler_block
 
 BRIDGE: Any = _core.bridge
@@ -114,6 +114,12 @@ class Options(NamedTuple):
         return self.mode.exact
 
     @property
+    def exact_floats(self) -> bool:
+        """Whether floats too give Python's answers, as they do unless an option relaxes them."""
+        is_relaxed = self.fastmath or self.mode.float32 or self.error_model == "numpy"
+        return self.mode.exact and not is_relaxed
+
+    @property
     def is_packed(self) -> bool:
         return self.entry is not Entry.NJIT
 
@@ -123,13 +129,15 @@ class Options(NamedTuple):
         return self.entry is Entry.PACKED
 
     def for_callee(self, function: object) -> "Options":
-        """These, with the mode that a method or helper has from a `packed.jit` of its own."""
-        mode = self.mode.joined(mode_of(function) or Mode())
-        return (
-            Options(mode, boundscheck=True, entry=self.entry)
-            if mode.exact
-            else self._replace(mode=mode)
-        )
+        """Those that a method or helper has from a `packed.jit` of its own, or else these."""
+        return (options_of(function) or self)._replace(entry=self.entry)
+
+
+def options_of(function: object) -> Options | None:
+    """What a function was given by `packed.jit`; None for anything else."""
+    is_compiled = hasattr(type(function), "typeof_pyval")
+    options = getattr(function, "own_options", None) if is_compiled else None
+    return options if isinstance(options, Options) else None
 
 
 def word(number: Any) -> Any:

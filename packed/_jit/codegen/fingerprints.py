@@ -245,7 +245,8 @@ class Digest:
     def _add_foreign(self, value: Any) -> None:
         package = type(value).__module__.partition(".")[0]
         if isinstance(getattr(value, "py_func", None), types.FunctionType):
-            self.add((value.py_func, getattr(value, "targetoptions", None)))
+            options = [getattr(value, name, None) for name in ("targetoptions", "mode")]
+            self.add((value.py_func, options))
         elif isinstance(value, operator.attrgetter | operator.itemgetter):
             self.note(value)
         elif package == "numba" and (dispatcher := dispatcher_of_ufunc(value)):

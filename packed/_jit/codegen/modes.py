@@ -4,7 +4,10 @@ from typing import Any, NamedTuple
 
 
 class Mode(NamedTuple):
-    """Each field is a keyword of `packed.jit`, and passes down to methods and helpers."""
+    """Each field is a keyword of `packed.jit`, and passes down to methods and helpers.
+
+    The defaults here are those of plain `numba.njit`; `taken_from` has those of `packed.jit`.
+    """
 
     checked: bool = False  # stores raise rather than wrap
     exact: bool = False  # and so does everything else
@@ -12,25 +15,13 @@ class Mode(NamedTuple):
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> "Mode":
-        """Removes the mode's keywords from a function's options, and adds those that it implies."""
-        mode = cls(*(bool(options.pop(name, False)) for name in cls._fields))
-        if not mode.exact:
-            return mode
-        if options.get("fastmath") or options.get("error_model") == "numpy" or mode.float32:
+        """Removes the mode's keywords from a function's options, and settles `boundscheck`."""
+        checked = bool(options.pop("checked", True))
+        exact = bool(options.pop("exact", checked))
+        if exact and not checked:
             raise ValueError(
-                "exact=True gives Python's answers, which fastmath, float32 and "
-                'error_model="numpy" give up: pass one or the other'
+                "exact=True makes the checks that checked=False gives up: pass one or the other"
             )
-        options["boundscheck"] = True
-        return mode._replace(checked=True)
-
-    def joined(self, other: "Mode") -> "Mode":
-        """With whatever either asks for, unless that would spoil `exact`."""
-        mode = Mode(*(one or two for one, two in zip(self, other, strict=True)))
-        return mode._replace(float32=mode.float32 and not mode.exact)
-
-
-def mode_of(function: object) -> Mode | None:
-    """What a function was given by `packed.jit`; None for anything else."""
-    mode = getattr(function, "mode", None) if hasattr(type(function), "typeof_pyval") else None
-    return mode if isinstance(mode, Mode) else None
+        if options.get("boundscheck") is None:
+            options["boundscheck"] = checked
+        return cls(checked, exact, bool(options.pop("float32", False)))

@@ -19,8 +19,7 @@ import numpy
 
 from packed import _core
 from packed._jit.codegen import fingerprints, slots
-from packed._jit.codegen.emit import BRIDGE
-from packed._jit.codegen.modes import mode_of
+from packed._jit.codegen.emit import BRIDGE, options_of
 from packed._types.referents import is_linkable, linked_classes
 
 # As in csrc/bridge/watches.c.
@@ -178,7 +177,7 @@ class Survey:
             self._watch_memory(value, numpy.frombuffer(value.data, "u1").ctypes.data, value.nbytes)
         elif isinstance(value, random.Random) and value is not random.seed.__self__:  # type: ignore[attr-defined]
             self._share(value, description, None)
-        elif mode_of(value) is not None:
+        elif options_of(value) is not None:
             self.dispatchers.append(value)
             parts = [value.py_func]
         else:

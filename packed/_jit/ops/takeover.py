@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import types
 
-from packed._jit.codegen.emit import Code, Value
+from packed._jit.codegen.emit import Code, Options, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.codegen.modes import Mode
 from packed._jit.ops.builtin_numbers import NUMBER_FUNCTIONS
@@ -103,7 +103,7 @@ def _as_text(code: Code, number: Value) -> Value:
     return formatted(code, number, code.constant("s"), code.constant(""))
 
 
-def operation_for(function: Any, args: tuple[Any, ...], mode: Mode) -> Operation | None:
+def operation_for(function: Any, args: tuple[Any, ...], options: Options) -> Operation | None:
     if function is str and len(args) == 1 and is_numeric(args[0]) and plain(args[0]) != args[0]:
         return Operation(_as_text)
     entry = NUMBER_FUNCTIONS.get(function) or OPERATIONS.get(function)
@@ -111,6 +111,9 @@ def operation_for(function: Any, args: tuple[Any, ...], mode: Mode) -> Operation
         return None
     if function in _EQUALITY and _has(args, types.NumberClass) and _has(args, types.Function):
         raise Refusal("the type of a number cannot be compared here: use isinstance()")
-    if mode.exact and _has(args, types.Complex):
-        raise Refusal("exact=True does not cover complex numbers: use a record of two floats")
-    return Operation(entry[0], *entry[1]) if _is_ours(function, args, mode) else None
+    if options.exact_floats and _has(args, types.Complex):
+        raise Refusal(
+            "compiled complex numbers can differ from Python's: pass exact=False, "
+            "or use a record of two floats"
+        )
+    return Operation(entry[0], *entry[1]) if _is_ours(function, args, options.mode) else None

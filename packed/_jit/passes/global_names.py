@@ -21,7 +21,6 @@ from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
 from packed._jit.codegen import fingerprints, slots
 from packed._jit.codegen.errors import Refusal, changeable_global
-from packed._jit.codegen.modes import mode_of
 from packed._jit.numba_compat import (
     definitions,
     has_own_typing,
@@ -304,8 +303,6 @@ class _Replacer:
         numba_has_it = callable(value) and has_own_typing(self.state.typingctx, value)
         if known := generators.stand_in(value, options, numba_has_it):
             return known
-        if options.exact and (mode := mode_of(value)) is not None and not mode.exact:
-            return dispatcher_for(value.py_func, options.for_callee(value))
         return dispatcher_for(value, options) if self._is_helper(value) else None
 
     def _known(self, kind: Any, constant: object = None) -> Known:

@@ -16,6 +16,7 @@ from packed._jit.passes.typing_rules import Plan, plans_of
 from packed._jit.types.base import WIDE, alternatives
 from packed._jit.types.copies import retained
 from packed._jit.types.invocables import Operation, options_in
+from packed._jit.types.members import as_member, is_member
 from packed._jit.types.weak_floats import WEAK
 from packed._jit.types.wholes import is_whole
 
@@ -91,7 +92,10 @@ def _changes_kind(source: Any, target: Any) -> bool:
     if not is_numeric(source) or not is_numeric(target):
         return False
     whole = {WIDE, *types.integer_domain}
-    cases = [{int if k in whole else k for k in alternatives(each)} for each in (source, target)]
+    cases = [
+        {int if k in whole else as_member(k) if is_member(k) else k for k in alternatives(each)}
+        for each in (source, target)
+    ]
     return not cases[0] <= cases[1]
 
 

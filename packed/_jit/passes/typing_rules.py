@@ -137,7 +137,7 @@ class Rules(Merging):
             self._plan(kinds=kinds, wraps=function not in (min, max), is_reduction=True)
             return resolve(kinds)
         if not names or (function, names) == (round, ["ndigits"]):
-            operation = operation_for(function, args, self.mode)
+            operation = operation_for(function, args, self.options)
             if operation is not None and not self._wraps_in_numpy(function, args):
                 return self._ours(operation, args)
         receiver = getattr(callee, "this", None)

@@ -1,17 +1,16 @@
 """`with record.lock:`, which Numba would otherwise refuse as an unknown context manager."""
 
-import warnings
 from typing import Any
 
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from packed._core import PackedWarning
+from packed._jit.codegen.errors import Refusal
 from packed._jit.numba_compat import ir_utils, refresh_definitions
 from packed._jit.ops.atomics import enter_block, exit_block
 from packed._jit.passes.global_names import UNKNOWN, evaluate, used_names
 from packed._jit.passes.statements import operation_called, untyped_call
-from packed._jit.passes.try_reading import enter_try, leave_try
+from packed._jit.passes.try_reading import enter_try
 from packed._jit.types.invocables import Emitter, Operation
 
 
@@ -38,15 +37,14 @@ def _call(scope: Any, loc: Any, step: Emitter, entry: Any) -> list[Any]:
     return untyped_call(scope, loc, Operation(step, entry.begin), [entry.contextmanager])
 
 
-def _ignore_try(func_ir: Any, block: Any) -> None:
+def _refuse_try(func_ir: Any, block: Any) -> None:
     """Numba takes its own `with` blocks out of the function, and runs no handler within them."""
     emit = getattr(operation_called(func_ir, block.body[min(1, len(block.body) - 1)]), "emit", None)
     if emit is enter_try:
-        block.body = func_ir.blocks[block.terminator.falsebr].body
-        message = "a `try` within one of Numba's `with` blocks catches nothing: put it outside"
-        warnings.warn_explicit(message, PackedWarning, block.loc.filename, block.loc.line)
-    elif emit is leave_try:
-        del block.body[:2]
+        raise Refusal(
+            "a `try` within one of Numba's `with` blocks would catch nothing: put it outside, "
+            "or in a function that the block calls"
+        ).at(block.loc)
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -66,7 +64,7 @@ class ExpandLockBlocks(FunctionPass):
             label, entered = pending.popitem()
             block, body = func_ir.blocks[label], []
             if None in entered:
-                _ignore_try(func_ir, block)
+                _refuse_try(func_ir, block)
             for index, statement in enumerate(block.body):
                 where = (block.scope, statement.loc)
                 if isinstance(statement, ir.EnterWith):

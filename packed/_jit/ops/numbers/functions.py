@@ -137,7 +137,7 @@ def _on_floats(function: Any) -> Callable[..., Value]:
         result = call_numba(code, function, *values)
         if result.type == plain(kind):
             result = Value(kind, result.ll)
-        if not code.options.exact or function in (*_NEVER_RAISING, *_TESTS):
+        if not code.options.exact_floats or function in (*_NEVER_RAISING, *_TESTS):
             return result
         if function is math.pow:
             result = Value(kind, reals.library_power(code, *numbers))

@@ -88,12 +88,14 @@ def to_integer(code: Code, number: Any) -> Value:
     code.require(test(code, number, "==", number), ValueError, "cannot convert NaN to integer")
     inside = test(code, number, ">=", -(2.0**63)), test(code, number, "<", 2.0**63)
     require_room(code, code.builder.and_(*inside))
+    if code.options.fastmath:  # LLVM may have dropped the test for a NaN
+        return Value(types.int64, low_bits(code, number))
     return Value(types.int64, code.builder.fptosi(number, WORD))
 
 
 def library_power(code: Code, base: Any, exponent: Any) -> Any:
     """LLVM turns some powers into other operations, which may round the other way."""
-    if not code.options.exact or base.type != DOUBLE:
+    if not code.options.exact_floats or base.type != DOUBLE:
         return intrinsic(code, "pow", base, exponent)
     kind = ir.FunctionType(DOUBLE, [DOUBLE, DOUBLE])
     function = cgutils.get_or_insert_function(code.builder.module, kind, "pow")
@@ -133,11 +135,11 @@ def power(code: Code, left: Value, right: Value) -> Value:
         is_pole = builder.and_(test(code, base, "==", 0), is_negative)
         message = "zero cannot be raised to a negative power"
         code.require(builder.not_(is_pole), ZeroDivisionError, message)
-    if count is not None and abs(count) <= _MOST_MULTIPLIED and not code.options.exact:
+    if count is not None and abs(count) <= _MOST_MULTIPLIED and not code.options.exact_floats:
         product = _multiplied(code, base, abs(count))
         return Value(kind, builder.fdiv(base.type(1), product) if count < 0 else product)
     result = library_power(code, base, exponent)
-    if code.options.exact:
+    if code.options.exact_floats:
         require_domain(code, result, [base, exponent], test(code, base, "!=", 0))
     return Value(kind, result)
 

@@ -1,0 +1,70 @@
+"""Comparing compiled code with the interpreter, through the public API alone."""
+
+import copy
+import os
+import textwrap
+
+import pytest
+
+import packed
+
+
+class Disagreement(AssertionError):
+    """Compiled code did not do what the interpreter does."""
+
+
+# Only a disagreement counts, so a test that is itself broken still fails.
+awaits_new_compiler = pytest.mark.xfail(
+    strict=True, raises=Disagreement, reason="compiled code differs from Python here"
+)
+
+_PRELUDE = """\
+import sys
+
+import packed
+
+
+def interpreted(function=None, **options):
+    return function or interpreted
+
+
+jit = packed.jit if sys.argv[1] == "compiled" else interpreted
+"""
+# Freed memory is overwritten, so that a use of it shows without a sanitizer too.
+_SCRIBBLING = {"PYTHONMALLOC": os.environ.get("PYTHONMALLOC", "debug")}
+
+
+def require_same(actual, expected):
+    if actual != expected:
+        raise Disagreement(f"compiled gave {actual!r}, and Python gives {expected!r}")
+
+
+def outcome(function, *arguments):
+    """The result, or else the class of the exception."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        return type(error)
+
+
+def same_outcome(function, *arguments, **options):
+    """Runs a function both ways, on copies; gives the outcome once it and the arguments match."""
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    expected = outcome(function, *theirs)
+    require_same((outcome(packed.jit(**options)(function), *ours), ours), (expected, theirs))
+    return expected
+
+
+def same_output(run_script, source, **environment):
+    """Runs a program in fresh processes, where `jit` first does nothing and then compiles.
+
+    Gives what it printed, once that is the same.
+    """
+    program, environment = _PRELUDE + textwrap.dedent(source), _SCRIBBLING | environment
+    expected = run_script(program, "interpreted", **environment)
+    assert expected.returncode == 0, expected.stderr
+    actual = run_script(program, "compiled", **environment)
+    if actual.returncode:
+        raise Disagreement(f"compiled, it ended with status {actual.returncode}:\n{actual.stderr}")
+    require_same(actual.stdout, expected.stdout)
+    return expected.stdout.strip()

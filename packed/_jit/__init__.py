@@ -23,6 +23,7 @@ def _install() -> None:
         iteration,
         logical,
     )
+    from packed._jit.optimiser import vector_maths
     from packed._jit.passes import (
         dead_code,
         global_names,
@@ -38,7 +39,7 @@ def _install() -> None:
     views.read_linked = construction.read_linked
     calls.helper_dispatcher = dispatcher.helper_dispatcher
     fingerprints.elements_named_in = global_names.elements_named_in
-    for module in (involvement, dead_code, reading, super_opcode, truth_opcode):
+    for module in (involvement, dead_code, reading, super_opcode, truth_opcode, vector_maths):
         module.install()
     for name, address in BRIDGE.items():
         if name.startswith("packed_"):

@@ -5,7 +5,7 @@ from typing import Any
 
 from numba.core import cgutils, types
 
-from packed._jit.codegen.emit import NULL, Code, Value
+from packed._jit.codegen.emit import NULL, Code, Effect, Value
 from packed._jit.codegen.errors import Refusal
 from packed._jit.types.copies import retained
 from packed._jit.types.invocables import call_numba
@@ -29,6 +29,7 @@ def _call_python(code: Code, function: Any, kind: Any, *args: Value) -> Value:
     for arg in args:
         if anchors(arg.type):
             raise Refusal(f"{arg.type} cannot be printed or formatted here: use its fields")
+    code.note(Effect.RUNS_PYTHON)
     if code.dry:
         return code.zero(kind)
     context, builder = code.context, code.builder

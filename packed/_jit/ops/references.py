@@ -370,10 +370,7 @@ def same_objects(code: Code, left: Value, right: Value) -> Any:
     builder, pointers = code.builder, [code.get(each, "object") for each in (left, right)]
     same = code.variable(code.compare(pointers[0], "==", pointers[1]))
     with code.unless(builder.not_(builder.and_(*(is_view(code, each) for each in pointers)))):
-        places = [
-            succeeded(code, code.call("resolve", POINTER, each, 0, reads_only=True))
-            for each in pointers
-        ]
+        places = [succeeded(code, code.call("resolve", POINTER, each, 0)) for each in pointers]
         first, second = (class_of(code, each) for each in pointers)
         is_kin = code.compare(first, "==", second)
         builder.store(builder.and_(is_kin, code.compare(places[0], "==", places[1])), same)

@@ -36,6 +36,11 @@ def available(features: str) -> dict[tuple[str, str], dict[int, str]]:
     return found
 
 
+def install() -> None:
+    """Makes every form linkable, for code that comes from a cache and is not optimised again."""
+    available(",".join(feature for _, feature, _ in _INSTRUCTION_SETS))
+
+
 def covers(call: Instruction) -> bool:
     return '"vector-function-abi-variant"' in call.text
 

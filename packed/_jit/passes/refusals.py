@@ -47,6 +47,16 @@ def _probes_a_variant(state: Any, node: Any) -> bool:
     return function is resolve_hasattr and is_ours(kinds[0]) and len(alternatives(kinds[0])) > 1
 
 
+def _indexes_flat(state: Any, statement: Any) -> bool:
+    """Numba neither checks such an index, nor counts a negative one from the end."""
+    node = statement.value if isinstance(statement, ir.Assign) else statement
+    is_read = getattr(node, "op", None) in ("getitem", "static_getitem")
+    if not is_read and not isinstance(node, ir.SetItem | ir.StaticSetItem):
+        return False
+    indexed = node.value if is_read else node.target
+    return isinstance(state.typemap[indexed.name], types.NumpyFlatType)
+
+
 def _reason(state: Any, statement: Any) -> str | None:
     for variable in _passed_to_python(state, statement):
         if anchors(kind := state.typemap[variable.name]):
@@ -55,6 +65,8 @@ def _reason(state: Any, statement: Any) -> str | None:
         return "an iterator over a container cannot be returned: return the container"
     if isinstance(statement, ir.Return) and _holds(Closure, state.typemap[statement.value.name]):
         return "a lambda or nested function cannot be returned: call it where it is made"
+    if state.flags.boundscheck and _indexes_flat(state, statement):
+        return "an index into `flat` cannot be checked: index the array, or its `reshape(-1)`"
     if not isinstance(statement, ir.Assign):
         return None
     kind = state.typemap[statement.target.name]

@@ -56,7 +56,8 @@ class Referenced(Position):
         found = code.variable(code.at(code.at(record, BRIDGE["record.bytes"]), offset))
         is_direct = FALSE if self.is_guarded else code.builder.not_(is_view(code, record))
         with code.unless(is_direct):
-            resolved = call_rarely(code, "resolve", POINTER, record, offset, reads_only=True)
+            # Not `reads_only`: a pin counts a reference, which LLVM would then overwrite.
+            resolved = call_rarely(code, "resolve", POINTER, record, offset)
             code.builder.store(succeeded(code, resolved), found)
         return code.builder.load(found)
 

@@ -53,6 +53,9 @@ class ObjectArguments(DispatcherBase):
         self._settled: dict[Kinds, Kinds] = {}
         self._declared: dict[int, Any] = {}
         super().__init__(*args)
+        self.read_parameters()
+
+    def read_parameters(self) -> None:
         self._parameters = list(python_signature(self).parameters.values())
 
     def forget_argument_types(self) -> None:

@@ -38,6 +38,7 @@ from packed._jit.passes.lowering import LowerWithHandlers
 from packed._jit.passes.parallel import RaiseParallelFaults, RefuseLostAssignments
 from packed._jit.passes.post_lowering import classes_within
 from packed._jit.passes.with_blocks import ExpandLockBlocks
+from packed._jit.pickling import FunctionPickling
 from packed._jit.types.base import mentions_ours
 from packed._jit.types.invocables import current_flags, is_packed_jit, options_in
 from packed._jit.types.members import with_flags
@@ -157,7 +158,7 @@ class _Cache(FunctionCache):
 QuickCall: Any = _core.bridge["QuickCall"]
 
 
-class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
+class Dispatcher(QuickCall, FunctionPickling, ObjectArguments, FreshDispatcher):
     def __init__(
         self,
         function: FunctionType,
@@ -208,8 +209,20 @@ class Dispatcher(QuickCall, ObjectArguments, FreshDispatcher):
         takes_ours = any(mentions_ours(kind) for kinds in self.overloads for kind in kinds)
         return None if takes_ours else super().get_function_type()
 
-    def extra_state(self) -> dict[str, Any]:
-        return self.mode._asdict()
+    def settings(self) -> tuple[list[Any], dict[str, Any]]:
+        """Without `cache`, which needs the source file, and a worker may have none."""
+        options = {**self.targetoptions, **self.mode._asdict(), "locals": self.locals}
+        if isinstance(inline := options.get("inline"), functools.partial):
+            options["inline"] = inline.args[1]
+        return [] if self.can_compile else self.nopython_signatures, options
+
+    def arrive(self, signatures: list[Any]) -> None:
+        functools.update_wrapper(self, self.py_func)
+        self.start_afresh([])
+        self.read_parameters()
+        self.shares_code = True
+        if signatures:
+            self.compile_only(signatures)
 
 
 def _as_helper(function: FunctionType) -> FunctionType:
@@ -245,7 +258,10 @@ def helper_dispatcher(function: FunctionType, options: Options) -> Dispatcher:
 def _is_inlined(mode: Mode, wish: Any, *call: Any, boundscheck: bool = False) -> bool:
     """Inlined code takes its caller's mode, so it stays a call where it would lose its own."""
     flags = current_flags()
-    keeps_mode = is_packed_jit(flags) and (flags.mode, flags.boundscheck) == (mode, boundscheck)
+    keeps_mode = is_packed_jit(flags) and (flags.mode, bool(flags.boundscheck)) == (
+        mode,
+        boundscheck,
+    )
     return keeps_mode and (wish == "always" or bool(wish(*call)))
 
 

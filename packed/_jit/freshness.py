@@ -25,6 +25,10 @@ _VERSIONS_KEPT = 8
 _assumed: Facts = {}
 # Another thread may still be running it, and Numba never frees machine code anyway.
 _old_code: list[Any] = []
+# The latest code of unpickled functions. A survey keeps alive what its key names by address.
+_shared: collections.deque[tuple[object, "FreshDispatcher", Survey, Any]] = collections.deque(
+    maxlen=64
+)
 
 
 def _is_same(one: object, other: object) -> bool:
@@ -73,11 +77,13 @@ class FreshDispatcher(DispatcherBase):
     """A helper's is never called from Python, so it has no survey and `follows_changes` is off."""
 
     follows_changes = False
+    shares_code = False
     survey: Survey | None = None
 
     def start_following(self) -> None:
         self.follows_changes = True
         self._roots: dict[int, object] = {}
+        self._donors: list[FreshDispatcher] = []
         self._versions: collections.deque[Any] = collections.deque(maxlen=_VERSIONS_KEPT)
         _teach_autoreload()
 
@@ -153,11 +159,29 @@ class FreshDispatcher(DispatcherBase):
             self._roots.update({id(root): root for kind in kinds for root in _roots_in(kind)})
             try:
                 with self._surveyed():
-                    return super().compile(signature)
+                    return self._compile_or_share(signature, kinds)
             except errors.TypingError:
                 if calls.in_progress or (entry := self._compile_with_constants(signature)) is None:
                     raise
                 return entry
+
+    def _compile_or_share(self, signature: Any, kinds: tuple[Any, ...]) -> Any:
+        """Each task brings a worker a new copy of the function, so equal copies share code."""
+        if not self.shares_code:
+            return super().compile(signature)
+        assert self.survey is not None
+        outline = self.survey.outline(self.py_func)
+        key = (outline, kinds, signature, self.targetoptions, self.own_options, self.locals)
+        for earlier, donor, _, result in _shared:
+            if earlier == key:
+                self._donors.append(donor)  # Numba forgets code once its first dispatcher has gone
+                self.add_overload(result)
+                return result.entry_point
+        entry = super().compile(signature)
+        # An `objmode` block goes on reading the globals of the copy that it was compiled for.
+        if not self.overloads[kinds].lifted:
+            _shared.append((key, self, self.survey, self.overloads[kinds]))
+        return entry
 
     def _compile_with_constants(self, signature: Any) -> Any:
         """A value that changes may be needed while compiling, as the index of a tuple is."""

@@ -423,10 +423,6 @@ class DispatcherBase(CPUDispatcher):
         """Called when Numba drops the compiled code."""
         raise NotImplementedError
 
-    def extra_state(self) -> dict[str, Any]:
-        """The constructor's keyword arguments, for pickles."""
-        raise NotImplementedError
-
     def entry_for(self, args: tuple[Any, ...]) -> Any:
         """The code for arguments that match none so far, with `OmittedArg` for each default."""
         # Numba loads extensions before it locks, and another thread would find them half loaded.
@@ -440,9 +436,6 @@ class DispatcherBase(CPUDispatcher):
         self.forget_entries()
         super()._reset_overloads()
 
-    def _reduce_states(self) -> dict[str, Any]:
-        return {**super()._reduce_states(), **self.extra_state()}
-
     @classmethod
     def _rebuild(
         cls,
@@ -454,6 +447,7 @@ class DispatcherBase(CPUDispatcher):
         sigs: list[Any],
         **extra: Any,
     ) -> Any:
+        """Opens the pickles of formats 1 and 2, which Numba wrote."""
         if uuid in cls._memo:
             return cls._memo[uuid]
         self = cls(py_func, locals, targetoptions, **extra)

@@ -93,6 +93,32 @@ class Survey:
         reads_copies = any(slot.copy.cell_contents is not None for slot in self.slots)
         return BRIDGE["Watches"]((*specs, *self._watches), reads_copies)
 
+    def outline(self, root: FunctionType) -> object:
+        """The facts in a form that is equal for two copies of a function that would compile alike.
+
+        Functions and namespaces are numbered as they appear, and other objects go by address.
+        """
+        numbers: dict[int, int] = {}
+
+        def number(thing: object) -> int:
+            return numbers.setdefault(id(thing), len(numbers))
+
+        def form(value: Any) -> object:
+            if type(value) in (int, float, complex, str, bytes):
+                return repr(value)
+            if isinstance(value, CodeType):
+                return value
+            if isinstance(value, FunctionType) and (id(value), "code") in self.facts:
+                return number(value)
+            if options_of(value) is not None:
+                return form(value.py_func), value.settings()
+            if type(value) in (tuple, property, staticmethod, classmethod):
+                return [*map(form, _parts_of(value))], type(value)
+            return "at", id(value)
+
+        facts = self.facts.items()
+        return form(root), [(number(owner), name, form(v)) for (_, name), (owner, v) in facts]
+
     def _read_attributes(self, owner: Any, names: Mapping[Any, Any], description: str) -> None:
         is_class = isinstance(owner, type)
         for name in [each for each in list(names) if isinstance(each, str)]:

@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 import textwrap
-import zlib
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import sampling
 
 THOROUGH_FACTOR = 25
 QUICK_EXAMPLES = 60
@@ -36,13 +37,32 @@ def pytest_addoption(parser):
         type=int,
         default=1,
         metavar="N",
-        help="run a fixed one in N of the tests that are marked `compiled`",
+        help="run one in N of the tests that are marked `compiled`",
+    )
+    parser.addoption(
+        "--sample-seed", help="which sample to run; by default, a digest of the source files"
     )
 
 
 def pytest_configure(config):
     chosen = (name for name in ("thorough", "brief") if config.getoption(name))
     settings.load_profile(next(chosen, "quick"))
+    if hasattr(config, "workerinput"):
+        config.option.sample_seed = config.workerinput["sample_seed"]
+    elif config.option.sample_compiled > 1 and config.option.sample_seed is None:
+        config.option.sample_seed = sampling.seed_of(config.rootpath)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node):
+    """xdist's workers must all collect the same tests, even if a file is saved as they start."""
+    node.workerinput["sample_seed"] = node.config.option.sample_seed
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if (step := config.option.sample_compiled) > 1:
+        options = f"--sample-compiled={step} --sample-seed={config.option.sample_seed}"
+        terminalreporter.write_line(f"To repeat this sample of the compiled tests: {options}")
 
 
 def is_wanted(item):
@@ -50,7 +70,8 @@ def is_wanted(item):
         if item.get_closest_marker(slow):
             return item.config.getoption(f"--{slow}")
     if item.get_closest_marker("compiled"):
-        return zlib.crc32(item.nodeid.encode()) % item.config.getoption("--sample-compiled") == 0
+        option = item.config.option
+        return sampling.is_chosen(item.nodeid, option.sample_seed, option.sample_compiled)
     return True
 
 

@@ -162,6 +162,15 @@ def initialise(record: object, own: int, args: tuple[Any, ...], named: dict[str,
 def discard_pages(memory: WriteableBuffer, /) -> None:
     """Gives the buffer's whole pages back to the system. What they then hold is undefined."""
 
+def all_within(values: Any, low: int, high: int, /) -> bool:
+    """For a vector of native integers, and bounds that its type holds."""
+
+def any_overflows(first: Any, sign: str, second: Any, /) -> bool:
+    """Whether "+", "-" or "*" wraps for any pair from two such vectors of one type."""
+
+def exact_sum(values: Any, /) -> tuple[int, int]:
+    """The upper and lower 64 bits of the sum of a vector of 64-bit integers."""
+
 def storage_of(part: object, /) -> object:
     """The container or free-standing record that a view, a slice or a field lies in."""
 

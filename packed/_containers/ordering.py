@@ -162,7 +162,7 @@ def _vector(values: Any, what: str) -> Any:
     import numpy as np
 
     if np.ma.is_masked(values):
-        raise ValueError(f"{what} cannot have masked entries")
+        raise ValueError(f"{what} cannot have masked entries: say what they are with filled()")
     listed = isinstance(values, Iterable) and not hasattr(values, "__array__")
     vector = np.asarray(list(values) if listed else values)
     if vector.ndim != 1:
@@ -174,7 +174,10 @@ def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
     if callable(test):
         return bytes(_stable_list(container, (bool(test(item)) for item in container), stamp))
     check_positions(test, len(container), "the mask")
-    mask = _vector(test, "a mask")
+    from packed._interop.checked.optional import OptionalArray
+
+    # A row whose test is unknown is not accepted.
+    mask = _vector(test.filled(False) if isinstance(test, OptionalArray) else test, "a mask")
     if mask.dtype.kind == "b":
         return mask
     if mask.size and (mask.dtype.kind not in "iu" or mask.min() < 0 or mask.max() > 1):

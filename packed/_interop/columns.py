@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from itertools import product
-from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +11,9 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from packed._core import AssignmentError, Field, TypeInfo
+from packed._interop.checked.array import CheckedArray, checked, plain
+from packed._interop.checked.optional import OptionalArray
+from packed._interop.checked.times import require_zone
 from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, number_dtype, put, region, typed
 from packed._interop.encoding import (
     as_lists,
@@ -22,7 +24,6 @@ from packed._interop.encoding import (
     without_nulls,
 )
 from packed._interop.importing import build, fill
-from packed._interop.in_place import watched
 from packed._interop.labels import check_positions
 from packed._interop.pep3118 import VALUE
 from packed._interop.reading import read, read_all, unchanged
@@ -38,10 +39,12 @@ from packed._interop.tree import (
     Typed,
     Where,
     is_splittable,
+    logical_in,
     new_container,
     object_array,
 )
 from packed._types.factory import number
+from packed._types.logical.times import Time
 from packed._types.memo import per_type
 from packed._types.paths import fields_by_name, optional_member, require_bytes
 from packed._types.registry import array_class
@@ -174,12 +177,14 @@ def _plain_numbers(container: Any, target: Target) -> NDArray[Any] | None:
     return typed(region(container, target.offset, field.size, is_writable), number_dtype(info))
 
 
-def read_column(container: Any, path: str, reader: FrameType | None) -> NDArray[Any]:
+def read_column(container: Any, path: str) -> NDArray[Any]:
     target = _resolve(container._info, path)
     column = _plain_numbers(container, target)
-    return watched(
-        _any_column(container, target) if column is None else column, target.label, reader
-    )
+    if column is None:
+        column = _any_column(container, target)
+    if isinstance(column, OptionalArray):
+        return column
+    return checked(column, target.label, target.field.info)
 
 
 def _any_column(container: Any, target: Target) -> NDArray[Any]:
@@ -204,7 +209,8 @@ def _any_column(container: Any, target: Target) -> NDArray[Any]:
         decoded = _decoded(present, member.info, where.selected(valid))
     values = np.zeros(column.count, decoded.dtype)
     values[valid] = decoded
-    return np.ma.MaskedArray(_read_only(values.reshape(shape)), _read_only(~valid.reshape(shape)))
+    data = checked(_read_only(values.reshape(shape)), target.label, member.info)
+    return OptionalArray(data, _read_only(~valid.reshape(shape)))
 
 
 def _every_place(container: Any, target: Target) -> Column:
@@ -278,6 +284,8 @@ def store_column(container: Any, path: str, values: object) -> None:
     if info.holds_locks:
         raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
 
+    _check_zones(values, target)
+    values = plain(values)
     if type(values) is np.ndarray and (view := _plain_numbers(container, target)) is not None:
         if (view.dtype, view.shape) == (values.dtype, values.shape):
             view[...] = values  # which costs nothing at the end of `a["x"] += n`
@@ -299,6 +307,18 @@ def store_column(container: Any, path: str, values: object) -> None:
         data = data.copy()  # it may be a view of the columns about to be written
     for start, size in parts:
         put(_view(container, target, (start, size), True), field, data[..., start : start + size])
+
+
+def _check_zones(values: object, target: Target) -> None:
+    """NumPy's times count as UTC, but a column knows whether its field has a zone."""
+    column = values.data if isinstance(values, OptionalArray) else values
+    given = column._time if isinstance(column, CheckedArray) else None
+    wanted = logical_in(target.field)
+    if given is not None and isinstance(wanted, Time) and given.dtype[0] == wanted.dtype[0]:
+        try:
+            require_zone(wanted, given.zone is not None)
+        except TypeError as error:
+            raise Where(target.label).refusal(error) from None
 
 
 def converted(numbers: Any, info: TypeInfo) -> Bytes | None:

@@ -49,7 +49,7 @@ class Conversions:
 
     @unpinning
     def _column(self, path: str) -> NDArray[Any]:
-        return _columns().read_column(self, path, sys._getframe(1).f_back)  # type: ignore[no-any-return]
+        return _columns().read_column(self, path)  # type: ignore[no-any-return]
 
     @unpinning
     def _store_column(self, path: str, values: object) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import packed
-from packed import Array, Length, PackedObject, PackedWarning, Pile, StaleViewError, i32, u8, u64
+from packed import Array, Length, PackedObject, Pile, StaleViewError, i32, u8, u64
 
 both_families = pytest.mark.parametrize("family", [Array, Pile])
 
@@ -76,14 +76,16 @@ def test_directions_that_do_not_fit_are_refused():
         ('rows[:1]["wide"] -= 1', True),
     ],
 )
-def test_a_column_updated_in_place_warns_if_it_wraps(family, statement, wraps, recwarn):
+def test_a_column_updated_in_place_raises_if_it_would_wrap(family, statement, wraps):
     rows = family[Row]([(2, "", 0), (250, "", 2**64 - 2)])
     twin = np.array(rows)
-    exec(statement, {"rows": twin, "np": np})
-    exec(statement, {"rows": rows, "np": np})
-    assert [warning.category for warning in recwarn] == [PackedWarning] * wraps
+    if wraps:
+        with pytest.raises(OverflowError, match=r"Row\.(a|wide)"):
+            exec(statement, {"rows": rows, "np": np})
+    else:
+        exec(statement, {"rows": twin, "np": np})
+        exec(statement, {"rows": rows, "np": np})
     assert np.array(rows).tolist() == twin.tolist()
-    assert type(rows["a"]) is np.ndarray
     rows.append(Row())  # nothing is still exported
 
 

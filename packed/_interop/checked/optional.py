@@ -1,0 +1,153 @@
+"""The masked array that a column of an optional field is."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.ma import MaskedArray
+
+from packed._interop.checked.arithmetic import EXACT
+from packed._interop.checked.array import CheckedArray, plain, takes_ufuncs
+from packed._interop.checked.ranges import Values
+
+_ARITHMETIC = {
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply},
+    **{"floordiv": np.floor_divide, "pow": np.power},
+}
+_COMPARISONS = {
+    **{"eq": np.equal, "ne": np.not_equal, "lt": np.less, "le": np.less_equal},
+    **{"gt": np.greater, "ge": np.greater_equal},
+}
+# Each with the value of a side that leaves the result to the other side.
+_CONNECTIVES: dict[np.ufunc, bool] = {
+    **dict.fromkeys((np.bitwise_and, np.logical_and), True),
+    **dict.fromkeys((np.bitwise_or, np.logical_or), False),
+}
+_LOGIC = (*_CONNECTIVES, np.invert, np.logical_not, np.bitwise_xor, np.logical_xor)
+
+
+class OptionalArray(MaskedArray[Any, Any]):
+    """A masked array in which what is masked stands for None.
+
+    `==` and `!=` give Python's answers. Other comparisons are masked where a side is, and `&` and
+    `|` then follow three-valued logic. Arithmetic is checked as a `CheckedArray`'s is.
+    """
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        outs = options.pop("out", ())
+        if any(map(takes_ufuncs, (*inputs, *outs))):
+            return NotImplemented
+        is_checked = ufunc in EXACT and self.dtype.kind in "iumM"
+        is_ours = is_checked or ufunc in _LOGIC or ufunc in _COMPARISONS.values()
+        if is_ours and method == "__call__" and not ufunc.signature and "where" not in options:
+            result = _elementwise(ufunc, inputs, options)
+            return _copied_to(outs, result) if outs else result
+        # NumPy's own way keeps a mask only through an elementwise call.
+        has_mask = method == "__call__" and not ufunc.signature and not is_checked
+        convert = _as_masked if has_mask else _data
+        if outs:
+            options["out"] = tuple(map(convert, outs))
+        if "where" in options:
+            options["where"] = _data(options["where"])
+        result = getattr(ufunc, method)(*map(convert, inputs), **options)
+        if len(outs) == 1:
+            return outs[0]
+        return result.view(OptionalArray) if type(result) is MaskedArray else result
+
+    def min(self, *args: Any, **kwargs: Any) -> Any:
+        return self._adopted(super().min(*args, **kwargs))
+
+    def max(self, *args: Any, **kwargs: Any) -> Any:
+        return self._adopted(super().max(*args, **kwargs))
+
+    def tolist(self, fill_value: Any = None) -> Any:
+        has_zone = isinstance(self.data, CheckedArray) and self.data._zone is not None
+        source = MaskedArray(self.data.astype(object), self.mask) if has_zone else self
+        return MaskedArray.tolist(source, fill_value)
+
+    def _adopted(self, result: object) -> Any:
+        data = self.data
+        return data._adopted(result) if isinstance(data, CheckedArray) else result
+
+    def __reduce__(self) -> Any:
+        return MaskedArray(plain(self.data), self.mask, fill_value=self.fill_value).__reduce__()
+
+
+def _as_masked(value: Any) -> Any:
+    return value.view(MaskedArray) if isinstance(value, OptionalArray) else value
+
+
+def _data(value: Any) -> Any:
+    return value.data if isinstance(value, MaskedArray) else value
+
+
+def _mask(value: object) -> Any:
+    return np.ma.getmaskarray(value) if isinstance(value, MaskedArray) else np.bool_(value is None)
+
+
+def _elementwise(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    data, masks = list(map(_data, inputs)), list(map(_mask, inputs))
+    missing = functools.reduce(operator.or_, masks)
+    if ufunc is np.equal or ufunc is np.not_equal:
+        same = masks[0] & masks[1]
+        if not any(each is None or each is np.ma.masked for each in inputs):
+            same = same | ((data[0] == data[1]) & ~missing)
+        return same if ufunc is np.equal else ~same
+    if ufunc in _CONNECTIVES and all(np.asarray(each).dtype == bool for each in data):
+        neutral = _CONNECTIVES[ufunc]
+        sides = (x | m if neutral else x & ~m for x, m in zip(data, masks, strict=True))
+        truth = ufunc(*sides)
+        return _masked(truth, missing & (truth == neutral))
+    try:
+        results = ufunc(*data, **options)
+    except (ArithmeticError, TypeError, ValueError):  # perhaps only for what the mask hides
+        results = ufunc(*data, **options, where=~missing, out=(None,) * ufunc.nout)
+        for result in results if ufunc.nout > 1 else (results,):
+            np.copyto(plain(result), np.zeros((), result.dtype), where=missing)
+    if ufunc.nout > 1:
+        return tuple(_masked(result, missing) for result in results)
+    return _masked(results, missing)
+
+
+def _masked(values: Values, missing: Values) -> Any:
+    if not np.ndim(values):
+        return np.ma.masked if missing else values
+    if values.dtype == bool:  # what ignores the mask, as an index does, then selects no None
+        values &= ~missing
+    return OptionalArray(values, np.broadcast_to(missing, values.shape).copy())
+
+
+def _copied_to(outs: Sequence[Any], result: Any) -> Any:
+    results = result if len(outs) > 1 else (result,)
+    for out, values in zip(outs, results, strict=True):
+        if not isinstance(out, MaskedArray | None) and np.ma.is_masked(values):
+            raise ValueError("an array without a mask cannot hold None: use filled() first")
+    for out, values in zip(outs, results, strict=True):
+        if out is not None:
+            np.copyto(_data(out), _data(values), where=~_mask(values))
+        if isinstance(out, MaskedArray):
+            np.copyto(plain(out.data), np.zeros((), out.dtype), where=_mask(values))
+            out.unshare_mask().mask = _mask(values)
+    given = tuple(new if out is None else out for out, new in zip(outs, results, strict=True))
+    return given if len(given) > 1 else given[0]
+
+
+def _operator(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
+    """`MaskedArray` computes past its ufuncs, and with the values that its mask hides."""
+
+    def method(self: OptionalArray, other: object) -> Any:
+        if takes_ufuncs(other) or (ufunc in EXACT and self.dtype.kind not in "iumM"):
+            return getattr(MaskedArray, name)(self, other)
+        return ufunc(other, self) if is_reflected else ufunc(self, other)
+
+    return method
+
+
+for _name, _ufunc in (_ARITHMETIC | _COMPARISONS).items():
+    setattr(OptionalArray, f"__{_name}__", _operator(f"__{_name}__", _ufunc))
+for _name, _ufunc in _ARITHMETIC.items():
+    setattr(OptionalArray, f"__r{_name}__", _operator(f"__r{_name}__", _ufunc, True))

@@ -1,0 +1,97 @@
+"""Columns of optional fields: masks, None, and arithmetic on what is present."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import packed
+from interop_samples import both_containers
+from packed import PackedObject, Pile, f64, u8
+
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
+
+
+class Person(PackedObject):
+    id: u8
+    age: u8 | None
+    mass: f64 | None
+    name: packed.text | None
+
+
+def people(kind=Pile):
+    return kind[Person]([(0, 5, 1.0, "a"), (1, None, None, None), (2, 250, 4.0, "")])
+
+
+@both_containers
+@pytest.mark.parametrize(
+    ("test", "ids"),
+    [
+        ('a["age"] > 10', [2]),
+        ('a["age"] < 10', [0]),
+        ('10 > a["age"]', [0]),
+        ('~(a["age"] > 10)', [0]),
+        ('a["age"] == 0', []),
+        ('a["age"] != 5', [1, 2]),
+        ('a["age"] == None', [1]),
+        ('a["age"] == a["age"]', [0, 1, 2]),
+        ('a["id"] != a["age"]', [0, 1, 2]),
+        ('a["id"] <= a["age"]', [0, 2]),
+        ('a["mass"] * 2 < 3', [0]),
+        ('a["name"] == ""', [2]),
+        ('a["name"] != "a"', [1, 2]),
+        ('a["name"] < "b"', [0, 2]),
+        ('(a["age"] > 10) | (a["id"] == 1)', [1, 2]),
+        ('(a["id"] < 2) & (a["age"] < 10)', [0]),
+    ],
+)
+def test_a_comparison_selects_rows(kind, test, ids):
+    a = people(kind)
+    mask = eval(test)
+    assert a.filter(mask)["id"].tolist() == a["id"][mask].tolist() == ids
+    a.keep(mask)
+    assert [person.id for person in a] == ids
+
+
+def test_and_and_or_have_three_values():
+    pairs = list(itertools.product([True, False, None], repeat=2))
+    rows = Pile[packed.record_class("Pair", {"p": bool | None, "q": bool | None})](pairs)
+    p, q = rows["p"], rows["q"]
+    assert (p & q).tolist() == [True, False, None, False, False, False, None, False, None]
+    assert (p | q).tolist() == [True, True, True, True, False, None, True, None, None]
+    both = p & True
+    both &= q
+    assert both.tolist() == (p & q).tolist()
+    plain = np.ones(9, bool)
+    with pytest.raises(ValueError, match="filled"):
+        plain &= p
+    assert plain.all()
+
+
+def test_another_masked_array_is_not_a_mask():
+    with pytest.raises(ValueError, match="filled"):
+        people().filter(np.ma.array([True] * 3, mask=[0, 1, 0]))
+
+
+@both_containers
+def test_arithmetic_is_checked_where_there_are_values(kind):
+    a = people(kind)
+    age = a["age"]
+    assert isinstance(age, np.ma.MaskedArray)
+    assert (age - 5).tolist() == np.subtract(age, 5).tolist() == [0, None, 245]
+    assert (250 // age).tolist() == [50, None, 1] and (250 % age).tolist() == [0, None, 0]
+    assert (age / 5).tolist() == [1, None, 50] and np.sqrt(a["mass"]).tolist() == [1, None, 2]
+    assert (age.sum(), age.mean(), age.min(), age.max() + 10) == (255, 127.5, 5, 260)
+    assert age.std() == 122.5 and np.ma.median(age) == 127.5 and age.count() == 2
+    for wrapping in ("age + 10", "np.add(age, 10)", "-age", "1 - age", "age.filled(0) * 2"):
+        with pytest.raises(OverflowError, match=r"Person\.age"):
+            eval(wrapping)
+    a["age"] = age + 5
+    assert [person.age for person in a] == [10, None, 255]
+
+
+def test_other_libraries_see_the_missing_values():
+    pd, pa = pytest.importorskip("pandas"), pytest.importorskip("pyarrow")
+    age = people()["age"]
+    assert pa.array(age).to_pylist() == [5, None, 250]
+    assert pd.Series(age).isna().tolist() == [False, True, False]

@@ -3,6 +3,7 @@
 
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 # For pytest or the benchmarks: make test ARGS="-k lock"
 ARGS ?=
 
@@ -23,7 +24,7 @@ C_WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializer
 PYTHON_HEADERS = $(shell "$(BIN)/python" -c "import sysconfig; print(sysconfig.get_path('include'))")
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
-.PHONY: help demo test test-thorough test-all test-package test-released test-arm \
+.PHONY: help demo test test-thorough test-all test-lowest test-package test-released test-arm \
 	test-windows sanitize lint format bench bench-c develop clean
 .DELETE_ON_ERROR:
 
@@ -41,6 +42,10 @@ test-thorough: $(EXTENSION) $(TEST_TOOLS) ## Run the tests, with many more gener
 
 test-all: ## Run the tests on each of Python 3.11 to 3.15 and 3.14t that is on PATH
 	@MAKE="$(MAKE)" sh scripts/test_all.sh
+
+test-lowest: ## Run the interop, field and ffi tests on the lowest versions that are allowed
+	@$(MAKE) --no-print-directory VENV="$(LOWEST)" $(addprefix $(LOWEST)/.,lowest group-test extension)
+	"$(abspath $(LOWEST))/bin/python" -m pytest -q tests/interop tests/fields tests/ffi $(ARGS)
 
 test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL, and use each
 	$(PYTEST) -n 0 --packaging tests/project/test_packaging.py $(ARGS)
@@ -106,6 +111,11 @@ $(VENV)/.optional: pyproject.toml $(VENV)/.created
 	@echo "Installing the optional packages that have wheels for this Python"
 	@"$(BIN)/python" scripts/install_optional.py
 	@touch $@
+
+$(VENV)/.lowest: pyproject.toml scripts/lowest_requirements.py $(VENV)/.created
+	@echo "Installing the lowest versions that pyproject.toml allows"
+	@"$(BIN)/python" scripts/lowest_requirements.py > $@
+	@$(INSTALL) --only-binary=:all: --requirement $@
 
 $(EXTENSION): $(C_SOURCES) $(C_HEADERS) setup.py pyproject.toml $(VENV)/.created
 	@echo "Building the extension"

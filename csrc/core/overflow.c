@@ -8,24 +8,33 @@
 #else
 #define WIDEST_VECTORS
 #endif
+#if defined(__GNUC__) && !defined(__clang__)
+#define UNROLLED _Pragma("GCC unroll 4")
+#else
+#define UNROLLED
+#endif
 
-/* Each loop is built for adjacent values, which vectorises, and for any stride. None leaves early,
- * since the usual answer takes every value. */
-#define DEFINE_SCAN(name, ctype, flag, test)                                                       \
-    static inline bool name##_by(pk_lane first, pk_lane second, int64_t count, ctype low,          \
-                                 ctype width)                                                      \
+/* Runs `test` on each pair `a`, `b`, and finds whether it ever sets a bit of `mask`. No loop leaves
+ * early, since the usual answer takes every value. */
+#define DEFINE_LOOP(name, ctype, flag, mask, test)                                                 \
+    static inline bool name(pk_lane first, pk_lane second, int64_t count, ctype low, ctype width)  \
     {                                                                                              \
         flag found = 0;                                                                            \
-        for (int64_t i = 0; i < count; i++) {                                                      \
+        UNROLLED for (int64_t i = 0; i < count; i++)                                               \
+        {                                                                                          \
             ctype a, b;                                                                            \
             memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
             memcpy(&b, pk_lane_at(second, i), sizeof b);                                           \
             found |= (flag)(test);                                                                 \
         }                                                                                          \
-        return found != 0;                                                                         \
-    }                                                                                              \
-    WIDEST_VECTORS static bool name(pk_lane first, pk_lane second, int64_t count, uint64_t low, \
-                                       uint64_t width)                                             \
+        return (found & (mask)) != 0;                                                              \
+    }
+
+/* Builds the loop twice: for adjacent values, where it vectorises, and for any stride. */
+#define DEFINE_SCAN(name, ctype, flag, mask, test)                                                 \
+    DEFINE_LOOP(name##_by, ctype, flag, mask, test)                                                \
+    WIDEST_VECTORS static bool name(pk_lane first, pk_lane second, int64_t count, uint64_t low,    \
+                                    uint64_t width)                                                \
     {                                                                                              \
         const int64_t size = sizeof(ctype);                                                        \
         return first.stride == size && second.stride == size                                       \
@@ -35,19 +44,23 @@
     }
 
 #define TOP_BIT(bits) ((uint##bits##_t)1 << (bits - 1))
-#define DEFINE_WRAPPING_SCAN(name, bits, test)                                                     \
-    DEFINE_SCAN(name##bits, uint##bits##_t, uint##bits##_t, test)
+/* The top bit of each test is a carry, a borrow, or a sign that is wrong. */
+#define DEFINE_CARRY_SCAN(name, bits, test)                                                        \
+    DEFINE_SCAN(name##bits, uint##bits##_t, uint##bits##_t, TOP_BIT(bits), test)
 #define DEFINE_SCANS(bits)                                                                         \
-    DEFINE_WRAPPING_SCAN(outside, bits, -((uint##bits##_t)(a - low) > width))                      \
-    DEFINE_WRAPPING_SCAN(add_u, bits, -((uint##bits##_t)(a + b) < a))                              \
-    DEFINE_WRAPPING_SCAN(add_i, bits, (a ^ (a + b)) & (b ^ (a + b)) & TOP_BIT(bits))               \
-    DEFINE_WRAPPING_SCAN(subtract_u, bits, -(a < b))                                               \
-    DEFINE_WRAPPING_SCAN(subtract_i, bits, (a ^ b) & (a ^ (a - b)) & TOP_BIT(bits))
+    DEFINE_CARRY_SCAN(beyond, bits, (a - low) | (width - (a - low)))                               \
+    DEFINE_CARRY_SCAN(among, bits, ~((a - low) | (width - (a - low))))                             \
+    DEFINE_CARRY_SCAN(add_u, bits, (a & b) | ((a | b) & ~(a + b)))                                 \
+    DEFINE_CARRY_SCAN(add_i, bits, (a ^ (a + b)) & (b ^ (a + b)))                                  \
+    DEFINE_CARRY_SCAN(subtract_u, bits, (~a & b) | (~(a ^ b) & (a - b)))                           \
+    DEFINE_CARRY_SCAN(subtract_i, bits, (a ^ b) & (a ^ (a - b)))                                   \
+    DEFINE_SCAN(either_large##bits, uint##bits##_t, uint##bits##_t, ~(uint64_t)width,              \
+                (a - low) | (b - low))
 #define DEFINE_PRODUCT_SCANS(bits, twice)                                                          \
-    DEFINE_SCAN(multiply_u##bits, uint##bits##_t, uint##twice##_t,                                 \
-                ((uint##twice##_t)a * b) >> bits)                                                  \
-    DEFINE_SCAN(multiply_i##bits, int##bits##_t, uint##twice##_t,                                  \
-                (uint##twice##_t)((int##twice##_t)a * b + TOP_BIT(bits)) >> bits)
+    DEFINE_SCAN(multiply_u##bits, uint##bits##_t, uint##twice##_t, ~(uint64_t)UINT##bits##_MAX,    \
+                (uint##twice##_t)a *b)                                                             \
+    DEFINE_SCAN(multiply_i##bits, int##bits##_t, uint##twice##_t, ~(uint64_t)UINT##bits##_MAX,     \
+                (uint##twice##_t)((int##twice##_t)a * b) + TOP_BIT(bits))
 
 #ifdef __GNUC__
 #define PRODUCT_OVERFLOWS(ctype, a, b) __builtin_mul_overflow(a, b, &(ctype){0})
@@ -72,27 +85,51 @@ DEFINE_SCANS(64)
 DEFINE_PRODUCT_SCANS(8, 16)
 DEFINE_PRODUCT_SCANS(16, 32)
 DEFINE_PRODUCT_SCANS(32, 64)
-DEFINE_SCAN(multiply_u64, uint64_t, uint8_t, PRODUCT_OVERFLOWS(uint64_t, a, b))
-DEFINE_SCAN(multiply_i64, int64_t, uint8_t, PRODUCT_OVERFLOWS(int64_t, a, b))
+DEFINE_SCAN(multiply_u64, uint64_t, uint8_t, 1, PRODUCT_OVERFLOWS(uint64_t, a, b))
+DEFINE_SCAN(multiply_i64, int64_t, uint8_t, 1, PRODUCT_OVERFLOWS(int64_t, a, b))
 
 typedef bool (*scan)(pk_lane, pk_lane, int64_t, uint64_t, uint64_t);
 #define BY_SIZE(name) {[1] = name##8, [2] = name##16, [4] = name##32, [8] = name##64}
 
 bool pk_all_within(pk_integers values, uint64_t low, uint64_t high)
 {
-    static const scan scans[] = BY_SIZE(outside);
-    return !scans[values.size](values.lane, values.lane, values.count, low, high - low);
+    static const scan beyond[] = BY_SIZE(beyond), among[] = BY_SIZE(among);
+    /* Both scans need a range of at most half of the type. The values outside a wider one are such
+     * a range, since the arithmetic wraps. */
+    uint64_t all = UINT64_MAX >> (64 - 8 * values.size), width = (high - low) & all;
+    pk_lane lane = values.lane;
+    return width == all ||
+           (width <= all / 2
+                ? !beyond[values.size](lane, lane, values.count, low, width)
+                : !among[values.size](lane, lane, values.count, high + 1, all - width - 1));
 }
+
+/* So many pairs stay in the cache, for a second look. */
+#define BATCH 4096
 
 bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers second)
 {
+    static const scan either_large[] = BY_SIZE(either_large);
     static const scan scans[][2][9] = {
         [PK_ADD] = {BY_SIZE(add_u), BY_SIZE(add_i)},
         [PK_SUBTRACT] = {BY_SIZE(subtract_u), BY_SIZE(subtract_i)},
         [PK_MULTIPLY] = {BY_SIZE(multiply_u), BY_SIZE(multiply_i)},
     };
-    scan chosen = scans[operation][first.is_signed][first.size];
-    return chosen(first.lane, second.lane, first.count, 0, 0);
+    /* Most operands are small, which is quicker to see: of half the bits for a product, and of
+     * all but one for a sum. Small unsigned ones may still have a negative difference. */
+    int64_t bits = operation == PK_MULTIPLY ? 4 * first.size : 8 * first.size - 1;
+    uint64_t width = ((uint64_t)1 << bits) - 1, low = first.is_signed ? ~(width / 2) : 0;
+    bool are_small = first.is_signed || operation != PK_SUBTRACT;
+    for (int64_t done = 0; done < first.count; done += BATCH) {
+        int64_t count = first.count - done < BATCH ? first.count - done : BATCH;
+        pk_lane a = {pk_lane_at(first.lane, done), first.lane.stride};
+        pk_lane b = {pk_lane_at(second.lane, done), second.lane.stride};
+        are_small = are_small && !either_large[first.size](a, b, count, low, width);
+        if (!are_small && scans[operation][first.is_signed][first.size](a, b, count, 0, 0)) {
+            return true;
+        }
+    }
+    return false;
 }
 
 /* So many upper or lower halves add up within a word. */

@@ -1,7 +1,6 @@
 /* The module packed._core. Its types are static, so it serves one interpreter. */
 #include "values.h"
 
-int add_overflow_checks(PyObject *module);
 PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 
 static void retain(void *object)

@@ -16,7 +16,8 @@ static int borrow_integers(PyObject *source, Py_buffer *buffer, pk_integers *val
         PyErr_SetString(PyExc_TypeError, "expected a vector of native integers");
         return -1;
     }
-    *values = (pk_integers){{buffer->buf, buffer->strides[0]}, buffer->shape[0], size, *format > 'Z'};
+    *values =
+        (pk_integers){{buffer->buf, buffer->strides[0]}, buffer->shape[0], size, *format > 'Z'};
     return 0;
 }
 
@@ -49,8 +50,9 @@ static PyObject *any_overflows(PyObject *module, PyObject *args)
         pk_operation operation = sign == '+' ? PK_ADD : sign == '-' ? PK_SUBTRACT : PK_MULTIPLY;
         bool are_alike = first.count == second.count && first.size == second.size &&
                          first.is_signed == second.is_signed;
-        result = are_alike ? PyBool_FromLong(pk_any_overflows(operation, first, second))
-                           : PyErr_Format(PyExc_TypeError, "expected vectors of one type and length");
+        result = are_alike
+                     ? PyBool_FromLong(pk_any_overflows(operation, first, second))
+                     : PyErr_Format(PyExc_TypeError, "expected vectors of one type and length");
         PyBuffer_Release(&buffers[1]);
     }
     PyBuffer_Release(&buffers[0]);

@@ -377,6 +377,7 @@ int add_attributes(PyObject *module);
 int add_containers(PyObject *module);
 int add_tables(PyObject *module);
 int add_exports(PyObject *module);
+int add_overflow_checks(PyObject *module);
 int add_parts(PyObject *module);
 int add_borrowing(PyObject *module);
 int add_strings(PyObject *module);

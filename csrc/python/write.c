@@ -15,7 +15,8 @@ int check_status(pk_status status, PyObject *label)
     case PK_IS_EXPORTED:
         PyErr_Format(PyExc_BufferError,
                      "%U cannot grow or move while a NumPy column, memoryview or pointer into it "
-                     "is alive: delete that first, or take a copy of it",
+                     "is alive: delete that first, or take a copy of it. A notebook keeps a column "
+                     "that it has shown: for Out[7], run %%xdel _7",
                      label);
         break;
     default:

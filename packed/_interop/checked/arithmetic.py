@@ -6,6 +6,7 @@ that fails. None of them writes anything.
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from packed._core import any_overflows, exact_sum
+from packed._core import all_within, any_overflows, exact_sum
 from packed._interop.checked.ranges import (
     DType,
     Values,
@@ -28,6 +29,7 @@ from packed._interop.checked.ranges import (
 )
 
 _HUGE = 1 << 65  # stands for any greater magnitude, so that a long product stays cheap
+_NATIVE = frozenset(map(np.dtype, np.typecodes["AllInteger"]))
 _CHUNK = 1 << 14
 
 
@@ -74,18 +76,33 @@ def overflow(what: str, dtype: DType) -> OverflowError:
     return OverflowError(f"{what} does not fit {described(dtype)}: use astype({wider}) first")
 
 
+@functools.lru_cache(256)
 def _operand_range(sign: str, number: int, is_left: bool, dtype: DType) -> tuple[int, int]:
     """What the other operand may be, where one is a single number."""
     least, most = limits(dtype)
     if sign == "+":
-        return least - number, most - number
-    if sign == "-":
-        return (number - most, number - least) if is_left else (least + number, most + number)
-    low, high = (least, most) if number > 0 else (most, least)
-    return (-(-low // number), high // number) if number else (least, most)
+        low, high = least - number, most - number
+    elif sign == "-":
+        low, high = (number - most, number - least) if is_left else (least + number, most + number)
+    else:
+        low, high = (least, most) if number >= 0 else (most, least)
+        low, high = -(-low // (number or 1)), high // (number or 1)
+    return max(low, least), min(high, most)
 
 
-def _surely_fits(ufunc: np.ufunc, operands: Sequence[Values], dtype: DType) -> bool:
+def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
+    """The usual case, quickly: a vector beside a like one or an `int`, with no result that wraps."""
+    sign = _SIGNS.get(ufunc)
+    if not (sign and type(a) is np.ndarray and a.ndim == 1 and (dtype := a.dtype) in _NATIVE):
+        return False
+    if type(b) is int:
+        low, high = _operand_range(sign, b, False, dtype)
+        return low <= high and all_within(a, low, high)
+    is_alike = type(b) is np.ndarray and b.dtype == dtype and b.shape == a.shape
+    return is_alike and not any_overflows(a, sign, b)
+
+
+def surely_fits(ufunc: np.ufunc, operands: Sequence[Values], dtype: DType) -> bool:
     a, b = operands[0], operands[-1]
     if sign := _SIGNS.get(ufunc):
         if a.ndim and b.ndim:
@@ -115,7 +132,7 @@ def check_elementwise(
     ufunc: np.ufunc, operands: Sequence[Values], dtype: DType, where: object = True
 ) -> None:
     """For a ufunc of `EXACT` that is to compute in `dtype`, which holds the operands."""
-    if _surely_fits(ufunc, operands, dtype):
+    if surely_fits(ufunc, operands, dtype):
         return
     least, most = limits(dtype)
     arrays = np.broadcast_arrays(np.asarray(where, bool), *operands)
@@ -123,7 +140,7 @@ def check_elementwise(
     for start in range(0, len(chosen), _CHUNK):
         indices = np.flatnonzero(chosen[start : start + _CHUNK]) + start
         parts = [column[indices] for column in columns]
-        if _surely_fits(ufunc, parts, dtype):
+        if surely_fits(ufunc, parts, dtype):
             continue
         for index, *numbers in zip(indices.tolist(), *(p.tolist() for p in parts), strict=True):
             if not least <= EXACT[ufunc](*numbers) <= most:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar, cast
@@ -51,7 +50,7 @@ def _labelled(method: _F) -> _F:
             if type(error) in _LABELLED and self._label not in str(error):
                 error.args = (f"{self._label}: {error}",)
             del self, args, kwargs
-            traceback.clear_frames(error.__traceback__)
+            error.__traceback__ = None
             raise
 
     return cast(_F, call)
@@ -96,8 +95,9 @@ class CheckedArray(np.ndarray[Any, Any]):
     _info: TypeInfo | None = None  # of the field, while the values are still of its kind
 
     def __array_finalize__(self, source: object) -> None:
-        self._label = getattr(source, "_label", "the column")
-        self._info = getattr(source, "_info", None)
+        if type(source) is not np.ndarray:
+            self._label = getattr(source, "_label", "the column")
+            self._info = getattr(source, "_info", None)
 
     @property
     def __array_priority__(self) -> float:
@@ -204,6 +204,12 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     @_labelled
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if method == "__call__" and len(inputs) == 2:
+            a, b = plain(inputs[0]), plain(inputs[1])
+            is_in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
+            if (is_in_place or not options) and arithmetic.is_plainly_safe(ufunc, a, b):
+                result = ufunc(a, b, a) if is_in_place else ufunc(a, b)
+                return inputs[0] if is_in_place else checked(result, self._label, None)
         outs = options.get("out", ())
         owner = self
         for each in inputs:

@@ -58,6 +58,11 @@ class OptionalArray(MaskedArray[Any, Any]):
             return outs[0]
         return result.view(OptionalArray) if type(result) is MaskedArray else result
 
+    def __setmask__(self, mask: Any, copy: bool = False) -> None:
+        """Plotting hides more values in this way, which must not need the read-only mask."""
+        self._mask = self._mask if self._mask.flags.writeable else self._mask.copy()
+        super().__setmask__(mask, copy)
+
     def min(self, *args: Any, **kwargs: Any) -> Any:
         return self._adopted(super().min(*args, **kwargs))
 

@@ -149,9 +149,7 @@ def check_ticks(
         if not all(is_time(each.dtype) or np.can_cast(each.dtype, _TICKS) for each in arrays):
             return
         ticks = [_ticks(each) if is_time(each.dtype) else each for each in arrays]
-        try:
-            arithmetic.check_elementwise(ufunc, ticks, _TICKS)
-        except OverflowError:  # NaT, the least integer, stays NaT
+        if not arithmetic.surely_fits(ufunc, ticks, _TICKS):  # NaT, the least integer, stays NaT
             is_real = (ticks[0] != -_MOST - 1) & (ticks[1] != -_MOST - 1)
             arithmetic.check_elementwise(ufunc, ticks, _TICKS, is_real & options.get("where", True))
     elif ufunc is np.add and method in ("reduce", "accumulate", "reduceat"):

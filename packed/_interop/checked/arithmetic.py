@@ -91,7 +91,7 @@ def _operand_range(sign: str, number: int, is_left: bool, dtype: DType) -> tuple
 
 
 def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
-    """The usual case, quickly: a vector beside a like one or an `int`, with no result that wraps."""
+    """The usual case, quickly: a vector beside a like one or an `int`, and nothing wraps."""
     sign = _SIGNS.get(ufunc)
     if not (sign and type(a) is np.ndarray and a.ndim == 1 and (dtype := a.dtype) in _NATIVE):
         return False

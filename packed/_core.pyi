@@ -201,6 +201,7 @@ def atomic_add(record: object, field: str, amount: _Number, /) -> _Number: ...
 def compare_exchange(record: object, field: str, old: _T, new: _T, /) -> _T: ...
 
 bridge: Any
+runtime: dict[str, Any]
 
 @final
 class Lock:

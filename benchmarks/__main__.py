@@ -21,6 +21,7 @@ GROUPS = [
     "lists",
     "maps",
     "trades",
+    "imports",
     "programs",
     "linked",
     "calls",

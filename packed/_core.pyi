@@ -114,6 +114,12 @@ class TypeInfo:
     def tag_for(self, cls: type, /) -> int | None:
         """Which member of a variant takes instances of `cls`."""
 
+def join_optionals(rows: Any, offset: int, flags: Any, values: Any, /) -> None:
+    """Writes each row of `X | None` from its flag and its value. All are arrays of bytes."""
+
+def split_optionals(rows: Any, offset: int, flags: Any, values: Any, /) -> None:
+    """Copies each row's tag and value out, as the reverse of `join_optionals`."""
+
 def fill_string_array(
     api: object, dtype: Any, address: int, itemsize: int, offsets: Any, data: Any, /
 ) -> None:

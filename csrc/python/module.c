@@ -1,4 +1,5 @@
 /* The module packed._core. Its types are static, so it serves one interpreter. */
+#include "optionals.h"
 #include "values.h"
 
 int add_runtime(PyObject *module);
@@ -50,9 +51,9 @@ PyMODINIT_FUNC PyInit__core(void)
         add_infos(module) < 0 || add_records(module) < 0 || add_record_classes(module) < 0 ||
         add_record_functions(module) < 0 || add_attributes(module) < 0 ||
         add_containers(module) < 0 || add_tables(module) < 0 || add_exports(module) < 0 ||
-        add_borrowing(module) < 0 || add_strings(module) < 0 || add_mapped_files(module) < 0 ||
-        add_atomics(module) < 0 || add_overflow_checks(module) < 0 || add_runtime(module) < 0 ||
-        add_bridge(module) < 0) {
+        add_borrowing(module) < 0 || add_strings(module) < 0 || add_optionals(module) < 0 ||
+        add_mapped_files(module) < 0 || add_atomics(module) < 0 ||
+        add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_bridge(module) < 0) {
         Py_CLEAR(module);
     }
     return module;

@@ -9,6 +9,8 @@ from typing import Any, Self, TypeVar
 
 from packed import _core
 from packed._containers.tables import Table
+from packed._interop.methods import is_series
+from packed._types.registry import array_class
 
 _K = TypeVar("_K")
 
@@ -54,6 +56,8 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
     @classmethod
     def _of(cls, keys: Iterable[Any]) -> Self:
         made = cls._blank()
+        if type(keys) not in (list, tuple, set) and is_series(keys):
+            keys = array_class(cls._entries_class()._element.fields[0].info)(keys)
         for key in keys:
             _core.Set.add(made, key)
         return made

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -17,11 +19,12 @@ from packed._interop.origins import with_origins
 from packed._interop.pep3118 import VALUE
 from packed._interop.range_index import unless_guessed, with_index
 from packed._interop.reading import read_all, unchanged
-from packed._interop.sources import NumpyColumn
+from packed._interop.sources import Deferred, NumpyColumn
 from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
+    Masked,
     Nullable,
     Numbers,
     Objects,
@@ -36,10 +39,16 @@ from packed._interop.tree import (
     logical_in,
 )
 from packed._types.logical.base import Logical
+from packed._types.logical.text import Text
 from packed._types.logical.times import zone_name
 from packed._types.paths import optional_member
 
 _NUMBERS = {pa.from_numpy_dtype(np.dtype(code)).id for code in "?bBhHiIqQefd"}
+_STRINGS = {
+    getattr(pa, name)().id
+    for base in ("string", "binary")
+    for name in (base, f"large_{base}", f"{base}_view")
+}
 _PERIODS = (
     "it is given pandas periods, which Arrow holds as bare counts: import the DataFrame, or "
     "convert them there with .dt.to_timestamp() or .astype(str)"
@@ -99,16 +108,17 @@ class ArrowColumn(Column):
         logical = logical_in(target) if self.count else None
         if not logical and self.chunked.type.id in _NUMBERS and not self.chunked.null_count:
             return Numbers(_to_numpy(self.chunked))
-        is_coded = pa.types.is_dictionary(self.chunked.type) and not self.chunked.null_count
-        if logical and is_coded and (found := _from_codes(logical, self.chunked)):
-            return found
+        if logical and pa.types.is_dictionary(self.chunked.type):
+            if self.chunked.null_count and not _has_null_values(self.chunked):
+                return _nullable(self.chunked, logical)
+            if not self.chunked.null_count and (found := _from_codes(logical, self.chunked)):
+                return found
         array = _decoded(self.chunked)
         kind, types = array.type, pa.types
         if types.is_null(kind):
             return Nullable(np.zeros(self.count, bool), Objects([]))
         if array.null_count and not types.is_union(kind):
-            valid = array.is_valid()
-            return Nullable(_to_numpy(valid), ArrowColumn(selectable(array).filter(valid)))
+            return _nullable(array, logical)
         if logical and target:
             reader = logical.when_optional() if optional_member(target.info) else logical
             if found := converted(logical, reader.from_arrow(array)):
@@ -167,8 +177,70 @@ def _from_codes(logical: Logical, chunked: Any) -> Typed | None:
     return Typed(logical, parts[0] if len(parts) == 1 else np.concatenate(parts))
 
 
+def _has_null_values(coded: Any) -> bool:
+    """Whether a dictionary holds a null, which its array's `null_count` leaves out."""
+    return any(chunk.dictionary.null_count for chunk in coded.chunks)
+
+
+def _nullable(array: Any, logical: Logical | None) -> Nullable:
+    """Of a chunked array with nulls, for a field of that logical type or of none."""
+    kind, flags = array.type, array.is_valid()
+    valid = _to_numpy(flags)
+
+    def select() -> Column:
+        return ArrowColumn(selectable(array).filter(flags))
+
+    def whole(make: Callable[[Any], Any]) -> Masked:
+        dense = Deferred(
+            len(array), lambda: ArrowColumn(pa.chunked_array([*map(make, array.chunks)]))
+        )
+        return Masked(valid, dense, select)
+
+    is_string = kind.id in _STRINGS
+    if pa.types.is_primitive(kind) or (isinstance(logical, Text) and is_string):
+        return whole(lambda chunk: _with_validity(selectable(chunk), None))
+    if logical and (pa.types.is_dictionary(kind) or is_string) and valid.any():
+        first = int(valid.argmax())
+        if not pa.types.is_dictionary(kind):
+            return whole(lambda chunk: selectable(chunk).fill_null(array[first].as_py()))
+        return whole(_with_a_code_for_nulls)
+    return Nullable(valid, select())
+
+
+def _with_a_code_for_nulls(coded: Any) -> Any:
+    """Each null takes the first value, which a field is sure to be given anyway."""
+    if coded.null_count == len(coded):
+        return coded
+    code = coded.indices[int(_unpacked(coded.indices.is_valid()).argmax())]
+    return pa.DictionaryArray.from_arrays(
+        coded.indices.fill_null(code), coded.dictionary, safe=False
+    )
+
+
+def _with_validity(array: Any, valid: NDArray[np.bool_] | None) -> Any:
+    """The values of an array with no children, under other nulls or none."""
+    if pa.types.is_dictionary(array.type):
+        indices = _with_validity(array.indices, valid)
+        return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False)
+    bits = None
+    if valid is not None:
+        padded = np.pad(valid, (array.offset, 0)) if array.offset else valid
+        bits = pa.py_buffer(np.packbits(padded, bitorder="little"))
+    buffers = [bits, *array.buffers()[1:]]
+    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
+
+
+def _unpacked(bools: Any) -> NDArray[np.bool_]:
+    """An array of booleans with no nulls, which NumPy unpacks many times faster than Arrow."""
+    first, skipped = divmod(bools.offset, 8)
+    data = np.frombuffer(bools.buffers()[1] or b"", np.uint8)[first:]
+    return np.unpackbits(data, count=skipped + len(bools), bitorder="little")[skipped:].view(bool)
+
+
 def _to_numpy(chunked: Any) -> NDArray[Any]:
     whole = chunked.chunk(0) if chunked.num_chunks == 1 else chunked
+    if chunked.type == pa.bool_() and len(chunked):
+        return _unpacked(whole if chunked.num_chunks == 1 else whole.combine_chunks())
     return whole.to_numpy(zero_copy_only=False)  # type: ignore[no-any-return]
 
 
@@ -223,7 +295,15 @@ def _to_array(
     if isinstance(column, Numbers):
         native = column.values.dtype.newbyteorder("=")
         values = np.array(column.values, native, order="C", copy=copy or None)
+        if native.kind == "b":
+            bits = pa.py_buffer(np.packbits(values, bitorder="little"))
+            return pa.Array.from_buffers(pa.bool_(), column.count, [None, bits])
         return pa.array(np.require(values, requirements="A"))
+    if isinstance(column, Masked) and _has_no_parts(column.dense):
+        with suppress(*REFUSALS):  # the way below names the row
+            array = _to_array(column.dense, where, False, saving, True)
+            if not isinstance(array.type, pa.BaseExtensionType) and not array.type.num_fields:
+                return array if column.valid.all() else _with_validity(array, column.valid)
     if isinstance(column, Nullable):
         indices = pa.array(column.valid.cumsum() - 1, mask=~column.valid)
         present = _to_array(column.present, where.selected(column.valid), False, saving, True)
@@ -237,6 +317,11 @@ def _to_array(
         kind = pa.struct([field for field, _ in made])
         return pa.Array.from_buffers(kind, column.count, [None], children=[a for _, a in made])
     return reference_array(column.objects(), None, where.label, saving)[0]
+
+
+def _has_no_parts(column: Column) -> bool:
+    """The parts of a null must be nulls too, for the readers that look at them alone."""
+    return not isinstance(column, Raw) or column.field.info.is_value
 
 
 def _member(name: str, column: Column, where: Where, copy: bool, saving: bool) -> tuple[Any, Any]:

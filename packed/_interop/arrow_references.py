@@ -163,9 +163,22 @@ def _inferred_array(values: list[Any], declared: Any) -> Any:
     kinds = _require_arrow_values(values)
     unsigned = kinds == {int} and max(filter(None, values), default=0) >= 2**63
     array = in_one_piece(values, pa.uint64() if unsigned else None)
+    if dict in kinds and (kind := _in_order_of_keys(array.type, values)) != array.type:
+        array = in_one_piece(values, kind)
     if Decimal in kinds and array.to_pylist() != values:
         raise ValueError("its values would not read back the same")
     return array
+
+
+def _in_order_of_keys(kind: Any, values: list[Any]) -> Any:
+    """The type with each struct's fields as the first dict has them. Older pyarrow sorts them."""
+    present = [value for value in values if value is not None]
+    if pa.types.is_list(kind):
+        return pa.list_(_in_order_of_keys(kind.value_type, list(chain.from_iterable(present))))
+    if not pa.types.is_struct(kind):
+        return kind
+    columns = {key: list(map(itemgetter(key), present)) for key in present[0]}
+    return pa.struct({key: _in_order_of_keys(kind[key].type, columns[key]) for key in columns})
 
 
 def _require_arrow_values(values: list[Any]) -> set[type]:
@@ -249,7 +262,7 @@ def without_pytz(values: list[Any]) -> list[Any]:
         name = zone.zone
         return value.astimezone(ZoneInfo(name) if name else dt.timezone(value.utcoffset()))
 
-    return values if pytz is None else _mapped(values, standard)  # type: ignore[no-any-return]
+    return values if pytz is None else _mapped(values, standard)
 
 
 def restored(values: list[Any], note: bytes) -> tuple[list[Any], bool]:

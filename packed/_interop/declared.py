@@ -14,7 +14,6 @@ import sys
 from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
-from itertools import groupby, islice
 from numbers import Real
 from types import NoneType
 from typing import Any
@@ -23,7 +22,7 @@ from uuid import UUID
 import numpy as np
 
 from packed._core import TypeInfo
-from packed._interop.tree import Where
+from packed._interop.tree import Where, kinds_of
 from packed._types.logical.choices import Choice
 from packed._types.logical.times import TICKS
 from packed._types.referents import referent
@@ -130,12 +129,6 @@ def is_numbered(cls: Any) -> bool:
 
 def choice_of(cls: Any) -> Choice:
     return Choice(tuple({id(member): member for member in cls.__members__.values()}.values()))
-
-
-def kinds_of(values: list[Any]) -> set[type]:
-    """Their types. Most columns have one, which `groupby` finds out in half the time."""
-    runs = [kind for kind, _ in islice(groupby(values, type), 2)]
-    return set(runs if len(runs) < 2 else map(type, values))
 
 
 def with_none(values: list[Any], nan_is_null: bool) -> list[Any]:
@@ -274,7 +267,9 @@ def _integer(value: Any) -> Any:
     if isinstance(value, float | np.floating) and may_be_rounded(value):
         raise ValueError
     value = _plain(value)
-    is_whole = isinstance(value, float | Decimal) and abs(value) < 2**64 and int(value) == value
+    is_whole = (
+        isinstance(value, float | Decimal) and -(2**64) < value < 2**64 and int(value) == value
+    )
     return int(value) if is_whole else _instance(int, value)
 
 

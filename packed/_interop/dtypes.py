@@ -73,11 +73,29 @@ def bytes_of(values: NDArray[Any]) -> Bytes:
     return values[..., np.newaxis].view(np.uint8)
 
 
+def _whole_values(data: Bytes) -> NDArray[Any]:
+    """With each value as one item, which moves faster than bytes and never tears if aligned."""
+    size = data.shape[-1]
+    return typed(data, np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}"))
+
+
 def copy_bytes(target: Bytes, source: Bytes) -> None:
-    """Moves whole values, which is faster than bytes and never tears an aligned number."""
-    if size := target.shape[-1]:
-        unit = np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
-        target.view(unit)[...] = source.view(unit)
+    if target.shape[-1]:
+        _whole_values(target)[...] = _whole_values(source)
+
+
+def selected_rows(data: Bytes, mask: NDArray[np.bool_]) -> Bytes:
+    return bytes_of(_whole_values(data)[mask]) if data.shape[-1] else data[mask]
+
+
+def spread_rows(data: Bytes, mask: NDArray[np.bool_]) -> Bytes:
+    """The reverse of `selected_rows`, with zeros in the other rows."""
+    if len(data) == len(mask):
+        return data
+    rows = np.zeros((len(mask), data.shape[-1]), np.uint8)
+    if data.size:
+        _whole_values(rows)[mask] = _whole_values(data)
+    return rows
 
 
 def put(target: Bytes, field: Field, data: Bytes) -> None:

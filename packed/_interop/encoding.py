@@ -5,21 +5,25 @@ The core's own store decides what fits, so columns take exactly what attributes 
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Set
-from itertools import chain
+from contextlib import suppress
+from itertools import chain, compress, repeat
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from packed._core import Field, TypeInfo
+from packed._core import Field, TypeInfo, join_optionals
 from packed._interop.dtypes import (
     Bytes,
     bytes_of,
+    copy_bytes,
     dtype_of,
     number_dtype,
     pack_bits,
     put,
+    spread_rows,
     used_bits,
 )
 from packed._interop.names import listed
@@ -29,6 +33,7 @@ from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
+    Masked,
     Nullable,
     Numbers,
     Objects,
@@ -36,15 +41,19 @@ from packed._interop.tree import (
     Struct,
     Typed,
     Where,
+    converted,
     data_fields,
+    kinds_of,
     logical_in,
 )
 from packed._types.defaults import default_values
 from packed._types.factory import raw_bytes
+from packed._types.logical.base import Logical
 from packed._types.paths import optional_member
 from packed._types.registry import array_class
 
 _R = TypeVar("_R")
+_LEAST_FOR_ARROW = 4096  # fewer cells would not repay importing it
 
 
 def checked(attempt: Callable[[slice], _R], count: int, where: Where) -> _R:
@@ -77,7 +86,7 @@ def opened(column: Column, field: Field | None, where: Where) -> Column:
         column = column.opened(field)
     except REFUSALS as error:
         raise where.refusal(error) from None
-    if isinstance(column, Nullable) and column.present.count == column.count:
+    if isinstance(column, Nullable) and column.valid.all():
         return opened(column.present, field, where)
     return column
 
@@ -97,6 +106,16 @@ def objects_of(column: Column, where: Where) -> list[Any]:
         raise where.refusal(error) from None
 
 
+def encode_into(target: Bytes, column: Column, field: Field, where: Where) -> None:
+    """Stores the values in a target whose bits for the field are still zero."""
+    if column.count and optional_member(field.info):
+        column = opened(column, field, where)
+        if not isinstance(column, Raw):
+            _encode_variant(target, column, field, where)
+            return
+    put(target, field, encode(column, field, where))
+
+
 def encode(column: Column, field: Field, where: Where) -> Bytes:
     """The result may be the column's own memory. Padding and the bits of others are zero."""
     info = field.info
@@ -107,13 +126,15 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         mask = used_bits(field)
         return column.data if (mask == 0xFF).all() else column.data & mask
     if info.kind == "variant":
-        return _encode_variant(column, field, where)
+        rows = np.zeros((column.count, info.size), np.uint8)
+        _encode_variant(rows, column, field, where)
+        return rows
     if info.is_union:
         return _encode_union(column, field, where)
     if info.kind == "record":
         rows = np.zeros((column.count, info.size), np.uint8)
         for member, values, place in matched(column, info, where):
-            put(_bytes_at(rows, member), member, encode(values, member, place))
+            encode_into(_bytes_at(rows, member), values, member, place)
         return rows
     if info.element is not None:
         lists = as_lists(column, info.length, where)
@@ -121,6 +142,7 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         return items.reshape(column.count, info.size)
     if isinstance(column, Numbers) and info.is_number:
         return _encode_numbers(column.values, field, where)
+    column = _through_arrow(column, field)
     if isinstance(column, Typed) and column.logical is info.logical:
         if info.stores_number:
             is_bitfield, dtype = field.bit_width > 0, number_dtype(info)
@@ -140,9 +162,31 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
 def cells_for(column: Column, field: Field, where: Where) -> list[Any]:
     """The value for each row, where the field's type lets a table write it in another way."""
     values, logical = objects_of(column, where), logical_in(field)
-    if logical is None:
+    if logical is None or not _may_be_respelt(values, logical):
         return values
     return checked(lambda rows: list(map(logical.imported, values[rows])), len(values), where)
+
+
+def _may_be_respelt(values: list[Any], logical: Logical) -> bool:
+    """Whether `imported` could change or refuse any of the values."""
+    if type(logical).imported is Logical.imported:
+        return False
+    return str in logical.classes or not kinds_of(values).issubset(logical.classes)
+
+
+def _through_arrow(column: Column, field: Field) -> Column:
+    """Many cells of text as the field's stored values, if Arrow is there and can convert them."""
+    logical = logical_in(field)
+    if not (logical and field.info.stores_number and isinstance(column, Objects)):
+        return column
+    if column.count < _LEAST_FOR_ARROW or kinds_of(column.values) != {str}:
+        return column
+    with suppress(ImportError, *REFUSALS):  # taken one by one, the cells name the row at fault
+        import pyarrow as pa
+
+        texts = pa.chunked_array([column.values], pa.large_string())
+        return converted(logical, logical.from_arrow(texts)) or column
+    return column
 
 
 def _bytes_at(rows: Bytes, field: Field) -> Bytes:
@@ -289,23 +333,45 @@ def _encode_union(column: Column, field: Field, where: Where) -> Bytes:
     return rows
 
 
-def _encode_variant(column: Column, field: Field, where: Where) -> Bytes:
+def _encode_variant(rows: Bytes, column: Column, field: Field, where: Where) -> None:
+    """Stores an open column in rows that are zero."""
     info = field.info
-    rows = np.zeros((column.count, info.size), np.uint8)
-    if isinstance(column, Nullable):
-        _require_none(column.valid, info, where)
-        rows[column.valid] = encode(column.present, field, where.selected(column.valid))
-        return rows
     member = optional_member(info)
-    if isinstance(column, Struct) and not _is_bare_member(column, member):
+    if member is not None and (parts := _optional_parts(column, field, member, where)):
+        valid, values = map(np.ascontiguousarray, parts)
+        join_optionals(rows, member.offset, valid, values)
+    elif isinstance(column, Nullable):
+        _require_none(column.valid, info, where)
+        present = encode(column.present, field, where.selected(column.valid))
+        copy_bytes(rows, spread_rows(present, column.valid))
+    elif isinstance(column, Struct):
         _encode_members(rows, column, info, where)
-    elif member is not None:
-        valid, present = without_nulls(column, member, where)
-        rows[:, 0] = valid
-        _bytes_at(rows, member)[valid] = encode(present, member, where.selected(valid))
     else:
-        return encode(_from_objects(column, info, where), field, where)
-    return rows
+        copy_bytes(rows, encode(_from_objects(column, info, where), field, where))
+
+
+def _optional_parts(
+    column: Column, field: Field, member: Field, where: Where
+) -> tuple[NDArray[np.bool_], Bytes] | None:
+    """Which rows of `X | None` have a value, and an X for every row. None if it is not so plain."""
+    if (dense := dense_values(column, field)) and isinstance(column, Masked):
+        with suppress(*REFUSALS):  # the value at fault may be one that a null hides
+            return column.valid, encode(dense, member, where)
+    if isinstance(column, Nullable) or (
+        isinstance(column, Struct) and not _is_bare_member(column, member)
+    ):
+        return None
+    valid, present = without_nulls(column, member, where)
+    return valid, spread_rows(encode(present, member, where.selected(valid)), valid)
+
+
+def dense_values(column: Column, field: Field) -> Column | None:
+    """For a `Masked` column, a value for every row, if those can be converted in bulk."""
+    if isinstance(column, Masked):
+        with suppress(*REFUSALS):
+            if isinstance(dense := column.dense.opened(field), Numbers | Typed):
+                return dense
+    return None
 
 
 def _is_bare_member(struct: Struct, member: Field | None) -> bool:
@@ -355,6 +421,7 @@ def without_nulls(
     if isinstance(found, Nullable):
         return found.valid, found.present
     if isinstance(found, Objects):
-        valid = np.array([value is not None for value in found.values], bool)
-        return valid, found.derived(Objects([v for v in found.values if v is not None]))
+        flags = bytes(map(operator.is_not, found.values, repeat(None)))
+        present = list(compress(found.values, flags))
+        return np.frombuffer(flags, bool), found.derived(Objects(present))
     return np.ones(column.count, bool), found if isinstance(found, Typed) else column

@@ -23,7 +23,6 @@ from packed._interop.declared import (
     innermost,
     is_blank,
     is_optional,
-    kinds_of,
     may_be_rounded,
     with_none,
 )
@@ -34,6 +33,7 @@ from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
+    Masked,
     Nullable,
     Numbers,
     Objects,
@@ -41,6 +41,7 @@ from packed._interop.tree import (
     Struct,
     Where,
     data_fields,
+    kinds_of,
     logical_in,
 )
 from packed._types.logical.base import Logical, RowError
@@ -77,7 +78,7 @@ class Foreign(Column):
         if isinstance(found, Lists):
             return Lists(found.lengths, self._within(found.items), found.fixed)
         if isinstance(found, Nullable):
-            return Nullable(found.valid, self._within(found.present))
+            return found.through(self._within)
         if isinstance(found, Numbers) and found.values.dtype.kind != "f":
             return found
         holders = _holders(target)
@@ -99,7 +100,9 @@ class Foreign(Column):
         if not (isinstance(found, Numbers) and refuses_floats):
             return found
         if (missing := np.isnan(found.values)).any():
-            return Nullable(~missing, self._within(Numbers(found.values[~missing])))
+            floats, valid = found.values, ~missing
+            dense = Numbers(np.where(valid, floats, 0))
+            return Masked(valid, dense, lambda: Numbers(floats[valid])).through(self._within)
         return _whole_numbers(found.values) if is_integer and found.count else found
 
 
@@ -110,10 +113,10 @@ def _whole_cells(values: list[Any], kinds: set[type]) -> list[Any]:
         return values
     cells = list(values)
     for row, value in enumerate(values):
-        if isinstance(value, floats) and float(value).is_integer():  # type: ignore[arg-type]
+        if isinstance(value, floats) and float(value).is_integer():
             if may_be_rounded(value):
                 raise _rounded(row, value)
-            cells[row] = int(value)  # type: ignore[call-overload]
+            cells[row] = int(value)
     return cells
 
 
@@ -170,6 +173,8 @@ def _refuse_text(values: list[Any]) -> None:
     cells = [(row, text) for row, text in enumerate(values) if text is not None]
     row, text = next((cell for cell in cells if not _NUMBER.fullmatch(cell[1])), cells[0])
     cause = f"it takes numbers, but the column is text, as in {text!r:.60}"
+    if is_blank(text) or _NUMBER.fullmatch(text.strip()):
+        cause += ": tell its reader that the column holds numbers, or convert it first"
     raise RowError(row, TypeError(cause))
 
 

@@ -20,6 +20,7 @@ from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
+    Masked,
     Nullable,
     Numbers,
     Objects,
@@ -79,10 +80,8 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
     member = optional_member(info)
     if member is not None and member.info.is_number:
         optional = column.opened()
-        assert isinstance(optional, Nullable)
-        present = _numbers(optional.present)
-        values = np.zeros(column.count, present.dtype)
-        values[optional.valid] = present
+        assert isinstance(optional, Masked)
+        values = _numbers(optional.dense, copy=False)
         # Masked, so that None stays apart from NaN and integers stay exact.
         masked = {"f": pd.arrays.FloatingArray, "b": pd.arrays.BooleanArray}
         return masked.get(values.dtype.kind, pd.arrays.IntegerArray)(values, ~optional.valid)
@@ -133,18 +132,23 @@ def _survives_utc(time: datetime) -> bool:
 
 
 def _typed(column: Column) -> Any:
-    values = column.present.opened() if isinstance(column, Nullable) else column
+    values = column.dense.opened() if isinstance(column, Masked) else column
     assert isinstance(values, Typed)
-    array = values.logical.to_pandas(values.stored, isinstance(column, Nullable))
-    if array is None or not isinstance(column, Nullable):
-        return array
-    return array.take(np.where(column.valid, column.valid.cumsum() - 1, -1), allow_fill=True)
+    if not isinstance(column, Masked):
+        return values.logical.to_pandas(values.stored, False)
+    try:
+        array = values.logical.to_pandas(values.stored, True)
+    except REFUSALS:  # the value at fault may be one that a None hides
+        return None
+    if array is not None:
+        array[~column.valid] = None
+    return array
 
 
-def _numbers(column: Column) -> Any:
+def _numbers(column: Column, copy: bool = True) -> Any:
     numbers = column.opened()
     assert isinstance(numbers, Numbers)
-    return numbers.values.astype(numbers.values.dtype.newbyteorder("="))
+    return numbers.values.astype(numbers.values.dtype.newbyteorder("="), copy=copy)
 
 
 def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:

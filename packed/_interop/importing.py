@@ -8,13 +8,14 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from packed._core import Field, TypeInfo
-from packed._interop.dtypes import put, region
+from packed._interop.dtypes import region
 from packed._interop.encoding import (
     as_lists,
     by_name,
     cells_for,
     checked,
-    encode,
+    dense_values,
+    encode_into,
     matched,
     opened,
     required,
@@ -28,6 +29,7 @@ from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
     Lists,
+    Masked,
     Objects,
     Struct,
     Typed,
@@ -35,6 +37,7 @@ from packed._interop.tree import (
     is_splittable,
     new_container,
 )
+from packed._types.logical.base import Strings
 from packed._types.paths import optional_member
 from packed._types.registry import array_class
 
@@ -120,8 +123,7 @@ def fill(container: Any, offset: int, field: Field, column: Column, where: Where
 def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where: Where) -> None:
     info = field.info
     if not info.holds_pointers:
-        data = encode(column, field, where)
-        put(region(container, offset, field.size, True), field, data)
+        encode_into(region(container, offset, field.size, True), column, field, where)
     elif info.kind == "variant":
         _fill_optional(container, offset, info.fields[1], column, where)
     elif info.element is None:
@@ -164,12 +166,26 @@ def _as_entries(column: Column, table: TypeInfo, where: Where) -> Lists:
     return Lists(lists.lengths, lists.items.derived(Struct(items.count, [("key", lists.items)])))
 
 
+def _empty_where_null(column: Masked, member: Field) -> Column | None:
+    """A string for every row, unless a null hides one that is not empty."""
+    dense = dense_values(column, member)
+    if not (isinstance(dense, Typed) and isinstance(dense.stored, Strings)):
+        return None
+    offsets = dense.stored.offsets
+    return dense if (column.valid | (offsets[1:] == offsets[:-1])).all() else None
+
+
 def _fill_optional(
     container: Any, offset: int, member: Field, column: Column, where: Where
 ) -> None:
     """Of a member that holds pointers, which is zero in the rows that are None."""
-    valid, present = without_nulls(column, member, where)
-    if not valid.all():
+    if member.info.stores_string and column.count:
+        column = opened(column, member, where)
+    if isinstance(column, Masked) and (strings := _empty_where_null(column, member)):
+        valid, present = column.valid, strings
+    else:
+        valid, present = without_nulls(column, member, where)
+    if present.count < len(valid):
         values = build(array_class(member.info), present, where.selected(valid))
         values.resize(present.count + 1)
         present = read_all(values.take(np.where(valid, valid.cumsum() - 1, present.count)))

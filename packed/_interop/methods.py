@@ -103,14 +103,24 @@ class Conversions:
         return as_array(self, dtype, copy)
 
 
+def is_series(source: object) -> bool:
+    """Whether it is a Series of pandas or Polars. Iterating over one can round its values."""
+    modules = map(sys.modules.get, ("pandas", "polars"))
+    return any(isinstance(source, getattr(module, "Series", ())) for module in modules)
+
+
 def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
     """For csrc/python/bulk.c: a table's rows in a container, or any other iterable as it is."""
     kind, family = type(source), family_numbered(splits)
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
         return family.of(info).from_numpy(source, rename=rename)
-    # A Series is a sequence of rows, as a list is.
-    is_arrow = hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__")
-    if is_arrow and all(base.__name__ != "Series" for base in kind.__mro__):
+    if is_series(source):
+        from packed._interop.importing import from_table
+        from packed._interop.sources import typed_series
+
+        if (column := typed_series(source)) is not None:
+            return from_table(family.of(info), column, rename)
+    elif hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
         return family.of(info).from_columns(source, rename=rename)
     if rename is not None:
         raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")

@@ -14,6 +14,7 @@ from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
     Lists,
+    Masked,
     Nullable,
     Objects,
     Raw,
@@ -87,6 +88,12 @@ def _read_optional(container: Any, offset: int, member: Field) -> Column:
 
     valid = region(container, offset, 1)[:, 0] != 0
     values = read(container, offset + member.offset, member)
+    if isinstance(values, Typed):
+        logical, (offsets, data) = values.logical, values.stored
+        # A null's text is empty, so leaving it out moves no bytes.
+        return Masked(
+            valid, values, lambda: Typed(logical, Strings(offsets[np.append(valid, True)], data))
+        )
     if not valid.all():
         values = read_all(build(array_class(member.info), values, Where(member.name)).filter(valid))
     return Nullable(valid, values)

@@ -19,6 +19,7 @@ from packed._interop.stored import make_field
 from packed._interop.tree import (
     Column,
     Lists,
+    Masked,
     Nullable,
     Numbers,
     Objects,
@@ -42,14 +43,15 @@ class NumpyColumn(Column):
             items = array.reshape(self.count * array.shape[1], *array.shape[2:])
             return Lists.uniform(self.count, array.shape[1], NumpyColumn(items, self.stored))
         if isinstance(array, np.ma.MaskedArray) and array.dtype.names is None:
-            valid = ~np.ma.getmaskarray(array)
-            return Nullable(valid, NumpyColumn(array.data[valid], self.stored))
+            return _masked(~np.ma.getmaskarray(array), array.data, self.stored)
         if target is not None and not target.bit_width and self._is_byte_form_of(target.info):
             return Raw(target, bytes_of(array))
         if array.dtype.names is not None:
             return self._struct(info)
         if array.dtype.kind in "mM" and (missing := np.isnat(array)).any():
-            return Nullable(~missing, NumpyColumn(array[~missing], self.stored))
+            return _masked(
+                ~missing, np.where(missing, np.zeros((), array.dtype), array), self.stored
+            )
         if array.dtype.kind == "S" and self.stored and info and info.kind == "text":
             pad = info.pad, info.is_terminated
             stored = leaf_info("text", info.name, array.itemsize, False, *pad, info.logical)
@@ -101,6 +103,10 @@ class NumpyColumn(Column):
         return Struct(self.count, members)
 
 
+def _masked(valid: NDArray[np.bool_], array: NDArray[Any], stored: bool = False) -> Nullable:
+    return Masked(valid, NumpyColumn(array, stored), lambda: NumpyColumn(array[valid], stored))
+
+
 class PandasColumn(Column):
     """A Series with no missing values, in a dtype that is not one of NumPy's numbers."""
 
@@ -130,13 +136,13 @@ class PandasFloats(NumpyColumn):
     """A Series of NumPy's floats, where pandas has no way but NaN to mark a gap."""
 
     def opened(self, target: Field | None = None) -> Column:
-        if target and target.info.kind == "variant" and target.info.fields[0].info.kind == "none":
+        kinds = {member.info.kind for member in target.info.fields} if target else set()
+        if target and target.info.kind == "variant" and kinds >= {"none", "float"}:
             return self.with_gaps()
         return super().opened(target)
 
     def with_gaps(self) -> Column:
-        valid = ~np.isnan(self.array)
-        return Nullable(valid, NumpyColumn(self.array[valid]))
+        return _masked(self.array == self.array, self.array)
 
 
 class Deferred(Column):
@@ -184,12 +190,22 @@ def _polars_column(series: Any) -> Column:
 def _pandas_column(series: Any) -> Column:
     if isinstance(series.dtype, np.dtype) and series.dtype.kind not in "mM":
         return (PandasFloats if series.dtype.kind == "f" else NumpyColumn)(series.to_numpy())
-    if is_pandas(series.dtype, "ArrowDtype"):
+    if str(getattr(series.dtype, "storage", "")).startswith("pyarrow"):
         return arrow_source(series.array.__arrow_array__())
     if is_pandas(series, "Index"):
         series = sys.modules["pandas"].Series(series)
     valid = ~np.asarray(series.isna())
-    return Nullable(valid, PandasColumn(series if valid.all() else series[valid]))
+    if valid.all():
+        return PandasColumn(series)
+    numbers = getattr(series.array, "_data", None)  # under the mask of Int64 and its like
+    if series.dtype.kind in "biuf" and isinstance(numbers, np.ndarray):
+        return _masked(valid, numbers)
+    if valid.any() and (series.dtype.kind in "mM" or is_pandas(series.dtype, "CategoricalDtype")):
+        filled = Deferred(
+            len(valid), lambda: PandasColumn(series.fillna(series.iloc[valid.argmax()]))
+        )
+        return Masked(valid, filled, lambda: PandasColumn(series[valid]))
+    return Nullable(valid, PandasColumn(series[valid]))
 
 
 def column_of(values: Any) -> Column | None:
@@ -219,6 +235,13 @@ def column_of(values: Any) -> Column | None:
     if isinstance(values, Iterable) and not hasattr(values, "copy_from"):
         return Objects(list(values))
     return None
+
+
+def typed_series(source: Any) -> Column | None:
+    """A Series of pandas or Polars, unless it holds Python objects, which are rows as in a list."""
+    if is_pandas(source, "Series"):
+        return None if source.dtype == object else column_of(source)
+    return None if str(source.dtype) == "Object" else column_of(source)
 
 
 def table_of(table: Any, is_nested: bool = False) -> Column:

@@ -7,15 +7,16 @@ is opened one level at a time, so what the destination has no use for is never l
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import groupby, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from packed._core import Container, Field, TypeInfo
-from packed._interop.dtypes import Bytes, number_dtype, typed, unpack_bits
+from packed._core import Container, Field, TypeInfo, split_optionals
+from packed._interop.dtypes import Bytes, number_dtype, selected_rows, typed, unpack_bits
 from packed._interop.spellings import respelt
 from packed._interop.stored import describe, make_field
 from packed._types.logical.base import Logical, RowError, Strings
@@ -209,6 +210,10 @@ class Nullable(Column):
     def __init__(self, valid: NDArray[np.bool_], present: Column) -> None:
         self.valid, self.present, self.count = valid, present, len(valid)
 
+    def through(self, wrap: Callable[[Column], Column]) -> Nullable:
+        """The same rows, with `wrap` applied to the column of their values."""
+        return Nullable(self.valid, wrap(self.present))
+
     def objects(self) -> list[Any]:
         return self._spread(self.present.objects() if self.present.count else [])
 
@@ -222,6 +227,25 @@ class Nullable(Column):
         values = np.empty(self.count, object)
         values[self.valid] = object_array(present)
         return values.tolist()
+
+
+class Masked(Nullable):
+    """`dense` has a value for every row, which means nothing where the row is null.
+
+    Converting it spares picking out the valid rows, which `select` does only if they are asked for.
+    """
+
+    def __init__(
+        self, valid: NDArray[np.bool_], dense: Column, select: Callable[[], Column]
+    ) -> None:
+        self.valid, self.dense, self.select, self.count = valid, dense, select, len(valid)
+
+    @functools.cached_property
+    def present(self) -> Column:  # type: ignore[override]
+        return self.dense if self.valid.all() else self.select()
+
+    def through(self, wrap: Callable[[Column], Column]) -> Nullable:
+        return Masked(self.valid, wrap(self.dense), lambda: wrap(self.present))
 
 
 class Raw(Column):
@@ -285,15 +309,25 @@ class Raw(Column):
         return Strings(*self._over(info)._strings(0, make_field(info)))
 
     def _variant(self) -> Column:
+        if member := optional_member(self.field.info):
+            return self._optional(member)
         members, tags = self.field.info.fields, self.data[:, 0]
-        if self.count and (tag := tags.max()) >= len(members):
-            raise ValueError(f"tag {tag} names no member of {self.field.info.name}")
+        self._check_tags(tags)
         if members[0].info.kind != "none":
             return self._variant_of(0)
         valid = tags != 0
-        if len(members) == 2:
-            return Nullable(valid, self._member(members[1], valid))
         return Nullable(valid, Raw(self.field, self.data[valid])._variant_of(1))
+
+    def _optional(self, member: Field) -> Masked:
+        tags, data = np.empty(self.count, np.uint8), np.empty((self.count, member.size), np.uint8)
+        split_optionals(self.data, member.offset, tags, data)
+        self._check_tags(tags)
+        valid = tags.view(bool)
+        return Masked(valid, Raw(member, data), lambda: Raw(member, selected_rows(data, valid)))
+
+    def _check_tags(self, tags: NDArray[np.uint8]) -> None:
+        if self.count and (tag := tags.max()) >= len(self.field.info.fields):
+            raise ValueError(f"tag {tag} names no member of {self.field.info.name}")
 
     def _variant_of(self, first_tag: int) -> Variant:
         found = []
@@ -305,6 +339,12 @@ class Raw(Column):
 
 def in_native_order(values: NDArray[Any]) -> NDArray[Any]:
     return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
+def kinds_of(values: list[Any]) -> set[type]:
+    """Their types. Most columns have one, which `groupby` finds out in half the time."""
+    runs = [kind for kind, _ in islice(groupby(values, type), 2)]
+    return set(runs if len(runs) < 2 else map(type, values))
 
 
 def object_array(values: list[Any]) -> NDArray[np.object_]:

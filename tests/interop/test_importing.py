@@ -362,6 +362,20 @@ def test_polars_columns_that_arrow_lacks(kind):
     assert imported(kind, object, polars.Series([len], dtype=polars.Object)) == [len]
 
 
+def test_a_series_is_imported_as_a_column(kind):
+    polars = pytest.importorskip("polars")
+    fine, times = Annotated[np.datetime64, Unit("ns")], np.array([1, 123456789], "M8[ns]")
+    cls = packed.record_class("Row", {"at": fine})
+    for series in (polars.Series(times), pd.Series(times)):
+        rows = kind[fine](series)
+        rows.extend(series)
+        assert list(rows) == [*times, *times] and list(packed.HashSet[fine](series)) == [*times]
+        with pytest.raises(ValueError, match=r"row 0: .*whole number of us"):
+            kind[Annotated[datetime, Unit("us")]](series)
+    assert kind[cls](polars.DataFrame({"at": times}).to_struct())[1].at == times[1]
+    assert list(kind[f64 | None](pd.Series([1.5, math.nan]))) == [1.5, None]
+
+
 def test_jagged_awkward_arrays(kind):
     awkward = pytest.importorskip("awkward")
     assert imported(kind, Array[i32], awkward.Array([[1, 2], []])) == [[1, 2], []]

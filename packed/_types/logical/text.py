@@ -170,11 +170,6 @@ class Text(Logical):
         offsets = np.frombuffer(starts, f"i{size}", len(whole) + 1, whole.offset * size)
         return self._taken(Strings(offsets, np.frombuffer(data or b"", "u1")), is_text)
 
-    def from_pandas(self, series: Any) -> Strings | None:
-        if not str(getattr(series.dtype, "storage", "")).startswith("pyarrow"):
-            return None
-        return self.from_arrow(series.array.__arrow_array__())
-
     def from_other(self, other: Logical, column: Any) -> Strings | None:
         if not isinstance(other, Text) or (other.encoding and not other._is_utf8(column)):
             return None

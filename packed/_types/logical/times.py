@@ -6,6 +6,7 @@ import copy
 import datetime as dt
 import re
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 from packed._core import LayoutError, TypeInfo
@@ -252,6 +253,9 @@ class Time(Logical):
         import pyarrow as pa
 
         kind, types = array.type, pa.types
+        if kind in (pa.string(), pa.large_string(), pa.string_view()):
+            times = self._parsed_by_arrow(array.cast(pa.large_string()))
+            return None if times is None else self.from_arrow(times)
         if self.kind in _INSTANTS:
             suits = types.is_timestamp(kind) or types.is_date(kind)
         else:
@@ -262,6 +266,27 @@ class Time(Logical):
         whole = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
         ticks = whole.view(pa.int32() if kind.byte_width == 4 else pa.int64()).to_numpy()
         return self._rescaled(ticks, TICKS[unit], bool(getattr(kind, "tz", None)))
+
+    def _parsed_by_arrow(self, texts: Any) -> Any:
+        """ISO text as Arrow's times, or None if any is in a form that only `_parsed` can judge."""
+        import pyarrow as pa
+        from pyarrow import compute
+
+        if self.kind.startswith("timedelta"):
+            return None
+        texts = compute.ascii_trim_whitespace(texts)
+        if self.kind == "time":
+            day, nothing = (pa.scalar(text, texts.type) for text in ("1970-01-01T", ""))
+            texts = compute.binary_join_element_wise(day, texts, nothing)
+        ends = compute.min_max(texts).as_py()
+        # Arrow takes times outside Python's years, and some of its releases let nanoseconds wrap.
+        years = ("0002", "9999") if self.zone else ("0001", ":")
+        for unit, first, last in (("us", *years), ("ns", "1678", "2262")):
+            if first <= ends["min"] and ends["max"] < last and (unit, self.unit) != ("us", "ns"):
+                with suppress(pa.ArrowInvalid):
+                    times = texts.cast(pa.timestamp(unit, self.zone and "UTC"))
+                    return times.cast(pa.time64(unit)) if self.kind == "time" else times
+        return None
 
     def from_pandas(self, series: Any) -> NDArray[Any] | None:
         if series.dtype.kind != self.dtype[0]:

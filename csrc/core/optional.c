@@ -1,0 +1,72 @@
+/* The loops have no branch on a flag, which would be mispredicted where nulls are scattered. */
+#include "optional.h"
+
+#include <string.h>
+
+#ifdef __GNUC__
+#define UNROLLED _Pragma("GCC unroll 8")
+#else
+#define UNROLLED
+#endif
+
+#define BLOCK 256 /* rows, which stay in the nearest cache */
+
+/* With a constant `size` of up to 8, this is a load, a mask and a store. */
+static inline void copy_or_zero(char *to, const char *from, size_t size, uint64_t flag)
+{
+    if (size <= sizeof(uint64_t)) {
+        uint64_t word = 0;
+        memcpy(&word, from, size);
+        word &= 0 - flag;
+        memcpy(to, &word, size);
+    } else if (flag) {
+        memcpy(to, from, size);
+    } else {
+        memset(to, 0, size);
+    }
+}
+
+static inline void join(pk_optionals to, const uint8_t *flags, const char *values, size_t size)
+{
+    UNROLLED
+    for (int64_t i = 0; i < to.count; i++) {
+        char *row = to.rows + i * to.stride;
+        uint8_t flag = flags[i];
+        row[0] = (char)flag;
+        copy_or_zero(row + to.offset, values + (size_t)i * size, size, flag);
+    }
+}
+
+/* Stores that alternate between two arrays take twice as long, so each block is read twice. */
+static inline void split(pk_optionals from, uint8_t *flags, char *values, size_t size)
+{
+    for (int64_t start = 0; start < from.count; start += BLOCK) {
+        int64_t end = from.count - start < BLOCK ? from.count : start + BLOCK;
+        UNROLLED
+        for (int64_t i = start; i < end; i++) {
+            memcpy(values + (size_t)i * size, from.rows + i * from.stride + from.offset, size);
+        }
+        UNROLLED
+        for (int64_t i = start; i < end; i++) {
+            flags[i] = (uint8_t)from.rows[i * from.stride];
+        }
+    }
+}
+
+/* Gives the compiler a copy of the loop for each size of number. */
+#define BY_SIZE(loop, optionals)                                                                   \
+    ((optionals).size == 8   ? loop(optionals, flags, values, 8)                                   \
+     : (optionals).size == 4 ? loop(optionals, flags, values, 4)                                   \
+     : (optionals).size == 2 ? loop(optionals, flags, values, 2)                                   \
+     : (optionals).size == 1 ? loop(optionals, flags, values, 1)                                   \
+                             : loop(optionals, flags, values, (size_t)(optionals).size))
+
+void pk_optionals_join(pk_optionals to, const uint8_t *flags, const char *values)
+{
+    BY_SIZE(join, to);
+}
+
+void pk_optionals_split(pk_optionals from, uint8_t *flags, char *values)
+{
+    BY_SIZE(split, from);
+}

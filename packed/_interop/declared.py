@@ -283,6 +283,8 @@ def _text(value: Any) -> Any:
 
 
 def _decimal(value: Any) -> Any:
+    if isinstance(value, float | np.floating) and may_be_rounded(value) and np.isfinite(value):
+        raise ValueError
     # A float's shortest digits, at its own width, are those that the table was written with.
     value = str(value) if isinstance(value, np.floating) else _plain(value)
     return Decimal(str(value)) if type(value) in (str, int, float) else _instance(Decimal, value)

@@ -216,6 +216,10 @@ class ForeignStruct(Struct):
         return ForeignStruct(count, members, self.is_saved)
 
     def named(self, names: Sequence[str], where: Where) -> Struct:
+        self._check_line_ends(where)
+        return super().named(names, where)
+
+    def _check_line_ends(self, where: Where) -> None:
         for name, _ in () if self.is_saved else self.members:
             # A line's end may cling to the last name above a row, and a name may have two lines.
             if "\r" in (name.rstrip() if self.count else name).replace("\r\n", ""):
@@ -224,11 +228,12 @@ class ForeignStruct(Struct):
                     "(CR): if the lines of a CSV file end so, tell its reader, as with Polars' "
                     "eol_char='\\r'"
                 )
-        return super().named(names, where)
 
     def for_record(self, info: TypeInfo, where: Where) -> Struct:
         fields = {field.name: field for field in data_fields(info)}
         aliases = getattr(info.cls, COLUMN_NAMES, {})
+        if aliases and not self.count:  # a class may have been made from a header that ate its rows
+            self._check_line_ends(where)
         given = [(aliases.get(name, name), column) for name, column in self.members]
         members = list(self.like(self.count, given).named(list(fields), where).members)
         # A saved file outlives a change of every field in a nested record.

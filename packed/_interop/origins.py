@@ -2,8 +2,9 @@
 
 A saved column has its field's name and allows nulls. Where the class says otherwise, the column's
 metadata has "packed.origin": a JSON object that maps its name to [the source's name, whether it
-was nullable, such an object for its parts]. A list's item is named "". This form must be read for
-ever.
+was nullable, such an object for its parts, a time's unit or a fixed array's length or null]. The
+last is for Parquet, which has neither seconds nor fixed lists. A list's item is named "". This form
+must be read for ever.
 """
 
 from __future__ import annotations
@@ -29,7 +30,7 @@ def with_origins(schema: Any, info: TypeInfo) -> Any:
     for field in schema:
         origin = origins[field.name]
         note = {_NOTE: json.dumps({field.name: origin})}
-        is_plain = origin == [field.name, True, {}]
+        is_plain = origin == [field.name, True, {}, None]
         fields.append(
             field if is_plain else field.with_metadata({**(field.metadata or {}), **note})
         )
@@ -38,7 +39,10 @@ def with_origins(schema: Any, info: TypeInfo) -> Any:
 
 def _origin(name: str, info: TypeInfo) -> list[Any]:
     member = optional_member(info)
-    return [name, info.kind in ("variant", "ref"), _parts(member.info if member else info)]
+    value = member.info if member else info
+    in_seconds = getattr(value.logical, "unit", None) == "s"
+    form = value.length if value.kind == "array" else "s" if in_seconds else None
+    return [name, info.kind in ("variant", "ref"), _parts(value), form]
 
 
 def _parts(info: TypeInfo) -> dict[str, Any]:
@@ -55,17 +59,22 @@ def original(field: Any) -> Any:
     note = (field.metadata or {}).get(_NOTE)
     try:
         return field if note is None else _restored(field, json.loads(note).get(field.name))
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         raise ValueError(f"the file's note on the column {field.name!r} is damaged") from None
 
 
 def _restored(field: Any, origin: Any) -> Any:
     if origin is None:
         return field
-    name, nullable, parts = origin
+    name, nullable, parts, form = origin
     kind = field.type
     if pa.types.is_struct(kind):
         kind = pa.struct([_restored(part, parts.get(part.name)) for part in kind])
     elif is_list(kind):
-        kind = with_item(kind, _restored(kind.value_field, parts.get("")))
+        item = _restored(kind.value_field, parts.get(""))
+        kind = with_item(kind, item) if form is None else pa.list_(item, form)
+    elif form and pa.types.is_timestamp(kind):
+        kind = pa.timestamp(form, kind.tz)
+    elif form and pa.types.is_time32(kind):
+        kind = pa.time32(form)
     return pa.field(name, kind, nullable)

@@ -25,10 +25,12 @@ from packed._interop.tree import (
     Objects,
     Raw,
     Struct,
+    Typed,
     converted,
+    in_native_order,
     logical_in,
 )
-from packed._types.logical.times import TICKS
+from packed._types.logical.times import TICKS, Time
 
 
 class NumpyColumn(Column):
@@ -145,6 +147,29 @@ class PandasFloats(NumpyColumn):
         return _masked(self.array == self.array, self.array)
 
 
+class FieldTimes(NumpyColumn):
+    """The instants in a container's column, which knows whether its field has a zone."""
+
+    def __init__(self, array: NDArray[Any], time: Time) -> None:
+        super().__init__(array)
+        self.tz = time.tz
+
+    def opened(self, target: Field | None = None) -> Column:
+        if self.tz is None and logical_in(target) is None:
+            return super().opened(target)
+        times = in_native_order(np.asarray(self.array))
+        unit = np.datetime_data(times.dtype)[0].replace("D", "s")
+        time = Time("datetime64" if unit == "ns" else "datetime", unit, self.tz)
+        ticks = times.astype(time.dtype, copy=False).view(np.int64)
+        valid = ~(np.ma.getmaskarray(self.array) | np.isnat(times))
+        if valid.all():
+            return Typed(time, ticks).opened(target)
+        return Nullable(valid, Typed(time, ticks[valid]))
+
+    def python_times(self) -> list[Any] | None:
+        return None if self.tz else super().python_times()
+
+
 class Deferred(Column):
     """A column that is not converted unless a field takes it."""
 
@@ -231,7 +256,16 @@ def column_of(values: Any) -> Column | None:
             return arrow_source(sys.modules["awkward"].to_arrow(values, extensionarray=False))
     if hasattr(values, "__array__") or isinstance(values, typed_array | memoryview):
         array = np.asanyarray(values)
+        time = getattr(np.ma.getdata(array), "_time", None) if array.dtype.kind == "M" else None
+        if (
+            time
+            and array.ndim == 1
+            and np.datetime_data(array.dtype)[0] in ("D", "s", "ms", "us", "ns")
+        ):
+            return FieldTimes(array, time)
         return NumpyColumn(array) if array.ndim else None
+    if isinstance(values, list) and values and _is_from(values[0], "polars", "Series"):
+        return arrow_source(sys.modules["polars"].Series(values))  # iterating drops nanoseconds
     if isinstance(values, Iterable) and not hasattr(values, "copy_from"):
         return Objects(list(values))
     return None
@@ -239,6 +273,8 @@ def column_of(values: Any) -> Column | None:
 
 def typed_series(source: Any) -> Column | None:
     """A Series of pandas or Polars, unless it holds Python objects, which are rows as in a list."""
+    if not len(source):
+        return None
     if is_pandas(source, "Series"):
         return None if source.dtype == object else column_of(source)
     return None if str(source.dtype) == "Object" else column_of(source)

@@ -183,6 +183,8 @@ def test_rows_that_were_read_as_a_header_are_refused(kind, data):
     pl = pytest.importorskip("polars")
     with pytest.raises(ValueError, match=r"Sale is given a column .*line end.*eol_char"):
         kind[Sale](pl.read_csv(data))
+    with pytest.raises(ValueError, match="line end"):
+        kind[packed.record_class("Row", pl.read_csv(data).schema)](pl.read_csv(data))
     assert list(kind[Sale](pl.read_csv(data, eol_char="\r"))) == [Sale(qty=1)]
     assert kind[Sale].from_columns({"qty\r": [1], "two\r\nlines": [2]})[0].qty == 1
 
@@ -344,7 +346,7 @@ def test_what_would_be_lost_raises(kind, annotation, column, error, message):
         imported(kind, annotation, column)
 
 
-@pytest.mark.parametrize("annotation", [i64, i64 | None, u64, packed.Ref[int]])
+@pytest.mark.parametrize("annotation", [i64, i64 | None, u64, packed.Ref[int], Decimal])
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, pa.array])
 def test_floats_that_may_be_rounded_integers_are_refused(kind, annotation, form):
     assert imported(kind, annotation, form([2.0**53 - 1])) == [2**53 - 1]
@@ -373,6 +375,8 @@ def test_a_series_is_imported_as_a_column(kind):
         with pytest.raises(ValueError, match=r"row 0: .*whole number of us"):
             kind[Annotated[datetime, Unit("us")]](series)
     assert kind[cls](polars.DataFrame({"at": times}).to_struct())[1].at == times[1]
+    assert imported(kind, Array[fine], [polars.Series(times)]) == [[*times]]
+    assert not kind[cls](polars.Series([]))
     assert list(kind[f64 | None](pd.Series([1.5, math.nan]))) == [1.5, None]
 
 
@@ -429,6 +433,17 @@ def test_naive_times_from_pandas_never_go_into_a_zone(kind, form):
         imported(kind, zoned, form([NOON]))
     assert imported(kind, Annotated[datetime, Unit("s")], form([NOON])) == [NOON]
     assert imported(kind, zoned, form([aware])) == [aware]
+
+
+def test_a_containers_column_keeps_its_zone_or_its_lack_of_one(kind):
+    naive, zoned = (Annotated[datetime, Unit("s", tz)] for tz in (None, "Asia/Tokyo"))
+    aware = NOON.replace(tzinfo=UTC)
+    plain, placed = kind[naive]([NOON])["value"], kind[zoned | None]([aware, None])["value"]
+    assert imported(kind, datetime, placed) == imported(kind, zoned | None, placed) == [aware, None]
+    assert imported(kind, datetime, plain) == imported(kind, naive, plain) == [NOON]
+    for annotation, column in ((zoned, plain), (naive | None, placed)):
+        with pytest.raises(ValueError, match="time zone"):
+            imported(kind, annotation, column)
 
 
 def test_zoned_times_keep_their_fold(kind):

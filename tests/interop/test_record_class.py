@@ -172,9 +172,13 @@ def test_a_file_loads_as_the_same_class_after_a_save(again, tmp_path):
             ("mass_g", pa.int8()),
             ("tags", pa.list_(pa.string())),
             pa.field("parts", items, False),
+            pa.field("pair", pa.list_(pa.int8(), 2), False),
+            ("at", pa.timestamp("s", "+0530")),
+            ("clock", pa.time32("s")),
         ]
     )
     row = {"mass (g)": 1.5, "mass_g": 2, "tags": ["a"], "parts": [{"Size (m)": 3, "class": None}]}
+    row |= {"pair": [4, 5], "at": 6, "clock": 7}
     write(tmp_path / "file", pa.Table.from_pylist([row], schema))
     first = packed.load(tmp_path / "file")
     packed.save(tmp_path / again, first)

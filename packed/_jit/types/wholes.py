@@ -83,7 +83,9 @@ def fits(code: Code, doubled: Any, kind: Any) -> Any:
 
 
 def require_room(code: Code, has_room: Any) -> None:
-    code.require(has_room, OverflowError, "an intermediate result does not fit in 64 bits")
+    message = "an intermediate result does not fit in 64 bits"
+    advice = ": where it may wrap, as in a hash, use packed.jit(exact=False)"
+    code.require(has_room, OverflowError, message + advice * code.options.exact)
 
 
 def narrowed(code: Code, kind: Any, doubled: Any, bits: Any = None) -> Value:

@@ -10,7 +10,7 @@ from typing import Any
 
 from packed._containers import sequences
 from packed._interop import links
-from packed._records import comparing, declaration, generics, metaclass
+from packed._records import comparing, constructor, declaration, generics, metaclass
 from packed._types import annotations, registry
 
 _HOMES: dict[str, list[Any]] = {
@@ -20,6 +20,7 @@ _HOMES: dict[str, list[Any]] = {
     "packed._pickling": [links.link_anchor, links.follow_link, links.relink],
     "packed._record": [
         metaclass.PackedMeta,
+        constructor.GeneratedInit,
         generics.subscript,
         comparing._hash,
         comparing.equal_fields,

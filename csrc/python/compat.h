@@ -38,6 +38,19 @@
 #define MANAGED_FLAGS Py_TPFLAGS_MANAGED_DICT
 #endif
 
+/* Whether an instruction of <opcode.h> asks for the truth of an object. */
+#if PY_VERSION_HEX >= 0x030D0000
+#define TESTS_TRUTH(step) ((step) == TO_BOOL)
+#elif PY_VERSION_HEX >= 0x030C0000
+#define TESTS_TRUTH(step)                                                                          \
+    ((step) == UNARY_NOT || (step) == POP_JUMP_IF_FALSE || (step) == POP_JUMP_IF_TRUE)
+#else
+#define TESTS_TRUTH(step)                                                                          \
+    ((step) == UNARY_NOT || (step) == JUMP_IF_FALSE_OR_POP || (step) == JUMP_IF_TRUE_OR_POP ||     \
+     (step) == POP_JUMP_FORWARD_IF_FALSE || (step) == POP_JUMP_FORWARD_IF_TRUE ||                  \
+     (step) == POP_JUMP_BACKWARD_IF_FALSE || (step) == POP_JUMP_BACKWARD_IF_TRUE)
+#endif
+
 #define COLLECTOR_HEADER_SIZE (HAS_GIL ? 2 * (int)sizeof(void *) : 0)
 
 /* Room before a record that has no collector header. From 3.14 on, when the stack runs low, CPython

@@ -1,4 +1,5 @@
 /* Numbers, strings and references as they are stored. Nothing is wrapped, cut or reinterpreted. */
+#include "conversions.h"
 #include "values.h"
 
 static PyObject *short_repr(PyObject *value)
@@ -137,8 +138,9 @@ static int float_bits(const Field *field, PyObject *value, uint64_t *bits)
 {
     PyNumberMethods *methods = Py_TYPE(value)->tp_as_number;
     /* NumPy's strings have a __float__. */
-    if (methods == NULL || !(methods->nb_float || methods->nb_index) || PyUnicode_Check(value) ||
-        PyBytes_Check(value) || (!PyFloat_Check(value) && is_numpy_lookalike(value))) {
+    if (methods == NULL || !(methods->nb_float || methods->nb_index) ||
+        methods->nb_float == refuse_as_number || PyUnicode_Check(value) || PyBytes_Check(value) ||
+        (!PyFloat_Check(value) && is_numpy_lookalike(value))) {
         return refuse_type(field, value, "a real number");
     }
     double real = PyFloat_AsDouble(value);

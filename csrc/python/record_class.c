@@ -1,9 +1,71 @@
 /* The metaclass of records, which ties a class to its type information. */
+#include "conversions.h"
 #include "values.h"
+
+#define MOST_SHARED 64
+#define DEEPEST_KEPT 4
+
+/* A record without references has no collector header, so nothing reports its hold on its class,
+ * and `Vec.ORIGIN = Vec()` would keep Vec for ever. A class reports the holds of the records that
+ * can be reached only through it, since they live exactly as long as it does. */
+typedef struct {
+    visitproc visit;
+    void *arg;
+    int depth, shared_count;
+    struct {
+        PyObject *record;
+        Py_ssize_t found;
+    } shared[MOST_SHARED];
+} Kept;
+
+/* Whether this is the last of the references to the record. */
+static bool is_last_reference(Kept *kept, PyObject *record)
+{
+    if (Py_REFCNT(record) == 1) {
+        return true;
+    }
+    for (int i = 0; i < kept->shared_count; i++) {
+        if (kept->shared[i].record == record) {
+            return ++kept->shared[i].found == Py_REFCNT(record);
+        }
+    }
+    if (kept->shared_count < MOST_SHARED) {
+        kept->shared[kept->shared_count].record = record;
+        kept->shared[kept->shared_count++].found = 1;
+    }
+    return false;
+}
+
+static int visit_kept(PyObject *value, void *state)
+{
+    Kept *kept = state;
+    if (is_record(value)) {
+        return !PyObject_IS_GC(value) && is_last_reference(kept, value)
+                   ? kept->visit((PyObject *)Py_TYPE(value), kept->arg)
+                   : 0;
+    }
+    bool is_plain =
+        PyDict_CheckExact(value) || PyTuple_CheckExact(value) || PyList_CheckExact(value);
+    if (!is_plain || Py_REFCNT(value) != 1 || kept->depth == DEEPEST_KEPT) {
+        return 0;
+    }
+    kept->depth++;
+    int result = Py_TYPE(value)->tp_traverse(value, visit_kept, kept);
+    kept->depth--;
+    return result;
+}
 
 static int class_traverse(RecordClass *cls, visitproc visit, void *arg)
 {
     Py_VISIT(cls->info);
+    PyObject *attributes = ((PyTypeObject *)cls)->tp_dict;
+    /* Without the GIL, a count may leave out references on the stack. */
+    if (HAS_GIL && attributes != NULL) {
+        int result = visit_kept(attributes, &(Kept){visit, arg});
+        if (result != 0) {
+            return result;
+        }
+    }
     return PyType_Type.tp_traverse((PyObject *)cls, visit, arg);
 }
 
@@ -116,6 +178,7 @@ static PyObject *tune(PyObject *module, PyObject *args)
     if (HAS_GIL && cls->tp_getattro == PyObject_GenericGetAttr) {
         cls->tp_getattro = record_getattro; /* it switches slots, which needs the GIL */
     }
+    guard_conversions(cls);
     /* Before 3.13, object.__setattr__ refuses to go around a slot of our own, in any base. */
     bool is_stock =
         cls->tp_setattro == PyObject_GenericSetAttr || cls->tp_setattro == record_setattro;

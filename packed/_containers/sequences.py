@@ -16,7 +16,7 @@ from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
 from packed._pickling import ContainerPickling
-from packed._records.comparing import has_own_equality, ordered_numbers
+from packed._records.comparing import check_keeps_identity, has_own_equality, ordered_numbers
 from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
@@ -76,9 +76,11 @@ class _Sequence(
         if hasattr(cls, "_element"):
             raise TypeError(f"{cls.__name__} has its element type already")
         try:
-            return container_class(cls, info_of(element))
+            info = info_of(element)
         except UnresolvedError:
             return GenericAlias(cls, (element,))  # fit for annotations only
+        check_keeps_identity(cls.__name__, info)
+        return container_class(cls, info)
 
     @classmethod
     def _slice_class(cls) -> Any:

@@ -19,7 +19,7 @@ from packed._core import LayoutError, TypeInfo
 from packed._ffi.c_types import UNNAMED, UNNAMED_FIELD, python_name
 from packed._markers import Bits, Length
 from packed._platform import IS_WINDOWS
-from packed._records.byte_order import PLACED_BITS
+from packed._records.byte_order import PLACED_BITS, UNSETTLED_BITS
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
 from packed._types.annotations import info_of
@@ -98,14 +98,16 @@ def included_struct(
     align: int,
     members: tuple[tuple[str, Any, int, int], ...],
     placed_bits: tuple[str, ...],
+    unsettled_bits: tuple[str, ...] = (),
 ) -> Any:
-    arguments = name, is_union, size, align, members, placed_bits
+    arguments = name, is_union, size, align, members, placed_bits, unsettled_bits
     with making:
         cls = _included.get(arguments)
         if cls is None:
             struct = Struct(name, is_union, size, align, [Member(*each) for each in members])
             cls = _included[arguments] = struct_class(struct, {"__module__": _MODULE})
             setattr(cls, PLACED_BITS, _with_neighbours(cls, set(map(python_name, placed_bits))))
+            setattr(cls, UNSETTLED_BITS, tuple(map(python_name, unsettled_bits)))
             pickle_as_call(cls, included_struct, *arguments)
         return cls
 

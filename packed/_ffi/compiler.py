@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import re
-import shlex
-import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from packed._core import LayoutError
-from packed._platform import C_COMPILER, IS_WINDOWS
+from packed._ffi.toolchain import Compiler
 
 try:
     from clang import cindex as cindex
@@ -30,7 +27,9 @@ _FLAGS = (
     *("-Wno-error=implicit-int", "-Wno-error=enum-constexpr-conversion"),
 )
 _MAIN_FILE = "packed-include.c"
+_READS_A_FILE = ("-include", "-imacros")
 _PROBE = "packed_probe_"
+_UNSIGNED = ("BOOL", "CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG", "UINT128")
 _BIG_ENDIAN = "__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__"
 _UNDEFINED_RESULTS = ("-Wshift-count-overflow", "-Wshift-count-negative", "-Wenum-too-large")
 
@@ -55,8 +54,9 @@ class Header:
     """A header that has compiled without errors."""
 
     def __init__(self, name: str, flags: list[str]) -> None:
-        self._name = name
-        self._arguments = [*_toolchain(flags), *_FLAGS, *flags]
+        self.name, self.directive = name, f'#include "{name}"'
+        self.compiler = Compiler(flags)
+        self._arguments = [*self.compiler.libclang_flags(), *_FLAGS, *flags]
         self.unit = self._parse([], cindex.TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD)
         for diagnostic in self.unit.diagnostics:
             self._check(diagnostic)
@@ -73,22 +73,33 @@ class Header:
 
     def _parse(self, lines: list[str], options: int = 0, flags: Sequence[str] = ()) -> Any:
         """The header is on line 1, and `lines` follow."""
-        source = "\n".join([f'#include "{self._name}"', *lines, ""])
+        source = "\n".join([self.directive, *lines, ""]).encode()
+        return self._unit(source, [*self._arguments, *flags], options)
+
+    def parse_preprocessed(self, text: bytes) -> Any:
+        """The header as another compiler's preprocessor left it. It may well have errors."""
+        arguments, kept = iter(self._arguments), []
+        for argument in arguments:
+            if argument in _READS_A_FILE:  # which is in the text already
+                next(arguments, None)
+            elif not argument.startswith(_READS_A_FILE):
+                kept.append(argument)
+        return self._unit(text, kept, 0)
+
+    def _unit(self, source: bytes, arguments: list[str], options: int) -> Any:
         options |= cindex.TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
         try:
             index = _Index(cindex.conf.lib.clang_createIndex(False, 0))
-            return _Unit.from_source(
-                _MAIN_FILE, [*self._arguments, *flags], [(_MAIN_FILE, source)], options, index
-            )
+            return _Unit.from_source(_MAIN_FILE, arguments, [(_MAIN_FILE, source)], options, index)
         except cindex.TranslationUnitLoadError:
-            raise ValueError(f"libclang cannot read {self._name} with these flags") from None
+            raise ValueError(f"libclang cannot read {self.name} with these flags") from None
 
     def _check(self, diagnostic: Any) -> None:
         place, message = diagnostic.location, diagnostic.spelling
         is_in_header = place.file is not None and place.file.name != _MAIN_FILE
-        where = f"{place.file.name}:{place.line}" if is_in_header else self._name
+        where = f"{place.file.name}:{place.line}" if is_in_header else self.name
         if diagnostic.option == "-Wunknown-pragmas" and is_in_header:
-            if FOREIGN_ORDER in lines_of(self.unit, place.file)[place.line - 1]:
+            if FOREIGN_ORDER in _lines_of(self.unit, place.file)[place.line - 1]:
                 raise LayoutError(
                     f"{where}: only gcc has this pragma: remove it and give byteorder="
                 )
@@ -137,7 +148,7 @@ class Header:
             if f"{_PROBE}end{n}" not in probes:
                 return expressions[n + 1 :]
             if n not in failed and f"{_PROBE}{n}" in probes:
-                values[text] = probes[f"{_PROBE}{n}"].enum_value
+                values[text] = enum_value(probes[f"{_PROBE}{n}"])
         return []
 
 
@@ -156,51 +167,20 @@ def kind_of(cursor_or_type: Any) -> str:
         return "UNKNOWN"
 
 
-def lines_of(unit: Any, file: Any) -> list[str]:
+def enum_value(constant: Any) -> int:
+    """The bindings take the value for signed if the enum's type is a typedef, such as uint8_t."""
+    ctype, library = constant.type.get_canonical(), cindex.conf.lib
+    if kind_of(ctype) == "ENUM":
+        ctype = ctype.get_declaration().enum_type.get_canonical()
+    if kind_of(ctype) in _UNSIGNED:
+        return int(library.clang_getEnumConstantDeclUnsignedValue(constant))
+    return int(library.clang_getEnumConstantDeclValue(constant))
+
+
+def _lines_of(unit: Any, file: Any) -> list[str]:
     """A file as it was compiled, which the bindings have no method for."""
     pointer, size = ctypes.c_void_p, ctypes.c_size_t()
     prototype = ctypes.CFUNCTYPE(pointer, pointer, pointer, pointer)
     read = prototype(("clang_getFileContents", cindex.conf.lib))
     address = read(unit.obj, file.obj, ctypes.byref(size))
     return [line.decode("latin-1") for line in ctypes.string_at(address, size.value).splitlines()]
-
-
-class _Ranges(ctypes.Structure):
-    _fields_ = (("count", ctypes.c_uint), ("ranges", ctypes.POINTER(cindex.SourceRange)))
-
-
-def skipped_lines(unit: Any, file: Any) -> list[tuple[int, int]]:
-    """The first and last line of each part of a file that an #if left out."""
-    pointer, library = ctypes.c_void_p, cindex.conf.lib
-    prototype = ctypes.CFUNCTYPE(ctypes.POINTER(_Ranges), pointer, pointer)
-    found = prototype(("clang_getSkippedRanges", library))(unit.obj, file.obj)
-    spans = [(each.start.line, each.end.line) for each in found[0].ranges[: found[0].count]]
-    ctypes.CFUNCTYPE(None, pointer)(("clang_disposeSourceRangeList", library))(found)
-    return spans
-
-
-def _toolchain(flags: list[str]) -> list[str]:
-    """Flags that make libclang see the headers that the C compiler would."""
-    command = shlex.split(os.environ.get("CC", ""), posix=not IS_WINDOWS) or [C_COMPILER]
-    try:
-        run = subprocess.run(
-            [*command, *flags, "-E", "-v", "-x", "c", "-"],
-            input=b"",
-            capture_output=True,
-            env=os.environ | {"LC_ALL": "C"},
-        )
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"cannot find the C compiler {command[0]}: install gcc or clang, or name one in CC"
-        ) from None
-    report = os.fsdecode(run.stderr).replace("\r\n", "\n")
-    target = re.search(r"^Target: (\S+)", report, re.MULTILINE)
-    search = re.search(r"<\.\.\.> search starts here:\n(.*?)End of search", report, re.DOTALL)
-    if run.returncode or not target or not search:
-        reason = re.search(r"error: (.*)", report)
-        raise ValueError(f"{command[0]} failed: {reason[1] if reason else 'is it gcc or clang?'}")
-    arguments = [f"--target={target[1]}", "-nostdinc", *command[1:]]
-    for line in search[1].splitlines():
-        folder = line.strip().removesuffix(" (framework directory)")
-        arguments += ["-isystem" if folder == line.strip() else "-iframework", folder]
-    return arguments

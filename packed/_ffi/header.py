@@ -31,6 +31,14 @@ _FUNCTION = re.compile(r"\s*(?!.*\b(?:typedef|_?_[Pp]ragma)\b)_*[a-z]\w*[\s*]+\w
 _TAG_BEFORE_BRACE = re.compile(r"\b(?:struct|union|enum)\s+(?:__|_Alignas|alignas)")
 _GIVE_PACK = "use packed.ffi.include, or remove it and give pack= if the structs are packed"
 _PREPROCESS = "use packed.ffi.include, or run the header through `cc -E -P` first"
+_TYPE_HEADERS = {f"<{stem}.h>" for stem in ("inttypes", "stdarg", "stdbool", "stddef", "stdint")}
+_LIBRARY_HEADERS = {
+    f"<{stem}.h>"
+    for stem in (
+        *("assert", "ctype", "errno", "fcntl", "float", "limits", "locale", "math", "setjmp"),
+        *("signal", "stdio", "stdlib", "string", "sys/types", "time", "uchar", "unistd", "wchar"),
+    )
+}
 _MAX_EXPANSIONS = 10_000  # on one line: macros can double at each level
 
 
@@ -67,6 +75,7 @@ class _Preprocessor:
     def __init__(self) -> None:
         self._macros: dict[str, str | None] = {}  # None if it takes arguments
         self._taken: list[bool] = []  # for each open conditional, whether this branch counts
+        self._has_unseen_macros = False
         self._line = 1
         self._expansions = 0
 
@@ -105,8 +114,16 @@ class _Preprocessor:
             self._macros.pop(rest, None)
         elif word == "pragma" and rest.startswith("pack"):
             _refuse(self._line, f"cffi cannot express #pragma pack: {_GIVE_PACK}")
+        elif word == "include":
+            self._skip_header(rest)
         elif not _is_harmless(word, rest):
             _refuse(self._line, f"cannot follow #{word} {rest}")
+
+    def _skip_header(self, name: str) -> None:
+        """Any but the standard ones could set #pragma pack, or define a name that is used here."""
+        if name not in _TYPE_HEADERS | _LIBRARY_HEADERS:
+            _refuse(self._line, f"cannot follow #include {name}: use packed.ffi.include")
+        self._has_unseen_macros |= name in _LIBRARY_HEADERS
 
     def _holds(self, word: str, condition: str, text: str, end: int) -> bool:
         name, is_negated = condition, word == "ifndef"
@@ -118,7 +135,9 @@ class _Preprocessor:
         if name in self._macros:
             return not is_negated
         # Any other name may be the compiler's or another header's, unless this is its own guard.
-        guard = re.compile(rf"(?:\s|\\\n)*#\s*define\s+{re.escape(name)}\b")
+        # One with a value is a fallback, as for PATH_MAX, which a skipped header would overrule.
+        after = r"[ \t\\]*\n" if self._has_unseen_macros else r"\b"
+        guard = re.compile(rf"(?:\s|\\\n)*#\s*define\s+{re.escape(name)}{after}")
         if name == "__cplusplus" or (name and is_negated and guard.match(text, end)):
             return is_negated
         _refuse(self._line, f"cannot decide #{word} {condition}: {_PREPROCESS}")
@@ -140,8 +159,6 @@ class _Preprocessor:
 def _is_harmless(word: str, rest: str) -> bool:
     if word == "pragma":
         return rest.startswith(("once", "GCC diagnostic", "clang diagnostic", "warning"))
-    if word == "include":
-        return not re.search(r"pshpack|poppack", rest, re.IGNORECASE)  # Windows' #pragma pack
     return word in ("", "line", "warning") or word.isdigit()
 
 

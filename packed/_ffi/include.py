@@ -20,11 +20,14 @@ def include(
     header: str | os.PathLike[str],
     flags: Iterable[str | os.PathLike[str]] = (),
     byteorder: _Order | None = None,
+    bitfields: Literal["keep", "mirror"] | None = None,
 ) -> Namespace:
     """The structs, unions, enums, typedefs and integer macros of a header and of all it includes.
 
     `flags` are the C compiler's, such as `["-I", "include", "-DWIDE"]`. With `byteorder`, each
-    class is as `packed.with_byteorder` gives it.
+    class is as `packed.with_byteorder` gives it. `bitfields` then says what becomes of those that
+    the header does not place by byte order itself: "keep" leaves them in the bits that this
+    machine's compiler gives them, and "mirror" fills each byte from its other end.
     """
     name = os.fsdecode(header)
     if not name or any(character in name for character in '"\r\n\0'):
@@ -33,10 +36,13 @@ def include(
         raise TypeError('flags is a list of arguments, such as ["-I", "include"]')
     if byteorder is not None:
         ByteOrder(byteorder)
+    if bitfields not in (None, "keep", "mirror"):
+        raise ValueError(f'bitfields is "keep" or "mirror", not {bitfields!r}')
     from packed._ffi.c_declarations import Declarations
     from packed._ffi.compiler import Header
 
-    return Namespace(name, Declarations(Header(name, list(map(os.fsdecode, flags)))), byteorder)
+    parsed = Header(name, list(map(os.fsdecode, flags)))
+    return Namespace(name, Declarations(parsed, bitfields), byteorder)
 
 
 class Namespace:
@@ -52,7 +58,8 @@ class Namespace:
     def __getitem__(self, name: str) -> Any:
         declarations = self.__declarations
         if name in declarations.integers:
-            return declarations.integers[name]
+            with self.__lock:
+                return declarations.integer(name)
         for key in (name, f"struct {name}", f"union {name}", f"enum {name}"):
             if key in declarations.types:
                 with self.__lock:

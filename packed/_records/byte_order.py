@@ -12,11 +12,11 @@ from packed import _core
 from packed._core import Field, LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length
 from packed._records.comparing import ORDERINGS, InheritedEquality
-from packed._records.declaration import Declaration
+from packed._records.constructor import GeneratedInit
+from packed._records.declaration import Declaration, is_big
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
 from packed._types.annotations import info_of
-from packed._types.factory import NATIVE_IS_BIG
 from packed._types.memo import per_type
 from packed._types.registry import annotation_of, making, registered
 
@@ -24,6 +24,8 @@ _T = TypeVar("_T")
 
 # Names the bitfields that a C header has already placed for the wire, which no twin moves.
 PLACED_BITS = "__packed_placed_bits__"
+# Names those that it may or may not have placed, so that there is no twin until the user says.
+UNSETTLED_BITS = "__packed_unsettled_bits__"
 _ORIGINAL = "__packed_original__"
 _MADE_BY_CLASS_STATEMENT = frozenset(
     ("__slots__", "__orig_bases__", "__abstractmethods__", "_abc_impl", "__parameters__")
@@ -49,10 +51,6 @@ def annotation_in_order(annotation: Any, order: str) -> Any:
     with making:
         big = is_big(order)
         return _annotation(info_of(annotation), big)
-
-
-def is_big(order: str) -> bool:
-    return NATIVE_IS_BIG if order == "native" else order == "big"
 
 
 def _is_in_order(info: TypeInfo, big: bool, is_bitfield: bool = False) -> bool:
@@ -89,6 +87,12 @@ def _twins(info: TypeInfo) -> dict[bool, Any]:
 
 def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
     order = "big" if big else "little"
+    for name in getattr(cls, UNSETTLED_BITS, ()):
+        raise LayoutError(
+            f"the header does not show where the bitfield {info.name}.{name} lies in {order}-"
+            'endian data. Give include bitfields="keep" if the header was written for this machine '
+            f'to read such data, or bitfields="mirror" if it was written for a {order}-endian one'
+        )
     placed = getattr(cls, PLACED_BITS, ())
     for field in info.fields:
         if field.name in placed and field.size > 1 and field.info.big_endian != big:
@@ -114,6 +118,7 @@ def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
         if name not in _MADE_BY_CLASS_STATEMENT
         and (name == PLACED_BITS or not name.startswith(("__packed_", "__annotat")))
         and not isinstance(value, _core.FieldDescriptor | InheritedEquality)
+        and not (isinstance(value, GeneratedInit) and value.owner is cls)
     }
     if options.get("order"):  # which makes these anew
         body = {name: body[name] for name in body if name not in ORDERINGS}

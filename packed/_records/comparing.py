@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
 from packed import _core
-from packed._core import Field, PackedWarning, TypeInfo
+from packed._core import Field, LayoutError, TypeInfo
 from packed._records.members import compared_fields, ordered_fields
 from packed._types.factory import parts
 from packed._types.memo import per_type
@@ -147,19 +146,16 @@ def _hash(record: object) -> int:
         return _core.record_hash(record)
     if not compares_by_identity(info):
         return hash(tuple(map(_hashable, _values(record, compared_fields(info)))))
-    if _core.is_view(record):
-        raise TypeError(f"a view of {info.name} is unhashable, {_WHY_NOT_A_KEY}")
-    return object.__hash__(record)
-
-
-_WHY_NOT_A_KEY = "since each read makes a new one: use the record's index or a field as the key"
+    return hash_address(record)
 
 
 def hash_address(record: object) -> int:
     """Stands for `object.__hash__`."""
     if _core.is_view(record):
-        message = f"a view of {type(record).__name__} is a poor key, {_WHY_NOT_A_KEY}"
-        warnings.warn(message, PackedWarning, stacklevel=2)
+        raise TypeError(
+            f"a view of {type(record).__name__} is unhashable, since each read makes a new one: "
+            "use the record's index or a field as the key"
+        )
     return object.__hash__(record)
 
 
@@ -169,13 +165,15 @@ def _hashable(value: Any) -> Any:
     return 0 if isinstance(value, float) and value != value else value  # NaN hashes by identity
 
 
-def warn_of_lost_identity(info: TypeInfo) -> None:
-    if info.frozen and info.fields and compares_by_identity(info):
-        warnings.warn(
-            f"{info.name} compares by identity but is frozen, so a field or an element of this "
-            "type reads as a copy, which equals nothing else: give it eq=True",
-            PackedWarning,
-            stacklevel=4,
+def check_keeps_identity(label: str, info: TypeInfo) -> None:
+    """Refuses to store inline a type that compares by identity and yet reads as a copy."""
+    if info.kind == "variant":
+        for member in parts(info):
+            check_keeps_identity(label, member)
+    elif info.kind == "record" and info.frozen and info.fields and compares_by_identity(info):
+        raise LayoutError(
+            f"{label}: {info.name} is frozen, so it would read as a copy, and it compares by "
+            "identity, so that copy would equal nothing: give it eq=True, or hold it in a Ref[...]"
         )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packed import _core
 from packed._core import TypeInfo
@@ -17,67 +17,109 @@ if TYPE_CHECKING:
 _class_info, _init_in_c = _core.class_info, _core.Record.__init__
 
 
-class GeneratedInit:
-    """Sets the fields that it is given, and resets the other fields of its own class.
+class _Plan(NamedTuple):
+    """What the generated constructors need to know of a record's class."""
 
-    Only PackedObject holds one, so that it never hides an `__init__` that a base defines. Read
-    from a class, it becomes that class's.
+    usual_owner: type | None  # of the constructor that C can stand in for
+    written_after: dict[
+        type, type
+    ]  # for an owner, the later class whose own `__init__` comes first
+    has_init_vars: bool
+    has_post_init: bool
+
+
+class GeneratedInit:
+    """Sets the fields that it is given, and resets the other fields of the class that owns it.
+
+    Each class that adds fields has its own, so `super()` reaches the right one wherever it begins.
+    None of them hides an `__init__` that is written later in the method resolution order.
     """
 
     __name__ = __qualname__ = "__init__"
 
-    def __init__(self, owner: type | None = None) -> None:
+    def __init__(self, owner: Any = None) -> None:
         self.owner = owner
 
+    def __set_name__(self, cls: type, name: str) -> None:
+        self.owner = self.owner or cls
+
     def __get__(self, record: object, cls: type | None = None) -> Any:
-        if record is None:
-            return GeneratedInit(self.owner or cls)
-        info = _class_info(type(record))
-        is_plain = self.owner is None and info is not None and not info.memo[GeneratedInit][1]
-        return MethodType(_init_in_c if is_plain else self, record)
+        info = _class_info(cls or type(record))
+        plan = None if info is None else info.memo.get(_Plan)
+        if plan is not None:
+            if record is not None and self.owner is plan.usual_owner:
+                return MethodType(_init_in_c, record)
+            if self.owner in plan.written_after:
+                written = vars(plan.written_after[self.owner])["__init__"]
+                return written.__get__(record, cls) if hasattr(written, "__get__") else written
+        return self if record is None else MethodType(self, record)
 
     def __call__(self, record: Any, /, *args: Any, **named: Any) -> None:
-        cls, passed_on = type(record), []
-        info = _core.class_info(cls) or info_of_record(record)
-        own, has_init_vars, has_post_init = info.memo[GeneratedInit]
-        if has_init_vars:
+        info, passed_on = info_of_record(record), []
+        plan = info.memo[_Plan]
+        if plan.has_init_vars:
             args, named = (), _by_name(info, args, named)
             passed_on = [named.pop(name) for name in init_vars(info)]
-        if self.owner is not None:
-            own = _core.class_info(self.owner).memo[GeneratedInit][0]  # type: ignore[union-attr]
-        _core.initialise(record, own, args, named)
-        if has_post_init:
+        _core.initialise(record, own_field_count(self.owner), args, named)
+        if plan.has_post_init:
             record.__post_init__(*passed_on)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return getattr, (self.owner, "__init__")
+        return GeneratedInit, (self.owner,)
+
+
+def give_constructor(cls: Any, info: TypeInfo) -> None:
+    """Gives a new class its own generated `__init__`, if it adds fields to an inherited one."""
+    found = cls.__init__
+    is_inherited = isinstance(found, GeneratedInit) and "__init__" not in vars(cls)
+    if is_inherited and own_field_count(found.owner) < len(info.fields):
+        type.__setattr__(cls, "__init__", GeneratedInit(cls))
+    prepare(cls, info)
 
 
 def prepare(cls: type, info: TypeInfo) -> None:
     """Works out what each call needs, again whenever an attribute of the class changes."""
     has_init_vars, has_post_init = bool(init_vars(info)), hasattr(cls, "__post_init__")
-    info.memo[GeneratedInit] = own_field_count(cls), has_init_vars, has_post_init
-    info.memo["own fields"] = info.memo[GeneratedInit][0]  # for csrc/python/construct.c
+    owners, written_after = _constructors(cls)
+    usual = next((owner for owner in owners if owner not in written_after), None)
+    info.memo[_Plan] = _Plan(
+        None if has_init_vars else usual, written_after, has_init_vars, has_post_init
+    )
+    info.memo["own fields"] = own_field_count(usual)  # for csrc/python/construct.c
+    if cls in written_after:  # Python sets no slot for a change that the class's own entry hides
+        type.__setattr__(cls, "__init__", vars(cls)["__init__"])
     _core.tune(cls, has_post_init, has_generated_init(cls) and not has_init_vars)
+
+
+def _constructors(cls: type) -> tuple[list[type], dict[type, type]]:
+    """The classes that own a generated `__init__`, in order, and `_Plan.written_after`."""
+    owners: list[type] = []
+    written_after: dict[type, type] = {}
+    written = None
+    for base in reversed(cls.__mro__):
+        found = vars(base).get("__init__")
+        if isinstance(found, GeneratedInit) and found.owner is base:
+            owners.insert(0, base)
+            if written is not None:
+                written_after[base] = written
+        elif found is not None and owners:
+            written = base
+    return owners, written_after
+
+
+def is_passed_over(attribute: object, info: TypeInfo) -> bool:
+    """Whether it is a generated constructor that gives way to a written one, in this class."""
+    return type(attribute) is GeneratedInit and attribute.owner in info.memo[_Plan].written_after
 
 
 def has_generated_init(cls: Any) -> bool:
     return isinstance(cls.__init__, GeneratedInit)
 
 
-def own_field_count(cls: type) -> int:
-    """The fields of the class whose generated constructor `super()` leads to from `cls`."""
-    count = 0
-    for owner in reversed(cls.__mro__):
-        info = _core.class_info(owner)
-        if info is not None and isinstance(vars(owner).get("__init__", _INHERITED), GeneratedInit):
-            count = max(count, len(info.fields))
-        elif info is not None:
-            break
-    return count
-
-
-_INHERITED = GeneratedInit()
+def own_field_count(owner: type | None) -> int:
+    """How many fields the generated constructor of this class resets."""
+    info = _core.class_info(owner)
+    return len(info.fields) if info else 0
 
 
 def _by_name(info: TypeInfo, args: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Final, NamedTuple
 from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ZERO, Bits, ByteOrder
+from packed._records.comparing import check_keeps_identity
 from packed._records.members import (
     Member,
     Members,
@@ -17,9 +18,9 @@ from packed._records.members import (
     is_missing,
     positional,
 )
-from packed._types.annotations import Context, Declared, declare
-from packed._types.doubts import check_inherited_order, check_reference
+from packed._types.annotations import Context, Declared, bare_alternatives, declare
 from packed._types.factory import NATIVE_IS_BIG
+from packed._types.foreign_types import foreign_number, inline_spelling
 from packed._types.referents import note_referents, own_referents, spelled
 from packed._types.registry import annotation_of
 from packed._types.scope import Scope, Undefined, own_annotations
@@ -94,11 +95,9 @@ def lay_out(
     if not carried:
         for field in fields:
             if field.info.kind == "ref":
-                check_reference(
-                    f"{name}.{field.name}", annotations[field.name], context, not is_dense
-                )
+                _check_reference(f"{name}.{field.name}", annotations[field.name], context)
         if base and base.fields and not fields:
-            check_inherited_order(name, base, options["byteorder"])
+            _check_inherited_layout(name, base, options)
     info.options = options
     inherited = base.members if base else Members({}, None, None)
     by_name = {**inherited.by_name, **declared}
@@ -157,6 +156,36 @@ def _options(name: str, base: TypeInfo | None, given: dict[str, Any]) -> dict[st
     return options
 
 
+def _check_inherited_layout(name: str, base: TypeInfo, options: dict[str, Any]) -> None:
+    """Refuses a layout option on a subclass that adds no fields, where it would change nothing."""
+    order = options["byteorder"]
+    if is_big(order) != is_big(base.options["byteorder"]):
+        raise LayoutError(
+            f"{name} has byteorder={order!r}, but the fields that it inherits keep their order: "
+            f"use packed.with_byteorder({base.name}, {order!r})"
+        )
+    for option in ("layout", "pack"):
+        if options[option] != base.options[option]:
+            raise LayoutError(
+                f"{name} has {option}={options[option]!r}, but the fields that it inherits keep "
+                "their places: declare them again, in a class that derives from PackedObject"
+            )
+
+
+def _check_reference(label: str, annotation: Any, context: Context) -> None:
+    """Refuses a field that has turned out to be a reference, where it was meant to lie inline."""
+    for bare in bare_alternatives(annotation, context):
+        if (meant := inline_spelling(bare)) and not foreign_number(bare):
+            raise LayoutError(
+                f"{label}: {bare.__name__} is not a field type: write {meant}, or Ref[...] if a "
+                "reference is meant"
+            )
+
+
+def is_big(order: str) -> bool:
+    return NATIVE_IS_BIG if order == "native" else order == "big"
+
+
 def _max_align(options: dict[str, Any]) -> int:
     return 1 if options["layout"] == "dense" else options["pack"] or 0
 
@@ -168,9 +197,7 @@ def _context(
     names.update({param.__name__: param for param in namespace.get("__type_params__", ())})
     names[name] = Undefined(name, (), {})
     scope = Scope(namespace["__module__"], namespace.get("__qualname__", name), names)
-    order = options["byteorder"]
-    big_endian = NATIVE_IS_BIG if order == "native" else order == "big"
-    return Context(scope, big_endian, _max_align(options))
+    return Context(scope, is_big(options["byteorder"]), _max_align(options))
 
 
 def _read_annotations(
@@ -271,6 +298,7 @@ def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
     label = f"{owner}.{name}"
     if not name.isidentifier() or name == "copy_from" or name[:2] == name[-2:] == "__":
         raise LayoutError(f"{owner} cannot have a field named {name!r}")
+    check_keeps_identity(label, info)
     if frozen and not can_freeze(info):
         raise LayoutError(
             f"{label} is {info.name}, which can change, but {owner} is frozen: it cannot hold a "

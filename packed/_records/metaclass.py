@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, dataclass_transform
 from packed import _core
 from packed._core import AssignmentError, FieldDescriptor, LayoutError, TypeInfo
 from packed._records import comparing, declaration
-from packed._records.constructor import has_generated_init, prepare, signature_of
+from packed._records.constructor import give_constructor, has_generated_init, prepare, signature_of
 from packed._records.generics import subscript
 from packed._records.members import positional
-from packed._records.skipped_bases import is_mixin, warn_of_skipped_base
 
 if TYPE_CHECKING:
     from dataclasses import field
@@ -58,7 +57,7 @@ def tune(cls: type) -> None:
     """Fits the class's slots to the attributes that it has now."""
     info = _core.class_info(cls)
     if info is not None and info.ordinary is None:
-        _watch_mixins(cls)
+        _inherit_through_mixins(cls)
         for name, stand_in in _STAND_INS.items():
             if getattr(cls, name) is getattr(object, name):
                 type.__setattr__(cls, name, stand_in)
@@ -69,15 +68,21 @@ def tune(cls: type) -> None:
         tune(subclass)
 
 
-def _watch_mixins(cls: type) -> None:
-    """Nothing tells of an assignment to a plain mixin, so the class asks at each comparison."""
-    is_watched = isinstance(vars(cls).get("__eq__"), comparing.InheritedEquality)
+def _is_mixin(base: type) -> bool:
+    is_ours = issubclass(base, _core.Record) or base.__module__.startswith("packed.")
+    return not is_ours and base.__module__ not in ("abc", "builtins", "typing")
+
+
+def _inherit_through_mixins(cls: type) -> None:
+    """Keeps `object`'s == and hash, which tell views apart, from coming in through a plain base."""
     for owner in cls.__mro__:
-        is_watched = is_watched or is_mixin(owner)
-        if is_watched or "__eq__" in vars(owner):
-            break
-    if is_watched:
-        type.__setattr__(cls, "__eq__", comparing.InheritedEquality(cls))
+        if _is_mixin(owner) or type(vars(owner).get("__eq__")) is comparing.InheritedEquality:
+            type.__setattr__(cls, "__eq__", comparing.InheritedEquality(cls))
+            if cls.__hash__ is None:
+                type.__setattr__(cls, "__hash__", None)  # as for any class that has its own __eq__
+            return
+        if "__eq__" in vars(owner):
+            return
 
 
 class Installer:
@@ -148,11 +153,13 @@ class PackedMeta(RecordClass, ABCMeta):
         namespace.setdefault("__match_args__", positional(info))
         _add_comparisons(info, bases, namespace, carried.options)
 
-        body = class_body(info, lambda cls: declaration.install(cls, info), namespace)
+        def install(cls: type) -> None:
+            declaration.install(cls, info)
+            give_constructor(cls, info)
+
+        body = class_body(info, install, namespace)
         cls = super().__new__(mcs, name, bases, body, **keywords)
         declaration.check_defaults(info)
-        comparing.warn_of_lost_identity(info)
-        warn_of_skipped_base(cls)
         if getattr(cls, "__parameters__", ()) and "__class_getitem__" not in namespace:
             type.__setattr__(cls, "__class_getitem__", classmethod(subscript))
         written = namespace.get("__orig_bases__", bases)
@@ -165,7 +172,6 @@ class PackedMeta(RecordClass, ABCMeta):
         if name == "__dataclass_params__":
             raise LayoutError(f"{cls.__name__} is a PackedObject, which needs no @dataclass")
         super().__setattr__(name, value)
-        warn_of_skipped_base(cls, {name: value})
 
     @property
     def __signature__(cls) -> Signature | None:

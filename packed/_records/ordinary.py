@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 import functools
-import warnings
-from typing import Any
+from typing import Any, NoReturn
 
 from packed import _core
-from packed._core import AssignmentError, LayoutError, PackedWarning, TypeInfo
+from packed._core import AssignmentError, LayoutError, TypeInfo
 from packed._pickling import RecordPickling
 from packed._records import dialects
-from packed._records.comparing import (
-    equal_places,
-    holds_identities,
-    info_of_record,
-    warn_of_lost_identity,
-)
+from packed._records.comparing import equal_places, holds_identities, info_of_record
 from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field, evaluated
 from packed._records.dialects import field_annotations, is_dataclass, is_named_tuple
 from packed._records.generics import dropped_argument
@@ -23,7 +17,6 @@ from packed._records.members import positional
 from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._types import factory
 from packed._types.annotations import Context, Declared, declare, unwrap
-from packed._types.doubts import check_reference
 from packed._types.referents import note_referents
 from packed._types.registry import registered
 
@@ -60,8 +53,6 @@ def _fields(cls: type, frozen: bool) -> list[Declared]:
             check_field(cls.__name__, field, frozen, union=False)
             if isinstance(getattr(cls, name, None), property):
                 raise LayoutError(f"{cls.__name__}.{name} is both a field and a property")
-            if field.info.kind == "ref":
-                check_reference(f"{cls.__name__}.{name}", annotation, context, in_c_layout=False)
             fields.append(field)
     return fields
 
@@ -78,10 +69,9 @@ def _lay_out(cls: type) -> TypeInfo:
     found = dialects.describe(cls, {f.name: evaluated(*annotations[f.name]) for f in fields})
     info = record_info(cls, fields, frozen, found)
     note_referents(info, annotations)
-    warn_of_lost_identity(info)
     for base in getattr(cls, "__orig_bases__", ()):
         if fault := dropped_argument(info, base):
-            warnings.warn(fault, PackedWarning, stacklevel=2)
+            raise LayoutError(fault)
     return info
 
 
@@ -122,10 +112,17 @@ def _view_body(cls: Any, frozen: bool) -> dict[str, Any]:
     for owner in cls.__mro__:
         for name, value in vars(owner).items():
             if isinstance(value, functools.cached_property) and getattr(cls, name) is value:
-                body[name] = property(value.func)  # a view has nowhere to keep the result
+                body[name] = property(functools.partial(_refuse_cache, name))
     if hasattr(cls, "copy_from"):
         body["copy_from"] = cls.copy_from
     return body
+
+
+def _refuse_cache(name: str, view: object) -> NoReturn:
+    raise TypeError(
+        f"{view.__class__.__name__}.{name} is a cached_property, and a view has nowhere to keep "
+        "the result: make it a property or a field"
+    )
 
 
 class _View(RecordPickling, _core.Record):
@@ -142,12 +139,10 @@ class _View(RecordPickling, _core.Record):
         info = info_of_record(self)
         method = info.ordinary.__eq__
         if method is object.__eq__:
-            if type(other) is info.ordinary and _has_equal_fields(info, self, other):
-                warnings.warn(
-                    f"{info.name} has no __eq__ and a container holds copies, so no element "
-                    "equals this instance: use the element's view, or define __eq__",
-                    PackedWarning,
-                    stacklevel=2,
+            if type(other) is info.ordinary:
+                raise TypeError(
+                    f"{info.name} has no __eq__ and a container holds copies, so nothing tells if "
+                    "an element was this instance: compare with its view, or define __eq__"
                 )
             return equal_places(self, other)
         if holds_identities(info):
@@ -165,11 +160,6 @@ class _View(RecordPickling, _core.Record):
                     f"this {info.name} has the attribute {name!r}, which is not an annotated "
                     "field and would be lost: annotate it"
                 )
-
-
-def _has_equal_fields(info: TypeInfo, view: object, real: object) -> bool:
-    pairs = ((getattr(view, f.name), getattr(real, f.name, None)) for f in info.fields)
-    return all(one is other or (one == other) is True for one, other in pairs)
 
 
 def load_into(view: object, into: object) -> None:

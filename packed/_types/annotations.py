@@ -5,14 +5,25 @@ from __future__ import annotations
 import sys
 import types
 import typing
-from collections.abc import Callable
-from typing import Annotated, Any, ClassVar, Final, ForwardRef, NamedTuple, get_args, get_origin
+from collections.abc import Callable, Iterator
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Final,
+    ForwardRef,
+    Literal,
+    NamedTuple,
+    get_args,
+    get_origin,
+)
 
 from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length, Number, Reference, _Marker
 from packed._types import factory
 from packed._types.factory import NATIVE_IS_BIG, NONE, REFERENCE
+from packed._types.foreign_types import foreign_number
 from packed._types.logical import LOGICAL_TYPES
 from packed._types.registry import annotation_of, registered
 from packed._types.scope import Scope, Undefined
@@ -71,6 +82,8 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
     if final:
         base, inner = unwrap(get_args(base)[0], context)
         markers = {**inner, **markers}
+        if not inner:
+            _check_order_is_known(base, markers)
     width = markers.get(Bits)
     info = _stored_as(base, markers, context)
     if final and info.has_views:
@@ -88,6 +101,7 @@ def _declare(name: str, annotation: Any, context: Context) -> Declared | None:
 def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
     """The type beneath strings, aliases and Annotated, and this library's markers on it."""
     markers: dict[type, Any] = {}
+    was_cached = False  # whether `typing` may have answered from its cache
     for _ in range(100):
         if isinstance(annotation, ForwardRef):
             annotation = annotation.__forward_arg__
@@ -102,6 +116,7 @@ def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
                 raise LayoutError(f"{annotation!r} is not a type: {error}") from error
         elif get_origin(annotation) is Annotated:
             annotation, *extras = get_args(annotation)
+            was_cached = get_origin(annotation) is Literal and not _is_marker(extras[0])
             for extra in extras:
                 _add_marker(markers, extra)
         elif type(annotation).__name__ == "TypeAliasType":
@@ -111,8 +126,40 @@ def unwrap(annotation: Any, context: Context) -> tuple[Any, dict[type, Any]]:
         elif isinstance(annotation, typing.NewType):
             annotation = annotation.__supertype__
         else:
+            if was_cached:
+                _check_order_is_known(annotation, markers)
             return annotation, markers
     raise LayoutError("the annotation refers to itself: use Ref[...] for a reference")
+
+
+def _is_marker(extra: Any) -> bool:
+    is_wrapped = get_origin(extra) is Annotated
+    return any(map(_is_marker, get_args(extra)[1:])) if is_wrapped else isinstance(extra, _Marker)
+
+
+def _check_order_is_known(base: Any, markers: dict[type, Any]) -> None:
+    """Refuses a choice whose `Literal` was wrapped, without a marker, before it got its storage.
+
+    `typing` may then have put in its place an equal one, whose values are in another order.
+    """
+    is_choice = get_origin(base) is Literal and (Number in markers or Bits in markers)
+    if is_choice and len(get_args(base)) > 1:
+        raise LayoutError(
+            "Python keeps the order of a Literal only if its integer type comes right after it: "
+            "write Annotated[Literal[...], u8], and put anything else after or around that"
+        )
+
+
+def bare_alternatives(annotation: Any, context: Context) -> Iterator[Any]:
+    """The types that an annotation allows, but for None and those that are spelt `Ref[...]`."""
+    base, markers = unwrap(annotation, context)
+    if Reference in markers or base is types.NoneType:
+        return
+    if get_origin(base) in (*_UNIONS, Final):
+        for each in get_args(base):
+            yield from bare_alternatives(each, context)
+    else:
+        yield base
 
 
 def _substituted(alias: Any, arguments: tuple[Any, ...]) -> Any:
@@ -130,6 +177,10 @@ def _add_marker(markers: dict[type, Any], extra: Any) -> None:
     if get_origin(extra) is Annotated:  # the u8 of Annotated[Side, u8]
         for inner in get_args(extra)[1:]:
             _add_marker(markers, inner)
+    elif (number := foreign_number(extra)) and number.name != "bool":
+        _add_marker(markers, Number(number.name))
+        if number.is_swapped:
+            _add_marker(markers, ByteOrder("little" if NATIVE_IS_BIG else "big"))
     elif isinstance(extra, Undefined):
         raise UnresolvedError(f"{extra.__name__} is not defined")
     elif isinstance(extra, type) and issubclass(extra, _Marker):
@@ -211,6 +262,12 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
             return _sequence(annotation_of(base._element), markers, context)
     if base in (int, float, bool):
         return factory.number(_number_name(base, markers), order)
+    if number := foreign_number(base):
+        if number.is_swapped:
+            order = order._replace(
+                big_endian=not NATIVE_IS_BIG, is_stated=context.max_align is None
+            )
+        return factory.number(number.name, order)
     if base is bytes and Length in markers:
         return factory.raw_bytes(factory.count(markers, Length, 1))
     if base is _core.Lock:
@@ -264,7 +321,8 @@ def _union(arguments: tuple[Any, ...], context: Context) -> TypeInfo:
         if Bits in markers:
             raise LayoutError("a member of a variant cannot be a bitfield")
         members.append(_stored_as(base, markers, context))
-        if members[-1] not in (REFERENCE, NONE) and (markers or base not in (int, float, bool)):
+        is_plain_number = not markers and (base in (int, float, bool) or foreign_number(base))
+        if members[-1] not in (REFERENCE, NONE) and not is_plain_number:
             packed_only.append(members[-1])
     if REFERENCE not in members:
         return factory.variant(members, context.max_align)

@@ -187,6 +187,9 @@ DOUBLING = "".join(f"#define M{i + 1} M{i} + M{i}\n" for i in range(40))
     [
         ("\n#pragma pack(1)\nstruct s { int a; };", "line 2.*pack="),
         ("#include <pshpack1.h>\nstruct s { int a; };", "line 1.*pshpack1"),
+        ('#include "wire.h"\nstruct s { char c; int a; };', "line 1.*wire.h.*ffi.include"),
+        ("#include <wire.h>\nstruct s { char c; int a; };", "line 1.*wire.h"),
+        ("#include <limits.h>\n#ifndef PATH_MAX\n#define PATH_MAX 9\n#endif", "line 2.*PATH_MAX"),
         ("struct s { int a; } __attribute__((packed));", "__attribute__"),
         ("#define P __attribute__((packed))\nstruct s { int a; } P;", "line 2.*__attribute__"),
         ("struct __attribute__((packed)) { int a; } extern s;", "__attribute__"),

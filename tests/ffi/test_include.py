@@ -128,6 +128,58 @@ def test_attributes_pragmas_and_unnamed_members_against_gcc(read, tmp_path, effo
     assert (len(tally.agreed), tally.refused) == (150 * effort, {})
 
 
+def test_an_enum_with_a_type_of_its_own(read):
+    names = read("""
+        #include <stdint.h>
+        enum op : uint8_t { LOW, HIGH = 200 };
+        enum wide : uint64_t { TOP = 1ull << 63 };
+        enum small : int8_t { MINUS = -56 };
+        #define MOST HIGH
+        struct s { enum op op; };
+    """)
+    assert (names.HIGH, names.MOST, names.TOP, names.MINUS) == (200, 200, 2**63, -56)
+    assert packed.view(names.s, bytes([200])).op is names.op.HIGH
+
+
+@pytest.mark.parametrize("syntax", ["", "enum newer : char { NEWER };"])
+@pytest.mark.parametrize(
+    ("for_gcc", "for_clang"),
+    [
+        ("struct s { long long a; };", "struct s { int a; };"),
+        ("struct s { unsigned a; };", "struct s { int a; };"),
+        ("struct s { int a; char b; };", "struct s { int a, b; };"),
+        ("struct s { int a : 3, b : 5; };", "struct s { int a : 4, b : 4; };"),
+        ("struct i { float a; };", "struct i { int a; };"),
+        ("enum s { A = 1 };", "enum s { A = 2 };"),
+        ("typedef short s;", "typedef int s;"),
+        ("#define s 1", "#define s 2"),
+        ("", "#define s 2"),
+        (
+            'struct __attribute__((scalar_storage_order("big-endian"))) s { int a; };',
+            "struct s { int a; };",
+        ),
+    ],
+)
+def test_a_header_that_asks_which_compiler_it_has(read, monkeypatch, syntax, for_gcc, for_clang):
+    monkeypatch.setenv("CC", "gcc")
+    holder = "struct s { struct i i[2]; };" if "struct i" in for_gcc else ""
+    names = read(
+        f"{syntax}\n#if __GNUC__ >= 5\n{for_gcc}\n#else\n{for_clang}\n#endif\n{holder}\n"
+        "#define N 3\nstruct fine { char c[N]; };"
+    )
+    with pytest.raises(LayoutError, match=r"gcc and libclang differ over|byteorder="):
+        _ = names.s
+    assert names.N == packed.sizeof(names.fine) == 3
+
+
+def test_a_layout_that_the_compiler_makes_otherwise(read, monkeypatch):
+    monkeypatch.setenv("CC", "gcc")
+    source = "struct s { char c; int a __attribute__((copy(model))); };"  # which clang ignores
+    names = read(f"extern int model __attribute__((aligned(8)));\n{source}")
+    with pytest.raises(LayoutError, match="the size of struct s is 16 against 8"):
+        _ = names.s
+
+
 def test_flags_that_change_a_layout(read):
     source = "struct s { enum { A } e; char c; };"
     assert packed.sizeof(read(source, "-fshort-enums").s) == 2
@@ -152,13 +204,14 @@ WIRE = """
 
 
 def test_bitfields_that_a_header_placed_for_the_wire_stay_there(read):
-    names = read(f"#ifndef BIG_ENDIAN_H\n#define BIG_ENDIAN_H\n{WIRE}#endif", byteorder="big")
-    for cls in (names.plain, names.tested):
+    names = read(WIRE, byteorder="big")
+    for cls in (read(WIRE, byteorder="big", bitfields="mirror").plain, names.tested):
         header = packed.view(cls, b"\x45\0\x01\x02")
         assert (header.high, header.low, header.length) == (4, 5, 0x0102)
     assert packed.with_byteorder(read(WIRE).tested, "big") is names.tested
+    assert read(WIRE, byteorder="big", bitfields="mirror").tested is names.tested
     with pytest.raises(LayoutError, match=r"across\.low spans bytes"):
-        _ = names.across
+        _ = read(WIRE, byteorder="big", bitfields="keep").across
 
 
 LOW, HIGH = "unsigned char low : 3, mid : 2, high : 3;", "unsigned char high : 3, mid : 2, low : 3;"
@@ -176,40 +229,39 @@ BY_MACRO = "\n#endif\ntypedef struct { BITS(high : 3, mid : 2, low : 3) } s;"
         f"#if M68K\n#define BITS {HIGH}\n#else\n#define BITS {LOW}\n#endif\nstruct s {{ BITS }};",
         "struct s {\n#if M68K\nunsigned char high : 3, : 5;\n"
         "#else\nunsigned char : 5, high : 3;\n#endif\n};",
+        f"struct s {{ {LOW} }};",
+    ],
+)
+def test_it_asks_about_bitfields_that_the_byte_order_does_not_move(read, source):
+    with pytest.raises(LayoutError, match=r's\.(low|high) .*bitfields="keep".*bitfields="mirror"'):
+        _ = read(source, byteorder="big").s
+    with pytest.raises(LayoutError, match="does not show where"):
+        packed.with_byteorder(read(source).s, "big")
+    kept, mirrored = (
+        read(source, byteorder="big", bitfields=each).s for each in ("keep", "mirror")
+    )
+    data = bytes([0b110_01_011])
+    assert (packed.view(kept, data).high, packed.view(mirrored, data).high) == (6, 3)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
         f"#if __BYTE_ORDER__ == 1234\n{PAIR}{BY_MACRO}",
         pytest.param(
             f"#include <endian.h>\n#if BYTE_ORDER == LITTLE_ENDIAN\n{PAIR}{BY_MACRO}",
             marks=pytest.mark.skipif(sys.platform != "linux", reason="glibc's header"),
         ),
-        # These are not placed, so they are mirrored.
-        f"struct s {{\n#ifndef OLD\n{HIGH}\n#else\nunsigned char high : 4, low : 4;\n#endif\n}};",
-        f"struct t {{\n#if M68K\n{LOW}\n#else\n{HIGH}\n#endif\n}};\nstruct s {{ {HIGH} }};",
     ],
 )
-def test_placed_bitfields_are_found_whatever_the_macro_is_called(read, source):
-    record = packed.view(read(source, byteorder="big").s, bytes([0b110_01_011]))
-    assert (record.high, getattr(record, "mid", 1), getattr(record, "low", 3)) == (6, 1, 3)
-
-
-@pytest.mark.parametrize(
-    ("chosen", "other"),
-    [
-        (f"struct s {{ {LOW} }};", f"struct s {{ {HIGH} }};"),
-        (f"#define BITS {LOW}\nstruct s {{ BITS }};", f"#define BITS {HIGH}"),
-        # These are not placed, so they are mirrored.
-        (f"struct s {{ {HIGH} }};", f"struct s {{ {HIGH} }};"),
-        (f"struct s {{ {HIGH} }};", f"struct t {{ {LOW} }};"),
-        (f"struct s {{ {HIGH} }};", None),
-    ],
-)
-def test_placed_bitfields_are_found_when_a_macro_picks_the_header(read, tmp_path, chosen, other):
-    for folder, text in (("intel", chosen), ("m68k", other)):
-        if text:
-            (tmp_path / folder).mkdir()
-            (tmp_path / folder / "s.h").write_text(text)
-    source = '#ifdef M68K\n#include <m68k/s.h>\n#else\n#include "intel/s.h"\n#endif'
+def test_bitfields_that_the_byte_order_moves_are_found_in_macros(read, source):
     record = packed.view(read(source, byteorder="big").s, bytes([0b110_01_011]))
     assert (record.high, record.mid, record.low) == (6, 1, 3)
+
+
+def test_bitfields_of_whole_bytes_need_no_answer(read):
+    names = read("struct s { unsigned kind : 8, length : 24; };", byteorder="big")
+    assert packed.astuple(packed.view(names.s, b"\7\0\1\2")) == (7, 0x102)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="these are Linux's headers")
@@ -222,7 +274,7 @@ def test_a_tcp_header_from_the_wire(folder):
 
 def test_records_reach_a_process_that_has_no_header(read, run_script, tmp_path):
     source = "struct s { enum e { A, B } e; struct { short v[2]; } in; unsigned f : 3; };"
-    cls = read(source, byteorder="big").s
+    cls = read(source, byteorder="big", bitfields="mirror").s
     rows = Array[cls]([{"e": 1, "f": 5}])
     assert pickle.loads(pickle.dumps(rows)) == rows
     (tmp_path / "rows").write_bytes(pickle.dumps(rows))

@@ -1,8 +1,7 @@
 """Any Enum or Literal, stored by position and exchanged by name."""
 
 import enum
-import warnings
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 import numpy as np
 import pytest
@@ -105,15 +104,36 @@ def test_tables_give_names_or_values():
     assert list(suits.to_pandas()["value"].cat.categories) == ["SPADES", "HEARTS", "CLUBS"]
 
 
-def test_a_literal_whose_order_python_has_lost_warns():
-    with warnings.catch_warnings(action="error"):
-        first = Array[Annotated[Literal["ebb", "flood"], u8]](["flood"])
-        wider = Array[Annotated[Literal["slack", "neap"], u8]](["neap"])
-        other = Array[Annotated[Literal["neap", "slack"], i8]](["neap"])
-    assert (bytes(first), bytes(wider), bytes(other)) == (b"\1", b"\1", b"\0")
-    with pytest.warns(packed.PackedWarning, match=r"as Literal\['flood', 'ebb'\].* 0 is 'ebb'"):
+@pytest.mark.parametrize(
+    "spell",
+    [
+        lambda literal: Annotated[literal, u8],
+        lambda literal: Annotated[literal, i8, "a note"],
+        lambda literal: Annotated[literal, Bits(1)],
+        lambda literal: Annotated[literal, u8] | None,
+        lambda literal: Final[Annotated[literal, u8]],
+        lambda literal: Annotated[Annotated[literal, packed.ByteOrder("little")], packed.u16],
+    ],
+)
+def test_a_literal_has_the_order_that_was_written_whatever_came_before(spell):
+    spellings = spell(Literal["ebb", "flood"]), spell(Literal["flood", "ebb"])
+    first, second = (packed.record_class("Tide", {"state": each}) for each in spellings)
+    assert bytes(first("ebb")) == bytes(second("flood")) != bytes(second("ebb"))
 
-        class Tide(PackedObject):
-            state: Annotated[Literal["flood", "ebb"], u8]
 
-    assert Tide().state == "ebb"
+def test_two_orders_of_a_literal_are_two_types_of_element_and_of_key():
+    selling, buying = Annotated[Literal["sell", "buy"], u8], Annotated[Literal["buy", "sell"], u8]
+    assert Array[selling].from_buffer(b"\0") == ["sell"]
+    assert Array[buying].from_buffer(b"\0") == ["buy"]
+    assert Pile[selling | None] is not Pile[buying | None]
+    assert packed.HashMap[selling, u8] is not packed.HashMap[buying, u8]
+    assert {u8: 1}[Annotated[int, *u8.__metadata__]] == 1
+
+
+@pytest.mark.parametrize(
+    "annotation",
+    [Annotated[Literal["a", "b"], "a note", u8], Annotated[Final[Literal["a", "b"]], u8]],
+)
+def test_an_order_that_python_may_have_lost_is_refused(annotation):
+    with pytest.raises(LayoutError, match="comes right after it"):
+        packed.record_class("Tide", {"state": annotation})

@@ -1,11 +1,13 @@
 """What a class takes from its bases and mixins, where nothing tells it of a change."""
 
-import types
-import warnings
+import gc
+import sysconfig
+import weakref
 
 import pytest
 
-from packed import Array, PackedObject, PackedWarning, Pile, i32
+import packed
+from packed import Array, PackedObject, Pile, i32
 
 
 class Root(PackedObject):
@@ -16,24 +18,67 @@ class Base(Root):
     b: i32 = 2
 
 
-def test_skipping_a_generated_constructor_warns():
+def test_super_can_skip_a_generated_constructor():
     class Local(Base):
         c: i32 = 3
 
-    with pytest.warns(PackedWarning, match=r"One\.__init__ calls super\(Base.*fields of Base"):
+    class Own(Local):
+        def __init__(self, skipped, **given):
+            self.a = self.b = self.c = 7
+            super(skipped, self).__init__(**given)
 
-        class One(Base):
-            def __init__(self):
-                super(Base, self).__init__()
+    reached = [packed.astuple(Own(skipped)) for skipped in (Own, Local, Base, Root)]
+    assert reached == [(1, 2, 3), (1, 2, 7), (1, 7, 7), (7, 7, 7)]
+    assert packed.astuple(Own(Base, a=5)) == (5, 7, 7)
 
-    with pytest.warns(PackedWarning, match="fields of Local"):
 
-        class Two(Local):
-            def reset(self):
-                super(Local, self).__init__(a=5)
+def test_a_generated_constructor_hides_no_written_one():
+    class Written(Root):
+        def __init__(self):
+            super().__init__(a=8)
 
-            def __init__(self):
-                self.reset()
+    class Both(Base, Written):
+        pass
+
+    class Late(Root):
+        pass
+
+    class Longer(Late):
+        b: i32 = 2
+
+    assert (Both().a, Longer().a) == (8, 1)
+    Late.__init__ = lambda self: Root.__init__(self, 9)
+    assert (Longer().a, Longer.__init__) == (9, Late.__init__)
+    del Late.__init__
+    assert packed.astuple(Longer(4, 5)) == (4, 5)
+
+
+def test_a_mixin_s_constructor_keeps_what_it_sets():
+    class Mixin:
+        def __init__(self):
+            self.c = 7
+            super().__init__()
+
+    class Mixed(Mixin, Base):
+        c: i32 = 3
+
+    assert packed.astuple(Mixed()) == (1, 2, 7)
+
+
+@pytest.mark.compiled
+def test_compiled_code_skips_it_too():
+    pytest.importorskip("numba")
+
+    class Own(Base):
+        def __init__(self):
+            self.a = self.b = 7
+            super(Base, self).__init__()
+
+    def make():
+        own = Own()
+        return own.a, own.b
+
+    assert packed.jit(make)() == make() == (1, 7)
 
 
 def direct(self):
@@ -45,76 +90,38 @@ def through_a_helper(self):
 
 
 def through_a_variable(self):
-    parent = super(Base, self)
+    parent = super(type(self).__mro__[1], self)
     parent.__init__()
 
 
-def nested(self):
-    (lambda: super(Base, self).__init__())()
-
-
-def decorated(function):
-    return lambda self: function(self)
-
-
-helpers = types.ModuleType("helpers")
-helpers.Base = Base
-imported = helpers.start = types.FunctionType(direct.__code__, vars(helpers))
-
-
-def through_an_import(self):
-    imported(self)
-
-
-def through_a_module(self):
-    helpers.start(self)
-
-
-@pytest.mark.parametrize(
-    "method",
-    [
-        *(through_a_helper, through_a_variable, through_an_import, through_a_module),
-        *(nested, decorated(direct), property(direct)),
-    ],
-)
-def test_skipping_it_indirectly_warns(method):
-    with pytest.warns(PackedWarning, match=r"Own\.reset calls super\(Base"):
-
-        class Own(Base):
-            reset = method
-
-    class Mixin:
+@pytest.mark.parametrize("method", [through_a_helper, through_a_variable])
+def test_it_can_be_skipped_from_anywhere(method):
+    class Own(Base):
         reset = method
 
-    with pytest.warns(PackedWarning, match=r"Mixed\.reset calls super\(Base"):
-
-        class Mixed(Mixin, Base):
-            pass
-
-    with pytest.warns(PackedWarning, match=r"Own\.late calls super\(Base"):
-        Own.late = method
+    for record in (Own(7, 7), Array[Own]([(7, 7)])[0]):
+        record.reset()
+        assert (record.a, record.b) == (1, 7)
 
 
-def test_other_uses_of_super_do_not():
-    with warnings.catch_warnings(action="error"):
+def test_other_uses_of_super():
+    class Written(Base):
+        c: i32 = 3
 
-        class Written(Base):
-            c: i32 = 3
+        def __init__(self):
+            super(Written, self).__init__()  # noqa: UP008
+            self.c = 4
 
-            def __init__(self):
-                super(Written, self).__init__()  # noqa: UP008
-                self.c = 4
+    class Skipping(Written):
+        def __init__(self):
+            self.c = 5
+            super(Written, self).__init__()
+            super(Base, self).__repr__()
 
-        class Skipping(Written):
-            def __init__(self):
-                self.c = 5
-                super(Written, self).__init__()
-                super(Base, self).__repr__()
-
-        class Named(Base):
-            def __init__(self):
-                self.b = 9
-                Root.__init__(self)
+    class Named(Base):
+        def __init__(self):
+            self.b = 9
+            Root.__init__(self)
 
     assert (Skipping().b, Skipping().c, Named().a, Named().b) == (2, 5, 1, 9)
 
@@ -177,3 +184,32 @@ def test_identity_given_to_a_mixin_later_is_used(kind):
     assert (bodies.index(bodies[1]), bodies.count(bodies[1])) == (1, 1)
     del Mixin.__eq__
     assert bodies[0] == bodies[1]
+
+
+def test_a_hash_by_address_given_to_a_mixin_later_makes_no_key_of_a_view():
+    class Mixin:
+        pass
+
+    class Body(Mixin, PackedObject):
+        x: i32
+
+    Mixin.__hash__ = object.__hash__
+    with pytest.raises(TypeError, match="unhashable"):
+        hash(Array[Body].zeros(1)[0])
+
+
+@pytest.mark.skipif(bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="needs the GIL")
+@pytest.mark.parametrize("keep", [None, lambda cls: cls.ORIGIN, lambda cls: cls.ALL, vars])
+def test_a_class_that_keeps_its_own_records_is_freed_with_the_last_of_them(keep):
+    class Vec(PackedObject):
+        x: i32
+
+    Vec.ORIGIN = Vec.ZERO = Vec()
+    Vec.ALL = (Vec.ORIGIN, [Vec(1)], {"two": Vec(2)})
+    alive, kept = weakref.ref(Vec), keep and keep(Vec)
+    del Vec
+    gc.collect()
+    assert keep is None or alive().ALL[2]["two"].x == 2
+    del kept
+    gc.collect()
+    assert alive() is None

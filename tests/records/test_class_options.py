@@ -281,7 +281,7 @@ def test_a_type_argument_that_would_be_dropped_is_refused():
     class Narrow(Plain[u8]):
         pass
 
-    with pytest.warns(packed.PackedWarning, match="reference whatever"):
+    with pytest.raises(LayoutError, match="reference whatever"):
         Pile[Narrow]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 import packed
-from packed import Array, PackedObject, PackedWarning, Pile, i32
+from packed import Array, LayoutError, PackedObject, Pile, i32
 
 
 class Optioned(PackedObject, eq=False):
@@ -81,15 +81,17 @@ def test_only_a_free_standing_record_is_a_key():
     assert len({one, other, one}) == len({Aliased(1), Aliased(1)}) == 2
     with pytest.raises(TypeError, match="use the record's index"):
         hash(Array[Optioned]([one])[0])
-    with pytest.warns(PackedWarning, match="poor key"):
+    with pytest.raises(TypeError, match="use the record's index"):
         hash(Array[Aliased].zeros(1)[0])
 
 
-def test_an_instance_that_was_copied_in_is_not_found_without_a_warning():
+def test_an_instance_that_was_copied_in_cannot_be_looked_for():
     original = Bare(1)
     items = Array[Bare]([original])
-    with pytest.warns(PackedWarning, match="holds copies"):
-        assert original not in items
+    items[0].x = 2
+    for search in (items.__contains__, items.index, items.count, items.remove):
+        with pytest.raises(TypeError, match="holds copies"):
+            search(original)
 
 
 def test_subclasses_choose_as_dataclasses_do():
@@ -107,11 +109,23 @@ def test_subclasses_choose_as_dataclasses_do():
 
 
 def test_a_frozen_class_cannot_keep_its_identity_inline():
-    with pytest.warns(PackedWarning, match="reads as a copy"):
+    class Token(PackedObject, frozen=True, eq=False):
+        x: i32
 
-        class Token(PackedObject, frozen=True, eq=False):
-            x: i32
+    @dataclass(frozen=True, eq=False)
+    class Plain:
+        x: int
 
+    for store in (
+        lambda: Array[Token],
+        lambda: Pile[Plain | None],
+        lambda: packed.HashMap[i32, Token],
+        lambda: packed.record_class("Holder", {"token": Token}),
+    ):
+        with pytest.raises(LayoutError, match="read as a copy"):
+            store()
+    token = Token(1)
+    assert packed.record_class("Holder", {"token": packed.Ref[Token]})(token).token == token
     assert len({Token(1), Token(1)}) == 2
 
 

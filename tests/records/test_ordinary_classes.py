@@ -60,7 +60,9 @@ def test_views_count_compare_and_print_as_the_class(family):
     assert repr(view) == repr(real)
     assert dataclasses.asdict(view) == dataclasses.asdict(real)
     view.rise(3)
-    assert (view.height, view.doubled, real.height) == (5, 10, 2)
+    assert (view.height, real.height) == (5, 2)
+    with pytest.raises(TypeError, match=r"Particle\.doubled is a cached_property"):
+        _ = view.doubled
     assert list(particles["position.y"]) == [5, 0]
     for target in (view, view.position):
         with pytest.raises(AttributeError):

@@ -64,8 +64,6 @@ def compare_with_gcc(header, names, folder, tally, flags=()):
                 if member.info.kind in ("int", "uint") and member.size < 8:
                     facts[f"(__typeof__({value}))-1 < 0"] = member.info.kind == "int"
     tally.integers |= integers.keys()
-    # What tests the compiler's own version, or says where it is used, rightly differs.
-    integers = {k: v for k, v in integers.items() if not re.match(r"__(HAVE|GNUC|GLIBC_USE)", k)}
 
     source = f'#include "{header}"\n'
     source += "const unsigned long long packed_integers[][2] = {{0, 0},\n"

@@ -218,7 +218,7 @@ def _built_in_method(kind: Any, name: str) -> Emitter | None:
 def _constructor_owner(kind: Any) -> type:
     """The class whose generated `__init__` is meant."""
     cls: type = fingerprints.declared_class(info := getattr(kind, "receiver", kind).info)
-    if info.ordinary is None:
+    if info.ordinary is None and not isinstance(kind, Super):
         return cls
     start = cls.__mro__.index(kind.after) + 1 if isinstance(kind, Super) else 0
     return next(each for each in cls.__mro__[start:] if "__init__" in vars(each))
@@ -336,7 +336,8 @@ def _get_plain(code: Code, name: str, value: Value) -> Value:
         if is_record(value):
             refuse_hook(kind.info, "__getattr__")
         raise _lacks(kind, name)
-    if isinstance(found, property | functools.cached_property) and _reads_as_usual(found):
+    getters = property if isinstance(kind, View) else property | functools.cached_property
+    if isinstance(found, getters) and _reads_as_usual(found):
         getter = found.fget if isinstance(found, property) else found.func
         return call(code, getter, _receiver(code, name, value))
     if hasattr(type(found), "__get__") and not isinstance(found, enum.Enum):

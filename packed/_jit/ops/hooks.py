@@ -9,6 +9,7 @@ from packed._jit.codegen import fingerprints
 from packed._jit.codegen.errors import Refusal
 from packed._jit.ops.calls import rely_on
 from packed._records.comparing import InheritedEquality
+from packed._records.constructor import is_passed_over
 from packed._records.dialects import has_simple_attrs_method, is_frozen
 from packed._records.instances import shared_fields
 
@@ -21,8 +22,10 @@ def lookup(info: TypeInfo, name: str, after: type | None = None) -> Any:
     classes = fingerprints.declared_class(info).__mro__
     for cls in classes[classes.index(after) + 1 :] if after else classes:
         rely_on(cls, name, vars(cls).get)
-        if name in vars(cls) and type(vars(cls)[name]) is not InheritedEquality:
-            return vars(cls)[name]
+        found = vars(cls).get(name)
+        is_hidden = type(found) is InheritedEquality or is_passed_over(found, info)
+        if name in vars(cls) and not is_hidden:
+            return found
     return dataclasses.MISSING
 
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import enum
-import gc
-import typing
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal, cast, get_args, get_origin
 
 from packed import _markers
@@ -14,7 +12,6 @@ from packed._types import factory
 from packed._types.factory import Order
 from packed._types.logical.base import Logical, RowError, logical_type
 from packed._types.logical.enums import integer_for
-from packed._types.warning import warn
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -54,11 +51,8 @@ class Choice(Logical):
         choice = cls(values)
         if len(set(choice.labels)) < len(values):
             raise LayoutError(f"the values of {title} need distinct names")
-        if get_origin(base) is Literal and (other := _lost_order(base)):
-            warn(
-                f"{title} is also written as Literal[{_listed(other)}], and Python may give either "
-                f"for the other, so here position 0 is {values[0]!r}: use one order, or an Enum"
-            )
+        if get_origin(base) is Literal and not _typing_keeps_order():
+            raise LayoutError(f"this Python may have lost the order of {title}: use an Enum")
         spelling = Annotated[base, getattr(_markers, name)]
         return factory.over_number(choice, f"{title} ({name})", spelling, name, order)
 
@@ -203,26 +197,12 @@ class Choice(Logical):
         return self._recoded(other.labels, other._checked(column))
 
 
-def _lost_order(literal: Any) -> tuple[Any, ...]:
-    """Another order of these values that was written, and that no `Annotated` has kept.
-
-    Literals are equal whatever their order, so `Annotated` answers from its cache with the first
-    that it saw. The only trace of the second is in typing's caches, which are read and not changed.
-    """
-    caches = (clear.__self__ for clear in getattr(typing, "_cleanups", ()))
-    cached = gc.get_referents(*caches)
-    annotated: Any = type(Annotated[int, 0])
-    kept = [literal, *(each.__origin__ for each in cached if type(each) is annotated)]
-    orders = [_order(each) for each in kept if type(each) is type(literal)]
-    for each in cached:
-        is_lost = type(each) is type(literal) and _order(each) not in orders
-        if is_lost and set(_order(each)) == set(orders[0]):
-            return get_args(each)
-    return ()
-
-
-def _order(literal: Any) -> list[tuple[Any, ...]]:
-    return list(map(_key, get_args(literal)))
+@cache
+def _typing_keeps_order() -> bool:
+    """Whether markers do keep annotations out of the cache of `typing`, as they are meant to."""
+    first = Annotated[Literal[0, 1], _markers.u8] | None
+    second = Annotated[Literal[1, 0], _markers.u8] | None
+    return repr(first) != repr(second)
 
 
 def is_ordered(values: tuple[Any, ...]) -> bool:

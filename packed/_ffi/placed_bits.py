@@ -69,7 +69,7 @@ def _start(field: Any) -> int:
 
 
 def _is_whole_bytes(field: Any) -> bool:
-    return _start(field) == field.get_bitfield_width() % 8 == 0
+    return _start(field) == int(field.get_bitfield_width()) % 8 == 0
 
 
 def _sharing_bytes(record: Any) -> list[list[Any]]:

@@ -3,6 +3,7 @@
 #include "values.h"
 
 int add_runtime(PyObject *module);
+int add_handled(PyObject *module);
 
 PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 
@@ -53,7 +54,8 @@ PyMODINIT_FUNC PyInit__core(void)
         add_containers(module) < 0 || add_tables(module) < 0 || add_exports(module) < 0 ||
         add_borrowing(module) < 0 || add_strings(module) < 0 || add_optionals(module) < 0 ||
         add_mapped_files(module) < 0 || add_atomics(module) < 0 ||
-        add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_bridge(module) < 0) {
+        add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_handled(module) < 0 ||
+        add_bridge(module) < 0) {
         Py_CLEAR(module);
     }
     return module;

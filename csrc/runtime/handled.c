@@ -1,0 +1,34 @@
+/* The exception that is being handled: what sys.exception() gives, and a new error's context. */
+#include "runtime.h"
+
+static PyObject *push_handled(PyObject *Py_UNUSED(module), PyObject *error)
+{
+    if (!PyExceptionInstance_Check(error)) {
+        PyErr_SetString(PyExc_TypeError, "only an exception can be handled");
+        return NULL;
+    }
+    PyObject *previous = PyErr_GetHandledException();
+    PyErr_SetHandledException(error);
+    return previous ? previous : Py_NewRef(Py_None);
+}
+
+static PyObject *pop_handled(PyObject *Py_UNUSED(module), PyObject *previous)
+{
+    if (previous != Py_None && !PyExceptionInstance_Check(previous)) {
+        PyErr_SetString(PyExc_TypeError, "only an exception can be handled");
+        return NULL;
+    }
+    PyErr_SetHandledException(previous);
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef functions[] = {
+    {"push_handled", push_handled, METH_O, "Starts to handle an error, and gives the last one."},
+    {"pop_handled", pop_handled, METH_O, "Goes back to what push_handled gave."},
+    {NULL, NULL, 0, NULL},
+};
+
+int add_handled(PyObject *module)
+{
+    return PyModule_AddFunctions(module, functions);
+}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
-from typing import Final, Literal
+from typing import Final, Literal, get_args
 
 ABSENT: Final = object()
 
@@ -15,11 +16,14 @@ class Watch:
     """`owner` still has `expected`, which may be ABSENT.
 
     By source, the owner is: a dict; a class, searched along its MRO with no descriptor called; a
-    cell; a function, for its code; a function, for its tuple or None of defaults, or for the
-    keyword default `name`; a class, for the tuple of its direct subclasses.
+    cell; a function, for its code; a function, for its tuple or None of defaults if `name` is
+    empty, or else for that keyword default; a class, for the tuple of its direct subclasses.
 
-    A weak watch keeps only the object's address and its key as an argument. The call holds the
-    object for as long as it runs.
+    An equal int, float, str or bytes counts as the same, but 0.0 does not count as -0.0.
+
+    Of a weak watch's `expected`, the dispatcher keeps only the address. A call holds the object
+    that it finds there for as long as it runs. That may be a later object at the same address, so
+    the machine code tests its type, as it does an argument's.
     """
 
     source: Source
@@ -27,3 +31,9 @@ class Watch:
     name: str
     expected: object
     is_weak: bool = False
+
+    def for_c(self) -> tuple[object, ...]:
+        """The tuple that csrc/runtime/watches.c parses."""
+        source = get_args(Source).index(self.source)
+        expected = () if self.expected is ABSENT else (self.expected,)
+        return (source, self.owner, sys.intern(self.name), self.is_weak, *expected)

@@ -1,6 +1,212 @@
+/* What the IR's own operations call: Python objects, exceptions, counts, signals and the stack. */
 #include "runtime.h"
+#include "../core/stack.h"
+
+#include <frameobject.h>
+#include <stdarg.h>
+
+/* signal_flag.c. An int that is not zero while a signal awaits its Python handler. */
+const void *signal_flag(void);
+
+enum { FEW_ARGUMENTS = 16 };
+
+static PyObject *int_from_halves(uint64_t low, int64_t high)
+{
+    if (high == ((int64_t)low < 0 ? -1 : 0)) {
+        return PyLong_FromLongLong((int64_t)low);
+    }
+    unsigned long long top = (uint64_t)high, bottom = low;
+    if (high < 0) {
+        top = ~top + (bottom == 0);
+        bottom = 0 - bottom;
+    }
+    char digits[40];
+    snprintf(digits, sizeof digits, "%s%llx%016llx", high < 0 ? "-" : "", top, bottom);
+    return PyLong_FromString(digits, NULL, 16);
+}
+
+/* The letters are those of packed/_compiler/llvm/calls.py. A null object goes as None. */
+static PyObject *next_argument(char letter, va_list *values)
+{
+    switch (letter) {
+    case 'b':
+        return PyBool_FromLong(va_arg(*values, int));
+    case 'i':
+        return PyLong_FromLongLong(va_arg(*values, int64_t));
+    case 'f':
+        return PyFloat_FromDouble(va_arg(*values, double));
+    case 'w': {
+        uint64_t low = va_arg(*values, uint64_t);
+        return int_from_halves(low, va_arg(*values, int64_t));
+    }
+    default: {
+        PyObject *object = va_arg(*values, PyObject *);
+        return Py_NewRef(object ? object : Py_None);
+    }
+    }
+}
+
+static PyObject *call_with(const char *format, PyObject *function, PyObject *names, va_list *values)
+{
+    /* The first place is spare, for a bound method to put its object in. */
+    PyObject *few[1 + FEW_ARGUMENTS], *result = NULL;
+    size_t count = strlen(format), made = 0;
+    PyObject **places = count <= FEW_ARGUMENTS ? few : PyMem_New(PyObject *, 1 + count);
+    if (places == NULL) {
+        return PyErr_NoMemory();
+    }
+    while (made < count && (places[1 + made] = next_argument(format[made], values)) != NULL) {
+        made++;
+    }
+    if (made == count) {
+        size_t positional = count - (names ? (size_t)PyTuple_GET_SIZE(names) : 0);
+        result = PyObject_Vectorcall(function, places + 1,
+                                     positional | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
+    }
+    for (; made > 0; made--) {
+        Py_DECREF(places[made]);
+    }
+    if (places != few) {
+        PyMem_Free(places);
+    }
+    return result;
+}
+
+static PyObject *invoke_object(const char *format, PyObject *function, PyObject *names, ...)
+{
+    va_list values;
+    va_start(values, names);
+    PyObject *result = call_with(format, function, names, &values);
+    va_end(values);
+    return result;
+}
+
+static void fail_check(const char *format, PyObject *function, ...)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    va_list values;
+    va_start(values, function);
+    Py_INCREF(function);
+    PyObject *result = call_with(format, function, NULL, &values);
+    va_end(values);
+    if (result != NULL) {
+        Py_DECREF(result);
+        PyErr_Format(PyExc_SystemError, "a check failed in compiled code, but %R did not raise",
+                     function);
+    }
+    Py_DECREF(function);
+    PyGILState_Release(state);
+}
+
+/* A frame of the function's own code would lack its cells, so this one has empty code. */
+static PyFrameObject *frame_at(PyCodeObject *source, int line)
+{
+    PyObject *file = PyUnicode_EncodeFSDefault(source->co_filename);
+    const char *name = file ? PyUnicode_AsUTF8(source->co_name) : NULL;
+    PyCodeObject *code = name ? PyCode_NewEmpty(PyBytes_AS_STRING(file), name, line) : NULL;
+    PyObject *globals = code ? PyDict_New() : NULL;
+    PyFrameObject *frame = globals ? PyFrame_New(PyThreadState_Get(), code, globals, NULL) : NULL;
+    Py_XDECREF(globals);
+    Py_XDECREF(code);
+    Py_XDECREF(file);
+    return frame;
+}
+
+static void add_traceback(PyCodeObject *source, int line)
+{
+    PyObject *exception = PyErr_GetRaisedException();
+    PyFrameObject *frame = frame_at(source, line);
+    PyErr_SetRaisedException(exception); /* without a frame, the traceback only lacks a line */
+    if (frame != NULL) {
+        PyTraceBack_Here(frame);
+        Py_DECREF(frame);
+    }
+}
+
+static PyObject *catch_exception(void)
+{
+    return PyErr_GetRaisedException();
+}
+
+static void throw_exception(PyObject *exception)
+{
+    PyErr_SetRaisedException(Py_NewRef(exception));
+}
+
+static void retain_object(PyObject *object)
+{
+    Py_XINCREF(object);
+}
+
+/* Any exception is put aside, since not every class's deallocator takes care of it. */
+static void release_object(PyObject *object)
+{
+    PyObject *exception = object && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
+    Py_XDECREF(object);
+    if (exception != NULL) {
+        PyErr_SetRaisedException(exception);
+    }
+}
+
+static int handle_signals(void)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    if (state == PyGILState_LOCKED) {
+        PyEval_RestoreThread(PyEval_SaveThread()); /* the main thread may be waiting to run them */
+    }
+    int result = Py_MakePendingCalls();
+    PyGILState_Release(state);
+    return result;
+}
+
+static int check_stack(uintptr_t address)
+{
+    if (pk_has_stack_at(address)) {
+        return 0;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyErr_SetString(PyExc_RecursionError, "maximum recursion depth exceeded in compiled code");
+    PyGILState_Release(state);
+    return -1;
+}
+
+static void release_hidden(PyObject *capsule)
+{
+    release_object(PyCapsule_GetPointer(capsule, NULL));
+}
+
+/* A holder of an object, which is freed only once nothing at all refers to the holder. */
+static PyObject *hide_from_collector(PyObject *self, PyObject *object)
+{
+    PyObject *capsule = PyCapsule_New(object, NULL, release_hidden);
+    if (capsule != NULL) {
+        Py_INCREF(object);
+    }
+    return capsule;
+}
 
 int export_calls(PyObject *runtime)
 {
-    return 0;
+    static PyMethodDef hide = {"hide_from_collector", hide_from_collector, METH_O, NULL};
+    const Export table[] = {
+        ROUTINE(invoke_object),
+        ROUTINE(fail_check),
+        ROUTINE(add_traceback),
+        ROUTINE(catch_exception),
+        ROUTINE(throw_exception),
+        ROUTINE(retain_object),
+        ROUTINE(release_object),
+        ROUTINE(handle_signals),
+        ROUTINE(check_stack),
+        NUMBER("signal_flag", (uintptr_t)signal_flag()),
+        NUMBER("safe_chunks", (uintptr_t)pk_safe_chunks),
+        NUMBER("SAFE_CHUNK_SHIFT", PK_SAFE_CHUNK_SHIFT),
+        NUMBER("SAFE_CHUNK_COUNT", PK_SAFE_CHUNK_COUNT),
+        NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
+        {NULL},
+    };
+    if (export_table(runtime, table) < 0) {
+        return -1;
+    }
+    return export_object(runtime, hide.ml_name, PyCFunction_New(&hide, NULL));
 }

@@ -136,3 +136,17 @@ class Function:
     name: str  # the user's text: for people to read, and not unique
     entry: Block = field(default_factory=Block)
     results: tuple[Kind, ...] = ()
+    effects: Effect = Effect.ANY  # those of a call of it, which `transforms/effects.py` narrows
+    # Once counts are written out: the block parameters to which an edge hands no count.
+    uncounted: set[Variable] | None = None
+
+
+def width_of(kind: Kind) -> int:
+    """The bits in an integer or a float."""
+    return int(kind[1:])
+
+
+def signed(value: int, kind: Kind) -> int:
+    """The signed integer that has the same low bits."""
+    half = 1 << width_of(kind) - 1
+    return (value + half) % (2 * half) - half

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Effect, Operation, Routine
+from packed._compiler.ir.nodes import Effect, Function, Operation, Routine
 
 _PURE = Effect.NONE
 
@@ -65,7 +65,7 @@ TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
 
 def effects_of(operation: Operation) -> Effect:
     """What the operation may do when it does not fail, and whether it can fail."""
-    if operation.opcode == "routine":
-        assert isinstance(operation.detail, Routine)
+    if operation.opcode in ("routine", "call"):
+        assert isinstance(operation.detail, Routine | Function)
         return operation.detail.effects
     return EFFECTS[operation.opcode]

@@ -1,0 +1,73 @@
+"""Walks over blocks and functions. None recurses, since a function may be of any length."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+from packed._compiler.ir.nodes import Block, Function, Operation
+
+Node = TypeVar("Node")
+
+
+def postorder(start: Node, following: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """What can be reached from `start`. Cycles apart, each node comes after those it leads to."""
+    order, seen = [], {start}
+    stack = [(start, iter(following(start)))]
+    while stack:
+        for node in stack[-1][1]:
+            if node not in seen:
+                seen.add(node)
+                stack.append((node, iter(following(node))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    return order
+
+
+def handlers_of(block: Block) -> list[Block]:
+    return [operation.on_error for operation in block.operations if operation.on_error]
+
+
+def successors(block: Block) -> list[Block]:
+    """Where the block can go, at its end or on an error."""
+    return [edge.block for edge in block.edges] + handlers_of(block)
+
+
+def blocks_of(function: Function) -> list[Block]:
+    """In reverse postorder, so that a definition comes before its uses."""
+    return postorder(function.entry, lambda block: reversed(successors(block)))[::-1]
+
+
+def ordinary_blocks(function: Function) -> set[Block]:
+    """Those that can be reached with no error on the way."""
+    return set(postorder(function.entry, lambda block: [edge.block for edge in block.edges]))
+
+
+def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
+    """With one entry for each edge, those of errors included."""
+    found: dict[Block, list[Block]] = {block: [] for block in blocks}
+    for block in blocks:
+        for successor in successors(block):
+            found[successor].append(block)
+    return found
+
+
+def operations_of(function: Function) -> Iterator[Operation]:
+    for block in blocks_of(function):
+        yield from block.operations
+
+
+def callee_of(call: Operation) -> Function:
+    assert isinstance(call.detail, Function)
+    return call.detail
+
+
+def callees(function: Function) -> list[Function]:
+    """With one entry for each call."""
+    return [callee_of(each) for each in operations_of(function) if each.opcode == "call"]
+
+
+def reachable_functions(entry: Function) -> list[Function]:
+    """`entry` comes first and, recursion apart, a caller comes before what it calls."""
+    return postorder(entry, callees)[::-1]

@@ -1,0 +1,64 @@
+"""Which variables may still be used. A set of them is an int with a bit for each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from packed._compiler.ir.nodes import Atom, Block, Kind, Operation, Variable
+
+
+def bits_in(members: int) -> Iterator[int]:
+    """Each bit that is set, as a set of its own, from the highest."""
+    while members:
+        bit = 1 << members.bit_length() - 1
+        members ^= bit
+        yield bit
+
+
+class Liveness:
+    """Follows the variables of one kind, or of all. Earlier definitions have lower bits."""
+
+    def __init__(self, blocks: list[Block], kind: Kind | None = None) -> None:
+        self.variables = [
+            variable
+            for block in blocks
+            for group in (block.parameters, *(each.results for each in block.operations))
+            for variable in group
+            if kind in (None, variable.kind)
+        ]
+        self._positions: dict[Atom, int] = {each: i for i, each in enumerate(self.variables)}
+        # What each block needs from those before it, which leaves out its own parameters.
+        self.live_in = dict.fromkeys(blocks, 0)
+        has_changed = bool(self.variables)
+        while has_changed:
+            has_changed = False
+            for block in reversed(blocks):
+                live = self.before_each(block)[0] & ~self.set_of(block.parameters)
+                has_changed |= live != self.live_in[block]
+                self.live_in[block] = live
+
+    def set_of(self, atoms: Iterable[Atom]) -> int:
+        members = 0
+        for atom in atoms:
+            if atom in self._positions:
+                members |= 1 << self._positions[atom]
+        return members
+
+    def members(self, members: int) -> list[Variable]:
+        """The latest to be defined comes first."""
+        return [self.variables[bit.bit_length() - 1] for bit in bits_in(members)]
+
+    def on_error(self, operation: Operation) -> int:
+        return self.live_in[operation.on_error] if operation.on_error else 0
+
+    def before_each(self, block: Block) -> list[int]:
+        """What is live before each of the block's operations, and then what its edges need."""
+        live = 0
+        for edge in block.edges:
+            live |= self.live_in[edge.block] | self.set_of(edge.arguments)
+        found = [live]
+        for operation in reversed(block.operations):
+            live &= ~self.set_of(operation.results)
+            live |= self.set_of(operation.operands) | self.on_error(operation)
+            found.append(live)
+        return found[::-1]

@@ -1,0 +1,140 @@
+"""The operations that call C, most of them through csrc/runtime/calls.c."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from packed import _core
+from packed._compiler.ir.nodes import (
+    Atom,
+    Effect,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Place,
+    Routine,
+    Symbol,
+)
+from packed._compiler.llvm.module import WRITTEN
+from packed._compiler.llvm.writer import Writer
+
+_INVOKE = Routine("invoke_object", "ref", ("ptr", "ref", "ref"), Effect.ANY)
+_FAIL = Routine("fail_check", None, ("ptr", "ref"), Effect.ANY)
+_TRACE = Routine("add_traceback", None, ("ref", "i32"), Effect.ANY)
+_CATCH = Routine("catch_exception", "ref", (), Effect.ANY)
+_THROW = Routine("throw_exception", None, ("ref",), Effect.ANY)
+_HANDLE_SIGNALS = Routine("handle_signals", "i32", (), Effect.ANY)
+_CHECK_STACK = Routine("check_stack", "i32", ("i64",), Effect.FAILS)
+_LETTERS = {"i1": "b", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
+
+
+def _variadic(
+    writer: Writer, routine: Routine, fixed: Sequence[Atom], arguments: Sequence[Atom]
+) -> str:
+    """The text of a call that passes a format, the fixed operands, and the arguments."""
+    letters = "".join(_LETTERS[argument.kind] for argument in arguments)
+    passed = [f"ptr {writer.module.string(letters)}", *map(writer.typed, fixed)]
+    for argument in arguments:
+        typed = writer.typed(argument)
+        if argument.kind == "i1":
+            passed.append("i32 " + writer.let(f"zext {typed} to i32"))
+        elif argument.kind == "i128":
+            halves = (writer.value(argument), writer.let(f"lshr {typed}, 64"))
+            passed += ["i64 " + writer.let(f"trunc i128 {half} to i64") for half in halves]
+        else:
+            passed.append(typed)
+    callee = writer.module.routine(routine, "cold" * (routine is _FAIL), is_variadic=True)
+    return f"call {callee}({', '.join(passed)})"
+
+
+def _leave_on_error(writer: Writer, operation: Operation, kind: str | None, result: str) -> None:
+    test = f"eq ptr {result}, null" if kind in ("ptr", "ref") else f"slt {kind} {result}, 0"
+    writer.leave_if(writer.let(f"icmp {test}"), writer.handler(operation.on_error))
+
+
+def _invoke(writer: Writer, operation: Operation) -> str:
+    function, *arguments = operation.operands
+    names = ObjectAddress("ref", operation.detail) if operation.detail else Literal("ref", 0)
+    result = writer.let(_variadic(writer, _INVOKE, [function, names], arguments))
+    _leave_on_error(writer, operation, "ref", result)
+    return result
+
+
+def _check(writer: Writer, operation: Operation) -> None:
+    condition, function, *arguments = operation.operands
+    assert operation.on_error is not None
+    with writer.unless(writer.value(condition)) as end:
+        if isinstance(operation.detail, Routine):
+            answer = writer.let(writer.call(operation.detail, writer.listed(arguments), "cold"))
+            writer.leave_if(writer.let(f"icmp ne i32 {answer}, 0"), end, None)
+        call = _variadic(writer, _FAIL, [function], arguments)
+        label = writer.failures.setdefault((call, operation.on_error), writer.name("l"))
+        writer.do(f"br label %{label}")
+        writer.start(writer.name("l"))
+
+
+def _routine(writer: Writer, operation: Operation) -> str | None:
+    routine = operation.detail
+    assert isinstance(routine, Routine)
+    call = writer.call(routine, writer.listed(operation.operands))
+    if not routine.effects & (Effect.READS | Effect.RESHAPES | Effect.RUNS_PYTHON):
+        call += writer.module.alias_tag(WRITTEN) * (Effect.WRITES in routine.effects)
+    if routine.result is None:
+        writer.do(call)
+        return None
+    result = writer.let(call)
+    if operation.on_error:
+        _leave_on_error(writer, operation, routine.result, result)
+    return result
+
+
+def _signalled(writer: Writer, operation: Operation) -> str:
+    tag = writer.module.alias_tag(("signals",))
+    flag = writer.let(f"load volatile i32, {writer.typed(Symbol('signal_flag'))}{tag}")
+    return writer.let(f"icmp ne i32 {flag}, 0")
+
+
+def _poll(writer: Writer, operation: Operation) -> None:
+    with writer.unless(writer.let(f"xor i1 {_signalled(writer, operation)}, true")):
+        status = writer.let(writer.call(_HANDLE_SIGNALS, attributes="cold"))
+        _leave_on_error(writer, operation, "i32", status)
+
+
+def _check_stack(writer: Writer, operation: Operation) -> None:
+    """As `pk_has_stack` does, it asks only about a chunk of the stack that is not known as safe."""
+    let, module = writer.let, writer.module
+    address = let(f"ptrtoint ptr {writer.slot(1)} to i64")
+    chunk = let(f"lshr i64 {address}, {_core.runtime['SAFE_CHUNK_SHIFT']}")
+    index = let(f"urem i64 {chunk}, {_core.runtime['SAFE_CHUNK_COUNT']}")
+    entry = let(f"getelementptr i64, {writer.typed(Symbol('safe_chunks'))}, i64 {index}")
+    known = let(f"load atomic i64, ptr {entry} unordered, align 8{module.alias_tag(('stack',))}")
+    with writer.unless(let(f"icmp eq i64 {known}, {chunk}")):
+        status = let(writer.call(_CHECK_STACK, f"i64 {address}", "cold"))
+        _leave_on_error(writer, operation, "i32", status)
+
+
+def _trace(writer: Writer, operation: Operation) -> None:
+    place = operation.detail
+    assert isinstance(place, Place)
+    arguments = writer.listed([ObjectAddress("ref", place.code), Literal("i32", place.line)])
+    writer.do(writer.call(_TRACE, arguments, "cold"))
+
+
+def _catch(writer: Writer, operation: Operation) -> str:
+    return writer.let(writer.call(_CATCH))
+
+
+def _throw(writer: Writer, operation: Operation) -> None:
+    writer.do(writer.call(_THROW, writer.listed(operation.operands), "cold"))
+
+
+EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
+    "invoke": _invoke,
+    "check": _check,
+    "routine": _routine,
+    "poll": _poll,
+    "check_stack": _check_stack,
+    "trace": _trace,
+    "catch": _catch,
+    "throw": _throw,
+}

@@ -1,0 +1,134 @@
+"""Writes an entry, and all that it calls, as the text of an LLVM module.
+
+An internal function returns a struct: its results and then, if it can fail, whether it did.
+"""
+
+from __future__ import annotations
+
+from packed._compiler.ir.control_flow import blocks_of, callee_of, ordinary_blocks
+from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
+from packed._compiler.llvm import calls, memory, numbers
+from packed._compiler.llvm.module import Module, type_of
+from packed._compiler.llvm.writer import Writer
+
+ENTRY = "entry"
+_EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS
+
+
+def write_module(entry: Function) -> Module:
+    module = Module()
+    called: list[Function] = []
+    names: dict[Function, str] = {}
+    _FunctionWriter(module, entry, called, names).write_entry()
+    for function in called:  # which grows meanwhile
+        _FunctionWriter(module, function, called, names).write_internal()
+    return module
+
+
+def _result_type(function: Function) -> str:
+    members = [*map(type_of, function.results), *["i1"] * (Effect.FAILS in function.effects)]
+    return f"{{{', '.join(members)}}}"
+
+
+class _FunctionWriter(Writer):
+    def __init__(
+        self, module: Module, function: Function, called: list[Function], names: dict[Function, str]
+    ) -> None:
+        assert function.uncounted is not None, "reference counts must be written out first"
+        super().__init__(module, blocks_of(function))
+        self.function, self.called, self.names = function, called, names
+        self.is_entry = False
+        self.incoming: dict[Block, list[tuple[str, Edge]]] = {block: [] for block in self.labels}
+
+    def write_entry(self) -> None:
+        self.is_entry = True
+        for index, parameter in enumerate(self.function.entry.parameters):
+            address = self.let(f"getelementptr inbounds ptr, ptr %arguments, i64 {index}")
+            self.values[parameter] = self.let(f"load ptr, ptr {address}")
+        self.define(f"ptr @{ENTRY}(ptr %arguments)")
+
+    def write_internal(self) -> None:
+        function = self.function
+        self.values.update((parameter, self.name("%v")) for parameter in function.entry.parameters)
+        signature = f"{self.names[function]}({self.listed(function.entry.parameters)})"
+        self.define(f"internal fastcc {_result_type(function)} {signature}")
+
+    def define(self, heading: str) -> None:
+        self.do("br label %b0")
+        ordinary, starts = ordinary_blocks(self.function), {}
+        for block, label in self.labels.items():
+            self.start(label)
+            self.is_cold = block not in ordinary
+            if block is not self.function.entry:
+                starts[block] = len(self.lines) - 1
+                self.values.update((parameter, self.name("%v")) for parameter in block.parameters)
+            for operation in block.operations[:-1]:
+                self.operation(operation)
+            self.terminate(block)
+        for block, position in starts.items():
+            self.lines[position] += self.phis(block)
+        for (call, handler), label in self.failures.items():
+            self.lines += [f"{label}:", call, f"br label %{self.labels[handler]}"]
+        lines = [f"define {heading} nounwind {{", "start:", *self.slots, *self.lines, "}"]
+        self.module.definitions.append("\n".join(lines))
+
+    def phis(self, block: Block) -> str:
+        text = ""
+        for index, parameter in enumerate(block.parameters):
+            inputs = ", ".join(
+                f"[{self.value(edge.arguments[index])}, %{label}]"
+                for label, edge in self.incoming[block]
+            )
+            text += f"\n{self.value(parameter)} = phi {type_of(parameter.kind)} {inputs}"
+        return text
+
+    def operation(self, operation: Operation) -> None:
+        if operation.opcode == "call":
+            self.call_function(operation)
+        elif result := _EMITTERS[operation.opcode](self, operation):
+            self.values[operation.results[0]] = result
+
+    def call_function(self, operation: Operation) -> None:
+        callee = callee_of(operation)
+        if callee not in self.names:
+            self.names[callee] = f"@function.{len(self.names)}"
+            self.called.append(callee)
+        struct, arguments = _result_type(callee), self.listed(operation.operands)
+        returned = self.let(f"call fastcc {struct} {self.names[callee]}({arguments})")
+        if operation.on_error:
+            has_failed = self.let(f"extractvalue {struct} {returned}, {len(callee.results)}")
+            self.leave_if(has_failed, self.handler(operation.on_error))
+        for index, result in enumerate(operation.results):
+            self.values[result] = self.let(f"extractvalue {struct} {returned}, {index}")
+
+    def terminate(self, block: Block) -> None:
+        last = block.operations[-1]
+        if last.opcode == "jump":
+            self.do(f"br label %{self.follow(block.edges[0])}")
+        elif last.opcode == "branch":
+            # The second edge gets a block of its own, since both may lead to the same place.
+            (yes, no), other = block.edges, self.name("l")
+            self.branch(self.value(last.operands[0]), self.follow(yes), other, last.detail)
+            self.start(other)
+            self.do(f"br label %{self.follow(no)}")
+        elif last.opcode == "unreachable":
+            self.do("unreachable")
+        else:
+            self.leave(last)
+
+    def follow(self, edge: Edge) -> str:
+        self.incoming[edge.block].append((self.label, edge))
+        return self.labels[edge.block]
+
+    def leave(self, operation: Operation) -> None:
+        has_failed = operation.opcode == "unwind"
+        if self.is_entry:
+            self.do(f"ret {'ptr null' if has_failed else self.listed(operation.operands)}")
+            return
+        members = dict(enumerate(map(self.typed, operation.operands)))
+        if Effect.FAILS in self.function.effects:
+            members[len(self.function.results)] = f"i1 {int(has_failed)}"
+        struct, returned = _result_type(self.function), "poison"
+        for index, member in members.items():
+            returned = self.let(f"insertvalue {struct} {returned}, {member}, {index}")
+        self.do(f"ret {struct} {returned}")

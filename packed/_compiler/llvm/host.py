@@ -1,0 +1,25 @@
+"""The processor that this process runs on."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from llvmlite import binding
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+
+@functools.cache
+def processor() -> Processor:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    try:
+        features = binding.get_host_cpu_features().flatten()
+    except RuntimeError:  # on some systems LLVM knows the processor only by its name
+        features = ""
+    return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)

@@ -1,0 +1,108 @@
+"""Optimises a module, turns it into machine code and links that into the process.
+
+Each module has a context and a linker of its own, so nothing is shared with other threads or with
+other users of LLVM. llvmlite makes one call at a time.
+"""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import llvmlite
+from llvmlite import binding
+
+from packed import _core
+from packed._compiler.ir.nodes import Function
+from packed._compiler.llvm.functions import ENTRY, write_module
+from packed._compiler.llvm.host import processor
+from packed._compiler.llvm.module import Module
+from packed._platform import IS_WINDOWS
+
+_SPEED_LEVEL = 3
+
+
+class MachineCode:
+    """A function at `address`, of C's type `PyObject *(*)(PyObject *const *arguments)`."""
+
+    def __init__(self, module: Module, text: str, code: bytes) -> None:
+        library = _link(code, module.addresses)
+        self.address: int = library[ENTRY]
+        self.objects = tuple(module.objects.values())
+        self._text = text
+        # The collector finalises garbage in any order, and another finaliser may call this code.
+        self._library = _core.runtime["hide_from_collector"](library)
+
+    def llvm(self) -> str:
+        """The optimised text, which is made again since it is seldom wanted."""
+        with _optimised(self._text) as module:
+            return str(module)
+
+
+def compile_module(entry: Function, cache: Path | None = None) -> MachineCode:
+    """`entry` takes references and returns one, and `transforms.run` has been over it."""
+    module = write_module(entry)
+    text = module.text()
+    return MachineCode(module, text, _generate(text) if cache is None else _cached(text, cache))
+
+
+def _cached(text: str, folder: Path) -> bytes:
+    from packed._compiler.llvm import cache  # what it imports is slow to load
+
+    versions = (llvmlite.__version__, binding.llvm_version_info, _SPEED_LEVEL)
+    path = cache.entry_path(folder, text, processor(), versions)
+    code = cache.read(path)
+    if code is None:
+        code = _generate(text)
+        try:
+            cache.write(path, code)
+        except OSError as error:
+            message = f"compiled code cannot be cached, so each run will compile it again: {error}"
+            warnings.warn(message, _core.PackedWarning, stacklevel=2)
+    return code
+
+
+@functools.cache
+def _target_machine() -> binding.TargetMachine:
+    triple, name, features = processor()
+    # Windows has no table of addresses through which near code could reach far symbols.
+    reloc, model = ("default", "large") if IS_WINDOWS else ("pic", "small")
+    return binding.Target.from_triple(triple).create_target_machine(name, features, 2, reloc, model)
+
+
+@contextmanager
+def _optimised(text: str) -> Iterator[binding.ModuleRef]:
+    machine = _target_machine()
+    heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    with (
+        binding.create_context() as context,
+        binding.parse_assembly(heading + text, context) as module,
+    ):
+        module.verify()
+        tuning = binding.create_pipeline_tuning_options(_SPEED_LEVEL)
+        tuning.slp_vectorization = True
+        with (
+            binding.create_pass_builder(machine, tuning) as builder,
+            builder.getModulePassManager() as passes,
+        ):
+            passes.run(module, builder)
+        yield module
+
+
+def _generate(text: str) -> bytes:
+    with _optimised(text) as module:
+        return bytes(_target_machine().emit_object(module))
+
+
+def _link(code: bytes, addresses: dict[str, int]) -> binding.ResourceTracker:
+    # The process supplies what LLVM itself calls, such as memcpy.
+    builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+    for name, address in addresses.items():
+        builder.import_symbol(name, address)
+    linker = binding.create_lljit_compiler(use_jit_link=not IS_WINDOWS)
+    library = builder.export_symbol(ENTRY).link(linker, "packed")
+    library.linker = linker  # which must be the later to be freed
+    return library

@@ -1,0 +1,77 @@
+"""Writes the lines of one LLVM function."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from packed._compiler.ir.nodes import Atom, Block, Routine, Variable
+from packed._compiler.llvm.module import Module, type_of
+
+
+class Writer:
+    def __init__(self, module: Module, blocks: list[Block]) -> None:
+        self.module = module
+        self.labels = {block: f"b{i}" for i, block in enumerate(blocks)}
+        self.values: dict[Variable, str] = {}
+        self.lines: list[str] = []
+        self.slots: list[str] = []  # lines for the start of the function
+        self.failures: dict[tuple[str, Block], str] = {}  # the label for each call and handler
+        self.label = "start"
+        self.is_cold = False  # whether only an error leads to the present block
+        self._count = 0
+
+    def name(self, prefix: str) -> str:
+        self._count += 1
+        return f"{prefix}{self._count}"
+
+    def value(self, atom: Atom) -> str:
+        return self.values[atom] if isinstance(atom, Variable) else self.module.constant(atom)
+
+    def typed(self, atom: Atom) -> str:
+        return f"{type_of(atom.kind)} {self.value(atom)}"
+
+    def listed(self, atoms: Iterable[Atom]) -> str:
+        return ", ".join(map(self.typed, atoms))
+
+    def do(self, instruction: str) -> None:
+        self.lines.append(instruction)
+
+    def let(self, instruction: str) -> str:
+        name = self.name("%v")
+        self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def slot(self, size: int) -> str:
+        name = self.name("%v")
+        self.slots.append(f"{name} = alloca [{size} x i8], align 16")
+        return name
+
+    def call(self, routine: Routine, arguments: str = "", attributes: str = "") -> str:
+        """The text of the instruction."""
+        return f"call {self.module.routine(routine, attributes)}({arguments})"
+
+    def start(self, label: str) -> None:
+        self.label = label
+        self.lines.append(f"{label}:")
+
+    def branch(self, condition: str, yes: str, no: str, likelier: object = None) -> None:
+        self.do(f"br i1 {condition}, label %{yes}, label %{no}{self.module.weights(likelier)}")
+
+    def leave_if(self, condition: str, label: str, likelier: bool | None = False) -> None:
+        following = self.name("l")
+        self.branch(condition, label, following, likelier)
+        self.start(following)
+
+    @contextmanager
+    def unless(self, condition: str, likelier: bool | None = True) -> Iterator[str]:
+        """What is written within runs if the condition is false. Gives the label that follows."""
+        end = self.name("l")
+        self.leave_if(condition, end, likelier)
+        yield end
+        self.do(f"br label %{end}")
+        self.start(end)
+
+    def handler(self, block: Block | None) -> str:
+        assert block is not None
+        return self.labels[block]

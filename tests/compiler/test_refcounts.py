@@ -1,0 +1,99 @@
+"""Where reference counts are written out."""
+
+import random
+import re
+
+import pytest
+
+from ir_text import parse
+from packed._compiler.ir.printer import show
+from packed._compiler.ir.verifier import verify
+from packed._compiler.transforms.refcounts import insert_refcounts
+
+
+def counted(body):
+    heading = "function f -> (ref)\nb0(a: ref, p: ptr, c: i1):\n"
+    function = parse(heading + body.replace(";", "\n") + "\nerror:\nunwind")
+    insert_refcounts(function)
+    verify(function)
+    return "; ".join(line.strip() for line in show(function).splitlines()[2:])
+
+
+def test_a_parameter_is_borrowed_and_a_result_is_new():
+    assert counted("return a") == "incref v0; return v0"
+    assert counted("x: ref = catch; return x") == "v3: ref = catch; return v3"
+
+
+def test_a_reference_is_released_after_its_last_use():
+    assert counted("x: ref = catch; throw x; store[DATA] p, 1; keep x; unwind") == (
+        "v3: ref = catch; throw v3; store[DATA] v1, 1; decref v3; unwind"
+    )
+
+
+def test_memory_takes_the_count_of_a_reference_that_dies():
+    assert counted("x: ref = catch; q: ptr = give x; r: ptr = give x; unwind") == (
+        "v3: ref = catch; incref v3; v4: ptr = give v3; v5: ptr = give v3; unwind"
+    )
+
+
+def test_a_block_parameter_with_only_borrowed_inputs_has_no_count():
+    text = counted("jump b1(a); b1(x: ref):; throw x; branch c, b1(&None), b2; b2:; unwind")
+    assert "incref" not in text and "decref" not in text
+
+
+@pytest.mark.parametrize(
+    ("between", "is_counted"),
+    [
+        ("store[DATA] p, 1", False),
+        ("check c, &int else error", False),
+        ("poll else error", True),
+        ("dead: ref = adopt p", True),
+        ("check c, &int else b1; unwind; b1:", True),
+        ("jump b1(x); b1(y: ref):; poll else error; throw y", True),
+    ],
+)
+def test_a_borrow_is_counted_only_if_python_may_run_meanwhile(between, is_counted):
+    text = counted(f"x: ref = borrow p; {between}; throw x; unwind")
+    assert ("incref v3" in text) == is_counted
+
+
+@pytest.mark.parametrize(
+    "order", [list, reversed, lambda items: sorted(items, key=lambda i: i % 7)]
+)
+def test_cleaning_up_after_errors_takes_linear_code(order):
+    count = 60
+    lines = [f"x{i}: ref = invoke a else made{i}" for i in range(count)]
+    lines += [f"y{i}: ref = invoke x{i} else used{i}" for i in order(range(count))]
+    lines.append("return a")
+    for i in range(count):
+        lines += [f"made{i}:; trace[f:{i}]; unwind", f"used{i}:; trace[f:{i}]; jump error"]
+    assert counted("; ".join(lines)).count("decref") <= 4 * count
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_counts_balance_in_any_flow(seed):
+    choose, size = random.Random(seed).choice, 6
+    lines = ["first: ref = catch; jump b1(a, first)"]
+    for b in range(1, size):
+        known = ["a", "first", "null", "&None", f"x{b}", f"y{b}"]
+        lines.append(f"b{b}(x{b}: ref, y{b}: ref):")
+        handlers = []
+        for i in range(4):
+            name, used = f"n{b}_{i}", choose(known)
+            line = choose(
+                [
+                    f"{name}: ref = invoke a, {used} else h{name}",
+                    f"{name}: ref = borrow p",
+                    f"{name}: ref = adopt p",
+                    f"{name}: ptr = give {used}",
+                    f"check c, a, {used} else h{name}",
+                ]
+            )
+            jump = f"jump b{choose(range(1, size))}({choose(known)}, {choose(known)})"
+            handlers.append(f"h{name}:; trace[f:1]; {choose([jump, 'unwind'])}")
+            lines.append(line)
+            known += [name] * (": ref" in line)
+        edges = [f"b{choose(range(1, size))}({choose(known)}, {choose(known)})" for _ in range(2)]
+        lines += [choose([f"branch c, {', '.join(edges)}"] * 3 + [f"return {choose(known)}"])]
+        lines += handlers
+    assert re.search("incref|decref", counted("; ".join(lines)))  # which verifies them

@@ -177,8 +177,17 @@ def any_overflows(first: Any, sign: str, second: Any, /) -> bool:
 def exact_sum(values: Any, /) -> tuple[int, int]:
     """The upper and lower 64 bits of the sum of a vector of 64-bit integers."""
 
+def is_part(value: object, /) -> bool:
+    """Whether it is a view, a slice, or the container of a field."""
+
 def storage_of(part: object, /) -> object:
-    """The container or free-standing record that a view, a slice or a field lies in."""
+    """The container, map or free-standing record that a part lies in."""
+
+def place_of(part: object, /) -> tuple[TypeInfo, Any, tuple[Any, ...], int] | None:
+    """Of a view or field: its type, its owner, any index or key there, and an offset within it."""
+
+def repoint(part: object, target: object, /) -> bool:
+    """Makes a part that nothing uses yet name the place of another. False if they are unlike."""
 
 def is_view(record: object, /) -> bool: ...
 def class_info(cls: Any, /) -> TypeInfo | None:
@@ -362,7 +371,9 @@ class Container(Generic[_T]):
     def _unflatten(self, offset: int, lengths: ReadableBuffer, elements: Container[Any], /) -> None:
         """The reverse of `_flatten`, for lists that are empty."""
     @classmethod
-    def _over(cls, buffers: tuple[ReadableBuffer, ...], count: int, readonly: bool, /) -> Self:
+    def _over(
+        cls, buffers: tuple[ReadableBuffer, ...], count: int, readonly: bool, offset: int = 0, /
+    ) -> Self:
         """A fixed-length container over contiguous buffers: the rows, or each of info.columns."""
     def _close(self) -> None:
         """Lets go of the buffers given to `_over`; BufferError while exported or pinned."""

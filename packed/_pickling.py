@@ -94,7 +94,7 @@ def _reduce_record(record: Any, protocol: int) -> str | Reduced:
         reduced = _core.copy_record(record).__reduce_ex__(protocol)
         # Indirectly, because pickle refuses a __newobj__ call for any class but the view's.
         return within(State(), (operator.call, (reduced[0], *reduced[1]), *reduced[2:]))
-    if _overrides(cls, "__reduce__"):
+    if overrides(cls, "__reduce__"):
         return _reduce_by_hook(_free_standing(record))
     if not (info.holds_pointers or _has_state_hooks(cls)):
         return rebuild_record, (format_of(info), cls, describe(info), _core.record_bytes(record))
@@ -134,17 +134,17 @@ def _record_info(cls: type) -> TypeInfo:
     return info
 
 
-def _overrides(cls: type, method: str) -> bool:
+def overrides(cls: type, method: str) -> bool:
     return getattr(cls, method) is not getattr(object, method)
 
 
 def _has_state_hooks(cls: Any) -> bool:
-    return _overrides(cls, "__getstate__") or hasattr(cls, "__setstate__")
+    return overrides(cls, "__getstate__") or hasattr(cls, "__setstate__")
 
 
 def _record_state(record: Any, info: TypeInfo) -> tuple[Any, State | None]:
     """The values to pickle, and how to treat the parts among them unless there can be none."""
-    if _overrides(type(record), "__getstate__"):
+    if overrides(type(record), "__getstate__"):
         source = _free_standing(record)
         return source.__getstate__(), State(source=source)
     fields = [field for field in info.fields if field.info.kind != "lock"]
@@ -243,7 +243,7 @@ class ContainerPickling:
 
 
 def _reduce_container(container: Any, protocol: int) -> str | Reduced:
-    if _overrides(type(container), "__reduce__"):
+    if overrides(type(container), "__reduce__"):
         return _reduce_by_hook(container)
     _refuse_shared(container)
     cls, info, out_of_band = container._copy_class(), container._info, protocol >= 5
@@ -376,7 +376,7 @@ class TablePickling:
 
 
 def _reduce_table(table: Any, protocol: int) -> str | Reduced:
-    if _overrides(type(table), "__reduce__"):
+    if overrides(type(table), "__reduce__"):
         return _reduce_by_hook(table)
     state, head = State(), (empty_table, (format_of(table._layout), type(table)))
     values = _contents(table._entries(), protocol >= 5), _attributes(table)

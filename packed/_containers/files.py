@@ -23,7 +23,7 @@ class Request(NamedTuple):
     name: str
     mode: str
     offset: int
-    count: int | None
+    length: int | None  # its `count`
     sparse: bool
 
 
@@ -41,8 +41,8 @@ def map_array(cls: Any, request: Request, measure: Callable[[int], int]) -> Any:
         size, element = file.size(), cls._element
         if file.appends and size == offset:
             file.start_log(element, is_new)
-        end = None if count is None else offset + count * element.size
-        check_layout(file.path, element, offset, end)
+        limit = None if count is None else offset + count * element.size
+        check_layout(file.path, element, offset, limit)
         length = measure(size)
         if file.writable and not sparse:
             file.reserve(length * element.size)

@@ -11,7 +11,7 @@ from typing import Any
 from packed import _core
 from packed._core import StaleViewError, TypeInfo
 from packed._interop.locations import Path, locate, part_at
-from packed._pickling import restore_container
+from packed._pickling import overrides, restore_container
 from packed._types.factory import parts
 from packed._types.registry import slice_class
 
@@ -45,7 +45,7 @@ def _reduce(value: Any) -> Any:
     if getattr(backing, "travels_by_name", False):
         if value is not whole and (location := locate(value)):
             return _part_at, (whole, *location)
-        if value is whole and type(whole).__reduce__ is object.__reduce__:
+        if value is whole and not overrides(type(whole), "__reduce__"):
             len(whole)  # raises if closed
             state = None, whole.__getstate__()
             return *whole._backing.reduce_by_name(whole), state, None, None, restore_container

@@ -13,9 +13,9 @@ import copy
 import operator
 import weakref
 from _thread import _local
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from packed import _core
 from packed._core import TypeInfo
@@ -63,7 +63,7 @@ class Walk:
     def __init__(self) -> None:
         self.states: list[State] = []
         self._anchors: dict[int, _Anchor] = {}
-        self._copies: weakref.ref[_Copies] | None = None
+        self._copies: Callable[[], _Copies | None] = lambda: None  # a weak reference
 
     def link_to(self, part: object) -> _Link | None:
         """None if the part is to be copied."""
@@ -80,7 +80,7 @@ class Walk:
 
     def note_copy(self, part: object) -> _Copies:
         """The caller's memo must keep the result."""
-        copies = self._copies and self._copies()
+        copies = self._copies()
         if copies is None:
             copies = _Copies()
             self._copies = weakref.ref(copies)
@@ -94,7 +94,7 @@ class Walk:
 
     def with_links(self, values: Any, state: State | None) -> Any:
         """The values or, if some part among them was copied earlier, what mends them on arrival."""
-        copies = self._copies and self._copies()
+        copies = self._copies()
         if copies is None or state is None:
             return values
         found = [
@@ -183,7 +183,9 @@ class _Link:
 
     def __deepcopy__(self, memo: Memo) -> Any:
         path, info = self.location
-        return follow_link(copy.deepcopy(self.anchor, memo), copy.deepcopy(path, memo), info)
+        return follow_link(
+            cast(Waiting, copy.deepcopy(self.anchor, memo)), copy.deepcopy(path, memo), info
+        )
 
 
 class _Relinked:

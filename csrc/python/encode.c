@@ -70,6 +70,24 @@ static int64_t expected_count(PyObject *items, int64_t most)
     return Py_MIN(count, most);
 }
 
+/* Whether an import gave a container that nothing else can see, so that its rows need no copy. */
+static bool is_spare(PyObject *rows, const Field *item, bool split)
+{
+    const Container *made = (const Container *)rows;
+    return is_container(rows) && Py_REFCNT(rows) == 1 && made->item.info == item->info &&
+           made->store != NULL && made->store->split == split;
+}
+
+/* Leaves the container empty. */
+static pk_store *taken_store(Container *from)
+{
+    pk_store *store = pk_store_new(from->store->type, from->store->split);
+    if (check_status(store ? PK_OK : PK_NO_MEMORY, NULL) == 0) {
+        pk_store_trade(store, from->store);
+    }
+    return store;
+}
+
 pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most)
 {
     pk_store *store = NULL;
@@ -92,7 +110,8 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
     PyObject *rows = borrowed == 0 ? imported_rows(item, items, split, NULL) : NULL;
     PyObject *iterator = rows == items ? PyObject_GetIter(items) : NULL;
     if (rows != NULL && rows != items) {
-        store = encode_at_most(item, rows, split, most);
+        store = is_spare(rows, item, split) ? taken_store((Container *)rows)
+                                            : encode_at_most(item, rows, split, most);
     }
     Py_XDECREF(rows);
     if (iterator == NULL) {

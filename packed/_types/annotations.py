@@ -25,6 +25,7 @@ from packed._types import factory
 from packed._types.factory import NATIVE_IS_BIG, NONE, REFERENCE
 from packed._types.foreign_types import foreign_number
 from packed._types.logical import LOGICAL_TYPES
+from packed._types.memo import per_annotation
 from packed._types.registry import annotation_of, registered
 from packed._types.scope import Scope, Undefined
 
@@ -58,7 +59,12 @@ class Context(NamedTuple):
 
 def info_of(annotation: Any) -> TypeInfo:
     """The type information of a record class, an ordinary class, or any element annotation."""
-    return _core.class_info(annotation) or _element(annotation, Context())
+    return _core.class_info(annotation) or _lone_element(annotation)
+
+
+@per_annotation
+def _lone_element(annotation: Any) -> TypeInfo:
+    return _element(annotation, Context())
 
 
 def declare(owner: str, name: str, annotation: Any, context: Context) -> Declared | None:

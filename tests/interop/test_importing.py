@@ -310,6 +310,7 @@ NOON = datetime(2024, 1, 1, 12)
         (Annotated[str, Length(4)] | None, np.array([b"ab"]), ["ab"]),
         (Annotated[datetime, Unit("s")] | None, [NOON, pd.NaT, math.nan], [NOON, None, None]),
         (Annotated[datetime, Unit("s")] | None, pd.Series([math.nan]), [None]),
+        (Annotated[Literal["a", " b", "b"], u8], pa.array([" a ", " b", "b "]), ["a", " b", "b"]),
         (Annotated[Literal[5, 7], u8] | None, pd.Series([7, math.nan]), [7, None]),
     ],
     ids=lambda value: type(value).__name__,

@@ -96,6 +96,8 @@ class Choice(Logical):
             return value
         if _key(value) in self._positions:
             return value
+        if type(value) is str and _key(value) not in self._spellings:
+            value = value.strip()
         if _key(value) not in self._spellings:
             raise ValueError(f"{value!r:.60} is not one of {_listed(self.labels)}")
         return self._spellings[_key(value)]

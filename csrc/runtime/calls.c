@@ -5,9 +5,6 @@
 #include <frameobject.h>
 #include <stdarg.h>
 
-/* signal_flag.c. An int that is not zero while a signal awaits its Python handler. */
-const void *signal_flag(void);
-
 enum { FEW_ARGUMENTS = 16 };
 
 static PyObject *int_from_halves(uint64_t low, int64_t high)

@@ -4,6 +4,8 @@
  * therefore works on references of its own. packed/_compiler/runtime/dispatcher.py has the rest. */
 #include "dispatcher.h"
 
+#include "../core/stack.h"
+
 #define MOST_VERSIONS 64
 #define MOST_COMPILATIONS 3 /* for one call */
 /* Seconds to wait for another thread to compile. It may be in a finalizer that waits for us. */
@@ -330,6 +332,10 @@ static PyObject *interpret(PyObject *self, PyObject *const *args, size_t count, 
 
 static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObject *keywords)
 {
+    if (!pk_has_stack()) { /* Python's own limit may have been raised past the stack's */
+        PyErr_SetString(PyExc_RecursionError, "maximum recursion depth exceeded in compiled code");
+        return NULL;
+    }
     if (Py_EnterRecursiveCall(" in a compiled function")) {
         return NULL;
     }

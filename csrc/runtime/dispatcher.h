@@ -2,7 +2,6 @@
 #ifndef PK_DISPATCHER_H
 #define PK_DISPATCHER_H
 
-#include "compat.h"
 #include "runtime.h"
 
 /* References that a call holds. A few need no allocation. */

@@ -20,10 +20,14 @@ int export_table(PyObject *runtime, const Export *table);
 /* Takes `value`, which may be NULL after an error. */
 int export_object(PyObject *runtime, const char *name, PyObject *value);
 
+/* signal_flag.c. An int that is not zero while a signal awaits its Python handler. */
+const void *signal_flag(void);
+
 /* One for each file. */
 int export_calls(PyObject *runtime);
 int export_dispatcher(PyObject *runtime);
 int export_objects(PyObject *runtime);
+int export_pool(PyObject *runtime);
 int export_storage(PyObject *runtime);
 
 #endif

@@ -151,6 +151,17 @@ def test_a_running_version_outlives_being_dropped():
     assert [owner() is None for owner in owners] == [True, False]
 
 
+def test_recursion_stops_before_the_stack_ends():
+    function = jit(lambda: function(), lambda *given: None)
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(10**7)
+    try:
+        with pytest.raises(RecursionError):
+            function()
+    finally:
+        sys.setrecursionlimit(limit)
+
+
 def test_cycles_are_collected():
     def make():
         names = {}

@@ -2,10 +2,18 @@
 
 #include <string.h>
 
+#include "bytes.h"
 #include "number.h"
+#include "overflow.h"
 
 /* Rows at a time: they stay in the cache while each field is compared, and a difference ends it. */
 #define BATCH 2048
+
+static bool is_optional(const pk_type *type)
+{
+    return type->kind == PK_VARIANT && type->field_count == 2 &&
+           type->fields[0].type->kind == PK_NONE;
+}
 
 /* With `bitwise`, whether equal values also have equal bytes. */
 static bool is_plain(const pk_type *type, bool bitwise)
@@ -13,9 +21,12 @@ static bool is_plain(const pk_type *type, bool bitwise)
     if (type->kind == PK_ARRAY) {
         return is_plain(type->element, bitwise);
     }
+    if (is_optional(type)) {
+        return !bitwise && is_plain(type->fields[1].type, false);
+    }
     if (!pk_is_splittable(type)) {
         return type->kind == PK_INT || type->kind == PK_UINT || type->kind == PK_BYTES ||
-               (!bitwise && pk_is_number(type));
+               (!bitwise && pk_is(type, PK_NUMBER | PK_STRING));
     }
     bool plain = !bitwise || type->spot_count == 0;
     for (int32_t i = 0; plain && i < type->field_count; i++) {
@@ -53,6 +64,7 @@ bool pk_compares_in_bulk(const pk_type *type)
 DEFINE_COMPARISON(floats_equal, float, float, a != b)
 DEFINE_COMPARISON(doubles_equal, double, double, a != b)
 DEFINE_COMPARISON(bools_equal, uint8_t, uint8_t, !a != !b)
+DEFINE_COMPARISON(octets_equal, uint8_t, uint8_t, a != b)
 DEFINE_COMPARISON(halves_equal, uint32_t, uint32_t, a != b)
 DEFINE_COMPARISON(words_equal, uint64_t, uint64_t, a != b)
 
@@ -61,8 +73,10 @@ static bool bytes_equal(pk_lane first, pk_lane second, int64_t size, int64_t cou
     if (first.stride == size && second.stride == size) {
         return memcmp(first.first, second.first, (size_t)(size * count)) == 0;
     }
-    if (size == 4 || size == 8) {
-        return (size == 4 ? halves_equal : words_equal)(first, second, count);
+    if (size == 1 || size == 4 || size == 8) {
+        return (size == 1   ? octets_equal
+                : size == 4 ? halves_equal
+                            : words_equal)(first, second, count);
     }
     bool equal = true;
     for (int64_t i = 0; equal && i < count; i++) {
@@ -86,6 +100,34 @@ static pk_lane moved(pk_lane lane, int64_t offset)
     return (pk_lane){lane.first + offset, lane.stride};
 }
 
+static bool strings_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
+{
+    bool equal = true;
+    for (int64_t i = 0; equal && i < count; i++) {
+        pk_string one = pk_string_at(type, pk_lane_at(first, i));
+        equal = pk_string_compare(one, pk_string_at(type, pk_lane_at(second, i))) == 0;
+    }
+    return equal;
+}
+
+static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, int64_t count);
+
+static bool optionals_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
+{
+    const pk_field *member = &type->fields[1];
+    pk_lane one = moved(first, member->part.offset), other = moved(second, member->part.offset);
+    bool equal = bytes_equal(first, second, 1, count);
+    if (!equal || lanes_equal(member, one, other, count)) {
+        return equal;
+    }
+    /* Others' bytes may have anything behind a None. */
+    for (int64_t i = 0; equal && i < count; i++) {
+        equal = *pk_lane_at(first, i) == 0 ||
+                lanes_equal(member, moved(one, i * one.stride), moved(other, i * other.stride), 1);
+    }
+    return equal;
+}
+
 /* The lanes are at the field's first byte. */
 static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, int64_t count)
 {
@@ -97,6 +139,13 @@ static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, in
         }
     } else if (is_plain(type, true)) {
         equal = bytes_equal(first, second, type->size, count);
+    } else if (pk_is(type, PK_STRING)) {
+        equal = bytes_equal(first, second, type->size, count) ||
+                strings_equal(type, first, second, count);
+    } else if (is_optional(type)) {
+        equal = (is_plain(type->fields[1].type, true) && first.stride == type->size &&
+                 bytes_equal(first, second, type->size, count)) ||
+                optionals_equal(type, first, second, count);
     } else if (type->kind == PK_FLOAT) {
         equal = (type->size == 4 ? floats_equal : doubles_equal)(first, second, count);
     } else if (type->kind == PK_BOOL) {
@@ -149,6 +198,27 @@ bool pk_spans_equal(const pk_span *first, const pk_span *second)
         equal = fields_equal(whole, &one, &other);
     }
     return equal;
+}
+
+int64_t pk_find_number(const pk_span *span, const char *wanted)
+{
+    const pk_type *type = span->type;
+    pk_type native = *type;
+    native.big_endian ^= !pk_is_native(type);
+    pk_field field = pk_bare_field(&native);
+    uint64_t bits = pk_load_bits(&field, wanted);
+    pk_lane lane = pk_span_lane(span, &type->whole);
+    for (int64_t done = 0; done < span->length; done += BATCH) {
+        int64_t count = span->length - done < BATCH ? span->length - done : BATCH;
+        pk_integers batch = {moved(lane, done * lane.stride), count, type->size};
+        bool is_here = !pk_all_within(batch, bits + 1, bits - 1);
+        for (int64_t i = 0; is_here && i < count; i++) {
+            if (pk_load_bits(&field, pk_lane_at(batch.lane, i)) == bits) {
+                return done + i;
+            }
+        }
+    }
+    return -1;
 }
 
 typedef struct {

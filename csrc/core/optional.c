@@ -44,7 +44,8 @@ static inline void split(pk_optionals from, uint8_t *flags, char *values, size_t
         int64_t end = from.count - start < BLOCK ? from.count : start + BLOCK;
         UNROLLED
         for (int64_t i = start; i < end; i++) {
-            memcpy(values + (size_t)i * size, from.rows + i * from.stride + from.offset, size);
+            const char *row = from.rows + i * from.stride;
+            copy_or_zero(values + (size_t)i * size, row + from.offset, size, row[0] != 0);
         }
         UNROLLED
         for (int64_t i = start; i < end; i++) {

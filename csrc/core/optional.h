@@ -13,7 +13,7 @@ typedef struct {
 /* `flags` and `values` have one item for each row. A flag is 0 or 1, and where it is 0 the row gets
  * zeros, whatever the value. */
 void pk_optionals_join(pk_optionals to, const uint8_t *flags, const char *values);
-/* Copies tags and values as they are: in foreign memory a tag may be above 1. */
+/* The value of a None is zero. Tags stay as they are: in foreign memory one may be above 1. */
 void pk_optionals_split(pk_optionals from, uint8_t *flags, char *values);
 
 #endif

@@ -14,8 +14,8 @@ typedef struct {
 
 typedef enum { PK_ADD, PK_SUBTRACT, PK_MULTIPLY } pk_operation;
 
-/* Whether each lies from `low` to `high`. Those are in order, and are the bits of values of the
- * same type. */
+/* Whether each lies from `low` up to `high`, which are the bits of values of the same type. The
+ * range may pass the type's greatest value and go on from its least. */
 bool pk_all_within(pk_integers values, uint64_t low, uint64_t high);
 /* Whether the result for any pair lies outside their type. The runs are of one type and count. */
 bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers second);

@@ -140,12 +140,12 @@ static void break_ties(const Keys *by, int64_t *order, int64_t count, int64_t *s
 }
 
 /* Finds what the strings share, and gives the length of the longest. */
-static int64_t measure_strings(Keys *by, int64_t count)
+static int64_t measure_strings(Keys *by, const int64_t *order, int64_t count)
 {
-    pk_string first = string_of(by, 0);
+    pk_string first = string_of(by, order[0]);
     int64_t shared = first.length, longest = 0;
     for (int64_t i = 0; i < count; i++) {
-        pk_string string = string_of(by, i);
+        pk_string string = string_of(by, order[i]);
         int64_t same = 0;
         while (same < shared && same < string.length && string.data[same] == first.data[same]) {
             same++;
@@ -157,8 +157,24 @@ static int64_t measure_strings(Keys *by, int64_t count)
     return longest;
 }
 
+/* Moves the entries for None and NaN to the end, stably, and gives how many others there are. */
+static int64_t put_missing_last(const Keys *by, pk_lane tags, int64_t *order, int64_t count,
+                                int64_t *spare)
+{
+    bool is_float = by->field->type->kind == PK_FLOAT;
+    int64_t present = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t index = order[i];
+        bool is_nan = is_float && isnan(pk_load_float(by->field, pk_lane_at(by->lane, index)));
+        order[present] = spare[i - present] = index;
+        present += (*pk_lane_at(tags, index) != 0) & !is_nan;
+    }
+    memcpy(order + present, spare, (size_t)(count - present) * sizeof *order);
+    return present;
+}
+
 pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_field *field,
-                      bool reverse)
+                      bool reverse, const pk_lane *tags)
 {
     if (count < 2) {
         return PK_OK;
@@ -168,7 +184,12 @@ pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_fiel
         return PK_NO_MEMORY;
     }
     Keys by = {lane, field, reverse, 0};
-    int64_t longest = pk_is(field->type, PK_STRING) ? measure_strings(&by, count) : 0;
+    int index_bits = bits_needed((uint64_t)count - 1);
+    if (tags != NULL && (count = put_missing_last(&by, *tags, order, count, (int64_t *)keys)) < 2) {
+        pk_host.free(keys);
+        return PK_OK;
+    }
+    int64_t longest = pk_is(field->type, PK_STRING) ? measure_strings(&by, order, count) : 0;
     uint64_t lowest = UINT64_MAX, highest = 0, varying = 0;
     for (int64_t i = 0; i < count; i++) {
         keys[i] = sort_key(&by, order[i]);
@@ -176,7 +197,7 @@ pk_status pk_order_by(int64_t *order, int64_t count, pk_lane lane, const pk_fiel
         lowest = keys[i] < lowest ? keys[i] : lowest;
         highest = keys[i] > highest ? keys[i] : highest;
     }
-    int index_bits = bits_needed((uint64_t)count - 1), key_bits = bits_needed(highest - lowest);
+    int key_bits = bits_needed(highest - lowest);
     int room = 64 - index_bits;
     int alike = varying ? bits_needed(varying & -varying) - 1 : 0; /* low bits that never differ */
     for (int done = alike; done < key_bits; done += room) {

@@ -128,6 +128,29 @@ METHOD(container_set_values)
     return none_unless(result);
 }
 
+int fill_numbers(Container *self, PyObject *name, PyObject *number)
+{
+    bool suits =
+        (PyLong_CheckExact(number) || PyFloat_CheckExact(number) || PyBool_Check(number)) &&
+        pk_is_splittable(self->item.at.type);
+    const Field *field = suits ? field_named(self->item.info, name) : NULL;
+    if (field == NULL || !pk_is_number(field->at.type) || field->info->logical != NULL ||
+        field->at.bit_width || field->at.is_final) {
+        return 0;
+    }
+    _Alignas(8) char bytes[8] = {0};
+    Run run;
+    bool is_done = encode_value(field, number, bytes, EXACT) == 0;
+    LOCK(self->at.root);
+    if ((is_done = is_done && resolve_container(self, &run) == 0 && !run.place.readonly)) {
+        pk_lane_copy(pk_span_lane(&run.place.span, &field->at.part), (pk_lane){bytes, 0},
+                     field->at.part.size, run.place.span.length);
+    }
+    UNLOCK();
+    PyErr_Clear();
+    return is_done;
+}
+
 METHOD(container_trade)
 {
     Run run;

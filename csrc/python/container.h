@@ -83,6 +83,9 @@ METHOD(container_set_values);
 METHOD(container_trade);
 METHOD(container_flatten);
 METHOD(container_unflatten);
+/* `a[name] = number` for a record's own field of numbers: 1 if it is done, and 0 if it is for the
+ * Python layer to do or to refuse. */
+int fill_numbers(Container *self, PyObject *name, PyObject *number);
 /* Reads the arguments (offset, _core.Field) into a field of the whole element. */
 int parse_column(const Container *self, PyObject *offset, PyObject *described, Field *field);
 

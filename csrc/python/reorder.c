@@ -115,16 +115,22 @@ METHOD(container_order_by)
     Run run;
     Field field;
     Py_buffer order;
+    pk_part tag = {0};
+    int64_t tag_offset;
+    bool is_optional = count > 4;
     if (parse_column(self, args[1], args[2], &field) < 0 ||
+        (is_optional && (parse_index(args[4], &tag_offset) < 0 ||
+                         locate_part(self, tag_offset, 1, PK_UINT, &tag) < 0)) ||
         PyObject_GetBuffer(args[0], &order, PyBUF_WRITABLE) < 0) {
         return NULL;
     }
     int result = resolve_container(self, &run) < 0 ? -1 : check_order(self, &run, &order);
     if (result == 0) {
         const pk_span *span = &run.place.span;
-        pk_lane lane = pk_span_lane(span, &field.at.part);
-        result = check_status(
-            pk_order_by(order.buf, span->length, lane, &field.at, args[3] == Py_True), NULL);
+        pk_lane lane = pk_span_lane(span, &field.at.part), tags = pk_span_lane(span, &tag);
+        result = check_status(pk_order_by(order.buf, span->length, lane, &field.at,
+                                          args[3] == Py_True, is_optional ? &tags : NULL),
+                              NULL);
     }
     PyBuffer_Release(&order);
     return none_unless(result);

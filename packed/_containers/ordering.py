@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import bisect
+import math
 import operator
 from array import array
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import islice
 from numbers import Real
 from typing import Any
 
@@ -15,7 +17,9 @@ from packed._core import Field, TypeInfo
 from packed._interop.labels import check_positions
 from packed._interop.stored import make_field
 from packed._types.factory import number
-from packed._types.paths import locate, optional_member
+from packed._types.logical.text import Text
+from packed._types.memo import per_type
+from packed._types.paths import leaves, locate, optional_member
 
 _NEVER_MISSING = frozenset((str, bytes, int))
 _REALS = (float, Real)  # NumPy's float32 is no float
@@ -77,10 +81,14 @@ def _is_reordered(fixed: Any, before: Any) -> bool:
 def _stable_list(container: Any, values: Iterable[Any], stamp: tuple[int, int]) -> list[Any]:
     """One value for each element, provided that making them did not change the container."""
     before = container.copy() if container._role == "fixed" and _can_reorder(container) else None
-    found = [value for _, value in zip(range(stamp[1]), values, strict=False)]
+    found = list(islice(values, stamp[1]))
     if container._stamp() != stamp or (before is not None and _is_reordered(container, before)):
         raise _core.StaleViewError(f"{type(container).__name__} changed while it was being read")
     return found
+
+
+def _sorts_as_stored(info: TypeInfo) -> bool:
+    return info.logical.sorts_as_stored() if info.logical else info.is_number or info.stores_string
 
 
 def _order_stored(
@@ -88,17 +96,18 @@ def _order_stored(
 ) -> bool:
     """Sorts by a field without making a Python object of each value, if that can be done."""
     info = field.info
-    if (member := optional_member(info)) is not None:
-        # Only these are sure to have no NaN, which would have to tie with None.
-        if member.info.logical is None or member.info.kind == "float":
-            return False
+    member = optional_member(info)
+    if _sorts_as_stored((member or field).info):
+        if member is None:
+            container._order_by(order, offset, field, reverse)
+        else:
+            container._order_by(order, offset + member.offset, member, reverse, offset)
+        return True
+    if member is not None and member.info.stores_whole:  # no NaN, which would have to tie with None
         done = _order_stored(container, order, offset + member.offset, member, reverse)
         if done:
             container._order_by(order, offset, make_field(number("u8")), True)
         return done
-    if info.logical.sorts_as_stored() if info.logical else info.is_number or info.stores_string:
-        container._order_by(order, offset, field, reverse)
-        return True
     if info.logical is None or not info.stores_number:
         return False
     from packed._interop.columns import ranks_of
@@ -138,10 +147,32 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
     return order
 
 
+@per_type
+def _plain_keys(element: TypeInfo) -> dict[str | None, tuple[Key, bool]]:
+    """For each `by=` whose values are numbers or text, their getter and whether they are floats."""
+    named = [(leaf.path, leaf.field.info) for leaf in leaves(element)]
+    return {
+        path: (operator.attrgetter(path) if path else None, info.kind == "float")
+        for path, info in named or [(None, element)]
+        if info.is_number or isinstance(info.logical, Text)
+    }
+
+
 def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> int:
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}')
     search = bisect.bisect_left if side == "left" else bisect.bisect_right
+    is_simple = key is None and (by is None or type(by) is str)
+    if is_simple and (plain := _plain_keys(container._info).get(by)):  # type: ignore[arg-type]
+        getter, has_nan = plain
+        if not has_nan and (
+            type(value) in _NEVER_MISSING or (type(value) is float and value == value)
+        ):
+            return search(container, value, key=getter)
+        # Only a search to the left takes NaN for the greatest. The next float makes any search one.
+        if type(value) in (int, float) and -(2**53) <= value <= 2**53:
+            least = value if side == "left" else math.nextafter(value, math.inf)
+            return bisect.bisect_left(container, least, key=getter)
     paths = _paths(container, by, key)
     if key is not None:
         return search(container, value, key=key)
@@ -172,12 +203,14 @@ def _vector(values: Any, what: str) -> Any:
 
 def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
     if callable(test):
-        return bytes(_stable_list(container, (bool(test(item)) for item in container), stamp))
+        return bytes(_stable_list(container, map(operator.truth, map(test, container)), stamp))
     check_positions(test, len(container), "the mask")
-    from packed._interop.checked.optional import OptionalArray
+    if hasattr(test, "filled"):
+        from packed._interop.checked.optional import OptionalArray
 
-    # A row whose test is unknown is not accepted.
-    mask = _vector(test.filled(False) if isinstance(test, OptionalArray) else test, "a mask")
+        # A row whose test is unknown is not accepted.
+        test = test.filled(False) if isinstance(test, OptionalArray) else test
+    mask = _vector(test, "a mask")
     if mask.dtype.kind == "b":
         return mask
     if mask.size and (mask.dtype.kind not in "iu" or mask.min() < 0 or mask.max() > 1):

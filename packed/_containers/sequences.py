@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, SupportsIndex, T
 
 from packed import _core
 from packed._containers.mapped import Closing, Overlaying
+from packed._containers.ordering import indices_of, insertion_point, mask_of, sorted_order
 from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
@@ -156,22 +157,16 @@ class _Sequence(
 
     def keep(self, test: Callable[[_T], object] | Iterable[Any], /) -> None:
         """Removes the elements that a mask or predicate rejects, and keeps the order."""
-        from packed._containers.ordering import mask_of
-
         stamp = self._stamp()
         self._keep(mask_of(self, test, stamp), stamp)
 
     def filter(self, test: Callable[[_T], object] | Iterable[Any], /) -> Self:
         """A new container of the elements that a mask or predicate accepts."""
-        from packed._containers.ordering import mask_of
-
         stamp = self._stamp()
         return self._filter(self._copy_class(), mask_of(self, test, stamp), stamp)  # type: ignore[no-any-return]
 
     def take(self, indices: Iterable[SupportsIndex], /) -> Self:
         """A new container of the elements at these positions."""
-        from packed._containers.ordering import indices_of
-
         return self._take(self._copy_class(), indices_of(indices))  # type: ignore[no-any-return]
 
     def shuffle(self, seed: int | str | bytes | None = None) -> None:
@@ -193,8 +188,6 @@ class _Sequence(
 
         A field's NaN and None go last, even in reverse.
         """
-        from packed._containers.ordering import sorted_order
-
         stamp = self._stamp()
         self._permute(sorted_order(self, by, key, reverse), stamp)
 
@@ -208,8 +201,6 @@ class _Sequence(
         """The positions in the order that `sort` would give."""
         import numpy as np
 
-        from packed._containers.ordering import sorted_order
-
         return np.frombuffer(sorted_order(self, by, key, reverse), np.int64)
 
     def bisect(
@@ -221,8 +212,6 @@ class _Sequence(
         side: Literal["left", "right"] = "right",
     ) -> int:
         """Where `value` belongs in a sorted container; after its equals, as in `bisect.bisect`."""
-        from packed._containers.ordering import insertion_point
-
         return insertion_point(self, value, by, key, side)
 
     def _ordered_numbers(self) -> bytes | None:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from packed._core import AssignmentError, Field, TypeInfo
 from packed._interop.checked.array import CheckedArray, checked, plain
-from packed._interop.checked.optional import OptionalArray
+from packed._interop.checked.optional import OptionalArray, over_zeros
 from packed._interop.checked.times import require_zone
 from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, number_dtype, put, region, typed
 from packed._interop.encoding import (
@@ -21,7 +21,6 @@ from packed._interop.encoding import (
     is_sequence_type,
     objects_of,
     opened,
-    without_nulls,
 )
 from packed._interop.importing import build, fill
 from packed._interop.labels import check_positions
@@ -33,6 +32,8 @@ from packed._interop.tree import (
     REFUSALS,
     Column,
     Lists,
+    Masked,
+    Nullable,
     Numbers,
     Objects,
     Raw,
@@ -205,12 +206,22 @@ def _any_column(container: Any, target: Target) -> NDArray[Any]:
         column = _every_place(container, target)
         if member is None:
             return _read_only(_decoded(column, info, where).reshape(shape))
-        valid, present = without_nulls(column, None, where)
-        decoded = _decoded(present, member.info, where.selected(valid))
-    values = np.zeros(column.count, decoded.dtype)
-    values[valid] = decoded
+        valid, values = _with_zeros(column, member.info, where)
     data = checked(_read_only(values.reshape(shape)), target.label, member.info)
-    return OptionalArray(data, _read_only(~valid.reshape(shape)))
+    return over_zeros(data, _read_only(~valid.reshape(shape)))
+
+
+def _with_zeros(column: Column, info: TypeInfo, where: Where) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Which rows of an optional field have a value, and the values, with zero for None."""
+    found = opened(column, None, where)
+    if not isinstance(found, Nullable):
+        return np.ones(column.count, bool), _decoded(found, info, where)
+    if isinstance(found, Masked) and (info.is_number or (info.logical and info.logical.view_dtype)):
+        return found.valid, _decoded(found.dense, info, where)
+    decoded = _decoded(found.present, info, where.selected(found.valid))
+    values = np.zeros(column.count, decoded.dtype)
+    values[found.valid] = decoded
+    return found.valid, values
 
 
 def _every_place(container: Any, target: Target) -> Column:

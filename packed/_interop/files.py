@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import bisect
 import contextlib
 import errno
 import os
@@ -10,21 +9,17 @@ import stat
 from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
-import numpy as np
-
 from packed import _platform
-from packed._core import Container, TypeInfo
+from packed._core import Container
 from packed._interop.arrow import arrow_column, to_table
-from packed._interop.dtypes import Bytes, put
-from packed._interop.encoding import encode
 from packed._interop.formats import Contents, check_name, read_table, write_table
-from packed._interop.importing import Rename, element_of, elements_in, from_table, leaves
+from packed._interop.importing import Rename, element_of, elements_in, from_table
+from packed._interop.mapped_columns import mapped_columns
 from packed._interop.names import renamed
 from packed._interop.range_index import is_lost
 from packed._interop.reading import unchanged
 from packed._interop.stepwise import can_step, import_in_steps
-from packed._interop.stored import make_field
-from packed._interop.tree import REFUSALS, Column, Struct, Where
+from packed._interop.tree import REFUSALS, Column, Struct
 from packed._types.paths import require_bytes
 
 
@@ -119,9 +114,12 @@ def _contents(name: str, mapped: bool) -> Contents:
 def _container(name: str, contents: Contents, cls: Any, mapped: bool, rename: Rename) -> Any:
     table, pages, is_saved = contents
     if mapped:
-        elements = elements_in(arrow_column(table), cls._element, rename, is_saved)
-        # The mapping goes with the last column that uses it.
-        return cls._over_columns(_columns(elements, cls._element), len(table))
+
+        def elements_of(part: Any) -> Column:
+            return elements_in(arrow_column(part), cls._element, rename, is_saved)
+
+        columns = mapped_columns(table, pages, cls._element, elements_of)
+        return cls._over_columns(columns, len(table))
 
     def convert(part: Any) -> Any:
         return from_table(cls, arrow_column(part), rename, is_saved)
@@ -132,21 +130,3 @@ def _container(name: str, contents: Contents, cls: Any, mapped: bool, rename: Re
         except REFUSALS:  # taken whole, the import names the row by its place in the file
             table = _contents(name, False).table
     return convert(table)
-
-
-def _columns(elements: Column, info: TypeInfo) -> tuple[Bytes, ...]:
-    """A pile's columns, which are the file's own memory wherever it has the same form."""
-    starts = [start for start, _ in info.columns]
-    # Untouched zeros take no memory.
-    columns = [np.zeros((elements.count, size), np.uint8) for _, size in info.columns]
-    for offset, field, values, where in leaves(0, make_field(info), elements, Where(info.name)):
-        data = encode(values, field, where)
-        if not field.size:
-            continue
-        index = bisect.bisect_right(starts, offset) - 1
-        if field.bit_width:
-            start = offset - starts[index]
-            put(columns[index][:, start : start + field.size], field, data)
-        else:
-            columns[index] = np.ascontiguousarray(data)
-    return tuple(columns)

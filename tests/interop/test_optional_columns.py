@@ -77,7 +77,7 @@ def test_another_masked_array_is_not_a_mask():
 def test_arithmetic_is_checked_where_there_are_values(kind):
     a = people(kind)
     age = a["age"]
-    assert isinstance(age, np.ma.MaskedArray)
+    assert isinstance(age, np.ma.MaskedArray) and repr(age).startswith("masked_array(")
     assert (age - 5).tolist() == np.subtract(age, 5).tolist() == [0, None, 245]
     assert (250 // age).tolist() == [50, None, 1] and (250 % age).tolist() == [0, None, 0]
     assert (age / 5).tolist() == [1, None, 50] and np.sqrt(a["mass"]).tolist() == [1, None, 2]

@@ -7,8 +7,11 @@ import random
 import signal
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
+from typing import Annotated, Literal
 
+import numpy as np
 import pytest
 
 import packed
@@ -23,7 +26,7 @@ from interop_samples import (
     record_class,
     sample,
 )
-from packed import Array, AssignmentError, Pile, f64, i32, i64, u8
+from packed import Array, AssignmentError, Length, PackedObject, Pile, f64, i32, i64, u8
 from platforms import IS_WINDOWS, posix_only
 
 pa = pytest.importorskip("pyarrow")
@@ -88,6 +91,51 @@ def test_a_mapped_pile_is_the_file_and_is_read_only(path):
     with pytest.raises(PermissionError) if IS_WINDOWS else contextlib.nullcontext():
         packed.save(path, boxes[:0])
     assert boxes[0].origin.x == 0x42424242
+
+
+class Quote(PackedObject):
+    price: f64
+    symbol: Annotated[str, Length(6)]
+    side: Annotated[Literal["bid", "ask", "cross"], u8]
+    size: i32 | None
+    is_late: bool
+
+
+def quotes(count):
+    rows = np.arange(count)
+    return pa.table(
+        {
+            "price": rows / 4,
+            "symbol": pa.array(["A", "BCDEFG", ""]).take(rows % 3),
+            "side": pa.array(["ask", "bid"]).take(rows % 2),
+            "size": pa.array(rows, pa.int32(), mask=rows % 5 == 0),
+            "is_late": rows % 7 == 0,
+        }
+    )
+
+
+@pytest.mark.parametrize("batch", [None, 100_000])
+def test_what_a_mapped_pile_converts_stays_off_the_heap(path, batch):
+    expected = Pile[Quote](quotes(300_001))
+    with pa.ipc.new_file(path, expected[:0].to_arrow().schema) as writer:
+        writer.write_table(expected.to_arrow(), batch)
+    packed.load(path, Pile[Quote], mmap=True).close()  # which imports all that it needs
+    tracemalloc.start()
+    try:
+        mapped = packed.load(path, Pile[Quote], mmap=True)
+        kept = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert mapped == expected and kept < len(expected) / 4
+
+
+def test_an_error_in_a_large_mapped_file_names_its_row(path):
+    table = quotes(100_000)
+    table = table.set_column(1, "symbol", pa.array(["A"] * 99_999 + ["too long"]))
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
+    with pytest.raises(ValueError, match=r"row 99999: Quote\.symbol"):
+        packed.load(path, Pile[Quote], mmap=True)
 
 
 def test_wrong_arguments(path):

@@ -83,7 +83,8 @@ ACTIONS = {
 def test_operations_leak_nothing(action, family):
     original = items(family, note=NOTE)
     watched = (NOTE, Item, Ring, Point, family[Item])
-    assert leaked_by(lambda: action(family[Item](original))) <= 0
+    # NumPy keeps seven spare blocks for shapes, and a call may trade an untraced one for a traced.
+    assert leaked_by(lambda: action(family[Item](original)), warm_ups=7) <= 0
     before = reference_counts(*watched)
     action(family[Item](original))
     assert reference_counts(*watched) == before

@@ -82,11 +82,13 @@ def _traced_bytes():
     )
 
 
-def leaked_by(action):
+def leaked_by(action, warm_ups=0):
     """What nearly every call added to the traced bytes: caches grow once, a leak every time."""
     sizes = array("q", [0] * 5)
     tracemalloc.start(4)  # far too few frames to reach from a test down to its worker
     try:
+        for _ in range(warm_ups):
+            action()
         for turn in range(len(sizes)):
             action()
             # The interpreter's attribute cache keeps names alive.

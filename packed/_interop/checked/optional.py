@@ -37,6 +37,8 @@ class OptionalArray(MaskedArray[Any, Any]):
     `|` then follow three-valued logic. Arithmetic is checked as a `CheckedArray`'s is.
     """
 
+    _hides_zeros = False  # true of a column itself, and of no array that is made from it
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outs = options.pop("out", ())
         if any(map(takes_ufuncs, (*inputs, *outs))):
@@ -60,8 +62,23 @@ class OptionalArray(MaskedArray[Any, Any]):
 
     def __setmask__(self, mask: Any, copy: bool = False) -> None:
         """Plotting hides more values in this way, which must not need the read-only mask."""
+        self._hides_zeros = False
         self._mask = self._mask if self._mask.flags.writeable else self._mask.copy()
         super().__setmask__(mask, copy)
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        is_direct = self._hides_zeros and self._is_whole(args, kwargs) and not self._mask.all()
+        return self.data.sum(**kwargs) if is_direct else super().sum(*args, **kwargs)
+
+    def count(self, *args: Any, **kwargs: Any) -> Any:
+        if self._hides_zeros and self._is_whole(args, kwargs):
+            return np.intp(self.size - np.count_nonzero(self._mask))
+        return super().count(*args, **kwargs)
+
+    @staticmethod
+    def _is_whole(args: Sequence[object], kwargs: dict[str, Any]) -> bool:
+        """Whether a reduction is to give one value."""
+        return not args and all(kwargs[name] is None for name in kwargs if name != "dtype")
 
     def min(self, *args: Any, **kwargs: Any) -> Any:
         return self._adopted(super().min(*args, **kwargs))
@@ -78,8 +95,21 @@ class OptionalArray(MaskedArray[Any, Any]):
         data = self.data
         return data._adopted(result) if isinstance(data, CheckedArray) else result
 
+    def _ordinary(self) -> MaskedArray[Any, Any]:
+        return MaskedArray(plain(self.data), self.mask, fill_value=self._fill_value)
+
     def __reduce__(self) -> Any:
-        return MaskedArray(plain(self.data), self.mask, fill_value=self.fill_value).__reduce__()
+        return self._ordinary().__reduce__()
+
+    def __repr__(self) -> str:
+        return repr(self._ordinary())
+
+
+def over_zeros(data: Values, mask: Values) -> OptionalArray:
+    """For read-only arrays, where the mask hides only zeros, which a sum need not leave out."""
+    array = OptionalArray(data, mask)
+    array._hides_zeros = data.dtype.kind in "biufm"
+    return array
 
 
 def _as_masked(value: Any) -> Any:

@@ -351,9 +351,12 @@ class Container(Generic[_T]):
     def _identity(self, seed: int | None = None, /) -> bytearray:
         """The indices in order or, given a seed, shuffled."""
     def _order_by(
-        self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, /
+        self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, tag: int = ..., /
     ) -> None:
-        """Sorts `order` stably by the number or string `field`, which lies at `offset`."""
+        """Sorts `order` stably by the number or string `field`, which lies at `offset`.
+
+        If it is optional, `tag` is the offset of its tag.
+        """
     def _region(self, offset: int, size: int, writable: bool, /) -> Region:
         """The range must lie in one column and hold no pointers. Finality is not checked."""
     def _values(self, offset: int, field: Field, /) -> list[Any]:

@@ -5,13 +5,14 @@
 /* Below this many, converting numbers one by one is quicker than asking NumPy. */
 #define LEAST_FOR_NUMPY 1024
 
-/* A subclass may iterate otherwise than its buffer reads, as a masked array does. */
+/* A subclass may iterate otherwise than its buffer reads, as a masked array does. A column of
+ * integers is a subclass that does not. */
 static bool iterates_over_its_buffer(PyObject *items)
 {
     const char *name = Py_TYPE(items)->tp_name;
     return PyBytes_CheckExact(items) || PyByteArray_CheckExact(items) ||
            PyMemoryView_Check(items) || strcmp(name, "numpy.ndarray") == 0 ||
-           strcmp(name, "array.array") == 0;
+           strcmp(name, "CheckedArray") == 0 || strcmp(name, "array.array") == 0;
 }
 
 /* The kind of the native numbers that a buffer's format names, or PK_NONE. */

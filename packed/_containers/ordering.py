@@ -150,10 +150,10 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
 @per_type
 def _plain_keys(element: TypeInfo) -> dict[str | None, tuple[Key, bool]]:
     """For each `by=` whose values are numbers or text, their getter and whether they are floats."""
-    named = [(leaf.path, leaf.field.info) for leaf in leaves(element)]
+    named: dict[str | None, TypeInfo] = {leaf.path: leaf.field.info for leaf in leaves(element)}
     return {
         path: (operator.attrgetter(path) if path else None, info.kind == "float")
-        for path, info in named or [(None, element)]
+        for path, info in (named or {None: element}).items()
         if info.is_number or isinstance(info.logical, Text)
     }
 

@@ -11,9 +11,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike, NDArray
 
 from packed._core import AssignmentError, Field, TypeInfo
-from packed._interop.checked.array import CheckedArray, checked, plain
+from packed._interop.checked.array import checked, plain
 from packed._interop.checked.optional import OptionalArray, over_zeros
-from packed._interop.checked.times import require_zone
 from packed._interop.dtypes import Bytes, copy_bytes, dtype_of, number_dtype, put, region, typed
 from packed._interop.encoding import (
     as_lists,
@@ -40,12 +39,10 @@ from packed._interop.tree import (
     Typed,
     Where,
     is_splittable,
-    logical_in,
     new_container,
     object_array,
 )
 from packed._types.factory import number
-from packed._types.logical.times import Time
 from packed._types.memo import per_type
 from packed._types.paths import fields_by_name, optional_member, require_bytes
 from packed._types.registry import array_class
@@ -295,11 +292,10 @@ def store_column(container: Any, path: str, values: object) -> None:
     if info.holds_locks:
         raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
 
-    _check_zones(values, target)
-    values = plain(values)
-    if type(values) is np.ndarray and (view := _plain_numbers(container, target)) is not None:
-        if (view.dtype, view.shape) == (values.dtype, values.shape):
-            view[...] = values  # which costs nothing at the end of `a["x"] += n`
+    given = plain(values)
+    if type(given) is np.ndarray and (view := _plain_numbers(container, target)) is not None:
+        if (view.dtype, view.shape) == (given.dtype, given.shape):
+            view[...] = given  # which costs nothing at the end of `a["x"] += n`
             return
         del view  # it pins the container
     full_shape = (len(container), *target.shape)
@@ -318,18 +314,6 @@ def store_column(container: Any, path: str, values: object) -> None:
         data = data.copy()  # it may be a view of the columns about to be written
     for start, size in parts:
         put(_view(container, target, (start, size), True), field, data[..., start : start + size])
-
-
-def _check_zones(values: object, target: Target) -> None:
-    """NumPy's times count as UTC, but a column knows whether its field has a zone."""
-    column = values.data if isinstance(values, OptionalArray) else values
-    given = column._time if isinstance(column, CheckedArray) else None
-    wanted = logical_in(target.field)
-    if given is not None and isinstance(wanted, Time) and given.dtype[0] == wanted.dtype[0]:
-        try:
-            require_zone(wanted, given.zone is not None)
-        except TypeError as error:
-            raise Where(target.label).refusal(error) from None
 
 
 def converted(numbers: Any, info: TypeInfo) -> Bytes | None:

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Container, Field, TypeInfo, leaf_info
+from packed._interop.checked.array import time_of
+from packed._interop.checked.times import require_zone
 from packed._interop.dtypes import bytes_of, dtype_of, number_dtype
 from packed._interop.labels import is_pandas, shared_index
 from packed._interop.pep3118 import VALUE, pieces
@@ -38,12 +40,17 @@ class NumpyColumn(Column):
         """In a `stored` array, "S" means encoded text, as it does in `packed.dtype`."""
         self.array = array if np.ma.isMaskedArray(array) else np.asarray(array)
         self.stored, self.count = stored, len(array)
+        self.time = time_of(array)  # NumPy's times count as UTC, but our columns know their zone
 
     def opened(self, target: Field | None = None) -> Column:
         array, info = self.array, target.info if target else None
         if array.ndim > 1:
-            items = array.reshape(self.count * array.shape[1], *array.shape[2:])
-            return Lists.uniform(self.count, array.shape[1], NumpyColumn(items, self.stored))
+            shape = self.count * array.shape[1], *array.shape[2:]
+            items = NumpyColumn(array.reshape(shape), self.stored)
+            items.time = self.time
+            return Lists.uniform(self.count, array.shape[1], items)
+        if self.time and isinstance(wanted := logical_in(target), Time):
+            require_zone(wanted, self.time.zone is not None)
         if isinstance(array, np.ma.MaskedArray) and array.dtype.names is None:
             return _masked(~np.ma.getmaskarray(array), array.data, self.stored)
         if target is not None and not target.bit_width and self._is_byte_form_of(target.info):

@@ -119,6 +119,15 @@ def test_stores_lose_neither_a_zone_nor_a_fraction(kind):
     assert [event.ts.astimezone(UTC) - START for event in a] == [HOUR, 2 * HOUR, 0 * HOUR]
 
 
+def test_an_import_of_a_column_minds_its_zone():
+    a = events()
+    columns = {name: a[name] for name in Event.__match_args__}
+    assert Pile[Event].from_columns(columns) == a
+    for name, source in ("ts", "naive"), ("naive", "ts"), ("maybe", "naive"), ("naive", "maybe"):
+        with pytest.raises(TypeError, match=rf"Event\.{name}: .*zone"):
+            Pile[Event].from_columns({**columns, name: a[source]})
+
+
 def test_times_do_not_wrap():
     a, centuries = events(), timedelta(days=365 * 250)
     a["span"] = centuries

@@ -37,6 +37,8 @@ class OptionalArray(MaskedArray[Any, Any]):
     `|` then follow three-valued logic. Arithmetic is checked as a `CheckedArray`'s is.
     """
 
+    _mask: Values
+    _fill_value: Any
     _hides_zeros = False  # true of a column itself, and of no array that is made from it
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:

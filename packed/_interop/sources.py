@@ -12,8 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._core import Container, Field, TypeInfo, leaf_info
-from packed._interop.checked.array import time_of
-from packed._interop.checked.times import require_zone
 from packed._interop.dtypes import bytes_of, dtype_of, number_dtype
 from packed._interop.labels import is_pandas, shared_index
 from packed._interop.pep3118 import VALUE, pieces
@@ -40,17 +38,12 @@ class NumpyColumn(Column):
         """In a `stored` array, "S" means encoded text, as it does in `packed.dtype`."""
         self.array = array if np.ma.isMaskedArray(array) else np.asarray(array)
         self.stored, self.count = stored, len(array)
-        self.time = time_of(array)  # NumPy's times count as UTC, but our columns know their zone
 
     def opened(self, target: Field | None = None) -> Column:
         array, info = self.array, target.info if target else None
         if array.ndim > 1:
-            shape = self.count * array.shape[1], *array.shape[2:]
-            items = NumpyColumn(array.reshape(shape), self.stored)
-            items.time = self.time
-            return Lists.uniform(self.count, array.shape[1], items)
-        if self.time and isinstance(wanted := logical_in(target), Time):
-            require_zone(wanted, self.time.zone is not None)
+            items = array.reshape(self.count * array.shape[1], *array.shape[2:])
+            return Lists.uniform(self.count, array.shape[1], NumpyColumn(items, self.stored))
         if isinstance(array, np.ma.MaskedArray) and array.dtype.names is None:
             return _masked(~np.ma.getmaskarray(array), array.data, self.stored)
         if target is not None and not target.bit_width and self._is_byte_form_of(target.info):
@@ -159,9 +152,12 @@ class FieldTimes(NumpyColumn):
 
     def __init__(self, array: NDArray[Any], time: Time) -> None:
         super().__init__(array)
-        self.tz = time.tz
+        self.time, self.tz = time, time.tz
 
     def opened(self, target: Field | None = None) -> Column:
+        if (array := self.array).ndim > 1:
+            items = array.reshape(self.count * array.shape[1], *array.shape[2:])
+            return Lists.uniform(self.count, array.shape[1], FieldTimes(items, self.time))
         if self.tz is None and logical_in(target) is None:
             return super().opened(target)
         times = in_native_order(np.asarray(self.array))
@@ -264,11 +260,7 @@ def column_of(values: Any) -> Column | None:
     if hasattr(values, "__array__") or isinstance(values, typed_array | memoryview):
         array = np.asanyarray(values)
         time = getattr(np.ma.getdata(array), "_time", None) if array.dtype.kind == "M" else None
-        if (
-            time
-            and array.ndim == 1
-            and np.datetime_data(array.dtype)[0] in ("D", "s", "ms", "us", "ns")
-        ):
+        if time and array.ndim and np.datetime_data(array.dtype)[0] in ("D", "s", "ms", "us", "ns"):
             return FieldTimes(array, time)
         return NumpyColumn(array) if array.ndim else None
     if isinstance(values, list) and values and _is_from(values[0], "polars", "Series"):

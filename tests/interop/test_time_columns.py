@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from interop_samples import both_containers
-from packed import PackedObject, Pile, Unit
+from packed import Array, Length, PackedObject, Pile, Unit
 
 PARIS, TOKYO = ZoneInfo("Europe/Paris"), ZoneInfo("Asia/Tokyo")
 START = datetime(2024, 10, 27, 0, 30, tzinfo=UTC)  # Paris shows 02:30 now, and again in an hour
@@ -119,13 +119,18 @@ def test_stores_lose_neither_a_zone_nor_a_fraction(kind):
     assert [event.ts.astimezone(UTC) - START for event in a] == [HOUR, 2 * HOUR, 0 * HOUR]
 
 
-def test_an_import_of_a_column_minds_its_zone():
-    a = events()
-    columns = {name: a[name] for name in Event.__match_args__}
-    assert Pile[Event].from_columns(columns) == a
-    for name, source in ("ts", "naive"), ("naive", "ts"), ("maybe", "naive"), ("naive", "maybe"):
-        with pytest.raises(TypeError, match=rf"Event\.{name}: .*zone"):
-            Pile[Event].from_columns({**columns, name: a[source]})
+def test_a_column_of_fixed_arrays_keeps_its_zone():
+    class Shift(PackedObject):
+        zoned: Annotated[Array[Annotated[datetime, Unit("s", tz="Asia/Tokyo")]], Length(2)]
+        naive: Annotated[Array[Annotated[datetime, Unit("s")]], Length(2)]
+
+    shifts = Pile[Shift].zeros(3)
+    shifts["zoned"] = START
+    shifts["zoned"] += HOUR
+    assert shifts[2].zoned[1] == START + HOUR and (shifts["zoned"] > START).all()
+    for name, source in ("zoned", "naive"), ("naive", "zoned"):
+        with pytest.raises(ValueError, match=rf"Shift\.{name}: .*zone"):
+            shifts[name] = shifts[source]
 
 
 def test_times_do_not_wrap():

@@ -69,12 +69,6 @@ def plain(value: Any) -> Any:
     return _view(value, np.ndarray) if type(value) is CheckedArray else value
 
 
-def time_of(values: object) -> Time | None:
-    """The type of the field of times that a column is of, masked or not."""
-    data = values.data if isinstance(values, np.ma.MaskedArray) else values
-    return data._time if isinstance(data, CheckedArray) else None
-
-
 def takes_ufuncs(value: object) -> bool:
     """Whether another library's object has its own way with ufuncs."""
     return hasattr(value, "__array_ufunc__") and not isinstance(value, np.ndarray | Integer)

@@ -139,7 +139,7 @@ class _View(RecordPickling, _core.Record):
         info = info_of_record(self)
         method = info.ordinary.__eq__
         if method is object.__eq__:
-            if type(other) is info.ordinary:
+            if type(other) is info.ordinary and _has_equal_fields(info, self, other):
                 raise TypeError(
                     f"{info.name} has no __eq__ and a container holds copies, so nothing tells if "
                     "an element was this instance: compare with its view, or define __eq__"
@@ -160,6 +160,11 @@ class _View(RecordPickling, _core.Record):
                     f"this {info.name} has the attribute {name!r}, which is not an annotated "
                     "field and would be lost: annotate it"
                 )
+
+
+def _has_equal_fields(info: TypeInfo, view: object, real: object) -> bool:
+    pairs = ((getattr(view, f.name), getattr(real, f.name, None)) for f in info.fields)
+    return all(one is other or (one == other) is True for one, other in pairs)
 
 
 def load_into(view: object, into: object) -> None:

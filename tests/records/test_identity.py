@@ -88,7 +88,7 @@ def test_only_a_free_standing_record_is_a_key():
 def test_an_instance_that_was_copied_in_cannot_be_looked_for():
     original = Bare(1)
     items = Array[Bare]([original])
-    items[0].x = 2
+    assert Bare(2) not in items
     for search in (items.__contains__, items.index, items.count, items.remove):
         with pytest.raises(TypeError, match="holds copies"):
             search(original)

@@ -30,8 +30,10 @@ def interpreted(function=None, **options):
 
 jit = packed.jit if sys.argv[1] == "compiled" else interpreted
 """
-# Freed memory is overwritten, so that a use of it shows without a sanitizer too.
-_SCRIBBLING = {"PYTHONMALLOC": os.environ.get("PYTHONMALLOC", "debug")}
+# Python then guards the ends of each block and overwrites it once freed. A sanitizer, which needs
+# malloc beneath, does not see what compiled code reads and writes.
+_USES_MALLOC = os.environ.get("PYTHONMALLOC") == "malloc"
+_SCRIBBLING = {"PYTHONMALLOC": "malloc_debug" if _USES_MALLOC else "debug"}
 
 
 def require_same(actual, expected):

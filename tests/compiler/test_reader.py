@@ -34,7 +34,7 @@ def outcome(call, first, second):
     try:
         result = call(a, b)
         if inspect.isgenerator(result):
-            result = [language_samples.note(item) for item in result]
+            result = [language_samples.note((item, sys.exception())) for item in result]
     except Exception as error:
         result = "raised", error, error.__cause__, error.__context__, error.__suppress_context__
     return repr(result), list(language_samples.LOG), sys.exception()
@@ -74,7 +74,7 @@ def functions_in(code):
             yield from functions_in(constant)
 
 
-@pytest.mark.parametrize("name", ["argparse", "dataclasses", "tarfile", "subprocess", "contextlib"])
+@pytest.mark.parametrize("name", ["argparse", "dataclasses", "tarfile", "subprocess", "tempfile"])
 def test_the_standard_library_reads(name):
     source = Path(importlib.import_module(name).__file__).read_bytes()
     reasons = []
@@ -99,6 +99,7 @@ def test_the_standard_library_reads(name):
         ("def f(): return locals()", "own frame"),
         ("def f(): return vars()", "own frame"),
         ("def f(): return dir()", "own frame"),
+        ("def f(): g = globals; return g()", "own frame"),
         ("def f(a): return eval(a)", "own frame"),
         ("def f(a): builtins.exec(a)", "own frame"),
         ("def f(): return sys._getframe()", "own frame"),
@@ -187,3 +188,11 @@ def test_long_functions_read():
     )
     function = define(f"def f(a, b):\n{branches}{handlers} return b")
     assert interpret(function, 150, 1) == function(150, 1)
+
+
+def test_wide_expressions_and_many_names_read():
+    names = "".join(f" v{n} = a + {n}000\n" for n in range(300))
+    values = "".join(f"v{n}, " for n in range(300))
+    pairs = "".join(f"{n}: v{n}, " for n in range(300))
+    function = define(f"def f(a):\n{names} return [{values}], max({values}), {{{pairs}}}")
+    assert interpret(function, 1) == function(1)

@@ -100,7 +100,8 @@ note(a).x = note(b); return a
 a.x += b; return a
 del a.x; return vars(a)
 return a.count(b)
-return [a, b], (a, b), {a, b} == {b, a}, {a: b}, {'x': a, 'y': b}, [1, 2, 3], {1, 2, 3}, [], {}
+return [a, b], (a, b), {a, b} == {b, a}
+return {a: b}, {'x': a, 'y': b}, [1, 2, 3], {1, 2, 3}, [], {}
 return [*(a,), b], (*[a], b), {*[1], 2}
 return {*a, 1}
 return {**a, 'z': 1, **b}
@@ -143,8 +144,13 @@ import missing_module
 return Derived.describe(Derived(), a), Derived.captured(Derived())
 yield a; note((yield b)); yield
 yield from a; yield 1; yield from b
-a and (yield from b)""".splitlines():
+a and (yield from b)
+return [[f() for f in [lambda: b for b in a]] for _ in range(2)], b
+return gather(b or 1, *(a and [b] or ()), k=a and b, **({} if a else {'j': b}))""".splitlines():
     _define(_line)
+if sys.version_info >= (3, 15):
+    _define("return [*[x] for x in (a, b)], list(*x for x in (a, b))")
+    _define("return {**x for x in (a, b)}")
 if sys.version_info >= (3, 14):
     _define("return t'{a} and {b!r:>{a}}', t''")
 
@@ -266,7 +272,7 @@ def managers(a, b):
 
 @sample
 def half_a_manager(a, b):
-    with type("Half", (), {"__enter__" if a else "__exit__": note})():
+    with type("Half", (), {"__enter__" if a else "__exit__": note, "__module__": "m"})():
         pass
 
 
@@ -348,6 +354,21 @@ def generator_with_handlers(a, b):
     finally:
         note("done")
     yield kept
+
+
+@sample
+def yields_while_handling(a, b):
+    try:
+        yield a[b]
+    except Exception:
+        try:
+            yield a + b
+        except TypeError:
+            yield from (sys.exception(), 2)
+        yield sys.exception()
+        if b:
+            raise
+    yield sys.exception()
 
 
 def values():

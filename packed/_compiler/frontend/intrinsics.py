@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from importlib import import_module
 from types import CellType, CodeType, FunctionType
 from typing import cast
 
@@ -39,15 +40,11 @@ def build_string(*parts: str) -> str:
 
 def build_interpolation(value: object, source: str, conversion: str | None, spec: str) -> object:
     """One field of a t-string."""
-    from importlib import import_module
-
     return import_module("string.templatelib").Interpolation(value, source, conversion, spec)
 
 
 def build_template(strings: tuple[str, ...], fields: tuple[object, ...]) -> object:
     """A t-string, which has one more string than it has fields."""
-    from importlib import import_module
-
     parts = [part for pair in zip(strings, fields, strict=False) for part in pair]
     return import_module("string.templatelib").Template(*parts, strings[-1])
 

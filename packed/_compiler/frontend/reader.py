@@ -11,11 +11,13 @@ import operator
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import count, pairwise
+from functools import partial
+from itertools import count
 from types import CodeType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.flow import predecessors, reverse_postorder
+from packed._compiler.frontend.blocks import split, tidy
+from packed._compiler.frontend.flow import reverse_postorder
 from packed._compiler.frontend.graph import (
     Action,
     Block,
@@ -32,6 +34,7 @@ _OPTIMIZED, _VARARGS, _VARKEYWORDS, _ASYNCHRONOUS = 0x1, 0x4, 0x8, 0x380
 
 _FRAME_GETTERS = frozenset({"_getframe", "currentframe"})
 _FRAME_READERS = frozenset({"locals", "eval", "exec", "breakpoint"}) | _FRAME_GETTERS
+_READ_FRAME_IF_BARE = frozenset({"super", "globals", "vars", "dir"})  # called with no argument
 _GIVE_BOOL = frozenset(
     {
         *(operator.is_, operator.is_not, operator.not_, operator.truth, operator.contains),
@@ -70,66 +73,6 @@ def read(code: CodeType) -> Graph:
     return Graph(code, parameters, _cache[key][1])
 
 
-def _split(instructions: list[Instruction]) -> dict[Block, list[Instruction]]:
-    """Blocks that are linked but still empty, the entry first, and the instructions of each."""
-    starts = {0, len(instructions)}
-    for place, instruction in enumerate(instructions):
-        if instruction.name in JUMPS:
-            starts.add(_destination(instruction))
-        if instruction.name in JUMPS or instruction.name in ENDS:
-            starts.add(place + 1)
-        if instruction.handler is not instructions[place - 1].handler:
-            starts.add(place)
-        if instruction.handler is not None:
-            starts.add(instruction.handler.start)
-    blocks = {start: Block() for start in starts}
-    spans: dict[Block, list[Instruction]] = {Block(successors=[blocks[0]]): []}
-    for start, end in pairwise(sorted(starts)):
-        block, last = blocks[start], instructions[end - 1]
-        spans[block] = instructions[start:end]
-        if last.name not in ENDS:
-            block.successors.append(blocks[end])
-        if last.name in JUMPS:
-            block.successors.append(blocks[_destination(last)])
-        if last.handler is not None:
-            block.handler = blocks[last.handler.start]
-    return spans
-
-
-def _destination(jump: Instruction) -> int:
-    place = jump.arguments[0]
-    assert isinstance(place, int)
-    return place
-
-
-def _tidy(entry: Block) -> list[Block]:
-    """Skips blocks that only jump, and joins those that always run one after the other."""
-
-    def only_jumps(block: Block) -> bool:
-        return block.statements[0].action is Action.JUMP
-
-    blocks = reverse_postorder(entry)
-    forward: dict[Block, Block] = {}
-    for block in reversed(blocks):
-        # A jump round a loop may be interrupted, so it stays with its own handler.
-        if only_jumps(block) and block.handler in (None, block.successors[0].handler):
-            forward[block] = forward.get(block.successors[0], block.successors[0])
-    for block in blocks:
-        block.successors = [forward.get(successor, successor) for successor in block.successors]
-    blocks = reverse_postorder(entry)
-    sources = predecessors(blocks)
-    absorbed = set()
-    for block in blocks:
-        while block not in absorbed and block.statements[-1].action is Action.JUMP:
-            following = block.successors[0]
-            if len(sources[following]) > 1 or following.handler is not block.handler:
-                break
-            block.statements[-1:] = following.statements
-            block.successors = following.successors
-            absorbed.add(following)
-    return [block for block in blocks if block not in absorbed]
-
-
 class _Reader:
     def __init__(self, code: CodeType) -> None:
         self.code = code
@@ -143,6 +86,7 @@ class _Reader:
         self.bools: set[Operand] = set()
         self.iterators: set[Operand] = set()
         self.comprehensions: set[Operand] = set()
+        self.outer_errors: set[Operand] = set()  # what push_handled gave
         self.global_names: dict[Operand, str] = {}
 
     def read(self) -> list[Block]:
@@ -150,13 +94,13 @@ class _Reader:
             raise Unsupported("it is a coroutine")
         if not self.code.co_flags & _OPTIMIZED:
             raise Unsupported("it is the body of a class or a module")
-        spans = _split(decode(self.code))
+        spans = split(decode(self.code))
         entry = next(iter(spans))
         handlers = {block.handler for block in spans}
         self.arrivals[entry] = [(entry, [])]
         for block in reverse_postorder(entry):
             self.read_block(block, spans[block], is_handler=block in handlers)
-        return _tidy(entry)
+        return tidy(entry)
 
     def read_block(self, block: Block, instructions: list[Instruction], is_handler: bool) -> None:
         ways_in = self.arrivals.pop(block)
@@ -196,12 +140,15 @@ class _Reader:
             elif not can_move or any(isinstance(slot, _Gap) for slot in slots):
                 merged.append(_EXHAUSTED if _EXHAUSTED in slots else _UNKNOWN)
             else:
-                variable = f"$s{next(self.numbers)}"
+                variable = self.new_variable()
                 for (source, _), value in zip(ways_in, _operands(slots), strict=True):
                     line = source.statements[-1].line
                     source.statements.insert(-1, Statement(Action.MOVE, variable, (value,), line))
                 merged.append(variable)
         return merged
+
+    def new_variable(self) -> str:
+        return f"$s{next(self.numbers)}"
 
     def emit(
         self, action: Action, target: str | None, *operands: Operand, detail: object = None
@@ -266,7 +213,9 @@ class _Reader:
         self.stack.append(value)
 
     def store(self, name: str) -> None:
-        self.emit(Action.MOVE, name, self.pop_value())
+        value = self.pop_value()
+        _refuse_among(_READ_FRAME_IF_BARE, self.global_names.get(value, ""))
+        self.emit(Action.MOVE, name, value)
 
     def delete(self, name: str) -> None:
         self.compute(Action.LOAD, name)  # raises if there is nothing to delete
@@ -303,8 +252,9 @@ class _Reader:
 
     def attribute(self, name: str) -> None:
         owner = self.pop_value()
-        is_builtin = self.global_names.get(owner) == "builtins"
-        _refuse_among(_FRAME_READERS if is_builtin else _FRAME_GETTERS, name)
+        _refuse_among(_FRAME_GETTERS, name)
+        if self.global_names.get(owner) == "builtins":
+            _refuse_among(_FRAME_READERS | _READ_FRAME_IF_BARE, name)
         self.stack.append(self.result_of(getattr, owner, Constant(name)))
 
     def import_name(self, name: str) -> None:
@@ -367,14 +317,13 @@ class _Reader:
         function, *arguments = _without_nulls(self.pop_slots(number + 2))
         if function in self.comprehensions:
             arguments = [self.iterator_of(arguments[0])]
-        name = None if arguments else self.global_names.get(function)
+        name = "" if arguments else self.global_names.get(function, "")
         if name == "super":
             result = self.call_builtin(function, super, self.implicit_super)
         elif name == "globals":
             result = self.call_builtin(function, globals, lambda: self.compute(Action.GLOBALS))
-        elif name in ("vars", "dir"):
-            raise Unsupported(f"it looks at its own frame, with {name}()")
         else:
+            _refuse_among(_READ_FRAME_IF_BARE, name)
             result = self.compute(Action.CALL, function, *arguments, detail=keywords)
         self.stack.append(result)
 
@@ -384,8 +333,9 @@ class _Reader:
         after = self.insert_block()
         ways = [Block(successors=[after], handler=after.handler) for _ in range(2)]
         self.block.successors = ways
-        result = f"$s{next(self.numbers)}"
-        makers = (inline, lambda: self.compute(Action.CALL, function, detail=()))
+        result = self.new_variable()
+        makers: list[Callable[[], str]]
+        makers = [inline, partial(self.compute, Action.CALL, function, detail=())]
         for way, make in zip(ways, makers, strict=True):
             self.block = way
             self.emit(Action.MOVE, result, make())
@@ -414,6 +364,12 @@ class _Reader:
         function, args, kwargs = (*_without_nulls(self.pop_slots(4)), _NONE)[:3]
         self.stack.append(self.result_of(intrinsics.call_with, function, args, kwargs))
 
+    def push_handled(self) -> None:
+        error, outer = self.pop_value(), self.new_variable()
+        self.emit(Action.CALL, outer, Constant(intrinsics.push_handled), error, detail=())
+        self.outer_errors.add(outer)
+        self.stack += (outer, error)
+
     def exit_with(self, depth: int) -> None:
         """Calls the `__exit__` that lies at `depth` with the exception on top."""
         method, error = _operand(self.stack[-depth]), _operand(self.stack[-1])
@@ -422,10 +378,18 @@ class _Reader:
         self.stack.append(self.compute(Action.CALL, method, cls, error, traceback, detail=()))
 
     def yield_(self) -> None:
-        self.emit(Action.YIELD, None, self.pop_value())
+        """Yields. An exception that is being handled is hidden from the consumer meanwhile."""
+        value = self.pop_value()
+        outer = next((s for s in self.stack if isinstance(s, str) and s in self.outer_errors), None)
+        if outer is not None:
+            error = self.result_of(intrinsics.current_exception)
+            self.emit(Action.CALL, None, Constant(intrinsics.pop_handled), outer, detail=())
+        self.emit(Action.YIELD, None, value)
         resumed = self.insert_block()
         self.block.successors = [resumed]
         self.block = resumed
+        if outer is not None:
+            self.emit(Action.CALL, outer, Constant(intrinsics.push_handled), error, detail=())
         self.stack.append(_NONE)
 
     def jump(self, _place: int = 0) -> None:

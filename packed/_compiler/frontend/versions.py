@@ -81,7 +81,7 @@ _FIXED: dict[str, list[_Step]] = {
     "MATCH_MAPPING": [("copy", 1), ("apply", intrinsics.match_mapping, 1)],
     "MATCH_SEQUENCE": [("copy", 1), ("apply", intrinsics.match_sequence, 1)],
     "MATCH_KEYS": [("copy", 2), ("copy", 2), ("apply", intrinsics.match_keys, 2)],
-    "PUSH_EXC_INFO": [("copy", 1), ("apply", intrinsics.push_handled, 1), ("swap", 2)],
+    "PUSH_EXC_INFO": [("push_handled",)],
     "POP_EXCEPT": [("perform", intrinsics.pop_handled, 1)],
     "CHECK_EXC_MATCH": [("copy", 2), ("swap", 2), ("apply", intrinsics.exception_matches, 2)],
     "CHECK_EG_MATCH": [("refuse", "it uses except*")],

@@ -217,6 +217,19 @@ static inline unsigned int assign_class_version(PyTypeObject *cls, PyObject *any
 #endif
 }
 
+/* A number that a dict keeps until it changes, or 0. Attributes that live in their instance can
+ * change without their dict's knowing. */
+static inline uint64_t dict_version(PyObject *dict)
+{
+#if PY_VERSION_HEX < 0x030E0000 && HAS_GIL
+    _Py_COMP_DIAG_PUSH _Py_COMP_DIAG_IGNORE_DEPR_DECLS;
+    return ((PyDictObject *)dict)->ma_values ? 0 : ((PyDictObject *)dict)->ma_version_tag;
+    _Py_COMP_DIAG_POP;
+#else
+    return 0;
+#endif
+}
+
 /* The number of direct subclasses, or -1 where only `__subclasses__` can tell. */
 static inline Py_ssize_t count_subclasses_quickly(PyTypeObject *cls)
 {

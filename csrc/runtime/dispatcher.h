@@ -56,9 +56,10 @@ typedef enum { GLOBAL, CLASS_ATTRIBUTE, CELL, CODE, DEFAULTS, SUBCLASSES } Watch
 
 typedef struct {
     WatchSource source;
-    bool is_weak; /* `expected` is then only an address, where there may be no object */
-    _Atomic unsigned int class_version; /* at which the watch last held; 0 for none */
-    PyObject *owner, *name, *expected;  /* NULL is expected of what is absent */
+    bool is_weak;             /* `expected` is then only an address, where there may be no object */
+    _Atomic uint64_t version; /* of its class or dict, when it last held; 0 for none */
+    Py_ssize_t position;      /* where PyDict_Next first found a global, or -1 */
+    PyObject *owner, *name, *expected; /* NULL is expected of what is absent */
 } Watch;
 
 /* From `(source, owner, name, is_weak[, expected])`. */

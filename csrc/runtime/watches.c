@@ -30,6 +30,17 @@ static bool is_tuple_of_classes(PyObject *value)
     return result;
 }
 
+static Py_ssize_t find_position(PyObject *dict, PyObject *name)
+{
+    PyObject *key;
+    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, NULL);) {
+        if (key == name) {
+            return position - 1;
+        }
+    }
+    return -1;
+}
+
 int parse_watch(PyObject *tuple, Watch *watch)
 {
     int source, is_weak;
@@ -45,6 +56,7 @@ int parse_watch(PyObject *tuple, Watch *watch)
     }
     watch->source = (WatchSource)source;
     watch->is_weak = is_weak;
+    watch->position = HAS_GIL && source == GLOBAL ? find_position(owner, name) : -1;
     watch->owner = Py_NewRef(owner);
     watch->name = Py_NewRef(name);
     watch->expected = is_weak ? expected : Py_XNewRef(expected);
@@ -163,19 +175,54 @@ static bool has_same_subclasses(const Watch *watch)
     return result;
 }
 
+static inline bool has_version(Watch *watch, uint64_t version)
+{
+    return version != 0 && version == atomic_load_explicit(&watch->version, memory_order_relaxed);
+}
+
+/* Going to an entry of a dict takes a third of the time of looking it up. */
+static inline bool is_at_position(Watch *watch)
+{
+    Py_ssize_t position = watch->position;
+    PyObject *key, *value;
+    if (position < 0 || !PyDict_Next(watch->owner, &position, &key, &value) || key != watch->name ||
+        value != watch->expected) {
+        return false;
+    }
+    atomic_store_explicit(&watch->version, dict_version(watch->owner), memory_order_relaxed);
+    return true;
+}
+
+/* A test that is quick, and only sufficient. */
+static inline bool surely_holds(Watch *watch)
+{
+    switch (watch->source) {
+    case GLOBAL:
+        return has_version(watch, dict_version(watch->owner)) || is_at_position(watch);
+    case CLASS_ATTRIBUTE: /* a class may keep its version until it has freed the old value */
+        return !watch->is_weak &&
+               has_version(watch, ((PyTypeObject *)watch->owner)->tp_version_tag);
+    case SUBCLASSES:
+        return has_same_subclasses(watch);
+    default:
+        return false;
+    }
+}
+
 /* A weak watch that holds leaves its object in `*held`. */
 static inline int holds(Watch *watch, PyObject **held)
 {
-    unsigned int version = 0;
-    if (watch->source == CLASS_ATTRIBUTE && !watch->is_weak) {
-        PyTypeObject *cls = (PyTypeObject *)watch->owner;
-        version = atomic_load_explicit(&watch->class_version, memory_order_relaxed);
-        if (version != 0 && version == cls->tp_version_tag) {
-            return 1;
+    if (surely_holds(watch)) {
+        if (watch->is_weak) {
+            *held = Py_XNewRef(watch->expected);
         }
-        version = assign_class_version(cls, watch->name); /* first, so that it cannot be too new */
-    } else if (watch->source == SUBCLASSES && has_same_subclasses(watch)) {
         return 1;
+    }
+    uint64_t version = 0; /* read before the value, so that it cannot be too new */
+    if (watch->source == GLOBAL) {
+        version = dict_version(watch->owner);
+    } else if (watch->source == CLASS_ATTRIBUTE) {
+        version = assign_class_version((PyTypeObject *)watch->owner, watch->name);
     }
     PyObject *value = NULL;
     if (get_present(watch, &value) < 0) {
@@ -183,7 +230,7 @@ static inline int holds(Watch *watch, PyObject **held)
     }
     int result = value == watch->expected ? 1 : is_equivalent(watch, value);
     if (result > 0 && version != 0) {
-        atomic_store_explicit(&watch->class_version, version, memory_order_relaxed);
+        atomic_store_explicit(&watch->version, version, memory_order_relaxed);
     }
     if (result > 0 && watch->is_weak) {
         *held = value;

@@ -57,6 +57,23 @@ def test_globals(old, new, is_change):
     assert compiles() == is_change
 
 
+@pytest.mark.parametrize("is_of_instance", [False, True])
+def test_globals_among_others_that_come_and_go(is_of_instance):
+    holder = type("Holder", (), {})() if is_of_instance else types.ModuleType("holder")
+    holder.before, holder.x = 0, []
+    names = vars(holder)
+    compiles = watching("global", names, "x", lambda: names.get("x", ABSENT))
+    for count in range(100):  # often enough for Python to specialise the stores
+        holder.before = count
+        assert not compiles()
+        holder.x = []
+        assert compiles()
+    names["y"] = names.pop("x")
+    assert compiles()
+    holder.x = holder.y
+    assert compiles()
+
+
 def test_class_attributes_are_searched_along_the_mro():
     class Base:
         x = property()

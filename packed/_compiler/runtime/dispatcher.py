@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Self, SupportsIndex, TypeAlias, overload
+from typing import TYPE_CHECKING, Final, Self, SupportsIndex, TypeAlias, overload
 from weakref import WeakValueDictionary
 
 from packed import _core
@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     class _Base:
         def __new__(cls, function: FunctionType, is_disabled: bool, /) -> Self: ...
         def __call__(self, *args: object, **keywords: object) -> object: ...
-        @property
-        def py_func(self) -> FunctionType: ...
+        def __init__(self, function: FunctionType) -> None:
+            self.py_func: Final = function
+
         def _versions(self) -> dict[int, Version]: ...
 
 else:
@@ -67,15 +68,14 @@ class Dispatcher(_Base):
     __slots__ = ("__dict__", "__weakref__", "_compile", "_options", "_twin")
     __name__: str
     __qualname__: str
-    _compile: Compiler
-    _options: Options
-    _twin: FunctionType
 
     def __new__(cls, function: FunctionType, options: Options, compile: Compiler) -> Self:
         if not isinstance(function, FunctionType):
             raise TypeError(f"packed.jit takes a Python function, not {type(function).__name__}")
         is_disabled = os.environ.get("PACKED_DISABLE_JIT", "") not in ("", "0")
-        self = super().__new__(cls, function, is_disabled)
+        return super().__new__(cls, function, is_disabled)
+
+    def __init__(self, function: FunctionType, options: Options, compile: Compiler) -> None:
         self._options, self._compile = options, compile
         self._twin = FunctionType(
             function.__code__, function.__globals__, closure=function.__closure__
@@ -83,7 +83,6 @@ class Dispatcher(_Base):
         self._twin.__module__ = function.__module__
         self._twin.__qualname__ = function.__qualname__ + _TWIN
         functools.update_wrapper(self, function)
-        return self
 
     @property
     def options(self) -> Options:

@@ -55,6 +55,36 @@ def race_numpy(session: Session) -> None:
     race("Pickle round trip", 2, pickling, partial(round_trip, rows), "Pickle round trip")
 
 
+def race_columns(session: Session) -> None:
+    """The same memory, with a column's checks and under NumPy's own rules."""
+    count = session.size(1_000_000)
+
+    def up_and_down(x, y):
+        x += 1
+        x -= 1
+        return x[::101]
+
+    works = {
+        "`x += 1` and back": up_and_down,
+        "`x * y`": lambda x, y: (x * y)[::101],
+        "`x.sum()`": lambda x, y: x.sum(),
+    }
+    for way, kind in KINDS.items():
+        records = kind.from_numpy(random_rows(count))
+        records["x"] %= 1000
+        records["y"] %= 1000
+        columns = records["x"], records["y"]
+        for work, function in works.items():
+            entrants = {
+                way: partial(function, *columns),
+                "NumPy": partial(function, *map(np.asarray, columns)),
+            }
+            row = session.race(
+                f"{work} on `i32` columns of {count:,}, {way}", count, "record", entrants
+            )
+            row.at_most(way, 2, "NumPy")
+
+
 def jobs(kind, count, path):
     """Each job with its input made afresh, which is not counted."""
 
@@ -98,6 +128,7 @@ def measure_growth(counts):
 
 def run(session: Session) -> None:
     race_numpy(session)
+    race_columns(session)
     small, large = session.size(1_000_000), session.size(10_000_000)
     times, peaks = in_fresh_process(measure_growth, [small, large])
     for work in times:

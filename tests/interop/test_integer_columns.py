@@ -197,6 +197,7 @@ WRAPPING = """
     (n + 2).sum(dtype="u1", where=n > 0)
     (n + 2).cumsum(out=n)
     np.diff(n)
+    np.ptp((n // 2).astype("i1") * np.array([1, -50, 1], "i1"))
     np.outer(n, n)
     np.convolve(n, n)
     np.cross(n[[1, 2, 1]], n[[2, 2, 2]])
@@ -246,6 +247,8 @@ FITTING = """
     r = n.sum(), n.mean(), n.std(), n.var(), n.min(), n.argmax(), np.ptp(n), np.median(n)
     r = n.sum(where=n < 9), n.sum(initial=4), n.prod(where=n < 9), n[:0].sum(), n[:0].prod(), 0.5
     r = n.cumsum(out=np.zeros(3)), n.sum(keepdims=True).repeat(3)
+    r = np.percentile(n, 10), np.quantile(n, 0.5, method="lower"), np.max(n), np.take(n, 1)
+    r = np.array2string(n), np.array2string(n, separator=",")
     r = np.percentile(n, [10, 90]), np.histogram(n, 2)[0]
     r = np.unique(n, return_counts=True), np.unique(n, return_inverse=True)
     r = np.sort(n), n.argsort(), n.take([2, 0, 1]), n.clip(2, 9), n.round(-1), np.isin(n, [2])
@@ -277,6 +280,9 @@ def test_single_values_compute_as_pythons_integers():
     assert json.dumps([n[0], n.sum()]) == "[250, 450]"
     assert (n[0].dtype, n[0].item(), n.max().astype("f4")) == (np.uint8, 250, 250.0)
     assert column(i64, [2**62]).sum() * 4 == 2**64
+    assert np.max(n) + 10 == 260 and not isinstance(np.sum(n), np.ndarray)
+    with pytest.raises(OverflowError):
+        np.square(n[0])
     assert (n[0] - n).tolist() == [0, 50] and n[0] / 4 == 62.5
 
 

@@ -82,12 +82,42 @@ def test_arithmetic_is_checked_where_there_are_values(kind):
     assert (250 // age).tolist() == [50, None, 1] and (250 % age).tolist() == [0, None, 0]
     assert (age / 5).tolist() == [1, None, 50] and np.sqrt(a["mass"]).tolist() == [1, None, 2]
     assert (age.sum(), age.mean(), age.min(), age.max() + 10) == (255, 127.5, 5, 260)
+    assert np.take(age, 1) is np.ma.masked and age.take(2) == 250
     assert age.std() == 122.5 and np.ma.median(age) == 127.5 and age.count() == 2
     for wrapping in ("age + 10", "np.add(age, 10)", "-age", "1 - age", "age.filled(0) * 2"):
         with pytest.raises(OverflowError, match=r"Person\.age"):
             eval(wrapping)
     a["age"] = age + 5
     assert [person.age for person in a] == [10, None, 255]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.median(age)",
+        "np.percentile(a=age, q=50)",
+        "np.histogram(age, 2)[1]",
+        "np.corrcoef(age, age)",
+        "np.dot(np.ones(len(age)), age)",
+        "age @ np.ones(len(age))",
+        "np.minimum.reduce(age)",
+    ],
+)
+def test_numpy_never_counts_none_as_zero(call):
+    a = people()
+    with pytest.raises(ValueError, match="compressed"):
+        eval(call, {"np": np, "age": a["age"]})
+    found = eval(call, {"np": np, "age": a[::2]["age"]})
+    assert np.array_equal(found, eval(call, {"np": np, "age": np.array([5, 250])}))
+
+
+def test_joining_and_choosing_keep_none():
+    a = people()
+    age = a["age"]
+    assert np.concatenate([age, [7]]).tolist() == np.append(age, 7).tolist() == [5, None, 250, 7]
+    assert np.stack([age, a["id"]], axis=1).tolist() == [[5, 0], [None, 1], [250, 2]]
+    assert np.where(a["id"] < 2, age, 9).tolist() == [5, None, 9]
+    assert np.where(age > 10, age, 9).tolist() == [9, 9, 250]
 
 
 def test_other_libraries_see_the_missing_values():

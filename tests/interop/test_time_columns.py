@@ -70,6 +70,8 @@ def test_functions_take_aware_times():
     assert (np.where(ts > middle, ts, middle) == ts.clip(middle, None)).all()
     assert (ts - START).tolist() == [0 * HOUR, HOUR, 2 * HOUR] == a["span"].astype("m8[s]").tolist()
     assert (np.diff(ts) == HOUR).all() and (np.sort(ts) + HOUR == middle)[0]
+    assert np.percentile(ts, 50) == np.take(ts, 1) == a[1].ts and "T01:30" in np.array2string(ts)
+    assert np.unique(ts, return_index=True)[0].tolist() == ts.tolist()
     for call in (np.searchsorted, np.isin, lambda *both: np.concatenate(both)):
         with pytest.raises(TypeError, match="zone"):
             call(ts, a["naive"])

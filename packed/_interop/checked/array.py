@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import Any, TypeVar, cast
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from packed._core import TypeInfo
 from packed._interop.checked import arithmetic, times, ufuncs
-from packed._interop.checked.ranges import Values, fitting, is_integer, selected
+from packed._interop.checked.ranges import Values, dtype_named, fitting, is_integer, selected
 from packed._interop.checked.scalars import Integer, instant, integer_class, numpy_integer
 from packed._interop.checked.times import PYTHON_TIMES, is_time
 from packed._types.logical.times import Time
@@ -21,10 +22,12 @@ from packed._types.paths import fields_by_name
 _F = TypeVar("_F", bound=Callable[..., Any])
 
 _view = np.ndarray.view
+# NumPy's own functions cannot work with Python's values, so for them one value is an array too.
+_in_numpy = ContextVar("in_numpy", default=False)
 _LABELLED = (OverflowError, ZeroDivisionError, TypeError, ValueError)
 
 # NumPy's functions that compute or store without a ufunc or a method of ours.
-_PRODUCTS = (
+PRODUCTS = (
     *(np.dot, np.vdot, np.inner, np.outer, np.tensordot),
     *(np.convolve, np.correlate, np.cross),
 )
@@ -36,6 +39,7 @@ _STORES: dict[object, tuple[str, int, str]] = {
     np.place: ("arr", 2, "vals"),
     np.insert: ("arr", 2, "values"),
 }
+_CALLERS = (np.apply_along_axis, np.apply_over_axes, np.piecewise)  # of the user's functions
 _CHOICES = (np.where, np.choose, np.select)
 
 
@@ -122,6 +126,8 @@ class CheckedArray(np.ndarray[Any, Any]):
         kind: type = type(result)
         if kind is np.ndarray or kind is CheckedArray:
             return checked(result, self._label, self._info)
+        if isinstance(result, np.integer | np.datetime64) and _in_numpy.get():
+            return checked(np.asarray(result), self._label, self._info)
         if isinstance(result, np.integer) and kind is not np.timedelta64:
             return integer_class(kind)(result)
         if kind is np.datetime64 and self._zone is not None:
@@ -231,6 +237,8 @@ class CheckedArray(np.ndarray[Any, Any]):
             result = owner._on_times(ufunc, method, operands, options)
         else:
             result = ufuncs.call(ufunc, method, operands, options)
+        if isinstance(result, np.generic) and method == "__call__" and _in_numpy.get():
+            result = np.asarray(result)  # it may have asked with `out=...`, which is not passed on
         if not outs:
             return owner._adopted(result)
         results = zip(outs, result if len(outs) > 1 else (result,), strict=True)
@@ -263,13 +271,19 @@ class CheckedArray(np.ndarray[Any, Any]):
             kwargs["out"] = args.pop()
         if (out := kwargs.get("out")) is not None and is_integer(getattr(out, "dtype", self.dtype)):
             return self._copied_to(kwargs.pop("out"), func(*args, **{**kwargs, "out": None}))
-        if func in _PRODUCTS or func is np.einsum:
+        if func in PRODUCTS or func is np.einsum:
             return self._adopted(_sum_of_products(func, args, kwargs))
         if func in _STORES:
             self._check_store(*_STORES[func], args, kwargs)
         elif is_time(self.dtype):
             args = list(map(self._argument, args))
-        result = super().__array_function__(func, types, tuple(args), kwargs)
+        token = _in_numpy.set(func not in _CALLERS)
+        try:
+            result = super().__array_function__(func, types, tuple(args), kwargs)
+        finally:
+            _in_numpy.reset(token)
+        if type(result) in (CheckedArray, np.ndarray) and self.ndim and not result.ndim:
+            return result[()]
         if func in _CHOICES and isinstance(result, np.ndarray) and is_integer(result.dtype):
             _check_numbers([*args[1:], *kwargs.values()], result.dtype)
         elif func in (np.concatenate, np.stack) and "dtype" in kwargs and is_integer(result.dtype):
@@ -292,7 +306,7 @@ class CheckedArray(np.ndarray[Any, Any]):
             holder, key = (args, position) if position < len(args) else (kwargs, name)
             stored = target._storable(holder[key], kwargs.get("where", True))
             is_same_kind = is_integer(np.asarray(stored).dtype) and is_integer(target.dtype)
-            holder[key] = np.asarray(stored).astype(target.dtype) if is_same_kind else stored
+            holder[key] = np.asarray(stored, target.dtype) if is_same_kind else stored
 
     @_labelled
     def fill(self, value: Any) -> None:
@@ -307,7 +321,7 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     @_labelled
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
-        wanted, values = np.dtype(dtype), plain(self)
+        wanted, values = dtype_named(dtype), plain(self)
         if wanted.kind == "O" and self._zone is not None:
             aware = functools.partial(times.in_zone, zone=self._zone)
             return np.frompyfunc(aware, 1, 1)(
@@ -409,7 +423,7 @@ def _sum_of_products(func: Callable[..., Any], args: list[Any], kwargs: dict[str
     else:
         places = range(1, len(args)) if isinstance(args[0], str) else range(0, len(args) - 1, 2)
     factors = [plain(args[place]) for place in places]
-    if kwargs.get("dtype") is not None and is_integer(dtype := np.dtype(kwargs["dtype"])):
+    if kwargs.get("dtype") is not None and is_integer(dtype := dtype_named(kwargs["dtype"])):
         del kwargs["dtype"]
         factors = [fitting(factor, dtype).astype(dtype) for factor in factors]
     if "out" in kwargs:

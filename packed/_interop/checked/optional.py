@@ -11,7 +11,7 @@ import numpy as np
 from numpy.ma import MaskedArray
 
 from packed._interop.checked.arithmetic import EXACT
-from packed._interop.checked.array import CheckedArray, plain, takes_ufuncs
+from packed._interop.checked.array import PRODUCTS, CheckedArray, plain, takes_ufuncs
 from packed._interop.checked.ranges import Values
 
 _ARITHMETIC = {
@@ -28,6 +28,13 @@ _CONNECTIVES: dict[np.ufunc, bool] = {
     **dict.fromkeys((np.bitwise_or, np.logical_or), False),
 }
 _LOGIC = (*_CONNECTIVES, np.invert, np.logical_not, np.bitwise_xor, np.logical_xor)
+# NumPy's functions that would count what the mask hides.
+_BLIND = (
+    *PRODUCTS,
+    *(np.median, np.percentile, np.quantile, np.nanmedian, np.nanpercentile, np.nanquantile),
+    *(np.histogram, np.histogram2d, np.histogramdd, np.histogram_bin_edges, np.bincount),
+    *(np.cov, np.corrcoef, np.polyfit, np.interp, np.digitize, np.einsum, np.linalg.norm),
+)
 
 
 class OptionalArray(MaskedArray[Any, Any]):
@@ -52,6 +59,8 @@ class OptionalArray(MaskedArray[Any, Any]):
             return _copied_to(outs, result) if outs else result
         # NumPy's own way keeps a mask only through an elementwise call.
         has_mask = method == "__call__" and not ufunc.signature and not is_checked
+        if method != "__call__" or ufunc.signature:
+            _require_present(f"{ufunc.__name__}.{method}".removesuffix(".__call__"), inputs)
         convert = _as_masked if has_mask else _data
         if outs:
             options["out"] = tuple(map(convert, outs))
@@ -61,6 +70,25 @@ class OptionalArray(MaskedArray[Any, Any]):
         if len(outs) == 1:
             return outs[0]
         return result.view(OptionalArray) if type(result) is MaskedArray else result
+
+    def __array_function__(
+        self, func: Callable[..., Any], types: Any, args: Any, kwargs: Any
+    ) -> Any:
+        if func is np.concatenate and len(args) < 3 and kwargs.get("out") is None:
+            masks = [np.ma.getmaskarray(part) for part in args[0]]
+            axis = {"axis": kwargs["axis"]} if "axis" in kwargs else {}
+            values = func(list(map(_data, args[0])), *args[1:], **kwargs)
+            return _masked(values, func(masks, *args[1:], **axis))
+        if func is np.where and any(isinstance(each, MaskedArray) for each in args[1:]):
+            test = np.ma.filled(args[0], False)
+            return _masked(func(test, *map(_data, args[1:])), func(test, *map(_mask, args[1:])))
+        if func not in _BLIND:
+            return super().__array_function__(func, types, args, kwargs)
+        _require_present(func.__name__, (*args, *kwargs.values()))
+        if not any(isinstance(each, OptionalArray) for each in (*args, *kwargs.values())):
+            _require_present(func.__name__, [self])  # it lies within an argument
+            return super().__array_function__(func, types, args, kwargs)
+        return func(*map(_data, args), **{name: _data(each) for name, each in kwargs.items()})
 
     def __setmask__(self, mask: Any, copy: bool = False) -> None:
         """Plotting hides more values in this way, which must not need the read-only mask."""
@@ -88,6 +116,11 @@ class OptionalArray(MaskedArray[Any, Any]):
     def max(self, *args: Any, **kwargs: Any) -> Any:
         return self._adopted(super().max(*args, **kwargs))
 
+    def take(self, indices: Any, *args: Any, **kwargs: Any) -> Any:
+        if np.ndim(indices) or self.ndim > 1:
+            return super().take(indices, *args, **kwargs)
+        return super().take([indices], *args, **kwargs)[0]
+
     def tolist(self, fill_value: Any = None) -> Any:
         has_zone = isinstance(self.data, CheckedArray) and self.data._zone is not None
         source = MaskedArray(self.data.astype(object), self.mask) if has_zone else self
@@ -112,6 +145,14 @@ def over_zeros(data: Values, mask: Values) -> OptionalArray:
     array = OptionalArray(data, mask)
     array._hides_zeros = data.dtype.kind in "biufm"
     return array
+
+
+def _require_present(name: str, values: Sequence[object]) -> None:
+    if any(isinstance(each, MaskedArray) and np.ma.is_masked(each) for each in values):
+        raise ValueError(
+            f"NumPy's {name} would take None for a value: leave those rows out with compressed(), "
+            "or give them a value with filled()"
+        )
 
 
 def _as_masked(value: Any) -> Any:

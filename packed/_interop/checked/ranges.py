@@ -18,6 +18,12 @@ DType: TypeAlias = np.dtype[Any]
 _BUFFERED = 1 << 14
 
 
+def dtype_named(name: Any) -> DType:
+    """Unlike `numpy.dtype`, this takes a class of dtypes too, as every `dtype=` does."""
+    empty: Values = np.empty(0, name)
+    return empty.dtype
+
+
 def is_integer(dtype: DType) -> bool:
     return dtype.kind in "iu"
 

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from packed._interop.checked import ufuncs
 from packed._interop.checked.times import in_zone
 from packed._types.logical.times import EPOCH, MICROSECOND
 
@@ -26,7 +27,10 @@ class Integer(int):
         return getattr(self.dtype.type(int(self)), name)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return getattr(ufunc, method)(*map(numpy_integer, inputs), **options)
+        operands = list(map(numpy_integer, inputs))
+        if all(isinstance(each, int | np.integer) for each in operands) and "out" not in options:
+            return ufuncs.call(ufunc, method, operands, options)
+        return getattr(ufunc, method)(*operands, **options)
 
     def __reduce__(self) -> tuple[type, tuple[int]]:
         return int, (int(self),)

@@ -13,6 +13,7 @@ from packed._interop.checked.arithmetic import EXACT
 from packed._interop.checked.ranges import (
     DType,
     Values,
+    dtype_named,
     fitting,
     is_integer,
     is_within,
@@ -62,7 +63,7 @@ def _loop(ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: Any, signature: Any) -
     """The types that NumPy computes in: those of the operands, and then of the results."""
     kinds += (None,) * ufunc.nout
     if dtype is not None:
-        signature = (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout
+        signature = (None,) * ufunc.nin + (dtype,) * ufunc.nout
     if signature is None:
         return ufunc.resolve_dtypes(kinds)
     return ufunc.resolve_dtypes(kinds, signature=signature, casting="unsafe")
@@ -136,7 +137,7 @@ def _reduction(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Opt
     values, stated = np.asarray(inputs[0]), options.get("dtype")
     is_widened = is_integer(values.dtype) and (ufunc is np.add or ufunc is np.multiply)
     implied = f"{values.dtype.kind}8" if is_widened else values.dtype
-    dtype = native(np.dtype(implied if stated is None else stated))
+    dtype = native(dtype_named(implied if stated is None else stated))
     if not is_integer(dtype):
         return getattr(ufunc, method)(*inputs, **options)
     if stated is not None:
@@ -166,7 +167,7 @@ def _is_plain_total(values: Values, options: Options) -> bool:
 
 
 def _matrix_product(ufunc: np.ufunc, inputs: Sequence[Any], options: Options) -> Any:
-    if options.get("dtype") is not None and is_integer(dtype := np.dtype(options["dtype"])):
+    if options.get("dtype") is not None and is_integer(dtype := dtype_named(options["dtype"])):
         del options["dtype"]
         inputs = [fitting(each, dtype).astype(dtype) for each in inputs]
     return arithmetic.sum_of_products(ufunc.__name__, functools.partial(ufunc, **options), inputs)

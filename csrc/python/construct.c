@@ -1,5 +1,6 @@
 /* Calling a record class. Final and frozen fields are writable until the call returns. */
 #include "quick.h"
+#include "rows.h"
 
 static int fill_default(const Field *field, char *row)
 {
@@ -16,13 +17,16 @@ static int fill_default(const Field *field, char *row)
     return result;
 }
 
-static inline int fill_given(const Field *field, char *row, PyObject *value)
+static inline int fill_given(const Info *info, const Field *field, char *row, PyObject *value,
+                             Leniency leniency)
 {
     char *at = row + field->at.part.offset;
     PyObject *old; /* the row is all zero */
-    bool is_done = is_quick_other(field->quick) ? quick_write(field, at, value, &old)
-                                                : quick_store(field->quick, at, value);
-    return is_done ? 0 : encode_value(field, value, at, AS_ROWS);
+    bool may_convert = leniency == AS_CELL && field->quick == QUICK_REFERENCE;
+    bool is_done = is_quick_other(field->quick)
+                       ? !may_convert && quick_write(field, at, value, &old)
+                       : quick_store(field->quick, at, value);
+    return is_done ? 0 : encode_field(info, field, value, row, leniency);
 }
 
 static inline bool is_given_by_position(const Field *field, Py_ssize_t count)
@@ -33,7 +37,7 @@ static inline bool is_given_by_position(const Field *field, Py_ssize_t count)
 /* Fills the fields that follow `count` positional arguments: those in `names`, then the defaults.
  * `given` has a zeroed flag for each field, unless `named` is 0. */
 static inline int fill_rest(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
-                            PyObject *names, Py_ssize_t named, bool *given)
+                            PyObject *names, Py_ssize_t named, bool *given, Leniency leniency)
 {
     for (Py_ssize_t i = 0; i < named; i++) {
         PyObject *name = PyTuple_GET_ITEM(names, i);
@@ -48,7 +52,7 @@ static inline int fill_rest(const Info *info, char *row, PyObject *const *args, 
             return -1;
         }
         given[field - info->fields] = true;
-        if (fill_given(field, row, args[count + i]) < 0) {
+        if (fill_given(info, field, row, args[count + i], leniency) < 0) {
             return -1;
         }
     }
@@ -65,7 +69,7 @@ static inline int fill_rest(const Info *info, char *row, PyObject *const *args, 
 
 /* `names` is a tuple that names the arguments after the first `count`, or NULL. */
 static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py_ssize_t count,
-                          PyObject *names)
+                          PyObject *names, Leniency leniency)
 {
     Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0, fields = info->type.field_count;
     bool overfills_union = info->type.is_union && count + named > 1;
@@ -82,16 +86,16 @@ static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py
         while (field->position < 0) {
             field++;
         }
-        if (fill_given(field, row, args[i]) < 0) {
+        if (fill_given(info, field, row, args[i], leniency) < 0) {
             return -1;
         }
     }
     if (named == 0) {
-        return fill_rest(info, row, args, count, NULL, 0, NULL);
+        return fill_rest(info, row, args, count, NULL, 0, NULL, leniency);
     }
     bool few[64] = {0};
     bool *given = fields <= 64 ? few : PyMem_Calloc((size_t)fields, sizeof(bool));
-    int result = given ? fill_rest(info, row, args, count, names, named, given)
+    int result = given ? fill_rest(info, row, args, count, names, named, given, leniency)
                        : check_status(PK_NO_MEMORY, NULL);
     if (given != few) {
         PyMem_Free(given);
@@ -100,42 +104,100 @@ static int fill_arguments(const Info *info, char *row, PyObject *const *args, Py
 }
 
 /* The same from a tuple and a dict, either of which may be NULL. */
-static int fill_from_call(const Info *info, char *row, PyObject *args, PyObject *keywords)
+static int fill_from_call(const Info *info, char *row, PyObject *args, PyObject *keywords,
+                          Leniency leniency)
 {
     Py_ssize_t count = args ? PyTuple_GET_SIZE(args) : 0;
     if (keywords == NULL || PyDict_GET_SIZE(keywords) == 0) {
-        return fill_arguments(info, row, args ? PySequence_Fast_ITEMS(args) : NULL, count, NULL);
+        return fill_arguments(info, row, args ? PySequence_Fast_ITEMS(args) : NULL, count, NULL,
+                              leniency);
     }
     PyObject *copy = PyDict_Copy(keywords); /* converting a value may change the original */
     PyObject *names = copy ? PySequence_Tuple(copy) : NULL;
     PyObject *values = names ? PyDict_Values(copy) : NULL;
-    int result = values == NULL || (args && PyList_SetSlice(values, 0, 0, args) < 0)
-                     ? -1
-                     : fill_arguments(info, row, PySequence_Fast_ITEMS(values), count, names);
+    int result =
+        values == NULL || (args && PyList_SetSlice(values, 0, 0, args) < 0)
+            ? -1
+            : fill_arguments(info, row, PySequence_Fast_ITEMS(values), count, names, leniency);
     Py_XDECREF(copy);
     Py_XDECREF(names);
     Py_XDECREF(values);
     return result;
 }
 
-static inline bool has_stock_constructor(PyTypeObject *cls)
+/* Whether a call only fills in the fields, and then runs any __post_init__. */
+static inline bool has_generated_call(PyTypeObject *cls)
 {
     return cls->tp_init == record_init && cls->tp_new == record_new &&
-           Py_TYPE(cls)->tp_call == record_class_call && !((RecordClass *)cls)->has_post_init &&
-           !(cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT);
+           Py_TYPE(cls)->tp_call == record_class_call && !(cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT);
+}
+
+static inline bool has_stock_constructor(PyTypeObject *cls)
+{
+    return has_generated_call(cls) && !((RecordClass *)cls)->has_post_init;
+}
+
+static int run_post_init(PyObject *record)
+{
+    PyObject *ignored = PyObject_CallMethod(record, "__post_init__", NULL);
+    Py_XDECREF(ignored);
+    return ignored ? 0 : -1;
+}
+
+static int fill_by_calling(const Field *field, char *row, PyObject *args, PyObject *keywords,
+                           Leniency leniency)
+{
+    const Info *info = field->info;
+    PyObject *record =
+        PyObject_VectorcallDict(info->ordinary ? info->ordinary : (PyObject *)info->cls,
+                                args ? PySequence_Fast_ITEMS(args) : NULL,
+                                args ? (size_t)PyTuple_GET_SIZE(args) : 0, keywords);
+    int result = record == NULL ? -1
+                 : (PyObject *)Py_TYPE(record) == info->ordinary
+                     ? encode_ordinary(info, record, row, leniency)
+                     : encode_value(field, record, row, EXACT);
+    Py_XDECREF(record);
+    return result;
 }
 
 int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords)
 {
     const Info *info = field->info;
-    if (info->ordinary == NULL && has_stock_constructor(info->cls)) {
-        return fill_from_call(info, row, args, keywords);
+    return info->ordinary == NULL && has_stock_constructor(info->cls)
+               ? fill_from_call(info, row, args, keywords, AS_ROWS)
+               : fill_by_calling(field, row, args, keywords, EXACT);
+}
+
+static inline int fill_from_data(const Info *info, char *row, PyObject *args, PyObject *keywords)
+{
+    Py_ssize_t given = args ? PyTuple_GET_SIZE(args) : PyDict_GET_SIZE(keywords);
+    return fill_from_call(info, row, args, keywords, AS_CELL) < 0 ? -1
+           : given < info->type.field_count ? require_whole_row(info, args, keywords)
+                                            : 0;
+}
+
+int construct_from_data(const Field *field, char *row, PyObject *args, PyObject *keywords)
+{
+    const Info *info = field->info;
+    if (info->ordinary != NULL || !has_generated_call(info->cls)) {
+        return require_whole_row(info, args, keywords) < 0
+                   ? -1
+                   : fill_by_calling(field, row, args, keywords, AS_CELL);
     }
-    PyObject *record =
-        PyObject_VectorcallDict(info->ordinary ? info->ordinary : (PyObject *)info->cls,
-                                args ? PySequence_Fast_ITEMS(args) : NULL,
-                                args ? (size_t)PyTuple_GET_SIZE(args) : 0, keywords);
-    int result = record ? encode_value(field, record, row, EXACT) : -1;
+    if (!((RecordClass *)info->cls)->has_post_init) {
+        return fill_from_data(info, row, args, keywords);
+    }
+    PyObject *record = record_untracked(info->cls);
+    int result = record ? fill_from_data(info, record_bytes(record), args, keywords) : -1;
+    if (result == 0) {
+        if (info->type.holds & PK_HOLDS_REFS) {
+            PyObject_GC_Track(record);
+        }
+        *record_owner(record) = UNDER_CONSTRUCTION;
+        result = run_post_init(record);
+        *record_owner(record) = FINISHED;
+    }
+    result = result < 0 ? -1 : encode_value(field, record, row, EXACT);
     Py_XDECREF(record);
     return result;
 }
@@ -145,7 +207,8 @@ static inline PyObject *filled_record(PyTypeObject *cls, PyObject *const *args, 
 {
     const Info *info = ((RecordClass *)cls)->info;
     PyObject *record = record_untracked(cls);
-    if (record != NULL && fill_arguments(info, record_bytes(record), args, count, names) < 0) {
+    if (record != NULL &&
+        fill_arguments(info, record_bytes(record), args, count, names, AS_ROWS) < 0) {
         Py_CLEAR(record);
     }
     if (record != NULL && (info->type.holds & PK_HOLDS_REFS)) {
@@ -214,7 +277,7 @@ int initialise_fields(PyObject *record, int32_t own, PyObject *args, PyObject *k
     PyObject *all = keeps ? with_kept_values(record, own, args, keywords) : Py_XNewRef(keywords);
     /* The record may be visible already, so it is overwritten like any other. */
     PyObject *fresh = keeps && all == NULL ? NULL : record_untracked(Py_TYPE(record));
-    int result = fresh ? fill_from_call(info, record_bytes(fresh), args, all) : -1;
+    int result = fresh ? fill_from_call(info, record_bytes(fresh), args, all, AS_ROWS) : -1;
     for (int32_t i = own; copies && result == 0 && i < info->type.field_count; i++) {
         pk_part part = info->fields[i].at.part;
         if (!is_given_by_position(&info->fields[i], given)) {
@@ -245,12 +308,8 @@ int record_init(PyObject *record, PyObject *args, PyObject *keywords)
         return -1;
     }
     int result = initialise_fields(record, own_fields(record, args), args, keywords);
-    if (result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init) {
-        PyObject *ignored = PyObject_CallMethod(record, "__post_init__", NULL);
-        result = ignored ? 0 : -1;
-        Py_XDECREF(ignored);
-    }
-    return result;
+    return result == 0 && ((RecordClass *)Py_TYPE(record))->has_post_init ? run_post_init(record)
+                                                                          : result;
 }
 
 PyObject *record_class_call(PyObject *callable, PyObject *args, PyObject *keywords)

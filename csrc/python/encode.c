@@ -1,5 +1,5 @@
 /* Python values to row form, in memory that nothing else can see. */
-#include "values.h"
+#include "rows.h"
 
 void discard_store(pk_store *store)
 {
@@ -35,7 +35,8 @@ void note_row(int64_t row)
     PyErr_SetRaisedException(error);
 }
 
-static int push_item(const Field *item, pk_store *store, PyObject *value, Staged *staged)
+static int push_item(const Field *item, pk_store *store, PyObject *value, Staged *staged,
+                     Leniency leniency)
 {
     if (store->length == store->capacity &&
         check_status(pk_vector_make_room(&(pk_vector){store}, 1), item->label) < 0) {
@@ -45,18 +46,13 @@ static int push_item(const Field *item, pk_store *store, PyObject *value, Staged
     if (!store->split) {
         char *row = store->columns[0] + (size_t)store->length++ * size;
         memset(row, 0, size);
-        return encode_value(item, value, row, AS_ROWS);
+        return encode_value(item, value, row, leniency);
     }
-    int result = encode_value(item, value, staged->span.rows, AS_ROWS);
+    int result = encode_value(item, value, staged->span.rows, leniency);
     pk_span last = pk_subspan(pk_store_span(store), store->length++, 1, 1);
     pk_span_copy(&last, &staged->span);
     memset(staged->span.rows, 0, size);
     return result;
-}
-
-pk_store *encode_items(const Field *item, PyObject *items, bool split)
-{
-    return encode_at_most(item, items, split, INT64_MAX);
 }
 
 /* How many items to make room for at once, so that too many fail at once. -1 on error. */
@@ -88,7 +84,8 @@ static pk_store *taken_store(Container *from)
     return store;
 }
 
-pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most)
+static pk_store *encode_each(const Field *item, PyObject *items, bool split, int64_t most,
+                             Leniency leniency)
 {
     pk_store *store = NULL;
     if (is_container(items) && ((Container *)items)->item.info == item->info) {
@@ -107,11 +104,13 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
         store = copy_to_store(&numbers, split);
         PyBuffer_Release(&buffer);
     }
-    PyObject *rows = borrowed == 0 ? imported_rows(item, items, split, NULL) : NULL;
+    PyObject *rows = borrowed != 0         ? NULL
+                     : is_container(items) ? redefined_rows(item->info, (Container *)items)
+                                           : imported_rows(item, items, split, NULL);
     PyObject *iterator = rows == items ? PyObject_GetIter(items) : NULL;
     if (rows != NULL && rows != items) {
         store = is_spare(rows, item, split) ? taken_store((Container *)rows)
-                                            : encode_at_most(item, rows, split, most);
+                                            : encode_each(item, rows, split, most, leniency);
     }
     Py_XDECREF(rows);
     if (iterator == NULL) {
@@ -131,7 +130,7 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
             PyErr_Format(PyExc_ValueError, "%U holds exactly %lld elements, but more were given",
                          item->label, (long long)most);
             result = -1;
-        } else if ((result = push_item(item, store, value, &staged)) < 0) {
+        } else if ((result = push_item(item, store, value, &staged, leniency)) < 0) {
             note_row(row);
         } else if (row % 65536 == 65535) {
             result = PyErr_CheckSignals();
@@ -147,15 +146,26 @@ pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t
     return store;
 }
 
-static int encode_sequence(const Field *field, PyObject *value, char *at)
+pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most)
+{
+    return encode_each(item, items, split, most, AS_DATA);
+}
+
+pk_store *encode_items(const Field *item, PyObject *items, bool split)
+{
+    return encode_at_most(item, items, split, INT64_MAX);
+}
+
+static int encode_sequence(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     const pk_type *type = field->at.type;
     if (Py_TYPE(value)->tp_iter == NULL && !PySequence_Check(value)) {
         return refuse_value(PyExc_TypeError, field, value, "it takes an iterable");
     }
     Field item = bare_field(field->info->element, field->label);
+    int64_t most = type->kind == PK_ARRAY ? type->length : INT64_MAX;
     pk_store *store =
-        encode_at_most(&item, value, false, type->kind == PK_ARRAY ? type->length : INT64_MAX);
+        encode_each(&item, value, false, most, leniency == AS_CELL ? AS_CELL : AS_DATA);
     if (store == NULL) {
         return -1;
     }
@@ -206,13 +216,13 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
     return result;
 }
 
-static int encode_ordinary(const Info *info, PyObject *instance, char *row)
+int encode_ordinary(const Info *info, PyObject *instance, char *row, Leniency leniency)
 {
     int result = refuse_extra_attributes(info, instance);
     for (int32_t i = 0; result == 0 && i < info->type.field_count; i++) {
         const Field *field = &info->fields[i];
         PyObject *value = PyObject_GetAttr(instance, field->name);
-        result = value ? encode_value(field, value, row + field->at.part.offset, EXACT) : -1;
+        result = value ? encode_field(info, field, value, row, leniency) : -1;
         Py_XDECREF(value);
     }
     return result;
@@ -248,22 +258,36 @@ static int check_tuple_names(const Field *field, PyObject *tuple)
     return result;
 }
 
+static int refuse_class(const Field *field, PyObject *value)
+{
+    PyObject *name = field->info->name;
+    if (PyUnicode_CompareWithASCIIString(name, Py_TYPE(value)->tp_name) != 0) {
+        return refuse_value(PyExc_TypeError, field, value, "it takes exactly %U, not %s", name,
+                            Py_TYPE(value)->tp_name);
+    }
+    return refuse_value(PyExc_TypeError, field, value,
+                        "that is of another class named %U, such as an earlier definition: give "
+                        "its fields, as in %U(**packed.asdict(record))",
+                        name, name);
+}
+
 static int encode_record(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     const Info *info = field->info;
     if (!is_instance(info, value)) {
-        if (leniency == AS_ROWS && PyTuple_Check(value)) {
+        int (*construct)(const Field *, char *, PyObject *, PyObject *) =
+            leniency == AS_ROWS ? construct_row : construct_from_data;
+        if (leniency != EXACT && PyTuple_Check(value)) {
             bool in_order = PyTuple_CheckExact(value) || check_tuple_names(field, value) == 0;
-            return in_order ? construct_row(field, at, value, NULL) : -1;
+            return in_order ? construct(field, at, value, NULL) : -1;
         }
-        if (leniency == AS_ROWS && PyDict_Check(value)) {
-            return construct_row(field, at, NULL, value);
+        if (leniency != EXACT && PyDict_Check(value)) {
+            return construct(field, at, NULL, value);
         }
-        return refuse_value(PyExc_TypeError, field, value, "it takes exactly %U, not %s",
-                            info->name, Py_TYPE(value)->tp_name);
+        return refuse_class(field, value);
     }
     if (!is_record(value)) {
-        return encode_ordinary(info, value, at);
+        return encode_ordinary(info, value, at, EXACT);
     }
     int result;
     Place place;
@@ -339,7 +363,9 @@ static int encode_variant(const Field *field, PyObject *value, char *at, Lenienc
     }
     Field member = bare_field(info->fields[tag].info, field->label);
     *at = (char)tag;
-    return encode_value(&member, value, at + info->type.payload_offset, leniency);
+    /* A cell is converted for the whole variant, where it may stand for None. */
+    return encode_value(&member, value, at + info->type.payload_offset,
+                        leniency == AS_CELL ? AS_DATA : leniency);
 }
 
 static inline int encode_by_kind(const Field *field, PyObject *value, char *at, Leniency leniency)
@@ -349,7 +375,8 @@ static inline int encode_by_kind(const Field *field, PyObject *value, char *at, 
         return encode_record(field, value, at, leniency);
     case PK_ARRAY:
     case PK_LIST:
-        return (field->at.type->keys ? encode_table : encode_sequence)(field, value, at);
+        return field->at.type->keys ? encode_table(field, value, at)
+                                    : encode_sequence(field, value, at, leniency);
     case PK_VARIANT:
         return encode_variant(field, value, at, leniency);
     default:
@@ -366,7 +393,8 @@ int encode_value(const Field *field, PyObject *value, char *at, Leniency lenienc
     if (!enter_level(type, " while making a record")) {
         return -1;
     }
-    int result = encode_by_kind(field, value, at, leniency);
+    int result = leniency < AS_DATA ? encode_by_kind(field, value, at, leniency)
+                                    : encode_datum(field, value, at, leniency, encode_by_kind);
     leave_level(type);
     return result;
 }

@@ -74,7 +74,7 @@ static PyObject *insert_value(Container *self, int64_t index, PyObject *value)
     Run run;
     int result = staged_open(&staged, self->item.at.type, 1);
     if (result == 0 &&
-        (result = encode_value(&self->item, value, staged.span.rows, AS_ROWS)) == 0 &&
+        (result = encode_value(&self->item, value, staged.span.rows, AS_DATA)) == 0 &&
         (result = move_in(self, &run, index, &staged.span)) == 0) {
         staged_disown(&staged);
     }

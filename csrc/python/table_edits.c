@@ -61,7 +61,7 @@ static int overwrite_value(Container *self, const Search *search, Staged *entry,
     return 0;
 }
 
-/* AS_ROWS is for a table that is still being filled, whose Final fields nobody has seen. */
+/* AS_DATA is for a table that is still being filled, whose Final fields nobody has seen. */
 static int store(Container *self, PyObject *object, PyObject *value, Leniency leniency)
 {
     Key key;
@@ -88,7 +88,7 @@ METHOD(table_store)
 
 METHOD(table_put)
 {
-    return none_unless(store(self, args[0], count > 1 ? args[1] : NULL, AS_ROWS));
+    return none_unless(store(self, args[0], count > 1 ? args[1] : NULL, AS_DATA));
 }
 
 /* The search must be the last thing that happened. */

@@ -230,6 +230,8 @@ PyObject *read_element(Container *container, const Run *run, int64_t index);
 typedef enum {
     EXACT,   /* a record must be an instance of its class */
     AS_ROWS, /* or a tuple or dict of constructor arguments */
+    AS_DATA, /* an element for a container, whose tuples and dicts are rows: see rows.c */
+    AS_CELL, /* a value within such a row, which also converts as in an import */
 } Leniency;
 
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency);
@@ -241,6 +243,8 @@ pk_store *encode_items(const Field *item, PyObject *items, bool split);
 pk_store *encode_at_most(const Field *item, PyObject *items, bool split, int64_t most);
 pk_store *copy_to_store(const pk_span *from, bool split);
 void discard_store(pk_store *store);
+/* Reads the fields of an instance of an ordinary class. */
+int encode_ordinary(const Info *info, PyObject *instance, char *row, Leniency leniency);
 /* Adds the row to the exception being raised. */
 void note_row(int64_t row);
 

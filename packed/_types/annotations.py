@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import sys
 import types
 import typing
@@ -207,10 +208,22 @@ def _element(annotation: Any, context: Context) -> TypeInfo:
     info = _stored_as(base, markers, context)
     if info is REFERENCE or info is NONE:
         raise LayoutError(
-            f"{getattr(base, '__name__', base)} has no inline form, so it cannot be an element: "
-            "use a list, or a record with a field of that type"
+            f"{getattr(base, '__name__', base)} has no inline form, so it cannot be an element, a "
+            f"key or a value: use {_inline_spelling(base)}a record with a field of that type"
         )
     return info
+
+
+def _inline_spelling(base: Any) -> str:
+    """What stores such values inline, followed by "or", for the types that have such a form."""
+    name = getattr(base, "__name__", "")
+    if base is str:
+        return "packed.text, Annotated[str, Length(n)] or "
+    if base is bytes:
+        return "Annotated[bytes, Length(n)] or "
+    if getattr(base, "__module__", "") == "datetime":
+        return f"Annotated[{name}, Unit(...)] or "
+    return f"Annotated[{name}, u8] or " if isinstance(base, enum.EnumType) else ""
 
 
 def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:

@@ -126,7 +126,7 @@ def test_containers_differ_in_any_field_of_any_row(one, other):
         assert zeros != changed
         assert zeros[::-2] == changed[::-2] or row == 4999
         assert zeros[::-2] != changed[::-2] or row != 4999
-    signed = other[Mixed]([{"inner": (0, 0, -0.0), "turned": -0.0, "grid": [-0.0, 0]}])
+    signed = other[Mixed]([Mixed(inner=(0, 0, -0.0), turned=-0.0, grid=[-0.0, 0])])
     assert zeros[:1] == signed
     signed[0].grid[1] = math.nan
     assert signed != one[Mixed](signed)
@@ -137,7 +137,7 @@ def test_padding_and_the_byte_of_a_true_bool_do_not_count():
     data[packed.offsetof(Mixed, "flag")] = 7
     data[packed.offsetof(Mixed, "bits")] = 0xF8
     data[packed.offsetof(Mixed, "raw") + 3] = 0xFF
-    assert Array[Mixed].from_buffer(data) == Pile[Mixed]([{"flag": True}])
+    assert Array[Mixed].from_buffer(data) == Pile[Mixed]([Mixed(flag=True)])
 
 
 @both_families

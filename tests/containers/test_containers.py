@@ -46,7 +46,7 @@ def test_each_element_type_has_one_real_class(family):
 
 
 def test_making_and_converting(family):
-    items = family[Point]([Point(1, 2), (3, 4), {"y": 5}])
+    items = family[Point]([Point(1, 2), (3, 4), {"y": 5, "x": 0}])
     assert items == [Point(1, 2), Point(3, 4), Point(0, 5)]
     assert items == Array[Point](items) == Pile[Point](items[:]) != items[:2]
     assert family[Box].zeros(1000).nbytes == 22_000
@@ -238,7 +238,7 @@ def test_load_store_and_cursors(family):
 
 
 def test_what_is_read_from_a_cursor_stays_put(family):
-    boxes = family[Box]([((1, 1),), ((2, 2),)])
+    boxes = family[Box]([Box((1, 1)), Box((2, 2))])
     boxes.reverse()
     cursor = boxes.cursor()
     origin = cursor.origin

@@ -21,7 +21,7 @@ def test_the_position_is_stored():
         bare: Suit
 
     assert bytes(Array[Coded]([Suit.TREFLE, Suit.SPADES])) == b"\2\0"
-    cards = Pile[Card]([(Suit.CLUBS, "buy", "anything"), (Suit.HEARTS, "hold", None)])
+    cards = Pile[Card]([Card(Suit.CLUBS, "buy", "anything"), (Suit.HEARTS, "hold", None)])
     cards.sort("suit")
     assert cards["side"].tolist() == ["hold", "buy"] and cards[1].bare == "anything"
     assert (cards["suit"] == Suit.CLUBS).tolist() == [False, True]

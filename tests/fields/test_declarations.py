@@ -187,7 +187,7 @@ def test_mixins_need_no_slots():
         pass
 
     for cls in (Before, After):
-        for record in (cls(3), Pile[cls]([(3,)])[0]):
+        for record in (cls(3), Pile[cls]([cls(3)])[0]):
             assert record.describe() == "x is 3"
             with pytest.raises(AttributeError):
                 record.other = 1

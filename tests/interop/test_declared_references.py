@@ -53,7 +53,8 @@ def everything(kind):
 
 
 def holding(annotation, values):
-    return Pile[record_class("Row", {"cell": annotation})]((value,) for value in values)
+    cls = record_class("Row", {"cell": annotation})
+    return Pile[cls](map(cls, values))
 
 
 def shown(rows):

@@ -248,7 +248,7 @@ def test_references_within_cells_take_their_declared_types(kind, annotation, cel
 
 
 def test_a_reference_within_a_cell_that_cannot_convert_is_refused(kind):
-    with pytest.raises(ValueError, match=r"row 1: Row\.cell\.at is declared as datetime.*'soon'"):
+    with pytest.raises(ValueError, match=r"row 1: Row\.cell.*\.at is declared as datetime.*'soon'"):
         imported(kind, Stamp, [CELL, {"at": "soon"}])
 
 

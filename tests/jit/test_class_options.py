@@ -424,12 +424,13 @@ def test_wide_records_compare_in_loops(family):
     others = [1, 1.5, 2, Task(1), "a"]
     body = {"__annotations__": {f"f{i}": kinds[i % 5] for i in range(60)}}
     wide = type(PackedObject)("Wide", (PackedObject,), body)
-    rows = family[wide]([{}, *({f"f{i}": others[i % 5]} for i in range(60)), {"f3": Task(0, 9)}])
+    given = [{}, *({f"f{i}": others[i % 5]} for i in range(60)), {"f3": Task(0, 9)}]
+    rows = family[wide](wide(**fields) for fields in given)
     assert agree(lambda rows: [row == rows[0] for row in rows], rows) == [True, *[False] * 60, True]
 
     body = {"__annotations__": {f"f{i}": i32 for i in range(71)}}
     wide = type(PackedObject)("Wide", (PackedObject,), body, order=True, frozen=True)
-    rows = family[wide]([{"f9": 1}, {"f8": 1}, {"f9": 1, "f70": -1}, {"f9": 1}])
+    rows = family[wide]([wide(f9=1), wide(f8=1), wide(f9=1, f70=-1), wide(f9=1)])
     agree(
         lambda rows: [(r, r < rows[0], r <= rows[0], hash(r) == hash(rows[0])) for r in rows], rows
     )

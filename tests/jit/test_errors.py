@@ -152,7 +152,7 @@ def test_every_way_of_calling_finds_the_right_code():
     def scaled(items, by=2):
         return items[0].count * by
 
-    items = Pile[Item]([("", 3), ("", 4)])
+    items = Pile[Item]([("", 3, 0), ("", 4, 0)])
     for _ in range(3):
         assert [scaled(items), scaled(items, 3), scaled(items, by=4)] == [6, 9, 12]
         assert [scaled(items, 0.5), scaled(items, True), scaled(items[::-1], 3)] == [1.5, 3, 12]

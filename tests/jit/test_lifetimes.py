@@ -86,7 +86,7 @@ class Size(PackedObject, frozen=True):
 
 
 @both_compilers
-@pytest.mark.parametrize("rows", [Array[Point]([(1,), (5,)]), Array[Size]([(1,), (5,)])])
+@pytest.mark.parametrize("rows", [Array[Point]([(1, 0), (5, 0)]), Array[Size]([(1,), (5,)])])
 def test_a_variable_that_no_pass_of_a_loop_assigned_raises(compiler, rows):
     @compiler
     def last_above(rows, limit):

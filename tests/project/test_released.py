@@ -95,6 +95,20 @@ UPGRADES = [
         "pickle.loads(pickle.dumps(particles[1:]))",
         "Pile[Particle].attach(particles.name)[1:]",
     ),
+    Upgrade(
+        "Gives a container a tuple or dict that leaves out",
+        BOTH,
+        "docs/getting-started.md",
+        '[{"life": 50}, {"life": 70}]',
+        "[Particle(life=50), Particle(life=70)]",
+    ),
+    Upgrade(
+        "Gives a container a tuple or dict that leaves out",
+        ["f00673a"],
+        "docs/files-and-c.md",
+        '[{"sensor": 2}, {"sensor": 3}]',
+        "[Reading(sensor=2), Reading(sensor=3)]",
+    ),
 ]
 
 ROOT = Path(__file__).parents[2]

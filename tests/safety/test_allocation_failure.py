@@ -14,7 +14,8 @@ NOTE = object()
 LARGE = item(2, NOTE)
 # Kept alive: Python 3.13 itself leaks when it frees such an object with no memory to spare.
 ORDINARY = Ordinary(7, NOTE)
-ROWS = [LARGE, (1,), {"x": 3, "rings": [(1, NOTE, [(1, 2)] * 9)]}] * 3
+DATA = {"x": 3, "bits": 1, "origin": (1, 2), "pair": [(1, 2)] * 2, "day": LARGE.day, "state": "old"}
+ROWS = [LARGE, DATA, {**DATA, "rings": [(1, NOTE, [(1, 2)] * 9, "a label that moves out")]}] * 3
 POINTS = [(7, 7)] * 40
 MASK = bytes([0, 1, 0, 0, 1])
 INDICES = np.array([4, 2, 2])

@@ -35,10 +35,10 @@ CHAINS = """
         lambda tail: Link(tail).point,
         lambda tail: Link([tail, Point(), Link().point]),
         lambda tail: Frozen(tail),
-        lambda tail: Holder([(tail,)]).links,
-        lambda tail: Array[Link]([(tail,)]),
-        lambda tail: Pile[Link]([(tail,)])[0],
-        lambda tail: iter(Pile[Link]([(tail,)])[:]),
+        lambda tail: Holder([(tail, Point())]).links,
+        lambda tail: Array[Link]([(tail, Point())]),
+        lambda tail: Pile[Link]([(tail, Point())])[0],
+        lambda tail: iter(Pile[Link]([(tail, Point())])[:]),
         lambda tail: Pile[Plain]([Plain(tail)])[0],
     ]
 

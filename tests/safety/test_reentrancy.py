@@ -98,7 +98,7 @@ OPERATIONS = {
     "store index": lambda a, t: a.store(t, a[4]),
     "store field": lambda a, t: packed.store(a[2], "rings", t.rows(Ring(), a[2].rings[1])),
     "append": lambda a, t: a.append(
-        (t, 1, (1, 2), None, None, [(1, 2)] * 2, [], "", a[0].day, "old")
+        (t, 1, (1, -1), None, None, [(1, 2)] * 2, [], "", a[0].day, "old")
     ),
     "emplace": lambda a, t: a.emplace(t, rings=a[2].rings).x,
     "insert": lambda a, t: a.insert(t, a[4]),

@@ -11,6 +11,8 @@ from packed._core import (
     Lock,
     PackedWarning,
     StaleViewError,
+    asdict,
+    astuple,
     atomic_add,
     compare_exchange,
     same,
@@ -44,8 +46,6 @@ from packed._profile import profile
 from packed._records.byte_order import with_byteorder
 from packed._records.functions import (
     alignof,
-    asdict,
-    astuple,
     fields,
     offsetof,
     replace,

@@ -210,7 +210,31 @@ def store_field(record: object, name: str, value: object, force: bool, /) -> Non
 
 def same(first: object, second: object, /) -> bool: ...
 def record_bytes(record: object, /) -> bytes: ...
-def records_equal(first: object, second: object, /) -> bool: ...
+def asdict(record: object, /) -> dict[str, Any]:
+    """The fields by name: nested records as dicts, arrays as lists, references as they are."""
+
+def astuple(record: object, /) -> tuple[Any, ...]:
+    """The fields in order: nested records as tuples, arrays as lists, references as they are."""
+
+def replace(record: _T, /, **changes: Any) -> _T:
+    """A new record like this one, but for the given fields."""
+
+def compare_records(first: object, second: object, operator: int, /) -> Any:
+    """The generated comparison. Operators are numbered as in C, from 0 for `<`."""
+
+def tune_comparisons(
+    cls: type,
+    compared: bytes,
+    ordered: bytes,
+    generated: int,
+    methods: tuple[object, ...],
+    mixins_end: int,
+    has_read_hook: bool,
+    hashes_fields: bool,
+    /,
+) -> None:
+    """The bytes have a flag for each field, and `generated` a bit for each of the six `methods`."""
+
 def record_hash(record: object, /) -> int: ...
 def atomic_add(record: object, field: str, amount: _Number, /) -> _Number: ...
 def compare_exchange(record: object, field: str, old: _T, new: _T, /) -> _T: ...
@@ -344,6 +368,9 @@ class Container(Generic[_T]):
         """Epoch and length; operations that are given one refuse to act if it is out of date."""
     def _equals(self, other: object, /) -> bool: ...
     def _find(self, value: object, start: int, stop: int, /) -> int: ...
+    def _count(self, value: object, /) -> int: ...
+    def _order_records(self, reverse: bool, /) -> bytearray | None:
+        """The order by the generated `<`, or None if Python has to find it."""
     def _take(self, cls: type[_C], indices: ReadableBuffer, /) -> _C: ...
     def _filter(self, cls: type[_C], mask: ReadableBuffer, stamp: tuple[int, int], /) -> _C: ...
     def _keep(self, mask: ReadableBuffer, stamp: tuple[int, int], /) -> None: ...

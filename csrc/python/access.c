@@ -1,5 +1,5 @@
 /* Reaching the elements of a container: indexing, searching, loading and cursors. */
-#include "container.h"
+#include "compare.h"
 #include "../core/bulk.h"
 
 Py_ssize_t container_length(Container *self)
@@ -157,8 +157,9 @@ static int64_t find(Container *self, PyObject *value, int64_t start, int64_t sto
     /* A list finds its own item even if that equals nothing, as a record with a NaN does. */
     bool is_view = is_record(value) && record_is_view(value);
     for (int64_t i = start; i < stop; i++) {
-        Py_ssize_t length = container_length(self);
-        if (i >= length) {
+        Py_ssize_t length =
+            (i = skip_unequal(self, value, i, stop)) < 0 ? -1 : container_length(self);
+        if (i >= length || i >= stop) {
             return length < 0 ? -2 : -1;
         }
         PyObject *item = container_item(self, i);
@@ -186,6 +187,15 @@ METHOD(container_find)
         return NULL;
     }
     return PyLong_FromLongLong(found);
+}
+
+METHOD(container_count)
+{
+    int64_t total = 0, found = -1;
+    while ((found = find(self, args[0], found + 1, INT64_MAX)) >= 0) {
+        total++;
+    }
+    return found == -2 ? NULL : PyLong_FromLongLong(total);
 }
 
 METHOD(container_equals)

@@ -106,20 +106,6 @@ static bool can_resolve_together(const Container *first, const Container *second
     return HAS_GIL || first->at.root == second->at.root;
 }
 
-int equal_in_place(Container *first, Container *second, bool *equal)
-{
-    Run one, other;
-    if (!can_resolve_together(first, second) || !pk_compares_in_bulk(first->item.at.type)) {
-        return 0;
-    }
-    if (resolve_container(first, &one) < 0 || resolve_container(second, &other) < 0) {
-        return -1;
-    }
-    *equal = one.place.span.length == other.place.span.length &&
-             pk_spans_equal(&one.place.span, &other.place.span);
-    return 1;
-}
-
 /* Moves values that own something along their container. Only those at the ends change hands: some
  * are overwritten for good, and as many come to be there twice. */
 static int shift_owners(const pk_span *to, const pk_span *from)

@@ -1,237 +1,252 @@
-/* Equality and hashing by field. Both work on copies, since comparing references runs any code. */
-#include "values.h"
+/* Comparing records and containers: where they lie if that decides it, and else as objects. */
+#include "compare.h"
 #include "../core/bulk.h"
 
-static int fields_equal(const pk_field *field, char *first, char *second);
-
-static int rows_equal(const pk_span *first, const pk_span *second)
+static PyObject *answer(Outcome outcome, int op)
 {
-    if (!enter_level(first->type, " in comparison")) {
-        return -1;
-    }
-    pk_field item = pk_bare_field(first->type);
-    int equal = first->length == second->length;
-    for (int64_t i = 0; equal > 0 && i < first->length; i++) {
-        int64_t offset = i * first->type->size;
-        equal = fields_equal(&item, first->rows + offset, second->rows + offset);
-    }
-    leave_level(first->type);
-    return equal;
+    static const unsigned char holds_for[] = {
+        [Py_LT] = 1 << LESS,    [Py_LE] = 1 << LESS | 1 << EQUAL,    [Py_EQ] = 1 << EQUAL,
+        [Py_GT] = 1 << GREATER, [Py_GE] = 1 << GREATER | 1 << EQUAL, [Py_NE] = 0xff ^ 1 << EQUAL,
+    };
+    return Py_NewRef(holds_for[op] >> outcome & 1 ? Py_True : Py_False);
 }
 
-static PyObject *held_object(const char *at)
+/* Of one field, or of them all for NULL. Gives -1 on error. */
+static inline int compare_in_place(PyObject *first, PyObject *second, const Field *field, int op)
 {
-    return *(PyObject *const *)at ? *(PyObject *const *)at : Py_None;
-}
-
-static bool is_single_value(const pk_type *member)
-{
-    return pk_is(member, PK_VALUE) && member->kind != PK_NONE;
-}
-
-/* Whether a variant holds a value that another of its members may equal, as 1 does 1.0. */
-static bool has_rival(const pk_type *variant, uint8_t tag)
-{
-    bool found = false;
-    for (int32_t i = 0; !found && i < variant->field_count; i++) {
-        found = i != tag && is_single_value(variant->fields[i].type);
+    pk_span one, other;
+    int outcome = -1;
+    LOCK_BOTH(record_root(first), record_root(second));
+    if (resolve_row(first, &one) == 0 && resolve_row(second, &other) == 0) {
+        outcome = (int)(field ? compare_field(field, &one, 0, &other, 0, op)
+                              : compare_fields(record_info(first), &one, 0, &other, 0, op));
     }
-    return found && tag < variant->field_count && is_single_value(variant->fields[tag].type);
+    UNLOCK_BOTH();
+    return outcome;
 }
 
-static PyObject *held_value(const pk_type *variant, const char *at)
+/* Containers have no order of their own, so they are ordered as lists. Takes `value`. */
+static PyObject *orderable(PyObject *value)
 {
-    Field member = bare_field(info_of(variant->fields[(uint8_t)*at].type), info_of(variant)->name);
-    return decode_leaf(&member, at + variant->payload_offset);
+    if (value == NULL || !is_container(value)) {
+        return value;
+    }
+    Py_SETREF(value, PySequence_List(value));
+    for (Py_ssize_t i = 0; value != NULL && i < PyList_GET_SIZE(value); i++) {
+        PyObject *item = orderable(Py_NewRef(PyList_GET_ITEM(value, i)));
+        if (item == NULL || PyList_SetItem(value, i, item) < 0) {
+            Py_CLEAR(value);
+        }
+    }
+    return value;
 }
 
-static int variants_equal(const pk_type *type, char *first, char *second)
+static PyObject *operand(PyObject *record, const Field *field, int op)
 {
-    int tag = checked_tag(type, first, info_of(type)->name);
-    int other_tag = tag < 0 ? -1 : checked_tag(type, second, info_of(type)->name);
-    if (other_tag < 0 || tag == other_tag) {
-        return other_tag < 0 ? -1 : fields_equal(&type->fields[tag], first, second);
-    }
-    if (!is_single_value(type->fields[tag].type) ||
-        !is_single_value(type->fields[other_tag].type)) {
-        return 0;
-    }
-    PyObject *one = held_value(type, first), *other = one ? held_value(type, second) : NULL;
+    return op == Py_EQ ? read_field(record, field)
+                       : orderable(PyObject_GetAttr(record, field->name));
+}
+
+/* Gives 1 if the field is equal in both, and else 0 with the result of the comparison, or -1. */
+static int compare_objects(PyObject *first, PyObject *second, const Field *field, int op,
+                           PyObject **result)
+{
+    int asked = op == Py_NE ? Py_EQ : op;
+    PyObject *one = operand(first, field, asked);
+    PyObject *other = one ? operand(second, field, asked) : NULL;
     int equal = other ? PyObject_RichCompareBool(one, other, Py_EQ) : -1;
+    if (equal == 0) {
+        *result = asked == Py_EQ ? answer(UNEQUAL, op) : PyObject_RichCompare(one, other, op);
+    }
     Py_XDECREF(one);
     Py_XDECREF(other);
     return equal;
 }
 
-static int fields_equal(const pk_field *field, char *first, char *second)
+/* As tuples compare: the first fields that are unequal decide. */
+static Py_NO_INLINE PyObject *compare_one_by_one(PyObject *first, PyObject *second, int op,
+                                                 bool reads_plainly)
 {
-    const pk_type *type = field->type;
-    first += field->part.offset;
-    second += field->part.offset;
-    pk_span one, other;
-    int equal = 1;
-    switch (type->is_union ? PK_BYTES : type->kind) {
-    case PK_FLOAT:
-        return pk_load_float(field, first) == pk_load_float(field, second);
-    case PK_BOOL:
-        return !pk_load_bits(field, first) == !pk_load_bits(field, second);
-    case PK_TEXT:
-    case PK_BLOB:
-        return pk_string_compare(pk_string_at(type, first), pk_string_at(type, second)) == 0;
-    case PK_REF:
-        return PyObject_RichCompareBool(held_object(first), held_object(second), Py_EQ);
-    case PK_RECORD:
-        if (!enter_level(type, " in comparison")) {
-            return -1;
-        }
-        for (int32_t i = 0; equal > 0 && i < type->field_count; i++) {
-            equal = fields_equal(&type->fields[i], first, second);
-        }
-        leave_level(type);
-        return equal;
-    case PK_ARRAY:
-        one = pk_rows(type->element, first, type->length);
-        other = pk_rows(type->element, second, type->length);
-        return rows_equal(&one, &other);
-    case PK_LIST:
-        if (type->keys) {
-            return tables_equal(info_of(type), first, second);
-        }
-        one = pk_list_span(type, (pk_list *)first);
-        other = pk_list_span(type, (pk_list *)second);
-        return rows_equal(&one, &other);
-    case PK_VARIANT:
-        return variants_equal(type, first, second);
-    case PK_INT:
-    case PK_UINT:
-    case PK_BYTES:
-    case PK_LOCK:
-    case PK_NONE:
-        return pk_same_bits(field, first, second);
-    default:
-        return refuse_kind(type);
+    const Info *info = record_info(first);
+    if (!enter_level(&info->type, " in comparison")) {
+        return NULL;
     }
+    int asked = op == Py_NE ? Py_EQ : op, equal = 1;
+    PyObject *result = NULL;
+    for (int32_t i = 0; equal > 0 && i < info->type.field_count; i++) {
+        const Field *field = &info->fields[i];
+        if (asked == Py_EQ ? field->is_compared : field->is_ordered) {
+            int outcome = reads_plainly ? compare_in_place(first, second, field, asked) : UNDECIDED;
+            if (outcome == UNDECIDED) {
+                equal = compare_objects(first, second, field, op, &result);
+            } else if (outcome != EQUAL) {
+                result = outcome < 0 ? NULL : answer((Outcome)outcome, op);
+                equal = 0;
+            }
+        }
+    }
+    leave_level(&info->type);
+    return equal > 0 ? answer(EQUAL, op) : result;
 }
 
-/* `staged` needs closing whatever the result. */
-static int stage_record(Staged *staged, PyObject *record)
+PyObject *compare_records(PyObject *first, PyObject *second, int op)
 {
-    Field whole = bare_field(record_info(record), record_info(record)->name);
-    return staged_open(staged, whole.at.type, 1) < 0
-               ? -1
-               : encode_value(&whole, record, staged->span.rows, EXACT);
+    if (!is_record(first) || Py_TYPE(second) != Py_TYPE(first)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    const RecordClass *cls = (RecordClass *)Py_TYPE(first);
+    int asked = op == Py_NE ? Py_EQ : op;
+    bool reads_plainly = asked == Py_EQ || !cls->has_read_hook;
+    int outcome = reads_plainly ? compare_in_place(first, second, NULL, asked) : UNDECIDED;
+    if (outcome != UNDECIDED) {
+        return outcome < 0 ? NULL : answer((Outcome)outcome, op);
+    }
+    return cls->info->ordinary && cls->written_compare
+               ? cls->written_compare(first, second, op)
+               : compare_one_by_one(first, second, op, reads_plainly);
 }
 
-int records_equal(PyObject *first, PyObject *second)
+/* A subclass inherits the slot before it is laid out, hence the check for a record. */
+PyObject *record_richcompare(PyObject *first, PyObject *second, int op)
 {
-    Staged one, other;
-    int equal = stage_record(&one, first);
-    if (equal == 0) {
-        equal = stage_record(&other, second) < 0 ? -1 : rows_equal(&one.span, &other.span);
-        staged_close(&other);
+    if (!is_record(first)) {
+        Py_RETURN_NOTIMPLEMENTED;
     }
-    staged_close(&one);
-    return equal;
+    const RecordClass *cls = (RecordClass *)Py_TYPE(first);
+    bool is_ours = compares_by_fields(cls->info, op) &&
+                   (Py_TYPE(second) == Py_TYPE(first) || cls->info->ordinary == NULL);
+    return is_ours ? compare_records(first, second, op) : cls->written_compare(first, second, op);
 }
 
-/* Copies the next rows from `start` on; none once the end is reached. */
-static int stage_batch(Staged *staged, Container *container, int64_t start)
+/* Moves `*index` past the elements that are equal where they lie. Gives EQUAL once both containers
+ * have ended, and -1 on error. */
+static int skip_equal(Container *first, Container *second, int64_t *index)
 {
-    int result;
-    Run run;
-    staged_open(staged, container->item.at.type, 0);
-    LOCK(container->at.root);
-    if ((result = resolve_container(container, &run)) == 0) {
-        int64_t batch = 1 + 65536 / (staged->span.type->size + 1);
-        int64_t count = Py_MAX(0, Py_MIN(batch, run.place.span.length - start));
-        pk_span span = pk_subspan(run.place.span, start, 1, count);
-        result = staged_copy(staged, &span);
+    Run one, other;
+    if (resolve_container(first, &one) < 0 || resolve_container(second, &other) < 0) {
+        return -1;
     }
-    UNLOCK();
-    return result;
+    const pk_span *a = &one.place.span, *b = &other.place.span;
+    if (a->length != b->length) {
+        return UNEQUAL;
+    }
+    if (pk_compares_in_bulk(a->type)) {
+        return pk_spans_equal(a, b) ? EQUAL : UNEQUAL;
+    }
+    Outcome outcome = EQUAL;
+    while (*index < a->length &&
+           (outcome = compare_elements(a, *index, b, *index, Py_EQ)) == EQUAL) {
+        ++*index;
+    }
+    return (int)outcome;
 }
 
 int containers_equal(Container *first, Container *second)
 {
-    bool answer;
-    int done = equal_in_place(first, second, &answer), equal = 1;
-    if (done != 0) {
-        return done < 0 ? -1 : answer;
-    }
-    bool in_bulk = pk_compares_in_bulk(first->item.at.type);
-    for (int64_t start = 0, count = 1; equal > 0 && count > 0; start += count) {
-        Staged one, other;
-        if ((equal = stage_batch(&one, first, start)) == 0) {
-            equal = stage_batch(&other, second, start) < 0 ? -1
-                    : in_bulk && one.span.length == other.span.length
-                        ? pk_spans_equal(&one.span, &other.span)
-                        : rows_equal(&one.span, &other.span);
-            staged_close(&other);
+    for (int64_t index = 0;; index++) {
+        int outcome;
+        LOCK_BOTH(first->at.root, second->at.root);
+        outcome = skip_equal(first, second, &index);
+        UNLOCK_BOTH();
+        if (outcome != UNDECIDED) {
+            return outcome < 0 ? -1 : outcome == EQUAL;
         }
-        count = one.span.length;
-        staged_close(&one);
-    }
-    return equal;
-}
-
-static void mix(uint64_t *hash, uint64_t bits)
-{
-    *hash = ((*hash << 27 | *hash >> 37) ^ bits) * 0x9e3779b97f4a7c15u;
-    *hash ^= *hash >> 32;
-}
-
-/* Values that fields_equal finds equal mix in the same bits. */
-static int hash_field(const pk_field *field, const char *at, uint64_t *hash)
-{
-    const pk_type *type = field->type;
-    at += field->part.offset;
-    int result = 0;
-    if (type->kind == PK_REF || (type->kind == PK_VARIANT && has_rival(type, (uint8_t)*at))) {
-        bool is_stored = type->kind == PK_VARIANT;
-        PyObject *value = is_stored ? held_value(type, at) : Py_NewRef(held_object(at));
-        /* A NaN hashes by its address, and this one has only just been made. */
-        bool is_nan = is_stored && value && PyFloat_Check(value) && isnan(PyFloat_AS_DOUBLE(value));
-        Py_hash_t held = value == NULL ? -1 : is_nan ? 0 : PyObject_Hash(value);
-        Py_XDECREF(value);
-        mix(hash, (uint64_t)held);
-        return held == -1 ? -1 : 0;
-    }
-    if (pk_is_number(type)) {
-        uint64_t bits = pk_load_bits(field, at);
-        bool is_zero = type->kind == PK_FLOAT && pk_load_float(field, at) == 0;
-        mix(hash, is_zero ? 0 : type->kind == PK_BOOL ? bits != 0 : bits);
-    } else if (pk_is(type, PK_STRING)) {
-        pk_string string = pk_string_at(type, at);
-        for (int64_t i = 0; i < string.length; i++) {
-            mix(hash, (uint8_t)string.data[i]);
+        PyObject *one = container_item(first, index);
+        PyObject *other = one ? container_item(second, index) : NULL;
+        int equal = other ? PyObject_RichCompareBool(one, other, Py_EQ) : -1;
+        Py_XDECREF(one);
+        Py_XDECREF(other);
+        if (equal <= 0) {
+            return equal;
         }
     }
-    if (!enter_level(type, " while hashing a record")) {
+}
+
+/* Whether the first `count` fields show that element `index` is not the record in `wanted`. */
+static inline bool differs(const pk_span *span, int64_t index, const pk_span *wanted, int32_t count)
+{
+    const Field *fields = info_of(span->type)->fields;
+    Outcome outcome = EQUAL;
+    for (int32_t i = 0; outcome == EQUAL && i < count; i++) {
+        outcome = fields[i].is_compared ? compare_field(&fields[i], span, index, wanted, 0, Py_EQ)
+                                        : EQUAL;
+    }
+    return outcome != EQUAL && outcome != UNDECIDED;
+}
+
+static int64_t skip_differing(Container *self, const pk_span *wanted, int32_t count, int64_t start,
+                              int64_t stop)
+{
+    Run run;
+    if (resolve_container(self, &run) < 0) {
         return -1;
     }
-    for (int32_t i = 0; result == 0 && i < type->field_count; i++) {
-        if (type->kind == PK_RECORD || (uint8_t)*at == i) {
-            result = hash_field(&type->fields[i], at, hash);
+    const pk_span *span = &run.place.span;
+    if (count == 0 || differs(wanted, 0, wanted, count)) {
+        return start; /* a view of a record with a NaN still finds itself */
+    }
+    const Field *lead = self->item.info->fields;
+    bool has_lead = lead->is_compared && is_quick_number(lead->quick);
+    pk_lane lane = has_lead ? pk_span_lane(span, &lead->at.part) : (pk_lane){0};
+    const char *number = has_lead ? field_address(lead, wanted, 0) : NULL;
+    for (stop = Py_MIN(stop, span->length); start < stop; start++) {
+        if ((!has_lead || compare_quick(lead->quick, pk_lane_at(lane, start), number) == EQUAL) &&
+            !differs(span, start, wanted, count)) {
+            break;
         }
     }
-    for (int64_t i = 0; result == 0 && type->kind == PK_ARRAY && i < type->length; i++) {
-        pk_field item = pk_bare_field(type->element);
-        result = hash_field(&item, at + i * type->element->size, hash);
-    }
-    leave_level(type);
-    return result;
+    return start;
 }
 
-Py_hash_t record_hash(PyObject *record)
+/* Stores the leading fields of a real instance for as long as they hold values that only their
+ * stored form can equal. Gives their number, or -1. */
+static int32_t stage_leading_fields(const Info *info, PyObject *instance, char *row)
 {
-    Staged staged;
-    pk_field whole = pk_bare_field(&record_info(record)->type);
-    uint64_t hash = 1;
-    int result = stage_record(&staged, record);
-    if (result == 0 && (result = Py_EnterRecursiveCall(" while hashing a record")) == 0) {
-        result = hash_field(&whole, staged.span.rows, &hash);
-        Py_LeaveRecursiveCall();
+    int32_t count = 0;
+    for (bool is_staged = true; is_staged && count < info->type.field_count; count += is_staged) {
+        const Field *field = &info->fields[count];
+        PyObject *value = PyObject_GetAttr(instance, field->name);
+        if (value == NULL) {
+            if (!PyErr_ExceptionMatches(PyExc_AttributeError)) {
+                return -1;
+            }
+            PyErr_Clear();
+            return count;
+        }
+        char *at = row + field->at.part.offset;
+        if (field->quick == QUICK_REFERENCE) {
+            *(PyObject **)at = value == Py_None ? NULL : Py_NewRef(value);
+        } else {
+            is_staged = quick_store(field->quick, at, value);
+        }
+        Py_DECREF(value);
     }
-    staged_close(&staged);
-    return result != 0 ? -1 : (Py_hash_t)hash == -1 ? -2 : (Py_hash_t)hash;
+    return count;
+}
+
+int64_t skip_unequal(Container *self, PyObject *value, int64_t start, int64_t stop)
+{
+    const Info *info = self->item.info;
+    if (info->type.kind != PK_RECORD || info->type.is_union || start < 0 ||
+        !compares_by_fields(info, Py_EQ)) {
+        return Py_MAX(start, 0);
+    }
+    if (Py_TYPE(value) == info->cls) {
+        pk_span wanted;
+        LOCK_BOTH(self->at.root, record_root(value));
+        start = resolve_row(value, &wanted) < 0
+                    ? -1
+                    : skip_differing(self, &wanted, info->type.field_count, start, stop);
+        UNLOCK_BOTH();
+    } else if ((PyObject *)Py_TYPE(value) == info->ordinary) {
+        Staged wanted;
+        int32_t count = staged_open(&wanted, &info->type, 1) < 0
+                            ? -1
+                            : stage_leading_fields(info, value, wanted.span.rows);
+        LOCK(self->at.root);
+        start = count < 0 ? -1 : skip_differing(self, &wanted.span, count, start, stop);
+        UNLOCK();
+        staged_close(&wanted);
+    }
+    return start;
 }

@@ -328,6 +328,8 @@ static PyMemberDef container_members[] = {
     X(seek, "seek", 2, 2, "cursor, index", "Move a cursor, allocating nothing.")                   \
     X(heappush, "heappush", 1, 1, "row",                                                           \
       "Copy a value into a heap, as heapq.heappush would put it.")                                 \
+    X(count, "_count", 1, 1, "value", "")                                                          \
+    X(order_records, "_order_records", 1, 1, "reverse", "")                                        \
     X(find, "_find", 3, 3, "value, start, stop", "")                                               \
     X(equals, "_equals", 1, 1, "other", "")                                                        \
     X(take, "_take", 2, 2, "cls, indices", "")                                                     \

@@ -30,6 +30,7 @@ int container_assign(Container *self, PyObject *key, PyObject *value);
 int container_contains(Container *self, PyObject *value);
 PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
 METHOD(container_find);
+METHOD(container_count);
 METHOD(container_equals);
 METHOD(container_stamp);
 METHOD(container_store);
@@ -65,6 +66,9 @@ PyObject *copy_for_removal(Container *self, Run *run, int64_t index);
 METHOD(container_heappush);
 METHOD(container_heappop);
 METHOD(container_heapify);
+
+/* record_sort.c */
+METHOD(container_order_records);
 
 /* reorder.c */
 /* `order` is a permutation of the elements' indices. */

@@ -2,37 +2,19 @@
  *
  * Each works out where everything goes before it moves anything. So `<` sees a container that is
  * whole and still, and if it raises or changes the container, nothing has been reordered. */
-#include "container.h"
+#include "compare.h"
 
 #define MOST_LEVELS 64
 
 typedef struct {
     Container *self;
     Run run;
-    PyObject *fields; /* the numbers of the fields that alone decide `<`, as bytes; else None */
 } Heap;
 
 static int open_heap(Heap *heap, Container *self, pk_change change, bool changes_length)
 {
     heap->self = self;
-    heap->fields = self->item.at.type->kind == PK_RECORD
-                       ? PyObject_CallMethod((PyObject *)self, "_ordered_numbers", NULL)
-                       : Py_NewRef(Py_None);
-    return heap->fields ? resolve_for_change(self, &heap->run, change, changes_length) : -1;
-}
-
-/* Below, at or above zero. Numbers that have no order, for a NaN, count as above. */
-static int compare_numbers(const Heap *heap, const pk_field *field, int64_t first, int64_t second)
-{
-    pk_lane lane = pk_span_lane(&heap->run.place.span, &field->part);
-    const char *one = pk_lane_at(lane, first), *other = pk_lane_at(lane, second);
-    if (field->type->kind == PK_FLOAT) {
-        double a = pk_load_float(field, one), b = pk_load_float(field, other);
-        return a < b ? -1 : a != b;
-    }
-    uint64_t sign = (uint64_t)(field->type->kind == PK_INT) << 63;
-    uint64_t a = pk_load_bits(field, one) ^ sign, b = pk_load_bits(field, other) ^ sign;
-    return a < b ? -1 : a != b;
+    return resolve_for_change(self, &heap->run, change, changes_length);
 }
 
 static int ask_python(Heap *heap, int64_t first, int64_t second)
@@ -57,23 +39,9 @@ static int ask_python(Heap *heap, int64_t first, int64_t second)
 
 static int is_less(Heap *heap, int64_t first, int64_t second)
 {
-    const Field *item = &heap->self->item;
-    if (is_quick_number(item->quick)) {
-        return compare_numbers(heap, &item->at, first, second) < 0;
-    }
-    if (!PyBytes_Check(heap->fields)) {
-        return ask_python(heap, first, second);
-    }
-    int order = 0;
-    for (Py_ssize_t i = 0; order == 0 && i < PyBytes_GET_SIZE(heap->fields); i++) {
-        uint8_t number = (uint8_t)PyBytes_AS_STRING(heap->fields)[i];
-        const pk_field *field = &item->at.type->fields[number];
-        if (number >= item->at.type->field_count || !pk_is_number(field->type)) {
-            return ask_python(heap, first, second);
-        }
-        order = compare_numbers(heap, field, first, second);
-    }
-    return order < 0;
+    const pk_span *span = &heap->run.place.span;
+    Outcome outcome = compare_elements(span, first, span, second, Py_LT);
+    return outcome == UNDECIDED ? ask_python(heap, first, second) : outcome == LESS;
 }
 
 /* Fills `path` with the places from `top` down to the one where the element numbered `sinking`
@@ -148,7 +116,6 @@ METHOD(container_heappush)
             Py_CLEAR(done);
         }
     }
-    Py_XDECREF(heap.fields);
     return done;
 }
 
@@ -188,9 +155,7 @@ static PyObject *pop_least(Heap *heap)
 METHOD(container_heappop)
 {
     Heap heap;
-    PyObject *least = open_heap(&heap, self, PK_REARRANGE, true) < 0 ? NULL : pop_least(&heap);
-    Py_XDECREF(heap.fields);
-    return least;
+    return open_heap(&heap, self, PK_REARRANGE, true) < 0 ? NULL : pop_least(&heap);
 }
 
 static int order_as_heap(Heap *heap, int64_t *order, int64_t length)
@@ -225,6 +190,5 @@ METHOD(container_heapify)
                      : apply_order(&heap.run, order);
     }
     pk_host.free(order);
-    Py_XDECREF(heap.fields);
     return none_unless(result);
 }

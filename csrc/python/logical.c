@@ -144,6 +144,8 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     return result;
 }
 
+DECLARE_CONVERSION(numpy_time);
+
 static const Shortcut shortcuts[] = {
     {"none", decode_by_call, encode_by_call},
     {"stored", decode_stored, encode_unchanged},
@@ -154,7 +156,7 @@ static const Shortcut shortcuts[] = {
     {"date", decode_date, encode_date, 0, prepare_times},
     {"timedelta", decode_timedelta, encode_timedelta, 0, prepare_times},
     {"time", decode_time, encode_time, 0, prepare_times},
-    {"numpy time", decode_numpy_time, encode_by_call},
+    {"numpy time", decode_numpy_time, encode_numpy_time},
 };
 
 int adopt_logical(Info *info, PyObject *logical)
@@ -165,10 +167,13 @@ int adopt_logical(Info *info, PyObject *logical)
     PyObject *named = is_number ? PyObject_CallMethod(logical, "shortcut", NULL) : NULL;
     info->is_number = is_number == Py_True;
     Py_XDECREF(is_number);
+    PyObject *as_stored = named ? PyObject_CallMethod(logical, "compares_as_stored", NULL) : NULL;
+    info->compares_as_stored = as_stored == Py_True;
+    Py_XDECREF(as_stored);
     const char *name;
     long long number;
     PyObject *argument;
-    if (named == NULL || !PyArg_ParseTuple(named, "sLO", &name, &number, &argument)) {
+    if (as_stored == NULL || !PyArg_ParseTuple(named, "sLO", &name, &number, &argument)) {
         Py_XDECREF(named);
         return -1;
     }

@@ -49,6 +49,8 @@ typedef struct {
     PyObject *factory;
     Quick quick;
     int32_t position; /* among the constructor's positional parameters; -1 if keyword-only */
+    bool is_compared; /* by its record's generated == and hash */
+    bool is_ordered;  /* by its record's generated <, <=, > and >= */
 } Field;
 
 /* How a logical type converts. `at` is the field's first byte; encoding finds the field zeroed. */
@@ -87,6 +89,8 @@ struct Info {
     PyObject *options, *members, *defaults, *factories, *view_class, *spell,
         *memo; /* see _core.pyi */
     PyObject *weak_references;
+    bool compares_as_stored; /* whether the stored values of a logical type are in its values' order
+                              */
 };
 
 static inline Info *info_of(const pk_type *type)
@@ -118,6 +122,13 @@ typedef struct {
     int64_t stamp;           /* by which compiled code knows the class; 0 until it does */
     int generic_reads_left;  /* see record_getattro */
     Py_ssize_t holds_offset; /* of a free-standing record's count for holds.c; 0 if it has none */
+    /* For compare.h. `generated` has a bit for each operator, such as Py_LT, that compares fields.
+     */
+    unsigned generated;
+    int mixins_end;     /* a plain base before this place in the MRO could be given an __eq__ */
+    bool has_read_hook; /* the class has its own __getattribute__ */
+    richcmpfunc written_compare;     /* the slot that Python gave the class */
+    const void *ordinary_methods[6]; /* by operator: those that were generated; NULL for tuple's */
 } RecordClass;
 
 typedef enum {

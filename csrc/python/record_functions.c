@@ -1,5 +1,6 @@
 /* What the Python layer asks of a single record. */
-#include "values.h"
+#include "compare.h"
+#include "unpack.h"
 
 static PyObject *blank(PyObject *module, PyObject *argument)
 {
@@ -86,19 +87,59 @@ static PyObject *same(PyObject *module, PyObject *args)
     return result < 0 ? NULL : PyBool_FromLong(result);
 }
 
-static PyObject *equal(PyObject *module, PyObject *const *args, Py_ssize_t count)
+static PyObject *compare(PyObject *module, PyObject *const *args, Py_ssize_t count)
 {
-    if (count != 2 || !is_record(args[0]) || !is_record(args[1]) ||
-        record_info(args[0]) != record_info(args[1])) {
-        Py_RETURN_NOTIMPLEMENTED;
+    long op = count == 3 ? PyLong_AsLong(args[2]) : -1;
+    if (op < Py_LT || op > Py_GE) {
+        return PyErr_Format(PyExc_TypeError, "compare_records() takes two records and an operator");
     }
-    int result = records_equal(args[0], args[1]);
-    return result < 0 ? NULL : PyBool_FromLong(result);
+    return compare_records(args[0], args[1], (int)op);
+}
+
+/* Takes over the slots for the methods that are generated, so that no Python frame is entered. */
+static PyObject *tune_comparisons(PyObject *module, PyObject *args)
+{
+    RecordClass *cls;
+    const char *compared, *ordered;
+    Py_ssize_t compared_count, ordered_count;
+    PyObject *methods;
+    unsigned generated;
+    int mixins_end, has_read_hook, hashes_fields;
+    if (!PyArg_ParseTuple(args, "O!y#y#IO!ipp", &RecordMetaType, &cls, &compared, &compared_count,
+                          &ordered, &ordered_count, &generated, &PyTuple_Type, &methods,
+                          &mixins_end, &has_read_hook, &hashes_fields)) {
+        return NULL;
+    }
+    PyTypeObject *type = (PyTypeObject *)cls;
+    Py_ssize_t count = cls->info ? cls->info->type.field_count : -1;
+    if (compared_count != count || ordered_count != count || PyTuple_GET_SIZE(methods) != 6 ||
+        mixins_end > PyTuple_GET_SIZE(type->tp_mro)) {
+        return PyErr_Format(PyExc_TypeError, "these are not the comparisons of %s", type->tp_name);
+    }
+    for (Py_ssize_t i = 0; i < count; i++) {
+        cls->info->fields[i].is_compared = compared[i];
+        cls->info->fields[i].is_ordered = ordered[i];
+    }
+    for (int op = Py_LT; op <= Py_GE; op++) {
+        PyObject *method = PyTuple_GET_ITEM(methods, op);
+        cls->ordinary_methods[op] = PyFunction_Check(method) ? method : NULL;
+    }
+    cls->generated = generated;
+    cls->mixins_end = mixins_end;
+    cls->has_read_hook = has_read_hook;
+    if (generated && type->tp_richcompare != record_richcompare) {
+        cls->written_compare = type->tp_richcompare;
+        type->tp_richcompare = record_richcompare;
+    }
+    if (hashes_fields) {
+        type->tp_hash = record_hash;
+    }
+    Py_RETURN_NONE;
 }
 
 static PyObject *hash(PyObject *module, PyObject *record)
 {
-    Py_hash_t result = require_record(record) < 0 ? -1 : record_hash(record);
+    Py_hash_t result = record_hash(record);
     return result == -1 ? NULL : PyLong_FromSsize_t(result);
 }
 
@@ -110,12 +151,28 @@ static PyMethodDef functions[] = {
     {"store_field", store_field, METH_VARARGS},
     {"same", same, METH_VARARGS,
      "same(first, second, /)\n--\n\nWhether both name the same storage."},
-    {"records_equal", AS_METHOD(equal), METH_FASTCALL},
+    {"compare_records", AS_METHOD(compare), METH_FASTCALL},
+    {"tune_comparisons", tune_comparisons, METH_VARARGS},
+    {"asdict", record_asdict, METH_O,
+     "asdict($module, record, /)\n--\n\n"
+     "The fields by name: nested records as dicts, arrays as lists, references as they are."},
+    {"astuple", record_astuple, METH_O,
+     "astuple($module, record, /)\n--\n\n"
+     "The fields in order: nested records as tuples, arrays as lists, references as they are."},
+    {"replace", AS_METHOD(record_replace), METH_FASTCALL | METH_KEYWORDS,
+     "replace($module, record, /, **changes)\n--\n\n"
+     "A new record like this one, but for the given fields."},
     {"record_hash", hash, METH_O},
     {NULL},
 };
 
 int add_record_functions(PyObject *module)
 {
+    static const char *const names[] = {"__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__"};
+    for (int op = Py_LT; op <= Py_GE; op++) {
+        if ((operator_names[op] = PyUnicode_InternFromString(names[op])) == NULL) {
+            return -1;
+        }
+    }
     return PyModule_AddFunctions(module, functions);
 }

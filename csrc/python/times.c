@@ -11,13 +11,14 @@
 #define MARCH_OF_YEAR_0 719468 /* days before 1970 */
 #define MOST_DAYS (INT64_MAX / DAY - 1)
 
-static PyObject *fromutc_name;
+static PyObject *fromutc_name, *utcoffset_name;
 
 int prepare_times(void)
 {
     if (fromutc_name == NULL) {
         PyDateTime_IMPORT;
-        fromutc_name = PyDateTimeAPI ? PyUnicode_InternFromString("fromutc") : NULL;
+        utcoffset_name = PyDateTimeAPI ? PyUnicode_InternFromString("utcoffset") : NULL;
+        fromutc_name = utcoffset_name ? PyUnicode_InternFromString("fromutc") : NULL;
     }
     return fromutc_name ? 0 : -1;
 }
@@ -99,17 +100,44 @@ PyObject *decode_datetime(const Field *field, const char *at)
     return value;
 }
 
+static int64_t microseconds_in(PyObject *delta)
+{
+    return PyDateTime_DELTA_GET_DAYS(delta) * DAY + PyDateTime_DELTA_GET_SECONDS(delta) * SECOND +
+           PyDateTime_DELTA_GET_MICROSECONDS(delta);
+}
+
+/* How far the value's clock is ahead of UTC. Gives 1, or 0 if its zone does not say, or -1. */
+static int find_offset(PyObject *value, int64_t *microseconds)
+{
+    PyObject *zone = PyDateTime_DATE_GET_TZINFO(value);
+    if (zone == Py_None || zone == PyDateTime_TimeZone_UTC) {
+        return 1;
+    }
+    PyObject *offset = PyObject_CallMethodOneArg(zone, utcoffset_name, value);
+    if (offset == NULL) {
+        return -1;
+    }
+    bool is_usable = PyDelta_Check(offset) && abs(PyDateTime_DELTA_GET_DAYS(offset)) <= 1;
+    *microseconds = is_usable ? microseconds_in(offset) : DAY;
+    Py_DECREF(offset);
+    return -DAY < *microseconds && *microseconds < DAY;
+}
+
 int encode_datetime(const Field *field, PyObject *value, char *at)
 {
     bool is_naive = field->info->shortcut_argument == Py_None;
-    if (!PyDateTime_CheckExact(value) ||
-        PyDateTime_DATE_GET_TZINFO(value) != (is_naive ? Py_None : PyDateTime_TimeZone_UTC) ||
-        (!is_naive && PyDateTime_GET_YEAR(value) % 9998 == 1)) { /* the zone may push it out */
-        return encode_by_call(field, value, at);
+    bool is_usual =
+        PyDateTime_CheckExact(value) &&
+        (PyDateTime_DATE_GET_TZINFO(value) == Py_None) == is_naive &&
+        (is_naive || PyDateTime_GET_YEAR(value) % 9998 != 1); /* a zone may push it out */
+    int64_t offset = 0;
+    int found = is_usual ? find_offset(value, &offset) : 0;
+    if (found <= 0) {
+        return found < 0 ? -1 : encode_by_call(field, value, at);
     }
     Clock clock = {PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
                    PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value)};
-    return store_exactly(field, value, days_of(value) * DAY + microseconds_of(clock), at);
+    return store_exactly(field, value, days_of(value) * DAY + microseconds_of(clock) - offset, at);
 }
 
 PyObject *decode_date(const Field *field, const char *at)
@@ -145,10 +173,7 @@ int encode_timedelta(const Field *field, PyObject *value, char *at)
     if (!PyDelta_CheckExact(value) || abs(PyDateTime_DELTA_GET_DAYS(value)) > MOST_DAYS) {
         return encode_by_call(field, value, at);
     }
-    int64_t count = PyDateTime_DELTA_GET_DAYS(value) * DAY +
-                    PyDateTime_DELTA_GET_SECONDS(value) * SECOND +
-                    PyDateTime_DELTA_GET_MICROSECONDS(value);
-    return store_exactly(field, value, count, at);
+    return store_exactly(field, value, microseconds_in(value), at);
 }
 
 PyObject *decode_time(const Field *field, const char *at)
@@ -190,4 +215,27 @@ PyObject *decode_numpy_time(const Field *field, const char *at)
         value->multiple = model->multiple;
     }
     return (PyObject *)value;
+}
+
+/* NumPy numbers its units from the coarsest. From seconds on, each is a thousandth of the last. */
+#define NUMPY_SECONDS 7
+
+int encode_numpy_time(const Field *field, PyObject *value, char *at)
+{
+    const NumpyTime *model = (NumpyTime *)field->info->shortcut_argument,
+                    *time = (NumpyTime *)value;
+    if (Py_TYPE(value) != Py_TYPE(model) || time->multiple != 1 || time->unit < NUMPY_SECONDS ||
+        time->unit > model->unit) {
+        return encode_by_call(field, value, at);
+    }
+    int64_t scale = 1, most = INT64_MAX;
+    for (int unit = time->unit; unit < model->unit; unit++) {
+        scale *= 1000;
+        most /= 1000;
+    }
+    if (time->ticks < -most || time->ticks > most) { /* as NaT is */
+        return encode_by_call(field, value, at);
+    }
+    pk_store_bits(&field->at, at, (uint64_t)(time->ticks * scale));
+    return 0;
 }

@@ -123,10 +123,19 @@ def _sort_key(info: TypeInfo, value: Any) -> tuple[Any, ...]:
     return _missing_last(logical.sort_key(value) if logical and value is not None else value)
 
 
+def _itself(record: Any) -> Any:
+    return record
+
+
 def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray:
     paths = _paths(container, by, key)
     directions = _directions(descending, len(paths) or 1)
     info, reverse, stamp = container._info, directions[0], container._stamp()
+    if not paths and key is None and info.kind == "record":
+        found: bytearray | None = container._order_records(reverse)
+        if found is not None:
+            return found
+        key = _itself
     order: bytearray = container._identity()
     keys: Iterable[Any]
     if not paths and (

@@ -17,7 +17,7 @@ from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
 from packed._interop.methods import Conversions
 from packed._pickling import ContainerPickling
-from packed._records.comparing import check_keeps_identity, has_own_equality, ordered_numbers
+from packed._records.comparing import check_keeps_identity, has_own_equality
 from packed._records.ordinary import load_into
 from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
@@ -143,9 +143,7 @@ class _Sequence(
 
     def count(self, value: object, /) -> int:
         """How many elements equal `value`."""
-        if isinstance(value, _core.Record) and _core.is_view(value):
-            return sum(_core.same(item, value) or bool(item == value) for item in self)
-        return operator.countOf(self, value)
+        return self._count(value)
 
     def remove(self, value: object, /) -> None:
         """Removes the first element equal to `value`."""
@@ -213,9 +211,6 @@ class _Sequence(
     ) -> int:
         """Where `value` belongs in a sorted container; after its equals, as in `bisect.bisect`."""
         return insertion_point(self, value, by, key, side)
-
-    def _ordered_numbers(self) -> bytes | None:
-        return ordered_numbers(self._info)
 
     def _load_ordinary(self, view: object, into: object) -> None:
         load_into(view, into)

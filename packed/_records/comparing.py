@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, WrapperDescriptorType
 from typing import Any
 
 from packed import _core
-from packed._core import Field, LayoutError, TypeInfo
+from packed._core import LayoutError, TypeInfo
+from packed._records.dialects import has_simple_attrs_method, is_named_tuple
 from packed._records.members import compared_fields, ordered_fields
 from packed._types.factory import parts
 from packed._types.memo import per_type
+
+# In the order in which Python numbers them.
+_OPERATORS = ("__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__")
+_EQ = _OPERATORS.index("__eq__")
 
 
 def info_of_record(record: object) -> TypeInfo:
@@ -39,33 +43,22 @@ def holds_identities(info: TypeInfo) -> bool:
 
 def has_own_equality(info: TypeInfo) -> bool:
     """Whether comparing values of this type is more than comparing all that they store."""
-    if info.kind == "record" and info.cls.__eq__ is not equal_fields:
-        return True
-    return _needs_python(info)
-
-
-def _needs_python(info: TypeInfo) -> bool:
-    """`has_own_equality`, as it would be with the generated __eq__."""
-    skips_fields, classes = info.memo.get(_needs_python) or _equality_within(info)
+    skips_fields, classes = _equality_within(info)
     # Asked each time, since nothing tells of an assignment to a plain mixin's __eq__.
-    for cls in classes:
-        if cls.__eq__ is not equal_fields:
-            return True
-    return bool(skips_fields)
+    return skips_fields or any(cls.__eq__ is not equal_fields for cls in classes)
 
 
+@per_type
 def _equality_within(info: TypeInfo) -> tuple[bool, tuple[type, ...]]:
-    """Whether this or a record within it leaves fields out of ==, and the classes within it."""
-    if _needs_python not in info.memo:
-        inner = [] if info.is_union else parts(info)
-        found = list(map(_equality_within, inner))
-        skips_fields = any(skips for skips, _ in found)
-        if info.kind == "record":
-            compared = info.members.compared
-            skips_fields |= compared is None or len(compared) < len(info.fields)
-        classes = {part.cls for part in inner if part.kind == "record"}
-        info.memo[_needs_python] = skips_fields, tuple(classes.union(*(each for _, each in found)))
-    return info.memo[_needs_python]  # type: ignore[no-any-return]
+    """Whether this or a record within it leaves fields out of ==, and the classes of them all."""
+    found = [] if info.is_union else list(map(_equality_within, parts(info)))
+    skips_fields = any(skips for skips, _ in found)
+    classes = {cls for _, each in found for cls in each}
+    if info.kind == "record":
+        compared = info.members.compared
+        skips_fields |= compared is None or len(compared) < len(info.fields)
+        classes.add(info.cls)
+    return skips_fields, tuple(classes)
 
 
 def is_generated(method: object) -> bool:
@@ -82,38 +75,10 @@ def hashes_by_fields(info: TypeInfo) -> bool:
     return is_stock and len(compared_fields(info)) == len(info.fields)
 
 
-def ordered_numbers(info: TypeInfo) -> bytes | None:
-    """If a record's < compares plain numbers and nothing else: which of its fields, in order."""
-    method = (info.ordinary or info.cls).__lt__
-    return (
-        _numbers_in_order(info) if method is ORDERINGS["__lt__"] or is_generated(method) else None
-    )
-
-
-@per_type
-def _numbers_in_order(info: TypeInfo) -> bytes | None:
-    fields, cls = ordered_fields(info), info.ordinary or info.cls
-    is_plain = all(
-        f.info.is_number and f.info.logical is None and f.info.kind != "bool" for f in fields
-    )
-    is_read_plainly = not hasattr(cls.__getattribute__, "__code__")
-    if not (fields and is_plain and is_read_plainly) or len(info.fields) > 255:
-        return None
-    return bytes(map(info.fields.index, fields))
-
-
-def _values(record: object, fields: list[Field]) -> list[Any]:
-    return [getattr(record, field.name) for field in fields]
-
-
 def equal_fields(self: object, other: object) -> Any:
-    info = info_of_record(self)
-    if type(other) is not type(self) or not _needs_python(info):
-        return _core.records_equal(self, other)
-    if info.members.compared is None:
+    if type(other) is type(self) and info_of_record(self).members.compared is None:
         return _core.same(self, other)
-    fields = compared_fields(info)
-    return _values(self, fields) == _values(other, fields)
+    return _core.compare_records(self, other, _EQ)
 
 
 def equal_places(self: object, other: object) -> Any:
@@ -141,12 +106,8 @@ class InheritedEquality:
 
 
 def _hash(record: object) -> int:
-    info = info_of_record(record)
-    if not _needs_python(info):
-        return _core.record_hash(record)
-    if not compares_by_identity(info):
-        return hash(tuple(map(_hashable, _values(record, compared_fields(info)))))
-    return hash_address(record)
+    is_identity = compares_by_identity(info_of_record(record))
+    return hash_address(record) if is_identity else _core.record_hash(record)
 
 
 def hash_address(record: object) -> int:
@@ -157,12 +118,6 @@ def hash_address(record: object) -> int:
             "use the record's index or a field as the key"
         )
     return object.__hash__(record)
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, _core.Container):
-        return tuple(map(_hashable, value))
-    return 0 if isinstance(value, float) and value != value else value  # NaN hashes by identity
 
 
 def check_keeps_identity(label: str, info: TypeInfo) -> None:
@@ -177,22 +132,61 @@ def check_keeps_identity(label: str, info: TypeInfo) -> None:
         )
 
 
-def _orderable(value: Any) -> Any:
-    return list(map(_orderable, value)) if isinstance(value, _core.Container) else value
+def _ordering(name: str) -> Callable[[object, object], Any]:
+    number = _OPERATORS.index(name)
 
-
-def _ordering(compare: Callable[[Any, Any], Any]) -> Callable[[object, object], Any]:
     def method(self: object, other: object) -> Any:
-        if type(other) is not type(self):
-            return NotImplemented
-        fields = ordered_fields(info_of_record(self))
-        return compare(*(list(map(_orderable, _values(each, fields))) for each in (self, other)))
+        return _core.compare_records(self, other, number)
 
-    method.__name__ = method.__qualname__ = f"__{compare.__name__}__"
+    method.__name__ = method.__qualname__ = name
     return method
 
 
-ORDERINGS = {
-    method.__name__: method
-    for method in map(_ordering, (operator.lt, operator.le, operator.gt, operator.ge))
-}
+ORDERINGS = {name: _ordering(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
+
+
+def _compares_fields(info: TypeInfo, name: str) -> bool:
+    """Whether this method of the class is a generated one that compares fields."""
+    cls = info.ordinary or info.cls
+    method = getattr(cls, name)
+    if name == "__ne__":
+        return method is object.__ne__ and _compares_fields(info, "__eq__")
+    if is_named_tuple(cls):
+        return method is getattr(tuple, name)
+    if (info.members.compared if name == "__eq__" else info.members.ordered) is None:
+        return False
+    if info.ordinary is None:
+        return method is ORDERINGS.get(name, equal_fields)
+    is_stock = is_generated(method) or has_simple_attrs_method(cls, name)
+    return is_stock and method.__name__ == name and not _has_read_hook(cls)
+
+
+def _has_read_hook(cls: type) -> bool:
+    return not isinstance(cls.__getattribute__, WrapperDescriptorType)
+
+
+def _mixins_end(cls: type) -> int:
+    """The place in the method resolution order of the generated == that a mixin could override."""
+    found = [vars(base).get("__eq__") for base in cls.__mro__]
+    is_exposed = isinstance(found[0], InheritedEquality) and equal_fields in found
+    return found.index(equal_fields) if is_exposed else 0
+
+
+def tune_comparisons(info: TypeInfo) -> None:
+    """Tells the extension which methods it may stand in for, as the class's attributes are now."""
+    cls = info.ordinary or info.cls
+    compared = {field.name for field in compared_fields(info)}
+    ordered = compared if is_named_tuple(cls) else {field.name for field in ordered_fields(info)}
+    generated = sum(_compares_fields(info, name) << op for op, name in enumerate(_OPERATORS))
+    # The extension knows them by address, so they are kept alive.
+    methods = info.memo[tune_comparisons] = tuple(getattr(cls, name) for name in _OPERATORS)
+    _core.tune_comparisons(
+        info.cls,
+        bytes(field.name in compared for field in info.fields),
+        bytes(field.name in ordered for field in info.fields),
+        generated,
+        methods,
+        _mixins_end(cls),
+        _has_read_hook(cls),
+        info.cls.__hash__ is _hash and not compares_by_identity(info),
+    )

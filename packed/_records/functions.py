@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
 from packed import _core
 from packed._core import TypeInfo
+from packed._core import replace as replace
 from packed._records.comparing import info_of_record
 from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
@@ -30,7 +30,7 @@ def _is_instance(value: object) -> bool:
     return any(test(type(value)) for test in (is_dataclass, is_attrs_class, is_named_tuple))
 
 
-def _info_of_instance(record: object) -> TypeInfo:
+def info_of_instance(record: object) -> TypeInfo:
     return _info(record) if _is_instance(record) else info_of_record(record)
 
 
@@ -98,9 +98,9 @@ def _real(record: Any) -> Any:
     return _core.copy_record(record) if isinstance(record, _core.Record) else record
 
 
-def replace(record: _T, /, **changes: Any) -> _T:
-    """A new record like this one, but for the given fields."""
-    info = _info_of_instance(record)
+def replace_other(record: _T, /, **changes: Any) -> _T:
+    """`replace`, for a union, an ordinary class, or a constructor that takes more than fields."""
+    info = info_of_instance(record)
     names = [field.name for field in info.fields]
     if info.ordinary is not None and is_attrs_class(info.ordinary):
         return cast("_T", sys.modules["attr"].evolve(_real(record), **changes))
@@ -123,30 +123,3 @@ def replace(record: _T, /, **changes: Any) -> _T:
         else:
             setattr(twin, name, value)
     return twin
-
-
-def _unpack(value: Any, info: TypeInfo, make: Callable[[dict[str, Any]], Any]) -> Any:
-    if info.kind == "variant":
-        members = (member.info for member in info.fields)
-        info = next(
-            (each for each in members if value.__class__ in (each.cls, each.ordinary)), info
-        )
-    if info.keys and info.element is not None:
-        parts = [field.info for field in info.element.fields[1:]]
-        return {k: _unpack(v, parts[0], make) for k, v in value.items()} if parts else set(value)
-    if info.element is not None:
-        return [_unpack(item, info.element, make) for item in value]
-    if info.kind != "record":
-        return None if info.kind == "lock" else value
-    return make({f.name: _unpack(getattr(value, f.name), f.info, make) for f in info.fields})
-
-
-def asdict(record: object, /) -> dict[str, Any]:
-    """The fields by name: nested records as dicts, arrays as lists, references as they are."""
-    return cast("dict[str, Any]", _unpack(record, _info_of_instance(record), dict))
-
-
-def astuple(record: object, /) -> tuple[Any, ...]:
-    """The fields in order: nested records as tuples, arrays as lists, references as they are."""
-    unpacked = _unpack(record, _info_of_instance(record), lambda fields: tuple(fields.values()))
-    return cast("tuple[Any, ...]", unpacked)

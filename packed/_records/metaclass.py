@@ -63,6 +63,7 @@ def tune(cls: type) -> None:
                 type.__setattr__(cls, name, stand_in)
     if info is not None:
         prepare(cls, info)
+        comparing.tune_comparisons(info)
     subclass: type
     for subclass in type.__subclasses__(cls):
         tune(subclass)

@@ -1,9 +1,10 @@
 """Times: what is stored, what is refused, and changing units."""
 
+import itertools
 import os
 import pickle
 import random
-from datetime import UTC, date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Annotated
 
 import numpy as np
@@ -192,3 +193,37 @@ def test_shared_segments_record_the_unit():
     name = f"packed-times-{os.getpid()}"
     with Array[Seconds].shared(1, name=name), pytest.raises(LayoutError, match="'us'"):
         Array[Instant].attach(name)
+
+
+class Offset(tzinfo):
+    def __init__(self, offset):
+        self.offset = offset
+
+    def utcoffset(self, value):
+        return self.offset
+
+
+def test_an_aware_time_is_stored_as_its_instant_whatever_its_zone():
+    times = Array[Annotated[datetime, Unit("us", tz="Europe/Paris")]].zeros(1)
+    zones = [PARIS, Offset(-timedelta(hours=23, microseconds=7))]
+    for zone, fold, month, day in itertools.product(zones, (0, 1), (3, 10), (27, 31)):
+        times[0] = value = datetime(2024, month, day, 2, 30, fold=fold, tzinfo=zone)
+        assert times[0].astimezone(UTC) == value.astimezone(UTC)
+    for offset, error in [(None, ValueError), (timedelta(1), ValueError), (1, TypeError)]:
+        with pytest.raises(error):
+            times[0] = datetime(2024, 1, 1, tzinfo=Offset(offset))
+
+
+@pytest.mark.parametrize("cls", [np.datetime64, np.timedelta64])
+def test_a_numpy_time_is_stored_exactly_from_any_unit(cls):
+    times = Array[Annotated[cls, Unit("us")]].zeros(1)
+    for unit in ("D", "m", "s", "ms", "us", "ns", "10us"):
+        times[0] = value = cls(-3000, unit)
+        assert times[0] == value
+    for value, error in [
+        (cls(2**63 // 1000 + 1, "ms"), OverflowError),
+        (cls(1, "ns"), ValueError),
+        (cls("NaT", "us"), ValueError),
+    ]:
+        with pytest.raises(error):
+            times[0] = value

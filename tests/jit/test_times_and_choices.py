@@ -183,3 +183,14 @@ def test_records_and_containers_tell_apart_the_hour_that_a_clock_shows_twice():
     twice = ZONED[5], ZONED[7]
     events = Array[Event](Event(zoned=each) for each in twice)
     assert agree(compare, events, Array[InParis](twice)) == (False, False, True)
+
+
+def test_records_are_ordered_by_the_instants_that_they_hold():
+    class Event(PackedObject, order=True):
+        at: InParis
+        rank: u8
+
+    def orders(events):
+        return [(one < other, one == other) for one in events for other in events]
+
+    agree(orders, Array[Event]([(at, 9 - n) for n, at in enumerate(ZONED)]))

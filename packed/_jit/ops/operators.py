@@ -1,7 +1,9 @@
 """Operators and built-in functions, on records, containers, text and variants."""
 
 import enum
+import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from numba.core import cgutils, types
@@ -31,7 +33,7 @@ from packed._jit.types.positions import gather, same_position
 from packed._jit.types.storing import alike
 from packed._jit.types.views import Sequence, View, position_of, read
 from packed._jit.types.wholes import by_sign
-from packed._records.comparing import compares_by_identity, has_own_equality
+from packed._records.comparing import compares_by_identity
 from packed._records.members import compared_fields, ordered_fields
 
 ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()  # noqa: SIM905
@@ -90,18 +92,28 @@ def _same_record(code: Code, left: Value, right: Value) -> Any:
     return same_position(code, position_of(code, left), position_of(code, right))
 
 
-def _stored_equal(code: Code, owner: TypeInfo | None, left: Value, right: Value) -> Any:
-    """Where the extension compares two values of type `owner`, times go by their instants."""
-    is_zoned = any(isinstance(kind, Time) and kind.zone for kind in alternatives(left.type))
-    if not is_zoned or owner is None or has_own_equality(owner):
-        return _values_equal(code, left, right)
+def _by_instants(
+    code: Code, function: Any, left: Value, right: Value, otherwise: Callable[[Value, Value], Any]
+) -> Any:
+    """Compares two stored values. Times in a zone go by their instants, as in the extension."""
+    if not any(isinstance(kind, Time) and kind.zone for kind in alternatives(left.type)):
+        return otherwise(left, right)
 
     def compare(one: Value, other: Value) -> Value:
         if isinstance(one.type, Time) and one.type == other.type:
-            return _boolean(code.compare(instant(code, one), "==", instant(code, other)))
-        return _boolean(_values_equal(code, one, other))
+            one, other = (Value(types.int64, instant(code, each)) for each in (one, other))
+            return truth(code, binary(code, function, one, other))
+        return _boolean(otherwise(one, other))
 
     return each_pair(code, left, right, compare).ll
+
+
+def _stored_equal(code: Code, owner: TypeInfo | None, left: Value, right: Value) -> Any:
+    """`owner` is the type that both are stored as, if there is one."""
+    equal = functools.partial(_values_equal, code)
+    return (
+        equal(left, right) if owner is None else _by_instants(code, operator.eq, left, right, equal)
+    )
 
 
 def _records_equal(code: Code, left: Value, right: Value) -> Any:
@@ -138,16 +150,22 @@ def _in_order(code: Code, function: Any, left: Value, right: Value) -> Value:
     result = code.variable(TRUE if function(*lengths) else FALSE)
     tied = code.variable(TRUE)
 
+    owner = left.type.info if is_record(left) else None
+
+    def holds(one: Value, other: Value) -> Any:
+        return truth(code, binary(code, function, one, other)).ll
+
     def compare(*pair: Value) -> None:
         with code.builder.if_then(code.builder.load(tied)):
-            code.builder.store(_values_equal(code, *pair), tied)
+            code.builder.store(_stored_equal(code, owner, *pair), tied)
             with code.builder.if_then(code.builder.not_(code.builder.load(tied))):
                 try:
                     outcome(binary, (function,), tuple(each.type for each in pair))
                 except Missing as lack:  # as in (time, number, event), where numbers never tie
                     code.refuse(lack.exception, lack.reason)
                 else:
-                    code.builder.store(truth(code, binary(code, function, *pair)).ll, result)
+                    found = _by_instants(code, function, *pair, holds) if owner else holds(*pair)
+                    code.builder.store(found, result)
 
     if is_record(left):
         refuse_hook(left.type.info, "__getattribute__")

@@ -85,6 +85,10 @@ class Logical:
         """Whether sorting stored values puts `sort_key` of what they mean in order."""
         return False
 
+    def compares_as_stored(self) -> bool:
+        """Whether the values have a `<`, and it is that of what is stored."""
+        return False
+
     def ranks(self, column: Any) -> NDArray[Any] | None:
         """Integers that do sort so, where the stored numbers do not."""
         return None

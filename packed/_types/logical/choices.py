@@ -124,6 +124,9 @@ class Choice(Logical):
     def sorts_as_stored(self) -> bool:
         return self._ranks == list(range(len(self.values)))
 
+    def compares_as_stored(self) -> bool:
+        return self.classes in ((str,), (bytes,), (int,)) and self.sorts_as_stored()
+
     def ranks(self, column: NDArray[Any]) -> NDArray[Any]:
         import numpy as np
 

@@ -53,6 +53,10 @@ class IntegerEnum(Logical):
     def sorts_as_stored(self) -> bool:
         return True
 
+    def compares_as_stored(self) -> bool:
+        names = ("__lt__", "__le__", "__gt__", "__ge__")
+        return all(getattr(self.cls, name) is getattr(int, name) for name in names)
+
 
 def integer_for(owner: str, values: dict[str, int], markers: dict[type, Any]) -> str | None:
     """The integer type that the markers ask for, if they do, checked to hold each of `values`."""

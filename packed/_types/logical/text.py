@@ -75,6 +75,9 @@ class Text(Logical):
     def sorts_as_stored(self) -> bool:
         return self.encoding is None or self.encoding in HIGHEST_CODE_POINT
 
+    def compares_as_stored(self) -> bool:
+        return self.sorts_as_stored()
+
     def _is_utf8(self, column: Strings) -> bool:
         """Whether the bytes are the same text in UTF-8 as in this encoding."""
         start, end = column.offsets[0], column.offsets[-1]

@@ -179,6 +179,9 @@ class Time(Logical):
     def sorts_as_stored(self) -> bool:
         return True
 
+    def compares_as_stored(self) -> bool:
+        return True
+
     def sort_key(self, value: Any) -> Any:
         """By the instant. Python compares two times in one zone by the clock, which can go back."""
         is_aware = self.zone is not None and not self.is_numpy

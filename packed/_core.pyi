@@ -378,7 +378,13 @@ class Container(Generic[_T]):
     def _identity(self, seed: int | None = None, /) -> bytearray:
         """The indices in order or, given a seed, shuffled."""
     def _order_by(
-        self, order: WriteableBuffer, offset: int, field: Field, reverse: bool, tag: int = ..., /
+        self,
+        order: WriteableBuffer,
+        offset: int,
+        field: Field,
+        reverse: bool,
+        tag: int | None = None,
+        /,
     ) -> None:
         """Sorts `order` stably by the number or string `field`, which lies at `offset`.
 

@@ -337,7 +337,7 @@ static PyMemberDef container_members[] = {
     X(keep, "_keep", 2, 2, "mask, stamp", "")                                                      \
     X(permute, "_permute", 2, 2, "order, stamp", "")                                               \
     X(identity, "_identity", 0, 1, "seed=None", "")                                                \
-    X(order_by, "_order_by", 4, 5, "order, offset, field, reverse, tag", "")                       \
+    X(order_by, "_order_by", 4, 5, "order, offset, field, reverse, tag=None", "")                  \
     X(region, "_region", 3, 3, "offset, size, writable", "")                                       \
     X(values, "_values", 2, 2, "offset, field", "")                                                \
     X(set_values, "_set_values", 4, 4, "offset, field, label, values", "")                         \

@@ -117,7 +117,7 @@ METHOD(container_order_by)
     Py_buffer order;
     pk_part tag = {0};
     int64_t tag_offset;
-    bool is_optional = count > 4;
+    bool is_optional = count > 4 && args[4] != Py_None;
     if (parse_column(self, args[1], args[2], &field) < 0 ||
         (is_optional && (parse_index(args[4], &tag_offset) < 0 ||
                          locate_part(self, tag_offset, 1, PK_UINT, &tag) < 0)) ||

@@ -275,7 +275,7 @@ def test_a_tcp_header_from_the_wire(folder):
 def test_records_reach_a_process_that_has_no_header(read, run_script, tmp_path):
     source = "struct s { enum e { A, B } e; struct { short v[2]; } in; unsigned f : 3; };"
     cls = read(source, byteorder="big", bitfields="mirror").s
-    rows = Array[cls]([{"e": 1, "f": 5}])
+    rows = Array[cls]([{"e": 1, "in_": ([2, 3],), "f": 5}])
     assert pickle.loads(pickle.dumps(rows)) == rows
     (tmp_path / "rows").write_bytes(pickle.dumps(rows))
     (tmp_path / "test.h").unlink()

@@ -1,0 +1,65 @@
+"""What one compilation has taken for granted, about the program and about itself."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+from packed._compiler.runtime.watches import ABSENT, Source, Watch
+
+
+@dataclass
+class Assumptions:
+    """Inference is optimistic: a closure does not escape, a global is not rebound, and so on.
+
+    It asks `holds` of each such claim, and calls `refute` on meeting the contrary. If it has relied
+    on a claim that is then refuted, it starts again. A claim is refuted once, so that ends.
+    """
+
+    refuted: set[Hashable] = field(default_factory=set)
+    relied_on: set[Hashable] = field(default_factory=set)
+    watches: dict[tuple[Source, int, str], Watch] = field(default_factory=dict)
+
+    def holds(self, *claim: Hashable) -> bool:
+        if claim in self.refuted:
+            return False
+        self.relied_on.add(claim)
+        return True
+
+    def refute(self, *claim: Hashable) -> None:
+        self.refuted.add(claim)
+
+    def were_sound(self) -> bool:
+        return self.relied_on.isdisjoint(self.refuted)
+
+    def start_again(self) -> None:
+        self.relied_on.clear()
+        self.watches.clear()
+
+    def watch(
+        self, source: Source, owner: object, name: str, expected: object, *, weak: bool = False
+    ) -> None:
+        self.watches[source, id(owner), name] = Watch(source, owner, name, expected, weak)
+
+    def class_attribute(self, cls: type, name: str) -> object:
+        """What the class has under this name, or ABSENT. It is watched from now on."""
+        found = find_in_class(cls, name)
+        if not cls.__flags__ & _IMMUTABLE_TYPE:
+            self.watch("class attribute", cls, name, found)
+        return found
+
+    def subclasses(self, cls: type) -> list[type]:
+        """The class and all that derive from it, which are watched from now on."""
+        found = [cls]
+        for each in found:
+            direct: list[type] = type.__subclasses__(each)
+            self.watch("subclasses", each, "", tuple(direct))
+            found += [subclass for subclass in direct if subclass not in found]
+        return found
+
+
+_IMMUTABLE_TYPE = 1 << 8
+
+
+def find_in_class(cls: type, name: str) -> object:
+    return next((vars(owner)[name] for owner in cls.__mro__ if name in vars(owner)), ABSENT)

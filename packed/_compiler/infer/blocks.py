@@ -1,0 +1,263 @@
+"""Infers one function for the types of its arguments, and builds its IR on the way.
+
+Blocks are visited in order, each with the join of the states that reach it. When the end of a loop
+brings a type that its header did not allow for, the header is widened and the loop built again.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from packed import _core
+from packed._compiler.frontend import graph
+from packed._compiler.frontend.graph import Action, Operand, Statement
+from packed._compiler.infer.body import Frame
+from packed._compiler.infer.builder import Unreachable
+from packed._compiler.infer.functions import Generator
+from packed._compiler.infer.iterators import advance
+from packed._compiler.infer.lattice import Type, Value, join, join_all, members_of, within
+from packed._compiler.infer.scalars import Bool
+from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
+from packed._compiler.ir.nodes import Block, Effect, Literal, Place, Routine, Variable
+
+_LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
+_MOST_FUSED_DEPTH = 8
+
+
+class Arrival(NamedTuple):
+    """An edge that is still open, because its target's types are not known yet."""
+
+    origin: int  # the place of its source in the order of blocks
+    block: Block
+    state: State
+
+
+@dataclass
+class Loop:
+    before: Arrival  # all the ways in, joined
+    types: dict[str, Type]  # of the variables that the loop changes
+    state: State | None = None
+    header: Block | None = None
+
+
+class Widened(Exception):  # noqa: N818
+    """The loop of the header that is the argument has to be built again."""
+
+
+class Fused(Exception):  # noqa: N818
+    """The graph has changed, so the function has to be built again."""
+
+
+def _is_same(first: Value, second: Value) -> bool:
+    return first is second or (first.type == second.type and first.atoms == second.atoms)
+
+
+class Blocks(Statements):
+    def build(self, entry: Block, arguments: list[Value]) -> list[tuple[Block, Value]]:
+        """Gives the blocks that return, which are left open, each with its result."""
+        body, self.landing = self.body, self._landing
+        self._arrivals: dict[graph.Block | None, list[Arrival]] = defaultdict(list)
+        self._loops: dict[graph.Block, Loop] = {}
+        self._exits: dict[tuple[Frame, int], Block] = {}
+        start = Arrival(-1, entry, dict(zip(body.parameters, arguments, strict=True)))
+        self._arrivals[body.blocks[0]].append(start)
+        index, is_again = 0, False
+        while index < len(body.blocks):
+            try:
+                self._visit(body.blocks[index], is_again)
+                index, is_again = index + 1, False
+            except Widened as widened:
+                index, is_again = body.order[widened.args[0]], True
+                for arrivals in self._arrivals.values():
+                    arrivals[:] = [arrival for arrival in arrivals if arrival.origin < index]
+        return [(arrival.block, arrival.state[""]) for arrival in self._arrivals[None]]
+
+    def _visit(self, source: graph.Block, is_again: bool) -> None:
+        self.source, self.statement = source, source.statements[0]
+        self._landed: Block | None = None
+        self.options = self.scope.options
+        self.is_raising = source.statements[-1].action is Action.RAISE
+        if not is_again and not self._arrivals[source]:
+            return
+        try:
+            if not is_again:
+                self._join(self._arrivals.pop(source))
+            if source in self.body.assigned:
+                self._enter_loop(is_again)
+            for statement in source.statements:
+                self.statement, self._landed = statement, None
+                self.site = self.body.originals.get(statement, statement)
+                self.is_reduced_later = statement in self.body.reduced
+                if statement is source.statements[-1]:
+                    self._finish(statement)
+                else:
+                    self.execute(statement)
+        except Unreachable:
+            pass
+
+    def _join(self, arrivals: list[Arrival]) -> None:
+        self.block, self.state = arrivals[0].block, dict(arrivals[0].state)
+        if len(arrivals) == 1:
+            return
+        types = {}
+        for name in dict.fromkeys(name for arrival in arrivals for name in arrival.state):
+            first, *others = (arrival.state.get(name, NO_VALUE) for arrival in arrivals)
+            if not all(_is_same(first, other) for other in others):
+                types[name] = join_all(value.type for value in (first, *others))
+        joined, state = self._block_with(types, self.state)
+        for arrival in arrivals:
+            self._jump_from(arrival, joined, types)
+        self.block, self.state = joined, state
+
+    def _block_with(self, types: dict[str, Type], state: State) -> tuple[Block, State]:
+        """A block with parameters for these variables."""
+        fresh = {name: Value(each, *map(Variable, each.kinds)) for name, each in types.items()}
+        atoms = (atom for value in fresh.values() for atom in value.atoms)
+        return Block([atom for atom in atoms if isinstance(atom, Variable)]), state | fresh
+
+    def _jump_from(self, arrival: Arrival, target: Block, types: dict[str, Type]) -> None:
+        # Only running out of memory can fail here, and that leaves the function.
+        landing, self.landing = self.landing, lambda: self._exit(self.body.frames[self.source])
+        with self.within(arrival.block):
+            values = [self.coerce(arrival.state.get(n, NO_VALUE), t) for n, t in types.items()]
+            self.jump(target, *(atom for value in values for atom in value.atoms))
+        self.landing = landing
+
+    def _enter_loop(self, is_again: bool) -> None:
+        source = self.source
+        if not is_again:
+            before = Block()
+            self.jump(before)
+            earlier = self._loops[source].types if source in self._loops else {}
+            names = self.body.assigned[source] & (self.state.keys() | self.body.live[source])
+            types = {name: self.state.get(name, NO_VALUE).type for name in sorted({*names, *earlier})}
+            types = {name: join(earlier.get(name, t), t).widened() for name, t in types.items()}
+            self._loops[source] = Loop(Arrival(-1, before, self.state), types)
+        loop = self._loops[source]
+        loop.before.block.operations.clear()
+        loop.header, loop.state = self._block_with(loop.types, loop.before.state)
+        self._jump_from(loop.before, loop.header, loop.types)
+        self.block, self.state = loop.header, dict(loop.state)
+
+    def _go(self, target: graph.Block, state: State) -> None:
+        """Leaves the present block for `target`."""
+        live, origin = self.body.live[target], self.body.order[self.source]
+        state = {n: v for n, v in state.items() if n in live or must_be_kept(n, v)}
+        if self.body.order[target] > origin:
+            self._arrivals[target].append(Arrival(origin, self.block, state))
+            return
+        loop = self._loops[target]
+        assert loop.state is not None and loop.header is not None
+        grown = {}
+        for name, held in loop.state.items():
+            value = state.get(name, NO_VALUE if name in loop.types else held)
+            if name in loop.types or not _is_same(value, held):
+                wider = join(held.type, value.type)
+                if wider != loop.types.get(name):
+                    grown[name] = wider.widened()
+        if grown:
+            loop.types |= grown
+            raise Widened(target)
+        self.keep(state)
+        self._jump_from(Arrival(origin, self.block, state), loop.header, loop.types)
+
+    def _finish(self, statement: Statement) -> None:
+        successors, operands = self.source.successors, statement.operands
+        match statement.action:
+            case Action.JUMP:
+                self._go(successors[0], self.state)
+            case Action.BRANCH:
+                self._branch(self.operand(operands[0]), *successors)
+            case Action.NEXT:
+                self._next(operands[0], *successors)
+            case Action.RETURN:
+                result, origin = self.operand(operands[0]), self.body.order[self.source]
+                self.keep(self.state)
+                self._arrivals[None].append(Arrival(origin, self.block, {"": result}))
+            case Action.RAISE:
+                self.fail(_core.runtime["raise_object"], self.box(self.operand(operands[0])))
+            case _:
+                self.do("throw", self.box(self.operand(operands[0])))
+                self.jump(self._landing(is_traced=True))
+
+    def _branch(self, condition: Value, if_true: graph.Block, if_false: graph.Block) -> None:
+        if not isinstance(condition.type, Bool):
+            condition = self.apply(bool, condition)
+        assert isinstance(condition.type, Bool)
+        always = condition.type.always
+        if isinstance(condition.atom, Literal):
+            always = bool(condition.atom.value)
+        blocks = self.branch(condition.atom) if always is None else (self.block, self.block)
+        subject, *narrowed = condition.facts or (None, None, None)
+        for way, block, target, value in zip((True, False), blocks, (if_true, if_false), narrowed, strict=True):
+            if always in (None, way):
+                state = {n: value if value and v is subject else v for n, v in self.state.items()}
+                self.block = block
+                self._go(target, state)
+
+    def _next(self, variable: Operand, taken: graph.Block, exhausted: graph.Block) -> None:
+        name, done = str(variable), Block()
+        iterator = self.narrowed(self.state.get(name, NO_VALUE), lambda t: t != NO_VALUE.type)
+        if iterator is None:
+            raise self.stop()
+        if isinstance(iterator.type, Generator) and self._can_fuse(iterator.type):
+            self.body.fuse(self.source, iterator.type)
+            raise Fused
+        if generators := [each for each in within(iterator.type) if isinstance(each, Generator)]:
+            for each in generators:
+                self.assumptions.refute("fuses", each.site)
+            raise self.stop()
+        with self.within(self.block):
+            item, after = advance(self, iterator, done)
+            self._go(taken, self.state | {name: after, str(self.statement.target): item})
+        self.block = done
+        self._go(exhausted, self.state)
+
+    def _can_fuse(self, generator: Generator) -> bool:
+        frames = _frames_from(self.body.frames[self.source])
+        is_recursive = any(frame.scope.code is generator.scope.code for frame in frames)
+        is_library = generator.scope.namespace.get("__package__") == "packed._compiler.stdlib"
+        return len(frames) < _MOST_FUSED_DEPTH and (is_library or not is_recursive)
+
+    def _landing(self, is_traced: bool = False) -> Block:
+        """Where the present statement goes if it fails: to its handler, or out of the function."""
+        frame, handler = self.body.frames[self.source], self.source.handler
+        if handler is None and not is_traced:
+            return self._exit(frame)
+        if self._landed is None or is_traced:
+            self._landed = Block()
+            with self.within(self._landed):
+                self._trace(frame, handler and self.body.frames[handler], is_traced)
+                if handler is None:
+                    self.do("unwind")
+                else:
+                    self._go(handler, self.state)
+        return self._landed
+
+    def _exit(self, frame: Frame) -> Block:
+        key = frame, self.statement.line
+        if key not in self._exits:
+            self._exits[key] = Block()
+            with self.within(self._exits[key]):
+                self._trace(frame, None, False)
+                self.do("unwind")
+        return self._exits[key]
+
+    def _trace(self, innermost: Frame, handling: Frame | None, is_traced: bool) -> None:
+        """Adds to the traceback each frame up to the one that handles the exception."""
+        line = self.statement.line
+        for frame in _frames_from(innermost):
+            is_library = frame.scope.namespace.get("__package__") == "packed._compiler.stdlib"
+            if not (is_library or (is_traced and frame is innermost)):
+                self.do("trace", detail=Place(frame.scope.code, line))
+            if frame is handling:
+                return
+            if frame.caller is not None and not is_library:
+                self.routine(_LEAVE_GENERATOR)
+            line = frame.line
+
+
+def _frames_from(frame: Frame) -> list[Frame]:
+    return [frame, *_frames_from(frame.caller)] if frame.caller else [frame]

@@ -1,0 +1,195 @@
+"""A call becomes a fast form, or a call of compiled code, or else a call through CPython."""
+
+from __future__ import annotations
+
+import os
+import sysconfig
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from functools import cache
+from inspect import CO_GENERATOR
+from types import CodeType, FunctionType, MethodType
+
+from packed._compiler.frontend.graph import Unsupported
+from packed._compiler.frontend.reader import read
+from packed._compiler.infer.body import can_fuse
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.functions import Callee, Closure, Generator, Method, Scope
+from packed._compiler.infer.lattice import (
+    ANY,
+    NONE,
+    UNEXPECTED,
+    Known,
+    Object,
+    Union,
+    Value,
+    members_of,
+)
+from packed._compiler.infer.names import lifted
+from packed._compiler.infer.table import recipe_for, rules_for
+from packed._compiler.ir.nodes import Variable
+from packed._compiler.options import Options
+from packed._compiler.runtime.dispatcher import Dispatcher
+
+MOST_CASES = 32
+# Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
+_COMPILED_MODULES = frozenset({"random", "colorsys"})
+
+
+@cache
+def _library_folders() -> tuple[str, ...]:
+    paths = sysconfig.get_paths()
+    return (*(paths[name] + os.sep for name in ("stdlib", "purelib", "platlib")), "<frozen ")
+
+
+def _module_of(function: object) -> str:
+    return str(getattr(function, "__module__", ""))
+
+
+class Caller(Context):
+    is_raising = False  # in a block that ends by raising, nothing is worth compiling
+    package: str  # that of the function that was decorated
+
+    @abstractmethod
+    def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> Scope: ...
+
+    @abstractmethod
+    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+        """None if this statement has called it with too many sorts of arguments."""
+
+    def call(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value] = {}
+    ) -> Value:
+        if isinstance(function.type, Union):
+            return self.split(function, lambda member: self.call(member, arguments, keywords))
+        if isinstance(function.type, Method):
+            unbound, instance = function.parts
+            return self.call(unbound, [instance, *arguments], keywords)
+        result = self._by_rule(function, arguments, keywords)
+        result = result or self._by_compiling(function, arguments, keywords)
+        return result or self.through_python(function, arguments, keywords)
+
+    def _by_rule(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value | None:
+        if not isinstance(function.type, Known):
+            called = [] if isinstance(function.type, Closure) else rules_for(call_value)
+            forms = (each.form for each in called if each.matches([function]))
+            return next(filter(None, (form(self, function, arguments, keywords) for form in forms)), None)
+        target = function.type.value
+        if isinstance(target, MethodType) and not rules_for(target):
+            instance = lifted(self, target.__self__)
+            return self.call(constant(target.__func__), [instance, *arguments], keywords)
+        for each in rules_for(target):
+            applies = each.matches(arguments) and (each.takes_keywords or not keywords)
+            if applies and (result := each.form(self, *arguments, **keywords)):
+                held = [a for v in arguments for a in v.atoms if isinstance(a, Variable)]
+                if references := [atom for atom in held if atom.kind == "ref"]:
+                    self.do("keep", *references)
+                return result
+        if isinstance(target, type):
+            for each in rules_for(call_class):
+                if result := each.form(self, target, arguments, keywords):
+                    return result
+        return self._by_cases(function, arguments, keywords) if rules_for(target) else None
+
+    def _by_cases(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value | None:
+        """Splits the first union among the arguments."""
+        cases = 1
+        for argument in arguments:
+            cases *= len(members_of(argument.type))
+        if not 1 < cases <= MOST_CASES or any(each.type == UNEXPECTED for each in arguments):
+            return None
+        at = next(i for i, each in enumerate(arguments) if isinstance(each.type, Union))
+        before, after = arguments[:at], arguments[at + 1 :]
+        return self.split(
+            arguments[at], lambda member: self.call(function, [*before, member, *after], keywords)
+        )
+
+    def _by_compiling(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value | None:
+        callee = self.callee_of(function)
+        if callee is None or (self.is_raising and not isinstance(function.type, Closure)):
+            return None
+        try:
+            graph = read(callee.scope.code)
+        except Unsupported:
+            return None
+        bound = callee.bind(self, arguments, keywords)
+        if bound is None:
+            return None
+        if not graph.code.co_flags & CO_GENERATOR:
+            return self.call_compiled(callee.scope, bound)
+        if not (can_fuse(graph) and self.assumptions.holds("fuses", self.site)):
+            return None
+        parts = [function, *arguments, *keywords.values()]
+        return Generator.of(parts, callee.scope, tuple(keywords), self.site)
+
+    def callee_of(self, function: Value) -> Callee | None:
+        """None for whatever is not a Python function that is to be compiled."""
+        if isinstance(function.type, Closure):
+            defaults, *cells = function.parts
+            return Callee(function.type.scope, [] if defaults.type == NONE else defaults.parts, {}, cells)
+        if not isinstance(function.type, Known):
+            return None
+        target, options = function.type.value, self.options
+        if isinstance(target, Dispatcher):
+            return self.taken_apart(target.py_func, target.options)
+        target = recipe_for(target) or target
+        if isinstance(target, FunctionType) and self._is_own(target):
+            return self.taken_apart(target, options)
+        return None
+
+    def _is_own(self, function: FunctionType) -> bool:
+        """Other people's libraries look at frames, and are mostly not worth compiling."""
+        module = str(function.__globals__.get("__name__"))
+        if module.partition(".")[0] == "packed":
+            return module.startswith("packed._compiler.stdlib")
+        if module in _COMPILED_MODULES or module.partition(".")[0] == self.package:
+            return True
+        return not function.__code__.co_filename.startswith(_library_folders())
+
+    def taken_apart(self, function: FunctionType, options: Options) -> Callee:
+        named = function.__kwdefaults__ or {}
+        if not _module_of(function).startswith("packed."):
+            self.assumptions.watch("code", function, "", function.__code__)
+            self.assumptions.watch("defaults", function, "", function.__defaults__)
+            for name, value in named.items():
+                self.assumptions.watch("defaults", function, name, value)
+        return Callee(
+            self.scope_of(function.__code__, function.__globals__, options),
+            [lifted(self, value) for value in function.__defaults__ or ()],
+            {name: lifted(self, value) for name, value in named.items()},
+            [Value(Known(cell)) for cell in function.__closure__ or ()],
+        )
+
+    def through_python(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value:
+        was_wrong = any(each.type == UNEXPECTED for each in (function, *arguments))
+        if not (was_wrong or self.is_raising or _leaves_globals_alone(function)):
+            self.assumptions.refute("no foreign calls")
+        result = self.invoke(function, *arguments, keywords=keywords)
+        return Value(UNEXPECTED if was_wrong else ANY, result)
+
+
+def _leaves_globals_alone(function: Value) -> bool:
+    """Whether a call is into C, or into a library, as opposed to the program's own Python."""
+    if not isinstance(function.type, Known):
+        return not isinstance(function.type, Object | Closure)
+    target = function.type.value
+    if isinstance(target, FunctionType | Dispatcher):
+        file = getattr(target, "py_func", target).__code__.co_filename
+        return _module_of(target).startswith("packed.") or file.startswith(_library_folders())
+    return not isinstance(target, type) or not isinstance(target.__init__, FunctionType)  # type: ignore[misc]
+
+
+def call_class() -> None:
+    """Its rules are given any class that is called, a list of arguments and a dict of keywords."""
+
+
+def call_value() -> None:
+    """Its rules are given any other value that is called, with the same list and dict."""

@@ -1,0 +1,193 @@
+"""What a fast form builds with: operations on typed values. By custom it is named `c`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+from packed._compiler.infer.assumptions import Assumptions
+from packed._compiler.infer.builder import FIXED, Builder, Unreachable, address_of
+from packed._compiler.infer.lattice import (
+    ANY,
+    UNEXPECTED,
+    Known,
+    Type,
+    Union,
+    Value,
+    join,
+    join_all,
+)
+from packed._compiler.infer.scalars import FLOAT, WIDE, Bool, Float, Int, Tuple, boolean, integer
+from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
+from packed._compiler.options import Options
+
+LONGEST_TUPLE = 32
+
+
+def constant(value: object) -> Value:
+    if type(value) is bool:
+        return boolean(value)
+    if type(value) is int and WIDE.low <= value <= WIDE.high:
+        return integer(value)
+    if type(value) is float:
+        return Value(FLOAT, Literal("f64", value))
+    if type(value) is tuple and len(value) <= LONGEST_TUPLE:
+        return Tuple.of(map(constant, value))
+    return Value(Known(value))
+
+
+def known(value: Value) -> object:
+    """The object that a value is known to be, or else the value itself."""
+    if isinstance(value.type, Known):
+        return value.type.value
+    if isinstance(value.type, Int) and value.type.low == value.type.high:
+        return value.type.low
+    if isinstance(value.type, Bool) and value.type.always is not None:
+        return value.type.always
+    return value
+
+
+class Context(Builder, ABC):
+    options: Options
+    assumptions: Assumptions
+    site: Hashable  # names the statement, and is the same each time that it is inferred
+    # Whether the statement's result only goes on to be masked, or taken modulo something.
+    is_reduced_later: bool = False
+
+    @abstractmethod
+    def call(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value] = {}
+    ) -> Value:
+        """Any call: a fast form if there is one, else a compiled function, else CPython."""
+
+    @abstractmethod
+    def tag_of(self, member: Type) -> Literal:
+        """The number that stands for the type's family in every union."""
+
+    @abstractmethod
+    def hint(self, key: Hashable) -> Type | None:
+        """What has been put into the collection that `key` names. It is a guess, to be tested."""
+
+    @abstractmethod
+    def add_hint(self, key: Hashable, item: Type) -> None:
+        """Widens a hint, and has whatever has read it inferred again."""
+
+    @abstractmethod
+    def unwatched(self, value: object, expected: Type) -> Value:
+        """A mutable object under a weak watch, whose type is tested when a call starts."""
+
+    def apply(self, function: object, *arguments: Value, **keywords: Value) -> Value:
+        return self.call(Value(Known(function)), arguments, keywords)
+
+    def invoke(
+        self, function: object, *arguments: Value, keywords: Mapping[str, Value] = {}
+    ) -> Atom:
+        """Calls a Python object, or a `Value`, through CPython."""
+        callee = self.box(function) if isinstance(function, Value) else address_of(function)
+        passed = [self.passed(each) for each in (*arguments, *keywords.values())]
+        return self.attempt("invoke", ("ref",), callee, *passed, detail=tuple(keywords))[0]
+
+    def passed(self, value: Value) -> Atom:
+        """The value as `invoke` and `check` take it. They box a number only if they must."""
+        is_number = isinstance(value.type, Int | Float | Bool)
+        is_plain = is_number and value.atom.kind in ("i1", "i64", "i128", "f64")
+        return value.atom if is_plain else self.box(value)
+
+    def box(self, value: Value) -> Atom:
+        return value.type.box(self, value)
+
+    def coerce(self, value: Value, wider: Type) -> Value:
+        return value if value.type == wider else wider.convert(self, value)
+
+    def has_class(self, reference: Atom, *classes: type) -> Atom:
+        found = self.load("ptr", reference, "PyObject.ob_type", FIXED)
+        return self.any_of(*(self.compare("eq", found, address_of(cls)) for cls in classes))
+
+    def guess(self, reference: Atom, likely: Type | None) -> Value:
+        """The object, unboxed if it is of the likely type."""
+        if likely is None or likely == ANY:
+            return Value(ANY, reference)
+        otherwise = Block()
+        found = likely.unbox(self, reference, otherwise)
+        return self.merge([(self.block, found), (otherwise, Value(UNEXPECTED, reference))])
+
+    def expect(self, reference: Atom, expected: Type, failure: object) -> Value:
+        """The object, unboxed. One of another type is given to `failure`, which must raise."""
+        otherwise = Block()
+        with self.within(otherwise):
+            raise self.fail(failure, reference)
+        return expected.unbox(self, reference, otherwise)
+
+    def merge(self, ends: Sequence[tuple[Block, Value]]) -> Value:
+        """Joins blocks that are still open, each with its result, and goes on from there."""
+        if len(ends) == 1:
+            self.block, result = ends[0]
+            return result
+        joined = join_all(value.type for _, value in ends)
+        after = Block([Variable(kind) for kind in joined.kinds])
+        for block, value in ends:
+            with self.within(block):
+                self.jump(after, *self.coerce(value, joined).atoms)
+        self.block = after
+        return Value(joined, *after.parameters)
+
+    def cases(
+        self, *arms: tuple[Atom | None, Callable[[], Value]], likely: bool | None = None
+    ) -> Value:
+        """The result of the first arm whose condition holds. The last one's is not tested."""
+        ends = []
+        for index, (condition, build) in enumerate(arms):
+            if isinstance(condition, Literal) and not condition.value:
+                continue
+            is_last = not isinstance(condition, Variable) or index == len(arms) - 1
+            taken = self.block
+            if condition is not None and not is_last:
+                taken, self.block = self.branch(condition, likely)
+            with self.within(taken):
+                result = build()
+                ends.append((self.block, result))
+            if is_last:
+                break
+        return self.merge(ends)
+
+    def either(
+        self,
+        condition: Atom,
+        if_true: Callable[[], Value],
+        if_false: Callable[[], Value],
+        likely: bool | None = None,
+    ) -> Value:
+        return self.cases((condition, if_true), (None, if_false), likely=likely)
+
+    def holds(self, union: Value, member: Type) -> Atom:
+        return self.compare("eq", union.atom, self.tag_of(member))
+
+    def split(self, value: Value, build: Callable[[Value], Value]) -> Value:
+        """Builds once for each member of a union, or just once for any other value."""
+        if not isinstance(value.type, Union):
+            return build(value)
+        members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
+
+        def arm(member: Value) -> tuple[Atom, Callable[[], Value]]:
+            return self.holds(value, member.type), lambda: build(member)
+
+        is_guess = len(members) == 2 and members[1].type == UNEXPECTED
+        return self.cases(*map(arm, members), likely=is_guess or None)
+
+    def narrowed(self, union: Value, keeps: Callable[[Type], bool]) -> Value | None:
+        """The union with only some of its members, for code that cannot meet the others."""
+        if not isinstance(union.type, Union):
+            return union if keeps(union.type) else None
+        members = [member for member in union.parts if keeps(member.type)]
+        if len(members) < 2:
+            return members[0] if members else None
+        return Union(tuple(member.type for member in members)).holding(union.atom, members)
+
+    def shared(self, value: Value) -> Value:
+        """The value in a form that can be in several places at once."""
+        return self.coerce(value, join(value.type, ANY)) if value.type.is_linear else value
+
+    def stop(self) -> Unreachable:
+        """Ends a block that is never reached. The caller raises what this returns."""
+        self.do("unreachable")
+        return Unreachable()

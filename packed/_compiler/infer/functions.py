@@ -1,0 +1,153 @@
+"""Functions as values: closures and their cells, bound methods, and generators not yet started.
+
+None of these is made as an object unless it escapes. Boxing one that has an identity refutes the
+claim that it does not, and inference then starts again with a real object in its place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CellType, CodeType, MethodType
+from typing import NamedTuple
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import (
+    ANY,
+    UNBOUND,
+    Composite,
+    Object,
+    Type,
+    Value,
+    members_of,
+)
+from packed._compiler.infer.scalars import Tuple
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.options import Options
+
+# A cell, by the code that makes it and its name there.
+CellName = tuple[CodeType, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Code, with the globals that it reads and the options that it is compiled under."""
+
+    code: CodeType
+    namespace: dict[str, object]
+    options: Options
+
+
+@dataclass(frozen=True)
+class Captured(Composite):
+    """A cell that is not assigned while a closure has it, and so is captured by value."""
+
+    name: CellName
+
+    def box(self, c: Context, value: Value) -> Atom:
+        (content,) = value.parts
+        if UNBOUND in members_of(content.type) or not c.assumptions.holds("final", self.name):
+            c.assumptions.refute("by value", self.name)
+            return address_of(None)
+        return c.invoke(CellType, content)
+
+
+@dataclass(frozen=True)
+class Cell(Object):
+    name: CellName | None = None
+
+
+@dataclass(frozen=True)
+class Closure(Composite):
+    """Its parts are a tuple of defaults or None, and then its cells."""
+
+    scope: Scope
+
+    def box(self, c: Context, value: Value) -> Atom:
+        c.assumptions.refute("stays", self.scope.code)
+        return address_of(None)
+
+    def __str__(self) -> str:
+        return self.scope.code.co_name
+
+
+@dataclass(frozen=True)
+class Method(Composite):
+    """Its parts are a function, and what it is bound to."""
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(_bound, *value.parts)
+
+
+def _bound(function: object, instance: object) -> object:
+    if isinstance(function, type(list.append) | type(object.__init__)):
+        return function.__get__(instance)  # type: ignore[attr-defined]
+    return MethodType(function, instance)  # type: ignore[arg-type]
+
+
+class Callee(NamedTuple):
+    """A Python function, taken apart."""
+
+    scope: Scope
+    defaults: Sequence[Value]
+    keyword_defaults: Mapping[str, Value]
+    cells: Sequence[Value]
+
+    def bind(
+        self, c: Context, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> list[Value] | None:
+        """A value for each parameter and then each cell, or None if Python would refuse."""
+        code = self.scope.code
+        count, has_rest = code.co_argcount, code.co_flags & CO_VARARGS
+        names = code.co_varnames[: count + code.co_kwonlyargcount]
+        given = dict(zip(names[:count], arguments, strict=False))
+        by_name = {k: v for k, v in keywords.items() if k in names[code.co_posonlyargcount :]}
+        others = {k: v for k, v in keywords.items() if k not in by_name}
+        if (len(arguments) > count and not has_rest) or given.keys() & by_name.keys():
+            return None
+        if others and not code.co_flags & CO_VARKEYWORDS:
+            return None
+        defaults = dict(zip(reversed(names[:count]), reversed(self.defaults), strict=False))
+        given = {**self.keyword_defaults, **defaults, **given, **by_name}
+        if not given.keys() >= set(names):
+            return None
+        bound = [given[name] for name in names]
+        if has_rest:
+            bound.append(Tuple.of(map(c.shared, arguments[count:])))
+        if code.co_flags & CO_VARKEYWORDS:
+            pairs = (each for name, value in others.items() for each in (constant(name), value))
+            bound.append(c.apply(intrinsics.build_dict, *pairs))
+        return [*bound, *self.cells]
+
+
+@dataclass(frozen=True)
+class Generator(Composite):
+    """A call of a generator function, which has done nothing so far.
+
+    Its parts are the function and the arguments, of which the last have the names in `keywords`.
+    A loop that takes it is fused with its code.
+    """
+
+    scope: Scope
+    keywords: tuple[str, ...]
+    site: Hashable
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def widened(self) -> Type:
+        return self if self.size < 1000 else ANY
+
+    def call_in(self, value: Value) -> tuple[Value, list[Value], dict[str, Value]]:
+        function, *arguments = value.parts
+        count = len(arguments) - len(self.keywords)
+        return function, arguments[:count], dict(zip(self.keywords, arguments[count:], strict=True))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        function, arguments, keywords = self.call_in(value)
+        c.assumptions.refute("no foreign calls")
+        return c.invoke(function, *arguments, keywords=keywords)

@@ -1,0 +1,304 @@
+"""Types, and the join by which they grow.
+
+A value is a type and some atoms of the IR: an `Int` has one, a `Tuple` those of its items, a
+`Known` object none. Types of one family merge when they are joined, and others make a `Union`.
+At the top is ANY, a Python object, which every value can be boxed into. So inference always ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from packed._compiler.infer.builder import Unreachable, address_of
+from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
+
+if TYPE_CHECKING:
+    from packed._compiler.infer.context import Context
+
+MOST_MEMBERS = 16
+MOST_PARTS = 200
+
+
+class Value:
+    """`facts` is for a bool: another value, and what that is when this is true and when false."""
+
+    __slots__ = ("atoms", "facts", "type")
+
+    def __init__(self, type: Type, *atoms: Atom) -> None:
+        self.type = type
+        self.atoms = atoms
+        self.facts: tuple[Value, Value | None, Value | None] | None = None
+
+    @property
+    def atom(self) -> Atom:
+        return self.atoms[0]
+
+    @property
+    def parts(self) -> list[Value]:
+        """The parts of a composite, or the members of a union."""
+        assert isinstance(self.type, Composite)
+        found, start = [], self.type.own_atoms
+        for part in self.type.parts:
+            found.append(Value(part, *self.atoms[start : start + len(part.kinds)]))
+            start += len(part.kinds)
+        return found
+
+
+@dataclass(frozen=True)
+class Type:
+    """A new type gives `kinds` and `box`, and `unbox` if objects are to be recognised as it."""
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ()
+
+    @property
+    def cls(self) -> type | None:
+        """The exact class of every value, if there is one."""
+        return None
+
+    @property
+    def family(self) -> Hashable:
+        return self
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether a value has state, so that it must be boxed before it can be in two places."""
+        return False
+
+    def merged(self, other: Self) -> Type:
+        """The join with another type of the family."""
+        return self
+
+    def widened(self) -> Type:
+        """Without the detail that could go on growing in a loop or a recursion."""
+        return self
+
+    def reboxed(self) -> Type:
+        """What to unbox an object as, that was boxed from this type."""
+        return ANY
+
+    def convert(self, c: Context, value: Value) -> Value:
+        """`value`, of a smaller type in the family, as this type."""
+        return Value(self, *value.atoms)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        raise NotImplementedError
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        """The object as this type. The code goes to `otherwise` if it is not one."""
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return self.cls.__name__ if self.cls else type(self).__name__.lower()
+
+
+@dataclass(frozen=True)
+class Unbound(Type):
+    """What a variable has before it is assigned."""
+
+
+@dataclass(frozen=True)
+class Object(Type):
+    """A Python object, of exactly the class `exact` if that is given."""
+
+    exact: type | None = None
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("ref",)
+
+    @property
+    def cls(self) -> type | None:
+        return self.exact
+
+    def reboxed(self) -> Type:
+        return self
+
+    def convert(self, c: Context, value: Value) -> Value:
+        return Value(self, c.box(value))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        if self.exact is not None:
+            c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        return Value(self, reference)
+
+    def __str__(self) -> str:
+        return self.exact.__name__ if self.exact else "object"
+
+
+@dataclass(frozen=True)
+class Unexpected(Object):
+    """An object that proved a guess wrong. Unlike ANY, it lets the guess stay beside it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Known(Type):
+    """One object, which is known while compiling."""
+
+    value: object
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Known) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    @property
+    def cls(self) -> type:
+        return type(self.value)
+
+    @property
+    def family(self) -> Hashable:
+        return Object(self.cls) if self.cls in (str, bytes) else self
+
+    def merged(self, other: Type) -> Type:
+        return self if other == self else Object(self.cls)
+
+    def reboxed(self) -> Type:
+        return Object(self.cls) if self.cls in (str, bytes) else self
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return address_of(self.value)
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.compare("eq", reference, address_of(self.value)), otherwise, None)
+        return Value(self)
+
+    def __str__(self) -> str:
+        return "None" if self.value is None else getattr(self.value, "__name__", self.cls.__name__)
+
+
+@dataclass(frozen=True)
+class Composite(Type):
+    """Several values side by side. The fields that a subclass adds decide its family."""
+
+    parts: tuple[Type, ...]
+    own_atoms: ClassVar[int] = 0
+
+    @classmethod
+    def of(cls, parts: Iterable[Value], *fields: object) -> Value:
+        parts = list(parts)
+        made = cls(tuple(part.type for part in parts), *fields)
+        return Value(made, *(atom for part in parts for atom in part.atoms))
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(kind for part in self.parts for kind in part.kinds)
+
+    @cached_property
+    def family(self) -> Hashable:
+        return replace(self, parts=()), len(self.parts)
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(part.size if isinstance(part, Composite) else 1 for part in self.parts)
+
+    @cached_property
+    def is_linear(self) -> bool:
+        return any(part.is_linear for part in self.parts)
+
+    def merged(self, other: Self) -> Type:
+        return replace(self, parts=tuple(map(join, self.parts, other.parts)))
+
+    def widened(self) -> Type:
+        if self.size > MOST_PARTS:
+            return ANY
+        return replace(self, parts=tuple(part.widened() for part in self.parts))
+
+    def convert(self, c: Context, value: Value) -> Value:
+        parts = map(c.coerce, value.parts, self.parts)
+        return Value(self, *(atom for part in parts for atom in part.atoms))
+
+
+@dataclass(frozen=True)
+class Union(Composite):
+    """A tag, then room for one type of each of several families. What is not in use is zero."""
+
+    own_atoms: ClassVar[int] = 1
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i32", *(kind for part in self.parts for kind in part.kinds))
+
+    def widened(self) -> Type:
+        return join_all(part.widened() for part in self.parts)
+
+    def reboxed(self) -> Type:
+        return join_all(part.reboxed() for part in self.parts if part != UNEXPECTED)
+
+    def holding(self, tag: Atom, members: Iterable[Value]) -> Value:
+        held = {member.type: member.atoms for member in members}
+        filled = (held.get(p) or [Literal(kind, 0) for kind in p.kinds] for p in self.parts)
+        return Value(self, tag, *(atom for atoms in filled for atom in atoms))
+
+    def member_for(self, narrower: Type) -> Type:
+        return next((part for part in self.parts if part.family == narrower.family), ANY)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        if not isinstance(value.type, Union):
+            member = c.coerce(value, self.member_for(value.type))
+            return self.holding(c.tag_of(member.type), [member])
+        if all(part in self.parts for part in value.type.parts):
+            return self.holding(value.atom, value.parts)
+        return c.split(value, lambda member: self.convert(c, member))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.split(value, lambda member: Value(ANY, c.box(member))).atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        ends = []
+        for member in self.parts:
+            further = Block()
+            with c.within(c.block):
+                found = member.unbox(c, reference, further)
+                ends.append((c.block, found))
+            c.block = further
+        c.jump(otherwise)
+        return c.merge(ends)
+
+    def __str__(self) -> str:
+        return " | ".join(map(str, self.parts))
+
+
+ANY, UNEXPECTED, UNBOUND, NONE = Object(), Unexpected(), Unbound(), Known(None)
+
+
+def members_of(value_type: Type) -> tuple[Type, ...]:
+    return value_type.parts if isinstance(value_type, Union) else (value_type,)
+
+
+def within(value_type: Type) -> Iterator[Type]:
+    """The type, and its parts at any depth."""
+    yield value_type
+    for part in value_type.parts if isinstance(value_type, Composite) else ():
+        yield from within(part)
+
+
+def join(first: Type, second: Type) -> Type:
+    """The least type that holds both. It keeps the order of `first`, so a fixed point is seen."""
+    if first == second:
+        return first
+    members = {member.family: member for member in members_of(first)}
+    for member in members_of(second):
+        present = members.get(member.family)
+        members[member.family] = member if present is None else present.merged(member)
+    found = list(members.values())
+    if ANY in found or len(found) > MOST_MEMBERS:
+        found = [each for each in found if each == UNBOUND] + [ANY]
+    return found[0] if len(found) == 1 else Union(tuple(found))
+
+
+def join_all(types: Iterable[Type]) -> Type:
+    result = None
+    for each in types:
+        result = each if result is None else join(result, each)
+    if result is None:
+        raise Unreachable
+    return result

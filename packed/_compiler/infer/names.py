@@ -1,0 +1,156 @@
+"""Globals, class attributes and cells: names whose values come from outside the function.
+
+Each is taken to keep its value, under a watch. Data that is known to change is read each time.
+"""
+
+from __future__ import annotations
+
+import builtins
+import types
+from collections.abc import Callable
+
+from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant
+from packed._compiler.infer.functions import Captured, Cell, CellName
+from packed._compiler.infer.lattice import ANY, UNBOUND, UNEXPECTED, Known, Value, members_of
+from packed._compiler.infer.table import type_of
+from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.runtime import failures
+from packed._compiler.runtime.dispatcher import Dispatcher
+from packed._compiler.runtime.watches import ABSENT, Source
+
+_LOOKS_UP = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+_LOAD_GLOBAL = Routine("load_global", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
+_LOAD_CELL = Routine("load_cell", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
+_STORE_CELL = Routine("store_cell", "i32", ("ref", "ref"), Effect.ANY)
+
+_DEFINITIONS = (
+    type,
+    types.ModuleType,
+    types.FunctionType,
+    types.BuiltinFunctionType,
+    types.MethodType,
+    types.MethodDescriptorType,
+    Dispatcher,
+)
+
+
+def is_definition(value: object) -> bool:
+    """Whether this is part of the program's text, as opposed to its data."""
+    is_ufunc = type(value).__name__ == "ufunc"
+    return issubclass(type(value), _DEFINITIONS) or value is NotImplemented or is_ufunc
+
+
+def _is_constant(value: object) -> bool:
+    if type(value) is tuple:
+        return len(value) <= LONGEST_TUPLE and all(map(_is_constant, value))
+    return value is None or type(value) in (bool, int, float, str, bytes) or is_definition(value)
+
+
+def assumed(
+    c: Context, source: Source, owner: object, name: str, value: object, read: Callable[[], Atom]
+) -> Value:
+    """A name that has `value` now. `read` builds the code that looks it up."""
+    is_fixed = is_definition(value) or (
+        c.assumptions.holds("no foreign calls") and c.assumptions.holds("kept", id(owner), name)
+    )
+    if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
+        return c.guess(read(), type_of(value))
+    c.assumptions.watch(source, owner, name, value, weak=not _is_constant(value))
+    return constant(value) if _is_constant(value) else c.unwatched(value, type_of(value))
+
+
+def lifted(c: Context, value: object) -> Value:
+    """An object that something else already watches, such as a default."""
+    if _is_constant(value):
+        return constant(value)
+    return c.expect(address_of(value), type_of(value), failures.changed_type)
+
+
+def load_global(c: Context, namespace: dict[str, object], name: str) -> Value:
+    found = namespace.get("__builtins__", builtins)
+    fallback = found if isinstance(found, dict) else vars(found)
+
+    def read() -> Atom:
+        return c.routine(_LOAD_GLOBAL, *map(address_of, (namespace, fallback, name)))
+
+    if name in namespace:
+        return assumed(c, "global", namespace, name, namespace[name], read)
+    if name in fallback and c.assumptions.holds("not stored", id(namespace), name):
+        c.assumptions.watch("global", namespace, name, ABSENT)
+        return assumed(c, "global", fallback, name, fallback[name], read)
+    return Value(ANY, read())
+
+
+def store_global(c: Context, namespace: dict[str, object], name: str, value: Value | None) -> None:
+    c.assumptions.refute("not stored", id(namespace), name)
+    if value is None:
+        c.invoke(_delete_global, constant(namespace), constant(name))
+    else:
+        c.invoke(dict.__setitem__, constant(namespace), constant(name), value)
+
+
+def _delete_global(namespace: dict[str, object], name: str) -> None:
+    if namespace.pop(name, ABSENT) is ABSENT:
+        raise NameError(f"name {name!r} is not defined", name=name)
+
+
+def bound(c: Context, value: Value, failure: object, name: str) -> Value:
+    """What a variable holds, once it is checked to hold something."""
+    if UNBOUND not in members_of(value.type):
+        return value
+    present = c.narrowed(value, lambda member: member != UNBOUND)
+    if present is None:
+        raise c.fail(failure, address_of(name))
+    c.check(c.negated(c.holds(value, UNBOUND)), failure, address_of(name))
+    return present
+
+
+def make_cell(c: Context, name: CellName, content: Value) -> Value:
+    if c.assumptions.holds("by value", name):
+        return Captured.of([c.shared(content)], name)
+    cell = Value(Cell(types.CellType, name), c.invoke(types.CellType))
+    c.split(content, lambda held: cell if held.type == UNBOUND else store_cell(c, cell, held))
+    return cell
+
+
+def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
+    failure = failures.unbound_free if is_free else failures.unbound_local
+    if isinstance(cell.type, Captured):
+        return bound(c, cell.parts[0], failure, name)
+
+    def read() -> Atom:
+        return c.routine(_LOAD_CELL, c.box(cell), address_of(failure), address_of(name))
+
+    if isinstance(cell.type, Cell):
+        return c.guess(read(), c.hint(cell.type.name) or UNEXPECTED)
+    if isinstance(cell.type, Known):
+        content = _content_of(cell.type.value)
+        if content is not ABSENT:
+            return assumed(c, "cell", cell.type.value, "", content, read)
+    return Value(ANY, read())
+
+
+def _content_of(cell: object) -> object:
+    assert isinstance(cell, types.CellType)
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
+def store_cell(c: Context, cell: Value, content: Value) -> Value:
+    """Gives the cell as it is afterwards. UNBOUND empties it."""
+    if isinstance(cell.type, Captured):
+        if cell.parts[0].type != UNBOUND:
+            c.assumptions.refute("final", cell.type.name)
+        return Captured.of([c.shared(content)], cell.type.name)
+    if isinstance(cell.type, Known):
+        c.assumptions.refute("not stored", id(cell.type.value), "")
+    if content.type == UNBOUND:
+        c.invoke(delattr, cell, constant("cell_contents"))
+        return cell
+    if isinstance(cell.type, Cell):
+        c.add_hint(cell.type.name, content.type)
+    c.routine(_STORE_CELL, c.box(cell), c.box(content))
+    return cell

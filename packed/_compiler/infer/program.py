@@ -1,0 +1,191 @@
+"""One worklist over all the functions that a call reaches, each for the types that it is given.
+
+A function's result starts as "no value yet", so a recursive call just stops the code after it.
+Whenever a result or a hint grows, the functions that have read it are inferred again.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+
+from packed import _core
+from packed._compiler.infer.assumptions import Assumptions
+from packed._compiler.infer.blocks import Blocks, Fused
+from packed._compiler.infer.body import Body
+from packed._compiler.infer.builder import Unreachable, address_of
+from packed._compiler.infer.functions import Scope
+from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Type, Value, join, join_all
+from packed._compiler.infer.scalars import Tuple
+from packed._compiler.infer.table import type_of
+from packed._compiler.ir.nodes import Block, Function, Literal, ObjectAddress, Operation, Variable
+from packed._compiler.options import Options
+from packed._compiler.runtime import failures
+
+# A callee is inferred at once, up to this depth, and otherwise waits on the worklist.
+_MOST_NESTED = 12
+_MOST_SIGNATURES_AT_A_CALL = 40
+
+
+@dataclass(eq=False)
+class Instance:
+    """A function, for one list of types: those of its parameters and then of its cells."""
+
+    scope: Scope
+    types: tuple[Type, ...]
+    body: Body
+    function: Function
+    result: Type | None = None
+
+
+@dataclass
+class Program:
+    assumptions: Assumptions
+    package: str
+    instances: dict[tuple[Scope, tuple[Type, ...]], Instance] = field(default_factory=dict)
+    scopes: dict[tuple[int, int, Options], Scope] = field(default_factory=dict)
+    hints: dict[Hashable, Type] = field(default_factory=dict)
+    tags: dict[Hashable, int] = field(default_factory=dict)
+    unwatched: dict[int, tuple[object, Type]] = field(default_factory=dict)
+    # By instance or hint, and ordered so that the same program always gives the same code.
+    readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
+    worklist: dict[Instance, None] = field(default_factory=dict)
+    signatures: Counter[Hashable] = field(default_factory=Counter)
+    depth: int = 0
+
+    def instance_of(self, scope: Scope, types: tuple[Type, ...]) -> Instance:
+        if (scope, types) not in self.instances:
+            instance = Instance(scope, types, Body(scope), Function(scope.code.co_qualname))
+            self.instances[scope, types] = instance
+            self.worklist[instance] = None
+            if self.depth < _MOST_NESTED:
+                self.infer(instance)
+        return self.instances[scope, types]
+
+    def infer(self, instance: Instance) -> None:
+        self.worklist.pop(instance)
+        self.depth += 1
+        while True:
+            with suppress(Fused):
+                Inference(self, instance).run()
+                break
+        self.depth -= 1
+
+    def settle(self) -> None:
+        while self.worklist:
+            self.infer(next(reversed(self.worklist)))
+
+
+class Inference(Blocks):
+    """One pass over one instance, or over none to build the entry."""
+
+    def __init__(self, program: Program, instance: Instance | None) -> None:
+        self.program, self.instance = program, instance
+        self.assumptions, self.package, self.site = program.assumptions, program.package, None
+
+    def run(self) -> None:
+        instance = self.instance
+        assert instance is not None
+        self.body, signature = instance.body, Tuple(instance.types)
+        entry = Block([Variable(kind) for kind in signature.kinds])
+        returns = self.build(entry, Value(signature, *entry.parameters).parts)
+        instance.function.entry = entry
+        if not returns:
+            return
+        result = join_all(value.type for _, value in returns)
+        if instance.result is not None:
+            result = join(instance.result, result)
+            result = result if result == instance.result else result.widened()
+        if result != instance.result:
+            instance.result, instance.function.results = result, result.kinds
+            self.program.worklist |= self.program.readers[instance]
+        self.landing = lambda: Block([], [Operation("unwind", (), ())])
+        for block, value in returns:
+            with self.within(block):
+                self.do("return", *self.coerce(value, result).atoms)
+
+    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+        program, types = self.program, tuple(each.type.widened() for each in arguments)
+        if (scope, types) not in program.instances:
+            program.signatures[self.site, scope] += 1
+            is_library = scope.namespace.get("__package__") == "packed._compiler.stdlib"
+            most = _MOST_SIGNATURES_AT_A_CALL * (25 if is_library else 1)
+            if program.signatures[self.site, scope] > most:
+                return None
+        callee = program.instance_of(scope, types)
+        self._note_reading(callee)
+        atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
+        results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
+        if callee.result is None:
+            raise self.stop()
+        return Value(callee.result, *results)
+
+    def _note_reading(self, key: Hashable) -> None:
+        if self.instance is not None:
+            self.program.readers[key][self.instance] = None
+
+    def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> Scope:
+        key = id(code), id(namespace), options
+        return self.program.scopes.setdefault(key, Scope(code, namespace, options))
+
+    def tag_of(self, member: Type) -> Literal:
+        tags = self.program.tags
+        return Literal("i32", tags.setdefault(member.family, len(tags)))
+
+    def hint(self, key: Hashable) -> Type | None:
+        self._note_reading(key)
+        return self.program.hints.get(key)
+
+    def add_hint(self, key: Hashable, item: Type) -> None:
+        hints = self.program.hints
+        if item != UNEXPECTED:
+            wider = join(hints[key], item.reboxed()) if key in hints else item.reboxed()
+            if wider != hints.get(key):
+                hints[key] = wider.widened()
+                self.program.worklist |= self.program.readers[key]
+
+    def unwatched(self, value: object, expected: Type) -> Value:
+        self.program.unwatched[id(value)] = value, expected
+        reference = self.emit("borrow", "ref", ObjectAddress("ptr", value))
+        return self.expect(reference, expected, failures.changed_type)
+
+    def entry_for(self, function: FunctionType, types: list[Type], options: Options) -> Function:
+        """Takes objects and gives one. It tests the arguments, and calls the function's instance."""
+        entry = Function(function.__qualname__, Block([Variable("ref") for _ in types]), ("ref",))
+        self.block, self.options, mismatch = entry.entry, options, Block()
+        self.landing = lambda: Block([], [Operation("unwind", (), ())])
+        with self.within(mismatch):
+            self.do("return", address_of(_core.runtime["mismatch"]))
+        self.assumptions.watch("code", function, "", function.__code__)
+        scope = self.scope_of(function.__code__, function.__globals__, options)
+        cells = [Value(Known(cell)) for cell in function.__closure__ or ()]
+        pairs = zip(types, entry.entry.parameters, strict=True)
+        arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
+        self.program.instance_of(scope, tuple(each.type.widened() for each in arguments))
+        self.program.settle()
+        for value, expected in self.program.unwatched.values():
+            expected.unbox(self, self.emit("borrow", "ref", ObjectAddress("ptr", value)), mismatch)
+        with suppress(Unreachable):
+            result = self.call_compiled(scope, arguments)
+            assert result is not None
+            self.do("return", self.coerce(result, ANY).atom)
+        return entry
+
+
+def infer(
+    function: FunctionType,
+    arguments: tuple[object, ...],
+    options: Options,
+    assumptions: Assumptions,
+) -> tuple[Function, list[Type]]:
+    """The IR for a call with arguments like these, and their types."""
+    package = str(function.__globals__.get("__name__")).partition(".")[0]
+    types = [type_of(argument) for argument in arguments]
+    while True:
+        assumptions.start_again()
+        entry = Inference(Program(assumptions, package), None).entry_for(function, types, options)
+        if assumptions.were_sound():
+            return entry, types

@@ -1,0 +1,187 @@
+"""What each statement does to the variables, apart from those that end a block."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Callable
+from types import CodeType
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
+from packed._compiler.infer import names
+from packed._compiler.infer.body import Body, Start
+from packed._compiler.infer.calls import Caller
+from packed._compiler.infer.context import constant
+from packed._compiler.infer.functions import Captured, Closure, Generator, Scope
+from packed._compiler.infer.lattice import ANY, NONE, UNBOUND, Value, members_of, within
+from packed._compiler.infer.scalars import Tuple
+from packed._compiler.runtime import failures
+
+State = dict[str, Value]
+NO_VALUE = Value(UNBOUND)
+
+
+def must_be_kept(name: str, value: Value) -> bool:
+    """An object that nothing is known of may have a finalizer, so it lives as its variable does."""
+    return not name.startswith("$") and ANY in members_of(value.type)
+
+
+def as_written(name: Operand) -> str:
+    return str(name).partition("@")[0]
+
+
+class Statements(Caller):
+    body: Body
+    state: State
+    source: Block
+    statement: Statement
+
+    @property
+    def scope(self) -> Scope:
+        return self.body.frames[self.source].scope
+
+    def read(self, operand: Operand) -> Value:
+        """A value that has state is boxed first, unless this is the last use of its variable."""
+        if isinstance(operand, Constant):
+            return constant(operand.value)
+        value = self.state.get(operand, NO_VALUE)
+        if value.type.is_linear and self.body.is_read_after(operand, self.source, self.statement):
+            value = self.state[operand] = self.shared(value)
+        return value
+
+    def operand(self, operand: Operand) -> Value:
+        """One that is certain to have a value, though inference may not see that."""
+        value = self.read(operand)
+        if UNBOUND in members_of(value.type):
+            value = self.narrowed(value, lambda member: member != UNBOUND) or NO_VALUE
+        if value is NO_VALUE:
+            raise self.stop()
+        return value
+
+    def assign(self, name: str, value: Value) -> None:
+        self.keep({name: self.state.get(name, NO_VALUE)})
+        self.state[name] = value
+
+    def keep(self, state: State) -> None:
+        kept = (value for name, value in state.items() if must_be_kept(name, value))
+        if references := [atom for value in kept for atom in value.atoms if atom.kind == "ref"]:
+            self.do("keep", *references)
+
+    def execute(self, statement: Statement) -> None:
+        if isinstance(statement, Start):
+            return self._start(statement)
+        result = _ACTIONS[statement.action](self, *statement.operands)
+        if statement.target is not None and result is not None:
+            self.assign(statement.target, result)
+
+    def _start(self, statement: Start) -> None:
+        value, fused = self.operand(statement.operands[0]), statement.detail
+        assert isinstance(fused, Generator)
+        if value.type.family != fused.family or not isinstance(value.type, Generator):
+            self.assumptions.refute("fuses", fused.site)
+            raise self.stop()
+        function, arguments, keywords = value.type.call_in(value)
+        callee = self.callee_of(function)
+        bound = callee and callee.bind(self, arguments, keywords)
+        assert bound is not None
+        self.state.update(zip(statement.names, bound, strict=True))
+
+    def _load(self, name: Operand) -> Value:
+        value = names.bound(self, self.read(name), failures.unbound_local, as_written(name))
+        self.state[str(name)] = value
+        return value
+
+    def _move(self, source: Operand) -> Value:
+        if str(source).startswith("$") and str(self.statement.target).startswith("$"):
+            return self.state.get(str(source), NO_VALUE)  # a loop's iterator, passed along
+        return self.read(source)
+
+    def _call(self, *operands: Operand) -> Value:
+        function, *values = map(self.operand, operands)
+        keywords = self.statement.detail or ()
+        assert isinstance(keywords, tuple)
+        count = len(values) - len(keywords)
+        return self.call(function, values[:count], dict(zip(keywords, values[count:], strict=True)))
+
+    def _load_global(self) -> Value:
+        return names.load_global(self, self.scope.namespace, str(self.statement.detail))
+
+    def _store_global(self, value: Operand | None = None) -> None:
+        stored = None if value is None else self.operand(value)
+        names.store_global(self, self.scope.namespace, str(self.statement.detail), stored)
+
+    def _globals(self) -> Value:
+        self.assumptions.refute("no foreign calls")
+        return constant(self.scope.namespace)
+
+    def _make_cell(self, cell: Operand) -> Value:
+        code, name = self.scope.code, as_written(cell)
+        if _is_assigned_within(code, name):
+            self.assumptions.refute("by value", (code, name))
+        return names.make_cell(self, (code, name), self.read(cell))
+
+    def _load_cell(self, cell: Operand) -> Value:
+        name = as_written(cell)
+        return names.load_cell(self, self.operand(cell), name, name in self.scope.code.co_freevars)
+
+    def _store_cell(self, variable: Operand, content: Operand | None = None) -> Value:
+        cell, stored = self.operand(variable), NO_VALUE if content is None else self.operand(content)
+        if content is None:
+            self._load_cell(variable)
+        if isinstance(cell.type, Captured) and self._is_captured(cell.type, str(variable), stored):
+            self.assumptions.refute("by value", cell.type.name)
+        return names.store_cell(self, cell, stored)
+
+    def _is_captured(self, cell: Captured, variable: str, stored: Value) -> bool:
+        """Whether a closure that may yet be called holds the cell's present value."""
+
+        def holds_it(value: Value) -> bool:
+            return any(part.family == cell.family for part in within(value.type))
+
+        return holds_it(stored) or any(
+            holds_it(value) and self.body.is_read_after(name, self.source, self.statement)
+            for name, value in self.state.items()
+            if name != variable
+        )
+
+    def _make_function(self, *operands: Operand) -> Value:
+        defaults, named, annotations, *cells = map(self.operand, operands)
+        code, scope = self.statement.detail, self.scope
+        assert isinstance(code, CodeType)
+        is_plain = named.type == NONE and (defaults.type == NONE or isinstance(defaults.type, Tuple))
+        if is_plain and self.assumptions.holds("stays", code):
+            inner = self.scope_of(code, scope.namespace, scope.options)
+            return Closure.of([defaults, *cells], inner)
+        self.assumptions.refute("no foreign calls")
+        where = constant(code), constant(scope.namespace)
+        made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
+        return Value(ANY, made)
+
+
+def _is_assigned_within(code: CodeType, name: str) -> bool:
+    """Whether a nested function assigns to the cell, as `nonlocal` lets it."""
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType) and name in inner.co_freevars:
+            stores = (i for i in dis.get_instructions(inner) if i.opname in _CELL_STORES)
+            if any(each.argval == name for each in stores) or _is_assigned_within(inner, name):
+                return True
+    return False
+
+
+_CELL_STORES = ("STORE_DEREF", "DELETE_DEREF")
+_ACTIONS: dict[Action, Callable[..., Value | None]] = {
+    Action.LOAD: Statements._load,
+    Action.MOVE: Statements._move,
+    Action.DELETE: lambda c: NO_VALUE,
+    Action.CALL: Statements._call,
+    Action.LOAD_GLOBAL: Statements._load_global,
+    Action.STORE_GLOBAL: Statements._store_global,
+    Action.DELETE_GLOBAL: Statements._store_global,
+    Action.GLOBALS: Statements._globals,
+    Action.MAKE_CELL: Statements._make_cell,
+    Action.LOAD_CELL: Statements._load_cell,
+    Action.STORE_CELL: Statements._store_cell,
+    Action.DELETE_CELL: Statements._store_cell,
+    Action.MAKE_FUNCTION: Statements._make_function,
+    Action.CATCH: lambda c: Value(ANY, c.emit("catch", "ref")),
+}

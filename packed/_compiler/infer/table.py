@@ -1,0 +1,93 @@
+"""The table of fast forms, which `ops/` fills.
+
+    @rule(len, Range)
+    def length_of_range(c, value): ...
+
+says that `len(value)` has a fast form when the type of `value` is a `Range`. A rule may give None
+to decline, and the next is tried. With none left, unions are split and the rules tried again;
+and then CPython does the work.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from types import EllipsisType, FunctionType, UnionType
+from typing import NamedTuple, TypeVar
+
+from packed._compiler.infer.context import LONGEST_TUPLE
+from packed._compiler.infer.lattice import ANY, NONE, Object, Type, Value
+from packed._compiler.infer.scalars import BOOL, FLOAT, I64, WIDE, Tuple
+
+Form = Callable[..., Value | None]
+Pattern = type | UnionType | EllipsisType
+_F = TypeVar("_F", bound=Form)
+Classifier = Callable[[object], Type | None]
+
+
+class Rule(NamedTuple):
+    function: object  # which this keeps alive, since the table knows it by its address
+    patterns: tuple[Pattern, ...]
+    form: Form
+    takes_keywords: bool
+
+    def matches(self, arguments: Sequence[Value]) -> bool:
+        fixed = [pattern for pattern in self.patterns if not isinstance(pattern, EllipsisType)]
+        is_open = len(fixed) < len(self.patterns)
+        if len(arguments) < len(fixed) or (len(arguments) > len(fixed) and not is_open):
+            return False
+        return all(isinstance(a.type, p) for a, p in zip(arguments, fixed, strict=False))
+
+
+_rules: dict[int, list[Rule]] = {}
+_recipes: dict[int, tuple[object, FunctionType]] = {}
+_classifiers: list[Classifier] = []
+
+
+def rule(function: object, *patterns: Pattern, keywords: bool = False) -> Callable[[_F], _F]:
+    """Each pattern is a class of types, and `...` stands for any further arguments."""
+
+    def add(form: _F) -> _F:
+        _rules.setdefault(id(function), []).append(Rule(function, patterns, form, keywords))
+        return form
+
+    return add
+
+
+def rules_for(function: object) -> Sequence[Rule]:
+    return _rules.get(id(function), ())
+
+
+def recipe(function: object, plain: Callable[..., object]) -> None:
+    """Has a plain Python function compiled in place of another, wherever a call can be bound."""
+    assert isinstance(plain, FunctionType)
+    _recipes[id(function)] = function, plain
+
+
+def recipe_for(function: object) -> FunctionType | None:
+    return _recipes.get(id(function), (None, None))[1]
+
+
+def classifier(classify: Classifier) -> Classifier:
+    """Adds a function that gives the type of some Python objects, and None for the others."""
+    _classifiers.append(classify)
+    return classify
+
+
+def type_of(value: object, depth: int = 0) -> Type:
+    """The type that an argument or a global is unboxed to."""
+    if value is None:
+        return NONE
+    if type(value) is int:
+        return next((each for each in (I64, WIDE) if each.low <= value <= each.high), ANY)
+    if type(value) in (float, bool):
+        return FLOAT if type(value) is float else BOOL
+    if type(value) is tuple and len(value) <= LONGEST_TUPLE and depth < 3:
+        return Tuple(tuple(type_of(item, depth + 1) for item in value))
+    return next(_classified(value), Object(type(value)) if type(value) in _BUILT_IN else ANY)
+
+
+_BUILT_IN = frozenset({str, bytes, bytearray, list, tuple, dict, set, frozenset})
+
+
+def _classified(value: object) -> Iterator[Type]:
+    return filter(None, (classify(value) for classify in _classifiers))

@@ -1,0 +1,59 @@
+"""Functions that compiled code calls in order to raise.
+
+Where it can, one does the failed operation again in Python, so that the error is Python's own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from packed._core import AssignmentError, StaleViewError
+
+
+def replay(operation: Callable[..., object], *operands: object) -> NoReturn:
+    """For arithmetic with no result in a machine word. Python either raises or goes further."""
+    if isinstance(operation(*operands), complex):
+        raise ValueError("the result is a complex number, which compiled arithmetic does not make")
+    overflow()
+
+
+def overflow() -> NoReturn:
+    raise OverflowError("an integer in compiled code has grown past 64 bits")
+
+
+def error(cls: type[Exception], message: str, *details: object) -> NoReturn:
+    """Raises `cls`, with the details in place of each {} in the message."""
+    raise cls(message.format(*details))
+
+
+def unbound_local(name: str) -> NoReturn:
+    raise UnboundLocalError(
+        f"cannot access local variable {name!r} where it is not associated with a value"
+    )
+
+
+def unbound_free(name: str) -> NoReturn:
+    raise NameError(
+        f"cannot access free variable {name!r} where it is not associated with a value in "
+        "enclosing scope",
+        name=name,
+    )
+
+
+def changed_type(value: object) -> NoReturn:
+    raise TypeError(f"a global {type(value).__name__} changed its type during a compiled call")
+
+
+def stale_view(label: str, *position: object) -> NoReturn:
+    raise StaleViewError(
+        f"this view is stale: records of {label} were moved or removed since it was made. "
+        "Index the container again, or keep a copy from load()"
+    )
+
+
+def barred(container: list[object]) -> NoReturn:
+    len(container)  # raises if it is closed
+    raise AssignmentError(
+        f"{type(container).__name__} cannot be changed: its storage is read-only"
+    )

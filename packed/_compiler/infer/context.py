@@ -61,6 +61,12 @@ class Context(Builder, ABC):
         """Any call: a fast form if there is one, else a compiled function, else CPython."""
 
     @abstractmethod
+    def through_python(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value:
+        """A call with no fast form, of something that may be the program's own Python."""
+
+    @abstractmethod
     def tag_of(self, member: Type) -> Literal:
         """The number that stands for the type's family in every union."""
 

@@ -29,6 +29,7 @@ class Rule(NamedTuple):
     patterns: tuple[Pattern, ...]
     form: Form
     takes_keywords: bool
+    turn: int
 
     def matches(self, arguments: Sequence[Value]) -> bool:
         fixed = [pattern for pattern in self.patterns if not isinstance(pattern, EllipsisType)]
@@ -43,11 +44,22 @@ _recipes: dict[int, tuple[object, FunctionType]] = {}
 _classifiers: list[Classifier] = []
 
 
-def rule(function: object, *patterns: Pattern, keywords: bool = False) -> Callable[[_F], _F]:
-    """Each pattern is a class of types, and `...` stands for any further arguments."""
+def rule(
+    function: object,
+    *patterns: Pattern,
+    keywords: bool = False,
+    fallback: bool = False,
+    last: bool = False,
+) -> Callable[[_F], _F]:
+    """Each pattern is a class of types, and `...` stands for any further arguments.
+
+    A `fallback` is tried after the other rules, and the one that is `last` after the fallbacks.
+    """
 
     def add(form: _F) -> _F:
-        _rules.setdefault(id(function), []).append(Rule(function, patterns, form, keywords))
+        rules = _rules.setdefault(id(function), [])
+        rules.append(Rule(function, patterns, form, keywords, fallback + 2 * last))
+        rules.sort(key=lambda each: each.turn)
         return form
 
     return add

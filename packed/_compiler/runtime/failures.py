@@ -18,13 +18,12 @@ def replay(operation: Callable[..., object], *operands: object) -> NoReturn:
     overflow()
 
 
-def overflow() -> NoReturn:
+def overflow(*result: object) -> NoReturn:
     raise OverflowError("an integer in compiled code has grown past 64 bits")
 
 
-def error(cls: type[Exception], message: str, *details: object) -> NoReturn:
-    """Raises `cls`, with the details in place of each {} in the message."""
-    raise cls(message.format(*details))
+def tuple_index() -> NoReturn:
+    raise IndexError("tuple index out of range")
 
 
 def unbound_local(name: str) -> NoReturn:

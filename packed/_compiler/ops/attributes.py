@@ -1,0 +1,192 @@
+"""Attributes that a class or a module supplies: methods, properties and constants."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
+from typing import Self
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.functions import Method
+from packed._compiler.infer.lattice import Composite, Known, Type, Union, Value
+from packed._compiler.infer.names import assumed
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.runtime.dispatcher import Dispatcher
+from packed._compiler.runtime.watches import ABSENT
+
+
+@dataclass(frozen=True)
+class Polymorphic(Type):
+    """An object of one of several classes."""
+
+    classes: tuple[type, ...]
+
+    @property
+    def cls(self) -> type | None:
+        return self.classes[0] if len(self.classes) == 1 else None
+
+    def among(self, classes: tuple[type, ...]) -> Self:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return " | ".join(cls.__name__ for cls in self.classes)
+
+
+def classes_of(value_type: Type) -> tuple[type, ...]:
+    """The exact classes that a value may have; none if that is not known."""
+    if isinstance(value_type, Polymorphic):
+        return value_type.classes
+    return () if value_type.cls is None else (value_type.cls,)
+
+
+def by_class(
+    c: Context, value: Value, key: Callable[[type], Hashable], build: Callable[[Value], Value]
+) -> Value:
+    """Builds once for each group of the value's classes that have the same key."""
+    groups: dict[Hashable, list[type]] = {}
+    for cls in classes_of(value.type):
+        groups.setdefault(key(cls), []).append(cls)
+    if len(groups) == 1 or not isinstance(value.type, Polymorphic):
+        return build(value)
+    whole = value.type
+
+    def arm(classes: list[type]) -> tuple[Atom, Callable[[], Value]]:
+        narrowed = Value(whole.among(tuple(classes)), *value.atoms)
+        return c.has_class(value.atom, *classes), lambda: build(narrowed)
+
+    return c.cases(*map(arm, sorted(groups.values(), key=len)))
+
+
+def is_built_in(c: Context, cls: type, name: str) -> bool:
+    """Whether the class has no Python code under this special name."""
+    found = c.assumptions.class_attribute(cls, name)
+    return found is ABSENT or isinstance(found, WrapperDescriptorType)
+
+
+def has_plain_attributes(c: Context, cls: type) -> bool:
+    """Whether an attribute that the class has is the one that its instances give."""
+    return not cls.__dictoffset__ and is_built_in(c, cls, "__getattribute__")
+
+
+def bind(c: Context, cls: type, name: str, found: object, instance: Value | None) -> Value | None:
+    """What `found`, an attribute of the class, gives when it is read from an instance or the class."""
+    if isinstance(found, staticmethod):
+        return constant(found.__func__)
+    if isinstance(found, classmethod) and isinstance(found.__func__, FunctionType | Dispatcher):
+        owner = constant(cls) if instance is None else c.apply(type, instance)
+        return Method.of([constant(found.__func__), owner])
+    if isinstance(found, FunctionType | Dispatcher | MethodDescriptorType | WrapperDescriptorType):
+        return constant(found) if instance is None else Method.of([constant(found), instance])
+    if type(found) is property and found.fget is not None and instance is not None:
+        has_fallback = c.assumptions.class_attribute(cls, "__getattr__") is not ABSENT
+        return None if has_fallback else c.apply(found.fget, instance)
+    if found is ABSENT or hasattr(type(found), "__get__"):
+        return None
+    holder = next(owner for owner in cls.__mro__ if name in vars(owner))
+    subject = constant(cls) if instance is None else instance
+    return assumed(
+        c, "class attribute", holder, name, found, lambda: c.invoke(getattr, subject, constant(name))
+    )
+
+
+def from_class(c: Context, value: Value, name: str) -> Value:
+    """An attribute of a value whose classes all have the same thing under that name."""
+    cls, *others = classes_of(value.type)
+    found = c.assumptions.class_attribute(cls, name)
+    return bind(c, cls, name, found, value) or c.through_python(constant(getattr), [value, constant(name)], {})
+
+
+@rule(getattr, Known, Known)
+def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Value | None:
+    subject, name = known(owner), known(name_given)
+    if not isinstance(name, str):
+        return None
+    if type(subject) is ModuleType and name in vars(subject):
+        namespace = vars(subject)
+        return assumed(
+            c, "global", namespace, name, namespace[name], lambda: c.invoke(getattr, owner, name_given)
+        )
+    if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
+        return None
+    if any(name in vars(meta) for meta in type(subject).__mro__[:-1] if meta is not type):
+        return None
+    if hasattr(type(vars(type).get(name)), "__set__") or name == "__class__":
+        return None
+    return bind(c, subject, name, c.assumptions.class_attribute(subject, name), None)
+
+
+@rule(setattr, Known, Known, Type)
+@rule(delattr, Known, Known)
+def note_change(c: Context, owner: Value, name: Value, *value: Value) -> None:
+    """Leaves the store to CPython, and has the name read afresh from now on."""
+    subject = known(owner)
+    for changed in subject.__mro__ if isinstance(subject, type) else [getattr(subject, "__dict__", None)]:
+        c.assumptions.refute("not stored", id(changed), known(name))
+
+
+def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value | None:
+    name, classes = known(name_given), classes_of(value.type)
+    if not (classes and isinstance(name, str)) or issubclass(classes[0], type | ModuleType):
+        return None
+    if not all(has_plain_attributes(c, cls) for cls in classes):
+        return None
+    return by_class(
+        c,
+        value,
+        lambda cls: id(c.assumptions.class_attribute(cls, name)),
+        lambda narrowed: from_class(c, narrowed, name),
+    )
+
+
+@dataclass(frozen=True)
+class Super(Composite):
+    """Its one part is the instance."""
+
+    after: type
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(super, constant(self.after), *value.parts)
+
+
+@rule(intrinsics.super_of, Known, Type)
+@rule(super, Known, Type)
+def make_super(c: Context, cls: Value, instance: Value) -> Value | None:
+    after, classes = known(cls), classes_of(instance.type)
+    if isinstance(after, type) and classes and all(after in each.__mro__ for each in classes):
+        return Super.of([instance], after)
+    return None
+
+
+@rule(getattr, Super, Known)
+def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
+    assert isinstance(proxy.type, Super)
+    after, name = proxy.type.after, str(known(name_given))
+
+    def holder(cls: type) -> type:
+        later = cls.__mro__[cls.__mro__.index(after) + 1 :]
+        for each in later:
+            c.assumptions.class_attribute(each, name)
+        return next((each for each in later if name in vars(each)), object)
+
+    def build(instance: Value) -> Value:
+        owner = holder(classes_of(instance.type)[0])
+        found = bind(c, owner, name, vars(owner).get(name, ABSENT), instance)
+        narrowed = Super.of([instance], after)
+        return found or c.through_python(constant(getattr), [narrowed, name_given], {})
+
+    return by_class(c, proxy.parts[0], holder, build)
+
+
+@rule(type, Type)
+def class_of(c: Context, value: Value) -> Value | None:
+    if isinstance(value.type, Union) or not classes_of(value.type):
+        return None
+    return by_class(c, value, id, lambda narrowed: constant(narrowed.type.cls))
+
+
+@rule(getattr, Type, Known, fallback=True)
+def any_attribute(c: Context, value: Value, name: Value) -> Value | None:
+    return attribute_of_instance(c, value, name)

@@ -1,0 +1,163 @@
+"""What can be asked of any value: identity, truth, length and class."""
+
+from __future__ import annotations
+
+import operator
+from abc import ABCMeta
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from types import UnionType
+
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.functions import Closure, Method
+from packed._compiler.infer.lattice import NONE, Known, Object, Type, Union, Value, members_of
+from packed._compiler.infer.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.attributes import Polymorphic, classes_of
+from packed._compiler.runtime import failures
+
+_IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)
+_LENGTH = Routine("length_of", "i64", ("ref",), Effect.ANY)
+
+
+def with_facts(result: Value, subject: Value, if_true: Value | None, if_false: Value | None) -> Value:
+    noted = Value(result.type, *result.atoms)
+    noted.facts = subject, if_true, if_false
+    return noted
+
+
+def sorted_out(c: Context, union: Value, verdict: Callable[[Type], bool | None], test: Callable[[Value], Value]) -> Value:
+    """Tests a union. `verdict` gives the answer for a member where its type alone decides."""
+    if all(verdict(member) is not None for member in members_of(union.type)):
+        passing = [member for member in members_of(union.type) if verdict(member)]
+        is_certain = len(passing) == len(members_of(union.type))
+        result = boolean(is_certain or c.any_of(*(c.holds(union, member) for member in passing)))
+    else:
+        result = c.split(union, test)
+    if_true = c.narrowed(union, lambda member: verdict(member) is not False)
+    return with_facts(result, union, if_true, c.narrowed(union, lambda m: verdict(m) is not True))
+
+
+@rule(operator.not_, Type)
+def negation(c: Context, value: Value) -> Value:
+    truth = c.apply(operator.truth, value)
+    result = boolean(c.negated(truth.atom))
+    if truth.facts is None:
+        return result
+    subject, if_true, if_false = truth.facts
+    return with_facts(result, subject, if_false, if_true)
+
+
+def _is_certainly(first: Type, second: Type) -> bool | None:
+    if isinstance(first, Known) and isinstance(second, Known):
+        return first == second
+    if second == NONE and not isinstance(first, Object):
+        return False
+    classes, others = classes_of(first), classes_of(second)
+    return False if classes and others and not set(classes) & set(others) else None
+
+
+@rule(operator.is_, Type, Type)
+def is_same(c: Context, left: Value, right: Value) -> Value:
+    if left is right:
+        return boolean(True)
+    if isinstance(right.type, Union) and not isinstance(left.type, Union) or left.type == NONE:
+        left, right = right, left
+    if isinstance(left.type, Union):
+        return sorted_out(
+            c, left, lambda m: _is_certainly(m, right.type), lambda m: is_same(c, m, right)
+        )
+    if (verdict := _is_certainly(left.type, right.type)) is not None:
+        return boolean(verdict)
+    if left.type.family == right.type.family and isinstance(left.type, Int | Float | Bool):
+        return c.apply(operator.eq, left, right)  # a number in a register has no identity
+    return boolean(c.compare("eq", c.box(left), c.box(right)))
+
+
+rule(operator.is_not, Type, Type)(lambda c, left, right: negation(c, is_same(c, left, right)))
+rule(bool, Type)(lambda c, value: c.apply(operator.truth, value))
+rule(operator.truth, Closure | Method)(lambda c, value: boolean(True))
+
+
+@rule(operator.truth, Known)
+def truth_of_constant(c: Context, value: Value) -> Value | None:
+    subject = known(value)
+    return boolean(bool(subject)) if subject is None or type(subject) in (str, bytes) else None
+
+
+@rule(operator.truth, Union)
+def truth_of_union(c: Context, union: Value) -> Value:
+    return sorted_out(
+        c, union, lambda m: False if m == NONE else None, partial(c.apply, operator.truth)
+    )
+
+
+@rule(operator.truth, Type, last=True)
+def truth_of_object(c: Context, value: Value) -> Value:
+    return boolean(c.compare("ne", c.routine(_IS_TRUE, c.box(value)), 0))
+
+
+@rule(len, Type, last=True)
+def length_of_object(c: Context, value: Value) -> Value | None:
+    return None if isinstance(value.type, Union) else Value(LENGTH, c.routine(_LENGTH, c.box(value)))
+
+
+def _equal_constants(function: Callable[[object, object], bool], c: Context, left: Value, right: Value) -> Value | None:
+    plain = (int, float, bool, str, bytes, type(None))
+    if left.type.cls not in plain or right.type.cls not in plain:
+        return None
+    if isinstance(left.type, Known) and isinstance(right.type, Known):
+        return boolean(function(known(left), known(right)))
+    return boolean(function is operator.ne) if NONE in (left.type, right.type) else None
+
+
+for _function in (operator.eq, operator.ne):
+    rule(_function, Type, Type)(partial(_equal_constants, _function))
+
+
+def _classes_named(value: Value) -> list[type] | None:
+    """The classes in the second argument of `isinstance`, if they are known and ordinary."""
+    if isinstance(value.type, Tuple):
+        found = [_classes_named(item) for item in value.parts]
+        return None if None in found else [cls for each in found for cls in each or ()]
+    named = known(value)
+    if isinstance(named, UnionType):
+        return _classes_named(constant(named.__args__))
+    is_plain = isinstance(named, type) and type(named).__instancecheck__ is type.__instancecheck__
+    return [named] if is_plain and isinstance(named, type) else None
+
+
+@rule(operator.or_, Known, Known)
+def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
+    first, second = known(left), known(right)
+    are_classes = all(
+        each is None or isinstance(each, UnionType) or type(each).__or__ is type.__or__ or isinstance(each, ABCMeta)
+        for each in (first, second)
+        if isinstance(each, type | UnionType | None)
+    ) and all(isinstance(each, type | UnionType | None) for each in (first, second))
+    return constant(operator.or_(first, second)) if are_classes and (first or second) else None
+
+
+@rule(isinstance, Type, Type)
+def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
+    wanted = _classes_named(classes)
+
+    def passes(cls: type) -> bool:
+        return any(each in cls.__mro__ for each in wanted or ())
+
+    def verdict(member: Type) -> bool | None:
+        answers = set(map(passes, classes_of(member)))
+        return answers.pop() if len(answers) == 1 and wanted is not None else None
+
+    if isinstance(value.type, Union):
+        return sorted_out(c, value, verdict, lambda member: c.apply(isinstance, member, classes))
+    if (certain := verdict(value.type)) is not None:
+        return boolean(certain)
+    if wanted is None or not isinstance(value.type, Polymorphic):
+        return c.expect(c.invoke(isinstance, value, classes), BOOL, failures.changed_type)
+    inside = tuple(filter(passes, value.type.classes))
+    outside = tuple(cls for cls in value.type.classes if cls not in inside)
+    narrowed = (Value(replace(value.type, classes=each), *value.atoms) for each in (inside, outside))
+    return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)

@@ -1,0 +1,213 @@
+"""Operators and built-in functions that a class defines by its special methods."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+from types import FunctionType
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.calls import call_value
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.functions import Method
+from packed._compiler.infer.lattice import ANY, NONE, UNEXPECTED, Known, Type, Value, members_of
+from packed._compiler.infer.scalars import Bool, Int, boolean
+from packed._compiler.infer.table import rule
+from packed._compiler.ops.attributes import by_class, classes_of, is_built_in
+from packed._compiler.ops.integers import with_in_place
+from packed._compiler.runtime import failures
+from packed._compiler.runtime.watches import ABSENT
+
+_NOT_IMPLEMENTED = Known(NotImplemented)
+_SYMBOLS = {
+    **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
+    **{"pow": "** or pow()", "matmul": "@", "lshift": "<<", "rshift": ">>"},
+    **{"and": "&", "or": "|", "xor": "^"},
+}
+_MIRRORS = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le", "eq": "eq", "ne": "ne"}
+_SIGNS = {"lt": "<", "gt": ">", "le": "<=", "ge": ">="}
+
+
+def defines(c: Context, value: Value, name: str) -> bool:
+    """Whether each of the value's classes has this method, written by its user in Python."""
+    found = [c.assumptions.class_attribute(cls, name) for cls in classes_of(value.type)]
+    return bool(found) and all(
+        isinstance(each, FunctionType) and not each.__module__.startswith("packed.") for each in found
+    )
+
+
+def lacks(c: Context, value: Value, name: str) -> bool:
+    classes = classes_of(value.type)
+    return bool(classes) and all(c.assumptions.class_attribute(k, name) is ABSENT for k in classes)
+
+
+def call_special(c: Context, name: str, value: Value, *arguments: Value) -> Value:
+    def method(cls: type) -> object:
+        return c.assumptions.class_attribute(cls, name)
+
+    def build(narrowed: Value) -> Value:
+        return c.apply(method(classes_of(narrowed.type)[0]), narrowed, *arguments)
+
+    return by_class(c, value, lambda cls: id(method(cls)), build)
+
+
+def _unless_declined(c: Context, result: Value, otherwise: partial[Value]) -> Value:
+    """The result of a special method, or else what follows from its giving NotImplemented."""
+
+    def judge(member: Value) -> Value:
+        if member.type not in (ANY, UNEXPECTED):
+            return otherwise() if member.type == _NOT_IMPLEMENTED else member
+        is_declined = c.apply(operator.is_, member, Value(_NOT_IMPLEMENTED)).atom
+        return c.either(is_declined, otherwise, lambda: member, likely=False)
+
+    may_decline = {ANY, UNEXPECTED, _NOT_IMPLEMENTED} & set(members_of(result.type))
+    return c.split(result, judge) if may_decline else result
+
+
+def _reflected(name: str, reflection: str, left: object, right: object) -> object:
+    """What Python does once the left operand's method has given NotImplemented."""
+    method = getattr(type(right), reflection, None)
+    if method is not None and (name in _MIRRORS or type(left) is not type(right)):
+        result = method(right, left)
+        if result is not NotImplemented:
+            return result
+    classes = type(left).__name__, type(right).__name__
+    if name in ("eq", "ne"):
+        return (left is right) == (name == "eq")
+    if name in _SIGNS:
+        raise TypeError("'{}' not supported between instances of '{}' and '{}'".format(_SIGNS[name], *classes))
+    raise TypeError("unsupported operand type(s) for {}: '{}' and '{}'".format(_SYMBOLS[name], *classes))
+
+
+def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
+    reflection = f"__{_MIRRORS.get(name, f'r{name}')}__"
+    lefts, rights = classes_of(left.type), classes_of(right.type)
+    if not rights:
+        return None
+    if defines(c, left, f"__{name}__"):
+        # A subclass on the right is asked first.
+        subclasses = [b for b in rights if any(a is not b and issubclass(b, a) for a in lefts)]
+        if not all(is_built_in(c, cls, reflection) for cls in subclasses):
+            return None
+        operands = constant(name), constant(reflection), left, right
+        rest = partial(lambda: Value(UNEXPECTED, c.invoke(_reflected, *operands)))
+        return _unless_declined(c, call_special(c, f"__{name}__", left, right), rest)
+    is_silent = lefts in ((int,), (float,), (bool,)) and not issubclass(rights[0], int | float)
+    if name in _MIRRORS and lefts:
+        is_silent |= all(getattr(cls, f"__{name}__") is getattr(object, f"__{name}__") for cls in lefts)
+        is_silent &= name != "ne" and all(is_built_in(c, cls, f"__{name}__") for cls in lefts)
+    if is_silent and defines(c, right, reflection):
+        operands = constant(name), constant("__neither__"), left, right
+        rest = partial(lambda: Value(UNEXPECTED, c.invoke(_reflected, *operands)))
+        return _unless_declined(c, call_special(c, reflection, right, left), rest)
+    return None
+
+
+def _in_place(name: str, c: Context, left: Value, right: Value) -> Value | None:
+    if defines(c, left, f"__i{name}__"):
+        plain = partial(c.apply, with_in_place(name)[0], left, right)
+        return _unless_declined(c, call_special(c, f"__i{name}__", left, right), plain)
+    return _binary(name, c, left, right) if lacks(c, left, f"__i{name}__") else None
+
+
+for _name in _SYMBOLS:
+    _plain, _assigning = with_in_place(_name)
+    rule(_plain, Type, Type, fallback=True)(partial(_binary, _name))
+    rule(_assigning, Type, Type, fallback=True)(partial(_in_place, _name))
+for _name in _MIRRORS:
+    rule(vars(operator)[_name], Type, Type, fallback=True)(partial(_binary, _name))
+
+
+def _forwarded(name: str, c: Context, value: Value, *arguments: Value) -> Value | None:
+    return call_special(c, name, value, *arguments) if defines(c, value, name) else None
+
+
+for _function in (operator.neg, operator.pos, operator.invert, abs):
+    rule(_function, Type, fallback=True)(partial(_forwarded, f"__{_function.__name__}__"))
+for _function in (operator.getitem, operator.setitem, operator.delitem):
+    rule(_function, Type, ..., fallback=True)(partial(_forwarded, f"__{_function.__name__}__"))
+
+
+@rule(operator.contains, Type, Type, fallback=True)
+def contains(c: Context, container: Value, item: Value) -> Value | None:
+    found = _forwarded("__contains__", c, container, item)
+    return found and c.apply(operator.truth, found)
+
+
+class _Sized:
+    """Lets `len` and `bool` pass judgement on what a special method has returned."""
+
+    def __init__(self, result: int) -> None:
+        self.result = result
+
+    def __len__(self) -> int:
+        return self.result
+
+
+class _Truthful(_Sized):
+    def __bool__(self) -> bool:
+        return self.result  # type: ignore[return-value]
+
+
+def _as_length(result: int) -> int:
+    return len(_Sized(result))
+
+
+@rule(len, Type, fallback=True)
+def length(c: Context, value: Value) -> Value | None:
+    result = _forwarded("__len__", c, value)
+    if result is None:
+        return None
+    if isinstance(result.type, Int) and result.atom.kind == "i64":
+        c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
+        return result
+    return c.expect(c.invoke(_as_length, result), Int(0, 0).reboxed(), failures.overflow)
+
+
+def _as_truth(result: int) -> bool:
+    return bool(_Truthful(result))
+
+
+@rule(operator.truth, Type, fallback=True)
+def truth(c: Context, value: Value) -> Value | None:
+    if result := _forwarded("__bool__", c, value):
+        is_plain = isinstance(result.type, Bool)
+        return result if is_plain else c.apply(operator.truth, Value(ANY, c.invoke(_as_truth, result)))
+    if not lacks(c, value, "__bool__"):
+        return None
+    if lacks(c, value, "__len__"):
+        return boolean(True)
+    is_sized = all(c.assumptions.class_attribute(k, "__len__") is not ABSENT for k in classes_of(value.type))
+    return c.apply(operator.truth, c.apply(len, value)) if is_sized else None
+
+
+@rule(intrinsics.iterate, Type, fallback=True)
+def iterate(c: Context, value: Value) -> Value | None:
+    result = _forwarded("__iter__", c, value)
+    if result is None or result.type.is_linear:
+        return result
+    return Value(ANY, c.invoke(_as_iterator, result))
+
+
+def _as_iterator(result: object) -> object:
+    if not hasattr(type(result), "__next__"):
+        raise TypeError(f"iter() returned non-iterator of type '{type(result).__name__}'")
+    return result
+
+
+@rule(intrinsics.special_method, Type, Known, fallback=True)
+def special_method(c: Context, value: Value, name: Value) -> Value | None:
+    assert isinstance(name.type, Known)
+    text = str(name.type.value)
+    if value.type.cls is None or not defines(c, value, text):
+        return None
+    return Method.of([constant(c.assumptions.class_attribute(value.type.cls, text)), value])
+
+
+@rule(call_value, Type, fallback=True)
+def call_instance(
+    c: Context, value: Value, arguments: list[Value], keywords: dict[str, Value]
+) -> Value | None:
+    if value.type == NONE or value.type.cls is None or not defines(c, value, "__call__"):
+        return None
+    return c.apply(c.assumptions.class_attribute(value.type.cls, "__call__"), value, *arguments, **keywords)

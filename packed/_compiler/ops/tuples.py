@@ -1,0 +1,169 @@
+"""Tuples in registers, and slices."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import word
+from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
+from packed._compiler.infer.iterators import Iterator
+from packed._compiler.infer.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
+from packed._compiler.infer.scalars import LENGTH, Tuple, boolean, integer
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ops.integers import COMPARISONS, Whole, as_index, bounds, with_in_place
+from packed._compiler.runtime import failures
+
+
+@dataclass(frozen=True)
+class Slice(Composite):
+    """Its parts are the start, the stop and the step."""
+
+    @property
+    def cls(self) -> type:
+        return slice
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(slice, *value.parts)
+
+
+@rule(slice, Type, Type)
+@rule(slice, Type, Type, Type)
+def make_slice(c: Context, start: Value, stop: Value, step: Value = Value(NONE)) -> Value:  # noqa: B008
+    return Slice.of(map(c.shared, (start, stop, step)))
+
+
+@rule(intrinsics.build_tuple, ...)
+def build_tuple(c: Context, *items: Value) -> Value | None:
+    return Tuple.of(map(c.shared, items)) if len(items) <= LONGEST_TUPLE else None
+
+
+rule(tuple, Tuple)(lambda c, value: value)
+rule(len, Tuple)(lambda c, value: integer(len(value.parts)))
+rule(operator.truth, Tuple)(lambda c, value: boolean(bool(value.parts)))
+for _function in with_in_place("add"):
+    rule(_function, Tuple, Tuple)(lambda c, left, right: build_tuple(c, *left.parts, *right.parts))
+
+
+def from_start(c: Context, index: Value, length: Atom) -> Atom:
+    """An index that may count from the end. It is in range if below `length` as an unsigned number."""
+    if bounds(index).low >= 0:
+        return index.atom
+    return c.select(c.compare("slt", index.atom, 0), c.binary("add", index.atom, length), index.atom)
+
+
+def _chosen(c: Context, items: list[Value], position: Atom) -> Value:
+    def arm(index: int, item: Value) -> tuple[Atom, Callable[[], Value]]:
+        return c.compare("eq", position, index), lambda: item
+
+    return c.cases(*(arm(index, item) for index, item in enumerate(items)))
+
+
+@rule(operator.getitem, Tuple, Whole)
+def item(c: Context, value: Value, given: Value) -> Value | None:
+    items, index = value.parts, as_index(c, given)
+    if index is None or not items:
+        return None
+    if isinstance(number := known(index), int):
+        return items[number] if -len(items) <= number < len(items) else None
+    position = from_start(c, index, word(len(items)))
+    c.check(c.compare("ult", position, len(items)), failures.tuple_index)
+    return _chosen(c, items, position)
+
+
+@rule(operator.getitem, Tuple, Slice)
+def part(c: Context, value: Value, cut: Value) -> Value | None:
+    ends = [known(each) for each in cut.parts]
+    if not all(isinstance(each, int | None) for each in ends) or ends[2] == 0:
+        return None
+    return Tuple.of(value.parts[slice(*ends)])
+
+
+@rule(intrinsics.unpack, Tuple, Whole)
+def unpack(c: Context, value: Value, count: Value) -> Value | None:
+    return value if len(value.parts) == known(count) else None
+
+
+@rule(intrinsics.unpack, Type, Whole, fallback=True)
+def unpack_any(c: Context, value: Value, count: Value) -> Value | None:
+    number = known(count)
+    if isinstance(value.type, Union) or not isinstance(number, int) or number > LONGEST_TUPLE:
+        return None
+    items = c.through_python(constant(intrinsics.unpack), [value, count], {})
+    item_type = UNEXPECTED if value.type == UNEXPECTED else items.type
+    return c.expect(items.atom, Tuple((item_type,) * number), failures.changed_type)
+
+
+@rule(intrinsics.call_with, Type, Tuple, Type)
+def call_with(c: Context, function: Value, arguments: Value, keywords: Value) -> Value | None:
+    return c.call(function, arguments.parts) if keywords.type == NONE else None
+
+
+def is_equal(c: Context, left: Value, right: Value) -> Value:
+    """As a container compares its items: an object is equal to itself, whatever it says."""
+
+    def by_value() -> Value:
+        return c.apply(operator.truth, c.apply(operator.eq, left, right))
+
+    if "ref" not in left.type.kinds or "ref" not in right.type.kinds:
+        return by_value()
+    are_objects = all(len(each.atoms) == 1 or isinstance(each.type, Union) for each in (left, right))
+    if not are_objects:
+        return by_value()
+    return c.either(c.apply(operator.is_, left, right).atom, lambda: boolean(True), by_value)
+
+
+@rule(operator.contains, Tuple, Type)
+def contains(c: Context, value: Value, wanted: Value) -> Value:
+    def among(items: list[Value]) -> Value:
+        if not items:
+            return boolean(False)
+        return c.either(is_equal(c, items[0], wanted).atom, lambda: boolean(True), lambda: among(items[1:]))
+
+    wanted = c.shared(wanted)
+    return among(value.parts)
+
+
+def compare_items(function: Callable[[int, int], bool], c: Context, left: list[Value], right: list[Value]) -> Value:
+    """The first items that differ decide, and failing that the lengths."""
+    if not (left and right):
+        return boolean(function(len(left), len(right)))
+
+    def decide() -> Value:
+        if function in (operator.eq, operator.ne):
+            return boolean(function is operator.ne)
+        return c.apply(function, left[0], right[0])
+
+    rest = partial(compare_items, function, c, left[1:], right[1:])
+    return c.either(is_equal(c, left[0], right[0]).atom, rest, decide)
+
+
+def _compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
+    return compare_items(function, c, left.parts, right.parts)
+
+
+for _comparison in COMPARISONS:
+    rule(_comparison, Tuple, Tuple)(partial(_compare, _comparison))
+
+
+@dataclass(frozen=True)
+class TupleIterator(Iterator):
+    """Its parts are the tuple and the next index."""
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(iter, value.parts[0])
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        items, index = value.parts
+        c.leave_unless(c.compare("slt", index.atom, len(items.parts)), exhausted)
+        if not items.parts:
+            raise c.stop()
+        following = Value(LENGTH, c.binary("add", index.atom, 1, "nsw"))
+        return _chosen(c, items.parts, index.atom), TupleIterator.of([items, following])
+
+
+rule(intrinsics.iterate, Tuple)(lambda c, value: TupleIterator.of([value, Value(LENGTH, word(0))]))

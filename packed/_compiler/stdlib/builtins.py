@@ -1,0 +1,123 @@
+"""Built-in functions that loop. Each is compiled in place of the original, as `ops/builtins.py` says."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, Self, TypeVar
+
+
+class _Ordered(Protocol):
+    def __lt__(self, other: Self, /) -> bool: ...
+    def __gt__(self, other: Self, /) -> bool: ...
+
+
+_T = TypeVar("_T")
+_O = TypeVar("_O", bound=_Ordered)
+
+
+def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
+    for item in items:
+        yield number, item
+        number += 1
+
+
+def mapped(function: Callable[[_T], object], items: Iterable[_T]) -> Iterator[object]:
+    for item in items:
+        yield function(item)
+
+
+def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterator[_T]:
+    for item in items:
+        if item if test is None else test(item):
+            yield item
+
+
+def any_(items: Iterable[object], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_(items: Iterable[object], /) -> bool:
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def contains(items: Iterable[object], wanted: object) -> bool:
+    for item in items:  # noqa: SIM110
+        if item in (wanted,):
+            return True
+    return False
+
+
+def total(items: Iterable[float], start: float) -> float:
+    for item in items:
+        start = start + item
+    return start
+
+
+def compensated_total(items: Iterable[float], start: float) -> float:
+    """As `sum` adds from Python 3.12 on: a run of floats keeps the error that rounding has lost."""
+    lost = 0.0
+    is_plain = type(start) is int or type(start) is float
+    for item in items:
+        is_exact_int = type(item) is int or type(item) is bool
+        if is_plain and type(start) is float and (type(item) is float or (_INTS_TOO and is_exact_int)):
+            addend = float(item)
+            rounded = start + addend
+            lost += (start - rounded) + addend if abs(start) >= abs(addend) else (addend - rounded) + start
+            start = rounded
+            continue
+        if not (is_exact_int or type(item) is float):
+            if lost and math.isfinite(lost):
+                start = start + lost
+            lost, is_plain = 0.0, False
+        start = start + item
+    return start + lost if lost and math.isfinite(lost) else start
+
+
+_INTS_TOO = sys.version_info >= (3, 14)
+
+
+def product(items: Iterable[float], /, *, start: float = 1) -> float:
+    for item in items:
+        start = start * item
+    return start
+
+
+def extreme(
+    items: Iterable[_T], key: Callable[[_T], _O] | None, is_least: bool, default: tuple[_T, ...]
+) -> _T:
+    """`min` or `max`. There is a default if `default` has an item."""
+    is_first = True
+    for item in items:
+        rank = item if key is None else key(item)
+        if is_first or (rank < best_rank if is_least else rank > best_rank):  # type: ignore  # noqa: F821, PGH003
+            best, best_rank, is_first = item, rank, False  # noqa: F841
+    if not is_first:
+        return best
+    if default:
+        return default[0]
+    raise _no_items(is_least)
+
+
+def _no_items(is_least: bool) -> ValueError:
+    try:
+        (min if is_least else max)(())
+    except ValueError as error:
+        return error
+    raise AssertionError
+
+
+def first(items: Iterable[_T], default: tuple[_T, ...]) -> _T:
+    """`next`, of an iterator that nothing else holds."""
+    for item in items:
+        return item
+    if default:
+        return default[0]
+    raise StopIteration

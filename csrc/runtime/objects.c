@@ -1,6 +1,183 @@
+/* What compiled code does to Python's own objects, where that takes more than a load or a store. */
 #include "runtime.h"
+
+static PyObject *box_int(int64_t value)
+{
+    return PyLong_FromLongLong(value);
+}
+
+static PyObject *box_float(double value)
+{
+    return PyFloat_FromDouble(value);
+}
+
+/* 0 for an int that fits i64, 1 for one that only fits u64, and else 2. */
+static int int_width(PyObject *number)
+{
+    int64_t value;
+    int overflow = 0;
+    if (!small_int_value(number, &value)) {
+        PyLong_AsLongLongAndOverflow(number, &overflow);
+    }
+    if (overflow > 0 && PyLong_AsUnsignedLongLong(number) == UINT64_MAX && PyErr_Occurred()) {
+        PyErr_Clear();
+        return 2;
+    }
+    return overflow < 0 ? 2 : overflow;
+}
+
+static int64_t int_bits(PyObject *number)
+{
+    int64_t value;
+    return small_int_value(number, &value) ? value : (int64_t)PyLong_AsUnsignedLongLongMask(number);
+}
+
+static uint64_t wide_remainder(uint64_t high, uint64_t low, uint64_t modulus)
+{
+#ifdef __SIZEOF_INT128__
+    return modulus ? (uint64_t)(((unsigned __int128)high << 64 | low) % modulus) : 0;
+#else
+    uint64_t rest = modulus ? high % modulus : 0;
+    for (int bit = 63; bit >= 0; bit--) {
+        bool carries = rest >> 63;
+        rest = rest << 1 | (low >> bit & 1);
+        rest -= carries || rest >= modulus ? modulus : 0;
+    }
+    return rest;
+#endif
+}
+
+/* Python's `//`: the whole number that goes with the remainder that `%` gives. */
+static double floor_divide(double dividend, double divisor)
+{
+    double rest = fmod(dividend, divisor), quotient = (dividend - rest) / divisor;
+    if (rest != 0 && (divisor < 0) != (rest < 0)) {
+        quotient -= 1;
+    }
+    if (quotient == 0 || divisor == 0) {
+        return divisor == 0 ? dividend / divisor : copysign(0, dividend / divisor);
+    }
+    double whole = floor(quotient);
+    return quotient - whole > 0.5 ? whole + 1 : whole;
+}
+
+static PyObject *new_tuple(int64_t length)
+{
+    return PyTuple_New((Py_ssize_t)length);
+}
+
+static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
+{
+    PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, Py_NewRef(item));
+}
+
+static PyObject *new_list(void)
+{
+    return PyList_New(0);
+}
+
+static int append_to_list(PyObject *list, PyObject *item)
+{
+    return PyList_Append(list, item);
+}
+
+static PyObject *list_item(PyObject *list, int64_t index)
+{
+    return PyList_GetItemRef(list, (Py_ssize_t)index);
+}
+
+static int is_true(PyObject *object)
+{
+    return PyObject_IsTrue(object);
+}
+
+static int64_t length_of(PyObject *object)
+{
+    return PyObject_Size(object);
+}
+
+static PyObject *next_item(PyObject *iterator)
+{
+    return PyIter_Next(iterator);
+}
+
+static int has_raised(void)
+{
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+static PyObject *load_global(PyObject *globals, PyObject *builtins, PyObject *name)
+{
+    PyObject *found = NULL;
+    if (PyDict_GetItemRef(globals, name, &found) == 0 &&
+        PyDict_GetItemRef(builtins, name, &found) == 0) {
+        PyErr_Format(PyExc_NameError, "name %R is not defined", name);
+    }
+    return found;
+}
+
+/* `failure` is given the name if the cell is empty, and must raise. */
+static PyObject *load_cell(PyObject *cell, PyObject *failure, PyObject *name)
+{
+    PyObject *content = PyCell_Get(cell);
+    return content ? content : PyObject_CallOneArg(failure, name);
+}
+
+static int store_cell(PyObject *cell, PyObject *content)
+{
+    return PyCell_Set(cell, content);
+}
+
+/* A StopIteration cannot leave a generator as itself. */
+static void leave_generator(void)
+{
+    if (PyErr_ExceptionMatches(PyExc_StopIteration)) {
+        PyObject *cause = PyErr_GetRaisedException();
+        PyErr_SetString(PyExc_RuntimeError, "generator raised StopIteration");
+        PyObject *error = PyErr_GetRaisedException();
+        PyException_SetContext(error, Py_NewRef(cause));
+        PyException_SetCause(error, cause);
+        PyErr_SetRaisedException(error);
+    }
+}
+
+static PyObject *raise_object(PyObject *module, PyObject *error)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    return NULL;
+}
 
 int export_objects(PyObject *runtime)
 {
-    return 0;
+    static PyMethodDef raising = {"raise_object", raise_object, METH_O};
+    const Export table[] = {
+        ROUTINE(box_int),
+        ROUTINE(box_float),
+        ROUTINE(int_width),
+        ROUTINE(int_bits),
+        ROUTINE(wide_remainder),
+        ROUTINE(floor_divide),
+        ROUTINE(new_tuple),
+        ROUTINE(put_in_tuple),
+        ROUTINE(new_list),
+        ROUTINE(append_to_list),
+        ROUTINE(list_item),
+        ROUTINE(is_true),
+        ROUTINE(length_of),
+        ROUTINE(next_item),
+        ROUTINE(has_raised),
+        ROUTINE(load_global),
+        ROUTINE(load_cell),
+        ROUTINE(store_cell),
+        ROUTINE(leave_generator),
+        OFFSET(PyObject, ob_type),
+        OFFSET(PyVarObject, ob_size),
+        OFFSET(PyFloatObject, ob_fval),
+        OFFSET(PyTupleObject, ob_item),
+        OFFSET(PyListObject, ob_item),
+        {NULL},
+    };
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, raising.ml_name, PyCFunction_New(&raising, NULL));
 }

@@ -1,6 +1,85 @@
+/* What compiled code needs to know of records and containers. */
 #include "runtime.h"
+
+/* The address of a part of a view, which is given by its place in both forms. */
+static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_t column,
+                         int64_t column_offset)
+{
+    Place place;
+    int result;
+    LOCK(record_root(view));
+    result = resolve_record(view, &place);
+    UNLOCK();
+    if (result < 0 || (writing && check_writable(&place, record_info(view)->name) < 0)) {
+        return NULL;
+    }
+    pk_part part = {(int32_t)offset, 0, (int32_t)column, (int32_t)column_offset};
+    return pk_span_lane(&place.span, &part).first;
+}
+
+static int is_spared(PyObject *label, Container *root, int64_t index, uint64_t epoch)
+{
+    return index < root->store->length && pk_store_spares(root->store, epoch, index);
+}
+
+/* The collector is not let in, so that this runs no Python code. */
+static PyObject *blank_record(RecordClass *cls)
+{
+    int was_on = (cls->info->type.holds & PK_HOLDS_REFS) && pause_collector();
+    PyObject *record = record_new_zeroed(cls->info);
+    resume_collector(was_on);
+    return record;
+}
+
+/* What a class's own __init__ starts from. */
+static PyObject *begin_record(PyTypeObject *cls)
+{
+    return record_new(cls, NULL, NULL);
+}
+
+static void mark_record(PyObject *record, int64_t is_under_construction)
+{
+    *record_owner(record) = is_under_construction ? UNDER_CONSTRUCTION : FINISHED;
+}
+
+static PyObject *body_offset(PyObject *module, PyObject *cls)
+{
+    if (!PyObject_TypeCheck(cls, &RecordMetaType)) {
+        return PyErr_Format(PyExc_TypeError, "expected a record class");
+    }
+    return PyLong_FromSsize_t(((RecordClass *)cls)->body_offset);
+}
 
 int export_storage(PyObject *runtime)
 {
-    return 0;
+    static PyMethodDef measuring = {"body_offset", body_offset, METH_O};
+    const Export table[] = {
+        ROUTINE(locate_view),
+        ROUTINE(is_spared),
+        ROUTINE(blank_record),
+        ROUTINE(begin_record),
+        ROUTINE(mark_record),
+        OFFSET(Container, store),
+        OFFSET(Container, at.owner),
+        OFFSET(Container, at.epoch),
+        OFFSET(Container, start),
+        OFFSET(Container, step),
+        OFFSET(Container, count),
+        OFFSET(pk_store, length),
+        OFFSET(pk_store, capacity),
+        OFFSET(pk_store, epoch),
+        OFFSET(pk_store, guard.state),
+        OFFSET(pk_store, columns),
+        OFFSET(pk_list, heap),
+        OFFSET(pk_list, length),
+        OFFSET(pk_list, epoch),
+        NUMBER("sizeof(pk_list)", sizeof(pk_list)),
+        NUMBER("sizeof(pk_list.epoch)", sizeof(((pk_list *)NULL)->epoch)),
+        NUMBER("UNREADABLE", PK_CLOSED | PK_CLAIMED),
+        NUMBER("UNWRITABLE", PK_CLOSED | PK_CLAIMED | PK_READONLY),
+        {NULL},
+    };
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, measuring.ml_name, PyCFunction_New(&measuring, NULL));
 }

@@ -17,7 +17,7 @@ from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.functions import Generator
 from packed._compiler.infer.iterators import advance
-from packed._compiler.infer.lattice import Type, Value, join, join_all, members_of, within
+from packed._compiler.infer.lattice import Type, Value, join, join_all, within
 from packed._compiler.infer.scalars import Bool
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
 from packed._compiler.ir.nodes import Block, Effect, Literal, Place, Routine, Variable
@@ -42,11 +42,11 @@ class Loop:
     header: Block | None = None
 
 
-class Widened(Exception):  # noqa: N818
+class Widened(Exception):
     """The loop of the header that is the argument has to be built again."""
 
 
-class Fused(Exception):  # noqa: N818
+class Fused(Exception):
     """The graph has changed, so the function has to be built again."""
 
 
@@ -132,7 +132,9 @@ class Blocks(Statements):
             self.jump(before)
             earlier = self._loops[source].types if source in self._loops else {}
             names = self.body.assigned[source] & (self.state.keys() | self.body.live[source])
-            types = {name: self.state.get(name, NO_VALUE).type for name in sorted({*names, *earlier})}
+            types = {
+                name: self.state.get(name, NO_VALUE).type for name in sorted({*names, *earlier})
+            }
             types = {name: join(earlier.get(name, t), t).widened() for name, t in types.items()}
             self._loops[source] = Loop(Arrival(-1, before, self.state), types)
         loop = self._loops[source]
@@ -191,7 +193,9 @@ class Blocks(Statements):
             always = bool(condition.atom.value)
         blocks = self.branch(condition.atom) if always is None else (self.block, self.block)
         subject, *narrowed = condition.facts or (None, None, None)
-        for way, block, target, value in zip((True, False), blocks, (if_true, if_false), narrowed, strict=True):
+        for way, block, target, value in zip(
+            (True, False), blocks, (if_true, if_false), narrowed, strict=True
+        ):
             if always in (None, way):
                 state = {n: value if value and v is subject else v for n, v in self.state.items()}
                 self.block = block

@@ -128,7 +128,11 @@ class Body:
             if last.action is Action.YIELD:
                 note = statement(Action.MOVE, state, Constant(len(resumptions)))
                 resumptions.append(each.successors[0])
-                each.statements[-1:] = statement(Action.MOVE, step.target, *last.operands), note, jump
+                each.statements[-1:] = (
+                    statement(Action.MOVE, step.target, *last.operands),
+                    note,
+                    jump,
+                )
                 each.successors = [taken]
             elif last.action is Action.RETURN:
                 each.statements[-1], each.successors = jump, [exhausted]
@@ -145,7 +149,9 @@ class Body:
             entry, choice = header, blocks[0]
             for index, resumption in enumerate(resumptions):
                 test = f"$at{index}{suffix}"
-                is_here = statement(Action.CALL, test, Constant(operator.eq), state, Constant(index))
+                is_here = statement(
+                    Action.CALL, test, Constant(operator.eq), state, Constant(index)
+                )
                 choice = block([is_here, statement(Action.BRANCH, None, test)], resumption, choice)
             header.successors = [choice]
         header.statements[-1] = jump

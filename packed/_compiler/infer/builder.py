@@ -22,11 +22,12 @@ from packed._compiler.ir.nodes import (
 )
 
 TRUE, FALSE, NULL = Literal("i1", 1), Literal("i1", 0), Literal("ptr", 0)
+NO_OBJECT = Literal("ref", 0)
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
 DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
 
 
-class Unreachable(Exception):  # noqa: N818
+class Unreachable(Exception):
     """The block has been ended, so whatever was being built there has no result."""
 
 
@@ -107,7 +108,9 @@ class Builder:
         if isinstance(integer, Literal) and signed:
             half = 1 << bits - 1
             return Literal(kind, (int(integer.value) + half) % (2 * half) - half)
-        return self.emit("trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer)
+        return self.emit(
+            "trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer
+        )
 
     def math(self, name: str, *operands: Atom, flags: frozenset[str] | None = None) -> Atom:
         return self.emit("math", operands[0].kind, *operands, detail=(name, flags or None))

@@ -75,7 +75,9 @@ class Caller(Context):
         if not isinstance(function.type, Known):
             called = [] if isinstance(function.type, Closure) else rules_for(call_value)
             forms = (each.form for each in called if each.matches([function]))
-            return next(filter(None, (form(self, function, arguments, keywords) for form in forms)), None)
+            return next(
+                filter(None, (form(self, function, arguments, keywords) for form in forms)), None
+            )
         target = function.type.value
         if isinstance(target, MethodType) and not rules_for(target):
             instance = lifted(self, target.__self__)
@@ -132,7 +134,9 @@ class Caller(Context):
         """None for whatever is not a Python function that is to be compiled."""
         if isinstance(function.type, Closure):
             defaults, *cells = function.parts
-            return Callee(function.type.scope, [] if defaults.type == NONE else defaults.parts, {}, cells)
+            return Callee(
+                function.type.scope, [] if defaults.type == NONE else defaults.parts, {}, cells
+            )
         if not isinstance(function.type, Known):
             return None
         target, options = function.type.value, self.options

@@ -17,7 +17,9 @@ _ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
 _BOX_INT = Routine("box_int", "ref", ("i64",), _ALLOCATES)
 _BOX_FLOAT = Routine("box_float", "ref", ("f64",), _ALLOCATES)
 _NEW_TUPLE = Routine("new_tuple", "ref", ("i64",), Effect.ANY)
-_PUT_IN_TUPLE = Routine("put_in_tuple", None, ("ref", "i64", "ref"), Effect.NEEDS_GIL | Effect.WRITES)
+_PUT_IN_TUPLE = Routine(
+    "put_in_tuple", None, ("ref", "i64", "ref"), Effect.NEEDS_GIL | Effect.WRITES
+)
 _INT_WIDTH = Routine("int_width", "i32", ("ref",), Effect.NEEDS_GIL)
 _INT_BITS = Routine("int_bits", "i64", ("ref",), Effect.NEEDS_GIL)
 
@@ -174,7 +176,9 @@ BOOL = Bool()
 def boolean(condition: Atom | bool) -> Value:
     if isinstance(condition, bool):
         return Value(Bool(condition), TRUE if condition else FALSE)
-    return boolean(bool(condition.value)) if isinstance(condition, Literal) else Value(BOOL, condition)
+    return (
+        boolean(bool(condition.value)) if isinstance(condition, Literal) else Value(BOOL, condition)
+    )
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,10 @@ class Statements(Caller):
         return names.load_cell(self, self.operand(cell), name, name in self.scope.code.co_freevars)
 
     def _store_cell(self, variable: Operand, content: Operand | None = None) -> Value:
-        cell, stored = self.operand(variable), NO_VALUE if content is None else self.operand(content)
+        cell, stored = (
+            self.operand(variable),
+            NO_VALUE if content is None else self.operand(content),
+        )
         if content is None:
             self._load_cell(variable)
         if isinstance(cell.type, Captured) and self._is_captured(cell.type, str(variable), stored):
@@ -148,7 +151,9 @@ class Statements(Caller):
         defaults, named, annotations, *cells = map(self.operand, operands)
         code, scope = self.statement.detail, self.scope
         assert isinstance(code, CodeType)
-        is_plain = named.type == NONE and (defaults.type == NONE or isinstance(defaults.type, Tuple))
+        is_plain = named.type == NONE and (
+            defaults.type == NONE or isinstance(defaults.type, Tuple)
+        )
         if is_plain and self.assumptions.holds("stays", code):
             inner = self.scope_of(code, scope.namespace, scope.options)
             return Closure.of([defaults, *cells], inner)

@@ -10,7 +10,7 @@ and then CPython does the work.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import EllipsisType, FunctionType, UnionType
 from typing import NamedTuple, TypeVar
 
@@ -21,7 +21,8 @@ from packed._compiler.infer.scalars import BOOL, FLOAT, I64, WIDE, Tuple
 Form = Callable[..., Value | None]
 Pattern = type | UnionType | EllipsisType
 _F = TypeVar("_F", bound=Form)
-Classifier = Callable[[object], Type | None]
+Classifier = Callable[[object, int], Type | None]
+ClassClassifier = Callable[[type], Type | None]
 
 
 class Rule(NamedTuple):
@@ -42,6 +43,7 @@ class Rule(NamedTuple):
 _rules: dict[int, list[Rule]] = {}
 _recipes: dict[int, tuple[object, FunctionType]] = {}
 _classifiers: list[Classifier] = []
+_class_classifiers: list[ClassClassifier] = []
 
 
 def rule(
@@ -80,7 +82,10 @@ def recipe_for(function: object) -> FunctionType | None:
 
 
 def classifier(classify: Classifier) -> Classifier:
-    """Adds a function that gives the type of some Python objects, and None for the others."""
+    """Adds a function that gives the type of some Python objects, and None for the others.
+
+    It is also told how deep within collections the object is, and should stop at a few levels.
+    """
     _classifiers.append(classify)
     return classify
 
@@ -95,11 +100,20 @@ def type_of(value: object, depth: int = 0) -> Type:
         return FLOAT if type(value) is float else BOOL
     if type(value) is tuple and len(value) <= LONGEST_TUPLE and depth < 3:
         return Tuple(tuple(type_of(item, depth + 1) for item in value))
-    return next(_classified(value), Object(type(value)) if type(value) in _BUILT_IN else ANY)
+    found = filter(None, (classify(value, depth) for classify in _classifiers))
+    return next(found, None) or type_of_class(type(value))
 
 
-_BUILT_IN = frozenset({str, bytes, bytearray, list, tuple, dict, set, frozenset})
+def class_classifier(classify: ClassClassifier) -> ClassClassifier:
+    """Adds a function that gives the type of any instance of some classes, and else None."""
+    _class_classifiers.append(classify)
+    return classify
 
 
-def _classified(value: object) -> Iterator[Type]:
-    return filter(None, (classify(value) for classify in _classifiers))
+def type_of_class(cls: type) -> Type:
+    """The type for an object of which only the class is known, as from an annotation."""
+    found = filter(None, (classify(cls) for classify in _class_classifiers))
+    return next(found, Object(cls) if cls in _BUILT_IN else ANY)
+
+
+_BUILT_IN = frozenset({str, bytes, bytearray, dict, set, frozenset})

@@ -88,7 +88,12 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
     holder = next(owner for owner in cls.__mro__ if name in vars(owner))
     subject = constant(cls) if instance is None else instance
     return assumed(
-        c, "class attribute", holder, name, found, lambda: c.invoke(getattr, subject, constant(name))
+        c,
+        "class attribute",
+        holder,
+        name,
+        found,
+        lambda: c.invoke(getattr, subject, constant(name)),
     )
 
 
@@ -96,7 +101,9 @@ def from_class(c: Context, value: Value, name: str) -> Value:
     """An attribute of a value whose classes all have the same thing under that name."""
     cls, *others = classes_of(value.type)
     found = c.assumptions.class_attribute(cls, name)
-    return bind(c, cls, name, found, value) or c.through_python(constant(getattr), [value, constant(name)], {})
+    return bind(c, cls, name, found, value) or c.through_python(
+        constant(getattr), [value, constant(name)], {}
+    )
 
 
 @rule(getattr, Known, Known)
@@ -107,7 +114,12 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
     if type(subject) is ModuleType and name in vars(subject):
         namespace = vars(subject)
         return assumed(
-            c, "global", namespace, name, namespace[name], lambda: c.invoke(getattr, owner, name_given)
+            c,
+            "global",
+            namespace,
+            name,
+            namespace[name],
+            lambda: c.invoke(getattr, owner, name_given),
         )
     if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
         return None
@@ -123,7 +135,9 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
 def note_change(c: Context, owner: Value, name: Value, *value: Value) -> None:
     """Leaves the store to CPython, and has the name read afresh from now on."""
     subject = known(owner)
-    for changed in subject.__mro__ if isinstance(subject, type) else [getattr(subject, "__dict__", None)]:
+    for changed in (
+        subject.__mro__ if isinstance(subject, type) else [getattr(subject, "__dict__", None)]
+    ):
         c.assumptions.refute("not stored", id(changed), known(name))
 
 

@@ -29,7 +29,9 @@ def _looping(plain: object, c: Context, items: Value, **keywords: Value) -> Valu
 rule(any, Type)(partial(_looping, builtins.any_))
 rule(all, Type)(partial(_looping, builtins.all_))
 rule(math.prod, Type, keywords=True)(partial(_looping, builtins.product))
-rule(operator.contains, Iterator | Generator, Type)(partial(lambda c, a, b: c.apply(builtins.contains, a, b)))
+rule(operator.contains, Iterator | Generator, Type)(
+    partial(lambda c, a, b: c.apply(builtins.contains, a, b))
+)
 
 
 @rule(sum, Type, keywords=True)
@@ -57,7 +59,9 @@ def _extreme(is_least: bool, c: Context, *given: Value, **keywords: Value) -> Va
     if len(items) > 2:
         function = min if is_least else max
         return c.apply(function, c.apply(function, *items[:2]), *items[2:])
-    is_better = c.apply(operator.truth, c.apply(operator.lt if is_least else operator.gt, items[1], items[0]))
+    is_better = c.apply(
+        operator.truth, c.apply(operator.lt if is_least else operator.gt, items[1], items[0])
+    )
     return c.either(is_better.atom, lambda: items[1], lambda: items[0])
 
 

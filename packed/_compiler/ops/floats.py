@@ -10,7 +10,17 @@ from functools import partial
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.lattice import Value
-from packed._compiler.infer.scalars import BOOL, FLOAT, I64, WIDE, Float, Int, Tuple, boolean, integer
+from packed._compiler.infer.scalars import (
+    BOOL,
+    FLOAT,
+    I64,
+    WIDE,
+    Float,
+    Int,
+    Tuple,
+    boolean,
+    integer,
+)
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
 from packed._compiler.ops.integers import COMPARISONS, Whole, as_int, bounds, with_in_place, within
@@ -39,7 +49,9 @@ def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
 
 
 def _alike(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
-    wanted = Float(max((each.type.rank for each in values if isinstance(each.type, Float)), default=0))
+    wanted = Float(
+        max((each.type.rank for each in values if isinstance(each.type, Float)), default=0)
+    )
     return wanted, [as_float(c, value, wanted).atom for value in values]
 
 
@@ -51,7 +63,9 @@ def is_finite(c: Context, real: Atom) -> Atom:
     return c.compare("olt", c.math("fabs", real), math.inf)
 
 
-def _check_domain(c: Context, is_valid: Callable[[], Atom], function: object, *operands: Atom) -> None:
+def _check_domain(
+    c: Context, is_valid: Callable[[], Atom], function: object, *operands: Atom
+) -> None:
     """Where Python would raise. Fast math lets NaN and infinity through."""
     if c.options.exact and not c.options.fastmath & {"fast", "nnan", "ninf"}:
         passed = (each if each.kind == "f64" else c.emit("fpext", "f64", each) for each in operands)
@@ -183,7 +197,9 @@ def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
 @rule(pow, Whole, Whole, Whole)
 def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> Value:
     operands = [as_int(c, each) for each in (base, exponent, modulus)]
-    is_usual = c.all_of(within(c, operands[1], Int(0, WIDE.high)), within(c, operands[2], Int(1, WIDE.high)))
+    is_usual = c.all_of(
+        within(c, operands[1], Int(0, WIDE.high)), within(c, operands[2], Int(1, WIDE.high))
+    )
     return c.either(
         is_usual,
         lambda: c.apply(numbers.modular_power, *operands),
@@ -194,7 +210,9 @@ def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> V
 
 def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
     predicate = "une" if name == "ne" else f"o{name}"
-    left, right = (each if isinstance(each.type, Float) else as_int(c, each) for each in (left, right))
+    left, right = (
+        each if isinstance(each.type, Float) else as_int(c, each) for each in (left, right)
+    )
     whole = next((each for each in (left, right) if isinstance(each.type, Int)), None)
     if whole is None or bounds(whole).lies_within(EXACT) or c.options.fastmath:
         return boolean(c.compare(predicate, *_alike(c, left, right)[1]))
@@ -241,7 +259,13 @@ def _rounded(function: object, name: str | None, c: Context, value: Value) -> Va
     return Value(I64, c.emit("fptosi", "i64", whole))
 
 
-_ROUNDINGS = {int: None, math.trunc: None, math.floor: "floor", math.ceil: "ceil", round: "roundeven"}
+_ROUNDINGS = {
+    int: None,
+    math.trunc: None,
+    math.floor: "floor",
+    math.ceil: "ceil",
+    round: "roundeven",
+}
 for _rounding, _how in _ROUNDINGS.items():
     rule(_rounding, Float)(partial(_rounded, _rounding, _how))
     rule(_rounding, Whole)(as_int)
@@ -305,7 +329,9 @@ rule(math.radians, Real)(partial(_scaled, math.pi / 180))
 
 @rule(math.log, Real, Real)
 def logarithm_to_base(c: Context, value: Value, base: Value) -> Value:
-    return _arithmetic("fdiv", c, _function_of_one("log", c, value), _function_of_one("log", c, base))
+    return _arithmetic(
+        "fdiv", c, _function_of_one("log", c, value), _function_of_one("log", c, base)
+    )
 
 
 def _by_python(function: object, c: Context, *operands: Value) -> Value | None:

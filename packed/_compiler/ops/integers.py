@@ -171,7 +171,9 @@ def shift_left(c: Context, left: Value, count: Value) -> Value | None:
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
     count = _shift_count(c, operator.lshift, left, count, 65)
     interval = _span(operator.lshift, bounds(left), bounds(count))
-    first, second = _in_one_width(c, left, count, room=interval.merged(Int(0, 2 ** bounds(count).high)))
+    first, second = _in_one_width(
+        c, left, count, room=interval.merged(Int(0, 2 ** bounds(count).high))
+    )
     result = _result(c, interval, c.binary("shl", first, second))
     if c.is_reduced_later:
         return result
@@ -203,7 +205,9 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
         narrow = "i32" if max(first.high, second.high) < 2**32 else "i64"
         a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
         quotient = Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
-        whole, part = (c.resized(c.binary(op, a, b), "i128", signed=False) for op in ("udiv", "urem"))
+        whole, part = (
+            c.resized(c.binary(op, a, b), "i128", signed=False) for op in ("udiv", "urem")
+        )
         return _result(c, quotient, whole), _result(c, rest, part)
     if not (first.lies_within(I64) and second.lies_within(I64)):
         return None
@@ -267,7 +271,9 @@ def remainder(c: Context, left: Value, right: Value) -> Value:
         return _result(c, Int(0, bounds(modulus).high - 1), part)
 
     def slowly() -> Value:
-        return c.expect(c.invoke(operator.mod, left, right), bounds(right).reboxed(), failures.overflow)
+        return c.expect(
+            c.invoke(operator.mod, left, right), bounds(right).reboxed(), failures.overflow
+        )
 
     fits = c.all_of(within(c, right, moduli), within(c, left, products))
     return c.either(fits, natively, slowly, likely=True)
@@ -316,7 +322,9 @@ def magnitude(c: Context, value: Value) -> Value:
     have = bounds(value)
     interval = Int(max(have.low, 0), max(have.high, -have.low))
     if have.low == I64.low and have.high <= I64.high:
-        c.check(TRUE if not c.options.exact else c.compare("ne", value.atom, I64.low), failures.overflow)
+        c.check(
+            TRUE if not c.options.exact else c.compare("ne", value.atom, I64.low), failures.overflow
+        )
         interval = Int(0, I64.high) if c.options.exact else I64
     negated = c.binary("sub", Literal(value.atom.kind, 0), value.atom)
     return _result(c, interval, c.math("smax", value.atom, negated))

@@ -51,7 +51,11 @@ def make_range(c: Context, *given: Value) -> Value:
 def count_of(c: Context, start: Value, stop: Value, step: Value) -> Atom:
     """How many numbers a range has, as an unsigned word."""
     step = as_int(c, step)
-    ascends = boolean(bounds(step).low > 0).atom if bounds(step).low * bounds(step).high > 0 else c.compare("sgt", step.atom, 0)
+    ascends = (
+        boolean(bounds(step).low > 0).atom
+        if bounds(step).low * bounds(step).high > 0
+        else c.compare("sgt", step.atom, 0)
+    )
     low, high = c.select(ascends, start.atom, stop.atom), c.select(ascends, stop.atom, start.atom)
     stride = c.select(ascends, step.atom, c.binary("sub", word(0), step.atom))
     steps = c.binary("udiv", c.binary("sub", c.binary("sub", high, low), 1), stride)
@@ -85,7 +89,9 @@ class RangeIterator(Iterator):
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         whole, counter, end = value.parts
         start, stop, step = (as_int(c, each) for each in whole.parts)
-        c.leave_unless(c.compare("slt" if self.by_one else "ult", counter.atom, end.atom), exhausted)
+        c.leave_unless(
+            c.compare("slt" if self.by_one else "ult", counter.atom, end.atom), exhausted
+        )
         after = Value(I64, c.binary("add", counter.atom, 1, "nsw" if self.by_one else None))
         item = counter.atom
         if self.backwards:
@@ -98,7 +104,9 @@ class RangeIterator(Iterator):
             interval = Int(interval.low, max(interval.high, last.high - 1))
         if bounds(step).low < 0:
             interval = Int(min(interval.low, last.low + 1), interval.high)
-        return Value(interval, item), RangeIterator.of([whole, after, end], self.by_one, self.backwards)
+        return Value(interval, item), RangeIterator.of(
+            [whole, after, end], self.by_one, self.backwards
+        )
 
 
 @rule(intrinsics.iterate, Range)
@@ -119,7 +127,9 @@ def range_contains(c: Context, value: Value, item: Value) -> Value | None:
     start, stop, step = value.parts
     if known(step) != 1:
         return None
-    return boolean(c.all_of(c.apply(operator.le, start, item).atom, c.apply(operator.lt, item, stop).atom))
+    return boolean(
+        c.all_of(c.apply(operator.le, start, item).atom, c.apply(operator.lt, item, stop).atom)
+    )
 
 
 def _has_generator(value: Value) -> bool:
@@ -142,7 +152,9 @@ class Enumerate(Iterator):
 
 @rule(enumerate, Type, keywords=True)
 @rule(enumerate, Type, Whole)
-def make_enumerate(c: Context, items: Value, start: Value | None = None, **others: Value) -> Value | None:
+def make_enumerate(
+    c: Context, items: Value, start: Value | None = None, **others: Value
+) -> Value | None:
     start = start or integer(0)
     if others or not isinstance(start.type, Whole) or (first := as_index(c, start)) is None:
         return None
@@ -191,7 +203,9 @@ def _unequal(count: int, odd_one: int, its_length: int) -> None:
 
 
 @rule(zip, Type, ..., keywords=True)
-def make_zip(c: Context, *sources: Value, strict: Value | None = None, **others: Value) -> Value | None:
+def make_zip(
+    c: Context, *sources: Value, strict: Value | None = None, **others: Value
+) -> Value | None:
     is_strict = False if strict is None else known(strict)
     if others or not isinstance(is_strict, bool):
         return None

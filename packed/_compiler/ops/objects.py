@@ -22,13 +22,17 @@ _IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)
 _LENGTH = Routine("length_of", "i64", ("ref",), Effect.ANY)
 
 
-def with_facts(result: Value, subject: Value, if_true: Value | None, if_false: Value | None) -> Value:
+def with_facts(
+    result: Value, subject: Value, if_true: Value | None, if_false: Value | None
+) -> Value:
     noted = Value(result.type, *result.atoms)
     noted.facts = subject, if_true, if_false
     return noted
 
 
-def sorted_out(c: Context, union: Value, verdict: Callable[[Type], bool | None], test: Callable[[Value], Value]) -> Value:
+def sorted_out(
+    c: Context, union: Value, verdict: Callable[[Type], bool | None], test: Callable[[Value], Value]
+) -> Value:
     """Tests a union. `verdict` gives the answer for a member where its type alone decides."""
     if all(verdict(member) is not None for member in members_of(union.type)):
         passing = [member for member in members_of(union.type) if verdict(member)]
@@ -63,7 +67,7 @@ def _is_certainly(first: Type, second: Type) -> bool | None:
 def is_same(c: Context, left: Value, right: Value) -> Value:
     if left is right:
         return boolean(True)
-    if isinstance(right.type, Union) and not isinstance(left.type, Union) or left.type == NONE:
+    if (isinstance(right.type, Union) and not isinstance(left.type, Union)) or left.type == NONE:
         left, right = right, left
     if isinstance(left.type, Union):
         return sorted_out(
@@ -101,10 +105,14 @@ def truth_of_object(c: Context, value: Value) -> Value:
 
 @rule(len, Type, last=True)
 def length_of_object(c: Context, value: Value) -> Value | None:
-    return None if isinstance(value.type, Union) else Value(LENGTH, c.routine(_LENGTH, c.box(value)))
+    return (
+        None if isinstance(value.type, Union) else Value(LENGTH, c.routine(_LENGTH, c.box(value)))
+    )
 
 
-def _equal_constants(function: Callable[[object, object], bool], c: Context, left: Value, right: Value) -> Value | None:
+def _equal_constants(
+    function: Callable[[object, object], bool], c: Context, left: Value, right: Value
+) -> Value | None:
     plain = (int, float, bool, str, bytes, type(None))
     if left.type.cls not in plain or right.type.cls not in plain:
         return None
@@ -133,7 +141,10 @@ def _classes_named(value: Value) -> list[type] | None:
 def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
     first, second = known(left), known(right)
     are_classes = all(
-        each is None or isinstance(each, UnionType) or type(each).__or__ is type.__or__ or isinstance(each, ABCMeta)
+        each is None
+        or isinstance(each, UnionType)
+        or type(each).__or__ is type.__or__
+        or isinstance(each, ABCMeta)
         for each in (first, second)
         if isinstance(each, type | UnionType | None)
     ) and all(isinstance(each, type | UnionType | None) for each in (first, second))
@@ -159,5 +170,7 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
         return c.expect(c.invoke(isinstance, value, classes), BOOL, failures.changed_type)
     inside = tuple(filter(passes, value.type.classes))
     outside = tuple(cls for cls in value.type.classes if cls not in inside)
-    narrowed = (Value(replace(value.type, classes=each), *value.atoms) for each in (inside, outside))
+    narrowed = (
+        Value(replace(value.type, classes=each), *value.atoms) for each in (inside, outside)
+    )
     return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)

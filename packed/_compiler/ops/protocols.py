@@ -32,7 +32,8 @@ def defines(c: Context, value: Value, name: str) -> bool:
     """Whether each of the value's classes has this method, written by its user in Python."""
     found = [c.assumptions.class_attribute(cls, name) for cls in classes_of(value.type)]
     return bool(found) and all(
-        isinstance(each, FunctionType) and not each.__module__.startswith("packed.") for each in found
+        isinstance(each, FunctionType) and not each.__module__.startswith("packed.")
+        for each in found
     )
 
 
@@ -75,8 +76,12 @@ def _reflected(name: str, reflection: str, left: object, right: object) -> objec
     if name in ("eq", "ne"):
         return (left is right) == (name == "eq")
     if name in _SIGNS:
-        raise TypeError("'{}' not supported between instances of '{}' and '{}'".format(_SIGNS[name], *classes))
-    raise TypeError("unsupported operand type(s) for {}: '{}' and '{}'".format(_SYMBOLS[name], *classes))
+        raise TypeError(
+            "'{}' not supported between instances of '{}' and '{}'".format(_SIGNS[name], *classes)
+        )
+    raise TypeError(
+        "unsupported operand type(s) for {}: '{}' and '{}'".format(_SYMBOLS[name], *classes)
+    )
 
 
 def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
@@ -94,7 +99,9 @@ def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
         return _unless_declined(c, call_special(c, f"__{name}__", left, right), rest)
     is_silent = lefts in ((int,), (float,), (bool,)) and not issubclass(rights[0], int | float)
     if name in _MIRRORS and lefts:
-        is_silent |= all(getattr(cls, f"__{name}__") is getattr(object, f"__{name}__") for cls in lefts)
+        is_silent |= all(
+            getattr(cls, f"__{name}__") is getattr(object, f"__{name}__") for cls in lefts
+        )
         is_silent &= name != "ne" and all(is_built_in(c, cls, f"__{name}__") for cls in lefts)
     if is_silent and defines(c, right, reflection):
         operands = constant(name), constant("__neither__"), left, right
@@ -172,12 +179,16 @@ def _as_truth(result: int) -> bool:
 def truth(c: Context, value: Value) -> Value | None:
     if result := _forwarded("__bool__", c, value):
         is_plain = isinstance(result.type, Bool)
-        return result if is_plain else c.apply(operator.truth, Value(ANY, c.invoke(_as_truth, result)))
+        return (
+            result if is_plain else c.apply(operator.truth, Value(ANY, c.invoke(_as_truth, result)))
+        )
     if not lacks(c, value, "__bool__"):
         return None
     if lacks(c, value, "__len__"):
         return boolean(True)
-    is_sized = all(c.assumptions.class_attribute(k, "__len__") is not ABSENT for k in classes_of(value.type))
+    is_sized = all(
+        c.assumptions.class_attribute(k, "__len__") is not ABSENT for k in classes_of(value.type)
+    )
     return c.apply(operator.truth, c.apply(len, value)) if is_sized else None
 
 
@@ -210,4 +221,6 @@ def call_instance(
 ) -> Value | None:
     if value.type == NONE or value.type.cls is None or not defines(c, value, "__call__"):
         return None
-    return c.apply(c.assumptions.class_attribute(value.type.cls, "__call__"), value, *arguments, **keywords)
+    return c.apply(
+        c.assumptions.class_attribute(value.type.cls, "__call__"), value, *arguments, **keywords
+    )

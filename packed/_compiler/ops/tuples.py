@@ -53,7 +53,9 @@ def from_start(c: Context, index: Value, length: Atom) -> Atom:
     """An index that may count from the end. It is in range if below `length` as an unsigned number."""
     if bounds(index).low >= 0:
         return index.atom
-    return c.select(c.compare("slt", index.atom, 0), c.binary("add", index.atom, length), index.atom)
+    return c.select(
+        c.compare("slt", index.atom, 0), c.binary("add", index.atom, length), index.atom
+    )
 
 
 def _chosen(c: Context, items: list[Value], position: Atom) -> Value:
@@ -111,7 +113,9 @@ def is_equal(c: Context, left: Value, right: Value) -> Value:
 
     if "ref" not in left.type.kinds or "ref" not in right.type.kinds:
         return by_value()
-    are_objects = all(len(each.atoms) == 1 or isinstance(each.type, Union) for each in (left, right))
+    are_objects = all(
+        len(each.atoms) == 1 or isinstance(each.type, Union) for each in (left, right)
+    )
     if not are_objects:
         return by_value()
     return c.either(c.apply(operator.is_, left, right).atom, lambda: boolean(True), by_value)
@@ -122,13 +126,17 @@ def contains(c: Context, value: Value, wanted: Value) -> Value:
     def among(items: list[Value]) -> Value:
         if not items:
             return boolean(False)
-        return c.either(is_equal(c, items[0], wanted).atom, lambda: boolean(True), lambda: among(items[1:]))
+        return c.either(
+            is_equal(c, items[0], wanted).atom, lambda: boolean(True), lambda: among(items[1:])
+        )
 
     wanted = c.shared(wanted)
     return among(value.parts)
 
 
-def compare_items(function: Callable[[int, int], bool], c: Context, left: list[Value], right: list[Value]) -> Value:
+def compare_items(
+    function: Callable[[int, int], bool], c: Context, left: list[Value], right: list[Value]
+) -> Value:
     """The first items that differ decide, and failing that the lengths."""
     if not (left and right):
         return boolean(function(len(left), len(right)))

@@ -53,6 +53,15 @@ def stale_view(label: str, *position: object) -> NoReturn:
 
 def barred(container: list[object]) -> NoReturn:
     len(container)  # raises if it is closed
-    raise AssignmentError(
-        f"{type(container).__name__} cannot be changed: its storage is read-only"
+    raise AssignmentError(f"{type(container).__name__} cannot be changed: its storage is read-only")
+
+
+def stale_member(name: str) -> NoReturn:
+    raise StaleViewError(f"this view of {name} is stale: its variant now holds another member")
+
+
+def stale_loop(label: str) -> NoReturn:
+    raise StaleViewError(
+        f"records of {label} were removed or reordered during iteration: use keep(), or loop "
+        "over a copy()"
     )

@@ -67,10 +67,18 @@ def compensated_total(items: Iterable[float], start: float) -> float:
     is_plain = type(start) is int or type(start) is float
     for item in items:
         is_exact_int = type(item) is int or type(item) is bool
-        if is_plain and type(start) is float and (type(item) is float or (_INTS_TOO and is_exact_int)):
+        if (
+            is_plain
+            and type(start) is float
+            and (type(item) is float or (_INTS_TOO and is_exact_int))
+        ):
             addend = float(item)
             rounded = start + addend
-            lost += (start - rounded) + addend if abs(start) >= abs(addend) else (addend - rounded) + start
+            lost += (
+                (start - rounded) + addend
+                if abs(start) >= abs(addend)
+                else (addend - rounded) + start
+            )
             start = rounded
             continue
         if not (is_exact_int or type(item) is float):
@@ -97,7 +105,7 @@ def extreme(
     is_first = True
     for item in items:
         rank = item if key is None else key(item)
-        if is_first or (rank < best_rank if is_least else rank > best_rank):  # type: ignore  # noqa: F821, PGH003
+        if is_first or (rank < best_rank if is_least else rank > best_rank):  # type: ignore  # noqa: F821
             best, best_rank, is_first = item, rank, False  # noqa: F841
     if not is_first:
         return best

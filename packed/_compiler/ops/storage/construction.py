@@ -1,0 +1,126 @@
+"""Calling a record class."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from types import FunctionType
+
+from packed import _core
+from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.calls import call_class
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import NONE, Value
+from packed._compiler.infer.names import lifted
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.storage.codecs import (
+    BLANK_RECORD,
+    Codec,
+    Frozen,
+    FrozenRecord,
+    codec_for,
+)
+from packed._compiler.ops.storage.places import Instance, Slot, locate
+from packed._compiler.runtime.watches import ABSENT
+from packed._core import TypeInfo
+from packed._markers import ZERO
+from packed._records.constructor import has_generated_init
+from packed._records.members import init_vars, positional
+
+_BEGIN = Routine("begin_record", "ref", ("ref",), Effect.ANY)
+_MARK = Routine("mark_record", None, ("ref", "i64"), Effect.WRITES)
+
+
+def _field_values(
+    c: Context, info: TypeInfo, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> list[tuple[Codec, Value]] | None:
+    """What a generated constructor stores, in the order in which it converts them."""
+    names = positional(info)
+    given = dict(zip(names, arguments, strict=False))
+    fields = {field.name: field for field in info.fields}
+    if (
+        len(arguments) > len(names)
+        or given.keys() & keywords.keys()
+        or keywords.keys() - fields.keys()
+    ):
+        return None
+    given |= keywords
+    if info.is_union or info.factories.keys() - given.keys():
+        return None
+    for name, default in info.defaults.items():
+        if name not in given and default is not ZERO:
+            given[name] = lifted(c, default)
+    found = [(codec_for(Slot.of(info, fields[name])), value) for name, value in given.items()]
+    taken = [(codec, value) for codec, value in found if codec and codec.takes(value.type)]
+    return taken if len(taken) == len(found) else None
+
+
+def _under_construction(
+    c: Context, record: Value, initialise: object, *arguments: Value, **keywords: Value
+) -> None:
+    assert isinstance(record.type, Instance)
+    new = Value(Instance(record.type.classes, is_new=True), record.atom)
+    c.routine(_MARK, record.atom, constant(1).atom)
+    with c.on_failure(lambda: c.routine(_MARK, record.atom, constant(0).atom)):
+        result = c.call(constant(initialise), [new, *arguments], keywords)
+        if result.type != NONE and getattr(initialise, "__name__", "") != "__post_init__":
+            c.invoke(_check_result, result)
+    c.routine(_MARK, record.atom, constant(0).atom)
+
+
+def _check_result(result: object) -> None:
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+
+
+def _generated(
+    c: Context, info: TypeInfo, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value | None:
+    after = c.assumptions.class_attribute(info.cls, "__post_init__")
+    values = _field_values(c, info, arguments, keywords)
+    if (
+        values is None
+        or init_vars(info)
+        or not (after is ABSENT or isinstance(after, FunctionType))
+    ):
+        return None
+    converted = {codec.slot.field: (codec, codec.converted(c, value)) for codec, value in values}
+    is_whole = len(converted) == len(info.fields) and not info.holds_pointers
+    if is_whole and after is ABSENT and isinstance(codec_for(Slot(info, None)), FrozenRecord):
+        return Frozen.of([converted[field][1] for field in info.fields], info)
+    record = Value(Instance((info.cls,)), c.routine(BLANK_RECORD, address_of(info.cls)))
+    at = locate(c, record)
+    for field, (codec, value) in converted.items():
+        assert field is not None
+        codec.put(c, at.field(field), value)
+    if after is not ABSENT:
+        _under_construction(c, record, after)
+    c.do("keep", record.atom)
+    return record
+
+
+@rule(call_class)
+def construct(
+    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value | None:
+    info = _core.class_info(cls)
+    if info is None or info.ordinary or getattr(cls, "__abstractmethods__", None):
+        return None
+    if c.assumptions.class_attribute(cls, "__new__") is not vars(_core.Record)["__new__"]:
+        return None
+    if not is_built_in(c, type(cls), "__call__"):
+        return None
+    for base in cls.__mro__:
+        c.assumptions.class_attribute(base, "__init__")
+    if has_generated_init(cls):
+        return _generated(c, info, arguments, keywords)
+    initialise = cls.__init__  # type: ignore[misc]
+    if not isinstance(initialise, FunctionType):
+        return None
+    record = Value(
+        Instance((cls,)),
+        c.routine(_BEGIN if info.defaults or info.factories else BLANK_RECORD, address_of(cls)),
+    )
+    _under_construction(c, record, initialise, *arguments, **keywords)
+    return record

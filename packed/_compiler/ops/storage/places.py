@@ -1,0 +1,474 @@
+"""Values that name storage without pointing at it, as the interpreter's views do.
+
+Each use resolves its place afresh from the headers, so that nothing can be left dangling. The
+optimiser removes the repeated loads and checks.
+"""
+
+from __future__ import annotations
+
+import operator
+import sysconfig
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from packed import _core
+from packed._compiler.infer.builder import (
+    DATA,
+    FIXED,
+    OBJECT,
+    SHAPE,
+    address_of,
+    from_runtime,
+    word,
+)
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import ANY, Composite, Type, Value
+from packed._compiler.infer.scalars import I64, LENGTH, Int
+from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine, Variable
+from packed._compiler.ops.attributes import Polymorphic
+from packed._compiler.runtime import failures
+from packed._core import Field, TypeInfo
+
+# Without a GIL, storage that is not pinned can be moved by another thread at any time.
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+
+_LOCATE_VIEW = Routine(
+    "locate_view",
+    "ptr",
+    ("ref", "i64", "i64", "i64", "i64"),
+    Effect.READS | Effect.FAILS | Effect.NEEDS_GIL,
+)
+_IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.READS)
+_LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
+
+
+def splits(info: TypeInfo) -> bool:
+    return info.kind == "record" and not info.is_union
+
+
+def info_of(cls: type) -> TypeInfo:
+    info = _core.class_info(cls)
+    assert info is not None
+    return info
+
+
+class Slot(NamedTuple):
+    """A field of `owner`, or else an element of the container class `owner`."""
+
+    info: TypeInfo
+    owner: object
+    field: Field | None = None
+
+    @classmethod
+    def of(cls, owner: TypeInfo, field: Field) -> Slot:
+        return cls(field.info, owner, field)
+
+
+class Location(NamedTuple):
+    """Where a value's bytes are now. It dies as soon as Python code may run.
+
+    `finder` gives the address for the place that a part has in row form and in column form.
+    """
+
+    finder: Callable[[Location], tuple[Atom, Access]]
+    is_split: bool
+    offset: int = 0
+    column: int = 0
+    column_offset: int = 0
+
+    @classmethod
+    def at(cls, c: Context, row: Atom, access: Access = DATA) -> Location:
+        return cls(lambda part: (c.offset(row, part.offset), access), False)
+
+    def field(self, field: Field) -> Location:
+        if not self.is_split:
+            return self.further(field.offset)
+        offset, column = self.offset + field.offset, self.column + field.column
+        return Location(self.finder, splits(field.info), offset, column, field.column_offset)
+
+    def further(self, offset: int) -> Location:
+        """Within a value that is not split."""
+        return self._replace(offset=self.offset + offset, column_offset=self.column_offset + offset)
+
+    def columns(self, info: TypeInfo) -> list[tuple[Location, int]]:
+        """The runs of bytes that make up a value, with their sizes."""
+        if not self.is_split:
+            return [(self.further(offset), size) for offset, size in info.columns]
+        return [
+            (Location(self.finder, False, self.offset + offset, self.column + index), size)
+            for index, (offset, size) in enumerate(info.columns)
+        ]
+
+    def address(self) -> Atom:
+        return self.finder(self)[0]
+
+    def load(self, c: Context, kind: Kind) -> Atom:
+        address, access = self.finder(self)
+        return c.emit("load", kind, address, detail=access)
+
+    def store(self, c: Context, value: Atom) -> None:
+        address, access = self.finder(self)
+        c.do("store", address, value, detail=access)
+
+
+@dataclass(frozen=True)
+class Instance(Polymorphic):
+    """A record object: one that is free-standing or, if `may_be_view`, perhaps a view."""
+
+    may_be_view: bool = False
+    is_new: bool = False  # under construction, so that Final and frozen fields can be set
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("ref",)
+
+    @property
+    def info(self) -> TypeInfo:
+        return info_of(self.classes[0])
+
+    @property
+    def family(self) -> Hashable:
+        return Instance, self.body_offset
+
+    @cached_property
+    def body_offset(self) -> int:
+        offset: int = _core.runtime["body_offset"](self.classes[0])
+        return offset
+
+    def among(self, classes: tuple[type, ...]) -> Self:
+        return replace(self, classes=classes)
+
+    def merged(self, other: Self) -> Type:
+        classes = tuple(dict.fromkeys((*self.classes, *other.classes)))
+        return Instance(
+            classes, self.may_be_view or other.may_be_view, self.is_new and other.is_new
+        )
+
+    def reboxed(self) -> Type:
+        return ANY if self.may_be_view and IS_FREE_THREADED else replace(self, is_new=False)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, *self.classes), otherwise)
+        if not self.may_be_view:
+            c.leave_unless(self._stands_free(c, reference), otherwise)
+        return Value(self, reference)
+
+    def _stands_free(self, c: Context, reference: Atom) -> Atom:
+        return c.compare("ule", c.load("i64", reference, self.body_offset, FIXED), 1)
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        row = c.offset(value.atom, self.body_offset + 8)
+        if self.info.frozen or not self.may_be_view:
+            return Location.at(c, row, OBJECT if self.info.frozen else DATA)
+
+        def find(part: Location) -> tuple[Atom, Access]:
+            found = Block([Variable("ptr")])
+            direct, c.block = c.branch(self._stands_free(c, value.atom), True)
+            with c.within(direct):
+                c.jump(found, c.offset(row, part.offset))
+            where = map(word, (writing, part.offset, part.column, part.column_offset))
+            c.jump(found, c.routine(_LOCATE_VIEW, value.atom, *where))
+            c.block = found
+            return found.parameters[0], DATA
+
+        return Location(find, splits(self.info))
+
+
+@dataclass(frozen=True)
+class Place(Composite):
+    """Something inside a record or a container, which is its first part."""
+
+    info: TypeInfo
+
+    @property
+    def cls(self) -> type | None:
+        cls: type | None = self.info.cls
+        return cls
+
+    @cached_property
+    def family(self) -> Hashable:
+        return replace(self, parts=()), self.parts[0].family
+
+    def reboxed(self) -> Type:
+        is_followed = self.info.kind == "record" and not IS_FREE_THREADED
+        return Instance((self.info.cls,), may_be_view=True) if is_followed else ANY
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        raise NotImplementedError
+
+    def __str__(self) -> str:
+        return f"view of {self.info.name}"
+
+
+Stored = Instance | Place
+
+
+def locate(c: Context, value: Value, *, writing: bool = False) -> Location:
+    assert isinstance(value.type, Stored)
+    return value.type.locate(c, value, writing)
+
+
+@dataclass(frozen=True)
+class Member(Place):
+    """A field of the record that is its one part."""
+
+    field: Field
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        return locate(c, value.parts[0], writing=writing).field(self.field)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(getattr, value.parts[0], constant(self.field.name))
+
+
+@dataclass(frozen=True)
+class Payload(Place):
+    """A member of the variant that is its one part, for as long as that has this tag."""
+
+    tag: int
+    offset: int
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        variant = locate(c, value.parts[0], writing=writing)
+        is_held = c.compare("eq", variant.load(c, "i8"), (self.tag + 128) % 256 - 128)
+        c.check(is_held, failures.stale_member, address_of(self.info.name))
+        return variant.further(self.offset)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        self.locate(c, value, False)
+        return c.box(value.parts[0])
+
+
+@dataclass(frozen=True)
+class Element(Place):
+    """Its parts are a sequence, an index, and the epoch in which that was taken."""
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        sequence, index, epoch = value.parts
+        run = open_run(c, sequence, writing=writing)
+        run.check_spared(index.atom, epoch.atom)
+        return run.locate(index.atom)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        self.locate(c, value, False)
+        return c.invoke(operator.getitem, *value.parts[:2])
+
+
+@dataclass(frozen=True)
+class Root(Type):
+    """An `Array` or a `Pile` that is no part of another."""
+
+    exact: type[_core.Container[object]]
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("ref",)
+
+    @property
+    def cls(self) -> type:
+        return self.exact
+
+    @property
+    def element(self) -> TypeInfo:
+        element: TypeInfo = vars(self.exact)["_element"]
+        return element
+
+    def reboxed(self) -> Type:
+        return ANY if IS_FREE_THREADED else self
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        return Value(self, reference)
+
+
+@dataclass(frozen=True)
+class Window(Composite):
+    """A slice. Its parts are a sequence that is no slice, the start, step and count, and an epoch."""
+
+    @cached_property
+    def family(self) -> Hashable:
+        return Window, self.parts[0].family
+
+    def widened(self) -> Type:
+        sequence, _, step, *_ = self.parts
+        return Window((sequence.widened(), I64, step if step == Int(1, 1) else I64, LENGTH, I64))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        open_run(c, value)
+        return c.invoke(_cut, *value.parts[:4])
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        """Only for a slice of a root."""
+        root, _, stride, *_ = self.parts
+        assert isinstance(root, Root)
+        c.leave_unless(c.has_class(reference, root.exact._slice_class()), otherwise)  # type: ignore[attr-defined]
+        owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", FIXED))
+        names = ("start", "step", "count", "at.epoch")
+        start, step, count, epoch = (
+            c.load("i64", reference, f"Container.{n}", FIXED) for n in names
+        )
+        c.do("keep", reference)
+        if stride != I64:
+            c.leave_unless(c.compare("eq", step, 1), otherwise)
+        return Value(self, *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch)
+
+    def __str__(self) -> str:
+        return f"slice of {self.parts[0]}"
+
+
+def _cut(sequence: list[object], start: int, step: int, count: int) -> object:
+    stop = start + step * count
+    return sequence[start : stop if stop >= 0 else None : step] if count else sequence[:0]
+
+
+def element_of(sequence: Type) -> TypeInfo | None:
+    """None unless the type is a sequence in storage: a container, a list, a fixed array or a slice."""
+    if isinstance(sequence, Window):
+        return element_of(sequence.parts[0])
+    if isinstance(sequence, Place):
+        return None if sequence.info.keys else sequence.info.element
+    return sequence.element if isinstance(sequence, Root) else None
+
+
+class Run:
+    """A sequence, resolved. Like a `Location`, it dies as soon as Python code may run."""
+
+    length: Atom
+    epoch: Atom
+    label: str
+    slot: Slot
+
+    def __init__(self, c: Context, sequence: Value) -> None:
+        self.c, self.sequence = c, sequence
+
+    def locate(self, index: Atom) -> Location:
+        raise NotImplementedError
+
+    def check_spared(self, index: Atom, epoch: Atom) -> None:
+        """That what was at the index in that epoch is still there."""
+        c = self.c
+        is_there = c.all_of(
+            c.compare("eq", epoch, self.epoch), c.compare("ult", index, self.length)
+        )
+        c.check(is_there, failures.stale_view, address_of(self.label))
+
+    def place(self, index: Atom) -> Value:
+        return Element.of(
+            [self.sequence, Value(I64, index), Value(I64, self.epoch)], self.slot.info
+        )
+
+
+class RootRun(Run):
+    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
+        super().__init__(c, sequence)
+        assert isinstance(sequence.type, Root)
+        cls, element = sequence.type.exact, sequence.type.element
+        self.label, self.slot = cls.__name__, Slot(element, cls)
+        self.is_split = cls._family.splits and splits(element)
+        self.store = c.load("ptr", sequence.atom, "Container.store", FIXED)
+        self.state = c.load("i64", self.store, "pk_store.guard.state", SHAPE)
+        barring = c.binary(
+            "and", self.state, from_runtime("UNWRITABLE" if writing else "UNREADABLE")
+        )
+        c.check(c.compare("eq", barring, 0), failures.barred, sequence.atom)
+        self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)
+        self.epoch = c.load("i64", self.store, "pk_store.epoch", SHAPE)
+
+    def _column(self, number: int, index: Atom, size: int) -> Atom:
+        first = self.c.load("ptr", self.store, from_runtime("pk_store.columns") + 8 * number, SHAPE)
+        return self.c.element(first, index, size)
+
+    def locate(self, index: Atom) -> Location:
+        c, element = self.c, self.slot.info
+        if not self.is_split:
+            return Location.at(c, self._column(0, index, element.size))
+
+        def find(part: Location) -> tuple[Atom, Access]:
+            cell = self._column(part.column, index, element.columns[part.column][1])
+            return c.offset(cell, part.column_offset), Access(Region.DATA, f"column {part.column}")
+
+        return Location(find, True)
+
+    def check_spared(self, index: Atom, epoch: Atom) -> None:
+        c = self.c
+        is_there = c.all_of(
+            c.compare("eq", epoch, self.epoch), c.compare("slt", index, self.length)
+        )
+        where = address_of(self.label), self.sequence.atom, index, epoch
+        c.check(is_there, failures.stale_view, *where, rescue=_IS_SPARED)
+
+
+class FieldRun(Run):
+    """Of a list or a fixed array."""
+
+    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
+        super().__init__(c, sequence)
+        assert isinstance(sequence.type, Place) and sequence.type.info.element is not None
+        info = sequence.type.info
+        self.label, self.slot = info.name, Slot(sequence.type.info.element, info.cls)
+        self.header = self.rows = locate(c, sequence, writing=writing).address()
+        self.length, self.epoch = word(info.length), word(0)
+        if info.kind == "list":
+            self.heap = c.load("ptr", self.header, "pk_list.heap", DATA)
+            inline = c.offset(self.header, "sizeof(pk_list)")
+            self.rows = c.select(c.compare("eq", self.heap, 0), inline, self.heap)
+            self.length = c.load(
+                "i64", self.header, "pk_list.length", replace(_LENGTH, region=Region.DATA)
+            )
+            epoch = c.load(
+                f"i{8 * from_runtime('sizeof(pk_list.epoch)')}", self.header, "pk_list.epoch", DATA
+            )
+            self.epoch = c.resized(epoch, "i64", signed=False)
+
+    def locate(self, index: Atom) -> Location:
+        return Location.at(self.c, self.c.element(self.rows, index, self.slot.info.size))
+
+
+class WindowRun(Run):
+    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
+        super().__init__(c, sequence)
+        whole, start, step, count, epoch = sequence.parts
+        self.whole = open_run(c, whole, writing=writing)
+        self.start, self.step = start.atom, word(1) if step.type == Int(1, 1) else step.atom
+        self.length, self.epoch = count.atom, self.whole.epoch
+        self.label, self.slot = self.whole.label, self.whole.slot
+        last = c.math("smax", self.start, self.position(c.binary("sub", count.atom, 1)))
+        if isinstance(self.whole, RootRun):  # an empty slice never goes stale
+            is_empty = c.compare("eq", count.atom, 0)
+            self.whole.check_spared(
+                c.select(is_empty, word(-1), last), c.select(is_empty, self.epoch, epoch.atom)
+            )
+        else:
+            is_there = c.all_of(
+                c.compare("eq", epoch.atom, self.epoch), c.compare("slt", last, self.whole.length)
+            )
+            c.check(
+                c.any_of(is_there, c.compare("eq", count.atom, 0)),
+                failures.stale_view,
+                address_of(self.label),
+            )
+
+    def position(self, index: Atom) -> Atom:
+        return self.c.binary(
+            "add", self.start, self.c.binary("mul", index, self.step, "nsw"), "nsw"
+        )
+
+    def locate(self, index: Atom) -> Location:
+        return self.whole.locate(self.position(index))
+
+    def place(self, index: Atom) -> Value:
+        return self.whole.place(self.position(index))
+
+
+def open_run(c: Context, sequence: Value, *, writing: bool = False) -> Run:
+    if isinstance(sequence.type, Root):
+        return RootRun(c, sequence, writing)
+    return (WindowRun if isinstance(sequence.type, Window) else FieldRun)(c, sequence, writing)

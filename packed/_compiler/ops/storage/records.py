@@ -1,0 +1,155 @@
+"""The fields of records."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from packed import _core
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
+from packed._compiler.infer.table import classifier, rule
+from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in
+from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
+from packed._compiler.ops.storage.places import (
+    IS_FREE_THREADED,
+    Instance,
+    Location,
+    Member,
+    Slot,
+    Stored,
+    info_of,
+    locate,
+)
+from packed._core import Field, TypeInfo
+
+
+@classifier
+def record_type(value: object, depth: int) -> Type | None:
+    if _core.class_info(type(value)) is None:
+        return None
+    return Instance((type(value),), may_be_view=_core.is_view(value))
+
+
+def field_named(info: TypeInfo, name: object) -> Field | None:
+    return next((field for field in info.fields if field.name == name), None)
+
+
+def _is_record(value: Value) -> bool:
+    return isinstance(value.type, Stored) and value.type.info.kind == "record"
+
+
+def _meaning(c: Context, cls: type, name: str) -> Hashable:
+    """Classes with equal results can share the code for an attribute."""
+    info = info_of(cls)
+    field = field_named(info, name)
+    if field is None:
+        return id(c.assumptions.class_attribute(cls, name))
+    declaring = next(
+        k for k in reversed(cls.__mro__) if (i := _core.class_info(k)) and field_named(i, name)
+    )
+    return field, info.frozen, info.is_union, declaring
+
+
+@rule(getattr, Stored, Known)
+def read_attribute(c: Context, record: Value, given: Value) -> Value | None:
+    name = known(given)
+    if not (_is_record(record) and isinstance(name, str)):
+        return None
+    if not all(is_built_in(c, cls, "__getattribute__") for cls in classes_of(record.type)):
+        return None
+
+    def read(narrowed: Value) -> Value:
+        assert isinstance(narrowed.type, Stored)
+        info = narrowed.type.info
+        field = field_named(info, name)
+        if field is None:
+            return from_class(c, narrowed, name)
+        codec = codec_for(Slot.of(info, field))
+        if codec is None or (
+            IS_FREE_THREADED and field.info.holds_pointers and not is_pinned(narrowed.type)
+        ):
+            return c.through_python(constant(getattr), [narrowed, given], {})
+        place = Member.of([narrowed], field.info, field) if field.info.has_views else None
+        return codec.load(c, locate(c, narrowed).field(field), place)
+
+    return by_class(c, record, lambda cls: _meaning(c, cls, name), read)
+
+
+def is_pinned(stored: Type) -> bool:
+    """Whether what it lies in can only have come from an argument, which the call pins."""
+    while isinstance(stored, Member):
+        stored = stored.parts[0]
+    return not isinstance(stored, Instance)
+
+
+@rule(getattr, Frozen, Known)
+def read_frozen(c: Context, record: Value, given: Value) -> Value | None:
+    assert isinstance(record.type, Frozen)
+    name, info = known(given), record.type.info
+    if not isinstance(name, str) or not is_built_in(c, record.type.cls, "__getattribute__"):
+        return None
+    field = field_named(info, name)
+    return from_class(c, record, name) if field is None else record.parts[info.fields.index(field)]
+
+
+def can_assign(codec: Codec, value: Value) -> bool:
+    """Whether `=` has a fast form. It refuses what would be copied where Python would share it."""
+    if any(isinstance(each, Stored) and not each.info.frozen for each in members_of(value.type)):
+        return codec.info.kind == "ref"
+    return can_overwrite(codec, value) and not codec.info.reads_as_view
+
+
+def can_overwrite(codec: Codec, value: Value) -> bool:
+    info = codec.info
+    keeps_finals = info.holds_finals and not info.frozen
+    return (
+        codec.takes(value.type)
+        and not keeps_finals
+        and (info.kind == "ref" or not info.holds_pointers)
+    )
+
+
+def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
+    """Stores a converted value, and only then lets go of a reference that was there."""
+    old = at.load(c, "ptr") if codec.info.kind == "ref" else None
+    codec.put(c, at, value)
+    if old is not None:
+        c.emit("adopt", "ref", old)
+    return Value(NONE)
+
+
+@rule(setattr, Stored, Known, Type)
+def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Value | None:
+    name = known(given)
+    if not (_is_record(record) and isinstance(name, str)):
+        return None
+    if not all(is_built_in(c, cls, "__setattr__") for cls in classes_of(record.type)):
+        return None
+
+    def codec_in(cls: type) -> Codec | None:
+        info = info_of(cls)
+        field = field_named(info, name)
+        is_new = isinstance(record.type, Instance) and record.type.is_new
+        if field is None or ((field.final or info.frozen) and not is_new):
+            return None
+        codec = codec_for(Slot.of(info, field))
+        return codec if codec and can_assign(codec, value) else None
+
+    def setter_in(cls: type) -> object:
+        found = c.assumptions.class_attribute(cls, name)
+        return found.fset if type(found) is property else None
+
+    def write(narrowed: Value) -> Value:
+        cls = classes_of(narrowed.type)[0]
+        codec = codec_in(cls)
+        if codec is None or codec.slot.field is None:
+            c.apply(setter_in(cls), narrowed, value)
+            return Value(NONE)
+        converted = codec.converted(c, value)
+        return overwrite(
+            c, codec, locate(c, narrowed, writing=True).field(codec.slot.field), converted
+        )
+
+    if not all(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
+        return None
+    return by_class(c, record, lambda cls: _meaning(c, cls, name), write)

@@ -1,0 +1,88 @@
+"""Reference fields, which are followed by their annotations and checked as they are read."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NoReturn
+
+from packed import _core
+from packed._compiler.infer.builder import NO_OBJECT, NULL
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import ANY, NONE, Type, Value, join_all
+from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
+from packed._compiler.infer.table import type_of_class
+from packed._compiler.ir.nodes import Atom, ObjectAddress
+from packed._compiler.ops.lists import List
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Slot
+from packed._core import TypeInfo
+from packed._types.referents import is_linkable, referent
+
+
+def annotated_type(c: Context, annotation: object) -> Type:
+    """The type for a referent, as `_types/referents.py` describes them."""
+    if annotation is None:
+        return NONE
+    if isinstance(annotation, tuple):
+        form, *arguments = annotation
+        parts = tuple(annotated_type(c, each) for each in arguments)
+        if form == "list":
+            return List(parts[0])
+        return {"tuple": Tuple, "union": join_all}.get(form, lambda _: ANY)(parts)
+    if not isinstance(annotation, type):
+        return ANY
+    if is_linkable(annotation):
+        classes = [each for each in c.assumptions.subclasses(annotation) if _core.class_info(each)]
+        return Instance(tuple(classes), may_be_view=not IS_FREE_THREADED)
+    return {int: I64, float: FLOAT, bool: BOOL}.get(annotation) or type_of_class(
+        annotation
+    ).reboxed()
+
+
+def _mismatch(label: str, expected: str, value: object) -> NoReturn:
+    if type(value) is int and "int" in expected.split(" | "):
+        raise OverflowError(f"{label} holds an integer past 64 bits")
+    raise TypeError(f"{label} is annotated to hold {expected}, but holds {type(value).__name__}")
+
+
+class Reference(Codec):
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        held = at.load(c, "ptr")
+        reference = c.emit(
+            "borrow", "ref", c.select(c.compare("eq", held, 0), ObjectAddress("ptr", None), held)
+        )
+        owner, field = self.slot.owner, self.slot.field
+        if field is None or not isinstance(owner, TypeInfo):
+            return Value(ANY, reference)
+        expected = annotated_type(c, referent(owner, field.name))
+        return c.expect(
+            reference, expected, partial(_mismatch, f"{owner.name}.{field.name}", str(expected))
+        )
+
+    def accepts(self, given: Type) -> bool:
+        return True
+
+    def converted(self, c: Context, value: Value) -> Value:
+        """It is boxed now, since that can fail."""
+        return (
+            value
+            if len(value.atoms) <= 1 and value.type.kinds in ((), ("ref",))
+            else Value(ANY, c.box(value))
+        )
+
+    def put(self, c: Context, at: Location, value: Value) -> None:
+        at.store(c, NULL if value.type == NONE else self._given(c, value))
+
+    def _given(self, c: Context, value: Value) -> Atom:
+        reference = c.box(value)
+        if value.type.cls is not None or isinstance(value.type, Instance):
+            return c.emit("give", "ptr", reference)
+        is_none = c.compare("eq", reference, ObjectAddress("ptr", None))
+        held = c.either(is_none, lambda: Value(ANY, NO_OBJECT), lambda: Value(ANY, reference))
+        return c.emit("give", "ptr", held.atom)
+
+
+@codec_maker
+def reference_codec(slot: Slot) -> Codec | None:
+    """Without a GIL, a reference is only counted safely under its record's lock."""
+    return Reference(slot) if slot.info.kind == "ref" and not IS_FREE_THREADED else None

@@ -1,0 +1,65 @@
+"""Every stage of the compiler, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from inspect import CO_GENERATOR
+from pathlib import Path
+from types import FunctionType
+
+from packed._compiler import ops, transforms
+from packed._compiler.frontend.graph import Unsupported
+from packed._compiler.frontend.reader import read
+from packed._compiler.infer.assumptions import Assumptions
+from packed._compiler.infer.program import infer
+from packed._compiler.ir.nodes import Function
+from packed._compiler.llvm.machine_code import compile_module
+from packed._compiler.options import CompileError, Options
+from packed._compiler.runtime.dispatcher import Version
+
+MOST_BYTECODE = 1_000_000
+
+# Each is given the name of a stage and a function that has been through it. The tests add one.
+observers: list[Callable[[str, Function], None]] = []
+
+
+def compile_version(
+    function: FunctionType,
+    arguments: tuple[object, ...],
+    options: Options,
+    changed: frozenset[tuple[int, str]],
+) -> Version | None:
+    """Machine code for arguments like these, or None if the function is to be interpreted."""
+    code = function.__code__
+    if len(code.co_code) > MOST_BYTECODE:
+        raise CompileError(
+            f"{code.co_qualname} has {len(code.co_code):,} bytes of bytecode, and the most that "
+            f"is compiled is {MOST_BYTECODE:,}: split it up"
+        )
+    # 1. Bytecode to untyped statements. Each function that this one calls is read as it is reached.
+    try:
+        read(code)
+    except Unsupported:
+        return None
+    if code.co_flags & CO_GENERATOR:
+        return None  # it is compiled where a compiled loop takes its items
+    # 2. Statements to typed IR, by the rules in `ops`.
+    ops.load()
+    assumptions = Assumptions(refuted={("kept", *name) for name in changed})
+    entry, types = infer(function, arguments, options, assumptions)
+    # 3. IR to better IR, with its reference counts written out.
+    transforms.run(entry, options, _tell_observers if observers else None)
+    # 4. IR to machine code.
+    machine_code = compile_module(entry, _cache_folder(function) if options.cache else None)
+    watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
+    return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
+
+
+def _tell_observers(stage: str, function: Function) -> None:
+    for observer in observers:
+        observer(stage, function)
+
+
+def _cache_folder(function: FunctionType) -> Path | None:
+    source = Path(function.__code__.co_filename)
+    return source.parent / "__pycache__" if source.is_file() else None

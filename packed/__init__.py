@@ -1,6 +1,8 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
-from packed import _jit, _stored_names, ffi
+from packed import _stored_names, ffi
+from packed._compiler.decorator import jit
+from packed._compiler.errors import CompileError
 from packed._containers.mapped import view
 from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
@@ -20,7 +22,6 @@ from packed._core import (
 from packed._derived.functions import load, record_class
 from packed._interop.c_source import c_source
 from packed._interop.methods import dtype, save
-from packed._jit.decorator import jit
 from packed._markers import (
     ZERO,
     Bits,
@@ -62,6 +63,7 @@ __all__ = [
     "AssignmentError",
     "Bits",
     "ByteOrder",
+    "CompileError",
     "Encoding",
     "HashMap",
     "HashSet",
@@ -128,4 +130,3 @@ for _class in (
     _class.__module__ = __name__
 del _class
 _stored_names.install()
-_jit.offer_if_numba_has_started()

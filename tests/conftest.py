@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -84,6 +85,16 @@ def pytest_collection_finish():
     # Many tests collect garbage again and again; this spares them a walk over every import.
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def verified_ir():
+    """Has the verifier check every function after each stage of the compiler."""
+    if find_spec("llvmlite"):
+        from packed._compiler import pipeline
+        from packed._compiler.ir.verifier import verify
+
+        pipeline.observers.append(lambda stage, function: verify(function))
 
 
 @pytest.fixture(scope="session")

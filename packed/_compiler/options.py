@@ -1,14 +1,8 @@
-"""The options of `packed.jit`, and its error."""
+"""The options of `packed.jit`."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-
-
-class CompileError(TypeError):
-    """A function cannot be compiled as it was asked to be."""
-
-    __module__ = "packed"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,14 @@ from pathlib import Path
 from types import FunctionType
 
 from packed._compiler import ops, transforms
+from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.program import infer
 from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
-from packed._compiler.options import CompileError, Options
+from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version
 
 MOST_BYTECODE = 1_000_000

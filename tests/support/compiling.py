@@ -6,10 +6,10 @@ import pytest
 
 import packed
 
-numba = pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 both_families = pytest.mark.parametrize("family", [packed.Array, packed.Pile], ids=["rows", "pile"])
-both_compilers = pytest.mark.parametrize("compiler", [packed.jit, numba.njit], ids=["jit", "njit"])
+both_compilers = pytest.mark.parametrize("compiler", [packed.jit], ids=["jit"])
 
 
 def outcome(function, *arguments):
@@ -24,7 +24,6 @@ def agree(function, *arguments, compiler=packed.jit):
     """Runs a function both ways, on copies; gives the outcome once it and the arguments match."""
     compiled = function if hasattr(function, "py_func") else compiler(function)
     ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
-    compiled.compile(tuple(map(compiled.typeof_pyval, ours)))
     expected, actual = outcome(compiled.py_func, *theirs), outcome(compiled, *ours)
     assert actual == expected, f"compiled gave {actual!r}, interpreted {expected!r}"
     assert ours == theirs, f"compiled left {ours!r}, interpreted {theirs!r}"
@@ -33,6 +32,6 @@ def agree(function, *arguments, compiler=packed.jit):
 
 def refusal(function, *arguments, **options):
     """The message with which a function fails to compile."""
-    with pytest.raises(numba.TypingError) as caught:
+    with pytest.raises(packed.CompileError) as caught:
         packed.jit(**options)(function)(*arguments)
     return str(caught.value)

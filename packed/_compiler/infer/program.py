@@ -153,7 +153,7 @@ class Inference(Blocks):
         return self.expect(reference, expected, failures.changed_type)
 
     def entry_for(self, function: FunctionType, types: list[Type], options: Options) -> Function:
-        """Takes objects and gives one. It tests the arguments, and calls the function's instance."""
+        """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
         entry = Function(function.__qualname__, Block([Variable("ref") for _ in types]), ("ref",))
         self.block, self.options, mismatch = entry.entry, options, Block()
         self.landing = lambda: Block([], [Operation("unwind", (), ())])

@@ -72,7 +72,7 @@ def has_plain_attributes(c: Context, cls: type) -> bool:
 
 
 def bind(c: Context, cls: type, name: str, found: object, instance: Value | None) -> Value | None:
-    """What `found`, an attribute of the class, gives when it is read from an instance or the class."""
+    """What `found`, an attribute of the class, gives when read from an instance or the class."""
     if isinstance(found, staticmethod):
         return constant(found.__func__)
     if isinstance(found, classmethod) and isinstance(found.__func__, FunctionType | Dispatcher):
@@ -99,7 +99,7 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
 
 def from_class(c: Context, value: Value, name: str) -> Value:
     """An attribute of a value whose classes all have the same thing under that name."""
-    cls, *others = classes_of(value.type)
+    cls = classes_of(value.type)[0]
     found = c.assumptions.class_attribute(cls, name)
     return bind(c, cls, name, found, value) or c.through_python(
         constant(getattr), [value, constant(name)], {}

@@ -34,7 +34,7 @@ _SAMPLES = 8
 
 @dataclass(frozen=True)
 class List(Type):
-    """`item` comes from an annotation or a sample. `sites` are where compiled code may have made it."""
+    """`item` comes from an annotation or a sample. `sites` are where it may have been made."""
 
     item: Type | None = None
     sites: tuple[Hashable, ...] = ()

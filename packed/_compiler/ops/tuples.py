@@ -50,7 +50,7 @@ for _function in with_in_place("add"):
 
 
 def from_start(c: Context, index: Value, length: Atom) -> Atom:
-    """An index that may count from the end. It is in range if below `length` as an unsigned number."""
+    """An index that may count from the end. It is in range if, unsigned, it is below `length`."""
     if bounds(index).low >= 0:
         return index.atom
     return c.select(

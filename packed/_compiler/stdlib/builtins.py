@@ -1,4 +1,4 @@
-"""Built-in functions that loop. Each is compiled in place of the original, as `ops/builtins.py` says."""
+"""Built-in functions that loop. `ops/builtins.py` says when each stands in for the original."""
 
 from __future__ import annotations
 

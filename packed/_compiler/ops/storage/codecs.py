@@ -40,7 +40,7 @@ _LARGEST_IN_REGISTERS = 512
 
 
 class Codec:
-    """A store has two steps, so that one that fails changes nothing: `convert`, and then `store`."""
+    """A store has two steps, so that one that fails changes nothing: `convert`, then `store`."""
 
     def __init__(self, slot: Slot) -> None:
         self.slot, self.info = slot, slot.info

@@ -291,7 +291,7 @@ class Root(Type):
 
 @dataclass(frozen=True)
 class Window(Composite):
-    """A slice. Its parts are a sequence that is no slice, the start, step and count, and an epoch."""
+    """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
 
     @cached_property
     def family(self) -> Hashable:
@@ -330,7 +330,7 @@ def _cut(sequence: list[object], start: int, step: int, count: int) -> object:
 
 
 def element_of(sequence: Type) -> TypeInfo | None:
-    """None unless the type is a sequence in storage: a container, a list, a fixed array or a slice."""
+    """None unless the type is a container, a list in a record, a fixed array or a slice."""
     if isinstance(sequence, Window):
         return element_of(sequence.parts[0])
     if isinstance(sequence, Place):

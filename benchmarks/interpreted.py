@@ -1,16 +1,23 @@
 """Single operations and small loops in the interpreter, where nothing is compiled."""
 
 import ctypes
+import heapq
+import random
 import timeit
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from functools import partial
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
+from typing import Annotated
+from zoneinfo import ZoneInfo
 
 import cffi
 import msgspec
+import numpy as np
 
+import packed
 from examples import ray_tracer
-from packed import Array, PackedObject, Pile, f64, i32
+from packed import Array, PackedObject, Pile, Unit, f64, i32
 
 from .harness import SLOTS, Entrant, Session
 from .peers.twins import with_slots
@@ -61,6 +68,28 @@ class StructPoint(msgspec.Struct, gc=False):
     x: int
     y: int
     z: int
+
+
+class Key(PackedObject, frozen=True, order=True):
+    x: i32
+    y: i32
+    d: f64
+
+
+class StructKey(msgspec.Struct, frozen=True, order=True, gc=False):
+    x: int
+    y: int
+    d: float
+
+
+class Event(PackedObject, order=True):
+    name: packed.text
+    at: Annotated[datetime, Unit("us")]
+
+
+class StructEvent(msgspec.Struct, order=True, gc=False):
+    name: str
+    at: datetime
 
 
 def relax(a):
@@ -157,6 +186,101 @@ def race_operations(session: Session) -> None:
     race(work, value, f"({value}).x", balls, "Interpreted a + b * dt")
 
 
+def race_generated_methods(session: Session) -> None:
+    subjects = {
+        way: SimpleNamespace(
+            p=cls(1000, 2000, 3.5),
+            q=cls(1000, 2000, 4.5),
+            **{name: getattr(module, name) for name in ("replace", "asdict", "astuple")},
+        )
+        for way, cls, module in [("packed", Key, packed), ("msgspec", StructKey, msgspec.structs)]
+    }
+    for statement, answer, bound in [
+        ("p < q", "p < q", 1.5),
+        ("p == q", "p == q", 1.5),
+        ("hash(p)", "len({p, q, p})", 1.5),
+        ("replace(p, x=4000)", "replace(p, x=4000).x", 2),
+        ("asdict(p)", "asdict(p)['d']", 2),
+        ("astuple(p)", "astuple(p)", 2),
+    ]:
+        entrants = {
+            way: Entrant(
+                partial(timeit.Timer(f"{statement}\n" * 50, globals=vars(names)).timeit, 200),
+                partial(lambda text, names, _: eval(text, vars(names)), answer, names),
+            )
+            for way, names in subjects.items()
+        }
+        row = session.race(f"`{statement}`", 50 * 200, "operation", entrants)
+        row.at_most("packed", bound, "msgspec")
+
+
+def race_sorts_and_searches(session: Session) -> None:
+    rng, count = random.Random(0), session.size(1_000_000)
+    rows = [(rng.randrange(1000), rng.randrange(count), rng.random()) for _ in range(count)]
+    originals = {
+        "Array": Array[Key](rows),
+        "Pile": Pile[Key](rows),
+        "msgspec": [StructKey(*row) for row in rows],
+    }
+    copies = {}
+
+    def sorting(way):
+        return Entrant(
+            lambda: copies[way].sort(),
+            lambda _: copies[way][count // 2].d,
+            prepare=lambda: copies.update({way: originals[way].copy()}),
+        )
+
+    searches = {way: partial(items.count, items[-1]) for way, items in originals.items()}
+    for work, entrants in [
+        ("`a.sort()` on ordered records", {way: sorting(way) for way in originals}),
+        ("`a.count(record)`", searches),
+    ]:
+        row = session.race(work, count, "record", entrants)
+        for way in "Array", "Pile":
+            row.at_most(way, 0.5, "msgspec")
+
+
+def race_heaps(session: Session) -> None:
+    rng, start = random.Random(0), datetime(2024, 1, 1)
+    rows = [
+        (f"job {rng.randrange(100_000)}", start + timedelta(seconds=n))
+        for n in range(session.size(10_000))
+    ]
+    structs = [StructEvent(*row) for row in rows]
+
+    def fill_and_drain(heap, push, pop, events):
+        for event in events:
+            push(heap, event)
+        return [pop(heap) for _ in events][-1].at.second
+
+    heap, events = Array[Event](), [Event(*row) for row in rows]
+    entrants = {
+        "packed": partial(fill_and_drain, heap, Array.heappush, Array.heappop, events),
+        "msgspec": partial(fill_and_drain, [], heapq.heappush, heapq.heappop, structs),
+    }
+    work = "`heappush` and `heappop`, with text and a time"
+    session.race(work, len(rows), "record", entrants).at_most("packed", 1.5, "msgspec")
+
+
+def race_time_stores(session: Session) -> None:
+    def holder(cls, value, unit):
+        record = packed.record_class("Stamped", {"at": Annotated[cls, unit]})()
+        return SimpleNamespace(record=record, value=value)
+
+    noon = datetime(2024, 3, 8, 12, tzinfo=UTC)
+    paris = noon.astimezone(ZoneInfo("Europe/Paris"))
+    subjects = {
+        "in a named zone": holder(datetime, paris, Unit("us", tz="Europe/Paris")),
+        "a `datetime64[ns]`": holder(np.datetime64, np.datetime64(5, "ns"), Unit("ns")),
+        "in UTC": holder(datetime, noon, Unit("us", tz="UTC")),
+    }
+    statement, answer = "it.record.at = it.value", "it.record.at == it.value"
+    row = race_statement(session, "Store a time", statement, answer, subjects)
+    for way in "in a named zone", "a `datetime64[ns]`":
+        row.at_most(way, 3, "in UTC")
+
+
 def race_loop(session, work, loop, by_cursor, by_copying, plot=""):
     rows = [(i, 2 * i + 1, 0.25 * i) for i in range(session.size(20_000))]
 
@@ -179,6 +303,10 @@ def race_loop(session, work, loop, by_cursor, by_copying, plot=""):
 
 def run(session: Session) -> None:
     race_operations(session)
+    race_generated_methods(session)
+    race_sorts_and_searches(session)
+    race_heaps(session)
+    race_time_stores(session)
     work = "`for q in a: q.d = q.d * 0.5 + q.x + q.y`"
     row = race_loop(session, work, relax, relax_by_cursor, relax_by_copying, "Interpreted loop")
     for way in "Array", "Pile":

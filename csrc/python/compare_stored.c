@@ -65,9 +65,9 @@ Outcome compare_leaves(const pk_field *field, const char *first, const char *sec
     return type->kind == PK_BOOL ? outcome_of(!b - !a) : outcome_of((a > b) - (a < b));
 }
 
-static Outcome compare_references(const char *first, const char *second)
+/* Either may be NULL. Strings are the objects that can be compared without running any code. */
+static Outcome compare_borrowed(PyObject *one, PyObject *other)
 {
-    PyObject *one = *(PyObject *const *)first, *other = *(PyObject *const *)second;
     if (one == other) {
         return EQUAL;
     }
@@ -128,7 +128,11 @@ static Outcome compare_values(const Info *info, const pk_field *field, const cha
                               const char *second, int op)
 {
     Outcome outcome = compare_leaves(field, first, second);
-    return op == Py_EQ || info->logical == NULL || info->compares_as_stored ? outcome : UNDECIDED;
+    if (op == Py_EQ || info->logical == NULL || info->compares_as_stored) {
+        return outcome;
+    }
+    PyObject *one = outcome == EQUAL ? NULL : borrowed_choice(info, field, first);
+    return one ? compare_borrowed(one, borrowed_choice(info, field, second)) : UNDECIDED;
 }
 
 Outcome compare_elements(const pk_span *first, int64_t i, const pk_span *second, int64_t j, int op)
@@ -170,7 +174,8 @@ static Py_NO_INLINE Outcome compare_other_field(const Field *field, const pk_spa
 {
     const pk_type *type = field->at.type;
     if (type->kind == PK_REF) {
-        return compare_references(field_address(field, first, i), field_address(field, second, j));
+        return compare_borrowed(*(PyObject **)field_address(field, first, i),
+                                *(PyObject **)field_address(field, second, j));
     }
     if (pk_is(type, PK_NUMBER | PK_STRING)) {
         const char *one = field_address(field, first, i), *other = field_address(field, second, j);

@@ -132,7 +132,7 @@ static inline bool has_generated_call(PyTypeObject *cls)
            Py_TYPE(cls)->tp_call == record_class_call && !(cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT);
 }
 
-static inline bool has_stock_constructor(PyTypeObject *cls)
+bool has_stock_constructor(PyTypeObject *cls)
 {
     return has_generated_call(cls) && !((RecordClass *)cls)->has_post_init;
 }

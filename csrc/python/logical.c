@@ -74,11 +74,17 @@ static int encode_unchanged(const Field *field, PyObject *value, char *at)
 /* The argument is the tuple of values. */
 static PyObject *decode_choice(const Field *field, const char *at)
 {
-    PyObject *values = field->info->shortcut_argument;
-    uint64_t position = pk_load_bits(&field->at, at);
-    return position < (uint64_t)PyTuple_GET_SIZE(values)
-               ? Py_NewRef(PyTuple_GET_ITEM(values, position))
-               : decode_by_call(field, at);
+    PyObject *value = borrowed_choice(field->info, &field->at, at);
+    return value ? Py_NewRef(value) : decode_by_call(field, at);
+}
+
+PyObject *borrowed_choice(const Info *info, const pk_field *field, const char *at)
+{
+    PyObject *values = info->shortcut->decode == decode_choice ? info->shortcut_argument : NULL;
+    uint64_t position = values ? pk_load_bits(field, at) : 0;
+    return values && position < (uint64_t)PyTuple_GET_SIZE(values)
+               ? PyTuple_GET_ITEM(values, position)
+               : NULL;
 }
 
 static int encode_choice(const Field *field, PyObject *value, char *at)
@@ -143,8 +149,6 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     Py_DECREF(bytes);
     return result;
 }
-
-DECLARE_CONVERSION(numpy_time);
 
 static const Shortcut shortcuts[] = {
     {"none", decode_by_call, encode_by_call},

@@ -145,7 +145,11 @@ static Py_NO_INLINE int mix_one_by_one(uint64_t *hash, PyObject *record)
 Py_hash_t record_hash(PyObject *record)
 {
     uint64_t hash = 1;
-    int result = require_record(record) < 0 ? -1 : mix_in_place(&hash, record, NULL);
+    if (require_record(record) < 0) {
+        return -1;
+    }
+    int result =
+        record_info(record)->type.holds & PK_HOLDS_REFS ? 0 : mix_in_place(&hash, record, NULL);
     if (result < 0 || (result == 0 && mix_one_by_one(&hash, record) < 0)) {
         return -1;
     }

@@ -135,13 +135,6 @@ PyObject *record_astuple(PyObject *module, PyObject *record)
     return unpack_any(record, false);
 }
 
-static inline bool has_stock_constructor(PyTypeObject *cls)
-{
-    return cls->tp_init == record_init && cls->tp_new == record_new &&
-           Py_TYPE(cls)->tp_call == record_class_call && !((RecordClass *)cls)->has_post_init &&
-           !(cls->tp_flags & Py_TPFLAGS_IS_ABSTRACT);
-}
-
 /* An independent copy that no other code can reach yet. */
 static PyObject *untracked_copy(PyObject *record)
 {

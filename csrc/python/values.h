@@ -206,6 +206,8 @@ int refuse_value(PyObject *error, const Field *field, PyObject *value, const cha
 
 /* logical.c and times.c */
 int adopt_logical(Info *info, PyObject *logical);
+/* Of a logical type: the value, if it is a choice and the position names one; else NULL. */
+PyObject *borrowed_choice(const Info *info, const pk_field *field, const char *at);
 int prepare_times(void);
 #define DECLARE_CONVERSION(name)                                                                   \
     PyObject *decode_##name(const Field *field, const char *at);                                   \
@@ -215,7 +217,7 @@ DECLARE_CONVERSION(datetime);
 DECLARE_CONVERSION(date);
 DECLARE_CONVERSION(timedelta);
 DECLARE_CONVERSION(time);
-PyObject *decode_numpy_time(const Field *field, const char *at);
+DECLARE_CONVERSION(numpy_time);
 
 /* read.c */
 /* The tag of the variant at `at`, or -1 with ValueError if it names no member. */
@@ -255,12 +257,13 @@ PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject
 /* bulk.c. Each gives 1 if it has done the work, 0 if it must be done value by value, or -1. */
 /* Lends the numbers in a buffer as a span of `item`, until the buffer is released. */
 int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span);
-/* These need the first container's root locked. */
-int equal_in_place(Container *first, Container *second, bool *equal);
+/* This needs the container's root locked. */
 int overwrite_in_place(Container *self, PyObject *items);
 PyObject *discard_pages(PyObject *module, PyObject *memory);
 
 /* construct.c */
+/* Whether calling the class only stores its arguments. */
+bool has_stock_constructor(PyTypeObject *cls);
 /* A constructor call whose result goes into `row`. `args` and `keywords` may be NULL. */
 int construct_row(const Field *field, char *row, PyObject *args, PyObject *keywords);
 PyObject *record_vectorcall(PyObject *cls, PyObject *const *args, size_t flags, PyObject *names);
@@ -311,11 +314,6 @@ PyObject *table_adopt(const Info *info, const char *row);
 PyObject *copy_table(const Info *info, const char *at);
 int encode_table(const Field *field, PyObject *value, char *at);
 int tables_equal(const Info *info, const char *first, const char *second);
-
-/* compare.c */
-int records_equal(PyObject *first, PyObject *second);
-int containers_equal(Container *first, Container *second);
-Py_hash_t record_hash(PyObject *record);
 
 /* The blocks of dead views that had no collector header, kept for the next ones. */
 #if HAS_GIL && !defined(__SANITIZE_ADDRESS__)

@@ -49,7 +49,7 @@ def has_own_equality(info: TypeInfo) -> bool:
 
 
 @per_type
-def _equality_within(info: TypeInfo) -> tuple[bool, tuple[type, ...]]:
+def _equality_within(info: TypeInfo) -> tuple[bool, tuple[Any, ...]]:
     """Whether this or a record within it leaves fields out of ==, and the classes of them all."""
     found = [] if info.is_union else list(map(_equality_within, parts(info)))
     skips_fields = any(skips for skips, _ in found)
@@ -156,7 +156,8 @@ def _compares_fields(info: TypeInfo, name: str) -> bool:
     if (info.members.compared if name == "__eq__" else info.members.ordered) is None:
         return False
     if info.ordinary is None:
-        return method is ORDERINGS.get(name, equal_fields)
+        is_stock = method is ORDERINGS.get(name, equal_fields)
+        return is_stock and (name == "__eq__" or not _has_read_hook(cls))
     is_stock = is_generated(method) or has_simple_attrs_method(cls, name)
     return is_stock and method.__name__ == name and not _has_read_hook(cls)
 

@@ -250,3 +250,18 @@ def test_replace_is_a_constructor_call(annotation, values):
             with pytest.raises(OverflowError):
                 packed.replace(record, value=new, last="", bits=4)
             assert record == cls(3, old, note)
+
+
+@both_families
+def test_a_class_s_own_getattribute_decides_its_order(family):
+    class Negated(PackedObject, order=True):
+        n: i32
+
+        def __getattribute__(self, name):
+            return (
+                -super().__getattribute__(name) if name == "n" else super().__getattribute__(name)
+            )
+
+    items = family[Negated]([(n,) for n in range(100)])
+    assert items[1] < items[0] and items.argsort()[0] == 99
+    assert packed.astuple(items[5]) == (-5,)

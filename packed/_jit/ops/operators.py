@@ -164,7 +164,10 @@ def _in_order(code: Code, function: Any, left: Value, right: Value) -> Value:
                 except Missing as lack:  # as in (time, number, event), where numbers never tie
                     code.refuse(lack.exception, lack.reason)
                 else:
-                    found = _by_instants(code, function, *pair, holds) if owner else holds(*pair)
+                    one, other = pair
+                    found = (
+                        _by_instants(code, function, one, other, holds) if owner else holds(*pair)
+                    )
                     code.builder.store(found, result)
 
     if is_record(left):

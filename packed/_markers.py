@@ -4,46 +4,16 @@ from __future__ import annotations
 
 import codecs
 import operator
-import sys
-from types import CodeType
 from typing import Annotated, Any, Literal, TypeAlias, TypeVar
 
 from packed._core import LayoutError
+from packed._literal_order import marker_hash
 
 _T = TypeVar("_T")
 
 
-def _code_that_hashes() -> CodeType | None:
-    """The code that wants the running `__hash__`, past those of the annotations around it."""
-    frame = sys._getframe(1).f_back
-    while frame is not None and frame.f_code.co_name == "__hash__":
-        frame = frame.f_back
-    return None if frame is None else frame.f_code
-
-
-def _find_cache() -> set[CodeType | None]:
-    """The code with which `typing` looks a subscript up in its cache, if it has one."""
-    found = set()
-
-    class Probe:
-        def __hash__(self) -> int:
-            found.add(_code_that_hashes())
-            raise TypeError
-
-    Annotated[int, Probe()]
-    return found
-
-
-_TYPING_CACHE = _find_cache()
-
-
 class _Marker:
-    """Compares by value, and keeps any annotation that holds it out of `typing`'s cache.
-
-    Two `Literal`s are equal whatever their order, so that cache would answer for
-    `Annotated[Literal["b", "a"], u8]` with an earlier `Annotated[Literal["a", "b"], u8]`. It
-    passes over what it cannot hash.
-    """
+    """Compares by value, so that annotations which say the same are equal."""
 
     __slots__ = ("_arguments",)
     _arguments: tuple[Any, ...]
@@ -52,9 +22,7 @@ class _Marker:
         return type(other) is type(self) and other._arguments == self._arguments
 
     def __hash__(self) -> int:
-        if _code_that_hashes() in _TYPING_CACHE:
-            raise TypeError(f"{self!r} is not to be cached")
-        return hash(self._arguments)
+        return marker_hash(self._arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._arguments

@@ -11,6 +11,7 @@
 typedef struct {
     visitproc visit;
     void *arg;
+    PyTypeObject *only; /* the one class whose records count, or NULL */
     int depth, shared_count;
     struct {
         PyObject *record;
@@ -40,7 +41,8 @@ static int visit_kept(PyObject *value, void *state)
 {
     Kept *kept = state;
     if (is_record(value)) {
-        return !PyObject_IS_GC(value) && is_last_reference(kept, value)
+        bool counts = !PyObject_IS_GC(value) && (!kept->only || Py_IS_TYPE(value, kept->only));
+        return counts && is_last_reference(kept, value)
                    ? kept->visit((PyObject *)Py_TYPE(value), kept->arg)
                    : 0;
     }
@@ -61,7 +63,10 @@ static int class_traverse(RecordClass *cls, visitproc visit, void *arg)
     PyObject *attributes = ((PyTypeObject *)cls)->tp_dict;
     /* Without the GIL, a count may leave out references on the stack. */
     if (HAS_GIL && attributes != NULL) {
-        int result = visit_kept(attributes, &(Kept){visit, arg});
+        /* Others may hold the dict, as annotations do from 3.14 on. It is emptied with its class
+         * all the same, so the class's own records still go with it. */
+        Kept kept = {visit, arg, Py_REFCNT(attributes) == 1 ? NULL : (PyTypeObject *)cls};
+        int result = PyDict_Type.tp_traverse(attributes, visit_kept, &kept);
         if (result != 0) {
             return result;
         }

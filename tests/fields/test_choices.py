@@ -1,6 +1,7 @@
 """Any Enum or Literal, stored by position and exchanged by name."""
 
 import enum
+import pickle
 from typing import Annotated, Final, Literal
 
 import numpy as np
@@ -104,6 +105,14 @@ def test_tables_give_names_or_values():
     assert list(suits.to_pandas()["value"].cat.categories) == ["SPADES", "HEARTS", "CLUBS"]
 
 
+def hashed(annotation):
+    hash(annotation)
+    return annotation
+
+
+COPIED_U8 = hashed(pickle.loads(pickle.dumps(u8)))
+
+
 @pytest.mark.parametrize(
     "spell",
     [
@@ -112,6 +121,9 @@ def test_tables_give_names_or_values():
         lambda literal: Annotated[literal, Bits(1)],
         lambda literal: Annotated[literal, u8] | None,
         lambda literal: Final[Annotated[literal, u8]],
+        lambda literal: Final[Annotated[literal, u8] | None],
+        lambda literal: Final[hashed(Annotated[literal, hashed(u8)])],
+        lambda literal: Annotated[literal, COPIED_U8],
         lambda literal: Annotated[Annotated[literal, packed.ByteOrder("little")], packed.u16],
     ],
 )

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 # From the bottom. A module belongs to the longest entry that its name starts with.
 LAYERS = [
     "packed._core",
+    "packed._literal_order",
     "packed._markers",
     "packed._platform",
     "packed._types",

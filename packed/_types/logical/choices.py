@@ -205,9 +205,10 @@ class Choice(Logical):
 @cache
 def _typing_keeps_order() -> bool:
     """Whether markers do keep annotations out of the cache of `typing`, as they are meant to."""
+    hash(_markers.u8)  # which must not be remembered
     first = Annotated[Literal[0, 1], _markers.u8] | None
     second = Annotated[Literal[1, 0], _markers.u8] | None
-    return repr(first) != repr(second)
+    return repr(first) != repr(second) and hash(first) != hash(second)
 
 
 def is_ordered(values: tuple[Any, ...]) -> bool:

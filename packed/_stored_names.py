@@ -8,6 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any
 
+from packed._compiler import old_pickles
 from packed._containers import sequences
 from packed._interop import links
 from packed._records import comparing, constructor, declaration, generics, metaclass
@@ -17,6 +18,8 @@ _HOMES: dict[str, list[Any]] = {
     "packed._annotations": [annotations.info_of],
     "packed._containers": [sequences.ContainerMeta, registry._Subscripted],
     "packed._declaration": [declaration.Declaration],
+    "packed._jit.codegen.modes": [old_pickles.Mode],
+    "packed._jit.dispatcher": [old_pickles.Dispatcher, old_pickles._is_inlined],
     "packed._pickling": [links.link_anchor, links.follow_link, links.relink],
     "packed._record": [
         metaclass.PackedMeta,

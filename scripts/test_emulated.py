@@ -18,7 +18,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PYTHON = "3.12"
-OPTIONAL = ("numba", "pyarrow", "pandas", "libclang")
+OPTIONAL = ("llvmlite", "pyarrow", "pandas", "libclang")
 COPIED = ("packed", "csrc", "tests", "examples", "benchmarks", "docs", "scripts")
 C_FLAGS = (
     *("-std=c11", "-O2", "-fno-strict-aliasing", "-fwrapv", "-Wall", "-Wextra", "-Werror"),
@@ -101,7 +101,7 @@ def install(platform, prefix):
 
 
 def build(platform, prefix, tree):
-    """Makes `tree` a copy of the project, with its extension and its entry point for Numba."""
+    """Makes `tree` a copy of the project, with its extension."""
     for file in tree.rglob("*"):
         if file.is_file() and file.suffix != ".pyc":  # bytecode takes minutes to make again
             file.unlink()
@@ -111,11 +111,6 @@ def build(platform, prefix, tree):
     for pattern in ("*.py", "*.md", "*.toml"):
         for file in ROOT.glob(pattern):
             shutil.copy2(file, tree)
-    metadata = tree / "packed_objects-0.dist-info"
-    metadata.mkdir(exist_ok=True)
-    (metadata / "METADATA").write_text("Name: packed-objects\nVersion: 0\n")
-    hook = PROJECT["project"]["entry-points"]["numba_extensions"]["init"]
-    (metadata / "entry_points.txt").write_text(f"[numba_extensions]\ninit = {hook}\n")
 
     extension = tree.with_name(platform.extension)
     newest = max(file.stat().st_mtime for file in ROOT.glob("csrc/*/*"))

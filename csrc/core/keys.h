@@ -8,8 +8,7 @@
 
 #include "layout.h"
 
-/* Secret, so that nobody can choose keys that collide. packed/_jit/types/indexes.py hashes alike.
- */
+/* Secret, so that nobody can choose keys that collide. */
 typedef struct {
     uint64_t start;
     uint64_t factor;

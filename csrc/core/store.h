@@ -10,7 +10,6 @@ enum {
     PK_READONLY = 1,
     PK_FOREIGN = 2, /* others own the memory, so the length is fixed */
     PK_CLOSED = 4,
-    PK_CLAIMED = 8, /* a compiled call is reshaping it: nobody else may even read */
 };
 
 /* Who is relying on a root (a store, or a free-standing record with lists) to keep its shape. */
@@ -19,7 +18,6 @@ typedef struct {
     int64_t exports;      /* live buffers, anywhere under this root */
     int64_t list_exports; /* those of them that lie within a list */
     int64_t pins;         /* running compiled calls */
-    uint64_t pin_thread;  /* who holds every pin; 0 if several threads do */
 } pk_guard;
 
 /* Changes up to `epoch` left every value below `floor` where it was. */

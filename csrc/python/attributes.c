@@ -88,7 +88,7 @@ static Py_NO_INLINE PyObject *read_nested(PyObject *record, const Field *field)
 {
     const Position *parent = record_body(record);
     bool is_quick = record_is_view(record) ? !parent->can_seek && !parent->collected &&
-                                                 is_plainly_valid(parent, PK_CLOSED | PK_CLAIMED)
+                                                 is_plainly_valid(parent, PK_CLOSED)
                                            : !(record_info(record)->type.holds & PK_HOLDS_REFS);
     PyObject *view = is_quick ? spare_view(field->info) : NULL;
     if (view == NULL) {
@@ -109,20 +109,20 @@ static Py_NO_INLINE PyObject *read_nested(PyObject *record, const Field *field)
 static inline PyObject *read_locked(PyObject *record, const Field *field)
 {
     if (LIKELY(is_quick_number(field->quick))) {
-        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        const char *address = quick_address(record, field, PK_CLOSED);
         if (LIKELY(address != NULL)) {
             return quick_load(field->quick, address);
         }
     } else if (is_quick_other(field->quick)) {
         PyObject *value;
-        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        const char *address = quick_address(record, field, PK_CLOSED);
         if (LIKELY(address != NULL && quick_read(field, address, &value))) {
             return value;
         }
     } else if (field->quick == QUICK_NESTED) {
         return read_nested(record, field);
     } else if (field->quick == QUICK_LOGICAL) {
-        const char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED);
+        const char *address = quick_address(record, field, PK_CLOSED);
         if (LIKELY(address != NULL)) {
             return field->info->shortcut->decode(field, address);
         }
@@ -153,7 +153,7 @@ static inline int assign(PyObject *record, const Info *info, const Field *field,
         bool stored;
         PyObject *old = NULL;
         LOCK(record_root(record));
-        char *address = quick_address(record, field, PK_CLOSED | PK_CLAIMED | PK_READONLY);
+        char *address = quick_address(record, field, PK_CLOSED | PK_READONLY);
         stored = address != NULL && (is_number ? quick_store(field->quick, address, value)
                                                : quick_write(field, address, value, &old));
         UNLOCK();

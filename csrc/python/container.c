@@ -193,7 +193,7 @@ static int container_traverse(Container *self, visitproc visit, void *arg)
         }
     }
     pk_span values = pk_store_span(self->store);
-    return traverse_values(&values, &self->store->guard, visit, arg);
+    return traverse_values(&values, visit, arg);
 }
 
 static int container_tp_clear(Container *self)

@@ -151,7 +151,7 @@ static inline PyObject *quick_view(Container *self, int64_t index)
 {
     const pk_store *store = self->store;
     if (store == NULL || self->item.quick != QUICK_NESTED || self->at.collected ||
-        (store->guard.state & (PK_CLOSED | PK_CLAIMED)) || index < 0 || index >= store->length) {
+        (store->guard.state & PK_CLOSED) || index < 0 || index >= store->length) {
         return NULL;
     }
     PyObject *view = spare_view(self->item.info);

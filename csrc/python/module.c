@@ -55,7 +55,7 @@ PyMODINIT_FUNC PyInit__core(void)
         add_borrowing(module) < 0 || add_strings(module) < 0 || add_optionals(module) < 0 ||
         add_mapped_files(module) < 0 || add_atomics(module) < 0 ||
         add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_handled(module) < 0 ||
-        add_bridge(module) < 0) {
+        add_numba_refusal() < 0) {
         Py_CLEAR(module);
     }
     return module;

@@ -119,7 +119,6 @@ typedef struct {
     Info *info;
     Py_ssize_t body_offset; /* past the slots of an ordinary base class */
     bool has_post_init;
-    int64_t stamp;           /* by which compiled code knows the class; 0 until it does */
     int generic_reads_left;  /* see record_getattro */
     Py_ssize_t holds_offset; /* of a free-standing record's count for holds.c; 0 if it has none */
     /* For compare.h. `generated` has a bit for each operator, such as Py_LT, that compares fields.

@@ -7,10 +7,6 @@ static int check_root(const pk_guard *guard, PyObject *label)
         PyErr_Format(PyExc_ValueError, "%U is closed", label);
         return -1;
     }
-    if (guard->state & PK_CLAIMED) {
-        PyErr_Format(PyExc_BufferError, "%U is being resized by a compiled call", label);
-        return -1;
-    }
     return 0;
 }
 

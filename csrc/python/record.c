@@ -186,12 +186,9 @@ static int visit_slot(void **slot, void *visitor)
     return ((Visitor *)visitor)->visit(*slot, ((Visitor *)visitor)->arg);
 }
 
-int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg)
+int traverse_values(const pk_span *span, visitproc visit, void *arg)
 {
-    /* A compiled call may be moving them. Unvisited, they count as reachable from outside. */
-    return guard && (guard->state & PK_CLAIMED)
-               ? 0
-               : pk_visit_refs(span, visit_slot, &(Visitor){visit, arg});
+    return pk_visit_refs(span, visit_slot, &(Visitor){visit, arg});
 }
 
 static int clear_slot(void **slot, void *unused)
@@ -226,7 +223,7 @@ static int record_traverse(PyObject *record, visitproc visit, void *arg)
         return 0;
     }
     pk_span row = own_row(record);
-    return traverse_values(&row, record_guard(record), visit, arg);
+    return traverse_values(&row, visit, arg);
 }
 
 /* A view keeps its owner: any cycle through it also runs through a reference field or a dict. */

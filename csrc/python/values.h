@@ -348,7 +348,7 @@ static inline PyObject *spare_view(const Info *info)
 PyObject *record_untracked(PyTypeObject *cls);
 void give_record_slots(PyTypeObject *cls, const Info *info);
 int require_record(PyObject *object);
-int traverse_values(const pk_span *span, const pk_guard *guard, visitproc visit, void *arg);
+int traverse_values(const pk_span *span, visitproc visit, void *arg);
 void clear_values(const pk_span *span, pk_guard *guard);
 const Field *field_named(const Info *info, PyObject *name);
 PyObject *read_field(PyObject *record, const Field *field);
@@ -385,6 +385,6 @@ int add_borrowing(PyObject *module);
 int add_strings(PyObject *module);
 int add_mapped_files(PyObject *module);
 int add_atomics(PyObject *module);
-int add_bridge(PyObject *module);
+int add_numba_refusal(void);
 
 #endif

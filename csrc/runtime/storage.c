@@ -1,5 +1,6 @@
 /* What compiled code needs to know of records and containers. */
 #include "runtime.h"
+#include "../core/keys.h"
 
 /* The address of a part of a view, which is given by its place in both forms. */
 static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_t column,
@@ -75,8 +76,9 @@ int export_storage(PyObject *runtime)
         OFFSET(pk_list, epoch),
         NUMBER("sizeof(pk_list)", sizeof(pk_list)),
         NUMBER("sizeof(pk_list.epoch)", sizeof(((pk_list *)NULL)->epoch)),
-        NUMBER("UNREADABLE", PK_CLOSED | PK_CLAIMED),
-        NUMBER("UNWRITABLE", PK_CLOSED | PK_CLAIMED | PK_READONLY),
+        NUMBER("pk_hash_seed", (uintptr_t)&pk_hash_seed),
+        NUMBER("UNREADABLE", PK_CLOSED),
+        NUMBER("UNWRITABLE", PK_CLOSED | PK_READONLY),
         {NULL},
     };
     return export_table(runtime, table) < 0

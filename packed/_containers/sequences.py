@@ -23,7 +23,6 @@ from packed._types.annotations import UnresolvedError, info_of
 from packed._types.registry import (
     Family,
     _Subscripted,
-    add_family,
     annotation_of,
     array_class,
     container_class,
@@ -244,6 +243,6 @@ class Pile(_Sequence[_T]):
     __slots__ = ()
 
 
-add_family(Array, splits=False)
-add_family(Pile, splits=True)
-registered.array = Array
+Array._family = Family("Array", splits=False)
+Pile._family = Family("Pile", splits=True)
+registered.array, registered.pile = Array, Pile

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from packed._core import Table, TypeInfo
-from packed._types.registry import family_numbered
+from packed._types.registry import container_class, registered
 
 if TYPE_CHECKING:
     import os
@@ -111,17 +111,17 @@ def is_series(source: object) -> bool:
 
 def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
     """For csrc/python/bulk.c: a table's rows in a container, or any other iterable as it is."""
-    kind, family = type(source), family_numbered(splits)
+    kind, family = type(source), registered.pile if splits else registered.array
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
-        return family.of(info).from_numpy(source, rename=rename)
+        return container_class(family, info).from_numpy(source, rename=rename)
     if is_series(source):
         from packed._interop.importing import from_table
         from packed._interop.sources import typed_series
 
         if (column := typed_series(source)) is not None:
-            return from_table(family.of(info), column, rename)
+            return from_table(container_class(family, info), column, rename)
     elif hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
-        return family.of(info).from_columns(source, rename=rename)
+        return container_class(family, info).from_columns(source, rename=rename)
     if rename is not None:
         raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
     return source

@@ -51,7 +51,9 @@ def buffer_format(info: TypeInfo) -> str:
     if info.stores_number and (info.size == 1 or info.big_endian == (sys.byteorder == "big")):
         # memoryview can index only a bare native code, and NumPy's int64 is a long if that fits.
         code = _CODES[info.kind][info.size]
-        return {"q": "l", "Q": "L"}.get(code, code) if struct.calcsize("l") == 8 else code
+        code = {"q": "l", "Q": "L"}.get(code, code) if struct.calcsize("l") == 8 else code
+        # "@" changes nothing, but keeps Numba from taking a time or a choice for a number.
+        return f"@{code}" if info.logical else code
     element = info
     while element.element is not None:
         element = element.element

@@ -15,7 +15,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from packed import _core
-from packed._jit.decorator import jit
+from packed._compiler.decorator import jit
 from packed._profile.advice import Advice
 from packed._profile.work import STRIDE, Function, Outline, Work, outline
 from packed._records.functions import zero

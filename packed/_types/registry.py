@@ -14,37 +14,21 @@ making = RLock()
 
 
 class Family(NamedTuple):
-    """A kind of container. Its class has this as `_family`, and compiled types hold it too."""
+    """A kind of container. Its class has this as `_family`."""
 
     name: str
-    number: int  # how compiled code names it to the bridge
     splits: bool  # whether it stores each of a record's columns apart
 
     def parts(self, element: TypeInfo) -> tuple[tuple[int, int], ...]:
         """The offset and size of each range of a row that lies in an array of its own."""
         return element.columns if self.splits else ((0, element.size),)
 
-    def of(self, element: TypeInfo) -> Any:
-        return container_class(_family_classes[self.number], element)
-
-
-_family_classes: list[type] = []
-
-
-def add_family(cls: Any, *, splits: bool) -> None:
-    cls._family = Family(cls.__name__, len(_family_classes), splits)
-    _family_classes.append(cls)
-
-
-def family_numbered(number: int) -> Family:
-    family: Family = vars(_family_classes[number])["_family"]
-    return family
-
 
 class Registered:
     """Filled in while the package is imported, by the modules that define these."""
 
     array: Any  # `Array`, as which fixed arrays and lists are declared and read
+    pile: Any
     table: Any  # the base of `HashMap` and `HashSet`
     table_layout: Callable[[Any, list[TypeInfo]], TypeInfo]
     has_annotated_fields: Callable[[type], bool]
@@ -100,7 +84,7 @@ def slice_class(cls: Any) -> Any:
 
 
 def part_class(parent: Any) -> Any:
-    """A class for the slices or fields of `parent`: Numba tells layouts apart by class."""
+    """A class for the slices or fields of `parent`, by which compiled code tells layouts apart."""
     body = {"__slots__": (), "__module__": parent.__module__, "_is_part": True}
     return type(parent)(parent.__name__, (parent,), {**body, "__new__": _new_root})
 

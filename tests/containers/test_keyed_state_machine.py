@@ -215,5 +215,5 @@ def test_interpreted(machine_runs):
 
 @pytest.mark.compiled
 def test_compiled_and_interpreted_in_turns(machine_runs):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     run(packed.jit, machine_runs)

@@ -199,7 +199,7 @@ def test_the_hash_is_seeded_afresh_and_never_stored(run_script):
         import pickle
         from packed import HashSet, _core, i64
         import ctypes
-        print(ctypes.string_at(_core.bridge["packed_hash_seed"], 16).hex())
+        print(ctypes.string_at(_core.runtime["pk_hash_seed"], 16).hex())
         print(pickle.dumps(HashSet[i64](range(99))).hex())
     """
     first, second = (run_script(source, PYTHONHASHSEED="0").stdout.split() for _ in range(2))

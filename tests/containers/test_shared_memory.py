@@ -430,7 +430,7 @@ def test_a_killed_creator_leaks_nothing(run_script, free_name):
 
 
 def test_compiled_and_interpreted_processes_lose_no_update(run_script, kind):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     program = """
 def count(tallies, times):
     tally = tallies[1]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 distributed = pytest.importorskip("distributed")
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "cluster.py"

@@ -1,11 +1,30 @@
-"""Numba code that has nothing to do with `packed` must not be able to tell that it is there."""
+"""Living beside Numba: neither can tell that the other is there, and neither misreads the other."""
 
-import sys
+import enum
+import inspect
+from datetime import datetime
+from typing import Annotated, Literal
 
+import numpy
 import pytest
 
 import packed
-from compiling import numba
+from compiling import agree
+from packed import Array, HashMap, HashSet, Pile, i32, u8
+
+numba = pytest.importorskip("numba")
+
+
+class Point(packed.PackedObject):
+    x: i32
+
+
+class Size(enum.IntEnum):
+    LARGE = 7
+
+
+Choice = Annotated[Literal["a", "b"], u8]
+Time = Annotated[datetime, packed.Unit("us")]
 
 USE_PACKED = """
 import packed
@@ -51,25 +70,58 @@ def output(run_script, source, *arguments):
     return result.stdout
 
 
-def test_numba_loads_only_the_entry_point(run_script):
-    source = """
-        import sys, numba
-        assert numba.njit(lambda x: x + 1)(1) == 2
-        print([name for name in sys.modules if name.startswith(("packed", "_packed"))])
-    """
-    assert output(run_script, source) == "['_packed_numba_hook']\n"
-
-
-@pytest.mark.parametrize("packed_is_first", [True, False])
-def test_plain_njit_knows_a_record_class_whichever_comes_first(run_script, packed_is_first):
-    steps = ["import packed\n", "import numba\nnumba.njit(lambda: 0)()\n"]
-    source = "".join(steps if packed_is_first else reversed(steps)) + (
-        "class Point(packed.PackedObject):\n"
-        "    x: packed.i32\n"
-        "print(numba.njit(lambda x: Point(x).x + 1)(4))\n"
-        "print(numba.cfunc('int64(int64)')(lambda x: Point(x).x + 2).ctypes(4))\n"
+def test_neither_loads_the_other(run_script):
+    use_numba = "import numba\nassert numba.njit(lambda x: x + 1)(1) == 2\n"
+    loaded = (
+        "import sys\nprint([name for name in sys.modules if name.lstrip('_').startswith({!r})])"
     )
-    assert output(run_script, source) == "5\n6\n"
+    assert output(run_script, use_numba + loaded.format("packed")) == "[]\n"
+    assert output(run_script, USE_PACKED + loaded.format("numba")) == "[]\n"
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        Point(1),
+        Array[Point]([(1,)])[0],
+        Array[Point]([(1,)]),
+        Pile[Point]([(1,)]),
+        Array[i32]([1]),
+        Array[i32]([1, 2])[1:],
+        Pile[float]([1.0]),
+        Array[Choice](["b"]),
+        HashMap[i32, i32]({0: 1}),
+        HashSet[i32]([1]),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_njit_refuses_a_record_or_a_container_and_names_the_remedy(value):
+    with pytest.raises(TypeError, match=r"compile the function with packed\.jit, or pass columns"):
+        numba.njit(lambda argument: 0)(value)
+    assert "_numba_type_" in dict(inspect.getmembers(value))  # only Numba meets the refusal
+
+
+@pytest.mark.parametrize(
+    ("element", "value"),
+    [(Choice, "b"), (Time, datetime(2024, 1, 1)), (Annotated[Size, u8], Size.LARGE), (Point, (1,))],
+)
+def test_within_a_tuple_njit_takes_no_element_for_the_number_that_stores_it(element, value):
+    with pytest.raises(numba.TypingError):
+        numba.njit(lambda pair: pair[0][0])((Array[element]([value]), 0))
+
+
+@pytest.mark.compiled
+def test_compiled_code_calls_an_njit_function():
+    total = numba.njit(lambda values, scale: values.sum() * scale)
+
+    def scaled(points, weights):
+        for point in points:
+            point.x = total(weights, point.x)
+        return total(points["x"], 2)
+
+    compiled, points = packed.jit(scaled), Pile[Point]([(1,), (2,)])
+    assert (compiled(points, numpy.arange(3)), points) == (18, [Point(3), Point(6)])
+    assert agree(lambda points: total(points, 1), points) is TypeError
 
 
 def test_results_and_refusals_are_those_of_numba_alone(run_script):
@@ -78,49 +130,17 @@ def test_results_and_refusals_are_those_of_numba_alone(run_script):
     assert output(run_script, USE_PACKED + source) == output(run_script, blank + source)
 
 
-def test_hooks_that_were_there_before_still_run(run_script):
-    source = f"""
-import numba
-from numba.core import ir, ir_utils
-
-seen = []
-ir_utils.remove_dead_extensions[ir.Assign] = lambda statement, *facts: seen.append(1) or statement
-{USE_PACKED}
-for argument in (0, Point(1)):
-    seen.clear()
-    numba.njit(lambda n, a: (lambda: n)())(3, argument)
-    print(bool(seen))
-"""
-    assert output(run_script, source) == "True\nTrue\n"
-
-
-def test_a_numba_that_lacks_something_fails_only_our_compilations(run_script):
-    source = """
-        import numba.cpython.builtins, packed
-        del numba.cpython.builtins.resolve_hasattr
-        try:
-            packed.jit(lambda: 0)
-        except ImportError as error:
-            print(error)
-    """
-    (line,) = output(run_script, source).splitlines()
-    assert f"cannot with Numba {numba.__version__}" in line and "resolve_hasattr" in line
+@pytest.mark.compiled
+def test_numba_may_start_first(run_script):
+    source = STORE_AFTER_A_COMPREHENSION + USE_PACKED + STORE_AFTER_A_COMPREHENSION
+    before, after = output(run_script, source).splitlines()
+    assert before == after
 
 
 @pytest.mark.compiled
-@pytest.mark.parametrize("compiler", [numba.njit, packed.jit], ids=["njit", "jit"])
 @pytest.mark.parametrize("step", ["(a{0} | 1) | (a{0} | 2)", "a{0} | a{0}", "a0 | a{0}"])
-def test_long_runs_of_or_compile(compiler, step):
+def test_long_runs_of_or_compile(step):
     lines = [f"    a{n + 1} = {step.format(n)}\n" for n in range(170)]
     namespace = {}
     exec("def function(a0):\n" + "".join(lines) + "    return a170", namespace)
-    assert compiler(namespace["function"])(4) == namespace["function"](4)
-
-
-@pytest.mark.compiled
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="Numba's tests lag behind its support")
-def test_numbas_own_tests_pass_beside_us(run_script):
-    source = USE_PACKED + "import unittest\nunittest.main(module=None)\n"
-    modules = ["test_parfors_passes", "test_remove_dead", "test_ir_utils", "test_event"]
-    result = run_script(source, *(f"numba.tests.{name}" for name in modules))
-    assert result.returncode == 0, result.stderr
+    agree(namespace["function"], 4)

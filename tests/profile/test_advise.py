@@ -553,8 +553,8 @@ WHOLE_PROGRAMS = {
 
 @pytest.mark.compiled
 @pytest.mark.parametrize("path", WHOLE_PROGRAMS)
-def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, capsys, monkeypatch):
-    pytest.importorskip("numba")
+def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, capsys):
+    pytest.importorskip("llvmlite")
     arguments, hot = WHOLE_PROGRAMS[path]
     report, status = run_script(compile_script(str(ROOT / path)), arguments.split())
     output = capsys.readouterr().out
@@ -564,14 +564,13 @@ def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, ca
     future = "from __future__ import annotations\n"
     after = tmp_path / "after.py"
     after.write_text(future * (future in program) + program.replace(future, ""))
-    monkeypatch.setenv("NUMBA_OPT", "0")
     result = python(after, *arguments.split())
     assert (result.stdout, result.stderr) == (output, "")
 
 
 @pytest.mark.compiled
 def test_the_hot_function_is_named_and_tried(tmp_path):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     program = (ROOT / "tests/profile/programs/search_tree.py").read_text()
     text = str(advice_on(program, tmp_path))
     assert re.search(r"Decorate grow \(program.py, line \d+\) with @packed.jit: \d+%", text)

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^( *)```(?:python|pycon)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
-OPTIONAL = ["numba", "pyarrow", "pandas", "polars", "duckdb", "distributed"]
+OPTIONAL = ["llvmlite", "numba", "pyarrow", "pandas", "polars", "duckdb", "distributed"]
 
 DOCTEST_RUNNER = """\
 import doctest, sys

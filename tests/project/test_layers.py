@@ -33,25 +33,11 @@ LAYERS = [
     "packed._compiler.infer",
     "packed._compiler.ops",
     "packed._compiler",
-    "packed._jit.numba_compat",
-    "packed._jit.optimiser",
-    "packed._jit.codegen",
-    "packed._jit.types",
-    "packed._jit.ops",
-    "packed._jit.passes",
-    "packed._jit",
     "packed._profile",
     "packed",
 ]
-C_LAYERS = ["core", "python", "runtime", "bridge"]
+C_LAYERS = ["core", "python", "runtime"]
 LARGEST_CIRCLE = 4
-
-DOCUMENTED_NUMBA = {
-    "numba",
-    "numba.extending",
-    *(f"numba.core.{name}" for name in ("cgutils", "errors", "event", "ir", "types")),
-    *(f"numba.core.{name}" for name in ("compiler_machinery", "rewrites")),
-}
 
 
 @functools.cache
@@ -118,49 +104,22 @@ def test_circles_of_imports_are_small():
     assert [circle for circle in circles if len(circle) > LARGEST_CIRCLE] == []
 
 
-def test_only_one_module_imports_numbas_internals():
-    def is_documented(name):
-        return name in DOCUMENTED_NUMBA or name.rpartition(".")[0] in DOCUMENTED_NUMBA
-
-    assert [
-        (module, name)
+def importers_of(package):
+    return {
+        module
         for module, tree in modules().items()
-        for name in imported_names(tree)
-        if within(name, "numba") and not is_documented(name)
-        if module != "packed._jit.numba_compat"
-    ] == []
+        if any(within(name, package) for name in imported_names(tree))
+    }
 
 
-def private_attributes(tree):
-    names = (node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute))
-    return {name for name in names if re.fullmatch(r"_[a-z]\w*[a-z]", name)}
+def test_nothing_imports_numba():
+    assert importers_of("numba") == set()
 
 
-def test_only_one_module_reads_numbas_private_attributes():
-    """Any other private name that the extension reads must be one that this package defines."""
-    ours = {
-        "_replace",
-        "_asdict",
-        "_fields",
-        "_make",
-        "_getframe",
-    }  # and these, of the standard library
-    ours.update(re.findall(r"\b_\w+", (ROOT / "packed" / "_core.pyi").read_text("utf-8")))
-    others = dict(modules())
-    del others["packed._jit.numba_compat"]
-    for node in (node for tree in others.values() for node in ast.walk(tree)):
-        if isinstance(node, ast.FunctionDef):
-            ours.add(node.name)
-        elif isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
-            ours.add(node.target.id)
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            ours.update([node.attr] if getattr(node.value, "id", "") in ("self", "cls") else [])
-    assert [
-        (module, name)
-        for module, tree in others.items()
-        if within(module, "packed._jit")
-        for name in sorted(private_attributes(tree) - ours)
-    ] == []
+def test_only_one_folder_imports_llvmlite():
+    assert {module.rpartition(".")[0] for module in importers_of("llvmlite")} == {
+        "packed._compiler.llvm"
+    }
 
 
 @pytest.mark.parametrize("layer", C_LAYERS)

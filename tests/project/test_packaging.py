@@ -24,11 +24,11 @@ try:
 except ImportError as error:
     assert "[jit]" in str(error), error
 else:
-    sys.exit("Numba was installed without its extra")
+    sys.exit("llvmlite was installed without its extra")
 """
 
 WITH_EXTRAS = """
-import numba
+import importlib.util
 import packed
 
 class Point(packed.PackedObject):
@@ -40,7 +40,7 @@ def last(points):
 packed.save("points.arrow", packed.Pile[Point]([(1,), (2,)]))
 points = packed.load("points.arrow", packed.Pile[Point])
 assert points.to_pandas()["x"].tolist() == [1, 2]
-assert numba.njit(last)(points) == 2  # finds the extension through its entry point
+assert importlib.util.find_spec("numba") is None
 assert packed.jit(last)(points) == 2
 """
 
@@ -52,22 +52,13 @@ import warnings
 warnings.simplefilter("error")
 import numba
 
-assert numba.__version__.startswith("0.61."), numba.__version__
 assert numba.njit(lambda x: x + 1)(1) == 2
 assert "packed" not in sys.modules
 
 import packed
 
 assert numba.njit(lambda x: x + 2)(1) == 3
-numbers = packed.Array[int]([1])
-for ours in (lambda: packed.jit(lambda: 0), lambda: numba.njit(lambda a: 0)(numbers)):
-    try:
-        ours()
-    except ImportError as error:
-        (line,) = str(error).splitlines()
-        assert "Numba 0.68" in line and numba.__version__ in line, line
-    else:
-        sys.exit("compiled with a Numba that is too old")
+assert packed.jit(lambda numbers: numbers[0])(packed.Array[int]([5])) == 5
 assert numba.njit(lambda x: x + 3)(1) == 4
 """
 
@@ -90,8 +81,9 @@ def distributions(tmp_path_factory):
 
 def test_the_wheel_holds_the_package_with_its_types_and_nothing_else(distributions):
     with zipfile.ZipFile(distributions["wheel"]) as wheel:
+        assert not any(name.endswith("entry_points.txt") for name in wheel.namelist())
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
-    sources = set(run("git", "ls-files", "packed", "_packed_numba_hook.py", cwd=ROOT).split())
+    sources = set(run("git", "ls-files", "packed", cwd=ROOT).split())
     assert {"packed/py.typed", "packed/_core.pyi"} <= sources <= names
     assert [name.partition(".")[0] for name in names - sources] == ["packed/_core"]
 
@@ -109,10 +101,9 @@ def new_environment(directory):
     return python, [sys.executable, "-m", "pip", "--python", python, "install", "--no-compile"]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 14), reason="that Numba has no wheel for this Python")
-def test_an_old_numba_still_compiles_other_code(distributions, tmp_path):
+def test_it_compiles_beside_numba(distributions, tmp_path):
     python, install = new_environment(tmp_path)
-    run(*install, distributions["wheel"], "numba==0.61.*", cwd=tmp_path)
+    run(*install, f"{distributions['wheel']}[jit]", "numba", cwd=tmp_path)
     run(python, "-c", BYSTANDER, cwd=tmp_path)
 
 

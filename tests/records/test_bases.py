@@ -67,7 +67,7 @@ def test_a_mixin_s_constructor_keeps_what_it_sets():
 
 @pytest.mark.compiled
 def test_compiled_code_skips_it_too():
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
 
     class Own(Base):
         def __init__(self):

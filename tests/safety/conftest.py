@@ -18,7 +18,7 @@ WRONG_LENGTH = "changed length|values were given"
 
 @pytest.fixture(scope="module", autouse=True)
 def quick_collections():
-    """Spares the many collections here a walk over all that earlier tests, and Numba, have kept."""
+    """Spares the many collections here a walk over all that earlier tests have kept."""
     gc.collect()
     gc.freeze()
 

@@ -180,7 +180,7 @@ def test_refused_declarations_leak_nothing():
 
 @pytest.mark.parametrize("family", [Array, Pile])
 def test_compiled_calls_leak_nothing(family):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
 
     @packed.jit
     def churn(records, index):

@@ -10,9 +10,9 @@ import tracemalloc
 
 import pytest
 
+import compiling  # noqa: F401
 import linked_programs
 import packed
-from compiling import numba  # noqa: F401
 from intricate import leaked_by
 from linked import Bag, Node, Point, chain, shape
 from packed import Array, PackedObject

@@ -11,7 +11,7 @@ import pytest
 
 
 def load_example(name):
-    pytest.importorskip("numba")
+    pytest.importorskip("llvmlite")
     path = Path(__file__).parents[2] / "examples" / f"{name}.py"
     spec = importlib.util.spec_from_file_location(f"example_{name}", path)
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -45,7 +45,6 @@ class Logical:
     classes: tuple[type, ...] = ()  # of the values that it takes as a member of a variant
     is_number = False  # whether each value equals the stored number, and can stand for it
     can_be_bitfield = False
-    compiled: str | None = None  # which of the forms in _jit/ops/logical.py; None is refused
     view_dtype: str | None = None  # what NumPy can call the stored bytes, as in "M8[us]"
 
     @classmethod

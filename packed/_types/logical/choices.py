@@ -26,7 +26,6 @@ class Choice(Logical):
     tag = "choice"
     storage = ("int", "uint")
     can_be_bitfield = True
-    compiled = "choice"
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self.values = values

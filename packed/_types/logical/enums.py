@@ -19,7 +19,6 @@ class IntegerEnum(Logical):
     storage = ("int", "uint")
     is_number = True
     can_be_bitfield = True
-    compiled = "number"
 
     def __init__(self, cls: Any) -> None:
         self.cls = cls

@@ -24,7 +24,6 @@ class Text(Logical):
 
     tag = "text"
     storage = ("text", "blob")
-    compiled = "text"
 
     def __init__(self, encoding: str | None, grows: bool = False) -> None:
         "".encode(encoding or "utf-8")  # raises for an unknown encoding

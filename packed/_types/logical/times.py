@@ -55,7 +55,6 @@ class Time(Logical):
 
     tag = "time"
     storage = ("int",)
-    compiled = "time"
     takes_least = False  # the count that NumPy reads as NaT is a time like any other to Arrow
 
     def __init__(self, kind: str, unit: str, tz: str | None = None) -> None:

@@ -1,1 +1,0 @@
-"""Writing LLVM code, refusing to, and naming what was compiled."""

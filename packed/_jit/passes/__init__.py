@@ -1,1 +1,0 @@
-"""Changes to Numba's IR, by which the user's statements come to call the operations."""

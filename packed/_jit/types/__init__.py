@@ -1,1 +1,0 @@
-"""The Numba types: where a value is, what it is seen as, and how long it lasts."""

@@ -1,6 +1,7 @@
 """HashMap on i64 keys with 16-byte values, beside Boost, numba.typed.Dict, a dict and Polars."""
 
 import ctypes
+import operator
 import os
 import shlex
 import subprocess
@@ -13,7 +14,7 @@ import numba
 import numpy as np
 
 import packed
-from packed import HashMap, Length, PackedObject, Pile, f64, i64
+from packed import HashMap, HashSet, Length, PackedObject, Pile, f64, i64
 
 from .harness import SLOTS, Entrant, Session, footprint, in_fresh_process
 from .peers import FLAGS
@@ -224,6 +225,31 @@ def race_interpreted(session, keys):
     row.at_most("packed", 1.5, SLOTS)
 
 
+def race_algebra(session, keys):
+    def race(title, operation, ours, theirs, peer="set"):
+        entrants = {
+            "packed": Entrant(partial(operation, *ours), size),
+            peer: Entrant(partial(operation, *theirs), size),
+        }
+        session.race(title, 1, "call", entrants).at_most("packed", 1.0, peer)
+
+    def size(result):
+        return result if isinstance(result, bool) else len(result)
+
+    chance, fresh = np.random.default_rng(3), random_keys(len(keys), seed=4)
+    big = HashSet[i64](keys), set(keys.tolist())
+    for name, count in ("as many", len(keys)), ("a thousandth as many", len(keys) // 1000 + 2):
+        # Half are in both, and in no common order.
+        mixed = chance.permutation([*keys[: count // 2], *fresh[: count // 2]])
+        other = HashSet[i64](mixed), set(mixed.tolist())
+        for sign, operation in ("&", operator.and_), ("-", operator.sub), ("^", operator.xor):
+            title = f"`HashSet`: `a {sign} b`, {len(keys):,} keys and {name}"
+            race(title, operation, *zip(big, other, strict=True))
+    dicts = [dict.fromkeys(each.tolist(), 1) for each in (keys, chance.permutation(keys))]
+    maps = list(map(HashMap[i64, i64], dicts))
+    race(f"`HashMap`: `==`, {len(keys):,} keys in two orders", operator.eq, maps, dicts, "dict")
+
+
 def race_grouping(session, count):
     os.environ["POLARS_MAX_THREADS"] = "1"  # read on import, hence the fresh process
     import polars as pl
@@ -273,5 +299,6 @@ def run(session: Session) -> None:
     kept = {name: [in_fresh_process(bytes_per_entry, name, len(keys))] for name in names}
     session.record("`HashMap`: resident memory", "bytes per entry", kept).at_most("packed", 42)
     race_interpreted(session, keys)
+    race_algebra(session, keys)
     race_patterns(session, keys)
     session.rows.append(in_fresh_process(race_grouping, session, len(keys)))

@@ -89,6 +89,18 @@ static inline void place_batch(const pk_type *type, const pk_table *table, int64
     }
 }
 
+/* Places those of the 64 entries from `start` that are `present` and lie within the length. */
+static void place_some(const pk_type *type, const pk_table *table, int64_t start, uint64_t present)
+{
+    int64_t left = table->entries.length - start;
+    present &= left < 64 ? (UINT64_C(1) << left) - 1 : present;
+    if (pk_table_has_word_keys(type)) {
+        place_batch(type, table, start, present, true);
+    } else {
+        place_batch(type, table, start, present, false);
+    }
+}
+
 static void rebuild(const pk_type *type, pk_table *table, int64_t groups)
 {
     pk_index *index = table->index;
@@ -98,13 +110,7 @@ static void rebuild(const pk_type *type, pk_table *table, int64_t groups)
     index->room = room < index->reach - length ? room : index->reach - length;
     memset(index->tags, 0, (size_t)groups * PK_GROUP);
     for (int64_t start = 0; start < length; start += 64) {
-        uint64_t present = ~pk_index_gaps(index)[start / 64];
-        present &= length - start < 64 ? (UINT64_C(1) << (length - start)) - 1 : present;
-        if (pk_table_has_word_keys(type)) {
-            place_batch(type, table, start, present, true);
-        } else {
-            place_batch(type, table, start, present, false);
-        }
+        place_some(type, table, start, ~pk_index_gaps(index)[start / 64]);
     }
 }
 
@@ -201,6 +207,17 @@ int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry,
     pk_index *index = table->index;
     place(index, index->tags, pk_index_positions(index), hash, position);
     return position;
+}
+
+void pk_table_adopt(const pk_type *type, pk_table *table, int64_t count)
+{
+    int64_t start = table->entries.length;
+    table->entries.length += count;
+    table->count += count;
+    table->index->room -= count;
+    for (; start < table->entries.length; start += 64) {
+        place_some(type, table, start, UINT64_MAX);
+    }
 }
 
 static void close_gaps(const pk_type *type, pk_table *table)

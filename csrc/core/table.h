@@ -167,17 +167,21 @@ static inline uint64_t pk_table_hash(const pk_type *type, const char *key)
                                             : pk_key_hash(key_type, key);
 }
 
+static inline bool pk_table_keys_equal(const pk_type *type, const char *first, const char *second)
+{
+    const pk_type *key_type = pk_table_key(type);
+    return type->keys == PK_KEYS_BY_BYTES ? memcmp(first, second, (size_t)key_type->size) == 0
+                                          : pk_keys_equal(key_type, first, second);
+}
+
 static inline int64_t pk_table_search(const pk_type *type, const pk_table *table, const char *key,
                                       uint64_t hash, bool is_one_word)
 {
-    const pk_type *key_type = pk_table_key(type);
     pk_probe probe = pk_probe_start(table->index, hash);
     int64_t slot;
     while ((slot = pk_probe_next(&probe)) >= 0) {
         const char *held = pk_table_entry(type, table, pk_position_in(table->index, slot));
-        if (is_one_word                      ? memcmp(held, key, 8) == 0
-            : type->keys == PK_KEYS_BY_BYTES ? memcmp(held, key, (size_t)key_type->size) == 0
-                                             : pk_keys_equal(key_type, held, key)) {
+        if (is_one_word ? memcmp(held, key, 8) == 0 : pk_table_keys_equal(type, held, key)) {
             break;
         }
     }
@@ -202,6 +206,8 @@ int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step);
 pk_status pk_table_make_room(const pk_type *type, pk_table *table, int64_t extra);
 /* Moves in an entry whose key is absent, once there is room. Returns its position. */
 int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry, uint64_t hash);
+/* The same for `count` entries that are in place after the last. Not for PK_KEYS_BY_HOST. */
+void pk_table_adopt(const pk_type *type, pk_table *table, int64_t count);
 /* Whatever the entry owns must have been taken over. */
 void pk_table_remove(const pk_type *type, pk_table *table, int64_t slot);
 /* The part of removal that is needed only at either end, and now and then for the gaps. */

@@ -15,11 +15,15 @@
 #define UNLOCK() Py_END_CRITICAL_SECTION()
 #define LOCK_BOTH(first, second) Py_BEGIN_CRITICAL_SECTION2(first, second)
 #define UNLOCK_BOTH() Py_END_CRITICAL_SECTION2()
+#define LOCK_BOTH(first, second) Py_BEGIN_CRITICAL_SECTION2(first, second)
+#define UNLOCK_BOTH() Py_END_CRITICAL_SECTION2()
 #define HAS_GIL 0
 #define declare_free_of_gil(module) PyUnstable_Module_SetGIL(module, Py_MOD_GIL_NOT_USED)
 #else
 #define LOCK(object) {
 #define UNLOCK() }
+#define LOCK_BOTH(first, second) {
+#define UNLOCK_BOTH() }
 #define LOCK_BOTH(first, second) {
 #define UNLOCK_BOTH() }
 #define HAS_GIL 1

@@ -3,8 +3,7 @@
 
 static PyTypeObject MapType, SetType;
 
-/* Takes over the table at `row`, unless that is NULL or this fails. */
-static PyObject *new_table(PyTypeObject *cls, const Info *info, const char *row)
+PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row)
 {
     pk_store *store = pk_store_new(&info->type, false);
     if (store == NULL || pk_vector_set_capacity(&(pk_vector){store}, 1, true) != PK_OK) {
@@ -34,7 +33,7 @@ static PyObject *new_table(PyTypeObject *cls, const Info *info, const char *row)
 
 PyObject *table_adopt(const Info *info, const char *row)
 {
-    return new_table(info->cls, info, row);
+    return table_adopt_as(info->cls, info, row);
 }
 
 static PyObject *table_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
@@ -43,7 +42,7 @@ static PyObject *table_new(PyTypeObject *cls, PyObject *args, PyObject *keywords
     const Info *info = found && Py_IS_TYPE(found, &InfoType) ? (Info *)found : NULL;
     bool is_map = PyType_IsSubtype(cls, &MapType);
     if (info != NULL && info->type.keys && info->element->type.field_count == 1 + is_map) {
-        self = new_table(cls, info, NULL);
+        self = table_adopt_as(cls, info, NULL);
     } else if (found != NULL || !PyErr_ExceptionMatches(PyExc_MemoryError)) {
         PyErr_Format(PyExc_TypeError, "%s needs its types, as in %s", cls->tp_name,
                      is_map ? "HashMap[u64, Order]" : "HashSet[u64]");
@@ -191,12 +190,15 @@ static METHOD(table_items)
     X(table_add, "add", 1, 1, "key, ", "Add a key, unless it is there.")                           \
     X(table_discard, "discard", 1, 1, "key, ", "Remove a key if it is there.")                     \
     X(table_remove, "remove", 1, 1, "key, ", "Remove a key, or raise KeyError.")                   \
+    X(set_add_all, "_add_all", 1, 1, "keys, ", "")                                                 \
     X(table_pop_key, "pop", 0, 0, "", "Remove and return the newest key.")
 
 #define DEFINE_ENTRY(function, name, least, most, parameters, doc)                                 \
     DEFINE_LOCKED(enter_##function, function, name, least, most, parameters "/")
 #define LIST_ENTRY(function, name, least, most, parameters, doc)                                   \
     {name, AS_METHOD(enter_##function), METH_FASTCALL, name "($self, " parameters "/)\n--\n\n" doc},
+#define WITH_ANOTHER(function, name)                                                               \
+    {name, AS_METHOD(function), METH_O, name "($self, other, /)\n--\n\n"}
 
 SHARED(DEFINE_ENTRY)
 OF_MAPS(DEFINE_ENTRY)
@@ -214,6 +216,7 @@ PyTypeObject TableType = {
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)table_length,
                                            .sq_contains = (objobjproc)table_contains},
     .tp_methods = (PyMethodDef[]){{"__class_getitem__", Py_GenericAlias, METH_O | METH_CLASS},
+                                  WITH_ANOTHER(table_equals, "_equals"),
                                   SHARED(LIST_ENTRY){NULL}},
     .tp_getset = (PyGetSetDef[]){{"__class__", get_class, (setter)refuse_container_class}, {NULL}},
 };
@@ -231,7 +234,14 @@ static PyTypeObject SetType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.Set",
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
     .tp_base = &TableType,
-    .tp_methods = (PyMethodDef[]){OF_SETS(LIST_ENTRY){NULL}},
+    .tp_methods = (PyMethodDef[]){WITH_ANOTHER(set_is_subset, "_is_subset"),
+                                  WITH_ANOTHER(set_is_disjoint, "_is_disjoint"),
+                                  WITH_ANOTHER(set_union, "_union"),
+                                  WITH_ANOTHER(set_intersection, "_intersection"),
+                                  WITH_ANOTHER(set_difference, "_difference"),
+                                  WITH_ANOTHER(set_symmetric_difference, "_symmetric_difference"),
+                                  WITH_ANOTHER(set_include, "_include"),
+                                  WITH_ANOTHER(set_exclude, "_exclude"), OF_SETS(LIST_ENTRY){NULL}},
 };
 
 static int seed_hashes(void)

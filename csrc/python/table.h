@@ -50,7 +50,9 @@ typedef struct {
     int64_t position;
 } Search;
 
-/* table.c. Returns NULL. */
+/* table.c. As table_adopt, for a subclass too. */
+PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row);
+/* Returns NULL. */
 PyObject *raise_key_error(PyObject *key);
 
 /* table_keys.c */
@@ -88,6 +90,18 @@ void copy_entries(const pk_type *type, const pk_table *table, const pk_span *to)
 /* Gives the table at `part` of each row of `rows` the next so many of `entries`. */
 int unflatten_tables(Container *rows, const pk_spot *spot, const int64_t *lengths, int64_t count,
                      pk_store *entries);
+
+/* table_algebra.c. All but the last take their own locks. */
+PyObject *table_equals(Container *self, PyObject *other);
+PyObject *set_is_subset(Container *self, PyObject *other);
+PyObject *set_is_disjoint(Container *self, PyObject *other);
+PyObject *set_union(Container *self, PyObject *other);
+PyObject *set_intersection(Container *self, PyObject *other);
+PyObject *set_difference(Container *self, PyObject *other);
+PyObject *set_symmetric_difference(Container *self, PyObject *other);
+PyObject *set_include(Container *self, PyObject *other);
+PyObject *set_exclude(Container *self, PyObject *other);
+METHOD(set_add_all);
 
 /* table_iterator.c */
 extern PyTypeObject TableIteratorType;

@@ -1,6 +1,7 @@
 /* Whole tables: copying, replacing and merging them, and moving their entries to and from arrays.
  */
 #include "table.h"
+#include "../core/table_algebra.h"
 
 static bool is_table_of(const Info *info, PyObject *value)
 {
@@ -89,6 +90,12 @@ METHOD(table_copy_from)
 /* Notes where each entry of `other` is in `self`, or -1, and returns how many are absent. */
 static int64_t match_entries(Container *self, const pk_table *other, int64_t *places)
 {
+    if (table_type(self)->keys != PK_KEYS_BY_HOST) {
+        Run run;
+        return resolve_container(self, &run) < 0
+                   ? -1
+                   : pk_table_match(table_type(self), other, table_of(&run), places);
+    }
     int64_t absent = 0;
     for (int64_t i = 0; (i = pk_table_seek(other, i, 1)) >= 0; i++) {
         Key key;

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import (
     ItemsView,
     Iterable,
@@ -11,11 +12,13 @@ from collections.abc import (
     MutableMapping,
     ValuesView,
 )
+from itertools import repeat
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
 from packed import _core
 from packed._containers.tables import Table
+from packed._records.comparing import has_own_equality
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
@@ -71,6 +74,13 @@ def _is_or_equals(held: object, value: object) -> bool:
     return _core.same(held, value) or held == value
 
 
+def _pairs(items: Any) -> Iterable[Any]:
+    """What `dict.update` would read."""
+    if type(items) is dict:
+        return items.items()
+    return ((key, items[key]) for key in items.keys()) if hasattr(items, "keys") else items  # noqa: SIM118
+
+
 def _has_item(mapping: Mapping[Any, Any], key: object, value: object) -> bool:
     return key in mapping and _is_or_equals(mapping[key], value)
 
@@ -95,9 +105,8 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
     def update(self, items: Any = (), /, **named: _V) -> None:
         """Copies in a mapping or pairs, all or none. A tuple or a dict may stand for a record."""
         if named or not self._is_like(items):
-            pairs = ((key, items[key]) for key in items.keys()) if hasattr(items, "keys") else items  # noqa: SIM118
             items_read = self._layout.cls._blank()
-            for source in (pairs, named.items()):
+            for source in (_pairs(items), named.items()):
                 for key, value in source:
                     items_read._put(key, value)
             self._merge(items_read)
@@ -118,7 +127,16 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
             return NotImplemented
         if _core.same(self, other):
             return True
-        return len(self) == len(other) and all(_has_item(other, *item) for item in self.items())
+        if len(self) != len(other):
+            return False
+        value = self._layout.element.fields[1].info  # type: ignore[union-attr]
+        if not has_own_equality(value):
+            if (answer := self._equals(other)) is not NotImplemented:
+                return answer
+            if not value.has_views and type(other) in (dict, self._layout.cls):
+                absent = repeat(object())
+                return all(map(operator.eq, map(other.get, self, absent), self._values(False)))
+        return all(_has_item(other, *item) for item in self.items())
 
     def __or__(self, other: Mapping[_K, _V], /) -> Self:
         if not isinstance(other, Mapping):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, MutableSet
 from collections.abc import Set as AbstractSet
+from functools import reduce
 from itertools import chain, filterfalse
 from typing import Any, Self, TypeVar
 
@@ -47,7 +48,7 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
     _columns = ("key",)
 
     def __init__(self, keys: Iterable[_K] = (), /) -> None:
-        self._merge(self._read(keys))
+        HashSet.update(self, keys)
 
     def _read(self, keys: Iterable[Any]) -> Any:
         """The keys as a set of this layout, which may be `keys` itself."""
@@ -58,24 +59,43 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         made = cls._blank()
         if type(keys) not in (list, tuple, set) and is_series(keys):
             keys = array_class(cls._entries_class()._element.fields[0].info)(keys)
-        for key in keys:
-            _core.Set.add(made, key)
+        made._add_all(keys)
         return made
 
-    def _common(self, other: Iterable[Any]) -> list[Any]:
+    def _common(self, other: Iterable[Any]) -> Self:
         """The keys in both, in this set's order, in the time that the smaller takes."""
+        if (common := self._intersection(other)) is not NotImplemented:
+            return common
         if isinstance(other, AbstractSet) and len(self) <= len(other):
-            return list(filter(other.__contains__, self))
-        found = {self._position(key): key for key in other}
-        return [found[position] for position in sorted(found) if position >= 0]
+            return self._of(filter(other.__contains__, self))
+        found = {}
+        for key in other:
+            if (position := self._position(key)) >= 0:
+                found[position] = key
+        return self._of(map(found.get, sorted(found)))
 
-    def _discard_all(self, keys: list[Any]) -> None:
-        for key in keys:
-            _core.Set.discard(self, key)
+    def _without(self, other: Iterable[Any]) -> Self:
+        """The keys that `other` lacks. If it is much the smaller, they are copied as they lie."""
+        if (rest := self._difference(other)) is not NotImplemented:
+            return rest
+        keys = _as_set(other)
+        if len(self) <= 4 * len(keys):
+            return self._of(filterfalse(keys.__contains__, self))
+        rest = self._blank()
+        rest._merge(self)
+        rest._discard_all(self._common(keys))
+        return rest
+
+    def _discard_all(self, keys: HashSet[_K]) -> None:
+        if self._exclude(keys) is NotImplemented:
+            for key in list(keys):
+                _core.Set.discard(self, key)
 
     def update(self, *others: Iterable[_K]) -> None:
         """Adds every key, or none."""
-        self._merge(self._read(others[0] if len(others) == 1 else chain(*others)))
+        keys = self._read(others[0] if len(others) == 1 else chain(*others))
+        if self._include(keys) is NotImplemented:
+            self._merge(keys)
 
     def union(self, *others: Iterable[_K]) -> Self:
         joined = self.copy()
@@ -83,57 +103,77 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         return joined
 
     def intersection(self, *others: Iterable[Any]) -> Self:
-        result = self if others else self.copy()
-        for other in others:
-            result = self._of(result._common(other))
-        return result
+        return reduce(HashSet._common, others, self) if others else self.copy()
 
     def difference(self, *others: Iterable[Any]) -> Self:
-        keys: Iterable[_K] = self
-        for other in others:
-            keys = filterfalse(_as_set(other).__contains__, keys)
-        return self._of(keys)
+        return reduce(HashSet._without, others or [()], self)
 
     def symmetric_difference(self, other: Iterable[_K], /) -> Self:
-        result = self.copy()
-        result.symmetric_difference_update(other)
+        keys = self._read(other)
+        if (result := self._symmetric_difference(keys)) is NotImplemented:
+            result = self.copy()
+            result.symmetric_difference_update(keys)
         return result
 
     def intersection_update(self, *others: Iterable[Any]) -> None:
-        self._discard_all(list(filterfalse(self.intersection(*others).__contains__, self)))
+        common = HashSet.intersection(self, *others)
+        if len(common) < len(self):
+            _core.Table.copy_from(self, common)
 
     def difference_update(self, *others: Iterable[Any]) -> None:
-        self._discard_all([key for other in others for key in self._common(other)])
+        # Whatever can fail comes before the first removal.
+        doomed: list[Any] = [
+            each if self._is_like(each) and len(each) < 2 * len(self) else self._common(each)  # type: ignore[arg-type]
+            for each in others
+        ]
+        for keys in doomed:
+            self._discard_all(keys)
 
     def symmetric_difference_update(self, other: Iterable[_K], /) -> None:
         keys = self._read(other)
-        common = self._common(keys)
-        self._merge(keys)
+        common = keys._common(self)
+        HashSet.update(self, keys)
         self._discard_all(common)
 
     def isdisjoint(self, other: Iterable[Any], /) -> bool:
+        if (answer := self._is_disjoint(other)) is not NotImplemented:
+            return answer
         if isinstance(other, AbstractSet) and len(self) < len(other):
             return not any(map(other.__contains__, self))
         return not any(map(self.__contains__, other))
 
     def issubset(self, other: Iterable[Any], /) -> bool:
+        if (answer := self._is_subset(other)) is not NotImplemented:
+            return answer
         keys = _as_set(other)
         return len(self) <= len(keys) and all(map(keys.__contains__, self))
 
     def issuperset(self, other: Iterable[Any], /) -> bool:
+        if isinstance(other, HashSet) and (answer := other._is_subset(self)) is not NotImplemented:
+            return answer
         return all(map(self.__contains__, other))
 
+    # Each tries C first, as asking whether `other` is a set takes longer than a small operation.
+
     def __or__(self, other: AbstractSet[Any], /) -> Self:
-        return self.union(other) if _is_set(other) else NotImplemented
+        if (result := self._union(other)) is NotImplemented and _is_set(other):
+            return self.union(other)
+        return result
 
     def __and__(self, other: AbstractSet[Any], /) -> Self:
-        return self.intersection(other) if _is_set(other) else NotImplemented
+        if (result := self._intersection(other)) is NotImplemented and _is_set(other):
+            return self._common(other)
+        return result
 
     def __sub__(self, other: AbstractSet[Any], /) -> Self:
-        return self.difference(other) if _is_set(other) else NotImplemented
+        if (result := self._difference(other)) is NotImplemented and _is_set(other):
+            return self._without(other)
+        return result
 
     def __xor__(self, other: AbstractSet[Any], /) -> Self:
-        return self.symmetric_difference(other) if _is_set(other) else NotImplemented
+        if (result := self._symmetric_difference(other)) is NotImplemented and _is_set(other):
+            return self.symmetric_difference(other)
+        return result
 
     __ior__, __iand__ = _operator("update", True), _operator("intersection_update", True)
     __isub__ = _operator("difference_update", True)
@@ -149,7 +189,9 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         return len(self) > len(other) and self >= other if _is_set(other) else NotImplemented
 
     def __eq__(self, other: Any) -> bool:
-        return len(self) == len(other) and self <= other if _is_set(other) else NotImplemented
+        if (answer := self._equals(other)) is NotImplemented and _is_set(other):
+            return len(self) == len(other) and self <= other
+        return answer
 
 
 def _is_set(other: object) -> bool:

@@ -28,16 +28,21 @@ class Holder(PackedObject):
     items: Items
     names: HashSet[Name]
     heap: Array[Item]
+    words: HashSet[packed.text]
+    numbers: HashSet[i32]
 
 
 NAMES = [Name((NOTE, number)) for number in range(14)]
 MORE = Items({0: LARGE, 50: LARGE, 51: LARGE})
+WORDS = [f"a word that moves out, number {number}" for number in range(150)]
+MORE_WORDS, ONE_WORD = HashSet[packed.text](WORDS[10:]), HashSet[packed.text](WORDS[:1])
+NUMBERS = list(range(300))
 
 
 def holders():
     """The next key makes each index grow."""
     items = {key: item(key % 3, NOTE) for key in range(13)}
-    return Array[Holder]([(items, NAMES[:13], [item(1, NOTE), item(3, NOTE)]), ()])
+    return Array[Holder]([(items, NAMES[:13], [item(1, NOTE), item(3, NOTE)], WORDS[:13]), ()])
 
 
 OPERATIONS = {
@@ -54,6 +59,15 @@ OPERATIONS = {
     "copy_from": lambda a: a[0].items.copy_from(MORE),
     "add": lambda a: a[0].names.add(NAMES[13]),
     "discard": lambda a: a[0].names.discard(NAMES[1]),
+    "update": lambda a: a[0].words.update(MORE_WORDS),
+    "update the empty": lambda a: a[1].words.update(MORE_WORDS),
+    "update by numbers": lambda a: a[0].numbers.update(NUMBERS),
+    "toggle": lambda a: a[0].words.symmetric_difference_update(MORE_WORDS),
+    "intersect": lambda a: a[0].words.intersection_update(MORE_WORDS),
+    "union": lambda a: a[0].words | MORE_WORDS,
+    "intersection": lambda a: MORE_WORDS & a[0].words,
+    "difference": lambda a: a[0].words - ONE_WORD,
+    "symmetric difference": lambda a: a[0].words ^ MORE_WORDS,
     "copy the holder": lambda a: a.append(a[0]),
     "heappush": lambda a: a[0].heap.heappush(LARGE),
     "heappop": lambda a: a[0].heap.heappop(),
@@ -263,3 +277,18 @@ def test_threads_lose_no_key_and_pop_none_twice():
     with ThreadPoolExecutor(4) as pool:
         popped = [key for keys in pool.map(work, range(4)) for key in keys]
     assert sorted(popped) == list(range(3000))
+
+
+def test_set_algebra_beside_changes_to_both_operands(race):
+    first, second = HashSet[packed.text](WORDS[:90]), HashSet[packed.text](WORDS[60:])
+    extra = HashSet[packed.text](f"another word that moves out, {number}" for number in range(99))
+
+    def churn(words):
+        words.update(extra)
+        words.difference_update(extra)
+
+    def combine():
+        assert list((first & second) - extra) == WORDS[60:90]
+        assert (second ^ first) - extra == {*WORDS[:60], *WORDS[90:]}
+
+    race(lambda: churn(first), lambda: churn(second), combine)

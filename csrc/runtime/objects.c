@@ -78,12 +78,47 @@ static PyObject *new_list(void)
 
 static int append_to_list(PyObject *list, PyObject *item)
 {
+    PyListObject *self = (PyListObject *)list;
+    if (HAS_GIL && LIKELY(Py_SIZE(list) < self->allocated)) {
+        self->ob_item[Py_SIZE(list)] = Py_NewRef(item);
+        Py_SET_SIZE(self, Py_SIZE(list) + 1);
+        return 0;
+    }
     return PyList_Append(list, item);
 }
 
 static PyObject *list_item(PyObject *list, int64_t index)
 {
     return PyList_GetItemRef(list, (Py_ssize_t)index);
+}
+
+/* Only with a GIL, and for an index in range. A list that is to shrink is left to CPython. */
+static PyObject *take_from_list(PyListObject *list, int64_t index)
+{
+    Py_ssize_t length = Py_SIZE(list) - 1;
+    PyObject *item = list->ob_item[index];
+    if (length < list->allocated / 2 && list->allocated > 16) {
+        Py_INCREF(item);
+        if (PyList_SetSlice((PyObject *)list, (Py_ssize_t)index, (Py_ssize_t)index + 1, NULL) < 0) {
+            Py_CLEAR(item);
+        }
+        return item;
+    }
+    memmove(list->ob_item + index, list->ob_item + index + 1,
+            (size_t)(length - index) * sizeof item);
+    Py_SET_SIZE(list, length);
+    return item;
+}
+
+static PyObject *dict_item(PyObject *dict, PyObject *key, PyObject *absent)
+{
+    PyObject *found;
+    return PyDict_GetItemRef(dict, key, &found) == 0 ? Py_NewRef(absent) : found;
+}
+
+static int is_exception(PyObject *object)
+{
+    return PyExceptionInstance_Check(object);
 }
 
 static int is_true(PyObject *object)
@@ -147,6 +182,8 @@ static PyObject *raise_object(PyObject *module, PyObject *error)
     return NULL;
 }
 
+#define ARITHMETIC(name) ROUTINE(PyNumber_##name), ROUTINE(PyNumber_InPlace##name)
+
 int export_objects(PyObject *runtime)
 {
     static PyMethodDef raising = {"raise_object", raise_object, METH_O};
@@ -170,6 +207,29 @@ int export_objects(PyObject *runtime)
         ROUTINE(load_cell),
         ROUTINE(store_cell),
         ROUTINE(leave_generator),
+        ROUTINE(take_from_list),
+        ROUTINE(dict_item),
+        ROUTINE(is_exception),
+        ROUTINE(PyObject_GetAttr),
+        ROUTINE(PyObject_SetAttr),
+        ROUTINE(PyObject_GetItem),
+        ROUTINE(PyObject_SetItem),
+        ROUTINE(PyObject_DelItem),
+        ROUTINE(PySet_Add),
+        ROUTINE(PyObject_RichCompare),
+        ROUTINE(PySequence_Contains),
+        ROUTINE(PyErr_GivenExceptionMatches),
+        ARITHMETIC(Add),
+        ARITHMETIC(Subtract),
+        ARITHMETIC(Multiply),
+        ARITHMETIC(TrueDivide),
+        ARITHMETIC(FloorDivide),
+        ARITHMETIC(Remainder),
+        ARITHMETIC(And),
+        ARITHMETIC(Or),
+        ARITHMETIC(Xor),
+        NUMBER("DIGIT_BITS", 8 * sizeof(digit)),
+        NUMBER("PyLongObject.digits", (char *)first_digit(Py_True) - (char *)Py_True),
         OFFSET(PyObject, ob_type),
         OFFSET(PyVarObject, ob_size),
         OFFSET(PyFloatObject, ob_fval),

@@ -29,5 +29,6 @@ int export_dispatcher(PyObject *runtime);
 int export_objects(PyObject *runtime);
 int export_pool(PyObject *runtime);
 int export_storage(PyObject *runtime);
+int export_twister(PyObject *runtime);
 
 #endif

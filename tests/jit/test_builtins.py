@@ -7,11 +7,12 @@ import operator
 import random
 from operator import attrgetter
 
+import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, numba, refusal
+from compiling import agree, both_families, refusal
 from packed import Array, PackedObject, f64, i32, u64
 
 pytestmark = pytest.mark.compiled

@@ -1,9 +1,10 @@
 """Recursion through variants, functions as values, and Numba's object mode."""
 
+import numba
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families, numba, refusal
+from compiling import agree, both_compilers, both_families, refusal
 from packed import Array, PackedObject, Pile, f64, i32
 
 pytestmark = pytest.mark.compiled

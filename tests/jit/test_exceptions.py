@@ -5,11 +5,12 @@ import sys
 import traceback
 import weakref
 
+import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import agree, numba, outcome, refusal
+from compiling import agree, outcome, refusal
 from intricate import leaked_by
 from packed import Array, PackedObject, Pile, StaleViewError, i64
 

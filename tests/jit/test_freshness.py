@@ -5,10 +5,10 @@ import subprocess
 import sys
 import types
 
+import numba
 import pytest
 
 import packed
-from compiling import numba
 from packed import Array
 
 pytestmark = pytest.mark.compiled

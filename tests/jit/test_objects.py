@@ -5,10 +5,11 @@ import dataclasses
 import math
 from typing import Annotated, ClassVar, Final
 
+import numba
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families, numba
+from compiling import agree, both_compilers, both_families
 from packed import Array, AssignmentError, Length, PackedObject, Pile, f64, i32
 
 pytestmark = pytest.mark.compiled

@@ -3,11 +3,12 @@
 import random
 from random import gauss
 
+import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import numba, outcome, refusal
+from compiling import outcome, refusal
 from packed import Array, PackedObject, Pile, i64
 
 pytestmark = pytest.mark.compiled

@@ -4,10 +4,11 @@ import copy
 from dataclasses import dataclass, field
 from typing import Annotated, Final, NamedTuple
 
+import numba
 import pytest
 
 import packed
-from compiling import both_families, numba, refusal
+from compiling import both_families, refusal
 from linked import Bag, Colour, Level, Node, Point, agree_on_graphs, chain
 from packed import Array, Length, PackedObject, Pile, Ref, StaleViewError
 

@@ -4,10 +4,10 @@ import abc
 import heapq
 from typing import ClassVar
 
+import numba
 import pytest
 
 import packed
-from compiling import numba
 from linked import agree_on_graphs
 from packed import PackedObject, Ref
 

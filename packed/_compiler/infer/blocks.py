@@ -222,7 +222,7 @@ class Blocks(Statements):
     def _can_fuse(self, generator: Generator) -> bool:
         frames = _frames_from(self.body.frames[self.source])
         is_recursive = any(frame.scope.code is generator.scope.code for frame in frames)
-        is_library = generator.scope.namespace.get("__package__") == "packed._compiler.stdlib"
+        is_library = generator.scope.is_library
         return len(frames) < _MOST_FUSED_DEPTH and (is_library or not is_recursive)
 
     def _landing(self, is_traced: bool = False) -> Block:
@@ -253,7 +253,7 @@ class Blocks(Statements):
         """Adds to the traceback each frame up to the one that handles the exception."""
         line = self.statement.line
         for frame in _frames_from(innermost):
-            is_library = frame.scope.namespace.get("__package__") == "packed._compiler.stdlib"
+            is_library = frame.scope.is_library
             if not (is_library or (is_traced and frame is innermost)):
                 self.do("trace", detail=Place(frame.scope.code, line))
             if frame is handling:

@@ -8,12 +8,13 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cache
 from inspect import CO_GENERATOR
-from types import CodeType, FunctionType, MethodType
+from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer.body import can_fuse
-from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.c_api import direct_call
+from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Callee, Closure, Generator, Method, Scope
 from packed._compiler.infer.lattice import (
     ANY,
@@ -24,9 +25,10 @@ from packed._compiler.infer.lattice import (
     Union,
     Value,
     members_of,
+    within,
 )
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import recipe_for, rules_for
+from packed._compiler.infer.table import recipe_for, rules_for, type_of
 from packed._compiler.ir.nodes import Variable
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher
@@ -80,8 +82,12 @@ class Caller(Context):
             )
         target = function.type.value
         if isinstance(target, MethodType) and not rules_for(target):
-            instance = lifted(self, target.__self__)
+            instance = self._bound_to(target.__self__)
             return self.call(constant(target.__func__), [instance, *arguments], keywords)
+        if isinstance(target, BuiltinMethodType) and (unbound := _descriptor_of(target)):
+            return self.call(
+                constant(unbound), [self._bound_to(target.__self__), *arguments], keywords
+            )
         for each in rules_for(target):
             applies = each.matches(arguments) and (each.takes_keywords or not keywords)
             if applies and (result := each.form(self, *arguments, **keywords)):
@@ -94,6 +100,12 @@ class Caller(Context):
                 if result := each.form(self, target, arguments, keywords):
                     return result
         return self._by_cases(function, arguments, keywords) if rules_for(target) else None
+
+    def _bound_to(self, instance: object) -> Value:
+        """What a known method is bound to. Only one whose type says more than itself is unboxed."""
+        return (
+            constant(instance) if isinstance(type_of(instance), Object) else lifted(self, instance)
+        )
 
     def _by_cases(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
@@ -120,6 +132,15 @@ class Caller(Context):
             graph = read(callee.scope.code)
         except Unsupported:
             return None
+        is_users = isinstance(function.type, Known) and not callee.scope.is_library
+        is_users &= not any(isinstance(t, Closure) for a in arguments for t in within(a.type))
+        if is_users and not graph.code.co_flags & CO_GENERATOR:
+            # A wrong guess is left to the interpreter, so that it does not spread to the callee.
+            if any(each.type == UNEXPECTED for each in arguments):
+                return None
+            for at, argument in enumerate(arguments):
+                if UNEXPECTED in members_of(argument.type):
+                    return self._apart(function, arguments, keywords, at)
         bound = callee.bind(self, arguments, keywords)
         if bound is None:
             return None
@@ -129,6 +150,20 @@ class Caller(Context):
             return None
         parts = [function, *arguments, *keywords.values()]
         return Generator.of(parts, callee.scope, tuple(keywords), self.site)
+
+    def _apart(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], at: int
+    ) -> Value:
+        """One call for when the guess at an argument was right, and one for when it was wrong."""
+        whole, before, after = arguments[at], arguments[:at], arguments[at + 1 :]
+        right = self.narrowed(whole, lambda member: member != UNEXPECTED) or whole
+        wrong = self.narrowed(whole, lambda member: member == UNEXPECTED) or whole
+        return self.either(
+            self.negated(self.holds(whole, UNEXPECTED)),
+            lambda: self.call(function, [*before, right, *after], keywords),
+            lambda: self.through_python(function, [*before, wrong, *after], keywords),
+            likely=True,
+        )
 
     def callee_of(self, function: Value) -> Callee | None:
         """None for whatever is not a Python function that is to be compiled."""
@@ -176,8 +211,18 @@ class Caller(Context):
         was_wrong = any(each.type == UNEXPECTED for each in (function, *arguments))
         if not (was_wrong or self.is_raising or _leaves_globals_alone(function)):
             self.assumptions.refute("no foreign calls")
-        result = self.invoke(function, *arguments, keywords=keywords)
+        direct = None if keywords else direct_call(self, known(function), arguments)
+        if direct is not None and direct.kind != "ref":
+            return Value(NONE)
+        result = direct or self.invoke(function, *arguments, keywords=keywords)
         return Value(UNEXPECTED if was_wrong else ANY, result)
+
+
+def _descriptor_of(method: BuiltinMethodType) -> object:
+    """The unbound form of a method of a C class, if that has rules."""
+    found = getattr(type(method.__self__), method.__name__, None)
+    is_it = isinstance(found, MethodDescriptorType) and found.__get__(method.__self__) == method
+    return found if is_it and rules_for(found) else None
 
 
 def _leaves_globals_alone(function: Value) -> bool:

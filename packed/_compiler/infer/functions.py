@@ -40,6 +40,11 @@ class Scope:
     namespace: dict[str, object]
     options: Options
 
+    @property
+    def is_library(self) -> bool:
+        """Whether it stands in for one of Python's own functions, and so has no frame."""
+        return self.namespace.get("__package__") == "packed._compiler.stdlib"
+
 
 @dataclass(frozen=True)
 class Captured(Composite):

@@ -111,7 +111,7 @@ class Inference(Blocks):
         program, types = self.program, tuple(each.type.widened() for each in arguments)
         if (scope, types) not in program.instances:
             program.signatures[self.site, scope] += 1
-            is_library = scope.namespace.get("__package__") == "packed._compiler.stdlib"
+            is_library = scope.is_library
             most = _MOST_SIGNATURES_AT_A_CALL * (25 if is_library else 1)
             if program.signatures[self.site, scope] > most:
                 return None

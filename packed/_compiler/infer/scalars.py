@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
@@ -70,6 +71,15 @@ class Int(Type):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, int), otherwise)
+        is_small, small = _single_digit(c, reference)
+        return c.either(
+            is_small,
+            lambda: self.convert(c, Value(I64, small)),
+            lambda: self._unbox_large(c, reference, otherwise),
+            likely=True,
+        )
+
+    def _unbox_large(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         # 0 for an int that fits i64, 1 for one that only fits u64, and else 2.
         width = c.routine(_INT_WIDTH, reference)
         c.leave_unless(c.compare("sle", width, int(self == WIDE)), otherwise)
@@ -78,6 +88,21 @@ class Int(Type):
             return Value(I64, bits)
         signed, unsigned = c.resized(bits, "i128"), c.resized(bits, "i128", signed=False)
         return Value(WIDE, c.select(c.compare("eq", width, 0), signed, unsigned))
+
+
+def _single_digit(c: Context, number: Atom) -> tuple[Atom, Atom]:
+    """Whether an int object has one digit or none, and its value if so."""
+    header = c.load("i64", number, "PyVarObject.ob_size", FIXED)
+    digit = c.load(f"i{from_runtime('DIGIT_BITS')}", number, "PyLongObject.digits", FIXED)
+    c.do("keep", number)
+    if sys.version_info >= (3, 12):  # the count of digits, over three bits that hold the sign
+        is_small, sign = (
+            c.compare("ult", header, 16),
+            c.binary("sub", word(1), c.binary("and", header, 3)),
+        )
+    else:
+        is_small, sign = c.compare("ule", c.binary("add", header, 1), 2), header
+    return is_small, c.binary("mul", sign, c.resized(digit, "i64", signed=False))
 
 
 I64, WIDE = Int(-(2**63), 2**63 - 1), Int(-(2**63), 2**64 - 1)

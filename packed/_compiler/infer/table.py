@@ -116,4 +116,4 @@ def type_of_class(cls: type) -> Type:
     return next(found, Object(cls) if cls in _BUILT_IN else ANY)
 
 
-_BUILT_IN = frozenset({str, bytes, bytearray, dict, set, frozenset})
+_BUILT_IN = frozenset({str, bytes, bytearray})

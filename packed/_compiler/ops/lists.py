@@ -1,97 +1,51 @@
-"""Python's own lists. The type of their items is a guess, which is tested as each is read."""
+"""Python's own lists, read and written in place; sorting them; and `heapq`."""
 
 from __future__ import annotations
 
+import heapq
 import operator
 import sysconfig
-from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import islice
-from typing import Self
+from functools import partial
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import OBJECT, word
-from packed._compiler.infer.context import Context
+from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Type, Value, join, join_all
+from packed._compiler.infer.lattice import (
+    NONE,
+    Object,
+    Type,
+    Union,
+    Value,
+    join,
+    members_of,
+)
 from packed._compiler.infer.scalars import I64, LENGTH
-from packed._compiler.infer.table import classifier, rule, type_of
-from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Region, Routine
 from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.ops.collections import (
+    Collection,
+    List,
+    by_python,
+    guess_at,
+    is_ready,
+    made,
+    note,
+)
 from packed._compiler.ops.integers import Whole, as_index
 from packed._compiler.ops.tuples import from_start
-from packed._compiler.stdlib import lists
+from packed._compiler.stdlib import heaps, lists
 
 _HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
 _NEW = Routine("new_list", "ref", (), Effect.ANY)
 _APPEND = Routine("append_to_list", "i32", ("ref", "ref"), _GROWS)
 _ITEM = Routine("list_item", "ref", ("ref", "i64"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS)
+_TAKE = Routine("take_from_list", "ref", ("ref", "i64"), _GROWS)
 _LENGTH = Access(Region.OBJECT, "length", (LENGTH.low, LENGTH.high))
 _ITEMS = Access(Region.OBJECT, "items")
-_SAMPLES = 8
-
-
-@dataclass(frozen=True)
-class List(Type):
-    """`item` comes from an annotation or a sample. `sites` are where it may have been made."""
-
-    item: Type | None = None
-    sites: tuple[Hashable, ...] = ()
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    @property
-    def cls(self) -> type:
-        return list
-
-    @property
-    def family(self) -> Hashable:
-        return list
-
-    def merged(self, other: Self) -> Type:
-        item = join(self.item, other.item) if self.item and other.item else self.item or other.item
-        return List(item, tuple(dict.fromkeys((*self.sites, *other.sites))))
-
-    def reboxed(self) -> Type:
-        return self
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
-
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        c.leave_unless(c.has_class(reference, list), otherwise)
-        return Value(self, reference)
-
-    def __str__(self) -> str:
-        return f"list[{self.item}]" if self.item else "list"
-
-
-@classifier
-def list_type(value: object, depth: int) -> Type | None:
-    if type(value) is not list:
-        return None
-    samples = (
-        islice(value, 0, None, len(value) // _SAMPLES + 1)
-        if len(value) < 4096
-        else value[:: len(value) // _SAMPLES]
-    )
-    items = [type_of(item, depth + 1).reboxed() for item in samples] if depth < 3 else []
-    return List(join_all(items) if items else None)
-
-
-def item_type(c: Context, value: Value) -> Type:
-    assert isinstance(value.type, List)
-    guesses = [each for each in (value.type.item, *map(c.hint, value.type.sites)) if each]
-    return join_all(guesses) if guesses else UNEXPECTED
-
-
-def note_item(c: Context, value: Value, item: Type) -> None:
-    assert isinstance(value.type, List)
-    for site in value.type.sites:
-        c.add_hint(site, item)
 
 
 def length_of(c: Context, value: Value) -> Atom:
@@ -107,41 +61,47 @@ def item_at(c: Context, value: Value, position: Atom) -> Value:
         found: Atom = c.emit("borrow", "ref", c.load("ptr", _slot(c, value, position), 0, OBJECT))
     else:
         found = c.routine(_ITEM, value.atom, position)
-    return c.guess(found, item_type(c, value))
+    return c.guess(found, guess_at(c, value))
 
 
 @rule(intrinsics.build_list, ...)
 @rule(list)
 def build_list(c: Context, *items: Value) -> Value:
-    made = Value(List(None, (c.site,)), c.routine(_NEW))
+    result = made(c, list, c.routine(_NEW))
     for item in items:
-        append(c, made, item)
-    return made
+        append(c, result, item)
+    return result
 
 
 @rule(list.append, List, Type)
 def append(c: Context, value: Value, item: Value) -> Value:
-    note_item(c, value, item.type)
+    note(c, value, item.type)
     c.routine(_APPEND, value.atom, c.box(item))
     return Value(NONE)
 
 
 @rule(list.extend, List, Type)
 def extend(c: Context, value: Value, items: Value) -> Value | None:
-    if isinstance(items.type, List):
-        note_item(c, value, item_type(c, items))
-    return (
-        None
-        if isinstance(items.type, List) or is_opaque(items)
-        else c.apply(lists.extend, value, items)
-    )
+    if isinstance(items.type, Collection):
+        note(c, value, guess_at(c, items))
+    if isinstance(items.type, Union) or is_ready(items):
+        return None
+    return c.apply(lists.extend, value, items)
+
+
+@rule(operator.iadd, List, Type)
+def extended(c: Context, value: Value, items: Value) -> Value | None:
+    if items.type.cls not in (list, tuple) and not items.type.is_linear:
+        return None  # its __radd__ may come first
+    c.apply(list.extend, value, items)
+    return value
 
 
 @rule(list, Type)
 def copy(c: Context, items: Value) -> Value:
-    made = build_list(c)
-    c.apply(list.extend, made, items)
-    return made
+    result = build_list(c)
+    c.apply(list.extend, result, items)
+    return result
 
 
 rule(len, List)(lambda c, value: Value(LENGTH, length_of(c, value)))
@@ -169,7 +129,7 @@ def _no_such_slot() -> None:
 @rule(operator.setitem, List, Whole, Type)
 def assign(c: Context, value: Value, given: Value, item: Value) -> Value | None:
     index = as_index(c, given)
-    note_item(c, value, item.type)
+    note(c, value, item.type)
     if index is None or not _HAS_GIL:
         return None
     boxed = c.box(item)
@@ -210,3 +170,77 @@ def iterate(c: Context, value: Value) -> Value:
 @rule(reversed, List)
 def iterate_backwards(c: Context, value: Value) -> Value:
     return ListIterator.of([value, Value(I64, c.binary("sub", length_of(c, value), 1))], True)
+
+
+@rule(list.pop, List)
+@rule(list.pop, List, Whole)
+def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
+    index = as_index(c, given or constant(-1))
+    if index is None or not _HAS_GIL:
+        return None
+    length = length_of(c, value)
+    position = from_start(c, index, length)
+    c.check(c.compare("ult", position, length), list.pop, value.atom, index.atom)
+    return c.guess(c.routine(_TAKE, value.atom, position), guess_at(c, value))
+
+
+@rule(lists.swap, List, Whole, Whole)
+def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
+    """The objects themselves change places, so nothing is unboxed or counted."""
+    if not _HAS_GIL:
+        return None
+    length = length_of(c, value)
+    c.check(
+        c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _out_of_range
+    )
+    slots = [_slot(c, value, each.atom) for each in (first, second)]
+    held = [c.load("ptr", slot, 0, OBJECT) for slot in slots]
+    for slot, item in zip(slots, reversed(held), strict=True):
+        c.store(item, slot, 0, OBJECT)
+    return Value(NONE)
+
+
+def _has_compiled_items(c: Context, value: Value) -> bool:
+    """Whether comparing its items is likely to be quicker here than in CPython."""
+    return any(not isinstance(each, Object | Collection) for each in members_of(guess_at(c, value)))
+
+
+def _searching(plain: object, c: Context, value: Value, wanted: Value) -> Value | None:
+    is_quicker = _has_compiled_items(c, value) and not is_opaque(wanted)
+    return c.apply(plain, value, c.shared(wanted)) if is_quicker else None
+
+
+rule(operator.contains, List, Type)(partial(_searching, lists.contains))
+rule(list.index, List, Type)(partial(_searching, lists.index))
+rule(list.count, List, Type)(partial(_searching, lists.count))
+rule(list.remove, List, Type)(partial(_searching, lists.remove))
+
+
+@rule(list.sort, List, keywords=True)
+def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
+    key = keywords.get("key", Value(NONE))
+    if is_opaque(key) or keywords.keys() - {"key", "reverse"}:
+        return None
+    return c.apply(lists.sort, value, key, keywords.get("reverse", constant(False)))
+
+
+@rule(sorted, Type, keywords=True)
+def sorted_copy(c: Context, items: Value, **keywords: Value) -> Value:
+    result = copy(c, items)
+    c.apply(list.sort, result, **keywords)
+    return result
+
+
+def _heap(function: object, plain: object, c: Context, heap: Value, *item: Value) -> Value:
+    for each in item:
+        note(c, heap, each.type)
+    if _has_compiled_items(c, heap):
+        return c.apply(plain, heap, *map(c.shared, item))
+    return c.guess(by_python(c, function, heap, *item), join(guess_at(c, heap), NONE))
+
+
+rule(heapq.heappush, List, Type)(partial(_heap, heapq.heappush, heaps.push))
+rule(heapq.heappop, List)(partial(_heap, heapq.heappop, heaps.pop))
+rule(heapq.heapify, List)(partial(_heap, heapq.heapify, heaps.heapify))
+rule(heapq.heapreplace, List, Type)(partial(_heap, heapq.heapreplace, heaps.replace))
+rule(heapq.heappushpop, List, Type)(partial(_heap, heapq.heappushpop, heaps.push_pop))

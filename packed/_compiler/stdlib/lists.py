@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -11,3 +12,58 @@ _T = TypeVar("_T")
 def extend(target: list[_T], items: Iterable[_T]) -> None:
     for item in items:
         target.append(item)
+
+
+def swap(items: list[_T], first: int, second: int) -> None:
+    items[first], items[second] = items[second], items[first]
+
+
+def _find(items: list[_T], wanted: _T) -> int:
+    for position, item in enumerate(items):
+        if wanted in (item,):
+            return position
+    return -1
+
+
+def contains(items: list[_T], wanted: _T) -> bool:
+    return _find(items, wanted) >= 0
+
+
+def index(items: list[_T], wanted: _T) -> int:
+    position = _find(items, wanted)
+    if position < 0:
+        raise _absent(list.index, wanted)
+    return position
+
+
+def remove(items: list[_T], wanted: _T) -> None:
+    position = _find(items, wanted)
+    if position < 0:
+        raise _absent(list.remove, wanted)
+    if position < len(items):
+        items.pop(position)
+
+
+def _absent(method: Callable[[list[_T], _T], object], wanted: _T) -> ValueError:
+    try:
+        method([], wanted)
+    except ValueError as error:
+        return error
+    raise AssertionError
+
+
+def count(items: list[_T], wanted: _T) -> int:
+    found = 0
+    for item in items:
+        found += wanted in (item,)
+    return found
+
+
+def sort(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
+    """Finds the keys here. CPython's sort then asks for them in the same order."""
+    length, keys = len(items), []
+    for item in items:
+        keys.append(key(item))
+        if len(items) != length:
+            raise ValueError("list modified during sort")
+    items.sort(key=partial(next, iter(keys)), reverse=reverse)  # type: ignore[arg-type]

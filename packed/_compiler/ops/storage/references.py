@@ -12,7 +12,7 @@ from packed._compiler.infer.lattice import ANY, NONE, Type, Value, join_all
 from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.ir.nodes import Atom, ObjectAddress
-from packed._compiler.ops.lists import List
+from packed._compiler.ops.collections import collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Slot
 from packed._core import TypeInfo
@@ -27,7 +27,9 @@ def annotated_type(c: Context, annotation: object) -> Type:
         form, *arguments = annotation
         parts = tuple(annotated_type(c, each) for each in arguments)
         if form == "list":
-            return List(parts[0])
+            return collection(list, parts[0])
+        if form == "tuples":
+            return collection(tuple, parts[0])
         return {"tuple": Tuple, "union": join_all}.get(form, lambda _: ANY)(parts)
     if not isinstance(annotation, type):
         return ANY

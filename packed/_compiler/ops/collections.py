@@ -1,0 +1,329 @@
+"""Python's own collections. The types of their items are guesses, tested as each is read.
+
+CPython does the work. What is added here is the flow of types, from stores to reads.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from typing import Self
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.iterators import Iterator, advance
+from packed._compiler.infer.lattice import (
+    ANY,
+    NONE,
+    UNEXPECTED,
+    Composite,
+    Type,
+    Value,
+    join,
+    join_all,
+)
+from packed._compiler.infer.scalars import Tuple, boolean
+from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.runtime.watches import ABSENT
+
+MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
+_CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
+_SAMPLES = 8
+_DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
+_CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
+
+# A collection has a guess at what a loop over it gives, and a mapping one at its values too.
+ITEM, VALUE = 0, 1
+
+
+@dataclass(frozen=True)
+class Collection(Type):
+    """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
+
+    exact: type
+    guesses: tuple[Type | None, Type | None] = (None, None)
+    sites: tuple[Hashable, ...] = ()
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("ref",)
+
+    @property
+    def cls(self) -> type:
+        return self.exact
+
+    @property
+    def family(self) -> Hashable:
+        return Collection, self.exact
+
+    def merged(self, other: Self) -> Type:
+        pairs = zip(self.guesses, other.guesses, strict=True)
+        items, values = (join(a, b) if a and b else a or b for a, b in pairs)
+        sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
+        return replace(self, guesses=(items, values), sites=sites)
+
+    def reboxed(self) -> Type:
+        return self
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        return Value(self, reference)
+
+    def __str__(self) -> str:
+        guesses = ", ".join(str(guess) for guess in self.guesses if guess)
+        return f"{self.exact.__name__}[{guesses}]" if guesses else self.exact.__name__
+
+
+@dataclass(frozen=True)
+class List(Collection):
+    pass
+
+
+def collection(cls: type, items: Type | None = None, values: Type | None = None) -> Collection:
+    return (List if cls is list else Collection)(cls, (items, values))
+
+
+@class_classifier
+def collection_class(cls: type) -> Type | None:
+    return collection(cls) if cls in _CLASSES else None
+
+
+@classifier
+def sampled(value: object, depth: int) -> Type | None:
+    def sample(items: Iterable[object]) -> Type | None:
+        if isinstance(items, list | tuple):
+            items = items[:: len(items) // _SAMPLES + 1]
+        found = [type_of(each, depth + 1).reboxed() for each in list(islice(items, _SAMPLES))]
+        return join_all(found) if found else None
+
+    if type(value) not in _CLASSES or depth >= 3 or not isinstance(value, Iterable):
+        return None
+    values = sample(dict.values(value)) if isinstance(value, dict) else None
+    return collection(type(value), sample(value), values)
+
+
+def guess_at(c: Context, value: Value, role: int = ITEM) -> Type:
+    assert isinstance(value.type, Collection)
+    hints = (c.hint((site, role)) for site in value.type.sites)
+    guesses = [each for each in (value.type.guesses[role], *hints) if each]
+    return join_all(guesses) if guesses else UNEXPECTED
+
+
+def note(c: Context, value: Value, stored: Type, role: int = ITEM) -> None:
+    assert isinstance(value.type, Collection)
+    for site in value.type.sites:
+        c.add_hint((site, role), stored)
+
+
+def made(c: Context, cls: type, reference: Atom, *sources: Value) -> Value:
+    """A new collection, which holds what these others hold."""
+    result = Value(replace(collection(cls), sites=(c.site,)), reference)
+    for source in sources:
+        if isinstance(source.type, Collection):
+            for role in (ITEM, VALUE):
+                note(c, result, guess_at(c, source, role), role)
+        elif isinstance(source.type, Tuple):
+            for part in source.type.parts:
+                note(c, result, part)
+    return result
+
+
+def by_python(c: Context, function: object, *arguments: Value, **keywords: Value) -> Atom:
+    return c.box(c.through_python(constant(function), arguments, keywords))
+
+
+def _storing(
+    function: object, roles: Sequence[int | None], c: Context, target: Value, *arguments: Value
+) -> Value | None:
+    """A call whose arguments are stored, each in one of these roles."""
+    if len(arguments) != len(roles):
+        return None
+    for argument, role in zip(arguments, roles, strict=True):
+        if role is not None:
+            note(c, target, argument.type, role)
+    by_python(c, function, target, *arguments)
+    return Value(NONE)
+
+
+def _giving(function: object, c: Context, source: Value, *arguments: Value) -> Value | None:
+    """A call that gives an item, or a mapping's value, or else the default that is its second."""
+    assert isinstance(source.type, Collection)
+    if arguments and arguments[0].type.cls in (slice, None) and source.type.exact not in MAPPINGS:
+        return None
+    if function is dict.setdefault:
+        for argument, role in zip(arguments, (ITEM, VALUE), strict=False):
+            note(c, source, argument.type, role)
+    likely = guess_at(c, source, VALUE if source.type.exact in MAPPINGS else ITEM)
+    if len(arguments) > 1 and arguments[1].type.reboxed() != ANY:
+        likely = join(likely, arguments[1].type.reboxed())
+    return c.guess(by_python(c, function, source, *arguments), likely)
+
+
+def _copying(function: object, c: Context, source: Value, *others: Value) -> Value | None:
+    """A call that gives a new collection of the same class."""
+    assert isinstance(source.type, Collection)
+    cls = source.type.exact
+    is_usual = all(each.type.cls in (cls, int, slice) for each in others)
+    if not is_usual or cls not in (list, tuple, set, frozenset, deque, dict):
+        return None
+    return made(c, cls, by_python(c, function, source, *others), source, *others)
+
+
+for _function, _roles in {
+    **dict.fromkeys((set.add, deque.append, deque.appendleft), (ITEM,)),
+    **dict.fromkeys((list.insert, deque.insert), (None, ITEM)),
+}.items():
+    rule(_function, Collection, ...)(partial(_storing, _function, _roles))
+for _function in (
+    list.pop,
+    set.pop,
+    deque.pop,
+    deque.popleft,
+    dict.pop,
+    dict.setdefault,
+    operator.getitem,
+):
+    rule(_function, Collection, ..., fallback=True)(partial(_giving, _function))
+for _function in (list.copy, set.copy, dict.copy, deque.copy):
+    rule(_function, Collection)(partial(_copying, _function))
+for _function in (
+    operator.add,
+    operator.mul,
+    operator.or_,
+    operator.and_,
+    operator.sub,
+    operator.xor,
+):
+    rule(_function, Collection, Type)(partial(_copying, _function))
+
+
+@rule(operator.getitem, Collection, Type)
+def part(c: Context, source: Value, cut: Value) -> Value | None:
+    is_cut = cut.type.cls is slice and source.type.cls in (list, tuple)
+    return _copying(operator.getitem, c, source, cut) if is_cut else None
+
+
+@rule(operator.setitem, Collection, Type, Type, fallback=True)
+def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
+    if key.type.cls is slice:
+        return None
+    roles = (ITEM, VALUE) if target.type.cls in MAPPINGS else (None, ITEM)
+    return _storing(operator.setitem, roles, c, target, key, value)
+
+
+@rule(dict.get, Collection, Type)
+@rule(dict.get, Collection, Type, Type)
+def get(c: Context, source: Value, key: Value, default: Value | None = None) -> Value:
+    absent = address_of(ABSENT)
+    found = c.routine(_DICT_ITEM, source.atom, c.box(key), absent)
+    return c.either(
+        c.compare("eq", found, absent),
+        lambda: default or Value(NONE),
+        lambda: c.guess(found, guess_at(c, source, VALUE)),
+    )
+
+
+@rule(intrinsics.build_dict, ...)
+@rule(dict)
+def build_dict(c: Context, *keys_and_values: Value) -> Value:
+    result = made(c, dict, c.invoke(dict))
+    for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
+        c.apply(operator.setitem, result, key, value)
+    return result
+
+
+@rule(intrinsics.build_set, ...)
+@rule(set)
+def build_set(c: Context, *items: Value) -> Value:
+    result = made(c, set, c.invoke(set))
+    for item in items:
+        c.apply(set.add, result, item)
+    return result
+
+
+def _construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
+    if cls in (set, tuple, frozenset, deque) and arguments and not is_ready(arguments[0]):
+        arguments = (c.apply(list, arguments[0]), *arguments[1:])
+    result = made(c, cls, by_python(c, cls, *arguments, **keywords), *arguments[:1])
+    if cls is Counter:
+        note(c, result, type_of(0), VALUE)
+    if cls is defaultdict and arguments and (factory := _FACTORIES.get(arguments[0].type)):
+        is_empty = isinstance(factory, Collection)
+        note(
+            c, result, replace(factory, sites=((c.site, "values"),)) if is_empty else factory, VALUE
+        )
+    return result
+
+
+def is_ready(items: Value) -> bool:
+    """Whether CPython can loop over this as fast as compiled code would."""
+    return is_opaque(items) or isinstance(items.type, Collection) or items.type.cls in (str, bytes)
+
+
+_FACTORIES = {constant(cls).type: type_of(cls()) for cls in (int, float, list, set, dict)}
+for _cls in _CLASSES:
+    rule(_cls, ..., keywords=True, fallback=True)(partial(_construct, _cls))
+
+
+@dataclass(frozen=True)
+class Items(Iterator):
+    """One of Python's iterators, and then the collection from which its items are guessed."""
+
+    roles: tuple[int, ...]
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        iterator, source = value.parts
+        item, _ = advance(c, iterator, exhausted)
+        guesses = [guess_at(c, source, role) for role in self.roles]
+        if len(guesses) == 1:
+            return c.guess(item.atom, guesses[0]), value
+        pair = c.expect(item.atom, Tuple((ANY, ANY)), tuple)
+        return Tuple.of(map(c.guess, pair.atoms, guesses)), value
+
+
+@rule(intrinsics.iterate, Collection, fallback=True)
+def iterate(c: Context, source: Value) -> Value:
+    return Items.of([Value(ANY, c.invoke(iter, source)), source], (ITEM,))
+
+
+@dataclass(frozen=True)
+class View(Composite):
+    """The keys, values or items of a dict. Its parts are the view and the dict."""
+
+    roles: tuple[int, ...]
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+
+def _view(function: object, roles: tuple[int, ...], c: Context, source: Value) -> Value:
+    return View.of([Value(ANY, c.invoke(function, source)), source], roles)
+
+
+rule(dict.keys, Collection)(partial(_view, dict.keys, (ITEM,)))
+rule(dict.values, Collection)(partial(_view, dict.values, (VALUE,)))
+rule(dict.items, Collection)(partial(_view, dict.items, (ITEM, VALUE)))
+
+
+@rule(intrinsics.iterate, View)
+def iterate_view(c: Context, view: Value) -> Value:
+    assert isinstance(view.type, View)
+    return Items.of([Value(ANY, c.invoke(iter, view)), view.parts[1]], view.type.roles)
+
+
+@rule(operator.contains, Collection | View, Type, fallback=True)
+def contains(c: Context, source: Value, item: Value) -> Value:
+    return boolean(c.compare("ne", c.routine(_CONTAINS, source.atom, c.box(item)), 0))

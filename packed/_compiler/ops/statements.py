@@ -1,0 +1,79 @@
+"""What `raise`, `except` and `match` are read as."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+
+from packed import _core
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.lattice import ANY, NONE, Known, Object, Type, Union, Value
+from packed._compiler.infer.scalars import Bool, Float, Int, Tuple, boolean
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.attributes import classes_of
+
+_LOOKS = Effect.READS | Effect.NEEDS_GIL
+_IS_EXCEPTION = Routine("is_exception", "i32", ("ref",), _LOOKS)
+_MATCHES = Routine("PyErr_GivenExceptionMatches", "i32", ("ref", "ref"), _LOOKS)
+
+
+def _is_exception_class(value: Value) -> bool:
+    cls = known(value)
+    return isinstance(cls, type) and issubclass(cls, BaseException)
+
+
+@rule(intrinsics.make_exception, Type)
+def make_exception(c: Context, value: Value) -> Value:
+    is_built_in = _is_exception_class(value) and known(value).__module__ == "builtins"
+    error = Value(ANY, c.invoke(value) if is_built_in else c.box(value))
+    is_ready = c.compare("ne", c.routine(_IS_EXCEPTION, error.atom), 0)
+    return c.either(
+        is_ready, lambda: error, lambda: Value(ANY, c.invoke(intrinsics.make_exception, error))
+    )
+
+
+@rule(intrinsics.exception_matches, Object, Known | Tuple)
+def exception_matches(c: Context, error: Value, named: Value) -> Value | None:
+    classes = named.parts if isinstance(named.type, Tuple) else [named]
+    if not all(map(_is_exception_class, classes)):
+        return None
+    tests = (c.routine(_MATCHES, error.atom, c.box(cls)) for cls in classes)
+    return boolean(c.any_of(*(c.compare("ne", test, 0) for test in tests)))
+
+
+@rule(intrinsics.match_sequence, Tuple | Int | Float | Bool)
+def is_sequence(c: Context, subject: Value) -> Value:
+    return boolean(isinstance(subject.type, Tuple))
+
+
+@rule(intrinsics.match_class, Type, Known, Int, Tuple)
+def match_class(
+    c: Context, subject: Value, named: Value, count: Value, given: Value
+) -> Value | None:
+    """For a record class, whose fields cannot be missing, and for a class with no patterns."""
+    cls, positional, names = known(named), known(count), [known(name) for name in given.parts]
+    if isinstance(subject.type, Union) or not classes_of(subject.type) or not isinstance(cls, type):
+        return None
+    assert isinstance(positional, int)
+    if positional or names:
+        info, order = _core.class_info(cls), c.assumptions.class_attribute(cls, "__match_args__")
+        if cls in (int, float, bool, str) and positional == 1 and not names:
+            return _if_instance(c, subject, named, lambda narrowed: [narrowed])
+        if info is None or type(order) is not tuple or positional > len(order):
+            return None
+        names = [*order[:positional], *names]
+        if len(set(names)) < len(names) or not set(names) <= {field.name for field in info.fields}:
+            return None
+    return _if_instance(
+        c, subject, named, lambda it: [c.apply(getattr, it, constant(name)) for name in names]
+    )
+
+
+def _if_instance(
+    c: Context, subject: Value, cls: Value, parts: Callable[[Value], list[Value]]
+) -> Value:
+    test = c.apply(operator.truth, c.apply(isinstance, subject, cls))
+    narrowed = (test.facts and test.facts[1]) or subject
+    return c.either(test.atom, lambda: Tuple.of(parts(narrowed)), lambda: Value(NONE))

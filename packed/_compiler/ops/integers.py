@@ -4,17 +4,34 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import Known, Value
+from packed._compiler.infer.lattice import Known, Type, Value
 from packed._compiler.infer.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
-from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.runtime import failures
 
-Whole = Int | Bool
+
+@dataclass(frozen=True)
+class IntSubclass(Type):
+    """An instance of a subclass of int, held as its number. Arithmetic on it gives plain ints."""
+
+    number: Int
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return self.number.kinds
+
+    def overrides(self, operation: str) -> bool:
+        """Whether the class has its own meaning for an operator, such as "or"."""
+        return False
+
+
+Whole = Int | Bool | IntSubclass
 Binary = Callable[[Context, Value, Value], Value | None]
 
 # How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
@@ -37,14 +54,23 @@ def with_in_place(name: str) -> list[object]:
 
 def arithmetic(name: str) -> Callable[[Binary], Binary]:
     def add(form: Binary) -> Binary:
+        def on_ints(c: Context, a: Value, b: Value) -> Value | None:
+            return None if _overridden(name, a, b) else form(c, as_int(c, a), as_int(c, b))
+
         for function in with_in_place(name):
-            rule(function, Whole, Whole)(lambda c, a, b: form(c, as_int(c, a), as_int(c, b)))
+            rule(function, Whole, Whole)(on_ints)
         return form
 
     return add
 
 
+def _overridden(operation: str, *values: Value) -> bool:
+    return any(isinstance(v.type, IntSubclass) and v.type.overrides(operation) for v in values)
+
+
 def as_int(c: Context, value: Value) -> Value:
+    if isinstance(value.type, IntSubclass):
+        value = Value(value.type.number, value.atom)
     if isinstance(number := known(value), int):
         return integer(int(number))
     if isinstance(value.type, Bool):
@@ -311,9 +337,13 @@ rule(operator.index, Whole)(as_int)
 rule(int, Whole)(as_int)
 rule(round, Whole)(as_int)
 rule(operator.neg, Whole)(lambda c, value: _ring("sub", c, integer(0), as_int(c, value)))
-rule(operator.invert, Whole)(lambda c, value: _ring("sub", c, integer(-1), as_int(c, value)))
 rule(operator.truth, Bool)(lambda c, value: value)
 rule(operator.truth, Int)(lambda c, value: _compare("ne", c, value, integer(0)))
+
+
+@rule(operator.invert, Whole)
+def invert(c: Context, value: Value) -> Value | None:
+    return None if _overridden("invert", value) else _ring("sub", c, integer(-1), as_int(c, value))
 
 
 @rule(abs, Whole)

@@ -86,7 +86,7 @@ def _generated(
     ):
         return None
     converted = {codec.slot.field: (codec, codec.converted(c, value)) for codec, value in values}
-    is_whole = len(converted) == len(info.fields) and not info.holds_pointers
+    is_whole = len(converted) == len(info.fields) and not (info.holds_refs or info.holds_lists)
     if is_whole and after is ABSENT and isinstance(codec_for(Slot(info, None)), FrozenRecord):
         return Frozen.of([converted[field][1] for field in info.fields], info)
     record = Value(Instance((info.cls,)), c.routine(BLANK_RECORD, address_of(info.cls)))

@@ -35,6 +35,8 @@ OTHERS = """
     linux/vfio linux/vhost linux/videodev2 linux/virtio_net linux/watchdog linux/xfrm
 """
 REASONS = "opaque|aligned to|adds an alignment|no field type can hold|fields: the limit|too many"
+# These the headers themselves declare otherwise for gcc and for clang.
+REASONS += r"|differ over (?:_Float|__HAVE_\w*FLOAT|atomic_u?int_fast)"
 
 
 def test_every_type_agrees_with_gcc_or_is_refused(tmp_path, pytestconfig):

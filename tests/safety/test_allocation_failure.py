@@ -16,6 +16,7 @@ LARGE = item(2, NOTE)
 ORDINARY = Ordinary(7, NOTE)
 DATA = {"x": 3, "bits": 1, "origin": (1, 2), "pair": [(1, 2)] * 2, "day": LARGE.day, "state": "old"}
 ROWS = [LARGE, DATA, {**DATA, "rings": [(1, NOTE, [(1, 2)] * 9, "a label that moves out")]}] * 3
+OTHERS = items(Array, note=object())  # only Python can compare these notes with ours
 POINTS = [(7, 7)] * 40
 MASK = bytes([0, 1, 0, 0, 1])
 INDICES = np.array([4, 2, 2])
@@ -61,7 +62,9 @@ OPERATIONS = {
     "convert": lambda a: (Array[Item](a), Pile[Item](a)),
     "take": lambda a: a._take(type(a), INDICES),
     "filter": lambda a: a._filter(type(a), MASK, a._stamp()),
-    "compare": lambda a: a._equals(a),
+    "compare": lambda a: (a._equals(a), a._equals(OTHERS), a._count(OTHERS[1])),
+    "unpack": lambda a: (packed.asdict(a[2]), packed.astuple(a[2])),
+    "replace": lambda a: packed.replace(a[2], title=LARGE.title, rings=LARGE.rings),
     "walk": lambda a: [a[::2][1].shape.corner, a.cursor().pair[1], *a[2].rings],
     "construct": lambda a: Ring(1, NOTE, POINTS),
 }
@@ -90,6 +93,18 @@ def test_piles_of_ordinary_classes(operation, no_collection):
     before = reference_counts(NOTE)
     assert sweep(operation, lambda: Pile[Ordinary]([Ordinary(1000, NOTE)] * 3)) > 0
     assert reference_counts(NOTE) == before
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
+def test_sorting_ordered_records(family, no_collection):
+    cls = packed.record_class("Ranked", {"rank": int, "name": packed.text}, order=True)
+    original = family[cls]([(n % 2, f"a name that moves out {n % 7}") for n in range(200)])
+
+    def sort(container):
+        container._permute(container._order_records(False), container._stamp())
+
+    assert sweep(sort, original.copy) > 0
+    assert leaked_by(lambda: sweep(sort, original.copy)) <= 0
 
 
 @pytest.mark.parametrize("family", [Array, Pile])

@@ -110,6 +110,9 @@ static bool has_one_form(const pk_field *field, const char *at)
 /* Most keys hash by their bytes, which compiled code can do inline. */
 uint64_t pk_key_hash(const pk_type *type, const char *key)
 {
+    if (type->kind == PK_BLOB && !pk_blob_is_moved(type, key)) {
+        return pk_hash_bytes(pk_hash_seed.start, key, type->size); /* short text, without a walk */
+    }
     pk_field whole = pk_bare_field(type);
     return has_one_form(&whole, key) ? pk_hash_bytes(pk_hash_seed.start, key, type->size)
                                      : pk_hash_finish(mix(pk_hash_seed.start, &whole, key));
@@ -138,6 +141,9 @@ static bool equal(const pk_field *field, const char *first, const char *second)
 
 bool pk_keys_equal(const pk_type *type, const char *first, const char *second)
 {
+    if (type->kind == PK_BLOB) {
+        return pk_string_compare(pk_blob_string(type, first), pk_blob_string(type, second)) == 0;
+    }
     pk_field whole = pk_bare_field(type);
     return equal(&whole, first, second);
 }

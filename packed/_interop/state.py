@@ -35,7 +35,9 @@ def state_of(container: Any, out_of_band: bool) -> tuple[Any, ...]:
 
 def _node(column: Column, out_of_band: bool) -> tuple[Any, ...]:
     if isinstance(column, Raw):
-        field, data = column.field, as_payload(column.data, out_of_band)
+        # A view would follow a later reorder, which the objects and lists beside it would not.
+        field = column.field
+        data = as_payload(column.data.copy() if out_of_band else column.data, out_of_band)
         return "bytes", describe(field.info), field.bit_offset, field.bit_width, column.count, data
     if isinstance(column, Struct):
         members = {name: _node(values, out_of_band) for name, values in column.members}

@@ -27,6 +27,11 @@ class Pair(PackedObject):
     y: i32
 
 
+class Labelled(PackedObject):
+    label: str
+    number: i32
+
+
 class Hand(PackedObject):
     cards: Annotated[Array[i32], Length(3)]
 
@@ -118,6 +123,24 @@ def test_a_pile_that_is_reordered_between_its_columns_is_not_pickled():
 
     with pytest.raises(StaleViewError, match="being pickled"):
         pickle.dump(pairs, Meddler(), protocol=5)
+
+
+@both_families
+def test_a_reorder_cannot_part_pickled_numbers_from_their_references(family):
+    class Meddler(io.BytesIO):
+        def write(self, data):
+            rows.reverse()
+            return super().write(data)
+
+    def is_whole(twin):
+        return [row.label for row in twin] == [str(row.number) for row in twin]
+
+    rows, buffers = family[Labelled]((str(n), n) for n in range(50_000)), []
+    data = pickle.dumps(rows, 5, buffer_callback=buffers.append)
+    rows.reverse()
+    assert is_whole(pickle.loads(data, buffers=buffers))
+    pickle.dump(rows, file := Meddler(), protocol=5)
+    assert is_whole(pickle.loads(file.getvalue()))
 
 
 def acl_for_one_user():

@@ -27,7 +27,7 @@ static PyObject *rule_of(const Info *info, Rule rule)
         rules = made ? PyDict_SetDefault(info->memo, key, made) : NULL;
         Py_XDECREF(made);
     }
-    return rules ? PyTuple_GetItem(rules, rule) : NULL;
+    return rules ? PyTuple_GET_ITEM(rules, rule) : NULL;
 }
 
 int require_whole_row(const Info *info, PyObject *args, PyObject *keywords)
@@ -51,9 +51,10 @@ int require_whole_row(const Info *info, PyObject *args, PyObject *keywords)
     return required ? 0 : -1;
 }
 
-static bool is_masked(PyObject *value)
+static inline bool is_masked(PyObject *value)
 {
-    return strcmp(Py_TYPE(value)->tp_name, "MaskedConstant") == 0;
+    const char *name = Py_TYPE(value)->tp_name;
+    return name[0] == 'M' && strcmp(name, "MaskedConstant") == 0;
 }
 
 static bool is_among(PyObject *classes, PyObject *value)
@@ -76,9 +77,12 @@ int encode_reference_cell(const Info *record, const Field *field, PyObject *valu
                          ? Py_NewRef(value)
                          : call_in("packed._interop.rows", "converted_reference",
                                    PyTuple_Pack(3, value, record, field->name));
-    int result = held ? encode_leaf(field, held, at) : -1;
-    Py_XDECREF(held);
-    return result;
+    if (held == Py_None) {
+        Py_DECREF(held); /* the field stays zero */
+    } else {
+        *(PyObject **)at = held;
+    }
+    return held ? 0 : -1;
 }
 
 static PyObject *refusal_class(void)

@@ -24,6 +24,7 @@ int export_object(PyObject *runtime, const char *name, PyObject *value);
 const void *signal_flag(void);
 
 /* One for each file. */
+int export_buffers(PyObject *runtime);
 int export_calls(PyObject *runtime);
 int export_dispatcher(PyObject *runtime);
 int export_objects(PyObject *runtime);

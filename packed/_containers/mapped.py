@@ -191,6 +191,11 @@ def _bytes_of(data: memoryview) -> memoryview:
     return data.cast("B")
 
 
+def require_room(element: TypeInfo, size: int, start: int) -> None:
+    """Raises unless a buffer of `size` bytes has an element at `start`."""
+    _length(element, "the buffer", size, start, 1)
+
+
 def _length(
     element: TypeInfo,
     source: str,

@@ -50,17 +50,19 @@ def rule(
     function: object,
     *patterns: Pattern,
     keywords: bool = False,
+    first: bool = False,
     fallback: bool = False,
     last: bool = False,
 ) -> Callable[[_F], _F]:
     """Each pattern is a class of types, and `...` stands for any further arguments.
 
-    A `fallback` is tried after the other rules, and the one that is `last` after the fallbacks.
+    One that is `first` is tried before the other rules, a `fallback` after them, and the one that
+    is `last` after the fallbacks.
     """
 
     def add(form: _F) -> _F:
         rules = _rules.setdefault(id(function), [])
-        rules.append(Rule(function, patterns, form, keywords, fallback + 2 * last))
+        rules.append(Rule(function, patterns, form, keywords, fallback + 2 * last - first))
         rules.sort(key=lambda each: each.turn)
         return form
 

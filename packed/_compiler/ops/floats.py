@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.lattice import Type, Value
 from packed._compiler.infer.scalars import (
     BOOL,
+    F32_FIELD,
     FLOAT,
     I64,
     WIDE,
@@ -22,12 +24,22 @@ from packed._compiler.infer.scalars import (
     integer,
 )
 from packed._compiler.infer.table import rule
-from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.ops.integers import COMPARISONS, Whole, as_int, bounds, with_in_place, within
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import numbers
 
-Real = Float | Whole
+
+@dataclass(frozen=True)
+class Single(Type):
+    """A float of 32 bits that is not Python's. Whatever asks for a float widens it."""
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("f32",)
+
+
+Real = Float | Single | Whole
 EXACT = Int(-(2**53), 2**53)  # the ints that a float holds
 _FLOOR_DIVIDE = Routine("floor_divide", "f64", ("f64", "f64"), Effect.NONE)
 
@@ -35,6 +47,8 @@ _FLOOR_DIVIDE = Routine("floor_divide", "f64", ("f64", "f64"), Effect.NONE)
 def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
     if isinstance(value.type, Float):
         return c.coerce(value, wanted)
+    if isinstance(value.type, Single):
+        return c.coerce(Value(F32_FIELD, value.atom), wanted)
     value = as_int(c, value)
     if isinstance(number := known(value), int):
         return c.coerce(Value(FLOAT, Literal("f64", float(number))), wanted)
@@ -81,7 +95,7 @@ def _check_divisor(c: Context, function: object, divisor: Atom) -> None:
 def _mixed(functions: list[object], form: Callable[..., Value | None]) -> None:
     """Adds a rule for two numbers, of which at least one is a float."""
     for function in functions:
-        rule(function, Float, Real)(form)
+        rule(function, Float, Float | Whole)(form)
         rule(function, Whole, Float)(form)
 
 
@@ -234,7 +248,7 @@ def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
 for _function, _name in COMPARISONS.items():
     _mixed([_function], partial(_compare, _name))
 
-rule(float, Real)(lambda c, value: value if isinstance(value.type, Float) else as_float(c, value))
+rule(float, Real)(lambda c, x: as_float(c, x, _alike(c, x)[0] if c.options.float32 else FLOAT))
 rule(operator.pos, Float)(lambda c, value: value)
 rule(operator.neg, Float)(lambda c, x: Value(x.type, c.emit("fneg", x.atom.kind, x.atom)))
 rule(operator.truth, Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
@@ -267,7 +281,7 @@ _ROUNDINGS = {
     round: "roundeven",
 }
 for _rounding, _how in _ROUNDINGS.items():
-    rule(_rounding, Float)(partial(_rounded, _rounding, _how))
+    rule(_rounding, Float | Single)(partial(_rounded, _rounding, _how))
     rule(_rounding, Whole)(as_int)
 
 # For each function of libm: whether Python accepts the operand x, given the result y.

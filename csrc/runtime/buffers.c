@@ -1,0 +1,70 @@
+/* Where Python's own buffers keep their items. */
+#include "runtime.h"
+
+/* How `array.array` and `mmap.mmap` begin. CPython does not publish these, so each object is
+ * compared with what the buffer protocol says of it before compiled code reads it this way. */
+typedef struct {
+    PyObject_VAR_HEAD char *items;
+} ArrayHead;
+
+typedef struct {
+    PyObject_HEAD
+    char *data;
+    Py_ssize_t size;
+} MmapHead;
+
+enum { READ_ONLY = 256 };
+
+static bool has_known_head(PyObject *object, const Py_buffer *view)
+{
+    Py_ssize_t length = view->shape[0];
+    if (PyMemoryView_Check(object)) {
+        return ((PyMemoryViewObject *)object)->ob_array[0] == length;
+    }
+    if (strcmp(Py_TYPE(object)->tp_name, "mmap.mmap") == 0) {
+        return ((MmapHead *)object)->data == view->buf && ((MmapHead *)object)->size == length;
+    }
+    return Py_SIZE(object) == length && (length == 0 || ((ArrayHead *)object)->items == view->buf);
+}
+
+/* Of a memoryview, an array or an mmap: the letter of its format, plus READ_ONLY. It is 0 unless
+ * the object is open, contiguous and of one dimension. */
+static int buffer_form(PyObject *object)
+{
+    Py_buffer view;
+    if (PyObject_GetBuffer(object, &view, PyBUF_ND | PyBUF_FORMAT) < 0) {
+        PyErr_Clear();
+        return 0;
+    }
+    const char *format = view.format + (view.format[0] == '@');
+    bool is_plain = view.ndim == 1 && strlen(format) == 1 && has_known_head(object, &view);
+    int form = is_plain ? (unsigned char)format[0] + (view.readonly ? READ_ONLY : 0) : 0;
+    PyBuffer_Release(&view);
+    return form;
+}
+
+static PyObject *form_of_buffer(PyObject *module, PyObject *object)
+{
+    return PyLong_FromLong(buffer_form(object));
+}
+
+int export_buffers(PyObject *runtime)
+{
+    static PyMethodDef describing = {"form_of_buffer", form_of_buffer, METH_O};
+    const Export table[] = {
+        ROUTINE(buffer_form),
+        OFFSET(PyBytesObject, ob_sval),
+        OFFSET(PyByteArrayObject, ob_start),
+        OFFSET(PyMemoryViewObject, flags),
+        OFFSET(PyMemoryViewObject, view.buf),
+        OFFSET(PyMemoryViewObject, ob_array),
+        OFFSET(ArrayHead, items),
+        OFFSET(MmapHead, data),
+        OFFSET(MmapHead, size),
+        NUMBER("RELEASED", _Py_MEMORYVIEW_RELEASED),
+        {NULL},
+    };
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, describing.ml_name, PyCFunction_New(&describing, NULL));
+}

@@ -1,0 +1,271 @@
+"""The types of NumPy's arrays, and of the views of them that compiled code keeps in registers."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from types import SimpleNamespace
+from typing import NoReturn, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from packed._compiler.infer.assumptions import find_in_class
+from packed._compiler.infer.builder import SHAPE, TRUE, address_of, word
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import ANY, Type, Value, join
+from packed._compiler.infer.scalars import I64, Tuple
+from packed._compiler.infer.table import classifier
+from packed._compiler.ir.nodes import Atom, Block, Kind
+from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
+from packed._compiler.ops.storage.places import locate
+from packed._interop.checked.array import CheckedArray
+
+MOST_DIMENSIONS = 32
+# The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
+_HEAD = object.__basicsize__
+_DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
+_LETTERS = _HEAD + 8  # the dtype's kind, char and byteorder
+_WRITEABLE = 0x400
+_IS_KNOWN_ABI = np.__version__.startswith("2.")
+# A subclass is read natively if it has none of its own of these.
+_NATIVE = (
+    *("__getitem__", "__setitem__", "__len__", "__iter__", "__reversed__", "__getattribute__"),
+    *("shape", "strides", "size", "ndim", "dtype", "itemsize", "nbytes"),
+)
+
+
+def item_of(dtype: np.dtype[np.generic]) -> Item | None:
+    """None for a type that is left to NumPy."""
+    if dtype.char not in "?bhilqBHILQfd" or dtype.fields is not None:
+        return None
+    return Item(dtype.kind, dtype.itemsize, dtype.isnative == (sys.byteorder == "big"))
+
+
+@dataclass(frozen=True)
+class Array(Strided):
+    """`letters` are the kind, char and byteorder of its dtype."""
+
+    exact: type
+    letters: str
+
+    @property
+    def cls(self) -> type:
+        return self.exact
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        dtype = np.dtype(self.letters[1])
+        return dtype if self.letters[2] in "=|" else dtype.newbyteorder(self.letters[2])  # type: ignore[arg-type]
+
+    @property
+    def family(self) -> Hashable:
+        return type(self), self.exact, self.letters, self.ndim
+
+    def reboxed(self) -> Whole:
+        return Whole(self.item, self.ndim, self.is_dense, self.exact, self.letters)
+
+    def __str__(self) -> str:
+        gaps = "" if self.is_dense else ", strided"
+        return f"{self.exact.__name__}[{self.dtype}, {self.ndim}d{gaps}]"
+
+
+@dataclass(frozen=True)
+class Whole(Array):
+    """An array object. Python code can resize or reshape it, so each use reads its header."""
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("ref",)
+
+    def merged(self, other: Self) -> Type:
+        return replace(self, is_dense=self.is_dense and other.is_dense)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atom
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        for name in _NATIVE:
+            c.assumptions.class_attribute(self.exact, name)
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        c.leave_unless(self._has_form(c, reference), otherwise)
+        c.leave_unless(self._header(c, reference)[1], otherwise)
+        c.do("keep", reference)
+        return Value(self, reference)
+
+    def layout(self, c: Context, value: Value) -> Layout:
+        c.check(self._has_form(c, value.atom), _changed)
+        layout, is_as_dense = self._header(c, value.atom)
+        c.check(is_as_dense, _changed)
+        return layout
+
+    def _has_form(self, c: Context, array: Atom) -> Atom:
+        letters = c.load("i32", c.load("ptr", array, _DTYPE, SHAPE), _LETTERS, SHAPE)
+        mask, expected = (
+            int.from_bytes(each + b"\0", sys.byteorder, signed=True)
+            for each in (b"\xff" * 3, self.letters.encode())
+        )
+        return c.all_of(
+            c.compare("eq", c.load("i32", array, _NDIM, SHAPE), self.ndim),
+            c.compare("eq", c.binary("and", letters, mask), expected),
+        )
+
+    def _header(self, c: Context, array: Atom) -> tuple[Layout, Atom]:
+        """The layout, and whether it is as dense as the type says."""
+        extents, steps = (c.load("ptr", array, at, SHAPE) for at in (_SHAPE, _STRIDES))
+        shape = [c.load("i64", extents, 8 * axis, EXTENT) for axis in range(self.ndim)]
+        strides = [c.load("i64", steps, 8 * axis, SHAPE) for axis in range(self.ndim)]
+        flag = c.binary("and", c.load("i32", array, _FLAGS, SHAPE), _WRITEABLE)
+        is_as_dense: Atom = TRUE
+        if self.is_dense:  # a stride that is never taken can be anything
+            is_unused = (c.compare("sle", n, int(n is shape[-1])) for n in shape)
+            is_as_dense = c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused)
+            strides[-1] = word(self.item.size)
+        data = c.load("ptr", array, _DATA, SHAPE)
+        return Layout(data, shape, strides, c.compare("ne", flag, 0)), is_as_dense
+
+
+def _changed() -> NoReturn:
+    raise BufferError(
+        "a NumPy array was given another dtype or number of dimensions while compiled code was "
+        "using it: call view() or reshape(), which make a new array"
+    )
+
+
+def array_type(cls: type, dtype: np.dtype[np.generic], ndim: int, is_dense: bool) -> Whole | None:
+    item = item_of(dtype)
+    if item is None or not 0 < ndim <= MOST_DIMENSIONS or not _IS_KNOWN_ABI:
+        return None
+    return Whole(item, ndim, is_dense, cls, dtype.kind + dtype.char + dtype.byteorder)
+
+
+@classifier
+def type_of_array(value: object, depth: int = 0) -> Whole | None:
+    cls = type(value)
+    if not issubclass(cls, np.ndarray) or not isinstance(value, np.ndarray):
+        return None
+    like = next(each for each in cls.__mro__ if each in (CheckedArray, np.memmap, np.ndarray))
+    is_plain = all(find_in_class(cls, name) is find_in_class(like, name) for name in _NATIVE)
+    if not is_plain or value.ndim == 0 or (like is CheckedArray and cls is not like):
+        return None
+    is_dense = value.strides[-1] == value.itemsize or value.shape[-1] == 1 or value.size == 0
+    return array_type(cls, value.dtype, value.ndim, is_dense)
+
+
+@dataclass(frozen=True)
+class View(Array):
+    """Part of a `base`, which is a `Whole` array or a fixed array in a record.
+
+    After the base's atoms come the address and size that it had, whether it was writable, an offset
+    from that address, the shape and the strides. Boxing it refutes the claim that what is made at
+    its `sites` never escapes, and NumPy then makes real views there.
+    """
+
+    base: Type
+    sites: tuple[Hashable, ...]
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return (*self.base.kinds, "ptr", "i64", "i1", *["i64"] * (1 + 2 * self.ndim))
+
+    @property
+    def family(self) -> Hashable:
+        return super().family, self.base.family
+
+    def merged(self, other: Self) -> Type:
+        sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
+        is_dense = self.is_dense and other.is_dense
+        return replace(self, is_dense=is_dense, base=join(self.base, other.base), sites=sites)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        base, rest = _taken_apart(value)
+        return Value(self, *c.coerce(base, self.base).atoms, *rest)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        for site in self.sites:
+            c.assumptions.refute("stays", site)
+        return address_of(None)
+
+    def layout(self, c: Context, value: Value) -> Layout:
+        base, (origin, size, is_writable, offset, *axes) = _taken_apart(value)
+        data, size_now = _extent(c, base)
+        is_there = c.all_of(c.compare("eq", data, origin), c.compare("eq", size_now, size))
+        c.check(is_there, _moved)
+        shape, strides = axes[: self.ndim], axes[self.ndim :]
+        if self.is_dense:
+            strides[-1] = word(self.item.size)
+        return Layout(c.offset(data, offset), shape, strides, is_writable)
+
+
+def _moved() -> NoReturn:
+    raise BufferError("the memory under a NumPy view has moved or been resized: take a new view")
+
+
+def _taken_apart(view: Value) -> tuple[Value, tuple[Atom, ...]]:
+    assert isinstance(view.type, View)
+    count = len(view.type.base.kinds)
+    return Value(view.type.base, *view.atoms[:count]), view.atoms[count:]
+
+
+def size_of(c: Context, shape: Sequence[Atom]) -> Atom:
+    return reduce(lambda size, extent: c.binary("mul", size, extent), shape)
+
+
+def _extent(c: Context, base: Value) -> tuple[Atom, Atom]:
+    if not isinstance(base.type, Whole):
+        return locate(c, base).address(), word(0)
+    layout = layout_of(c, base)
+    return layout.data, size_of(c, layout.shape)
+
+
+def base_of(array: Value) -> Value:
+    return _taken_apart(array)[0] if isinstance(array.type, View) else array
+
+
+def view_of(
+    c: Context,
+    source: Value,
+    form: Array,
+    offset: Atom,
+    axes: Sequence[tuple[Atom, Atom]],
+    is_writable: Atom,
+) -> Value:
+    """A view of an array or of a field. `axes` are the extents, each with its stride."""
+    base, sites = base_of(source), (c.site,)
+    if isinstance(source.type, View):
+        origin, size, _, before, *_ = _taken_apart(source)[1]
+        offset = c.binary("add", before, offset, "nsw")
+    else:
+        origin, size = _extent(c, base)
+    made = View(form.item, len(axes), form.is_dense, form.exact, form.letters, base.type, sites)
+    shape, strides = zip(*axes, strict=True)
+    return Value(made, *base.atoms, origin, size, is_writable, offset, *shape, *strides)
+
+
+def stand_in(c: Context, array: Value) -> Value:
+    """An object for one operation that cannot keep it. It is slow, but no view escapes."""
+    if not isinstance(array.type, View):
+        return array
+    layout = layout_of(c, array)
+    address = Value(I64, c.emit("ptrtoint", "i64", layout.data))
+    shape, strides = (Tuple.of(Value(I64, atom) for atom in each) for each in layout[1:3])
+    flag = Value(I64, c.resized(layout.is_writable, "i64", signed=False))
+    described = constant(array.type.dtype.str), address, shape, strides, flag
+    return Value(ANY, c.invoke(_over, base_of(array), *described))
+
+
+def _over(
+    base: NDArray[np.generic],
+    dtype: str,
+    address: int,
+    shape: tuple[int, ...],
+    strides: tuple[int, ...],
+    is_writable: int,
+) -> object:
+    interface = {"typestr": dtype, "shape": shape, "strides": strides, "version": 3}
+    interface["data"] = address, not is_writable
+    held = np.asarray(base)  # which keeps a record's container in place
+    found = np.asarray(SimpleNamespace(__array_interface__=interface, held=held))
+    return base._adopted(found) if type(base) is CheckedArray else found

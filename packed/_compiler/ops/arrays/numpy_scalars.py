@@ -1,0 +1,206 @@
+"""NumPy's single numbers. Integers and `float64` read as Python's; `float32` keeps its width."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from packed._compiler.infer.builder import FIXED
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.scalars import (
+    BOOL,
+    F32_FIELD,
+    F64_FIELD,
+    FLOAT,
+    I64,
+    WIDE,
+    Bool,
+    Float,
+)
+from packed._compiler.infer.table import classifier, rule
+from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ops.arrays.numpy_arrays import item_of
+from packed._compiler.ops.arrays.strided import Item
+from packed._compiler.ops.floats import Real, Single, as_float
+from packed._compiler.ops.integers import (
+    COMPARISONS,
+    Whole,
+    as_int,
+    clipped,
+    with_in_place,
+)
+from packed._compiler.ops.storage.codecs import Integer
+from packed._compiler.ops.storage.places import Location
+from packed._compiler.runtime import failures
+from packed._interop.checked.array import CheckedArray
+
+_VALUE = object.__basicsize__  # where a scalar object has its number
+
+
+@dataclass(frozen=True)
+class Float32(Single):
+    @property
+    def cls(self) -> type:
+        return np.float32
+
+    def reboxed(self) -> Type:
+        return Scalar(np.float32)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(np.float32, as_float(c, value))
+
+
+@dataclass(frozen=True)
+class NumPyBool(Bool):
+    """It reads as Python's, except that `~`, `+` and `*` are logical."""
+
+
+@dataclass(frozen=True)
+class Scalar(Type):
+    """Says how to unbox one of NumPy's scalars. No value has this type."""
+
+    exact: type[np.generic]
+
+    @property
+    def cls(self) -> type:
+        return self.exact
+
+    def reboxed(self) -> Type:
+        return self
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        item = item_of(np.dtype(self.exact))
+        assert item is not None
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        found = item.codec.load(c, Location.at(c, c.offset(reference, _VALUE), FIXED), None)
+        c.do("keep", reference)
+        return from_item(c, found, item)
+
+
+SCALARS: dict[type[np.generic], Item] = {
+    np.dtype(letter).type: item for letter in "?bhilqBHILQfd" if (item := item_of(np.dtype(letter)))
+}
+
+
+@classifier
+def scalar_type(value: object, depth: int) -> Type | None:
+    if isinstance(value, np.dtype) and value.isbuiltin == 1:
+        return Known(value)
+    return Scalar(type(value)) if isinstance(value, np.generic) and type(value) in SCALARS else None
+
+
+def from_item(c: Context, number: Value, item: Item) -> Value:
+    """A number that fits the item, with the type that compiled code reads such an item as."""
+    c.assumptions.refute("no numbers from NumPy")
+    if item.kind != "f":
+        return Value(NumPyBool(), number.atom) if item.kind == "b" else number
+    return from_float(c, as_float(c, number, F32_FIELD if item.size == 4 else F64_FIELD))
+
+
+def from_float(c: Context, number: Value) -> Value:
+    """The result of arithmetic on `as_operand`s."""
+    if isinstance(number.type, Bool):
+        return Value(NumPyBool(), number.atom)
+    is_single = number.type == F32_FIELD and not c.options.float32
+    return Value(Float32(), number.atom) if is_single else number
+
+
+def as_operand(value: Value) -> Value:
+    """Floats of each rank widen one another as NumPy's do."""
+    return Value(F32_FIELD, value.atom) if isinstance(value.type, Single) else value
+
+
+def _held(item: Item, column: CheckedArray | None, value: object) -> object:
+    """What an array reads after the value has been stored in it."""
+    cell = np.empty(1, f"{item.kind}{item.size}")
+    cell = cell if column is None else column._adopted(cell)
+    cell[0] = value
+    return np.ndarray.item(cell)
+
+
+def converted(c: Context, value: Value, item: Item, column: Value | None = None) -> Value:
+    """The value as NumPy would store it, or as one of our checked columns would."""
+    context = constant(item), column or Value(NONE)
+    is_float = isinstance(value.type, Float | Single)
+    if not isinstance(value.type, Real) or (is_float and column and item.kind != "f"):
+        held = c.invoke(_held, *context, value)
+        expected = {"b": BOOL, "f": FLOAT, "i": I64, "u": WIDE}[item.kind]
+        value, is_float = c.expect(held, expected, failures.changed_type), item.kind == "f"
+    codec = item.codec
+    if not isinstance(codec, Integer):
+        return as_float(c, value, F32_FIELD if item.size == 4 else F64_FIELD)
+    if item.kind == "b":
+        return c.apply(operator.truth, value)
+    value = _truncated(c, value, item) if is_float else as_int(c, value)
+    if not c.options.checked:
+        return codec.convert(c, value)
+    c.check(item.holds(c, value), _held, *map(c.box, context), c.passed(value))
+    return clipped(c, value, codec.interval)
+
+
+def _truncated(c: Context, value: Value, item: Item) -> Value:
+    real = as_float(c, value)
+    if (item.kind, item.size) != ("u", 8):
+        return c.apply(int, real)
+    return c.either(
+        c.compare("oge", real.atom, 2.0**63),
+        lambda: c.expect(c.invoke(int, real), WIDE, failures.overflow),
+        lambda: c.apply(int, real),
+        likely=False,
+    )
+
+
+def _construct(item: Item, c: Context, value: Value) -> Value:
+    return from_item(c, converted(c, value, item), item)
+
+
+for _class, _item in SCALARS.items():
+    rule(_class, Real)(partial(_construct, _item))
+
+
+def _on_singles(function: object, c: Context, *operands: Value) -> Value:
+    """An int that meets a `float32` becomes one, even in a comparison."""
+    floats = (as_float(c, v) if isinstance(v.type, Whole) else as_operand(v) for v in operands)
+    return from_float(c, c.apply(function, *floats))
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", *COMPARISONS.values()):
+    for _function in [vars(operator)[_name]] if len(_name) == 2 else with_in_place(_name):
+        rule(_function, Single, Real)(partial(_on_singles, _function))
+        rule(_function, Real, Single)(partial(_on_singles, _function))
+for _function in (operator.neg, operator.pos, abs):
+    rule(_function, Single)(partial(_on_singles, _function))
+for _function in (min, max):
+    rule(_function, Single, Single)(partial(_on_singles, _function))
+rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(value)))
+
+
+def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
+    return Value(NumPyBool(), c.binary(opcode, left.atom, right.atom))
+
+
+for _name, _opcode in {"and": "and", "or": "or", "xor": "xor", "add": "or", "mul": "and"}.items():
+    for _function in with_in_place(_name):
+        rule(_function, NumPyBool, Bool, first=True)(partial(_logical, _opcode))
+        rule(_function, Bool, NumPyBool, first=True)(partial(_logical, _opcode))
+
+
+@rule(operator.invert, Bool, first=True)
+def invert(c: Context, value: Value) -> Value | None:
+    """A comparison of an array's integers gives Python's bool, whose `~` is not NumPy's."""
+    if isinstance(value.type, NumPyBool):
+        return Value(value.type, c.negated(value.atom))
+    if not c.assumptions.holds("no numbers from NumPy"):
+        raise c.fail(_ambiguous_inversion)
+    return None
+
+
+def _ambiguous_inversion() -> None:
+    raise TypeError(
+        "compiled code cannot tell whether `~` is given Python's bool or NumPy's: write `not x`, "
+        "or `~int(x)`"
+    )

@@ -1,0 +1,91 @@
+"""`packed.view`: a record over bytes, as the buffer and an offset. Nothing is allocated."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NoReturn
+
+from packed._compiler.infer.builder import TRUE, address_of, word
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.lattice import Known, Type, Value
+from packed._compiler.infer.scalars import I64, Int, integer
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.ops.arrays.buffers import as_strided
+from packed._compiler.ops.arrays.strided import Strided, layout_of
+from packed._compiler.ops.integers import Whole, as_index
+from packed._compiler.ops.storage.codecs import codec_for
+from packed._compiler.ops.storage.places import (
+    Location,
+    Place,
+    Root,
+    Slot,
+    Window,
+    element_of,
+    open_run,
+)
+from packed._containers.mapped import require_room, view
+from packed._core import AssignmentError, TypeInfo
+from packed._types.annotations import info_of
+from packed._types.paths import require_bytes
+
+
+@dataclass(frozen=True)
+class Overlay(Place):
+    """Its parts are the bytes and the offset."""
+
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        source, offset = value.parts
+        if isinstance(source.type, Strided):
+            data, (length,), _, is_writable = layout_of(c, source)
+        else:
+            run = open_run(c, source, writing=writing)
+            data, length, is_writable = run.locate(word(0)).address(), run.length, TRUE
+        last = c.binary("sub", length, self.info.size, "nsw")
+        fits = c.all_of(c.compare("sge", offset.atom, 0), c.compare("sle", offset.atom, last))
+        c.check(fits, require_room, address_of(self.info), length, offset.atom)
+        c.check(is_writable if writing else TRUE, _read_only, address_of(self.info))
+        return Location.at(c, c.offset(data, offset.atom))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(view, constant(self.info.ordinary or self.info.cls), *value.parts)
+
+
+def _read_only(info: TypeInfo) -> NoReturn:
+    raise AssignmentError(f"{info.name} cannot be changed: its storage is read-only")
+
+
+def _is_bytes(source: Type) -> bool:
+    """Whether it is contiguous bytes, which are taken on trust."""
+    if isinstance(source, Strided):
+        is_byte = source.item.size == 1 and source.item.kind != "b"
+        return is_byte and source.ndim == 1 and source.is_dense
+    if isinstance(source, Window):
+        return source.parts[2] == Int(1, 1) and _is_bytes(source.parts[0])
+    element = element_of(source)
+    is_rows = isinstance(source, Root) and not source.exact._family.splits
+    is_rows |= isinstance(source, Place) and source.info.kind == "array"
+    is_number = element is not None and element.kind in ("int", "uint") and not element.logical
+    return is_rows and is_number and element is not None and element.size == 1
+
+
+@rule(view, Known, ..., keywords=True)
+def make_view(c: Context, cls: Value, *given: Value, **keywords: Value) -> Value | None:
+    names = ("buffer", "offset")[len(given) :]
+    if keywords and set(keywords) == set(names[: len(keywords)]):
+        return c.apply(view, cls, *given, *(keywords[name] for name in names[: len(keywords)]))
+    if keywords or len(given) not in (1, 2):
+        return None
+    buffer, offset, *_ = *given, integer(0)
+    try:
+        info = info_of(known(cls))
+        require_bytes(info)
+    except TypeError:
+        return None
+    source, codec = as_strided(c, buffer) or buffer, codec_for(Slot(info, None))
+    start = as_index(c, offset) if isinstance(offset.type, Whole) else None
+    if start is None or codec is None or info.kind != "record" or not _is_bytes(source.type):
+        return None
+    place = Overlay.of([source, Value(I64, start.atom)], info)
+    assert isinstance(place.type, Overlay)
+    return codec.load(c, place.type.locate(c, place, False), place)

@@ -1,0 +1,83 @@
+"""What arrays and buffers have in common: numbers of one type, a stride apart along each axis."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Annotated, NamedTuple
+
+from packed import _markers
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import Type, Value
+from packed._compiler.infer.scalars import LENGTH
+from packed._compiler.ir.nodes import Access, Atom, Region
+from packed._compiler.ops.integers import as_int, within
+from packed._compiler.ops.storage.codecs import Integer, Real
+from packed._compiler.ops.storage.places import Location, Slot
+from packed._types.annotations import info_of
+
+EXTENT = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
+
+
+class Item(NamedTuple):
+    """The type of the numbers. `kind` is "b", "i", "u" or "f", as in NumPy."""
+
+    kind: str
+    size: int
+    is_big_endian: bool
+
+    @property
+    def codec(self) -> Integer | Real:
+        return _codec(self)
+
+    def load(self, c: Context, address: Atom) -> Value:
+        return self.codec.load(c, Location.at(c, address), None)
+
+    def store(self, c: Context, address: Atom, value: Value) -> None:
+        self.codec.store(c, Location.at(c, address), value)
+
+    def holds(self, c: Context, whole: Value) -> Atom:
+        """Whether an int fits, for an item that is no float."""
+        codec = self.codec
+        assert isinstance(codec, Integer)
+        return within(c, as_int(c, whole), codec.interval)
+
+
+@cache
+def _codec(item: Item) -> Integer | Real:
+    number = bool if item.kind == "b" else vars(_markers)[f"{item.kind}{8 * item.size}"]
+    if item.size > 1:
+        number = Annotated[number, _markers.ByteOrder("big" if item.is_big_endian else "little")]
+    return (Real if item.kind == "f" else Integer)(Slot(info_of(number), None))
+
+
+class Layout(NamedTuple):
+    """Where the items are now. It dies as soon as Python code may run."""
+
+    data: Atom
+    shape: list[Atom]
+    strides: list[Atom]  # in bytes
+    is_writable: Atom
+
+    def address(self, c: Context, *positions: Atom) -> Atom:
+        found = self.data
+        for position, stride in zip(positions, self.strides, strict=False):
+            found = c.offset(found, c.binary("mul", position, stride, "nsw"))
+        return found
+
+
+@dataclass(frozen=True)
+class Strided(Type):
+    """If it `is_dense`, the items along its last axis lie side by side."""
+
+    item: Item
+    ndim: int
+    is_dense: bool
+
+    def layout(self, c: Context, value: Value) -> Layout:
+        raise NotImplementedError
+
+
+def layout_of(c: Context, value: Value) -> Layout:
+    assert isinstance(value.type, Strided)
+    return value.type.layout(c, value)

@@ -3,6 +3,7 @@
 from packed import _stored_names, ffi
 from packed._compiler.decorator import jit
 from packed._compiler.errors import CompileError
+from packed._compiler.explanation import explain
 from packed._containers.mapped import view
 from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
@@ -84,6 +85,7 @@ __all__ = [
     "c_source",
     "compare_exchange",
     "dtype",
+    "explain",
     "f32",
     "f64",
     "ffi",

@@ -16,6 +16,7 @@ class Options:
     parallel: bool = False
     nogil: bool = False
     cache: bool = False
+    strict: bool = False  # a line in a loop that has no fast form is an error
 
 
 _FAST_FLAGS = frozenset({"afn", "arcp", "contract", "ninf", "nnan", "nsz", "reassoc"})

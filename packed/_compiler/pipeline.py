@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from inspect import CO_GENERATOR
 from pathlib import Path
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from packed._compiler import ops, transforms
 from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer.assumptions import Assumptions
+from packed._compiler.infer.findings import Fallback
 from packed._compiler.infer.program import infer
 from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
@@ -40,20 +41,38 @@ def compile_version(
     # 1. Bytecode to untyped statements. Each function that this one calls is read as it is reached.
     try:
         read(code)
-    except Unsupported:
+    except Unsupported as reason:
+        if options.strict:
+            raise CompileError(f"{code.co_qualname} is interpreted: {reason}") from None
         return None
     if code.co_flags & CO_GENERATOR:
         return None  # it is compiled where a compiled loop takes its items
     # 2. Statements to typed IR, by the rules in `ops`.
     ops.load()
     assumptions = Assumptions(refuted={("kept", *name) for name in changed})
-    entry, types = infer(function, arguments, options, assumptions)
+    entry, types, findings = infer(function, arguments, options, assumptions)
+    if options.strict:
+        _refuse_slow_loops(code, findings.slow_calls(entry))
     # 3. IR to better IR, with its reference counts written out.
     transforms.run(entry, options, _tell_observers if observers else None)
     # 4. IR to machine code.
     machine_code = compile_module(entry, _cache_folder(function) if options.cache else None)
     watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
     return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
+
+
+def _refuse_slow_loops(code: CodeType, fallbacks: list[Fallback]) -> None:
+    found = sorted(
+        {
+            (place.code.co_filename, place.line, what)
+            for place, what, repeats in fallbacks
+            if repeats
+        }
+    )
+    if found:
+        lines = (f'  File "{file}", line {line}: {what}' for file, line, what in found)
+        heading = f"{code.co_qualname} has strict=True, but its loops would call the interpreter:"
+        raise CompileError("\n".join([heading, *lines]))
 
 
 def _tell_observers(stage: str, function: Function) -> None:

@@ -71,6 +71,10 @@ class Caller(Context):
         result = result or self._by_compiling(function, arguments, keywords)
         return result or self.through_python(function, arguments, keywords)
 
+    @abstractmethod
+    def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
+        """For `explain`: the last operation is a call that has no fast form."""
+
     def _by_rule(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
@@ -161,7 +165,7 @@ class Caller(Context):
         return self.either(
             self.negated(self.holds(whole, UNEXPECTED)),
             lambda: self.call(function, [*before, right, *after], keywords),
-            lambda: self.through_python(function, [*before, wrong, *after], keywords),
+            lambda: self.through_python(function, [*before, wrong, *after], keywords, is_fast=True),
             likely=True,
         )
 
@@ -179,7 +183,8 @@ class Caller(Context):
             return self.taken_apart(target.py_func, target.options)
         target = recipe_for(target) or target
         if isinstance(target, FunctionType) and self._is_own(target):
-            return self.taken_apart(target, options)
+            is_standard = target.__module__ in _COMPILED_MODULES
+            return self.taken_apart(target, Options() if is_standard else options)
         return None
 
     def _is_own(self, function: FunctionType) -> bool:
@@ -206,15 +211,22 @@ class Caller(Context):
         )
 
     def through_python(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+        self,
+        function: Value,
+        arguments: Sequence[Value],
+        keywords: Mapping[str, Value],
+        *,
+        is_fast: bool = False,
     ) -> Value:
         was_wrong = any(each.type == UNEXPECTED for each in (function, *arguments))
         if not (was_wrong or self.is_raising or _leaves_globals_alone(function)):
             self.assumptions.refute("no foreign calls")
         direct = None if keywords else direct_call(self, known(function), arguments)
-        if direct is not None and direct.kind != "ref":
-            return Value(NONE)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
+        if not (is_fast or self.has_guessed_wrong):
+            self.note_fallback(function, arguments)
+        if result.kind != "ref":
+            return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
 
 

@@ -5,17 +5,20 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
+from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import FIXED, Builder, Unreachable, address_of
 from packed._compiler.infer.lattice import (
     ANY,
     UNEXPECTED,
+    Composite,
     Known,
     Type,
     Union,
     Value,
     join,
     join_all,
+    members_of,
 )
 from packed._compiler.infer.scalars import FLOAT, WIDE, Bool, Float, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
@@ -53,6 +56,7 @@ class Context(Builder, ABC):
     site: Hashable  # names the statement, and is the same each time that it is inferred
     # Whether the statement's result only goes on to be masked, or taken modulo something.
     is_reduced_later: bool = False
+    has_guessed_wrong: bool = False  # in code that only runs if a value is not of its likely type
 
     @abstractmethod
     def call(
@@ -62,9 +66,14 @@ class Context(Builder, ABC):
 
     @abstractmethod
     def through_python(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+        self,
+        function: Value,
+        arguments: Sequence[Value],
+        keywords: Mapping[str, Value],
+        *,
+        is_fast: bool = False,
     ) -> Value:
-        """A call with no fast form, of something that may be the program's own Python."""
+        """A call that CPython makes. `is_fast` is for one whose work is best done there."""
 
     @abstractmethod
     def tag_of(self, member: Type) -> Literal:
@@ -154,6 +163,8 @@ class Context(Builder, ABC):
                 ends.append((self.block, result))
             if is_last:
                 break
+        if any(result.type != ANY for _, result in ends):  # which must not swallow the others
+            ends = [(b, Value(UNEXPECTED, v.atom) if v.type == ANY else v) for b, v in ends]
         return self.merge(ends)
 
     def either(
@@ -175,7 +186,15 @@ class Context(Builder, ABC):
         members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
 
         def arm(member: Value) -> tuple[Atom, Callable[[], Value]]:
-            return self.holds(value, member.type), lambda: build(member)
+            def built() -> Value:
+                before = self.has_guessed_wrong
+                self.has_guessed_wrong = before or member.type == UNEXPECTED
+                try:
+                    return build(member)
+                finally:
+                    self.has_guessed_wrong = before
+
+            return self.holds(value, member.type), built
 
         is_guess = len(members) == 2 and members[1].type == UNEXPECTED
         return self.cases(*map(arm, members), likely=is_guess or None)
@@ -192,6 +211,12 @@ class Context(Builder, ABC):
     def shared(self, value: Value) -> Value:
         """The value in a form that can be in several places at once."""
         return self.coerce(value, join(value.type, ANY)) if value.type.is_linear else value
+
+    def need_identity(self, value: Value) -> None:
+        """Has records of the value's class made as objects from the start, so that `is` holds."""
+        for member in members_of(value.type):
+            if isinstance(member, Composite) and _core.class_info(member.cls):
+                self.assumptions.refute("anonymous", member.cls)
 
     def stop(self) -> Unreachable:
         """Ends a block that is never reached. The caller raises what this returns."""

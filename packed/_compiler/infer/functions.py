@@ -83,6 +83,10 @@ class Closure(Composite):
 class Method(Composite):
     """Its parts are a function, and what it is bound to."""
 
+    @property
+    def family(self) -> Hashable:  # type: ignore[override]
+        return Method, self.parts[0].family
+
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(_bound, *value.parts)
 

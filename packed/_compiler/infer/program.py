@@ -7,7 +7,7 @@ Whenever a result or a hint grows, the functions that have read it are inferred 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
@@ -15,13 +15,22 @@ from types import CodeType, FunctionType
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.blocks import Blocks, Fused
-from packed._compiler.infer.body import Body
+from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable, address_of
+from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.functions import Scope
 from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Type, Value, join, join_all
 from packed._compiler.infer.scalars import Tuple
 from packed._compiler.infer.table import type_of
-from packed._compiler.ir.nodes import Block, Function, Literal, ObjectAddress, Operation, Variable
+from packed._compiler.ir.nodes import (
+    Block,
+    Function,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Place,
+    Variable,
+)
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 
@@ -54,6 +63,7 @@ class Program:
     readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
     worklist: dict[Instance, None] = field(default_factory=dict)
     signatures: Counter[Hashable] = field(default_factory=Counter)
+    findings: Findings = field(default_factory=Findings)
     depth: int = 0
 
     def instance_of(self, scope: Scope, types: tuple[Type, ...]) -> Instance:
@@ -91,6 +101,8 @@ class Inference(Blocks):
         assert instance is not None
         self.body, signature = instance.body, Tuple(instance.types)
         entry = Block([Variable(kind) for kind in signature.kinds])
+        if not instance.scope.is_library:
+            self.program.findings.variables[instance.function] = {}
         returns = self.build(entry, Value(signature, *entry.parameters).parts)
         instance.function.entry = entry
         if not returns:
@@ -119,9 +131,30 @@ class Inference(Blocks):
         self._note_reading(callee)
         atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
+        self.program.findings.places[self.block.operations[-1]] = self._place()
         if callee.result is None:
             raise self.stop()
         return Value(callee.result, *results)
+
+    def _place(self) -> Place | None:
+        """The line of the program that is being inferred, unless this is all a library function."""
+        if self.instance is None:
+            return None
+        frame: Frame | None = self.body.frames[self.source]
+        line = self.statement.line
+        while frame is not None and frame.scope.is_library:
+            frame, line = frame.caller, frame.line
+        return frame and Place(frame.scope.code, line)
+
+    def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
+        findings, operation = self.program.findings, self.block.operations[-1]
+        findings.places[operation] = self._place()
+        findings.fallbacks[operation] = describe(function, arguments)
+
+    def note_variable(self, name: str, held: Type) -> None:
+        variables = self.instance and self.program.findings.variables.get(self.instance.function)
+        if variables is not None and not self.scope.is_library:
+            variables[Place(self.scope.code, self.statement.line), name] = held
 
     def _note_reading(self, key: Hashable) -> None:
         if self.instance is not None:
@@ -180,12 +213,13 @@ def infer(
     arguments: tuple[object, ...],
     options: Options,
     assumptions: Assumptions,
-) -> tuple[Function, list[Type]]:
-    """The IR for a call with arguments like these, and their types."""
+) -> tuple[Function, list[Type], Findings]:
+    """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     types = [type_of(argument) for argument in arguments]
     while True:
         assumptions.start_again()
-        entry = Inference(Program(assumptions, package), None).entry_for(function, types, options)
+        program = Program(assumptions, package)
+        entry = Inference(program, None).entry_for(function, types, options)
         if assumptions.were_sound():
-            return entry, types
+            return entry, types, program.findings

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+from abc import abstractmethod
 from collections.abc import Callable
 from types import CodeType
 
@@ -13,7 +14,16 @@ from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.calls import Caller
 from packed._compiler.infer.context import constant
 from packed._compiler.infer.functions import Captured, Closure, Generator, Scope
-from packed._compiler.infer.lattice import ANY, NONE, UNBOUND, Value, members_of, within
+from packed._compiler.infer.lattice import (
+    ANY,
+    NONE,
+    UNBOUND,
+    Composite,
+    Type,
+    Value,
+    members_of,
+    within,
+)
 from packed._compiler.infer.scalars import Tuple
 from packed._compiler.runtime import failures
 
@@ -60,7 +70,27 @@ class Statements(Caller):
 
     def assign(self, name: str, value: Value) -> None:
         self.keep({name: self.state.get(name, NO_VALUE)})
-        self.state[name] = value
+        self.state[name] = self.identified(value)
+        if not name.startswith("$"):
+            self.note_variable(as_written(name), value.type)
+
+    def identified(self, value: Value) -> Value:
+        """The value as an object, if the program tells the objects of its class apart."""
+
+        def is_told_apart(member: Type) -> bool:
+            is_virtual = isinstance(member, Composite) and member.cls is not None
+            return is_virtual and not self.assumptions.holds("anonymous", member.cls)
+
+        def made(member: Value) -> Value:
+            if not is_told_apart(member.type):
+                return member
+            return self.expect(self.box(member), member.type.reboxed(), failures.changed_type)
+
+        return self.split(value, made) if any(map(is_told_apart, members_of(value.type))) else value
+
+    @abstractmethod
+    def note_variable(self, name: str, held: Type) -> None:
+        """For `explain`."""
 
     def keep(self, state: State) -> None:
         kept = (value for name, value in state.items() if must_be_kept(name, value))

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Self
 
+from packed import _core
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Method
 from packed._compiler.infer.lattice import Composite, Known, Type, Union, Value
@@ -101,6 +103,12 @@ def from_class(c: Context, value: Value, name: str) -> Value:
     """An attribute of a value whose classes all have the same thing under that name."""
     cls = classes_of(value.type)[0]
     found = c.assumptions.class_attribute(cls, name)
+    fallbacks = (
+        c.assumptions.class_attribute(each, "__getattr__") for each in classes_of(value.type)
+    )
+    is_closed = _core.class_info(cls) or cls in (type(None), int, float, bool)
+    if found is ABSENT and is_closed and all(each is ABSENT for each in fallbacks):
+        raise c.fail(getattr, c.box(value), address_of(name))
     return bind(c, cls, name, found, value) or c.through_python(
         constant(getattr), [value, constant(name)], {}
     )

@@ -114,8 +114,10 @@ def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
 
 
 def as_index(c: Context, value: Value) -> Value | None:
-    """An int or bool as an i64; None if it may be too wide."""
+    """An int or bool as an i64. One that is too large becomes the largest, as much out of range."""
     value = as_int(c, value)
+    if bounds(value).lies_within(WIDE) and bounds(value).high > I64.high:
+        return clipped(c, Value(WIDE, c.math("smin", value.atom, Literal("i128", I64.high))), I64)
     return value if bounds(value).lies_within(I64) else None
 
 

@@ -14,7 +14,7 @@ from packed._compiler.infer.lattice import Composite, Type, Value, within
 from packed._compiler.infer.scalars import I64, LENGTH, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.integers import Whole, as_index, as_int, bounds, settled
+from packed._compiler.ops.integers import Whole, as_int, bounds, settled
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import builtins
 
@@ -156,7 +156,11 @@ def make_enumerate(
     c: Context, items: Value, start: Value | None = None, **others: Value
 ) -> Value | None:
     start = start or integer(0)
-    if others or not isinstance(start.type, Whole) or (first := as_index(c, start)) is None:
+    if (
+        others
+        or not isinstance(start.type, Whole)
+        or not bounds(first := as_int(c, start)).lies_within(I64)
+    ):
         return None
     inner = c.apply(intrinsics.iterate, items)
     if _has_generator(inner):

@@ -84,8 +84,11 @@ def append(c: Context, value: Value, item: Value) -> Value:
 def extend(c: Context, value: Value, items: Value) -> Value | None:
     if isinstance(items.type, Collection):
         note(c, value, guess_at(c, items))
-    if isinstance(items.type, Union) or is_ready(items):
+    if isinstance(items.type, Union):
         return None
+    if is_ready(items):
+        by_python(c, list.extend, value, items)
+        return Value(NONE)
     return c.apply(lists.extend, value, items)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from abc import ABCMeta
 from collections.abc import Callable
@@ -9,13 +10,24 @@ from dataclasses import replace
 from functools import partial
 from types import UnionType
 
+from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Closure, Method
-from packed._compiler.infer.lattice import NONE, Known, Object, Type, Union, Value, members_of
+from packed._compiler.infer.lattice import (
+    NONE,
+    UNEXPECTED,
+    Known,
+    Object,
+    Type,
+    Union,
+    Value,
+    members_of,
+)
 from packed._compiler.infer.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import Polymorphic, classes_of
+from packed._compiler.ops.integers import with_in_place
 from packed._compiler.runtime import failures
 
 _IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)
@@ -77,6 +89,9 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
         return boolean(verdict)
     if left.type.family == right.type.family and isinstance(left.type, Int | Float | Bool):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
+    if not any(isinstance(each.type, Known) or each.type == UNEXPECTED for each in (left, right)):
+        c.need_identity(left)
+        c.need_identity(right)
     return boolean(c.compare("eq", c.box(left), c.box(right)))
 
 
@@ -174,3 +189,21 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
         Value(replace(value.type, classes=each), *value.atoms) for each in (inside, outside)
     )
     return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)
+
+
+def _on_none(function: object, c: Context, *operands: Value) -> None:
+    """Arithmetic on None raises, so that nothing follows from the None in an optional number."""
+    are_plain = all(
+        isinstance(each.type, Int | Float | Bool) or each.type == NONE for each in operands
+    )
+    if are_plain and any(each.type == NONE for each in operands):
+        raise c.fail(function, *map(c.passed, operands))
+
+
+_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+for _operation in (
+    *(each for name in (*_OPERATORS, "lshift", "rshift") for each in with_in_place(name)),
+    *(operator.lt, operator.le, operator.gt, operator.ge, operator.getitem, operator.neg),
+    *(abs, int, float, math.sqrt, intrinsics.iterate),
+):
+    rule(_operation, Type, ...)(partial(_on_none, _operation))

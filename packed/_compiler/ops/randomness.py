@@ -7,19 +7,21 @@ from __future__ import annotations
 
 import _random
 import functools
-import sys
+import operator
+import random
 from dataclasses import dataclass
 
 from packed import _core
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import Known, Object, Type, Value
-from packed._compiler.infer.scalars import FLOAT, WIDE, Int
+from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.scalars import FLOAT, I64, WIDE, Int, integer
 from packed._compiler.infer.table import class_classifier, rule
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.integers import as_index, bounds, clipped, within
+from packed._compiler.ops.integers import bounds, clipped, within
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
+from packed._compiler.stdlib import draws
 
 _DRAWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL
 _RANDOM = Routine("draw_float", "f64", ("ref",), _DRAWS)
@@ -37,13 +39,9 @@ class Random(Object):
         return found
 
 
-def _is_random(cls: type | None) -> bool:
-    return "random" in sys.modules and cls is getattr(sys.modules["random"], "Random", ABSENT)
-
-
 @class_classifier
 def generator_type(cls: type) -> Type | None:
-    return Random(cls) if _is_random(cls) else None
+    return Random(cls) if cls is random.Random else None
 
 
 @functools.cache
@@ -57,7 +55,7 @@ def _has_known_layout() -> bool:
 @rule(getattr, Random | Known, Known)
 def attribute(c: Context, generator: Value, given: Value) -> Value | None:
     name = str(known(given))
-    if not _is_random(generator.type.cls) or name == "gauss_next":
+    if generator.type.cls is not random.Random or name == "gauss_next":
         return None
     if isinstance(generator.type, Known):
         if name in vars(generator.type.value):
@@ -77,13 +75,81 @@ def draw_float(c: Context, generator: Value) -> Value | None:
 
 @rule(_random.Random.getrandbits, Type, Int)
 def draw_bits(c: Context, generator: Value, given: Value) -> Value | None:
-    count = as_index(c, given)
-    if count is None or not _can_draw(generator) or bounds(count).low > 64:
+    if not _can_draw(generator):
         return None
-    most = Int(0, 2 ** max(0, min(bounds(count).high, 64)) - 1)
-    drawing = constant(_random.Random.getrandbits)
-    c.check(
-        within(c, count, Int(0, 64)), failures.replay, c.box(drawing), c.box(generator), count.atom
+
+    def natively() -> Value:
+        count = clipped(c, given, Int(0, 64))
+        bits = c.resized(c.routine(_BITS, c.box(generator), count.atom), "i128", signed=False)
+        return clipped(c, Value(WIDE, bits), Int(0, 2 ** bounds(count).high - 1))
+
+    def slowly() -> Value:
+        return Value(UNEXPECTED, c.invoke(_random.Random.getrandbits, generator, given))
+
+    return c.either(within(c, given, Int(0, 64)), natively, slowly, likely=True)
+
+
+_SMALL = Int(-(2**61), 2**61)
+
+
+def _where_small(
+    c: Context, function: object, generator: Value, low: Value, high: Value, *given: Value
+) -> Value:
+    """A number from `low` up to `high`. Python draws it, or raises, unless the range is usual."""
+    if not all(bounds(each).lies_within(I64) for each in given):
+        return Value(ANY, c.invoke(function, generator, *given))
+
+    def natively() -> Value:
+        first = clipped(c, low, _SMALL)
+        count = c.apply(operator.sub, clipped(c, high, _SMALL), first)
+        return c.apply(operator.add, first, c.apply(draws.below, generator, count))
+
+    def slowly() -> Value:
+        return c.expect(c.invoke(function, generator, *given), I64, failures.overflow)
+
+    is_usual = c.all_of(
+        within(c, low, _SMALL), within(c, high, _SMALL), c.apply(operator.lt, low, high).atom
     )
-    bits = c.resized(c.routine(_BITS, c.box(generator), count.atom), "i128", signed=False)
-    return clipped(c, Value(WIDE, bits), most)
+    return c.either(is_usual, natively, slowly, likely=True)
+
+
+def _has_usual_draws(c: Context, generator: Value) -> bool:
+    """Whether the methods that the others are built on are the standard ones."""
+    if generator.type.cls is not random.Random:
+        return False
+    found = [attribute(c, generator, constant(name)) for name in _STANDARD]
+    return all(
+        each and known(each.parts[0]) is standard
+        for each, standard in zip(found, _STANDARD.values(), strict=True)
+    )
+
+
+_STANDARD = {
+    name: getattr(random.Random, name) for name in ("_randbelow", "getrandbits", "randrange")
+}
+
+
+@rule(_STANDARD["_randbelow"], Type, Int)
+def below(c: Context, generator: Value, count: Value) -> Value | None:
+    if not (_has_usual_draws(c, generator) and bounds(count).lies_within(I64)):
+        return None
+    return _where_small(c, _STANDARD["_randbelow"], generator, integer(0), count, count)
+
+
+@rule(random.Random.randrange, Type, Int, ...)
+def from_range(c: Context, generator: Value, *given: Value) -> Value | None:
+    if not (_has_usual_draws(c, generator) and all(isinstance(each.type, Int) for each in given)):
+        return None
+    if len(given) > 2:
+        return c.guess(c.invoke(random.Random.randrange, generator, *given), I64)
+    low, high = [integer(0), *given][-2:]
+    return _where_small(c, random.Random.randrange, generator, low, high, *given)
+
+
+@rule(random.Random.randint, Type, Int, Int)
+def from_interval(c: Context, generator: Value, low: Value, high: Value) -> Value | None:
+    if not _has_usual_draws(c, generator):
+        return None
+    wider = Int(bounds(high).low + 1, bounds(high).high + 1)
+    above = Value(wider, c.binary("add", c.resized(high.atom, wider.kinds[0]), 1))
+    return _where_small(c, random.Random.randint, generator, low, above, low, high)

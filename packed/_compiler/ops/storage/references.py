@@ -1,20 +1,17 @@
-"""Reference fields, which are followed by their annotations and checked as they are read."""
+"""Reference fields, whose annotations are guesses at what they hold."""
 
 from __future__ import annotations
-
-from functools import partial
-from typing import NoReturn
 
 from packed import _core
 from packed._compiler.infer.builder import NO_OBJECT, NULL
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Type, Value, join_all
+from packed._compiler.infer.lattice import ANY, NONE, Type, Value, join_all, members_of
 from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Slot
+from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
 from packed._core import TypeInfo
 from packed._types.referents import is_linkable, referent
 
@@ -41,12 +38,6 @@ def annotated_type(c: Context, annotation: object) -> Type:
     ).reboxed()
 
 
-def _mismatch(label: str, expected: str, value: object) -> NoReturn:
-    if type(value) is int and "int" in expected.split(" | "):
-        raise OverflowError(f"{label} holds an integer past 64 bits")
-    raise TypeError(f"{label} is annotated to hold {expected}, but holds {type(value).__name__}")
-
-
 class Reference(Codec):
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
         held = at.load(c, "ptr")
@@ -56,16 +47,15 @@ class Reference(Codec):
         owner, field = self.slot.owner, self.slot.field
         if field is None or not isinstance(owner, TypeInfo):
             return Value(ANY, reference)
-        expected = annotated_type(c, referent(owner, field.name))
-        return c.expect(
-            reference, expected, partial(_mismatch, f"{owner.name}.{field.name}", str(expected))
-        )
+        return c.guess(reference, annotated_type(c, referent(owner, field.name)))
 
     def accepts(self, given: Type) -> bool:
         return True
 
     def converted(self, c: Context, value: Value) -> Value:
         """It is boxed now, since that can fail."""
+        if any(isinstance(member, Place) for member in members_of(value.type)):
+            c.need_identity(value)
         return (
             value
             if len(value.atoms) <= 1 and value.type.kinds in ((), ("ref",))

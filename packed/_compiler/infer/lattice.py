@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, Self
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Self
 
 from packed._compiler.infer.builder import Unreachable, address_of
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
@@ -40,11 +41,7 @@ class Value:
     def parts(self) -> list[Value]:
         """The parts of a composite, or the members of a union."""
         assert isinstance(self.type, Composite)
-        found, start = [], self.type.own_atoms
-        for part in self.type.parts:
-            found.append(Value(part, *self.atoms[start : start + len(part.kinds)]))
-            start += len(part.kinds)
-        return found
+        return [Value(part, *self.atoms[span]) for part, span in self.type.spans]
 
 
 @dataclass(frozen=True)
@@ -180,7 +177,6 @@ class Composite(Type):
     """Several values side by side. The fields that a subclass adds decide its family."""
 
     parts: tuple[Type, ...]
-    own_atoms: ClassVar[int] = 0
 
     @classmethod
     def of(cls, parts: Iterable[Value], *fields: object) -> Value:
@@ -191,6 +187,12 @@ class Composite(Type):
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(kind for part in self.parts for kind in part.kinds)
+
+    @cached_property
+    def spans(self) -> list[tuple[Type, slice]]:
+        """Each part, with where its atoms are."""
+        ends = accumulate((len(part.kinds) for part in self.parts), initial=0)
+        return [(part, slice(*span)) for part, span in zip(self.parts, pairwise(ends), strict=True)]
 
     @cached_property
     def family(self) -> Hashable:
@@ -219,13 +221,27 @@ class Composite(Type):
 
 @dataclass(frozen=True)
 class Union(Composite):
-    """A tag, then room for one type of each of several families. What is not in use is zero."""
+    """A tag, then room for one type of each of several families. What is not in use is zero.
 
-    own_atoms: ClassVar[int] = 1
+    The members that are just a reference share one.
+    """
 
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:
-        return ("i32", *(kind for part in self.parts for kind in part.kinds))
+        kinds = ["i32"] * max(span.stop for _, span in self.spans)
+        for part, span in self.spans:
+            kinds[span] = part.kinds
+        return tuple(kinds)
+
+    @cached_property
+    def spans(self) -> list[tuple[Type, slice]]:
+        found, end = [], 1 + any(part.kinds == ("ref",) for part in self.parts)
+        for part in self.parts:
+            if part.kinds == ("ref",):
+                found.append((part, slice(1, 2)))
+            else:
+                found.append((part, slice(end, end := end + len(part.kinds))))
+        return found
 
     def widened(self) -> Type:
         return join_all(part.widened() for part in self.parts)
@@ -235,8 +251,10 @@ class Union(Composite):
 
     def holding(self, tag: Atom, members: Iterable[Value]) -> Value:
         held = {member.type: member.atoms for member in members}
-        filled = (held.get(p) or [Literal(kind, 0) for kind in p.kinds] for p in self.parts)
-        return Value(self, tag, *(atom for atoms in filled for atom in atoms))
+        atoms = [tag, *(Literal(kind, 0) for kind in self.kinds[1:])]
+        for part, span in self.spans:
+            atoms[span] = held.get(part, atoms[span])
+        return Value(self, *atoms)
 
     def member_for(self, narrower: Type) -> Type:
         return next((part for part in self.parts if part.family == narrower.family), ANY)
@@ -250,6 +268,8 @@ class Union(Composite):
         return c.split(value, lambda member: self.convert(c, member))
 
     def box(self, c: Context, value: Value) -> Atom:
+        if all(part.kinds == ("ref",) and not isinstance(part, Composite) for part in self.parts):
+            return value.atoms[1]
         return c.split(value, lambda member: Value(ANY, c.box(member))).atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:

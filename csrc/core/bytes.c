@@ -10,13 +10,18 @@ void pk_blob_point(const pk_type *type, char *at, pk_string block)
     at[type->size - 1] = (char)PK_MOVED_OUT;
 }
 
+void pk_blob_set_length(const pk_type *type, char *at, int64_t length)
+{
+    for (int64_t i = type->length; i < type->size; i++, length >>= 8) {
+        at[i] = (char)length;
+    }
+}
+
 static pk_status store_blob(const pk_type *type, char *at, pk_string string)
 {
     if (string.length <= type->length) {
         memcpy(at, string.data, (size_t)string.length);
-        for (int64_t i = type->length; i < type->size; i++, string.length >>= 8) {
-            at[i] = (char)string.length;
-        }
+        pk_blob_set_length(type, at, string.length);
         return PK_OK;
     }
     char *block = string.length >> 48 ? NULL : pk_allocate(string.length, 1, false);
@@ -28,11 +33,8 @@ static pk_status store_blob(const pk_type *type, char *at, pk_string string)
     return PK_OK;
 }
 
-pk_status pk_string_store(const pk_type *type, char *at, pk_string string)
+pk_status pk_string_fits(const pk_type *type, pk_string string)
 {
-    if (type->kind == PK_BLOB) {
-        return store_blob(type, at, string);
-    }
     size_t length = (size_t)string.length;
     if (type->kind == PK_TEXT ? string.length > type->size : string.length != type->size) {
         return PK_WRONG_LENGTH;
@@ -42,7 +44,18 @@ pk_status pk_string_store(const pk_type *type, char *at, pk_string string)
                              : pk_is_padding(type, string.data[length - 1]))) {
         return PK_LOOKS_LIKE_PADDING;
     }
-    memcpy(at, string.data, length);
-    memset(at + length, type->pad, (size_t)type->size - length);
     return PK_OK;
+}
+
+pk_status pk_string_store(const pk_type *type, char *at, pk_string string)
+{
+    if (type->kind == PK_BLOB) {
+        return store_blob(type, at, string);
+    }
+    pk_status status = pk_string_fits(type, string);
+    if (status == PK_OK) {
+        memcpy(at, string.data, (size_t)string.length);
+        memset(at + string.length, type->pad, (size_t)(type->size - string.length));
+    }
+    return status;
 }

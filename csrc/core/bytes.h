@@ -83,6 +83,12 @@ static inline int pk_string_compare(pk_string first, pk_string second)
  * or PK_LOOKS_LIKE_PADDING if the string would read back shorter. */
 pk_status pk_string_store(const pk_type *type, char *at, pk_string string);
 
+/* What a store into PK_BYTES or PK_TEXT would give. */
+pk_status pk_string_fits(const pk_type *type, pk_string string);
+
+/* For bytes that lie in the field. */
+void pk_blob_set_length(const pk_type *type, char *at, int64_t length);
+
 /* Makes the blob name a block, which holds more bytes than fit in the field. */
 void pk_blob_point(const pk_type *type, char *at, pk_string block);
 

@@ -94,9 +94,10 @@ class Caller(Context):
             )
         for each in rules_for(target):
             applies = each.matches(arguments) and (each.takes_keywords or not keywords)
+            self.given_up = None
             if applies and (result := each.form(self, *arguments, **keywords)):
                 held = [a for v in arguments for a in v.atoms if isinstance(a, Variable)]
-                if references := [atom for atom in held if atom.kind == "ref"]:
+                if references := [a for a in held if a.kind == "ref" and a is not self.given_up]:
                     self.do("keep", *references)
                 return result
         if isinstance(target, type):

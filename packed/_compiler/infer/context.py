@@ -27,6 +27,20 @@ from packed._compiler.options import Options
 LONGEST_TUPLE = 32
 
 
+Folder = Callable[[object], Value | None]
+_folders: list[Folder] = []
+
+
+def folder(fold: Folder) -> Folder:
+    """Adds a function that gives some immutable objects as literals, and None for the others."""
+    _folders.append(fold)
+    return fold
+
+
+def folded(value: object) -> Value | None:
+    return next(filter(None, (fold(value) for fold in _folders)), None)
+
+
 def constant(value: object) -> Value:
     if type(value) is bool:
         return boolean(value)
@@ -36,7 +50,7 @@ def constant(value: object) -> Value:
         return Value(FLOAT, Literal("f64", value))
     if type(value) is tuple and len(value) <= LONGEST_TUPLE:
         return Tuple.of(map(constant, value))
-    return Value(Known(value))
+    return folded(value) or Value(Known(value))
 
 
 def known(value: Value) -> object:
@@ -56,6 +70,7 @@ class Context(Builder, ABC):
     site: Hashable  # names the statement, and is the same each time that it is inferred
     # Whether the statement's result only goes on to be masked, or taken modulo something.
     is_reduced_later: bool = False
+    given_up: Atom | None = None
     has_guessed_wrong: bool = False  # in code that only runs if a value is not of its likely type
 
     @abstractmethod
@@ -110,6 +125,11 @@ class Context(Builder, ABC):
 
     def box(self, value: Value) -> Atom:
         return value.type.box(self, value)
+
+    def give_up(self, reference: Atom) -> Atom:
+        """Gives a count of an argument away. Unless it is read again, that is its own count."""
+        self.given_up = reference
+        return self.emit("give", "ptr", reference)
 
     def coerce(self, value: Value, wider: Type) -> Value:
         return value if value.type == wider else wider.convert(self, value)

@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable
 
 from packed._compiler.infer.builder import address_of
-from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant
+from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
 from packed._compiler.infer.functions import Captured, Cell, CellName
 from packed._compiler.infer.lattice import ANY, UNBOUND, UNEXPECTED, Known, Value, members_of
 from packed._compiler.infer.table import type_of
@@ -44,7 +44,8 @@ def is_definition(value: object) -> bool:
 def _is_constant(value: object) -> bool:
     if type(value) is tuple:
         return len(value) <= LONGEST_TUPLE and all(map(_is_constant, value))
-    return value is None or type(value) in (bool, int, float, str, bytes) or is_definition(value)
+    is_plain = value is None or type(value) in (bool, int, float, str, bytes)
+    return is_plain or is_definition(value) or folded(value) is not None
 
 
 def assumed(

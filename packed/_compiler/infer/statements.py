@@ -69,7 +69,9 @@ class Statements(Caller):
         return value
 
     def assign(self, name: str, value: Value) -> None:
-        self.keep({name: self.state.get(name, NO_VALUE)})
+        old = self.state.get(name, NO_VALUE)
+        if self.given_up not in old.atoms:
+            self.keep({name: old})
         self.state[name] = self.identified(value)
         if not name.startswith("$"):
             self.note_variable(as_written(name), value.type)

@@ -25,6 +25,8 @@ GROUPS = [
     "programs",
     "linked",
     "calls",
+    "compiling",
+    "release",
 ]
 FILES = {
     "las": "a LAS file of 34-byte points",

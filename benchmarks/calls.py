@@ -28,7 +28,7 @@ class Orbit(PackedObject):
 
 
 def settle_all(orbits):
-    for i in numba.prange(len(orbits)):
+    for i in packed.prange(len(orbits)):
         orbits[i].settle()
 
 
@@ -70,7 +70,6 @@ def race_call(session: Session) -> None:
         "packed": (packed.jit(length), Pile[Point].zeros(8)),
         watching: (packed.jit(weighed_length), Pile[Weighed].zeros(8)),
         drawing: (packed.jit(lambda dice: 8 + int(dice.random())), random.Random(1)),
-        "`numba.njit` on a pile": (numba.njit(length), Pile[Point].zeros(8)),
         "Numba on one array": (numba.njit(length), np.zeros(8)),
     }
     call = "it[0](it[1])"
@@ -97,7 +96,7 @@ def race_cores(session: Session) -> None:
         orbits["rate"] = np.linspace(2.5, 3.4, count)
         return Entrant(partial(function, orbits), lambda _: orbits["value"].sum())
 
-    numba.set_num_threads(min(2, numba.config.NUMBA_NUM_THREADS))
+    packed.set_threads(2)
     entrants = {
         "two cores": entrant(packed.jit(parallel=True)(settle_all)),
         "one core": entrant(packed.jit(settle_all)),

@@ -1,7 +1,9 @@
 """All-pairs gravity, written with vectors, beside the best of several C builds and Taichi."""
 
+import dataclasses
 import importlib.util
 import platform
+import time
 from functools import partial
 
 import numba
@@ -36,7 +38,7 @@ def pull_on(stars):
 def race_gravity(session: Session, real, options, has_taichi) -> None:
     count = 128 if session.quick else 4096
     cls, gravity = star_class(real)
-    stars, compiled = random_stars(cls, count), packed.jit(checked=False, **options)(gravity)
+    stars, compiled = random_stars(cls, count), packed.jit(**options)(gravity)
     rows = Array[cls](stars)
     scalar, is_fast = stars["mass"].dtype.type, "fastmath" in options
     on_scalars = numba.njit(fastmath=is_fast, error_model="numpy")(gravity_on_scalars)
@@ -60,6 +62,20 @@ def race_gravity(session: Session, real, options, has_taichi) -> None:
         row.at_most("packed", 1, "Taichi")
 
 
+def race_cores(session: Session) -> None:
+    count = 512 if session.quick else 4096
+    cls, gravity = star_class(f64)
+    stars = random_stars(cls, count)
+    packed.set_threads(2)
+    entrants = {
+        way: Entrant(partial(packed.jit(parallel=splits)(gravity), stars), lambda _: pull_on(stars))
+        for way, splits in (("two cores", True), ("one core", False))
+    }
+    on_the_wall = dataclasses.replace(session, clock=time.perf_counter)
+    work = f"All-pairs gravity, {count:,} bodies, with `prange`"
+    on_the_wall.race(work, count * count, "pair", entrants).faster("two cores", 1.8, "one core")
+
+
 def is_x86():
     return platform.machine() == "x86_64"
 
@@ -78,6 +94,7 @@ def run(session: Session) -> None:
     race_gravity(session, f64, {"fastmath": True}, has_taichi)
     race_gravity(session, f32, {"fastmath": True, "float32": True}, has_taichi)
     race_gravity(session, f64, {}, has_taichi)
+    race_cores(session)
     if has_taichi:
         race_first_call(session, "with the compiler's start-up", False).at_most(
             "packed", 1.5, "Taichi"

@@ -1,4 +1,4 @@
-"""Short loops on a pile and on an array, beside C on the same memory with matching flags."""
+"""Short loops on a pile and on an array, beside C that checks nothing, on the same memory."""
 
 import statistics
 from ctypes import c_double
@@ -14,7 +14,7 @@ from .peers import in_c
 from .short_loops import KERNELS, Order, histogram
 
 COUNT = 10_000  # so that the records stay in cache, and the code decides the time
-CHECKED = "packed, checked"
+OUTPUTS = "result", "grey", "total", "lots"
 
 
 def random_records(family, cls, count):
@@ -48,7 +48,7 @@ def kernel_in_c(name, records, options, *extras, flags=()):
 def race_kernel(session, kernel, cls, options, family):
     records = random_records(family, cls, COUNT)
     extras = [np.zeros(256, np.int64)] if kernel is histogram else []
-    outputs = [f.name for f in packed.fields(cls) if f.name in ("result", "grey", "total", "lots")]
+    outputs = [f.name for f in packed.fields(cls) if f.name in OUTPUTS]
     gives_a_number = kernel(records[:8], *extras) is not None
 
     def answer(result):
@@ -59,9 +59,8 @@ def race_kernel(session, kernel, cls, options, family):
 
     answer(None)
     runs = {
-        "packed": partial(packed.jit(checked=False, **options)(kernel), records, *extras),
+        "packed": partial(packed.jit(**options)(kernel), records, *extras),
         "C": kernel_in_c(kernel.__name__, records, options, *extras),
-        CHECKED: partial(packed.jit(exact=False, **options)(kernel), records, *extras),
     }
     entrants = {way: Entrant(run, answer) for way, run in runs.items()}
     work = f"Kernel `{kernel.__name__}` on {family.__name__}"
@@ -71,15 +70,12 @@ def race_kernel(session, kernel, cls, options, family):
 
 
 def run(session: Session) -> None:
-    kernels = KERNELS[::8] if session.quick else KERNELS
+    kernels = KERNELS[::4] if session.quick else KERNELS
     for family in Pile, Array:
         rows = [race_kernel(session, *kernel, family) for kernel in kernels]
-        for way, peer, mean_bound, bound in ("packed", "C", 1.05, 2), (CHECKED, "packed", 1.5, 1.5):
-            means = {
-                name: [statistics.geometric_mean(r[name] for r in rows)] for name in (way, peer)
-            }
-            work = f"{len(rows)} kernels on {family.__name__}{way[6:]}: geometric mean"
-            plot = f"Kernels on {family.__name__}" if way == "packed" else ""
-            session.record(work, "ns per record", means, plot).at_most(way, mean_bound, peer)
-            for row in rows:
-                row.at_most(way, bound, peer)
+        means = {way: [statistics.geometric_mean(r[way] for r in rows)] for way in ("packed", "C")}
+        work = f"{len(rows)} kernels on {family.__name__}: geometric mean"
+        mean = session.record(work, "ns per record", means, f"Kernels on {family.__name__}")
+        mean.at_most("packed", 0.9, "C")
+        for row in rows:
+            row.at_most("packed", 1.5, "C")

@@ -12,7 +12,7 @@ from packed import Array, PackedObject, Pile, f32
 
 from .harness import SLOTS, STRUCTURED, Entrant, Session
 from .peers import in_c
-from .records import Point, SlotsPoint, random_rows
+from .records import DTYPE, Point, SlotsPoint
 
 COLUMNS = "Numba columns"
 PARALLEL = "packed, `parallel=True` on one thread"
@@ -29,19 +29,19 @@ class SlotsBody:
     position: SlotsPoint
 
 
-@packed.jit(checked=False)
+@packed.jit
 def accumulate(points):
     for p in points:
         p.x += p.y * p.z
 
 
-@packed.jit(checked=False)
+@packed.jit
 def accumulate_nested(bodies):
     for body in bodies:
         body.position.x += body.position.y * body.position.z
 
 
-@packed.jit(checked=False)
+@packed.jit
 def fill(points):
     for i in range(len(points)):
         p = points[i]
@@ -49,7 +49,7 @@ def fill(points):
         p.y = i * 2
 
 
-@packed.jit(checked=False)
+@packed.jit
 def fill_nested(bodies):
     for i in range(len(bodies)):
         body = bodies[i]
@@ -57,7 +57,7 @@ def fill_nested(bodies):
         body.position.y = i * 2
 
 
-@packed.jit(checked=False)
+@packed.jit
 def fill_by_copying(points):
     for i in range(len(points)):
         p = points.load(i)
@@ -66,15 +66,15 @@ def fill_by_copying(points):
         points.store(i, p)
 
 
-@packed.jit(checked=False)
+@packed.jit
 def products(points, out):
     for i, p in enumerate(points):
         out[i] = p.y * p.z
 
 
-@packed.jit(checked=False, parallel=True)
+@packed.jit(parallel=True)
 def accumulate_in_parallel(points):
-    for i in numba.prange(len(points)):
+    for i in packed.prange(len(points)):
         p = points[i]
         p.x += p.y * p.z
 
@@ -113,8 +113,13 @@ def accumulate_rows(rows):
         p.x += p.y * p.z
 
 
+def small_numbers(count: int) -> np.ndarray:
+    """Three for each record. However often their products are added up here, the sum fits."""
+    return np.random.default_rng(0).integers(-5, 30, 3 * count, np.int32)
+
+
 def race_rows(session: Session, count: int) -> None:
-    points = Array[Point].from_numpy(random_rows(count))
+    points = Array[Point].from_numpy(small_numbers(count).view(DTYPE))
     rows, start = np.asarray(points), points.copy()
 
     def restart(_):
@@ -128,17 +133,17 @@ def race_rows(session: Session, count: int) -> None:
         STRUCTURED: partial(accumulate_rows, rows),
         PARALLEL: partial(accumulate_in_parallel, points),
     }
-    numba.set_num_threads(1)
+    packed.set_threads(1)
     entrants = {way: Entrant(run, restart) for way, run in runs.items()}
     work = f"`p.x += p.y * p.z` on an `Array`, {count:,} records"
     row = session.race(work, count, "record", entrants)
-    row.at_most("packed", 1.3, "C")
+    row.at_most("packed", 1.25, "C")
     row.at_most(PARALLEL, 1.1, "packed")
 
 
 def race_loops(session: Session, count: int, nested: bool, bound: float) -> None:
     """All but the list work on the same memory, which is reset before their answers are taken."""
-    start = np.random.default_rng(0).integers(-5, 100, (3, count), np.int32)
+    start = small_numbers(count).reshape(3, count)
     pile = Pile[Body if nested else Point].zeros(count)
     x, y, z = (pile[f"position.{name}" if nested else name] for name in "xyz")
     gc.disable()
@@ -203,7 +208,7 @@ def race_loops(session: Session, count: int, nested: bool, bound: float) -> None
 
 
 def run(session: Session) -> None:
-    for count, bound in (session.size(10_000_000), 1.2), (50_000, 1.3):
+    for count, bound in (session.size(10_000_000), 1.2), (50_000, 1.25):
         for nested in False, True:
             race_loops(session, count, nested, bound)
         race_rows(session, count)

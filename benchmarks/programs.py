@@ -14,25 +14,24 @@ import packed
 from examples import mesh, order_book, particles, ray_tracer
 from packed import Array, Pile
 
-from .harness import SLOTS, STRUCTURED, Entrant, Row, Session
+from .harness import SLOTS, STRUCTURED, Entrant, Session
 from .peers import in_c, structured, vectorised
 from .peers.order_book import replay_on_jitclass, replay_on_slots
 from .peers.twins import with_jitclass, with_slots
 
 
-def race_program(session, name, detail, count, per, entrants, tolerance=1e-9) -> Row:
+def race_program(session, name, detail, count, per, entrants, tolerance=1e-9) -> None:
     compiling = {}
     for way in "packed", "jitclass":
         start = time.perf_counter()
         entrants[way].run()
         compiling[way] = [time.perf_counter() - start]
     row = session.race(f"{name}, {detail}", count, per, entrants, name, tolerance)
-    row.at_most("packed", 1.5, "C")
+    row.at_most("packed", 1.15, "C")
     row.faster("packed", 30, SLOTS)
     first = session.record(f"{name}: the first call, which compiles", "s", compiling)
     if name == "Order book":
         first.at_most("packed", 0.4, "jitclass")
-    return row
 
 
 def race_particles(session: Session) -> None:
@@ -60,8 +59,7 @@ def race_particles(session: Session) -> None:
         SLOTS: entrant(slots, slots.Array),
     }
     detail = f"{steps} steps of {births} births"
-    row = race_program(session, "Particles", detail, steps, "step", entrants)
-    row.at_most("packed", 1.2, "C")
+    race_program(session, "Particles", detail, steps, "step", entrants)
 
 
 def race_order_book(session: Session) -> None:

@@ -14,11 +14,11 @@ from .harness import SLOTS, STRUCTURED, Row
 from .peers import COMPILER
 
 START, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
-PACKAGES = "numpy", "numba", "cffi", "msgspec", "awkward", "pyarrow", "polars", "mypy"
+PACKAGES = "numpy", "llvmlite", "numba", "cffi", "msgspec", "awkward", "pyarrow", "polars", "mypy"
 OBJECTS = re.compile(r".*`__slots__`|CPython")
 PEER = re.compile(
     rf"{OBJECTS.pattern}|C\b|[Nn]umba|NumPy|jitclass|Awkward|ctypes|cffi|msgspec|Polars|Taichi"
-    r"|mypyc|boost|`?(file|struct)\b"
+    r"|release|mypyc|boost|`?(file|struct)\b"
 )
 LOSS = 1.25  # a larger ratio is set in bold
 MARKERS = {

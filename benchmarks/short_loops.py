@@ -169,6 +169,52 @@ def count_missing(orders):
     return count
 
 
+def tick(orders):
+    for order in orders:
+        order.lots += 1
+
+
+def total_quantity(orders):
+    total = 0
+    for order in orders:
+        total += order.quantity
+    return total
+
+
+def sum_of_squares(orders):
+    total = 0
+    for order in orders:
+        total += order.quantity**2
+    return total
+
+
+def fingerprint(pixels):
+    state = 0xCBF29CE484222325
+    for pixel in pixels:
+        state = ((state ^ pixel.red) * 0x100000001B3) & 0xFFFFFFFFFFFFFFFF
+    return state >> 44
+
+
+def scatter(orders):
+    for order in orders:
+        order.lots = (order.quantity * 2654435761 & 0xFFFFFFFF) >> 12
+
+
+def square(bodies):
+    for body in bodies:
+        body.result = body.x**2 + body.y**2
+
+
+def cents(orders):
+    for order in orders:
+        order.lots = int(order.price * 100.0)
+
+
+def blend(samples):
+    for sample in samples:
+        sample.result = sample.x + (sample.y - sample.x) * 0.25
+
+
 FAST, FLOAT32 = {"fastmath": True}, {"float32": True}
 # Each with its class of record and its options.
 KERNELS = [
@@ -178,4 +224,8 @@ KERNELS = [
     *[(each, Sample, FLOAT32) for each in (ratio, length)],
     *[(each, Pixel, {}) for each in (greyscale, average, brighten, histogram)],
     *[(each, Order, {}) for each in (odd_lots, largest, discounted, count_missing)],
+    *[(each, Order, {}) for each in (tick, total_quantity, sum_of_squares, scatter, cents)],
+    (fingerprint, Pixel, {}),
+    (square, Body, {}),
+    (blend, Sample, {}),
 ]

@@ -36,7 +36,8 @@ def star_class(real):
         mass: real
 
     def gravity(stars):
-        for star in stars:
+        for i in packed.prange(len(stars)):
+            star = stars[i]
             total = Vec3(0.0, 0.0, 0.0)
             for other in stars:
                 gap = other.position - star.position
@@ -69,7 +70,7 @@ def first_call(way: str, is_started: bool) -> float:
     if way == "Taichi":
         run = in_taichi(stars).run
     else:
-        run = partial(packed.jit(checked=False, fastmath=True)(gravity), stars)
+        run = partial(packed.jit(fastmath=True)(gravity), stars)
         if is_started:
             packed.jit(lambda stars: len(stars))(stars)
     start = time.perf_counter() if is_started else start

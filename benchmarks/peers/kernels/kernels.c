@@ -248,6 +248,76 @@ KERNEL(double, count_missing, Order)
     return missing;
 }
 
+KERNEL(void, tick, Order)
+{
+    EACH
+    {
+        R(lots)++;
+    }
+}
+
+KERNEL(double, total_quantity, Order)
+{
+    int64_t total = 0;
+    EACH
+    {
+        total += R(quantity);
+    }
+    return total;
+}
+
+KERNEL(double, sum_of_squares, Order)
+{
+    int64_t total = 0;
+    EACH
+    {
+        total += (int64_t)R(quantity) * R(quantity);
+    }
+    return total;
+}
+
+KERNEL(double, fingerprint, Pixel)
+{
+    uint64_t state = 0xCBF29CE484222325;
+    EACH
+    {
+        state = (state ^ R(red)) * 0x100000001B3;
+    }
+    return state >> 44;
+}
+
+KERNEL(void, scatter, Order)
+{
+    EACH
+    {
+        R(lots) = (uint32_t)R(quantity) * 2654435761u >> 12;
+    }
+}
+
+KERNEL(void, square, Body)
+{
+    EACH
+    {
+        R(result) = R(x) * R(x) + R(y) * R(y);
+    }
+}
+
+KERNEL(void, cents, Order)
+{
+    EACH
+    {
+        R(lots) = (int32_t)(R(price) * 100.0);
+    }
+}
+
+KERNEL(void, blend, Sample)
+{
+    EACH
+    {
+        R(result) = R(x) + ((double)R(y) - R(x)) * 0.25;
+    }
+}
+
 #ifdef FLOAT32
 typedef float real;
 #define ROOT sqrtf

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import textwrap
 from collections.abc import Iterator
 
 from packed._profile.advice import Advice
@@ -170,19 +169,23 @@ class Report:
             if is_busy(self._recorder.work):
                 yield "No one function does the work: move the main loop into one, for @packed.jit."
             return
-        function, share, refusal, was_tried = self._verdict
+        function, share, slow_lines, failure = self._verdict
         code = function.code
         yield (
             f"Decorate {code.co_qualname} ({os.path.basename(code.co_filename)}, line "
             f"{code.co_firstlineno}) with @packed.jit: {share:.0%} of the accesses are within it."
         )
-        if refusal is not None:
-            yield "  It does not compile yet:"
-            yield textwrap.indent(refusal, "    ")
-        elif was_tried:
-            yield "  It compiles with these declarations."
+        if failure is not None:
+            yield f"  It could not be tried with these declarations: {failure}"
+        elif not slow_lines:
+            yield "  With these declarations, none of its loops calls the interpreter."
         else:
-            yield '  Install the "jit" extra to learn whether it compiles.'
+            yield "  With these declarations, these lines of its loops still call the interpreter:"
+            for line in slow_lines:
+                causes = ", ".join(what for what, repeats in line.fallbacks.items() if repeats)
+                place = f"{os.path.basename(line.file)}, line {line.number}"
+                yield f"    {place}: {line.source.strip()}"
+                yield f"      {causes}"
 
 
 def _work(usage: ClassUsage, name: str) -> int:

@@ -1,6 +1,6 @@
-"""Pastes the declarations into a copy of the program, and compiles its hot function there.
+"""Pastes the declarations into a copy of the program, and explains its hot function there.
 
-The function is compiled for the kinds of argument that it was seen to take, and is never run.
+The function is analysed for the kinds of argument that it was seen to take, and is never run.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from packed import _core
-from packed._compiler.decorator import jit
+from packed._compiler.explanation import Line, explain
 from packed._profile.advice import Advice
 from packed._profile.work import STRIDE, Function, Outline, Work, outline
 from packed._records.functions import zero
@@ -23,15 +23,14 @@ from packed._records.functions import zero
 _FEWEST_ACCESSES = 2000  # below which no function is worth compiling
 _LEAST_SHARE = 0.3  # of the accesses, for a function to be hot
 _NEARLY = 0.8
-_MOST_TRIED = 3
 _numbers = itertools.count(1)
 
 
 class Verdict(NamedTuple):
     function: Function
     share: float
-    refusal: str | None  # why it does not compile
-    was_tried: bool = True
+    slow_lines: list[Line]  # those in loops that would call the interpreter
+    failure: str | None = None  # why there is no telling
 
 
 def _named(names: dict[str, Any], qualname: str) -> Any:
@@ -45,11 +44,12 @@ def _named(names: dict[str, Any], qualname: str) -> Any:
 def _mentions_a_record(value: Any) -> bool:
     if isinstance(value, Outline | _core.Container):
         return True
-    return isinstance(value, list | tuple) and any(map(_mentions_a_record, value))
+    items = value.items() if isinstance(value, dict) else value
+    return isinstance(value, list | tuple | set | dict) and any(map(_mentions_a_record, items))
 
 
-def _candidates(work: Work) -> list[Function]:
-    """Outermost first, as each call from Python has a cost. Those that take no record come last:
+def _hottest(work: Work) -> Function | None:
+    """The outermost, as each call from Python has a cost. Those that take no record come last:
     they tend to be `main`, with its input and output."""
     found = [
         each
@@ -60,7 +60,7 @@ def _candidates(work: Work) -> list[Function]:
     ]
     takers = [each for each in found if _mentions_a_record(each.arguments)] or found
     most = max((each.samples for each in takers), default=0)
-    return [each for each in takers if each.samples >= _NEARLY * most][:_MOST_TRIED]
+    return next((each for each in takers if each.samples >= _NEARLY * most), None)
 
 
 class _Copy:
@@ -105,12 +105,12 @@ class _Copy:
     def sample(self, value: Any) -> Any:
         """A value of the type that an outline will have after pasting."""
         if isinstance(value, Outline):
-            if value.cls not in self._converted and not _core.class_info(value.cls):
-                raise TypeError(
-                    f"{value.cls.__name__} stays an ordinary class, which cannot be passed"
-                )
-            return zero(self.names.get(value.cls.__name__, value.cls))
-        return type(value)(map(self.sample, value)) if type(value) in (list, tuple) else value
+            if value.cls in self._converted or _core.class_info(value.cls):
+                return zero(self.names.get(value.cls.__name__, value.cls))
+            return object.__new__(object if hasattr(value.cls, "__del__") else value.cls)
+        if type(value) is dict:
+            return dict(map(self.sample, value.items()))
+        return type(value)(map(self.sample, value)) if type(value) in (list, tuple, set) else value
 
 
 @contextlib.contextmanager
@@ -124,31 +124,28 @@ def _pasted(advice: Advice, source: str, names: dict[str, Any]) -> Iterator[_Cop
         del sys.modules[copy.module.__name__]
 
 
-def _refusal(advice: Advice, source: str, function: Function) -> str | None:
+def hot_function(advice: Advice, source: str, work: Work) -> Verdict | None:
+    """The function to compile, with what it would leave to the interpreter."""
+    function = _hottest(work) if is_busy(work) else None
+    if function is None:
+        return None
+    code, share = function.code, function.samples / work.samples
     try:
         with _pasted(advice, source, function.names) as copy:
-            compiled: Any = jit(_named(copy.names, function.code.co_qualname))
-            compiled.entry_for(tuple(map(copy.sample, function.arguments)))
-    except ImportError:
-        raise
+            given = list(map(copy.sample, function.arguments))
+            named = zip(
+                code.co_varnames[code.co_argcount :], given[code.co_argcount :], strict=False
+            )
+            plain = _named(copy.names, code.co_qualname)
+            explanation = explain(plain, *given[: code.co_argcount], **dict(named))
     except Exception as error:  # the declarations run the program's own class bodies
-        return str(error)
-    return None
-
-
-def hot_function(advice: Advice, source: str, work: Work) -> Verdict | None:
-    """The outermost hot function that compiles, or else the outermost with what stops it."""
-    first = None
-    for function in _candidates(work) if is_busy(work) else ():
-        share = function.samples / work.samples
-        try:
-            verdict = Verdict(function, share, _refusal(advice, source, function))
-        except ImportError:
-            return Verdict(function, share, None, was_tried=False)
-        if verdict.refusal is None:
-            return verdict
-        first = first or verdict
-    return first
+        return Verdict(function, share, [], f"{type(error).__name__}: {error}")
+    return Verdict(
+        function,
+        share,
+        explanation.slow_lines,
+        None if explanation.functions else explanation.heading,
+    )
 
 
 def is_busy(work: Work) -> bool:

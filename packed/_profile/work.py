@@ -7,14 +7,14 @@ import functools
 import inspect
 import itertools
 import sys
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 STRIDE = 7  # accesses per sample; odd and prime, so as not to keep step with a loop
 _LOOKS = 8  # at the variables of one function
-_ITEMS = 64  # of a list, to find the types of
+_ITEMS = 64  # of a collection, to find the types of
 _DEPTH = 3
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_NAME", "LOAD_GLOBAL", "STORE_FAST_LOAD_FAST")
 
@@ -40,11 +40,19 @@ def outline(value: Any, watched: Container[type], depth: int = _DEPTH) -> Any:
     if kind in watched:
         return Outline(kind)
     if kind is tuple:
-        return tuple(outline(item, watched, depth - 1) for item in value) if depth else ()
-    if kind is list:
-        items = {type(item): item for item in value[: _ITEMS if depth else 0]}
-        return [outline(item, watched, depth - 1) for item in items.values()]
-    return kind() if kind in (dict, set) else value
+        return tuple(outline(item, watched, depth - 1) for item in value) if depth > 0 else ()
+    if kind is dict:
+        pairs = _one_of_each(value.items(), lambda pair: tuple(map(type, pair)), watched, depth)
+        return dict(filter(None, pairs))  # at the last depth, a pair's outline is empty
+    return kind(_one_of_each(value, type, watched, depth)) if kind in (list, set) else value
+
+
+def _one_of_each(
+    items: Iterable[Any], sort_of: Callable[[Any], object], watched: Container[type], depth: int
+) -> list[Any]:
+    """Outlines of some items, no two of the same sort."""
+    found = {sort_of(item): item for item in itertools.islice(items, _ITEMS if depth > 0 else 0)}
+    return [outline(item, watched, depth - 1) for item in found.values()]
 
 
 @functools.cache

@@ -570,14 +570,29 @@ def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, ca
 
 @pytest.mark.compiled
 def test_the_hot_function_is_named_and_tried(tmp_path):
-    pytest.importorskip("llvmlite")
     program = (ROOT / "tests/profile/programs/search_tree.py").read_text()
     text = str(advice_on(program, tmp_path))
     assert re.search(r"Decorate grow \(program.py, line \d+\) with @packed.jit: \d+%", text)
-    assert text.endswith("It compiles with these declarations.")
-    program = program.replace("node.count += 1", "node.count += len(dir())")
-    program = program.replace("parent.left = Node", "import os; parent.left = Node")
-    (tmp_path / "faulty").mkdir()
-    text = str(advice_on(program, tmp_path / "faulty"))
-    assert "Decorate grow" in text and "2 things cannot be compiled" in text
-    assert "dir() cannot be compiled" in text and "`import` cannot be compiled" in text
+    assert text.endswith("none of its loops calls the interpreter.")
+    program = program.replace("node.count += 1", "node.count += len(oct(key))")
+    (tmp_path / "slow").mkdir()
+    text = str(advice_on(program, tmp_path / "slow"))
+    assert "Decorate grow" in text and "still call the interpreter:" in text
+    assert re.search(r"line \d+: node.count \+= len\(oct\(key\)\)\n +.*oct", text)
+
+
+@pytest.mark.compiled
+def test_the_hot_function_may_take_a_dict_a_keyword_and_an_ordinary_object(tmp_path):
+    program = POINT + textwrap.dedent("""
+        class Log:
+            def __init__(self): self.lines = 0
+            def __del__(self): self.lines += 1
+        def shift(points, log, *, step):
+            log.lines += 1
+            for name in points:
+                points[name].x += step
+        shift({n: Point(n) for n in range(2000)}, Log(), step=1)
+    """)
+    text = str(advice_on(program, tmp_path))
+    assert "Decorate shift" in text
+    assert "could not be tried" not in text and "log.lines" not in text

@@ -131,7 +131,7 @@ def check(family, seed):
     statements = chance.sample(statements, min(len(statements), 24)) + chance.sample(RESHAPING, 5)
     statements.append("return len(rows)")
     step = program(statements)
-    compiled = packed.jit(checked=True)(step)
+    compiled = packed.jit(step)
     interpreted_rows = family[record].zeros(4)
     for row in interpreted_rows:
         fill_optionals(row, chance)

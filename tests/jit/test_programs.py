@@ -1,11 +1,16 @@
 """Generated programs differ from the interpreter only as the manual's table allows."""
 
+import ctypes
+
 import pytest
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
+import collection_programs
+import packed
 import program_runs
 import programs
+import whole_programs
 
 pytestmark = pytest.mark.compiled
 
@@ -16,8 +21,13 @@ def test_generated_programs_give_pythons_answers(mode, effort):
     for _ in range(effort):
         run.check(mode, 180 if mode == "exact" else 60)
     assert run.faults == []
-    assert len(run.refused) < len(run.seen) / 5
     assert run.counts["same"] > 5 * run.counts["listed"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_programs_over_collections_leave_pythons_objects_and_counts(seed, effort):
+    for each in range(3 * effort):
+        collection_programs.check(seed + 4 * each)
 
 
 def test_a_difference_is_noticed(monkeypatch):
@@ -33,3 +43,32 @@ def test_a_partial_sum_that_overflows_is_a_listed_difference(mode):
     run = program_runs.Run(seed=0)
     run.check_programs(mode, ["show(sum((n, 0.5), n))"], [programs.Sample(n=2**63 - 1)])
     assert (run.faults, run.counts["listed"]) == ([], 1)
+
+
+def retain(value):
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda rows: rows.__setitem__(1, rows[0]), "left, at"),
+        (lambda rows: retain(rows[0]), "left reference counts"),
+        (lambda rows: retain([]), r"changes the count of \['blocks'\]"),
+    ],
+    ids=["sharing", "count", "leak"],
+)
+def test_other_sharing_another_count_and_a_leak_are_noticed(spoil, message, monkeypatch):
+    def faulty_jit(function):
+        def compiled(rows):
+            spoil(rows)
+            return function(rows)
+
+        compiled.signatures = [()]
+        return compiled
+
+    monkeypatch.setattr(packed, "jit", lambda: faulty_jit)
+    with pytest.raises(AssertionError, match=message):
+        whole_programs.check_program(
+            [], lambda blocks: "def run(rows): return len(rows)", {}, [lambda: ([[1], [1]],)]
+        )

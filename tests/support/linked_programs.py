@@ -5,13 +5,11 @@ For a long run: `PYTHONMALLOC=debug python tests/support/linked_programs.py SEED
 
 import gc
 import random
-import re
-import sys
 import textwrap
 
-import packed
-from linked import Node, Point, agree_on_graphs, chain
+from linked import Node, Point, chain
 from packed import Array, Pile
+from whole_programs import check_program, filled, main
 
 
 class Heavy(Node):
@@ -64,21 +62,9 @@ FORMS = {
 _ATTEMPT = "try:\n{}\nexcept (AttributeError, IndexError, ValueError):\n    failures += 1"
 
 
-def _filled(chooser, sort, depth):
-    forms = FORMS[sort].split(" | ")
-    form = chooser.choice([each for each in forms if depth > 0 or "{" not in each] or forms)
-    return re.sub(
-        r"\{(\w+)\}",
-        lambda hole: _filled(chooser, hole[1], depth - (hole[1] not in ("step", "test"))),
-        form,
-    )
-
-
-def source(chooser, length):
-    blocks = [textwrap.indent(_filled(chooser, "block", 2), "    ") for _ in range(length)]
-    body = "\n".join(
-        ["failures = 0", *map(_ATTEMPT.format, blocks), "return a, b, xs, p, failures"]
-    )
+def source(blocks):
+    attempts = (_ATTEMPT.format(textwrap.indent(block, "    ")) for block in blocks)
+    body = "\n".join(["failures = 0", *attempts, "return a, b, xs, p, failures"])
     return "def run(a, b, xs, p, points):\n" + textwrap.indent(body, "    ")
 
 
@@ -89,25 +75,16 @@ def live_nodes():
 
 def check(seed, length=6):
     chooser = random.Random(seed)
-    text, family = source(chooser, length), chooser.choice([Array, Pile])
+    blocks = [filled(FORMS, chooser, "block", 2) for _ in range(length)]
+    family = chooser.choice([Array, Pile])
 
     def make():
         a, points = chain(4), family[Point]([(1, 2), (3, 4)])
         a.children, a.point, a.next.point = [Heavy(8, chain(2)), a.next], Point(), points[1]
         return a, Heavy(9, a.next, [a]), [Node(5, chain(3)), Heavy(6), a], Point(5.0), points
 
-    names = dict(globals())
-    exec(text, names)
-    before = live_nodes()
-    try:
-        agree_on_graphs(packed.jit(names["run"]), make)
-        assert live_nodes() == before
-    except Exception as error:
-        error.add_note(f"seed {seed}:\n{text}")
-        raise
+    check_program(blocks, source, globals(), [make])
 
 
 if __name__ == "__main__":
-    first, count = map(int, sys.argv[1:])
-    for each in range(first, first + count):
-        check(each)
+    main(check)

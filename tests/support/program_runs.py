@@ -1,43 +1,32 @@
 """Runs generated programs compiled and interpreted, and finds the differences that a mode forbids.
 
-For a long run: `NUMBA_OPT=0 python tests/support/program_runs.py SEED COUNT`. Numba keeps about
-300 KB for each program, so give each process a few thousand.
+For a long run: `python tests/support/program_runs.py SEED COUNT`.
 """
 
 import ast
 import collections
+import contextlib
 import copy
-import datetime
-import gc
+import faulthandler
 import math
 import operator
 import random
 import re
 import sys
+import textwrap
 import time
 import warnings
-from unittest import mock
-
-import numba
-from llvmlite import ir
-from numba.core import cgutils, lowering, typeinfer
 
 import packed
 import programs
-from packed._jit import register
-
-register()
-
-from packed._jit.codegen.emit import INT, POINTER, WORD  # noqa: E402
-from packed._jit.types.invocables import Known, Operation  # noqa: E402
+from reference_counts import drift
 
 COMPILERS = {
     "exact": packed.jit,
     "unchecked": packed.jit(checked=False),
     "checked": packed.jit(exact=False),
-    "njit": numba.njit,
 }
-BATCH = 150
+BATCH = 20
 SAMPLES = 16
 
 _shown = []
@@ -49,93 +38,55 @@ _OPERATORS = {
 }
 _POWERS = (operator.pow, pow, math.pow)
 _TO_INTEGER = (int, round, math.floor, math.ceil, math.trunc)
-_LAST_DIGITS = (*_POWERS, math.hypot, math.gamma, math.lgamma)
 
 
-def _show(code, value):
-    """Appends a value of any type to `_shown`, so that results need not share a return type."""
-    if not code.dry:
-        python = code.context.get_python_api(code.builder)
-        code.context.nrt.incref(code.builder, value.type, value.ll)
-        boxed = python.from_native_value(value.type, value.ll)
-        kind = ir.FunctionType(INT, [POINTER, POINTER])
-        append = cgutils.get_or_insert_function(code.builder.module, kind, "PyList_Append")
-        code.builder.call(append, [WORD(id(_shown)).inttoptr(POINTER), boxed])
-        python.decref(boxed)
-    return code.none()
-
-
-def _end(code, value=None):
-    """Ends a program, after showing its value. The next starts here, if `which` is this line."""
-    if not code.dry:
-        if value is not None:
-            _show(code, value)
-        code.context.call_conv.return_native_none(code.builder)
-        code.builder.position_at_end(code.builder.append_basic_block())
-        switch = code.builder.function.programs
-        # Python may have copied the last line, for each path that reaches it.
-        if all(line.constant != code.loc.line for line, _ in switch.cases):
-            switch.add_case(code.loc.line, code.builder.block)
-    return code.none()
-
-
-def _choose(code, which):
-    """With `_end`, a switch that Numba does not see: an `if` a program would double the cost."""
-    if not code.dry:
-        first = code.builder.append_basic_block()
-        code.builder.function.programs = code.builder.switch(which.ll, first)
-        code.builder.position_at_end(first)
-    return code.none()
-
-
-class TooLargeError(OverflowError):
-    """Python would spend for ever on this."""
+class TooLargeError(BaseException):
+    """Python would spend for ever on this, so the case is left out."""
 
 
 class Watch:
-    """Runs each operation for the interpreter, noting which rows of the manual's table it meets."""
+    """Runs each operation for the interpreter, noting which rows of the manual's table it meets.
+
+    Where compiled code may raise instead of going on, it is one more of the `chances`. This raises
+    at those whose numbers are `taken`.
+    """
 
     def __init__(self):
-        self.met = set()
+        self.start()
+
+    def start(self, taken=()):
+        self.met, self.chances, self.taken = set(), 0, taken
+
+    def _may_raise(self, row, error):
+        self.met.add(row)
+        self.chances += 1
+        if self.chances in self.taken:
+            raise error
 
     def __call__(self, function, *args):
-        if "last digits" in self.met:
-            self.met.add("after last digits")
         if function is sum:
             args = self._watch_partial_sums(*args)
-        are_whole = all(isinstance(arg, int) for arg in args)
-        if are_whole and len(args) == 2:
+        if len(args) == 2 and all(isinstance(arg, int) for arg in args):
             self._refuse_huge(function, *args)
         is_float_function = function in _POWERS or getattr(function, "__module__", 0) == "math"
         try:
             result = function(*args)
         except (OverflowError, ValueError, ZeroDivisionError) as error:
             if "complex" in str(error):
-                self.met.add("complex")
-                raise ValueError from None
+                self._may_raise("complex", ValueError)
             if function in _TO_INTEGER and args[1:] in ((), (None,)):
                 self.met.add("int()")
-            elif is_float_function and not (
-                function in _POWERS and type(error) is ZeroDivisionError
-            ):
+            elif is_float_function:
                 self.met.add("domain")
             raise
-        if isinstance(result, complex):
-            self.met.add("complex")
-            raise ValueError
-        if function in _LAST_DIGITS and isinstance(result, float):
-            self.met.add(
-                "negative power" if are_whole and function in _POWERS[:2] else "last digits"
-            )
+        if isinstance(result, complex) and function in _POWERS:
+            self._may_raise("complex", ValueError)
+        if function in _POWERS and isinstance(result, float):
             self.met.add("last digits")
-        if isinstance(result, datetime.timedelta) and abs(result // result.resolution) >= 2**63:
-            self.met.add("wrap")
         is_unsigned = any(isinstance(arg, int) and arg >= 2**63 for arg in args)
         for number in result if isinstance(result, tuple) else (result,):
             if isinstance(number, int) and not -(2**63) <= number < 2 ** (63 + is_unsigned):
-                self.met.add("wrap")
-                if number.bit_length() > 1000:
-                    raise TooLargeError
+                self._may_raise("wrap", OverflowError)
         return result
 
     def _watch_partial_sums(self, items, start=0):
@@ -148,11 +99,8 @@ class Watch:
 
     def _refuse_huge(self, function, left, right):
         grows = function is operator.lshift or (function in _POWERS[:2] and abs(left) > 1)
-        if grows and left and right > 200:
-            self.met.add("wrap")
+        if (grows and left and right > 2000) or (function is round and right < -400):
             raise TooLargeError
-        if function is round and right < -400:
-            raise NotImplementedError
 
     def store(self, record, name, value):
         try:
@@ -178,10 +126,7 @@ class _Watched(ast.NodeTransformer):
 
     def visit_Call(self, node):
         self.generic_visit(node)
-        is_plain = (
-            getattr(node.func, "id", "") not in ("show", "super", "choose", "end")
-            and not node.keywords
-        )
+        is_plain = getattr(node.func, "id", "") not in ("show", "super") and not node.keywords
         return self._call(node.func, *node.args) if is_plain else node
 
     def visit_AugAssign(self, node):
@@ -203,101 +148,50 @@ class _Watched(ast.NodeTransformer):
 
 
 def _source(batch):
-    """A function that can start at any of the programs, and the program of each of its lines."""
+    """A function that runs any one of the programs."""
     used = set(re.findall(r"\w+", " ".join(batch)))
     lines = [f"{name} = r.{name}" for name in programs.FIELDS if name in used]
-    lines, owners = ["def run(r, which):", *lines, "choose(which)"], {}
     for number, program in enumerate(batch):
-        body = program.replace("@", f"_{number}").splitlines()
-        is_expression = len(body) == 1 and program.startswith("show(")
-        for line in [f"end{program[4:]}"] if is_expression else [*body, "end()"]:
-            lines.append(line)
-            owners[len(lines)] = program
-    return "\n    ".join(lines), owners
+        body = textwrap.indent(program.replace("@", f"_{number}") + "\nreturn", "    ")
+        lines.append(f"if which == {number}:\n{body}")
+    return "def run(r, which):\n" + textwrap.indent("\n".join(lines), "    ")
 
 
 def _function(source, **names):
-    names |= programs.NAMES | {"__name__": "generated", "operator": operator}
-    with warnings.catch_warnings(action="ignore"):  # of `1 is True` and the like
-        exec(compile(source, "<generated>", "exec"), names)
+    names |= programs.NAMES | {"__name__": "generated", "operator": operator, "show": _shown.append}
+    exec(compile(source, "<generated>", "exec"), names)
     return names["run"]
 
 
-def _compiled(batch, mode, record):
-    """The function, or else those programs that are refused: inference finds all in one go."""
-    source, owners = _source(batch)
-    operations = {f.__name__[1:]: Known(Operation(f)) for f in (_show, _choose, _end)}
-    function = COMPILERS[mode](_function(source, **operations))
-    failures, propagate = [], typeinfer.ConstraintNetwork.propagate
-
-    def noting(network, inferer):
-        errors = propagate(network, inferer)
-        if inferer.func_id.func_name == "run" and errors:
-            failures[:] = errors
-        return errors
-
-    def keeping_temporaries(lowerer, name, delete=lowering.Lower.delvar):
-        """The value given to `end` would be released where the next program starts."""
-        if lowerer.fndesc.qualname != "run" or not name.startswith("$"):
-            delete(lowerer, name)
-
-    try:
-        with (
-            mock.patch.object(typeinfer.ConstraintNetwork, "propagate", noting),
-            mock.patch.object(lowering.Lower, "delvar", keeping_temporaries),
-        ):
-            function.compile((function.typeof_pyval(record), numba.int64))
-    except numba.TypingError as error:
-        if re.search("Numba gives no reason|Cannot cast|LLVM|lowering", str(error)):
-            raise
-        lines = [each.loc.line for each in failures] or re.findall(r'>", line (\d+)', str(error))
-        return None, {owners[int(line)] for line in lines if int(line) in owners}
-    starts = {program: line - 1 for line, program in reversed(owners.items())}
-    return lambda record, program: function(record, starts[program]), set()
-
-
-def _outcome(function, record, program):
+def _outcome(function, record, which):
+    """As text: what was shown, the class of any exception, and the record as it was left."""
     record = copy.copy(record)
     _shown.clear()
     try:
-        function(record, program)
+        function(record, which)
     except Exception as error:
         _shown.append(type(error))
-    return [*_shown], record
+    return [hex(each) if type(each) is int else repr(each) for each in _shown], record
 
 
-def _is_close(expected, actual):
-    if len(expected) != 1 or len(actual) != 1 or {type(expected[0]), type(actual[0])} != {float}:
-        return False
-    return math.isclose(expected[0], actual[0], rel_tol=1e-13, abs_tol=1e-300)
+def _is_same(first, second, program):
+    return first[0] == second[0] and ("r." not in program or repr(first[1]) == repr(second[1]))
 
 
-def is_allowed(mode, met, program, expected, actual):
-    """Whether docs/compiled-loops.md lists this difference."""
-    if NotImplementedError in expected or ("complex" in met and mode != "exact"):
-        return True
-    if mode == "exact":
-        return "wrap" in met and (actual[-1:] == [OverflowError] or "except" in program)
-    if met & {"wrap", "domain", "after last digits"}:
-        return True
-    if "negative power" in met and (
-        actual in ([ValueError], [1], [-1]) or "show(" not in program[:5]
-    ):
-        return True
-    if "last digits" in met:
-        return _is_close(expected, actual) or not re.match(r"show\([^<>=]*$", program)
-    return mode != "checked" and bool(met & {"int()", "store"})
+def _is_relaxed(mode, met):
+    """Whether the manual says that the mode gives up something that the interpreter met."""
+    relaxed = {"wrap", "complex", "domain", "last digits"}
+    relaxed |= {"int()", "store"} if mode == "unchecked" else set()
+    return mode != "exact" and bool(met & relaxed)
 
 
-def _seeks_nan(program, record):
-    """Python finds a NaN in a tuple by its identity, which numbers lack in compiled code."""
-    names = {
-        getattr(part, "id", None)
-        for node in ast.walk(ast.parse(program.replace("@", "")))
-        if isinstance(node, ast.Compare) and isinstance(node.comparators[0], ast.Tuple)
-        for part in ast.walk(node.left)
-    }
-    return any(getattr(record, n) != getattr(record, n) for n in names & programs.FIELDS.keys())
+def _with_permitted_errors(interpreted, watch, record, taken=()):
+    """Each outcome in which some results past 64 bits, or complex ones, have raised."""
+    watch.start(taken)
+    with contextlib.suppress(TooLargeError):
+        yield _outcome(interpreted, record, 0)
+    for chance in range(max(taken, default=0), watch.chances):
+        yield from _with_permitted_errors(interpreted, watch, record, (*taken, chance + 1))
 
 
 class Run:
@@ -305,103 +199,92 @@ class Run:
 
     def __init__(self, seed):
         self.random = random.Random(seed)
-        self.seen, self.refused, self.faults = set(), [], []
+        self.seen, self.faults = set(), []
         self.counts = collections.Counter()
 
     def check(self, mode, count, samples=SAMPLES):
         fresh = []
         while len(fresh) < count:
-            program = programs.program(self.random)
-            # Under njit, exceptions, generators, patterns and these built-ins are Numba's own.
-            is_numbas = re.search(r"try:|each|case int|\b(sum|any|all|format)\(", program)
-            if program not in self.seen and not (mode == "njit" and is_numbas):
+            if (program := programs.program(self.random)) not in self.seen:
                 self.seen.add(program)
                 fresh.append(program)
         records = [programs.sample(self.random) for _ in range(samples)]
         self.check_programs(mode, fresh, records)
 
     def check_programs(self, mode, fresh, records):
-        expected = {program: self._interpreted(program, records) for program in fresh}
-        # One refused program, or one that needs more passes, would have its batch typed again.
-        groups = collections.defaultdict(list)
-        for program, results in expected.items():
-            always_raises = all(isinstance((shown or [0])[-1], type) for shown, _, _ in results)
-            is_doubtful = always_raises or all("wrap" in met for _, _, met in results)
-            groups[is_doubtful, "\n" in program or "isinstance" in program].append(program)
-        for group in groups.values():
-            for start in range(0, len(group), BATCH):
-                self._check_batch(mode, group[start : start + BATCH], records, expected)
+        with warnings.catch_warnings(action="ignore"):  # of `1 is True`, `~True` and the like
+            for start in range(0, len(fresh), BATCH):
+                self._check_batch(mode, fresh[start : start + BATCH], records)
 
-    def _interpreted(self, program, records):
-        tree = ast.fix_missing_locations(_Watched().visit(ast.parse(_source([program])[0])))
-        watch, results = Watch(), []
-        function = _function(
-            tree,
-            show=_shown.append,
-            watch=watch,
-            choose=bool,
-            end=lambda *last: _shown.extend(last),
-        )
-        for record in records:
-            watch.met = set()
-            with warnings.catch_warnings(action="ignore"):  # `~True` is deprecated
-                results.append((*_outcome(function, record, program), watch.met))
-        return results
-
-    def _check_batch(self, mode, batch, records, expected):
+    def _check_batch(self, mode, batch, records):
+        function = COMPILERS[mode](_function(_source(batch)))
         try:
-            function, refused = _compiled(batch, mode, records[0]) if batch else (None, set())
+            function(records[0], -1)
+            assert function.signatures, "it was left to the interpreter"
         except Exception as error:
-            function, refused = None, set()
             if len(batch) == 1:
-                self.faults.append(f"{mode}: {batch[0]!r} failed inside: {error!r:.300}")
+                self.faults.append(f"{mode}: {batch[0]!r} did not compile: {error!r:.300}")
                 return
-        if function is not None:
-            for program in batch:
-                self._compare(mode, function, program, records, expected[program])
-        elif refused or len(batch) <= 1:
-            refused = refused or set(batch)
-            self.refused += sorted(refused)
-            if rest := [each for each in batch if each not in refused]:
-                self._check_batch(mode, rest, records, expected)
-        else:
+            before = len(self.faults)
             for half in (batch[::2], batch[1::2]):
-                self._check_batch(mode, half, records, expected)
+                self._check_batch(mode, half, records)
+            if len(self.faults) == before:
+                self.faults.append(f"{mode}: {batch!r} did not compile together: {error!r:.300}")
+            return
+        for which, program in enumerate(batch):
+            if fault := self._compare(mode, function, which, program, records):
+                self.faults.append(f"{mode}: {program!r} {fault}")
 
-    def _compare(self, mode, function, program, records, results):
-        self.counts["compiled"] += 1
-        for record, (expected, left, met) in zip(records, results, strict=True):
-            actual, changed = _outcome(function, record, program)
-            if repr(actual) == repr(expected) and (
-                "r." not in program or repr(changed) == repr(left)
-            ):
+    def _compare(self, mode, function, which, program, records):
+        watch, tree = Watch(), _Watched().visit(ast.parse(_source([program])))
+        interpreted, usable = _function(ast.fix_missing_locations(tree), watch=watch), []
+        for record in records:
+            watch.start()
+            try:
+                expected = _outcome(interpreted, record, 0)
+            except TooLargeError:
+                self.counts["too large"] += 1
+                continue
+            if _is_relaxed(mode, watch.met) and re.search(r"\*\*|<<|pow|round", program):
+                self.counts["listed"] += 1  # with another operand, it could take for ever
+                continue
+            usable.append(record)
+            actual = _outcome(function, record, which)
+            if _is_same(actual, expected, program):
                 self.counts["same"] += 1
-            elif is_allowed(mode, met, program, expected, actual) or _seeks_nan(program, record):
+            elif _is_relaxed(mode, watch.met) or any(
+                _is_same(actual, other, program)
+                for other in _with_permitted_errors(interpreted, watch, record)
+            ):
                 self.counts["listed"] += 1
             else:
-                names = [name for name in programs.FIELDS if re.search(rf"\b{name}\b", program)]
-                values = {
-                    name: [getattr(r, name) for r in (record, changed, left)] for name in names
-                }
-                given = {
-                    name: v[0] if len(set(map(repr, v))) == 1 else v for name, v in values.items()
-                }
-                self.faults.append(
-                    f"{mode}: {program!r} gave {actual}, not {expected}, for {given}"
-                )
-                return
+                given = _fields(program, record, actual[1], expected[1])
+                return f"gave {actual[0]}, not {expected[0]}, for {given}"
+
+        def run_all():
+            for record in usable[:4]:
+                _outcome(function, record, which)
+
+        changed = drift(run_all, [_shown, *programs.NAMES.values(), *programs.MEMBERS])
+        return changed and f"changes the count of {changed}"
+
+
+def _fields(program, *records):
+    """The value of each field that the program names, or its values if the records differ."""
+    names = [name for name in programs.FIELDS if re.search(rf"\b{name}\b", program)]
+    values = {name: [getattr(record, name) for record in records] for name in names}
+    return {name: v[0] if len(set(map(repr, v))) == 1 else v for name, v in values.items()}
 
 
 def main(run, count):
-    gc.set_threshold(200_000)
-    modes = ("exact", "unchecked", "exact", "checked", "exact", "unchecked", "njit")
-    for turn, _ in enumerate(range(0, count, 600)):
-        run.check(modes[turn % len(modes)], 600)
+    faulthandler.enable()
+    modes = ("exact", "exact", "exact", "exact", "unchecked", "checked")
+    for turn, start in enumerate(range(0, count, 100)):
+        run.check(mode := modes[turn % len(modes)], size := min(100, count - start))
         print(*run.faults, sep="\n", end="\n" * bool(run.faults), flush=True)
-        run.counts["faults"] += len(run.faults)
+        run.counts.update({f"{mode} programs": size, "faults": len(run.faults)})
         run.faults.clear()
-    print(f"{len(run.seen)} programs, {len(run.refused)} refused, {dict(run.counts)}")
-    print(f"{time.process_time():.0f} s")
+    print(f"{len(run.seen)} programs in {time.process_time():.0f} s: {dict(run.counts)}")
     return run
 
 

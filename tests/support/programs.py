@@ -280,6 +280,7 @@ def halved(number):
 
 NAMES = {"math": math, "Side": Side, "Perm": Perm, "halved": halved}
 NAMES |= {"Suit": Suit, "START": START, "HOUR": HOUR}
+MEMBERS = [*Side, *Perm, *Suit]
 
 Sample = type(PackedObject)(
     "Sample",

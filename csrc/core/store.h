@@ -17,7 +17,9 @@ typedef struct {
     uint64_t state;
     int64_t exports;      /* live buffers, anywhere under this root */
     int64_t list_exports; /* those of them that lie within a list */
-    int64_t pins;         /* running compiled calls */
+    int32_t pins;         /* compiled calls that run beside other threads */
+    int32_t owner_pins;   /* those of them that let the thread `owner` change it */
+    uint64_t owner;
 } pk_guard;
 
 /* Changes up to `epoch` left every value below `floor` where it was. */

@@ -122,6 +122,8 @@ static inline int collect_if_due(void)
 }
 
 #if PY_VERSION_HEX < 0x030D0000
+#define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
+
 static inline PyObject *PyList_GetItemRef(PyObject *list, Py_ssize_t index)
 {
     return Py_XNewRef(PyList_GetItem(list, index));

@@ -145,7 +145,7 @@ static void release_object(PyObject *object)
     }
 }
 
-static int handle_signals(void)
+int handle_signals(void)
 {
     PyGILState_STATE state = PyGILState_Ensure();
     if (state == PyGILState_LOCKED) {

@@ -3,11 +3,13 @@
  * A caller offers its loop to the workers that are idle, and takes chunks from it as they do. It
  * waits only for workers that have accepted. So a loop ends even if none ever comes, and loops may
  * run side by side or within one another. */
-#include "runtime.h"
+#include "threads.h"
 
 #include <stdatomic.h>
 
 #define MOST_THREADS 1024
+#define MOST_CHUNKS 256
+#define CHUNKS_PER_THREAD 16 /* so that uneven work is still shared evenly */
 #define SPIN_SECONDS 100e-6 /* several times what it takes to wake a thread */
 #define SIGNAL_POLL_MICROSECONDS 10000
 
@@ -26,8 +28,13 @@ typedef struct {
 
     _Atomic bool is_recording; /* guards the next two */
     PyObject *error;
-    int64_t error_rank;
+    _Atomic int64_t error_rank; /* INT64_MAX until there is one */
 } Loop;
+
+typedef struct {
+    Loop *loop;
+    int64_t number;
+} Chunk;
 
 typedef struct {
     _Alignas(64) _Atomic(Loop *) offer; /* NULL if it is idle, and BUSY once it has accepted */
@@ -42,6 +49,9 @@ static Worker workers[MOST_THREADS - 1];
 static _Atomic int worker_count, fork_count;
 static _Atomic int thread_count; /* with the caller's own; 0 until it is set or first needed */
 static _Atomic bool is_growing;
+static _Atomic int failed_loops; /* that are still running. Their chunks poll while it is not 0 */
+static _Thread_local const Chunk *running;
+static PyObject *abandoned; /* what a chunk raises in order to stop; nobody is shown it */
 
 static void stop_loop(Loop *loop)
 {
@@ -55,12 +65,17 @@ static void record_error(Loop *loop, int64_t rank)
     if (!PyErr_Occurred()) {
         PyErr_SetString(PyExc_SystemError, "a parallel loop failed without an exception");
     }
+    if (PyErr_ExceptionMatches(abandoned) && loop->error_rank < rank) {
+        PyErr_Clear();
+        return;
+    }
     rank = PyErr_ExceptionMatches(PyExc_Exception) ? rank : -2;
     PyObject *error = PyErr_GetRaisedException(), *unwanted = error;
     while (atomic_exchange(&loop->is_recording, true)) {
         pk_nap(0);
     }
-    if (loop->error == NULL || rank < loop->error_rank) {
+    if (rank < loop->error_rank) {
+        failed_loops += loop->error == NULL;
         unwanted = loop->error;
         loop->error = error;
         loop->error_rank = rank;
@@ -80,7 +95,14 @@ static bool run_chunk(Loop *loop, PyThreadState *thread)
     int64_t chunk = (int64_t)taken;
     int64_t start = chunk * loop->chunk_size + Py_MIN(chunk, loop->longer_chunks);
     int64_t stop = start + loop->chunk_size + (chunk < loop->longer_chunks);
-    if (loop->body(loop->context, chunk, start, stop) < 0) {
+    const Chunk *outer = running, own = {loop, chunk};
+    Pins pins; /* for what it meets on its way to raising */
+    open_pins(&pins);
+    running = &own;
+    int status = loop->body(loop->context, chunk, start, stop);
+    running = outer;
+    close_pins(&pins);
+    if (status < 0) {
         stop_loop(loop);
         PyEval_RestoreThread(thread);
         record_error(loop, chunk);
@@ -192,20 +214,39 @@ static void withdraw_offers(Loop *loop)
     }
 }
 
-static void run_signal_handlers(Loop *loop, PyThreadState *thread)
+static void run_signal_handlers(Loop *loop)
 {
     if (*(const volatile int *)signal_flag()) {
-        PyEval_RestoreThread(thread);
+        const Chunk *interrupted = running;
+        running = NULL;
+        PyGILState_STATE state = PyGILState_Ensure();
         if (Py_MakePendingCalls() < 0) {
             stop_loop(loop);
             record_error(loop, -1);
         }
-        PyEval_SaveThread();
+        PyGILState_Release(state);
+        running = interrupted;
     }
 }
 
+/* A chunk stops if a single thread would never have reached it. */
+int poll_chunk(void)
+{
+    if (running == NULL) {
+        return *(const volatile int *)signal_flag() ? handle_signals() : 0;
+    }
+    run_signal_handlers(running->loop);
+    if (running->number <= running->loop->error_rank) {
+        return 0;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyErr_SetNone(abandoned);
+    PyGILState_Release(state);
+    return -1;
+}
+
 /* False in a process that was forked from within the loop, where its workers do not exist. */
-static bool wait_for_workers(Loop *loop, PyThreadState *thread)
+static bool wait_for_workers(Loop *loop)
 {
     for (double start = 0; loop->members > 1 && loop->ended == NULL;) {
         double now = pk_seconds_now();
@@ -219,7 +260,7 @@ static bool wait_for_workers(Loop *loop, PyThreadState *thread)
     }
     bool has_ended = --loop->members == 0;
     while (!has_ended && loop->forks == fork_count) {
-        run_signal_handlers(loop, thread);
+        run_signal_handlers(loop);
         has_ended = PyThread_acquire_lock_timed(loop->ended, SIGNAL_POLL_MICROSECONDS, 1) ==
                     PY_LOCK_ACQUIRED;
     }
@@ -275,6 +316,18 @@ static int count_threads(void)
     return thread_count;
 }
 
+/* How many chunks to make of `count` passes, of which `grain` are worth a chunk. Where results are
+ * combined it does not depend on the threads, so that floats round alike on any number of them. */
+static int64_t count_chunks(int64_t count, int64_t grain, int64_t has_results)
+{
+    int threads = count_threads();
+    if (threads < 0) {
+        return -1;
+    }
+    int64_t most = has_results ? MOST_CHUNKS : threads == 1 ? 1 : CHUNKS_PER_THREAD * threads;
+    return Py_MAX(1, Py_MIN(count / grain, most));
+}
+
 /* Cuts `range(count)` into `chunks` parts whose lengths differ by one at most, and calls `body` for
  * each, empty ones too. It needs the GIL, and lets go of it meanwhile. A body that fails sets an
  * exception and returns -1; no chunk starts after that, or after a signal handler has raised. */
@@ -292,18 +345,21 @@ static int parallel_for(Body body, void *context, int64_t count, int64_t chunks)
     int wanted = (int)Py_MIN(threads, Py_MIN(count, chunks));
     grow_pool(wanted - 1);
     Loop loop = {body,        context, chunks, count / chunks, count % chunks, .forks = fork_count,
-                 .members = 1};
+                 .members = 1, .error_rank = INT64_MAX};
+    share_pins(1);
     PyThreadState *thread = PyEval_SaveThread();
     do {
-        run_signal_handlers(&loop, thread);
+        run_signal_handlers(&loop);
         if (loop.next_chunk + 1 < (uint64_t)chunks) {
             make_offers(&loop, threads - 1, wanted); /* each time, as other loops free theirs */
         }
     } while (run_chunk(&loop, thread));
     withdraw_offers(&loop);
-    bool is_whole = wait_for_workers(&loop, thread);
+    bool is_whole = wait_for_workers(&loop);
     PyEval_RestoreThread(thread);
+    share_pins(-1);
     if (loop.error != NULL) {
+        failed_loops--;
         PyErr_SetRaisedException(loop.error);
     } else if (!is_whole) {
         PyErr_SetString(PyExc_RuntimeError,
@@ -357,8 +413,16 @@ static int watch_forks(void)
 int export_pool(PyObject *runtime)
 {
     static PyMethodDef setter = {"set_threads", set_threads, METH_O, NULL};
-    const Export table[] = {ROUTINE(parallel_for), {NULL}};
-    if (watch_forks() < 0 || export_table(runtime, table) < 0) {
+    const Export table[] = {
+        ROUTINE(count_chunks),
+        ROUTINE(parallel_for),
+        ROUTINE(poll_chunk),
+        NUMBER("failed_loops", (uintptr_t)&failed_loops),
+        NUMBER("MOST_CHUNKS", MOST_CHUNKS),
+        {NULL},
+    };
+    abandoned = PyErr_NewException("packed._core.Abandoned", PyExc_BaseException, NULL);
+    if (abandoned == NULL || watch_forks() < 0 || export_table(runtime, table) < 0) {
         return -1;
     }
     return export_object(runtime, setter.ml_name, PyCFunction_New(&setter, NULL));

@@ -23,11 +23,17 @@ int export_object(PyObject *runtime, const char *name, PyObject *value);
 /* signal_flag.c. An int that is not zero while a signal awaits its Python handler. */
 const void *signal_flag(void);
 
+/* calls.c. Runs Python's signal handlers, with or without the GIL. */
+int handle_signals(void);
+
 /* One for each file. */
+int export_atomics(PyObject *runtime);
 int export_buffers(PyObject *runtime);
 int export_calls(PyObject *runtime);
 int export_dispatcher(PyObject *runtime);
+int export_gil(PyObject *runtime);
 int export_objects(PyObject *runtime);
+int export_pins(PyObject *runtime);
 int export_pool(PyObject *runtime);
 int export_storage(PyObject *runtime);
 int export_twister(PyObject *runtime);

@@ -23,6 +23,7 @@ from packed._compiler.llvm.module import Module
 from packed._platform import IS_WINDOWS
 
 _SPEED_LEVEL = 3
+_MOST_REMEMBERED = 64
 
 
 class MachineCode:
@@ -92,7 +93,9 @@ def _optimised(text: str) -> Iterator[binding.ModuleRef]:
         yield module
 
 
+@functools.lru_cache(maxsize=_MOST_REMEMBERED)
 def _generate(text: str) -> bytes:
+    """A worker is sent a new copy of a function with each task, and all have the same text."""
     with _optimised(text) as module:
         return bytes(_target_machine().emit_object(module))
 

@@ -1,6 +1,17 @@
-"""The size of the pool in csrc/runtime/pool.c."""
+"""`packed.prange` and `packed.set_threads`. The pool is in csrc/runtime/pool.c."""
+
+from typing import SupportsIndex, overload
 
 from packed import _core
+
+
+@overload
+def prange(stop: SupportsIndex, /) -> range: ...
+@overload
+def prange(start: SupportsIndex, stop: SupportsIndex, step: SupportsIndex = 1, /) -> range: ...
+def prange(*bounds: SupportsIndex) -> range:
+    """`range`. Under `packed.jit(parallel=True)`, a loop over it is split among threads."""
+    return range(*bounds)
 
 
 def set_threads(count: int) -> None:

@@ -1,0 +1,23 @@
+/* What the parts that deal with threads share: pins.c, gil.c, pool.c and atomics.c. */
+#ifndef PK_THREADS_H
+#define PK_THREADS_H
+
+#include "runtime.h"
+
+/* The roots that one call has pinned, as a hash table that holds a reference to each. */
+typedef struct Pins {
+    struct Pins *outer;
+    PyObject **roots;
+    size_t size, count, next_sweep;
+} Pins;
+
+/* What the thread pins between these two goes into `pins`. Neither needs the GIL. */
+void open_pins(Pins *pins);
+void close_pins(Pins *pins);
+/* With 1, stops even this thread from changing what its call has pinned. -1 undoes that. */
+void share_pins(int change);
+
+/* Runs signal handlers, and raises if the thread is in a chunk that is to stop. It needs no GIL. */
+int poll_chunk(void);
+
+#endif

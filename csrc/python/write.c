@@ -38,7 +38,7 @@ int check_writable(const Place *place, PyObject *label)
 int check_unpinned(const pk_guard *guard, PyObject *label)
 {
     if (guard->pins > 0 &&
- (guard->pins != guard->owner_pins || guard->owner != PyThread_get_thread_ident())) {
+        (guard->pins != guard->owner_pins || guard->owner != PyThread_get_thread_ident())) {
         PyErr_Format(PyExc_BufferError, "%U is in use by a compiled call", label);
         return -1;
     }

@@ -10,7 +10,7 @@
 #define MOST_THREADS 1024
 #define MOST_CHUNKS 256
 #define CHUNKS_PER_THREAD 16 /* so that uneven work is still shared evenly */
-#define SPIN_SECONDS 100e-6 /* several times what it takes to wake a thread */
+#define SPIN_SECONDS 100e-6  /* several times what it takes to wake a thread */
 #define SIGNAL_POLL_MICROSECONDS 10000
 
 typedef int (*Body)(void *context, int64_t chunk, int64_t start, int64_t stop);
@@ -344,8 +344,10 @@ static int parallel_for(Body body, void *context, int64_t count, int64_t chunks)
     count = Py_MAX(count, 0);
     int wanted = (int)Py_MIN(threads, Py_MIN(count, chunks));
     grow_pool(wanted - 1);
-    Loop loop = {body,        context, chunks, count / chunks, count % chunks, .forks = fork_count,
-                 .members = 1, .error_rank = INT64_MAX};
+    Loop loop = {body,           context,
+                 chunks,         count / chunks,
+                 count % chunks, .forks = fork_count,
+                 .members = 1,   .error_rank = INT64_MAX};
     share_pins(1);
     PyThreadState *thread = PyEval_SaveThread();
     do {

@@ -4,6 +4,7 @@ from packed import _stored_names, ffi
 from packed._compiler.decorator import jit
 from packed._compiler.errors import CompileError
 from packed._compiler.explanation import explain
+from packed._compiler.runtime.threads import prange, set_threads
 from packed._containers.mapped import view
 from packed._containers.maps import HashMap
 from packed._containers.sequences import Array, Pile
@@ -98,11 +99,13 @@ __all__ = [
     "layout",
     "load",
     "offsetof",
+    "prange",
     "profile",
     "record_class",
     "replace",
     "same",
     "save",
+    "set_threads",
     "sizeof",
     "store",
     "text",

@@ -121,6 +121,12 @@ static int is_exception(PyObject *object)
     return PyExceptionInstance_Check(object);
 }
 
+static int is_method(PyObject *object, PyObject *function, PyObject *instance)
+{
+    return PyMethod_Check(object) && PyMethod_GET_FUNCTION(object) == function &&
+           PyMethod_GET_SELF(object) == instance;
+}
+
 static int is_true(PyObject *object)
 {
     return PyObject_IsTrue(object);
@@ -199,6 +205,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(new_list),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
+        ROUTINE(is_method),
         ROUTINE(is_true),
         ROUTINE(length_of),
         ROUTINE(next_item),

@@ -16,6 +16,7 @@ class Options:
     parallel: bool = False
     nogil: bool = False
     cache: bool = False
+    bigint: bool = False  # an integer past 64 bits becomes one of Python's, instead of raising
     strict: bool = False  # a line in a loop that has no fast form is an error
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import sys
 import sysconfig
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from inspect import CO_GENERATOR
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
@@ -28,12 +30,14 @@ from packed._compiler.infer.lattice import (
     within,
 )
 from packed._compiler.infer.names import lifted
+from packed._compiler.infer.scalars import Bool, Float, Int
 from packed._compiler.infer.table import recipe_for, rules_for, type_of
-from packed._compiler.ir.nodes import Variable
+from packed._compiler.ir.nodes import Block, Variable
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher
 
 MOST_CASES = 32
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 # Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
 _COMPILED_MODULES = frozenset({"random", "colorsys"})
 
@@ -48,8 +52,19 @@ def _module_of(function: object) -> str:
     return str(getattr(function, "__module__", ""))
 
 
+def is_library_class(cls: type) -> bool:
+    """Whether it is written in C, or comes from a module that is not the program's own."""
+    file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
+    is_native = cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE
+    is_ours = cls.__module__.partition(".")[0] == "packed"
+    return (
+        is_native
+        or is_ours
+        or (file.startswith(_library_folders()) and cls.__module__ != "__main__")
+    )
+
+
 class Caller(Context):
-    is_raising = False  # in a block that ends by raising, nothing is worth compiling
     package: str  # that of the function that was decorated
 
     @abstractmethod
@@ -67,6 +82,8 @@ class Caller(Context):
         if isinstance(function.type, Method):
             unbound, instance = function.parts
             return self.call(unbound, [instance, *arguments], keywords)
+        if self.options.bigint and self._may_overflow(function, arguments):
+            return self._or_as_python_ints(function, arguments, keywords)
         result = self._by_rule(function, arguments, keywords)
         result = result or self._by_compiling(function, arguments, keywords)
         return result or self.through_python(function, arguments, keywords)
@@ -74,6 +91,37 @@ class Caller(Context):
     @abstractmethod
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
         """For `explain`: the last operation is a call that has no fast form."""
+
+    def _may_overflow(self, function: Value, arguments: Sequence[Value]) -> bool:
+        """Whether this is arithmetic, which has no effects and so can be tried twice."""
+        is_built_in = isinstance(known(function), BuiltinMethodType) or known(function) is int
+        are_numbers = all(isinstance(each.type, Int | Float | Bool) for each in arguments)
+        return is_built_in and are_numbers and bool(rules_for(known(function)))
+
+    def _or_as_python_ints(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value:
+        """Tries the fast form. If that fails, Python gives its answer or its error."""
+        failed, landing, options, ends = Block(), self.landing, self.options, []
+        was_needed = []
+
+        def fail() -> Block:
+            was_needed.append(True)
+            return failed
+
+        self.landing, self.options = fail, replace(options, bigint=False)
+        try:
+            with self.within(self.block):
+                result = self.call(function, arguments, keywords)
+                ends.append((self.block, result))
+        finally:
+            self.landing, self.options = landing, options
+        if was_needed:
+            with self.within(failed):
+                self.emit("catch", "ref")
+                again = self.invoke(function, *arguments, keywords=keywords)
+                ends.append((self.block, Value(UNEXPECTED, again)))
+        return self.merge(ends)
 
     def _by_rule(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
@@ -244,7 +292,7 @@ def _leaves_globals_alone(function: Value) -> bool:
         return not isinstance(function.type, Object | Closure)
     target = function.type.value
     if isinstance(target, FunctionType | Dispatcher):
-        file = getattr(target, "py_func", target).__code__.co_filename
+        file = (target.py_func if isinstance(target, Dispatcher) else target).__code__.co_filename
         return _module_of(target).startswith("packed.") or file.startswith(_library_folders())
     return not isinstance(target, type) or not isinstance(target.__init__, FunctionType)  # type: ignore[misc]
 

@@ -71,6 +71,7 @@ class Context(Builder, ABC):
     # Whether the statement's result only goes on to be masked, or taken modulo something.
     is_reduced_later: bool = False
     given_up: Atom | None = None
+    is_raising: bool = False  # in a block that ends by raising, nothing is worth compiling
     has_guessed_wrong: bool = False  # in code that only runs if a value is not of its likely type
 
     @abstractmethod

@@ -84,7 +84,7 @@ class Method(Composite):
     """Its parts are a function, and what it is bound to."""
 
     @property
-    def family(self) -> Hashable:  # type: ignore[override]
+    def family(self) -> Hashable:
         return Method, self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:
@@ -159,4 +159,6 @@ class Generator(Composite):
     def box(self, c: Context, value: Value) -> Atom:
         function, arguments, keywords = self.call_in(value)
         c.assumptions.refute("no foreign calls")
+        if self.scope.is_library:  # it stands for an iterator of another class
+            c.assumptions.refute("fuses", self.site)
         return c.invoke(function, *arguments, keywords=keywords)

@@ -66,6 +66,11 @@ class Type:
         """Whether a value has state, so that it must be boxed before it can be in two places."""
         return False
 
+    @property
+    def may_have_finalizer(self) -> bool:
+        """Whether the program could notice a value being freed before its variable lets go."""
+        return self == ANY
+
     def merged(self, other: Self) -> Type:
         """The join with another type of the family."""
         return self

@@ -6,13 +6,14 @@ Each is taken to keep its value, under a watch. Data that is known to change is 
 from __future__ import annotations
 
 import builtins
+import operator
 import types
 from collections.abc import Callable
 
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
 from packed._compiler.infer.functions import Captured, Cell, CellName
-from packed._compiler.infer.lattice import ANY, UNBOUND, UNEXPECTED, Known, Value, members_of
+from packed._compiler.infer.lattice import ANY, UNBOUND, UNEXPECTED, Known, Value, join, members_of
 from packed._compiler.infer.table import type_of
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.runtime import failures
@@ -56,7 +57,9 @@ def assumed(
         c.assumptions.holds("no foreign calls") and c.assumptions.holds("kept", id(owner), name)
     )
     if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
-        return c.guess(read(), type_of(value))
+        stored = c.hint((id(owner), name))
+        likely = type_of(value).reboxed()
+        return c.guess(read(), join(likely, stored) if stored else likely)
     c.assumptions.watch(source, owner, name, value, weak=not _is_constant(value))
     return constant(value) if _is_constant(value) else c.unwatched(value, type_of(value))
 
@@ -88,7 +91,13 @@ def store_global(c: Context, namespace: dict[str, object], name: str, value: Val
     if value is None:
         c.invoke(_delete_global, constant(namespace), constant(name))
     else:
-        c.invoke(dict.__setitem__, constant(namespace), constant(name), value)
+        c.add_hint((id(namespace), name), value.type)
+        c.through_python(
+            constant(operator.setitem),
+            [constant(namespace), constant(name), value],
+            {},
+            is_fast=True,
+        )
 
 
 def _delete_global(namespace: dict[str, object], name: str) -> None:

@@ -144,7 +144,7 @@ class Inference(Blocks):
         line = self.statement.line
         while frame is not None and frame.scope.is_library:
             frame, line = frame.caller, frame.line
-        return frame and Place(frame.scope.code, line)
+        return None if frame is None else Place(frame.scope.code, line)
 
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
         findings, operation = self.program.findings, self.block.operations[-1]
@@ -152,7 +152,8 @@ class Inference(Blocks):
         findings.fallbacks[operation] = describe(function, arguments)
 
     def note_variable(self, name: str, held: Type) -> None:
-        variables = self.instance and self.program.findings.variables.get(self.instance.function)
+        assert self.instance is not None
+        variables = self.program.findings.variables.get(self.instance.function)
         if variables is not None and not self.scope.is_library:
             variables[Place(self.scope.code, self.statement.line), name] = held
 

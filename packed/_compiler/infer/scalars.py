@@ -224,6 +224,10 @@ class Tuple(Composite):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, tuple), otherwise)
+        return Tuple.of(self.items_of(c, reference, otherwise))
+
+    def items_of(self, c: Context, reference: Atom, otherwise: Block) -> list[Value]:
+        """Unboxes the items of a tuple, or of an instance of a subclass."""
         length = c.load("i64", reference, "PyVarObject.ob_size", FIXED)
         c.leave_unless(c.compare("eq", length, len(self.parts)), otherwise)
         first, items = from_runtime("PyTupleObject.ob_item"), []
@@ -231,7 +235,7 @@ class Tuple(Composite):
             item = c.emit("borrow", "ref", c.load("ptr", reference, first + 8 * index, FIXED))
             items.append(part.unbox(c, item, otherwise))
         c.do("keep", reference)
-        return Tuple.of(items)
+        return items
 
     def __str__(self) -> str:
         return f"tuple[{', '.join(map(str, self.parts))}]"

@@ -33,7 +33,9 @@ NO_VALUE = Value(UNBOUND)
 
 def must_be_kept(name: str, value: Value) -> bool:
     """An object that nothing is known of may have a finalizer, so it lives as its variable does."""
-    return not name.startswith("$") and ANY in members_of(value.type)
+    return not name.startswith("$") and any(
+        each.may_have_finalizer for each in members_of(value.type)
+    )
 
 
 def as_written(name: Operand) -> str:

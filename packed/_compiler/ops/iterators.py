@@ -163,9 +163,11 @@ def make_enumerate(
     ):
         return None
     inner = c.apply(intrinsics.iterate, items)
-    if _has_generator(inner):
+    if not _has_generator(inner):
+        return Enumerate.of([inner, first, FIRST])
+    if c.assumptions.holds("fuses", c.site):
         return c.apply(builtins.numbered, inner, first)
-    return Enumerate.of([inner, first, FIRST])
+    return Enumerate.of([c.shared(inner), first, FIRST])
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ def replay(operation: Callable[..., object], *operands: object) -> NoReturn:
 
 
 def overflow(*result: object) -> NoReturn:
-    raise OverflowError("an integer in compiled code has grown past 64 bits")
+    raise OverflowError(
+        "an integer in compiled code has grown past 64 bits: packed.jit(bigint=True) lets it"
+    )
 
 
 def tuple_index() -> NoReturn:
@@ -65,3 +67,8 @@ def stale_loop(label: str) -> NoReturn:
         f"records of {label} were removed or reordered during iteration: use keep(), or loop "
         "over a copy()"
     )
+
+
+def check_constructor(result: object) -> None:
+    if result is not None:
+        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")

@@ -22,6 +22,7 @@ from packed._compiler.ops.storage.codecs import (
     codec_for,
 )
 from packed._compiler.ops.storage.places import Instance, Slot, locate
+from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import TypeInfo
 from packed._markers import ZERO
@@ -65,13 +66,8 @@ def _under_construction(
     with c.on_failure(lambda: c.routine(_MARK, record.atom, constant(0).atom)):
         result = c.call(constant(initialise), [new, *arguments], keywords)
         if result.type != NONE and getattr(initialise, "__name__", "") != "__post_init__":
-            c.invoke(_check_result, result)
+            c.invoke(failures.check_constructor, result)
     c.routine(_MARK, record.atom, constant(0).atom)
-
-
-def _check_result(result: object) -> None:
-    if result is not None:
-        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
 
 
 def _generated(

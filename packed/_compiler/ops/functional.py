@@ -1,0 +1,104 @@
+"""`operator`'s getters, `functools`, `bisect` and `itertools`."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.calls import call_value
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.functions import Closure, Method
+from packed._compiler.infer.lattice import Composite, Known, Type, Value
+from packed._compiler.infer.scalars import Int, Tuple
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.ops.iterators import Range
+from packed._compiler.stdlib import functional
+
+
+@dataclass(frozen=True)
+class Prepared(Composite):
+    """What `maker` gives for these arguments: a getter, or a partial function."""
+
+    maker: type
+    site: object
+
+    def box(self, c: Context, value: Value) -> Atom:
+        c.assumptions.refute("stays", self.site)
+        return c.invoke(self.maker, *value.parts)
+
+
+def _prepared(maker: type, c: Context, *parts: Value) -> Value | None:
+    stays = c.assumptions.holds("stays", c.site)
+    return Prepared.of(map(c.shared, parts), maker, c.site) if stays else None
+
+
+@rule(operator.attrgetter, Known, ...)
+def attribute_getter(c: Context, *names: Value) -> Value | None:
+    are_names = all(type(known(name)) is str for name in names)
+    return _prepared(operator.attrgetter, c, *names) if are_names else None
+
+
+@rule(partial, Closure | Method | Known, ...)
+def partial_function(c: Context, function: Value, *arguments: Value) -> Value | None:
+    is_function = not isinstance(function.type, Known) or callable(known(function))
+    return _prepared(partial, c, function, *arguments) if is_function else None
+
+
+rule(operator.itemgetter, Type, ...)(partial(_prepared, operator.itemgetter))
+
+
+@rule(call_value, Prepared)
+def call(
+    c: Context, value: Value, arguments: list[Value], keywords: dict[str, Value]
+) -> Value | None:
+    assert isinstance(value.type, Prepared)
+    maker = value.type.maker
+    if maker is partial:
+        return c.call(value.parts[0], [*value.parts[1:], *arguments], keywords)
+    if len(arguments) != 1 or keywords:
+        return None
+    if maker is operator.attrgetter and not all(isinstance(p, Known) for p in value.type.parts):
+        return None
+    subject = c.shared(arguments[0])
+
+    def get(key: Value) -> Value:
+        if maker is operator.itemgetter:
+            return c.apply(operator.getitem, subject, key)
+        steps = map(constant, str(known(key)).split("."))
+        return functools.reduce(partial(c.apply, getattr), steps, subject)
+
+    found = [get(key) for key in value.parts]
+    return found[0] if len(found) == 1 else Tuple.of(found)
+
+
+def _in_place_of(plain: object, c: Context, *arguments: Value) -> Value | None:
+    return None if is_opaque(*arguments) else c.apply(plain, *arguments)
+
+
+rule(functools.reduce, Type, Type, Type)(partial(_in_place_of, functional.reduce))
+rule(bisect.bisect_left, Type, Type)(partial(_in_place_of, functional.bisect_left))
+rule(bisect.bisect_right, Type, Type)(partial(_in_place_of, functional.bisect_right))
+
+
+def _lazily(plain: object, c: Context, *sources: Value) -> Value | None:
+    return _in_place_of(plain, c, *sources) if c.assumptions.holds("fuses", c.site) else None
+
+
+@rule(itertools.pairwise, Type)
+def pairwise(c: Context, items: Value) -> Value | None:
+    if is_opaque(items) or not c.assumptions.holds("fuses", c.site):
+        return None
+    return c.apply(functional.pairwise, c.apply(intrinsics.iterate, items))
+
+
+rule(itertools.chain, Type, Type)(partial(_lazily, functional.chain))
+rule(itertools.count, Int)(partial(_lazily, functional.count))
+rule(itertools.count)(lambda c: _lazily(functional.count, c, constant(0)))
+rule(itertools.product, Range | Tuple, Range | Tuple)(partial(_lazily, functional.product))

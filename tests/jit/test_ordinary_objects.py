@@ -1,0 +1,167 @@
+"""Objects that are not packed, values of unknown type, and the standard library's helpers."""
+
+import bisect
+import functools
+import itertools
+import operator
+import weakref
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pytest
+
+import packed
+from compiling import agree
+from packed import PackedObject
+
+pytestmark = pytest.mark.compiled
+
+
+class Pair(NamedTuple):
+    low: int
+    high: float = 2.5
+
+    def width(self):
+        return self.high - self.low
+
+
+@dataclass(frozen=True)
+class Offset:
+    dx: float
+    dy: float = 0.0
+
+    def __add__(self, other):
+        return Offset(self.dx + other.dx, self.dy + other.dy)
+
+
+@dataclass
+class Tally:
+    count: int = 0
+
+    def bump(self, by):
+        self.count += by
+        return self
+
+
+class Wheel(PackedObject):
+    spoke_count: int
+
+
+def has_no_slow_loop(function, *arguments):
+    return packed.explain(function, *arguments).slow_lines == []
+
+
+def test_named_tuples_and_frozen_dataclasses_stay_in_registers():
+    def work(given, count):
+        total, at = 0.0, Offset(0.0)
+        for n in range(count):
+            low, high = pair = Pair(n, high=given.high)
+            total += pair.width() + pair[0] + high + (pair < given) + low
+            at = at + Offset(dx=1.5, dy=n)
+        return total, at, Pair(1)
+
+    assert agree(work, Pair(2, 4.0), 4) == (40.0, Offset(6.0, 6.0), Pair(1, 2.5))
+    assert has_no_slow_loop(work, Pair(2, 4.0), 4)
+
+
+def test_an_ordinary_instance_is_shared_as_in_python():
+    def work(tally, count):
+        own = Tally()
+        for n in range(count):
+            tally.bump(n).bump(own.bump(1).count)
+        return tally.count, own, tally.bump(0) is tally
+
+    assert agree(work, Tally(), 4) == (16, Tally(4), True)
+    assert agree(work, Tally(0.5), 1) == (1.5, Tally(1), True)
+
+
+def test_an_instance_can_hide_a_method_of_its_class():
+    work, tally = packed.jit(lambda tally: tally.bump(1)), Tally()
+    assert work(tally) is tally
+    tally.bump = lambda by: "its own"
+    assert work(tally) == "its own"
+
+
+def test_an_object_lives_as_long_as_its_variable():
+    def work():
+        held = Tally()
+        watching = weakref.ref(held)
+        before = watching() is not None
+        del held
+        return before, watching() is None
+
+    assert agree(work) == (True, True)
+
+
+def test_an_unknown_object_is_tried_as_the_records_that_have_the_attribute():
+    def work(source):
+        total = 0
+        for item in source():
+            total += item.spoke_count
+        return total
+
+    class Other:
+        spoke_count = 0.5
+
+    assert packed.jit(work)(functools.partial(list, [Wheel(3), Other(), Wheel(4)])) == 7.5
+
+
+def test_item_types_flow_through_collections():
+    def work(count):
+        groups, queue, seen, totals = defaultdict(list), deque([0]), set(), Counter()
+        while queue and len(seen) < count:
+            n = queue.popleft()
+            seen.add(n)
+            groups[n % 3].append(n * 0.5)
+            totals[n % 2] += n
+            queue.append(n + 1)
+        return {key: sum(halves) for key, halves in groups.items()}, totals
+
+    assert agree(work, 6) == ({0: 1.5, 1: 2.5, 2: 3.5}, Counter({0: 6, 1: 9}))
+    assert has_no_slow_loop(work, 6)
+
+
+def test_getters_partials_and_lazy_helpers():
+    def work(numbers):
+        scale = functools.partial(operator.mul, 3)
+        gaps = [scale(b - a) for a, b in itertools.pairwise(numbers)]
+        grid = sum(i * j for i, j in itertools.product(range(3), (1, 2)))
+        joined = [n + 1 for n in itertools.chain(numbers, range(2))]
+        widest = max([Pair(n, 1.0) for n in numbers], key=operator.attrgetter("low"))
+        folded = functools.reduce(lambda a, b: a * 2 + b, numbers, 0)
+        return gaps, grid, joined, widest, folded, bisect.bisect(numbers, 4)
+
+    assert agree(work, [1, 4, 9]) == ([9, 15], 9, [2, 5, 10, 1, 2], Pair(9, 1.0), 21, 2)
+
+
+def test_a_lazy_helper_that_escapes_is_pythons_own():
+    made = packed.jit(lambda: (map(abs, range(3)), itertools.count(2), operator.itemgetter(1)))()
+    assert list(map(type, made)) == [map, itertools.count, operator.itemgetter]
+
+
+def test_bigint_lets_integers_grow():
+    def work(count):
+        product = 1
+        for n in range(1, count):
+            product *= n
+        return product, -product // 7, count**count, 1 << count, int(1e30), 1 // (count - 3)
+
+    with pytest.raises(OverflowError, match="bigint=True"):
+        packed.jit(work)(30)
+    growing = packed.jit(bigint=True)(work)
+    assert [growing(count) for count in (5, 30, 70)] == [work(count) for count in (5, 30, 70)]
+    with pytest.raises(ZeroDivisionError):
+        growing(3)
+
+
+def test_an_instance_may_change_its_class():
+    class Closed(Tally):
+        pass
+
+    def work():
+        tally = Tally()
+        tally.__class__ = Closed
+        return isinstance(tally, Closed)
+
+    assert agree(work) is True

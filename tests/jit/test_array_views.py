@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, Length, PackedObject, f64, i16, u8
 
 pytestmark = pytest.mark.compiled
@@ -92,10 +92,32 @@ def carried(poses):
         last = at
 
 
-@pytest.mark.parametrize("function", [returned, listed, carried])
-def test_an_array_that_could_outlive_its_field_is_refused(function):
-    assert "use numpy.array(...)" in refusal(function, poses())
+@pytest.mark.parametrize("function", [listed, carried])
+def test_an_array_may_outlive_the_pass_that_made_it(function):
+    agree(function, poses())
 
 
-def test_only_fixed_arrays_of_numbers_are_taken():
-    assert "fixed array of numbers" in refusal(lambda poses: np.asarray(poses), poses())
+def test_a_returned_array_holds_its_container_in_place():
+    rows = poses()
+    at, _ = packed.jit(returned)(rows)
+    at[0] = 8
+    assert list(rows[0].at) == [0, 8, 3]
+    with pytest.raises(BufferError):
+        rows.reserve(1_000_000)
+
+
+def test_a_whole_container_is_an_array_of_its_rows():
+    assert agree(lambda poses: np.asarray(poses)["at"].tolist(), poses())[2] == [2, 2, 3]
+
+
+@both_families
+def test_an_array_that_is_only_indexed_and_summed_is_not_made(family):
+    def work(poses):
+        total = 0.0
+        for pose in poses:
+            at, grid = np.asarray(pose.at), np.asarray(pose.grid)
+            grid[:, 1] = 9
+            total += at.sum() + at @ at + grid[1, 2]
+        return total
+
+    assert agree(work, poses(family), compiler=packed.jit(strict=True)) == 65

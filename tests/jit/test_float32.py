@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import numba
 from packed import PackedObject, Pile, f32, f64, i32
 
+pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.compiled
 
 SCALE = 1.7
@@ -70,7 +70,7 @@ def test_a_float64_array_widens_its_expression():
 def test_methods_and_sums_stay_in_32_bits(parallel):
     @packed.jit(float32=True, fastmath=True, error_model="numpy", parallel=parallel)
     def attract(bodies, dt):
-        for i in numba.prange(len(bodies)):
+        for i in packed.prange(len(bodies)):
             total = 0.0
             for other in bodies:
                 total += other.pull() * 0.5 if other.mass > 0.2 else 0

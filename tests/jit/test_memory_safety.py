@@ -2,9 +2,9 @@
 
 import pytest
 
-from agreement import awaits_new_compiler, same_output
+from agreement import same_output
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 pytestmark = pytest.mark.compiled
 
@@ -28,11 +28,10 @@ def test_an_index_outside_a_numpy_array_raises(run_script, statement):
         memory = numpy.zeros(12, "i8")
         try:
             tally(packed.Pile[Hit]([Hit(1), Hit(6)]), memory[4:8])
-        except Exception as error:
-            is_stopped = isinstance(error, IndexError) or "an index into `flat`" in str(error)
-            print(is_stopped, memory[:4].any(), memory[8:].any())
+        except IndexError:
+            print(memory[:4].any(), memory[8:].any())
     """
-    assert same_output(run_script, program) == "True False False"
+    assert same_output(run_script, program) == "False False"
 
 
 def test_a_reference_stored_after_reading_an_array_field_is_counted(run_script):
@@ -125,7 +124,6 @@ def test_printing_to_a_stream_that_clears_the_list(run_script):
     assert same_output(run_script, program) == "0.5"
 
 
-@awaits_new_compiler
 def test_inserting_lists_by_a_slice(run_script):
     program = """
         @jit
@@ -139,7 +137,6 @@ def test_inserting_lists_by_a_slice(run_script):
     assert same_output(run_script, program) == "[[7], [0], [1], [2], [3]]"
 
 
-@awaits_new_compiler
 def test_a_slice_with_the_largest_step(run_script):
     program = """
         @jit
@@ -152,7 +149,6 @@ def test_a_slice_with_the_largest_step(run_script):
     assert same_output(run_script, program) == "[1]"
 
 
-@awaits_new_compiler
 def test_repeating_text_past_all_memory(run_script):
     program = r"""
         @jit

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import numba, outcome
+from compiling import outcome
 from packed import PackedObject, u8
 
 pytestmark = pytest.mark.compiled
@@ -29,12 +29,11 @@ def add_ten(gauge):
     gauge.level += 10
 
 
-@pytest.mark.parametrize("compiler", [packed.jit(checked=False), numba.njit], ids=["jit", "njit"])
-@pytest.mark.parametrize("inline", ["never", "always", lambda *call: True])
-def test_a_checked_function_is_checked_in_an_unchecked_caller(compiler, inline):
+@pytest.mark.parametrize("inline", ["never", "always"])
+def test_a_checked_function_is_checked_in_an_unchecked_caller(inline):
     callee, gauge = packed.jit(inline=inline)(add_ten), Gauge()
     with pytest.raises(OverflowError):
-        compiler(lambda gauge: callee(gauge))(gauge)
+        packed.jit(checked=False)(lambda gauge: callee(gauge))(gauge)
     assert gauge.level == 250
 
 

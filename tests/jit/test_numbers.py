@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, numba, outcome, refusal
+from compiling import agree, outcome
 from packed import Array, PackedObject, Pile, f64, i32, i64, u64
 
 pytestmark = pytest.mark.compiled
@@ -29,24 +29,22 @@ def rows():
     return Pile[Row]([Row(3, 2**63 + 5, 1, 0.5), Row(-4, 17, 2, 2.5), Row(7, 2, 3, -1.0)])
 
 
-@both_compilers
-def test_optionals_and_bools_are_the_values_that_they_hold(compiler):
+def test_optionals_and_bools_are_the_values_that_they_hold():
     def read(r):
         return r.flag is True, -r.flag, ~r.flag + 0, r.serial % 10, 1234 >> r.k, r.flag ^ r.flag
 
     row = Row(k=64, flag=True, serial=2**63 + 1)
-    assert repr(compiler(read)(row)) == "(True, -1, -2, 9, 0, False)"
-    assert outcome(compiler(read), Row()) is TypeError
+    assert repr(packed.jit(read)(row)) == "(True, -1, -2, 9, 0, False)"
+    assert outcome(packed.jit(read), Row()) is TypeError
 
 
-@both_compilers
-def test_a_u64_stays_unsigned_beside_a_literal(compiler):
+def test_a_u64_stays_unsigned_beside_a_literal():
     def read(r, a):
         low = r.u & 0xFFFFFFFF
         return (r.u | 1) >> 60, (r.v + 1) * 2**62, low << 61, r.v - 2, r.v % 10 - 5, sum(a)
 
     a = Array[u64]([2**63, 5])
-    assert agree(read, rows()[0], a, compiler=compiler)[::5] == (8, 2**63 + 5)
+    assert agree(read, rows()[0], a)[::5] == (8, 2**63 + 5)
 
 
 def test_checked_stores_raise_for_a_negative_difference_and_for_nan():
@@ -64,13 +62,12 @@ def test_checked_stores_raise_for_a_negative_difference_and_for_nan():
         store(Row(u=4, v=8))
 
 
-def test_a_negative_power_of_an_integer_is_a_float_or_an_error():
+def test_a_negative_power_of_an_integer_is_a_float():
     def power(r):
         return 10**r.k, len(range(2**r.n))
 
     assert agree(power, Row(k=-2, n=3), compiler=exactly) == (0.01, 8)
-    with pytest.raises(ValueError, match=r"float\(x\) \*\* n"):
-        packed.jit(exact=False)(power)(Row(k=-2))
+    assert agree(power, Row(k=-2), compiler=packed.jit(exact=False)) == (0.01, 1)
 
 
 def test_a_variable_is_an_int_or_a_float_as_its_path_had_it():
@@ -86,8 +83,8 @@ def test_a_variable_is_an_int_or_a_float_as_its_path_had_it():
     assert repr(total_of(rows())) == "(10.0, 5.0)"
 
 
-def test_numbas_functions_and_collections_take_our_numbers():
-    twice = numba.njit("f8(f8)")(lambda x: x * 2)
+def test_numpys_functions_and_collections_take_our_numbers():
+    twice = np.vectorize(lambda x: x * 2)
 
     def hand_over(a):
         total = 0
@@ -119,12 +116,12 @@ def test_numpys_bools_and_unsigned_integers_keep_their_own_operators():
     assert agree(invert, np.array([True]), np.array([3], np.uint64), Row()) == (0, 0, 15, -1)
 
 
-def test_exact_keeps_or_refuses_a_list_of_ints_and_floats():
+def test_a_collection_keeps_ints_and_floats_apart():
     def mixed(a):
         return [r.x if r.x > 0 else r.n for r in a]
 
     assert repr(exactly(mixed)(rows())) == "[0.5, 2.5, 7]"
-    assert "int() or float()" in refusal(lambda r: {1: r.x, 2: r.n}, Row(), exact=True)
+    assert repr(exactly(lambda r: {1: r.x, 2: r.n})(Row())) == "{1: 0.0, 2: 0}"
 
 
 def test_a_float_is_not_cut_to_fit_a_list_of_ints():
@@ -133,7 +130,7 @@ def test_a_float_is_not_cut_to_fit_a_list_of_ints():
         totals[r.n] += r.x
         return totals
 
-    assert "int() or float()" in refusal(in_a_list, Row())
+    assert repr(agree(in_a_list, Row(n=1, x=0.5))) == "[0, 0.5, 0]"
 
 
 def test_lists_and_arrays_of_mixed_signs_keep_their_digits():
@@ -158,7 +155,7 @@ def test_exact_checks_what_goes_into_an_array():
 
 
 def test_the_type_of_a_number_is_not_compared_wrongly():
-    assert "isinstance" in refusal(lambda r: type(r.n) is int, Row())
+    assert agree(lambda r: (type(r.n) is int, type(r.x) is int), Row()) == (True, False)
 
 
 def test_not_not_gives_a_bool():
@@ -186,7 +183,7 @@ def test_prange_reduces_any_kind_of_number():
     @packed.jit(parallel=True)
     def reduce(a):
         real = unsigned = highest = count = 0
-        for i in numba.prange(len(a)):
+        for i in packed.prange(len(a)):
             real += a[i].x
             unsigned += a[i].u
             highest = max(highest, a[i].x)
@@ -201,7 +198,7 @@ def test_prange_reduces_any_kind_of_number():
 def test_an_exact_reduction_raises_wherever_it_overflows():
     @packed.jit(parallel=True, exact=True)
     def add_up(a, total):
-        for i in numba.prange(len(a)):
+        for i in packed.prange(len(a)):
             total += a[i]
         return total
 
@@ -228,7 +225,6 @@ def add_some(a, k):
     return total
 
 
-@pytest.mark.skipif(numba.config.OPT < 2, reason="optimisation is turned off")
 @pytest.mark.parametrize("loop", [mix_signs, clamp, add_some])
 def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
     compiled = packed.jit(fastmath=loop is add_some)(loop)

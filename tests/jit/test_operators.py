@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, Length, PackedObject, f64, i32, i64, u8, u64
 
 pytestmark = pytest.mark.compiled
@@ -114,13 +114,12 @@ def test_a_u64_meets_a_signed_integer_without_losing_digits():
         assert "." not in repr(agree(mix, Serial(big, small)))
 
 
-def test_a_list_holds_mixed_signs_and_an_array_raises_for_them():
+def test_a_list_holds_mixed_signs_and_an_array_is_numpys_to_make():
     both = packed.jit(lambda serial: [serial.unsigned, -1])
     assert agree(both, Serial(2**63 + 1)) == [2**63 + 1, -1]
     as_array = packed.jit(lambda serial: np.array([serial.unsigned, -1]))
     assert as_array(Serial(2**53 + 1)).tolist() == [2**53 + 1, -1]
-    with pytest.raises(OverflowError, match="int64"):
-        as_array(Serial(2**63))
+    assert repr(as_array(Serial(2**63))) == repr(np.array([2**63, -1]))
 
 
 class Colour(enum.IntEnum):
@@ -186,8 +185,8 @@ def test_containers_of_different_types_compare_by_their_elements():
 
     assert agree(equal, Array[i32]([1, 2]), packed.Pile[f64]([1, 2]))
     assert not agree(equal, Array[i64]([-1]), Array[u64]([2**64 - 1]))
-    assert agree(equal, Array[Cell]([(1,)]), Array[Cell | None]([Cell(1)]))
-    assert not agree(equal, Array[Cell]([(1,)]), Array[i32]([1]))
+    assert agree(equal, Array[Cell]([(1, 0.0)]), Array[Cell | None]([Cell(1)]))
+    assert not agree(equal, Array[Cell]([(1, 0.0)]), Array[i32]([1]))
 
 
 class Column(enum.StrEnum):
@@ -198,9 +197,7 @@ def test_text_is_not_silently_unequal_to_other_kinds_of_string():
     cell = Cell(name="A")
     assert agree(lambda cell: (cell.name == Column.FIRST.value, cell.name == 1), cell)[0]
     assert agree(lambda cell: cell.name == Column.FIRST and Column.FIRST == cell.name, cell)  # noqa: SIM300
-    assert "cannot be compared" in refusal(
-        lambda c, names: c.name == names[0], cell, np.array(["A"])
-    )
+    assert agree(lambda c, names: c.name == names[0], cell, np.array(["A"]))
 
 
 def test_copy_calls_the_records_own_method():

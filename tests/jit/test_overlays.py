@@ -3,12 +3,14 @@
 import mmap
 import struct
 
+import numpy as np
 import pytest
 
 import packed
+from compiling import outcome
 from packed import Array, AssignmentError, PackedObject, Pile, u8, u16, u32
+from packed._compiler.ops.storage.places import IS_FREE_THREADED
 
-numba = pytest.importorskip("numba")
 pytestmark = pytest.mark.compiled
 
 DATA = b"abc" + struct.pack(">HI", 1, 2)
@@ -84,6 +86,40 @@ def test_a_view_follows_an_array_that_grows_and_raises_once_it_has_shrunk():
 
 
 @pytest.mark.parametrize("data", [Array[u8](DATA * 2)[::2], Pile[u8](DATA), Array[u16](DATA)])
-def test_what_is_not_contiguous_bytes_is_refused(data):
-    with pytest.raises(numba.TypingError, match="contiguous bytes"):
-        header_at(data, 0, 0)
+def test_what_is_not_contiguous_bytes_is_as_in_python(data):
+    assert outcome(header_at, data, 0, 0) == outcome(header_at.py_func, data, 0, 0)
+
+
+def as_numpy(data):
+    return np.frombuffer(bytearray(data), np.uint8)
+
+
+def as_memoryview(data):
+    return memoryview(bytearray(data))
+
+
+@pytest.mark.parametrize("make", [bytes, bytearray, mapped, Array[u8], as_numpy, as_memoryview])
+def test_a_loop_over_headers_allocates_nothing(make):
+    def total(data):
+        found = 0
+        for at in range(0, len(data), 6):
+            found += packed.view(Header, data, offset=at).size
+        return found
+
+    compiled, data = packed.jit(total), make(DATA[3:] * 100)
+    assert compiled(data) == 200
+    is_native = make in (bytes, Array[u8], as_numpy) or not IS_FREE_THREADED
+    assert ("CPython" not in str(packed.explain(total, data))) is is_native
+
+
+def test_a_view_raises_once_its_buffer_has_gone():
+    @packed.jit
+    def read_after(data, spoil):
+        header = packed.view(Header, data, 3)
+        spoil()
+        return header.size
+
+    for make, name in ((bytearray, "clear"), (mapped, "close"), (as_memoryview, "release")):
+        data = make(DATA)
+        with pytest.raises((ValueError, BufferError)):
+            read_after(data, getattr(data, name))

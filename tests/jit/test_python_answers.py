@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import packed
-from agreement import awaits_new_compiler, outcome, require_same, same_outcome, same_output
+from agreement import outcome, require_same, same_outcome, same_output
 from packed import PackedObject, u32, u64
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 pytestmark = pytest.mark.compiled
 
@@ -46,7 +46,6 @@ def test_a_negative_number_has_no_square_root():
     assert same_outcome(lambda x: math.sqrt(x), -1.0) is ValueError
 
 
-@awaits_new_compiler
 def test_a_large_u64_in_a_set():
     def serials(stock):
         found = {1}
@@ -56,7 +55,6 @@ def test_a_large_u64_in_a_set():
     assert same_outcome(serials, Stock()) == [1, 2**63 + 1]
 
 
-@awaits_new_compiler
 def test_a_large_u64_in_a_dict():
     def serials(stock):
         found = {1: 0}
@@ -66,7 +64,6 @@ def test_a_large_u64_in_a_dict():
     assert same_outcome(serials, Stock()) == [1, 2**63 + 1]
 
 
-@awaits_new_compiler
 def test_a_range_longer_than_the_largest_integer():
     def passes(stop):
         count = 0
@@ -79,7 +76,6 @@ def test_a_range_longer_than_the_largest_integer():
     assert same_outcome(passes, sys.maxsize) == 8
 
 
-@awaits_new_compiler
 def test_the_truth_of_a_string_or_none():
     def has_text(is_given):
         text = "note" if is_given else None
@@ -90,7 +86,6 @@ def test_the_truth_of_a_string_or_none():
     assert same_outcome(has_text, False) == 0
 
 
-@awaits_new_compiler
 def test_an_operand_is_read_before_a_later_call_changes_it():
     def steps():
         at, out = 0, []
@@ -106,7 +101,6 @@ def test_an_operand_is_read_before_a_later_call_changes_it():
     assert same_outcome(steps) == [(0, 1)]
 
 
-@awaits_new_compiler
 def test_a_list_assigned_to_its_own_reversal():
     def mirrored(count):
         v = list(range(count))
@@ -116,7 +110,6 @@ def test_a_list_assigned_to_its_own_reversal():
     assert same_outcome(mirrored, 4) == [3, 2, 1, 0]
 
 
-@awaits_new_compiler
 def test_deleting_every_other_item():
     def odd(count):
         v = list(range(count))
@@ -126,7 +119,6 @@ def test_deleting_every_other_item():
     assert same_outcome(odd, 4) == [1, 3]
 
 
-@awaits_new_compiler
 def test_a_list_returned_twice_is_one_list():
     def twice(count):
         row = list(range(count))
@@ -135,7 +127,6 @@ def test_a_list_returned_twice_is_one_list():
     require_same(*(len(set(map(id, run(2)))) for run in (packed.jit(twice), twice)))
 
 
-@awaits_new_compiler
 def test_reversed_starts_from_the_end_that_the_list_had():
     def backwards(count):
         v = list(range(count))
@@ -146,7 +137,6 @@ def test_reversed_starts_from_the_end_that_the_list_had():
     assert same_outcome(backwards, 3) == [2, 1, 0]
 
 
-@awaits_new_compiler
 def test_deleting_from_a_dict_in_its_own_loop():
     def drain(count):
         table = {n: n for n in range(count)}
@@ -157,7 +147,6 @@ def test_deleting_from_a_dict_in_its_own_loop():
     assert same_outcome(drain, 4) is RuntimeError
 
 
-@awaits_new_compiler
 def test_deleting_from_a_set_in_its_own_loop():
     def drain(count):
         members = set(range(count))
@@ -168,7 +157,6 @@ def test_deleting_from_a_set_in_its_own_loop():
     assert same_outcome(drain, 4) is RuntimeError
 
 
-@awaits_new_compiler
 def test_a_list_inside_a_tuple_argument_is_changed():
     def extend(pair):
         pair[0].append(pair[1])
@@ -177,7 +165,6 @@ def test_a_list_inside_a_tuple_argument_is_changed():
     assert same_outcome(extend, ([1, 2], 3)) == 3
 
 
-@awaits_new_compiler
 def test_a_list_argument_keeps_what_another_thread_appends(run_script):
     program = """
         import contextlib, io, threading
@@ -202,7 +189,6 @@ def test_a_list_argument_keeps_what_another_thread_appends(run_script):
     assert same_output(run_script, program) == "[1, 2, 3]"
 
 
-@awaits_new_compiler
 @pytest.mark.parametrize(
     ("body", "expected"),
     [
@@ -214,7 +200,7 @@ def test_a_list_argument_keeps_what_another_thread_appends(run_script):
 def test_a_parallel_loop_that_carries_a_value(run_script, body, expected):
     program = f"""
         import numpy
-        from numba import prange
+        from packed import prange
 
         @jit(parallel=True)
         def fill(numbers, out):
@@ -227,10 +213,9 @@ def test_a_parallel_loop_that_carries_a_value(run_script, body, expected):
         fill(numpy.array([1, 4, 9, 16]), out)
         print(out.tolist())
     """
-    assert same_output(run_script, program, NUMBA_NUM_THREADS="2", PACKED_THREADS="2") == expected
+    assert same_output(run_script, program, PACKED_THREADS="2") == expected
 
 
-@awaits_new_compiler
 def test_numpys_seed_holds_in_compiled_code():
     def draw():
         return np.random.random()
@@ -242,7 +227,6 @@ def test_numpys_seed_holds_in_compiled_code():
     require_same(seeded(packed.jit(draw)), seeded(draw))
 
 
-@awaits_new_compiler
 def test_a_global_changes_in_a_module_with_a_standard_name(run_script, tmp_path):
     source = "SPEED = 2\n\ndef travelled(seconds):\n    return SPEED * seconds\n"
     (tmp_path / "wave.py").write_text(source)
@@ -257,7 +241,6 @@ def test_a_global_changes_in_a_module_with_a_standard_name(run_script, tmp_path)
     assert same_output(run_script, program) == "20 30"
 
 
-@awaits_new_compiler
 def test_a_traceback_names_the_line_in_a_notebooks_cell():
     cell = {}
     exec(compile("def share(n):\n    n -= 1\n    return 6 // n\n", "<cell 1>", "exec"), cell)

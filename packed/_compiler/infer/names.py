@@ -38,8 +38,8 @@ _DEFINITIONS = (
 
 def is_definition(value: object) -> bool:
     """Whether this is part of the program's text, as opposed to its data."""
-    is_ufunc = type(value).__name__ == "ufunc"
-    return issubclass(type(value), _DEFINITIONS) or value is NotImplemented or is_ufunc
+    is_numpys = type(value).__name__ in ("ufunc", "_ArrayFunctionDispatcher")
+    return issubclass(type(value), _DEFINITIONS) or value is NotImplemented or is_numpys
 
 
 def _is_constant(value: object) -> bool:

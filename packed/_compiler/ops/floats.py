@@ -69,6 +69,13 @@ def _alike(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
     return wanted, [as_float(c, value, wanted).atom for value in values]
 
 
+def _for_math(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
+    """The `math` module gives Python's floats, whatever it is given."""
+    if c.options.float32:
+        return _alike(c, *values)
+    return FLOAT, [as_float(c, value).atom for value in values]
+
+
 def _flags(c: Context) -> frozenset[str] | None:
     return c.options.fastmath or None
 
@@ -77,11 +84,17 @@ def is_finite(c: Context, real: Atom) -> Atom:
     return c.compare("olt", c.math("fabs", real), math.inf)
 
 
+def is_strict(c: Context) -> bool:
+    """Whether floats give Python's answer to the last bit, and raise where it does."""
+    options = c.options
+    return options.exact and not (options.fastmath or options.float32 or options.divides_as_numpy)
+
+
 def _check_domain(
     c: Context, is_valid: Callable[[], Atom], function: object, *operands: Atom
 ) -> None:
-    """Where Python would raise. Fast math lets NaN and infinity through."""
-    if c.options.exact and not c.options.fastmath & {"fast", "nnan", "ninf"}:
+    """Where Python would raise."""
+    if is_strict(c):
         passed = (each if each.kind == "f64" else c.emit("fpext", "f64", each) for each in operands)
         c.check(is_valid(), failures.replay, address_of(function), *passed)
 
@@ -172,7 +185,7 @@ def _power(function: object, c: Context, left: Value, right: Value) -> Value:
     if not (isinstance(exponent, Literal) and exponent.value == 2) and known(right) != 2:
         return by_library()
     square = Value(result, c.binary("fmul", base, base, _flags(c)))
-    if not c.options.exact or c.options.fastmath or base.kind == "f32":
+    if not is_strict(c) or base.kind == "f32":
         return square
     # pow is within 0.52 of the last place, so it can only differ from the product near a tie.
     error = c.math("fma", base, base, c.emit("fneg", "f64", square.atom))
@@ -183,7 +196,9 @@ def _power(function: object, c: Context, left: Value, right: Value) -> Value:
 
 
 _mixed([*with_in_place("pow"), pow], partial(_power, operator.pow))
-rule(math.pow, Real, Real)(partial(_power, math.pow))
+rule(math.pow, Real, Real)(
+    lambda c, x, y: _power(math.pow, c, c.apply(float, x), c.apply(float, y))
+)
 
 
 @rule(operator.pow, Whole, Whole)
@@ -248,7 +263,7 @@ def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
 for _function, _name in COMPARISONS.items():
     _mixed([_function], partial(_compare, _name))
 
-rule(float, Real)(lambda c, x: as_float(c, x, _alike(c, x)[0] if c.options.float32 else FLOAT))
+rule(float, Real)(lambda c, x: as_float(c, x, _for_math(c, x)[0]))
 rule(operator.pos, Float)(lambda c, value: value)
 rule(operator.neg, Float)(lambda c, x: Value(x.type, c.emit("fneg", x.atom.kind, x.atom)))
 rule(operator.truth, Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
@@ -310,7 +325,7 @@ _DOMAINS: dict[str, Domain | None] = {
 
 
 def _function_of_one(name: str, c: Context, value: Value) -> Value:
-    result, (x,) = _alike(c, value)
+    result, (x,) = _for_math(c, value)
     y, domain = c.math(name, x, flags=_flags(c)), _DOMAINS[name]
     if domain is not None:
         _check_domain(c, lambda: domain(c, x, y), vars(math)[name], x)
@@ -322,7 +337,7 @@ for _name in _DOMAINS:
 
 
 def _function_of_two(name: str, c: Context, left: Value, right: Value) -> Value:
-    result, operands = _alike(c, left, right)
+    result, operands = _for_math(c, left, right)
     return Value(result, c.math(name, *operands))
 
 
@@ -334,7 +349,7 @@ rule(math.isinf, Real)(lambda c, x: boolean(c.negated(_not_infinite(c, as_float(
 
 
 def _scaled(factor: float, c: Context, value: Value) -> Value:
-    return _arithmetic("fmul", c, value, Value(FLOAT, Literal("f64", factor)))
+    return _arithmetic("fmul", c, c.apply(float, value), Value(FLOAT, Literal("f64", factor)))
 
 
 rule(math.degrees, Real)(partial(_scaled, 180 / math.pi))

@@ -31,6 +31,11 @@ class IntSubclass(Type):
         return False
 
 
+@dataclass(frozen=True)
+class FromWide(Int):
+    """A narrow result of arithmetic on a `u64`. What is made from it may use all 64 bits again."""
+
+
 Whole = Int | Bool | IntSubclass
 Binary = Callable[[Context, Value, Value], Value | None]
 
@@ -55,13 +60,26 @@ def with_in_place(name: str) -> list[object]:
 def arithmetic(name: str) -> Callable[[Binary], Binary]:
     def add(form: Binary) -> Binary:
         def on_ints(c: Context, a: Value, b: Value) -> Value | None:
-            return None if _overridden(name, a, b) else form(c, as_int(c, a), as_int(c, b))
+            if _overridden(name, a, b):
+                return None
+            a, b = as_int(c, a), as_int(c, b)
+            result = form(c, a, b)
+            if result and isinstance(result.type, Int) and result.atom.kind == "i64":
+                is_unsigned = result.type.low >= 0 and _are_from_wide(a, b)
+                if is_unsigned and result.type.low < result.type.high:
+                    return Value(FromWide(result.type.low, result.type.high), result.atom)
+            return result
 
         for function in with_in_place(name):
             rule(function, Whole, Whole)(on_ints)
         return form
 
     return add
+
+
+def _are_from_wide(*values: Value) -> bool:
+    """Whether one of them is a `u64` or comes from one."""
+    return any(isinstance(v.type, FromWide) or bounds(v).high > I64.high for v in values)
 
 
 def _overridden(operation: str, *values: Value) -> bool:
@@ -106,9 +124,13 @@ def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
         return value
     if not c.options.exact:
         bits = c.resized(value.atom, "i64")
-        if bounds(value).low >= 0 and allowed == WIDE:
-            return Value(Int(0, WIDE.high), c.resized(bits, "i128", signed=False))
-        return Value(I64, bits)
+        if allowed != WIDE or bounds(value).high <= I64.high:
+            return Value(I64, bits)
+        unsigned = c.resized(bits, "i128", signed=False)
+        if bounds(value).low >= 0:
+            return Value(Int(0, WIDE.high), unsigned)
+        is_negative = c.compare("slt", value.atom, 0)
+        return Value(WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
     c.check(within(c, value, allowed), failures.overflow)
     return clipped(c, value, allowed)
 
@@ -141,6 +163,7 @@ def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     if interval.low == interval.high:
         return integer(interval.low) if interval.lies_within(WIDE) else None
     is_narrow = left.atom.kind == right.atom.kind == "i64"
+    is_narrow &= not (_are_from_wide(left, right) and interval.low >= 0)
     is_free = c.is_reduced_later and interval.lies_within(_UNREDUCED)
     if is_narrow and not is_free and not interval.lies_within(I64):
         if not c.options.exact:
@@ -205,7 +228,7 @@ def shift_left(c: Context, left: Value, count: Value) -> Value | None:
     result = _result(c, interval, c.binary("shl", first, second))
     if c.is_reduced_later:
         return result
-    return settled(c, result, I64 if left.atom.kind == "i64" else WIDE)
+    return settled(c, result, WIDE if _are_from_wide(left) else I64)
 
 
 @arithmetic("rshift")

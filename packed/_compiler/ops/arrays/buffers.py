@@ -74,7 +74,8 @@ class Buffer(Strided):
         return Value(self, reference)
 
     def layout(self, c: Context, value: Value) -> Layout:
-        buffer, is_open = value.atom, TRUE
+        buffer = value.atom
+        is_open: Atom = TRUE
         if self.exact is bytes:
             data = c.offset(buffer, "PyBytesObject.ob_sval")
             length = c.load(
@@ -110,7 +111,7 @@ def as_strided(c: Context, value: Value) -> Value | None:
     if cls is not bytes and cls is not bytearray:
         return None
     found = Buffer.of(cls, ord("B") + _READ_ONLY * (cls is bytes))
-    return found and Value(found, c.box(value))
+    return None if found is None else Value(found, c.box(value))
 
 
 AnyBuffer = Buffer | Object | Known
@@ -150,7 +151,8 @@ def assign(c: Context, value: Value, given: Value, number: Value) -> Value | Non
     if (buffer := as_strided(c, value)) is None or (index := as_index(c, given)) is None:
         return None
     assert isinstance(buffer.type, Buffer)
-    item, fits = buffer.type.item, TRUE
+    item = buffer.type.item
+    fits: Atom = TRUE
     if item.kind == "f":
         number = as_float(c, number)
     elif not isinstance(number.type, Whole):
@@ -190,7 +192,7 @@ def make_array(c: Context, code: Value, *items: Value) -> Value | None:
     letter = known(code)
     is_valid = isinstance(letter, str) and letter in _KINDS and letter in array.typecodes
     made = buffer_type(array.array(str(letter), [0]), 0) if is_valid else None
-    return made and Value(made, c.invoke(array.array, code, *items))
+    return None if made is None else Value(made, c.invoke(array.array, code, *items))
 
 
 @rule(memoryview, AnyBuffer)

@@ -141,8 +141,7 @@ def array_type(cls: type, dtype: np.dtype[np.generic], ndim: int, is_dense: bool
     return Whole(item, ndim, is_dense, cls, dtype.kind + dtype.char + dtype.byteorder)
 
 
-@classifier
-def type_of_array(value: object, depth: int = 0) -> Whole | None:
+def type_of_array(value: object) -> Whole | None:
     cls = type(value)
     if not issubclass(cls, np.ndarray) or not isinstance(value, np.ndarray):
         return None
@@ -152,6 +151,9 @@ def type_of_array(value: object, depth: int = 0) -> Whole | None:
         return None
     is_dense = value.strides[-1] == value.itemsize or value.shape[-1] == 1 or value.size == 0
     return array_type(cls, value.dtype, value.ndim, is_dense)
+
+
+classifier(lambda value, depth: type_of_array(value))
 
 
 @dataclass(frozen=True)
@@ -244,6 +246,11 @@ def view_of(
     return Value(made, *base.atoms, origin, size, is_writable, offset, *shape, *strides)
 
 
+def by_numpy(c: Context, function: object, /, *arguments: Value, **keywords: Value) -> Atom:
+    """A call that `explain` and `strict` report."""
+    return c.box(c.through_python(constant(function), arguments, keywords))
+
+
 def stand_in(c: Context, array: Value) -> Value:
     """An object for one operation that cannot keep it. It is slow, but no view escapes."""
     if not isinstance(array.type, View):
@@ -265,7 +272,7 @@ def _over(
     is_writable: int,
 ) -> object:
     interface = {"typestr": dtype, "shape": shape, "strides": strides, "version": 3}
-    interface["data"] = address, not is_writable
     held = np.asarray(base)  # which keeps a record's container in place
+    interface["data"] = address, not (is_writable and held.flags.writeable)
     found = np.asarray(SimpleNamespace(__array_interface__=interface, held=held))
     return base._adopted(found) if type(base) is CheckedArray else found

@@ -16,20 +16,23 @@ from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
-from packed._compiler.infer.scalars import I64, LENGTH, Int, Tuple, integer
+from packed._compiler.infer.scalars import I64, LENGTH, WIDE, Int, Tuple, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.arrays.numpy_arrays import (
     MOST_DIMENSIONS,
     Array,
     base_of,
+    by_numpy,
     size_of,
     stand_in,
     view_of,
 )
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, layout_of
+from packed._compiler.ops.floats import Real
 from packed._compiler.ops.integers import IntSubclass, as_int, bounds, clipped, within
+from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.storage.sequences import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.runtime import failures
@@ -51,6 +54,17 @@ def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
 
 def _read_only() -> NoReturn:
     raise ValueError("assignment destination is read-only")
+
+
+def _require_writable(c: Context, array: Value, layout: Layout) -> None:
+    def in_numpys_words() -> None:
+        c.emit("catch", "ref")
+        raise c.fail(_read_only)
+
+    c.check(layout.is_writable, _read_only)
+    if isinstance(base_of(array).type, Place):
+        with c.on_failure(in_numpys_words):
+            locate(c, base_of(array), writing=True).address()
 
 
 def _position(c: Context, index: Value, axis: int, extent: Atom) -> Atom:
@@ -81,7 +95,7 @@ def _is_basic(array: Value, indexes: list[Value]) -> bool:
     """Whether these indexes give a view, of at least one dimension."""
 
     def is_end(end: Value) -> bool:
-        return end.type == NONE or (isinstance(end.type, Int) and bounds(end).lies_within(I64))
+        return end.type == NONE or (isinstance(end.type, Int) and bounds(end).lies_within(WIDE))
 
     numbers = sum(isinstance(each.type, Int) for each in indexes)
     cuts = sum(isinstance(each.type, Slice) and all(map(is_end, each.parts)) for each in indexes)
@@ -161,7 +175,7 @@ def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Val
     ndim = sum(not isinstance(each.type, Int) for each in indexes)
     form = replace(form, ndim=ndim, is_dense=is_dense)
     if not (is_private or lives_in_registers(c, array)):
-        return typed(c, c.invoke(operator.getitem, array, key), form)
+        return typed(c, by_numpy(c, operator.getitem, array, key), form)
     layout, axis = layout_of(c, array), 0
     offset: Atom = word(0)
     axes: list[tuple[Atom, Atom]] = []
@@ -201,7 +215,7 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
         number, layout = _convert(c, array, value), layout_of(c, array)
-        c.check(layout.is_writable, _read_only)
+        _require_writable(c, array, layout)
         form_of(array).item.store(c, _address(c, layout, indexes), number)
         return Value(NONE)
     if _is_unexpected(key):
@@ -209,9 +223,14 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
         return Value(NONE)
     if _is_basic(array, indexes) and value.type.cls in (int, float, bool, np.float32):
         part = _part(c, array, key, is_private=True)
-        c.check(layout_of(c, part).is_writable, _read_only)
+        _require_writable(c, part, layout_of(c, part))
         return c.apply(vectors.fill, part, _convert(c, array, value))
     return None
+
+
+@rule(np.ndarray.fill, Array, Real)
+def fill(c: Context, array: Value, number: Value) -> Value:
+    return c.apply(operator.setitem, array, Value(_ELLIPSIS), number)
 
 
 @rule(len, Array)
@@ -231,7 +250,7 @@ def attribute(c: Context, array: Value, name_given: Value) -> Value | None:
         case "shape":
             return Tuple.of(Value(LENGTH, extent) for extent in layout.shape)
         case "strides":  # not those of the layout, which replaces one that is never taken
-            found = c.invoke(getattr, array, name_given)
+            found = by_numpy(c, getattr, array, name_given)
             return c.expect(found, Tuple((I64,) * form.ndim), failures.changed_type)
         case "size":
             return Value(Int(0, I64.high), size_of(c, layout.shape))
@@ -240,7 +259,7 @@ def attribute(c: Context, array: Value, name_given: Value) -> Value | None:
         case "T":
             form = replace(form, is_dense=form.is_dense and form.ndim == 1)
             if not lives_in_registers(c, array):
-                return typed(c, c.invoke(getattr, array, name_given), form)
+                return typed(c, by_numpy(c, getattr, array, name_given), form)
             axes = list(zip(layout.shape, layout.strides, strict=True))[::-1]
             return view_of(c, array, form, word(0), axes, layout.is_writable)
         case "dtype":
@@ -269,7 +288,7 @@ class ArrayIterator(Iterator):
     backwards: bool
 
     @property
-    def family(self) -> Hashable:  # type: ignore[override]
+    def family(self) -> Hashable:
         return ArrayIterator, self.backwards, self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:

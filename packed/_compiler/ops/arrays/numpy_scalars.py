@@ -10,7 +10,7 @@ import numpy as np
 
 from packed._compiler.infer.builder import FIXED
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.scalars import (
     BOOL,
     F32_FIELD,
@@ -20,16 +20,18 @@ from packed._compiler.infer.scalars import (
     WIDE,
     Bool,
     Float,
+    Int,
 )
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.arrays.numpy_arrays import item_of
+from packed._compiler.ops.arrays.numpy_arrays import by_numpy, item_of
 from packed._compiler.ops.arrays.strided import Item
 from packed._compiler.ops.floats import Real, Single, as_float
 from packed._compiler.ops.integers import (
     COMPARISONS,
     Whole,
     as_int,
+    bounds,
     clipped,
     with_in_place,
 )
@@ -57,6 +59,11 @@ class Float32(Single):
 @dataclass(frozen=True)
 class NumPyBool(Bool):
     """It reads as Python's, except that `~`, `+` and `*` are logical."""
+
+
+@dataclass(frozen=True)
+class NumPyInt(Int):
+    """An item as it was read. It is Python's int, except to `~` and in what a comparison gives."""
 
 
 @dataclass(frozen=True)
@@ -96,8 +103,11 @@ def scalar_type(value: object, depth: int) -> Type | None:
 def from_item(c: Context, number: Value, item: Item) -> Value:
     """A number that fits the item, with the type that compiled code reads such an item as."""
     c.assumptions.refute("no numbers from NumPy")
-    if item.kind != "f":
-        return Value(NumPyBool(), number.atom) if item.kind == "b" else number
+    codec = item.codec
+    if item.kind == "b":
+        return Value(NumPyBool(), number.atom)
+    if isinstance(codec, Integer):
+        return c.coerce(number, NumPyInt(codec.interval.low, codec.interval.high))
     return from_float(c, as_float(c, number, F32_FIELD if item.size == 4 else F64_FIELD))
 
 
@@ -127,7 +137,7 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
     context = constant(item), column or Value(NONE)
     is_float = isinstance(value.type, Float | Single)
     if not isinstance(value.type, Real) or (is_float and column and item.kind != "f"):
-        held = c.invoke(_held, *context, value)
+        held = by_numpy(c, _held, *context, value)
         expected = {"b": BOOL, "f": FLOAT, "i": I64, "u": WIDE}[item.kind]
         value, is_float = c.expect(held, expected, failures.changed_type), item.kind == "f"
     codec = item.codec
@@ -179,6 +189,15 @@ for _function in (min, max):
 rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(value)))
 
 
+@rule(round, Float, Whole, first=True)
+def round_as_numpy(c: Context, value: Value, digits: Value) -> Value | None:
+    """NumPy scales before it rounds, and so can differ from Python in the last digit kept."""
+    if value.type != F64_FIELD or c.options.float32:
+        return None
+    rounded = by_numpy(c, round, Value(ANY, c.invoke(np.float64, value)), digits)
+    return c.expect(rounded, Scalar(np.float64), failures.changed_type)
+
+
 def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
     return Value(NumPyBool(), c.binary(opcode, left.atom, right.atom))
 
@@ -189,9 +208,36 @@ for _name, _opcode in {"and": "and", "or": "or", "xor": "xor", "add": "or", "mul
         rule(_function, Bool, NumPyBool, first=True)(partial(_logical, _opcode))
 
 
+def _compare(function: object, c: Context, *operands: Value) -> Value | None:
+    """Of an item with a number. It gives NumPy's bool."""
+
+    def is_item(value: Value) -> bool:
+        is_double = value.type == F64_FIELD and not c.options.float32
+        return is_double or isinstance(value.type, NumPyInt)
+
+    def as_pythons(value: Value) -> Value:
+        if isinstance(value.type, Int):
+            return Value(Int(value.type.low, value.type.high), value.atom)
+        return as_float(c, value)
+
+    if not any(map(is_item, operands)):
+        return None
+    return from_float(c, c.apply(function, *map(as_pythons, operands)))
+
+
+for _function in COMPARISONS:
+    rule(_function, Int | Float, Int | Float, first=True)(partial(_compare, _function))
+
+
+@rule(operator.invert, NumPyInt, first=True)
+def complement(c: Context, value: Value) -> Value | None:
+    is_unsigned, ones = bounds(value).low == 0, bounds(value).high
+    return Value(value.type, c.binary("xor", value.atom, ones)) if is_unsigned else None
+
+
 @rule(operator.invert, Bool, first=True)
 def invert(c: Context, value: Value) -> Value | None:
-    """A comparison of an array's integers gives Python's bool, whose `~` is not NumPy's."""
+    """A comparison of what was computed from items gives Python's bool, where NumPy's would be."""
     if isinstance(value.type, NumPyBool):
         return Value(value.type, c.negated(value.atom))
     if not c.assumptions.holds("no numbers from NumPy"):

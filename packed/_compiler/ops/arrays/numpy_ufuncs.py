@@ -1,0 +1,106 @@
+"""NumPy's ufuncs on single numbers. Outside its domain one gives NaN, as in NumPy."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, Float, Int, boolean, integer
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler.ops.arrays.numpy_scalars import as_operand, from_float
+from packed._compiler.ops.floats import Single, as_float
+
+Number = Float | Single | Int
+Formula = Callable[..., Atom]
+
+
+def _on_floats(formula: Formula, c: Context, *given: Value) -> Value:
+    operands = list(map(as_operand, given))
+    types = [each.type for each in operands]
+    width = F32_FIELD if F32_FIELD in types and F64_FIELD not in types else F64_FIELD
+    result = formula(c, *(as_float(c, each, width).atom for each in operands))
+    return from_float(c, boolean(result) if result.kind == "i1" else Value(width, result))
+
+
+def _from_libm(name: str) -> Formula:
+    return lambda c, *operands: c.math(name, *operands, flags=c.options.fastmath)
+
+
+def _instruction(opcode: str) -> Formula:
+    return lambda c, x, y: c.binary(opcode, x, y, c.options.fastmath or None)
+
+
+def _scaled(factor: float) -> Formula:
+    return lambda c, x: c.binary("fmul", x, Literal(x.kind, factor))
+
+
+def _extreme(predicate: str) -> Formula:
+    return lambda c, x, y: c.select(
+        c.any_of(c.compare(predicate, x, y), c.compare("uno", x, x)), x, y
+    )
+
+
+def _sign(c: Context, x: Atom) -> Atom:
+    unit, zero = c.math("copysign", Literal(x.kind, 1.0), x), Literal(x.kind, 0.0)
+    return c.select(c.compare("one", x, zero), unit, c.binary("fadd", x, zero))
+
+
+_LIBM = (
+    *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "fabs", "hypot"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign"),
+)
+_INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
+# These make floats of ints.
+_FORMULAS: dict[str, Formula] = {
+    **{name: _from_libm(name) for name in _LIBM},
+    **{f"arc{name}": _from_libm(f"a{name}") for name in _INVERSES},
+    **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
+    **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),
+    "rint": _from_libm("roundeven"),
+    "divide": _instruction("fdiv"),
+    "isnan": lambda c, x: c.compare("uno", x, x),
+    "isinf": lambda c, x: c.compare("oeq", c.math("fabs", x), math.inf),
+    "isfinite": lambda c, x: c.compare("one", c.math("fabs", x), math.inf),
+}
+# Each of these has a formula for floats, and perhaps a function that is compiled for ints.
+_BY_TYPE: dict[str, tuple[Formula, object]] = {
+    **{name: (_from_libm(name), None) for name in ("floor", "ceil", "trunc", "fmod")},
+    "power": (_from_libm("pow"), None),
+    "absolute": (_from_libm("fabs"), abs),
+    "negative": (lambda c, x: c.emit("fneg", x.kind, x), operator.neg),
+    "add": (_instruction("fadd"), operator.add),
+    "subtract": (_instruction("fsub"), operator.sub),
+    "multiply": (_instruction("fmul"), operator.mul),
+    "minimum": (_extreme("olt"), min),
+    "maximum": (_extreme("ogt"), max),
+    "sign": (_sign, None),
+}
+
+
+def _by_type(formula: Formula, for_ints: object, c: Context, *operands: Value) -> Value | None:
+    if not all(isinstance(each.type, Int) for each in operands):
+        return _on_floats(formula, c, *operands)
+    return None if for_ints is None else c.apply(for_ints, *operands)
+
+
+def _add_rule(name: str, form: Callable[..., Value | None]) -> None:
+    ufunc = vars(np)[name]
+    rule(ufunc, *[Number] * ufunc.nin)(form)
+
+
+for _name, _formula in _FORMULAS.items():
+    _add_rule(_name, partial(_on_floats, _formula))
+for _name, _forms in _BY_TYPE.items():
+    _add_rule(_name, partial(_by_type, *_forms))
+rule(np.square, Number)(lambda c, x: c.apply(np.multiply, x, x))
+rule(np.sign, Int)(lambda c, x: c.apply(max, integer(-1), c.apply(min, x, integer(1))))
+rule(np.clip, Number, Number, Number)(
+    lambda c, x, low, high: c.apply(np.minimum, c.apply(np.maximum, x, low), high)
+)

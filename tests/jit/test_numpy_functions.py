@@ -1,0 +1,161 @@
+"""NumPy's scalars and functions in compiled code."""
+
+import math
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import outcome
+from packed import PackedObject, Pile, i32
+
+pytestmark = pytest.mark.compiled
+
+natively = packed.jit(strict=True)  # which refuses a loop that would call NumPy
+
+
+def in_a_loop(function):
+    def repeat(*arguments):
+        for _ in range(1):
+            result = function(*arguments)
+        return result
+
+    return natively(repeat)
+
+
+def test_float32_keeps_its_width_and_float64_widens_it():
+    def mix(single, double):
+        x = single[0]
+        narrow = x * 0.1 + 3, -x / 7, abs(x) ** 2, x % 0.3, x * math.sqrt(double[0]), max(x, x + 1)
+        return narrow, (x * double[0], float(x) * 0.1, math.sqrt(x), int(x), x == 1.1, x < 2)
+
+    arguments = np.array([1.1], "f4"), np.array([0.3])
+    ours, theirs = in_a_loop(mix)(*arguments), mix(*arguments)
+    assert repr(ours[0]) == repr(theirs[0])
+    assert ours[1] == theirs[1]
+
+
+def test_a_variable_is_a_float_or_a_float32_as_its_path_had_it():
+    def total(a):
+        found = 0.1
+        for x in a:
+            found += x
+        return found
+
+    for a in (np.ones(0, "f4"), np.full(9, 0.1, "f4")):
+        assert repr(natively(total)(a)) == repr(total(a))
+
+
+def test_an_item_keeps_its_width_when_it_meets_an_array():
+    scale = packed.jit(lambda single, double: single * double[0])
+    assert scale(np.ones(2, "f4"), np.array([0.1])).tolist() == [0.1, 0.1]
+
+
+def test_scalars_are_arguments():
+    double = in_a_loop(lambda x: x + x)
+    given = np.int8(100), np.uint64(2**62), np.float64(0.1), np.float32(0.1), np.True_
+    assert [repr(double(x)) for x in given] == ["200", str(2**63), "0.2", "np.float32(0.2)", "True"]
+
+
+def test_scalars_are_made_as_items_are_stored():
+    make = in_a_loop(lambda x: (np.uint8(x), np.float32(x), np.float64(x), np.bool_(x)))
+    assert make(2.7) == (2, np.float32(2.7), 2.7, True)
+    assert outcome(make, 256) is OverflowError
+
+
+def test_the_inverse_of_a_bool_is_numpys_or_an_error():
+    direct = in_a_loop(lambda a, x: (~(a[0] > 1), ~(x[0] < 0), (a[0] > 1) + (x[0] > 1), ~a[0]))
+    assert direct(np.array([3], "u1"), np.array([2.0])) == (False, True, True, 252)
+    with pytest.raises(TypeError, match="write `not x`"):
+        packed.jit(lambda a: ~(a[0] + 1 > 1))(np.array([3]))
+
+
+def test_rounding_an_item_is_numpys():
+    a = np.array([2.675])
+    assert packed.jit(lambda a: round(a[0], 2))(a) == round(a[0], 2) != round(2.675, 2)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_ufuncs_on_single_numbers(dtype):
+    def apply(a, i, j):
+        x, y = a[i], a[j]
+        exact = np.sqrt(x), np.abs(x), np.floor(x), np.ceil(x), np.rint(x), np.trunc(x), np.sign(x)
+        pairs = np.minimum(x, y), np.maximum(x, 1), np.divide(x, y), np.square(x), np.clip(x, 0, 1)
+        near = np.exp(x), np.log(x), np.sin(x), np.arctan2(x, y), np.hypot(x, y), np.power(x, y)
+        return exact + pairs, near, (np.isnan(x), np.isinf(x), np.isfinite(x))
+
+    a, compiled = np.array([0, -2.5, 0.3, 7, np.nan, np.inf], dtype), in_a_loop(apply)
+    for i, j in np.ndindex(len(a), len(a)):
+        ours, theirs = compiled(a, i, j), apply(a, i, j)
+        np.testing.assert_array_equal(np.array(ours[0]), np.array(theirs[0]), strict=True)
+        np.testing.assert_allclose(ours[1], theirs[1], 4 * np.finfo(dtype).eps)
+        assert ours[2] == theirs[2]
+
+
+def test_ufuncs_on_ints():
+    def apply(n):
+        return np.abs(n), np.sign(n), np.minimum(n, 2), np.square(n), np.sqrt(n * n), np.add(n, 0.5)
+
+    assert [in_a_loop(apply)(n) for n in (-3, 0, 5)] == [apply(n) for n in (-3, 0, 5)]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i4"])
+def test_a_vector_is_summed_as_numpy_sums_it(dtype):
+    def reduce(a):
+        return a.sum(), np.sum(a[::-2]), a.min(), np.max(a), sum(a)
+
+    compiled, numbers = in_a_loop(reduce), np.random.default_rng(1).normal(0, 1000, 3000)
+    for length in (1, 7, 8, 9, 127, 128, 129, 1000, 3000):
+        assert compiled(a := numbers[:length].astype(dtype)) == reduce(a)
+    with pytest.raises(ValueError, match="zero-size array"):
+        compiled(np.zeros(0, dtype))
+
+
+def test_a_nan_is_the_least_and_the_greatest():
+    extremes = in_a_loop(lambda a: (a.min(), a.max()))
+    for a in ([np.nan, 1, 2], [1, np.nan, 2], [1, 2, np.nan]):
+        assert np.isnan(extremes(np.array(a))).all()
+
+
+def test_dot():
+    dot = in_a_loop(lambda a, b: (a.dot(b), np.dot(a, b), a @ b))
+    for a in (np.arange(300), np.arange(300.0), np.arange(3.0)):
+        assert dot(a, a[::-1].copy()) == (a @ a[::-1],) * 3
+    with pytest.raises(ValueError, match=r"shapes \(2,\) and \(3,\) not aligned"):
+        dot(np.ones(2), np.ones(3))
+
+
+def test_a_column_is_reduced_natively():
+    class Sale(PackedObject):
+        units: i32
+
+    units = Pile[Sale]([(2**31 - 1,), (5,)])["units"]
+    assert in_a_loop(lambda a: (a.sum(), a.min(), a[1:].max()))(units) == (2**31 + 4, 5, 5)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("np.zeros(n)", "np.ones((n, 2), np.int32)", "np.full(n, 7)", "np.full(n, 0.5, 'f4')"),
+        *("np.zeros(a.shape, dtype=a.dtype)", "np.ones_like(a)", "np.ones((2, n), order='F')"),
+        *("np.arange(n)", "np.arange(0, n, 0.5)", "np.linspace(0, 1, n)", "np.eye(n, dtype=bool)"),
+        *("np.array((n, 2))", "np.array([n, 2])", "np.array([[0.5, 1.5]] * n)", "a.copy()"),
+        *("a * 2", "1.5 - a.T", "a > 2", "-a[0]", "np.sqrt(a)", "a.astype(np.uint8)", "a ** 2"),
+        *("a.sum(axis=0)", "a.reshape(-1)", "a[:, ::2].reshape(-1)", "a.ravel()", "a @ a.T"),
+        *("np.cumsum(a)", "np.argsort(a[0])", "a[0][a[0] > 0]", "np.where(a > 1, a, 0)"),
+    ],
+)
+def test_what_numpy_makes_is_indexed_natively(expression):
+    grid = np.arange(8).reshape(2, 4)
+    ndim = eval(expression, {"np": np, "a": grid, "n": 2}).ndim
+    source = f"""def total(a, n):
+        made, found = {expression}, 0.0
+        for i in range(len(made)):
+            found += float(made[i{", -1" * (ndim - 1)}])
+        return found"""
+    exec(source, scope := {"np": np})
+    total, compiled = scope["total"], natively(scope["total"])
+    for a in (grid, grid[:1]):
+        for n in (0, 1, 5):
+            assert outcome(compiled, a, n) == outcome(total, a, n)

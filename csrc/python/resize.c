@@ -1,6 +1,17 @@
 /* Growing and shrinking. New values are staged before the container is looked at, and removed
  * ones are released only after it is whole again. */
-#include "container.h"
+#include "resize.h"
+
+int permit_change(const Run *run, PyObject *label, pk_change change, bool changes_length)
+{
+    const pk_guard *guard = run->place.guard;
+    if (changes_length && (guard->state & PK_FOREIGN)) {
+        return check_status(PK_IS_FIXED, label);
+    }
+    return check_unpinned(guard, label) < 0
+               ? -1
+               : check_status(pk_vector_permit(&run->vector, guard, change), label);
+}
 
 int resolve_for_change(Container *self, Run *run, pk_change change, bool changes_length)
 {
@@ -14,14 +25,11 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
                      label);
         return -1;
     }
-    const pk_guard *guard = run->place.guard;
-    if (changes_length && (self->role == ROLE_FIXED || (guard->state & PK_FOREIGN))) {
-        return check_status(PK_IS_FIXED, label);
-    }
     if (self->role != ROLE_FIXED) {
-        return check_unpinned(guard, label) < 0
-                   ? -1
-                   : check_status(pk_vector_permit(&run->vector, guard, change), label);
+        return permit_change(run, label, change, changes_length);
+    }
+    if (changes_length) {
+        return check_status(PK_IS_FIXED, label);
     }
     /* A fixed array has no room for an epoch, so views into it could not be told. */
     if (pk_has_views(self->item.at.type)) {
@@ -32,6 +40,7 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
         return -1;
     }
     /* A compiled call without the GIL could follow half of one block's address. */
+    const pk_guard *guard = run->place.guard;
     return guard && (self->item.at.type->holds & PK_HOLDS_BLOCKS) ? check_unpinned(guard, label)
                                                                   : 0;
 }
@@ -46,16 +55,13 @@ static int make_room(Container *self, Run *run, int64_t extra)
     return 0;
 }
 
-/* Moves `values` in before `index`, which is clamped as list.insert does. */
-static int move_in(Container *self, Run *run, int64_t index, const pk_span *values)
+int insert_values(Run *run, PyObject *label, int64_t index, const pk_span *values)
 {
-    if (self->backing && index == INT64_MAX && appends_to_file(self)) {
-        return append_to_file(self, run, values);
-    }
-    if (make_room(self, run, values->length) < 0) {
+    if (check_status(pk_vector_make_room(&run->vector, values->length), label) < 0) {
         return -1;
     }
     pk_span *span = &run->place.span;
+    *span = pk_vector_span(&run->vector);
     index = index < 0 ? Py_MAX(0, index + span->length) : Py_MIN(index, span->length);
     if (index < span->length) {
         pk_span_move(span, index + values->length, index, span->length - index);
@@ -66,6 +72,16 @@ static int move_in(Container *self, Run *run, int64_t index, const pk_span *valu
     span->length += values->length;
     pk_vector_set_length(&run->vector, span->length);
     return 0;
+}
+
+static int move_in(Container *self, Run *run, int64_t index, const pk_span *values)
+{
+    if (self->backing && index == INT64_MAX && appends_to_file(self)) {
+        return append_to_file(self, run, values);
+    }
+    return resolve_for_change(self, run, PK_REALLOCATE, true) < 0
+               ? -1
+               : insert_values(run, self->item.label, index, values);
 }
 
 static PyObject *insert_value(Container *self, int64_t index, PyObject *value)
@@ -326,24 +342,26 @@ METHOD(container_pop)
     return copy;
 }
 
-METHOD(container_swap_remove)
+int swap_out(const Run *run, int64_t index)
 {
-    Run run;
-    int64_t index = resolve_for_removal(self, &run, args[0]);
-    if (index < 0) {
-        return NULL;
-    }
-    const pk_span *span = &run.place.span;
+    const pk_span *span = &run->place.span;
     pk_span doomed = pk_subspan(*span, index, 1, 1);
     Staged removed;
     int result = set_aside(&removed, &doomed);
     if (result == 0) {
         pk_span_move(span, index, span->length - 1, 1);
-        pk_vector_set_length(&run.vector, span->length - 1);
-        pk_vector_disturb(&run.vector, index);
+        pk_vector_set_length(&run->vector, span->length - 1);
+        pk_vector_disturb(&run->vector, index);
     }
     staged_close(&removed);
-    return none_unless(result);
+    return result;
+}
+
+METHOD(container_swap_remove)
+{
+    Run run;
+    int64_t index = resolve_for_removal(self, &run, args[0]);
+    return none_unless(index < 0 ? -1 : swap_out(&run, index));
 }
 
 int container_delete(Container *self, PyObject *key)

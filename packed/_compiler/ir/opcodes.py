@@ -25,6 +25,8 @@ EFFECTS: dict[str, Effect] = {
     # intrinsic, such as "sqrt", "smin", "bswap" or "ctlz", or else of a function in C's libm.
     "math": _PURE,
     "offset": _PURE,  # a "ptr" or "ref", an i64 of bytes. It gives a "ptr"
+    "equal_bytes": _PURE,  # an i128, an i8. It gives an i16, with a bit for each byte that is equal
+    "prefetch": Effect.READS,  # an address that is about to be read
     "slot": _PURE,  # ; a size. The address of that many bytes of this call's stack
     "load": Effect.READS,  # address; Access. The result is no "ref"
     "store": Effect.WRITES,  # address, a value that is no "ref"; Access

@@ -47,6 +47,8 @@ _SIGNATURES = {
         "select": rf"i1 {_VALUE} \1>\1",
         "math": rf"{_VALUE}(?: \1| i32)*>\1",
         "offset": f"{_ADDRESS} i64>ptr",
+        "equal_bytes": "i128 i8>i16",
+        "prefetch": "ptr>",
         "slot": ">ptr",
         "load": f"{_ADDRESS}>{_VALUE}",
         "store": f"{_ADDRESS} {_VALUE}>",

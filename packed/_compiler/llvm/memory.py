@@ -50,6 +50,19 @@ def _zero(writer: Writer, operation: Operation) -> None:
     writer.do(f"call void {name}({start}, i8 0, {size}, i1 false){writer.module.alias_tag(_DATA)}")
 
 
+def _equal_bytes(writer: Writer, operation: Operation) -> str:
+    let, (sixteen, wanted) = writer.let, map(writer.typed, operation.operands)
+    one = let(f"insertelement <16 x i8> poison, {wanted}, i32 0")
+    spread = let(f"shufflevector <16 x i8> {one}, <16 x i8> poison, <16 x i32> zeroinitializer")
+    equal = let(f"icmp eq <16 x i8> {let(f'bitcast {sixteen} to <16 x i8>')}, {spread}")
+    return let(f"bitcast <16 x i1> {equal} to i16")
+
+
+def _prefetch(writer: Writer, operation: Operation) -> None:
+    name = writer.module.function("@llvm.prefetch.p0", "void", ["ptr", "i32", "i32", "i32"])
+    writer.do(f"call void {name}({writer.listed(operation.operands)}, i32 0, i32 3, i32 1)")
+
+
 def _same_address(writer: Writer, operation: Operation) -> str:
     return writer.value(operation.operands[0])
 
@@ -83,6 +96,8 @@ EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     "store": _store,
     "copy": _copy,
     "zero": _zero,
+    "equal_bytes": _equal_bytes,
+    "prefetch": _prefetch,
     **dict.fromkeys(("borrow", "give", "adopt"), _same_address),
     **dict.fromkeys(("incref", "decref"), _count),
 }

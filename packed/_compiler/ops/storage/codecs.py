@@ -36,7 +36,7 @@ from packed._core import TypeInfo
 BLANK_RECORD = Routine(
     "blank_record", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES
 )
-_LARGEST_IN_REGISTERS = 512
+LARGEST_IN_REGISTERS = 512
 
 
 class Codec:
@@ -305,7 +305,7 @@ def store_row(c: Context, at: Location, row: Value) -> None:
 
 def is_plain_data(info: TypeInfo) -> bool:
     """Whether its bytes are all there is to it, and few enough to pass through registers."""
-    return not (info.holds_pointers or info.holds_locks) and info.size <= _LARGEST_IN_REGISTERS
+    return not (info.holds_pointers or info.holds_locks) and info.size <= LARGEST_IN_REGISTERS
 
 
 def clear(c: Context, at: Location, start: int, stop: int) -> None:
@@ -338,7 +338,7 @@ class Variant(Codec):
     def members(self) -> list[Codec | None]:
         return [codec_for(self.slot._replace(info=member.info)) for member in self.info.fields]
 
-    def _member_for(self, given: Type) -> tuple[int, Codec] | None:
+    def member_for(self, given: Type) -> tuple[int, Codec] | None:
         cls = given.cls and (getattr(_core.class_info(given.cls), "ordinary", None) or given.cls)
         tag = None if cls is None else self.info.tag_for(cls)
         codec = None if tag is None else self.members[tag]
@@ -364,16 +364,16 @@ class Variant(Codec):
         return c.cases(*(arm(number, codec) for number, codec in enumerate(self.members) if codec))
 
     def accepts(self, given: Type) -> bool:
-        member = self._member_for(given)
+        member = self.member_for(given)
         return member is not None and member[1].accepts(given)
 
     def convert(self, c: Context, value: Value) -> Value:
-        member = self._member_for(value.type)
+        member = self.member_for(value.type)
         assert member is not None
         return member[1].convert(c, value)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        member = self._member_for(value.type)
+        member = self.member_for(value.type)
         assert member is not None
         tag, codec = member
         offset = self.info.fields[tag].offset
@@ -400,9 +400,9 @@ def plain_codec(slot: Slot) -> Codec | None:
         return Nothing(slot)
     if info.kind == "variant":
         variant = Variant(slot)
-        is_small = len(info.fields) <= MOST_MEMBERS and info.size <= _LARGEST_IN_REGISTERS
+        is_small = len(info.fields) <= MOST_MEMBERS and info.size <= LARGEST_IN_REGISTERS
         return variant if is_small and all(variant.members) else None
     if info.kind == "record" and info.frozen:
-        is_small = info.size <= _LARGEST_IN_REGISTERS
+        is_small = info.size <= LARGEST_IN_REGISTERS
         return FrozenRecord(slot) if is_small and field_codecs(info) is not None else None
     return InPlace(slot) if info.kind in ("record", "list", "array") else None

@@ -306,10 +306,8 @@ class Window(Composite):
         return c.invoke(_cut, *value.parts[:4])
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        """Only for a slice of a root."""
         root, _, stride, *_ = self.parts
-        assert isinstance(root, Root)
-        c.leave_unless(c.has_class(reference, root.exact._slice_class()), otherwise)  # type: ignore[attr-defined]
+        c.leave_unless(c.has_class(reference, root.cls._slice_class()), otherwise)  # type: ignore[union-attr]
         owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", FIXED))
         names = ("start", "step", "count", "at.epoch")
         start, step, count, epoch = (
@@ -336,6 +334,14 @@ def element_of(sequence: Type) -> TypeInfo | None:
     if isinstance(sequence, Place):
         return None if sequence.info.keys else sequence.info.element
     return sequence.element if isinstance(sequence, Root) else None
+
+
+def label_of(place: Place) -> str:
+    """What errors call it."""
+    record = place.parts[0]
+    if isinstance(place, Member) and isinstance(record, Stored):
+        return f"{record.info.name}.{place.field.name}"
+    return place.info.name
 
 
 class Run:
@@ -413,7 +419,7 @@ class FieldRun(Run):
         super().__init__(c, sequence)
         assert isinstance(sequence.type, Place) and sequence.type.info.element is not None
         info = sequence.type.info
-        self.label, self.slot = info.name, Slot(sequence.type.info.element, info.cls)
+        self.label, self.slot = label_of(sequence.type), Slot(sequence.type.info.element, info.cls)
         self.header = self.rows = locate(c, sequence, writing=writing).address()
         self.length, self.epoch = word(info.length), word(0)
         if info.kind == "list":

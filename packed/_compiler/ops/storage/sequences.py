@@ -19,6 +19,7 @@ from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.integers import Whole, as_index
 from packed._compiler.ops.iterators import count_of
 from packed._compiler.ops.storage.codecs import Codec, codec_for
+from packed._compiler.ops.storage.fields import field_type
 from packed._compiler.ops.storage.places import (
     Place,
     Root,
@@ -43,7 +44,7 @@ def container_type(value: object, depth: int) -> Type | None:
         return None
     if value._role == "slice":
         whole, _, step, _ = value._window
-        root = container_type(whole, depth)
+        root = container_type(whole, depth) or field_type(whole, depth)
         return Window((root, I64, Int(1, 1) if step == 1 else I64, LENGTH, I64)) if root else None
     return root_type(type(value)) if value._role == "root" else None
 

@@ -1,0 +1,229 @@
+/* Changes to containers, lists and tables that compiled code does not make inline.
+ *
+ * Compiled code has resolved the storage and found it open and writable. It names it by a `header`,
+ * which is a root container if `list` is NULL, and else the header of a list of that type. */
+#include "runtime.h"
+#include "../python/resize.h"
+#include "../python/table.h"
+
+static pk_vector vector_at(void *header, const Info *list)
+{
+    return list ? (pk_vector){NULL, header, &list->type}
+                : (pk_vector){((Container *)header)->store};
+}
+
+static void open_run(Run *run, void *header, const Info *list, pk_guard *guard)
+{
+    run->vector = vector_at(header, list);
+    run->place.span = pk_vector_span(&run->vector);
+    run->place.guard = guard;
+}
+
+static int permit_edit(void *header, const Info *list, pk_guard *guard, PyObject *label,
+                       int64_t change, int64_t changes_length)
+{
+    Run run;
+    open_run(&run, header, list, guard);
+    return permit_change(&run, label, (pk_change)change, changes_length);
+}
+
+/* Takes over what the row owns, even if it fails. */
+static int insert_row(void *header, const Info *list, pk_guard *guard, PyObject *label,
+                      int64_t index, char *row)
+{
+    Run run;
+    open_run(&run, header, list, guard);
+    pk_span value = pk_rows(run.place.span.type, row, 1);
+    if (list == NULL && index == INT64_MAX && appends_to_file(header)) {
+        return append_to_file(header, &run, &value);
+    }
+    if (permit_change(&run, label, PK_REALLOCATE, true) < 0 ||
+        insert_values(&run, label, index, &value) < 0) {
+        release_values(&value);
+        return -1;
+    }
+    return 0;
+}
+
+static int remove_rows(void *header, const Info *list, int64_t start, int64_t count)
+{
+    Run run;
+    open_run(&run, header, list, NULL);
+    return remove_range(&run, start, 1, count);
+}
+
+static int swap_out_row(void *header, const Info *list, int64_t index)
+{
+    Run run;
+    open_run(&run, header, list, NULL);
+    return swap_out(&run, index);
+}
+
+static void swap_rows(void *header, const Info *list, int64_t first, int64_t second)
+{
+    pk_vector vector = vector_at(header, list);
+    pk_span span = pk_vector_span(&vector);
+    pk_span_swap(&span, first, second);
+}
+
+static void disturb_store(pk_store *store, int64_t floor)
+{
+    pk_vector_disturb(&(pk_vector){store}, floor);
+}
+
+/* Makes a bitwise copy of a value independent. If that fails, it is left zero. */
+static int own_row(const Info *info, char *row)
+{
+    pk_span copy = pk_rows(&info->type, row, 1);
+    pk_status status = pk_own(&copy);
+    if (status != PK_OK) {
+        pk_span_zero(&copy);
+    }
+    return check_status(status, NULL);
+}
+
+static int make_table_room(pk_table *table, const Info *info, pk_guard *guard, PyObject *label)
+{
+    return permit_edit(table, info, guard, label, PK_REALLOCATE, true) < 0
+               ? -1
+               : check_status(pk_table_make_room(&info->type, table, 1), label);
+}
+
+static uint64_t hash_key(const Info *info, const char *key)
+{
+    return pk_table_hash(&info->type, key);
+}
+
+static int64_t find_slot(const pk_table *table, const Info *info, const char *key, uint64_t hash)
+{
+    return pk_table_find(&info->type, table, key, hash);
+}
+
+/* One more than the position of a key of any type, which is 0 if it is absent. */
+static int64_t find_position(Container *table, PyObject *key)
+{
+    Search search;
+    int found;
+    LOCK(table->at.root);
+    found = find_object(table, key, &search);
+    UNLOCK();
+    return found > 0 ? search.position + 1 : found;
+}
+
+static void tidy_table(pk_table *table, const Info *info)
+{
+    pk_table_tidy(&info->type, table);
+}
+
+/* For an entry that may own something. */
+static int remove_entry(pk_table *table, const Info *info, int64_t slot)
+{
+    Staged removed;
+    char *entry = pk_table_entry(&info->type, table, pk_position_in(table->index, slot));
+    pk_span doomed = pk_rows(info->type.element, entry, 1);
+    int result = set_aside(&removed, &doomed);
+    if (result == 0) {
+        pk_table_remove(&info->type, table, slot);
+    }
+    staged_close(&removed);
+    return result;
+}
+
+static PyObject *entry_value(Container *table, int64_t position)
+{
+    Search search = {.position = position};
+    PyObject *value;
+    LOCK(table->at.root);
+    value = resolve_container(table, &search.run) < 0 ? NULL : read_entry_value(table, &search);
+    UNLOCK();
+    return value;
+}
+
+/* The guard of whatever a record or container lies in. */
+static pk_guard *guard_of(PyObject *part)
+{
+    PyObject *root = is_record(part) ? record_root(part) : ((Container *)part)->at.root;
+    return is_record(root) ? record_guard(root) : &((Container *)root)->store->guard;
+}
+
+/* Where the container of a field lies, if it is always there and writable; else NULL. */
+static char *steady_address(Container *field)
+{
+    const Position *at = &field->at;
+    if (at->anchor == IN_RECORD && !at->in_variant && !record_info(at->owner)->type.is_frozen) {
+        return record_bytes(at->owner) + at->offset;
+    }
+    bool is_alone = field->field_info->type.keys && stands_alone(field);
+    return is_alone ? ((Container *)at->owner)->store->columns[0] : NULL;
+}
+
+static char *locate_field(Container *field, int64_t writing)
+{
+    Place place;
+    int result;
+    LOCK(field->at.root);
+    result = resolve_position(&field->at, &field->field_info->type, &place);
+    UNLOCK();
+    return result < 0 || (writing && check_writable(&place, field->item.label) < 0)
+               ? NULL
+               : place.span.rows;
+}
+
+static PyObject *field_info(PyObject *module, PyObject *object)
+{
+    Info *info = is_container(object) || is_table(object) ? ((Container *)object)->field_info : NULL;
+    return Py_NewRef(info ? (PyObject *)info : Py_None);
+}
+
+int export_edits(PyObject *runtime)
+{
+    static PyMethodDef describing = {"field_info", field_info, METH_O};
+    const Export table[] = {
+        ROUTINE(permit_edit),
+        ROUTINE(insert_row),
+        ROUTINE(remove_rows),
+        ROUTINE(swap_out_row),
+        ROUTINE(swap_rows),
+        ROUTINE(disturb_store),
+        ROUTINE(own_row),
+        ROUTINE(make_table_room),
+        ROUTINE(hash_key),
+        ROUTINE(find_slot),
+        ROUTINE(find_position),
+        ROUTINE(tidy_table),
+        ROUTINE(remove_entry),
+        ROUTINE(entry_value),
+        ROUTINE(pk_table_seek),
+        ROUTINE(guard_of),
+        ROUTINE(steady_address),
+        ROUTINE(locate_field),
+        OFFSET(Container, field_info),
+        OFFSET(pk_store, guard),
+        OFFSET(pk_guard, state),
+        OFFSET(pk_guard, exports),
+        OFFSET(pk_guard, pins),
+        OFFSET(pk_list, capacity),
+        OFFSET(pk_table, count),
+        OFFSET(pk_table, index),
+        OFFSET(pk_index, mask),
+        OFFSET(pk_index, shift),
+        OFFSET(pk_index, position_bits),
+        OFFSET(pk_index, room),
+        OFFSET(pk_index, first),
+        OFFSET(pk_index, positions),
+        OFFSET(pk_index, gaps),
+        OFFSET(pk_index, tags),
+        OFFSET(pk_seed, start),
+        OFFSET(pk_seed, factor),
+        NUMBER("pk_hash_seed", (uintptr_t)&pk_hash_seed),
+        NUMBER("PK_GOLDEN", PK_GOLDEN),
+        NUMBER("PK_TIDY_BITS", PK_TIDY_BITS),
+        NUMBER("PK_REARRANGE", PK_REARRANGE),
+        NUMBER("PK_REALLOCATE", PK_REALLOCATE),
+        NUMBER("alignof(pk_guard)", _Alignof(pk_guard)),
+        {NULL},
+    };
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, describing.ml_name, PyCFunction_New(&describing, NULL));
+}

@@ -1,0 +1,98 @@
+"""Whole values, moved as bytes from place to place."""
+
+from __future__ import annotations
+
+from packed._compiler.infer.builder import address_of, word
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import Type, Value, members_of
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.storage.codecs import (
+    BLANK_RECORD,
+    LARGEST_IN_REGISTERS,
+    Codec,
+    clear,
+    load_row,
+    store_row,
+)
+from packed._compiler.ops.storage.places import (
+    IS_FREE_THREADED,
+    Instance,
+    Location,
+    Stored,
+    locate,
+)
+from packed._core import TypeInfo
+
+_OWN = Routine(
+    "own_row", "i32", ("ref", "ptr"), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
+)
+
+
+def zero_value(c: Context, at: Location, info: TypeInfo) -> None:
+    for run, size in at.columns(info) if at.is_split else [(at, info.size)]:
+        if size <= LARGEST_IN_REGISTERS:
+            clear(c, run, 0, size)
+        else:
+            c.do("zero", run.address(), word(size))
+
+
+def zeroed_slot(c: Context, info: TypeInfo) -> Atom:
+    """Room on the stack for one value."""
+    slot = c.emit("slot", "ptr", detail=info.size)
+    zero_value(c, Location.at(c, slot), info)
+    return slot
+
+
+def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -> None:
+    """The two may be one place. What the value owns is the caller's concern."""
+    if info.size <= LARGEST_IN_REGISTERS:
+        return store_row(c, target, load_row(c, source, info))
+    for (to, size), (origin, _) in zip(target.columns(info), source.columns(info), strict=True):
+        c.do("copy", to.address(), origin.address(), word(size), detail=True)
+
+
+def is_copyable(given: Type) -> bool:
+    """Whether it is a record of one packed class, which `copy_to` takes."""
+    if not isinstance(given, Stored) or given.cls is None:
+        return False
+    info = given.info
+    return info.kind == "record" and not (info.holds_pointers and IS_FREE_THREADED)
+
+
+def copy_to(c: Context, row: Atom, record: Value) -> None:
+    """Makes zeroed memory an independent copy of a record."""
+    assert isinstance(record.type, Stored)
+    info = record.type.info
+    move_bytes(c, Location.at(c, row), locate(c, record), info)
+    if info.holds_pointers or info.holds_locks:
+        c.routine(_OWN, address_of(info), row)
+    c.do("keep", *(atom for atom in record.atoms if atom.kind == "ref"))
+
+
+def can_detach(read: Type) -> bool:
+    places = (each for each in members_of(read) if isinstance(each, Stored))
+    return all(is_copyable(each) and not each.info.ordinary for each in places)
+
+
+def copied(c: Context, record: Value) -> Value:
+    """A free-standing copy. Making it runs no Python code."""
+    assert isinstance(record.type, Stored)
+    made = Instance((record.type.info.cls,))
+    reference = c.routine(BLANK_RECORD, address_of(made.cls))
+    copy_to(c, c.offset(reference, made.body_offset + 8), record)
+    return Value(made, reference)
+
+
+def detached(c: Context, codec: Codec, read: Value) -> Value:
+    """What `load` and `pop` give for an element that reads as this."""
+    if not codec.info.has_views:
+        return read
+    return c.split(read, lambda each: copied(c, each) if isinstance(each.type, Stored) else each)
+
+
+def type_read(c: Context, codec: Codec, place: Value | None) -> Type:
+    """The type that loading gives. The code for it is built where nothing leads."""
+    found = []
+    with c.within(Block()):
+        found.append(codec.load(c, Location.at(c, c.emit("slot", "ptr", detail=0)), place).type)
+    return found[0]

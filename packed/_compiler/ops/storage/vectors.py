@@ -1,0 +1,124 @@
+"""Storage that can change its length: a container's own, or that of a list or table in a record.
+
+A change is made inline if nothing at all relies on the root's shape. Otherwise the core judges it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from packed._compiler.infer.builder import (
+    DATA,
+    FIXED,
+    NO_OBJECT,
+    SHAPE,
+    address_of,
+    from_runtime,
+    word,
+)
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import NONE, Type, Value
+from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ops.storage.fields import GUARD_OF, FieldObject
+from packed._compiler.ops.storage.places import (
+    IS_FREE_THREADED,
+    FieldRun,
+    Instance,
+    Place,
+    Root,
+    RootRun,
+)
+
+JUDGES = Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
+RESHAPES = Effect.READS | Effect.WRITES | Effect.RESHAPES
+_PERMIT = Routine("permit_edit", "i32", ("ptr", "ref", "ptr", "ref", "i64", "i64"), JUDGES)
+_DISTURB = Routine("disturb_store", None, ("ptr", "i64"), Effect.RESHAPES)
+
+
+def is_vector(sequence: Type) -> bool:
+    """Without a GIL, storage is reshaped only under its root's lock, which the core takes."""
+    is_list = isinstance(sequence, Place) and sequence.info.kind == "list"
+    return (is_list or isinstance(sequence, Root)) and not IS_FREE_THREADED
+
+
+def guard_of(c: Context, stored: Value) -> Atom:
+    """The address of the guard of the root that a value lies in."""
+    held = stored.type
+    if isinstance(held, Root):
+        return c.offset(c.load("ptr", stored.atom, "Container.store", FIXED), "pk_store.guard")
+    if isinstance(held, FieldObject):
+        return stored.parts[2].atom
+    if not isinstance(held, Instance):
+        return guard_of(c, stored.parts[0])
+    if held.may_be_view or held.cls is None:
+        return c.routine(GUARD_OF, stored.atom)
+    padding = -held.info.size % from_runtime("alignof(pk_guard)")
+    return c.offset(stored.atom, held.body_offset + 8 + held.info.size + padding)
+
+
+def branch(
+    c: Context,
+    condition: Atom,
+    if_true: Callable[[], object],
+    if_false: Callable[[], object] = tuple,
+    likely: bool | None = None,
+) -> None:
+    """`Context.either`, for steps that have no result."""
+
+    def arm(build: Callable[[], object]) -> Value:
+        build()
+        return Value(NONE)
+
+    c.either(condition, lambda: arm(if_true), lambda: arm(if_false), likely)
+
+
+class Vector:
+    """A vector, resolved for a change. It dies as soon as Python code may run."""
+
+    def __init__(self, c: Context, sequence: Value) -> None:
+        self.c, self.guard = c, guard_of(c, sequence)
+        self.run: RootRun | FieldRun
+        # `where` names the storage to the routines in csrc/runtime/edits.c.
+        if isinstance(sequence.type, Place):
+            self.run = FieldRun(c, sequence, True)
+            self.where = self.run.header, address_of(sequence.type.info)
+        else:
+            self.run = RootRun(c, sequence, True)
+            self.where = c.offset(sequence.atom, 0), NO_OBJECT
+        self.judged = *self.where, self.guard, address_of(self.run.label)
+
+    def is_unguarded(self) -> Atom:
+        c, names = self.c, ("state", "exports", "pins")
+        state, exports, pins = (c.load("i64", self.guard, f"pk_guard.{n}", SHAPE) for n in names)
+        return c.compare("eq", c.binary("or", c.binary("or", state, exports), pins), 0)
+
+    def permit(self, change: str = "PK_REARRANGE", *, changes_length: bool = True) -> None:
+        c, how = self.c, (word(from_runtime(change)), word(changes_length))
+        branch(c, self.is_unguarded(), tuple, lambda: c.routine(_PERMIT, *self.judged, *how), True)
+
+    def has_room(self) -> Atom:
+        c, run = self.c, self.run
+        if isinstance(run, RootRun):
+            capacity = c.load("i64", run.store, "pk_store.capacity", SHAPE)
+        else:
+            assert isinstance(run.sequence.type, Place)
+            capacity = c.load("i64", run.header, "pk_list.capacity", DATA)
+            if inline := run.sequence.type.info.length:
+                capacity = c.select(c.compare("eq", run.heap, 0), word(inline), capacity)
+        return c.compare("slt", run.length, capacity)
+
+    def set_length(self, length: Atom) -> None:
+        if isinstance(self.run, RootRun):
+            self.c.store(length, self.run.store, "pk_store.length", SHAPE)
+        else:
+            self.c.store(length, self.run.header, "pk_list.length", DATA)
+
+    def disturb(self, floor: Atom) -> None:
+        """Notes that the values from `floor` on were moved or removed."""
+        c, run = self.c, self.run
+        if isinstance(run, RootRun):
+            c.routine(_DISTURB, run.store, floor)
+        else:
+            kind = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
+            epoch = c.resized(c.binary("add", run.epoch, 1), kind)
+            c.store(epoch, run.header, "pk_list.epoch", DATA)

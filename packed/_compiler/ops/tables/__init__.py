@@ -1,0 +1,1 @@
+"""The fast forms of `HashMap` and `HashSet`."""

@@ -1,0 +1,133 @@
+"""Loops over a table, and over the views that `keys`, `values` and `items` give."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+from typing import NoReturn
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import address_of, word
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.iterators import Iterator
+from packed._compiler.infer.lattice import Composite, Type, Value
+from packed._compiler.infer.scalars import I64, Tuple
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.storage.places import Place
+from packed._compiler.ops.tables.entries import Table
+from packed._compiler.ops.tables.index import Index
+from packed._compiler.ops.tables.methods import table_in
+from packed._containers.maps import HashMap
+from packed._core import StaleViewError
+
+_SEEK = Routine("pk_table_seek", "i64", ("ptr", "i64", "i64"), Effect.READS)
+# Which of an entry's fields each gives.
+_FIELDS = {"keys": (0,), "values": (1,), "items": (0, 1)}
+
+
+@dataclass(frozen=True)
+class TableView(Composite):
+    """Its one part is a map, and `name` is the method that made it."""
+
+    name: str
+
+    @property
+    def family(self) -> Hashable:
+        return TableView, self.name, self.parts[0].family
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(getattr(HashMap, self.name), *value.parts)
+
+
+def _changed_size(label: str) -> NoReturn:
+    raise StaleViewError(f"{label} changed size during iteration: loop over a list() or a copy()")
+
+
+@dataclass(frozen=True)
+class TableIterator(Iterator):
+    """Its parts are a table, the next position, and the table's epoch and length at the start."""
+
+    name: str
+    backwards: bool
+
+    @property
+    def family(self) -> Hashable:
+        return TableIterator, self.name, self.backwards, self.parts[0].family
+
+    def box(self, c: Context, value: Value) -> Atom:
+        table = value.parts[0]
+        source = table if self.name == "keys" else TableView.of([table], self.name)
+        return c.invoke(reversed if self.backwards else iter, source)
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        held, start, epoch, length = value.parts
+        table, step = Table(c, held), -1 if self.backwards else 1
+        run = table.open()
+        is_still = c.all_of(
+            c.compare("eq", run.epoch, epoch.atom), c.compare("eq", run.length, length.atom)
+        )
+        c.check(is_still, _changed_size, address_of(run.label))
+        c.leave_unless(c.compare("ult", start.atom, length.atom), exhausted)
+
+        def past_any_gap() -> Value:
+            def seek() -> Value:
+                found = c.routine(_SEEK, run.header, start.atom, word(step))
+                c.leave_unless(c.compare("sge", found, 0), exhausted)
+                return Value(I64, found)
+
+            return c.either(Index(c, run.header).is_gap(start.atom), seek, lambda: start)
+
+        is_dense = c.compare("eq", table.count(run), length.atom)
+        position = c.either(is_dense, lambda: start, past_any_gap).atom
+
+        def read(number: int) -> Value:
+            # Reading a key can run Python code, so each field is resolved afresh.
+            codec, now = table.codec(number), table.open()
+            assert codec is not None
+            if number:
+                c.check(c.compare("eq", now.epoch, epoch.atom), _changed_size, address_of(run.label))
+                return table.read(codec, now, position)
+            return codec.load(c, table.entry_at(now, position), None)
+
+        items = [read(number) for number in _FIELDS[self.name]]
+        after = Value(I64, c.binary("add", position, step, "nsw"))
+        following = TableIterator.of([held, after, epoch, length], self.name, self.backwards)
+        return items[0] if len(items) == 1 else Tuple.of(items), following
+
+
+def _iterate(backwards: bool, c: Context, source: Value) -> Value | None:
+    name = source.type.name if isinstance(source.type, TableView) else "keys"
+    held = source.parts[0] if isinstance(source.type, TableView) else source
+    table = table_in(c, held, "__iter__")
+    if table is None or not all(table.codec(number) for number in _FIELDS[name]):
+        return None
+    if backwards and held.type.cls is not table.info.cls:
+        return None
+    run = table.open()
+    first = c.binary("sub", run.length, 1, "nsw") if backwards else word(0)
+    parts = (Value(I64, each) for each in (first, run.epoch, run.length))
+    return TableIterator.of([held, *parts], name, backwards)
+
+
+rule(intrinsics.iterate, Place | TableView)(partial(_iterate, False))
+rule(reversed, Place | TableView)(partial(_iterate, True))
+rule(len, TableView)(lambda c, view: c.apply(len, *view.parts))
+rule(operator.truth, TableView)(lambda c, view: c.apply(bool, c.apply(len, view)))
+
+
+def _view(name: str, c: Context, value: Value) -> Value | None:
+    table = table_in(c, value)
+    return TableView.of([value], name) if table and len(table.fields) > 1 else None
+
+
+for _name in _FIELDS:
+    rule(getattr(HashMap, _name), Place)(partial(_view, _name))
+
+
+@rule(operator.contains, TableView, Type)
+def contains(c: Context, view: Value, key: Value) -> Value | None:
+    assert isinstance(view.type, TableView)
+    return c.apply(operator.contains, *view.parts, key) if view.type.name == "keys" else None

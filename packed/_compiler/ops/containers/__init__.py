@@ -1,0 +1,1 @@
+"""Changing, making, searching and ordering containers."""

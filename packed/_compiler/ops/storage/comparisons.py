@@ -1,0 +1,103 @@
+"""The generated `==`, order and hash of records."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+
+from packed import _core
+from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.scalars import I64, boolean
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Block, Effect, Routine
+from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.storage.codecs import Frozen, codec_for
+from packed._compiler.ops.storage.functions import record_info
+from packed._compiler.ops.storage.places import Location, Slot, Stored, locate
+from packed._compiler.ops.storage.rows import move_bytes, zeroed_slot
+from packed._compiler.ops.tuples import is_equal
+from packed._core import Field, TypeInfo
+from packed._records.comparing import compares_by_identity, compares_fields, has_generated_hash
+from packed._records.dialects import is_named_tuple
+from packed._records.members import compared_fields, ordered_fields
+
+_HASH = Routine("hash_row", "i64", ("ref", "ptr"), Effect.READS)
+
+
+def _watch(c: Context, info: TypeInfo, *names: str) -> None:
+    """A class's own attribute can hide a change to that of a base."""
+    for base in (info.ordinary or info.cls).__mro__:
+        for name in names:
+            c.assumptions.class_attribute(base, name)
+
+
+def _by_fields(
+    function: Callable[[int, int], bool], c: Context, pair: list[Value], fields: list[Field]
+) -> Value:
+    """As tuples compare: the first fields that are unequal decide."""
+    ends = []
+    for field in fields:
+        left, right = (c.apply(getattr, record, constant(field.name)) for record in pair)
+        if field.info.kind == "ref":
+            equal = is_equal(c, left, right)
+        else:
+            equal = c.apply(operator.truth, c.apply(operator.eq, left, right))
+        unequal = Block()
+        c.leave_unless(equal.atom, unequal, None)
+        with c.within(unequal):
+            is_equality = function in (operator.eq, operator.ne)
+            result = boolean(function(0, 1)) if is_equality else c.apply(function, left, right)
+            ends.append((c.block, result))
+    return c.merge([*ends, (c.block, boolean(function(0, 0)))])
+
+
+def _compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> Value | None:
+    info, name = record_info(pair[0]), f"__{COMPARISONS[function]}__"  # type: ignore[index]
+    if info is None or pair[0].type.cls is not pair[1].type.cls:
+        return None
+    cls, is_equality = info.ordinary or info.cls, function in (operator.eq, operator.ne)
+    _watch(c, info, name, "__eq__")
+    if is_equality and compares_by_identity(info) and cls.__ne__ is object.__ne__:
+        if any(isinstance(each.type, Frozen) for each in pair):
+            return None
+        same = c.apply(_core.same, *pair)
+        return same if function is operator.eq else boolean(c.negated(same.atom))
+    if info.is_union or not (compares_fields(info, name) and is_built_in(c, cls, "__getattribute__")):
+        return None
+    fields = [*(compared_fields if is_equality or is_named_tuple(cls) else ordered_fields)(info)]
+    if any(field.info.element or not codec_for(Slot.of(info, field)) for field in fields):
+        return None
+    return _by_fields(function, c, [*pair], fields)
+
+
+for _comparison in COMPARISONS:
+    rule(_comparison, Stored | Frozen, Stored | Frozen)(partial(_compare, _comparison))
+
+
+def _hashes_as_stored(c: Context, info: TypeInfo) -> bool:
+    """Whether the core hashes the value where it lies, and asks nothing of Python."""
+    if info.kind != "record":
+        return info.stores_number or (info.stores_string and not info.holds_pointers)
+    _watch(c, info, "__eq__")
+    parts = (field.info for field in compared_fields(info))
+    return compares_fields(info, "__eq__") and all(_hashes_as_stored(c, part) for part in parts)
+
+
+@rule(hash, Stored | Frozen)
+def hash_record(c: Context, record: Value) -> Value | None:
+    info = record_info(record)
+    if info is None or info.ordinary or info.holds_pointers:
+        return None
+    _watch(c, info, "__hash__")
+    if not (has_generated_hash(info) and _hashes_as_stored(c, info)):
+        return None
+    row, codec = zeroed_slot(c, info), codec_for(Slot(info, None))
+    if codec and isinstance(record.type, Frozen):
+        codec.store(c, Location.at(c, row), record)
+    else:
+        move_bytes(c, Location.at(c, row), locate(c, record), info)
+    return Value(I64, c.routine(_HASH, address_of(info), row))

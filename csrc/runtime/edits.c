@@ -3,6 +3,7 @@
  * Compiled code has resolved the storage and found it open and writable. It names it by a `header`,
  * which is a root container if `list` is NULL, and else the header of a list of that type. */
 #include "runtime.h"
+#include "../python/compare.h"
 #include "../python/resize.h"
 #include "../python/table.h"
 
@@ -17,6 +18,12 @@ static void open_run(Run *run, void *header, const Info *list, pk_guard *guard)
     run->vector = vector_at(header, list);
     run->place.span = pk_vector_span(&run->vector);
     run->place.guard = guard;
+}
+
+static PyObject *new_container(PyTypeObject *cls, const Info *element, int64_t splits)
+{
+    pk_store *store = pk_store_new(&element->type, splits);
+    return store ? container_adopt(cls, store) : PyErr_NoMemory();
 }
 
 static int permit_edit(void *header, const Info *list, pk_guard *guard, PyObject *label,
@@ -179,6 +186,8 @@ int export_edits(PyObject *runtime)
 {
     static PyMethodDef describing = {"field_info", field_info, METH_O};
     const Export table[] = {
+        ROUTINE(new_container),
+        ROUTINE(hash_row),
         ROUTINE(permit_edit),
         ROUTINE(insert_row),
         ROUTINE(remove_rows),
@@ -215,7 +224,6 @@ int export_edits(PyObject *runtime)
         OFFSET(pk_index, tags),
         OFFSET(pk_seed, start),
         OFFSET(pk_seed, factor),
-        NUMBER("pk_hash_seed", (uintptr_t)&pk_hash_seed),
         NUMBER("PK_GOLDEN", PK_GOLDEN),
         NUMBER("PK_TIDY_BITS", PK_TIDY_BITS),
         NUMBER("PK_REARRANGE", PK_REARRANGE),

@@ -20,8 +20,10 @@ from packed._types.factory import number
 from packed._types.logical.text import Text
 from packed._types.memo import per_type
 from packed._types.paths import leaves, locate, optional_member
+from packed._types.registry import array_class
 
 _NEVER_MISSING = frozenset((str, bytes, int))
+_LEAST_FOR_COLUMNS = 64  # fewer keys are sorted sooner as they are
 _REALS = (float, Real)  # NumPy's float32 is no float
 
 By = str | Sequence[str] | None
@@ -61,7 +63,31 @@ def _missing_last(value: Any, reverse: bool = False) -> tuple[Any, ...]:
     return reverse, list(value) if isinstance(value, _core.Container) else value
 
 
-def _refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
+def _as_columns(keys: list[Any]) -> list[Any] | None:
+    """Keys that are plain numbers, or tuples of as many, as arrays that the core sorts alike."""
+    are_tuples = type(keys[0]) is tuple and set(map(type, keys)) == {tuple}
+    if are_tuples and len(set(map(len, keys))) > 1:
+        return None
+    columns = []
+    for place in range(len(keys[0])) if are_tuples else [None]:
+        values = keys if place is None else list(map(operator.itemgetter(place), keys))
+        classes = set(map(type, values))
+        is_real = classes == {float} and not math.isnan(sum(values))
+        if not (is_real or classes <= {int, bool}):
+            return None
+        try:
+            columns.append(array_class(number("f64" if is_real else "i64"))(values))
+        except OverflowError:
+            return None
+    return columns
+
+
+def refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
+    """Sorts `order` stably by a key for each element."""
+    if len(keys) >= _LEAST_FOR_COLUMNS and (columns := _as_columns(keys)):
+        for column in reversed(columns):
+            column._order_by(order, 0, make_field(column._info), reverse)
+        return
     indices = memoryview(order).cast("q")
     indices[:] = array("q", sorted(indices, key=keys.__getitem__, reverse=reverse))
 
@@ -78,12 +104,21 @@ def _is_reordered(fixed: Any, before: Any) -> bool:
     return now != then and sorted(now) == sorted(then)
 
 
-def _stable_list(container: Any, values: Iterable[Any], stamp: tuple[int, int]) -> list[Any]:
-    """One value for each element, provided that making them did not change the container."""
-    before = container.copy() if container._role == "fixed" and _can_reorder(container) else None
-    found = list(islice(values, stamp[1]))
+def snapshot(container: Any) -> Any:
+    """What `check_unchanged` needs besides a stamp."""
+    return container.copy() if container._role == "fixed" and _can_reorder(container) else None
+
+
+def check_unchanged(container: Any, stamp: tuple[int, int], before: Any) -> None:
     if container._stamp() != stamp or (before is not None and _is_reordered(container, before)):
         raise _core.StaleViewError(f"{type(container).__name__} changed while it was being read")
+
+
+def _stable_list(container: Any, values: Iterable[Any], stamp: tuple[int, int]) -> list[Any]:
+    """One value for each element, provided that making them did not change the container."""
+    before = snapshot(container)
+    found = list(islice(values, stamp[1]))
+    check_unchanged(container, stamp, before)
     return found
 
 
@@ -142,7 +177,7 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
         key is not None or not _order_stored(container, order, 0, make_field(info), reverse)
     ):
         keys = map(partial(_missing_last, reverse=reverse) if key is None else key, container)
-        _refine(order, _stable_list(container, keys, stamp), reverse)
+        refine(order, _stable_list(container, keys, stamp), reverse)
     for path, reverse in zip(paths[::-1], directions[::-1], strict=False):
         leaf = locate(info, path)
         if _order_stored(container, order, leaf.offset, leaf.field, reverse):
@@ -152,7 +187,7 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
         else:
             values = map(operator.attrgetter(path), container)
         keys = (_missing_last(value, reverse) for value in values)
-        _refine(order, _stable_list(container, keys, stamp), reverse)
+        refine(order, _stable_list(container, keys, stamp), reverse)
     return order
 
 

@@ -110,6 +110,11 @@ def _hash(record: object) -> int:
     return hash_address(record) if is_identity else _core.record_hash(record)
 
 
+def has_generated_hash(info: TypeInfo) -> bool:
+    """Whether the class's hash is the one that goes by its fields."""
+    return info.cls.__hash__ is _hash and not compares_by_identity(info)
+
+
 def hash_address(record: object) -> int:
     """Stands for `object.__hash__`."""
     if _core.is_view(record):
@@ -145,12 +150,12 @@ def _ordering(name: str) -> Callable[[object, object], Any]:
 ORDERINGS = {name: _ordering(name) for name in ("__lt__", "__le__", "__gt__", "__ge__")}
 
 
-def _compares_fields(info: TypeInfo, name: str) -> bool:
+def compares_fields(info: TypeInfo, name: str) -> bool:
     """Whether this method of the class is a generated one that compares fields."""
     cls = info.ordinary or info.cls
     method = getattr(cls, name)
     if name == "__ne__":
-        return method is object.__ne__ and _compares_fields(info, "__eq__")
+        return method is object.__ne__ and compares_fields(info, "__eq__")
     if is_named_tuple(cls):
         return method is getattr(tuple, name)
     if (info.members.compared if name == "__eq__" else info.members.ordered) is None:
@@ -178,7 +183,7 @@ def tune_comparisons(info: TypeInfo) -> None:
     cls = info.ordinary or info.cls
     compared = {field.name for field in compared_fields(info)}
     ordered = compared if is_named_tuple(cls) else {field.name for field in ordered_fields(info)}
-    generated = sum(_compares_fields(info, name) << op for op, name in enumerate(_OPERATORS))
+    generated = sum(compares_fields(info, name) << op for op, name in enumerate(_OPERATORS))
     # The extension knows them by address, so they are kept alive.
     methods = info.memo[tune_comparisons] = tuple(getattr(cls, name) for name in _OPERATORS)
     _core.tune_comparisons(
@@ -189,5 +194,5 @@ def tune_comparisons(info: TypeInfo) -> None:
         methods,
         _mixins_end(cls),
         _has_read_hook(cls),
-        info.cls.__hash__ is _hash and not compares_by_identity(info),
+        has_generated_hash(info),
     )

@@ -6,11 +6,13 @@ import copy
 import operator
 from collections import abc
 from functools import partial
+from types import UnionType
+from typing import Annotated
 
 from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.context import Context, constant, folder, known
 from packed._compiler.infer.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.scalars import LENGTH, Tuple
 from packed._compiler.infer.table import rule, type_of_class
@@ -29,6 +31,13 @@ from packed._core import Container
 from packed._types.registry import array_class
 
 _NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
+
+
+@folder
+def annotation(value: object) -> Value | None:
+    """One such as `i32` is part of the program's text, as a class is."""
+    is_annotation = isinstance(value, UnionType) or type(value) is type(Annotated[int, 0])
+    return Value(Known(value)) if is_annotation else None
 
 
 @rule(operator.getitem, Known, Known | Tuple)

@@ -293,6 +293,11 @@ class Root(Type):
 class Window(Composite):
     """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
 
+    @property
+    def cls(self) -> type:
+        cls: type = self.parts[0].cls._slice_class()  # type: ignore[union-attr]
+        return cls
+
     @cached_property
     def family(self) -> Hashable:
         return Window, self.parts[0].family
@@ -307,7 +312,7 @@ class Window(Composite):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         root, _, stride, *_ = self.parts
-        c.leave_unless(c.has_class(reference, root.cls._slice_class()), otherwise)  # type: ignore[union-attr]
+        c.leave_unless(c.has_class(reference, self.cls), otherwise)
         owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", FIXED))
         names = ("start", "step", "count", "at.epoch")
         start, step, count, epoch = (

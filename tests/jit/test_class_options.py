@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 import pytest
 
 import packed
-from compiling import agree, both_families, numba, refusal
+from compiling import agree, both_families, outcome
 from packed import Array, Bits, Length, PackedObject, Pile, f32, f64, i32, u8
 
 pytestmark = pytest.mark.compiled
@@ -130,8 +130,8 @@ def test_keyword_only_fields_and_init_vars():
         return Scaled(3), packed.replace(items[0], scale=10), Seeded(5, x=2)
 
     agree(make, Pile[Scaled]())
-    assert "too many positional" in refusal(lambda: Scaled(1, 2, 3, 4))
-    assert "seed" in refusal(lambda: Seeded())
+    assert agree(lambda: Scaled(1, 2, 3, 4)) is TypeError
+    assert agree(lambda: Seeded()) is TypeError
 
 
 class Base(PackedObject):
@@ -203,27 +203,27 @@ def hooked(meta=None, **body):
 
 
 @pytest.mark.parametrize(
-    ("cls", "use", "hook"),
+    ("cls", "use", "expected"),
     [
-        (hooked(__getattribute__=x_is_99), lambda r: r.x, "__getattribute__"),
-        (hooked(__getattr__=lambda self, name: 99), lambda r: hasattr(r, "y"), "__getattr__"),
-        (hooked(__bool__=functools.partialmethod(constant, False)), lambda r: not r, "__bool__"),
-        (hooked(__eq__=functools.partialmethod(constant, False)), lambda r: r == r, "__eq__"),
-        (hooked(__eq__=None), lambda r: r == r, "__eq__"),
+        (hooked(__getattribute__=x_is_99), lambda r: r.x, 99),
+        (hooked(__getattr__=lambda self, name: 99), lambda r: hasattr(r, "y"), True),
+        (hooked(__bool__=functools.partialmethod(constant, False)), lambda r: not r, True),
+        (hooked(__eq__=functools.partialmethod(constant, False)), lambda r: r == r, False),
+        (hooked(__eq__=None), lambda r: r == r, TypeError),
         (
             hooked(__init__=functools.partialmethod(constant, None)),
-            lambda r: type(r)(1),
-            "__init__",
+            lambda r: type(r)(1).x,
+            0,
         ),
-        (hooked(y=Loud(lambda self: 1)), lambda r: r.y, "Loud"),
-        (hooked(Calling), lambda r: type(r)(1), "__call__"),
+        (hooked(y=Loud(lambda self: 1)), lambda r: r.y, 99),
+        (hooked(Calling), lambda r: type(r)(1).x, 7),
     ],
 )
-def test_a_hook_that_compiled_code_would_not_call_is_refused(cls, use, hook):
-    assert hook in refusal(use, packed.zero(cls))
+def test_hooks_are_called(cls, use, expected):
+    assert [outcome(each, packed.zero(cls)) for each in (packed.jit(use), use)] == [expected] * 2
 
 
-def test_hooks_of_ordinary_classes_and_metaclasses_are_refused():
+def test_hooks_of_ordinary_classes_and_metaclasses_are_called():
     @dataclass
     class Doubling:
         x: int
@@ -232,8 +232,8 @@ def test_hooks_of_ordinary_classes_and_metaclasses_are_refused():
             object.__setattr__(self, name, value * 2)
 
     shy = hooked(Checking)
-    assert "__setattr__" in refusal(lambda: Doubling(1).x)
-    assert "__instancecheck__" in refusal(lambda r: isinstance(r, shy), packed.zero(shy))
+    assert agree(lambda: Doubling(1).x) == 2
+    assert agree(lambda r: isinstance(r, shy), packed.zero(type(shy)("Shyer", (shy,), {}))) is False
 
 
 @dataclass(frozen=True)
@@ -366,8 +366,8 @@ def given_twice(spots):
         lambda spots: copy.copy(Body(Spot(1))),
     ],
 )
-def test_a_child_that_python_would_share_is_refused(function):
-    assert "Python would share" in refusal(function, Array[Spot].zeros(1))
+def test_a_child_is_shared_as_in_python(function):
+    assert not isinstance(agree(function, Array[Spot].zeros(1)), type)
 
 
 def test_a_constructor_may_change_a_child_that_nothing_else_sees():
@@ -386,7 +386,7 @@ class Point(NamedTuple):
 
 
 @both_families
-def test_named_tuples_are_numbas_own(family):
+def test_named_tuples(family):
     def run(points):
         x, y = points[0]
         points[0] = Point(x + 1, points[0][1] + y)
@@ -414,8 +414,7 @@ def test_attrs_classes():
         return Cell(300), cells[0] == given, cells[0] != cells[1]
 
     agree(run, Pile[Cell]([(1, 2)]), Cell(1, 2))
-    with pytest.raises(numba.TypingError):
-        packed.jit(lambda: Checked(-1))()
+    assert agree(lambda: Checked(-1)) is ValueError
 
 
 @both_families

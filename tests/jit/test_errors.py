@@ -1,14 +1,15 @@
-"""What cannot be compiled says why in a few lines."""
+"""Mistakes and unusual code give the interpreter's errors and answers."""
 
 import pickle
 import sys
+import traceback
 from typing import ClassVar
 
 import cloudpickle
 import pytest
 
 import packed
-from compiling import numba, refusal
+from compiling import agree
 from packed import Array, PackedObject, Pile, i32, u64
 
 pytestmark = pytest.mark.compiled
@@ -55,6 +56,10 @@ def generate(items):
     yield items[0]
 
 
+def take_from_generator(items):
+    return next(generate(items))
+
+
 def use_global_slice(items):
     return SHARED[0].count
 
@@ -96,53 +101,66 @@ def use_class_dict(items):
 
 
 def call_builtin(items):
-    return id(items[0])
+    return type(id(items[0]))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        read_reference,
+        misspell_in_operator,
+        store_float,
+        misspell_keyword,
+        store_other_class,
+        add_text,
+        index_by_float,
+    ],
+)
+def test_a_mistake_raises_the_interpreters_error_at_its_line(function):
+    def failure(called):
+        with pytest.raises((AttributeError, TypeError)) as caught:
+            called(Pile[Item].zeros(2))
+        frames = traceback.extract_tb(caught.tb)[1:]
+        lines = [(frame.name, frame.lineno) for frame in frames if frame.filename == __file__]
+        return caught.type, str(caught.value), lines
+
+    assert failure(packed.jit(function)) == failure(function)
 
 
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
-        (read_reference, ["Item.name can only be copied", "self.name.upper()", "helper(items[0])"]),
-        (write_reference, ["cannot store", "items[0].name = range(3)"]),
-        (misspell_in_operator, ["Item has no attribute 'cuont'", "other.cuont", "+ items[0]"]),
-        (store_float, ["Item.count is i32 and cannot hold a float64", "= 7.9"]),
-        (generate, ["generator"]),
-        (use_global_slice, ["pass it as an argument", "SHARED[0].count"]),
-        (use_global_dict, ["TABLE", "dict"]),
-        (take_cursor, ["Pile[Item].cursor is not available"]),
-        (take_column, ["column", 'items["count"]']),
-        (compare_identity, ["packed.same"]),
-        (misspell_keyword, ["Item()", "cuont"]),
-        (store_other_class, ["is Item and cannot hold"]),
-        (add_text, ["add(int64", 'count + "a"']),
-        (index_by_float, ["write int(...)"]),
-        (use_class_dict, ["Item.SIZES is a dict"]),
-        (call_builtin, ["id() cannot be compiled"]),
+        (write_reference, None),
+        (take_from_generator, Item()),
+        (use_global_slice, 0),
+        (use_global_dict, 1),
+        (take_cursor, Item()),
+        (compare_identity, False),
+        (use_class_dict, {"a": 1}),
+        (call_builtin, int),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_refusals_are_short_and_name_the_cause(function, expected):
-    message = refusal(function, Pile[Item].zeros(2))
-    assert len(message.splitlines()) <= 5, message
-    assert __file__ in message
-    for text in expected:
-        assert text in message
+def test_what_has_no_fast_form_gives_the_interpreters_answer(function, expected):
+    assert agree(function, Pile[Item].zeros(2)) == expected
 
 
-def test_a_typed_list_cannot_keep_a_view():
-    with pytest.raises(numba.TypingError, match="would keep a view"):
-        numba.typed.List([Array[Item].zeros(1)])
+def test_a_column_is_taken_and_a_generator_returned():
+    items = Pile[Item].zeros(2)
+    packed.jit(take_column)(items)[1] = 5
+    assert items[1].count == 5
+    assert packed.same(next(packed.jit(generate)(items)), items[0])
 
 
 def test_bad_uses_of_the_decorator():
     with pytest.raises(TypeError, match="Python function"):
         packed.jit(len)
-    with pytest.raises(KeyError, match="paralel"):
+    with pytest.raises(TypeError, match="paralel"):
         packed.jit(paralel=True)(lambda: None)
 
 
-def test_without_numba_the_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "numba", None)
+def test_without_llvmlite_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "llvmlite", None)
     with pytest.raises(ImportError, match=r"packed-objects\[jit\]"):
         packed.jit(lambda: None)
 
@@ -157,8 +175,6 @@ def test_every_way_of_calling_finds_the_right_code():
         assert [scaled(items), scaled(items, 3), scaled(items, by=4)] == [6, 9, 12]
         assert [scaled(items, 0.5), scaled(items, True), scaled(items[::-1], 3)] == [1.5, 3, 12]
         assert scaled(items[1:], 3) == 12
-    scaled.recompile()
-    assert scaled(items, 3) == 9
     with pytest.raises(TypeError):
         scaled(items, 1, 2)
 
@@ -190,8 +206,9 @@ def test_overrides_are_never_silently_skipped():
     def assign(record):
         record.count = 1
 
-    assert "__setattr__" in refusal(assign, Guarded())
-    assert "Logged has its own append" in refusal(lambda items: len(items), Logged())
+    assert agree(assign, Guarded()) is ValueError
+    assert agree(lambda items: len(items), Logged()) == 0
+    assert agree(lambda items: items.append(Item()), Logged()) is ValueError
 
 
 def test_a_list_of_views_and_a_set_of_one_word_compile():
@@ -200,18 +217,3 @@ def test_a_list_of_views_and_a_set_of_one_word_compile():
     assert [packed.same(each, items[1]) for each in kept] == [True, True]
     is_known = packed.jit(lambda word: word in {"only"})
     assert (is_known("only"), is_known("other")) == (True, False)
-
-
-def test_an_assertion_within_numba_is_a_refusal():
-    @numba.extending.intrinsic
-    def unfinished(context, word):
-        def lower(context, builder, signature, args):
-            raise AssertionError
-
-        return numba.boolean(word), lower
-
-    def is_known(word):
-        return unfinished(word)
-
-    message = refusal(is_known, "only")
-    assert message.startswith("cannot compile this") and "is_known" in message

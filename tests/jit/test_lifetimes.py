@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, numba
+from compiling import agree
+from intricate import leaked_by
 from packed import Array, Length, PackedObject, i32
 
 pytestmark = pytest.mark.compiled
@@ -29,13 +30,12 @@ def pair(number):
     return Point(number, number), np.full(3, number), [number]
 
 
-@both_compilers
-def test_a_tuple_returns_arrays_and_lists_beside_records(compiler):
+def test_a_tuple_returns_arrays_and_lists_beside_records():
     def summarise(points):
         return [p.x for p in points], points[1], np.ones(LARGE, np.uint8), points.copy()
 
     points = Array[Point]([(1, 2), (3, 4)])
-    xs, second, ones, copied = compiler(summarise)(points)
+    xs, second, ones, copied = packed.jit(summarise)(points)
     assert (xs, second, ones[-1], copied) == ([1, 3], Point(3, 4), 1, points)
 
 
@@ -60,7 +60,7 @@ def test_a_view_keeps_an_array_that_has_no_name():
     assert agree(count) == 6
 
 
-def test_numbas_values_are_freed():
+def test_temporary_values_are_freed():
     def make(count):
         for i in range(count):
             point, array, _ = pair(i)
@@ -68,27 +68,18 @@ def test_numbas_values_are_freed():
             point.x += packed.view(Point, np.zeros(8, np.uint8)).x + len(path.steps)
         return array[0] + point.x
 
-    runtime = pytest.importorskip("numba.core.runtime._nrt_python")
     compiled = packed.jit(make)
     assert compiled(3) == 7
-    runtime.memsys_enable_stats()
-    try:
-        before = numba.core.runtime.rtsys.get_allocation_stats()
-        compiled(10)
-        after = numba.core.runtime.rtsys.get_allocation_stats()
-    finally:
-        runtime.memsys_disable_stats()
-    assert after.mi_alloc - before.mi_alloc == after.mi_free - before.mi_free > 0
+    assert leaked_by(lambda: compiled(10)) <= 0
 
 
 class Size(PackedObject, frozen=True):
     x: i32
 
 
-@both_compilers
 @pytest.mark.parametrize("rows", [Array[Point]([(1, 0), (5, 0)]), Array[Size]([(1,), (5,)])])
-def test_a_variable_that_no_pass_of_a_loop_assigned_raises(compiler, rows):
-    @compiler
+def test_a_variable_that_no_pass_of_a_loop_assigned_raises(rows):
+    @packed.jit
     def last_above(rows, limit):
         for row in rows:
             if row.x > limit:
@@ -108,7 +99,7 @@ def test_an_unassigned_container_or_temporary_raises(parallel):
             step = Point(1, 2)
         if has_log:
             log = Array[i32]()
-        for i in numba.prange(len(points)):
+        for i in packed.prange(len(points)):
             if i != 2:
                 point = points[i]
             if i < 2:
@@ -121,8 +112,7 @@ def test_an_unassigned_container_or_temporary_raises(parallel):
     assert agree(shift, points, True, False) is UnboundLocalError
 
 
-@both_compilers
-def test_an_item_that_cannot_be_returned_raises(compiler):
+def test_an_item_that_cannot_be_returned_raises():
     class Tag(PackedObject):
         name: Annotated[str, Length(2)]
 
@@ -140,8 +130,8 @@ def test_an_item_that_cannot_be_returned_raises(compiler):
     damaged = Array[Tag].from_buffer(bytearray(b"\xff\xffab"))
     for function in (in_tuple, in_list):
         with pytest.raises(ValueError, match="not utf-8"):
-            compiler(function)(damaged)
+            packed.jit(function)(damaged)
     paths = Array[Path]([Path(), Path()])
     with pytest.raises(packed.StaleViewError):
-        compiler(stale)(paths)
+        packed.jit(stale)(paths)
     paths.append(Path())  # no longer pinned

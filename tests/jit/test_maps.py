@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families, numba, outcome, refusal
+from compiling import agree, both_families, outcome
 from intricate import leaked_by, reference_counts
 from packed import (
     Array,
@@ -98,8 +98,7 @@ def book(count=4):
     return Book({key: (key, key / 2) for key in range(count)})
 
 
-@both_compilers
-def test_the_methods_of_a_map(compiler):
+def test_the_methods_of_a_map():
     def use(orders):
         orders.store(9, orders[1])
         orders[9].shares += 1
@@ -112,9 +111,8 @@ def test_the_methods_of_a_map(compiler):
         taken = orders.pop(2), orders.pop(2, None), orders.popitem()
         return absent, keys, total, taken, len(orders.values()), bool(orders), orders.copy()
 
-    if compiler is packed.jit:
-        agree(use, book())
-    assert compiler(lambda orders: orders[3].shares + len(orders))(book()) == 7
+    agree(use, book())
+    assert packed.jit(lambda orders: orders[3].shares + len(orders))(book()) == 7
 
 
 def test_long_turnover_through_full_groups_and_closed_gaps():
@@ -211,7 +209,6 @@ NUMBERS = [0, 1, -1, 256, 2**53 + 1, np.uint64(2**64 - 1), -0.0, 1.0, 0.1, 0.5, 
 def test_keys_are_found_as_the_interpreter_finds_them(key_type, held, probes):
     keys = HashSet[key_type](held)
     for key in probes:
-        probe.compile((numba.typeof(keys), probe.typeof_pyval(key)))  # and not one that converts it
         twin = keys.copy()
         assert (probe(keys, key), keys) == (probe.py_func(twin, key), twin), key
     assert all(key in keys for key in list(keys))
@@ -280,13 +277,14 @@ def test_a_global_map_and_values_that_hold_references():
     assert (list(links), links[98].desk is desk, len(desk.seen)) == ([98], True, 99)
 
 
-def test_refusals():
+def test_what_only_python_can_judge():
     class Counts(HashMap[i32, i32]):
         def __missing__(self, key):
             return 0
 
-    assert "__missing__" in refusal(lambda counts: counts[1], Counts())
-    assert "compared by Python" in refusal(lambda names: names.discard(None), HashSet[Named]())
+    assert agree(lambda counts: counts[1], Counts()) == 0
+    names = HashSet[Named]([Named("a"), Named("b")])
+    assert agree(lambda names: (names.discard(None), names.remove(Named("a")), len(names)), names)[2] == 1
 
     @dataclass
     class Holder:
@@ -296,8 +294,8 @@ def test_refusals():
         Holder(counts).counts.setdefault(1)
         return len(counts)
 
-    assert "Holder" in refusal(share, HashMap[i32, i32]())
-    assert "unhashable" in refusal(lambda keys: Order() in keys, HashSet[i32]())
+    assert agree(share, HashMap[i32, i32]()) == 1
+    assert agree(lambda keys: Order() in keys, HashSet[i32]()) is TypeError
 
 
 @both_families
@@ -392,7 +390,7 @@ def test_each_failed_allocation_leaves_the_map_whole():
 def test_threads_read_together_and_reshape_alone():
     @packed.jit(parallel=True)
     def double(rates, extra):
-        for key in numba.prange(len(rates) + extra):
+        for key in packed.prange(len(rates) + extra):
             rates[key] = 2 * rates.get(key, 0.0)
 
     rates = HashMap[i64, f64]({key: key for key in range(999)})
@@ -413,7 +411,7 @@ def test_threads_read_together_and_reshape_alone():
     assert len(rates) == 999
 
 
-def test_cached_code_uses_the_seed_of_its_own_process(run_script):
+def test_cached_code_uses_the_seed_of_its_own_process(run_script, tmp_path):
     source = """
         import packed
         from packed import HashMap, i32, i64
@@ -423,9 +421,15 @@ def test_cached_code_uses_the_seed_of_its_own_process(run_script):
             return HashMap[i32, i64]((m[key], key) for key in range(50))
 
         inverse = invert(HashMap[i64, i32]({key: -key for key in range(50)}))
-        print(inverse[-49], len(invert.stats.cache_hits))
+        print(inverse[-49])
     """
-    assert [run_script(source).stdout for _ in range(2)] == ["49 0\n", "49 1\n"]
+
+    def run():
+        assert run_script(source).stdout == "49\n"
+        return {path: path.stat().st_ino for path in tmp_path.glob("__pycache__/*")}
+
+    entries = run()
+    assert entries and run() == entries
 
 
 class Job(PackedObject):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_families
 from packed import Array, AssignmentError, Length, PackedObject, Pile, f32, i32, u8, u32, u64
 
 pytestmark = pytest.mark.compiled
@@ -34,8 +34,7 @@ def boxes_in(family, count=5):
 
 
 @both_families
-@both_compilers
-def test_loops_read_and_write_nested_fields_and_call_methods(family, compiler):
+def test_loops_read_and_write_nested_fields_and_call_methods(family):
     def widen(boxes, by):
         total = 0.0
         for box in boxes:
@@ -46,13 +45,12 @@ def test_loops_read_and_write_nested_fields_and_call_methods(family, compiler):
                 total += corner[0] + corner[1]
         return total
 
-    assert agree(widen, boxes_in(family), 10, compiler=compiler) == 215
+    assert agree(widen, boxes_in(family), 10) == 215
 
 
 @both_families
-@both_compilers
-def test_indexes_are_checked_against_the_length(family, compiler):
-    read = compiler(lambda boxes, i, j: boxes[i].corners[j][0] + boxes[i].shade)
+def test_indexes_are_checked_against_the_length(family):
+    read = packed.jit(lambda boxes, i, j: boxes[i].corners[j][0] + boxes[i].shade)
     boxes = boxes_in(family)
     boxes.reserve(100)
     assert (read(boxes, -1, 0), read(boxes, 1, -1)) == (5, 6)
@@ -188,9 +186,8 @@ def test_final_fields_cannot_change(family):
         assert agree(function, accounts, 2) is AssignmentError
 
 
-@both_compilers
-def test_read_only_storage_refuses_writes(compiler):
-    @compiler
+def test_read_only_storage_refuses_writes():
+    @packed.jit
     def write(points, really):
         if really:
             points[0].x = 1

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, Length, PackedObject, StaleViewError, f64, i32
 
 pytestmark = pytest.mark.compiled
@@ -178,5 +178,6 @@ def test_a_lambda_is_passed_to_a_helper():
     assert agree(work, Array[Item]([(0, 3)]), 0.5) == 2.5
 
 
-def test_sorting_by_an_unknown_field_is_refused():
-    assert "size" in refusal(lambda items: items.sort(by="size"), some_items(Array))
+def test_sorting_by_an_unknown_field_raises():
+    with pytest.raises(KeyError, match="size"):
+        packed.jit(lambda items: items.sort(by="size"))(some_items(Array))

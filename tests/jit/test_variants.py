@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, AssignmentError, Encoding, Length, PackedObject, f64, i32, u8, u16
 
 pytestmark = pytest.mark.compiled
@@ -42,8 +42,7 @@ def shapes_in(family):
 
 
 @both_families
-@both_compilers
-def test_methods_and_isinstance_dispatch_on_the_tag(family, compiler):
+def test_methods_and_isinstance_dispatch_on_the_tag(family):
     def measure(shapes):
         total, largest = 0.0, shapes[-1]
         for shape in shapes:
@@ -56,7 +55,7 @@ def test_methods_and_isinstance_dispatch_on_the_tag(family, compiler):
             total += shape.area()
         return total, largest, isinstance(largest, (Rect, Dot))
 
-    assert agree(measure, shapes_in(family), compiler=compiler) == (36, Circle(3), False)
+    assert agree(measure, shapes_in(family)) == (36, Circle(3), False)
 
 
 def test_a_missing_attribute_raises_when_it_is_reached():
@@ -227,5 +226,6 @@ def test_methods_return_none_or_one_of_several_records():
     assert agree(nearest, targets[1:2].copy()) == (None, Rect(1, 2))
 
 
-def test_hasattr_is_refused():
-    assert "isinstance" in refusal(lambda shapes: hasattr(shapes[1], "radius"), shapes_in(Array))
+def test_hasattr_goes_by_the_member():
+    has_radius = packed.jit(lambda shapes, i: hasattr(shapes[i], "radius"))
+    assert [agree(has_radius, shapes_in(Array), i) for i in range(3)] == [True, False, False]

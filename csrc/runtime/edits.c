@@ -2,7 +2,7 @@
  *
  * Compiled code has resolved the storage and found it open and writable. It names it by a `header`,
  * which is a root container if `list` is NULL, and else the header of a list of that type. */
-#include "runtime.h"
+#include "edits.h"
 #include "../python/compare.h"
 #include "../python/resize.h"
 #include "../python/table.h"

@@ -1,5 +1,5 @@
 /* What compiled code needs to know of records and containers. */
-#include "runtime.h"
+#include "edits.h"
 #include "../core/keys.h"
 
 /* The address of a part of a view, which is given by its place in both forms. */
@@ -81,7 +81,7 @@ int export_storage(PyObject *runtime)
         NUMBER("UNWRITABLE", PK_CLOSED | PK_READONLY),
         {NULL},
     };
-    return export_table(runtime, table) < 0
+    return export_table(runtime, table) < 0 || export_edits(runtime) < 0
                ? -1
                : export_object(runtime, measuring.ml_name, PyCFunction_New(&measuring, NULL));
 }

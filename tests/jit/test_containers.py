@@ -334,12 +334,12 @@ def test_a_failed_call_does_not_keep_a_column_exported():
 
 
 def test_a_call_that_fails_at_its_arguments_pins_nothing():
-    count = packed.jit(lambda parts: len(parts[0]) + len(parts[2]))
+    count = packed.jit(lambda parts: len(parts[0]) + len(parts[1]) + len(parts[2]))
     points, closed = points_in(Array), Array[Point].from_buffer(bytearray(8))
-    assert count((points, closed, points)) == 12
+    assert count((points, closed, points)) == 13
     closed.close()
     with pytest.raises(ValueError, match="closed"):
-        count((points, closed, points))
+        count((points, points, closed))
     points.clear()
 
 
@@ -361,4 +361,4 @@ def test_a_named_tuple_cannot_swap_fields():
         points.append(row)
 
     agree(add, Array[Point](), namedtuple("Row", "x y")(1, 2))
-    assert agree(add, Array[Point](), namedtuple("Row", "y x")(2, 1)) in (None, TypeError)
+    assert agree(add, Array[Point](), namedtuple("Row", "y x")(2, 1)) is TypeError

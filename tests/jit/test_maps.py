@@ -395,7 +395,7 @@ def test_threads_read_together_and_reshape_alone():
 
     rates = HashMap[i64, f64]({key: key for key in range(999)})
     double(rates, 0)
-    assert outcome(double, rates.copy(), 1) is BufferError
+    assert agree(double, rates, 1) is None
     assert rates == {key: 2 * key for key in range(999)}
 
     @packed.jit(nogil=True)

@@ -78,7 +78,7 @@ def test_a_record_argument_may_live_anywhere():
     for point in [*points, holder.many[0], holder.few[1], holder.maybe]:
         assert packed.same(bump(point), point)
         assert point == Point(1, 7)
-    assert len(bump.signatures) == 2
+    assert bump.signatures == [("Point",)]
 
 
 def test_classes_of_one_name_and_size_keep_their_own_layouts():

@@ -53,9 +53,15 @@ def stale_view(label: str, *position: object) -> NoReturn:
     )
 
 
-def barred(container: list[object]) -> NoReturn:
+def barred(container: list[object], label: str) -> NoReturn:
     len(container)  # raises if it is closed
-    raise AssignmentError(f"{type(container).__name__} cannot be changed: its storage is read-only")
+    raise AssignmentError(f"{label} cannot be changed: its storage is read-only")
+
+
+def frozen(name: str) -> NoReturn:
+    raise AssignmentError(
+        f"this array belongs to a frozen {name}: make a new one with packed.replace()"
+    )
 
 
 def stale_member(name: str) -> NoReturn:

@@ -120,7 +120,7 @@ def type_of_copy(sequence: Value) -> Root | None:
 @rule(Array.copy, Sequence)
 def copy_sequence(c: Context, sequence: Value) -> Value | None:
     root = type_of_copy(sequence)
-    return root and filled(c, root, sequence)
+    return filled(c, root, sequence) if root else None
 
 
 @rule(Container.extend, Sequence, Type)

@@ -151,8 +151,9 @@ def _order_by_number(c: Context, sequence: Value, by: object, reverse: Value) ->
     """Spares a small container the core's Python layer."""
     info = element_of(sequence.type)
     assert info is not None
-    named = {leaf.path: (leaf.offset, leaf.field) for leaf in leaves(info)}
-    offset, field = (named or {None: (0, make_field(info))}).get(by, (0, None))  # type: ignore[call-overload]
+    named: dict[object, tuple[int, _core.Field]] = {None: (0, make_field(info))}
+    named |= {leaf.path: (leaf.offset, leaf.field) for leaf in leaves(info)}
+    offset, field = named.get(by, (0, None))
     if field is None or not field.info.is_number or field.info.logical:
         return None
     order = in_bulk(c, Container._identity, sequence)

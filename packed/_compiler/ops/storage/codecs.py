@@ -404,5 +404,6 @@ def plain_codec(slot: Slot) -> Codec | None:
         return variant if is_small and all(variant.members) else None
     if info.kind == "record" and info.frozen:
         is_small = info.size <= LARGEST_IN_REGISTERS
+        is_small &= not any(field.info.has_views for field in info.fields)
         return FrozenRecord(slot) if is_small and field_codecs(info) is not None else None
     return InPlace(slot) if info.kind in ("record", "list", "array") else None

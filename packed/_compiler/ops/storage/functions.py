@@ -14,7 +14,7 @@ from packed._compiler.infer.scalars import BOOL, boolean, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage.codecs import BLANK_RECORD, Frozen, codec_for
-from packed._compiler.ops.storage.places import Instance, Location, Slot, Stored, locate
+from packed._compiler.ops.storage.places import Instance, Location, Slot, Stored, locate, locate_field
 from packed._compiler.ops.storage.records import can_overwrite, field_named, overwrite
 from packed._compiler.ops.storage.rows import copied, is_copyable, zeroed_slot
 from packed._compiler.runtime import failures
@@ -59,7 +59,7 @@ def zero(c: Context, annotation: Value) -> Value | None:
     if info.kind == "record" and not info.frozen and not info.ordinary:
         return Value(Instance((info.cls,)), c.routine(BLANK_RECORD, address_of(info.cls)))
     codec = None if info.has_views else codec_for(Slot(info, None))
-    return codec and codec.load(c, Location.at(c, zeroed_slot(c, info)), None)
+    return codec.load(c, Location.at(c, zeroed_slot(c, info)), None) if codec else None
 
 
 @rule(copy.copy, Stored | Frozen)
@@ -105,7 +105,7 @@ def store(c: Context, record: Value, path: Value, value: Value) -> Value | None:
     if field is None or field.final or codec is None or not can_overwrite(codec, value):
         return None
     converted = codec.converted(c, value)
-    return overwrite(c, codec, locate(c, record, writing=True).field(field), converted)
+    return overwrite(c, codec, locate_field(c, record, field), converted)
 
 
 @rule(_core.Record.copy_from, Stored, Type)

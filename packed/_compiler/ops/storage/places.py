@@ -163,6 +163,8 @@ class Instance(Polymorphic):
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         row = c.offset(value.atom, self.body_offset + 8)
+        if writing and self.info.frozen and not self.is_new:
+            raise c.fail(failures.frozen, address_of(self.info.name))
         if self.info.frozen or not self.may_be_view:
             return Location.at(c, row, OBJECT if self.info.frozen else DATA)
 
@@ -377,6 +379,24 @@ class Run:
         )
 
 
+def _check_access(c: Context, root: Value, writing: bool, label: str) -> None:
+    store = c.load("ptr", root.atom, "Container.store", FIXED)
+    state = c.load("i64", store, "pk_store.guard.state", SHAPE)
+    barring = c.binary("and", state, from_runtime("UNWRITABLE" if writing else "UNREADABLE"))
+    c.check(c.compare("eq", barring, 0), failures.barred, root.atom, address_of(label))
+
+
+def locate_field(c: Context, record: Value, field: Field) -> Location:
+    """For a store. A container that is read-only refuses it in the field's name."""
+    assert isinstance(record.type, Stored)
+    root = record
+    while isinstance(root.type, Member | Payload | Element | Window):
+        root = root.parts[0]
+    if isinstance(root.type, Root):
+        _check_access(c, root, True, f"{record.type.info.name}.{field.name}")
+    return locate(c, record, writing=True).field(field)
+
+
 class RootRun(Run):
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
         super().__init__(c, sequence)
@@ -385,11 +405,7 @@ class RootRun(Run):
         self.label, self.slot = cls.__name__, Slot(element, cls)
         self.is_split = cls._family.splits and splits(element)
         self.store = c.load("ptr", sequence.atom, "Container.store", FIXED)
-        self.state = c.load("i64", self.store, "pk_store.guard.state", SHAPE)
-        barring = c.binary(
-            "and", self.state, from_runtime("UNWRITABLE" if writing else "UNREADABLE")
-        )
-        c.check(c.compare("eq", barring, 0), failures.barred, sequence.atom)
+        _check_access(c, sequence, writing, self.label)
         self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)
         self.epoch = c.load("i64", self.store, "pk_store.epoch", SHAPE)
 

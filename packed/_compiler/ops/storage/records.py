@@ -19,6 +19,7 @@ from packed._compiler.ops.storage.places import (
     Stored,
     info_of,
     locate,
+    locate_field,
 )
 from packed._core import Field, TypeInfo
 
@@ -146,9 +147,7 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
             c.apply(setter_in(cls), narrowed, value)
             return Value(NONE)
         converted = codec.converted(c, value)
-        return overwrite(
-            c, codec, locate(c, narrowed, writing=True).field(codec.slot.field), converted
-        )
+        return overwrite(c, codec, locate_field(c, narrowed, codec.slot.field), converted)
 
     if not all(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
         return None

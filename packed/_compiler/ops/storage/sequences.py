@@ -193,7 +193,7 @@ class SequenceIterator(Iterator):
         )
 
     @property
-    def family(self) -> object:  # type: ignore[override]
+    def family(self) -> object:
         return SequenceIterator, self.backwards, self.parts[0].family
 
 

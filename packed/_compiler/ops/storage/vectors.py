@@ -79,6 +79,7 @@ class Vector:
         self.c, self.guard = c, guard_of(c, sequence)
         self.run: RootRun | FieldRun
         # `where` names the storage to the routines in csrc/runtime/edits.c.
+        self.where: tuple[Atom, Atom]
         if isinstance(sequence.type, Place):
             self.run = FieldRun(c, sequence, True)
             self.where = self.run.header, address_of(sequence.type.info)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, NoReturn
 
 from packed._compiler.infer.builder import DATA, address_of, from_runtime
@@ -142,7 +143,7 @@ class Table:
                 c.jump(found, slot, index.position_in(slot))
         index.find(key.hashed, is_wanted, found, absent)
         ends = []
-        for block, build in (found, lambda: if_found(where)), (absent, if_absent):
+        for block, build in (found, partial(if_found, where)), (absent, if_absent):
             with c.within(block):
                 result = build()
                 ends.append((c.block, result))

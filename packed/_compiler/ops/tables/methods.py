@@ -54,9 +54,10 @@ def _missing(c: Context, key: Value) -> Callable[[], Value]:
     return fail
 
 
-def _refuse_key(layout: Callable[[], dict[object, object]], key: object) -> NoReturn:
+def _refuse_key(cls: type[Map[object, object] | Set[object]], key: object) -> NoReturn:
     """Has the core refuse the key, in its own words."""
-    layout()._put(key)  # type: ignore[attr-defined]
+    table = cls()
+    (table._put if isinstance(table, Map) else table.add)(key)
     raise AssertionError(f"compiled code has refused the key {key!r}, which the core takes")
 
 
@@ -76,13 +77,13 @@ def _value_type(c: Context, table: Table, codec: Codec) -> Type:
 @rule(len, Place)
 def length(c: Context, value: Value) -> Value | None:
     table = table_in(c, value, "__len__")
-    return table and Value(LENGTH, table.count(table.open()))
+    return Value(LENGTH, table.count(table.open())) if table else None
 
 
 @rule(operator.contains, Place, Type)
 def contains(c: Context, value: Value, key: Value) -> Value | None:
     table = table_in(c, value, "__contains__")
-    return table and table.look_up(key, lambda *_: boolean(True), lambda: boolean(False))
+    return table.look_up(key, lambda *_: boolean(True), lambda: boolean(False)) if table else None
 
 
 def _value_or(
@@ -207,7 +208,7 @@ def pop(c: Context, value: Value, given: Value, *default: Value) -> Value | None
 
 
 def _remove(table: Table | None, given: Value, otherwise: Callable[[], Value]) -> Value | None:
-    key = table and _editable_key(table, given)
+    key = _editable_key(table, given) if table else None
     if table is None or key is None:
         return None
 
@@ -238,7 +239,7 @@ rule(Set.discard, Place, Type)(
 @rule(Set.add, Place, Type)
 def add_key(c: Context, value: Value, given: Value) -> Value | None:
     table = _set_in(c, value)
-    key = table and _editable_key(table, given)
+    key = _editable_key(table, given) if table else None
     if table is None or key is None:
         return None
     _require_fit(c, table, key, given)

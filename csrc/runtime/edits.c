@@ -178,7 +178,8 @@ static char *locate_field(Container *field, int64_t writing)
 
 static PyObject *field_info(PyObject *module, PyObject *object)
 {
-    Info *info = is_container(object) || is_table(object) ? ((Container *)object)->field_info : NULL;
+    Info *info =
+        is_container(object) || is_table(object) ? ((Container *)object)->field_info : NULL;
     return Py_NewRef(info ? (PyObject *)info : Py_None);
 }
 

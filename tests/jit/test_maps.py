@@ -284,7 +284,10 @@ def test_what_only_python_can_judge():
 
     assert agree(lambda counts: counts[1], Counts()) == 0
     names = HashSet[Named]([Named("a"), Named("b")])
-    assert agree(lambda names: (names.discard(None), names.remove(Named("a")), len(names)), names)[2] == 1
+    assert (
+        agree(lambda names: (names.discard(None), names.remove(Named("a")), len(names)), names)[2]
+        == 1
+    )
 
     @dataclass
     class Holder:

@@ -179,7 +179,9 @@ def heappush(heap: Container[float], row: float) -> None:
         disturb(heap, place)
 
 
-def _sunk(heap: Container[float], order: Array[int] | None, top: int, end: int, sinking: int) -> int:
+def _sunk(
+    heap: Container[float], order: Array[int] | None, top: int, end: int, sinking: int
+) -> int:
     """The place under `top` for the element numbered `sinking`. `order` maps places to elements."""
     stamp, place = heap._stamp(), top
     while place < end >> 1:

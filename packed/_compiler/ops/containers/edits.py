@@ -62,7 +62,7 @@ def can_construct(c: Context, info: TypeInfo) -> bool:
 
 
 def _from_row(c: Context, info: TypeInfo, row: Value) -> Value | None:
-    """The record that a tuple stands for, if it gives every field a value that is taken as it is."""
+    """The record that a tuple stands for, if every field takes its value as it is."""
     if not (can_construct(c, info) and has_generated_init(info.cls)) or init_vars(info):
         return None
     if not len(row.parts) == len(info.fields) == len(positional(info)) or info.holds_refs:

@@ -91,7 +91,9 @@ def construct(
         return None
     if keywords or len(arguments) > 1 or (arguments and not arguments[0].type.is_linear):
         return c.expect(in_bulk(c, cls, *arguments, **keywords).atom, made, failures.changed_type)
-    table = c.expect(in_bulk(c, _core.Table.__new__, constant(cls)).atom, made, failures.changed_type)
+    table = c.expect(
+        in_bulk(c, _core.Table.__new__, constant(cls)).atom, made, failures.changed_type
+    )
     if arguments:
         is_map = issubclass(cls, HashMap)
         c.apply(containers.put_each if is_map else containers.add_each, table, *arguments)

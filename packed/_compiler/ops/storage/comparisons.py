@@ -66,7 +66,9 @@ def _compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> 
             return None
         same = c.apply(_core.same, *pair)
         return same if function is operator.eq else boolean(c.negated(same.atom))
-    if info.is_union or not (compares_fields(info, name) and is_built_in(c, cls, "__getattribute__")):
+    if info.is_union or not (
+        compares_fields(info, name) and is_built_in(c, cls, "__getattribute__")
+    ):
         return None
     fields = [*(compared_fields if is_equality or is_named_tuple(cls) else ordered_fields)(info)]
     if any(field.info.element or not codec_for(Slot.of(info, field)) for field in fields):

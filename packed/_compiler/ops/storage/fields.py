@@ -33,7 +33,7 @@ ADDRESS = Address()
 
 @dataclass(frozen=True)
 class FieldObject(Place):
-    """Its parts are the object, its address if that can never change or else null, and its guard."""
+    """Its parts are the object, its address if that never changes or else null, and its guard."""
 
     @classmethod
     def describing(cls, exact: type, info: TypeInfo) -> FieldObject | None:

@@ -14,7 +14,14 @@ from packed._compiler.infer.scalars import BOOL, boolean, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage.codecs import BLANK_RECORD, Frozen, codec_for
-from packed._compiler.ops.storage.places import Instance, Location, Slot, Stored, locate, locate_field
+from packed._compiler.ops.storage.places import (
+    Instance,
+    Location,
+    Slot,
+    Stored,
+    locate,
+    locate_field,
+)
 from packed._compiler.ops.storage.records import can_overwrite, field_named, overwrite
 from packed._compiler.ops.storage.rows import copied, is_copyable, zeroed_slot
 from packed._compiler.runtime import failures

@@ -103,7 +103,12 @@ class Index:
 
         def try_group(group: Atom, tag: Atom) -> None:
             slots = Variable("i64")
-            tagged, candidate, wrong, done = self._tagged(group, tag), Block([slots]), Block(), Block()
+            tagged, candidate, wrong, done = (
+                self._tagged(group, tag),
+                Block([slots]),
+                Block(),
+                Block(),
+            )
             c.leave_unless(c.compare("ne", tagged, 0), done, None)
             positions, position_bits = self._positions(), self.get("position_bits")
             # Where hits are the rule this runs speculatively, before the tags have arrived.

@@ -88,7 +88,9 @@ class TableIterator(Iterator):
             codec, now = table.codec(number), table.open()
             assert codec is not None
             if number:
-                c.check(c.compare("eq", now.epoch, epoch.atom), _changed_size, address_of(run.label))
+                c.check(
+                    c.compare("eq", now.epoch, epoch.atom), _changed_size, address_of(run.label)
+                )
                 return table.read(codec, now, position)
             return codec.load(c, table.entry_at(now, position), None)
 

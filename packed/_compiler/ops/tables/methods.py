@@ -13,8 +13,8 @@ from packed._compiler.infer.scalars import LENGTH, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.storage.codecs import Codec
 from packed._compiler.ops.containers.edits import can_construct, is_quiet
+from packed._compiler.ops.storage.codecs import Codec
 from packed._compiler.ops.storage.places import FieldRun, Place
 from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
 from packed._compiler.ops.storage.rows import can_detach, detached, type_read

@@ -160,9 +160,15 @@ def _over_buffer(
     is_array: bool,
 ) -> Any:
     element, typed, start = _element_with_bytes(cls), memoryview(buffer), index(offset)
-    data = _bytes_of(typed)
-    length = _length(element, "the buffer", len(data), start, count)
-    check_declared_type(element, typed, start, length, is_array)
+    data = typed
+    try:
+        data = _bytes_of(typed)
+        length = _length(element, "the buffer", len(data), start, count)
+        check_declared_type(element, typed, start, length, is_array)
+    except Exception:
+        data.release()  # or the traceback would keep the buffer from being closed
+        typed.release()
+        raise
     # The collector can follow an exporter that keeps its own view, but not through a memoryview.
     exporter = (
         buffer if typed.obj is buffer and data.nbytes and hasattr(buffer, "__dict__") else data

@@ -269,3 +269,15 @@ def test_measures_and_unpacking():
 
     assert agree(measure, cube)[0][-1] == 81
     assert agree(measure, lambda: cube()[1:]) is ValueError
+
+
+def test_an_array_of_float32_fills_fields_natively():
+    def copy(a, rows):
+        for i, row in enumerate(rows):
+            row.level = a[i]
+            row.depth = a[i] * 0.1
+
+    ours, theirs, a = hits(), hits(), np.linspace(0, 1, 5, dtype="f4")
+    natively(copy)(a, ours)
+    copy(a, theirs)
+    assert ours == theirs

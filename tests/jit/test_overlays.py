@@ -123,3 +123,9 @@ def test_a_view_raises_once_its_buffer_has_gone():
         data = make(DATA)
         with pytest.raises((ValueError, BufferError)):
             read_after(data, getattr(data, name))
+
+
+@pytest.mark.parametrize("function", [header_at, header_at.py_func], ids=["compiled", "plain"])
+def test_a_refusal_does_not_keep_the_buffer_from_being_closed(function):
+    with pytest.raises(ValueError, match="needs 6 bytes"), mapped(DATA) as memory:
+        function(memory, 4, 0)

@@ -21,7 +21,7 @@ from packed._compiler.infer.lattice import (
 )
 from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, FLOAT, Bool, Float, Int, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
-from packed._compiler.ops.floats import as_float
+from packed._compiler.ops.floats import Single, as_float
 from packed._compiler.ops.integers import Whole, as_int, clipped, within
 from packed._compiler.ops.storage.places import (
     Instance,
@@ -190,7 +190,7 @@ class Real(Bits):
         return self._loaded(c, real)
 
     def accepts(self, given: Type) -> bool:
-        return isinstance(given, Float | Whole)
+        return isinstance(given, Float | Single | Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
         if self.size == 8 or value.type == F32_FIELD:

@@ -18,7 +18,7 @@ from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
-from packed._compiler.infer.functions import Scope
+from packed._compiler.infer.functions import Closure, Scope
 from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Type, Value, join, join_all
 from packed._compiler.infer.scalars import Tuple
 from packed._compiler.infer.table import type_of
@@ -36,6 +36,7 @@ from packed._compiler.runtime import failures
 
 # A callee is inferred at once, up to this depth, and otherwise waits on the worklist.
 _MOST_NESTED = 12
+_MOST_OWN_SIGNATURES = 6
 _MOST_SIGNATURES_AT_A_CALL = 40
 
 
@@ -62,6 +63,10 @@ class Program:
     # By instance or hint, and ordered so that the same program always gives the same code.
     readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
     worklist: dict[Instance, None] = field(default_factory=dict)
+    own_signatures: dict[Scope, set[tuple[Type, ...]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
+    shared_signatures: dict[Scope, tuple[Type, ...]] = field(default_factory=dict)
     signatures: Counter[Hashable] = field(default_factory=Counter)
     findings: Findings = field(default_factory=Findings)
     depth: int = 0
@@ -120,11 +125,10 @@ class Inference(Blocks):
                 self.do("return", *self.coerce(value, result).atoms)
 
     def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
-        program, types = self.program, tuple(each.type.widened() for each in arguments)
+        program, types = self.program, self._signature(scope, arguments)
         if (scope, types) not in program.instances:
             program.signatures[self.site, scope] += 1
-            is_library = scope.is_library
-            most = _MOST_SIGNATURES_AT_A_CALL * (25 if is_library else 1)
+            most = _MOST_SIGNATURES_AT_A_CALL * (25 if scope.is_library else 1)
             if program.signatures[self.site, scope] > most:
                 return None
         callee = program.instance_of(scope, types)
@@ -135,6 +139,28 @@ class Inference(Blocks):
         if callee.result is None:
             raise self.stop()
         return Value(callee.result, *results)
+
+    def _signature(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...]:
+        """A function has an instance for each of its first signatures, and one for the rest."""
+        program, types = self.program, tuple(each.type.widened() for each in arguments)
+        if scope.is_library or any(isinstance(t, Closure) or t.is_linear for t in types):
+            return types
+        types = tuple(
+            t.reboxed() if t.cls in (str, bytes) and isinstance(t, Known) else t for t in types
+        )
+        own = program.own_signatures[scope]
+        if types in own or len(own) < _MOST_OWN_SIGNATURES:
+            own.add(types)
+            return types
+        self._note_reading(scope)
+        before = program.shared_signatures.get(scope, types)
+        shared = tuple(join(*pair).widened() for pair in zip(before, types, strict=True))
+        if shared != program.shared_signatures.get(scope):
+            program.shared_signatures[scope] = shared
+            program.worklist |= {
+                each: None for each in program.readers[scope] if each is not self.instance
+            }
+        return shared
 
     def _place(self) -> Place | None:
         """The line of the program that is being inferred, unless this is all a library function."""
@@ -198,7 +224,7 @@ class Inference(Blocks):
         cells = [Value(Known(cell)) for cell in function.__closure__ or ()]
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
-        self.program.instance_of(scope, tuple(each.type.widened() for each in arguments))
+        self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for value, expected in self.program.unwatched.values():
             expected.unbox(self, self.emit("borrow", "ref", ObjectAddress("ptr", value)), mismatch)

@@ -5,19 +5,17 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FunctionType, MemberDescriptorType
-from typing import Self
 
 from packed import _core
 from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Method
 from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value, join_all
 from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.attributes import bind, is_built_in
 from packed._compiler.ops.collections import by_python
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
@@ -28,10 +26,10 @@ _MOST_SAMPLED = 32
 
 @dataclass(frozen=True)
 class Ordinary(Type):
-    """`samples` are guesses at its attributes, from an instance that was seen."""
+    """`samples` are the attributes of an instance that was seen. Unboxing makes hints of them."""
 
     exact: type
-    samples: tuple[tuple[str, Type], ...] = ()
+    samples: tuple[tuple[str, Type], ...] = field(default=(), compare=False)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
@@ -49,9 +47,6 @@ class Ordinary(Type):
     def may_have_finalizer(self) -> bool:
         return True
 
-    def merged(self, other: Self) -> Type:
-        return self if self.samples else other
-
     def reboxed(self) -> Type:
         return self
 
@@ -59,6 +54,8 @@ class Ordinary(Type):
         return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        for name, sample in self.samples:
+            c.add_hint((Ordinary, self.exact, name), sample)
         is_exact = c.has_class(reference, self.exact)
         c.leave_unless(is_exact if c.assumptions.holds("classes stay") else FALSE, otherwise)
         return Value(self, reference)
@@ -110,18 +107,20 @@ def attribute(c: Context, instance: Value, given: Value) -> Value | None:
         return None
     if type(found) is property and found.fget is not None:
         return c.apply(found.fget, instance)
-    if isinstance(found, FunctionType):
-        method = Method.of([constant(found), instance])
+    function = found.__func__ if isinstance(found, staticmethod | classmethod) else found
+    if isinstance(function, FunctionType) and (method := bind(c, cls, name, found, instance)):
         if not cls.__dictoffset__:
             return method
+        owner = address_of(cls) if isinstance(found, classmethod) else instance.atom
         bound = by_python(c, getattr, instance, given)  # the instance may have something else
-        is_usual = c.compare(
-            "ne", c.routine(_IS_METHOD, bound, address_of(found), instance.atom), 0
-        )
+        if isinstance(found, staticmethod):
+            is_usual = c.compare("eq", bound, address_of(function))
+        else:
+            is_usual = c.compare("ne", c.routine(_IS_METHOD, bound, address_of(function), owner), 0)
         return c.either(is_usual, lambda: method, lambda: Value(UNEXPECTED, bound), likely=True)
     if not _is_data(c, cls, name):
         return None
-    guesses = [dict(instance.type.samples).get(name), c.hint((Ordinary, cls, name))]
+    guesses = [c.hint((Ordinary, cls, name))]
     if found is not ABSENT and not isinstance(found, MemberDescriptorType):
         guesses.append(type_of(found).reboxed())
     likely = join_all(filter(None, guesses)) if any(guesses) else UNEXPECTED

@@ -106,10 +106,20 @@ class Body:
             uses.update(operand for operand in statement.operands if isinstance(operand, str))
         return found
 
+    def _split_off_last(self, block: Block) -> Block:
+        """A loop that never comes round again shares its header with the code before it."""
+        last = Block(block.statements[-1:], block.successors, block.handler)
+        block.statements[-1] = Statement(Action.JUMP, None, (), last.statements[0].line)
+        block.successors, self.frames[last] = [last], self.frames[block]
+        self._analyse(self.blocks[0])
+        return last
+
     def fuse(self, header: Block, generator: Generator) -> None:
         """Puts the generator's code in the place of the NEXT that ends `header`."""
         self._fused += 1
         suffix, step, frame = f"@{self._fused}", header.statements[-1], self.frames[header]
+        if header not in self.assigned:
+            header = self._split_off_last(header)
         graph, (taken, exhausted) = read(generator.scope.code), header.successors
         blocks = self._copy(graph, Frame(generator.scope, frame, step.line), suffix, header.handler)
 

@@ -8,6 +8,13 @@ from dataclasses import dataclass, field
 from packed._compiler.runtime.watches import ABSENT, Source, Watch
 
 
+@dataclass(frozen=True, eq=False)
+class Varying:
+    """Data on a class that has been seen to change, and so is read afresh each time."""
+
+    present: object
+
+
 @dataclass
 class Assumptions:
     """Inference is optimistic: a closure does not escape, a global is not rebound, and so on.
@@ -42,8 +49,11 @@ class Assumptions:
         self.watches[source, id(owner), name] = Watch(source, owner, name, expected, weak)
 
     def class_attribute(self, cls: type, name: str) -> object:
-        """What the class has under this name, or ABSENT. It is watched from now on."""
+        """What the class has under this name, or ABSENT. It is watched, unless it is Varying."""
         found = find_in_class(cls, name)
+        is_data = not (found is ABSENT or callable(found) or hasattr(type(found), "__get__"))
+        if is_data and not name.startswith("__") and not self.holds("kept", id(cls), name):
+            return Varying(found)
         if not cls.__flags__ & _IMMUTABLE_TYPE:
             self.watch("class attribute", cls, name, found)
         return found

@@ -9,12 +9,13 @@ from typing import Self
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.assumptions import Varying
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Method
 from packed._compiler.infer.lattice import Composite, Known, Type, Union, Value
 from packed._compiler.infer.names import assumed
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, type_of
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
@@ -87,16 +88,14 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
         return None if has_fallback else c.apply(found.fget, instance)
     if found is ABSENT or hasattr(type(found), "__get__"):
         return None
+
+    def read() -> Atom:
+        return c.invoke(getattr, instance or constant(cls), constant(name))
+
+    if isinstance(found, Varying):
+        return c.guess(read(), type_of(found.present))
     holder = next(owner for owner in cls.__mro__ if name in vars(owner))
-    subject = constant(cls) if instance is None else instance
-    return assumed(
-        c,
-        "class attribute",
-        holder,
-        name,
-        found,
-        lambda: c.invoke(getattr, subject, constant(name)),
-    )
+    return assumed(c, "class attribute", holder, name, found, read)
 
 
 def from_class(c: Context, value: Value, name: str) -> Value:
@@ -195,7 +194,9 @@ def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
 
     def build(instance: Value) -> Value:
         owner = holder(classes_of(instance.type)[0])
-        found = bind(c, owner, name, vars(owner).get(name, ABSENT), instance)
+        inherited = vars(owner).get(name, ABSENT)
+        is_data = not hasattr(type(inherited), "__get__")  # which `bind` may read from the instance
+        found = None if is_data else bind(c, owner, name, inherited, instance)
         narrowed = Super.of([instance], after)
         return found or c.through_python(constant(getattr), [narrowed, name_given], {})
 

@@ -227,6 +227,12 @@ def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
     return c.apply(lists.sort, value, key, keywords.get("reverse", constant(False)))
 
 
+@rule(lists.sort_by, ...)
+def sort_by(c: Context, *arguments: Value) -> Value:
+    by_python(c, lists.sort_by, *arguments)
+    return Value(NONE)
+
+
 @rule(sorted, Type, keywords=True)
 def sorted_copy(c: Context, items: Value, **keywords: Value) -> Value:
     result = copy(c, items)

@@ -48,7 +48,7 @@ def _absent(method: Callable[[list[_T], _T], object], wanted: _T) -> ValueError:
     try:
         method([], wanted)
     except ValueError as error:
-        return error
+        return error.with_traceback(None)
     raise AssertionError
 
 
@@ -60,10 +60,14 @@ def count(items: list[_T], wanted: _T) -> int:
 
 
 def sort(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
-    """Finds the keys here. CPython's sort then asks for them in the same order."""
     length, keys = len(items), []
     for item in items:
         keys.append(key(item))
         if len(items) != length:
             raise ValueError("list modified during sort")
+    sort_by(items, keys, reverse)
+
+
+def sort_by(items: list[_T], keys: list[object], reverse: bool) -> None:
+    """Left to CPython, whose sort asks for each item's key once and in order."""
     items.sort(key=partial(next, iter(keys)), reverse=reverse)  # type: ignore[arg-type]

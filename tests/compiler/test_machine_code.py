@@ -53,7 +53,7 @@ def test_a_failed_check_raises_with_a_traceback():
     with pytest.raises(ValueError, match=r"\('no', 3\)") as caught:
         run("no")
     frames = [tuple(frame)[:3] for frame in traceback.extract_tb(caught.tb)]
-    assert frames[-2] == ("program.py", 7, "f")
+    assert frames[-1] == ("program.py", 7, "f")
 
 
 def test_a_check_whose_function_returns_is_a_fault():

@@ -118,7 +118,7 @@ def _no_items(is_least: bool) -> ValueError:
     try:
         (min if is_least else max)(())
     except ValueError as error:
-        return error
+        return error.with_traceback(None)
     raise AssertionError
 
 

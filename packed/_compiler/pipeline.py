@@ -10,7 +10,7 @@ from types import CodeType, FunctionType
 from packed._compiler import ops, transforms
 from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
-from packed._compiler.frontend.reader import read
+from packed._compiler.frontend.reader import TooLarge, read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.findings import Fallback
 from packed._compiler.infer.program import infer
@@ -18,8 +18,6 @@ from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version
-
-MOST_BYTECODE = 1_000_000
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
 observers: list[Callable[[str, Function], None]] = []
@@ -33,14 +31,11 @@ def compile_version(
 ) -> Version | None:
     """Machine code for arguments like these, or None if the function is to be interpreted."""
     code = function.__code__
-    if len(code.co_code) > MOST_BYTECODE:
-        raise CompileError(
-            f"{code.co_qualname} has {len(code.co_code):,} bytes of bytecode, and the most that "
-            f"is compiled is {MOST_BYTECODE:,}: split it up"
-        )
     # 1. Bytecode to untyped statements. Each function that this one calls is read as it is reached.
     try:
         read(code)
+    except TooLarge as reason:
+        raise CompileError(f"{code.co_qualname} must be split up: {reason}") from None
     except Unsupported as reason:
         if options.strict:
             raise CompileError(f"{code.co_qualname} is interpreted: {reason}") from None

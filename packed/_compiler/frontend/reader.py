@@ -32,6 +32,8 @@ from packed._compiler.frontend.versions import ENDS, JUMPS, Instruction, decode
 # Flags of a code object, which `inspect` is too slow to import for.
 _OPTIMIZED, _VARARGS, _VARKEYWORDS, _ASYNCHRONOUS = 0x1, 0x4, 0x8, 0x380
 
+MOST_BYTECODE = 1_000_000
+
 _FRAME_GETTERS = frozenset({"_getframe", "currentframe"})
 _FRAME_READERS = frozenset({"locals", "eval", "exec", "breakpoint"}) | _FRAME_GETTERS
 _READ_FRAME_IF_BARE = frozenset({"super", "globals", "vars", "dir"})  # called with no argument
@@ -42,6 +44,10 @@ _GIVE_BOOL = frozenset(
     }
 )
 _NONE = Constant(None)
+
+
+class TooLarge(Unsupported):
+    """Compiling the function would take too long."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -94,6 +100,11 @@ class _Reader:
             raise Unsupported("it is a coroutine")
         if not self.code.co_flags & _OPTIMIZED:
             raise Unsupported("it is the body of a class or a module")
+        if (size := len(self.code.co_code)) > MOST_BYTECODE:
+            raise TooLarge(
+                f"it has {size:,} bytes of bytecode, and the most that is compiled is "
+                f"{MOST_BYTECODE:,}"
+            )
         spans = split(decode(self.code))
         entry = next(iter(spans))
         handlers = {block.handler for block in spans}

@@ -1,0 +1,149 @@
+"""`packed.explain` and `strict=True` say what is left to the interpreter."""
+
+import inspect
+import re
+import xml.etree.ElementTree as ElementTree
+import zlib
+
+import pytest
+
+import packed
+from packed import Array, PackedObject
+
+pytestmark = pytest.mark.compiled
+pytest.importorskip("llvmlite")
+
+
+class Parcel(PackedObject):
+    weight: float
+
+
+def checksum(data):
+    return zlib.crc32(data)
+
+
+def weigh(parcels, label):
+    total = 0.0
+    zlib.adler32(label)
+    for parcel in parcels:
+        if parcel.weight < 0:
+            raise ValueError(zlib.compress(label))
+        total += parcel.weight
+        checksum(label)
+        zlib.adler32(label, 5)
+    return total
+
+
+def line_of(function, text):
+    lines, first = inspect.getsourcelines(function)
+    return first + next(index for index, line in enumerate(lines) if text in line)
+
+
+def remarks_under(explanation, source):
+    found = re.search(re.escape(source) + r"\n((?: +# .*\n)*)", f"{explanation}\n")
+    return [line.strip().removeprefix("# ") for line in found[1].splitlines()]
+
+
+def test_the_text_gives_each_line_with_its_types_and_what_cpython_does():
+    explanation = packed.explain(weigh, Array[Parcel](), label=b"x")
+    heading = "weigh(Array[Parcel], bytes): 2 lines in loops call the interpreter"
+    assert str(explanation).splitlines()[0] == heading
+    assert remarks_under(explanation, "total = 0.0") == ["total: float"]
+    assert remarks_under(explanation, "zlib.adler32(label)") == ["CPython: adler32(bytes)"]
+    assert remarks_under(explanation, "zlib.crc32(data)") == ["CPython, in a loop: crc32(bytes)"]
+    assert remarks_under(explanation, "raise ValueError(zlib.compress(label))") == []
+    marked = re.findall(r"^ *(\d+) !", str(explanation), re.MULTILINE)
+    assert list(map(int, marked)) == [line_of(weigh, "label, 5"), line_of(checksum, "crc32")]
+
+
+def test_the_item_of_a_loop_has_its_type_shown():
+    explanation = packed.explain(weigh, Array[Parcel](), b"x")
+    assert remarks_under(explanation, "for parcel in parcels:") == ["parcel: view of Parcel"]
+
+
+def test_the_function_is_not_called():
+    def empty(parcels):
+        for parcel in parcels:
+            parcel.weight = 0
+
+    parcels = Array[Parcel]([(1.0,)])
+    explanation = packed.explain(packed.jit(empty), parcels)
+    assert "no loop calls the interpreter" in str(explanation)
+    assert (explanation.slow_lines, parcels[0].weight) == ([], 1.0)
+
+
+def test_a_function_with_no_source_is_explained_by_line_number():
+    namespace = {"zlib": zlib}
+    exec("def f(n):\n for _ in range(n):\n  zlib.crc32(b'')", namespace)
+    assert [line.number for line in packed.explain(namespace["f"], 1).slow_lines] == [3]
+
+
+def test_html_keeps_the_users_text_as_text():
+    def work(thing, count):
+        for _ in range(count):
+            thing.show("</td><script>alert(1)</script> & more")
+            kind = type(thing)
+        return kind
+
+    marked_up = type("<i>Kind</i>", (PackedObject,), {"show": print})
+    work.__qualname__ = "<b>work</b>"
+    work.__code__ = work.__code__.replace(co_qualname="<u>work</u>")
+    page = ElementTree.fromstring(f"<p>{packed.explain(work, marked_up(), 1)._repr_html_()}</p>")
+    assert {each.tag for each in page.iter()} == {"p", "table", "tr", "th", "td", "div"}
+    shown = "".join(page.itertext())
+    for text in ("<script>alert(1)</script> & more", "<b>work</b>", "<u>work", "kind: <i>Kind</i>"):
+        assert text in shown
+
+
+def test_what_is_not_compiled_by_itself_says_so():
+    async def wait():
+        pass
+
+    def count():
+        yield 1
+
+    assert "wait is interpreted" in str(packed.explain(wait))
+    assert "count is compiled within the loops" in str(packed.explain(count))
+    with pytest.raises(packed.CompileError, match="wait is interpreted"):
+        packed.jit(strict=True)(wait)()
+
+
+def test_explain_refuses_what_could_not_be_called_so():
+    with pytest.raises(TypeError, match="takes a Python function, not builtin"):
+        packed.explain(len, [])
+    with pytest.raises(TypeError, match="label"):
+        packed.explain(weigh, Array[Parcel]())
+
+
+def test_strict_lists_every_slow_line_of_a_loop_and_no_other():
+    compiled = packed.jit(strict=True)(weigh)
+    for _ in range(2):
+        with pytest.raises(packed.CompileError) as caught:
+            compiled(Array[Parcel](), b"x")
+        assert str(caught.value).splitlines() == [
+            "weigh has strict=True, but its loops would call the interpreter:",
+            f'  File "{__file__}", line {line_of(checksum, "crc32")}: crc32(bytes)',
+            f'  File "{__file__}", line {line_of(weigh, "label, 5")}: adler32(bytes, int)',
+        ]
+    assert isinstance(caught.value, TypeError)
+
+
+def test_strict_sees_the_loops_of_built_in_functions():
+    with pytest.raises(packed.CompileError, match="crc32"):
+        packed.jit(strict=True)(lambda n: max(zlib.crc32(b"", k) for k in range(n)))(3)
+
+
+def test_strict_allows_the_interpreter_outside_loops_and_on_the_way_to_an_error():
+    @packed.jit(strict=True)
+    def total(parcels):
+        result = 0.0
+        for parcel in parcels:
+            if parcel.weight < 0:
+                message = zlib.decompress(zlib.compress(b"negative")).decode()
+                raise ValueError(message)
+            result += parcel.weight
+        return result, zlib.crc32(b"")
+
+    assert total(Array[Parcel]([(1.5,), (2.0,)])) == (3.5, 0)
+    with pytest.raises(ValueError, match="negative"):
+        total(Array[Parcel]([(-1.0,)]))

@@ -7,12 +7,11 @@ import operator
 import random
 from operator import attrgetter
 
-import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, PackedObject, f64, i32, u64
 
 pytestmark = pytest.mark.compiled
@@ -155,9 +154,12 @@ def test_sorted_is_stable_in_both_directions():
         agree(compiled, values, True)
 
 
-def test_sorting_by_nan_raises_where_pythons_order_is_arbitrary():
-    with pytest.raises(ValueError, match="NaN"):
-        packed.jit(lambda values: sorted(values))(Array[f64]([1, math.nan, 0]))
+def test_sorting_by_nan_gives_pythons_order():
+    def work(values):
+        return repr((sorted(values), sorted(values, key=lambda value: -value)))
+
+    values = Array[f64]([1, math.nan, 0, 3, 2])
+    assert packed.jit(work)(values) == work(values)
 
 
 def test_heapq_leaves_the_list_as_python_does():
@@ -277,7 +279,7 @@ def test_generator_expressions_run_in_prange():
     @packed.jit(parallel=True)
     def work(items):
         total = 0.0
-        for i in numba.prange(len(items)):
+        for i in packed.prange(len(items)):
             total += sum(item.weight for item in items[:i]) + max(n for n in range(i + 1))
         return total + np.array([k * 2.0 for k in range(4)]).sum()
 
@@ -290,12 +292,33 @@ def test_a_function_needs_no_source():
     assert agree(names["work"], Array[Item](ROWS)) == 3
 
 
-def test_a_generator_that_two_loops_share_is_refused():
+def test_a_generator_that_two_loops_share_is_used_up_by_the_first():
     def work(items):
         counts = (item.count for item in items)
         return sum(counts) + sum(counts)
 
-    assert "make a list of it" in refusal(work, Array[Item](ROWS))
+    assert agree(work, Array[Item](ROWS)) == 9
+
+
+def test_a_loop_that_takes_only_the_first_item_of_a_generator():
+    def odd(count):
+        for n in range(count):
+            if n % 2:
+                yield n
+
+    def work(count):
+        found = []
+        for limit in range(count):
+            for n in odd(limit):
+                found.append(n)
+                break
+            else:
+                found.append(-1)
+        for n in odd(count):
+            return found, n
+        return found, next(odd(count))
+
+    assert [agree(work, count) for count in (1, 4)] == [StopIteration, ([-1, -1, 1, 1], 1)]
 
 
 def test_an_empty_dict_takes_its_types_from_get_or_setdefault(recwarn):
@@ -312,15 +335,16 @@ def test_an_empty_dict_takes_its_types_from_get_or_setdefault(recwarn):
         found[1] = items[0].weight
         return before + found[1]
 
-    def narrow(items):
+    def widening(items):
         totals = {}
         for item in items:
             totals[item.count] = totals.get(item.count, 0) + item.weight
+        return totals
 
     items = Array[Item](ROWS)
     assert packed.jit(tally)(items) == tally(items)
     assert packed.jit(store_decides)(items) == 2.5
-    assert "start it with 0.0" in refusal(narrow, items)
+    assert agree(widening, items)[3] == 1.5
     assert not recwarn.list
 
 
@@ -357,11 +381,11 @@ def test_an_enum_class_gives_its_members_without_aliases(base):
     )
 
 
-def test_a_nested_function_that_calls_itself_is_told_so():
+def test_a_nested_function_calls_itself():
     def outer(count):
         def depth(n):
             return 1 + sum(depth(less) for less in range(n))
 
         return depth(count)
 
-    assert "depth is nested and calls itself" in refusal(outer, 3)
+    assert agree(outer, 3) == 8

@@ -1,10 +1,9 @@
-"""Recursion through variants, functions as values, and Numba's object mode."""
+"""Recursion through variants, and functions as values."""
 
-import numba
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, PackedObject, Pile, f64, i32
 
 pytestmark = pytest.mark.compiled
@@ -43,15 +42,14 @@ def evaluate(nodes):
     return nodes[0].evaluate(nodes)
 
 
-@both_compilers
-def test_a_variants_method_recurses_to_a_member_that_does_not(compiler):
+def test_a_variants_method_recurses_to_a_member_that_does_not():
     rows = [Sum(1, 2), Constant(0.5), Square(3), Negation(4), Sum(1, 5), Constant(2.0)]
     nodes = Array[Sum | Square | Constant | Negation](rows)
-    assert agree(evaluate, nodes, compiler=compiler) == 6.75
+    assert agree(evaluate, nodes) == 6.75
 
 
-def test_a_variant_with_no_base_case_is_refused():
-    assert "without calling itself" in refusal(evaluate, Array[Sum | Square]([Square(0)]))
+def test_a_variant_with_no_base_case_runs_out_of_stack():
+    assert agree(evaluate, Array[Sum | Square]([Square(0)])) is RecursionError
 
 
 @packed.jit
@@ -64,7 +62,6 @@ def halved(constant):
     return constant.number / 2
 
 
-@pytest.mark.filterwarnings("ignore::numba.NumbaExperimentalFeatureWarning")
 def test_a_loop_over_a_tuple_of_compiled_functions():
     first, second = packed.jit(lambda x: x + 1), packed.jit(lambda x: x * 2)
 
@@ -85,17 +82,16 @@ def test_a_loop_over_a_tuple_of_compiled_functions():
         return x
 
     assert agree(on_numbers, 3) == second(first(3)) == agree(on_numbers, 3) == 8
-    pointers = numba.typed.List.empty_list(numba.int64(numba.int64).as_type())
-    pointers.append(first)
-    pointers.append(second)
-    assert numba.njit(as_an_argument)(pointers, 3) == 8
+    assert agree(as_an_argument, [first, second], 3) == 8
     assert agree(on_records, Constant(4.0)) == 10.0
     assert packed.jit(as_an_argument)((first, second), 3) == 8
 
 
 @both_families
-@pytest.mark.filterwarnings("ignore::numba.NumbaWarning")
-def test_object_mode_takes_a_container_as_it_takes_a_list(family):
+@pytest.mark.filterwarnings("ignore:(?s).*object mode")
+def test_numbas_object_mode_takes_a_container_as_it_takes_a_list(family):
+    numba = pytest.importorskip("numba")
+
     def bump(constants):
         total = 0.0
         for constant in constants:

@@ -1,16 +1,15 @@
 """`try`, `except`, `finally` and `raise` mean in compiled code what they mean in Python."""
 
+import contextlib
 import gc
-import sys
 import traceback
 import weakref
 
-import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import agree, outcome, refusal
+from compiling import agree, outcome
 from intricate import leaked_by
 from packed import Array, PackedObject, Pile, StaleViewError, i64
 
@@ -181,6 +180,8 @@ def test_an_exception_object_keeps_its_arguments_cause_and_line():
 
 
 def test_exceptions_of_numbas_own_functions_are_told_apart():
+    numba = pytest.importorskip("numba")
+
     @numba.njit
     def theirs(number):
         raise Overdrawn(number)
@@ -221,7 +222,7 @@ def test_a_lock_is_released_on_the_way_to_a_handler():
 def test_an_exception_object_crosses_from_a_parallel_loop():
     @packed.jit(parallel=True)
     def pay_all(items):
-        for i in numba.prange(len(items)):
+        for i in packed.prange(len(items)):
             items[i].withdraw(5)
 
     with pytest.raises(Overdrawn, match="short by', 3"):
@@ -270,11 +271,10 @@ def test_a_generator_handles_its_own_errors_through_a_long_loop():
     assert list(packed.jit(parts)(9)) == [3, 6, -1]
 
 
-def test_try_goes_around_objmode():
+def test_try_goes_around_a_call_into_the_interpreter():
     def parse(count):
         try:
-            with numba.objmode(number="int64"):
-                number = int("5" * count)
+            number = int("5" * count)
         except ValueError:
             return -1
         return number
@@ -282,18 +282,16 @@ def test_try_goes_around_objmode():
     assert list(map(packed.jit(parse), (2, 0))) == [55, -1]
 
 
-@pytest.mark.skipif(sys.version_info >= (3, 12), reason="there Numba refuses it")
-def test_try_within_objmode_is_refused():
+def test_try_goes_within_with():
     def parse(count):
-        with numba.objmode(number="int64"):
+        with contextlib.nullcontext(7) as default:
             try:
                 number = int("5" * count)
             except ValueError:
-                number = 0
+                number = default
         return number
 
-    with pytest.raises(numba.TypingError, match="would catch nothing"):
-        packed.jit(parse)(2)
+    assert list(map(packed.jit(parse), (2, 0))) == [55, 7]
 
 
 def test_a_name_that_except_has_deleted_is_not_read():
@@ -305,7 +303,7 @@ def test_a_name_that_except_has_deleted_is_not_read():
             pass
         return error
 
-    assert "read after its `except` block" in refusal(last_error, accounts())
+    assert agree(last_error, accounts()) is UnboundLocalError
 
 
 def test_only_classes_can_be_caught():
@@ -315,7 +313,7 @@ def test_only_classes_can_be_caught():
         except 5:  # noqa: B030
             return 0
 
-    assert "exception class" in refusal(catch_a_number, accounts())
+    assert agree(catch_a_number, accounts()) is TypeError
 
 
 def test_a_column_is_let_go_when_its_function_fails():
@@ -330,50 +328,44 @@ def test_a_column_is_let_go_when_its_function_fails():
     items.reserve(1000)
 
 
-LEAKS = """
-    import numba, numpy as np, packed
-    from numba.core.runtime import rtsys
-
-    def inner(table, items, at):
-        words = [str(at), "x" * at]
-        return (table * 2)[0] + items[at] + len(words[0])
-
-    @packed.jit
-    def leaving(at):
-        table, items = np.zeros(1000), packed.Array[packed.i64].zeros(3)
-        if at == 9:
-            raise ValueError("x" * at)
-        return inner(table[1:], items, at) + table[0]
-
-    @packed.jit
-    def handling(at):
-        kept = np.zeros(5)
-        for _ in range(3):
-            try:
-                kept = np.ones(5) + inner(np.ones(9), packed.Array[packed.i64](), at)
-            except IndexError:
-                kept = kept + leaving(at)
-        return kept[0]
-
-    @packed.jit(parallel=True)
-    def sharing(at):
-        items = packed.Array[packed.i64].zeros(3)
-        for i in numba.prange(3):
-            words = [str(at)]
-            items[i] = items[at] + len(words)
-        return items[0]
-
-    for function in (leaving, handling, sharing):
-        for at in (0, 5, 9):
-            try:
-                function(at)
-            except (IndexError, ValueError):
-                pass
-        counts = rtsys.get_allocation_stats()
-        print(counts.alloc - counts.free)
-"""
+def inner(table, items, at):
+    words = [str(at), "x" * at]
+    return (table * 2)[0] + items[at] + len(words[0])
 
 
-def test_nothing_leaks_when_an_exception_leaves_a_function(run_script):
-    finished = run_script(LEAKS, NUMBA_NRT_STATS="1")
-    assert finished.stdout.split() == ["0"] * 3, finished.stderr
+@packed.jit
+def leaving(at):
+    table, items = np.zeros(1000), Array[i64].zeros(3)
+    if at == 9:
+        raise ValueError("x" * at)
+    return inner(table[1:], items, at) + table[0]
+
+
+@packed.jit
+def handling(at):
+    kept = np.zeros(5)
+    for _ in range(3):
+        try:
+            kept = np.ones(5) + inner(np.ones(9), Array[i64](), at)
+        except IndexError:
+            kept = kept + leaving(at)
+    return kept[0]
+
+
+@packed.jit(parallel=True)
+def sharing(at):
+    items = Array[i64].zeros(3)
+    for i in packed.prange(3):
+        words = [str(at)]
+        items[i] = items[at] + len(words)
+    return items[0]
+
+
+@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
+@pytest.mark.parametrize("function", [leaving, handling, sharing])
+def test_nothing_leaks_when_an_exception_leaves_a_function(function):
+    def outcomes(run):
+        return [outcome(run, at) for at in (0, 5, 9)]
+
+    assert outcomes(function) == outcomes(function.py_func)
+    assert leaked_by(lambda: outcomes(function), warm_ups=2) == 0

@@ -1,17 +1,16 @@
 """Each call of a `packed.jit` function sees the present value of all that it reads."""
 
 import contextlib
-import subprocess
 import sys
 import types
 
-import numba
 import pytest
 
 import packed
 from packed import Array
 
 pytestmark = pytest.mark.compiled
+pytest.importorskip("llvmlite")
 
 PROGRAM = """
 import numpy as np
@@ -65,8 +64,15 @@ def program():
 
 @contextlib.contextmanager
 def compilations():
-    with numba.core.event.install_recorder("numba:compile") as recorder:
-        yield recorder.buffer
+    """The functions that go through the compiler meanwhile."""
+    from packed._compiler.pipeline import observers
+
+    seen = []
+    observers.append(lambda stage, function: seen.append(function.name))
+    try:
+        yield seen
+    finally:
+        observers.pop()
 
 
 def follows(program, compiled, change):
@@ -137,52 +143,47 @@ def test_a_value_that_is_needed_while_compiling_is_followed_too(program):
     assert events == []
 
 
-def test_a_row_of_an_array_and_a_routine_that_numba_compiles_are_followed(program):
+def test_a_row_of_an_array_and_a_helper_are_followed(program):
     program.ROWS = program.np.zeros(2, [("a", "f8")])
     program.ROW = program.ROWS[1]
     exec("def rate(): return RATE\ndef both(models): return ROW['a'] + rate()", vars(program))
-    numba.extending.register_jitable(program.rate)
     compiled = packed.jit(program.both)
     compiled(program.models)
     for change in ("ROWS['a'] += 1", "RATE += 1", "RATE += 1"):
         follows(program, compiled, change)
 
 
-def test_such_a_routine_is_followed_through_another(program):
+def test_a_helper_is_followed_through_another(program):
     exec("def rate(): return RATE\ndef twice(): return 2 * rate()", vars(program))
     exec("def outer(models): return twice()", vars(program))
-    numba.extending.register_jitable(program.rate)
-    numba.extending.register_jitable(program.twice)
     compiled = packed.jit(program.outer)
     compiled(program.models)
     for _ in range(3):
         follows(program, compiled, "RATE += 1")
 
 
-def test_fixed_signatures_and_missing_names_are_compiled_again(program):
+def test_names_that_come_and_go_are_followed(program):
     exec("def scale(x): return x * RATE\ndef late(x): return LATER", vars(program))
-    scale, late = packed.jit("float64(float64)")(program.scale), packed.jit(program.late)
+    scale, late = packed.jit(program.scale), packed.jit(program.late)
     program.RATE = 4.0
     assert scale(2) == 8.0
     del program.RATE
     for function in (scale, scale, late):
-        with pytest.raises(numba.TypingError):
+        with pytest.raises(NameError):
             function(2)
     program.RATE = program.LATER = 5.0
     assert (scale(2), late(2)) == (10.0, 5.0)
 
 
-def test_plain_njit_keeps_numbas_rule(program):
+def test_a_class_attribute_that_a_method_reads_is_followed(program):
     exec("def first(models): return models[0].scaled()", vars(program))
-    theirs, ours = numba.njit(program.first), packed.jit(program.first)
-    before = theirs(program.models)
+    compiled = packed.jit(program.first)
+    compiled(program.models)
     for change in ("Base.rate = 4", "Base.rate = 5"):
-        follows(program, ours, change)
-    assert theirs(program.models) == before
+        follows(program, compiled, change)
 
 
 CACHED = """
-    import sys
     import numpy as np, packed
 
     TABLE, RATE = np.arange(3.0), 2
@@ -207,14 +208,16 @@ CACHED = """
     try:
         read(-1)
     except Mistake:
-        print(*results, sum(read.stats.cache_hits.values()))
+        print(*results)
 """
 
 
 def test_cached_code_follows_changes(run_script, tmp_path):
-    first = run_script(CACHED, PYTHONWARNINGS="error")
-    assert first.stdout.split() == ["2.0", "10.0", "15.0", "20.0", "0"], first.stderr
-    second = subprocess.run(
-        [sys.executable, tmp_path / "program.py"], capture_output=True, text=True
-    )
-    assert second.stdout.split() == ["2.0", "10.0", "15.0", "20.0", "2"], second.stderr
+    def run():
+        finished = run_script(CACHED, PYTHONWARNINGS="error")
+        assert finished.stdout.split() == ["2.0", "10.0", "15.0", "20.0"], finished.stderr
+        return {entry: entry.stat().st_mtime_ns for entry in (tmp_path / "__pycache__").iterdir()}
+
+    written = run()
+    assert len(written) == 2
+    assert run() == written

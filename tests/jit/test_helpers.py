@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import packed
-from compiling import agree, refusal
+from compiling import agree
 from packed import Array, PackedObject, i32
 
 pytestmark = pytest.mark.compiled
@@ -82,9 +82,9 @@ def half_steps(counter, depth):
     return whole_steps(counter, depth - 1)
 
 
-def test_functions_that_call_each_other_must_agree_on_their_result():
-    for _ in range(2):
-        assert "call each other" in refusal(whole_steps, Counter(), 3)
+def test_functions_that_call_each_other_give_results_of_several_types():
+    compiled = packed.jit(whole_steps)
+    assert [repr(compiled(Counter(), depth)) for depth in (0, 1, 3)] == ["1", "0.5", "0.25"]
 
 
 def test_an_overflow_can_be_caught():

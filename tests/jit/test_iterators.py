@@ -2,7 +2,7 @@
 
 import pytest
 
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_families
 from packed import Array, PackedObject, i32
 
 pytestmark = pytest.mark.compiled
@@ -17,8 +17,7 @@ def cells(family=Array):
 
 
 @both_families
-@both_compilers
-def test_reversed_goes_on_from_where_it_was(family, compiler):
+def test_reversed_goes_on_from_where_it_was(family):
     def work(items):
         rest, digits = reversed(items), 0
         first = next(rest).value
@@ -32,12 +31,11 @@ def test_reversed_goes_on_from_where_it_was(family, compiler):
             digits = -1
         return first, digits
 
-    assert agree(work, cells(family), compiler=compiler) == (5, 4321)
+    assert agree(work, cells(family)) == (5, 4321)
 
 
-@both_compilers
 @pytest.mark.parametrize("make", [iter, reversed])
-def test_two_iterators_from_one_line_keep_their_own_positions(make, compiler):
+def test_two_iterators_from_one_line_keep_their_own_positions(make):
     def work(items):
         older, digits = make(items), 0
         for _ in range(3):
@@ -46,10 +44,10 @@ def test_two_iterators_from_one_line_keep_their_own_positions(make, compiler):
             older = newer
         return digits
 
-    assert agree(work, cells(), compiler=compiler) in (112121, 554545)
+    assert agree(work, cells()) in (112121, 554545)
 
 
-def test_numbas_own_iterators_keep_theirs_too():
+def test_enumerate_and_zip_keep_theirs_too():
     def work(items):
         older, seen = enumerate(zip(range(9), items)), []  # noqa: B905
         for _ in range(3):

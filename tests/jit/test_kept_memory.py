@@ -5,9 +5,9 @@ Each measure has a process of its own, where nothing else allocates.
 
 import pytest
 
-from agreement import awaits_new_compiler, same_output
+from agreement import same_output
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 pytestmark = pytest.mark.compiled
 
@@ -33,7 +33,6 @@ MEASURE = """
 """
 
 
-@awaits_new_compiler
 def test_a_global_pile_that_was_rebound(run_script):
     program = f"""{MEASURE}
     class Point(packed.PackedObject):
@@ -53,7 +52,6 @@ def test_a_global_pile_that_was_rebound(run_script):
     assert same_output(run_script, program) == "False"
 
 
-@awaits_new_compiler
 def test_a_checked_store_that_fails(run_script):
     program = f"""{MEASURE}
     class Gauge(packed.PackedObject):
@@ -68,7 +66,6 @@ def test_a_checked_store_that_fails(run_script):
     assert same_output(run_script, program) == "False"
 
 
-@awaits_new_compiler
 def test_a_list_of_strings_that_is_cleared(run_script):
     program = f"""{MEASURE}
     @jit
@@ -82,7 +79,6 @@ def test_a_list_of_strings_that_is_cleared(run_script):
     assert same_output(run_script, program) == "False"
 
 
-@awaits_new_compiler
 def test_a_numpy_call_that_raises(run_script):
     program = f"""{MEASURE}
     @jit

@@ -9,7 +9,7 @@ import packed
 from packed import PackedObject, Pile, Ref
 
 pytestmark = pytest.mark.compiled
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 
 class Log(PackedObject):

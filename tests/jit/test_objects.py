@@ -5,11 +5,10 @@ import dataclasses
 import math
 from typing import Annotated, ClassVar, Final
 
-import numba
 import pytest
 
 import packed
-from compiling import agree, both_compilers, both_families
+from compiling import agree, both_families
 from packed import Array, AssignmentError, Length, PackedObject, Pile, f64, i32
 
 pytestmark = pytest.mark.compiled
@@ -89,8 +88,7 @@ def clamp(value, low=0.0, high=1.0):
 
 
 @both_families
-@both_compilers
-def test_a_program_of_objects(family, compiler):
+def test_a_program_of_objects(family):
     def simulate(bodies):
         bodies.append(Body.at_rest(Body.half(3)))
         for body in bodies:
@@ -100,11 +98,10 @@ def test_a_program_of_objects(family, compiler):
         return abs(-bodies[0].position), bodies[1].velocity, bodies[0] == bodies[1]
 
     bodies = family[Body]([(Vector(3, 8), Value(1, 2))])
-    assert agree(simulate, bodies, compiler=compiler)[1] == Value(0, -1.5)
+    assert agree(simulate, bodies)[1] == Value(0, -1.5)
 
 
-@both_compilers
-def test_temporaries_alias_as_objects_do(compiler):
+def test_temporaries_alias_as_objects_do():
     def fibonacci(count):
         older, newer = Vector(0.0), Vector(1.0)
         best = newer
@@ -115,7 +112,7 @@ def test_temporaries_alias_as_objects_do(compiler):
             best.y += 1
         return older, newer, best
 
-    assert agree(fibonacci, 10, compiler=compiler)[1].x == 89
+    assert agree(fibonacci, 10)[1].x == 89
 
 
 def larger(first, second):
@@ -300,8 +297,7 @@ def test_ordinary_classes(family):
 
 
 @both_families
-@both_compilers
-def test_a_view_of_an_ordinary_class_is_an_argument(family, compiler):
+def test_a_view_of_an_ordinary_class_is_an_argument(family):
     @dataclasses.dataclass
     class Cell:
         n: int
@@ -310,7 +306,7 @@ def test_a_view_of_an_ordinary_class_is_an_argument(family, compiler):
         cell.n += 1
 
     cells = family[Cell]([Cell(1)])
-    compiler(bump)(cells[0])
+    packed.jit(bump)(cells[0])
     assert cells[0].n == 2
 
 
@@ -355,9 +351,9 @@ def test_everyday_python():
     assert agree(everyday, Array[Node]([(1,), (2,), (3,)]))[:2] == (12, 13)
 
 
-def test_functions_without_records_compile_as_before():
-    packed.jit(lambda: None)
-    assert numba.njit(lambda n: sum([i for i in range(n)]))(4) == 6  # noqa: C416
+def test_functions_without_records_compile():
+    assert agree(lambda: None) is None
+    assert agree(lambda n: sum([i for i in range(n)]), 4) == 6  # noqa: C416
 
 
 class Tally(PackedObject):
@@ -369,15 +365,14 @@ class Tally(PackedObject):
         return self
 
 
-@both_compilers
-def test_a_comprehension_does_not_make_writes_look_dead(compiler):
+def test_a_comprehension_does_not_make_writes_look_dead():
     def fill(tallies):
         squares = [n * n for n in range(3)]
         for tally in tallies:
             tally.counts[0] = squares[2]
             tally += squares[1]
 
-    agree(fill, Pile[Tally]([([0],), ([0, 0],)]), compiler=compiler)
+    agree(fill, Pile[Tally]([([0],), ([0, 0],)]))
 
 
 def test_a_closure_does_not_make_checks_look_dead():

@@ -3,7 +3,7 @@
 import pytest
 
 import packed
-from compiling import agree, both_families, refusal
+from compiling import agree, both_families
 from packed import Array, PackedObject, f64, i32
 
 pytestmark = pytest.mark.compiled
@@ -130,9 +130,12 @@ def test_a_class_with_next_is_an_iterator():
     assert agree(lambda numbers: (next(numbers), list(numbers)), Countdown(4)) == (3, [2, 1, 0])
 
 
-def test_a_recursive_generator_is_refused_with_advice():
-    message = refusal(lambda shelf: sum(shelf.for_ever()), Shelf(SHELF))
-    assert "Shelf.for_ever calls itself" in message and "keep a list" in message
+def test_a_generator_calls_itself():
+    def work(shelf):
+        return [one for one, _ in zip(shelf.for_ever(), range(3))]  # noqa: B905
+
+    assert agree(work, Shelf(SHELF)) == [1, 1, 1]
+    assert agree(lambda shelf: sum(shelf.for_ever()), Shelf(SHELF)) is RecursionError
 
 
 def test_a_loop_over_a_tuple_of_several_types():
@@ -190,10 +193,11 @@ def test_match_on_tuples_and_built_in_classes():
     assert agree(work, Array[i32 | f64]([1, 2.5, -1]), Rect(1, 1)) == [1, 2, 3]
 
 
-def test_too_many_sub_patterns_are_refused():
+def test_too_many_sub_patterns_raise():
     def work(shape):
         match shape:
             case Circle(_, _):
                 return 1
 
-    assert "Circle() accepts 1 positional" in refusal(work, Circle(1))
+    with pytest.raises(TypeError, match=r"Circle\(\) accepts 1 positional"):
+        packed.jit(work)(Circle(1))

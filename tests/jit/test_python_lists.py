@@ -7,7 +7,6 @@ import numpy
 import pytest
 
 import packed
-from compiling import refusal
 from linked import Node, Point, agree_on_graphs, chain
 from packed import Array, PackedObject
 
@@ -171,32 +170,31 @@ def test_arguments():
         return sum(node.value for node in items) + start
 
     assert (total([]), total(start=1, items=nodes())) == (0, 16)
-    with pytest.raises(TypeError, match=r"list\[Node\] should be Node, but .* of Point"):
+    with pytest.raises(AttributeError, match="'Point' object has no attribute 'value'"):
         total([Point()])
     agree_on_graphs(lambda grid: grid[1].append(grid[0][0] + 0.5), lambda: ([[1], [2]],))
     agree_on_graphs(lambda out: out.append(Node(2)), lambda: ([],))
-    assert "annotate the parameter" in refusal(lambda items: items[0].value, [])
+    assert agree_on_graphs(lambda items: items[0].value, lambda: ([],)) is IndexError
 
 
-def test_what_a_list_could_not_give_back():
+def test_a_list_holds_what_its_annotation_does_not_name():
     def store(board):
+        before = board.grid[0][0]
         board.grid[0][0] = 0.5
+        return before + 1, board.grid[0][0]
 
-    assert "list[int] cannot be given a float" in refusal(store, Board())
-    with pytest.raises(OverflowError, match="64 bits"):
-        packed.jit(lambda board: board.grid[0][0])(Board(grid=[[2**70]]))
+    assert agree_on_graphs(store, lambda: (Board(grid=[[2**70]]),)) == (2**70 + 1, 0.5)
 
 
-def test_exact_converts_no_item():
+@pytest.mark.parametrize("exact", [False, True])
+def test_no_item_is_converted(exact):
+    @packed.jit(exact=exact)
     def first(board):
         return board.grid[0][0]
 
+    @packed.jit(exact=exact)
     def head(items: list[float]):
         return items[0]
 
-    assert repr(packed.jit(exact=False)(first)(Board(grid=[[True]]))) == "1"
-    assert packed.jit(exact=True)(first)(Board(grid=[[1]])) == 1
-    with pytest.raises(TypeError, match="instance of bool"):
-        packed.jit(exact=True)(first)(Board(grid=[[True]]))
-    with pytest.raises(TypeError, match="instance of int"):
-        packed.jit(exact=True)(head)([1, 2.5])
+    assert repr([first(Board(grid=[[item]])) for item in (1, True, 1.0)]) == "[1, True, 1.0]"
+    assert repr([head(items) for items in ([0.5], [1, 2.5])]) == "[0.5, 1]"

@@ -3,12 +3,11 @@
 import random
 from random import gauss
 
-import numba
 import numpy as np
 import pytest
 
 import packed
-from compiling import outcome, refusal
+from compiling import outcome
 from packed import Array, PackedObject, Pile, i64
 
 pytestmark = pytest.mark.compiled
@@ -22,6 +21,11 @@ class Walker(PackedObject):
 
     def step(self):
         self.place += random.choice((-1, 1)) + self.dice.randrange(3)
+
+
+class Loaded(random.Random):
+    def random(self):
+        return 0.75
 
 
 def both_ways(function, *arguments, **options):
@@ -83,8 +87,7 @@ def test_each_generator_that_is_passed_is_told_from_the_one_before():
     drawn = [draw(dice) for dice in (first, first, second, random.seed.__self__, second)]
     first, second = random.Random(1), random.Random(2)
     assert drawn == [dice.random() for dice in (first, first, second, random.Random(4), second)]
-    with pytest.raises(numba.TypingError, match="methods of its own"):
-        draw(patched)
+    assert draw(patched) == 0.5
 
 
 def test_sequences():
@@ -129,43 +132,43 @@ def test_a_record_can_hold_a_generator():
         return players[1].score, first.dice.gauss(0, 1)
 
     both_ways(play, Player(SHARED))
-    with pytest.raises(TypeError, match="annotated as Random"):
-        packed.jit(play)(Player(random.SystemRandom()), 1)
+    assert packed.jit(play)(Player(Loaded()), 0) == (0, Loaded().gauss(0, 1))
 
 
-def test_threads_keep_numbas_streams():
+def test_code_that_lets_other_threads_run_draws_pythons_numbers():
     def noise():
         return random.random()
 
-    def fill(out):
-        for i in numba.prange(len(out)):
-            random.seed(i)
+    def fill(n):
+        out = np.zeros(4)
+        for i in range(len(out)):
+            random.seed(n + i)
             out[i] = noise() + random.random()
+        return list(out)
 
-    @numba.njit
-    def expected(i):
-        random.seed(i)
-        return random.random() + random.random()
-
-    before = random.getstate()
-    for options in ({"parallel": True}, {"nogil": True}):
-        packed.jit(**options)(fill)(out := np.zeros(4))
-        assert list(out) == [expected(i) for i in range(4)]
-    assert random.getstate() == before
+    both_ways(fill, nogil=True)
 
 
-def test_threads_cannot_share_a_generator():
-    @packed.jit(parallel=True)
-    def fill(out, own):
-        for i in numba.prange(len(out)):
+@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
+def test_a_parallel_loop_draws_from_a_given_generator_in_order():
+    def fill(own, n):
+        out = np.zeros(100 * n)
+        for i in packed.prange(len(out)):
             out[i] = own.random()
+        return list(out)
 
-    with pytest.raises(RuntimeError, match="cannot share"):
-        fill(np.zeros(4), random.Random())
+    both_ways(fill, random.Random(), parallel=True)
 
 
-def test_what_cannot_be_right_is_refused():
-    assert "randbytes cannot" in refusal(lambda: random.randbytes(2))
-    assert "takes integers" in refusal(lambda: random.randrange(2.5))
-    assert "SystemRandom" in refusal(lambda own: own.random(), random.SystemRandom())
-    assert "as an argument" in refusal(lambda own=random: own.random())
+def test_the_rarer_ways_to_draw():
+    both_ways(lambda n: random.randbytes(n))
+    both_ways(lambda n, own=random: own.random())
+    assert 0 <= packed.jit(lambda own: own.random())(random.SystemRandom()) < 1
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_range_of_floats_raises():
+    def draw():
+        return random.randrange(2.5)
+
+    assert outcome(packed.jit(draw)) is outcome(draw) in (TypeError, ValueError)

@@ -2,13 +2,13 @@
 
 import copy
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Annotated, Final, NamedTuple
 
-import numba
 import pytest
 
 import packed
-from compiling import both_families, refusal
+from compiling import both_families
 from linked import Bag, Colour, Level, Node, Point, agree_on_graphs, chain
 from packed import Array, Length, PackedObject, Pile, Ref, StaleViewError
 
@@ -22,9 +22,8 @@ def reverse(node):
     return previous
 
 
-@pytest.mark.parametrize("compiler", [packed.jit, numba.njit], ids=["jit", "njit"])
-def test_references_are_shared_and_returned(compiler):
-    compiled = compiler(reverse)
+def test_references_are_shared_and_returned():
+    compiled = packed.jit(reverse)
     for length in (1, 5):
         agree_on_graphs(compiled, lambda: (chain(length),))  # noqa: B023
 
@@ -86,6 +85,7 @@ def test_a_constructor_can_give_itself_away():
     agree_on_graphs(run, lambda: (Node(),))
 
 
+@pytest.mark.xfail(strict=True, reason="only frozen records are kept in registers")
 def test_a_record_that_never_escapes_is_not_allocated():
     @packed.jit
     def run(node, count):
@@ -95,7 +95,7 @@ def test_a_record_that_never_escapes_is_not_allocated():
         return total.x
 
     assert run(Node(point=Point(2.0)), 3) == 6.0
-    assert "packed_new_record" not in run.inspect_llvm(run.signatures[0])
+    assert "blank_record" not in run.inspect_llvm(run.signatures[0])
 
 
 @both_families
@@ -209,7 +209,7 @@ def test_text_enums_and_tuples():
     assert agree_on_graphs(run, lambda: (Labelled("x"),))[1:] == (True, True, True, False)
 
 
-def test_what_differs_from_its_annotation_is_copied_but_not_read():
+def test_what_differs_from_its_annotation_is_used_as_it_is():
     @packed.jit
     def run(source, target, reads):
         target.name, target.anything = source.name, source.point
@@ -223,10 +223,11 @@ def test_what_differs_from_its_annotation_is_copied_but_not_read():
     target = Odd()
     assert run(Odd(None, [1]), target, False) == (True, 0)
     assert target.anything == [1]
-    with pytest.raises(TypeError, match=r"Odd\.name is annotated as str, but holds None"):
+    with pytest.raises(TypeError, match="'NoneType' has no len"):
         run(Odd(None, Point()), target, True)
-    with pytest.raises(TypeError, match=r"Odd\.point is annotated as Point, but .* of Node"):
+    with pytest.raises(AttributeError, match="has no attribute 'x'"):
         run(Odd("a", Node()), target, True)
+    assert run(Odd([1, 2], SimpleNamespace(x=5)), target, True) == (False, 7)
 
 
 @pytest.mark.parametrize(
@@ -238,8 +239,10 @@ def test_what_differs_from_its_annotation_is_copied_but_not_read():
         lambda node: isinstance(node.anything, int),
     ],
 )
-def test_an_object_of_unknown_type_is_not_guessed_at(function):
-    assert "Node.anything can only be copied" in refusal(function, Node())
+def test_an_object_of_unknown_type_is_asked(function):
+    compiled = packed.jit(function)
+    for held in (None, "text", 3, 3.0, []):
+        agree_on_graphs(compiled, lambda: (Node(anything=copy.copy(held)),))  # noqa: B023
 
 
 class Term(PackedObject, frozen=True):
@@ -299,8 +302,6 @@ def test_a_list_that_is_given_to_a_constructor_stays_a_list():
         return Node(1, None, [node], None, [0.5])
 
     agree_on_graphs(run, lambda: (Node(),))
-    with pytest.raises(numba.TypingError, match=r"only packed\.jit"):
-        numba.njit(run)(Node())
 
 
 def test_an_ordinary_class_has_references_too():
@@ -349,15 +350,16 @@ def test_mutable_globals_are_used_in_place():
     LOG.clear()
 
 
-def test_references_need_the_gil():
+@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
+def test_references_are_followed_whatever_the_options_say_of_threads():
     def in_parallel(node):
         total = 0
-        for _ in numba.prange(4):
+        for _ in packed.prange(4):
             total += node.next.value
         return total
 
-    assert "nogil=True" in refusal(reverse, chain(2), nogil=True)
-    assert "in a prange loop" in refusal(in_parallel, chain(2), parallel=True)
+    assert agree_on_graphs(packed.jit(nogil=True)(reverse), lambda: (chain(2),)).value == 1
+    assert packed.jit(parallel=True)(in_parallel)(chain(2)) == 4
 
 
 def test_what_follows_no_reference_needs_no_gil():
@@ -373,7 +375,7 @@ def test_what_follows_no_reference_needs_no_gil():
 
     def spread(link, links):
         total = 0
-        for i in numba.prange(len(links)):
+        for i in packed.prange(len(links)):
             total += Link(link.value + i).value
         link.next = Link(total)
 

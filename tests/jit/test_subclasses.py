@@ -4,7 +4,6 @@ import abc
 import heapq
 from typing import ClassVar
 
-import numba
 import pytest
 
 import packed
@@ -143,14 +142,6 @@ def test_a_subclass_that_is_defined_later():
     assert by_field(drawing(triangle(2))) == in_list([shape(2), triangle(2)]) == 2
 
 
-def test_plain_njit_raises_for_a_subclass_that_it_does_not_know():
-    shape, drawing = family()
-    area = numba.njit(lambda each: each.first.area())
-    assert area(drawing(shape(2))) == 4
-    with pytest.raises(TypeError, match="Triangle"):
-        area(drawing(half_of(shape)(2)))
-
-
 def test_names_of_later_classes_belong_to_their_own_scope():
     def make(number):
         class Town(PackedObject):
@@ -175,6 +166,20 @@ def test_equal_class_attributes_change_apart():
     for count in (3, 4, 3, 5):
         shape.sides = count
         assert (sides(drawing(shape())), sides(drawing(triangle()))) == (count, 3)
+
+
+def test_super_gives_a_class_attribute_that_keeps_changing():
+    shape, _ = family()
+
+    class Triangle(shape):
+        sides = 3
+
+        def both(self):
+            return self.sides, super().sides
+
+    both = packed.jit(lambda each: each.both())
+    for shape.sides in (4, 5, 6):
+        assert both(Triangle()) == (3, shape.sides)
 
 
 @pytest.mark.parametrize("root", [0, 1])

@@ -1,13 +1,10 @@
 /* Shortcuts for the time types. The number is the microseconds in a tick, and the argument of a
  * datetime is its zone or None. What is out of range, inexact or of a subclass goes to Python. */
+#include "times.h"
 #include "values.h"
 
 #include <datetime.h>
 
-#define SECOND INT64_C(1000000)
-#define DAY (86400 * SECOND)
-#define FIRST_DAY INT64_C(-719162) /* 1 January 1, and then 31 December 9999 */
-#define LAST_DAY INT64_C(2932896)
 #define MARCH_OF_YEAR_0 719468 /* days before 1970 */
 #define MOST_DAYS (INT64_MAX / DAY - 1)
 
@@ -81,23 +78,38 @@ static int store_exactly(const Field *field, PyObject *value, int64_t microsecon
     return 0;
 }
 
-PyObject *decode_datetime(const Field *field, const char *at)
+PyObject *new_datetime(int64_t count, PyObject *zone, int64_t fold)
 {
-    int64_t count;
-    if (!load_within(field, at, FIRST_DAY + 1, LAST_DAY - 1, &count)) {
-        return decode_by_call(field, at);
-    }
     uint64_t from_first = (uint64_t)(count - FIRST_DAY * DAY);
     Date date = date_of((int64_t)(from_first / DAY) + FIRST_DAY);
     Clock clock = clock_of(from_first % DAY);
-    PyObject *zone = field->info->shortcut_argument;
-    PyObject *value = PyDateTimeAPI->DateTime_FromDateAndTime(
+    return PyDateTimeAPI->DateTime_FromDateAndTimeAndFold(
         date.year, date.month, date.day, clock.hour, clock.minute, clock.second, clock.microsecond,
-        zone, PyDateTimeAPI->DateTimeType);
+        zone, (int)fold, PyDateTimeAPI->DateTimeType);
+}
+
+PyObject *datetime_from_utc(int64_t count, PyObject *zone)
+{
+    PyObject *value = new_datetime(count, zone, 0);
     if (value != NULL && zone != Py_None && zone != PyDateTime_TimeZone_UTC) {
         Py_SETREF(value, PyObject_CallMethodOneArg(zone, fromutc_name, value));
     }
     return value;
+}
+
+PyObject *decode_datetime(const Field *field, const char *at)
+{
+    int64_t count;
+    return load_within(field, at, FIRST_DAY + 1, LAST_DAY - 1, &count)
+               ? datetime_from_utc(count, field->info->shortcut_argument)
+               : decode_by_call(field, at);
+}
+
+int64_t count_of_datetime(PyObject *value)
+{
+    Clock clock = {PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
+                   PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value)};
+    return days_of(value) * DAY + microseconds_of(clock);
 }
 
 static int64_t microseconds_in(PyObject *delta)
@@ -106,8 +118,7 @@ static int64_t microseconds_in(PyObject *delta)
            PyDateTime_DELTA_GET_MICROSECONDS(delta);
 }
 
-/* How far the value's clock is ahead of UTC. Gives 1, or 0 if its zone does not say, or -1. */
-static int find_offset(PyObject *value, int64_t *microseconds)
+int find_offset(PyObject *value, int64_t *microseconds)
 {
     PyObject *zone = PyDateTime_DATE_GET_TZINFO(value);
     if (zone == Py_None || zone == PyDateTime_TimeZone_UTC) {
@@ -135,19 +146,24 @@ int encode_datetime(const Field *field, PyObject *value, char *at)
     if (found <= 0) {
         return found < 0 ? -1 : encode_by_call(field, value, at);
     }
-    Clock clock = {PyDateTime_DATE_GET_HOUR(value), PyDateTime_DATE_GET_MINUTE(value),
-                   PyDateTime_DATE_GET_SECOND(value), PyDateTime_DATE_GET_MICROSECOND(value)};
-    return store_exactly(field, value, days_of(value) * DAY + microseconds_of(clock) - offset, at);
+    return store_exactly(field, value, count_of_datetime(value) - offset, at);
+}
+
+PyObject *new_date(int64_t days)
+{
+    Date date = date_of(days);
+    return PyDate_FromDate(date.year, date.month, date.day);
+}
+
+int64_t count_of_date(PyObject *value)
+{
+    return days_of(value);
 }
 
 PyObject *decode_date(const Field *field, const char *at)
 {
     int64_t days = (int64_t)pk_load_bits(&field->at, at);
-    if (days < FIRST_DAY || days > LAST_DAY) {
-        return decode_by_call(field, at);
-    }
-    Date date = date_of(days);
-    return PyDate_FromDate(date.year, date.month, date.day);
+    return days < FIRST_DAY || days > LAST_DAY ? decode_by_call(field, at) : new_date(days);
 }
 
 int encode_date(const Field *field, PyObject *value, char *at)
@@ -159,55 +175,58 @@ int encode_date(const Field *field, PyObject *value, char *at)
     return 0;
 }
 
+PyObject *new_timedelta(int64_t count)
+{
+    return PyDelta_FromDSU((int)(count / DAY), (int)(count % DAY / SECOND), (int)(count % SECOND));
+}
+
+int64_t count_of_timedelta(PyObject *value)
+{
+    return abs(PyDateTime_DELTA_GET_DAYS(value)) > MOST_DAYS ? NO_COUNT : microseconds_in(value);
+}
+
 PyObject *decode_timedelta(const Field *field, const char *at)
 {
     int64_t count;
-    if (!load_within(field, at, -MOST_DAYS, MOST_DAYS, &count)) {
-        return decode_by_call(field, at);
-    }
-    return PyDelta_FromDSU((int)(count / DAY), (int)(count % DAY / SECOND), (int)(count % SECOND));
+    return load_within(field, at, -MOST_DAYS, MOST_DAYS, &count) ? new_timedelta(count)
+                                                                 : decode_by_call(field, at);
 }
 
 int encode_timedelta(const Field *field, PyObject *value, char *at)
 {
-    if (!PyDelta_CheckExact(value) || abs(PyDateTime_DELTA_GET_DAYS(value)) > MOST_DAYS) {
-        return encode_by_call(field, value, at);
-    }
-    return store_exactly(field, value, microseconds_in(value), at);
+    int64_t count = PyDelta_CheckExact(value) ? count_of_timedelta(value) : NO_COUNT;
+    return count == NO_COUNT ? encode_by_call(field, value, at)
+                             : store_exactly(field, value, count, at);
+}
+
+PyObject *new_time(int64_t count)
+{
+    Clock clock = clock_of((uint64_t)count);
+    return PyTime_FromTime(clock.hour, clock.minute, clock.second, clock.microsecond);
+}
+
+int64_t count_of_time(PyObject *value)
+{
+    Clock clock = {PyDateTime_TIME_GET_HOUR(value), PyDateTime_TIME_GET_MINUTE(value),
+                   PyDateTime_TIME_GET_SECOND(value), PyDateTime_TIME_GET_MICROSECOND(value)};
+    return PyDateTime_TIME_GET_TZINFO(value) == Py_None ? microseconds_of(clock) : NO_COUNT;
 }
 
 PyObject *decode_time(const Field *field, const char *at)
 {
     int64_t count;
-    if (!load_within(field, at, 0, 0, &count)) {
-        return decode_by_call(field, at);
-    }
-    Clock clock = clock_of((uint64_t)count);
-    return PyTime_FromTime(clock.hour, clock.minute, clock.second, clock.microsecond);
+    return load_within(field, at, 0, 0, &count) ? new_time(count) : decode_by_call(field, at);
 }
 
 int encode_time(const Field *field, PyObject *value, char *at)
 {
-    if (!PyTime_CheckExact(value) || PyDateTime_TIME_GET_TZINFO(value) != Py_None) {
-        return encode_by_call(field, value, at);
-    }
-    Clock clock = {PyDateTime_TIME_GET_HOUR(value), PyDateTime_TIME_GET_MINUTE(value),
-                   PyDateTime_TIME_GET_SECOND(value), PyDateTime_TIME_GET_MICROSECOND(value)};
-    return store_exactly(field, value, microseconds_of(clock), at);
+    int64_t count = PyTime_CheckExact(value) ? count_of_time(value) : NO_COUNT;
+    return count == NO_COUNT ? encode_by_call(field, value, at)
+                             : store_exactly(field, value, count, at);
 }
 
-/* NumPy's public layout of a datetime64 or timedelta64. */
-typedef struct {
-    PyObject_HEAD
-    int64_t ticks;
-    int unit, multiple;
-} NumpyTime;
-
-/* The argument is a value in the field's unit. */
-PyObject *decode_numpy_time(const Field *field, const char *at)
+PyObject *new_numpy_time(int64_t ticks, const NumpyTime *model)
 {
-    const NumpyTime *model = (NumpyTime *)field->info->shortcut_argument;
-    int64_t ticks = (int64_t)pk_load_bits(&field->at, at);
     NumpyTime *value = (NumpyTime *)Py_TYPE(model)->tp_alloc(Py_TYPE(model), 0);
     if (value != NULL) {
         value->ticks = ticks;
@@ -215,6 +234,13 @@ PyObject *decode_numpy_time(const Field *field, const char *at)
         value->multiple = model->multiple;
     }
     return (PyObject *)value;
+}
+
+/* The argument is a value in the field's unit. */
+PyObject *decode_numpy_time(const Field *field, const char *at)
+{
+    const NumpyTime *model = (NumpyTime *)field->info->shortcut_argument;
+    return new_numpy_time((int64_t)pk_load_bits(&field->at, at), model);
 }
 
 /* NumPy numbers its units from the coarsest. From seconds on, each is a thousandth of the last. */

@@ -36,6 +36,9 @@ int export_objects(PyObject *runtime);
 int export_pins(PyObject *runtime);
 int export_pool(PyObject *runtime);
 int export_storage(PyObject *runtime);
+int export_strings(PyObject *runtime);
+int export_text(PyObject *runtime);
+int export_times(PyObject *runtime);
 int export_twister(PyObject *runtime);
 
 #endif

@@ -275,10 +275,9 @@ def test_a_new_type_takes_one_class(address, family):
 
 
 @pytest.mark.compiled
-def test_compiled_code_refuses_a_type_that_names_no_form(address):
-    numba = pytest.importorskip("numba")
-    with pytest.raises(numba.TypingError, match="is address, which compiled code cannot use"):
-        packed.jit(lambda hosts: hosts[0])(Array[address].zeros(1))
+def test_compiled_code_reads_a_type_that_has_no_codec(address):
+    pytest.importorskip("llvmlite")
+    assert packed.jit(lambda hosts: hosts[0])(Array[address].zeros(1)) == IPv4Address(0)
 
 
 def test_an_unknown_kind_is_refused():

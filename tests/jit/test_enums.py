@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, numba, outcome
+from compiling import agree, outcome
 from packed import PackedObject, Pile, u8, u64
 
 pytestmark = pytest.mark.compiled
@@ -57,20 +57,19 @@ class Order(PackedObject):
 BOTH = (Perm.READ, Perm.WRITE)
 
 
-def same_repr(function, *arguments, compiler=packed.jit):
+def same_repr(function, *arguments):
     """Tells a member from its integer, which `==` does not."""
-    actual = outcome(compiler(function), *arguments)
+    actual = outcome(packed.jit(function), *arguments)
     assert repr(actual) == repr(outcome(function, *arguments))
     return actual
 
 
-@both_compilers
-def test_a_field_gives_a_member(compiler):
+def test_a_field_gives_a_member():
     def read(o):
         tests = o.hint == Side.BUY, o.side is Side.SELL, o.side == 2, Perm.RUN in o.perm
         return o.side, o.side.name, o.side.value, o.side.sign, o.side.other(), ~o.perm, tests
 
-    result = same_repr(read, Order(Side.SELL, Perm(5)), compiler=compiler)
+    result = same_repr(read, Order(Side.SELL, Perm(5)))
     assert result[0] is Side.SELL and result[-1] == (False, True, True, True)
 
 
@@ -96,7 +95,7 @@ def test_a_strict_flag_keeps_its_boundary():
 
 
 def test_members_go_where_their_integers_did():
-    halve = numba.njit(lambda number: int(number) >> 1)
+    halve = packed.jit(lambda number: int(number) >> 1)
 
     def use(orders):
         counts, keyed = np.zeros(3, np.int64), {}

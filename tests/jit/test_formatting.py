@@ -6,7 +6,7 @@ from typing import Annotated
 import pytest
 
 import packed
-from compiling import agree, refusal
+from compiling import agree
 from packed import Array, Length, PackedObject, f32, f64, i32, u64
 
 pytestmark = pytest.mark.compiled
@@ -71,6 +71,6 @@ def test_a_bad_format_raises_as_in_python():
     assert agree(lambda r: f"{r.value:d}", Reading()) is ValueError
 
 
-def test_what_cannot_be_printed_is_refused():
-    assert "use its fields" in refusal(lambda r: f"{r}", Reading())
-    assert "sys.stdout or sys.stderr" in refusal(lambda n: print(n, file=n), 1)
+def test_anything_is_printed_as_in_python():
+    assert agree(lambda r: f"{r}", Reading()) == repr(Reading())
+    assert agree(lambda n: print(n, file=n), 1) is AttributeError

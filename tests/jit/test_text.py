@@ -1,12 +1,13 @@
 """Text and bytes of every kind, compiled."""
 
+import functools
 import itertools
 from typing import Annotated
 
 import pytest
 
 import packed
-from compiling import agree, numba, outcome, refusal
+from compiling import agree, both_families, outcome
 from intricate import leaked_by
 from logical_samples import LONG, Blob, CString
 from packed import Array, Encoding, Inline, Length, PackedObject, Pile, Ref, i32, text
@@ -118,9 +119,9 @@ def named(family):
     return family[Named]((word, word, n % 2) for n, word in enumerate(WORDS[::-1]))
 
 
-@pytest.mark.parametrize(("family", "compiler"), [(Pile, packed.jit), (Array, numba.njit)])
-def test_a_value_is_a_copy(family, compiler):
-    compiled = compiler(rename)
+@both_families
+def test_a_value_is_a_copy(family):
+    compiled = packed.jit(rename)
     assert agree(compiled, named(family))[0] == WORDS[-1]
     assert leaked_by(lambda: compiled(named(family))) <= 0
 
@@ -177,34 +178,31 @@ def test_members_that_give_text_and_a_string():
     assert leaked_by(lambda: compiled(*arguments)) <= 0
 
 
-def test_str_under_plain_njit():
-    assert numba.njit(lambda row: str(row.name) + str(row.alias))(Named("é")) == "éNone"
+def test_str_of_text_that_may_be_none():
+    assert packed.jit(lambda row: str(row.name) + str(row.alias))(Named("é")) == "éNone"
 
 
-def test_prange_moves_no_text_out():
+def test_text_in_a_prange_loop():
     @packed.jit(parallel=True)
     def copy_names(rows, others):
         total = 0
-        for i in numba.prange(len(rows)):
+        for i in packed.prange(len(rows)):
             total += len(rows[i].note)
             rows[i].name = others[i]
         return total
 
     rows = Pile[Named]([("a",)] * 50)
     assert copy_names(rows, Array[text](["b"] * 50)) == 50 * len(LONG) and rows[49].name == "b"
-    with pytest.raises(BufferError, match="fits inside its record"):
-        copy_names(rows, Array[text]([LONG] * 50))
+    assert copy_names(rows, Array[text]([LONG] * 50)) == 50 * len(LONG)
+    assert [row.name for row in rows] == [LONG] * 50
 
 
-def test_the_interpreter_frees_no_text_under_a_compiled_call():
+def test_text_that_has_been_read_outlives_what_the_interpreter_frees():
     @packed.jit
-    def meddle(row):
-        with numba.objmode():
-            subject.name = "other"
+    def meddle(row, change):
+        return row.name == (change(row, "name", "x" * len(LONG)) or LONG), row.name
 
-    subject = Named(LONG)
-    with pytest.raises(BufferError, match="in use by a compiled call"):
-        meddle(subject)
+    assert meddle(Named(LONG), functools.partial(setattr)) == (True, "x" * len(LONG))
 
 
 def test_what_text_lacks_is_done_on_a_string():
@@ -213,6 +211,4 @@ def test_what_text_lacks_is_done_on_a_string():
         return rows[0].name.upper(), list(rows[0].name), "+".join(r.name for r in rows)
 
     agree(edit, Pile[Named]([("aé",), (LONG,)]))
-    assert "no attribute huh" in refusal(lambda row: row.name.huh(), Named())
-    with pytest.raises(numba.TypingError, match=r"call str\(\) first"):
-        numba.njit(lambda row: row.name.upper())(Named())
+    assert agree(lambda row: row.name.huh(), Named()) is AttributeError

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_compilers, outcome, refusal
+from compiling import agree, outcome
 from logical_samples import PARIS, Day, InParis, Instant, Nanos, Side, Span, Suit
 from packed import Array, Bits, PackedObject, Pile, Unit, u8
 
@@ -96,14 +96,13 @@ class Event(PackedObject):
     level: Annotated[Literal[30, 10], u8] | None = 10
 
 
-@both_compilers
-def test_globals_and_defaults(compiler):
+def test_globals_and_defaults():
     def minutes(events):
         events.append(Event())
         events[0].at += MINUTE
         return [(event.at - START) // MINUTE + event.clock.minute for event in events]
 
-    assert agree(minutes, Pile[Event]([(START + 5 * MINUTE,)]), compiler=compiler) == [36, 30]
+    assert agree(minutes, Pile[Event]([(START + 5 * MINUTE,)])) == [36, 30]
 
 
 def test_stores_are_checked():
@@ -114,7 +113,7 @@ def test_stores_are_checked():
 
     for moment, span in itertools.product(ZONED, [*SPANS, MINUTE * 60, timedelta(0, 0, 1000)]):
         agree(store, Event(), moment, span)
-    assert "without a zone" in refusal(store.py_func, Event(), START, MINUTE)
+    assert agree(store, Event(), START, MINUTE) is ValueError
 
 
 def test_reading_what_the_class_cannot_hold_raises():
@@ -135,7 +134,7 @@ def test_numpys_times():
     compiled = packed.jit(facts)
     assert compiled(values, *arguments) == facts(values.copy(), *arguments)
     assert values[1] == arguments[0] + arguments[1]
-    with pytest.raises(ValueError, match="NaT"):
+    with pytest.raises(ValueError, match="a missing time is None"):
         compiled(values, np.datetime64("NaT", "s"), *arguments[1:])
 
 
@@ -155,9 +154,9 @@ def test_choices():
         packed.jit(lambda suits: suits[0])(damaged)
 
 
-def test_choices_of_mixed_values_are_refused():
-    mixed = Array[Annotated[enum.Enum("Mixed", {"A": 1, "B": "b"}), u8]].zeros(1)
-    assert "values of one type" in refusal(lambda values: values[0], mixed)
+def test_choices_of_mixed_values():
+    mixed = Array[Annotated[enum.Enum("Mixed", {"A": 1, "B": "b"}), u8]].from_buffer(b"\0\1")
+    assert packed.jit(lambda values: [each.value for each in values])(mixed) == [1, "b"]
 
 
 def test_sorting_and_extremes():

@@ -1,0 +1,147 @@
+/* Python's own str and bytes, for compiled code. Where a routine takes two, they have one class. */
+#include "runtime.h"
+
+enum { MOST_PIECES = 8 };
+
+/* Takes the count of `left`, which is lengthened in place if nothing else refers to it. */
+static PyObject *append_or_add(PyObject *left, PyObject *right, int64_t in_place)
+{
+    if (PyUnicode_CheckExact(left) && PyUnicode_CheckExact(right)) {
+        PyUnicode_Append(&left, right);
+        return left;
+    }
+    PyObject *sum = in_place ? PyNumber_InPlaceAdd(left, right) : PyNumber_Add(left, right);
+    Py_DECREF(left);
+    return sum;
+}
+
+/* Of as many strs as come before a NULL. */
+static PyObject *concatenate(PyObject *a, PyObject *b, PyObject *c, PyObject *d, PyObject *e,
+                             PyObject *f, PyObject *g, PyObject *h)
+{
+    PyObject *pieces[MOST_PIECES + 1] = {a, b, c, d, e, f, g, h};
+    Py_ssize_t length = 0;
+    Py_UCS4 highest = 0;
+    for (PyObject **piece = pieces; *piece; piece++) {
+        Py_ssize_t more = PyUnicode_GetLength(*piece);
+        if (more < 0 || more > PY_SSIZE_T_MAX - length) {
+            return more < 0 ? NULL : PyErr_NoMemory();
+        }
+        length += more;
+        highest = Py_MAX(highest, PyUnicode_MAX_CHAR_VALUE(*piece));
+    }
+    PyObject *whole = PyUnicode_New(length, highest);
+    Py_ssize_t at = 0;
+    for (PyObject **piece = pieces; whole && *piece; piece++) {
+        Py_ssize_t count = PyUnicode_GET_LENGTH(*piece), width = PyUnicode_KIND(whole);
+        if (PyUnicode_KIND(*piece) == PyUnicode_KIND(whole)) {
+            memcpy((char *)PyUnicode_DATA(whole) + at * width, PyUnicode_DATA(*piece),
+                   (size_t)(count * width));
+        } else if (PyUnicode_CopyCharacters(whole, at, *piece, 0, count) < 0) {
+            Py_CLEAR(whole);
+        }
+        at += count;
+    }
+    return whole;
+}
+
+static int compare_strings(PyObject *left, PyObject *right, int64_t comparison)
+{
+    PyObject *answer = Py_TYPE(left)->tp_richcompare(left, right, (int)comparison);
+    int result = answer ? answer == Py_True : -1;
+    Py_XDECREF(answer);
+    return result;
+}
+
+/* The index is in range. */
+static int64_t code_point_at(PyObject *text, int64_t index)
+{
+    return PyUnicode_READ_CHAR(text, (Py_ssize_t)index);
+}
+
+static PyObject *character_at(PyObject *text, int64_t index)
+{
+    return PyUnicode_FromOrdinal((int)code_point_at(text, index));
+}
+
+static PyObject *substring(PyObject *string, int64_t first, int64_t last)
+{
+    Py_ssize_t start = first, stop = last, length = PyObject_Size(string);
+    Py_ssize_t count = PySlice_AdjustIndices(length, &start, &stop, 1);
+    return PyBytes_Check(string)
+               ? PyBytes_FromStringAndSize(PyBytes_AS_STRING(string) + start, count)
+               : PyUnicode_Substring(string, start, start + count);
+}
+
+/* One more than the index, so that only a failure is negative. */
+static int64_t find_in_str(PyObject *text, PyObject *part, int64_t start, int64_t stop,
+                           int64_t direction)
+{
+    return PyUnicode_Find(text, part, start, stop, (int)direction) + 1;
+}
+
+static PyObject *decimal_digits(int64_t number)
+{
+    char digits[20], *end = digits + sizeof digits, *start = end;
+    uint64_t rest = number < 0 ? 0 - (uint64_t)number : (uint64_t)number;
+    do {
+        *--start = (char)('0' + rest % 10);
+    } while (rest /= 10);
+    if (number < 0) {
+        *--start = '-';
+    }
+    return PyUnicode_FromKindAndData(PyUnicode_1BYTE_KIND, start, end - start);
+}
+
+/* With as many arguments as come before a NULL. */
+static PyObject *call_on_string(PyObject *function, PyObject *a, PyObject *b, PyObject *c,
+                                PyObject *d)
+{
+    PyObject *arguments[] = {a, b, c, d};
+    return PyObject_Vectorcall(function, arguments, 1u + !!b + !!c + !!d, NULL);
+}
+
+/* The bits of a str's state, which are laid out differently without the GIL. */
+static uint32_t state_bits(bool ascii)
+{
+    PyASCIIObject model;
+    uint32_t bits;
+    memset(&model, 0, sizeof model);
+    model.state.compact = 1;
+    model.state.ascii = ascii;
+    memcpy(&bits, &model.state, sizeof bits);
+    return bits;
+}
+
+int export_strings(PyObject *runtime)
+{
+    const Export table[] = {
+        ROUTINE(append_or_add),
+        ROUTINE(concatenate),
+        ROUTINE(compare_strings),
+        ROUTINE(code_point_at),
+        ROUTINE(character_at),
+        ROUTINE(substring),
+        ROUTINE(find_in_str),
+        ROUTINE(decimal_digits),
+        ROUTINE(call_on_string),
+        ROUTINE(PyNumber_Long),
+        ROUTINE(PyFloat_FromString),
+        ROUTINE(PyObject_ASCII),
+        ROUTINE(PyObject_Format),
+        ROUTINE(PyObject_Repr),
+        ROUTINE(PyObject_Str),
+        ROUTINE(PyUnicode_FromOrdinal),
+        ROUTINE(PyUnicode_GetLength),
+        ROUTINE(PyUnicode_Join),
+        ROUTINE(PyUnicode_Tailmatch),
+        OFFSET(PyASCIIObject, length),
+        OFFSET(PyASCIIObject, state),
+        OFFSET(PyBytesObject, ob_sval),
+        NUMBER("sizeof(PyASCIIObject)", sizeof(PyASCIIObject)),
+        NUMBER("COMPACT", state_bits(false)),
+        NUMBER("COMPACT_ASCII", state_bits(true)),
+        {NULL},
+    };
+    return export_table(runtime, table);
+}

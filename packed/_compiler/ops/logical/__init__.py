@@ -1,0 +1,1 @@
+"""The logical types: text, times, choices and integer enums, with their codecs."""

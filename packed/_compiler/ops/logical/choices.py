@@ -1,0 +1,374 @@
+"""A value that is one of a few known objects, held as its position among them.
+
+Such are a choice field, and a member of an enum that is no int. An operation on choices and
+constants is done for every case while compiling, and becomes a look-up in a table of the results.
+"""
+
+from __future__ import annotations
+
+import enum
+import operator
+import struct
+import sys
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import product
+from math import prod
+from types import FunctionType
+from typing import Self
+
+from packed._compiler.infer.builder import FIXED, address_of, word
+from packed._compiler.infer.calls import call_class
+from packed._compiler.infer.context import Context, constant, folder, known
+from packed._compiler.infer.lattice import Known, Object, Type, Value
+from packed._compiler.infer.scalars import FLOAT, I64, Int, Tuple, boolean
+from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
+from packed._compiler.ops.attributes import from_class
+from packed._compiler.ops.integers import COMPARISONS, as_int, with_in_place
+from packed._compiler.ops.logical.stored import OverInteger, check_lazily
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.strings import start_of
+from packed._types.logical import choices as definitions
+
+_PLAIN = (bool, int, float, str, bytes, type(None))
+_MOST_CASES = 4096
+MOST_TESTED = 256  # options that a value is compared with, one by one
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """Objects that are told apart by identity."""
+
+    objects: tuple[object, ...]
+
+    @cached_property
+    def _addresses(self) -> tuple[int, ...]:
+        return tuple(map(id, self.objects))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Options) and self._addresses == other._addresses
+
+    def __hash__(self) -> int:
+        return hash(self._addresses)
+
+
+@dataclass(frozen=True)
+class Choice(Type):
+    options: Options
+    only: int | None = None  # the position, if that is known
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i64",)
+
+    @property
+    def objects(self) -> tuple[object, ...]:
+        """Those that it may be."""
+        objects = self.options.objects
+        return objects if self.only is None else (objects[self.only],)
+
+    @cached_property
+    def cls(self) -> type | None:
+        classes = set(map(type, self.options.objects))
+        return classes.pop() if len(classes) == 1 else None
+
+    @property
+    def family(self) -> Hashable:
+        return self.options
+
+    def merged(self, other: Self) -> Type:
+        return self if self == other else Choice(self.options)
+
+    def reboxed(self) -> Type:
+        return (self.cls and enum_type(self.cls)) or Object(self.cls)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        if self.only is not None:
+            return address_of(self.objects[0])
+        first = c.offset(address_of(self.options.objects), "PyTupleObject.ob_item")
+        return c.emit("borrow", "ref", c.load("ptr", c.element(first, value.atom, 8), 0, FIXED))
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        tests = [c.compare("eq", reference, address_of(each)) for each in self.options.objects]
+        position = _first_of(c, tests)
+        c.leave_unless(c.compare("sge", position, 0), otherwise)
+        return Value(self, position)
+
+
+def _first_of(c: Context, tests: Sequence[Atom]) -> Atom:
+    """The position of the first test that holds, or -1."""
+    position: Atom = word(-1)
+    for index in reversed(range(len(tests))):
+        position = c.select(tests[index], word(index), position)
+    return position
+
+
+def members_of_enum(cls: type[enum.Enum]) -> tuple[enum.Enum, ...]:
+    return tuple({id(member): member for member in cls.__members__.values()}.values())
+
+
+@class_classifier
+def enum_type(cls: type) -> Choice | None:
+    if not issubclass(cls, enum.Enum) or issubclass(cls, int):
+        return None
+    members = members_of_enum(cls)
+    return Choice(Options(members)) if 0 < len(members) <= MOST_TESTED else None
+
+
+@folder
+def member_literal(value: object) -> Value | None:
+    whole = enum_type(type(value))
+    for position, member in enumerate(whole.objects if whole else ()):
+        if whole and member is value:
+            return Value(Choice(whole.options, position), word(position))
+    return None
+
+
+@classifier
+def member_type(value: object, depth: int) -> Type | None:
+    """A combination of flags is none of its class's members."""
+    if enum_type(type(value)) is None:
+        return None
+    return enum_type(type(value)) if member_literal(value) else Object(type(value))
+
+
+def _loaded(c: Context, data: Iterable[bytes], kind: Kind, position: Atom) -> Atom:
+    first = start_of(c, bytes, address_of(b"".join(data)))
+    return c.load(kind, c.element(first, position, int(kind[1:]) // 8), 0, FIXED)
+
+
+def looked_up(c: Context, results: Sequence[object], position: Atom) -> Value:
+    """`results[position]`, as a number if they are all of one sort."""
+    classes = set(map(type, results))
+    if all(each is results[0] for each in results):
+        return constant(results[0])
+    if classes == {bool}:
+        if len(results) > 64:
+            return boolean(
+                c.compare(
+                    "ne", _loaded(c, (bytes([r is True]) for r in results), "i8", position), 0
+                )
+            )
+        if results.count(True) == 1:
+            return boolean(c.compare("eq", position, results.index(True)))
+        bits = word(sum(1 << index for index, result in enumerate(results) if result))
+        return boolean(c.resized(c.binary("lshr", bits, position), "i1"))
+    numbers = [each for each in results if type(each) is int and I64.low <= each <= I64.high]
+    if len(numbers) == len(results):
+        interval = Int(min(numbers), max(numbers))
+        if numbers == list(range(numbers[0], numbers[0] + len(numbers))):
+            return Value(interval, c.binary("add", position, numbers[0], "nsw"))
+        data = (number.to_bytes(8, sys.byteorder, signed=True) for number in numbers)
+        return Value(interval, _loaded(c, data, "i64", position))
+    if classes == {float}:
+        return Value(FLOAT, _loaded(c, (struct.pack("d", r) for r in results), "f64", position))
+    whole = enum_type(next(iter(classes))) if len(classes) == 1 else None
+    literals = [found.type for each in results if (found := member_literal(each))]
+    if whole and len(literals) == len(results) and whole.options != Options(tuple(results)):
+        positions = [each.only for each in literals if isinstance(each, Choice)]
+        return Value(whole, looked_up(c, positions, position).atom)
+    return Value(Choice(Options(tuple(results))), position)
+
+
+def is_own_method(c: Context, cls: type, name: str) -> bool:
+    """Whether the program, and not Python's library, defines what the class has by this name."""
+    c.assumptions.class_attribute(cls, name)
+    holder = next((each for each in cls.__mro__ if name in vars(each)), object)
+    found = vars(holder).get(name)
+    origin = found if isinstance(found, FunctionType) else holder
+    return origin.__module__ not in ("builtins", "enum") and not hasattr(found, "__objclass__")
+
+
+def _cases_of(value: Value) -> tuple[object, ...] | None:
+    if isinstance(value.type, Choice):
+        return value.type.objects
+    if isinstance(value.type, Tuple):
+        parts = [_cases_of(part) for part in value.parts]
+        items = tuple(cases[0] for cases in parts if cases and len(cases) == 1)
+        return (items,) if len(items) == len(parts) else None
+    return (known(value),) if type(known(value)) in _PLAIN else None
+
+
+def _is_pure(c: Context, case: object, methods: Sequence[str]) -> bool:
+    if type(case) is tuple:
+        return all(_is_pure(c, item, methods) for item in case)
+    if not isinstance(case, enum.Enum):
+        return type(case) in _PLAIN or not methods
+    return not any(is_own_method(c, type(case), name) for name in methods)
+
+
+def tabulated(
+    function: Callable[..., object], methods: Sequence[str], c: Context, *operands: Value
+) -> Value | None:
+    """A function that only calls these special methods. None unless it works for every case."""
+    found = [cases for each in operands if (cases := _cases_of(each))]
+    if len(found) < len(operands) or prod(map(len, found)) > _MOST_CASES:
+        return None
+    if not all(_is_pure(c, case, methods) for cases in found for case in cases):
+        return None
+    try:
+        results = [function(*cases) for cases in product(*found)]
+    except (TypeError, ValueError, ArithmeticError):
+        return None
+    position: Atom = word(0)
+    for operand, cases in zip(operands, found, strict=True):
+        if len(cases) > 1:
+            position = c.binary("add", c.binary("mul", position, len(cases)), operand.atom)
+    return looked_up(c, results, position)
+
+
+def _same_or_not(
+    is_same: bool, methods: Sequence[str], c: Context, a: Value, b: Value
+) -> Value | None:
+    """Two members of one enum, which are equal only if they are one."""
+    whole = a.type.cls and enum_type(a.type.cls)
+    if not (whole and whole.family == a.type.family == b.type.family):
+        return None
+    if methods and any(getattr(whole.cls, name) is not vars(object)[name] for name in methods):
+        return None
+    for name in methods:
+        is_own_method(c, type(whole.objects[0]), name)
+    return boolean(c.compare("eq" if is_same else "ne", a.atom, b.atom))
+
+
+_EQUALITY = ("__eq__", "__ne__")
+for _function, _is_same, _methods in (
+    (operator.is_, True, ()),
+    (operator.is_not, False, ()),
+    (operator.eq, True, _EQUALITY),
+    (operator.ne, False, _EQUALITY),
+):
+    rule(_function, Choice, Choice, first=True)(partial(_same_or_not, _is_same, _methods))
+
+_BINARY: dict[Callable[..., object], Sequence[str]] = {
+    **dict.fromkeys((operator.is_, operator.is_not), ()),
+    **dict.fromkeys(COMPARISONS, tuple(f"__{name}__" for name in COMPARISONS.values())),
+    **dict.fromkeys((str.startswith, str.endswith), _EQUALITY),
+    operator.contains: ("__contains__", "__eq__"),
+}
+for _name in ("and", "or", "xor"):
+    for _operator in with_in_place(_name):
+        _BINARY[_operator] = (f"__{_name}__", f"__r{_name}__", f"__i{_name}__", "_missing_")  # type: ignore[index]
+for _binary, _called in _BINARY.items():
+    rule(_binary, Choice, Type, first=True)(partial(tabulated, _binary, _called))
+    rule(_binary, Type, Choice, first=True)(partial(tabulated, _binary, _called))
+rule(operator.truth, Choice)(partial(tabulated, operator.truth, ("__bool__", "__len__")))
+rule(operator.invert, Choice)(partial(tabulated, operator.invert, ("__invert__", "_missing_")))
+rule(len, Choice)(partial(tabulated, len, ("__len__",)))
+
+
+@rule(getattr, Known, Known, first=True)
+def member_by_name(c: Context, owner: Value, name: Value) -> Value | None:
+    """An enum's members cannot be replaced, so this needs no watch."""
+    cls = known(owner)
+    is_member = isinstance(cls, enum.EnumType) and known(name) in cls.__members__  # type: ignore[operator]
+    return constant(getattr(cls, str(known(name)))) if is_member else None
+
+
+def is_standard_attribute(c: Context, cls: type, name: str) -> bool:
+    """Whether this is the name or value that `enum` gives to a member."""
+    names = (name, "__getattribute__")
+    is_usual = name in ("name", "value", "_name_", "_value_")
+    return is_usual and not any(is_own_method(c, cls, each) for each in names)
+
+
+def is_from_class(c: Context, cls: type[enum.Enum], name: str) -> bool:
+    """Whether every member has this attribute from its class."""
+    is_hidden = any(name in vars(member) for member in cls.__members__.values())
+    return not is_hidden and not is_own_method(c, cls, "__getattribute__")
+
+
+@rule(getattr, Choice, Known)
+def attribute(c: Context, member: Value, given: Value) -> Value | None:
+    cls, name = member.type.cls, str(known(given))
+    if cls is None or not issubclass(cls, enum.Enum):
+        return None
+    if is_standard_attribute(c, cls, name):
+        return tabulated(operator.attrgetter(name), (), c, member)
+    return from_class(c, member, name) if is_from_class(c, cls, name) else None
+
+
+def position_among(c: Context, objects: Sequence[object], value: Value) -> Atom:
+    """Of the first that equals the value and has its class, or -1."""
+
+    def position(case: object) -> int:
+        is_plain = type(case) in _PLAIN
+        alike = (
+            each is case or (is_plain and type(each) is type(case) and each == case)
+            for each in objects
+        )
+        return next((index for index, is_it in enumerate(alike) if is_it), -1)
+
+    if found := tabulated(position, (), c, value):
+        return as_int(c, found).atom
+    tests = [
+        c.apply(operator.eq, value, constant(each))
+        if type(each) is value.type.cls
+        else boolean(False)
+        for each in objects
+    ]
+    return _first_of(c, [test.atom for test in tests])
+
+
+def can_be_among(given: Type, objects: Sequence[object]) -> bool:
+    if isinstance(given, Choice):
+        return len(given.objects) <= _MOST_CASES
+    is_alike = given.cls in _PLAIN and given.cls in set(map(type, objects))
+    is_number = given.cls in (bool, int, float)
+    return is_alike and len(objects) <= MOST_TESTED and not (is_number and "ref" in given.kinds)
+
+
+def is_plain_lookup(c: Context, cls: type) -> bool:
+    """Whether calling the enum with a value gives the member that has it, or else raises."""
+    return type(cls).__call__ is enum.EnumType.__call__ and not is_own_method(c, cls, "_missing_")
+
+
+@rule(call_class)
+def member_by_value(
+    c: Context, cls: type, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value | None:
+    whole = enum_type(cls)
+    if whole is None or keywords or len(arguments) != 1 or issubclass(cls, enum.Flag):
+        return None
+    values, (given,) = [member._value_ for member in members_of_enum(cls)], arguments  # type: ignore[arg-type]
+    is_alike = set(map(type, values)) == {given.type.cls} and can_be_among(given.type, values)
+    if not (is_alike and is_plain_lookup(c, cls)):
+        return None
+    position = position_among(c, values, given)
+    check_lazily(c, c.compare("sge", position, 0), cls, given)
+    return Value(whole, position)
+
+
+class Positions(OverInteger):
+    @property
+    def objects(self) -> tuple[object, ...]:
+        assert isinstance(self.info.logical, definitions.Choice)
+        return self.info.logical.values
+
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        position = self.load_within(c, at, Int(0, len(self.objects) - 1))
+        return self._at(c, position.atom)
+
+    def _at(self, c: Context, position: Atom) -> Value:
+        if isinstance(position, Literal) and position.value >= 0:
+            return constant(self.objects[int(position.value)])
+        return looked_up(c, self.objects, position)
+
+    def accepts(self, given: Type) -> bool:
+        return can_be_among(given, self.objects)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        position = position_among(c, self.objects, value)
+        self.refuse_lazily_unless(c, c.compare("sge", position, 0), value)
+        return self._at(c, position)
+
+    def store(self, c: Context, at: Location, value: Value) -> None:
+        self.integer.store_bits(c, at, position_among(c, self.objects, value))
+
+
+@codec_maker
+def choice_codec(slot: Slot) -> Codec | None:
+    return Positions(slot) if type(slot.info.logical) is definitions.Choice else None

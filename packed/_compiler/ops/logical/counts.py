@@ -1,0 +1,301 @@
+"""The types of times, each held as a count of ticks, and their codec."""
+
+from __future__ import annotations
+
+import datetime as dt
+import operator
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import NoReturn, Self
+
+from packed import _core
+from packed._compiler.infer.builder import address_of, word
+from packed._compiler.infer.context import Context, folder
+from packed._compiler.infer.lattice import Type, Value
+from packed._compiler.infer.scalars import I64, Int, integer
+from packed._compiler.infer.table import classifier
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ops.integers import bounds, clipped, within
+from packed._compiler.ops.logical.stored import OverInteger
+from packed._compiler.ops.logical.zones import DAY, Zone, zone_of
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.places import Location, Slot
+from packed._types.logical import times as definitions
+from packed._types.logical.times import EPOCH, MICROSECOND, TICKS
+
+TICKS_IN_A_WORD = Int(-I64.high, I64.high)  # the least word is NaT, or else says that none will do
+RANGES = {
+    dt.datetime: Int(*((end - EPOCH) // MICROSECOND for end in (dt.datetime.min, dt.datetime.max))),
+    dt.date: Int(*((end - EPOCH.date()).days for end in (dt.date.min, dt.date.max))),
+    dt.time: Int(0, DAY - 1),
+    dt.timedelta: TICKS_IN_A_WORD,
+}
+_ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
+_LOOKS = Effect.NEEDS_GIL | Effect.READS
+_NEW_DATETIME = Routine("new_datetime", "ref", ("i64", "ref", "i64"), _ALLOCATES)
+_NEW_NUMPY = Routine("new_numpy_time", "ref", ("i64", "ref"), _ALLOCATES)
+_COUNT_OF_NUMPY = Routine("count_of_numpy_time", "i64", ("ref", "ref"), _LOOKS)
+_FOLD_IN_ZONE = Routine("fold_in_zone", "i64", ("ref", "ref", "i64"), _LOOKS)
+
+
+def _counted(c: Context, cls: type, reference: Atom, otherwise: Block) -> Atom:
+    _core.runtime["prepare_times"]()
+    name = "plain_time" if cls is dt.time else cls.__name__
+    count = c.routine(Routine(f"count_of_{name}", "i64", ("ref",), _LOOKS), reference)
+    c.leave_unless(c.compare("ne", count, I64.low), otherwise)
+    return count
+
+
+@dataclass(frozen=True)
+class Time(Type):
+    """Any class of time. `count` is the interval that its ticks lie in."""
+
+    exact: type
+    count: Int
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i64",)
+
+    @property
+    def cls(self) -> type:
+        return self.exact
+
+    @property
+    def family(self) -> Hashable:
+        return self.widened()
+
+    def merged(self, other: Self) -> Type:
+        return self if self == other else self.widened()
+
+    def widened(self) -> Type:
+        return replace(self, count=RANGES.get(self.exact, TICKS_IN_A_WORD))
+
+    def reboxed(self) -> Type:
+        return self.widened()
+
+    def of(self, count: Value) -> Value:
+        """Another time of this sort."""
+        return Value(replace(self, count=bounds(count)), count.atom)
+
+
+def count_of(time: Value) -> Value:
+    assert isinstance(time.type, Time)
+    count = time.type.count
+    return integer(count.low) if count.low == count.high else Value(count, time.atom)
+
+
+@dataclass(frozen=True)
+class Plain(Time):
+    """A `date`, a `timedelta`, or a `time` or `datetime` that has no zone and no fold."""
+
+    def box(self, c: Context, value: Value) -> Atom:
+        _core.runtime["prepare_times"]()
+        if self.exact is dt.datetime:
+            return c.routine(_NEW_DATETIME, value.atom, address_of(None), word(0))
+        routine = Routine(f"new_{self.exact.__name__}", "ref", ("i64",), _ALLOCATES)
+        return c.routine(routine, value.atom)
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        if self.exact is dt.datetime:
+            fold = c.routine(_FOLD_IN_ZONE, reference, address_of(None), word(0))
+            c.leave_unless(c.compare("eq", fold, 0), otherwise)
+        return Value(self.widened(), _counted(c, self.exact, reference, otherwise))
+
+
+def plain(cls: type, count: Value) -> Value:
+    return Value(Plain(cls, bounds(count)), count.atom)
+
+
+@dataclass(frozen=True)
+class Aware(Time):
+    """A `datetime` with a zone. Its atoms are a count and the fold.
+
+    The count is by the zone's clock or, if `is_instant`, in UTC. The fold is then not known yet.
+    """
+
+    zone: Zone
+    is_instant: bool = False
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i64",) if self.is_instant else ("i64", "i64")
+
+    @property
+    def family(self) -> Hashable:
+        return Aware, self.zone
+
+    def merged(self, other: Self) -> Type:
+        return self.widened() if self.is_instant == other.is_instant else self.reboxed()
+
+    def reboxed(self) -> Type:
+        return Aware(dt.datetime, RANGES[dt.datetime], self.zone)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        return Value(self, *(value.atoms if self.is_instant else by_clock(c, value).atoms))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        _core.runtime["prepare_times"]()
+        count, fold = by_clock(c, value).atoms
+        return c.routine(_NEW_DATETIME, count, address_of(self.zone.tzinfo), fold)
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, dt.datetime), otherwise)
+        zone = address_of(self.zone.tzinfo), word(self.zone.offset is not None)
+        fold = c.routine(_FOLD_IN_ZONE, reference, *zone)
+        c.leave_unless(c.compare("sge", fold, 0), otherwise)
+        return Value(self.reboxed(), _counted(c, dt.datetime, reference, otherwise), fold)
+
+
+def by_clock(c: Context, time: Value) -> Value:
+    """The same time, with the count that its attributes come from."""
+    if not (isinstance(time.type, Aware) and time.type.is_instant):
+        return time
+    offset, fold = time.type.zone.at_instant(c, time.atom)
+    return Value(time.type.reboxed(), c.binary("add", time.atom, offset.atom, "nsw"), fold.atom)
+
+
+def instant_of(c: Context, time: Value) -> Value:
+    """The count in UTC of an aware time."""
+    assert isinstance(time.type, Aware)
+    if time.type.is_instant:
+        return count_of(time)
+    return c.apply(operator.sub, count_of(time), time.type.zone.at_clock(c, *time.atoms))
+
+
+@dataclass(frozen=True)
+class NumpyTime(Time):
+    """A `datetime64` or `timedelta64` that is not NaT."""
+
+    unit: str
+
+    @property
+    def is_instant(self) -> bool:
+        return self.exact.__name__ == "datetime64"
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.routine(_NEW_NUMPY, value.atom, address_of(self.exact(0, self.unit)))
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        count = c.routine(_COUNT_OF_NUMPY, reference, address_of(self.exact(0, self.unit)))
+        c.leave_unless(c.compare("ne", count, I64.low), otherwise)
+        return Value(self.widened(), count)
+
+
+def _numpy_literal(value: object) -> Value | None:
+    import numpy as np
+
+    if not isinstance(value, np.datetime64 | np.timedelta64):
+        return None
+    (unit, multiple), count = np.datetime_data(value.dtype), int(value.astype("i8"))
+    if unit not in TICKS or multiple != 1 or count == I64.low:
+        return None
+    return Value(NumpyTime(type(value), Int(count, count), unit), word(count))
+
+
+@folder
+def time_literal(value: object) -> Value | None:
+    cls = type(value)
+    if cls.__module__ == "numpy" and cls.__name__ in ("datetime64", "timedelta64"):
+        return _numpy_literal(value)
+    if cls not in RANGES:
+        return None
+    if isinstance(value, dt.timedelta):
+        fits = abs(value.days) < I64.high // DAY
+        return plain(cls, integer(value // MICROSECOND)) if fits else None
+    if isinstance(value, dt.time):
+        since = dt.datetime.combine(EPOCH, value, None) - EPOCH
+        return None if value.tzinfo or value.fold else plain(cls, integer(since // MICROSECOND))
+    if not isinstance(value, dt.datetime):
+        return plain(cls, integer((value - EPOCH.date()).days))  # type: ignore[operator]
+    count = (value.replace(tzinfo=None) - EPOCH) // MICROSECOND
+    if value.tzinfo is None:
+        return None if value.fold else plain(cls, integer(count))
+    zone = zone_of(value.tzinfo)
+    return zone and Value(Aware(cls, Int(count, count), zone), word(count), word(value.fold))
+
+
+@classifier
+def time_type(value: object, depth: int) -> Type | None:
+    literal = time_literal(value)
+    return literal.type.reboxed() if literal else None
+
+
+def _too_long(*count: object) -> NoReturn:
+    raise OverflowError("a time in compiled code has grown past 64 bits of its unit")
+
+
+def exactly(c: Context, name: str, left: Value, right: Value) -> Value:
+    """The sum, difference or product of two counts. It raises past a word, in every mode."""
+    ends = [
+        getattr(operator, name)(a, b)
+        for a in (bounds(left).low, bounds(left).high)
+        for b in (bounds(right).low, bounds(right).high)
+    ]
+    result = Int(min(ends), max(ends))
+    if result.low == result.high and result.lies_within(TICKS_IN_A_WORD):
+        return integer(result.low)
+    if result.lies_within(TICKS_IN_A_WORD):
+        return Value(result, c.binary(name, left.atom, right.atom, "nsw"))
+    count = c.binary(name, left.atom, right.atom)
+    overflows = c.emit(f"{name}_overflows", "i1", left.atom, right.atom)
+    c.check(c.all_of(c.negated(overflows), c.compare("ne", count, I64.low)), _too_long)
+    return clipped(c, Value(result, count), TICKS_IN_A_WORD)
+
+
+class Ticks(OverInteger):
+    def __init__(self, slot: Slot, logical: definitions.Time, zone: Zone | None) -> None:
+        super().__init__(slot)
+        cls, self.unit = logical.classes[0], logical.unit
+        self.scale = 1 if logical.is_numpy or cls is dt.date else logical.tick_microseconds
+        counts = RANGES.get(cls, TICKS_IN_A_WORD)
+        self.type: Time = Plain(cls, counts)
+        if logical.is_numpy:
+            self.type = NumpyTime(cls, counts, logical.unit)
+        elif zone is not None:  # whose clock must be in range too
+            first, last = (
+                zone.tzinfo.utcoffset(end) // MICROSECOND  # type: ignore[operator]
+                for end in (dt.datetime.min, dt.datetime.max)
+            )
+            counts = Int(counts.low - min(first, 0), counts.high - max(last, 0))
+            self.type = Aware(cls, counts, zone, is_instant=True)
+        self.ticks = Int(-(-counts.low // self.scale), counts.high // self.scale)
+
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        ticks = self.load_within(c, at, self.ticks)
+        return Value(self.type, exactly(c, "mul", ticks, integer(self.scale)).atom)
+
+    def accepts(self, given: Type) -> bool:
+        if isinstance(given, NumpyTime) and TICKS[given.unit] % TICKS[self.unit]:
+            return False
+        is_near = not isinstance(given, NumpyTime) or TICKS[given.unit] // TICKS[self.unit] < 2**63
+        return type(given) is type(self.type) and given.cls is self.type.cls and is_near
+
+    def convert(self, c: Context, value: Value) -> Value:
+        count = instant_of(c, value) if isinstance(value.type, Aware) else count_of(value)
+        finer = (
+            TICKS[value.type.unit] // TICKS[self.unit] if isinstance(value.type, NumpyTime) else 1
+        )
+        allowed = self.type.count
+        fits = within(c, count, Int(-(-allowed.low // finer), allowed.high // finer))
+        if self.scale > 1:
+            fits = c.all_of(fits, c.compare("eq", c.binary("srem", count.atom, self.scale), 0))
+        self.refuse_lazily_unless(c, fits, value)
+        return Value(self.type, c.binary("mul", count.atom, finer))
+
+    def store(self, c: Context, at: Location, value: Value) -> None:
+        count = instant_of(c, value) if isinstance(value.type, Aware) else value
+        self.integer.store_bits(c, at, c.binary("sdiv", count.atom, self.scale))
+
+
+@codec_maker
+def time_codec(slot: Slot) -> Codec | None:
+    logical = slot.info.logical
+    if type(logical) is not definitions.Time:
+        return None
+    if logical.zone is None or logical.is_numpy:
+        return Ticks(slot, logical, None)
+    zone = zone_of(logical.zone)
+    return zone and Ticks(slot, logical, zone)

@@ -1,0 +1,379 @@
+"""An `IntEnum` or `IntFlag`, held as its number. `ops/integers.py` does its arithmetic."""
+
+from __future__ import annotations
+
+import enum
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from typing import Self
+
+from packed._compiler.infer.builder import TRUE, address_of
+from packed._compiler.infer.calls import call_class
+from packed._compiler.infer.context import Context, constant, folder, known
+from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.scalars import I64, WIDE, Int, boolean, integer
+from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ops.attributes import from_class
+from packed._compiler.ops.integers import (
+    IntSubclass,
+    Whole,
+    as_int,
+    bounds,
+    clipped,
+    with_in_place,
+    within,
+)
+from packed._compiler.ops.logical.choices import (
+    MOST_TESTED,
+    Choice,
+    Options,
+    is_from_class,
+    is_plain_lookup,
+    is_standard_attribute,
+    looked_up,
+    members_of_enum,
+    position_among,
+)
+from packed._compiler.ops.logical.stored import OverInteger
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.places import Location, Slot
+from packed._types.logical.enums import IntegerEnum
+
+_BITWISE = ("and", "or", "xor")
+_ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "divmod",
+    "pow",
+    "lshift",
+    "rshift",
+)
+# A class that gives any of these a meaning of its own is left to CPython.
+_SPECIAL_METHODS = (
+    *(f"__{side}{name}__" for name in (*_BITWISE, *_ARITHMETIC) for side in ("", "r", "i")),
+    *(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "contains")),
+    *(f"__{name}__" for name in ("neg", "pos", "abs", "invert", "int", "float", "index", "round")),
+)
+
+
+class _Readings(dict[int, int]):
+    """What each number reads as."""
+
+    def __init__(self, cls: type) -> None:
+        self.load = IntegerEnum(cls).load
+
+    def __missing__(self, number: int) -> int:
+        found = self.load(number)
+        return self.setdefault(number, found) if len(self) < 4096 else found
+
+
+@dataclass(frozen=True)
+class Numbered(IntSubclass):
+    """Unless `is_member`, it is a plain int if its number has no member, as a field then reads."""
+
+    enum: type[enum.IntEnum | enum.IntFlag]
+    is_member: bool = True
+
+    @property
+    def cls(self) -> type | None:
+        return self.enum if self.is_member else None
+
+    @property
+    def family(self) -> Hashable:
+        return Numbered, self.enum
+
+    @property
+    def is_flag(self) -> bool:
+        return issubclass(self.enum, enum.Flag)
+
+    def overrides(self, operation: str) -> bool:
+        return self.is_flag and operation in (*_BITWISE, "invert")
+
+    def merged(self, other: Self) -> Type:
+        number = Int(
+            min(self.number.low, other.number.low), max(self.number.high, other.number.high)
+        )
+        return Numbered(number, self.enum, self.is_member and other.is_member)
+
+    def widened(self) -> Type:
+        return self.merged(replace(self, number=_reach(self.enum, self.number)))
+
+    def reboxed(self) -> Type:
+        return Numbered(_reach(self.enum), self.enum)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        return Value(self, c.resized(value.atom, self.kinds[0]))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        readings, number = _Readings(self.enum), as_int(c, value)
+        if self.is_member and self.number.low == self.number.high:
+            return address_of(readings[self.number.low])
+        if self.is_member and not self.is_flag and (member := _by_position(c, self, number)):
+            return member
+        return c.invoke(readings.__getitem__, number)
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, self.enum), otherwise)
+        wider = self.number.reboxed()
+        assert isinstance(wider, Int)
+        number = wider.number_in(c, reference, otherwise)
+        c.leave_unless(within(c, number, self.number), otherwise)
+        return self.convert(c, number)
+
+    def __str__(self) -> str:
+        return self.enum.__name__
+
+
+def _numbers(cls: type[enum.Enum]) -> list[int]:
+    return [int.__int__(member) for member in members_of_enum(cls)]  # type: ignore[arg-type]
+
+
+def _reach(cls: type[enum.Enum], present: Int = Int(0, 0)) -> Int:  # noqa: B008
+    """An interval with room for every member, which is the same whichever of them is present."""
+    numbers = [present.low, present.high, *_numbers(cls)]
+    wide = I64 if max(numbers) <= I64.high else WIDE
+    return wide if min(numbers) < 0 else Int(0, wide.high)
+
+
+def _by_position(c: Context, numbered: Numbered, number: Value) -> Atom | None:
+    members = members_of_enum(numbered.enum)
+    if len(members) > 16 or not is_plain_lookup(c, numbered.enum):
+        return None
+    position = position_among(c, _numbers(numbered.enum), number)
+    return c.box(Value(Choice(Options(members)), position))
+
+
+def _is_usual(cls: type) -> bool:
+    if not (issubclass(cls, enum.Enum) and issubclass(cls, int) and cls.__members__):
+        return False
+    own = (each for each in cls.__mro__ if each.__module__ not in ("enum", "builtins"))
+    methods = (vars(each)[name] for each in own for name in _SPECIAL_METHODS if name in vars(each))
+    if any(getattr(method, "__module__", None) != "enum" for method in methods):
+        return False
+    return all(
+        type(member._value_) is int and member._value_ == member and WIDE.low <= member <= WIDE.high
+        for member in cls.__members__.values()
+    )
+
+
+@class_classifier
+def enum_type(cls: type) -> Numbered | None:
+    return Numbered(_reach(cls), cls) if _is_usual(cls) else None  # type: ignore[arg-type]
+
+
+@classifier
+def member_type(value: object, depth: int) -> Type | None:
+    whole = enum_type(type(value))
+    if whole is None or not isinstance(value, int):
+        return None
+    return whole if whole.number.low <= value <= whole.number.high else Object(type(value))
+
+
+@folder
+def member_literal(value: object) -> Value | None:
+    whole = member_type(value, 0)
+    if not (isinstance(whole, Numbered) and isinstance(value, int)):
+        return None
+    return _member(whole.enum, integer(int(value)))
+
+
+def _member(cls: type[enum.IntEnum | enum.IntFlag], number: Value) -> Value:
+    return Value(Numbered(bounds(number), cls), number.atom)
+
+
+def _single_bits(cls: type[enum.Enum]) -> int:
+    return reduce(operator.or_, (n for n in _numbers(cls) if n > 0 and n.bit_count() == 1), 0)
+
+
+def _is_plain_combination(c: Context, cls: type[enum.Enum], number: Value) -> Atom:
+    """Whether the number has only bits that flags stand for."""
+    others = c.apply(operator.and_, number, constant(_single_bits(cls)))
+    return c.apply(operator.eq, others, number).atom
+
+
+def _has_member(c: Context, cls: type[enum.Enum], number: Value) -> Atom:
+    """Whether the class is sure to have a member for the number. A flag may have one even so."""
+    if issubclass(cls, enum.Flag):
+        if getattr(cls, "_boundary_", None) is enum.KEEP:
+            return within(c, number, Int(0, WIDE.high))
+        return _is_plain_combination(c, cls, number)
+    runs: list[Int] = []
+    for each in sorted(_numbers(cls)):
+        is_next = runs and runs[-1].high + 1 == each
+        runs.append(Int(runs.pop().low if is_next else each, each))
+    return c.any_of(*(within(c, number, run) for run in runs))
+
+
+def _is_member(c: Context, value: Value) -> Atom:
+    assert isinstance(value.type, Numbered)
+    return TRUE if value.type.is_member else _has_member(c, value.type.enum, as_int(c, value))
+
+
+def _or_python(
+    c: Context, is_usual: Atom, natively: Callable[[], Value], function: object, *operands: Value
+) -> Value:
+    def slowly() -> Value:
+        return Value(UNEXPECTED, c.invoke(function, *operands))
+
+    return c.either(is_usual, natively, slowly, likely=True)
+
+
+@rule(call_class)
+def member_by_value(
+    c: Context, cls: type, arguments: Sequence[Value], keywords: dict[str, Value]
+) -> Value | None:
+    whole = enum_type(cls) if len(arguments) == 1 and not keywords else None
+    if whole is None or not isinstance(arguments[0].type, Whole):
+        return None
+    if type(cls).__call__ is not enum.EnumType.__call__:
+        return None
+    number = as_int(c, arguments[0])
+    exists = _has_member(c, whole.enum, number)
+    member = partial(
+        lambda: _member(whole.enum, clipped(c, number, _reach(whole.enum, bounds(number))))
+    )
+    if whole.is_flag or not is_plain_lookup(c, cls):
+        is_custom = whole.is_flag and not is_plain_lookup(c, cls)
+        return None if is_custom else _or_python(c, exists, member, cls, *arguments)
+    c.check(exists, cls, c.passed(number))
+    return member()
+
+
+def _no_attribute(name: str, number: int) -> None:
+    getattr(number, name)
+
+
+@rule(getattr, Numbered, Known)
+def attribute(c: Context, value: Value, given: Value) -> Value | None:
+    assert isinstance(value.type, Numbered)
+    cls, name, number = value.type.enum, str(known(given)), as_int(c, value)
+    is_standard = is_standard_attribute(c, cls, name)
+    if not (is_standard or is_from_class(c, cls, name)) or not is_plain_lookup(c, cls):
+        return None
+    members = members_of_enum(cls)
+    if is_standard and "name" in name and len(members) > MOST_TESTED:
+        return None
+
+    def of_member() -> Value:
+        if not is_standard:
+            return from_class(c, _member(cls, number), name)
+        if "value" in name:
+            return number
+        position = position_among(c, _numbers(cls), number)
+        listed = partial(looked_up, c, [each._name_ for each in members], position)
+        is_listed = c.compare("sge", position, 0) if issubclass(cls, enum.Flag) else TRUE
+        return _or_python(c, is_listed, listed, getattr, value, given)
+
+    if value.type.is_flag or hasattr(int, name):
+        return _or_python(c, _is_member(c, value), of_member, getattr, value, given)
+    c.check(_is_member(c, value), _no_attribute, address_of(name), c.passed(number))
+    return of_member()
+
+
+def _flag_class(c: Context, left: Value, right: Value) -> type[enum.IntEnum | enum.IntFlag] | None:
+    """The class whose operator is called, if the operands are flags of it and plain ints."""
+    types = [each.type for each in (left, right) if not isinstance(each.type, Int)]
+    classes = {each.enum if isinstance(each, Numbered) and each.is_flag else None for each in types}
+    cls = classes.pop() if len(classes) == 1 else None
+    return cls if cls and is_plain_lookup(c, cls) else None
+
+
+def _are_members(c: Context, *values: Value) -> Atom:
+    return c.all_of(*(_is_member(c, each) for each in values if isinstance(each.type, Numbered)))
+
+
+def _combine(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    cls = _flag_class(c, left, right)
+    if cls is None:
+        return None
+    number = c.apply(function, as_int(c, left), as_int(c, right))
+    is_usual = c.all_of(_are_members(c, left, right), _has_member(c, cls, number))
+    return _or_python(c, is_usual, partial(_member, cls, number), function, left, right)
+
+
+for _name in _BITWISE:
+    for _function in with_in_place(_name):
+        rule(_function, Numbered, Whole)(partial(_combine, _function))
+        rule(_function, Int, Numbered)(partial(_combine, _function))
+
+
+@rule(operator.invert, Numbered)
+def invert(c: Context, value: Value) -> Value | None:
+    """Which bits an inverted flag has depends on the version of Python, so that is asked."""
+    cls = _flag_class(c, value, value)
+    if cls is None or min(_numbers(cls)) < 0:
+        return None
+    every, named = int(~cls(0)), _single_bits(cls)
+    if every & named != named or any(int(~each) != every ^ int(each) for each in cls):
+        return None
+    number = as_int(c, value)
+    inverted = partial(c.apply, operator.xor, number, constant(every))
+    if named & (named + 1) == 0 and bounds(number).lies_within(Int(0, named)):
+        return _member(cls, inverted())
+    is_usual = _is_plain_combination(c, cls, number)
+    return _or_python(c, is_usual, lambda: _member(cls, inverted()), operator.invert, value)
+
+
+@rule(operator.contains, Numbered, Numbered)
+def contains(c: Context, flags: Value, wanted: Value) -> Value | None:
+    if _flag_class(c, flags, wanted) is None:
+        return None
+
+    def natively() -> Value:
+        bits = as_int(c, wanted)
+        return c.apply(operator.eq, c.apply(operator.and_, as_int(c, flags), bits), bits)
+
+    return _or_python(c, _are_members(c, flags, wanted), natively, operator.contains, flags, wanted)
+
+
+rule(operator.truth, Numbered)(lambda c, value: c.apply(operator.truth, as_int(c, value)))
+
+
+def _is_same(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    if left.type.family != right.type.family:
+        return None
+    return c.apply(function, as_int(c, left), as_int(c, right))
+
+
+rule(operator.is_, Numbered, Numbered, first=True)(partial(_is_same, operator.eq))
+rule(operator.is_not, Numbered, Numbered, first=True)(partial(_is_same, operator.ne))
+for _function, _answer in ((operator.eq, False), (operator.ne, True)):
+    for _patterns in ((Numbered, Known), (Known, Numbered)):
+        rule(_function, *_patterns)(
+            partial(lambda r, c, a, b: boolean(r) if NONE in (a.type, b.type) else None, _answer)
+        )
+
+
+class Numbers(OverInteger):
+    def _read(self, c: Context, number: Value, is_member: bool = False) -> Value:
+        assert isinstance(self.info.logical, IntegerEnum)
+        cls = self.info.logical.cls
+        keeps_all = getattr(cls, "_boundary_", None) is enum.KEEP and bounds(number).low >= 0
+        is_member |= keeps_all and is_plain_lookup(c, cls)
+        return Value(Numbered(bounds(number), cls, is_member), number.atom)
+
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        return self._read(c, self.integer.load(c, at, None))
+
+    def accepts(self, given: Type) -> bool:
+        return isinstance(given, Whole)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        is_own = c.options.checked and value.type.cls in self.info.logical.classes  # type: ignore[union-attr]
+        return self._read(c, self.integer.convert(c, value), is_own)
+
+    def store(self, c: Context, at: Location, value: Value) -> None:
+        self.integer.store(c, at, value)
+
+
+@codec_maker
+def enum_codec(slot: Slot) -> Codec | None:
+    logical = slot.info.logical
+    return Numbers(slot) if type(logical) is IntegerEnum and _is_usual(logical.cls) else None

@@ -1,0 +1,372 @@
+"""Text and bytes that have been read from a field, and are held in registers.
+
+The head is the first 16 bytes, as a little-endian integer that is zero after the text ends. Longer
+text also has the address of all its bytes. A value must not change when its field does, so that
+address is in a copy, unless inference finds that it is only used before anything is written.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple, Self
+
+from packed._compiler.infer.builder import (
+    FALSE,
+    FIXED,
+    NO_OBJECT,
+    NULL,
+    TRUE,
+    address_of,
+    from_runtime,
+    word,
+)
+from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.lattice import ANY, Object, Type, Value
+from packed._compiler.infer.scalars import Int, Tuple, boolean
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
+from packed._compiler.ir.opcodes import effects_of
+from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.strings import is_ascii, length_of, start_of
+from packed._core import TypeInfo
+
+HEAD_SIZE, UNLIMITED = 16, 2**48
+# An encoding is known by its highest code point.
+BYTES, ASCII, LATIN_1, UTF_8 = 0, 0x7F, 0xFF, 0x10FFFF
+CODECS = {ASCII: "ascii", LATIN_1: "latin-1", UTF_8: "utf-8"}
+_AN_OBJECT = -1
+
+TEXT: tuple[Kind, ...] = ("i64", "i64", "ptr", "i64")  # as csrc/runtime/text.c takes it
+_ENCODED = (*TEXT, "i64")
+ALLOCATES = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+_BOX = Routine("box_text", "ref", _ENCODED, ALLOCATES)
+_COPY = Routine("new_bytes", "ref", ("ptr", "i64"), ALLOCATES)
+_LENGTH = Routine("text_length", "i64", _ENCODED, Effect.READS)
+_ORDER, _STARTS, _ENDS, _CONTAINS = (
+    Routine(f"text_{name}", "i32", _ENCODED * 2, Effect.READS)
+    for name in ("order", "starts_with", "ends_with", "contains")
+)
+_CHANGES = Effect.WRITES | Effect.RESHAPES | Effect.RUNS_PYTHON
+
+
+@dataclass(frozen=True)
+class Text(Type):
+    """Its atoms are the head and the size; if it may be long, the address; and then the copy."""
+
+    highest: int
+    most: int  # bytes
+    fits: TypeInfo | None = None  # a type of field that is known to hold it
+    lender: Hashable = None  # the statement that read it, if the address is still the field's
+
+    @property
+    def is_short(self) -> bool:
+        return self.most <= HEAD_SIZE
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i128", "i64", "ptr", "ref")[: 2 if self.is_short else 3 if self.lender else 4]
+
+    @property
+    def cls(self) -> type:
+        return str if self.highest else bytes
+
+    @property
+    def family(self) -> Hashable:
+        return Text, self.highest
+
+    def merged(self, other: Self) -> Type:
+        if self == other:
+            return self
+        fits = self.fits if self.fits is other.fits else None
+        return Text(self.highest, max(self.most, other.most), fits)
+
+    def widened(self) -> Type:
+        return replace(self, lender=None)
+
+    def reboxed(self) -> Type:
+        return Object(self.cls)
+
+    def convert(self, c: Context, value: Value) -> Value:
+        assert isinstance(value.type, Text)
+        head, size, *rest = value.atoms
+        if self.is_short or (rest and not value.type.lender):
+            return Value(self, *value.atoms)
+        if value.type.is_short:
+            return Value(self, head, size, NULL, NO_OBJECT)
+        source = parts_of(c, value)
+
+        def copied() -> Value:
+            made = c.routine(_COPY, source.address, size)
+            source.release(c)
+            return Value(self, head, size, start_of(c, bytes, made), made)
+
+        def short() -> Value:
+            return Value(self, head, size, NULL, NO_OBJECT)
+
+        return c.either(source.is_short(c), short, copied, likely=True)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        parts = parts_of(c, value)
+        made = c.routine(_BOX, *parts.encoded(c))
+        parts.release(c)
+        return made
+
+
+class Parts(NamedTuple):
+    """Any str or bytes, taken apart. Like a `Location`, it dies as soon as anything is written."""
+
+    head: Atom
+    size: Atom
+    address: Atom
+    highest: int
+    most: int
+    holders: tuple[Atom, ...] = ()  # the references that keep the address valid
+    has_head: Atom = (
+        TRUE  # false for a str object that is not ASCII: its head and size mean nothing
+    )
+
+    def is_short(self, c: Context) -> Atom:
+        return TRUE if self.most <= HEAD_SIZE else c.compare("sle", self.size, HEAD_SIZE)
+
+    def plain(self, c: Context) -> tuple[Atom, ...]:
+        return *words_of(c, self.head), self.address, self.size
+
+    def encoded(self, c: Context) -> tuple[Atom, ...]:
+        return *self.plain(c), word(self.highest)
+
+    def release(self, c: Context) -> None:
+        """Follows the last use of the address."""
+        if holders := [each for each in self.holders if isinstance(each, Variable)]:
+            c.do("keep", *holders)
+
+
+def words_of(c: Context, head: Atom) -> tuple[Atom, Atom]:
+    return c.resized(head, "i64"), c.resized(c.binary("lshr", head, 64), "i64")
+
+
+def each_byte(byte: int, kind: Kind = "i128") -> Literal:
+    return Literal(kind, int.from_bytes(bytes([byte]) * (int(kind[1:]) // 8), "little"))
+
+
+def in_bits(c: Context, size: Atom, kind: Kind = "i128") -> Atom:
+    """A shift by that many bytes, of which there must be fewer than 16 for it to be of use."""
+    return c.resized(c.binary("shl", c.binary("and", size, HEAD_SIZE - 1), 3), kind, signed=False)
+
+
+def mask_of(c: Context, size: Atom) -> Atom:
+    """Ones in that many bytes of a head."""
+    ones = Literal("i128", -1)
+    some = c.binary("xor", c.binary("shl", ones, in_bits(c, size)), ones)
+    return c.select(c.compare("sge", size, HEAD_SIZE), ones, some)
+
+
+def _holders_since(c: Context, address: Atom) -> tuple[Atom, ...] | None:
+    """The references in use since the address was loaded, any of which may own it.
+
+    None unless that was in this block, with nothing written since.
+    """
+    found: dict[Atom, None] = {}
+    for operation in reversed(c.block.operations):
+        if address in operation.results:
+            return tuple(atom for atom in found if atom.kind == "ref")
+        if effects_of(operation) & _CHANGES or operation.opcode == "adopt":
+            break
+        found |= dict.fromkeys((*operation.operands, *operation.results))
+    return None
+
+
+def parts_of(c: Context, value: Value, *, needs_address: bool = True) -> Parts:
+    """Of a `Text`."""
+    text, (head, size, *rest) = value.type, value.atoms
+    assert isinstance(text, Text)
+    if text.is_short or not needs_address:
+        return Parts(head, size, NULL, text.highest, text.most)
+    holders = _holders_since(c, rest[0]) if text.lender else (rest[1],)
+    if holders is None:
+        c.assumptions.refute("borrows text", text.lender)
+    return Parts(head, size, rest[0], text.highest, text.most, holders or ())
+
+
+def lent(c: Context, text: Text, head: Atom, size: Atom, address: Atom) -> Value:
+    """What is read from a field that can hold long text."""
+    anew = c.emit("offset", "ptr", address, word(0))
+    value = Value(replace(text, lender=c.site or Text), head, size, anew)
+    may_borrow = c.site is not None and c.assumptions.holds("borrows text", c.site)
+    return value if may_borrow else c.coerce(value, text)
+
+
+def constant_text(subject: object, highest: int) -> Value | None:
+    """None unless it is a str or bytes that the encoding can hold."""
+    if type(subject) is not (str if highest else bytes):
+        return None
+    try:
+        data = subject.encode(CODECS[highest]) if isinstance(subject, str) else subject
+    except UnicodeError:
+        return None
+    assert isinstance(data, bytes)
+    text = Text(highest, len(data))
+    atoms = Literal("i128", int.from_bytes(data[:HEAD_SIZE], "little")), word(len(data))
+    return Value(text, *atoms) if text.is_short else Value(ANY, address_of(data))
+
+
+def head_of_object(c: Context, cls: type, reference: Atom) -> tuple[Atom, Atom]:
+    """The head and size of a bytes object or an ASCII str.
+
+    It loads the 16 bytes that end with the head. Those before it are the object's own header.
+    """
+    size = length_of(c, cls, reference)
+    unused = c.binary("sub", word(HEAD_SIZE), c.math("umin", size, word(HEAD_SIZE)))
+    header = from_runtime("sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
+    window = c.offset(reference, c.binary("sub", word(header), unused))
+    head = c.binary("lshr", c.load("i128", window, 0, FIXED), in_bits(c, unused))
+    return c.select(c.compare("eq", size, 0), Literal("i128", 0), head), size
+
+
+def _operand(c: Context, value: Value, beside: Text) -> Value:
+    """A `Text`, or else an object."""
+    if isinstance(value.type, Text):
+        return value
+    literal = constant_text(known(value), beside.highest)
+    if literal and isinstance(literal.type, Text):
+        return literal
+    return Value(Object(beside.cls), c.box(value))
+
+
+def _pair(
+    c: Context, left: Value, right: Value, heads_decide: Callable[[int, int], bool]
+) -> tuple[Parts, Parts, Atom] | None:
+    """The operands' parts, and whether their heads can be compared.
+
+    `heads_decide` is given the most bytes that each can have.
+    """
+    text = left.type if isinstance(left.type, Text) else right.type
+    assert isinstance(text, Text)
+    if left.type.cls is not right.type.cls:
+        return None
+    values = [_operand(c, each, text) for each in (left, right)]
+    texts = [each.type for each in values if isinstance(each.type, Text)]
+    are_alike = {each.highest for each in texts} != {LATIN_1, UTF_8}
+    is_decided = len(texts) == 2 and are_alike and heads_decide(texts[0].most, texts[1].most)
+
+    def taken_apart(value: Value) -> Parts:
+        if isinstance(value.type, Text):
+            return parts_of(c, value, needs_address=not is_decided)
+        head, size = head_of_object(c, text.cls, value.atom)
+        has_head = is_ascii(c, value.atom) if text.cls is str else TRUE
+        address = c.offset(value.atom, 0)
+        return Parts(head, size, address, _AN_OBJECT, UNLIMITED, value.atoms, has_head)
+
+    first, second = map(taken_apart, values)
+    return first, second, c.all_of(first.has_head, second.has_head) if are_alike else FALSE
+
+
+def _answer(
+    c: Context, is_sure: Atom, quickly: Atom, routine: Routine, predicate: str, *operands: Parts
+) -> Value:
+    """`quickly` if that is sure to be right, and else a comparison of the routine's result."""
+
+    def slowly() -> Value:
+        result = c.routine(routine, *(atom for each in operands for atom in each.encoded(c)))
+        for each in operands:
+            each.release(c)
+        return boolean(c.compare(predicate, result, 0))
+
+    return c.either(is_sure, lambda: boolean(quickly), slowly, likely=True)
+
+
+def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
+    is_equality = name in ("eq", "ne")
+    found = _pair(c, left, right, lambda *most: min(most) <= HEAD_SIZE)
+    if found is None:
+        is_unlike = is_equality and {left.type.cls, right.type.cls} & {int, float, bool}
+        return boolean(name == "ne") if is_unlike else None
+    first, second, has_heads = found
+    is_tied = c.compare("eq", first.head, second.head)
+    one_is_short = c.any_of(first.is_short(c), second.is_short(c))
+    if is_equality:
+        is_tied = c.all_of(is_tied, c.compare("eq", first.size, second.size))
+        quickly = is_tied if name == "eq" else c.negated(is_tied)
+    else:
+        heads = (c.math("bswap", each.head) for each in (first, second))
+        by_size = c.compare(f"s{name}", first.size, second.size)
+        quickly = c.select(is_tied, by_size, c.compare(f"u{name}", *heads))
+    is_sure = c.all_of(has_heads, c.any_of(one_is_short, c.negated(is_tied)))
+    return _answer(c, is_sure, quickly, _ORDER, name if is_equality else f"s{name}", first, second)
+
+
+for _function, _name in COMPARISONS.items():
+    rule(_function, Text, Type)(partial(_compare, _name))
+    rule(_function, Type, Text)(partial(_compare, _name))
+
+
+def _starts_with(c: Context, text: Value, start: Value) -> Value | None:
+    found = _pair(c, text, start, lambda _, most: most <= HEAD_SIZE)
+    if found is None:
+        return None
+    whole, part, has_heads = found
+    first = c.binary("and", whole.head, mask_of(c, part.size))
+    agrees = c.all_of(c.compare("eq", first, part.head), c.compare("sge", whole.size, part.size))
+    is_sure = c.all_of(has_heads, c.any_of(part.is_short(c), c.negated(agrees)))
+    return _answer(c, is_sure, agrees, _STARTS, "ne", whole, part)
+
+
+def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
+    found = _pair(c, text, end, lambda most, _: most <= HEAD_SIZE)
+    if found is None:
+        return None
+    whole, part, has_heads = found
+    last = c.binary("lshr", whole.head, in_bits(c, c.binary("sub", whole.size, part.size)))
+    agrees = c.all_of(c.compare("eq", last, part.head), c.compare("sge", whole.size, part.size))
+    quickly = c.any_of(agrees, c.compare("eq", part.size, 0))
+    return _answer(c, c.all_of(has_heads, whole.is_short(c)), quickly, _ENDS, "ne", whole, part)
+
+
+def _any_affix(
+    test: Callable[[Context, Value, Value], Value | None], c: Context, text: Value, affixes: Value
+) -> Value | None:
+    given = affixes.parts if isinstance(affixes.type, Tuple) else [affixes]
+    if any(each.type.cls is not text.type.cls for each in given):
+        return None
+    return boolean(c.any_of(*(found.atom for each in given if (found := test(c, text, each)))))
+
+
+for _cls in (str, bytes):
+    rule(_cls.startswith, Text, Type)(partial(_any_affix, _starts_with))
+    rule(_cls.endswith, Text, Type)(partial(_any_affix, _ends_with))
+
+
+@rule(operator.contains, Text, Type)
+@rule(operator.contains, Type, Text)
+def contains(c: Context, text: Value, part: Value) -> Value | None:
+    found = _pair(c, text, part, lambda *_: False)
+    return found and _answer(c, FALSE, FALSE, _CONTAINS, "ne", *found[:2])
+
+
+@rule(len, Text)
+def length(c: Context, value: Value) -> Value:
+    assert isinstance(value.type, Text)
+    lengths = Int(0, value.type.most)
+    if value.type.highest != UTF_8:
+        return Value(lengths, value.atoms[1])
+    parts = parts_of(c, value)
+
+    def in_head() -> Value:
+        """A byte that continues a character has the top bits 10."""
+        second_is_clear = c.binary("xor", c.binary("shl", parts.head, 1), each_byte(0x80))
+        marks = c.binary("and", c.binary("and", parts.head, each_byte(0x80)), second_is_clear)
+        return Value(lengths, c.binary("sub", parts.size, c.resized(c.math("ctpop", marks), "i64")))
+
+    def in_memory() -> Value:
+        count = c.routine(_LENGTH, *parts.encoded(c))
+        parts.release(c)
+        return Value(lengths, count)
+
+    return c.either(parts.is_short(c), in_head, in_memory, likely=True)
+
+
+rule(operator.truth, Text)(lambda c, value: boolean(c.compare("ne", value.atoms[1], 0)))
+rule(str, Text)(lambda c, value: value if value.type.cls is str else None)
+rule(bytes, Text)(lambda c, value: value if value.type.cls is bytes else None)

@@ -1,0 +1,71 @@
+"""Between the instant and the clock of a time zone, both as microseconds since 1970."""
+
+from __future__ import annotations
+
+import datetime as dt
+import sys
+from dataclasses import dataclass, field
+from functools import cache
+from typing import NoReturn
+
+from packed._compiler.infer.builder import address_of, from_runtime, word
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.scalars import Int, integer
+from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._types.logical.times import MICROSECOND
+
+SECOND = 10**6
+DAY = 86400 * SECOND
+FOLD = Int(0, 1)
+_FROM_UTC = 2
+# It takes the GIL for what it does not remember, and always gives one answer to one question.
+_ANSWER = Routine("zone_answer", "i64", ("ref", "ref", "i64", "i64"), Effect.NONE)
+
+
+@cache
+def _memory_of(zone: dt.tzinfo) -> bytearray:
+    return bytearray(from_runtime("ZONE_MEMORY"))
+
+
+def _no_memory() -> NoReturn:
+    raise MemoryError
+
+
+@dataclass(frozen=True)
+class Zone:
+    """A `ZoneInfo`, or a `timezone`, of which those with one offset and name count as one."""
+
+    key: object
+    tzinfo: dt.tzinfo = field(compare=False)
+    offset: int | None = field(compare=False)  # if it is fixed
+
+    def _ask(self, c: Context, question: Atom, count: Atom) -> tuple[Value, Value]:
+        if self.offset is not None:
+            return integer(self.offset), integer(0)
+        zone = address_of(_memory_of(self.tzinfo)), address_of(self.tzinfo)
+        answer = c.routine(_ANSWER, *zone, question, count)
+        c.check(c.compare("sge", answer, 0), _no_memory)
+        offset = c.binary("sub", c.binary("mul", c.binary("lshr", answer, 1), SECOND), DAY)
+        return Value(Int(-DAY, DAY), offset), Value(FOLD, c.binary("and", answer, 1))
+
+    def at_instant(self, c: Context, instant: Atom) -> tuple[Value, Value]:
+        """How far the clock is ahead of UTC, and the fold."""
+        return self._ask(c, word(_FROM_UTC), instant)
+
+    def at_clock(self, c: Context, clock: Atom, fold: Atom) -> Value:
+        """How far the clock is ahead of UTC."""
+        return self._ask(c, fold, clock)[0]
+
+
+def zone_of(tzinfo: dt.tzinfo) -> Zone | None:
+    """None for a zone whose offsets may come from Python code, or that is made anew each time."""
+    if type(tzinfo) is dt.timezone:
+        return Zone(repr(tzinfo), tzinfo, tzinfo.utcoffset(None) // MICROSECOND)
+    cls = getattr(sys.modules.get("_zoneinfo"), "ZoneInfo", None)
+    key = getattr(tzinfo, "key", None) if type(tzinfo) is cls else None
+    try:
+        is_shared = cls is not None and key is not None and cls(key) is tzinfo
+    except (LookupError, ValueError, OSError):
+        return None
+    return Zone(tzinfo, tzinfo, None) if is_shared else None

@@ -122,7 +122,7 @@ def test_an_enum_that_is_no_int():
 
 def test_cached_code_returns_the_programs_own_members(run_script):
     source = """
-        import enum, typing, packed
+        import enum, pathlib, typing, packed
 
         class Side(enum.IntEnum):
             BUY = 1
@@ -134,6 +134,9 @@ def test_cached_code_returns_the_programs_own_members(run_script):
         def side_of(order):
             return order.side
 
-        print(side_of(Order(1)) is Side.BUY, len(side_of.stats.cache_hits))
+        print(side_of(Order(1)) is Side.BUY)
+        cached = pathlib.Path(__file__).with_name("__pycache__").iterdir()
+        print(sorted((file.name, file.stat().st_ino) for file in cached))
     """
-    assert [run_script(source).stdout for _ in range(2)] == ["True 0\n", "True 1\n"]
+    first, second = (run_script(source).stdout for _ in range(2))
+    assert first.startswith("True\n[(") and second == first  # so nothing was written again

@@ -17,7 +17,7 @@ from packed._compiler.infer.table import classifier
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.integers import bounds, clipped, within
 from packed._compiler.ops.logical.stored import OverInteger
-from packed._compiler.ops.logical.zones import DAY, Zone, zone_of
+from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._types.logical import times as definitions
@@ -162,6 +162,11 @@ def instant_of(c: Context, time: Value) -> Value:
     if time.type.is_instant:
         return count_of(time)
     return c.apply(operator.sub, count_of(time), time.type.zone.at_clock(c, *time.atoms))
+
+
+def in_utc(c: Context, time: Value) -> Value:
+    """The same instant, for a time that has been read from a field and so is in range there."""
+    return Value(Aware(dt.datetime, RANGES[dt.datetime], UTC, True), instant_of(c, time).atom)
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,9 @@ def _counts(c: Context, left: Value, right: Value) -> tuple[Value, Value, Time] 
         found = _in_one_unit(c, left, right)
         return found and (*found[:2], NumpyTime(np.timedelta64, TICKS_IN_A_WORD, found[2]))
     duration = Plain(dt.timedelta, TICKS_IN_A_WORD)
-    if isinstance(first, Aware) and (first.family != second.family or first.zone.offset is not None):
+    if isinstance(first, Aware) and (
+        first.family != second.family or first.zone.offset is not None
+    ):
         return instant_of(c, left), instant_of(c, right), duration
     return count_of(by_clock(c, left)), count_of(by_clock(c, right)), duration
 

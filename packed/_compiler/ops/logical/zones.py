@@ -58,6 +58,9 @@ class Zone:
         return self._ask(c, fold, clock)[0]
 
 
+UTC = Zone(repr(dt.UTC), dt.UTC, 0)
+
+
 def zone_of(tzinfo: dt.tzinfo) -> Zone | None:
     """None for a zone whose offsets may come from Python code, or that is made anew each time."""
     if type(tzinfo) is dt.timezone:

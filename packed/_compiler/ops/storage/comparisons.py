@@ -9,12 +9,13 @@ from functools import partial
 from packed import _core
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.lattice import Value, members_of
 from packed._compiler.infer.scalars import I64, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Block, Effect, Routine
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.logical.counts import Aware, in_utc
 from packed._compiler.ops.storage.codecs import Frozen, codec_for
 from packed._compiler.ops.storage.functions import record_info
 from packed._compiler.ops.storage.places import Location, Slot, Stored, locate
@@ -35,13 +36,21 @@ def _watch(c: Context, info: TypeInfo, *names: str) -> None:
             c.assumptions.class_attribute(base, name)
 
 
+def _compared_as(c: Context, record: Value, field: Field) -> Value:
+    """A field with a zone holds an instant, whatever its clock shows."""
+    value = c.apply(getattr, record, constant(field.name))
+    if field.info.kind == "ref" or not any(isinstance(t, Aware) for t in members_of(value.type)):
+        return value
+    return c.split(value, lambda each: in_utc(c, each) if isinstance(each.type, Aware) else each)
+
+
 def _by_fields(
     function: Callable[[int, int], bool], c: Context, pair: list[Value], fields: list[Field]
 ) -> Value:
     """As tuples compare: the first fields that are unequal decide."""
     ends = []
     for field in fields:
-        left, right = (c.apply(getattr, record, constant(field.name)) for record in pair)
+        left, right = (_compared_as(c, record, field) for record in pair)
         if field.info.kind == "ref":
             equal = is_equal(c, left, right)
         else:

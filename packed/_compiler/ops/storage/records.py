@@ -9,6 +9,7 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in
+from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
 from packed._compiler.ops.storage.places import (
     IS_FREE_THREADED,
@@ -106,14 +107,16 @@ def can_overwrite(codec: Codec, value: Value) -> bool:
     return (
         codec.takes(value.type)
         and not keeps_finals
-        and (info.kind == "ref" or not info.holds_pointers)
+        and (info.kind == "ref" or not (info.holds_refs or info.holds_lists))
     )
 
 
 def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
-    """Stores a converted value, and only then lets go of a reference that was there."""
+    """Stores a converted value, and only then lets go of what was there."""
     old = at.load(c, "ptr") if codec.info.kind == "ref" else None
+    blocks = blocks_in(c, codec.info, at)
     codec.put(c, at, value)
+    free_blocks(c, blocks)
     if old is not None:
         c.emit("adopt", "ref", old)
     return Value(NONE)

@@ -84,10 +84,6 @@ class Int(Type):
         )
 
     def _unbox_large(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        return self.number_in(c, reference, otherwise)
-
-    def number_in(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        """As `unbox`, for an object that is known to be an int or of a subclass."""
         # 0 for an int that fits i64, 1 for one that only fits u64, and else 2.
         width = c.routine(_INT_WIDTH, reference)
         c.leave_unless(c.compare("sle", width, int(self == WIDE)), otherwise)

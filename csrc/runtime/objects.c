@@ -121,6 +121,18 @@ static int is_exception(PyObject *object)
     return PyExceptionInstance_Check(object);
 }
 
+static PyObject *new_function(PyObject *code, PyObject *globals, PyObject *defaults,
+                              PyObject *cells)
+{
+    PyObject *function = PyFunction_New(code, globals);
+    if (function != NULL &&
+        ((defaults != Py_None && PyFunction_SetDefaults(function, defaults) < 0) ||
+         (PyTuple_GET_SIZE(cells) > 0 && PyFunction_SetClosure(function, cells) < 0))) {
+        Py_CLEAR(function);
+    }
+    return function;
+}
+
 static int is_method(PyObject *object, PyObject *function, PyObject *instance)
 {
     return PyMethod_Check(object) && PyMethod_GET_FUNCTION(object) == function &&
@@ -205,6 +217,8 @@ int export_objects(PyObject *runtime)
         ROUTINE(new_list),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
+        ROUTINE(new_function),
+        ROUTINE(PyCell_New),
         ROUTINE(is_method),
         ROUTINE(is_true),
         ROUTINE(length_of),
@@ -242,6 +256,10 @@ int export_objects(PyObject *runtime)
         OFFSET(PyFloatObject, ob_fval),
         OFFSET(PyTupleObject, ob_item),
         OFFSET(PyListObject, ob_item),
+        OFFSET(PyFunctionObject, func_code),
+        OFFSET(PyFunctionObject, func_globals),
+        OFFSET(PyFunctionObject, func_defaults),
+        OFFSET(PyFunctionObject, func_closure),
         {NULL},
     };
     return export_table(runtime, table) < 0

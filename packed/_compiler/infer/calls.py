@@ -30,7 +30,7 @@ from packed._compiler.infer.lattice import (
     within,
 )
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.scalars import Bool, Float, Int
+from packed._compiler.infer.scalars import Bool, Float, Int, Tuple
 from packed._compiler.infer.table import recipe_for, rules_for, type_of
 from packed._compiler.ir.nodes import Block, Variable
 from packed._compiler.options import Options
@@ -186,7 +186,8 @@ class Caller(Context):
         except Unsupported:
             return None
         is_users = isinstance(function.type, Known) and not callee.scope.is_library
-        is_users &= not any(isinstance(t, Closure) for a in arguments for t in within(a.type))
+        closures = (t for each in arguments for t in within(each.type) if isinstance(t, Closure))
+        is_users &= not any(closure.parts[0] == NONE for closure in closures)
         if is_users and not graph.code.co_flags & CO_GENERATOR:
             # A wrong guess is left to the interpreter, so that it does not spread to the callee.
             if any(each.type == UNEXPECTED for each in arguments):
@@ -221,7 +222,9 @@ class Caller(Context):
     def callee_of(self, function: Value) -> Callee | None:
         """None for whatever is not a Python function that is to be compiled."""
         if isinstance(function.type, Closure):
-            defaults, *cells = function.parts
+            _, defaults, *cells = function.parts
+            if defaults.type != NONE and not isinstance(defaults.type, Tuple):
+                return None
             return Callee(
                 function.type.scope, [] if defaults.type == NONE else defaults.parts, {}, cells
             )
@@ -267,8 +270,10 @@ class Caller(Context):
         *,
         is_fast: bool = False,
     ) -> Value:
-        was_wrong = any(each.type == UNEXPECTED for each in (function, *arguments))
-        if not (was_wrong or self.is_raising or _leaves_globals_alone(function)):
+        was_wrong = self.has_guessed_wrong or UNEXPECTED in (v.type for v in (function, *arguments))
+        callbacks = (t for each in arguments for t in within(each.type) if isinstance(t, Closure))
+        is_harmless = _leaves_globals_alone(function) and not (any(callbacks) and not is_fast)
+        if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
         direct = None if keywords else direct_call(self, known(function), arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)

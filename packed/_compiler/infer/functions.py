@@ -1,7 +1,7 @@
 """Functions as values: closures and their cells, bound methods, and generators not yet started.
 
 None of these is made as an object unless it escapes. Boxing one that has an identity refutes the
-claim that it does not, and inference then starts again with a real object in its place.
+claim that it does not, and inference then starts again and makes the object at once.
 """
 
 from __future__ import annotations
@@ -9,14 +9,15 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import CO_VARARGS, CO_VARKEYWORDS
-from types import CellType, CodeType, MethodType
+from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.lattice import (
     ANY,
+    NONE,
     UNBOUND,
     Composite,
     Object,
@@ -25,8 +26,10 @@ from packed._compiler.infer.lattice import (
     members_of,
 )
 from packed._compiler.infer.scalars import Tuple
-from packed._compiler.ir.nodes import Atom
+from packed._compiler.ir.nodes import Atom, Block, Effect, ObjectAddress, Routine
 from packed._compiler.options import Options
+
+_NEW_CELL = Routine("PyCell_New", "ref", ("ref",), Effect.ANY)
 
 # A cell, by the code that makes it and its name there.
 CellName = tuple[CodeType, str]
@@ -57,7 +60,8 @@ class Captured(Composite):
         if UNBOUND in members_of(content.type) or not c.assumptions.holds("final", self.name):
             c.assumptions.refute("by value", self.name)
             return address_of(None)
-        return c.invoke(CellType, content)
+        c.add_hint(self.name, content.type)
+        return c.routine(_NEW_CELL, c.box(content))
 
 
 @dataclass(frozen=True)
@@ -67,13 +71,35 @@ class Cell(Object):
 
 @dataclass(frozen=True)
 class Closure(Composite):
-    """Its parts are a tuple of defaults or None, and then its cells."""
+    """Its parts are the function object or None, a tuple of defaults or None, and the cells."""
 
     scope: Scope
 
+    def reboxed(self) -> Type:
+        _, defaults, *cells = self.parts
+        names = [getattr(cell, "name", None) for cell in cells]
+        return Closure((ANY, defaults.reboxed(), *(Cell(CellType, n) for n in names)), self.scope)
+
     def box(self, c: Context, value: Value) -> Atom:
-        c.assumptions.refute("stays", self.scope.code)
-        return address_of(None)
+        if self.parts[0] == NONE:
+            c.assumptions.refute("stays", self.scope.code)
+        return c.box(value.parts[0])
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        def member(name: str) -> Atom:
+            return c.load("ptr", reference, f"PyFunctionObject.func_{name}", OBJECT)
+
+        c.leave_unless(c.has_class(reference, FunctionType), otherwise)
+        for name, expected in ("code", self.scope.code), ("globals", self.scope.namespace):
+            c.leave_unless(c.compare("eq", member(name), address_of(expected)), otherwise)
+        held = member("defaults")
+        held = c.select(c.compare("eq", held, 0), ObjectAddress("ptr", None), held)
+        defaults = self.parts[1].unbox(c, c.emit("borrow", "ref", held), otherwise)
+        cells = []
+        if self.parts[2:]:
+            closure = c.emit("borrow", "ref", member("closure"))
+            cells = Tuple(self.parts[2:]).items_of(c, closure, otherwise)
+        return Closure.of([Value(ANY, reference), defaults, *cells], self.scope)
 
     def __str__(self) -> str:
         return self.scope.code.co_name

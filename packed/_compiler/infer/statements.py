@@ -25,7 +25,10 @@ from packed._compiler.infer.lattice import (
     within,
 )
 from packed._compiler.infer.scalars import Tuple
+from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.runtime import failures
+
+_NEW_FUNCTION = Routine("new_function", "ref", ("ref",) * 4, Effect.ANY)
 
 State = dict[str, Value]
 NO_VALUE = Value(UNBOUND)
@@ -188,13 +191,23 @@ class Statements(Caller):
         is_plain = named.type == NONE and (
             defaults.type == NONE or isinstance(defaults.type, Tuple)
         )
+        inner = self.scope_of(code, scope.namespace, scope.options)
+        is_plain = is_plain and self.assumptions.holds("unchanged", code)
         if is_plain and self.assumptions.holds("stays", code):
-            inner = self.scope_of(code, scope.namespace, scope.options)
-            return Closure.of([defaults, *cells], inner)
-        self.assumptions.refute("no foreign calls")
+            return Closure.of([Value(NONE), defaults, *cells], inner)
         where = constant(code), constant(scope.namespace)
-        made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
-        return Value(ANY, made)
+        if is_plain and annotations.type == NONE:
+            parts = *where, defaults, Tuple.of(cells)
+            made = self.routine(_NEW_FUNCTION, *map(self.box, parts))
+        else:
+            made = self.invoke(
+                intrinsics.make_function, *where, defaults, named, annotations, *cells
+            )
+        return (
+            Closure.of([Value(ANY, made), defaults, *cells], inner)
+            if is_plain
+            else Value(ANY, made)
+        )
 
 
 def _is_assigned_within(code: CodeType, name: str) -> bool:

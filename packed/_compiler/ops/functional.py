@@ -102,3 +102,11 @@ rule(itertools.chain, Type, Type)(partial(_lazily, functional.chain))
 rule(itertools.count, Int)(partial(_lazily, functional.count))
 rule(itertools.count)(lambda c: _lazily(functional.count, c, constant(0)))
 rule(itertools.product, Range | Tuple, Range | Tuple)(partial(_lazily, functional.product))
+
+
+@rule(setattr, Closure, Type, Type)
+def change_function(c: Context, function: Value, name: Value, value: Value) -> None:
+    """Its code or its defaults may be replaced, so from now on only CPython calls it."""
+    assert isinstance(function.type, Closure)
+    if not isinstance(known(name), str) or known(name) in ("__code__", "__defaults__"):
+        c.assumptions.refute("unchanged", function.type.scope.code)

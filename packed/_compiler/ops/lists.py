@@ -11,6 +11,7 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import OBJECT, word
 from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.functions import Closure
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import (
     NONE,
@@ -205,7 +206,10 @@ def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
 
 def _has_compiled_items(c: Context, value: Value) -> bool:
     """Whether comparing its items is likely to be quicker here than in CPython."""
-    return any(not isinstance(each, Object | Collection) for each in members_of(guess_at(c, value)))
+    return any(
+        not isinstance(each, Object | Collection | Closure)
+        for each in members_of(guess_at(c, value))
+    )
 
 
 def _searching(plain: object, c: Context, value: Value, wanted: Value) -> Value | None:

@@ -1,0 +1,76 @@
+"""Functions that are made in compiled code and then kept, compared or called again."""
+
+import pytest
+
+import packed
+from compiling import agree
+
+pytestmark = pytest.mark.compiled
+
+
+def test_a_kept_closure_is_one_object_and_still_compiled():
+    def work(count):
+        handlers, total = [], 0
+
+        def add(amount, times=2):
+            nonlocal total
+            total += amount * times
+
+        handlers.append(add)
+        handlers.append(lambda amount: add(amount, count))
+        for n in range(count):
+            for handler in handlers:
+                handler(n)
+        handlers.remove(add)
+        return total, len(handlers)
+
+    assert agree(work, 4) == (36, 1)
+    assert packed.explain(work, 4).slow_lines == []
+
+
+def test_a_nested_function_can_call_itself():
+    def work(count):
+        def fibonacci(n):
+            return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)
+
+        return [fibonacci(n) for n in range(count)]
+
+    assert agree(work, 7) == [0, 1, 1, 2, 3, 5, 8]
+    assert packed.explain(work, 7).slow_lines == []
+
+
+def test_closures_share_the_variable_and_not_its_value():
+    def work():
+        late = [lambda: n for n in range(3)]  # noqa: B023
+        early = [lambda n=n: n for n in range(3)]
+        return [each() for each in late], [each() for each in early]
+
+    assert agree(work) == ([2, 2, 2], [0, 1, 2])
+
+
+def test_replaced_defaults_are_used():
+    def work():
+        def get(value=1):
+            return value
+
+        get.__defaults__ = (5,)
+        return get()
+
+    assert agree(work) == 5
+
+
+def test_a_returned_closure_works_in_the_interpreter():
+    @packed.jit
+    def counter(step):
+        count = 0
+
+        def bump():
+            nonlocal count
+            count += step
+            return count
+
+        bump()
+        return bump
+
+    bump = counter(3)
+    assert (bump(), bump(), bump.__name__) == (6, 9, "bump")

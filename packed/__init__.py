@@ -7,10 +7,12 @@ from packed._compiler.explanation import explain
 from packed._compiler.runtime.threads import prange, set_threads
 from packed._containers.mapped import view
 from packed._containers.maps import HashMap
+from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
 from packed._core import (
     AssignmentError,
+    Handle,
     LayoutError,
     Lock,
     PackedWarning,
@@ -67,6 +69,7 @@ __all__ = [
     "ByteOrder",
     "CompileError",
     "Encoding",
+    "Handle",
     "HashMap",
     "HashSet",
     "Inline",
@@ -76,6 +79,7 @@ __all__ = [
     "PackedObject",
     "PackedWarning",
     "Pile",
+    "Pool",
     "Ref",
     "StaleViewError",
     "Unit",
@@ -122,6 +126,7 @@ __all__ = [
 for _class in (
     Array,
     Pile,
+    Pool,
     HashMap,
     HashSet,
     PackedObject,

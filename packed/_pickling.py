@@ -2,8 +2,8 @@
 
 Pickles are kept for ever, and they name this module and the functions `rebuild_record`,
 `record_from_fields`, `restore_record`, `rebuild_container`, `empty_container`, `restore_container`,
-`empty_table` and `restore_table`, and three of _interop/links.py. Never rename these or change what
-they accept: add a format instead.
+`empty_table`, `restore_table`, `empty_pool` and `restore_pool`, and three of _interop/links.py.
+Never rename these or change what they accept: add a format instead.
 
 Plain data travels as bytes beside a description of its layout. Pointers never travel as bytes.
 """
@@ -29,6 +29,7 @@ from packed._interop.links import (
     walk_of,
     within,
 )
+from packed._interop.slots import POOL_FORMAT, Slots, adopt
 from packed._interop.stored import as_payload, damaged, describe, format_of
 from packed._types.defaults import default_values
 from packed._types.registry import array_class
@@ -411,3 +412,64 @@ def restore_table(table: Any, state: tuple[Any, Any]) -> None:
         restore_container(entries, (contents, None))
         table._absorb(entries)
     restore_container(table, (None, attributes))
+
+
+class PoolPickling:
+    """A pool travels as the pile of its rows, which links lead into, and then its slots."""
+
+    __slots__ = ()
+
+    def __reduce_ex__(self: Any, protocol: SupportsIndex) -> str | Reduced:
+        if overrides(type(self), "__reduce__"):
+            return self.__reduce__()  # type: ignore[no-any-return]
+        state = State()
+        values = self._rows, _SlotsOf(self), pickling.with_links(self.__getstate__(), state)
+        head = empty_pool, (POOL_FORMAT, type(self))
+        return within(state, (*head, values, None, None, restore_pool))
+
+    def __copy__(self: Any) -> Any:
+        twin, slots = _core.Pool.__new__(type(self)), _SlotsOf(self)
+        adopt(twin, self._rows.copy(), slots.read())
+        restore_container(twin, (None, self.__getstate__()))
+        return twin
+
+    def __deepcopy__(self: Any, memo: Memo) -> Any:
+        twin, slots = _core.Pool.__new__(type(self)), _SlotsOf(self)
+        memo[id(self)] = twin
+        adopt(twin, copy.deepcopy(self._rows, memo), slots.read())
+        restore_container(twin, (None, _deep_state(self.__getstate__(), memo, State())))
+        return twin
+
+
+class _SlotsOf:
+    """Made before a pool's rows are copied and read after, so that the two are known to match."""
+
+    def __init__(self, pool: _core.Pool[Any]) -> None:
+        self._pool, self._stamp = pool, pool._rows._stamp()
+
+    def read(self) -> Slots:
+        slots = Slots(*self._pool._slots())
+        _require_unchanged(self._pool._rows, self._stamp)
+        return slots
+
+    def __reduce__(self) -> Reduced:
+        return tuple, (tuple(self.read().little_endian()),)
+
+
+def empty_pool(version: int, cls: Any) -> Any:
+    if version != POOL_FORMAT:
+        raise damaged(f"it holds a pool of format {version!r}, and this release of packed reads 1")
+    if not (isinstance(cls, type) and issubclass(cls, _core.Pool)):
+        raise damaged(f"{cls!r} is not a Pool class")
+    return _core.Pool.__new__(cls)
+
+
+def restore_pool(pool: Any, state: tuple[Any, tuple[int, bytes, bytes], Any]) -> None:
+    rows, slots, attributes = state
+    if type(rows) is not pool._rows_class():
+        raise damaged(f"a {type(pool).__name__} cannot hold the rows of a {type(rows).__name__}")
+    try:
+        adopt(pool, rows, Slots(*slots).little_endian())
+    except (ValueError, OverflowError) as error:
+        raise damaged(str(error)) from None
+    restore_container(pool, (None, attributes))

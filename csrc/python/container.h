@@ -59,6 +59,8 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
 int set_aside(Staged *removed, const pk_span *doomed);
 /* Removes `count` elements, `step` apart, from `start` up. */
 int remove_range(const Run *run, int64_t start, int64_t step, int64_t count);
+/* Removes the elements whose byte in `mask` is zero, and sets them aside in `removed`. */
+int keep_masked(const Run *run, const uint8_t *mask, Staged *removed);
 /* A copy of an element. `run` is resolved again, and the element is then still what was copied. */
 PyObject *copy_for_removal(Container *self, Run *run, int64_t index);
 

@@ -161,6 +161,7 @@ static const Shortcut shortcuts[] = {
     {"timedelta", decode_timedelta, encode_timedelta, 0, prepare_times},
     {"time", decode_time, encode_time, 0, prepare_times},
     {"numpy time", decode_numpy_time, encode_numpy_time},
+    {"handle", decode_handle, encode_handle},
 };
 
 int adopt_logical(Info *info, PyObject *logical)

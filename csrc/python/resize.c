@@ -381,7 +381,7 @@ int container_delete(Container *self, PyObject *key)
     return remove_range(&run, step < 0 ? start + (count - 1) * step : start, Py_ABS(step), count);
 }
 
-static int keep_masked(const Run *run, const uint8_t *mask)
+int keep_masked(const Run *run, const uint8_t *mask, Staged *removed)
 {
     const pk_span *span = &run->place.span;
     int64_t kept = 0, first = 0;
@@ -389,17 +389,16 @@ static int keep_masked(const Run *run, const uint8_t *mask)
         kept += mask[i] != 0;
     }
     if (kept == span->length) {
-        return 0;
+        return staged_open(removed, span->type, 0);
     }
     while (mask[first]) {
         first++;
     }
-    Staged removed;
     bool owns = span->type->holds & PK_HOLDS_POINTERS;
-    int result = staged_open(&removed, span->type, owns ? span->length - kept : 0);
-    for (int64_t i = first, next = 0; next < removed.span.length; i++) {
+    int result = staged_open(removed, span->type, owns ? span->length - kept : 0);
+    for (int64_t i = first, next = 0; next < removed->span.length; i++) {
         if (!mask[i]) {
-            pk_span to = pk_subspan(removed.span, next++, 1, 1), from = pk_subspan(*span, i, 1, 1);
+            pk_span to = pk_subspan(removed->span, next++, 1, 1), from = pk_subspan(*span, i, 1, 1);
             pk_span_copy(&to, &from);
         }
     }
@@ -409,7 +408,6 @@ static int keep_masked(const Run *run, const uint8_t *mask)
         pk_vector_set_length(&run->vector, kept);
         pk_vector_disturb(&run->vector, first);
     }
-    staged_close(&removed);
     return result;
 }
 
@@ -421,7 +419,12 @@ METHOD(container_keep)
     int result = mask == NULL || resolve_for_change(self, &run, PK_REARRANGE, true) < 0 ||
                          check_stamp(self, &run, args[1]) < 0 || check_count(self, &run, length) < 0
                      ? -1
-                     : keep_masked(&run, mask);
+                     : 0;
+    if (result == 0) {
+        Staged removed;
+        result = keep_masked(&run, mask, &removed);
+        staged_close(&removed);
+    }
     pk_host.free(mask);
     return none_unless(result);
 }

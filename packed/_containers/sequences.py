@@ -61,6 +61,18 @@ copyreg.pickle(ContainerMeta, _reduce_class)
 copyreg.pickle(TypeInfo, lambda info: (info_of, (annotation_of(info),)))
 
 
+def subscripted(family: type, element: Any) -> Any:
+    """The class `family[element]`."""
+    if hasattr(family, "_element"):
+        raise TypeError(f"{family.__name__} has its element type already")
+    try:
+        info = info_of(element)
+    except UnresolvedError:
+        return GenericAlias(family, (element,))  # fit for annotations only
+    check_keeps_identity(family.__name__, info)
+    return container_class(family, info)
+
+
 # Not registered as a Sequence: Polars would read it row by row and ignore __arrow_c_stream__.
 class _Sequence(
     Conversions, Closing, Sharing, ContainerPickling, _core.Container[_T], metaclass=ContainerMeta
@@ -73,14 +85,7 @@ class _Sequence(
     _is_part: ClassVar[bool] = False
 
     def __class_getitem__(cls, element: Any) -> Any:
-        if hasattr(cls, "_element"):
-            raise TypeError(f"{cls.__name__} has its element type already")
-        try:
-            info = info_of(element)
-        except UnresolvedError:
-            return GenericAlias(cls, (element,))  # fit for annotations only
-        check_keeps_identity(cls.__name__, info)
-        return container_class(cls, info)
+        return subscripted(cls, element)
 
     @classmethod
     def _slice_class(cls) -> Any:
@@ -218,12 +223,12 @@ class _Sequence(
     def __repr__(self) -> str:
         from packed._records.display import container_repr
 
-        return container_repr(self)
+        return container_repr(self, type(self).__name__)
 
     def _repr_html_(self) -> str:
         from packed._records.display import container_html
 
-        return container_html(self)
+        return container_html(self, type(self).__name__)
 
 
 class Array(_Sequence[_T], Overlaying, _core.Rows[_T]):

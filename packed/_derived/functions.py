@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from packed._containers.sequences import Pile
-from packed._core import Table
+from packed._core import Pool, Table
 
 if TYPE_CHECKING:
     import os
@@ -70,22 +70,24 @@ def load(
     mmap: bool = False,
     rename: Mapping[str, str] | None = None,
 ) -> Any:
-    """Reads Arrow IPC or Parquet, by field name, into `cls`: an Array, Pile, HashMap or HashSet.
+    """Reads Arrow IPC or Parquet, by field name, into `cls`, which is any container class.
 
     Without `cls` it gives a pile of the `record_class` for the file's schema. With `mmap=True`
     the result is a read-only pile whose number columns stay in an IPC file.
     """
-    from packed._interop.files import read_file, read_with_schema
+    from packed._interop.files import read_file, read_pool, read_with_schema
 
     if cls is None:
         from packed._derived.schemas import schema_class
 
         piles: Any = Pile
         return read_with_schema(path, lambda s: piles[schema_class("Row", s, {})], mmap, rename)
-    if not (isinstance(cls, type) and issubclass(cls, Table)):
+    if not (isinstance(cls, type) and issubclass(cls, Table | Pool)):
         return read_file(path, cls, mmap, rename)
     if mmap:
         raise TypeError(f"mmap=True needs a Pile, as {cls.__name__} must index what it reads")
+    if issubclass(cls, Pool):
+        return read_pool(path, cls, rename)
     table: Any = Table.__new__(cls)
     table._absorb(read_file(path, table._entries_class(), False, rename))
     return table

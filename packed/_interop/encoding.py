@@ -121,7 +121,11 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
     info = field.info
     if column.count == 0 and info.kind != "record":
         return np.zeros((0, field.size), np.uint8)
-    column = (opened if info.kind == "variant" else required)(column, field, where)
+    zero_is_none = info.logical is not None and info.logical.zero_is_none
+    column = (opened if info.kind == "variant" or zero_is_none else required)(column, field, where)
+    if zero_is_none and isinstance(column, Nullable):
+        present = encode(column.present, field, where.selected(column.valid))
+        return spread_rows(present, column.valid)
     if isinstance(column, Raw):
         mask = used_bits(field)
         return column.data if (mask == 0xFF).all() else column.data & mask

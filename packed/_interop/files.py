@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 from packed import _platform
-from packed._core import Container
+from packed._core import Container, Pool
 from packed._interop.arrow import arrow_column, to_table
 from packed._interop.formats import Contents, check_name, read_table, write_table
 from packed._interop.importing import Rename, element_of, elements_in, from_table
@@ -18,18 +18,25 @@ from packed._interop.mapped_columns import mapped_columns
 from packed._interop.names import renamed
 from packed._interop.range_index import is_lost
 from packed._interop.reading import unchanged
+from packed._interop.slots import Slots, adopt, with_slots, without_slots
 from packed._interop.stepwise import can_step, import_in_steps
 from packed._interop.tree import REFUSALS, Column, Struct
 from packed._types.paths import require_bytes
 
 
 def write_file(path: str | os.PathLike[str], container: object) -> None:
-    if not isinstance(container, Container):
-        raise TypeError(f"save takes an Array or a Pile, not {type(container).__name__}")
+    rows = container._rows if isinstance(container, Pool) else container
+    if not isinstance(rows, Container):
+        raise TypeError(
+            f"save takes an Array or a Pile, or a pool or map, not {type(container).__name__}"
+        )
     name = os.fsdecode(path)
     check_name(name)
-    with _replacing(name) as file, unchanged(container):
-        write_table(file, to_table(container, copy=False, saving=True), name)
+    with _replacing(name) as file, unchanged(rows):
+        table = to_table(rows, copy=False, saving=True)
+        if isinstance(container, Pool):
+            table = with_slots(table, Slots(*container._slots()))
+        write_table(file, table, name)
 
 
 @contextlib.contextmanager
@@ -79,6 +86,19 @@ def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool, rename: Rena
     _check_class(cls, mapped)
     name = os.fsdecode(path)
     return _container(name, _contents(name, mapped), cls, mapped, rename)
+
+
+def read_pool(path: str | os.PathLike[str], cls: Any, rename: Rename) -> Any:
+    name, rows_class = os.fsdecode(path), cls._rows_class()
+    contents = _contents(name, False)
+    table, slots = without_slots(contents.table, name)
+    rows = from_table(rows_class, arrow_column(table), rename, contents.is_saved)
+    pool = Pool.__new__(cls)
+    try:
+        adopt(pool, rows, slots)
+    except (ValueError, OverflowError) as error:
+        raise ValueError(f"{name} is damaged: {error}") from None
+    return pool
 
 
 def read_with_schema(

@@ -165,7 +165,12 @@ def _parsed(magic: bytes, buffer: Any) -> Any:
 
         source = pa.BufferReader(buffer)
         return read_parquet(
-            functools.partial(parquet.ParquetFile, source, page_checksum_verification=True)
+            functools.partial(
+                parquet.ParquetFile,
+                source,
+                page_checksum_verification=True,
+                thrift_string_size_limit=2**31 - 1,  # a pool's note grows with its vacancies
+            )
         )
     if magic == _IPC_FILE:
         return pa.ipc.open_file(buffer).read_all()

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
-from packed._core import Table, TypeInfo
+from packed._core import Pool, Table, TypeInfo
 from packed._types.registry import container_class, registered
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ def is_series(source: object) -> bool:
 
 def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
     """For csrc/python/bulk.c: a table's rows in a container, or any other iterable as it is."""
+    if isinstance(source, Pool) and rename is None:
+        return source._rows
     kind, family = type(source), registered.pile if splits else registered.array
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
         return container_class(family, info).from_numpy(source, rename=rename)
@@ -139,7 +141,7 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 
 
 @unpinning
-def save(path: str | os.PathLike[str], container: Conversions | Table[Any]) -> None:
+def save(path: str | os.PathLike[str], container: Conversions | Table[Any] | Pool[Any]) -> None:
     """Writes an Arrow IPC file, or Parquet if the name ends in ".parquet".
 
     A name that promises another format, such as "x.csv", raises ValueError. The file carries a

@@ -51,15 +51,15 @@ def table_repr(table: Any) -> str:
     return f"{type(table).__name__}({table_items(table) if table else ''}{count})"
 
 
-def container_repr(container: Any) -> str:
-    name, length = type(container).__name__, len(container)
+def container_repr(container: Any, name: str) -> str:
+    length = len(container)
     indices = _shown_indices(length, _EDGE)
     items = ("..." if i is None else show_value(container[i], container._info) for i in indices)
     count = f", length={length}" if None in indices else ""
     return f"{name}([{', '.join(items)}]{count})"
 
 
-def container_html(container: Any) -> str:
+def container_html(container: Any, name: str) -> str:
     from html import escape
 
     def row(tag: str, first: str, cells: list[str]) -> str:
@@ -80,8 +80,8 @@ def container_html(container: Any) -> str:
         else row("td", str(i), [show_value(get(container[i]), of) for _, get, of in columns] + more)
         for i in _shown_indices(len(container), _TABLE_EDGE)
     ]
-    caption = escape(f"{type(container).__name__}, length {len(container):,}")
-    head = row("th", "", [name for name, _, _ in columns] + more)
+    caption = escape(f"{name}, length {len(container):,}")
+    head = row("th", "", [path for path, _, _ in columns] + more)
     return (
         f"<table><caption>{caption}</caption><thead>{head}</thead>"
         f"<tbody>{''.join(rows)}</tbody></table>"

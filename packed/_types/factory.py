@@ -117,10 +117,13 @@ def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
     members = sorted(set(members), key=lambda member: (member is not NONE, member_name(member)))
     if len(members) == 1:
         return members[0]
+    is_optional = len(members) == 2 and members[0] is NONE
+    if is_optional and members[1].logical and (untagged := members[1].logical.or_none(members[1])):
+        return untagged
     name = " | ".join(member.name for member in sorted(members, key=lambda each: each is NONE))
     if len(members) > MAX_MEMBERS:
         raise LayoutError(f"a variant has at most {MAX_MEMBERS} members, not {len(members)}")
-    _check_members(name, members)
+    _check_members(name, members, is_optional)
     if max_align is None:
         max_align = max((each.align for each in members if each.kind == "record"), default=1)
     align = max(min(member.align, max_align or member.align) for member in members)
@@ -143,8 +146,7 @@ def member_name(member: TypeInfo) -> str:
     )
 
 
-def _check_members(name: str, members: list[TypeInfo]) -> None:
-    is_optional = len(members) == 2 and members[0] is NONE
+def _check_members(name: str, members: list[TypeInfo], is_optional: bool) -> None:
     for member in members:
         if member.holds_refs or member.holds_lists or member.holds_locks or member.kind == "array":
             raise LayoutError(

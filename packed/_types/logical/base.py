@@ -45,12 +45,17 @@ class Logical:
     classes: tuple[type, ...] = ()  # of the values that it takes as a member of a variant
     is_number = False  # whether each value equals the stored number, and can stand for it
     can_be_bitfield = False
+    zero_is_none = False  # as in what `or_none` gives
     view_dtype: str | None = None  # what NumPy can call the stored bytes, as in "M8[us]"
 
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
         """The type for an annotation, if it is one of these. Removes the markers that it uses."""
         raise NotImplementedError
+
+    def or_none(self, info: TypeInfo) -> TypeInfo | None:
+        """A type for `X | None` that needs no tag, if `info`, which is X, has zero to spare."""
+        return None
 
     def identity(self) -> Hashable:
         """Tells apart two of this class over the same storage."""

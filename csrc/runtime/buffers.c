@@ -13,7 +13,7 @@ typedef struct {
     Py_ssize_t size;
 } MmapHead;
 
-enum { READ_ONLY = 256 };
+enum { READ_ONLY = 256, LARGEST_CLEARED = 1 << 16 };
 
 static bool has_known_head(PyObject *object, const Py_buffer *view)
 {
@@ -43,6 +43,23 @@ static int buffer_form(PyObject *object)
     return form;
 }
 
+/* Memory for an array that only compiled code sees. A large block is zeroed by the system. */
+static PyObject *new_block(int64_t size, int64_t is_zeroed)
+{
+    if (size > PY_SSIZE_T_MAX / 2) {
+        return PyErr_NoMemory();
+    }
+    Py_ssize_t length = (Py_ssize_t)size + 2; /* Python shares those that are shorter than 2 */
+    if (is_zeroed && length > LARGEST_CLEARED) {
+        return PyObject_CallFunction((PyObject *)&PyBytes_Type, "n", length);
+    }
+    PyObject *block = PyBytes_FromStringAndSize(NULL, length);
+    if (block != NULL && is_zeroed) {
+        memset(PyBytes_AS_STRING(block), 0, (size_t)length);
+    }
+    return block;
+}
+
 static PyObject *form_of_buffer(PyObject *module, PyObject *object)
 {
     return PyLong_FromLong(buffer_form(object));
@@ -53,6 +70,7 @@ int export_buffers(PyObject *runtime)
     static PyMethodDef describing = {"form_of_buffer", form_of_buffer, METH_O};
     const Export table[] = {
         ROUTINE(buffer_form),
+        ROUTINE(new_block),
         OFFSET(PyBytesObject, ob_sval),
         OFFSET(PyByteArrayObject, ob_start),
         OFFSET(PyMemoryViewObject, flags),

@@ -49,6 +49,8 @@ def test_a_variable_is_a_float_or_a_float32_as_its_path_had_it():
 def test_an_item_keeps_its_width_when_it_meets_an_array():
     scale = packed.jit(lambda single, double: single * double[0])
     assert scale(np.ones(2, "f4"), np.array([0.1])).tolist() == [0.1, 0.1]
+    assert scale(np.full(1, 200, "u1"), np.array([2])).tolist() == [400]
+    assert scale(np.ones(1, "f4"), np.array([2**24 + 1])).tolist() == [2**24 + 1]
 
 
 def test_scalars_are_arguments():
@@ -159,3 +161,73 @@ def test_what_numpy_makes_is_indexed_natively(expression):
     for a in (grid, grid[:1]):
         for n in (0, 1, 5):
             assert outcome(compiled, a, n) == outcome(total, a, n)
+
+
+@pytest.mark.parametrize("dtypes", ["f8 f8", "f4 f4", "f4 f8", ">f8 f4"])
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_arithmetic_on_vectors_is_numpys(dtypes):
+    def compute(a, b):
+        return a + b, 0.1 - a, a * b[0], a / b, -a, abs(a) ** 2, np.sqrt(a[::-1]), 3 / a
+
+    first, second = dtypes.split()
+    compiled, a = packed.jit(compute), np.array([0.1, -2, 0], first)
+    for b in ([0.3, 0, 7], [0.3], [1, 2]):
+        ours, theirs = (outcome(f, a, np.array(b, second)) for f in (compiled, compute))
+        assert ours is theirs or [(x.dtype, x.tobytes()) for x in ours] == [
+            (x.dtype, x.tobytes()) for x in theirs
+        ]
+
+
+@pytest.mark.parametrize("statement", ["a[i:j] += a[k:m]", "a[i:j] = a[k:m]", "a[i:j:2] = a[k:m]"])
+def test_vectors_that_overlap_or_differ_in_length(statement):
+    exec(f"def change(a, i, j, k, m):\n for _ in range(1): {statement}", scope := {})
+    change, compiled = scope["change"], natively(scope["change"])
+    for ends in np.ndindex(3, 6, 4, 6):
+        ours, theirs = np.arange(1.0, 6), np.arange(1.0, 6)
+        assert outcome(compiled, ours, *ends) is outcome(change, theirs, *ends)
+        assert ours.tolist() == theirs.tolist()
+    assert outcome(compiled, np.frombuffer(bytes(16)), 0, 1, 1, 2) is ValueError
+
+
+def test_rows_are_updated_in_place():
+    def step(positions, velocities):
+        for i in range(len(positions)):
+            velocities[i] /= np.linalg.norm(velocities[i])
+            positions[i] -= velocities[i]
+            positions[i] *= 2
+
+    ours, theirs = (np.array([[[1.0, 2]] * 2, [[3, 4], [0, 2]]]) for _ in range(2))
+    natively(step)(*ours)
+    step(*theirs)
+    assert ours.tolist() == theirs.tolist()
+
+
+def test_an_array_that_does_not_escape_needs_no_numpy():
+    def work(rows, n):
+        total = 0.0
+        for row in rows:
+            grid, before = np.zeros((n, 2), dtype="f4"), row.copy()
+            row *= np.full(len(row), 0.5) + np.ones_like(row)
+            grid[-1] = np.array((1, 0.1))
+            total += grid[:, 1].sum() + ((row - before) ** 2).sum() + np.zeros(10**5)[-1]
+        return total
+
+    compiled = natively(work)
+    for n in (2, 1, 0, -1, 2**62):
+        ours, theirs = (np.arange(6.0).reshape(2, 3) for _ in range(2))
+        assert outcome(compiled, ours, n) == outcome(work, theirs, n)
+        assert ours.tolist() == theirs.tolist()
+
+
+def test_a_new_array_is_one_array_wherever_it_goes():
+    def make(kept, keys):
+        first, second = np.zeros(3), np.ones(2)
+        kept.append(first[1:])
+        first[1] = 5
+        for key in keys:
+            kept.append(second[key])
+        second[1] = 7
+        return first
+
+    first = packed.jit(make)(kept := [], [0, slice(1, None)])
+    assert (first.tolist(), kept[0].base is first, kept[2].tolist()) == ([0, 5, 0], True, [7])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableSequence
+from collections.abc import Callable, MutableSequence
 
 Vector = MutableSequence[float]
 _LANES, _BLOCK = 8, 128
@@ -76,3 +76,18 @@ def extreme(vector: Vector, is_least: bool) -> float:
         if (item < best if is_least else item > best) | (item != item):
             best = item
     return best
+
+
+def item_at(operand: Vector, index: int) -> float:
+    """A rule makes this the operand itself, if that is a single number."""
+    return operand[index]
+
+
+def combine(
+    function: Callable[..., float], result: Vector, first: Vector, second: Vector | None = None
+) -> None:
+    for index in range(len(result)):
+        if second is None:
+            result[index] = function(item_at(first, index))
+        else:
+            result[index] = function(item_at(first, index), item_at(second, index))

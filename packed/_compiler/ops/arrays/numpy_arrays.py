@@ -10,12 +10,11 @@ from types import SimpleNamespace
 from typing import NoReturn, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import SHAPE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import ANY, Type, Value, join
+from packed._compiler.infer.lattice import ANY, Object, Type, Value, join
 from packed._compiler.infer.scalars import I64, Tuple
 from packed._compiler.infer.table import classifier
 from packed._compiler.ir.nodes import Atom, Block, Kind
@@ -24,6 +23,7 @@ from packed._compiler.ops.storage.places import locate
 from packed._interop.checked.array import CheckedArray
 
 MOST_DIMENSIONS = 32
+BLOCK = Object(bytes)  # the memory of a new array, which nothing but its views can reach
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
 _HEAD = object.__basicsize__
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
@@ -158,7 +158,7 @@ classifier(lambda value, depth: type_of_array(value))
 
 @dataclass(frozen=True)
 class View(Array):
-    """Part of a `base`, which is a `Whole` array or a fixed array in a record.
+    """Part of a `base`, which is a `Whole` array, a fixed array in a record or a BLOCK.
 
     After the base's atoms come the address and size that it had, whether it was writable, an offset
     from that address, the shape and the strides. Boxing it refutes the claim that what is made at
@@ -194,7 +194,7 @@ class View(Array):
         base, (origin, size, is_writable, offset, *axes) = _taken_apart(value)
         data, size_now = _extent(c, base)
         is_there = c.all_of(c.compare("eq", data, origin), c.compare("eq", size_now, size))
-        c.check(is_there, _moved)
+        c.check(TRUE if base.type == BLOCK else is_there, _moved)
         shape, strides = axes[: self.ndim], axes[self.ndim :]
         if self.is_dense:
             strides[-1] = word(self.item.size)
@@ -216,6 +216,8 @@ def size_of(c: Context, shape: Sequence[Atom]) -> Atom:
 
 
 def _extent(c: Context, base: Value) -> tuple[Atom, Atom]:
+    if base.type == BLOCK:
+        return c.offset(base.atom, "PyBytesObject.ob_sval"), word(0)
     if not isinstance(base.type, Whole):
         return locate(c, base).address(), word(0)
     layout = layout_of(c, base)
@@ -235,8 +237,10 @@ def view_of(
     is_writable: Atom,
 ) -> Value:
     """A view of an array or of a field. `axes` are the extents, each with its stride."""
-    base, sites = base_of(source), (c.site,)
+    base = base_of(source)
+    sites: tuple[Hashable, ...] = (c.site,)
     if isinstance(source.type, View):
+        sites = tuple(dict.fromkeys((*source.type.sites, *sites)))
         origin, size, _, before, *_ = _taken_apart(source)[1]
         offset = c.binary("add", before, offset, "nsw")
     else:
@@ -264,7 +268,7 @@ def stand_in(c: Context, array: Value) -> Value:
 
 
 def _over(
-    base: NDArray[np.generic],
+    base: object,
     dtype: str,
     address: int,
     shape: tuple[int, ...],
@@ -272,7 +276,8 @@ def _over(
     is_writable: int,
 ) -> object:
     interface = {"typestr": dtype, "shape": shape, "strides": strides, "version": 3}
-    held = np.asarray(base)  # which keeps a record's container in place
-    interface["data"] = address, not (is_writable and held.flags.writeable)
+    held = base if type(base) is bytes else np.asarray(base)  # which pins a record's container
+    is_frozen = isinstance(held, np.ndarray) and not held.flags.writeable
+    interface["data"] = address, is_frozen or not is_writable
     found = np.asarray(SimpleNamespace(__array_interface__=interface, held=held))
     return base._adopted(found) if type(base) is CheckedArray else found

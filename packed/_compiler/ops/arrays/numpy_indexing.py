@@ -12,7 +12,7 @@ import numpy as np
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer import lattice
-from packed._compiler.infer.builder import word
+from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
@@ -52,16 +52,18 @@ def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
     raise IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
-def _read_only() -> NoReturn:
-    raise ValueError("assignment destination is read-only")
+def _read_only(message: str) -> NoReturn:
+    raise ValueError(message)
 
 
-def _require_writable(c: Context, array: Value, layout: Layout) -> None:
+def require_writable(
+    c: Context, array: Value, layout: Layout, message: str = "assignment destination is read-only"
+) -> None:
     def in_numpys_words() -> None:
         c.emit("catch", "ref")
-        raise c.fail(_read_only)
+        raise c.fail(_read_only, address_of(message))
 
-    c.check(layout.is_writable, _read_only)
+    c.check(layout.is_writable, _read_only, address_of(message))
     if isinstance(base_of(array).type, Place):
         with c.on_failure(in_numpys_words):
             locate(c, base_of(array), writing=True).address()
@@ -200,6 +202,15 @@ def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Val
     return view_of(c, array, form, offset, axes, layout.is_writable)
 
 
+def private_view(c: Context, array: Value, key: Value, ndim: int | None = None) -> Value | None:
+    """One that the program never sees. None if the key gives no view, or none of that `ndim`."""
+    indexes = _indexes(c, key)
+    if not _is_basic(array, indexes):
+        return None
+    count = sum(not isinstance(i.type, Int) for i in _spelt_out(form_of(array).ndim, indexes))
+    return _part(c, array, key, is_private=True) if ndim in (None, count) else None
+
+
 def _convert(c: Context, array: Value, number: Value) -> Value:
     """The number as the array would hold it."""
     form, base = form_of(array), base_of(array)
@@ -215,15 +226,14 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
         number, layout = _convert(c, array, value), layout_of(c, array)
-        _require_writable(c, array, layout)
+        require_writable(c, array, layout)
         form_of(array).item.store(c, _address(c, layout, indexes), number)
         return Value(NONE)
     if _is_unexpected(key):
         c.invoke(operator.setitem, stand_in(c, array), key, value)
         return Value(NONE)
-    if _is_basic(array, indexes) and value.type.cls in (int, float, bool, np.float32):
-        part = _part(c, array, key, is_private=True)
-        _require_writable(c, part, layout_of(c, part))
+    if isinstance(value.type, Real) and (part := private_view(c, array, key)):
+        require_writable(c, part, layout_of(c, part))
         return c.apply(vectors.fill, part, _convert(c, array, value))
     return None
 

@@ -21,7 +21,7 @@ from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, I64, Bool, Floa
 from packed._compiler.infer.table import rule, type_of
 from packed._compiler.ops.arrays.numpy_arrays import Array, Whole, by_numpy
 from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
-from packed._compiler.ops.arrays.numpy_scalars import Scalar
+from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar
 from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.ops.floats import Single
 from packed._compiler.ops.integers import COMPARISONS, with_in_place
@@ -65,6 +65,8 @@ class _Sampler:
         match given:
             case Known(value) if value is None or isinstance(value, str | np.dtype | type):
                 return value
+            case NumPyInt():
+                return given.scalar_class(_EXTENT)
             case Int(low, high):
                 self.is_certain &= given.lies_within(I64)
                 return low if low == high and abs(low) < _EXTENT else _EXTENT
@@ -111,16 +113,18 @@ def field_sample(field: Type) -> NDArray[np.generic] | None:
 
 
 def _scalar_class(number: Type) -> type | None:
+    if isinstance(number, NumPyInt):
+        return number.scalar_class
     if isinstance(number, Single) or number == F32_FIELD:
         return np.float32
     return np.float64 if number == F64_FIELD else None
 
 
-def _with_its_width(c: Context, value: Value) -> Value:
-    """A float that came from an array goes back to NumPy as NumPy's, and not as Python's."""
+def with_its_width(c: Context, value: Value) -> Value:
+    """A number that came from an array goes back to NumPy as NumPy's, and not as Python's."""
     if isinstance(value.type, Tuple):
-        return Tuple.of(_with_its_width(c, part) for part in value.parts)
-    cls = _scalar_class(value.type) if isinstance(value.type, Float) else None
+        return Tuple.of(with_its_width(c, part) for part in value.parts)
+    cls = None if isinstance(value.type, Single) else _scalar_class(value.type)
     return value if cls is None else Value(ANY, c.invoke(cls, value))
 
 
@@ -139,6 +143,14 @@ def _predict(
     return None
 
 
+def certain_result(
+    c: Context, function: object, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Type | None:
+    sampler = _Sampler(c)
+    found = _predict(sampler, function, arguments, keywords)
+    return found if sampler.is_certain else None
+
+
 def _with_typed_result(
     function: object, c: Context, *arguments: Value, **keywords: Value
 ) -> Value | None:
@@ -146,8 +158,8 @@ def _with_typed_result(
     likely = _predict(sampler, function, arguments, keywords)
     if likely is None:
         return None
-    named = {name: _with_its_width(c, value) for name, value in keywords.items()}
-    made = by_numpy(c, function, *(_with_its_width(c, each) for each in arguments), **named)
+    named = {name: with_its_width(c, value) for name, value in keywords.items()}
+    made = by_numpy(c, function, *(with_its_width(c, each) for each in arguments), **named)
     # NumPy has shortcuts for some exponents, which may give another type.
     if sampler.is_certain and function not in with_in_place("pow"):
         return c.expect(made, likely, failures.changed_type)

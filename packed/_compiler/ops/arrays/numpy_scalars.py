@@ -63,7 +63,12 @@ class NumPyBool(Bool):
 
 @dataclass(frozen=True)
 class NumPyInt(Int):
-    """An item as it was read. It is Python's int, except to `~` and in what a comparison gives."""
+    """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
+
+    @property
+    def scalar_class(self) -> type[np.generic]:
+        size = (self.high - self.low).bit_length() // 8
+        return np.dtype(f"{'i' if self.low else 'u'}{size}").type
 
 
 @dataclass(frozen=True)
@@ -119,8 +124,10 @@ def from_float(c: Context, number: Value) -> Value:
     return Value(Float32(), number.atom) if is_single else number
 
 
-def as_operand(value: Value) -> Value:
-    """Floats of each rank widen one another as NumPy's do."""
+def as_operand(c: Context, value: Value) -> Value:
+    """Floats of each rank widen one another as NumPy's do, and so does a wide integer item."""
+    if isinstance(value.type, NumPyInt) and value.type.high >= 2**16:
+        return as_float(c, value, F64_FIELD)
     return Value(F32_FIELD, value.atom) if isinstance(value.type, Single) else value
 
 
@@ -174,7 +181,8 @@ for _class, _item in SCALARS.items():
 
 def _on_singles(function: object, c: Context, *operands: Value) -> Value:
     """An int that meets a `float32` becomes one, even in a comparison."""
-    floats = (as_float(c, v) if isinstance(v.type, Whole) else as_operand(v) for v in operands)
+    given = (as_operand(c, each) for each in operands)
+    floats = (each if isinstance(each.type, Float) else as_float(c, each) for each in given)
     return from_float(c, c.apply(function, *floats))
 
 
@@ -186,7 +194,7 @@ for _function in (operator.neg, operator.pos, abs):
     rule(_function, Single)(partial(_on_singles, _function))
 for _function in (min, max):
     rule(_function, Single, Single)(partial(_on_singles, _function))
-rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(value)))
+rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(c, value)))
 
 
 @rule(round, Float, Whole, first=True)

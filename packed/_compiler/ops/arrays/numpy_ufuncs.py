@@ -22,7 +22,7 @@ Formula = Callable[..., Atom]
 
 
 def _on_floats(formula: Formula, c: Context, *given: Value) -> Value:
-    operands = list(map(as_operand, given))
+    operands = [as_operand(c, each) for each in given]
     types = [each.type for each in operands]
     width = F32_FIELD if F32_FIELD in types and F64_FIELD not in types else F64_FIELD
     result = formula(c, *(as_float(c, each, width).atom for each in operands))

@@ -64,6 +64,12 @@ rule(np.amax, Array)(partial(_extreme, False))
 rule(operator.matmul, Array, Array)(_dot)
 
 
+@rule(np.linalg.norm, Array)
+def norm(c: Context, vector: Value) -> Value | None:
+    square = _dot(c, vector, vector) if form_of(vector).item.kind == "f" else None
+    return square and c.apply(np.sqrt, square)
+
+
 @rule(getattr, Array, Known)
 def method_of_column(c: Context, array: Value, name: Value) -> Value | None:
     is_ours = form_of(array).exact is CheckedArray and known(name) in _METHODS

@@ -1,0 +1,147 @@
+"""Arithmetic on vectors of floats, and copies of vectors. For a short one, NumPy's call is slow.
+
+Only the operations that round in one way are here, so the results are NumPy's to the last bit.
+NumPy itself is left the operands that differ in length, or that overlap the result.
+"""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from packed._compiler.infer.builder import TRUE
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.lattice import NONE, Type, Value
+from packed._compiler.infer.scalars import F64_FIELD, Float, Int
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, stand_in
+from packed._compiler.ops.arrays.numpy_creation import new_array
+from packed._compiler.ops.arrays.numpy_indexing import (
+    form_of,
+    private_view,
+    require_writable,
+)
+from packed._compiler.ops.arrays.numpy_results import with_its_width
+from packed._compiler.ops.arrays.numpy_scalars import as_operand
+from packed._compiler.ops.arrays.strided import Layout, layout_of
+from packed._compiler.ops.floats import Single
+from packed._compiler.stdlib import vectors
+
+Number = Float | Single | Int
+_OPERATORS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+
+rule(vectors.item_at, Number, Int)(lambda c, number, index: number)
+
+
+def _arrays_in(operands: tuple[Value, ...]) -> list[Value]:
+    """None of them, unless all are plain vectors of floats."""
+    arrays = [each for each in operands if isinstance(each.type, Array)]
+    forms = map(form_of, arrays)
+    are_plain = all(f.exact is np.ndarray and f.ndim == 1 and f.item.kind == "f" for f in forms)
+    return arrays if are_plain else []
+
+
+def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[Atom, Atom]:
+    """From the first byte of a vector to past its last."""
+    first = c.emit("ptrtoint", "i64", layout.data)
+    reach = c.binary("mul", c.binary("sub", layout.shape[0], 1), layout.strides[0])
+    last = c.binary("add", first, reach)
+    return c.math("umin", first, last), c.binary("add", c.math("umax", first, last), size)
+
+
+def _line_up(c: Context, target: Value, source: Value) -> Atom:
+    """Whether each item of the source can be read just before that of the target is written."""
+    one, other = layout_of(c, target), layout_of(c, source)
+    sizes = form_of(target).item.size, form_of(source).item.size
+    (low, high), (start, stop) = _bytes_of(c, one, sizes[0]), _bytes_of(c, other, sizes[1])
+    ways = [c.compare("ule", high, start), c.compare("ule", stop, low)]
+    if sizes[0] == sizes[1]:
+        is_in_step = c.compare("eq", one.strides[0], other.strides[0])
+        ways.append(c.all_of(c.compare("eq", one.data, other.data), is_in_step))
+    return c.all_of(c.compare("eq", one.shape[0], other.shape[0]), c.any_of(*ways))
+
+
+def _into(
+    c: Context, result: Value, is_simple: Atom, ufunc: np.ufunc, operands: tuple[Value, ...]
+) -> Value:
+    def slowly() -> Value:
+        c.invoke(ufunc, *(with_its_width(c, stand_in(c, each)) for each in (*operands, result)))
+        return Value(NONE)
+
+    numbers = (as_operand(c, v) if isinstance(v.type, Int) else v for v in operands)
+    natively = partial(c.apply, vectors.combine, constant(ufunc), result, *numbers)
+    c.either(is_simple, natively, slowly, likely=True)
+    return result
+
+
+def _compute(ufunc: np.ufunc, c: Context, *operands: Value) -> Value | None:
+    arrays = _arrays_in(operands)
+    if not arrays:
+        return None
+    is_wide = any(form_of(a).item.size == 8 for a in arrays)
+    is_wide |= any(as_operand(c, each).type == F64_FIELD for each in operands)
+    dtype = np.dtype(np.float64 if is_wide else np.float32)
+    form = array_type(np.ndarray, dtype, 1, True)
+    assert form is not None
+    length, *others = (layout_of(c, each).shape[0] for each in arrays)
+
+    are_alike = c.all_of(*(c.compare("eq", length, other) for other in others))
+    for other in others:  # which broadcasts, or else raises
+        length = c.select(c.compare("eq", length, 1), other, length)
+    return _into(c, new_array(c, form, [length]), are_alike, ufunc, operands)
+
+
+def _update(ufunc: np.ufunc, c: Context, target: Value, operand: Value) -> Value | None:
+    if not _arrays_in((target, operand)):
+        return None
+    require_writable(c, target, layout_of(c, target), "output array is read-only")
+
+    is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else TRUE
+    return _into(c, target, is_simple, ufunc, (target, operand))
+
+
+for _name, _ufunc in _OPERATORS.items():
+    for _function in (vars(operator)[_name], _ufunc):
+        rule(_function, Array, Array | Number)(partial(_compute, _ufunc))
+        rule(_function, Number, Array)(partial(_compute, _ufunc))
+    rule(vars(operator)[f"i{_name}"], Array, Array | Number)(partial(_update, _ufunc))
+    rule(vars(operator)[f"i{_name}"], Number, Array)(partial(_compute, _ufunc))
+for _function, _ufunc in {operator.neg: np.negative, abs: np.absolute}.items():
+    rule(_function, Array)(partial(_compute, _ufunc))
+for _ufunc in (np.negative, np.absolute, np.sqrt, np.square):
+    rule(_ufunc, Array)(partial(_compute, _ufunc))
+
+
+@rule(operator.pow, Array, Int)
+def square(c: Context, vector: Value, exponent: Value) -> Value | None:
+    return _compute(np.square, c, vector) if known(exponent) == 2 else None
+
+
+@rule(operator.setitem, Array, Type, Array)
+def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
+    one, other = form_of(array), form_of(source)
+    is_lossless = one.item.kind == other.item.kind != "b" and one.item.size >= other.item.size
+    is_plain = other.ndim == 1 and (is_lossless or one.item.kind == other.item.kind == "f")
+    target = private_view(c, array, key, 1) if is_plain else None
+    if target is None:
+        return None
+    require_writable(c, target, layout_of(c, target))
+
+    def slowly() -> Value:
+        c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))
+        return Value(NONE)
+
+    if not (one.item == other.item and form_of(target).is_dense and other.is_dense):
+        natively = partial(c.apply, vectors.combine, constant(operator.pos), target, source)
+        return c.either(_line_up(c, target, source), natively, slowly, likely=True)
+    to, origin = layout_of(c, target), layout_of(c, source)
+
+    def move() -> Value:
+        size = c.binary("mul", to.shape[0], one.item.size, "nsw")
+        c.do("copy", to.data, origin.data, size, detail=True)
+        return Value(NONE)
+
+    return c.either(c.compare("eq", to.shape[0], origin.shape[0]), move, slowly, likely=True)

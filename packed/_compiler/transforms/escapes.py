@@ -1,0 +1,160 @@
+"""Escape analysis: a new record that is only read and written goes on the stack.
+
+References that meet at a block parameter form a group, which moves whole or not at all. LLVM then
+turns the stack's bytes into registers.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from packed import _core
+from packed._compiler.ir.control_flow import blocks_of
+from packed._compiler.ir.liveness import Liveness
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Function,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Region,
+    Routine,
+    Variable,
+)
+
+_LARGEST = 512
+_HEADER = object.__basicsize__
+# How many of its first operands an operation uses only as addresses, which it does not keep.
+_ADDRESSES = {"offset": 1, "load": 1, "store": 1, "zero": 1, "copy": 2, "icmp": 2}
+
+
+def _calls(operation: Operation, name: str) -> bool:
+    return isinstance(operation.detail, Routine) and operation.detail.name == name
+
+
+def _class_made(operation: Operation) -> type | None:
+    """The class of the record that it makes, if nothing happens when one of those is freed."""
+    if not (_calls(operation, "blank_record") and isinstance(operation.operands[0], ObjectAddress)):
+        return None
+    cls = operation.operands[0].value
+    info = _core.class_info(cls)
+    assert info is not None and isinstance(cls, type)
+    is_bare = _core.runtime["body_offset"](cls) == _HEADER and not hasattr(cls, "__del__")
+    return cls if is_bare and not info.holds_pointers and info.size <= _LARGEST else None
+
+
+def _kept_by(operation: Operation) -> tuple[Atom, ...]:
+    if operation.opcode == "keep" or _calls(operation, "mark_record"):
+        return ()
+    return operation.operands[_ADDRESSES.get(operation.opcode, 0) :]
+
+
+class _Uses:
+    """Where each variable of a function flows."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self.blocks, self.escaping = blocks, set[Atom]()
+        self.meeting: dict[Atom, list[Atom]] = defaultdict(list)
+        self.within: dict[Atom, list[Atom]] = defaultdict(list)  # the addresses taken from each
+        self.parameters: set[Atom] = {each for block in blocks[1:] for each in block.parameters}
+        for block in blocks:
+            for operation in block.operations:
+                self.escaping.update(_kept_by(operation))
+                if operation.opcode == "offset":
+                    self.within[operation.operands[0]] += operation.results
+            for edge in block.edges:
+                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
+                    if argument.kind != "ref":
+                        self.escaping.add(argument)
+                    elif not isinstance(argument, Literal):
+                        self.meeting[parameter].append(argument)
+                        self.meeting[argument].append(parameter)
+
+
+def _closure(start: list[Atom], following: dict[Atom, list[Atom]]) -> set[Atom]:
+    found, pending = set(start), list(start)
+    while pending:
+        new = [each for each in following.get(pending.pop(), ()) if each not in found]
+        found.update(new)
+        pending += new
+    return found
+
+
+def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
+    """Those that hold only new records, none of which escapes."""
+    seen: set[Atom] = set()
+    for record in made:
+        if record not in seen:
+            group = _closure([record], uses.meeting)
+            seen |= group
+            are_new = all(each in made or each in uses.parameters for each in group)
+            if are_new and uses.escaping.isdisjoint(_closure([*group], uses.within)):
+                yield group
+
+
+def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
+    """Each place in the code has one slot, so its last record must be dead when it makes the next."""
+    if all(len(group) == 1 for group in groups):
+        return groups
+    liveness, overlapping = Liveness(uses.blocks), set()
+    numbers = {record: n for n, group in enumerate(groups) for record in group}
+    carried = [liveness.set_of(_closure([*g & uses.parameters], uses.within)) for g in groups]
+    for block in uses.blocks:
+        if any(each.results and each.results[0] in numbers for each in block.operations):
+            for operation, live in zip(block.operations, liveness.before_each(block), strict=False):
+                number = numbers.get(operation.results[0]) if operation.results else None
+                if number is not None and live & carried[number]:
+                    overlapping.add(number)
+    return [group for number, group in enumerate(groups) if number not in overlapping]
+
+
+def _on_the_stack(record: Variable, cls: type) -> list[Operation]:
+    """A zeroed record, with as much of a header as compiled code reads."""
+    info = _core.class_info(cls)
+    assert info is not None
+    body, fixed = _HEADER + 8, Access(Region.FIXED)
+    words: list[tuple[int, Atom, Access]] = [
+        (_core.runtime["PyObject.ob_type"], ObjectAddress("ref", cls), fixed),
+        (_HEADER, Literal("i64", 0), fixed),
+    ]
+    data = Access(Region.OBJECT if info.frozen else Region.DATA)
+    words += [(body + at, Literal("i64", 0), data) for at in range(0, info.size, 8)]
+    operations = [Operation("slot", (record,), (), words[-1][0] + 8)]
+    for at, value, access in words:
+        if value.kind == "ref":  # which also keeps the class alive
+            operations.append(Operation("offset", (Variable("ptr"),), (value, Literal("i64", 0))))
+            value = operations[-1].results[0]
+        address = Variable("ptr")
+        operations.append(Operation("offset", (address,), (record, Literal("i64", at))))
+        operations.append(Operation("store", (), (address, value), access))
+    return operations
+
+
+def stack_records(function: Function) -> None:
+    blocks = blocks_of(function)
+    operations = (each for block in blocks for each in block.operations if each.opcode == "routine")
+    made: dict[Atom, type] = {o.results[0]: cls for o in operations if (cls := _class_made(o))}
+    if not made:
+        return
+    uses = _Uses(blocks)
+    moved = set[Atom]().union(*_without_overlaps(uses, list(_groups(uses, made))))
+    for block in blocks if moved else ():
+        before, block.operations = block.operations, []
+        for operation in before:
+            if operation.results and operation.results[0] in moved:
+                block.operations += _on_the_stack(operation.results[0], made[operation.results[0]])
+            elif not (_calls(operation, "mark_record") and operation.operands[0] in moved):
+                if operation.opcode == "keep":
+                    operation.operands = tuple(a for a in operation.operands if a not in moved)
+                block.operations.append(operation)
+        for edge in block.edges:
+            edge.arguments = tuple(
+                Literal("ptr", 0) if to in moved and isinstance(atom, Literal) else atom
+                for to, atom in zip(edge.block.parameters, edge.arguments, strict=True)
+            )
+    for variable in moved:
+        assert isinstance(variable, Variable)
+        variable.kind = "ptr"

@@ -176,6 +176,17 @@ static char *locate_field(Container *field, int64_t writing)
                : place.span.rows;
 }
 
+/* The collector is not let in while the dict is made, so that this runs no Python code. */
+static int has_own_attribute(PyObject *container, PyObject *name)
+{
+    int was_on = pause_collector();
+    PyObject *attributes = PyObject_GenericGetDict(container, NULL);
+    resume_collector(was_on);
+    int found = attributes ? PyDict_Contains(attributes, name) : -1;
+    Py_XDECREF(attributes);
+    return found;
+}
+
 static PyObject *field_info(PyObject *module, PyObject *object)
 {
     Info *info =
@@ -207,6 +218,7 @@ int export_edits(PyObject *runtime)
         ROUTINE(guard_of),
         ROUTINE(steady_address),
         ROUTINE(locate_field),
+        ROUTINE(has_own_attribute),
         OFFSET(Container, field_info),
         OFFSET(pk_store, guard),
         OFFSET(pk_guard, state),

@@ -5,9 +5,10 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NoReturn
 
 from packed import _core
-from packed._compiler.infer.builder import word
+from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.lattice import ANY, NONE, Type, Value
 from packed._compiler.infer.scalars import I64, Tuple, integer
@@ -84,7 +85,7 @@ def _insert(c: Context, sequence: Value, index: Atom, value: Value) -> Value | N
         _put(c, Vector(c, sequence), index, lambda at: codec.put(c, at, converted))
     elif is_copyable(value.type) and value.type.cls is info.cls:
         vector, row = Vector(c, sequence), zeroed_slot(c, info)
-        copy_to(c, row, value)
+        copy_to(c, Location.at(c, row), value)
         c.routine(_INSERT, *vector.judged, index, row)
     else:
         return None
@@ -194,14 +195,24 @@ def load(c: Context, sequence: Value, given: Value) -> Value:
 @rule(Container.pop, Sequence, Whole)
 def pop(c: Context, sequence: Value, *given: Value) -> Value:
     codec, index = _can_load(c, sequence), as_index(c, given[0] if given else integer(-1))
-    if codec is None or index is None or not _editable(sequence) or not is_quiet(codec.info):
+    if codec is None or index is None or not _editable(sequence):
         return taken_by_core(c, Container.pop, sequence, *given)
     vector = Vector(c, sequence)
     vector.permit()
     position = position_in(c, vector.run, index)
     copy = detached(c, codec, read(c, codec, vector.run, position))
+    if not is_quiet(codec.info):
+        before, vector = vector.run, Vector(c, sequence)
+        vector.permit()
+        pairs = (before.epoch, vector.run.epoch), (before.length, vector.run.length)
+        is_still = c.all_of(*(c.compare("eq", *pair) for pair in pairs))
+        c.check(is_still, _changed_meanwhile, address_of(before.label))
     _remove_at(c, vector, position, known(index) == -1)
     return copy
+
+
+def _changed_meanwhile(label: str) -> NoReturn:
+    raise _core.StaleViewError(f"{label} changed while one was being popped")
 
 
 def is_quiet(info: TypeInfo) -> bool:

@@ -85,6 +85,8 @@ def construct(
     c: Context, cls: type, arguments: abc.Sequence[Value], keywords: abc.Mapping[str, Value]
 ) -> Value | None:
     made = type_of_class(cls)
+    if isinstance(made, Root) and not made.is_stock:
+        return c.guess(c.through_python(constant(cls), arguments, keywords).atom, made)
     if isinstance(made, Root) and len(arguments) <= 1 and not keywords:
         return filled(c, made, *arguments) if arguments else _empty(c, made)
     if not isinstance(made, FieldObject) or made.info.cls is not cls:
@@ -104,7 +106,7 @@ def construct(
 def zeros(c: Context, cls: Value, length: Value) -> Value | None:
     owner = known(cls)
     root = root_type(owner) if isinstance(owner, type) else None
-    if not isinstance(root, Root):
+    if root is None or not root.is_stock:
         return None
     made = _empty(c, root)
     in_bulk(c, Container.resize, made, length)
@@ -114,15 +116,14 @@ def zeros(c: Context, cls: Value, length: Value) -> Value | None:
 def type_of_copy(sequence: Value) -> Root | None:
     """What `copy`, `take` and `filter` give."""
     cls = sequence.type.cls if element_of(sequence.type) else None
-    root = cls and root_type(cls._copy_class())  # type: ignore[attr-defined]
-    return root if isinstance(root, Root) else None
+    return root_type(cls._copy_class()) if cls else None  # type: ignore[attr-defined]
 
 
 @rule(copy.copy, Sequence)
 @rule(Array.copy, Sequence)
 def copy_sequence(c: Context, sequence: Value) -> Value | None:
     root = type_of_copy(sequence)
-    return filled(c, root, sequence) if root else None
+    return filled(c, root, sequence) if root and root.is_stock else None
 
 
 @rule(Container.extend, Sequence, Type)
@@ -158,7 +159,9 @@ for _method in (_core.Table.clear, _core.Table.copy_from):
 
 @rule(getattr, Sequence, Known, first=True)
 def measure(c: Context, sequence: Value, name: Value) -> Value | None:
-    if known(name) not in ("capacity", "nbytes") or type_of_copy(sequence) is None:
+    if known(name) not in ("capacity", "nbytes") or (root := type_of_copy(sequence)) is None:
+        return None
+    if not root.is_stock:
         return None
     size = c.expect(c.invoke(getattr, sequence, name), LENGTH.reboxed(), failures.changed_type)
     return Value(LENGTH, size.atom)

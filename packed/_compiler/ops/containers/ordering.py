@@ -83,12 +83,7 @@ def _searching(plain: object, c: Context, sequence: Value, *arguments: Value) ->
     return c.apply(plain, sequence, c.shared(wanted), *bounds)
 
 
-@rule(operator.contains, Sequence, Type)
-def contains(c: Context, sequence: Value, wanted: Value) -> Value | None:
-    is_usual = type_of_copy(sequence) is not None
-    return _searching(containers.contains, c, sequence, wanted) if is_usual else None
-
-
+rule(operator.contains, Sequence, Type)(partial(_searching, containers.contains))
 rule(Array.count, Sequence, Type)(partial(_searching, containers.count))
 rule(Array.remove, Sequence, Type)(partial(_searching, containers.remove))
 for _bounds in ((), (Type,), (Type, Type)):

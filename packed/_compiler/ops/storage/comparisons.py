@@ -16,7 +16,7 @@ from packed._compiler.ir.nodes import Block, Effect, Routine
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.integers import COMPARISONS
 from packed._compiler.ops.logical.counts import Aware, in_utc
-from packed._compiler.ops.storage.codecs import Frozen, codec_for
+from packed._compiler.ops.storage.codecs import Frozen, codec_for, is_plain_data
 from packed._compiler.ops.storage.functions import record_info
 from packed._compiler.ops.storage.places import Location, Slot, Stored, locate
 from packed._compiler.ops.storage.rows import move_bytes, zeroed_slot
@@ -101,7 +101,7 @@ def _hashes_as_stored(c: Context, info: TypeInfo) -> bool:
 @rule(hash, Stored | Frozen)
 def hash_record(c: Context, record: Value) -> Value | None:
     info = record_info(record)
-    if info is None or info.ordinary or info.holds_pointers:
+    if info is None or info.ordinary or not is_plain_data(info):
         return None
     _watch(c, info, "__hash__")
     if not (has_generated_hash(info) and _hashes_as_stored(c, info)):

@@ -14,6 +14,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from packed import _core
+from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import (
     DATA,
     FIXED,
@@ -261,11 +262,30 @@ class Element(Place):
         return c.invoke(operator.getitem, *value.parts[:2])
 
 
+_RELIED_ON = (
+    *("__len__", "__bool__", "__getitem__", "__setitem__", "__delitem__", "__contains__"),
+    *("__iter__", "__reversed__", "__getattribute__", "index"),
+)
+
+
 @dataclass(frozen=True)
 class Root(Type):
     """An `Array` or a `Pile` that is no part of another."""
 
     exact: type[_core.Container[object]]
+
+    @classmethod
+    def describing(cls, exact: type) -> Root | None:
+        """A subclass is one too, unless it changes what the fast forms stand in for."""
+        stock = getattr(exact, "_root_class", None)
+        if stock is None or not issubclass(exact, _core.Container) or exact._is_part:  # type: ignore[attr-defined]
+            return None
+        is_alike = all(find_in_class(exact, n) is find_in_class(stock, n) for n in _RELIED_ON)
+        return cls(exact) if is_alike else None
+
+    @property
+    def is_stock(self) -> bool:
+        return "_root_class" in vars(self.exact)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
@@ -277,7 +297,7 @@ class Root(Type):
 
     @property
     def element(self) -> TypeInfo:
-        element: TypeInfo = vars(self.exact)["_element"]
+        element: TypeInfo = self.exact._element  # type: ignore[attr-defined]
         return element
 
     def reboxed(self) -> Type:
@@ -287,6 +307,8 @@ class Root(Type):
         return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        for name in () if self.is_stock else _RELIED_ON:
+            c.assumptions.class_attribute(self.exact, name)
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         return Value(self, reference)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from packed import _core
 from packed._compiler.infer.builder import NO_OBJECT, NULL
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Type, Value, join_all, members_of
+from packed._compiler.infer.lattice import ANY, NONE, Composite, Type, Value, join_all, members_of
 from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.ir.nodes import Atom, ObjectAddress
@@ -58,11 +58,8 @@ class Reference(Codec):
         """It is boxed now, since that can fail."""
         if any(isinstance(member, Place) for member in members_of(value.type)):
             c.need_identity(value)
-        return (
-            value
-            if len(value.atoms) <= 1 and value.type.kinds in ((), ("ref",))
-            else Value(ANY, c.box(value))
-        )
+        is_object = value.type.kinds in ((), ("ref",)) and not isinstance(value.type, Composite)
+        return value if is_object else Value(ANY, c.box(value))
 
     def put(self, c: Context, at: Location, value: Value) -> None:
         at.store(c, NULL if value.type == NONE else self._given(c, value))

@@ -56,16 +56,18 @@ def is_copyable(given: Type) -> bool:
     if not isinstance(given, Stored) or given.cls is None:
         return False
     info = given.info
+    if info.frozen and info.size > LARGEST_IN_REGISTERS:
+        return False
     return info.kind == "record" and not (info.holds_pointers and IS_FREE_THREADED)
 
 
-def copy_to(c: Context, row: Atom, record: Value) -> None:
+def copy_to(c: Context, row: Location, record: Value) -> None:
     """Makes zeroed memory an independent copy of a record."""
     assert isinstance(record.type, Stored)
     info = record.type.info
-    move_bytes(c, Location.at(c, row), locate(c, record), info)
+    move_bytes(c, row, locate(c, record), info)
     if info.holds_pointers or info.holds_locks:
-        c.routine(_OWN, address_of(info), row)
+        c.routine(_OWN, address_of(info), row.address())
     c.do("keep", *(atom for atom in record.atoms if atom.kind == "ref"))
 
 
@@ -77,10 +79,10 @@ def can_detach(read: Type) -> bool:
 def copied(c: Context, record: Value) -> Value:
     """A free-standing copy. Making it runs no Python code."""
     assert isinstance(record.type, Stored)
-    made = Instance((record.type.info.cls,))
-    reference = c.routine(BLANK_RECORD, address_of(made.cls))
-    copy_to(c, c.offset(reference, made.body_offset + 8), record)
-    return Value(made, reference)
+    cls = record.type.info.cls
+    made = Value(Instance((cls,)), c.routine(BLANK_RECORD, address_of(cls)))
+    copy_to(c, locate(c, made), record)
+    return made
 
 
 def detached(c: Context, codec: Codec, read: Value) -> Value:

@@ -11,15 +11,15 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.scalars import I64, LENGTH, Int, integer
 from packed._compiler.infer.table import class_classifier, classifier, rule
-from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.attributes import from_class
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.attributes import from_class, is_built_in
 from packed._compiler.ops.integers import Whole, as_index
 from packed._compiler.ops.iterators import count_of
 from packed._compiler.ops.storage.codecs import Codec, codec_for
-from packed._compiler.ops.storage.fields import field_type
+from packed._compiler.ops.storage.fields import FieldObject, field_type
 from packed._compiler.ops.storage.places import (
     Place,
     Root,
@@ -36,6 +36,9 @@ from packed._compiler.runtime import failures
 from packed._compiler.stdlib import slices
 
 Sequence = Root | Place | Window
+_HAS_OWN = Routine(
+    "has_own_attribute", "i32", ("ref", "ref"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+)
 
 
 @classifier
@@ -46,13 +49,12 @@ def container_type(value: object, depth: int) -> Type | None:
         whole, _, step, _ = value._window
         root = container_type(whole, depth) or field_type(whole, depth)
         return Window((root, I64, Int(1, 1) if step == 1 else I64, LENGTH, I64)) if root else None
-    return root_type(type(value)) if value._role == "root" else None
+    return Root.describing(type(value)) if value._role == "root" else None
 
 
 @class_classifier
-def root_type(cls: type) -> Type | None:
-    is_root = issubclass(cls, _core.Container) and vars(cls).get("_root_class") is cls
-    return Root(cls) if is_root else None
+def root_type(cls: type) -> Root | None:
+    return Root.describing(cls) if issubclass(cls, _core.Container) else None
 
 
 def element_codec(sequence: Value) -> Codec | None:
@@ -97,9 +99,21 @@ def is_not_empty(c: Context, sequence: Value) -> Value | None:
     return count and c.apply(operator.truth, count)
 
 
-@rule(getattr, Root | Place, Known)
-def method(c: Context, sequence: Value, name: Value) -> Value | None:
-    return from_class(c, sequence, str(known(name))) if element_of(sequence.type) else None
+@rule(getattr, Root | FieldObject, Known)
+def attribute_of_subclass(c: Context, container: Value, name: Value) -> Value | None:
+    """An instance that has a dict may hide a method of its class."""
+    cls, text = container.type.cls, known(name)
+    if cls is None or not (cls.__dictoffset__ and isinstance(text, str)):
+        return None
+    is_hooked = not is_built_in(c, cls, "__getattribute__")
+    if is_hooked or not hasattr(type(c.assumptions.class_attribute(cls, text)), "__get__"):
+        return None
+    return c.either(
+        c.compare("eq", c.routine(_HAS_OWN, container.atom, c.box(name)), 0),
+        lambda: from_class(c, container, text),
+        lambda: Value(UNEXPECTED, c.invoke(getattr, container, name)),
+        likely=True,
+    )
 
 
 @rule(operator.getitem, Sequence, Whole)

@@ -28,6 +28,7 @@ from packed._compiler.ops.storage.rows import (
     can_detach,
     copy_to,
     detached,
+    fill,
     is_copyable,
     move_bytes,
     type_read,
@@ -79,21 +80,18 @@ def _insert(c: Context, sequence: Value, index: Atom, value: Value) -> Value | N
     if info is None:
         return None
     if isinstance(value.type, Tuple) and (record := _from_row(c, info, value)):
-        return _insert(c, sequence, index, record) or _by_core(c, sequence, index, record)
+        if index is _AT_THE_END:
+            return c.apply(Container.append, sequence, record)
+        return c.apply(Container.insert, sequence, Value(I64, index), record)
     if codec is not None and codec.takes(value.type):
         converted = codec.converted(c, value)
-        _put(c, Vector(c, sequence), index, lambda at: codec.put(c, at, converted))
+        _put(c, Vector(c, sequence), index, lambda at: fill(c, codec, at, converted))
     elif is_copyable(value.type) and value.type.cls is info.cls:
         vector, row = Vector(c, sequence), zeroed_slot(c, info)
         copy_to(c, Location.at(c, row), value)
         c.routine(_INSERT, *vector.judged, index, row)
     else:
         return None
-    return Value(NONE)
-
-
-def _by_core(c: Context, sequence: Value, index: Atom, value: Value) -> Value:
-    c.invoke(Container.insert, sequence, Value(I64, index), value)
     return Value(NONE)
 
 

@@ -36,6 +36,17 @@ def stamp(c: Context, sequence: Value) -> Value:
     return Tuple.of([Value(I64, run.epoch), Value(LENGTH, run.length)])
 
 
+def _by_core(function: object, c: Context, *arguments: Value) -> Value:
+    return in_bulk(c, function, *arguments)
+
+
+for _step in (
+    *(Container._identity, Container._permute),
+    *(ordering.snapshot, ordering.check_unchanged, ordering.refine),
+):
+    rule(_step, ...)(partial(_by_core, _step))
+
+
 @rule(containers.permit, Sequence, Bool, Bool)
 def permit(c: Context, sequence: Value, grows: Value, changes_length: Value) -> Value:
     change = "PK_REALLOCATE" if known(grows) else "PK_REARRANGE"

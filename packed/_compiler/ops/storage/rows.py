@@ -6,6 +6,7 @@ from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.lattice import Type, Value, members_of
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import (
     BLANK_RECORD,
     LARGEST_IN_REGISTERS,
@@ -51,6 +52,14 @@ def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -
         c.do("copy", to.address(), origin.address(), word(size), detail=True)
 
 
+def fill(c: Context, codec: Codec, at: Location, converted: Value) -> None:
+    """Stores into zeroed memory that nothing owns yet. Long text can fail, for want of memory."""
+    if not codec.info.holds_blobs:
+        return codec.put(c, at, converted)
+    with c.on_failure(lambda: free_blocks(c, blocks_in(c, codec.info, at))):
+        codec.put(c, at, converted)
+
+
 def is_copyable(given: Type) -> bool:
     """Whether it is a record of one packed class, which `copy_to` takes."""
     if not isinstance(given, Stored) or given.cls is None:
@@ -82,6 +91,7 @@ def copied(c: Context, record: Value) -> Value:
     cls = record.type.info.cls
     made = Value(Instance((cls,)), c.routine(BLANK_RECORD, address_of(cls)))
     copy_to(c, locate(c, made), record)
+    c.do("keep", made.atom)
     return made
 
 

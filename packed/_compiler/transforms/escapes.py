@@ -96,7 +96,7 @@ def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
 
 
 def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
-    """Each place in the code has one slot, so its last record must be dead when it makes the next."""
+    """Each operation has one slot, so its last record must be dead when it makes the next."""
     if all(len(group) == 1 for group in groups):
         return groups
     liveness, overlapping = Liveness(uses.blocks), set()

@@ -165,3 +165,16 @@ def test_an_instance_may_change_its_class():
         return isinstance(tally, Closed)
 
     assert agree(work) is True
+
+
+def test_a_keyword_may_have_any_name():
+    class Named(PackedObject):
+        c: int
+
+        def __init__(self, c, record, function):
+            self.c = c + record + function
+
+    def work():
+        return dict(c=1, cls=2, function=3, self=4), Named(c=1, record=2, function=3).c  # noqa: C408
+
+    assert agree(work) == ({"c": 1, "cls": 2, "function": 3, "self": 4}, 6)

@@ -141,7 +141,9 @@ class Caller(Context):
                 constant(unbound), [self._bound_to(target.__self__), *arguments], keywords
             )
         for each in rules_for(target):
-            applies = each.matches(arguments) and (each.takes_keywords or not keywords)
+            applies = each.matches(arguments) and (
+                not keywords or each.takes(len(arguments), keywords)
+            )
             self.given_up = None
             if applies and (result := each.form(self, *arguments, **keywords)):
                 held = [a for v in arguments for a in v.atoms if isinstance(a, Variable)]

@@ -107,7 +107,7 @@ class Context(Builder, ABC):
     def unwatched(self, value: object, expected: Type) -> Value:
         """A mutable object under a weak watch, whose type is tested when a call starts."""
 
-    def apply(self, function: object, *arguments: Value, **keywords: Value) -> Value:
+    def apply(self, function: object, /, *arguments: Value, **keywords: Value) -> Value:
         return self.call(Value(Known(function)), arguments, keywords)
 
     def invoke(

@@ -10,7 +10,9 @@ and then CPython does the work.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from inspect import signature
 from types import EllipsisType, FunctionType, UnionType
 from typing import NamedTuple, TypeVar
 
@@ -31,6 +33,19 @@ class Rule(NamedTuple):
     form: Form
     takes_keywords: bool
     turn: int
+
+    def takes(self, count: int, keywords: Iterable[str]) -> bool:
+        """Whether the form can be given these keywords, which may be any names at all."""
+        if not self.takes_keywords:
+            return False
+        form, leading = self.form, count + 1
+        if isinstance(form, partial):
+            form, leading = form.func, leading + len(form.args)
+        try:
+            signature(form).bind(*range(leading), **dict.fromkeys(keywords))
+        except TypeError:
+            return False
+        return True
 
     def matches(self, arguments: Sequence[Value]) -> bool:
         fixed = [pattern for pattern in self.patterns if not isinstance(pattern, EllipsisType)]

@@ -138,7 +138,7 @@ def made(c: Context, cls: type, reference: Atom, *sources: Value) -> Value:
     return result
 
 
-def by_python(c: Context, function: object, *arguments: Value, **keywords: Value) -> Atom:
+def by_python(c: Context, function: object, /, *arguments: Value, **keywords: Value) -> Atom:
     return c.box(c.through_python(constant(function), arguments, keywords, is_fast=True))
 
 

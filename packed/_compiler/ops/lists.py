@@ -103,6 +103,8 @@ def extended(c: Context, value: Value, items: Value) -> Value | None:
 
 @rule(list, Type)
 def copy(c: Context, items: Value) -> Value:
+    if is_ready(items):
+        return made(c, list, by_python(c, list, items), items)
     result = build_list(c)
     c.apply(list.extend, result, items)
     return result

@@ -58,7 +58,7 @@ def _field_values(
 
 
 def _under_construction(
-    c: Context, record: Value, initialise: object, *arguments: Value, **keywords: Value
+    c: Context, record: Value, initialise: object, /, *arguments: Value, **keywords: Value
 ) -> None:
     assert isinstance(record.type, Instance)
     new = Value(Instance(record.type.classes, is_new=True), record.atom)

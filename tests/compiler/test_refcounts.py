@@ -26,7 +26,7 @@ def test_a_parameter_is_borrowed_and_a_result_is_new():
 
 def test_a_reference_is_released_after_its_last_use():
     assert counted("x: ref = catch; throw x; store[DATA] p, 1; keep x; unwind") == (
-        "v3: ref = catch; throw v3; store[DATA] v1, 1; decref v3; unwind"
+        "v3: ref = catch; throw v3; store[DATA] v1, 1; keep v3; decref v3; unwind"
     )
 
 

@@ -71,3 +71,14 @@ def callees(function: Function) -> list[Function]:
 def reachable_functions(entry: Function) -> list[Function]:
     """`entry` comes first and, recursion apart, a caller comes before what it calls."""
     return postorder(entry, callees)[::-1]
+
+
+def recursive_functions(functions: list[Function]) -> set[Function]:
+    """At least one of each cycle of calls, given what `reachable_functions` gave."""
+    positions = {function: i for i, function in enumerate(functions)}
+    return {
+        callee
+        for function in functions
+        for callee in callees(function)
+        if positions[callee] <= positions[function]
+    }

@@ -6,12 +6,13 @@ Reference counts are implicit, until `transforms/refcounts.py` writes them out.
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from types import CodeType
 
 # "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
-# counted reference to a Python object, which may be null.
+# counted reference to a Python object, which may be null. "i32x8" is a vector of eight "i32".
 Kind = str
 
 
@@ -142,11 +143,29 @@ class Function:
 
 
 def width_of(kind: Kind) -> int:
-    """The bits in an integer or a float."""
-    return int(kind[1:])
+    """The bits in an integer or a float, or in each lane of a vector."""
+    return int(element_of(kind)[1:])
+
+
+def element_of(kind: Kind) -> Kind:
+    return kind.partition("x")[0]
+
+
+def with_element(kind: Kind, element: Kind) -> Kind:
+    """A kind with as many lanes, if it has any."""
+    return element + kind.removeprefix(element_of(kind))
 
 
 def signed(value: int, kind: Kind) -> int:
     """The signed integer that has the same low bits."""
     half = 1 << width_of(kind) - 1
     return (value + half) % (2 * half) - half
+
+
+def identity(atom: Atom) -> Hashable:
+    """Equal for atoms that are sure to have the same kind and value."""
+    if isinstance(atom, Literal):
+        if atom.kind[0] == "i":
+            return atom.kind, signed(int(atom.value), atom.kind)
+        return atom.kind, float(atom.value).hex()
+    return (atom.kind, id(atom.value)) if isinstance(atom, ObjectAddress) else atom

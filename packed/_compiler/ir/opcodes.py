@@ -49,11 +49,22 @@ EFFECTS: dict[str, Effect] = {
     "check": Effect.FAILS,
     "routine": Effect.ANY,  # arguments; Routine, which states the effects
     "call": Effect.ANY,  # arguments; Function. Any number of results
-    "poll": Effect.ANY,  # runs Python's signal handlers, if a signal has come
+    # Runs Python's signal handlers, if a signal has come. Each of the user's loops is to start its
+    # header with one, for `transforms/polls.py` to keep or drop.
+    "poll": Effect.ANY,
+    "signalled": Effect.READS,  # an i1: whether a poll would do anything
     "check_stack": Effect.FAILS,  # raises RecursionError near the end of the thread's stack
     "trace": Effect.NEEDS_GIL,  # ; Place. Adds it to the traceback of the exception that is set
     "catch": Effect.NEEDS_GIL,  # takes the exception that is set, and gives it as a "ref"
     "throw": Effect.NEEDS_GIL,  # an exception object, which becomes the one that is set
+    # Batches have vectors, of kinds such as "f32x8", which the operations on numbers also take.
+    "splat": _PURE,  # a number, for every lane
+    "lanes": _PURE,  # 0, 1, 2 and so on
+    # A number and a vector; (the opcode that combines them from the first lane, fast-math flags).
+    "reduce": _PURE,
+    # address, i64 bytes between lanes, which lanes (all, unless they are adjacent); Access
+    "load_lanes": Effect.READS,
+    "store_lanes": Effect.WRITES,  # the same, and then the vector
     # These end a block.
     "jump": _PURE,
     "branch": _PURE,  # i1; True or False if that way is much the likelier. Edges: if true, if false
@@ -63,6 +74,42 @@ EFFECTS: dict[str, Effect] = {
 }
 
 TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
+# The functions of "math" that have one right answer, and that processors have instructions for.
+EXACT_MATHS = frozenset(
+    [
+        "sqrt",
+        "fabs",
+        "copysign",
+        "fma",
+        "fmuladd",
+        "floor",
+        "ceil",
+        "trunc",
+        "rint",
+        "nearbyint",
+        "round",
+        "roundeven",
+        "minnum",
+        "maxnum",
+        "minimum",
+        "maximum",
+        "smin",
+        "smax",
+        "umin",
+        "umax",
+        "abs",
+        "bswap",
+        "ctlz",
+        "cttz",
+        "ctpop",
+        "fshl",
+        "fshr",
+    ]
+)
+# Those that fast math lets LLVM rewrite, or replace by vector forms that are a little less exact.
+APPROXIMATE_MATHS = frozenset({"exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow"})
+# Those whose one result depends on nothing but their operands.
+VALUES = {name for name, effects in EFFECTS.items() if not effects} - TERMINATORS - {"slot", "keep"}
 
 
 def effects_of(operation: Operation) -> Effect:
@@ -71,3 +118,10 @@ def effects_of(operation: Operation) -> Effect:
         assert isinstance(operation.detail, Routine | Function)
         return operation.detail.effects
     return EFFECTS[operation.opcode]
+
+
+def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:
+    """Whether a "math" is LLVM's to compute, and so may be of vectors. Otherwise it is libm's."""
+    return name in EXACT_MATHS or (
+        name in APPROXIMATE_MATHS and bool({"afn", "fast"} & set(flags or ()))
+    )

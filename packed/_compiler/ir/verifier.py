@@ -26,6 +26,7 @@ from packed._compiler.ir.printer import show
 
 _INTEGER, _FLOAT, _ADDRESS = r"(i\d+)", "(f32|f64)", "(?:ptr|ref)"
 _VALUE = r"(i\d+|f32|f64|ptr)"
+_LANES = r"x\d+"
 _ARGUMENTS = f"{_ADDRESS}(?: (?:i1|i64|i128|f64|ptr|ref))*"
 # Patterns for the kinds of the operands, an arrow, and the kinds of the results.
 _SIGNATURES = {
@@ -61,6 +62,12 @@ _SIGNATURES = {
         "invoke": f"{_ARGUMENTS}>ref",
         "check": f"i1 {_ARGUMENTS}>",
         "catch": ">ref",
+        "signalled": ">i1",
+        "splat": rf"{_VALUE}>\1",
+        "lanes": f">{_INTEGER}",
+        "reduce": rf"{_VALUE} \1>\1",
+        "load_lanes": f"ptr i64 i1>{_VALUE}",
+        "store_lanes": f"ptr i64 i1 {_VALUE}>",
         "branch": "i1>",
         "poll check_stack trace jump unwind unreachable": ">",
     }.items()
@@ -129,7 +136,9 @@ def _verify_operation(operation: Operation, function: Function) -> None:
     _require(opcode in EFFECTS, f"{opcode} is no opcode")
     _require(isinstance(operation.detail, _DETAILS.get(opcode, object)), f"{opcode} lacks a detail")
     operands, results = _kinds(operation.operands), _kinds(operation.results)
-    fits = bool(re.fullmatch(_signature(operation, function), f"{operands}>{results}"))
+    kinds = f"{operands}>{results}"
+    fits = len(set(re.findall(_LANES, kinds))) <= 1
+    fits &= bool(re.fullmatch(_signature(operation, function), re.sub(_LANES, "", kinds)))
     if fits and opcode in ("sext", "zext", "trunc"):
         before, after = width_of(operands), width_of(results)
         fits = before > after if opcode == "trunc" else before < after

@@ -89,13 +89,19 @@ def _routine(writer: Writer, operation: Operation) -> str | None:
 
 
 def _signalled(writer: Writer, operation: Operation) -> str:
+    """As after a poll, data is read afresh, so that a loop can wait for another process."""
+    writer.do('call void asm sideeffect "", "~{memory}"()' + writer.module.alias_tag(WRITTEN))
+    return _is_flag_set(writer)
+
+
+def _is_flag_set(writer: Writer) -> str:
     tag = writer.module.alias_tag(("signals",))
     flag = writer.let(f"load volatile i32, {writer.typed(Symbol('signal_flag'))}{tag}")
     return writer.let(f"icmp ne i32 {flag}, 0")
 
 
 def _poll(writer: Writer, operation: Operation) -> None:
-    with writer.unless(writer.let(f"xor i1 {_signalled(writer, operation)}, true")):
+    with writer.unless(writer.let(f"xor i1 {_is_flag_set(writer)}, true")):
         status = writer.let(writer.call(_HANDLE_SIGNALS, attributes="cold"))
         _leave_on_error(writer, operation, "i32", status)
 
@@ -133,6 +139,7 @@ EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     "check": _check,
     "routine": _routine,
     "poll": _poll,
+    "signalled": _signalled,
     "check_stack": _check_stack,
     "trace": _trace,
     "catch": _catch,

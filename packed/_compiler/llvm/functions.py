@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from packed._compiler.ir.control_flow import blocks_of, callee_of, ordinary_blocks
 from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
-from packed._compiler.llvm import calls, memory, numbers
+from packed._compiler.llvm import calls, memory, numbers, vectors
 from packed._compiler.llvm.module import Module, type_of
 from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
-_EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS
+_EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS | vectors.EMITTERS
 
 
 def write_module(entry: Function) -> Module:
@@ -51,7 +51,7 @@ class _FunctionWriter(Writer):
         function = self.function
         self.values.update((parameter, self.name("%v")) for parameter in function.entry.parameters)
         signature = f"{self.names[function]}({self.listed(function.entry.parameters)})"
-        self.define(f"internal fastcc {_result_type(function)} {signature}")
+        self.define(f"internal fastcc {_result_type(function)} {signature} noinline")
 
     def define(self, heading: str) -> None:
         self.do("br label %b0")

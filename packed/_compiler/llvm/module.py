@@ -19,6 +19,7 @@ from packed._compiler.ir.nodes import (
     Region,
     Routine,
     Symbol,
+    element_of,
     signed,
     width_of,
 )
@@ -32,13 +33,26 @@ COUNTS = (*WRITTEN, "counts")
 
 
 def type_of(kind: Kind | None) -> str:
-    return _TYPES.get(kind, kind) if kind else "void"
+    element, _, lanes = (kind or "void").partition("x")
+    element = _TYPES.get(element, element)
+    return f"<{lanes} x {element}>" if lanes else element
+
+
+def lanes_in(kind: Kind) -> int:
+    return int(kind.partition("x")[2] or 1)
+
+
+def suffix_of(kind: Kind) -> str:
+    """The type as it is written in the name of an intrinsic."""
+    return f"v{lanes_in(kind)}{element_of(kind)}" if "x" in kind else kind
 
 
 def literal_text(literal: Literal) -> str:
     kind, value = literal.kind, literal.value
     if kind in ("ptr", "ref"):
         return "null"
+    if (element := element_of(kind)) != kind:
+        return f"splat ({type_of(element)} {literal_text(Literal(element, value))})"
     if kind[0] == "i":
         return str(int(value) & 1 if kind == "i1" else signed(int(value), kind))
     return "0x" + struct.pack(">d", ctypes.c_float(value).value if kind == "f32" else value).hex()

@@ -5,31 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from packed._compiler.ir.nodes import Operation, width_of
+from packed._compiler.ir.opcodes import APPROXIMATE_MATHS, is_intrinsic
 from packed._compiler.llvm import libm
-from packed._compiler.llvm.module import type_of
+from packed._compiler.llvm.module import suffix_of, type_of
 from packed._compiler.llvm.writer import Writer
 
-# The intrinsics that have one right answer, each with any argument that LLVM adds.
-_INTRINSICS = {
-    **dict.fromkeys(("sqrt", "fabs", "copysign", "fma", "fmuladd"), ""),
-    **dict.fromkeys(("floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven"), ""),
-    **dict.fromkeys(("minnum", "maxnum", "minimum", "maximum"), ""),
-    **dict.fromkeys(("smin", "smax", "umin", "umax", "bswap", "ctpop", "fshl", "fshr"), ""),
-    **dict.fromkeys(("sadd.sat", "ssub.sat", "uadd.sat", "usub.sat", "bitreverse"), ""),
-    **dict.fromkeys(("abs", "ctlz", "cttz"), ", i1 false"),
-}
-# Those that LLVM may rewrite into something close, which only fast math allows.
-_APPROXIMATE = ("exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow")
+# These take a flag that would make their result undefined for one operand.
+_FLAGGED = ("abs", "ctlz", "cttz")
 
 
-def _flags(detail: object) -> str:
+def flags_text(detail: object) -> str:
     return " ".join(sorted(detail)) if isinstance(detail, frozenset) else str(detail or "")
 
 
 def _plain(writer: Writer, operation: Operation) -> str:
     first, *others = operation.operands
     operands = ", ".join([writer.typed(first), *map(writer.value, others)])
-    return writer.let(f"{operation.opcode} {_flags(operation.detail)} {operands}")
+    return writer.let(f"{operation.opcode} {flags_text(operation.detail)} {operands}")
 
 
 def _select(writer: Writer, operation: Operation) -> str:
@@ -58,7 +50,7 @@ def _convert(writer: Writer, operation: Operation) -> str:
         return _float_to_wide(writer, operation)
     opcode = "inttoptr" if kind == "ptr" else opcode
     result = writer.let(f"{opcode} {writer.typed(operand)} to {type_of(kind)}")
-    return writer.let(f"freeze {kind} {result}") if opcode == "fptosi" else result
+    return writer.let(f"freeze {type_of(kind)} {result}") if opcode == "fptosi" else result
 
 
 def _wide_to_float(writer: Writer, operation: Operation) -> str:
@@ -102,22 +94,22 @@ def _float_to_wide(writer: Writer, operation: Operation) -> str:
 
 
 def _intrinsic(writer: Writer, name: str, kind: str, *values: str, flags: str = "") -> str:
-    real, extra = type_of(kind), _INTRINSICS.get(name, "")
-    parameters = [real] * len(values) + ["i1"] * bool(extra)
-    function = writer.module.function(f"@llvm.{name}.{kind}", real, parameters)
-    arguments = ", ".join(f"{real} {value}" for value in values)
-    forms = (
-        "" if name in _INTRINSICS else libm.offer_vectors(writer.module, name, kind, len(values))
-    )
-    return writer.let(f"call {flags} {real} {function}({arguments}{extra}) {forms}")
+    real, is_flagged = type_of(kind), name in _FLAGGED
+    parameters = [real] * len(values) + ["i1"] * is_flagged
+    function = writer.module.function(f"@llvm.{name}.{suffix_of(kind)}", real, parameters)
+    arguments = ", ".join([f"{real} {value}" for value in values] + ["i1 false"] * is_flagged)
+    forms = ""
+    if name in APPROXIMATE_MATHS and "x" not in kind:
+        forms = libm.offer_vectors(writer.module, name, kind, len(values))
+    return writer.let(f"call {flags} {real} {function}({arguments}) {forms}")
 
 
 def _math(writer: Writer, operation: Operation) -> str:
     assert isinstance(operation.detail, tuple)
     (name, flags), kind = operation.detail, operation.results[0].kind
-    if name in _INTRINSICS or (name in _APPROXIMATE and {"afn", "fast"} & set(flags or ())):
+    if is_intrinsic(name, flags):
         values = map(writer.value, operation.operands)
-        return _intrinsic(writer, name, kind, *values, flags=_flags(flags) * (kind[0] == "f"))
+        return _intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))
     parameters = [type_of(operand.kind) for operand in operation.operands]
     function = libm.declare(writer.module, name, kind, parameters)
     return writer.let(f"call {type_of(kind)} {function}({writer.listed(operation.operands)})")

@@ -4,17 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from packed._compiler.ir.control_flow import reachable_functions
+from packed._compiler.ir.control_flow import reachable_functions, recursive_functions
 from packed._compiler.ir.nodes import Function
 from packed._compiler.options import Options
+from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
+from packed._compiler.transforms.fast_loops import add_fast_loops
+from packed._compiler.transforms.hoisting import hoist_loads
+from packed._compiler.transforms.inlining import Inliner
+from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
+from packed._compiler.transforms.simplify import remove_dead_code, simplify
 
 
 def run(
     entry: Function, options: Options, after_each: Callable[[str, Function], None] | None = None
 ) -> None:
     """Transforms `entry` and all that it calls. `after_each` is told each pass and function."""
-    for function in reachable_functions(entry):
-        insert_refcounts(function)
-        if after_each:
-            after_each("insert_refcounts", function)
+
+    def apply(function: Function, *passes: Callable[[Function], None]) -> None:
+        for each in passes:
+            each(function)
+            if after_each:
+                after_each(each.__name__, function)
+
+    # Each round takes a function after those that it calls.
+    functions = reachable_functions(entry)
+    inliner = Inliner(functions)
+    for function in reversed(functions):
+        apply(function, inliner.inline_calls, simplify)
+
+    functions = reachable_functions(entry)
+    recursive = recursive_functions(functions)
+    for function in reversed(functions):
+        guard_recursion(function, recursive)
+        apply(function, drop_needless_handlers, drop_needless_polls, insert_refcounts)
+        if function not in recursive:
+            infer_effects(function)
+        apply(function, simplify, add_fast_loops, hoist_loads, remove_dead_code)

@@ -11,6 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from packed._compiler.ir.control_flow import blocks_of
+from packed._compiler.ir.editing import jumping_to
 from packed._compiler.ir.liveness import Liveness, bits_in
 from packed._compiler.ir.nodes import (
     Atom,
@@ -92,10 +93,6 @@ def _counts(opcode: str, atoms: Iterable[Atom]) -> list[Operation]:
     return [Operation(opcode, (), (atom,)) for atom in atoms]
 
 
-def _leading_to(edge: Edge, operations: list[Operation]) -> Block:
-    return Block([], [*operations, Operation("jump", (), ())], [edge])
-
-
 class _Writer:
     def __init__(self, liveness: Liveness, owned: int) -> None:
         self.liveness, self.owned = liveness, owned
@@ -126,8 +123,7 @@ class _Writer:
             if operation.opcode in _TAKE_A_COUNT:
                 increfs, dying = self.hand_over(operation.operands, dying)
                 written += increfs
-            if operation.opcode != "keep":
-                written.append(operation)
+            written.append(operation)
             if operation.opcode == "borrow" and results & self.owned:
                 written += _counts("incref", operation.results)
             written += self.release(dying)
@@ -139,7 +135,7 @@ class _Writer:
             if len(block.edges) == 1:
                 written[-1:-1] = changes
             elif changes:
-                block.edges[index] = Edge(_leading_to(edge, changes))
+                block.edges[index] = Edge(jumping_to(edge, changes))
         block.operations = written
 
     def add_cleanups(self) -> None:
@@ -156,7 +152,7 @@ class _Writer:
             if (handler, lost) not in starts:
                 traces, target = _skip_traces(handler, unwind)
                 chain = self.chain(lost, chains.setdefault(target, {0: target}))
-                starts[handler, lost] = _leading_to(Edge(chain), traces) if traces else chain
+                starts[handler, lost] = jumping_to(Edge(chain), traces) if traces else chain
             operation.on_error = starts[handler, lost]
 
     def chain(self, lost: int, known: dict[int, Block]) -> Block:
@@ -166,7 +162,7 @@ class _Writer:
             steps.append(bit)
             rest ^= bit
         for bit in reversed(steps):
-            known[rest | bit] = _leading_to(Edge(known[rest]), self.release(bit))
+            known[rest | bit] = jumping_to(Edge(known[rest]), self.release(bit))
             rest |= bit
         return known[lost]
 

@@ -1,0 +1,94 @@
+"""The operations that only batches have, as LLVM instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from packed._compiler.ir.nodes import Access, Literal, Operation, element_of, width_of
+from packed._compiler.llvm.module import alias_class, lanes_in, suffix_of, type_of
+from packed._compiler.llvm.numbers import flags_text
+from packed._compiler.llvm.writer import Writer
+
+
+def _splat(writer: Writer, operation: Operation) -> str:
+    kind = operation.results[0].kind
+    vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
+    first = writer.let(f"insertelement {vector} poison, {writer.listed(operation.operands)}, i32 0")
+    return writer.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
+
+
+def _lanes(writer: Writer, operation: Operation) -> str:
+    kind = operation.results[0].kind
+    return f"<{', '.join(f'{element_of(kind)} {lane}' for lane in range(lanes_in(kind)))}>"
+
+
+def _reduce(writer: Writer, operation: Operation) -> str:
+    assert isinstance(operation.detail, tuple)
+    (opcode, flags), (start, vector) = operation.detail, operation.operands
+    element, name = type_of(start.kind), f"@llvm.vector.reduce.{opcode}.{suffix_of(vector.kind)}"
+    operands = operation.operands if opcode == "fadd" else (vector,)
+    writer.module.function(name, element, [type_of(each.kind) for each in operands])
+    result = writer.let(f"call {flags_text(flags)} {element} {name}({writer.listed(operands)})")
+    return result if opcode == "fadd" else writer.let(f"{opcode} {writer.typed(start)}, {result}")
+
+
+def _places(writer: Writer, operation: Operation, kind: str) -> list[str] | None:
+    """The address of each lane, unless they are adjacent."""
+    address, step = operation.operands[:2]
+    assert isinstance(step, Literal)
+    if step.value == width_of(kind) // 8:
+        return None
+    start = writer.typed(address)
+    offsets = (lane * step.value for lane in range(lanes_in(kind)))
+    return [writer.let(f"getelementptr inbounds i8, {start}, i64 {each}") for each in offsets]
+
+
+def _tag(writer: Writer, operation: Operation) -> str:
+    assert isinstance(operation.detail, Access)
+    return writer.module.alias_tag(alias_class(operation.detail))
+
+
+def _load_lanes(writer: Writer, operation: Operation) -> str:
+    (address, _, mask), kind = operation.operands, operation.results[0].kind
+    vector, element, tag = type_of(kind), type_of(element_of(kind)), _tag(writer, operation)
+    if places := _places(writer, operation, kind):
+        result = "poison"
+        for lane, place in enumerate(places):
+            value = writer.let(f"load {element}, ptr {place}, align 1{tag}")
+            result = writer.let(f"insertelement {vector} {result}, {element} {value}, i32 {lane}")
+        return result
+    if isinstance(mask, Literal) and mask.value:
+        return writer.let(f"load {vector}, {writer.typed(address)}, align 1{tag}")
+    name = f"@llvm.masked.load.{suffix_of(kind)}.p0"
+    writer.module.function(name, vector, ["ptr", "i32", type_of(mask.kind), vector])
+    arguments = f"{writer.typed(address)}, i32 1, {writer.typed(mask)}, {vector} zeroinitializer"
+    return writer.let(f"call {vector} {name}({arguments})")
+
+
+def _store_lanes(writer: Writer, operation: Operation) -> None:
+    (address, _, mask, value), tag = operation.operands, _tag(writer, operation)
+    if places := _places(writer, operation, value.kind):
+        for lane, place in enumerate(places):
+            element = writer.let(f"extractelement {writer.typed(value)}, i32 {lane}")
+            writer.do(
+                f"store {type_of(element_of(value.kind))} {element}, ptr {place}, align 1{tag}"
+            )
+    elif isinstance(mask, Literal) and mask.value:
+        writer.do(f"store {writer.listed([value, address])}, align 1{tag}")
+    else:
+        name = f"@llvm.masked.store.{suffix_of(value.kind)}.p0"
+        writer.module.function(
+            name, "void", [type_of(value.kind), "ptr", "i32", type_of(mask.kind)]
+        )
+        writer.do(
+            f"call void {name}({writer.listed([value, address])}, i32 1, {writer.typed(mask)})"
+        )
+
+
+EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
+    "splat": _splat,
+    "lanes": _lanes,
+    "reduce": _reduce,
+    "load_lanes": _load_lanes,
+    "store_lanes": _store_lanes,
+}

@@ -1,0 +1,87 @@
+"""Puts a fast loop in front of each innermost counted loop that has checks or a poll.
+
+    top:       a prelude tests, for a whole strip of passes, all the checks that it can
+               a fast loop runs the strip without them, in batches if some checks remain
+    header:    the loop as it was, which goes back to `top`
+
+The fast loop only ever advances the header's parameters by whole passes. Whatever it cannot vouch
+for, it leaves to the loop as it was: the last pass, a signal, and any pass that might fail. So
+errors, and what has been written before them, are those of the original.
+"""
+
+from __future__ import annotations
+
+from packed._compiler.ir.editing import Appender, jumping_to, parameters_like
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Variable
+from packed._compiler.transforms.fast_loops import batches, single
+from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.paths import Path, Unsuitable
+from packed._compiler.transforms.fast_loops.prelude import Prelude
+
+_PATIENCE = 32  # passes that the original makes before the fast loop is tried again
+
+
+def add_fast_loops(function: Function) -> None:
+    """Counts must be written out, so that all that may run Python is in sight."""
+    flow = Flow(function)
+    plans = []
+    for loop in flow.loops.values():
+        if loop.is_innermost and (entries := flow.entries(loop)):
+            try:
+                plans.append((loop, entries, _build(function, loop, flow)))
+            except Unsuitable:
+                continue
+    for loop, entries, top in plans:
+        _install(loop, entries, top)
+
+
+def _build(function: Function, loop: Loop, flow: Flow) -> Block:
+    """The block `top`, and what follows it. The loop itself is not changed yet."""
+    analysis = Analysis(Path(function, loop, flow), flow)
+    if analysis.remaining:
+        try:
+            return _build_with(function, loop, analysis, batches.lanes_for(analysis))
+        except Unsuitable:
+            pass
+    return _build_with(function, loop, analysis, 1)
+
+
+def _build_with(function: Function, loop: Loop, analysis: Analysis, lanes: int) -> Block:
+    def resume(state: list[Variable], wait: Atom | int) -> Block:
+        wait = Literal("i32", wait) if isinstance(wait, int) else wait
+        return jumping_to(Edge(loop.header, (*state, wait)))
+
+    start, state, end = (parameters_like(loop.header, function) for _ in range(3))
+    wait, done = Variable("i32"), Variable("i64")
+    top, body, finish = Block([*start, wait]), Block([*state, done]), Block(end)
+
+    code = Appender(top)
+    sooner = code.binary("sub", wait, 1)
+    code.leave_unless(code.compare("eq", wait, 0), True, resume(start, sooner))
+    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), lanes)
+
+    inner = Appender(body)
+    if lanes > 1:
+        after = batches.write_batch(analysis, prelude, inner, state, done, resume(state, _PATIENCE))
+    else:
+        after = single.write_pass(function, analysis, prelude, inner, state, resume(state, 0))
+    more = inner.emit("add", "i64", done, Literal("i64", lanes), detail="nsw")
+    goes_on = inner.compare("slt", more, prelude.passes)
+    inner.end(goes_on, Edge(body, (*after, more)), Edge(finish, after), None)
+    code.block.operations += jumping_to(Edge(body)).operations
+    code.block.edges = [Edge(body, (*start, Literal("i64", 0)))]
+
+    code = Appender(finish)
+    code.leave_unless(prelude.is_last, False, resume(end, _PATIENCE))
+    again = Edge(top, (*end, Literal("i32", 0)))
+    code.end(code.emit("signalled", "i1"), Edge(resume(end, 0)), again, False)
+    return top
+
+
+def _install(loop: Loop, entries: list[Edge], top: Block) -> None:
+    wait = Variable("i32")
+    for edges, passed in ((entries, Literal("i32", 0)), (loop.back_edges(), wait)):
+        for edge in edges:
+            edge.block, edge.arguments = top, (*edge.arguments, passed)
+    loop.header.parameters.append(wait)

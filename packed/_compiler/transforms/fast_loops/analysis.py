@@ -1,0 +1,240 @@
+"""How each value on a loop's path changes from pass to pass, and what that settles in advance."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Region
+from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
+from packed._compiler.transforms.fast_loops.paths import Path, require
+from packed._compiler.transforms.folding import integer_in
+from packed._compiler.transforms.polls import step_of
+from packed._compiler.transforms.ranges import Ranges
+
+STRIP = 1 << 16  # the most passes between one prelude and the next
+# A total cannot overflow in a strip if it starts small, and has few terms, each of them small.
+SMALL_TOTAL, MOST_TERMS, SMALL_TERM = 1 << 61, 8, 1 << 42
+
+_FEW_PASSES = 16  # LLVM unrolls such a loop, and then sees through its checks
+_MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if run unchecked
+_ADDING = ("add", "sub", "fadd", "fsub")
+
+
+class Condition(NamedTuple):
+    """What the path takes an i1 to be."""
+
+    atom: Atom
+    truth: bool
+
+
+class Total(NamedTuple):
+    """A value that is a parameter plus at most some number of terms."""
+
+    parameter: Atom
+    terms: int
+
+
+class Analysis:
+    def __init__(self, path: Path, flow: Flow) -> None:
+        self.path, self.definitions = path, path.own.definitions
+        self.ranges = Ranges(ChainMap(self.definitions, flow.definitions))
+        self.varying: set[Atom] = set()
+        # Values that are linear in the number of the pass, each with its step if that is constant.
+        self.steps: dict[Atom, int | None] = {}
+        self.same_as: dict[Atom, Atom] = {}  # indexes that are taken not to count from the end
+        self.totals: dict[Atom, Total] = {}
+        self.limits: list[Operation] = []  # comparisons of a counter that end the loop
+        self.settled: list[Condition] = []  # what the prelude tests, in order, with the limits
+        self.remaining: list[Condition] = []
+        self._classify_parameters()
+        self._classify_operations()
+        self._find_totals()
+        self._classify_conditions()
+
+    def is_invariant(self, atom: Atom) -> bool:
+        return atom not in self.varying
+
+    def is_linear(self, atom: Atom) -> bool:
+        return atom in self.steps or atom not in self.varying
+
+    def step(self, atom: Atom) -> int | None:
+        return self.steps.get(atom) if atom in self.varying else 0
+
+    def inputs(self, block: Block, index: int) -> list[Atom]:
+        sources = dict.fromkeys(self.path.own.predecessors[block])
+        return [e.arguments[index] for each in sources for e in each.edges if e.block is block]
+
+    def _classify_parameters(self) -> None:
+        for parameter, result in zip(self.path.entry.parameters, self.path.results, strict=True):
+            if result is not parameter:
+                self.varying.add(parameter)
+                step = step_of(result, parameter, self.definitions)
+                if step and parameter.kind == "i64" and abs(step) <= SMALL_TERM:
+                    self.steps[parameter] = step
+
+    def _classify_operations(self) -> None:
+        written = written_by_all(self.path.operations)
+        has_tested_invariant = False  # which may have been a test of what a value is
+        for block in self.path.own.blocks:
+            is_certain = self.path.always_runs(block)
+            has_tested_invariant &= not is_certain
+            self.varying.update(block.parameters if block is not self.path.entry else ())
+            for each in block.operations:
+                can_move = each.opcode in VALUES or each.opcode == "borrow"
+                if each.opcode in _MAY_MISBEHAVE:
+                    can_move = is_certain or (integer_in(each.operands[1]) or 0) > 0
+                elif each.opcode == "load" and not may_overlap(access_of(each), written):
+                    is_header = access_of(each).region in (Region.FIXED, Region.SHAPE)
+                    can_move = is_certain or (is_header and not has_tested_invariant)
+                elif each.opcode == "branch":
+                    has_tested_invariant |= any(
+                        map(self.is_invariant, self._leaves(*each.operands))
+                    )
+                if each.results and not (can_move and self.varying.isdisjoint(each.operands)):
+                    self.varying.update(each.results)
+                    self._find_step(each)
+
+    def _leaves(self, condition: Atom) -> list[Atom]:
+        found, pending = {condition: None}, [condition]
+        while pending:
+            operation = self.definitions.get(pending.pop())
+            if operation and operation.opcode in ("and", "or", "xor", "select"):
+                new = [
+                    o for o in operation.operands if o not in found and not isinstance(o, Literal)
+                ]
+                found |= dict.fromkeys(new)
+                pending += new
+        return list(found)
+
+    def _find_step(self, operation: Operation) -> None:
+        result, operands = operation.results[0], operation.operands
+        if operation.opcode == "select":
+            match self.definitions.get(operands[0]):
+                case Operation("icmp", _, (index, Literal(_, 0)), "slt") if index is operands[2]:
+                    if index in self.steps:
+                        self.steps[result], self.same_as[result] = self.steps[index], index
+        if result.kind not in ("i64", "ptr") or not all(map(self.is_linear, operands)):
+            return
+        if operation.opcode in ("add", "sub", "offset"):
+            first, second = map(self.step, operands)
+            sign = -1 if operation.opcode == "sub" else 1
+            if operation.opcode != "offset" or operands[0].kind == "ptr" or first == 0:
+                self.steps[result] = (
+                    None if first is None or second is None else first + sign * second
+                )
+        elif operation.opcode == "mul" and any(map(self.is_invariant, operands)):
+            factor, value = operands if self.is_invariant(operands[0]) else operands[::-1]
+            step, times = self.step(value), integer_in(factor)
+            self.steps[result] = None if step is None or times is None else step * times
+
+    def _find_totals(self) -> None:
+        parameters = self.path.entry.parameters
+        totals = {p: Total(p, 0) for p in parameters if not self.is_linear(p)}
+        self.totals.update(totals.items())
+
+        def join(result: Atom, atoms: list[Atom], terms: int = 0) -> None:
+            found = [self.totals[atom] for atom in atoms if atom in self.totals]
+            if len(found) == len(atoms) and len({each.parameter for each in found}) == 1:
+                most = max(each.terms for each in found)
+                self.totals[result] = Total(found[0].parameter, most + terms)
+
+        for block in self.path.own.blocks:
+            for index, parameter in enumerate(block.parameters * (block is not self.path.entry)):
+                join(parameter, self.inputs(block, index))
+            for each in block.operations:
+                if each.opcode == "select":
+                    join(each.results[0], list(each.operands[1:]))
+                elif each.opcode in _ADDING and (parts := self.total_and_term(each)):
+                    join(each.results[0], [parts[0]], 1)
+        ends = zip(parameters, map(self.totals.get, self.path.results), strict=True)
+        whole = {p for p, end in ends if end and end.parameter is p and end.terms <= MOST_TERMS}
+        self.totals = {atom: each for atom, each in self.totals.items() if each.parameter in whole}
+
+    def total_and_term(self, operation: Operation) -> tuple[Atom, Atom] | None:
+        """The operands of an addition to a total or a subtraction from it, or of a test of one."""
+        first, second = operation.operands
+        if "add" in operation.opcode and second in self.totals:
+            first, second = second, first
+        is_sum = not operation.opcode.startswith("mul")
+        return (
+            (first, second)
+            if is_sum and first in self.totals and second not in self.totals
+            else None
+        )
+
+    def terms_of(self, parameter: Atom) -> list[Atom]:
+        return [
+            parts[1]
+            for each in self.path.operations
+            if each.opcode in (*_ADDING, "add_overflows", "sub_overflows")
+            and (parts := self.total_and_term(each))
+            and self.totals[parts[0]].parameter is parameter
+        ]
+
+    def split(self, condition: Atom) -> Iterator[Condition]:
+        """The simplest conditions that must all hold for it to be true."""
+        pending = [Condition(condition, True)]
+        while pending:
+            atom, truth = pending.pop()
+            match self.definitions.get(atom) if atom in self.varying else None:
+                case Operation(opcode, _, operands) if opcode == ("and" if truth else "or"):
+                    pending += [Condition(operand, truth) for operand in operands[::-1]]
+                case Operation("xor", _, (other, Literal(_, 1))):
+                    pending.append(Condition(other, not truth))
+                case _:
+                    yield Condition(atom, truth)
+
+    def _classify_conditions(self) -> None:
+        path = self.path
+        for block in path.own.blocks:
+            for each in block.operations:
+                if each.results and each.results[0] in self.same_as:
+                    self.settled.append(Condition(each.operands[0], False))
+                for condition in self.split(each.operands[0]) if each.opcode == "check" else ():
+                    if each in path.exits and path.always_runs(block) and self._is_limit(condition):
+                        self.limits.append(self.definitions[condition.atom])
+                        self.settled.append(condition)
+                        continue
+                    # A loop that often ends early would not repay its prelude.
+                    require(each not in path.breaks or self.is_invariant(condition.atom))
+                    is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
+                    (self.settled if is_settled else self.remaining).append(condition)
+        require(self.limits and all(self._may_be_long(limit) for limit in self.limits))
+        require(path.has_poll or self.remaining or len(self.settled) > len(self.limits))
+        truths = Counter(atom for atom, _ in set(self.settled))
+        require(max(truths.values()) == 1)
+
+    def _may_be_long(self, limit: Operation) -> bool:
+        stop = self.ranges.of(limit.operands[1])
+        return not 0 <= stop.low <= stop.high <= _FEW_PASSES or self.path.has_poll
+
+    def _is_limit(self, condition: Condition) -> bool:
+        match self.definitions.get(condition.atom):
+            case Operation("icmp", _, (counter, stop), "slt" | "ult") if condition.truth:
+                is_counter = counter in self.path.entry.parameters and self.step(counter) == 1
+                return is_counter and self.is_invariant(stop)
+        return False
+
+    def _is_foreseen(self, condition: Condition) -> bool:
+        """Whether it holds throughout a strip if it does at both ends, or by the rule of totals."""
+        operation = self.definitions.get(condition.atom)
+        if operation is None or any(operand.kind != "i64" for operand in operation.operands):
+            return False
+        is_linear = all(map(self.is_linear, operation.operands))
+        if operation.opcode == "icmp":
+            return is_linear and operation.detail != ("ne" if condition.truth else "eq")
+        if not operation.opcode.endswith("_overflows") or condition.truth:
+            return False
+        if is_linear:
+            return operation.opcode != "mul_overflows" or not self.varying >= set(
+                operation.operands
+            )
+        parts = self.total_and_term(operation)
+        return parts is not None and all(
+            self.is_linear(term) or self.ranges.of(term).magnitude <= SMALL_TERM
+            for term in self.terms_of(self.totals[parts[0]].parameter)
+        )

@@ -1,0 +1,135 @@
+"""One pass of a loop, as a function of its own, on which nothing unlikely happens."""
+
+from __future__ import annotations
+
+from packed._compiler.ir.control_flow import postorder, successors
+from packed._compiler.ir.editing import copy_blocks, fresh
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import (
+    Atom,
+    Block,
+    Edge,
+    Effect,
+    Function,
+    Literal,
+    Operation,
+    Variable,
+)
+from packed._compiler.ir.opcodes import TERMINATORS, VALUES, effects_of
+from packed._compiler.transforms.simplify import simplify
+
+_LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
+_LARGEST_PATH = 160  # and once simplified
+_LONGEST_HANDLER = 32  # blocks
+_PLAIN = VALUES | TERMINATORS | {"load", "store", "check", "poll", "borrow"}
+
+
+class Unsuitable(Exception):
+    """The loop cannot be made faster in this way."""
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise Unsuitable
+
+
+def _is_plain(block: Block) -> bool:
+    return all(
+        each.opcode in _PLAIN
+        or (each.opcode in ("call", "routine") and effects_of(each) in (Effect.NONE, Effect.READS))
+        for each in block.operations
+    )
+
+
+class Path:
+    """The function takes the header's parameters, and returns those of the next pass.
+
+    Every way off the path has become a `check` with no handler, and has no operand but its
+    condition unless it is in `handlers`. The function also uses variables from before the loop.
+    """
+
+    def __init__(self, function: Function, loop: Loop, flow: Flow) -> None:
+        require(sum(len(block.operations) for block in loop.blocks) <= _LARGEST_LOOP)
+        assert function.uncounted is not None
+        require(all(p.kind != "ref" or p in function.uncounted for p in loop.header.parameters))
+        self.loop, self.flow, self.defined = loop, flow, loop.variables()
+        self.has_poll = False
+        self.exits: set[Operation] = set()  # the checks by which the loop may simply end
+        self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
+        self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
+        taken = set(postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
+        blocks = [block for block in loop.blocks if block in taken]
+        require(all(map(_is_plain, blocks)))
+        copies = copy_blocks(blocks, {})
+        self.entry, results = copies[loop.header], fresh(loop.header.parameters, {})
+        last = Block(results, [Operation("return", (), tuple(results))])
+        for block, copy in copies.items():
+            self._straighten(block, copy)
+            for edge in copy.edges:
+                edge.block = last if edge.block is self.entry else edge.block
+        self.function = Function("path", self.entry, tuple(each.kind for each in results))
+        self.simplify()
+
+    def simplify(self) -> None:
+        self.function.uncounted = {
+            each for block in Flow(self.function).blocks for each in block.parameters
+        }
+        simplify(self.function)
+        self.own = Flow(self.function)
+        self.operations = [each for block in self.own.blocks for each in block.operations]
+        ends = [block for block in self.own.blocks if not block.edges]
+        require(len(self.operations) <= _LARGEST_PATH and not self.own.loops)
+        require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
+        self.last, self.results = ends[0], ends[0].operations[-1].operands
+
+    def always_runs(self, block: Block) -> bool:
+        return self.own.dominators.dominates(block, self.last)
+
+    def _likely_edges(self, block: Block) -> list[Edge]:
+        """Those that stay in the loop, but for an unlikely one to what the path cannot have."""
+        edges = [edge for edge in block.edges if edge.block in self.loop.blocks]
+        likelier = block.operations[-1].detail
+        if len(edges) == 2 and likelier is not None and not _is_plain(edges[bool(likelier)].block):
+            return [edges[not likelier]]
+        return edges
+
+    def _straighten(self, block: Block, copy: Block) -> None:
+        self.has_poll |= any(each.opcode == "poll" for each in copy.operations)
+        copy.operations = [each for each in copy.operations if each.opcode != "poll"]
+        for each in copy.operations:
+            if each.on_error and not each.detail and self._is_independent(each.on_error):
+                self.handlers[each] = each.on_error
+            elif each.on_error:
+                each.operands, each.detail = each.operands[:1], None
+            each.on_error = None
+        edges = self._likely_edges(block)
+        require(edges)
+        if len(edges) == len(block.edges):
+            return
+        way, branch = block.edges.index(edges[0]), copy.operations.pop()
+        (condition,), left = branch.operands, block.edges[1 - way].block
+        if way == 1:
+            operands = condition, Literal("i1", 1)
+            condition = Variable("i1")
+            copy.operations.append(Operation("xor", (condition,), operands))
+        check = Operation("check", (), (condition,))
+        copy.operations += [check, Operation("jump", (), ())]
+        copy.edges = [copy.edges[way]]
+        if left not in self.loop.blocks and left.operations[-1].opcode != "unreachable":
+            self.exits.add(check)
+            if branch.detail is None and left in self.flow.returning:
+                self.breaks.add(check)
+
+    def _is_independent(self, handler: Block) -> bool:
+        """Whether it soon leaves the function, and uses nothing that the loop defines."""
+        pending, count = [handler], 0
+        while pending:
+            block, count = pending.pop(), count + 1
+            used: list[Atom] = [atom for each in block.operations for atom in each.operands]
+            used += [atom for edge in block.edges for atom in edge.arguments]
+            if count > _LONGEST_HANDLER or block not in self.flow.predecessors:
+                return False
+            if block in self.loop.blocks or not self.defined.isdisjoint(used):
+                return False
+            pending += successors(block)
+        return True

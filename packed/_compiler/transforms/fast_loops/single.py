@@ -1,0 +1,55 @@
+"""The body of a fast loop that makes one pass at a time, and that LLVM may go on to vectorise."""
+
+from __future__ import annotations
+
+from packed._compiler.ir.editing import Appender, rename_uses
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
+from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.paths import require
+from packed._compiler.transforms.fast_loops.prelude import Prelude
+
+
+def write_pass(
+    function: Function,
+    analysis: Analysis,
+    prelude: Prelude,
+    code: Appender,
+    state: list[Variable],
+    restart: Block,
+) -> tuple[Atom, ...]:
+    """Moves the path into the loop, and gives the next state.
+
+    A check that fails before any store goes to `restart`, for the original to make that pass.
+    """
+    path = analysis.path
+    require(path.has_poll or len(analysis.settled) > len(analysis.limits))
+    names: dict[Atom, Atom] = {
+        a: prelude.first(a) for a in path.own.definitions if analysis.is_invariant(a)
+    }
+    names |= {atom: Literal("i1", truth) for atom, truth in analysis.settled}
+    rename_uses(path.own.blocks, names)
+    path.simplify()
+    rename_uses(path.own.blocks, dict(zip(path.entry.parameters, state, strict=True)))
+    assert function.uncounted is not None and path.function.uncounted is not None
+    function.uncounted |= path.function.uncounted
+    results = path.last.operations.pop().operands
+    path.entry.parameters = []
+    code.block.operations.append(Operation("jump", (), ()))
+    code.block.edges = [Edge(path.entry)]
+
+    after_stores: set[Block] = set()
+    for block in path.own.blocks:  # of which the last is the one that returned
+        operations, edges, has_stored = block.operations, block.edges, block in after_stores
+        code.block, block.operations = block, []
+        for each in operations:
+            has_stored |= each.opcode == "store"
+            if each.opcode == "check" and not has_stored:
+                code.leave_unless(each.operands[0], True, restart)
+                continue
+            if each.opcode == "check":
+                require(each in path.handlers)
+                each.on_error = path.handlers[each]
+            code.block.operations.append(each)
+        code.block.edges = edges
+        after_stores.update(edge.block for edge in edges if has_stored)
+    return results

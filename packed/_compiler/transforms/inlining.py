@@ -1,0 +1,88 @@
+"""Replaces calls with copies of the functions that they call, within a budget."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from packed._compiler.ir.control_flow import (
+    blocks_of,
+    callee_of,
+    ordinary_blocks,
+    recursive_functions,
+)
+from packed._compiler.ir.editing import copy_blocks
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import Block, Edge, Function, Operation
+
+# Sizes are in operations. Each limit is a constant, so that all the copying takes linear time.
+_TINY = 12  # no larger than the call
+_SMALL = 150  # worth a copy where it runs often
+_LARGE = 500  # worth moving, if it has one caller
+_GROWTH = 2000  # what one function may gain by copies that are not tiny
+_FREE = ("offset", "keep", "jump", "return", "borrow")
+
+
+class Inliner:
+    """Is given each function after those that it calls."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        self.recursive = recursive_functions(functions)
+        self.call_counts: Counter[Function] = Counter()
+        self.hot = set(self.recursive)  # functions that may run many times in one call of the entry
+        self.hot_calls: set[Operation] = set()
+        self.sizes: dict[Function, int] = {}
+        for function in functions:
+            self.survey(function)
+
+    def survey(self, function: Function) -> None:
+        flow = Flow(function)
+        looping = {block for loop in flow.loops.values() for block in loop.blocks}
+        for block in flow.blocks:
+            for call in (each for each in block.operations if each.opcode == "call"):
+                self.call_counts[callee_of(call)] += 1
+                if block in looping or (function in self.hot and block in flow.returning):
+                    self.hot.add(callee_of(call))
+                    self.hot_calls.add(call)
+
+    def size(self, function: Function) -> int:
+        if function not in self.sizes:
+            operations = (each for block in ordinary_blocks(function) for each in block.operations)
+            self.sizes[function] = sum(each.opcode not in _FREE for each in operations)
+        return self.sizes[function]
+
+    def inline_calls(self, function: Function) -> None:
+        budget = _GROWTH
+        for block in blocks_of(function):
+            operations, block.operations = block.operations, []
+            for operation in operations:
+                if operation.opcode == "call" and self.is_worthwhile(operation, budget):
+                    size = self.size(callee_of(operation))
+                    budget -= size if size > _TINY else 0
+                    block = _splice(block, operation)
+                else:
+                    block.operations.append(operation)
+
+    def is_worthwhile(self, call: Operation, budget: int) -> bool:
+        callee = callee_of(call)
+        if callee in self.recursive:
+            return False
+        limit = _LARGE if self.call_counts[callee] == 1 else _SMALL * (call in self.hot_calls)
+        return self.size(callee) <= max(_TINY, min(limit, budget))
+
+
+def _splice(block: Block, call: Operation) -> Block:
+    """Ends the block with a copy of the callee, and gives the block that goes on after it."""
+    callee = callee_of(call)
+    held = tuple(operand for operand in call.operands if operand.kind == "ref")
+    after = Block(list(call.results), [Operation("keep", (), held)] if held else [], block.edges)
+    copies = copy_blocks(blocks_of(callee), {})
+    for copy in copies.values():
+        last = copy.operations[-1]
+        if last.opcode in ("return", "unwind"):
+            target = after if last.opcode == "return" else call.on_error
+            assert target is not None
+            copy.operations[-1] = Operation("jump", (), ())
+            copy.edges = [Edge(target, last.operands)]
+    block.operations.append(Operation("jump", (), ()))
+    block.edges = [Edge(copies[callee.entry], call.operands)]
+    return after

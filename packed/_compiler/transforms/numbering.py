@@ -1,0 +1,190 @@
+"""Value numbering: folds constants and branches, and reuses values, loads and passed checks.
+
+One walk, in reverse postorder. What is learnt in a block holds in the blocks that it dominates.
+Until counts are written out, a reference may be released anywhere, which may run any code; so until
+then only FIXED memory is taken to stay as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Edge,
+    Function,
+    Literal,
+    Operation,
+    Region,
+    Variable,
+    identity,
+)
+from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.transforms.effects import access_of, may_overlap, written_by, written_by_all
+from packed._compiler.transforms.folding import fold, integer_in
+
+# What is known to be in memory, by address and kind, with the memory that it depends on.
+Memory = dict[Hashable, tuple[Access, Atom]]
+
+_MEMORY_LIMIT = 64  # entries, so that each store and each join takes constant time
+_SHAPE = Access(Region.SHAPE)
+_TRUE, _FALSE = Literal("i1", 1), Literal("i1", 0)
+
+
+def number_values(function: Function) -> None:
+    numbering = _Numbering(function)
+    for block in numbering.flow.blocks:
+        numbering.visit(block)
+
+
+def _catches(loop: Loop) -> bool:
+    """Whether it goes on after an error, whose raising may have changed anything."""
+    return any(operation.on_error in loop.blocks for operation in loop.operations())
+
+
+def _without(memory: Memory, written: frozenset[Access]) -> Memory:
+    return {key: entry for key, entry in memory.items() if not may_overlap(entry[0], written)}
+
+
+class _Numbering:
+    def __init__(self, function: Function) -> None:
+        self.flow = Flow(function)
+        self.dominators, self.loops = self.flow.dominators, self.flow.loops  # before edges change
+        self.follows_memory = function.uncounted is not None
+        self.names: dict[Atom, Atom] = {}
+        self.constants: dict[Hashable, Atom] = {}  # so that equal ones are the same object
+        self.definitions: dict[Atom, Operation] = {}
+        # By an expression, or by a variable whose value a test has shown.
+        self.known: dict[Hashable, tuple[Block, Atom]] = {}
+        # The ways found into each block: from where, by which edge unless by an error, with what.
+        self.arrivals: dict[Block, list[tuple[Block, Edge | None, Memory]]] = {function.entry: []}
+        self.unvisited = set(self.flow.blocks)
+        self.block = function.entry
+        self.memory: Memory = {}
+
+    def recall(self, key: Hashable) -> Atom | None:
+        if key not in self.known:
+            return None
+        block, atom = self.known[key]
+        holds = block is self.block or self.dominators.completes_before(block, self.block)
+        return atom if holds else None
+
+    def resolve(self, atom: Atom) -> Atom:
+        atom = self.names.get(atom, atom)
+        if isinstance(atom, Variable):
+            return self.recall(atom) or atom
+        return self.constants.setdefault(identity(atom), atom)
+
+    def learn(self, condition: Atom, truth: bool) -> None:
+        pending = [(condition, truth)]
+        while pending:
+            condition, truth = pending.pop()
+            if not isinstance(condition, Variable) or self.recall(condition):
+                continue
+            self.known[condition] = self.block, self.resolve(_TRUE if truth else _FALSE)
+            match self.definitions.get(condition):
+                case Operation(opcode, _, operands) if opcode == ("and" if truth else "or"):
+                    pending += [(operand, truth) for operand in operands]
+                case Operation("xor", _, (other, Literal(_, 1))):
+                    pending.append((other, not truth))
+                case Operation("icmp", _, (Variable() as tested, Literal() as value), predicate):
+                    if predicate == ("eq" if truth else "ne") and tested.kind[0] == "i":
+                        self.known[tested] = self.block, value
+
+    def visit(self, block: Block) -> None:
+        # Where a cycle has two entries, the only way left to a block may be from a later one.
+        sources = self.unvisited.intersection(self.flow.predecessors[block])
+        is_dead = all(self.dominators.dominates(block, source) for source in sources)
+        if block not in self.arrivals and is_dead:
+            self.unvisited.remove(block)
+            return
+        self.block = block
+        self.enter(block)
+        self.unvisited.remove(block)
+        operations, block.operations = block.operations, []
+        for operation in operations:
+            operation.operands = tuple(map(self.resolve, operation.operands))
+            if self.is_redundant(operation):
+                continue
+            block.operations.append(operation)
+            if operation.on_error:
+                self.arrivals.setdefault(operation.on_error, []).append((block, None, {}))
+            if operation.opcode == "check" and not operation.detail:
+                if integer_in(operation.operands[0]) == 0:
+                    block.operations.append(Operation("unreachable", (), ()))
+                    block.edges = []
+                    return
+                self.learn(operation.operands[0], True)
+        last = block.operations[-1]
+        if last.opcode == "branch" and isinstance(last.operands[0], Literal):
+            block.edges = [block.edges[0 if last.operands[0].value else 1]]
+            block.operations[-1] = Operation("jump", (), ())
+        for edge in block.edges:
+            edge.arguments = tuple(map(self.resolve, edge.arguments))
+            self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory))
+
+    def enter(self, block: Block) -> None:
+        """Keeps what holds on every way into the block."""
+        arrivals = self.arrivals.get(block, [])
+        self.memory = dict(arrivals[0][2]) if arrivals else {}
+        for _, _, other in arrivals[1:]:
+            self.memory = {key: each for key, each in self.memory.items() if other.get(key) == each}
+        if ahead := self.unvisited.intersection(self.flow.predecessors[block]):
+            loop = self.loops.get(block)
+            if self.memory and loop and ahead <= set(loop.latches) and not _catches(loop):
+                self.memory = _without(self.memory, written_by_all(loop.operations()))
+            else:
+                self.memory = {}
+        elif len(arrivals) == 1 and (edge := arrivals[0][1]):
+            source = arrivals[0][0]
+            self.names.update(zip(block.parameters, edge.arguments, strict=True))
+            block.parameters, edge.arguments = [], ()
+            if len(source.edges) == 2:
+                self.learn(source.operations[-1].operands[0], edge is source.edges[0])
+
+    def is_redundant(self, operation: Operation) -> bool:
+        """Whether it can go. If it stays, this notes what it computes or changes."""
+        opcode, operands = operation.opcode, operation.operands
+        if opcode in VALUES:
+            found = fold(operation, operands) or self.reuse(operation, operation.detail)
+        elif opcode == "load" and access_of(operation).region is Region.FIXED:
+            found = self.reuse(operation, None)
+        elif opcode == "load":
+            (result,) = operation.results
+            found = self.reuse_memory((operands[0], result.kind), access_of(operation), result)
+        elif opcode == "check":
+            if integer_in(operands[0]):
+                return True
+            key = (operands, operation.detail)
+            return bool(operation.detail and self.reuse_memory(key, _SHAPE, _TRUE))
+        else:
+            if self.memory and (written := written_by(operation)):
+                self.memory = _without(self.memory, written)
+            if opcode == "store":
+                self.reuse_memory(
+                    (operands[0], operands[1].kind), access_of(operation), operands[1]
+                )
+            return False
+        if found:
+            self.names[operation.results[0]] = found
+        else:
+            self.definitions[operation.results[0]] = operation
+        return found is not None
+
+    def reuse(self, operation: Operation, detail: object) -> Atom | None:
+        key = (operation.opcode, operation.operands, operation.results[0].kind, detail)
+        if (found := self.recall(key)) is None:
+            self.known[key] = self.block, operation.results[0]
+        return found
+
+    def reuse_memory(self, key: Hashable, access: Access, value: Atom) -> Atom | None:
+        if key in self.memory:
+            return self.memory[key][1]
+        if self.follows_memory:
+            if len(self.memory) == _MEMORY_LIMIT:
+                del self.memory[next(iter(self.memory))]
+            self.memory[key] = access, value
+        return None

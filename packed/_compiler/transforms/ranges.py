@@ -1,0 +1,132 @@
+"""The intervals that integers lie within, read as signed numbers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from packed._compiler.ir.nodes import Access, Atom, Kind, Operation, width_of
+from packed._compiler.transforms.folding import compare, integer_in
+
+_DEEPEST = 16  # definitions that are followed
+
+
+class Interval(NamedTuple):
+    low: int
+    high: int
+
+    @staticmethod
+    def of(kind: Kind) -> Interval:
+        half = 1 << width_of(kind) - 1
+        return Interval(-half, half - 1)
+
+    def lies_within(self, other: Interval) -> bool:
+        return other.low <= self.low and self.high <= other.high
+
+    def hull(self, *others: Interval) -> Interval:
+        return Interval(min(e.low for e in (self, *others)), max(e.high for e in (self, *others)))
+
+    def overlap(self, other: Interval) -> Interval:
+        """The part that lies in the other, or all of the other if none does."""
+        common = Interval(max(self.low, other.low), min(self.high, other.high))
+        return common if common.low <= common.high else other
+
+    @property
+    def magnitude(self) -> int:
+        return max(-self.low, self.high)
+
+
+# Functions whose extremes are at the ends of their operands' intervals.
+_MONOTONE: dict[str, Callable[[int, int], int]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "shl": operator.lshift,
+    "ashr": operator.rshift,
+    "smin": min,
+    "smax": max,
+}
+
+
+def exact_result(name: str, first: Interval, second: Interval) -> Interval:
+    """That of the operation on unbounded integers."""
+    ends = [_MONOTONE[name](a, b) for a in first for b in second]
+    return Interval(min(ends), max(ends))
+
+
+def name_of(operation: Operation) -> str:
+    """Its opcode, or the function that it is."""
+    detail = operation.detail
+    return (
+        detail[0] if operation.opcode == "math" and isinstance(detail, tuple) else operation.opcode
+    )
+
+
+def result_of(operation: Operation, operand: Callable[[Atom], Interval]) -> Interval:
+    """The interval of an integer result, given a way to find those of the operands."""
+    whole = Interval.of(operation.results[0].kind)
+    found = _unwrapped(
+        operation, [operand(each) for each in operation.operands if each.kind[0] == "i"]
+    )
+    return found if found is not None and found.lies_within(whole) else whole
+
+
+def _unwrapped(operation: Operation, operands: list[Interval]) -> Interval | None:
+    is_unsigned = all(each.low >= 0 for each in operands)
+    match name_of(operation), operands:
+        case "load", _ if isinstance(operation.detail, Access) and operation.detail.bounds:
+            return Interval(*operation.detail.bounds)
+        case "sext" | "trunc", [value]:
+            return value
+        case "zext", [value]:
+            return (
+                value if is_unsigned else Interval(0, 2 ** width_of(operation.operands[0].kind) - 1)
+            )
+        case "select", [_, yes, no]:
+            return yes.hull(no)
+        case "shl" | "ashr" | "lshr" as name, [value, count]:
+            count = count.overlap(Interval(0, width_of(operation.results[0].kind) - 1))
+            if name != "lshr" or value.low >= 0:
+                return exact_result(name.replace("lshr", "ashr"), value, count)
+        case name, [first, second] if name in _MONOTONE:
+            return exact_result(name, first, second)
+        case "and", _ if masks := [each.high for each in operands if each.low >= 0]:
+            return Interval(0, min(masks))
+        case "and" | "or" | "xor", [first, second]:
+            size = 1 << max(first.magnitude, second.magnitude).bit_length()
+            return Interval(0 if is_unsigned else -size, size - 1)
+        case "sdiv" | "udiv" as name, [value, by] if by.low > 0 and (name == "sdiv" or is_unsigned):
+            return Interval(min(value.low // by.low, 0), max(value.high // by.low, 0))
+        case "srem" | "urem" as name, [value, by] if by.low > 0:
+            return Interval(0 if name == "urem" or is_unsigned else 1 - by.high, by.high - 1)
+    return None
+
+
+def decided(predicate: str, first: Interval, second: Interval) -> bool | None:
+    """The answer of an `icmp`, if it is the same throughout the intervals."""
+    if predicate in ("eq", "ne"):
+        is_apart = first.high < second.low or second.high < first.low
+        return predicate == "ne" if is_apart else None
+    if predicate[0] == "u" and min(first.low, second.low) < 0:
+        return None
+    answers = {compare(predicate, a, b) for a in first for b in second}
+    return answers.pop() if len(answers) == 1 else None
+
+
+class Ranges:
+    """Finds intervals from definitions alone, so they hold wherever the variable can be used."""
+
+    def __init__(self, definitions: Mapping[Atom, Operation]) -> None:
+        self.definitions = definitions
+        self.found: dict[Atom, Interval] = {}
+
+    def of(self, atom: Atom, depth: int = 0) -> Interval:
+        if (value := integer_in(atom)) is not None:
+            return Interval(value, value)
+        if atom not in self.found:
+            operation = self.definitions.get(atom)
+            if operation is None or len(operation.results) > 1 or depth == _DEEPEST:
+                return Interval.of(atom.kind)
+            self.found[atom] = result_of(operation, lambda each: self.of(each, depth + 1))
+        return self.found[atom]

@@ -1,0 +1,87 @@
+"""Jump threading: an edge whose constants decide the next branch goes straight to its target.
+
+This undoes the join, and the test of a tag, between code that makes a union and code that uses it.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from packed._compiler.ir.editing import fresh, rename_uses, renamed
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal
+from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.transforms.folding import fold
+
+_LONGEST_TEST = 8  # operations
+
+
+def thread_jumps(function: Function) -> bool:
+    """Tells whether it changed anything. Counts must not have been written out."""
+    flow = Flow(function)
+    incoming: dict[Block, list[Edge]] = defaultdict(list)
+    users: dict[Atom, dict[Block, None]] = defaultdict(dict)
+    for block in flow.blocks:
+        for edge in block.edges:
+            incoming[edge.block].append(edge)
+    if not any(_decide(edge) for edges in incoming.values() for edge in edges):
+        return False
+    for block in flow.blocks:
+        for atoms in (*(o.operands for o in block.operations), *(e.arguments for e in block.edges)):
+            for atom in atoms:
+                users[atom][block] = None
+    loops, has_changed = flow.loops, False
+    for block in flow.blocks:
+        decided = [edge for edge in incoming[block] if _decide(edge)]
+        if decided and block not in loops and _pass_on_variables(block, flow, users):
+            has_changed = True
+            for edge in decided:
+                onward = _decide(edge)
+                assert onward is not None
+                edge.block, edge.arguments = onward.block, onward.arguments
+                incoming[edge.block].append(edge)
+                flow.predecessors[edge.block].append(block)
+    return has_changed
+
+
+def _decide(edge: Edge) -> Edge | None:
+    """Where the edge is bound to go next, if its block does nothing but choose."""
+    block = edge.block
+    if len(block.edges) != 2 or not block.parameters or len(block.operations) > _LONGEST_TEST:
+        return None
+    *steps, branch = block.operations
+    names: dict[Atom, Atom] = dict(zip(block.parameters, edge.arguments, strict=True))
+    for step in steps:
+        found = fold(step, renamed(step.operands, names)) if step.opcode in VALUES else None
+        if found is None:
+            return None
+        names[step.results[0]] = found
+    (condition,) = renamed(branch.operands, names)
+    if not isinstance(condition, Literal):
+        return None
+    taken = block.edges[0 if condition.value else 1]
+    return Edge(taken.block, renamed(taken.arguments, names))
+
+
+def _pass_on_variables(block: Block, flow: Flow, users: dict[Atom, dict[Block, None]]) -> bool:
+    """Has the block's successors take its variables as parameters, so that it can be bypassed.
+
+    That is impossible, and nothing is changed, if one is used after the two ways have met again.
+    """
+    defined = [*block.parameters, *(each for step in block.operations for each in step.results)]
+    regions: dict[Edge, dict[Block, None]] = {
+        edge: {} for edge in block.edges if len(flow.predecessors[edge.block]) == 1
+    }
+    for user in (user for variable in defined for user in users[variable] if user is not block):
+        edge = next((e for e in regions if flow.dominators.dominates(e.block, user)), None)
+        if edge is None:
+            return False
+        regions[edge][user] = None
+    for edge, region in regions.items():
+        used = [each for each in defined if not region.keys().isdisjoint(users[each])]
+        names: dict[Atom, Atom] = {}
+        edge.block.parameters += fresh(used, names)
+        edge.arguments += tuple(used)
+        rename_uses(region, names)
+        users.update(dict.fromkeys(names.values(), region))
+    return True

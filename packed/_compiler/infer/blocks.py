@@ -142,6 +142,7 @@ class Blocks(Statements):
         loop.header, loop.state = self._block_with(loop.types, loop.before.state)
         self._jump_from(loop.before, loop.header, loop.types)
         self.block, self.state = loop.header, dict(loop.state)
+        self.attempt("poll", ())
 
     def _go(self, target: graph.Block, state: State) -> None:
         """Leaves the present block for `target`."""

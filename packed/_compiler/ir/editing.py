@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial, reduce
 
 from packed._compiler.ir.nodes import (
     Atom,
@@ -92,6 +93,9 @@ class Appender:
     def binary(self, opcode: str, left: Atom, right: Atom | int) -> Atom:
         right = Literal(left.kind, right) if isinstance(right, int) else right
         return self.emit(opcode, left.kind, left, right)
+
+    def combine(self, opcode: str, values: list[Atom]) -> Atom:
+        return reduce(partial(self.binary, opcode), values)
 
     def compare(self, predicate: str, left: Atom, right: Atom | int) -> Atom:
         right = Literal(left.kind, right) if isinstance(right, int) else right

@@ -65,7 +65,7 @@ _SIGNATURES = {
         "signalled": ">i1",
         "splat": rf"{_VALUE}>\1",
         "lanes": f">{_INTEGER}",
-        "reduce": rf"{_VALUE} \1>\1",
+        "reduce": rf"{_VALUE} {_VALUE}>\1",
         "load_lanes": f"ptr i64 i1>{_VALUE}",
         "store_lanes": f"ptr i64 i1 {_VALUE}>",
         "branch": "i1>",

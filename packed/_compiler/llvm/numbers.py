@@ -63,15 +63,15 @@ def _wide_to_float(writer: Writer, operation: Operation) -> str:
     is_negative = "false"
     if operation.opcode == "sitofp":
         is_negative = let(f"icmp slt {wide} {value}, 0")
-        size = _intrinsic(writer, "abs", wide, value)
-    zeros = _intrinsic(writer, "ctlz", wide, size)
-    shift = _intrinsic(writer, "usub.sat", wide, str(width_of(wide) - 64), zeros)
+        size = intrinsic(writer, "abs", wide, value)
+    zeros = intrinsic(writer, "ctlz", wide, size)
+    shift = intrinsic(writer, "usub.sat", wide, str(width_of(wide) - 64), zeros)
     top = let(f"lshr {wide} {size}, {shift}")
     is_inexact = let(f"icmp ne {wide} {size}, {let(f'shl {wide} {top}, {shift}')}")
     sticky = let(f"zext i1 {is_inexact} to i64")
     bits = let(f"or i64 {let(f'trunc {wide} {top} to i64')}, {sticky}")
     bias, fraction, word = (1023, 52, "i64") if real == "double" else (127, 23, "i32")
-    exponent = _intrinsic(writer, "umin", wide, shift, str(bias))
+    exponent = intrinsic(writer, "umin", wide, shift, str(bias))
     biased = let(f"add {word} {let(f'trunc {wide} {exponent} to {word}')}, {bias}")
     scale = let(f"bitcast {word} {let(f'shl {word} {biased}, {fraction}')} to {real}")
     result = let(f"fmul {real} {let(f'uitofp i64 {bits} to {real}')}, {scale}")
@@ -86,14 +86,14 @@ def _float_to_wide(writer: Writer, operation: Operation) -> str:
         value = let(f"fpext float {value} to double")
     bits = let(f"bitcast double {value} to i64")
     exponent = let(f"and i64 {let(f'lshr i64 {bits}, 52')}, 2047")
-    shift = _intrinsic(writer, "usub.sat", "i64", exponent, str(1023 + 62))
+    shift = intrinsic(writer, "usub.sat", "i64", exponent, str(1023 + 62))
     lowered = let(f"sub i64 {bits}, {let(f'shl i64 {shift}, 52')}")
     small = let(f"fptosi double {let(f'bitcast i64 {lowered} to double')} to i64")
     widened, places = let(f"sext i64 {small} to {wide}"), let(f"zext i64 {shift} to {wide}")
     return let(f"freeze {wide} {let(f'shl {wide} {widened}, {places}')}")
 
 
-def _intrinsic(writer: Writer, name: str, kind: str, *values: str, flags: str = "") -> str:
+def intrinsic(writer: Writer, name: str, kind: str, *values: str, flags: str = "") -> str:
     real, is_flagged = type_of(kind), name in _FLAGGED
     parameters = [real] * len(values) + ["i1"] * is_flagged
     function = writer.module.function(f"@llvm.{name}.{suffix_of(kind)}", real, parameters)
@@ -109,7 +109,7 @@ def _math(writer: Writer, operation: Operation) -> str:
     (name, flags), kind = operation.detail, operation.results[0].kind
     if is_intrinsic(name, flags):
         values = map(writer.value, operation.operands)
-        return _intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))
+        return intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))
     parameters = [type_of(operand.kind) for operand in operation.operands]
     function = libm.declare(writer.module, name, kind, parameters)
     return writer.let(f"call {type_of(kind)} {function}({writer.listed(operation.operands)})")

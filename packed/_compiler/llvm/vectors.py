@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from packed._compiler.ir.nodes import Access, Literal, Operation, element_of, width_of
 from packed._compiler.llvm.module import alias_class, lanes_in, suffix_of, type_of
-from packed._compiler.llvm.numbers import flags_text
+from packed._compiler.llvm.numbers import flags_text, intrinsic
 from packed._compiler.llvm.writer import Writer
 
 
@@ -25,10 +25,16 @@ def _lanes(writer: Writer, operation: Operation) -> str:
 def _reduce(writer: Writer, operation: Operation) -> str:
     assert isinstance(operation.detail, tuple)
     (opcode, flags), (start, vector) = operation.detail, operation.operands
-    element, name = type_of(start.kind), f"@llvm.vector.reduce.{opcode}.{suffix_of(vector.kind)}"
+    element = element_of(vector.kind)
+    name = f"@llvm.vector.reduce.{opcode}.{suffix_of(vector.kind)}"
     operands = operation.operands if opcode == "fadd" else (vector,)
-    writer.module.function(name, element, [type_of(each.kind) for each in operands])
-    result = writer.let(f"call {flags_text(flags)} {element} {name}({writer.listed(operands)})")
+    writer.module.function(name, type_of(element), [type_of(each.kind) for each in operands])
+    call = f"call {flags_text(flags)} {type_of(element)} {name}({writer.listed(operands)})"
+    result = writer.let(call)
+    if element != start.kind:
+        result = writer.let(f"sext {element} {result} to {start.kind}")
+    if opcode in ("smin", "smax"):
+        return intrinsic(writer, opcode, start.kind, writer.value(start), result)
     return result if opcode == "fadd" else writer.let(f"{opcode} {writer.typed(start)}, {result}")
 
 

@@ -19,7 +19,8 @@ from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import Path, Unsuitable
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 
-_PATIENCE = 32  # passes that the original makes before the fast loop is tried again
+# The passes that the original makes before the fast loop is tried again.
+_PATIENCE = batches.MOST_PASSES
 
 
 def add_fast_loops(function: Function) -> None:
@@ -39,19 +40,22 @@ def add_fast_loops(function: Function) -> None:
 def _build(function: Function, loop: Loop, flow: Flow) -> Block:
     """The block `top`, and what follows it. The loop itself is not changed yet."""
     analysis = Analysis(Path(function, loop, flow), flow)
-    if analysis.remaining:
+    if analysis.wants_batches():
         try:
-            return _build_with(function, loop, analysis, batches.lanes_for(analysis))
+            return _build_with(function, loop, analysis, batches.size_for(analysis))
         except Unsuitable:
             pass
-    return _build_with(function, loop, analysis, 1)
+    return _build_with(function, loop, analysis, None)
 
 
-def _build_with(function: Function, loop: Loop, analysis: Analysis, lanes: int) -> Block:
+def _build_with(
+    function: Function, loop: Loop, analysis: Analysis, size: batches.Size | None
+) -> Block:
     def resume(state: list[Variable], wait: Atom | int) -> Block:
         wait = Literal("i32", wait) if isinstance(wait, int) else wait
         return jumping_to(Edge(loop.header, (*state, wait)))
 
+    at_once = size.lanes * size.groups if size else 1
     start, state, end = (parameters_like(loop.header, function) for _ in range(3))
     wait, done = Variable("i32"), Variable("i64")
     top, body, finish = Block([*start, wait]), Block([*state, done]), Block(end)
@@ -59,14 +63,14 @@ def _build_with(function: Function, loop: Loop, analysis: Analysis, lanes: int) 
     code = Appender(top)
     sooner = code.binary("sub", wait, 1)
     code.leave_unless(code.compare("eq", wait, 0), True, resume(start, sooner))
-    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), lanes)
+    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
 
     inner = Appender(body)
-    if lanes > 1:
-        after = batches.write_batch(analysis, prelude, inner, state, done, resume(state, _PATIENCE))
+    if size:
+        after = batches.write_batch(prelude, size, inner, state, done, resume(state, _PATIENCE))
     else:
-        after = single.write_pass(function, analysis, prelude, inner, state, resume(state, 0))
-    more = inner.emit("add", "i64", done, Literal("i64", lanes), detail="nsw")
+        after = single.write_pass(function, prelude, inner, state, resume(state, 0))
+    more = inner.emit("add", "i64", done, Literal("i64", at_once), detail="nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, Edge(body, (*after, more)), Edge(finish, after), None)
     code.block.operations += jumping_to(Edge(body)).operations

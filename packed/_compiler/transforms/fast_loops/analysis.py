@@ -13,7 +13,7 @@ from packed._compiler.transforms.effects import access_of, may_overlap, written_
 from packed._compiler.transforms.fast_loops.paths import Path, require
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.polls import step_of
-from packed._compiler.transforms.ranges import Ranges
+from packed._compiler.transforms.ranges import Ranges, name_of
 
 STRIP = 1 << 16  # the most passes between one prelude and the next
 # A total cannot overflow in a strip if it starts small, and has few terms, each of them small.
@@ -47,12 +47,15 @@ class Analysis:
         self.steps: dict[Atom, int | None] = {}
         self.same_as: dict[Atom, Atom] = {}  # indexes that are taken not to count from the end
         self.totals: dict[Atom, Total] = {}
+        # Results that are the least or greatest of a parameter, which nothing else reads, and this.
+        self.extremes: dict[Atom, Atom] = {}
         self.limits: list[Operation] = []  # comparisons of a counter that end the loop
         self.settled: list[Condition] = []  # what the prelude tests, in order, with the limits
         self.remaining: list[Condition] = []
         self._classify_parameters()
         self._classify_operations()
         self._find_totals()
+        self._find_extremes()
         self._classify_conditions()
 
     def is_invariant(self, atom: Atom) -> bool:
@@ -154,6 +157,31 @@ class Analysis:
         whole = {p for p, end in ends if end and end.parameter is p and end.terms <= MOST_TERMS}
         self.totals = {atom: each for atom, each in self.totals.items() if each.parameter in whole}
 
+    def _find_extremes(self) -> None:
+        path = self.path
+        uses = Counter(atom for each in path.operations for atom in each.operands)
+        uses.update(atom for b in path.own.blocks for edge in b.edges for atom in edge.arguments)
+        for parameter, result in zip(path.entry.parameters, path.results, strict=True):
+            operation = self.definitions.get(result)
+            if operation and name_of(operation) in ("smin", "smax"):
+                others = [each for each in operation.operands if each is not parameter]
+                if len(others) == uses[parameter] == uses[result] == 1:
+                    self.extremes[result] = others[0]
+
+    def saves_tests(self) -> bool:
+        return self.path.has_poll or len(self.settled) > len(self.limits)
+
+    def wants_batches(self) -> bool:
+        """Whether LLVM alone would not vectorise the loop, or only in needlessly wide lanes."""
+        terms = map(self.ranges.of, self.extremes.values())
+        return bool(self.remaining) or any(each.magnitude <= 2**31 for each in terms)
+
+    def tests_terms_of(self, parameter: Atom) -> bool:
+        """Whether it is a total that has a check on overflow which the prelude cannot settle."""
+        tests = filter(None, (self.definitions.get(atom) for atom, _ in self.remaining))
+        totals = (self.totals.get(atom) for test in tests for atom in test.operands)
+        return parameter.kind == "i64" and any(t and t.parameter is parameter for t in totals)
+
     def total_and_term(self, operation: Operation) -> tuple[Atom, Atom] | None:
         """The operands of an addition to a total or a subtraction from it, or of a test of one."""
         first, second = operation.operands
@@ -188,6 +216,17 @@ class Analysis:
                 case _:
                     yield Condition(atom, truth)
 
+    def sufficient(self, condition: Condition) -> Condition:
+        """Of two alternatives, the first is by custom the one that ordinary numbers meet."""
+        while True:
+            match self.definitions.get(condition.atom):
+                case Operation(opcode, _, (first, _)) if opcode == (
+                    "or" if condition.truth else "and"
+                ):
+                    condition = Condition(first, condition.truth)
+                case _:
+                    return condition
+
     def _classify_conditions(self) -> None:
         path = self.path
         for block in path.own.blocks:
@@ -204,7 +243,7 @@ class Analysis:
                     is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
                     (self.settled if is_settled else self.remaining).append(condition)
         require(self.limits and all(self._may_be_long(limit) for limit in self.limits))
-        require(path.has_poll or self.remaining or len(self.settled) > len(self.limits))
+        require(self.saves_tests() or self.wants_batches())
         truths = Counter(atom for atom, _ in set(self.settled))
         require(max(truths.values()) == 1)
 

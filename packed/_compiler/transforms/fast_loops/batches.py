@@ -1,12 +1,12 @@
 """The body of a fast loop that computes several passes in vectors, tests them, and then stores.
 
 A test need only be sufficient, since the original makes the passes of a batch that fails one.
-Branches become masks, and a total gains the sum of its lanes.
+A batch is a few groups, each with as many lanes as a register has. Branches become masks, and a
+total gains the sum of its lanes.
 """
 
 from __future__ import annotations
 
-from itertools import combinations
 from typing import NamedTuple
 
 from packed._compiler.ir.editing import Appender
@@ -21,80 +21,94 @@ from packed._compiler.ir.nodes import (
     width_of,
 )
 from packed._compiler.transforms.effects import access_of, may_overlap
+from packed._compiler.transforms.fast_loops.accesses import (
+    accesses_in,
+    kind_of,
+    require_independence,
+    size_of,
+)
 from packed._compiler.transforms.fast_loops.analysis import SMALL_TOTAL, Analysis, Condition
+from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
 from packed._compiler.transforms.fast_loops.vectors import Vectors
 from packed._compiler.transforms.ranges import name_of
 
-_BATCH_BITS = 1024  # in a vector of the widest number that is loaded or stored
-_MOST_LANES = 32
-_MANY_OPERATIONS = 24  # whose values would not fit in registers at that size
-_MOST_PAIRS = 48  # of accesses that are tested for overlap
+MOST_PASSES = 32  # in a batch
+
+_REGISTER_BITS = 256
+_OPERATIONS = 48  # for all the groups, so that the code stays small and its values in registers
+_MOST_STORES = 4  # for all the groups, since each holds a register until the test
+_SLOW = ("fdiv", "sqrt", "exp", "log", "sin", "cos", "pow")
 
 
-def _kind_of(access: Operation) -> str:
-    return (access.results or access.operands)[-1].kind
+class Size(NamedTuple):
+    lanes: int
+    groups: int
 
 
-def _accesses(analysis: Analysis) -> list[Operation]:
-    return [
-        each
-        for each in analysis.path.operations
-        if each.opcode == "store"
-        or (each.opcode == "load" and not analysis.is_invariant(each.results[0]))
-    ]
-
-
-def lanes_for(analysis: Analysis) -> int:
-    """The size of a batch. Raises Unsuitable if batches would not pay."""
-    accesses = _accesses(analysis)
-    work = [each for each in analysis.path.operations if analysis.varying & set(each.results)]
-    work = [each for each in work if each.results[0] not in analysis.steps]
-    is_heavy = any(name_of(each) in ("fdiv", "sqrt", "exp", "log", "sin", "cos") for each in work)
+def size_for(analysis: Analysis) -> Size:
+    """Raises Unsuitable if batches would not pay."""
+    accesses, path = accesses_in(analysis), analysis.path
+    work = [each for each in path.operations if not all(map(analysis.is_linear, each.results))]
+    cost = sum(each.opcode not in ("sext", "trunc", "icmp", "and", "xor") for each in work)
+    slow = [each for each in work if name_of(each) in _SLOW]
     for each in accesses:
-        kind, step = _kind_of(each), analysis.step(each.operands[0])
-        require(kind[0] in "if" and 8 <= width_of(kind) <= 64 and step is not None)
+        kind, step = kind_of(each), analysis.step(each.operands[0])
+        require(kind[0] in "if" and width_of(kind) in (8, 16, 32, 64) and step is not None)
         require(step or each.opcode == "load")
-        # Gathering lanes one by one costs more than a few cheap operations save.
-        require(step in (0, width_of(kind) // 8) or is_heavy)
-    lanes = _BATCH_BITS // max((width_of(_kind_of(each)) for each in accesses), default=64)
-    return min(lanes, _MOST_LANES) // (2 if len(work) > _MANY_OPERATIONS else 1)
+        if step not in (0, size_of(each)):
+            # Gathering lanes one by one costs more than a few cheap operations save.
+            require(slow)
+            cost += 8
+    kinds = [*map(kind_of, accesses), *(total.kind for total in analysis.totals)]
+    kinds += [each.results[0].kind for each in slow or work if each.results[0].kind[0] == "f"]
+    lanes = _REGISTER_BITS // max(map(width_of, kinds), default=64)
+    stores = sum(each.opcode == "store" for each in accesses)
+    most = min(
+        MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), _MOST_STORES // stores if stores else 8
+    )
+    return Size(lanes, 1 << max(most, 1).bit_length() - 1)
 
 
 def write_batch(
-    analysis: Analysis,
     prelude: Prelude,
+    size: Size,
     code: Appender,
     state: list[Variable],
     done: Variable,
     restart: Block,
 ) -> tuple[Atom, ...]:
     """Gives the next state. `done` counts the passes of the strip so far."""
-    _require_separate_totals(analysis)
-    batch = _Batch(analysis, prelude, code, done, restart)
+    analysis, tests = prelude.analysis, LaneTests(code, restart)
     parameters = analysis.path.entry.parameters
+    _require_separate_totals(analysis)
     for parameter, value in zip(parameters, state, strict=True):
-        if parameter in analysis.totals:
-            batch.vectors.start_total(parameter)
-            if parameter.kind[0] == "i" and batch.vectors.tests_terms_of(parameter):
-                code.leave_unless(is_small(code, value, SMALL_TOTAL), True, restart)
-    for block in analysis.path.own.blocks:
-        batch.write(block)
-    batch.test()
-    for store in batch.stores:
-        operands = *batch.place(store.first, store.step, store.mask), store.value
-        code.block.operations.append(Operation("store_lanes", (), operands, store.access))
-    _require_independence(analysis, prelude)
-    return tuple(map(batch.advanced, parameters, state, analysis.path.results))
+        if analysis.tests_terms_of(parameter):
+            code.leave_unless(is_small(code, value, SMALL_TOTAL), True, restart)
+    starts = (code.binary("add", done, index * size.lanes) for index in range(size.groups))
+    groups = [_Group(Vectors(prelude, code, tests, start, size.lanes)) for start in starts]
+    for group in groups:
+        for block in analysis.path.own.blocks:
+            group.write(block)
+    tests.make()
+    for group in groups:
+        for store in group.stores:
+            operands = *group.place(store.first, store.step, store.mask), store.value
+            code.block.operations.append(Operation("store_lanes", (), operands, store.access))
+    require_independence(prelude)
+    each_group = [group.vectors for group in groups]
+    triples = zip(parameters, state, analysis.path.results, strict=True)
+    return tuple(_advanced(each_group, *triple) for triple in triples)
 
 
 def _require_separate_totals(analysis: Analysis) -> None:
     """Nothing may be carried from pass to pass but counters, and totals that nothing else reads."""
     totals, path = analysis.totals, analysis.path
     for parameter, result in zip(path.entry.parameters, path.results, strict=True):
-        require(analysis.is_linear(parameter) or parameter in totals)
+        require(analysis.is_linear(parameter) or parameter in totals or result in analysis.extremes)
         require(parameter.kind[0] != "f" or parameter not in totals or totals[result].terms <= 1)
+        require(result not in totals or parameter in totals)
     tests = {condition.atom for condition in (*analysis.settled, *analysis.remaining)}
     for block in path.own.blocks:
         for each in block.operations[:-1]:
@@ -106,51 +120,28 @@ def _require_separate_totals(analysis: Analysis) -> None:
             require(all(to in totals or atom not in totals for to, atom in pairs))
 
 
-def _require_independence(analysis: Analysis, prelude: Prelude) -> None:
-    """Has the prelude test that no pass touches what another stores, or loads its own store."""
-    code = prelude.code
-    pairs = [
-        (a, b)
-        for a, b in combinations(_accesses(analysis), 2)
-        if "store" in (a.opcode, b.opcode) and may_overlap(access_of(a), [access_of(b)])
-    ]
-    require(len(pairs) <= _MOST_PAIRS)
-
-    def extent(access: Operation) -> tuple[Atom, int, int, Atom, Atom]:
-        address, size = access.operands[0], width_of(_kind_of(access)) // 8
-        start, step = (
-            code.emit("ptrtoint", "i64", prelude.first(address)),
-            analysis.step(address) or 0,
-        )
-        last = code.binary(
-            "add", start, code.binary("mul", code.binary("sub", prelude.passes, 1), step)
-        )
-        low, high = (start, last) if step >= 0 else (last, start)
-        return start, step, size, low, code.binary("add", high, size)
-
-    for earlier, later in pairs:
-        is_ordered = later.opcode == "store"
-        if prelude.first(earlier.operands[0]) is prelude.first(later.operands[0]):
-            require(is_ordered)
-        start, step, size, low, high = extent(earlier)
-        other, other_step, other_size, other_low, other_high = extent(later)
-        is_safe = code.binary(
-            "or", code.compare("ule", high, other_low), code.compare("ule", other_high, low)
-        )
-        if step == other_step and step >= max(size, other_size):
-            distance = code.binary("sub", other, start)
-            if is_ordered:
-                is_safe = code.binary("or", is_safe, code.compare("eq", distance, 0))
-            if step >= size + other_size:  # as are two fields of the same rows
-                # Addresses are less than 2**62 apart, so this makes the distance positive.
-                within = code.binary(
-                    "urem", code.binary("add", distance, 2**62 // step * step), step
-                )
-                gap = code.compare(
-                    "ule", code.binary("sub", within, size), step - size - other_size
-                )
-                is_safe = code.binary("or", is_safe, gap)
-        prelude.require(is_safe)
+def _advanced(groups: list[Vectors], parameter: Atom, value: Atom, result: Atom) -> Atom:
+    """What a parameter is after the batch."""
+    analysis, code = groups[0].analysis, groups[0].code
+    if (step := analysis.step(parameter)) is not None:
+        return code.binary("add", value, step * groups[0].lanes * len(groups)) if step else value
+    if result in analysis.extremes:
+        detail = name_of(analysis.definitions[result]), None
+        best, *others = (group.narrow(analysis.extremes[result]) for group in groups)
+        for other in others:
+            best = code.emit("math", best.kind, best, other, detail=detail)
+        return code.emit("reduce", value.kind, value, best, detail=detail)
+    terms, detail = [group.of(result) for group in groups], ("add", None)
+    if value.kind[0] == "i":
+        return code.emit("reduce", value.kind, value, code.combine("add", terms), detail=detail)
+    adds = [each for each in analysis.path.operations if each.opcode in ("fadd", "fsub")]
+    flags = {each.detail for each in adds if each.results[0] in analysis.totals}
+    allowed = flags.pop() if len(flags) == 1 else None
+    if isinstance(allowed, frozenset) and allowed & {"fast", "reassoc"}:
+        terms = [code.combine("fadd", terms)]
+    for term in terms:
+        value = code.emit("reduce", value.kind, value, term, detail=("fadd", allowed))
+    return value
 
 
 class _Store(NamedTuple):
@@ -161,22 +152,17 @@ class _Store(NamedTuple):
     value: Atom
 
 
-class _Batch:
-    def __init__(
-        self, analysis: Analysis, prelude: Prelude, code: Appender, done: Variable, restart: Block
-    ) -> None:
-        self.analysis, self.prelude, self.code = analysis, prelude, code
-        self.done, self.restart, self.lanes = done, restart, lanes_for(analysis)
-        self.vectors = Vectors(analysis, prelude, code, done, self.lanes)
-        self.everywhere = Literal(f"i1x{self.lanes}", 1)
+class _Group:
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors, self.analysis, self.prelude = vectors, vectors.analysis, vectors.prelude
+        self.code, self.tests, path = vectors.code, vectors.tests, vectors.analysis.path
+        self.everywhere = Literal(vectors.kind("i1"), 1)
         self.arrivals: dict[Block, list[tuple[Edge, Atom]]] = {}  # each with the lanes that take it
         self.stores: list[_Store] = []
-        self.guards_loads = False  # whether a test that is still to be made may be of an index
-        self.certain = {
-            prelude.first(each.operands[0])
-            for block in filter(analysis.path.always_runs, analysis.path.own.blocks)
-            for each in block.operations
-            if each.opcode in ("load", "store") and analysis.is_linear(each.operands[0])
+        self.certain = {  # what every pass reaches, so that a load of it needs no mask
+            (self.prelude.first(each.operands[0]), size_of(each))
+            for block in filter(path.always_runs, path.own.blocks)
+            for each in set(block.operations).intersection(accesses_in(self.analysis))
         }
 
     def both(self, mask: Atom, other: Atom) -> Atom:
@@ -187,9 +173,7 @@ class _Batch:
         arrivals = self.arrivals.get(block, [])
         mask: Atom = self.everywhere
         if not analysis.path.always_runs(block):
-            mask = arrivals[0][1]
-            for _, other in arrivals[1:]:
-                mask = code.binary("or", mask, other)
+            mask = code.combine("or", [taken for _, taken in arrivals])
         for index, parameter in enumerate(block.parameters if arrivals else ()):
             vectors.merge(parameter, [(taken, edge.arguments[index]) for edge, taken in arrivals])
         for each in block.operations[:-1]:
@@ -200,7 +184,7 @@ class _Batch:
                 self.store(each, mask)
             elif each.opcode == "load" and not analysis.is_invariant(each.results[0]):
                 self.load(each, mask)
-            elif not analysis.is_linear(each.results[0]):
+            elif not all(map(analysis.is_linear, each.results)):
                 vectors.compute(each)
         masks = [mask]
         if len(block.edges) == 2:
@@ -212,69 +196,45 @@ class _Batch:
     def check(self, condition: Condition, mask: Atom) -> None:
         if condition not in self.analysis.remaining:
             return
-        atom, truth = condition
-        # Of two alternatives, the front end puts first the one that holds for ordinary numbers.
-        while (each := self.analysis.definitions.get(atom)) and each.opcode == (
-            "or" if truth else "and"
-        ):
-            atom = each.operands[0]
+        atom, truth = self.analysis.sufficient(condition)
         holds = self.vectors.of(atom)
         if isinstance(holds, Literal) and bool(holds.value) == truth:
             return
         holds = holds if truth else self.code.binary("xor", holds, 1)
         if mask is not self.everywhere:
-            holds = self.code.binary("or", self.code.binary("xor", mask, 1), holds)
-        self.vectors.tests.add(holds)
-        self.guards_loads |= atom in self.vectors.counting
-
-    def test(self) -> None:
-        if holds := self.vectors.tests.take():
-            self.code.leave_unless(holds, True, self.restart)
-        self.guards_loads = False
+            holds = self.code.emit("select", holds.kind, mask, holds, self.everywhere)
+        self.tests.expect(holds)
+        self.tests.guards_loads |= atom in self.vectors.counting
 
     def place(self, first: Atom, step: int, mask: Atom) -> tuple[Atom, Atom, Atom]:
-        address = self.code.emit("offset", "ptr", first, self.code.binary("mul", self.done, step))
-        return address, Literal("i64", step), mask
+        distance = self.code.binary("mul", self.vectors.done, step)
+        return self.code.emit("offset", "ptr", first, distance), Literal("i64", step), mask
 
-    def require_maskable(self, access: Operation, mask: Atom) -> None:
+    def step_of(self, access: Operation, mask: Atom) -> int:
         """Processors mask only adjacent numbers, and most of them only wide ones."""
-        bits = width_of(_kind_of(access))
-        is_adjacent = self.analysis.step(access.operands[0]) == bits // 8
-        require(mask is self.everywhere or (bits >= 32 and is_adjacent))
+        step = self.analysis.step(access.operands[0]) or 0
+        require(mask is self.everywhere or step == size_of(access) >= 4)
+        return step
 
     def load(self, load: Operation, mask: Atom) -> None:
-        if self.guards_loads:
-            self.test()
-        (address,), (result,), access = load.operands, load.results, access_of(load)
-        first = self.prelude.first(address)
-        mask = self.everywhere if first in self.certain else mask
-        self.require_maskable(load, mask)
-        place = self.place(first, self.analysis.step(address) or 0, mask)
-        detail = Access(access.region, access.lane)
-        loaded = self.code.emit("load_lanes", f"{result.kind}x{self.lanes}", *place, detail=detail)
-        self.vectors.define(result, loaded)
+        if self.tests.guards_loads:
+            self.tests.make()
+        (result,), access, first = load.results, access_of(load), self.prelude.first(*load.operands)
+        mask = self.everywhere if (first, size_of(load)) in self.certain else mask
+        place, detail = (
+            self.place(first, self.step_of(load, mask), mask),
+            Access(access.region, access.lane),
+        )
+        kind = self.vectors.kind(result.kind)
+        self.vectors.define(result, self.code.emit("load_lanes", kind, *place, detail=detail))
 
     def store(self, store: Operation, mask: Atom) -> None:
-        address, access = store.operands[0], access_of(store)
-        first, value = self.prelude.first(address), self.vectors.of(store.operands[1])
-        self.require_maskable(store, mask)
+        access, step = access_of(store), self.step_of(store, mask)
+        first, value = self.prelude.first(store.operands[0]), self.vectors.of(store.operands[1])
         rivals = [each for each in self.stores if may_overlap(access, [each.access])]
         if rivals and rivals[-1].first is first and rivals[-1].value.kind == value.kind:
             self.stores.remove(rivals[-1])
             value = self.code.emit("select", value.kind, mask, value, rivals[-1].value)
             if mask is not self.everywhere:
                 mask = self.code.binary("or", mask, rivals[-1].mask)
-        self.stores.append(_Store(first, self.analysis.step(address) or 0, access, mask, value))
-
-    def advanced(self, parameter: Atom, value: Atom, result: Atom) -> Atom:
-        """What a parameter is after the batch."""
-        if (step := self.analysis.step(parameter)) is not None:
-            return self.code.binary("add", value, step * self.lanes) if step else value
-        detail: tuple[str, object] = ("add", None)
-        if value.kind[0] == "f":
-            adds = (
-                each for each in self.analysis.path.operations if each.opcode in ("fadd", "fsub")
-            )
-            flags = {each.detail for each in adds if each.results[0] in self.analysis.totals}
-            detail = ("fadd", flags.pop() if len(flags) == 1 else None)
-        return self.code.emit("reduce", value.kind, value, self.vectors.of(result), detail=detail)
+        self.stores.append(_Store(first, step, access, mask, value))

@@ -27,7 +27,7 @@ class Prelude:
     """A load is made only when it is first wanted, and so after the tests that come before it."""
 
     def __init__(
-        self, analysis: Analysis, code: Appender, start: list[Variable], slow: Block, lanes: int
+        self, analysis: Analysis, code: Appender, start: list[Variable], slow: Block, at_once: int
     ) -> None:
         self.analysis, self.code, self.slow = analysis, code, slow
         self._tested: set[Condition] = set()
@@ -45,8 +45,8 @@ class Prelude:
                 most = code.emit("math", "i64", left, most, detail=("umin", None))
         self.is_last = code.compare("ule", most, STRIP)
         self.passes = code.emit("select", "i64", self.is_last, most, Literal("i64", STRIP))
-        if lanes > 1:
-            self.passes = code.binary("and", self.passes, -lanes)
+        if at_once > 1:
+            self.passes = code.binary("and", self.passes, -at_once)
             self.require(code.compare("ne", self.passes, 0))
         for condition in analysis.settled:
             if condition.atom not in limits and not analysis.is_invariant(condition.atom):

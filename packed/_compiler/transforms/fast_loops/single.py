@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from packed._compiler.ir.editing import Appender, rename_uses
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
-from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.analysis import Condition
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 
 
 def write_pass(
     function: Function,
-    analysis: Analysis,
     prelude: Prelude,
     code: Appender,
     state: list[Variable],
@@ -21,14 +20,15 @@ def write_pass(
 
     A check that fails before any store goes to `restart`, for the original to make that pass.
     """
-    path = analysis.path
-    require(path.has_poll or len(analysis.settled) > len(analysis.limits))
+    analysis, path = prelude.analysis, prelude.analysis.path
+    require(analysis.saves_tests())
     names: dict[Atom, Atom] = {
         a: prelude.first(a) for a in path.own.definitions if analysis.is_invariant(a)
     }
     names |= {atom: Literal("i1", truth) for atom, truth in analysis.settled}
     rename_uses(path.own.blocks, names)
     path.simplify()
+    analysis.definitions = path.own.definitions
     rename_uses(path.own.blocks, dict(zip(path.entry.parameters, state, strict=True)))
     assert function.uncounted is not None and path.function.uncounted is not None
     function.uncounted |= path.function.uncounted
@@ -44,7 +44,7 @@ def write_pass(
         for each in operations:
             has_stored |= each.opcode == "store"
             if each.opcode == "check" and not has_stored:
-                code.leave_unless(each.operands[0], True, restart)
+                code.leave_unless(*analysis.sufficient(Condition(each.operands[0], True)), restart)
                 continue
             if each.opcode == "check":
                 require(each in path.handlers)

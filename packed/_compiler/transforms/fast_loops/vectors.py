@@ -6,18 +6,16 @@ field, or for a total, cheap tests that its operands are small make that interva
 
 from __future__ import annotations
 
-from functools import partial, reduce
-
 from packed._compiler.ir.editing import Appender
 from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Variable, width_of
 from packed._compiler.ir.opcodes import VALUES, is_intrinsic
-from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude, unflagged
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.ranges import Interval, decided, exact_result, name_of, result_of
 
-_I32 = Interval.of("i32")
+_I32, _I64 = Interval.of("i32"), Interval.of("i64")
 _SMALL_TERM = Interval.of("i53")  # a batch of these adds less than SMALL_TOTAL
 _RING = ("add", "sub", "mul")
 _SHIFTS, _DIVISIONS = ("shl", "ashr", "lshr"), ("sdiv", "srem", "udiv", "urem")
@@ -31,53 +29,32 @@ def _narrowest(interval: Interval) -> Kind:
     return kinds[0]
 
 
-class Tests:
-    """What must hold in every lane, gathered so that few instructions can tell."""
-
-    def __init__(self, code: Appender) -> None:
-        self.code = code
-        self.masks: list[Atom] = []
-        self.bits: dict[tuple[Kind, int], Atom] = {}
-
-    def add(self, mask: Atom) -> None:
-        if not (isinstance(mask, Literal) and mask.value):
-            self.masks.append(mask)
-
-    def below(self, value: Atom, power_of_two: int) -> None:
-        key = value.kind, power_of_two
-        self.bits[key] = (
-            self.code.binary("or", self.bits[key], value) if key in self.bits else value
-        )
-
-    def take(self) -> Atom | None:
-        """An i1 for all that has been added since the last time, if anything has."""
-        code, excess = self.code, dict[Kind, list[Atom]]()
-        for (kind, limit), bits in self.bits.items():
-            excess.setdefault(kind, []).append(code.binary("and", bits, -limit))
-        masks = [
-            code.compare("eq", reduce(partial(code.binary, "or"), each), 0)
-            for each in excess.values()
-        ]
-        masks += [reduce(partial(code.binary, "and"), self.masks)] if self.masks else []
-        self.masks, self.bits = [], {}
-        found = [
-            code.emit("reduce", "i1", Literal("i1", 1), each, detail=("and", None))
-            for each in masks
-        ]
-        return reduce(partial(code.binary, "and"), found) if found else None
+def _is_large(real: Atom) -> bool:
+    """Whether it compares with each of `small_floats`, which are tested, as it does with zero."""
+    return isinstance(real, Literal) and abs(real.value) >= 2**31
 
 
 class Vectors:
     def __init__(
-        self, analysis: Analysis, prelude: Prelude, code: Appender, done: Variable, lanes: int
+        self, prelude: Prelude, code: Appender, tests: LaneTests, done: Atom, lanes: int
     ) -> None:
-        self.analysis, self.prelude, self.code = analysis, prelude, code
-        self.done, self.lanes = done, lanes
+        """`done` counts the passes of the strip that come before the first lane."""
+        self.analysis, self.prelude, self.code = prelude.analysis, prelude, code
+        self.tests, self.done, self.lanes = tests, done, lanes
         self.values: dict[Atom, Atom] = {}  # an integer's is to be extended by its sign
         self.intervals: dict[Atom, Interval] = {}
-        self.tests = Tests(code)
-        self.counting: set[Atom] = set(analysis.steps)  # what is computed from a counter
+        self.counting: set[Atom] = set(self.analysis.steps)  # what is computed from a counter
         self.squeezed = self._find_squeezed()
+        self.small_floats = {
+            each.operands[0]
+            for each in self.analysis.path.operations
+            if each.opcode == "fptosi" and each.results[0] in self.squeezed
+        }
+        for each in self.analysis.path.entry.parameters:
+            if each in self.analysis.totals:  # whose lanes hold what each pass adds to it
+                is_float = each.kind[0] == "f"
+                zero = Literal(self.kind(each.kind), -0.0 if is_float else 0)
+                self.define(each, zero, None if is_float else Interval(0, 0))
 
     def _find_squeezed(self) -> set[Atom]:
         """The integers that are compared and then cut to 32 bits or less, and their operands."""
@@ -133,16 +110,8 @@ class Vectors:
             "trunc" if width_of(kind) < width_of(value.kind) else "sext", kind, value
         )
 
-    def start_total(self, parameter: Atom) -> None:
-        """A total's lanes hold what each pass adds to it."""
-        zero = Literal(self.kind(parameter.kind), -0.0 if parameter.kind[0] == "f" else 0)
-        self.define(parameter, zero, Interval(0, 0) if parameter.kind[0] == "i" else None)
-
-    def tests_terms_of(self, parameter: Atom) -> bool:
-        analysis = self.analysis
-        tests = filter(None, (analysis.definitions.get(atom) for atom, _ in analysis.remaining))
-        totals = (analysis.totals.get(atom) for test in tests for atom in test.operands)
-        return any(total and total.parameter is parameter for total in totals)
+    def narrow(self, atom: Atom) -> Atom:
+        return self.of(atom, _narrowest(self.interval(atom)))
 
     def merge(self, parameter: Variable, choices: list[tuple[Atom, Atom]]) -> None:
         """Gives each lane the atom whose mask has it."""
@@ -172,13 +141,16 @@ class Vectors:
             self.intervals[atom] = Interval(low, high)
             excess = self.code.binary("sub", self.of(atom, _narrowest(have)), low)
             if high - low + 1 == span:
-                self.tests.below(excess, span)
+                self.tests.expect_clear(excess, -span)
             else:
-                self.tests.add(self.code.compare("ule", excess, high - low))
+                self.tests.expect(self.code.compare("ule", excess, high - low))
 
     def compute(self, operation: Operation) -> None:
+        require(operation.opcode in VALUES)
         opcode, (result,), operands = operation.opcode, operation.results, operation.operands
-        require(opcode in VALUES and result.kind != "ptr")
+        if result in self.analysis.extremes:
+            return
+        require(result.kind != "ptr")
         require(not isinstance(operation.detail, tuple) or is_intrinsic(*operation.detail))
         self._note_counting(result, list(operands))
         settled = [truth for atom, truth in self.analysis.settled if atom is result]
@@ -188,9 +160,13 @@ class Vectors:
             self.define(result, self._overflows(operation))
         elif opcode == "icmp":
             self.define(result, self._compare(str(operation.detail), *operands))
+        elif opcode == "fcmp" and operands[0] in self.small_floats and _is_large(operands[1]):
+            zero = Literal(self.kind(operands[0].kind), 0.0)
+            self.define(result, self._lanewise(operation, "i1", zero, self.of(operands[1])))
         elif opcode == "fptosi" and result in self.squeezed:
-            real = self.of(operands[0])
-            self._assume_magnitude(real, 2.0**31)
+            real, limit = self.of(operands[0]), Literal(self.kind(operands[0].kind), 2.0**31)
+            size = self.code.emit("math", real.kind, real, detail=("fabs", None))
+            self.tests.expect(self.code.emit("fcmp", self.kind("i1"), size, limit, detail="olt"))
             self.define(result, self.code.emit(opcode, self.kind("i32"), real), _I32)
         elif opcode == "sitofp":
             whole = self.of(operands[0], _narrowest(self.interval(operands[0]).hull(_I32)))
@@ -204,11 +180,6 @@ class Vectors:
         kind, detail = self.kind(element), unflagged(operation)
         return self.code.emit(operation.opcode, kind, *operands, detail=detail)
 
-    def _assume_magnitude(self, real: Atom, limit: float) -> None:
-        size = self.code.emit("math", real.kind, real, detail=("fabs", None))
-        bound = Literal(real.kind, limit)
-        self.tests.add(self.code.emit("fcmp", self.kind("i1"), size, bound, detail="olt"))
-
     def _compare(self, predicate: str, left: Atom, right: Atom) -> Atom:
         require(left.kind[0] == "i")
         first, second = self.interval(left), self.interval(right)
@@ -219,19 +190,21 @@ class Vectors:
 
     def _overflows(self, operation: Operation) -> Atom:
         name, (left, right) = operation.opcode[:3], operation.operands
+        never = Literal(self.kind("i1"), 0)
         require(left.kind == "i64")
         if self.analysis.total_and_term(operation):  # each term is tested when it is added
-            return Literal(self.kind("i1"), 0)
+            return never
         if left in self.squeezed and right in self.squeezed:
             self._squeeze_operands(left, right)
-        if exact_result(name, self.interval(left), self.interval(right)).lies_within(
-            Interval.of("i64")
-        ):
-            return Literal(self.kind("i1"), 0)
-        if name == "mul":
-            self._bound_factors(left, right, 64)
-            return Literal(self.kind("i1"), 0)
-        return self.code.compare("slt", self._wraps(name, self.of(left), self.of(right)), 0)
+        if exact_result(name, self.interval(left), self.interval(right)).lies_within(_I64):
+            return never
+        if name != "mul":
+            return self.code.compare("slt", self._wraps(name, self.of(left), self.of(right)), 0)
+        small, large = sorted((left, right), key=self._order_of_factor)
+        if not isinstance(small, Literal):
+            self.assume(small, Interval.of("i33") if self.interval(small).low >= 0 else _I32)
+        self._bound_factor(large, small, 2**62)
+        return never
 
     def _wraps(self, name: str, left: Atom, right: Atom) -> Atom:
         """Negative where a sum or a difference has a sign that its operands rule out."""
@@ -239,59 +212,60 @@ class Vectors:
         other = code.binary("xor", right, result if name == "add" else left)
         return code.binary("and", code.binary("xor", left, result), other)
 
-    def _bound_factors(self, left: Atom, right: Atom, bits: int) -> None:
-        """Makes the magnitude of a product at most a quarter of what so many bits can count."""
-        small, large = sorted((left, right), key=lambda atom: self.interval(atom).magnitude)
-        if not isinstance(small, Literal) and isinstance(large, Literal):
-            small, large = large, small
-        if not isinstance(small, Literal) and self.interval(small).magnitude > 2 ** (bits // 2):
-            self.assume(small, Interval.of(f"i{bits // 2}"))
-        limit = 2 ** (bits - 2) // max(self.interval(small).magnitude, 1)
+    def _order_of_factor(self, factor: Atom) -> int:
+        return 0 if isinstance(factor, Literal) else self.interval(factor).magnitude
+
+    def _bound_factor(self, factor: Atom, other: Atom, most: int) -> None:
+        """Makes the magnitude of their product at most `most`."""
+        limit = most // max(self.interval(other).magnitude, 1)
         require(limit)
-        self.assume(large, Interval(-limit, limit - 1))
+        self.assume(factor, Interval(-limit, limit - 1))
 
     def _squeeze_operands(self, *operands: Atom) -> bool:
-        """Makes them fit 32 bits, unless one is a number from memory that may well not."""
-        if not all(
-            self.interval(each).lies_within(Interval.of("i33"))
-            or (self.analysis.is_linear(each) and not isinstance(each, Literal))
-            for each in operands
-        ) or any(
-            isinstance(e, Literal) and not self.interval(e).lies_within(_I32) for e in operands
-        ):
-            return False
+        """Makes them fit 32 bits, unless one is a constant or a field that may well not."""
+        for each in operands:
+            if isinstance(each, Literal) or not self.analysis.is_linear(each):
+                room = _I32 if isinstance(each, Literal) else Interval.of("i33")
+                if not self.interval(each).lies_within(room):
+                    return False
         for each in operands:
             self.assume(each, _I32)
         return True
 
-    def _squeeze(self, name: str, left: Atom, right: Atom) -> None:
-        """Makes the result of a sum, difference or product of 32-bit numbers fit 32 bits."""
-        first, second = self.interval(left), self.interval(right)
-        if exact_result(name, first, second).lies_within(_I32):
-            return
-        if name == "mul":
-            self._bound_factors(left, right, 32)
-        elif second.magnitude <= 2**30:
-            low, high = second if name == "add" else (-second.high, -second.low)
-            self.assume(left, Interval(_I32.low - low, _I32.high - high))
-        elif first.magnitude <= 2**30 and name == "add":
-            self._squeeze(name, right, left)
+    def _compute_squeezed(self, name: str, result: Atom, left: Atom, right: Atom) -> None:
+        """A sum, difference or product of 32-bit numbers, which is tested to have 32 bits too."""
+        code, (small, large) = self.code, sorted((left, right), key=self._order_of_factor)
+        first, second = self.of(left, "i32"), self.of(right, "i32")
+        self.define(result, code.binary(name, first, second), _I32)
+        if name == "mul" and isinstance(small, Literal):
+            self._bound_factor(large, small, 2**30)
+            self.intervals[result] = exact_result(name, self.interval(left), self.interval(right))
+        elif name == "mul":
+            # Bit 30 of a float is set from 2 upwards. The scale allows for four roundings.
+            real, scale = self.kind("f32"), Literal(self.kind("f32"), 2.0**-29 * (1 + 2.0**-20))
+            factors = sorted((left, right), key=self.analysis.is_invariant, reverse=True)
+            reals = [code.emit("sitofp", real, self.of(each, "i32")) for each in factors]
+            product = code.combine("fmul", [scale, *reals])
+            self.tests.expect_clear(code.emit("bitcast", first.kind, product), 2**30)
+            self.intervals[result] = Interval(-(2**30), 2**30)
+        elif (reach := self.interval(small).magnitude) <= 2**30:
+            # A result that has wrapped lies within that reach of an end.
+            self.assume(result, Interval(_I32.low + reach, _I32.high - reach))
         else:
-            wraps = self._wraps(name, self.of(left, "i32"), self.of(right, "i32"))
-            self.tests.below(wraps, 2**31)
+            self.tests.expect_clear(self._wraps(name, first, second), 2**31)
 
     def _compute_integer(self, operation: Operation) -> None:
         name, (result,), operands = name_of(operation), operation.results, operation.operands
         parts = self.analysis.total_and_term(operation) if name in _RING else None
-        if parts and self.tests_terms_of(self.analysis.totals[parts[0]].parameter):
+        if parts and self.analysis.tests_terms_of(self.analysis.totals[parts[0]].parameter):
             self.assume(parts[1], _SMALL_TERM)
-        is_squeezed = (
+        can_squeeze = (
             name in _RING and result in self.squeezed and self._squeeze_operands(*operands)
         )
-        if is_squeezed:
-            self._squeeze(name, *operands)
         interval = result_of(operation, self.interval)
-        interval = interval.overlap(_I32) if is_squeezed else interval
+        if can_squeeze and not interval.lies_within(_I32):
+            self._compute_squeezed(name, result, *operands)
+            return
         numbers = [each for each in operands if each.kind != "i1" or name != "select"]
         span = interval.hull(*map(self.interval, numbers))
         element = result.kind
@@ -306,7 +280,7 @@ class Vectors:
             self.define(result, source, interval)
             return
         if name in _SIGNED or (name in _UNSIGNED and span.low >= 0):
-            element = _narrowest(span)
+            element = min(_narrowest(span), element, key=width_of)
         if name in _SHIFTS:  # every lane is computed, even one that a check would have stopped
             count = self.analysis.ranges.of(operands[1])
             require(0 <= count.low <= count.high < width_of(result.kind))

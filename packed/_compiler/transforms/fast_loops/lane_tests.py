@@ -1,0 +1,34 @@
+"""What must hold in every lane of a batch, gathered so that few instructions can tell."""
+
+from __future__ import annotations
+
+from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
+
+
+class LaneTests:
+    def __init__(self, code: Appender, restart: Block) -> None:
+        self.code, self.restart = code, restart
+        self.masks: list[Atom] = []
+        self.unions: dict[tuple[Kind, int], Atom] = {}  # of the values that must lack some bits
+        self.guards_loads = False  # whether one of them may be of an index
+
+    def expect(self, mask: Atom) -> None:
+        self.masks.append(mask)
+
+    def expect_clear(self, value: Atom, bits: int) -> None:
+        key = value.kind, bits
+        known = self.unions.get(key)
+        self.unions[key] = value if known is None else self.code.binary("or", known, value)
+
+    def make(self) -> None:
+        """Restarts unless all holds that has been expected since the last time."""
+        code = self.code
+        for (_, bits), union in self.unions.items():
+            self.expect(code.compare("eq", code.binary("and", union, bits), 0))
+        if self.masks:
+            every = Literal("i1", 1), code.combine("and", self.masks)
+            code.leave_unless(
+                code.emit("reduce", "i1", *every, detail=("and", None)), True, self.restart
+            )
+        self.masks, self.unions, self.guards_loads = [], {}, False

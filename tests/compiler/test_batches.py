@@ -1,0 +1,152 @@
+"""Strips and batches give the interpreter's results, errors and partial writes."""
+
+import math
+import random
+
+import pytest
+
+import packed
+from packed import Array, PackedObject, Pile, f32, f64, i16, i32, i64, u8, u32
+
+pytest.importorskip("llvmlite")
+
+
+class Row(PackedObject):
+    x: i32
+    y: i32
+    z: i32
+    n: i64
+    byte: u8
+    short: i16
+    word: u32
+    a: f32
+    d: f64
+    e: f64
+
+
+EDGES = {
+    "x": [2**31 - 1, -(2**31), 2**30, -(2**30) - 1, 2**31 - 100],
+    "y": [2**31 - 1, -(2**31), 32768, -32769, 46341, 0],
+    "z": [2**31 - 1, -(2**31), 32767, 65536, -46341, 0],
+    "n": [2**63 - 1, -(2**63), 2**62, 2**52, -(2**52) - 1, 2**31],
+    "byte": [255, 128],
+    "short": [32767, -32768],
+    "word": [2**32 - 1, 2**31],
+    "a": [3e38, math.inf, math.nan],
+    "d": [0.0, -0.0, -1.0, 1e300, 2.0**31, -(2.0**31) - 1, 3.5e38, math.inf, math.nan],
+}
+BODIES = [
+    "p.x += p.y * p.z",
+    "p.x = p.y * k - p.z",
+    "p.x -= p.y",
+    "p.x += 1; p.z = p.x - 7",
+    "p.x = 1000 * p.y",
+    "p.n = p.n * p.y + 1",
+    "p.byte = (p.byte + p.short) // 2 + 3",
+    "p.short = p.byte * p.short % 1000 + p.y",
+    "p.word += p.byte",
+    "p.word = p.x + i",
+    "p.x = int(p.d * 3)",
+    "p.a = p.d / p.y",
+    "p.e = math.sqrt(p.d) + p.n / 3",
+    "total += p.n",
+    "p.y += 1; total += p.x",
+    "total -= p.y * p.z",
+    "total = max(total, p.x)",
+    "total += i * k",
+    "real += 1 / p.d",
+    "if p.y > 50: real -= p.a / p.z; total += 1",
+    "if p.y > p.z: p.x = p.y * p.z\n        else: p.x -= p.y",
+    "if p.d > 3: p.a = p.d * p.d",
+    "p.x += rows[i - 1].x",
+    "p.x = rows[i + 1].x + 1",
+    "rows[i + k].y = p.y + p.z",
+    "p.e = rows[k].e / p.d + 1",
+]
+
+
+def loop_with(body):
+    source = (
+        "def loop(rows, k, total, real):\n"
+        "    for i in range(len(rows)):\n"
+        "        p = rows[i]\n"
+        f"        {body}\n"
+        "    return total, real\n"
+    )
+    exec(source, namespace := {"math": math})
+    return namespace["loop"]
+
+
+def random_rows(family, generator):
+    def ordinary():
+        return Row(*(generator.randrange(1, 100) for _ in range(10)))
+
+    rows = family[Row](ordinary() for _ in range(generator.choice([0, 5, 32, 70, 131])))
+    for _ in range(generator.choice([0, 1, 3, 6]) if rows else 0):
+        row = rows[generator.randrange(len(rows))]
+        for name in generator.sample(sorted(EDGES), 4):
+            setattr(row, name, generator.choice(EDGES[name]))
+    return rows
+
+
+def outcome(function, rows, *arguments):
+    rows = rows.copy()
+    try:
+        result = function(rows, *arguments)
+    except (ArithmeticError, ValueError, IndexError) as error:
+        result = type(error)
+    return repr(result), [repr(row) for row in rows]
+
+
+@pytest.mark.parametrize("family", [Pile, Array])
+@pytest.mark.parametrize("body", BODIES)
+def test_a_loop_agrees_with_the_interpreter(body, family):
+    # The interpreter's total never overflows, so it is stored in a field that does.
+    plain = loop_with(f"{body}\n        Row(n=total)")
+    plain.__globals__["Row"] = Row
+    compiled, generator = packed.jit(loop_with(body)), random.Random(body)
+    for _ in range(40):
+        rows, k = random_rows(family, generator), generator.choice([0, 1, 3, -2, 40, 100_000])
+        arguments = k, generator.choice([0, 0, -5, 2**63 - 3000, -(2**61)]), 0.5
+        assert outcome(compiled, rows, *arguments) == outcome(plain, rows, *arguments)
+
+
+@pytest.mark.parametrize("body", [BODIES[0], "total += p.n", "p.a = p.d / p.y", "real += 1 / p.d"])
+def test_a_loop_with_checks_runs_in_vectors(body):
+    compiled = packed.jit(loop_with(body))
+    compiled(Pile[Row](), 0, 0, 0.0)
+    assert any(
+        f"load <{lanes} x" in compiled.inspect_llvm(compiled.signatures[0]) for lanes in (4, 8)
+    )
+
+
+@pytest.mark.parametrize("count", [65_535, 65_536, 65_537, 200_000])
+def test_strips_cover_each_pass_once(count):
+    @packed.jit
+    def number(rows, count):
+        total = 0
+        for i in range(count):
+            rows[i].x += i
+            total += i
+        return total
+
+    rows = Pile[Row].zeros(count)
+    assert number(rows, count) == sum(range(count))
+    assert [row.x for row in rows] == list(range(count))
+    with pytest.raises(IndexError):
+        number(rows, count + 1)
+    assert rows[-1].x == 2 * (count - 1)
+
+
+@pytest.mark.parametrize("shift", [-33, -1, 0, 1, 7, 64])
+def test_slices_that_overlap_are_updated_in_order(shift):
+    def add(sources, targets):
+        for source, target in zip(sources, targets):  # noqa: B905
+            target.x += source.x
+
+    def run(function):
+        rows = Pile[Row](Row(x=1) for _ in range(400))
+        function(rows[100:300], rows[100 + shift :])
+        return [row.x for row in rows]
+
+    assert run(packed.jit(add)) == run(add)

@@ -57,8 +57,10 @@ static PyObject *call_with(const char *format, PyObject *function, PyObject *nam
     }
     if (made == count) {
         size_t positional = count - (names ? (size_t)PyTuple_GET_SIZE(names) : 0);
+        Py_INCREF(function); /* like the arguments, it may be borrowed from what the call changes */
         result = PyObject_Vectorcall(function, places + 1,
                                      positional | PY_VECTORCALL_ARGUMENTS_OFFSET, names);
+        Py_DECREF(function);
     }
     for (; made > 0; made--) {
         Py_DECREF(places[made]);

@@ -36,7 +36,15 @@ def successors(block: Block) -> list[Block]:
 
 def blocks_of(function: Function) -> list[Block]:
     """In reverse postorder, so that a definition comes before its uses."""
-    return postorder(function.entry, lambda block: reversed(successors(block)))[::-1]
+    return postorder(function.entry, _later_first)[::-1]
+
+
+def _later_first(block: Block) -> list[Block]:
+    following = [operation.on_error for operation in block.operations if operation.on_error]
+    following.reverse()
+    for edge in reversed(block.edges):
+        following.append(edge.block)
+    return following
 
 
 def ordinary_blocks(function: Function) -> set[Block]:

@@ -59,6 +59,22 @@ class Flow:
         return set(postorder(start, lambda block: self.predecessors.get(block, ends))) - {start}
 
     @cached_property
+    def usual(self) -> set[Block]:
+        """The blocks that can be reached with no error and no unlikely turn, and may return."""
+        innermost = {block: loop for loop in reversed(self.loops.values()) for block in loop.blocks}
+
+        def following(block: Block) -> list[Block]:
+            likelier, targets = block.operations[-1].detail, [edge.block for edge in block.edges]
+            # Leaving a loop is unlikely on each pass, but it does happen.
+            if likelier is not None and (
+                block not in innermost or targets[bool(likelier)] in innermost[block].blocks
+            ):
+                del targets[bool(likelier)]
+            return [target for target in targets if target in self.returning]
+
+        return set(postorder(self.blocks[0], following))
+
+    @cached_property
     def loops(self) -> dict[Block, Loop]:
         """By header. A loop comes before those around it."""
         positions = {block: i for i, block in enumerate(self.blocks)}

@@ -121,7 +121,7 @@ class Edge:
     arguments: tuple[Atom, ...] = ()
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, repr=False)  # which would follow every path
 class Block:
     """Its last operation ends it, and goes along one of `edges` unless it leaves the function."""
 

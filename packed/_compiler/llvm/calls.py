@@ -63,14 +63,20 @@ def _invoke(writer: Writer, operation: Operation) -> str:
 def _check(writer: Writer, operation: Operation) -> None:
     condition, function, *arguments = operation.operands
     assert operation.on_error is not None
-    with writer.unless(writer.value(condition)) as end:
-        if isinstance(operation.detail, Routine):
-            answer = writer.let(writer.call(operation.detail, writer.listed(arguments), "cold"))
-            writer.leave_if(writer.let(f"icmp ne i32 {answer}, 0"), end, None)
-        call = _variadic(writer, _FAIL, [function], arguments)
-        label = writer.failures.setdefault((call, operation.on_error), writer.name("l"))
-        writer.do(f"br label %{label}")
-        writer.start(writer.name("l"))
+    call = _variadic(writer, _FAIL, [function], arguments)
+    if (key := (call, operation.on_error)) not in writer.failures:
+        label = writer.failures[key] = writer.name("l")
+        writer.asides += [f"{label}:", call, f"br label %{writer.handler(operation.on_error)}"]
+    failure, following = writer.failures[key], writer.name("l")
+    if isinstance(operation.detail, Routine):
+        rescue = writer.name("l")
+        writer.branch(writer.value(condition), following, rescue, True)
+        writer.start(rescue)
+        answer = writer.let(writer.call(operation.detail, writer.listed(arguments), "cold"))
+        writer.branch(writer.let(f"icmp ne i32 {answer}, 0"), following, failure)
+    else:
+        writer.branch(writer.value(condition), following, failure, True)
+    writer.start(following)
 
 
 def _routine(writer: Writer, operation: Operation) -> str | None:

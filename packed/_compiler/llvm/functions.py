@@ -5,7 +5,8 @@ An internal function returns a struct: its results and then, if it can fail, whe
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import blocks_of, callee_of, ordinary_blocks
+from packed._compiler.ir.control_flow import callee_of
+from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
 from packed._compiler.llvm import calls, memory, numbers, vectors
 from packed._compiler.llvm.module import Module, type_of
@@ -35,7 +36,7 @@ class _FunctionWriter(Writer):
         self, module: Module, function: Function, called: list[Function], names: dict[Function, str]
     ) -> None:
         assert function.uncounted is not None, "reference counts must be written out first"
-        super().__init__(module, blocks_of(function))
+        super().__init__(module, Flow(function))
         self.function, self.called, self.names = function, called, names
         self.is_entry = False
         self.incoming: dict[Block, list[tuple[str, Edge]]] = {block: [] for block in self.labels}
@@ -55,10 +56,11 @@ class _FunctionWriter(Writer):
 
     def define(self, heading: str) -> None:
         self.do("br label %b0")
-        ordinary, starts = ordinary_blocks(self.function), {}
+        starts = {}
         for block, label in self.labels.items():
             self.start(label)
-            self.is_cold = block not in ordinary
+            self.is_cold = block not in self.flow.usual
+            self.has_checks = any(operation.on_error for operation in block.operations)
             if block is not self.function.entry:
                 starts[block] = len(self.lines) - 1
                 self.values.update((parameter, self.name("%v")) for parameter in block.parameters)
@@ -67,9 +69,14 @@ class _FunctionWriter(Writer):
             self.terminate(block)
         for block, position in starts.items():
             self.lines[position] += self.phis(block)
-        for (call, handler), label in self.failures.items():
-            self.lines += [f"{label}:", call, f"br label %{self.labels[handler]}"]
-        lines = [f"define {heading} nounwind {{", "start:", *self.slots, *self.lines, "}"]
+        lines = [
+            f"define {heading} nounwind {{",
+            "start:",
+            *self.slots,
+            *self.lines,
+            *self.asides,
+            "}",
+        ]
         self.module.definitions.append("\n".join(lines))
 
     def phis(self, block: Block) -> str:
@@ -106,11 +113,12 @@ class _FunctionWriter(Writer):
         if last.opcode == "jump":
             self.do(f"br label %{self.follow(block.edges[0])}")
         elif last.opcode == "branch":
-            # The second edge gets a block of its own, since both may lead to the same place.
-            (yes, no), other = block.edges, self.name("l")
-            self.branch(self.value(last.operands[0]), self.follow(yes), other, last.detail)
-            self.start(other)
-            self.do(f"br label %{self.follow(no)}")
+            (yes, no), condition = block.edges, self.value(last.operands[0])
+            if yes.block is no.block:  # a phi can tell its inputs apart only by their blocks
+                self.leave_if(condition, self.follow(yes), last.detail)
+                self.do(f"br label %{self.follow(no)}")
+            else:
+                self.branch(condition, self.follow(yes), self.follow(no), last.detail)
         elif last.opcode == "unreachable":
             self.do("unreachable")
         else:

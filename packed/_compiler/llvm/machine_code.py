@@ -22,8 +22,8 @@ from packed._compiler.llvm.host import processor
 from packed._compiler.llvm.module import Module
 from packed._platform import IS_WINDOWS
 
-_SPEED_LEVEL = 3
 _MOST_REMEMBERED = 64
+_SPEED_LEVEL = 2  # the next one up mostly copies loops, which the transforms have done
 
 
 class MachineCode:

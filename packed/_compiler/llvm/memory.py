@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from packed import _core
-from packed._compiler.ir.nodes import Access, Effect, Operation, Region, Routine
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Effect,
+    ObjectAddress,
+    Operation,
+    Region,
+    Routine,
+)
 from packed._compiler.llvm.module import COUNTS, alias_class, type_of
 from packed._compiler.llvm.writer import Writer
 
@@ -68,7 +76,7 @@ def _same_address(writer: Writer, operation: Operation) -> str:
 
 
 def _count(writer: Writer, operation: Operation) -> None:
-    """An incref or a decref. It is a call after an error, where size matters more than speed."""
+    """An incref or a decref. It is a call in cold code, where size matters more than speed."""
     target, is_decref = writer.typed(operation.operands[0]), operation.opcode == "decref"
     word, tag = f"i{_COUNT_BITS}", writer.module.alias_tag(COUNTS)
     if writer.is_cold or not _COUNT_BITS:
@@ -76,17 +84,26 @@ def _count(writer: Writer, operation: Operation) -> None:
             writer.call(_RELEASE, target) if is_decref else writer.call(_RETAIN, target) + tag
         )
         return
-    with writer.unless(writer.let(f"icmp eq {target}, null"), None) as end:
-        count = writer.let(f"load {word}, {target}{tag}")
-        if _COUNT_BITS == 32:  # an immortal object's count is negative
-            writer.leave_if(writer.let(f"icmp slt {word} {count}, 0"), end, None)
-        if is_decref:
-            with writer.unless(writer.let(f"icmp ne {word} {count}, 1")):
-                writer.do(writer.call(_RELEASE, target))
-                writer.do(f"br label %{end}")
-                writer.start(writer.name("l"))
-        changed = writer.let(f"add {word} {count}, {-1 if is_decref else 1}")
-        writer.do(f"store {word} {changed}, {target}{tag}")
+    end = writer.name("l")
+    if _may_be_null(writer, operation.operands[0]):
+        writer.leave_if(writer.let(f"icmp eq {target}, null"), end, None)
+    count = writer.let(f"load {word}, {target}{tag}")
+    if _COUNT_BITS == 32:  # an immortal object's count is negative
+        writer.leave_if(writer.let(f"icmp slt {word} {count}, 0"), end, None)
+    if is_decref:
+        last = writer.name("l")
+        writer.leave_if(writer.let(f"icmp eq {word} {count}, 1"), last)
+        writer.asides += [f"{last}:", writer.call(_RELEASE, target), f"br label %{end}"]
+    changed = writer.let(f"add {word} {count}, {-1 if is_decref else 1}")
+    writer.do(f"store {word} {changed}, {target}{tag}")
+    writer.do(f"br label %{end}")
+    writer.start(end)
+
+
+def _may_be_null(writer: Writer, reference: Atom) -> bool:
+    source = writer.flow.definitions.get(reference)
+    is_tested = source is not None and source.on_error is not None and source.opcode != "call"
+    return not (is_tested or isinstance(reference, ObjectAddress))
 
 
 EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {

@@ -109,6 +109,9 @@ def _math(writer: Writer, operation: Operation) -> str:
     (name, flags), kind = operation.detail, operation.results[0].kind
     if is_intrinsic(name, flags):
         values = map(writer.value, operation.operands)
+        if name == "sqrt" and writer.has_checks:
+            # Or LLVM takes the root before the branch that is there to avoid it.
+            writer.do(f"call void {writer.module.function('@llvm.sideeffect', 'void', [])}()")
         return intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))
     parameters = [type_of(operand.kind) for operand in operation.operands]
     function = libm.declare(writer.module, name, kind, parameters)

@@ -5,20 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Routine, Variable
 from packed._compiler.llvm.module import Module, type_of
 
 
 class Writer:
-    def __init__(self, module: Module, blocks: list[Block]) -> None:
-        self.module = module
-        self.labels = {block: f"b{i}" for i, block in enumerate(blocks)}
+    def __init__(self, module: Module, flow: Flow) -> None:
+        self.module, self.flow = module, flow
+        self.labels = {block: f"b{i}" for i, block in enumerate(flow.blocks)}
         self.values: dict[Variable, str] = {}
         self.lines: list[str] = []
         self.slots: list[str] = []  # lines for the start of the function
+        self.asides: list[str] = []  # and for its end
         self.failures: dict[tuple[str, Block], str] = {}  # the label for each call and handler
         self.label = "start"
-        self.is_cold = False  # whether only an error leads to the present block
+        self.is_cold = False  # whether the present block is seldom reached
+        self.has_checks = False  # whether it can fail, so that LLVM will not vectorise it
         self._count = 0
 
     def name(self, prefix: str) -> str:
@@ -58,7 +61,7 @@ class Writer:
     def branch(self, condition: str, yes: str, no: str, likelier: object = None) -> None:
         self.do(f"br i1 {condition}, label %{yes}, label %{no}{self.module.weights(likelier)}")
 
-    def leave_if(self, condition: str, label: str, likelier: bool | None = False) -> None:
+    def leave_if(self, condition: str, label: str, likelier: object = False) -> None:
         following = self.name("l")
         self.branch(condition, label, following, likelier)
         self.start(following)

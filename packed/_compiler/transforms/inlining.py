@@ -40,7 +40,7 @@ class Inliner:
         for block in flow.blocks:
             for call in (each for each in block.operations if each.opcode == "call"):
                 self.call_counts[callee_of(call)] += 1
-                if block in looping or (function in self.hot and block in flow.returning):
+                if block in flow.usual and (block in looping or function in self.hot):
                     self.hot.add(callee_of(call))
                     self.hot_calls.add(call)
 

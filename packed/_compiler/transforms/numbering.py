@@ -30,6 +30,7 @@ from packed._compiler.transforms.folding import fold, integer_in
 Memory = dict[Hashable, tuple[Access, Atom]]
 
 _MEMORY_LIMIT = 64  # entries, so that each store and each join takes constant time
+_MOST_WAYS_IN = 16  # to a block whose tags are followed
 _SHAPE = Access(Region.SHAPE)
 _TRUE, _FALSE = Literal("i1", 1), Literal("i1", 0)
 
@@ -61,6 +62,9 @@ class _Numbering:
         self.known: dict[Hashable, tuple[Block, Atom]] = {}
         # The ways found into each block: from where, by which edge unless by an error, with what.
         self.arrivals: dict[Block, list[tuple[Block, Edge | None, Memory]]] = {function.entry: []}
+        self.homes: dict[Atom, Block] = {}  # where each variable is defined
+        # For a block whose ways in are all known: the edges that tests have left, and where.
+        self.joins: dict[Block, tuple[Block, list[Edge]]] = {}
         self.unvisited = set(self.flow.blocks)
         self.block = function.entry
         self.memory: Memory = {}
@@ -69,14 +73,18 @@ class _Numbering:
         if key not in self.known:
             return None
         block, atom = self.known[key]
-        holds = block is self.block or self.dominators.completes_before(block, self.block)
-        return atom if holds else None
+        return atom if self.holds_from(block) else None
+
+    def holds_from(self, block: Block) -> bool:
+        return block is self.block or self.dominators.completes_before(block, self.block)
 
     def resolve(self, atom: Atom) -> Atom:
         atom = self.names.get(atom, atom)
         if isinstance(atom, Variable):
             return self.recall(atom) or atom
-        return self.constants.setdefault(identity(atom), atom)
+        if atom not in self.constants:
+            self.constants[atom] = self.constants.setdefault(identity(atom), atom)
+        return self.constants[atom]
 
     def learn(self, condition: Atom, truth: bool) -> None:
         pending = [(condition, truth)]
@@ -91,8 +99,34 @@ class _Numbering:
                 case Operation("xor", _, (other, Literal(_, 1))):
                     pending.append((other, not truth))
                 case Operation("icmp", _, (Variable() as tested, Literal() as value), predicate):
-                    if predicate == ("eq" if truth else "ne") and tested.kind[0] == "i":
-                        self.known[tested] = self.block, value
+                    if predicate in ("eq", "ne") and tested.kind[0] == "i":
+                        self.learn_equality(tested, value, (predicate == "eq") == truth)
+                case None:
+                    self.learn_equality(condition, _TRUE, truth)
+
+    def learn_equality(self, tested: Variable, value: Literal, is_equal: bool) -> None:
+        """A test of a union's tag may show which edge it came by, and so what its members are."""
+        if is_equal:
+            self.known[tested] = self.block, self.resolve(value)
+        join = self.homes.get(tested)
+        if join not in self.joins or tested not in join.parameters:
+            return
+        where, edges = self.joins[join]
+        edges = edges if self.holds_from(where) else [e for _, e, _ in self.arrivals[join] if e]
+        index, value = join.parameters.index(tested), self.resolve(value)
+        edges = [
+            edge
+            for edge in edges
+            if isinstance(tag := edge.arguments[index], Variable) or (tag is value) == is_equal
+        ]
+        self.joins[join] = self.block, edges
+        for parameter, argument in zip(
+            join.parameters, edges[0].arguments if len(edges) == 1 else (), strict=False
+        ):
+            home = self.homes.get(argument)
+            has_count = self.follows_memory and parameter.kind == "ref"
+            if not has_count and (home is None or self.dominators.completes_before(home, join)):
+                self.known[parameter] = self.block, argument
 
     def visit(self, block: Block) -> None:
         # Where a cycle has two entries, the only way left to a block may be from a later one.
@@ -104,12 +138,14 @@ class _Numbering:
         self.block = block
         self.enter(block)
         self.unvisited.remove(block)
+        self.homes.update(dict.fromkeys(block.parameters, block))
         operations, block.operations = block.operations, []
         for operation in operations:
             operation.operands = tuple(map(self.resolve, operation.operands))
             if self.is_redundant(operation):
                 continue
             block.operations.append(operation)
+            self.homes.update(dict.fromkeys(operation.results, block))
             if operation.on_error:
                 self.arrivals.setdefault(operation.on_error, []).append((block, None, {}))
             if operation.opcode == "check" and not operation.detail:
@@ -144,6 +180,8 @@ class _Numbering:
             block.parameters, edge.arguments = [], ()
             if len(source.edges) == 2:
                 self.learn(source.operations[-1].operands[0], edge is source.edges[0])
+        elif block.parameters and len(arrivals) <= _MOST_WAYS_IN:
+            self.joins[block] = block, [edge for _, edge, _ in arrivals if edge]
 
     def is_redundant(self, operation: Operation) -> bool:
         """Whether it can go. If it stays, this notes what it computes or changes."""

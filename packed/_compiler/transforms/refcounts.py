@@ -2,7 +2,8 @@
 
 An owned variable holds one count from its definition to its last use on each path. `give`,
 `return` and an edge to an owned parameter each take a count: the variable's own if it dies there,
-and otherwise a new one. Every other use borrows.
+and otherwise a new one. Every other use borrows. A `borrow` is owned only if it is used after
+Python code may have run.
 """
 
 from __future__ import annotations
@@ -31,16 +32,19 @@ _TAKE_A_COUNT = ("give", "return")
 def insert_refcounts(function: Function) -> None:
     blocks = blocks_of(function)
     liveness = Liveness(blocks, "ref")
-    owned = _find_owned(blocks, liveness)
-    writer = _Writer(liveness, owned)
+    owned, fragile = _find_owned(blocks, liveness)
+    writer = _Writer(liveness, owned, fragile)
     for block in blocks:
         writer.rewrite(block)
     writer.add_cleanups()
     function.uncounted = set(liveness.members(~owned & (1 << len(liveness.variables)) - 1))
 
 
-def _find_owned(blocks: list[Block], liveness: Liveness) -> int:
-    """New references, borrowed ones that might be freed while in use, and what they flow into."""
+def _find_owned(blocks: list[Block], liveness: Liveness) -> tuple[int, int]:
+    """New references, borrowed ones that might be freed while in use, and what they flow into.
+
+    Also gives the fragile variables, which only memory keeps alive.
+    """
     flows: dict[Atom, list[Variable]] = defaultdict(list)
     owned = borrowed = 0
     for block in blocks:
@@ -65,11 +69,11 @@ def _find_owned(blocks: list[Block], liveness: Liveness) -> int:
     # Each variable that becomes owned brings a decref, which may put others at risk.
     while borrowed & ~owned and (more := _at_risk(blocks, liveness, owned) & borrowed & ~owned):
         owned = spread(owned | more)
-    return owned
+    return owned, borrowed & ~owned
 
 
 def _at_risk(blocks: list[Block], liveness: Liveness, owned: int) -> int:
-    """What is live at some point where Python code may run."""
+    """What is live after some point where Python code may run."""
     found = 0
     for block in blocks:
         live = liveness.before_each(block)
@@ -78,9 +82,7 @@ def _at_risk(blocks: list[Block], liveness: Liveness, owned: int) -> int:
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
             found |= liveness.on_error(operation)
             dying = (before | liveness.set_of(operation.results)) & owned & ~after
-            if Effect.RUNS_PYTHON in effects_of(operation):
-                found |= before
-            if dying and operation.opcode != "give":
+            if (dying and operation.opcode != "give") or _runs_python(operation):
                 found |= after
         for edge in block.edges:
             needed = liveness.live_in[edge.block]
@@ -89,23 +91,27 @@ def _at_risk(blocks: list[Block], liveness: Liveness, owned: int) -> int:
     return found
 
 
+def _runs_python(operation: Operation) -> bool:
+    return Effect.RUNS_PYTHON in effects_of(operation)
+
+
 def _counts(opcode: str, atoms: Iterable[Atom]) -> list[Operation]:
     return [Operation(opcode, (), (atom,)) for atom in atoms]
 
 
 class _Writer:
-    def __init__(self, liveness: Liveness, owned: int) -> None:
-        self.liveness, self.owned = liveness, owned
+    def __init__(self, liveness: Liveness, owned: int, fragile: int) -> None:
+        self.liveness, self.owned, self.fragile = liveness, owned, fragile
         self.failures: list[tuple[int, Operation]] = []  # with what each must release
 
     def release(self, members: int) -> list[Operation]:
-        return _counts("decref", self.liveness.members(members & self.owned))
+        return _counts("decref", self.liveness.members(members))
 
     def hand_over(self, atoms: Iterable[Atom], dying: int) -> tuple[list[Operation], int]:
         """The increfs that give each atom a count to part with, and what is left to release."""
         copied = []
         for atom in atoms:
-            if bit := self.liveness.set_of([atom]) & dying & self.owned:
+            if bit := self.liveness.set_of([atom]) & dying:
                 dying ^= bit
             elif atom.kind == "ref" and not isinstance(atom, Literal):
                 copied.append(atom)
@@ -114,11 +120,19 @@ class _Writer:
     def rewrite(self, block: Block) -> None:
         liveness = self.liveness
         live = liveness.before_each(block)
-        written = self.release(liveness.set_of(block.parameters) & ~live[0])
+        written = self.release(liveness.set_of(block.parameters) & self.owned & ~live[0])
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
             results = liveness.set_of(operation.results)
-            dying = (before | results) & ~after
-            if operation.on_error and (lost := before & self.owned & ~liveness.on_error(operation)):
+            # A fragile operand's last use may run Python, and then has a count just for that.
+            lent = before & self.fragile
+            if lent and (operation.opcode == "invoke" or not _runs_python(operation)):
+                lent = 0
+            written += _counts("incref", liveness.members(lent))
+            dying, held = (
+                (before | results) & self.owned & ~after | lent,
+                before & self.owned | lent,
+            )
+            if operation.on_error and (lost := held & ~liveness.on_error(operation)):
                 self.failures.append((lost, operation))
             if operation.opcode in _TAKE_A_COUNT:
                 increfs, dying = self.hand_over(operation.operands, dying)
@@ -130,7 +144,8 @@ class _Writer:
         for index, edge in enumerate(block.edges):
             pairs = zip(edge.block.parameters, edge.arguments, strict=True)
             taken = [atom for to, atom in pairs if liveness.set_of([to]) & self.owned]
-            increfs, dying = self.hand_over(taken, live[-1] & ~liveness.live_in[edge.block])
+            dying = live[-1] & self.owned & ~liveness.live_in[edge.block]
+            increfs, dying = self.hand_over(taken, dying)
             changes = increfs + self.release(dying)
             if len(block.edges) == 1:
                 written[-1:-1] = changes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Hashable
 
 from packed._compiler.ir.control_flow import blocks_of, successors
 from packed._compiler.ir.editing import remove_parameters, rename_uses
@@ -100,13 +101,33 @@ def _is_idle(operation: Operation, function: Function) -> bool:
     return is_constant or function.uncounted is not None
 
 
+def _content_of(block: Block) -> Hashable | None:
+    """All that tells a block from another, if it only passes an exception on."""
+    if block.parameters or any(edge.arguments for edge in block.edges):
+        return None
+    if block.operations[0].opcode not in ("trace", "unwind"):
+        return None
+    if any(each.opcode not in ("trace", "decref", "jump", "unwind") for each in block.operations):
+        return None
+    steps = ((each.opcode, each.operands, each.detail) for each in block.operations)
+    return (*steps, *(edge.block for edge in block.edges))
+
+
 def merge_blocks(function: Function) -> None:
-    """Bypasses blocks that only jump, and joins each block to one that only it leads to."""
+    """Bypasses blocks that only jump, makes one of like handlers, and joins blocks in a row."""
+    twins: dict[Block, Block] = {}
+    by_content: dict[Hashable, Block] = {}
     for block in reversed(blocks_of(function)):
         for edge in block.edges:
-            target = edge.block
+            target = edge.block = twins.get(edge.block, edge.block)
             if len(target.operations) == len(target.edges) == 1 and not target.parameters:
                 edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments
+        for operation in block.operations:
+            operation.on_error = operation.on_error and twins.get(
+                operation.on_error, operation.on_error
+            )
+        if content := _content_of(block):
+            twins[block] = by_content.setdefault(content, block)
     blocks = blocks_of(function)
     ways_in = Counter(successor for block in blocks for successor in successors(block))
     for block in blocks:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from packed._compiler.ir.editing import fresh, rename_uses, renamed
+from packed._compiler.ir.dominators import Dominators
+from packed._compiler.ir.editing import fresh, jumping_to, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.folding import fold
 
@@ -30,28 +31,30 @@ def thread_jumps(function: Function) -> bool:
         for atoms in (*(o.operands for o in block.operations), *(e.arguments for e in block.edges)):
             for atom in atoms:
                 users[atom][block] = None
-    loops, has_changed = flow.loops, False
+    dominators, loops, has_changed = flow.dominators, flow.loops, False  # before edges change
     for block in flow.blocks:
         decided = [edge for edge in incoming[block] if _decide(edge)]
-        if decided and block not in loops and _pass_on_variables(block, flow, users):
+        if decided and block not in loops and _pass_on_variables(block, flow, dominators, users):
             has_changed = True
             for edge in decided:
-                onward = _decide(edge)
-                assert onward is not None
-                edge.block, edge.arguments = onward.block, onward.arguments
-                incoming[edge.block].append(edge)
-                flow.predecessors[edge.block].append(block)
+                decision = _decide(edge)
+                assert decision is not None
+                onward, kept = decision
+                edge.block, edge.arguments = jumping_to(onward, kept), ()
+                incoming[onward.block].append(onward)
+                flow.predecessors[onward.block].append(block)
     return has_changed
 
 
-def _decide(edge: Edge) -> Edge | None:
-    """Where the edge is bound to go next, if its block does nothing but choose."""
+def _decide(edge: Edge) -> tuple[Edge, list[Operation]] | None:
+    """Where the edge is bound to go next, if its block only chooses, and its `keep` operations."""
     block = edge.block
     if len(block.edges) != 2 or not block.parameters or len(block.operations) > _LONGEST_TEST:
         return None
     *steps, branch = block.operations
     names: dict[Atom, Atom] = dict(zip(block.parameters, edge.arguments, strict=True))
-    for step in steps:
+    kept = [Operation("keep", (), renamed(o.operands, names)) for o in steps if o.opcode == "keep"]
+    for step in (each for each in steps if each.opcode != "keep"):
         found = fold(step, renamed(step.operands, names)) if step.opcode in VALUES else None
         if found is None:
             return None
@@ -60,10 +63,13 @@ def _decide(edge: Edge) -> Edge | None:
     if not isinstance(condition, Literal):
         return None
     taken = block.edges[0 if condition.value else 1]
-    return Edge(taken.block, renamed(taken.arguments, names))
+    onward = Edge(taken.block, renamed(taken.arguments, names))
+    return onward, kept
 
 
-def _pass_on_variables(block: Block, flow: Flow, users: dict[Atom, dict[Block, None]]) -> bool:
+def _pass_on_variables(
+    block: Block, flow: Flow, dominators: Dominators, users: dict[Atom, dict[Block, None]]
+) -> bool:
     """Has the block's successors take its variables as parameters, so that it can be bypassed.
 
     That is impossible, and nothing is changed, if one is used after the two ways have met again.
@@ -73,7 +79,7 @@ def _pass_on_variables(block: Block, flow: Flow, users: dict[Atom, dict[Block, N
         edge: {} for edge in block.edges if len(flow.predecessors[edge.block]) == 1
     }
     for user in (user for variable in defined for user in users[variable] if user is not block):
-        edge = next((e for e in regions if flow.dominators.dominates(e.block, user)), None)
+        edge = next((e for e in regions if dominators.dominates(e.block, user)), None)
         if edge is None:
             return False
         regions[edge][user] = None

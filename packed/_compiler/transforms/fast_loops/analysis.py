@@ -168,8 +168,8 @@ class Analysis:
                 if len(others) == uses[parameter] == uses[result] == 1:
                     self.extremes[result] = others[0]
 
-    def saves_tests(self) -> bool:
-        return self.path.has_poll or len(self.settled) > len(self.limits)
+    def saved_tests(self) -> int:
+        return self.path.has_poll + len(self.settled) - len(self.limits)
 
     def wants_batches(self) -> bool:
         """Whether LLVM alone would not vectorise the loop, or only in needlessly wide lanes."""
@@ -243,7 +243,7 @@ class Analysis:
                     is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
                     (self.settled if is_settled else self.remaining).append(condition)
         require(self.limits and all(self._may_be_long(limit) for limit in self.limits))
-        require(self.saves_tests() or self.wants_batches())
+        require(self.saved_tests() or self.wants_batches())
         truths = Counter(atom for atom, _ in set(self.settled))
         require(max(truths.values()) == 1)
 

@@ -8,6 +8,8 @@ from packed._compiler.transforms.fast_loops.analysis import Condition
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 
+_WORTH = 20  # operations that are worth copying to save one test
+
 
 def write_pass(
     function: Function,
@@ -21,7 +23,11 @@ def write_pass(
     A check that fails before any store goes to `restart`, for the original to make that pass.
     """
     analysis, path = prelude.analysis, prelude.analysis.path
-    require(analysis.saves_tests())
+    # With checks left it cannot be vectorised, and so has only the others to gain.
+    require(
+        analysis.saved_tests() * (_WORTH if analysis.remaining else len(path.operations))
+        >= len(path.operations)
+    )
     names: dict[Atom, Atom] = {
         a: prelude.first(a) for a in path.own.definitions if analysis.is_invariant(a)
     }

@@ -71,7 +71,7 @@ class _Reader:
         heading, *lines = (line.strip() for line in text.strip().splitlines())
         name, results = re.fullmatch(r"(\S+) -> \((.*)\)", heading).groups()
         self.names, self.blocks, self.variables, self.lines = names, {}, {}, []
-        for line in lines:
+        for line in filter(None, lines):
             if found := re.fullmatch(r"(\w+)(?:\((.*)\))?:", line):
                 block = self.blocks[found[1]] = Block(self.define(found[2]))
             else:

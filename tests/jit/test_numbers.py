@@ -1,6 +1,7 @@
 """Numbers in compiled code, in the settings that generated programs do not reach."""
 
 import math
+import random
 import re
 
 import numpy as np
@@ -231,3 +232,32 @@ def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
     compiled(rows(), 3)
     vector = r"(store|fadd fast) <(vscale x )?\d+ x (i64|double)>"
     assert re.search(vector, compiled.inspect_llvm(compiled.signatures[0]))
+
+
+def require_same_answers(function, rows):
+    compiled = packed.jit(function)
+    for row in rows:
+        assert repr(outcome(compiled, *row)) == repr(outcome(function, *row)), row
+
+
+EDGES = (0.0, -0.0, 0.125, -2.675, 0.5, 3.0, 4.0, 1e-160, 5e-324, 1e200, 1e308, math.inf, math.nan)
+
+
+def test_hypot_and_round_give_pythons_last_digit():
+    generator = random.Random(1)
+    pairs = [(x, y) for x in EDGES for y in EDGES]
+    for scale in (1, 1e-9, 1e9):
+        pairs += [(generator.gauss(0, scale), generator.random()) for _ in range(5000)]
+    pairs += [(n / 1000, float(n)) for n in range(-1000, 1000)]
+    require_same_answers(lambda x, y: (math.hypot(x, y), math.hypot(x, 1, y), math.hypot(x)), pairs)
+    require_same_answers(lambda x, y: (round(x, 0), round(x, 2), round(y, 9), round(x, -1)), pairs)
+    require_same_answers(lambda x, y: math.fmod(x, y), pairs)
+
+
+def test_divisors_and_roots_of_integers():
+    small = (0, 1, -1, 12, -18, 2**31 - 1)
+    pairs = [(a, b) for a in small for b in small]
+    require_same_answers(lambda a, b: (math.gcd(a, b), math.lcm(a, b)), pairs)
+    roots = (0, 1, 2**26 + 1, 2**31 - 1, 3037000499)
+    squares = [(root * root + step,) for root in roots for step in (-1, 0, 1)]
+    require_same_answers(lambda n: math.isqrt(n), [*squares, (2**63 - 1,), (2**63,)])

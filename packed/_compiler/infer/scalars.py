@@ -48,7 +48,7 @@ class Int(Type):
     def lies_within(self, other: Int) -> bool:
         return other.low <= self.low and self.high <= other.high
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> Int:
         return Int(min(self.low, other.low), max(self.high, other.high))
 
     def widened(self) -> Type:

@@ -1,4 +1,4 @@
-"""Python's floats, alone and beside ints, and the `math` module."""
+"""Python's floats, alone and beside ints."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def _alike(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
     return wanted, [as_float(c, value, wanted).atom for value in values]
 
 
-def _for_math(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
+def math_operands(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
     """The `math` module gives Python's floats, whatever it is given."""
     if c.options.float32:
         return _alike(c, *values)
@@ -90,7 +90,7 @@ def is_strict(c: Context) -> bool:
     return options.exact and not (options.fastmath or options.float32 or options.divides_as_numpy)
 
 
-def _check_domain(
+def check_domain(
     c: Context, is_valid: Callable[[], Atom], function: object, *operands: Atom
 ) -> None:
     """Where Python would raise."""
@@ -179,7 +179,7 @@ def _power(function: object, c: Context, left: Value, right: Value) -> Value:
             is_special = c.negated(c.all_of(is_finite(c, base), is_finite(c, exponent)))
             return c.any_of(is_finite(c, power), is_special)
 
-        _check_domain(c, is_valid, function, base, exponent)
+        check_domain(c, is_valid, function, base, exponent)
         return Value(result, power)
 
     if not (isinstance(exponent, Literal) and exponent.value == 2) and known(right) != 2:
@@ -263,7 +263,7 @@ def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
 for _function, _name in COMPARISONS.items():
     _mixed([_function], partial(_compare, _name))
 
-rule(float, Real)(lambda c, x: as_float(c, x, _for_math(c, x)[0]))
+rule(float, Real)(lambda c, x: as_float(c, x, math_operands(c, x)[0]))
 rule(operator.pos, Float)(lambda c, value: value)
 rule(operator.neg, Float)(lambda c, x: Value(x.type, c.emit("fneg", x.atom.kind, x.atom)))
 rule(operator.truth, Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
@@ -298,78 +298,3 @@ _ROUNDINGS = {
 for _rounding, _how in _ROUNDINGS.items():
     rule(_rounding, Float | Single)(partial(_rounded, _rounding, _how))
     rule(_rounding, Whole)(as_int)
-
-# For each function of libm: whether Python accepts the operand x, given the result y.
-Domain = Callable[[Context, Atom, Atom], Atom]
-
-
-def _no_overflow(c: Context, x: Atom, y: Atom) -> Atom:
-    return c.any_of(is_finite(c, y), c.negated(is_finite(c, x)))
-
-
-def _not_infinite(c: Context, x: Atom, y: Atom) -> Atom:
-    return c.compare("une", c.math("fabs", x), math.inf)
-
-
-_DOMAINS: dict[str, Domain | None] = {
-    **dict.fromkeys(("fabs", "atan", "tanh", "asinh", "erf", "erfc", "cbrt")),
-    **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), _no_overflow),
-    **dict.fromkeys(("sin", "cos", "tan"), _not_infinite),
-    **dict.fromkeys(("log", "log2", "log10"), lambda c, x, y: c.compare("ugt", x, 0.0)),
-    **dict.fromkeys(("asin", "acos"), lambda c, x, y: c.compare("ule", c.math("fabs", x), 1.0)),
-    "sqrt": lambda c, x, y: c.compare("uge", x, 0.0),
-    "log1p": lambda c, x, y: c.compare("ugt", x, -1.0),
-    "acosh": lambda c, x, y: c.compare("uge", x, 1.0),
-    "atanh": lambda c, x, y: c.compare("ult", c.math("fabs", x), 1.0),
-}
-
-
-def _function_of_one(name: str, c: Context, value: Value) -> Value:
-    result, (x,) = _for_math(c, value)
-    y, domain = c.math(name, x, flags=_flags(c)), _DOMAINS[name]
-    if domain is not None:
-        _check_domain(c, lambda: domain(c, x, y), vars(math)[name], x)
-    return Value(result, y)
-
-
-for _name in _DOMAINS:
-    rule(vars(math)[_name], Real)(partial(_function_of_one, _name))
-
-
-def _function_of_two(name: str, c: Context, left: Value, right: Value) -> Value:
-    result, operands = _for_math(c, left, right)
-    return Value(result, c.math(name, *operands))
-
-
-rule(math.atan2, Real, Real)(partial(_function_of_two, "atan2"))
-rule(math.copysign, Real, Real)(partial(_function_of_two, "copysign"))
-rule(math.isfinite, Real)(lambda c, x: boolean(is_finite(c, as_float(c, x).atom)))
-rule(math.isnan, Real)(lambda c, x: boolean(c.compare("uno", as_float(c, x).atom, 0.0)))
-rule(math.isinf, Real)(lambda c, x: boolean(c.negated(_not_infinite(c, as_float(c, x).atom, TRUE))))
-
-
-def _scaled(factor: float, c: Context, value: Value) -> Value:
-    return _arithmetic("fmul", c, c.apply(float, value), Value(FLOAT, Literal("f64", factor)))
-
-
-rule(math.degrees, Real)(partial(_scaled, 180 / math.pi))
-rule(math.radians, Real)(partial(_scaled, math.pi / 180))
-
-
-@rule(math.log, Real, Real)
-def logarithm_to_base(c: Context, value: Value, base: Value) -> Value:
-    return _arithmetic(
-        "fdiv", c, _function_of_one("log", c, value), _function_of_one("log", c, base)
-    )
-
-
-def _by_python(function: object, c: Context, *operands: Value) -> Value | None:
-    """CPython has its own code for these, so it is called. Their results are still floats."""
-    if not all(isinstance(each.type, Real) for each in operands):
-        return None
-    return c.expect(c.invoke(function, *operands), FLOAT, failures.overflow)
-
-
-for _name in ("hypot", "gamma", "lgamma", "fmod", "remainder", "ldexp", "nextafter", "ulp"):
-    rule(vars(math)[_name], Real, ...)(partial(_by_python, vars(math)[_name]))
-rule(round, Float, Whole)(partial(_by_python, round))

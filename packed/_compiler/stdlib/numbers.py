@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 
 def power(base: int, exponent: int) -> int:
     result = 1
@@ -22,3 +24,20 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
         exponent >>= 1
         base = base * base % modulus
     return result
+
+
+def greatest_common_divisor(first: int, second: int) -> int:
+    while second:
+        first, second = second, first % second
+    return abs(first)
+
+
+def least_common_multiple(first: int, second: int) -> int:
+    return abs(first // greatest_common_divisor(first, second) * second) if first and second else 0
+
+
+def integer_root(number: int) -> int:
+    if number < 0:
+        raise ValueError("isqrt() argument must be nonnegative")
+    root = int(math.sqrt(number))  # which can be one too large, once the number has been rounded
+    return root - (root * root > number)

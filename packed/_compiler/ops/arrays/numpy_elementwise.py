@@ -31,7 +31,12 @@ from packed._compiler.ops.floats import Single
 from packed._compiler.stdlib import vectors
 
 Number = Float | Single | Int
-_OPERATORS = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_OPERATORS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+}
 
 rule(vectors.item_at, Number, Int)(lambda c, number, index: number)
 

@@ -85,7 +85,5 @@ int64_t skip_unequal(Container *self, PyObject *value, int64_t start, int64_t st
 
 /* record_hash.c */
 Py_hash_t record_hash(PyObject *record);
-/* The same, for a record of which nothing needs Python to hash it. */
-Py_hash_t hash_row(const Info *info, char *row);
 
 #endif

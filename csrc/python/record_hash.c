@@ -142,19 +142,6 @@ static Py_NO_INLINE int mix_one_by_one(uint64_t *hash, PyObject *record)
     return result;
 }
 
-static Py_hash_t finished(uint64_t hash)
-{
-    return (Py_hash_t)hash == -1 ? -2 : (Py_hash_t)hash;
-}
-
-Py_hash_t hash_row(const Info *info, char *row)
-{
-    uint64_t hash = 1;
-    pk_span span = pk_rows(&info->type, row, 1);
-    mix_fields(&hash, &span, 0);
-    return finished(hash);
-}
-
 Py_hash_t record_hash(PyObject *record)
 {
     uint64_t hash = 1;
@@ -166,5 +153,5 @@ Py_hash_t record_hash(PyObject *record)
     if (result < 0 || (result == 0 && mix_one_by_one(&hash, record) < 0)) {
         return -1;
     }
-    return finished(hash);
+    return (Py_hash_t)hash == -1 ? -2 : (Py_hash_t)hash;
 }

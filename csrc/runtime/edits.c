@@ -3,7 +3,6 @@
  * Compiled code has resolved the storage and found it open and writable. It names it by a `header`,
  * which is a root container if `list` is NULL, and else the header of a list of that type. */
 #include "edits.h"
-#include "../python/compare.h"
 #include "../python/resize.h"
 #include "../python/table.h"
 
@@ -153,15 +152,50 @@ static pk_guard *guard_of(PyObject *part)
     return is_record(root) ? record_guard(root) : &((Container *)root)->store->guard;
 }
 
-/* Where the container of a field lies, if it is always there and writable; else NULL. */
-static char *steady_address(Container *field)
+/* Where the container of a field lies. One that is STEADY is always there, and writable. */
+enum { STEADY, IN_ELEMENT, ELSEWHERE };
+
+static int64_t anchor_of(Container *field)
 {
     const Position *at = &field->at;
-    if (at->anchor == IN_RECORD && !at->in_variant && !record_info(at->owner)->type.is_frozen) {
-        return record_bytes(at->owner) + at->offset;
+    if (at->in_variant || at->is_cursor) {
+        return ELSEWHERE;
+    }
+    if (at->anchor == IN_RECORD) {
+        return record_info(at->owner)->type.is_frozen ? ELSEWHERE : STEADY;
     }
     bool is_alone = field->field_info->type.keys && stands_alone(field);
-    return is_alone ? ((Container *)at->owner)->store->columns[0] : NULL;
+    return is_alone ? STEADY : at->anchor == IN_STORE ? IN_ELEMENT : ELSEWHERE;
+}
+
+static pk_store *store_around(const Container *field)
+{
+    return ((Container *)field->at.owner)->store;
+}
+
+/* The field's own address if it is STEADY, and its store if it is IN_ELEMENT. */
+static void *base_of(Container *field)
+{
+    int64_t anchor = anchor_of(field);
+    if (anchor != STEADY) {
+        return anchor == IN_ELEMENT ? store_around(field) : NULL;
+    }
+    return field->at.anchor == IN_RECORD ? record_bytes(field->at.owner) + field->at.offset
+                                         : store_around(field)->columns[0];
+}
+
+/* This and the next are for a field IN_ELEMENT. */
+static int64_t stride_of(Container *field)
+{
+    const pk_store *store = store_around(field);
+    return store->split ? store->type->columns[field->at.column].size : store->type->size;
+}
+
+static int is_in_place(Container *field, uint64_t barring)
+{
+    const pk_store *store = store_around(field);
+    return !(store->guard.state & barring) && field->at.index < store->length &&
+           pk_store_spares(store, field->at.epoch, field->at.index);
 }
 
 static char *locate_field(Container *field, int64_t writing)
@@ -187,19 +221,21 @@ static int has_own_attribute(PyObject *container, PyObject *name)
     return found;
 }
 
-static PyObject *field_info(PyObject *module, PyObject *object)
+/* The type and the anchor of a field's container or of a table, and None for anything else. */
+static PyObject *describe_field(PyObject *module, PyObject *object)
 {
-    Info *info =
-        is_container(object) || is_table(object) ? ((Container *)object)->field_info : NULL;
-    return Py_NewRef(info ? (PyObject *)info : Py_None);
+    Container *field = (Container *)object;
+    if (!(is_container(object) || is_table(object)) || field->field_info == NULL) {
+        Py_RETURN_NONE;
+    }
+    return Py_BuildValue("Oi", field->field_info, (int)anchor_of(field));
 }
 
 int export_edits(PyObject *runtime)
 {
-    static PyMethodDef describing = {"field_info", field_info, METH_O};
+    static PyMethodDef describing = {"describe_field", describe_field, METH_O};
     const Export table[] = {
         ROUTINE(new_container),
-        ROUTINE(hash_row),
         ROUTINE(permit_edit),
         ROUTINE(insert_row),
         ROUTINE(remove_rows),
@@ -216,10 +252,16 @@ int export_edits(PyObject *runtime)
         ROUTINE(entry_value),
         ROUTINE(pk_table_seek),
         ROUTINE(guard_of),
-        ROUTINE(steady_address),
+        ROUTINE(anchor_of),
+        ROUTINE(base_of),
+        ROUTINE(stride_of),
+        ROUTINE(is_in_place),
         ROUTINE(locate_field),
         ROUTINE(has_own_attribute),
         OFFSET(Container, field_info),
+        OFFSET(Container, at.index),
+        OFFSET(Container, at.column),
+        OFFSET(Container, at.offset),
         OFFSET(pk_store, guard),
         OFFSET(pk_guard, state),
         OFFSET(pk_guard, exports),
@@ -237,6 +279,8 @@ int export_edits(PyObject *runtime)
         OFFSET(pk_index, tags),
         OFFSET(pk_seed, start),
         OFFSET(pk_seed, factor),
+        NUMBER("STEADY", STEADY),
+        NUMBER("IN_ELEMENT", IN_ELEMENT),
         NUMBER("PK_GOLDEN", PK_GOLDEN),
         NUMBER("PK_TIDY_BITS", PK_TIDY_BITS),
         NUMBER("PK_REARRANGE", PK_REARRANGE),

@@ -8,6 +8,7 @@ from packed._compiler.ir.control_flow import reachable_functions, recursive_func
 from packed._compiler.ir.nodes import Function
 from packed._compiler.options import Options
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
+from packed._compiler.transforms.escapes import stack_records
 from packed._compiler.transforms.fast_loops import add_fast_loops
 from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
@@ -31,7 +32,7 @@ def run(
     functions = reachable_functions(entry)
     inliner = Inliner(functions)
     for function in reversed(functions):
-        apply(function, inliner.inline_calls, simplify)
+        apply(function, inliner.inline_calls, simplify, stack_records)
 
     functions = reachable_functions(entry)
     recursive = recursive_functions(functions)

@@ -42,7 +42,7 @@ def _class_made(operation: Operation) -> type | None:
     cls = operation.operands[0].value
     info = _core.class_info(cls)
     assert info is not None and isinstance(cls, type)
-    is_bare = _core.runtime["body_offset"](cls) == _HEADER and not hasattr(cls, "__del__")
+    is_bare = _core.runtime["body_offset"](cls) == _HEADER
     return cls if is_bare and not info.holds_pointers and info.size <= _LARGEST else None
 
 

@@ -7,26 +7,24 @@ from collections.abc import Callable
 from functools import partial
 
 from packed import _core
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import from_runtime, word
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.lattice import Value, members_of
-from packed._compiler.infer.scalars import I64, boolean
+from packed._compiler.infer.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.infer.table import rule
-from packed._compiler.ir.nodes import Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.floats import as_float
+from packed._compiler.ops.integers import COMPARISONS, as_int
 from packed._compiler.ops.logical.counts import Aware, in_utc
-from packed._compiler.ops.storage.codecs import Frozen, codec_for, is_plain_data
+from packed._compiler.ops.storage.codecs import Frozen, codec_for
 from packed._compiler.ops.storage.functions import record_info
-from packed._compiler.ops.storage.places import Location, Slot, Stored, locate
-from packed._compiler.ops.storage.rows import move_bytes, zeroed_slot
+from packed._compiler.ops.storage.places import Slot, Stored
 from packed._compiler.ops.tuples import is_equal
 from packed._core import Field, TypeInfo
 from packed._records.comparing import compares_by_identity, compares_fields, has_generated_hash
 from packed._records.dialects import is_named_tuple
 from packed._records.members import compared_fields, ordered_fields
-
-_HASH = Routine("hash_row", "i64", ("ref", "ptr"), Effect.READS)
 
 
 def _watch(c: Context, info: TypeInfo, *names: str) -> None:
@@ -89,26 +87,48 @@ for _comparison in COMPARISONS:
     rule(_comparison, Stored | Frozen, Stored | Frozen)(partial(_compare, _comparison))
 
 
-def _hashes_as_stored(c: Context, info: TypeInfo) -> bool:
-    """Whether the core hashes the value where it lies, and asks nothing of Python."""
-    if info.kind != "record":
-        return info.stores_number or (info.stores_string and not info.holds_pointers)
+def _mixed_fields(c: Context, info: TypeInfo) -> list[tuple[Field, ...]] | None:
+    """The path to each field that the hash mixes in, if all of those are plain numbers."""
     _watch(c, info, "__eq__")
-    parts = (field.info for field in compared_fields(info))
-    return compares_fields(info, "__eq__") and all(_hashes_as_stored(c, part) for part in parts)
+    is_plain = not info.is_union and is_built_in(c, info.cls, "__getattribute__")
+    if not (is_plain and compares_fields(info, "__eq__")):
+        return None
+    paths: list[tuple[Field, ...]] = []
+    for field in compared_fields(info):
+        is_number = field.info.stores_number and not field.info.logical
+        is_nested = field.info.kind == "record" and not field.info.ordinary
+        within = _mixed_fields(c, field.info) if is_nested else None
+        if not is_number and within is None:
+            return None
+        paths += [(field, *path) for path in within or [()] * is_number]
+    return paths
+
+
+def _bits_of(c: Context, number: Value, size: int) -> Atom:
+    if not isinstance(number.type, Float):
+        return c.resized(as_int(c, number).atom, "i64")
+    real = as_float(c, number, F32_FIELD if size == 4 else FLOAT).atom
+    bits = c.resized(c.emit("bitcast", f"i{8 * size}", real), "i64", signed=False)
+    return c.select(c.compare("oeq", real, 0.0), word(0), bits)
 
 
 @rule(hash, Stored | Frozen)
 def hash_record(c: Context, record: Value) -> Value | None:
+    """As csrc/python/record_hash.c has it."""
     info = record_info(record)
-    if info is None or info.ordinary or not is_plain_data(info):
+    if info is None or info.ordinary:
         return None
     _watch(c, info, "__hash__")
-    if not (has_generated_hash(info) and _hashes_as_stored(c, info)):
+    paths = _mixed_fields(c, info) if has_generated_hash(info) else None
+    if paths is None or codec_for(Slot(info, None)) is None:
         return None
-    row, codec = zeroed_slot(c, info), codec_for(Slot(info, None))
-    if codec and isinstance(record.type, Frozen):
-        codec.store(c, Location.at(c, row), record)
-    else:
-        move_bytes(c, Location.at(c, row), locate(c, record), info)
-    return Value(I64, c.routine(_HASH, address_of(info), row))
+    state: Atom = word(1)
+    for path in paths:
+        number = record
+        for field in path:
+            number = c.apply(getattr, number, constant(field.name))
+        turned = c.math("fshl", state, state, word(27))
+        mixed = c.binary("xor", turned, _bits_of(c, number, path[-1].info.size))
+        state = c.binary("mul", mixed, from_runtime("PK_GOLDEN"))
+        state = c.binary("xor", state, c.binary("lshr", state, 32))
+    return Value(I64, c.select(c.compare("eq", state, -1), word(-2), state))

@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NoReturn
 
 from packed import _core
-from packed._compiler.infer.builder import FIXED, address_of, word
+from packed._compiler.infer.builder import FIXED, SHAPE, address_of, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.lattice import Object, Type, Value
 from packed._compiler.infer.table import class_classifier, classifier
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Location, Place
+from packed._compiler.runtime import failures
 from packed._core import TypeInfo
 
-# What these two give is the same for as long as the object lives.
+# What these four give is the same for as long as the object lives.
 GUARD_OF = Routine("guard_of", "ptr", ("ref",), Effect.NONE)
-_STEADY_ADDRESS = Routine("steady_address", "ptr", ("ref",), Effect.NONE)
+_ANCHOR = Routine("anchor_of", "i64", ("ref",), Effect.NONE)
+_BASE = Routine("base_of", "ptr", ("ref",), Effect.NONE)
+_STRIDE = Routine("stride_of", "i64", ("ref",), Effect.NONE)
+_IS_IN_PLACE = Routine("is_in_place", "i32", ("ref", "i64"), Effect.READS)
 _LOCATE = Routine(
     "locate_field", "ptr", ("ref", "i64"), Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
 )
+# Where a field lies: at one address for good, in an element of a container, or anywhere else.
+_STEADY, _IN_ELEMENT = from_runtime("STEADY"), from_runtime("IN_ELEMENT")
 
 
 @dataclass(frozen=True)
@@ -33,11 +40,13 @@ ADDRESS = Address()
 
 @dataclass(frozen=True)
 class FieldObject(Place):
-    """Its parts are the object, its address if that never changes or else null, and its guard."""
+    """Its parts are the object, the address or else the store that it lies in, and its guard."""
+
+    anchor: int
 
     @classmethod
-    def describing(cls, exact: type, info: TypeInfo) -> FieldObject | None:
-        return None if IS_FREE_THREADED else cls((Object(exact), ADDRESS, ADDRESS), info)
+    def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject | None:
+        return None if IS_FREE_THREADED else cls((Object(exact), ADDRESS, ADDRESS), info, anchor)
 
     @property
     def cls(self) -> type | None:
@@ -53,30 +62,47 @@ class FieldObject(Place):
         self.parts[0].unbox(c, reference, otherwise)
         described = c.load("ptr", reference, "Container.field_info", FIXED)
         c.leave_unless(c.compare("eq", described, address_of(self.info)), otherwise)
-        found = c.routine(_STEADY_ADDRESS, reference), c.routine(GUARD_OF, reference)
-        return Value(self, reference, *found)
+        c.leave_unless(c.compare("eq", c.routine(_ANCHOR, reference), self.anchor), otherwise)
+        return Value(self, reference, c.routine(_BASE, reference), c.routine(GUARD_OF, reference))
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
-        held, steady, _ = value.parts
-        address = c.either(
-            c.compare("ne", steady.atom, 0),
-            lambda: steady,
-            lambda: Value(ADDRESS, c.routine(_LOCATE, held.atom, word(writing))),
-            likely=True,
+        held, base, _ = value.atoms
+        if self.anchor == _STEADY:
+            return Location.at(c, base)
+        if self.anchor != _IN_ELEMENT:
+            return Location.at(c, c.routine(_LOCATE, held, word(writing)))
+        index, epoch = (c.load("i64", held, f"Container.at.{n}", FIXED) for n in ("index", "epoch"))
+        column, offset = (
+            c.resized(c.load("i32", held, f"Container.at.{name}", FIXED), "i64")
+            for name in ("column", "offset")
         )
-        return Location.at(c, address.atom)
+        barring = word(from_runtime("UNWRITABLE" if writing else "UNREADABLE"))
+        state = c.load("i64", base, "pk_store.guard.state", SHAPE)
+        is_there = c.all_of(
+            c.compare("eq", c.binary("and", state, barring), 0),
+            c.compare("eq", epoch, c.load("i64", base, "pk_store.epoch", SHAPE)),
+            c.compare("slt", index, c.load("i64", base, "pk_store.length", SHAPE)),
+        )
+        c.check(is_there, _refuse, held, barring, rescue=_IS_IN_PLACE)
+        first = c.load("ptr", c.element(c.offset(base, "pk_store.columns"), column, 8), 0, SHAPE)
+        start = c.binary("mul", index, c.routine(_STRIDE, held), "nsw")
+        return Location.at(c, c.offset(first, c.binary("add", start, offset, "nsw")))
 
     def __str__(self) -> str:
         return self.info.name
 
 
+def _refuse(field: list[object], barring: int) -> NoReturn:
+    failures.barred(field, type(field).__name__)  # which first raises if it is stale
+
+
 @classifier
 def field_type(value: object, depth: int) -> Type | None:
-    info = _core.runtime["field_info"](value)
-    return info and FieldObject.describing(type(value), info)
+    found = _core.runtime["describe_field"](value)
+    return FieldObject.describing(type(value), *found) if found else None
 
 
 @class_classifier
 def table_type(cls: type) -> Type | None:
     layout = getattr(cls, "_layout", None) if issubclass(cls, _core.Table) else None
-    return layout and FieldObject.describing(cls, layout)
+    return layout and FieldObject.describing(cls, layout, _STEADY)

@@ -64,7 +64,7 @@ def race_gravity(session: Session, real, options, has_taichi) -> None:
 
 def race_cores(session: Session) -> None:
     count = 512 if session.quick else 4096
-    cls, gravity = star_class(f64)
+    cls, gravity = star_class(f64, with_prange=True)
     stars = random_stars(cls, count)
     packed.set_threads(2)
     entrants = {

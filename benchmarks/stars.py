@@ -12,7 +12,7 @@ from packed import PackedObject, Pile, f64
 from .harness import Entrant
 
 
-def star_class(real):
+def star_class(real, with_prange=False):
     class Vec3(PackedObject, frozen=True):
         x: real
         y: real
@@ -35,17 +35,23 @@ def star_class(real):
         acceleration: Vec3
         mass: real
 
-    def gravity(stars):
-        for i in packed.prange(len(stars)):
-            star = stars[i]
-            total = Vec3(0.0, 0.0, 0.0)
-            for other in stars:
-                gap = other.position - star.position
-                square = gap.dot(gap) + 0.01
-                total = total + gap * (other.mass / (square * math.sqrt(square)))
-            star.acceleration = total
+    def acceleration(star, stars):
+        total = Vec3(0.0, 0.0, 0.0)
+        for other in stars:
+            gap = other.position - star.position
+            square = gap.dot(gap) + 0.01
+            total = total + gap * (other.mass / (square * math.sqrt(square)))
+        return total
 
-    return Star, gravity
+    def gravity(stars):
+        for star in stars:
+            star.acceleration = acceleration(star, stars)
+
+    def gravity_by_index(stars):
+        for i in packed.prange(len(stars)):
+            stars[i].acceleration = acceleration(stars[i], stars)
+
+    return Star, gravity_by_index if with_prange else gravity
 
 
 def random_stars(cls, count):

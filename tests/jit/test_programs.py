@@ -45,6 +45,14 @@ def test_a_partial_sum_that_overflows_is_a_listed_difference(mode):
     assert (run.faults, run.counts["listed"]) == ([], 1)
 
 
+@pytest.mark.parametrize("mode", program_runs.COMPILERS)
+def test_a_result_that_fits_a_u64_operand_is_exact_in_every_mode(mode):
+    run = program_runs.Run(seed=0)
+    records = [programs.Sample(u=2**63 + 5, n=n) for n in (-1, 127, -(2**63))]
+    run.check_programs(mode, ["show(n + u)", "show(u - n // 2)", "show(n | u)"], records)
+    assert (run.faults, run.counts["listed"]) == ([], 0)
+
+
 def retain(value):
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 

@@ -89,6 +89,14 @@ UPGRADES = [
         "@packed.jit(exact=False)\ndef replay",
     ),
     Upgrade(
+        "Catches `numba.TypingError`",
+        ["f00673a"],
+        "docs/ordinary-python.md",
+        ">>> try:\n...     faulty(Array[Job]())\n... except numba.TypingError as error:\n"
+        "...     print(error)\n2 things cannot be compiled:\n",
+        ">>> faulty(Array[Job]())\nTraceback (most recent call last):\nIndexError: ...\n\n",
+    ),
+    Upgrade(
         "Pickles a shared container",
         BOTH,
         "docs/sharing.md",

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import copy
 import faulthandler
+import gc
 import math
 import operator
 import random
@@ -231,13 +232,19 @@ class Run:
             if len(self.faults) == before:
                 self.faults.append(f"{mode}: {batch!r} did not compile together: {error!r:.300}")
             return
+        cases = []
         for which, program in enumerate(batch):
-            if fault := self._compare(mode, function, which, program, records):
+            if fault := self._compare(mode, function, which, program, records, cases):
                 self.faults.append(f"{mode}: {program!r} {fault}")
+        if _drift(function, cases):
+            for which, program in enumerate(batch):
+                if changed := _drift(function, [case for case in cases if case[1] == which]):
+                    self.faults.append(f"{mode}: {program!r} changes the count of {changed}")
 
-    def _compare(self, mode, function, which, program, records):
+    def _compare(self, mode, function, which, program, records, cases):
+        """Gives the first difference, if any. Adds to `cases` the arguments that it has tried."""
         watch, tree = Watch(), _Watched().visit(ast.parse(_source([program])))
-        interpreted, usable = _function(ast.fix_missing_locations(tree), watch=watch), []
+        interpreted = _function(ast.fix_missing_locations(tree), watch=watch)
         for record in records:
             watch.start()
             try:
@@ -248,7 +255,7 @@ class Run:
             if _is_relaxed(mode, watch.met) and re.search(r"\*\*|<<|pow|round", program):
                 self.counts["listed"] += 1  # with another operand, it could take for ever
                 continue
-            usable.append(record)
+            cases.append((record, which))
             actual = _outcome(function, record, which)
             if _is_same(actual, expected, program):
                 self.counts["same"] += 1
@@ -260,13 +267,17 @@ class Run:
             else:
                 given = _fields(program, record, actual[1], expected[1])
                 return f"gave {actual[0]}, not {expected[0]}, for {given}"
+        return None
 
-        def run_all():
-            for record in usable[:4]:
-                _outcome(function, record, which)
 
-        changed = drift(run_all, [_shown, *programs.NAMES.values(), *programs.MEMBERS])
-        return changed and f"changes the count of {changed}"
+def _drift(function, cases):
+    def run_all():
+        for record, which in cases:
+            with contextlib.suppress(Exception):
+                function(copy.copy(record), which)
+        _shown.clear()
+
+    return drift(run_all, [_shown, *programs.NAMES.values(), *programs.MEMBERS])
 
 
 def _fields(program, *records):
@@ -278,6 +289,7 @@ def _fields(program, *records):
 
 def main(run, count):
     faulthandler.enable()
+    gc.freeze()
     modes = ("exact", "exact", "exact", "exact", "unchecked", "checked")
     for turn, start in enumerate(range(0, count, 100)):
         run.check(mode := modes[turn % len(modes)], size := min(100, count - start))

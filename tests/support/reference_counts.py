@@ -79,17 +79,16 @@ def snapshot(root, given):
 def drift(run, watched=()):
     """What each further run changes for good: a watched object's count, or the blocks in use."""
 
-    def measure(generation):
-        gc.collect(generation)
+    def measure():
+        gc.collect()  # which also empties the free lists
         return [sys.getallocatedblocks(), *map(sys.getrefcount, watched)]
 
     changed = range(1 + len(watched))
-    # Caches settle, and a full collection, which is slow, empties the free lists. A leak goes on.
-    for repeats, generation in (3, 0), (3, 0), (3, 0), (30, 2), (300, 2), (300, 2):
-        before = measure(generation)
+    for repeats in 4, 20, 200, 200:  # caches settle, but a leak goes on
+        before = measure()
         for _ in range(repeats):
             run()
-        after = measure(generation)
+        after = measure()
         changed = [at for at in changed if abs(after[at] - before[at]) >= repeats]
         if not changed:
             break

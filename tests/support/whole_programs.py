@@ -92,6 +92,7 @@ def check_program(blocks, source, names, makers, **options):
 def main(check):
     """Checks the seeds that the command line gives, as the first and their number."""
     faulthandler.enable()
+    gc.freeze()
     first, count = map(int, sys.argv[1:])
     faults = 0
     for seed in range(first, first + count):

@@ -24,17 +24,6 @@ const Field *field_named(const Info *info, PyObject *name)
     return field;
 }
 
-/* Whether a view is one of the common ones, and nothing is wrong with it. */
-static inline bool is_plainly_valid(const Position *at, uint64_t barred)
-{
-    if (at->in_variant || at->anchor != IN_STORE) {
-        return !at->in_variant && at->anchor == IN_RECORD;
-    }
-    const pk_store *store = ((Container *)at->owner)->store;
-    return !(store->guard.state & barred) && (at->epoch == store->epoch || at->is_cursor) &&
-           at->index < store->length;
-}
-
 /* The field's address, or NULL to take the general path. */
 static inline char *quick_address(PyObject *record, const Field *field, uint64_t barred)
 {

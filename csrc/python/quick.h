@@ -5,6 +5,17 @@
 
 #include "values.h"
 
+/* Whether a view is one of the common ones, and nothing is wrong with it. */
+static inline bool is_plainly_valid(const Position *at, uint64_t barred)
+{
+    if (at->in_variant || at->anchor != IN_STORE) {
+        return !at->in_variant && at->anchor == IN_RECORD;
+    }
+    const pk_store *store = ((Container *)at->owner)->store;
+    return !(store->guard.state & barred) && (at->epoch == store->epoch || at->is_cursor) &&
+           at->index < store->length;
+}
+
 static inline bool is_quick_other(Quick quick)
 {
     return quick >= QUICK_BOOL && quick <= QUICK_VARIANT;

@@ -14,12 +14,15 @@ static _Thread_local struct {
     int left, last;
 } skips;
 
-/* One that `is_repeated` lies in a loop that needs the GIL, and is skipped while it is brief. */
-static void release_gil(Release *release, int64_t is_repeated)
+/* A REPEATED release lies in a loop that needs the GIL, and is skipped while it proves brief. */
+enum { ONCE, REPEATED, NEVER };
+
+static void release_gil(Release *release, int64_t when)
 {
+    bool is_repeated = when == REPEATED;
     *release = (Release){0};
-    if (is_repeated && skips.left > 0) {
-        skips.left--;
+    if (when == NEVER || (is_repeated && skips.left > 0)) {
+        skips.left -= is_repeated;
         return;
     }
     release->thread = PyEval_SaveThread();
@@ -48,15 +51,48 @@ static void give_back_gil(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
+/* Whether it is one of the buffers that compiled code reads, and that Python can resize or close.
+ */
+static bool is_movable(PyObject *object)
+{
+    const char *name = Py_TYPE(object)->tp_name;
+    return PyByteArray_Check(object) || PyMemoryView_Check(object) ||
+           strcmp(name, "array.array") == 0 || strcmp(name, "mmap.mmap") == 0;
+}
+
+static PyObject *is_movable_buffer(PyObject *unused, PyObject *object)
+{
+    return PyBool_FromLong(is_movable(object));
+}
+
+/* Gives an object that keeps such a buffer's memory in place, or else None. */
+static PyObject *hold_buffer(PyObject *object)
+{
+    if (object == NULL || !PyObject_CheckBuffer(object) || !is_movable(object)) {
+        Py_RETURN_NONE;
+    }
+    PyObject *view = PyMemoryView_FromObject(object);
+    if (view == NULL && PyErr_ExceptionMatches(PyExc_ValueError)) {
+        PyErr_Clear(); /* it is closed, as any use of it will say */
+        Py_RETURN_NONE;
+    }
+    return view;
+}
+
 int export_gil(PyObject *runtime)
 {
+    static PyMethodDef test = {"is_movable_buffer", is_movable_buffer, METH_O, NULL};
     const Export table[] = {
         ROUTINE(release_gil),
         ROUTINE(restore_gil),
         ROUTINE(take_gil),
         ROUTINE(give_back_gil),
+        ROUTINE(hold_buffer),
+        NUMBER("NEVER", NEVER),
         NUMBER("sizeof(Release)", sizeof(Release)),
         {NULL},
     };
-    return export_table(runtime, table);
+    return export_table(runtime, table) < 0
+               ? -1
+               : export_object(runtime, test.ml_name, PyCFunction_New(&test, NULL));
 }

@@ -78,10 +78,7 @@ static int rebuild(Pins *pins, bool may_drop)
 /* Takes any object, or NULL. Python code can run only if `may_run_python`. */
 static int pin_object(PyObject *object, int64_t may_run_python)
 {
-    PyObject *root = object == NULL         ? NULL
-                     : is_record(object)    ? record_root(object)
-                     : is_container(object) ? ((Container *)object)->at.root
-                                            : NULL;
+    PyObject *root = root_of(object);
     Pins *pins = innermost;
     if (root == NULL || guard_of(root) == NULL || (pins->size && *place_of(pins, root))) {
         return 0;

@@ -316,16 +316,16 @@ static int count_threads(void)
     return thread_count;
 }
 
-/* How many chunks to make of `count` passes, of which `grain` are worth a chunk. Where results are
- * combined it does not depend on the threads, so that floats round alike on any number of them. */
-static int64_t count_chunks(int64_t count, int64_t grain, int64_t has_results)
+/* How many chunks to make of `count` passes, of which `grain` are worth a chunk. Where floats are
+ * combined it does not depend on the threads, so that they round alike on any number of them. */
+static int64_t count_chunks(int64_t count, int64_t grain, int64_t has_floats)
 {
     int threads = count_threads();
     if (threads < 0) {
         return -1;
     }
-    int64_t most = has_results ? MOST_CHUNKS : threads == 1 ? 1 : CHUNKS_PER_THREAD * threads;
-    return Py_MAX(1, Py_MIN(count / grain, most));
+    int64_t most = has_floats ? MOST_CHUNKS : threads == 1 ? 1 : CHUNKS_PER_THREAD * threads;
+    return Py_MAX(1, Py_MIN(count / grain, Py_MIN(most, MOST_CHUNKS)));
 }
 
 /* Cuts `range(count)` into `chunks` parts whose lengths differ by one at most, and calls `body` for
@@ -424,7 +424,8 @@ int export_pool(PyObject *runtime)
         {NULL},
     };
     abandoned = PyErr_NewException("packed._core.Abandoned", PyExc_BaseException, NULL);
-    if (abandoned == NULL || watch_forks() < 0 || export_table(runtime, table) < 0) {
+    if (abandoned == NULL || watch_forks() < 0 || export_overlap(runtime) < 0 ||
+        export_table(runtime, table) < 0) {
         return -1;
     }
     return export_object(runtime, setter.ml_name, PyCFunction_New(&setter, NULL));

@@ -1,17 +1,32 @@
 /* What compiled code needs to know of records and containers. */
 #include "edits.h"
 #include "../core/keys.h"
+#include "../python/quick.h"
 
-/* The address of a part of a view, which is given by its place in both forms. */
+static int resolve_with_gil(PyObject *view, bool writing, Place *place)
+{
+    int result;
+    PyGILState_STATE state = PyGILState_Ensure();
+    LOCK(record_root(view));
+    result = resolve_record(view, place);
+    UNLOCK();
+    if (result == 0 && writing) {
+        result = check_writable(place, record_info(view)->name);
+    }
+    PyGILState_Release(state);
+    return result;
+}
+
+/* The address of a part of a view, which is given by its place in both forms. The caller has the
+ * GIL, or has pinned the view's root. */
 static char *locate_view(PyObject *view, int64_t writing, int64_t offset, int64_t column,
                          int64_t column_offset)
 {
     Place place;
-    int result;
-    LOCK(record_root(view));
-    result = resolve_record(view, &place);
-    UNLOCK();
-    if (result < 0 || (writing && check_writable(&place, record_info(view)->name) < 0)) {
+    const Position *at = record_body(view);
+    bool is_sound = !at->can_seek && is_plainly_valid(at, PK_CLOSED) &&
+                    resolve_record(view, &place) == 0 && !(writing && place.readonly);
+    if (!is_sound && resolve_with_gil(view, writing, &place) < 0) {
         return NULL;
     }
     pk_part part = {(int32_t)offset, 0, (int32_t)column, (int32_t)column_offset};

@@ -1,8 +1,17 @@
-/* What the parts that deal with threads share: pins.c, gil.c, pool.c and atomics.c. */
+/* What the parts that deal with threads share. */
 #ifndef PK_THREADS_H
 #define PK_THREADS_H
 
 #include "runtime.h"
+
+/* NULL for anything but a record, a container or a view. */
+static inline PyObject *root_of(PyObject *object)
+{
+    return object == NULL         ? NULL
+           : is_record(object)    ? record_root(object)
+           : is_container(object) ? ((Container *)object)->at.root
+                                  : NULL;
+}
 
 /* The roots that one call has pinned, as a hash table that holds a reference to each. */
 typedef struct Pins {
@@ -19,5 +28,8 @@ void share_pins(int change);
 
 /* Runs signal handlers, and raises if the thread is in a chunk that is to stop. It needs no GIL. */
 int poll_chunk(void);
+
+/* overlap.c. It is part of what pool.c exports. */
+int export_overlap(PyObject *runtime);
 
 #endif

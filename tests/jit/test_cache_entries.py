@@ -2,9 +2,9 @@
 
 import pytest
 
-from agreement import awaits_new_compiler, same_output
+from agreement import same_output
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 pytestmark = pytest.mark.compiled
 
@@ -28,7 +28,6 @@ def test_vector_maths_under_fastmath(run_script):
     assert [same_output(run_script, program) for _ in range(2)] == ["2.718282"] * 2
 
 
-@awaits_new_compiler
 def test_a_frozen_global_that_holds_text_has_changed(run_script):
     program = """
         import os
@@ -72,7 +71,6 @@ def test_the_mode_of_a_callee_has_changed(run_script):
     assert same_output(run_script, program, CHECKED="yes", AMOUNT="10") == "OverflowError"
 
 
-@awaits_new_compiler
 def test_a_truncated_entry_is_compiled_again(run_script, tmp_path):
     program = """
         @jit(cache=True)

@@ -2,14 +2,13 @@
 
 import pytest
 
-from agreement import awaits_new_compiler, same_output
+from agreement import same_output
 
-pytest.importorskip("numba")
+pytest.importorskip("llvmlite")
 
 pytestmark = pytest.mark.compiled
 
 
-@awaits_new_compiler
 def test_ctrl_c_while_compiling(run_script):
     # The moments are counted in calls of Python functions, since a timer would not repeat.
     program = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from compiling import numba  # noqa: F401
+import compiling  # noqa: F401
 from platforms import SOON
 
 pytestmark = pytest.mark.compiled
@@ -23,8 +23,8 @@ REACHING = """
         work.numbers.resize(100_000)
 
     @packed.jit
-    def wait(work, numbers, claims):
-        if claims:
+    def wait(work, numbers, appends):
+        if appends:
             numbers.append(2)
         while not work.stop:
             numbers[0] += 1
@@ -32,24 +32,21 @@ REACHING = """
         return len(numbers)
 
     def handler(*_):
-        try:
-            grow(work)
-        except BufferError:
-            print("refused")
+        grow(work)
         work.stop = True
 
     grow(Work(Array[i64]()))
     wait(Work(None), Array[i64](), False)
-    for claims in (False, True):
+    for appends in (False, True):
         work = Work(Array[i64]([1]), False)
         soon(handler)
-        print(wait(work, work.numbers, claims))
+        print(wait(work, work.numbers, appends))
 """
 
 
-def test_a_handler_cannot_resize_what_is_in_use_by_way_of_a_reference(run_script):
+def test_a_handler_can_resize_what_is_in_use_by_way_of_a_reference(run_script):
     finished = run_script(PRELUDE + REACHING)
-    assert finished.stdout.split() == ["refused", "2", "refused", "3"], finished.stderr
+    assert finished.stdout.split() == ["100001", "100001"], finished.stderr
 
 
 EMPTYING = """
@@ -70,10 +67,7 @@ EMPTYING = """
 
     def handler(*_):
         items.clear()
-        try:
-            names.both.reverse()
-        except BufferError:
-            print("refused")
+        names.both.reverse()
 
     items, names = [Item() for _ in range(100_000)], Names(["a" * 40, "b"])
     total(items, names, 1)
@@ -81,10 +75,10 @@ EMPTYING = """
     try:
         total(items, names, 10**11)
     except IndexError:
-        print("emptied")
+        print("emptied", names.both[0])
 """
 
 
-def test_a_handler_can_empty_a_list_but_not_move_text_that_is_in_use(run_script):
+def test_a_handler_can_empty_a_list_and_move_text_that_is_in_use(run_script):
     finished = run_script(PRELUDE + EMPTYING)
-    assert finished.stdout.split() == ["refused", "emptied"], finished.stderr
+    assert finished.stdout.split() == ["emptied", "b"], finished.stderr

@@ -5,15 +5,14 @@ Each program has a process of its own, since a failure is a crash or a loop with
 
 import pytest
 
-from compiling import numba  # noqa: F401
+import compiling  # noqa: F401
 from platforms import SOON
 
 pytestmark = pytest.mark.compiled
 
 INTERRUPTED = """
-    import os, signal, sys, threading, time
-    import numba, numpy as np, packed
-    from numba.core.runtime import rtsys
+    import os, signal, sys, threading, time, tracemalloc
+    import numpy as np, packed
     from packed import Array, PackedObject, Pile, f64, i64
 
     class Cell(PackedObject):
@@ -76,17 +75,17 @@ INTERRUPTED = """
             cells[0].link = count
 
     def shared(cells, count):
-        for i in numba.prange(4):
+        for i in packed.prange(4):
             cells[i].spin(count)
 
     def summed(cells, count):
         total = 0.0
-        for i in numba.prange(count):
+        for i in packed.prange(count):
             total += i**0.5
         return total
 
     def last_share(cells, count):
-        for i in numba.prange(2):
+        for i in packed.prange(2):
             cells[i].spin(count * i)
 
     cases = [packed.jit(f) for f in (endless, counted, nested, calling, searching, growing)]
@@ -95,12 +94,16 @@ INTERRUPTED = """
     cells = Pile[Cell].zeros(1_000_000)
     for function in cases:
         function(cells, 0)
+        references = sys.getrefcount(cells)
+        tracemalloc.start()
         soon(signal.default_int_handler)
         try:
             function(cells, 10**15)
         except KeyboardInterrupt:
-            counts = rtsys.get_allocation_stats()
-            print(len(cells), counts.alloc - counts.free)
+            traces = tracemalloc.take_snapshot().traces
+            arrays = sum(trace.domain == np.lib.tracemalloc_domain for trace in traces)
+            print(len(cells), arrays + sys.getrefcount(cells) - references)
+        tracemalloc.stop()
         cells.append(Cell())
         cells.pop()
     assert cells[0].link == 10**15
@@ -108,7 +111,7 @@ INTERRUPTED = """
 
 
 def test_an_interrupt_stops_every_kind_of_loop_and_leaves_things_whole(run_script):
-    finished = run_script(SOON + INTERRUPTED, NUMBA_NRT_STATS="1", NUMBA_NUM_THREADS="2")
+    finished = run_script(SOON + INTERRUPTED, PACKED_THREADS="2")
     assert finished.stdout.splitlines() == ["1000000 0"] * 13, finished.stderr
     assert finished.returncode == 0, finished.stderr
 
@@ -126,14 +129,15 @@ HANDLED = """
     def grow(states):
         states.resize(100_000)
 
-    @packed.jit
+    @packed.jit(parallel=sys.argv[1] == "parallel", nogil=sys.argv[1] == "nogil")
     def wait(states):
-        while not states[0].stop:
-            states[0].turns += 1
+        for i in packed.prange(len(states)):
+            while not states[i].stop:
+                states[i].turns += 1
         return len(states)
 
     def handler(*_):
-        for change in (states.clear, lambda: grow(states)):
+        for change in (lambda: states.reserve(1000), lambda: grow(states)):
             try:
                 change()
             except BufferError:
@@ -149,14 +153,18 @@ HANDLED = """
 """
 
 
-def test_a_handler_can_write_fields_but_not_resize_what_is_in_use(run_script):
-    finished = run_script(SOON + HANDLED)
-    assert finished.stdout.split() == ["refused", "refused", "1", "True"], finished.stderr
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [("plain", "100000 True"), ("nogil", "100000 True"), ("parallel", "refused refused 1 True")],
+)
+def test_a_handler_can_resize_what_is_in_use_except_in_a_parallel_loop(run_script, mode, expected):
+    finished = run_script(SOON + HANDLED, mode)
+    assert finished.stdout.split() == expected.split(), finished.stderr
 
 
 RECURSING = """
     import sys, threading
-    import numba, packed
+    import packed
     from packed import Array, PackedObject, i64
 
     class Node(PackedObject):
@@ -188,7 +196,7 @@ RECURSING = """
             except RecursionError:
                 print("stopped")
 
-    functions = [by_function, packed.jit(by_method), numba.njit(by_method), handled]
+    functions = [by_function, packed.jit(by_method), packed.jit(nogil=True)(by_method), handled]
     attempt(4000 if sys.platform == "win32" else 20_000)  # its stack is a quarter the size
     for size in (4 << 20, 256 << 10):
         threading.stack_size(size)

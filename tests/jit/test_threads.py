@@ -1,14 +1,18 @@
 """prange, nogil, pins, atomics and locks in compiled code."""
 
+import sys
 import threading
 import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 
 import packed
-from compiling import agree, both_families, numba, outcome, refusal
-from packed import Array, LayoutError, PackedObject, Pile, f64, i32, i64, u8
+from compiling import agree, both_families, outcome
+from packed import Array, LayoutError, PackedObject, PackedWarning, Pile, f64, i32, i64, prange, u8
 
 pytestmark = pytest.mark.compiled
 
@@ -29,19 +33,20 @@ def test_parallel_loops_with_temporaries_and_reductions(family):
     @packed.jit(parallel=True)
     def shift(points, out):
         by, total = Point(1, 2), 0
-        for i in numba.prange(len(points)):
+        for i in prange(len(points)):
             mine = by.moved(by)
             mine.x += i
             scratch = Array[Point]()
             scratch.append(points[i].moved(mine))
             points[i].copy_from(scratch[0])
             total += points[i].y
-        for i in numba.prange(len(points)):
+        for i in prange(len(points)):
             out[i] = points[len(points) - 1 - i].x
         return total
 
     points, out = family[Point].zeros(1000), np.zeros(1000, np.int64)
-    assert shift(points, out) == 4000
+    with pytest.warns(PackedWarning, match="needs Python objects"):
+        assert shift(points, out) == 4000
     assert list(out) == list(range(1001, 1, -1))
 
 
@@ -49,7 +54,7 @@ def test_parallel_loops_with_temporaries_and_reductions(family):
 def test_a_fault_in_a_parallel_loop_is_raised_after_it(family):
     @packed.jit(parallel=True, checked=True)
     def fill(points, count, value):
-        for i in numba.prange(count):
+        for i in prange(count):
             points[i].x = value
             points[i].x += points[i].ratio() * 0
 
@@ -69,7 +74,7 @@ def test_a_fault_in_a_parallel_loop_is_raised_after_it(family):
 def test_dividing_by_zero_in_a_parallel_loop_raises():
     def divide(points, by):
         total = 0.0
-        for i in numba.prange(len(points)):
+        for i in prange(len(points)):
             points[i].x //= points[i].y
             total += 1 / by + points[i].x % 5
         return total
@@ -86,30 +91,34 @@ def test_dividing_by_zero_in_a_parallel_loop_raises():
 
 def test_array_expressions_in_a_parallel_function_divide_as_numpy_does():
     divide = packed.jit(parallel=True)(lambda values: values // 0)
-    assert list(divide(np.arange(3))) == [0, 0, 0]
+    with np.errstate(divide="ignore"):
+        assert list(divide(np.arange(3))) == [0, 0, 0]
 
 
-def test_iterations_cannot_resize_what_they_share():
+def test_a_loop_that_resizes_runs_in_order():
     @packed.jit(parallel=True)
     def grow(points):
         points.append(Point(0, 0))
-        for i in numba.prange(100):
+        for i in prange(100):
             points.append(Point(i, i))
 
     points = Pile[Point]()
-    with pytest.raises(BufferError, match="prange"):
+    with pytest.warns(PackedWarning, match="one thread"):
         grow(points)
-    assert len(points) == 1
+    assert [point.x for point in points] == [0, *range(100)]
 
 
-def test_plain_njit_runs_parallel_loops():
-    @numba.njit(parallel=True)
+def test_numbas_prange_is_split_too():
+    numba = pytest.importorskip("numba")
+
+    @packed.jit(parallel=True)
     def number(points):
         for i in numba.prange(len(points)):
             points[i].x = i
 
     points = Pile[Point].zeros(100)
     number(points)
+    assert "parallel_for" in number.inspect_llvm(number.signatures[0])
     assert [point.x for point in points] == list(range(100))
 
 
@@ -141,11 +150,7 @@ def test_a_running_call_pins_its_containers(resize):
         for change in (points.clear, lambda: points.reserve(100), lambda: grow(points)):
             with pytest.raises(BufferError):
                 change()
-        if resize:
-            with pytest.raises(BufferError):
-                len(points)
-        else:
-            assert len(points) == 2
+        assert len(points) == 2 + resize
     finally:
         packed.atomic_add(signal, "stage", 1)
         thread.join()
@@ -245,7 +250,7 @@ def test_writes_to_an_array_under_a_view_are_kept():
     def fill(first):
         data = np.zeros(8, np.uint8)
         point = packed.view(Point, data)
-        for i in numba.prange(2):
+        for i in prange(2):
             data[i] = 1
         data[first] = 2
         return point.x
@@ -253,47 +258,191 @@ def test_writes_to_an_array_under_a_view_are_kept():
     assert agree(packed.jit(parallel=True)(fill), 0) == 258
 
 
-def test_a_variable_that_a_parallel_loop_would_lose_is_refused():
+def test_a_variable_that_is_read_after_a_parallel_loop_has_pythons_value():
     def find(points):
         found = False
-        for i in numba.prange(len(points)):
+        for i in prange(len(points)):
             if points[i].x:
                 found = True
         return found
 
-    message = refusal(find, Pile[Point].zeros(2), parallel=True)
-    assert "found is assigned in a prange loop and read after it" in message
+    with pytest.warns(PackedWarning, match="found is carried"):
+        assert agree(packed.jit(parallel=True)(find), Pile[Point]([(1, 0), (0, 0)])) is True
 
 
-def test_a_first_call_waits_for_the_extensions_that_another_thread_is_loading(run_script, tmp_path):
-    distribution = tmp_path / "slow-1.dist-info"
-    distribution.mkdir()
-    (distribution / "METADATA").write_text("Name: slow\nVersion: 1\n")
-    (distribution / "entry_points.txt").write_text("[numba_extensions]\ninit = __main__:init\n")
-    result = run_script("""
-        import threading
-        from concurrent.futures import ThreadPoolExecutor
-        from numba.extending import overload
-        import packed
+def test_first_calls_on_several_threads_at_once():
+    functions = [packed.jit(lambda x, k=k: x * k) for k in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(lambda function: function(7), functions * 2)) == [0, 7, 14, 21] * 2
 
-        loading, answered = threading.Event(), threading.Event()
 
-        def doubled(x):
-            raise NotImplementedError
+@contextmanager
+def running(function, *arguments):
+    """The function is given a `Signal`. It adds 1 as it starts to spin, and spins until it is 2."""
+    signal = Signal()
+    with ThreadPoolExecutor(1) as pool:
+        call = pool.submit(function, signal, *arguments)
+        try:
+            while packed.atomic_add(signal, "stage", 0) == 0 and not call.done():
+                time.sleep(0.001)
+            yield
+        finally:
+            packed.atomic_add(signal, "stage", 1)
+        call.result()
 
-        def init():
-            loading.set()
-            answered.wait(5)
-            overload(doubled)(lambda x: lambda x: 2 * x)
 
-        first, second = packed.jit(lambda x: x + 1), packed.jit(lambda x: doubled(x))
-        with ThreadPoolExecutor(1) as pool:
-            early = pool.submit(first, 1)
-            assert loading.wait(200)
-            try:
-                print(second(21))
-            finally:
-                answered.set()
-            print(early.result())
-    """)
-    assert result.stdout.split() == ["42", "2"], result.stderr
+def spin(signal):
+    packed.atomic_add(signal, "stage", 1)
+    while packed.atomic_add(signal, "stage", 0) < 2:
+        pass
+
+
+def touching(signal, points):
+    points[0].x += 1
+    spin(signal)
+    points[0].x += 1
+
+
+class Holder(PackedObject):
+    points: packed.Ref[Array[Point]]
+
+
+SHARED = Array[Point].zeros(1)
+
+
+def made_here(signal, box):
+    points = Array[Point].zeros(1)
+    box[0] = points
+    touching(signal, points)
+
+
+@pytest.mark.parametrize(
+    "reach",
+    [
+        lambda signal, box: touching(signal, box[0]),
+        lambda signal, box: touching(signal, box[1].points),
+        lambda signal, box: touching(signal, box[0][:1]),
+        lambda signal, box: touching(signal, SHARED),
+        made_here,
+    ],
+    ids=["item", "reference", "slice", "global", "made"],
+)
+def test_whatever_a_call_reaches_is_pinned_or_left_to_the_core(reach):
+    box, before = [SHARED, Holder(SHARED)], SHARED[0].x
+    compiled = packed.jit(nogil=True)(reach)
+    with running(compiled, box):
+        points = box[0]
+        try:
+            points.reserve(points.capacity + 1000)
+        except BufferError:
+            pass
+        else:
+            assert reach.__code__.co_names[-1] == "points", "only a reference is left to the core"
+    assert points[0].x == (2 if reach is made_here else before + 2)
+    points.reserve(points.capacity + 1000)
+
+
+def test_a_view_pins_the_container_that_it_lies_in():
+    @packed.jit(nogil=True)
+    def bump(signal, point):
+        point.x += 1
+        spin(signal)
+
+    points = Pile[Point].zeros(3)
+    with running(bump, points[1]), pytest.raises(BufferError):
+        points.reverse()
+    points.clear()
+
+
+def test_a_buffer_cannot_move_while_a_loop_reads_it_without_the_gil():
+    @packed.jit(nogil=True)
+    def read(signal, data):
+        data.append(1)
+        packed.atomic_add(signal, "stage", 1)
+        while packed.atomic_add(signal, "stage", 0) < 2:
+            data[1] = data[0]
+        data.append(2)
+
+    data = bytearray(b"ab")
+    with running(read, data):
+        if getattr(sys, "_is_gil_enabled", lambda: True)():
+            with pytest.raises(BufferError):
+                data.clear()
+    assert data[2:] == b"\1\2"
+
+
+def test_a_call_lets_go_of_its_pins_however_it_ends():
+    @packed.jit(nogil=True)
+    def total(points, count):
+        return sum(points[i].x for i in range(count))
+
+    points = Array[Point].zeros(2)
+    before = sys.getrefcount(points)
+    assert [outcome(total, points, count) for count in (2, 3)] == [0, IndexError]
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(points.clear).result()
+    assert sys.getrefcount(points) == before
+
+
+def test_a_call_does_not_keep_all_the_containers_that_it_has_pinned():
+    def churn(make, count):
+        total = 0
+        for _ in range(count):
+            points = Array[Point].zeros(10)
+            make(points)
+            for point in points:
+                total += point.x
+        return total
+
+    alive, most = weakref.WeakValueDictionary(), []
+
+    def note(points):
+        alive[len(most)] = points
+        most.append(len(alive))
+
+    packed.jit(nogil=True)(churn)(note, 200)
+    assert max(most) < 10
+
+
+def test_a_recursive_function_runs_without_the_gil():
+    def descend(signal, depth):
+        if depth == 0:
+            spin(signal)
+            return 0
+        return 1 + descend(signal, depth - 1)
+
+    with running(packed.jit(nogil=True)(descend), 5):
+        pass
+
+
+def test_views_take_part_in_atomic_updates_without_the_gil():
+    tally = Array[Tally].zeros(2)[1]
+
+    @packed.jit(parallel=True)
+    def count(tally, rounds):
+        for _ in prange(rounds):
+            packed.atomic_add(tally, "count", 1)
+            with tally.lock:
+                tally.guarded += 2
+
+    count(tally, 100_000)
+    assert (tally.count, tally.guarded, tally.lock.locked()) == (100_000, 200_000, False)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        lambda tally: packed.atomic_add(tally, "guarded", 2**31),
+        lambda tally: packed.atomic_add(tally, "count", 0.5),
+        lambda tally: packed.atomic_add(tally, "mass", 3),
+        lambda tally: packed.atomic_add(tally, "absent", 1),
+        lambda tally: packed.compare_exchange(tally, "mass", -0.0, 2),
+        lambda tally: packed.compare_exchange(tally, "count", 1, 2),
+        lambda tally: packed.compare_exchange(tally, "guarded", 2**40, 2),
+        lambda tally: tally.lock.acquire(False, 1),
+        lambda tally: tally.lock.acquire(timeout=-2),
+        lambda tally: (tally.lock.acquire(timeout=None), tally.lock.acquire(True, 0)),
+    ],
+)
+def test_atomic_updates_and_locks_answer_as_in_the_interpreter(update):
+    agree(update, Tally())

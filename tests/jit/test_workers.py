@@ -7,10 +7,10 @@ import cloudpickle
 import pytest
 
 import packed
-from agreement import awaits_new_compiler, same_output
+from agreement import same_output
 from platforms import EXECUTORS_HANG, linux_only
 
-pytest.importorskip("numba")
+machine_code = pytest.importorskip("packed._compiler.llvm.machine_code")
 
 pytestmark = pytest.mark.compiled
 
@@ -118,10 +118,9 @@ def test_each_worker_draws_its_own_random_numbers(run_script):
 
 
 @linux_only
-@awaits_new_compiler
 def test_a_parallel_loop_runs_again_in_a_forked_worker(run_script):
     program = f"""{POOL}
-    from numba import prange
+    from packed import prange
 
     @jit(parallel=True)
     def total(count):
@@ -131,14 +130,13 @@ def test_a_parallel_loop_runs_again_in_a_forked_worker(run_script):
         return result
 
     def task():
-        return total(100)
+        return total(100_000)
 
     print(task(), flush=True)
     with workers() as pool:
         print(pool.submit(task).result())
     """
-    # Which threads Numba would choose depends on what is installed.
-    assert same_output(run_script, program, NUMBA_THREADING_LAYER="omp").split() == ["4950"] * 2
+    assert same_output(run_script, program, PACKED_THREADS="2").split() == ["4999950000"] * 2
 
 
 @packed.jit
@@ -177,9 +175,9 @@ def test_a_function_that_calls_itself_travels_with_its_defaults():
     assert (received(5), received.__qualname__) == (120, factorial.__qualname__)
 
 
-def test_fixed_signatures_travel():
-    received = pickle.loads(cloudpickle.dumps(packed.jit("float64(float64)")(lambda x: x + 1)))
-    assert repr(received(1)) == "2.0"
+def test_options_travel():
+    received = pickle.loads(cloudpickle.dumps(packed.jit(exact=False)(lambda x: x * x)))
+    assert received(2**32) == 0
 
 
 def scaling(scale):
@@ -200,9 +198,10 @@ def scaling(scale):
 def test_equal_functions_are_compiled_once_and_stay_apart():
     scaled, rescale = scaling(2)
     first, second = (pickle.loads(cloudpickle.dumps(scaled)) for _ in range(2))
-    assert first(5) == second(5) == 10
-    # Each compilation numbers its symbols anew.
-    assert first.inspect_llvm(first.signatures[0]) == second.inspect_llvm(second.signatures[0])
+    assert first(5) == 10
+    generated = machine_code._generate.cache_info().misses
+    assert second(5) == 10
+    assert machine_code._generate.cache_info().misses == generated
     rescale(3)
     assert (pickle.loads(cloudpickle.dumps(scaled))(5), first(5)) == (15, 10)
 

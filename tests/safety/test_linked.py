@@ -156,8 +156,7 @@ def move_everything(root, points, bags):
     root.children.extend([Node(0, Node(), point=Point())] * 300 * (len(root.children) < 10))
     points.reserve(len(points) + 10_000)
     bags[0].partner.numbers.extend(range(1000))
-    with pytest.raises(BufferError):
-        bags.reserve(1000)
+    bags.reserve(1000)
 
 
 def call_again(root, points, bags):

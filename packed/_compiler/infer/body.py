@@ -48,9 +48,9 @@ class Body:
         self.frames: dict[Block, Frame] = {}
         self.originals: dict[Statement, Statement] = {}  # which outlast this copy
         self._fused = 0
-        self._analyse(self._copy(graph, Frame(scope), "", None)[0])
+        self.analyse(self._copy(graph, Frame(scope), "", None)[0])
 
-    def _analyse(self, entry: Block) -> None:
+    def analyse(self, entry: Block) -> None:
         self.blocks = flow.reverse_postorder(entry)
         self.order = {block: index for index, block in enumerate(self.blocks)}
         self.live = flow.live_variables(Graph(self.frames[entry].scope.code, (), self.blocks))
@@ -111,7 +111,7 @@ class Body:
         last = Block(block.statements[-1:], block.successors, block.handler)
         block.statements[-1] = Statement(Action.JUMP, None, (), last.statements[0].line)
         block.successors, self.frames[last] = [last], self.frames[block]
-        self._analyse(self.blocks[0])
+        self.analyse(self.blocks[0])
         return last
 
     def fuse(self, header: Block, generator: Generator) -> None:
@@ -168,7 +168,7 @@ class Body:
         before = block([*start, jump], entry)
         for source in self.blocks[: self.order[header]]:
             source.successors = [before if each is header else each for each in source.successors]
-        self._analyse(self.blocks[0])
+        self.analyse(self.blocks[0])
 
 
 def _assigned_in(block: Block) -> list[str]:

@@ -66,6 +66,10 @@ def operations_of(function: Function) -> Iterator[Operation]:
         yield from block.operations
 
 
+def is_call(operation: Operation) -> bool:
+    return operation.opcode in ("call", "parallel")
+
+
 def callee_of(call: Operation) -> Function:
     assert isinstance(call.detail, Function)
     return call.detail
@@ -73,7 +77,7 @@ def callee_of(call: Operation) -> Function:
 
 def callees(function: Function) -> list[Function]:
     """With one entry for each call."""
-    return [callee_of(each) for each in operations_of(function) if each.opcode == "call"]
+    return [callee_of(each) for each in operations_of(function) if is_call(each)]
 
 
 def reachable_functions(entry: Function) -> list[Function]:

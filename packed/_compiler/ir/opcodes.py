@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Effect, Function, Operation, Routine
+from packed._compiler.ir.nodes import Effect, Function, ObjectAddress, Operation, Routine
 
 _PURE = Effect.NONE
 
@@ -49,9 +49,12 @@ EFFECTS: dict[str, Effect] = {
     "check": Effect.FAILS,
     "routine": Effect.ANY,  # arguments; Routine, which states the effects
     "call": Effect.ANY,  # arguments; Function. Any number of results
+    # count, chunks, *arguments; Function. Calls it on the pool, without the GIL, with each chunk's
+    # number, start and stop and then the arguments.
+    "parallel": Effect.ANY,
     # Runs Python's signal handlers, if a signal has come. Each of the user's loops is to start its
     # header with one, for `transforms/polls.py` to keep or drop.
-    "poll": Effect.ANY,
+    "poll": Effect.ANY,  # ; "chunk" if it also raises once another chunk of its loop has failed
     "signalled": Effect.READS,  # an i1: whether a poll would do anything
     "check_stack": Effect.FAILS,  # raises RecursionError near the end of the thread's stack
     "trace": Effect.NEEDS_GIL,  # ; Place. Adds it to the traceback of the exception that is set
@@ -125,3 +128,8 @@ def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:
     return name in EXACT_MATHS or (
         name in APPROXIMATE_MATHS and bool({"afn", "fast"} & set(flags or ()))
     )
+
+
+def is_constant_borrow(operation: Operation) -> bool:
+    """Whether it gives an object that the dispatcher holds for the whole call."""
+    return operation.opcode == "borrow" and isinstance(operation.operands[0], ObjectAddress)

@@ -166,6 +166,8 @@ def _signature(operation: Operation, function: Function) -> str:
             return f"{_parameters(routine)}>{routine.result or ''}"
         case "call", Function() as callee:
             return f"{_kinds(callee.entry.parameters)}>{' '.join(callee.results)}"
+        case "parallel", Function() as callee:
+            return f"i64 i64 {_kinds(callee.entry.parameters[3:])}>"
         case "return", _:
             return f"{' '.join(function.results)}>"
     return _SIGNATURES[operation.opcode]

@@ -24,6 +24,7 @@ _TRACE = Routine("add_traceback", None, ("ref", "i32"), Effect.ANY)
 _CATCH = Routine("catch_exception", "ref", (), Effect.ANY)
 _THROW = Routine("throw_exception", None, ("ref",), Effect.ANY)
 _HANDLE_SIGNALS = Routine("handle_signals", "i32", (), Effect.ANY)
+_POLL_CHUNK = Routine("poll_chunk", "i32", (), Effect.ANY)
 _CHECK_STACK = Routine("check_stack", "i32", ("i64",), Effect.FAILS)
 _LETTERS = {"i1": "b", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
 
@@ -97,18 +98,22 @@ def _routine(writer: Writer, operation: Operation) -> str | None:
 def _signalled(writer: Writer, operation: Operation) -> str:
     """As after a poll, data is read afresh, so that a loop can wait for another process."""
     writer.do('call void asm sideeffect "", "~{memory}"()' + writer.module.alias_tag(WRITTEN))
-    return _is_flag_set(writer)
+    return _is_flag_set(writer, operation)
 
 
-def _is_flag_set(writer: Writer) -> str:
+def _is_flag_set(writer: Writer, operation: Operation) -> str:
     tag = writer.module.alias_tag(("signals",))
     flag = writer.let(f"load volatile i32, {writer.typed(Symbol('signal_flag'))}{tag}")
+    if operation.detail:
+        failed = writer.let(f"load volatile i32, {writer.typed(Symbol('failed_loops'))}{tag}")
+        flag = writer.let(f"or i32 {flag}, {failed}")
     return writer.let(f"icmp ne i32 {flag}, 0")
 
 
 def _poll(writer: Writer, operation: Operation) -> None:
-    with writer.unless(writer.let(f"xor i1 {_is_flag_set(writer)}, true")):
-        status = writer.let(writer.call(_HANDLE_SIGNALS, attributes="cold"))
+    with writer.unless(writer.let(f"xor i1 {_is_flag_set(writer, operation)}, true")):
+        routine = _POLL_CHUNK if operation.detail else _HANDLE_SIGNALS
+        status = writer.let(writer.call(routine, attributes="cold"))
         _leave_on_error(writer, operation, "i32", status)
 
 

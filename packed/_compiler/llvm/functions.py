@@ -10,6 +10,7 @@ from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
 from packed._compiler.llvm import calls, memory, numbers, vectors
 from packed._compiler.llvm.module import Module, type_of
+from packed._compiler.llvm.parallel import run_chunks
 from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
@@ -92,16 +93,22 @@ class _FunctionWriter(Writer):
     def operation(self, operation: Operation) -> None:
         if operation.opcode == "call":
             self.call_function(operation)
+        elif operation.opcode == "parallel":
+            callee = callee_of(operation)
+            run_chunks(self, operation, self.name_of(callee), Effect.FAILS in callee.effects)
         elif result := _EMITTERS[operation.opcode](self, operation):
             self.values[operation.results[0]] = result
 
-    def call_function(self, operation: Operation) -> None:
-        callee = callee_of(operation)
+    def name_of(self, callee: Function) -> str:
         if callee not in self.names:
             self.names[callee] = f"@function.{len(self.names)}"
             self.called.append(callee)
+        return self.names[callee]
+
+    def call_function(self, operation: Operation) -> None:
+        callee = callee_of(operation)
         struct, arguments = _result_type(callee), self.listed(operation.operands)
-        returned = self.let(f"call fastcc {struct} {self.names[callee]}({arguments})")
+        returned = self.let(f"call fastcc {struct} {self.name_of(callee)}({arguments})")
         if operation.on_error:
             has_failed = self.let(f"extractvalue {struct} {returned}, {len(callee.results)}")
             self.leave_if(has_failed, self.handler(operation.on_error))

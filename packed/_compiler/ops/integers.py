@@ -239,9 +239,21 @@ def shift_right(c: Context, left: Value, count: Value) -> Value:
 
 
 def _check_divisor(c: Context, operation: object, divisor: Value) -> None:
-    if bounds(divisor).low <= 0 <= bounds(divisor).high:
+    if bounds(divisor).low <= 0 <= bounds(divisor).high and not c.options.divides_as_numpy:
         operands = Literal("i64", 0), Literal("i64", 0)
         c.check(c.compare("ne", divisor.atom, 0), failures.replay, address_of(operation), *operands)
+
+
+def _zero_by_zero(form: Callable[[Context, Value, Value], Value]) -> Binary:
+    """Under `error_model="numpy"`, a divisor of 0 gives 0."""
+
+    def divide(c: Context, left: Value, right: Value) -> Value | None:
+        if not (c.options.divides_as_numpy and bounds(right).low <= 0 <= bounds(right).high):
+            return form(c, left, right)
+        is_usual = c.compare("ne", right.atom, 0)
+        return c.either(is_usual, lambda: form(c, left, right), lambda: integer(0), True)
+
+    return divide
 
 
 def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | None:
@@ -295,6 +307,7 @@ def _unsigned_if_possible(c: Context, operation: object, left: Value, right: Val
 
 
 @arithmetic("floordiv")
+@_zero_by_zero
 def floor_divide(c: Context, left: Value, right: Value) -> Value:
     _check_divisor(c, operator.floordiv, right)
     both = _divided(c, left, right)
@@ -304,6 +317,7 @@ def floor_divide(c: Context, left: Value, right: Value) -> Value:
 
 
 @arithmetic("mod")
+@_zero_by_zero
 def remainder(c: Context, left: Value, right: Value) -> Value:
     _check_divisor(c, operator.mod, right)
     if both := _divided(c, left, right):

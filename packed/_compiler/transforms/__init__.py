@@ -15,6 +15,7 @@ from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
+from packed._compiler.transforms.threads import Threads
 
 
 def run(
@@ -28,11 +29,16 @@ def run(
             if after_each:
                 after_each(each.__name__, function)
 
+    threads = Threads(entry, options)
+    threads.outline()
+
     # Each round takes a function after those that it calls.
     functions = reachable_functions(entry)
-    inliner = Inliner(functions)
+    inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
         apply(function, inliner.inline_calls, simplify, stack_records)
+
+    threads.let_others_run()
 
     functions = reachable_functions(entry)
     recursive = recursive_functions(functions)
@@ -42,3 +48,4 @@ def run(
         if function not in recursive:
             infer_effects(function)
         apply(function, simplify, add_fast_loops, hoist_loads, remove_dead_code)
+        apply(function, threads.take_gil)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 
 from packed._compiler.ir.control_flow import (
     blocks_of,
@@ -25,8 +26,8 @@ _FREE = ("offset", "keep", "jump", "return", "borrow")
 class Inliner:
     """Is given each function after those that it calls."""
 
-    def __init__(self, functions: list[Function]) -> None:
-        self.recursive = recursive_functions(functions)
+    def __init__(self, functions: list[Function], kept: Iterable[Function] = ()) -> None:
+        self.recursive = {*recursive_functions(functions), *kept}  # never inlined
         self.call_counts: Counter[Function] = Counter()
         self.hot = set(self.recursive)  # functions that may run many times in one call of the entry
         self.hot_calls: set[Operation] = set()

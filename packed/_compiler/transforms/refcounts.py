@@ -24,7 +24,7 @@ from packed._compiler.ir.nodes import (
     Operation,
     Variable,
 )
-from packed._compiler.ir.opcodes import effects_of
+from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 
 _TAKE_A_COUNT = ("give", "return")
 
@@ -49,6 +49,8 @@ def _find_owned(blocks: list[Block], liveness: Liveness) -> tuple[int, int]:
     owned = borrowed = 0
     for block in blocks:
         for operation in block.operations:
+            if is_constant_borrow(operation):
+                continue
             if operation.opcode == "borrow":
                 borrowed |= liveness.set_of(operation.results)
             else:

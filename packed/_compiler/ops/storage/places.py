@@ -39,7 +39,7 @@ _LOCATE_VIEW = Routine(
     "locate_view",
     "ptr",
     ("ref", "i64", "i64", "i64", "i64"),
-    Effect.READS | Effect.FAILS | Effect.NEEDS_GIL,
+    Effect.READS | Effect.FAILS,
 )
 _IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.READS)
 _LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))

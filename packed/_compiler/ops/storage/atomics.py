@@ -1,0 +1,208 @@
+"""`atomic_add`, `compare_exchange` and locks. None of them needs the GIL."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from packed import _core
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import FALSE, from_runtime, word
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.functions import Method
+from packed._compiler.infer.lattice import NONE, Composite, Known, Type, Value
+from packed._compiler.infer.scalars import FLOAT, Bool, Float, boolean, integer
+from packed._compiler.infer.table import rule
+from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Variable
+from packed._compiler.ops.floats import as_float
+from packed._compiler.ops.integers import Whole
+from packed._compiler.ops.storage.codecs import Bits, Codec, codec_for, codec_maker
+from packed._compiler.ops.storage.places import (
+    Element,
+    Location,
+    Member,
+    Payload,
+    Slot,
+    Stored,
+    locate,
+)
+from packed._compiler.ops.storage.records import field_named
+
+# Each orders all other loads and stores, so each is said both to read and to write.
+_ORDERS = Effect.READS | Effect.WRITES
+_LOAD = Routine("pk_atomic_load", None, ("ptr", "ptr", "i64"), _ORDERS)
+_EXCHANGE = Routine("pk_atomic_compare_exchange", "i8", ("ptr", "ptr", "ptr", "i64"), _ORDERS)
+_TRY, _IS_HELD, _RELEASE = (
+    Routine(f"pk_lock_{step}", "i8", ("ptr",), _ORDERS) for step in ("try", "is_held", "release")
+)
+_WAIT = Routine("wait_for_lock", "i32", ("ptr", "i64", "f64"), Effect.ANY & ~Effect.NEEDS_GIL)
+
+
+def _is_true(c: Context, routine: Routine, *arguments: Atom) -> Atom:
+    return c.compare("ne", c.routine(routine, *arguments), 0)
+
+
+def _require(c: Context, condition: Atom, function: object, *arguments: Value) -> None:
+    """Unless the condition holds, has the interpreter's own function raise."""
+    otherwise = Block()
+    with c.within(otherwise):
+        raise c.fail(function, *map(c.passed, arguments))
+    c.leave_unless(condition, otherwise)
+
+
+def _is_aligned(c: Context, stored: Type, at: Location, address: Atom, size: int) -> Atom:
+    """In every row, where the value is known to lie in one."""
+    while isinstance(stored, Member | Payload):
+        stored = stored.parts[0]
+    if isinstance(stored, Element):
+        is_column = at.finder(at)[1].lane is not None
+        if (stored.info.columns[at.column][1] if is_column else stored.info.size) % size:
+            return FALSE
+    return c.compare("eq", c.binary("and", c.emit("ptrtoint", "i64", address), size - 1), 0)
+
+
+def _number_field(record: Value, name: Value) -> Bits | None:
+    assert isinstance(record.type, Stored)
+    info = record.type.info
+    field = field_named(info, known(name)) if info.kind == "record" and record.type.cls else None
+    if field is None or field.bit_width or field.final or info.frozen:
+        return None
+    codec = codec_for(Slot.of(info, field))
+    return codec if isinstance(codec, Bits) and field.info.logical is None else None
+
+
+def _update(
+    c: Context,
+    record: Value,
+    codec: Bits,
+    replay: tuple[object, *tuple[Value, ...]],
+    change: Callable[[Value, Block], Value],
+) -> Value:
+    """Gives the previous value. `change` gives the new one, or leaves for its block."""
+    assert codec.slot.field is not None
+    at = locate(c, record, writing=True).field(codec.slot.field)
+    address, size = at.address(), word(codec.size)
+    _require(c, _is_aligned(c, record.type, at, address, codec.size), *replay)
+    seen, desired = (c.emit("slot", "ptr", detail=8) for _ in range(2))
+    c.routine(_LOAD, address, seen, size)
+    again, done = Block(), Block()
+    c.jump(again)
+    c.block = again
+    previous = codec.load(c, Location.at(c, seen), None)
+    codec.put(c, Location.at(c, desired), change(previous, done))
+    c.leave_unless(_is_true(c, _EXCHANGE, address, seen, desired, size), again)
+    c.jump(done)
+    c.block = done
+    return codec.load(c, Location.at(c, seen), None)
+
+
+@rule(_core.atomic_add, Stored, Known, Whole | Float)
+def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value | None:
+    codec = _number_field(record, name)
+    if codec is None or codec.info.kind == "bool" or not codec.takes(amount.type):
+        return None
+
+    def add(previous: Value, done: Block) -> Value:
+        return codec.converted(c, c.apply(operator.add, previous, amount))
+
+    return _update(c, record, codec, (_core.atomic_add, record, name, amount), add)
+
+
+@rule(_core.compare_exchange, Stored, Known, Whole | Float, Whole | Float)
+def compare_exchange(
+    c: Context, record: Value, name: Value, old: Value, new: Value
+) -> Value | None:
+    codec = _number_field(record, name)
+    if codec is None or not (codec.takes(old.type) and codec.takes(new.type)):
+        return None
+    _, converted = codec.converted(c, old), codec.converted(c, new)
+
+    def replace(previous: Value, done: Block) -> Value:
+        c.leave_unless(c.apply(operator.eq, previous, old).atom, done, None)
+        return converted
+
+    return _update(c, record, codec, (_core.compare_exchange, record, name, old, new), replace)
+
+
+@dataclass(frozen=True)
+class Lock(Composite):
+    """Its one part is the lock's place."""
+
+    @property
+    def cls(self) -> type:
+        return _core.Lock
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.box(value.parts[0])
+
+
+class LockCodec(Codec):
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        assert place is not None
+        return Lock.of([place])
+
+
+@codec_maker
+def lock_codec(slot: Slot) -> Codec | None:
+    return LockCodec(slot) if slot.info.kind == "lock" else None
+
+
+def _step(c: Context, routine: Routine, lock: Value) -> Atom:
+    (place,) = lock.parts
+    at = locate(c, place, writing=routine is not _IS_HELD)
+    address = at.address()
+    _require(c, _is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
+    return _is_true(c, routine, address)
+
+
+@rule(_core.Lock.acquire, Lock, ..., keywords=True)
+@rule(_core.Lock.__enter__, Lock)
+def acquire(c: Context, lock: Value, *given: Value, **keywords: Value) -> Value | None:
+    """Storage may move during a wait, so each try finds the lock afresh."""
+    named = dict(zip(("blocking", "timeout"), given, strict=False))
+    if len(given) > 2 or keywords.keys() - ({"blocking", "timeout"} - named.keys()):
+        return None
+    named |= keywords
+    blocking, limit = named.get("blocking", boolean(True)), named.get("timeout", Value(NONE))
+    limit = integer(-1) if limit.type == NONE else limit
+    if not (isinstance(blocking.type, Bool) and isinstance(limit.type, Whole | Float)):
+        return None
+    timeout = as_float(c, limit, FLOAT).atom
+    is_endless = c.compare("oeq", timeout, -1.0)
+    is_valid = c.any_of(is_endless, c.all_of(blocking.atom, c.compare("oge", timeout, 0.0)))
+    _require(c, is_valid, _core.Lock.acquire, lock, blocking, limit)
+    timeout = c.select(blocking.atom, timeout, Literal("f64", 0.0))
+    wait, tries = c.emit("slot", "ptr", detail=from_runtime("sizeof(pk_wait)")), Variable("i64")
+    again, too_late = Block([tries]), Block()
+    c.jump(again, word(0))
+    c.block = again
+    taken, c.block = c.branch(_step(c, _TRY, lock), True)
+    has_time = _is_true(c, _WAIT, wait, tries, timeout)
+    is_certain = known(limit) == -1 and known(blocking) is True
+    if not is_certain:
+        c.leave_unless(has_time, too_late)
+    c.jump(again, c.binary("add", tries, 1))
+    return c.merge([(taken, boolean(True)), *[(too_late, boolean(False))] * (not is_certain)])
+
+
+@rule(_core.Lock.release, Lock)
+@rule(_core.Lock.__exit__, Lock, ...)
+def release(c: Context, lock: Value, *exception: Value) -> Value:
+    _require(c, _step(c, _RELEASE, lock), _not_held, lock)
+    return Value(NONE)
+
+
+def _not_held(lock: _core.Lock) -> None:
+    label = repr(lock).removeprefix("<packed.Lock ").removesuffix(">")
+    raise RuntimeError(f"{label} is not held, so it cannot be released")
+
+
+@rule(intrinsics.special_method, Lock, Known)
+def special_method(c: Context, lock: Value, name: Value) -> Value:
+    return Method.of([constant(vars(_core.Lock)[str(known(name))]), lock])
+
+
+@rule(_core.Lock.locked, Lock)
+def is_held(c: Context, lock: Value) -> Value:
+    return boolean(_step(c, _IS_HELD, lock))

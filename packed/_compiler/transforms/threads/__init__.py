@@ -1,0 +1,57 @@
+"""The passes for code that runs beside other threads: `prange`, `nogil` and pins."""
+
+from __future__ import annotations
+
+import sysconfig
+
+from packed._compiler.ir import markers
+from packed._compiler.ir.control_flow import operations_of, reachable_functions
+from packed._compiler.ir.nodes import Function
+from packed._compiler.options import Options
+
+_IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+
+
+class Threads:
+    """Its three steps come before inlining, after it, and last. Each imports only what it needs."""
+
+    def __init__(self, entry: Function, options: Options) -> None:
+        self.entry, self.options = entry, options
+        self.has_prange = False
+        self.bodies: set[Function] = set()  # each runs a chunk, and must not be inlined
+        self.in_chunks: set[Function] = set()
+        self.free: set[Function] = set()  # these may be called without the GIL
+        self.has_brackets = False
+
+    def outline(self) -> None:
+        for function in reachable_functions(self.entry):
+            details = [each.detail for each in operations_of(function) if each.opcode == "routine"]
+            if markers.PLAN in details or markers.SERIAL in details:
+                from packed._compiler.transforms.threads.chunks import outline_chunks
+
+                self.has_prange = True
+                self.bodies.update(outline_chunks(function))
+
+    def let_others_run(self) -> None:
+        if self.has_prange:
+            from packed._compiler.transforms.threads.parallel import split_loops
+
+            self.in_chunks = split_loops(self.entry, self.bodies)
+            self.free |= self.in_chunks
+        if self.options.nogil:
+            from packed._compiler.transforms.threads.gil import release_gil
+
+            self.has_brackets = release_gil(self.entry, self.free)
+        if _IS_FREE_THREADED or self.free or self.has_brackets:
+            from packed._compiler.transforms.threads.pins import insert_pins
+
+            insert_pins(self.entry)
+
+    def take_gil(self, function: Function) -> None:
+        if self.free or self.has_brackets:
+            from packed._compiler.transforms.threads.gil import take_gil
+
+            take_gil(function, function in self.free)
+        for each in operations_of(function) if function in self.in_chunks else ():
+            if each.opcode in ("poll", "signalled"):
+                each.detail = "chunk"

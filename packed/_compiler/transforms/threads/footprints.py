@@ -1,0 +1,337 @@
+"""The memory that one pass of a parallel loop reads and writes, as polynomials in its index.
+
+In `rows[i].x = table[j]`, the store is at `24 * i + 8` from the rows of `rows`, and the load is at
+`8 * j` from those of `table`, where `j` is an unknown that may vary from one use to the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from packed._compiler.ir import markers
+from packed._compiler.ir.control_flow import callee_of
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Effect,
+    Function,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Region,
+    Routine,
+    Variable,
+    width_of,
+)
+from packed._compiler.transforms.polls import step_of
+from packed._compiler.transforms.threads.polynomials import Polynomial
+
+INDEX = 0  # the unknown that is the loop's own counter
+_MOST_TERMS, _MOST_DEGREE, _MOST_CALLS = 12, 4, 200
+# What each does to the number of locks that are held. Their first argument is the address.
+_ATOMIC = {"pk_lock_try": 1, "pk_lock_release": -1} | dict.fromkeys(
+    ("pk_lock_is_held", "pk_atomic_load", "pk_atomic_compare_exchange"), 0
+)
+
+
+class Address(NamedTuple):
+    """`offset` is None if it may be anywhere in the object `root`, and `root` if it may be in any.
+
+    One that `is_behind` lies in a block that belongs to the value at the offset, such as a list's.
+    """
+
+    root: Atom | None = None
+    base: Hashable = None
+    offset: Polynomial | None = None
+    is_behind: bool = False
+
+
+class Touch(NamedTuple):
+    address: Address
+    size: int
+    lane: str | None
+    is_store: bool
+    is_guarded: bool  # by a lock, or by being atomic
+
+
+_STACK = Address(Literal("ptr", 0))
+Term = Polynomial | Address
+
+
+class Footprint:
+    def __init__(self, caller: Flow, before: Block, call: Operation) -> None:
+        """`call` runs a chunk, and the loop starts in the block `before`."""
+        self.touches: dict[Touch, None] = {}
+        self.outer: dict[int, Atom] = {}  # unknowns whose values are at hand before the loop
+        self.varying = {INDEX}
+        self.strides: set[int] = set()  # each is the distance along one axis of an array
+        self.ranges: dict[int, tuple[Polynomial, Polynomial]] = {}  # the least and the most
+        self.wraps: dict[int, Polynomial] = {}  # each is 0 unless this index is negative
+        self._unknowns: dict[Hashable, int] = {"index": INDEX}
+        self._objects: dict[int, Atom] = {}
+        self._calls: dict[Hashable, None] = {}
+        self._active: list[Function] = []
+        outside = _Walk(self, caller, {}, is_outside=True)
+        for block in caller.blocks:
+            if caller.dominators.dominates(block, before):
+                outside.visit(block)
+        arguments = [outside.term(each) for each in call.operands]
+        first, end = arguments[1:3]
+        assert isinstance(first, Polynomial) and isinstance(end, Polynomial)
+        self.ranges[INDEX] = first, end - 1
+        arguments[:3] = [self.unknown(object(), True) for _ in range(3)]
+        self.chunk_start = arguments[1]
+        self.follow(callee_of(call), arguments, 0)
+
+    def number_for(self, key: Hashable) -> int:
+        return self._unknowns.setdefault(key, len(self._unknowns))
+
+    def unknown(self, key: Hashable, varies: bool) -> Polynomial:
+        if varies:
+            self.varying.add(self.number_for(key))
+        return Polynomial.unknown(self.number_for(key))
+
+    def whole(self, reference: Atom) -> Address:
+        if isinstance(reference, ObjectAddress):
+            reference = self._objects.setdefault(id(reference.value), reference)
+        return Address(reference, reference, Polynomial())
+
+    def follow(self, function: Function, arguments: Sequence[Term], locks: int) -> None:
+        if function in self._active or len(self._calls) > _MOST_CALLS:
+            # Numbers are forgotten, so that this ends.
+            arguments = [
+                self.unknown("any", True) if isinstance(each, Polynomial) else _blurred(each)
+                for each in arguments
+            ]
+        if (key := (function, tuple(arguments), locks > 0)) not in self._calls:
+            self._calls[key] = None
+            self._active.append(function)
+            flow = Flow(function)
+            walk = _Walk(self, flow, dict(zip(function.entry.parameters, arguments, strict=True)))
+            walk.locks[function.entry] = locks
+            for block in flow.blocks:
+                if block in flow.returning:
+                    walk.visit(block)
+            self._active.pop()
+
+
+def _blurred(address: Address) -> Address:
+    return address if address.base is address.root else Address(address.root)
+
+
+class _Walk:
+    """Finds a term for each variable of one function."""
+
+    def __init__(
+        self, footprint: Footprint, flow: Flow, terms: dict[Atom, Term], is_outside: bool = False
+    ) -> None:
+        self.footprint, self.flow, self.terms, self.is_outside = footprint, flow, terms, is_outside
+        self.locks: dict[Block, int] = {}
+        self.held = 0
+        self.limits: dict[Atom, tuple[Block, int]] = {}  # which a check has shown each is below
+
+    def term(self, atom: Atom) -> Term:
+        if isinstance(atom, ObjectAddress):
+            return self.footprint.whole(atom)
+        if isinstance(atom, Literal) and atom.kind[0] == "i":
+            return Polynomial.number(int(atom.value))
+        if atom not in self.terms:
+            self.terms[atom] = self.opaque(atom)
+        return self.terms[atom]
+
+    def opaque(self, atom: Atom) -> Term:
+        if atom.kind in ("ptr", "ref"):
+            is_object = atom.kind == "ref" and self.is_outside
+            return self.footprint.whole(atom) if is_object else Address()
+        if self.is_outside and atom.kind == "i64":
+            self.footprint.outer[self.footprint.number_for((self, atom))] = atom
+        return self.footprint.unknown((self, atom), not self.is_outside)
+
+    def number(self, atom: Atom) -> Polynomial:
+        term = self.term(atom)
+        assert isinstance(term, Polynomial)
+        return term
+
+    def address(self, atom: Atom) -> Address:
+        term = self.term(atom)
+        return term if isinstance(term, Address) else Address()
+
+    def ranging(self, key: Hashable, least: Polynomial, most: Polynomial) -> Polynomial:
+        self.footprint.ranges[self.footprint.number_for((self, key))] = least, most
+        return self.footprint.unknown((self, key), True)
+
+    def visit(self, block: Block) -> None:
+        self.block, self.held = block, self.locks.get(block, 0)
+        if not self.is_outside and block.parameters:
+            self.enter(block)
+        for each in block.operations:
+            if not self.is_outside:
+                self.note(each)
+            if len(each.results) == 1 and (found := self.evaluate(each)) is not None:
+                self.terms[each.results[0]] = found
+        for edge in block.edges:
+            self.locks[edge.block] = min(self.held, self.locks.get(edge.block, self.held))
+
+    def enter(self, block: Block) -> None:
+        """Finds the counter of a loop, or the object that each way into a join points into."""
+        flow, loop = self.flow, self.flow.loops.get(block)
+        edges = [e for b in flow.predecessors[block] for e in b.edges if e.block is block]
+        last = block.operations[-1]
+        test = flow.definitions.get(last.operands[0]) if last.opcode == "branch" else None
+        for at, parameter in enumerate(block.parameters):
+            if loop is None and edges and parameter.kind in ("ptr", "ref"):
+                self.terms[parameter] = _either([self.address(e.arguments[at]) for e in edges])
+            if loop is None or parameter.kind != "i64" or len(flow.entries(loop)) != 1:
+                continue
+            steps = {
+                step_of(e.arguments[at], parameter, flow.definitions) for e in loop.back_edges()
+            }
+            start = self.number(flow.entries(loop)[0].arguments[at])
+            if steps != {1} or not test or test.detail not in ("slt", "ult"):
+                continue
+            if test.operands[0] is not parameter or block.edges[1].block in loop.blocks:
+                continue
+            if start == self.footprint.chunk_start:
+                self.terms[parameter] = Polynomial.unknown(INDEX)
+            elif test.operands[1] in self.terms or test.operands[1] not in loop.variables():
+                self.terms[parameter] = self.ranging(
+                    parameter, start, self.number(test.operands[1]) - 1
+                )
+
+    def position(self, atom: Atom) -> Polynomial:
+        """An index into a fixed array is known by the array's length, and nothing else."""
+        number = self.number(atom)
+        block, limit = self.limits.get(atom, (None, 0))
+        is_checked = block is self.block or (
+            block is not None and self.flow.dominators.completes_before(block, self.block)
+        )
+        if is_checked and number.unknowns and INDEX not in number.unknowns:
+            return self.ranging((atom, limit), Polynomial(), Polynomial.number(limit - 1))
+        return number
+
+    def evaluate(self, operation: Operation) -> Term | None:
+        kind, found = operation.results[0].kind, None
+        match operation:
+            case Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if (
+                width_of(kind) >= 64
+            ):
+                if opcode == "mul":
+                    found = self.position(left) * self.number(right)
+                else:
+                    sign = Polynomial.number(1 if opcode == "add" else -1)
+                    found = self.number(left) + sign * self.number(right)
+                is_small = all(len(monomial) <= _MOST_DEGREE for monomial, _ in found.terms)
+                return found if is_small and len(found.terms) <= _MOST_TERMS else None
+            case Operation("shl", _, (left, Literal(_, int(bits)))) if width_of(kind) >= 64:
+                return self.position(left) * Polynomial.number(1 << bits)
+            case Operation("sext" | "trunc", _, (source,)):
+                is_wide = min(width_of(kind), width_of(source.kind)) >= 64
+                return self.number(source) if is_wide and not self.is_outside else None
+            case Operation("select", _, (condition, first, second)) if not self.is_outside:
+                if kind == "ptr":
+                    return _either([self.address(first), self.address(second)])
+                return self.wrapped(operation, condition, second)
+            case Operation("offset", _, (base, by)):
+                address = self.address(base)
+                if address.offset is None or address.is_behind:
+                    return address
+                return address._replace(offset=address.offset + self.position(by))
+            case Operation("slot"):
+                return _STACK
+            case Operation("borrow", _, (ObjectAddress() as held,)):
+                return self.footprint.whole(held)
+            case Operation("load", (result,), (source,), Access() as access):
+                return self.loaded(result, self.address(source), access)
+            case Operation("routine", _, (first, *_)) if kind == "ptr":
+                return Address(self.address(first).root)
+        return None
+
+    def wrapped(self, select: Operation, condition: Atom, index: Atom) -> Polynomial | None:
+        """An index that counts from the end if it is negative."""
+        match self.flow.definitions.get(condition):
+            case Operation("icmp", _, (tested, Literal(_, 0)), "slt") if tested is index:
+                key = "wrap", self.number(index)
+                self.footprint.wraps[self.footprint.number_for(key)] = self.number(index)
+                return self.number(index) + self.footprint.unknown(key, True)
+        return None
+
+    def loaded(self, result: Variable, source: Address, access: Access) -> Term | None:
+        footprint = self.footprint
+        if access.region is Region.DATA:
+            is_block = result.kind == "ptr" and source.root is not _STACK.root
+            return source._replace(is_behind=True) if is_block else None
+        is_fixed = source.offset is not None and footprint.varying.isdisjoint(
+            source.offset.unknowns
+        )
+        if result.kind == "ptr":
+            return Address(source.root, source, Polynomial()) if is_fixed else Address(source.root)
+        if result.kind != "i64" or not (is_fixed or self.is_outside):
+            return None
+        key = (self, result) if self.is_outside else source
+        if access.region is Region.SHAPE and access.bounds is None:
+            footprint.strides.add(footprint.number_for(key))
+        return None if self.is_outside else footprint.unknown(key, False)
+
+    def touch(self, address: Address, size: int, lane: str | None, is_store: bool) -> None:
+        if address.root is not _STACK.root:
+            size = 1 if address.is_behind else size
+            self.footprint.touches[Touch(address, size, lane, is_store, self.held > 0)] = None
+
+    def note(self, operation: Operation) -> None:
+        """Notes what the operation touches, and what it shows."""
+        match operation:
+            case Operation("load" | "store", _, (source, *_), Access(Region.DATA, lane)):
+                kind = (operation.results or operation.operands)[-1].kind
+                size = 8 if kind == "ptr" else -(-width_of(kind) // 8)
+                self.touch(self.address(source), size, lane, operation.opcode == "store")
+            case Operation("copy" | "zero", _, (*addresses, count)):
+                for each, is_store in zip(
+                    map(self.address, addresses), (True, False), strict=False
+                ):
+                    if isinstance(count, Literal):
+                        self.touch(each, int(count.value), None, is_store)
+                    else:
+                        self.touch(
+                            each if each.is_behind else Address(each.root), 1, None, is_store
+                        )
+            case Operation("routine", _, arguments, Routine(name)) if name in _ATOMIC:
+                last, held = arguments[-1], self.held
+                self.held = 1
+                size = int(last.value) if isinstance(last, Literal) else 4
+                self.touch(self.address(arguments[0]), size, None, True)
+                self.held = held + _ATOMIC[name]
+            case Operation("routine", _, arguments, Routine(_, result, _, effects) as called) if (
+                called is not markers.PLAN
+            ):
+                self.note_routine(
+                    arguments, effects if result != "ptr" else effects & Effect.WRITES
+                )
+            case Operation("call", _, arguments):
+                self.footprint.follow(
+                    callee_of(operation), list(map(self.term, arguments)), self.held
+                )
+            case Operation("check", _, (condition, *_), None):
+                match self.flow.definitions.get(condition):
+                    case Operation("icmp", _, (index, Literal(_, int(limit))), "ult"):
+                        self.limits[index] = self.block, limit
+
+    def note_routine(self, arguments: Sequence[Atom], effects: Effect) -> None:
+        """It may touch any part of what it is given. If that is nothing, it has its own state."""
+        addresses = [self.address(each) for each in arguments if each.kind in ("ptr", "ref")]
+        if effects & (Effect.READS | Effect.WRITES):
+            for each in addresses or [Address()] * (Effect.WRITES in effects):
+                self.touch(Address(each.root), 1, None, Effect.WRITES in effects)
+
+
+def _either(addresses: list[Address]) -> Address:
+    """For a value that may be any of these."""
+    first = addresses[0]
+    if any(each.root is not first.root for each in addresses):
+        return Address()
+    behind = {each for each in addresses if each.is_behind}
+    if len(behind) == 1:  # the others are its room within the record
+        return behind.pop()
+    return first if len(set(addresses)) == 1 else Address(first.root)

@@ -1,0 +1,290 @@
+"""Runs loops without the GIL, where nothing in them needs it except on the way to raising.
+
+`release_gil` brackets such loops before counts are written out, so that later passes know where
+other threads may run. `take_gil` comes last of all, and has whatever needs the GIL take it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from packed import _core
+from packed._compiler.ir import markers
+from packed._compiler.ir.control_flow import (
+    callee_of,
+    is_call,
+    postorder,
+    reachable_functions,
+    recursive_functions,
+)
+from packed._compiler.ir.editing import fresh, jumping_to
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Edge,
+    Effect,
+    Function,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Region,
+    Routine,
+    Variable,
+)
+from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
+from packed._compiler.transforms.threads.pins import is_arithmetic, unwinding
+
+_ANYTHING = Effect.ANY & ~Effect.FAILS
+_RELEASE = Routine("release_gil", None, ("ptr", "i64"), _ANYTHING)
+_RESTORE = Routine("restore_gil", None, ("ptr",), _ANYTHING)
+_TAKE = Routine("take_gil", None, ("ptr",), _ANYTHING)
+_GIVE_BACK = Routine("give_back_gil", None, ("ptr",), _ANYTHING)
+_HOLD_BUFFER = Routine("hold_buffer", "ref", ("ref",), Effect.ANY)
+_CHANGES = Effect.RESHAPES | Effect.RUNS_PYTHON  # a wait has both, and itself changes nothing
+
+
+def needs_gil(operation: Operation) -> bool:
+    """For a call, only whether the call itself does. A returned reference has to be counted."""
+    if operation.opcode == "call":
+        return any(result.kind == "ref" for result in operation.results)
+    if isinstance(operation.detail, Access) and operation.opcode == "store":
+        return operation.detail.region is not Region.DATA
+    if isinstance(operation.detail, Access):  # nothing pins the insides of Python's own objects
+        return operation.detail.region is Region.OBJECT and operation.results[0].kind == "ptr"
+    if (
+        operation.opcode == "poll"
+        or operation.detail is markers.PLAN
+        or is_constant_borrow(operation)
+    ):
+        return False
+    return (
+        Effect.NEEDS_GIL in effects_of(operation)
+        or effects_of(operation) & _CHANGES == Effect.RESHAPES
+    )
+
+
+def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
+    """All but rare arithmetic and the uses of its result, which take the GIL for themselves."""
+    found, rare, numbers = [], set(), set[Atom]()
+    for block in blocks:
+        for each in block.operations:
+            if block in rare and is_arithmetic(each):
+                numbers.update(each.results)
+            elif not (each.opcode == "routine" and each.operands and {*each.operands} <= numbers):
+                found.append(each)
+        if isinstance(likelier := block.operations[-1].detail, bool):
+            rare.add(block.edges[likelier].block)
+    return found
+
+
+class Survey:
+    """What functions usually do, with all that they call."""
+
+    def __init__(self) -> None:
+        self._usual: dict[Function, list[Operation]] = {}
+        self._obstacles: dict[Function, Operation | None] = {}
+
+    def usual(self, function: Function) -> list[Operation]:
+        if function not in self._usual:
+            flow = Flow(function)
+            self._usual[function] = usual_operations(b for b in flow.blocks if b in flow.returning)
+        return self._usual[function]
+
+    def reached(self, operations: Iterable[Operation]) -> list[Function]:
+        """The functions that these operations usually lead to."""
+        start = Function("")
+        self._usual[start] = list(operations)
+
+        def following(function: Function) -> Iterator[Function]:
+            return (callee_of(each) for each in self.usual(function) if is_call(each))
+
+        return postorder(start, following)[-2::-1]
+
+    def with_callees(self, operations: list[Operation]) -> list[Operation]:
+        return operations + [o for each in self.reached(operations) for o in self.usual(each)]
+
+    def obstacle(self, operations: list[Operation]) -> Operation | None:
+        """An operation that needs the GIL, among these or in what they call."""
+        found = next(filter(needs_gil, operations), None)
+        for function in () if found else self.reached(operations):
+            if function not in self._obstacles:
+                self._obstacles[function] = next(filter(needs_gil, self.usual(function)), None)
+            found = found or self._obstacles[function]
+        return found
+
+
+def hold_buffers(given: Iterable[Atom], operations: Iterable[Operation]) -> list[Operation]:
+    """Operations whose results, while they live, stop any `bytearray` or the like from moving."""
+    atoms = [*given, *(atom for each in operations for atom in each.operands)]
+    objects = [each for each in atoms if isinstance(each, ObjectAddress)]
+    buffers = {id(o.value): o for o in objects if _core.runtime["is_movable_buffer"](o.value)}
+    variables = dict.fromkeys(a for a in given if isinstance(a, Variable) and a.kind == "ref")
+    held: list[Atom] = [*variables, *buffers.values()]
+    return [
+        Operation("routine", (Variable("ref"),), (each,), _HOLD_BUFFER, unwinding())
+        for each in held
+    ]
+
+
+def keeping(holds: list[Operation]) -> Operation:
+    kept = (atom for each in holds for atom in (*each.results, *each.operands))
+    return Operation("keep", (), tuple(atom for atom in kept if isinstance(atom, Variable)))
+
+
+def release_gil(entry: Function, free: set[Function]) -> bool:
+    """Adds to `free` the functions that may now be called without it. False if it stays held."""
+    survey, functions = Survey(), reachable_functions(entry)
+    recursive, repeated, is_released = recursive_functions(functions), set(), False
+
+    def may_be_long(call: Operation) -> bool:
+        return any(each in recursive or Flow(each).loops for each in survey.reached([call]))
+
+    for function in functions:
+        if function is not entry and survey.obstacle(survey.usual(function)) is None:
+            continue
+        flow = Flow(function)
+        held: set[Block] = set()  # in loops that keep the GIL
+        released: set[Block] = set()
+        is_repeated = function in repeated or function in recursive
+        chosen = []
+        for loop in reversed(flow.loops.values()):
+            if loop.header in released:
+                continue
+            operations = usual_operations(loop.blocks)
+            if flow.entries(loop) and survey.obstacle(operations) is None:
+                chosen.append((loop, flow.entries(loop), is_repeated or loop.header in held))
+                released.update(loop.blocks)
+                free.update(survey.reached(operations))
+            else:
+                held.update(loop.blocks)
+        for loop, entries, is_often in chosen:
+            is_released = True
+            _bracket_loop(loop, entries, is_often, survey)
+        for block in (each for each in flow.blocks if each not in released):
+            for call in [each for each in block.operations if each.opcode == "call"]:
+                if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
+                    is_released = True
+                    free.update(survey.reached([call]))
+                    _bracket_call(block, call, is_repeated or block in held, survey)
+                elif is_repeated or block in held:
+                    repeated.add(callee_of(call))
+    return is_released
+
+
+class _Bracket:
+    def __init__(self, holds: list[Operation], is_repeated: bool) -> None:
+        self.holds, self.state = holds, Variable("ptr")
+        self.opening = [
+            *holds,
+            Operation("slot", (self.state,), (), _core.runtime["sizeof(Release)"]),
+            Operation("routine", (), (self.state, Literal("i64", is_repeated)), _RELEASE),
+        ]
+
+    def closing(self) -> list[Operation]:
+        return [Operation("routine", (), (self.state,), _RESTORE), keeping(self.holds)]
+
+
+def _bracket_call(block: Block, call: Operation, is_repeated: bool, survey: Survey) -> None:
+    bracket = _Bracket(hold_buffers(call.operands, survey.with_callees([call])), is_repeated)
+    at = block.operations.index(call)
+    block.operations[at : at + 1] = [*bracket.opening, call, *bracket.closing()]
+    call.on_error = call.on_error and jumping_to(Edge(call.on_error), bracket.closing())
+
+
+def _bracket_loop(loop: Loop, entries: list[Edge], is_repeated: bool, survey: Survey) -> None:
+    operations, inside = list(loop.operations()), loop.variables()
+    edges = [edge for block in loop.blocks for edge in block.edges]
+    used = [a for each in operations for a in each.operands]
+    used += [a for edge in edges for a in edge.arguments]
+    parameters = fresh(loop.header.parameters, {})
+    given = [*parameters, *(atom for atom in used if atom not in inside)]
+    bracket = _Bracket(hold_buffers(given, survey.with_callees(operations)), is_repeated)
+    before = jumping_to(Edge(loop.header, tuple(parameters)), bracket.opening)
+    before.parameters = parameters
+    for edge in entries:
+        edge.block = before
+    for edge in edges:
+        if edge.block not in loop.blocks:
+            after = jumping_to(Edge(edge.block, edge.arguments), bracket.closing())
+            edge.block, edge.arguments = after, ()
+    handlers: dict[Block, Block] = {}
+    for each in operations:
+        if each.on_error and each.on_error not in loop.blocks:
+            if each.on_error not in handlers:
+                handlers[each.on_error] = jumping_to(Edge(each.on_error), bracket.closing())
+            each.on_error = handlers[each.on_error]
+
+
+def take_gil(function: Function, is_free: bool) -> None:
+    """`is_free` says whether the function may be called without the GIL."""
+    flow, state = Flow(function), Variable("ptr")
+
+    def take() -> Operation:
+        return Operation("routine", (), (state,), _TAKE)
+
+    def give_back() -> Operation:
+        return Operation("routine", (), (state,), _GIVE_BACK)
+
+    if is_free:
+        usual = [block for block in flow.blocks if block in flow.returning]
+        takers = {each for block in usual for each in block.operations if _must_take(each)}
+    else:
+        takers = _takers_between_brackets(flow)
+    if not (is_free or takers):
+        return
+    for block in flow.blocks:
+        block.operations = [
+            step
+            for each in block.operations
+            for step in ((take(), each, give_back()) if each in takers else (each,))
+        ]
+    if is_free:
+        doomed = [block for block in flow.blocks if block not in flow.returning]
+        ways_in = {b: jumping_to(Edge(b), [take()]) for b in doomed if not b.parameters}
+        for block in usual:
+            for edge in block.edges:
+                if edge.block not in flow.returning:
+                    edge.block = jumping_to(Edge(edge.block, edge.arguments), [take()])
+                    edge.arguments = ()
+            for each in block.operations:
+                each.on_error = each.on_error and ways_in.get(each.on_error, each.on_error)
+        for block in doomed:
+            if block.operations[-1].opcode == "unwind":
+                block.operations.insert(-1, give_back())
+        if not usual:
+            function.entry.operations.insert(0, take())
+    for each in takers:
+        each.on_error = each.on_error and jumping_to(Edge(each.on_error), [give_back()])
+    function.entry.operations.insert(0, Operation("slot", (state,), (), 8))
+
+
+def _takers_between_brackets(flow: Flow) -> set[Operation]:
+    """What needs the GIL where it is let go. A loop that counts in each pass keeps it instead."""
+    found: dict[Operation, list[Operation]] = {}
+    at_start: dict[Block, Operation | None] = {}
+    for block in flow.blocks:
+        release = at_start.get(block)
+        for each in block.operations:
+            if each.detail in (_RELEASE, _RESTORE):
+                release = each if each.detail == _RELEASE else None
+            elif release and _must_take(each):
+                found.setdefault(release, []).append(each)
+            if each.on_error:
+                at_start[each.on_error] = release
+        at_start.update((edge.block, release) for edge in block.edges)
+    inner = (
+        loop for loop in flow.loops.values() if loop.is_innermost and at_start.get(loop.header)
+    )
+    hot = {each for loop in inner for each in usual_operations(loop.blocks)}
+    numbers = {result for result, each in flow.definitions.items() if is_arithmetic(each)}
+    for release, within in list(found.items()):
+        if any(each in hot and numbers.isdisjoint(each.operands) for each in within):
+            release.operands = (release.operands[0], Literal("i64", _core.runtime["NEVER"]))
+            del found[release]
+    return {each for within in found.values() for each in within}
+
+
+def _must_take(operation: Operation) -> bool:
+    return operation.opcode in ("incref", "decref", "invoke", "routine") and needs_gil(operation)

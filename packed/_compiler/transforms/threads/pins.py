@@ -1,0 +1,109 @@
+"""Has a call pin the storage that it touches. csrc/runtime/pins.c says what a pin does.
+
+A reference is pinned where it comes into being, if any function goes on to look inside it. So no
+pin lies in a loop over storage that was there before the loop.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from types import BuiltinFunctionType
+
+from packed import _core
+from packed._compiler.ir.control_flow import blocks_of, callee_of, postorder, reachable_functions
+from packed._compiler.ir.nodes import (
+    Atom,
+    Block,
+    Effect,
+    Function,
+    Literal,
+    ObjectAddress,
+    Operation,
+    Routine,
+    Variable,
+)
+from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
+
+_QUIET = Effect.ANY & ~Effect.RUNS_PYTHON
+_OPEN = Routine("open_pins", None, ("ptr",), Effect.WRITES | Effect.READS)
+_CLOSE = Routine("close_pins", None, ("ptr",), Effect.ANY & ~Effect.FAILS)
+
+
+def insert_pins(entry: Function) -> None:
+    blocks = [block for function in reachable_functions(entry) for block in blocks_of(function)]
+    wanted = _looked_into(blocks)
+    if not wanted:
+        return
+    constants = {id(each.value): each for each in wanted if isinstance(each, ObjectAddress)}
+    for block in blocks:
+        operations, block.operations = block.operations, []
+        for each in operations:
+            block.operations.append(each)
+            if not (is_constant_borrow(each) or is_arithmetic(each)):
+                may_run_python = Effect.RUNS_PYTHON in effects_of(each)
+                block.operations += [_pin(r, may_run_python) for r in each.results if r in wanted]
+    first: list[Atom] = [*constants.values(), *filter(wanted.__contains__, entry.entry.parameters)]
+    entry.entry.operations[:0] = [_pin(each, False) for each in first]
+    pins = Variable("ptr")
+    entry.entry.operations[:0] = [
+        Operation("slot", (pins,), (), _core.runtime["sizeof(Pins)"]),
+        Operation("routine", (), (pins,), _OPEN),
+    ]
+    for block in blocks_of(entry):
+        if block.operations[-1].opcode in ("return", "unwind"):
+            block.operations.insert(-1, Operation("routine", (), (pins,), _CLOSE))
+
+
+def is_arithmetic(operation: Operation) -> bool:
+    """Whether it has CPython work out a number from others, as where a machine word will not do."""
+    if operation.opcode != "invoke":
+        return False
+    function, *arguments = operation.operands
+    if not isinstance(function, ObjectAddress) or any(a.kind in ("ptr", "ref") for a in arguments):
+        return False
+    is_operator = (
+        type(function.value) is BuiltinFunctionType and function.value.__module__ == "_operator"
+    )
+    return is_operator or function.value is pow or function.value is float
+
+
+def _pin(reference: Atom, may_run_python: bool) -> Operation:
+    routine = Routine("pin_object", "i32", ("ref", "i64"), Effect.ANY if may_run_python else _QUIET)
+    operands = reference, Literal("i64", may_run_python)
+    return Operation("routine", (Variable("i32"),), operands, routine, unwinding())
+
+
+def unwinding() -> Block:
+    """A handler that leaves the function."""
+    return Block([], [Operation("unwind", (), ())])
+
+
+def _looked_into(blocks: list[Block]) -> dict[Atom, None]:
+    """The references whose insides are used, with those that they are copies of."""
+    used: Atom = Variable("ref")
+    class_offset = _core.runtime["PyObject.ob_type"]
+    sources: dict[Atom, list[Atom]] = defaultdict(list)
+    for block in blocks:
+        copies = [zip(edge.block.parameters, edge.arguments, strict=True) for edge in block.edges]
+        for each in block.operations:
+            match each:
+                case Operation("offset", _, (_, Literal(_, offset))) if offset == class_offset:
+                    pass
+                case Operation("offset" | "routine") | Operation("check", detail=Routine()):
+                    sources[used] += filter(_may_be_storage, each.operands)
+                case Operation("call", _, arguments):
+                    copies.append(zip(callee_of(each).entry.parameters, arguments, strict=True))
+                case Operation("parallel", _, (_, _, *shared)):
+                    copies.append(zip(callee_of(each).entry.parameters[3:], shared, strict=True))
+                case Operation("borrow", (result,), (ObjectAddress() as held,)):
+                    sources[result] += filter(_may_be_storage, [held])
+        for copy, source in (pair for pairs in copies for pair in pairs):
+            if copy.kind == "ref" and _may_be_storage(source):
+                sources[copy].append(source)
+    return dict.fromkeys(postorder(used, sources.__getitem__)[:-1])
+
+
+def _may_be_storage(atom: Atom) -> bool:
+    if isinstance(atom, ObjectAddress):
+        return isinstance(atom.value, _core.Container | _core.Record)
+    return isinstance(atom, Variable) and atom.kind == "ref"

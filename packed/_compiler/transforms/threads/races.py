@@ -1,0 +1,131 @@
+"""Whether two passes of a parallel loop may touch the same bytes, with one of them writing.
+
+What cannot be settled while compiling becomes a test that is made each time the loop starts.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+from packed._compiler.ir.nodes import Atom
+from packed._compiler.transforms.threads.footprints import INDEX, Footprint, Touch
+from packed._compiler.transforms.threads.polynomials import Polynomial
+
+_MOST_PAIRS = 100_000
+_MOST_CORNERS = 16
+
+
+@dataclass
+class Tests:
+    apart: dict[tuple[Atom, Atom], None] = field(default_factory=dict)  # share no memory
+    unrepeated: dict[Atom, None] = field(default_factory=dict)  # no two items are at one address
+    not_negative: dict[Polynomial, None] = field(default_factory=dict)
+
+
+class Race(Exception):
+    """The argument says what may happen, to follow "because"."""
+
+
+def tests_for(footprint: Footprint) -> Tests:
+    """Raises `Race` if no tests would do."""
+    tests = Tests()
+    stores = [each for each in footprint.touches if each.is_store]
+    if len(stores) * len(footprint.touches) > _MOST_PAIRS:
+        raise Race("it reads and writes too many places to be sure that its passes are independent")
+    for store in stores:
+        for other in (store, *footprint.touches):
+            first, second = store.address.root, other.address.root
+            lanes = {store.lane, other.lane}
+            if (store.is_guarded and other.is_guarded) or (len(lanes) == 2 and None not in lanes):
+                continue
+            if first is not None and second is not None and first is not second:
+                if (second, first) not in tests.apart:
+                    tests.apart[first, second] = None
+                continue
+            conditions = _conditions(footprint, store, other)
+            if conditions is None or first is None:
+                raise Race(
+                    "two of its passes may write the same element"
+                    if other.is_store
+                    else "one of its passes may read an element that another writes"
+                )
+            tests.not_negative.update(dict.fromkeys(conditions))
+            if store.address.offset and store.address.offset.unknowns & footprint.strides:
+                tests.unrepeated[first] = None
+    return tests
+
+
+def _conditions(footprint: Footprint, store: Touch, other: Touch) -> list[Polynomial] | None:
+    """What must not be negative for two places in one object never to meet in different passes."""
+    first, second = store.address.offset, other.address.offset
+    if first is None or second is None or store.address.base != other.address.base:
+        return None
+    strides = footprint.strides
+    # Places that differ along any one axis are apart. What has no stride is an axis of bytes.
+    in_bytes = first.without(strides.__contains__), second.without(strides.__contains__)
+    if _are_different_fields(*in_bytes, store.size, other.size):
+        return []
+    axes = [(*in_bytes, store.size, other.size)]
+    for stride in sorted(first.unknowns & second.unknowns & strides):
+        ours, theirs = first.divided_by(stride)[0], second.divided_by(stride)[0]
+        is_fixed = footprint.varying.isdisjoint(ours.unknowns) and not (ours - theirs).unknowns
+        if is_fixed and ours != theirs and first.unknowns & strides == second.unknowns & strides:
+            return []
+        axes.append((ours, theirs, 1, 1))
+    found = [each for axis in axes if (each := _own(footprint, *axis)) is not None]
+    return min(found, key=len, default=None)
+
+
+def _are_different_fields(first: Polynomial, second: Polynomial, size: int, other: int) -> bool:
+    period = math.gcd(*(each for monomial, each in (*first.terms, *second.terms) if monomial))
+    gap = second.constant - first.constant
+    if period == 0:
+        return gap >= size or -gap >= other
+    return gap % period >= size and -gap % period >= other
+
+
+def _own(
+    footprint: Footprint, first: Polynomial, second: Polynomial, size: int, other_size: int
+) -> list[Polynomial] | None:
+    """The conditions for both places to lie in a stretch that moves on with each pass."""
+    wraps = footprint.wraps
+    needed = [wraps[each] for each in sorted((first.unknowns | second.unknowns) & wraps.keys())]
+    step, ours = first.without(wraps.__contains__).divided_by(INDEX)
+    other_step, theirs = second.without(wraps.__contains__).divided_by(INDEX)
+    if step != other_step or not step.terms or not footprint.varying.isdisjoint(step.unknowns):
+        return None
+    reach = step if step.unknowns else Polynomial.number(abs(step.constant))
+    for upper, lower, width in ((ours, theirs, size), (theirs, ours, other_size)):
+        highest, lowest = _least(footprint, -upper), _least(footprint, lower)
+        if highest is None or lowest is None:
+            return None
+        needed += [reach + high + low - width for high in highest for low in lowest]
+    conditions = []
+    for each in needed:
+        if (corners := _least(footprint, each)) is None:
+            return None
+        conditions += [corner for corner in corners if corner.unknowns or corner.constant < 0]
+    is_testable = all(c.unknowns and c.unknowns <= footprint.outer.keys() for c in conditions)
+    return conditions if is_testable else None
+
+
+def _least(footprint: Footprint, polynomial: Polynomial) -> list[Polynomial] | None:
+    """Polynomials that do not vary, the least of which is a lower bound."""
+    found: list[Polynomial] = []
+    pending = [polynomial]
+    while pending and len(found) + len(pending) <= _MOST_CORNERS:
+        varying = pending[-1].unknowns & footprint.varying
+        if not varying:
+            found.append(pending.pop())
+            continue
+        latest = max(varying)  # whose range can only depend on earlier ones
+        factor, rest = pending.pop().divided_by(latest)
+        if latest not in footprint.ranges or latest in factor.unknowns:
+            return None
+        ends = footprint.ranges[latest]
+        pending += [
+            factor * end + rest
+            for end in (ends if factor.unknowns else [ends[factor.constant < 0]])
+        ]
+    return None if pending else found

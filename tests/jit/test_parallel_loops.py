@@ -1,0 +1,264 @@
+"""Which `prange` loops are split, and that all of them give Python's answer."""
+
+import copy
+import math
+import random
+import warnings
+
+import numpy as np
+import pytest
+
+import packed
+from compiling import both_families, outcome
+from packed import Array, PackedObject, PackedWarning, f64, i64, prange
+
+pytestmark = pytest.mark.compiled
+
+COUNT = 100_000  # enough for several chunks of the cheapest loop
+
+
+@pytest.fixture(autouse=True)
+def three_threads():
+    packed.set_threads(3)
+    yield
+    packed.set_threads(2)
+
+
+def run(function, *arguments):
+    """Compares it with the interpreter. Gives why it ran on one thread, or None if it was split."""
+    compiled = packed.jit(parallel=True)(function)
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        actual = outcome(compiled, *ours)
+    assert repr(actual) == repr(outcome(function, *theirs))
+    for mine, expected in zip(ours, theirs, strict=True):
+        assert np.array_equal(mine, expected) if isinstance(mine, np.ndarray) else mine == expected
+    assert all(each.category is PackedWarning for each in caught)
+    if not caught:
+        assert "parallel_for" in compiled.inspect_llvm(compiled.signatures[0])
+    return " ".join(str(each.message) for each in caught) or None
+
+
+def looping(body, result="None", start="pass", over="len(a)"):
+    lines = "\n        ".join(body.split("\n"))
+    source = f"def f(a, b, n):\n    {start}\n    for i in prange({over}):\n        {lines}\n"
+    namespace = {"prange": prange, "math": math, "random": random}
+    exec(f"{source}    return {result}", namespace)
+    return namespace["f"]
+
+
+def numbers():
+    return np.arange(COUNT) % 97, np.zeros(COUNT, np.int64), 200
+
+
+def test_prange_is_range_wherever_it_is_not_split():
+    assert (prange(3), prange(1, 9, 2)) == (range(3), range(1, 9, 2))
+    assert packed.jit(lambda n: [*prange(n)])(2) == [0, 1]
+    assert packed.jit(parallel=True)(lambda n: len(prange(1, n)))(5) == 4
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        ("5", "r += i"),
+        ("5", "r = r - i + 2"),
+        ("0", "if i % 7 == 0:\n    r += i / 4"),
+        ("-0.0", "r -= 0.0"),
+        ("3", "r *= -1 if i % 3 else 1"),
+        ("-1", "r &= ~(1 << i % 50)"),
+        ("False", "r |= i == 30_000"),
+        ("9", "r ^= i * i"),
+        ("0", "r = max(r, i % 1000 * 1.0)"),
+        ("0", "r = min(i % 1000 * 1.0, r)"),
+        ("0", "r = max(r, (2**62 * (i % 9000 == 1) + i) / 3)"),
+        ("math.nan", "r = max(r, i)"),
+        ("2**63 - 10", "r += n // 200 * (i == 5)"),
+        ("0", "for j in range(i % 5):\n    while j:\n        r += j\n        j -= 1"),
+    ],
+)
+def test_reductions(start, step):
+    assert run(looping(step, "r", f"r = {start}"), *numbers()) is None
+
+
+@pytest.mark.parametrize("over", ["0", "-5, n", "n, 5", "3, len(a), 7", "len(a) - 1, 0, -n"])
+def test_any_range(over):
+    assert run(looping("r += i * i", "r", "r = 1", over), *numbers()) is None
+
+
+def test_a_sum_of_floats_is_the_same_on_any_number_of_threads():
+    compiled, sums = packed.jit(parallel=True)(looping("r += 1 / (i + 1)", "r", "r = 0.0")), set()
+    for threads in (1, 2, 5):
+        packed.set_threads(threads)
+        sums.add(compiled(*numbers()))
+    assert len(sums) == 1
+    assert sums.pop() == pytest.approx(compiled.py_func(*numbers()), rel=1e-12)
+
+
+def test_a_sum_past_64_bits_raises():
+    with pytest.raises(OverflowError):
+        packed.jit(parallel=True)(looping("r += 2**47", "r", "r = 0"))(*numbers())
+
+
+@pytest.mark.parametrize(
+    ("body", "why"),
+    [
+        ("b[r] = i\nr += 1", "r is carried"),
+        ("b[i] = i - r\nr = i", "r is carried"),
+        ("r = i - r", "r is carried"),
+        ("r += 1\nr *= 1", "r is carried"),
+        ("r = (r * 31 + i) % 1009", "r is carried"),
+        ("r += r % 2 + 1", "r is carried"),
+        ("if i == 777:\n    break\nr += 1", "left early"),
+        ("if i == 777:\n    return i", "left early"),
+        ("r += len(str([i]))", "line 4 needs Python objects"),
+        ("try:\n    r += 1 // (i % 2)\nexcept ZeroDivisionError:\n    pass", "Python objects"),
+        ("b[a[i]] += 1", "write the same element"),
+        ("b[0] = i", "write the same element"),
+        ("b[i // 2] = i", "write the same element"),
+        ("b[i % n] = i", "write the same element"),
+        ("b[i] = b[i - 1] + 1", "read an element that another writes"),
+        ("b[i] = b[7] + 1", "read an element that another writes"),
+        ("b[i * (n - 200)] += 1", "two passes may meet"),
+    ],
+)
+def test_passes_that_depend_on_each_other_run_in_order(body, why):
+    assert why in run(looping(body, "r", "r = 0"), *numbers())
+
+
+def test_other_loops_that_run_in_order():
+    assert "may not be a number" in run(looping("r += 'x'", "r", "r = ''"), *numbers())
+    assert "i is carried" in run(looping("pass", "i"), *numbers())
+    assert run(looping("b[i] = i", over="-len(a), len(a)"), *numbers())
+    assert run(looping("for j in range(n + 1):\n    b[i * n + j] = i", over="n - 1"), *numbers())
+    assert run(looping("b[2 * i] = 1\nb[2 * i + 2] = 2", over="len(a) // 2 - 1"), *numbers())
+    assert run(looping("r += random.random()", "r < 0", "r = 0.0"), *numbers())
+
+
+@pytest.mark.parametrize(
+    ("body", "over"),
+    [
+        ("b[i] = a[i - 1] + a[a[i]]", "len(a)"),
+        ("b[i] += 1", "n, len(a)"),
+        ("b[i] = i", "0, len(a), n // 100"),
+        (f"b[{COUNT - 1} - i] = i", "len(a)"),
+        ("b[2 * i] = 1\nb[2 * i + 1] = b[2 * i] + 1", "len(a) // 2"),
+        ("for j in range(n):\n    b[i * n + j] += j", "n"),
+        ("for j in prange(n):\n    b[i * n + j] = j", "n"),
+    ],
+)
+def test_passes_that_keep_to_their_own_elements_are_split(body, over):
+    assert run(looping(body, over=over), *numbers()) is None
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("body", "is_split"),
+    [
+        ("for j in range(n):\n    b[i, j] = a[j, i] + b[i, 0]", True),
+        ("for j in range(n):\n    b[j, i] += a[j, 0]", True),
+        ("row = b[i]\nfor j in range(n):\n    row[j] = i", True),
+        ("for j in range(n):\n    b[i, j] = b[j, i] + 1", False),
+        ("for j in range(n):\n    b[0, j] += i", False),
+    ],
+)
+def test_grids(body, is_split, order):
+    a, b = (np.arange(3600.0).reshape(60, 60).copy(order) for _ in range(2))
+    assert (run(looping(body), a, b, 60) is None) == is_split
+
+
+def test_arguments_that_share_memory_run_in_order():
+    shift = packed.jit(parallel=True)(looping("b[i] = a[i] + 1"))
+    data, grid = np.zeros(COUNT + 1, np.int64), np.zeros((COUNT, 2), np.int64)
+    with warnings.catch_warnings(action="error"):
+        shift(grid[:, 0], grid[:, 1], 0)
+    with pytest.warns(PackedWarning, match="share memory"):
+        shift(data[:-1], data[1:], 0)
+    assert np.array_equal(data, np.arange(COUNT + 1))
+    repeated = np.lib.stride_tricks.as_strided(data, (COUNT,), (0,))
+    with pytest.warns(PackedWarning, match="one thread"):
+        packed.jit(parallel=True)(looping("a[i] += 1"))(repeated, None, 0)
+    assert data[0] == COUNT
+
+
+class Body(PackedObject):
+    x: f64
+    speed: f64
+    hits: i64
+
+    def pull(self, others):
+        for other in others:
+            self.speed += other.x - self.x
+
+
+@both_families
+def test_a_pass_may_read_the_fields_that_none_writes(family):
+    bodies = family[Body]((n, 0, 0) for n in range(50))
+    assert run(looping("a[i].pull(a)"), bodies, None, 0) is None
+    assert run(looping("a[i].pull(a)"), bodies[::2], None, 0) is None
+    assert "may read" in run(looping("a[i].pull(a)\na[i].x += 1"), bodies, None, 0)
+    assert "may write" in run(looping("b.hits += 1"), bodies, Body(), 0)
+
+
+def test_a_container_and_a_column_of_it_share_memory():
+    bodies = Array[Body].zeros(COUNT)
+    with pytest.warns(PackedWarning, match="share memory"):
+        packed.jit(parallel=True)(looping("a[i].x = b[i - 1] + 1"))(bodies, bodies["x"], 0)
+    assert bodies[-1].x == COUNT
+
+
+def test_the_exception_is_the_one_that_python_would_raise():
+    body = "if i % 9000 == 8999:\n    raise KeyError(i)\nwhile i == 30_000:\n    pass"
+    with pytest.raises(KeyError, match="8999") as caught:
+        packed.jit(parallel=True)(looping(body))(*numbers())
+    assert (caught.traceback[-1].name, caught.traceback[-1].lineno + 1) == ("f", 5)
+
+
+def test_a_handler_sees_what_python_would_have_done():
+    def fill(out):
+        try:
+            for i in prange(len(out)):
+                out[i] = 1 // (i - 5)
+        except ZeroDivisionError:
+            return -1
+
+    assert "within try" in run(fill, np.ones(COUNT, np.int64))
+
+
+def test_a_loop_in_a_function_that_a_chunk_calls_is_not_split_again():
+    def leaves(depth):
+        total = 0
+        for _ in prange(3):
+            total += leaves(depth - 1) if depth else 1
+        return total
+
+    def inner(count):
+        total = 0
+        for j in prange(count):
+            total += j
+        return total
+
+    def outer(count):
+        total = 0
+        for i in prange(count):
+            total += inner(i)
+        return total
+
+    assert "calls the function that it is in" in run(leaves, 4)
+    assert run(outer, 300) is None
+
+
+def test_passes_do_run_side_by_side():
+    class Meeting(PackedObject, layout="c"):
+        present: i64
+
+    @packed.jit(parallel=True)
+    def meet(meeting):
+        for _ in prange(3):
+            packed.atomic_add(meeting, "present", 1)
+            while packed.atomic_add(meeting, "present", 0) < 3:
+                pass
+
+    meeting = Meeting()
+    meet(meeting)
+    assert meeting.present == 3

@@ -13,13 +13,13 @@ from packed._compiler.infer.lattice import Value, members_of
 from packed._compiler.infer.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.attributes import classes_of, is_built_in
 from packed._compiler.ops.floats import as_float
 from packed._compiler.ops.integers import COMPARISONS, as_int
 from packed._compiler.ops.logical.counts import Aware, in_utc
 from packed._compiler.ops.storage.codecs import Frozen, codec_for
 from packed._compiler.ops.storage.functions import record_info
-from packed._compiler.ops.storage.places import Slot, Stored
+from packed._compiler.ops.storage.places import Slot, Stored, info_of
 from packed._compiler.ops.tuples import is_equal
 from packed._core import Field, TypeInfo
 from packed._records.comparing import compares_by_identity, compares_fields, has_generated_hash
@@ -62,19 +62,32 @@ def _by_fields(
     return c.merge([*ends, (c.block, boolean(function(0, 0)))])
 
 
+def _goes_by_identity(c: Context, record: Value) -> bool:
+    """Whether each class that the record may have compares by identity."""
+    if not isinstance(record.type, Stored) or record.type.info.kind != "record":
+        return False
+    infos = [info_of(cls) for cls in classes_of(record.type)]
+    for info in infos:
+        _watch(c, info, "__eq__", "__ne__")
+    return all(
+        compares_by_identity(info) and (info.ordinary or info.cls).__ne__ is object.__ne__
+        for info in infos
+    )
+
+
 def _compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> Value | None:
     info, name = record_info(pair[0]), f"__{COMPARISONS[function]}__"  # type: ignore[index]
+    if function in (operator.eq, operator.ne) and all(_goes_by_identity(c, it) for it in pair):
+        same = c.apply(operator.truth, c.apply(_core.same, *pair))
+        return same if function is operator.eq else boolean(c.negated(same.atom))
     if info is None or pair[0].type.cls is not pair[1].type.cls:
         return None
     cls, is_equality = info.ordinary or info.cls, function in (operator.eq, operator.ne)
     _watch(c, info, name, "__eq__")
-    if is_equality and compares_by_identity(info) and cls.__ne__ is object.__ne__:
-        if any(isinstance(each.type, Frozen) for each in pair):
-            return None
-        same = c.apply(_core.same, *pair)
-        return same if function is operator.eq else boolean(c.negated(same.atom))
-    if info.is_union or not (
-        compares_fields(info, name) and is_built_in(c, cls, "__getattribute__")
+    if (
+        (is_equality and compares_by_identity(info))
+        or info.is_union
+        or not (compares_fields(info, name) and is_built_in(c, cls, "__getattribute__"))
     ):
         return None
     fields = [*(compared_fields if is_equality or is_named_tuple(cls) else ordered_fields)(info)]

@@ -12,7 +12,7 @@ from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.functions import Generator
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import NONE, Object, Type, Value
-from packed._compiler.infer.scalars import Tuple, integer
+from packed._compiler.infer.scalars import FLOAT, Float, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.stdlib import builtins
 
@@ -42,6 +42,11 @@ def total(c: Context, items: Value, start: Value | None = None, **others: Value)
         return None
     is_compensated = sys.version_info >= (3, 12) and not c.options.fastmath
     return c.apply(builtins.compensated_total if is_compensated else builtins.total, items, start)
+
+
+@rule(builtins.is_pythons_float, Float)
+def is_pythons_float(c: Context, item: Value) -> Value:
+    return boolean(item.type == FLOAT or c.options.float32)
 
 
 def _extreme(is_least: bool, c: Context, *given: Value, **keywords: Value) -> Value | None:

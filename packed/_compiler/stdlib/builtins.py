@@ -61,6 +61,11 @@ def total(items: Iterable[float], start: float) -> float:
     return start
 
 
+def is_pythons_float(item: object) -> bool:
+    """Unlike the test itself, this has a fast form that tells NumPy's floats apart."""
+    return type(item) is float
+
+
 def compensated_total(items: Iterable[float], start: float) -> float:
     """As `sum` adds from Python 3.12 on: a run of floats keeps the error that rounding has lost."""
     lost = 0.0
@@ -70,7 +75,7 @@ def compensated_total(items: Iterable[float], start: float) -> float:
         if (
             is_plain
             and type(start) is float
-            and (type(item) is float or (_INTS_TOO and is_exact_int))
+            and (is_pythons_float(item) or (_INTS_TOO and is_exact_int))
         ):
             addend = float(item)
             rounded = start + addend
@@ -81,7 +86,7 @@ def compensated_total(items: Iterable[float], start: float) -> float:
             )
             start = rounded
             continue
-        if not (is_exact_int or type(item) is float):
+        if not (is_exact_int or is_pythons_float(item)):
             if lost and math.isfinite(lost):
                 start = start + lost
             lost, is_plain = 0.0, False

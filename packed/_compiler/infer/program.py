@@ -181,7 +181,8 @@ class Inference(Blocks):
         assert self.instance is not None
         variables = self.program.findings.variables.get(self.instance.function)
         if variables is not None and not self.scope.is_library:
-            variables[Place(self.scope.code, self.statement.line), name] = held
+            key = Place(self.scope.code, self.statement.line), name
+            variables[key] = join(variables.get(key, held), held)
 
     def _note_reading(self, key: Hashable) -> None:
         if self.instance is not None:

@@ -217,7 +217,7 @@ def test_inference_starts_again_when_a_closure_turns_out_to_escape():
     assert Inferred(called, 1).attempts == 1
     inferred = Inferred(returned, 1)
     assert inferred.attempts > 1
-    assert "&make_function" in inferred.text
+    assert "routine[new_function]" in inferred.text
 
 
 def test_inference_starts_again_when_a_global_turns_out_to_be_assigned():

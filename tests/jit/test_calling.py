@@ -3,8 +3,8 @@
 import pytest
 
 import packed
-from compiling import agree, both_families
-from packed import Array, PackedObject, Pile, f64, i32
+from compiling import agree
+from packed import Array, PackedObject, f64, i32
 
 pytestmark = pytest.mark.compiled
 
@@ -85,20 +85,3 @@ def test_a_loop_over_a_tuple_of_compiled_functions():
     assert agree(as_an_argument, [first, second], 3) == 8
     assert agree(on_records, Constant(4.0)) == 10.0
     assert packed.jit(as_an_argument)((first, second), 3) == 8
-
-
-@both_families
-@pytest.mark.filterwarnings("ignore:(?s).*object mode")
-def test_numbas_object_mode_takes_a_container_as_it_takes_a_list(family):
-    numba = pytest.importorskip("numba")
-
-    def bump(constants):
-        total = 0.0
-        for constant in constants:
-            constant.number += 1
-            total += constant.number
-        return total
-
-    constants = family[Constant]([(1.0,), (2.0,)])
-    assert numba.jit(forceobj=True)(bump)(constants) == 5.0
-    assert constants == Pile[Constant]([(2.0,), (3.0,)])

@@ -77,3 +77,57 @@ def test_an_iterator_is_shared_with_helpers_and_other_iterators():
 
 def test_next_past_the_end_raises():
     assert agree(lambda items: next(iter(items)).value, Array[Cell]()) is StopIteration
+
+
+def guarded(log):
+    try:
+        yield from (1, 2)
+    finally:
+        log.append("closed")
+
+
+def breaking(log):
+    for item in guarded(log):
+        log.append(item)
+        if item == 1:
+            log.append("leaving")
+            break
+    log.append("after")
+
+
+def returning(log):
+    for _, item in enumerate(guarded(log)):
+        log.append(item)
+        return len(log)
+
+
+def handling(log):
+    try:
+        for item in guarded(log):
+            log.append(item)
+            raise KeyError(len(log))
+    except KeyError:
+        log.append("handled")
+
+
+def raising(log):
+    for item in guarded(log):
+        log.append(item)
+        raise KeyError(log.append("raising"))
+
+
+def searching(log):
+    log.append(any(log.append(item) or item for item in guarded(log)))
+    log.append("after")
+
+
+def nesting(log):
+    for outer in guarded(log):
+        for inner, _ in zip(guarded(log), range(outer)):  # noqa: B905
+            log.append(inner)
+        log.append("between")
+
+
+@pytest.mark.parametrize("work", [breaking, returning, handling, raising, searching, nesting])
+def test_a_generator_is_closed_just_when_its_loop_is_left(work):
+    agree(work, [])

@@ -61,6 +61,8 @@ class Constant:
 
 # A variable is its name. Those of the reader's own making start with "$".
 Operand = str | Constant
+# How an iterator's variable starts. It is deleted where CPython would let go of the iterator.
+ITERATOR = "$i"
 
 
 @dataclass(slots=True, eq=False)

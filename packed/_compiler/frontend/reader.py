@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 import weakref
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -19,6 +20,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.blocks import split, tidy
 from packed._compiler.frontend.flow import reverse_postorder
 from packed._compiler.frontend.graph import (
+    ITERATOR,
     Action,
     Block,
     Constant,
@@ -88,6 +90,7 @@ class _Reader:
         self.stack: list[_Slot] = []
         self.arrivals: dict[Block, list[tuple[Block, list[_Slot]]]] = {}
         self.entry_stacks: dict[Block, list[_Slot]] = {}
+        self.left_behind: dict[Block, dict[_Slot, None]] = defaultdict(dict)  # by the ways in
         # What is known of some temporaries.
         self.bools: set[Operand] = set()
         self.iterators: set[Operand] = set()
@@ -121,9 +124,11 @@ class _Reader:
             self.line = instructions[0].line
         if is_handler:
             self.stack.append(self.compute(Action.CATCH))
+        self.let_go(*self.left_behind.pop(block, ()))
         if block.handler is not None and (handler := instructions[0].handler) is not None:
             kept = self.stack[: handler.depth]
             self.arrive(block.handler, kept + [_NULL] * handler.has_position)
+            self.left_behind[block.handler] |= dict.fromkeys(self.stack[handler.depth :])
         for instruction in instructions:
             self.line = instruction.line
             getattr(self, instruction.name)(*instruction.arguments)
@@ -178,6 +183,12 @@ class _Reader:
             self.bools.add(result)
         return result
 
+    def let_go(self, *slots: _Slot) -> None:
+        """Deletes the iterators among these, which closes a generator that is not finished."""
+        for slot in slots:
+            if isinstance(slot, str) and slot.startswith(ITERATOR):
+                self.emit(Action.DELETE, slot)
+
     def insert_block(self) -> Block:
         """A new block that takes over the successors of the present one."""
         return Block(successors=self.block.successors, handler=self.block.handler)
@@ -206,7 +217,7 @@ class _Reader:
         self.stack.append(_NULL)
 
     def pop(self) -> None:
-        self.stack.pop()
+        self.let_go(self.stack.pop())
 
     def copy(self, depth: int) -> None:
         self.stack.append(self.stack[-depth])
@@ -299,10 +310,12 @@ class _Reader:
         self.stack.append(self.iterator_of(self.pop_value()))
 
     def iterator_of(self, value: Operand) -> Operand:
-        if value not in self.iterators:
-            value = self.result_of(intrinsics.iterate, value)
-            self.iterators.add(value)
-        return value
+        if value in self.iterators:
+            return value
+        iterator = f"{ITERATOR}{next(self.numbers)}"
+        self.emit(Action.CALL, iterator, Constant(intrinsics.iterate), value, detail=())
+        self.iterators.add(iterator)
+        return iterator
 
     def build_dict(self, keys: tuple[object, ...]) -> None:
         pairs = zip(map(Constant, keys), self.pop_values(len(keys)), strict=True)
@@ -336,6 +349,7 @@ class _Reader:
         else:
             _refuse_among(_READ_FRAME_IF_BARE, name)
             result = self.compute(Action.CALL, function, *arguments, detail=keywords)
+            self.let_go(*arguments)
         self.stack.append(result)
 
     def call_builtin(self, function: Operand, builtin: object, inline: Callable[[], str]) -> str:
@@ -421,6 +435,7 @@ class _Reader:
         body, after = self.block.successors
         self.arrive(body, [*self.stack, item])
         self.arrive(after, self.stack[:-slots] + [_EXHAUSTED] * left)
+        self.left_behind[after][self.stack[-slots]] = None
 
     def return_(self) -> None:
         self.emit(Action.RETURN, None, self.pop_value())

@@ -180,8 +180,11 @@ class Blocks(Statements):
                 self.keep(self.state)
                 self._arrivals[None].append(Arrival(origin, self.block, {"": result}))
             case Action.RAISE:
-                self.fail(_core.runtime["raise_object"], self.box(self.operand(operands[0])))
+                error = self.box(self.operand(operands[0]))
+                self.keep(self.state)
+                self.fail(_core.runtime["raise_object"], error)
             case _:
+                self.keep(self.state)
                 self.do("throw", self.box(self.operand(operands[0])))
                 self.jump(self._landing(is_traced=True))
 
@@ -216,6 +219,7 @@ class Blocks(Statements):
             raise self.stop()
         with self.within(self.block):
             item, after = advance(self, iterator, done)
+            item = self.identified(item)
             self._go(taken, self.state | {name: after, str(self.statement.target): item})
         self.block = done
         self._go(exhausted, self.state)

@@ -8,18 +8,21 @@ from collections.abc import Callable
 from types import CodeType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
+from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
 from packed._compiler.infer import names
 from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.calls import Caller
 from packed._compiler.infer.context import constant
 from packed._compiler.infer.functions import Captured, Closure, Generator, Scope
+from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import (
     ANY,
     NONE,
     UNBOUND,
+    UNEXPECTED,
     Composite,
     Type,
+    Union,
     Value,
     members_of,
     within,
@@ -36,9 +39,18 @@ NO_VALUE = Value(UNBOUND)
 
 def must_be_kept(name: str, value: Value) -> bool:
     """An object that nothing is known of may have a finalizer, so it lives as its variable does."""
+    if name.startswith(ITERATOR):
+        return _may_hold_generator(value.type)
     return not name.startswith("$") and any(
         each.may_have_finalizer for each in members_of(value.type)
     )
+
+
+def _may_hold_generator(iterator: Type) -> bool:
+    """Whether it is one of Python's own iterators, or is built on one, as `zip` may be."""
+    if isinstance(iterator, Iterator | Union):
+        return any(map(_may_hold_generator, iterator.parts))
+    return iterator in (ANY, UNEXPECTED)
 
 
 def as_written(name: Operand) -> str:

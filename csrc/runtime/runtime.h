@@ -35,6 +35,7 @@ int export_gil(PyObject *runtime);
 int export_objects(PyObject *runtime);
 int export_pins(PyObject *runtime);
 int export_pool(PyObject *runtime);
+int export_slots(PyObject *runtime);
 int export_storage(PyObject *runtime);
 int export_strings(PyObject *runtime);
 int export_text(PyObject *runtime);

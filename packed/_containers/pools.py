@@ -72,8 +72,8 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
         rename: Mapping[str, str] | None = None,
     ) -> Array[Handle[_T]]:
         """Adds every record, tuple or dict, or every row of a table, and returns their handles."""
-        added: Array[Handle[_T]]
-        added = self._extend(imported_rows(rows, self._element, True, rename), HANDLES)
+        imported = imported_rows(rows, self._element, True, rename)
+        added: Array[Handle[_T]] = self._extend(imported, HANDLES)
         return added
 
     def handles(self) -> Array[Handle[_T]]:

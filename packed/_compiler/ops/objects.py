@@ -83,7 +83,10 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
         left, right = right, left
     if isinstance(left.type, Union):
         return sorted_out(
-            c, left, lambda m: _is_certainly(m, right.type), lambda m: is_same(c, m, right)
+            c,
+            left,
+            lambda m: _is_certainly(m, right.type),
+            lambda m: c.apply(operator.is_, m, right),
         )
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)

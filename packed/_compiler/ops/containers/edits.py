@@ -63,7 +63,7 @@ def can_construct(c: Context, info: TypeInfo) -> bool:
     return is_usual and is_built_in(c, type(info.cls), "__call__")
 
 
-def _from_row(c: Context, info: TypeInfo, row: Value) -> Value | None:
+def from_row(c: Context, info: TypeInfo, row: Value) -> Value | None:
     """The record that a tuple stands for, if every field takes its value as it is."""
     if not (can_construct(c, info) and has_generated_init(info.cls)) or init_vars(info):
         return None
@@ -79,7 +79,7 @@ def _insert(c: Context, sequence: Value, index: Atom, value: Value) -> Value | N
     info, codec = _editable(sequence), element_codec(sequence)
     if info is None:
         return None
-    if isinstance(value.type, Tuple) and (record := _from_row(c, info, value)):
+    if isinstance(value.type, Tuple) and (record := from_row(c, info, value)):
         if index is _AT_THE_END:
             return c.apply(Container.append, sequence, record)
         return c.apply(Container.insert, sequence, Value(I64, index), record)
@@ -127,7 +127,7 @@ def insert(c: Context, sequence: Value, given: Value, value: Value) -> Value | N
     return index and _insert(c, sequence, index.atom, value)
 
 
-def _likely_read(c: Context, sequence: Value) -> Type:
+def likely_read(c: Context, sequence: Value) -> Type:
     """The type of the object that the core gives for an element."""
     info, codec = element_of(sequence.type), element_codec(sequence)
     if info is None or codec is None:
@@ -141,7 +141,7 @@ def emplace(c: Context, sequence: Value, /, *arguments: Value, **keywords: Value
     info, codec = _editable(sequence), element_codec(sequence)
     if info is None or codec is None or not can_construct(c, info):
         made = c.through_python(constant(Container.emplace), [sequence, *arguments], keywords)
-        return c.guess(made.atom, _likely_read(c, sequence))
+        return c.guess(made.atom, likely_read(c, sequence))
     record = c.call(constant(info.cls), arguments, keywords)
     c.apply(Container.append, sequence, record)
     run = open_run(c, sequence)
@@ -177,7 +177,7 @@ def _can_load(c: Context, sequence: Value) -> Codec | None:
 
 def taken_by_core(c: Context, method: object, sequence: Value, *arguments: Value) -> Value:
     """Calls a method that gives a copy of an element."""
-    return c.guess(c.invoke(method, sequence, *arguments), _likely_read(c, sequence))
+    return c.guess(c.invoke(method, sequence, *arguments), likely_read(c, sequence))
 
 
 @rule(Container.load, Sequence, Whole)

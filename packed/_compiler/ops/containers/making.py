@@ -25,6 +25,7 @@ from packed._compiler.ops.tables.entries import is_table
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import containers
 from packed._containers.maps import HashMap
+from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
 from packed._core import Container
@@ -45,7 +46,7 @@ def subscript(c: Context, family: Value, given: Value) -> Value | None:
     """`Array[Point]`, which is the same class each time."""
     is_several = isinstance(given.type, Tuple)
     parts = given.parts if is_several else [given]
-    if not any(known(family) is each for each in (Array, Pile, HashMap, HashSet)):
+    if not any(known(family) is each for each in (Array, Pile, Pool, HashMap, HashSet)):
         return None
     if not all(isinstance(part.type, Known) for part in parts):
         return None
@@ -146,15 +147,15 @@ def extend_in_place(c: Context, sequence: Value, items: Value) -> Value | None:
     return sequence
 
 
-def _for_effect(method: object, c: Context, *arguments: Value) -> Value:
+def for_effect(method: object, c: Context, *arguments: Value) -> Value:
     in_bulk(c, method, *arguments)
     return Value(NONE)
 
 
 for _name in ("reserve", "resize", "reverse", "shrink_to_fit", "compact", "copy_from"):
-    rule(vars(Container)[_name], Sequence, ...)(partial(_for_effect, vars(Container)[_name]))
+    rule(vars(Container)[_name], Sequence, ...)(partial(for_effect, vars(Container)[_name]))
 for _method in (_core.Table.clear, _core.Table.copy_from):
-    rule(_method, Place, ...)(partial(_for_effect, _method))
+    rule(_method, Place, ...)(partial(for_effect, _method))
 
 
 @rule(getattr, Sequence, Known, first=True)

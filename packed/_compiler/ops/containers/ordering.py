@@ -110,7 +110,7 @@ def _is_fixed(sequence: Value) -> Value:
     return boolean(isinstance(sequence.type, Place) and sequence.type.info.kind == "array")
 
 
-def _mask(c: Context, sequence: Value, test: Value) -> list[Value] | None:
+def mask_for(c: Context, sequence: Value, test: Value) -> list[Value] | None:
     """A mask, and the stamp of the container before it was made."""
     if element_codec(sequence) is None or not (test.type.is_linear or _is_compiled(test)):
         return None
@@ -122,7 +122,7 @@ def _mask(c: Context, sequence: Value, test: Value) -> list[Value] | None:
 
 @rule(Array.keep, Sequence, Type)
 def keep(c: Context, sequence: Value, test: Value) -> Value:
-    if mask := _mask(c, sequence, test):
+    if mask := mask_for(c, sequence, test):
         in_bulk(c, Container._keep, sequence, *mask)
     else:
         in_bulk(c, Array.keep, sequence, test)
@@ -133,7 +133,7 @@ def keep(c: Context, sequence: Value, test: Value) -> Value:
 def filtered(c: Context, sequence: Value, test: Value) -> Value | None:
     if (root := type_of_copy(sequence)) is None:
         return None
-    if mask := _mask(c, sequence, test):
+    if mask := mask_for(c, sequence, test):
         made = in_bulk(c, Container._filter, sequence, constant(root.exact), *mask)
     else:
         made = in_bulk(c, Array.filter, sequence, test)
@@ -175,9 +175,10 @@ def _has_written_order(c: Context, sequence: Value) -> bool:
     return isinstance(method, FunctionType | Dispatcher) and method is not ORDERINGS["__lt__"]
 
 
-@rule(Array.sort, Sequence, keywords=True)
-@rule(Array.sort, Sequence, Type, keywords=True)
-def sort(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> Value | None:
+def order_for(
+    c: Context, sequence: Value, given: tuple[Value, ...], keywords: dict[str, Value]
+) -> list[Value] | None:
+    """The order that `sort`'s arguments ask for, and the container's stamp before it was made."""
     by = given[0] if given else keywords.get("by", Value(NONE))
     key, reverse = keywords.get("key", Value(NONE)), keywords.get("reverse", boolean(False))
     is_usual = keywords.keys() <= {"key", "reverse", *([] if given else ["by"])}
@@ -190,10 +191,16 @@ def sort(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> Va
             order = c.apply(containers.order_by_comparing, sequence, reverse)
         elif key.type == NONE and isinstance(by.type, Known) and type(known(by)) in (str, NONE.cls):
             order = _order_by_number(c, sequence, known(by), reverse)
-    if order is None:
-        in_bulk(c, Array.sort, sequence, *given, **keywords)
+    return None if order is None else [order, before]
+
+
+@rule(Array.sort, Sequence, keywords=True)
+@rule(Array.sort, Sequence, Type, keywords=True)
+def sort(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> Value | None:
+    if order := order_for(c, sequence, given, keywords):
+        in_bulk(c, Container._permute, sequence, *order)
     else:
-        in_bulk(c, Container._permute, sequence, order, before)
+        in_bulk(c, Array.sort, sequence, *given, **keywords)
     return Value(NONE)
 
 

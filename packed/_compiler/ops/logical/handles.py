@@ -1,0 +1,120 @@
+"""A `Handle` as its 64 bits, in variables, fields and keys."""
+
+from __future__ import annotations
+
+import operator
+from dataclasses import dataclass
+from functools import partial
+
+from packed._compiler.infer.builder import FIXED, TRUE, word
+from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
+from packed._compiler.infer.scalars import I64, Int, boolean
+from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ops.logical.stored import OverInteger
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.tables.keys import Encoded, encode_member
+from packed._core import Handle
+from packed._types.logical.handles import Handles
+
+_NEW = Routine("handle_new", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES)
+_U64 = Int(0, 2**64 - 1)
+
+
+@dataclass(frozen=True)
+class HandleType(Type):
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i64",)
+
+    @property
+    def cls(self) -> type:
+        return Handle
+
+    def reboxed(self) -> Type:
+        return self
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.routine(_NEW, value.atom)
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, Handle), otherwise)
+        return Value(self, c.load("i64", reference, "Handle.bits", FIXED))
+
+
+HANDLE = HandleType()
+
+
+@class_classifier
+def handle_type(cls: type) -> Type | None:
+    return HANDLE if cls is Handle else None
+
+
+def is_handle_or_none(given: Type) -> bool:
+    return all(member in (HANDLE, NONE) for member in members_of(given))
+
+
+def bits_of(c: Context, value: Value) -> Atom:
+    """Of a handle or of None, which is zero."""
+    return c.split(value, lambda each: Value(I64, word(0) if each.type == NONE else each.atom)).atom
+
+
+class HandleField(OverInteger):
+    @property
+    def is_optional(self) -> bool:
+        return self.info.logical is not None and self.info.logical.zero_is_none
+
+    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+        handle = Value(HANDLE, self.integer.load_bits(c, at))
+        if not self.is_optional:
+            return handle
+        return c.either(c.compare("ne", handle.atom, 0), lambda: handle, lambda: Value(NONE))
+
+    def accepts(self, given: Type) -> bool:
+        return given == HANDLE or (given == NONE and self.is_optional)
+
+    def fits(self, c: Context, value: Value) -> Atom:
+        return c.compare("ne", value.atom, 0) if self.is_optional and value.atoms else TRUE
+
+    def convert(self, c: Context, value: Value) -> Value:
+        self.refuse_lazily_unless(c, self.fits(c, value), value)
+        return value
+
+    def store(self, c: Context, at: Location, value: Value) -> None:
+        self.integer.store_bits(c, at, bits_of(c, value))
+
+
+@codec_maker
+def handle_codec(slot: Slot) -> Codec | None:
+    return HandleField(slot) if isinstance(slot.info.logical, Handles) else None
+
+
+@encode_member.register
+def _key(codec: HandleField, c: Context, at: Location, value: Value) -> Encoded | None:
+    if not codec.accepts(value.type):
+        return None
+    codec.store(c, at, value)
+    return Encoded(codec.fits(c, value))
+
+
+def _compare(predicate: str, c: Context, left: Value, right: Value) -> Value:
+    return boolean(c.compare(predicate, left.atom, right.atom))
+
+
+for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
+    _predicate = _name if _name in ("eq", "ne") else f"u{_name}"
+    rule(getattr(operator, _name), HandleType, HandleType)(partial(_compare, _predicate))
+
+# Like a number, a handle in a register has no identity.
+rule(operator.is_, HandleType, HandleType, first=True)(partial(_compare, "eq"))
+rule(operator.is_not, HandleType, HandleType, first=True)(partial(_compare, "ne"))
+rule(operator.truth, HandleType)(lambda c, handle: boolean(True))
+
+
+@rule(getattr, HandleType, Known)
+def bits(c: Context, handle: Value, name: Value) -> Value | None:
+    if known(name) != "bits":
+        return None
+    return Value(_U64, c.resized(handle.atom, _U64.kinds[0], signed=False))

@@ -47,14 +47,13 @@ def renew_by_key(bodies, picks):
     return len(bodies)
 
 
-def index_bytes(count: int) -> float:
-    """Resident bytes for each record of a pool that has grown one by one, beyond its fields."""
+def resident_bytes(count: int) -> float:
+    """For each record of a pool that has grown one by one, beyond its fields."""
+    pool = Pool[i64]()
 
-    def grow() -> Pool[i64]:
-        pool = Pool[i64]()
+    def grow() -> None:
         for number in range(count):
             pool.add(number)
-        return pool
 
     return footprint(grow).kept / count - 8
 
@@ -89,7 +88,7 @@ def run(session: Session) -> None:
     work = "A pool's memory for each record, beyond its fields"
     samples = {
         "allocated, after `shrink_to_fit`": [_allocated(pool) / count - packed.sizeof(Body)],
-        "resident, grown one by one": [in_fresh_process(index_bytes, session.size(5_000_000))],
+        "resident, grown one by one": [in_fresh_process(resident_bytes, session.size(5_000_000))],
     }
     row = session.record(
         work, "bytes", {name: [round(size, 1)] for name, (size,) in samples.items()}

@@ -6,12 +6,41 @@
 /* A copy's new handle is also its original's once in so many. Each copy of a copy uses up half as
  * many of a slot's stamps. */
 #define LONGEST_LEAP (UINT32_C(1) << 20)
-#define UNNAMED UINT32_MAX
+#define UNNAMED UINT64_MAX
+
+static uint32_t stamp_of(const pk_slots *index, int64_t slot)
+{
+    return (uint32_t)(index->slots[slot] >> 32);
+}
+
+static uint32_t next_free(const pk_slots *index, uint32_t slot)
+{
+    return (uint32_t)index->slots[slot] & ~PK_VACANT;
+}
+
+static void set_position(pk_slots *index, uint32_t slot, uint32_t position)
+{
+    index->slots[slot] = (uint64_t)stamp_of(index, slot) << 32 | position;
+}
+
+/* Leaves the block as it was if that fails. The spare item keeps its size from being zero. */
+static bool resize(void *block_address, int64_t *capacity, int64_t wanted, int64_t size)
+{
+    void *block;
+    memcpy(&block, block_address, sizeof block);
+    block =
+        pk_fits(wanted + 1, size) ? pk_host.realloc(block, (size_t)((wanted + 1) * size)) : NULL;
+    if (block != NULL) {
+        memcpy(block_address, &block, sizeof block);
+        *capacity = wanted;
+    }
+    return block != NULL;
+}
 
 static void vacate(pk_slots *index, uint32_t slot)
 {
-    bool retires = index->slots[slot].stamp == LAST_STAMP;
-    index->slots[slot].position = PK_VACANT | (retires ? PK_NO_SLOT : index->free);
+    bool retires = stamp_of(index, slot) == LAST_STAMP;
+    set_position(index, slot, PK_VACANT | (retires ? PK_NO_SLOT : index->free));
     index->free = retires ? index->free : slot;
 }
 
@@ -19,17 +48,17 @@ static void vacate(pk_slots *index, uint32_t slot)
 static int64_t claim(pk_slots *index, uint64_t handle)
 {
     uint64_t bits = handle - index->key, slot = bits >> 32;
-    if (slot >= (uint64_t)index->slot_count || index->slots[slot].position != UNNAMED) {
+    if (slot >= (uint64_t)index->slot_count || index->slots[slot] != UNNAMED) {
         return -1;
     }
-    index->slots[slot] = (pk_slot){0, (uint32_t)bits};
+    index->slots[slot] = bits << 32;
     return (int64_t)slot;
 }
 
 static bool claim_all(pk_slots *index, const uint64_t *handles, const uint64_t *vacancies)
 {
     for (int64_t i = 0; i < index->slot_count; i++) {
-        index->slots[i].position = UNNAMED;
+        index->slots[i] = UNNAMED;
     }
     for (int64_t i = 0; i < index->slot_count; i++) {
         if (claim(index, i < index->length ? handles[i] : vacancies[i - index->length]) < 0) {
@@ -38,7 +67,7 @@ static bool claim_all(pk_slots *index, const uint64_t *handles, const uint64_t *
     }
     for (int64_t i = 0; i < index->length; i++) {
         index->owners[i] = (uint32_t)((handles[i] - index->key) >> 32);
-        index->slots[index->owners[i]].position = (uint32_t)i;
+        set_position(index, index->owners[i], (uint32_t)i);
     }
     for (int64_t i = index->slot_count - index->length; i-- > 0;) {
         vacate(index, (uint32_t)((vacancies[i] - index->key) >> 32));
@@ -51,7 +80,7 @@ static uint32_t floor_after(const pk_slots *index, uint32_t leap)
 {
     uint32_t highest = 0;
     for (int64_t i = 0; i < index->slot_count; i++) {
-        uint32_t stamp = index->slots[i].stamp;
+        uint32_t stamp = stamp_of(index, i);
         highest = stamp > highest && stamp < LAST_STAMP - 2 * LONGEST_LEAP ? stamp : highest;
     }
     return highest + 1 + leap % LONGEST_LEAP;
@@ -66,11 +95,11 @@ bool pk_slots_build(pk_slots *index, uint64_t key, uint32_t leap, const uint64_t
     if (key == 0 || key >> 63 || count > PK_NO_SLOT) {
         return false;
     }
-    index->slots = pk_allocate(count + 1, sizeof(pk_slot), false);
-    index->owners = pk_allocate(length + 1, sizeof(uint32_t), false);
-    index->slot_count = index->slot_capacity = count;
-    index->length = index->capacity = length;
-    *status = index->slots && index->owners ? PK_OK : PK_NO_MEMORY;
+    index->slot_count = count;
+    index->length = length;
+    bool has_room = resize(&index->slots, &index->slot_capacity, count, sizeof(pk_slot)) &&
+                    resize(&index->owners, &index->capacity, length, sizeof(uint32_t));
+    *status = has_room ? PK_OK : PK_NO_MEMORY;
     if (*status != PK_OK || !claim_all(index, handles, vacancies)) {
         pk_slots_free(index);
         return false;
@@ -81,11 +110,11 @@ bool pk_slots_build(pk_slots *index, uint64_t key, uint32_t leap, const uint64_t
 
 void pk_slots_vacancies(const pk_slots *index, uint64_t *vacancies)
 {
-    for (uint32_t s = index->free; s != PK_NO_SLOT; s = index->slots[s].position & ~PK_VACANT) {
+    for (uint32_t s = index->free; s != PK_NO_SLOT; s = next_free(index, s)) {
         *vacancies++ = pk_slots_name(index, s);
     }
     for (uint32_t s = 0; s < index->slot_count; s++) {
-        if (index->slots[s].position >= PK_VACANT && index->slots[s].stamp == LAST_STAMP) {
+        if ((index->slots[s] & PK_VACANT) && stamp_of(index, s) == LAST_STAMP) {
             *vacancies++ = pk_slots_name(index, s);
         }
     }
@@ -96,20 +125,6 @@ void pk_slots_free(pk_slots *index)
     pk_host.free(index->slots);
     pk_host.free(index->owners);
     *index = (pk_slots){0};
-}
-
-/* Leaves the block as it was if that fails. */
-static bool resize(void *block_address, int64_t *capacity, int64_t wanted, int64_t size)
-{
-    void *block;
-    memcpy(&block, block_address, sizeof block);
-    block =
-        pk_fits(wanted + 1, size) ? pk_host.realloc(block, (size_t)((wanted + 1) * size)) : NULL;
-    if (block != NULL) {
-        memcpy(block_address, &block, sizeof block);
-        *capacity = wanted;
-    }
-    return block != NULL;
 }
 
 static bool grow(void *block_address, int64_t *capacity, int64_t needed, int64_t size)
@@ -123,7 +138,7 @@ pk_status pk_slots_make_room(pk_slots *index, int64_t extra)
 {
     int64_t fresh = extra;
     for (uint32_t s = index->free; fresh > 0 && s != PK_NO_SLOT; fresh--) {
-        s = index->slots[s].position & ~PK_VACANT;
+        s = next_free(index, s);
     }
     bool has_room =
         fresh <= PK_NO_SLOT - index->slot_count &&
@@ -144,11 +159,10 @@ uint64_t pk_slots_add(pk_slots *index)
     if (slot == PK_NO_SLOT) {
         slot = (uint32_t)index->slot_count++;
     } else {
-        pk_slot last = index->slots[slot];
-        index->free = last.position & ~PK_VACANT;
-        stamp = last.stamp < stamp ? stamp : last.stamp + 1;
+        index->free = next_free(index, slot);
+        stamp = stamp_of(index, slot) < stamp ? stamp : stamp_of(index, slot) + 1;
     }
-    index->slots[slot] = (pk_slot){(uint32_t)index->length, stamp};
+    index->slots[slot] = (uint64_t)stamp << 32 | (uint64_t)index->length;
     index->owners[index->length++] = slot;
     return pk_slots_name(index, slot);
 }
@@ -156,7 +170,7 @@ uint64_t pk_slots_add(pk_slots *index)
 static void place(pk_slots *index, uint32_t slot, int64_t position)
 {
     index->owners[position] = slot;
-    index->slots[slot].position = (uint32_t)position;
+    set_position(index, slot, (uint32_t)position);
 }
 
 void pk_slots_swap_remove(pk_slots *index, int64_t position)

@@ -12,10 +12,10 @@
 #define PK_VACANT UINT32_C(0x80000000)
 #define PK_NO_SLOT UINT32_C(0x7fffffff) /* ends the free list, and bounds the number of slots */
 
-typedef struct {
-    uint32_t position; /* or PK_VACANT and the next slot in the free list */
-    uint32_t stamp;    /* of its record or, if it is vacant, of its last one */
-} pk_slot;
+/* One word, so that one comparison finds a record. The high half is the stamp of the slot's record
+ * or, if it is vacant, of its last one. The low half is the record's position, or else PK_VACANT
+ * and the next slot in the free list. */
+typedef uint64_t pk_slot;
 
 typedef struct {
     uint64_t key;
@@ -34,14 +34,13 @@ static inline int64_t pk_slots_find(const pk_slots *index, uint64_t handle)
     if (slot >= (uint64_t)index->slot_count) {
         return -1;
     }
-    pk_slot found = index->slots[slot];
-    return found.stamp == (uint32_t)bits && found.position < PK_VACANT ? (int64_t)found.position
-                                                                       : -1;
+    uint64_t position = index->slots[slot] ^ bits << 32;
+    return position < PK_VACANT ? (int64_t)position : -1;
 }
 
 static inline uint64_t pk_slots_name(const pk_slots *index, uint32_t slot)
 {
-    return index->key + ((uint64_t)slot << 32 | index->slots[slot].stamp);
+    return index->key + ((uint64_t)slot << 32 | index->slots[slot] >> 32);
 }
 
 static inline uint64_t pk_slots_handle(const pk_slots *index, int64_t position)

@@ -26,9 +26,6 @@ int export_slots(PyObject *runtime)
         OFFSET(Pool, index.slot_count),
         OFFSET(Pool, index.owners),
         OFFSET(Pool, index.length),
-        OFFSET(pk_slot, position),
-        OFFSET(pk_slot, stamp),
-        NUMBER("sizeof(pk_slot)", sizeof(pk_slot)),
         {NULL},
     };
     return export_table(runtime, table);

@@ -14,7 +14,7 @@ from typing import NamedTuple, NoReturn
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, SHAPE, address_of, from_runtime
+from packed._compiler.infer.builder import FIXED, SHAPE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.iterators import Iterator
@@ -84,9 +84,9 @@ def _index(c: Context, pool: Value, member: str) -> Atom:
     return c.load(kind, pool.atom, f"Pool.index.{member}", SHAPE)
 
 
-def _slot(c: Context, pool: Value, number: Atom, member: str) -> Atom:
-    slot = c.element(_index(c, pool, "slots"), number, from_runtime("sizeof(pk_slot)"))
-    return c.resized(c.load("i32", slot, f"pk_slot.{member}", SHAPE), "i64", signed=False)
+def _slot(c: Context, pool: Value, number: Atom) -> Atom:
+    """Its stamp in the high half, and its position in the low."""
+    return c.load("i64", c.element(_index(c, pool, "slots"), number, 8), 0, SHAPE)
 
 
 def _absent(bits: int) -> NoReturn:
@@ -103,9 +103,9 @@ def _find(c: Context, pool: Value, bits: Atom, absent: Block, writing: bool = Fa
     bits = c.binary("sub", bits, _index(c, pool, "key"))
     slot = c.binary("lshr", bits, 32)
     c.leave_unless(c.compare("ult", slot, _index(c, pool, "slot_count")), absent)
-    position, stamp = (_slot(c, pool, slot, member) for member in ("position", "stamp"))
-    c.leave_unless(c.compare("eq", stamp, c.binary("and", bits, 2**32 - 1)), absent)
-    c.leave_unless(c.compare("slt", position, run.length), absent)  # a vacant slot's is greater
+    # Another stamp, like a vacancy, leaves a number that is past any length.
+    position = c.binary("xor", _slot(c, pool, slot), c.binary("shl", bits, 32))
+    c.leave_unless(c.compare("ult", position, run.length), absent)
     return Found(run, position)
 
 
@@ -129,7 +129,7 @@ def _found_or(
 def _handle_at(c: Context, pool: Value, position: Atom) -> Value:
     owner = c.load("i32", c.element(_index(c, pool, "owners"), position, 4), 0, SHAPE)
     slot = c.resized(owner, "i64", signed=False)
-    bits = c.binary("or", c.binary("shl", slot, 32), _slot(c, pool, slot, "stamp"))
+    bits = c.binary("or", c.binary("shl", slot, 32), c.binary("lshr", _slot(c, pool, slot), 32))
     return Value(HANDLE, c.binary("add", bits, _index(c, pool, "key")))
 
 

@@ -107,6 +107,15 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     _predicate = _name if _name in ("eq", "ne") else f"u{_name}"
     rule(getattr(operator, _name), HandleType, HandleType)(partial(_compare, _predicate))
 
+
+def _compare_with_none(answer: bool, c: Context, left: Value, right: Value) -> Value | None:
+    return boolean(answer) if NONE in (left.type, right.type) else None
+
+
+for _patterns in ((HandleType, Known), (Known, HandleType)):
+    rule(operator.eq, *_patterns)(partial(_compare_with_none, False))
+    rule(operator.ne, *_patterns)(partial(_compare_with_none, True))
+
 # Like a number, a handle in a register has no identity.
 rule(operator.is_, HandleType, HandleType, first=True)(partial(_compare, "eq"))
 rule(operator.is_not, HandleType, HandleType, first=True)(partial(_compare, "ne"))

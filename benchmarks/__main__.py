@@ -20,6 +20,7 @@ GROUPS = [
     "growth",
     "lists",
     "maps",
+    "pools",
     "trades",
     "imports",
     "programs",

@@ -38,7 +38,6 @@ OPERATIONS = {
     "handles": lambda pool, handle: pool._handles(HANDLES),
     "reserve": lambda pool, handle: pool.reserve(5000),
     "pop": lambda pool, handle: pool.pop(handle),
-    "delete": lambda pool, handle: pool.__delitem__(handle),
     "load": lambda pool, handle: pool.load(handle),
     "store": lambda pool, handle: pool.store(handle, LARGE),
     "clear": lambda pool, handle: pool.clear(),
@@ -86,6 +85,7 @@ def refused(pool, handle):
 
 ACTIONS = {
     **OPERATIONS,
+    "delete": lambda pool, handle: pool.__delitem__(handle),
     "look-ups": lambda pool, handle: (pool.get(None, NOTE), pool.pop(None, NOTE), [*pool.items()]),
     "copies": lambda pool, handle: (copy.deepcopy(pool), pickle.loads(pickle.dumps(pool))),
     "refusals": refused,

@@ -9,12 +9,14 @@ import packed
 from packed import (
     Array,
     Bits,
+    Handle,
     HashMap,
     HashSet,
     Inline,
     Length,
     PackedObject,
     Pile,
+    Pool,
     Ref,
     f32,
     f64,
@@ -145,8 +147,26 @@ def use_maps() -> None:
     assert_type(heap.heappop(), float)
 
 
+class Wolf(PackedObject):
+    hp: i32
+    prey: Handle["Wolf"] | None = None
+
+
+def use_pools() -> None:
+    pack = Pool[Wolf]([Wolf(1)])
+    alpha = pack.add(Wolf(10, pack.handles()[0]))
+    assert_type(alpha, Handle[Wolf])
+    assert_type(pack.get(pack[alpha].prey), Wolf | None)
+    assert_type(dict(pack.items()), dict[Handle[Wolf], Wolf])
+    assert_type([wolf.hp for wolf in pack.copy()], list[int])
+    assert_type(pack.extend([(2,)]), Array[Handle[Wolf]])
+    pack.sort(key=lambda wolf: wolf.hp)
+    assert_type(pack.pop(alpha), Wolf)
+
+
 if __name__ == "__main__":
     use_records()
     use_containers()
     use_maps()
+    use_pools()
     use_shared_memory()

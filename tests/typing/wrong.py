@@ -3,7 +3,7 @@
 from typing import Final
 
 import packed
-from packed import Array, PackedObject, Pile, f32, i32
+from packed import Array, PackedObject, Pile, Pool, f32, i32
 
 
 class Point(PackedObject):
@@ -46,3 +46,5 @@ count(point)  # rejected
 packed.HashMap[int, Point]().store(1, Vec(1))  # rejected
 print(packed.HashMap[int, Point]()["1"])  # rejected
 packed.HashSet[int]().add("1")  # rejected
+Pool[Point]()[0]  # rejected
+Pool[Point]().get(Pool[Vec]().add(Vec(1)))  # rejected

@@ -259,14 +259,14 @@ static PyObject *box_text(ENCODED(a))
                              : PyUnicode_DecodeLatin1(bytes.data, size, NULL);
 }
 
-/* The bytes of a str, or None if the encoding lacks one of its characters. */
+/* The bytes of a str, or none at all if the encoding lacks one of its characters. */
 static PyObject *encode_str(PyObject *text, int64_t highest)
 {
     Points points = points_of((pk_string){0}, (char *)text, AN_OBJECT);
     while (points.at < points.end) {
         int32_t point = next_point(&points);
         if (point > highest || Py_UNICODE_IS_SURROGATE(point)) {
-            Py_RETURN_NONE;
+            return PyBytes_FromStringAndSize(NULL, 0);
         }
     }
     return highest == UTF8 ? PyUnicode_AsUTF8String(text) : PyUnicode_AsLatin1String(text);

@@ -8,6 +8,7 @@ import pytest
 
 import packed
 from compiling import agree, outcome
+from native import agree_natively
 from packed import PackedObject, Pile, u8, u64
 
 pytestmark = pytest.mark.compiled
@@ -140,3 +141,50 @@ def test_cached_code_returns_the_programs_own_members(run_script):
     """
     first, second = (run_script(source).stdout for _ in range(2))
     assert first.startswith("True\n[(") and second == first  # so nothing was written again
+
+
+def test_members_make_no_object():
+    def count(orders, wanted):
+        total = 0
+        for o in orders:
+            if o.side is wanted and Perm.RUN in o.perm:
+                o.side, o.perm, o.hint = o.side.other(), o.perm & ~Perm.RUN, o.side
+            match o.side:
+                case Side.SELL:
+                    total += o.side.sign * o.perm.value + (o.side.name == "SELL")
+        return total
+
+    orders = Pile[Order]([(Side.BUY, Perm(7)), (Side.SELL,), (9,)])
+    assert agree_natively(count, orders, Side.BUY) == -2
+
+
+class Lenient(enum.IntEnum):
+    UNKNOWN = 0
+    KNOWN = 1
+
+    @classmethod
+    def _missing_(cls, value):
+        return cls.UNKNOWN
+
+
+class Backwards(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
+
+    def __lt__(self, other):
+        return int(self) > int(other)
+
+
+def test_what_an_enum_defines_is_used():
+    def use(number, member):
+        return Lenient(number), Lenient(number).name, member < Backwards.HIGH, member + 1
+
+    assert same_repr(use, 7, Backwards.LOW)[:3] == (Lenient.UNKNOWN, "UNKNOWN", False)
+
+
+@pytest.mark.parametrize("number", [-3, 0, 8, 2**63])
+def test_flags_beside_numbers_that_they_do_not_name(number):
+    def use(o, n):
+        return o.perm | n, n & o.perm, o.perm ^ True, Perm(n), ~Perm(n), Perm(n).name, -o.perm
+
+    same_repr(use, Order(perm=Perm(3)), number)

@@ -10,6 +10,7 @@ import packed
 from compiling import agree, both_families, outcome
 from intricate import leaked_by
 from logical_samples import LONG, Blob, CString
+from native import agree_natively
 from packed import Array, Encoding, Inline, Length, PackedObject, Pile, Ref, i32, text
 
 pytestmark = pytest.mark.compiled
@@ -212,3 +213,89 @@ def test_what_text_lacks_is_done_on_a_string():
 
     agree(edit, Pile[Named]([("aé",), (LONG,)]))
     assert agree(lambda row: row.name.huh(), Named()) is AttributeError
+
+
+EDGES = ["", "a", "a b", " a", "é", "ÿé", "€uro", *("a" * n for n in (7, 8, 9, 15, 16, 17, 40))]
+EDGES += ["a" * 15 + "é", "a" * 16 + "b", "é" * 8, "é" * 9, "a" * 20 + "€", "a\0b", "a ", "a\0"]
+SHAPES = {
+    "one byte": Annotated[str, Length(1)],
+    "ASCII": Annotated[str, Length(8), Encoding("ascii", pad=" ")],
+    "odd": Annotated[str, Length(11), Encoding("utf-8", pad="b")],
+    "whole head": Annotated[str, Length(16), Encoding("utf-8", terminated=True)],
+    "long": Annotated[str, Length(24)],
+    "long latin": Annotated[str, Length(17), Encoding("latin-1", pad=" ")],
+    "long C string": Annotated[str, Length(24), Encoding("utf-8", terminated=True)],
+    "roomy": Annotated[str, Inline(16)],
+    "growable": text,
+    "another encoding": Annotated[str, Length(9), Encoding("cp1252")],
+}
+
+
+@pytest.mark.parametrize("annotation", SHAPES.values(), ids=SHAPES)
+def test_text_on_either_side_of_sixteen_bytes(annotation):
+    @packed.jit
+    def relate(words, others, strings):
+        found = []
+        for a in words:
+            for j in range(len(others)):
+                b, s = others[j], strings[j]
+                found.append((len(a), a == b, a <= b, a.startswith(b), a.endswith(b), b in a))
+                found.append((a != s, a > s, a.startswith(s), a.endswith(s), s in a, a in s))
+        return found
+
+    @packed.jit
+    def store(words, others, string, j):
+        words[0] = string if j < 0 else others[j]
+        words[1] = words[0]
+
+    @packed.jit
+    def tally(counts, others, strings):
+        for j in range(len(others)):
+            if strings[j] in counts:
+                counts[others[j]] += 1
+        counts[strings[1]] = 7
+
+    fitting = [word for word in EDGES if outcome(Array[annotation], [word]) == [word]]
+    words, others = Array[annotation](fitting), Array[text](EDGES)
+    agree(relate, words, others, EDGES)
+    for j, word in enumerate(EDGES):
+        agree(store, words, others, word, j)
+        agree(store, words, others, word, -1)
+    agree(tally, packed.HashMap[annotation, i32](dict.fromkeys(fitting[2:], 0)), others, EDGES)
+
+
+def test_a_refusal_is_the_interpreters():
+    def store(words, others):
+        words[0] = others[0]
+
+    for word in ("too long for it", "a\0", LONG):
+        arguments, messages = (Array[CString]([""]), Array[text]([word])), []
+        for function in (store, packed.jit(store)):
+            with pytest.raises(ValueError, match="cannot hold") as caught:
+                function(*arguments)
+            messages.append(str(caught.value))
+        assert messages[0] == messages[1]
+
+
+@both_families
+def test_reading_text_makes_no_object(family):
+    def count(rows, wanted):
+        total = 0
+        for row in rows:
+            total += row.name == wanted or row.note.startswith("a text that is far too")
+            total += len(row.name) + (row.name in ("a", "é")) + ("far" in row.note)
+        return total
+
+    assert agree_natively(count, named(family), "ab") > 0
+
+
+def test_long_text_outlives_its_record_and_its_field():
+    def last(rows):
+        return rows.pop().name == LONG, rows.pop().name.endswith(LONG[3:])
+
+    def swap(row):
+        row.name, row.note = row.note, row.name
+        return row.name < row.note
+
+    assert packed.jit(lambda: last([Named(LONG), Named(LONG)]))() == (True, True)
+    agree(swap, Named(LONG * 2))

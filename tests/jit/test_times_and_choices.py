@@ -11,6 +11,7 @@ import pytest
 import packed
 from compiling import agree, outcome
 from logical_samples import PARIS, Day, InParis, Instant, Nanos, Side, Span, Suit
+from native import agree_natively
 from packed import Array, Bits, PackedObject, Pile, Unit, u8
 
 pytestmark = pytest.mark.compiled
@@ -193,3 +194,112 @@ def test_records_are_ordered_by_the_instants_that_they_hold():
         return [(one < other, one == other) for one in events for other in events]
 
     agree(orders, Array[Event]([(at, 9 - n) for n, at in enumerate(ZONED)]))
+
+
+@pytest.mark.parametrize(
+    "name", ["Europe/Paris", "Australia/Lord_Howe", "Africa/Monrovia", "-03:30"]
+)
+def test_the_clock_of_a_zone_around_its_changes(name):
+    @packed.jit
+    def readings(times, out):
+        found = []
+        for i, at in enumerate(times):
+            out[i] = at + MINUTE
+            found.append((at.day, at.hour, at.minute, at.second, at.fold, at.timestamp()))
+        return found
+
+    starts = (2024, 3, 30, 22), (2024, 10, 26, 22), (2024, 4, 6, 13), (1972, 1, 6, 23)
+    moments = [datetime(*at, tzinfo=UTC) + n * 7.5 * MINUTE for at in starts for n in range(40)]
+    times = Array[Annotated[datetime, Unit("s", tz=name)]](moments)
+    agree(readings, times, times.copy())
+
+
+def test_the_calendar():
+    @packed.jit
+    def facts(days):
+        return [(d.year, d.month, d.day, d.isoweekday(), d.toordinal()) for d in days]
+
+    agree(facts, Array[Day](map(date.fromordinal, range(1, date.max.toordinal(), 367))))
+
+
+@pytest.mark.parametrize(
+    "other",
+    [timedelta.max, START.replace(fold=1), START.replace(tzinfo=timezone(MINUTE, "odd")), None, 1],
+    ids=repr,
+)
+def test_unusual_times_are_left_to_python(other):
+    def facts(events, other):
+        at, span = events[0].at, events[0].at - START
+        return (
+            other,
+            at == other,
+            span == other,
+            span < other if type(other) is timedelta else at < other,
+        )
+
+    same(facts, packed.jit(facts), Array[Event]([()]), other)
+
+
+def test_equal_offsets_share_their_code():
+    hour = packed.jit(lambda at: (at + MINUTE).hour)
+    assert [hour(datetime.fromisoformat(f"2024-01-01T0{n}:59+05:30")) for n in (1, 2)] == [2, 3]
+    assert len(hour.signatures) == 1
+
+
+def test_times_and_choices_make_no_object():
+    def count(events, since, suit):
+        total = 0
+        for event in events:
+            total += (event.at - since) // timedelta(minutes=5) + event.at.weekday()
+            total += event.zoned.hour if event.zoned is not None else event.clock.minute
+            total += (event.suit is suit) + (event.side in ("buy", "hold")) + (event.level or 0)
+            match event.suit:
+                case Suit.HEARTS:
+                    event.suit, event.side, event.at = Suit.CLUBS, "sell", datetime(2020, 1, 1)
+        return total
+
+    events = Pile[Event]([Event(zoned=ZONED[5]), Event(suit=Suit.SPADES, level=None)])
+    assert agree_natively(count, events, START - MINUTE, Suit.SPADES) == 45
+
+
+class Mode(enum.Flag):
+    READ = 1
+    WRITE = 2
+
+
+class Odd(enum.Enum):
+    ONE = 1.5
+    TWO = 2.5
+
+    def __eq__(self, other):
+        return True
+
+    __hash__ = enum.Enum.__hash__
+
+    def doubled(self):
+        return 2 * self.value
+
+
+def test_what_an_enum_defines_is_used():
+    def facts(modes, odds, letter):
+        mode, odd = modes[0], odds[0]
+        flags = mode | Mode.WRITE, ~mode, mode & modes[1], Mode.READ in mode, bool(mode & modes[1])
+        return flags, odd == Odd.TWO, odd is odds[1], odd.doubled(), Odd(2.5), Suit(letter)
+
+    arguments = Array[Annotated[Mode, u8]](Mode), Array[Annotated[Odd, u8]](Odd)
+    compiled = packed.jit(facts)
+    for letter in "hx":
+        same(facts, compiled, *arguments, letter)
+
+
+def test_times_and_choices_as_keys():
+    def tally(events, by_time, by_suit, by_side):
+        for event in events:
+            by_time[event.zoned] = by_time.get(event.zoned, 0) + 1
+            by_suit[event.suit] = by_suit.get(event.suit, 0) + 1
+            by_side[event.side] = by_side.get("short", 1)
+        return ZONED[5] + timedelta(0, 0, 1) in by_time, START in by_time
+
+    events = Pile[Event](Event(zoned=at, suit=suit) for at in ZONED for suit in Suit)
+    maps = (packed.HashMap[key, u8]() for key in (InParis, Annotated[Suit, u8], Side))
+    assert agree(tally, events, *maps) == (False, False)

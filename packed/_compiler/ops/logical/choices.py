@@ -18,7 +18,7 @@ from math import prod
 from types import FunctionType
 from typing import Self
 
-from packed._compiler.infer.builder import FIXED, address_of, word
+from packed._compiler.infer.builder import FIXED, TRUE, address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
 from packed._compiler.infer.lattice import Known, Object, Type, Value
@@ -350,20 +350,25 @@ class Positions(OverInteger):
 
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
         position = self.load_within(c, at, Int(0, len(self.objects) - 1))
-        return self._at(c, position.atom)
-
-    def _at(self, c: Context, position: Atom) -> Value:
-        if isinstance(position, Literal) and position.value >= 0:
-            return constant(self.objects[int(position.value)])
-        return looked_up(c, self.objects, position)
+        return looked_up(c, self.objects, position.atom)
 
     def accepts(self, given: Type) -> bool:
         return can_be_among(given, self.objects)
 
-    def convert(self, c: Context, value: Value) -> Value:
+    def gives(self, loaded: Type) -> bool:
+        return loaded.family == Options(self.objects)
+
+    def equals_only_itself(self, given: Type) -> bool:
+        return set(map(type, self.objects)) == {given.cls}
+
+    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
         position = position_among(c, self.objects, value)
-        self.refuse_lazily_unless(c, c.compare("sge", position, 0), value)
-        return self._at(c, position)
+        if isinstance(position, Literal):
+            return constant(self.objects[int(position.value)]), boolean(position.value >= 0).atom
+        if value.type.family == Options(self.objects):
+            return value, TRUE
+        found = looked_up(c, self.objects, c.math("smax", position, word(0)))
+        return found, c.compare("sge", position, 0)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         self.integer.store_bits(c, at, position_among(c, self.objects, value))

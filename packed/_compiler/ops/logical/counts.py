@@ -278,7 +278,7 @@ class Ticks(OverInteger):
         is_near = not isinstance(given, NumpyTime) or TICKS[given.unit] // TICKS[self.unit] < 2**63
         return type(given) is type(self.type) and given.cls is self.type.cls and is_near
 
-    def convert(self, c: Context, value: Value) -> Value:
+    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
         count = instant_of(c, value) if isinstance(value.type, Aware) else count_of(value)
         finer = (
             TICKS[value.type.unit] // TICKS[self.unit] if isinstance(value.type, NumpyTime) else 1
@@ -287,8 +287,7 @@ class Ticks(OverInteger):
         fits = within(c, count, Int(-(-allowed.low // finer), allowed.high // finer))
         if self.scale > 1:
             fits = c.all_of(fits, c.compare("eq", c.binary("srem", count.atom, self.scale), 0))
-        self.refuse_lazily_unless(c, fits, value)
-        return Value(self.type, c.binary("mul", count.atom, finer))
+        return Value(self.type, c.binary("mul", count.atom, finer)), fits
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         count = instant_of(c, value) if isinstance(value.type, Aware) else value

@@ -352,9 +352,12 @@ for _function, _answer in ((operator.eq, False), (operator.ne, True)):
 
 
 class Numbers(OverInteger):
+    def __init__(self, slot: Slot, cls: type[enum.IntEnum | enum.IntFlag]) -> None:
+        super().__init__(slot)
+        self.enum = cls
+
     def _read(self, c: Context, number: Value, is_member: bool = False) -> Value:
-        assert isinstance(self.info.logical, IntegerEnum)
-        cls = self.info.logical.cls
+        cls = self.enum
         keeps_all = getattr(cls, "_boundary_", None) is enum.KEEP and bounds(number).low >= 0
         is_member |= keeps_all and is_plain_lookup(c, cls)
         return Value(Numbered(bounds(number), cls, is_member), number.atom)
@@ -365,8 +368,15 @@ class Numbers(OverInteger):
     def accepts(self, given: Type) -> bool:
         return isinstance(given, Whole)
 
+    def gives(self, loaded: Type) -> bool:
+        return isinstance(loaded, Numbered) and loaded.enum is self.enum
+
+    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+        number, interval = as_int(c, value), self.integer.interval
+        return self._read(c, clipped(c, number, interval)), within(c, number, interval)
+
     def convert(self, c: Context, value: Value) -> Value:
-        is_own = c.options.checked and value.type.cls in self.info.logical.classes  # type: ignore[union-attr]
+        is_own = c.options.checked and value.type.cls is self.enum
         return self._read(c, self.integer.convert(c, value), is_own)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
@@ -376,4 +386,6 @@ class Numbers(OverInteger):
 @codec_maker
 def enum_codec(slot: Slot) -> Codec | None:
     logical = slot.info.logical
-    return Numbers(slot) if type(logical) is IntegerEnum and _is_usual(logical.cls) else None
+    if type(logical) is not IntegerEnum or not _is_usual(logical.cls):
+        return None
+    return Numbers(slot, logical.cls)

@@ -6,13 +6,13 @@ from functools import partial
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.lattice import Type, Value
 from packed._compiler.infer.scalars import Int
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.integers import clipped, within
-from packed._compiler.ops.storage.codecs import Codec, Integer
-from packed._compiler.ops.storage.codecs import _refuse as refuse
+from packed._compiler.ops.storage.codecs import Codec, Integer, refuse
 from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.tables.keys import Encoded, encode_member
 
 
 def label_of(slot: Slot) -> str:
@@ -36,9 +36,18 @@ class OverInteger(Codec):
         super().__init__(slot)
         self.integer = Integer(slot)
 
-    def refuse_lazily_unless(self, c: Context, fits: Atom, value: Value) -> None:
-        name = self.slot.field and self.slot.field.name
+    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+        """What `convert` gives, and whether the value fits. It does not raise."""
+        raise NotImplementedError
+
+    def convert(self, c: Context, value: Value) -> Value:
+        (converted, fits), name = self.fitted(c, value), self.slot.field and self.slot.field.name
         check_lazily(c, fits, partial(refuse, self.slot.owner, name), value)
+        return converted
+
+    def equals_only_itself(self, given: Type) -> bool:
+        """Whether the only stored value that can equal one of this type is what it is stored as."""
+        return True
 
     def load_within(self, c: Context, at: Location, allowed: Int) -> Value:
         """The stored number. One outside the interval raises."""
@@ -57,3 +66,12 @@ def _refuse_stored(slot: Slot, stored: int) -> NoReturn:
     if value != value:
         raise ValueError(f"{start} NaT: compiled code takes None for a missing time")
     raise OverflowError(f"{start} past the 64 bits of microseconds that compiled code has")
+
+
+@encode_member.register
+def _as_key(codec: OverInteger, c: Context, at: Location, value: Value) -> Encoded | None:
+    if not codec.accepts(value.type) or not codec.equals_only_itself(value.type):
+        return None
+    converted, fits = codec.fitted(c, value)
+    codec.store(c, at, converted)
+    return Encoded(fits)

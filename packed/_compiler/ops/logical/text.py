@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -19,12 +20,11 @@ from packed._compiler.infer.builder import (
     NO_OBJECT,
     NULL,
     TRUE,
-    address_of,
     from_runtime,
     word,
 )
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import ANY, Object, Type, Value
+from packed._compiler.infer.lattice import Object, Type, Value
 from packed._compiler.infer.scalars import Int, Tuple, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
@@ -198,18 +198,21 @@ def lent(c: Context, text: Text, head: Atom, size: Atom, address: Atom) -> Value
     return value if may_borrow else c.coerce(value, text)
 
 
-def constant_text(subject: object, highest: int) -> Value | None:
+def bytes_of_constant(subject: object, highest: int) -> bytes | None:
     """None unless it is a str or bytes that the encoding can hold."""
-    if type(subject) is not (str if highest else bytes):
+    if type(subject) is bytes and highest == BYTES:
+        return subject
+    if type(subject) is str and highest != BYTES:
+        with suppress(UnicodeError):
+            return subject.encode(CODECS[highest])
+    return None
+
+
+def short_text(data: bytes | None, highest: int) -> Value | None:
+    if data is None or len(data) > HEAD_SIZE:
         return None
-    try:
-        data = subject.encode(CODECS[highest]) if isinstance(subject, str) else subject
-    except UnicodeError:
-        return None
-    assert isinstance(data, bytes)
-    text = Text(highest, len(data))
-    atoms = Literal("i128", int.from_bytes(data[:HEAD_SIZE], "little")), word(len(data))
-    return Value(text, *atoms) if text.is_short else Value(ANY, address_of(data))
+    head = Literal("i128", int.from_bytes(data, "little"))
+    return Value(Text(highest, len(data)), head, word(len(data)))
 
 
 def head_of_object(c: Context, cls: type, reference: Atom) -> tuple[Atom, Atom]:
@@ -229,10 +232,8 @@ def _operand(c: Context, value: Value, beside: Text) -> Value:
     """A `Text`, or else an object."""
     if isinstance(value.type, Text):
         return value
-    literal = constant_text(known(value), beside.highest)
-    if literal and isinstance(literal.type, Text):
-        return literal
-    return Value(Object(beside.cls), c.box(value))
+    literal = short_text(bytes_of_constant(known(value), beside.highest), beside.highest)
+    return literal or Value(Object(beside.cls), c.box(value))
 
 
 def _pair(

@@ -10,8 +10,9 @@ from typing import NoReturn
 from packed._compiler.infer.builder import DATA, FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.lattice import NONE, Type, Value
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Routine
-from packed._compiler.ops.logical.stored import label_of, refuse
+from packed._compiler.infer.scalars import Tuple, boolean
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ops.logical.stored import check_lazily, label_of
 from packed._compiler.ops.logical.text import (
     ALLOCATES,
     ASCII,
@@ -24,18 +25,21 @@ from packed._compiler.ops.logical.text import (
     UTF_8,
     Parts,
     Text,
-    constant_text,
+    bytes_of_constant,
     each_byte,
     head_of_object,
     lent,
     mask_of,
     parts_of,
+    short_text,
     words_of,
 )
 from packed._compiler.ops.storage.blobs import has_moved_out
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.storage.codecs import Codec, codec_maker, refuse
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._compiler.ops.strings import is_ascii, start_of
+from packed._compiler.ops.storage.vectors import branch
+from packed._compiler.ops.strings import is_ascii, length_of, start_of
+from packed._compiler.ops.tables.keys import Encoded, encode_member
 from packed._types.logical import text as definitions
 
 _STORES = Effect.READS | Effect.WRITES
@@ -58,27 +62,32 @@ class TextCodec(Codec):
     def accepts(self, given: Type) -> bool:
         return given.cls is self.type.cls
 
-    def convert(self, c: Context, value: Value) -> Value:
-        """The text in the field's encoding."""
+    def encoded(self, c: Context, value: Value) -> tuple[Value, Atom]:
+        """The text in the field's encoding, and whether that has all its characters."""
         highest, given = self.type.highest, value.type
         if isinstance(given, Text) and given.highest in (highest, ASCII):
-            return Value(replace(given, highest=highest), *value.atoms)
-        if literal := constant_text(known(value), highest):
-            return (
-                literal if isinstance(literal.type, Text) else self._held_by(c, bytes, literal.atom)
-            )
+            return Value(replace(given, highest=highest), *value.atoms), TRUE
+        if (data := bytes_of_constant(known(value), highest)) is not None:
+            return short_text(data, highest) or self._held_by(c, bytes, address_of(data)), TRUE
         reference = c.box(value)
         if highest == BYTES:
-            return self._held_by(c, bytes, reference)
+            return self._held_by(c, bytes, reference), TRUE
 
-        def encoded() -> Value:
+        def as_it_is() -> Value:
+            return Tuple.of([self._held_by(c, str, reference), boolean(True)])
+
+        def anew() -> Value:
             data = c.routine(_ENCODE, reference, word(highest))
-            is_encoded = c.compare("ne", data, address_of(None))
-            self.refuse_unless(c, is_encoded, Value(self.type.reboxed(), reference))
-            return self._held_by(c, bytes, data)
+            is_whole = c.compare("ne", length_of(c, bytes, data), 0)
+            return Tuple.of([self._held_by(c, bytes, data), boolean(is_whole)])
 
-        as_it_is = partial(self._held_by, c, str, reference)
-        return c.either(is_ascii(c, reference), as_it_is, encoded, likely=True)
+        text, is_whole = c.either(is_ascii(c, reference), as_it_is, anew, likely=True).parts
+        return text, is_whole.atom
+
+    def convert(self, c: Context, value: Value) -> Value:
+        (text, is_whole), name = self.encoded(c, value), self.slot.field and self.slot.field.name
+        check_lazily(c, is_whole, partial(refuse, self.slot.owner, name), value)
+        return text
 
     def _held_by(self, c: Context, cls: type, reference: Atom) -> Value:
         head, size = head_of_object(c, cls, reference)
@@ -90,13 +99,13 @@ class Growable(TextCodec):
     """It needs no check for valid UTF-8, since its bytes cannot be reached as bytes."""
 
     @property
-    def _count(self) -> tuple[int, Kind]:
+    def count(self) -> tuple[int, Kind]:
         """Where the count of the bytes that are in the field lies, and its kind."""
         width = 1 if self.info.size <= 255 else 4
         return self.info.size - width, f"i{8 * width}"
 
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        (room, kind), field = self._count, at.address()
+        (room, kind), field = self.count, at.address()
         at = Location.at(c, field)
         is_moved = has_moved_out(c, self.info, at)
         count = c.resized(at.further(room).load(c, kind), "i64", signed=False)
@@ -111,8 +120,9 @@ class Growable(TextCodec):
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         """Only a want of memory makes it fail."""
-        parts = parts_of(c, value)
+        self.store_parts(c, at, parts_of(c, value))
 
+    def store_parts(self, c: Context, at: Location, parts: Parts) -> None:
         def in_head() -> Value:
             count = c.binary("shl", c.resized(parts.size, "i128", signed=False), 120)
             at.store(c, c.binary("or", parts.head, count))
@@ -181,12 +191,12 @@ class Fixed(TextCodec):
         value = c.coerce(value, value.type.widened())  # the failure needs an object for long text
         parts = parts_of(c, value)
         failure = partial(_refuse_text, self.slot, self.type.highest)
-        c.check(self._fits(c, parts), failure, parts.head, parts.size, *parts.holders)
+        c.check(self.fits(c, parts), failure, parts.head, parts.size, *parts.holders)
         if self.type.is_short:
             return Value(self.type, parts.head, parts.size)
         return Value(replace(value.type, fits=self.info), *value.atoms)  # type: ignore[call-arg]
 
-    def _fits(self, c: Context, parts: Parts) -> Atom:
+    def fits(self, c: Context, parts: Parts) -> Atom:
         if self.type.highest == BYTES:
             return c.compare("eq", parts.size, self.info.size)
         if not self.type.is_short:
@@ -212,6 +222,47 @@ def _refuse_text(slot: Slot, highest: int, head: int, size: int, whole: object =
         whole = head.to_bytes(HEAD_SIZE, "little", signed=True)[:size]
     value = whole.decode(CODECS[highest]) if highest and isinstance(whole, bytes) else whole
     refuse(slot.owner, slot.field and slot.field.name, value)
+
+
+def _key_text(codec: TextCodec, c: Context, value: Value) -> tuple[Value, Atom]:
+    """A key is searched for after its row is written, so its text cannot be borrowed."""
+    text, is_whole = codec.encoded(c, value)
+    return c.coerce(text, text.type.widened()), is_whole
+
+
+@encode_member.register
+def _fixed_key(codec: Fixed, c: Context, at: Location, value: Value) -> Encoded | None:
+    if not codec.accepts(value.type):
+        return None
+    text, is_whole = _key_text(codec, c, value)
+    fits = c.all_of(is_whole, codec.fits(c, parts_of(c, text)))
+    branch(c, TRUE if codec.type.is_short else fits, lambda: codec.store(c, at, text), likely=True)
+    return Encoded(fits)
+
+
+@encode_member.register
+def _growable_key(codec: Growable, c: Context, at: Location, value: Value) -> Encoded | None:
+    """A key that is too long for its row only points at its text."""
+    if not codec.accepts(value.type):
+        return None
+    text, is_whole = _key_text(codec, c, value)
+    parts, room = parts_of(c, text), codec.count[0]
+
+    def inside() -> Value:
+        codec.store_parts(c, at, parts._replace(most=min(parts.most, room)))
+        return Value(NONE)
+
+    def outside() -> Value:
+        head = c.emit("slot", "ptr", detail=HEAD_SIZE)
+        c.store(parts.head, head, 0, DATA)
+        at.store(c, c.select(parts.is_short(c), head, parts.address))
+        at.further(8).store(c, c.resized(parts.size, "i48"))
+        at.further(codec.info.size - 1).store(c, Literal("i8", -1))
+        return Value(NONE)
+
+    is_inside = TRUE if parts.most <= room else c.compare("sle", parts.size, room)
+    c.either(is_inside, inside, outside, likely=True)
+    return Encoded(is_whole, is_inside, parts.holders)
 
 
 @codec_maker

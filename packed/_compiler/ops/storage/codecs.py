@@ -61,6 +61,10 @@ class Codec:
         """Stores what `convert` gave. It cannot fail, and takes it that no reference is there."""
         raise NotImplementedError
 
+    def gives(self, loaded: Type) -> bool:
+        """Whether a value of no one class, as an enum field reads, is of this type of field."""
+        return False
+
     def takes(self, given: Type) -> bool:
         return all(map(self.accepts, members_of(given)))
 
@@ -72,10 +76,10 @@ class Codec:
 
     def refuse_unless(self, c: Context, fits: Atom, value: Value) -> None:
         name = self.slot.field and self.slot.field.name
-        c.check(fits, _refuse, address_of(self.slot.owner), address_of(name), c.passed(value))
+        c.check(fits, refuse, address_of(self.slot.owner), address_of(name), c.passed(value))
 
 
-def _refuse(
+def refuse(
     owner: TypeInfo | Callable[[], list[object]], name: str | None, value: object
 ) -> NoReturn:
     """Has the core refuse the value, in its own words."""
@@ -341,6 +345,10 @@ class Variant(Codec):
     def member_for(self, given: Type) -> tuple[int, Codec] | None:
         cls = given.cls and (getattr(_core.class_info(given.cls), "ordinary", None) or given.cls)
         tag = None if cls is None else self.info.tag_for(cls)
+        if cls is None:
+            tag = next(
+                (n for n, each in enumerate(self.members) if each and each.gives(given)), None
+            )
         codec = None if tag is None else self.members[tag]
         return None if tag is None or codec is None else (tag, codec)
 
@@ -365,6 +373,8 @@ class Variant(Codec):
 
     def accepts(self, given: Type) -> bool:
         member = self.member_for(given)
+        if given.cls is None and sum(each.info.kind != "none" for each in self.info.fields) > 1:
+            return False  # its class decides
         return member is not None and member[1].accepts(given)
 
     def convert(self, c: Context, value: Value) -> Value:

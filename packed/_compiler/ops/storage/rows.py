@@ -70,13 +70,18 @@ def is_copyable(given: Type) -> bool:
     return info.kind == "record" and not (info.holds_pointers and IS_FREE_THREADED)
 
 
+def own(c: Context, info: TypeInfo, row: Atom) -> None:
+    """Gives a row that was copied as bytes its own blocks and counts."""
+    c.routine(_OWN, address_of(info), row)
+
+
 def copy_to(c: Context, row: Location, record: Value) -> None:
     """Makes zeroed memory an independent copy of a record."""
     assert isinstance(record.type, Stored)
     info = record.type.info
     move_bytes(c, row, locate(c, record), info)
     if info.holds_pointers or info.holds_locks:
-        c.routine(_OWN, address_of(info), row.address())
+        own(c, info, row.address())
     c.do("keep", *(atom for atom in record.atoms if atom.kind == "ref"))
 
 

@@ -14,7 +14,7 @@ from packed._compiler.infer.scalars import I64, LENGTH
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine, Variable
 from packed._compiler.ops.storage.codecs import Codec, codec_for
 from packed._compiler.ops.storage.places import FieldRun, Location, Place, Slot
-from packed._compiler.ops.storage.rows import move_bytes, zero_value, zeroed_slot
+from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroed_slot
 from packed._compiler.ops.storage.vectors import JUDGES, RESHAPES, Vector, branch
 from packed._compiler.ops.tables.index import Found, Index, hash_words, words_at
 from packed._compiler.ops.tables.keys import encode_key
@@ -68,6 +68,7 @@ class Key(NamedTuple):
     row: Atom
     fits: Atom
     has_one_form: Atom
+    holders: tuple[Atom, ...]
     hashed: Atom
 
 
@@ -146,6 +147,7 @@ class Table:
         for block, build in (found, partial(if_found, where)), (absent, if_absent):
             with c.within(block):
                 result = build()
+                c.do("keep", *key.holders)
                 ends.append((c.block, result))
         return c.merge(ends)
 
@@ -181,6 +183,8 @@ class Table:
         c.routine(_MAKE_ROOM, *vector.judged)
         c.jump(ready)
         c.block = ready
+        if (info := self.fields[0].info).holds_blobs:
+            branch(c, c.negated(key.has_one_form), partial(own, c, info, key.row), likely=False)
         run = self.open()
         count, at = self.count(run), self.entry_at(run, run.length)
         Index(c, run.header).place(key.hashed, run.length)

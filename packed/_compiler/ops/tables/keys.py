@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import NONE, Value
+from packed._compiler.infer.lattice import ANY, NONE, Value
 from packed._compiler.infer.scalars import F32_FIELD, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.floats import as_float
@@ -28,6 +28,7 @@ _EXACT_AS_FLOATS = Int(-(2**53), 2**53)
 class Encoded(NamedTuple):
     fits: Atom  # whether the type has a value that equals the given one
     has_one_form: Atom = TRUE  # whether all keys that equal it have the same bytes
+    holders: tuple[Atom, ...] = ()  # the references that own the text which its row points at
 
 
 def encode_key(c: Context, codec: Codec, at: Location, value: Value) -> Encoded | None:
@@ -36,10 +37,13 @@ def encode_key(c: Context, codec: Codec, at: Location, value: Value) -> Encoded 
 
     def encode(member: Value) -> Value:
         results.append(encode_member(codec, c, at, member))
-        return Tuple.of(map(boolean, results[-1] or Encoded(TRUE)))
+        fits, has_one_form, holders = results[-1] or Encoded(TRUE)
+        held = Tuple.of(Value(ANY, each) for each in holders)
+        return Tuple.of([boolean(fits), boolean(has_one_form), held])
 
-    encoded = Encoded(*c.split(value, encode).atoms)
-    return encoded if all(results) else None
+    fits, has_one_form, *rest = c.split(value, encode).atoms
+    holders = tuple(atom for atom in rest if atom.kind == "ref")
+    return Encoded(fits, has_one_form, holders) if all(results) else None
 
 
 @singledispatch
@@ -84,7 +88,8 @@ def _record(codec: FrozenRecord, c: Context, at: Location, value: Value) -> Enco
     if len(parts) < len(found):
         return None
     fits = c.all_of(*(each.fits for each in parts))
-    return Encoded(fits, c.all_of(*(each.has_one_form for each in parts)))
+    holders = tuple(holder for each in parts for holder in each.holders)
+    return Encoded(fits, c.all_of(*(each.has_one_form for each in parts)), holders)
 
 
 @encode_member.register

@@ -39,7 +39,7 @@ def _map_in(c: Context, value: Value, *special: str) -> tuple[Table, Codec] | No
 
 
 def _editable_key(table: Table, given: Value) -> Key | None:
-    is_simple = is_vector(table.value.type) and not table.fields[0].info.holds_pointers
+    is_simple = is_vector(table.value.type) and not table.fields[0].info.holds_refs
     return table.key_for(given) if is_simple else None
 
 

@@ -164,6 +164,11 @@ static int64_t text_length(ENCODED(a))
     return count_points(POINTS_OF(a));
 }
 
+static int64_t byte_at(const uint8_t *bytes, int64_t index)
+{
+    return bytes[index];
+}
+
 static bool is_valid(pk_string bytes, int64_t highest)
 {
     char bits = 0;
@@ -275,21 +280,14 @@ static PyObject *encode_str(PyObject *text, int64_t highest)
 int export_text(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(text_order),
-        ROUTINE(text_starts_with),
-        ROUTINE(text_ends_with),
-        ROUTINE(text_contains),
-        ROUTINE(text_length),
-        ROUTINE(is_utf8_head),
-        ROUTINE(fixed_text_size),
-        ROUTINE(text_fits),
-        ROUTINE(store_fixed_text),
-        ROUTINE(store_growable_text),
-        ROUTINE(free_block),
-        ROUTINE(new_bytes),
-        ROUTINE(box_text),
-        ROUTINE(encode_str),
-        {NULL},
+        ROUTINE(text_order),          ROUTINE(text_starts_with),
+        ROUTINE(text_ends_with),      ROUTINE(text_contains),
+        ROUTINE(text_length),         ROUTINE(byte_at),
+        ROUTINE(is_utf8_head),        ROUTINE(fixed_text_size),
+        ROUTINE(text_fits),           ROUTINE(store_fixed_text),
+        ROUTINE(store_growable_text), ROUTINE(free_block),
+        ROUTINE(new_bytes),           ROUTINE(box_text),
+        ROUTINE(encode_str),          {NULL},
     };
     return export_table(runtime, table);
 }

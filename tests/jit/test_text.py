@@ -293,9 +293,23 @@ def test_long_text_outlives_its_record_and_its_field():
     def last(rows):
         return rows.pop().name == LONG, rows.pop().name.endswith(LONG[3:])
 
+    def name_of(word):
+        return Named(word * 2).name
+
     def swap(row):
         row.name, row.note = row.note, row.name
         return row.name < row.note
 
     assert packed.jit(lambda: last([Named(LONG), Named(LONG)]))() == (True, True)
     agree(swap, Named(LONG * 2))
+    assert packed.jit(lambda word: name_of(word).endswith(LONG))(LONG)
+
+
+@pytest.mark.parametrize("size", [3, 16, 20])
+def test_the_items_of_bytes(size):
+    @packed.jit
+    def items(fixed, i):
+        return fixed[0][i], sum(byte for byte in fixed[0]), fixed[0][1:]
+
+    for i in (0, 2, -1, 16, -size - 1):
+        agree(items, Array[Annotated[bytes, Length(size)]]([bytes(range(200, 200 + size))]), i)

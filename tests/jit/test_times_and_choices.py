@@ -253,6 +253,7 @@ def test_times_and_choices_make_no_object():
             total += (event.at - since) // timedelta(minutes=5) + event.at.weekday()
             total += event.zoned.hour if event.zoned is not None else event.clock.minute
             total += (event.suit is suit) + (event.side in ("buy", "hold")) + (event.level or 0)
+            total += event.zoned == datetime(2020, 1, 1, tzinfo=UTC)
             match event.suit:
                 case Suit.HEARTS:
                     event.suit, event.side, event.at = Suit.CLUBS, "sell", datetime(2020, 1, 1)

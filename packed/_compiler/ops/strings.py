@@ -54,6 +54,7 @@ _fallback = partial(rule, fallback=True)
 def _has_state(c: Context, text: Atom, name: str) -> Atom:
     bits = from_runtime(name)
     state = c.load("i32", text, "PyASCIIObject.state", FIXED)
+    c.do("keep", text)
     return c.compare("eq", c.binary("and", state, bits), bits)
 
 
@@ -64,7 +65,9 @@ def is_ascii(c: Context, text: Atom) -> Atom:
 def length_of(c: Context, cls: type, string: Atom) -> Atom:
     """Of bytes, or of a str that is compact, as an ASCII one is."""
     member = "PyASCIIObject.length" if cls is str else "PyVarObject.ob_size"
-    return c.load("i64", string, member, FIXED)
+    count = c.load("i64", string, member, FIXED)
+    c.do("keep", string)
+    return count
 
 
 def start_of(c: Context, cls: type, string: Atom) -> Atom:
@@ -276,10 +279,10 @@ def _shown(name: str, c: Context, value: Value) -> Value:
     return _typed(c, _by_api(c, name, value), STR, value)
 
 
-for _function, _name in ((str, "Str"), (repr, "Repr"), (ascii, "ASCII")):
-    rule(_function, Type, last=True)(partial(_shown, f"PyObject_{_name}"))
-for _function in (bin, oct, hex):
-    rule(_function, Int)(partial(lambda f, c, number: Value(STR, c.invoke(f, number)), _function))
+for _show, _name in ((str, "Str"), (repr, "Repr"), (ascii, "ASCII")):
+    rule(_show, Type, last=True)(partial(_shown, f"PyObject_{_name}"))
+for _in_base in (bin, oct, hex):
+    rule(_in_base, Int)(partial(lambda f, c, number: Value(STR, c.invoke(f, number)), _in_base))
 
 
 @rule(format, Type, last=True)

@@ -110,12 +110,14 @@ def members_of_enum(cls: type[enum.Enum]) -> tuple[enum.Enum, ...]:
     return tuple({id(member): member for member in cls.__members__.values()}.values())
 
 
-@class_classifier
 def enum_type(cls: type) -> Choice | None:
     if not issubclass(cls, enum.Enum) or issubclass(cls, int):
         return None
     members = members_of_enum(cls)
     return Choice(Options(members)) if 0 < len(members) <= MOST_TESTED else None
+
+
+class_classifier(enum_type)
 
 
 @folder
@@ -264,7 +266,7 @@ rule(len, Choice)(partial(tabulated, len, ("__len__",)))
 def member_by_name(c: Context, owner: Value, name: Value) -> Value | None:
     """An enum's members cannot be replaced, so this needs no watch."""
     cls = known(owner)
-    is_member = isinstance(cls, enum.EnumType) and known(name) in cls.__members__  # type: ignore[operator]
+    is_member = isinstance(cls, enum.EnumType) and known(name) in cls.__members__
     return constant(getattr(cls, str(known(name)))) if is_member else None
 
 

@@ -11,7 +11,7 @@ from typing import NoReturn, Self
 from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, folder
-from packed._compiler.infer.lattice import Type, Value
+from packed._compiler.infer.lattice import Known, Type, Value
 from packed._compiler.infer.scalars import I64, Int, integer
 from packed._compiler.infer.table import classifier
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
@@ -219,7 +219,14 @@ def time_literal(value: object) -> Value | None:
     if value.tzinfo is None:
         return None if value.fold else plain(cls, integer(count))
     zone = zone_of(value.tzinfo)
-    return zone and Value(Aware(cls, Int(count, count), zone), word(count), word(value.fold))
+    if zone is None:
+        return None
+    return Value(Aware(cls, Int(count, count), zone), word(count), word(value.fold))
+
+
+@folder
+def zone_literal(value: object) -> Value | None:
+    return Value(Known(value)) if issubclass(type(value), dt.tzinfo) and zone_of(value) else None
 
 
 @classifier
@@ -302,4 +309,4 @@ def time_codec(slot: Slot) -> Codec | None:
     if logical.zone is None or logical.is_numpy:
         return Ticks(slot, logical, None)
     zone = zone_of(logical.zone)
-    return zone and Ticks(slot, logical, zone)
+    return Ticks(slot, logical, zone) if zone else None

@@ -163,9 +163,11 @@ def _is_usual(cls: type) -> bool:
     )
 
 
-@class_classifier
 def enum_type(cls: type) -> Numbered | None:
     return Numbered(_reach(cls), cls) if _is_usual(cls) else None  # type: ignore[arg-type]
+
+
+class_classifier(enum_type)
 
 
 @classifier

@@ -10,7 +10,7 @@ from packed._compiler.infer.lattice import Type, Value
 from packed._compiler.infer.scalars import Int
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.integers import clipped, within
-from packed._compiler.ops.storage.codecs import Codec, Integer, refuse
+from packed._compiler.ops.storage.codecs import Codec, Integer
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.tables.keys import Encoded, encode_member
 
@@ -41,8 +41,8 @@ class OverInteger(Codec):
         raise NotImplementedError
 
     def convert(self, c: Context, value: Value) -> Value:
-        (converted, fits), name = self.fitted(c, value), self.slot.field and self.slot.field.name
-        check_lazily(c, fits, partial(refuse, self.slot.owner, name), value)
+        converted, fits = self.fitted(c, value)
+        check_lazily(c, fits, self.refusal, value)
         return converted
 
     def equals_only_itself(self, given: Type) -> bool:

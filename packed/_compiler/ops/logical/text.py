@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
 
+from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import (
     FALSE,
     FIXED,
@@ -29,8 +30,9 @@ from packed._compiler.infer.scalars import Int, Tuple, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
 from packed._compiler.ir.opcodes import effects_of
-from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.integers import COMPARISONS, Whole, as_index
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
+from packed._compiler.ops.tuples import from_start
 from packed._core import TypeInfo
 
 HEAD_SIZE, UNLIMITED = 16, 2**48
@@ -44,6 +46,7 @@ _ENCODED = (*TEXT, "i64")
 ALLOCATES = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 _BOX = Routine("box_text", "ref", _ENCODED, ALLOCATES)
 _COPY = Routine("new_bytes", "ref", ("ptr", "i64"), ALLOCATES)
+_BYTE_AT = Routine("byte_at", "i64", ("ptr", "i64"), Effect.READS)
 _LENGTH = Routine("text_length", "i64", _ENCODED, Effect.READS)
 _ORDER, _STARTS, _ENDS, _CONTAINS = (
     Routine(f"text_{name}", "i32", _ENCODED * 2, Effect.READS)
@@ -170,7 +173,7 @@ def _holders_since(c: Context, address: Atom) -> tuple[Atom, ...] | None:
     """
     found: dict[Atom, None] = {}
     for operation in reversed(c.block.operations):
-        if address in operation.results:
+        if operation.opcode == "offset" and address in operation.results:
             return tuple(atom for atom in found if atom.kind == "ref")
         if effects_of(operation) & _CHANGES or operation.opcode == "adopt":
             break
@@ -225,6 +228,7 @@ def head_of_object(c: Context, cls: type, reference: Atom) -> tuple[Atom, Atom]:
     header = from_runtime("sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
     window = c.offset(reference, c.binary("sub", word(header), unused))
     head = c.binary("lshr", c.load("i128", window, 0, FIXED), in_bits(c, unused))
+    c.do("keep", reference)
     return c.select(c.compare("eq", size, 0), Literal("i128", 0), head), size
 
 
@@ -366,6 +370,33 @@ def length(c: Context, value: Value) -> Value:
         return Value(lengths, count)
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
+
+
+@rule(operator.getitem, Text, Whole)
+def byte_at(c: Context, value: Value, given: Value) -> Value | None:
+    assert isinstance(value.type, Text)
+    index = as_index(c, given) if value.type.cls is bytes else None
+    if index is None:
+        return None
+    parts = parts_of(c, value)
+    position = from_start(c, index, parts.size)
+    c.check(c.compare("ult", position, parts.size), operator.getitem, address_of(b""), index.atom)
+
+    def in_head() -> Value:
+        byte = c.binary("and", c.binary("lshr", parts.head, in_bits(c, position)), 0xFF)
+        return Value(Int(0, 0xFF), c.resized(byte, "i64"))
+
+    def in_memory() -> Value:
+        byte = c.routine(_BYTE_AT, parts.address, position)
+        parts.release(c)
+        return Value(Int(0, 0xFF), byte)
+
+    return c.either(parts.is_short(c), in_head, in_memory, likely=True)
+
+
+@rule(intrinsics.iterate, Text)
+def iterate(c: Context, value: Value) -> Value:
+    return c.apply(intrinsics.iterate, Value(value.type.reboxed(), c.box(value)))
 
 
 rule(operator.truth, Text)(lambda c, value: boolean(c.compare("ne", value.atoms[1], 0)))

@@ -35,7 +35,7 @@ from packed._compiler.ops.logical.text import (
     words_of,
 )
 from packed._compiler.ops.storage.blobs import has_moved_out
-from packed._compiler.ops.storage.codecs import Codec, codec_maker, refuse
+from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.storage.vectors import branch
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
@@ -85,8 +85,8 @@ class TextCodec(Codec):
         return text, is_whole.atom
 
     def convert(self, c: Context, value: Value) -> Value:
-        (text, is_whole), name = self.encoded(c, value), self.slot.field and self.slot.field.name
-        check_lazily(c, is_whole, partial(refuse, self.slot.owner, name), value)
+        text, is_whole = self.encoded(c, value)
+        check_lazily(c, is_whole, self.refusal, value)
         return text
 
     def _held_by(self, c: Context, cls: type, reference: Atom) -> Value:
@@ -105,15 +105,15 @@ class Growable(TextCodec):
         return self.info.size - width, f"i{8 * width}"
 
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        (room, kind), field = self.count, at.address()
-        at = Location.at(c, field)
+        (room, kind), (field, access) = self.count, at.finder(at)
+        at = Location.at(c, field, access)
         is_moved = has_moved_out(c, self.info, at)
         count = c.resized(at.further(room).load(c, kind), "i64", signed=False)
         size = c.select(
             is_moved, c.binary("and", at.further(8).load(c, "i64"), UNLIMITED - 1), count
         )
         address = c.select(is_moved, at.load(c, "ptr"), field)
-        head = c.load("i128", address, 0, DATA)
+        head = c.load("i128", address, 0, access)
         if room < HEAD_SIZE:  # so the count follows the text
             head = c.select(is_moved, head, c.binary("and", head, 2 ** (8 * room) - 1))
         return lent(c, self.type, head, size, address)
@@ -153,10 +153,12 @@ class Fixed(TextCodec):
         info, highest = self.info, self.type.highest
         failure = partial(_not_text, label_of(self.slot), CODECS.get(highest, ""))
         if not self.type.is_short:
-            address, size = at.address(), word(info.size) if highest == BYTES else None
-            found = size or c.routine(_SIZE, address_of(info), address, word(highest))
-            c.check(TRUE if size else c.compare("sge", found, 0), failure)
-            head = c.binary("and", c.load("i128", address, 0, DATA), mask_of(c, found))
+            address, access = at.finder(at)
+            found: Atom = word(info.size)
+            if highest != BYTES:
+                found = c.routine(_SIZE, address_of(info), address, word(highest))
+                c.check(c.compare("sge", found, 0), failure)
+            head = c.binary("and", c.load("i128", address, 0, access), mask_of(c, found))
             return lent(c, self.type, head, found, address)
         bits = at.load(c, f"i{8 * info.size}")
         head = c.resized(bits, "i128", signed=False)
@@ -190,7 +192,7 @@ class Fixed(TextCodec):
             return value
         value = c.coerce(value, value.type.widened())  # the failure needs an object for long text
         parts = parts_of(c, value)
-        failure = partial(_refuse_text, self.slot, self.type.highest)
+        failure = partial(_refuse_text, self)
         c.check(self.fits(c, parts), failure, parts.head, parts.size, *parts.holders)
         if self.type.is_short:
             return Value(self.type, parts.head, parts.size)
@@ -217,11 +219,12 @@ class Fixed(TextCodec):
         at.store(c, c.resized(bits, f"i{8 * info.size}"))
 
 
-def _refuse_text(slot: Slot, highest: int, head: int, size: int, whole: object = None) -> NoReturn:
+def _refuse_text(codec: Fixed, head: int, size: int, whole: object = None) -> NoReturn:
+    highest = codec.type.highest
     if size <= HEAD_SIZE:
         whole = head.to_bytes(HEAD_SIZE, "little", signed=True)[:size]
     value = whole.decode(CODECS[highest]) if highest and isinstance(whole, bytes) else whole
-    refuse(slot.owner, slot.field and slot.field.name, value)
+    codec.refusal(value)
 
 
 def _key_text(codec: TextCodec, c: Context, value: Value) -> tuple[Value, Atom]:

@@ -61,7 +61,7 @@ class Zone:
 UTC = Zone(repr(dt.UTC), dt.UTC, 0)
 
 
-def zone_of(tzinfo: dt.tzinfo) -> Zone | None:
+def zone_of(tzinfo: object) -> Zone | None:
     """None for a zone whose offsets may come from Python code, or that is made anew each time."""
     if type(tzinfo) is dt.timezone:
         return Zone(repr(tzinfo), tzinfo, tzinfo.utcoffset(None) // MICROSECOND)
@@ -71,4 +71,4 @@ def zone_of(tzinfo: dt.tzinfo) -> Zone | None:
         is_shared = cls is not None and key is not None and cls(key) is tzinfo
     except (LookupError, ValueError, OSError):
         return None
-    return Zone(tzinfo, tzinfo, None) if is_shared else None
+    return Zone(tzinfo, tzinfo, None) if is_shared and isinstance(tzinfo, dt.tzinfo) else None

@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
 from packed import _core
@@ -74,12 +75,17 @@ class Codec:
     def put(self, c: Context, at: Location, value: Value) -> None:
         c.split(value, lambda member: self.store(c, at, member) or Value(NONE))  # type: ignore[func-returns-value]
 
+    @property
+    def refusal(self) -> Callable[[object], NoReturn]:
+        """What raises for a value that does not fit."""
+        return partial(_refuse, self.slot.owner, self.slot.field and self.slot.field.name)  # type: ignore[arg-type]
+
     def refuse_unless(self, c: Context, fits: Atom, value: Value) -> None:
         name = self.slot.field and self.slot.field.name
-        c.check(fits, refuse, address_of(self.slot.owner), address_of(name), c.passed(value))
+        c.check(fits, _refuse, address_of(self.slot.owner), address_of(name), c.passed(value))
 
 
-def refuse(
+def _refuse(
     owner: TypeInfo | Callable[[], list[object]], name: str | None, value: object
 ) -> NoReturn:
     """Has the core refuse the value, in its own words."""

@@ -164,7 +164,7 @@ def _is_usual(cls: type) -> bool:
 
 
 def enum_type(cls: type) -> Numbered | None:
-    return Numbered(_reach(cls), cls) if _is_usual(cls) else None  # type: ignore[arg-type]
+    return Numbered(_reach(cls), cls) if _is_usual(cls) else None
 
 
 class_classifier(enum_type)

@@ -21,6 +21,7 @@ from packed._compiler.infer.builder import (
     NO_OBJECT,
     NULL,
     TRUE,
+    address_of,
     from_runtime,
     word,
 )

@@ -313,3 +313,13 @@ def test_the_items_of_bytes(size):
 
     for i in (0, 2, -1, 16, -size - 1):
         agree(items, Array[Annotated[bytes, Length(size)]]([bytes(range(200, 200 + size))]), i)
+
+
+def test_a_map_lives_as_long_as_the_loop_over_it():
+    def longest(words):
+        seen = packed.HashMap[text, i32]()
+        for word in words:
+            seen[word] = len(word)
+        return [word for word, size in seen.items() if size > 2]
+
+    assert agree(longest, Array[text](WORDS))[-1] == WORDS[-1]

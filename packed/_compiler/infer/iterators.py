@@ -35,7 +35,10 @@ def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value
 
     def step(member: Value) -> Value:
         if isinstance(member.type, Iterator):
-            return Tuple.of(member.type.advance(c, member, exhausted))
+            stepped = member.type.advance(c, member, exhausted)
+            if references := [atom for atom in member.atoms if atom.kind == "ref"]:
+                c.do("keep", *references)  # an address that was found in one may be reused
+            return Tuple.of(stepped)
         item, ended = c.routine(_NEXT, c.box(member)), Block()
         with c.within(ended):
             c.routine(_HAS_RAISED)

@@ -5,7 +5,7 @@ An internal function returns a struct: its results and then, if it can fail, whe
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import callee_of
+from packed._compiler.ir.control_flow import callee_of, successors
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
 from packed._compiler.llvm import calls, memory, numbers, vectors
@@ -30,6 +30,16 @@ def write_module(entry: Function) -> Module:
 def _result_type(function: Function) -> str:
     members = [*map(type_of, function.results), *["i1"] * (Effect.FAILS in function.effects)]
     return f"{{{', '.join(members)}}}"
+
+
+def _blocks_of_plain_loops(flow: Flow) -> set[Block]:
+    """Those of innermost loops with one way out, which are all that LLVM can vectorise."""
+    found: set[Block] = set()
+    for loop in (each for each in flow.loops.values() if each.is_innermost):
+        following = (target for block in loop.blocks for target in successors(block))
+        if sum(target not in loop.blocks for target in following) == 1:
+            found.update(loop.blocks)
+    return found
 
 
 class _FunctionWriter(Writer):
@@ -57,11 +67,11 @@ class _FunctionWriter(Writer):
 
     def define(self, heading: str) -> None:
         self.do("br label %b0")
-        starts = {}
+        starts, vectorisable = {}, _blocks_of_plain_loops(self.flow)
         for block, label in self.labels.items():
             self.start(label)
             self.is_cold = block not in self.flow.usual
-            self.has_checks = any(operation.on_error for operation in block.operations)
+            self.may_vectorise = block in vectorisable
             if block is not self.function.entry:
                 starts[block] = len(self.lines) - 1
                 self.values.update((parameter, self.name("%v")) for parameter in block.parameters)

@@ -109,7 +109,7 @@ def _math(writer: Writer, operation: Operation) -> str:
     (name, flags), kind = operation.detail, operation.results[0].kind
     if is_intrinsic(name, flags):
         values = map(writer.value, operation.operands)
-        if name == "sqrt" and writer.has_checks:
+        if name == "sqrt" and not writer.may_vectorise:
             # Or LLVM takes the root before the branch that is there to avoid it.
             writer.do(f"call void {writer.module.function('@llvm.sideeffect', 'void', [])}()")
         return intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))

@@ -21,7 +21,7 @@ class Writer:
         self.failures: dict[tuple[str, Block], str] = {}  # the label for each call and handler
         self.label = "start"
         self.is_cold = False  # whether the present block is seldom reached
-        self.has_checks = False  # whether it can fail, so that LLVM will not vectorise it
+        self.may_vectorise = False  # whether it is in a loop that LLVM may vectorise
         self._count = 0
 
     def name(self, prefix: str) -> str:

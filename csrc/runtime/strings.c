@@ -45,14 +45,6 @@ static PyObject *concatenate(PyObject *a, PyObject *b, PyObject *c, PyObject *d,
     return whole;
 }
 
-static int compare_strings(PyObject *left, PyObject *right, int64_t comparison)
-{
-    PyObject *answer = Py_TYPE(left)->tp_richcompare(left, right, (int)comparison);
-    int result = answer ? answer == Py_True : -1;
-    Py_XDECREF(answer);
-    return result;
-}
-
 /* The index is in range. */
 static int64_t code_point_at(PyObject *text, int64_t index)
 {
@@ -118,7 +110,6 @@ int export_strings(PyObject *runtime)
     const Export table[] = {
         ROUTINE(append_or_add),
         ROUTINE(concatenate),
-        ROUTINE(compare_strings),
         ROUTINE(code_point_at),
         ROUTINE(character_at),
         ROUTINE(substring),

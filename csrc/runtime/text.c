@@ -111,9 +111,8 @@ static inline bool starts_with(Points text, Points start)
 }
 
 /* Below, at or above zero. */
-static int text_order(ENCODED(a), ENCODED(b))
+static inline int order_of(Points first, Points second)
 {
-    Points first = POINTS_OF(a), second = POINTS_OF(b);
     if (compare_as_bytes(first, second)) {
         return pk_string_compare(remaining(first), remaining(second));
     }
@@ -122,6 +121,36 @@ static int text_order(ENCODED(a), ENCODED(b))
         order = next_point(&first) - next_point(&second);
     }
     return order ? order : (first.at < first.end) - (second.at < second.end);
+}
+
+static int text_order(ENCODED(a), ENCODED(b))
+{
+    return order_of(POINTS_OF(a), POINTS_OF(b));
+}
+
+static inline Points points_in(PyObject *string)
+{
+    return points_of((pk_string){0}, (char *)string, AN_OBJECT);
+}
+
+static int string_order(PyObject *a, PyObject *b)
+{
+    return order_of(points_in(a), points_in(b));
+}
+
+/* Zero if they are equal. */
+static int string_difference(PyObject *a, PyObject *b)
+{
+    if (a == b) {
+        return 0;
+    }
+    Points first = points_in(a), second = points_in(b);
+    if (first.width != second.width) {
+        return order_of(first, second);
+    }
+    int64_t size = first.end - first.at;
+    return size != second.end - second.at || (size > 0 && *first.at != *second.at) ||
+           memcmp(first.at, second.at, (size_t)size) != 0;
 }
 
 static int text_starts_with(ENCODED(a), ENCODED(b))
@@ -267,7 +296,7 @@ static PyObject *box_text(ENCODED(a))
 /* The bytes of a str, or none at all if the encoding lacks one of its characters. */
 static PyObject *encode_str(PyObject *text, int64_t highest)
 {
-    Points points = points_of((pk_string){0}, (char *)text, AN_OBJECT);
+    Points points = points_in(text);
     while (points.at < points.end) {
         int32_t point = next_point(&points);
         if (point > highest || Py_UNICODE_IS_SURROGATE(point)) {
@@ -280,7 +309,8 @@ static PyObject *encode_str(PyObject *text, int64_t highest)
 int export_text(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(text_order),          ROUTINE(text_starts_with),
+        ROUTINE(text_order),          ROUTINE(string_order),
+        ROUTINE(string_difference),   ROUTINE(text_starts_with),
         ROUTINE(text_ends_with),      ROUTINE(text_contains),
         ROUTINE(text_length),         ROUTINE(byte_at),
         ROUTINE(is_utf8_head),        ROUTINE(fixed_text_size),

@@ -155,6 +155,17 @@ def test_choices():
         packed.jit(lambda suits: suits[0])(damaged)
 
 
+def test_a_choice_of_text_beside_other_text():
+    def relate(sides, words, string):
+        total = 0
+        for side in sides:
+            total += (side == string) + 2 * (side < words[0]) + 4 * words[1].startswith(side)
+        return total + 8 * (string == "buy")
+
+    sides, words = Array[Side](["buy", "sell"]), Array[packed.text](["hold", "seller"])
+    assert [agree_natively(relate, sides, words, each) for each in ("buy", "é")] == [15, 6]
+
+
 def test_choices_of_mixed_values():
     mixed = Array[Annotated[enum.Enum("Mixed", {"A": 1, "B": "b"}), u8]].from_buffer(b"\0\1")
     assert packed.jit(lambda values: [each.value for each in values])(mixed) == [1, "b"]

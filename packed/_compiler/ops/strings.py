@@ -39,7 +39,8 @@ _CALL = Routine("call_on_string", "ref", ("ref",) * (1 + _MOST_ARGUMENTS), Effec
 _CHARACTER = Routine("PyUnicode_FromOrdinal", "ref", ("i32",), _QUIET)
 _CHARACTER_AT = Routine("character_at", "ref", ("ref", "i64"), _QUIET)
 _CODE_POINT_AT = Routine("code_point_at", "i64", ("ref", "i64"), Effect.READS)
-_COMPARE = Routine("compare_strings", "i32", ("ref", "ref", "i64"), _QUIET)
+_DIFFERENCE = Routine("string_difference", "i32", ("ref", "ref"), Effect.READS)
+_ORDER = Routine("string_order", "i32", ("ref", "ref"), Effect.READS)
 _CONCATENATE = Routine("concatenate", "ref", ("ref",) * _MOST_PIECES, _QUIET)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), _QUIET)
 _DIGITS = Routine("decimal_digits", "ref", ("i64",), _QUIET)
@@ -121,16 +122,15 @@ def length(c: Context, string: Value) -> Value | None:
     )
 
 
-def _compare(number: int, c: Context, left: Value, right: Value) -> Value | None:
+def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
     if not _are_alike(left, right):
         return None
-    answer = c.routine(_COMPARE, c.box(left), c.box(right), word(number))
-    return boolean(c.compare("ne", answer, 0))
+    routine, predicate = (_DIFFERENCE, name) if name in ("eq", "ne") else (_ORDER, f"s{name}")
+    return boolean(c.compare(predicate, c.routine(routine, c.box(left), c.box(right)), 0))
 
 
 for _function, _name in COMPARISONS.items():
-    _number = ("lt", "le", "eq", "ne", "gt", "ge").index(_name)  # as Py_LT and the rest
-    _fallback(_function, Type, Type)(partial(_compare, _number))
+    _fallback(_function, Type, Type)(partial(_compare, _name))
 
 
 @_fallback(operator.contains, Type, Type)

@@ -28,6 +28,7 @@ from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.integers import COMPARISONS, as_int, with_in_place
 from packed._compiler.ops.logical.stored import OverInteger, check_lazily
+from packed._compiler.ops.logical.text import HEAD_SIZE, UTF_8, Text, bytes_of_constant
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.strings import start_of
@@ -260,6 +261,29 @@ for _binary, _called in _BINARY.items():
 rule(operator.truth, Choice)(partial(tabulated, operator.truth, ("__bool__", "__len__")))
 rule(operator.invert, Choice)(partial(tabulated, operator.invert, ("__invert__", "_missing_")))
 rule(len, Choice)(partial(tabulated, len, ("__len__",)))
+
+
+def _as_text(c: Context, value: Value) -> Value | None:
+    """A choice of short strs as text in registers, and any other str as it is."""
+    if not isinstance(value.type, Choice) or value.type.cls is not str:
+        return value if value.type.cls is str else None
+    found = [bytes_of_constant(each, UTF_8) for each in value.type.options.objects]
+    encoded = [data for data in found if data is not None and len(data) <= HEAD_SIZE]
+    if len(encoded) < len(found) or sys.byteorder != "little":
+        return None
+    head = _loaded(c, (data.ljust(HEAD_SIZE, b"\0") for data in encoded), "i128", value.atom)
+    size = looked_up(c, [*map(len, encoded)], value.atom)
+    return Value(Text(UTF_8, HEAD_SIZE), head, size.atom)
+
+
+def _on_text(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    first, second = _as_text(c, left), _as_text(c, right)
+    return c.apply(function, first, second) if first and second else None
+
+
+for _binary in (*COMPARISONS, operator.contains, str.startswith, str.endswith):
+    rule(_binary, Choice, Type, first=True)(partial(_on_text, _binary))
+    rule(_binary, Type, Choice, first=True)(partial(_on_text, _binary))
 
 
 @rule(getattr, Known, Known, first=True)

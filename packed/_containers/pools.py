@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import operator
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from reprlib import recursive_repr
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar
 
 from packed import _core
 from packed._containers.ordering import mask_of, sorted_order
@@ -56,13 +57,16 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
                 "a new pool gives new handles, so the links between these records would be lost: "
                 "use copy(), which keeps them, or extend(), which returns the new ones"
             )
-        self._extend(imported_rows(rows, self._element, True, rename), None)
+        self._extend(self._renamed(rows, rename), None)
 
     @classmethod
     def _rows_class(cls) -> Any:
         if not hasattr(cls, "_element"):
             raise TypeError(f"{cls.__name__} needs an element type, as in {cls.__name__}[Point]")
         return container_class(Pile, cls._element)
+
+    def _renamed(self, rows: Any, rename: Mapping[str, str] | None) -> Any:
+        return rows if rename is None else imported_rows(rows, self._element, True, rename)
 
     def extend(
         self,
@@ -72,8 +76,7 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
         rename: Mapping[str, str] | None = None,
     ) -> Array[Handle[_T]]:
         """Adds every record, tuple or dict, or every row of a table, and returns their handles."""
-        imported = imported_rows(rows, self._element, True, rename)
-        added: Array[Handle[_T]] = self._extend(imported, HANDLES)
+        added: Array[Handle[_T]] = self._extend(self._renamed(rows, rename), HANDLES)
         return added
 
     def handles(self) -> Array[Handle[_T]]:
@@ -85,6 +88,10 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
         """Each handle with its record."""
         epoch = self._rows._stamp()[0]
         return ((self._handle_at(i, epoch), record) for i, record in enumerate(self._rows))
+
+    def at(self, position: SupportsIndex, /) -> _T:
+        """The record at a position in the present order, which is that of the columns."""
+        return self._rows[operator.index(position)]
 
     def __reversed__(self) -> Iterator[_T]:
         return reversed(self._rows)

@@ -133,6 +133,7 @@ def test_columns_are_in_the_order_of_the_handles():
     pack = hunters()
     pack["hp"] += 100
     assert pack["hp"].tolist() == [pack[handle].hp for handle in pack.handles()]
+    assert pack["hp"].tolist() == [pack.at(position).hp for position in range(-5, 0)]
     assert pack["prey"].tolist() == [each.prey for each in pack]
     pack["prey"] = pack.handles()
     assert all(each.prey == handle for handle, each in pack.items())
@@ -148,6 +149,7 @@ def test_records_go_to_other_containers_whole():
     note = object()
     dens = Pool[Den]([("a", note)])
     assert Pile[Den](dens)[0].note is Array[Den](dens)[0].note is note
+    assert Pool[Den](Pile[Den](dens)).at(0).note is note
     with pytest.raises(TypeError, match=r"use copy\(\)"):
         Pool[Den](dens)
     assert len(dens.extend(dens)) == 1 and [den.name for den in reversed(dens)] == ["a", "a"]

@@ -149,6 +149,9 @@ def test_exports_have_the_fields_and_import_again():
     assert pack.to_arrow().schema.field("prey").type == pa.uint64()
     for table in (pack.to_arrow(), np.asarray(pack), Array[Hunter](pack)):
         assert list(Pool[Hunter](table)) == list(pack)
+    renamed = Pool[Hunter](pa.table({"health": [1]}), rename={"health": "hp"})
+    renamed.extend(pa.table({"life": [2]}), rename={"life": "hp"})
+    assert list(renamed) == [Hunter(1), Hunter(2)]
     with pytest.raises(TypeError, match=r"Hunter\.prey"):
         Pile[Hunter](pa.table({"hp": [1], "prey": [float(bits[0])]}))
 

@@ -6,15 +6,13 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import numba
 from packed import PackedObject, Pile, f64, i32
 
-pytestmark = [
-    pytest.mark.compiled,
-    pytest.mark.skipif(
-        numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE, reason="optimisation is turned off"
-    ),
-]
+pytest.importorskip("llvmlite")
+pytestmark = pytest.mark.compiled
+
+# For an error, a signal, or the None that is returned.
+RARE_CALLS = {"fail_check", "is_spared", "add_traceback", "handle_signals", "retain_object"}
 
 
 class Vector(PackedObject):
@@ -85,30 +83,33 @@ def around_a_short_loop(particles, out):
         p.a = value
 
 
-def body_of(compiled):
+def code_of(compiled):
     compiled(Pile[Particle].zeros(3), np.zeros(3, np.int64))
     (signature,) = compiled.signatures
-    name = compiled.overloads[signature].fndesc.mangled_name
-    module = compiled.inspect_llvm(signature)
-    (body,) = re.findall(rf"^define [^\n]*@{re.escape(name)}\(.*?^}}", module, re.M | re.S)
-    return body
+    return compiled.inspect_llvm(signature)
 
 
-@pytest.mark.parametrize("compiler", [packed.jit(checked=False), numba.njit], ids=["jit", "njit"])
+def vector_loops(code):
+    """The blocks that store vectors."""
+    blocks = re.split(r"^(?=[\w.]+:)", code, flags=re.M)
+    return [b for b in blocks if re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", b)]
+
+
 @pytest.mark.parametrize(
     "loop",
     [iterate, index, nested, into_array, temporaries, to_a_count, by_hand, around_a_short_loop],
 )
-def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop, compiler):
-    body = body_of(compiler(loop))
-    assert re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", body)
-    assert re.findall(r"call [^@\n]*@(?!llvm\.)([\w.]+)", body) == []
-    assert "alloca" not in body
+def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
+    code = code_of(packed.jit(checked=False)(loop))
+    assert vector_loops(code)
+    assert not re.search(r"call [^@\n]*@(?!llvm\.)", "".join(vector_loops(code)))
+    assert set(re.findall(r"call [^@\n]*@(?!llvm\.)(\w+)", code)) <= RARE_CALLS
+    assert "alloca" not in code
 
 
 @pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries])
 def test_a_pile_loop_is_vectorised_with_every_check(loop):
-    assert re.search(r"store <(vscale x )?\d+ x (i32|i64|double)>", body_of(packed.jit(loop)))
+    assert vector_loops(code_of(packed.jit(loop)))
 
 
 def test_a_loop_of_any_length_is_vectorised_between_its_polls():
@@ -119,7 +120,39 @@ def test_a_loop_of_any_length_is_vectorised_between_its_polls():
         return total
 
     compiled = packed.jit(exact=False)(add_up)
-    body = body_of(compiled)
-    assert re.search(r"xor <(vscale x )?\d+ x i64>", body) and "@packed.rarely.poll" in body
+    body = code_of(compiled)
+    assert re.search(r"xor <(vscale x )?\d+ x i64>", body) and "@handle_signals" in body
     for bounds in ([5, 2], [-7, 3 * 2**16 - 7], [1, 500_000]):
         assert compiled(Pile[Particle](), np.array(bounds)) == add_up(None, bounds)
+
+
+def test_a_loop_that_ends_in_a_condition_is_vectorised():
+    def add_some(particles, out):
+        total = 0.0
+        for p in particles:
+            if p.a > 3:
+                total += p.position.x
+        return total
+
+    assert re.search(
+        r"fadd fast <(vscale x )?\d+ x double>", code_of(packed.jit(fastmath=True)(add_some))
+    )
+
+
+def scale(x, y):
+    for i in range(len(x)):
+        y[i] = 2 * x[i] + y[i]
+
+
+def scale_rows(x, y):
+    for i in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            y[i, j] += x[i][j]
+
+
+@pytest.mark.parametrize(("loop", "shape"), [(scale, 3), (scale_rows, (2, 2))])
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_a_loop_over_numpys_arrays_is_vectorised_with_every_check(loop, shape, dtype):
+    compiled = packed.jit(loop)
+    compiled(np.ones(shape, dtype), np.ones(shape, dtype))
+    assert vector_loops(compiled.inspect_llvm(compiled.signatures[0]))

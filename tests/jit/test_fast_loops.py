@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import packed
-from compiling import both_families, numba, outcome
+from compiling import both_families, outcome
 from packed import Array, PackedObject, Pile, f64, i32, u8
 
 pytestmark = pytest.mark.compiled
@@ -239,8 +239,6 @@ def fill_in(a):
 
 
 def code_of(loop, family=Pile, **options):
-    if numba.config.OPT < 2 or not numba.config.LOOP_VECTORIZE:
-        pytest.skip("optimisation is turned off")
     compiled = packed.jit(**options)(loop)
     outcome(compiled, rows(family))
     return compiled.inspect_llvm(compiled.signatures[0])
@@ -284,13 +282,14 @@ def test_a_joined_test_on_floats_stays_one_branch():
 
 
 def test_fast_math_calls_vector_functions():
-    from packed._jit.optimiser import vector_maths
+    from packed._compiler.llvm.libm import offer_vectors
+    from packed._compiler.llvm.module import Module
 
-    if not vector_maths.available("+sse2"):
+    if not offer_vectors(Module(), "exp", "f64", 1):
         pytest.skip("this platform has no vector library")
-    called = set(re.findall(r"call .*@packed_ZGV\w+_(\w+)", code_of(decay, fastmath=True)))
+    called = set(re.findall(r"call .*@_ZGV\w+_(\w+)", code_of(decay, fastmath=True)))
     assert called == {"exp", "sin", "cos", "log", "pow"}
-    assert "packed_ZGV" not in code_of(decay)
+    assert "_ZGV" not in code_of(decay)
     ours, theirs = rows(Pile), rows(Pile)
     packed.jit(fastmath=True)(decay)(ours)
     decay(theirs)

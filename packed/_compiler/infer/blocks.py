@@ -39,7 +39,7 @@ class Loop:
     before: Arrival  # all the ways in, joined
     types: dict[str, Type]  # of the variables that the loop changes
     state: State | None = None
-    header: Block | None = None
+    latch: Block | None = None  # the only way back: LLVM would take several for nested loops
 
 
 class Widened(Exception):
@@ -139,9 +139,12 @@ class Blocks(Statements):
             self._loops[source] = Loop(Arrival(-1, before, self.state), types)
         loop = self._loops[source]
         loop.before.block.operations.clear()
-        loop.header, loop.state = self._block_with(loop.types, loop.before.state)
-        self._jump_from(loop.before, loop.header, loop.types)
-        self.block, self.state = loop.header, dict(loop.state)
+        header, loop.state = self._block_with(loop.types, loop.before.state)
+        loop.latch, _ = self._block_with(loop.types, {})
+        with self.within(loop.latch):
+            self.jump(header, *loop.latch.parameters)
+        self._jump_from(loop.before, header, loop.types)
+        self.block, self.state = header, dict(loop.state)
         self.attempt("poll", ())
 
     def _go(self, target: graph.Block, state: State) -> None:
@@ -152,7 +155,7 @@ class Blocks(Statements):
             self._arrivals[target].append(Arrival(origin, self.block, state))
             return
         loop = self._loops[target]
-        assert loop.state is not None and loop.header is not None
+        assert loop.state is not None and loop.latch is not None
         grown = {}
         for name, held in loop.state.items():
             value = state.get(name, NO_VALUE if name in loop.types else held)
@@ -164,7 +167,7 @@ class Blocks(Statements):
             loop.types |= grown
             raise Widened(target)
         self.keep(state)
-        self._jump_from(Arrival(origin, self.block, state), loop.header, loop.types)
+        self._jump_from(Arrival(origin, self.block, state), loop.latch, loop.types)
 
     def _finish(self, statement: Statement) -> None:
         successors, operands = self.source.successors, statement.operands

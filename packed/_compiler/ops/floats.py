@@ -10,7 +10,7 @@ from functools import partial
 
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import Type, Value
+from packed._compiler.infer.lattice import Type, Union, Value
 from packed._compiler.infer.scalars import (
     BOOL,
     F32_FIELD,
@@ -119,8 +119,24 @@ def _arithmetic(opcode: str, c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.binary(opcode, first, second, _flags(c)))
 
 
+def _on_int_or_float(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
+    """For a total that starts as the int 0. Without a branch on its type, it can be vectorised."""
+    members = {type(member.type): member for member in left.parts}
+    if members.keys() != {Int, Float} or members[Int].atom.kind != "i64":
+        return None
+    whole, real = members[Int], members[Float]
+    if real.atom.kind != right.atom.kind:
+        return None
+    # The member that is not in use is zero.
+    is_real = c.compare("eq", whole.atom, 0)
+    number = c.select(is_real, real.atom, as_float(c, whole, _alike(c, real)[0]).atom)
+    return _arithmetic(opcode, c, Value(real.type, number), right)
+
+
 for _name, _opcode in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
     _mixed(with_in_place(_name), partial(_arithmetic, _opcode))
+    for _function in with_in_place(_name):
+        rule(_function, Union, Float)(partial(_on_int_or_float, _opcode))
 
 
 @rule(operator.truediv, Whole, Whole)
@@ -210,10 +226,11 @@ def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
     if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
         is_small = exponent * base.bit_length() <= 128 and WIDE.low <= base**exponent <= WIDE.high
         return integer(base**exponent) if is_small else None
-    if isinstance(exponent, int) and 1 <= exponent <= 4:
+    if isinstance(exponent, int) and 1 <= exponent < 64:
         result = left
-        for _ in range(exponent - 1):
-            result = c.apply(operator.mul, result, left)
+        for bit in f"{exponent:b}"[1:]:
+            result = c.apply(operator.mul, result, result)
+            result = c.apply(operator.mul, result, left) if bit == "1" else result
         return result
     return c.either(
         within(c, right, Int(0, WIDE.high)),

@@ -6,10 +6,11 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from types import NoneType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import word
-from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
+from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
 from packed._compiler.infer.scalars import LENGTH, Tuple, boolean, integer
@@ -29,6 +30,15 @@ class Slice(Composite):
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(slice, *value.parts)
+
+
+@folder
+def constant_slice(value: object) -> Value | None:
+    """From Python 3.14 on, a function's constants include slices."""
+    if type(value) is not slice:
+        return None
+    ends = value.start, value.stop, value.step
+    return Slice.of(map(constant, ends)) if all(type(e) in (int, NoneType) for e in ends) else None
 
 
 @rule(slice, Type, Type)

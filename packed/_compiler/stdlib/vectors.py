@@ -13,57 +13,41 @@ def fill(array: Vector, number: float) -> None:
         array[index] = number
 
 
-def _term(first: Vector, second: Vector | None, index: int) -> float:
-    return first[index] if second is None else first[index] * second[index]
-
-
-def total(first: Vector, second: Vector | None) -> float:
-    """The sum of a vector's integers, or of their products with another's."""
-    result: float = 0
-    for index in range(len(first)):
-        result += _term(first, second, index)
-    return result
-
-
-def pairwise_total(first: Vector, second: Vector | None, zero: float) -> float:
-    """The same for floats, in the order in which `numpy.sum` adds them."""
-    if len(first) >= _LANES:
-        return zero + _blocks(first, second, 0, len(first))
-    for index in range(len(first)):
-        zero += _term(first, second, index)
+def pairwise_total(vector: Vector, zero: float) -> float:
+    """The sum of floats, in the order in which `numpy.sum` adds them."""
+    if len(vector) >= _LANES:
+        return zero + _blocks(vector, 0, len(vector))
+    for item in vector:
+        zero += item
     return zero
 
 
-def _blocks(x: Vector, y: Vector | None, start: int, stop: int) -> float:
+def _blocks(x: Vector, start: int, stop: int) -> float:
     count = stop - start
     if count > _BLOCK:
         middle = start + count // 2 // _LANES * _LANES
-        return _blocks(x, y, start, middle) + _blocks(x, y, middle, stop)
-    a, b, c, d = _four(x, y, start)
-    e, f, g, h = _four(x, y, start + 4)
+        return _blocks(x, start, middle) + _blocks(x, middle, stop)
+    a, b, c, d = x[start], x[start + 1], x[start + 2], x[start + 3]
+    e, f, g, h = x[start + 4], x[start + 5], x[start + 6], x[start + 7]
     end = stop - count % _LANES
-    for at in range(start + _LANES, end, _LANES):
-        low, high = _four(x, y, at), _four(x, y, at + 4)
-        a, b, c, d = a + low[0], b + low[1], c + low[2], d + low[3]
-        e, f, g, h = e + high[0], f + high[1], g + high[2], h + high[3]
+    for i in range(start + _LANES, end, _LANES):
+        a, b, c, d = a + x[i], b + x[i + 1], c + x[i + 2], d + x[i + 3]
+        e, f, g, h = e + x[i + 4], f + x[i + 5], g + x[i + 6], h + x[i + 7]
     result = ((a + b) + (c + d)) + ((e + f) + (g + h))
-    for at in range(end, stop):
-        result += _term(x, y, at)
+    for i in range(end, stop):
+        result += x[i]
     return result
 
 
-def _four(x: Vector, y: Vector | None, at: int) -> tuple[float, float, float, float]:
-    return _term(x, y, at), _term(x, y, at + 1), _term(x, y, at + 2), _term(x, y, at + 3)
-
-
-def dot(first: Vector, second: Vector, zero: float | None) -> float:
-    """There is a `zero` for floats."""
+def dot(first: Vector, second: Vector, result: float) -> float:
     if len(first) != len(second):
         raise ValueError(
             f"shapes ({len(first)},) and ({len(second)},) not aligned: "
             f"{len(first)} (dim 0) != {len(second)} (dim 0)"
         )
-    return total(first, second) if zero is None else pairwise_total(first, second, zero)
+    for index in range(len(first)):
+        result += first[index] * second[index]
+    return result
 
 
 def extreme(vector: Vector, is_least: bool) -> float:

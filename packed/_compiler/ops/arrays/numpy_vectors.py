@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from packed._compiler.infer.builder import TRUE, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, Known, Value
+from packed._compiler.infer.lattice import Known, Value
 from packed._compiler.infer.scalars import integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ops.arrays.numpy_arrays import Array, by_numpy, type_of_array, view_of
@@ -31,15 +32,14 @@ def _is_vector(array: Value) -> bool:
 
 def _zero(c: Context, vector: Value) -> Value:
     item = form_of(vector).item
-    return from_item(c, constant(0.0), item) if item.kind == "f" else Value(NONE)
+    return from_item(c, constant(0.0), item) if item.kind == "f" else integer(0)
 
 
 def _total(c: Context, vector: Value) -> Value | None:
     if not _is_vector(vector):
         return None
-    if form_of(vector).item.kind == "f":
-        return c.apply(vectors.pairwise_total, vector, Value(NONE), _zero(c, vector))
-    return c.apply(vectors.total, vector, Value(NONE))
+    plain = vectors.pairwise_total if form_of(vector).item.kind == "f" else builtins.total
+    return c.apply(plain, vector, _zero(c, vector))
 
 
 def _extreme(is_least: bool, c: Context, vector: Value) -> Value | None:
@@ -51,7 +51,12 @@ def _dot(c: Context, first: Value, second: Value) -> Value | None:
     is_alike = (one.kind, one.size) == (other.kind, other.size) and one.kind != "b"
     if not (is_alike and _is_vector(first) and _is_vector(second)):
         return None
-    return c.apply(vectors.dot, first, second, _zero(c, first))
+    # NumPy leaves the order of the additions to its BLAS library, which chooses the fastest too.
+    options, c.options = c.options, replace(c.options, fastmath=c.options.fastmath | {"reassoc"})
+    try:
+        return c.apply(vectors.dot, first, second, _zero(c, first))
+    finally:
+        c.options = options
 
 
 for _owner in (np, np.ndarray, CheckedArray):

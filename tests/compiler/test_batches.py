@@ -62,6 +62,10 @@ BODIES = [
     "p.x = rows[i + 1].x + 1",
     "rows[i + k].y = p.y + p.z",
     "p.e = rows[k].e / p.d + 1",
+    "rows[k].e += 1 / p.d",
+    "rows[k].d -= 1 / p.d",
+    "if p.y > 90: p.e = rows[k].d / p.a",
+    "p.byte = (p.byte + p.short) & 127; p.x += p.byte",
 ]
 
 

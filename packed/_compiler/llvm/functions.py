@@ -136,10 +136,24 @@ class _FunctionWriter(Writer):
                 self.do(f"br label %{self.follow(no)}")
             else:
                 self.branch(condition, self.follow(yes), self.follow(no), last.detail)
+                if last.detail is None and self.is_joined_test(block):
+                    self.lines[-1] += f", !unpredictable {self.module.metadata()}"
         elif last.opcode == "unreachable":
             self.do("unreachable")
         else:
             self.leave(last)
+
+    def is_joined_test(self, block: Block) -> bool:
+        """Whether it tests floats, and the next block tests more on the way to the same place.
+
+        LLVM joins such tests. Unless told, it splits them again, perhaps with the wrong one first.
+        """
+        test = self.flow.definitions.get(block.operations[-1].operands[0])
+        targets = [edge.block for edge in block.edges]
+        onward = [edge.block for each in targets if len(each.edges) == 2 for edge in each.edges]
+        return (
+            test is not None and test.opcode == "fcmp" and any(each in onward for each in targets)
+        )
 
     def follow(self, edge: Edge) -> str:
         self.incoming[edge.block].append((self.label, edge))

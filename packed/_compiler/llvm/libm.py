@@ -6,14 +6,14 @@ import ctypes
 import functools
 import math
 
-from packed._compiler.ir.nodes import Kind, width_of
+from packed._compiler.ir.nodes import Kind, element_of, width_of
 from packed._compiler.llvm.host import processor
-from packed._compiler.llvm.module import Module, type_of
+from packed._compiler.llvm.module import Module, lanes_in, type_of
 from packed._platform import IS_WINDOWS, VECTOR_MATHS_LIBRARY
 
 _PURE = "nounwind willreturn memory(none)"
-# By the x86-64 vector ABI: a letter, the processor's feature and the bits in a register.
-_INSTRUCTION_SETS = (("b", "+sse2", 128), ("d", "+avx2", 256), ("e", "+avx512f", 512))
+# By the x86-64 vector ABI, for the bits in a register: a letter, and the processor's feature.
+_INSTRUCTION_SETS = {128: ("b", "+sse2"), 256: ("d", "+avx2"), 512: ("e", "+avx512f")}
 
 
 @functools.cache
@@ -44,15 +44,23 @@ def declare(module: Module, name: str, kind: Kind, parameters: list[str]) -> str
     return module.function(symbol, type_of(kind), parameters, f"{_PURE} speculatable")
 
 
+def vector_form(module: Module, name: str, kind: Kind, count: int) -> str | None:
+    """The symbol of a function of `count` vectors of this kind, if there is one."""
+    library, lanes = _vector_library(), lanes_in(kind)
+    letter, feature = _INSTRUCTION_SETS.get(lanes * width_of(kind), ("", ""))
+    form = f"_ZGV{letter}N{lanes}{'v' * count}_{_c_name(name, element_of(kind))}"
+    if not (library and feature in processor().features.split(",") and hasattr(library, form)):
+        return None
+    return module.function(
+        _bind(module, library, form), type_of(kind), [type_of(kind)] * count, _PURE
+    )
+
+
 def offer_vectors(module: Module, name: str, kind: Kind, count: int) -> str:
     """The attribute that names the vector forms of an intrinsic of `count` arguments, if any."""
-    library, forms = _vector_library(), []
-    for letter, feature, bits in _INSTRUCTION_SETS:
-        lanes = bits // width_of(kind)
-        shape, vector = f"N{lanes}{'v' * count}", f"<{lanes} x {type_of(kind)}>"
-        form = f"_ZGV{letter}{shape}_{_c_name(name, kind)}"
-        if library and feature in processor().features.split(",") and hasattr(library, form):
-            symbol = module.function(_bind(module, library, form), vector, [vector] * count, _PURE)
+    forms = []
+    for lanes in (bits // width_of(kind) for bits in _INSTRUCTION_SETS):
+        if symbol := vector_form(module, name, f"{kind}x{lanes}", count):
             module.retained[symbol] = None
-            forms.append(f"_ZGV_LLVM_{shape}_llvm.{name}.{kind}({symbol[1:]})")
+            forms.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_llvm.{name}.{kind}({symbol[1:]})")
     return f'"vector-function-abi-variant"="{",".join(forms)}"' if forms else ""

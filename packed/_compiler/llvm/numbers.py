@@ -99,7 +99,9 @@ def intrinsic(writer: Writer, name: str, kind: str, *values: str, flags: str = "
     function = writer.module.function(f"@llvm.{name}.{suffix_of(kind)}", real, parameters)
     arguments = ", ".join([f"{real} {value}" for value in values] + ["i1 false"] * is_flagged)
     forms = ""
-    if name in APPROXIMATE_MATHS and "x" not in kind:
+    if name in APPROXIMATE_MATHS and "x" in kind:
+        function = libm.vector_form(writer.module, name, kind, len(values)) or function
+    elif name in APPROXIMATE_MATHS:
         forms = libm.offer_vectors(writer.module, name, kind, len(values))
     return writer.let(f"call {flags} {real} {function}({arguments}) {forms}")
 

@@ -11,9 +11,12 @@ from packed._compiler.llvm.writer import Writer
 
 
 def _splat(writer: Writer, operation: Operation) -> str:
-    kind = operation.results[0].kind
+    return _repeated(writer, operation.results[0].kind, writer.listed(operation.operands))
+
+
+def _repeated(writer: Writer, kind: str, number: str) -> str:
     vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
-    first = writer.let(f"insertelement {vector} poison, {writer.listed(operation.operands)}, i32 0")
+    first = writer.let(f"insertelement {vector} poison, {number}, i32 0")
     return writer.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
 
 
@@ -55,8 +58,19 @@ def _tag(writer: Writer, operation: Operation) -> str:
 
 
 def _load_lanes(writer: Writer, operation: Operation) -> str:
-    (address, _, mask), kind = operation.operands, operation.results[0].kind
+    (address, step, mask), kind = operation.operands, operation.results[0].kind
     vector, element, tag = type_of(kind), type_of(element_of(kind)), _tag(writer, operation)
+    if isinstance(step, Literal) and step.value == 0:
+        # If no lane wants it, the address may be anything, so the stack is read instead.
+        bits = f"i{lanes_in(kind)}"
+        lanes = writer.let(f"bitcast {writer.typed(mask)} to {bits}")
+        is_wanted = writer.let(f"icmp ne {bits} {lanes}, 0")
+        spare = writer.slot(8)
+        writer.do(f"store i64 0, ptr {spare}")
+        place = writer.let(f"select i1 {is_wanted}, {writer.typed(address)}, ptr {spare}")
+        return _repeated(
+            writer, kind, f"{element} {writer.let(f'load {element}, ptr {place}, align 1')}"
+        )
     if places := _places(writer, operation, kind):
         result = "poison"
         for lane, place in enumerate(places):

@@ -35,7 +35,7 @@ def _calls(operation: Operation, name: str) -> bool:
     return isinstance(operation.detail, Routine) and operation.detail.name == name
 
 
-def _class_made(operation: Operation) -> type | None:
+def class_made(operation: Operation) -> type | None:
     """The class of the record that it makes, if nothing happens when one of those is freed."""
     if not (_calls(operation, "blank_record") and isinstance(operation.operands[0], ObjectAddress)):
         return None
@@ -136,7 +136,7 @@ def _on_the_stack(record: Variable, cls: type) -> list[Operation]:
 def stack_records(function: Function) -> None:
     blocks = blocks_of(function)
     operations = (each for block in blocks for each in block.operations if each.opcode == "routine")
-    made: dict[Atom, type] = {o.results[0]: cls for o in operations if (cls := _class_made(o))}
+    made: dict[Atom, type] = {o.results[0]: cls for o in operations if (cls := class_made(o))}
     if not made:
         return
     uses = _Uses(blocks)

@@ -8,17 +8,19 @@ from collections.abc import Iterable
 from packed._compiler.ir.control_flow import (
     blocks_of,
     callee_of,
+    operations_of,
     ordinary_blocks,
     recursive_functions,
 )
 from packed._compiler.ir.editing import copy_blocks
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Block, Edge, Function, Operation
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation
+from packed._compiler.transforms.escapes import class_made
 
 # Sizes are in operations. Each limit is a constant, so that all the copying takes linear time.
 _TINY = 12  # no larger than the call
 _SMALL = 150  # worth a copy where it runs often
-_LARGE = 500  # worth moving, if it has one caller
+_LARGE = 500  # worth moving to its one caller, or copying if a record can then stay on the stack
 _GROWTH = 2000  # what one function may gain by copies that are not tiny
 _FREE = ("offset", "keep", "jump", "return", "borrow")
 
@@ -31,6 +33,7 @@ class Inliner:
         self.call_counts: Counter[Function] = Counter()
         self.hot = set(self.recursive)  # functions that may run many times in one call of the entry
         self.hot_calls: set[Operation] = set()
+        self.new_records: set[Atom] = set()
         self.sizes: dict[Function, int] = {}
         for function in functions:
             self.survey(function)
@@ -39,6 +42,9 @@ class Inliner:
         flow = Flow(function)
         looping = {block for loop in flow.loops.values() for block in loop.blocks}
         for block in flow.blocks:
+            self.new_records.update(
+                each.results[0] for each in block.operations if class_made(each)
+            )
             for call in (each for each in block.operations if each.opcode == "call"):
                 self.call_counts[callee_of(call)] += 1
                 if block in flow.usual and (block in looping or function in self.hot):
@@ -67,8 +73,16 @@ class Inliner:
         callee = callee_of(call)
         if callee in self.recursive:
             return False
-        limit = _LARGE if self.call_counts[callee] == 1 else _SMALL * (call in self.hot_calls)
+        is_hot = call in self.hot_calls
+        limit = _SMALL if is_hot else 0
+        if self.call_counts[callee] == 1 or (is_hot and self.passes_new_record(call)):
+            limit = _LARGE
         return self.size(callee) <= max(_TINY, min(limit, budget))
+
+    def passes_new_record(self, call: Operation) -> bool:
+        callee = callee_of(call)
+        gives_one = "ref" in callee.results and any(map(class_made, operations_of(callee)))
+        return gives_one or not self.new_records.isdisjoint(call.operands)
 
 
 def _splice(block: Block, call: Operation) -> Block:

@@ -57,12 +57,13 @@ def _extent(access: Operation, prelude: Prelude) -> _Extent:
 
 def require_independence(prelude: Prelude) -> None:
     """No pass may touch what another stores, or load what it has stored itself."""
-    code = prelude.code
+    code, cells = prelude.code, prelude.analysis.cells
     pairs = [
         (a, b)
         for a, b in combinations(accesses_in(prelude.analysis), 2)
         if "store" in (a.opcode, b.opcode) and may_overlap(access_of(a), [access_of(b)])
     ]
+    pairs = [(a, b) for a, b in pairs if not (a.results and cells.get(a.results[0]) is b)]
     require(len(pairs) <= _MOST_PAIRS)
     for earlier, later in pairs:
         a, b, may_coincide = (

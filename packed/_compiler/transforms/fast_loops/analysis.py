@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, Counter
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ class Condition(NamedTuple):
 
 
 class Total(NamedTuple):
-    """A value that is a parameter plus at most some number of terms."""
+    """A value that is a parameter or a cell, plus at most some number of terms."""
 
     parameter: Atom
     terms: int
@@ -46,6 +46,8 @@ class Analysis:
         # Values that are linear in the number of the pass, each with its step if that is constant.
         self.steps: dict[Atom, int | None] = {}
         self.same_as: dict[Atom, Atom] = {}  # indexes that are taken not to count from the end
+        # Floats that each pass loads from one address, with the store that replaces them there.
+        self.cells: dict[Atom, Operation] = {}
         self.totals: dict[Atom, Total] = {}
         # Results that are the least or greatest of a parameter, which nothing else reads, and this.
         self.extremes: dict[Atom, Atom] = {}
@@ -54,6 +56,7 @@ class Analysis:
         self.remaining: list[Condition] = []
         self._classify_parameters()
         self._classify_operations()
+        self._find_cells()
         self._find_totals()
         self._find_extremes()
         self._classify_conditions()
@@ -134,10 +137,26 @@ class Analysis:
             step, times = self.step(value), integer_in(factor)
             self.steps[result] = None if step is None or times is None else step * times
 
+    def _find_cells(self) -> None:
+        path, uses = self.path, defaultdict[Atom, list[Operation]](list)
+        for block in path.own.blocks:
+            for each in block.operations:
+                if each.opcode in ("load", "store") and self.is_invariant(each.operands[0]):
+                    uses[each.operands[0]].append(each)
+        certain = {o for b in path.own.blocks if path.always_runs(b) for o in b.operations}
+        for accesses in uses.values():
+            match accesses:
+                case [Operation("load", (value,)), Operation("store") as store]:
+                    if value.kind[0] == "f" and certain.issuperset(accesses):
+                        self.cells[value] = store
+
     def _find_totals(self) -> None:
-        parameters = self.path.entry.parameters
-        totals = {p: Total(p, 0) for p in parameters if not self.is_linear(p)}
-        self.totals.update(totals.items())
+        """A total starts each pass as a parameter or a cell, and that is where it ends."""
+        results: dict[Atom, Atom] = dict(
+            zip(self.path.entry.parameters, self.path.results, strict=True)
+        )
+        results |= {cell: store.operands[1] for cell, store in self.cells.items()}
+        self.totals = {start: Total(start, 0) for start in results if not self.is_linear(start)}
 
         def join(result: Atom, atoms: list[Atom], terms: int = 0) -> None:
             found = [self.totals[atom] for atom in atoms if atom in self.totals]
@@ -153,9 +172,10 @@ class Analysis:
                     join(each.results[0], list(each.operands[1:]))
                 elif each.opcode in _ADDING and (parts := self.total_and_term(each)):
                     join(each.results[0], [parts[0]], 1)
-        ends = zip(parameters, map(self.totals.get, self.path.results), strict=True)
+        ends = [(start, self.totals.get(result)) for start, result in results.items()]
         whole = {p for p, end in ends if end and end.parameter is p and end.terms <= MOST_TERMS}
         self.totals = {atom: each for atom, each in self.totals.items() if each.parameter in whole}
+        self.cells = {cell: store for cell, store in self.cells.items() if cell in whole}
 
     def _find_extremes(self) -> None:
         path = self.path

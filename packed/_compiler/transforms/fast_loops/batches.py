@@ -56,7 +56,7 @@ def size_for(analysis: Analysis) -> Size:
     for each in accesses:
         kind, step = kind_of(each), analysis.step(each.operands[0])
         require(kind[0] in "if" and width_of(kind) in (8, 16, 32, 64) and step is not None)
-        require(step or each.opcode == "load")
+        require(step or each.opcode == "load" or each in analysis.cells.values())
         if step not in (0, size_of(each)):
             # Gathering lanes one by one costs more than a few cheap operations save.
             require(slow)
@@ -64,7 +64,7 @@ def size_for(analysis: Analysis) -> Size:
     kinds = [*map(kind_of, accesses), *(total.kind for total in analysis.totals)]
     kinds += [each.results[0].kind for each in slow or work if each.results[0].kind[0] == "f"]
     lanes = _REGISTER_BITS // max(map(width_of, kinds), default=64)
-    stores = sum(each.opcode == "store" for each in accesses)
+    stores = sum(each.opcode == "store" for each in accesses) - len(analysis.cells)
     most = min(
         MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), _MOST_STORES // stores if stores else 8
     )
@@ -98,6 +98,11 @@ def write_batch(
             code.block.operations.append(Operation("store_lanes", (), operands, store.access))
     require_independence(prelude)
     each_group = [group.vectors for group in groups]
+    for cell, last in analysis.cells.items():
+        address = prelude.first(last.operands[0])
+        before = code.emit("load", cell.kind, address, detail=last.detail)
+        stored = address, _with_sum(each_group, before, last.operands[1])
+        code.block.operations.append(Operation("store", (), stored, last.detail))
     triples = zip(parameters, state, analysis.path.results, strict=True)
     return tuple(_advanced(each_group, *triple) for triple in triples)
 
@@ -109,10 +114,11 @@ def _require_separate_totals(analysis: Analysis) -> None:
         require(analysis.is_linear(parameter) or parameter in totals or result in analysis.extremes)
         require(parameter.kind[0] != "f" or parameter not in totals or totals[result].terms <= 1)
         require(result not in totals or parameter in totals)
+    require(all(totals[store.operands[1]].terms <= 1 for store in analysis.cells.values()))
     tests = {condition.atom for condition in (*analysis.settled, *analysis.remaining)}
     for block in path.own.blocks:
         for each in block.operations[:-1]:
-            if not totals.keys().isdisjoint(each.operands):
+            if not totals.keys().isdisjoint(each.operands) and each not in analysis.cells.values():
                 is_test = each.opcode.endswith("_overflows") and analysis.total_and_term(each)
                 require(each.results and each.results[0] in (tests if is_test else totals))
         for edge in block.edges:
@@ -131,6 +137,12 @@ def _advanced(groups: list[Vectors], parameter: Atom, value: Atom, result: Atom)
         for other in others:
             best = code.emit("math", best.kind, best, other, detail=detail)
         return code.emit("reduce", value.kind, value, best, detail=detail)
+    return _with_sum(groups, value, result)
+
+
+def _with_sum(groups: list[Vectors], value: Atom, result: Atom) -> Atom:
+    """A total after the batch. Floats are added in order, unless fast math allows any."""
+    analysis, code = groups[0].analysis, groups[0].code
     terms, detail = [group.of(result) for group in groups], ("add", None)
     if value.kind[0] == "i":
         return code.emit("reduce", value.kind, value, code.combine("add", terms), detail=detail)
@@ -177,6 +189,10 @@ class _Group:
         for index, parameter in enumerate(block.parameters if arrivals else ()):
             vectors.merge(parameter, [(taken, edge.arguments[index]) for edge, taken in arrivals])
         for each in block.operations[:-1]:
+            if each in analysis.cells.values() or not analysis.cells.keys().isdisjoint(
+                each.results
+            ):
+                continue
             if each.opcode == "check":
                 for condition in analysis.split(each.operands[0]):
                     self.check(condition, mask)
@@ -213,7 +229,7 @@ class _Group:
     def step_of(self, access: Operation, mask: Atom) -> int:
         """Processors mask only adjacent numbers, and most of them only wide ones."""
         step = self.analysis.step(access.operands[0]) or 0
-        require(mask is self.everywhere or step == size_of(access) >= 4)
+        require(mask is self.everywhere or step == 0 or step == size_of(access) >= 4)
         return step
 
     def load(self, load: Operation, mask: Atom) -> None:

@@ -53,7 +53,7 @@ class Path:
         assert function.uncounted is not None
         require(all(p.kind != "ref" or p in function.uncounted for p in loop.header.parameters))
         self.loop, self.flow, self.defined = loop, flow, loop.variables()
-        self.has_poll = False
+        self.has_poll = any(each.opcode == "poll" for each in loop.operations())
         self.exits: set[Operation] = set()  # the checks by which the loop may simply end
         self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
         self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
@@ -94,7 +94,6 @@ class Path:
         return edges
 
     def _straighten(self, block: Block, copy: Block) -> None:
-        self.has_poll |= any(each.opcode == "poll" for each in copy.operations)
         copy.operations = [each for each in copy.operations if each.opcode != "poll"]
         for each in copy.operations:
             if each.on_error and not each.detail and self._is_independent(each.on_error):

@@ -50,8 +50,8 @@ class Vectors:
             for each in self.analysis.path.operations
             if each.opcode == "fptosi" and each.results[0] in self.squeezed
         }
-        for each in self.analysis.path.entry.parameters:
-            if each in self.analysis.totals:  # whose lanes hold what each pass adds to it
+        for each, total in self.analysis.totals.items():
+            if each is total.parameter:  # whose lanes hold what each pass adds to it
                 is_float = each.kind[0] == "f"
                 zero = Literal(self.kind(each.kind), -0.0 if is_float else 0)
                 self.define(each, zero, None if is_float else Interval(0, 0))

@@ -79,7 +79,7 @@ class HandleField(OverInteger):
         return c.compare("ne", value.atom, 0) if self.is_optional and value.atoms else TRUE
 
     def convert(self, c: Context, value: Value) -> Value:
-        self.refuse_lazily_unless(c, self.fits(c, value), value)
+        self.convert(c, self.fits(c, value), value)
         return value
 
     def store(self, c: Context, at: Location, value: Value) -> None:

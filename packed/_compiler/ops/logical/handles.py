@@ -75,12 +75,10 @@ class HandleField(OverInteger):
     def accepts(self, given: Type) -> bool:
         return given == HANDLE or (given == NONE and self.is_optional)
 
-    def fits(self, c: Context, value: Value) -> Atom:
-        return c.compare("ne", value.atom, 0) if self.is_optional and value.atoms else TRUE
-
-    def convert(self, c: Context, value: Value) -> Value:
-        self.convert(c, self.fits(c, value), value)
-        return value
+    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+        """Zero would read back as None."""
+        is_checked = self.is_optional and value.type == HANDLE
+        return value, c.compare("ne", value.atom, 0) if is_checked else TRUE
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         self.integer.store_bits(c, at, bits_of(c, value))
@@ -96,7 +94,7 @@ def _key(codec: HandleField, c: Context, at: Location, value: Value) -> Encoded 
     if not codec.accepts(value.type):
         return None
     codec.store(c, at, value)
-    return Encoded(codec.fits(c, value))
+    return Encoded(codec.fitted(c, value)[1])
 
 
 def _compare(predicate: str, c: Context, left: Value, right: Value) -> Value:

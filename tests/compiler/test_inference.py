@@ -309,4 +309,10 @@ def test_the_item_of_a_loop_is_one_object_however_often_it_is_used():
                 return False
         return True
 
+    def through_dict(pairs, table):
+        for pair in pairs:
+            table[0] = pair
+        return table[0] is pair
+
     assert agree(work, Array[Pair].zeros(2)) is True
+    assert agree(through_dict, Array[Pair].zeros(2), {}) is True

@@ -15,7 +15,6 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Closure, Method
 from packed._compiler.infer.lattice import (
     NONE,
-    UNEXPECTED,
     Known,
     Object,
     Type,
@@ -92,7 +91,7 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
         return boolean(verdict)
     if left.type.family == right.type.family and isinstance(left.type, Int | Float | Bool):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
-    if not any(isinstance(each.type, Known) or each.type == UNEXPECTED for each in (left, right)):
+    if not any(isinstance(each.type, Known) for each in (left, right)):
         c.need_identity(left)
         c.need_identity(right)
     return boolean(c.compare("eq", c.box(left), c.box(right)))

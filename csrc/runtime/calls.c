@@ -92,7 +92,7 @@ static void fail_check(const char *format, PyObject *function, ...)
         Py_DECREF(result);
         PyErr_Format(PyExc_SystemError, "a check failed in compiled code, but %R did not raise",
                      function);
-    } else if (PyFunction_Check(function)) {
+    } else if (!PyCFunction_Check(function)) {
         /* It only words the error, so its frames mean nothing to the user. */
         PyObject *error = PyErr_GetRaisedException();
         PyException_SetTraceback(error, Py_None);

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from fractions import Fraction
 from types import SimpleNamespace
 from typing import Annotated, Final, NamedTuple
 
@@ -85,7 +86,6 @@ def test_a_constructor_can_give_itself_away():
     agree_on_graphs(run, lambda: (Node(),))
 
 
-@pytest.mark.xfail(strict=True, reason="only frozen records are kept in registers")
 def test_a_record_that_never_escapes_is_not_allocated():
     @packed.jit
     def run(node, count):
@@ -96,6 +96,20 @@ def test_a_record_that_never_escapes_is_not_allocated():
 
     assert run(Node(point=Point(2.0)), 3) == 6.0
     assert "blank_record" not in run.inspect_llvm(run.signatures[0])
+    assert run(Node(point=SimpleNamespace(x=Fraction(1, 2))), 3) == 1.5
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_constructor_converts_a_number_that_was_guessed_wrongly(frozen):
+    class Reading(PackedObject, frozen=frozen):
+        level: packed.u8
+        rate: packed.f32
+
+    compiled = packed.jit(lambda node: Reading(node.next.value, node.point.x))
+    fitting = [(1, 0.1), (True, 3), (Level.HIGH, Fraction(1, 3))]
+    for value, x in [*fitting, (256, 0.0), (0.5, 0.0), (packed.ZERO, 1), (1, "text")]:
+        node = Node(next=SimpleNamespace(value=value), point=SimpleNamespace(x=x))
+        agree_on_graphs(compiled, lambda: (node,))  # noqa: B023
 
 
 @both_families
@@ -362,7 +376,8 @@ def test_references_are_followed_whatever_the_options_say_of_threads():
     assert packed.jit(parallel=True)(in_parallel)(chain(2)) == 4
 
 
-def test_what_follows_no_reference_needs_no_gil():
+@pytest.mark.filterwarnings("ignore::packed.PackedWarning")
+def test_records_with_references_are_made_under_either_option():
     class Link(PackedObject):
         value: int
         next: Ref["Link"] | None = None

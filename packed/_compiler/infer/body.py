@@ -132,7 +132,8 @@ class Body:
             return made
 
         # The generator hands over each item, and notes where it is to go on from.
-        state, resumptions, jump = f"$state{suffix}", [], statement(Action.JUMP)
+        state, jump = f"$state{suffix}", statement(Action.JUMP)
+        resumptions: list[Block] = []
         for each in blocks:
             last = each.statements[-1]
             if last.action is Action.YIELD:

@@ -70,4 +70,4 @@ def sort(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
 
 def sort_by(items: list[_T], keys: list[object], reverse: bool) -> None:
     """Left to CPython, whose sort asks for each item's key once and in order."""
-    items.sort(key=partial(next, iter(keys)), reverse=reverse)  # type: ignore[arg-type]
+    items.sort(key=partial(next, iter(keys)), reverse=reverse)

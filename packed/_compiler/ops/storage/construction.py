@@ -9,7 +9,7 @@ from packed import _core
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import NONE, Value
+from packed._compiler.infer.lattice import NONE, UNEXPECTED, Union, Value, members_of
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Effect, Routine
@@ -33,6 +33,43 @@ _BEGIN = Routine("begin_record", "ref", ("ref",), Effect.ANY)
 _MARK = Routine("mark_record", None, ("ref", "i64"), Effect.WRITES)
 
 
+def _is_guessed_number(codec: Codec, value: Value) -> bool:
+    is_guess = isinstance(value.type, Union) and UNEXPECTED in value.type.parts
+    return is_guess and codec.info.stores_number and codec.info.logical is None
+
+
+def _takes(c: Context, codec: Codec, value: Value) -> bool:
+    assert isinstance(codec.slot.owner, TypeInfo)
+    if not _is_guessed_number(codec, value):
+        return codec.takes(value.type)
+    return c.assumptions.class_attribute(codec.slot.owner.cls, "__del__") is ABSENT and all(
+        member == UNEXPECTED or codec.accepts(member) for member in members_of(value.type)
+    )
+
+
+def _converted(c: Context, codec: Codec, value: Value) -> Value:
+    """After a wrong guess the core converts just that number, so the record keeps its fast form."""
+
+    def convert(member: Value) -> Value:
+        info, field = codec.slot.owner, codec.slot.field
+        assert isinstance(info, TypeInfo) and field is not None
+        if member.type != UNEXPECTED:
+            return codec.convert(c, member)
+        made = c.invoke(_holding, constant(info), constant(field.name), member)
+        number = codec.load(c, locate(c, Value(Instance((info.cls,)), made)).field(field), None)
+        c.do("keep", made)
+        return number
+
+    is_guessed = _is_guessed_number(codec, value)
+    return c.split(value, convert) if is_guessed else codec.converted(c, value)
+
+
+def _holding(info: TypeInfo, name: str, value: object) -> object:
+    record = _core.blank(info)
+    _core.store_field(record, name, value, True)
+    return record
+
+
 def _field_values(
     c: Context, info: TypeInfo, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> list[tuple[Codec, Value]] | None:
@@ -53,7 +90,7 @@ def _field_values(
         if name not in given and default is not ZERO:
             given[name] = lifted(c, default)
     found = [(codec_for(Slot.of(info, fields[name])), value) for name, value in given.items()]
-    taken = [(codec, value) for codec, value in found if codec and codec.takes(value.type)]
+    taken = [(codec, value) for codec, value in found if codec and _takes(c, codec, value)]
     return taken if len(taken) == len(found) else None
 
 
@@ -81,7 +118,7 @@ def _generated(
         or not (after is ABSENT or isinstance(after, FunctionType))
     ):
         return None
-    converted = {codec.slot.field: (codec, codec.converted(c, value)) for codec, value in values}
+    converted = {codec.slot.field: (codec, _converted(c, codec, value)) for codec, value in values}
     is_whole = len(converted) == len(info.fields) and not (info.holds_refs or info.holds_lists)
     if is_whole and after is ABSENT and isinstance(codec_for(Slot(info, None)), FrozenRecord):
         return Frozen.of([converted[field][1] for field in info.fields], info)

@@ -58,6 +58,7 @@ class Blocks(Statements):
     def build(self, entry: Block, arguments: list[Value]) -> list[tuple[Block, Value]]:
         """Gives the blocks that return, which are left open, each with its result."""
         body, self.landing = self.body, self._landing
+        self.entry, self.parameters = entry, arguments
         self._arrivals: dict[graph.Block | None, list[Arrival]] = defaultdict(list)
         self._loops: dict[graph.Block, Loop] = {}
         self._exits: dict[tuple[Frame, int], Block] = {}

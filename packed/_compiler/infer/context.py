@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
@@ -71,6 +72,8 @@ class Context(Builder, ABC):
     # Whether the statement's result only goes on to be masked, or taken modulo something.
     is_reduced_later: bool = False
     given_up: Atom | None = None
+    entry: Block
+    parameters: Sequence[Value] = ()
     is_raising: bool = False  # in a block that ends by raising, nothing is worth compiling
     has_guessed_wrong: bool = False  # in code that only runs if a value is not of its likely type
 
@@ -126,6 +129,19 @@ class Context(Builder, ABC):
 
     def box(self, value: Value) -> Atom:
         return value.type.box(self, value)
+
+    @contextmanager
+    def early(self, value: Value) -> Iterator[None]:
+        """If the value is a parameter, what is built within runs at the start, outside all loops.
+
+        That must depend on nothing else that can change, and must neither branch nor fail.
+        """
+        if not any((p.type, p.atoms) == (value.type, value.atoms) for p in self.parameters):
+            yield
+            return
+        with self.within(built := Block()):
+            yield
+        self.entry.operations[:0] = built.operations
 
     def give_up(self, reference: Atom) -> Atom:
         """Gives a count of an argument away. Unless it is read again, that is its own count."""

@@ -260,8 +260,9 @@ def _pair(
     def taken_apart(value: Value) -> Parts:
         if isinstance(value.type, Text):
             return parts_of(c, value, needs_address=not is_decided)
-        head, size = head_of_object(c, text.cls, value.atom)
-        has_head = is_ascii(c, value.atom) if text.cls is str else TRUE
+        with c.early(value):
+            head, size = head_of_object(c, text.cls, value.atom)
+            has_head = is_ascii(c, value.atom) if text.cls is str else TRUE
         address = c.offset(value.atom, 0)
         return Parts(head, size, address, _AN_OBJECT, UNLIMITED, value.atoms, has_head)
 

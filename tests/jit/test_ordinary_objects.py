@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import math
 import operator
 import weakref
 from collections import Counter, defaultdict, deque
@@ -178,3 +179,19 @@ def test_a_keyword_may_have_any_name():
         return dict(c=1, cls=2, function=3, self=4), Named(c=1, record=2, function=3).c  # noqa: C408
 
     assert agree(work) == ({"c": 1, "cls": 2, "function": 3, "self": 4}, 6)
+
+
+@pytest.mark.parametrize("make", [list, packed.Array[int]])
+def test_a_reversed_iterator_that_escapes_starts_where_it_was_made(make):
+    def work(numbers):
+        backwards = reversed(numbers)
+        numbers.append(4)
+        return ",".join(map(str, backwards)), next(backwards, None)
+
+    assert agree(work, make([1, 2, 3])) == ("3,2,1", None)
+
+
+def test_a_list_holds_the_nan_that_was_put_in_it():
+    assert packed.jit(lambda held: (math.nan in held, math.nan in [1.0, math.nan]))(
+        [0.5, math.nan]
+    ) == (True, True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.lattice import ANY, UNEXPECTED, Composite, Type, Value
 from packed._compiler.infer.scalars import Tuple
-from packed._compiler.ir.nodes import Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 
 # Null if the iterator is exhausted or has raised, which the second routine tells apart.
 _NEXT = Routine("next_item", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
@@ -24,6 +24,12 @@ class Iterator(Composite):
 
     def widened(self) -> Type:
         return self
+
+    def box_over(self, c: Context, source: Value, backwards: bool) -> Atom:
+        """Python's iterator over a sequence, which may have changed since this one was made."""
+        if backwards:
+            c.assumptions.refute("reversed stays")
+        return c.invoke(iter, source)
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         """The next item, and the iterator as it is after that."""

@@ -156,6 +156,8 @@ class Float(Type):
         return Value(self, c.emit("fpext" if kind == "f64" else "fptrunc", kind, value.atom))
 
     def box(self, c: Context, value: Value) -> Atom:
+        if self == FLOAT and isinstance(value.atom, Literal) and type(value.atom.value) is float:
+            return address_of(value.atom.value)  # the very object, which matters for a NaN
         return c.routine(_BOX_FLOAT, FLOAT.convert(c, value).atom)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:

@@ -156,7 +156,7 @@ class ListIterator(Iterator):
     backwards: bool
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(reversed if self.backwards else iter, value.parts[0])
+        return self.box_over(c, value.parts[0], self.backwards)
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         items, index = value.parts
@@ -174,7 +174,9 @@ def iterate(c: Context, value: Value) -> Value:
 
 
 @rule(reversed, List)
-def iterate_backwards(c: Context, value: Value) -> Value:
+def iterate_backwards(c: Context, value: Value) -> Value | None:
+    if not c.assumptions.holds("reversed stays"):
+        return None
     return ListIterator.of([value, Value(I64, c.binary("sub", length_of(c, value), 1))], True)
 
 
@@ -215,7 +217,9 @@ def _has_compiled_items(c: Context, value: Value) -> bool:
 
 
 def _searching(plain: object, c: Context, value: Value, wanted: Value) -> Value | None:
-    is_quicker = _has_compiled_items(c, value) and not is_opaque(wanted)
+    is_quicker = (
+        _has_compiled_items(c, value) and not is_opaque(wanted) and wanted.type.cls is not float
+    )
     return c.apply(plain, value, c.shared(wanted)) if is_quicker else None
 
 

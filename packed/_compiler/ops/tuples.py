@@ -13,9 +13,9 @@ from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.iterators import Iterator
 from packed._compiler.infer.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
-from packed._compiler.infer.scalars import LENGTH, Tuple, boolean, integer
+from packed._compiler.infer.scalars import FLOAT, LENGTH, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
-from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ir.nodes import Atom, Block, Literal
 from packed._compiler.ops.integers import COMPARISONS, Whole, as_index, bounds, with_in_place
 from packed._compiler.runtime import failures
 
@@ -115,12 +115,21 @@ def call_with(c: Context, function: Value, arguments: Value, keywords: Value) ->
     return c.call(function, arguments.parts) if keywords.type == NONE else None
 
 
+def _is_one_float(first: Atom, second: Atom) -> bool:
+    """Whether both stand for the same object, which matters for a NaN."""
+    if isinstance(first, Literal) and isinstance(second, Literal):
+        return first.value is second.value
+    return first is second
+
+
 def is_equal(c: Context, left: Value, right: Value) -> Value:
     """As a container compares its items: an object is equal to itself, whatever it says."""
 
     def by_value() -> Value:
         return c.apply(operator.truth, c.apply(operator.eq, left, right))
 
+    if left.type == right.type == FLOAT and _is_one_float(left.atom, right.atom):
+        return boolean(True)
     if "ref" not in left.type.kinds or "ref" not in right.type.kinds:
         return by_value()
     are_objects = all(

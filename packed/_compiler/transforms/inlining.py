@@ -22,6 +22,7 @@ _TINY = 12  # no larger than the call
 _SMALL = 150  # worth a copy where it runs often
 _LARGE = 500  # worth moving to its one caller, or copying if a record can then stay on the stack
 _GROWTH = 2000  # what one function may gain by copies that are not tiny
+_DEEPEST = 12  # levels of copies within copies, each of which is simplified again
 _FREE = ("offset", "keep", "jump", "return", "borrow")
 
 
@@ -34,6 +35,7 @@ class Inliner:
         self.hot = set(self.recursive)  # functions that may run many times in one call of the entry
         self.hot_calls: set[Operation] = set()
         self.new_records: set[Atom] = set()
+        self.depths: Counter[Function] = Counter()
         self.sizes: dict[Function, int] = {}
         for function in functions:
             self.survey(function)
@@ -65,13 +67,15 @@ class Inliner:
                 if operation.opcode == "call" and self.is_worthwhile(operation, budget):
                     size = self.size(callee_of(operation))
                     budget -= size if size > _TINY else 0
+                    depth = self.depths[callee_of(operation)] + 1
+                    self.depths[function] = max(self.depths[function], depth)
                     block = _splice(block, operation)
                 else:
                     block.operations.append(operation)
 
     def is_worthwhile(self, call: Operation, budget: int) -> bool:
         callee = callee_of(call)
-        if callee in self.recursive:
+        if callee in self.recursive or self.depths[callee] >= _DEEPEST:
             return False
         is_hot = call in self.hot_calls
         limit = _SMALL if is_hot else 0

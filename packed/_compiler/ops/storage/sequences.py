@@ -190,7 +190,7 @@ class SequenceIterator(Iterator):
     backwards: bool
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(reversed if self.backwards else iter, value.parts[0])
+        return self.box_over(c, value.parts[0], self.backwards)
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         sequence, index, epoch = value.parts
@@ -213,7 +213,7 @@ class SequenceIterator(Iterator):
 
 @rule(intrinsics.iterate, Sequence)
 def iterate(c: Context, sequence: Value, backwards: bool = False) -> Value | None:
-    if element_codec(sequence) is None:
+    if element_codec(sequence) is None or (backwards and not c.assumptions.holds("reversed stays")):
         return None
     run = open_run(c, sequence)
     first = c.binary("sub", run.length, 1, "nsw") if backwards else word(0)

@@ -20,6 +20,7 @@ def test_generated_programs_give_pythons_answers(mode, effort):
     run = program_runs.Run(seed=mode)
     for _ in range(effort):
         run.check(mode, 180 if mode == "exact" else 60)
+        run.check_loops(mode, 20 if mode == "exact" else 5)
     assert run.faults == []
     assert run.counts["same"] > 5 * run.counts["listed"]
 

@@ -8,6 +8,7 @@ import collections
 import contextlib
 import copy
 import faulthandler
+import functools
 import gc
 import math
 import operator
@@ -67,8 +68,8 @@ class Watch:
     def __call__(self, function, *args):
         if function is sum:
             args = self._watch_partial_sums(*args)
-        if len(args) == 2 and all(isinstance(arg, int) for arg in args):
-            self._refuse_huge(function, *args)
+        if args[2:] in ((), (None,)) and [isinstance(arg, int) for arg in args[:2]] == [True] * 2:
+            self._refuse_huge(function, *args[:2])
         is_float_function = function in _POWERS or getattr(function, "__module__", 0) == "math"
         try:
             result = function(*args)
@@ -80,6 +81,8 @@ class Watch:
             elif is_float_function:
                 self.met.add("domain")
             raise
+        if function is range and max(args) >= 2**63:  # a range counts in a signed word
+            self._may_raise("wrap", OverflowError)
         if isinstance(result, complex) and function in _POWERS:
             self._may_raise("complex", ValueError)
         if function in _POWERS and isinstance(result, float):
@@ -150,8 +153,10 @@ class _Watched(ast.NodeTransformer):
 
 def _source(batch):
     """A function that runs any one of the programs."""
-    used = set(re.findall(r"\w+", " ".join(batch)))
-    lines = [f"{name} = r.{name}" for name in programs.FIELDS if name in used]
+    if batch[0].startswith("a, b = "):
+        lines = ["rows = r"]
+    else:
+        lines = [f"{name} = r.{name}" for name in programs.fields_in(" ".join(batch))]
     for number, program in enumerate(batch):
         body = textwrap.indent(program.replace("@", f"_{number}") + "\nreturn", "    ")
         lines.append(f"if which == {number}:\n{body}")
@@ -175,8 +180,21 @@ def _outcome(function, record, which):
     return [hex(each) if type(each) is int else repr(each) for each in _shown], record
 
 
+def _changes(program, first, second):
+    """Each field that the program names, and that differs between two records or containers."""
+    is_one = isinstance(first, programs.Sample)
+    pairs = [(first, second)] if is_one else zip(first, second, strict=True)
+    names = programs.fields_in(program) if "." in program else []
+    return [
+        (at, name, getattr(one, name), getattr(other, name))
+        for at, (one, other) in enumerate(pairs)
+        for name in names
+        if repr(getattr(one, name)) != repr(getattr(other, name))
+    ]
+
+
 def _is_same(first, second, program):
-    return first[0] == second[0] and ("r." not in program or repr(first[1]) == repr(second[1]))
+    return first[0] == second[0] and not _changes(program, first[1], second[1])
 
 
 def _is_relaxed(mode, met):
@@ -203,14 +221,27 @@ class Run:
         self.seen, self.faults = set(), []
         self.counts = collections.Counter()
 
-    def check(self, mode, count, samples=SAMPLES):
+    def _fresh(self, write, count):
         fresh = []
         while len(fresh) < count:
-            if (program := programs.program(self.random)) not in self.seen:
+            if (program := write(self.random)) not in self.seen:
                 self.seen.add(program)
                 fresh.append(program)
-        records = [programs.sample(self.random) for _ in range(samples)]
-        self.check_programs(mode, fresh, records)
+        return fresh
+
+    def check(self, mode, count):
+        records = [programs.sample(self.random) for _ in range(SAMPLES)]
+        self.check_programs(mode, self._fresh(programs.program, count), records)
+
+    def check_loops(self, mode, count):
+        """Long enough for vectors and batches, and compiled singly to be optimised in full."""
+        for program in self._fresh(programs.loop, count):
+            family = self.random.choice([packed.Array, packed.Pile])[programs.Sample]
+            self.check_programs(mode, [program], [family(rows) for rows in self._row_lists])
+
+    @functools.cached_property
+    def _row_lists(self):
+        return [programs.samples(self.random, count) for count in (3, 75, 140, 140)]
 
     def check_programs(self, mode, fresh, records):
         with warnings.catch_warnings(action="ignore"):  # of `1 is True`, `~True` and the like
@@ -265,8 +296,10 @@ class Run:
             ):
                 self.counts["listed"] += 1
             else:
-                given = _fields(program, record, actual[1], expected[1])
-                return f"gave {actual[0]}, not {expected[0]}, for {given}"
+                changes = _changes(program, actual[1], expected[1])[:3]
+                names = programs.fields_in(program) if isinstance(record, programs.Sample) else []
+                given = {name: getattr(record, name) for name in names}
+                return f"gave {actual[0]}, not {expected[0]}, for {given}; differing: {changes}"
         return None
 
 
@@ -280,19 +313,14 @@ def _drift(function, cases):
     return drift(run_all, [_shown, *programs.NAMES.values(), *programs.MEMBERS])
 
 
-def _fields(program, *records):
-    """The value of each field that the program names, or its values if the records differ."""
-    names = [name for name in programs.FIELDS if re.search(rf"\b{name}\b", program)]
-    values = {name: [getattr(record, name) for record in records] for name in names}
-    return {name: v[0] if len(set(map(repr, v))) == 1 else v for name, v in values.items()}
-
-
 def main(run, count):
     faulthandler.enable()
     gc.freeze()
     modes = ("exact", "exact", "exact", "exact", "unchecked", "checked")
     for turn, start in enumerate(range(0, count, 100)):
-        run.check(mode := modes[turn % len(modes)], size := min(100, count - start))
+        mode, size = modes[turn % len(modes)], min(100, count - start)
+        run.check(mode, size - size // 5)
+        run.check_loops(mode, size // 5)
         print(*run.faults, sep="\n", end="\n" * bool(run.faults), flush=True)
         run.counts.update({f"{mode} programs": size, "faults": len(run.faults)})
         run.faults.clear()

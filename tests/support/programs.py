@@ -7,6 +7,7 @@ STATEMENTS. Whatever they name goes in NAMES. program_runs.py runs the programs.
 import enum
 import math
 import re
+import textwrap
 from datetime import UTC, date, datetime, timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -152,6 +153,11 @@ WORDS = {
     "class": "int float bool Side Perm str (int,float)",
     "error": "Exception TypeError ZeroDivisionError LookupError (ValueError,TypeError)",
     "field": " ".join(FIELDS),
+    "plain": "tiny byte count size bits n m u v single x y maybe_n maybe_x",
+    "mask": "255 0xFFFFFFFF 0x7FFFFFFFFFFFFFFF 0xFFFFFFFFFFFFFFFF",
+    "modulus": "7 256 1000000007 4294967296 18446744073709551557 18446744073709551616",
+    "small": "0 1 2 3 5 40",
+    "step": "1 1 2 (-1) (-3)",
 }
 
 # The sort of the result, how often the form is chosen, and the form.
@@ -162,6 +168,15 @@ EXPRESSIONS = [
     ("int", 6, "({int} {shift} {int})"),
     ("int", 3, "({int} ** {int})"),
     ("int", 1, "pow({int}, {int})"),
+    ("int", 1, "pow({int}, {int}, {int})"),
+    ("int", 2, "(({int} {sum} {int} {sum} {int}) & {mask})"),
+    ("int", 1, "((({int} << {small}) {bit} {int}) & {mask})"),
+    ("int", 2, "({int} * {int} % {modulus})"),
+    ("int", 1, "({int} * {int} % {int})"),
+    ("int", 1, "({int} ** {small})"),
+    ("int", 1, "int({int}).bit_length()"),
+    ("int", 1, "len(range({int}, {int}, {step}))"),
+    ("real", 1, "({real} ** 2)"),
     ("int", 2, "(-{int})"),
     ("int", 1, "(+{int})"),
     ("int", 2, "(~{int})"),
@@ -270,7 +285,39 @@ STATEMENTS = [
     (1, "r.local = {moment}"),
     (1, "match {any}:\n    case int(a@) | float(a@):\n        show(a@)"),
     (1, "show(halved({num}))"),
+    (
+        1,
+        "a@ = {int}\nif a@ {order} {int}:\n    show(a@ {sum} {int})\n"
+        "else:\n    show(a@ {div} {int})",
+    ),
+    (1, "for i@ in range({int}, {int}, {step})[:3]:\n    show(i@ {sum} {int})"),
+    (1, "for i@ in range({int}, {int}, {step}):\n    show(i@ {div} {int})\n    break"),
     (1, "if (a@ := {num}) {order} {num}:\n    show(a@)"),
+]
+
+# Bodies of a loop over many records, the `i`th of which is `r`. `a` and `b` are carried round.
+LOOP_BODIES = [
+    (6, "r.{plain} = {num}"),
+    (4, "r.{plain} {update} {num}"),
+    (3, "r.{plain} = {num}\nr.{plain} {update} {num}"),
+    (3, "a {update} {num}"),
+    (2, "a += {int}\nr.{plain} = a"),
+    (1, "a = {extreme}(a, {num})"),
+    (1, "a = (a * 31 + {int}) & {mask}"),
+    (2, "if {bool}:\n    a += 1"),
+    (2, "if {bool}:\n    r.{plain} = {num}\nelse:\n    b += {real}"),
+    (1, "if {num} < b:\n    a, b = i, {real}"),
+    (1, "if {bool}:\n    break\nr.{plain} += 1"),
+    (1, "r.{plain} = i {sum} {int}"),
+    (1, "r.{plain} = rows[i - 1].{plain} {sum} {num}"),
+    (1, "rows[i + 1].{plain} = {num}"),
+    (1, "try:\n    r.{plain} = {num}\nexcept {error}:\n    a += 1"),
+]
+LOOP_HEADS = [
+    "for i, r in enumerate(rows):",
+    "for i in range(len(rows)):\n    r = rows[i]",
+    "for i in range(len(rows) - 2, 0, -1):\n    r = rows[i]",
+    "for i, r in enumerate(rows[1:]):",
 ]
 
 
@@ -297,6 +344,16 @@ _SHARE_OF_STATEMENTS = 0.12
 
 def sample(random):
     return Sample(**{name: random.choice(field.values) for name, field in FIELDS.items()})
+
+
+def samples(random, count):
+    """Records that mostly hold small numbers, so that a loop gets some way before it fails."""
+
+    def value(field):
+        usual = [each for each in field.values if type(each) in (int, float) and 0 < each < 11]
+        return random.choice(usual if usual and random.random() > 1 / count else field.values)
+
+    return [Sample(**{name: value(field) for name, field in FIELDS.items()}) for _ in range(count)]
 
 
 def _filled(random, form, depth):
@@ -333,3 +390,17 @@ def program(random):
     if random.random() < _SHARE_OF_STATEMENTS:
         return _filled(random, _chosen(random, STATEMENTS), random.choice((0, 0, 1)))
     return f"show({expression(random, None, random.choice((1, 1, 2, 2, 2, 3)))})"
+
+
+def loop(random):
+    """Source that loops over `rows`, with each field as a variable of its name."""
+    body = _filled(random, _chosen(random, LOOP_BODIES), random.choice((0, 1, 1, 2)))
+    body = "".join(f"{name} = r.{name}\n" for name in fields_in(body)) + body
+    lines = f"{random.choice(LOOP_HEADS)}\n{textwrap.indent(body, '    ')}"
+    if random.random() < 0.3:  # what is carried must then be right after a failure too
+        lines = f"try:\n{textwrap.indent(lines, '    ')}\nexcept Exception as e:\n    show(type(e))"
+    return f"a, b = 0, 0.0\n{lines}\nshow((a, b))"
+
+
+def fields_in(source):
+    return [name for name in FIELDS if re.search(rf"\b{name}\b", source)]

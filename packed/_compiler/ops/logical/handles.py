@@ -15,7 +15,6 @@ from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.logical.stored import OverInteger
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._compiler.ops.tables.keys import Encoded, encode_member
 from packed._core import Handle
 from packed._types.logical.handles import Handles
 
@@ -87,14 +86,6 @@ class HandleField(OverInteger):
 @codec_maker
 def handle_codec(slot: Slot) -> Codec | None:
     return HandleField(slot) if isinstance(slot.info.logical, Handles) else None
-
-
-@encode_member.register
-def _key(codec: HandleField, c: Context, at: Location, value: Value) -> Encoded | None:
-    if not codec.accepts(value.type):
-        return None
-    codec.store(c, at, value)
-    return Encoded(codec.fitted(c, value)[1])
 
 
 def _compare(predicate: str, c: Context, left: Value, right: Value) -> Value:

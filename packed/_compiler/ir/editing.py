@@ -101,6 +101,10 @@ class Appender:
         right = Literal(left.kind, right) if isinstance(right, int) else right
         return self.emit("icmp", with_element(left.kind, "i1"), left, right, detail=predicate)
 
+    def jump(self, block: Block, *arguments: Atom) -> None:
+        self.block.operations.append(Operation("jump", (), ()))
+        self.block.edges = [Edge(block, arguments)]
+
     def end(self, condition: Atom, if_true: Edge, if_false: Edge, likelier: bool | None) -> None:
         self.block.operations.append(Operation("branch", (), (condition,), likelier))
         self.block.edges = [if_true, if_false]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from packed import _core
+from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.nodes import (
     Atom,
     Effect,
@@ -69,6 +70,15 @@ def _check(writer: Writer, operation: Operation) -> None:
         label = writer.failures[key] = writer.name("l")
         writer.asides += [f"{label}:", call, f"br label %{writer.handler(operation.on_error)}"]
     failure, following = writer.failures[key], writer.name("l")
+    definition = writer.flow.definitions.get
+    whole, *others = Condition(condition, True).necessary(definition)
+    usual, truth = whole.sufficient(definition)
+    if not others and usual is not whole.atom:  # so that the other alternatives are seldom computed
+        rest = writer.name("l")
+        writer.branch(
+            writer.value(usual), *((following, rest) if truth else (rest, following)), truth
+        )
+        writer.start(rest)
     if isinstance(operation.detail, Routine):
         rescue = writer.name("l")
         writer.branch(writer.value(condition), following, rescue, True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     Access,
@@ -87,17 +88,15 @@ class _Numbering:
         return self.constants[atom]
 
     def learn(self, condition: Atom, truth: bool) -> None:
-        pending = [(condition, truth)]
+        pending = [Condition(condition, truth)]
         while pending:
             condition, truth = pending.pop()
             if not isinstance(condition, Variable) or self.recall(condition):
                 continue
             self.known[condition] = self.block, self.resolve(_TRUE if truth else _FALSE)
+            parts, needs_all = Condition(condition, truth).parts(self.definitions.get)
+            pending += parts if needs_all else []
             match self.definitions.get(condition):
-                case Operation(opcode, _, operands) if opcode == ("and" if truth else "or"):
-                    pending += [(operand, truth) for operand in operands]
-                case Operation("xor", _, (other, Literal(_, 1))):
-                    pending.append((other, not truth))
                 case Operation("icmp", _, (Variable() as tested, Literal() as value), predicate):
                     if predicate in ("eq", "ne") and tested.kind[0] == "i":
                         self.learn_equality(tested, value, (predicate == "eq") == truth)
@@ -113,11 +112,11 @@ class _Numbering:
             return
         where, edges = self.joins[join]
         edges = edges if self.holds_from(where) else [e for _, e, _ in self.arrivals[join] if e]
-        index, value = join.parameters.index(tested), self.resolve(value)
+        index, wanted = join.parameters.index(tested), self.resolve(value)
         edges = [
             edge
             for edge in edges
-            if isinstance(tag := edge.arguments[index], Variable) or (tag is value) == is_equal
+            if isinstance(tag := edge.arguments[index], Variable) or (tag is wanted) == is_equal
         ]
         self.joins[join] = self.block, edges
         for parameter, argument in zip(

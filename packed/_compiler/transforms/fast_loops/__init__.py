@@ -11,6 +11,8 @@ errors, and what has been written before them, are those of the original.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from packed._compiler.ir.editing import Appender, jumping_to, parameters_like
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Variable
@@ -51,11 +53,11 @@ def _build(function: Function, loop: Loop, flow: Flow) -> Block:
 def _build_with(
     function: Function, loop: Loop, analysis: Analysis, size: batches.Size | None
 ) -> Block:
-    def resume(state: list[Variable], wait: Atom | int) -> Block:
+    def resume(state: Sequence[Atom], wait: Atom | int = 0) -> Block:
         wait = Literal("i32", wait) if isinstance(wait, int) else wait
         return jumping_to(Edge(loop.header, (*state, wait)))
 
-    at_once = size.lanes * size.groups if size else 1
+    at_once = size.lanes * size.groups if size else single.passes_for(analysis)
     start, state, end = (parameters_like(loop.header, function) for _ in range(3))
     wait, done = Variable("i32"), Variable("i64")
     top, body, finish = Block([*start, wait]), Block([*state, done]), Block(end)
@@ -66,20 +68,20 @@ def _build_with(
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
 
     inner = Appender(body)
+    after: Sequence[Atom]
     if size:
         after = batches.write_batch(prelude, size, inner, state, done, resume(state, _PATIENCE))
     else:
-        after = single.write_pass(function, prelude, inner, state, resume(state, 0))
+        after = single.write_passes(function, prelude, at_once, inner, state, resume)
     more = inner.emit("add", "i64", done, Literal("i64", at_once), detail="nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
-    inner.end(goes_on, Edge(body, (*after, more)), Edge(finish, after), None)
-    code.block.operations += jumping_to(Edge(body)).operations
-    code.block.edges = [Edge(body, (*start, Literal("i64", 0)))]
+    inner.end(goes_on, Edge(body, (*after, more)), Edge(finish, tuple(after)), None)
+    code.jump(body, *start, Literal("i64", 0))
 
     code = Appender(finish)
     code.leave_unless(prelude.is_last, False, resume(end, _PATIENCE))
     again = Edge(top, (*end, Literal("i32", 0)))
-    code.end(code.emit("signalled", "i1"), Edge(resume(end, 0)), again, False)
+    code.end(code.emit("signalled", "i1"), Edge(resume(end)), again, False)
     return top
 
 

@@ -6,6 +6,7 @@ from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Region
 from packed._compiler.ir.opcodes import VALUES
@@ -22,13 +23,6 @@ SMALL_TOTAL, MOST_TERMS, SMALL_TERM = 1 << 61, 8, 1 << 42
 _FEW_PASSES = 16  # LLVM unrolls such a loop, and then sees through its checks
 _MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if run unchecked
 _ADDING = ("add", "sub", "fadd", "fsub")
-
-
-class Condition(NamedTuple):
-    """What the path takes an i1 to be."""
-
-    atom: Atom
-    truth: bool
 
 
 class Total(NamedTuple):
@@ -224,28 +218,10 @@ class Analysis:
         ]
 
     def split(self, condition: Atom) -> Iterator[Condition]:
-        """The simplest conditions that must all hold for it to be true."""
-        pending = [Condition(condition, True)]
-        while pending:
-            atom, truth = pending.pop()
-            match self.definitions.get(atom) if atom in self.varying else None:
-                case Operation(opcode, _, operands) if opcode == ("and" if truth else "or"):
-                    pending += [Condition(operand, truth) for operand in operands[::-1]]
-                case Operation("xor", _, (other, Literal(_, 1))):
-                    pending.append(Condition(other, not truth))
-                case _:
-                    yield Condition(atom, truth)
-
-    def sufficient(self, condition: Condition) -> Condition:
-        """Of two alternatives, the first is by custom the one that ordinary numbers meet."""
-        while True:
-            match self.definitions.get(condition.atom):
-                case Operation(opcode, _, (first, _)) if opcode == (
-                    "or" if condition.truth else "and"
-                ):
-                    condition = Condition(first, condition.truth)
-                case _:
-                    return condition
+        """The simplest conditions that must hold for it to be true. An invariant stays whole."""
+        return Condition(condition, True).necessary(
+            lambda atom: self.definitions.get(atom) if atom in self.varying else None
+        )
 
     def _classify_conditions(self) -> None:
         path = self.path

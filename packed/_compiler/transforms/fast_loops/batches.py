@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.editing import Appender
 from packed._compiler.ir.nodes import (
     Access,
@@ -27,7 +28,7 @@ from packed._compiler.transforms.fast_loops.accesses import (
     require_independence,
     size_of,
 )
-from packed._compiler.transforms.fast_loops.analysis import SMALL_TOTAL, Analysis, Condition
+from packed._compiler.transforms.fast_loops.analysis import SMALL_TOTAL, Analysis
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
@@ -212,7 +213,7 @@ class _Group:
     def check(self, condition: Condition, mask: Atom) -> None:
         if condition not in self.analysis.remaining:
             return
-        atom, truth = self.analysis.sufficient(condition)
+        atom, truth = condition.sufficient(self.analysis.definitions.get)
         holds = self.vectors.of(atom)
         if isinstance(holds, Literal) and bool(holds.value) == truth:
             return

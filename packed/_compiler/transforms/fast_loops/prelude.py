@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.editing import Appender
 from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Variable
 from packed._compiler.transforms.fast_loops.analysis import (
@@ -9,7 +10,6 @@ from packed._compiler.transforms.fast_loops.analysis import (
     SMALL_TOTAL,
     STRIP,
     Analysis,
-    Condition,
 )
 
 

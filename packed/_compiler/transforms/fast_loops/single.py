@@ -1,61 +1,78 @@
-"""The body of a fast loop that makes one pass at a time, and that LLVM may go on to vectorise."""
+"""The body of a fast loop that makes one pass after another. LLVM may go on to vectorise it."""
 
 from __future__ import annotations
 
-from packed._compiler.ir.editing import Appender, rename_uses
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
-from packed._compiler.transforms.fast_loops.analysis import Condition
-from packed._compiler.transforms.fast_loops.paths import require
+from collections.abc import Callable, Sequence
+
+from packed._compiler.ir.conditions import Condition
+from packed._compiler.ir.editing import Appender, copy_blocks, rename_uses
+from packed._compiler.ir.nodes import Atom, Block, Function, Literal
+from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.paths import Path, require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 
 _WORTH = 20  # operations that are worth copying to save one test
+_SHORT = 16  # operations, beside which counting the passes is a large cost
+_UNROLLED = 4
 
 
-def write_pass(
+def passes_for(analysis: Analysis) -> int:
+    """How many to make at once. Raises Unsuitable if a fast loop would not pay."""
+    if not analysis.remaining:
+        require(analysis.saved_tests())
+        return 1
+    # LLVM neither vectorises nor unrolls a loop with checks.
+    work = sum(not all(map(analysis.is_linear, each.results)) for each in analysis.path.operations)
+    require(work <= max(_SHORT, analysis.saved_tests() * _WORTH))
+    return _UNROLLED if work <= _SHORT else 1
+
+
+def write_passes(
     function: Function,
     prelude: Prelude,
+    count: int,
     code: Appender,
-    state: list[Variable],
-    restart: Block,
-) -> tuple[Atom, ...]:
-    """Moves the path into the loop, and gives the next state.
-
-    A check that fails before any store goes to `restart`, for the original to make that pass.
-    """
+    state: Sequence[Atom],
+    restart: Callable[[Sequence[Atom]], Block],
+) -> Sequence[Atom]:
+    """Gives the next state. `restart` has the original make the pass that starts in a state."""
     analysis, path = prelude.analysis, prelude.analysis.path
-    # With checks left it cannot be vectorised, and so has only the others to gain.
-    require(
-        analysis.saved_tests() * (_WORTH if analysis.remaining else len(path.operations))
-        >= len(path.operations)
-    )
-    names: dict[Atom, Atom] = {
-        a: prelude.first(a) for a in path.own.definitions if analysis.is_invariant(a)
+    names = {
+        each: prelude.first(each) for each in path.own.definitions if analysis.is_invariant(each)
     }
     names |= {atom: Literal("i1", truth) for atom, truth in analysis.settled}
     rename_uses(path.own.blocks, names)
     path.simplify()
-    analysis.definitions = path.own.definitions
-    rename_uses(path.own.blocks, dict(zip(path.entry.parameters, state, strict=True)))
-    assert function.uncounted is not None and path.function.uncounted is not None
-    function.uncounted |= path.function.uncounted
-    results = path.last.operations.pop().operands
-    path.entry.parameters = []
-    code.block.operations.append(Operation("jump", (), ()))
-    code.block.edges = [Edge(path.entry)]
+    for _ in range(count):
+        state = _write_pass(function, path, code, state, restart(state))
+    return state
 
+
+def _write_pass(
+    function: Function, path: Path, code: Appender, state: Sequence[Atom], restart: Block
+) -> Sequence[Atom]:
+    """A check restarts the pass if nothing has been stored yet, and otherwise fails as it did."""
+    names: dict[Atom, Atom] = {}
+    copies = copy_blocks(path.own.blocks, names)
+    assert function.uncounted is not None
+    function.uncounted.update(each for copy in copies.values() for each in copy.parameters)
+    code.jump(copies[path.entry], *state)
     after_stores: set[Block] = set()
-    for block in path.own.blocks:  # of which the last is the one that returned
-        operations, edges, has_stored = block.operations, block.edges, block in after_stores
-        code.block, block.operations = block, []
-        for each in operations:
+    for block, copy in copies.items():  # of which the last returns
+        operations, edges, has_stored = copy.operations, copy.edges, block in after_stores
+        code.block, copy.operations = copy, []
+        for original, each in zip(block.operations, operations, strict=True):
             has_stored |= each.opcode == "store"
             if each.opcode == "check" and not has_stored:
-                code.leave_unless(*analysis.sufficient(Condition(each.operands[0], True)), restart)
+                atom, truth = Condition(original.operands[0], True).sufficient(
+                    path.own.definitions.get
+                )
+                code.leave_unless(names.get(atom, atom), truth, restart)
                 continue
             if each.opcode == "check":
-                require(each in path.handlers)
-                each.on_error = path.handlers[each]
+                require(original in path.handlers)
+                each.on_error = path.handlers[original]
             code.block.operations.append(each)
         code.block.edges = edges
-        after_stores.update(edge.block for edge in edges if has_stored)
-    return results
+        after_stores.update(edge.block for edge in block.edges if has_stored)
+    return code.block.operations.pop().operands

@@ -281,3 +281,12 @@ def test_an_array_of_float32_fills_fields_natively():
     natively(copy)(a, ours)
     copy(a, theirs)
     assert ours == theirs
+
+
+@pytest.mark.parametrize("value", [300, float("nan"), "text"])
+def test_a_bad_index_is_reported_before_a_bad_value(value):
+    @packed.jit
+    def store(array, index, value):
+        array[index] = value
+
+    assert agree(store, lambda: np.zeros(3, "u1"), 3, value) is IndexError

@@ -225,6 +225,9 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
         return c.split(value, lambda member: c.apply(operator.setitem, array, key, member))
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
+        # NumPy reports a bad index before a bad value. But converting may move the memory.
+        require_writable(c, array, layout := layout_of(c, array))
+        _address(c, layout, indexes)
         number, layout = _convert(c, array, value), layout_of(c, array)
         require_writable(c, array, layout)
         form_of(array).item.store(c, _address(c, layout, indexes), number)

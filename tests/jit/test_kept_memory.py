@@ -16,13 +16,16 @@ MEASURE = """
     import numpy
 
     def keeps_memory(action, times=1000, least=16):
-        "Whether each run leaves `least` bytes or more."
+        "Whether each run leaves `least` bytes or more, once the interpreter's tables have grown."
         action()
         tracemalloc.start()
-        for _ in range(times):
-            action()
-        gc.collect()
-        return tracemalloc.get_traced_memory()[0] >= times * least
+        sizes = []
+        for _ in range(2):
+            for _ in range(times):
+                action()
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0])
+        return sizes[1] - sizes[0] >= times * least
 
     def failing(error, function, *arguments):
         try:

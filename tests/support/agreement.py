@@ -4,19 +4,12 @@ import copy
 import os
 import textwrap
 
-import pytest
-
 import packed
 
 
 class Disagreement(AssertionError):
     """Compiled code did not do what the interpreter does."""
 
-
-# Only a disagreement counts, so a test that is itself broken still fails.
-awaits_new_compiler = pytest.mark.xfail(
-    strict=True, raises=Disagreement, reason="compiled code differs from Python here"
-)
 
 _PRELUDE = """\
 import sys

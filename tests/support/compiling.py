@@ -9,7 +9,6 @@ import packed
 pytest.importorskip("llvmlite")
 
 both_families = pytest.mark.parametrize("family", [packed.Array, packed.Pile], ids=["rows", "pile"])
-both_compilers = pytest.mark.parametrize("compiler", [packed.jit], ids=["jit"])
 
 
 def outcome(function, *arguments):
@@ -28,10 +27,3 @@ def agree(function, *arguments, compiler=packed.jit):
     assert actual == expected, f"compiled gave {actual!r}, interpreted {expected!r}"
     assert ours == theirs, f"compiled left {ours!r}, interpreted {theirs!r}"
     return actual
-
-
-def refusal(function, *arguments, **options):
-    """The message with which a function fails to compile."""
-    with pytest.raises(packed.CompileError) as caught:
-        packed.jit(**options)(function)(*arguments)
-    return str(caught.value)

@@ -78,9 +78,8 @@ def decide(herd, side):
         if not animal.is_wolf:
             sheep_at[animal.cell(side)] = handle
             grazers[animal.cell(side)] += 1
-    handles = herd.handles()
-    for i in packed.prange(len(handles)):
-        animal = herd[handles[i]]
+    for i in packed.prange(len(herd)):
+        animal = herd.at(i)
         if animal.is_wolf:
             hunt(herd, animal, sheep_at[animal.cell(side)])
         else:

@@ -5,6 +5,7 @@ from example_programs import load_example, output_of, refusal_of
 from packed import Pool
 
 herd = load_example("herd")
+pytestmark = pytest.mark.filterwarnings("error::packed.PackedWarning")
 
 
 def contents(animals):

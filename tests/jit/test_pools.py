@@ -176,3 +176,39 @@ def test_a_column_stops_growth():
     with pytest.raises(BufferError):
         packed.jit(link)(pack, None)
     assert len(pack) == len(column) == 5
+
+
+def chain(count):
+    pack = Pool[Hunter]((hp,) for hp in range(count))
+    for hunter, prey in zip(pack, pack.handles()[::-1], strict=True):
+        hunter.prey = prey
+    pack.keep(pack["hp"] % 3 > 0)
+    return pack
+
+
+@pytest.mark.filterwarnings("error")
+def test_threads_follow_handles():
+    @packed.jit(parallel=True)
+    def forget(pack):
+        sizes = Array[i32].zeros(len(pack))
+        for i in packed.prange(len(pack)):
+            hunter = pack.at(i)
+            if hunter.prey not in pack:
+                hunter.prey = None
+            if (prey := pack.get(hunter.prey)) is not None:
+                sizes[i] = prey.hp
+        return sizes
+
+    assert sum(agree(forget, chain(20_001))) == 66_670_000
+
+
+def test_writes_through_handles_keep_a_loop_on_one_thread():
+    @packed.jit(parallel=True)
+    def bite(pack):
+        for i in packed.prange(len(pack)):
+            if (prey := pack.get(pack.at(i).prey)) is not None:
+                prey.hp -= 1
+
+    with pytest.warns(packed.PackedWarning, match="one thread"):
+        bite(hunters())
+    agree(bite, chain(2001))

@@ -242,7 +242,7 @@ class Blocks(Statements):
         if self._landed is None or is_traced:
             self._landed = Block()
             with self.within(self._landed):
-                self._trace(frame, handler and self.body.frames[handler], is_traced)
+                self._trace(frame, self.body.frames[handler] if handler else None, is_traced)
                 if handler is None:
                     self.do("unwind")
                 else:

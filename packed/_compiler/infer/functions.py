@@ -119,7 +119,7 @@ class Method(Composite):
 
 def _bound(function: object, instance: object) -> object:
     if isinstance(function, type(list.append) | type(object.__init__)):
-        return function.__get__(instance)  # type: ignore[attr-defined]
+        return function.__get__(instance)
     return MethodType(function, instance)  # type: ignore[arg-type]
 
 

@@ -169,7 +169,7 @@ class Inference(Blocks):
         frame: Frame | None = self.body.frames[self.source]
         line = self.statement.line
         while frame is not None and frame.scope.is_library:
-            frame, line = frame.caller, frame.line
+            line, frame = frame.line, frame.caller
         return None if frame is None else Place(frame.scope.code, line)
 
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:

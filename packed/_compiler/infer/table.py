@@ -40,7 +40,8 @@ class Rule(NamedTuple):
             return False
         form, leading = self.form, count + 1
         if isinstance(form, partial):
-            form, leading = form.func, leading + len(form.args)
+            leading += len(form.args)
+            form = form.func
         try:
             signature(form).bind(*range(leading), **dict.fromkeys(keywords))
         except TypeError:

@@ -258,10 +258,9 @@ def _construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> V
     if cls is Counter:
         note(c, result, type_of(0), VALUE)
     if cls is defaultdict and arguments and (factory := _FACTORIES.get(arguments[0].type)):
-        is_empty = isinstance(factory, Collection)
-        note(
-            c, result, replace(factory, sites=((c.site, "values"),)) if is_empty else factory, VALUE
-        )
+        if isinstance(factory, Collection):
+            factory = replace(factory, sites=((c.site, "values"),))
+        note(c, result, factory, VALUE)
     return result
 
 

@@ -131,8 +131,8 @@ def _forwarded(name: str, c: Context, value: Value, *arguments: Value) -> Value 
 
 for _function in (operator.neg, operator.pos, operator.invert, abs):
     rule(_function, Type, fallback=True)(partial(_forwarded, f"__{_function.__name__}__"))
-for _function in (operator.getitem, operator.setitem, operator.delitem):
-    rule(_function, Type, ..., fallback=True)(partial(_forwarded, f"__{_function.__name__}__"))
+for _name in ("getitem", "setitem", "delitem"):
+    rule(vars(operator)[_name], Type, ..., fallback=True)(partial(_forwarded, f"__{_name}__"))
 
 
 @rule(operator.contains, Type, Type, fallback=True)

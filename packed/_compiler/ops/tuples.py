@@ -90,9 +90,8 @@ def item(c: Context, value: Value, given: Value) -> Value | None:
 @rule(operator.getitem, Tuple, Slice)
 def part(c: Context, value: Value, cut: Value) -> Value | None:
     ends = [known(each) for each in cut.parts]
-    if not all(isinstance(each, int | None) for each in ends) or ends[2] == 0:
-        return None
-    return Tuple.of(value.parts[slice(*ends)])
+    numbers = [each for each in ends if isinstance(each, int | None)]
+    return Tuple.of(value.parts[slice(*numbers)]) if len(numbers) == 3 and ends[2] != 0 else None
 
 
 @rule(intrinsics.unpack, Tuple, Whole)

@@ -1,6 +1,7 @@
 """NumPy's arrays in compiled code: indexes, views, stores and loops."""
 
 import enum
+import math
 import pickle
 
 import numpy as np
@@ -290,3 +291,42 @@ def test_a_bad_index_is_reported_before_a_bad_value(value):
         array[index] = value
 
     assert agree(store, lambda: np.zeros(3, "u1"), 3, value) is IndexError
+
+
+def test_a_column_that_compiled_code_takes_is_read_natively():
+    def total(rows):
+        counts, depths, found = rows["count"], rows["depth"], 0.0
+        for i in range(len(counts)):
+            found += counts[i] * depths[i]
+        return found
+
+    assert natively(total)(hits()) == natively(total)(hits(packed.Array)) == 30
+
+
+def test_ndindex():
+    @natively
+    def total(a, n):
+        found = 0
+        for index in np.ndindex(a.shape):
+            found = (found * 3 + a[index]) % 1009
+        for i, j in np.ndindex(2, n):
+            found += i * j
+        return found
+
+    assert [agree(total, cube, n) for n in (0, 3, -1)][-1] is ValueError
+    assert next(packed.jit(lambda: np.ndindex(2, 2))()) == (0, 0)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_parallel_loop_over_rows(dtype):
+    @packed.jit(parallel=True)
+    def lengths(a, out):
+        total = 0.0
+        for i in packed.prange(len(a)):
+            row = a[i]
+            out[i] = row.sum() + row @ row + math.hypot(row[0], row[1])
+            total += out[i]
+        return total
+
+    assert agree(lengths, lambda: np.array([[3, 4]] * 100, dtype), np.zeros(100, dtype)) == 3700

@@ -48,3 +48,17 @@ def test_a_loop_needs_no_objects():
         return None
 
     assert packed.jit(strict=True)(escape_time)(0.3, 0.6) == escape_time(0.3, 0.6) == 14
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_parallel_loop():
+    def count_inside(n):
+        inside = 0
+        for i in packed.prange(n):
+            z = c = complex(i / n - 0.5, 0.3)
+            for _ in range(5):
+                z = z**2 + z * c
+            inside += abs(z) < 0.01
+        return inside
+
+    assert packed.jit(parallel=True)(count_inside)(1000) == count_inside(1000) > 0

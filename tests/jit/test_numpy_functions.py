@@ -231,3 +231,18 @@ def test_a_new_array_is_one_array_wherever_it_goes():
 
     first = packed.jit(make)(kept := [], [0, slice(1, None)])
     assert (first.tolist(), kept[0].base is first, kept[2].tolist()) == ([0, 5, 0], True, [7])
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f4", "f8"])
+def test_an_item_has_the_attributes_of_numpys_scalar(dtype):
+    def look(a):
+        x = a[0]
+        return (
+            x.item(),
+            x.dtype,
+            x.astype("i2"),
+            isinstance(x, np.integer),
+            isinstance(x, np.floating),
+        )
+
+    assert repr(packed.jit(look)(a := np.array([1.1]).astype(dtype))) == repr(look(a))

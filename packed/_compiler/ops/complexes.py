@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -17,11 +18,13 @@ from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.floats import as_float, is_finite, is_strict
 from packed._compiler.ops.integers import Whole, with_in_place
 from packed._compiler.runtime import failures
+from packed._compiler.stdlib import numbers
 
 Pair = tuple[Atom, Atom]
 _ZERO, _ONE = Literal("f64", 0.0), Literal("f64", 1.0)
-# From 3.14 on, a real operand is not first given an imaginary part of zero.
-_KEEPS_REALS = sys.version_info >= (3, 14)
+# From 3.14 on, a real operand is not first given an imaginary part of zero, and a product
+# or a quotient that comes out as two NaNs may be an infinity after all.
+_KEEPS_REALS = _RECOVERS_INFINITIES = sys.version_info >= (3, 14)
 
 
 @dataclass(frozen=True)
@@ -68,16 +71,8 @@ def _do(c: Context, opcode: str, left: Atom, right: Atom) -> Atom:
     return c.binary(opcode, left, right, c.options.fastmath or None)
 
 
-def _unless_special(c: Context, result: Value, function: object, *operands: Value) -> Value:
-    """Python has its own rules for a result that is not finite, so it is asked for that."""
-    if not is_strict(c):
-        return result
-    return c.either(
-        c.all_of(*(is_finite(c, part) for part in result.atoms)),
-        lambda: result,
-        lambda: c.expect(c.invoke(function, *operands), result.type, failures.changed_type),
-        likely=True,
-    )
+def _by_python(c: Context, function: object, *operands: Value) -> Value:
+    return c.expect(c.invoke(function, *operands), COMPLEX, failures.changed_type)
 
 
 def _sum(opcode: str, c: Context, left: Value, right: Value) -> Value:
@@ -91,17 +86,23 @@ def _sum(opcode: str, c: Context, left: Value, right: Value) -> Value:
 
 def _times(c: Context, left: Pair, right: Pair) -> Pair:
     (a, b), (x, y), times = left, right, partial(_do, c, "fmul")
-    return _do(c, "fsub", times(a, x), times(b, y)), _do(c, "fadd", times(a, y), times(b, x))
+    plain = _do(c, "fsub", times(a, x), times(b, y)), _do(c, "fadd", times(a, y), times(b, x))
+    if not (_RECOVERS_INFINITIES and is_strict(c)):
+        return plain
+    real, imaginary = c.either(
+        c.all_of(*(c.compare("uno", part, part) for part in plain)),
+        lambda: c.apply(numbers.infinite_product, *(Value(FLOAT, p) for p in (*left, *right))),
+        lambda: Value(COMPLEX, *plain),
+        likely=False,
+    ).atoms
+    return real, imaginary
 
 
 def _product(c: Context, left: Value, right: Value) -> Value:
-    if not _KEEPS_REALS:
-        return Value(COMPLEX, *_times(c, _pair(c, left), _pair(c, right)))
-    if left.type != right.type:
+    if _KEEPS_REALS and left.type != right.type:
         number, real = (left, right) if left.type == COMPLEX else (right, left)
         return Value(COMPLEX, *(_do(c, "fmul", x, _pair(c, real)[0]) for x in number.atoms))
-    result = Value(COMPLEX, *_times(c, _pair(c, left), _pair(c, right)))
-    return _unless_special(c, result, operator.mul, left, right)
+    return Value(COMPLEX, *_times(c, _pair(c, left), _pair(c, right)))
 
 
 def _quotient(c: Context, left: Value, right: Value) -> Value:
@@ -110,7 +111,7 @@ def _quotient(c: Context, left: Value, right: Value) -> Value:
     if not c.options.divides_as_numpy:
         c.check(c.apply(operator.truth, right).atom, _divide_by_zero)
     if _KEEPS_REALS and left.type != COMPLEX:
-        return c.expect(c.invoke(operator.truediv, left, right), COMPLEX, failures.changed_type)
+        return _by_python(c, operator.truediv, left, right)
     if _KEEPS_REALS and right.type != COMPLEX:
         return Value(COMPLEX, do("fdiv", a, x), do("fdiv", b, x))
 
@@ -130,7 +131,14 @@ def _quotient(c: Context, left: Value, right: Value) -> Value:
         lambda: scaled(x, y, by_real),
         lambda: scaled(y, x, by_imaginary),
     )
-    return _unless_special(c, result, operator.truediv, left, right) if _KEEPS_REALS else result
+    if not (_RECOVERS_INFINITIES and is_strict(c)):
+        return result
+    return c.either(
+        c.all_of(*(c.compare("uno", part, part) for part in result.atoms)),
+        lambda: _by_python(c, operator.truediv, left, right),
+        lambda: result,
+        likely=False,
+    )
 
 
 def _divide_by_zero() -> None:
@@ -155,13 +163,20 @@ def power(c: Context, base: Value, exponent: Value) -> Value:
     """A small whole power is found by squaring, in CPython's order."""
     count = known(exponent)
     if not isinstance(count, int) or not 0 < count <= 100:
-        return c.expect(c.invoke(operator.pow, base, exponent), COMPLEX, failures.changed_type)
+        return _by_python(c, operator.pow, base, exponent)
     result: Pair = _ONE, _ZERO
     square = _pair(c, base)
     for bit in range(count.bit_length()):
+        square = _times(c, square, square) if bit else square
         result = _times(c, result, square) if count >> bit & 1 else result
-        square = _times(c, square, square)
-    return _unless_special(c, Value(COMPLEX, *result), operator.pow, base, exponent)
+    if is_strict(c):
+        sizes = (c.math("fabs", part) for part in result)
+        c.check(c.all_of(*(c.compare("une", size, math.inf) for size in sizes)), _power_too_large)
+    return Value(COMPLEX, *result)
+
+
+def _power_too_large() -> None:
+    pow(complex(sys.float_info.max), 2)
 
 
 @rule(abs, Complex)

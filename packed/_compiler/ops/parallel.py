@@ -23,6 +23,7 @@ from packed._compiler.infer.statements import NO_VALUE, as_written
 from packed._compiler.infer.table import rule
 from packed._compiler.ir import markers
 from packed._compiler.ir.nodes import Literal, Place
+from packed._compiler.ops.floats import Real, Single
 from packed._compiler.ops.integers import Whole
 from packed._compiler.ops.iterators import RangeIterator, iterate_range
 from packed._compiler.runtime import failures
@@ -113,7 +114,7 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
 
 
 def _is_number(value: Value) -> bool:
-    return all(isinstance(each, Whole | Float) for each in members_of(value.type))
+    return all(isinstance(each, Real) for each in members_of(value.type))
 
 
 def _not_a_number(name: object) -> str:
@@ -156,7 +157,7 @@ def starting_value(c: Context, how: Value, chunk: Value, first: Value) -> Value:
         return first  # for the rest, it does no harm to use a value twice
 
     def neutral(number: Value) -> Value:
-        if isinstance(number.type, Float):
+        if isinstance(number.type, Float | Single):
             return Value(
                 number.type, Literal(number.atom.kind, (-0.0, 1.0)[combine is operator.mul])
             )

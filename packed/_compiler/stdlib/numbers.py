@@ -1,4 +1,4 @@
-"""Arithmetic on ints that takes a loop."""
+"""Arithmetic that takes a loop, or many branches."""
 
 from __future__ import annotations
 
@@ -41,3 +41,22 @@ def integer_root(number: int) -> int:
         raise ValueError("isqrt() argument must be nonnegative")
     root = int(math.sqrt(number))  # which can be one too large, once the number has been rounded
     return root - (root * root > number)
+
+
+def infinite_product(a: float, b: float, x: float, y: float) -> complex:
+    """`complex(a, b) * complex(x, y)` by Annex G of the C standard, where it has given two NaNs."""
+    has_overflowed = _is_infinite(a * x, b * y) or _is_infinite(a * y, b * x)
+    if not (has_overflowed or _is_infinite(a, b) or _is_infinite(x, y)):
+        return complex(math.nan, math.nan)
+    (a, b), (x, y) = _direction(a, b), _direction(x, y)
+    return complex(math.inf * (a * x - b * y), math.inf * (a * y + b * x))
+
+
+def _is_infinite(real: float, imaginary: float) -> bool:
+    return math.isinf(real) or math.isinf(imaginary)
+
+
+def _direction(a: float, b: float) -> tuple[float, float]:
+    if _is_infinite(a, b):
+        return math.copysign(math.isinf(a), a), math.copysign(math.isinf(b), b)
+    return 0.0 if math.isnan(a) else a, 0.0 if math.isnan(b) else b

@@ -24,8 +24,7 @@ from packed._compiler.ops.arrays.numpy_indexing import (
     private_view,
     require_writable,
 )
-from packed._compiler.ops.arrays.numpy_results import with_its_width
-from packed._compiler.ops.arrays.numpy_scalars import as_operand
+from packed._compiler.ops.arrays.numpy_scalars import as_operand, with_its_width
 from packed._compiler.ops.arrays.strided import Layout, layout_of
 from packed._compiler.ops.floats import Single
 from packed._compiler.stdlib import vectors

@@ -41,6 +41,7 @@ from packed._interop.checked.array import CheckedArray
 
 _ELLIPSIS = Known(...)
 _MOST_CASES = 16
+_INDEXES = vectors.indexes_of_line, vectors.indexes_of_plane, vectors.indexes_of_cube
 
 
 def form_of(array: Value) -> Array:
@@ -329,3 +330,19 @@ def iterate(c: Context, array: Value) -> Value:
 def iterate_backwards(c: Context, array: Value) -> Value:
     last = c.binary("sub", length(c, array).atom, 1, "nsw")
     return ArrayIterator.of([array, Value(I64, last)], True)
+
+
+def _no_such_extent(extent: int) -> None:
+    np.empty(extent)
+
+
+@rule(np.ndindex, Int | Tuple, ...)
+def indexes_within(c: Context, *given: Value) -> Value | None:
+    shape = given[0].parts if len(given) == 1 and isinstance(given[0].type, Tuple) else given
+    if not 0 < len(shape) <= len(_INDEXES) or not all(isinstance(n.type, Int) for n in shape):
+        return None
+    if not c.assumptions.holds("fuses", c.site):
+        return None
+    for extent in shape:
+        c.check(within(c, extent, LENGTH), _no_such_extent, c.passed(extent))
+    return c.apply(_INDEXES[len(shape) - 1], *shape)

@@ -15,18 +15,18 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, Known, Type, Value
-from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, I64, Bool, Float, Int, Tuple
+from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.lattice import Known, Type, Value
+from packed._compiler.infer.scalars import I64, Bool, Float, Int, Tuple
 from packed._compiler.infer.table import rule, type_of
-from packed._compiler.ops.arrays.numpy_arrays import Array, Whole, by_numpy
+from packed._compiler.ops.arrays.numpy_arrays import Array, Whole, by_numpy, type_of_array
 from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
-from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar
+from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_class, with_its_width
 from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.ops.floats import Single
 from packed._compiler.ops.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.iterators import Range
-from packed._compiler.ops.storage.places import Place
+from packed._compiler.ops.storage.places import Place, Root
 from packed._compiler.runtime import failures
 from packed._interop.checked.array import CheckedArray, checked
 from packed._types.registry import array_class
@@ -65,16 +65,16 @@ class _Sampler:
         match given:
             case Known(value) if value is None or isinstance(value, str | np.dtype | type):
                 return value
-            case NumPyInt():
-                return given.scalar_class(_EXTENT)
+            case NumPyInt() | Float():
+                return (scalar_class(given) or float)(_EXTENT)
             case Int(low, high):
                 self.is_certain &= given.lies_within(I64)
                 return low if low == high and abs(low) < _EXTENT else _EXTENT
             case Bool(always):
                 self.is_certain &= always is not None
                 return always is not False
-            case Float() | Single():
-                return (_scalar_class(given) or float)(_EXTENT)
+            case Single():
+                return np.float32(_EXTENT)
             case Scalar(exact):
                 return exact(1)
             case Range():
@@ -110,22 +110,6 @@ def field_sample(field: Type) -> NDArray[np.generic] | None:
     if not element.stores_number or element.logical is not None:
         return None
     return np.asarray(array_class(field.info).zeros(1)[0])
-
-
-def _scalar_class(number: Type) -> type | None:
-    if isinstance(number, NumPyInt):
-        return number.scalar_class
-    if isinstance(number, Single) or number == F32_FIELD:
-        return np.float32
-    return np.float64 if number == F64_FIELD else None
-
-
-def with_its_width(c: Context, value: Value) -> Value:
-    """A number that came from an array goes back to NumPy as NumPy's, and not as Python's."""
-    if isinstance(value.type, Tuple):
-        return Tuple.of(with_its_width(c, part) for part in value.parts)
-    cls = None if isinstance(value.type, Single) else _scalar_class(value.type)
-    return value if cls is None else Value(ANY, c.invoke(cls, value))
 
 
 def _predict(
@@ -198,3 +182,16 @@ def reshaped(c: Context, array: Value, *given: Value) -> Value | None:
     is_dense = form_of(array).is_dense and form_of(array).ndim == 1
     form = replace(form_of(array), ndim=len(shape), is_dense=is_dense)
     return typed(c, by_numpy(c, np.ndarray.reshape, array, *given), form)
+
+
+@rule(operator.getitem, Root, Known, first=True)
+def column(c: Context, container: Value, name: Value) -> Value | None:
+    assert isinstance(container.type, Root)
+    if not isinstance(known(name), str):
+        return None
+    likely = None
+    with suppress(Exception):  # the real call will say what is wrong
+        likely = type_of_array(container.type.exact.zeros(2)[known(name)])  # type: ignore[attr-defined]
+    if likely is None:
+        return None
+    return c.guess(by_numpy(c, operator.getitem, container, name), likely)

@@ -9,7 +9,8 @@ from functools import partial
 import numpy as np
 
 from packed._compiler.infer.builder import FIXED
-from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.functions import Method
 from packed._compiler.infer.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.scalars import (
     BOOL,
@@ -21,6 +22,8 @@ from packed._compiler.infer.scalars import (
     Bool,
     Float,
     Int,
+    Tuple,
+    boolean,
 )
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.ir.nodes import Atom, Block
@@ -64,11 +67,6 @@ class NumPyBool(Bool):
 @dataclass(frozen=True)
 class NumPyInt(Int):
     """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
-
-    @property
-    def scalar_class(self) -> type[np.generic]:
-        size = (self.high - self.low).bit_length() // 8
-        return np.dtype(f"{'i' if self.low else 'u'}{size}").type
 
 
 @dataclass(frozen=True)
@@ -202,8 +200,52 @@ def round_as_numpy(c: Context, value: Value, digits: Value) -> Value | None:
     """NumPy scales before it rounds, and so can differ from Python in the last digit kept."""
     if value.type != F64_FIELD or c.options.float32:
         return None
-    rounded = by_numpy(c, round, Value(ANY, c.invoke(np.float64, value)), digits)
+    rounded = by_numpy(c, round, with_its_width(c, value), digits)
     return c.expect(rounded, Scalar(np.float64), failures.changed_type)
+
+
+def scalar_class(number: Type) -> type[np.generic] | None:
+    """The class that NumPy would have given a number which compiled code has read from it."""
+    if isinstance(number, NumPyInt):
+        size = (number.high - number.low).bit_length() // 8
+        return np.dtype(f"{'i' if number.low else 'u'}{size}").type
+    if isinstance(number, NumPyBool):
+        return np.bool_
+    return np.float32 if number == F32_FIELD else np.float64 if number == F64_FIELD else None
+
+
+def with_its_width(c: Context, value: Value) -> Value:
+    """A number that came from an array goes back to NumPy as NumPy's, and not as Python's."""
+    if isinstance(value.type, Tuple):
+        return Tuple.of(with_its_width(c, part) for part in value.parts)
+    cls = scalar_class(value.type)
+    return value if cls is None else Value(ANY, c.invoke(cls, value))
+
+
+@rule(getattr, NumPyInt | NumPyBool | Float | Single, Known, first=True)
+def attribute(c: Context, number: Value, name: Value) -> Value | None:
+    """One that only NumPy's scalar has."""
+    if known(name) == "item" and (scalar_class(number.type) or isinstance(number.type, Single)):
+        return Method.of([constant(np.generic.item), number])
+    if scalar_class(number.type) is None or hasattr(number.type.cls, str(known(name))):
+        return None
+    return Value(ANY, by_numpy(c, getattr, with_its_width(c, number), name))
+
+
+@rule(np.generic.item, Real, ...)
+def as_pythons(c: Context, number: Value, *others: Value) -> Value:
+    if others:
+        return Value(ANY, by_numpy(c, np.generic.item, with_its_width(c, number), *others))
+    if isinstance(number.type, Int):
+        return Value(Int(number.type.low, number.type.high), number.atom)
+    return Value(BOOL, number.atom) if isinstance(number.type, Bool) else as_float(c, number)
+
+
+@rule(isinstance, NumPyInt | NumPyBool | Float, Known, first=True)
+def is_numpys(c: Context, number: Value, given: Value) -> Value | None:
+    cls, wanted = scalar_class(number.type), known(given)
+    is_asked = isinstance(wanted, type) and issubclass(wanted, np.generic)
+    return boolean(wanted in cls.__mro__) if cls and is_asked else None
 
 
 def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
@@ -223,14 +265,9 @@ def _compare(function: object, c: Context, *operands: Value) -> Value | None:
         is_double = value.type == F64_FIELD and not c.options.float32
         return is_double or isinstance(value.type, NumPyInt)
 
-    def as_pythons(value: Value) -> Value:
-        if isinstance(value.type, Int):
-            return Value(Int(value.type.low, value.type.high), value.atom)
-        return as_float(c, value)
-
     if not any(map(is_item, operands)):
         return None
-    return from_float(c, c.apply(function, *map(as_pythons, operands)))
+    return from_float(c, c.apply(function, *(as_pythons(c, each) for each in operands)))
 
 
 for _function in COMPARISONS:

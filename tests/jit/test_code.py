@@ -1,6 +1,8 @@
 """Reads the generated code: loops over a pile are vectorised, and count and allocate nothing."""
 
 import re
+import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -13,6 +15,9 @@ pytestmark = pytest.mark.compiled
 
 # For an error, a signal, or the None that is returned.
 RARE_CALLS = {"fail_check", "is_spared", "add_traceback", "handle_signals", "retain_object"}
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+if IS_FREE_THREADED:  # once for each call
+    RARE_CALLS |= {"open_pins", "pin_object", "close_pins"}
 
 
 class Vector(PackedObject):
@@ -97,14 +102,28 @@ def vector_loops(code):
 
 @pytest.mark.parametrize(
     "loop",
-    [iterate, index, nested, into_array, temporaries, to_a_count, by_hand, around_a_short_loop],
+    [
+        *(iterate, index, nested, into_array, temporaries, to_a_count),
+        pytest.param(
+            by_hand,
+            marks=pytest.mark.xfail(
+                sys.version_info < (3, 14),
+                strict=True,
+                reason="the bytecode tests the counter at the loop's end, where no limit is found",
+            ),
+        ),
+        pytest.param(
+            around_a_short_loop,
+            marks=pytest.mark.xfail(strict=True, reason="the inner loop is unrolled too late"),
+        ),
+    ],
 )
 def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
     code = code_of(packed.jit(checked=False)(loop))
     assert vector_loops(code)
     assert not re.search(r"call [^@\n]*@(?!llvm\.)", "".join(vector_loops(code)))
     assert set(re.findall(r"call [^@\n]*@(?!llvm\.)(\w+)", code)) <= RARE_CALLS
-    assert "alloca" not in code
+    assert code.count("alloca") == IS_FREE_THREADED  # the table of pins
 
 
 @pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries])

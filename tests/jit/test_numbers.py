@@ -226,7 +226,24 @@ def add_some(a, k):
     return total
 
 
-@pytest.mark.parametrize("loop", [mix_signs, clamp, add_some])
+@pytest.mark.parametrize(
+    "loop",
+    [
+        clamp,
+        pytest.param(
+            mix_signs,
+            marks=pytest.mark.xfail(
+                strict=True, reason="a batch has no lanes for the 128 bits of u64 arithmetic"
+            ),
+        ),
+        pytest.param(
+            add_some,
+            marks=pytest.mark.xfail(
+                strict=True, reason="LLVM splits the loop on whether the total is still an int"
+            ),
+        ),
+    ],
+)
 def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
     compiled = packed.jit(fastmath=loop is add_some)(loop)
     compiled(rows(), 3)

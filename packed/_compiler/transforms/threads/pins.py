@@ -6,7 +6,6 @@ pin lies in a loop over storage that was there before the loop.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from types import BuiltinFunctionType
 
@@ -65,7 +64,7 @@ def is_arithmetic(operation: Operation) -> bool:
     is_operator = (
         type(function.value) is BuiltinFunctionType and function.value.__module__ == "_operator"
     )
-    return is_operator or any(function.value is each for each in (pow, float, round, math.hypot))
+    return is_operator or function.value is pow or function.value is float
 
 
 def _pin(reference: Atom, may_run_python: bool) -> Operation:

@@ -72,7 +72,7 @@ def _as_columns(keys: list[Any]) -> list[Any] | None:
     for place in range(len(keys[0])) if are_tuples else [None]:
         values = keys if place is None else list(map(operator.itemgetter(place), keys))
         classes = set(map(type, values))
-        is_real = classes == {float} and not math.isnan(sum(values))
+        is_real = classes == {float}
         if not (is_real or classes <= {int, bool}):
             return None
         try:
@@ -82,14 +82,30 @@ def _as_columns(keys: list[Any]) -> list[Any] | None:
     return columns
 
 
-def refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
-    """Sorts `order` stably by a key for each element."""
-    if len(keys) >= _LEAST_FOR_COLUMNS and (columns := _as_columns(keys)):
-        for column in reversed(columns):
-            column._order_by(order, 0, make_field(column._info), reverse)
-        return
+def _order_by_columns(order: bytearray, columns: Sequence[Any], reverse: bool) -> bool:
+    """Does nothing if there is a NaN, which the core would not put where Python does."""
+    is_ordered = all(column._equals(column) for column in columns)
+    for column in reversed(columns) if is_ordered else ():
+        column._order_by(order, 0, make_field(column._info), reverse)
+    return is_ordered
+
+
+def _order_by_objects(order: bytearray, keys: list[Any], reverse: bool) -> None:
     indices = memoryview(order).cast("q")
     indices[:] = array("q", sorted(indices, key=keys.__getitem__, reverse=reverse))
+
+
+def refine_by_columns(order: bytearray, columns: Sequence[Any], reverse: bool) -> None:
+    """`refine`, for keys that are the rows of some arrays of numbers."""
+    if not _order_by_columns(order, columns, reverse):
+        _order_by_objects(order, list(zip(*columns, strict=True)), reverse)
+
+
+def refine(order: bytearray, keys: list[Any], reverse: bool) -> None:
+    """Sorts `order` stably by a key for each element."""
+    columns = _as_columns(keys) if len(keys) >= _LEAST_FOR_COLUMNS else None
+    if not (columns and _order_by_columns(order, columns, reverse)):
+        _order_by_objects(order, keys, reverse)
 
 
 def _can_reorder(fixed: Any) -> bool:

@@ -5,7 +5,6 @@ Those of heaps make the core's comparisons in the core's order, and move nothing
 
 from __future__ import annotations
 
-import operator
 import sys
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NoReturn, TypeVar
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 _V = TypeVar("_V")
 Stamp = tuple[int, int]
+Columns = tuple["Array[float]", ...]
 
 
 def append_each(target: Container[_T], items: Iterable[_T]) -> None:
@@ -83,37 +83,65 @@ def _changed(items: Container[_T], during: str) -> NoReturn:
     raise StaleViewError(f"{type(items).__name__} changed while {during}")
 
 
-def _map_into(
-    results: Container[_V] | list[_V],
-    function: Callable[[_T], _V],
-    items: Container[_T],
-    is_fixed: bool,
-) -> None:
-    """One result for each element, provided that making them does not change the container."""
+def _visit(items: Container[_T], step: Callable[[int, _T], None], is_fixed: bool) -> None:
+    """Takes a step for each element, none of which may change the container."""
     stamp, before = items._stamp(), ordering.snapshot(items) if is_fixed else None
-    for item in items:
-        results.append(function(item))
-        if len(results) == stamp[1]:
-            break
+    for at, item in zip(range(stamp[1]), items):  # noqa: B905
+        step(at, item)
     if is_fixed or items._stamp() != stamp:
         ordering.check_unchanged(items, stamp, before)
 
 
 def mask_of(items: Container[_T], test: Callable[[_T], object], is_fixed: bool) -> Array[bool]:
-    mask = Array[bool]()
-    mask.reserve(len(items))
-    _map_into(mask, lambda item: operator.truth(test(item)), items, is_fixed)
+    mask = Array[bool].zeros(len(items))
+
+    def note(at: int, item: _T) -> None:
+        mask[at] = bool(test(item))
+
+    _visit(items, note, is_fixed)
     return mask
+
+
+def columns_for(items: Container[_T], key: Callable[[_T], object]) -> Columns | None:
+    """Room for the keys, if they are sure to be numbers or tuples of numbers."""
+    return None
+
+
+def put_in_columns(columns: Columns, at: int, key: object) -> None:
+    """Exists only as a fast form."""
+    raise NotImplementedError
 
 
 def order_by_key(
     items: Container[_T], key: Callable[[_T], object], reverse: bool, is_fixed: bool
 ) -> bytearray:
-    order = items._identity()
-    keys: list[object] = []
-    _map_into(keys, key, items, is_fixed)
-    ordering.refine(order, keys, reverse)
+    order, columns = items._identity(), columns_for(items, key)
+    if columns is None:
+        keys: list[object] = []
+        _visit(items, lambda at, item: keys.append(key(item)), is_fixed)
+        ordering.refine(order, keys, reverse)
+    else:
+        _visit(items, lambda at, item: put_in_columns(columns, at, key(item)), is_fixed)
+        ordering.refine_by_columns(order, columns, reverse)
     return order
+
+
+def sort_few(numbers: Container[float], reverse: bool) -> None:
+    """An insertion sort, in the core's order: NaN goes last either way."""
+    permit(numbers, False, False)
+    floor = len(numbers)
+    for start in range(1, len(numbers)):
+        at, number = start, numbers[start]
+        while at > 0 and number == number:
+            other = numbers[at - 1]
+            if other >= number if reverse else other <= number:
+                break
+            numbers[at] = other
+            at -= 1
+        if at < start:
+            numbers[at], floor = number, min(floor, at)
+    if floor < len(numbers):
+        disturb(numbers, floor)
 
 
 def _is_less(items: Container[float], first: int, second: int, stamp: Stamp) -> bool:

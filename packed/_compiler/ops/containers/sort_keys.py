@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from typing import NoReturn
 
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.lattice import NONE, Type, Value
@@ -38,11 +39,15 @@ def columns_for(c: Context, items: Value, key: Value) -> Value:
     return Tuple.of([c.call(each, [c.apply(len, items)]) for each in zeros])
 
 
+def _unforeseen() -> NoReturn:
+    raise AssertionError("a sort key in compiled code is not of the type that was inferred")
+
+
 @rule(containers.put_in_columns, Tuple, Int, Type)
 def put_in_columns(c: Context, columns: Value, at: Value, key: Value) -> Value:
     numbers = _numbers_in(key)
     if [_column_class(each.type) for each in numbers] != [each.type.cls for each in columns.parts]:
-        raise c.stop()  # the key's type has grown, so this is about to be inferred again
+        raise c.fail(_unforeseen)  # the key's type has grown, and will be inferred again
     for column, number in zip(columns.parts, numbers, strict=True):
         c.apply(operator.setitem, column, at, number)
     return Value(NONE)

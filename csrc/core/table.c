@@ -195,6 +195,11 @@ static inline void copy_entry(char *to, const char *from, int64_t size)
     }
 }
 
+void pk_index_place(pk_index *index, uint64_t hash, int64_t position)
+{
+    place(index, index->tags, pk_index_positions(index), hash, position);
+}
+
 int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry, uint64_t hash)
 {
     int64_t position = table->entries.length++;

@@ -204,6 +204,8 @@ int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step);
 
 /* Makes room for `extra` more entries, in amortised constant time. Slots change, positions stay. */
 pk_status pk_table_make_room(const pk_type *type, pk_table *table, int64_t extra);
+/* The part of pk_table_append that gives a position a slot. */
+void pk_index_place(pk_index *index, uint64_t hash, int64_t position);
 /* Moves in an entry whose key is absent, once there is room. Returns its position. */
 int64_t pk_table_append(const pk_type *type, pk_table *table, const char *entry, uint64_t hash);
 /* The same for `count` entries that are in place after the last. Not for PK_KEYS_BY_HOST. */

@@ -25,6 +25,16 @@ static PyObject *new_container(PyTypeObject *cls, const Info *element, int64_t s
     return store ? container_adopt(cls, store) : PyErr_NoMemory();
 }
 
+static PyObject *copy_container(PyTypeObject *cls, Container *source, int64_t splits)
+{
+    Run run;
+    pk_store *store;
+    LOCK(source->at.root);
+    store = resolve_container(source, &run) < 0 ? NULL : copy_to_store(&run.place.span, splits);
+    UNLOCK();
+    return store ? container_adopt(cls, store) : NULL;
+}
+
 static int permit_edit(void *header, const Info *list, pk_guard *guard, PyObject *label,
                        int64_t change, int64_t changes_length)
 {
@@ -236,6 +246,7 @@ int export_edits(PyObject *runtime)
     static PyMethodDef describing = {"describe_field", describe_field, METH_O};
     const Export table[] = {
         ROUTINE(new_container),
+        ROUTINE(copy_container),
         ROUTINE(permit_edit),
         ROUTINE(insert_row),
         ROUTINE(remove_rows),
@@ -251,6 +262,7 @@ int export_edits(PyObject *runtime)
         ROUTINE(remove_entry),
         ROUTINE(entry_value),
         ROUTINE(pk_table_seek),
+        ROUTINE(pk_index_place),
         ROUTINE(guard_of),
         ROUTINE(anchor_of),
         ROUTINE(base_of),

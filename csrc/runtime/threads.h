@@ -7,10 +7,10 @@
 /* NULL for anything but a record, a container or a view. */
 static inline PyObject *root_of(PyObject *object)
 {
-    return object == NULL         ? NULL
-           : is_record(object)    ? record_root(object)
-           : is_container(object) ? ((Container *)object)->at.root
-                                  : NULL;
+    return object == NULL                             ? NULL
+           : is_record(object)                        ? record_root(object)
+           : is_container(object) || is_table(object) ? ((Container *)object)->at.root
+                                                      : NULL;
 }
 
 /* The roots that one call has pinned, as a hash table that holds a reference to each. */

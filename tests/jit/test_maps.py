@@ -3,6 +3,7 @@
 import enum
 import random
 import threading
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Final, Literal, NamedTuple
@@ -412,6 +413,24 @@ def test_threads_read_together_and_reshape_alone():
     while thread.is_alive():
         assert outcome(rates.get, 998) in (1996, BufferError)
     assert len(rates) == 999
+
+
+def test_a_map_is_pinned_while_it_is_read_without_the_gil():
+    @packed.jit(nogil=True)
+    def wait(flags):
+        flags[0] = 1
+        while not flags[1]:
+            pass
+
+    flags = HashMap[i64, i64]({0: 0, 1: 0})
+    thread = threading.Thread(target=wait, args=[flags], daemon=True)
+    thread.start()
+    while thread.is_alive() and not flags[0]:
+        time.sleep(0.001)
+    refusal = outcome(flags.store, 2, 2)
+    flags[1] = 1
+    thread.join()
+    assert refusal is BufferError
 
 
 def test_cached_code_uses_the_seed_of_its_own_process(run_script, tmp_path):

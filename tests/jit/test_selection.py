@@ -83,6 +83,16 @@ def test_nan_goes_last_as_in_the_interpreter():
         assert values[:2] == expected and math.isnan(values[2])
 
 
+@pytest.mark.parametrize("reverse", [False, True])
+def test_numbers_of_any_count_sort_as_in_the_interpreter(reverse):
+    compiled, dice = packed.jit(lambda values: values.sort(reverse=reverse)), random.Random(3)
+    for count in (*range(6), *range(6), 32, 33):
+        ours = Array[f64](dice.choices([0.0, -0.0, 1, -2, math.nan], k=count))
+        theirs = ours.copy()
+        compiled(ours), theirs.sort(reverse=reverse)
+        assert (bytes(ours), ours._stamp()) == (bytes(theirs), theirs._stamp())
+
+
 def test_fields_that_are_arrays_are_sorted_and_searched():
     def work(hand):
         hand.cards.sort()

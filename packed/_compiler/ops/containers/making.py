@@ -31,6 +31,7 @@ from packed._containers.sets import HashSet
 from packed._core import Container
 from packed._types.registry import array_class
 
+_COPY = Routine("copy_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 _NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 
 
@@ -124,7 +125,12 @@ def type_of_copy(sequence: Value) -> Root | None:
 @rule(Array.copy, Sequence)
 def copy_sequence(c: Context, sequence: Value) -> Value | None:
     root = type_of_copy(sequence)
-    return filled(c, root, sequence) if root and root.is_stock else None
+    if root is None or not root.is_stock:
+        return None
+    made = c.routine(
+        _COPY, address_of(root.exact), c.box(sequence), word(root.exact._family.splits)
+    )
+    return Value(root, made)
 
 
 @rule(Container.extend, Sequence, Type)

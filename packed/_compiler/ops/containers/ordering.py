@@ -29,6 +29,8 @@ from packed._interop.stored import make_field
 from packed._records.comparing import ORDERINGS
 from packed._types.paths import leaves
 
+_FEW = 32  # numbers, which are sorted by insertion sooner than the core could be called
+
 
 @rule(Container._stamp, Sequence)
 def stamp(c: Context, sequence: Value) -> Value:
@@ -49,6 +51,9 @@ for _step in (
 
 @rule(containers.permit, Sequence, Bool, Bool)
 def permit(c: Context, sequence: Value, grows: Value, changes_length: Value) -> Value:
+    if not is_vector(sequence.type):  # a fixed array of numbers
+        open_run(c, sequence, writing=True)
+        return Value(NONE)
     change = "PK_REALLOCATE" if known(grows) else "PK_REARRANGE"
     Vector(c, sequence).permit(change, changes_length=known(changes_length) is True)
     return Value(NONE)
@@ -63,7 +68,8 @@ def exchange_quietly(c: Context, sequence: Value, *indices: Value) -> Value:
 
 @rule(containers.disturb, Sequence, Whole)
 def disturb(c: Context, sequence: Value, floor: Value) -> Value:
-    Vector(c, sequence).disturb(floor.atom)
+    if is_vector(sequence.type):
+        Vector(c, sequence).disturb(floor.atom)
     return Value(NONE)
 
 
@@ -192,6 +198,20 @@ def order_for(
         elif key.type == NONE and isinstance(by.type, Known) and type(known(by)) in (str, NONE.cls):
             order = _order_by_number(c, sequence, known(by), reverse)
     return None if order is None else [order, before]
+
+
+@rule(Array.sort, Sequence, keywords=True, first=True)
+def sort_numbers(c: Context, sequence: Value, /, **keywords: Value) -> Value | None:
+    info, reverse = element_of(sequence.type), keywords.get("reverse", boolean(False))
+    if info is None or not info.is_number or info.logical or keywords.keys() - {"reverse"}:
+        return None
+    if not (is_vector(sequence.type) or known(_is_fixed(sequence))) or reverse.type.cls is not bool:
+        return None
+    return c.either(
+        c.compare("sle", open_run(c, sequence).length, _FEW),
+        lambda: c.apply(containers.sort_few, sequence, reverse),
+        lambda: sort(c, sequence, **keywords) or Value(NONE),
+    )
 
 
 @rule(Array.sort, Sequence, keywords=True)

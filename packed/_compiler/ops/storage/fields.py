@@ -11,7 +11,7 @@ from packed._compiler.infer.context import Context
 from packed._compiler.infer.lattice import Object, Type, Value
 from packed._compiler.infer.table import class_classifier, classifier
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.storage.places import IS_FREE_THREADED, Location, Place
+from packed._compiler.ops.storage.places import Location, Place
 from packed._compiler.runtime import failures
 from packed._core import TypeInfo
 
@@ -45,8 +45,8 @@ class FieldObject(Place):
     anchor: int
 
     @classmethod
-    def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject | None:
-        return None if IS_FREE_THREADED else cls((Object(exact), ADDRESS, ADDRESS), info, anchor)
+    def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject:
+        return cls((Object(exact), ADDRESS, ADDRESS), info, anchor)
 
     @property
     def cls(self) -> type | None:

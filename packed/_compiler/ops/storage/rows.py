@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.lattice import Type, Value, members_of
@@ -53,11 +55,16 @@ def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -
 
 
 def fill(c: Context, codec: Codec, at: Location, converted: Value) -> None:
-    """Stores into zeroed memory that nothing owns yet. Long text can fail, for want of memory."""
-    if not codec.info.holds_blobs:
-        return codec.put(c, at, converted)
-    with c.on_failure(lambda: free_blocks(c, blocks_in(c, codec.info, at))):
+    """Stores into zeroed memory that nothing owns yet."""
+    with freed_on_failure(c, codec.info, at):
         codec.put(c, at, converted)
+
+
+def freed_on_failure(c: Context, info: TypeInfo, at: Location) -> AbstractContextManager[None]:
+    """Frees the blocks of long text that a value has been given, should anything within fail."""
+    if not info.holds_blobs:
+        return nullcontext()
+    return c.on_failure(lambda: free_blocks(c, blocks_in(c, info, at)))
 
 
 def is_copyable(given: Type) -> bool:

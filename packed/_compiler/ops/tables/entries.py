@@ -128,7 +128,7 @@ class Table:
         if_absent: Callable[[], Value],
     ) -> Value:
         c, size, where = self.c, self.fields[0].info.size, Found(Variable("i64"), Variable("i64"))
-        found, absent = Block([*where]), Block()  # type: ignore[list-item]
+        found, absent, undecided = Block([*where]), Block(), Block()  # type: ignore[list-item]
         index, wanted = Index(c, run.header), words_at(c, key.row, size)
 
         def is_wanted(position: Atom) -> Atom:
@@ -136,13 +136,12 @@ class Table:
             return c.all_of(*map(lambda a, b: c.compare("eq", a, b), held, wanted))
 
         c.leave_unless(key.fits, absent)
-        if isinstance(key.has_one_form, Variable):
-            c.block, unusual = c.branch(key.has_one_form, True)
-            with c.within(unusual):
-                slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), key.row, key.hashed)
-                c.leave_unless(c.compare("sge", slot, 0), absent, None)
-                c.jump(found, slot, index.position_in(slot))
-        index.find(key.hashed, is_wanted, found, absent)
+        c.leave_unless(key.has_one_form, undecided)
+        index.find(key.hashed, is_wanted, found, absent, undecided)
+        with c.within(undecided):
+            slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), key.row, key.hashed)
+            c.leave_unless(c.compare("sge", slot, 0), absent, None)
+            c.jump(found, slot, index.position_in(slot))
         ends = []
         for block, build in (found, partial(if_found, where)), (absent, if_absent):
             with c.within(block):

@@ -1,15 +1,21 @@
-"""Searching and editing the index of a table inline, exactly as csrc/core/table.h does."""
+"""Searching and editing the index of a table inline, exactly as csrc/core/table.h does.
+
+Only a hash's first group is tried here. The core goes on from there, so no search is a loop.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from packed._compiler.infer.builder import DATA, FIXED, from_runtime, word
 from packed._compiler.infer.context import Context
-from packed._compiler.ir.nodes import Atom, Block, Literal, Symbol, Variable
+from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Symbol
+from packed._compiler.ops.storage.vectors import branch
 
 _GROUP = 16
+_PLACE = Routine("pk_index_place", None, ("ptr", "i64", "i64"), Effect.READS | Effect.WRITES)
 
 
 class Found(NamedTuple):
@@ -71,87 +77,59 @@ class Index:
         equal = c.emit("equal_bytes", "i16", c.load("i128", self._tag_at(group), 0, DATA), tag)
         return c.binary("and", c.resized(equal, "i64", signed=False), 0x7FFF)
 
-    def _visit(self, hashed: Atom, try_group: Callable[[Atom, Atom], None]) -> None:
-        """Goes through the groups for a hash, until `try_group(first slot, tag)` jumps away.
-
-        The first is written apart from the loop, whose set-up would otherwise slow every search.
-        """
+    def _home(self, hashed: Atom) -> tuple[Atom, Atom]:
+        """The first slot of a hash's first group, and its tag."""
         c = self.c
-        tag = c.math("umax", c.resized(hashed, "i8"), Literal("i8", 1))
-        home = c.binary("and", c.binary("lshr", hashed, self.get("shift")), self.get("mask"))
-        try_group(home, tag)
-        last, step = Variable("i64"), Variable("i64")
-        loop = Block([last, step])
-        c.jump(loop, home, word(_GROUP))
-        c.block = loop
-        group = c.binary("and", c.binary("add", last, step), self.get("mask"))
-        try_group(group, tag)
-        c.jump(loop, group, c.binary("add", step, _GROUP))
-
-    def _overflow(self, group: Atom, tag: Atom) -> tuple[Atom, Atom]:
-        """The address of a group's last byte, and the tag's bit in it."""
-        c = self.c
-        bit = c.binary("shl", Literal("i8", 1), c.binary("and", tag, 7))
-        return c.offset(self._tag_at(group), _GROUP - 1), bit
+        group = c.binary("and", c.binary("lshr", hashed, self.get("shift")), self.get("mask"))
+        return group, c.math("umax", c.resized(hashed, "i8"), Literal("i8", 1))
 
     def find(
-        self, hashed: Atom, is_wanted: Callable[[Atom], Atom], found: Block, absent: Block
+        self,
+        hashed: Atom,
+        is_wanted: Callable[[Atom], Atom],
+        found: Block,
+        absent: Block,
+        undecided: Block,
     ) -> None:
-        """Ends in `absent`, or in `found` with the slot and a position that `is_wanted`."""
-        c = self.c
+        """Tries the first slot with the right tag. `found` is given that and its position."""
+        c, wrong, done = self.c, Block(), Block()
         c.leave_unless(c.compare("ne", self.block, 0), absent)
-
-        def try_group(group: Atom, tag: Atom) -> None:
-            slots = Variable("i64")
-            tagged, candidate, wrong, done = (
-                self._tagged(group, tag),
-                Block([slots]),
-                Block(),
-                Block(),
-            )
-            c.leave_unless(c.compare("ne", tagged, 0), done, None)
-            positions, position_bits = self._positions(), self.get("position_bits")
-            # Where hits are the rule this runs speculatively, before the tags have arrived.
-            c.do("prefetch", c.element(positions, group, 4))
-            c.jump(candidate, tagged)
-            c.block = candidate
-            slot = c.binary("add", group, c.math("cttz", slots))
-            mark = self._mark(hashed, position_bits)
-            unmarked = c.binary("xor", self._marked(positions, slot), mark)
-            position = c.resized(unmarked, "i64", signed=False)
-            c.leave_unless(c.compare("ule", position, position_bits), wrong)
-            c.leave_unless(is_wanted(position), wrong)
-            c.jump(found, slot, position)
-            c.block = wrong
-            others = c.binary("and", slots, c.binary("sub", slots, 1))
-            c.leave_unless(c.compare("ne", others, 0), done, False)
-            c.jump(candidate, others)
-            c.block = done
-            byte, bit = self._overflow(group, tag)
-            was_full = c.compare("ne", c.binary("and", c.load("i8", byte, 0, DATA), bit), 0)
-            c.leave_unless(was_full, absent, False)
-
-        self._visit(hashed, try_group)
+        group, tag = self._home(hashed)
+        slots = self._tagged(group, tag)
+        c.leave_unless(c.compare("ne", slots, 0), done, None)
+        positions, position_bits = self._positions(), self.get("position_bits")
+        # Where hits are the rule this runs speculatively, before the tags have arrived.
+        c.do("prefetch", c.element(positions, group, 4))
+        slot = c.binary("add", group, c.math("cttz", slots))
+        unmarked = c.binary("xor", self._marked(positions, slot), self._mark(hashed, position_bits))
+        position = c.resized(unmarked, "i64", signed=False)
+        c.leave_unless(c.compare("ule", position, position_bits), wrong)
+        c.leave_unless(is_wanted(position), wrong)
+        c.jump(found, slot, position)
+        c.block = wrong
+        others = c.binary("and", slots, c.binary("sub", slots, 1))
+        c.leave_unless(c.compare("eq", others, 0), undecided)
+        c.jump(done)
+        c.block = done
+        overflows = c.load("i8", self._tag_at(group), _GROUP - 1, DATA)
+        bit = c.binary("shl", Literal("i8", 1), c.binary("and", tag, 7))
+        c.leave_unless(c.compare("eq", c.binary("and", overflows, bit), 0), undecided)
+        c.jump(absent)
 
     def place(self, hashed: Atom, position: Atom) -> None:
         """Gives a new entry a slot. There must be room."""
-        c, (slot, its_tag) = self.c, (Variable("i64"), Variable("i8"))
-        placed = Block([slot, its_tag])
+        c, (group, tag) = self.c, self._home(hashed)
+        vacant = self._tagged(group, Literal("i8", 0))
 
-        def try_group(group: Atom, tag: Atom) -> None:
-            vacant = self._tagged(group, Literal("i8", 0))
-            has_room, c.block = c.branch(c.compare("ne", vacant, 0), True)
-            with c.within(has_room):
-                c.jump(placed, c.binary("add", group, c.math("cttz", vacant)), tag)
-            byte, bit = self._overflow(group, tag)
-            c.store(c.binary("or", c.load("i8", byte, 0, DATA), bit), byte, 0, DATA)
+        def at_home() -> None:
+            slot = c.binary("add", group, c.math("cttz", vacant))
+            mark = self._mark(hashed, self.get("position_bits"))
+            marked = c.binary("or", mark, c.resized(position, "i32"))
+            c.store(marked, c.element(self._positions(), slot, 4), 0, DATA)
+            c.store(tag, self._tag_at(slot), 0, DATA)
 
-        self._visit(hashed, try_group)
-        c.block = placed
-        mark = self._mark(hashed, self.get("position_bits"))
-        marked = c.binary("or", mark, c.resized(position, "i32"))
-        c.store(marked, c.element(self._positions(), slot, 4), 0, DATA)
-        c.store(its_tag, self._tag_at(slot), 0, DATA)
+        further_on = partial(c.routine, _PLACE, self.block, hashed, position)
+        branch(c, c.compare("ne", vacant, 0), at_home, further_on, likely=True)
         c.store(c.binary("sub", self.get("room"), 1), self.block, "pk_index.room", DATA)
 
     def _gap_bit(self, position: Atom) -> tuple[Atom, Atom]:

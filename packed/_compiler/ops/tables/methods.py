@@ -15,9 +15,16 @@ from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.containers.edits import can_construct, is_quiet
 from packed._compiler.ops.storage.codecs import Codec
-from packed._compiler.ops.storage.places import FieldRun, Place
+from packed._compiler.ops.storage.places import FieldRun, Location, Place
 from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
-from packed._compiler.ops.storage.rows import can_detach, detached, type_read
+from packed._compiler.ops.storage.rows import (
+    can_detach,
+    detached,
+    freed_on_failure,
+    move_bytes,
+    type_read,
+    zeroed_slot,
+)
 from packed._compiler.ops.storage.vectors import is_vector
 from packed._compiler.ops.tables.entries import Entry, Key, Table, is_table
 from packed._compiler.ops.tables.index import Found
@@ -108,9 +115,16 @@ def get(c: Context, value: Value, key: Value, *default: Value) -> Value | None:
 
 
 def _add(c: Context, table: Table, key: Key, codec: Codec, converted: Value | None) -> FieldRun:
-    run, position = table.add(key)
-    if converted is not None:
-        codec.put(c, table.entry_at(run, position).field(table.fields[1]), converted)
+    if converted is None or not codec.info.holds_blobs:
+        run, position = table.add(key)
+        if converted is not None:
+            codec.put(c, table.entry_at(run, position).field(table.fields[1]), converted)
+        return run
+    staged = Location.at(c, zeroed_slot(c, codec.info))  # since storing long text can fail
+    with freed_on_failure(c, codec.info, staged):
+        codec.put(c, staged, converted)
+        run, position = table.add(key)
+    move_bytes(c, table.entry_at(run, position).field(table.fields[1]), staged, codec.info)
     return run
 
 
@@ -171,6 +185,7 @@ def set_default(c: Context, value: Value, given: Value, *default: Value) -> Valu
         if converted is None:
             c.invoke(Map.setdefault, value, given, stored)
             return c.apply(operator.getitem, value, given)
+        c.do("keep", *(atom for atom in stored.atoms if atom.kind == "ref"))
 
         def add_converted() -> Value:
             run = _add(c, table, key, codec, converted)

@@ -105,5 +105,5 @@ def _looked_into(blocks: list[Block]) -> dict[Atom, None]:
 
 def _may_be_storage(atom: Atom) -> bool:
     if isinstance(atom, ObjectAddress):
-        return isinstance(atom.value, _core.Container | _core.Record)
+        return isinstance(atom.value, _core.Container | _core.Table | _core.Record)
     return isinstance(atom, Variable) and atom.kind == "ref"

@@ -120,6 +120,7 @@ int export_strings(PyObject *runtime)
         ROUTINE(PyFloat_FromString),
         ROUTINE(PyObject_ASCII),
         ROUTINE(PyObject_Format),
+        ROUTINE(PyObject_Hash),
         ROUTINE(PyObject_Repr),
         ROUTINE(PyObject_Str),
         ROUTINE(PyUnicode_FromOrdinal),

@@ -214,6 +214,16 @@ static bool is_valid(pk_string bytes, int64_t highest)
     return true;
 }
 
+/* Python's hash, or -1 unless an object would hold just these bytes, and hash them so. */
+static int64_t text_hash(ENCODED(a))
+{
+    pk_string bytes = BYTES_OF(a);
+    if (bytes.length < Py_HASH_CUTOFF || (a_highest == UTF8 && !is_valid(bytes, 0x7f))) {
+        return -1;
+    }
+    return bytes.length ? PyHash_GetFuncDef()->hash(bytes.data, (Py_ssize_t)bytes.length) : 0;
+}
+
 static int is_utf8_head(PyObject *field, uint64_t low, uint64_t high)
 {
     return is_valid((pk_string){(char *)(uint64_t[]){low, high}, HEAD_SIZE}, UTF8);
@@ -309,15 +319,25 @@ static PyObject *encode_str(PyObject *text, int64_t highest)
 int export_text(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(text_order),          ROUTINE(string_order),
-        ROUTINE(string_difference),   ROUTINE(text_starts_with),
-        ROUTINE(text_ends_with),      ROUTINE(text_contains),
-        ROUTINE(text_length),         ROUTINE(byte_at),
-        ROUTINE(is_utf8_head),        ROUTINE(fixed_text_size),
-        ROUTINE(text_fits),           ROUTINE(store_fixed_text),
-        ROUTINE(store_growable_text), ROUTINE(free_block),
-        ROUTINE(new_bytes),           ROUTINE(box_text),
-        ROUTINE(encode_str),          {NULL},
+        ROUTINE(text_order),
+        ROUTINE(string_order),
+        ROUTINE(string_difference),
+        ROUTINE(text_starts_with),
+        ROUTINE(text_ends_with),
+        ROUTINE(text_contains),
+        ROUTINE(text_length),
+        ROUTINE(text_hash),
+        ROUTINE(byte_at),
+        ROUTINE(is_utf8_head),
+        ROUTINE(fixed_text_size),
+        ROUTINE(text_fits),
+        ROUTINE(store_fixed_text),
+        ROUTINE(store_growable_text),
+        ROUTINE(free_block),
+        ROUTINE(new_bytes),
+        ROUTINE(box_text),
+        ROUTINE(encode_str),
+        {NULL},
     };
     return export_table(runtime, table);
 }

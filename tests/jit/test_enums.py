@@ -188,3 +188,16 @@ def test_flags_beside_numbers_that_they_do_not_name(number):
         return o.perm | n, n & o.perm, o.perm ^ True, Perm(n), ~Perm(n), Perm(n).name, -o.perm
 
     same_repr(use, Order(perm=Perm(3)), number)
+
+
+def test_a_number_with_no_member_goes_into_a_variant_as_an_int():
+    class Quote(PackedObject):
+        either: Annotated[Side, u8] | float | None = None
+
+    def move(o):
+        quote = Quote(o.side)
+        o.hint = o.side
+        return quote.either, o.hint
+
+    for side in (Side.SELL, 9):
+        same_repr(move, Order(side))

@@ -193,9 +193,22 @@ def test_text_in_a_prange_loop():
         return total
 
     rows = Pile[Named]([("a",)] * 50)
-    assert copy_names(rows, Array[text](["b"] * 50)) == 50 * len(LONG) and rows[49].name == "b"
+    with pytest.warns(packed.PackedWarning, match="one thread"):
+        assert copy_names(rows, Array[text](["b"] * 50)) == 50 * len(LONG) and rows[49].name == "b"
     assert copy_names(rows, Array[text]([LONG] * 50)) == 50 * len(LONG)
     assert [row.name for row in rows] == [LONG] * 50
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_prange_loop_that_reads_text_is_split():
+    @packed.jit(parallel=True)
+    def count(rows, wanted):
+        total = 0
+        for i in packed.prange(len(rows)):
+            total += (rows[i].name == wanted) + len(rows[i].note)
+        return total
+
+    assert count(named(Pile), LONG) == 1 + len(WORDS) * len(LONG)
 
 
 def test_text_that_has_been_read_outlives_what_the_interpreter_frees():
@@ -240,6 +253,7 @@ def test_text_on_either_side_of_sixteen_bytes(annotation):
             for j in range(len(others)):
                 b, s = others[j], strings[j]
                 found.append((len(a), a == b, a <= b, a.startswith(b), a.endswith(b), b in a))
+                found.append((hash(a), hash(s)))
                 found.append((a != s, a > s, a.startswith(s), a.endswith(s), s in a, a in s))
         return found
 
@@ -323,3 +337,32 @@ def test_a_map_lives_as_long_as_the_loop_over_it():
         return [word for word, size in seen.items() if size > 2]
 
     assert agree(longest, Array[text](WORDS))[-1] == WORDS[-1]
+
+
+class Labels(PackedObject, frozen=True):
+    both: Annotated[Array[text], Length(2)]
+
+
+class Parcel(PackedObject):
+    key: Key
+    labels: Labels
+
+
+@pytest.mark.parametrize("word", ["short", LONG])
+def test_whole_values_that_hold_text_are_overwritten(word):
+    @packed.jit
+    def relabel(parcel, word):
+        row = Named(word)
+        row.alias = row.name
+        row.name, old = word + word, parcel.key
+        parcel.key = Key(row.name, 1)
+        parcel.key = Key(old.name + "!", 2)
+        parcel.labels = Labels([parcel.labels.both[1], row.alias])
+        row.alias = None
+        return old, parcel.labels.both[0] == LONG
+
+    def parcel():
+        return Parcel(Key(LONG, 0), Labels(["a", LONG]))
+
+    assert agree(relabel, parcel(), word) == (Key(LONG, 0), True)
+    assert leaked_by(lambda: relabel(parcel(), word)) <= 0

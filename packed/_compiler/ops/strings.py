@@ -45,6 +45,7 @@ _CONCATENATE = Routine("concatenate", "ref", ("ref",) * _MOST_PIECES, _QUIET)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), _QUIET)
 _DIGITS = Routine("decimal_digits", "ref", ("i64",), _QUIET)
 _FIND = Routine("find_in_str", "i64", ("ref", "ref", "i64", "i64", "i64"), _QUIET)
+_HASH = Routine("PyObject_Hash", "i64", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _LENGTH = Routine("PyUnicode_GetLength", "i64", ("ref",), _QUIET)
 _MATCH = Routine("PyUnicode_Tailmatch", "i64", ("ref", "ref", "i64", "i64", "i32"), _QUIET)
 _SUBSTRING = Routine("substring", "ref", ("ref", "i64", "i64"), _QUIET)
@@ -120,6 +121,11 @@ def length(c: Context, string: Value) -> Value | None:
     return c.either(
         _has_state(c, held, "COMPACT"), lambda: stored, lambda: Value(LENGTH, asked()), likely=True
     )
+
+
+@_fallback(hash, Type)
+def hash_string(c: Context, string: Value) -> Value | None:
+    return Value(I64, c.routine(_HASH, c.box(string))) if string.type.cls in _STRINGS else None
 
 
 def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:

@@ -27,7 +27,7 @@ from packed._compiler.infer.builder import (
 )
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.lattice import Object, Type, Value
-from packed._compiler.infer.scalars import Int, Tuple, boolean
+from packed._compiler.infer.scalars import I64, Int, Tuple, boolean
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
 from packed._compiler.ir.opcodes import effects_of
@@ -48,6 +48,7 @@ ALLOCATES = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 _BOX = Routine("box_text", "ref", _ENCODED, ALLOCATES)
 _COPY = Routine("new_bytes", "ref", ("ptr", "i64"), ALLOCATES)
 _BYTE_AT = Routine("byte_at", "i64", ("ptr", "i64"), Effect.READS)
+_HASH = Routine("text_hash", "i64", _ENCODED, Effect.READS)
 _LENGTH = Routine("text_length", "i64", _ENCODED, Effect.READS)
 _ORDER, _STARTS, _ENDS, _CONTAINS = (
     Routine(f"text_{name}", "i32", _ENCODED * 2, Effect.READS)
@@ -372,6 +373,19 @@ def length(c: Context, value: Value) -> Value:
         return Value(lengths, count)
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
+
+
+@rule(hash, Text)
+def hash_text(c: Context, value: Value) -> Value:
+    value = c.coerce(value, value.type.widened())
+    parts = parts_of(c, value)
+    found = c.routine(_HASH, *parts.encoded(c))
+    return c.either(
+        c.compare("ne", found, -1),
+        lambda: Value(I64, found),
+        lambda: c.apply(hash, Value(value.type.reboxed(), c.box(value))),
+        likely=True,
+    )
 
 
 @rule(operator.getitem, Text, Whole)

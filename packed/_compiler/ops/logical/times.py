@@ -12,7 +12,7 @@ from typing import NoReturn
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.lattice import NONE, Known, Value
-from packed._compiler.infer.scalars import Int, Tuple, boolean, integer
+from packed._compiler.infer.scalars import I64, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.integers import (
@@ -38,6 +38,7 @@ from packed._compiler.ops.logical.counts import (
     plain,
 )
 from packed._compiler.ops.logical.zones import DAY, SECOND
+from packed._compiler.runtime import failures
 from packed._types.logical.times import TICKS
 
 _EPOCH_ORDINAL = dt.date(1970, 1, 1).toordinal()
@@ -225,6 +226,12 @@ for _unary in (operator.neg, operator.pos, abs):
 @rule(operator.truth, Plain | Aware)
 def truth(c: Context, time: Value) -> Value:
     return c.apply(operator.truth, count_of(time)) if _is_duration(time) else boolean(True)
+
+
+@rule(hash, Time)
+def hash_time(c: Context, time: Value) -> Value:
+    """Python hashes a time by its pickled state, so that takes the object."""
+    return c.expect(c.invoke(hash, time), I64, failures.changed_type)
 
 
 def _scaled(c: Context, number: Value, times: int, plus: int, by: int) -> list[Value]:

@@ -1,6 +1,8 @@
 """Python's own str and bytes, compiled."""
 
+import functools
 import itertools
+import os
 import tracemalloc
 
 import pytest
@@ -75,17 +77,34 @@ def test_a_subclass_has_its_say():
     same(show, "abc", Marked("b"))
 
 
-@pytest.mark.parametrize("start", [lambda: "", packed.jit(lambda: "".join(map(str, ()))), str])
-def test_appending_does_not_copy(start):
+def plainly(count):
+    text = ""
+    for _ in range(count):
+        text += "ab" * 500
+    return len(text)
+
+
+def of_unknown_type(count):
+    text = functools.partial(os.fspath)("")
+    for _ in range(count):
+        text = text + "ab" * 500
+    return len(text)
+
+
+def within_try(count):
+    text = ""
+    for number in range(-1, count):
+        try:
+            text += "ab" * (500 * number // number)
+        except ZeroDivisionError:
+            continue
+    return len(text)
+
+
+@pytest.mark.parametrize("function", [plainly, of_unknown_type, within_try])
+def test_appending_does_not_copy(function):
     """A copy would need room for two strings at once."""
-
-    @packed.jit
-    def grow(count):
-        text = start()
-        for _ in range(count):
-            text += "ab" * 500
-        return len(text)
-
+    grow = packed.jit(function)
     grow(1)
     tracemalloc.start()
     try:

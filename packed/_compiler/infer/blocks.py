@@ -7,6 +7,8 @@ brings a type that its header did not allow for, the header is widened and the l
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,7 +22,7 @@ from packed._compiler.infer.iterators import advance
 from packed._compiler.infer.lattice import Type, Value, join, join_all, within
 from packed._compiler.infer.scalars import Bool
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
-from packed._compiler.ir.nodes import Block, Effect, Literal, Place, Routine, Variable
+from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Place, Routine, Variable
 
 _LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
 _MOST_FUSED_DEPTH = 8
@@ -233,6 +235,21 @@ class Blocks(Statements):
         is_recursive = any(frame.scope.code is generator.scope.code for frame in frames)
         is_library = generator.scope.is_library
         return len(frames) < _MOST_FUSED_DEPTH and (is_library or not is_recursive)
+
+    @contextmanager
+    def consuming(self, reference: Atom) -> Iterator[None]:
+        statements, state = self.source.statements, self.state
+        following = statements[statements.index(self.statement) + 1 :][:1]
+        moves = (each for each in following if each.action is Action.MOVE)
+        targets = [each.target for each in moves if each.operands == (self.statement.target,)]
+        self.state = {
+            n: v for n, v in state.items() if n not in targets or reference not in v.atoms
+        }
+        self._landed = None
+        try:
+            yield
+        finally:
+            self.state, self._landed = state, None
 
     def _landing(self, is_traced: bool = False) -> Block:
         """Where the present statement goes if it fails: to its handler, or out of the function."""

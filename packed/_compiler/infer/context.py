@@ -143,6 +143,11 @@ class Context(Builder, ABC):
             yield
         self.entry.operations[:0] = built.operations
 
+    @contextmanager
+    def consuming(self, reference: Atom) -> Iterator[None]:
+        """If the result is to replace this object in a variable, a failure within unbinds that."""
+        yield
+
     def give_up(self, reference: Atom) -> Atom:
         """Gives a count of an argument away. Unless it is read again, that is its own count."""
         self.given_up = reference

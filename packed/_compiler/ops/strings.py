@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
@@ -155,7 +156,9 @@ def _add(in_place: bool, c: Context, left: Value, right: Value) -> Value | None:
     if str not in classes or (classes != (str, str) and not any(is_unknown)):
         return None
     first, second = c.box(left), c.box(right)
-    total = c.routine(_APPEND, c.give_up(first), second, word(in_place))
+    # Two strs fail only for want of memory, and the interpreter then unbinds the variable too.
+    with c.consuming(first) if classes == (str, str) else nullcontext():
+        total = c.routine(_APPEND, c.give_up(first), second, word(in_place))
     return _typed(c, total, STR, left, right)
 
 

@@ -281,9 +281,9 @@ def _on_text(function: object, c: Context, left: Value, right: Value) -> Value |
     return c.apply(function, first, second) if first and second else None
 
 
-for _binary in (*COMPARISONS, operator.contains, str.startswith, str.endswith):
-    rule(_binary, Choice, Type, first=True)(partial(_on_text, _binary))
-    rule(_binary, Type, Choice, first=True)(partial(_on_text, _binary))
+for _test in (*COMPARISONS, operator.contains, str.startswith, str.endswith):
+    rule(_test, Choice, Type, first=True)(partial(_on_text, _test))
+    rule(_test, Type, Choice, first=True)(partial(_on_text, _test))
 
 
 @rule(getattr, Known, Known, first=True)

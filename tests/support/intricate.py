@@ -31,7 +31,7 @@ class Ring(PackedObject):
     x: u8
     note: object
     points: Annotated[Array[Point], Inline(2)]
-    label: text
+    label: text = ""
 
 
 class Item(PackedObject, layout="c"):

@@ -125,6 +125,7 @@ void share_pins(int change)
 int export_pins(PyObject *runtime)
 {
     const Export table[] = {
+        ROUTINE(check_unpinned),
         ROUTINE(pin_object),
         ROUTINE(open_pins),
         ROUTINE(close_pins),

@@ -34,6 +34,7 @@ typedef struct {
 typedef struct {
     Loop *loop;
     int64_t number;
+    uint64_t stream; /* the state of its random numbers */
 } Chunk;
 
 typedef struct {
@@ -50,7 +51,7 @@ static _Atomic int worker_count, fork_count;
 static _Atomic int thread_count; /* with the caller's own; 0 until it is set or first needed */
 static _Atomic bool is_growing;
 static _Atomic int failed_loops; /* that are still running. Their chunks poll while it is not 0 */
-static _Thread_local const Chunk *running;
+static _Thread_local Chunk *running;
 static PyObject *abandoned; /* what a chunk raises in order to stop; nobody is shown it */
 
 static void stop_loop(Loop *loop)
@@ -95,7 +96,7 @@ static bool run_chunk(Loop *loop, PyThreadState *thread)
     int64_t chunk = (int64_t)taken;
     int64_t start = chunk * loop->chunk_size + Py_MIN(chunk, loop->longer_chunks);
     int64_t stop = start + loop->chunk_size + (chunk < loop->longer_chunks);
-    const Chunk *outer = running, own = {loop, chunk};
+    Chunk *outer = running, own = {loop, chunk};
     Pins pins; /* for what it meets on its way to raising */
     open_pins(&pins);
     running = &own;
@@ -217,7 +218,7 @@ static void withdraw_offers(Loop *loop)
 static void run_signal_handlers(Loop *loop)
 {
     if (*(const volatile int *)signal_flag()) {
-        const Chunk *interrupted = running;
+        Chunk *interrupted = running;
         running = NULL;
         PyGILState_STATE state = PyGILState_Ensure();
         if (Py_MakePendingCalls() < 0) {
@@ -227,6 +228,11 @@ static void run_signal_handlers(Loop *loop)
         PyGILState_Release(state);
         running = interrupted;
     }
+}
+
+uint64_t *stream_of_chunk(void)
+{
+    return running ? &running->stream : NULL;
 }
 
 /* A chunk stops if a single thread would never have reached it. */
@@ -316,15 +322,15 @@ static int count_threads(void)
     return thread_count;
 }
 
-/* How many chunks to make of `count` passes, of which `grain` are worth a chunk. Where floats are
- * combined it does not depend on the threads, so that they round alike on any number of them. */
-static int64_t count_chunks(int64_t count, int64_t grain, int64_t has_floats)
+/* How many chunks to make of `count` passes, of which `grain` are worth a chunk. A loop that rounds
+ * floats or draws numbers `is_sensitive` to that, so its chunks do not depend on the threads. */
+static int64_t count_chunks(int64_t count, int64_t grain, int64_t is_sensitive)
 {
     int threads = count_threads();
     if (threads < 0) {
         return -1;
     }
-    int64_t most = has_floats ? MOST_CHUNKS : threads == 1 ? 1 : CHUNKS_PER_THREAD * threads;
+    int64_t most = is_sensitive ? MOST_CHUNKS : threads == 1 ? 1 : CHUNKS_PER_THREAD * threads;
     return Py_MAX(1, Py_MIN(count / grain, Py_MIN(most, MOST_CHUNKS)));
 }
 

@@ -29,6 +29,9 @@ void share_pins(int change);
 /* Runs signal handlers, and raises if the thread is in a chunk that is to stop. It needs no GIL. */
 int poll_chunk(void);
 
+/* The state of the running chunk's random numbers, or NULL outside a chunk. */
+uint64_t *stream_of_chunk(void);
+
 /* overlap.c. It is part of what pool.c exports. */
 int export_overlap(PyObject *runtime);
 

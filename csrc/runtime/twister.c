@@ -2,7 +2,7 @@
  *
  * The generator is Matsumoto and Nishimura's MT19937. `holds_state` checks that Python keeps its
  * state as a Twister before anything that draws is compiled. */
-#include "runtime.h"
+#include "threads.h"
 
 enum { TWISTER_WORDS = 624, SHIFT = 397 };
 
@@ -88,6 +88,57 @@ static int is_plain_generator(PyObject *generator)
     return is_plain;
 }
 
+/* Each chunk of a parallel loop has a stream of its own: Steele, Lea and Flood's SplitMix64. */
+static uint64_t next_in_stream(uint64_t *state)
+{
+    uint64_t bits = *state += UINT64_C(0x9e3779b97f4a7c15);
+    bits = (bits ^ bits >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    bits = (bits ^ bits >> 27) * UINT64_C(0x94d049bb133111eb);
+    return bits ^ bits >> 31;
+}
+
+static void start_stream(uint64_t seed, uint64_t chunk)
+{
+    uint64_t mixed_seed = seed ^ next_in_stream(&chunk);
+    *stream_of_chunk() = next_in_stream(&mixed_seed);
+}
+
+/* These three are for a function that chunks call. Elsewhere they take the GIL. */
+static double draw_float_in_chunk(PyObject *generator)
+{
+    uint64_t *stream = stream_of_chunk();
+    if (stream != NULL) {
+        return (double)(int64_t)(next_in_stream(stream) >> 11) * 0x1p-53;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    double drawn = draw_float(generator);
+    PyGILState_Release(state);
+    return drawn;
+}
+
+static uint64_t draw_bits_in_chunk(PyObject *generator, int64_t count)
+{
+    uint64_t *stream = stream_of_chunk();
+    if (stream != NULL) {
+        return count ? next_in_stream(stream) >> (64 - count) : 0;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    uint64_t drawn = draw_bits(generator, count);
+    PyGILState_Release(state);
+    return drawn;
+}
+
+static int is_plain_generator_in_chunk(PyObject *generator)
+{
+    if (stream_of_chunk() != NULL) {
+        return true;
+    }
+    PyGILState_STATE state = PyGILState_Ensure();
+    int is_plain = is_plain_generator(generator);
+    PyGILState_Release(state);
+    return is_plain;
+}
+
 static PyObject *holds_state(PyObject *module, PyObject *args)
 {
     PyObject *generator, *state;
@@ -108,7 +159,15 @@ int export_twister(PyObject *runtime)
 {
     static PyMethodDef checking = {"holds_state", holds_state, METH_VARARGS};
     const Export table[] = {
-        ROUTINE(draw_float), ROUTINE(draw_bits), ROUTINE(is_plain_generator), {NULL}};
+        ROUTINE(draw_float),
+        ROUTINE(draw_bits),
+        ROUTINE(is_plain_generator),
+        ROUTINE(start_stream),
+        ROUTINE(draw_float_in_chunk),
+        ROUTINE(draw_bits_in_chunk),
+        ROUTINE(is_plain_generator_in_chunk),
+        {NULL},
+    };
     return export_table(runtime, table) < 0
                ? -1
                : export_object(runtime, checking.ml_name, PyCFunction_New(&checking, NULL));

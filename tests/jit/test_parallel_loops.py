@@ -4,6 +4,7 @@ import copy
 import math
 import random
 import warnings
+from typing import Annotated
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 import packed
 from compiling import both_families, outcome
 from packed import Array, PackedObject, PackedWarning, f64, i64, prange
+from platforms import follows_references
 
 pytestmark = pytest.mark.compiled
 
@@ -132,7 +134,7 @@ def test_other_loops_that_run_in_order():
     assert run(looping("b[i] = i", over="-len(a), len(a)"), *numbers())
     assert run(looping("for j in range(n + 1):\n    b[i * n + j] = i", over="n - 1"), *numbers())
     assert run(looping("b[2 * i] = 1\nb[2 * i + 2] = 2", over="len(a) // 2 - 1"), *numbers())
-    assert run(looping("r += random.random()", "r < 0", "r = 0.0"), *numbers())
+    assert run(looping("r += g.random()", "r", "r, g = 0.0, random.Random(1)"), *numbers())
 
 
 @pytest.mark.parametrize(
@@ -262,3 +264,89 @@ def test_passes_do_run_side_by_side():
     meeting = Meeting()
     meet(meeting)
     assert meeting.present == 3
+
+
+def test_a_seed_repeats_random_numbers_on_any_number_of_threads():
+    def roll():
+        return random.randint(1, 6)
+
+    @packed.jit(parallel=True)
+    def draw(reals, dice):
+        for i in prange(len(reals)):
+            reals[i], dice[i] = random.random(), roll()
+        return roll()
+
+    runs = []
+    for seed, threads in (1, 1), (1, 4), (2, 4):
+        reals, dice = np.zeros(COUNT), np.zeros(COUNT, np.int64)
+        random.seed(seed)
+        packed.set_threads(threads)
+        with warnings.catch_warnings(action="error"):
+            runs.append((draw(reals, dice), random.random(), reals.tobytes(), dice.tobytes()))
+        assert len(np.unique(reals)) == COUNT
+        assert reals.mean() == pytest.approx(0.5, abs=0.01)
+        assert np.bincount(dice)[1:] / COUNT == pytest.approx([1 / 6] * 6, abs=0.01)
+    assert runs[0] == runs[1] != runs[2]
+
+
+def test_globals_that_change_are_looked_up_before_the_loop():
+    function = looping("r += SCALE * TABLE[i % 3]", "r", "r = 0")
+    namespace, compiled = function.__globals__, packed.jit(parallel=True)(function)
+    for scale in (2, 3, 4, 0.5, True):
+        namespace.update(SCALE=scale, TABLE=np.arange(3) * int(scale * 2))
+        with warnings.catch_warnings(action="error"):
+            assert compiled(*numbers()) == function(*numbers())
+    del namespace["SCALE"]
+    with warnings.catch_warnings(action="ignore", category=PackedWarning):
+        assert outcome(compiled, *numbers()) is NameError
+        assert compiled(numbers()[0][:0], None, 0) == 0
+
+
+class Scene(PackedObject):
+    bodies: packed.Ref[Array[Body]]
+
+
+@follows_references
+def test_a_reference_is_followed_before_the_loop():
+    scene = Scene(Array[Body]((n, 0, 0) for n in range(50)))
+    body = "bodies = a.bodies\nbodies[i].pull(bodies)"
+    assert run(looping(body, over="50"), scene, None, 0) is None
+    assert run(looping("a.bodies[i].pull(a.bodies)", over="50"), scene, None, 0) is None
+
+
+class Named(PackedObject):
+    code: Annotated[str, packed.Length(24)]
+    note: packed.text
+
+
+@both_families
+def test_text_in_parallel_loops(family):
+    rows = family[Named]([("a" * 20, "b" * 40)] * 100)
+    body = "r += len(a[i].note)\na[i].code = 'abcd' * 5"
+    assert run(looping(body, "r", "r = 0"), rows, 0, 0) is None
+    assert run(looping("a[i].note = 'x'"), rows, 0, 0)
+
+
+class Vector(PackedObject):
+    x: f64
+    y: f64
+
+    def plus(self, other):
+        return Vector(self.x + other.x, math.hypot(self.y, other.y))
+
+
+def test_records_that_stay_within_a_pass_are_no_obstacle():
+    def total(vectors, sums):
+        for i in prange(len(vectors)):
+            sums[i].copy_from(vectors[i].plus(Vector(1, 2)))
+
+    def running(vectors, sums):
+        for i in prange(len(vectors)):
+            found = Vector(0, 0)
+            for vector in vectors[:i]:
+                if vector.x > 0:
+                    found = vector.plus(vector)
+            sums[i].x = found.x
+
+    for function in (total, running):
+        assert run(function, Array[Vector]([(1, 2)] * 40), Array[Vector].zeros(40)) is None

@@ -3,16 +3,30 @@
 import sys
 import threading
 import time
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
 
 import packed
 from compiling import agree, both_families, outcome
-from packed import Array, LayoutError, PackedObject, PackedWarning, Pile, f64, i32, i64, prange, u8
+from packed import (
+    Array,
+    HashMap,
+    LayoutError,
+    PackedObject,
+    PackedWarning,
+    Pile,
+    f64,
+    i32,
+    i64,
+    prange,
+    u8,
+)
+from platforms import follows_references
 
 pytestmark = pytest.mark.compiled
 
@@ -320,24 +334,20 @@ def made_here(signal, box):
     "reach",
     [
         lambda signal, box: touching(signal, box[0]),
-        lambda signal, box: touching(signal, box[1].points),
+        pytest.param(lambda signal, box: touching(signal, box[1].points), marks=follows_references),
         lambda signal, box: touching(signal, box[0][:1]),
         lambda signal, box: touching(signal, SHARED),
         made_here,
     ],
     ids=["item", "reference", "slice", "global", "made"],
 )
-def test_whatever_a_call_reaches_is_pinned_or_left_to_the_core(reach):
+def test_whatever_a_call_reaches_is_pinned(reach):
     box, before = [SHARED, Holder(SHARED)], SHARED[0].x
     compiled = packed.jit(nogil=True)(reach)
     with running(compiled, box):
         points = box[0]
-        try:
+        with pytest.raises(BufferError):
             points.reserve(points.capacity + 1000)
-        except BufferError:
-            pass
-        else:
-            assert reach.__code__.co_names[-1] == "points", "only a reference is left to the core"
     assert points[0].x == (2 if reach is made_here else before + 2)
     points.reserve(points.capacity + 1000)
 
@@ -446,3 +456,58 @@ def test_views_take_part_in_atomic_updates_without_the_gil():
 )
 def test_atomic_updates_and_locks_answer_as_in_the_interpreter(update):
     agree(update, Tally())
+
+
+class Note(PackedObject):
+    words: packed.text
+
+
+@pytest.mark.parametrize(
+    "make",
+    [lambda note: Array[Note]([note]), lambda note: [note], lambda n: HashMap[int, Note]({0: n})],
+    ids=["element", "record", "value"],
+)
+def test_text_that_another_call_may_be_reading_is_not_freed(make):
+    @packed.jit(nogil=True)
+    def read(signal, notes):
+        count = len(notes[0].words)
+        spin(signal)
+        notes[0].words = "b" * (count + 1)
+
+    notes = make(Note("a" * 100))
+    erase = packed.jit(lambda notes: setattr(notes[0], "words", ""))
+    with running(read, notes):
+        for attempt in (erase, erase.py_func):
+            with pytest.raises(BufferError):
+                attempt(notes)
+    assert notes[0].words == "b" * 101
+
+
+@pytest.mark.parametrize("options", [{}, {"nogil": True}, {"parallel": True}], ids=str)
+def test_calls_race_with_threads_that_resize(options):
+    @packed.jit(**options)
+    def check(box):
+        points, wrong = box[0], 0
+        for i in prange(len(points)):
+            wrong += points[i].x != 7
+        return wrong
+
+    def resize():
+        while not done.is_set():
+            with suppress(BufferError):
+                box[0].extend(many)
+                box[0].clear()
+                box[0].shrink_to_fit()
+            box[0] = many.copy()
+
+    many, done = Array[Point]([(7, 0)] * 100_000), threading.Event()
+    box = [many.copy()]
+    with warnings.catch_warnings(action="error"):
+        check(box)
+    with ThreadPoolExecutor(2) as pool:
+        resizers = [pool.submit(resize) for _ in range(2)]
+        try:
+            assert {outcome(check, box) for _ in range(60)} <= {0, IndexError}
+        finally:
+            done.set()
+        assert [each.result() for each in resizers] == [None, None]

@@ -17,6 +17,10 @@ C_LIBRARY = "ucrtbase" if IS_WINDOWS else None  # for dlopen
 KILLED = signal.SIGTERM if IS_WINDOWS else -signal.SIGKILL  # the exit code after `die`
 
 posix_only = pytest.mark.skipif(IS_WINDOWS, reason="needs POSIX")
+follows_references = pytest.mark.skipif(
+    bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    reason="without a GIL, compiled code leaves reference fields to the core",
+)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 # For a program to start with. `soon(handler)` has a signal come once the next call is under way,

@@ -16,7 +16,7 @@ from packed._compiler.infer.body import Body
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
+from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value, members_of
 from packed._compiler.infer.reductions import Dependent, Reduction, reductions_of
 from packed._compiler.infer.scalars import I64, LENGTH, Bool, Float, boolean, integer
 from packed._compiler.infer.statements import NO_VALUE, as_written
@@ -114,7 +114,9 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
 
 
 def _is_number(value: Value) -> bool:
-    return all(isinstance(each, Real) for each in members_of(value.type))
+    """What a wrong guess would give does not count: it needs Python, so it is never split."""
+    members = set(members_of(value.type)) - {UNEXPECTED}
+    return bool(members) and all(isinstance(each, Real) for each in members)
 
 
 def _not_a_number(name: object) -> str:
@@ -161,6 +163,8 @@ def starting_value(c: Context, how: Value, chunk: Value, first: Value) -> Value:
             return Value(
                 number.type, Literal(number.atom.kind, (-0.0, 1.0)[combine is operator.mul])
             )
+        if number.type == UNEXPECTED:
+            return number
         is_one = combine is operator.mul
         return boolean(is_one) if isinstance(number.type, Bool) else integer(int(is_one))
 

@@ -27,7 +27,7 @@ def simplify(function: Function) -> None:
         merge_blocks(function)
 
 
-def _inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
+def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
     """What each block parameter is given, in the order of the blocks."""
     found: dict[Atom, list[Atom]] = {each: [] for block in blocks[1:] for each in block.parameters}
     for block in blocks:
@@ -40,7 +40,7 @@ def _inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
 def remove_redundant_parameters(function: Function) -> None:
     """Replaces each block parameter that is only ever given one value, or itself."""
     blocks = blocks_of(function)
-    inputs = _inputs(blocks)
+    inputs = parameter_inputs(blocks)
     readers: dict[Atom, list[Atom]] = defaultdict(list)
     for parameter, atoms in inputs.items():
         for atom in atoms:
@@ -74,7 +74,7 @@ def remove_redundant_parameters(function: Function) -> None:
 def remove_dead_code(function: Function) -> None:
     """Removes the operations and block parameters that nothing with an effect depends on."""
     blocks = blocks_of(function)
-    sources: dict[Atom, tuple[Atom, ...] | list[Atom]] = dict(_inputs(blocks))
+    sources: dict[Atom, tuple[Atom, ...] | list[Atom]] = dict(parameter_inputs(blocks))
     pending: list[Atom] = []
     if function.uncounted is not None:  # a count that an edge hands over must be taken
         pending += [p for p in sources if p.kind == "ref" and p not in function.uncounted]

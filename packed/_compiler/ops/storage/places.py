@@ -32,7 +32,7 @@ from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
-# Without a GIL, storage that is not pinned can be moved by another thread at any time.
+# Without a GIL, a call pins all the storage that it touches, but other threads still use it.
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 _LOCATE_VIEW = Routine(
@@ -78,6 +78,7 @@ class Location(NamedTuple):
     offset: int = 0
     column: int = 0
     column_offset: int = 0
+    holder: Value | None = None  # the record or container that it was found through
 
     @classmethod
     def at(cls, c: Context, row: Atom, access: Access = DATA) -> Location:
@@ -87,7 +88,8 @@ class Location(NamedTuple):
         if not self.is_split:
             return self.further(field.offset)
         offset, column = self.offset + field.offset, self.column + field.column
-        return Location(self.finder, splits(field.info), offset, column, field.column_offset)
+        is_split = splits(field.info)
+        return Location(self.finder, is_split, offset, column, field.column_offset, self.holder)
 
     def further(self, offset: int) -> Location:
         """Within a value that is not split."""
@@ -148,7 +150,7 @@ class Instance(Polymorphic):
         )
 
     def reboxed(self) -> Type:
-        return ANY if self.may_be_view and IS_FREE_THREADED else replace(self, is_new=False)
+        return replace(self, is_new=False)
 
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
@@ -198,7 +200,7 @@ class Place(Composite):
         return replace(self, parts=()), self.parts[0].family
 
     def reboxed(self) -> Type:
-        is_followed = self.info.kind == "record" and not IS_FREE_THREADED
+        is_followed = self.info.kind == "record"
         return Instance((self.info.cls,), may_be_view=True) if is_followed else ANY
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
@@ -213,7 +215,7 @@ Stored = Instance | Place
 
 def locate(c: Context, value: Value, *, writing: bool = False) -> Location:
     assert isinstance(value.type, Stored)
-    return value.type.locate(c, value, writing)
+    return value.type.locate(c, value, writing)._replace(holder=value)
 
 
 @dataclass(frozen=True)
@@ -301,7 +303,7 @@ class Root(Type):
         return element
 
     def reboxed(self) -> Type:
-        return ANY if IS_FREE_THREADED else self
+        return self
 
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
@@ -438,13 +440,15 @@ class RootRun(Run):
     def locate(self, index: Atom) -> Location:
         c, element = self.c, self.slot.info
         if not self.is_split:
-            return Location.at(c, self._column(0, index, element.size))
+            return Location.at(c, self._column(0, index, element.size))._replace(
+                holder=self.sequence
+            )
 
         def find(part: Location) -> tuple[Atom, Access]:
             cell = self._column(part.column, index, element.columns[part.column][1])
             return c.offset(cell, part.column_offset), Access(Region.DATA, f"column {part.column}")
 
-        return Location(find, True)
+        return Location(find, True, holder=self.sequence)
 
     def check_spared(self, index: Atom, epoch: Atom) -> None:
         c = self.c
@@ -478,7 +482,8 @@ class FieldRun(Run):
             self.epoch = c.resized(epoch, "i64", signed=False)
 
     def locate(self, index: Atom) -> Location:
-        return Location.at(self.c, self.c.element(self.rows, index, self.slot.info.size))
+        row = self.c.element(self.rows, index, self.slot.info.size)
+        return Location.at(self.c, row)._replace(holder=self.sequence)
 
 
 class WindowRun(Run):

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from packed import _core
+from packed._compiler.infer.builder import SHAPE, address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.infer.table import classifier, rule
+from packed._compiler.ir.nodes import Routine
 from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
@@ -22,7 +24,10 @@ from packed._compiler.ops.storage.places import (
     locate,
     locate_field,
 )
+from packed._compiler.ops.storage.vectors import JUDGES, branch, guard_of
 from packed._core import Field, TypeInfo
+
+_CHECK_UNPINNED = Routine("check_unpinned", "i32", ("ptr", "ref"), JUDGES)
 
 
 @classifier
@@ -67,21 +72,12 @@ def read_attribute(c: Context, record: Value, given: Value) -> Value | None:
         if field is None:
             return from_class(c, narrowed, name)
         codec = codec_for(Slot.of(info, field))
-        if codec is None or (
-            IS_FREE_THREADED and field.info.holds_pointers and not is_pinned(narrowed.type)
-        ):
+        if codec is None:
             return c.through_python(constant(getattr), [narrowed, given], {})
         place = Member.of([narrowed], field.info, field) if field.info.has_views else None
         return codec.load(c, locate(c, narrowed).field(field), place)
 
     return by_class(c, record, lambda cls: _meaning(c, cls, name), read)
-
-
-def is_pinned(stored: Type) -> bool:
-    """Whether what it lies in can only have come from an argument, which the call pins."""
-    while isinstance(stored, Member):
-        stored = stored.parts[0]
-    return not isinstance(stored, Instance)
 
 
 @rule(getattr, Frozen, Known)
@@ -107,13 +103,29 @@ def can_overwrite(codec: Codec, value: Value) -> bool:
     return (
         codec.takes(value.type)
         and not keeps_finals
+        and not (info.holds_blobs and IS_FREE_THREADED)  # freed only under the root's lock
         and (info.kind == "ref" or not (info.holds_refs or info.holds_lists))
     )
+
+
+def _permit_freeing(c: Context, at: Location) -> None:
+    """Another thread's call may be reading a block, if it has pinned the root."""
+    root = at.holder
+    assert root is not None
+    while isinstance(root.type, Member):
+        root = root.parts[0]
+    if not (isinstance(root.type, Instance) and root.type.info.frozen):  # which has no guard
+        guard = guard_of(c, root)
+        is_free = c.compare("eq", c.load("i32", guard, "pk_guard.pins", SHAPE), 0)
+        label = address_of(getattr(root.type.cls, "__name__", "the container"))
+        branch(c, is_free, tuple, lambda: c.routine(_CHECK_UNPINNED, guard, label), True)
 
 
 def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
     """Stores a converted value, and only then lets go of what was there."""
     old = at.load(c, "ptr") if codec.info.kind == "ref" else None
+    if codec.info.holds_blobs:
+        _permit_freeing(c, at)
     blocks = blocks_in(c, codec.info, at)
     codec.put(c, at, value)
     free_blocks(c, blocks)

@@ -34,7 +34,7 @@ def annotated_type(c: Context, annotation: object) -> Type:
         classes = [each for each in c.assumptions.subclasses(annotation) if _core.class_info(each)]
         # A view in a reference is taken to be rare, unless compiled code itself puts one there.
         has_views = not all(c.assumptions.holds("anonymous", each) for each in classes)
-        return Instance(tuple(classes), may_be_view=has_views and not IS_FREE_THREADED)
+        return Instance(tuple(classes), may_be_view=has_views)
     return {int: I64, float: FLOAT, bool: BOOL}.get(annotation) or type_of_class(
         annotation
     ).reboxed()

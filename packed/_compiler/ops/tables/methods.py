@@ -138,7 +138,7 @@ def _store(c: Context, table: Table, codec: Codec, given: Value, value: Value) -
 
     def replace(found: Found) -> Value:
         at = table.entry_at(run, found.position).field(table.fields[1])
-        return overwrite(c, codec, at, converted)
+        return overwrite(c, codec, at._replace(holder=table.value), converted)
 
     def add() -> Value:
         _add(c, table, key, codec, converted)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import blocks_of, postorder, successors
 from packed._compiler.ir.editing import copy_blocks, fresh
@@ -22,10 +24,10 @@ def _marker_in(block: Block, marker: object) -> Operation | None:
     return next((each for each in block.operations if each.detail is marker), None)
 
 
-def _cut_at(block: Block, marker: Operation) -> Block:
-    """Takes the marker out, and gives a new block of all that followed it."""
+def cut_at(block: Block, marker: Operation, parameters: Iterable[Variable] = ()) -> Block:
+    """Takes an operation out, and gives a new block of all that followed it."""
     at = block.operations.index(marker)
-    rest = Block([], block.operations[at + 1 :], block.edges)
+    rest = Block([*parameters], block.operations[at + 1 :], block.edges)
     block.operations[at:], block.edges = [Operation("jump", (), ())], [Edge(rest)]
     return rest
 
@@ -34,10 +36,10 @@ def _outline(function: Function, before: Block) -> Function:
     begin = _marker_in(before, markers.BEGIN)
     assert begin is not None
     chunk, start, stop, count, first, end = begin.operands
-    entry = _cut_at(before, begin)
+    entry = cut_at(before, begin)
     blocks = postorder(entry, lambda b: [] if _marker_in(b, markers.END) else successors(b))[::-1]
     ((last, marker),) = [(b, each) for b in blocks if (each := _marker_in(b, markers.END))]
-    after = _cut_at(last, marker)
+    after = cut_at(last, marker)
     inside = {v for b in blocks for o in b.operations for v in o.results}
     inside.update(parameter for block in blocks for parameter in block.parameters)
     liveness = Liveness(blocks_of(function))

@@ -7,10 +7,11 @@ In `rows[i].x = table[j]`, the store is at `24 * i + 8` from the rows of `rows`,
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from packed._compiler.ir import markers
-from packed._compiler.ir.control_flow import callee_of
+from packed._compiler.ir.control_flow import callee_of, postorder
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
@@ -27,7 +28,10 @@ from packed._compiler.ir.nodes import (
     width_of,
 )
 from packed._compiler.transforms.polls import step_of
+from packed._compiler.transforms.simplify import parameter_inputs
+from packed._compiler.transforms.threads.pins import may_be_storage
 from packed._compiler.transforms.threads.polynomials import Polynomial
+from packed._compiler.transforms.threads.streams import is_draw
 
 INDEX = 0  # the unknown that is the loop's own counter
 _MOST_TERMS, _MOST_DEGREE, _MOST_CALLS = 12, 4, 200
@@ -62,8 +66,10 @@ Term = Polynomial | Address
 
 
 class Footprint:
-    def __init__(self, caller: Flow, before: Block, call: Operation) -> None:
-        """`call` runs a chunk, and the loop starts in the block `before`."""
+    def __init__(
+        self, caller: Flow, before: Block, prologue: list[Operation], call: Operation
+    ) -> None:
+        """`call` runs a chunk. The loop starts in the block `before`, with the `prologue`."""
         self.touches: dict[Touch, None] = {}
         self.outer: dict[int, Atom] = {}  # unknowns whose values are at hand before the loop
         self.varying = {INDEX}
@@ -78,6 +84,7 @@ class Footprint:
         for block in caller.blocks:
             if caller.dominators.dominates(block, before):
                 outside.visit(block)
+        outside.visit(Block([], prologue))
         arguments = [outside.term(each) for each in call.operands]
         first, end = arguments[1:3]
         assert isinstance(first, Polynomial) and isinstance(end, Polynomial)
@@ -184,13 +191,15 @@ class _Walk:
         for at, parameter in enumerate(block.parameters):
             if loop is None and edges and parameter.kind in ("ptr", "ref"):
                 self.terms[parameter] = _either([self.address(e.arguments[at]) for e in edges])
-            if loop is None or parameter.kind != "i64" or len(flow.entries(loop)) != 1:
+            elif parameter.kind == "ptr" and self.is_on_stack(parameter):
+                self.terms[parameter] = _STACK
+            if loop is None or parameter.kind != "i64" or not flow.entries(loop):
                 continue
             steps = {
                 step_of(e.arguments[at], parameter, flow.definitions) for e in loop.back_edges()
             }
-            start = self.number(flow.entries(loop)[0].arguments[at])
-            if steps != {1} or not test or test.detail not in ("slt", "ult"):
+            start, *others = {self.number(edge.arguments[at]) for edge in flow.entries(loop)}
+            if others or steps != {1} or not test or test.detail not in ("slt", "ult"):
                 continue
             if test.operands[0] is not parameter or block.edges[1].block in loop.blocks:
                 continue
@@ -200,6 +209,17 @@ class _Walk:
                 self.terms[parameter] = self.ranging(
                     parameter, start, self.number(test.operands[1]) - 1
                 )
+
+    def is_on_stack(self, parameter: Atom) -> bool:
+        """Whether it is only ever given slots, as is a new record that a loop replaces."""
+        inputs = self.inputs
+        sources = postorder(parameter, lambda each: inputs.get(each, ()))
+        steps = (self.flow.definitions.get(each) for each in sources if each not in inputs)
+        return all(step is not None and step.opcode == "slot" for step in steps)
+
+    @cached_property
+    def inputs(self) -> dict[Atom, list[Atom]]:
+        return parameter_inputs(self.flow.blocks)
 
     def position(self, atom: Atom) -> Polynomial:
         """An index into a fixed array is known by the array's length, and nothing else."""
@@ -304,7 +324,7 @@ class _Walk:
                 self.touch(self.address(arguments[0]), size, None, True)
                 self.held = held + _ATOMIC[name]
             case Operation("routine", _, arguments, Routine(_, result, _, effects) as called) if (
-                called is not markers.PLAN
+                called is not markers.PLAN and not is_draw(operation)
             ):
                 self.note_routine(
                     arguments, effects if result != "ptr" else effects & Effect.WRITES
@@ -319,11 +339,16 @@ class _Walk:
                         self.limits[index] = self.block, limit
 
     def note_routine(self, arguments: Sequence[Atom], effects: Effect) -> None:
-        """It may touch any part of what it is given. If that is nothing, it has its own state."""
-        addresses = [self.address(each) for each in arguments if each.kind in ("ptr", "ref")]
-        if effects & (Effect.READS | Effect.WRITES):
-            for each in addresses or [Address()] * (Effect.WRITES in effects):
-                self.touch(Address(each.root), 1, None, Effect.WRITES in effects)
+        """It may read any part of an object, and the value at an address.
+
+        If it writes, that is at its first address, or else in objects or in a state of its own.
+        """
+        values = [self.address(a) for a in arguments if isinstance(a, Variable) and a.kind == "ptr"]
+        objects = [Address(self.address(each).root) for each in arguments if may_be_storage(each)]
+        for each in (*values, *objects) if Effect.READS in effects else ():
+            self.touch(each, 1, None, False)
+        for each in (values[:1] or objects or [Address()]) if Effect.WRITES in effects else ():
+            self.touch(each, 1, None, True)
 
 
 def _either(addresses: list[Address]) -> Address:

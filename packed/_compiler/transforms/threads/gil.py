@@ -35,6 +35,7 @@ from packed._compiler.ir.nodes import (
 )
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 from packed._compiler.transforms.threads.pins import is_arithmetic, unwinding
+from packed._compiler.transforms.threads.streams import is_draw
 
 _ANYTHING = Effect.ANY & ~Effect.FAILS
 _RELEASE = Routine("release_gil", None, ("ptr", "i64"), _ANYTHING)
@@ -66,11 +67,18 @@ def needs_gil(operation: Operation) -> bool:
 
 
 def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
-    """All but rare arithmetic and the uses of its result, which take the GIL for themselves."""
+    """All but rare arithmetic and the uses of its result, which take the GIL for themselves.
+
+    Stores to the stack are left out too.
+    """
     found, rare, numbers = [], set(), set[Atom]()
+    on_stack: set[Atom] = set()
     for block in blocks:
         for each in block.operations:
-            if block in rare and is_arithmetic(each):
+            is_on_stack = each.opcode in ("offset", "store") and each.operands[0] in on_stack
+            if is_on_stack or each.opcode == "slot":
+                on_stack.update(each.results)
+            elif block in rare and is_arithmetic(each):
                 numbers.update(each.results)
             elif not (each.opcode == "routine" and each.operands and {*each.operands} <= numbers):
                 found.append(each)
@@ -82,7 +90,8 @@ def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
 class Survey:
     """What functions usually do, with all that they call."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_streams: bool = False) -> None:
+        self._has_streams = has_streams  # so that `random` needs no GIL
         self._usual: dict[Function, list[Operation]] = {}
         self._obstacles: dict[Function, Operation | None] = {}
 
@@ -105,12 +114,17 @@ class Survey:
     def with_callees(self, operations: list[Operation]) -> list[Operation]:
         return operations + [o for each in self.reached(operations) for o in self.usual(each)]
 
+    def _is_obstacle(self, operation: Operation) -> bool:
+        return needs_gil(operation) and not (self._has_streams and is_draw(operation))
+
     def obstacle(self, operations: list[Operation]) -> Operation | None:
         """An operation that needs the GIL, among these or in what they call."""
-        found = next(filter(needs_gil, operations), None)
+        found = next(filter(self._is_obstacle, operations), None)
         for function in () if found else self.reached(operations):
             if function not in self._obstacles:
-                self._obstacles[function] = next(filter(needs_gil, self.usual(function)), None)
+                self._obstacles[function] = next(
+                    filter(self._is_obstacle, self.usual(function)), None
+                )
             found = found or self._obstacles[function]
         return found
 

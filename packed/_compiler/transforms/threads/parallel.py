@@ -15,7 +15,7 @@ from packed._compiler.ir.control_flow import (
     operations_of,
     reachable_functions,
 )
-from packed._compiler.ir.editing import copy_blocks, jumping_to
+from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
@@ -34,10 +34,13 @@ from packed._compiler.ir.nodes import (
     Variable,
     width_of,
 )
+from packed._compiler.transforms.threads.chunks import cut_at
 from packed._compiler.transforms.threads.footprints import Footprint
 from packed._compiler.transforms.threads.gil import Survey, hold_buffers, keeping
+from packed._compiler.transforms.threads.lookups import hoist_lookups, lay_out
 from packed._compiler.transforms.threads.polynomials import Polynomial
 from packed._compiler.transforms.threads.races import Race, Tests, tests_for
+from packed._compiler.transforms.threads.streams import START_STREAM, draw_from_streams
 
 _COUNT_CHUNKS = Routine("count_chunks", "i64", ("i64", "i64", "i64"), Effect.ANY)
 _IF_APART = Routine("chunks_if_apart", "i64", ("i64", "ref", "ref", "ref"), Effect.ANY)
@@ -50,47 +53,79 @@ _RESULTS = Access(Region.DATA, "results")
 
 def split_loops(entry: Function, bodies: Container[Function]) -> set[Function]:
     """Gives the functions that may now run within a chunk."""
-    functions, survey = reachable_functions(entry), Survey()
+    functions, survey = reachable_functions(entry), Survey(has_streams=True)
     reasons = {place: why for function in functions for place, why in _take_reasons(function)}
     in_chunks: set[Function] = set()
     for function in functions:
-        flow = Flow(function)
         calls = {
-            each.operands[3]: (block, each)
-            for block in flow.blocks
-            for each in block.operations
+            each.operands[3]: each
+            for each in operations_of(function)
             if each.opcode == "call" and each.detail in bodies
         }
-        for before, plan in _plans(flow):
+        for plan in _plans(function):
             place = _constant(plan.operands[0])
             assert isinstance(place, Place)
             if place in reasons or plan.results[0] not in calls:
                 _make_serial(plan)
                 continue
-            block, call = calls[plan.results[0]]
             try:
-                if function in survey.reached([call]):
-                    raise Race("it calls the function that it is in")
-                _require_no_objects(flow, before, call, survey)
-                footprint = Footprint(flow, before, call)
-                tests = tests_for(footprint)
+                in_chunks.update(_split(function, plan, calls[plan.results[0]], place, survey))
             except Race as race:
                 reasons[place] = str(race)
                 _make_serial(plan)
-                continue
-            for nested in survey.reached([call]):
-                for _, inner in _plans(Flow(nested)):
-                    _make_serial(inner)
-            code = _Code(plan.on_error)
-            results = _start(code, plan, call, footprint, tests, place, survey)
-            at = before.operations.index(plan)
-            before.operations[at : at + 1] = code.operations
-            at = block.operations.index(call)
-            block.operations[at : at + 1] = _fetch(call, results)
-            in_chunks.update(survey.reached(code.operations))
     for place, why in reasons.items():
         _warn(place, why)
     return in_chunks
+
+
+def _split(
+    function: Function, plan: Operation, serial: Operation, place: Place, survey: Survey
+) -> list[Function]:
+    """Gives the functions that its chunks call. If it raises `Race`, nothing has changed."""
+    flow = Flow(function)
+    before, block = (next(b for b in flow.blocks if op in b.operations) for op in (plan, serial))
+    if function in survey.reached([serial]):
+        raise Race("it calls the function that it is in")
+    _require_at_hand(flow, before, serial)
+    prologue, call = hoist_lookups(serial) if survey.obstacle([serial]) else ([], serial)
+    if obstacle := survey.obstacle([call]):
+        raise Race(f"{_line_of(obstacle, place)} needs Python objects, or resizes something")
+    footprint = Footprint(flow, before, prologue, call)
+    tests = tests_for(footprint)
+
+    for nested in survey.reached([call]):
+        for inner in _plans(nested):
+            _make_serial(inner)
+    code, body = _Code(plan.on_error), callee_of(call)
+    seed = draw_from_streams(survey.with_callees([call]), code.emit)
+    is_sensitive = seed is not None or any(kind[0] == "f" for kind in body.results)
+    count, chunks = _count_chunks(code, plan, _grain(call, survey), is_sensitive)
+    chunks = _apply_tests(code, chunks, tests, footprint, place)
+    results, holds = Variable("ptr"), hold_buffers(call.operands, survey.with_callees([call]))
+    shared = plan.operands[1], results, seed or Literal("i64", 0), chunks, *call.operands[4:]
+    run = Operation("parallel", (), (count, chunks, *shared), _for_pool(body, seed), plan.on_error)
+    size = _core.runtime["MOST_CHUNKS"] * _size_of(body.results)
+    before.operations.insert(0, Operation("slot", (results,), (), size or 1))
+
+    # Should a lookup not find what was expected, one chunk runs as it was first built.
+    is_split = Variable("i1")
+    after = cut_at(before, plan, [*plan.results, is_split])
+    last = lay_out(prologue, before, jumping_to(Edge(after, (Literal("i64", 1), Literal("i1", 0)))))
+    last.operations[-1:-1] = [*code.operations, *holds, run, keeping(holds)]
+    last.edges = [Edge(after, (chunks, Literal("i1", 1)))]
+    after = cut_at(block, serial, serial.results)
+    serial.results = tuple(fresh(serial.results, {}))
+    fetched = tuple(
+        Literal("ref", 0) if r.kind == "ref" else Variable(r.kind) for r in serial.results
+    )
+    fetch = _fetch(
+        [each for each in fetched if isinstance(each, Variable)], call.operands[0], results
+    )
+    block.edges = [Edge(jumping_to(Edge(after, fetched), fetch))]
+    if any(each.opcode == "branch" or each.on_error for each in prologue):
+        block.operations[-1] = Operation("branch", (), (is_split,))
+        block.edges.append(Edge(jumping_to(Edge(after, serial.results), [serial])))
+    return survey.reached([run])
 
 
 def _constant(atom: Atom) -> object:
@@ -105,8 +140,8 @@ def _take_reasons(function: Function) -> list[tuple[object, str]]:
     return [(_constant(each.operands[0]), str(_constant(each.operands[1]))) for each in found]
 
 
-def _plans(flow: Flow) -> list[tuple[Block, Operation]]:
-    return [(b, each) for b in flow.blocks for each in b.operations if each.detail is markers.PLAN]
+def _plans(function: Function) -> list[Operation]:
+    return [each for each in operations_of(function) if each.detail is markers.PLAN]
 
 
 def _make_serial(plan: Operation) -> None:
@@ -138,10 +173,7 @@ class _Warning:
         return True
 
 
-def _require_no_objects(flow: Flow, before: Block, call: Operation, survey: Survey) -> None:
-    if obstacle := survey.obstacle([call]):
-        line = _line_of(obstacle)
-        raise Race(f"{f'line {line}' if line else 'it'} needs Python objects, or resizes something")
+def _require_at_hand(flow: Flow, before: Block, call: Operation) -> None:
     earlier = [block for block in flow.blocks if flow.dominators.dominates(block, before)]
     at_hand: set[Atom] = {v for b in earlier for each in b.operations for v in each.results}
     at_hand.update(parameter for block in earlier for parameter in block.parameters)
@@ -149,16 +181,17 @@ def _require_no_objects(flow: Flow, before: Block, call: Operation, survey: Surv
         raise Race("it keeps a Python object from one pass to the next")
 
 
-def _line_of(operation: Operation) -> int | None:
+def _line_of(operation: Operation, loop: Place) -> str:
     """Where the traceback would say that it had failed."""
     block, seen = operation.on_error, set()
     while block is not None and block not in seen:
         seen.add(block)
         for each in block.operations:
             if isinstance(each.detail, Place):
-                return each.detail.line
+                code = each.detail.code
+                return f"line {each.detail.line}" + f" of {code.co_qualname}" * (code != loop.code)
         block = block.edges[0].block if len(block.edges) == 1 else None
-    return None
+    return "it"
 
 
 class _Code:
@@ -170,7 +203,8 @@ class _Code:
 
     def emit(self, opcode: str, kind: Kind, *operands: Atom | int, detail: object = None) -> Atom:
         atoms = tuple(Literal("i64", each) if isinstance(each, int) else each for each in operands)
-        handler = self.on_error if opcode == "routine" else None
+        can_fail = isinstance(detail, Routine) and Effect.FAILS in detail.effects
+        handler = self.on_error if can_fail else None
         self.operations.append(Operation(opcode, (Variable(kind),), atoms, detail, handler))
         return self.operations[-1].results[0]
 
@@ -192,23 +226,21 @@ def _size_of(kinds: Sequence[Kind]) -> int:
     return sum(8 if kind == "ptr" else -(-width_of(kind) // 64) * 8 for kind in kinds)
 
 
-def _start(
-    code: _Code,
-    plan: Operation,
-    call: Operation,
-    footprint: Footprint,
-    tests: Tests,
-    place: Place,
-    survey: Survey,
-) -> Atom:
-    """Builds what runs all the chunks, and gives the address of their results."""
-    body, (_, first, end) = callee_of(call), plan.operands
-    span = code.emit(
-        "sub", "i64", code.emit("math", "i64", end, first, detail=("smax", None)), first
-    )
+def _count_chunks(
+    code: _Code, plan: Operation, grain: int, is_sensitive: bool
+) -> tuple[Atom, Atom]:
+    """Gives the number of passes, and of chunks."""
+    _, first, end = plan.operands
+    end = code.emit("math", "i64", end, first, detail=("smax", None))
+    span = code.emit("sub", "i64", end, first)
     count = code.emit("math", "i64", span, 2**63 - 1, detail=("umin", None))
-    grain, has_floats = _grain(call, survey), any(kind[0] == "f" for kind in body.results)
-    chunks = code.emit("routine", "i64", count, grain, has_floats, detail=_COUNT_CHUNKS)
+    return count, code.emit("routine", "i64", count, grain, is_sensitive, detail=_COUNT_CHUNKS)
+
+
+def _apply_tests(
+    code: _Code, chunks: Atom, tests: Tests, footprint: Footprint, place: Place
+) -> Atom:
+    """The number of chunks, which becomes 1 if a test fails."""
     warning = ObjectAddress("ref", _Warning(place))
     for pair in tests.apart:
         chunks = code.emit("routine", "i64", chunks, *pair, warning, detail=_IF_APART)
@@ -217,14 +249,7 @@ def _start(
     for each in tests.not_negative:
         margin = code.evaluate(each, footprint.outer)
         chunks = code.emit("routine", "i64", chunks, margin, warning, detail=_IF_TRUE)
-    code.operations[-1].results = plan.results
-    size = _core.runtime["MOST_CHUNKS"] * _size_of(body.results)
-    results = code.emit("slot", "ptr", detail=size or 1)
-    holds = hold_buffers(call.operands, survey.with_callees([call]))
-    operands = count, *plan.results, first, results, *call.operands[3:]
-    run = Operation("parallel", (), operands, _storing_results(body), plan.on_error)
-    code.operations += [*holds, run, keeping(holds)]
-    return results
+    return chunks
 
 
 def _grain(call: Operation, survey: Survey) -> int:
@@ -236,15 +261,17 @@ def _grain(call: Operation, survey: Survey) -> int:
     return max(1, _WORTH_A_CHUNK // max(cost, 1))
 
 
-def _storing_results(body: Function) -> Function:
+def _for_pool(body: Function, draws: Atom | None) -> Function:
     """A copy, whose start and stop count from a `first`, and which leaves its results in memory."""
     copies = copy_blocks(blocks_of(body), {})
     inner, code = copies[body.entry], _Code()
     chunk, start, stop, *rest = [Variable(each.kind) for each in inner.parameters]
-    first, results = Variable("i64"), Variable("ptr")
+    first, results, seed = Variable("i64"), Variable("ptr"), Variable("i64")
+    if draws is not None:
+        code.operations.append(Operation("routine", (), (seed, chunk), START_STREAM))
     bounds = [code.emit("add", "i64", first, each) for each in (start, stop)]
     entry = jumping_to(Edge(inner, (chunk, *bounds, *rest)), code.operations)
-    entry.parameters = [chunk, start, stop, first, results, *rest]
+    entry.parameters = [chunk, start, stop, first, results, seed, *rest]
     for block in copies.values():
         if (last := block.operations[-1]).opcode == "return":
             code = _Code()
@@ -256,8 +283,7 @@ def _storing_results(body: Function) -> Function:
     return Function(body.name, entry)
 
 
-def _fetch(call: Operation, results: Atom) -> list[Operation]:
+def _fetch(values: Sequence[Variable], chunk: Atom, results: Atom) -> list[Operation]:
     code = _Code()
-    places = code.result_places(results, call.operands[0], callee_of(call).results)
-    pairs = zip(call.results, places, strict=True)
+    pairs = zip(values, code.result_places(results, chunk, [v.kind for v in values]), strict=True)
     return [*code.operations, *(Operation("load", (to,), (at,), _RESULTS) for to, at in pairs)]

@@ -23,7 +23,9 @@ from packed._compiler.ir.nodes import (
     Variable,
 )
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
+from packed._compiler.transforms.threads.streams import is_shared_generator
 
+_DRAWS = ("randint", "randrange", "_randbelow_with_getrandbits")
 _QUIET = Effect.ANY & ~Effect.RUNS_PYTHON
 _OPEN = Routine("open_pins", None, ("ptr",), Effect.WRITES | Effect.READS)
 _CLOSE = Routine("close_pins", None, ("ptr",), Effect.ANY & ~Effect.FAILS)
@@ -59,10 +61,13 @@ def is_arithmetic(operation: Operation) -> bool:
     if operation.opcode != "invoke":
         return False
     function, *arguments = operation.operands
+    if isinstance(function, ObjectAddress) and arguments and is_shared_generator(arguments[0]):
+        return getattr(function.value, "__name__", "") in _DRAWS
     if not isinstance(function, ObjectAddress) or any(a.kind in ("ptr", "ref") for a in arguments):
         return False
-    is_operator = (
-        type(function.value) is BuiltinFunctionType and function.value.__module__ == "_operator"
+    is_operator = type(function.value) is BuiltinFunctionType and function.value.__module__ in (
+        "_operator",
+        "math",
     )
     return is_operator or function.value is pow or function.value is float
 
@@ -90,20 +95,20 @@ def _looked_into(blocks: list[Block]) -> dict[Atom, None]:
                 case Operation("offset", _, (_, Literal(_, offset))) if offset == class_offset:
                     pass
                 case Operation("offset" | "routine") | Operation("check", detail=Routine()):
-                    sources[used] += filter(_may_be_storage, each.operands)
+                    sources[used] += filter(may_be_storage, each.operands)
                 case Operation("call", _, arguments):
                     copies.append(zip(callee_of(each).entry.parameters, arguments, strict=True))
                 case Operation("parallel", _, (_, _, *shared)):
                     copies.append(zip(callee_of(each).entry.parameters[3:], shared, strict=True))
                 case Operation("borrow", (result,), (ObjectAddress() as held,)):
-                    sources[result] += filter(_may_be_storage, [held])
+                    sources[result] += filter(may_be_storage, [held])
         for copy, source in (pair for pairs in copies for pair in pairs):
-            if copy.kind == "ref" and _may_be_storage(source):
+            if copy.kind == "ref" and may_be_storage(source):
                 sources[copy].append(source)
     return dict.fromkeys(postorder(used, sources.__getitem__)[:-1])
 
 
-def _may_be_storage(atom: Atom) -> bool:
+def may_be_storage(atom: Atom) -> bool:
     if isinstance(atom, ObjectAddress):
         return isinstance(atom.value, _core.Container | _core.Table | _core.Record)
     return isinstance(atom, Variable) and atom.kind == "ref"

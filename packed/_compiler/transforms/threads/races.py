@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from packed._compiler.ir.nodes import Atom
-from packed._compiler.transforms.threads.footprints import INDEX, Footprint, Touch
+from packed._compiler.transforms.threads.footprints import INDEX, Address, Footprint, Touch
 from packed._compiler.transforms.threads.polynomials import Polynomial
 
 _MOST_PAIRS = 100_000
@@ -59,6 +59,9 @@ def tests_for(footprint: Footprint) -> Tests:
 def _conditions(footprint: Footprint, store: Touch, other: Touch) -> list[Polynomial] | None:
     """What must not be negative for two places in one object never to meet in different passes."""
     first, second = store.address.offset, other.address.offset
+    match store.address.base, other.address.base:
+        case Address(_, one, at), Address(_, two, other_at) if one == two and at != other_at:
+            return []  # two columns
     if first is None or second is None or store.address.base != other.address.base:
         return None
     strides = footprint.strides

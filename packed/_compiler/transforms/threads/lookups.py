@@ -1,0 +1,221 @@
+"""Looks up, before a parallel loop, the globals, cells and reference fields that it reads.
+
+Nothing in the loop can change them, and finding them needs the GIL. The tests of their types move
+out with them, so the loop is left with only its likely paths.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+
+from packed._compiler.ir.control_flow import blocks_of, callee_of, handlers_of, operations_of
+from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, rename_uses, renamed
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Edge,
+    Effect,
+    Function,
+    Literal,
+    Operation,
+    Region,
+    Routine,
+    Variable,
+    identity,
+)
+from packed._compiler.ir.opcodes import VALUES, is_constant_borrow
+from packed._compiler.transforms.simplify import simplify
+from packed._compiler.transforms.threads.gil import needs_gil
+
+_LOOKUPS = ("load_global", "load_cell")
+_TAG = "i32"  # the kind that says which member a union holds
+_MOST_ROUNDS = 3  # each follows one more reference
+
+
+def hoist_lookups(call: Operation) -> tuple[list[Operation], Operation]:
+    """Gives a prologue, and a call of a copy of the body that takes what the prologue has found.
+
+    A `branch` in the prologue stands for a test, which must go the way that its detail says.
+    """
+    original = callee_of(call)
+    body = Function(original.name, copy_blocks(blocks_of(original), {})[original.entry])
+    body.results = original.results
+    prologue: list[Operation] = []
+    arguments, known = list(call.operands), dict[Hashable, tuple[Variable, ...]]()
+    for _ in range(_MOST_ROUNDS):
+        has_moved = _hoist(body, arguments, prologue, known)
+        _prune_by_tags(body)
+        simplify(body)
+        if not has_moved:
+            break
+    _drop_null_results(body)
+    return prologue, Operation("call", tuple(map(Variable, body.results)), tuple(arguments), body)
+
+
+def _drop_null_results(body: Function) -> None:
+    """They held what a wrong guess would have given."""
+    ends = [each for each in operations_of(body) if each.opcode == "return"]
+    if all(isinstance(a, Literal) for each in ends for a in each.operands if a.kind == "ref"):
+        body.results = tuple(kind for kind in body.results if kind != "ref")
+        for each in ends:
+            each.operands = tuple(atom for atom in each.operands if atom.kind != "ref")
+
+
+def _prune_by_tags(body: Function) -> None:
+    """Drops the paths for members that a union can only come to hold along those same paths."""
+    flow = Flow(body)
+    tags: dict[Atom, set[float | None]] = defaultdict(set)  # None stands for any number
+    tagged = {each for block in flow.blocks[1:] for each in block.parameters if each.kind == _TAG}
+
+    def values_of(atom: Atom) -> set[float | None]:
+        return (
+            {atom.value} if isinstance(atom, Literal) else tags[atom] if atom in tagged else {None}
+        )
+
+    def possible_edges(block: Block) -> list[Edge]:
+        match (
+            flow.definitions.get(block.operations[-1].operands[0])
+            if len(block.edges) == 2
+            else None
+        ):
+            case Operation("icmp", _, (tag, Literal(_, value)), "eq") if None not in values_of(tag):
+                ways = value in values_of(tag), bool(values_of(tag) - {value})
+                return [edge for edge, is_open in zip(block.edges, ways, strict=True) if is_open]
+        return block.edges
+
+    reached, size = {body.entry}, -1
+    while size < (size := len(reached) + sum(map(len, tags.values()))):
+        for block in filter(reached.__contains__, flow.blocks):
+            reached.update(handlers_of(block))
+            for edge in possible_edges(block):
+                reached.add(edge.block)
+                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
+                    if parameter in tagged:
+                        tags[parameter] |= values_of(argument)
+    for block in reached:
+        if len(edges := possible_edges(block)) == 1:
+            block.operations[-1], block.edges = Operation("jump", (), ()), edges
+
+
+def _hoist(
+    body: Function,
+    arguments: list[Atom],
+    prologue: list[Operation],
+    known: dict[Hashable, tuple[Variable, ...]],
+) -> bool:
+    flow = Flow(body)
+    outer: dict[Atom, Atom] = dict(zip(body.entry.parameters, arguments, strict=True))
+    origins: dict[Atom, frozenset[Operation]] = {}  # the lookups that a value comes from
+    origins |= {each: frozenset() for each in body.entry.parameters if each.kind == _TAG}
+    doubted: set[Operation] = set()  # some test of theirs stays in the loop
+    moved: dict[Atom, Atom] = {}
+    reached = {body.entry}
+
+    def move(operation: Operation, sources: frozenset[Operation]) -> None:
+        operands = renamed(operation.operands, outer)
+        kinds = [each.kind for each in operation.results]
+        key = operation.opcode, *map(identity, operands), operation.detail, *kinds
+        if key not in known:
+            known[key] = tuple(map(Variable, kinds))
+            prologue.append(replace(operation, results=known[key], operands=operands))
+        outer.update(zip(operation.results, known[key], strict=True))
+        origins.update(dict.fromkeys(operation.results, sources))
+
+    for block in (each for each in flow.blocks if each in reached and each in flow.returning):
+        for each in block.operations.copy():
+            variables = [atom for atom in each.operands if isinstance(atom, Variable)]
+            sources = frozenset[Operation]().union(*(origins.get(v, ()) for v in variables))
+            is_found = bool(variables) and all(v in origins for v in variables)
+            if steps := _lookup(each, block, flow, body):
+                for step in steps:
+                    move(step, frozenset([each]))
+            elif is_found and each.opcode == "branch" and each.detail is not None:
+                if sources & doubted:
+                    continue
+                move(each, sources)
+                block.operations[-1] = Operation("jump", (), ())
+                block.edges = [block.edges[not each.detail]]
+            elif is_found and not sources & doubted and _only_looks(each):
+                move(each, sources)
+            elif each.opcode in ("branch", "check") and is_found:
+                doubted |= sources
+            if each.results and each.results[0] in origins and needs_gil(each):
+                block.operations.remove(each)
+                body.entry.parameters += fresh(each.results, moved)
+                arguments.append(outer[each.results[0]])
+        reached.update(edge.block for edge in block.edges)
+    rename_uses(flow.blocks, moved)
+    return bool(moved)
+
+
+def _lookup(operation: Operation, block: Block, flow: Flow, body: Function) -> list[Operation]:
+    """The steps that find an object from what the body is given, if this is the last of them."""
+    match operation:
+        case Operation("routine", _, operands, Routine(name)) if name in _LOOKUPS:
+            is_given = all(
+                o in body.entry.parameters or not isinstance(o, Variable) for o in operands
+            )
+            return [operation] if is_given else []
+        case Operation("borrow") if is_constant_borrow(operation):
+            return [operation]
+        case Operation("borrow", _, (address,)):
+            # A field of a record that is sure to be there, since each pass reads it.
+            steps = _steps_to(address, flow, body)
+            around = [loop for loop in flow.loops.values() if block in loop.blocks]
+            is_sure = around and flow.runs_each_pass(block, around[-1]) and len(around) == 1
+            return [*steps, operation] if steps and is_sure else []
+    return []
+
+
+def _steps_to(held: Atom, flow: Flow, body: Function) -> list[Operation]:
+    """For an object's address that is loaded at a fixed distance into a parameter."""
+    steps: list[Operation] = []
+    match flow.definitions.get(held):
+        case Operation("select", _, (is_null, _, loaded)) as choice if is_null in flow.definitions:
+            test = flow.definitions[is_null]
+            if test.opcode != "icmp" or test.operands[0] is not loaded:
+                return []
+            steps, held = [test, choice], loaded
+    step = flow.definitions.get(held)
+    if step is None or step.opcode != "load" or step.detail != Access(Region.DATA):
+        return []
+    steps.insert(0, step)
+    while (step := flow.definitions.get(steps[0].operands[0])) and step.opcode == "offset":
+        if not isinstance(step.operands[1], Literal):
+            return []
+        steps.insert(0, step)
+    record = steps[0].operands[0]
+    return steps if record in body.entry.parameters and record.kind == "ref" else []
+
+
+def _only_looks(operation: Operation) -> bool:
+    if isinstance(operation.detail, Routine) and operation.opcode == "routine":
+        return not operation.detail.effects & ~(Effect.READS | Effect.NEEDS_GIL) and needs_gil(
+            operation
+        )
+    if isinstance(operation.detail, Access):
+        return operation.opcode == "load" and operation.detail.region in (
+            Region.FIXED,
+            Region.SHAPE,
+        )
+    is_division = operation.opcode in ("sdiv", "srem", "udiv", "urem")
+    return (operation.opcode in VALUES and not is_division) or operation.opcode == "borrow"
+
+
+def lay_out(prologue: list[Operation], block: Block, fallback: Block) -> Block:
+    """Adds the prologue before the jump that ends `block`, and gives the block that it ends in."""
+    for each in prologue:
+        if each.opcode == "branch":
+            onward = Block([], [block.operations.pop()], block.edges)
+            block.operations.append(each)
+            block.edges = [Edge(onward), Edge(fallback)][:: 1 if each.detail else -1]
+            block = onward
+            continue
+        if each.on_error:  # the loop will raise it again, if it gets that far
+            each.on_error = jumping_to(Edge(fallback), [Operation("catch", (Variable("ref"),), ())])
+        block.operations.insert(-1, each)
+    return block

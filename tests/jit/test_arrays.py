@@ -325,7 +325,7 @@ def test_a_parallel_loop_over_rows(dtype):
         total = 0.0
         for i in packed.prange(len(a)):
             row = a[i]
-            out[i] = row.sum() + row @ row + math.sqrt(row @ row)
+            out[i] = row.sum() + row @ row + math.hypot(row[0], row[1])
             total += out[i]
         return total
 

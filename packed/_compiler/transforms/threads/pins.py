@@ -6,6 +6,7 @@ pin lies in a loop over storage that was there before the loop.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from types import BuiltinFunctionType
 
@@ -69,7 +70,7 @@ def is_arithmetic(operation: Operation) -> bool:
         "_operator",
         "math",
     )
-    return is_operator or function.value is pow or function.value is float
+    return is_operator or any(function.value is each for each in (pow, float, round, math.hypot))
 
 
 def _pin(reference: Atom, may_run_python: bool) -> Operation:

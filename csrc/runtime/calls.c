@@ -163,15 +163,39 @@ int handle_signals(void)
     return result;
 }
 
-static int check_stack(uintptr_t address)
+static int raise_from_any_thread(PyObject *class, const char *message)
 {
-    if (pk_has_stack_at(address)) {
-        return 0;
-    }
     PyGILState_STATE state = PyGILState_Ensure();
-    PyErr_SetString(PyExc_RecursionError, "maximum recursion depth exceeded in compiled code");
+    PyErr_SetString(class, message);
     PyGILState_Release(state);
     return -1;
+}
+
+/* Takes pairs of an address and the value that was there. Each address may come from an earlier
+ * value, so none is read after a difference. */
+static int check_steady(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    bool is_same = true;
+    for (; is_same && *format != '\0'; format += 2) {
+        const void *address = va_arg(values, const void *);
+        is_same = format[1] == 'h'   ? *(const int32_t *)address == va_arg(values, int32_t)
+                  : format[1] == 'i' ? *(const int64_t *)address == va_arg(values, int64_t)
+                                     : *(void *const *)address == va_arg(values, void *);
+    }
+    va_end(values);
+    return is_same ? 0
+                   : raise_from_any_thread(PyExc_RuntimeError,
+                                           "an array's shape, type or flags were changed by a signal "
+                                           "handler or another thread while compiled code used it; "
+                                           "change a view of it instead");
+}
+
+static int check_stack(uintptr_t address)
+{
+    const char *message = "maximum recursion depth exceeded in compiled code";
+    return pk_has_stack_at(address) ? 0 : raise_from_any_thread(PyExc_RecursionError, message);
 }
 
 static void release_hidden(PyObject *capsule)
@@ -201,6 +225,7 @@ int export_calls(PyObject *runtime)
         ROUTINE(retain_object),
         ROUTINE(release_object),
         ROUTINE(handle_signals),
+        ROUTINE(check_steady),
         ROUTINE(check_stack),
         NUMBER("signal_flag", (uintptr_t)signal_flag()),
         NUMBER("safe_chunks", (uintptr_t)pk_safe_chunks),

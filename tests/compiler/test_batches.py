@@ -63,6 +63,8 @@ BODIES = [
     "rows[i + k].y = p.y + p.z",
     "p.e = rows[k].e / p.d + 1",
     "rows[k].e += 1 / p.d",
+    "if i > 40: p.x = rows[i - k].x + rows[i - 31].x + 1",
+    "rows[-1 - i].e = rows[-1 - i].d / p.d",
     "rows[k].d -= 1 / p.d",
     "if p.y > 90: p.e = rows[k].d / p.a",
     "p.byte = (p.byte + p.short) & 127; p.x += p.byte",
@@ -142,7 +144,7 @@ def test_strips_cover_each_pass_once(count):
     assert rows[-1].x == 2 * (count - 1)
 
 
-@pytest.mark.parametrize("shift", [-33, -1, 0, 1, 7, 64])
+@pytest.mark.parametrize("shift", [-33, -1, 0, 1, 7, 31, 32, 64])
 def test_slices_that_overlap_are_updated_in_order(shift):
     def add(sources, targets):
         for source, target in zip(sources, targets):  # noqa: B905

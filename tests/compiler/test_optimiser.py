@@ -208,6 +208,19 @@ def test_a_poll_does_not_keep_a_headers_loads_in_a_loop():
     assert "signalled" in opcodes and not opcodes & {"load", "poll"} and "poll" in show(function)
 
 
+@pytest.mark.parametrize(
+    ("owner", "is_kept"), [("o: ref = catch", True), ("o: ref = borrow p", False)]
+)
+def test_a_poll_vouches_for_steady_values_in_an_object_that_is_held(owner, is_kept):
+    loads = "{0}: ptr = load[SHAPE steady] o; {0}n: i64 = load[SHAPE steady] {0}"
+    text = simplified(
+        f"{owner}; {loads.format('a')}; jump b1; b1:; poll else b2; {loads.format('b')};"
+        "store[DATA] p, bn; jump b1; b2:; " + "decref o;" * is_kept + "return an"
+    )
+    assert ("poll v3, v4, v4, v5 else" in text) == is_kept
+    assert text.count("load") == (2 if is_kept else 4)
+
+
 def test_a_load_stays_behind_a_test_of_what_its_address_is():
     function = counted_loop(
         "stop: i64 = add n, 0",

@@ -82,3 +82,33 @@ EMPTYING = """
 def test_a_handler_can_empty_a_list_and_move_text_that_is_in_use(run_script):
     finished = run_script(PRELUDE + EMPTYING)
     assert finished.stdout.split() == ["emptied", "b"], finished.stderr
+
+
+RESHAPED = """
+    import numpy as np, packed
+
+    @packed.jit
+    def wait(table):
+        while not table[0, 0]:
+            table[1, 1] += 1
+
+    def handler(*_):
+        if sys.argv[1] == "reshape":
+            table.resize((3, 2), refcheck=False)
+        table[0, 0] = 1
+
+    table = np.ones((2, 2))
+    wait(table)
+    table[0, 0] = 0
+    soon(handler)
+    try:
+        wait(table)
+    except RuntimeError as error:
+        print(error)
+"""
+
+
+def test_a_handler_may_write_to_an_array_in_use_but_not_reshape_it(run_script):
+    written, reshaped = (run_script(SOON + RESHAPED, change) for change in ("write", "reshape"))
+    assert (written.returncode, written.stdout) == (0, ""), written.stderr
+    assert "changed by a signal handler" in reshaped.stdout, reshaped.stderr

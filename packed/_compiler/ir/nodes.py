@@ -95,6 +95,11 @@ class Access:
     bounds: tuple[int, int] | None = None  # what an integer that is loaded lies within
 
 
+# The lane of SHAPE that a signal handler has no cause to change, such as a NumPy array's header.
+# What was loaded from it is still used after a poll, which raises if it has changed.
+STEADY = "steady"
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     """A line of a Python function, for a traceback."""

@@ -54,7 +54,9 @@ EFFECTS: dict[str, Effect] = {
     "parallel": Effect.ANY,
     # Runs Python's signal handlers, if a signal has come. Each of the user's loops is to start its
     # header with one, for `transforms/polls.py` to keep or drop.
-    "poll": Effect.ANY,  # ; "chunk" if it also raises once another chunk of its loop has failed
+    # Pairs of an address and the STEADY value that must still be there afterwards; "chunk" if it
+    # also raises once another chunk of its loop has failed.
+    "poll": Effect.ANY,
     "signalled": Effect.READS,  # an i1: whether a poll would do anything
     "check_stack": Effect.FAILS,  # raises RecursionError near the end of the thread's stack
     "trace": Effect.NEEDS_GIL,  # ; Place. Adds it to the traceback of the exception that is set

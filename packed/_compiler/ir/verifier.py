@@ -69,7 +69,8 @@ _SIGNATURES = {
         "load_lanes": f"ptr i64 i1>{_VALUE}",
         "store_lanes": f"ptr i64 i1 {_VALUE}>",
         "branch": "i1>",
-        "poll check_stack trace jump unwind unreachable": ">",
+        "poll": f"(?:{_ADDRESS} (?:i32|i64|ptr) ?)*>",
+        "check_stack trace jump unwind unreachable": ">",
     }.items()
     for opcode in opcodes.split()
 }

@@ -27,7 +27,8 @@ _THROW = Routine("throw_exception", None, ("ref",), Effect.ANY)
 _HANDLE_SIGNALS = Routine("handle_signals", "i32", (), Effect.ANY)
 _POLL_CHUNK = Routine("poll_chunk", "i32", (), Effect.ANY)
 _CHECK_STACK = Routine("check_stack", "i32", ("i64",), Effect.FAILS)
-_LETTERS = {"i1": "b", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
+_CHECK_STEADY = Routine("check_steady", "i32", ("ptr",), Effect.ANY)
+_LETTERS = {"i1": "b", "i32": "h", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
 
 
 def _variadic(
@@ -125,6 +126,9 @@ def _poll(writer: Writer, operation: Operation) -> None:
         routine = _POLL_CHUNK if operation.detail else _HANDLE_SIGNALS
         status = writer.let(writer.call(routine, attributes="cold"))
         _leave_on_error(writer, operation, "i32", status)
+        if operation.operands:
+            status = writer.let(_variadic(writer, _CHECK_STEADY, [], operation.operands))
+            _leave_on_error(writer, operation, "i32", status)
 
 
 def _check_stack(writer: Writer, operation: Operation) -> None:

@@ -14,7 +14,7 @@ from packed._compiler.ir.control_flow import (
 )
 from packed._compiler.ir.editing import copy_blocks
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation
+from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Edge, Function, Operation
 from packed._compiler.transforms.escapes import class_made
 
 # Sizes are in operations. Each limit is a constant, so that all the copying takes linear time.
@@ -36,6 +36,12 @@ class Inliner:
         self.hot_calls: set[Operation] = set()
         self.new_records: set[Atom] = set()
         self.depths: Counter[Function] = Counter()
+        # What the entry has tested of an array stays known in a callee that it takes in.
+        operations = list(operations_of(functions[0]))
+        has_arrays = any(
+            isinstance(o.detail, Access) and o.detail.lane == STEADY for o in operations
+        )
+        self.checked_calls = set(operations if has_arrays else ())
         self.sizes: dict[Function, int] = {}
         for function in functions:
             self.survey(function)
@@ -77,6 +83,8 @@ class Inliner:
         callee = callee_of(call)
         if callee in self.recursive or self.depths[callee] >= _DEEPEST:
             return False
+        if call in self.checked_calls and self.call_counts[callee] == 1:
+            return True
         is_hot = call in self.hot_calls
         limit = _SMALL if is_hot else 0
         if self.call_counts[callee] == 1 or (is_hot and self.passes_new_record(call)):

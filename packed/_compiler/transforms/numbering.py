@@ -12,25 +12,27 @@ from collections.abc import Hashable
 from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
+    STEADY,
     Access,
     Atom,
     Block,
     Edge,
     Function,
     Literal,
+    ObjectAddress,
     Operation,
     Region,
     Variable,
     identity,
 )
-from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.ir.opcodes import VALUES, is_constant_borrow
 from packed._compiler.transforms.effects import access_of, may_overlap, written_by, written_by_all
 from packed._compiler.transforms.folding import fold, integer_in
 
 # What is known to be in memory, by address and kind, with the memory that it depends on.
 Memory = dict[Hashable, tuple[Access, Atom]]
 
-_MEMORY_LIMIT = 64  # entries, so that each store and each join takes constant time
+_MEMORY_LIMIT = 96  # entries, so that each store and each join takes constant time
 _MOST_WAYS_IN = 16  # to a block whose tags are followed
 _SHAPE = Access(Region.SHAPE)
 _TRUE, _FALSE = Literal("i1", 1), Literal("i1", 0)
@@ -45,10 +47,6 @@ def number_values(function: Function) -> None:
 def _catches(loop: Loop) -> bool:
     """Whether it goes on after an error, whose raising may have changed anything."""
     return any(operation.on_error in loop.blocks for operation in loop.operations())
-
-
-def _without(memory: Memory, written: frozenset[Access]) -> Memory:
-    return {key: entry for key, entry in memory.items() if not may_overlap(entry[0], written)}
 
 
 class _Numbering:
@@ -66,6 +64,8 @@ class _Numbering:
         self.homes: dict[Atom, Block] = {}  # where each variable is defined
         # For a block whose ways in are all known: the edges that tests have left, and where.
         self.joins: dict[Block, tuple[Block, list[Edge]]] = {}
+        self.held: set[Atom] = {each for each in function.entry.parameters if each.kind == "ref"}
+        self.steady: dict[Atom, Atom] = {}  # the address that each STEADY value came from
         self.unvisited = set(self.flow.blocks)
         self.block = function.entry
         self.memory: Memory = {}
@@ -145,6 +145,8 @@ class _Numbering:
                 continue
             block.operations.append(operation)
             self.homes.update(dict.fromkeys(operation.results, block))
+            if operation.opcode != "borrow" or is_constant_borrow(operation):
+                self.held.update(each for each in operation.results if each.kind == "ref")
             if operation.on_error:
                 self.arrivals.setdefault(operation.on_error, []).append((block, None, {}))
             if operation.opcode == "check" and not operation.detail:
@@ -170,7 +172,7 @@ class _Numbering:
         if ahead := self.unvisited.intersection(self.flow.predecessors[block]):
             loop = self.loops.get(block)
             if self.memory and loop and ahead <= set(loop.latches) and not _catches(loop):
-                self.memory = _without(self.memory, written_by_all(loop.operations()))
+                self.memory = self.outlasting(list(loop.operations()))
             else:
                 self.memory = {}
         elif len(arrivals) == 1 and (edge := arrivals[0][1]):
@@ -182,6 +184,36 @@ class _Numbering:
         elif block.parameters and len(arrivals) <= _MOST_WAYS_IN:
             self.joins[block] = block, [edge for _, edge, _ in arrivals if edge]
 
+    def outlasting(self, operations: list[Operation]) -> Memory:
+        """What is still known after these. Each poll is given the STEADY values to vouch for."""
+        polls = [each for each in operations if each.opcode == "poll"]
+        written = written_by_all(each for each in operations if each.opcode != "poll")
+        if any(each.opcode == "give" for each in operations):  # which may part with an owner
+            written |= {Access(Region.SHAPE, STEADY)}
+        memory = {
+            key: each for key, each in self.memory.items() if not may_overlap(each[0], written)
+        }
+        if not polls:
+            return memory
+        # Each must lie in an object that no handler can free, or where an earlier one points.
+        vouched: dict[Atom, Atom] = {}
+        for _, value in memory.values():
+            base = address = self.steady.get(value)
+            while base and (source := self.definitions.get(base)) and source.opcode == "offset":
+                base = source.operands[0]
+            if address and (
+                base in self.held or base in vouched or isinstance(base, ObjectAddress)
+            ):
+                vouched[value] = address
+        for poll in polls:
+            new = [value for value in vouched if value not in poll.operands[1::2]]
+            poll.operands += tuple(atom for value in new for atom in (vouched[value], value))
+        return {
+            k: (a, value)
+            for k, (a, value) in memory.items()
+            if a.lane == STEADY and value in vouched
+        }
+
     def is_redundant(self, operation: Operation) -> bool:
         """Whether it can go. If it stays, this notes what it computes or changes."""
         opcode, operands = operation.opcode, operation.operands
@@ -192,14 +224,16 @@ class _Numbering:
         elif opcode == "load":
             (result,) = operation.results
             found = self.reuse_memory((operands[0], result.kind), access_of(operation), result)
+            if access_of(operation).lane == STEADY:
+                self.steady[result] = operands[0]
         elif opcode == "check":
             if integer_in(operands[0]):
                 return True
             key = (operands, operation.detail)
             return bool(operation.detail and self.reuse_memory(key, _SHAPE, _TRUE))
         else:
-            if self.memory and (written := written_by(operation)):
-                self.memory = _without(self.memory, written)
+            if self.memory and (opcode == "give" or written_by(operation)):
+                self.memory = self.outlasting([operation])
             if opcode == "store":
                 self.reuse_memory(
                     (operands[0], operands[1].kind), access_of(operation), operands[1]

@@ -12,12 +12,12 @@ from typing import NoReturn, Self
 import numpy as np
 
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import SHAPE, TRUE, address_of, word
+from packed._compiler.infer.builder import TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.lattice import ANY, Object, Type, Value, join
 from packed._compiler.infer.scalars import I64, Tuple
 from packed._compiler.infer.table import classifier
-from packed._compiler.ir.nodes import Atom, Block, Kind
+from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Kind, Region
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
 from packed._interop.checked.array import CheckedArray
@@ -26,6 +26,7 @@ MOST_DIMENSIONS = 32
 BLOCK = Object(bytes)  # the memory of a new array, which nothing but its views can reach
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
 _HEAD = object.__basicsize__
+_HEADER, _EXTENT = (Access(Region.SHAPE, STEADY, bounds) for bounds in (None, EXTENT.bounds))
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
 _LETTERS = _HEAD + 8  # the dtype's kind, char and byteorder
 _WRITEABLE = 0x400
@@ -102,28 +103,28 @@ class Whole(Array):
         return layout
 
     def _has_form(self, c: Context, array: Atom) -> Atom:
-        letters = c.load("i32", c.load("ptr", array, _DTYPE, SHAPE), _LETTERS, SHAPE)
+        letters = c.load("i32", c.load("ptr", array, _DTYPE, _HEADER), _LETTERS, _HEADER)
         mask, expected = (
             int.from_bytes(each + b"\0", sys.byteorder, signed=True)
             for each in (b"\xff" * 3, self.letters.encode())
         )
         return c.all_of(
-            c.compare("eq", c.load("i32", array, _NDIM, SHAPE), self.ndim),
+            c.compare("eq", c.load("i32", array, _NDIM, _HEADER), self.ndim),
             c.compare("eq", c.binary("and", letters, mask), expected),
         )
 
     def _header(self, c: Context, array: Atom) -> tuple[Layout, Atom]:
         """The layout, and whether it is as dense as the type says."""
-        extents, steps = (c.load("ptr", array, at, SHAPE) for at in (_SHAPE, _STRIDES))
-        shape = [c.load("i64", extents, 8 * axis, EXTENT) for axis in range(self.ndim)]
-        strides = [c.load("i64", steps, 8 * axis, SHAPE) for axis in range(self.ndim)]
-        flag = c.binary("and", c.load("i32", array, _FLAGS, SHAPE), _WRITEABLE)
+        extents, steps = (c.load("ptr", array, at, _HEADER) for at in (_SHAPE, _STRIDES))
+        shape = [c.load("i64", extents, 8 * axis, _EXTENT) for axis in range(self.ndim)]
+        strides = [c.load("i64", steps, 8 * axis, _HEADER) for axis in range(self.ndim)]
+        flag = c.binary("and", c.load("i32", array, _FLAGS, _HEADER), _WRITEABLE)
         is_as_dense: Atom = TRUE
         if self.is_dense:  # a stride that is never taken can be anything
             is_unused = (c.compare("sle", n, int(n is shape[-1])) for n in shape)
             is_as_dense = c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused)
             strides[-1] = word(self.item.size)
-        data = c.load("ptr", array, _DATA, SHAPE)
+        data = c.load("ptr", array, _DATA, _HEADER)
         return Layout(data, shape, strides, c.compare("ne", flag, 0)), is_as_dense
 
 

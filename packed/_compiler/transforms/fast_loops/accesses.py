@@ -5,11 +5,15 @@ from __future__ import annotations
 from itertools import combinations
 from typing import NamedTuple
 
-from packed._compiler.ir.nodes import Atom, Kind, Operation, width_of
+from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, width_of
 from packed._compiler.transforms.effects import access_of, may_overlap
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
+from packed._compiler.transforms.folding import integer_in
+
+Sum = dict[Atom | None, int]  # the factor of each term, with a constant under None
 
 _MOST_PAIRS = 48  # that are tested for overlap
 
@@ -55,32 +59,73 @@ def _extent(access: Operation, prelude: Prelude) -> _Extent:
     return _Extent(first, step, size, low, code.binary("add", high, size))
 
 
-def require_independence(prelude: Prelude) -> None:
-    """No pass may touch what another stores, or load what it has stored itself."""
-    code, cells = prelude.code, prelude.analysis.cells
+def _as_sums(analysis: Analysis) -> dict[Atom, Sum]:
+    """Each linear value, as the multiples of others that add up to it."""
+    sums: dict[Atom, Sum] = {}
+
+    def sum_of(atom: Atom) -> Sum:
+        constant = integer_in(atom)
+        return sums.get(atom, {atom: 1}) if constant is None else {None: constant}
+
+    for each in analysis.path.operations:
+        if each.results and (result := each.results[0]) in analysis.steps:
+            first, second = map(sum_of, each.operands[:2])
+            if result in analysis.same_as:
+                sums[result] = sum_of(analysis.same_as[result])
+            elif each.opcode != "mul":
+                sums[result] = _added(first, second, -1 if each.opcode == "sub" else 1)
+            elif (factor := integer_in(each.operands[1])) is not None:
+                sums[result] = _added({}, first, factor)
+    return sums
+
+
+def _added(first: Sum, second: Sum, times: int) -> Sum:
+    total = {term: first.get(term, 0) + times * second.get(term, 0) for term in first | second}
+    return {term: factor for term, factor in total.items() if factor}
+
+
+def require_independence(prelude: Prelude, at_once: int) -> None:
+    """No pass of a batch may touch what another stores, or load what it has stored itself."""
+    code, analysis = prelude.code, prelude.analysis
     pairs = [
         (a, b)
-        for a, b in combinations(accesses_in(prelude.analysis), 2)
+        for a, b in combinations(accesses_in(analysis), 2)
         if "store" in (a.opcode, b.opcode) and may_overlap(access_of(a), [access_of(b)])
+        if not (a.results and analysis.cells.get(a.results[0]) is b)
     ]
-    pairs = [(a, b) for a, b in pairs if not (a.results and cells.get(a.results[0]) is b)]
     require(len(pairs) <= _MOST_PAIRS)
+    sums = _as_sums(analysis)
     for earlier, later in pairs:
-        a, b, may_coincide = (
-            _extent(earlier, prelude),
-            _extent(later, prelude),
-            later.opcode == "store",
-        )
-        are_in_step = a.step == b.step >= max(a.size, b.size)
-        if a.first is b.first:
-            require(may_coincide and are_in_step)
+        a, b = _extent(earlier, prelude), _extent(later, prelude)
+        if not (a.step == b.step and abs(a.step) >= max(a.size, b.size)):
+            require(a.first is not b.first)
+            ways = [code.compare("ule", a.high, b.low), code.compare("ule", b.high, a.low)]
+            prelude.require(code.combine("or", ways))
             continue
-        safe_ways = [code.compare("ule", a.high, b.low), code.compare("ule", b.high, a.low)]
-        distance = code.binary("sub", b.first, a.first)
-        if are_in_step and may_coincide:
-            safe_ways.append(code.compare("eq", distance, 0))
-        if are_in_step and (room := a.step - a.size - b.size) >= 0:  # as for two fields of a row
-            positive = code.binary("add", distance, 2**62 // a.step * a.step)
-            gap = code.binary("sub", code.binary("urem", positive, a.step), a.size)
-            safe_ways.append(code.compare("ule", gap, room))
-        prelude.require(code.combine("or", safe_ways))
+        # Where the distance is a constant, a test that could never pass is no use.
+        first, second = (sums.get(e.operands[0], {e.operands[0]: 1}) for e in (earlier, later))
+        difference = _added(second, first, -1)
+        constant = difference.pop(None, 0)
+        distance = code.binary("sub", b.first, a.first) if difference else Literal("i64", constant)
+        is_safe = _are_apart(code, distance, a, b, at_once, later.opcode == "store")
+        require(integer_in(is_safe) != 0)
+        prelude.require(is_safe)
+
+
+def _are_apart(
+    code: Appender, distance: Atom, a: _Extent, b: _Extent, at_once: int, may_coincide: bool
+) -> Atom:
+    """For two accesses that move in step, of which `b` is the later and that far beyond `a`."""
+    step = abs(a.step)
+    reach, room = step * at_once, step - a.size - b.size
+    if (known := integer_in(distance)) is not None:
+        is_between = 0 <= known % step - a.size <= room
+        return Literal("i1", abs(known) >= reach or is_between or (may_coincide and known == 0))
+    ways = [code.compare("uge", code.binary("add", distance, reach - 1), 2 * reach - 1)]
+    if may_coincide:
+        ways.append(code.compare("eq", distance, 0))
+    if room >= 0:  # as for two fields of a row
+        positive = code.binary("add", distance, 2**62 // step * step)
+        gap = code.binary("sub", code.binary("urem", positive, step), a.size)
+        ways.append(code.compare("ule", gap, room))
+    return code.combine("or", ways)

@@ -97,7 +97,7 @@ def write_batch(
         for store in group.stores:
             operands = *group.place(store.first, store.step, store.mask), store.value
             code.block.operations.append(Operation("store_lanes", (), operands, store.access))
-    require_independence(prelude)
+    require_independence(prelude, size.lanes * size.groups)
     each_group = [group.vectors for group in groups]
     for cell, last in analysis.cells.items():
         address = prelude.first(last.operands[0])

@@ -53,7 +53,8 @@ class Prelude:
                 self._foresee(condition)
 
     def require(self, condition: Atom, truth: bool = True) -> None:
-        if Condition(condition, truth) not in self._tested:
+        is_known = isinstance(condition, Literal) and bool(condition.value) == truth
+        if not is_known and Condition(condition, truth) not in self._tested:
             self._tested.add(Condition(condition, truth))
             self.code.leave_unless(condition, truth, self.slow)
 

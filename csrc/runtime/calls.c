@@ -185,11 +185,9 @@ static int check_steady(const char *format, ...)
                                      : *(void *const *)address == va_arg(values, void *);
     }
     va_end(values);
-    return is_same ? 0
-                   : raise_from_any_thread(PyExc_RuntimeError,
-                                           "an array's shape, type or flags were changed by a signal "
-                                           "handler or another thread while compiled code used it; "
-                                           "change a view of it instead");
+    const char *message = "an array's shape, type or flags were changed by a signal handler or "
+                          "another thread while compiled code used it; change a view of it instead";
+    return is_same ? 0 : raise_from_any_thread(PyExc_RuntimeError, message);
 }
 
 static int check_stack(uintptr_t address)

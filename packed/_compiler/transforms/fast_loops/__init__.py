@@ -23,14 +23,15 @@ from packed._compiler.transforms.fast_loops.prelude import Prelude
 
 # The passes that the original makes before the fast loop is tried again.
 _PATIENCE = batches.MOST_PASSES
+_MOST_LOOPS = 64  # in one function, since LLVM takes quadratic time over many
 
 
 def add_fast_loops(function: Function) -> None:
     """Counts must be written out, so that all that may run Python is in sight."""
     flow = Flow(function)
     plans = []
-    for loop in flow.loops.values():
-        if loop.is_innermost and (entries := flow.entries(loop)):
+    for loop in reversed(flow.loops.values()):
+        if loop.is_innermost and len(plans) < _MOST_LOOPS and (entries := flow.entries(loop)):
             try:
                 plans.append((loop, entries, _build(function, loop, flow)))
             except Unsuitable:

@@ -389,3 +389,15 @@ def test_a_nested_function_calls_itself():
         return depth(count)
 
     assert agree(outer, 3) == 8
+
+
+def test_the_type_of_an_unknown_object_is_read_in_place():
+    @packed.jit(strict=True)
+    def kinds(make):
+        thing, found = make(), []
+        for _ in range(2):
+            found.append(type(thing))
+        return found
+
+    for cls in (dict, OSError, type("Fresh", (), {})):
+        assert kinds(cls) == [cls, cls]

@@ -574,11 +574,11 @@ def test_the_hot_function_is_named_and_tried(tmp_path):
     text = str(advice_on(program, tmp_path))
     assert re.search(r"Decorate grow \(program.py, line \d+\) with @packed.jit: \d+%", text)
     assert text.endswith("none of its loops calls the interpreter.")
-    program = program.replace("node.count += 1", "node.count += len(oct(key))")
+    program = "import shlex\n" + program.replace("node.count += 1", "shlex.quote('a')")
     (tmp_path / "slow").mkdir()
     text = str(advice_on(program, tmp_path / "slow"))
     assert "Decorate grow" in text and "still call the interpreter:" in text
-    assert re.search(r"line \d+: node.count \+= len\(oct\(key\)\)\n +.*oct", text)
+    assert re.search(r"line \d+: shlex.quote\('a'\)\n +.*quote", text)
 
 
 @pytest.mark.compiled

@@ -10,10 +10,10 @@ from typing import Self
 from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.assumptions import Varying
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import Composite, Known, Type, Union, Value
+from packed._compiler.infer.lattice import ANY, UNEXPECTED, Composite, Known, Type, Union, Value
 from packed._compiler.infer.names import assumed
 from packed._compiler.infer.table import rule, type_of
 from packed._compiler.ir.nodes import Atom
@@ -205,6 +205,9 @@ def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
 
 @rule(type, Type)
 def class_of(c: Context, value: Value) -> Value | None:
+    if value.type in (ANY, UNEXPECTED):
+        found = c.load("ptr", value.atom, "PyObject.ob_type", OBJECT)
+        return Value(value.type, c.emit("borrow", "ref", found))
     if isinstance(value.type, Union) or not classes_of(value.type):
         return None
     return by_class(c, value, id, lambda narrowed: constant(narrowed.type.cls))

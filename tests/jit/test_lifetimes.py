@@ -91,6 +91,7 @@ def test_a_variable_that_no_pass_of_a_loop_assigned_raises(rows):
         last_above(rows, 9)
 
 
+@pytest.mark.filterwarnings("ignore:a prange loop .* runs on one thread")
 @pytest.mark.parametrize("parallel", [False, True])
 def test_an_unassigned_container_or_temporary_raises(parallel):
     @packed.jit(parallel=parallel)

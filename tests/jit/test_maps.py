@@ -391,6 +391,7 @@ def test_each_failed_allocation_leaves_the_map_whole():
     assert failures > 40
 
 
+@pytest.mark.filterwarnings("ignore:a prange loop .* runs on one thread")
 def test_threads_read_together_and_reshape_alone():
     @packed.jit(parallel=True)
     def double(rates, extra):

@@ -15,7 +15,7 @@ from packed._compiler.ir.nodes import Atom, Block, Effect, Routine, Variable
 from packed._compiler.ops.storage.codecs import Codec, codec_for
 from packed._compiler.ops.storage.places import FieldRun, Location, Place, Slot
 from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroed_slot
-from packed._compiler.ops.storage.vectors import JUDGES, RESHAPES, Vector, branch
+from packed._compiler.ops.storage.vectors import JUDGES, Vector, branch
 from packed._compiler.ops.tables.index import Found, Index, hash_words, words_at
 from packed._compiler.ops.tables.keys import encode_key
 from packed._core import Field, StaleViewError, TypeInfo
@@ -23,7 +23,7 @@ from packed._core import Field, StaleViewError, TypeInfo
 _HASH = Routine("hash_key", "i64", ("ref", "ptr"), Effect.READS)
 _FIND_SLOT = Routine("find_slot", "i64", ("ptr", "ref", "ptr", "i64"), Effect.READS)
 _FIND_POSITION = Routine("find_position", "i64", ("ref", "ref"), Effect.ANY)
-_MAKE_ROOM = Routine("make_table_room", "i32", ("ptr", "ref", "ptr", "ref"), RESHAPES | JUDGES)
+_MAKE_ROOM = Routine("make_table_room", "i32", ("ptr", "ref", "ptr", "ref"), Effect.WRITES | JUDGES)
 _TIDY = Routine("tidy_table", None, ("ptr", "ref"), Effect.READS | Effect.WRITES)
 _REMOVE = Routine("remove_entry", "i32", ("ptr", "ref", "i64"), Effect.ANY)
 _ENTRY_VALUE = Routine("entry_value", "ref", ("ref", "i64"), Effect.ANY)
@@ -115,10 +115,18 @@ class Table:
         hashed = c.either(
             encoded.has_one_form,
             lambda: Value(I64, hash_words(c, words_at(c, row, info.size))),
-            lambda: Value(I64, c.routine(_HASH, address_of(self.info), row)),
+            lambda: Value(I64, c.routine(_HASH, address_of(self.info), self._spilled(row))),
             likely=True,
         )
         return Key(row, *encoded, hashed.atom)
+
+    def _spilled(self, row: Atom) -> Atom:
+        """A copy of a key for the core, so that the key itself can stay in registers."""
+        c, size = self.c, self.fields[0].info.size
+        copy = c.emit("slot", "ptr", detail=size)
+        for number, bits in enumerate(words_at(c, row, size)):
+            c.store(bits, copy, 8 * number, DATA)
+        return copy
 
     def search(
         self,
@@ -139,7 +147,8 @@ class Table:
         c.leave_unless(key.has_one_form, undecided)
         index.find(key.hashed, is_wanted, found, absent, undecided)
         with c.within(undecided):
-            slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), key.row, key.hashed)
+            row = self._spilled(key.row)
+            slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), row, key.hashed)
             c.leave_unless(c.compare("sge", slot, 0), absent, None)
             c.jump(found, slot, index.position_in(slot))
         ends = []

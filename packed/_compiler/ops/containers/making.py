@@ -20,7 +20,7 @@ from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.storage.fields import FieldObject
 from packed._compiler.ops.storage.places import Place, Root, element_of
-from packed._compiler.ops.storage.sequences import Sequence, root_type
+from packed._compiler.ops.storage.sequences import Sequence
 from packed._compiler.ops.tables.entries import is_table
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import containers
@@ -107,7 +107,7 @@ def construct(
 @rule(Array.zeros.__func__, Known, Type)  # type: ignore[attr-defined]
 def zeros(c: Context, cls: Value, length: Value) -> Value | None:
     owner = known(cls)
-    root = root_type(owner) if isinstance(owner, type) else None
+    root = Root.describing(owner) if isinstance(owner, type) else None
     if root is None or not root.is_stock:
         return None
     made = _empty(c, root)
@@ -118,7 +118,7 @@ def zeros(c: Context, cls: Value, length: Value) -> Value | None:
 def type_of_copy(sequence: Value) -> Root | None:
     """What `copy`, `take` and `filter` give."""
     cls = sequence.type.cls if element_of(sequence.type) else None
-    return root_type(cls._copy_class()) if cls else None  # type: ignore[attr-defined]
+    return Root.describing(cls._copy_class()) if cls else None  # type: ignore[attr-defined]
 
 
 @rule(copy.copy, Sequence)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Value
+from packed._compiler.infer.lattice import ANY, NONE, Composite, Value
 from packed._compiler.infer.scalars import F32_FIELD, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.floats import as_float
@@ -21,6 +21,7 @@ from packed._compiler.ops.storage.codecs import (
     Variant,
 )
 from packed._compiler.ops.storage.places import Location
+from packed._records.dialects import is_named_tuple
 
 _EXACT_AS_FLOATS = Int(-(2**53), 2**53)
 
@@ -80,9 +81,15 @@ def _nothing(codec: Nothing, c: Context, at: Location, value: Value) -> Encoded 
 
 @encode_member.register
 def _record(codec: FrozenRecord, c: Context, at: Location, value: Value) -> Encoded | None:
-    if not codec.accepts(value.type):
+    named = codec.info.ordinary
+    is_tuple = is_named_tuple(named) and value.type.cls in (tuple, named)
+    if is_tuple and isinstance(value.type, Composite) and len(value.parts) == len(codec.fields):
+        items = value.parts
+    elif codec.accepts(value.type):
+        items = codec.convert(c, value).parts
+    else:
         return None
-    pairs = zip(codec.fields, codec.convert(c, value).parts, strict=True)
+    pairs = zip(codec.fields, items, strict=True)
     found = [encode_key(c, part, at.field(field), each) for (field, part), each in pairs]
     parts = [each for each in found if each]
     if len(parts) < len(found):

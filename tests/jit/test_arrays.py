@@ -1,8 +1,10 @@
 """NumPy's arrays in compiled code: indexes, views, stores and loops."""
 
+import array
 import enum
 import math
 import pickle
+import sysconfig
 
 import numpy as np
 import pytest
@@ -330,3 +332,22 @@ def test_a_parallel_loop_over_rows(dtype):
         return total
 
     assert agree(lengths, lambda: np.array([[3, 4]] * 100, dtype), np.zeros(100, dtype)) == 3700
+
+
+class Board(PackedObject, eq=False):
+    cells: np.ndarray
+    weights: array.array
+
+    def trace(self):
+        total = 0.0
+        for i in range(len(self.weights)):
+            total += self.cells[i, i] * self.weights[i]
+        return total
+
+
+def test_arrays_in_the_fields_of_a_record():
+    compiler = packed.jit(strict=not sysconfig.get_config_var("Py_GIL_DISABLED"))
+    trace = compiler(Board.trace)
+    assert trace(Board(np.eye(2), array.array("d", [2, 3]))) == 5
+    assert trace(Board(np.eye(2, dtype="i1"), [4, 3])) == 7
+    assert compiler(lambda: Board(np.eye(2), array.array("d", [2, 3])).trace())() == 5

@@ -6,6 +6,7 @@ optimiser removes the repeated loads and checks.
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 import sysconfig
 from collections.abc import Callable, Hashable
@@ -122,6 +123,8 @@ class Instance(Polymorphic):
 
     may_be_view: bool = False
     is_new: bool = False  # under construction, so that Final and frozen fields can be set
+    # The arrays in a record that was seen, by field. Unboxing makes hints of them.
+    samples: tuple[tuple[str, Type], ...] = dataclasses.field(default=(), compare=False)
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
@@ -156,6 +159,8 @@ class Instance(Polymorphic):
         return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        for name, sample in self.samples:
+            c.add_hint((Instance, name), sample)
         c.leave_unless(c.has_class(reference, *self.classes), otherwise)
         if not self.may_be_view:
             c.leave_unless(self._stands_free(c, reference), otherwise)

@@ -8,8 +8,9 @@ from packed import _core
 from packed._compiler.infer.builder import SHAPE, address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
-from packed._compiler.infer.table import classifier, rule
+from packed._compiler.infer.table import classifier, rule, type_of
 from packed._compiler.ir.nodes import Routine
+from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
@@ -34,7 +35,12 @@ _CHECK_UNPINNED = Routine("check_unpinned", "i32", ("ptr", "ref"), JUDGES)
 def record_type(value: object, depth: int) -> Type | None:
     if _core.class_info(type(value)) is None:
         return None
-    return Instance((type(value),), may_be_view=_core.is_view(value))
+    if _core.is_view(value):
+        return Instance((type(value),), may_be_view=True)
+    names = [field.name for field in info_of(type(value)).fields if field.info.kind == "ref"]
+    held = ((name, _core.Record.__getattribute__(value, name)) for name in names * (depth < 2))
+    found = ((name, type_of(each, 3)) for name, each in held)
+    return Instance((type(value),), samples=tuple(p for p in found if isinstance(p[1], Strided)))
 
 
 def field_named(info: TypeInfo, name: object) -> Field | None:

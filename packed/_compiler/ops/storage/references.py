@@ -9,6 +9,7 @@ from packed._compiler.infer.lattice import ANY, NONE, Composite, Type, Value, jo
 from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.ir.nodes import Atom, ObjectAddress
+from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
@@ -49,13 +50,17 @@ class Reference(Codec):
         owner, field = self.slot.owner, self.slot.field
         if field is None or not isinstance(owner, TypeInfo):
             return Value(ANY, reference)
-        return c.guess(reference, annotated_type(c, referent(owner, field.name)))
+        likely = annotated_type(c, referent(owner, field.name))
+        # An annotation does not say how an array is laid out, so those that were seen stand in.
+        return c.guess(reference, c.hint((Instance, field.name)) if likely == ANY else likely)
 
     def accepts(self, given: Type) -> bool:
         return True
 
     def converted(self, c: Context, value: Value) -> Value:
         """It is boxed now, since that can fail."""
+        if self.slot.field is not None and isinstance(value.type, Strided):
+            c.add_hint((Instance, self.slot.field.name), value.type)
         if any(isinstance(member, Place) for member in members_of(value.type)):
             c.need_identity(value)
         is_object = value.type.kinds in ((), ("ref",)) and not isinstance(value.type, Composite)

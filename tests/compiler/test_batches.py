@@ -156,3 +156,18 @@ def test_slices_that_overlap_are_updated_in_order(shift):
         return [row.x for row in rows]
 
     assert run(packed.jit(add)) == run(add)
+
+
+@pytest.mark.parametrize("zero_at", [None, 3, 200])
+def test_sums_that_fast_math_keeps_in_lanes_are_whole_on_every_way_out(zero_at):
+    def total(rows):
+        result = 1.0
+        try:
+            for row in rows:
+                result += row.d / row.e
+        except ZeroDivisionError:
+            return -result
+        return result
+
+    rows = Pile[Row](Row(d=i, e=0.0 if i == zero_at else 0.5) for i in range(301))
+    assert packed.jit(fastmath=True)(total)(rows) == total(rows)

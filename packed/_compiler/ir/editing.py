@@ -94,8 +94,8 @@ class Appender:
         right = Literal(left.kind, right) if isinstance(right, int) else right
         return self.emit(opcode, left.kind, left, right)
 
-    def combine(self, opcode: str, values: list[Atom]) -> Atom:
-        return reduce(partial(self.binary, opcode), values)
+    def combine(self, opcode: str, values: list[Atom], detail: object = None) -> Atom:
+        return reduce(partial(self.emit, opcode, values[0].kind, detail=detail), values)
 
     def compare(self, predicate: str, left: Atom, right: Atom | int) -> Atom:
         right = Literal(left.kind, right) if isinstance(right, int) else right

@@ -12,6 +12,7 @@ errors, and what has been written before them, are those of the original.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from packed._compiler.ir.editing import Appender, jumping_to, parameters_like
 from packed._compiler.ir.loops import Flow, Loop
@@ -29,7 +30,7 @@ _MOST_LOOPS = 64  # in one function, since LLVM takes quadratic time over many
 def add_fast_loops(function: Function) -> None:
     """Counts must be written out, so that all that may run Python is in sight."""
     flow = Flow(function)
-    plans = []
+    plans: list[tuple[Loop, list[Edge], Block]] = []
     for loop in reversed(flow.loops.values()):
         if loop.is_innermost and len(plans) < _MOST_LOOPS and (entries := flow.entries(loop)):
             try:
@@ -61,7 +62,7 @@ def _build_with(
     at_once = size.lanes * size.groups if size else single.passes_for(analysis)
     start, state, end = (parameters_like(loop.header, function) for _ in range(3))
     wait, done = Variable("i32"), Variable("i64")
-    top, body, finish = Block([*start, wait]), Block([*state, done]), Block(end)
+    top, body, finish = Block([*start, wait]), Block([done, *state]), Block(end)
 
     code = Appender(top)
     sooner = code.binary("sub", wait, 1)
@@ -69,15 +70,16 @@ def _build_with(
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
 
     inner = Appender(body)
-    after: Sequence[Atom]
     if size:
-        after = batches.write_batch(prelude, size, inner, state, done, resume(state, _PATIENCE))
+        patiently = partial(resume, wait=_PATIENCE)
+        after, last = batches.write_batch(prelude, size, inner, state, done, patiently)
     else:
-        after = single.write_passes(function, prelude, at_once, inner, state, resume)
+        after = last = single.write_passes(function, prelude, at_once, inner, state, resume)
     more = inner.emit("add", "i64", done, Literal("i64", at_once), detail="nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
-    inner.end(goes_on, Edge(body, (*after, more)), Edge(finish, tuple(after)), None)
-    code.jump(body, *start, Literal("i64", 0))
+    inner.end(goes_on, Edge(body, (more, *after)), Edge(finish, tuple(last)), None)
+    sums = (Literal(each.kind, -0.0) for each in body.parameters[1 + len(state) :])
+    code.jump(body, Literal("i64", 0), *start, *sums)
 
     code = Appender(finish)
     code.leave_unless(prelude.is_last, False, resume(end, _PATIENCE))

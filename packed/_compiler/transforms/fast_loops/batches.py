@@ -7,6 +7,7 @@ total gains the sum of its lanes.
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from packed._compiler.ir.conditions import Condition
@@ -29,6 +30,7 @@ from packed._compiler.transforms.fast_loops.accesses import (
     size_of,
 )
 from packed._compiler.transforms.fast_loops.analysis import SMALL_TOTAL, Analysis
+from packed._compiler.transforms.fast_loops.carried import Carried
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
@@ -78,12 +80,16 @@ def write_batch(
     code: Appender,
     state: list[Variable],
     done: Variable,
-    restart: Block,
-) -> tuple[Atom, ...]:
-    """Gives the next state. `done` counts the passes of the strip so far."""
-    analysis, tests = prelude.analysis, LaneTests(code, restart)
-    parameters = analysis.path.entry.parameters
-    _require_separate_totals(analysis)
+    resume: Callable[[Sequence[Atom]], Block],
+) -> tuple[Sequence[Atom], Sequence[Atom]]:
+    """Gives what the next batch is to be given, and the state if there is none.
+
+    `done` counts the passes of the strip so far. `resume` has the original go on from a state.
+    """
+    analysis = prelude.analysis
+    carried, parameters = Carried(analysis, code, size.lanes), analysis.path.entry.parameters
+    restart = resume(carried.whole(state))
+    tests = LaneTests(code, restart)
     for parameter, value in zip(parameters, state, strict=True):
         if analysis.tests_terms_of(parameter):
             code.leave_unless(is_small(code, value, SMALL_TOTAL), True, restart)
@@ -98,63 +104,8 @@ def write_batch(
             operands = *group.place(store.first, store.step, store.mask), store.value
             code.block.operations.append(Operation("store_lanes", (), operands, store.access))
     require_independence(prelude, size.lanes * size.groups)
-    each_group = [group.vectors for group in groups]
-    for cell, last in analysis.cells.items():
-        address = prelude.first(last.operands[0])
-        before = code.emit("load", cell.kind, address, detail=last.detail)
-        stored = address, _with_sum(each_group, before, last.operands[1])
-        code.block.operations.append(Operation("store", (), stored, last.detail))
-    triples = zip(parameters, state, analysis.path.results, strict=True)
-    return tuple(_advanced(each_group, *triple) for triple in triples)
-
-
-def _require_separate_totals(analysis: Analysis) -> None:
-    """Nothing may be carried from pass to pass but counters, and totals that nothing else reads."""
-    totals, path = analysis.totals, analysis.path
-    for parameter, result in zip(path.entry.parameters, path.results, strict=True):
-        require(analysis.is_linear(parameter) or parameter in totals or result in analysis.extremes)
-        require(parameter.kind[0] != "f" or parameter not in totals or totals[result].terms <= 1)
-        require(result not in totals or parameter in totals)
-    require(all(totals[store.operands[1]].terms <= 1 for store in analysis.cells.values()))
-    tests = {condition.atom for condition in (*analysis.settled, *analysis.remaining)}
-    for block in path.own.blocks:
-        for each in block.operations[:-1]:
-            if not totals.keys().isdisjoint(each.operands) and each not in analysis.cells.values():
-                is_test = each.opcode.endswith("_overflows") and analysis.total_and_term(each)
-                require(each.results and each.results[0] in (tests if is_test else totals))
-        for edge in block.edges:
-            pairs = zip(edge.block.parameters, edge.arguments, strict=True)
-            require(all(to in totals or atom not in totals for to, atom in pairs))
-
-
-def _advanced(groups: list[Vectors], parameter: Atom, value: Atom, result: Atom) -> Atom:
-    """What a parameter is after the batch."""
-    analysis, code = groups[0].analysis, groups[0].code
-    if (step := analysis.step(parameter)) is not None:
-        return code.binary("add", value, step * groups[0].lanes * len(groups)) if step else value
-    if result in analysis.extremes:
-        detail = name_of(analysis.definitions[result]), None
-        best, *others = (group.narrow(analysis.extremes[result]) for group in groups)
-        for other in others:
-            best = code.emit("math", best.kind, best, other, detail=detail)
-        return code.emit("reduce", value.kind, value, best, detail=detail)
-    return _with_sum(groups, value, result)
-
-
-def _with_sum(groups: list[Vectors], value: Atom, result: Atom) -> Atom:
-    """A total after the batch. Floats are added in order, unless fast math allows any."""
-    analysis, code = groups[0].analysis, groups[0].code
-    terms, detail = [group.of(result) for group in groups], ("add", None)
-    if value.kind[0] == "i":
-        return code.emit("reduce", value.kind, value, code.combine("add", terms), detail=detail)
-    adds = [each for each in analysis.path.operations if each.opcode in ("fadd", "fsub")]
-    flags = {each.detail for each in adds if each.results[0] in analysis.totals}
-    allowed = flags.pop() if len(flags) == 1 else None
-    if isinstance(allowed, frozenset) and allowed & {"fast", "reassoc"}:
-        terms = [code.combine("fadd", terms)]
-    for term in terms:
-        value = code.emit("reduce", value.kind, value, term, detail=("fadd", allowed))
-    return value
+    after = carried.advance([group.vectors for group in groups], state)
+    return [*after, *carried.sums.values()], carried.whole(after)
 
 
 class _Store(NamedTuple):

@@ -1,0 +1,96 @@
+"""What a batch carries to the next: counters, totals and extremes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.nodes import Atom, Operation, Variable
+from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.paths import require
+from packed._compiler.transforms.fast_loops.vectors import Vectors
+from packed._compiler.transforms.ranges import name_of
+
+
+class Carried:
+    """Floats are added in order, unless fast math lets each lane keep a sum of its own."""
+
+    def __init__(self, analysis: Analysis, code: Appender, lanes: int) -> None:
+        """The block that is being written gains a parameter for each such vector of sums."""
+        _require_separate_totals(analysis)
+        self.analysis, self.code, path = analysis, code, analysis.path
+        self.parameters = path.entry.parameters
+        adds = [each for each in path.operations if each.opcode in ("fadd", "fsub")]
+        flags = {each.detail for each in adds if each.results[0] in analysis.totals}
+        self.flags = flags.pop() if len(flags) == 1 else None
+        self.reorders = isinstance(self.flags, frozenset) and bool(self.flags & {"fast", "reassoc"})
+        self.sums: dict[Atom, Atom] = {}
+        for each in self.parameters if self.reorders else ():
+            if each in analysis.totals and each.kind[0] == "f":
+                code.block.parameters.append(Variable(f"{each.kind}x{lanes}"))
+                self.sums[each] = code.block.parameters[-1]
+
+    def whole(self, state: Sequence[Atom]) -> list[Atom]:
+        """The state with the lanes' sums added in. LLVM moves that to the loop's ways out."""
+        return [
+            self._with_lanes(value, self.sums[each]) if each in self.sums else value
+            for each, value in zip(self.parameters, state, strict=True)
+        ]
+
+    def advance(self, groups: list[Vectors], state: Sequence[Atom]) -> list[Atom]:
+        """Brings the cells and the sums up to date, and gives the state after the batch."""
+        analysis, code = self.analysis, self.code
+        for cell, store in analysis.cells.items():
+            address = groups[0].prelude.first(store.operands[0])
+            before = code.emit("load", cell.kind, address, detail=store.detail)
+            operands = address, self._total(groups, before, store.operands[1])
+            code.block.operations.append(Operation("store", (), operands, store.detail))
+        triples = zip(self.parameters, state, analysis.path.results, strict=True)
+        return [self._next(groups, *triple) for triple in triples]
+
+    def _next(self, groups: list[Vectors], parameter: Atom, value: Atom, result: Atom) -> Atom:
+        analysis, code = self.analysis, self.code
+        if (step := analysis.step(parameter)) is not None:
+            return (
+                code.binary("add", value, step * groups[0].lanes * len(groups)) if step else value
+            )
+        if parameter in self.sums:
+            terms = [*(group.of(result) for group in groups), self.sums[parameter]]
+            self.sums[parameter] = code.combine("fadd", terms, self.flags)
+            return value
+        if result not in analysis.extremes:
+            return self._total(groups, value, result)
+        detail = name_of(analysis.definitions[result]), None
+        best = code.combine("math", [g.narrow(analysis.extremes[result]) for g in groups], detail)
+        return code.emit("reduce", value.kind, value, best, detail=detail)
+
+    def _total(self, groups: list[Vectors], value: Atom, result: Atom) -> Atom:
+        terms = [group.of(result) for group in groups]
+        if value.kind[0] == "i" or self.reorders:
+            terms = [self.code.combine("add" if value.kind[0] == "i" else "fadd", terms)]
+        for term in terms:
+            value = self._with_lanes(value, term)
+        return value
+
+    def _with_lanes(self, value: Atom, vector: Atom) -> Atom:
+        detail = ("add", None) if value.kind[0] == "i" else ("fadd", self.flags)
+        return self.code.emit("reduce", value.kind, value, vector, detail=detail)
+
+
+def _require_separate_totals(analysis: Analysis) -> None:
+    """Nothing may be carried from pass to pass but counters, and totals that nothing else reads."""
+    totals, path = analysis.totals, analysis.path
+    for parameter, result in zip(path.entry.parameters, path.results, strict=True):
+        require(analysis.is_linear(parameter) or parameter in totals or result in analysis.extremes)
+        require(parameter.kind[0] != "f" or parameter not in totals or totals[result].terms <= 1)
+        require(result not in totals or parameter in totals)
+    require(all(totals[store.operands[1]].terms <= 1 for store in analysis.cells.values()))
+    tests = {condition.atom for condition in (*analysis.settled, *analysis.remaining)}
+    for block in path.own.blocks:
+        for each in block.operations[:-1]:
+            if not totals.keys().isdisjoint(each.operands) and each not in analysis.cells.values():
+                is_test = each.opcode.endswith("_overflows") and analysis.total_and_term(each)
+                require(each.results and each.results[0] in (tests if is_test else totals))
+        for edge in block.edges:
+            pairs = zip(edge.block.parameters, edge.arguments, strict=True)
+            require(all(to in totals or atom not in totals for to, atom in pairs))

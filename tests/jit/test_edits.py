@@ -2,7 +2,7 @@
 
 import copy
 import random
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import pytest
@@ -225,6 +225,25 @@ def test_an_array_in_a_frozen_record_cannot_be_changed():
     assert outcome(packed.jit(through_record), code) is AssignmentError
     assert outcome(packed.jit(directly), code.digits) is AssignmentError
     assert agree(lambda codes: codes[0].digits[1], Array[Code]([code])) == 4 == sum(code.digits) - 3
+
+
+class Cell(NamedTuple):
+    row: i8
+    weight: f32
+
+
+@pytest.mark.skipif(IS_FREE_THREADED, reason="the core makes the changes, under its locks")
+def test_named_tuples_are_stored_and_looked_up_natively():
+    @packed.jit(strict=True)
+    def use(cells, counts, count, step):
+        for i in range(count):
+            cells.append(Cell(i, i * step))
+            counts[cells[-1]] = counts.get((i, i * step), 1) + (Cell(i, i * step) in counts)
+        return len(counts)
+
+    for count, step, expected in (9, 0.5, 9), (9, 0.1, 9), (200, 1.0, OverflowError):
+        counts = HashMap[Cell, i32]({Cell(1, 0.5): 5, Cell(1, 1.0): 6} if count > 9 else {})
+        assert agree(use, Array[Cell](), counts, count, step) == expected
 
 
 class Path(Array[Point]):

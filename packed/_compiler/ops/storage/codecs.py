@@ -22,6 +22,7 @@ from packed._compiler.infer.lattice import (
 )
 from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, FLOAT, Bool, Float, Int, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ops.classes.values import Fields
 from packed._compiler.ops.floats import Single, as_float
 from packed._compiler.ops.integers import Whole, as_int, clipped, within
 from packed._compiler.ops.storage.places import (
@@ -266,12 +267,24 @@ class FrozenRecord(Codec):
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
         return Frozen.of([codec.load(c, at.field(f), None) for f, codec in self.fields], self.info)
 
+    def has_its_fields(self, given: Type) -> bool:
+        """Whether it is an instance of the ordinary class that is held in registers."""
+        is_alike = isinstance(given, Fields) and given.exact is self.info.ordinary
+        return is_alike and given.names == tuple(f.name for f in self.info.fields)  # type: ignore[attr-defined]
+
     def accepts(self, given: Type) -> bool:
+        if isinstance(given, Fields):
+            if not self.has_its_fields(given) or self.info.holds_refs:
+                return False
+            return all(f[1].takes(part) for f, part in zip(self.fields, given.parts, strict=True))
         return isinstance(given, Frozen | Instance) and given.cls is (
             self.info.ordinary or self.info.cls
         )
 
     def convert(self, c: Context, value: Value) -> Value:
+        if isinstance(value.type, Fields):
+            pairs = zip(self.fields, value.parts, strict=True)
+            return Frozen.of([codec.converted(c, part) for (_, codec), part in pairs], self.info)
         return value if isinstance(value.type, Frozen) else self.load(c, locate(c, value), None)
 
     def store(self, c: Context, at: Location, value: Value) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Composite, Value
+from packed._compiler.infer.lattice import ANY, NONE, Value
 from packed._compiler.infer.scalars import F32_FIELD, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.floats import as_float
@@ -81,10 +81,9 @@ def _nothing(codec: Nothing, c: Context, at: Location, value: Value) -> Encoded 
 
 @encode_member.register
 def _record(codec: FrozenRecord, c: Context, at: Location, value: Value) -> Encoded | None:
-    named = codec.info.ordinary
-    is_tuple = is_named_tuple(named) and value.type.cls in (tuple, named)
-    if is_tuple and isinstance(value.type, Composite) and len(value.parts) == len(codec.fields):
-        items = value.parts
+    is_tuple = isinstance(value.type, Tuple) and is_named_tuple(codec.info.ordinary)
+    if codec.has_its_fields(value.type) or (is_tuple and len(value.parts) == len(codec.fields)):
+        items = value.parts  # as they are, since converting one could round it or raise
     elif codec.accepts(value.type):
         items = codec.convert(c, value).parts
     else:

@@ -48,6 +48,9 @@ def compile_version(
     changed: frozenset[tuple[int, str]],
 ) -> Version | None:
     """Pickles name this function."""
-    from packed._compiler import pipeline
+    from packed._compiler.runtime.interrupts import holding_back_ctrl_c
 
-    return pipeline.compile_version(function, arguments, options, changed)
+    with holding_back_ctrl_c():
+        from packed._compiler import pipeline
+
+        return pipeline.compile_version(function, arguments, options, changed)

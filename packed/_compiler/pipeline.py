@@ -18,7 +18,6 @@ from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version
-from packed._compiler.runtime.interrupts import holding_back_ctrl_c
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
 observers: list[Callable[[str, Function], None]] = []
@@ -52,8 +51,7 @@ def compile_version(
     # 3. IR to better IR, with its reference counts written out.
     transforms.run(entry, options, _tell_observers if observers else None)
     # 4. IR to machine code.
-    with holding_back_ctrl_c():  # which would be lost in one of llvmlite's finalizers
-        machine_code = compile_module(entry, _cache_folder(function) if options.cache else None)
+    machine_code = compile_module(entry, _cache_folder(function) if options.cache else None)
     watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
     return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
 

@@ -85,10 +85,14 @@ pk_status pk_vector_permit(const pk_vector *vector, const pk_guard *guard, pk_ch
     if (guard->state & PK_READONLY) {
         return PK_IS_READONLY;
     }
+    if (guard->exports == 0) {
+        return change != PK_REARRANGE && (guard->state & PK_FOREIGN) ? PK_IS_FIXED : PK_OK;
+    }
     /* An export within a list relies on every list header on the way to it. */
     const pk_type *element = vector->store ? vector->store->type : vector->list_type->element;
-    int64_t own_exports = vector->list ? vector->list->exports : 0;
-    if (guard->list_exports > own_exports && (element->holds & PK_HOLDS_LISTS)) {
+    int64_t list_exports = pk_tally_count(guard->list_exports, NULL);
+    int64_t own_exports = vector->list ? pk_tally_count(guard->list_exports, vector->list) : 0;
+    if (list_exports > own_exports && (element->holds & PK_HOLDS_LISTS)) {
         return PK_IS_EXPORTED;
     }
     if (change == PK_REARRANGE) {
@@ -97,7 +101,7 @@ pk_status pk_vector_permit(const pk_vector *vector, const pk_guard *guard, pk_ch
     if (guard->state & PK_FOREIGN) {
         return PK_IS_FIXED;
     }
-    int64_t exports = vector->store ? guard->exports - guard->list_exports : vector->list->exports;
+    int64_t exports = vector->store ? guard->exports - list_exports : own_exports;
     return exports > 0 ? PK_IS_EXPORTED : PK_OK;
 }
 

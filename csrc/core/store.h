@@ -5,6 +5,7 @@
 #define PK_STORE_H
 
 #include "span.h"
+#include "tally.h"
 
 enum {
     PK_READONLY = 1,
@@ -15,10 +16,11 @@ enum {
 /* Who is relying on a root (a store, or a free-standing record with lists) to keep its shape. */
 typedef struct {
     uint64_t state;
-    int64_t exports;      /* live buffers, anywhere under this root */
-    int64_t list_exports; /* those of them that lie within a list */
-    int32_t pins;         /* compiled calls that run beside other threads */
-    int32_t owner_pins;   /* those of them that let the thread `owner` change it */
+    int64_t exports; /* live buffers, anywhere under this root */
+    /* Those of them that lie within a list, by its header, with their total under NULL. */
+    pk_tally *list_exports;
+    int32_t pins;       /* compiled calls that run beside other threads */
+    int32_t owner_pins; /* those of them that let the thread `owner` change it */
     uint64_t owner;
 } pk_guard;
 
@@ -50,8 +52,7 @@ typedef struct {
      * no spare room. So `length < (heap ? capacity : inline length)` always means room to append.
      */
     int64_t capacity;
-    uint32_t epoch;
-    uint32_t exports;
+    uint64_t epoch;
 } pk_list;
 
 /* Either kind of storage, so that container operations are written once. */

@@ -72,6 +72,33 @@ static unsigned numpy_leaves(const pk_type *type)
     return found;
 }
 
+/* Whether some field, at any depth, starts after the first byte. */
+static bool has_later_field(const pk_type *type)
+{
+    if (type->kind == PK_ARRAY) {
+        return type->size > 0 && (type->length > 1 || has_later_field(type->element));
+    }
+    for (int32_t i = 0; type->kind == PK_RECORD && i < type->field_count; i++) {
+        const pk_field *field = &type->fields[i];
+        if (field->type->size > 0 && (field->part.offset > 0 || has_later_field(field->type))) {
+            return true;
+        }
+    }
+    return false;
+}
+
+int check_simple_buffer(const Info *info)
+{
+    if (numpy_leaves(&info->type) != HAS_BYTES || !has_later_field(&info->type)) {
+        return 0;
+    }
+    PyErr_Format(PyExc_TypeError,
+                 "a %U has only bytes fields, and NumPy would take the whole record for each. "
+                 "For its bytes, give bytes(record) or memoryview(record). " AS_A_ROW,
+                 info->name);
+    return -1;
+}
+
 void guard_conversions(PyTypeObject *cls)
 {
     const pk_type *type = &((RecordClass *)cls)->info->type;

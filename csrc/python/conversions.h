@@ -9,4 +9,7 @@ PyObject *refuse_as_number(PyObject *record);
 /* Called again whenever an attribute of the record class changes. */
 void guard_conversions(PyTypeObject *cls);
 
+/* Refuses a request for a record's bare bytes, if NumPy would fill a row wrongly from them. */
+int check_simple_buffer(const Info *info);
+
 #endif

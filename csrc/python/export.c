@@ -1,5 +1,6 @@
 /* Memory crossing the boundary: buffers that we export, and containers over those of others. */
 #include "container.h"
+#include "conversions.h"
 
 /* Holds an export open: while it lives, its memory is neither freed nor moved. */
 typedef struct Region {
@@ -18,21 +19,41 @@ typedef struct Region {
 
 static PyTypeObject RegionType;
 
-static void count_export(const Region *region, int change)
+static bool count_export(pk_guard *guard, const pk_list *within)
 {
-    if (region->guard != NULL) {
-        region->guard->exports += change;
+    if (within != NULL && !pk_tally_add(&guard->list_exports, NULL)) {
+        return false;
     }
-    if (region->within != NULL) {
-        region->guard->list_exports += change;
-        region->within->exports += (uint32_t)change;
+    if (within != NULL && !pk_tally_add(&guard->list_exports, within)) {
+        pk_tally_remove(&guard->list_exports, NULL);
+        return false;
+    }
+    if (guard != NULL) {
+        guard->exports++;
+    }
+    return true;
+}
+
+static void discount_export(pk_guard *guard, const pk_list *within)
+{
+    if (within != NULL) {
+        pk_tally_remove(&guard->list_exports, within);
+        pk_tally_remove(&guard->list_exports, NULL);
+    }
+    if (guard != NULL) {
+        guard->exports--;
     }
 }
 
 static Region *region_new(PyObject *root, const Place *place, const pk_part *part, bool writable)
 {
+    if (!count_export(place->guard, place->within)) {
+        return (Region *)PyErr_NoMemory();
+    }
     Region *region = PyObject_New(Region, &RegionType);
-    if (region != NULL) {
+    if (region == NULL) {
+        discount_export(place->guard, place->within);
+    } else {
         pk_lane lane = pk_span_lane(&place->span, part);
         *region = (Region){region->ob_base,
                            root,
@@ -44,7 +65,6 @@ static Region *region_new(PyObject *root, const Place *place, const pk_part *par
                            place->readonly || !writable,
                            .dimensions = 2};
         hold_root(root);
-        count_export(region, 1);
     }
     return region;
 }
@@ -57,7 +77,7 @@ static void region_dealloc(Region *region)
         bool is_running;
     } queue;
     LOCK(region->root);
-    count_export(region, -1);
+    discount_export(region->guard, region->within);
     UNLOCK();
     region->next_to_free = queue.first;
     queue.first = region;
@@ -200,6 +220,9 @@ static int get_byte_form(PyObject *object, Py_buffer *view, int flags)
         return -1;
     }
     Info *info = is_record(object) ? record_info(object) : ((Container *)object)->item.info;
+    if (flags == PyBUF_SIMPLE && is_record(object) && check_simple_buffer(info) < 0) {
+        return -1;
+    }
     PyObject *root = is_record(object) ? record_root(object) : ((Container *)object)->at.root;
     PyObject *format = buffer_format(info);
     Region *region = NULL;

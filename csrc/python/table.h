@@ -31,9 +31,19 @@ static inline pk_table *table_of(const Run *run)
 }
 
 /* Changes with every insertion and removal. */
-static inline uint64_t table_stamp(const Run *run)
+typedef struct {
+    uint64_t epoch;
+    int64_t length;
+} TableStamp;
+
+static inline TableStamp table_stamp(const Run *run)
 {
-    return run->epoch << 32 | (uint64_t)run->place.span.length;
+    return (TableStamp){run->epoch, run->place.span.length};
+}
+
+static inline bool has_stamp(const Run *run, TableStamp stamp)
+{
+    return run->epoch == stamp.epoch && run->place.span.length == stamp.length;
 }
 
 /* A key that is ready to be looked up or stored. It needs closing, however opening it went. */

@@ -167,11 +167,11 @@ static int merge(Container *self, Staged *staged)
         return result < 0 || other->count == 0 ? result : exchange_contents(self, staged);
     }
     int64_t *places = pk_allocate(other->entries.length, sizeof *places, false), absent;
-    uint64_t stamp = table_stamp(&run);
+    TableStamp stamp = table_stamp(&run);
     if (check_status(places ? PK_OK : PK_NO_MEMORY, NULL) < 0 ||
         (absent = match_entries(self, other, places)) < 0 || resolve_container(self, &run) < 0) {
         result = -1;
-    } else if (table_stamp(&run) != stamp) {
+    } else if (!has_stamp(&run, stamp)) {
         PyErr_Format(StaleViewError, "%U changed while it was being updated", self->item.label);
         result = -1;
     } else {

@@ -222,7 +222,7 @@ static PyObject *decode_entry(const Container *self, const Staged *entry, Yield 
  * If the table changes meanwhile, this gives NULL with no error, for the caller to search again. */
 static PyObject *take_found(Container *self, Search *search, Yield what)
 {
-    uint64_t stamp = table_stamp(&search->run);
+    TableStamp stamp = table_stamp(&search->run);
     const pk_index *index = table_of(&search->run)->index;
     pk_span span = pk_subspan(search->run.place.span, search->position, 1, 1);
     Staged noted, entry;
@@ -232,7 +232,7 @@ static PyObject *take_found(Container *self, Search *search, Yield what)
     PyObject *copy = staged_copy(&entry, &span) < 0 ? NULL : decode_entry(self, &entry, what);
     staged_close(&entry);
     bool is_still = copy != NULL && resolve_container(self, &search->run) == 0 &&
-                    table_stamp(&search->run) == stamp && table_of(&search->run)->index == index;
+                    has_stamp(&search->run, stamp) && table_of(&search->run)->index == index;
     span = pk_subspan(search->run.place.span, search->position, 1, 1);
     if (!is_still || !is_as_noted(&noted, &span) || remove_found(self, search) < 0) {
         Py_CLEAR(copy);

@@ -6,7 +6,7 @@ typedef struct {
     Container *table; /* where the base type has the container that it visits and releases */
     int64_t next;     /* INT64_MIN once finished */
     int64_t step;
-    uint64_t stamp;
+    TableStamp stamp;
     Yield yield;
 } Iterator;
 
@@ -50,7 +50,7 @@ static PyObject *advance(Iterator *iterator)
     if (iterator->next == INT64_MIN || resolve_container(self, &search.run) < 0) {
         return NULL;
     }
-    if (table_stamp(&search.run) != iterator->stamp) {
+    if (!has_stamp(&search.run, iterator->stamp)) {
         return PyErr_Format(StaleViewError,
                             "%U changed size during iteration: loop over a list() or a copy()",
                             self->item.label);

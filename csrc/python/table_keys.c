@@ -145,7 +145,7 @@ static int find_by_host(Container *self, const Key *key, Search *search)
     if (index == NULL) {
         return 0;
     }
-    uint64_t stamp = table_stamp(&search->run);
+    TableStamp stamp = table_stamp(&search->run);
     pk_probe probe = pk_probe_start(index, key->hash);
     while ((search->slot = pk_probe_next(&probe)) >= 0) {
         search->position = pk_position_in(index, search->slot);
@@ -160,7 +160,7 @@ static int find_by_host(Container *self, const Key *key, Search *search)
         if (equal < 0 || resolve_container(self, &search->run) < 0) {
             return -1;
         }
-        if (table_stamp(&search->run) != stamp || table_of(&search->run)->index != index) {
+        if (!has_stamp(&search->run, stamp) || table_of(&search->run)->index != index) {
             return CHANGED;
         }
         if (equal) {

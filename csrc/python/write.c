@@ -79,7 +79,7 @@ int check_overwrite(const Place *place, const Staged *staged, PyObject *label, b
     if ((holds & PK_HOLDS_BLOCKS) && place->guard && check_unpinned(place->guard, label) < 0) {
         return -1;
     }
-    if ((holds & PK_HOLDS_LISTS) && place->guard->list_exports > 0) {
+    if ((holds & PK_HOLDS_LISTS) && place->guard->list_exports != NULL) {
         return check_status(PK_IS_EXPORTED, label);
     }
     return keep_finals && (holds & PK_HOLDS_FINALS) ? check_finals(&place->span, &staged->span) : 0;

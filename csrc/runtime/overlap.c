@@ -17,7 +17,7 @@ static Extent extent_of_store(const pk_store *store)
         extent.low = Py_MIN(extent.low, (uintptr_t)store->columns[i]);
         extent.high = Py_MAX(extent.high, (uintptr_t)(store->columns[i] + size * store->length));
     }
-    return store->guard.list_exports > 0 ? everywhere : extent;
+    return store->guard.list_exports != NULL ? everywhere : extent;
 }
 
 static Extent extent_of_root(PyObject *root)
@@ -27,7 +27,7 @@ static Extent extent_of_root(PyObject *root)
     }
     const pk_guard *guard = record_guard(root);
     uintptr_t low = (uintptr_t)record_bytes(root);
-    return guard && guard->list_exports > 0
+    return guard && guard->list_exports != NULL
                ? everywhere
                : (Extent){low, low + (uintptr_t)record_info(root)->type.size};
 }

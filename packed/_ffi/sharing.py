@@ -56,7 +56,7 @@ def pointer(ffi: Any, source: Any, ctype: Any = None, *, const: bool = False) ->
             )
         if not probe.c_contiguous:
             raise ValueError("C cannot step through a slice with gaps: pass its copy()")
-    address = ffi.from_buffer(ffi.getctype(target, "*"), source)
+    address = ffi.from_buffer(ffi.getctype(target, "*"), memoryview(source))
     alignment = ffi.alignof(target)
     if int(ffi.cast("uintptr_t", address)) % alignment:
         ffi.release(address)

@@ -1,7 +1,9 @@
 """A record has bytes, but is not to be mistaken for a number, a string or a single flag."""
 
 import dataclasses
+import io
 import typing
+import zlib
 from typing import Annotated
 
 import numpy as np
@@ -29,6 +31,11 @@ class Names(PackedObject):
     last: Annotated[str, Length(4)]
 
 
+class Addresses(PackedObject):
+    source: Annotated[bytes, Length(2)]
+    target: Annotated[bytes, Length(2)]
+
+
 class Nested(PackedObject):
     flags: Flags
     more: Annotated[Array[bool], Length(2)]
@@ -48,7 +55,9 @@ def test_its_bytes_are_not_read_as_digits(convert):
 
 
 @pytest.mark.parametrize(
-    "record", [Flags(False, False), Digit(55), Level(1.5), Names("a", "b"), Nested()], ids=repr
+    "record",
+    [Flags(), Digit(55), Level(1.5), Names("a", "b"), Nested(), Addresses(b"ab", b"cd")],
+    ids=repr,
 )
 def test_numpy_does_not_fill_a_row_from_the_whole_record(record):
     dtype = packed.dtype(type(record))
@@ -62,6 +71,27 @@ def test_numpy_does_not_fill_a_row_from_the_whole_record(record):
     assert not any(rows.tobytes())
     rows[0] = packed.astuple(record)
     assert rows.tobytes() == bytes(record)
+
+
+def test_a_record_of_bytes_fields_still_lends_its_bytes():
+    record, file = Addresses(b"ab", b"cd"), io.BytesIO()
+    with pytest.raises(TypeError, match=r"memoryview\(record\)"):
+        zlib.crc32(record)
+    assert zlib.crc32(memoryview(record)) == zlib.crc32(b"abcd")
+    file.write(memoryview(record))
+    file.write(Array[Addresses]([record]))
+    assert file.getvalue() == bytes(record) * 2 == b"abcdabcd"
+    assert packed.view(Digit, record, offset=2).code == ord("c")
+    assert io.BytesIO(b"wxyz").readinto(record) == 4 and record.target == b"yz"
+
+
+def test_a_record_of_one_bytes_field_fills_a_row():
+    class Digest(PackedObject):
+        value: Annotated[bytes, Length(2)]
+
+    rows = np.zeros(1, packed.dtype(Digest))
+    rows[0] = Digest(b"ab")
+    assert rows.tobytes() == b"ab"
 
 
 def test_a_record_of_flags_is_still_true_in_a_condition():

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from packed._core import Field, TypeInfo
 from packed._interop.pep3118 import Piece, pieces
+from packed._types.logical.times import in_utc
 from packed._types.paths import unknown_kind
 
 Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and is contiguous
@@ -18,7 +19,8 @@ Bytes: TypeAlias = NDArray[np.uint8]  # the last axis is one value's bytes, and 
 
 def dtype_of(info: TypeInfo) -> np.dtype[Any]:
     if info.logical and info.logical.view_dtype:
-        return _in_order(info.logical.view_dtype, info.big_endian)
+        dtype = _in_order(info.logical.view_dtype, info.big_endian)
+        return dtype if getattr(info.logical, "zone", None) is None else in_utc(dtype)
     if info.stores_number:
         return number_dtype(info)
     if info.kind == "text":

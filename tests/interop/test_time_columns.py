@@ -41,8 +41,9 @@ def events(kind=Pile):
 def test_a_zoned_column_compares_by_the_instant(kind, compare, name):
     a, middle = events(kind), START + HOUR
     expected = [compare(i, 1) for i in range(3)]
-    same = a[1].ts, a[1].fine, middle.astimezone(TOKYO), a[name][1], [middle] * 3, a["ts"][[1] * 3]
-    for other in (*same, np.array([middle] * 3), middle.isoformat()):
+    own = getattr(a[1], name), a[name][1]
+    same = a[1].ts, middle.astimezone(TOKYO), [middle] * 3, a["ts"][[1] * 3], a["fine"][[1] * 3]
+    for other in (*own, *same, np.array([middle] * 3), middle.isoformat()):
         assert compare(a[name], other).tolist() == expected, other
     assert compare(a[1].ts, a[name]).tolist() == expected[::-1]
     later = middle + timedelta(microseconds=1)

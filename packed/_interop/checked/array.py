@@ -1,4 +1,4 @@
-"""The `ndarray` subclass that a column of integers, times or records is."""
+"""The `ndarray` subclass that a column of integers, `f32`s, times or records is."""
 
 from __future__ import annotations
 
@@ -12,11 +12,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from packed._core import TypeInfo
-from packed._interop.checked import arithmetic, times, ufuncs
+from packed._interop.checked import arithmetic, singles, times, ufuncs
 from packed._interop.checked.ranges import Values, dtype_named, fitting, is_integer, selected
 from packed._interop.checked.scalars import Integer, instant, integer_class, numpy_integer
+from packed._interop.checked.singles import is_single
 from packed._interop.checked.times import PYTHON_TIMES, is_time
-from packed._types.logical.times import Time
+from packed._types.logical.times import Time, in_utc
 from packed._types.paths import fields_by_name
 
 _F = TypeVar("_F", bound=Callable[..., Any])
@@ -62,8 +63,11 @@ def _labelled(method: _F) -> _F:
 
 def checked(values: Values, label: str, info: TypeInfo | None) -> Values:
     """A view of `values` that checks itself, if they are of a kind that NumPy wraps or cuts."""
-    if values.dtype.kind not in "iumM" and values.dtype.names is None:
+    dtype = values.dtype
+    if dtype.kind not in "iumM" and dtype.names is None and not is_single(dtype):
         return plain(values)  # type: ignore[no-any-return]
+    if dtype.kind == "M" and info and getattr(info.logical, "zone", None) is not None:
+        values = _view(plain(values), in_utc(dtype))
     array = _view(values, CheckedArray)
     array._label, array._info = label, info
     return array
@@ -91,7 +95,7 @@ def _through_out(name: str) -> Callable[..., Any]:
 class CheckedArray(np.ndarray[Any, Any]):
     """An array whose arithmetic and stores raise, before writing, where NumPy would wrap or cut.
 
-    Times that have a zone are stored in UTC, and mix only with aware times or with NumPy's.
+    Times that have a zone are stored in UTC, and mix only with aware times.
     `numpy.asarray` gives a view that follows NumPy's own rules.
     """
 
@@ -142,6 +146,8 @@ class CheckedArray(np.ndarray[Any, Any]):
             return plain(value)
         if self.dtype.kind == "m" and isinstance(value, datetime) and value.tzinfo is not None:
             return value  # NumPy adds durations to it one by one, which keeps its zone
+        if self._zone is not None and not _in_numpy.get():
+            times.require_utc(value, self._time)
         return times.as_numpy(plain(value), self._time)
 
     def _storable(self, given: Any, where: object = True) -> Any:
@@ -152,6 +158,8 @@ class CheckedArray(np.ndarray[Any, Any]):
             return times.storable(self._operand(given), self.dtype)
         if self.dtype.names is not None:
             return self._storable_records(given)
+        if is_single(self.dtype):
+            return singles.storable(plain(given), self.dtype, where)
         if not is_integer(self.dtype):
             return given
         if where is True:
@@ -213,7 +221,9 @@ class CheckedArray(np.ndarray[Any, Any]):
         if method == "__call__" and len(inputs) == 2:
             a, b = plain(inputs[0]), plain(inputs[1])
             is_in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
-            if (is_in_place or not options) and arithmetic.is_plainly_safe(ufunc, a, b):
+            if (is_in_place or not options) and (
+                arithmetic.is_plainly_safe(ufunc, a, b) or singles.is_plainly_safe(ufunc, a, b)
+            ):
                 result = ufunc(a, b, a) if is_in_place else ufunc(a, b)
                 return inputs[0] if is_in_place else checked(result, self._label, None)
         outs = options.get("out", ())
@@ -235,6 +245,8 @@ class CheckedArray(np.ndarray[Any, Any]):
             return ufunc.at(*operands)  # only the indices are a column
         if is_timed:
             result = owner._on_times(ufunc, method, operands, options)
+        elif _gives_singles(operands[:1] if method == "at" else operands, options):
+            result = singles.call(ufunc, method, operands, options)
         else:
             result = ufuncs.call(ufunc, method, operands, options)
         if isinstance(result, np.generic) and method == "__call__" and _in_numpy.get():
@@ -272,6 +284,9 @@ class CheckedArray(np.ndarray[Any, Any]):
         if (out := kwargs.get("out")) is not None and is_integer(getattr(out, "dtype", self.dtype)):
             return self._copied_to(kwargs.pop("out"), func(*args, **{**kwargs, "out": None}))
         if func in PRODUCTS or func is np.einsum:
+            if is_single(self.dtype):
+                found = singles.refusing_overflow("a product", _sum_of_products, func, args, kwargs)
+                return self._adopted(found)
             return self._adopted(_sum_of_products(func, args, kwargs))
         if func in _STORES:
             self._check_store(*_STORES[func], args, kwargs)
@@ -297,7 +312,7 @@ class CheckedArray(np.ndarray[Any, Any]):
             return type(value)(map(self._argument, value))
         if type(value) is CheckedArray:
             self._operand(value)
-        return self._operand(value) if isinstance(value, PYTHON_TIMES) else value
+        return self._operand(value) if isinstance(value, (*PYTHON_TIMES, np.datetime64)) else value
 
     def _check_store(self, array: str, position: int, name: str, args: Any, kwargs: Any) -> None:
         target = args[0] if args else kwargs[array]
@@ -331,6 +346,8 @@ class CheckedArray(np.ndarray[Any, Any]):
         is_trial = sys._getframe(2).f_globals.get("__name__", "").startswith("pandas.")
         if is_integer(wanted) and self.dtype.kind in "iumM" and not is_trial:
             fitting(values.astype(np.int64, copy=False) if is_time(self.dtype) else values, wanted)
+        elif is_integer(wanted) and is_single(self.dtype):
+            return values.astype(dtype, *args, **kwargs)  # which truncates, as `int` does
         elif is_time(wanted) and is_time(self.dtype) and not is_trial:
             times.require_room(values, wanted)
         result = super().astype(dtype, *args, **kwargs)
@@ -414,6 +431,17 @@ class _Flat:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._flat, name)
+
+
+def _gives_singles(operands: Sequence[Any], options: ufuncs.Options) -> bool:
+    """Whether a ufunc may round to `float32`."""
+    outs = [out for out in options.get("out", ()) if out is not None]
+    if outs:
+        return any(is_single(out.dtype) for out in outs)
+    stated = options.get("dtype")
+    if stated is not None:
+        return is_single(dtype_named(stated))
+    return any(type(x) is np.ndarray and is_single(x.dtype) for x in operands)
 
 
 def _sum_of_products(func: Callable[..., Any], args: list[Any], kwargs: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 
 from packed._interop.checked import arithmetic
 from packed._interop.checked.ranges import DType, Values, is_integer, is_within, native
-from packed._types.logical.times import EPOCH, MICROSECOND, TICKS, Time
+from packed._types.logical.times import EPOCH, MICROSECOND, TICKS, Time, is_in_utc
 
 PYTHON_TIMES = (dt.date, dt.timedelta, dt.time)
 _TICKS = np.dtype(np.int64)
@@ -28,6 +28,15 @@ def require_zone(time: Time | None, is_aware: bool) -> None:
         raise TypeError("it has no time zone, and cannot be mixed with a time that has one")
     if not is_aware and time is not None and time.zone is not None:
         raise TypeError(f"it is in {time.tz}, and cannot be mixed with a time that has no zone")
+
+
+def require_utc(value: object, time: Time | None) -> None:
+    """Refuses NumPy's times beside a zoned column, unless they came from one or are all NaT."""
+    if isinstance(value, list | tuple):
+        for each in value:
+            require_utc(each, time)
+    elif isinstance(value, np.ndarray | np.datetime64) and value.dtype.kind == "M":
+        require_zone(time, is_in_utc(value.dtype) or bool(np.isnat(np.asarray(value)).all()))
 
 
 def as_numpy(value: Any, time: Time | None) -> Any:

@@ -49,6 +49,17 @@ def zone_named(name: str) -> dt.tzinfo:
     return ZoneInfo(name)
 
 
+def in_utc(dtype: Any) -> Any:
+    """A `datetime64` dtype with a mark, which views and copies keep, that its times are in UTC."""
+    import numpy as np
+
+    return np.dtype(dtype.str, metadata={"timezone": "UTC"})
+
+
+def is_in_utc(dtype: Any) -> bool:
+    return (dtype.metadata or {}).get("timezone") == "UTC"
+
+
 @logical_type
 class Time(Logical):
     """`kind` is the name of the class that it reads as."""
@@ -225,7 +236,7 @@ class Time(Logical):
         return array if self.zone is None else array.tz_localize("UTC").tz_convert(self.zone)
 
     def _rescaled(self, ticks: NDArray[Any], tick: int, is_aware: bool | None) -> NDArray[Any]:
-        """From counts of `tick` attoseconds. NumPy's times, which have no zone, count as UTC."""
+        """From counts of `tick` attoseconds. `is_aware` is None if they suit any field."""
         if is_aware is not None:
             self._require_zone(is_aware)
         mine = TICKS[self.unit]
@@ -249,6 +260,11 @@ class Time(Logical):
     def from_numpy(self, array: NDArray[Any]) -> NDArray[Any] | None:
         if array.dtype.kind != self.dtype[0]:
             return None
+        if self.zone is not None and not self.is_numpy and not is_in_utc(array.dtype):
+            raise ValueError(
+                f"its times have no zone and the field is in {self.tz}: give them one, as with "
+                "pandas.Series(times).dt.tz_localize('UTC')"
+            )
         return self._rescaled(*_ticks_of(array), None)
 
     def from_arrow(self, array: Any) -> NDArray[Any] | None:

@@ -128,7 +128,8 @@ def square(c: Context, vector: Value, exponent: Value) -> Value | None:
 def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
     one, other = form_of(array), form_of(source)
     is_lossless = one.item.kind == other.item.kind != "b" and one.item.size >= other.item.size
-    is_plain = other.ndim == 1 and (is_lossless or one.item.kind == other.item.kind == "f")
+    may_round = one.item.kind == other.item.kind == "f" and one.exact is np.ndarray
+    is_plain = other.ndim == 1 and (is_lossless or may_round)
     target = private_view(c, array, key, 1) if is_plain else None
     if target is None:
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from dataclasses import dataclass
 from functools import partial
@@ -147,7 +148,13 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
         value, is_float = c.expect(held, expected, failures.changed_type), item.kind == "f"
     codec = item.codec
     if not isinstance(codec, Integer):
-        return as_float(c, value, F32_FIELD if item.size == 4 else F64_FIELD)
+        rounded = as_float(c, value, F32_FIELD if item.size == 4 else F64_FIELD)
+        if column and item.size == 4 and c.options.checked and isinstance(value.type, Float):
+            is_finite = c.compare("une", c.math("fabs", rounded.atom), math.inf)
+            was_infinite = c.compare("oeq", c.math("fabs", as_float(c, value).atom), math.inf)
+            fits = c.any_of(is_finite, was_infinite)
+            c.check(fits, _held, *map(c.box, context), c.passed(value))
+        return rounded
     if item.kind == "b":
         return c.apply(operator.truth, value)
     value = _truncated(c, value, item) if is_float else as_int(c, value)

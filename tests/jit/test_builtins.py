@@ -5,6 +5,7 @@ import heapq
 import math
 import operator
 import random
+from collections import deque
 from operator import attrgetter
 
 import numpy as np
@@ -401,3 +402,23 @@ def test_the_type_of_an_unknown_object_is_read_in_place():
 
     for cls in (dict, OSError, type("Fresh", (), {})):
         assert kinds(cls) == [cls, cls]
+
+
+def test_a_set_stops_drawing_items_at_one_that_it_refuses():
+    def work(items, drawn):
+        return set(drawn.append(item) or item for item in items)  # noqa: C401
+
+    assert agree(work, [1, [2], 3], []) is TypeError
+    assert agree(work, [1, 2, 1], []) == {1, 2}
+
+
+def test_a_bounded_deque_takes_its_items_one_at_a_time():
+    def work(most, drawn):
+        return list(deque((drawn.append(n) or n for n in range(5)), maxlen=most))
+
+    assert agree(work, 2, []) == [3, 4]
+    assert agree(work, -1, []) is ValueError
+
+
+def test_a_method_of_dict_refuses_another_collection():
+    assert agree(lambda items: dict.get(items, 0), [1]) is TypeError

@@ -221,3 +221,33 @@ def test_cached_code_follows_changes(run_script, tmp_path):
     written = run()
     assert len(written) == 2
     assert run() == written
+
+
+STORING = """
+class Tally:
+    count = 0
+
+count = 0
+
+def work(module, classes, name):
+    before = Tally.count + count
+    for _ in range(3):
+        {store}
+    return Tally.count + count - before
+"""
+
+
+@pytest.mark.parametrize(
+    "store",
+    [
+        "Tally().__class__.count += 1",
+        "classes[0].count += 1",
+        "module.count += 1",
+        "setattr(Tally, name, Tally.count + 1)",
+        "setattr(module, name, count + 1)",
+    ],
+)
+def test_a_store_is_seen_at_once_however_its_owner_and_name_are_found(store):
+    module = types.ModuleType("storing")
+    exec(STORING.format(store=store), vars(module))
+    assert packed.jit(module.work)(module, [module.Tally], "count") == 3

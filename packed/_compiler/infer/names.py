@@ -53,8 +53,11 @@ def assumed(
     c: Context, source: Source, owner: object, name: str, value: object, read: Callable[[], Atom]
 ) -> Value:
     """A name that has `value` now. `read` builds the code that looks it up."""
+    vague_stores = (None, name), (id(owner), None), (None, None)  # None is any owner or any name
     is_fixed = is_definition(value) or (
-        c.assumptions.holds("no foreign calls") and c.assumptions.holds("kept", id(owner), name)
+        c.assumptions.holds("no foreign calls")
+        and c.assumptions.holds("kept", id(owner), name)
+        and all(c.assumptions.holds("not stored", *store) for store in vague_stores)
     )
     if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
         stored = c.hint((id(owner), name))

@@ -13,7 +13,16 @@ from packed._compiler.infer.assumptions import Varying
 from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import ANY, UNEXPECTED, Composite, Known, Type, Union, Value
+from packed._compiler.infer.lattice import (
+    ANY,
+    UNEXPECTED,
+    Composite,
+    Known,
+    Object,
+    Type,
+    Union,
+    Value,
+)
 from packed._compiler.infer.names import assumed
 from packed._compiler.infer.table import rule, type_of
 from packed._compiler.ir.nodes import Atom
@@ -137,15 +146,22 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
     return bind(c, subject, name, c.assumptions.class_attribute(subject, name), None)
 
 
-@rule(setattr, Known, Known, Type)
-@rule(delattr, Known, Known)
-def note_change(c: Context, owner: Value, name: Value, *value: Value) -> None:
-    """Leaves the store to CPython, and has the name read afresh from now on."""
-    subject = known(owner)
-    for changed in (
-        subject.__mro__ if isinstance(subject, type) else [getattr(subject, "__dict__", None)]
-    ):
-        c.assumptions.refute("not stored", id(changed), known(name))
+@rule(setattr, Known | Object, Type, Type, first=True)
+@rule(delattr, Known | Object, Type, first=True)
+def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
+    """Leaves the store to CPython, and has the name read afresh from now on.
+
+    An object of unknown type may be any class or module, and a computed name may be any name.
+    """
+    subject, name = known(owner), known(given) if isinstance(given.type, Known) else None
+    if isinstance(owner.type, Known):
+        namespace = getattr(subject, "__dict__", subject)
+        for changed in subject.__mro__ if isinstance(subject, type) else [namespace]:
+            c.assumptions.refute("not stored", id(changed), name)
+    elif owner.type.cls is None and not c.has_guessed_wrong:
+        c.assumptions.refute("not stored", None, name)
+    if name == "__class__":
+        c.assumptions.refute("classes stay")
 
 
 def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value | None:

@@ -32,9 +32,11 @@ from packed._compiler.infer.table import class_classifier, classifier, rule, typ
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.runtime.watches import ABSENT
+from packed._compiler.stdlib import builtins
 
 MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
+_ADDERS: dict[type, object] = {set: set.add, deque: deque.append}
 _SAMPLES = 8
 _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
@@ -223,7 +225,9 @@ def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
 
 @rule(dict.get, Collection, Type)
 @rule(dict.get, Collection, Type, Type)
-def get(c: Context, source: Value, key: Value, default: Value | None = None) -> Value:
+def get(c: Context, source: Value, key: Value, default: Value | None = None) -> Value | None:
+    if source.type.cls not in MAPPINGS:
+        return None
     absent = address_of(ABSENT)
     found = c.routine(_DICT_ITEM, source.atom, c.box(key), absent)
     return c.either(
@@ -252,7 +256,12 @@ def build_set(c: Context, *items: Value) -> Value:
 
 
 def _construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
-    if cls in (set, tuple, frozenset, deque) and arguments and not is_ready(arguments[0]):
+    if cls in _ADDERS and arguments and not is_ready(arguments[0]):
+        # One at a time, since an item may be refused, and a bounded deque keeps only a few.
+        result = made(c, cls, by_python(c, cls, constant(()), *arguments[1:], **keywords))
+        c.apply(builtins.add_each, constant(_ADDERS[cls]), result, arguments[0])
+        return result
+    if cls in (tuple, frozenset) and arguments and not is_ready(arguments[0]):
         arguments = (c.apply(list, arguments[0]), *arguments[1:])
     result = made(c, cls, by_python(c, cls, *arguments, **keywords), *arguments[:1])
     if cls is Counter:

@@ -34,6 +34,11 @@ def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterat
             yield item
 
 
+def add_each(add: Callable[[object, _T], None], target: object, items: Iterable[_T]) -> None:
+    for item in items:
+        add(target, item)
+
+
 def any_(items: Iterable[object], /) -> bool:
     for item in items:  # noqa: SIM110
         if item:

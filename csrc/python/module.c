@@ -47,7 +47,7 @@ PyMODINIT_FUNC PyInit__core(void)
                   "The record that a view named has been moved or removed.", PyExc_RuntimeError,
                   NULL) < 0 ||
         add_error(module, &PackedWarning, "packed.PackedWarning",
-                  "Something is allowed, but is unlikely to be what was meant.", PyExc_UserWarning,
+                  "The result is right, but something is slow or wasteful.", PyExc_UserWarning,
                   NULL) < 0 ||
         add_infos(module) < 0 || add_records(module) < 0 || add_record_classes(module) < 0 ||
         add_record_functions(module) < 0 || add_attributes(module) < 0 ||

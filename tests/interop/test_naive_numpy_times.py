@@ -38,6 +38,19 @@ def test_a_column_does_not_mix_with_them(naive):
     assert events[0].at == NOON
 
 
+def test_nor_do_they_enter_through_a_function_or_a_nested_record():
+    class Visit(PackedObject):
+        event: Event
+
+    visits = Array[Visit]([((NOON,),)])
+    with pytest.raises(TypeError, match="no zone"):
+        np.concatenate([visits["event.at"], NAIVE])
+    with pytest.raises(TypeError, match="no zone"):
+        visits["event"][:] = NAIVE.view([("at", NAIVE.dtype)])
+    visits["event"][:] = np.array(visits["event"])
+    assert visits[0].event.at == NOON
+
+
 @pytest.mark.parametrize("family", [Array, Pile])
 def test_those_of_a_zoned_column_go_back_in(family):
     events = family[Event]([(NOON,)])

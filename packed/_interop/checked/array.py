@@ -173,7 +173,7 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     def _storable_records(self, given: Any) -> Any:
         names = self.dtype.names or ()
-        if getattr(given, "dtype", None) == self.dtype:
+        if getattr(given, "dtype", None) == self.dtype and times.has_zones(given.dtype, self.dtype):
             return plain(given)
         if getattr(getattr(given, "dtype", None), "names", None) is None:
             given = np.array(given, [(name, object, self.dtype[name].shape) for name in names])
@@ -310,7 +310,7 @@ class CheckedArray(np.ndarray[Any, Any]):
         """For any of NumPy's functions: Python's times converted, and columns' zones checked."""
         if type(value) in (list, tuple):
             return type(value)(map(self._argument, value))
-        if type(value) is CheckedArray:
+        if isinstance(value, np.ndarray) and is_time(value.dtype):
             self._operand(value)
         return self._operand(value) if isinstance(value, (*PYTHON_TIMES, np.datetime64)) else value
 

@@ -39,6 +39,13 @@ def require_utc(value: object, time: Time | None) -> None:
         require_zone(time, is_in_utc(value.dtype) or bool(np.isnat(np.asarray(value)).all()))
 
 
+def has_zones(given: DType, wanted: DType) -> bool:
+    """Of equal dtypes: whether the first is marked as in UTC wherever the second is."""
+    if wanted.base.names is None:
+        return is_in_utc(given.base) or not is_in_utc(wanted.base)
+    return all(has_zones(given.base[name], wanted.base[name]) for name in wanted.base.names)
+
+
 def as_numpy(value: Any, time: Time | None) -> Any:
     """`value` with each time in it as one of NumPy's, in UTC if the column of `time` has a zone."""
     if isinstance(value, str) and time is not None and value != "NaT":

@@ -9,7 +9,7 @@
  * as there is room for. The tags lie apart, so a miss reads little memory, and seldom an entry.
  * A group's 16th byte has a bit set for each kind of tag that ever found the group full.
  *
- * Compiled code reads these structs directly, and packed/_jit/types/indexes.py probes alike. */
+ * Compiled code reads these structs, and packed/_compiler/ops/tables/index.py probes alike. */
 #ifndef PK_TABLE_H
 #define PK_TABLE_H
 

@@ -67,7 +67,7 @@ EFFECTS: dict[str, Effect] = {
     "lanes": _PURE,  # 0, 1, 2 and so on
     # A number and a vector; (the opcode that combines them from the first lane, fast-math flags).
     "reduce": _PURE,
-    # address, i64 bytes between lanes, which lanes (all, unless they are adjacent); Access
+    # address, i64 bytes between lanes, which lanes (all, unless that is 0 or a lane's size); Access
     "load_lanes": Effect.READS,
     "store_lanes": Effect.WRITES,  # the same, and then the vector
     # These end a block.

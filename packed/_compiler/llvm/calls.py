@@ -95,8 +95,6 @@ def _routine(writer: Writer, operation: Operation) -> str | None:
     routine = operation.detail
     assert isinstance(routine, Routine)
     call = writer.call(routine, writer.listed(operation.operands))
-    if not routine.effects & (Effect.READS | Effect.RESHAPES | Effect.RUNS_PYTHON):
-        call += writer.module.alias_tag(WRITTEN) * (Effect.WRITES in routine.effects)
     if routine.result is None:
         writer.do(call)
         return None

@@ -1,8 +1,6 @@
 """Value numbering: folds constants and branches, and reuses values, loads and passed checks.
 
 One walk, in reverse postorder. What is learnt in a block holds in the blocks that it dominates.
-Until counts are written out, a reference may be released anywhere, which may run any code; so until
-then only FIXED memory is taken to stay as it was.
 """
 
 from __future__ import annotations
@@ -12,27 +10,22 @@ from collections.abc import Hashable
 from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
-    STEADY,
     Access,
     Atom,
     Block,
     Edge,
     Function,
     Literal,
-    ObjectAddress,
     Operation,
     Region,
     Variable,
     identity,
 )
-from packed._compiler.ir.opcodes import VALUES, is_constant_borrow
-from packed._compiler.transforms.effects import access_of, may_overlap, written_by, written_by_all
+from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.transforms.contents import Contents, Entries
+from packed._compiler.transforms.effects import access_of
 from packed._compiler.transforms.folding import fold, integer_in
 
-# What is known to be in memory, by address and kind, with the memory that it depends on.
-Memory = dict[Hashable, tuple[Access, Atom]]
-
-_MEMORY_LIMIT = 96  # entries, so that each store and each join takes constant time
 _MOST_WAYS_IN = 16  # to a block whose tags are followed
 _SHAPE = Access(Region.SHAPE)
 _TRUE, _FALSE = Literal("i1", 1), Literal("i1", 0)
@@ -53,22 +46,20 @@ class _Numbering:
     def __init__(self, function: Function) -> None:
         self.flow = Flow(function)
         self.dominators, self.loops = self.flow.dominators, self.flow.loops  # before edges change
-        self.follows_memory = function.uncounted is not None
+        self.has_counts = function.uncounted is not None
         self.names: dict[Atom, Atom] = {}
         self.constants: dict[Hashable, Atom] = {}  # so that equal ones are the same object
         self.definitions: dict[Atom, Operation] = {}
         # By an expression, or by a variable whose value a test has shown.
         self.known: dict[Hashable, tuple[Block, Atom]] = {}
         # The ways found into each block: from where, by which edge unless by an error, with what.
-        self.arrivals: dict[Block, list[tuple[Block, Edge | None, Memory]]] = {function.entry: []}
+        self.arrivals: dict[Block, list[tuple[Block, Edge | None, Entries]]] = {function.entry: []}
         self.homes: dict[Atom, Block] = {}  # where each variable is defined
         # For a block whose ways in are all known: the edges that tests have left, and where.
         self.joins: dict[Block, tuple[Block, list[Edge]]] = {}
-        self.held: set[Atom] = {each for each in function.entry.parameters if each.kind == "ref"}
-        self.steady: dict[Atom, Atom] = {}  # the address that each STEADY value came from
         self.unvisited = set(self.flow.blocks)
         self.block = function.entry
-        self.memory: Memory = {}
+        self.memory = Contents(function)
 
     def recall(self, key: Hashable) -> Atom | None:
         if key not in self.known:
@@ -119,11 +110,11 @@ class _Numbering:
             if isinstance(tag := edge.arguments[index], Variable) or (tag is wanted) == is_equal
         ]
         self.joins[join] = self.block, edges
-        for parameter, argument in zip(
-            join.parameters, edges[0].arguments if len(edges) == 1 else (), strict=False
-        ):
+        if len(edges) != 1:
+            return
+        for parameter, argument in zip(join.parameters, edges[0].arguments, strict=True):
             home = self.homes.get(argument)
-            has_count = self.follows_memory and parameter.kind == "ref"
+            has_count = self.has_counts and parameter.kind == "ref"
             if not has_count and (home is None or self.dominators.completes_before(home, join)):
                 self.known[parameter] = self.block, argument
 
@@ -145,8 +136,7 @@ class _Numbering:
                 continue
             block.operations.append(operation)
             self.homes.update(dict.fromkeys(operation.results, block))
-            if operation.opcode != "borrow" or is_constant_borrow(operation):
-                self.held.update(each for each in operation.results if each.kind == "ref")
+            self.memory.note_results(operation)
             if operation.on_error:
                 self.arrivals.setdefault(operation.on_error, []).append((block, None, {}))
             if operation.opcode == "check" and not operation.detail:
@@ -161,20 +151,18 @@ class _Numbering:
             block.operations[-1] = Operation("jump", (), ())
         for edge in block.edges:
             edge.arguments = tuple(map(self.resolve, edge.arguments))
-            self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory))
+            self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory.entries))
 
     def enter(self, block: Block) -> None:
         """Keeps what holds on every way into the block."""
         arrivals = self.arrivals.get(block, [])
-        self.memory = dict(arrivals[0][2]) if arrivals else {}
-        for _, _, other in arrivals[1:]:
-            self.memory = {key: each for key, each in self.memory.items() if other.get(key) == each}
+        self.memory.start([entries for _, _, entries in arrivals])
         if ahead := self.unvisited.intersection(self.flow.predecessors[block]):
             loop = self.loops.get(block)
-            if self.memory and loop and ahead <= set(loop.latches) and not _catches(loop):
-                self.memory = self.outlasting(list(loop.operations()))
-            else:
-                self.memory = {}
+            if not (loop and ahead <= set(loop.latches)) or _catches(loop):
+                self.memory.start([])
+            elif self.memory.entries:
+                self.memory.outlast(list(loop.operations()))
         elif len(arrivals) == 1 and (edge := arrivals[0][1]):
             source = arrivals[0][0]
             self.names.update(zip(block.parameters, edge.arguments, strict=True))
@@ -184,36 +172,6 @@ class _Numbering:
         elif block.parameters and len(arrivals) <= _MOST_WAYS_IN:
             self.joins[block] = block, [edge for _, edge, _ in arrivals if edge]
 
-    def outlasting(self, operations: list[Operation]) -> Memory:
-        """What is still known after these. Each poll is given the STEADY values to vouch for."""
-        polls = [each for each in operations if each.opcode == "poll"]
-        written = written_by_all(each for each in operations if each.opcode != "poll")
-        if any(each.opcode == "give" for each in operations):  # which may part with an owner
-            written |= {Access(Region.SHAPE, STEADY)}
-        memory = {
-            key: each for key, each in self.memory.items() if not may_overlap(each[0], written)
-        }
-        if not polls:
-            return memory
-        # Each must lie in an object that no handler can free, or where an earlier one points.
-        vouched: dict[Atom, Atom] = {}
-        for _, value in memory.values():
-            base = address = self.steady.get(value)
-            while base and (source := self.definitions.get(base)) and source.opcode == "offset":
-                base = source.operands[0]
-            if address and (
-                base in self.held or base in vouched or isinstance(base, ObjectAddress)
-            ):
-                vouched[value] = address
-        for poll in polls:
-            new = [value for value in vouched if value not in poll.operands[1::2]]
-            poll.operands += tuple(atom for value in new for atom in (vouched[value], value))
-        return {
-            k: (a, value)
-            for k, (a, value) in memory.items()
-            if a.lane == STEADY and value in vouched
-        }
-
     def is_redundant(self, operation: Operation) -> bool:
         """Whether it can go. If it stays, this notes what it computes or changes."""
         opcode, operands = operation.opcode, operation.operands
@@ -222,22 +180,19 @@ class _Numbering:
         elif opcode == "load" and access_of(operation).region is Region.FIXED:
             found = self.reuse(operation, None)
         elif opcode == "load":
-            (result,) = operation.results
-            found = self.reuse_memory((operands[0], result.kind), access_of(operation), result)
-            if access_of(operation).lane == STEADY:
-                self.steady[result] = operands[0]
+            (result,), access = operation.results, access_of(operation)
+            found = self.memory.find_or_add((operands[0], result.kind), access, result)
         elif opcode == "check":
             if integer_in(operands[0]):
                 return True
             key = (operands, operation.detail)
-            return bool(operation.detail and self.reuse_memory(key, _SHAPE, _TRUE))
+            return bool(operation.detail and self.memory.find_or_add(key, _SHAPE, _TRUE))
         else:
-            if self.memory and (opcode == "give" or written_by(operation)):
-                self.memory = self.outlasting([operation])
+            if self.memory.entries:
+                self.memory.outlast([operation])
             if opcode == "store":
-                self.reuse_memory(
-                    (operands[0], operands[1].kind), access_of(operation), operands[1]
-                )
+                address, value = operands
+                self.memory.find_or_add((address, value.kind), access_of(operation), value)
             return False
         if found:
             self.names[operation.results[0]] = found
@@ -250,12 +205,3 @@ class _Numbering:
         if (found := self.recall(key)) is None:
             self.known[key] = self.block, operation.results[0]
         return found
-
-    def reuse_memory(self, key: Hashable, access: Access, value: Atom) -> Atom | None:
-        if key in self.memory:
-            return self.memory[key][1]
-        if self.follows_memory:
-            if len(self.memory) == _MEMORY_LIMIT:
-                del self.memory[next(iter(self.memory))]
-            self.memory[key] = access, value
-        return None

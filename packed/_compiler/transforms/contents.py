@@ -1,0 +1,83 @@
+"""What is known to be in memory at a point in a function, for value numbering."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+
+from packed._compiler.ir.nodes import (
+    STEADY,
+    Access,
+    Atom,
+    Function,
+    ObjectAddress,
+    Operation,
+    Region,
+)
+from packed._compiler.ir.opcodes import is_constant_borrow
+from packed._compiler.transforms.effects import may_overlap, written_by_all
+
+# By address and kind: the memory that the entry depends on, and the value.
+Entries = dict[Hashable, tuple[Access, Atom]]
+
+_MOST_ENTRIES = 96  # so that each store and each join takes constant time
+
+
+class Contents:
+    """Until counts are written out it learns nothing, since a release may be hidden anywhere."""
+
+    def __init__(self, function: Function) -> None:
+        self.entries: Entries = {}
+        self._learns = function.uncounted is not None
+        self._parameters = set[Atom](function.entry.parameters)
+        self._sources: dict[Atom, Operation] = {}
+
+    def start(self, ways_in: list[Entries]) -> None:
+        """Keeps what holds on every way into a block."""
+        self.entries = dict(ways_in[0]) if ways_in else {}
+        for other in ways_in[1:]:
+            self.entries = {
+                key: each for key, each in self.entries.items() if other.get(key) == each
+            }
+
+    def find_or_add(self, key: Hashable, access: Access, value: Atom) -> Atom | None:
+        if key in self.entries:
+            return self.entries[key][1]
+        if self._learns:
+            if len(self.entries) == _MOST_ENTRIES:
+                del self.entries[next(iter(self.entries))]
+            self.entries[key] = access, value
+        return None
+
+    def note_results(self, operation: Operation) -> None:
+        self._sources.update(dict.fromkeys(operation.results, operation))
+
+    def outlast(self, operations: list[Operation]) -> None:
+        """Forgets what these may change. Each poll is given the STEADY values to vouch for."""
+        polls = [each for each in operations if each.opcode == "poll"]
+        written = written_by_all(each for each in operations if each.opcode != "poll")
+        if any(each.opcode == "give" for each in operations):  # which may part with an owner
+            written |= {Access(Region.SHAPE, STEADY)}
+        if written:
+            self.entries = {k: e for k, e in self.entries.items() if not may_overlap(e[0], written)}
+        if not polls:
+            return
+        entries, self.entries, addresses = self.entries, {}, dict[Atom, Atom]()
+        for key, (access, value) in entries.items():
+            load = self._sources.get(value)
+            if access.lane == STEADY and load and load.detail == access:
+                address = load.operands[0]
+                if self._is_safe_to_read(address, addresses):
+                    self.entries[key], addresses[value] = (access, value), address
+        for poll in polls:
+            new = [value for value in addresses if value not in poll.operands[1::2]]
+            poll.operands += tuple(atom for value in new for atom in (addresses[value], value))
+
+    def _is_safe_to_read(self, address: Atom, vouched: Mapping[Atom, Atom]) -> bool:
+        """Whether it is in an object that no handler can free, or where a tested value points."""
+        while (source := self._sources.get(address)) and source.opcode == "offset":
+            address = source.operands[0]
+        if address.kind != "ref":
+            return address in vouched
+        if source:
+            return source.opcode != "borrow" or is_constant_borrow(source)
+        return address in self._parameters or isinstance(address, ObjectAddress)

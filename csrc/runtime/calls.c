@@ -73,6 +73,10 @@ static PyObject *call_with(const char *format, PyObject *function, PyObject *nam
 
 static PyObject *invoke_object(const char *format, PyObject *function, PyObject *names, ...)
 {
+    /* From Python 3.12, a collection that has fallen due waits for bytecode or for this. */
+    if (PyType_Check(function) && PyErr_CheckSignals() < 0) {
+        return NULL;
+    }
     va_list values;
     va_start(values, names);
     PyObject *result = call_with(format, function, names, &values);

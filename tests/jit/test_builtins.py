@@ -422,3 +422,12 @@ def test_a_bounded_deque_takes_its_items_one_at_a_time():
 
 def test_a_method_of_dict_refuses_another_collection():
     assert agree(lambda items: dict.get(items, 0), [1]) is TypeError
+
+
+@pytest.mark.parametrize("lazily", [map, filter])
+def test_stop_iteration_from_the_function_ends_a_map_or_filter(lazily):
+    def work(count):
+        supply = iter(range(1, count))
+        return list(lazily(lambda _: next(supply), range(1, 9)))
+
+    assert agree(work, 4) == [1, 2, 3]

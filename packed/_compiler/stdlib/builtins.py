@@ -25,12 +25,20 @@ def numbered(items: Iterable[_T], number: int) -> Iterator[tuple[int, _T]]:
 
 def mapped(function: Callable[[_T], object], items: Iterable[_T]) -> Iterator[object]:
     for item in items:
-        yield function(item)
+        try:
+            result = function(item)
+        except StopIteration:  # which whatever is looping takes for the end
+            return
+        yield result
 
 
 def filtered(test: Callable[[_T], object] | None, items: Iterable[_T]) -> Iterator[_T]:
     for item in items:
-        if item if test is None else test(item):
+        try:
+            passes = bool(item if test is None else test(item))
+        except StopIteration:
+            return
+        if passes:
             yield item
 
 

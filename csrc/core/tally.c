@@ -1,8 +1,6 @@
 /* A digital search tree: a node lies somewhere on the path that the bits of its hash spell. */
 #include "tally.h"
 
-#include <stdlib.h>
-
 #include "host.h"
 
 struct pk_tally {
@@ -50,6 +48,6 @@ void pk_tally_remove(pk_tally **tally, const void *address)
     }
     node->address = (*link)->address;
     node->count = (*link)->count;
-    free(*link);
+    pk_host.free(*link);
     *link = NULL;
 }

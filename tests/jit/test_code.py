@@ -14,7 +14,10 @@ pytest.importorskip("llvmlite")
 pytestmark = pytest.mark.compiled
 
 # For an error, a signal, or the None that is returned.
-RARE_CALLS = {"fail_check", "is_spared", "add_traceback", "handle_signals", "retain_object"}
+RARE_CALLS = {
+    *("fail_check", "is_spared", "add_traceback", "retain_object"),
+    *("handle_signals", "check_steady"),
+}
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 if IS_FREE_THREADED:  # once for each call
     RARE_CALLS |= {"open_pins", "pin_object", "close_pins"}

@@ -7,7 +7,9 @@ import pytest
 pytest.importorskip("llvmlite")
 
 import collection_programs
+import long_run
 import packed
+import pool_programs
 import program_runs
 import programs
 import whole_programs
@@ -29,6 +31,19 @@ def test_generated_programs_give_pythons_answers(mode, effort):
 def test_programs_over_collections_leave_pythons_objects_and_counts(seed, effort):
     for each in range(3 * effort):
         collection_programs.check(seed + 4 * each)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_programs_over_pools_leave_pythons_objects_and_counts(seed, effort):
+    for each in range(3 * effort):
+        pool_programs.check(seed + 2 * each)
+
+
+def test_a_long_run_counts_its_programs_and_faults(monkeypatch):
+    faults = ["gave 1, not 2", "did not compile"]
+    monkeypatch.setitem(long_run.SORTS, "faulty", (lambda seed, count: faults[:count], 2))
+    totals = long_run.main(0, 7, ["faulty", "expressions"])
+    assert totals == {"programs": 7, "differences": 1, "refusals": 1, "faulty": 2, "expressions": 5}
 
 
 def test_a_difference_is_noticed(monkeypatch):

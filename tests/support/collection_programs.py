@@ -1,6 +1,5 @@
 """Random programs over Python's collections, closures and NumPy's arrays, with much aliasing.
 
-For a long run: `PYTHONMALLOC=debug python tests/support/collection_programs.py SEED COUNT`.
 Their integers stay small, so no difference from the interpreter is allowed.
 """
 
@@ -13,7 +12,7 @@ import numpy
 
 import packed  # noqa: F401
 from packed import Array, PackedObject, Pile, i32
-from whole_programs import check_program, filled, main
+from whole_programs import attempted, check_program, filled
 
 
 class Cell(PackedObject):
@@ -161,7 +160,9 @@ FORMS = {
     "lane": "lanes[i] = i * m | lanes[i] += source[i] + n | m += int(source[i]) "
     "| n = max(n, int(source[i]) - i) | m ^= i | lanes[m % 9] = i; m += 1 "
     "| lanes[i] = i - n; n = i | out.append(i % 2) | many[i].x = i + n | many[i].nudge() "
-    "| k = i % 7; lanes[i] = k * k | m += len(xs) | lanes[i] = len(t) + tally | real += i * 0.5",
+    "| k = i % 7; lanes[i] = k * k | m += len(xs) | lanes[i] = len(t) + tally | real += i * 0.5 "
+    "| lanes[i] = lanes[i - 1] + 1 | lanes[source[i]] += 1 | lanes[i // 2] = i | lanes[-i] += i "
+    "| many[i].x += many[i - 1].x | many[i].y = many[39 - i].x | v[0] += 1 | c.x += 1",
     "block": "{step} | {step} | {step} | {step} | {step} | {step} "
     "| if {test}:\n    {step}\nelse:\n    {step} "
     "| for item in {iterable}:\n    {step}\n    out.append(item)\n    if len(out) % 5 == 0:\n"
@@ -171,7 +172,7 @@ FORMS = {
     "| it = iter({iterable})\nout.append(next(it))\n{step}\nout.append(next(it, None)) "
     "| for value in {array}:\n    {step}\n    out.append(int(value)) "
     "| try:\n    {step}\nfinally:\n    {step} "
-    "| for i in packed.prange(len(lanes)):\n    {lane} "
+    "| for i in packed.prange(len(lanes)):\n    {lane}\n    for _ in range(i % 3):\n        {lane} "
     "| for i in packed.prange(len(lanes)):\n    {lane}\n    {lane}",
 }
 
@@ -196,16 +197,12 @@ PARAMETERS = (
     "n, m, real, xs, ys, rows, mixed, d, e, s, z, t, u, v, w, grid, small, reals, c, cells, o, "
     "tokens, source, lanes, many"
 )
-_ATTEMPT = "try:\n{}\nexcept Exception as error:\n    out.append(type(error))"
 
 
 def source(results, blocks):
     text = "\n".join(blocks)
     starts = [start for name, start in PREAMBLES.items() if re.search(rf"\b{name}\b", text)]
-    blocks = [
-        block if block in LOCALS else _ATTEMPT.format(textwrap.indent(block, "    "))
-        for block in blocks
-    ]
+    blocks = [block if block in LOCALS else attempted(block) for block in blocks]
     body = "\n".join(["out = []", *starts, *blocks, f"return out, tally, history, {results}"])
     return f"def run({PARAMETERS}):\n" + textwrap.indent(body, "    ")
 
@@ -237,7 +234,3 @@ def check(seed, length=4):
     makers = [functools.partial(arguments, family, is_aliased) for is_aliased in (False, True)]
     options = {"parallel": True} if "prange" in "".join(blocks) else {}
     check_program(blocks, functools.partial(source, results), globals(), makers, **options)
-
-
-if __name__ == "__main__":
-    main(check)

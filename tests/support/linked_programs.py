@@ -1,7 +1,4 @@
-"""Random programs that link, unlink and drop records, for comparing compiled code with Python.
-
-For a long run: `PYTHONMALLOC=debug python tests/support/linked_programs.py SEED COUNT`.
-"""
+"""Random programs that link, unlink and drop records, for comparing compiled code with Python."""
 
 import gc
 import random
@@ -9,7 +6,7 @@ import textwrap
 
 from linked import Node, Point, chain
 from packed import Array, Pile
-from whole_programs import check_program, filled, main
+from whole_programs import check_program, filled
 
 
 class Heavy(Node):
@@ -84,7 +81,3 @@ def check(seed, length=6):
         return a, Heavy(9, a.next, [a]), [Node(5, chain(3)), Heavy(6), a], Point(5.0), points
 
     check_program(blocks, source, globals(), [make])
-
-
-if __name__ == "__main__":
-    main(check)

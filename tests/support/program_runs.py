@@ -1,22 +1,16 @@
-"""Runs generated programs compiled and interpreted, and finds the differences that a mode forbids.
-
-For a long run: `python tests/support/program_runs.py SEED COUNT`.
-"""
+"""Runs generated programs compiled and interpreted, and finds the differences that are faults."""
 
 import ast
 import collections
 import contextlib
 import copy
-import faulthandler
 import functools
-import gc
 import math
 import operator
 import random
 import re
 import sys
 import textwrap
-import time
 import warnings
 
 import packed
@@ -170,13 +164,14 @@ def _function(source, **names):
 
 
 def _outcome(function, record, which):
-    """As text: what was shown, the class of any exception, and the record as it was left."""
+    """As text: what was shown, any exception's class, the record's count; and the record."""
     record = copy.copy(record)
     _shown.clear()
     try:
         function(record, which)
     except Exception as error:
         _shown.append(type(error))
+    _shown.append(sys.getrefcount(record))
     return [hex(each) if type(each) is int else repr(each) for each in _shown], record
 
 
@@ -311,22 +306,3 @@ def _drift(function, cases):
         _shown.clear()
 
     return drift(run_all, [_shown, *programs.NAMES.values(), *programs.MEMBERS])
-
-
-def main(run, count):
-    faulthandler.enable()
-    gc.freeze()
-    modes = ("exact", "exact", "exact", "exact", "unchecked", "checked")
-    for turn, start in enumerate(range(0, count, 100)):
-        mode, size = modes[turn % len(modes)], min(100, count - start)
-        run.check(mode, size - size // 5)
-        run.check_loops(mode, size // 5)
-        print(*run.faults, sep="\n", end="\n" * bool(run.faults), flush=True)
-        run.counts.update({f"{mode} programs": size, "faults": len(run.faults)})
-        run.faults.clear()
-    print(f"{len(run.seen)} programs in {time.process_time():.0f} s: {dict(run.counts)}")
-    return run
-
-
-if __name__ == "__main__":
-    sys.exit(bool(main(Run(int(sys.argv[1])), int(sys.argv[2])).counts["faults"]))

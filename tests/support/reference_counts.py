@@ -6,14 +6,14 @@ import sys
 
 import numpy
 
-from packed import Array, PackedObject, Pile
+from packed import Array, Handle, HashMap, PackedObject, Pile, Pool
 from packed._core import Field, TypeInfo
 
 _VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, type(None), type)
 
 
 def _parts(value):
-    if isinstance(value, dict):
+    if isinstance(value, dict | HashMap | Pool):
         return [part for item in value.items() for part in item]
     if isinstance(value, list | tuple | set | frozenset):
         return list(value)
@@ -29,6 +29,8 @@ def _parts(value):
 def _describe(value, seen):
     if isinstance(value, _VALUES) and not isinstance(value, tuple | frozenset):
         return repr(value)
+    if isinstance(value, Handle):  # whose bits differ from run to run
+        return f"handle {seen.setdefault(value, (len(seen), None))[0]}"
     if not isinstance(value, _VALUES):
         if id(value) in seen:
             return f"#{seen[id(value)][0]}"
@@ -55,7 +57,7 @@ def originals(arguments):
     return [
         each
         for each in _reachable(arguments)
-        if not isinstance(each, _VALUES)
+        if not isinstance(each, (*_VALUES, Handle))
         or (type(each) is float or (type(each) is str and not each.isascii() and len(each) > 1))
     ]
 
@@ -68,7 +70,7 @@ def snapshot(root, given):
     """
     seen = {}
     description = _describe((root, given), seen)
-    counted = [*(value for _, value in seen.values()), *given]
+    counted = [*(value for _, value in seen.values() if value is not None), *given]
     del seen
     holders = _reachable((root, given, counted))
     held = collections.Counter(id(part) for each in holders for part in _referents(each))

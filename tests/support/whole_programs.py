@@ -1,15 +1,16 @@
 """Writes programs from a grammar, and holds each to the interpreter's objects and counts."""
 
-import faulthandler
 import functools
 import gc
 import re
-import sys
-import time
+import textwrap
 import warnings
 
 import packed
 from reference_counts import drift, originals, snapshot
+
+# What a fault says if the program was not compiled.
+REFUSALS = ("did not compile", "was left to the interpreter")
 
 
 def filled(grammar, chooser, sort, depth):
@@ -26,6 +27,12 @@ def filled(grammar, chooser, sort, depth):
     forms = grammar[sort].split(" | ")
     form = chooser.choice([each for each in forms if depth > 0 or not holes(each)] or forms)
     return re.sub(r"\{(\w+)\}", fill, form)
+
+
+def attempted(block):
+    """Source that notes any exception in `out`, but for a `prange`, which a `try` keeps serial."""
+    handler = "except Exception as error:\n    out.append(type(error))"
+    return block if "prange" in block else f"try:\n{textwrap.indent(block, '    ')}\n{handler}"
 
 
 def _outcome(function, arguments):
@@ -87,19 +94,3 @@ def check_program(blocks, source, names, makers, **options):
             if found := fault_of(source(fewer)):
                 blocks, fault = fewer, found
     raise AssertionError(f"{source(blocks)}\n{fault}")
-
-
-def main(check):
-    """Checks the seeds that the command line gives, as the first and their number."""
-    faulthandler.enable()
-    gc.freeze()
-    first, count = map(int, sys.argv[1:])
-    faults = 0
-    for seed in range(first, first + count):
-        try:
-            check(seed)
-        except AssertionError as error:
-            print(f"seed {seed}:\n{error}\n", flush=True)
-            faults += 1
-    print(f"{count} programs in {time.process_time():.0f} s: {faults} faults")
-    sys.exit(bool(faults))

@@ -16,10 +16,13 @@ PYTEST := "$(BIN)/python" -m pytest -q -n auto --dist worksteal
 EXTENSION := $(VENV)/.extension
 TEST_TOOLS := $(VENV)/.group-test $(VENV)/.optional
 
-C_SOURCES := $(wildcard csrc/*/*.c)
-C_HEADERS := $(wildcard csrc/*/*.h)
+LOWEST_TESTS := $(addprefix tests/,schema columns formats c derived)
+
+C_SOURCES := $(wildcard csrc/*/*.c csrc/*/*/*.c)
+C_HEADERS := $(wildcard csrc/*/*.h csrc/*/*/*.h)
+C_CORE := $(filter csrc/core/%,$(C_SOURCES))
 C_BENCHMARKS := $(wildcard benchmarks/c/*.c)
-C_FLAGS := -std=c11 -fno-strict-aliasing
+C_FLAGS := -std=c11 -fno-strict-aliasing -Icsrc
 C_WARNINGS := -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers -Werror
 PYTHON_HEADERS = $(shell "$(BIN)/python" -c "import sysconfig; print(sysconfig.get_path('include'))")
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -43,9 +46,9 @@ test-thorough: $(EXTENSION) $(TEST_TOOLS) ## Run the tests, with many more gener
 test-all: ## Run the tests on each of Python 3.11 to 3.15 and 3.14t that is on PATH
 	@MAKE="$(MAKE)" sh scripts/test_all.sh
 
-test-lowest: ## Run the interop, field and ffi tests on the lowest versions that are allowed
+test-lowest: ## Run the tests that use other libraries on the lowest versions that are allowed
 	@$(MAKE) --no-print-directory VENV="$(LOWEST)" $(addprefix $(LOWEST)/.,lowest group-test extension)
-	"$(abspath $(LOWEST))/bin/python" -m pytest -q tests/interop tests/fields tests/ffi $(ARGS)
+	"$(abspath $(LOWEST))/bin/python" -m pytest -q $(LOWEST_TESTS) $(ARGS)
 
 test-package: $(EXTENSION) $(TEST_TOOLS) ## Install the sdist, wheel and git URL, and use each
 	$(PYTEST) -n 0 --packaging tests/project/test_packaging.py $(ARGS)
@@ -133,8 +136,9 @@ build/sanitize/%.o: %.c $(C_HEADERS) $(VENV)/.created
 build/sanitize/_core.so: $(C_SOURCES:%.c=build/sanitize/%.o)
 	@$(CC) -shared $(SANITIZERS) $^ -o $@
 
-build/bench-c: $(C_BENCHMARKS) $(wildcard benchmarks/c/*.h benchmarks/peers/flat_map.* csrc/core/*)
+build/bench-c: $(C_BENCHMARKS) $(wildcard benchmarks/c/*.h benchmarks/peers/flat_map.*) \
+		$(C_CORE) $(C_HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) -std=c++17 -O3 -march=native -DNDEBUG -c benchmarks/peers/flat_map.cpp -o $@-boost.o
-	$(CC) $(C_FLAGS) -O3 -march=native -Icsrc/core $(C_BENCHMARKS) csrc/core/*.c $@-boost.o \
+	$(CC) $(C_FLAGS) -O3 -march=native $(C_BENCHMARKS) $(C_CORE) $@-boost.o \
 		-lm -lstdc++ -o $@

@@ -21,8 +21,9 @@ setup(
     ext_modules=[
         Extension(
             "packed._core",
-            sources=sorted(glob("csrc/*/*.c")),
-            depends=sorted(glob("csrc/*/*.h")),
+            sources=sorted(glob("csrc/**/*.c", recursive=True)),
+            depends=sorted(glob("csrc/**/*.h", recursive=True)),
+            include_dirs=["csrc"],
         )
     ],
 )

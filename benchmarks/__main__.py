@@ -6,29 +6,30 @@ import importlib
 import time
 from pathlib import Path
 
-from . import report
-from .harness import Session
+from benchmarks import report
+from benchmarks.harness import Session
 
-GROUPS = [
-    "memory",
-    "loops",
-    "kernels",
-    "gravity",
-    "interpreted",
-    "files",
-    "containers",
-    "growth",
-    "lists",
-    "maps",
-    "pools",
-    "trades",
-    "imports",
-    "programs",
-    "linked",
-    "calls",
-    "compiling",
-    "release",
-]
+# Each group, and the folder that has its module.
+GROUPS = {
+    "memory": "data",
+    "loops": "compiled",
+    "kernels": "compiled",
+    "gravity": "compiled",
+    "interpreted": "data",
+    "files": "data",
+    "containers": "data",
+    "growth": "data",
+    "lists": "data",
+    "maps": "data",
+    "pools": "data",
+    "trades": "data",
+    "imports": "data",
+    "programs": "compiled",
+    "linked": "compiled",
+    "calls": "compiled",
+    "compiling": "compiled",
+    "release": "compiled",
+}
 FILES = {
     "las": "a LAS file of 34-byte points",
     "countries": "a shapefile of polygons",
@@ -59,7 +60,7 @@ def main() -> None:
         print(f"== {name}", flush=True)
         start = time.perf_counter()
         session = Session(options.quick, 5 if options.quick else 31, clock, files)
-        importlib.import_module(f"benchmarks.{name}").run(session)
+        importlib.import_module(f"benchmarks.{GROUPS[name]}.{name}").run(session)
         gc.collect()
         print(f"{report.as_text(session.rows)}\n({time.perf_counter() - start:.0f} s)\n")
         measured[name] = session.rows
@@ -68,7 +69,7 @@ def main() -> None:
     if options.quick:
         print("The targets are for full sizes, so these verdicts are only a guide.")
     elif options.write or not (options.groups or options.cpu_time):
-        report.publish(measured, GROUPS, Path(__file__).parent.parent / "docs")
+        report.publish(measured, list(GROUPS), Path(__file__).parent.parent / "docs")
         print("wrote docs/performance.md")
 
 

@@ -10,8 +10,8 @@ import subprocess
 from importlib.metadata import version
 from pathlib import Path
 
-from .harness import SLOTS, STRUCTURED, Row
-from .peers import COMPILER
+from benchmarks.harness import SLOTS, STRUCTURED, Row
+from benchmarks.peers import COMPILER
 
 START, END = "<!-- figures: written by make bench -->", "<!-- end of figures -->"
 PACKAGES = "numpy", "llvmlite", "numba", "cffi", "msgspec", "awkward", "pyarrow", "polars", "mypy"

@@ -1,11 +1,10 @@
 """Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
 
 from packed import _stored_names, ffi
+from packed._c.c_source import c_source
 from packed._compiler.decorator import jit
 from packed._compiler.errors import CompileError
-from packed._compiler.explanation import explain
 from packed._compiler.runtime.threads import prange, set_threads
-from packed._containers.mapped import view
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
@@ -23,9 +22,8 @@ from packed._core import (
     compare_exchange,
     same,
 )
-from packed._derived.functions import load, record_class
-from packed._interop.c_source import c_source
-from packed._interop.methods import dtype, save
+from packed._derived.record_class import load, record_class
+from packed._formats.conversions import dtype, save
 from packed._markers import (
     ZERO,
     Bits,
@@ -47,7 +45,6 @@ from packed._markers import (
     u32,
     u64,
 )
-from packed._profile import profile
 from packed._records.byte_order import with_byteorder
 from packed._records.functions import (
     alignof,
@@ -59,7 +56,10 @@ from packed._records.functions import (
     zero,
 )
 from packed._records.packed_object import PackedObject
-from packed._reports.layout import layout
+from packed._storage.mapped import view
+from packed._tools.explanation import explain
+from packed._tools.layout_report import layout
+from packed._tools.profiling import profile
 
 __all__ = [
     "ZERO",

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from packed._profile.script import compile_script, run_script
+from packed._tools.advise.script import compile_script, run_script
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -22,7 +22,7 @@ from typing import (
 from _typeshed import ReadableBuffer, WriteableBuffer, structseq
 from typing_extensions import disjoint_base
 
-from packed._types.logical.base import Logical
+from packed._schema.logical.base import Logical
 
 _T = TypeVar("_T")
 _K = TypeVar("_K")

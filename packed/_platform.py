@@ -1,4 +1,4 @@
-"""What differs between operating systems, on the Python side. csrc/core/host.h has the rest."""
+"""What differs between operating systems. csrc/core/host has the C side."""
 
 from __future__ import annotations
 

@@ -113,12 +113,12 @@ def build(platform, prefix, tree):
             shutil.copy2(file, tree)
 
     extension = tree.with_name(platform.extension)
-    newest = max(file.stat().st_mtime for file in ROOT.glob("csrc/*/*"))
+    newest = max(file.stat().st_mtime for file in ROOT.glob("csrc/**/*.[ch]"))
     if not extension.exists() or extension.stat().st_mtime < newest:
         library = prefix / f"python{PYTHON.replace('.', '')}.dll"
         run(
             *(platform.compiler, *C_FLAGS, "-shared", "-isystem", prefix / platform.headers),
-            *sorted(ROOT.glob("csrc/*/*.c")),
+            *("-I", ROOT / "csrc", *sorted(ROOT.glob("csrc/**/*.c"))),
             *(
                 ["-D_UCRT", "-static-libgcc", library, "-lucrt"]
                 if library.exists()

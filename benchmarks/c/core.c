@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "number.h"
-#include "store.h"
+#include "core/number.h"
+#include "core/storage/store.h"
 #include "timings.h"
 
 #define COUNT 1000000

@@ -5,8 +5,8 @@
 #include <time.h>
 
 #include "../peers/flat_map.h"
-#include "number.h"
-#include "table.h"
+#include "core/number.h"
+#include "core/table/table.h"
 #include "timings.h"
 
 #define COUNT 1000000

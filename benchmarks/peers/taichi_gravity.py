@@ -1,4 +1,4 @@
-"""benchmarks/gravity.py in Taichi, on one thread, with a column for each number."""
+"""benchmarks/compiled/gravity.py in Taichi, on one thread, with a column for each number."""
 
 import os
 

@@ -2,7 +2,7 @@
 #include "layout.h"
 
 #include "bytes.h"
-#include "table.h"
+#include "core/table/table.h"
 
 const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
     [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE},

@@ -7,7 +7,7 @@
 #ifndef PK_LAYOUT_H
 #define PK_LAYOUT_H
 
-#include "host.h"
+#include "core/host/host.h"
 
 #define PK_MAX_SIZE ((int64_t)1 << 30)
 #define PK_MAX_DEPTH 64

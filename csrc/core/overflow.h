@@ -2,7 +2,7 @@
 #ifndef PK_OVERFLOW_H
 #define PK_OVERFLOW_H
 
-#include "span.h"
+#include "core/storage/span.h"
 
 /* Integers of 1, 2, 4 or 8 bytes in the machine's byte order, at any alignment. */
 typedef struct {

@@ -2,7 +2,7 @@
  *
  * No address is kept across Python code or a sleep: each step resolves its position afresh. */
 #include "values.h"
-#include "../core/atomic.h"
+#include "core/host/atomic.h"
 
 /* A number or lock somewhere in storage. It holds its position's owner, which a cursor that it
  * was found through may let go of at any call into Python. */

@@ -1,6 +1,6 @@
 /* TypeInfo: a pk_type, made once from a declaration and then shown to Python unchanged. */
 #include "values.h"
-#include "../core/keys.h"
+#include "core/table/keys.h"
 
 static PyTypeObject *FieldTupleType;
 

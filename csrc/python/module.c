@@ -1,5 +1,5 @@
 /* The module packed._core. Its types are static, so it serves one interpreter. */
-#include "optionals.h"
+#include "python/columns/optionals.h"
 #include "values.h"
 
 int add_runtime(PyObject *module);

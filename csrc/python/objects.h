@@ -9,9 +9,9 @@
 #define PK_OBJECTS_H
 
 #include "compat.h"
-#include "../core/bytes.h"
-#include "../core/owned.h"
-#include "../core/store.h"
+#include "core/bytes.h"
+#include "core/storage/owned.h"
+#include "core/storage/store.h"
 
 extern PyObject *LayoutError, *AssignmentError, *StaleViewError, *PackedWarning;
 extern PyTypeObject InfoType, RecordMetaType, RecordType, ContainerType;

@@ -1,6 +1,6 @@
 /* Where a view, or the container of a field, lies in its owner: what pickle needs to find it again
- * in a copy. packed/_interop/locations.py turns that into names. */
-#include "table.h"
+ * in a copy. packed/_formats/pickles/locations.py turns that into names. */
+#include "python/table/table.h"
 
 static bool is_field_container(PyObject *object)
 {

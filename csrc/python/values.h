@@ -3,8 +3,8 @@
 #define PK_VALUES_H
 
 #include "objects.h"
-#include "../core/number.h"
-#include "../core/stack.h"
+#include "core/number.h"
+#include "core/host/stack.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* What the IR's own operations call: Python objects, exceptions, counts, signals and the stack. */
 #include "runtime.h"
-#include "../core/stack.h"
+#include "core/host/stack.h"
 
 #include <frameobject.h>
 #include <stdarg.h>

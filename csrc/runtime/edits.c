@@ -3,8 +3,8 @@
  * Compiled code has resolved the storage and found it open and writable. It names it by a `header`,
  * which is a root container if `list` is NULL, and else the header of a list of that type. */
 #include "edits.h"
-#include "../python/resize.h"
-#include "../python/table.h"
+#include "python/container/resize.h"
+#include "python/table/table.h"
 
 static pk_vector vector_at(void *header, const Info *list)
 {

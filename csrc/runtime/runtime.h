@@ -3,7 +3,7 @@
 #ifndef PK_RUNTIME_H
 #define PK_RUNTIME_H
 
-#include "../python/values.h"
+#include "python/values.h"
 
 /* A function's address, or else a number. A table of them ends with one that has no name. */
 typedef struct {

@@ -1,6 +1,6 @@
 /* What compiled code needs of pools. It follows a handle by itself. */
 #include "runtime.h"
-#include "../python/pools.h"
+#include "python/pool/pools.h"
 
 /* Takes over what the row owns, even if it fails. */
 static int add_to_pool(Pool *pool, char *row)

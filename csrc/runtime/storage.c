@@ -1,7 +1,7 @@
 /* What compiled code needs to know of records and containers. */
 #include "edits.h"
-#include "../core/keys.h"
-#include "../python/quick.h"
+#include "core/table/keys.h"
+#include "python/values/quick.h"
 
 static int resolve_with_gil(PyObject *view, bool writing, Place *place)
 {

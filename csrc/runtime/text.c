@@ -5,7 +5,7 @@
  * of a str or bytes object, and the last is AN_OBJECT. Only the routines that make an object need
  * the GIL. */
 #include "runtime.h"
-#include "../core/bytes.h"
+#include "core/bytes.h"
 
 enum { HEAD_SIZE = 16, AN_OBJECT = -1, UTF8 = 0x10ffff };
 

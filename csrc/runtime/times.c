@@ -1,6 +1,6 @@
 /* Times in and out of compiled code, and what it remembers of a zone's offsets. */
 #include "runtime.h"
-#include "../python/times.h"
+#include "python/values/times.h"
 
 #include <stdatomic.h>
 

@@ -2,7 +2,7 @@
  *
  * The generator is Matsumoto and Nishimura's MT19937. `holds_state` checks that Python keeps its
  * state as a Twister before anything that draws is compiled. */
-#include "threads.h"
+#include "runtime/threads/threads.h"
 
 enum { TWISTER_WORDS = 624, SHIFT = 397 };
 

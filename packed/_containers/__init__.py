@@ -1,1 +1,1 @@
-"""Containers of records, in their own memory, in mapped files and in shared segments."""
+"""Array, Pile, Pool, HashMap and HashSet."""

@@ -13,14 +13,14 @@ from numbers import Real
 from typing import Any
 
 from packed import _core
+from packed._columns.labels import check_positions
+from packed._columns.stored_layout import make_field
 from packed._core import Field, TypeInfo
-from packed._interop.labels import check_positions
-from packed._interop.stored import make_field
-from packed._types.factory import number
-from packed._types.logical.text import Text
-from packed._types.memo import per_type
-from packed._types.paths import leaves, locate, optional_member
-from packed._types.registry import array_class
+from packed._schema.factory import number
+from packed._schema.logical.text import Text
+from packed._schema.memo import per_type
+from packed._schema.paths import leaves, locate, optional_member
+from packed._schema.registry import array_class
 
 _NEVER_MISSING = frozenset((str, bytes, int))
 _LEAST_FOR_COLUMNS = 64  # fewer keys are sorted sooner as they are
@@ -161,7 +161,7 @@ def _order_stored(
         return done
     if info.logical is None or not info.stores_number:
         return False
-    from packed._interop.columns import ranks_of
+    from packed._formats.numpy_columns import ranks_of
 
     ranks = ranks_of(container, offset, field)
     if ranks is not None:
@@ -266,7 +266,7 @@ def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
         return bytes(_stable_list(container, map(operator.truth, map(test, container)), stamp))
     check_positions(test, len(container), "the mask")
     if hasattr(test, "filled"):
-        from packed._interop.checked.optional import OptionalArray
+        from packed._columns.checked.optional import OptionalArray
 
         # A row whose test is unknown is not accepted.
         test = test.filled(False) if isinstance(test, OptionalArray) else test

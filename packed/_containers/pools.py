@@ -12,11 +12,11 @@ from packed import _core
 from packed._containers.ordering import mask_of, sorted_order
 from packed._containers.sequences import Array, ContainerMeta, Pile, subscripted
 from packed._core import Handle, TypeInfo
-from packed._interop.methods import imported_rows
-from packed._interop.slots import Slots, adopt
-from packed._pickling import PoolPickling
-from packed._types.annotations import info_of
-from packed._types.registry import array_class, container_class
+from packed._formats.conversions import imported_rows
+from packed._formats.pickles.pickling import PoolPickling
+from packed._formats.pool_slots import Slots, adopt
+from packed._schema.annotations import info_of
+from packed._schema.registry import array_class, container_class
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

@@ -11,16 +11,14 @@ from types import GenericAlias
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, SupportsIndex, TypeVar
 
 from packed import _core
-from packed._containers.mapped import Closing, Overlaying
 from packed._containers.ordering import indices_of, insertion_point, mask_of, sorted_order
-from packed._containers.sharing import Sharing
 from packed._core import TypeInfo
-from packed._interop.methods import Conversions
-from packed._pickling import ContainerPickling
+from packed._formats.conversions import Conversions
+from packed._formats.pickles.pickling import ContainerPickling
 from packed._records.comparing import check_keeps_identity, has_own_equality
 from packed._records.ordinary import load_into
-from packed._types.annotations import UnresolvedError, info_of
-from packed._types.registry import (
+from packed._schema.annotations import UnresolvedError, info_of
+from packed._schema.registry import (
     Family,
     _Subscripted,
     annotation_of,
@@ -29,6 +27,8 @@ from packed._types.registry import (
     registered,
     slice_class,
 )
+from packed._storage.mapped import Closing, Overlaying
+from packed._storage.shared_memory import Sharing
 
 if TYPE_CHECKING:
     import numpy as np

@@ -10,8 +10,8 @@ from typing import Any, Self, TypeVar
 
 from packed import _core
 from packed._containers.tables import Table
-from packed._interop.methods import is_series
-from packed._types.registry import array_class
+from packed._formats.conversions import is_series
+from packed._schema.registry import array_class
 
 _K = TypeVar("_K")
 

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Self, TypeVar
 from packed import _core
 from packed._containers.sequences import ContainerMeta
 from packed._core import LayoutError, TypeInfo
-from packed._pickling import TablePickling
+from packed._formats.pickles.pickling import TablePickling
 from packed._records.comparing import (
     compares_by_identity,
     equal_fields,
@@ -24,9 +24,9 @@ from packed._records.comparing import (
 from packed._records.declaration import can_freeze
 from packed._records.metaclass import PackedMeta
 from packed._records.packed_object import PackedObject
-from packed._types import factory
-from packed._types.annotations import UnresolvedError, info_of
-from packed._types.registry import _Subscripted, annotation_of, array_class, registered
+from packed._schema import factory
+from packed._schema.annotations import UnresolvedError, info_of
+from packed._schema.registry import _Subscripted, annotation_of, array_class, registered
 
 _K = TypeVar("_K")
 

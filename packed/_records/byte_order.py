@@ -16,9 +16,9 @@ from packed._records.constructor import GeneratedInit
 from packed._records.declaration import Declaration, is_big
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
-from packed._types.annotations import info_of
-from packed._types.memo import per_type
-from packed._types.registry import annotation_of, making, registered
+from packed._schema.annotations import info_of
+from packed._schema.memo import per_type
+from packed._schema.registry import annotation_of, making, registered
 
 _T = TypeVar("_T")
 

@@ -10,8 +10,8 @@ from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._records.dialects import has_simple_attrs_method, is_named_tuple
 from packed._records.members import compared_fields, ordered_fields
-from packed._types.factory import parts
-from packed._types.memo import per_type
+from packed._schema.factory import parts
+from packed._schema.memo import per_type
 
 # In the order in which Python numbers them.
 _OPERATORS = ("__lt__", "__le__", "__eq__", "__ne__", "__gt__", "__ge__")

@@ -85,7 +85,7 @@ def prepare(cls: type, info: TypeInfo) -> None:
     info.memo[_Plan] = _Plan(
         None if has_init_vars else usual, written_after, has_init_vars, has_post_init
     )
-    info.memo["own fields"] = own_field_count(usual)  # for csrc/python/construct.c
+    info.memo["own fields"] = own_field_count(usual)  # for csrc/python/record/construct.c
     if cls in written_after:  # Python sets no slot for a change that the class's own entry hides
         type.__setattr__(cls, "__init__", vars(cls)["__init__"])
     _core.tune(cls, has_post_init, has_generated_init(cls) and not has_init_vars)

@@ -18,12 +18,12 @@ from packed._records.members import (
     is_missing,
     positional,
 )
-from packed._types.annotations import Context, Declared, bare_alternatives, declare
-from packed._types.factory import NATIVE_IS_BIG
-from packed._types.foreign_types import foreign_number, inline_spelling
-from packed._types.referents import note_referents, own_referents, spelled
-from packed._types.registry import annotation_of
-from packed._types.scope import Scope, Undefined, own_annotations
+from packed._schema.annotations import Context, Declared, bare_alternatives, declare
+from packed._schema.factory import NATIVE_IS_BIG
+from packed._schema.foreign_types import foreign_number, inline_spelling
+from packed._schema.referents import note_referents, own_referents, spelled
+from packed._schema.registry import annotation_of
+from packed._schema.scope import Scope, Undefined, own_annotations
 
 DEFAULT_OPTIONS: dict[str, Any] = {
     "layout": "dense",

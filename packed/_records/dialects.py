@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from packed._core import LayoutError
 from packed._records.members import Member, Members, comparable, is_missing
-from packed._types.scope import Scope, own_annotations
+from packed._schema.scope import Scope, own_annotations
 
 # By a class attribute: the libraries whose instances hold more than their fields, and what makes
 # a row of one.

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from packed._core import TypeInfo
-from packed._types.paths import leaves
+from packed._schema.paths import leaves
 
 _EDGE = 3
 _TABLE_EDGE = 5

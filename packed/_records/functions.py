@@ -12,9 +12,9 @@ from packed._records.comparing import info_of_record
 from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
 from packed._records.dialects import is_attrs_class, is_dataclass, is_named_tuple
-from packed._types.annotations import info_of
-from packed._types.paths import locate
-from packed._types.registry import array_class
+from packed._schema.annotations import info_of
+from packed._schema.paths import locate
+from packed._schema.registry import array_class
 
 _T = TypeVar("_T")
 

@@ -10,9 +10,9 @@ from packed._core import TypeInfo
 from packed._records.declaration import can_freeze
 from packed._records.dialects import Description, is_named_tuple
 from packed._records.ordinary import ordinary_info, record_info
-from packed._types import factory
-from packed._types.annotations import Declared, info_of
-from packed._types.memo import per_type
+from packed._schema import factory
+from packed._schema.annotations import Declared, info_of
+from packed._schema.memo import per_type
 
 
 def stored_form(info: TypeInfo) -> TypeInfo:

@@ -6,7 +6,7 @@ import sys
 from typing import Any, NamedTuple
 
 from packed._core import Field, TypeInfo
-from packed._types.memo import per_type
+from packed._schema.memo import per_type
 
 
 class Member(NamedTuple):

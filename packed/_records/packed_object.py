@@ -6,7 +6,7 @@ from reprlib import recursive_repr
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from packed import _core
-from packed._pickling import RecordPickling
+from packed._formats.pickles.pickling import RecordPickling
 from packed._records.comparing import equal_fields, info_of_record
 from packed._records.constructor import GeneratedInit
 from packed._records.display import show_value

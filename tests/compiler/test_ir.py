@@ -4,11 +4,11 @@ import textwrap
 
 import pytest
 
-from ir_text import parse
 from packed._compiler.ir.control_flow import blocks_of, reachable_functions
 from packed._compiler.ir.nodes import Block, Edge, Function, Operation
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import InvalidIR, verify
+from tests.compiler.ir_text import parse
 
 
 def test_printed_text_reads_back():

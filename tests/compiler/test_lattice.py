@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packed._compiler.infer.builder import Unreachable
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.values.lattice import (
     ANY,
     MOST_MEMBERS,
     NONE,
@@ -18,7 +18,7 @@ from packed._compiler.infer.lattice import (
     join_all,
     members_of,
 )
-from packed._compiler.infer.scalars import BOOL, FLOAT, I64, WIDE, Bool, Float, Int, Tuple
+from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, WIDE, Bool, Float, Int, Tuple
 
 NUMBERS = (-(2**63), -1, 0, 7, 2**63 - 1, 2**64 - 1)
 ends = st.lists(st.sampled_from(NUMBERS), min_size=2, max_size=2)

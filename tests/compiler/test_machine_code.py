@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ir_text import Compiled, compiled, transformed
 from packed import PackedWarning
+from tests.compiler.ir_text import Compiled, compiled, transformed
 
 pytest.importorskip("llvmlite")
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from ir_text import parse, transformed
 from packed._compiler.ir.control_flow import reachable_functions
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import verify
 from packed._compiler.transforms.simplify import simplify
+from tests.compiler.ir_text import parse, transformed
 
 NAMES = {
     "reads": Routine("reads", "i32", ("i64",), Effect.READS),

@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from ir_text import Compiled, parse, transformed
 from packed._compiler.ir.control_flow import reachable_functions
 from packed._compiler.transforms.refcounts import insert_refcounts
+from tests.compiler.ir_text import Compiled, parse, transformed
 
 pytest.importorskip("llvmlite")
 

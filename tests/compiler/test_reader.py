@@ -12,11 +12,11 @@ from types import CodeType, FunctionType
 
 import pytest
 
-import language_samples
-from graph_interpreter import interpret
 from packed._compiler.frontend.flow import live_variables, predecessors, show
 from packed._compiler.frontend.graph import Action, Unsupported
 from packed._compiler.frontend.reader import read
+from tests.compiler import language_samples
+from tests.compiler.graph_interpreter import interpret
 
 SUCCESSORS = {Action.JUMP: 1, Action.YIELD: 1, Action.BRANCH: 2, Action.NEXT: 2}
 SUCCESSORS |= dict.fromkeys([Action.RETURN, Action.RAISE, Action.RERAISE], 0)

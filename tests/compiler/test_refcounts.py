@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from ir_text import parse
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import verify
 from packed._compiler.transforms.refcounts import insert_refcounts
+from tests.compiler.ir_text import parse
 
 
 def counted(body):

@@ -9,7 +9,7 @@ import pytest
 
 import packed
 from packed import Array, ByteOrder, Length, Pile, f32, f64, i8, i64, u8, u64
-from shapes import Point
+from tests.records.shapes import Point
 
 pytestmark = pytest.mark.parametrize("family", [Array, Pile])
 

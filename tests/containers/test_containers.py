@@ -26,7 +26,7 @@ from packed import (
     u8,
 )
 from platforms import IS_QEMU, linux_only
-from shapes import Box, Named, Point, Ring, points, xs
+from tests.records.shapes import Box, Named, Point, Ring, points, xs
 
 
 @pytest.fixture(params=[Array, Pile])

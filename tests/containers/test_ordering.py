@@ -23,7 +23,7 @@ from packed import (
     i64,
     u64,
 )
-from shapes import Point, points, xs
+from tests.records.shapes import Point, points, xs
 
 pytestmark = pytest.mark.parametrize("family", [Array, Pile])
 

@@ -27,7 +27,7 @@ from packed import (
     i32,
     u8,
 )
-from random_structs import record
+from tests.schema.random_structs import record
 
 both_families = pytest.mark.parametrize("family", [Array, Pile])
 

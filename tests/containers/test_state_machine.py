@@ -17,8 +17,8 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import packed
-from intricate import Circle, Item, Point, Rect, Ring
 from packed import Array, AssignmentError, Pile, StaleViewError
+from tests.safety.intricate import Circle, Item, Point, Rect, Ring
 
 MAX_HANDLES = 14
 

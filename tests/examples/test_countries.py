@@ -1,6 +1,6 @@
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 shapefile = pytest.importorskip("shapefile")
 countries = load_example("countries")

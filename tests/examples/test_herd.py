@@ -1,8 +1,8 @@
 import pytest
 
 import packed
-from example_programs import load_example, output_of, refusal_of
 from packed import Pool
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 herd = load_example("herd")
 pytestmark = pytest.mark.filterwarnings("error::packed.PackedWarning")

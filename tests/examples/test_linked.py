@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from example_programs import load_example, output_of
+from tests.examples.example_programs import load_example, output_of
 
 RUNS = {
     "barnes_hut": ["--bodies", 60, "--steps", 5],

@@ -3,8 +3,8 @@ import struct
 
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
 from platforms import IS_WINDOWS
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 mesh = load_example("mesh")
 

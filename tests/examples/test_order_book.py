@@ -4,7 +4,7 @@ import struct
 import numpy as np
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 order_book = load_example("order_book")
 

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 pytest.importorskip("clang.cindex")
 pytestmark = [

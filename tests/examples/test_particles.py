@@ -1,7 +1,7 @@
 import pytest
 
-from example_programs import load_example, output_of
 from packed import Array, Pile
+from tests.examples.example_programs import load_example, output_of
 
 particles = load_example("particles")
 

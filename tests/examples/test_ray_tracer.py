@@ -4,7 +4,7 @@ import zlib
 import numpy as np
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 ray_tracer = load_example("ray_tracer")
 

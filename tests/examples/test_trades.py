@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from example_programs import load_example, output_of, refusal_of
+from tests.examples.example_programs import load_example, output_of, refusal_of
 
 trades = load_example("trades")
 pytestmark = pytest.mark.compiled

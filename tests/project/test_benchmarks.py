@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from platforms import linux_only
-from shapes import Box
+from tests.records.shapes import Box
 
 ROOT = Path(__file__).parents[2]
 

@@ -157,7 +157,7 @@ def test_what_it_stored_opens_whole(release, tmp_path_factory):
     build(tree)
     for module in release.samples:
         shutil.copy(tree / module, work)
-    script = [sys.executable, shutil.copy(ROOT / "tests/support/stored_data.py", work)]
+    script = [sys.executable, shutil.copy(ROOT / "tests/project/stored_data.py", work)]
     where = [work, str(release.format)]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*script, "write", *where], **pipes, **using(tree)) as writer:

@@ -8,7 +8,7 @@ import pytest
 
 import packed
 from packed import Array, ByteOrder, Length, PackedObject, f32, u8, u16, u32, with_byteorder
-from random_structs import random_structs
+from tests.schema.random_structs import random_structs
 
 
 class Point(PackedObject, byteorder="little"):

@@ -23,7 +23,7 @@ from packed import (
     u8,
     u32,
 )
-from shapes import Box, Colour, Named, Point, Token, Vec
+from tests.records.shapes import Box, Colour, Named, Point, Token, Vec
 
 families = pytest.mark.parametrize("family", [Array, Pile])
 

@@ -6,9 +6,18 @@ import numpy as np
 import pytest
 
 import packed
-from failing import sweep
-from intricate import Item, Ordinary, Point, Ring, item, items, leaked_by, reference_counts
 from packed import Array, Pile
+from tests.safety.failing import sweep
+from tests.safety.intricate import (
+    Item,
+    Ordinary,
+    Point,
+    Ring,
+    item,
+    items,
+    leaked_by,
+    reference_counts,
+)
 
 NOTE = object()
 LARGE = item(2, NOTE)

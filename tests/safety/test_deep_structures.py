@@ -8,9 +8,9 @@ import weakref
 import pytest
 
 import packed
-from intricate import Item, Ordinary, Ring, item
 from packed import Array, LayoutError, PackedObject, Pile, i32
 from platforms import IS_MUSL
+from tests.safety.intricate import Item, Ordinary, Ring, item
 
 CHAINS = """
     import copy, dataclasses, gc, pickle, sys

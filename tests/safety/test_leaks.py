@@ -12,8 +12,17 @@ from typing import Annotated
 import pytest
 
 import packed
-from intricate import Item, Ordinary, Point, Ring, item, items, leaked_by, reference_counts
 from packed import Array, Length, PackedObject, Pile, Ref, i32, u8
+from tests.safety.intricate import (
+    Item,
+    Ordinary,
+    Point,
+    Ring,
+    item,
+    items,
+    leaked_by,
+    reference_counts,
+)
 
 NOTE = "".join(["held ", "note"])
 

@@ -13,9 +13,9 @@ import pytest
 import compiling  # noqa: F401
 import linked_programs
 import packed
-from intricate import leaked_by
 from linked import Bag, Node, Point, chain, shape
 from packed import Array, PackedObject
+from tests.safety.intricate import leaked_by
 
 pytestmark = pytest.mark.compiled
 

@@ -11,9 +11,9 @@ from typing import Annotated
 import pytest
 
 import packed
-from failing import sweep
-from intricate import Item, item, leaked_by, reference_counts
 from packed import Array, HashMap, HashSet, PackedObject, Pile, i32, i64
+from tests.safety.failing import sweep
+from tests.safety.intricate import Item, item, leaked_by, reference_counts
 
 NOTE = object()
 LARGE = item(2, NOTE)

@@ -8,10 +8,10 @@ import threading
 import pytest
 
 import packed
-from failing import attempt
-from intricate import Item, item, items, leaked_by, reference_counts
 from packed import Handle, Pile, Pool, i64
 from packed._containers.pools import HANDLES
+from tests.safety.failing import attempt
+from tests.safety.intricate import Item, item, items, leaked_by, reference_counts
 
 NOTE = "".join(["held ", "note"])
 LARGE = item(2, NOTE)

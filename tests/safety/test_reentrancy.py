@@ -13,8 +13,8 @@ from typing import Annotated
 import pytest
 
 import packed
-from intricate import Item, Point, Ring, item, items
 from packed import Array, Length, PackedObject, Pile, StaleViewError, i32
+from tests.safety.intricate import Item, Point, Ring, item, items
 
 REFUSALS = (StaleViewError, IndexError, ValueError, BufferError)
 NOTE = object()

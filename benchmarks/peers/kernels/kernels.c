@@ -1,4 +1,5 @@
-/* benchmarks/short_loops.py and benchmarks/gravity.py in C, on rows or, with -DPILE, on columns. */
+/* benchmarks/compiled/short_loops.py and benchmarks/compiled/gravity.py in C, on rows or, with
+ * -DPILE, on columns. */
 #include <math.h>
 #include <stdint.h>
 #include <string.h>

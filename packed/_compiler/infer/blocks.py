@@ -17,11 +17,11 @@ from packed._compiler.frontend import graph
 from packed._compiler.frontend.graph import Action, Operand, Statement
 from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
-from packed._compiler.infer.functions import Generator
-from packed._compiler.infer.iterators import advance
-from packed._compiler.infer.lattice import Type, Value, join, join_all, within
-from packed._compiler.infer.scalars import Bool
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
+from packed._compiler.infer.values.functions import Generator
+from packed._compiler.infer.values.iterators import advance
+from packed._compiler.infer.values.lattice import Type, Value, join, join_all, within
+from packed._compiler.infer.values.scalars import Bool
 from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Place, Routine, Variable
 
 _LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packed._compiler.frontend import flow
 from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Operand, Statement
 from packed._compiler.frontend.reader import read
-from packed._compiler.infer.functions import Generator, Scope
+from packed._compiler.infer.values.functions import Generator, Scope
 
 # What can be done modulo a number, and then what takes the remainder.
 _MODULAR = {

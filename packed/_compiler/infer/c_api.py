@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Value
+from packed._compiler.infer.values.lattice import Value
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 
 

@@ -17,8 +17,10 @@ from packed._compiler.frontend.reader import read
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Callee, Closure, Generator, Method, Scope
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.names import lifted
+from packed._compiler.infer.table import recipe_for, rules_for, type_of
+from packed._compiler.infer.values.functions import Callee, Closure, Generator, Method, Scope
+from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNEXPECTED,
@@ -29,9 +31,7 @@ from packed._compiler.infer.lattice import (
     members_of,
     within,
 )
-from packed._compiler.infer.names import lifted
-from packed._compiler.infer.scalars import Bool, Float, Int, Tuple
-from packed._compiler.infer.table import recipe_for, rules_for, type_of
+from packed._compiler.infer.values.scalars import Bool, Float, Int, Tuple
 from packed._compiler.ir.nodes import Block, Variable
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher

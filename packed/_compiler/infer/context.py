@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import FIXED, Builder, Unreachable, address_of
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.values.lattice import (
     ANY,
     UNEXPECTED,
     Composite,
@@ -21,7 +21,16 @@ from packed._compiler.infer.lattice import (
     join_all,
     members_of,
 )
-from packed._compiler.infer.scalars import FLOAT, WIDE, Bool, Float, Int, Tuple, boolean, integer
+from packed._compiler.infer.values.scalars import (
+    FLOAT,
+    WIDE,
+    Bool,
+    Float,
+    Int,
+    Tuple,
+    boolean,
+    integer,
+)
 from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
 from packed._compiler.options import Options
 

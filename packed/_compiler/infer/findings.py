@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import known
-from packed._compiler.infer.lattice import Known, Type, Value
+from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.ir.control_flow import callee_of, postorder
 from packed._compiler.ir.nodes import Block, Function, Operation, Place
 

@@ -12,9 +12,17 @@ from collections.abc import Callable
 
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
-from packed._compiler.infer.functions import Captured, Cell, CellName
-from packed._compiler.infer.lattice import ANY, UNBOUND, UNEXPECTED, Known, Value, join, members_of
 from packed._compiler.infer.table import type_of
+from packed._compiler.infer.values.functions import Captured, Cell, CellName
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    UNBOUND,
+    UNEXPECTED,
+    Known,
+    Value,
+    join,
+    members_of,
+)
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher

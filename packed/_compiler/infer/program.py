@@ -18,10 +18,18 @@ from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
-from packed._compiler.infer.functions import Closure, Scope
-from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Type, Value, join, join_all
-from packed._compiler.infer.scalars import Tuple
 from packed._compiler.infer.table import type_of
+from packed._compiler.infer.values.functions import Closure, Scope
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    UNEXPECTED,
+    Known,
+    Type,
+    Value,
+    join,
+    join_all,
+)
+from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import (
     Block,
     Function,

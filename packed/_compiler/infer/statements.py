@@ -13,9 +13,9 @@ from packed._compiler.infer import names
 from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.calls import Caller
 from packed._compiler.infer.context import constant
-from packed._compiler.infer.functions import Captured, Closure, Generator, Scope
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.values.functions import Captured, Closure, Generator, Scope
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNBOUND,
@@ -27,7 +27,7 @@ from packed._compiler.infer.lattice import (
     members_of,
     within,
 )
-from packed._compiler.infer.scalars import Tuple
+from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.runtime import failures
 

@@ -17,8 +17,8 @@ from types import EllipsisType, FunctionType, UnionType
 from typing import NamedTuple, TypeVar
 
 from packed._compiler.infer.context import LONGEST_TUPLE
-from packed._compiler.infer.lattice import ANY, NONE, Object, Type, Value
-from packed._compiler.infer.scalars import BOOL, FLOAT, I64, WIDE, Tuple
+from packed._compiler.infer.values.lattice import ANY, NONE, Object, Type, Value
+from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, WIDE, Tuple
 
 Form = Callable[..., Value | None]
 Pattern = type | UnionType | EllipsisType

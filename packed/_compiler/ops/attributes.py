@@ -12,8 +12,10 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.assumptions import Varying
 from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.names import assumed
+from packed._compiler.infer.table import rule, type_of
+from packed._compiler.infer.values.functions import Method
+from packed._compiler.infer.values.lattice import (
     ANY,
     UNEXPECTED,
     Composite,
@@ -23,8 +25,6 @@ from packed._compiler.infer.lattice import (
     Union,
     Value,
 )
-from packed._compiler.infer.names import assumed
-from packed._compiler.infer.table import rule, type_of
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT

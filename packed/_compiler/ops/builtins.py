@@ -9,11 +9,11 @@ from functools import partial
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.functions import Generator
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, Object, Type, Value
-from packed._compiler.infer.scalars import FLOAT, Float, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Generator
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, Object, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, Float, Tuple, boolean, integer
 from packed._compiler.stdlib import builtins
 
 

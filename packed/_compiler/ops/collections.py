@@ -16,8 +16,9 @@ from typing import Self
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.iterators import Iterator, advance
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
+from packed._compiler.infer.values.iterators import Iterator, advance
+from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNEXPECTED,
@@ -27,8 +28,7 @@ from packed._compiler.infer.lattice import (
     join,
     join_all,
 )
-from packed._compiler.infer.scalars import Tuple, boolean
-from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
+from packed._compiler.infer.values.scalars import Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.runtime.watches import ABSENT

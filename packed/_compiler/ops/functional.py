@@ -12,10 +12,10 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Closure, Method
-from packed._compiler.infer.lattice import Composite, Known, Type, Value
-from packed._compiler.infer.scalars import Int, Tuple
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Closure, Method
+from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
+from packed._compiler.infer.values.scalars import Int, Tuple
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.iterators import Range

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Generator
-from packed._compiler.infer.iterators import Iterator, advance
-from packed._compiler.infer.lattice import Composite, Type, Value, within
-from packed._compiler.infer.scalars import I64, LENGTH, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Generator
+from packed._compiler.infer.values.iterators import Iterator, advance
+from packed._compiler.infer.values.lattice import Composite, Type, Value, within
+from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.integers import Whole, as_int, bounds, settled
+from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, settled
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import builtins
 

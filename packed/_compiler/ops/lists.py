@@ -11,9 +11,10 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import OBJECT, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.functions import Closure
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Closure
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import (
     NONE,
     Object,
     Type,
@@ -22,8 +23,7 @@ from packed._compiler.infer.lattice import (
     join,
     members_of,
 )
-from packed._compiler.infer.scalars import I64, LENGTH
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.scalars import I64, LENGTH
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Region, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
@@ -35,7 +35,7 @@ from packed._compiler.ops.collections import (
     made,
     note,
 )
-from packed._compiler.ops.integers import Whole, as_index
+from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import from_start
 from packed._compiler.stdlib import heaps, lists
 

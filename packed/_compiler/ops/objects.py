@@ -12,8 +12,9 @@ from types import UnionType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Closure, Method
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Closure, Method
+from packed._compiler.infer.values.lattice import (
     NONE,
     Known,
     Object,
@@ -22,11 +23,10 @@ from packed._compiler.infer.lattice import (
     Value,
     members_of,
 )
-from packed._compiler.infer.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import Polymorphic, classes_of
-from packed._compiler.ops.integers import with_in_place
+from packed._compiler.ops.numbers.integers import with_in_place
 from packed._compiler.runtime import failures
 
 _IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)

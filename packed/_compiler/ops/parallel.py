@@ -16,16 +16,16 @@ from packed._compiler.infer.body import Body
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value, members_of
 from packed._compiler.infer.reductions import Dependent, Reduction, reductions_of
-from packed._compiler.infer.scalars import I64, LENGTH, Bool, Float, boolean, integer
 from packed._compiler.infer.statements import NO_VALUE, as_written
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value, members_of
+from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Float, boolean, integer
 from packed._compiler.ir import markers
 from packed._compiler.ir.nodes import Literal, Place
-from packed._compiler.ops.floats import Real, Single
-from packed._compiler.ops.integers import Whole
 from packed._compiler.ops.iterators import RangeIterator, iterate_range
+from packed._compiler.ops.numbers.floats import Real, Single
+from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.threads import prange
 

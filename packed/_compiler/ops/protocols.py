@@ -9,12 +9,20 @@ from types import FunctionType
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import ANY, NONE, UNEXPECTED, Known, Type, Value, members_of
-from packed._compiler.infer.scalars import Bool, Int, boolean
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Method
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    NONE,
+    UNEXPECTED,
+    Known,
+    Type,
+    Value,
+    members_of,
+)
+from packed._compiler.infer.values.scalars import Bool, Int, boolean
 from packed._compiler.ops.attributes import by_class, classes_of, is_built_in
-from packed._compiler.ops.integers import with_in_place
+from packed._compiler.ops.numbers.integers import with_in_place
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
 

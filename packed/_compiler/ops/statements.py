@@ -8,9 +8,9 @@ from collections.abc import Callable
 from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import ANY, NONE, Known, Object, Type, Union, Value
-from packed._compiler.infer.scalars import Bool, Float, Int, Tuple, boolean
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import ANY, NONE, Known, Object, Type, Union, Value
+from packed._compiler.infer.values.scalars import Bool, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import classes_of
 

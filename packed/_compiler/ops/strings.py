@@ -16,13 +16,22 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FIXED, NO_OBJECT, address_of, from_runtime, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, Known, Object, Type, Value, members_of
-from packed._compiler.infer.scalars import BOOL, FLOAT, I64, LENGTH, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, Known, Object, Type, Value, members_of
+from packed._compiler.infer.values.scalars import (
+    BOOL,
+    FLOAT,
+    I64,
+    LENGTH,
+    Int,
+    Tuple,
+    boolean,
+    integer,
+)
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.collections import collection
-from packed._compiler.ops.integers import COMPARISONS, Whole, as_index, within
+from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, within
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.runtime import failures
 

@@ -11,12 +11,18 @@ from types import NoneType
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
-from packed._compiler.infer.scalars import FLOAT, LENGTH, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
+from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Literal
-from packed._compiler.ops.integers import COMPARISONS, Whole, as_index, bounds, with_in_place
+from packed._compiler.ops.numbers.integers import (
+    COMPARISONS,
+    Whole,
+    as_index,
+    bounds,
+    with_in_place,
+)
 from packed._compiler.runtime import failures
 
 

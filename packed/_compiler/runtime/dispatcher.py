@@ -1,4 +1,4 @@
-"""What `packed.jit` returns. Its calls are handled in csrc/runtime/dispatcher.c."""
+"""What `packed.jit` returns. Its calls are handled in csrc/runtime/dispatch/dispatcher.c."""
 
 from __future__ import annotations
 

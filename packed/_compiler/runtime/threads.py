@@ -1,4 +1,4 @@
-"""`packed.prange` and `packed.set_threads`. The pool is in csrc/runtime/pool.c."""
+"""`packed.prange` and `packed.set_threads`. The pool is in csrc/runtime/threads/thread_pool.c."""
 
 from typing import SupportsIndex, overload
 

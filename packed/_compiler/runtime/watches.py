@@ -33,7 +33,7 @@ class Watch:
     is_weak: bool = False
 
     def for_c(self) -> tuple[object, ...]:
-        """The tuple that csrc/runtime/watches.c parses."""
+        """The tuple that csrc/runtime/dispatch/watches.c parses."""
         source = get_args(Source).index(self.source)
         expected = () if self.expected is ABSENT else (self.expected,)
         return (source, self.owner, sys.intern(self.name), self.is_weak, *expected)

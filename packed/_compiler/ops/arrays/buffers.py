@@ -16,15 +16,15 @@ from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, Known, Object, Type, Value
-from packed._compiler.infer.scalars import FLOAT, LENGTH, Float
 from packed._compiler.infer.table import classifier, rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Float
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
-from packed._compiler.ops.floats import Real, as_float
-from packed._compiler.ops.integers import Whole, as_index
 from packed._compiler.ops.iterators import FIRST, following
+from packed._compiler.ops.numbers.floats import Real, as_float
+from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.places import IS_FREE_THREADED
 from packed._compiler.ops.tuples import Slice, from_start
 

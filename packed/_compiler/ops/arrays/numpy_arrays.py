@@ -11,16 +11,16 @@ from typing import NoReturn, Self
 
 import numpy as np
 
+from packed._columns.checked.array import CheckedArray
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import ANY, Object, Type, Value, join
-from packed._compiler.infer.scalars import I64, Tuple
 from packed._compiler.infer.table import classifier
+from packed._compiler.infer.values.lattice import ANY, Object, Type, Value, join
+from packed._compiler.infer.values.scalars import I64, Tuple
 from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Kind, Region
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
-from packed._interop.checked.array import CheckedArray
 
 MOST_DIMENSIONS = 32
 BLOCK = Object(bytes)  # the memory of a new array, which nothing but its views can reach

@@ -11,15 +11,15 @@ import numpy as np
 
 from packed._compiler.infer.builder import TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import Value
-from packed._compiler.infer.scalars import I64, Int, Tuple, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Value
+from packed._compiler.infer.values.scalars import I64, Int, Tuple, integer
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.arrays.numpy_arrays import BLOCK, Array, by_numpy, view_of
 from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
 from packed._compiler.ops.arrays.numpy_results import certain_result
 from packed._compiler.ops.arrays.strided import layout_of
-from packed._compiler.ops.floats import Real
+from packed._compiler.ops.numbers.floats import Real
 
 _NEW_BLOCK = Routine("new_block", "ref", ("i64", "i64"), Effect.NEEDS_GIL | Effect.FAILS)
 

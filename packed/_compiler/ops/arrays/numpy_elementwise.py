@@ -13,9 +13,9 @@ import numpy as np
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, Type, Value
-from packed._compiler.infer.scalars import F64_FIELD, Float, Int
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, Type, Value
+from packed._compiler.infer.values.scalars import F64_FIELD, Float, Int
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, stand_in
 from packed._compiler.ops.arrays.numpy_creation import new_array
@@ -26,7 +26,7 @@ from packed._compiler.ops.arrays.numpy_indexing import (
 )
 from packed._compiler.ops.arrays.numpy_scalars import as_operand, with_its_width
 from packed._compiler.ops.arrays.strided import Layout, layout_of
-from packed._compiler.ops.floats import Single
+from packed._compiler.ops.numbers.floats import Single
 from packed._compiler.stdlib import vectors
 
 Number = Float | Single | Int

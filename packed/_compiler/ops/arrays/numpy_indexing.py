@@ -10,14 +10,15 @@ from typing import NoReturn
 
 import numpy as np
 
+from packed._columns.checked.array import CheckedArray
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import lattice
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
-from packed._compiler.infer.scalars import I64, LENGTH, WIDE, Int, Tuple, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values import lattice
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
+from packed._compiler.infer.values.scalars import I64, LENGTH, WIDE, Int, Tuple, integer
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.arrays.numpy_arrays import (
     MOST_DIMENSIONS,
@@ -30,14 +31,13 @@ from packed._compiler.ops.arrays.numpy_arrays import (
 )
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, layout_of
-from packed._compiler.ops.floats import Real
-from packed._compiler.ops.integers import IntSubclass, as_int, bounds, clipped, within
+from packed._compiler.ops.numbers.floats import Real
+from packed._compiler.ops.numbers.integers import IntSubclass, as_int, bounds, clipped, within
 from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.storage.sequences import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import vectors
-from packed._interop.checked.array import CheckedArray
 
 _ELLIPSIS = Known(...)
 _MOST_CASES = 16

@@ -15,21 +15,21 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
+from packed._columns.checked.array import CheckedArray, checked
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import Known, Type, Value
-from packed._compiler.infer.scalars import I64, Bool, Float, Int, Tuple
 from packed._compiler.infer.table import rule, type_of
+from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple
 from packed._compiler.ops.arrays.numpy_arrays import Array, Whole, by_numpy, type_of_array
 from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
 from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_class, with_its_width
 from packed._compiler.ops.collections import List, guess_at
-from packed._compiler.ops.floats import Single
-from packed._compiler.ops.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.iterators import Range
+from packed._compiler.ops.numbers.floats import Single
+from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage.places import Place, Root
 from packed._compiler.runtime import failures
-from packed._interop.checked.array import CheckedArray, checked
-from packed._types.registry import array_class
+from packed._schema.registry import array_class
 
 _EXTENT, _MOST_SAMPLED_DIMENSIONS = 3, 6
 _FUNCTIONS = (

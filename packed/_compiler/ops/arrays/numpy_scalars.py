@@ -9,11 +9,13 @@ from functools import partial
 
 import numpy as np
 
+from packed._columns.checked.array import CheckedArray
 from packed._compiler.infer.builder import FIXED
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import ANY, NONE, Known, Type, Value
-from packed._compiler.infer.scalars import (
+from packed._compiler.infer.table import classifier, rule
+from packed._compiler.infer.values.functions import Method
+from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
+from packed._compiler.infer.values.scalars import (
     BOOL,
     F32_FIELD,
     F64_FIELD,
@@ -26,12 +28,11 @@ from packed._compiler.infer.scalars import (
     Tuple,
     boolean,
 )
-from packed._compiler.infer.table import classifier, rule
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.arrays.numpy_arrays import by_numpy, item_of
 from packed._compiler.ops.arrays.strided import Item
-from packed._compiler.ops.floats import Real, Single, as_float
-from packed._compiler.ops.integers import (
+from packed._compiler.ops.numbers.floats import Real, Single, as_float
+from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
     Whole,
     as_int,
@@ -42,7 +43,6 @@ from packed._compiler.ops.integers import (
 from packed._compiler.ops.storage.codecs import Integer
 from packed._compiler.ops.storage.places import Location
 from packed._compiler.runtime import failures
-from packed._interop.checked.array import CheckedArray
 
 _VALUE = object.__basicsize__  # where a scalar object has its number
 

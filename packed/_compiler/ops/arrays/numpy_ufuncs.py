@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Value
-from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, Float, Int, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Value
+from packed._compiler.infer.values.scalars import F32_FIELD, F64_FIELD, Float, Int, boolean, integer
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.arrays.numpy_scalars import as_operand, from_float
-from packed._compiler.ops.floats import Single, as_float
+from packed._compiler.ops.numbers.floats import Single, as_float
 
 Number = Float | Single | Int
 Formula = Callable[..., Atom]

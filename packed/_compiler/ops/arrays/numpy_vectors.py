@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
+from packed._columns.checked.array import CheckedArray
 from packed._compiler.infer.builder import TRUE, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import Known, Value
-from packed._compiler.infer.scalars import integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Known, Value
+from packed._compiler.infer.values.scalars import integer
 from packed._compiler.ops.arrays.numpy_arrays import Array, by_numpy, type_of_array, view_of
 from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
 from packed._compiler.ops.arrays.numpy_results import field_sample
@@ -20,7 +21,6 @@ from packed._compiler.ops.arrays.numpy_scalars import from_item
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.storage.places import Place
 from packed._compiler.stdlib import builtins, vectors
-from packed._interop.checked.array import CheckedArray
 
 _METHODS = ("sum", "min", "max", "dot")
 

@@ -7,13 +7,13 @@ from typing import NoReturn
 
 from packed._compiler.infer.builder import TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import Known, Type, Value
-from packed._compiler.infer.scalars import I64, Int, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.arrays.buffers import as_strided
 from packed._compiler.ops.arrays.strided import Strided, layout_of
-from packed._compiler.ops.integers import Whole, as_index
+from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.codecs import codec_for
 from packed._compiler.ops.storage.places import (
     Location,
@@ -24,10 +24,10 @@ from packed._compiler.ops.storage.places import (
     element_of,
     open_run,
 )
-from packed._containers.mapped import require_room, view
 from packed._core import AssignmentError, TypeInfo
-from packed._types.annotations import info_of
-from packed._types.paths import require_bytes
+from packed._schema.annotations import info_of
+from packed._schema.paths import require_bytes
+from packed._storage.mapped import require_room, view
 
 
 @dataclass(frozen=True)

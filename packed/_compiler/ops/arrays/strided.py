@@ -8,13 +8,13 @@ from typing import Annotated, NamedTuple
 
 from packed import _markers
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Type, Value
-from packed._compiler.infer.scalars import LENGTH
+from packed._compiler.infer.values.lattice import Type, Value
+from packed._compiler.infer.values.scalars import LENGTH
 from packed._compiler.ir.nodes import Access, Atom, Region
-from packed._compiler.ops.integers import as_int, within
+from packed._compiler.ops.numbers.integers import as_int, within
 from packed._compiler.ops.storage.codecs import Integer, Real
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._types.annotations import info_of
+from packed._schema.annotations import info_of
 
 EXTENT = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
 

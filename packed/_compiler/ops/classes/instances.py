@@ -12,8 +12,8 @@ from packed import _core
 from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value, join_all
 from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value, join_all
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.attributes import bind, is_built_in
 from packed._compiler.ops.collections import by_python

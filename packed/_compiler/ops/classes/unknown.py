@@ -10,14 +10,14 @@ from packed import _core
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import is_library_class
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
-from packed._compiler.infer.scalars import FLOAT, I64, Float, Int
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, I64, Float, Int
 from packed._compiler.ops.collections import List, collection
-from packed._compiler.ops.integers import COMPARISONS, with_in_place
+from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage.places import Instance
 from packed._compiler.runtime.watches import ABSENT
-from packed._types.referents import is_linkable, subclasses_of
+from packed._schema.referents import is_linkable, subclasses_of
 
 _MOST_CLASSES = 12
 

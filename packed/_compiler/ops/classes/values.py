@@ -12,15 +12,15 @@ from types import FunctionType
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
-from packed._compiler.infer.functions import Callee, Scope
-from packed._compiler.infer.lattice import Composite, Known, Type, Value
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.scalars import Tuple
 from packed._compiler.infer.table import classifier, rule, type_of
+from packed._compiler.infer.values.functions import Callee, Scope
+from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
+from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class, is_built_in
 from packed._compiler.ops.classes.instances import Ordinary, is_ordinary
-from packed._compiler.ops.integers import COMPARISONS
+from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
 

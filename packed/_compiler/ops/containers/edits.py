@@ -10,12 +10,12 @@ from typing import NoReturn
 from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import ANY, NONE, Type, Value
-from packed._compiler.infer.scalars import I64, Tuple, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import ANY, NONE, Type, Value
+from packed._compiler.infer.values.scalars import I64, Tuple, integer
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.integers import Whole, as_index
+from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.codecs import (
     Codec,
     codec_for,

@@ -13,9 +13,9 @@ from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.lattice import NONE, Known, Type, Value
-from packed._compiler.infer.scalars import LENGTH, Tuple
 from packed._compiler.infer.table import rule, type_of_class
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.values.scalars import LENGTH, Tuple
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.storage.fields import FieldObject
@@ -29,7 +29,7 @@ from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
 from packed._core import Container
-from packed._types.registry import array_class
+from packed._schema.registry import array_class
 
 _COPY = Routine("copy_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 _NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)

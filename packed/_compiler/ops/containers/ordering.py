@@ -7,14 +7,23 @@ from functools import partial
 from types import FunctionType
 
 from packed import _core
+from packed._columns.stored_layout import make_field
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Closure, Method
-from packed._compiler.infer.lattice import NONE, Known, Object, Type, Union, Value, members_of
-from packed._compiler.infer.scalars import I64, LENGTH, Bool, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Closure, Method
+from packed._compiler.infer.values.lattice import (
+    NONE,
+    Known,
+    Object,
+    Type,
+    Union,
+    Value,
+    members_of,
+)
+from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Tuple, boolean, integer
 from packed._compiler.ops.containers.edits import exchange, taken_by_core
 from packed._compiler.ops.containers.making import in_bulk, type_of_copy
-from packed._compiler.ops.integers import Whole
+from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.ops.storage.places import Place, Stored, element_of, open_run
 from packed._compiler.ops.storage.sequences import Sequence, element_codec, position_in
 from packed._compiler.ops.storage.vectors import Vector, is_vector
@@ -25,9 +34,8 @@ from packed._compiler.stdlib import containers
 from packed._containers import ordering
 from packed._containers.sequences import Array
 from packed._core import Container
-from packed._interop.stored import make_field
 from packed._records.comparing import ORDERINGS
-from packed._types.paths import leaves
+from packed._schema.paths import leaves
 
 _FEW = 32  # numbers, which are sorted by insertion sooner than the core could be called
 

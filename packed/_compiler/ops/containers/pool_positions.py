@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Value
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Value
 from packed._compiler.ops.containers.pools import PoolType
-from packed._compiler.ops.integers import Whole
+from packed._compiler.ops.numbers.integers import Whole
 from packed._containers.pools import Pool
 
 

@@ -1,6 +1,6 @@
 """Pools. A record of one is an element of its pile, so loops and fields compile as a pile's do.
 
-A handle is followed inline, just as `pk_slots_find` in csrc/core/slots.h follows it.
+A handle is followed inline, just as `pk_slots_find` in csrc/core/storage/slots.h follows it.
 """
 
 from __future__ import annotations
@@ -17,10 +17,10 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FIXED, SHAPE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import ANY, NONE, Composite, Known, Object, Type, Value
-from packed._compiler.infer.scalars import LENGTH, Tuple, boolean
 from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.containers.edits import from_row, is_quiet, likely_read

@@ -6,9 +6,9 @@ import operator
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import NONE, Type, Value
-from packed._compiler.infer.scalars import I64, Bool, Float, Int, Tuple, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, Type, Value
+from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple, integer
 from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.containers.making import in_bulk
 from packed._compiler.ops.storage.sequences import Sequence

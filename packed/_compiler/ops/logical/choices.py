@@ -21,18 +21,18 @@ from typing import Self
 from packed._compiler.infer.builder import FIXED, TRUE, address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.lattice import Known, Object, Type, Value
-from packed._compiler.infer.scalars import FLOAT, I64, Int, Tuple, boolean
 from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.infer.values.lattice import Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, I64, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.integers import COMPARISONS, as_int, with_in_place
 from packed._compiler.ops.logical.stored import OverInteger, check_lazily
 from packed._compiler.ops.logical.text import HEAD_SIZE, UTF_8, Text, bytes_of_constant
+from packed._compiler.ops.numbers.integers import COMPARISONS, as_int, with_in_place
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.strings import start_of
-from packed._types.logical import choices as definitions
+from packed._schema.logical import choices as definitions
 
 _PLAIN = (bool, int, float, str, bytes, type(None))
 _MOST_CASES = 4096

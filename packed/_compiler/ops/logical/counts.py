@@ -11,17 +11,17 @@ from typing import NoReturn, Self
 from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, folder
-from packed._compiler.infer.lattice import Known, Type, Value
-from packed._compiler.infer.scalars import I64, Int, integer
 from packed._compiler.infer.table import classifier
+from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.integers import bounds, clipped, within
 from packed._compiler.ops.logical.stored import OverInteger
 from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
+from packed._compiler.ops.numbers.integers import bounds, clipped, within
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._types.logical import times as definitions
-from packed._types.logical.times import EPOCH, MICROSECOND, TICKS
+from packed._schema.logical import times as definitions
+from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS
 
 TICKS_IN_A_WORD = Int(-I64.high, I64.high)  # the least word is NaT, or else says that none will do
 RANGES = {

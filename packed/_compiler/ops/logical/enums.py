@@ -12,20 +12,11 @@ from typing import Self
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Object, Type, Value
-from packed._compiler.infer.scalars import I64, WIDE, Int, boolean, integer
 from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import I64, WIDE, Int, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.integers import (
-    IntSubclass,
-    Whole,
-    as_int,
-    bounds,
-    clipped,
-    with_in_place,
-    within,
-)
 from packed._compiler.ops.logical.choices import (
     MOST_TESTED,
     Choice,
@@ -38,9 +29,18 @@ from packed._compiler.ops.logical.choices import (
     position_among,
 )
 from packed._compiler.ops.logical.stored import OverInteger
+from packed._compiler.ops.numbers.integers import (
+    IntSubclass,
+    Whole,
+    as_int,
+    bounds,
+    clipped,
+    with_in_place,
+    within,
+)
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._types.logical.enums import IntegerEnum
+from packed._schema.logical.enums import IntegerEnum
 
 _BITWISE = ("and", "or", "xor")
 _ARITHMETIC = (

@@ -8,15 +8,15 @@ from functools import partial
 
 from packed._compiler.infer.builder import FIXED, TRUE, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
-from packed._compiler.infer.scalars import I64, Int, boolean
 from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
+from packed._compiler.infer.values.scalars import I64, Int, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.logical.stored import OverInteger
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._core import Handle
-from packed._types.logical.handles import Handles
+from packed._schema.logical.handles import Handles
 
 _NEW = Routine("handle_new", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES)
 _U64 = Int(0, 2**64 - 1)

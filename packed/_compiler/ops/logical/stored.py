@@ -6,10 +6,10 @@ from functools import partial
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Type, Value
-from packed._compiler.infer.scalars import Int
+from packed._compiler.infer.values.lattice import Type, Value
+from packed._compiler.infer.values.scalars import Int
 from packed._compiler.ir.nodes import Atom, Literal
-from packed._compiler.ops.integers import clipped, within
+from packed._compiler.ops.numbers.integers import clipped, within
 from packed._compiler.ops.storage.codecs import Codec, Integer
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.tables.keys import Encoded, encode_member

@@ -26,12 +26,12 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import Object, Type, Value
-from packed._compiler.infer.scalars import I64, Int, Tuple, boolean
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Object, Type, Value
+from packed._compiler.infer.values.scalars import I64, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
 from packed._compiler.ir.opcodes import effects_of
-from packed._compiler.ops.integers import COMPARISONS, Whole, as_index
+from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._compiler.ops.tuples import from_start
 from packed._core import TypeInfo

@@ -9,8 +9,8 @@ from typing import NoReturn
 
 from packed._compiler.infer.builder import DATA, FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.lattice import NONE, Type, Value
-from packed._compiler.infer.scalars import Tuple, boolean
+from packed._compiler.infer.values.lattice import NONE, Type, Value
+from packed._compiler.infer.values.scalars import Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.ops.logical.stored import check_lazily, label_of
 from packed._compiler.ops.logical.text import (
@@ -40,7 +40,7 @@ from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.storage.vectors import branch
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._compiler.ops.tables.keys import Encoded, encode_member
-from packed._types.logical import text as definitions
+from packed._schema.logical import text as definitions
 
 _STORES = Effect.READS | Effect.WRITES
 _IS_UTF_8 = Routine("is_utf8_head", "i32", ("ref", "i64", "i64"), Effect.READS)

@@ -11,19 +11,10 @@ from typing import NoReturn
 
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, Known, Value
-from packed._compiler.infer.scalars import I64, Int, Tuple, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, Known, Value
+from packed._compiler.infer.values.scalars import I64, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom
-from packed._compiler.ops.integers import (
-    COMPARISONS,
-    Whole,
-    as_index,
-    bounds,
-    clipped,
-    with_in_place,
-    within,
-)
 from packed._compiler.ops.logical.counts import (
     RANGES,
     TICKS_IN_A_WORD,
@@ -38,8 +29,17 @@ from packed._compiler.ops.logical.counts import (
     plain,
 )
 from packed._compiler.ops.logical.zones import DAY, SECOND
+from packed._compiler.ops.numbers.integers import (
+    COMPARISONS,
+    Whole,
+    as_index,
+    bounds,
+    clipped,
+    with_in_place,
+    within,
+)
 from packed._compiler.runtime import failures
-from packed._types.logical.times import TICKS
+from packed._schema.logical.times import TICKS
 
 _EPOCH_ORDINAL = dt.date(1970, 1, 1).toordinal()
 _MARCH_OF_YEAR_0 = 719468  # days before 1970
@@ -251,7 +251,7 @@ def _day_and_clock(c: Context, time: Value) -> list[Value]:
 
 
 def _calendar(c: Context, days: Value) -> dict[str, Value]:
-    """As `date_of` in csrc/python/times.c, where a year starts in March."""
+    """As `date_of` in csrc/python/values/times.c, where a year starts in March."""
     century, rest = _scaled(c, days, 4, 4 * _MARCH_OF_YEAR_0 + 3, 146097)
     year, rest = _scaled(c, _scaled(c, rest, 1, 0, 4)[0], 4, 3, 1461)
     month, rest = _scaled(c, _scaled(c, rest, 1, 0, 4)[0], 5, 2, 153)

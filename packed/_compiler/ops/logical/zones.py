@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from packed._compiler.infer.builder import address_of, from_runtime, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Value
-from packed._compiler.infer.scalars import Int, integer
+from packed._compiler.infer.values.lattice import Value
+from packed._compiler.infer.values.scalars import Int, integer
 from packed._compiler.ir.nodes import Atom, Effect, Routine
-from packed._types.logical.times import MICROSECOND
+from packed._schema.logical.times import MICROSECOND
 
 SECOND = 10**6
 DAY = 86400 * SECOND

@@ -10,13 +10,13 @@ from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FALSE, from_runtime, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.functions import Method
-from packed._compiler.infer.lattice import NONE, Composite, Known, Type, Value
-from packed._compiler.infer.scalars import FLOAT, Bool, Float, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Method
+from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, Bool, Float, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Variable
-from packed._compiler.ops.floats import as_float
-from packed._compiler.ops.integers import Whole
+from packed._compiler.ops.numbers.floats import as_float
+from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.ops.storage.codecs import Bits, Codec, codec_for, codec_maker
 from packed._compiler.ops.storage.places import (
     Element,

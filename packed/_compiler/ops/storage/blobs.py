@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from packed._compiler.infer.builder import NULL, TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import NONE, Value
+from packed._compiler.infer.values.lattice import NONE, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage.places import Location
 from packed._core import TypeInfo

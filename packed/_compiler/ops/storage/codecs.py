@@ -12,7 +12,7 @@ from typing import NoReturn
 from packed import _core
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import (
+from packed._compiler.infer.values.lattice import (
     MOST_MEMBERS,
     NONE,
     Composite,
@@ -20,11 +20,19 @@ from packed._compiler.infer.lattice import (
     Value,
     members_of,
 )
-from packed._compiler.infer.scalars import F32_FIELD, F64_FIELD, FLOAT, Bool, Float, Int, boolean
+from packed._compiler.infer.values.scalars import (
+    F32_FIELD,
+    F64_FIELD,
+    FLOAT,
+    Bool,
+    Float,
+    Int,
+    boolean,
+)
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.ops.classes.values import Fields
-from packed._compiler.ops.floats import Single, as_float
-from packed._compiler.ops.integers import Whole, as_int, clipped, within
+from packed._compiler.ops.numbers.floats import Single, as_float
+from packed._compiler.ops.numbers.integers import Whole, as_int, clipped, within
 from packed._compiler.ops.storage.places import (
     Instance,
     Location,

@@ -9,14 +9,14 @@ from functools import partial
 from packed import _core
 from packed._compiler.infer.builder import from_runtime, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import Value, members_of
-from packed._compiler.infer.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Value, members_of
+from packed._compiler.infer.values.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import classes_of, is_built_in
-from packed._compiler.ops.floats import as_float
-from packed._compiler.ops.integers import COMPARISONS, as_int
 from packed._compiler.ops.logical.counts import Aware, in_utc
+from packed._compiler.ops.numbers.floats import as_float
+from packed._compiler.ops.numbers.integers import COMPARISONS, as_int
 from packed._compiler.ops.storage.codecs import Frozen, codec_for
 from packed._compiler.ops.storage.functions import record_info
 from packed._compiler.ops.storage.places import Slot, Stored, info_of
@@ -127,7 +127,7 @@ def _bits_of(c: Context, number: Value, size: int) -> Atom:
 
 @rule(hash, Stored | Frozen)
 def hash_record(c: Context, record: Value) -> Value | None:
-    """As csrc/python/record_hash.c has it."""
+    """As csrc/python/record/record_hash.c has it."""
     info = record_info(record)
     if info is None or info.ordinary:
         return None

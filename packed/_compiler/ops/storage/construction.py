@@ -9,9 +9,9 @@ from packed import _core
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Union, Value, members_of
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Union, Value, members_of
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage.codecs import (

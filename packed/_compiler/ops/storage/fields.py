@@ -8,8 +8,8 @@ from typing import NoReturn
 from packed import _core
 from packed._compiler.infer.builder import FIXED, SHAPE, address_of, from_runtime, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Object, Type, Value
 from packed._compiler.infer.table import class_classifier, classifier
+from packed._compiler.infer.values.lattice import Object, Type, Value
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.storage.places import Location, Place
 from packed._compiler.runtime import failures

@@ -9,9 +9,9 @@ from functools import partial
 from packed import _core
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import Known, Type, Value
-from packed._compiler.infer.scalars import BOOL, boolean, integer
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.scalars import BOOL, boolean, integer
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage.codecs import BLANK_RECORD, Frozen, codec_for
 from packed._compiler.ops.storage.places import (
@@ -26,11 +26,11 @@ from packed._compiler.ops.storage.records import can_overwrite, field_named, ove
 from packed._compiler.ops.storage.rows import copied, is_copyable, zeroed_slot
 from packed._compiler.runtime import failures
 from packed._core import TypeInfo
-from packed._pickling import RecordPickling
+from packed._formats.pickles.pickling import RecordPickling
 from packed._records import functions
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars
-from packed._types.annotations import info_of
+from packed._schema.annotations import info_of
 
 
 def record_info(value: Value) -> TypeInfo | None:

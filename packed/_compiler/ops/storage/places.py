@@ -26,8 +26,8 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import ANY, Composite, Type, Value
-from packed._compiler.infer.scalars import I64, LENGTH, Int
+from packed._compiler.infer.values.lattice import ANY, Composite, Type, Value
+from packed._compiler.infer.values.scalars import I64, LENGTH, Int
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine, Variable
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures

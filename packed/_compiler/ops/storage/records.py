@@ -7,8 +7,8 @@ from collections.abc import Hashable
 from packed import _core
 from packed._compiler.infer.builder import SHAPE, address_of
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.infer.table import classifier, rule, type_of
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.ir.nodes import Routine
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in

@@ -5,20 +5,28 @@ from __future__ import annotations
 from packed import _core
 from packed._compiler.infer.builder import NO_OBJECT, NULL
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Composite, Type, Value, join_all, members_of
-from packed._compiler.infer.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.infer.table import type_of_class
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    NONE,
+    Composite,
+    Type,
+    Value,
+    join_all,
+    members_of,
+)
+from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
 from packed._core import TypeInfo
-from packed._types.referents import is_linkable, referent
+from packed._schema.referents import is_linkable, referent
 
 
 def annotated_type(c: Context, annotation: object) -> Type:
-    """The type for a referent, as `_types/referents.py` describes them."""
+    """The type for a referent, as `_schema/referents.py` describes them."""
     if annotation is None:
         return NONE
     if isinstance(annotation, tuple):

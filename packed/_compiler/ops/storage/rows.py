@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Type, Value, members_of
+from packed._compiler.infer.values.lattice import Type, Value, members_of
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import (

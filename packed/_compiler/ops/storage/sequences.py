@@ -10,14 +10,14 @@ from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import NONE, UNEXPECTED, Known, Type, Value
-from packed._compiler.infer.scalars import I64, LENGTH, Int, integer
 from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.scalars import I64, LENGTH, Int, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class, is_built_in
-from packed._compiler.ops.integers import Whole, as_index
 from packed._compiler.ops.iterators import count_of
+from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.codecs import Codec, codec_for
 from packed._compiler.ops.storage.fields import FieldObject, field_type
 from packed._compiler.ops.storage.places import (

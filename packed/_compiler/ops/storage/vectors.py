@@ -17,7 +17,7 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import NONE, Type, Value
+from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage.fields import GUARD_OF, FieldObject
 from packed._compiler.ops.storage.places import (

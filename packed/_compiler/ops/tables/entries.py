@@ -9,8 +9,8 @@ from typing import NamedTuple, NoReturn
 
 from packed._compiler.infer.builder import DATA, address_of, from_runtime
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import Type, Value
-from packed._compiler.infer.scalars import I64, LENGTH
+from packed._compiler.infer.values.lattice import Type, Value
+from packed._compiler.infer.values.scalars import I64, LENGTH
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine, Variable
 from packed._compiler.ops.storage.codecs import Codec, codec_for
 from packed._compiler.ops.storage.places import FieldRun, Location, Place, Slot

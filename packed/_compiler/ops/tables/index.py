@@ -1,4 +1,4 @@
-"""Searching and editing the index of a table inline, exactly as csrc/core/table.h does.
+"""Searching and editing the index of a table inline, exactly as csrc/core/table/table.h does.
 
 Only a hash's first group is tried here. The core goes on from there, so no search is a loop.
 """

@@ -11,10 +11,10 @@ from typing import NoReturn
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.iterators import Iterator
-from packed._compiler.infer.lattice import Composite, Type, Value
-from packed._compiler.infer.scalars import I64, Tuple
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.iterators import Iterator
+from packed._compiler.infer.values.lattice import Composite, Type, Value
+from packed._compiler.infer.values.scalars import I64, Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.storage.places import Place
 from packed._compiler.ops.tables.entries import Table

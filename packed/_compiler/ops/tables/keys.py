@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.lattice import ANY, NONE, Value
-from packed._compiler.infer.scalars import F32_FIELD, Float, Int, Tuple, boolean
+from packed._compiler.infer.values.lattice import ANY, NONE, Value
+from packed._compiler.infer.values.scalars import F32_FIELD, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Literal
-from packed._compiler.ops.floats import as_float
-from packed._compiler.ops.integers import Whole, as_int, bounds, within
+from packed._compiler.ops.numbers.floats import as_float
+from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, within
 from packed._compiler.ops.storage.codecs import (
     Codec,
     FrozenRecord,

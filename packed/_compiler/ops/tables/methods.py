@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.lattice import NONE, Type, Value, join
-from packed._compiler.infer.scalars import LENGTH, boolean
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, Type, Value, join
+from packed._compiler.infer.values.scalars import LENGTH, boolean
 from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.containers.edits import can_construct, is_quiet

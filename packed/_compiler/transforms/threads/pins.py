@@ -1,4 +1,4 @@
-"""Has a call pin the storage that it touches. csrc/runtime/pins.c says what a pin does.
+"""Has a call pin the storage that it touches. csrc/runtime/threads/pins.c says what a pin does.
 
 A reference is pinned where it comes into being, if any function goes on to look inside it. So no
 pin lies in a loop over storage that was there before the loop.

@@ -1,0 +1,1 @@
+"""The groups that time records and containers, mostly in the interpreter."""

@@ -1,0 +1,264 @@
+#include "bulk.h"
+
+#include <string.h>
+
+#include "core/bytes.h"
+#include "core/number.h"
+#include "core/overflow.h"
+
+/* Rows at a time: they stay in the cache while each field is compared, and a difference ends it. */
+#define BATCH 2048
+
+static bool is_optional(const pk_type *type)
+{
+    return type->kind == PK_VARIANT && type->field_count == 2 &&
+           type->fields[0].type->kind == PK_NONE;
+}
+
+/* With `bitwise`, whether equal values also have equal bytes. */
+static bool is_plain(const pk_type *type, bool bitwise)
+{
+    if (type->kind == PK_ARRAY) {
+        return is_plain(type->element, bitwise);
+    }
+    if (is_optional(type)) {
+        return !bitwise && is_plain(type->fields[1].type, false);
+    }
+    if (!pk_is_splittable(type)) {
+        return type->kind == PK_INT || type->kind == PK_UINT || type->kind == PK_BYTES ||
+               (!bitwise && pk_is(type, PK_NUMBER | PK_STRING));
+    }
+    bool plain = !bitwise || type->spot_count == 0;
+    for (int32_t i = 0; plain && i < type->field_count; i++) {
+        plain = is_plain(type->fields[i].type, bitwise);
+    }
+    return plain;
+}
+
+bool pk_compares_in_bulk(const pk_type *type)
+{
+    return is_plain(type, false);
+}
+
+/* `flag` is as wide as `ctype`, which lets the loop over adjacent values vectorise. */
+#define DEFINE_COMPARISON(name, ctype, flag, differ)                                               \
+    static inline bool name##_by(pk_lane first, pk_lane second, int64_t count)                     \
+    {                                                                                              \
+        flag differs = 0;                                                                          \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            ctype a, b;                                                                            \
+            memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
+            memcpy(&b, pk_lane_at(second, i), sizeof b);                                           \
+            differs = (differ) ? 1 : differs;                                                      \
+        }                                                                                          \
+        return differs == 0;                                                                       \
+    }                                                                                              \
+    static bool name(pk_lane first, pk_lane second, int64_t count)                                 \
+    {                                                                                              \
+        const int64_t size = sizeof(ctype);                                                        \
+        return first.stride == size && second.stride == size                                       \
+                   ? name##_by((pk_lane){first.first, size}, (pk_lane){second.first, size}, count) \
+                   : name##_by(first, second, count);                                              \
+    }
+
+DEFINE_COMPARISON(floats_equal, float, float, a != b)
+DEFINE_COMPARISON(doubles_equal, double, double, a != b)
+DEFINE_COMPARISON(bools_equal, uint8_t, uint8_t, !a != !b)
+DEFINE_COMPARISON(octets_equal, uint8_t, uint8_t, a != b)
+DEFINE_COMPARISON(halves_equal, uint32_t, uint32_t, a != b)
+DEFINE_COMPARISON(words_equal, uint64_t, uint64_t, a != b)
+
+static bool bytes_equal(pk_lane first, pk_lane second, int64_t size, int64_t count)
+{
+    if (first.stride == size && second.stride == size) {
+        return memcmp(first.first, second.first, (size_t)(size * count)) == 0;
+    }
+    if (size == 1 || size == 4 || size == 8) {
+        return (size == 1   ? octets_equal
+                : size == 4 ? halves_equal
+                            : words_equal)(first, second, count);
+    }
+    bool equal = true;
+    for (int64_t i = 0; equal && i < count; i++) {
+        equal = memcmp(pk_lane_at(first, i), pk_lane_at(second, i), (size_t)size) == 0;
+    }
+    return equal;
+}
+
+/* A bitfield, or a float in the other byte order. */
+static bool numbers_equal(const pk_field *field, const char *first, const char *second)
+{
+    if (field->type->kind == PK_FLOAT) {
+        return pk_load_float(field, first) == pk_load_float(field, second);
+    }
+    uint64_t a = pk_load_bits(field, first), b = pk_load_bits(field, second);
+    return field->type->kind == PK_BOOL ? !a == !b : a == b;
+}
+
+static pk_lane moved(pk_lane lane, int64_t offset)
+{
+    return (pk_lane){lane.first + offset, lane.stride};
+}
+
+static bool strings_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
+{
+    bool equal = true;
+    for (int64_t i = 0; equal && i < count; i++) {
+        pk_string one = pk_string_at(type, pk_lane_at(first, i));
+        equal = pk_string_compare(one, pk_string_at(type, pk_lane_at(second, i))) == 0;
+    }
+    return equal;
+}
+
+static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, int64_t count);
+
+static bool optionals_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
+{
+    const pk_field *member = &type->fields[1];
+    pk_lane one = moved(first, member->part.offset), other = moved(second, member->part.offset);
+    bool equal = bytes_equal(first, second, 1, count);
+    if (!equal || lanes_equal(member, one, other, count)) {
+        return equal;
+    }
+    /* Others' bytes may have anything behind a None. */
+    for (int64_t i = 0; equal && i < count; i++) {
+        equal = *pk_lane_at(first, i) == 0 ||
+                lanes_equal(member, moved(one, i * one.stride), moved(other, i * other.stride), 1);
+    }
+    return equal;
+}
+
+/* The lanes are at the field's first byte. */
+static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, int64_t count)
+{
+    const pk_type *type = field->type;
+    bool equal = true;
+    if (field->bit_width || (type->kind == PK_FLOAT && !pk_is_native(type))) {
+        for (int64_t i = 0; equal && i < count; i++) {
+            equal = numbers_equal(field, pk_lane_at(first, i), pk_lane_at(second, i));
+        }
+    } else if (is_plain(type, true)) {
+        equal = bytes_equal(first, second, type->size, count);
+    } else if (pk_is(type, PK_STRING)) {
+        equal = bytes_equal(first, second, type->size, count) ||
+                strings_equal(type, first, second, count);
+    } else if (is_optional(type)) {
+        equal = (is_plain(type->fields[1].type, true) && first.stride == type->size &&
+                 bytes_equal(first, second, type->size, count)) ||
+                optionals_equal(type, first, second, count);
+    } else if (type->kind == PK_FLOAT) {
+        equal = (type->size == 4 ? floats_equal : doubles_equal)(first, second, count);
+    } else if (type->kind == PK_BOOL) {
+        equal = bools_equal(first, second, count);
+    } else if (type->kind == PK_ARRAY) {
+        pk_field item = pk_bare_field(type->element);
+        for (int64_t i = 0, size = item.type->size; equal && i < count; i++) {
+            equal = lanes_equal(&item, (pk_lane){pk_lane_at(first, i), size},
+                                (pk_lane){pk_lane_at(second, i), size}, type->length);
+        }
+    } else {
+        for (int32_t i = 0; equal && i < type->field_count; i++) {
+            int64_t offset = type->fields[i].part.offset;
+            equal =
+                lanes_equal(&type->fields[i], moved(first, offset), moved(second, offset), count);
+        }
+    }
+    return equal;
+}
+
+/* `field` is placed within the spans' own type, however deep in it it lies. */
+static bool fields_equal(pk_field field, const pk_span *first, const pk_span *second)
+{
+    if (field.part.size == 0) {
+        return true;
+    }
+    if (!pk_is_splittable(field.type) || !(first->columns || second->columns)) {
+        return lanes_equal(&field, pk_span_lane(first, &field.part),
+                           pk_span_lane(second, &field.part), first->length);
+    }
+    bool equal = true;
+    for (int32_t i = 0; equal && i < field.type->field_count; i++) {
+        pk_field inner = field.type->fields[i];
+        inner.part.offset += field.part.offset;
+        inner.part.column += field.part.column;
+        equal = fields_equal(inner, first, second);
+    }
+    return equal;
+}
+
+bool pk_spans_equal(const pk_span *first, const pk_span *second)
+{
+    pk_field whole = pk_bare_field(first->type);
+    whole.part.column = 0;
+    bool equal = true;
+    for (int64_t done = 0; equal && done < first->length; done += BATCH) {
+        int64_t count = first->length - done < BATCH ? first->length - done : BATCH;
+        pk_span one = pk_subspan(*first, done, 1, count),
+                other = pk_subspan(*second, done, 1, count);
+        equal = fields_equal(whole, &one, &other);
+    }
+    return equal;
+}
+
+int64_t pk_find_number(const pk_span *span, const char *wanted)
+{
+    const pk_type *type = span->type;
+    pk_type native = *type;
+    native.big_endian ^= !pk_is_native(type);
+    pk_field field = pk_bare_field(&native);
+    uint64_t bits = pk_load_bits(&field, wanted);
+    pk_lane lane = pk_span_lane(span, &type->whole);
+    for (int64_t done = 0; done < span->length; done += BATCH) {
+        int64_t count = span->length - done < BATCH ? span->length - done : BATCH;
+        pk_integers batch = {moved(lane, done * lane.stride), count, type->size};
+        bool is_here = !pk_all_within(batch, bits + 1, bits - 1);
+        for (int64_t i = 0; is_here && i < count; i++) {
+            if (pk_load_bits(&field, pk_lane_at(batch.lane, i)) == bits) {
+                return done + i;
+            }
+        }
+    }
+    return -1;
+}
+
+typedef struct {
+    uintptr_t low, high;
+} extent;
+
+static extent extent_of(const pk_span *span)
+{
+    int32_t count;
+    const pk_part *parts = pk_span_parts(span, &count);
+    extent found = {UINTPTR_MAX, 0};
+    for (int32_t c = 0; c < count; c++) {
+        pk_lane lane = pk_span_lane(span, &parts[c]);
+        uintptr_t low = (uintptr_t)pk_lane_at(lane, lane.stride < 0 ? span->length - 1 : 0);
+        uintptr_t high = (uintptr_t)pk_lane_at(lane, lane.stride < 0 ? 0 : span->length - 1) +
+                         (uintptr_t)parts[c].size;
+        found = (extent){low < found.low ? low : found.low, high > found.high ? high : found.high};
+    }
+    return found;
+}
+
+bool pk_span_overwrite(const pk_span *to, const pk_span *from)
+{
+    if (to->length == 0) {
+        return true;
+    }
+    if (pk_is_shift(to, from)) {
+        pk_span_move(to, 0, from->start - to->start, to->length);
+        return true;
+    }
+    if (!to->columns && !from->columns && to->step == 1 && from->step == 1) {
+        const pk_part *whole = &to->type->whole;
+        memmove(pk_span_lane(to, whole).first, pk_span_lane(from, whole).first,
+                (size_t)(to->length * whole->size));
+        return true;
+    }
+    extent target = extent_of(to), source = extent_of(from);
+    if (target.low < source.high && source.low < target.high) {
+        return false;
+    }
+    pk_span_copy(to, from);
+    return true;
+}

@@ -1,0 +1,253 @@
+/* A column of bytes, text or blobs in Arrow's form: all the bytes, and where each value starts. */
+#include "python/container/container.h"
+
+static int parse_strings(const Container *self, PyObject *const *args, Field *field)
+{
+    if (parse_column(self, args[0], args[1], field) < 0) {
+        return -1;
+    }
+    if (!pk_is(field->at.type, PK_STRING)) {
+        PyErr_Format(PyExc_TypeError, "%U is not text or bytes", field->label);
+        return -1;
+    }
+    return 0;
+}
+
+/* The buffers are NumPy's, whose large blocks get huge pages. */
+static PyObject *new_vector(int64_t length, const char *dtype, Py_buffer *buffer)
+{
+    PyObject *numpy = PyImport_ImportModule("numpy");
+    PyObject *array =
+        numpy ? PyObject_CallMethod(numpy, "empty", "Ls", (long long)length, dtype) : NULL;
+    Py_XDECREF(numpy);
+    if (array != NULL && PyObject_GetBuffer(array, buffer, PyBUF_WRITABLE) < 0) {
+        Py_CLEAR(array);
+    }
+    return array;
+}
+
+static PyObject *shrunk(PyObject *vector, int64_t length)
+{
+    PyObject *resize = PyObject_GetAttrString(vector, "resize");
+    PyObject *args = resize ? Py_BuildValue("(L)", (long long)length) : NULL;
+    PyObject *options = args ? Py_BuildValue("{sO}", "refcheck", Py_False) : NULL;
+    PyObject *result = options ? PyObject_Call(resize, args, options) : NULL;
+    Py_XDECREF(resize);
+    Py_XDECREF(args);
+    Py_XDECREF(options);
+    return result;
+}
+
+/* Short values are copied as this many bytes, which takes no call. */
+#define BURST PK_LEAST_BLOB
+
+/* Gives the bytes that the values take, and has copied them all unless that is more than `room`. */
+static int64_t gather(const Run *run, const Field *field, const Py_buffer *offsets, char *data,
+                      int64_t room)
+{
+    const pk_type type = *field->at.type; /* a copy, which the stores cannot be changing */
+    pk_lane lane = pk_span_lane(&run->place.span, &field->at.part);
+    int32_t *narrow = offsets->itemsize == 4 ? offsets->buf : NULL;
+    int64_t *wide = offsets->buf, end = 0, count = run->place.span.length;
+    for (int64_t i = 0;; i++) {
+        if (narrow != NULL) {
+            narrow[i] = (int32_t)end;
+        } else {
+            wide[i] = end;
+        }
+        if (i == count) {
+            return end;
+        }
+        pk_string string = pk_string_at(&type, pk_lane_at(lane, i));
+        if (string.length <= room - end) {
+            if (type.size >= BURST && string.length <= BURST) {
+                memcpy(data + end, string.data, BURST);
+            } else {
+                memcpy(data + end, string.data, (size_t)string.length);
+            }
+        }
+        end += string.length;
+    }
+}
+
+/* None if the values need more than `*room`, which is then what they need. */
+static PyObject *gathered(Container *self, const Field *field, int64_t length, int64_t *room)
+{
+    Run run;
+    Py_buffer offsets = {0}, data = {0};
+    PyObject *starts = new_vector(length + 1, *room <= INT32_MAX ? "i4" : "i8", &offsets);
+    PyObject *bytes = starts ? new_vector(*room + BURST, "u1", &data) : NULL, *result = NULL;
+    int64_t size =
+        bytes && resolve_container(self, &run) == 0 && check_count(self, &run, length) == 0
+            ? gather(&run, field, &offsets, data.buf, *room)
+            : -1;
+    PyBuffer_Release(&offsets);
+    PyBuffer_Release(&data);
+    if (size > *room) {
+        *room = size;
+        result = Py_NewRef(Py_None);
+    } else if (size >= 0 && (result = shrunk(bytes, size))) {
+        Py_SETREF(result, PyTuple_Pack(2, starts, bytes));
+    }
+    Py_XDECREF(starts);
+    Py_XDECREF(bytes);
+    return result;
+}
+
+METHOD(container_strings)
+{
+    Run run;
+    Field field;
+    if (parse_strings(self, args, &field) < 0 || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    /* A guess saves a pass to measure, and room that is never touched costs nothing. */
+    int64_t length = run.place.span.length, room = length * Py_MIN(field.at.part.size, 2 * BURST);
+    PyObject *result;
+    while ((result = gathered(self, &field, length, &room)) == Py_None) {
+        Py_DECREF(result);
+    }
+    return result;
+}
+
+typedef struct {
+    Py_buffer offsets, data;
+    int64_t count;
+} Strings;
+
+static void close_strings(Strings *strings)
+{
+    PyBuffer_Release(&strings->offsets);
+    PyBuffer_Release(&strings->data);
+}
+
+/* Needs closing whatever the result. */
+static int open_strings(Strings *strings, PyObject *offsets, PyObject *data)
+{
+    *strings = (Strings){0};
+    if (PyObject_GetBuffer(offsets, &strings->offsets, PyBUF_ND) < 0 ||
+        PyObject_GetBuffer(data, &strings->data, PyBUF_SIMPLE) < 0) {
+        return -1;
+    }
+    if (strings->offsets.itemsize != 4 && strings->offsets.itemsize != 8) {
+        PyErr_SetString(PyExc_TypeError, "offsets are integers of 32 or 64 bits");
+        return -1;
+    }
+    strings->count = strings->offsets.len / strings->offsets.itemsize - 1;
+    return 0;
+}
+
+/* False if the offsets lead outside the data. */
+static inline bool string_in(const Strings *strings, int64_t index, pk_string *string)
+{
+    int64_t ends[2];
+    if (strings->offsets.itemsize == 8) {
+        memcpy(ends, (char *)strings->offsets.buf + 8 * index, sizeof ends);
+    } else {
+        int32_t narrow[2];
+        memcpy(narrow, (char *)strings->offsets.buf + 4 * index, sizeof narrow);
+        ends[0] = narrow[0];
+        ends[1] = narrow[1];
+    }
+    if (ends[0] < 0 || ends[1] < ends[0] || ends[1] > strings->data.len) {
+        return false;
+    }
+    *string = (pk_string){(char *)strings->data.buf + ends[0], ends[1] - ends[0]};
+    return true;
+}
+
+static int refuse_offsets(void)
+{
+    PyErr_SetString(PyExc_ValueError, "the offsets of the text lead outside its bytes");
+    return -1;
+}
+
+/* The index of the first value that does not fit, or else the count. -1 with an exception. */
+static int64_t scatter(const Run *run, const Field *field, const Strings strings)
+{
+    static const char keep[2 * BURST] = {-1, -1, -1, -1, -1, -1, -1, -1,
+                                         -1, -1, -1, -1, -1, -1, -1, -1};
+    const pk_type *type = field->at.type;
+    bool is_least_blob = type->kind == PK_BLOB && type->size == BURST;
+    pk_lane lane = pk_span_lane(&run->place.span, &field->at.part);
+    for (int64_t i = 0; i < strings.count; i++) {
+        char *at = pk_lane_at(lane, i);
+        pk_string string;
+        if (!string_in(&strings, i, &string)) {
+            return refuse_offsets();
+        }
+        if (is_least_blob && string.length < BURST &&
+            (char *)strings.data.buf + strings.data.len - string.data >= BURST) {
+            char row[BURST];
+            for (int b = 0; b < BURST; b++) {
+                row[b] = string.data[b] & keep[BURST - string.length + b];
+            }
+            memcpy(at, row, BURST);
+            at[BURST - 1] = (char)string.length;
+            continue;
+        }
+        pk_status status = pk_string_store(type, at, string);
+        if (status != PK_OK) {
+            return status == PK_NO_MEMORY ? check_status(status, NULL) : i;
+        }
+    }
+    return strings.count;
+}
+
+METHOD(container_fill_strings)
+{
+    Run run;
+    Field field;
+    Strings strings;
+    int64_t done = -1;
+    if (open_strings(&strings, args[2], args[3]) == 0 && parse_strings(self, args, &field) == 0 &&
+        resolve_container(self, &run) == 0 && check_count(self, &run, strings.count) == 0 &&
+        check_writable(&run.place, field.label) == 0) {
+        done = scatter(&run, &field, strings);
+    }
+    close_strings(&strings);
+    return done < 0 ? NULL : PyLong_FromLongLong(done);
+}
+
+/* Places in the table of NumPy 2's C API, which keeps them for ever. */
+enum { STRING_PACK = 314, ACQUIRE_ALLOCATOR = 316, RELEASE_ALLOCATOR = 318 };
+typedef void (*Function)(void);
+
+static PyObject *fill_string_array(PyObject *module, PyObject *args)
+{
+    PyObject *capsule, *dtype, *offsets, *data;
+    unsigned long long address;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "OOKnOO", &capsule, &dtype, &address, &size, &offsets, &data)) {
+        return NULL;
+    }
+    Strings strings;
+    const Function *api =
+        open_strings(&strings, offsets, data) < 0 ? NULL : PyCapsule_GetPointer(capsule, NULL);
+    bool inside = true, packed = true;
+    if (api != NULL) {
+        void *allocator = ((void *(*)(PyObject *))api[ACQUIRE_ALLOCATOR])(dtype);
+        int (*pack)(void *, void *, const char *, size_t) =
+            (int (*)(void *, void *, const char *, size_t))api[STRING_PACK];
+        pk_string string;
+        for (int64_t i = 0;
+             packed && i < strings.count && (inside = string_in(&strings, i, &string)); i++) {
+            packed = pack(allocator, (char *)(uintptr_t)address + i * size, string.data,
+                          (size_t)string.length) == 0;
+        }
+        ((void (*)(void *))api[RELEASE_ALLOCATOR])(allocator);
+    }
+    close_strings(&strings);
+    return api == NULL ? NULL
+           : !packed   ? PyErr_NoMemory()
+                       : none_unless(inside ? 0 : refuse_offsets());
+}
+
+int add_strings(PyObject *module)
+{
+    static PyMethodDef functions[] = {
+        {"fill_string_array", fill_string_array, METH_VARARGS},
+        {NULL},
+    };
+    return PyModule_AddFunctions(module, functions);
+}

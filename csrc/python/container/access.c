@@ -1,0 +1,320 @@
+/* Reaching the elements of a container: indexing, searching, loading and cursors. */
+#include "python/values/compare.h"
+#include "core/storage/bulk.h"
+
+Py_ssize_t container_length(Container *self)
+{
+    Run run;
+    Py_ssize_t length;
+    LOCK(self->at.root);
+    length = resolve_container(self, &run) < 0 ? -1 : (Py_ssize_t)run.place.span.length;
+    UNLOCK();
+    return length;
+}
+
+static inline PyObject *item_locked(Container *self, int64_t index)
+{
+    PyObject *view = quick_view(self, index);
+    if (view != NULL) {
+        return view;
+    }
+    Run run;
+    if (resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    return read_element(self, &run, index);
+}
+
+PyObject *container_item(Container *self, Py_ssize_t index)
+{
+    PyObject *item;
+    LOCK(self->at.root);
+    item = item_locked(self, index);
+    UNLOCK();
+    return item;
+}
+
+/* The sequence protocol has added the length to a negative index already. */
+PyObject *sequence_item(Container *self, Py_ssize_t index)
+{
+    return container_item(self, index < 0 ? PY_SSIZE_T_MIN : index);
+}
+
+static PyObject *slice_of(Container *self, PyObject *slice)
+{
+    Py_ssize_t start, stop, step, length;
+    PyObject *result = NULL;
+    LOCK(self->at.root);
+    if (PySlice_Unpack(slice, &start, &stop, &step) == 0 &&
+        (length = container_length(self)) >= 0) {
+        length = PySlice_AdjustIndices(length, &start, &stop, step);
+        result = container_slice(self, start, step, length);
+    }
+    UNLOCK();
+    return result;
+}
+
+/* 1 and the index for an integer, 0 for a column's path or a slice, else -1. */
+static inline int parse_key(const Container *self, PyObject *key, int64_t *index)
+{
+    if (!PyLong_CheckExact(key) && (PyUnicode_Check(key) || PySlice_Check(key))) {
+        return 0;
+    }
+    if (PyLong_CheckExact(key) || (PyIndex_Check(key) && !PySequence_Check(key))) {
+        return parse_index(key, index) < 0 ? -1 : 1;
+    }
+    PyErr_Format(PyExc_TypeError,
+                 "%U takes an integer, a slice or a field's name as an index, not %s: use "
+                 "filter(mask) or take(indices), which copy",
+                 self->item.label, Py_TYPE(key)->tp_name);
+    return -1;
+}
+
+PyObject *container_subscript(Container *self, PyObject *key)
+{
+    int64_t index;
+    int kind = parse_key(self, key, &index);
+    if (kind != 0) {
+        return kind < 0 ? NULL : container_item(self, index);
+    }
+    return PySlice_Check(key) ? slice_of(self, key)
+                              : PyObject_CallMethod((PyObject *)self, "_column", "O", key);
+}
+
+int container_assign(Container *self, PyObject *key, PyObject *value)
+{
+    int64_t index;
+    int result;
+    if (value == NULL) {
+        LOCK(self->at.root);
+        result = container_delete(self, key);
+        UNLOCK();
+        return result;
+    }
+    if ((result = parse_key(self, key, &index)) != 0) {
+        return result < 0 ? -1 : write_element(self, index, value, ASSIGN);
+    }
+    if (PySlice_Check(key)) {
+        PyErr_Format(AssignmentError,
+                     "a slice of %U is a view and cannot be assigned: use [i:j].copy_from(values), "
+                     "or work on a copy()",
+                     self->item.label);
+        return -1;
+    }
+    if (fill_numbers(self, key, value)) {
+        return 0;
+    }
+    PyObject *done = PyObject_CallMethod((PyObject *)self, "_store_column", "OO", key, value);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+/* Whether only elements with these bytes can equal `value`. -1 on error. */
+static int has_one_form(const Field *item, PyObject *value, char *bytes)
+{
+    pk_kind kind = item->at.type->kind;
+    richcmpfunc compare = Py_TYPE(value)->tp_richcompare;
+    bool is_int = PyLong_Check(value) && compare == PyLong_Type.tp_richcompare;
+    bool suits = kind == PK_FLOAT ? is_int || PyFloat_CheckExact(value)
+                                  : is_int && (kind == PK_INT || kind == PK_UINT);
+    if (!suits || item->info->logical != NULL) {
+        return 0;
+    }
+    if (encode_value(item, value, bytes, EXACT) < 0) {
+        if (!PyErr_ExceptionMatches(PyExc_OverflowError)) {
+            return -1;
+        }
+        PyErr_Clear();
+        return 0;
+    }
+    return kind != PK_FLOAT || pk_load_float(&item->at, bytes) != 0; /* zero has two signs */
+}
+
+static int64_t find_bytes(Container *self, const char *bytes, int64_t start, int64_t stop)
+{
+    Run run;
+    int64_t found = -2;
+    LOCK(self->at.root);
+    if (resolve_container(self, &run) == 0) {
+        int64_t count = Py_MIN(stop, run.place.span.length) - start;
+        pk_span span = pk_subspan(run.place.span, count > 0 ? start : 0, 1, Py_MAX(count, 0));
+        found = pk_find_number(&span, bytes);
+    }
+    UNLOCK();
+    return found < 0 ? found : start + found;
+}
+
+/* The first index from `start` up to `stop` that equals `value`; -1 if none, -2 on error. */
+static int64_t find(Container *self, PyObject *value, int64_t start, int64_t stop)
+{
+    _Alignas(8) char bytes[8] = {0};
+    int is_bytes = start < 0 ? 0 : has_one_form(&self->item, value, bytes);
+    /* The value may have been rounded, so the loop below still has the last word. */
+    if (is_bytes != 0 && (start = is_bytes < 0 ? -2 : find_bytes(self, bytes, start, stop)) < 0) {
+        return start;
+    }
+    /* A list finds its own item even if that equals nothing, as a record with a NaN does. */
+    bool is_view = is_record(value) && record_is_view(value);
+    for (int64_t i = start; i < stop; i++) {
+        Py_ssize_t length =
+            (i = skip_unequal(self, value, i, stop)) < 0 ? -1 : container_length(self);
+        if (i >= length || i >= stop) {
+            return length < 0 ? -2 : -1;
+        }
+        PyObject *item = container_item(self, i);
+        int equal = item == NULL ? -1 : is_view ? same_storage(item, value) : 0;
+        equal = equal ? equal : PyObject_RichCompareBool(item, value, Py_EQ);
+        Py_XDECREF(item);
+        if (equal != 0) {
+            return equal < 0 ? -2 : i;
+        }
+    }
+    return -1;
+}
+
+int container_contains(Container *self, PyObject *value)
+{
+    int64_t found = find(self, value, 0, INT64_MAX);
+    return found == -2 ? -1 : found >= 0;
+}
+
+METHOD(container_find)
+{
+    int64_t start, stop, found;
+    if (parse_index(args[1], &start) < 0 || parse_index(args[2], &stop) < 0 ||
+        (found = find(self, args[0], start, stop)) == -2) {
+        return NULL;
+    }
+    return PyLong_FromLongLong(found);
+}
+
+METHOD(container_count)
+{
+    int64_t total = 0, found = -1;
+    while ((found = find(self, args[0], found + 1, INT64_MAX)) >= 0) {
+        total++;
+    }
+    return found == -2 ? NULL : PyLong_FromLongLong(total);
+}
+
+METHOD(container_equals)
+{
+    if (!is_container(args[0]) || ((Container *)args[0])->item.info != self->item.info) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    int equal = containers_equal(self, (Container *)args[0]);
+    return equal < 0 ? NULL : PyBool_FromLong(equal);
+}
+
+METHOD(container_stamp)
+{
+    Run run;
+    return resolve_container(self, &run) < 0 ? NULL
+                                             : Py_BuildValue("KL", (unsigned long long)run.epoch,
+                                                             (long long)run.place.span.length);
+}
+
+METHOD(container_store)
+{
+    int64_t index;
+    return none_unless(
+        parse_index(args[0], &index) < 0 ? -1 : write_element(self, index, args[1], COPY));
+}
+
+static PyObject *load_copy(Container *self, int64_t index)
+{
+    Run run;
+    if (resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    pk_span span = pk_subspan(run.place.span, index, 1, 1);
+    return decode_copy(&self->item, &span);
+}
+
+static PyObject *load_into(Container *self, int64_t index, PyObject *into)
+{
+    PyObject *item = container_item(self, index), *done = NULL;
+    if (item != NULL && is_record(into)) {
+        done = none_unless(write_record(into, item));
+    } else if (item != NULL) {
+        done = PyObject_CallMethod((PyObject *)self, "_load_ordinary", "OO", item, into);
+    }
+    Py_XDECREF(item);
+    Py_XDECREF(done);
+    return done ? Py_NewRef(into) : NULL;
+}
+
+PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    Py_ssize_t named = names ? PyTuple_GET_SIZE(names) : 0;
+    if (count < 1 || count + named > 2 ||
+        (named && PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "into") != 0)) {
+        return PyErr_Format(PyExc_TypeError, "load() takes an index, and optionally `into`");
+    }
+    int64_t index;
+    if (parse_index(args[0], &index) < 0) {
+        return NULL;
+    }
+    if (count + named == 2 && args[1] != Py_None) {
+        return load_into(self, index, args[1]);
+    }
+    PyObject *copy;
+    LOCK(self->at.root);
+    copy = load_copy(self, index);
+    UNLOCK();
+    return copy;
+}
+
+/* In a fixed array, `index` and `epoch` are those of the record around it, which can go stale. */
+static inline Position cursor_position(Container *self, const Run *run, int64_t index)
+{
+    const Container *base = self->role == ROLE_SLICE ? (Container *)self->at.owner : self;
+    Position at = element_position(self, run, index);
+    at.can_seek = true;
+    at.is_cursor = base->role != ROLE_FIXED;
+    return at;
+}
+
+METHOD(container_cursor)
+{
+    Run run;
+    int64_t index = 0;
+    if (self->item.quick != QUICK_NESTED) {
+        return PyErr_Format(PyExc_TypeError, "%U has no cursors: only mutable records have views",
+                            self->item.label);
+    }
+    if ((count > 0 && parse_index(args[0], &index) < 0) || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    /* A cursor may wait at the start of an empty container that can grow. */
+    bool may_wait = count == 0 && (self->role == ROLE_ROOT || self->role == ROLE_LIST);
+    if (!may_wait && (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    Position at = cursor_position(self, &run, index);
+    return view_new(self->item.info, &at);
+}
+
+METHOD(container_seek)
+{
+    Position *cursor = is_record(args[0]) && record_is_view(args[0]) ? record_body(args[0]) : NULL;
+    if (cursor == NULL || !cursor->can_seek || cursor->root != self->at.root ||
+        record_info(args[0]) != self->item.info) {
+        return PyErr_Format(PyExc_TypeError, "seek() needs a cursor() of this %U",
+                            self->item.label);
+    }
+    Run run;
+    int64_t index;
+    if (parse_index(args[1], &index) < 0 || resolve_container(self, &run) < 0 ||
+        (index = checked_index(self, index, run.place.span.length)) < 0) {
+        return NULL;
+    }
+    PyObject *old_owner = cursor->owner;
+    Position at = cursor_position(self, &run, index);
+    Py_INCREF(at.owner);
+    *cursor = at;
+    Py_DECREF(old_owner);
+    Py_RETURN_NONE;
+}

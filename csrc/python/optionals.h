@@ -1,9 +1,0 @@
-/* The module's functions for columns of `X | None`. */
-#ifndef PK_OPTIONALS_H
-#define PK_OPTIONALS_H
-
-#include "values.h"
-
-int add_optionals(PyObject *module);
-
-#endif

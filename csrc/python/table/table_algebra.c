@@ -1,0 +1,243 @@
+/* Operations on two whole tables, and adding many keys at once.
+ *
+ * Each of the first gives NotImplemented unless both tables are of one type, whose keys C compares.
+ * They then run no Python code, so both stay locked and resolved throughout. */
+#include "table.h"
+#include "core/storage/bulk.h"
+#include "core/table/table_algebra.h"
+
+static bool are_alike(const Container *self, PyObject *other)
+{
+    return is_table(other) && ((Container *)other)->field_info == self->field_info &&
+           table_type(self)->keys != PK_KEYS_BY_HOST;
+}
+
+typedef bool (*Relation)(const pk_type *type, const pk_table *first, const pk_table *second);
+
+static PyObject *relate(Container *self, PyObject *other, Relation relation)
+{
+    if (!are_alike(self, other)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    Run ours, theirs;
+    PyObject *result = NULL;
+    LOCK_BOTH(self->at.root, ((Container *)other)->at.root);
+    if (resolve_container(self, &ours) == 0 &&
+        resolve_container((Container *)other, &theirs) == 0) {
+        result = PyBool_FromLong(relation(table_type(self), table_of(&ours), table_of(&theirs)));
+    }
+    UNLOCK_BOTH();
+    return result;
+}
+
+PyObject *table_equals(Container *self, PyObject *other)
+{
+    const Field *value = value_field(self);
+    return value && !pk_compares_in_bulk(value->at.type) ? Py_NewRef(Py_NotImplemented)
+                                                         : relate(self, other, pk_tables_equal);
+}
+
+PyObject *set_is_subset(Container *self, PyObject *other)
+{
+    return relate(self, other, pk_table_is_subset);
+}
+
+PyObject *set_is_disjoint(Container *self, PyObject *other)
+{
+    return relate(self, other, pk_tables_are_disjoint);
+}
+
+static PyObject *combine(Container *self, PyObject *other, pk_set_operation operation)
+{
+    if (!are_alike(self, other)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    /* It is filled apart, and only then made an object, which may run Python code. */
+    pk_table made = {0};
+    const pk_type *type = table_type(self);
+    Run ours, theirs;
+    int result = -1;
+    LOCK_BOTH(self->at.root, ((Container *)other)->at.root);
+    if (resolve_container(self, &ours) == 0 &&
+        resolve_container((Container *)other, &theirs) == 0) {
+        result = check_status(operation(type, &made, table_of(&ours), table_of(&theirs)), NULL);
+    }
+    UNLOCK_BOTH();
+    PyObject *set =
+        result < 0 ? NULL : table_adopt_as(Py_TYPE(self), self->field_info, (char *)&made);
+    if (set == NULL) {
+        pk_span whole = pk_rows(type, (char *)&made, 1);
+        release_values(&whole);
+    }
+    return set;
+}
+
+/* A subclass's result starts as its copy(), which has its attributes. */
+static PyObject *combine_unless_subclass(Container *self, PyObject *other,
+                                         pk_set_operation operation)
+{
+    return Py_TYPE(self) == self->field_info->cls ? combine(self, other, operation)
+                                                  : Py_NewRef(Py_NotImplemented);
+}
+
+PyObject *set_union(Container *self, PyObject *other)
+{
+    return combine_unless_subclass(self, other, pk_set_union);
+}
+
+PyObject *set_intersection(Container *self, PyObject *other)
+{
+    return combine(self, other, pk_set_intersection);
+}
+
+PyObject *set_difference(Container *self, PyObject *other)
+{
+    return combine(self, other, pk_set_difference);
+}
+
+PyObject *set_symmetric_difference(Container *self, PyObject *other)
+{
+    return combine_unless_subclass(self, other, pk_set_symmetric_difference);
+}
+
+/* An operation that would change nothing needs no permission to. */
+static PyObject *change_locked(Container *self, Container *other, bool adds)
+{
+    const pk_type *type = table_type(self);
+    Run ours, theirs;
+    if (resolve_container(self, &ours) < 0 || resolve_container(other, &theirs) < 0) {
+        return NULL;
+    }
+    pk_table *set = table_of(&ours), *keys = table_of(&theirs);
+    if (set == keys) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    if (adds ? pk_table_is_subset(type, keys, set) : pk_tables_are_disjoint(type, set, keys)) {
+        Py_RETURN_NONE;
+    }
+    if (resolve_for_change(self, &ours, PK_REALLOCATE, true) < 0) {
+        return NULL;
+    }
+    if (adds) {
+        return none_unless(check_status(pk_set_include(type, set, keys), NULL));
+    }
+    pk_set_exclude(type, set, keys);
+    Py_RETURN_NONE;
+}
+
+static PyObject *change(Container *self, PyObject *other, bool adds)
+{
+    if (!are_alike(self, other)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    PyObject *result;
+    LOCK_BOTH(self->at.root, ((Container *)other)->at.root);
+    result = change_locked(self, (Container *)other, adds);
+    UNLOCK_BOTH();
+    return result;
+}
+
+PyObject *set_include(Container *self, PyObject *other)
+{
+    return change(self, other, true);
+}
+
+PyObject *set_exclude(Container *self, PyObject *other)
+{
+    return change(self, other, false);
+}
+
+static int add_numbers(Container *self, const pk_span *numbers, pk_forecast *forecast)
+{
+    Run run;
+    if (numbers->length == 0) {
+        return 0;
+    }
+    return resolve_for_change(self, &run, PK_REALLOCATE, true) < 0
+               ? -1
+               : check_status(
+                     pk_set_add_numbers(table_type(self), table_of(&run), numbers, forecast), NULL);
+}
+
+static bool has_nan(const Field *key, const pk_span *floats)
+{
+    pk_field whole = pk_bare_field(key->at.type);
+    pk_lane lane = pk_span_lane(floats, &whole.part);
+    bool found = false;
+    for (int64_t i = 0; !found && i < floats->length; i++) {
+        found = isnan(pk_load_float(&whole, pk_lane_at(lane, i)));
+    }
+    return found;
+}
+
+/* 1 if `keys` is a buffer whose numbers are now added, 0 if they must go one by one, or -1. */
+static int add_buffer(Container *self, PyObject *keys)
+{
+    const Field *key = key_field(self);
+    pk_kind kind = key->at.type->kind;
+    Py_buffer buffer;
+    pk_span numbers;
+    int result = kind == PK_BOOL ? 0 : borrow_numbers(key, keys, &buffer, &numbers);
+    if (result > 0) {
+        /* Numbers that had to be converted to floats may have been rounded. */
+        bool are_keys = kind != PK_FLOAT || (buffer.obj == keys && !has_nan(key, &numbers));
+        pk_forecast forecast = {0, numbers.length};
+        result = !are_keys ? 0 : add_numbers(self, &numbers, &forecast) < 0 ? -1 : 1;
+        PyBuffer_Release(&buffer);
+    }
+    return result;
+}
+
+/* Whether an exact int fits, and is now stored. This runs no Python code. */
+static bool quick_store_key(const Field *key, char *at, PyObject *value)
+{
+    if (key->at.type->size < 8) {
+        return quick_store(key->quick, at, value);
+    }
+    int overflow;
+    int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
+    memcpy(at, &number, sizeof number);
+    return !overflow && (number >= 0 || key->at.type->kind == PK_INT);
+}
+
+/* Plain integers wait in a batch, which any other key ends. */
+static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
+{
+    const Field *key = key_field(self);
+    const pk_type *type = key->at.type;
+    const bool takes_integers = (type->kind == PK_INT || type->kind == PK_UINT) &&
+                                pk_is_native(type) && key->info->logical == NULL;
+    int64_t room[256];
+    pk_span batch = pk_rows(type, (char *)room, 0);
+    int result = 0;
+    for (PyObject *value; result == 0 && (value = PyIter_Next(iterator)) != NULL;) {
+        bool waits = takes_integers && PyLong_CheckExact(value) &&
+                     quick_store_key(key, batch.rows + batch.length * type->size, value);
+        batch.length += waits;
+        if (!waits || batch.length == Py_ARRAY_LENGTH(room)) {
+            result = add_numbers(self, &batch, forecast) < 0 ? -1 : PyErr_CheckSignals();
+            batch.length = 0;
+        }
+        if (!waits && result == 0) {
+            PyObject *done = table_put(self, &value, 1);
+            result = done ? 0 : -1;
+            Py_XDECREF(done);
+        }
+        Py_DECREF(value);
+    }
+    return PyErr_Occurred() ? -1 : add_numbers(self, &batch, forecast);
+}
+
+METHOD(set_add_all)
+{
+    int result = add_buffer(self, args[0]);
+    if (result == 0) {
+        PyObject *iterator = PyObject_GetIter(args[0]);
+        bool is_sized = PyList_CheckExact(args[0]) || PyTuple_CheckExact(args[0]) ||
+                        PyAnySet_CheckExact(args[0]) || PyDict_CheckExact(args[0]);
+        pk_forecast forecast = {0, is_sized ? PyObject_Length(args[0]) : 0};
+        result = iterator ? add_each(self, iterator, &forecast) : -1;
+        Py_XDECREF(iterator);
+    }
+    return none_unless(result);
+}

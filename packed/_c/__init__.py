@@ -1,0 +1,1 @@
+"""Sharing records with C: C source, cffi, ctypes and headers."""

@@ -1,0 +1,1 @@
+"""Reads a C header with libclang, for `packed.ffi.include`."""

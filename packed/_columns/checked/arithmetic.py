@@ -1,0 +1,250 @@
+"""Raises if integer arithmetic would give another answer in NumPy than in Python.
+
+Each check first makes a quick test that is sufficient, and works with Python's integers only where
+that fails. None of them writes anything.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from packed._columns.checked.ranges import (
+    DType,
+    Values,
+    described,
+    is_integer,
+    is_within,
+    limits,
+    magnitude,
+    native,
+    root,
+    vectors,
+)
+from packed._core import all_within, any_overflows, exact_sum
+
+_HUGE = 1 << 65  # stands for any greater magnitude, so that a long product stays cheap
+_NATIVE = frozenset(map(np.dtype, np.typecodes["AllInteger"]))
+_CHUNK = 1 << 14
+
+
+def _capped(number: int) -> int:
+    return max(-_HUGE, min(number, _HUGE))
+
+
+def _power(base: int, exponent: int) -> int:
+    if exponent < 0:
+        raise ValueError("integers have no negative powers here: use astype(float)")
+    return _capped(base ** min(exponent, 66 + exponent % 2))
+
+
+def _reciprocal(number: int) -> int:
+    if 1 % number:
+        raise TypeError(f"the reciprocal of {number} is not a whole number: use astype(float)")
+    return 1 // number
+
+
+# The ufuncs that can go wrong on integers, each with a function that has the true result's range.
+EXACT: dict[np.ufunc, Callable[..., int]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: lambda a, b: _capped(a * b),
+    np.negative: operator.neg,
+    np.absolute: abs,
+    np.square: lambda a: a * a,
+    np.power: _power,
+    np.left_shift: lambda a, b: _capped(a << min(b, 66)),
+    np.right_shift: operator.rshift,
+    np.floor_divide: operator.floordiv,
+    np.divmod: operator.floordiv,
+    np.remainder: operator.mod,
+    np.fmod: lambda a, b: abs(a) % abs(b) * (-1 if a < 0 else 1),
+    np.reciprocal: _reciprocal,
+    np.gcd: math.gcd,
+    np.lcm: lambda a, b: _capped(math.lcm(a, b)),
+}
+_SIGNS: dict[np.ufunc, str] = {np.add: "+", np.subtract: "-", np.multiply: "*"}
+
+
+def overflow(what: str, dtype: DType) -> OverflowError:
+    wider = "float" if dtype.itemsize == 8 else '"int64"'
+    return OverflowError(f"{what} does not fit {described(dtype)}: use astype({wider}) first")
+
+
+@functools.lru_cache(256)
+def _operand_range(sign: str, number: int, is_left: bool, dtype: DType) -> tuple[int, int]:
+    """What the other operand may be, where one is a single number."""
+    least, most = limits(dtype)
+    if sign == "+":
+        low, high = least - number, most - number
+    elif sign == "-":
+        low, high = (number - most, number - least) if is_left else (least + number, most + number)
+    else:
+        low, high = (least, most) if number >= 0 else (most, least)
+        low, high = -(-low // (number or 1)), high // (number or 1)
+    return max(low, least), min(high, most)
+
+
+def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
+    """The usual case, quickly: a vector beside a like one or an `int`, and nothing wraps."""
+    sign = _SIGNS.get(ufunc)
+    if not (sign and type(a) is np.ndarray and a.ndim == 1 and (dtype := a.dtype) in _NATIVE):
+        return False
+    if type(b) is int:
+        low, high = _operand_range(sign, b, False, dtype)
+        return low <= high and all_within(a, low, high)
+    is_alike = type(b) is np.ndarray and b.dtype == dtype and b.shape == a.shape
+    return is_alike and not any_overflows(a, sign, b)
+
+
+def surely_fits(ufunc: np.ufunc, operands: Sequence[Values], dtype: DType) -> bool:
+    a, b = operands[0], operands[-1]
+    if sign := _SIGNS.get(ufunc):
+        if a.ndim and b.ndim:
+            return not any(any_overflows(x, sign, y) for x, y in vectors(dtype, a, b))
+        number, other = (b, a) if a.ndim else (a, b)
+        return is_within(other, *_operand_range(sign, number.item(), not a.ndim, dtype))
+    least, most = limits(dtype)
+    if ufunc is np.negative:
+        return is_within(a, -most, -least)
+    if ufunc is np.absolute or ufunc is np.gcd:
+        return all(is_within(each, -most, most) for each in operands)
+    if ufunc is np.square or ufunc is np.lcm:
+        return all(is_within(each, -math.isqrt(most), math.isqrt(most)) for each in operands)
+    if ufunc is np.reciprocal:
+        return False
+    if ufunc not in (np.power, np.left_shift, np.right_shift):  # a division
+        return is_within(b, 1, most) or (bool(b.all()) and is_within(a, -most, most))
+    if not is_within(b, 0, most):
+        return False
+    greatest = 0 if ufunc is np.right_shift else int(b.max(initial=0))
+    if ufunc is np.power:
+        return greatest < 2 or is_within(a, -root(most, greatest), root(most, greatest))
+    return is_within(a, -(-least >> greatest), most >> greatest)
+
+
+def check_elementwise(
+    ufunc: np.ufunc, operands: Sequence[Values], dtype: DType, where: object = True
+) -> None:
+    """For a ufunc of `EXACT` that is to compute in `dtype`, which holds the operands."""
+    if surely_fits(ufunc, operands, dtype):
+        return
+    least, most = limits(dtype)
+    arrays = np.broadcast_arrays(np.asarray(where, bool), *operands)
+    chosen, *columns = (array.reshape(-1) for array in arrays)
+    for start in range(0, len(chosen), _CHUNK):
+        indices = np.flatnonzero(chosen[start : start + _CHUNK]) + start
+        parts = [column[indices] for column in columns]
+        if surely_fits(ufunc, parts, dtype):
+            continue
+        for index, *numbers in zip(indices.tolist(), *(p.tolist() for p in parts), strict=True):
+            if not least <= EXACT[ufunc](*numbers) <= most:
+                place = f", at index {index}," if arrays[0].ndim == 1 else ""
+                raise overflow(f"{ufunc.__name__}({', '.join(map(str, numbers))}){place}", dtype)
+
+
+def total(values: Values) -> int:
+    """The sum of integers of 64 bits."""
+    sums = (exact_sum(run) for (run,) in vectors(native(values.dtype), values))
+    return sum((high << 64) + low for high, low in sums)
+
+
+def require_range(exact: object, dtype: DType, what: str) -> None:
+    least, most = limits(dtype)
+    values = np.asarray(exact, None if isinstance(exact, np.ndarray) else object)
+    if values.size and not least <= int(values.min()) <= int(values.max()) <= most:
+        raise overflow(what, dtype)
+
+
+def in_python(ufunc: np.ufunc) -> np.ufunc:
+    """A ufunc of Python integers that has the range of the true result."""
+    if ufunc is np.add or ufunc is np.subtract:
+        return ufunc
+    identity = {} if ufunc.identity is None else {"identity": ufunc.identity}
+    made: np.ufunc = np.frompyfunc(EXACT[ufunc], ufunc.nin, 1, **identity)
+    return made
+
+
+def check_reduction(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], dtype: DType, options: Mapping[str, Any]
+) -> None:
+    """For `reduce`, `accumulate` or `reduceat` of a ufunc of `EXACT`, on integers."""
+    values, (least, most) = inputs[0], limits(dtype)
+    kept = {name: options[name] for name in ("axis", "where", "initial") if name in options}
+    if kept.get("initial") is not None:
+        kept["initial"] = int(kept["initial"])
+    elif not values.size:
+        return
+    elif ufunc is np.add:
+        axis = options.get("axis", 0)
+        terms = values.shape[axis] if type(axis) is int and axis < values.ndim else values.size
+        if is_within(values, -(-least // terms), most // terms):
+            return
+    elif ufunc is np.multiply and is_within(values, -1, 1):
+        return
+    if kept.get("where", True) is not True and ufunc.identity is not None:
+        kept.setdefault("initial", ufunc.identity)
+    if ufunc is np.multiply:
+        with np.errstate(all="ignore"):  # NaN is zero times a huge number
+            estimate = getattr(ufunc, method)(*inputs, **kept, dtype=float)
+        if not ((estimate > most * 0.99) | (estimate < least * 0.99)).any():
+            return
+    is_small = ufunc is np.add and "initial" not in kept and values.size * magnitude(values) < 2**63
+    wide = values.astype(np.int64 if is_small else object)
+    exact = getattr(in_python(ufunc), method)(wide, *inputs[1:], **kept)
+    require_range(exact, dtype, f"the result of {ufunc.__name__}.{method}")
+
+
+def check_at(ufunc: np.ufunc, target: Values, indices: Any, operands: Sequence[Values]) -> None:
+    """For `ufunc.at` of `EXACT` on integers, where an element may be chosen many times."""
+    least, most = limits(target.dtype)
+    is_long = isinstance(indices, np.ndarray) and indices.size > target.size and target.ndim == 1
+    touched = target if is_long else np.asarray(target[indices])
+    repeats = indices.size if is_long else touched.size
+    is_small = False
+    if ufunc is np.add or ufunc is np.subtract:
+        ends = [repeats * int(end(initial=0)) for end in (operands[0].min, operands[0].max)]
+        low, high = ends if ufunc is np.add else (-ends[1], -ends[0])
+        if is_within(touched, least - low, most - high):
+            return
+        is_small = magnitude(target) + max(-low, high) < 2**63
+    wide, *others = (each.astype(np.int64 if is_small else object) for each in (target, *operands))
+    in_python(ufunc).at(wide, indices, *others)
+    require_range(wide, target.dtype, f"the result of {ufunc.__name__}.at")
+
+
+def sum_of_products(
+    name: str, function: Callable[..., Any], factors: Sequence[object], subtracts: bool = False
+) -> Any:
+    """Calls a function such as `dot`, in whose result each term is one value from each factor."""
+    result = function(*factors)
+    dtype = np.asarray(result).dtype
+    if not is_integer(dtype):
+        return result
+    arrays = [np.asarray(factor) for factor in factors]
+    sizes = [array.size for array in arrays]
+    terms = max(math.prod(sizes) if name == "einsum" else min(sizes), 1)
+    most = 0 if subtracts and dtype.kind == "u" else limits(dtype)[1]
+    bound = root(most // terms, len(arrays))
+    if all(is_within(array, -bound, bound) for array in arrays):
+        return result
+    if (greatest := terms * math.prod(map(magnitude, arrays))) > most:
+        wide = [array.astype(np.int64 if greatest < 2**63 else object) for array in arrays]
+        require_range(function(*wide), dtype, f"the result of {name}")
+    return result
+
+
+def rounded(values: Values, decimals: int) -> Values:
+    """To a multiple of ten or more, which NumPy works out in floats."""
+    least, most = limits(values.dtype)
+    step = 10**-decimals
+    if is_within(values, least and max(least, -(2**48)) + step, min(most, 2**48) - step):
+        return values.round(decimals)
+    exact = np.frompyfunc(lambda number: round(number, decimals), 1, 1)(values)
+    require_range(exact, values.dtype, "the rounded value")
+    return np.asarray(exact, values.dtype)

@@ -1,0 +1,1 @@
+"""The types of values, and how they are joined."""

@@ -1,0 +1,190 @@
+"""Functions as values: closures and their cells, bound methods, and generators not yet started.
+
+None of these is made as an object unless it escapes. Boxing one that has an identity refutes the
+claim that it does not, and inference then starts again and makes the object at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import NamedTuple
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import OBJECT, address_of
+from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    NONE,
+    UNBOUND,
+    Composite,
+    Object,
+    Type,
+    Value,
+    members_of,
+)
+from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.ir.nodes import Atom, Block, Effect, ObjectAddress, Routine
+from packed._compiler.options import Options
+
+_NEW_CELL = Routine("PyCell_New", "ref", ("ref",), Effect.ANY)
+
+# A cell, by the code that makes it and its name there.
+CellName = tuple[CodeType, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """Code, with the globals that it reads and the options that it is compiled under."""
+
+    code: CodeType
+    namespace: dict[str, object]
+    options: Options
+
+    @property
+    def is_library(self) -> bool:
+        """Whether it stands in for one of Python's own functions, and so has no frame."""
+        return self.namespace.get("__package__") == "packed._compiler.stdlib"
+
+
+@dataclass(frozen=True)
+class Captured(Composite):
+    """A cell that is not assigned while a closure has it, and so is captured by value."""
+
+    name: CellName
+
+    def box(self, c: Context, value: Value) -> Atom:
+        (content,) = value.parts
+        if UNBOUND in members_of(content.type) or not c.assumptions.holds("final", self.name):
+            c.assumptions.refute("by value", self.name)
+            return address_of(None)
+        c.add_hint(self.name, content.type)
+        return c.routine(_NEW_CELL, c.box(content))
+
+
+@dataclass(frozen=True)
+class Cell(Object):
+    name: CellName | None = None
+
+
+@dataclass(frozen=True)
+class Closure(Composite):
+    """Its parts are the function object or None, a tuple of defaults or None, and the cells."""
+
+    scope: Scope
+
+    def reboxed(self) -> Type:
+        _, defaults, *cells = self.parts
+        names = [getattr(cell, "name", None) for cell in cells]
+        return Closure((ANY, defaults.reboxed(), *(Cell(CellType, n) for n in names)), self.scope)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        if self.parts[0] == NONE:
+            c.assumptions.refute("stays", self.scope.code)
+        return c.box(value.parts[0])
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        def member(name: str) -> Atom:
+            return c.load("ptr", reference, f"PyFunctionObject.func_{name}", OBJECT)
+
+        c.leave_unless(c.has_class(reference, FunctionType), otherwise)
+        for name, expected in ("code", self.scope.code), ("globals", self.scope.namespace):
+            c.leave_unless(c.compare("eq", member(name), address_of(expected)), otherwise)
+        held = member("defaults")
+        held = c.select(c.compare("eq", held, 0), ObjectAddress("ptr", None), held)
+        defaults = self.parts[1].unbox(c, c.emit("borrow", "ref", held), otherwise)
+        cells = []
+        if self.parts[2:]:
+            closure = c.emit("borrow", "ref", member("closure"))
+            cells = Tuple(self.parts[2:]).items_of(c, closure, otherwise)
+        return Closure.of([Value(ANY, reference), defaults, *cells], self.scope)
+
+    def __str__(self) -> str:
+        return self.scope.code.co_name
+
+
+@dataclass(frozen=True)
+class Method(Composite):
+    """Its parts are a function, and what it is bound to."""
+
+    @property
+    def family(self) -> Hashable:
+        return Method, self.parts[0].family
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return c.invoke(_bound, *value.parts)
+
+
+def _bound(function: object, instance: object) -> object:
+    if isinstance(function, type(list.append) | type(object.__init__)):
+        return function.__get__(instance)
+    return MethodType(function, instance)  # type: ignore[arg-type]
+
+
+class Callee(NamedTuple):
+    """A Python function, taken apart."""
+
+    scope: Scope
+    defaults: Sequence[Value]
+    keyword_defaults: Mapping[str, Value]
+    cells: Sequence[Value]
+
+    def bind(
+        self, c: Context, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> list[Value] | None:
+        """A value for each parameter and then each cell, or None if Python would refuse."""
+        code = self.scope.code
+        count, has_rest = code.co_argcount, code.co_flags & CO_VARARGS
+        names = code.co_varnames[: count + code.co_kwonlyargcount]
+        given = dict(zip(names[:count], arguments, strict=False))
+        by_name = {k: v for k, v in keywords.items() if k in names[code.co_posonlyargcount :]}
+        others = {k: v for k, v in keywords.items() if k not in by_name}
+        if (len(arguments) > count and not has_rest) or given.keys() & by_name.keys():
+            return None
+        if others and not code.co_flags & CO_VARKEYWORDS:
+            return None
+        defaults = dict(zip(reversed(names[:count]), reversed(self.defaults), strict=False))
+        given = {**self.keyword_defaults, **defaults, **given, **by_name}
+        if not given.keys() >= set(names):
+            return None
+        bound = [given[name] for name in names]
+        if has_rest:
+            bound.append(Tuple.of(map(c.shared, arguments[count:])))
+        if code.co_flags & CO_VARKEYWORDS:
+            pairs = (each for name, value in others.items() for each in (constant(name), value))
+            bound.append(c.apply(intrinsics.build_dict, *pairs))
+        return [*bound, *self.cells]
+
+
+@dataclass(frozen=True)
+class Generator(Composite):
+    """A call of a generator function, which has done nothing so far.
+
+    Its parts are the function and the arguments, of which the last have the names in `keywords`.
+    A loop that takes it is fused with its code.
+    """
+
+    scope: Scope
+    keywords: tuple[str, ...]
+    site: Hashable
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def widened(self) -> Type:
+        return self if self.size < 1000 else ANY
+
+    def call_in(self, value: Value) -> tuple[Value, list[Value], dict[str, Value]]:
+        function, *arguments = value.parts
+        count = len(arguments) - len(self.keywords)
+        return function, arguments[:count], dict(zip(self.keywords, arguments[count:], strict=True))
+
+    def box(self, c: Context, value: Value) -> Atom:
+        function, arguments, keywords = self.call_in(value)
+        c.assumptions.refute("no foreign calls")
+        if self.scope.is_library:  # it stands for an iterator of another class
+            c.assumptions.refute("fuses", self.site)
+        return c.invoke(function, *arguments, keywords=keywords)

@@ -1,0 +1,56 @@
+"""What a loop asks of its iterator. The iterators themselves are in `ops/`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Composite, Type, Value
+from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+
+# Null if the iterator is exhausted or has raised, which the second routine tells apart.
+_NEXT = Routine("next_item", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
+_HAS_RAISED = Routine("has_raised", "i32", (), Effect.NEEDS_GIL | Effect.READS | Effect.FAILS)
+
+
+@dataclass(frozen=True)
+class Iterator(Composite):
+    """One that lives in registers. It is boxed only before it has started."""
+
+    @property
+    def is_linear(self) -> bool:
+        return True
+
+    def widened(self) -> Type:
+        return self
+
+    def box_over(self, c: Context, source: Value, backwards: bool) -> Atom:
+        """Python's iterator over a sequence, which may have changed since this one was made."""
+        if backwards:
+            c.assumptions.refute("reversed stays")
+        return c.invoke(iter, source)
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        """The next item, and the iterator as it is after that."""
+        raise NotImplementedError
+
+
+def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value]:
+    """`Iterator.advance`, for a value of any type."""
+
+    def step(member: Value) -> Value:
+        if isinstance(member.type, Iterator):
+            stepped = member.type.advance(c, member, exhausted)
+            if references := [atom for atom in member.atoms if atom.kind == "ref"]:
+                c.do("keep", *references)  # an address that was found in one may be reused
+            return Tuple.of(stepped)
+        item, ended = c.routine(_NEXT, c.box(member)), Block()
+        with c.within(ended):
+            c.routine(_HAS_RAISED)
+            c.jump(exhausted)
+        c.leave_unless(c.compare("ne", item, 0), ended)
+        return Tuple.of([Value(UNEXPECTED if member.type == UNEXPECTED else ANY, item), member])
+
+    item, after = c.split(iterator, step).parts
+    return item, after

@@ -1,0 +1,1 @@
+"""Integers, floats, complex numbers, `math` and `random`."""

@@ -1,0 +1,420 @@
+"""Python's ints in machine words. Each result has an interval, which removes most checks."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from packed._compiler.infer.builder import TRUE, address_of
+from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.runtime import failures
+
+
+@dataclass(frozen=True)
+class IntSubclass(Type):
+    """An instance of a subclass of int, held as its number. Arithmetic on it gives plain ints."""
+
+    number: Int
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return self.number.kinds
+
+    def overrides(self, operation: str) -> bool:
+        """Whether the class has its own meaning for an operator, such as "or"."""
+        return False
+
+
+@dataclass(frozen=True)
+class FromWide(Int):
+    """A narrow result of arithmetic on a `u64`. What is made from it may use all 64 bits again."""
+
+
+Whole = Int | Bool | IntSubclass
+Binary = Callable[[Context, Value, Value], Value | None]
+
+# How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
+_UNREDUCED = Int(-(2**255), 2**255 - 1)
+_REMAINDER = Routine("wide_remainder", "i64", ("i64", "i64", "i64"), Effect.NONE)
+COMPARISONS = {
+    operator.lt: "lt",
+    operator.le: "le",
+    operator.gt: "gt",
+    operator.ge: "ge",
+    operator.eq: "eq",
+    operator.ne: "ne",
+}
+
+
+def with_in_place(name: str) -> list[object]:
+    """`operator.add` and `operator.iadd`, for "add"."""
+    return [getattr(operator, name, None) or vars(operator)[f"{name}_"], vars(operator)[f"i{name}"]]
+
+
+def arithmetic(name: str) -> Callable[[Binary], Binary]:
+    def add(form: Binary) -> Binary:
+        def on_ints(c: Context, a: Value, b: Value) -> Value | None:
+            if _overridden(name, a, b):
+                return None
+            a, b = as_int(c, a), as_int(c, b)
+            result = form(c, a, b)
+            if result and isinstance(result.type, Int) and result.atom.kind == "i64":
+                is_unsigned = result.type.low >= 0 and _are_from_wide(a, b)
+                if is_unsigned and result.type.low < result.type.high:
+                    return Value(FromWide(result.type.low, result.type.high), result.atom)
+            return result
+
+        for function in with_in_place(name):
+            rule(function, Whole, Whole)(on_ints)
+        return form
+
+    return add
+
+
+def _are_from_wide(*values: Value) -> bool:
+    """Whether one of them is a `u64` or comes from one."""
+    return any(isinstance(v.type, FromWide) or bounds(v).high > I64.high for v in values)
+
+
+def _overridden(operation: str, *values: Value) -> bool:
+    return any(isinstance(v.type, IntSubclass) and v.type.overrides(operation) for v in values)
+
+
+def as_int(c: Context, value: Value) -> Value:
+    if isinstance(value.type, IntSubclass):
+        value = Value(value.type.number, value.atom)
+    if isinstance(number := known(value), int):
+        return integer(int(number))
+    if isinstance(value.type, Bool):
+        return Value(Int(0, 1), c.resized(value.atom, "i64", signed=False))
+    return value
+
+
+def bounds(value: Value) -> Int:
+    assert isinstance(value.type, Int)
+    return value.type
+
+
+def within(c: Context, value: Value, allowed: Int) -> Atom:
+    """Whether an int lies in an interval."""
+    have = bounds(value)
+    if have.high < allowed.low or have.low > allowed.high:
+        return c.negated(TRUE)
+    above = c.compare("sge", value.atom, allowed.low) if have.low < allowed.low else TRUE
+    below = c.compare("sle", value.atom, allowed.high) if have.high > allowed.high else TRUE
+    return c.all_of(above, below)
+
+
+def clipped(c: Context, value: Value, allowed: Int) -> Value:
+    """An int that is known to lie in an interval."""
+    have = bounds(value)
+    low, high = max(have.low, allowed.low), min(have.high, allowed.high)
+    return _result(c, Int(low, high) if low <= high else allowed, value.atom)
+
+
+def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
+    """An int that has been checked to fit a machine word."""
+    if bounds(value).lies_within(allowed):
+        return value
+    if not c.options.exact:
+        bits = c.resized(value.atom, "i64")
+        if allowed != WIDE or bounds(value).high <= I64.high:
+            return Value(I64, bits)
+        unsigned = c.resized(bits, "i128", signed=False)
+        if bounds(value).low >= 0:
+            return Value(Int(0, WIDE.high), unsigned)
+        is_negative = c.compare("slt", value.atom, 0)
+        return Value(WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
+    c.check(within(c, value, allowed), failures.overflow)
+    return clipped(c, value, allowed)
+
+
+def as_index(c: Context, value: Value) -> Value | None:
+    """An int or bool as an i64. One that is too large becomes the largest, as much out of range."""
+    value = as_int(c, value)
+    if bounds(value).lies_within(WIDE) and bounds(value).high > I64.high:
+        return clipped(c, Value(WIDE, c.math("smin", value.atom, Literal("i128", I64.high))), I64)
+    return value if bounds(value).lies_within(I64) else None
+
+
+def _result(c: Context, interval: Int, atom: Atom) -> Value:
+    return Value(interval, c.resized(atom, interval.kinds[0]))
+
+
+def _in_one_width(c: Context, *values: Value, room: Int = I64) -> list[Atom]:
+    width = max(int(each.kinds[0][1:]) for each in (room, *(value.type for value in values)))
+    return [c.resized(value.atom, f"i{width}") for value in values]
+
+
+def _span(function: Callable[[int, int], int], first: Int, second: Int) -> Int:
+    ends = [function(a, b) for a in (first.low, first.high) for b in (second.low, second.high)]
+    return Int(min(ends), max(ends))
+
+
+def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
+    """Addition, subtraction or multiplication."""
+    interval = _span(getattr(operator, opcode), bounds(left), bounds(right))
+    if interval.low == interval.high:
+        return integer(interval.low) if interval.lies_within(WIDE) else None
+    is_narrow = left.atom.kind == right.atom.kind == "i64"
+    is_narrow &= not (_are_from_wide(left, right) and interval.low >= 0)
+    is_free = c.is_reduced_later and interval.lies_within(_UNREDUCED)
+    if is_narrow and not is_free and not interval.lies_within(I64):
+        if not c.options.exact:
+            return Value(I64, c.binary(opcode, left.atom, right.atom))
+        overflows = c.emit(f"{opcode}_overflows", "i1", left.atom, right.atom)
+        c.check(c.negated(overflows), failures.overflow)
+        return clipped(c, Value(interval, c.binary(opcode, left.atom, right.atom)), I64)
+    first, second = _in_one_width(c, left, right, room=interval)
+    result = _result(c, interval, c.binary(opcode, first, second, "nsw"))
+    return result if is_free else settled(c, result)
+
+
+for _opcode in ("add", "sub", "mul"):
+    arithmetic(_opcode)(partial(_ring, _opcode))
+
+
+def _bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
+    first, second = bounds(left), bounds(right)
+    bits = max(first.high, second.high, ~first.low, ~second.low).bit_length()
+    interval = Int(0 if min(first.low, second.low) >= 0 else -(2**bits), 2**bits - 1)
+    if opcode == "and" and (masks := [each.high for each in (first, second) if each.low >= 0]):
+        interval = Int(0, min(masks))
+    result = _result(c, interval, c.binary(opcode, *_in_one_width(c, left, right)))
+    if c.is_reduced_later or interval.lies_within(WIDE):
+        return result
+    return settled(c, result)
+
+
+def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
+    return boolean(c.binary(opcode, left.atom, right.atom))
+
+
+for _opcode in ("and", "or", "xor"):
+    for _function in with_in_place(_opcode):
+        rule(_function, Bool, Bool)(partial(_logical, _opcode))
+    arithmetic(_opcode)(partial(_bitwise, _opcode))
+
+
+def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int) -> Value:
+    """The count, which must not be negative, or `most` if that is less."""
+    is_valid = within(c, count, Int(0, _UNREDUCED.high))
+    c.check(is_valid, failures.replay, address_of(shift), Literal("i64", 0), c.passed(count))
+    if bounds(count).high > most:
+        count = Value(count.type, c.math("smin", count.atom, Literal(count.atom.kind, most)))
+    have = bounds(count)
+    return _result(c, Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
+
+
+@arithmetic("lshift")
+def shift_left(c: Context, left: Value, count: Value) -> Value | None:
+    if isinstance(known(left), int) and isinstance(known(count), int) and bounds(count).high > 62:
+        return None  # a constant, which is Python's to make
+    left = settled(c, left)
+    if bounds(count).high > 64 and c.is_reduced_later:
+        return None
+    # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
+    count = _shift_count(c, operator.lshift, left, count, 65)
+    interval = _span(operator.lshift, bounds(left), bounds(count))
+    first, second = _in_one_width(
+        c, left, count, room=interval.merged(Int(0, 2 ** bounds(count).high))
+    )
+    result = _result(c, interval, c.binary("shl", first, second))
+    if c.is_reduced_later:
+        return result
+    return settled(c, result, WIDE if _are_from_wide(left) else I64)
+
+
+@arithmetic("rshift")
+def shift_right(c: Context, left: Value, count: Value) -> Value:
+    count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
+    interval = _span(operator.rshift, bounds(left), bounds(count))
+    return _result(c, interval, c.binary("ashr", *_in_one_width(c, left, count)))
+
+
+def _check_divisor(c: Context, operation: object, divisor: Value) -> None:
+    if bounds(divisor).low <= 0 <= bounds(divisor).high and not c.options.divides_as_numpy:
+        operands = Literal("i64", 0), Literal("i64", 0)
+        c.check(c.compare("ne", divisor.atom, 0), failures.replay, address_of(operation), *operands)
+
+
+def _zero_by_zero(form: Callable[[Context, Value, Value], Value]) -> Binary:
+    """Under `error_model="numpy"`, a divisor of 0 gives 0."""
+
+    def divide(c: Context, left: Value, right: Value) -> Value | None:
+        if not (c.options.divides_as_numpy and bounds(right).low <= 0 <= bounds(right).high):
+            return form(c, left, right)
+        is_usual = c.compare("ne", right.atom, 0)
+        return c.either(is_usual, lambda: form(c, left, right), lambda: integer(0), True)
+
+    return divide
+
+
+def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | None:
+    """The quotient, rounded down, and the remainder, for a divisor that is not zero."""
+    first, second = bounds(left), bounds(right)
+    largest = max(second.high, -second.low, 1)
+    rest = Int(0 if second.low >= 0 else 1 - largest, 0 if second.high <= 0 else largest - 1)
+    if second.low == second.high and second.low > 0 and second.low.bit_count() == 1:
+        shift = integer(second.low.bit_length() - 1)
+        return shift_right(c, left, shift) or left, _bitwise("and", c, left, integer(rest.high))
+    if min(first.low, second.low) >= 0 and max(first.high, second.high) <= WIDE.high:
+        narrow = "i32" if max(first.high, second.high) < 2**32 else "i64"
+        a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
+        quotient = Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
+        whole, part = (
+            c.resized(c.binary(op, a, b), "i128", signed=False) for op in ("udiv", "urem")
+        )
+        return _result(c, quotient, whole), _result(c, rest, part)
+    if not (first.lies_within(I64) and second.lies_within(I64)):
+        return None
+    # The processor traps on the least number divided by -1, so that is done by negating.
+    narrow = "i32" if first.merged(second).lies_within(Int(-(2**31), 2**31 - 1)) else "i64"
+    a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
+    negates = c.compare("eq", b, -1) if second.low < 0 else c.negated(TRUE)
+    b = c.select(negates, Literal(narrow, 1), b)
+    whole, part = c.resized(c.binary("sdiv", a, b), "i64"), c.binary("srem", a, b)
+    is_over = c.compare("slt", part if second.low >= 0 else c.binary("xor", part, b), 0)
+    is_over = is_over if second.low >= 0 else c.all_of(is_over, c.compare("ne", part, 0))
+    whole = c.binary("sub", whole, c.resized(is_over, "i64", signed=False))
+    part = c.select(is_over, c.binary("add", part, b), part)
+    if second.low >= 0:
+        return Value(first.merged(Int(0, 0)), whole), _result(c, rest, part)
+    reach = max(first.high, -first.low)
+    wide = c.resized(whole, "i128")
+    wide = c.select(negates, c.binary("sub", Literal("i128", 0), wide), wide)
+    return _result(c, Int(-reach, reach), wide), _result(c, rest, part)
+
+
+def _unsigned_if_possible(c: Context, operation: object, left: Value, right: Value) -> Value:
+    """For operands that may be wider than i64. Python does it if either is negative."""
+    unsigned = Int(0, WIDE.high)
+
+    def natively() -> Value:
+        return c.apply(operation, clipped(c, left, unsigned), clipped(c, right, unsigned))
+
+    def slowly() -> Value:
+        return c.expect(c.invoke(operation, left, right), WIDE, failures.overflow)
+
+    fits = c.all_of(within(c, left, unsigned), within(c, right, unsigned))
+    return c.either(fits, natively, slowly, likely=True)
+
+
+@arithmetic("floordiv")
+@_zero_by_zero
+def floor_divide(c: Context, left: Value, right: Value) -> Value:
+    _check_divisor(c, operator.floordiv, right)
+    both = _divided(c, left, right)
+    if both is None:
+        return _unsigned_if_possible(c, operator.floordiv, left, right)
+    return settled(c, both[0], I64 if bounds(left).lies_within(I64) else WIDE)
+
+
+@arithmetic("mod")
+@_zero_by_zero
+def remainder(c: Context, left: Value, right: Value) -> Value:
+    _check_divisor(c, operator.mod, right)
+    if both := _divided(c, left, right):
+        return both[1]
+    moduli, products = Int(1, WIDE.high), Int(1 - 2**128, 2**128 - 1)
+
+    def natively() -> Value:
+        modulus = clipped(c, right, moduli)
+        (wide,) = _in_one_width(c, left, room=products)
+        size = c.math("smax", wide, c.binary("sub", Literal(wide.kind, 0), wide))
+        halves = [c.resized(c.binary("lshr", size, shift), "i64") for shift in (64, 0)]
+        bits = c.resized(modulus.atom, "i64")
+        part = c.routine(_REMAINDER, *halves, bits)
+        wraps = c.all_of(c.compare("slt", wide, 0), c.compare("ne", part, 0))
+        part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
+        return _result(c, Int(0, bounds(modulus).high - 1), part)
+
+    def slowly() -> Value:
+        return c.expect(
+            c.invoke(operator.mod, left, right), bounds(right).reboxed(), failures.overflow
+        )
+
+    fits = c.all_of(within(c, right, moduli), within(c, left, products))
+    return c.either(fits, natively, slowly, likely=True)
+
+
+@rule(operator.mod, Whole, Known)
+@rule(operator.imod, Whole, Known)
+def remainder_of_word(c: Context, left: Value, right: Value) -> Value | None:
+    if type(known(right)) is not int or known(right) != 2**64:
+        return None
+    return _bitwise("and", c, as_int(c, left), integer(2**64 - 1))
+
+
+@rule(divmod, Whole, Whole)
+def quotient_and_remainder(c: Context, left: Value, right: Value) -> Value:
+    _check_divisor(c, divmod, as_int(c, right))
+    return Tuple.of([c.apply(operator.floordiv, left, right), c.apply(operator.mod, left, right)])
+
+
+def _compare(name: str, c: Context, left: Value, right: Value) -> Value:
+    left, right = as_int(c, left), as_int(c, right)
+    first, second = bounds(left), bounds(right)
+    is_apart = first.high < second.low or second.high < first.low
+    if is_apart or first.low == first.high == second.low == second.high:
+        return boolean(bool(getattr(operator, name)(first.low, second.low)))
+    predicate = name if name in ("eq", "ne") else f"s{name}"
+    return boolean(c.compare(predicate, *_in_one_width(c, left, right)))
+
+
+for _function, _name in COMPARISONS.items():
+    rule(_function, Whole, Whole)(partial(_compare, _name))
+
+rule(operator.pos, Whole)(as_int)
+rule(operator.index, Whole)(as_int)
+rule(int, Whole)(as_int)
+rule(round, Whole)(as_int)
+rule(operator.neg, Whole)(lambda c, value: _ring("sub", c, integer(0), as_int(c, value)))
+rule(operator.truth, Bool)(lambda c, value: value)
+rule(operator.truth, Int)(lambda c, value: _compare("ne", c, value, integer(0)))
+
+
+@rule(operator.invert, Whole)
+def invert(c: Context, value: Value) -> Value | None:
+    return None if _overridden("invert", value) else _ring("sub", c, integer(-1), as_int(c, value))
+
+
+@rule(abs, Whole)
+def magnitude(c: Context, value: Value) -> Value:
+    value = as_int(c, value)
+    have = bounds(value)
+    interval = Int(max(have.low, 0), max(have.high, -have.low))
+    if have.low == I64.low and have.high <= I64.high:
+        c.check(
+            TRUE if not c.options.exact else c.compare("ne", value.atom, I64.low), failures.overflow
+        )
+        interval = Int(0, I64.high) if c.options.exact else I64
+    negated = c.binary("sub", Literal(value.atom.kind, 0), value.atom)
+    return _result(c, interval, c.math("smax", value.atom, negated))
+
+
+def _extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
+    interval = _span(choose, bounds(left), bounds(right))
+    return _result(c, interval, c.math(f"s{choose.__name__}", *_in_one_width(c, left, right)))
+
+
+rule(min, Int, Int)(partial(_extreme, min))
+rule(max, Int, Int)(partial(_extreme, max))
+
+
+@rule(int.bit_length, Int)
+def bit_length(c: Context, value: Value) -> Value:
+    size = c.resized(magnitude(c, Value(WIDE, c.resized(value.atom, "i128"))).atom, "i64")
+    return Value(Int(0, 64), c.binary("sub", Literal("i64", 64), c.math("ctlz", size)))
+
+
+@rule(int.bit_count, Int)
+def bit_count(c: Context, value: Value) -> Value:
+    size = c.resized(magnitude(c, Value(WIDE, c.resized(value.atom, "i128"))).atom, "i64")
+    return Value(Int(0, 64), c.math("ctpop", size))

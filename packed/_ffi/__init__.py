@@ -1,1 +1,0 @@
-"""What is behind `packed.ffi`."""

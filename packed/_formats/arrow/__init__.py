@@ -1,0 +1,1 @@
+"""Arrow arrays and schemas, to and from the column tree."""

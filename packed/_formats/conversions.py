@@ -1,0 +1,152 @@
+"""The public conversions. Each imports its machinery when called, to keep `import packed` quick."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
+
+from packed._core import Pool, Table, TypeInfo
+from packed._schema.registry import container_class, registered
+
+if TYPE_CHECKING:
+    import os
+
+    import numpy as np
+    from numpy.typing import DTypeLike, NDArray
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def unpinning(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Keeps a traceback from holding exports, which would stop the container from growing."""
+
+    @functools.wraps(function)
+    def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            import traceback
+
+            traceback.clear_frames(error.__traceback__)
+            raise
+
+    return call
+
+
+@functools.cache
+def _columns() -> Any:
+    """An import statement in each call would take a third of its time."""
+    from packed._formats import numpy_columns as columns
+
+    return columns
+
+
+class Conversions:
+    __slots__ = ()
+
+    @unpinning
+    def _column(self, path: str) -> NDArray[Any]:
+        return _columns().read_column(self, path)  # type: ignore[no-any-return]
+
+    @unpinning
+    def _store_column(self, path: str, values: object) -> None:
+        _columns().store_column(self, path, values)
+
+    @classmethod
+    def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
+        """Copies a dict of columns or a DataFrame, keyed by dotted path."""
+        from packed._columns.importing import from_table
+        from packed._formats.sources import table_of
+
+        return from_table(cls, table_of(columns), rename)
+
+    @classmethod
+    def from_numpy(cls, array: NDArray[Any], /, *, rename: Mapping[str, str] | None = None) -> Self:
+        """Copies a structured array by field name, or a plain array of plain elements."""
+        from packed._columns.importing import from_table
+        from packed._formats.sources import numpy_table
+
+        return from_table(cls, numpy_table(array), rename)
+
+    @classmethod
+    def from_arrow(cls, source: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
+        """Copies, by field name, anything that offers the Arrow PyCapsule interface."""
+        from packed._columns.importing import from_table
+        from packed._formats.sources import arrow_source
+
+        return from_table(cls, arrow_source(source), rename)
+
+    @unpinning
+    def to_arrow(self, *, copy: bool = True) -> Any:
+        """A `pyarrow.Table`. With `copy=False` it shares a pile's number columns."""
+        from packed._formats.arrow.arrays import to_table
+
+        return to_table(self, copy)
+
+    @unpinning
+    def to_pandas(self) -> Any:
+        """A copy as a `pandas.DataFrame`, with dotted column names."""
+        from packed._formats.pandas_frames import to_frame
+
+        return to_frame(self)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    @unpinning
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        from packed._formats.numpy_columns import as_array
+
+        return as_array(self, dtype, copy)
+
+
+def is_series(source: object) -> bool:
+    """Whether it is a Series of pandas or Polars. Iterating over one can round its values."""
+    modules = map(sys.modules.get, ("pandas", "polars"))
+    return any(isinstance(source, getattr(module, "Series", ())) for module in modules)
+
+
+def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
+    """For extend.c: a table's rows in a container, or any other iterable as it is."""
+    if isinstance(source, Pool) and rename is None:
+        return source._rows
+    kind, family = type(source), registered.pile if splits else registered.array
+    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
+        return container_class(family, info).from_numpy(source, rename=rename)
+    if is_series(source):
+        from packed._columns.importing import from_table
+        from packed._formats.sources import typed_series
+
+        if (column := typed_series(source)) is not None:
+            return from_table(container_class(family, info), column, rename)
+    elif hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
+        return container_class(family, info).from_columns(source, rename=rename)
+    if rename is not None:
+        raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
+    return source
+
+
+def dtype(element: Any, /) -> np.dtype[Any]:
+    """The NumPy dtype with the layout of a record class or any other element type."""
+    from packed._columns.dtypes import dtype_of
+    from packed._schema.annotations import info_of
+    from packed._schema.paths import require_bytes
+
+    info = info_of(element)
+    require_bytes(info)
+    return dtype_of(info)
+
+
+@unpinning
+def save(path: str | os.PathLike[str], container: Conversions | Table[Any] | Pool[Any]) -> None:
+    """Writes an Arrow IPC file, or Parquet if the name ends in ".parquet".
+
+    A name that promises another format, such as "x.csv", raises ValueError. The file carries a
+    checksum. Whatever happens, `path` holds the old file or the new, whole.
+    """
+    from packed._formats.files.saving import write_file
+
+    write_file(path, container._entries() if isinstance(container, Table) else container)

@@ -1,0 +1,1 @@
+"""Containers as Arrow IPC and Parquet files."""

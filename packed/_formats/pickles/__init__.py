@@ -1,0 +1,1 @@
+"""pickle, copy and deepcopy."""

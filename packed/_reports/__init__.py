@@ -1,1 +1,0 @@
-"""Descriptions of a layout for people to read."""

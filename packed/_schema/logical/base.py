@@ -1,0 +1,135 @@
+"""What a logical type is: a meaning given to one of the core's storage kinds."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from packed._core import TypeInfo
+    from packed._schema.factory import Order
+
+_L = TypeVar("_L", bound="type[Logical]")
+
+# Asked in this order whether an annotation is theirs.
+LOGICAL_TYPES: dict[str, type[Logical]] = {}
+
+
+class Strings(NamedTuple):
+    """Many stored values of bytes, text or blobs. Value i is data[offsets[i]:offsets[i + 1]]."""
+
+    offsets: NDArray[Any]
+    data: NDArray[Any]
+
+    def tolist(self) -> list[bytes]:
+        data, ends = self.data.tobytes(), self.offsets.tolist()
+        return [data[start:end] for start, end in zip(ends, ends[1:], strict=False)]  # noqa: RUF007
+
+
+class RowError(Exception):
+    """The arguments are a row's index, and the TypeError, ValueError or OverflowError for it."""
+
+
+class Logical:
+    """Says how a stored value looks to Python, NumPy, Arrow, pandas and compiled code.
+
+    Only `declare`, `load` and `store` must be written. Below, `stored` is one int, float or bytes;
+    `column` is many, as a NumPy array in the machine's byte order or as `Strings`. A conversion of
+    a column may give None, and the values then go one by one.
+    """
+
+    tag: ClassVar[str]  # names it in pickles and shared memory, for ever
+    storage: ClassVar[tuple[str, ...]]  # the kinds that it can be stored as
+    classes: tuple[type, ...] = ()  # of the values that it takes as a member of a variant
+    is_number = False  # whether each value equals the stored number, and can stand for it
+    can_be_bitfield = False
+    zero_is_none = False  # as in what `or_none` gives
+    view_dtype: str | None = None  # what NumPy can call the stored bytes, as in "M8[us]"
+
+    @classmethod
+    def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
+        """The type for an annotation, if it is one of these. Removes the markers that it uses."""
+        raise NotImplementedError
+
+    def or_none(self, info: TypeInfo) -> TypeInfo | None:
+        """A type for `X | None` that needs no tag, if `info`, which is X, has zero to spare."""
+        return None
+
+    def identity(self) -> Hashable:
+        """Tells apart two of this class over the same storage."""
+        return repr(self.details())
+
+    def details(self) -> list[Any]:
+        """What decides the meaning of the bytes, as JSON. This form must be read for ever."""
+        return []
+
+    @classmethod
+    def from_details(cls, *details: Any) -> Logical:
+        return cls(*details)
+
+    def load(self, stored: Any) -> Any:
+        """The value. A ValueError or OverflowError completes "holds `stored`, which is ..."."""
+        raise NotImplementedError
+
+    def store(self, value: Any) -> Any:
+        """The reverse of `load`. Raises TypeError, ValueError or OverflowError with the cause."""
+        raise NotImplementedError
+
+    def imported(self, value: Any) -> Any:
+        """The value that a cell of a table stands for, where it may be written in another way."""
+        return value
+
+    def shortcut(self) -> tuple[str, int, object]:
+        """One of those in csrc/python/values/logical.c, with its number and argument."""
+        return "none", 0, None
+
+    def sorts_as_stored(self) -> bool:
+        """Whether sorting stored values puts `sort_key` of what they mean in order."""
+        return False
+
+    def compares_as_stored(self) -> bool:
+        """Whether the values have a `<`, and it is that of what is stored."""
+        return False
+
+    def ranks(self, column: Any) -> NDArray[Any] | None:
+        """Integers that do sort so, where the stored numbers do not."""
+        return None
+
+    def sort_key(self, value: Any) -> Any:
+        return value
+
+    def when_optional(self) -> Logical:
+        """What converts Arrow's values for an optional field, which NumPy cannot write to."""
+        return self
+
+    def to_numpy(self, column: Any) -> NDArray[Any] | None:
+        return None
+
+    def to_arrow(self, column: Any) -> Any:
+        return None
+
+    def to_pandas(self, column: Any, optional: bool) -> Any:
+        """An extension array, in which `take` can make missing values."""
+        return None
+
+    # These give a `column`, and may raise RowError. Their sources have no nulls.
+
+    def from_numpy(self, array: NDArray[Any]) -> Any:
+        return None
+
+    def from_arrow(self, array: Any) -> Any:
+        return None
+
+    def from_pandas(self, series: Any) -> Any:
+        return None
+
+    def from_other(self, other: Logical, column: Any) -> Any:
+        """From the column of a type with another layout, such as an older pickle has."""
+        return None
+
+
+def logical_type(cls: _L) -> _L:
+    LOGICAL_TYPES[cls.tag] = cls
+    return cls

@@ -1,0 +1,94 @@
+"""The container classes of each element type, and what the layers above register for these."""
+
+from __future__ import annotations
+
+from _thread import RLock
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from packed._core import TypeInfo
+from packed._schema.memo import per_type
+
+# Held while anything that must exist only once is made.
+making = RLock()
+
+
+class Family(NamedTuple):
+    """A kind of container. Its class has this as `_family`."""
+
+    name: str
+    splits: bool  # whether it stores each of a record's columns apart
+
+    def parts(self, element: TypeInfo) -> tuple[tuple[int, int], ...]:
+        """The offset and size of each range of a row that lies in an array of its own."""
+        return element.columns if self.splits else ((0, element.size),)
+
+
+class Registered:
+    """Filled in while the package is imported, by the modules that define these."""
+
+    array: Any  # `Array`, as which fixed arrays and lists are declared and read
+    pile: Any
+    table: Any  # the base of `HashMap` and `HashSet`
+    table_layout: Callable[[Any, list[TypeInfo]], TypeInfo]
+    has_annotated_fields: Callable[[type], bool]
+    ordinary_info: Callable[[type], TypeInfo]
+
+
+registered = Registered()
+
+
+class _Subscripted(NamedTuple):
+    """Rides in `__orig_bases__`, so that cloudpickle gets the real `Array[T]` back."""
+
+    family: Any
+    element: Any
+
+    def __mro_entries__(self, bases: object) -> tuple[()]:
+        return ()
+
+
+def annotation_of(info: TypeInfo) -> Any:
+    """An annotation that gives `info` back, on any machine of this byte order."""
+    return (info.ordinary or info.cls) if info.kind == "record" else info.spell()
+
+
+@per_type
+def _classes(element: TypeInfo) -> dict[type, Any]:
+    """The element's container class in each family, and the slice class of each of those."""
+    return {}
+
+
+def container_class(family: Any, element: TypeInfo) -> Any:
+    """`family[T]`, made once."""
+    classes = _classes(element)
+    if family not in classes:
+        with making:
+            if family not in classes:
+                body = {"__slots__": (), "__module__": family.__module__, "_element": element}
+                cls = type(family)(f"{family.__name__}[{element.name}]", (family,), body)
+                cls._root_class = cls
+                cls.__orig_bases__ = family, _Subscripted(family, annotation_of(element))
+                classes[family] = cls
+    return classes[family]
+
+
+def array_class(element: TypeInfo) -> Any:
+    return container_class(registered.array, element)
+
+
+def slice_class(cls: Any) -> Any:
+    parent = cls if cls._is_part else cls._root_class
+    classes = _classes(cls._element)
+    return classes.get(parent) or classes.setdefault(parent, part_class(parent))
+
+
+def part_class(parent: Any) -> Any:
+    """A class for the slices or fields of `parent`, by which compiled code tells layouts apart."""
+    body = {"__slots__": (), "__module__": parent.__module__, "_is_part": True}
+    return type(parent)(parent.__name__, (parent,), {**body, "__new__": _new_root})
+
+
+def _new_root(cls: Any, /, *args: Any, **keywords: Any) -> Any:
+    """`type(part)(rows)` owns its memory, so it cannot have the class of a part."""
+    return cls._root_class(*args, **keywords)

@@ -1,0 +1,1 @@
+"""Tools that describe a program to its author: advise, explain and the layout report."""

@@ -1,0 +1,1 @@
+"""Turns what was recorded into advice and declarations."""

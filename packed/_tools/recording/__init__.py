@@ -1,0 +1,1 @@
+"""Watches what a running program does with its classes."""

@@ -1,6 +1,0 @@
-"""Logical types, one in each file. Importing a file here registers its type."""
-
-from packed._types.logical import choices, enums, handles, text, times, wide_text
-from packed._types.logical.base import LOGICAL_TYPES
-
-__all__ = ["LOGICAL_TYPES", "choices", "enums", "handles", "text", "times", "wide_text"]

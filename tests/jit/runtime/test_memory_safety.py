@@ -1,0 +1,163 @@
+"""Programs that could write where they must not, or use what was freed, each in a new process."""
+
+import pytest
+
+from tests.jit.agreement import same_output
+
+pytest.importorskip("llvmlite")
+
+pytestmark = pytest.mark.compiled
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["counts[hit.bin] += 1", "counts.flat[hit.bin] += 1", "counts[0] = counts.flat[-hit.bin]"],
+)
+def test_an_index_outside_a_numpy_array_raises(run_script, statement):
+    program = f"""
+        import numpy
+
+        class Hit(packed.PackedObject):
+            bin: packed.i32
+
+        @jit
+        def tally(hits, counts):
+            for hit in hits:
+                {statement}
+
+        memory = numpy.zeros(12, "i8")
+        try:
+            tally(packed.Pile[Hit]([Hit(1), Hit(6)]), memory[4:8])
+        except IndexError:
+            print(memory[:4].any(), memory[8:].any())
+    """
+    assert same_output(run_script, program) == "False False"
+
+
+def test_a_reference_stored_after_reading_an_array_field_is_counted(run_script):
+    program = """
+        class Node(packed.PackedObject, eq=False):
+            keys: packed.Array[int]
+            children: list["Node"]
+            up: packed.Ref["Node"] | None = None
+
+            def link(self):
+                total = self.keys[0]
+                self.up = self
+                for child in self.children:
+                    total += child.keys[0]
+                return total
+
+        @jit
+        def link_first(root):
+            return root.children[0].link()
+
+        def gained_references():
+            node = Node([1], [Node([2], [])])
+            root, spare = Node([0], [node]), [node] * 8
+            before = sys.getrefcount(node)
+            return link_first(root), sys.getrefcount(node) - before
+
+        gained_references()
+        print(*gained_references())
+    """
+    assert same_output(run_script, program) == "3 1"
+
+
+JOBS = """
+    class Job(packed.PackedObject, eq=False):
+        cost: float
+        label: str = ""
+
+    def new_jobs():
+        return [Job(n + 0.5, str(n) * 9) for n in range(20)]
+
+    jobs = new_jobs()
+"""
+
+
+def test_formatting_while_another_thread_refills_the_list(run_script):
+    program = f"""{JOBS}
+    import threading
+
+    @jit
+    def label(jobs):
+        for job in jobs:
+            job.label = f"{{job.cost:.2f}}"
+
+    def refill():
+        for _ in range(300):
+            jobs[:] = new_jobs()
+
+    label(jobs)
+    sys.setswitchinterval(1e-6)
+    (thread := threading.Thread(target=refill)).start()
+    while thread.is_alive():
+        label(jobs)
+    label(jobs)
+    print(jobs[3].label)
+    """
+    assert same_output(run_script, program) == "3.50"
+
+
+def test_printing_to_a_stream_that_clears_the_list(run_script):
+    program = f"""{JOBS}
+    import contextlib, io
+
+    class Clearing(io.StringIO):
+        def write(self, text):
+            jobs.clear()
+            return super().write(text)
+
+    @jit
+    def total(jobs):
+        cost = 0.0
+        for job in jobs:
+            print(job.cost, end=" ")
+            cost += job.cost
+        return cost
+
+    with contextlib.redirect_stdout(Clearing()):
+        cost = total(jobs)
+    print(cost)
+    """
+    assert same_output(run_script, program) == "0.5"
+
+
+def test_inserting_lists_by_a_slice(run_script):
+    program = """
+        @jit
+        def rows_after_insertion():
+            rows = [[i] for i in range(4)]
+            rows[0:0] = [[7]]
+            return rows
+
+        print([rows_after_insertion() for _ in range(100)][-1])
+    """
+    assert same_output(run_script, program) == "[[7], [0], [1], [2], [3]]"
+
+
+def test_a_slice_with_the_largest_step(run_script):
+    program = """
+        @jit
+        def sparse(step):
+            a = [n for n in range(10)]
+            return a[1::step]
+
+        print(sparse(sys.maxsize))
+    """
+    assert same_output(run_script, program) == "[1]"
+
+
+def test_repeating_text_past_all_memory(run_script):
+    program = r"""
+        @jit
+        def repeated(count):
+            return len("\U0001f600" * count)
+
+        try:
+            print(repeated(2**62))
+        except (MemoryError, OverflowError):
+            print("too long")
+    """
+    assert same_output(run_script, program) == "too long"

@@ -230,10 +230,14 @@ def race_sorts_and_searches(session: Session) -> None:
             prepare=lambda: copies.update({way: originals[way].copy()}),
         )
 
-    searches = {way: partial(items.count, items[-1]) for way, items in originals.items()}
+    def searches(name):
+        return {way: partial(getattr(items, name), items[-1]) for way, items in originals.items()}
+
     for work, entrants in [
         ("`a.sort()` on ordered records", {way: sorting(way) for way in originals}),
-        ("`a.count(record)`", searches),
+        ("`record in a`", searches("__contains__")),
+        ("`a.index(record)`", searches("index")),
+        ("`a.count(record)`", searches("count")),
     ]:
         row = session.race(work, count, "record", entrants)
         for way in "Array", "Pile":

@@ -237,14 +237,17 @@ def race_algebra(session, keys):
 
     chance, fresh = np.random.default_rng(3), random_keys(len(keys), seed=4)
     big = HashSet[i64](keys), set(keys.tolist())
+    signs = {"&": operator.and_, "|": operator.or_, "-": operator.sub, "^": operator.xor}
     for name, count in ("as many", len(keys)), ("a thousandth as many", len(keys) // 1000 + 2):
         # Half are in both, and in no common order.
         mixed = chance.permutation([*keys[: count // 2], *fresh[: count // 2]])
         other = HashSet[i64](mixed), set(mixed.tolist())
-        for sign, operation in ("&", operator.and_), ("-", operator.sub), ("^", operator.xor):
+        for sign, operation in signs.items():
             title = f"`HashSet`: `a {sign} b`, {len(keys):,} keys and {name}"
             race(title, operation, *zip(big, other, strict=True))
     dicts = [dict.fromkeys(each.tolist(), 1) for each in (keys, chance.permutation(keys))]
+    title = f"`HashSet`: `==`, {len(keys):,} keys in two orders"
+    race(title, operator.eq, list(map(HashSet[i64], dicts)), list(map(set, dicts)))
     maps = list(map(HashMap[i64, i64], dicts))
     race(f"`HashMap`: `==`, {len(keys):,} keys in two orders", operator.eq, maps, dicts, "dict")
 

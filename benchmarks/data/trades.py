@@ -140,6 +140,22 @@ def run(session: Session) -> None:
     row = session.race("Sort trades by symbol and time", count, "trade", entrants, tolerance=1e-7)
     row.at_most("`Pile`", 1, "Polars")
 
+    gappy = frame.select(value=pl.when(pl.col("size") % 10 > 0).then(pl.col("time").to_physical()))
+    gappy = gappy.sample(fraction=1, shuffle=True, seed=0)
+    optional = Pile[i64 | None](gappy)
+
+    def sorted_optional():
+        copy = optional.copy()
+        copy.sort()
+        return copy
+
+    entrants = {
+        "`Pile`": Entrant(sorted_optional, lambda values: values[count // 2]),
+        "Polars": Entrant(lambda: gappy["value"].sort(nulls_last=True), lambda s: s[count // 2]),
+    }
+    row = session.race("Sort `i64 | None`, a tenth of it null", count, "value", entrants)
+    row.at_most("`Pile`", 1.5, "Polars")
+
     view, readers = trades[0], {f"`{name}`": reader(name) for name in ("symbol", "time", "price")}
     entrants = {name: lambda read=read: read(view) for name, read in readers.items()}
     row = session.race("Read a trade's field, interpreted", 10_000, "read", entrants)

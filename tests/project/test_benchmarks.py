@@ -59,3 +59,25 @@ def test_publishing_keeps_the_prose_and_the_other_groups(tmp_path, monkeypatch):
         "- new. packed: at least 2 times as fast as NumPy: 1.00",
     ]
     assert (tmp_path / "performance.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_sweep_has_an_entry_for_every_public_method():
+    from benchmarks.sweep.coverage import missing
+
+    assert list(missing()) == [], "give each an entry in benchmarks/sweep/entries.py"
+
+
+def test_the_sweep_notices_a_method_without_an_entry(monkeypatch):
+    from benchmarks.sweep.coverage import missing
+    from packed import Pile
+
+    monkeypatch.setattr(Pile, "rotate", len, raising=False)
+    assert "Pile.rotate" in missing()
+
+
+def test_a_slice_of_the_sweep_runs_and_agrees_with_its_peers():
+    for peer in "msgspec", "pandas", "polars", "pyarrow":
+        pytest.importorskip(peer)
+    options = "--method argsort --kind i64 optional --size 50 --mode interpreted"
+    command = [sys.executable, "-m", "benchmarks.sweep", *options.split()]
+    assert "of 4 targets met" in subprocess.check_output(command, cwd=ROOT, text=True)

@@ -8,6 +8,7 @@
 #ifndef PK_OBJECTS_H
 #define PK_OBJECTS_H
 
+#include "callbacks.h"
 #include "compat.h"
 #include "core/bytes.h"
 #include "core/storage/owned.h"

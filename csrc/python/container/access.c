@@ -78,8 +78,7 @@ PyObject *container_subscript(Container *self, PyObject *key)
     if (kind != 0) {
         return kind < 0 ? NULL : container_item(self, index);
     }
-    return PySlice_Check(key) ? slice_of(self, key)
-                              : PyObject_CallMethod((PyObject *)self, "_column", "O", key);
+    return PySlice_Check(key) ? slice_of(self, key) : call_method(PY_READ_COLUMN, self, "(O)", key);
 }
 
 int container_assign(Container *self, PyObject *key, PyObject *value)
@@ -105,7 +104,7 @@ int container_assign(Container *self, PyObject *key, PyObject *value)
     if (fill_numbers(self, key, value)) {
         return 0;
     }
-    PyObject *done = PyObject_CallMethod((PyObject *)self, "_store_column", "OO", key, value);
+    PyObject *done = call_method(PY_STORE_COLUMN, self, "OO", key, value);
     Py_XDECREF(done);
     return done ? 0 : -1;
 }
@@ -239,7 +238,7 @@ static PyObject *load_into(Container *self, int64_t index, PyObject *into)
     if (item != NULL && is_record(into)) {
         done = none_unless(write_record(into, item));
     } else if (item != NULL) {
-        done = PyObject_CallMethod((PyObject *)self, "_load_ordinary", "OO", item, into);
+        done = call_method(PY_LOAD_ORDINARY, self, "OO", item, into);
     }
     Py_XDECREF(item);
     Py_XDECREF(done);

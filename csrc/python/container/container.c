@@ -106,7 +106,7 @@ PyObject *container_slice(Container *from, int64_t start, int64_t step, int64_t 
                    .root = from->at.root,
                    .epoch = run.epoch,
                    .collected = from->at.collected};
-    PyObject *cls = PyObject_CallMethod((PyObject *)Py_TYPE(from), "_slice_class", NULL);
+    PyObject *cls = call_method(PY_SLICE_CLASS, Py_TYPE(from), "()");
     Container *self = NULL;
     if (cls != NULL && PyType_Check(cls) && class_element((PyTypeObject *)cls) != NULL) {
         self = container_within((PyTypeObject *)cls, ROLE_SLICE, from->item.info, from->item.label,

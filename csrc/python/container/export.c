@@ -161,20 +161,12 @@ METHOD(container_region)
                : (PyObject *)region_new(self->at.root, &run.place, &part, writable);
 }
 
-static PyObject *call_python(const char *module_name, const char *function, Info *info)
-{
-    PyObject *module = PyImport_ImportModule(module_name);
-    PyObject *result = module ? PyObject_CallMethod(module, function, "O", info) : NULL;
-    Py_XDECREF(module);
-    return result;
-}
-
 int require_byte_form(Info *info)
 {
     if (!(info->type.holds & PK_HOLDS_POINTERS)) {
         return 0;
     }
-    Py_XDECREF(call_python("packed._schema.paths", "require_bytes", info)); /* it names the field */
+    Py_XDECREF(call_function(PY_REQUIRE_BYTES, "(O)", info)); /* it names the field */
     return -1;
 }
 
@@ -185,7 +177,7 @@ static PyObject *buffer_format(Info *info)
     format = Py_XNewRef(info->buffer_format);
     UNLOCK();
     if (format == NULL && require_byte_form(info) == 0) {
-        PyObject *text = call_python("packed._columns.pep3118", "buffer_format", info);
+        PyObject *text = call_function(PY_BUFFER_FORMAT, "(O)", info);
         format = text ? PyUnicode_AsUTF8String(text) : NULL;
         Py_XDECREF(text);
         LOCK(info);

@@ -32,16 +32,13 @@ static pk_kind kind_in(const char *format)
 /* Has NumPy check and convert the numbers. 0 if one does not fit, for the caller to say which. */
 static int borrow_converted(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span)
 {
-    PyObject *module = PyImport_ImportModule("packed._formats.numpy_columns");
-    PyObject *rows =
-        module ? PyObject_CallMethod(module, "converted", "OO", items, item->info) : NULL;
+    PyObject *rows = call_function(PY_CONVERTED_NUMBERS, "OO", items, item->info);
     int result = rows == NULL ? -1 : rows != Py_None;
     if (result > 0 && PyObject_GetBuffer(rows, buffer, PyBUF_SIMPLE) < 0) {
         result = -1;
     } else if (result > 0) {
         *span = pk_rows(item->at.type, buffer->buf, buffer->len / item->at.type->size);
     }
-    Py_XDECREF(module);
     Py_XDECREF(rows);
     return result;
 }
@@ -92,12 +89,7 @@ PyObject *imported_rows(const Field *item, PyObject *items, bool split, PyObject
     if (is_worth_asking <= 0) {
         return is_worth_asking < 0 ? NULL : Py_NewRef(items);
     }
-    PyObject *module = PyImport_ImportModule("packed._formats.conversions");
-    PyObject *rows = module ? PyObject_CallMethod(module, "imported_rows", "OOiO", items,
-                                                  item->info, (int)split, rename)
-                            : NULL;
-    Py_XDECREF(module);
-    return rows;
+    return call_function(PY_IMPORTED_ROWS, "OOiO", items, item->info, (int)split, rename);
 }
 
 /* Without a GIL, two roots cannot both be counted on to stay locked. */

@@ -2,16 +2,6 @@
 #include "unpack.h"
 #include "python/values/compare.h"
 
-#define PYTHON_HALF "packed._records.functions"
-
-static PyObject *python_half(const char *name)
-{
-    PyObject *module = PyImport_ImportModule(PYTHON_HALF);
-    PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
-    Py_XDECREF(module);
-    return function;
-}
-
 static PyObject *unpack(PyObject *value, const Info *info, bool as_dict);
 
 /* Takes `value`, which may be NULL. */
@@ -117,10 +107,8 @@ static PyObject *unpack_any(PyObject *record, bool as_dict)
     if (LIKELY(is_record(record))) {
         return unpack_record(record, record_info(record), as_dict);
     }
-    PyObject *find = python_half("info_of_instance");
-    PyObject *info = find ? PyObject_CallOneArg(find, record) : NULL;
+    PyObject *info = call_function(PY_INFO_OF_INSTANCE, "(O)", record);
     PyObject *result = info ? unpack_record(record, (Info *)info, as_dict) : NULL;
-    Py_XDECREF(find);
     Py_XDECREF(info);
     return result;
 }
@@ -221,7 +209,7 @@ PyObject *record_replace(PyObject *module, PyObject *const *args, Py_ssize_t cou
         return PyErr_Format(PyExc_TypeError, "replace() takes a record, and its changes by name");
     }
     if (!takes_its_fields(args[0], names, named)) {
-        PyObject *replace = python_half("replace_other");
+        PyObject *replace = python_function(PY_REPLACE_OTHER);
         PyObject *result = replace ? PyObject_Vectorcall(replace, args, 1, names) : NULL;
         Py_XDECREF(replace);
         return result;

@@ -57,7 +57,7 @@ static int encode_stand_in(Key *key, Container *self, PyObject *object)
 {
     const Field *field = key_field(self);
     PyObject *reason = PyErr_GetRaisedException();
-    PyObject *other = PyObject_CallMethod((PyObject *)self, "_stand_in", "(O)", object);
+    PyObject *other = call_method(PY_EQUAL_KEY, self, "(O)", object);
     int result = other == NULL ? -1 : other != Py_NotImplemented;
     if (result > 0) {
         release_values(&key->staged.span);

@@ -207,8 +207,7 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
     if (just_fields < 0) {
         result = -1;
     } else if (!just_fields) {
-        PyObject *checked =
-            PyObject_CallMethod((PyObject *)info->cls, "_check_attributes_", "(O)", attributes);
+        PyObject *checked = call_method(PY_CHECK_ATTRIBUTES, info->cls, "(O)", attributes);
         result = checked ? 0 : -1;
         Py_XDECREF(checked);
     }

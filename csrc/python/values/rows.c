@@ -3,18 +3,6 @@
  * in packed/_records/row_rules.py, and the conversions in packed/_columns/row_values.py. */
 #include "rows.h"
 
-/* Takes `arguments`, a tuple. */
-static PyObject *call_in(const char *module_name, const char *name, PyObject *arguments)
-{
-    PyObject *module = arguments ? PyImport_ImportModule(module_name) : NULL;
-    PyObject *function = module ? PyObject_GetAttrString(module, name) : NULL;
-    PyObject *result = function ? PyObject_Call(function, arguments, NULL) : NULL;
-    Py_XDECREF(module);
-    Py_XDECREF(function);
-    Py_XDECREF(arguments);
-    return result;
-}
-
 typedef enum { REQUIRED, TAKEN_AS_IS } Rule;
 
 /* Borrowed from the type's memo, where it is never replaced. */
@@ -23,7 +11,7 @@ static PyObject *rule_of(const Info *info, Rule rule)
     PyObject *key = (PyObject *)&InfoType; /* any constant that nothing else uses would do */
     PyObject *rules = PyDict_GetItemWithError(info->memo, key);
     if (rules == NULL && !PyErr_Occurred()) {
-        PyObject *made = call_in("packed._records.row_rules", "row_rules", PyTuple_Pack(1, info));
+        PyObject *made = call_function(PY_ROW_RULES, "(O)", info);
         rules = made ? PyDict_SetDefault(info->memo, key, made) : NULL;
         Py_XDECREF(made);
     }
@@ -75,8 +63,7 @@ int encode_reference_cell(const Info *record, const Field *field, PyObject *valu
     value = is_masked(value) ? Py_None : value;
     PyObject *held = is_among(PyTuple_GET_ITEM(taken, field - record->fields), value)
                          ? Py_NewRef(value)
-                         : call_in("packed._columns.row_values", "converted_reference",
-                                   PyTuple_Pack(3, value, record, field->name));
+                         : call_function(PY_CONVERTED_REFERENCE, "OOO", value, record, field->name);
     if (held == Py_None) {
         Py_DECREF(held); /* the field stays zero */
     } else {
@@ -96,8 +83,7 @@ static PyObject *refusal_class(void)
 static int encode_converted(const Field *field, PyObject *value, char *at)
 {
     PyObject *refusal = PyErr_GetRaisedException(), *error;
-    PyObject *other =
-        call_in("packed._columns.row_values", "converted", PyTuple_Pack(2, value, field->info));
+    PyObject *other = call_function(PY_CONVERTED_VALUE, "OO", value, field->info);
     if (other == Py_NotImplemented || other == value) {
         PyErr_SetRaisedException(refusal);
         Py_DECREF(other);
@@ -154,7 +140,6 @@ PyObject *redefined_rows(const Info *element, Container *items)
     Py_XDECREF(home);
     Py_XDECREF(old_home);
     return is_same < 0 ? NULL
-           : is_same
-               ? call_in("packed._columns.row_values", "redefined", PyTuple_Pack(2, items, element))
-               : Py_NewRef(items);
+           : is_same   ? call_function(PY_REDEFINED_ROWS, "OO", items, element)
+                       : Py_NewRef(items);
 }

@@ -217,8 +217,7 @@ static PyObject *call_compiler(Dispatcher *self, PyObject *code, PyObject *const
         PyTuple_SET_ITEM(arguments, i, Py_NewRef(bound[i]));
     }
     is_compiling = true;
-    PyObject *parts =
-        PyObject_CallMethod((PyObject *)self, "_compile_version", "OO", arguments, self->changed);
+    PyObject *parts = call_method(PY_COMPILE_VERSION, self, "OO", arguments, self->changed);
     is_compiling = false;
     Py_DECREF(arguments);
     return parts;

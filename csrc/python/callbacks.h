@@ -1,0 +1,42 @@
+/* Everything of the Python layer's that C calls. The tests check that each entry exists.
+ *
+ * A function's module is imported when it is first called, so NumPy loads only if it is needed. */
+#ifndef PK_CALLBACKS_H
+#define PK_CALLBACKS_H
+
+#include "compat.h"
+
+/* The module, and the function in it. */
+#define PYTHON_FUNCTIONS(X)                                                                        \
+    X(REQUIRE_BYTES, "packed._schema.paths", "require_bytes")                                      \
+    X(BUFFER_FORMAT, "packed._columns.pep3118", "buffer_format")                                   \
+    X(CONVERTED_VALUE, "packed._columns.row_values", "converted")                                  \
+    X(CONVERTED_REFERENCE, "packed._columns.row_values", "converted_reference")                    \
+    X(REDEFINED_ROWS, "packed._columns.row_values", "redefined")                                   \
+    X(CONVERTED_NUMBERS, "packed._formats.numpy_columns", "converted")                             \
+    X(ROW_RULES, "packed._records.row_rules", "row_rules")                                         \
+    X(INFO_OF_INSTANCE, "packed._records.functions", "info_of_instance")                           \
+    X(REPLACE_OTHER, "packed._records.functions", "replace_other")                                 \
+    X(IMPORTED_ROWS, "packed._formats.conversions", "imported_rows")
+
+/* The Python subclass of one of our types, and its method. */
+#define PYTHON_METHODS(X)                                                                          \
+    X(CHECK_ATTRIBUTES, "packed._records.ordinary._View", "_check_attributes_")                    \
+    X(READ_COLUMN, "packed.Array", "_column")                                                      \
+    X(STORE_COLUMN, "packed.Array", "_store_column")                                               \
+    X(LOAD_ORDINARY, "packed.Array", "_load_ordinary")                                             \
+    X(SLICE_CLASS, "packed.Array", "_slice_class")                                                 \
+    X(EQUAL_KEY, "packed.HashMap", "_stand_in")                                                    \
+    X(COMPILE_VERSION, "packed._compiler.runtime.dispatcher.Dispatcher", "_compile_version")
+
+#define AS_CONSTANT(constant, owner, name) PY_##constant,
+typedef enum { PYTHON_FUNCTIONS(AS_CONSTANT) } PythonFunction;
+typedef enum { PYTHON_METHODS(AS_CONSTANT) } PythonMethod;
+#undef AS_CONSTANT
+
+/* Each gives a new reference. `format` is Py_BuildValue's, for a tuple of the arguments. */
+PyObject *python_function(PythonFunction which);
+PyObject *call_function(PythonFunction which, const char *format, ...);
+PyObject *call_method(PythonMethod which, void *self, const char *format, ...);
+
+#endif

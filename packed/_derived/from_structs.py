@@ -15,6 +15,7 @@ from packed._derived.making import Member, class_of, field_names
 from packed._markers import Bits, ByteOrder, Length, Reference, Unit
 from packed._records.functions import fields
 from packed._schema.annotations import info_of
+from packed._schema.foreign_layouts import Foreign, read_ctype, read_dtype
 
 _LAYOUT_OPTIONS = {"layout", "pack", "union"}
 _FOREIGN_ORDER: Any = "big" if sys.byteorder == "little" else "little"
@@ -59,13 +60,13 @@ def _nested(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def dtype_class(name: str, dtype: Any, options: dict[str, Any]) -> Any:
+    """A record class with the fields of a structured dtype, and its offsets where they can stay."""
     if dtype.names is None:
         raise TypeError(f"{name} needs a structured dtype, which has named fields, not {dtype}")
-    members, keeps_layout = [], True
-    for field, own in field_names(name, dtype.names).items():
-        part, offset = dtype.fields[field][:2]
-        annotation = _from_dtype(f"{name}_{own}", part, _nested(options))
-        keeps_layout &= _has_size(annotation, part.itemsize)
+    members, keeps_layout, names = [], True, field_names(name, dtype.names)
+    for field, offset, part, _ in read_dtype(dtype).members:
+        annotation = _for_dtype(f"{name}_{names[field]}", part, _nested(options))
+        keeps_layout &= _has_size(annotation, part.size)
         members.append(classes.Member(field, annotation, 8 * offset))
     is_union = len(members) > 1 and all(m.start == 0 and dtype[m.name].itemsize for m in members)
     struct = classes.Struct(name, is_union, dtype.itemsize, min(dtype.alignment, 8), members)
@@ -79,6 +80,19 @@ def dtype_class(name: str, dtype: Any, options: dict[str, Any]) -> Any:
     return _placed_class(struct, options)
 
 
+def ctypes_class(name: str, ctype: Any, options: dict[str, Any]) -> Any:
+    """A record class with the layout of a ctypes structure or union."""
+    members = []
+    order = _FOREIGN_ORDER if hasattr(ctype, "_swappedbytes_") else "native"
+    for field, offset, part, width in read_ctype(ctype).members:
+        annotation = _for_ctype(f"{name}.{field}", part, _nested(options))
+        start = _first_bit(ctype, order, field, width) if width else 8 * offset
+        members.append(classes.Member(field, annotation, start, width))
+    size, align = ctypes.sizeof(ctype), min(ctypes.alignment(ctype) or 1, 8)
+    struct = classes.Struct(name, issubclass(ctype, ctypes.Union), size, align, members, order)
+    return _placed_class(struct, options)
+
+
 def _has_size(annotation: Any, size: int) -> bool:
     if Reference() in getattr(annotation, "__metadata__", ()):
         return False
@@ -86,55 +100,8 @@ def _has_size(annotation: Any, size: int) -> bool:
     return info.size == size and not info.holds_pointers
 
 
-def _from_dtype(name: str, dtype: Any, options: dict[str, Any]) -> Any:
-    import numpy as np
-
-    kind, size = dtype.kind, dtype.itemsize
-    found: Any
-    if dtype.subdtype:
-        found = _from_dtype(name, dtype.base, options)
-        if Reference() in getattr(found, "__metadata__", ()):
-            return found
-        for length in reversed(dtype.shape):
-            found = classes.array(found, length)
-        return found
-    if dtype.names is not None:
-        return dtype_class(name, dtype, options)
-    if kind in "UT":
-        return _markers.text
-    if kind in "SV" and size:
-        return Annotated[str, Length(size)] if kind == "S" else Annotated[bytes, Length(size)]
-    if kind == "b":
-        return bool
-    if kind in "iuf" and size <= 8:
-        found = getattr(_markers, f"{kind}{8 * (max(size, 4) if kind == 'f' else size)}")
-    elif kind in "mM":
-        unit: Any = np.datetime_data(dtype)[0]
-        if kind == "M" and unit in ("Y", "M", "W", "D"):
-            return Annotated[dt.date, Unit("D")]
-        unit = unit if unit in ("ms", "us", "ns") else "ns" if unit in ("ps", "fs", "as") else "s"
-        found = Annotated[dtype.type, Unit(unit)]
-    else:
-        return Annotated[object, Reference()]
-    return found if dtype.isnative else Annotated[found, ByteOrder(_FOREIGN_ORDER)]
-
-
-def ctypes_class(name: str, ctype: Any, options: dict[str, Any]) -> Any:
-    members = []
-    order = _FOREIGN_ORDER if hasattr(ctype, "_swappedbytes_") else "native"
-    for owner in reversed(ctype.__mro__):
-        for field, part, *width in vars(owner).get("_fields_", ()):
-            annotation = _from_ctype(f"{name}.{field}", part, _nested(options))
-            offset = vars(owner)[field].offset
-            start = _first_bit(ctype, order, field, *width) if width else 8 * offset
-            members.append(classes.Member(field, annotation, start, *width))
-    size, align = ctypes.sizeof(ctype), min(ctypes.alignment(ctype) or 1, 8)
-    struct = classes.Struct(name, issubclass(ctype, ctypes.Union), size, align, members, order)
-    return _placed_class(struct, options)
-
-
 def _first_bit(ctype: Any, order: Any, field: str, width: int) -> int:
-    """By trial, as what ctypes says of a bitfield is not always what it does."""
+    """Finds a bitfield by trial, as what ctypes says of a bitfield is not always what it does."""
     memory = bytearray(ctypes.sizeof(ctype) + 16)  # with room for an access past either end
     setattr(ctype.from_buffer(memory, 8), field, -1)
     order = sys.byteorder if order == "native" else order
@@ -145,20 +112,56 @@ def _first_bit(ctype: Any, order: Any, field: str, width: int) -> int:
     return 8 * ctypes.sizeof(ctype) - end if order == "big" else end - width
 
 
-def _from_ctype(label: str, ctype: Any, options: dict[str, Any]) -> Any:
-    if issubclass(ctype, ctypes.Structure | ctypes.Union):
-        return ctypes_class(ctype.__name__, ctype, options)
-    code, size = getattr(ctype, "_type_", None), ctypes.sizeof(ctype)
-    if issubclass(ctype, ctypes.Array):
-        return classes.array(_from_ctype(label, code, options), ctype._length_)
+def _for_dtype(name: str, part: Foreign, options: dict[str, Any]) -> Any:
+    """The annotation for part of a dtype. What has no inline form becomes a reference."""
+    if part.element is not None:
+        return _array(_for_dtype(name, part.element, options), part)
+    if part.kind == "struct":
+        return dtype_class(name, part.source, options)
+    if part.source.kind in "UT":
+        return _markers.text
+    if part.kind in ("char", "bytes") and part.size:
+        base: Any = str if part.kind == "char" else bytes
+        return Annotated[base, Length(part.size)]
+    if part.kind in ("bool", "int", "uint", "float") and part.size <= 8:
+        size = max(part.size, 4) if part.kind == "float" else part.size
+        return _in_order(classes.number(part.kind, size), part)
+    return _for_time(part) if part.source.kind in "mM" else Annotated[object, Reference()]
+
+
+def _for_time(part: Foreign) -> Any:
+    import numpy as np
+
+    unit: Any = np.datetime_data(part.source)[0]
+    if part.source.kind == "M" and unit in ("Y", "M", "W", "D"):
+        return Annotated[dt.date, Unit("D")]
+    unit = unit if unit in ("ms", "us", "ns") else "ns" if unit in ("ps", "fs", "as") else "s"
+    return _in_order(Annotated[part.source.type, Unit(unit)], part)
+
+
+def _for_ctype(label: str, part: Foreign, options: dict[str, Any]) -> Any:
+    """The annotation for part of a ctypes type, which is always of the same size."""
+    if part.element is not None:
+        return _array(_for_ctype(label, part.element, options), part)
+    if part.kind == "struct":
+        return ctypes_class(part.source.__name__, part.source, options)
+    code = getattr(part.source, "_type_", None)
     if code == "O":
         raise LayoutError(f"{label} is a py_object, which cannot lie in memory that ctypes owns")
     if code in ("g", "F", "D", "G"):  # long double, and the complex numbers
-        return Annotated[bytes, Length(size)]
-    kinds = {"?": "bool", "c": "char", "f": "float", "d": "float", **dict.fromkeys("bhilq", "int")}
-    found = classes.number(kinds.get(str(code), "uint"), size)  # a pointer is its address
-    twins = [
-        getattr(ctype, f"__ctype_{order[0]}e__", None) for order in (_FOREIGN_ORDER, sys.byteorder)
-    ]
-    is_foreign = twins[0] is ctype and twins[1] is not ctype
-    return Annotated[found, ByteOrder(_FOREIGN_ORDER)] if is_foreign else found
+        return Annotated[bytes, Length(part.size)]
+    if part.kind in ("bool", "char", "int", "uint", "float"):
+        return _in_order(classes.number(part.kind, part.size), part)
+    return classes.number("uint", part.size)  # an address, or a wide character
+
+
+def _array(element: Any, part: Foreign) -> Any:
+    """Nested arrays of the part's shape. An array of references is one reference."""
+    if Reference() not in getattr(element, "__metadata__", ()):
+        for length in reversed(part.shape):
+            element = classes.array(element, length)
+    return element
+
+
+def _in_order(annotation: Any, part: Foreign) -> Any:
+    return Annotated[annotation, ByteOrder(_FOREIGN_ORDER)] if part.is_swapped else annotation

@@ -5,12 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any, NamedTuple
 
-_CTYPES_KINDS = {
-    **dict.fromkeys("bhilq", "i"),
-    **dict.fromkeys("BHILQ", "u"),
-    **dict.fromkeys("fd", "f"),
-    "?": "b",
-}
+from packed._schema.foreign_layouts import Foreign, read_ctype, read_dtype
 
 
 class ForeignNumber(NamedTuple):
@@ -24,19 +19,16 @@ def foreign_number(cls: Any) -> ForeignNumber | None:
     if not isinstance(cls, type):
         return None
     if numpy and issubclass(cls, numpy.generic) and cls in numpy.sctypeDict.values():
-        dtype = numpy.dtype(cls)
-        return _number(dtype.kind, dtype.itemsize, False)
+        return _number(read_dtype(numpy.dtype(cls)))
     if ctypes and cls.__base__ is ctypes.c_int.__base__:
-        kind = _CTYPES_KINDS.get(getattr(cls, "_type_", ""), "")
-        native = getattr(cls, "__ctype_le__" if sys.byteorder == "little" else "__ctype_be__", cls)
-        return _number(kind, ctypes.sizeof(cls), native is not cls)
+        return _number(read_ctype(cls))
     return None
 
 
-def _number(kind: str, size: int, is_swapped: bool) -> ForeignNumber | None:
-    if kind in ("i", "u") or (kind == "f" and size in (4, 8)):
-        return ForeignNumber(f"{kind}{8 * size}", is_swapped)
-    return ForeignNumber("bool") if kind == "b" else None
+def _number(found: Foreign) -> ForeignNumber | None:
+    if found.kind in ("int", "uint") or (found.kind == "float" and found.size in (4, 8)):
+        return ForeignNumber(f"{found.kind[0]}{8 * found.size}", found.is_swapped)
+    return ForeignNumber("bool") if found.kind == "bool" else None
 
 
 def inline_spelling(cls: Any) -> str | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from math import gcd
 
 from packed._core import LayoutError, TypeInfo
+from packed._schema.foreign_layouts import Foreign
 from packed._schema.memo import per_type
-from packed._storage.buffer_types import Declared, array_of, declared_item
+from packed._storage.buffer_types import array_of, declared_item
 
 _ADVICE = (
     'check the types and order of the fields, and byteorder=, layout="c" or pack= on the class; '
@@ -44,7 +45,7 @@ def _period(element: TypeInfo, item_size: int) -> int:
 
 
 def _faults(
-    info: TypeInfo, item: Declared, offset: int, count: int, is_array: bool
+    info: TypeInfo, item: Foreign, offset: int, count: int, is_array: bool
 ) -> Iterator[str]:
     structs = [each for each in _around(item, offset) if each[0].kind == "struct"]
     if structs and info.kind == "record":
@@ -56,7 +57,7 @@ def _faults(
         yield from _mistyped_elements(info, info.name, item, offset, count)
 
 
-def _around(declared: Declared, offset: int) -> Iterator[tuple[Declared, int]]:
+def _around(declared: Foreign, offset: int) -> Iterator[tuple[Foreign, int]]:
     """Each type that holds the byte at `offset`, outermost first, and where in it that byte is."""
     yield declared, offset
     if declared.element is not None:
@@ -66,9 +67,9 @@ def _around(declared: Declared, offset: int) -> Iterator[tuple[Declared, int]]:
             yield from _around(member.type, offset - member.offset)
 
 
-def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Declared, int]]) -> Iterator[str]:
+def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Foreign, int]]) -> Iterator[str]:
     """The class may stand for any of the structs, so a field is right if one of them agrees."""
-    named: dict[str, dict[int, Declared]] = {}
+    named: dict[str, dict[int, Foreign]] = {}
     for struct, start in structs:
         for member in struct.members:
             named.setdefault(member.name, {})[member.offset - start] = member.type
@@ -91,7 +92,7 @@ def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Declared, int]]) 
 
 
 def _mistyped_elements(
-    element: TypeInfo, label: str, item: Declared, offset: int, count: int
+    element: TypeInfo, label: str, item: Foreign, offset: int, count: int
 ) -> Iterator[str]:
     end = offset + min(count, _period(element, item.size)) * element.size
     while offset < end:
@@ -105,7 +106,7 @@ def _mistyped_elements(
         offset += max(1, next(alike, 1)) * element.size
 
 
-def _mistyped(info: TypeInfo, label: str, item: Declared, offset: int) -> Iterator[str]:
+def _mistyped(info: TypeInfo, label: str, item: Foreign, offset: int) -> Iterator[str]:
     """Unions, variants and bitfields have no one type to compare, and `bytes` claims none."""
     if info.element is not None:
         yield from _mistyped_elements(info.element, label, item, offset, info.length)
@@ -124,7 +125,7 @@ def _mistyped(info: TypeInfo, label: str, item: Declared, offset: int) -> Iterat
             yield f"{label} is {_named(info)}, but the buffer has {within} there"
 
 
-def _agrees(info: TypeInfo, declared: Declared, start: int) -> bool:
+def _agrees(info: TypeInfo, declared: Foreign, start: int) -> bool:
     if declared.kind == "bytes":
         return start + info.size <= declared.size
     kinds = ("int", "uint") if declared.kind == "address" else (declared.kind,)
@@ -132,6 +133,6 @@ def _agrees(info: TypeInfo, declared: Declared, start: int) -> bool:
     return info.kind in kinds and (start, declared.size) == (0, info.size) and same_order
 
 
-def _named(number: TypeInfo | Declared) -> str:
+def _named(number: TypeInfo | Foreign) -> str:
     order = " big-endian" if number.big_endian and number.size > 1 else ""
     return f"{number.size}-byte{order} {number.kind}"

@@ -32,6 +32,7 @@ from packed._markers import (
     Inline,
     Length,
     Ref,
+    Scale,
     Unit,
     f32,
     f64,
@@ -81,6 +82,7 @@ __all__ = [
     "Pile",
     "Pool",
     "Ref",
+    "Scale",
     "StaleViewError",
     "Unit",
     "alignof",
@@ -135,6 +137,7 @@ for _class in (
     Encoding,
     Inline,
     Length,
+    Scale,
     Unit,
 ):
     _class.__module__ = __name__

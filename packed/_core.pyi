@@ -121,6 +121,12 @@ def join_optionals(rows: Any, offset: int, flags: Any, values: Any, /) -> None:
 def split_optionals(rows: Any, offset: int, flags: Any, values: Any, /) -> None:
     """Copies each row's tag and value out, as the reverse of `join_optionals`."""
 
+def widen_decimals(counts: ReadableBuffer, wide: WriteableBuffer, /) -> bool:
+    """Writes 64-bit counts as 128-bit ones, and tells whether each has at most 18 digits."""
+
+def narrow_decimals(wide: ReadableBuffer, counts: WriteableBuffer, /) -> bool:
+    """The reverse of `widen_decimals`, from integers of any of Arrow's widths."""
+
 def fill_string_array(
     api: object, dtype: Any, address: int, itemsize: int, offsets: Any, data: Any, /
 ) -> None:

@@ -56,6 +56,12 @@ class Bits(_Count):
     __slots__ = ()
 
 
+class Scale(_Count):
+    """Stores a `Decimal` with this many places, and up to 18 digits in all, in 8 bytes."""
+
+    __slots__ = ()
+
+
 class ByteOrder(_Marker):
     """Gives one field its own byte order."""
 

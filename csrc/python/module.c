@@ -1,5 +1,6 @@
 /* The module packed._core. Its types are static, so it serves one interpreter. */
 #include "python/columns/optionals.h"
+#include "python/values/decimals.h"
 #include "values.h"
 
 int add_runtime(PyObject *module);
@@ -55,7 +56,7 @@ PyMODINIT_FUNC PyInit__core(void)
         add_exports(module) < 0 || add_borrowing(module) < 0 || add_strings(module) < 0 ||
         add_optionals(module) < 0 || add_mapped_files(module) < 0 || add_atomics(module) < 0 ||
         add_overflow_checks(module) < 0 || add_runtime(module) < 0 || add_handled(module) < 0 ||
-        add_numba_refusal() < 0) {
+        add_decimals(module) < 0 || add_numba_refusal() < 0) {
         Py_CLEAR(module);
     }
     return module;

@@ -204,7 +204,7 @@ bool is_numpy_bool(PyObject *value);
 /* Raises "<label> is <type> and cannot hold <value><detail>"; returns -1. */
 int refuse_value(PyObject *error, const Field *field, PyObject *value, const char *detail, ...);
 
-/* logical.c, times.c and handles.c */
+/* logical.c, times.c, handles.c and decimals.c */
 int adopt_logical(Info *info, PyObject *logical);
 /* Of a logical type: the value, if it is a choice and the position names one; else NULL. */
 PyObject *borrowed_choice(const Info *info, const pk_field *field, const char *at);
@@ -219,6 +219,7 @@ DECLARE_CONVERSION(timedelta);
 DECLARE_CONVERSION(time);
 DECLARE_CONVERSION(numpy_time);
 DECLARE_CONVERSION(handle);
+DECLARE_CONVERSION(decimal);
 
 /* read.c */
 /* The tag of the variant at `at`, or -1 with ValueError if it names no member. */

@@ -30,6 +30,7 @@ int handle_signals(void);
 int export_atomics(PyObject *runtime);
 int export_buffers(PyObject *runtime);
 int export_calls(PyObject *runtime);
+int export_decimals(PyObject *runtime);
 int export_dispatcher(PyObject *runtime);
 int export_gil(PyObject *runtime);
 int export_objects(PyObject *runtime);

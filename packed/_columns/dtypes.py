@@ -21,6 +21,8 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
     if info.logical and info.logical.view_dtype:
         dtype = _in_order(info.logical.view_dtype, info.big_endian)
         return dtype if getattr(info.logical, "zone", None) is None else in_utc(dtype)
+    if info.logical and info.logical.count_name:
+        return np.dtype([(info.logical.count_name, number_dtype(info))])
     if info.stores_number:
         return number_dtype(info)
     if info.kind == "text":

@@ -98,6 +98,11 @@ class Numbers(Column):
     def __init__(self, values: NDArray[Any]) -> None:
         self.values, self.count = values, len(values)
 
+    def opened(self, target: Field | None = None) -> Column:
+        """As Python's own, narrow floats would gain digits that a logical type might mind."""
+        logical = logical_in(target) if self.count and self.values.dtype.kind == "f" else None
+        return (logical and converted(logical, logical.from_numpy(self.values))) or self
+
     def objects(self) -> list[Any]:
         return self.values.tolist()  # type: ignore[no-any-return]
 

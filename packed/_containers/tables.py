@@ -97,6 +97,9 @@ def table_layout(family: Any, parts: list[TypeInfo]) -> TypeInfo:
 def _equal_values(key: Any, info: TypeInfo) -> Iterator[Any]:
     """Values of other types that equal a number or a tuple, and that this type may hold."""
     if isinstance(key, Number) or type(key).__module__ == "numpy":
+        for part in (info, *factory.parts(info)):
+            if part.logical and (value := part.logical.equal_to(key)) is not None:
+                yield value
         for convert in (int, float):
             with contextlib.suppress(AttributeError, OverflowError, TypeError, ValueError):
                 if type(key) is not convert and (number := convert(key.real)) in {key}:

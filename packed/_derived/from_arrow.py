@@ -13,10 +13,12 @@ import numpy as np
 from packed import _markers
 from packed._columns.declared_types import FineTime
 from packed._derived.making import Member, class_of, field_names
+from packed._formats.arrow.arrow_references import NOTE
 from packed._formats.arrow.arrow_types import is_list, pa, retyped
 from packed._formats.arrow.origins import original
-from packed._markers import Inline, Length, Reference, Unit
+from packed._markers import Inline, Length, Reference, Scale, Unit
 from packed._schema.annotations import info_of
+from packed._schema.logical.decimals import DIGITS
 from packed._schema.logical.times import zone_name
 from packed._schema.registry import array_class
 
@@ -54,6 +56,8 @@ def _reference(kind: Any) -> Any:
 def _inline(field: Any, name: str, options: dict[str, Any]) -> Any:
     """None if there is no inline form. `name` is for a class that it needs."""
     kind = _plain(field.type)
+    if NOTE in (field.metadata or {}) and "decimal" in str(kind):
+        return None  # saved from references, each of which gets its own exponent back
     if pa.types.is_struct(kind):
         found = schema_class(name, kind, options)
         info = info_of(found)
@@ -79,6 +83,8 @@ def _scalar(kind: Any) -> Any:
         return getattr(_markers, f"{'i' if types.is_signed_integer(kind) else 'u'}{kind.bit_width}")
     if types.is_floating(kind):
         return _markers.f64 if kind.bit_width == 64 else _markers.f32
+    if types.is_decimal(kind) and 0 <= kind.scale <= DIGITS and kind.precision <= DIGITS:
+        return Annotated[Decimal, Scale(kind.scale)]
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         return _markers.text
     if kind in (pa.binary(), pa.large_binary(), pa.binary_view()):

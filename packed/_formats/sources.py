@@ -79,6 +79,8 @@ class NumpyColumn(Column):
         dtype = self.array.dtype
         if np.ma.isMaskedArray(self.array):
             return False
+        if info.logical and info.logical.count_name:
+            return dtype == dtype_of(info)
         if info.logical and info.stores_number and not info.is_number:
             return self.stored and dtype == number_dtype(info)
         opaque = info.kind == "bytes" or info.is_union

@@ -221,6 +221,8 @@ def _inline_spelling(base: Any) -> str:
         return "packed.text, Annotated[str, Length(n)] or "
     if base is bytes:
         return "Annotated[bytes, Length(n)] or "
+    if name == "Decimal":
+        return "Annotated[Decimal, Scale(places)] or "
     if getattr(base, "__module__", "") == "datetime":
         return f"Annotated[{name}, Unit(...)] or "
     return f"Annotated[{name}, u8] or " if isinstance(base, enum.EnumType) else ""

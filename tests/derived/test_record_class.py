@@ -157,6 +157,7 @@ def test_load_without_a_class(form, tmp_path):
     for twin in (rows, pickle.loads(pickle.dumps(rows)), packed.load(tmp_path / "again")):
         for exported, given in zip(twin.to_arrow().columns, table.columns, strict=True):
             is_respelt = pa.types.is_dictionary(given.type) or given.type == table["sizes"].type
+            is_respelt |= exported.type == pa.decimal128(18, 2)
             assert exported.equals(given.cast(exported.type) if is_respelt else given)
     assert rows[:0].to_arrow().schema == rows.to_arrow().schema
     assert packed.load(tmp_path / form, rename={"Trade Date": "day"})[0].day == date(2024, 3, 9)

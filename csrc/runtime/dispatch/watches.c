@@ -17,6 +17,8 @@ static bool can_own(WatchSource source, PyObject *owner)
     case CODE:
     case DEFAULTS:
         return PyFunction_Check(owner);
+    case ANSWER:
+        return PyCallable_Check(owner);
     }
     return false;
 }
@@ -119,6 +121,9 @@ static inline int get_present(const Watch *watch, PyObject **value)
         *value = PyFunction_GET_DEFAULTS(owner);
         *value = Py_NewRef(*value ? *value : Py_None);
         return 0;
+    case ANSWER:
+        *value = PyObject_CallNoArgs(owner);
+        return *value ? 0 : -1;
     case SUBCLASSES: {
         PyObject *list =
             PyObject_CallMethod((PyObject *)&PyType_Type, "__subclasses__", "O", owner);

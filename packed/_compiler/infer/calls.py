@@ -281,6 +281,10 @@ class Caller(Context):
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
+        is_of_c = isinstance(known(function), BuiltinMethodType | MethodDescriptorType)
+        if not self.is_raising and (known(function) is setattr or not is_of_c):
+            for each in rules_for(after_python):
+                each.form(self)
         if result.kind != "ref":
             return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
@@ -306,6 +310,10 @@ def _leaves_globals_alone(function: Value) -> bool:
 
 def call_class() -> None:
     """Its rules are given any class that is called, a list of arguments and a dict of keywords."""
+
+
+def after_python() -> None:
+    """Its rules follow each call through CPython that may have changed the thread's state."""
 
 
 def call_value() -> None:

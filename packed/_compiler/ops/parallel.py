@@ -24,6 +24,7 @@ from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Float, bool
 from packed._compiler.ir import markers
 from packed._compiler.ir.nodes import Literal, Place
 from packed._compiler.ops.iterators import RangeIterator, iterate_range
+from packed._compiler.ops.logical.decimals import adds_in_any_order
 from packed._compiler.ops.numbers.floats import Real, Single
 from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.runtime import failures
@@ -116,7 +117,7 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
 def _is_number(value: Value) -> bool:
     """What a wrong guess would give does not count: it needs Python, so it is never split."""
     members = set(members_of(value.type)) - {UNEXPECTED}
-    return bool(members) and all(isinstance(each, Real) for each in members)
+    return bool(members) and all(isinstance(t, Real) or adds_in_any_order(t) for t in members)
 
 
 def _not_a_number(name: object) -> str:

@@ -197,7 +197,8 @@ def _nullable(array: Any, logical: Logical | None) -> Nullable:
         return Masked(valid, dense, select)
 
     is_string = kind.id in _STRINGS
-    if pa.types.is_primitive(kind) or (isinstance(logical, Text) and is_string):
+    is_fixed = pa.types.is_primitive(kind) or (logical and pa.types.is_decimal(kind))
+    if is_fixed or (isinstance(logical, Text) and is_string):
         return whole(lambda chunk: _with_validity(selectable(chunk), None))
     if logical and (pa.types.is_dictionary(kind) or is_string) and valid.any():
         first = int(valid.argmax())
@@ -336,7 +337,7 @@ def _member(name: str, column: Column, where: Where, copy: bool, saving: bool) -
 
 def _typed_array(column: Typed, where: Where, copy: bool, is_optional: bool) -> Any:
     stored = column.stored
-    if isinstance(stored, np.ndarray):
+    if isinstance(stored, np.ndarray) and not column.logical.copies_to_arrow:
         stored = np.require(np.array(stored, order="C", copy=copy or None), requirements="A")
     try:
         array = (column.logical.when_optional() if is_optional else column.logical).to_arrow(stored)

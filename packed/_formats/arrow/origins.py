@@ -77,4 +77,4 @@ def _restored(field: Any, origin: Any) -> Any:
         kind = pa.timestamp(form, kind.tz)
     elif form and pa.types.is_time32(kind):
         kind = pa.time32(form)
-    return pa.field(name, kind, nullable)
+    return pa.field(name, kind, nullable, field.metadata)

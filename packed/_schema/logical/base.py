@@ -47,6 +47,9 @@ class Logical:
     can_be_bitfield = False
     zero_is_none = False  # as in what `or_none` gives
     view_dtype: str | None = None  # what NumPy can call the stored bytes, as in "M8[us]"
+    # Where the stored number would pass for the value, NumPy sees a record with it under this name.
+    count_name: str | None = None
+    copies_to_arrow = False  # if so, `to_arrow` is given the container's memory, with any stride
 
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
@@ -80,6 +83,10 @@ class Logical:
     def imported(self, value: Any) -> Any:
         """The value that a cell of a table stands for, where it may be written in another way."""
         return value
+
+    def equal_to(self, number: object) -> object | None:
+        """The value that equals a number of another class, for finding a key."""
+        return None
 
     def shortcut(self) -> tuple[str, int, object]:
         """One of those in csrc/python/values/logical.c, with its number and argument."""

@@ -14,6 +14,11 @@ import sampling
 
 THOROUGH_FACTOR = 25
 QUICK_EXAMPLES = 60
+# Those that do not end a group: the groups end with inlining, reference counts and the GIL.
+INNER_PASSES = {
+    "simplify", "stack_records", "drop_needless_handlers", "drop_needless_polls",
+    "add_fast_loops", "hoist_loads", "remove_dead_code",
+}  # fmt: skip
 
 settings.register_profile(
     "quick",
@@ -81,20 +86,37 @@ def pytest_collection_modifyitems(config, items):
     items[:] = filter(is_wanted, items)
 
 
-def pytest_collection_finish():
-    # Many tests collect garbage again and again; this spares them a walk over every import.
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Spares each collection a walk over every import, and all that earlier tests have kept."""
     gc.collect()
     gc.freeze()
 
 
-@pytest.fixture(scope="session", autouse=True)
-def verified_ir():
-    """Has the verifier check every function after each stage of the compiler."""
-    if find_spec("llvmlite"):
-        from packed._compiler import pipeline
-        from packed._compiler.ir.verifier import verify
+@pytest.fixture(scope="module", autouse=True)
+def verified_ir(request):
+    """Has the verifier check every function between the compiler's passes.
 
-        pipeline.observers.append(lambda stage, function: verify(function))
+    Checking after each pass doubles the time to compile. So only the compiler's own tests, the
+    generated programs and --thorough do that, and the others check after each group of passes.
+    """
+    if not find_spec("llvmlite"):
+        yield
+        return
+    from packed._compiler import pipeline
+    from packed._compiler.ir.verifier import verify
+
+    is_full = request.config.getoption("--thorough") or request.module.__name__.startswith(
+        ("tests.compiler.", "tests.jit.test_")
+    )
+
+    def observe(stage, function):
+        if is_full or stage not in INNER_PASSES:
+            verify(function)
+
+    pipeline.observers.append(observe)
+    yield
+    pipeline.observers.remove(observe)
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,7 @@ import pytest
 import packed
 from packed import Array, AssignmentError, LayoutError, PackedObject, Pile, StaleViewError, i64, u8
 from platforms import KILLED, die
+from tests.waiting import PATIENCE, wait_until
 
 
 class Account(PackedObject, layout="c"):
@@ -172,8 +173,9 @@ def test_threads_exclude_each_other(accounts):
 def test_a_waiter_lets_other_threads_run_and_storage_move(accounts):
     with ThreadPoolExecutor(1) as pool:
         with accounts[0].lock:
-            waiter = pool.submit(accounts[0].lock.acquire, timeout=60)
-            time.sleep(0.02)
+            waiter = pool.submit(accounts[0].lock.acquire, timeout=PATIENCE)
+            wait_until(waiter.running, waiter)
+            assert not accounts[0].lock.acquire(timeout=0.005)  # both threads now wait
             accounts.resize(10_000)
             assert not waiter.done()
         assert waiter.result()
@@ -183,8 +185,9 @@ def test_closing_ends_a_wait():
     with ThreadPoolExecutor(1) as pool:
         with Array[Account].shared(1) as accounts:
             accounts[0].lock.acquire()
-            waiter = pool.submit(accounts[0].lock.acquire, timeout=60)
-            time.sleep(0.02)
+            waiter = pool.submit(accounts[0].lock.acquire, timeout=PATIENCE)
+            wait_until(waiter.running, waiter)
+            assert not accounts[0].lock.acquire(timeout=0.005)  # both threads now wait
         with pytest.raises(ValueError, match="closed"):
             waiter.result()
 

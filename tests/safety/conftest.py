@@ -16,20 +16,13 @@ LOST_RACE = (IndexError, StaleViewError, BufferError)
 WRONG_LENGTH = "changed length|values were given"
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_collections():
-    """Spares the many collections here a walk over all that earlier tests have kept."""
-    gc.collect()
-    gc.freeze()
-
-
 @pytest.fixture
 def race(effort):
     """Runs each action over and over in a thread of its own, until all have often succeeded."""
 
     def run(*actions):
         successes = [0] * len(actions)
-        start, stop = threading.Barrier(len(actions)), threading.Event()
+        start, stop = threading.Barrier(len(actions), timeout=60), threading.Event()
 
         def repeat(number):
             start.wait()

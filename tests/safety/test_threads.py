@@ -247,7 +247,7 @@ def test_threads_agree_on_generated_classes():
         start.wait()
         return Array[cls], Pile[cls], type(Pile[cls].zeros(1)[0])
 
-    start = threading.Barrier(4)
+    start = threading.Barrier(4, timeout=60)
     with ThreadPoolExecutor(4) as pool:
         for _ in range(20):
 

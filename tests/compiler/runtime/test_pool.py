@@ -17,6 +17,7 @@ import pytest
 from c_compiler import load_c
 from packed import _core
 from packed._compiler.runtime.threads import set_threads
+from tests.waiting import PATIENCE, in_background, wait_until
 
 SOURCE = """
 #include <Python.h>
@@ -87,12 +88,13 @@ def test_as_many_threads_work_as_were_set(run, threads):
 
 
 def test_the_lowest_failure_is_raised_and_no_chunk_starts_after_one(run):
-    meet, seen = meeting(4), []
+    meet, seen, failing = meeting(4), [], [threading.Event() for _ in range(4)]
 
     def body(chunk, start, stop):
         seen.append(chunk)
         meet()
-        time.sleep(0.01 * (3 - chunk))
+        assert all(later.wait(PATIENCE) for later in failing[chunk + 1 :])
+        failing[chunk].set()
         raise ValueError(chunk)
 
     with pytest.raises(ValueError, match=r"^0$"):
@@ -128,11 +130,10 @@ def alarm():
 
 def test_a_signal_handler_stops_the_loop(run, library, alarm):
     sums = (c_int64 * 10_000)()
-    timer = threading.Timer(0.02, alarm)
     with pytest.raises(TimeoutError):
-        timer.start()
+        ringer = in_background(lambda: wait_until(lambda: sums[0]) or alarm())
         parallel_for(library.add_up, sums, 10**10, len(sums))
-    timer.join()
+    ringer.result(PATIENCE)
     assert sums[-1] == 0
 
 

@@ -51,7 +51,7 @@ _CACHE = _find_cache()
 
 
 def marker_hash(arguments: tuple[Any, ...]) -> int:
-    """For the `__hash__` of a marker with these arguments."""
+    """The hash of a marker with these arguments, which also depends on the order of its Literal."""
     annotations, asker = _being_hashed(sys._getframe(1).f_back)
     orders = []
     for annotation in annotations:

@@ -39,19 +39,38 @@ class _Count(_Marker):
 
 
 class Length(_Count):
-    """Makes an `Array`, `bytes` or `str` field exactly this many elements or bytes, inline."""
+    """Makes an `Array`, `bytes` or `str` field exactly this many elements or bytes, inline.
+
+    >>> sizeof(Annotated[Array[f32], Length(3)]), sizeof(Annotated[str, Length(8)])
+    (12, 8)
+    """
 
     __slots__ = ()
 
 
 class Inline(_Count):
-    """Keeps this many elements of a growable list, or bytes of `str` or `bytes`, in its parent."""
+    """Keeps this many elements of a growable list, or bytes of `str` or `bytes`, in its parent.
+
+    More than that move out to a block of their own, so this sets no limit.
+
+    >>> class Route(PackedObject):
+    ...     stops: Annotated[Array[u16], Inline(2)]
+    >>> list(Route([1, 2, 3]).stops)
+    [1, 2, 3]
+    """
 
     __slots__ = ()
 
 
 class Bits(_Count):
-    """Makes an integer, `bool` or enum field a bitfield of this width."""
+    """Makes an integer, `bool` or enum field a bitfield of this width.
+
+    >>> class Header(PackedObject):
+    ...     version: Annotated[u8, Bits(4)]
+    ...     words: Annotated[u8, Bits(4)]
+    >>> sizeof(Header)
+    1
+    """
 
     __slots__ = ()
 
@@ -63,7 +82,11 @@ class Scale(_Count):
 
 
 class ByteOrder(_Marker):
-    """Gives one field its own byte order."""
+    """Gives one field its own byte order.
+
+    >>> bytes(Array[Annotated[u16, ByteOrder("big")]]([258])).hex()
+    '0102'
+    """
 
     __slots__ = ()
 
@@ -77,6 +100,9 @@ class Encoding(_Marker):
     """The codec of a text field, and the character that fills its unused bytes.
 
     Text that is `terminated` is a C string: it ends at its first NUL, whatever follows.
+
+    >>> bytes(Array[Annotated[str, Length(4), Encoding("ascii", pad=" ")]](["ab"]))
+    b'ab  '
     """
 
     __slots__ = ()
@@ -99,7 +125,12 @@ class Encoding(_Marker):
 
 
 class Unit(_Marker):
-    """Stores a time as a count of "D", "s", "ms", "us" or "ns", and names a datetime's zone."""
+    """Stores a time as a count of "D", "s", "ms", "us" or "ns", and names a datetime's zone.
+
+    >>> from datetime import datetime
+    >>> sizeof(Annotated[datetime, Unit("ms", tz="UTC")])
+    8
+    """
 
     __slots__ = ()
 
@@ -127,6 +158,8 @@ class Reference(_Marker):
 
 
 class _Zero:
+    """The default, for a field of any type, that leaves its bytes zero."""
+
     def __repr__(self) -> str:
         return "packed.ZERO"
 

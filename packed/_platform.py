@@ -65,7 +65,7 @@ if sys.platform == "win32":
         return memory.toreadonly() if readonly else memory
 
     def _view_of(handle: int, access: int) -> memoryview:
-        """Unlike `mmap`, this keeps no handle."""
+        """Maps a Windows section into memory. Unlike `mmap`, this keeps no handle."""
         import ctypes
         import weakref
 
@@ -103,7 +103,7 @@ if sys.platform == "win32":
         """Windows has no call for this: NTFS logs its names."""
 
     def after_fork(function: Callable[[], object]) -> None:
-        """Windows does not fork."""
+        """Does nothing, as Windows does not fork."""
 
     def copy_access(old: os.stat_result, source: str, path: str) -> None:
         """Gives the file at `path` the access rights of `source`, whose status is `old`."""
@@ -231,7 +231,7 @@ else:
         os.chmod(path, mode)
 
     def _copy_attributes(source: str, path: str) -> None:
-        """Extended attributes. Without its ACL, a mode would grant the group the ACL's mask."""
+        """Copies extended attributes. Without its ACL, a mode gives the group the ACL's mask."""
         wanted = _attribute_names(source)
         if _ACL in _attribute_names(path) - wanted:  # inherited from the directory
             os.removexattr(path, _ACL)

@@ -15,7 +15,7 @@ UNNAMED_FIELD = re.compile(UNNAMED + r"\d+")
 
 @cache
 def plain_ffi() -> Any:
-    """Any FFI can measure and cast the types of another, so this one declares nothing."""
+    """An FFI that declares nothing, to measure and cast the types of any other."""
     import cffi
 
     return cffi.FFI()
@@ -41,7 +41,10 @@ def number_kind(ctype: Any) -> str | None:
 
 
 def size_of(ctype: Any) -> int:
-    """A flexible array member counts as empty, as it does in the size of its struct."""
+    """The size of a cffi type in bytes.
+
+    A flexible array member counts as empty, as it does in the size of its struct.
+    """
     if ctype.kind == "array" and ctype.length is None:
         return 0
     return int(plain_ffi().sizeof(ctype))

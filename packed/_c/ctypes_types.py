@@ -70,7 +70,10 @@ def _variant(info: TypeInfo) -> Any:
 
 
 def _record(info: TypeInfo) -> Any:
-    """Plainly declared if ctypes then agrees, as only such a structure can be passed by value."""
+    """The ctypes structure or union for a record.
+
+    Plainly declared if ctypes then agrees, as only such a structure can be passed by value.
+    """
     base = ctypes.Union if info.is_union else ctypes.Structure
     ctype = _structure(info.name, base, list(map(_entry, info.fields)), packing(info))
     if _difference(info, info.fields, ctype):
@@ -139,7 +142,10 @@ def _difference(info: TypeInfo, fields: Any, ctype: Any) -> str | None:
 
 
 def _has_same_bits(info: TypeInfo, field: Field, ctype: Any) -> bool:
-    """By trial, as what ctypes says of a bitfield is not always what it does."""
+    """Whether ctypes puts a bitfield in the same bits as we do.
+
+    By trial, as what ctypes says of a bitfield is not always what it does.
+    """
     if getattr(ctype, field.name).offset < 0:  # a fault of ctypes, in unions
         return False
     width, start = field.bit_width, 8 * field.offset + field.bit_offset

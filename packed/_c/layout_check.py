@@ -110,7 +110,10 @@ def _place(start: int, width: int, size: int) -> str:
 
 
 def _c_members(info: TypeInfo, ctype: Any) -> dict[str, Any]:
-    """By name. Where C spells inheritance as a first member, that member's are listed instead."""
+    """The members of a C struct.
+
+    By name. Where C spells inheritance as a first member, that member's are listed instead.
+    """
     members = dict(ctype.fields)
     base = base_of(info)
     if base is not None and members:
@@ -149,7 +152,10 @@ def _pairs(
 
 
 def _is_anonymous(field: Field, members: dict[str, Any]) -> bool:
-    """cffi lists the members of an anonymous struct or union as its parent's."""
+    """Whether a nested record stands for an anonymous member in C.
+
+    cffi lists the members of an anonymous struct or union as its parent's.
+    """
     return bool(UNNAMED_FIELD.fullmatch(field.name)) or any(
         name in members for _, spellings in _spellings(field.info, members) for name in spellings
     )

@@ -150,7 +150,7 @@ def _recall(ffi: Any, info: TypeInfo) -> Any:
 
 
 def _is_editable(ffi: Any) -> bool:
-    """The `ffi` of a module that cffi compiled takes no more declarations."""
+    """Whether `ffi` takes more declarations, as that of a compiled module does not."""
     return hasattr(ffi, "cdef")
 
 

@@ -120,7 +120,10 @@ class _Preprocessor:
             _refuse(self._line, f"cannot follow #{word} {rest}")
 
     def _skip_header(self, name: str) -> None:
-        """Any but the standard ones could set #pragma pack, or define a name that is used here."""
+        """Passes over the `#include` of a standard header, and refuses any other.
+
+        Any but the standard ones could set #pragma pack, or define a name that is used here.
+        """
         if name not in _TYPE_HEADERS | _LIBRARY_HEADERS:
             _refuse(self._line, f"cannot follow #include {name}: use packed.ffi.include")
         self._has_unseen_macros |= name in _LIBRARY_HEADERS
@@ -163,7 +166,10 @@ def _is_harmless(word: str, rest: str) -> bool:
 
 
 def _without_functions(text: str) -> str:
-    """Prototypes and inline functions shape no struct, and often use what cffi cannot read."""
+    """The header without its functions.
+
+    Prototypes and inline functions shape no struct, and often use what cffi cannot read.
+    """
     kept = []
     start = depth = 0  # of the current statement, and of braces
     is_function = False
@@ -185,7 +191,10 @@ def _without_functions(text: str) -> str:
 
 
 def _name_anonymous_members(text: str) -> str:
-    """cffi would merge their members into the parent, and lose which of them overlap."""
+    """Gives a name to each anonymous struct or union.
+
+    cffi would merge their members into the parent, and lose which of them overlap.
+    """
     numbers = count(1)
     open_braces: list[bool] = []  # whether each began a struct or union without a tag
 

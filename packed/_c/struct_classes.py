@@ -66,7 +66,10 @@ def array(element: Any, length: int) -> Any:
 
 
 def enum_members(constants: Iterable[tuple[str, int]]) -> list[tuple[str, int]]:
-    """Enum keeps "mro" and some names that start with an underscore for itself."""
+    """The names and values for an enum of C's constants, in order of value.
+
+    Enum keeps "mro" and some names that start with an underscore for itself.
+    """
     return [
         ("c" + name if name[0] == "_" or name == "mro" else python_name(name), value)
         for name, value in sorted(constants, key=lambda constant: constant[1])

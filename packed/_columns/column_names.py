@@ -36,7 +36,10 @@ def _spread(members: Sequence[tuple[str, Column]], paths: Collection[str]) -> Me
 def renamed(
     struct: Struct, rename: Mapping[str, str], paths: Collection[str], label: str
 ) -> Members:
-    """A renamed column displaces one that had the name. `paths` are those of all the fields."""
+    """The columns under the names that `rename` gives.
+
+    A renamed column displaces one that had the name. `paths` are those of all the fields.
+    """
     if not isinstance(rename, Mapping) or not all(isinstance(v, str) for v in rename.values()):
         raise TypeError(f"rename= maps the names of columns to those of fields, unlike {rename!r}")
     members = _spread(struct.members, [*map(str, rename), *rename.values()])

@@ -67,7 +67,7 @@ class FineTime(dt.time):
 
 
 def since_midnight(time: dt.time) -> int:
-    """In nanoseconds."""
+    """The nanoseconds from midnight to a time of day."""
     seconds = (time.hour * 60 + time.minute) * 60 + time.second
     return (seconds * 10**6 + time.microsecond) * 1000 + getattr(time, "nanosecond", 0)
 
@@ -80,7 +80,10 @@ def declaration(owner: TypeInfo, name: str) -> Any:
 
 
 def imported_as(owner: TypeInfo, name: str) -> Any:
-    """An Arrow type in the annotation is for export, so a class beside it comes first."""
+    """The type that a reference field's cells are converted to.
+
+    An Arrow type in the annotation is for export, so a class beside it comes first.
+    """
     return _simplified(referent(owner, name)) or declaration(owner, name)
 
 
@@ -180,7 +183,7 @@ def is_blank(value: object) -> bool:
 
 
 def _conversion(declared: Any) -> Callable[[Any], Any]:
-    """It raises where something would be lost."""
+    """The function that converts a cell to the declared type, or raises if that loses data."""
     if isinstance(declared, tuple):
         kind = list if declared[0] == "list" else tuple
         return partial(_sequence, kind, _conversion(declared[1]))
@@ -224,7 +227,7 @@ def _plain(value: Any) -> Any:
 
 
 def nanoseconds_in(value: object) -> int:
-    """Those beyond the microseconds, which only subclasses of Python's times have."""
+    """The nanoseconds beyond a time's microseconds, which only subclasses have."""
     return getattr(value, "nanosecond", 0) or getattr(value, "nanoseconds", 0)
 
 

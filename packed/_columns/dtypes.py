@@ -46,7 +46,7 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
 
 
 def number_dtype(info: TypeInfo) -> np.dtype[Any]:
-    """Of the storage, whatever it means."""
+    """The dtype of the stored number, whatever it means."""
     return _in_order(f"{info.kind[0]}{info.size}", info.big_endian)
 
 

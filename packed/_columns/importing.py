@@ -153,7 +153,10 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
 
 
 def _as_entries(column: Column, table: TypeInfo, where: Where) -> Lists:
-    """A row of a map may be a mapping, and one of a set may hold bare keys."""
+    """The rows of a map or set field as lists of entries.
+
+    A row of a map may be a mapping, and one of a set may hold bare keys.
+    """
     column = required(column, None, where)
     if isinstance(column, Objects):
         rows = (row.items() if isinstance(row, Mapping) else row for row in column.values)
@@ -178,7 +181,7 @@ def _empty_where_null(column: Masked, member: Field) -> Column | None:
 def _fill_optional(
     container: Any, offset: int, member: Field, column: Column, where: Where
 ) -> None:
-    """Of a member that holds pointers, which is zero in the rows that are None."""
+    """Fills `X | None` where X holds pointers, leaving zero in the rows that are None."""
     if member.info.stores_string and column.count:
         column = opened(column, member, where)
     if isinstance(column, Masked) and (strings := _empty_where_null(column, member)):

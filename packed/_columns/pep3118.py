@@ -27,7 +27,10 @@ class Piece(NamedTuple):
 
 
 def pieces(info: TypeInfo) -> list[Piece]:
-    """Names what cannot be described instead of calling it padding, which NumPy does not copy."""
+    """The named byte ranges of a record or variant.
+
+    Names what cannot be described instead of calling it padding, which NumPy does not copy.
+    """
     if info.kind == "variant":
         start = max(member.offset for member in info.fields)
         size = max(member.size for member in info.fields)
@@ -66,7 +69,10 @@ def buffer_format(info: TypeInfo) -> str:
 
 
 def _format(info: TypeInfo) -> str:
-    """Every item states its byte order, which also turns off implicit alignment."""
+    """The buffer protocol's format for a type.
+
+    Every item states its byte order, which also turns off implicit alignment.
+    """
     shape = []
     while info.element is not None:
         shape.append(str(info.length))

@@ -33,7 +33,10 @@ from packed._schema.registry import array_class
 
 @contextmanager
 def unchanged(container: Any) -> Iterator[None]:
-    """Columns are copied in turn, so they do not match if another thread moves the records."""
+    """Raises StaleViewError if the container is reshaped within the block.
+
+    Columns are copied in turn, so they do not match if another thread moves the records.
+    """
     stamp = container._stamp()
     try:
         yield

@@ -47,7 +47,10 @@ def as_payload(buffer: Any, out_of_band: bool) -> Any:
 
 @per_type
 def describe(info: TypeInfo) -> str:
-    """One string object per type, so that a pickle of many records holds it once."""
+    """The layout as the JSON text that pickles store.
+
+    One string object per type, so that a pickle of many records holds it once.
+    """
     import json
 
     return json.dumps(_tree(info), separators=(",", ":"))

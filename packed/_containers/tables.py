@@ -140,7 +140,7 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
 
     @classmethod
     def _blank(cls) -> Self:
-        """Runs no constructor that a subclass may have."""
+        """An empty table. Runs no constructor that a subclass may have."""
         return _core.Table.__new__(cls)
 
     @classmethod

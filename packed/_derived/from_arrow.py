@@ -46,7 +46,7 @@ def _plain(kind: Any) -> Any:
 
 
 def _reference(kind: Any) -> Any:
-    """The Arrow type rides along, for export."""
+    """The annotation of a reference for an Arrow type, which it carries along for export."""
     if kind == pa.uuid() or kind == pa.time64("ns"):
         return Annotated[(UUID if kind == pa.uuid() else FineTime) | None, Reference()]
     kind = retyped(kind, lambda part: part)  # with Arrow's names for a list's parts, not Parquet's
@@ -54,7 +54,7 @@ def _reference(kind: Any) -> Any:
 
 
 def _inline(field: Any, name: str, options: dict[str, Any]) -> Any:
-    """None if there is no inline form. `name` is for a class that it needs."""
+    """The annotation that stores a field inline, or None. `name` is for a class that it needs."""
     kind = _plain(field.type)
     if NOTE in (field.metadata or {}) and "decimal" in str(kind):
         return None  # saved from references, each of which gets its own exponent back

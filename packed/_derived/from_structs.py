@@ -22,7 +22,9 @@ _FOREIGN_ORDER: Any = "big" if sys.byteorder == "little" else "little"
 
 
 def _placed_class(struct: classes.Struct, options: dict[str, Any], fill: bool = True) -> Any:
-    """Members stay in their places, unless the options ask for a layout of their own.
+    """A record class for a struct.
+
+    Members stay in their places, unless the options ask for a layout of their own.
 
     Gaps become fields that default to zero or, without `fill`, give None.
     """

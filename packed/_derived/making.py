@@ -60,7 +60,10 @@ def field_names(owner: str, columns: Iterable[str]) -> dict[str, str]:
 def annotated_class(
     name: str, annotations: Mapping[str, Any], names: dict[str, Any], options: dict[str, Any]
 ) -> Any:
-    """Strings are read now, among `names`, which a process that unpickles the class may lack."""
+    """A record class for a dict of annotations.
+
+    Strings are read now, among `names`, which a process that unpickles the class may lack.
+    """
     scope = Scope("builtins", name, {**names, name: Undefined(name, (), {})})
     members = []
     for field, annotation in annotations.items():

@@ -97,7 +97,7 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
 
 
 def _declared_series(column: References) -> Any:
-    """None unless pandas has a dtype for the declared type, which holds these values exactly."""
+    """A Series of the declared type, or None unless pandas has an exact dtype for it."""
     declared = declaration(column.owner, column.name)
     present = [value for value in column.values if value is not None]
     kinds, cells = set(map(type, present)), object_array(column.values)
@@ -122,7 +122,10 @@ def _declared_series(column: References) -> Any:
 
 
 def _survives_utc(time: datetime) -> bool:
-    """pandas stores the instant, so it would move a time that the clocks skipped."""
+    """Whether a time reads the same after a round trip through UTC.
+
+    pandas stores the instant, so it would move a time that the clocks skipped.
+    """
     if time.tzinfo is None:
         return not time.fold
     try:

@@ -239,7 +239,7 @@ def _pandas_column(series: Any) -> Column:
 
 
 def column_of(values: Any) -> Column | None:
-    """None if `values` is a single value."""
+    """The column for whatever a user gave as values, or None if that is a single value."""
     if isinstance(values, str | bytes | bytearray | np.generic | int | Mapping | Set):
         return None
     if isinstance(values, Container):

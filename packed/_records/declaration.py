@@ -68,7 +68,7 @@ class Declaration(NamedTuple):
 def lay_out(
     name: str, bases: tuple[type, ...], namespace: dict[str, Any], given: dict[str, Any]
 ) -> tuple[TypeInfo, Declaration]:
-    """Takes the defaults out of `namespace`."""
+    """The type that a class statement declares. Takes the defaults out of `namespace`."""
     carried = [base for base in namespace.get("__orig_bases__", ()) if type(base) is Declaration]
     if carried:
         given, annotations, values = carried[0]
@@ -261,7 +261,10 @@ def _with_value(label: str, member: Member, value: Any) -> Member:
 
 
 def _members(info: TypeInfo, inherited: Members, by_name: dict[str, Member]) -> Members:
-    """As with dataclasses, a class that generates no comparison keeps that of its base."""
+    """The members of a class, and which of them its generated comparisons use.
+
+    As with dataclasses, a class that generates no comparison keeps that of its base.
+    """
     names, options = comparable(by_name), info.options
     if info.is_union and (options["order"] or len(names) < len(by_name)):
         raise LayoutError(f"{info.name} is a union, so it has no order, InitVar or compare=False")

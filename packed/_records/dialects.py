@@ -26,7 +26,7 @@ class Description(NamedTuple):
 
 
 def is_dataclass(cls: type) -> bool:
-    """Asks without `dataclasses`, which would make importing this package slow."""
+    """Whether it is a dataclass. This does not import `dataclasses`, which is slow to load."""
     return hasattr(cls, "__dataclass_fields__")
 
 
@@ -155,7 +155,10 @@ def _converting(convert: Callable[[Any], Any], default: Any) -> Callable[[], Any
 
 
 def members_of(cls: Any, by_name: dict[str, Member]) -> Members:
-    """A dataclass may inherit its comparisons, which then go by the fields of that base."""
+    """The members of an ordinary class, and which of them its comparisons use.
+
+    A dataclass may inherit its comparisons, which then go by the fields of that base.
+    """
 
     def fields_used_by(method: str, option: str) -> tuple[str, ...] | None:
         owner = next(each for each in cls.__mro__ if method in vars(each))

@@ -17,7 +17,7 @@ _MAX_CELL = 80
 
 
 def _shown_indices(length: int, edge: int) -> list[int | None]:
-    """None marks the gap."""
+    """The positions to show: all of them, or the two ends with None for the gap."""
     if length <= 3 * edge + 1:
         return list(range(length))
     return [*range(edge), None, *range(length - edge, length)]
@@ -34,7 +34,7 @@ def show_value(value: Any, info: TypeInfo) -> str:
 
 
 def table_items(table: Any) -> str:
-    """As a dict or a set would show them."""
+    """The text of a table's items, as a dict or a set would show them."""
     fields = table._layout.element.fields
 
     def show(key: object) -> str:

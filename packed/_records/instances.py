@@ -36,7 +36,10 @@ def shared_fields(info: TypeInfo) -> dict[str, TypeInfo]:
 
 @per_type
 def instance_form(info: TypeInfo) -> TypeInfo:
-    """`info` itself unless an ordinary class has narrow numbers or mutable children."""
+    """The layout in which compiled code holds a real instance of the class.
+
+    `info` itself unless an ordinary class has narrow numbers or mutable children.
+    """
     if info.ordinary is None or is_named_tuple(info.ordinary) or is_instance_form(info):
         return info
     stored = [Declared(f.name, f.info, f.bit_width, f.final) for f in info.fields]

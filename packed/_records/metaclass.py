@@ -104,7 +104,10 @@ def class_body(info: TypeInfo, install: Any, namespace: dict[str, Any]) -> dict[
 
 
 def check_base(name: str, base: type, slots_allowed: frozenset[str] = frozenset()) -> None:
-    """A record has room for its fields and nothing else, and its views come and go."""
+    """Refuses a base class that a record cannot have.
+
+    A record has room for its fields and nothing else, and its views come and go.
+    """
     for ancestor in base.__mro__:
         if ancestor in (object, _core.Record) or ancestor.__module__ == "typing":
             continue
@@ -185,7 +188,10 @@ class PackedMeta(RecordClass, ABCMeta):
 
 
 def _options_among(keywords: dict[str, Any], bases: tuple[type, ...]) -> list[str]:
-    """A base whose own `__init_subclass__` names `eq`, `order` or `kw_only` keeps that keyword."""
+    """Which of a class statement's keywords are this library's options.
+
+    A base whose own `__init_subclass__` names `eq`, `order` or `kw_only` keeps that keyword.
+    """
     taken: set[str] = set()
     for owner in {owner for base in bases for owner in base.__mro__}:
         hook = getattr(vars(owner).get("__init_subclass__"), "__func__", None)

@@ -10,7 +10,10 @@ _RECIPE = "__packed_recipe__"
 
 
 def pickle_as_call(cls: type, make: Callable[..., Any], *arguments: Any) -> None:
-    """`make(*arguments)` must give `cls` again. The metaclass must not be another library's."""
+    """Has `cls` pickled as a call.
+
+    `make(*arguments)` must give `cls` again. The metaclass must not be another library's.
+    """
     type.__setattr__(cls, _RECIPE, (make, arguments))
     copyreg.pickle(type(cls), _reduce)
 

@@ -250,7 +250,7 @@ def _name(annotation: Any) -> str:
 
 
 def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeInfo:
-    """Removes the markers that it uses."""
+    """The type that stores `base` inline, or else REFERENCE. Removes the markers that it uses."""
     if isinstance(base, Undefined):
         if context.lenient:
             return REFERENCE
@@ -318,7 +318,10 @@ def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeI
 
 
 def _table(base: Any, context: Context) -> TypeInfo:
-    """A table has no byte form, so it does not take the byte order of a class that holds it."""
+    """The type of a `HashMap` or `HashSet` field.
+
+    A table has no byte form, so it does not take the byte order of a class that holds it.
+    """
     if family := get_origin(base):
         inner = Context(context.scope)
         return registered.table_layout(family, [_element(each, inner) for each in get_args(base)])

@@ -62,7 +62,7 @@ def leaf(
 
 
 def number(name: str, order: Order = Order()) -> TypeInfo:  # noqa: B008
-    """`name` is "bool", or one such as "i32"."""
+    """The type of a plain number. `name` is "bool", or one such as "i32"."""
     return over_number(None, name, bool if name == "bool" else getattr(_markers, name), name, order)
 
 
@@ -113,7 +113,10 @@ def sequence(kind: str, element: TypeInfo, length: int) -> TypeInfo:
 
 
 def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
-    """Standing alone (`max_align` None), a variant is aligned only as far as its records ask."""
+    """The type that holds any one of `members`, with a tag if it needs one.
+
+    Standing alone (`max_align` None), a variant is aligned only as far as its records ask.
+    """
     members = sorted(set(members), key=lambda member: (member is not NONE, member_name(member)))
     if len(members) == 1:
         return members[0]
@@ -138,7 +141,7 @@ def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
 
 
 def member_name(member: TypeInfo) -> str:
-    """An enum goes without its storage: "Side", for "Side (u8)"."""
+    """The name of a variant's member, without an enum's storage: "Side", for "Side (u8)"."""
     return (
         member.name.rpartition(" (")[0]
         if member.name.endswith(")") and member.logical

@@ -90,5 +90,5 @@ def part_class(parent: Any) -> Any:
 
 
 def _new_root(cls: Any, /, *args: Any, **keywords: Any) -> Any:
-    """`type(part)(rows)` owns its memory, so it cannot have the class of a part."""
+    """Makes `type(part)(rows)` a container of the root's class, since it owns its memory."""
     return cls._root_class(*args, **keywords)

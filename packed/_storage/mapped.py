@@ -24,7 +24,15 @@ _CUT = 'check that this class wrote it; then partial="cut" removes the last {ext
 
 
 def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T:
-    """One record over `buffer`, starting `offset` bytes in. Nothing is copied."""
+    """One record over `buffer`, starting `offset` bytes in. Nothing is copied.
+
+    The record is read-only if the buffer is. Otherwise a store to a field changes the buffer.
+
+    >>> class Header(PackedObject, byteorder="big"):
+    ...     length: u16
+    >>> view(Header, bytes([9, 1, 2]), 1).length
+    258
+    """
     record = try_view(cls, buffer, offset)
     return _view_with_checks(cls, buffer, offset) if record is None else record
 

@@ -28,7 +28,10 @@ class Request(NamedTuple):
 
 
 def map_array(cls: Any, request: Request, measure: Callable[[int], int]) -> Any:
-    """`measure` gives the number of records in a file of some size, or raises."""
+    """Opens the file that `request` names, and gives an array over it.
+
+    `measure` gives the number of records in a file of some size, or raises.
+    """
     name, mode, offset, count, sparse = request
     is_new = mode == "a" and not os.path.exists(name)
     if is_new:
@@ -157,7 +160,10 @@ class MappedFile(_core.MappedFile):
 
 
 def _resign_in_child() -> None:
-    """A fork shares its parent's lock, so it would be a second writer, and outlive the first."""
+    """Gives up the right to append in a forked child.
+
+    A fork shares its parent's lock, so it would be a second writer, and outlive the first.
+    """
     for file in _writers:
         file.appends = False
         file.close_lock()

@@ -40,7 +40,7 @@ class Messages:
         self.counter: _Counter | None = None
 
     def note_sent(self, name: str) -> bool:
-        """Whether the message is counted. Raises if its reader could not attach."""
+        """Counts a message that names the segment, if it can. Raises if no reader could attach."""
         if self.counter is not None and _core.atomic_add(self.counter, "unread", 1) < _REMOVED // 2:
             cause = "its creator has closed or dropped this shared memory: send a copy()"
             raise FileNotFoundError(errno.ENOENT, cause, name)

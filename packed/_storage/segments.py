@@ -82,7 +82,10 @@ def _format_of(cls: Any) -> Format:
 
 
 def _count_and_source(cls: Any, records: SupportsIndex | Iterable[Any]) -> tuple[int, Any]:
-    """The source, if there is one, holds exactly the bytes that the segment should."""
+    """The number of records for a new segment, and a container to fill it from.
+
+    The source, if there is one, holds exactly the bytes that the segment should.
+    """
     if isinstance(records, SupportsIndex) and not isinstance(records, Iterable):
         count = operator.index(records)
         if not 0 <= count <= sys.maxsize:

@@ -68,7 +68,10 @@ def _around(declared: Foreign, offset: int) -> Iterator[tuple[Foreign, int]]:
 
 
 def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Foreign, int]]) -> Iterator[str]:
-    """The class may stand for any of the structs, so a field is right if one of them agrees."""
+    """Describes each field that the buffer has under the same name at another offset.
+
+    The class may stand for any of the structs, so a field is right if one of them agrees.
+    """
     named: dict[str, dict[int, Foreign]] = {}
     for struct, start in structs:
         for member in struct.members:
@@ -107,7 +110,10 @@ def _mistyped_elements(
 
 
 def _mistyped(info: TypeInfo, label: str, item: Foreign, offset: int) -> Iterator[str]:
-    """Unions, variants and bitfields have no one type to compare, and `bytes` claims none."""
+    """Describes each number or text for which the buffer has another type.
+
+    Unions, variants and bitfields have no one type to compare, and `bytes` claims none.
+    """
     if info.element is not None:
         yield from _mistyped_elements(info.element, label, item, offset, info.length)
     elif info.kind == "record" and not info.is_union:

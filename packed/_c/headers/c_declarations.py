@@ -70,7 +70,10 @@ class Declarations:
         return annotation
 
     def _annotation(self, written: Any, name: str, label: str) -> Any:
-        """`name` is for a type that has none of its own, and `label` is for errors."""
+        """The annotation for a C type.
+
+        `name` is for a type that has none of its own, and `label` is for errors.
+        """
         refuse_foreign_order(written, label)
         ctype = written.get_canonical()
         kind = kind_of(ctype)

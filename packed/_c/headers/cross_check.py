@@ -92,7 +92,10 @@ class CrossCheck:
         return named_types(self._header.parse_preprocessed(self._text).cursor)
 
     def check_type(self, key: str, ctype: Any) -> None:
-        """`key` is a typedef or such as "struct tag", and `ctype` is what libclang made of it."""
+        """Raises unless the machine's compiler agrees with libclang on a type.
+
+        `key` is a typedef or such as "struct tag", and `ctype` is what libclang made of it.
+        """
         if key in self._agreed:
             return
         if key not in self._their_types:
@@ -168,7 +171,10 @@ def _number(what: str, expression: str, expected: int) -> _Probe:
 def _probes(
     spelling: str, ctype: Any, path: str, typedefs: list[str], seen: set[int]
 ) -> Iterator[_Probe]:
-    """For a type and those within it. Adds to `typedefs` the names that the probes use."""
+    """The expressions to ask the compiler for.
+
+    For a type and those within it. Adds to `typedefs` the names that the probes use.
+    """
     name, size = f"packed_type_{len(typedefs)}", ctype.get_size()
     typedefs.append(f"typedef __typeof__({spelling}) {name};")
     if size >= 0:  # a flexible array has none

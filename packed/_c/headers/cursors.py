@@ -14,7 +14,7 @@ _IDENTIFIER = re.compile(r"[\w$]+")
 
 
 def name_of(cursor: Any) -> str:
-    """Empty for what is anonymous, which libclang spells with its place in the file."""
+    """A declaration's name, or "" if it is anonymous, which libclang spells with its place."""
     return str(cursor.spelling) if _IDENTIFIER.fullmatch(cursor.spelling) else ""
 
 
@@ -47,7 +47,10 @@ def constants_of(enum: Any) -> tuple[tuple[str, int], ...]:
 
 
 def refuse_foreign_order(ctype: Any, label: str) -> None:
-    """Looks through typedefs and arrays, as the attribute may be on any of them."""
+    """Raises if a type has the `scalar_storage_order` attribute.
+
+    Looks through typedefs and arrays, as the attribute may be on any of them.
+    """
     while True:
         declaration = ctype.get_declaration()
         kind = kind_of(declaration)

@@ -72,7 +72,7 @@ class Header:
         return self._parse([], flags=flags)
 
     def _parse(self, lines: list[str], options: int = 0, flags: Sequence[str] = ()) -> Any:
-        """The header is on line 1, and `lines` follow."""
+        """Parses a text that includes the header on line 1, and then has `lines`."""
         source = "\n".join([self.directive, *lines, ""]).encode()
         return self._unit(source, [*self._arguments, *flags], options)
 
@@ -126,7 +126,10 @@ class Header:
         return values
 
     def _evaluate(self, expressions: list[str], values: dict[str, int]) -> list[str]:
-        """Returns those that are left to do, as a macro with a stray bracket hid them."""
+        """Puts the value of each constant expression into `values`.
+
+        Returns those that are left to do, as a macro with a stray bracket hid them.
+        """
         unit = self._parse(
             [
                 # Bare, so that a list is an error. Only an initialiser warns of a bad shift.
@@ -168,7 +171,10 @@ def kind_of(cursor_or_type: Any) -> str:
 
 
 def enum_value(constant: Any) -> int:
-    """The bindings take the value for signed if the enum's type is a typedef, such as uint8_t."""
+    """The value of an enum's constant, with the right sign.
+
+    The bindings take the value for signed if the enum's type is a typedef, such as uint8_t.
+    """
     ctype, library = constant.type.get_canonical(), cindex.conf.lib
     if kind_of(ctype) == "ENUM":
         ctype = ctype.get_declaration().enum_type.get_canonical()

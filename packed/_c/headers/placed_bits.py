@@ -64,7 +64,7 @@ def _key(field: Any) -> str:
 
 
 def _start(field: Any) -> int:
-    """Within its byte, since other members may move it by whole bytes."""
+    """A bitfield's first bit within its byte. Other members may move it by whole bytes."""
     return int(field.get_field_offsetof()) % 8
 
 

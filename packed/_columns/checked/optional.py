@@ -141,7 +141,10 @@ class OptionalArray(MaskedArray[Any, Any]):
 
 
 def over_zeros(data: Values, mask: Values) -> OptionalArray:
-    """For read-only arrays, where the mask hides only zeros, which a sum need not leave out."""
+    """A masked array that knows its hidden values to be zero.
+
+    For read-only arrays, where the mask hides only zeros, which a sum need not leave out.
+    """
     array = OptionalArray(data, mask)
     array._hides_zeros = data.dtype.kind in "biufm"
     return array
@@ -215,7 +218,10 @@ def _copied_to(outs: Sequence[Any], result: Any) -> Any:
 
 
 def _operator(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
-    """`MaskedArray` computes past its ufuncs, and with the values that its mask hides."""
+    """Makes an operator method that computes through the checked ufunc.
+
+    `MaskedArray` computes past its ufuncs, and with the values that its mask hides.
+    """
 
     def method(self: OptionalArray, other: object) -> Any:
         if takes_ufuncs(other) or (ufunc in EXACT and self.dtype.kind not in "iumM"):

@@ -19,7 +19,7 @@ _BUFFERED = 1 << 14
 
 
 def dtype_named(name: Any) -> DType:
-    """Unlike `numpy.dtype`, this takes a class of dtypes too, as every `dtype=` does."""
+    """The dtype that `dtype=` means. Unlike `numpy.dtype`, this takes a class of dtypes too."""
     empty: Values = np.empty(0, name)
     return empty.dtype
 
@@ -74,7 +74,7 @@ def magnitude(values: Values) -> int:
 
 
 def root(number: int, degree: int) -> int:
-    """Rounded down, and perhaps a little further."""
+    """The `degree`th root of `number`, rounded down and perhaps a little further."""
     found = int(number ** (1 / degree))
     while found**degree > number:
         found -= 1 + (found >> 50)
@@ -115,7 +115,7 @@ def _has_fraction(number: Any) -> bool:
 
 
 def selected(values: Values, where: object) -> Values:
-    """Those that a ufunc's `where=` leaves in."""
+    """The values that a ufunc's `where=` leaves in."""
     if where is True:
         return values
     values, chosen = np.broadcast_arrays(values, np.asarray(where, bool))

@@ -94,7 +94,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge", "add", "radd", "sub", "rsub"):
 
 
 def instant(time: np.datetime64, zone: dt.tzinfo) -> Instant | np.datetime64:
-    """The time as it is, if Python has no value for it."""
+    """An aware `datetime` for a time in UTC, or the time as it is if Python has none."""
     local = in_zone(time.item(), zone)
     if not isinstance(local, dt.datetime):
         return time

@@ -28,7 +28,7 @@ _WHOLE_FLOATS = 2**53
 
 
 def call(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Options) -> Any:
-    """Takes the arguments of `__array_ufunc__`."""
+    """Calls a ufunc, or raises if it would wrap. Takes the arguments of `__array_ufunc__`."""
     if method == "outer":
         first, second = map(np.asanyarray, inputs)
         method, inputs = "__call__", (first.reshape(first.shape + (1,) * second.ndim), second)
@@ -110,7 +110,10 @@ def _are_integers(operands: Sequence[Any]) -> bool:
 
 
 def _require_whole_floats(ufunc: np.ufunc, operands: Sequence[Any], where: object) -> None:
-    """No integer type holds both uint64 and a signed type, so NumPy gives floats for them."""
+    """Raises if an operand or a result is too large to be exact as a float.
+
+    No integer type holds both uint64 and a signed type, so NumPy gives floats for them.
+    """
     for values in (*operands, ufunc(*operands)):
         if (np.abs(selected(np.asarray(values, float), where)) >= _WHOLE_FLOATS).any():
             raise OverflowError(

@@ -47,7 +47,7 @@ def retyped(kind: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def recast(array: Any, change: Callable[[Any], Any]) -> Any:
-    """Raises ValueError if a value would change with its type."""
+    """Casts an array to its `retyped` type. Raises ValueError if a value would change."""
     if retyped(array.type, change) == array.type:
         return array
     array = selectable(array)

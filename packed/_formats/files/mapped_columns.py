@@ -30,7 +30,10 @@ _ALIGNMENT = 64
 def mapped_columns(
     table: Any, pages: mmap.mmap | None, info: TypeInfo, elements_of: Callable[[Any], Column]
 ) -> tuple[Bytes, ...]:
-    """`table` lies over `pages`, if any. Each mapping goes with the last column that uses it."""
+    """The columns of a pile for `table`, in mapped memory.
+
+    `table` lies over `pages`, if any. Each mapping goes with the last column that uses it.
+    """
 
     def convert(part: Any) -> tuple[Bytes, ...]:
         return _columns(elements_of(part), info)

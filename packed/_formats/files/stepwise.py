@@ -14,7 +14,10 @@ _LEAST_ROWS = 1 << 15
 
 
 def can_step(cls: Any, table: Any) -> bool:
-    """Buffers that overlap, as only a contrived file's do, could be given back too soon."""
+    """Whether the table can be imported a part at a time.
+
+    Buffers that overlap, as only a contrived file's do, could be given back too soon.
+    """
     if cls._element.holds_pointers or len(table) <= _LEAST_ROWS:
         return False
     chunks = (chunk for column in table.columns for chunk in column.chunks)
@@ -25,7 +28,10 @@ def can_step(cls: Any, table: Any) -> bool:
 
 
 def import_in_steps(convert: Callable[[Any], Any], table: Any, pages: Any) -> Any:
-    """Uses up `pages`, over which `table` lies. An error counts rows from the part's start."""
+    """Converts the table a part at a time, and gives back each part's pages.
+
+    Uses up `pages`, over which `table` lies. An error counts rows from the part's start.
+    """
     container = convert(table.slice(0, 0))
     Container.reserve(container, len(table))
     base, step = pa.py_buffer(pages).address, max(len(table) // _STEPS, _LEAST_ROWS)

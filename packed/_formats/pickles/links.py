@@ -66,7 +66,7 @@ class Walk:
         self._copies: Callable[[], _Copies | None] = lambda: None  # a weak reference
 
     def link_to(self, part: object) -> _Link | None:
-        """None if the part is to be copied."""
+        """The link that stands for a part, or None if the part is to be copied."""
         if not (self.states and self.states[-1].links(part)):
             return None
         whole, location = _core.storage_of(part), locate(part)
@@ -79,7 +79,7 @@ class Walk:
         return location and _Link(anchor, location)
 
     def note_copy(self, part: object) -> _Copies:
-        """The caller's memo must keep the result."""
+        """Records that a part has been copied. The caller's memo must keep the result."""
         copies = self._copies()
         if copies is None:
             copies = _Copies()
@@ -232,7 +232,7 @@ class Waiting:
         self.links: list[tuple[Any, Path, TypeInfo | None]] = []
 
     def stale_part(self, info: TypeInfo | None, is_slice: bool) -> Any:
-        """Made in a container of its own, which is then emptied."""
+        """A view that is stale already, from a container of its own which is then emptied."""
         holder = (self.whole._root_class if info is None else _holder_class(info)).zeros(1)
         part = holder if info is None else holder[0]
         part = part[:] if is_slice else part
@@ -243,7 +243,10 @@ class Waiting:
 
 @per_type
 def _holder_class(info: TypeInfo) -> Any:
-    """A container with attributes gives its views the collector's header, as any view may need."""
+    """A subclass of `Array[T]` to hold stand-alone views.
+
+    A container with attributes gives its views the collector's header, as any view may need.
+    """
     base = array_class(info)
     return type(base)(base.__name__, (base,), {})
 

@@ -26,7 +26,10 @@ def is_slice(part: object) -> bool:
 
 
 def locate(part: Any) -> Location | None:
-    """Raises if the part is stale. One with no bytes has no location, and nothing to share."""
+    """Where a view or slice lies in its container.
+
+    Raises if the part is stale. One with no bytes has no location, and nothing to share.
+    """
     if is_slice(part):
         count = len(part)
         base, start, step, _ = part._window
@@ -50,7 +53,7 @@ def locate(part: Any) -> Location | None:
 
 
 def _item(container: Any, key: Any) -> Any:
-    """Passes over whatever a subclass does in `__getitem__` or `__missing__`."""
+    """`container[key]`, past whatever a subclass does in `__getitem__` or `__missing__`."""
     if isinstance(container, _core.Map):
         return _core.Map.get(container, key)
     return _core.Container.__getitem__(container, key)

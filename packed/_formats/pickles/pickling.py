@@ -165,7 +165,10 @@ class _Kept:
 
 
 def _kept(info: TypeInfo, value: Any) -> Any:
-    """Python would pickle an enum's member by its value, and may drop a datetime's fold."""
+    """The value, wrapped if pickling it alone would change it.
+
+    Python would pickle an enum's member by its value, and may drop a datetime's fold.
+    """
     if format_of(info) == 1 or not (
         isinstance(value, enum.Enum) or (isinstance(value, datetime) and value.fold)
     ):
@@ -188,7 +191,7 @@ def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
 
 
 def record_from_fields(version: int, cls: type, *state: Any) -> Any:
-    """Without a state the record is blank, and `restore_record` follows."""
+    """Rebuilds a record. Without a state it is blank, and `restore_record` follows."""
     _check_version(version)
     record = _core.blank(_record_info(cls))
     if state:
@@ -265,7 +268,10 @@ def _reduce_container(container: Any, protocol: int) -> str | Reduced:
 
 
 def _refuse_shared(container: Any) -> None:
-    """A name would hold no data in a checkpoint, and a copy would lose the writes of a worker."""
+    """Raises for a container in shared memory.
+
+    A name would hold no data in a checkpoint, and a copy would lose the writes of a worker.
+    """
     whole = container._window[0] if container._role == "slice" else container
     if whole._role == "root" and getattr(whole._backing, "is_segment", False):
         len(container)  # raises if closed
@@ -294,7 +300,7 @@ def _no_items(container: Any, stamp: tuple[int, int]) -> Iterator[Any]:
 
 
 def _copy_of(cls: Any, rows: Any) -> Any:
-    """Runs no constructor that a subclass may have."""
+    """A new container of these rows. Runs no constructor that a subclass may have."""
     container: Any = _core.Container.__new__(cls)
     _core.Container.extend(container, rows)
     return container
@@ -321,7 +327,7 @@ def rebuild_container(
     columns: tuple[tuple[int, int], ...],
     buffers: tuple[Any, ...],
 ) -> Any:
-    """Each buffer holds one (offset, size) range of every row."""
+    """Rebuilds a container from buffers, each with one (offset, size) range of every row."""
     container = empty_container(version, cls)
     info = container._info
     sizes = [memoryview(buffer).nbytes for buffer in buffers]
@@ -338,7 +344,10 @@ def rebuild_container(
 
 
 def restore_container(container: Any, state: tuple[Any, Any]) -> None:
-    """The state is the contents, unless they are there already, and a subclass's attributes."""
+    """Fills a container that has been rebuilt.
+
+    The state is the contents, unless they are there already, and a subclass's attributes.
+    """
     contents, attributes = state
     if contents is not None:
         from packed._formats.pickles.state import restore_state
@@ -392,7 +401,7 @@ def _deepcopy_table(table: Any, memo: Memo) -> Any:
 
 
 def _attributes(table: Any) -> Any:
-    """Those of a subclass."""
+    """The attributes that an instance of a subclass has, or None."""
     return None if type(table) is table._layout.cls else table.__getstate__()
 
 

@@ -25,7 +25,10 @@ class Handles(Logical):
 
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
-        """The record class is only for type checkers: any other pool lacks the handle anyway."""
+        """The type for `Handle` or `Handle[T]`.
+
+        The record class is only for type checkers: any other pool lacks the handle anyway.
+        """
         if (get_origin(base) or base) is not Handle:
             return None
         return factory.over_number(cls(), "Handle", Handle, "u64", order)
@@ -64,7 +67,7 @@ class Handles(Logical):
         return pa.array(column.copy(), mask=column == 0 if self.zero_is_none else None)
 
     def from_numpy(self, array: NDArray[Any]) -> NDArray[Any] | None:
-        """No other type holds every handle, so its numbers are not taken for handles."""
+        """The array if it is of `uint64`, the only type that holds every handle."""
         return array if (array.dtype.kind, array.itemsize) == ("u", 8) else None
 
     def from_arrow(self, array: Any) -> NDArray[Any] | None:

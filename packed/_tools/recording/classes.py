@@ -80,7 +80,7 @@ def declared_fields(cls: type) -> tuple[str, ...]:
 
 
 def can_be_field(cls: type, name: str) -> bool:
-    """False for a property or the like, which stores nothing under its own name."""
+    """Whether instances store a value under this name, as they do not for a property."""
     attribute = inspect.getattr_static(cls, name, None)
     return type(attribute) is types.MemberDescriptorType or not inspect.isdatadescriptor(attribute)
 

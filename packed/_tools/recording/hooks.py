@@ -165,7 +165,10 @@ class Hooks:
 
 
 def _new_takes_the_arguments(instance: object, init: Any) -> bool:
-    """object.__init__ ignores arguments meant for __new__, but not once a tap overrides it."""
+    """Whether the constructor's arguments are for `__new__` alone.
+
+    object.__init__ ignores arguments meant for __new__, but not once a tap overrides it.
+    """
     reaches_object = getattr(init, "__objclass__", None) is object
     return reaches_object and type(instance).__new__ is not object.__new__
 

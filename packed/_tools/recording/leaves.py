@@ -64,7 +64,10 @@ def _of_one_class(kind: type, values: Values, name: str | None) -> Leaf | None:
 
 
 def inline_form(values: Values, name_of: Callable[[type], str | None]) -> Leaf | None:
-    """`name_of` says how the program's own module spells a class."""
+    """The inline type that holds all the values seen, or None.
+
+    `name_of` says how the program's own module spells a class.
+    """
     kinds = values.types - {_NONE}
     if len(kinds) != 1 or values.has_misfit:
         return None

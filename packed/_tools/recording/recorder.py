@@ -348,7 +348,10 @@ class Recorder:
             slot.field.changed_while_held += 1
 
     def _check_list_cheaply(self, slot: Slot, items: Any) -> None:
-        """Lists cannot be tapped, so they are compared with what they last held."""
+        """Notes how a list has changed, at a bounded cost for each read.
+
+        Lists cannot be tapped, so they are compared with what they last held.
+        """
         slot.unchecked_reads += 1
         if slot.unchecked_reads * _CHECK_COST >= len(items):
             self._check_list(slot, items, True)

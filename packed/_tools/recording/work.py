@@ -122,7 +122,7 @@ class Work:
                 self.compared.update(type(variables.get(name)) for name in names)
 
     def within_block(self) -> list[Function]:
-        """Outermost first."""
+        """The functions that ran within the profiled block, outermost first."""
         found = (each for each in self.functions.values() if each.code not in self._outside)
         return sorted(found, key=lambda each: each.depth)
 

@@ -1,4 +1,22 @@
-"""Annotated classes with a C struct's memory, object syntax, and loops at C's speed."""
+"""Annotated classes with a C struct's memory, object syntax, and loops at C's speed.
+
+>>> class Particle(PackedObject):
+...     x: f32
+...     life: u16
+>>> particles = Array[Particle]([(0.5, 3), (1.5, 4)])
+>>> particles[1].life -= 1
+>>> particles["life"].tolist(), particles.nbytes
+([3, 3], 12)
+
+Records live in an `Array`, a `Pile`, a `Pool`, a `HashMap` or a `HashSet`, and `jit` compiles loops
+over them. These annotations say how a field is stored:
+
+- `i8`, `i16`, `i32` and `i64` are signed integers, and `u8`, `u16`, `u32` and `u64` unsigned ones.
+  Storing a number that does not fit raises.
+- `f32` and `f64` are floats.
+- `text` is a string of any length, which lies inline while it is short.
+- `Ref[T]` is an ordinary reference to an object, where `T` alone would be stored inline.
+"""
 
 from packed import _stored_names, ffi
 from packed._c.c_source import c_source

@@ -4,24 +4,67 @@ A class that is pickled by value, as cloudpickle does, names some of our interna
 here under the module that format 1 gave it. New pickles use the same names, so files can move.
 """
 
+from __future__ import annotations
+
 import functools
 import importlib
 import sys
-from types import ModuleType
+from collections.abc import Mapping
+from types import FunctionType, ModuleType
 from typing import Any
 
-from packed._compiler import old_pickles
+from packed._compiler.decorator import jit
 from packed._containers import sequences
 from packed._formats.pickles import links, pickling
 from packed._records import comparing, constructor, declaration, generics, metaclass
 from packed._schema import annotations, registry
 
+_KEPT_OPTIONS = ("fastmath", "error_model", "parallel", "nogil", "boundscheck")
+
+
+class Dispatcher:
+    """Formats 1 and 2 pickled compiled functions through Numba, which calls `_rebuild` on this."""
+
+    @staticmethod
+    def _rebuild(
+        py_func: FunctionType,
+        targetoptions: Mapping[str, object],
+        checked: bool = False,
+        exact: bool = False,
+        float32: bool = False,
+        **numbas_own: object,
+    ) -> object:
+        """The function with the options that it had, so that what wrapped still wraps."""
+        options = {"boundscheck": True} | {
+            name: _as_option(given)
+            for name in _KEPT_OPTIONS
+            if (given := targetoptions.get(name)) is not None
+        }
+        return jit(checked=checked, exact=exact, float32=float32, **options)(py_func)
+
+
+def _as_option(given: object) -> object:
+    """Numba also took a number or a dict where a switch is meant."""
+    return given if isinstance(given, str | set) else bool(given)
+
+
+class Mode(tuple[bool, ...]):
+    """A function that was given `inline` holds one of these, which is not used."""
+
+    def __new__(cls, *switches: bool) -> Mode:
+        return super().__new__(cls, switches)
+
+
+def _is_inlined() -> None:
+    """A function that was given `inline` names this, which is not called."""
+
+
 _HOMES: dict[str, list[Any]] = {
     "packed._annotations": [annotations.info_of],
     "packed._containers": [sequences.ContainerMeta, registry._Subscripted],
     "packed._declaration": [declaration.Declaration],
-    "packed._jit.codegen.modes": [old_pickles.Mode],
-    "packed._jit.dispatcher": [old_pickles.Dispatcher, old_pickles._is_inlined],
+    "packed._jit.codegen.modes": [Mode],
+    "packed._jit.dispatcher": [Dispatcher, _is_inlined],
     "packed._pickling": [
         links.link_anchor,
         links.follow_link,
@@ -54,6 +97,28 @@ _MOVED = {
     "packed._ffi.classes": "packed._c.struct_classes",
     "packed._interop.declared": "packed._columns.declared_types",
     "packed._types.scope": "packed._schema.scope",
+    # A function that is pickled by value names the public functions that it uses.
+    **dict.fromkeys(
+        [
+            "packed._c_source",
+            "packed._compile",
+            "packed._containers.mapped",
+            "packed._derived.functions",
+            "packed._functions",
+            "packed._interop.c_source",
+            "packed._interop.methods",
+            "packed._jit.decorator",
+            "packed._layout_report",
+            "packed._mapped",
+            "packed._profile",
+            "packed._reports.layout",
+        ],
+        "packed",
+    ),
+    **dict.fromkeys(
+        [f"packed._ffi.{name}" for name in ("ctypes_types", "define", "include", "sharing")],
+        "packed.ffi",
+    ),
 }
 
 

@@ -107,11 +107,6 @@ def _constructors(cls: type) -> tuple[list[type], dict[type, type]]:
     return owners, written_after
 
 
-def is_passed_over(attribute: object, info: TypeInfo) -> bool:
-    """Whether it is a generated constructor that gives way to a written one, in this class."""
-    return type(attribute) is GeneratedInit and attribute.owner in info.memo[_Plan].written_after
-
-
 def has_generated_init(cls: Any) -> bool:
     return isinstance(cls.__init__, GeneratedInit)
 

@@ -24,10 +24,6 @@ def is_instance_form(info: TypeInfo) -> bool:
     return stored_form(info) is not info
 
 
-def is_same_class(first: TypeInfo, second: TypeInfo) -> bool:
-    return first is second or (first.ordinary is not None and first.ordinary is second.ordinary)
-
-
 def shared_fields(info: TypeInfo) -> dict[str, TypeInfo]:
     """The fields that lie inline here, and in which a real instance holds a mutable object."""
     fields = () if info.ordinary is None else info.fields

@@ -63,7 +63,7 @@ bool pk_lock_release(void *lock)
     return atomic_exchange((_Atomic uint32_t *)lock, 0) != 0;
 }
 
-enum { FIRST_NAP = 1000, LONGEST_NAP = 1000000, SPINS = 200 };
+enum { FIRST_NAP = 1000, LONGEST_NAP = 1000000 };
 
 pk_wait pk_wait_start(double timeout)
 {
@@ -79,29 +79,4 @@ bool pk_wait_pause(pk_wait *wait)
     pk_nap(nap);
     wait->nap_nanoseconds = nap == 0 ? FIRST_NAP : nap * 2 < LONGEST_NAP ? nap * 2 : LONGEST_NAP;
     return true;
-}
-
-/* A compiled holder is often done in less time than a system call takes. */
-static bool spin_for(void *lock)
-{
-    for (int spin = 0; spin < SPINS; spin++) {
-        if (!pk_lock_is_held(lock) && pk_lock_try(lock)) {
-            return true;
-        }
-    }
-    return false;
-}
-
-bool pk_lock_acquire(void *lock, double timeout)
-{
-    if (spin_for(lock)) {
-        return true;
-    }
-    pk_wait wait = pk_wait_start(timeout);
-    while (pk_wait_pause(&wait)) {
-        if (spin_for(lock)) {
-            return true;
-        }
-    }
-    return false;
 }

@@ -28,7 +28,4 @@ pk_wait pk_wait_start(double timeout);
 /* Sleeps for longer each time, up to a millisecond. False, at once, if the time is up. */
 bool pk_wait_pause(pk_wait *wait);
 
-/* For a lock that cannot move meanwhile. False if the time ran out. */
-bool pk_lock_acquire(void *lock, double timeout);
-
 #endif

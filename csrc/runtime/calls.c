@@ -106,29 +106,32 @@ static void fail_check(const char *format, PyObject *function, ...)
     PyGILState_Release(state);
 }
 
-/* A frame of the function's own code would lack its cells, so this one has empty code. */
-static PyFrameObject *frame_at(PyCodeObject *source, int line)
+/* Takes a code object and a line. Gives a frame that never runs, for every traceback through that
+ * line to share. One of the function's own code would lack its cells, so its code is empty. */
+static PyObject *frame_at(PyObject *self, PyObject *arguments)
 {
+    PyCodeObject *source;
+    int line;
+    if (!PyArg_ParseTuple(arguments, "O!i", &PyCode_Type, &source, &line)) {
+        return NULL;
+    }
     PyObject *file = PyUnicode_EncodeFSDefault(source->co_filename);
-    const char *name = file ? PyUnicode_AsUTF8(source->co_name) : NULL;
-    PyCodeObject *code = name ? PyCode_NewEmpty(PyBytes_AS_STRING(file), name, line) : NULL;
+    PyObject *name =
+        file ? PyUnicode_AsEncodedString(source->co_name, "utf-8", "backslashreplace") : NULL;
+    PyCodeObject *code =
+        name ? PyCode_NewEmpty(PyBytes_AS_STRING(file), PyBytes_AS_STRING(name), line) : NULL;
     PyObject *globals = code ? PyDict_New() : NULL;
     PyFrameObject *frame = globals ? PyFrame_New(PyThreadState_Get(), code, globals, NULL) : NULL;
     Py_XDECREF(globals);
     Py_XDECREF(code);
+    Py_XDECREF(name);
     Py_XDECREF(file);
-    return frame;
+    return (PyObject *)frame;
 }
 
-static void add_traceback(PyCodeObject *source, int line)
+static void add_traceback(PyFrameObject *frame)
 {
-    PyObject *exception = PyErr_GetRaisedException();
-    PyFrameObject *frame = frame_at(source, line);
-    PyErr_SetRaisedException(exception); /* without a frame, the traceback only lacks a line */
-    if (frame != NULL) {
-        PyTraceBack_Here(frame);
-        Py_DECREF(frame);
-    }
+    PyTraceBack_Here(frame);
 }
 
 static PyObject *catch_exception(void)
@@ -218,6 +221,7 @@ static PyObject *hide_from_collector(PyObject *self, PyObject *object)
 int export_calls(PyObject *runtime)
 {
     static PyMethodDef hide = {"hide_from_collector", hide_from_collector, METH_O, NULL};
+    static PyMethodDef frame = {"frame_at", frame_at, METH_VARARGS, NULL};
     const Export table[] = {
         ROUTINE(invoke_object),
         ROUTINE(fail_check),
@@ -236,7 +240,8 @@ int export_calls(PyObject *runtime)
         NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
         {NULL},
     };
-    if (export_table(runtime, table) < 0) {
+    if (export_table(runtime, table) < 0 ||
+        export_object(runtime, frame.ml_name, PyCFunction_New(&frame, NULL)) < 0) {
         return -1;
     }
     return export_object(runtime, hide.ml_name, PyCFunction_New(&hide, NULL));

@@ -1,15 +1,21 @@
 /* The exception that is being handled: what sys.exception() gives, and a new error's context. */
 #include "runtime.h"
 
+/* Gives the last one, or None. */
+static PyObject *start_handling(PyObject *error)
+{
+    PyObject *previous = PyErr_GetHandledException();
+    PyErr_SetHandledException(error);
+    return previous ? previous : Py_NewRef(Py_None);
+}
+
 static PyObject *push_handled(PyObject *Py_UNUSED(module), PyObject *error)
 {
     if (!PyExceptionInstance_Check(error)) {
         PyErr_SetString(PyExc_TypeError, "only an exception can be handled");
         return NULL;
     }
-    PyObject *previous = PyErr_GetHandledException();
-    PyErr_SetHandledException(error);
-    return previous ? previous : Py_NewRef(Py_None);
+    return start_handling(error);
 }
 
 static PyObject *pop_handled(PyObject *Py_UNUSED(module), PyObject *previous)
@@ -30,5 +36,9 @@ static PyMethodDef functions[] = {
 
 int add_handled(PyObject *module)
 {
-    return PyModule_AddFunctions(module, functions);
+    const Export table[] = {ROUTINE(start_handling), ROUTINE(PyErr_SetHandledException), {NULL}};
+    PyObject *runtime = PyObject_GetAttrString(module, "runtime");
+    int result = runtime ? export_table(runtime, table) : -1;
+    Py_XDECREF(runtime);
+    return result < 0 ? -1 : PyModule_AddFunctions(module, functions);
 }

@@ -1,6 +1,9 @@
 /* What compiled code does to Python's own objects, where that takes more than a load or a store. */
 #include "runtime.h"
 
+typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
+typedef PyObject *(*FastMethodWithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
+
 static PyObject *box_int(int64_t value)
 {
     return PyLong_FromLongLong(value);
@@ -61,6 +64,33 @@ static double floor_divide(double dividend, double divisor)
     return quotient - whole > 0.5 ? whole + 1 : whole;
 }
 
+static bool may_be_in_cycle(PyObject *object)
+{
+    return PyType_IS_GC(Py_TYPE(object)) &&
+           (!PyTuple_CheckExact(object) || PyObject_GC_IsTracked(object));
+}
+
+/* Of as many items as come before a NULL. It runs no Python code, and so no collection. */
+static PyObject *box_tuple(PyObject *a, PyObject *b, PyObject *c, PyObject *d, PyObject *e)
+{
+    PyObject *items[] = {a, b, c, d, e};
+    int count = !!a + !!b + !!c + !!d + !!e, was_on = pause_collector();
+    PyObject *tuple = PyTuple_New(count);
+    resume_collector(was_on);
+    if (tuple == NULL || count == 0) {
+        return tuple;
+    }
+    bool needs_tracking = false;
+    for (int i = 0; i < count; i++) {
+        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
+        needs_tracking = needs_tracking || may_be_in_cycle(items[i]);
+    }
+    if (!needs_tracking) {
+        PyObject_GC_UnTrack(tuple); /* as the collector would, on first meeting it */
+    }
+    return tuple;
+}
+
 static PyObject *new_tuple(int64_t length)
 {
     return PyTuple_New((Py_ssize_t)length);
@@ -92,6 +122,13 @@ static PyObject *list_item(PyObject *list, int64_t index)
     return PyList_GetItemRef(list, (Py_ssize_t)index);
 }
 
+static PyObject *sublist(PyObject *list, int64_t first, int64_t last)
+{
+    Py_ssize_t start = first, stop = last;
+    PySlice_AdjustIndices(PyList_GET_SIZE(list), &start, &stop, 1);
+    return PyList_GetSlice(list, start, stop);
+}
+
 /* Only with a GIL, and for an index in range. A list that is to shrink is left to CPython. */
 static PyObject *take_from_list(PyListObject *list, int64_t index)
 {
@@ -114,6 +151,44 @@ static PyObject *dict_item(PyObject *dict, PyObject *key, PyObject *absent)
 {
     PyObject *found;
     return PyDict_GetItemRef(dict, key, &found) == 0 ? Py_NewRef(absent) : found;
+}
+
+/* dict's own, which calls the `__missing__` of a subclass. */
+static PyObject *dict_subscript(PyObject *dict, PyObject *key)
+{
+    return PyDict_Type.tp_as_mapping->mp_subscript(dict, key);
+}
+
+static int has_own_attributes(PyObject *object)
+{
+    PyObject *attributes = PyObject_GenericGetDict(object, NULL);
+    int result = attributes ? PyDict_GET_SIZE(attributes) > 0 : -1;
+    Py_XDECREF(attributes);
+    return result;
+}
+
+/* A method of a class that is written in C, with as many arguments as come before a NULL. The usual
+ * calls go straight to its function, and the others get their answer or error from CPython. */
+static PyObject *call_c_method(PyMethodDescrObject *method, PyObject *self, PyObject *a,
+                               PyObject *b, PyObject *c)
+{
+    PyObject *arguments[] = {self, a, b, c};
+    Py_ssize_t count = !!a + !!b + !!c;
+    PyCFunction function = method->d_method->ml_meth;
+    void (*untyped)(void) = (void (*)(void))function;
+    int flags = method->d_method->ml_flags & ~METH_COEXIST;
+    if (PyObject_TypeCheck(self, PyDescr_TYPE(method))) {
+        if (flags == (count ? METH_O : METH_NOARGS) && count <= 1) {
+            return function(self, a);
+        }
+        if (flags == METH_FASTCALL) {
+            return ((FastMethod)untyped)(self, arguments + 1, count);
+        }
+        if (flags == (METH_FASTCALL | METH_KEYWORDS)) {
+            return ((FastMethodWithKeywords)untyped)(self, arguments + 1, count, NULL);
+        }
+    }
+    return PyObject_Vectorcall((PyObject *)method, arguments, (size_t)count + 1, NULL);
 }
 
 static int is_exception(PyObject *object)
@@ -212,11 +287,13 @@ int export_objects(PyObject *runtime)
         ROUTINE(int_bits),
         ROUTINE(wide_remainder),
         ROUTINE(floor_divide),
+        ROUTINE(box_tuple),
         ROUTINE(new_tuple),
         ROUTINE(put_in_tuple),
         ROUTINE(new_list),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
+        ROUTINE(sublist),
         ROUTINE(new_function),
         ROUTINE(PyCell_New),
         ROUTINE(is_method),
@@ -230,6 +307,14 @@ int export_objects(PyObject *runtime)
         ROUTINE(leave_generator),
         ROUTINE(take_from_list),
         ROUTINE(dict_item),
+        ROUTINE(dict_subscript),
+        ROUTINE(has_own_attributes),
+        ROUTINE(call_c_method),
+        ROUTINE(PyDict_New),
+        ROUTINE(PyDict_SetItem),
+        ROUTINE(PySet_New),
+        ROUTINE(PyObject_GetIter),
+        ROUTINE(PyObject_Call),
         ROUTINE(is_exception),
         ROUTINE(PyObject_GetAttr),
         ROUTINE(PyObject_SetAttr),

@@ -51,9 +51,9 @@ static int64_t code_point_at(PyObject *text, int64_t index)
     return PyUnicode_READ_CHAR(text, (Py_ssize_t)index);
 }
 
-static PyObject *character_at(PyObject *text, int64_t index)
+static PyObject *box_character(int64_t code_point)
 {
-    return PyUnicode_FromOrdinal((int)code_point_at(text, index));
+    return PyUnicode_FromOrdinal((int)code_point);
 }
 
 static PyObject *substring(PyObject *string, int64_t first, int64_t last)
@@ -85,12 +85,19 @@ static PyObject *decimal_digits(int64_t number)
     return PyUnicode_FromKindAndData(PyUnicode_1BYTE_KIND, start, end - start);
 }
 
-/* With as many arguments as come before a NULL. */
-static PyObject *call_on_string(PyObject *function, PyObject *a, PyObject *b, PyObject *c,
-                                PyObject *d)
+/* `int(text)`. A few ASCII digits need none of CPython's copying. */
+static PyObject *parse_int(PyObject *text)
 {
-    PyObject *arguments[] = {a, b, c, d};
-    return PyObject_Vectorcall(function, arguments, 1u + !!b + !!c + !!d, NULL);
+    if (!PyUnicode_CheckExact(text) || !PyUnicode_IS_COMPACT_ASCII(text)) {
+        return PyNumber_Long(text);
+    }
+    const Py_UCS1 *digits = PyUnicode_1BYTE_DATA(text);
+    Py_ssize_t length = PyUnicode_GET_LENGTH(text), count = 0;
+    long long number = 0;
+    for (; count < 18 && digits[count] >= '0' && digits[count] <= '9'; count++) {
+        number = number * 10 + (digits[count] - '0');
+    }
+    return count > 0 && count == length ? PyLong_FromLongLong(number) : PyNumber_Long(text);
 }
 
 /* The bits of a str's state, which are laid out differently without the GIL. */
@@ -111,19 +118,17 @@ int export_strings(PyObject *runtime)
         ROUTINE(append_or_add),
         ROUTINE(concatenate),
         ROUTINE(code_point_at),
-        ROUTINE(character_at),
+        ROUTINE(box_character),
         ROUTINE(substring),
         ROUTINE(find_in_str),
         ROUTINE(decimal_digits),
-        ROUTINE(call_on_string),
-        ROUTINE(PyNumber_Long),
+        ROUTINE(parse_int),
         ROUTINE(PyFloat_FromString),
         ROUTINE(PyObject_ASCII),
         ROUTINE(PyObject_Format),
         ROUTINE(PyObject_Hash),
         ROUTINE(PyObject_Repr),
         ROUTINE(PyObject_Str),
-        ROUTINE(PyUnicode_FromOrdinal),
         ROUTINE(PyUnicode_GetLength),
         ROUTINE(PyUnicode_Join),
         ROUTINE(PyUnicode_Tailmatch),

@@ -2,6 +2,7 @@
 
 A referent is a class, None, the name of a class that did not exist yet, or a tuple of "list",
 "tuple", "tuples" (of any length) or "union" and further referents. `object` stands for the rest.
+Any other class that is subscripted is a tuple of "generic", the class and its arguments.
 """
 
 from __future__ import annotations
@@ -62,6 +63,8 @@ def referent_of(annotation: Any, scope: Scope | None, depth: int = 0) -> Any:
         return inner(annotation.__supertype__)
     if type(annotation).__name__ == "TypeAliasType":
         return inner(annotation.__value__)
+    if isinstance(origin, type) and arguments:
+        return ("generic", origin, *map(inner, arguments))
     cls = origin or annotation
     return cls if isinstance(cls, type) else object
 
@@ -141,7 +144,19 @@ def _is_complete(referent: Any) -> bool:
     return not isinstance(referent, str)
 
 
+def _without_arguments(referent: Any) -> Any:
+    if not isinstance(referent, tuple):
+        return referent
+    form, *parts = referent
+    return parts[0] if form == "generic" else (form, *map(_without_arguments, parts))
+
+
 def referent(info: TypeInfo, name: str) -> Any:
+    """As `full_referent`, with each generic class in place of its subscript."""
+    return _without_arguments(full_referent(info, name))
+
+
+def full_referent(info: TypeInfo, name: str) -> Any:
     """Of a reference field, with the classes that have been defined by now in place of names."""
     owners = [info, *filter(None, map(_core.class_info, info.cls.__mro__[1:]))]
     owner = next((each for each in owners if name in own_referents(each)), None)

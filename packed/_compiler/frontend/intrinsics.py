@@ -16,6 +16,7 @@ from packed._core import pop_handled as pop_handled
 from packed._core import push_handled as push_handled
 
 _ABSENT = object()
+Unpacker = Callable[..., tuple[object, ...]]
 
 
 def build_tuple(*items: object) -> tuple[object, ...]:
@@ -83,19 +84,20 @@ def _define(parameters: str, body: str) -> Callable[..., tuple[object, ...]]:
 
 
 @cache
-def _unpacker(count: int, starred: int | None) -> Callable[..., tuple[object, ...]]:
+def unpacker(count: int, starred: int | None) -> Unpacker:
+    """A function that unpacks its argument into so many targets, of which one may be starred."""
     targets = "".join(f"{'*' * (index == starred)}v{index}," for index in range(count))
     return _define("value", f"({targets}) = value; return ({targets.replace('*', '')})")
 
 
 def unpack(value: object, count: int) -> tuple[object, ...]:
     """The items of `value`, which must have exactly `count`."""
-    return _unpacker(count, None)(value)
+    return unpacker(count, None)(value)
 
 
 def unpack_starred(value: object, before: int, after: int) -> tuple[object, ...]:
     """The first items of `value`, a list of those in the middle, and the last."""
-    return _unpacker(before + 1 + after, before)(value)
+    return unpacker(before + 1 + after, before)(value)
 
 
 def make_function(

@@ -175,7 +175,10 @@ class Context(Builder, ABC):
             return Value(ANY, reference)
         otherwise = Block()
         found = likely.unbox(self, reference, otherwise)
-        return self.merge([(self.block, found), (otherwise, Value(UNEXPECTED, reference))])
+        either = self.merge([(self.block, found), (otherwise, Value(UNEXPECTED, reference))])
+        if isinstance(either.type, Union) and either.type.keeps_origin:
+            return Value(either.type, either.atom, reference, *either.atoms[2:])
+        return either
 
     def expect(self, reference: Atom, expected: Type, failure: object) -> Value:
         """The object, unboxed. One of another type is given to `failure`, which must raise."""

@@ -20,6 +20,8 @@ from packed._compiler.infer.context import LONGEST_TUPLE
 from packed._compiler.infer.values.lattice import ANY, NONE, Object, Type, Value
 from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, WIDE, Tuple
 
+DEEPEST = 5  # levels of tuples and collections that a type describes
+
 Form = Callable[..., Value | None]
 Pattern = type | UnionType | EllipsisType
 _F = TypeVar("_F", bound=Form)
@@ -116,7 +118,7 @@ def type_of(value: object, depth: int = 0) -> Type:
         return next((each for each in (I64, WIDE) if each.low <= value <= each.high), ANY)
     if type(value) in (float, bool):
         return FLOAT if type(value) is float else BOOL
-    if type(value) is tuple and len(value) <= LONGEST_TUPLE and depth < 3:
+    if type(value) is tuple and len(value) <= LONGEST_TUPLE and depth < DEEPEST:
         return Tuple(tuple(type_of(item, depth + 1) for item in value))
     found = filter(None, (classify(value, depth) for classify in _classifiers))
     return next(found, None) or type_of_class(type(value))

@@ -83,6 +83,7 @@ class Routine:
     result: Kind | None
     parameters: tuple[Kind, ...]
     effects: Effect
+    is_boxing: bool = False  # it makes an immutable object, which can serve for equal arguments
 
 
 @dataclass(frozen=True, slots=True)

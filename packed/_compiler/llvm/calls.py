@@ -21,7 +21,7 @@ from packed._compiler.llvm.writer import Writer
 
 _INVOKE = Routine("invoke_object", "ref", ("ptr", "ref", "ref"), Effect.ANY)
 _FAIL = Routine("fail_check", None, ("ptr", "ref"), Effect.ANY)
-_TRACE = Routine("add_traceback", None, ("ref", "i32"), Effect.ANY)
+_TRACE = Routine("add_traceback", None, ("ref",), Effect.ANY)
 _CATCH = Routine("catch_exception", "ref", (), Effect.ANY)
 _THROW = Routine("throw_exception", None, ("ref",), Effect.ANY)
 _HANDLE_SIGNALS = Routine("handle_signals", "i32", (), Effect.ANY)
@@ -145,8 +145,10 @@ def _check_stack(writer: Writer, operation: Operation) -> None:
 def _trace(writer: Writer, operation: Operation) -> None:
     place = operation.detail
     assert isinstance(place, Place)
-    arguments = writer.listed([ObjectAddress("ref", place.code), Literal("i32", place.line)])
-    writer.do(writer.call(_TRACE, arguments, "cold"))
+    frames, key = writer.module.frames, (id(place.code), place.line)
+    if key not in frames:
+        frames[key] = _core.runtime["frame_at"](place.code, place.line)
+    writer.do(writer.call(_TRACE, writer.typed(ObjectAddress("ref", frames[key])), "cold"))
 
 
 def _catch(writer: Writer, operation: Operation) -> str:

@@ -67,6 +67,7 @@ class Module:
     def __init__(self) -> None:
         self.addresses: dict[str, int] = {}  # what each symbol is bound to when the code is linked
         self.objects: dict[int, object] = {}  # those that the code must keep alive, by address
+        self.frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
         self.definitions: list[str] = []
         self.retained: dict[str, None] = {}  # declarations that must outlast having no use
         self._declarations: dict[str, str] = {}

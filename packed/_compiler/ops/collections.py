@@ -5,6 +5,7 @@ CPython does the work. What is added here is the flow of types, from stores to r
 
 from __future__ import annotations
 
+import heapq
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable, Sequence
@@ -14,9 +15,10 @@ from itertools import islice
 from typing import Self
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import NO_OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
+from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
+from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import Iterator, advance
 from packed._compiler.infer.values.lattice import (
     ANY,
@@ -24,21 +26,30 @@ from packed._compiler.infer.values.lattice import (
     UNEXPECTED,
     Composite,
     Type,
+    Union,
     Value,
     join,
     join_all,
+    members_of,
+    within,
 )
-from packed._compiler.infer.values.scalars import Tuple, boolean
+from packed._compiler.infer.values.scalars import BOOL, I64, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.ops.numbers.integers import COMPARISONS
+from packed._compiler.ops.tuples import simple_ends
 from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import builtins
 
 MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
 _ADDERS: dict[type, object] = {set: set.add, deque: deque.append}
+_EXTENDERS: dict[object, object] = {set.update: set.add, deque.extend: deque.append}
 _SAMPLES = 8
 _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
+_NEW_DICT = Routine("PyDict_New", "ref", (), Effect.ANY)
+_NEW_SET = Routine("PySet_New", "ref", ("ref",), Effect.ANY)
+_SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64"), Effect.ANY)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
@@ -103,12 +114,13 @@ def collection_class(cls: type) -> Type | None:
 @classifier
 def sampled(value: object, depth: int) -> Type | None:
     def sample(items: Iterable[object]) -> Type | None:
+        count = max(_SAMPLES >> max(depth - 1, 0), 2)
         if isinstance(items, list | tuple):
-            items = items[:: len(items) // _SAMPLES + 1]
-        found = [type_of(each, depth + 1).reboxed() for each in list(islice(items, _SAMPLES))]
+            items = items[:: len(items) // count + 1]
+        found = [type_of(each, depth + 1).reboxed() for each in list(islice(items, count))]
         return join_all(found) if found else None
 
-    if type(value) not in _CLASSES or depth >= 3 or not isinstance(value, Iterable):
+    if type(value) not in _CLASSES or depth >= DEEPEST or not isinstance(value, Iterable):
         return None
     values = sample(dict.values(value)) if isinstance(value, dict) else None
     return collection(type(value), sample(value), values)
@@ -127,16 +139,38 @@ def note(c: Context, value: Value, stored: Type, role: int = ITEM) -> None:
         c.add_hint((site, role), stored)
 
 
+def item_type(c: Context, items: Value) -> Type:
+    """A guess at what a loop over the value would give. Nothing is built."""
+    if isinstance(items.type, Collection):
+        return guess_at(c, items)
+    is_built_in = isinstance(items.type, View | Iterator) or items.type.cls in (tuple, range, str)
+    if not is_built_in or any(isinstance(part, Generator) for part in within(items.type)):
+        return UNEXPECTED
+    found: Type = UNEXPECTED
+    landing, c.landing = c.landing, Block
+    with c.within(Block()):
+        found = advance(c, c.apply(intrinsics.iterate, items), Block())[0].type
+    c.landing = landing
+    return found
+
+
+def note_contents(c: Context, target: Value, source: Value) -> None:
+    """Notes that the target takes the items of the source, which are pairs for a mapping."""
+    items = item_type(c, source)
+    if isinstance(source.type, Collection):
+        note(c, target, guess_at(c, source, VALUE), VALUE)
+    if target.type.cls not in MAPPINGS or target.type.cls is Counter or source.type.cls in MAPPINGS:
+        return note(c, target, items)
+    for pair in members_of(items):
+        for role, part in enumerate(pair.parts[:2] if isinstance(pair, Tuple) else ()):
+            note(c, target, part, role)
+
+
 def made(c: Context, cls: type, reference: Atom, *sources: Value) -> Value:
     """A new collection, which holds what these others hold."""
-    result = Value(replace(collection(cls), sites=(c.site,)), reference)
+    result = Value(replace(collection(cls), sites=((c.site, cls),)), reference)
     for source in sources:
-        if isinstance(source.type, Collection):
-            for role in (ITEM, VALUE):
-                note(c, result, guess_at(c, source, role), role)
-        elif isinstance(source.type, Tuple):
-            for part in source.type.parts:
-                note(c, result, part)
+        note_contents(c, result, source)
     return result
 
 
@@ -162,7 +196,7 @@ def _giving(function: object, c: Context, source: Value, *arguments: Value) -> V
     assert isinstance(source.type, Collection)
     if arguments and arguments[0].type.cls in (slice, None) and source.type.exact not in MAPPINGS:
         return None
-    if function is dict.setdefault:
+    if function in (dict.setdefault, OrderedDict.setdefault):
         for argument, role in zip(arguments, (ITEM, VALUE), strict=False):
             note(c, source, argument.type, role)
     likely = guess_at(c, source, VALUE if source.type.exact in MAPPINGS else ITEM)
@@ -181,6 +215,57 @@ def _copying(function: object, c: Context, source: Value, *others: Value) -> Val
     return made(c, cls, by_python(c, function, source, *others), source, *others)
 
 
+def _extending(function: object, c: Context, target: Value, source: Value) -> Value | None:
+    """A call that adds the items of another collection. An operator then gives the target."""
+    is_operator = function in (operator.ior, operator.iand, operator.isub, operator.ixor)
+    if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
+        return None
+    if source.type.is_linear and function in _EXTENDERS:
+        return c.apply(builtins.add_each, constant(_EXTENDERS[function]), target, source)
+    if isinstance(source.type, Union):
+        return None
+    note_contents(c, target, source)
+    by_python(c, function, target, source)
+    return target if is_operator else Value(NONE)
+
+
+def _plainly(function: object, result: Type, c: Context, *given: Value, **named: Value) -> Value:
+    """A call that stores nothing new, and gives no item."""
+    found = by_python(c, function, *given, **named)
+    return Value(NONE) if result == NONE else c.guess(found, result)
+
+
+def _combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
+    if source.type.cls is not set or any(each.type.is_linear for each in others):
+        return None
+    return made(c, set, by_python(c, function, source, *others), source, *others)
+
+
+for _function in (*_EXTENDERS, operator.ior, operator.iand, operator.isub, operator.ixor):
+    rule(_function, Collection, Type)(partial(_extending, _function))
+for _function in (set.union, set.intersection, set.difference, set.symmetric_difference):
+    rule(_function, Collection, ...)(partial(_combining, _function))
+for _result, _functions in {
+    NONE: (
+        *(operator.delitem, list.reverse, set.remove, set.discard, OrderedDict.move_to_end),
+        *(
+            deque.remove,
+            deque.reverse,
+            deque.rotate,
+            list.clear,
+            set.clear,
+            dict.clear,
+            deque.clear,
+        ),
+    ),
+    BOOL: (set.isdisjoint, set.issubset, set.issuperset),
+    I64: (list.index, list.count, tuple.index, tuple.count, deque.index, deque.count),
+}.items():
+    for _function in _functions:
+        _form = partial(_plainly, _function, _result)
+        rule(_function, Collection, ..., keywords=True, fallback=True)(_form)
+for _function in COMPARISONS:
+    rule(_function, Collection, Collection, fallback=True)(partial(_plainly, _function, BOOL))
 for _function, _roles in {
     **dict.fromkeys((set.add, deque.append, deque.appendleft), (ITEM,)),
     **dict.fromkeys((list.insert, deque.insert), (None, ITEM)),
@@ -193,6 +278,8 @@ for _function in (
     deque.popleft,
     dict.pop,
     dict.setdefault,
+    OrderedDict.pop,
+    OrderedDict.setdefault,
     operator.getitem,
 ):
     rule(_function, Collection, ..., fallback=True)(partial(_giving, _function))
@@ -211,8 +298,11 @@ for _function in (
 
 @rule(operator.getitem, Collection, Type)
 def part(c: Context, source: Value, cut: Value) -> Value | None:
-    is_cut = cut.type.cls is slice and source.type.cls in (list, tuple)
-    return _copying(operator.getitem, c, source, cut) if is_cut else None
+    if cut.type.cls is not slice or source.type.cls not in (list, tuple):
+        return None
+    if source.type.cls is list and (ends := simple_ends(c, cut)):
+        return made(c, list, c.routine(_SUBLIST, source.atom, *ends), source)
+    return _copying(operator.getitem, c, source, cut)
 
 
 @rule(operator.setitem, Collection, Type, Type, fallback=True)
@@ -240,7 +330,7 @@ def get(c: Context, source: Value, key: Value, default: Value | None = None) -> 
 @rule(intrinsics.build_dict, ...)
 @rule(dict)
 def build_dict(c: Context, *keys_and_values: Value) -> Value:
-    result = made(c, dict, c.invoke(dict))
+    result = made(c, dict, c.routine(_NEW_DICT))
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         c.apply(operator.setitem, result, key, value)
     return result
@@ -249,7 +339,7 @@ def build_dict(c: Context, *keys_and_values: Value) -> Value:
 @rule(intrinsics.build_set, ...)
 @rule(set)
 def build_set(c: Context, *items: Value) -> Value:
-    result = made(c, set, c.invoke(set))
+    result = made(c, set, c.routine(_NEW_SET, NO_OBJECT))
     for item in items:
         c.apply(set.add, result, item)
     return result
@@ -304,7 +394,7 @@ class Items(Iterator):
 
 @rule(intrinsics.iterate, Collection, fallback=True)
 def iterate(c: Context, source: Value) -> Value:
-    return Items.of([Value(ANY, c.invoke(iter, source)), source], (ITEM,))
+    return Items.of([Value(ANY, by_python(c, iter, source)), source], (ITEM,))
 
 
 @dataclass(frozen=True)
@@ -317,19 +407,36 @@ class View(Composite):
         return value.atom
 
 
-def _view(function: object, roles: tuple[int, ...], c: Context, source: Value) -> Value:
-    return View.of([Value(ANY, c.invoke(function, source)), source], roles)
-
-
-rule(dict.keys, Collection)(partial(_view, dict.keys, (ITEM,)))
-rule(dict.values, Collection)(partial(_view, dict.values, (VALUE,)))
-rule(dict.items, Collection)(partial(_view, dict.items, (ITEM, VALUE)))
+def view_of(function: object, roles: tuple[int, ...], c: Context, source: Value) -> Value:
+    return View.of([Value(ANY, by_python(c, function, source)), source], roles)
 
 
 @rule(intrinsics.iterate, View)
 def iterate_view(c: Context, view: Value) -> Value:
     assert isinstance(view.type, View)
-    return Items.of([Value(ANY, c.invoke(iter, view)), view.parts[1]], view.type.roles)
+    return Items.of([Value(ANY, by_python(c, iter, view)), view.parts[1]], view.type.roles)
+
+
+@rule(reversed, Collection, fallback=True)
+def iterate_backwards(c: Context, source: Value) -> Value:
+    return Items.of([Value(ANY, by_python(c, reversed, source)), source], (ITEM,))
+
+
+@rule(next, Collection)
+def following(c: Context, source: Value) -> Value:
+    """Of one of the iterators of `itertools`, which are typed as collections."""
+    return c.guess(by_python(c, next, source), guess_at(c, source))
+
+
+def _picked(function: object, c: Context, count: Value, items: Value) -> Value | None:
+    if not isinstance(items.type, Collection | View):
+        return None
+    found = by_python(c, function, count, items)
+    return c.guess(found, made(c, list, found, items).type)
+
+
+for _function in (heapq.nlargest, heapq.nsmallest):
+    rule(_function, Type, Type)(partial(_picked, _function))
 
 
 @rule(operator.contains, Collection | View, Type, fallback=True)

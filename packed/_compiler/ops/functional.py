@@ -1,24 +1,21 @@
-"""`operator`'s getters, `functools`, `bisect` and `itertools`."""
+"""`operator`'s getters, `functools` and `bisect`."""
 
 from __future__ import annotations
 
 import bisect
 import functools
-import itertools
 import operator
 from dataclasses import dataclass
 from functools import partial
 
-from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
-from packed._compiler.infer.values.scalars import Int, Tuple
+from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
-from packed._compiler.ops.iterators import Range
 from packed._compiler.stdlib import functional
 
 
@@ -85,23 +82,6 @@ def _in_place_of(plain: object, c: Context, *arguments: Value) -> Value | None:
 rule(functools.reduce, Type, Type, Type)(partial(_in_place_of, functional.reduce))
 rule(bisect.bisect_left, Type, Type)(partial(_in_place_of, functional.bisect_left))
 rule(bisect.bisect_right, Type, Type)(partial(_in_place_of, functional.bisect_right))
-
-
-def _lazily(plain: object, c: Context, *sources: Value) -> Value | None:
-    return _in_place_of(plain, c, *sources) if c.assumptions.holds("fuses", c.site) else None
-
-
-@rule(itertools.pairwise, Type)
-def pairwise(c: Context, items: Value) -> Value | None:
-    if is_opaque(items) or not c.assumptions.holds("fuses", c.site):
-        return None
-    return c.apply(functional.pairwise, c.apply(intrinsics.iterate, items))
-
-
-rule(itertools.chain, Type, Type)(partial(_lazily, functional.chain))
-rule(itertools.count, Int)(partial(_lazily, functional.count))
-rule(itertools.count)(lambda c: _lazily(functional.count, c, constant(0)))
-rule(itertools.product, Range | Tuple, Range | Tuple)(partial(_lazily, functional.product))
 
 
 @rule(setattr, Closure, Type, Type)

@@ -7,15 +7,17 @@ import operator
 import sysconfig
 from dataclasses import dataclass
 from functools import partial
+from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import OBJECT, word
-from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.builder import OBJECT, address_of, word
+from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Closure
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import (
     NONE,
+    UNEXPECTED,
     Object,
     Type,
     Union,
@@ -23,7 +25,7 @@ from packed._compiler.infer.values.lattice import (
     join,
     members_of,
 )
-from packed._compiler.infer.values.scalars import I64, LENGTH
+from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Region, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
@@ -120,7 +122,7 @@ def item(c: Context, value: Value, given: Value) -> Value | None:
         return None
     length = length_of(c, value)
     position = from_start(c, index, length)
-    c.check(c.compare("ult", position, length), _out_of_range)
+    c.check(c.compare("ult", position, length), operator.getitem, address_of([]), word(0))
     return item_at(c, value, position)
 
 
@@ -229,9 +231,21 @@ rule(list.count, List, Type)(partial(_searching, lists.count))
 rule(list.remove, List, Type)(partial(_searching, lists.remove))
 
 
+def _is_built_in(item: Type) -> bool:
+    """Whether CPython works on it without running any of the program's code."""
+    if isinstance(item, Tuple | Union):
+        return all(map(_is_built_in, item.parts))
+    return item == UNEXPECTED or getattr(item.cls, "__module__", None) == "builtins"
+
+
 @rule(list.sort, List, keywords=True)
 def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
     key = keywords.get("key", Value(NONE))
+    if isinstance(known(key), BuiltinFunctionType | MethodDescriptorType | None):
+        is_fast = all(_is_built_in(each) for each in members_of(guess_at(c, value)))
+        if is_fast or key.type == NONE:
+            c.through_python(constant(list.sort), [value], keywords, is_fast=is_fast)
+            return Value(NONE)
     if is_opaque(key) or keywords.keys() - {"key", "reverse"}:
         return None
     return c.apply(lists.sort, value, key, keywords.get("reverse", constant(False)))

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import NO_OBJECT, address_of
+from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Object, Type, Union, Value
@@ -15,13 +18,30 @@ from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import classes_of
 
 _LOOKS = Effect.READS | Effect.NEEDS_GIL
+_CALL = Routine("PyObject_Call", "ref", ("ref", "ref", "ref"), Effect.ANY)
 _IS_EXCEPTION = Routine("is_exception", "i32", ("ref",), _LOOKS)
+_PUSH_HANDLED = Routine("start_handling", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
+_POP_HANDLED = Routine("PyErr_SetHandledException", None, ("ref",), Effect.ANY & ~Effect.FAILS)
 _MATCHES = Routine("PyErr_GivenExceptionMatches", "i32", ("ref", "ref"), _LOOKS)
 
 
 def _is_exception_class(value: Value) -> bool:
     cls = known(value)
     return isinstance(cls, type) and issubclass(cls, BaseException)
+
+
+@rule(call_class, fallback=True)
+def construct(
+    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value | None:
+    """An exception whose class has no code of its own for this, and so is made by C alone."""
+    if keywords or type(cls) is not type or not issubclass(cls, BaseException):
+        return None
+    makers = (c.assumptions.class_attribute(cls, name) for name in ("__new__", "__init__"))
+    if not all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers):
+        return None
+    passed = c.box(Tuple.of(map(c.shared, arguments)))
+    return Value(ANY, c.routine(_CALL, address_of(cls), passed, NO_OBJECT))
 
 
 @rule(intrinsics.make_exception, Type)
@@ -32,6 +52,17 @@ def make_exception(c: Context, value: Value) -> Value:
     return c.either(
         is_ready, lambda: error, lambda: Value(ANY, c.invoke(intrinsics.make_exception, error))
     )
+
+
+@rule(intrinsics.push_handled, Object)
+def start_handling(c: Context, error: Value) -> Value:
+    return Value(ANY, c.routine(_PUSH_HANDLED, error.atom))
+
+
+@rule(intrinsics.pop_handled, Object)
+def stop_handling(c: Context, outer: Value) -> Value:
+    c.routine(_POP_HANDLED, outer.atom)
+    return Value(NONE)
 
 
 @rule(intrinsics.exception_matches, Object, Known | Tuple)

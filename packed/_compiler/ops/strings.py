@@ -14,11 +14,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, NO_OBJECT, address_of, from_runtime, word
+from packed._compiler.infer.builder import FIXED, NO_OBJECT, from_runtime, word
+from packed._compiler.infer.c_api import call_method
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import NONE, Known, Object, Type, Value, members_of
+from packed._compiler.infer.values.lattice import Known, Object, Type, Value, members_of
 from packed._compiler.infer.values.scalars import (
     BOOL,
     FLOAT,
@@ -32,22 +33,18 @@ from packed._compiler.infer.values.scalars import (
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.collections import collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, within
-from packed._compiler.ops.tuples import Slice, from_start
+from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
+from packed._compiler.ops.tuples import Slice, ends_of, from_start, simple_ends
 from packed._compiler.runtime import failures
 
-STR = Object(str)
-CODE_POINT = Int(0, 0x10FFFF)
 _STRINGS = (str, bytes)
 _PLAIN = (str, bytes, int, float, bool, type(None))  # no Python code has a say in what these do
 _HAS_LEGACY_STRINGS = sys.version_info < (3, 12)  # whose length is unknown until it is asked for
-_MOST_PIECES, _MOST_ARGUMENTS = 8, 4
+_MOST_PIECES = 8
 
 _QUIET = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 # This may free or move its first operand, so nothing can stay borrowed across it.
 _APPEND = Routine("append_or_add", "ref", ("ptr", "ref", "i64"), Effect.ANY)
-_CALL = Routine("call_on_string", "ref", ("ref",) * (1 + _MOST_ARGUMENTS), Effect.ANY)
-_CHARACTER = Routine("PyUnicode_FromOrdinal", "ref", ("i32",), _QUIET)
-_CHARACTER_AT = Routine("character_at", "ref", ("ref", "i64"), _QUIET)
 _CODE_POINT_AT = Routine("code_point_at", "i64", ("ref", "i64"), Effect.READS)
 _DIFFERENCE = Routine("string_difference", "i32", ("ref", "ref"), Effect.READS)
 _ORDER = Routine("string_order", "i32", ("ref", "ref"), Effect.READS)
@@ -195,7 +192,15 @@ def interpolate(c: Context, template: Value, values: Value) -> Value | None:
 
 
 def _item_at(c: Context, text: Value, position: Atom) -> Value:
-    return Value(STR, c.routine(_CHARACTER_AT, text.atom, position))
+    def byte() -> Value:
+        found = c.load("i8", c.offset(start_of(c, str, text.atom), position), 0, FIXED)
+        c.do("keep", text.atom)
+        return Value(CHARACTER, c.resized(found, "i64", signed=False))
+
+    def any_width() -> Value:
+        return Value(CHARACTER, c.routine(_CODE_POINT_AT, text.atom, position))
+
+    return c.either(is_ascii(c, text.atom), byte, any_width, likely=True)
 
 
 @_fallback(operator.getitem, Type, Whole)
@@ -210,23 +215,11 @@ def item(c: Context, given: Value, number: Value) -> Value | None:
     return _item_at(c, string, position)
 
 
-def _ends(c: Context, given: list[Value]) -> list[Atom] | None:
-    """A start and a stop, either of which may be None or left out."""
-    ends: list[Atom] = [word(0), word(I64.high)]
-    for at, end in enumerate(given):
-        if isinstance(end.type, Whole) and (index := as_index(c, end)):
-            ends[at] = index.atom
-        elif end.type != NONE:
-            return None
-    return ends
-
-
 @_fallback(operator.getitem, Type, Slice)
 def part(c: Context, string: Value, cut: Value) -> Value | None:
     if string.type.cls not in _STRINGS:
         return None
-    *ends, step = cut.parts
-    found = _ends(c, ends) if known(step) in (None, 1) else None
+    found = simple_ends(c, cut)
     if found is None:
         return Value(Object(string.type.cls), c.invoke(operator.getitem, string, cut))
     return Value(Object(string.type.cls), c.routine(_SUBSTRING, c.box(string), *found))
@@ -269,7 +262,7 @@ def code_point(c: Context, given: Value) -> Value | None:
 @rule(chr, Int)
 def character(c: Context, point: Value) -> Value:
     c.check(within(c, point, CODE_POINT), chr, c.passed(point))
-    return Value(STR, c.routine(_CHARACTER, c.resized(point.atom, "i32")))
+    return Value(CHARACTER, c.resized(point.atom, "i64"))
 
 
 @_fallback(int, Type)
@@ -277,9 +270,7 @@ def character(c: Context, point: Value) -> Value:
 def parse_int(c: Context, string: Value, *base: Value) -> Value | None:
     if string.type.cls not in _STRINGS:
         return None
-    return c.guess(
-        c.invoke(int, string, *base) if base else _by_api(c, "PyNumber_Long", string), I64
-    )
+    return c.guess(c.invoke(int, string, *base) if base else _by_api(c, "parse_int", string), I64)
 
 
 @_fallback(float, Type)
@@ -325,7 +316,7 @@ def build_string(c: Context, *pieces: Value) -> Value:
 
 
 def _search(name: str, c: Context, text: Value, wanted: Value, *given: Value) -> Value | None:
-    ends = _ends(c, list(given)) if _are_alike(text, wanted) and len(given) <= 2 else None
+    ends = ends_of(c, list(given)) if _are_alike(text, wanted) and len(given) <= 2 else None
     if ends is None or text.type.cls is not str:
         return None
     operands = c.box(text), c.box(wanted), *ends
@@ -371,11 +362,8 @@ def _method(
     usual = _result_type(cls, method.__name__)
     if usual is None or arguments[0].type.cls is not cls:
         return None
-    if keywords or len(arguments) > _MOST_ARGUMENTS:
-        result = c.invoke(method, *arguments, keywords=keywords)
-    else:
-        held = [*map(c.box, arguments), *[NO_OBJECT] * (_MOST_ARGUMENTS - len(arguments))]
-        result = c.routine(_CALL, address_of(method), *held)
+    result = None if keywords else call_method(c, method, arguments)
+    result = result or c.invoke(method, *arguments, keywords=keywords)
     if method.__name__ in ("encode", "decode") and len(arguments) + len(keywords) > 1:
         return c.guess(result, usual)  # a codec may be anyone's code
     return _typed(c, result, usual, *arguments, *keywords.values())

@@ -9,12 +9,12 @@ from functools import partial
 from types import NoneType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import word
+from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Composite, Type, Union, Value
-from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Tuple, boolean, integer
+from packed._compiler.infer.values.lattice import NONE, Composite, Type, Union, Value
+from packed._compiler.infer.values.scalars import FLOAT, I64, LENGTH, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Literal
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
@@ -23,7 +23,6 @@ from packed._compiler.ops.numbers.integers import (
     bounds,
     with_in_place,
 )
-from packed._compiler.runtime import failures
 
 
 @dataclass(frozen=True)
@@ -51,6 +50,23 @@ def constant_slice(value: object) -> Value | None:
 @rule(slice, Type, Type, Type)
 def make_slice(c: Context, start: Value, stop: Value, step: Value = Value(NONE)) -> Value:  # noqa: B008
     return Slice.of(map(c.shared, (start, stop, step)))
+
+
+def ends_of(c: Context, given: list[Value]) -> list[Atom] | None:
+    """A start and a stop, either of which may be None or left out."""
+    ends: list[Atom] = [word(0), word(I64.high)]
+    for at, end in enumerate(given):
+        if isinstance(end.type, Whole) and (index := as_index(c, end)):
+            ends[at] = index.atom
+        elif end.type != NONE:
+            return None
+    return ends
+
+
+def simple_ends(c: Context, cut: Value) -> list[Atom] | None:
+    """Those of a slice whose step is 1."""
+    is_simple = isinstance(cut.type, Slice) and known(cut.parts[2]) in (None, 1)
+    return ends_of(c, cut.parts[:2]) if is_simple else None
 
 
 @rule(intrinsics.build_tuple, ...)
@@ -84,12 +100,15 @@ def _chosen(c: Context, items: list[Value], position: Atom) -> Value:
 @rule(operator.getitem, Tuple, Whole)
 def item(c: Context, value: Value, given: Value) -> Value | None:
     items, index = value.parts, as_index(c, given)
-    if index is None or not items:
+    if index is None:
         return None
-    if isinstance(number := known(index), int):
-        return items[number] if -len(items) <= number < len(items) else None
+    if isinstance(number := known(index), int) and -len(items) <= number < len(items):
+        return items[number]
+    out_of_range = operator.getitem, address_of(()), word(0)
+    if isinstance(number, int) or not items:
+        raise c.fail(*out_of_range)
     position = from_start(c, index, word(len(items)))
-    c.check(c.compare("ult", position, len(items)), failures.tuple_index)
+    c.check(c.compare("ult", position, len(items)), *out_of_range)
     return _chosen(c, items, position)
 
 
@@ -103,16 +122,6 @@ def part(c: Context, value: Value, cut: Value) -> Value | None:
 @rule(intrinsics.unpack, Tuple, Whole)
 def unpack(c: Context, value: Value, count: Value) -> Value | None:
     return value if len(value.parts) == known(count) else None
-
-
-@rule(intrinsics.unpack, Type, Whole, fallback=True)
-def unpack_any(c: Context, value: Value, count: Value) -> Value | None:
-    number = known(count)
-    if isinstance(value.type, Union) or not isinstance(number, int) or number > LONGEST_TUPLE:
-        return None
-    items = c.through_python(constant(intrinsics.unpack), [value, count], {})
-    item_type = UNEXPECTED if value.type == UNEXPECTED else items.type
-    return c.expect(items.atom, Tuple((item_type,) * number), failures.changed_type)
 
 
 @rule(intrinsics.call_with, Type, Tuple, Type)

@@ -24,10 +24,6 @@ def overflow(*result: object) -> NoReturn:
     )
 
 
-def tuple_index() -> NoReturn:
-    raise IndexError("tuple index out of range")
-
-
 def unbound_local(name: str) -> NoReturn:
     raise UnboundLocalError(
         f"cannot access local variable {name!r} where it is not associated with a value"

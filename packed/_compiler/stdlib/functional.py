@@ -1,8 +1,8 @@
-"""Functions from `functools`, `bisect` and `itertools`, for the calls in `ops/functional.py`."""
+"""Functions from `functools` and `bisect`, for the calls in `ops/functional.py`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 _T = TypeVar("_T")
@@ -34,28 +34,3 @@ def bisect_right(items: Sequence[float], wanted: float) -> int:
         else:
             low = middle + 1
     return low
-
-
-def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
-    before: tuple[_T, ...] = ()
-    for item in items:
-        if before:
-            yield before[0], item
-        before = (item,)
-
-
-def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
-    yield from first
-    yield from second
-
-
-def count(number: int) -> Iterator[int]:
-    while True:
-        yield number
-        number += 1
-
-
-def product(first: Sequence[_T], second: Sequence[_T]) -> Iterator[tuple[_T, _T]]:
-    for left in first:
-        for right in second:
-            yield left, right

@@ -14,6 +14,14 @@ def extend(target: list[_T], items: Iterable[_T]) -> None:
         target.append(item)
 
 
+def first_few(found: list[_T], items: Iterable[_T], count: int) -> list[_T]:
+    for item in items:
+        found.append(item)
+        if len(found) == count:
+            break
+    return found
+
+
 def swap(items: list[_T], first: int, second: int) -> None:
     items[first], items[second] = items[second], items[first]
 

@@ -18,6 +18,7 @@ from packed._compiler.ir.nodes import (
     Literal,
     Operation,
     Region,
+    Routine,
     Variable,
     identity,
 )
@@ -179,6 +180,8 @@ class _Numbering:
             found = fold(operation, operands) or self.reuse(operation, operation.detail)
         elif opcode == "load" and access_of(operation).region is Region.FIXED:
             found = self.reuse(operation, None)
+        elif isinstance(routine := operation.detail, Routine) and routine.is_boxing:
+            found = None if self.has_counts else self.reuse(operation, routine)
         elif opcode == "load":
             (result,), access = operation.results, access_of(operation)
             found = self.memory.find_or_add((operands[0], result.kind), access, result)

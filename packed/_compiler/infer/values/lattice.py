@@ -232,6 +232,13 @@ class Union(Composite):
     """
 
     @cached_property
+    def keeps_origin(self) -> bool:
+        """Whether a tuple that was unboxed leaves its object in that reference, for boxing."""
+        composites = [part for part in self.parts if isinstance(part, Composite)]
+        is_free = UNEXPECTED in self.parts and all(part.kinds != ("ref",) for part in composites)
+        return is_free and any(part.cls is tuple for part in composites)
+
+    @cached_property
     def kinds(self) -> tuple[Kind, ...]:
         kinds = ["i32"] * max(span.stop for _, span in self.spans)
         for part, span in self.spans:
@@ -275,7 +282,14 @@ class Union(Composite):
     def box(self, c: Context, value: Value) -> Atom:
         if all(part.kinds == ("ref",) and not isinstance(part, Composite) for part in self.parts):
             return value.atoms[1]
-        return c.split(value, lambda member: Value(ANY, c.box(member))).atom
+
+        def afresh() -> Value:
+            return c.split(value, lambda member: Value(ANY, c.box(member)))
+
+        if not self.keeps_origin:
+            return afresh().atom
+        origin = Value(ANY, value.atoms[1])
+        return c.either(c.compare("ne", origin.atom, 0), lambda: origin, afresh).atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         ends = []

@@ -7,7 +7,15 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from packed._compiler.infer.builder import FALSE, FIXED, TRUE, address_of, from_runtime, word
+from packed._compiler.infer.builder import (
+    FALSE,
+    FIXED,
+    NO_OBJECT,
+    TRUE,
+    address_of,
+    from_runtime,
+    word,
+)
 from packed._compiler.infer.values.lattice import Composite, Type, Value
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Literal, ObjectAddress, Routine
 
@@ -15,8 +23,10 @@ if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
 _ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
-_BOX_INT = Routine("box_int", "ref", ("i64",), _ALLOCATES)
+_BOX_INT = Routine("box_int", "ref", ("i64",), _ALLOCATES, is_boxing=True)
 _BOX_FLOAT = Routine("box_float", "ref", ("f64",), _ALLOCATES)
+_FEW_ITEMS = 5
+_BOX_TUPLE = Routine("box_tuple", "ref", ("ref",) * _FEW_ITEMS, _ALLOCATES, is_boxing=True)
 _NEW_TUPLE = Routine("new_tuple", "ref", ("i64",), Effect.ANY)
 _PUT_IN_TUPLE = Routine(
     "put_in_tuple", None, ("ref", "i64", "ref"), Effect.NEEDS_GIL | Effect.WRITES
@@ -223,6 +233,8 @@ class Tuple(Composite):
 
     def box(self, c: Context, value: Value) -> Atom:
         items = [c.box(item) for item in value.parts]
+        if len(items) <= _FEW_ITEMS:
+            return c.routine(_BOX_TUPLE, *items, *[NO_OBJECT] * (_FEW_ITEMS - len(items)))
         made = c.routine(_NEW_TUPLE, word(len(items)))
         for index, item in enumerate(items):
             c.routine(_PUT_IN_TUPLE, made, word(index), item)

@@ -109,7 +109,7 @@ def check_domain(
 def _check_divisor(c: Context, function: object, divisor: Atom) -> None:
     if not c.options.divides_as_numpy and not (isinstance(divisor, Literal) and divisor.value):
         zeros = Literal("f64", 0.0), Literal("f64", 0.0)
-        c.check(c.compare("une", divisor, 0.0), failures.replay, address_of(function), *zeros)
+        c.check(c.compare("une", divisor, 0.0), function, *zeros)
 
 
 def _mixed(functions: list[object], form: Callable[..., Value | None]) -> None:

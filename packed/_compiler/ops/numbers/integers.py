@@ -241,7 +241,7 @@ def shift_right(c: Context, left: Value, count: Value) -> Value:
 def _check_divisor(c: Context, operation: object, divisor: Value) -> None:
     if bounds(divisor).low <= 0 <= bounds(divisor).high and not c.options.divides_as_numpy:
         operands = Literal("i64", 0), Literal("i64", 0)
-        c.check(c.compare("ne", divisor.atom, 0), failures.replay, address_of(operation), *operands)
+        c.check(c.compare("ne", divisor.atom, 0), operation, *operands)
 
 
 def _zero_by_zero(form: Callable[[Context, Value, Value], Value]) -> Binary:

@@ -18,11 +18,11 @@ from packed._compiler.infer.values.lattice import (
 from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
-from packed._compiler.ops.collections import collection
+from packed._compiler.ops.collections import MAPPINGS, Collection, collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
 from packed._core import TypeInfo
-from packed._schema.referents import is_linkable, referent
+from packed._schema.referents import full_referent, is_linkable
 
 
 def annotated_type(c: Context, annotation: object) -> Type:
@@ -32,6 +32,11 @@ def annotated_type(c: Context, annotation: object) -> Type:
     if isinstance(annotation, tuple):
         form, *arguments = annotation
         parts = tuple(annotated_type(c, each) for each in arguments)
+        if form == "generic":
+            whole, *items = parts
+            if not isinstance(whole, Collection):
+                return whole
+            return collection(whole.exact, *[*items, I64][: 1 + (whole.exact in MAPPINGS)])
         if form == "list":
             return collection(list, parts[0])
         if form == "tuples":
@@ -58,7 +63,7 @@ class Reference(Codec):
         owner, field = self.slot.owner, self.slot.field
         if field is None or not isinstance(owner, TypeInfo):
             return Value(ANY, reference)
-        likely = annotated_type(c, referent(owner, field.name))
+        likely = annotated_type(c, full_referent(owner, field.name))
         # An annotation does not say how an array is laid out, so those that were seen stand in.
         return c.guess(reference, c.hint((Instance, field.name)) if likely == ANY else likely)
 

@@ -1,0 +1,1 @@
+"""More of the standard library: characters, mappings, unpacking and `itertools`."""

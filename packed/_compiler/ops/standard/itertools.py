@@ -1,0 +1,135 @@
+"""`itertools`. Where its C is the fastest, only the types of the items are added."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from functools import partial
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.values.scalars import Int, Tuple, integer
+from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.ops.collections import by_python, collection, item_type, made, note
+from packed._compiler.ops.iterators import Range
+from packed._compiler.stdlib import iterators
+
+_FLATTEN = itertools.chain.from_iterable  # each reading gives another object
+
+
+def _fuses(c: Context, *given: Value) -> bool:
+    return not is_opaque(*given) and c.assumptions.holds("fuses", c.site)
+
+
+def _over(plain: object, at: int, c: Context, *given: Value) -> Value | None:
+    """The generator `plain`. As the original does, this asks for an iterator at once."""
+    if not _fuses(c, *given):
+        return None
+    return c.apply(plain, *given[:at], c.apply(intrinsics.iterate, given[at]), *given[at + 1 :])
+
+
+rule(itertools.pairwise, Type)(partial(_over, iterators.pairwise, 0))
+rule(itertools.takewhile, Type, Type)(partial(_over, iterators.take_while, 1))
+rule(itertools.dropwhile, Type, Type)(partial(_over, iterators.drop_while, 1))
+rule(itertools.starmap, Type, Type)(partial(_over, iterators.star_map, 1))
+rule(_FLATTEN, Type)(partial(_over, iterators.flatten, 0))
+
+
+@rule(getattr, Known, Known, first=True)
+def flattener(c: Context, owner: Value, name: Value) -> Value | None:
+    is_it = known(owner) is itertools.chain and known(name) == "from_iterable"
+    return constant(_FLATTEN) if is_it else None
+
+
+@rule(itertools.chain, Type, Type, ...)
+def chain(c: Context, *sources: Value) -> Value | None:
+    if not _fuses(c, *sources):
+        return None
+    if len(sources) == 2:
+        return c.apply(iterators.chain, *sources)
+    return c.apply(iterators.flatten, Tuple.of(map(c.shared, sources)))
+
+
+@rule(itertools.accumulate, Type)
+@rule(itertools.accumulate, Type, Type)
+def accumulate(c: Context, items: Value, function: Value = Value(NONE)) -> Value | None:  # noqa: B008
+    if is_opaque(items, function):
+        return None
+    adder = constant(operator.add) if function.type == NONE else function
+    return _over(iterators.accumulate, 0, c, items, adder)
+
+
+@rule(itertools.count)
+@rule(itertools.count, Int)
+@rule(itertools.count, Int, Int)
+def count(c: Context, *given: Value) -> Value | None:
+    start, step = (*given, *(integer(0), integer(1))[len(given) :])
+    return c.apply(iterators.count, start, step) if _fuses(c, start) else None
+
+
+@rule(itertools.islice, Type, Int)
+@rule(itertools.islice, Type, Int, Int)
+def part(c: Context, items: Value, *ends: Value) -> Value | None:
+    if not (_fuses(c, items) and all(end.atom.kind == "i64" for end in ends)):
+        return None
+    atoms = [end.atom for end in ends]
+    are_valid = c.all_of(*(c.compare("sge", atom, 0) for atom in atoms))
+    c.check(are_valid, partial(itertools.islice, ()), *atoms)
+    return _over(iterators.part, 0, c, items, *(integer(0), *ends)[-2:])
+
+
+@rule(itertools.product, Range | Tuple, Range | Tuple)
+def product_of_two(c: Context, first: Value, second: Value) -> Value | None:
+    return c.apply(iterators.product, first, second) if _fuses(c, first) else None
+
+
+def _pool(c: Context, items: Value) -> tuple[Value, Type]:
+    """The items in a form that CPython takes as fast, and their type."""
+    pool = c.apply(list, items) if items.type.is_linear else items
+    return pool, item_type(c, pool)
+
+
+def _giving(c: Context, cls: type, shape: Type, *arguments: Value, **keywords: Value) -> Value:
+    result = made(c, cls, by_python(c, cls, *arguments, **keywords))
+    note(c, result, shape)
+    return result
+
+
+def _shape(parts: tuple[Type, ...], repeats: object) -> Type:
+    is_short = isinstance(repeats, int) and 0 <= repeats * len(parts) <= LONGEST_TUPLE
+    return Tuple(parts * repeats) if is_short else collection(tuple, parts[0].reboxed())  # type: ignore[operator]
+
+
+@rule(itertools.product, Type, ..., keywords=True)
+def product(c: Context, *sources: Value, repeat: Value | None = None) -> Value | None:
+    if any(each.type.is_linear for each in sources):  # each is to be read in its turn
+        return None
+    shape = _shape(tuple(item_type(c, each) for each in sources), known(repeat or integer(1)))
+    return _giving(c, itertools.product, shape, *sources, **({"repeat": repeat} if repeat else {}))
+
+
+def _arranged(cls: type, c: Context, items: Value, *size: Value) -> Value:
+    pool, each = _pool(c, items)
+    return _giving(c, cls, _shape((each,), known(size[0]) if size else None), pool, *size)
+
+
+rule(itertools.permutations, Type)(partial(_arranged, itertools.permutations))
+for _cls in (
+    itertools.permutations,
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+):
+    rule(_cls, Type, Int)(partial(_arranged, _cls))
+
+
+@rule(itertools.cycle, Type)
+def cycle(c: Context, items: Value) -> Value | None:
+    return None if items.type.is_linear else _giving(c, itertools.cycle, item_type(c, items), items)
+
+
+@rule(itertools.repeat, Type)
+@rule(itertools.repeat, Type, Int)
+def repeat(c: Context, item: Value, *times: Value) -> Value:
+    return _giving(c, itertools.repeat, item.type, item, *times)

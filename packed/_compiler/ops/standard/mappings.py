@@ -1,0 +1,130 @@
+"""What `dict`, `defaultdict`, `Counter` and `OrderedDict` do beyond any other collection."""
+
+from __future__ import annotations
+
+import operator
+from collections import Counter, OrderedDict, defaultdict
+from functools import partial
+
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.attributes import from_class, is_built_in
+from packed._compiler.ops.collections import (
+    ITEM,
+    MAPPINGS,
+    VALUE,
+    Collection,
+    View,
+    by_python,
+    guess_at,
+    made,
+    note,
+    note_contents,
+    view_of,
+)
+from packed._compiler.stdlib import builtins
+
+_GET = Routine("dict_subscript", "ref", ("ref", "ref"), Effect.ANY)
+_SET = Routine("PyDict_SetItem", "i32", ("ref", "ref", "ref"), Effect.ANY)
+_HAS_ATTRIBUTES = Routine("has_own_attributes", "i32", ("ref",), Effect.ANY)
+
+
+def _is_as_dict(c: Context, mapping: Value, name: str) -> bool:
+    """Whether the class has dict's own method, which its slot would take longer to find."""
+    cls = mapping.type.cls
+    return cls in MAPPINGS and c.assumptions.class_attribute(cls, name) is vars(dict)[name]
+
+
+@rule(operator.getitem, Collection, Type)
+def item(c: Context, mapping: Value, key: Value) -> Value | None:
+    if not _is_as_dict(c, mapping, "__getitem__"):
+        return None
+    if mapping.type.cls is defaultdict:
+        note(c, mapping, key.type)
+    return c.guess(c.routine(_GET, mapping.atom, c.box(key)), guess_at(c, mapping, VALUE))
+
+
+@rule(operator.setitem, Collection, Type, Type)
+def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None:
+    if not _is_as_dict(c, mapping, "__setitem__"):
+        return None
+    note(c, mapping, key.type)
+    note(c, mapping, value.type, VALUE)
+    c.routine(_SET, mapping.atom, c.box(key), c.box(value))
+    return Value(NONE)
+
+
+@rule(getattr, Collection, Known)
+def attribute(c: Context, mapping: Value, name: Value) -> Value | None:
+    """An instance of these classes can have attributes of its own, though hardly any does."""
+    cls = mapping.type.cls
+    if cls not in (Counter, OrderedDict) or not is_built_in(c, cls, "__getattribute__"):
+        return None
+    return c.either(
+        c.compare("eq", c.routine(_HAS_ATTRIBUTES, mapping.atom), 0),
+        lambda: from_class(c, mapping, str(known(name))),
+        lambda: Value(UNEXPECTED, c.invoke(getattr, mapping, name)),
+        likely=True,
+    )
+
+
+def _pair_of(c: Context, mapping: Value) -> Type:
+    return Tuple((guess_at(c, mapping, ITEM), guess_at(c, mapping, VALUE)))
+
+
+def _pop_pair(
+    function: object, c: Context, mapping: Value, *rest: Value, **keywords: Value
+) -> Value:
+    return c.guess(by_python(c, function, mapping, *rest, **keywords), _pair_of(c, mapping))
+
+
+for _function in (dict.popitem, OrderedDict.popitem):
+    rule(_function, Collection, ..., keywords=True)(partial(_pop_pair, _function))
+for _name, _roles in {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}.items():
+    for _cls in (dict, OrderedDict):
+        rule(vars(_cls)[_name], Collection)(partial(view_of, vars(_cls)[_name], _roles))
+
+
+@rule(intrinsics.update_dict, Collection, Collection)
+def update_display(c: Context, target: Value, source: Value) -> Value | None:
+    return c.apply(dict.update, target, source) if source.type.cls is dict else None
+
+
+@rule(dict.update, Collection, Type)
+def update(c: Context, target: Value, source: Value) -> Value | None:
+    if not isinstance(source.type, Collection | View):
+        return None
+    note_contents(c, target, source)
+    by_python(c, dict.update, target, source)
+    return Value(NONE)
+
+
+@rule(Counter, Type)
+def counter(c: Context, items: Value) -> Value | None:
+    if not items.type.is_linear:
+        return None
+    result = c.apply(Counter)
+    c.apply(builtins.count_each, result, items)
+    return result
+
+
+@rule(Counter.update, Collection, Type)
+def count_more(c: Context, counts: Value, items: Value) -> Value | None:
+    """For all but a mapping, whose values are added, and None."""
+    is_listed = isinstance(items.type, Collection | Tuple) and items.type.cls not in MAPPINGS
+    if not (is_listed or items.type.cls is str or items.type.is_linear):
+        return None
+    return c.apply(builtins.count_each, counts, items) if counts.type.cls is Counter else None
+
+
+@rule(Counter.most_common, Collection)
+@rule(Counter.most_common, Collection, Type)
+def most_common(c: Context, counts: Value, *number: Value) -> Value:
+    found = by_python(c, Counter.most_common, counts, *number)
+    result = made(c, list, found)
+    note(c, result, _pair_of(c, counts))
+    return c.guess(found, result.type)

@@ -1,0 +1,94 @@
+"""The lazy functions of `itertools`, for the calls in `ops/standard/itertools.py`.
+
+A StopIteration from a function that one of them calls ends it, as a loop would take it to.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
+
+_T = TypeVar("_T")
+
+
+def pairwise(items: Iterable[_T]) -> Iterator[tuple[_T, _T]]:
+    before: tuple[_T, ...] = ()
+    for item in items:
+        if before:
+            yield before[0], item
+        before = (item,)
+
+
+def chain(first: Iterable[_T], second: Iterable[_T]) -> Iterator[_T]:
+    yield from first
+    yield from second
+
+
+def flatten(parts: Iterable[Iterable[_T]]) -> Iterator[_T]:
+    for each in parts:
+        yield from each
+
+
+def count(number: int, step: int) -> Iterator[int]:
+    while True:
+        yield number
+        number += step
+
+
+def product(first: Sequence[_T], second: Sequence[_T]) -> Iterator[tuple[_T, _T]]:
+    for left in first:
+        for right in second:
+            yield left, right
+
+
+def part(items: Iterable[_T], start: int, stop: int) -> Iterator[_T]:
+    """It takes no item beyond the last that it skips or gives."""
+    taken, last = 0, max(start, stop)
+    if last:
+        for item in items:
+            taken += 1
+            if taken > start:
+                yield item
+            if taken == last:
+                return
+
+
+def accumulate(items: Iterable[_T], function: Callable[[_T, _T], _T]) -> Iterator[_T]:
+    before: tuple[_T, ...] = ()
+    for item in items:
+        try:
+            total = function(before[0], item) if before else item
+        except StopIteration:
+            return
+        before = (total,)
+        yield total
+
+
+def take_while(test: Callable[[_T], object], items: Iterable[_T]) -> Iterator[_T]:
+    for item in items:
+        try:
+            if not test(item):
+                return
+        except StopIteration:
+            return
+        yield item
+
+
+def drop_while(test: Callable[[_T], object], items: Iterable[_T]) -> Iterator[_T]:
+    is_dropping = True
+    for item in items:
+        try:
+            is_dropping = is_dropping and bool(test(item))
+        except StopIteration:
+            return
+        if not is_dropping:
+            yield item
+
+
+def star_map(function: Callable[..., _T], rows: Iterable[Iterable[object]]) -> Iterator[_T]:
+    for row in rows:
+        try:
+            result = function(*(row if type(row) is tuple else tuple(row)))
+        except StopIteration:
+            return
+        yield result

@@ -26,6 +26,8 @@ GROUPS = {
     "imports": "data",
     "programs": "compiled",
     "linked": "compiled",
+    "everyday": "compiled",
+    "operations": "compiled",
     "calls": "compiled",
     "compiling": "compiled",
     "release": "compiled",

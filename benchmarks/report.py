@@ -18,7 +18,7 @@ PACKAGES = "numpy", "llvmlite", "numba", "cffi", "msgspec", "awkward", "pyarrow"
 OBJECTS = re.compile(r".*`__slots__`|CPython")
 PEER = re.compile(
     rf"{OBJECTS.pattern}|C\b|[Nn]umba|NumPy|jitclass|Awkward|ctypes|cffi|msgspec|Polars|Taichi"
-    r"|release|mypyc|boost|`?(file|struct)\b"
+    r"|release|mypyc|PyPy|boost|`?(file|struct)\b"
 )
 LOSS = 1.25  # a larger ratio is set in bold
 MARKERS = {

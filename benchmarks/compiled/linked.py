@@ -65,13 +65,13 @@ def load(name: str, path: Path) -> ModuleType:
     return module
 
 
-def with_mypyc(folder: Path) -> dict[str, ModuleType]:
-    sources = [shutil.copy(PLAIN / f"{name}.py", folder) for name in PROGRAMS]
-    command = [sys.executable, "-m", "mypyc", *(Path(source).name for source in sources)]
+def with_mypyc(sources: list[Path], folder: Path) -> dict[str, ModuleType]:
+    copies = [Path(shutil.copy(source, folder)) for source in sources]
+    command = [sys.executable, "-m", "mypyc", *(copy.name for copy in copies)]
     subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
     sys.path.insert(0, str(folder))
     try:
-        return {name: importlib.import_module(name) for name in PROGRAMS}
+        return {copy.stem: importlib.import_module(copy.stem) for copy in copies}
     finally:
         sys.path.remove(str(folder))
 
@@ -162,7 +162,7 @@ def measure_memory(session: Session, name: str, ours: ModuleType) -> None:
 def run(session: Session) -> None:
     session.repeats = min(session.repeats, 7)
     with tempfile.TemporaryDirectory() as folder:
-        peers = with_mypyc(Path(folder))
+        peers = with_mypyc([PLAIN / f"{name}.py" for name in PROGRAMS], Path(folder))
     ratios = []
     for name, program in PROGRAMS.items():
         ours = importlib.import_module(f"examples.{name}")

@@ -6,10 +6,10 @@ import os
 import re
 from typing import NamedTuple
 
-from .coverage import missing
-from .entries import GROUPS
-from .kinds import KINDS
-from .sides import Inputs, sides_for
+from benchmarks.coverage import missing
+from benchmarks.entries import GROUPS
+from benchmarks.kinds import KINDS
+from benchmarks.sides import Inputs, sides_for
 
 SMALL, PILOT = 50, 10_000
 LISTS = ("objects", "msgspec")
@@ -44,7 +44,7 @@ class Result(NamedTuple):
 
 def peers_of(entry, sides, pilot):
     """Large lists are slow, so only the faster one runs, and only if it was close in the pilot."""
-    from .timing import Entrant, statement_for
+    from benchmarks.timing import Entrant, statement_for
 
     peers = [way for way in PEERS if way in sides and statement_for(entry, way)]
     if "sorts" in entry.needs and "compares" not in KINDS[sides["Pile"].inputs.kind].traits:
@@ -58,7 +58,7 @@ def peers_of(entry, sides, pilot):
 
 
 def race(entry, sides, pilot, modes):
-    from .timing import Entrant
+    from benchmarks.timing import Entrant
 
     inputs = sides["Pile"].inputs
     team = {way: Entrant(entry, way, sides[way]) for way in peers_of(entry, sides, pilot)}

@@ -8,9 +8,8 @@ import polars as pl
 import pyarrow as pa
 
 import packed
-
-from .kinds import Point
-from .sides import FIELDS
+from benchmarks.kinds import Point
+from benchmarks.sides import FIELDS
 
 SAMPLED = 50
 

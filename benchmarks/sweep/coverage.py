@@ -4,8 +4,7 @@ import inspect
 import re
 
 import packed
-
-from .entries import GROUPS
+from benchmarks.entries import GROUPS
 
 # Their time does not depend on a container's records, or is the operating system's.
 NOT_SWEPT = {

@@ -15,8 +15,7 @@ import msgspec
 import numpy as np
 
 import packed
-
-from .kinds import KINDS
+from benchmarks.kinds import KINDS
 
 DISTINCT = 2**16
 SPOTS = 1000

@@ -4,14 +4,12 @@ A class that is pickled by value, as cloudpickle does, names some of our interna
 here under the module that format 1 gave it. New pickles use the same names, so files can move.
 """
 
-from __future__ import annotations
-
 import functools
 import importlib
 import sys
 from collections.abc import Mapping
 from types import FunctionType, ModuleType
-from typing import Any
+from typing import Any, Self
 
 from packed._compiler.decorator import jit
 from packed._containers import sequences
@@ -51,7 +49,7 @@ def _as_option(given: object) -> object:
 class Mode(tuple[bool, ...]):
     """A function that was given `inline` holds one of these, which is not used."""
 
-    def __new__(cls, *switches: bool) -> Mode:
+    def __new__(cls, *switches: bool) -> Self:
         return super().__new__(cls, switches)
 
 

@@ -76,7 +76,7 @@ def spelled(referent: Any) -> Any:
 
 @per_type
 def own_referents(info: TypeInfo) -> dict[str, Any]:
-    """Those of the fields that the class itself declares. `note_referents` fills it."""
+    """The referents of the fields that the class itself declares, from `note_referents`."""
     return {}
 
 
@@ -86,7 +86,10 @@ def _birth(info: TypeInfo) -> int:
 
 
 def note_referents(info: TypeInfo, annotations: Mapping[str, tuple[Any, Scope | None]]) -> None:
-    """Called as a class is laid out, while the names around it can still be found."""
+    """Records what each reference field is annotated to hold.
+
+    Called as a class is laid out, while the names around it can still be found.
+    """
     _birth(info)
     for field in info.fields:
         if field.info.kind == "ref" and field.name in annotations:
@@ -94,7 +97,7 @@ def note_referents(info: TypeInfo, annotations: Mapping[str, tuple[Any, Scope | 
 
 
 def subclasses_of(cls: type) -> Iterator[type]:
-    """With the class itself. One that has two such bases comes twice."""
+    """The class and all of its subclasses. One that has two such bases comes twice."""
     yield cls
     subclass: type
     for subclass in type.__subclasses__(cls):
@@ -152,7 +155,7 @@ def _without_arguments(referent: Any) -> Any:
 
 
 def referent(info: TypeInfo, name: str) -> Any:
-    """As `full_referent`, with each generic class in place of its subscript."""
+    """What a reference field holds, with classes in place of the names that are now defined."""
     return _without_arguments(full_referent(info, name))
 
 
@@ -178,10 +181,3 @@ def is_linkable(cls: type) -> bool:
     """Whether compiled code follows references to this class: a `PackedObject` of the user's."""
     info = _core.class_info(cls)
     return info is not None and info.ordinary is None and not cls.__module__.startswith("packed.")
-
-
-def linked_classes(info: TypeInfo) -> list[type]:
-    """What the record's own reference fields may hold, with the subclasses of record classes."""
-    fields = [field.name for field in info.fields if field.info.kind == "ref"]
-    named = [cls for name in fields for cls in classes_in(referent(info, name))]
-    return [each for cls in named for each in (subclasses_of(cls) if is_linkable(cls) else [cls])]

@@ -285,7 +285,9 @@ def test_seven_methods_that_call_each_other_have_one_function_for_each():
     ],
     ids=["if", "try"],
 )
-def test_the_ir_of_a_long_function_grows_as_its_source_does(count, lines):
+def test_the_ir_of_a_long_function_grows_as_its_source_does(count, lines, effort):
+    count //= 1 if effort > 1 else 4
+
     def made(count):
         body = "".join(lines.format(n=n) for n in range(count))
         return defined(f"def f(x):\n total = 0\n{body} return total")["f"]

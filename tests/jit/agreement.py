@@ -5,6 +5,7 @@ import os
 import textwrap
 
 import packed
+from compiling import outcome
 
 
 class Disagreement(AssertionError):
@@ -32,14 +33,6 @@ _SCRIBBLING = {"PYTHONMALLOC": "malloc_debug" if _USES_MALLOC else "debug"}
 def require_same(actual, expected):
     if actual != expected:
         raise Disagreement(f"compiled gave {actual!r}, and Python gives {expected!r}")
-
-
-def outcome(function, *arguments):
-    """The result, or else the class of the exception."""
-    try:
-        return function(*arguments)
-    except Exception as error:
-        return type(error)
 
 
 def same_outcome(function, *arguments, **options):

@@ -301,6 +301,7 @@ MAPS = [
     keyed("m2 == pairs"),
     keyed("m | m2"),
     keyed("m.copy()"),
+    keyed("m.head()", "dict(islice(m.items(), 5))"),
     keyed("m.update(m2)", changes="m"),
     keyed("m.copy_from(m2)", "m.clear()\nm.update(m2)", changes="m"),
     keyed("m.clear()", changes="m"),
@@ -331,6 +332,7 @@ SETS = [
         for name in ("", "intersection_", "difference_", "symmetric_difference_")
     ),
     keyed("s.copy()"),
+    keyed("len(s.head())", "len(set(islice(s, 5)))"),
     keyed("s.copy_from(t)", "s.clear()\ns.update(t)", changes="s"),
     keyed("s.clear()", changes="s"),
     keyed("len(s.to_arrow())", "len(pa.table({'key': list(s)}))"),
@@ -348,6 +350,7 @@ POOLS = [
     loop(total("q.n", "h, q in pool.items()")),
     Entry("len(pool.handles())", "len(list(pool))", needs="moves"),
     Entry("len(pool.copy())", "len({h: copy(q) for h, q in pool.items()})", needs="moves"),
+    Entry("pool.head()", COPIES("islice(pool.values(), 5)"), needs="moves"),
     Entry("pool.nbytes > 0", "sys.getsizeof(pool) > 0", needs="bytes"),
     Entry("pool.to_arrow()", None, None, "copied(a.to_arrow())", needs="bytes"),
     Entry("pool.to_pandas()", None, None, "a.to_pandas()", needs="bytes"),

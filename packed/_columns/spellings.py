@@ -51,6 +51,11 @@ def _head(name: str) -> str:
     return name.partition(".")[0]
 
 
+def spellings(name: str) -> set[str]:
+    """A column can stand for a field, or a name in `rename=`, only if they share one of these."""
+    return {loose(name), loose(_head(name)), _looser(name), _looser(_head(name))}
+
+
 def respelt(
     members: Sequence[tuple[str, _T]], fields: Sequence[str], label: str
 ) -> list[tuple[str, _T]]:

@@ -12,9 +12,9 @@ from collections.abc import (
     MutableMapping,
     ValuesView,
 )
-from itertools import repeat
+from itertools import islice, repeat
 from types import MappingProxyType
-from typing import Any, Self, TypeVar
+from typing import Any, Self, SupportsIndex, TypeVar
 
 from packed import _core
 from packed._containers.tables import Table
@@ -22,6 +22,7 @@ from packed._records.comparing import has_own_equality
 
 _K = TypeVar("_K")
 _V = TypeVar("_V")
+_MOST_COMPLETED = 10_000  # IPython asks for the keys at every press of Tab
 
 
 class _View:
@@ -112,6 +113,18 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
             self._merge(items_read)
         else:
             self._merge(items)
+
+    def head(self, count: SupportsIndex = 5, /) -> Self:
+        """A copy of the first entries or, if `count` is negative, of all but the last."""
+        made = self._blank()
+        for key, value in islice(
+            self._items(False), len(range(len(self))[: operator.index(count)])
+        ):
+            made._put(key, value)
+        return made
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return [key for key in islice(self, _MOST_COMPLETED) if isinstance(key, str)]
 
     def keys(self) -> _Keys[_K]:
         return _Keys(self)

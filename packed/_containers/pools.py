@@ -93,6 +93,13 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
         """The record at a position in the present order, which is that of the columns."""
         return self._rows[operator.index(position)]
 
+    def head(self, count: SupportsIndex = 5, /) -> Pile[_T]:
+        """A copy of the first records in the present order or, if negative, of all but the last."""
+        return self._rows[: operator.index(count)].copy()
+
+    def _ipython_key_completions_(self) -> list[str]:
+        return self._rows._ipython_key_completions_()
+
     def __reversed__(self) -> Iterator[_T]:
         return reversed(self._rows)
 

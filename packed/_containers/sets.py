@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Iterable, MutableSet
 from collections.abc import Set as AbstractSet
 from functools import reduce
-from itertools import chain, filterfalse
-from typing import Any, Self, TypeVar
+from itertools import chain, filterfalse, islice
+from typing import Any, Self, SupportsIndex, TypeVar
 
 from packed import _core
 from packed._containers.tables import Table
@@ -96,6 +97,10 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         keys = self._read(others[0] if len(others) == 1 else chain(*others))
         if self._include(keys) is NotImplemented:
             self._merge(keys)
+
+    def head(self, count: SupportsIndex = 5, /) -> Self:
+        """A copy of the first keys or, if `count` is negative, of all but the last."""
+        return self._of(islice(self, len(range(len(self))[: operator.index(count)])))
 
     def union(self, *others: Iterable[_K]) -> Self:
         joined = self.copy()

@@ -1,18 +1,12 @@
-"""`record_class` and `load`. Each imports its machinery when called."""
+"""`record_class`, which imports its machinery when called."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import Any
 
-from packed._containers.sequences import Pile
-from packed._core import Pool, Table
-
-if TYPE_CHECKING:
-    import os
-
-_R = TypeVar("_R")
+from packed._derived.loading import load as load
 
 
 def record_class(name: str, source: Any, /, **options: Any) -> Any:
@@ -45,49 +39,3 @@ def record_class(name: str, source: Any, /, **options: Any) -> Any:
         "record_class takes a dict of annotations, a NumPy dtype, a ctypes.Structure or an Arrow "
         f"schema, not {source!r:.60}"
     )
-
-
-@overload
-def load(
-    path: str | os.PathLike[str],
-    cls: type[_R],
-    *,
-    mmap: bool = False,
-    rename: Mapping[str, str] | None = None,
-) -> _R: ...
-@overload
-def load(
-    path: str | os.PathLike[str],
-    cls: None = None,
-    *,
-    mmap: bool = False,
-    rename: Mapping[str, str] | None = None,
-) -> Pile[Any]: ...
-def load(
-    path: str | os.PathLike[str],
-    cls: Any = None,
-    *,
-    mmap: bool = False,
-    rename: Mapping[str, str] | None = None,
-) -> Any:
-    """Reads Arrow IPC or Parquet, by field name, into `cls`, which is any container class.
-
-    Without `cls` it gives a pile of the `record_class` for the file's schema. With `mmap=True`
-    the result is a read-only pile whose number columns stay in an IPC file.
-    """
-    from packed._formats.files.saving import read_file, read_pool, read_with_schema
-
-    if cls is None:
-        from packed._derived.from_arrow import schema_class
-
-        piles: Any = Pile
-        return read_with_schema(path, lambda s: piles[schema_class("Row", s, {})], mmap, rename)
-    if not (isinstance(cls, type) and issubclass(cls, Table | Pool)):
-        return read_file(path, cls, mmap, rename)
-    if mmap:
-        raise TypeError(f"mmap=True needs a Pile, as {cls.__name__} must index what it reads")
-    if issubclass(cls, Pool):
-        return read_pool(path, cls, rename)
-    table: Any = Table.__new__(cls)
-    table._absorb(read_file(path, table._entries_class(), False, rename))
-    return table

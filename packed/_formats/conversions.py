@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from packed._core import Pool, Table, TypeInfo
+from packed._schema.paths import column_paths, within_arrays
 from packed._schema.registry import container_class, registered
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ def _columns() -> Any:
 class Conversions:
     __slots__ = ()
 
+    _info: TypeInfo
+
     @unpinning
     def _column(self, path: str) -> NDArray[Any]:
         return _columns().read_column(self, path)  # type: ignore[no-any-return]
@@ -54,6 +57,12 @@ class Conversions:
     @unpinning
     def _store_column(self, path: str, values: object) -> None:
         _columns().store_column(self, path, values)
+
+    def _ipython_key_completions_(self) -> list[str]:
+        from packed._columns.pep3118 import VALUE
+
+        info = within_arrays(self._info)
+        return list(column_paths(info)) if info.kind == "record" else [VALUE]
 
     @classmethod
     def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
@@ -113,6 +122,8 @@ def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
     """For extend.c: a table's rows in a container, or any other iterable as it is."""
     if isinstance(source, Pool) and rename is None:
         return source._rows
+    if isinstance(source, Table) and rename is None:  # its rows are its keys, as a dict's are
+        return source
     kind, family = type(source), registered.pile if splits else registered.array
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
         return container_class(family, info).from_numpy(source, rename=rename)
@@ -141,12 +152,16 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 
 
 @unpinning
-def save(path: str | os.PathLike[str], container: Conversions | Table[Any] | Pool[Any]) -> None:
+def save(
+    path: str | os.PathLike[str],
+    container: Conversions | Table[Any] | Pool[Any] | Iterable[Conversions],
+) -> None:
     """Writes an Arrow IPC file, or Parquet if the name ends in ".parquet".
 
-    A name that promises another format, such as "x.csv", raises ValueError. The file carries a
-    checksum. Whatever happens, `path` holds the old file or the new, whole.
+    Given an iterable of containers, it writes each as it comes. A name that promises another
+    format, such as "x.csv", raises ValueError. The file carries a checksum. Whatever happens,
+    `path` holds the old file or the new, whole.
     """
     from packed._formats.files.saving import write_file
 
-    write_file(path, container._entries() if isinstance(container, Table) else container)
+    write_file(path, container)

@@ -54,6 +54,21 @@ def leaves(info: TypeInfo, parent: Leaf | None = None) -> Iterator[Leaf]:
             yield leaf
 
 
+def column_paths(info: TypeInfo) -> Iterator[str]:
+    """The paths in a record that name columns. They lead through fixed arrays and unions."""
+    for name, field in fields_by_name(within_arrays(info)).items():
+        part = within_arrays(field.info)
+        is_column = not part.holds_pointers if part.kind == "record" else part.kind != "list"
+        if is_column and part.kind != "lock":
+            yield name
+        yield from (f"{name}.{path}" for path in column_paths(part))
+
+
+def within_arrays(info: TypeInfo) -> TypeInfo:
+    """The type itself or, of fixed arrays at any depth, that of their elements."""
+    return within_arrays(info.element) if info.kind == "array" and info.element else info
+
+
 def require_bytes(info: TypeInfo) -> None:
     """Raises unless values of the type are plain bytes."""
     if not info.holds_pointers:

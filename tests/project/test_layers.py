@@ -15,6 +15,7 @@ LAYERS = [
     "packed._literal_order",
     "packed._markers",
     "packed._platform",
+    "packed._progress",
     "packed._schema",
     "packed._columns",
     "packed._formats",

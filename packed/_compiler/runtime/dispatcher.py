@@ -15,8 +15,8 @@ from weakref import WeakValueDictionary
 
 from packed import _core
 from packed._compiler.options import Options
-from packed._compiler.runtime.progress import run_with_progress
 from packed._compiler.runtime.watches import Watch
+from packed._progress import run_with_progress
 
 if TYPE_CHECKING:
 

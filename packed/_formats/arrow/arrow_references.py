@@ -265,12 +265,16 @@ def without_pytz(values: list[Any]) -> list[Any]:
     return values if pytz is None else _mapped(values, standard)
 
 
+def count_decimals(values: list[Any]) -> int:
+    return sum(type(leaf) is Decimal for leaf in _leaves(values))
+
+
 def restored(values: list[Any], note: bytes) -> tuple[list[Any], bool]:
     """The values as they were saved, and whether they must stay so. Each equals what was read."""
     try:
         facts = dict(json.loads(note))
         zeros = {int(turn): Decimal(text) for turn, text in dict(facts.get("zeros", {})).items()}
-        most = 2 * sum(type(leaf) is Decimal for leaf in _leaves(values))
+        most = 2 * count_decimals(values)
         data = zlib.decompressobj().decompress(
             base64.b64decode(facts.get("exponents", "")), most + 1
         )

@@ -1,1 +1,1 @@
-"""Containers as Arrow IPC and Parquet files."""
+"""Saving, loading and scanning: Arrow IPC and Parquet files, folders of them, and streams."""

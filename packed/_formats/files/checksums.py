@@ -15,6 +15,7 @@ from __future__ import annotations
 import os
 import struct
 import zlib
+from collections.abc import Callable
 from typing import BinaryIO
 
 _MARK = b"packed-crc32"  # with the CRC, a multiple of eight bytes
@@ -39,16 +40,24 @@ def add_checksum(file: BinaryIO, magic: bytes) -> None:
     file.write(_WORD.pack(zlib.crc32(ending, crc)) + ending)
 
 
-def verify_checksum(data: memoryview, magic: bytes) -> None:
-    """Raises ValueError if a file that has either mark does not match its checksum."""
-    data = data.cast("B")
-    end = len(data) - _WORD.size - len(magic)
+def verify_checksum(
+    read: Callable[[int, int], bytes | memoryview], size: int, magic: bytes
+) -> bool:
+    """Whether a file has a checksum, given its bytes from a start to a stop.
+
+    Raises ValueError if it has either mark and does not match.
+    """
+    end = size - _WORD.size - len(magic)
     crc_start = end - _WORD.size
     if crc_start < 0:
-        return
-    footer_start = max(end - _WORD.unpack_from(data, end)[0], 0)
-    if _MARK not in (data[:footer_start][-len(_MARK) :], data[:crc_start][-len(_MARK) :]):
-        return
-    crc = zlib.crc32(data[end:], zlib.crc32(data[:crc_start]))
-    if (crc,) != _WORD.unpack_from(data, crc_start):
+        return False
+    stored, length = (word for (word,) in _WORD.iter_unpack(read(crc_start, end + _WORD.size)))
+    stops = max(end - length, 0), crc_start
+    if all(read(max(stop - len(_MARK), 0), stop) != _MARK for stop in stops):
+        return False
+    crc = 0
+    for start in range(0, crc_start, _BLOCK):
+        crc = zlib.crc32(read(start, min(start + _BLOCK, crc_start)), crc)
+    if zlib.crc32(read(end, size), crc) != stored:
         raise ValueError("its bytes do not match the checksum that it was saved with")
+    return True

@@ -7,10 +7,12 @@ form must be read for ever.
 
 from __future__ import annotations
 
-import functools
+import contextlib
 import json
 import mmap
 import os
+import zlib
+from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -19,16 +21,20 @@ from packed._formats.arrow.arrow_references import NOTE
 from packed._formats.arrow.arrow_types import pa, recast
 from packed._formats.arrow.range_index import with_index
 from packed._formats.files.checksums import add_checksum, verify_checksum
-from packed._formats.files.int96 import read_parquet
+from packed._formats.files.int96 import in_fitting_units, needs_coarse_reading
 
 _FORMAT = 2
-_IPC_FILE, _IPC_STREAM, _PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
+IPC_FILE, _IPC_STREAM, PARQUET = b"ARROW1", b"\xff\xff\xff\xff", b"PAR1"
 # A stream that was cut between two batches is whole but for its last eight bytes.
-_ENDINGS = {_IPC_FILE: _IPC_FILE, _IPC_STREAM: _IPC_STREAM + bytes(4), _PARQUET: _PARQUET}
+_ENDINGS = {IPC_FILE: IPC_FILE, _IPC_STREAM: _IPC_STREAM + bytes(4), PARQUET: PARQUET}
 # Before Arrow 0.15 a stream had no magic, and its messages began with only their length.
 _OLD_STREAM = b""
 _ENDINGS[_OLD_STREAM] = bytes(4)
 
+_TEXT_READERS = {
+    "pyarrow.csv.open_csv(path)": (".csv", ".tsv", ".txt", ".csv.gz"),
+    "pyarrow.json.read_json(path)": (".jsonl", ".ndjson", ".json", ".jsonl.gz"),
+}
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
 # For each way to write another format, the suffixes that promise that format.
 _OTHER_FORMATS = {
@@ -62,7 +68,7 @@ class Contents(NamedTuple):
 
 
 def check_name(name: str) -> None:
-    """Refuses a name whose suffix promises a format that `write_table` does not write."""
+    """Refuses a name whose suffix promises a format that `TableWriter` does not write."""
     suffix = os.path.splitext(name)[1].lower()
     for remedy, suffixes in _OTHER_FORMATS.items():
         if suffix in suffixes.split():
@@ -72,31 +78,63 @@ def check_name(name: str) -> None:
             )
 
 
-def write_table(file: BinaryIO, table: Any, name: str) -> None:
-    """Writes the format that `name` asks for, to a new file that is open to read as well."""
-    mark = json.dumps({"format": _FORMAT, "columns": table.column_names})
-    if name.lower().endswith(_PARQUET_SUFFIXES):
-        _write_parquet(file, table, mark)
-        add_checksum(file, _PARQUET)
-        return
-    table = table.replace_schema_metadata({NOTE: mark})
-    with pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table)
-    add_checksum(file, _IPC_FILE)
+class TableWriter:
+    """Writes tables of one schema, in the format that `name` asks for.
 
+    The file is new, and open to read as well.
+    """
 
-def _write_parquet(file: BinaryIO, table: Any, mark: str) -> None:
-    from pyarrow import parquet
+    def __init__(self, file: BinaryIO, name: str) -> None:
+        self._file = file
+        self._magic = PARQUET if name.lower().endswith(_PARQUET_SUFFIXES) else IPC_FILE
+        self._writer: Any = None
+        self._schema: Any = None
 
-    try:
-        if len(table) and not table.num_columns:
-            raise ValueError("rows with no fields would not be counted")
-        columns = [recast(column, _for_parquet) for column in table.columns]
-        fields = [f.with_type(c.type) for f, c in zip(table.schema, columns, strict=True)]
-        table = pa.Table.from_arrays(columns, schema=pa.schema(fields, {NOTE: mark}))
-        parquet.write_table(table, file, write_page_checksum=True)
-    except (ValueError, pa.ArrowNotImplementedError) as error:
-        raise TypeError(f"Parquet cannot hold this, though an IPC file can: {error}") from None
+    def write(self, table: Any) -> None:
+        if self._schema is None:
+            mark = json.dumps({"format": _FORMAT, "columns": table.column_names})
+            self._schema = table.schema.with_metadata({NOTE: mark})
+        elif table.schema != self._schema:
+            raise ValueError(
+                "one container has over 2 GB of text or list items in a column and another has "
+                "not, so their Arrow types differ: save smaller containers"
+            )
+        if self._magic == PARQUET:
+            self._write_parquet(table)
+            return
+        self._writer = self._writer or pa.ipc.new_file(self._file, self._schema)
+        self._writer.write_table(table)
+
+    def _write_parquet(self, table: Any) -> None:
+        from pyarrow import parquet
+
+        try:
+            if len(table) and not table.num_columns:
+                raise ValueError("rows with no fields would not be counted")
+            columns = [recast(column, _for_parquet) for column in table.columns]
+            fields = [f.with_type(c.type) for f, c in zip(self._schema, columns, strict=True)]
+            schema = pa.schema(fields, self._schema.metadata)
+            self._writer = self._writer or parquet.ParquetWriter(
+                self._file, schema, write_page_checksum=True
+            )
+            self._writer.write_table(pa.Table.from_arrays(columns, schema=schema))
+        except (ValueError, pa.ArrowNotImplementedError) as error:
+            raise TypeError(f"Parquet cannot hold this, though an IPC file can: {error}") from None
+
+    def finish(self) -> None:
+        """A file that was given no table has no columns."""
+        if self._writer is None:
+            self.write(pa.table({}))
+        writer, self._writer = self._writer, None
+        writer.close()
+        add_checksum(self._file, self._magic)
+
+    def abandon(self) -> None:
+        """Left open, a writer would end its file whenever it came to be collected."""
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            with contextlib.suppress(OSError, pa.ArrowException):
+                writer.close()
 
 
 def _for_parquet(kind: Any) -> Any:
@@ -106,23 +144,59 @@ def _for_parquet(kind: Any) -> Any:
     return pa.list_(kind.value_field) if pa.types.is_fixed_size_list(kind) else kind
 
 
+def format_of(file: BinaryIO, name: str) -> bytes:
+    """The magic word of a file that begins and ends as it should. Leaves the file at its start."""
+    start = file.read(len(IPC_FILE))
+    magic = next(filter(start.startswith, _ENDINGS))
+    size = os.fstat(file.fileno()).st_size
+    if magic == _OLD_STREAM and not _begins_with_schema(file, size):
+        cause = "it begins as none of them does" if start else "it is empty"
+        for reader, suffixes in _TEXT_READERS.items():
+            if start and name.lower().endswith(suffixes):
+                cause = f"give {reader} to read it, or a pattern such as *.parquet to leave it out"
+        raise ValueError(f"{name} is not an Arrow IPC file or stream, or Parquet: {cause}")
+    file.seek(max(size - 8, len(magic)))
+    if not file.read().endswith(_ENDINGS[magic]):
+        raise ValueError(f"{name} is damaged: it is cut short after {size} bytes")
+    file.seek(0)
+    return magic
+
+
+@contextlib.contextmanager
+def reporting_damage(name: str) -> Iterator[None]:
+    """Turns what a decoder raises into a ValueError that names the file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except OverflowError as error:
+        raise OverflowError(f"{name}: {error}") from None
+    except (pa.ArrowException, OSError, ValueError, TypeError, zlib.error) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's, and not the decoder's
+            raise OSError(error.errno, os.strerror(error.errno), name) from None
+        raise ValueError(f"{name} is damaged: {error}") from None
+
+
+def is_saved(schema: Any, name: str) -> bool:
+    """Whether this library wrote the file. Raises if a later release did, in a later format."""
+    with reporting_damage(name):
+        mark = dict(json.loads((schema.metadata or {}).get(NOTE, "{}")))
+    if mark.get("format", _FORMAT) != _FORMAT:
+        raise ValueError(
+            f"{name} has format {mark['format']!r}, and this release of packed reads 1 and 2"
+        )
+    # Another program may have kept the mark and changed the columns.
+    return bool(mark.get("columns") == schema.names)
+
+
 def read_table(name: str, mapped: bool) -> Contents:
     with open(name, "rb") as file:
-        start = file.read(len(_IPC_FILE))
-        magic = next(filter(start.startswith, _ENDINGS))
-        size = os.fstat(file.fileno()).st_size
-        if magic == _OLD_STREAM and not _begins_with_schema(file, size):
-            cause = "it begins as none of them does" if start else "it is empty"
-            raise ValueError(f"{name} is not an Arrow IPC file or stream, or Parquet: {cause}")
-        file.seek(max(size - 8, len(magic)))
-        if not file.read().endswith(_ENDINGS[magic]):
-            raise ValueError(f"{name} is damaged: it is cut short after {size} bytes")
-        file.seek(0)
+        magic, size = format_of(file, name), os.fstat(file.fileno()).st_size
         data: Any
         # Parquet is decoded anyway, by threads that may hold its bytes a moment longer than we do.
         # To free Python's memory they would ask for the GIL, which aborts a program that is ending,
         # and on Windows a mapping would keep others from writing the file until then.
-        if magic == _PARQUET:
+        if magic == PARQUET:
             data = pa.allocate_buffer(size)
             data = data[: file.readinto(data)]
         elif mapped:
@@ -130,23 +204,14 @@ def read_table(name: str, mapped: bool) -> Contents:
         else:
             data = np.empty(size, np.uint8).data
             data = data[: file.readinto(data)]
-    try:
-        if magic == _PARQUET or (magic == _IPC_FILE and not mapped):
-            verify_checksum(memoryview(data), magic)
-        table = _parsed(magic, data if magic == _PARQUET else pa.py_buffer(data))
+    with reporting_damage(name):
+        if magic == PARQUET or (magic == IPC_FILE and not mapped):
+            view = memoryview(data).cast("B")
+            verify_checksum(lambda start, stop: view[start:stop], len(view), magic)
+        table = _parsed(magic, data if magic == PARQUET else pa.py_buffer(data))
         table.validate(full=True)  # nothing else checks that offsets stay inside the file
-        mark = dict(json.loads((table.schema.metadata or {}).get(NOTE, "{}")))
-        # Another program may have kept the mark and changed the columns.
-        is_saved = mark.get("columns") == table.column_names
-    except MemoryError:
-        raise
-    except (pa.ArrowException, OSError, ValueError, TypeError) as error:
-        raise ValueError(f"{name} is damaged: {error}") from None
-    if mark.get("format", _FORMAT) != _FORMAT:
-        raise ValueError(
-            f"{name} has format {mark['format']!r}, and this release of packed reads 1 and 2"
-        )
-    return Contents(with_index(table), None if magic == _PARQUET else data, is_saved)
+    pages = None if magic == PARQUET else data
+    return Contents(with_index(table), pages, is_saved(table.schema, name))
 
 
 def _begins_with_schema(file: BinaryIO, size: int) -> bool:
@@ -160,24 +225,29 @@ def _begins_with_schema(file: BinaryIO, size: int) -> bool:
 
 
 def _parsed(magic: bytes, buffer: Any) -> Any:
-    if magic == _PARQUET:
-        from pyarrow import parquet
+    if magic != PARQUET:
+        return (pa.ipc.open_file if magic == IPC_FILE else open_stream)(buffer).read_all()
+    source = pa.BufferReader(buffer)
+    file = open_parquet(source, page_checksum_verification=True)
+    if not needs_coarse_reading(file):
+        return file.read()
+    coarse = open_parquet(source, coerce_int96_timestamp_unit="us")
+    return in_fitting_units(file.read(), coarse.read())
 
-        source = pa.BufferReader(buffer)
-        return read_parquet(
-            functools.partial(
-                parquet.ParquetFile,
-                source,
-                page_checksum_verification=True,
-                thrift_string_size_limit=2**31 - 1,  # a pool's note grows with its vacancies
-            )
-        )
-    if magic == _IPC_FILE:
-        return pa.ipc.open_file(buffer).read_all()
+
+def open_parquet(source: Any, **options: object) -> Any:
+    from pyarrow import parquet
+
+    limit = 2**31 - 1  # a pool's note grows with its vacancies
+    return parquet.ParquetFile(source, thrift_string_size_limit=limit, **options)
+
+
+def open_stream(buffer: Any) -> Any:
+    """A reader of an IPC stream that is known to be whole."""
     source = pa.BufferReader(buffer)
     end = max((source.tell() for _ in pa.ipc.MessageReader.open_stream(source)), default=0)
     if source.tell() != buffer.size:
         raise ValueError("more follows the end of its stream")
     if end == buffer.size:  # its last values only look like the marker
         raise ValueError("its stream has no end marker")
-    return pa.ipc.open_stream(buffer).read_all()
+    return pa.ipc.open_stream(buffer)

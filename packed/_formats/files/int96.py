@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from packed._formats.arrow.arrow_types import pa
 
 
-def read_parquet(open_file: Callable[..., Any]) -> Any:
-    """Reads the `ParquetFile` that `open_file` gives, with INT96 in a unit that holds its times."""
-    file = open_file()
-    table = file.read()
-    if all(leaf.physical_type != "INT96" for leaf in file.schema):
-        return table
-    coarse_table = open_file(coerce_int96_timestamp_unit="us").read()
-    for position, (field, coarse) in enumerate(zip(table.schema, coarse_table, strict=True)):
+def needs_coarse_reading(file: Any) -> bool:
+    return any(leaf.physical_type == "INT96" for leaf in file.schema)
+
+
+def in_fitting_units(table: Any, coarse_table: Any) -> Any:
+    """A table or batch with INT96 in a unit that holds its times, given it in microseconds too."""
+    for position, (field, coarse) in enumerate(
+        zip(table.schema, coarse_table.columns, strict=True)
+    ):
         try:
             coarse.cast(field.type)
         except pa.ArrowInvalid:  # out of the range of nanoseconds

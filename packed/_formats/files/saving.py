@@ -1,67 +1,132 @@
-"""Containers as files."""
+"""Containers as a file, which takes the place of an old one only once it is whole."""
 
 from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import os
-import stat
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, Any, BinaryIO
 
 from packed import _platform
-from packed._columns.column_names import renamed
-from packed._columns.importing import Rename, element_of, elements_in, from_table
 from packed._columns.reading import unchanged
-from packed._columns.tree import REFUSALS, Column, Struct
-from packed._core import Container, Pool
-from packed._formats.arrow.arrays import arrow_column, to_table
-from packed._formats.arrow.range_index import is_lost
-from packed._formats.files.file_formats import Contents, check_name, read_table, write_table
-from packed._formats.files.mapped_columns import mapped_columns
-from packed._formats.files.stepwise import can_step, import_in_steps
-from packed._formats.pool_slots import Slots, adopt, with_slots, without_slots
-from packed._schema.paths import require_bytes
+from packed._core import Container, Pool, Table, TypeInfo
+from packed._formats.arrow.arrays import to_table
+from packed._formats.arrow.arrow_types import pa
+from packed._formats.files.file_formats import TableWriter, check_name
+from packed._formats.files.listing import require_regular
+from packed._formats.files.notes import as_type, joined_field, part_field
+from packed._formats.pool_slots import Slots, with_slots
+from packed._progress import Progress
 
 
-def write_file(path: str | os.PathLike[str], container: object) -> None:
-    rows = container._rows if isinstance(container, Pool) else container
-    if not isinstance(rows, Container):
-        raise TypeError(
-            f"save takes an Array or a Pile, or a pool or map, not {type(container).__name__}"
-        )
+def write_file(path: str | os.PathLike[str], source: Any) -> None:
     name = os.fsdecode(path)
+    containers = _containers_in(source)
+    is_only = isinstance(source, Container | Pool | Table)
     check_name(name)
-    with _replacing(name) as file, unchanged(rows):
-        table = to_table(rows, copy=False, saving=True)
-        if isinstance(container, Pool):
-            table = with_slots(table, Slots(*container._slots()))
-        write_table(file, table, name)
+    progress = Progress("packed: saving ...")
+    with _naming(name):
+        draft = _Draft(name)
+    with contextlib.closing(draft):
+        count = 0
+        # The program's own code gives each container, so its errors and output are left alone.
+        for container in containers:
+            progress.line = f"packed: saving, {count:,} rows so far" if count else progress.line
+            with _naming(name):
+                progress.run(functools.partial(draft.add, container, is_only))
+            count += len(container)
+            del container  # or it would last while the next is made
+        with _naming(name):
+            progress.run(draft.commit)
+    _platform.sync_directory(os.path.dirname(draft.path))
+
+
+def _containers_in(source: Any) -> Iterable[Any]:
+    if isinstance(source, Container | Pool | Table):
+        return [source._entries() if isinstance(source, Table) else source]
+    is_data = isinstance(source, str | bytes | Mapping) or hasattr(source, "__arrow_c_stream__")
+    if is_data or not isinstance(source, Iterable):
+        raise _wrong_source(type(source).__name__)
+    return map(functools.partial(_checked, source), source)
+
+
+def _checked(source: object, item: object) -> object:
+    if not isinstance(item, Container):
+        raise _wrong_source(f"{type(source).__name__} of {type(item).__name__}")
+    return item
+
+
+def _wrong_source(given: str) -> TypeError:
+    return TypeError(
+        f"save takes an Array or a Pile, or a pool or map, or an iterable of Arrays or Piles, "
+        f"not {given}"
+    )
 
 
 @contextlib.contextmanager
-def _replacing(name: str) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `name` once it is whole and on disk."""
-    path = os.path.realpath(name)  # a link keeps pointing at the data
-    old = _existing_file(path, name)
-    directory = os.path.dirname(path)
-    temporary = os.path.join(directory, f".packed-{os.urandom(8).hex()}.tmp")
-    mode = 0o600 if old else 0o666
+def _naming(name: str) -> Iterator[None]:
+    """An error names the file that was asked for, and not the temporary one."""
     try:
-        with open(temporary, "x+b", opener=lambda path, flags: os.open(path, flags, mode)) as file:
-            yield file
-            file.flush()
-            if old:
-                _platform.copy_access(old, path, temporary)
-            _platform.sync_file(file.fileno())
-        os.replace(temporary, path)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(temporary)
-        if isinstance(error, OSError) and error.errno:
+        yield
+    except OSError as error:
+        if error.errno:
             raise OSError(error.errno, error.strerror, name) from None
         raise
-    _platform.sync_directory(directory)
+
+
+class _Draft:
+    """A hidden file beside the target. Closing it without `commit` leaves nothing behind."""
+
+    def __init__(self, name: str) -> None:
+        self.path = os.path.realpath(name)  # a link keeps pointing at the data
+        self._old = _existing_file(self.path, name)
+        self._folder = os.path.dirname(self.path)
+        self._temporary = os.path.join(self._folder, f".packed-{os.urandom(8).hex()}.tmp")
+        self._info: TypeInfo | None = None
+        self._spool: _Spool | None = None
+        self._count = 0
+        opener = functools.partial(os.open, mode=0o600 if self._old else 0o666)
+        self._file: BinaryIO = open(self._temporary, "x+b", opener=opener)  # noqa: SIM115
+        self._writer = TableWriter(self._file, name)
+
+    def add(self, container: Any, is_only: bool) -> None:
+        rows = container._rows if isinstance(container, Pool) else container
+        info = self._info = self._info or rows._info
+        self._count += 1
+        if rows._info is not info:
+            raise TypeError(
+                f"one file holds one type, but container {self._count} is of {rows._info.name}, "
+                f"and the first of {'another ' * (rows._info.name == info.name)}{info.name}"
+            )
+        if info.holds_refs and not (is_only or self._spool):
+            self._spool = _Spool(tempfile.TemporaryFile(dir=self._folder), info.name)  # noqa: SIM115
+        with unchanged(rows):
+            table = to_table(rows, copy=False, saving=True)
+            if isinstance(container, Pool):
+                table = with_slots(table, Slots(*container._slots()))
+            (self._spool or self._writer).write(table)
+
+    def commit(self) -> None:
+        for table in self._spool.tables() if self._spool else ():
+            self._writer.write(table)
+        self._writer.finish()
+        self._file.flush()
+        if self._old:
+            _platform.copy_access(self._old, self.path, self._temporary)
+        _platform.sync_file(self._file.fileno())
+        self._file.close()
+        os.replace(self._temporary, self.path)
+
+    def close(self) -> None:
+        self._writer.abandon()
+        for file in (self._file, *([self._spool.file] if self._spool else [])):
+            with contextlib.suppress(OSError):  # it may have bytes that there is no room for
+                file.close()
+        with contextlib.suppress(OSError):
+            os.unlink(self._temporary)
 
 
 def _existing_file(path: str, name: str) -> os.stat_result | None:
@@ -69,84 +134,40 @@ def _existing_file(path: str, name: str) -> os.stat_result | None:
         old = os.stat(path)
     except FileNotFoundError:
         return None
-    _require_regular(old, name)
+    require_regular(old, name)
     if not os.access(path, os.W_OK):  # renaming over it would succeed
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), name)
     return old
 
 
-def _require_regular(status: os.stat_result, name: str) -> None:
-    if stat.S_ISDIR(status.st_mode):
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), name)
-    if not stat.S_ISREG(status.st_mode):
-        raise ValueError(f"{name} is not a regular file")
+class _Spool:
+    """Tables that wait on disk, as the values of references decide a file's schema and notes."""
 
+    def __init__(self, file: IO[bytes], label: str) -> None:
+        self.file, self._label = file, label
+        self._starts: list[int] = []
+        self._fields: dict[str, list[Any]] = {}  # of each column, in each table
 
-def read_file(path: str | os.PathLike[str], cls: Any, mapped: bool, rename: Rename) -> Any:
-    _check_class(cls, mapped)
-    name = os.fsdecode(path)
-    return _container(name, _contents(name, mapped), cls, mapped, rename)
+    def write(self, table: Any) -> None:
+        for field, column in zip(table.schema, table.columns, strict=True):
+            fields = self._fields.setdefault(field.name, [])
+            fields.append(part_field(field, column.chunk(0) if len(column) else pa.nulls(0)))
+            joined_field(fields[-2:], f"{self._label}.{field.name}")  # most mismatches show now
+        self._starts.append(self.file.tell())
+        with pa.ipc.new_stream(self.file, table.schema) as writer:
+            writer.write_table(table)
 
-
-def read_pool(path: str | os.PathLike[str], cls: Any, rename: Rename) -> Any:
-    name, rows_class = os.fsdecode(path), cls._rows_class()
-    contents = _contents(name, False)
-    table, slots = without_slots(contents.table, name)
-    rows = from_table(rows_class, arrow_column(table), rename, contents.is_saved)
-    pool = Pool.__new__(cls)
-    try:
-        adopt(pool, rows, slots)
-    except (ValueError, OverflowError) as error:
-        raise ValueError(f"{name} is damaged: {error}") from None
-    return pool
-
-
-def read_with_schema(
-    path: str | os.PathLike[str], class_for: Callable[[Any], Any], mapped: bool, rename: Rename
-) -> Any:
-    """`class_for` gives the container class for Arrow fields."""
-    name = os.fsdecode(path)
-    contents = _contents(name, mapped)
-    fields = [field for field in contents.table.schema if not is_lost(field)]
-    if rename:
-        stand_ins = {Column(): field for field in fields}
-        named = Struct(0, [(field.name, column) for column, field in stand_ins.items()])
-        moved = renamed(named, rename, list(map(str, rename.values())), name)
-        fields = [stand_ins[column].with_name(new) for new, column in moved]
-    cls = class_for(fields)
-    _check_class(cls, mapped)
-    return _container(name, contents, cls, mapped, rename)
-
-
-def _check_class(cls: Any, mapped: bool) -> None:
-    info = element_of(cls)
-    if mapped and not cls._family.splits:
-        raise TypeError(f"mmap=True maps the file's columns, so it needs Pile[{info.name}]")
-    if mapped:
-        require_bytes(info)
-
-
-def _contents(name: str, mapped: bool) -> Contents:
-    _require_regular(os.stat(name), name)
-    return read_table(name, mapped)
-
-
-def _container(name: str, contents: Contents, cls: Any, mapped: bool, rename: Rename) -> Any:
-    table, pages, is_saved = contents
-    if mapped:
-
-        def elements_of(part: Any) -> Column:
-            return elements_in(arrow_column(part), cls._element, rename, is_saved)
-
-        columns = mapped_columns(table, pages, cls._element, elements_of)
-        return cls._over_columns(columns, len(table))
-
-    def convert(part: Any) -> Any:
-        return from_table(cls, arrow_column(part), rename, is_saved)
-
-    if pages is not None and can_step(cls, table):
-        try:
-            return import_in_steps(convert, table, pages)
-        except REFUSALS:  # taken whole, the import names the row by its place in the file
-            table = _contents(name, False).table
-    return convert(table)
+    def tables(self) -> Iterator[Any]:
+        """All that were written, with one schema."""
+        schema = pa.schema(
+            joined_field(fields, f"{self._label}.{name}") for name, fields in self._fields.items()
+        )
+        for start in self._starts:
+            self.file.seek(start)
+            yield pa.Table.from_batches(
+                [
+                    pa.record_batch(list(map(as_type, batch.columns, schema.types)), schema)
+                    for batch in pa.ipc.open_stream(self.file)
+                ],
+                schema,
+            )

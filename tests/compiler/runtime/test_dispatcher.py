@@ -15,8 +15,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from packed import _progress
 from packed._compiler.options import Options
-from packed._compiler.runtime import progress
 from packed._compiler.runtime.watches import Watch
 from tests.compiler.runtime.callbacks import MISMATCH, Recorder, echo, jit, version_for
 
@@ -296,7 +296,7 @@ def test_only_a_long_compilation_on_a_terminal_shows_progress(monkeypatch):
         return ()
 
     assert (shown(Terminal(), echo), shown(None, echo)) == ("", None)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0.001)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0.001)
     assert shown(io.StringIO(), Recorder(wait_for_line)) == ""
     line = "packed: compiling plain ..."
     assert shown(Terminal(), Recorder(wait_for_line)) == f"{line}\r{' ' * len(line)}\r"

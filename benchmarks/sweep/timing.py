@@ -45,6 +45,7 @@ GLOBALS = {
         function.__name__: function
         for function in (
             *(copied, synced, operator.attrgetter, operator.is_, random.Random),
+            itertools.islice,
             *(itertools.compress, itertools.starmap, heapq.heappush, heapq.heappop, heapq.heapify),
         )
     },

@@ -27,11 +27,13 @@ from packed._formats.files.file_formats import (
 from packed._formats.files.int96 import in_fitting_units, needs_coarse_reading
 from packed._formats.files.notes import NoteCutter
 from packed._formats.files.partitions import Partitions, partitions_of
+from packed._formats.files.read_ahead import Ahead
 
 # A batch is copied while it is still in the cache, but each has a fixed cost.
 _MOST_ROWS = 1 << 17
 _MOST_BYTES = 1 << 24
 _READ_BYTES = 1 << 20
+_LEAST_ROWS_AHEAD = 1 << 14  # fewer are converted in less time than a thread takes to wake
 
 
 class Batches:
@@ -54,6 +56,10 @@ class Batches:
             batch = pa.record_batch([pa.nulls(0, f.type) for f in self._schema], self._schema)
         self._is_unchecked = False
         return None if batch is None else self._column(batch)
+
+    def worth_advancing(self) -> Ahead[Any] | None:
+        """Its batches, if the next may be read now. A stream is read only on demand."""
+        return None
 
     def _next(self, most: int) -> Any:
         while self._batch is None or self._done == len(self._batch):
@@ -115,7 +121,8 @@ class _File(Batches):
     name: str
 
     def __init__(self, schema: Any, wanted: list[str], batches: Iterator[Any]) -> None:
-        super().__init__(schema, batches)
+        self._ahead = Ahead(batches)
+        super().__init__(schema, self._ahead)
         self._unread = [name for name in schema.names if name not in wanted]
         self._notes = NoteCutter()
 
@@ -124,6 +131,10 @@ class _File(Batches):
         self.name, self._file, self._status = name, file, status
         self.is_saved = is_saved(self._schema, name)
         self.partitions = partitions_of(name, self._schema.names)
+
+    def worth_advancing(self) -> Ahead[Any] | None:
+        is_due = self._batch is not None and self._done == len(self._batch) >= _LEAST_ROWS_AHEAD
+        return self._ahead if is_due else None
 
     def _next(self, most: int) -> Any:
         # The program runs between batches, and reading a mapping that it has cut would crash.
@@ -200,6 +211,7 @@ class _Ipc(_File):
 
 def _ipc_batches(batches: Iterator[Any], places: list[int], pages: mmap.mmap) -> Iterator[Any]:
     """Validated, as nothing else checks that offsets stay inside the file."""
+    touched = 0
     for whole in batches:
         batch = whole.select(places)
         # Validating a slice takes in the whole of any children, so those are done once.
@@ -207,10 +219,13 @@ def _ipc_batches(batches: Iterator[Any], places: list[int], pages: mmap.mmap) ->
         batch.validate()
         for column, is_flat in zip(batch.columns, flat, strict=True):
             column.validate(full=not is_flat)
-        step = _step(len(batch), batch.get_total_buffer_size())
+        size = batch.get_total_buffer_size()
+        step = _step(len(batch), size)
         for first in range(0, len(batch), step):
-            if hasattr(mmap, "MADV_DONTNEED"):
+            if touched >= _MOST_BYTES and hasattr(mmap, "MADV_DONTNEED"):
                 pages.madvise(mmap.MADV_DONTNEED)
+                touched = 0
+            touched += size * min(step, len(batch) - first) // len(batch)
             part = batch.slice(first, step)
             for column, is_flat in zip(part.columns, flat, strict=True):
                 column.validate(full=is_flat)

@@ -18,6 +18,7 @@ from packed._core import Container, TypeInfo
 from packed._formats.files.batches import Batches, file_batches, reader_of
 from packed._formats.files.listing import files_at
 from packed._formats.files.partitions import with_partitions
+from packed._formats.files.read_ahead import ReadingThread
 from packed._progress import Progress
 from packed._schema.logical.base import RowError
 
@@ -76,7 +77,10 @@ def naming_file(name: str | None) -> Iterator[None]:
 
 def scan_inputs(inputs: Iterable[Any], cls: Any, rows: int, rename: Rename) -> Iterator[Any]:
     progress = Progress("packed: reading ...")
-    with contextlib.closing(_gathered(inputs, cls, rows, rename, progress)) as containers:
+    with (
+        contextlib.closing(ReadingThread()) as thread,
+        contextlib.closing(_gathered(inputs, cls, rows, rename, progress, thread)) as containers,
+    ):
         while (container := progress.run(lambda: next(containers, None))) is not None:
             yield container
             del container  # or it would last while the next is filled
@@ -88,7 +92,12 @@ def load_inputs(inputs: Iterable[Any], cls: Any, rename: Rename) -> Any:
 
 
 def _gathered(
-    inputs: Iterable[Any], cls: Any, rows: int, rename: Rename, progress: Progress
+    inputs: Iterable[Any],
+    cls: Any,
+    rows: int,
+    rename: Rename,
+    progress: Progress,
+    thread: ReadingThread,
 ) -> Generator[Any, None, None]:
     """Containers of `rows` rows each, and a last one with those that are left."""
     cls, is_wanted = cls._copy_class(), _column_test(cls._element, rename)
@@ -100,7 +109,8 @@ def _gathered(
         progress.line = f"packed: reading {place}{count:,} rows so far"
         with _opened(each, is_wanted) as batches:
             while (table := batches.take(rows - Container.__len__(container))) is not None:
-                _append(container, rows, table, batches, first, rename)
+                with thread.advancing(batches.worth_advancing()):
+                    _append(container, rows, table, batches, first, rename)
                 first, count = first + table.count, count + table.count
                 progress.line = f"packed: reading {place}{count:,} rows so far"
                 del table

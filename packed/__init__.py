@@ -40,7 +40,8 @@ from packed._core import (
     compare_exchange,
     same,
 )
-from packed._derived.record_class import load, record_class
+from packed._derived.loading import load, scan
+from packed._derived.record_class import record_class
 from packed._formats.conversions import dtype, save
 from packed._markers import (
     ZERO,
@@ -129,6 +130,7 @@ __all__ = [
     "replace",
     "same",
     "save",
+    "scan",
     "set_threads",
     "sizeof",
     "store",

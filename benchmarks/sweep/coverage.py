@@ -11,6 +11,7 @@ NOT_SWEPT = {
     "describe a class": "alignof c_source dtype layout offsetof record_class sizeof with_byteorder",
     "are tools": "explain jit prange profile set_threads",
     "are timed by the group `files`": "map_file refresh flush close",
+    "is timed by the group `scans`": "scan",
     "work between processes": "shared attach name atomic_add compare_exchange",
 }
 

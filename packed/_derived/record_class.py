@@ -6,8 +6,6 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from packed._derived.loading import load as load
-
 
 def record_class(name: str, source: Any, /, **options: Any) -> Any:
     """A `PackedObject` class for a dict of annotations, a dtype, a ctypes structure or a schema.

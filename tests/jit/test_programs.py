@@ -69,6 +69,12 @@ def test_a_result_that_fits_a_u64_operand_is_exact_in_every_mode(mode):
     assert (run.faults, run.counts["listed"]) == ([], 0)
 
 
+def test_a_flag_takes_what_it_keeps_of_a_number_past_64_bits():
+    run = program_runs.Run(seed=0)
+    run.check_programs("exact", ["show(n ^ Perm(u))"], [programs.Sample(n=-2, u=2**63)])
+    assert (run.faults, run.counts["same"]) == ([], 1)
+
+
 def retain(value):
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
 

@@ -71,6 +71,7 @@ OPERATIONS = {
     "copy the holder": lambda a: a.append(a[0]),
     "heappush": lambda a: a[0].heap.heappush(LARGE),
     "heappop": lambda a: a[0].heap.heappop(),
+    "heapify": lambda a: a[0].heap.heapify(),
 }
 
 

@@ -12,6 +12,7 @@ import re
 import sys
 import textwrap
 import warnings
+from datetime import timedelta
 
 import packed
 import programs
@@ -76,6 +77,8 @@ class Watch:
                 self.met.add("domain")
             raise
         if function is range and max(args) >= 2**63:  # a range counts in a signed word
+            self._may_raise("wrap", OverflowError)
+        if isinstance(result, timedelta) and abs(result // timedelta.resolution) >= 2**63:
             self._may_raise("wrap", OverflowError)
         if isinstance(result, complex) and function in _POWERS:
             self._may_raise("complex", ValueError)

@@ -51,13 +51,23 @@ static void give_back_gil(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
+static bool is_numpy_array(PyObject *object)
+{
+    PyTypeObject *cls = Py_TYPE(object);
+    while (cls != NULL && strcmp(cls->tp_name, "numpy.ndarray") != 0) {
+        cls = cls->tp_base;
+    }
+    return cls != NULL;
+}
+
 /* Whether it is one of the buffers that compiled code reads, and that Python can resize or close.
  */
 static bool is_movable(PyObject *object)
 {
     const char *name = Py_TYPE(object)->tp_name;
     return PyByteArray_Check(object) || PyMemoryView_Check(object) ||
-           strcmp(name, "array.array") == 0 || strcmp(name, "mmap.mmap") == 0;
+           strcmp(name, "array.array") == 0 || strcmp(name, "mmap.mmap") == 0 ||
+           is_numpy_array(object);
 }
 
 static PyObject *is_movable_buffer(PyObject *unused, PyObject *object)
@@ -70,6 +80,9 @@ static PyObject *hold_buffer(PyObject *object)
 {
     if (object == NULL || !PyObject_CheckBuffer(object) || !is_movable(object)) {
         Py_RETURN_NONE;
+    }
+    if (is_numpy_array(object)) { /* `resize` ignores exports, but never a weak reference */
+        return PyWeakref_NewRef(object, NULL);
     }
     PyObject *view = PyMemoryView_FromObject(object);
     if (view == NULL && PyErr_ExceptionMatches(PyExc_ValueError)) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -105,4 +105,5 @@ def _reduction(
         if len(uses[value]) != 1 or uses[value][0].action is not Action.MOVE:
             return None
         ends += uses[value]
-    return steps.pop() if len(steps) == 1 and set(ends) == set(assignments) else None
+    is_one_each = Counter(ends) == Counter(assignments)  # unlike `total = total + total`
+    return steps.pop() if len(steps) == 1 and is_one_each else None

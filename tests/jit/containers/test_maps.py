@@ -487,3 +487,6 @@ def test_heaps(family):
     unordered = family[Job]((due, -1 if due == 3 else 0) for due in range(7))
     assert [agree(each, unordered) for each in (push, pop)] == [ValueError, ValueError]
     assert agree(pop, family[Job]()) is IndexError
+    late = family[Job]((9 - at, -1 if at == 0 else 0) for at in range(9))
+    assert outcome(packed.jit(lambda jobs: jobs.heapify()), late) is ValueError
+    assert [job.due for job in late] == list(range(9, 0, -1))

@@ -111,6 +111,11 @@ def test_a_sum_past_64_bits_raises():
         ("r += 1\nr *= 1", "r is carried"),
         ("r = (r * 31 + i) % 1009", "r is carried"),
         ("r += r % 2 + 1", "r is carried"),
+        ("if i < 40:\n    r = r + r + 1", "r is carried"),
+        ("r ^= r ^ i", "r is carried"),
+        ("b[i] += 1\nif i == 3:\n    b[4] = 5", "write the same element"),
+        ("if i == 3 or i == 70_000:\n    b[0] = i", "write the same element"),
+        ("if i != 3:\n    b[3] = i", "write the same element"),
         ("if i == 777:\n    break\nr += 1", "left early"),
         ("if i == 777:\n    return i", "left early"),
         ("r += len(str([i]))", "line 4 needs Python objects"),
@@ -133,6 +138,10 @@ def test_other_loops_that_run_in_order():
     assert "i is carried" in run(looping("pass", "i"), *numbers())
     assert run(looping("b[i] = i", over="-len(a), len(a)"), *numbers())
     assert run(looping("for j in range(n + 1):\n    b[i * n + j] = i", over="n - 1"), *numbers())
+    at_the_limit = "j = 0\nwhile True:\n    b[i * n + j] = i\n    if j < n:\n        j += 1\n"
+    assert run(looping(f"{at_the_limit}        continue\n    break", over="n - 1"), *numbers())
+    after = "j = 0\nwhile j < n:\n    j += 1\nb[i * n + j] = b[i * n] + 1"
+    assert run(looping(after, over="n - 1"), *numbers())
     assert run(looping("b[2 * i] = 1\nb[2 * i + 2] = 2", over="len(a) // 2 - 1"), *numbers())
     assert run(looping("r += g.random()", "r", "r, g = 0.0, random.Random(1)"), *numbers())
 
@@ -142,6 +151,9 @@ def test_other_loops_that_run_in_order():
     [
         ("b[i] = a[i - 1] + a[a[i]]", "len(a)"),
         ("b[i] += 1", "n, len(a)"),
+        ("b[i] += 1\nif i == 3:\n    b[i] = 5", "len(a)"),
+        ("if i != 0:\n    b[i] = a[i - 1]\nelse:\n    b[0] = 7", "len(a)"),
+        ("b[i] += 1\nif i + 1 == n:\n    b[n - 1] *= 3", "n"),
         ("b[i] = i", "0, len(a), n // 100"),
         (f"b[{COUNT - 1} - i] = i", "len(a)"),
         ("b[2 * i] = 1\nb[2 * i + 1] = b[2 * i] + 1", "len(a) // 2"),
@@ -200,6 +212,12 @@ def test_a_pass_may_read_the_fields_that_none_writes(family):
     assert run(looping("a[i].pull(a)"), bodies[::2], None, 0) is None
     assert "may read" in run(looping("a[i].pull(a)\na[i].x += 1"), bodies, None, 0)
     assert "may write" in run(looping("b.hits += 1"), bodies, Body(), 0)
+
+
+@both_families
+def test_a_reduction_and_a_store_to_one_pass_own_record_are_split(family):
+    body = "body = a[i]\nr += body.x\nif i == 3:\n    body.x = 0.5"
+    assert run(looping(body, "r", "r = 0"), family[Body].zeros(50), None, 0) is None
 
 
 def test_a_container_and_a_column_of_it_share_memory():
@@ -294,12 +312,25 @@ def test_globals_that_change_are_looked_up_before_the_loop():
     namespace, compiled = function.__globals__, packed.jit(parallel=True)(function)
     for scale in (2, 3, 4, 0.5, True):
         namespace.update(SCALE=scale, TABLE=np.arange(3) * int(scale * 2))
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(record=True, action="always") as caught:
             assert compiled(*numbers()) == function(*numbers())
+        assert len(caught) == (scale == 0.5)  # once, for the first of another type
     del namespace["SCALE"]
     with warnings.catch_warnings(action="ignore", category=PackedWarning):
         assert outcome(compiled, *numbers()) is NameError
         assert compiled(numbers()[0][:0], None, 0) == 0
+
+
+def test_a_wrong_guess_that_keeps_a_loop_on_one_thread_is_reported():
+    compiled = packed.jit(parallel=True)(looping("c[i] = 1", start="c = a[n]", over="len(c)"))
+    arrays = [np.zeros(3)] * 30
+    arrays[1:3] = np.zeros(COUNT, np.float32), np.zeros(3, np.float32)
+    with warnings.catch_warnings(action="error"):
+        compiled(arrays, None, 0)
+        compiled(arrays, None, 2)  # too short to split
+    with pytest.warns(PackedWarning, match="not of the type that it was compiled for"):
+        compiled(arrays, None, 1)
+    assert all(each.all() for each in arrays)
 
 
 class Scene(PackedObject):

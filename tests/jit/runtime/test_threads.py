@@ -381,6 +381,30 @@ def test_a_buffer_cannot_move_while_a_loop_reads_it_without_the_gil():
     assert data[2:] == b"\1\2"
 
 
+def in_a_loop(signal, data):
+    for _ in range(data[0]):
+        spin(signal)
+        data[1] = data[0]
+
+
+def in_a_chunk(signal, data):
+    total = 0
+    for i in prange(1):
+        spin(signal)
+        total += data[i]
+    return total
+
+
+@pytest.mark.parametrize("function", [in_a_loop, in_a_chunk])
+def test_an_array_cannot_be_resized_while_a_loop_uses_it_without_the_gil(function):
+    data = np.full(2, 7)
+    compiled = packed.jit(nogil=function is in_a_loop, parallel=True)(function)
+    with running(compiled, data), pytest.raises(ValueError, match="cannot resize"):
+        data.resize(10**6, refcheck=False)
+    data.resize(3, refcheck=False)
+    assert data.tolist() == [7, 7, 0]
+
+
 def test_a_call_lets_go_of_its_pins_however_it_ends():
     @packed.jit(nogil=True)
     def total(points, count):

@@ -295,9 +295,16 @@ def _combine(function: object, c: Context, left: Value, right: Value) -> Value |
     cls = _flag_class(c, left, right)
     if cls is None:
         return None
-    number = c.apply(function, as_int(c, left), as_int(c, right))
-    is_usual = c.all_of(_are_members(c, left, right), _has_member(c, cls, number))
-    return _or_python(c, is_usual, partial(_member, cls, number), function, left, right)
+    numbers = as_int(c, left), as_int(c, right)
+
+    def natively() -> Value:
+        number = c.apply(function, *numbers)
+        is_usual = c.all_of(_are_members(c, left, right), _has_member(c, cls, number))
+        return _or_python(c, is_usual, partial(_member, cls, number), function, left, right)
+
+    # A negative number and one past i64 can give 65 bits, of which a flag keeps fewer.
+    fit = (c.all_of(*(within(c, n, room) for n in numbers)) for room in (I64, Int(0, WIDE.high)))
+    return _or_python(c, c.any_of(*fit), natively, function, left, right)
 
 
 for _name in _BITWISE:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import callee_of, postorder
-from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
@@ -59,6 +59,7 @@ class Touch(NamedTuple):
     lane: str | None
     is_store: bool
     is_guarded: bool  # by a lock, or by being atomic
+    only_pass: Polynomial | None  # the index of the one pass that makes it, as under `if i == 0`
 
 
 _STACK = Address(Literal("ptr", 0))
@@ -91,7 +92,7 @@ class Footprint:
         self.ranges[INDEX] = first, end - 1
         arguments[:3] = [self.unknown(object(), True) for _ in range(3)]
         self.chunk_start = arguments[1]
-        self.follow(callee_of(call), arguments, 0)
+        self.follow(callee_of(call), arguments, 0, None)
 
     def number_for(self, key: Hashable) -> int:
         return self._unknowns.setdefault(key, len(self._unknowns))
@@ -106,19 +107,25 @@ class Footprint:
             reference = self._objects.setdefault(id(reference.value), reference)
         return Address(reference, reference, Polynomial())
 
-    def follow(self, function: Function, arguments: Sequence[Term], locks: int) -> None:
+    def follow(
+        self,
+        function: Function,
+        arguments: Sequence[Term],
+        locks: int,
+        only_pass: Polynomial | None,
+    ) -> None:
         if function in self._active or len(self._calls) > _MOST_CALLS:
             # Numbers are forgotten, so that this ends.
             arguments = [
                 self.unknown("any", True) if isinstance(each, Polynomial) else _blurred(each)
                 for each in arguments
             ]
-        if (key := (function, tuple(arguments), locks > 0)) not in self._calls:
+        if (key := (function, tuple(arguments), locks > 0, only_pass)) not in self._calls:
             self._calls[key] = None
             self._active.append(function)
             flow = Flow(function)
             walk = _Walk(self, flow, dict(zip(function.entry.parameters, arguments, strict=True)))
-            walk.locks[function.entry] = locks
+            walk.locks[function.entry], walk.only_passes[function.entry] = locks, only_pass
             for block in flow.blocks:
                 if block in flow.returning:
                     walk.visit(block)
@@ -138,6 +145,7 @@ class _Walk:
         self.footprint, self.flow, self.terms, self.is_outside = footprint, flow, terms, is_outside
         self.locks: dict[Block, int] = {}
         self.held = 0
+        self.only_passes: dict[Block, Polynomial | None] = {}
         self.limits: dict[Atom, tuple[Block, int]] = {}  # which a check has shown each is below
 
     def term(self, atom: Atom) -> Term:
@@ -172,6 +180,7 @@ class _Walk:
 
     def visit(self, block: Block) -> None:
         self.block, self.held = block, self.locks.get(block, 0)
+        self.only_pass = self.only_passes.get(block)
         if not self.is_outside and block.parameters:
             self.enter(block)
         for each in block.operations:
@@ -179,8 +188,24 @@ class _Walk:
                 self.note(each)
             if len(each.results) == 1 and (found := self.evaluate(each)) is not None:
                 self.terms[each.results[0]] = found
-        for edge in block.edges:
+        for way, edge in zip((True, False), block.edges, strict=False):
             self.locks[edge.block] = min(self.held, self.locks.get(edge.block, self.held))
+            only_pass = self.only_pass or self.pass_singled_out(block, way)
+            if self.only_passes.setdefault(edge.block, only_pass) != only_pass:
+                self.only_passes[edge.block] = None
+
+    def pass_singled_out(self, block: Block, way: bool) -> Polynomial | None:
+        """What the index must be, if the block's branch is to go this way."""
+        last = block.operations[-1]
+        match self.flow.definitions.get(last.operands[0]) if last.opcode == "branch" else None:
+            case Operation("icmp", _, (left, right), "eq" | "ne" as predicate) if (
+                left.kind == "i64" and (predicate == "eq") == way and not self.is_outside
+            ):
+                step, rest = (self.number(left) - self.number(right)).divided_by(INDEX)
+                is_unit = not step.unknowns and abs(step.constant) == 1
+                if is_unit and self.footprint.varying.isdisjoint(rest.unknowns):
+                    return -(rest * step)
+        return None
 
     def enter(self, block: Block) -> None:
         """Finds the counter of a loop, or the object that each way into a join points into."""
@@ -205,10 +230,19 @@ class _Walk:
                 continue
             if start == self.footprint.chunk_start:
                 self.terms[parameter] = Polynomial.unknown(INDEX)
-            elif test.operands[1] in self.terms or test.operands[1] not in loop.variables():
-                self.terms[parameter] = self.ranging(
-                    parameter, start, self.number(test.operands[1]) - 1
-                )
+                continue
+            limit = test.operands[1]
+            is_known = limit in self.terms or limit not in loop.variables()
+            if is_known and self.is_used_only_below_limit(parameter, loop, test):
+                self.terms[parameter] = self.ranging(parameter, start, self.number(limit) - 1)
+
+    def is_used_only_below_limit(self, counter: Atom, loop: Loop, test: Operation) -> bool:
+        """Before the header's test, and after the loop, a counter may have reached its limit."""
+        outside = (b for b in self.flow.returning if b is loop.header or b not in loop.blocks)
+        return not any(
+            any(counter in each.operands for each in block.operations if each is not test)
+            for block in outside
+        )
 
     def is_on_stack(self, parameter: Atom) -> bool:
         """Whether it is only ever given slots, as is a new record that a loop replaces."""
@@ -298,7 +332,8 @@ class _Walk:
     def touch(self, address: Address, size: int, lane: str | None, is_store: bool) -> None:
         if address.root is not _STACK.root:
             size = 1 if address.is_behind else size
-            self.footprint.touches[Touch(address, size, lane, is_store, self.held > 0)] = None
+            touch = Touch(address, size, lane, is_store, self.held > 0, self.only_pass)
+            self.footprint.touches[touch] = None
 
     def note(self, operation: Operation) -> None:
         """Notes what the operation touches, and what it shows."""
@@ -331,7 +366,7 @@ class _Walk:
                 )
             case Operation("call", _, arguments):
                 self.footprint.follow(
-                    callee_of(operation), list(map(self.term, arguments)), self.held
+                    callee_of(operation), list(map(self.term, arguments)), self.held, self.only_pass
                 )
             case Operation("check", _, (condition, *_), None):
                 match self.flow.definitions.get(condition):

@@ -130,7 +130,7 @@ class Survey:
 
 
 def hold_buffers(given: Iterable[Atom], operations: Iterable[Operation]) -> list[Operation]:
-    """Operations whose results, while they live, stop any `bytearray` or the like from moving."""
+    """Operations whose results, while they live, stop any buffer or NumPy array from moving."""
     atoms = [*given, *(atom for each in operations for atom in each.operands)]
     objects = [each for each in atoms if isinstance(each, ObjectAddress)]
     buffers = {id(o.value): o for o in objects if _core.runtime["is_movable_buffer"](o.value)}

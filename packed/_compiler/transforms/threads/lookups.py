@@ -206,16 +206,19 @@ def _only_looks(operation: Operation) -> bool:
     return (operation.opcode in VALUES and not is_division) or operation.opcode == "borrow"
 
 
-def lay_out(prologue: list[Operation], block: Block, fallback: Block) -> Block:
-    """Adds the prologue before the jump that ends `block`, and gives the block that it ends in."""
+def lay_out(prologue: list[Operation], block: Block, unexpected: Block, failed: Block) -> Block:
+    """Adds the prologue before the jump that ends `block`, and gives the block that it ends in.
+
+    A test that goes the wrong way leads to `unexpected`, and an error, once cleared, to `failed`.
+    """
     for each in prologue:
         if each.opcode == "branch":
             onward = Block([], [block.operations.pop()], block.edges)
             block.operations.append(each)
-            block.edges = [Edge(onward), Edge(fallback)][:: 1 if each.detail else -1]
+            block.edges = [Edge(onward), Edge(unexpected)][:: 1 if each.detail else -1]
             block = onward
             continue
         if each.on_error:  # the loop will raise it again, if it gets that far
-            each.on_error = jumping_to(Edge(fallback), [Operation("catch", (Variable("ref"),), ())])
+            each.on_error = jumping_to(Edge(failed), [Operation("catch", (Variable("ref"),), ())])
         block.operations.insert(-1, each)
     return block

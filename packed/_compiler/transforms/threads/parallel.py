@@ -49,6 +49,7 @@ _IF_TRUE = Routine("chunks_if_true", "i64", ("i64", "i64", "ref"), Effect.ANY)
 _WORTH_A_CHUNK = 300_000  # operations
 _SLOW = 20  # what a function of libm or of the runtime counts as
 _RESULTS = Access(Region.DATA, "results")
+_WHAT_IT_TOUCHES = "what it writes and what else it uses"
 
 
 def split_loops(entry: Function, bodies: Container[Function]) -> set[Function]:
@@ -99,7 +100,8 @@ def _split(
     code, body = _Code(plan.on_error), callee_of(call)
     seed = draw_from_streams(survey.with_callees([call]), code.emit)
     is_sensitive = seed is not None or any(kind[0] == "f" for kind in body.results)
-    count, chunks = _count_chunks(code, plan, _grain(call, survey), is_sensitive)
+    grain = _grain(call, survey)
+    count, chunks = _count_chunks(code, plan, grain, is_sensitive)
     chunks = _apply_tests(code, chunks, tests, footprint, place)
     results, holds = Variable("ptr"), hold_buffers(call.operands, survey.with_callees([call]))
     shared = plan.operands[1], results, seed or Literal("i64", 0), chunks, *call.operands[4:]
@@ -110,7 +112,9 @@ def _split(
     # Should a lookup not find what was expected, one chunk runs as it was first built.
     is_split = Variable("i1")
     after = cut_at(before, plan, [*plan.results, is_split])
-    last = lay_out(prologue, before, jumping_to(Edge(after, (Literal("i64", 1), Literal("i1", 0)))))
+    unsplit = jumping_to(Edge(after, (Literal("i64", 1), Literal("i1", 0))))
+    warned = jumping_to(Edge(unsplit), _warn_of_wrong_guess(plan, grain, place))
+    last = lay_out(prologue, before, warned, unsplit)
     last.operations[-1:-1] = [*code.operations, *holds, run, keeping(holds)]
     last.edges = [Edge(after, (chunks, Literal("i1", 1)))]
     after = cut_at(block, serial, serial.results)
@@ -158,8 +162,9 @@ def _warn(place: object, why: str) -> None:
 class _Warning:
     """Is given the objects that may overlap, if any. Says whether the loop stays serial."""
 
-    def __init__(self, place: Place) -> None:
-        self.warn, self.has_warned = partial(_warn, place), False
+    def __init__(self, place: Place, why: str) -> None:
+        """`why` is for when it is given no objects."""
+        self.warn, self.why, self.has_warned = partial(_warn, place), why, False
 
     def __call__(self, *objects: object) -> bool:
         numpy = sys.modules.get("numpy")
@@ -167,8 +172,7 @@ class _Warning:
         if numpy and are_arrays and not numpy.shares_memory(*objects):
             return False  # as with two columns of the same rows
         if not self.has_warned:
-            cause = "share memory" if objects else "are indexed so that two passes may meet"
-            self.warn(f"what it writes and what else it uses {cause}")
+            self.warn(f"{_WHAT_IT_TOUCHES} share memory" if objects else self.why)
             self.has_warned = True
         return True
 
@@ -241,7 +245,8 @@ def _apply_tests(
     code: _Code, chunks: Atom, tests: Tests, footprint: Footprint, place: Place
 ) -> Atom:
     """The number of chunks, which becomes 1 if a test fails."""
-    warning = ObjectAddress("ref", _Warning(place))
+    why = f"{_WHAT_IT_TOUCHES} are indexed so that two passes may meet"
+    warning = ObjectAddress("ref", _Warning(place, why))
     for pair in tests.apart:
         chunks = code.emit("routine", "i64", chunks, *pair, warning, detail=_IF_APART)
     for array in tests.unrepeated:
@@ -250,6 +255,16 @@ def _apply_tests(
         margin = code.evaluate(each, footprint.outer)
         chunks = code.emit("routine", "i64", chunks, margin, warning, detail=_IF_TRUE)
     return chunks
+
+
+def _warn_of_wrong_guess(plan: Operation, grain: int, place: Place) -> list[Operation]:
+    """They say nothing of a loop that is too short to be split."""
+    code = _Code(plan.on_error)
+    why = "a value that it uses is not of the type that it was compiled for"
+    _, chunks = _count_chunks(code, plan, grain, False)
+    warning = ObjectAddress("ref", _Warning(place, why))
+    code.emit("routine", "i64", chunks, -1, warning, detail=_IF_TRUE)
+    return code.operations
 
 
 def _grain(call: Operation, survey: Survey) -> int:

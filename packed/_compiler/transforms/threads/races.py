@@ -39,6 +39,8 @@ def tests_for(footprint: Footprint) -> Tests:
             lanes = {store.lane, other.lane}
             if (store.is_guarded and other.is_guarded) or (len(lanes) == 2 and None not in lanes):
                 continue
+            if store.only_pass is not None and store.only_pass == other.only_pass:
+                continue
             if first is not None and second is not None and first is not second:
                 if (second, first) not in tests.apart:
                     tests.apart[first, second] = None
@@ -64,6 +66,7 @@ def _conditions(footprint: Footprint, store: Touch, other: Touch) -> list[Polyno
             return []  # two columns
     if first is None or second is None or store.address.base != other.address.base:
         return None
+    first, second = _in_step(first, store, second), _in_step(second, other, first)
     strides = footprint.strides
     # Places that differ along any one axis are apart. What has no stride is an axis of bytes.
     in_bytes = first.without(strides.__contains__), second.without(strides.__contains__)
@@ -78,6 +81,13 @@ def _conditions(footprint: Footprint, store: Touch, other: Touch) -> list[Polyno
         axes.append((ours, theirs, 1, 1))
     found = [each for axis in axes if (each := _own(footprint, *axis)) is not None]
     return min(found, key=len, default=None)
+
+
+def _in_step(offset: Polynomial, touch: Touch, other: Polynomial) -> Polynomial:
+    """An offset that only one pass uses, written to move with the index as `other` does."""
+    if touch.only_pass is None or INDEX in offset.unknowns:
+        return offset
+    return offset + other.divided_by(INDEX)[0] * (Polynomial.unknown(INDEX) - touch.only_pass)
 
 
 def _are_different_fields(first: Polynomial, second: Polynomial, size: int, other: int) -> bool:

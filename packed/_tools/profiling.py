@@ -1,7 +1,6 @@
 """Finding what to pack: watch a program's classes, then advise.
 
-hooks.py taps the classes, recorder.py turns the taps into observations, advice.py judges those,
-and source.py, memory.py and report.py present the verdicts.
+recording/ turns taps on the classes into observations, and advise/ judges and presents those.
 """
 
 from __future__ import annotations

@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -343,7 +342,7 @@ PROGRAMS = {
             "broken: str",
             "raw: Annotated[bytes, Inline(15)]",
             """at: Annotated[dt.datetime, Unit("us", tz='UTC')]""",
-            "local: object",
+            'local: Ref["dt.datetime"]',
             'day: Annotated[dt.date, Unit("D")]',
             'wait: Annotated[dt.timedelta, Unit("us")]',
             "suit: Annotated[Suit, packed.u8]",
@@ -539,60 +538,31 @@ def test_work_outside_any_function_is_pointed_out(tmp_path):
     assert "move the main loop into one" in str(advice_on(program, tmp_path))
 
 
-ROOT = Path(__file__).parents[2]
-# Each program, its arguments, and its hot function.
-WHOLE_PROGRAMS = {
-    "examples/plain/barnes_hut.py": ("--bodies 30 --steps 2", "simulate"),
-    "examples/plain/predators.py": ("--side 12 --steps 20", "simulate"),
-    "examples/plain/job_shop.py": ("--machines 5 --until 150", "simulate"),
-    "tests/tools/programs/search_tree.py": ("", "grow"),
-    "tests/tools/programs/road_map.py": ("", "explore"),
-    "tests/tools/programs/board_game.py": ("", "play"),
-}
-
-
-@pytest.mark.compiled
-@pytest.mark.parametrize("path", WHOLE_PROGRAMS)
-def test_pasted_and_decorated_it_compiles_and_prints_the_same(path, tmp_path, capsys):
-    pytest.importorskip("llvmlite")
-    arguments, hot = WHOLE_PROGRAMS[path]
-    report, status = run_script(compile_script(str(ROOT / path)), arguments.split())
-    output = capsys.readouterr().out
-    assert status == 0 and output
-    program = pasted((ROOT / path).read_text(), report.source())
-    program = program.replace(f"\ndef {hot}(", f"\nimport packed\n@packed.jit\ndef {hot}(")
-    future = "from __future__ import annotations\n"
-    after = tmp_path / "after.py"
-    after.write_text(future * (future in program) + program.replace(future, ""))
-    result = python(after, *arguments.split())
-    assert (result.stdout, result.stderr) == (output, "")
-
-
-@pytest.mark.compiled
-def test_the_hot_function_is_named_and_tried(tmp_path):
-    program = (ROOT / "tests/tools/programs/search_tree.py").read_text()
-    text = str(advice_on(program, tmp_path))
-    assert re.search(r"Decorate grow \(program.py, line \d+\) with @packed.jit: \d+%", text)
-    assert text.endswith("none of its loops calls the interpreter.")
-    program = "import shlex\n" + program.replace("node.count += 1", "shlex.quote('a')")
-    (tmp_path / "slow").mkdir()
-    text = str(advice_on(program, tmp_path / "slow"))
-    assert "Decorate grow" in text and "still call the interpreter:" in text
-    assert re.search(r"line \d+: shlex.quote\('a'\)\n +.*quote", text)
-
-
-@pytest.mark.compiled
-def test_the_hot_function_may_take_a_dict_a_keyword_and_an_ordinary_object(tmp_path):
+def test_the_declarations_keep_their_order(tmp_path):
     program = POINT + textwrap.dedent("""
-        class Log:
-            def __init__(self): self.lines = 0
-            def __del__(self): self.lines += 1
-        def shift(points, log, *, step):
-            log.lines += 1
-            for name in points:
-                points[name].x += step
-        shift({n: Point(n) for n in range(2000)}, Log(), step=1)
+        class Kinds:
+            LIMIT = 3
+            def __init__(self): self.later = Later()
+        class Later:
+            LIMIT = Kinds.LIMIT
+            def __init__(self): self.size = self.LIMIT
+        Kinds()
     """)
-    text = str(advice_on(program, tmp_path))
-    assert "Decorate shift" in text
-    assert "could not be tried" not in text and "log.lines" not in text
+    report = advice_on(program, tmp_path)
+    assert "Later would have to be defined before it" in str(report)
+    names = {"__name__": "pasted"}
+    exec(report.source(), names)
+    assert names["Kinds"]().later.size == 3
+
+
+def test_a_list_that_is_mostly_read_stays_a_list(tmp_path):
+    program = textwrap.dedent("""
+        class Row:
+            def __init__(self):
+                self.rare = [1, 2]
+                self.busy = [1, 2]
+        row = Row()
+        total = row.rare[0] + sum(row.busy[n % 2] for n in range(500))
+    """)
+    source = advice_on(program, tmp_path).source()
+    assert "rare: Annotated[Array[int], Inline(2)]" in source and "busy: list[int]" in source

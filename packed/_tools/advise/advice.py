@@ -7,16 +7,18 @@ It is *declared* inline only if, besides, the program would run unchanged that w
 from __future__ import annotations
 
 import abc
+import builtins
 import dataclasses
 import inspect
-import keyword
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from packed import _core
 from packed._tools.advise import references
 from packed._tools.advise.class_text import Sources
 from packed._tools.advise.plans import ClassPlan, FieldPlan
+from packed._tools.advise.refusals import refusals
 from packed._tools.recording import classes, leaves
+from packed._tools.recording.classes import has_identity
 from packed._tools.recording.observations import ClassUsage, FieldUsage, Obstacle, Values
 
 _NONE: type = type(None)
@@ -25,18 +27,21 @@ _INLINE_COVERAGE = 0.9  # of lists should fit their inline room
 _MAX_INLINE = 32
 _MAX_INLINE_NUMBERS = 256  # in all the inline elements of one list
 _FEWEST_FOR_A_CONTAINER = 50
-_UNSUPPORTED_METHODS = (
-    "__new__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__",
-    "__getstate__", "__setstate__", "__init_subclass__", "__class_getitem__", "copy_from",
-)  # fmt: skip
+_MOST_READS = 100  # of a list, on average, for it to become an Array
 
 
 class Advice:
     def __init__(
-        self, usages: dict[type, ClassUsage], compared: set[type], script: str | None
+        self,
+        usages: dict[type, ClassUsage],
+        compared: set[type],
+        files: Sequence[str],
+        inlines: bool,
     ) -> None:
+        """Without `inlines`, only what cannot change is copied into a record."""
+        self._inlines = inlines
         self._compared = compared
-        sources = Sources(script)
+        sources = self.sources = Sources(files)
         self.plans = {
             cls: ClassPlan(usage, sources.find(cls)) for cls, usage in usages.copy().items()
         }
@@ -48,67 +53,34 @@ class Advice:
         self.order: list[ClassPlan] = []  # each class after those that it holds inline
         for plan in self.plans.values():
             self._decide(plan)
+        self.converted = [plan for plan in self.plans.values() if plan.is_converted]
 
     def _gather(self, plan: ClassPlan) -> None:
         plan.base = next((self.plans[b] for b in plan.cls.__bases__ if b in self.plans), None)
         plan.family = [p.usage for p in self.plans.values() if plan.cls in p.cls.__mro__]
         inherited = {f.name for f in plan.fields}
-        stored_here = [store.name for store in plan.text.stores] if plan.text else []
+        stored_here = [s.name for s in plan.text.stores if s.target == "self"] if plan.text else []
         for name in dict.fromkeys([*plan.usage.fields, *stored_here]):
             seen = [usage.fields[name] for usage in plan.family if name in usage.fields]
-            is_never_run = not seen and self._is_stored_on_self(plan, name)
+            # Code that this run never reached may still need the field.
+            is_never_run = not plan.usage.is_packed and classes.can_be_field(plan.cls, name)
             if name not in inherited and (seen or is_never_run):
                 total = FieldUsage()
                 for usage in seen:
                     total.merge(usage)
+                if not all(usage.is_counted for usage in plan.family):
+                    total.obstacles.add(Obstacle.UNCOUNTED)
                 if total.writes or name in stored_here or not _is_class_constant(plan, name):
                     plan.own_fields.append(FieldPlan(name, total))
-
-    def _is_stored_on_self(self, plan: ClassPlan, name: str) -> bool:
-        """Code that this run never reached may still need the field."""
-        stores = plan.text.stores if plan.text else []
-        return (
-            not plan.usage.is_packed
-            and classes.can_be_field(plan.cls, name)
-            and any(store.name == name and store.target == "self" for store in stores)
-        )
 
     def _refuse_hierarchies(self) -> None:
         ordinary = [plan for plan in self.plans.values() if not plan.usage.is_packed]
         for plan in ordinary:
-            plan.refusal = next(self._refusals(plan), None)
-        for plan in [plan for plan in ordinary if plan.refusal and plan.was_used]:
+            plan.refusal = next(refusals(plan, self.plans, self.sources), None)
+        for plan in [plan for plan in ordinary if plan.refusal and plan.lineage[0].was_used]:
             for other in ordinary:
                 if other.refusal is None and other.lineage[0] is plan.lineage[0]:
                     other.refusal = f"its relative {plan.cls.__name__} stays ordinary"
-
-    def _refusals(self, plan: ClassPlan) -> Iterator[str]:
-        cls = plan.cls
-        if not plan.lineage[0].was_used:
-            yield "no instance was used"
-        if plan.base and plan.base.refusal:
-            yield f"its base {plan.base.cls.__name__} stays ordinary"
-        bases = [base for base in cls.__bases__ if base not in classes.NEUTRAL_BASES]
-        if len(bases) > 1:
-            yield "it has several bases"
-        if bases and bases[0] not in self.plans:
-            yield f"it inherits from {bases[0].__name__}, of another module"
-        if not f"<locals>.{cls.__qualname__}".endswith(f"<locals>.{cls.__name__}"):
-            yield "it is defined inside another class"
-        if type(cls) not in (type, abc.ABCMeta):
-            yield f"it has the metaclass {type(cls).__name__}"
-        yield from sorted(plan.usage.needs)
-        written = (
-            {getattr(node, "name", "") for node in plan.text.node.body} if plan.text else set()
-        )
-        for name in _UNSUPPORTED_METHODS:
-            if name in (written if plan.text or classes.dataclass_options(cls) else vars(cls)):
-                yield f"it defines {name}"
-        for name in (f.name for f in plan.fields):
-            if not name.isidentifier() or keyword.iskeyword(name) or name == "copy_from":
-                yield f"{name!r} cannot be a field's name"
-            if name in plan.usage.missed:
-                yield f"its field {name} is read before it is set, which would now give zero"
 
     def _decide(self, plan: ClassPlan) -> None:
         if plan in self.order or plan in self._deciding:
@@ -127,15 +99,21 @@ class Advice:
         usage = field_plan.usage
         if plan.usage.is_packed and self._describe_packed(plan, field_plan):
             return
-        values = _with_declared_type(plan.cls, field_plan.name, usage.values)
+        values = self._possible_values(plan, field_plan)
         if annotation := _number_annotation(values):
             field_plan.annotation, field_plan.form = annotation, "number"
             return
         # Long text that many records share is smaller as it is.
-        if usage.long_bytes <= usage.boxed_bytes and (leaf := _leaf(plan, field_plan, values)):
+        is_compact = usage.long_bytes <= usage.boxed_bytes
+        may_copy = self._inlines and Obstacle.UNCOUNTED not in usage.obstacles
+        if may_copy and is_compact and (leaf := _leaf(plan, field_plan, values)):
             field_plan.annotation, field_plan.form = leaf, "number"
             return
         self._declare_reference(plan, field_plan, values)
+        if not self._inlines and not (len(values.types) == 1 and self._are_values(values.types)):
+            return
+        if values.types != usage.values.types:  # code that did not run stores something else
+            return
         if values.types in ({dict}, {set}):
             self._decide_table(plan, field_plan, values.types == {set})
             return
@@ -158,6 +136,20 @@ class Advice:
             self._declare_list(field_plan, held)
         else:
             self._declare_child(field_plan, held, as_value)
+
+    def _possible_values(self, plan: ClassPlan, field_plan: FieldPlan) -> Values:
+        """Those that were seen, and the defaults and literals that this run may not have stored."""
+        values, name = Values(), field_plan.name
+        values.merge(field_plan.usage.values)
+        for member in (self.plans[usage.cls] for usage in plan.family):
+            values.types |= _default_type(member.cls, name)
+            values.types |= member.text.constants_stored(name) if member.text else set()
+        if not values.types:
+            annotation = classes.own_annotations(plan.cls).get(name)
+            values.types = {kind for kind in _NUMBERS if annotation in (kind, kind.__name__)}
+        elif not field_plan.usage.values.types:  # a literal tells little of the other stores
+            values.types.add(object)
+        return values
 
     def _decide_table(self, plan: ClassPlan, field_plan: FieldPlan, is_set: bool) -> None:
         usage, name = field_plan.usage, field_plan.name
@@ -212,6 +204,8 @@ class Advice:
             return f"no {plan.cls.__name__} was built inside the block"
         if strangers := held - self.plans.keys():
             return _unwatched(strangers) or f"it holds {_names(strangers)} objects"
+        if not all(self.plans[cls].usage.is_counted for cls in held):
+            return Obstacle.UNCOUNTED.value
         if any(self._holds(self.plans[cls], plan, set()) for cls in held):
             return f"a {plan.cls.__name__} would contain itself"
         return None
@@ -245,14 +239,20 @@ class Advice:
             yield f"{plan.cls.__name__} is not being converted"
         if not values.types:
             yield "the list was always empty"
-        if not _fits_64_bits(values) or {int, bool} <= values.types or values.types == {_NONE}:
+        if values.needs_bigint or {int, bool} <= values.types or values.types == {_NONE}:
             yield "its values have no one inline type"
         for child in (self.plans[cls] for cls in _by_name(held)):
             yield from self._child_caveats(child, is_variant=len(values.types) > 1)
+            if not self._comes_before(child, plan):
+                yield f"{child.cls.__name__} would have to be defined before it, in its module"
         if not is_list and self._are_values(held):
             return
         if classes.is_frozen(plan.cls):
             yield "a frozen record holds nothing mutable inline"
+        if is_list and usage.reads > _MOST_READS * max(
+            usage.children, sum(usage.lengths.elements())
+        ):
+            yield "it is read far more than it is filled, and the interpreter reads a list faster"
         if usage.rearranged:
             yield "its elements are reordered or overwritten, which would make views stale"
         if is_list and plan.uses("__repr__") and dataclasses.is_dataclass(plan.cls):
@@ -270,6 +270,14 @@ class Advice:
             is_plain = any(text and text.can_rewrite(name, (filename, line)) for text in texts)
             if plan.text and not generated and not is_plain:
                 yield f"the store on line {line} is not a plain `self.{name} = ...`"
+
+    def _comes_before(self, child: ClassPlan, parent: ClassPlan) -> bool:
+        """Whether the parent's body can name the child."""
+        if not (child.text and parent.text):
+            return True
+        if child.text.module is parent.text.module:
+            return child.text.node.lineno < parent.text.node.lineno
+        return parent.text.name_of(child.cls) == child.cls.__name__
 
     def _child_caveats(self, child: ClassPlan, is_variant: bool) -> Iterator[str]:
         name = child.cls.__name__
@@ -300,7 +308,24 @@ class Advice:
         records = {cls for cls, other in self.plans.items() if not other.refusal}
         written = classes.own_annotations(plan.cls).get(field_plan.name, "")
         text = written.__name__ if type(written) in (type, abc.ABCMeta) else str(written)
-        field_plan.annotation = references.annotation(values, records, text)
+        values.key_values().merge(field_plan.usage.keys)
+        spelling = references.Spelling(records, lambda cls: self._name_of(cls, plan), text)
+        field_plan.annotation = references.annotation(values, spelling)
+
+    def _name_of(self, cls: type, plan: ClassPlan) -> str | None:
+        """How a quoted annotation can name a class. A record class is found in any module."""
+        name, text = cls.__name__, plan.text
+        is_bound = text is not None and name in text.module.bound_names
+        if cls.__module__ == "builtins":
+            is_plain = getattr(builtins, name, None) is cls and cls is not object
+            return name if is_plain and not is_bound else None
+        if text and (spelled := text.name_of(cls)):
+            return spelled
+        if cls not in self.plans or self.plans[cls].refusal:
+            return None
+        is_unique = sum(other.__name__ == name for other in self.plans) == 1
+        is_local = cls.__module__ == plan.cls.__module__
+        return name if is_local or (is_unique and not is_bound) else None
 
     def why_no_container(self, plan: ClassPlan) -> str | None:
         """Why an Array or a Pile should not take the place of a list of these objects."""
@@ -363,11 +388,6 @@ def _leaf(plan: ClassPlan, field_plan: FieldPlan, values: Values) -> str | None:
     return leaf.source
 
 
-def has_identity(cls: type, method: str) -> bool:
-    """Whether `__eq__` or `__hash__` is object's."""
-    return getattr(cls, method) is getattr(object, method)
-
-
 def _is_class_constant(plan: ClassPlan, name: str) -> bool:
     """In a plain class, `total: int = 0` often stands for a ClassVar."""
     value = getattr(plan.cls, name, dataclasses.MISSING)
@@ -384,31 +404,21 @@ def _covering_length(usage: FieldUsage) -> int:
     return 0
 
 
-def _with_declared_type(cls: type, name: str, values: Values) -> Values:
-    """Adds the default, which may never have been stored, and else the annotated number type."""
-    result = Values()
-    result.merge(values)
+def _default_type(cls: type, name: str) -> set[type]:
     declared = getattr(cls, "__dataclass_fields__", {}).get(name)
     default = declared.default if declared else getattr(cls, name, dataclasses.MISSING)
-    if type(default) in (*_NUMBERS, _NONE, str):
-        result.types.add(type(default))
-    if not result.types:
-        annotation = classes.own_annotations(cls).get(name)
-        result.types = {kind for kind in _NUMBERS if annotation in (kind, kind.__name__)}
-    return result
-
-
-def _fits_64_bits(values: Values) -> bool:
-    if int not in values.types or values.low is None or values.high is None:
-        return True
-    return values.low >= -(2**63) and values.high < 2**63
+    return (
+        set()
+        if default is dataclasses.MISSING or inspect.isdatadescriptor(default)
+        else {type(default)}
+    )
 
 
 def _number_annotation(values: Values) -> str | None:
     """`int | float` keeps 0 printing as 0, where `float` alone would print 0.0."""
     numbers = values.types - {_NONE}
     if numbers and numbers <= set(_NUMBERS) and not {int, bool} <= numbers:
-        return _union(values.types) if _fits_64_bits(values) else None
+        return None if values.needs_bigint else _union(values.types)
     return None
 
 

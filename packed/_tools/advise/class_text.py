@@ -7,8 +7,10 @@ import functools
 import inspect
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+from packed._tools.advise.edits import ModuleText, last_line
 
 INDENT = "    "
 _WANTS_A_LIST = {"print", "repr", "str", "format", "isinstance", "dump", "dumps", "shuffle"}
@@ -28,9 +30,8 @@ class Store:
 
 
 class ClassText:
-    def __init__(self, filename: str, lines: list[str], module: ast.Module, node: ast.ClassDef):
-        self.filename = filename
-        self.lines = lines
+    def __init__(self, module: ModuleText, node: ast.ClassDef) -> None:
+        self.filename = module.filename
         self.module = module
         self.node = node
 
@@ -49,7 +50,7 @@ class ClassText:
 
     def name_of(self, cls: type) -> str | None:
         """How the module can spell a class that it defines or imports."""
-        for node in self.module.body:
+        for node in self.module.tree.body:
             if isinstance(node, ast.ClassDef) and node.name == cls.__qualname__:
                 return node.name
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
@@ -62,7 +63,7 @@ class ClassText:
     def use_that_needs_a_hash_table(self, name: str, is_set: bool, of_records: bool) -> str | None:
         """Finds code anywhere in the module that a HashMap or HashSet would not run unchanged."""
         rewritten = {id(store.statement.targets[0]) for store in self.item_stores}  # type: ignore[attr-defined]
-        for node in ast.walk(self.module):
+        for node in self.module.nodes:
             for child in ast.iter_child_nodes(node):
                 if isinstance(child, ast.Attribute) and child.attr == name:
                     is_store = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)
@@ -94,7 +95,7 @@ class ClassText:
 
     def can_rewrite(self, name: str, site: tuple[str, int]) -> bool:
         return site[0] == self.filename and any(
-            store.name == name and store.statement.lineno <= site[1] <= _end(store.statement)
+            store.name == name and store.statement.lineno <= site[1] <= last_line(store.statement)
             for store in self.stores
         )
 
@@ -103,9 +104,9 @@ class ClassText:
         seen = {line for filename, line in sites if filename == self.filename}
         for node in self.node.body:
             if getattr(node, "name", None) in ("__init__", "__post_init__"):
-                seen.update(range(node.lineno, _end(node) + 1))
+                seen.update(range(node.lineno, last_line(node) + 1))
         for store in self.stores:
-            lines = range(store.statement.lineno, _end(store.statement) + 1)
+            lines = range(store.statement.lineno, last_line(store.statement) + 1)
             if (store.target, store.name) == ("self", name) and seen.isdisjoint(lines):
                 yield store.statement.lineno
 
@@ -121,29 +122,24 @@ class ClassText:
                 return getattr(statement, "value", None)
         return None
 
-    def copy(self, statement: ast.stmt, rewrite: Callable[[Store], str | None]) -> list[str]:
-        """A statement of the body with the comments above it, indented once."""
-        first = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-        margin = self.lines[statement.lineno - 1].encode()[: statement.col_offset].decode()
-        if margin.strip() or sum(_end(other) == first for other in self.node.body) > 1:
-            return [INDENT + line for line in ast.unparse(statement).splitlines()]
-        while self.lines[first - 2].startswith(margin + "#"):
-            first -= 1
-        lines = {n: self.lines[n - 1].rstrip("\n") for n in range(first, _end(statement) + 1)}
-        inside = [s for s in self.stores + self.item_stores if s.statement.lineno in lines]
-        for store in sorted(inside, key=lambda s: (-s.statement.lineno, -s.statement.col_offset)):
-            if replacement := rewrite(store):
-                _splice(lines, store.statement, replacement)
-        verbatim = _string_continuations(statement)
-        return [
-            INDENT + line.removeprefix(margin) if line.strip() and n not in verbatim else line
-            for n, line in lines.items()
-        ]
+    def constants_stored(self, name: str) -> set[type]:
+        """The types of the literals that its methods assign to a field, whether or not they ran."""
+        values = (each.value for each in self.stores if (each.target, each.name) == ("self", name))
+        signless = (each.operand if _is_negated(each) else each for each in values)  # type: ignore[attr-defined]
+        return {type(each.value) for each in signless if isinstance(each, ast.Constant)}
+
+    def calls_init_late(self) -> bool:
+        """Whether its `__init__` calls another, other than as the first thing that it does."""
+        for method in self.node.body:
+            if isinstance(method, ast.FunctionDef) and method.name == "__init__":
+                rest = method.body[1 + (ast.get_docstring(method) is not None) :]
+                return any(".__init__(" in ast.unparse(statement) for statement in rest)
+        return False
 
     def imports_of(self, names: set[str]) -> list[str]:
         """The module's import statements that bind any of these names."""
         found = []
-        for node in self.module.body:
+        for node in self.module.tree.body:
             if isinstance(node, ast.Import | ast.ImportFrom):
                 module = getattr(node, "module", None)
                 for alias in node.names:
@@ -157,7 +153,7 @@ class ClassText:
 
     def use_that_needs_an_object(self, name: str, is_list: bool, of_records: bool) -> str | None:
         """Finds code anywhere in the module that would act differently on a view or an Array."""
-        for node in ast.walk(self.module):
+        for node in self.module.nodes:
             for child in ast.iter_child_nodes(node):
                 if isinstance(child, ast.Attribute) and child.attr == name:
                     use = _identity_use(node) or (is_list and _list_use(node, child, of_records))
@@ -211,27 +207,8 @@ def _list_use(node: ast.AST, attribute: ast.Attribute, of_records: bool) -> str 
     return None
 
 
-def _end(node: ast.stmt | ast.expr) -> int:
-    return node.end_lineno or node.lineno
-
-
-def _splice(lines: dict[int, str], statement: ast.stmt, replacement: str) -> None:
-    before = lines[statement.lineno].encode()[: statement.col_offset].decode()
-    after = lines[_end(statement)].encode()[statement.end_col_offset :].decode()
-    for number in range(statement.lineno + 1, _end(statement) + 1):
-        del lines[number]
-    lines[statement.lineno] = before + replacement + after
-
-
-def _string_continuations(statement: ast.stmt) -> set[int]:
-    """Lines within strings other than docstrings, whose indentation is data."""
-    docstrings = {id(node.value) for node in ast.walk(statement) if isinstance(node, ast.Expr)}
-    return {
-        number
-        for node in ast.walk(statement)
-        if isinstance(node, ast.Constant | ast.JoinedStr) and id(node) not in docstrings
-        for number in range(node.lineno + 1, _end(node) + 1)
-    }
+def _is_negated(node: ast.expr) -> bool:
+    return isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub)
 
 
 def _definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.ClassDef]]:
@@ -248,26 +225,61 @@ def _definitions(node: ast.AST, prefix: str = "") -> Iterator[tuple[str, ast.Cla
 class Sources:
     """Finds the text of classes, parsing each file once."""
 
-    def __init__(self, script: str | None) -> None:
-        self._script = script
-        self._modules: dict[str, ast.Module] = {}
+    def __init__(self, files: Sequence[str]) -> None:
+        """`files` are the program's own, the script first, where those are known."""
+        self._script = files[0] if files else None
+        self._modules: dict[str, ModuleText | None] = {}
+        for filename in files:
+            self._module(filename)
+
+    def modules(self) -> list[ModuleText]:
+        return list(filter(None, self._modules.values()))
+
+    @functools.cached_property
+    def probed_names(self) -> set[str]:
+        """Those that are given to `hasattr` or `delattr`, or to `getattr` with a default."""
+        names = set()
+        for node in (node for module in self.modules() for node in module.nodes):
+            match node:
+                case ast.Call(ast.Name("hasattr" | "delattr"), [_, ast.Constant(str(name))]):
+                    names.add(name)
+                case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), _]):
+                    names.add(name)
+        return names
+
+    @functools.cached_property
+    def attributes(self) -> set[tuple[str, str]]:
+        """Each `owner.name` in the program. The owner is "cls" for an object's own class."""
+        pairs = set()
+        for node in (node for module in self.modules() for node in module.nodes):
+            match node:
+                case ast.Attribute(ast.Call(ast.Name("type")) | ast.Attribute(attr="__class__")):
+                    pairs.add(("cls", node.attr))
+                case ast.Attribute(ast.Name(owner) | ast.Attribute(attr=owner), name):
+                    pairs.add((owner, name))
+        return pairs
+
+    def _module(self, filename: str) -> ModuleText | None:
+        if filename not in self._modules:
+            linecache.checkcache(filename)
+            try:
+                self._modules[filename] = ModuleText(filename, linecache.getlines(filename))
+            except SyntaxError:  # edited since it was imported
+                self._modules[filename] = None
+        return self._modules[filename]
 
     def find(self, cls: type) -> ClassText | None:
         # A method's code names the file even where the module has none, as in a notebook.
         functions = [inspect.unwrap(v) for v in vars(cls).values() if inspect.isfunction(v)]
         codes = [function.__code__ for function in functions if inspect.isfunction(function)]
-        module_file = self._script or getattr(sys.modules.get(cls.__module__), "__file__", None)
-        for filename in filter(None, [*(code.co_filename for code in codes), module_file]):
-            lines = linecache.getlines(filename)
-            if filename not in self._modules:
-                try:
-                    self._modules[filename] = ast.parse("".join(lines))
-                except SyntaxError:  # edited since it was imported
-                    continue
-            module = self._modules[filename]
-            nodes = [node for name, node in _definitions(module) if name == cls.__qualname__]
+        home = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        home = (cls.__module__ == "__main__" and self._script) or home
+        for filename in filter(None, [home, *(code.co_filename for code in codes)]):
+            if not (module := self._module(filename)):
+                continue
+            nodes = [node for name, node in _definitions(module.tree) if name == cls.__qualname__]
             starts = [code.co_firstlineno for code in codes if code.co_filename == filename]
-            holding = [n for n in nodes if any(n.lineno <= line <= _end(n) for line in starts)]
+            holding = [n for n in nodes if any(n.lineno <= line <= last_line(n) for line in starts)]
             if nodes:
-                return ClassText(filename, lines, module, (holding or nodes)[-1])
+                return ClassText(module, (holding or nodes)[-1])
         return None

@@ -1,63 +1,89 @@
-"""Annotations for the fields that stay references, exact enough for compiled code to read them."""
+"""Annotations for the fields that stay references, exact enough for compiled code to read them.
+
+Classes are named in quotes, so that no module has to import another, or define one earlier.
+"""
 
 from __future__ import annotations
 
-import enum
 import re
-from collections.abc import Container
+from collections import deque
+from collections.abc import Callable, Container, Iterator
+from typing import NamedTuple
 
 from packed._tools.recording.observations import Values
 
 _NONE: type = type(None)
-_NAMED = {str, bytes, dict, set, frozenset, complex, bytearray, int, float, bool}
+_NUMBERS = {int, float, bool}
+_MOST_ALTERNATIVES = 4
+_WITH_ITEMS = (list, set, frozenset, deque)
 
 
-def _common_base(kinds: set[type], records: Container[type], written: str) -> type | None:
-    """The base that the program's own annotation names, since another run may meet more of its
-    subclasses; or else the nearest."""
-    first = next(iter(kinds))
-    bases = [b for b in first.__mro__ if b in records and all(b in k.__mro__ for k in kinds)]
-    named = [base for base in bases if base.__name__ in re.findall(r"\w+", written)]
-    return next(iter(named or bases), None)
+class Spelling(NamedTuple):
+    records: Container[type]  # the classes that will be packed
+    name_of: Callable[[type], str | None]  # as the field's module can say it
+    written: str  # the field's old annotation
 
 
-def _tuple(values: Values, records: Container[type], written: str) -> str:
-    if len(values.lengths) != 1 or not values.parts:
-        return "tuple"
-    parts = [_describe(part, records, written, True) for part in values.parts]
-    return "tuple" if "object" in parts else f"tuple[{', '.join(parts)}]"
+def _bases(kinds: set[type], spelling: Spelling) -> Iterator[type]:
+    """A class for each family of records: the base that the program's own annotation names, since
+    another run may meet more of its subclasses; or else the nearest that they share."""
+    families: dict[type, list[type]] = {}
+    for kind in kinds:
+        root = next(base for base in reversed(kind.__mro__) if base in spelling.records)
+        families.setdefault(root, []).append(kind)
+    for members in families.values():
+        bases = [base for base in members[0].__mro__ if base in spelling.records]
+        shared = [base for base in bases if all(base in each.__mro__ for each in members)]
+        named = [base for base in shared if base.__name__ in re.findall(r"\w+", spelling.written)]
+        yield (named or shared)[0]
 
 
-def _describe(values: Values, records: Container[type], written: str, is_item: bool) -> str:
-    kinds = values.types - {_NONE}
-    optional = " | None" if _NONE in values.types else ""
-    if not kinds:
-        return "object"
-    if base := _common_base(kinds, records, written):
-        is_quoted_whole = is_item and optional
-        name = f'"{base.__name__} | None"' if is_quoted_whole else f'"{base.__name__}"'
-        return name if is_item else f"Ref[{name}]{optional}"
-    if is_item and kinds == {int, float}:
-        return f"int | float{optional}"
-    if len(kinds) > 1:
-        return "object"
-    (kind,) = kinds
-    if kind is list:
-        item = _describe(values.items or Values(), records, written, True)
-        return ("list" if item == "object" else f"list[{item}]") + optional
+def _arguments(kind: type, values: Values, spelling: Spelling) -> list[str]:
     if kind is tuple:
-        return _tuple(values, records, written) + optional
-    is_enum = issubclass(kind, enum.Enum) and kind.__qualname__ == kind.__name__
-    is_bare_number = kind in (int, float, bool) and not is_item
-    return (
-        kind.__name__ + optional if (kind in _NAMED or is_enum) and not is_bare_number else "object"
+        if len(values.lengths) == 1 and values.lengths == {len(values.parts)}:
+            return [_describe(part, spelling) for part in values.parts]
+        items = Values()
+        for part in values.parts:
+            items.merge(part)
+        return [_describe(items, spelling), "..."]
+    if issubclass(kind, dict):
+        return [_describe(each or Values(), spelling) for each in (values.keys, values.items)]
+    return [_describe(values.items or Values(), spelling)] if issubclass(kind, _WITH_ITEMS) else []
+
+
+def _describe(values: Values, spelling: Spelling) -> str:
+    records = {kind for kind in values.types if kind in spelling.records}
+    kinds = [*_bases(records, spelling), *(values.types - records - {_NONE})]
+    names = [spelling.name_of(kind) for kind in kinds]
+    if not 0 < len(kinds) <= _MOST_ALTERNATIVES or None in names:
+        return "object"
+    alternatives = []
+    for kind, name in zip(kinds, names, strict=True):
+        arguments = _arguments(kind, values, spelling)
+        is_telling = set(arguments) - {"object", "..."}
+        alternatives.append(f"{name}[{', '.join(arguments)}]" if is_telling else str(name))
+    alternatives.sort(key=lambda name: (name == "float", name))
+    return " | ".join(alternatives + ["None"] * (_NONE in values.types))
+
+
+def _needs_quotes(annotation: str) -> bool:
+    built_in = (
+        "int|float|bool|complex|str|bytes|bytearray|list|tuple|dict|set|frozenset|object|None"
     )
+    return any(not re.fullmatch(built_in, name) for name in re.findall(r"\w+", annotation))
 
 
-def annotation(values: Values, records: Container[type], written: str) -> str:
-    """`records` are the classes that will be packed. `written` is the field's old annotation, which
-    also tells what this run did not show, as for a list that stayed empty."""
-    found = _describe(values, records, written, False)
-    if found == "list" and (match := re.fullmatch(r"list\[['\"]?(?:\w+\.)*(\w+)['\"]?\]", written)):
-        return f'list["{match[1]}"]'
-    return found
+def annotation(values: Values, spelling: Spelling) -> str:
+    found = _describe(values, spelling)
+    # The old annotation tells what this run did not show, as for a list that stayed empty.
+    match = re.fullmatch(r"list\[['\"]?(?:\w+\.)*(\w+)['\"]?\]", spelling.written)
+    if found == "list" and match:
+        found = f"list[{match[1]}]"
+    if not _needs_quotes(found):
+        is_inline = values.types - {_NONE} <= _NUMBERS  # as it would be, if it were declared bare
+        return "object" if is_inline else found
+    optional = " | None" if _NONE in values.types else ""
+    found = found.removesuffix(optional)
+    if values.types - {_NONE} == {list}:
+        return f'list["{found.removeprefix("list[").removesuffix("]")}"]{optional}'
+    return f'Ref["{found}"]{optional}'

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from packed._tools.advise.advice import Advice
+from packed._tools.advise.hot import Hot, hot_functions
 from packed._tools.advise.memory import Footprint, estimate
+from packed._tools.advise.patch import changed_files
 from packed._tools.advise.plans import ClassPlan, FieldPlan
 from packed._tools.advise.source import write_source
-from packed._tools.advise.trial import Verdict, hot_function, is_busy
 from packed._tools.recording.observations import ClassUsage, FieldUsage, Values
 from packed._tools.recording.recorder import Recorder
 
 _HOT_SHARE = 0.9  # of accesses
+_LEAST_COMPILED = 0.7  # of the work, to make up for slower fields in the rest
 _HOT_FIELDS_SHOWN = 10
 _NARROW_INTEGERS = [
     (f"{sign}{bits}", -(2 ** (bits - 1)) * (sign == "i"), 2 ** (bits - (sign == "i")) - 1)
@@ -26,10 +29,10 @@ _NARROW_INTEGERS = [
 class Report:
     """Counts can be read at any time; the advice is ready once the block has ended."""
 
-    def __init__(self, recorder: Recorder, script: str | None = None) -> None:
+    def __init__(self, recorder: Recorder, files: Sequence[str] = (), inlines: bool = True) -> None:
         self._recorder = recorder
         self._usages = recorder.usages
-        self._script = script
+        self._files, self._inlines = files, inlines
 
     def reads(self, cls: type, field: str) -> int:
         """How often the field was read, on instances of the class and of its subclasses."""
@@ -52,12 +55,17 @@ class Report:
         """An estimate of what pasting `source()` saves at the peak, with no other change."""
         return round(sum(size.now - size.free_standing for size in self._footprints.values()))
 
+    def _changed_files(self, with_bigint: bool = False) -> dict[Path, bytes]:
+        """The program with the declarations and the decorators, if that would be faster."""
+        hot = [each._replace(needs_bigint=each.needs_bigint or with_bigint) for each in self._hot]
+        return changed_files(self._advice, hot) if self._pays_to_compile else {}
+
     def __str__(self) -> str:
         plans = [plan for plan in self._advice.plans.values() if plan.was_used]
         if not plans:
-            return "No instance of a profiled class was used."
+            return "\n".join(["No instance of a profiled class was used.", *self._speed(plans)])
         sections = [self._hot_fields(), *map(self._class_section, plans)]
-        sections += [_warnings(plans), self._totals(), self._speed(plans)]
+        sections += [_warnings(plans if self._inlines else []), self._totals(), self._speed(plans)]
         return "\n\n".join(filter(None, ("\n".join(section) for section in sections)))
 
     def __repr__(self) -> str:
@@ -67,11 +75,11 @@ class Report:
     def _advice(self) -> Advice:
         if self._recorder.active:
             raise RuntimeError("the advice is ready only after the `with packed.profile` block")
-        return Advice(self._usages, self._recorder.work.compared, self._script)
+        return Advice(self._usages, self._recorder.work.compared, self._files, self._inlines)
 
     @functools.cached_property
     def _footprints(self) -> dict[type, Footprint]:
-        return estimate(self._advice)
+        return estimate(self._advice) if self._inlines else {}
 
     def _require(self, cls: type) -> None:
         if cls not in self._usages:
@@ -99,14 +107,15 @@ class Report:
             for label, f in fields[:_HOT_FIELDS_SHOWN]
         ]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        for label, *numbers in rows:
+        for label, *numbers in rows if fields else ():
             cells = (number.rjust(n) for number, n in zip(numbers, widths[1:], strict=True))
             yield "  ".join([label.ljust(widths[0]), *cells])
 
     def _class_section(self, plan: ClassPlan) -> Iterator[str]:
         usage, name = plan.usage, plan.cls.__name__
         peak = "already packed" if usage.is_packed else f"at most {usage.peak:,} alive"
-        yield f"{name}: {usage.built:,} built, {peak}"
+        so_far = "" if usage.is_counted else ", before counting stopped"
+        yield f"{name}: {usage.built:,} built, {peak}{so_far}"
         if plan.refusal:
             yield f"  Stays an ordinary class: {plan.refusal}."
         for field in plan.own_fields:
@@ -116,7 +125,7 @@ class Report:
         size = self._footprints.get(plan.cls)
         if size:
             yield f"  Bytes each: {size.now / usage.peak:,.0f} now, {size.record_size:,} packed."
-        if (size and size.parentless) or usage.is_packed:
+        if self._inlines and ((size and size.parentless) or usage.is_packed):
             yield f"  {self._storage(plan)}"
 
     def _storage(self, plan: ClassPlan) -> str:
@@ -154,38 +163,36 @@ class Report:
                 yield f"  with the containers that are advised above, {further:,.0f} bytes"
 
     @functools.cached_property
-    def _verdict(self) -> Verdict | None:
-        return hot_function(self._advice, self.source(), self._recorder.work)
+    def _hot(self) -> list[Hot]:
+        found = hot_functions(self._recorder.work)
+        fields = (field for usage in self._usages.values() for field in usage.fields.values())
+        if any(field.values.needs_bigint for field in fields):
+            return [each._replace(needs_bigint=True) for each in found]
+        return found
+
+    @property
+    def _pays_to_compile(self) -> bool:
+        return sum(each.share for each in self._hot) >= _LEAST_COMPILED
 
     def _speed(self, plans: list[ClassPlan]) -> Iterator[str]:
         usages = [plan.usage for plan in plans if plan.is_converted]
         accesses = sum(_work(usage, name) for usage in usages for name in usage.fields)
-        if accesses > sum(usage.built for usage in usages):
+        if self._inlines and accesses > sum(usage.built for usage in usages):
             yield (
                 f"Pasting without compiling will be slower: the program makes {accesses:,} field "
                 "accesses, and each costs more on a record."
             )
-        if self._verdict is None:
-            if is_busy(self._recorder.work):
+        if not self._pays_to_compile:
+            if self._recorder.work.stacks:
                 yield "No one function does the work: move the main loop into one, for @packed.jit."
             return
-        function, share, slow_lines, failure = self._verdict
-        code = function.code
-        yield (
-            f"Decorate {code.co_qualname} ({os.path.basename(code.co_filename)}, line "
-            f"{code.co_firstlineno}) with @packed.jit: {share:.0%} of the accesses are within it."
-        )
-        if failure is not None:
-            yield f"  It could not be tried with these declarations: {failure}"
-        elif not slow_lines:
-            yield "  With these declarations, none of its loops calls the interpreter."
-        else:
-            yield "  With these declarations, these lines of its loops still call the interpreter:"
-            for line in slow_lines:
-                causes = ", ".join(what for what, repeats in line.fallbacks.items() if repeats)
-                place = f"{os.path.basename(line.file)}, line {line.number}"
-                yield f"    {place}: {line.source.strip()}"
-                yield f"      {causes}"
+        for hot in self._hot:
+            code = hot.code
+            yield (
+                f"Decorate {code.co_qualname} ({os.path.basename(code.co_filename)}, line "
+                f"{code.co_firstlineno}) with @packed.{hot.decorator}: {hot.share:.0%} of the work "
+                "is within it."
+            )
 
 
 def _work(usage: ClassUsage, name: str) -> int:

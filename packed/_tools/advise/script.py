@@ -1,21 +1,25 @@
-"""Runs a script as `__main__`, profiling every class that it defines."""
+"""Runs a script as `__main__`, watching every class that the program's own modules define."""
 
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import os
-import sys
-import traceback
 import types
 from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
 from packed._tools.advise.report import Report
+from packed._tools.advise.running import as_main, loading_with, status_of
 from packed._tools.recording.classes import refusal
+from packed._tools.recording.places import is_programs_file
 from packed._tools.recording.recorder import Recorder
 
 _WATCHER = "__packed_watch__"
+# How many accesses to a family of classes are counted. Telling whether a child can be inlined takes
+# all of them, while a patch needs only types.
+_COUNTED_FOR_INLINING, _COUNTED_FOR_A_PATCH = 300_000, 3000
 
 
 def compile_script(path: str) -> types.CodeType:
@@ -29,46 +33,44 @@ def compile_script(path: str) -> types.CodeType:
     return compile(module, path, "exec", dont_inherit=True)
 
 
+def root_of(script: str) -> Path:
+    """The folder whose modules are the program's own: the current one, if the script is in it."""
+    folder, current = Path(os.path.realpath(script)).parent, Path(os.path.realpath("."))
+    return current if folder.is_relative_to(current) else folder
+
+
 @contextlib.contextmanager
-def _as_main(path: str, arguments: list[str]) -> Iterator[dict[str, Any]]:
-    module = types.ModuleType("__main__")
-    module.__file__ = path
-    saved = sys.modules["__main__"], sys.argv, sys.path[0]
-    sys.modules["__main__"], sys.argv, sys.path[0] = (
-        module,
-        [path, *arguments],
-        os.path.dirname(path),
-    )
+def _watching(recorder: Recorder, root: Path, files: list[str]) -> Iterator[None]:
+    def watch(defined: type) -> type:
+        if refusal(defined) is None:
+            recorder.watch(defined)
+        return defined
+
+    def is_own(path: str) -> bool:
+        return Path(os.path.realpath(path)).is_relative_to(root) and is_programs_file(path)
+
+    def compiled(path: str) -> types.CodeType:
+        files.append(path)
+        return compile_script(path)
+
+    setattr(builtins, _WATCHER, watch)
     try:
-        yield vars(module)
+        with loading_with(compiled, is_own):
+            yield
     finally:
-        sys.modules["__main__"], sys.argv, sys.path[0] = saved
+        delattr(builtins, _WATCHER)
 
 
-def run_script(code: types.CodeType, arguments: list[str]) -> tuple[Report, int]:
+def run_script(
+    code: types.CodeType, arguments: list[str], inlines: bool = True
+) -> tuple[Report, int]:
     """The report, and the status that the script would have exited with."""
     path = code.co_filename
-    with _as_main(path, arguments) as namespace, Recorder() as recorder:
-
-        def watch(defined: Any) -> Any:
-            if refusal(defined) is None:
-                recorder.watch(defined)
-            return defined
-
-        namespace[_WATCHER] = watch
-        return Report(recorder, path), _status_of(code, namespace)
-
-
-def _status_of(code: types.CodeType, namespace: dict[str, Any]) -> int:
-    try:
-        exec(code, namespace)
-    except SystemExit as request:
-        if request.code is None or isinstance(request.code, int):
-            return request.code or 0
-        print(request.code, file=sys.stderr)
-        return 1
-    except (Exception, KeyboardInterrupt) as error:
-        scripts_frames = error.__traceback__ and error.__traceback__.tb_next
-        traceback.print_exception(error.with_traceback(scripts_frames))
-        return 130 if isinstance(error, KeyboardInterrupt) else 1
-    return 0
+    files = [path]
+    with (
+        as_main(path, arguments) as namespace,
+        Recorder(_COUNTED_FOR_INLINING if inlines else _COUNTED_FOR_A_PATCH) as recorder,
+        _watching(recorder, root_of(path), files),
+        recorder.work.timed(),
+    ):
+        return Report(recorder, files, inlines), status_of(code, namespace)

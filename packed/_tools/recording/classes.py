@@ -13,9 +13,11 @@ import typing
 from typing import Any
 
 from packed import _core
+from packed._tools.recording.observations import ClassUsage, FieldUsage
 
 _IMMUTABLE_TYPE = 1 << 8
-NEUTRAL_BASES = (object, abc.ABC)
+NEUTRAL_BASES = (object, abc.ABC, typing.Generic)
+WEAKLY_HELD = "weak references point at its instances"
 
 
 def is_packed(cls: type) -> bool:
@@ -83,6 +85,21 @@ def can_be_field(cls: type, name: str) -> bool:
     """Whether instances store a value under this name, as they do not for a property."""
     attribute = inspect.getattr_static(cls, name, None)
     return type(attribute) is types.MemberDescriptorType or not inspect.isdatadescriptor(attribute)
+
+
+def field_of(usage: ClassUsage, name: str) -> FieldUsage | None:
+    """The usage of a name that is being stored, which becomes a field if it can be one."""
+    if name not in usage.fields and not usage.is_packed:
+        if can_be_field(usage.cls, name):
+            usage.fields[name] = FieldUsage()
+        elif name == "__class__":
+            usage.needs.add("its __class__ is reassigned")
+    return usage.fields.get(name)
+
+
+def has_identity(cls: type, method: str) -> bool:
+    """Whether `__eq__` or `__hash__` is object's."""
+    return getattr(cls, method) is getattr(object, method)
 
 
 def dataclass_options(cls: type) -> Any:

@@ -63,6 +63,12 @@ class Hooks:
         if self._originals:
             self._restore()
 
+    def install_instead(self, taps: dict[str, Callable[..., object]]) -> None:
+        """Puts these on, once the usual ones have been removed."""
+        for name, tap in taps.items():
+            self._originals[name] = vars(self._cls).get(name, _ABSENT)
+            setattr(self._cls, name, tap)
+
     def _restore(self) -> None:
         while self._originals:
             name, original = self._originals.popitem()
@@ -117,7 +123,7 @@ class Hooks:
                 recorder.missed(instance, name)
                 raise
             other_holders = sys.getrefcount([value][0]) - SOLE_REFERENCES
-            recorder.read(instance, name, value, other_holders)
+            recorder.read(instance, name, value, other_holders, sys._getframe(1))
             return value
 
         return __getattribute__

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 class Obstacle(enum.Enum):
     """Why a field's child cannot live inside its parent. The first that applies is reported."""
 
+    UNCOUNTED = "the run was too long to follow each object: use a smaller input"
     SHARED = "a child is shared with another parent or field"
     REPLACED = "it is replaced after it is first set"
     LATE = "it is set after its parent's construction"
@@ -25,9 +26,11 @@ class Values:
     low: int | float | None = None
     high: int | float | None = None
     needs_f64: bool = False
+    needs_bigint: bool = False
     has_misfit: bool = False  # some text or time has no inline form
     zones: set[str | None] = field(default_factory=set)
-    items: Values | None = None  # of the lists among them, as far as they were looked into
+    items: Values | None = None  # of the collections among them, as far as they were looked into
+    keys: Values | None = None  # of the dicts
     parts: list[Values] = field(default_factory=list)  # of the tuples, by position
     lengths: set[int] = field(default_factory=set)  # of the tuples
 
@@ -41,6 +44,10 @@ class Values:
         self.items = self.items or Values()
         return self.items
 
+    def key_values(self) -> Values:
+        self.keys = self.keys or Values()
+        return self.keys
+
     def part(self, position: int) -> Values:
         self.parts += [Values() for _ in range(len(self.parts), position + 1)]
         return self.parts[position]
@@ -48,11 +55,14 @@ class Values:
     def merge(self, other: Values) -> None:
         self.types |= other.types
         self.needs_f64 |= other.needs_f64
+        self.needs_bigint |= other.needs_bigint
         self.lengths |= other.lengths
         self.has_misfit |= other.has_misfit
         self.zones |= other.zones
         if other.items is not None:
             self.item_values().merge(other.items)
+        if other.keys is not None:
+            self.key_values().merge(other.keys)
         for position, part in enumerate(other.parts):
             self.part(position).merge(part)
         if other.low is not None and other.high is not None:
@@ -99,6 +109,8 @@ class ClassUsage:
     is_packed: bool
     fields: dict[str, FieldUsage]
     declared: tuple[str, ...]
+    events: int = 0
+    is_counted: bool = True  # until it is left with the light taps
     built: int = 0
     alive: int = 0
     peak: int = 0

@@ -14,60 +14,28 @@ import struct
 import sys
 import threading
 import weakref
+from collections import Counter
+from types import FrameType
 from typing import Any, Self
 
 from packed import _core
 from packed._tools.recording import classes, leaves
 from packed._tools.recording.hooks import SOLE_REFERENCES, Hooks
-from packed._tools.recording.observations import (
-    ClassUsage,
-    FieldUsage,
-    Instance,
-    Obstacle,
-    Slot,
-    Values,
-)
+from packed._tools.recording.light_taps import light_taps, look_at
+from packed._tools.recording.observations import ClassUsage, FieldUsage, Instance, Obstacle, Slot
+from packed._tools.recording.values import UNSET, note_value, peek
 from packed._tools.recording.work import Work
 
-_UNSET: Any = object()
 _POINTER = struct.calcsize("P")
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
 _BOXED = frozenset({int, float, str, bytes, *leaves.TIMES})
 _COLLECTIONS = (list, dict, set)
 _CHECK_COST = 32  # list elements that may be looked at per read, on average
 _SAMPLE = 32  # numbers of a list that are weighed
-_DEPTH = 3  # of lists and tuples within each other that are looked into
-_FIRST_ITEMS = 8
 _TELLING_NAMES = {
-    "__dict__": "its __dict__ is used (by vars, copy, pickle or cached_property)",
+    "__dict__": "its __dict__ is used (by vars, pickle or cached_property)",
     "__dataclass_fields__": "dataclasses' functions are used on it; packed has asdict and replace",
 }
-
-
-def _peek(instance: object, name: str) -> Any:
-    """A field's value, read behind the taps' back."""
-    try:
-        return object.__getattribute__(instance, name)
-    except AttributeError:
-        return _UNSET
-
-
-def _note_value(values: Values, value: Any, depth: int = _DEPTH) -> None:
-    kind = type(value)
-    values.types.add(kind)
-    leaves.note(values, value)
-    if kind is list and depth:
-        for item in value[:_FIRST_ITEMS]:
-            _note_value(values.item_values(), item, depth - 1)
-    if kind is tuple:
-        values.lengths.add(len(value))
-        for position, item in enumerate(value if depth and len(value) <= _FIRST_ITEMS else ()):
-            _note_value(values.part(position), item, depth - 1)
-    if (kind is int or kind is float) and value == value:
-        values.include(value, value)
-        if kind is float and not values.needs_f64:
-            fits = abs(value) < 3e38 and struct.unpack("f", struct.pack("f", value))[0] == value
-            values.needs_f64 = not fits
 
 
 def _share_of(holder: Any, key: Any, fetch: Any) -> float:
@@ -99,9 +67,12 @@ def _weight(collection: Any) -> float:
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, most_events: int | None = None) -> None:
+        """A class that has had `most_events` is left with light taps, as are its relatives."""
+        self._most_events = most_events
         self.usages: dict[type, ClassUsage] = {}
-        self.work = Work(self.usages, sys._getframe())
+        self.work = Work(sys._getframe())
+        self._hooks_of: dict[type, Hooks] = {}
         self._hooks = contextlib.ExitStack()
         self._lock = threading.RLock()
         self.active = True
@@ -115,9 +86,15 @@ class Recorder:
     def __exit__(self, *exception: object) -> None:
         with self._lock, self._hooks:
             self.active = False
+            looks: Counter[ClassUsage] = Counter()
             for candidate in gc.get_objects():
                 state = self._instances.get(id(candidate))
-                if state and state.usage.cls is type(candidate):
+                usage = self.usages.get(type(candidate))
+                if usage and not usage.is_counted:
+                    looks[usage] += 1
+                    if looks[usage] <= _SAMPLE:
+                        look_at(usage, candidate)
+                elif state and state.usage is usage:
                     self._measure(candidate, state)
             self._instances.clear()
             self._lists.clear()
@@ -131,11 +108,32 @@ class Recorder:
             names = classes.declared_fields(cls)
             fields = {name: FieldUsage() for name in names}
             self.usages[cls] = ClassUsage(cls, classes.is_packed(cls), fields, names)
-            hooks = Hooks(cls, self)
+            hooks = self._hooks_of[cls] = Hooks(cls, self)
             self._hooks.callback(hooks.remove)
             hooks.install()
             for relative in classes.relatives(cls):
                 self.watch(relative)
+
+    def _count(self, usage: ClassUsage) -> None:
+        usage.events += 1
+        if usage.events == self._most_events:
+            self._stop_counting(usage.cls)
+
+    def _stop_counting(self, cls: type) -> None:
+        """The whole family changes at once, since a class inherits the taps of its bases."""
+        root = next(base for base in reversed(cls.__mro__) if base in self.usages)
+        family = [each for each in self.usages.values() if root in each.cls.__mro__]
+        family = [usage for usage in family if usage.is_counted]
+        for usage in family:
+            usage.is_counted = False
+            usage.methods_used |= {"__eq__", "__hash__", "__repr__"}
+            self._hooks_of[usage.cls].remove()
+        ordinary = [usage.cls for usage in family if not usage.is_packed]
+        for each, taps in [(each, light_taps(self.usages, each)) for each in ordinary]:
+            self._hooks_of[each].install_instead(taps)
+
+    def _is_counted(self, cls: type) -> bool:
+        return cls in self.usages and self.usages[cls].is_counted
 
     def is_reported_by(self, cls: type, instance: object) -> bool:
         """Whether the tap on `cls` should report. Subclasses made in the block are found here."""
@@ -160,6 +158,7 @@ class Recorder:
             if state is None or (state.usage.is_packed and not state.depth):
                 state = self._register(instance, built=True)
             state.depth += 1
+            self._count(state.usage)
 
     def end_construction(self, instance: object, succeeded: bool) -> None:
         with self._lock:
@@ -184,21 +183,27 @@ class Recorder:
                 self._discover(instance, state, search=True)
             return state
 
-    def read(self, instance: object, name: str, value: Any, other_holders: int) -> None:
+    def read(
+        self, instance: object, name: str, value: Any, other_holders: int, reader: FrameType
+    ) -> None:
         usage = self.usages[type(instance)]
         if name.startswith("__") and name not in usage.fields:
-            if name in _TELLING_NAMES:
+            # Records have their own way to be copied.
+            if name in _TELLING_NAMES and reader.f_globals.get("__name__") != "copy":
                 usage.needs.add(_TELLING_NAMES[name])
             return
         with self._lock:
             state = self.meet(instance)
+            self._count(usage)
             field = usage.fields.get(name)
             if field is None:
                 return
             field.reads += 1
-            self.work.note_access(sys._getframe(1))
+            self.work.note_access(reader)
+            if field.reads.bit_count() == 1:  # a collection may have been filled by now
+                note_value(field.values, value)
             if state is None:
-                _note_value(field.values, value)
+                note_value(field.values, value)
                 if isinstance(value, _core.Container):
                     field.lengths[len(value)] += 1
             elif (slot := state.slots.get(name)) and slot.identity == id(value):
@@ -214,15 +219,16 @@ class Recorder:
 
     def wrote(self, cls: type, instance: object, name: str, site: tuple[str, int]) -> None:
         with self._lock:
-            field = self._field(self.usages[cls], name)
-            value = _UNSET if field is None else _peek(instance, name)
-            if field is None or value is _UNSET:
+            field = classes.field_of(self.usages[cls], name)
+            value = UNSET if field is None else peek(instance, name)
+            if field is None or value is UNSET:
                 return
             state = self.meet(instance)
             field.writes += 1
+            self._count(self.usages[cls])
             self.work.note_access(sys._getframe(1))
             if state is None:
-                _note_value(field.values, value)
+                note_value(field.values, value)
                 field.obstacles.add(Obstacle.REPLACED)
                 return
             if state.depth:
@@ -267,34 +273,26 @@ class Recorder:
         usage.peak = max(usage.peak, usage.alive)
         return state
 
-    def _field(self, usage: ClassUsage, name: str) -> FieldUsage | None:
-        if name not in usage.fields and not usage.is_packed:
-            if classes.can_be_field(usage.cls, name):
-                usage.fields[name] = FieldUsage()
-            elif name == "__class__":
-                usage.needs.add("its __class__ is reassigned")
-        return usage.fields.get(name)
-
     def _discover(self, instance: object, state: Instance, search: bool) -> None:
         """Takes in the fields whose stores were not seen. Searching builds a __dict__."""
         usage = state.usage
-        if search and (attributes := _peek(instance, "__dict__")) is not _UNSET:
+        if search and isinstance(attributes := peek(instance, "__dict__"), dict):
             for name in list(attributes):
-                self._field(usage, name)
+                classes.field_of(usage, name)
         for name, field in list(usage.fields.items()):
-            if name in state.slots or (value := _peek(instance, name)) is _UNSET:
+            if name in state.slots or (value := peek(instance, name)) is UNSET:
                 continue
-            if value is getattr(usage.cls, name, _UNSET) and not classes.is_frozen(usage.cls):
-                _note_value(field.values, value)  # the class's default shows through
+            if value is getattr(usage.cls, name, UNSET) and not classes.is_frozen(usage.cls):
+                note_value(field.values, value)  # the class's default shows through
                 continue
             field.writes += state.built
             field.first_writes += state.built
             self._hold(state, name, field, value)
 
     def _hold(self, parent: Instance, name: str, field: FieldUsage, value: Any) -> None:
-        _note_value(field.values, value)
+        note_value(field.values, value)
         kind = type(value)
-        if kind not in _COLLECTIONS and kind not in self.usages:
+        if kind not in _COLLECTIONS and not self._is_counted(kind):
             parent.slots[name] = None
             return
         if parent.usage.is_packed and not _is_reference(parent.usage.cls, name):
@@ -361,7 +359,7 @@ class Recorder:
             self._note_change_under(slot)
             slot.length += 1
             last = next(reversed(_members(items)))
-            if type(last) in self.usages and self._state_of(last).holder is not slot:
+            if self._is_counted(type(last)) and self._state_of(last).holder is not slot:
                 slot.members.append(self._enrol(slot, last, True))
 
     def _check_list(self, slot: Slot, items: Any, parent_is_new: bool) -> None:
@@ -372,10 +370,10 @@ class Recorder:
         members: dict[int, Instance] = {}
         last_place = -1
         for key in list(items) if type(items) is dict else ():
-            _note_value(field.keys, key)
+            note_value(field.keys, key)
         for item in list(_members(items)):
-            _note_value(field.elements, item)
-            if type(item) not in self.usages:
+            note_value(field.elements, item)
+            if not self._is_counted(type(item)):
                 continue
             state = self._state_of(item)
             place = before.get(id(state), len(before))
@@ -410,12 +408,14 @@ class Recorder:
         if usage.cls.__dictoffset__:  # the attribute values lie in an array that getsizeof omits
             usage.instance_bytes += _POINTER * (len(state.slots) + 2)
         if weakref.getweakrefcount(instance):
-            usage.needs.add("weak references point at its instances")
+            usage.needs.add(classes.WEAKLY_HELD)
         for name, slot in list(state.slots.items()):
             field = usage.fields[name]
-            field.boxed_bytes += _share_of(instance, name, _peek)
-            value = _peek(instance, name)
-            if type(value) in (str, bytes) and leaves.encoded_size(value) > leaves.INSIDE:
+            field.boxed_bytes += _share_of(instance, name, peek)
+            value = peek(instance, name)
+            if (type(value) is str or type(value) is bytes) and leaves.encoded_size(
+                value
+            ) > leaves.INSIDE:
                 field.long_bytes += leaves.encoded_size(value)
             if slot is None or slot.identity != id(value):
                 continue
@@ -423,7 +423,7 @@ class Recorder:
                 field.kept[type(value)] += 1
                 continue
             self._check_list(slot, value, state.built)
-            field.lengths[len(value)] += 1
+            field.lengths[slot.length] += 1
             field.kept.update(member.usage.cls for member in slot.members)
             field.boxed_bytes += _weight(value)
 

@@ -1,58 +1,29 @@
-"""Which functions do the work, found by looking at the stack on some of the field accesses."""
+"""Where a program spends its time, found by looking at the stack now and then."""
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import functools
 import inspect
 import itertools
+import signal
 import sys
-from collections.abc import Callable, Container, Iterable, Iterator
-from dataclasses import dataclass, field
+import threading
+from collections import Counter
+from collections.abc import Iterator
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
 
-STRIDE = 7  # accesses per sample; odd and prime, so as not to keep step with a loop
+from packed._tools.recording.places import is_programs_file
+
+Stack = tuple[CodeType, ...]  # outermost first, without the calls that recursion repeats
+
+_STRIDE = 7  # accesses per sample; odd and prime, so as not to keep step with a loop
+_FEWEST_ACCESSES = 2000  # below which no function is worth compiling
+_TICK = 0.002  # seconds of the processor's time
+_FEWEST_TICKS = 10
 _LOOKS = 8  # at the variables of one function
-_ITEMS = 64  # of a collection, to find the types of
-_DEPTH = 3
 _LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_NAME", "LOAD_GLOBAL", "STORE_FAST_LOAD_FAST")
-
-
-class Outline(NamedTuple):
-    """Stands for an object of a watched class, which must not be kept alive."""
-
-    cls: type
-
-
-@dataclass
-class Function:
-    code: CodeType
-    names: dict[str, Any]  # its globals
-    depth: int  # on the stack, when it was first seen
-    samples: int = 0  # in it or in what it called
-    arguments: list[Any] = field(default_factory=list)  # outlines of them
-
-
-def outline(value: Any, watched: Container[type], depth: int = _DEPTH) -> Any:
-    """A small value of the same type, with an `Outline` for each watched object."""
-    kind = type(value)
-    if kind in watched:
-        return Outline(kind)
-    if kind is tuple:
-        return tuple(outline(item, watched, depth - 1) for item in value) if depth > 0 else ()
-    if kind is dict:
-        pairs = _one_of_each(value.items(), lambda pair: tuple(map(type, pair)), watched, depth)
-        return dict(filter(None, pairs))  # at the last depth, a pair's outline is empty
-    return kind(_one_of_each(value, type, watched, depth)) if kind in (list, set) else value
-
-
-def _one_of_each(
-    items: Iterable[Any], sort_of: Callable[[Any], object], watched: Container[type], depth: int
-) -> list[Any]:
-    """Outlines of some items, no two of the same sort."""
-    found = {sort_of(item): item for item in itertools.islice(items, _ITEMS if depth > 0 else 0)}
-    return [outline(item, watched, depth - 1) for item in found.values()]
 
 
 @functools.cache
@@ -74,15 +45,14 @@ def _compared_by_identity(code: CodeType) -> frozenset[str]:
     return frozenset(names)
 
 
-def _users_frames(frame: FrameType | None) -> Iterator[FrameType]:
+def _programs_frames(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
-        home = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if home != "packed" and home not in sys.stdlib_module_names:
+        if is_programs_file(frame.f_code.co_filename):
             yield frame
         frame = frame.f_back
 
 
-def _variables(frame: FrameType) -> dict[str, Any]:
+def _variables(frame: FrameType) -> dict[str, object]:
     found = dict(snapshot := frame.f_locals)
     # Before 3.13 the frame keeps this copy of its variables, which would delay their deaths.
     is_copy = type(snapshot) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
@@ -92,40 +62,70 @@ def _variables(frame: FrameType) -> dict[str, Any]:
 
 
 class Work:
-    def __init__(self, watched: Container[type], caller: FrameType | None) -> None:
-        self.samples = 0
-        self.functions: dict[CodeType, Function] = {}
+    def __init__(self, caller: FrameType | None) -> None:
         self.compared: set[type] = set()  # the classes whose objects `is` or `id` was used on
-        self._watched = watched
+        self.with_bigints: set[CodeType] = set()  # on the stack while a variable held one
+        self._by_time: Counter[Stack] = Counter()
+        self._by_access: Counter[Stack] = Counter()
+        self._looks: Counter[CodeType] = Counter()
         self._accesses = itertools.count()
-        # What was running before the block began is no part of the work.
-        self._outside = {frame.f_code for frame in _users_frames(caller)}
+        # What was running before the watching began is no part of the work.
+        self._outside = {frame.f_code for frame in _programs_frames(caller)}
+
+    @property
+    def stacks(self) -> Counter[Stack]:
+        """Samples by time or, from a run too short for that, by field access."""
+        if self._by_time.total() >= _FEWEST_TICKS:
+            return self._by_time
+        is_busy = self._by_access.total() * _STRIDE >= _FEWEST_ACCESSES
+        return self._by_access if is_busy else Counter()
 
     def note_access(self, frame: FrameType) -> None:
-        if next(self._accesses) % STRIDE:
+        if next(self._accesses) % _STRIDE:
             return
-        self.samples += 1
-        frames = list(_users_frames(frame))
-        outermost = {each.f_code: (len(frames) - n, each) for n, each in enumerate(frames)}
-        for code, (depth, each) in outermost.items():
-            function = self.functions.get(code)
-            if function is None:
-                function = self.functions[code] = Function(code, each.f_globals, depth)
-                variables = _variables(each)
-                given = map(
-                    variables.get, code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-                )
-                function.arguments = [outline(value, self._watched) for value in given]
-            function.samples += 1
-            if (names := _compared_by_identity(code)) and _is_due(function.samples):
-                variables = {**each.f_globals, **_variables(each)}
-                self.compared.update(type(variables.get(name)) for name in names)
+        frames = list(_programs_frames(frame))
+        self._by_access[self._stack(frames)] += 1
+        for code, each in {each.f_code: each for each in frames}.items():
+            if names := _compared_by_identity(code):
+                self._looks[code] += 1
+                if self._looks[code] <= _LOOKS or self._looks[code].bit_count() == 1:
+                    variables = {**each.f_globals, **_variables(each)}
+                    self.compared.update(type(variables.get(name)) for name in names)
 
-    def within_block(self) -> list[Function]:
-        """The functions that ran within the profiled block, outermost first."""
-        found = (each for each in self.functions.values() if each.code not in self._outside)
-        return sorted(found, key=lambda each: each.depth)
+    @contextlib.contextmanager
+    def timed(self) -> Iterator[None]:
+        """Samples the main thread by the clock too, where the system has a profiling timer."""
+        if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        handler = signal.signal(signal.SIGPROF, self._note_tick)
+        signal.siginterrupt(signal.SIGPROF, False)
+        timer = signal.setitimer(signal.ITIMER_PROF, _TICK, _TICK)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, *timer)
+            signal.signal(signal.SIGPROF, handler)
+
+    def _note_tick(self, number: int, frame: FrameType | None) -> None:
+        frames = list(_programs_frames(frame))
+        if not frames or _is_overhead(frame, frames[0]):
+            return
+        self._by_time[stack := self._stack(frames)] += 1
+        numbers = (each for each in _variables(frames[0]).values() if type(each) is int)
+        if any(not -(2**63) <= each < 2**64 for each in numbers):
+            self.with_bigints.update(stack)
+
+    def _stack(self, frames: list[FrameType]) -> Stack:
+        codes = dict.fromkeys(frame.f_code for frame in reversed(frames))
+        return tuple(code for code in codes if code not in self._outside)
 
 
-def _is_due(samples: int) -> bool:
-    return samples <= _LOOKS or samples.bit_count() == 1
+def _is_overhead(frame: FrameType | None, caller: FrameType) -> bool:
+    """Whether the program is waiting for a tap or an import."""
+    while frame is not None and frame is not caller:
+        is_tap = frame.f_globals.get("__package__") == __package__
+        if is_tap or frame.f_code.co_filename.startswith("<frozen importlib"):
+            return True
+        frame = frame.f_back
+    return False

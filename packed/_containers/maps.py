@@ -87,7 +87,16 @@ def _has_item(mapping: Mapping[Any, Any], key: object, value: object) -> bool:
 
 
 class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
-    """`HashMap[K, V]` is a dict that stores its keys and values inline, back to back."""
+    """`HashMap[K, V]` is a dict that stores its keys and values inline, back to back.
+
+    Keys are numbers, text, bytes, times, choices or frozen records. Values are copied in, and a
+    mutable record reads as a view. Entries keep the order in which they were added.
+
+    >>> stock = HashMap[text, u32]({"bolt": 5})
+    >>> stock["bolt"] += 1
+    >>> dict(stock)
+    {'bolt': 6}
+    """
 
     __slots__ = ()
     _columns = ("key", "value")
@@ -127,12 +136,15 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
         return [key for key in islice(self, _MOST_COMPLETED) if isinstance(key, str)]
 
     def keys(self) -> _Keys[_K]:
+        """A live view of the keys, in the order that they were added."""
         return _Keys(self)
 
     def values(self) -> _Values[_V]:
+        """A live view of the values. Mutable records read as views of the map's storage."""
         return _Values(self)
 
     def items(self) -> _Items[_K, _V]:
+        """A live view of the (key, value) pairs, in the order that they were added."""
         return _Items(self)
 
     def __eq__(self, other: object) -> bool:

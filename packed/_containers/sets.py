@@ -43,7 +43,11 @@ def _reflected(name: str) -> Any:
 
 
 class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
-    """`HashSet[K]` is a set that stores its keys inline, in the order that they were added."""
+    """`HashSet[K]` is a set that stores its keys inline, in the order that they were added.
+
+    >>> list(HashSet[i32]([3, 1, 3]) | {2})
+    [3, 1, 2]
+    """
 
     __slots__ = ()
     _columns = ("key",)
@@ -103,17 +107,21 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         return self._of(islice(self, len(range(len(self))[: operator.index(count)])))
 
     def union(self, *others: Iterable[_K]) -> Self:
+        """A new set of the keys that are in this one or in any of the others."""
         joined = self.copy()
         joined.update(*others)
         return joined
 
     def intersection(self, *others: Iterable[Any]) -> Self:
+        """A new set of the keys that are in this one and in all of the others."""
         return reduce(HashSet._common, others, self) if others else self.copy()
 
     def difference(self, *others: Iterable[Any]) -> Self:
+        """A new set of the keys that are in this one and in none of the others."""
         return reduce(HashSet._without, others or [()], self)
 
     def symmetric_difference(self, other: Iterable[_K], /) -> Self:
+        """A new set of the keys that are in just one of the two."""
         keys = self._read(other)
         if (result := self._symmetric_difference(keys)) is NotImplemented:
             result = self.copy()
@@ -121,11 +129,13 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         return result
 
     def intersection_update(self, *others: Iterable[Any]) -> None:
+        """Keeps only the keys that are in all of the others."""
         common = HashSet.intersection(self, *others)
         if len(common) < len(self):
             _core.Table.copy_from(self, common)
 
     def difference_update(self, *others: Iterable[Any]) -> None:
+        """Removes the keys that are in any of the others."""
         # Whatever can fail comes before the first removal.
         doomed: list[Any] = [
             each if self._is_like(each) and len(each) < 2 * len(self) else self._common(each)  # type: ignore[arg-type]
@@ -135,12 +145,14 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
             self._discard_all(keys)
 
     def symmetric_difference_update(self, other: Iterable[_K], /) -> None:
+        """Removes the keys that `other` has too, and adds the rest of its keys."""
         keys = self._read(other)
         common = keys._common(self)
         HashSet.update(self, keys)
         self._discard_all(common)
 
     def isdisjoint(self, other: Iterable[Any], /) -> bool:
+        """Whether no key is in both."""
         if (answer := self._is_disjoint(other)) is not NotImplemented:
             return answer
         if isinstance(other, AbstractSet) and len(self) < len(other):
@@ -148,12 +160,14 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
         return not any(map(self.__contains__, other))
 
     def issubset(self, other: Iterable[Any], /) -> bool:
+        """Whether every key of this set is in `other`."""
         if (answer := self._is_subset(other)) is not NotImplemented:
             return answer
         keys = _as_set(other)
         return len(self) <= len(keys) and all(map(keys.__contains__, self))
 
     def issuperset(self, other: Iterable[Any], /) -> bool:
+        """Whether every key of `other` is in this set."""
         if isinstance(other, HashSet) and (answer := other._is_subset(self)) is not NotImplemented:
             return answer
         return all(map(self.__contains__, other))

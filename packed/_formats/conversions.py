@@ -39,7 +39,7 @@ def unpinning(function: Callable[_P, _R]) -> Callable[_P, _R]:
 
 @functools.cache
 def _columns() -> Any:
-    """An import statement in each call would take a third of its time."""
+    """Imports `numpy_columns` once. An import in each call would take a third of its time."""
     from packed._formats import numpy_columns as columns
 
     return columns

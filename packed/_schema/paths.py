@@ -25,7 +25,7 @@ def _descend(parent: Leaf | None, field: Field) -> Leaf:
 
 @per_type
 def fields_by_name(info: TypeInfo) -> dict[str, Field]:
-    """Empty for anything but a record."""
+    """A record's fields by their names. Any other type has none."""
     return {field.name: field for field in info.fields if info.kind == "record"}
 
 
@@ -86,7 +86,7 @@ def require_bytes(info: TypeInfo) -> None:
 
 
 def unknown_kind(info: TypeInfo) -> TypeError:
-    """For the end of a chain of tests on `info.kind`."""
+    """The error to raise at the end of a chain of tests on `info.kind`."""
     return TypeError(f"{info.name} is stored as {info.kind}, which this operation does not know")
 
 

@@ -17,25 +17,31 @@ import whole_programs
 pytestmark = pytest.mark.compiled
 
 
+@pytest.fixture
+def rounds(effort):
+    """A usual run only shows that each generator works. --thorough makes the long search."""
+    return 3 * effort if effort > 1 else 1
+
+
 @pytest.mark.parametrize("mode", program_runs.COMPILERS)
-def test_generated_programs_give_pythons_answers(mode, effort):
+def test_generated_programs_give_pythons_answers(mode, rounds):
     run = program_runs.Run(seed=mode)
-    for _ in range(effort):
-        run.check(mode, 180 if mode == "exact" else 60)
-        run.check_loops(mode, 20 if mode == "exact" else 5)
+    for _ in range(rounds):
+        run.check(mode, 60 if mode == "exact" else 20)
+        run.check_loops(mode, 7 if mode == "exact" else 2)
     assert run.faults == []
     assert run.counts["same"] > 5 * run.counts["listed"]
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_programs_over_collections_leave_pythons_objects_and_counts(seed, effort):
-    for each in range(3 * effort):
+def test_programs_over_collections_leave_pythons_objects_and_counts(seed, rounds):
+    for each in range(rounds):
         collection_programs.check(seed + 4 * each)
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_programs_over_pools_leave_pythons_objects_and_counts(seed, effort):
-    for each in range(3 * effort):
+def test_programs_over_pools_leave_pythons_objects_and_counts(seed, rounds):
+    for each in range(rounds):
         pool_programs.check(seed + 2 * each)
 
 

@@ -1,7 +1,9 @@
 """Imports go one way, those inside functions too. docs/architecture.md draws the layers."""
 
 import ast
+import collections
 import functools
+import pkgutil
 import re
 from pathlib import Path
 
@@ -38,7 +40,13 @@ LAYERS = [
     "packed",
 ]
 C_LAYERS = ["core", "python", "runtime"]
+MOST_FILES = 18
 LARGEST_CIRCLE = 4
+# Types are recursive: a field can be an array or an ordinary class, which are made of types.
+RECURSIVE = {
+    "packed._schema.registry": {"packed._containers.sequences"},
+    "packed._schema.annotations": {"packed._records.ordinary"},
+}
 
 
 @functools.cache
@@ -73,6 +81,7 @@ def imports():
     known = [*modules(), "packed._core"]
     return {
         module: {longest_prefix(n, known) for n in imported_names(tree) if within(n, "packed")}
+        - RECURSIVE.get(module, set())
         for module, tree in modules().items()
     }
 
@@ -129,6 +138,23 @@ def test_c_includes_nothing_from_above(layer):
     text = "".join(path.read_text("utf-8") for path in (ROOT / "csrc" / layer).rglob("*.[ch]"))
     included = re.findall(r'#\s*include\s*["<](?:\.\./)*([^"/>]+)', text)
     assert included and not set(included) & set(above)
+
+
+def test_c_calls_python_only_through_its_table():
+    table = ROOT / "csrc" / "python" / "callbacks.h"
+    entries = re.findall(r'X\(\w+, "([\w.]+)",[\s\\]+"(\w+)"\)', table.read_text("utf-8"))
+    assert len(entries) > 10
+    for owner, name in entries:
+        assert callable(getattr(pkgutil.resolve_name(owner), name))
+    for path in (ROOT / "csrc").rglob("*.c"):
+        assert not re.search(r'PyImport_\w+\("packed', path.read_text("utf-8")), path
+
+
+@pytest.mark.parametrize("top", ["packed", "csrc", "tests", "benchmarks", "examples", "scripts"])
+def test_no_folder_is_crowded(top):
+    files = (path for path in (ROOT / top).rglob("*") if path.suffix in (".py", ".c", ".h"))
+    counts = collections.Counter(path.parent for path in files)
+    assert {folder: count for folder, count in counts.items() if count > MOST_FILES} == {}
 
 
 def test_the_manual_maps_every_folder():

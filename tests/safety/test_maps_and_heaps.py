@@ -266,7 +266,7 @@ def test_a_store_that_comes_while_a_pop_makes_its_copy_is_not_lost(kind):
 
 
 def test_threads_lose_no_key_and_pop_none_twice():
-    m, start = HashMap[i64, i64](), threading.Barrier(4)
+    m, start = HashMap[i64, i64](), threading.Barrier(4, timeout=60)
 
     def work(number):
         start.wait()

@@ -24,6 +24,7 @@ from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNEXPECTED,
+    Boxed,
     Composite,
     Type,
     Union,
@@ -34,7 +35,7 @@ from packed._compiler.infer.values.lattice import (
     within,
 )
 from packed._compiler.infer.values.scalars import BOOL, I64, Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.tuples import simple_ends
@@ -57,20 +58,12 @@ ITEM, VALUE = 0, 1
 
 
 @dataclass(frozen=True)
-class Collection(Type):
+class Collection(Boxed):
     """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
 
     exact: type
     guesses: tuple[Type | None, Type | None] = (None, None)
     sites: tuple[Hashable, ...] = ()
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    @property
-    def cls(self) -> type:
-        return self.exact
 
     @property
     def family(self) -> Hashable:
@@ -81,16 +74,6 @@ class Collection(Type):
         items, values = (join(a, b) if a and b else a or b for a, b in pairs)
         sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
         return replace(self, guesses=(items, values), sites=sites)
-
-    def reboxed(self) -> Type:
-        return self
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
-
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        return Value(self, reference)
 
     def __str__(self) -> str:
         guesses = ", ".join(str(guess) for guess in self.guesses if guess)

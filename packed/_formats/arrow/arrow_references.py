@@ -94,7 +94,7 @@ def reference_array(
 
 
 def _declared_array(values: list[Any], declared: Any) -> Any:
-    """None unless every value is of the declared type, and fits the Arrow type for it."""
+    """An Arrow array of the declared type, or None unless every value is of it and fits."""
     try:
         if not is_arrow_type(declared):
             return None if declared is None else _array_of(values, declared)
@@ -141,7 +141,7 @@ def _each(function: Callable[[Any], Any], values: list[Any]) -> list[Any]:
 
 
 def _without_pandas(kinds: set[type]) -> set[type]:
-    """pandas' times count as the classes that they extend."""
+    """The classes, with each of pandas' times replaced by the class that it extends."""
     bases = (dt.datetime, dt.timedelta)
     return {
         next((base for base in bases if issubclass(kind, base) and hasattr(kind, "asm8")), kind)
@@ -202,7 +202,7 @@ def _require_arrow_values(values: list[Any]) -> set[type]:
 
 
 def _leaves(values: Any) -> Iterator[Any]:
-    """In the order in which `_mapped` meets them."""
+    """The values within lists, tuples and dicts, in the order in which `_mapped` meets them."""
     for value in values:
         if isinstance(value, list | tuple):
             yield from _leaves(value)
@@ -223,7 +223,7 @@ def _mapped(value: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def _gist(value: Any) -> Any:
-    """Equal for two values if the one can stand for the other, in whatever zone."""
+    """A key that is equal for two values if the one can stand for the other, in whatever zone."""
     if isinstance(value, dt.datetime) and value.tzinfo is not None:
         return value - dt.datetime(1970, 1, 1, tzinfo=dt.UTC), "aware"
     return value if value == value else NotImplemented

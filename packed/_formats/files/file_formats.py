@@ -138,7 +138,10 @@ class TableWriter:
 
 
 def _for_parquet(kind: Any) -> Any:
-    """Left to itself, the writer lets seconds overflow, and cannot read a null fixed list back."""
+    """The type in which to write one of Arrow's to Parquet.
+
+    Left to itself, the writer lets seconds overflow, and cannot read a null fixed list back.
+    """
     if pa.types.is_timestamp(kind) and kind.unit == "s":
         return pa.timestamp("ms", kind.tz)
     return pa.list_(kind.value_field) if pa.types.is_fixed_size_list(kind) else kind

@@ -19,6 +19,7 @@ from packed import _progress
 from packed._compiler.options import Options
 from packed._compiler.runtime.watches import Watch
 from tests.compiler.runtime.callbacks import MISMATCH, Recorder, echo, jit, version_for
+from tests.waiting import PATIENCE, wait_until
 
 
 def plain(x):
@@ -225,7 +226,7 @@ def test_fork_while_another_thread_compiles():
     function = jit(plain, Recorder(lambda: started.set() or time.sleep(0.1) or ()))
     thread = threading.Thread(target=function, args=(1,))
     thread.start()
-    started.wait()
+    assert started.wait(PATIENCE)
     if (child := os.fork()) == 0:
         try:
             signal.alarm(20)
@@ -290,9 +291,10 @@ def test_only_a_long_compilation_on_a_terminal_shows_progress(monkeypatch):
         return stream and stream.getvalue()
 
     def wait_for_line():
-        while sys.stderr.isatty() and not sys.stderr.getvalue():
-            time.sleep(0.001)
-        time.sleep(0.02)
+        if sys.stderr.isatty():
+            wait_until(sys.stderr.getvalue)
+        else:
+            time.sleep(0.02)  # no event marks that nothing is going to be written
         return ()
 
     assert (shown(Terminal(), echo), shown(None, echo)) == ("", None)

@@ -2,8 +2,6 @@
 
 import enum
 import random
-import threading
-import time
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Final, Literal, NamedTuple
@@ -31,6 +29,7 @@ from packed import (
     u64,
 )
 from tests.safety.intricate import leaked_by, reference_counts
+from tests.waiting import PATIENCE, in_background, wait_until
 
 pytestmark = pytest.mark.compiled
 NAN = float("nan")
@@ -408,11 +407,11 @@ def test_threads_read_together_and_reshape_alone():
         for key in range(20_000):
             rates[-1 - key] = rates.pop(-key, 0.0)
 
-    thread = threading.Thread(target=lambda: [turn_over(rates) for _ in range(20)])
     turn_over(rates)
-    thread.start()
-    while thread.is_alive():
+    call = in_background(lambda: [turn_over(rates) for _ in range(20)])
+    while not call.done():
         assert outcome(rates.get, 998) in (1996, BufferError)
+    call.result()
     assert len(rates) == 999
 
 
@@ -424,14 +423,13 @@ def test_a_map_is_pinned_while_it_is_read_without_the_gil():
             pass
 
     flags = HashMap[i64, i64]({0: 0, 1: 0})
-    thread = threading.Thread(target=wait, args=[flags], daemon=True)
-    thread.start()
-    while thread.is_alive() and not flags[0]:
-        time.sleep(0.001)
-    refusal = outcome(flags.store, 2, 2)
-    flags[1] = 1
-    thread.join()
-    assert refusal is BufferError
+    call = in_background(wait, flags)
+    try:
+        wait_until(lambda: outcome(flags.get, 0) == 1, call)
+        assert outcome(flags.store, 2, 2) is BufferError
+    finally:
+        flags[1] = 1
+    call.result(PATIENCE)
 
 
 def test_cached_code_uses_the_seed_of_its_own_process(run_script, tmp_path):

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-import time
 import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -27,6 +26,7 @@ from packed import (
     u8,
 )
 from platforms import follows_references
+from tests.waiting import PATIENCE, in_background, wait_until
 
 pytestmark = pytest.mark.compiled
 
@@ -156,18 +156,16 @@ def test_a_running_call_pins_its_containers(resize):
     grow = packed.jit(lambda points: points.append(Point(0, 0)))
     grow(points)
     hold(points, Signal(2), False)
-    thread = threading.Thread(target=hold, args=(points, signal, resize))
-    thread.start()
+    call = in_background(hold, points, signal, resize)
     try:
-        while packed.atomic_add(signal, "stage", 0) == 0:
-            time.sleep(0.001)
+        wait_until(lambda: packed.atomic_add(signal, "stage", 0), call)
         for change in (points.clear, lambda: points.reserve(100), lambda: grow(points)):
             with pytest.raises(BufferError):
                 change()
         assert len(points) == 2 + resize
     finally:
         packed.atomic_add(signal, "stage", 1)
-        thread.join()
+    call.result(PATIENCE)
     grow(points)
     assert len(points) == 3 + resize
 
@@ -196,11 +194,8 @@ def test_no_update_is_lost():
 
     tallies = Array[Tally].zeros(2)
     count(tallies, 0)
-    threads = [threading.Thread(target=count, args=(tallies, 50_000)) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
+    for call in [in_background(count, tallies, 50_000) for _ in range(3)]:
+        call.result(PATIENCE)
     assert packed.astuple(tallies[1])[1:] == (150_000, 150_000, 75_000, 49_999)
 
 
@@ -294,15 +289,13 @@ def test_first_calls_on_several_threads_at_once():
 def running(function, *arguments):
     """The function is given a `Signal`. It adds 1 as it starts to spin, and spins until it is 2."""
     signal = Signal()
-    with ThreadPoolExecutor(1) as pool:
-        call = pool.submit(function, signal, *arguments)
-        try:
-            while packed.atomic_add(signal, "stage", 0) == 0 and not call.done():
-                time.sleep(0.001)
-            yield
-        finally:
-            packed.atomic_add(signal, "stage", 1)
-        call.result()
+    call = in_background(function, signal, *arguments)
+    try:
+        wait_until(lambda: packed.atomic_add(signal, "stage", 0), call)
+        yield
+    finally:
+        packed.atomic_add(signal, "stage", 1)
+    call.result(PATIENCE)
 
 
 def spin(signal):

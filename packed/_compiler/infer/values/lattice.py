@@ -103,11 +103,10 @@ class Unbound(Type):
     """What a variable has before it is assigned."""
 
 
-@dataclass(frozen=True)
-class Object(Type):
-    """A Python object, of exactly the class `exact` if that is given."""
+class Boxed(Type):
+    """A type whose values are references to Python's own objects, of exactly the class `exact`."""
 
-    exact: type | None = None
+    exact: type | None
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
@@ -120,9 +119,6 @@ class Object(Type):
     def reboxed(self) -> Type:
         return self
 
-    def convert(self, c: Context, value: Value) -> Value:
-        return Value(self, c.box(value))
-
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
 
@@ -130,6 +126,16 @@ class Object(Type):
         if self.exact is not None:
             c.leave_unless(c.has_class(reference, self.exact), otherwise)
         return Value(self, reference)
+
+
+@dataclass(frozen=True)
+class Object(Boxed):
+    """A Python object, of exactly the class `exact` if that is given."""
+
+    exact: type | None = None
+
+    def convert(self, c: Context, value: Value) -> Value:
+        return Value(self, c.box(value))
 
     def __str__(self) -> str:
         return self.exact.__name__ if self.exact else "object"

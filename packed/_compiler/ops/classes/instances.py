@@ -13,8 +13,16 @@ from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value, join_all
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.infer.values.lattice import (
+    NONE,
+    UNEXPECTED,
+    Boxed,
+    Known,
+    Type,
+    Value,
+    join_all,
+)
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import bind, is_built_in
 from packed._compiler.ops.collections import by_python
 from packed._compiler.runtime import failures
@@ -25,19 +33,11 @@ _MOST_SAMPLED = 32
 
 
 @dataclass(frozen=True)
-class Ordinary(Type):
+class Ordinary(Boxed):
     """`samples` are the attributes of an instance that was seen. Unboxing makes hints of them."""
 
     exact: type
     samples: tuple[tuple[str, Type], ...] = field(default=(), compare=False)
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    @property
-    def cls(self) -> type:
-        return self.exact
 
     @property
     def family(self) -> Hashable:
@@ -46,12 +46,6 @@ class Ordinary(Type):
     @property
     def may_have_finalizer(self) -> bool:
         return True
-
-    def reboxed(self) -> Type:
-        return self
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         for name, sample in self.samples:

@@ -159,6 +159,28 @@ static void release_object(PyObject *object)
     }
 }
 
+/* For an object whose count the caller has just brought down to zero. */
+static void free_object(PyObject *object)
+{
+    Py_SET_REFCNT(object, 1);
+    release_object(object);
+}
+
+/* The table and the frame are those of packed/_compiler/llvm/unwinding.py. */
+static void unwind_frame(PyObject *table, PyObject *const *frame)
+{
+    PyGILState_STATE state = PyGILState_Ensure();
+    PyObject *row = PyTuple_GET_ITEM(table, (Py_ssize_t)frame[0]);
+    PyObject *lines = PyTuple_GET_ITEM(row, 0), *words = PyTuple_GET_ITEM(row, 1);
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(lines); i++) {
+        add_traceback((PyFrameObject *)PyTuple_GET_ITEM(lines, i));
+    }
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(words); i++) {
+        release_object(frame[PyLong_AsLong(PyTuple_GET_ITEM(words, i))]);
+    }
+    PyGILState_Release(state);
+}
+
 int handle_signals(void)
 {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -230,6 +252,8 @@ int export_calls(PyObject *runtime)
         ROUTINE(throw_exception),
         ROUTINE(retain_object),
         ROUTINE(release_object),
+        ROUTINE(free_object),
+        ROUTINE(unwind_frame),
         ROUTINE(handle_signals),
         ROUTINE(check_steady),
         ROUTINE(check_stack),

@@ -135,7 +135,7 @@ LONG = "; ".join(f"x{i + 1}: i64 = mul x{i}, n" for i in range(600))
 def test_an_inlined_function_unwinds_to_the_handler_of_its_call():
     callee = source("check c, &int else b1; return n; b1:; trace[g:2]; unwind", "g")
     assert one_line(transformed(CALLER + callee)) == (
-        "check v2, &int else b1; return v1; b1:; trace[g:2]; trace[f:1]; unwind"
+        "check v2, &int else b1; return v1; b1:; unwind[g:2 f:1]"
     )
 
 

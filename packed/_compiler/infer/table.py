@@ -51,11 +51,14 @@ class Rule(NamedTuple):
         return True
 
     def matches(self, arguments: Sequence[Value]) -> bool:
-        fixed = [pattern for pattern in self.patterns if not isinstance(pattern, EllipsisType)]
-        is_open = len(fixed) < len(self.patterns)
-        if len(arguments) < len(fixed) or (len(arguments) > len(fixed) and not is_open):
+        if len(arguments) < len(self.patterns) - (self.patterns[-1:] == (...,)):
             return False
-        return all(isinstance(a.type, p) for a, p in zip(arguments, fixed, strict=False))
+        for argument, pattern in zip(arguments, self.patterns, strict=False):
+            if pattern is ...:
+                return True
+            if not isinstance(argument.type, pattern):
+                return False
+        return len(arguments) <= len(self.patterns)
 
 
 _rules: dict[int, list[Rule]] = {}

@@ -36,15 +36,22 @@ def successors(block: Block) -> list[Block]:
 
 def blocks_of(function: Function) -> list[Block]:
     """In reverse postorder, so that a definition comes before its uses."""
-    return postorder(function.entry, _later_first)[::-1]
-
-
-def _later_first(block: Block) -> list[Block]:
-    following = [operation.on_error for operation in block.operations if operation.on_error]
-    following.reverse()
-    for edge in reversed(block.edges):
-        following.append(edge.block)
-    return following
+    # Every pass starts here, so this is `postorder` written out. None marks the end of a visit.
+    order, path, seen = list[Block](), list[Block](), set[Block]()
+    stack: list[Block | None] = [function.entry]
+    while stack:
+        if (block := stack.pop()) is None:
+            order.append(path.pop())
+        elif block not in seen:
+            seen.add(block)
+            path.append(block)
+            stack.append(None)
+            for edge in block.edges:
+                stack.append(edge.block)
+            for operation in block.operations:
+                if operation.on_error:
+                    stack.append(operation.on_error)
+    return order[::-1]
 
 
 def ordinary_blocks(function: Function) -> set[Block]:
@@ -56,8 +63,11 @@ def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
     """With one entry for each edge, those of errors included."""
     found: dict[Block, list[Block]] = {block: [] for block in blocks}
     for block in blocks:
-        for successor in successors(block):
-            found[successor].append(block)
+        for edge in block.edges:
+            found[edge.block].append(block)
+        for operation in block.operations:
+            if operation.on_error:
+                found[operation.on_error].append(block)
     return found
 
 
@@ -77,7 +87,8 @@ def callee_of(call: Operation) -> Function:
 
 def callees(function: Function) -> list[Function]:
     """With one entry for each call."""
-    return [callee_of(each) for each in operations_of(function) if is_call(each)]
+    operations = (each for block in blocks_of(function) for each in block.operations)
+    return [each.detail for each in operations if isinstance(each.detail, Function)]
 
 
 def reachable_functions(entry: Function) -> list[Function]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import handlers_of
 from packed._compiler.ir.nodes import Block
 
 
@@ -17,8 +16,9 @@ class Dominators:
             sources[start + 1].append(start)
             for edge in block.edges:
                 sources[self._starts[edge.block]].append(start + 1)
-            for handler in handlers_of(block):
-                sources[self._starts[handler]].append(start)
+            for each in block.operations:
+                if each.on_error:
+                    sources[self._starts[each.on_error]].append(start)
         parents = _immediate_dominators(sources)
         # A node's subtree takes a run of numbers that begins with its own.
         self._sizes = [1] * len(parents)
@@ -43,14 +43,15 @@ class Dominators:
 
 
 def _immediate_dominators(sources: list[list[int]]) -> list[int]:
-    parents = [0] + [-1] * (len(sources) - 1)
-    has_changed = True
+    parents = [0] + [each[0] if len(each) == 1 else -1 for each in sources[1:]]
+    joins = [node for node, each in enumerate(sources) if len(each) > 1]
+    has_changed, is_first = True, True
     while has_changed:
         has_changed = False
-        for node in range(1, len(sources)):
+        for node in joins:
             found = -1
             for source in sources[node]:
-                if parents[source] < 0:
+                if is_first and source >= node:
                     continue
                 while found >= 0 and found != source:
                     if found > source:
@@ -60,4 +61,5 @@ def _immediate_dominators(sources: list[list[int]]) -> list[int]:
                 found = source
             has_changed |= parents[node] != found
             parents[node] = found
+        is_first = False
     return parents

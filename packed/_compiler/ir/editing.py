@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import partial, reduce
 
 from packed._compiler.ir.nodes import (
@@ -13,6 +13,7 @@ from packed._compiler.ir.nodes import (
     Kind,
     Literal,
     Operation,
+    Place,
     Variable,
     identity,
     with_element,
@@ -23,8 +24,19 @@ def jumping_to(edge: Edge, operations: Iterable[Operation] = ()) -> Block:
     return Block([], [*operations, Operation("jump", (), ())], [edge])
 
 
-def renamed(atoms: Iterable[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ...]:
-    return tuple([names.get(atom, atom) for atom in atoms])
+def places_of(operation: Operation) -> tuple[Place, ...]:
+    """The lines that it adds to the traceback, from the innermost."""
+    if operation.opcode == "unwind" and isinstance(operation.detail, tuple):
+        return operation.detail
+    return (operation.detail,) if isinstance(operation.detail, Place) else ()
+
+
+def traces_of(unwind: Operation) -> list[Operation]:
+    return [Operation("trace", (), (), place) for place in places_of(unwind)]
+
+
+def renamed(atoms: Sequence[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ...]:
+    return tuple(map(names.get, atoms, atoms))
 
 
 def rename_uses(blocks: Iterable[Block], names: Mapping[Atom, Atom]) -> None:
@@ -37,9 +49,11 @@ def rename_uses(blocks: Iterable[Block], names: Mapping[Atom, Atom]) -> None:
 
 def fresh(variables: Iterable[Variable], names: dict[Atom, Atom]) -> list[Variable]:
     """New variables of the same kinds, which are entered in `names`."""
-    copies = {variable: Variable(variable.kind) for variable in variables}
-    names.update(copies.items())
-    return list(copies.values())
+    copies = []
+    for variable in variables:
+        names[variable] = copy = Variable(variable.kind)
+        copies.append(copy)
+    return copies
 
 
 def copy_blocks(blocks: list[Block], names: dict[Atom, Atom]) -> dict[Block, Block]:
@@ -69,11 +83,12 @@ def parameters_like(block: Block, function: Function) -> list[Variable]:
 def remove_parameters(blocks: list[Block], unwanted: set[Atom]) -> None:
     for block in blocks:
         for edge in block.edges:
-            if not unwanted.isdisjoint(edge.block.parameters):
+            if edge.arguments and not unwanted.isdisjoint(edge.block.parameters):
                 pairs = zip(edge.block.parameters, edge.arguments, strict=True)
                 edge.arguments = tuple(atom for to, atom in pairs if to not in unwanted)
     for block in blocks[1:]:
-        block.parameters = [each for each in block.parameters if each not in unwanted]
+        if block.parameters:
+            block.parameters = [each for each in block.parameters if each not in unwanted]
 
 
 class Appender:

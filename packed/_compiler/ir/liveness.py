@@ -53,12 +53,18 @@ class Liveness:
 
     def before_each(self, block: Block) -> list[int]:
         """What is live before each of the block's operations, and then what its edges need."""
-        live = 0
+        live, positions = 0, self._positions
         for edge in block.edges:
             live |= self.live_in[edge.block] | self.set_of(edge.arguments)
         found = [live]
         for operation in reversed(block.operations):
-            live &= ~self.set_of(operation.results)
-            live |= self.set_of(operation.operands) | self.on_error(operation)
+            for result in operation.results:
+                if result in positions:
+                    live &= ~(1 << positions[result])
+            for operand in operation.operands:
+                if operand in positions:
+                    live |= 1 << positions[operand]
+            if operation.on_error:
+                live |= self.live_in[operation.on_error]
             found.append(live)
         return found[::-1]

@@ -80,9 +80,13 @@ class Flow:
         positions = {block: i for i, block in enumerate(self.blocks)}
         found: dict[Block, Loop] = {}
         for header in reversed(self.blocks):
+            # Predecessors come in the order of the blocks, so any latch is at the end.
+            sources = self.predecessors[header]
+            if not sources or positions[sources[-1]] < positions[header]:
+                continue
             latches = [
                 block
-                for block in dict.fromkeys(self.predecessors[header])
+                for block in dict.fromkeys(sources)
                 if positions[block] >= positions[header]
                 and self.dominators.dominates(header, block)
             ]

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
+from functools import cache
 from types import CodeType
 
 # "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
@@ -148,6 +149,7 @@ class Function:
     uncounted: set[Variable] | None = None
 
 
+@cache
 def width_of(kind: Kind) -> int:
     """The bits in an integer or a float, or in each lane of a vector."""
     return int(element_of(kind)[1:])

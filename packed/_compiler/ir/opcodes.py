@@ -74,6 +74,7 @@ EFFECTS: dict[str, Effect] = {
     "jump": _PURE,
     "branch": _PURE,  # i1; True or False if that way is much the likelier. Edges: if true, if false
     "return": _PURE,  # results
+    # References to release, once counts are written out; Places to trace first, from the innermost.
     "unwind": _PURE,  # leaves the function with the exception that is set
     "unreachable": _PURE,
 }

@@ -57,7 +57,7 @@ _SIGNATURES = {
         "zero": "ptr i64>",
         "borrow adopt": "ptr>ref",
         "give": "ref>ptr",
-        "keep": "(?:ref ?)*>",
+        "keep unwind": "(?:ref ?)*>",
         "incref decref throw": "ref>",
         "invoke": f"{_ARGUMENTS}>ref",
         "check": f"i1 {_ARGUMENTS}>",
@@ -70,7 +70,7 @@ _SIGNATURES = {
         "store_lanes": f"ptr i64 i1 {_VALUE}>",
         "branch": "i1>",
         "poll": f"(?:{_ADDRESS} (?:i32|i64|ptr) ?)*>",
-        "check_stack trace jump unwind unreachable": ">",
+        "check_stack trace jump unreachable": ">",
     }.items()
     for opcode in opcodes.split()
 }
@@ -214,7 +214,7 @@ def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:
                 arrive(operation.on_error, held)
             if operation.opcode == "incref":
                 held.update(references(operation.operands))
-            elif operation.opcode in ("decref", "give", "return"):
+            elif operation.opcode in ("decref", "give", "return", "unwind"):
                 spend(held, operation.operands)
             elif operation.opcode != "borrow":
                 held.update(references(operation.results))

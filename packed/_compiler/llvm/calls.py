@@ -68,8 +68,9 @@ def _check(writer: Writer, operation: Operation) -> None:
     assert operation.on_error is not None
     call = _variadic(writer, _FAIL, [function], arguments)
     if (key := (call, operation.on_error)) not in writer.failures:
-        label = writer.failures[key] = writer.name("l")
-        writer.asides += [f"{label}:", call, f"br label %{writer.handler(operation.on_error)}"]
+        with writer.aside() as writer.failures[key]:
+            writer.do(call)
+            writer.do(f"br label %{writer.handler(operation.on_error)}")
     failure, following = writer.failures[key], writer.name("l")
     definition = writer.flow.definitions.get
     whole, *others = Condition(condition, True).necessary(definition)
@@ -145,10 +146,8 @@ def _check_stack(writer: Writer, operation: Operation) -> None:
 def _trace(writer: Writer, operation: Operation) -> None:
     place = operation.detail
     assert isinstance(place, Place)
-    frames, key = writer.module.frames, (id(place.code), place.line)
-    if key not in frames:
-        frames[key] = _core.runtime["frame_at"](place.code, place.line)
-    writer.do(writer.call(_TRACE, writer.typed(ObjectAddress("ref", frames[key])), "cold"))
+    frame = ObjectAddress("ref", writer.module.frame_at(place))
+    writer.do(writer.call(_TRACE, writer.typed(frame), "cold"))
 
 
 def _catch(writer: Writer, operation: Operation) -> str:

@@ -5,12 +5,14 @@ An internal function returns a struct: its results and then, if it can fail, whe
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import callee_of, successors
+from packed._compiler.ir.control_flow import callee_of, reachable_functions, successors
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Block, Edge, Effect, Function, Operation
+from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
 from packed._compiler.llvm import calls, memory, numbers, vectors
-from packed._compiler.llvm.module import Module, type_of
+from packed._compiler.llvm.effort import worth_optimising
+from packed._compiler.llvm.module import Definition, Module, type_of
 from packed._compiler.llvm.parallel import run_chunks
+from packed._compiler.llvm.unwinding import Unwinder
 from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
@@ -18,12 +20,13 @@ _EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS | vectors.EMITTE
 
 
 def write_module(entry: Function) -> Module:
-    module = Module()
-    called: list[Function] = []
-    names: dict[Function, str] = {}
-    _FunctionWriter(module, entry, called, names).write_entry()
-    for function in called:  # which grows meanwhile
-        _FunctionWriter(module, function, called, names).write_internal()
+    module, flows = Module(), {each: Flow(each) for each in reachable_functions(entry)}
+    names = {function: f"@function.{i}" for i, function in enumerate(flows)}
+    chosen = worth_optimising(flows)
+    for function, flow in flows.items():
+        writer = _FunctionWriter(module, function, flow, names)
+        heading = writer.write_entry() if function is entry else writer.write_internal()
+        module.definitions.append(Definition(heading, writer.body(), function in chosen))
     return module
 
 
@@ -42,53 +45,57 @@ def _blocks_of_plain_loops(flow: Flow) -> set[Block]:
     return found
 
 
+def _only_unwinds(block: Block) -> bool:
+    return block.operations[0].opcode == "unwind"
+
+
 class _FunctionWriter(Writer):
     def __init__(
-        self, module: Module, function: Function, called: list[Function], names: dict[Function, str]
+        self, module: Module, function: Function, flow: Flow, names: dict[Function, str]
     ) -> None:
         assert function.uncounted is not None, "reference counts must be written out first"
-        super().__init__(module, Flow(function))
-        self.function, self.called, self.names = function, called, names
-        self.is_entry = False
+        super().__init__(module, flow)
+        self.function, self.names = function, names
+        self.is_entry, self.unwinder = False, Unwinder(self)
         self.incoming: dict[Block, list[tuple[str, Edge]]] = {block: [] for block in self.labels}
 
-    def write_entry(self) -> None:
+    def write_entry(self) -> str:
+        """Takes the arguments, and gives the heading."""
         self.is_entry = True
         for index, parameter in enumerate(self.function.entry.parameters):
             address = self.let(f"getelementptr inbounds ptr, ptr %arguments, i64 {index}")
             self.values[parameter] = self.let(f"load ptr, ptr {address}")
-        self.define(f"ptr @{ENTRY}(ptr %arguments)")
+        return f"ptr @{ENTRY}(ptr %arguments) nounwind"
 
-    def write_internal(self) -> None:
+    def write_internal(self) -> str:
         function = self.function
         self.values.update((parameter, self.name("%v")) for parameter in function.entry.parameters)
         signature = f"{self.names[function]}({self.listed(function.entry.parameters)})"
-        self.define(f"internal fastcc {_result_type(function)} {signature} noinline")
+        return f"fastcc {_result_type(function)} {signature} noinline nounwind"
 
-    def define(self, heading: str) -> None:
+    def body(self) -> str:
         self.do("br label %b0")
         starts, vectorisable = {}, _blocks_of_plain_loops(self.flow)
         for block, label in self.labels.items():
+            if _only_unwinds(block) and not self.incoming[block] and label != "b0":
+                continue
             self.start(label)
             self.is_cold = block not in self.flow.usual
             self.may_vectorise = block in vectorisable
             if block is not self.function.entry:
                 starts[block] = len(self.lines) - 1
                 self.values.update((parameter, self.name("%v")) for parameter in block.parameters)
+            self.unwinder.save(block.parameters)
             for operation in block.operations[:-1]:
                 self.operation(operation)
+                self.unwinder.save(operation.results)
             self.terminate(block)
+        if self.unwinder.rows:
+            self.unwinder.start()
+            self.leave((), has_failed=True)
         for block, position in starts.items():
             self.lines[position] += self.phis(block)
-        lines = [
-            f"define {heading} nounwind {{",
-            "start:",
-            *self.slots,
-            *self.lines,
-            *self.asides,
-            "}",
-        ]
-        self.module.definitions.append("\n".join(lines))
+        return "\n".join(["start:", *self.slots, *self.lines, *self.asides])
 
     def phis(self, block: Block) -> str:
         text = ""
@@ -105,20 +112,14 @@ class _FunctionWriter(Writer):
             self.call_function(operation)
         elif operation.opcode == "parallel":
             callee = callee_of(operation)
-            run_chunks(self, operation, self.name_of(callee), Effect.FAILS in callee.effects)
+            run_chunks(self, operation, self.names[callee], Effect.FAILS in callee.effects)
         elif result := _EMITTERS[operation.opcode](self, operation):
             self.values[operation.results[0]] = result
-
-    def name_of(self, callee: Function) -> str:
-        if callee not in self.names:
-            self.names[callee] = f"@function.{len(self.names)}"
-            self.called.append(callee)
-        return self.names[callee]
 
     def call_function(self, operation: Operation) -> None:
         callee = callee_of(operation)
         struct, arguments = _result_type(callee), self.listed(operation.operands)
-        returned = self.let(f"call fastcc {struct} {self.name_of(callee)}({arguments})")
+        returned = self.let(f"call fastcc {struct} {self.names[callee]}({arguments})")
         if operation.on_error:
             has_failed = self.let(f"extractvalue {struct} {returned}, {len(callee.results)}")
             self.leave_if(has_failed, self.handler(operation.on_error))
@@ -140,8 +141,15 @@ class _FunctionWriter(Writer):
                     self.lines[-1] += f", !unpredictable {self.module.metadata()}"
         elif last.opcode == "unreachable":
             self.do("unreachable")
+        elif last.opcode == "unwind":
+            self.do(f"br label %{self.unwinder.prepare(last)}")
         else:
-            self.leave(last)
+            self.leave(last.operands, has_failed=False)
+
+    def handler(self, block: Block | None) -> str:
+        if block is not None and _only_unwinds(block):
+            return self.unwinder.prepare(block.operations[0])
+        return super().handler(block)
 
     def is_joined_test(self, block: Block) -> bool:
         """Whether it tests floats, and the next block tests more on the way to the same place.
@@ -159,12 +167,11 @@ class _FunctionWriter(Writer):
         self.incoming[edge.block].append((self.label, edge))
         return self.labels[edge.block]
 
-    def leave(self, operation: Operation) -> None:
-        has_failed = operation.opcode == "unwind"
+    def leave(self, results: tuple[Atom, ...], *, has_failed: bool) -> None:
         if self.is_entry:
-            self.do(f"ret {'ptr null' if has_failed else self.listed(operation.operands)}")
+            self.do(f"ret {'ptr null' if has_failed else self.listed(results)}")
             return
-        members = dict(enumerate(map(self.typed, operation.operands)))
+        members = dict(enumerate(map(self.typed, results)))
         if Effect.FAILS in self.function.effects:
             members[len(self.function.results)] = f"i1 {int(has_failed)}"
         struct, returned = _result_type(self.function), "poison"

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import llvmlite
@@ -19,7 +19,7 @@ from packed import _core
 from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.functions import ENTRY, write_module
 from packed._compiler.llvm.host import processor
-from packed._compiler.llvm.module import Module
+from packed._compiler.llvm.module import Module, Text
 from packed._platform import IS_WINDOWS
 
 _MOST_REMEMBERED = 64
@@ -29,7 +29,7 @@ _SPEED_LEVEL = 2  # the next one up mostly copies loops, which the transforms ha
 class MachineCode:
     """A function at `address`, of C's type `PyObject *(*)(PyObject *const *arguments)`."""
 
-    def __init__(self, module: Module, text: str, code: bytes) -> None:
+    def __init__(self, module: Module, text: Text, code: bytes) -> None:
         library = _link(code, module.addresses)
         self.address: int = library[ENTRY]
         self.objects = tuple(module.objects.values())
@@ -50,7 +50,7 @@ def compile_module(entry: Function, cache: Path | None = None) -> MachineCode:
     return MachineCode(module, text, _generate(text) if cache is None else _cached(text, cache))
 
 
-def _cached(text: str, folder: Path) -> bytes:
+def _cached(text: Text, folder: Path) -> bytes:
     from packed._compiler.llvm import cache  # what it imports is slow to load
 
     versions = (llvmlite.__version__, binding.llvm_version_info, _SPEED_LEVEL)
@@ -75,26 +75,48 @@ def _target_machine() -> binding.TargetMachine:
 
 
 @contextmanager
-def _optimised(text: str) -> Iterator[binding.ModuleRef]:
+def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
     machine = _target_machine()
     heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
+    with binding.create_context() as context, ExitStack() as stack:
+        parts = []
+        for part, passes in (text.optimised, _all_passes), (text.tidied, _few_passes):
+            if part:
+                parts.append(stack.enter_context(binding.parse_assembly(heading + part, context)))
+                parts[-1].verify()
+                _run_passes(parts[-1], passes)
+        for other in parts[1:]:
+            parts[0].link_in(other, preserve=True)
+        yield parts[0]
+
+
+def _run_passes(
+    module: binding.ModuleRef, choose: Callable[[binding.PassBuilder], binding.ModulePassManager]
+) -> None:
+    tuning = binding.create_pipeline_tuning_options(_SPEED_LEVEL)
+    tuning.slp_vectorization = True
     with (
-        binding.create_context() as context,
-        binding.parse_assembly(heading + text, context) as module,
+        binding.create_pass_builder(_target_machine(), tuning) as builder,
+        choose(builder) as passes,
     ):
-        module.verify()
-        tuning = binding.create_pipeline_tuning_options(_SPEED_LEVEL)
-        tuning.slp_vectorization = True
-        with (
-            binding.create_pass_builder(machine, tuning) as builder,
-            builder.getModulePassManager() as passes,
-        ):
-            passes.run(module, builder)
-        yield module
+        passes.run(module, builder)
+
+
+def _all_passes(builder: binding.PassBuilder) -> binding.ModulePassManager:
+    return builder.getModulePassManager()
+
+
+def _few_passes(builder: binding.PassBuilder) -> binding.ModulePassManager:
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_jump_threading_pass()
+    passes.add_instruction_combine_pass()
+    return passes
 
 
 @functools.lru_cache(maxsize=_MOST_REMEMBERED)
-def _generate(text: str) -> bytes:
+def _generate(text: Text) -> bytes:
     """A worker is sent a new copy of a function with each task, and all have the same text."""
     with _optimised(text) as module:
         return bytes(_target_machine().emit_object(module))

@@ -19,6 +19,7 @@ from packed._compiler.llvm.writer import Writer
 
 _RETAIN = Routine("retain_object", None, ("ref",), Effect.NEEDS_GIL)
 _RELEASE = Routine("release_object", None, ("ref",), Effect.ANY & ~Effect.FAILS)
+_FREE = Routine("free_object", None, ("ref",), Effect.ANY & ~Effect.FAILS)
 _COUNT_BITS = _core.runtime["INLINE_COUNT_BITS"]
 _DATA = alias_class(Access(Region.DATA))
 
@@ -84,20 +85,23 @@ def _count(writer: Writer, operation: Operation) -> None:
             writer.call(_RELEASE, target) if is_decref else writer.call(_RETAIN, target) + tag
         )
         return
-    end = writer.name("l")
+    start, end = writer.label, writer.name("l")
     if _may_be_null(writer, operation.operands[0]):
         writer.leave_if(writer.let(f"icmp eq {target}, null"), end, None)
     count = writer.let(f"load {word}, {target}{tag}")
     if _COUNT_BITS == 32:  # an immortal object's count is negative
         writer.leave_if(writer.let(f"icmp slt {word} {count}, 0"), end, None)
-    if is_decref:
-        last = writer.name("l")
-        writer.leave_if(writer.let(f"icmp eq {word} {count}, 1"), last)
-        writer.asides += [f"{last}:", writer.call(_RELEASE, target), f"br label %{end}"]
     changed = writer.let(f"add {word} {count}, {-1 if is_decref else 1}")
     writer.do(f"store {word} {changed}, {target}{tag}")
-    writer.do(f"br label %{end}")
-    writer.start(end)
+    if is_decref:
+        with writer.aside() as last:
+            writer.do(writer.call(_FREE, target))
+            writer.do(f"br label %{end}")
+        writer.branch(writer.let(f"icmp eq {word} {changed}, 0"), last, end, False)
+        writer.start(end)
+    elif writer.label != start:
+        writer.do(f"br label %{end}")
+        writer.start(end)
 
 
 def _may_be_null(writer: Writer, reference: Atom) -> bool:

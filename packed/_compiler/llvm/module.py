@@ -6,8 +6,10 @@ Symbols are numbered and strings escaped, so the text holds no address and none 
 from __future__ import annotations
 
 import ctypes
+import functools
 import struct
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from packed import _core
 from packed._compiler.ir.nodes import (
@@ -16,6 +18,7 @@ from packed._compiler.ir.nodes import (
     Kind,
     Literal,
     ObjectAddress,
+    Place,
     Region,
     Routine,
     Symbol,
@@ -32,6 +35,7 @@ WRITTEN = ("written",)
 COUNTS = (*WRITTEN, "counts")
 
 
+@functools.cache
 def type_of(kind: Kind | None) -> str:
     element, _, lanes = (kind or "void").partition("x")
     element = _TYPES.get(element, element)
@@ -63,21 +67,47 @@ def alias_class(access: Access) -> tuple[str, ...]:
     return (*parent, access.region.name, *([] if access.lane is None else [access.lane]))
 
 
+class Definition(NamedTuple):
+    """A function. The first of a module is the only one to be exported."""
+
+    heading: str
+    body: str
+    is_optimised: bool
+
+
+class Text(NamedTuple):
+    """Two modules that are joined after their passes. Either may be empty."""
+
+    optimised: str
+    tidied: str
+
+
 class Module:
     def __init__(self) -> None:
         self.addresses: dict[str, int] = {}  # what each symbol is bound to when the code is linked
         self.objects: dict[int, object] = {}  # those that the code must keep alive, by address
-        self.frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
-        self.definitions: list[str] = []
+        self._frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
+        self.definitions: list[Definition] = []
         self.retained: dict[str, None] = {}  # declarations that must outlast having no use
         self._declarations: dict[str, str] = {}
         self._names: dict[object, str] = {}
         self._metadata: dict[str, str] = {}
         self._alias_nodes: dict[tuple[str, ...], str] = {}
 
-    def text(self) -> str:
-        lines = [*self._declarations.values(), *self.definitions]
-        if self.retained:
+    def text(self) -> Text:
+        wanted = {each.is_optimised for each in self.definitions}
+        linkage = "internal" if len(wanted) == 1 else "hidden"
+        return Text(*(self._part(way, linkage) if way in wanted else "" for way in (True, False)))
+
+    def _part(self, is_optimised: bool, linkage: str) -> str:
+        lines = list(self._declarations.values())
+        for each in self.definitions:
+            heading = each.heading if each is self.definitions[0] else f"{linkage} {each.heading}"
+            is_own = each.is_optimised == is_optimised
+            lines.append(
+                f"define {heading} {{\n{each.body}\n}}" if is_own else f"declare {heading}"
+            )
+        if self.retained and is_optimised:
             listed = ", ".join(f"ptr {name}" for name in self.retained)
             array = f"[{len(self.retained)} x ptr] [{listed}]"
             lines.append(f'@llvm.compiler.used = appending global {array}, section "llvm.metadata"')
@@ -112,6 +142,12 @@ class Module:
             address = found if type(found) is int else id(found)
         name = self.bind(label, address, address)
         return self.declare(name, f"{name} = {_OPAQUE}")
+
+    def frame_at(self, place: Place) -> object:
+        key = id(place.code), place.line
+        if key not in self._frames:
+            self._frames[key] = _core.runtime["frame_at"](place.code, place.line)
+        return self._frames[key]
 
     def string(self, text: str) -> str:
         name = self._names.setdefault(text, f"@string.{len(self._names)}")

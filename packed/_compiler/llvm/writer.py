@@ -75,6 +75,15 @@ class Writer:
         self.do(f"br label %{end}")
         self.start(end)
 
+    @contextmanager
+    def aside(self) -> Iterator[str]:
+        """What is written within is a block out of the way, whose label this gives."""
+        before, self.lines = (self.lines, self.label), self.asides
+        self.start(self.name("l"))
+        yield self.label
+        self.lines, self.label = before
+
     def handler(self, block: Block | None) -> str:
+        """The label for an error to go to. It may first write lines, which are harmless."""
         assert block is not None
         return self.labels[block]

@@ -37,6 +37,7 @@ def run(
     inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
         apply(function, inliner.inline_calls, simplify, stack_records)
+    del inliner  # and with it the functions that are no longer called
 
     threads.let_others_run()
 

@@ -29,7 +29,7 @@ class Contents:
         self.entries: Entries = {}
         self._learns = function.uncounted is not None
         self._parameters = set[Atom](function.entry.parameters)
-        self._sources: dict[Atom, Operation] = {}
+        self.sources: dict[Atom, Operation] = {}  # which value numbering fills in
 
     def start(self, ways_in: list[Entries]) -> None:
         """Keeps what holds on every way into a block."""
@@ -48,9 +48,6 @@ class Contents:
             self.entries[key] = access, value
         return None
 
-    def note_results(self, operation: Operation) -> None:
-        self._sources.update(dict.fromkeys(operation.results, operation))
-
     def outlast(self, operations: list[Operation]) -> None:
         """Forgets what these may change. Each poll is given the STEADY values to vouch for."""
         polls = [each for each in operations if each.opcode == "poll"]
@@ -63,7 +60,7 @@ class Contents:
             return
         entries, self.entries, addresses = self.entries, {}, dict[Atom, Atom]()
         for key, (access, value) in entries.items():
-            load = self._sources.get(value)
+            load = self.sources.get(value)
             if access.lane == STEADY and load and load.detail == access:
                 address = load.operands[0]
                 if self._is_safe_to_read(address, addresses):
@@ -74,7 +71,7 @@ class Contents:
 
     def _is_safe_to_read(self, address: Atom, vouched: Mapping[Atom, Atom]) -> bool:
         """Whether it is in an object that no handler can free, or where a tested value points."""
-        while (source := self._sources.get(address)) and source.opcode == "offset":
+        while (source := self.sources.get(address)) and source.opcode == "offset":
             address = source.operands[0]
         if address.kind != "ref":
             return address in vouched

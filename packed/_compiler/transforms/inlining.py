@@ -10,18 +10,22 @@ from packed._compiler.ir.control_flow import (
     callee_of,
     operations_of,
     ordinary_blocks,
+    postorder,
     recursive_functions,
 )
-from packed._compiler.ir.editing import copy_blocks
+from packed._compiler.ir.editing import copy_blocks, traces_of
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Edge, Function, Operation
+from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Edge, Effect, Function, Operation
+from packed._compiler.ir.opcodes import effects_of
 from packed._compiler.transforms.escapes import class_made
 
 # Sizes are in operations. Each limit is a constant, so that all the copying takes linear time.
 _TINY = 12  # no larger than the call
+_MODEST = 40  # worth a copy though it calls CPython, beside which one more call costs little
 _SMALL = 150  # worth a copy where it runs often
 _LARGE = 500  # worth moving to its one caller, or copying if a record can then stay on the stack
 _GROWTH = 2000  # what one function may gain by copies that are not tiny
+_TOTAL_GROWTH = 3000  # and the whole program, by copies of functions that have several callers
 _DEEPEST = 12  # levels of copies within copies, each of which is simplified again
 _FREE = ("offset", "keep", "jump", "return", "borrow")
 
@@ -43,6 +47,8 @@ class Inliner:
         )
         self.checked_calls = set(operations if has_arrays else ())
         self.sizes: dict[Function, int] = {}
+        self.slow: dict[Function, bool] = {}
+        self.spare = _TOTAL_GROWTH
         for function in functions:
             self.survey(function)
 
@@ -65,6 +71,17 @@ class Inliner:
             self.sizes[function] = sum(each.opcode not in _FREE for each in operations)
         return self.sizes[function]
 
+    def is_slow(self, function: Function) -> bool:
+        """Whether every call that returns has called CPython on its way."""
+        if function not in self.slow:
+            flow = Flow(function)
+            quick = {block for block in flow.usual if not any(map(_calls_python, block.operations))}
+            reached = postorder(
+                function.entry, lambda b: [e.block for e in b.edges] if b in quick else []
+            )
+            self.slow[function] = not any(b in quick and not b.edges for b in reached)
+        return self.slow[function]
+
     def inline_calls(self, function: Function) -> None:
         budget = _GROWTH
         for block in blocks_of(function):
@@ -72,7 +89,9 @@ class Inliner:
             for operation in operations:
                 if operation.opcode == "call" and self.is_worthwhile(operation, budget):
                     size = self.size(callee_of(operation))
-                    budget -= size if size > _TINY else 0
+                    if size > _TINY:
+                        budget -= size
+                        self.spare -= size * (self.call_counts[callee_of(operation)] > 1)
                     depth = self.depths[callee_of(operation)] + 1
                     self.depths[function] = max(self.depths[function], depth)
                     block = _splice(block, operation)
@@ -85,16 +104,27 @@ class Inliner:
             return False
         if call in self.checked_calls and self.call_counts[callee] == 1:
             return True
-        is_hot = call in self.hot_calls
-        limit = _SMALL if is_hot else 0
-        if self.call_counts[callee] == 1 or (is_hot and self.passes_new_record(call)):
-            limit = _LARGE
-        return self.size(callee) <= max(_TINY, min(limit, budget))
+        size, is_hot, is_only = (
+            self.size(callee),
+            call in self.hot_calls,
+            self.call_counts[callee] == 1,
+        )
+        if size <= _TINY or size > min(_LARGE, budget) or not (is_hot or is_only):
+            return size <= _TINY
+        if is_hot and self.passes_new_record(call):
+            return True
+        if is_only:
+            return size <= _SMALL or not self.is_slow(callee)
+        return size <= _MODEST or (size <= min(_SMALL, self.spare) and not self.is_slow(callee))
 
     def passes_new_record(self, call: Operation) -> bool:
         callee = callee_of(call)
         gives_one = "ref" in callee.results and any(map(class_made, operations_of(callee)))
         return gives_one or not self.new_records.isdisjoint(call.operands)
+
+
+def _calls_python(operation: Operation) -> bool:
+    return operation.opcode in ("invoke", "routine") and effects_of(operation) == Effect.ANY
 
 
 def _splice(block: Block, call: Operation) -> Block:
@@ -108,7 +138,7 @@ def _splice(block: Block, call: Operation) -> Block:
         if last.opcode in ("return", "unwind"):
             target = after if last.opcode == "return" else call.on_error
             assert target is not None
-            copy.operations[-1] = Operation("jump", (), ())
+            copy.operations[-1:] = [*traces_of(last), Operation("jump", (), ())]
             copy.edges = [Edge(target, last.operands)]
     block.operations.append(Operation("jump", (), ()))
     block.edges = [Edge(copies[callee.entry], call.operands)]

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 
 from packed._compiler.ir.conditions import Condition
+from packed._compiler.ir.editing import renamed
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     Access,
@@ -32,8 +33,8 @@ _SHAPE = Access(Region.SHAPE)
 _TRUE, _FALSE = Literal("i1", 1), Literal("i1", 0)
 
 
-def number_values(function: Function) -> None:
-    numbering = _Numbering(function)
+def number_values(function: Function, flow: Flow) -> None:
+    numbering = _Numbering(function, flow)
     for block in numbering.flow.blocks:
         numbering.visit(block)
 
@@ -44,8 +45,8 @@ def _catches(loop: Loop) -> bool:
 
 
 class _Numbering:
-    def __init__(self, function: Function) -> None:
-        self.flow = Flow(function)
+    def __init__(self, function: Function, flow: Flow) -> None:
+        self.flow = flow
         self.dominators, self.loops = self.flow.dominators, self.flow.loops  # before edges change
         self.has_counts = function.uncounted is not None
         self.names: dict[Atom, Atom] = {}
@@ -74,7 +75,7 @@ class _Numbering:
     def resolve(self, atom: Atom) -> Atom:
         atom = self.names.get(atom, atom)
         if isinstance(atom, Variable):
-            return self.recall(atom) or atom
+            return (atom in self.known and self.recall(atom)) or atom
         if atom not in self.constants:
             self.constants[atom] = self.constants.setdefault(identity(atom), atom)
         return self.constants[atom]
@@ -120,26 +121,32 @@ class _Numbering:
                 self.known[parameter] = self.block, argument
 
     def visit(self, block: Block) -> None:
+        if (first := block.operations[0]).opcode == "unwind" and not block.parameters:
+            first.operands = renamed(first.operands, self.names)
+            return
         # Where a cycle has two entries, the only way left to a block may be from a later one.
-        sources = self.unvisited.intersection(self.flow.predecessors[block])
-        is_dead = all(self.dominators.dominates(block, source) for source in sources)
-        if block not in self.arrivals and is_dead:
+        ahead = self.unvisited.intersection(self.flow.predecessors[block])
+        if block not in self.arrivals and all(self.dominators.dominates(block, b) for b in ahead):
             self.unvisited.remove(block)
             return
         self.block = block
-        self.enter(block)
+        self.enter(block, ahead)
         self.unvisited.remove(block)
-        self.homes.update(dict.fromkeys(block.parameters, block))
+        for parameter in block.parameters:
+            self.homes[parameter] = block
         operations, block.operations = block.operations, []
         for operation in operations:
             operation.operands = tuple(map(self.resolve, operation.operands))
             if self.is_redundant(operation):
                 continue
             block.operations.append(operation)
-            self.homes.update(dict.fromkeys(operation.results, block))
-            self.memory.note_results(operation)
-            if operation.on_error:
-                self.arrivals.setdefault(operation.on_error, []).append((block, None, {}))
+            for result in operation.results:
+                self.homes[result] = block
+                self.memory.sources[result] = operation
+            if operation.on_error and operation.on_error not in self.arrivals:
+                self.arrivals[operation.on_error] = [(block, None, {})]
+            elif operation.on_error and self.arrivals[operation.on_error][-1][1]:
+                self.arrivals[operation.on_error].append((block, None, {}))
             if operation.opcode == "check" and not operation.detail:
                 if integer_in(operation.operands[0]) == 0:
                     block.operations.append(Operation("unreachable", (), ()))
@@ -154,11 +161,12 @@ class _Numbering:
             edge.arguments = tuple(map(self.resolve, edge.arguments))
             self.arrivals.setdefault(edge.block, []).append((block, edge, self.memory.entries))
 
-    def enter(self, block: Block) -> None:
-        """Keeps what holds on every way into the block."""
+    def enter(self, block: Block, ahead: set[Block]) -> None:
+        """Keeps what holds on every way into the block, some of which are from `ahead`."""
         arrivals = self.arrivals.get(block, [])
-        self.memory.start([entries for _, _, entries in arrivals])
-        if ahead := self.unvisited.intersection(self.flow.predecessors[block]):
+        if self.has_counts:
+            self.memory.start([entries for _, _, entries in arrivals])
+        if ahead:
             loop = self.loops.get(block)
             if not (loop and ahead <= set(loop.latches)) or _catches(loop):
                 self.memory.start([])

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from packed._compiler.ir.control_flow import blocks_of
-from packed._compiler.ir.editing import jumping_to
+from packed._compiler.ir.editing import jumping_to, traces_of
 from packed._compiler.ir.liveness import Liveness, bits_in
 from packed._compiler.ir.nodes import (
     Atom,
@@ -27,6 +27,7 @@ from packed._compiler.ir.nodes import (
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 
 _TAKE_A_COUNT = ("give", "return")
+_MOST_UNWOUND = 24  # references in one `unwind`. More share chains, so that the code stays linear
 
 
 def insert_refcounts(function: Function) -> None:
@@ -156,7 +157,7 @@ class _Writer:
         block.operations = written
 
     def add_cleanups(self) -> None:
-        """Sends each error through a chain of blocks that release one reference each.
+        """Has each error's `unwind` release what it loses, or else a chain of blocks, one for each.
 
         The traceback is written first, so that errors on different lines can share a chain.
         """
@@ -168,8 +169,14 @@ class _Writer:
             assert handler is not None
             if (handler, lost) not in starts:
                 traces, target = _skip_traces(handler, unwind)
-                chain = self.chain(lost, chains.setdefault(target, {0: target}))
-                starts[handler, lost] = jumping_to(Edge(chain), traces) if traces else chain
+                if target is unwind and lost.bit_count() <= _MOST_UNWOUND:
+                    places = tuple(each.detail for each in traces)
+                    released = tuple(self.liveness.members(lost))
+                    start = Block([], [Operation("unwind", (), released, places)])
+                else:
+                    chain = self.chain(lost, chains.setdefault(target, {0: target}))
+                    start = jumping_to(Edge(chain), traces) if traces else chain
+                starts[handler, lost] = start
             operation.on_error = starts[handler, lost]
 
     def chain(self, lost: int, known: dict[int, Block]) -> Block:
@@ -189,11 +196,11 @@ def _skip_traces(block: Block, unwind: Block) -> tuple[list[Operation], Block]:
     traces, seen = [], set()
     while block not in seen and all(each.opcode == "trace" for each in block.operations[:-1]):
         seen.add(block)
-        last = block.operations[-1].opcode
-        if last != "unwind" and (last != "jump" or block.edges[0].arguments):
+        last = block.operations[-1]
+        if last.opcode != "unwind" and (last.opcode != "jump" or block.edges[0].arguments):
             break
         traces += [Operation("trace", (), (), each.detail) for each in block.operations[:-1]]
-        if last == "unwind":
-            return traces, unwind
+        if last.opcode == "unwind":
+            return traces + traces_of(last), unwind
         block = block.edges[0].block
     return traces, block

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 
-from packed._compiler.ir.control_flow import blocks_of, successors
-from packed._compiler.ir.editing import remove_parameters, rename_uses
+from packed._compiler.ir.control_flow import blocks_of, predecessors
+from packed._compiler.ir.editing import places_of, remove_parameters, rename_uses
+from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Variable, identity
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.numbering import number_values
@@ -16,15 +17,18 @@ _REMOVABLE = VALUES | {"load", "slot", "borrow"}
 
 
 def simplify(function: Function) -> None:
-    remove_redundant_parameters(function)
-    number_values(function)
-    remove_dead_code(function)
-    merge_blocks(function)
+    _take_away(function)
     if function.uncounted is None and thread_jumps(function):
-        remove_redundant_parameters(function)
-        number_values(function)
-        remove_dead_code(function)
-        merge_blocks(function)
+        _take_away(function)
+
+
+def _take_away(function: Function) -> None:
+    flow = Flow(function)
+    _remove_redundant_parameters(flow.blocks)
+    number_values(function, flow)
+    blocks = blocks_of(function)
+    _remove_dead_code(function, blocks)
+    _merge_blocks(function, blocks)
 
 
 def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
@@ -32,14 +36,14 @@ def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
     found: dict[Atom, list[Atom]] = {each: [] for block in blocks[1:] for each in block.parameters}
     for block in blocks:
         for edge in block.edges:
-            for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
-                found[parameter].append(argument)
+            if edge.arguments:
+                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
+                    found[parameter].append(argument)
     return found
 
 
-def remove_redundant_parameters(function: Function) -> None:
+def _remove_redundant_parameters(blocks: list[Block]) -> None:
     """Replaces each block parameter that is only ever given one value, or itself."""
-    blocks = blocks_of(function)
     inputs = parameter_inputs(blocks)
     readers: dict[Atom, list[Atom]] = defaultdict(list)
     for parameter, atoms in inputs.items():
@@ -73,39 +77,47 @@ def remove_redundant_parameters(function: Function) -> None:
 
 def remove_dead_code(function: Function) -> None:
     """Removes the operations and block parameters that nothing with an effect depends on."""
-    blocks = blocks_of(function)
+    _remove_dead_code(function, blocks_of(function))
+
+
+def _remove_dead_code(function: Function, blocks: list[Block]) -> None:
     sources: dict[Atom, tuple[Atom, ...] | list[Atom]] = dict(parameter_inputs(blocks))
     pending: list[Atom] = []
     if function.uncounted is not None:  # a count that an edge hands over must be taken
         pending += [p for p in sources if p.kind == "ref" and p not in function.uncounted]
+    homes: dict[Atom, Block] = {}
     for block in blocks:
-        block.operations = [each for each in block.operations if not _is_idle(each, function)]
         for operation in block.operations:
             if operation.opcode in _REMOVABLE:
                 sources[operation.results[0]] = operation.operands
+                homes[operation.results[0]] = block
+            elif operation.opcode == "keep" and _is_idle(operation, function):
+                block.operations = [each for each in block.operations if each is not operation]
             else:
                 pending += operation.operands
     while pending:
         pending += sources.pop(pending.pop(), ())
-    remove_parameters(blocks, set(sources))
-    for block in blocks:
+    if parameters := sources.keys() - homes.keys():
+        remove_parameters(blocks, parameters)
+    for block in {homes[result] for result in sources if result in homes}:
         block.operations = [
             o for o in block.operations if not o.results or o.results[0] not in sources
         ]
 
 
-def _is_idle(operation: Operation, function: Function) -> bool:
-    if operation.opcode != "keep":
-        return False
-    is_constant = not any(isinstance(operand, Variable) for operand in operation.operands)
+def _is_idle(keep: Operation, function: Function) -> bool:
+    is_constant = not any(isinstance(operand, Variable) for operand in keep.operands)
     return is_constant or function.uncounted is not None
 
 
 def _content_of(block: Block) -> Hashable | None:
     """All that tells a block from another, if it only passes an exception on."""
-    if block.parameters or any(edge.arguments for edge in block.edges):
+    first = block.operations[0]
+    if first.opcode not in ("trace", "unwind") or block.parameters:
         return None
-    if block.operations[0].opcode not in ("trace", "unwind"):
+    if first.opcode == "unwind":
+        return first.operands, first.detail
+    if any(edge.arguments for edge in block.edges):
         return None
     if any(each.opcode not in ("trace", "decref", "jump", "unwind") for each in block.operations):
         return None
@@ -113,27 +125,52 @@ def _content_of(block: Block) -> Hashable | None:
     return (*steps, *(edge.block for edge in block.edges))
 
 
-def merge_blocks(function: Function) -> None:
+def _drop_idle_branch(block: Block) -> None:
+    if len(block.edges) == 2:
+        yes, no = block.edges
+        if yes.block is no.block and yes.arguments == no.arguments:
+            block.operations[-1], block.edges = Operation("jump", (), ()), [yes]
+
+
+def _fold_into_unwind(block: Block) -> None:
+    """Has an `unwind` do the work of the traces that lead straight to it."""
+    operations = block.operations
+    if len(operations) < 2 or operations[-2].opcode != "trace":
+        return
+    last = operations[-1]
+    if last.opcode == "jump" and not block.edges[0].arguments:
+        last = block.edges[0].block.operations[0]
+    if last.opcode == "unwind":
+        places = places_of(last)
+        operations.pop()
+        while operations and operations[-1].opcode == "trace":
+            places = places_of(operations.pop()) + places
+        operations.append(Operation("unwind", (), last.operands, places))
+        block.edges = []
+
+
+def _merge_blocks(function: Function, blocks: list[Block]) -> None:
     """Bypasses blocks that only jump, makes one of like handlers, and joins blocks in a row."""
     twins: dict[Block, Block] = {}
     by_content: dict[Hashable, Block] = {}
-    for block in reversed(blocks_of(function)):
+    for block in reversed(blocks):
         for edge in block.edges:
             target = edge.block = twins.get(edge.block, edge.block)
             if len(target.operations) == len(target.edges) == 1 and not target.parameters:
                 edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments
+        _drop_idle_branch(block)
         for operation in block.operations:
-            operation.on_error = operation.on_error and twins.get(
-                operation.on_error, operation.on_error
-            )
+            if operation.on_error in twins:
+                operation.on_error = twins[operation.on_error]
+        _fold_into_unwind(block)
         if content := _content_of(block):
             twins[block] = by_content.setdefault(content, block)
     blocks = blocks_of(function)
-    ways_in = Counter(successor for block in blocks for successor in successors(block))
+    ways_in = predecessors(blocks)
     for block in blocks:
         while len(block.edges) == 1:
             target = block.edges[0].block
-            if ways_in[target] > 1 or target.parameters:
+            if len(ways_in[target]) > 1 or target.parameters:
                 break
             block.operations[-1:] = target.operations
             block.edges, target.edges = target.edges, []

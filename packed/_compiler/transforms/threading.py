@@ -6,11 +6,12 @@ This undoes the join, and the test of a tag, between code that makes a union and
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import takewhile
 
 from packed._compiler.ir.dominators import Dominators
 from packed._compiler.ir.editing import fresh, jumping_to, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.folding import fold
 
@@ -20,13 +21,16 @@ _LONGEST_TEST = 8  # operations
 def thread_jumps(function: Function) -> bool:
     """Tells whether it changed anything. Counts must not have been written out."""
     flow = Flow(function)
+    tests = {edge.block for block in flow.blocks for edge in block.edges if _decide(edge)}
+    if not tests:
+        return False
+    if _keep_in_arms(flow, {each for block in tests for each in block.parameters}):
+        flow = Flow(function)
     incoming: dict[Block, list[Edge]] = defaultdict(list)
     users: dict[Atom, dict[Block, None]] = defaultdict(dict)
     for block in flow.blocks:
         for edge in block.edges:
             incoming[edge.block].append(edge)
-    if not any(_decide(edge) for edges in incoming.values() for edge in edges):
-        return False
     for block in flow.blocks:
         for atoms in (*(o.operands for o in block.operations), *(e.arguments for e in block.edges)):
             for atom in atoms:
@@ -46,10 +50,37 @@ def thread_jumps(function: Function) -> bool:
     return has_changed
 
 
+def _keep_in_arms(flow: Flow, members: set[Variable]) -> bool:
+    """Moves a `keep` of a union's members from the start of a join to the ways in.
+
+    It is often their only use after the arms have met, and so all that stops the threading.
+    """
+    has_changed = False
+    for block in reversed(flow.blocks):
+        sources = flow.predecessors[block]
+        if len(sources) < 2 or block.operations[0].opcode != "keep":
+            continue
+        kept = list(takewhile(lambda each: each.opcode == "keep", block.operations))
+        atoms = [*dict.fromkeys(atom for each in kept for atom in each.operands)]
+        ways = [(b, e) for b in dict.fromkeys(sources) for e in b.edges if e.block is block]
+        if members.isdisjoint(atoms) or len(ways) < len(sources):
+            continue
+        del block.operations[: len(kept)]
+        has_changed = True
+        for source, edge in ways:
+            names = dict[Atom, Atom](zip(block.parameters, edge.arguments, strict=True))
+            keep = Operation("keep", (), renamed(atoms, names))
+            if len(source.edges) == 1:
+                source.operations.insert(-1, keep)
+            else:
+                edge.block, edge.arguments = jumping_to(Edge(block, edge.arguments), [keep]), ()
+    return has_changed
+
+
 def _decide(edge: Edge) -> tuple[Edge, list[Operation]] | None:
     """Where the edge is bound to go next, if its block only chooses, and its `keep` operations."""
     block = edge.block
-    if len(block.edges) != 2 or not block.parameters or len(block.operations) > _LONGEST_TEST:
+    if not edge.arguments or len(block.edges) != 2 or len(block.operations) > _LONGEST_TEST:
         return None
     *steps, branch = block.operations
     names: dict[Atom, Atom] = dict(zip(block.parameters, edge.arguments, strict=True))

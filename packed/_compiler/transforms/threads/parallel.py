@@ -15,7 +15,7 @@ from packed._compiler.ir.control_flow import (
     operations_of,
     reachable_functions,
 )
-from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to
+from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, places_of
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
@@ -191,9 +191,9 @@ def _line_of(operation: Operation, loop: Place) -> str:
     while block is not None and block not in seen:
         seen.add(block)
         for each in block.operations:
-            if isinstance(each.detail, Place):
-                code = each.detail.code
-                return f"line {each.detail.line}" + f" of {code.co_qualname}" * (code != loop.code)
+            if places := places_of(each):
+                code, line = places[0].code, places[0].line
+                return f"line {line}" + f" of {code.co_qualname}" * (code != loop.code)
         block = block.edges[0].block if len(block.edges) == 1 else None
     return "it"
 

@@ -1,0 +1,62 @@
+"""Chooses the functions that are worth all of LLVM's passes, which can take longer than the rest.
+
+The transforms have inlined, and removed repeated loads and checks. What LLVM adds is mostly for
+arithmetic and for loops of it. Code that follows references and calls CPython gains a few per cent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+from packed._compiler.ir.loops import Flow
+from packed._compiler.ir.nodes import Block, Effect, Function
+from packed._compiler.ir.opcodes import effects_of
+
+_BUDGET = 1200  # operations, in functions that gain little
+_SPARSE = 16  # operations for each one on objects, in code that mostly computes
+_ON_OBJECTS = ("invoke", "routine", "incref", "decref")
+_ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv")
+
+
+def worth_optimising(flows: Mapping[Function, Flow]) -> set[Function]:
+    """Those that compute, and the smallest of the others. The first of `flows` is the entry."""
+    entry, *others = flows
+    # Outside its loops, the entry runs once for each call from Python.
+    candidates = [entry, *others] if flows[entry].loops else others
+    chosen, spare = set(), _BUDGET
+    for function in sorted(candidates, key=lambda each: _size(flows[each].blocks)):
+        if _computes(flows[function]) or (spare := spare - _size(flows[function].blocks)) >= 0:
+            chosen.add(function)
+    # Two modules cost more than a small entry does, and hide its constants from what it calls.
+    is_cheap = chosen and chosen >= set(others) and _size(flows[entry].blocks) <= spare
+    return chosen | {entry} if is_cheap else chosen
+
+
+def _computes(flow: Flow) -> bool:
+    """Whether it is mostly arithmetic, or has a loop that is nothing else and fills or adds up."""
+    objects = _work_on_objects(flow.usual)
+    if objects * _SPARSE <= _size(flow.usual) or objects <= 2 * _count(flow.usual, _ON_FLOATS):
+        return True
+    inner = (
+        flow.usual.intersection(each.blocks) for each in flow.loops.values() if each.is_innermost
+    )
+    return any(
+        _count(blocks, (*_ON_FLOATS, "store", "load_lanes")) and not _work_on_objects(blocks)
+        for blocks in inner
+    )
+
+
+def _size(blocks: Iterable[Block]) -> int:
+    return sum(len(block.operations) for block in blocks)
+
+
+def _count(blocks: Iterable[Block], opcodes: tuple[str, ...]) -> int:
+    return sum(each.opcode in opcodes for block in blocks for each in block.operations)
+
+
+def _work_on_objects(blocks: Iterable[Block]) -> int:
+    return sum(
+        each.opcode in _ON_OBJECTS and Effect.NEEDS_GIL in effects_of(each)
+        for block in blocks
+        for each in block.operations
+    )

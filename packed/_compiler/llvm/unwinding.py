@@ -1,0 +1,71 @@
+"""Leaves a function with an exception, through one call that all of its errors share.
+
+A function has a frame on the stack and a table with a row for each `unwind`. An error writes the
+number of its row in the frame's first word. The row gives the lines for the traceback, and the
+words of the frame that hold references to release. So a failure path costs LLVM no block.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+
+from packed._compiler.ir.editing import places_of
+from packed._compiler.ir.nodes import Atom, Effect, ObjectAddress, Operation, Routine, Variable
+from packed._compiler.llvm.writer import Writer
+
+_LABEL = "unwinding"
+_UNWIND = Routine("unwind_frame", None, ("ref", "ptr"), Effect.ANY)
+_MOST_STORES = 2  # a reference that more errors would each store is stored once, where it is made
+
+
+class Unwinder:
+    def __init__(self, writer: Writer) -> None:
+        self.writer, self.tag = writer, writer.module.alias_tag(("frame",))
+        ways = (
+            each.on_error.operations[0] if each.on_error else each
+            for block in writer.flow.blocks
+            for each in block.operations
+            if each.on_error or each is not block.operations[0]
+        )
+        uses = Counter(atom for each in ways if each.opcode == "unwind" for atom in each.operands)
+        common = (a for a, count in uses.items() if count > _MOST_STORES and type(a) is Variable)
+        self.homes: dict[Atom, int] = {atom: 1 + i for i, atom in enumerate(common)}
+        self.size = 1 + len(self.homes)
+        self.rows: dict[Operation, tuple[int, tuple[object, ...]]] = {}
+
+    def save(self, variables: Iterable[Variable]) -> None:
+        """Is given each variable once it has its value."""
+        for variable in variables:
+            if variable in self.homes:
+                self._store(self.writer.typed(variable), self.homes[variable])
+
+    def prepare(self, unwind: Operation) -> str:
+        """Writes what must come before a jump to the label that this gives."""
+        words, spare = [], 1 + len(self.homes)
+        for atom in unwind.operands:
+            if atom not in self.homes:
+                self._store(self.writer.typed(atom), spare)
+                spare += 1
+            words.append(self.homes.get(atom, spare - 1))
+        self.size = max(self.size, spare)
+        if unwind not in self.rows:
+            lines = map(self.writer.module.frame_at, places_of(unwind))
+            self.rows[unwind] = len(self.rows), (tuple(lines), tuple(words))
+        self._store(f"i64 {self.rows[unwind][0]}", 0)
+        return _LABEL
+
+    def _store(self, value: str, word: int) -> None:
+        self.writer.do(f"store {value}, ptr %frame.{word}{self.tag}")
+
+    def start(self) -> None:
+        """Declares the frame, and starts the shared block with its call."""
+        writer = self.writer
+        writer.slots.append(f"%frame.0 = alloca [{self.size} x ptr]")
+        writer.slots += (
+            f"%frame.{word} = getelementptr inbounds ptr, ptr %frame.0, i64 {word}"
+            for word in range(1, self.size)
+        )
+        table = ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
+        writer.start(_LABEL)
+        writer.do(writer.call(_UNWIND, f"{writer.typed(table)}, ptr %frame.0", "cold"))

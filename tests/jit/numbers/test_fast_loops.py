@@ -294,3 +294,17 @@ def test_fast_math_calls_vector_functions():
     packed.jit(fastmath=True)(decay)(ours)
     decay(theirs)
     np.testing.assert_allclose(ours["z"], theirs["z"], rtol=1e-13)
+
+
+@pytest.mark.parametrize("first", [0, 40, 599, 600])
+def test_a_variable_may_change_its_type_on_any_pass(first):
+    def late_values(a, first):
+        total, seen, mark = 0, None, 7
+        for r in a:
+            if r.count + 300 >= first:
+                total += r.x
+                seen, mark = r.small, 0
+        return total, seen, mark
+
+    expected = late_values(rows(Pile), first)
+    assert repr(packed.jit(late_values)(rows(Pile), first)) == repr(expected)

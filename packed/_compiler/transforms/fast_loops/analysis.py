@@ -192,9 +192,24 @@ class Analysis:
 
     def tests_terms_of(self, parameter: Atom) -> bool:
         """Whether it is a total that has a check on overflow which the prelude cannot settle."""
+        if parameter.kind == "i128":
+            return parameter in self.totals
         tests = filter(None, (self.definitions.get(atom) for atom, _ in self.remaining))
         totals = (self.totals.get(atom) for test in tests for atom in test.operands)
         return parameter.kind == "i64" and any(t and t.parameter is parameter for t in totals)
+
+    def far_bound(self, operation: Operation) -> int | None:
+        """If it compares a total of two words with a constant that is far from zero, how far."""
+        match operation:
+            case Operation("icmp", _, (total, Literal("i128") as limit), "sge" | "sle"):
+                distance = abs(integer_in(limit) or 0)
+                return distance if total in self.totals and distance >= 2 * SMALL_TOTAL else None
+        return None
+
+    def room_of(self, parameter: Atom) -> int:
+        """How large a total may be at the start of a batch, for none of its checks to fail."""
+        bounds = filter(None, map(self.far_bound, self.path.operations))
+        return SMALL_TOTAL if parameter.kind == "i64" else min(bounds, default=2**126) // 2
 
     def total_and_term(self, operation: Operation) -> tuple[Atom, Atom] | None:
         """The operands of an addition to a total or a subtraction from it, or of a test of one."""

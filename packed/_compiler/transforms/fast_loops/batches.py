@@ -29,7 +29,7 @@ from packed._compiler.transforms.fast_loops.accesses import (
     require_independence,
     size_of,
 )
-from packed._compiler.transforms.fast_loops.analysis import SMALL_TOTAL, Analysis
+from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.carried import Carried
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
@@ -66,7 +66,7 @@ def size_for(analysis: Analysis) -> Size:
             cost += 8
     kinds = [*map(kind_of, accesses), *(total.kind for total in analysis.totals)]
     kinds += [each.results[0].kind for each in slow or work if each.results[0].kind[0] == "f"]
-    lanes = _REGISTER_BITS // max(map(width_of, kinds), default=64)
+    lanes = _REGISTER_BITS // min(max(map(width_of, kinds), default=64), 64)
     stores = sum(each.opcode == "store" for each in accesses) - len(analysis.cells)
     most = min(
         MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), _MOST_STORES // stores if stores else 8
@@ -92,7 +92,7 @@ def write_batch(
     tests = LaneTests(code, restart)
     for parameter, value in zip(parameters, state, strict=True):
         if analysis.tests_terms_of(parameter):
-            code.leave_unless(is_small(code, value, SMALL_TOTAL), True, restart)
+            code.leave_unless(is_small(code, value, analysis.room_of(parameter)), True, restart)
     starts = (code.binary("add", done, index * size.lanes) for index in range(size.groups))
     groups = [_Group(Vectors(prelude, code, tests, start, size.lanes)) for start in starts]
     for group in groups:

@@ -8,7 +8,7 @@ from packed._compiler.ir.editing import Appender
 from packed._compiler.ir.nodes import Atom, Operation, Variable
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import require
-from packed._compiler.transforms.fast_loops.vectors import Vectors
+from packed._compiler.transforms.fast_loops.vectors import Vectors, lane_for
 from packed._compiler.transforms.ranges import name_of
 
 
@@ -65,7 +65,7 @@ class Carried:
         return code.emit("reduce", value.kind, value, best, detail=detail)
 
     def _total(self, groups: list[Vectors], value: Atom, result: Atom) -> Atom:
-        terms = [group.of(result) for group in groups]
+        terms = [group.of(result, lane_for(result)) for group in groups]
         if value.kind[0] == "i" or self.reorders:
             terms = [self.code.combine("add" if value.kind[0] == "i" else "fadd", terms)]
         for term in terms:
@@ -90,7 +90,8 @@ def _require_separate_totals(analysis: Analysis) -> None:
         for each in block.operations[:-1]:
             if not totals.keys().isdisjoint(each.operands) and each not in analysis.cells.values():
                 is_test = each.opcode.endswith("_overflows") and analysis.total_and_term(each)
-                require(each.results and each.results[0] in (tests if is_test else totals))
+                is_tested = is_test or analysis.far_bound(each)
+                require(each.results and each.results[0] in (tests if is_tested else totals))
         for edge in block.edges:
             pairs = zip(edge.block.parameters, edge.arguments, strict=True)
             require(all(to in totals or atom not in totals for to, atom in pairs))

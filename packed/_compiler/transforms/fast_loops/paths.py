@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from packed._compiler.ir.control_flow import postorder, successors
-from packed._compiler.ir.editing import copy_blocks, fresh
+from packed._compiler.ir.editing import copy_blocks, fresh, rename_uses
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     Atom,
@@ -14,6 +16,7 @@ from packed._compiler.ir.nodes import (
     Literal,
     Operation,
     Variable,
+    identity,
 )
 from packed._compiler.ir.opcodes import TERMINATORS, VALUES, effects_of
 from packed._compiler.transforms.simplify import simplify
@@ -57,6 +60,7 @@ class Path:
         self.exits: set[Operation] = set()  # the checks by which the loop may simply end
         self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
         self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
+        self._pinned: set[Atom] = set()  # parameters that are checked to have their one value
         taken = set(postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
         blocks = [block for block in loop.blocks if block in taken]
         require(all(map(_is_plain, blocks)))
@@ -69,6 +73,53 @@ class Path:
                 edge.block = last if edge.block is self.entry else edge.block
         self.function = Function("path", self.entry, tuple(each.kind for each in results))
         self.simplify()
+        self._settle_unions()
+
+    def _settle_unions(self) -> None:
+        """After `total = 0`, the first pass that adds a float changes the tag for good.
+
+        The path is then for the passes after that one, and checks that it has been made.
+        """
+        tested = {atom for each in self.operations for atom in each.operands}
+        if self._pin(lambda parameter, value: parameter.kind == "i32" and parameter in tested):
+            used = {atom for each in self.operations[:-1] for atom in each.operands}
+            self._pin(lambda parameter, value: value == 0 and parameter not in used)
+
+    def _pin(self, suits: Callable[[Variable, float], bool]) -> bool:
+        """Takes as constant each suitable parameter that can only ever be given one constant."""
+        pinned: dict[Atom, Atom] = {}
+        for parameter, result in zip(self.entry.parameters, self.results, strict=True):
+            sources = [each for each in self._sources(result) if each is not parameter]
+            only = sources[0] if len(set(map(identity, sources))) == 1 else None
+            if isinstance(only, Literal) and only.kind[0] == "i" and suits(parameter, only.value):
+                pinned[parameter] = only
+        if not pinned:
+            return False
+        rename_uses(self.own.blocks, pinned)
+        self._pinned.update(pinned)
+        for each, value in pinned.items():
+            holds = Variable("i1")
+            test = Operation("icmp", (holds,), (each, value), "eq")
+            self.entry.operations[:0] = test, Operation("check", (), (holds,))
+        self.simplify()
+        return True
+
+    def _sources(self, result: Atom) -> list[Atom]:
+        """The atoms that it may be a copy of."""
+        edges = [edge for block in self.own.blocks for edge in block.edges]
+        seen, found = [result], []
+        for atom in seen:
+            choices = [
+                argument
+                for edge in edges
+                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True)
+                if parameter is atom
+            ]
+            if (operation := self.own.definitions.get(atom)) and operation.opcode == "select":
+                choices = list(operation.operands[1:])
+            seen += [each for each in dict.fromkeys(choices) if each not in seen]
+            found += [] if choices else [atom]
+        return found
 
     def simplify(self) -> None:
         self.function.uncounted = {
@@ -80,7 +131,9 @@ class Path:
         ends = [block for block in self.own.blocks if not block.edges]
         require(len(self.operations) <= _LARGEST_PATH and not self.own.loops)
         require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
-        self.last, self.results = ends[0], ends[0].operations[-1].operands
+        self.last = ends[0]
+        pairs = zip(self.entry.parameters, self.last.operations[-1].operands, strict=True)
+        self.results = tuple(own if own in self._pinned else result for own, result in pairs)
 
     def always_runs(self, block: Block) -> bool:
         return self.own.dominators.dominates(block, self.last)

@@ -29,6 +29,11 @@ def _narrowest(interval: Interval) -> Kind:
     return kinds[0]
 
 
+def lane_for(total: Atom) -> Kind:
+    """The kind of what each pass adds to a total."""
+    return "i64" if total.kind == "i128" else total.kind
+
+
 def _is_large(real: Atom) -> bool:
     """Whether it compares with each of `small_floats`, which are tested, as it does with zero."""
     return isinstance(real, Literal) and abs(real.value) >= 2**31
@@ -53,7 +58,7 @@ class Vectors:
         for each, total in self.analysis.totals.items():
             if each is total.parameter:  # whose lanes hold what each pass adds to it
                 is_float = each.kind[0] == "f"
-                zero = Literal(self.kind(each.kind), -0.0 if is_float else 0)
+                zero = Literal(self.kind(lane_for(each)), -0.0 if is_float else 0)
                 self.define(each, zero, None if is_float else Interval(0, 0))
 
     def _find_squeezed(self) -> set[Atom]:
@@ -200,11 +205,19 @@ class Vectors:
             return never
         if name != "mul":
             return self.code.compare("slt", self._wraps(name, self.of(left), self.of(right)), 0)
+        self._keep_within_word(name, left, right)
+        return never
+
+    def _keep_within_word(self, name: str, left: Atom, right: Atom) -> None:
+        """Makes the operands so small that their sum, difference or product has 64 bits."""
         small, large = sorted((left, right), key=self._order_of_factor)
+        if name != "mul":
+            self.assume(small, Interval.of("i62"))
+            self.assume(large, Interval.of("i62"))
+            return
         if not isinstance(small, Literal):
             self.assume(small, Interval.of("i33") if self.interval(small).low >= 0 else _I32)
         self._bound_factor(large, small, 2**62)
-        return never
 
     def _wraps(self, name: str, left: Atom, right: Atom) -> Atom:
         """Negative where a sum or a difference has a sign that its operands rule out."""
@@ -259,6 +272,10 @@ class Vectors:
         parts = self.analysis.total_and_term(operation) if name in _RING else None
         if parts and self.analysis.tests_terms_of(self.analysis.totals[parts[0]].parameter):
             self.assume(parts[1], _SMALL_TERM)
+        is_wide = name in _RING and result.kind == "i128"
+        if is_wide and not result_of(operation, self.interval).lies_within(_I64):
+            require(not parts)
+            self._keep_within_word(name, *operands)
         can_squeeze = (
             name in _RING and result in self.squeezed and self._squeeze_operands(*operands)
         )

@@ -25,7 +25,7 @@ from packed._records.declaration import can_freeze
 from packed._records.metaclass import PackedMeta
 from packed._records.packed_object import PackedObject
 from packed._schema import factory
-from packed._schema.annotations import UnresolvedError, info_of
+from packed._schema.annotations import UnresolvedError, info_of, table_parts
 from packed._schema.registry import _Subscripted, annotation_of, array_class, registered
 
 _K = TypeVar("_K")
@@ -53,7 +53,7 @@ def _check_key(key: TypeInfo, whole: TypeInfo) -> None:
     if not can_freeze(key) or whole.kind == "array":
         raise LayoutError(
             f"{whole.name} can change, so it cannot be a key: use a number, text, bytes, a time, "
-            "a choice, or a record with frozen=True"
+            "a choice, a record with frozen=True, or a tuple of those"
         )
     if key.kind == "record" and compares_by_identity(key):
         raise LayoutError(f"{key.name} compares by identity, so a stored key would equal nothing")
@@ -64,7 +64,9 @@ def _check_key(key: TypeInfo, whole: TypeInfo) -> None:
 def _python_compares(key: TypeInfo) -> bool:
     """Whether what is stored does not tell if two keys are equal, as 1 and 1.0 are in a variant."""
     parts = [] if key.is_union else factory.parts(key)
-    if key.kind == "variant" and sum(part.kind not in ("record", "none") for part in parts) > 1:
+    values = sum(part.kind not in ("record", "none") for part in parts)
+    tuples = sum(issubclass(part.ordinary or object, tuple) for part in parts)
+    if key.kind == "variant" and max(values, tuples) > 1:
         return True
     if key.holds_refs or (key.kind == "record" and not hashes_by_fields(key)):
         return True
@@ -134,7 +136,7 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
             return super().__class_getitem__(arguments)
         arguments = arguments if isinstance(arguments, tuple) else (arguments,)
         try:
-            return table_layout(cls, list(map(info_of, arguments))).cls
+            return table_layout(cls, table_parts(arguments)).cls
         except UnresolvedError:
             return super().__class_getitem__(arguments)  # fit for annotations only
 

@@ -156,7 +156,7 @@ def compares_fields(info: TypeInfo, name: str) -> bool:
     method = getattr(cls, name)
     if name == "__ne__":
         return method is object.__ne__ and compares_fields(info, "__eq__")
-    if is_named_tuple(cls):
+    if cls is tuple or is_named_tuple(cls):
         return method is getattr(tuple, name)
     if (info.members.compared if name == "__eq__" else info.members.ordered) is None:
         return False

@@ -18,11 +18,25 @@ from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._schema import factory
 from packed._schema.annotations import Context, Declared, declare, unwrap
 from packed._schema.referents import note_referents
-from packed._schema.registry import registered
+from packed._schema.registry import annotation_of, registered
 
 
 def ordinary_info(cls: type) -> TypeInfo:
     return factory.interned(("ordinary", id(cls)), lambda: _lay_out(cls))
+
+
+def tuple_info(items: list[TypeInfo]) -> TypeInfo:
+    """A frozen record that reads as a plain tuple. Its fields are named as NumPy names them."""
+
+    def make() -> TypeInfo:
+        fields = [Declared(f"f{at}", item, 0, False) for at, item in enumerate(items)]
+        name = f"tuple[{', '.join(item.name for item in items)}]"
+        for field in fields:
+            check_field(name, field, True, union=False)
+        found = dialects.describe(tuple, {f.name: annotation_of(f.info) for f in fields})
+        return record_info(tuple, fields, True, found, name)
+
+    return factory.interned(("tuple", *map(id, items)), make)
 
 
 def _leads_to(start: type, goal: type) -> bool:
@@ -76,10 +90,10 @@ def _lay_out(cls: type) -> TypeInfo:
 
 
 def record_info(
-    cls: type, fields: list[Declared], frozen: bool, found: dialects.Description
+    cls: type, fields: list[Declared], frozen: bool, found: dialects.Description, name: str = ""
 ) -> TypeInfo:
     """A layout of these fields for `cls`, with the class of its views."""
-    info = _core.record_info(cls.__name__, None, tuple(fields), 1, False, frozen)
+    info = _core.record_info(name or cls.__name__, None, tuple(fields), 1, False, frozen)
     info.options = {**DEFAULT_OPTIONS, "frozen": frozen}
     info.members = dialects.members_of(cls, found.members)
     info.defaults, info.factories = found.defaults, found.factories
@@ -88,8 +102,8 @@ def record_info(
         _core.install(view, info, cls, {}, {}, positional(info))
 
     body = class_body(info, install, _view_body(cls, frozen))
-    # A named tuple is frozen and so has no views, which could not derive from tuple.
-    bases = (_View,) if is_named_tuple(cls) else (_View, cls)
+    # A tuple is frozen and so has no views, which could not derive from tuple.
+    bases = (_View,) if issubclass(cls, tuple) else (_View, cls)
     meta: Any = RecordClass
     if not issubclass(meta, type(cls)):
         meta = type("RecordClass", (RecordClass, type(cls)), {})
@@ -180,3 +194,4 @@ def load_into(view: object, into: object) -> None:
 
 registered.has_annotated_fields = lambda cls: bool(field_annotations(cls))
 registered.ordinary_info = ordinary_info
+registered.tuple_info = tuple_info

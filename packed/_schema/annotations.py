@@ -56,6 +56,7 @@ class Context(NamedTuple):
     lenient: bool = False
     # An element that states its order keeps it, whichever class its Array is later a field of.
     order_is_stated: bool = False
+    is_key: bool = False  # a tuple is then stored inline
 
 
 def info_of(annotation: Any) -> TypeInfo:
@@ -66,6 +67,11 @@ def info_of(annotation: Any) -> TypeInfo:
 @per_annotation
 def _lone_element(annotation: Any) -> TypeInfo:
     return _element(annotation, Context())
+
+
+def table_parts(arguments: tuple[Any, ...], scope: Scope | None = None) -> list[TypeInfo]:
+    """The types of a table's keys and, if it has them, of its values."""
+    return [_element(each, Context(scope, is_key=not at)) for at, each in enumerate(arguments)]
 
 
 def declare(owner: str, name: str, annotation: Any, context: Context) -> Declared | None:
@@ -264,6 +270,8 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return _union(get_args(base), context)
     if get_origin(base) is registered.array:
         return _sequence(get_args(base)[0], markers, context)
+    if get_origin(base) is tuple and context.is_key:
+        return _tuple(get_args(base), context)
     if isinstance(base, TypeInfo):  # how a table declares its entries
         return base
     if isinstance(origin := get_origin(base) or base, type) and issubclass(
@@ -317,14 +325,19 @@ def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeI
     )
 
 
+def _tuple(items: tuple[Any, ...], context: Context) -> TypeInfo:
+    if not items or any(item is ... for item in items):
+        raise LayoutError("a tuple that is a key needs each item's type, as in tuple[i32, i32]")
+    return registered.tuple_info([_element(item, context) for item in items])
+
+
 def _table(base: Any, context: Context) -> TypeInfo:
     """The type of a `HashMap` or `HashSet` field.
 
     A table has no byte form, so it does not take the byte order of a class that holds it.
     """
     if family := get_origin(base):
-        inner = Context(context.scope)
-        return registered.table_layout(family, [_element(each, inner) for each in get_args(base)])
+        return registered.table_layout(family, table_parts(get_args(base), context.scope))
     if not hasattr(base, "_layout"):
         raise LayoutError(f"{base.__name__} needs its types, as in HashMap[u64, Order]")
     layout: TypeInfo = base._layout

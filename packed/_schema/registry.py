@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from _thread import RLock
 from collections.abc import Callable
+from types import GenericAlias
 from typing import Any, NamedTuple
 
 from packed._core import TypeInfo
@@ -33,6 +34,7 @@ class Registered:
     table_layout: Callable[[Any, list[TypeInfo]], TypeInfo]
     has_annotated_fields: Callable[[type], bool]
     ordinary_info: Callable[[type], TypeInfo]
+    tuple_info: Callable[[list[TypeInfo]], TypeInfo]
 
 
 registered = Registered()
@@ -50,6 +52,8 @@ class _Subscripted(NamedTuple):
 
 def annotation_of(info: TypeInfo) -> Any:
     """An annotation that gives `info` back, on any machine of this byte order."""
+    if info.ordinary is tuple:
+        return GenericAlias(tuple, tuple(annotation_of(field.info) for field in info.fields))
     return (info.ordinary or info.cls) if info.kind == "record" else info.spell()
 
 

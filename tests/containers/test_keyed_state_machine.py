@@ -39,11 +39,12 @@ class Desk(PackedObject):
     orders: HashMap[i64, Order]
     trails: HashMap[i64, Array[i32]]
     seen: HashSet[i64]
+    cells: HashMap[tuple[i16, i64], i32]
     jobs: Array[Job]
 
 
 def step(desk, action, key, number):
-    orders = desk.orders
+    orders, cell = desk.orders, (key % 3, key // 3)
     if action == STORE:
         orders.store(key, Order(number))
     elif action == DEFAULT:
@@ -57,6 +58,9 @@ def step(desk, action, key, number):
         return orders.pop(key, Order(-1)).shares
     elif action == DELETE:
         del orders[key]
+    elif action == LAST and key % 2:
+        (row, column), count = desk.cells.popitem()
+        return row - column + count
     elif action == LAST:
         last, order = orders.popitem()
         return last + order.shares + (desk.seen.pop() if desk.seen else 0)
@@ -66,8 +70,10 @@ def step(desk, action, key, number):
         return first
     elif action == ADD:
         desk.seen.add(key)
+        desk.cells[cell] = desk.cells.get(cell, 0) + number
     elif action == DISCARD:
         desk.seen.discard(key)
+        return desk.cells.pop(cell, -1)
     elif action == PUSH:
         desk.jobs.heappush(Job(key % 5, number))
     elif action == LEAST:
@@ -125,6 +131,7 @@ class PlainDesk:
     orders: PlainMap = field(default_factory=lambda: PlainMap(Order))
     trails: PlainMap = field(default_factory=lambda: PlainMap(list))
     seen: PlainSet = field(default_factory=PlainSet)
+    cells: dict = field(default_factory=dict)
     jobs: PlainHeap = field(default_factory=PlainHeap)
 
 
@@ -190,6 +197,7 @@ class Machine(RuleBasedStateMachine):
         assert desk.orders == model.orders
         assert all(key in desk.orders for key in model.orders)
         assert desk.seen == set(model.seen)
+        assert list(desk.cells.items()) == list(model.cells.items())
         assert desk.jobs == model.jobs
 
     @invariant()

@@ -7,10 +7,15 @@ static bool is_refusal(void)
            PyErr_ExceptionMatches(PyExc_OverflowError);
 }
 
+static bool has_exact_items(const Info *info, PyObject *tuple);
+
 /* Whether storing the object, if that succeeds, is sure to keep its value. */
 static inline bool is_stored_exactly(const Field *field, PyObject *object)
 {
     pk_kind kind = field->at.type->kind;
+    if (PyTuple_CheckExact(object)) {
+        return has_exact_items(field->info, object);
+    }
     if (PyLong_CheckExact(object)) {
         return field->info->is_number && kind != PK_FLOAT;
     }
@@ -19,6 +24,16 @@ static inline bool is_stored_exactly(const Field *field, PyObject *object)
     }
     return PyFloat_CheckExact(object) ? field->quick == QUICK_F64
                                       : is_record(object) && record_info(object) == field->info;
+}
+
+static bool has_exact_items(const Info *info, PyObject *tuple)
+{
+    bool is_exact = info->ordinary == (PyObject *)&PyTuple_Type &&
+                    PyTuple_GET_SIZE(tuple) == info->type.field_count;
+    for (int32_t i = 0; is_exact && i < info->type.field_count; i++) {
+        is_exact = is_stored_exactly(&info->fields[i], PyTuple_GET_ITEM(tuple, i));
+    }
+    return is_exact;
 }
 
 static int refuse_nan(const Field *field)

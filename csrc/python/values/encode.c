@@ -215,8 +215,25 @@ static int refuse_extra_attributes(const Info *info, PyObject *instance)
     return result;
 }
 
+static int encode_tuple(const Info *info, PyObject *tuple, char *row)
+{
+    if (PyTuple_GET_SIZE(tuple) != info->type.field_count) {
+        PyErr_Format(PyExc_TypeError, "%U has %d items, unlike %.80R", info->name,
+                     (int)info->type.field_count, tuple);
+        return -1;
+    }
+    int result = 0;
+    for (int32_t i = 0; result == 0 && i < info->type.field_count; i++) {
+        result = encode_field(info, &info->fields[i], PyTuple_GET_ITEM(tuple, i), row, EXACT);
+    }
+    return result;
+}
+
 int encode_ordinary(const Info *info, PyObject *instance, char *row, Leniency leniency)
 {
+    if (PyTuple_CheckExact(instance)) {
+        return encode_tuple(info, instance, row);
+    }
     int result = refuse_extra_attributes(info, instance);
     for (int32_t i = 0; result == 0 && i < info->type.field_count; i++) {
         const Field *field = &info->fields[i];

@@ -108,6 +108,10 @@ static PyObject *ordinary_instance(const Info *info, const pk_span *row)
         }
         Py_XDECREF(value);
     }
+    if (cls == &PyTuple_Type && instance != NULL) {
+        Py_SETREF(instance, PyList_AsTuple(instance));
+        is_tuple = false;
+    }
     if (is_tuple && instance != NULL) {
         Py_SETREF(instance, PyTuple_Pack(1, instance));
     }

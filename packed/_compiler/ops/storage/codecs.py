@@ -27,6 +27,7 @@ from packed._compiler.infer.values.scalars import (
     Bool,
     Float,
     Int,
+    Tuple,
     boolean,
 )
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
@@ -273,7 +274,8 @@ class FrozenRecord(Codec):
         return list(zip(self.info.fields, field_codecs(self.info) or (), strict=True))
 
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        return Frozen.of([codec.load(c, at.field(f), None) for f, codec in self.fields], self.info)
+        parts = [codec.load(c, at.field(field), None) for field, codec in self.fields]
+        return Tuple.of(parts) if self.info.ordinary is tuple else Frozen.of(parts, self.info)
 
     def has_its_fields(self, given: Type) -> bool:
         """Whether it is an instance of the ordinary class that is held in registers."""

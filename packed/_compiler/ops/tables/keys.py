@@ -81,7 +81,8 @@ def _nothing(codec: Nothing, c: Context, at: Location, value: Value) -> Encoded 
 
 @encode_member.register
 def _record(codec: FrozenRecord, c: Context, at: Location, value: Value) -> Encoded | None:
-    is_tuple = isinstance(value.type, Tuple) and is_named_tuple(codec.info.ordinary)
+    is_plain = codec.info.ordinary is tuple
+    is_tuple = isinstance(value.type, Tuple) and (is_plain or is_named_tuple(codec.info.ordinary))
     if codec.has_its_fields(value.type) or (is_tuple and len(value.parts) == len(codec.fields)):
         items = value.parts  # as they are, since converting one could round it or raise
     elif codec.accepts(value.type):

@@ -24,6 +24,7 @@ GROUPS = {
     "pools": "data",
     "trades": "data",
     "imports": "data",
+    "decimals": "data",
     "programs": "compiled",
     "linked": "compiled",
     "everyday": "compiled",

@@ -2,26 +2,6 @@
 
 #include <string.h>
 
-static char *put_digits(char *end, uint64_t number)
-{
-    do {
-        *--end = (char)('0' + number % 10);
-    } while ((number /= 10) != 0);
-    return end;
-}
-
-char *pk_decimal_format(char *end, bool is_negative, uint64_t magnitude, int scale)
-{
-    char *start = put_digits(end, (uint64_t)scale);
-    *--start = '-';
-    *--start = 'e';
-    start = put_digits(start, magnitude);
-    if (is_negative) {
-        *--start = '-';
-    }
-    return start;
-}
-
 /* Appends the digits at `*text` to `*number`, and gives how many there were, or -1. */
 static int take_digits(const char **text, int64_t *number)
 {
@@ -118,8 +98,8 @@ bool pk_decimals_widen(char *wide, const char *counts, int64_t stride, int64_t l
     return stride == 8 ? widen(wide, counts, 8, length) : widen(wide, counts, stride, length);
 }
 
-static inline bool narrow(char *restrict counts, const char *restrict wide, int64_t words,
-                          int64_t length)
+static inline bool narrow(char *restrict counts, int64_t stride, const char *restrict wide,
+                          int64_t words, int64_t length)
 {
     uint64_t excess = 0, stray = 0;
     for (int64_t i = 0; i < length; i++, wide += 8 * words) {
@@ -127,22 +107,26 @@ static inline bool narrow(char *restrict counts, const char *restrict wide, int6
         for (int64_t word = 0; word < words; word++) {
             stray |= word == lowest_of(words) ? 0 : word_at(wide + 8 * word) ^ sign;
         }
-        memcpy(counts + 8 * i, &count, 8);
+        memcpy(counts + i * stride, &count, 8);
         excess |= excess_of(count);
     }
     return (excess >> 63 | stray) == 0;
 }
 
-bool pk_decimals_narrow(char *counts, const char *wide, int64_t width, int64_t length)
+bool pk_decimals_narrow(char *counts, int64_t stride, const char *wide, int64_t width,
+                        int64_t length)
 {
+    if (width == 16) {
+        return stride == 8 ? narrow(counts, 8, wide, 2, length)
+                           : narrow(counts, stride, wide, 2, length);
+    }
     if (width != 4) {
-        return width == 16 ? narrow(counts, wide, 2, length)
-                           : narrow(counts, wide, width / 8, length);
+        return narrow(counts, stride, wide, width / 8, length);
     }
     for (int64_t i = 0; i < length; i++) {
         int32_t small;
         memcpy(&small, wide + 4 * i, 4);
-        memcpy(counts + 8 * i, &(int64_t){small}, 8);
+        memcpy(counts + i * stride, &(int64_t){small}, 8);
     }
     return true;
 }

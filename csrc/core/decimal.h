@@ -1,4 +1,4 @@
-/* A decimal as a count of its last place: to and from text, and Arrow's wider integers. */
+/* A decimal as a count of its last place: from text, and to and from Arrow's wider integers. */
 #ifndef PK_DECIMAL_H
 #define PK_DECIMAL_H
 
@@ -7,10 +7,6 @@
 
 #define PK_DECIMAL_DIGITS 18
 #define PK_DECIMAL_LARGEST INT64_C(999999999999999999)
-#define PK_DECIMAL_TEXT 26 /* room for a sign, 20 digits and an exponent */
-
-/* Writes text such as "-12345e-4" so that it ends at `end`, and gives its start. */
-char *pk_decimal_format(char *end, bool is_negative, uint64_t magnitude, int scale);
 
 /* Reads text such as "-1.2345" or "1.2E-7", which ends in NUL, as a count and its own scale.
  * False for any other text, and for too many digits. */
@@ -22,6 +18,7 @@ bool pk_decimal_rescale(int64_t *count, int from, int to);
 /* Between counts and integers of `width` bytes, which is 4 or a multiple of 8. None need be
  * aligned. False, with the target filled anyhow, if one has too many digits. */
 bool pk_decimals_widen(char *wide, const char *counts, int64_t stride, int64_t length);
-bool pk_decimals_narrow(char *counts, const char *wide, int64_t width, int64_t length);
+bool pk_decimals_narrow(char *counts, int64_t stride, const char *wide, int64_t width,
+                        int64_t length);
 
 #endif

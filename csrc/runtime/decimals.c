@@ -1,15 +1,10 @@
-/* Decimals in and out of compiled code, and whether the thread's context lets it compute them. */
+/* Decimals on their way into compiled code, and whether the thread's context lets it compute them.
+ */
 #include "runtime.h"
 #include "python/values/decimals.h"
 
 #define NO_COUNT INT64_MIN
 #define EXACT_DIGITS 28 /* the precision of the default context */
-
-static PyObject *box_decimal(PyObject *cls, int64_t count, int64_t is_negative, int64_t scale)
-{
-    uint64_t magnitude = count < 0 ? 0 - (uint64_t)count : (uint64_t)count;
-    return new_decimal(cls, is_negative != 0, magnitude, (int)scale);
-}
 
 /* NO_COUNT unless the Decimal has just that scale, few enough digits and no sign on a zero. */
 static int64_t count_of_decimal(PyObject *value, int64_t scale)
@@ -68,7 +63,6 @@ int export_decimals(PyObject *runtime)
         }
     }
     const Export table[] = {
-        ROUTINE(box_decimal),
         ROUTINE(count_of_decimal),
         NUMBER("EXACT_DIGITS", EXACT_DIGITS),
         {NULL},

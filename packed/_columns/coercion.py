@@ -26,6 +26,7 @@ from packed._columns.declared_types import (
     may_be_rounded,
     with_none,
 )
+from packed._columns.dtypes import Bytes
 from packed._columns.encoding import staged
 from packed._columns.spellings import COLUMN_NAMES
 from packed._columns.tree import (
@@ -66,6 +67,9 @@ class Foreign(Column):
 
     def objects(self) -> list[Any]:
         return self.column.objects()
+
+    def wrote(self, target: Bytes, field: Field) -> bool:
+        return self.column.wrote(target, field)
 
     def opened(self, target: Field | None = None) -> Column:
         found = self.column.opened(target)

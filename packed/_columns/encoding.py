@@ -108,6 +108,8 @@ def objects_of(column: Column, where: Where) -> list[Any]:
 
 def encode_into(target: Bytes, column: Column, field: Field, where: Where) -> None:
     """Stores the values in a target whose bits for the field are still zero."""
+    if column.wrote(target, field):
+        return
     if column.count and optional_member(field.info):
         column = opened(column, field, where)
         if not isinstance(column, Raw):

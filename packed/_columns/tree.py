@@ -67,6 +67,10 @@ class Column:
         """A Python value for each row."""
         return self.opened().objects()
 
+    def wrote(self, target: Bytes, field: Field) -> bool:
+        """Stores straight into a field, if there is a way. If not, it may have left any bytes."""
+        return False
+
     def as_saved(self) -> tuple[list[Any], bool]:
         """The objects of a saved reference, and whether they are to stay as they are."""
         return self.objects(), False

@@ -1,6 +1,8 @@
 """Fields with a `Scale`, to and from Arrow, Parquet, pandas, Polars and DuckDB."""
 
+import pickle
 from decimal import Decimal
+from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -9,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import packed
-from packed import Array, PackedObject, Pile, Scale
+from packed import Array, HashMap, PackedObject, Pile, Scale, u8
 
 pa = pytest.importorskip("pyarrow")
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 Price = Annotated[Decimal, Scale(4)]
 PRICES = [Decimal("1.2500"), Decimal("-99999999999999.9999"), Decimal("0.0000")]
 LIMITS = [None, Decimal("0.0001"), None]
@@ -134,6 +137,15 @@ def test_files(tmp_path, name, mmap):
     rows = packed.load(tmp_path / name, mmap=mmap)
     assert [(row.price, row.limit) for row in rows] == list(zip(PRICES, LIMITS, strict=True))
     assert packed.fields(type(rows[0]))[0].annotation == Price | None
+
+
+@pytest.mark.parametrize("name", ["decimals-2.arrow", "decimals-2.parquet", "decimals-2.pickle"])
+def test_format_2_opens(name):
+    path, levels = FIXTURES / name, HashMap[tuple[u8, Price], Price | None]
+    is_pickle = path.suffix == ".pickle"
+    book = pickle.loads(path.read_bytes()) if is_pickle else packed.load(path, levels)
+    assert type(book) is levels
+    assert repr(list(book.items())) == repr(list(zip(enumerate(PRICES), LIMITS, strict=True)))
 
 
 def test_record_class_takes_the_columns_that_fit():

@@ -182,6 +182,15 @@ def test_a_pickle_follows_a_change_of_scale(monkeypatch):
         loaded(Annotated[Decimal, Scale(2)])
 
 
+def test_shared_memory_knows_its_scale():
+    with Array[Price].shared(1) as prices:
+        prices[0] = Decimal("1.5")
+        with Array[Price].attach(prices.name) as other:
+            assert list(other) == [Decimal("1.5")]
+        with pytest.raises(LayoutError):
+            Array[Annotated[Decimal, Scale(2)]].attach(prices.name)
+
+
 def test_a_mapped_log_knows_its_scale(tmp_path):
     path = tmp_path / "prices"
     with Array[Price].map_file(path, "a") as log:

@@ -3,6 +3,7 @@
 import enum
 from collections.abc import MutableMapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, ClassVar, Final, assert_type
 
 import packed
@@ -18,6 +19,7 @@ from packed import (
     Pile,
     Pool,
     Ref,
+    Scale,
     f32,
     f64,
     i32,
@@ -142,6 +144,8 @@ def use_maps() -> None:
     keys |= {7}
     assert_type(keys & {2}, HashSet[u64])
     assert_type(keys.pop(), int)
+    levels = HashMap[tuple[u8, Annotated[Decimal, Scale(2)]], i32]({(1, Decimal("1.5")): 3})
+    assert_type(levels.popitem(), tuple[tuple[int, Decimal], int])
     heap = Array[f64]([2.0])
     heap.heappush(1.0)
     assert_type(heap.heappop(), float)

@@ -1,19 +1,5 @@
 #include "decimals.h"
 
-PyObject *new_decimal(PyObject *cls, bool is_negative, uint64_t magnitude, int scale)
-{
-    char buffer[PK_DECIMAL_TEXT], *end = buffer + sizeof buffer;
-    const char *start = pk_decimal_format(end, is_negative, magnitude, scale);
-    PyObject *text = PyUnicode_New(end - start, 0x7f);
-    if (text == NULL) {
-        return NULL;
-    }
-    memcpy(PyUnicode_1BYTE_DATA(text), start, (size_t)(end - start));
-    PyObject *value = PyObject_CallOneArg(cls, text);
-    Py_DECREF(text);
-    return value;
-}
-
 int split_decimal(PyObject *value, int64_t *count, int *scale)
 {
     PyObject *text = PyObject_Str(value);
@@ -23,13 +9,23 @@ int split_decimal(PyObject *value, int64_t *count, int *scale)
     return result;
 }
 
-/* The shortcut's number is the scale, and its argument the class. */
+/* The shortcut's number is the scale. Its argument is the last place as a Decimal, and an exact
+ * `multiply`, which is quicker than the constructor. */
+enum { QUANTUM, MULTIPLY };
+
+static PyObject *given(const Field *field, int which)
+{
+    return PyTuple_GET_ITEM(field->info->shortcut_argument, which);
+}
+
 PyObject *decode_decimal(const Field *field, const char *at)
 {
-    uint64_t bits = pk_load_bits(&field->at, at);
-    bool is_negative = bits >> 63;
-    return new_decimal(field->info->shortcut_argument, is_negative, is_negative ? 0 - bits : bits,
-                       (int)field->info->shortcut_number);
+    PyObject *factors[] = {PyLong_FromLongLong((int64_t)pk_load_bits(&field->at, at)),
+                           given(field, QUANTUM)};
+    PyObject *value =
+        factors[0] ? PyObject_Vectorcall(given(field, MULTIPLY), factors, 2, NULL) : NULL;
+    Py_XDECREF(factors[0]);
+    return value;
 }
 
 int encode_decimal(const Field *field, PyObject *value, char *at)
@@ -40,7 +36,7 @@ int encode_decimal(const Field *field, PyObject *value, char *at)
         int overflows;
         count = PyLong_AsLongLongAndOverflow(value, &overflows);
         is_plain = !overflows;
-    } else if ((PyObject *)Py_TYPE(value) == field->info->shortcut_argument) {
+    } else if (Py_TYPE(value) == Py_TYPE(given(field, QUANTUM))) {
         is_plain = split_decimal(value, &count, &scale);
     }
     if (is_plain > 0 && pk_decimal_rescale(&count, scale, (int)field->info->shortcut_number)) {
@@ -50,44 +46,41 @@ int encode_decimal(const Field *field, PyObject *value, char *at)
     return is_plain < 0 ? -1 : encode_by_call(field, value, at);
 }
 
-static PyObject *refuse_sizes(void)
+/* The counts are a vector with any stride. */
+static PyObject *convert(PyObject *column, Py_buffer *wide, bool widens)
 {
-    PyErr_SetString(PyExc_ValueError, "the counts and the decimals differ in number");
-    return NULL;
+    PyObject *result = NULL;
+    Py_buffer counts;
+    if (PyObject_GetBuffer(column, &counts, widens ? PyBUF_STRIDED_RO : PyBUF_STRIDED) == 0) {
+        int64_t length = counts.len / 8, width = length ? wide->len / length : 16;
+        bool is_known = width == 16 || (!widens && (width == 4 || width == 8 || width == 32));
+        if (counts.ndim != 1 || counts.itemsize != 8 || !is_known) {
+            PyErr_SetString(PyExc_ValueError, "the counts do not match the decimals");
+        } else if (widens) {
+            result =
+                PyBool_FromLong(pk_decimals_widen(wide->buf, counts.buf, *counts.strides, length));
+        } else {
+            result = PyBool_FromLong(
+                pk_decimals_narrow(counts.buf, *counts.strides, wide->buf, width, length));
+        }
+        PyBuffer_Release(&counts);
+    }
+    PyBuffer_Release(wide);
+    return result;
 }
 
 static PyObject *widen_decimals(PyObject *module, PyObject *args)
 {
-    PyObject *given, *result = NULL;
-    Py_buffer counts, wide;
-    if (!PyArg_ParseTuple(args, "Ow*", &given, &wide)) {
-        return NULL;
-    }
-    if (PyObject_GetBuffer(given, &counts, PyBUF_STRIDES) == 0) {
-        bool fits = counts.ndim == 1 && counts.itemsize == 8 && wide.len == 2 * counts.len;
-        result = fits ? PyBool_FromLong(pk_decimals_widen(wide.buf, counts.buf, counts.strides[0],
-                                                          counts.shape[0]))
-                      : refuse_sizes();
-        PyBuffer_Release(&counts);
-    }
-    PyBuffer_Release(&wide);
-    return result;
+    PyObject *column;
+    Py_buffer wide;
+    return PyArg_ParseTuple(args, "Ow*", &column, &wide) ? convert(column, &wide, true) : NULL;
 }
 
 static PyObject *narrow_decimals(PyObject *module, PyObject *args)
 {
-    Py_buffer wide, counts;
-    if (!PyArg_ParseTuple(args, "y*w*", &wide, &counts)) {
-        return NULL;
-    }
-    int64_t length = counts.len / 8, width = length ? wide.len / length : 0;
-    bool fits = width == 4 || (width > 0 && width % 8 == 0);
-    PyObject *result =
-        fits ? PyBool_FromLong(pk_decimals_narrow(counts.buf, wide.buf, width, length))
-             : refuse_sizes();
-    PyBuffer_Release(&wide);
-    PyBuffer_Release(&counts);
-    return result;
+    PyObject *column;
+    Py_buffer wide;
+    return PyArg_ParseTuple(args, "y*O", &wide, &column) ? convert(column, &wide, false) : NULL;
 }
 
 int add_decimals(PyObject *module)

@@ -162,7 +162,7 @@ static const Shortcut shortcuts[] = {
     {"time", decode_time, encode_time, 0, prepare_times},
     {"numpy time", decode_numpy_time, encode_numpy_time},
     {"handle", decode_handle, encode_handle},
-    {"decimal", decode_decimal, encode_decimal, Py_TPFLAGS_TYPE_SUBCLASS},
+    {"decimal", decode_decimal, encode_decimal, Py_TPFLAGS_TUPLE_SUBCLASS},
 };
 
 int adopt_logical(Info *info, PyObject *logical)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._columns.declared_types import FineTime, declaration
+from packed._columns.dtypes import Bytes, number_dtype, typed
 from packed._columns.encoding import objects_of
 from packed._columns.labels import is_pandas
 from packed._columns.pep3118 import VALUE
@@ -140,6 +141,12 @@ class ArrowColumn(Column):
         if types.is_decimal(kind) and kind.scale == 0:  # how DuckDB gives a sum of integers
             return Objects(list(map(int, array.to_pylist())))
         return Objects(self.objects())
+
+    def wrote(self, target: Bytes, field: Field) -> bool:
+        logical, array = field.info.logical, self.chunked
+        if logical is None or not field.info.stores_number or field.bit_width or array.null_count:
+            return False
+        return logical.from_arrow_into(array, typed(target, number_dtype(field.info)))
 
     def objects(self) -> list[Any]:
         kind = self.chunked.type

@@ -129,6 +129,10 @@ class Logical:
     def from_arrow(self, array: Any) -> Any:
         return None
 
+    def from_arrow_into(self, array: Any, column: NDArray[Any]) -> bool:
+        """Spares a copy by filling the container's own numbers. False leaves it to `from_arrow`."""
+        return False
+
     def from_pandas(self, series: Any) -> Any:
         return None
 

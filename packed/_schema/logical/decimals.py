@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any, SupportsIndex
 
@@ -21,6 +23,15 @@ if TYPE_CHECKING:
 DIGITS = 18
 LARGEST = 10**DIGITS - 1
 _PLAIN_TEXT = rf"^[-+]?\d{{1,{DIGITS}}}(\.\d{{1,{DIGITS}}})?$"
+
+
+@functools.cache
+def multiplier(scale: int) -> tuple[Decimal, Callable[[int, Decimal], Decimal]]:
+    """The last place, and a function that multiplies a count by it whatever the context."""
+    from decimal import Context, Decimal
+
+    exact = Context(prec=2 * DIGITS + 2, Emin=-999, Emax=999, clamp=0)
+    return Decimal(f"1e-{scale}"), exact.multiply
 
 
 @logical_type
@@ -101,7 +112,7 @@ class Decimals(Logical):
         return None
 
     def shortcut(self) -> tuple[str, int, object]:
-        return "decimal", self.scale, self._decimal
+        return "decimal", self.scale, multiplier(self.scale)
 
     def sorts_as_stored(self) -> bool:
         return True
@@ -173,6 +184,10 @@ class Decimals(Logical):
             return self._cast(array) if kind.scale > self.scale else None
         return counts if kind.scale == self.scale else self._rescaled(counts, kind.scale)
 
+    def from_arrow_into(self, array: Any, column: NDArray[Any]) -> bool:
+        is_alike = getattr(array.type, "scale", None) == self.scale and column.dtype.isnative
+        return is_alike and _narrowed(array, column)
+
     def _cast(self, array: Any) -> NDArray[Any] | None:
         """Has Arrow drop the places that are too many, which it refuses unless they are zeros."""
         import pyarrow as pa
@@ -190,16 +205,18 @@ class Decimals(Logical):
         return self._rescaled(column, other.scale) if isinstance(other, Decimals) else None
 
 
-def _counts_in(chunked: Any) -> NDArray[Any] | None:
-    """The integers beneath Arrow's decimals, unless one has too many digits."""
+def _counts_in(decimals: Any) -> NDArray[Any] | None:
     import numpy as np
-    import pyarrow as pa
 
-    # Arrow's allocator keeps its pages, which spares a second set of page faults.
-    counts = np.frombuffer(pa.allocate_buffer(8 * len(chunked)), np.int64)
-    width, done = chunked.type.byte_width, 0
-    for chunk in filter(len, chunked.chunks):
+    counts = np.empty(len(decimals), np.int64)
+    return counts if _narrowed(decimals, counts) else None
+
+
+def _narrowed(decimals: Any, counts: NDArray[Any]) -> bool:
+    """Copies the integers beneath a chunked array, and tells whether they all fit."""
+    width, done = decimals.type.byte_width, 0
+    for chunk in filter(len, decimals.chunks):
         data = chunk.buffers()[1].slice(chunk.offset * width, len(chunk) * width)
         if not narrow_decimals(data, counts[done : (done := done + len(chunk))].data):
-            return None
-    return counts
+            return False
+    return True

@@ -12,6 +12,8 @@ import packed
 from packed import Array, ByteOrder, HashMap, PackedObject, Pile, Scale, i32, i64, prange, u64
 from tests.jit.agreement import outcome
 
+pytestmark = pytest.mark.compiled
+
 Price = Annotated[Decimal, Scale(4)]
 Cents = Annotated[Decimal, Scale(2)]
 FEE = Decimal("0.125")
@@ -100,6 +102,23 @@ def test_a_long_total_may_have_large_terms_anywhere(large):
     if large is not None:
         pile[large].price, pile[large].size = Decimal("-99999999999999.9999"), 10**9
     agree(turnover, pile)
+
+
+def test_a_total_is_vectorised_whatever_it_starts_from():
+    @packed.jit
+    def of_large_trades(pile):
+        total = Decimal(0)
+        for t in pile:
+            if t.size > 200:
+                total -= t.price + t.size
+        return total
+
+    pile = Pile[Trade]([(Decimal(i) / 8, 0, i) for i in range(600)])
+    pile[400].price = Decimal("99999999999999.9999")
+    for compiled in (packed.jit(turnover.py_func), of_large_trades):
+        agree(compiled, pile)
+        agree(compiled, pile[:200])
+        assert "llvm.vector.reduce.add" in str(compiled.inspect_llvm())
 
 
 @given(trades(18, 18))

@@ -15,7 +15,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NoReturn, Self
 
-from packed._compiler.infer.builder import TRUE, address_of, word
+from packed._compiler.infer.builder import FALSE, TRUE, word
 from packed._compiler.infer.context import Context, folder, known
 from packed._compiler.infer.table import Form, classifier, rule
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
@@ -35,10 +35,9 @@ from packed._compiler.ops.numbers.integers import (
 )
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals
+from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
 _STORABLE = Int(-LARGEST, LARGEST)
-_BOX = Routine("box_decimal", "ref", ("ref", "i64", "i64", "i64"), Effect.ANY)
 _COUNT_OF = Routine("count_of_decimal", "i64", ("ref", "i64"), Effect.NEEDS_GIL | Effect.READS)
 
 
@@ -76,17 +75,18 @@ class Scaled(Type):
         return Value(self, count, *[_terms(c, value).sign(c)] if self.has_sign else ())
 
     def box(self, c: Context, value: Value) -> Atom:
-        terms = _terms(c, value)
-        sign = c.resized(terms.sign(c), "i64", signed=False)
+        terms, (quantum, multiply) = _terms(c, value), multiplier(self.scale)
 
-        def short() -> Value:
-            count = c.resized(value.atom, "i64")
-            return Value(ANY, c.routine(_BOX, address_of(Decimal), count, sign, word(self.scale)))
+        def made(count: Value, factor: Decimal) -> Value:
+            return Value(ANY, c.invoke(multiply, count, Value(Known(factor))))
 
-        def long() -> Value:
-            return Value(ANY, c.invoke(_decimal_of, terms.count, integer(self.scale)))
-
-        return c.either(within(c, terms.count, I64), short, long, likely=True).atom
+        is_minus_zero = c.all_of(terms.own_sign or FALSE, c.compare("eq", value.atom, 0))
+        return c.either(
+            is_minus_zero,
+            lambda: made(integer(0), _constant(f"-{quantum}")),
+            lambda: made(terms.count, quantum),
+            likely=False,
+        ).atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         return Value(Scaled(I64, self.scale), _counted(c, reference, self.scale, otherwise))
@@ -118,10 +118,6 @@ def _counted(c: Context, reference: Atom, scale: int, otherwise: Block) -> Atom:
     count = c.routine(_COUNT_OF, reference, word(scale))
     c.leave_unless(c.compare("ne", count, I64.low), otherwise)
     return count
-
-
-def _decimal_of(count: int, scale: int) -> Decimal:
-    return Decimal(f"{count}e-{scale}")
 
 
 def _count_and_scale(value: object) -> tuple[int, int] | None:

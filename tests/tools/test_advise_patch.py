@@ -448,7 +448,7 @@ def test_time_compares_the_outputs_and_lists_the_slow_lines(tmp_path):
     assert report.index("Decorate work") < report.index("Running the program")
     assert "An integer grew past 64 bits" in report
     assert "The output is the same, but for lines that always vary." in report
-    assert "s of compiling" in report and "main.py, line 8: total += int(" in report
+    assert "s of compiling" in report and "main.py, line 11: total += int(" in report
     assert (tmp_path / "main.py").read_text() == TIMED.format(extra="")
 
 

@@ -113,15 +113,29 @@ static inline bool narrow(char *restrict counts, int64_t stride, const char *res
     return (excess >> 63 | stray) == 0;
 }
 
+/* With a test that is only sufficient, and takes half the instructions. */
+static bool narrow_small(char *restrict counts, const char *restrict wide, int64_t length)
+{
+    uint64_t sizes = 0, signs = 0;
+    for (int64_t i = 0; i < length; i++) {
+        uint64_t count = word_at(wide + 16 * i + 8 * lowest_of(2));
+        uint64_t sign = word_at(wide + 16 * i + 8 * (1 - lowest_of(2)));
+        memcpy(counts + 8 * i, &count, 8);
+        sizes |= count ^ sign;
+        signs |= sign + 1;
+    }
+    return (sizes >> 59 | signs >> 1) == 0;
+}
+
 bool pk_decimals_narrow(char *counts, int64_t stride, const char *wide, int64_t width,
                         int64_t length)
 {
-    if (width == 16) {
-        return stride == 8 ? narrow(counts, 8, wide, 2, length)
-                           : narrow(counts, stride, wide, 2, length);
+    if (width == 16 && stride == 8 && narrow_small(counts, wide, length)) {
+        return true;
     }
     if (width != 4) {
-        return narrow(counts, stride, wide, width / 8, length);
+        return width == 16 ? narrow(counts, stride, wide, 2, length)
+                           : narrow(counts, stride, wide, width / 8, length);
     }
     for (int64_t i = 0; i < length; i++) {
         int32_t small;

@@ -187,8 +187,8 @@ class Declarations:
         if info.stores_string:
             suffix += f"[{info.size}]"
         text = f"{self.names.get(info) or scalar_name(info)} {name}{suffix};"
-        if info.logical and info.logical.count_name:
-            text += f" /* times 1{info.logical.count_name} */"
+        if info.logical and info.logical.count_unit:
+            text += f" /* times {info.logical.count_unit} */"
         if has_order(field.info, field.bit_width) and _is_foreign(field) != in_foreign:
             # Order belongs to a struct, so a field that differs gets an anonymous one of its own.
             return f"{self._opening('struct', dense, not in_foreign)}{{ {text} }};"

@@ -21,8 +21,8 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
     if info.logical and info.logical.view_dtype:
         dtype = _in_order(info.logical.view_dtype, info.big_endian)
         return dtype if getattr(info.logical, "zone", None) is None else in_utc(dtype)
-    if info.logical and info.logical.count_name:
-        return np.dtype([(info.logical.count_name, number_dtype(info))])
+    if info.logical and info.logical.count_unit:
+        return np.dtype([("count", number_dtype(info)), (info.logical.count_unit, "u1", (0,))])
     if info.stores_number:
         return number_dtype(info)
     if info.kind == "text":

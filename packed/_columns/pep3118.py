@@ -51,7 +51,7 @@ def pieces(info: TypeInfo) -> list[Piece]:
 
 
 def buffer_format(info: TypeInfo) -> str:
-    if info.logical and info.logical.count_name:
+    if info.logical and info.logical.count_unit:
         return _format(info)
     if info.stores_number and (info.size == 1 or info.big_endian == (sys.byteorder == "big")):
         # memoryview can index only a bare native code, and NumPy's int64 is a long if that fits.
@@ -80,8 +80,8 @@ def _format(info: TypeInfo) -> str:
     prefix = f"({','.join(shape)})" if shape else ""
     if info.stores_number:
         number = (">" if info.big_endian else "<") + _CODES[info.kind][info.size]
-        name = info.logical and info.logical.count_name
-        return prefix + (f"T{{{number}:{name}:}}" if name else number)
+        unit = info.logical and info.logical.count_unit
+        return prefix + (f"T{{{number}:count:(0)B:{unit}:}}" if unit else number)
     if info.kind == "text":
         return f"{prefix}={info.size}s"
     if info.kind in ("record", "variant") and not info.is_union:

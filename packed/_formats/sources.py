@@ -79,7 +79,7 @@ class NumpyColumn(Column):
         dtype = self.array.dtype
         if np.ma.isMaskedArray(self.array):
             return False
-        if info.logical and info.logical.count_name:
+        if info.logical and info.logical.count_unit:
             return dtype == dtype_of(info)
         if info.logical and info.stores_number and not info.is_number:
             return self.stored and dtype == number_dtype(info)

@@ -157,12 +157,17 @@ def test_numpy_cannot_take_a_count_for_the_value():
 
     bars = Array[Bar]([(Decimal("1.25"), [1, 2])])
     for rows in (np.asarray(bars), np.asarray(memoryview(bars))):
-        assert rows["close"]["e-4"].tolist() == [12500]
+        assert rows["close"]["count"].tolist() == [12500]
         with pytest.raises(TypeError):
             rows["close"].sum()
+        with pytest.raises(TypeError):
+            rows["close"].astype(float)
+        assert Array[Bar].from_buffer(rows) == bars
         assert Array[Bar].from_numpy(rows) == bars
     assert bars["ends"].tolist() == [[1, 2]]
-    assert np.asarray(Array[Price]([1])).dtype.names == ("e-4",)
+    assert np.asarray(Array[Price]([1])).dtype.names == ("count", "1e-4")
+    with pytest.raises(TypeError):
+        np.asarray(Array[Price]([1]), float)
     assert list(Array[Price](np.array([1, 2]))) == [1, 2]
     assert Array[Quote].from_numpy(np.array([(5,)], [("price", "i8")]))[0].price == 5
     assert "int64_t close; /* times 1e-4 */" in packed.c_source(Bar)

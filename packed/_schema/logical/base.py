@@ -47,8 +47,9 @@ class Logical:
     can_be_bitfield = False
     zero_is_none = False  # as in what `or_none` gives
     view_dtype: str | None = None  # what NumPy can call the stored bytes, as in "M8[us]"
-    # Where the stored number would pass for the value, NumPy sees a record with it under this name.
-    count_name: str | None = None
+    # Where the stored number would pass for the value, NumPy sees a record of that "count" and an
+    # empty field with this name. It would cast a record of one field to a number.
+    count_unit: str | None = None
     copies_to_arrow = False  # if so, `to_arrow` is given the container's memory, with any stride
 
     @classmethod

@@ -46,7 +46,7 @@ class Decimals(Logical):
         if type(scale) is not int or not 0 <= scale <= DIGITS:
             raise LayoutError(f"a Scale is 0 to {DIGITS} places, not {scale!r}")
         self.scale, self.classes = scale, (Decimal,)
-        self.count_name = f"e-{scale}"
+        self.count_unit = f"1e-{scale}"
         self._decimal = Decimal
 
     @classmethod

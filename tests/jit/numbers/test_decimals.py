@@ -248,6 +248,18 @@ def test_keys_are_found_by_value():
         levels(pile_of("1.505"), book)
 
 
+def test_decimals_pass_through_pythons_collections():
+    @packed.jit
+    def by_price(pile):
+        totals, seen = {}, []
+        for t in pile:
+            totals[t.price] = totals.get(t.price, 0) + t.price * t.size
+            seen.append(t.limit or t.price)
+        return totals, sorted(seen), sum(seen), seen[0] + seen[1], FEE in seen
+
+    agree(by_price, pile_of("1.5", "-0.125", "1.5", "0.125"))
+
+
 def test_elements_sort_and_sum():
     @packed.jit
     def summary(prices, sizes):

@@ -38,7 +38,7 @@ from packed._compiler.ops.storage.places import Location, Slot
 from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
 _STORABLE = Int(-LARGEST, LARGEST)
-_COUNT_OF = Routine("count_of_decimal", "i64", ("ref", "i64"), Effect.NEEDS_GIL | Effect.READS)
+_COUNT_OF = Routine("count_of_decimal", "i64", ("ref", "i64"), Effect.ANY & ~Effect.FAILS)
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ GROUPS = {
     "maps": "data",
     "pools": "data",
     "trades": "data",
+    "scans": "data",
     "imports": "data",
     "decimals": "data",
     "programs": "compiled",

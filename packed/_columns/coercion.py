@@ -173,7 +173,10 @@ def _takes_integers(info: TypeInfo) -> bool:
 
 
 def _refuse_text(values: list[Any]) -> None:
-    """One cell makes a CSV reader give a whole column as text, so the error names that cell."""
+    """Raises for text that was given to a field of numbers.
+
+    One cell makes a CSV reader give a whole column as text, so the error names that cell.
+    """
     cells = [(row, text) for row, text in enumerate(values) if text is not None]
     row, text = next((cell for cell in cells if not _NUMBER.fullmatch(cell[1])), cells[0])
     cause = f"it takes numbers, but the column is text, as in {text!r:.60}"
@@ -200,7 +203,10 @@ def _takes_only_text(holders: list[TypeInfo]) -> bool:
 
 
 def _decoded(values: list[Any]) -> list[Any]:
-    """Binary strings count as text, since many tables do not mark the difference."""
+    """The values, with bytes decoded as UTF-8.
+
+    Binary strings count as text, since many tables do not mark the difference.
+    """
     texts: list[Any] = []
     try:
         for value in values:

@@ -119,7 +119,10 @@ def encode_into(target: Bytes, column: Column, field: Field, where: Where) -> No
 
 
 def encode(column: Column, field: Field, where: Where) -> Bytes:
-    """The result may be the column's own memory. Padding and the bits of others are zero."""
+    """The bytes that the field stores for the column's values, a row for each.
+
+    The result may be the column's own memory. Padding and the bits of others are zero.
+    """
     info = field.info
     if column.count == 0 and info.kind != "record":
         return np.zeros((0, field.size), np.uint8)

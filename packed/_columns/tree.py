@@ -351,25 +351,25 @@ def in_native_order(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def kinds_of(values: list[Any]) -> set[type]:
-    """Their types. Most columns have one, which `groupby` finds out in half the time."""
+    """The types of the values. Most columns have one, which `groupby` finds in half the time."""
     runs = [kind for kind, _ in islice(groupby(values, type), 2)]
     return set(runs if len(runs) < 2 else map(type, values))
 
 
 def object_array(values: list[Any]) -> NDArray[np.object_]:
-    """One-dimensional, even if the values are sequences."""
+    """A one-dimensional array of the values, even if they are sequences."""
     return np.fromiter(values, object, len(values))
 
 
 def new_container(cls: Any, count: int = 0) -> Any:
-    """Zeros; runs no constructor that a subclass may have."""
+    """A container of `count` zeros. Runs no constructor that a subclass may have."""
     container: Any = Container.__new__(cls)
     Container.resize(container, count)
     return container
 
 
 def data_fields(info: TypeInfo) -> list[Field]:
-    """A lock is state and no value: conversions leave it out."""
+    """The fields that conversions carry: all but locks, which are state and no value."""
     return [field for field in info.fields if not _is_lock(field.info)]
 
 

@@ -141,6 +141,11 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
             return super().__class_getitem__(arguments)  # fit for annotations only
 
     @classmethod
+    def _layout_of(cls, parts: list[TypeInfo]) -> TypeInfo:
+        """The type of a field that is annotated `cls[parts]`."""
+        return table_layout(cls, parts)
+
+    @classmethod
     def _blank(cls) -> Self:
         """An empty table. Runs no constructor that a subclass may have."""
         return _core.Table.__new__(cls)

@@ -18,7 +18,7 @@ from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
 from packed._schema.annotations import info_of
 from packed._schema.memo import per_type
-from packed._schema.registry import annotation_of, making, registered
+from packed._schema.registry import annotation_of, array_family, making
 
 _T = TypeVar("_T")
 
@@ -155,7 +155,7 @@ def _annotation(info: TypeInfo, big: bool) -> Any:
         return info.cls
     if info.element is not None:
         marker = Length(info.length) if info.kind == "array" else Inline(info.length)
-        return Annotated[registered.array[_annotation(info.element, big)], marker]
+        return Annotated[array_family()[_annotation(info.element, big)], marker]
     annotation = annotation_of(info)
     if not info.stores_number:
         return annotation

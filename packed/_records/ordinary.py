@@ -21,7 +21,12 @@ from packed._schema.referents import note_referents
 from packed._schema.registry import annotation_of, registered
 
 
+def has_annotated_fields(cls: type) -> bool:
+    return bool(field_annotations(cls))
+
+
 def ordinary_info(cls: type) -> TypeInfo:
+    """The layout in which a container stores instances of an ordinary class."""
     return factory.interned(("ordinary", id(cls)), lambda: _lay_out(cls))
 
 

@@ -27,7 +27,7 @@ from packed._schema.factory import NATIVE_IS_BIG, NONE, REFERENCE
 from packed._schema.foreign_types import foreign_number
 from packed._schema.logical import LOGICAL_TYPES
 from packed._schema.memo import per_annotation
-from packed._schema.registry import annotation_of, registered
+from packed._schema.registry import annotation_of, array_family
 from packed._schema.scope import Scope, Undefined
 
 _UNIONS = (typing.Union, types.UnionType)
@@ -75,7 +75,7 @@ def table_parts(arguments: tuple[Any, ...], scope: Scope | None = None) -> list[
 
 
 def declare(owner: str, name: str, annotation: Any, context: Context) -> Declared | None:
-    """None for a ClassVar."""
+    """The field that `owner.name: annotation` declares, or None for a ClassVar."""
     try:
         return _declare(name, annotation, context)
     except LayoutError as error:
@@ -204,7 +204,7 @@ def _add_marker(markers: dict[type, Any], extra: Any) -> None:
 
 def _element(annotation: Any, context: Context) -> TypeInfo:
     context = context._replace(
-        max_align=None, inlines=registered.has_annotated_fields, lenient=False
+        max_align=None, inlines=_ordinary().has_annotated_fields, lenient=False
     )
     base, markers = unwrap(annotation, context)
     if Bits in markers:
@@ -268,15 +268,13 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return NONE
     if get_origin(base) in _UNIONS:
         return _union(get_args(base), context)
-    if get_origin(base) is registered.array:
+    if get_origin(base) is array_family():
         return _sequence(get_args(base)[0], markers, context)
     if get_origin(base) is tuple and context.is_key:
         return _tuple(get_args(base), context)
     if isinstance(base, TypeInfo):  # how a table declares its entries
         return base
-    if isinstance(origin := get_origin(base) or base, type) and issubclass(
-        origin, registered.table
-    ):
+    if isinstance(origin := get_origin(base) or base, type) and issubclass(origin, _core.Table):
         return _table(base, context)
     order = factory.Order(context.big_endian, context.order_is_stated, Bits in markers)
     for logical in list(LOGICAL_TYPES.values()):
@@ -284,7 +282,7 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
             return info
     if not isinstance(base, type):
         return _core.class_info(get_origin(base)) or REFERENCE
-    if issubclass(base, registered.array):
+    if issubclass(base, array_family()):
         if not hasattr(base, "_element"):
             raise LayoutError("Array needs an element type, as in Array[Point]")
         if "_root_class" in vars(base):
@@ -303,8 +301,15 @@ def _inline_form(base: Any, markers: dict[type, Any], context: Context) -> TypeI
         return factory.LOCK
     info = _core.class_info(base)
     if info is None and context.inlines(base):
-        return registered.ordinary_info(base)
+        info = _ordinary().ordinary_info(base)
     return info or REFERENCE
+
+
+def _ordinary() -> types.ModuleType:
+    """The module above this layer that lays out ordinary classes, whose fields it declares here."""
+    from packed._records import ordinary
+
+    return ordinary
 
 
 def _number_name(base: type, markers: dict[type, Any]) -> str:
@@ -328,7 +333,8 @@ def _sequence(element: Any, markers: dict[type, Any], context: Context) -> TypeI
 def _tuple(items: tuple[Any, ...], context: Context) -> TypeInfo:
     if not items or any(item is ... for item in items):
         raise LayoutError("a tuple that is a key needs each item's type, as in tuple[i32, i32]")
-    return registered.tuple_info([_element(item, context) for item in items])
+    info: TypeInfo = _ordinary().tuple_info([_element(item, context) for item in items])
+    return info
 
 
 def _table(base: Any, context: Context) -> TypeInfo:
@@ -337,7 +343,7 @@ def _table(base: Any, context: Context) -> TypeInfo:
     A table has no byte form, so it does not take the byte order of a class that holds it.
     """
     if family := get_origin(base):
-        return registered.table_layout(family, table_parts(get_args(base), context.scope))
+        base = family._layout_of(table_parts(get_args(base), context.scope)).cls
     if not hasattr(base, "_layout"):
         raise LayoutError(f"{base.__name__} needs its types, as in HashMap[u64, Order]")
     layout: TypeInfo = base._layout

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from _thread import RLock
 from collections.abc import Callable
 from types import GenericAlias
@@ -77,8 +78,16 @@ def container_class(family: Any, element: TypeInfo) -> Any:
     return classes[family]
 
 
+@functools.cache
+def array_family() -> Any:
+    """`Array`, which lies above this layer. A field can be an array, so each needs the other."""
+    from packed._containers.sequences import Array
+
+    return Array
+
+
 def array_class(element: TypeInfo) -> Any:
-    return container_class(registered.array, element)
+    return container_class(array_family(), element)
 
 
 def slice_class(cls: Any) -> Any:

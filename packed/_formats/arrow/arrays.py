@@ -87,7 +87,10 @@ def _column_for(field: Any, array: Any) -> Column:
 
 
 def _is_of_periods(field: Any) -> bool:
-    """Until pandas has registered its types, only a field's metadata names them."""
+    """Whether an Arrow field holds pandas' periods.
+
+    Until pandas has registered its types, only a field's metadata names them.
+    """
     noted = (field.metadata or {}).get(b"ARROW:extension:name")
     return noted == b"pandas.period" or getattr(field.type, "extension_name", "") == "pandas.period"
 
@@ -190,7 +193,7 @@ def _has_null_values(coded: Any) -> bool:
 
 
 def _nullable(array: Any, logical: Logical | None) -> Nullable:
-    """Of a chunked array with nulls, for a field of that logical type or of none."""
+    """The column for a chunked array with nulls, for a field of that logical type or of none."""
     kind, flags = array.type, array.is_valid()
     valid = _to_numpy(flags)
 
@@ -216,7 +219,10 @@ def _nullable(array: Any, logical: Logical | None) -> Nullable:
 
 
 def _with_a_code_for_nulls(coded: Any) -> Any:
-    """Each null takes the first value, which a field is sure to be given anyway."""
+    """A dictionary array with a valid code in place of each null.
+
+    Each null takes the first value, which a field is sure to be given anyway.
+    """
     if coded.null_count == len(coded):
         return coded
     code = coded.indices[int(_unpacked(coded.indices.is_valid()).argmax())]
@@ -328,7 +334,10 @@ def _to_array(
 
 
 def _has_no_parts(column: Column) -> bool:
-    """The parts of a null must be nulls too, for the readers that look at them alone."""
+    """Whether the column's values have no children in Arrow.
+
+    The parts of a null must be nulls too, for the readers that look at them alone.
+    """
     return not isinstance(column, Raw) or column.field.info.is_value
 
 

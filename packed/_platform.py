@@ -12,6 +12,9 @@ from collections.abc import Callable
 
 IS_WINDOWS = sys.platform == "win32"
 C_COMPILER = "gcc" if IS_WINDOWS else "cc"
+# The most that C's `pow` is off by, in last places, for results from 2**-100 to 2**100. glibc and
+# musl share one, whose source bounds it by 0.511 and 1.5 * 2**-15 times the result's logarithm.
+POW_ERROR = 0.5145 if sys.platform == "linux" else 0.524
 VECTOR_MATHS_LIBRARY = "libmvec.so.1"  # glibc's, so other systems do without
 BINARY: int = getattr(os, "O_BINARY", 0)  # for os.open
 # Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.

@@ -24,6 +24,7 @@ EFFECTS: dict[str, Effect] = {
     # Values of the result's kind; (name, fast-math flags or None). The name is that of an LLVM
     # intrinsic, such as "sqrt", "smin", "bswap" or "ctlz", or else of a function in C's libm.
     "math": _PURE,
+    "square": _PURE,  # an f64. It gives what libm's `pow` does for the exponent 2, to the last bit
     "offset": _PURE,  # a "ptr" or "ref", an i64 of bytes. It gives a "ptr"
     "equal_bytes": _PURE,  # an i128, an i8. It gives an i16, with a bit for each byte that is equal
     "prefetch": Effect.READS,  # an address that is about to be read

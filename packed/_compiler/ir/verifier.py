@@ -41,6 +41,7 @@ _SIGNATURES = {
         "sext zext trunc": f"{_INTEGER}>{_INTEGER}",
         "sitofp uitofp": f"{_INTEGER}>{_FLOAT}",
         "fptosi": f"{_FLOAT}>{_INTEGER}",
+        "square": "f64>f64",
         "fpext": "f32>f64",
         "fptrunc": "f64>f32",
         "bitcast": "i32>f32|f32>i32|i64>f64|f64>i64|i64>ptr",

@@ -8,7 +8,7 @@ from __future__ import annotations
 from packed._compiler.ir.control_flow import callee_of, reachable_functions, successors
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
-from packed._compiler.llvm import calls, memory, numbers, vectors
+from packed._compiler.llvm import calls, memory, numbers, squares, vectors
 from packed._compiler.llvm.effort import worth_optimising
 from packed._compiler.llvm.module import Definition, Module, type_of
 from packed._compiler.llvm.parallel import run_chunks
@@ -17,6 +17,7 @@ from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
 _EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS | vectors.EMITTERS
+_EMITTERS["square"] = squares.square
 
 
 def write_module(entry: Function) -> Module:

@@ -38,10 +38,14 @@ def _bind(module: Module, library: ctypes.CDLL, name: str) -> str:
     return module.bind(name, ("libm", name), ctypes.cast(library[name], ctypes.c_void_p).value or 0)
 
 
-def declare(module: Module, name: str, kind: Kind, parameters: list[str]) -> str:
+def declare(
+    module: Module, name: str, kind: Kind, parameters: list[str], *, is_speculated: bool = True
+) -> str:
     """The symbol is not the function's own name, so LLVM does not know it and cannot rewrite it."""
     symbol = _bind(module, _scalar_library(), _c_name(name, kind))
-    return module.function(symbol, type_of(kind), parameters, f"{_PURE} speculatable")
+    return module.function(
+        symbol, type_of(kind), parameters, _PURE + " speculatable" * is_speculated
+    )
 
 
 def vector_form(module: Module, name: str, kind: Kind, count: int) -> str | None:

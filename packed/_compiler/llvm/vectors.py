@@ -11,10 +11,10 @@ from packed._compiler.llvm.writer import Writer
 
 
 def _splat(writer: Writer, operation: Operation) -> str:
-    return _repeated(writer, operation.results[0].kind, writer.listed(operation.operands))
+    return repeated(writer, operation.results[0].kind, writer.listed(operation.operands))
 
 
-def _repeated(writer: Writer, kind: str, number: str) -> str:
+def repeated(writer: Writer, kind: str, number: str) -> str:
     vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
     first = writer.let(f"insertelement {vector} poison, {number}, i32 0")
     return writer.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
@@ -68,7 +68,7 @@ def _load_lanes(writer: Writer, operation: Operation) -> str:
         spare = writer.slot(8)
         writer.do(f"store i64 0, ptr {spare}")
         place = writer.let(f"select i1 {is_wanted}, {writer.typed(address)}, ptr {spare}")
-        return _repeated(
+        return repeated(
             writer, kind, f"{element} {writer.let(f'load {element}, ptr {place}, align 1')}"
         )
     if places := _places(writer, operation, kind):

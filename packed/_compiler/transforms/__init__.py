@@ -15,6 +15,7 @@ from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
+from packed._compiler.transforms.squares import defer_squares
 from packed._compiler.transforms.threads import Threads
 
 
@@ -45,7 +46,8 @@ def run(
     recursive = recursive_functions(functions)
     for function in reversed(functions):
         guard_recursion(function, recursive)
-        apply(function, drop_needless_handlers, drop_needless_polls, insert_refcounts)
+        apply(function, defer_squares, drop_needless_handlers)
+        apply(function, drop_needless_polls, insert_refcounts)
         if function not in recursive:
             infer_effects(function)
         apply(function, simplify, add_fast_loops, hoist_loads, remove_dead_code)

@@ -207,15 +207,12 @@ def _power(function: object, c: Context, left: Value, right: Value) -> Value:
 
     if not (isinstance(exponent, Literal) and exponent.value == 2) and known(right) != 2:
         return by_library()
-    square = Value(result, c.binary("fmul", base, base, _flags(c)))
+    product = c.binary("fmul", base, base, _flags(c))
     if not is_strict(c) or base.kind == "f32":
-        return square
-    # pow is within 0.52 of the last place, so it can only differ from the product near a tie.
-    error = c.math("fma", base, base, c.emit("fneg", "f64", square.atom))
-    nudged = c.binary("fadd", square.atom, c.binary("fmul", error, Literal("f64", 1.05)))
-    is_normal = c.any_of(c.compare("ogt", square.atom, 1e-290), c.compare("oeq", base, 0.0))
-    is_clear = c.all_of(c.compare("oeq", nudged, square.atom), is_normal)
-    return c.either(is_clear, lambda: square, by_library, likely=True)
+        return Value(result, product)
+    fits = c.compare("olt", product, math.inf)  # they overflow together, from a base of 2**512
+    check_domain(c, lambda: c.any_of(fits, c.negated(is_finite(c, base))), function, base, exponent)
+    return Value(result, c.emit("square", "f64", base))
 
 
 _mixed([*with_in_place("pow"), pow], partial(_power, operator.pow))

@@ -6,7 +6,8 @@
 
 The fast loop only ever advances the header's parameters by whole passes. Whatever it cannot vouch
 for, it leaves to the loop as it was: the last pass, a signal, and any pass that might fail. So
-errors, and what has been written before them, are those of the original.
+errors, and what has been written before them, are those of the original. Where one prelude can
+vouch for every pass there are no strips, and the original does not go back to `top`.
 """
 
 from __future__ import annotations
@@ -38,7 +39,11 @@ def add_fast_loops(function: Function) -> None:
             except Unsuitable:
                 continue
     for loop, entries, top in plans:
-        _install(loop, entries, top)
+        if len(top.parameters) > len(loop.header.parameters):
+            _install(loop, entries, top)
+        else:
+            for edge in entries:
+                edge.block = top
 
 
 def _build(function: Function, loop: Loop, flow: Flow) -> Block:
@@ -55,19 +60,23 @@ def _build(function: Function, loop: Loop, flow: Flow) -> Block:
 def _build_with(
     function: Function, loop: Loop, analysis: Analysis, size: batches.Size | None
 ) -> Block:
+    at_once = size.lanes * size.groups if size else single.passes_for(analysis)
+    is_whole = at_once == 1 and analysis.needs_no_strips()
+
     def resume(state: Sequence[Atom], wait: Atom | int = 0) -> Block:
         wait = Literal("i32", wait) if isinstance(wait, int) else wait
-        return jumping_to(Edge(loop.header, (*state, wait)))
+        return jumping_to(Edge(loop.header, (*state, wait) if not is_whole else tuple(state)))
 
-    at_once = size.lanes * size.groups if size else single.passes_for(analysis)
     start, state, end = (parameters_like(loop.header, function) for _ in range(3))
     wait, done = Variable("i32"), Variable("i64")
-    top, body, finish = Block([*start, wait]), Block([done, *state]), Block(end)
+    top, body, finish = Block([*start]), Block([done, *state]), Block(end)
 
     code = Appender(top)
-    sooner = code.binary("sub", wait, 1)
-    code.leave_unless(code.compare("eq", wait, 0), True, resume(start, sooner))
-    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
+    if not is_whole:
+        top.parameters.append(wait)
+        sooner = code.binary("sub", wait, 1)
+        code.leave_unless(code.compare("eq", wait, 0), True, resume(start, sooner))
+    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once, is_whole)
 
     inner = Appender(body)
     if size:
@@ -82,6 +91,9 @@ def _build_with(
     code.jump(body, Literal("i64", 0), *start, *sums)
 
     code = Appender(finish)
+    if is_whole:
+        code.jump(loop.header, *end)
+        return top
     code.leave_unless(prelude.is_last, False, resume(end, _PATIENCE))
     again = Edge(top, (*end, Literal("i32", 0)))
     code.end(code.emit("signalled", "i1"), Edge(resume(end)), again, False)

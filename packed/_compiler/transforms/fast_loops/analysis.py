@@ -190,6 +190,45 @@ class Analysis:
         terms = map(self.ranges.of, self.extremes.values())
         return bool(self.remaining) or any(each.magnitude <= 2**31 for each in terms)
 
+    def needs_no_strips(self) -> bool:
+        """Whether one prelude can vouch for the whole loop, or else is of no use to any of it.
+
+        So it is where all that varies in the checks is a counter used as an index.
+        """
+        limits = {limit.results[0] for limit in self.limits}
+        others = [c for c in self.settled if c.atom in self.varying and c.atom not in limits]
+        bounds = [self.definitions[condition.atom] for condition in others]
+        if self.remaining or not all(map(self._bounds_a_counter, bounds)):
+            return False
+        if not self.path.has_poll:
+            return True
+        # A loop that indexes by its counter is as brief as one over a length.
+        certain = (b for b in self.path.own.blocks if self.path.always_runs(b))
+        checks = (o.operands[0] for b in certain for o in b.operations if o.opcode == "check")
+        tested = {condition for atom in checks for condition in self.split(atom)}
+        is_bounded = any(
+            condition in tested and self.is_length_test(condition) and self._is_length(bound)
+            for condition, bound in zip(others, bounds, strict=True)
+        )
+        return is_bounded and not any(o.opcode in ("call", "routine") for o in self.path.operations)
+
+    def _bounds_a_counter(self, test: Operation) -> bool:
+        if test.opcode != "icmp" or not self.is_invariant(test.operands[1]):
+            return False
+        index = self.same_as.get(test.operands[0], test.operands[0])
+        return any(index is limit.operands[0] for limit in self.limits)
+
+    def _is_length(self, test: Operation) -> bool:
+        source = self.ranges.definitions.get(test.operands[1])
+        return source is not None and source.opcode == "load" and bool(access_of(source).bounds)
+
+    def is_length_test(self, condition: Condition) -> bool:
+        """Whether it is that an index lies from 0 up to an invariant, which is not negative."""
+        match self.definitions.get(condition.atom):
+            case Operation("icmp", _, (_, length), "ult") if condition.truth:
+                return self.is_invariant(length) and self.ranges.of(length).low >= 0
+        return False
+
     def tests_terms_of(self, parameter: Atom) -> bool:
         """Whether it is a total that has a check on overflow which the prelude cannot settle."""
         if parameter.kind == "i128":

@@ -42,7 +42,7 @@ MOST_PASSES = 32  # in a batch
 _REGISTER_BITS = 256
 _OPERATIONS = 48  # for all the groups, so that the code stays small and its values in registers
 _MOST_STORES = 4  # for all the groups, since each holds a register until the test
-_SLOW = ("fdiv", "sqrt", "exp", "log", "sin", "cos", "pow")
+_SLOW = ("fdiv", "sqrt", "exp", "log", "sin", "cos", "pow", "square", "fptosi")
 
 
 class Size(NamedTuple):

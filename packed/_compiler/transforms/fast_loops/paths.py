@@ -139,11 +139,13 @@ class Path:
         return self.own.dominators.dominates(block, self.last)
 
     def _likely_edges(self, block: Block) -> list[Edge]:
-        """Those that stay in the loop, but for an unlikely one to what the path cannot have."""
+        """Those that stay in the loop, but for an unlikely one to what is slow."""
         edges = [edge for edge in block.edges if edge.block in self.loop.blocks]
         likelier = block.operations[-1].detail
-        if len(edges) == 2 and likelier is not None and not _is_plain(edges[bool(likelier)].block):
-            return [edges[not likelier]]
+        if len(edges) == 2 and likelier is not None:
+            rare = edges[bool(likelier)].block
+            if not _is_plain(rare) or any(each.opcode == "square" for each in rare.operations):
+                return [edges[not likelier]]
         return edges
 
     def _straighten(self, block: Block, copy: Block) -> None:

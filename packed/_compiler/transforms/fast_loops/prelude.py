@@ -27,7 +27,13 @@ class Prelude:
     """A load is made only when it is first wanted, and so after the tests that come before it."""
 
     def __init__(
-        self, analysis: Analysis, code: Appender, start: list[Variable], slow: Block, at_once: int
+        self,
+        analysis: Analysis,
+        code: Appender,
+        start: list[Variable],
+        slow: Block,
+        at_once: int,
+        is_whole: bool,
     ) -> None:
         self.analysis, self.code, self.slow = analysis, code, slow
         self._tested: set[Condition] = set()
@@ -35,7 +41,8 @@ class Prelude:
         self._firsts: dict[Atom, Atom] = dict(zip(parameters, start, strict=True))
         self._lasts: dict[Atom, Atom] = {}
         limits = {limit.results[0] for limit in analysis.limits}
-        most: Atom = Literal("i64", STRIP + 1)
+        longest = 2**63 - 1 if is_whole else STRIP
+        most: Atom = Literal("i64", -1 if is_whole else STRIP + 1)
         for atom, truth in analysis.settled:
             if atom in limits or analysis.is_invariant(atom):
                 self.require(self.first(atom), truth)
@@ -43,8 +50,12 @@ class Prelude:
                 counter, stop = map(self.first, analysis.definitions[atom].operands)
                 left = code.binary("sub", stop, counter)
                 most = code.emit("math", "i64", left, most, detail=("umin", None))
-        self.is_last = code.compare("ule", most, STRIP)
-        self.passes = code.emit("select", "i64", self.is_last, most, Literal("i64", STRIP))
+        self.is_last = code.compare("ule", most, longest)
+        self.passes = most
+        if is_whole:
+            self.require(self.is_last)
+        else:
+            self.passes = code.emit("select", "i64", self.is_last, most, Literal("i64", STRIP))
         if at_once > 1:
             self.passes = code.binary("and", self.passes, -at_once)
             self.require(code.compare("ne", self.passes, 0))
@@ -95,6 +106,13 @@ class Prelude:
     def _foresee(self, condition: Condition) -> None:
         analysis, code = self.analysis, self.code
         operation = analysis.definitions[condition.atom]
+        if analysis.is_length_test(condition):
+            index, length = operation.operands
+            index = analysis.same_as.get(index, index)
+            is_limit = any(each.operands == (index, length) for each in analysis.limits)
+            for end in [self.first(index)] if is_limit else self.ends(index):
+                self.require(self._copy(operation, end, self.first(length)))
+            return
         if all(map(analysis.is_linear, operation.operands)):
             for operands in zip(*map(self.ends, operation.operands), strict=True):
                 self.require(self._copy(operation, *operands), condition.truth)

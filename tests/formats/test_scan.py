@@ -116,6 +116,13 @@ def test_what_writers_leave_beside_their_data_is_passed_over(tmp_path):
     assert xs(tmp_path / "*.tmp") == xs(tmp_path / "_temporary") == [[7]]
 
 
+def test_a_folder_is_not_taken_for_a_note_or_a_temporary_file(tmp_path, monkeypatch):
+    for number, name in enumerate(["license", "page=a.md", "page=b.tmp", "unfinished.tmp"]):
+        write(tmp_path / name / "a.parquet", points(number, number + 1))
+    monkeypatch.chdir(tmp_path)
+    assert xs(".") == xs("**") == xs("*/*") == xs("./**/*.parquet") == [[0, 1, 2]]
+
+
 def test_brackets_in_a_name_that_exists_are_no_pattern(tmp_path):
     write(tmp_path / "run [1]" / "a.parquet", points(0, 1))
     write(tmp_path / "run 1" / "a.parquet", points(1, 2))
@@ -203,6 +210,7 @@ def test_each_file_imports_by_its_own_schema(tmp_path):
     write(tmp_path / "1.parquet", {"units": pa.array([1], "int8"), "other": ["a"]})
     write(tmp_path / "2.parquet", {"SHOP": pa.array(["b"]).dictionary_encode(), "Units": [2.0]})
     write(tmp_path / "3.parquet", {})
+    write(tmp_path / "3a.parquet", {"units": [], "shop": pa.array([], "float64"), "day": []})
     assert packed.load(tmp_path, Pile[Sale]) == [Sale(1), Sale(2, 0, "b")]
     write(tmp_path / "4.parquet", {"amount": [1], "month": [2]})
     with pytest.raises(ValueError, match=r"4\.parquet: Sale\.units is missing.*'amount'"):
@@ -219,12 +227,15 @@ def test_without_a_class_every_column_of_every_file_is_kept(tmp_path):
     write(tmp_path / "2.parquet", {"b": [True], "n": [2.5], "a": ["y"]})
     rows = [packed.asdict(row) for row in packed.load(tmp_path)]
     assert rows == [{"n": 1, "a": "x", "b": None}, {"n": 2.5, "a": "y", "b": True}]
+    write(tmp_path / "3.parquet", {})
+    assert len(packed.load(tmp_path)) == 2
     write(tmp_path / "3.parquet", {"n": [2**53 + 1]})
     with pytest.raises(ValueError, match=r"3\.parquet.*9007199254740993"):
         packed.load(tmp_path)
-    write(tmp_path / "3.parquet", {"n": ["text"]})
-    with pytest.raises(TypeError, match=r"3\.parquet.*needs a class"):
-        packed.load(tmp_path)
+    for value in ("text", Decimal("0.1")):
+        write(tmp_path / "3.parquet", {"n": [value]})
+        with pytest.raises(TypeError, match=r"3\.parquet.*needs a class"):
+            packed.load(tmp_path)
 
 
 @pytest.mark.parametrize("suffix", [".arrow", ".arrows", ".parquet"])
@@ -258,6 +269,16 @@ def test_a_file_that_changes_during_a_scan(tmp_path, suffix):
     assert next(parts)["x"].tolist() == [0, 2]
     path.write_bytes(b"")
     with pytest.raises(ValueError, match="changed while it was being read"):
+        next(parts)
+
+
+@both_formats
+def test_damage_without_a_checksum_raises_in_its_turn(tmp_path, suffix):
+    names, path = [b"first"] * 131_072 + [b"\xff"], tmp_path / f"names{suffix}"
+    write(path, {"value": pa.array(names).view(pa.string())})
+    parts = packed.scan(path, Array[packed.text], 131_072)
+    assert next(parts)[-1] == "first"
+    with pytest.raises(ValueError, match=f"{path.name}.*UTF-?8"):
         next(parts)
 
 

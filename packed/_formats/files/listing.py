@@ -18,9 +18,16 @@ _WILDCARD = re.compile(r"[*?[]")
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
 _NOT_DATA = re.compile(
     r"""
-      \..*                                                  # hidden
+      \..*                                                          # hidden
     | _ (?! .*= | .*\.(parquet|parq|pq|arrows?|feather|ipc)$ ) .*   # _SUCCESS, _temporary
-    | .* ( \.(tmp|temp|bak|crc|lock|md) | ~ | _\$folder\$ )
+    | [^=]* \.(tmp|temp)
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+# A folder of such a name may be data, as the partition `page=index.md` is.
+_NOT_DATA_FILE = re.compile(
+    r"""
+      .* ( \.(tmp|temp|bak|crc|lock|md) | ~ | _\$folder\$ )
     | (readme|licen[cs]e)(\.txt|\.rst)? | thumbs\.db | desktop\.ini
     """,
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
@@ -61,11 +68,17 @@ def _files_in(name: str, seen: dict[str, str]) -> Iterator[str]:
         return
     if stat.S_ISDIR(status.st_mode):
         for entry in _entries(name):
-            if not _NOT_DATA.fullmatch(entry):
+            if not _is_passed_over(name, entry):
                 yield from _files_in(os.path.join(name, entry), seen)
     else:
         require_regular(status, name)
         yield name
+
+
+def _is_passed_over(folder: str, entry: str) -> bool:
+    if _NOT_DATA.fullmatch(entry):
+        return True
+    return bool(_NOT_DATA_FILE.fullmatch(entry)) and not os.path.isdir(os.path.join(folder, entry))
 
 
 def _is_new(name: str, seen: dict[str, str]) -> bool:
@@ -74,7 +87,7 @@ def _is_new(name: str, seen: dict[str, str]) -> bool:
     if real not in seen:
         seen[real] = name
         return True
-    if seen[real] != name:
+    if PurePath(seen[real]) != PurePath(name):
         raise ValueError(
             f"{name} is also {seen[real]}, by a link, so its rows would be read twice: give a "
             "pattern or a list of files that has only one of them"
@@ -111,14 +124,14 @@ def _matches(name: str, parts: Sequence[str], entered: dict[str, str]) -> Iterat
         yield name
         return
     part, rest = parts[0], parts[1:]
-    if not os.path.isdir(name or os.curdir):
+    if not stat.S_ISDIR(os.stat(name or os.curdir).st_mode):
         return
     if part == "**":
         if not _is_new(name, entered):
             return
         yield from _matches(name, rest, {})
         for entry in _entries(name):
-            if not _NOT_DATA.fullmatch(entry):
+            if not _is_passed_over(name, entry):
                 yield from _matches(os.path.join(name, entry), parts, entered)
     elif not _WILDCARD.search(part) or os.path.lexists(os.path.join(name, part)):
         try:
@@ -127,7 +140,7 @@ def _matches(name: str, parts: Sequence[str], entered: dict[str, str]) -> Iterat
             return
         yield from _matches(path, rest, entered)
     else:
-        is_asked = _NOT_DATA.fullmatch(part)  # as in "*.tmp"
+        is_asked = _is_passed_over(name, part)  # as in "*.tmp"
         for entry in _entries(name):
-            if fnmatch(entry, part) and (is_asked or not _NOT_DATA.fullmatch(entry)):
+            if fnmatch(entry, part) and (is_asked or not _is_passed_over(name, entry)):
                 yield from _matches(os.path.join(name, entry), rest, entered)

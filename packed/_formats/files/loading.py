@@ -142,6 +142,11 @@ def _widened(table: Any, fields: Sequence[Any], partitions: Partitions) -> Any:
     for field in fields:
         place = table.schema.get_field_index(field.name)
         if place >= 0 and table.field(place).type != field.type:
+            if str(table.field(place).type).count("decimal") > str(field.type).count("decimal"):
+                raise TypeError(
+                    f"the column {field.name!r} has decimals, which are floats in another file, "
+                    "so load needs a class"
+                )
             column = selectable(table.column(place)).cast(field.type)
             table = table.set_column(place, table.field(place).with_type(field.type), column)
         elif field.name not in (*table.column_names, *partitions):

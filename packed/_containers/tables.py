@@ -187,6 +187,9 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
         """A copy as a `pandas.DataFrame`, with the column `key` and, of a map, `value`."""
         return self._entries().to_pandas()
 
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._entries().__arrow_c_stream__(requested_schema)
+
     def __sizeof__(self) -> int:
         return super().__sizeof__() + self._owned_bytes()
 

@@ -38,6 +38,7 @@ def pytest_addoption(parser):
     parser.addoption("--thorough", action="store_true", help="generate many more cases")
     parser.addoption("--packaging", action="store_true", help="also build and install the package")
     parser.addoption("--released", action="store_true", help="also test against past releases")
+    parser.addoption("--cpython", action="store_true", help="also compile CPython's own tests")
     parser.addoption(
         "--sample-compiled",
         type=int,
@@ -72,7 +73,7 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 def is_wanted(item):
-    for slow in ("packaging", "released"):
+    for slow in ("packaging", "released", "cpython"):
         if item.get_closest_marker(slow):
             return item.config.getoption(f"--{slow}")
     if item.get_closest_marker("compiled"):

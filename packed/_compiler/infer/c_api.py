@@ -49,6 +49,11 @@ def call_method(c: Context, method: object, arguments: Sequence[Value]) -> Atom 
     return c.routine(_CALL_METHOD, address_of(method), *map(c.box, arguments), *unused)
 
 
+def by_api(c: Context, function: object, *arguments: Value) -> Atom:
+    """As `Context.invoke`, and quicker for a function that gives an object and has a routine."""
+    return direct_call(c, function, arguments) or c.invoke(function, *arguments)
+
+
 def direct_call(c: Context, function: object, arguments: Sequence[Value]) -> Atom | None:
     """The result, or a status for a function that gives None. None if there is no such routine."""
     if id(function) in _COMPARISONS and len(arguments) == 2:

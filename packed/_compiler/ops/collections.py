@@ -348,7 +348,8 @@ def _construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> V
 
 def is_ready(items: Value) -> bool:
     """Whether CPython can loop over this as fast as compiled code would."""
-    return is_opaque(items) or isinstance(items.type, Collection) or items.type.cls in (str, bytes)
+    is_sized = isinstance(items.type, Collection) or items.type.cls in (str, bytes, range)
+    return is_sized or is_opaque(items)
 
 
 _FACTORIES = {constant(cls).type: type_of(cls()) for cls in (int, float, list, set, dict)}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import word
-from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.context import Context, constant, folder, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import Iterator, advance
@@ -35,6 +35,14 @@ class Range(Composite):
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(range, *value.parts)
+
+
+@folder
+def constant_range(value: object) -> Value | None:
+    if type(value) is not range:
+        return None
+    ends = value.start, value.stop, value.step
+    return Range.of(map(integer, ends)) if all(I64.low <= e <= I64.high for e in ends) else None
 
 
 @rule(range, Whole)

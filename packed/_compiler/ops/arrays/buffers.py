@@ -171,7 +171,7 @@ def assign(c: Context, value: Value, given: Value, number: Value) -> Value | Non
 def part(c: Context, value: Value, cut: Value) -> Value | None:
     """CPython makes it, and its type is known."""
     cls = value.type.cls
-    if cls in (bytes, bytearray, mmap.mmap):
+    if cls in (bytearray, mmap.mmap):
         return Value(Object(bytearray if cls is bytearray else bytes), _sliced(c, value, cut))
     is_alike = cls is array.array or known(cut.parts[2]) in (None, 1)
     is_alike &= isinstance(value.type, Buffer)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.infer.builder import TRUE, address_of
-from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
@@ -212,10 +212,15 @@ def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int
     return _result(c, Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
 
 
+_LONGEST_CONSTANT = 1 << 16  # bits
+
+
 @arithmetic("lshift")
 def shift_left(c: Context, left: Value, count: Value) -> Value | None:
     if isinstance(known(left), int) and isinstance(known(count), int) and bounds(count).high > 62:
-        return None  # a constant, which is Python's to make
+        # A constant, which only Python can hold. One too large to keep is made each time.
+        is_short = bounds(count).high <= _LONGEST_CONSTANT
+        return constant(bounds(left).low << bounds(count).low) if is_short else None
     left = settled(c, left)
     if bounds(count).high > 64 and c.is_reduced_later:
         return None

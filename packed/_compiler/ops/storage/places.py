@@ -25,6 +25,7 @@ from packed._compiler.infer.builder import (
     from_runtime,
     word,
 )
+from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.values.lattice import ANY, Composite, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int
@@ -233,7 +234,7 @@ class Member(Place):
         return locate(c, value.parts[0], writing=writing).field(self.field)
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(getattr, value.parts[0], constant(self.field.name))
+        return by_api(c, getattr, value.parts[0], constant(self.field.name))
 
 
 @dataclass(frozen=True)
@@ -266,7 +267,7 @@ class Element(Place):
 
     def box(self, c: Context, value: Value) -> Atom:
         self.locate(c, value, False)
-        return c.invoke(operator.getitem, *value.parts[:2])
+        return by_api(c, operator.getitem, *value.parts[:2])
 
 
 _RELIED_ON = (

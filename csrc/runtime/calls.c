@@ -1,5 +1,5 @@
 /* What the IR's own operations call: Python objects, exceptions, counts, signals and the stack. */
-#include "runtime.h"
+#include "frames/frames.h"
 #include "core/host/stack.h"
 
 #include <frameobject.h>
@@ -264,7 +264,8 @@ int export_calls(PyObject *runtime)
         NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
         {NULL},
     };
-    if (export_table(runtime, table) < 0 ||
+    if (export_table(runtime, table) < 0 || export_generators(runtime) < 0 ||
+        export_sampler(runtime) < 0 ||
         export_object(runtime, frame.ml_name, PyCFunction_New(&frame, NULL)) < 0) {
         return -1;
     }

@@ -18,13 +18,13 @@ from packed._compiler.frontend.graph import Action, Operand, Statement
 from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
+from packed._compiler.infer.values.frames import LEAVE_GENERATOR
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import advance
 from packed._compiler.infer.values.lattice import Type, Value, join, join_all, within
 from packed._compiler.infer.values.scalars import Bool
-from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Place, Routine, Variable
+from packed._compiler.ir.nodes import Atom, Block, Literal, Place, Variable
 
-_LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
 _MOST_FUSED_DEPTH = 8
 
 
@@ -285,7 +285,7 @@ class Blocks(Statements):
             if frame is handling:
                 return
             if frame.caller is not None and not is_library:
-                self.routine(_LEAVE_GENERATOR)
+                self.routine(LEAVE_GENERATOR)
             line = frame.line
 
 

@@ -10,14 +10,16 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from inspect import CO_GENERATOR
 from types import CodeType, FunctionType
 
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
-from packed._compiler.infer.blocks import Blocks, Fused
+from packed._compiler.infer.blocks import Fused
 from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
+from packed._compiler.infer.resuming import Resuming
 from packed._compiler.infer.table import type_of
 from packed._compiler.infer.values.functions import Closure, Scope
 from packed._compiler.infer.values.lattice import (
@@ -31,6 +33,7 @@ from packed._compiler.infer.values.lattice import (
 )
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import (
+    Atom,
     Block,
     Function,
     Literal,
@@ -102,7 +105,7 @@ class Program:
             self.infer(next(reversed(self.worklist)))
 
 
-class Inference(Blocks):
+class Inference(Resuming):
     """One pass over one instance, or over none to build the entry."""
 
     def __init__(self, program: Program, instance: Instance | None) -> None:
@@ -113,10 +116,14 @@ class Inference(Blocks):
         instance = self.instance
         assert instance is not None
         self.body, signature = instance.body, Tuple(instance.types)
-        entry = Block([Variable(kind) for kind in signature.kinds])
         if not instance.scope.is_library:
             self.program.findings.variables[instance.function] = {}
-        returns = self.build(entry, Value(signature, *entry.parameters).parts)
+        if instance.scope.code.co_flags & CO_GENERATOR:
+            entry = Block([Variable("ref")])
+            returns = self.build_generator(entry, instance.types)
+        else:
+            entry = Block([Variable(kind) for kind in signature.kinds])
+            returns = self.build(entry, Value(signature, *entry.parameters).parts)
         instance.function.entry = entry
         if not returns:
             return
@@ -132,16 +139,26 @@ class Inference(Blocks):
             with self.within(block):
                 self.do("return", *self.coerce(value, result).atoms)
 
-    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+    def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
         program, types = self.program, self._signature(scope, arguments)
         if (scope, types) not in program.instances:
             program.signatures[self.site, scope] += 1
             most = _MOST_SIGNATURES_AT_A_CALL * (25 if scope.is_library else 1)
             if program.signatures[self.site, scope] > most:
                 return None
-        callee = program.instance_of(scope, types)
-        self._note_reading(callee)
+            program.instance_of(scope, types)
+        return types
+
+    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+        types = self.instance_types(scope, arguments)
+        if types is None:
+            return None
         atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
+        return self.call_instance(scope, types, atoms)
+
+    def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
+        callee = self.program.instances[scope, types]
+        self._note_reading(callee)
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
         self.program.findings.places[self.block.operations[-1]] = self._place()
         if callee.result is None:

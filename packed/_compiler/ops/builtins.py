@@ -9,6 +9,7 @@ from functools import partial
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.resuming import returns_nothing
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import Iterator
@@ -76,7 +77,11 @@ rule(max, Type, ..., keywords=True, fallback=True)(partial(_extreme, False))
 
 @rule(next, Iterator | Generator)
 @rule(next, Iterator | Generator, Type)
-def first(c: Context, items: Value, *default: Value) -> Value:
+def first(c: Context, items: Value, *default: Value) -> Value | None:
+    if isinstance(items.type, Generator) and not (
+        default or returns_nothing(items.type.scope.code)
+    ):
+        return None
     return c.apply(builtins.first, items, Tuple.of(map(c.shared, default)))
 
 

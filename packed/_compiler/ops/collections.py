@@ -18,6 +18,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import NO_OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
+from packed._compiler.infer.values.frames import Resumable, is_lazy
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import Iterator, advance
 from packed._compiler.infer.values.lattice import (
@@ -127,7 +128,9 @@ def item_type(c: Context, items: Value) -> Type:
     if isinstance(items.type, Collection):
         return guess_at(c, items)
     is_built_in = isinstance(items.type, View | Iterator) or items.type.cls in (tuple, range, str)
-    if not is_built_in or any(isinstance(part, Generator) for part in within(items.type)):
+    if not is_built_in or any(
+        isinstance(part, Generator | Resumable) for part in within(items.type)
+    ):
         return UNEXPECTED
     found: Type = UNEXPECTED
     landing, c.landing = c.landing, Block
@@ -203,7 +206,7 @@ def _extending(function: object, c: Context, target: Value, source: Value) -> Va
     is_operator = function in (operator.ior, operator.iand, operator.isub, operator.ixor)
     if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
         return None
-    if source.type.is_linear and function in _EXTENDERS:
+    if is_lazy(source) and function in _EXTENDERS:
         return c.apply(builtins.add_each, constant(_EXTENDERS[function]), target, source)
     if isinstance(source.type, Union):
         return None
@@ -219,7 +222,7 @@ def _plainly(function: object, result: Type, c: Context, *given: Value, **named:
 
 
 def _combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
-    if source.type.cls is not set or any(each.type.is_linear for each in others):
+    if source.type.cls is not set or any(is_lazy(each) for each in others):
         return None
     return made(c, set, by_python(c, function, source, *others), source, *others)
 

@@ -10,6 +10,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import (
     ANY,
@@ -203,7 +204,7 @@ def truth(c: Context, value: Value) -> Value | None:
 @rule(intrinsics.iterate, Type, fallback=True)
 def iterate(c: Context, value: Value) -> Value | None:
     result = _forwarded("__iter__", c, value)
-    if result is None or result.type.is_linear:
+    if result is None or is_lazy(result):
         return result
     return Value(ANY, c.invoke(_as_iterator, result))
 

@@ -18,6 +18,7 @@ from packed._compiler.infer.builder import FIXED, NO_OBJECT, from_runtime, word
 from packed._compiler.infer.c_api import call_method
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import Known, Object, Type, Value, members_of
 from packed._compiler.infer.values.scalars import (
@@ -335,7 +336,7 @@ for _name in ("find", "rfind", "startswith", "endswith"):
 def join(c: Context, separator: Value, items: Value) -> Value | None:
     if separator.type.cls is not str:
         return None
-    listed = c.apply(list, items) if items.type.is_linear else items
+    listed = c.apply(list, items) if is_lazy(items) else items
     return Value(STR, _by_api(c, "PyUnicode_Join", separator, listed))
 
 

@@ -14,6 +14,7 @@ from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
 from packed._compiler.infer.table import rule, type_of_class
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import LENGTH, Tuple
 from packed._compiler.ir.nodes import Effect, Routine
@@ -70,7 +71,7 @@ def _empty(c: Context, root: Root) -> Value:
 
 def _is_compiled(items: Value) -> bool:
     """Whether the items are had more cheaply here than through CPython."""
-    return items.type.is_linear or isinstance(items.type, Range | Tuple)
+    return is_lazy(items) or isinstance(items.type, Range | Tuple)
 
 
 def filled(c: Context, root: Root, items: Value) -> Value:
@@ -93,7 +94,7 @@ def construct(
         return filled(c, made, *arguments) if arguments else _empty(c, made)
     if not isinstance(made, FieldObject) or made.info.cls is not cls:
         return None
-    if keywords or len(arguments) > 1 or (arguments and not arguments[0].type.is_linear):
+    if keywords or len(arguments) > 1 or (arguments and not is_lazy(arguments[0])):
         return c.expect(in_bulk(c, cls, *arguments, **keywords).atom, made, failures.changed_type)
     table = c.expect(
         in_bulk(c, _core.Table.__new__, constant(cls)).atom, made, failures.changed_type

@@ -10,6 +10,7 @@ from packed import _core
 from packed._columns.stored_layout import make_field
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import (
     NONE,
@@ -126,7 +127,7 @@ def _is_fixed(sequence: Value) -> Value:
 
 def mask_for(c: Context, sequence: Value, test: Value) -> list[Value] | None:
     """A mask, and the stamp of the container before it was made."""
-    if element_codec(sequence) is None or not (test.type.is_linear or _is_compiled(test)):
+    if element_codec(sequence) is None or not (is_lazy(test) or _is_compiled(test)):
         return None
     before = stamp(c, sequence)
     if _is_compiled(test):
@@ -162,7 +163,7 @@ def take(c: Context, sequence: Value, indices: Value) -> Value | None:
     if given is not None and given is Array[int]._element and indices.type.cls is Array[int]:
         made = in_bulk(c, Container._take, sequence, constant(root.exact), indices)
     else:
-        listed = c.apply(list, indices) if indices.type.is_linear else indices
+        listed = c.apply(list, indices) if is_lazy(indices) else indices
         made = in_bulk(c, Array.take, sequence, listed)
     return c.expect(made.atom, root, failures.changed_type)
 

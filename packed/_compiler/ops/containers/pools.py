@@ -18,6 +18,7 @@ from packed._compiler.infer.builder import FIXED, SHAPE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
@@ -266,7 +267,7 @@ def handles(c: Context, pool: Value) -> Value:
 
 @rule(Pool.extend, PoolType, Type)
 def extend(c: Context, pool: Value, rows: Value) -> Value:
-    listed = c.apply(list, rows) if rows.type.is_linear else rows
+    listed = c.apply(list, rows) if is_lazy(rows) else rows
     return c.expect(
         in_bulk(c, Pool.extend, pool, listed).atom, Root(HANDLES), failures.changed_type
     )

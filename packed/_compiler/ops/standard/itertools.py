@@ -9,6 +9,7 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
 from packed._compiler.ops.builtins import is_opaque
@@ -87,7 +88,7 @@ def product_of_two(c: Context, first: Value, second: Value) -> Value | None:
 
 def _pool(c: Context, items: Value) -> tuple[Value, Type]:
     """The items in a form that CPython takes as fast, and their type."""
-    pool = c.apply(list, items) if items.type.is_linear else items
+    pool = c.apply(list, items) if is_lazy(items) else items
     return pool, item_type(c, pool)
 
 
@@ -104,7 +105,7 @@ def _shape(parts: tuple[Type, ...], repeats: object) -> Type:
 
 @rule(itertools.product, Type, ..., keywords=True)
 def product(c: Context, *sources: Value, repeat: Value | None = None) -> Value | None:
-    if any(each.type.is_linear for each in sources):  # each is to be read in its turn
+    if any(is_lazy(each) for each in sources):  # each is to be read in its turn
         return None
     shape = _shape(tuple(item_type(c, each) for each in sources), known(repeat or integer(1)))
     return _giving(c, itertools.product, shape, *sources, **({"repeat": repeat} if repeat else {}))
@@ -126,7 +127,7 @@ for _cls in (
 
 @rule(itertools.cycle, Type)
 def cycle(c: Context, items: Value) -> Value | None:
-    return None if items.type.is_linear else _giving(c, itertools.cycle, item_type(c, items), items)
+    return None if is_lazy(items) else _giving(c, itertools.cycle, item_type(c, items), items)
 
 
 @rule(itertools.repeat, Type)

@@ -9,6 +9,7 @@ from functools import partial
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Effect, Routine
@@ -105,7 +106,7 @@ def update(c: Context, target: Value, source: Value) -> Value | None:
 
 @rule(Counter, Type)
 def counter(c: Context, items: Value) -> Value | None:
-    if not items.type.is_linear:
+    if not is_lazy(items):
         return None
     result = c.apply(Counter)
     c.apply(builtins.count_each, result, items)
@@ -116,7 +117,7 @@ def counter(c: Context, items: Value) -> Value | None:
 def count_more(c: Context, counts: Value, items: Value) -> Value | None:
     """For all but a mapping, whose values are added, and None."""
     is_listed = isinstance(items.type, Collection | Tuple) and items.type.cls not in MAPPINGS
-    if not (is_listed or items.type.cls is str or items.type.is_linear):
+    if not (is_listed or items.type.cls is str or is_lazy(items)):
         return None
     return c.apply(builtins.count_each, counts, items) if counts.type.cls is Counter else None
 

@@ -7,6 +7,7 @@ import operator
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Type, Union, Value
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
 from packed._compiler.ops.collections import Collection, List, guess_at
@@ -30,7 +31,7 @@ def unpack(c: Context, items: Value, given: Value) -> Value | None:
     if count is None or isinstance(items.type, Union):
         return None
     unpacker = intrinsics.unpacker(count, None)
-    if items.type.is_linear:
+    if is_lazy(items):
         items = c.apply(lists.first_few, c.apply(list), items, integer(count + 1))
         unpacker = _as_iterator(count)
     if items.type.cls in (list, str):
@@ -57,7 +58,7 @@ def _as_iterator(count: int) -> intrinsics.Unpacker:
 def unpack_starred(c: Context, items: Value, first: Value, last: Value) -> Value | None:
     before, after = _count_in(first), _count_in(last)
     has_items = isinstance(items.type, Collection | Tuple) or items.type.cls is str
-    if before is None or after is None or not (has_items or items.type.is_linear):
+    if before is None or after is None or not (has_items or is_lazy(items)):
         return None
     listed = items if isinstance(items.type, List) else c.apply(list, items)
     is_enough = c.compare("sge", c.apply(len, listed).atom, before + after)

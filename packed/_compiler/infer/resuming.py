@@ -1,0 +1,120 @@
+"""Builds a generator's code as a function that goes on from where it last stopped.
+
+The graph is inferred as it stands. At a `yield`, every variable is saved and the function returns.
+The code that follows starts from variables that are loaded afresh, so the entry can jump to it.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from inspect import CO_GENERATOR
+from types import CodeType
+
+from packed._compiler.frontend import graph
+from packed._compiler.frontend.graph import Action, Constant, Operand, Statement, Unsupported
+from packed._compiler.frontend.reader import read
+from packed._compiler.infer.blocks import Arrival, Blocks
+from packed._compiler.infer.body import can_fuse
+from packed._compiler.infer.builder import OBJECT, word
+from packed._compiler.infer.statements import NO_VALUE, must_be_kept
+from packed._compiler.infer.values import frames
+from packed._compiler.infer.values.functions import Generator, Scope
+from packed._compiler.infer.values.lattice import NONE, Type, Value, within
+from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.ir.editing import renamed
+from packed._compiler.ir.nodes import Atom, Block, Variable
+
+_RESUMED = graph.Block()  # stands for the entry, as what the code after each `yield` is linked to
+_FINISHED = -1
+
+
+def returns_nothing(code: CodeType) -> bool:
+    """Whether the generator's StopIteration is sure to have no value."""
+    ends = (block.statements[-1] for block in read(code).blocks)
+    results = (end.operands[0] for end in ends if end.action is Action.RETURN)
+    return all(isinstance(each, Constant) and each.value is None for each in results)
+
+
+class Resuming(Blocks, frames.Resumer):
+    frame: Variable | None = None
+
+    @abstractmethod
+    def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
+        """Those for which the function is to be inferred. None if it has too many instances."""
+
+    def _by_compiling(
+        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+    ) -> Value | None:
+        found = super()._by_compiling(function, arguments, keywords)
+        callee = None if found or self.is_raising else self.callee_of(function)
+        if callee is None or not self._can_resume(callee.scope):
+            return found
+        bound = callee.bind(self, arguments, keywords)
+        types = None if bound is None else self.instance_types(callee.scope, bound)
+        if bound is None or types is None or not frames.fits(Tuple(types).kinds):
+            return None
+        return frames.Resumable.started(self, callee.scope, list(map(self.coerce, bound, types)))
+
+    def _can_resume(self, scope: Scope) -> bool:
+        options = scope.options
+        is_threaded = options.parallel or options.nogil or self.options.nogil
+        if not scope.code.co_flags & CO_GENERATOR or scope.is_library or is_threaded:
+            return False
+        try:
+            is_plain = can_fuse(read(scope.code)) and returns_nothing(scope.code)
+            return is_plain and self.assumptions.holds("resumes", scope.code)
+        except Unsupported:
+            return False
+
+    def read(self, operand: Operand) -> Value:
+        """A generator that is read more than once is to have a frame, rather than be boxed."""
+        held = self.state.get(operand, NO_VALUE).type if isinstance(operand, str) else NONE
+        if held.is_linear and self.body.is_read_after(str(operand), self.source, self.statement):
+            for each in within(held):
+                if isinstance(each, Generator) and self._can_resume(each.scope):
+                    self.assumptions.refute("fuses", each.site)
+        return super().read(operand)
+
+    def build_generator(self, entry: Block, types: Sequence[Type]) -> list[tuple[Block, Value]]:
+        """As `build`. The entry takes the frame, which starts with arguments of these types."""
+        (self.frame,), signature = entry.parameters, Tuple(tuple(types))
+        start = Block([Variable(kind) for kind in signature.kinds])
+        returns = self.build(start, Value(signature, *start.parameters).parts)
+        self.block = entry
+        position = self.load("i64", self.frame, "Frame.position", OBJECT)
+        self._stop_at(_FINISHED)  # unless it yields
+        for origin, block, _ in self._arrivals[_RESUMED]:
+            self.leave_unless(self.compare("ne", position, origin + 1), block, None)
+        first, finished = self.branch(self.compare("eq", position, 0))
+        with self.within(first):
+            self.jump(start, *frames.restore(self, self.frame, signature.kinds))
+        return [*returns, (finished, Value(NONE))]
+
+    def _stop_at(self, position: int) -> None:
+        assert self.frame is not None
+        self.store(word(position), self.frame, "Frame.position", OBJECT)
+
+    def _finish(self, statement: Statement) -> None:
+        if statement.action is not Action.YIELD:
+            return super()._finish(statement)
+        assert self.frame is not None
+        item, origin = self.operand(statement.operands[0]), self.body.order[self.source]
+        (following,) = self.source.successors
+        live = self.body.live[following]
+        state = {n: v for n, v in self.state.items() if n in live or must_be_kept(n, v)}
+        atoms = (atom for value in state.values() for atom in value.atoms)
+        saved = list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Variable)))
+        kinds = [atom.kind for atom in saved]
+        if not frames.fits(kinds):
+            self.assumptions.refute("resumes", self.scope.code)
+            raise self.stop()
+        frames.save(self, self.frame, saved)
+        self._stop_at(origin + 1)
+        self._arrivals[None].append(Arrival(origin, self.block, {"": Tuple.of([item])}))
+
+        self.block = Block()
+        self._arrivals[_RESUMED].append(Arrival(origin, self.block, {}))
+        loaded = frames.restore(self, self.frame, kinds)
+        names: dict[Atom, Atom] = dict(zip(saved, loaded, strict=True))
+        self._go(following, {n: Value(v.type, *renamed(v.atoms, names)) for n, v in state.items()})

@@ -1,0 +1,113 @@
+"""A generator that is not fused with a loop keeps its variables in a frame, on the heap.
+
+Its code is a function that takes the frame, and gives a tuple of the next item, or None at the end.
+No such generator is ever seen by Python: one that would be is interpreted from the start.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from packed import _core
+from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.values import iterators
+from packed._compiler.infer.values.functions import Scope
+from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, width_of
+
+_NEW = Routine("new_frame", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS)
+LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
+
+
+def _offsets(kinds: Sequence[Kind]) -> list[int] | None:
+    """Where each value lies in a frame, or None if they do not all fit."""
+    references = _places("Frame.references", "FRAME_REFERENCES")
+    words, found = _places("Frame.words", "FRAME_WORDS"), []
+    for kind in kinds:
+        count = 1 if kind in ("ref", "ptr") else -(-width_of(kind) // 64)
+        taken = [next(references if kind == "ref" else words, 0) for _ in range(count)]
+        if not taken[-1]:
+            return None
+        found.append(taken[0])
+    return found
+
+
+def _places(start: str, count: str) -> Iterator[int]:
+    return iter(range(from_runtime(start), from_runtime(start) + 8 * from_runtime(count), 8))
+
+
+def fits(kinds: Sequence[Kind]) -> bool:
+    return _offsets(kinds) is not None
+
+
+def save(c: Context, frame: Atom, atoms: Sequence[Atom]) -> None:
+    """The frame must be empty, and they must fit."""
+    for atom, at in zip(atoms, _offsets([atom.kind for atom in atoms]) or (), strict=True):
+        c.store(c.emit("give", "ptr", atom) if atom.kind == "ref" else atom, frame, at, OBJECT)
+
+
+def restore(c: Context, frame: Atom, kinds: Sequence[Kind]) -> list[Atom]:
+    """Takes what `save` has put in the frame, which is then empty."""
+    found = []
+    for kind, at in zip(kinds, _offsets(kinds) or (), strict=True):
+        found.append(c.load("ptr" if kind == "ref" else kind, frame, at, OBJECT))
+        if kind == "ref":
+            c.store(NULL, frame, at, OBJECT)
+            found[-1] = c.emit("adopt", "ref", found[-1])
+    return found
+
+
+class Resumer(Context):
+    @abstractmethod
+    def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
+        """Calls the code, as it has been compiled for these types."""
+
+
+def is_lazy(value: Value) -> bool:
+    """Whether it is or holds an iterator that only compiled code can run quickly."""
+    return value.type.is_linear or any(isinstance(part, Resumable) for part in within(value.type))
+
+
+@dataclass(frozen=True)
+class Resumable(iterators.Iterator):
+    """Its one part is the frame. `signature` has the types of the arguments and the cells."""
+
+    scope: Scope
+    signature: tuple[Type, ...]
+
+    @classmethod
+    def started(cls, c: Context, scope: Scope, arguments: Sequence[Value]) -> Value:
+        frames = _core.runtime["Frame"]
+        frame = c.routine(_NEW, address_of(frames))
+        save(c, frame, [atom for each in arguments for atom in each.atoms])
+        return cls.of([Value(Object(frames), frame)], scope, tuple(a.type for a in arguments))
+
+    @property
+    def is_linear(self) -> bool:
+        return False
+
+    @property
+    def may_have_finalizer(self) -> bool:
+        return True
+
+    def box(self, c: Context, value: Value) -> Atom:
+        c.assumptions.refute("resumes", self.scope.code)
+        return address_of(None)
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        def item_in(result: Value) -> Value:
+            if result.type != NONE:
+                return result.parts[0]
+            c.jump(exhausted)
+            raise Unreachable
+
+        assert isinstance(c, Resumer)
+        with c.on_failure(lambda: c.routine(LEAVE_GENERATOR)):
+            result = c.call_instance(self.scope, self.signature, [value.atom])
+        return c.split(result, item_in), value
+
+    def __str__(self) -> str:
+        return f"generator {self.scope.code.co_name}"

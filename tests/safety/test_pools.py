@@ -74,6 +74,29 @@ def test_each_allocation_failure_is_clean(operation, no_collection):
     assert leaked_by(lambda: sweep(operation, original)) <= 0
 
 
+# A handle is not returned, since making its object is a later step, which can fail by itself.
+COMPILED = {
+    "add": lambda pool, handle: pool.add(LARGE) in pool,
+    "add own": lambda pool, handle: pool.add(pool[handle]) in pool,
+    "pop": lambda pool, handle: pool.pop(handle),
+    "load": lambda pool, handle: pool.load(handle),
+    "store": lambda pool, handle: pool.store(handle, LARGE),
+    "handles": lambda pool, handle: pool.handles(),
+}
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("operation", COMPILED.values(), ids=COMPILED)
+def test_each_allocation_failure_in_compiled_code_is_clean(operation, no_collection):
+    pytest.importorskip("llvmlite")
+    compiled, original = packed.jit(operation), Pool[Item](ROWS)
+    sweep(compiled, original)  # which compiles it, and so takes references
+    before = reference_counts(NOTE)
+    assert sweep(compiled, original) > 0
+    assert reference_counts(NOTE) == before
+    assert leaked_by(lambda: sweep(compiled, original)) <= 0
+
+
 def refused(pool, handle):
     for action in (lambda: pool[Handle(1)], lambda: pool.add((NOTE,)), lambda: pool.get(NOTE)):
         try:

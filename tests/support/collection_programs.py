@@ -3,10 +3,13 @@
 Their integers stay small, so no difference from the interpreter is allowed.
 """
 
+import bisect  # noqa: F401
 import functools
+import itertools  # noqa: F401
 import random
 import re
 import textwrap
+from collections import Counter, deque  # noqa: F401
 
 import numpy
 
@@ -43,6 +46,10 @@ def count():
     global tally
     tally += 1
     return tally
+
+
+def counted(match):
+    return "a" * count()
 
 
 def forget():
@@ -97,7 +104,8 @@ FORMS = {
     "| int(grid[{index}, {index}]) | int({array}.sum()) | {list}[{array}[{index}] % 3] "
     "| {cell}.x | {token}.value | ({int} if {test} else {int}) | ({int} or {int}) "
     "| {function}({int}) | call({function}, {int}) | next(iter({ints})) | (m := {int}) "
-    "| ({int}, {int})[{index}] | int({test})",
+    "| ({int}, {int})[{index}] | int({test}) | Counter({ints})[{int}] | pairs[{index}][{index}] "
+    "| (len(re.sub('.', counted, t)) + tally) | bisect.bisect({list}, {int})",
     "effect": "count() | take() | forget() | drop(xs) | grow(xs) | drop({sized_mutable}) "
     "| grow({list}) | rotate({list}) | rotate(rows) | poke({array}) | {cell}.nudge() "
     "| {token}.bump() | both({list}, {list}) | rebind()",
@@ -112,7 +120,10 @@ FORMS = {
     "ints": "xs | ys | {list} | {list} | {set} | {dict}.values() | range({int} % 5) "
     "| reversed({list}) | (k * 2 for k in {list}) | draining({list}) | ({int}, {int}) "
     "| map(abs, {list}) | (a - b for a, b in zip({list}, {list})) | {array}.tolist() "
-    "| (a + b for a, b in enumerate({list}))",
+    "| (a + b for a, b in enumerate({list})) | itertools.chain({list}, {ints}) "
+    "| itertools.islice({ints}, {int}) | itertools.accumulate({ints}) | deque({ints}, 3) "
+    "| itertools.takewhile({function}, {ints}) | (a * b for a, b in pairs) "
+    "| (a - b for a, b in itertools.combinations({list}[:3], 2)) | (ord(k) for k in {text})",
     "dict": "d | d | e | {{key}: {int}} | dict({dict}) | {dict}.copy() | ({dict}|{dict}) "
     "| {k: {int} for k in {list}[:3]} | dict(zip({text}, {list})) | ({dict} or e)",
     "key": "'a' | 'b' | 1 | n | t | {int} | {text} | ({int}, 'a') | 1.0 | True",
@@ -131,7 +142,7 @@ FORMS = {
     "sized_mutable": "xs | d | s | {list} | {dict} | {set} | rows | tokens",
     "sized": "xs | {sized_mutable} | {text} | {array}",
     "any": "n | t | None | 0.5 | real | {int} | {text} | {list} | {dict} | {set} | {token} "
-    "| {test} | ({any}, {any}) | [{any}, {any}] | mixed[{index}] | {cell}.y "
+    "| {test} | ({any}, {any}) | pairs[{index}] | [{any}, {any}] | mixed[{index}] | {cell}.y "
     "| float(reals[{index}])",
     "test": "({int} < {int}) | ({int} == {int}) | ({int} in {ints}) | ({key} in {dict}) "
     "| ({int} not in {set}) | ({text} in {text}) | ({text} < {text}) | ({list} == {list}) "
@@ -147,6 +158,7 @@ FORMS = {
     "| {list}[{slice}] = {ints} | del {list}[{index}] | del {list}[{slice}] | xs += {list} "
     "| {list}.insert({index}, {int}) | {list}.remove({int}) | {list}.sort() | {list}.reverse() "
     "| {list}.extend({list}) | xs[0], xs[{index}] = xs[{index}], xs[0] | n, m = {ints} "
+    "| pairs.append(({int}, {int})) | n, m = pairs[{index}] | pairs[{index}] = pairs[0][::-1] "
     "| n, *ys = {ints} | rows.append({list}) | rows[{index}] = {list} | rows[0:0] = [{list}] "
     "| xs.append(0.5) | {dict}[{key}] = {int} | {dict}[{key}] += {int} | del {dict}[{key}] "
     "| {dict}.update({dict}) | {set}.add({int}) | {set}.discard({int}) | {set}.remove({int}) "
@@ -169,6 +181,8 @@ FORMS = {
     "        break\nelse:\n    {step} "
     "| for j in range(3):\n    fs.append(lambda k: k + j)\n    {step} "
     "| for j in range(2):\n    {step}\n    {step} "
+    "| for i in range(len(lanes)):\n    for j in range(3):\n        {lane} "
+    "| i = 0\nwhile i < len(lanes):\n    {lane}\n    i += 1 "
     "| it = iter({iterable})\nout.append(next(it))\n{step}\nout.append(next(it, None)) "
     "| for value in {array}:\n    {step}\n    out.append(int(value)) "
     "| try:\n    {step}\nfinally:\n    {step} "
@@ -184,6 +198,7 @@ PREAMBLES = {
     "f": "f = lambda k: k * 2 % 7",
     "fs": "fs = [lambda k: k - m]",
     "groups": "groups = {}",
+    "pairs": "pairs = [(n, m), (2, 1)]",
 }
 LOCALS = [
     "xs = [3, 1, 2]",

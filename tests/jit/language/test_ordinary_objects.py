@@ -53,6 +53,41 @@ def has_no_slow_loop(function, *arguments):
     return packed.explain(function, *arguments).slow_lines == []
 
 
+@dataclass(frozen=True)
+class Thawing:
+    count: int
+
+    def bump(self):
+        object.__setattr__(self, "count", self.count + 1)
+
+    @functools.cached_property
+    def notes(self):
+        return []
+
+
+def keep_a_note(it):
+    it.notes.append(1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda it: it.bump(),
+        keep_a_note,
+        lambda it: it.__dict__.update(count=7),
+        lambda it: vars(it).update(count=7),
+    ],
+    ids=["setattr", "cached_property", "__dict__", "vars"],
+)
+def test_a_frozen_dataclass_that_has_state_after_all_keeps_it(change):
+    def work():
+        it = Thawing(1)
+        change(it)
+        return it.count, it.notes if change is keep_a_note else []
+
+    assert agree(work) != (1, [])
+
+
 def test_named_tuples_and_frozen_dataclasses_stay_in_registers():
     def work(given, count):
         total, at = 0.0, Offset(0.0)

@@ -161,3 +161,44 @@ def test_repeating_text_past_all_memory(run_script):
             print("too long")
     """
     assert same_output(run_script, program) == "too long"
+
+
+REPLACING = """
+import threading
+from packed import Array, PackedObject, Ref
+
+class Node(PackedObject):
+    numbers: list[float]
+    next: Ref["Node"] | None = None
+
+@jit
+def read(nodes, rows, table):
+    total = 0.0
+    for _ in range(2000):
+        for node in nodes:
+            total += node.numbers[0] + node.next.numbers[-1]
+        first, second = nodes[0], table["pair"]
+        total += first.numbers[0] + rows[0].next.numbers[0] + second[0][0]
+    return total
+
+def fresh():
+    return Node([float("1")], Node([float("1")]))
+
+def replace():
+    while not is_done.is_set():
+        nodes[0], nodes[1].next, nodes[1].numbers = fresh(), fresh(), fresh().numbers
+        nodes[1].numbers[0], rows[0].next, table["pair"] = float("1"), fresh(), (fresh().numbers,)
+
+nodes, rows, table = [fresh(), fresh()], Array[Node]([fresh()]), {"pair": ([1.0],)}
+is_done, thread = threading.Event(), threading.Thread(target=replace)
+read(nodes, rows, table)
+thread.start()
+totals = {read(nodes, rows, table) for _ in range(20)}
+is_done.set()
+thread.join()
+print(totals)
+"""
+
+
+def test_what_a_call_has_read_outlives_its_replacement_by_another_thread(run_script):
+    assert same_output(run_script, REPLACING) == "{14000.0}"

@@ -6,10 +6,11 @@ import dataclasses
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import FunctionType
 
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
 from packed._compiler.infer.names import lifted
@@ -125,7 +126,20 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
     name, names = str(known(given)), value.type.names
     if not is_built_in(c, value.type.exact, "__getattribute__"):
         return None
-    return value.parts[names.index(name)] if name in names else from_class(c, value, name)
+    if name in names:
+        return value.parts[names.index(name)]
+    if name == "__dict__" or isinstance(find_in_class(value.type.exact, name), cached_property):
+        keep_as_object(c, value)
+    return from_class(c, value, name)
+
+
+@rule(vars, Fields)
+@rule(object.__setattr__, Fields, Type, Type)
+@rule(object.__delattr__, Fields, Type)
+def keep_as_object(c: Context, value: Value, *_: Value) -> None:
+    """For a dataclass that has state after all, which a copy would lose."""
+    if value.type.cls is not None and not issubclass(value.type.cls, tuple):
+        c.assumptions.refute("anonymous", value.type.cls)
 
 
 def _as_tuple(

@@ -10,6 +10,7 @@ from packed import Array, Handle, HashMap, PackedObject, Pile, Pool
 from packed._core import Field, TypeInfo
 
 _VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, type(None), type)
+_clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
 def _parts(value):
@@ -82,6 +83,7 @@ def drift(run, watched=()):
     """What each further run changes for good: a watched object's count, or the blocks in use."""
 
     def measure():
+        _clear_caches()  # that of types keeps thousands of attribute names
         gc.collect()  # which also empties the free lists
         return [sys.getallocatedblocks(), *map(sys.getrefcount, watched)]
 

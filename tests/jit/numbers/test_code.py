@@ -15,7 +15,7 @@ pytestmark = pytest.mark.compiled
 
 # For an error, a signal, or the None that is returned.
 RARE_CALLS = {
-    *("fail_check", "is_spared", "add_traceback", "retain_object"),
+    *("fail_check", "is_spared", "add_traceback", "unwind_frame", "retain_object"),
     *("handle_signals", "check_steady"),
 }
 IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))

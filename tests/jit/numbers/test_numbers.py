@@ -1,5 +1,6 @@
 """Numbers in compiled code, in the settings that generated programs do not reach."""
 
+import itertools
 import math
 import random
 import re
@@ -230,12 +231,7 @@ def add_some(a, k):
     "loop",
     [
         clamp,
-        pytest.param(
-            mix_signs,
-            marks=pytest.mark.xfail(
-                strict=True, reason="a batch has no lanes for the 128 bits of u64 arithmetic"
-            ),
-        ),
+        mix_signs,
         pytest.param(
             add_some,
             marks=pytest.mark.xfail(
@@ -249,6 +245,14 @@ def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
     compiled(rows(), 3)
     vector = r"(store|fadd fast) <(vscale x )?\d+ x (i64|double)>"
     assert re.search(vector, compiled.inspect_llvm(compiled.signatures[0]))
+
+
+def test_vectors_of_u64_give_pythons_answer_for_large_numbers():
+    compiled, larges = packed.jit(mix_signs), (2**62, 2**63 - 2, 2**63 + 5, 2**64 - 1)
+    for k, large, field in itertools.product((3, 0, 1, 2**40), larges, "uv"):
+        many = Pile[Row](Row(u=n + 200, v=n) for n in range(150))
+        setattr(many[70], field, large)
+        agree(compiled, many, k)
 
 
 def require_same_answers(function, rows):

@@ -49,7 +49,7 @@ class Vectors:
         self.values: dict[Atom, Atom] = {}  # an integer's is to be extended by its sign
         self.intervals: dict[Atom, Interval] = {}
         self.counting: set[Atom] = set(self.analysis.steps)  # what is computed from a counter
-        self.squeezed = self._find_squeezed()
+        self.squeezed, self.checked = self._find_narrowed(32), self._find_narrowed(64)
         self.small_floats = {
             each.operands[0]
             for each in self.analysis.path.operations
@@ -61,12 +61,12 @@ class Vectors:
                 zero = Literal(self.kind(lane_for(each)), -0.0 if is_float else 0)
                 self.define(each, zero, None if is_float else Interval(0, 0))
 
-    def _find_squeezed(self) -> set[Atom]:
-        """The integers that are compared and then cut to 32 bits or less, and their operands."""
+    def _find_narrowed(self, bits: int) -> set[Atom]:
+        """Integers that are compared and then cut to so many bits at most, and their operands."""
         operations, found = self.analysis.path.operations, set[Atom]()
         compared = {atom for each in operations if each.opcode == "icmp" for atom in each.operands}
         for each in reversed(operations):
-            if each.opcode == "trunc" and width_of(each.results[0].kind) <= 32:
+            if each.opcode == "trunc" and width_of(each.results[0].kind) <= bits:
                 found.update(compared.intersection(each.operands))
             elif each.opcode in _RING and each.results[0] in found:
                 found.update(each.operands)
@@ -272,6 +272,10 @@ class Vectors:
         parts = self.analysis.total_and_term(operation) if name in _RING else None
         if parts and self.analysis.tests_terms_of(self.analysis.totals[parts[0]].parameter):
             self.assume(parts[1], _SMALL_TERM)
+        if name == "zext" and operands[0].kind == "i64" and result in self.checked:
+            self.assume(operands[0], Interval(0, _I64.high))  # a u64 that is no hash is seldom more
+            self.define(result, self.narrow(operands[0]), self.interval(operands[0]))
+            return
         is_wide = name in _RING and result.kind == "i128"
         if is_wide and not result_of(operation, self.interval).lies_within(_I64):
             require(not parts)

@@ -126,7 +126,8 @@ def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
     assert vector_loops(code)
     assert not re.search(r"call [^@\n]*@(?!llvm\.)", "".join(vector_loops(code)))
     assert set(re.findall(r"call [^@\n]*@(?!llvm\.)(\w+)", code)) <= RARE_CALLS
-    assert code.count("alloca") == IS_FREE_THREADED  # the table of pins
+    on_stack = code.count("alloca") - code.count("%frame.0 = alloca")  # which is for errors
+    assert on_stack == IS_FREE_THREADED  # the table of pins
 
 
 @pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries])

@@ -128,7 +128,7 @@ def narrow_decimals(wide: ReadableBuffer, counts: WriteableBuffer, /) -> bool:
     """The reverse of `widen_decimals`, from integers of any of Arrow's widths."""
 
 def fill_string_array(
-    api: object, dtype: Any, address: int, itemsize: int, offsets: Any, data: Any, /
+    api: object, dtype: Any, address: int, itemsize: int, offsets: Any, data: Any, indices: Any, /
 ) -> None:
     """Stores UTF-8 strings in a new NumPy array of `StringDType`, which has room for them."""
 
@@ -181,6 +181,15 @@ def all_within(values: Any, low: int, high: int, /) -> bool:
 def any_overflows(first: Any, sign: str, second: Any, /) -> bool:
     """Whether "+", "-" or "*" wraps for any pair from two such vectors of one type."""
 
+def add_in_place(target: Any, subtracts: bool, other: Any, /) -> bool:
+    """For a vector of integers and an `int` or a like vector. If False, nothing has changed."""
+
+def all_below_power(values: Any, power: int, /) -> bool:
+    """Whether the magnitude of each of a vector of native `float32` is below `2**power`."""
+
+def exact_dot(first: Any, second: Any, /) -> int:
+    """Of like vectors of 8-bit or 16-bit integers."""
+
 def exact_sum(values: Any, /) -> tuple[int, int]:
     """The upper and lower 64 bits of the sum of a vector of 64-bit integers."""
 
@@ -211,6 +220,9 @@ def try_view(cls: type[_T], buffer: object, offset: object, /) -> _T | None:
 
 def copy_record(record: _T, /) -> _T:
     """A free-standing copy; of a view of an ordinary class, a real instance."""
+
+def store(record: object, path: str, value: object, /) -> None:
+    """Copies a value into a field of any kind, such as a nested record or a variant."""
 
 def store_field(record: object, name: str, value: object, force: bool, /) -> None:
     """Copies a value into a field. `force` overrides Final and frozen, for rebuilding records."""
@@ -375,6 +387,10 @@ class Container(Generic[_T]):
     def _equals(self, other: object, /) -> bool: ...
     def _find(self, value: object, start: int, stop: int, /) -> int: ...
     def _count(self, value: object, /) -> int: ...
+    def _bisect(self, value: object, name: str | None, after_equals: bool, /) -> int | None:
+        """By a field that sorts as it is stored. None if the value has no stored form."""
+    def _store_plain(self, name: str, values: object, /) -> bool:
+        """Stores a column if that needs no conversion. If False, nothing has changed."""
     def _order_records(self, reverse: bool, /) -> bytearray | None:
         """The order by the generated `<`, or None if Python has to find it."""
     def _take(self, cls: type[_C], indices: ReadableBuffer, /) -> _C: ...
@@ -396,7 +412,9 @@ class Container(Generic[_T]):
 
         If it is optional, `tag` is the offset of its tag.
         """
-    def _region(self, offset: int, size: int, writable: bool, /) -> Region:
+    def _region(
+        self, offset: int, size: int, writable: bool, format: bytes | None = None, /
+    ) -> Region:
         """The range must lie in one column and hold no pointers. Finality is not checked."""
     def _values(self, offset: int, field: Field, /) -> list[Any]:
         """Copies of the number, bitfield, text, bytes or reference `field` of every element."""
@@ -529,6 +547,9 @@ class Map(Table[_K], Generic[_K, _V]):
     def pop(self, key: _K, default: _T, /) -> _V | _T: ...
     def _put(self, key: _K, value: Any = ..., /) -> None:
         """Stores a row or the defaults, for a map that is being filled: Final does not apply."""
+    def _put_all(self, other: object, /) -> Any:
+        """`_put` for each item of a dict. NotImplemented for anything else."""
+    def _put_each(self, keys: Iterable[_K], value: Any = ..., /) -> None: ...
     def _values(self, backwards: bool, /) -> Iterator[_V]: ...
     def _items(self, backwards: bool, /) -> Iterator[tuple[_K, _V]]: ...
 

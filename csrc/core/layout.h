@@ -162,6 +162,13 @@ static inline bool pk_is_number(const pk_type *type)
 /* Whether reading the type can give something that acts on the storage, as opposed to a copy. */
 bool pk_has_views(const pk_type *type);
 
+/* Whether it is `X | None`, where X has no parts. */
+static inline bool pk_is_optional_value(const pk_type *type)
+{
+    return type->kind == PK_VARIANT && type->field_count == 2 &&
+           type->fields[0].type->kind == PK_NONE && pk_is(type->fields[1].type, PK_VALUE);
+}
+
 static inline bool pk_is_splittable(const pk_type *type)
 {
     return type->kind == PK_RECORD && !type->is_union;

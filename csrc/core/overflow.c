@@ -2,12 +2,6 @@
 
 #include <string.h>
 
-/* NumPy picks its loops for the processor, so to keep up with them these must too. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-#define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDEST_VECTORS
-#endif
 #if defined(__GNUC__) && !defined(__clang__)
 #define UNROLLED _Pragma("GCC unroll 4")
 #else
@@ -45,15 +39,19 @@
 
 #define TOP_BIT(bits) ((uint##bits##_t)1 << (bits - 1))
 /* The top bit of each test is a carry, a borrow, or a sign that is wrong. */
+#define CARRIES ((a & b) | ((a | b) & ~(a + b)))
+#define BORROWS ((~a & b) | (~(a ^ b) & (a - b)))
+#define SUM_WRAPS ((a ^ (a + b)) & (b ^ (a + b)))
+#define DIFFERENCE_WRAPS ((a ^ b) & (a ^ (a - b)))
 #define DEFINE_CARRY_SCAN(name, bits, test)                                                        \
     DEFINE_SCAN(name##bits, uint##bits##_t, uint##bits##_t, TOP_BIT(bits), test)
 #define DEFINE_SCANS(bits)                                                                         \
     DEFINE_CARRY_SCAN(beyond, bits, (a - low) | (width - (a - low)))                               \
     DEFINE_CARRY_SCAN(among, bits, ~((a - low) | (width - (a - low))))                             \
-    DEFINE_CARRY_SCAN(add_u, bits, (a & b) | ((a | b) & ~(a + b)))                                 \
-    DEFINE_CARRY_SCAN(add_i, bits, (a ^ (a + b)) & (b ^ (a + b)))                                  \
-    DEFINE_CARRY_SCAN(subtract_u, bits, (~a & b) | (~(a ^ b) & (a - b)))                           \
-    DEFINE_CARRY_SCAN(subtract_i, bits, (a ^ b) & (a ^ (a - b)))                                   \
+    DEFINE_CARRY_SCAN(add_u, bits, CARRIES)                                                        \
+    DEFINE_CARRY_SCAN(add_i, bits, SUM_WRAPS)                                                      \
+    DEFINE_CARRY_SCAN(subtract_u, bits, BORROWS)                                                   \
+    DEFINE_CARRY_SCAN(subtract_i, bits, DIFFERENCE_WRAPS)                                          \
     DEFINE_SCAN(either_large##bits, uint##bits##_t, uint##bits##_t, ~(uint64_t)width,              \
                 (a - low) | (b - low))
 #define DEFINE_PRODUCT_SCANS(bits, twice)                                                          \
@@ -130,6 +128,101 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
         }
     }
     return false;
+}
+
+/* Stores `result` over each `a`, and finds whether `test` ever has its top bit set. */
+#define DEFINE_UPDATE(name, bits, result, test)                                                    \
+    static inline bool name##bits##_by(pk_lane first, pk_lane second, int64_t count)               \
+    {                                                                                              \
+        uint##bits##_t found = 0, a, b;                                                            \
+        memcpy(&b, second.first, sizeof b);                                                        \
+        UNROLLED for (int64_t i = 0; i < count; i++)                                               \
+        {                                                                                          \
+            memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
+            if (second.stride != 0) {                                                              \
+                memcpy(&b, pk_lane_at(second, i), sizeof b);                                       \
+            }                                                                                      \
+            found |= (uint##bits##_t)(test);                                                       \
+            a = (uint##bits##_t)(result);                                                          \
+            memcpy(pk_lane_at(first, i), &a, sizeof a);                                            \
+        }                                                                                          \
+        return (found & TOP_BIT(bits)) != 0;                                                       \
+    }                                                                                              \
+    WIDEST_VECTORS static bool name##bits(pk_lane first, pk_lane second, int64_t count)            \
+    {                                                                                              \
+        const pk_lane dense = {first.first, bits / 8}, one = {second.first, 0};                    \
+        if (second.stride == 0) {                                                                  \
+            return first.stride == dense.stride ? name##bits##_by(dense, one, count)               \
+                                                : name##bits##_by(first, one, count);              \
+        }                                                                                          \
+        return first.stride == dense.stride && second.stride == dense.stride                       \
+                   ? name##bits##_by(dense, (pk_lane){second.first, bits / 8}, count)              \
+                   : name##bits##_by(first, second, count);                                        \
+    }
+#define DEFINE_UPDATES(bits)                                                                       \
+    DEFINE_UPDATE(raise_u, bits, a + b, CARRIES)                                                   \
+    DEFINE_UPDATE(raise_i, bits, a + b, SUM_WRAPS)                                                 \
+    DEFINE_UPDATE(lower_u, bits, a - b, BORROWS)                                                   \
+    DEFINE_UPDATE(lower_i, bits, a - b, DIFFERENCE_WRAPS)
+
+DEFINE_UPDATES(8)
+DEFINE_UPDATES(16)
+DEFINE_UPDATES(32)
+DEFINE_UPDATES(64)
+
+bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other)
+{
+    static bool (*const updates[][2][9])(pk_lane, pk_lane, int64_t) = {
+        [PK_ADD] = {BY_SIZE(raise_u), BY_SIZE(raise_i)},
+        [PK_SUBTRACT] = {BY_SIZE(lower_u), BY_SIZE(lower_i)},
+    };
+    bool wraps = target.count > 0 && updates[operation][target.is_signed][target.size](
+                                         target.lane, other, target.count);
+    if (wraps) { /* and wraps back */
+        updates[operation == PK_ADD ? PK_SUBTRACT : PK_ADD][0][target.size](target.lane, other,
+                                                                            target.count);
+    }
+    return !wraps;
+}
+
+DEFINE_CARRY_SCAN(large_float, 32, width - (a & ~TOP_BIT(32)))
+
+bool pk_all_smaller(pk_lane floats, int64_t count, uint32_t bits)
+{
+    return !large_float32(floats, floats, count, 0, bits - 1);
+}
+
+#define DEFINE_DOT(ctype, product)                                                                 \
+    static inline int64_t dot_##ctype##_by(pk_lane first, pk_lane second, int64_t count)           \
+    {                                                                                              \
+        int64_t sum = 0;                                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            ctype a, b;                                                                            \
+            memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
+            memcpy(&b, pk_lane_at(second, i), sizeof b);                                           \
+            sum += (product)a * b;                                                                 \
+        }                                                                                          \
+        return sum;                                                                                \
+    }                                                                                              \
+    WIDEST_VECTORS static int64_t dot_##ctype(pk_lane first, pk_lane second, int64_t count)        \
+    {                                                                                              \
+        const int64_t size = sizeof(ctype);                                                        \
+        return first.stride == size && second.stride == size                                       \
+                   ? dot_##ctype##_by((pk_lane){first.first, size}, (pk_lane){second.first, size}, \
+                                      count)                                                       \
+                   : dot_##ctype##_by(first, second, count);                                       \
+    }
+
+DEFINE_DOT(int8_t, int32_t)
+DEFINE_DOT(uint8_t, uint32_t)
+DEFINE_DOT(int16_t, int32_t)
+DEFINE_DOT(uint16_t, uint32_t)
+
+int64_t pk_exact_dot(pk_integers first, pk_lane second)
+{
+    return (first.size == 1
+                ? (first.is_signed ? dot_int8_t : dot_uint8_t)
+                : (first.is_signed ? dot_int16_t : dot_uint16_t))(first.lane, second, first.count);
 }
 
 /* So many upper or lower halves add up within a word. */

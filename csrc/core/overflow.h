@@ -4,6 +4,13 @@
 
 #include "core/storage/span.h"
 
+/* NumPy picks its loops for the processor, so to keep up with them ours must too. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
+#else
+#define WIDEST_VECTORS
+#endif
+
 /* Integers of 1, 2, 4 or 8 bytes in the machine's byte order, at any alignment. */
 typedef struct {
     pk_lane lane;
@@ -19,6 +26,13 @@ typedef enum { PK_ADD, PK_SUBTRACT, PK_MULTIPLY } pk_operation;
 bool pk_all_within(pk_integers values, uint64_t low, uint64_t high);
 /* Whether the result for any pair lies outside their type. The runs are of one type and count. */
 bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers second);
+/* Adds or subtracts in place, in one pass. False, with `target` as it was, if any result lies
+ * outside the type. `other` may have a stride of 0, and must share no byte with `target`. */
+bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other);
+/* Whether each of some 32-bit floats is less in magnitude than the one that has these bits. */
+bool pk_all_smaller(pk_lane floats, int64_t count, uint32_t bits);
+/* The sum of the products of fewer than 2**31 pairs, of 1 or 2 bytes. */
+int64_t pk_exact_dot(pk_integers first, pk_lane second);
 
 typedef struct {
     int64_t high;

@@ -8,6 +8,27 @@ typedef struct {
 static const Callback functions[] = {PYTHON_FUNCTIONS(AS_ENTRY)};
 static const Callback methods[] = {PYTHON_METHODS(AS_ENTRY)};
 
+PyObject *python_names[PYTHON_NAME_COUNT];
+static PyObject *method_names[sizeof methods / sizeof *methods];
+
+static int intern(PyObject **names, const Callback *entries, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if ((names[i] = PyUnicode_InternFromString(entries[i].name)) == NULL) {
+            return -1;
+        }
+    }
+    return 0;
+}
+
+int intern_names(void)
+{
+    static const Callback attributes[] = {PYTHON_ATTRIBUTES(AS_ENTRY)};
+    return intern(method_names, methods, Py_ARRAY_LENGTH(methods)) < 0
+               ? -1
+               : intern(python_names, attributes, PYTHON_NAME_COUNT);
+}
+
 PyObject *python_function(PythonFunction which)
 {
     PyObject *module = PyImport_ImportModule(functions[which].owner);
@@ -39,7 +60,7 @@ PyObject *call_method(PythonMethod which, void *self, const char *format, ...)
 {
     va_list values;
     va_start(values, format);
-    PyObject *result = call(PyObject_GetAttrString(self, methods[which].name), format, values);
+    PyObject *result = call(PyObject_GetAttr(self, method_names[which]), format, values);
     va_end(values);
     return result;
 }

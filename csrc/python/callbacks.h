@@ -29,10 +29,23 @@
     X(EQUAL_KEY, "packed.HashMap", "_stand_in")                                                    \
     X(COMPILE_VERSION, "packed._compiler.runtime.dispatcher.Dispatcher", "_compile_version")
 
+/* What is read whenever a container is made, and from what. */
+#define PYTHON_ATTRIBUTES(Y)                                                                       \
+    Y(ELEMENT, "a container class", "_element")                                                    \
+    Y(FAMILY, "a container class", "_family")                                                      \
+    Y(SPLITS, "its family", "splits")                                                              \
+    Y(LAYOUT, "a table class", "_layout")                                                          \
+    Y(HAS_ONE_FORM, "a logical type", "has_one_form")
+
 #define AS_CONSTANT(constant, owner, name) PY_##constant,
 typedef enum { PYTHON_FUNCTIONS(AS_CONSTANT) } PythonFunction;
 typedef enum { PYTHON_METHODS(AS_CONSTANT) } PythonMethod;
+typedef enum { PYTHON_ATTRIBUTES(AS_CONSTANT) PYTHON_NAME_COUNT } PythonAttribute;
 #undef AS_CONSTANT
+
+/* Interned names are found in the interpreter's cache of attributes. */
+extern PyObject *python_names[PYTHON_NAME_COUNT];
+int intern_names(void);
 
 /* Each gives a new reference. `format` is Py_BuildValue's, for a tuple of the arguments. */
 PyObject *python_function(PythonFunction which);

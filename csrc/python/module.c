@@ -39,7 +39,7 @@ PyMODINIT_FUNC PyInit__core(void)
     pk_host = (pk_host_functions){PyMem_RawMalloc, PyMem_RawCalloc, PyMem_RawRealloc,
                                   PyMem_RawFree,   retain,          release};
     PyObject *module = PyModule_Create(&definition);
-    if (module == NULL || declare_free_of_gil(module) < 0 ||
+    if (module == NULL || declare_free_of_gil(module) < 0 || intern_names() < 0 ||
         add_error(module, &LayoutError, "packed.LayoutError", "A type cannot be laid out.",
                   PyExc_TypeError, NULL) < 0 ||
         add_error(module, &AssignmentError, "packed.AssignmentError", "A write was refused.",

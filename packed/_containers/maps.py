@@ -77,8 +77,6 @@ def _is_or_equals(held: object, value: object) -> bool:
 
 def _pairs(items: Any) -> Iterable[Any]:
     """What `dict.update` would read."""
-    if type(items) is dict:
-        return items.items()
     return ((key, items[key]) for key in items.keys()) if hasattr(items, "keys") else items  # noqa: SIM118
 
 
@@ -108,17 +106,17 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
     def fromkeys(cls, keys: Iterable[_K], /, *value: _V) -> Self:
         """Gives each key its own copy of the value or, without one, the type's defaults."""
         made = cls()
-        for key in keys:
-            made._put(key, *value)
+        made._put_each(keys, *value)
         return made
 
     def update(self, items: Any = (), /, **named: _V) -> None:
         """Copies in a mapping or pairs, all or none. A tuple or a dict may stand for a record."""
         if named or not self._is_like(items):
             items_read = self._layout.cls._blank()
-            for source in (_pairs(items), named.items()):
-                for key, value in source:
-                    items_read._put(key, value)
+            for source in (items, named) if named else (items,):
+                if items_read._put_all(source) is NotImplemented:
+                    for key, value in _pairs(source):
+                        items_read._put(key, value)
             self._merge(items_read)
         else:
             self._merge(items)
@@ -148,6 +146,8 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
         return _Items(self)
 
     def __eq__(self, other: object) -> bool:
+        if type(other) is dict:
+            return self._equals(other)
         if not isinstance(other, Mapping):
             return NotImplemented
         if _core.same(self, other):
@@ -158,7 +158,7 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
         if not has_own_equality(value):
             if (answer := self._equals(other)) is not NotImplemented:
                 return answer
-            if not value.has_views and type(other) in (dict, self._layout.cls):
+            if not value.has_views and type(other) is self._layout.cls:
                 absent = repeat(object())
                 return all(map(operator.eq, map(other.get, self, absent), self._values(False)))
         return all(_has_item(other, *item) for item in self.items())

@@ -218,11 +218,22 @@ def _plain_keys(element: TypeInfo) -> dict[str | None, tuple[Key, bool]]:
     }
 
 
+@per_type
+def _stored_keys(element: TypeInfo) -> frozenset[str | None]:
+    """Each `by=` among a record's own fields whose values the core can order."""
+    named: dict[str | None, TypeInfo] = {field.name: field.info for field in element.fields}
+    return frozenset(by for by, info in {None: element, **named}.items() if _sorts_as_stored(info))
+
+
 def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> int:
     if side not in ("left", "right"):
         raise ValueError(f'side must be "left" or "right", not {side!r}')
-    search = bisect.bisect_left if side == "left" else bisect.bisect_right
     is_simple = key is None and (by is None or type(by) is str)
+    if is_simple and by in _stored_keys(container._info):
+        found: int | None = container._bisect(value, by, side == "right")
+        if found is not None:
+            return found
+    search = bisect.bisect_left if side == "left" else bisect.bisect_right
     if is_simple and (plain := _plain_keys(container._info).get(by)):  # type: ignore[arg-type]
         getter, has_nan = plain
         if not has_nan and (
@@ -249,6 +260,11 @@ def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> 
     return search(container, wanted, key=lambda item: [of(get(item)) for of, get in getters])
 
 
+def _is_plain_vector(values: Any, code: str) -> bool:
+    """The usual case, quickly: an ordinary array of booleans or of `int64`, by NumPy's name."""
+    return type(values).__name__ == "ndarray" and values.ndim == 1 and values.dtype == code
+
+
 def _vector(values: Any, what: str) -> Any:
     import numpy as np
 
@@ -264,6 +280,8 @@ def _vector(values: Any, what: str) -> Any:
 def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
     if callable(test):
         return bytes(_stable_list(container, map(operator.truth, map(test, container)), stamp))
+    if _is_plain_vector(test, "?"):
+        return test
     check_positions(test, len(container), "the mask")
     if hasattr(test, "filled"):
         from packed._columns.checked.optional import OptionalArray
@@ -279,6 +297,8 @@ def mask_of(container: Any, test: Any, stamp: tuple[int, int]) -> Any:
 
 
 def indices_of(given: Any) -> Any:
+    if _is_plain_vector(given, "i8"):
+        return given
     indices = _vector(given, "indices")
     kind = indices.dtype.kind
     if indices.size and kind == "b":

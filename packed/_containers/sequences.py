@@ -118,7 +118,11 @@ class _Sequence(
     def __add__(self, other: Iterable[Any], /) -> Self:
         if not isinstance(other, _core.Container | list):
             return NotImplemented
-        joined = self.copy()
+        if "_element" not in vars(self._copy_class()):  # a subclass, whose copy has its attributes
+            return self.copy().__iadd__(other)
+        joined = self.zeros(0)
+        joined.reserve(len(self) + len(other))
+        joined.extend(self)
         joined.extend(other)
         return joined
 

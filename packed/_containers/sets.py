@@ -199,7 +199,12 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
     __ixor__ = _operator("symmetric_difference_update", True)
     __ror__, __rand__ = _reflected("union"), _reflected("intersection")
     __rsub__, __rxor__ = _reflected("difference"), _reflected("symmetric_difference")
-    __le__, __ge__ = _operator("issubset"), _operator("issuperset")
+    __ge__ = _operator("issuperset")
+
+    def __le__(self, other: AbstractSet[Any], /) -> bool:
+        if (answer := self._is_subset(other)) is NotImplemented and _is_set(other):
+            return HashSet.issubset(self, other)
+        return answer
 
     def __lt__(self, other: AbstractSet[Any], /) -> bool:
         return len(self) < len(other) and self <= other if _is_set(other) else NotImplemented

@@ -67,6 +67,8 @@ class Conversions:
     @classmethod
     def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:
         """Copies a dict of columns or a DataFrame, keyed by dotted path."""
+        if rename is None and (made := _columns().from_plain_columns(cls, columns)) is not None:
+            return made  # type: ignore[no-any-return]
         from packed._columns.importing import from_table
         from packed._formats.sources import table_of
 
@@ -75,6 +77,8 @@ class Conversions:
     @classmethod
     def from_numpy(cls, array: NDArray[Any], /, *, rename: Mapping[str, str] | None = None) -> Self:
         """Copies a structured array by field name, or a plain array of plain elements."""
+        if rename is None and (made := _columns().from_plain_rows(cls, array)) is not None:
+            return made  # type: ignore[no-any-return]
         from packed._columns.importing import from_table
         from packed._formats.sources import numpy_table
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from itertools import product
+from itertools import product, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from packed._columns.checked.array import checked, plain
 from packed._columns.checked.optional import OptionalArray, over_zeros
-from packed._columns.dtypes import Bytes, copy_bytes, dtype_of, number_dtype, put, region, typed
+from packed._columns.dtypes import Bytes, copy_bytes, dtype_of, put, region, typed
 from packed._columns.encoding import (
     as_lists,
     encode,
@@ -20,10 +20,11 @@ from packed._columns.encoding import (
     objects_of,
     opened,
 )
-from packed._columns.importing import build, fill
+from packed._columns.importing import build, element_of, fill
 from packed._columns.labels import check_positions
 from packed._columns.pep3118 import VALUE
 from packed._columns.reading import read, read_all, unchanged
+from packed._columns.spellings import COLUMN_NAMES
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import (
     REFUSALS,
@@ -40,7 +41,7 @@ from packed._columns.tree import (
     new_container,
     object_array,
 )
-from packed._core import AssignmentError, Field, TypeInfo
+from packed._core import AssignmentError, Container, Field, TypeInfo
 from packed._formats.sources import column_of
 from packed._schema.factory import number
 from packed._schema.memo import per_type
@@ -166,20 +167,45 @@ def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     return array
 
 
-def _plain_numbers(container: Any, target: Target) -> NDArray[Any] | None:
-    """The view of a field that takes every value of its dtype: the common case, quickly."""
+class Vector(NamedTuple):
+    """How to view a field whose stored values NumPy has a type for: the common case, quickly."""
+
+    target: Target
+    format: bytes  # for the buffer protocol
+    dtype: np.dtype[Any] | None  # if the format cannot say it
+
+
+@per_type
+def _vectors(element: TypeInfo) -> dict[str, Vector]:
+    return {}
+
+
+def _vector(target: Target) -> Vector | None:
     field, info = target.field, target.field.info
-    if target.shape or field.bit_width or info.logical or info.kind not in ("int", "uint", "float"):
+    is_viewed = info.is_number or (info.stores_number and info.logical and info.logical.view_dtype)
+    if target.shape or field.bit_width or not is_viewed:
         return None
-    is_writable = not (container._readonly or target.final)
-    return typed(region(container, target.offset, field.size, is_writable), number_dtype(info))
+    dtype = dtype_of(info)
+    if dtype.isnative and dtype.kind in "biuf":
+        return Vector(target, dtype.char.encode(), None)
+    return Vector(target, np.dtype(f"u{info.size}").char.encode(), dtype)
+
+
+def _viewed(container: Any, vector: Vector) -> NDArray[Any]:
+    (_, field, offset, _, _, final, _), format, dtype = vector
+    values = np.asarray(container._region(offset, field.size, not final, format))
+    return values if dtype is None else values.view(dtype)
 
 
 def read_column(container: Any, path: str) -> NDArray[Any]:
+    known = _vectors(container._info)
+    if (vector := known.get(path)) is not None:
+        target = vector.target
+        return checked(_viewed(container, vector), target.label, target.field.info)
     target = _resolve(container._info, path)
-    column = _plain_numbers(container, target)
-    if column is None:
-        column = _any_column(container, target)
+    if (vector := _vector(target)) is not None:
+        known[path] = vector
+    column = _any_column(container, target) if vector is None else _viewed(container, vector)
     if isinstance(column, OptionalArray):
         return column
     return checked(column, target.label, target.field.info)
@@ -281,6 +307,15 @@ def as_array(container: Any, dtype: DTypeLike | None, copy: bool | None) -> NDAr
     return array if copy else _read_only(array)
 
 
+def _is_stored_as_it_is(values: Any, info: TypeInfo) -> bool:
+    """For an array: whether it has the field's own dtype, all of whose values the field takes."""
+    if info.logical and not info.is_number:
+        is_own = info.logical.view_dtype and getattr(values, "_info", None) is info
+        is_time = is_own and values.dtype.kind in "mM" and values.dtype == dtype_of(info)
+        return bool(is_time) and not np.isnat(plain(values)).any()
+    return info.is_number and values.dtype == dtype_of(info)
+
+
 def store_column(container: Any, path: str, values: object) -> None:
     target = _resolve(container._info, path)
     field, info = target.field, target.field.info
@@ -293,11 +328,13 @@ def store_column(container: Any, path: str, values: object) -> None:
         raise AssignmentError(f"{target.label} holds a lock: store its other fields one by one")
 
     given = plain(values)
-    if type(given) is np.ndarray and (view := _plain_numbers(container, target)) is not None:
-        if (view.dtype, view.shape) == (given.dtype, given.shape):
-            view[...] = given  # which costs nothing at the end of `a["x"] += n`
+    if type(given) is np.ndarray and given.shape == (len(container),):
+        if _is_stored_as_it_is(values, info) and (vector := _vector(target)) is not None:
+            _viewed(container, vector)[...] = given  # free at the end of `a["x"] += n`
             return
-        del view  # it pins the container
+        is_boxed = given.dtype.kind == "T" or given.dtype == object
+        if is_boxed and container._store_plain(path, given.tolist()):
+            return
     full_shape = (len(container), *target.shape)
     check_positions(values, len(container), f"the column for {target.label}")
     column, shape, where = _flattened(values, full_shape, target)
@@ -314,6 +351,48 @@ def store_column(container: Any, path: str, values: object) -> None:
         data = data.copy()  # it may be a view of the columns about to be written
     for start, size in parts:
         put(_view(container, target, (start, size), True), field, data[..., start : start + size])
+
+
+@per_type
+def _plain_names(element: TypeInfo) -> frozenset[str]:
+    """Those of a record's fields, unless an import does more than store what it is given."""
+    is_plain = is_splittable(element) and not (element.holds_refs or element.holds_finals)
+    is_plain = is_plain and not getattr(element.cls, COLUMN_NAMES, None)
+    return frozenset(field.name for field in element.fields if is_plain)
+
+
+def from_plain_columns(cls: Any, columns: Any) -> Any:
+    """A container, if each field has a list or an array that needs no conversion; else None."""
+    if not (type(columns) is dict and columns and columns.keys() == _plain_names(element_of(cls))):
+        return None
+    if not all(
+        type(c) is list or (type(c) is np.ndarray and c.ndim == 1) for c in columns.values()
+    ):
+        return None
+    made = new_container(cls._copy_class(), len(next(iter(columns.values()))))
+    # An array that must be converted is refused at once, so the arrays go first.
+    in_turn = sorted(columns.items(), key=lambda item: type(item[1]) is list)
+    return made if all(starmap(made._store_plain, in_turn)) else None
+
+
+@per_type
+def _plain_dtype(element: TypeInfo) -> np.dtype[Any] | None:
+    """That of a record of nothing but whole fields of plain numbers, with no padding."""
+    sizes = [f.size for f in element.fields if f.info.is_number and not f.info.logical]
+    is_plain = len(sizes) == len(_plain_names(element)) > 0 and sum(sizes) == element.size
+    return dtype_of(element) if is_plain and not any(f.bit_width for f in element.fields) else None
+
+
+def from_plain_rows(cls: Any, array: Any) -> Any:
+    """A container, if the array's rows are the records' own bytes; else None."""
+    if type(array) is not np.ndarray or array.ndim != 1 or not array.flags.c_contiguous:
+        return None
+    dtype = _plain_dtype(info := element_of(cls))
+    if dtype is None or array.dtype != dtype:
+        return None
+    made = new_container(cls._copy_class())
+    Container.extend(made, array_class(info)._over((array.view(np.uint8),), len(array), True))
+    return made
 
 
 def converted(numbers: Any, info: TypeInfo) -> Bytes | None:

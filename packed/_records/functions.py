@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from packed import _core
 from packed._core import TypeInfo
 from packed._core import replace as replace
+from packed._core import store as store
 from packed._records.comparing import info_of_record
 from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
@@ -83,15 +84,9 @@ def fields(cls: Any, /) -> tuple[FieldInfo, ...]:
 
 def zero(cls: type[_T], /) -> _T:
     """The all-zero value. No constructor runs and defaults are ignored."""
-    return cast("_T", array_class(info_of(cls)).zeros(1).load(0))
-
-
-def store(record: object, path: str, value: object, /) -> None:
-    """Copies a value into a field of any kind, such as a nested record or a variant."""
-    *parents, name = path.split(".")
-    for parent in parents:
-        record = getattr(record, parent)
-    _core.store_field(record, name, value, False)
+    info = info_of(cls)
+    is_own_class = info.kind == "record" and info.ordinary is None
+    return cast("_T", _core.blank(info) if is_own_class else array_class(info).zeros(1).load(0))
 
 
 def _real(record: Any) -> Any:

@@ -53,7 +53,7 @@ bool pk_compares_in_bulk(const pk_type *type)
         }                                                                                          \
         return differs == 0;                                                                       \
     }                                                                                              \
-    static bool name(pk_lane first, pk_lane second, int64_t count)                                 \
+    WIDEST_VECTORS static bool name(pk_lane first, pk_lane second, int64_t count)                  \
     {                                                                                              \
         const int64_t size = sizeof(ctype);                                                        \
         return first.stride == size && second.stride == size                                       \
@@ -200,25 +200,117 @@ bool pk_spans_equal(const pk_span *first, const pk_span *second)
     return equal;
 }
 
-int64_t pk_find_number(const pk_span *span, const char *wanted)
+/* A word that every value equal to the wanted one shares with it. */
+typedef struct {
+    int64_t offset;
+    int64_t size;   /* 1, 2, 4 or 8, or else 0 where there is no such word */
+    bool is_enough; /* no other value has it */
+} clue;
+
+/* Names tend to differ at their ends. */
+static clue clue_in_string(const pk_type *type, const char *wanted)
 {
-    const pk_type *type = span->type;
-    pk_type native = *type;
-    native.big_endian ^= !pk_is_native(type);
-    pk_field field = pk_bare_field(&native);
-    uint64_t bits = pk_load_bits(&field, wanted);
-    pk_lane lane = pk_span_lane(span, &type->whole);
-    for (int64_t done = 0; done < span->length; done += BATCH) {
-        int64_t count = span->length - done < BATCH ? span->length - done : BATCH;
-        pk_integers batch = {moved(lane, done * lane.stride), count, type->size};
-        bool is_here = !pk_all_within(batch, bits + 1, bits - 1);
-        for (int64_t i = 0; is_here && i < count; i++) {
-            if (pk_load_bits(&field, pk_lane_at(batch.lane, i)) == bits) {
+    if (type->kind == PK_BLOB && pk_blob_is_moved(type, wanted)) {
+        return (clue){offsetof(pk_moved_blob, low_length), 4};
+    }
+    int64_t length = pk_string_at(type, wanted).length;
+    int64_t size = length >= 8 ? 8 : length >= 4 ? 4 : length >= 2 ? 2 : length;
+    return (clue){length - size, size};
+}
+
+static clue clue_in(const pk_type *type, const char *wanted)
+{
+    if (is_optional(type) && *wanted == 0) {
+        return (clue){0, 1, true};
+    }
+    if (is_optional(type)) {
+        clue inner = clue_in(type->fields[1].type, wanted + type->payload_offset);
+        return (clue){type->payload_offset + inner.offset, inner.size};
+    }
+    if (pk_is(type, PK_STRING)) {
+        return clue_in_string(type, wanted);
+    }
+    pk_field whole = pk_bare_field(type);
+    double real = type->kind == PK_FLOAT ? pk_load_float(&whole, wanted) : 1;
+    bool has_many_forms = real == 0 || real != real || (type->kind == PK_BOOL && *wanted);
+    return has_many_forms ? (clue){0, 0} : (clue){0, type->size, true};
+}
+
+/* Fewer than fit in a byte, so that the count can be as narrow as the words. */
+#define SEARCHED 224
+
+#define DEFINE_COUNT(ctype)                                                                        \
+    static inline int64_t count_##ctype##_by(pk_lane lane, ctype word, int64_t count)              \
+    {                                                                                              \
+        ctype found = 0;                                                                           \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            ctype each;                                                                            \
+            memcpy(&each, pk_lane_at(lane, i), sizeof each);                                       \
+            found += each == word;                                                                 \
+        }                                                                                          \
+        return (int64_t)found;                                                                     \
+    }                                                                                              \
+    WIDEST_VECTORS static int64_t count_##ctype(pk_lane lane, const char *wanted, int64_t count)   \
+    {                                                                                              \
+        ctype word;                                                                                \
+        memcpy(&word, wanted, sizeof word);                                                        \
+        return lane.stride == sizeof word                                                          \
+                   ? count_##ctype##_by((pk_lane){lane.first, sizeof word}, word, count)           \
+                   : count_##ctype##_by(lane, word, count);                                        \
+    }
+
+DEFINE_COUNT(uint8_t)
+DEFINE_COUNT(uint16_t)
+DEFINE_COUNT(uint32_t)
+DEFINE_COUNT(uint64_t)
+
+static int64_t count_with_clue(pk_lane lane, const char *wanted, clue clue, int64_t count)
+{
+    static int64_t (*const counts[])(pk_lane, const char *, int64_t) = {
+        [1] = count_uint8_t, [2] = count_uint16_t, [4] = count_uint32_t, [8] = count_uint64_t};
+    return clue.size ? counts[clue.size](moved(lane, clue.offset), wanted + clue.offset, count)
+                     : count;
+}
+
+/* How many equal `wanted` or, with `finds`, the index of the first. */
+static int64_t search(const pk_span *span, const char *wanted, bool finds)
+{
+    const pk_field whole = pk_bare_field(span->type);
+    const pk_lane all = pk_span_lane(span, &whole.part), one = {(char *)wanted, 0};
+    const clue clue = clue_in(span->type, wanted);
+    int64_t total = 0;
+    for (int64_t done = 0; done < span->length; done += SEARCHED) {
+        int64_t count = span->length - done < SEARCHED ? span->length - done : SEARCHED;
+        pk_lane lane = moved(all, done * all.stride);
+        int64_t suspects = count_with_clue(lane, wanted, clue, count);
+        if (clue.is_enough && !finds) {
+            total += suspects;
+            continue;
+        }
+        for (int64_t i = 0; suspects > 0 && i < count; i++) {
+            pk_lane each = moved(lane, i * lane.stride);
+            bool is_suspect = count_with_clue(each, wanted, clue, 1);
+            suspects -= is_suspect;
+            total += is_suspect && (clue.is_enough || lanes_equal(&whole, each, one, 1));
+            if (finds && total > 0) {
                 return done + i;
             }
         }
     }
-    return -1;
+    return finds ? -1 : total;
+}
+
+int64_t pk_find_value(const pk_span *span, const char *wanted)
+{
+    return search(span, wanted, true);
+}
+
+int64_t pk_count_value(const pk_span *span, const char *wanted)
+{
+    if (span->type->kind == PK_BOOL && *wanted) {
+        return span->length - search(span, &(char){0}, false);
+    }
+    return search(span, wanted, false);
 }
 
 typedef struct {

@@ -10,8 +10,10 @@ bool pk_compares_in_bulk(const pk_type *type);
 /* The spans have one type and length, in either form. Floats compare by value. */
 bool pk_spans_equal(const pk_span *first, const pk_span *second);
 
-/* In a span of integers or floats, the first that has the same bytes as `wanted`, or -1. */
-int64_t pk_find_number(const pk_span *span, const char *wanted);
+/* These search a span of numbers or strings, which may be optional, for those equal to `wanted`.
+ * The first gives -1 if there is none. */
+int64_t pk_find_value(const pk_span *span, const char *wanted);
+int64_t pk_count_value(const pk_span *span, const char *wanted);
 
 /* Whether the two are runs of step 1 within the same rows or columns. */
 static inline bool pk_is_shift(const pk_span *to, const pk_span *from)

@@ -99,6 +99,28 @@ static void scrub_variant(const pk_type *type, char *at)
     }
 }
 
+/* Whether the `size` bytes after each tag of None are zero, as they nearly always are. */
+static inline bool hides_nothing(pk_lane lane, int64_t count, size_t size)
+{
+    uint64_t hidden = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = 0;
+        memcpy(&bits, pk_lane_at(lane, i) + 1, size);
+        hidden |= bits & (0 - (uint64_t)(*pk_lane_at(lane, i) == 0));
+    }
+    return hidden == 0;
+}
+
+static bool is_scrubbed(const pk_type *type, pk_lane lane, int64_t count)
+{
+    if (!pk_is_optional_value(type) || type->size != 1 + type->fields[1].type->size) {
+        return false;
+    }
+    return type->size == 9   ? hides_nothing(lane, count, 8)
+           : type->size == 5 ? hides_nothing(lane, count, 4)
+                             : type->size < 9 && hides_nothing(lane, count, (size_t)type->size - 1);
+}
+
 /* Zeroes locks and padding, but not those within lists. */
 static void scrub(const pk_span *span)
 {
@@ -109,6 +131,9 @@ static void scrub(const pk_span *span)
             continue;
         }
         pk_lane lane = pk_span_lane(span, &spot->part);
+        if (spot->type && is_scrubbed(spot->type, lane, span->length)) {
+            continue;
+        }
         for (int64_t i = 0; i < span->length; i++) {
             char *at = pk_lane_at(lane, i);
             if (is_spot(spot, PK_VARIANT)) {

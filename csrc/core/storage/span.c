@@ -1,8 +1,31 @@
 #include "span.h"
 
+#include <stdlib.h>
 #include <string.h>
 
-/* Repeats `body` with `width` as a constant for the common sizes, so that memcpy is inlined. */
+/* A memmove that takes no call for up to 64 bytes: two moves of a fixed size, which may overlap. */
+static inline void move(char *to, const char *from, size_t size)
+{
+#define IN_TWO(half)                                                                               \
+    if (size >= half) {                                                                            \
+        struct {                                                                                   \
+            char bytes[half];                                                                      \
+        } head, tail;                                                                              \
+        memcpy(&head, from, half);                                                                 \
+        memcpy(&tail, from + size - half, half);                                                   \
+        memcpy(to, &head, half);                                                                   \
+        memcpy(to + size - half, &tail, half);                                                     \
+        return;                                                                                    \
+    }
+    if (size > 64) {
+        memmove(to, from, size);
+        return;
+    }
+    IN_TWO(32) IN_TWO(16) IN_TWO(8) IN_TWO(4) IN_TWO(2) IN_TWO(1)
+#undef IN_TWO
+}
+
+/* Repeats `body` with `width` as a constant for the common sizes, so that `move` has no tests. */
 #define AT_WIDTH(size, body)                                                                       \
     case size: {                                                                                   \
         const size_t width = size;                                                                 \
@@ -31,7 +54,22 @@ void pk_lane_copy(pk_lane to, pk_lane from, int64_t size, int64_t count)
     }
     BY_WIDTH(
         size, for (int64_t i = 0; i < count;
-                   i++) { memcpy(pk_lane_at(to, i), pk_lane_at(from, i), width); })
+                   i++) { move(pk_lane_at(to, i), pk_lane_at(from, i), width); })
+}
+
+bool pk_lanes_overlap(pk_lane first, pk_lane second, int64_t size, int64_t count)
+{
+    int64_t distance = (int64_t)((uintptr_t)second.first - (uintptr_t)first.first);
+    int64_t step = llabs(first.stride), reach = (count - 1) * (step + llabs(second.stride)) + size;
+    if (count == 0 || llabs(distance) >= reach) {
+        return false;
+    }
+    if (first.stride != second.stride || step == 0) {
+        return true;
+    }
+    /* They may be neighbouring columns of a pile, or two fields of the same rows. */
+    int64_t within = llabs(distance) % step;
+    return llabs(distance) < (count - 1) * step + size && (within < size || step - within < size);
 }
 
 void pk_span_zero(const pk_span *span)
@@ -58,7 +96,7 @@ void pk_span_copy(const pk_span *to, const pk_span *from)
         for (int32_t c = 0; c < count; c++) {
             char *target = pk_span_lane(to, &parts[c]).first;
             const char *source = pk_span_lane(from, &parts[c]).first;
-            BY_WIDTH(parts[c].size, memcpy(target, source, width))
+            BY_WIDTH(parts[c].size, move(target, source, width))
         }
         return;
     }
@@ -79,7 +117,7 @@ static void lane_take(pk_lane to, pk_lane from, int64_t size, const int64_t *ind
 {
     BY_WIDTH(
         size, for (int64_t i = 0; i < count;
-                   i++) { memcpy(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width); })
+                   i++) { move(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width); })
 }
 
 void pk_span_take(const pk_span *to, const pk_span *from, const int64_t *indices)
@@ -98,21 +136,32 @@ void pk_span_move(const pk_span *span, int64_t to, int64_t from, int64_t length)
     const pk_part *parts = pk_span_parts(span, &count);
     for (int32_t c = 0; c < count && length > 0; c++) {
         pk_lane lane = pk_span_lane(span, &parts[c]);
-        memmove(pk_lane_at(lane, to), pk_lane_at(lane, from), (size_t)(length * parts[c].size));
+        move(pk_lane_at(lane, to), pk_lane_at(lane, from), (size_t)(length * parts[c].size));
     }
+}
+
+static inline void swap(char *first, char *second, size_t size)
+{
+#define IN_PIECES(piece)                                                                           \
+    for (char held[piece]; size >= piece; size -= piece, first += piece, second += piece) {        \
+        memcpy(held, first, piece);                                                                \
+        memmove(first, second, piece);                                                             \
+        memcpy(second, held, piece);                                                               \
+    }
+    IN_PIECES(16) IN_PIECES(8) IN_PIECES(4) IN_PIECES(1)
+#undef IN_PIECES
 }
 
 void pk_swap_bytes(char *first, char *second, int64_t size)
 {
-    char held[64];
-    for (int64_t done = 0; first != second && done < size; done += sizeof held) {
-        int64_t chunk = size - done < (int64_t)sizeof held ? size - done : (int64_t)sizeof held;
-        BY_WIDTH(chunk, {
-            memcpy(held, first + done, width);
-            memcpy(first + done, second + done, width);
-            memcpy(second + done, held, width);
-        })
-    }
+    BY_WIDTH(size, swap(first, second, width))
+}
+
+void pk_lane_swap(pk_lane first, pk_lane second, int64_t size, int64_t count)
+{
+    BY_WIDTH(
+        size, for (int64_t i = 0; i < count;
+                   i++) { swap(pk_lane_at(first, i), pk_lane_at(second, i), width); })
 }
 
 void pk_span_swap(const pk_span *span, int64_t first, int64_t second)
@@ -127,8 +176,12 @@ void pk_span_swap(const pk_span *span, int64_t first, int64_t second)
 
 void pk_span_reverse(const pk_span *span)
 {
-    for (int64_t i = 0; i < span->length / 2; i++) {
-        pk_span_swap(span, i, span->length - 1 - i);
+    int32_t count;
+    const pk_part *parts = pk_span_parts(span, &count);
+    for (int32_t c = 0; c < count && span->length > 1; c++) {
+        pk_lane lane = pk_span_lane(span, &parts[c]);
+        pk_lane backwards = {pk_lane_at(lane, span->length - 1), -lane.stride};
+        pk_lane_swap(lane, backwards, parts[c].size, span->length / 2);
     }
 }
 
@@ -141,10 +194,40 @@ void pk_span_keep(const pk_span *span, const uint8_t *mask)
         int64_t kept = 0;
         BY_WIDTH(
             parts[c].size, for (int64_t i = 0; i < span->length; i++) {
-                memmove(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
+                move(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
                 kept += mask[i] != 0;
             })
     }
+}
+
+void pk_span_take_rejected(const pk_span *to, const pk_span *from, const uint8_t *mask)
+{
+    int32_t count;
+    const pk_part *parts = pk_span_parts(from, &count);
+    for (int32_t c = 0; c < count; c++) {
+        pk_lane target = pk_span_lane(to, &parts[c]), source = pk_span_lane(from, &parts[c]);
+        BY_WIDTH(
+            parts[c].size, for (int64_t i = 0, taken = 0; taken < to->length; i++) {
+                move(pk_lane_at(target, taken), pk_lane_at(source, i), width);
+                taken += mask[i] == 0;
+            })
+    }
+}
+
+void pk_span_drop_every(const pk_span *span, int64_t step, int64_t dropped)
+{
+    int32_t count;
+    const pk_part *parts = pk_span_parts(span, &count);
+    for (int32_t c = 0; c < count; c++) {
+        pk_lane lane = pk_span_lane(span, &parts[c]);
+        const int64_t between = (step - 1) * parts[c].size, stride = step * parts[c].size;
+        char *second = lane.first + parts[c].size;
+        BY_WIDTH(
+            between, for (int64_t i = 0; width > 0 && i < dropped - 1;
+                          i++) { move(lane.first + i * between, second + i * stride, width); })
+    }
+    int64_t rest = (dropped - 1) * step + 1;
+    pk_span_move(span, rest - dropped, rest, span->length - rest);
 }
 
 pk_status pk_span_permute(const pk_span *span, const int64_t *order)

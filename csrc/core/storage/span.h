@@ -49,6 +49,9 @@ static inline char *pk_lane_at(pk_lane lane, int64_t index)
     return lane.first + index * lane.stride;
 }
 
+/* Whether two lanes of `count` values may have a byte in common. */
+bool pk_lanes_overlap(pk_lane first, pk_lane second, int64_t size, int64_t count);
+
 /* The parts that are contiguous in each value: the columns, or the whole row. */
 static inline const pk_part *pk_span_parts(const pk_span *span, int32_t *count)
 {
@@ -75,10 +78,16 @@ void pk_span_take(const pk_span *to, const pk_span *from, const int64_t *indices
 /* Within a span of step 1; the ranges may overlap. */
 void pk_span_move(const pk_span *span, int64_t to, int64_t from, int64_t count);
 void pk_swap_bytes(char *first, char *second, int64_t size);
+void pk_lane_swap(pk_lane first, pk_lane second, int64_t size, int64_t count);
 void pk_span_swap(const pk_span *span, int64_t first, int64_t second);
 void pk_span_reverse(const pk_span *span);
 /* Closes up the values whose mask byte is not zero. */
 void pk_span_keep(const pk_span *span, const uint8_t *mask);
+/* Fills `to` with the values whose mask byte is zero, of which there must be enough. */
+void pk_span_take_rejected(const pk_span *to, const pk_span *from, const uint8_t *mask);
+/* Within a span of step 1, closes up all but one or more values that lie `step` apart from the
+ * first. */
+void pk_span_drop_every(const pk_span *span, int64_t step, int64_t dropped);
 /* span[i] = old span[order[i]]. Unchanged on failure. */
 pk_status pk_span_permute(const pk_span *span, const int64_t *order);
 

@@ -92,15 +92,37 @@ static int commit_values(Container *self, const Field *field, pk_lane staged, in
         return -1;
     }
     pk_lane live = pk_span_lane(&run.place.span, &field->at.part);
-    for (int64_t i = 0; i < count; i++) {
-        char *to = pk_lane_at(live, i), *from = pk_lane_at(staged, i);
-        if (pk_is_number(field->at.type)) {
-            pk_store_bits(&field->at, to, pk_load_bits(&field->at, from));
-        } else {
-            pk_swap_bytes(to, from, field->at.part.size);
+    if (field->at.bit_width) {
+        for (int64_t i = 0; i < count; i++) {
+            uint64_t bits = pk_load_bits(&field->at, pk_lane_at(staged, i));
+            pk_store_bits(&field->at, pk_lane_at(live, i), bits);
         }
+    } else if (!(field->at.type->holds & PK_HOLDS_POINTERS)) {
+        pk_lane_copy(live, staged, field->at.part.size, count);
+    } else if (run.place.guard && check_unpinned(run.place.guard, self->item.label) < 0) {
+        return -1;
+    } else {
+        pk_lane_swap(live, staged, field->at.part.size, count);
     }
     return 0;
+}
+
+/* Stores all of a tuple or none. */
+static int store_values(Container *self, const Field *field, PyObject *values)
+{
+    int64_t length = PyTuple_GET_SIZE(values), slots = field->at.bit_width ? 2 : 1;
+    Staged staged;
+    int result = staged_open(&staged, field->at.type, slots * length);
+    pk_lane lane = {staged.span.rows, slots * field->at.type->size};
+    for (int64_t i = 0; result == 0 && i < length; i++) {
+        if ((result = encode_value(field, PyTuple_GET_ITEM(values, i), pk_lane_at(lane, i),
+                                   EXACT)) < 0) {
+            note_row(i);
+        }
+    }
+    result = result < 0 ? -1 : commit_values(self, field, lane, length);
+    staged_close(&staged);
+    return result;
 }
 
 METHOD(container_set_values)
@@ -112,43 +134,118 @@ METHOD(container_set_values)
         return NULL;
     }
     field.label = PyUnicode_Check(args[2]) ? args[2] : field.label;
-    int64_t length = PyTuple_GET_SIZE(values), slots = field.at.bit_width ? 2 : 1;
-    Staged staged;
-    int result = staged_open(&staged, field.at.type, slots * length);
-    pk_lane lane = {staged.span.rows, slots * field.at.type->size};
-    for (int64_t i = 0; result == 0 && i < length; i++) {
-        if ((result = encode_value(&field, PyTuple_GET_ITEM(values, i), pk_lane_at(lane, i),
-                                   EXACT)) < 0) {
-            note_row(i);
-        }
-    }
-    result = result < 0 ? -1 : commit_values(self, &field, lane, length);
-    staged_close(&staged);
+    int result = store_values(self, &field, values);
     Py_DECREF(values);
     return none_unless(result);
 }
 
-int fill_numbers(Container *self, PyObject *name, PyObject *number)
+/* Whether a column takes the value just as an attribute does, if an attribute takes it at all. NaN
+ * and NumPy's NaT may stand for None in a column. */
+static inline bool is_plain_cell(const Field *field, PyObject *value)
 {
-    bool suits =
-        (PyLong_CheckExact(number) || PyFloat_CheckExact(number) || PyBool_Check(number)) &&
-        pk_is_splittable(self->item.at.type);
-    const Field *field = suits ? field_named(self->item.info, name) : NULL;
-    if (field == NULL || !pk_is_number(field->at.type) || field->info->logical != NULL ||
-        field->at.bit_width || field->at.is_final) {
+    const Info *info = field->info;
+    if (PyFloat_CheckExact(value)) {
+        return info->type.kind == PK_FLOAT || !isnan(PyFloat_AS_DOUBLE(value));
+    }
+    if (PyLong_CheckExact(value) || PyUnicode_CheckExact(value) || PyBool_Check(value) ||
+        value == Py_None) {
+        return true;
+    }
+    info = info->type.kind == PK_VARIANT ? info->fields[info->type.field_count - 1].info : info;
+    return info->logical != NULL && PyTuple_GET_SIZE(info->classes) > 0 &&
+           PyTuple_GET_ITEM(info->classes, 0) == (PyObject *)Py_TYPE(value) &&
+           strncmp(Py_TYPE(value)->tp_name, "numpy.", 6) != 0;
+}
+
+/* These three give 1 if they have stored the values, 0 if those are not for them, or -1. */
+
+static int store_list(Container *self, const Field *field, PyObject *list)
+{
+    PyObject *values = PyList_AsTuple(list);
+    int result = values ? 1 : -1;
+    for (Py_ssize_t i = 0; result > 0 && i < PyTuple_GET_SIZE(values); i++) {
+        result = is_plain_cell(field, PyTuple_GET_ITEM(values, i));
+    }
+    result = result > 0 && store_values(self, field, values) < 0 ? -1 : result;
+    Py_XDECREF(values);
+    return result;
+}
+
+static int store_everywhere(Container *self, const Field *field, PyObject *value)
+{
+    const pk_type *type = field->at.type;
+    Staged one, copies;
+    int64_t length = staged_open(&one, type, field->at.bit_width ? 2 : 1) < 0 ||
+                             encode_value(field, value, one.span.rows, EXACT) < 0
+                         ? -1
+                         : container_length(self);
+    int result = length < 0 ? -1 : 0;
+    if (result == 0 && (type->holds & PK_HOLDS_POINTERS)) {
+        pk_span repeated = pk_subspan(one.span, 0, 0, length);
+        if ((result = staged_copy(&copies, &repeated)) == 0) {
+            result = commit_values(self, field, (pk_lane){copies.span.rows, type->size}, length);
+        }
+        staged_close(&copies);
+    } else if (result == 0) {
+        result = commit_values(self, field, (pk_lane){one.span.rows, 0}, length);
+    }
+    staged_close(&one);
+    return result < 0 ? -1 : 1;
+}
+
+static int store_buffer(Container *self, const Field *field, PyObject *values)
+{
+    Py_buffer buffer;
+    pk_lane given;
+    Run run;
+    /* To a column, bytes are one value. */
+    if (field->at.bit_width || PyBytes_Check(values) || PyByteArray_Check(values) ||
+        !borrow_as_stored(field, values, &buffer, &given)) {
         return 0;
     }
-    _Alignas(8) char bytes[8] = {0};
-    Run run;
-    bool is_done = encode_value(field, number, bytes, EXACT) == 0;
-    LOCK(self->at.root);
-    if ((is_done = is_done && resolve_container(self, &run) == 0 && !run.place.readonly)) {
-        pk_lane_copy(pk_span_lane(&run.place.span, &field->at.part), (pk_lane){bytes, 0},
-                     field->at.part.size, run.place.span.length);
+    int64_t length = buffer.shape[0];
+    int result = resolve_container(self, &run) < 0 ? -1 : run.place.span.length == length;
+    if (result > 0) {
+        pk_lane live = pk_span_lane(&run.place.span, &field->at.part);
+        if (live.first == given.first && live.stride == given.stride) {
+            result = !run.place.readonly; /* as at the end of `a["x"] += n` */
+        } else if (pk_lanes_overlap(live, given, field->at.part.size, length)) {
+            result = 0;
+        } else if (commit_values(self, field, given, length) < 0) {
+            result = -1;
+        }
     }
+    PyBuffer_Release(&buffer);
+    return result;
+}
+
+int store_plain_column(Container *self, PyObject *name, PyObject *values)
+{
+    bool has_fields = pk_is_splittable(self->item.at.type) && PyUnicode_CheckExact(name);
+    const Field *field = has_fields ? field_named(self->item.info, name) : NULL;
+    const pk_type *type = field ? field->at.type : NULL;
+    if (field == NULL || field->at.is_final ||
+        !(pk_is(type, PK_VALUE) || pk_is_optional_value(type))) {
+        return 0;
+    }
+    int result;
+    LOCK(self->at.root);
+    result = PyList_CheckExact(values)      ? store_list(self, field, values)
+             : is_plain_cell(field, values) ? store_everywhere(self, field, values)
+                                            : store_buffer(self, field, values);
     UNLOCK();
-    PyErr_Clear();
-    return is_done;
+    if (result < 0 && PyErr_ExceptionMatches(PyExc_Exception) &&
+        !PyErr_ExceptionMatches(PyExc_MemoryError)) {
+        PyErr_Clear();
+        return 0;
+    }
+    return result;
+}
+
+METHOD(container_store_plain)
+{
+    int result = store_plain_column(self, args[0], args[1]);
+    return result < 0 ? NULL : PyBool_FromLong(result);
 }
 
 METHOD(container_trade)
@@ -170,9 +267,7 @@ METHOD(container_trade)
         return NULL;
     }
     pk_lane live = pk_span_lane(&run.place.span, &part);
-    for (int64_t i = 0; i < values->length; i++) {
-        pk_swap_bytes(pk_lane_at(live, i), values->columns[0] + i * part.size, part.size);
-    }
+    pk_lane_swap(live, (pk_lane){values->columns[0], part.size}, part.size, values->length);
     Py_RETURN_NONE;
 }
 

@@ -215,10 +215,15 @@ typedef void (*Function)(void);
 
 static PyObject *fill_string_array(PyObject *module, PyObject *args)
 {
-    PyObject *capsule, *dtype, *offsets, *data;
+    PyObject *capsule, *dtype, *offsets, *data, *chosen;
     unsigned long long address;
     Py_ssize_t size;
-    if (!PyArg_ParseTuple(args, "OOKnOO", &capsule, &dtype, &address, &size, &offsets, &data)) {
+    if (!PyArg_ParseTuple(args, "OOKnOOO", &capsule, &dtype, &address, &size, &offsets, &data,
+                          &chosen)) {
+        return NULL;
+    }
+    Py_buffer indices = {0};
+    if (chosen != Py_None && PyObject_GetBuffer(chosen, &indices, PyBUF_SIMPLE) < 0) {
         return NULL;
     }
     Strings strings;
@@ -230,14 +235,17 @@ static PyObject *fill_string_array(PyObject *module, PyObject *args)
         int (*pack)(void *, void *, const char *, size_t) =
             (int (*)(void *, void *, const char *, size_t))api[STRING_PACK];
         pk_string string;
-        for (int64_t i = 0;
-             packed && i < strings.count && (inside = string_in(&strings, i, &string)); i++) {
-            packed = pack(allocator, (char *)(uintptr_t)address + i * size, string.data,
-                          (size_t)string.length) == 0;
+        int64_t count = chosen == Py_None ? strings.count : indices.len / 8;
+        for (int64_t i = 0; packed && inside && i < count; i++) {
+            int64_t index = chosen == Py_None ? i : ((int64_t *)indices.buf)[i];
+            inside = index >= 0 && index < strings.count && string_in(&strings, index, &string);
+            packed = !inside || pack(allocator, (char *)(uintptr_t)address + i * size, string.data,
+                                     (size_t)string.length) == 0;
         }
         ((void (*)(void *))api[RELEASE_ALLOCATOR])(allocator);
     }
     close_strings(&strings);
+    PyBuffer_Release(&indices);
     return api == NULL ? NULL
            : !packed   ? PyErr_NoMemory()
                        : none_unless(inside ? 0 : refuse_offsets());

@@ -1,6 +1,5 @@
-/* Reaching the elements of a container: indexing, searching, loading and cursors. */
+/* Reaching the elements of a container: indexing, loading and cursors. */
 #include "python/values/compare.h"
-#include "core/storage/bulk.h"
 
 Py_ssize_t container_length(Container *self)
 {
@@ -101,100 +100,12 @@ int container_assign(Container *self, PyObject *key, PyObject *value)
                      self->item.label);
         return -1;
     }
-    if (fill_numbers(self, key, value)) {
-        return 0;
+    if ((result = store_plain_column(self, key, value)) != 0) {
+        return result < 0 ? -1 : 0;
     }
     PyObject *done = call_method(PY_STORE_COLUMN, self, "OO", key, value);
     Py_XDECREF(done);
     return done ? 0 : -1;
-}
-
-/* Whether only elements with these bytes can equal `value`. -1 on error. */
-static int has_one_form(const Field *item, PyObject *value, char *bytes)
-{
-    pk_kind kind = item->at.type->kind;
-    richcmpfunc compare = Py_TYPE(value)->tp_richcompare;
-    bool is_int = PyLong_Check(value) && compare == PyLong_Type.tp_richcompare;
-    bool suits = kind == PK_FLOAT ? is_int || PyFloat_CheckExact(value)
-                                  : is_int && (kind == PK_INT || kind == PK_UINT);
-    if (!suits || item->info->logical != NULL) {
-        return 0;
-    }
-    if (encode_value(item, value, bytes, EXACT) < 0) {
-        if (!PyErr_ExceptionMatches(PyExc_OverflowError)) {
-            return -1;
-        }
-        PyErr_Clear();
-        return 0;
-    }
-    return kind != PK_FLOAT || pk_load_float(&item->at, bytes) != 0; /* zero has two signs */
-}
-
-static int64_t find_bytes(Container *self, const char *bytes, int64_t start, int64_t stop)
-{
-    Run run;
-    int64_t found = -2;
-    LOCK(self->at.root);
-    if (resolve_container(self, &run) == 0) {
-        int64_t count = Py_MIN(stop, run.place.span.length) - start;
-        pk_span span = pk_subspan(run.place.span, count > 0 ? start : 0, 1, Py_MAX(count, 0));
-        found = pk_find_number(&span, bytes);
-    }
-    UNLOCK();
-    return found < 0 ? found : start + found;
-}
-
-/* The first index from `start` up to `stop` that equals `value`; -1 if none, -2 on error. */
-static int64_t find(Container *self, PyObject *value, int64_t start, int64_t stop)
-{
-    _Alignas(8) char bytes[8] = {0};
-    int is_bytes = start < 0 ? 0 : has_one_form(&self->item, value, bytes);
-    /* The value may have been rounded, so the loop below still has the last word. */
-    if (is_bytes != 0 && (start = is_bytes < 0 ? -2 : find_bytes(self, bytes, start, stop)) < 0) {
-        return start;
-    }
-    /* A list finds its own item even if that equals nothing, as a record with a NaN does. */
-    bool is_view = is_record(value) && record_is_view(value);
-    for (int64_t i = start; i < stop; i++) {
-        Py_ssize_t length =
-            (i = skip_unequal(self, value, i, stop)) < 0 ? -1 : container_length(self);
-        if (i >= length || i >= stop) {
-            return length < 0 ? -2 : -1;
-        }
-        PyObject *item = container_item(self, i);
-        int equal = item == NULL ? -1 : is_view ? same_storage(item, value) : 0;
-        equal = equal ? equal : PyObject_RichCompareBool(item, value, Py_EQ);
-        Py_XDECREF(item);
-        if (equal != 0) {
-            return equal < 0 ? -2 : i;
-        }
-    }
-    return -1;
-}
-
-int container_contains(Container *self, PyObject *value)
-{
-    int64_t found = find(self, value, 0, INT64_MAX);
-    return found == -2 ? -1 : found >= 0;
-}
-
-METHOD(container_find)
-{
-    int64_t start, stop, found;
-    if (parse_index(args[1], &start) < 0 || parse_index(args[2], &stop) < 0 ||
-        (found = find(self, args[0], start, stop)) == -2) {
-        return NULL;
-    }
-    return PyLong_FromLongLong(found);
-}
-
-METHOD(container_count)
-{
-    int64_t total = 0, found = -1;
-    while ((found = find(self, args[0], found + 1, INT64_MAX)) >= 0) {
-        total++;
-    }
-    return found == -2 ? NULL : PyLong_FromLongLong(total);
 }
 
 METHOD(container_equals)

@@ -15,7 +15,7 @@ static Container *container_alloc(PyTypeObject *cls, Role role, Info *element, P
 static Info *class_element(PyTypeObject *cls)
 {
     PyObject *element = PyType_IsSubtype(cls, &ContainerType)
-                            ? PyObject_GetAttrString((PyObject *)cls, "_element")
+                            ? PyObject_GetAttr((PyObject *)cls, python_names[PY_ELEMENT])
                             : NULL;
     if (element == NULL || !Py_IS_TYPE(element, &InfoType)) {
         if (element != NULL || !PyErr_ExceptionMatches(PyExc_MemoryError)) {
@@ -36,8 +36,8 @@ pk_store *store_for_elements(PyObject *cls, const Info *expected)
         PyErr_Format(PyExc_TypeError, "%R does not hold %U", cls, expected->name);
         return NULL;
     }
-    PyObject *family = element ? PyObject_GetAttrString(cls, "_family") : NULL;
-    PyObject *splits = family ? PyObject_GetAttrString(family, "splits") : NULL;
+    PyObject *family = element ? PyObject_GetAttr(cls, python_names[PY_FAMILY]) : NULL;
+    PyObject *splits = family ? PyObject_GetAttr(family, python_names[PY_SPLITS]) : NULL;
     Py_XDECREF(family);
     if (splits == NULL) {
         return NULL;
@@ -331,6 +331,8 @@ static PyMemberDef container_members[] = {
     X(count, "_count", 1, 1, "value", "")                                                          \
     X(order_records, "_order_records", 1, 1, "reverse", "")                                        \
     X(find, "_find", 3, 3, "value, start, stop", "")                                               \
+    X(bisect, "_bisect", 3, 3, "value, name, after_equals", "")                                    \
+    X(store_plain, "_store_plain", 2, 2, "name, values", "")                                       \
     X(equals, "_equals", 1, 1, "other", "")                                                        \
     X(take, "_take", 2, 2, "cls, indices", "")                                                     \
     X(filter, "_filter", 3, 3, "cls, mask, stamp", "")                                             \
@@ -338,7 +340,7 @@ static PyMemberDef container_members[] = {
     X(permute, "_permute", 2, 2, "order, stamp", "")                                               \
     X(identity, "_identity", 0, 1, "seed=None", "")                                                \
     X(order_by, "_order_by", 4, 5, "order, offset, field, reverse, tag=None", "")                  \
-    X(region, "_region", 3, 3, "offset, size, writable", "")                                       \
+    X(region, "_region", 3, 4, "offset, size, writable, format=None", "")                          \
     X(values, "_values", 2, 2, "offset, field", "")                                                \
     X(set_values, "_set_values", 4, 4, "offset, field, label, values", "")                         \
     X(strings, "_strings", 2, 2, "offset, field", "")                                              \

@@ -27,15 +27,22 @@ Py_ssize_t container_length(Container *self);
 PyObject *sequence_item(Container *self, Py_ssize_t index);
 PyObject *container_subscript(Container *self, PyObject *key);
 int container_assign(Container *self, PyObject *key, PyObject *value);
-int container_contains(Container *self, PyObject *value);
 PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
-METHOD(container_find);
-METHOD(container_count);
 METHOD(container_equals);
 METHOD(container_stamp);
 METHOD(container_store);
 METHOD(container_cursor);
 METHOD(container_seek);
+
+/* search.c */
+int container_contains(Container *self, PyObject *value);
+METHOD(container_find);
+METHOD(container_count);
+METHOD(container_bisect);
+
+/* extend.c. Lends a vector of numbers that are stored just as the field's are, until the buffer is
+ * released. False, with no exception, for anything else. */
+bool borrow_as_stored(const Field *field, PyObject *items, Py_buffer *buffer, pk_lane *lane);
 
 /* resize.c */
 METHOD(container_append);
@@ -89,9 +96,10 @@ METHOD(container_set_values);
 METHOD(container_trade);
 METHOD(container_flatten);
 METHOD(container_unflatten);
-/* `a[name] = number` for a record's own field of numbers: 1 if it is done, and 0 if it is for the
- * Python layer to do or to refuse. */
-int fill_numbers(Container *self, PyObject *name, PyObject *number);
+METHOD(container_store_plain);
+/* `a[name] = values` for a record's own field, given one plain value, a list of them, or a vector
+ * of its own type. 1 if it is done, 0 if it is for the Python layer to do or to refuse, or -1. */
+int store_plain_column(Container *self, PyObject *name, PyObject *values);
 /* Reads the arguments (offset, _core.Field) into a field of the whole element. */
 int parse_column(const Container *self, PyObject *offset, PyObject *described, Field *field);
 

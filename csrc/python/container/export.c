@@ -156,9 +156,14 @@ METHOD(container_region)
         return NULL;
     }
     int writable = PyObject_IsTrue(args[2]);
-    return writable < 0 || resolve_container(self, &run) < 0
-               ? NULL
-               : (PyObject *)region_new(self->at.root, &run.place, &part, writable);
+    Region *region = writable < 0 || resolve_container(self, &run) < 0
+                         ? NULL
+                         : region_new(self->at.root, &run.place, &part, writable);
+    if (region != NULL && count > 3 && PyBytes_Check(args[3])) {
+        region->format = Py_NewRef(args[3]);
+        region->dimensions = 1;
+    }
+    return (PyObject *)region;
 }
 
 int require_byte_form(Info *info)

@@ -43,24 +43,55 @@ static int borrow_converted(const Field *item, PyObject *items, Py_buffer *buffe
     return result;
 }
 
-int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span)
+/* Opens the buffer if it is a vector of native numbers, and the field is one of plain numbers. */
+static bool open_numbers(const Field *field, PyObject *items, Py_buffer *buffer)
 {
-    const pk_type *type = item->at.type;
-    if (!pk_is_number(type) || item->info->logical != NULL || !iterates_over_its_buffer(items)) {
-        return 0;
+    if (!pk_is_number(field->at.type) || field->info->logical != NULL ||
+        !iterates_over_its_buffer(items)) {
+        return false;
     }
     if (PyObject_GetBuffer(items, buffer, PyBUF_RECORDS_RO) < 0) {
         PyErr_Clear(); /* NumPy exports no times */
+        return false;
+    }
+    if (buffer->ndim != 1 || kind_in(buffer->format) == PK_NONE) {
+        PyBuffer_Release(buffer);
+        return false;
+    }
+    return true;
+}
+
+static bool is_stored_as(const Py_buffer *buffer, const pk_type *type)
+{
+    return kind_in(buffer->format) == type->kind && buffer->itemsize == type->size &&
+           pk_is_native(type);
+}
+
+bool borrow_as_stored(const Field *field, PyObject *items, Py_buffer *buffer, pk_lane *lane)
+{
+    if (!open_numbers(field, items, buffer)) {
+        return false;
+    }
+    if (!is_stored_as(buffer, field->at.type)) {
+        PyBuffer_Release(buffer);
+        return false;
+    }
+    *lane = (pk_lane){buffer->buf, buffer->strides[0]};
+    return true;
+}
+
+int borrow_numbers(const Field *item, PyObject *items, Py_buffer *buffer, pk_span *span)
+{
+    const pk_type *type = item->at.type;
+    if (!open_numbers(item, items, buffer)) {
         return 0;
     }
-    pk_kind kind = buffer->ndim == 1 ? kind_in(buffer->format) : PK_NONE;
-    if (kind == type->kind && buffer->itemsize == type->size && pk_is_native(type) &&
-        buffer->strides[0] % type->size == 0) {
+    if (is_stored_as(buffer, type) && buffer->strides[0] % type->size == 0) {
         *span = pk_rows(type, buffer->buf, buffer->shape[0]);
         span->step = buffer->strides[0] / type->size;
         return 1;
     }
-    bool is_worth_it = kind != PK_NONE && buffer->shape[0] >= LEAST_FOR_NUMPY;
+    bool is_worth_it = buffer->shape[0] >= LEAST_FOR_NUMPY;
     PyBuffer_Release(buffer);
     return is_worth_it ? borrow_converted(item, items, buffer, span) : 0;
 }

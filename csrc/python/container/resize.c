@@ -84,14 +84,26 @@ static int move_in(Container *self, Run *run, int64_t index, const pk_span *valu
                : insert_values(run, self->item.label, index, values);
 }
 
+/* Whether a row can go at the end of a root with nothing to ask, to move or to tell. */
+static inline bool has_free_room(const Container *self)
+{
+    const pk_store *store = self->store;
+    return store != NULL && store->length < store->capacity && self->backing == NULL &&
+           store->guard.state == 0 && store->guard.exports == 0 && store->guard.pins == 0;
+}
+
 static PyObject *insert_value(Container *self, int64_t index, PyObject *value)
 {
     Staged staged;
     Run run;
     int result = staged_open(&staged, self->item.at.type, 1);
-    if (result == 0 &&
-        (result = encode_value(&self->item, value, staged.span.rows, AS_DATA)) == 0 &&
-        (result = move_in(self, &run, index, &staged.span)) == 0) {
+    result = result < 0 ? -1 : encode_value(&self->item, value, staged.span.rows, AS_DATA);
+    if (result == 0 && index == INT64_MAX && has_free_room(self)) {
+        int64_t last = self->store->length++;
+        pk_span end = pk_subspan(pk_store_span(self->store), last, 1, 1);
+        pk_span_copy(&end, &staged.span);
+        staged_disown(&staged);
+    } else if (result == 0 && (result = move_in(self, &run, index, &staged.span)) == 0) {
         staged_disown(&staged);
     }
     staged_close(&staged);
@@ -151,8 +163,44 @@ PyObject *container_emplace(Container *self, PyObject *args, PyObject *keywords)
     return result;
 }
 
+/* Whether `rows` is another container, whose elements can be copied straight to the end. */
+static bool lies_apart(const Container *self, PyObject *rows)
+{
+    const Container *other = (Container *)rows;
+    return HAS_GIL && self->store != NULL && self->backing == NULL && is_container(rows) &&
+           other->item.info == self->item.info && other->at.root != self->at.root;
+}
+
+static int extend_from(Container *self, Container *other)
+{
+    Run run, source;
+    if (resolve_container(other, &source) < 0) {
+        return -1;
+    }
+    int64_t length = self->store->length, added = source.place.span.length;
+    if (added == 0) {
+        return resolve_for_change(self, &run, PK_REARRANGE, true);
+    }
+    if (resolve_for_change(self, &run, PK_REALLOCATE, true) < 0) {
+        return -1;
+    }
+    bool is_new = length == 0 && self->store->capacity < added;
+    pk_status status = is_new ? pk_vector_set_capacity(&run.vector, added, false)
+                              : pk_vector_make_room(&run.vector, added);
+    if (status == PK_OK) {
+        pk_span end = pk_subspan(pk_vector_span(&run.vector), length, 1, added);
+        pk_span_copy(&end, &source.place.span);
+        status = pk_own(&end);
+    }
+    pk_vector_set_length(&run.vector, status == PK_OK ? length + added : length);
+    return check_status(status, self->item.label);
+}
+
 METHOD(container_extend)
 {
+    if (lies_apart(self, args[0])) {
+        return none_unless(extend_from(self, (Container *)args[0]));
+    }
     pk_store *own = self->store, *items = encode_items(&self->item, args[0], own && own->split);
     if (items == NULL) {
         return NULL;
@@ -254,10 +302,11 @@ int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
     Staged removed;
     int result = set_aside(&removed, &doomed);
     if (result == 0 && count > 0) {
-        for (int64_t i = step == 1 ? count - 1 : 0; i < count; i++) {
-            int64_t from = start + i * step + 1,
-                    end = i + 1 < count ? from + step - 1 : span->length;
-            pk_span_move(span, from - i - 1, from, end - from);
+        if (step == 1) {
+            pk_span_move(span, start, start + count, span->length - start - count);
+        } else {
+            pk_span rest = pk_subspan(*span, start, 1, span->length - start);
+            pk_span_drop_every(&rest, step, count);
         }
         pk_vector_set_length(&run->vector, span->length - count);
         pk_vector_disturb(&run->vector, start);
@@ -314,7 +363,10 @@ PyObject *copy_for_removal(Container *self, Run *run, int64_t index)
 {
     uint64_t epoch = run->epoch;
     pk_span span = pk_subspan(run->place.span, index, 1, 1);
-    if (is_quick_number(self->item.quick)) {
+    /* No collector tracks these copies, so making one runs no Python code. */
+    if (is_quick_number(self->item.quick) ||
+        (span.type->kind == PK_RECORD && self->item.info->ordinary == NULL &&
+         !(span.type->holds & PK_HOLDS_REFS))) {
         return decode_copy(&self->item, &span);
     }
     Staged noted;
@@ -396,13 +448,8 @@ int keep_masked(const Run *run, const uint8_t *mask, Staged *removed)
     }
     bool owns = span->type->holds & PK_HOLDS_POINTERS;
     int result = staged_open(removed, span->type, owns ? span->length - kept : 0);
-    for (int64_t i = first, next = 0; next < removed->span.length; i++) {
-        if (!mask[i]) {
-            pk_span to = pk_subspan(removed->span, next++, 1, 1), from = pk_subspan(*span, i, 1, 1);
-            pk_span_copy(&to, &from);
-        }
-    }
     if (result == 0) {
+        pk_span_take_rejected(&removed->span, span, mask);
         pk_span rest = pk_subspan(*span, first, 1, span->length - first);
         pk_span_keep(&rest, mask + first);
         pk_vector_set_length(&run->vector, kept);

@@ -64,12 +64,9 @@ static PyObject *record_to_bytes(PyObject *module, PyObject *record)
     return bytes;
 }
 
-static PyObject *store_field(PyObject *module, PyObject *args)
+static PyObject *store_named(PyObject *record, PyObject *name, PyObject *value, WriteMode mode)
 {
-    PyObject *record, *name, *value;
-    int force;
-    if (!PyArg_ParseTuple(args, "OUOp", &record, &name, &value, &force) ||
-        require_record(record) < 0) {
+    if (require_record(record) < 0) {
         return NULL;
     }
     const Field *field = field_named(record_info(record), name);
@@ -77,13 +74,45 @@ static PyObject *store_field(PyObject *module, PyObject *args)
         return PyErr_Format(PyExc_AttributeError, "%U has no field %R", record_info(record)->name,
                             name);
     }
-    return write_field(record, field, value, force ? FORCE : COPY) < 0 ? NULL : Py_NewRef(Py_None);
+    return write_field(record, field, value, mode) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
-static PyObject *same(PyObject *module, PyObject *args)
+static PyObject *store_field(PyObject *module, PyObject *args)
 {
-    PyObject *first, *second;
-    int result = PyArg_ParseTuple(args, "OO", &first, &second) ? same_storage(first, second) : -1;
+    PyObject *record, *name, *value;
+    int force;
+    return PyArg_ParseTuple(args, "OUOp", &record, &name, &value, &force)
+               ? store_named(record, name, value, force ? FORCE : COPY)
+               : NULL;
+}
+
+static PyObject *store(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 3 || !PyUnicode_Check(args[1])) {
+        return PyErr_Format(PyExc_TypeError, "store() takes a record, a field's name and a value");
+    }
+    PyObject *path = args[1];
+    Py_ssize_t length = PyUnicode_GET_LENGTH(path), start = 0, dot;
+    PyObject *record = Py_NewRef(args[0]);
+    for (; record && (dot = PyUnicode_FindChar(path, '.', start, length, 1)) >= 0;
+         start = dot + 1) {
+        PyObject *parent = PyUnicode_Substring(path, start, dot);
+        Py_SETREF(record, parent ? PyObject_GetAttr(record, parent) : NULL);
+        Py_XDECREF(parent);
+    }
+    PyObject *name = record ? PyUnicode_Substring(path, start, length) : NULL;
+    PyObject *result = name ? store_named(record, name, args[2], COPY) : NULL;
+    Py_XDECREF(name);
+    Py_XDECREF(record);
+    return result;
+}
+
+static PyObject *same(PyObject *module, PyObject *const *args, Py_ssize_t count)
+{
+    if (count != 2) {
+        return PyErr_Format(PyExc_TypeError, "same() takes 2 arguments, but got %zd", count);
+    }
+    int result = same_storage(args[0], args[1]);
     return result < 0 ? NULL : PyBool_FromLong(result);
 }
 
@@ -149,7 +178,10 @@ static PyMethodDef functions[] = {
     {"copy_record", copy_record, METH_O},
     {"record_bytes", record_to_bytes, METH_O},
     {"store_field", store_field, METH_VARARGS},
-    {"same", same, METH_VARARGS,
+    {"store", AS_METHOD(store), METH_FASTCALL,
+     "store(record, path, value, /)\n--\n\n"
+     "Copies a value into a field of any kind, such as a nested record or a variant."},
+    {"same", AS_METHOD(same), METH_FASTCALL,
      "same(first, second, /)\n--\n\nWhether both name the same storage."},
     {"compare_records", AS_METHOD(compare), METH_FASTCALL},
     {"tune_comparisons", tune_comparisons, METH_VARARGS},

@@ -38,7 +38,7 @@ PyObject *table_adopt(const Info *info, const char *row)
 
 static PyObject *table_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
 {
-    PyObject *found = PyObject_GetAttrString((PyObject *)cls, "_layout"), *self = NULL;
+    PyObject *found = PyObject_GetAttr((PyObject *)cls, python_names[PY_LAYOUT]), *self = NULL;
     const Info *info = found && Py_IS_TYPE(found, &InfoType) ? (Info *)found : NULL;
     bool is_map = PyType_IsSubtype(cls, &MapType);
     if (info != NULL && info->type.keys && info->element->type.field_count == 1 + is_map) {
@@ -181,6 +181,7 @@ static METHOD(table_items)
     X(table_pop, "pop", 1, 2, "key, default=..., ", "Remove a key; return a copy of its value.")   \
     X(table_pop_last, "popitem", 0, 0, "", "Remove the newest key; return it and a copied value.") \
     X(table_put, "_put", 1, 2, "key, value=..., ", "")                                             \
+    X(map_put_each, "_put_each", 1, 2, "keys, value=..., ", "")                                    \
     X(table_values, "_values", 1, 1, "backwards, ", "")                                            \
     X(table_items, "_items", 1, 1, "backwards, ", "")
 
@@ -227,7 +228,7 @@ static PyTypeObject MapType = {
     .tp_base = &TableType,
     .tp_as_mapping =
         &(PyMappingMethods){NULL, (binaryfunc)table_subscript, (objobjargproc)table_assign},
-    .tp_methods = (PyMethodDef[]){OF_MAPS(LIST_ENTRY){NULL}},
+    .tp_methods = (PyMethodDef[]){WITH_ANOTHER(map_put_all, "_put_all"), OF_MAPS(LIST_ENTRY){NULL}},
 };
 
 static PyTypeObject SetType = {

@@ -101,7 +101,7 @@ void copy_entries(const pk_type *type, const pk_table *table, const pk_span *to)
 int unflatten_tables(Container *rows, const pk_spot *spot, const int64_t *lengths, int64_t count,
                      pk_store *entries);
 
-/* table_algebra.c. All but the last take their own locks. */
+/* table_algebra.c. All but the last two take their own locks. */
 PyObject *table_equals(Container *self, PyObject *other);
 PyObject *set_is_subset(Container *self, PyObject *other);
 PyObject *set_is_disjoint(Container *self, PyObject *other);
@@ -111,7 +111,9 @@ PyObject *set_difference(Container *self, PyObject *other);
 PyObject *set_symmetric_difference(Container *self, PyObject *other);
 PyObject *set_include(Container *self, PyObject *other);
 PyObject *set_exclude(Container *self, PyObject *other);
+PyObject *map_put_all(Container *self, PyObject *dict);
 METHOD(set_add_all);
+METHOD(map_put_each);
 
 /* table_iterator.c */
 extern PyTypeObject TableIteratorType;

@@ -1,7 +1,7 @@
-/* Operations on two whole tables, and adding many keys at once.
+/* Operations on two whole tables or a map and a dict, and adding many keys at once.
  *
- * Each of the first gives NotImplemented unless both tables are of one type, whose keys C compares.
- * They then run no Python code, so both stay locked and resolved throughout. */
+ * Each on two tables gives NotImplemented unless both tables are of one type, whose keys C
+ * compares. They then run no Python code, so both stay locked and resolved throughout. */
 #include "table.h"
 #include "core/storage/bulk.h"
 #include "core/table/table_algebra.h"
@@ -30,9 +30,97 @@ static PyObject *relate(Container *self, PyObject *other, Relation relation)
     return result;
 }
 
+static int has_item(Container *self, PyObject *key, PyObject *value)
+{
+    Search search;
+    int found = find_object(self, key, &search);
+    PyObject *held = found > 0 ? read_entry_value(self, &search) : NULL;
+    if (found > 0) {
+        found = held == NULL ? -1 : is_record(held) ? same_storage(held, value) : 0;
+        found = found ? found : PyObject_RichCompareBool(held, value, Py_EQ);
+    }
+    Py_XDECREF(held);
+    return found;
+}
+
+/* Calls `act` on each item of a dict, and stops at its first result but 1. */
+static int for_each_item(Container *self, PyObject *dict,
+                         int (*act)(Container *, PyObject *, PyObject *))
+{
+    int result = 1;
+    LOCK_BOTH(self->at.root, dict);
+    PyObject *key, *value;
+    Py_ssize_t position = 0, size = PyDict_GET_SIZE(dict);
+    while (result == 1 && PyDict_Next(dict, &position, &key, &value)) {
+        Py_INCREF(key);
+        Py_INCREF(value);
+        result = act(self, key, value);
+        Py_DECREF(key);
+        Py_DECREF(value);
+        if (result == 1 && PyDict_GET_SIZE(dict) != size) {
+            PyErr_SetString(PyExc_RuntimeError, "dictionary changed size during iteration");
+            result = -1;
+        } else if (result == 1 && position % 65536 == 0 && PyErr_CheckSignals() < 0) {
+            result = -1;
+        }
+    }
+    UNLOCK_BOTH();
+    return result;
+}
+
+static int put_item(Container *self, PyObject *key, PyObject *value)
+{
+    PyObject *done = table_put(self, (PyObject *[]){key, value}, 2);
+    Py_XDECREF(done);
+    return done ? 1 : -1;
+}
+
+/* For keys that are known to differ from one another. */
+static int make_room(Container *self, int64_t count)
+{
+    Run run;
+    int result;
+    LOCK(self->at.root);
+    result = resolve_for_change(self, &run, PK_REALLOCATE, true) < 0
+                 ? -1
+                 : check_status(pk_table_make_room(table_type(self), table_of(&run), count), NULL);
+    UNLOCK();
+    return result;
+}
+
+PyObject *map_put_all(Container *self, PyObject *dict)
+{
+    if (!PyDict_CheckExact(dict)) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    return none_unless(
+        make_room(self, PyDict_Size(dict)) < 0 ? -1 : for_each_item(self, dict, put_item));
+}
+
+METHOD(map_put_each)
+{
+    PyObject *iterator = PyObject_GetIter(args[0]), *key;
+    for (int64_t i = 1; iterator != NULL && (key = PyIter_Next(iterator)) != NULL; i++) {
+        int result = put_item(self, key, count > 1 ? args[1] : NULL);
+        Py_DECREF(key);
+        if (result < 0 || (i % 65536 == 0 && PyErr_CheckSignals() < 0)) {
+            break;
+        }
+    }
+    Py_XDECREF(iterator);
+    return none_unless(PyErr_Occurred() ? -1 : 0);
+}
+
 PyObject *table_equals(Container *self, PyObject *other)
 {
     const Field *value = value_field(self);
+    if (value != NULL && PyDict_CheckExact(other)) {
+        Py_ssize_t length = PyObject_Length((PyObject *)self);
+        int equal = length < 0                     ? -1
+                    : length == PyDict_Size(other) ? for_each_item(self, other, has_item)
+                                                   : 0;
+        return equal < 0 ? NULL : PyBool_FromLong(equal);
+    }
     return value && !pk_compares_in_bulk(value->at.type) ? Py_NewRef(Py_NotImplemented)
                                                          : relate(self, other, pk_tables_equal);
 }
@@ -207,7 +295,7 @@ static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
     const pk_type *type = key->at.type;
     const bool takes_integers = (type->kind == PK_INT || type->kind == PK_UINT) &&
                                 pk_is_native(type) && key->info->logical == NULL;
-    int64_t room[256];
+    int64_t room[256], taken = 0;
     pk_span batch = pk_rows(type, (char *)room, 0);
     int result = 0;
     for (PyObject *value; result == 0 && (value = PyIter_Next(iterator)) != NULL;) {
@@ -215,13 +303,14 @@ static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
                      quick_store_key(key, batch.rows + batch.length * type->size, value);
         batch.length += waits;
         if (!waits || batch.length == Py_ARRAY_LENGTH(room)) {
-            result = add_numbers(self, &batch, forecast) < 0 ? -1 : PyErr_CheckSignals();
+            result = add_numbers(self, &batch, forecast);
             batch.length = 0;
         }
-        if (!waits && result == 0) {
-            PyObject *done = table_put(self, &value, 1);
-            result = done ? 0 : -1;
-            Py_XDECREF(done);
+        if (result == 0 && ++taken % 4096 == 0) {
+            result = PyErr_CheckSignals();
+        }
+        if (!waits && result == 0 && put_item(self, value, NULL) < 0) {
+            result = -1;
         }
         Py_DECREF(value);
     }

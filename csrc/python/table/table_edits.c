@@ -222,6 +222,15 @@ static PyObject *decode_entry(const Container *self, const Staged *entry, Yield 
  * If the table changes meanwhile, this gives NULL with no error, for the caller to search again. */
 static PyObject *take_found(Container *self, Search *search, Yield what)
 {
+    const Field *only = what == YIELD_KEYS ? key_field(self) : value_field(self);
+    if (what != YIELD_ITEMS && is_quick_number(only->quick)) { /* whose copy runs no Python code */
+        pk_span held = pk_span_field(&search->run.place.span, search->position, &only->at);
+        PyObject *number = quick_load(only->quick, held.rows);
+        if (number != NULL && remove_found(self, search) < 0) {
+            Py_CLEAR(number);
+        }
+        return number;
+    }
     TableStamp stamp = table_stamp(&search->run);
     const pk_index *index = table_of(&search->run)->index;
     pk_span span = pk_subspan(search->run.place.span, search->position, 1, 1);

@@ -26,7 +26,7 @@ from packed._columns.checked.ranges import (
     root,
     vectors,
 )
-from packed._core import all_within, any_overflows, exact_sum
+from packed._core import all_within, any_overflows, exact_dot, exact_sum
 
 _HUGE = 1 << 65  # stands for any greater magnitude, so that a long product stays cheap
 _NATIVE = frozenset(map(np.dtype, np.typecodes["AllInteger"]))
@@ -69,6 +69,11 @@ EXACT: dict[np.ufunc, Callable[..., int]] = {
     np.lcm: lambda a, b: _capped(math.lcm(a, b)),
 }
 _SIGNS: dict[np.ufunc, str] = {np.add: "+", np.subtract: "-", np.multiply: "*"}
+_COMPARISONS = frozenset(
+    (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+)
+_IN_FLOATS = frozenset((*_SIGNS, np.divide, *_COMPARISONS))
+_DOUBLE = np.dtype(float)
 
 
 def overflow(what: str, dtype: DType) -> OverflowError:
@@ -100,6 +105,15 @@ def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
         return low <= high and all_within(a, low, high)
     is_alike = type(b) is np.ndarray and b.dtype == dtype and b.shape == a.shape
     return is_alike and not any_overflows(a, sign, b)
+
+
+def needs_no_check(ufunc: np.ufunc, a: object, b: object) -> bool:
+    """Whether it compares integers, or works in `float64`."""
+    if ufunc not in _IN_FLOATS or type(a) is not np.ndarray or (kind := a.dtype.kind) not in "iuf":
+        return False
+    if type(b) is np.ndarray:
+        return b.dtype.kind in "iuf" and _DOUBLE in (a.dtype, b.dtype)
+    return kind != "f" and (type(b) is float or (type(b) is int and ufunc in _COMPARISONS))
 
 
 def surely_fits(ufunc: np.ufunc, operands: Sequence[Values], dtype: DType) -> bool:
@@ -203,11 +217,24 @@ def check_reduction(
 def check_at(ufunc: np.ufunc, target: Values, indices: Any, operands: Sequence[Values]) -> None:
     """For `ufunc.at` of `EXACT` on integers, where an element may be chosen many times."""
     least, most = limits(target.dtype)
-    is_long = isinstance(indices, np.ndarray) and indices.size > target.size and target.ndim == 1
+    # To scan some values in a row takes less time than to gather one.
+    is_long = (
+        isinstance(indices, np.ndarray) and indices.size * 8 > target.size and target.ndim == 1
+    )
     touched = target if is_long else np.asarray(target[indices])
     repeats = indices.size if is_long else touched.size
     is_small = False
     if ufunc is np.add or ufunc is np.subtract:
+        # Half of the type's range for the elements, and half for all that is added to one.
+        step = most // 2 // max(repeats, 1)
+        reach = (least // 2, most // 2)
+        is_up = least < 0 or ufunc is np.add
+        if (
+            is_up
+            and is_within(operands[0], -step if least else 0, step)
+            and is_within(touched, *reach)
+        ):
+            return
         ends = [repeats * int(end(initial=0)) for end in (operands[0].min, operands[0].max)]
         low, high = ends if ufunc is np.add else (-ends[1], -ends[0])
         if is_within(touched, least - low, most - high):
@@ -218,10 +245,24 @@ def check_at(ufunc: np.ufunc, target: Values, indices: Any, operands: Sequence[V
     require_range(wide, target.dtype, f"the result of {ufunc.__name__}.at")
 
 
+def _are_narrow_vectors(a: object, b: object) -> bool:
+    """Whether they are alike, and so narrow that the sum of their products fits 64 bits."""
+    if not (type(a) is np.ndarray and type(b) is np.ndarray and a.dtype == b.dtype):
+        return False
+    return (
+        a.dtype in _NATIVE and a.itemsize <= 2 and a.shape == b.shape == (min(a.size, 2**31 - 1),)
+    )
+
+
 def sum_of_products(
     name: str, function: Callable[..., Any], factors: Sequence[object], subtracts: bool = False
 ) -> Any:
     """Calls a function such as `dot`, in whose result each term is one value from each factor."""
+    if name in ("dot", "inner", "vdot") and _are_narrow_vectors(*factors):
+        first: Any = factors[0]
+        exact = exact_dot(*factors)
+        require_range(exact, first.dtype, f"the result of {name}")
+        return first.dtype.type(exact)
     result = function(*factors)
     dtype = np.asarray(result).dtype
     if not is_integer(dtype):

@@ -12,11 +12,18 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from packed._columns.checked import arithmetic, singles, times, ufuncs
-from packed._columns.checked.ranges import Values, dtype_named, fitting, is_integer, selected
+from packed._columns.checked.ranges import (
+    Values,
+    dtype_named,
+    fitting,
+    is_integer,
+    limits,
+    selected,
+)
 from packed._columns.checked.scalars import Integer, instant, integer_class, numpy_integer
 from packed._columns.checked.singles import is_single
 from packed._columns.checked.times import PYTHON_TIMES, is_time
-from packed._core import TypeInfo
+from packed._core import TypeInfo, add_in_place
 from packed._schema.logical.times import Time, in_utc
 from packed._schema.paths import fields_by_name
 
@@ -88,6 +95,28 @@ def _through_out(name: str) -> Callable[..., Any]:
     def method(self: CheckedArray, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         result = self._adopted(getattr(plain(self), name)(*args, **kwargs))
         return result if out is None else self._copied_to(out, result)
+
+    return _labelled(method)
+
+
+def _in_place(name: str, subtracts: bool) -> Callable[..., Any]:
+    """An operator that checks as it adds, where a ufunc would take a pass for each."""
+
+    def method(self: CheckedArray, other: Any) -> Any:
+        if type(other) in (int, CheckedArray, np.ndarray) and add_in_place(self, subtracts, other):
+            return self
+        return getattr(np.ndarray, name)(self, other)
+
+    return _labelled(method)
+
+
+def _extreme(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
+    """A method whose result, being one of the values, needs no check."""
+
+    def method(self: CheckedArray, *args: Any, **options: Any) -> Any:
+        if args or options or self.dtype.kind not in "iuf":
+            return getattr(np.ndarray, name)(self, *args, **options)
+        return self._adopted(ufunc.reduce(plain(self), None))
 
     return _labelled(method)
 
@@ -216,11 +245,24 @@ class CheckedArray(np.ndarray[Any, Any]):
             return map(plain(self).item, range(len(self)))
         return super().__iter__()
 
+    __iadd__, __isub__ = _in_place("__iadd__", False), _in_place("__isub__", True)
+    min, max = _extreme(np.minimum, "min"), _extreme(np.maximum, "max")
+
+    @_labelled
+    def sum(self, *args: Any, **options: Any) -> Any:
+        if not (args or options) and self.dtype.kind in "iu" and self.dtype.itemsize == 8:
+            total, (least, most) = arithmetic.total(plain(self)), limits(self.dtype)
+            if least <= total <= most and not _in_numpy.get():
+                return integer_class(self.dtype.type)(total)
+        return super().sum(*args, **options)
+
     @_labelled
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method == "__call__" and len(inputs) == 2:
             a, b = plain(inputs[0]), plain(inputs[1])
             is_in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
+            if not options and arithmetic.needs_no_check(ufunc, a, b) and not _in_numpy.get():
+                return ufunc(a, b)
             if (is_in_place or not options) and (
                 arithmetic.is_plainly_safe(ufunc, a, b) or singles.is_plainly_safe(ufunc, a, b)
             ):

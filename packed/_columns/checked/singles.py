@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from packed._columns.checked.ranges import DType, Values, selected
+from packed._core import all_below_power
 
+_NATIVE = np.dtype(np.float32)
 _BLOCK = 1 << 16
 _NEGLIGIBLE = 2.0**102  # less than half of the last step below infinity
 # An operand too large for the type becomes infinite, and still compares rightly with any other.
@@ -20,10 +22,17 @@ def is_single(dtype: DType) -> bool:
 
 
 def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
-    """The usual cases, quickly: a small number is added, or the values are scaled down."""
-    if not (type(a) is np.ndarray and is_single(a.dtype) and (type(b) is float or type(b) is int)):
+    """The usual cases, quickly: what is added is small, or the values are scaled down."""
+    if not (type(a) is np.ndarray and is_single(a.dtype)):
         return False
-    if ufunc is np.add or ufunc is np.subtract:
+    is_sum = ufunc is np.add or ufunc is np.subtract
+    if type(b) is np.ndarray and a.dtype == b.dtype == _NATIVE and a.shape == b.shape:
+        if ufunc is np.multiply:
+            return all_below_power(a, 63) and all_below_power(b, 63)
+        return is_sum and all_below_power(b, 102)
+    if type(b) is not float and type(b) is not int:
+        return False
+    if is_sum or ufunc is np.equal or ufunc is np.not_equal or ufunc in _ORDERINGS:
         return abs(b) < _NEGLIGIBLE
     return abs(b) <= 1 if ufunc is np.multiply else ufunc is np.divide and 1 <= abs(b) < _NEGLIGIBLE
 

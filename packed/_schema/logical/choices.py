@@ -10,8 +10,9 @@ from packed import _markers
 from packed._core import LayoutError, TypeInfo
 from packed._schema import factory
 from packed._schema.factory import Order
-from packed._schema.logical.base import Logical, RowError, logical_type
+from packed._schema.logical.base import Logical, RowError, Strings, logical_type
 from packed._schema.logical.enums import integer_for
+from packed._schema.logical.text import string_array
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -126,6 +127,9 @@ class Choice(Logical):
     def compares_as_stored(self) -> bool:
         return self.classes in ((str,), (bytes,), (int,)) and self.sorts_as_stored()
 
+    def has_one_form(self, value: Any) -> bool:
+        return type(value) in self.classes and self.values.count(value) <= 1
+
     def ranks(self, column: NDArray[Any]) -> NDArray[Any]:
         import numpy as np
 
@@ -143,8 +147,16 @@ class Choice(Logical):
     def to_numpy(self, column: NDArray[Any]) -> NDArray[Any]:
         import numpy as np
 
-        table = np.fromiter(self.values, object, len(self.values))
-        return (table.astype("T") if self.classes == (str,) else table)[self._checked(column)]  # type: ignore[no-any-return]
+        if self.classes != (str,):
+            return np.fromiter(self.values, object, len(self.values)).take(self._checked(column))
+        return string_array(self._texts, self._checked(column).astype(np.int64))
+
+    @cached_property
+    def _texts(self) -> Strings:
+        import numpy as np
+
+        encoded = [value.encode() for value in self.values]
+        return Strings(np.cumsum([0, *map(len, encoded)]), np.frombuffer(b"".join(encoded), "u1"))
 
     def to_arrow(self, column: NDArray[Any]) -> Any:
         import pyarrow as pa

@@ -52,6 +52,9 @@ class IntegerEnum(Logical):
     def sorts_as_stored(self) -> bool:
         return True
 
+    def has_one_form(self, value: Any) -> bool:
+        return type(value) in (self.cls, int) and self.cls.__eq__ is int.__eq__
+
     def compares_as_stored(self) -> bool:
         names = ("__lt__", "__le__", "__gt__", "__ge__")
         return all(getattr(self.cls, name) is getattr(int, name) for name in names)

@@ -18,6 +18,17 @@ if TYPE_CHECKING:
 HIGHEST_CODE_POINT = {"utf-8": 0x10FFFF, "iso8859-1": 0xFF, "ascii": 0x7F}
 
 
+def string_array(texts: Strings, indices: NDArray[Any] | None = None) -> NDArray[Any]:
+    """UTF-8 text as a `StringDType` array: all of it, or that at some `int64` indices."""
+    import numpy as np
+
+    array = np.empty(len(texts.offsets) - 1 if indices is None else len(indices), "T")
+    api = np._core.multiarray._ARRAY_API  # type: ignore[attr-defined]
+    address = array.__array_interface__["data"][0]
+    _core.fill_string_array(api, array.dtype, address, array.itemsize, *texts, indices)
+    return array
+
+
 @logical_type
 class Text(Logical):
     """With no `encoding` the values are bytes."""
@@ -77,6 +88,9 @@ class Text(Logical):
     def compares_as_stored(self) -> bool:
         return self.sorts_as_stored()
 
+    def has_one_form(self, value: Any) -> bool:
+        return type(value) is self.classes[0] and self.sorts_as_stored()
+
     def _is_utf8(self, column: Strings) -> bool:
         """Whether the bytes are the same text in UTF-8 as in this encoding."""
         start, end = column.offsets[0], column.offsets[-1]
@@ -92,14 +106,7 @@ class Text(Logical):
         return not (first_bytes & 0xC0 == 0x80).any()
 
     def to_numpy(self, column: Strings) -> NDArray[Any] | None:
-        import numpy as np
-
-        if not self.encoding or not self._is_utf8(column):
-            return None
-        array = np.empty(len(column.offsets) - 1, "T")
-        api = np._core.multiarray._ARRAY_API  # type: ignore[attr-defined]
-        _core.fill_string_array(api, array.dtype, array.ctypes.data, array.itemsize, *column)
-        return array
+        return string_array(column) if self.encoding and self._is_utf8(column) else None
 
     def to_arrow(self, column: Strings) -> Any:
         import pyarrow as pa

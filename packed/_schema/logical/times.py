@@ -192,6 +192,13 @@ class Time(Logical):
     def compares_as_stored(self) -> bool:
         return True
 
+    def has_one_form(self, value: Any) -> bool:
+        """Within a zone, the two instants of an hour that repeats are equal."""
+        is_own = type(value) in self.classes
+        if not is_own or getattr(value, "tzinfo", None) is None:
+            return is_own
+        return bool(value.utcoffset() == value.replace(fold=not value.fold).utcoffset())
+
     def sort_key(self, value: Any) -> Any:
         """By the instant. Python compares two times in one zone by the clock, which can go back."""
         is_aware = self.zone is not None and not self.is_numpy

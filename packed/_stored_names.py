@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from types import FunctionType, ModuleType
 from typing import Any, Self
 
+from packed import _core
 from packed._compiler.decorator import jit
 from packed._containers import sequences
 from packed._formats.pickles import links, pickling
@@ -78,6 +79,7 @@ _HOMES: dict[str, list[Any]] = {
         pickling.empty_pool,
         pickling.restore_pool,
     ],
+    "packed._records.functions": [_core.asdict, _core.astuple],
     "packed._record": [
         metaclass.PackedMeta,
         constructor.GeneratedInit,

@@ -90,7 +90,7 @@ class Logical:
         return None
 
     def shortcut(self) -> tuple[str, int, object]:
-        """One of those in csrc/python/values/logical.c, with its number and argument."""
+        """The name, number and argument of a fast path in csrc/python/values/logical.c."""
         return "none", 0, None
 
     def sorts_as_stored(self) -> bool:
@@ -102,7 +102,7 @@ class Logical:
         return False
 
     def ranks(self, column: Any) -> NDArray[Any] | None:
-        """Integers that do sort so, where the stored numbers do not."""
+        """Integers that sort as the column's values do, where its stored numbers do not."""
         return None
 
     def sort_key(self, value: Any) -> Any:
@@ -138,7 +138,7 @@ class Logical:
         return None
 
     def from_other(self, other: Logical, column: Any) -> Any:
-        """From the column of a type with another layout, such as an older pickle has."""
+        """Stored values for the column of a type with another layout, as an older pickle has."""
         return None
 
 

@@ -18,9 +18,9 @@ from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import NONE, Known, Object, Type, Value
+from packed._compiler.infer.values.lattice import NONE, Boxed, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Float
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.iterators import FIRST, following
 from packed._compiler.ops.numbers.floats import Real, as_float
@@ -40,7 +40,7 @@ _HEADERS: dict[type, tuple[str, str]] = {
 
 
 @dataclass(frozen=True)
-class Buffer(Strided):
+class Buffer(Boxed, Strided):
     """One of one dimension. Its `form` is fixed for as long as it lives."""
 
     exact: type
@@ -53,20 +53,6 @@ class Buffer(Strided):
             return None  # without a GIL, another thread can resize it at any time
         item = Item(_KINDS[letter], struct.calcsize(letter), sys.byteorder == "big")
         return cls(item, 1, True, exact, form)
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    @property
-    def cls(self) -> type:
-        return self.exact
-
-    def reboxed(self) -> Type:
-        return self
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)

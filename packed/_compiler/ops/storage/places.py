@@ -27,7 +27,7 @@ from packed._compiler.infer.builder import (
 )
 from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.values.lattice import ANY, Composite, Type, Value
+from packed._compiler.infer.values.lattice import ANY, Boxed, Composite, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine, Variable
 from packed._compiler.ops.attributes import Polymorphic
@@ -277,7 +277,7 @@ _RELIED_ON = (
 
 
 @dataclass(frozen=True)
-class Root(Type):
+class Root(Boxed):
     """An `Array` or a `Pile` that is no part of another."""
 
     exact: type[_core.Container[object]]
@@ -296,23 +296,9 @@ class Root(Type):
         return "_root_class" in vars(self.exact)
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    @property
-    def cls(self) -> type:
-        return self.exact
-
-    @property
     def element(self) -> TypeInfo:
         element: TypeInfo = self.exact._element  # type: ignore[attr-defined]
         return element
-
-    def reboxed(self) -> Type:
-        return self
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         for name in () if self.is_stock else _RELIED_ON:

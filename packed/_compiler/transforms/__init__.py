@@ -17,6 +17,7 @@ from packed._compiler.transforms.refcounts import insert_refcounts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
 from packed._compiler.transforms.squares import defer_squares
 from packed._compiler.transforms.threads import Threads
+from packed._compiler.transforms.unrolling import unroll_short_loops
 
 
 def run(
@@ -37,7 +38,7 @@ def run(
     functions = reachable_functions(entry)
     inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
-        apply(function, inliner.inline_calls, simplify, stack_records)
+        apply(function, inliner.inline_calls, simplify, unroll_short_loops, stack_records)
     del inliner  # and with it the functions that are no longer called
 
     threads.let_others_run()

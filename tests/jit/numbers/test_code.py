@@ -1,13 +1,14 @@
 """Reads the generated code: loops over a pile are vectorised, and count and allocate nothing."""
 
+import itertools
 import re
-import sys
 import sysconfig
 
 import numpy as np
 import pytest
 
 import packed
+from compiling import agree
 from packed import PackedObject, Pile, f64, i32
 
 pytest.importorskip("llvmlite")
@@ -105,21 +106,7 @@ def vector_loops(code):
 
 @pytest.mark.parametrize(
     "loop",
-    [
-        *(iterate, index, nested, into_array, temporaries, to_a_count),
-        pytest.param(
-            by_hand,
-            marks=pytest.mark.xfail(
-                sys.version_info < (3, 14),
-                strict=True,
-                reason="the bytecode tests the counter at the loop's end, where no limit is found",
-            ),
-        ),
-        pytest.param(
-            around_a_short_loop,
-            marks=pytest.mark.xfail(strict=True, reason="the inner loop is unrolled too late"),
-        ),
-    ],
+    [iterate, index, nested, into_array, temporaries, to_a_count, by_hand, around_a_short_loop],
 )
 def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
     code = code_of(packed.jit(checked=False)(loop))
@@ -130,7 +117,7 @@ def test_an_unchecked_pile_loop_is_vectorised_and_calls_nothing(loop):
     assert on_stack == IS_FREE_THREADED  # the table of pins
 
 
-@pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries])
+@pytest.mark.parametrize("loop", [iterate, nested, into_array, temporaries, by_hand])
 def test_a_pile_loop_is_vectorised_with_every_check(loop):
     assert vector_loops(code_of(packed.jit(loop)))
 
@@ -179,3 +166,43 @@ def test_a_loop_over_numpys_arrays_is_vectorised_with_every_check(loop, shape, d
     compiled = packed.jit(loop)
     compiled(np.ones(shape, dtype), np.ones(shape, dtype))
     assert vector_loops(compiled.inspect_llvm(compiled.signatures[0]))
+
+
+def with_short_loops(particles, out):
+    for p in particles:
+        value = p.b
+        for turn in range(3):
+            if p.c == turn + 1:
+                continue
+            value = value * 7 + p.a // (turn - p.c)
+        for turn in range(2, 0):
+            value = turn
+        p.b = value + turn
+    return value
+
+
+def leaving_a_short_loop(particles, out):
+    for p in particles:
+        for turn in range(3):
+            if p.c == turn:
+                break
+            p.a += turn
+        p.b = turn
+
+
+def counting_by_hand(particles, out):
+    i = particles[0].c
+    while i < len(particles) + particles[1].c:
+        particles[i].a += i * particles[i].b
+        i += 1
+    return i
+
+
+@pytest.mark.parametrize("loop", [with_short_loops, leaving_a_short_loop, counting_by_hand])
+def test_loops_that_are_reshaped_for_vectors_give_pythons_answer(loop):
+    compiled = packed.jit(loop)
+    for at, b, c in itertools.product((0, 1, 70), (5, 2**30), (-9, -1, 0, 1, 3)):
+        particles = Pile[Particle].zeros(150)
+        particles["a"], particles["b"], particles["c"] = range(150), 3, -2
+        particles[at].b, particles[at].c = b, c
+        agree(compiled, particles, None)

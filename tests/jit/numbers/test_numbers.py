@@ -229,16 +229,7 @@ def add_some(a, k):
 
 @pytest.mark.parametrize(
     "loop",
-    [
-        clamp,
-        mix_signs,
-        pytest.param(
-            add_some,
-            marks=pytest.mark.xfail(
-                strict=True, reason="LLVM splits the loop on whether the total is still an int"
-            ),
-        ),
-    ],
+    [clamp, mix_signs, add_some],
 )
 def test_mixed_kinds_of_number_do_not_stop_a_loop_from_vectorising(loop):
     compiled = packed.jit(fastmath=loop is add_some)(loop)

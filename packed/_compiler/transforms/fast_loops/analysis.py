@@ -200,6 +200,8 @@ class Analysis:
         bounds = [self.definitions[condition.atom] for condition in others]
         if self.remaining or not all(map(self._bounds_a_counter, bounds)):
             return False
+        if self.path.pinned:  # which only comes to hold after some passes
+            return False
         if not self.path.has_poll:
             return True
         # A loop that indexes by its counter is as brief as one over a length.
@@ -304,7 +306,9 @@ class Analysis:
     def _is_limit(self, condition: Condition) -> bool:
         match self.definitions.get(condition.atom):
             case Operation("icmp", _, (counter, stop), "slt" | "ult") if condition.truth:
-                is_counter = counter in self.path.entry.parameters and self.step(counter) == 1
+                # A `while` loop may test at its end, once it has added to the counter.
+                is_counter = counter.kind == "i64" and self.step(counter) == 1
+                is_counter &= counter in self.path.entry.parameters or counter in self.path.results
                 return is_counter and self.is_invariant(stop)
         return False
 

@@ -60,7 +60,7 @@ class Path:
         self.exits: set[Operation] = set()  # the checks by which the loop may simply end
         self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
         self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
-        self._pinned: set[Atom] = set()  # parameters that are checked to have their one value
+        self.pinned: set[Atom] = set()  # parameters that are checked to have their one value
         taken = set(postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
         blocks = [block for block in loop.blocks if block in taken]
         require(all(map(_is_plain, blocks)))
@@ -84,6 +84,10 @@ class Path:
         if self._pin(lambda parameter, value: parameter.kind == "i32" and parameter in tested):
             used = {atom for each in self.operations[:-1] for atom in each.operands}
             self._pin(lambda parameter, value: value == 0 and parameter not in used)
+        # An int that is only wanted as a float is told apart by its own value, and not by the tag.
+        converted = {each.operands[0] for each in self.operations if each.opcode == "sitofp"}
+        if self._pin(lambda parameter, value: value == 0 and parameter in converted):
+            self._pin(lambda parameter, value: parameter.kind == "i32")
 
     def _pin(self, suits: Callable[[Variable, float], bool]) -> bool:
         """Takes as constant each suitable parameter that can only ever be given one constant."""
@@ -96,7 +100,7 @@ class Path:
         if not pinned:
             return False
         rename_uses(self.own.blocks, pinned)
-        self._pinned.update(pinned)
+        self.pinned.update(pinned)
         for each, value in pinned.items():
             holds = Variable("i1")
             test = Operation("icmp", (holds,), (each, value), "eq")
@@ -133,7 +137,7 @@ class Path:
         require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
         self.last = ends[0]
         pairs = zip(self.entry.parameters, self.last.operations[-1].operands, strict=True)
-        self.results = tuple(own if own in self._pinned else result for own, result in pairs)
+        self.results = tuple(own if own in self.pinned else result for own, result in pairs)
 
     def always_runs(self, block: Block) -> bool:
         return self.own.dominators.dominates(block, self.last)

@@ -1,0 +1,84 @@
+"""Writes out an inner loop of a few passes, so that the loop around it can become a fast loop."""
+
+from __future__ import annotations
+
+from packed._compiler.ir.control_flow import successors
+from packed._compiler.ir.editing import copy_blocks
+from packed._compiler.ir.liveness import Liveness
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import Block, Function, Operation
+from packed._compiler.transforms.folding import integer_in
+from packed._compiler.transforms.polls import step_of
+from packed._compiler.transforms.simplify import simplify
+
+_MOST_PASSES = 4
+_LARGEST = 120  # operations in all the copies of one loop
+_CALLS = ("call", "invoke", "routine", "parallel")  # with these, no fast loop would follow
+
+
+def unroll_short_loops(function: Function) -> None:
+    """Counts must not have been written out."""
+    flow = Flow(function)
+    chosen = [
+        (loop, passes)
+        for loop in flow.loops.values()
+        if loop.is_innermost and (passes := _passes_of(loop, flow)) and _pays(loop, passes, flow)
+    ]
+    if not chosen:
+        return
+    liveness = Liveness(flow.blocks)
+    plans = [(loop, n, flow.entries(loop)) for loop, n in chosen if _is_closed(loop, liveness)]
+    for loop, passes, entries in plans:
+        header = loop.header
+        header.operations = [each for each in header.operations if each.opcode != "poll"]
+        inward, onward = header.edges
+        header.operations[-1], header.edges = Operation("jump", (), ()), [inward]
+        for _ in range(passes):
+            copies = copy_blocks(list(loop.blocks), {})
+            for edge in entries:
+                edge.block = copies[header]
+            entries = [e for b in copies.values() for e in b.edges if e.block is copies[header]]
+        for edge in entries:  # the header itself is left to end the loop
+            edge.block = header
+        header.edges = [onward]
+    simplify(function)
+
+
+def _passes_of(loop: Loop, flow: Flow) -> int | None:
+    """If its header counts by ones from a constant to a constant."""
+    header, last = loop.header, loop.header.operations[-1]
+    if last.opcode != "branch" or header.edges[1].block in loop.blocks:
+        return None
+    match flow.definitions.get(last.operands[0]):
+        case Operation("icmp", _, (counter, limit), "slt") if counter in header.parameters:
+            at = [*header.parameters].index(counter)  # type: ignore[arg-type]
+            starts = {integer_in(edge.arguments[at]) for edge in flow.entries(loop)}
+            steps = {step_of(e.arguments[at], counter, flow.definitions) for e in loop.back_edges()}
+            start, stop = starts.pop() if len(starts) == 1 else None, integer_in(limit)
+            if steps == {1} and start is not None and stop is not None:
+                return max(stop - start, 0)
+    return None
+
+
+def _pays(loop: Loop, passes: int, flow: Flow) -> bool:
+    around = [
+        each for each in flow.loops.values() if each is not loop and loop.header in each.blocks
+    ]
+    size = sum(each.opcode not in ("keep", "jump") for each in loop.operations())
+    if not around or passes > _MOST_PASSES or passes * size > _LARGEST:
+        return False
+    usual = (each for block in around[0].blocks if block in flow.usual for each in block.operations)
+    return not any(each.opcode in _CALLS for each in usual)
+
+
+def _is_closed(loop: Loop, liveness: Liveness) -> bool:
+    """Whether what it defines is used elsewhere only once its header has ended it."""
+    defined, end = liveness.set_of(loop.variables()), loop.header.edges[1].block
+
+    def ways_out(block: Block) -> list[Block]:
+        targets = [each for each in successors(block) if each not in loop.blocks]
+        if block is loop.header:
+            targets.remove(end)
+        return targets
+
+    return not any(liveness.live_in[way] & defined for b in loop.blocks for way in ways_out(b))

@@ -64,7 +64,7 @@ def elements_in(
         paths = [*_paths(info), *[VALUE] * (not is_splittable(info))]
         source = Struct(struct.count, renamed(struct, rename, paths, info.name))
     table = Foreign(source, info.name, is_saved)
-    if is_splittable(info):
+    if is_splittable(info) or (source.is_flat and info.stores_number):
         return table
     struct = opened(table, make_field(info), where)
     if not isinstance(struct, Struct):

@@ -58,6 +58,7 @@ class Where(NamedTuple):
 
 class Column:
     count: int
+    is_flat = False  # whether it is known, unopened, to have no columns within it
 
     def opened(self, target: Field | None = None) -> Column:
         """An open form or, where `target` explains otherwise opaque bytes, a `Raw` of its type."""

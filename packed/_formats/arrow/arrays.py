@@ -107,6 +107,7 @@ class ArrowColumn(Column):
     def __init__(self, array: Any, note: bytes | None = None) -> None:
         self.chunked = pa.chunked_array([array]) if isinstance(array, pa.Array) else array
         self.note, self.count = note, len(array)
+        self.is_flat = pa.types.is_primitive(array.type) or pa.types.is_decimal(array.type)
 
     def opened(self, target: Field | None = None) -> Column:
         logical = logical_in(target) if self.count else None

@@ -9,6 +9,7 @@ from packed._compiler.ir.editing import Appender, copy_blocks, rename_uses
 from packed._compiler.ir.nodes import Atom, Block, Function, Literal
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import Path, require
+from packed._compiler.transforms.fast_loops.prefetching import Prefetcher
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 
 _WORTH = 20  # operations that are worth copying to save one test
@@ -43,6 +44,7 @@ def write_passes(
     names |= {atom: Literal("i1", truth) for atom, truth in analysis.settled}
     rename_uses(path.own.blocks, names)
     path.simplify()
+    code.block = Prefetcher(prelude).write(code.block, state, count)
     for _ in range(count):
         state = _write_pass(function, path, code, state, restart(state))
     return state

@@ -51,7 +51,7 @@ def _passes_of(loop: Loop, flow: Flow) -> int | None:
         return None
     match flow.definitions.get(last.operands[0]):
         case Operation("icmp", _, (counter, limit), "slt") if counter in header.parameters:
-            at = [*header.parameters].index(counter)  # type: ignore[arg-type]
+            at = [*header.parameters].index(counter)
             starts = {integer_in(edge.arguments[at]) for edge in flow.entries(loop)}
             steps = {step_of(e.arguments[at], counter, flow.definitions) for e in loop.back_edges()}
             start, stop = starts.pop() if len(starts) == 1 else None, integer_in(limit)

@@ -138,8 +138,9 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
 @rule(object.__delattr__, Fields, Type)
 def keep_as_object(c: Context, value: Value, *_: Value) -> None:
     """For a dataclass that has state after all, which a copy would lose."""
-    if value.type.cls is not None and not issubclass(value.type.cls, tuple):
-        c.assumptions.refute("anonymous", value.type.cls)
+    assert isinstance(value.type, Fields)
+    if tuple not in value.type.exact.__mro__:
+        c.assumptions.refute("anonymous", value.type.exact)
 
 
 def _as_tuple(

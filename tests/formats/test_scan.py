@@ -3,6 +3,7 @@
 import datetime as dt
 import io
 import os
+import random
 import sys
 import threading
 import weakref
@@ -79,11 +80,11 @@ def test_a_file_larger_than_a_batch(tmp_path, suffix):
     class Outer(PackedObject):
         row: Row
 
-    numbers, path = np.arange(300_000), tmp_path / f"rows{suffix}"
+    numbers, path = np.arange(400_000), tmp_path / f"rows{suffix}"
     names = pa.array(["A", None, "a name that is not inline"]).take(numbers % 3)
     sides = pa.array(["sell", "buy"]).take(numbers % 2)
     rows = Pile[Outer].from_columns({"row.number": numbers, "row.name": names, "row.side": sides})
-    packed.save(path, [rows[:200_000], rows[200_000:]])
+    packed.save(path, [rows[:300_000], rows[300_000:]])
     assert list(packed.scan(path, Pile[Outer], 250_000)) == [rows[:250_000], rows[250_000:]]
 
 
@@ -274,12 +275,38 @@ def test_a_file_that_changes_during_a_scan(tmp_path, suffix):
 
 @both_formats
 def test_damage_without_a_checksum_raises_in_its_turn(tmp_path, suffix):
-    names, path = [b"first"] * 131_072 + [b"\xff"], tmp_path / f"names{suffix}"
+    names, path = [b"first"] * 2**18 + [b"\xff"], tmp_path / f"names{suffix}"
     write(path, {"value": pa.array(names).view(pa.string())})
-    parts = packed.scan(path, Array[packed.text], 131_072)
+    parts = packed.scan(path, Array[packed.text], 2**18)
     assert next(parts)[-1] == "first"
     with pytest.raises(ValueError, match=f"{path.name}.*UTF-?8"):
         next(parts)
+    with pytest.raises(ValueError, match=path.name):
+        packed.load([path], Array[record_class("Row", {"value": str})])
+
+
+def test_small_and_large_batches_keep_their_order(tmp_path):
+    sizes, start = [3, 0, 5, 40_000, *[30_000] * 6, 40_000, 1], 0
+    with pa.ipc.new_file(tmp_path / "a.arrow", pa.schema({"value": pa.int64()})) as writer:
+        for size in sizes:
+            writer.write(pa.record_batch({"value": np.arange(start, start := start + size)}))
+    assert np.array_equal(packed.load(tmp_path, Array[i64])["value"], np.arange(sum(sizes)))
+
+
+@pytest.mark.parametrize("name", ["lists", "variants", "text"])
+def test_a_damaged_file_without_a_checksum_is_scanned_or_raises(tmp_path, name):
+    rows, chance = sample(Pile, name), random.Random(1)
+    path = write(tmp_path / "a.arrow", rows, compression="uncompressed", chunksize=2)
+    whole, refused = path.read_bytes(), 0
+    for _ in range(200):
+        data = bytearray(whole)
+        data[chance.randrange(len(data))] = chance.choice([0, 1, 0x7F, 0xFF])
+        path.write_bytes(data)
+        try:
+            list(packed.scan(path, type(rows)))
+        except (ValueError, TypeError, OverflowError):
+            refused += 1
+    assert refused > 20
 
 
 def test_int96_times_in_any_year(tmp_path):

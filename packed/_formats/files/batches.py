@@ -6,6 +6,7 @@ import contextlib
 import mmap
 import os
 from collections.abc import Callable, Iterator
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, BinaryIO
 
@@ -30,10 +31,10 @@ from packed._formats.files.partitions import Partitions, partitions_of
 from packed._formats.files.read_ahead import Ahead
 
 # A batch is copied while it is still in the cache, but each has a fixed cost.
-_MOST_ROWS = 1 << 17
+_LEAST_ROWS, _MOST_ROWS = 1 << 15, 1 << 18
 _MOST_BYTES = 1 << 24
 _READ_BYTES = 1 << 20
-_LEAST_ROWS_AHEAD = 1 << 14  # fewer are converted in less time than a thread takes to wake
+_BYTES_FOR_TEXT = {pa.string().id: pa.binary(), pa.large_string().id: pa.large_binary()}
 
 
 class Batches:
@@ -133,7 +134,7 @@ class _File(Batches):
         self.partitions = partitions_of(name, self._schema.names)
 
     def worth_advancing(self) -> Ahead[Any] | None:
-        is_due = self._batch is not None and self._done == len(self._batch) >= _LEAST_ROWS_AHEAD
+        is_due = self._batch is not None and self._done == len(self._batch) >= _LEAST_ROWS
         return self._ahead if is_due else None
 
     def _next(self, most: int) -> Any:
@@ -187,7 +188,7 @@ def _parquet_batches(file: Any, columns: list[str]) -> Iterator[Any]:
     for run in [[group] for group in groups] if is_delicate else [groups] * bool(groups):
         for batch in file.iter_batches(step, run, None if columns == schema.names else columns):
             for column in batch.columns:  # the decoder made the offsets, and imports check text
-                column.validate(full=column.type not in (pa.string(), pa.large_string()))
+                column.validate(full=column.type.id not in _BYTES_FOR_TEXT)
             count += len(batch)
             yield batch
     if count != metadata.num_rows:
@@ -206,7 +207,26 @@ class _Ipc(_File):
             batches = reader = open_stream(pa.py_buffer(pages))
         wanted = _wanted(reader.schema, is_wanted)
         places = [place for place, name in enumerate(reader.schema.names) if name in wanted]
-        super().__init__(reader.schema, wanted, _ipc_batches(batches, places, pages))
+        parts = _ipc_batches(batches, places, pages)
+        # Arrow cannot always make dictionaries into one.
+        may_join = "dictionary" not in str([reader.schema.field(place).type for place in places])
+        super().__init__(reader.schema, wanted, _joined(parts) if may_join else parts)
+
+
+def _joined(batches: Iterator[Any]) -> Iterator[Any]:
+    """With each run of small batches made into larger ones."""
+    small: list[Any] = []
+    rows = size = 0
+    for batch in chain(batches, [None]):
+        is_small = batch is not None and batch.num_columns and len(batch) < _LEAST_ROWS
+        if is_small:
+            small.append(batch)
+            rows, size = rows + len(batch), size + batch.nbytes
+        if small and (not is_small or rows >= _MOST_ROWS // 2 or size >= _MOST_BYTES // 2):
+            yield from pa.Table.from_batches(small).combine_chunks().to_batches()
+            small, rows, size = [], 0, 0
+        if batch is not None and not is_small:
+            yield batch
 
 
 def _ipc_batches(batches: Iterator[Any], places: list[int], pages: mmap.mmap) -> Iterator[Any]:
@@ -228,5 +248,12 @@ def _ipc_batches(batches: Iterator[Any], places: list[int], pages: mmap.mmap) ->
             touched += size * min(step, len(batch) - first) // len(batch)
             part = batch.slice(first, step)
             for column, is_flat in zip(part.columns, flat, strict=True):
-                column.validate(full=is_flat)
+                if is_flat:
+                    _without_encoding(column).validate(full=True)
             yield part
+
+
+def _without_encoding(column: Any) -> Any:
+    """Text as bytes, for validating. An import checks the encoding, in a fraction of the time."""
+    kind = _BYTES_FOR_TEXT.get(column.type.id)
+    return column if kind is None else column.view(kind)

@@ -15,6 +15,7 @@ from packed._columns.spellings import COLUMN_NAMES, spellings
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import REFUSALS, Column, Where, is_splittable, new_container
 from packed._core import Container, TypeInfo
+from packed._formats.arrow.arrow_types import pa
 from packed._formats.files.batches import Batches, file_batches, reader_of
 from packed._formats.files.listing import files_at
 from packed._formats.files.partitions import with_partitions
@@ -67,11 +68,11 @@ def naming_file(name: str | None) -> Iterator[None]:
     """Begins an import's errors with the file's name, if there is one."""
     try:
         yield
-    except REFUSALS as error:
-        if name is None:
+    except (*REFUSALS, pa.ArrowException) as error:
+        if name is None or isinstance(error, MemoryError):
             raise
         cause = error.args[1] if isinstance(error, RowError) else error
-        kind = next(kind for kind in REFUSALS if isinstance(cause, kind))
+        kind = next((kind for kind in REFUSALS if isinstance(cause, kind)), ValueError)
         raise kind(f"{name}: {cause}") from None
 
 

@@ -6,7 +6,6 @@ import contextlib
 import mmap
 import os
 from collections.abc import Callable, Iterator
-from itertools import chain
 from types import MappingProxyType
 from typing import Any, BinaryIO
 
@@ -217,16 +216,21 @@ def _joined(batches: Iterator[Any]) -> Iterator[Any]:
     """With each run of small batches made into larger ones."""
     small: list[Any] = []
     rows = size = 0
-    for batch in chain(batches, [None]):
-        is_small = batch is not None and batch.num_columns and len(batch) < _LEAST_ROWS
+    for batch in batches:
+        is_small = batch.num_columns and len(batch) < _LEAST_ROWS
         if is_small:
             small.append(batch)
             rows, size = rows + len(batch), size + batch.nbytes
-        if small and (not is_small or rows >= _MOST_ROWS // 2 or size >= _MOST_BYTES // 2):
-            yield from pa.Table.from_batches(small).combine_chunks().to_batches()
+        if not is_small or rows >= _MOST_ROWS // 2 or size >= _MOST_BYTES // 2:
+            yield from _combined(small)
             small, rows, size = [], 0, 0
-        if batch is not None and not is_small:
+        if not is_small:
             yield batch
+    yield from _combined(small)
+
+
+def _combined(batches: list[Any]) -> Any:
+    return pa.Table.from_batches(batches).combine_chunks().to_batches() if batches else []
 
 
 def _ipc_batches(batches: Iterator[Any], places: list[int], pages: mmap.mmap) -> Iterator[Any]:

@@ -109,6 +109,18 @@ static inline void resume_collector(int was_on)
     }
 }
 
+/* Runs the collector if its own counts say so. */
+static inline int collect_if_due(void)
+{
+#if PY_VERSION_HEX < 0x030C0000
+    PyObject *probe = PyTuple_New(64); /* too long to come from a free list */
+    Py_XDECREF(probe);
+    return probe ? 0 : -1;
+#else
+    return PyErr_CheckSignals();
+#endif
+}
+
 #if PY_VERSION_HEX < 0x030D0000
 #define PyThreadState_GetUnchecked _PyThreadState_UncheckedGet
 

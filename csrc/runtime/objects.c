@@ -101,11 +101,6 @@ static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
     PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, Py_NewRef(item));
 }
 
-static PyObject *new_list(void)
-{
-    return PyList_New(0);
-}
-
 static int append_to_list(PyObject *list, PyObject *item)
 {
     PyListObject *self = (PyListObject *)list;
@@ -290,12 +285,10 @@ int export_objects(PyObject *runtime)
         ROUTINE(box_tuple),
         ROUTINE(new_tuple),
         ROUTINE(put_in_tuple),
-        ROUTINE(new_list),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
         ROUTINE(sublist),
         ROUTINE(new_function),
-        ROUTINE(PyCell_New),
         ROUTINE(is_method),
         ROUTINE(is_true),
         ROUTINE(length_of),

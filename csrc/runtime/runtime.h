@@ -27,6 +27,7 @@ const void *signal_flag(void);
 int handle_signals(void);
 
 /* One for each file. */
+int export_allocation(PyObject *runtime);
 int export_atomics(PyObject *runtime);
 int export_buffers(PyObject *runtime);
 int export_calls(PyObject *runtime);

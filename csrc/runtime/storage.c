@@ -38,24 +38,16 @@ static int is_spared(PyObject *label, Container *root, int64_t index, uint64_t e
     return index < root->store->length && pk_store_spares(root->store, epoch, index);
 }
 
-/* The collector is not let in, so that this runs no Python code. */
+/* It runs no Python code. */
 static PyObject *blank_record(RecordClass *cls)
 {
-    int was_on = (cls->info->type.holds & PK_HOLDS_REFS) && pause_collector();
-    PyObject *record = record_new_zeroed(cls->info);
-    resume_collector(was_on);
-    return record;
+    return record_new_quietly(cls->info);
 }
 
 /* What a class's own __init__ starts from. */
 static PyObject *begin_record(PyTypeObject *cls)
 {
     return record_new(cls, NULL, NULL);
-}
-
-static void mark_record(PyObject *record, int64_t is_under_construction)
-{
-    *record_owner(record) = is_under_construction ? UNDER_CONSTRUCTION : FINISHED;
 }
 
 static PyObject *body_offset(PyObject *module, PyObject *cls)
@@ -74,7 +66,8 @@ int export_storage(PyObject *runtime)
         ROUTINE(is_spared),
         ROUTINE(blank_record),
         ROUTINE(begin_record),
-        ROUTINE(mark_record),
+        NUMBER("UNDER_CONSTRUCTION", (uintptr_t)UNDER_CONSTRUCTION),
+        NUMBER("FINISHED", (uintptr_t)FINISHED),
         OFFSET(Container, store),
         OFFSET(Container, at.owner),
         OFFSET(Container, at.epoch),

@@ -62,7 +62,7 @@ def test_nothing_leaks(fails):
     assert counts() == before
 
 
-def test_each_allocation_may_fail():
+def test_each_allocation_may_fail(no_collection):
     attempt = pytest.importorskip("failing").attempt
     points, failures, successes = Array[Point].zeros(1), 0, 0
 

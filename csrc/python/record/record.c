@@ -47,6 +47,66 @@ static inline PyObject *new_uncollected_object(size_t size)
     return block ? (PyObject *)(block + HEADROOM) : NULL;
 }
 
+/* The blocks of dead records that have a collector header, by their size in words. Python makes
+ * and frees that header slowly, and compiled code goes through linked records in great numbers.
+ * They are kept from when it first makes one until its call ends. */
+enum { LARGEST_KEPT = MAX_SPARES ? 24 : 0, MOST_KEPT = 128 };
+
+static struct {
+    int count;
+    PyObject *first; /* each holds the next, after its object header */
+} kept[LARGEST_KEPT + 1];
+
+bool keeps_blocks;
+
+void free_kept_blocks(void)
+{
+    keeps_blocks = false;
+    for (size_t words = 0; words <= LARGEST_KEPT; words++) {
+        for (; kept[words].count > 0; kept[words].count--) {
+            PyObject *block = kept[words].first;
+            kept[words].first = *(PyObject **)(block + 1);
+            Py_SET_TYPE(block, &StandInType); /* its own class may be gone */
+            PyObject_GC_Del(block);
+        }
+    }
+}
+
+static inline size_t in_words(size_t size)
+{
+    return (size + sizeof(void *) - 1) / sizeof(void *);
+}
+
+/* An untracked instance, or NULL if no block of that size is kept. */
+static inline PyObject *reuse_block(PyTypeObject *cls, size_t words)
+{
+    if (words > LARGEST_KEPT || kept[words].count == 0) {
+        return NULL;
+    }
+    PyObject *record = kept[words].first, **body = (PyObject **)(record + 1);
+    kept[words].first = body[0];
+    kept[words].count--;
+    for (size_t i = 0; i < words - in_words(sizeof(PyObject)); i++) {
+        ((PyObject *volatile *)body)[i] = NULL; /* volatile, or this becomes a call of memset */
+    }
+    return PyObject_Init(record, cls);
+}
+
+/* The header of a record that may have been finalized remembers that, so it is not kept. */
+static inline void free_collected_block(PyObject *record)
+{
+    const RecordClass *cls = (RecordClass *)Py_TYPE(record);
+    size_t words = in_words(free_standing_size(cls));
+    if (!keeps_blocks || words > LARGEST_KEPT || kept[words].count == MOST_KEPT ||
+        record_is_view(record) || Py_TYPE(record)->tp_finalize != NULL) {
+        PyObject_GC_Del(record);
+        return;
+    }
+    *(PyObject **)(record + 1) = kept[words].first;
+    kept[words].first = record;
+    kept[words].count++;
+}
+
 static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
 {
     PyObject *record = collected ? new_collected_object(cls, size) : new_uncollected_object(size);
@@ -59,9 +119,12 @@ static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
 
 PyObject *record_untracked(PyTypeObject *cls)
 {
-    const RecordClass *record_class = (RecordClass *)cls;
-    return allocate(cls, free_standing_size(record_class),
-                    record_class->info->type.holds & PK_HOLDS_REFS);
+    size_t size = free_standing_size((RecordClass *)cls);
+    if (!(((RecordClass *)cls)->info->type.holds & PK_HOLDS_REFS)) {
+        return allocate(cls, size, false);
+    }
+    PyObject *record = reuse_block(cls, in_words(size));
+    return record ? record : allocate(cls, in_words(size) * sizeof(void *), true);
 }
 
 static PyObject *record_alloc(PyTypeObject *cls, Py_ssize_t unused)
@@ -76,6 +139,26 @@ static PyObject *record_alloc(PyTypeObject *cls, Py_ssize_t unused)
 PyObject *record_new_zeroed(const Info *info)
 {
     return record_alloc(info->cls, 0);
+}
+
+PyObject *record_new_quietly(const Info *info)
+{
+    if (!(info->type.holds & PK_HOLDS_REFS)) {
+        return record_untracked(info->cls);
+    }
+    PyObject *record =
+        reuse_block(info->cls, in_words(free_standing_size((RecordClass *)info->cls)));
+    if (record != NULL) {
+        PyObject_GC_Track(record);
+        return record;
+    }
+    if (LARGEST_KEPT > 0) {
+        keeps_blocks = true;
+    }
+    int was_on = pause_collector();
+    record = record_new_zeroed(info);
+    resume_collector(was_on);
+    return record;
 }
 
 PyObject *view_new(const Info *info, const Position *at)
@@ -140,14 +223,12 @@ static void release_contents(PyObject *record)
 void free_collected_record(PyObject *record)
 {
     release_contents(record);
-    PyObject_GC_Del(record);
+    free_collected_block(record);
 }
 
-static Py_NO_INLINE void dealloc_collected(PyObject *record)
+static inline void dealloc_untracked(PyObject *record)
 {
     PyTypeObject *cls = Py_TYPE(record);
-    PyObject_GC_UnTrack(record);
-    Py_TRASHCAN_BEGIN(record, record_dealloc)
     if (((RecordClass *)cls)->holds_offset && !record_is_view(record) && has_holds(record)) {
         pk_span row = own_row(record);
         leave_husk(record, &row, record_guard(record));
@@ -155,6 +236,21 @@ static Py_NO_INLINE void dealloc_collected(PyObject *record)
         free_collected_record(record);
     }
     Py_DECREF(cls);
+}
+
+/* Python's guard against deep nesting costs as much as the rest, so the first levels go without. */
+static Py_NO_INLINE void dealloc_collected(PyObject *record)
+{
+    static int unguarded_depth; /* of all threads together, under the GIL */
+    PyObject_GC_UnTrack(record);
+    if (HAS_GIL && unguarded_depth < 8) {
+        unguarded_depth++;
+        dealloc_untracked(record);
+        unguarded_depth--;
+        return;
+    }
+    Py_TRASHCAN_BEGIN(record, record_dealloc)
+    dealloc_untracked(record);
     Py_TRASHCAN_END
 }
 

@@ -348,6 +348,9 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
         compilations += outcome == COMPILED;
     } while (outcome == COMPILED || outcome == OVERTAKEN);
     Py_LeaveRecursiveCall();
+    if (keeps_blocks) {
+        free_kept_blocks();
+    }
     return outcome == INTERPRET ? interpret(self, args, count, keywords) : result;
 }
 

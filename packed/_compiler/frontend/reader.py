@@ -29,6 +29,7 @@ from packed._compiler.frontend.graph import (
     Statement,
     Unsupported,
 )
+from packed._compiler.frontend.repetition import fuse_repetitions
 from packed._compiler.frontend.versions import ENDS, JUMPS, Instruction, decode
 
 # Flags of a code object, which `inspect` is too slow to import for.
@@ -114,7 +115,9 @@ class _Reader:
         self.arrivals[entry] = [(entry, [])]
         for block in reverse_postorder(entry):
             self.read_block(block, spans[block], is_handler=block in handlers)
-        return tidy(entry)
+        blocks = tidy(entry)
+        fuse_repetitions(blocks)
+        return blocks
 
     def read_block(self, block: Block, instructions: list[Instruction], is_handler: bool) -> None:
         ways_in = self.arrivals.pop(block)

@@ -90,6 +90,14 @@ class Body:
                 return name in later.operands
         return name in self.live_out(block)
 
+    def is_only_called(self, name: str, block: Block, statement: Statement) -> bool:
+        """Whether the statement reads the variable just so that its value can be called."""
+        uses = [statement]
+        if statement.action is Action.LOAD and statement.target not in self.live_out(block):
+            name = str(statement.target)
+            uses = [each for each in block.statements if name in each.operands]
+        return all(each.action is Action.CALL and name not in each.operands[1:] for each in uses)
+
     def _reduced_in(self, block: Block) -> list[Statement]:
         """The statements whose results only lead to a mask or a remainder, as in a hash."""
         found, reduced, whole = [], set(), self.live_out(block)

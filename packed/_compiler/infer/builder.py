@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -21,6 +22,7 @@ from packed._compiler.ir.nodes import (
     Variable,
 )
 
+HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 TRUE, FALSE, NULL = Literal("i1", 1), Literal("i1", 0), Literal("ptr", 0)
 NO_OBJECT = Literal("ref", 0)
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
@@ -29,6 +31,10 @@ DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
 
 class Unreachable(Exception):
     """The block has been ended, so whatever was being built there has no result."""
+
+
+class Alternative(Block):
+    """Where a test leads that may well fail. Most are expected to pass."""
 
 
 def word(value: int) -> Literal:
@@ -167,6 +173,7 @@ class Builder:
         return if_true, if_false
 
     def leave_unless(self, condition: Atom, otherwise: Block, likely: bool | None = True) -> None:
+        likely = None if isinstance(otherwise, Alternative) else likely
         self.block, if_false = self.branch(condition, likely)
         with self.within(if_false):
             self.jump(otherwise)

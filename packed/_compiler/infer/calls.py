@@ -19,7 +19,15 @@ from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import recipe_for, rules_for, type_of
-from packed._compiler.infer.values.functions import Callee, Closure, Generator, Method, Scope
+from packed._compiler.infer.values.functions import (
+    Callee,
+    Closure,
+    Generator,
+    Method,
+    Scope,
+    made_late,
+    unmade_closures,
+)
 from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
@@ -28,6 +36,7 @@ from packed._compiler.infer.values.lattice import (
     Object,
     Union,
     Value,
+    is_guess,
     members_of,
     within,
 )
@@ -169,7 +178,9 @@ class Caller(Context):
         cases = 1
         for argument in arguments:
             cases *= len(members_of(argument.type))
-        if not 1 < cases <= MOST_CASES or any(each.type == UNEXPECTED for each in arguments):
+        if cases == 1 or (cases > MOST_CASES and not isinstance(arguments[0].type, Union)):
+            return None
+        if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
             return None
         at = next(i for i, each in enumerate(arguments) if isinstance(each.type, Union))
         before, after = arguments[:at], arguments[at + 1 :]
@@ -188,14 +199,13 @@ class Caller(Context):
         except Unsupported:
             return None
         is_users = isinstance(function.type, Known) and not callee.scope.is_library
-        closures = (t for each in arguments for t in within(each.type) if isinstance(t, Closure))
-        is_users &= not any(closure.parts[0] == NONE for closure in closures)
+        is_users &= not any(unmade_closures(each.type) for each in arguments)
         if is_users and not graph.code.co_flags & CO_GENERATOR:
             # A wrong guess is left to the interpreter, so that it does not spread to the callee.
-            if any(each.type == UNEXPECTED for each in arguments):
+            if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
                 return None
             for at, argument in enumerate(arguments):
-                if UNEXPECTED in members_of(argument.type):
+                if is_guess(argument.type):
                     return self._apart(function, arguments, keywords, at)
         bound = callee.bind(self, arguments, keywords)
         if bound is None:
@@ -277,6 +287,8 @@ class Caller(Context):
         is_harmless = _leaves_globals_alone(function) and not (any(callbacks) and not is_fast)
         if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
+        if was_wrong:
+            arguments = [made_late(self, each) for each in arguments]
         direct = None if keywords else direct_call(self, known(function), arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):

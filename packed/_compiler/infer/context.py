@@ -17,6 +17,7 @@ from packed._compiler.infer.values.lattice import (
     Type,
     Union,
     Value,
+    is_guess,
     join,
     join_all,
     members_of,
@@ -203,7 +204,10 @@ class Context(Builder, ABC):
     def cases(
         self, *arms: tuple[Atom | None, Callable[[], Value]], likely: bool | None = None
     ) -> Value:
-        """The result of the first arm whose condition holds. The last one's is not tested."""
+        """The result of the first arm whose condition holds. The last one's is not tested.
+
+        `likely` is said of the last test that is made.
+        """
         ends = []
         for index, (condition, build) in enumerate(arms):
             if isinstance(condition, Literal) and not condition.value:
@@ -211,7 +215,9 @@ class Context(Builder, ABC):
             is_last = not isinstance(condition, Variable) or index == len(arms) - 1
             taken = self.block
             if condition is not None and not is_last:
-                taken, self.block = self.branch(condition, likely)
+                taken, self.block = self.branch(
+                    condition, likely if index == len(arms) - 2 else None
+                )
             with self.within(taken):
                 result = build()
                 ends.append((self.block, result))
@@ -238,11 +244,12 @@ class Context(Builder, ABC):
         if not isinstance(value.type, Union):
             return build(value)
         members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
+        was_guessed = is_guess(value.type)
 
         def arm(member: Value) -> tuple[Atom, Callable[[], Value]]:
             def built() -> Value:
                 before = self.has_guessed_wrong
-                self.has_guessed_wrong = before or member.type == UNEXPECTED
+                self.has_guessed_wrong = before or (was_guessed and member.type == UNEXPECTED)
                 try:
                     return build(member)
                 finally:
@@ -250,8 +257,7 @@ class Context(Builder, ABC):
 
             return self.holds(value, member.type), built
 
-        is_guess = len(members) == 2 and members[1].type == UNEXPECTED
-        return self.cases(*map(arm, members), likely=is_guess or None)
+        return self.cases(*map(arm, members), likely=was_guessed or None)
 
     def narrowed(self, union: Value, keeps: Callable[[Type], bool]) -> Value | None:
         """The union with only some of its members, for code that cannot meet the others."""

@@ -10,10 +10,10 @@ import operator
 import types
 from collections.abc import Callable
 
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import HAS_GIL, NO_OBJECT, address_of
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
 from packed._compiler.infer.table import type_of
-from packed._compiler.infer.values.functions import Captured, Cell, CellName
+from packed._compiler.infer.values.functions import NEW_CELL, Captured, Cell, CellName
 from packed._compiler.infer.values.lattice import (
     ANY,
     UNBOUND,
@@ -23,7 +23,7 @@ from packed._compiler.infer.values.lattice import (
     join,
     members_of,
 )
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Access, Atom, Effect, Region, Routine
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source
@@ -32,6 +32,8 @@ _LOOKS_UP = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 _LOAD_GLOBAL = Routine("load_global", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
 _LOAD_CELL = Routine("load_cell", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
 _STORE_CELL = Routine("store_cell", "i32", ("ref", "ref"), Effect.ANY)
+
+_CONTENT = Access(Region.OBJECT, "cell")
 
 _DEFINITIONS = (
     type,
@@ -130,7 +132,7 @@ def bound(c: Context, value: Value, failure: object, name: str) -> Value:
 def make_cell(c: Context, name: CellName, content: Value) -> Value:
     if c.assumptions.holds("by value", name):
         return Captured.of([c.shared(content)], name)
-    cell = Value(Cell(types.CellType, name), c.invoke(types.CellType))
+    cell = Value(Cell(types.CellType, name), c.routine(NEW_CELL, NO_OBJECT))
     c.split(content, lambda held: cell if held.type == UNBOUND else store_cell(c, cell, held))
     return cell
 
@@ -141,7 +143,13 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
         return bound(c, cell.parts[0], failure, name)
 
     def read() -> Atom:
-        return c.routine(_LOAD_CELL, c.box(cell), address_of(failure), address_of(name))
+        if not (HAS_GIL and cell.type.cls is types.CellType):
+            return c.routine(_LOAD_CELL, c.box(cell), address_of(failure), address_of(name))
+        content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _CONTENT)
+        c.check(c.compare("ne", content, 0), failure, address_of(name))
+        borrowed = c.emit("borrow", "ref", content)
+        c.do("keep", c.box(cell))
+        return borrowed
 
     if isinstance(cell.type, Cell):
         return c.guess(read(), c.hint(cell.type.name) or UNEXPECTED)
@@ -173,5 +181,12 @@ def store_cell(c: Context, cell: Value, content: Value) -> Value:
         return cell
     if isinstance(cell.type, Cell):
         c.add_hint(cell.type.name, content.type)
-    c.routine(_STORE_CELL, c.box(cell), c.box(content))
+    holder, new = c.box(cell), c.box(content)
+    if HAS_GIL and cell.type.cls is types.CellType:
+        old = c.load("ptr", holder, "PyCellObject.ob_ref", _CONTENT)
+        c.store(c.emit("give", "ptr", new), holder, "PyCellObject.ob_ref", _CONTENT)
+        c.emit("adopt", "ref", old)
+        c.do("keep", holder)
+    else:
+        c.routine(_STORE_CELL, holder, new)
     return cell

@@ -13,7 +13,13 @@ from packed._compiler.infer import names
 from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.calls import Caller
 from packed._compiler.infer.context import constant
-from packed._compiler.infer.values.functions import Captured, Closure, Generator, Scope
+from packed._compiler.infer.values.functions import (
+    Captured,
+    Closure,
+    Generator,
+    Scope,
+    unmade_closures,
+)
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import (
     ANY,
@@ -28,10 +34,7 @@ from packed._compiler.infer.values.lattice import (
     within,
 )
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.runtime import failures
-
-_NEW_FUNCTION = Routine("new_function", "ref", ("ref",) * 4, Effect.ANY)
 
 State = dict[str, Value]
 NO_VALUE = Value(UNBOUND)
@@ -74,7 +77,17 @@ class Statements(Caller):
         value = self.state.get(operand, NO_VALUE)
         if value.type.is_linear and self.body.is_read_after(operand, self.source, self.statement):
             value = self.state[operand] = self.shared(value)
+        if unmade_closures(value.type):
+            where = operand, self.source, self.statement
+            if not (isinstance(value.type, Closure) and self.body.is_only_called(*where)):
+                is_twice = self.statement.operands.count(operand) > 1
+                if is_twice or self.body.is_read_after(*where):
+                    self._share_closures(value)
         return value
+
+    def _share_closures(self, value: Value) -> None:
+        for closure in unmade_closures(value.type):
+            self.assumptions.refute("single", closure.scope.code)
 
     def operand(self, operand: Operand) -> Value:
         """One that is certain to have a value, though inference may not see that."""
@@ -167,7 +180,9 @@ class Statements(Caller):
         code, name = self.scope.code, as_written(cell)
         if _is_assigned_within(code, name):
             self.assumptions.refute("by value", (code, name))
-        return names.make_cell(self, (code, name), self.read(cell))
+        content = self.read(cell)
+        self._share_closures(content)
+        return names.make_cell(self, (code, name), content)
 
     def _load_cell(self, cell: Operand) -> Value:
         name = as_written(cell)
@@ -182,6 +197,7 @@ class Statements(Caller):
             self._load_cell(variable)
         if isinstance(cell.type, Captured) and self._is_captured(cell.type, str(variable), stored):
             self.assumptions.refute("by value", cell.type.name)
+        self._share_closures(stored)
         return names.store_cell(self, cell, stored)
 
     def _is_captured(self, cell: Captured, variable: str, stored: Value) -> bool:
@@ -205,16 +221,17 @@ class Statements(Caller):
         )
         inner = self.scope_of(code, scope.namespace, scope.options)
         is_plain = is_plain and self.assumptions.holds("unchanged", code)
+        self._share_closures(defaults)
+        if annotations.type != NONE:
+            self.assumptions.refute("single", code)
+        unmade = Closure.of([Value(NONE), defaults, *cells], inner)
         if is_plain and self.assumptions.holds("stays", code):
-            return Closure.of([Value(NONE), defaults, *cells], inner)
-        where = constant(code), constant(scope.namespace)
+            return unmade
         if is_plain and annotations.type == NONE:
-            parts = *where, defaults, Tuple.of(cells)
-            made = self.routine(_NEW_FUNCTION, *map(self.box, parts))
-        else:
-            made = self.invoke(
-                intrinsics.make_function, *where, defaults, named, annotations, *cells
-            )
+            assert isinstance(unmade.type, Closure)
+            return unmade.type.made(self, unmade)
+        where = constant(code), constant(scope.namespace)
+        made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
         return (
             Closure.of([Value(ANY, made), defaults, *cells], inner)
             if is_plain

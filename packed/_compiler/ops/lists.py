@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import heapq
 import operator
-import sysconfig
 from dataclasses import dataclass
 from functools import partial
 from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import OBJECT, address_of, word
+from packed._compiler.frontend.repetition import repeated
+from packed._compiler.infer.builder import HAS_GIL, NO_OBJECT, OBJECT, address_of, word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Closure
@@ -25,7 +25,7 @@ from packed._compiler.infer.values.lattice import (
     join,
     members_of,
 )
-from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
+from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Region, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
@@ -41,9 +41,10 @@ from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import from_start
 from packed._compiler.stdlib import heaps, lists
 
-_HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 _GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
-_NEW = Routine("new_list", "ref", (), Effect.ANY)
+_FEW_ITEMS = 4
+_NEW = Routine("short_list", "ref", ("ref",) * _FEW_ITEMS, Effect.ANY)
+_REPEATED = Routine("repeated_list", "ref", ("ref", "i64"), Effect.ANY)
 _APPEND = Routine("append_to_list", "i32", ("ref", "ref"), _GROWS)
 _ITEM = Routine("list_item", "ref", ("ref", "i64"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS)
 _TAKE = Routine("take_from_list", "ref", ("ref", "i64"), _GROWS)
@@ -60,7 +61,7 @@ def _slot(c: Context, value: Value, position: Atom) -> Atom:
 
 
 def item_at(c: Context, value: Value, position: Atom) -> Value:
-    if _HAS_GIL:
+    if HAS_GIL:
         found: Atom = c.emit("borrow", "ref", c.load("ptr", _slot(c, value, position), 0, OBJECT))
     else:
         found = c.routine(_ITEM, value.atom, position)
@@ -70,10 +71,25 @@ def item_at(c: Context, value: Value, position: Atom) -> Value:
 @rule(intrinsics.build_list, ...)
 @rule(list)
 def build_list(c: Context, *items: Value) -> Value:
-    result = made(c, list, c.routine(_NEW))
-    for item in items:
+    first = [c.box(item) for item in items[:_FEW_ITEMS]]
+    result = made(c, list, c.routine(_NEW, *first, *[NO_OBJECT] * (_FEW_ITEMS - len(first))))
+    for item in items[:_FEW_ITEMS]:
+        note(c, result, item.type)
+    for item in items[_FEW_ITEMS:]:
         append(c, result, item)
     return result
+
+
+@rule(repeated, Type, Type)
+def repeat(c: Context, item: Value, count: Value) -> Value:
+    def times(number: Value) -> Value:
+        if not (isinstance(number.type, Int) and number.atom.kind == "i64"):
+            return c.apply(operator.mul, build_list(c, item), number)
+        result = made(c, list, c.routine(_REPEATED, c.box(item), number.atom))
+        note(c, result, item.type)
+        return result
+
+    return c.split(count, times)
 
 
 @rule(list.append, List, Type)
@@ -138,7 +154,7 @@ def _no_such_slot() -> None:
 def assign(c: Context, value: Value, given: Value, item: Value) -> Value | None:
     index = as_index(c, given)
     note(c, value, item.type)
-    if index is None or not _HAS_GIL:
+    if index is None or not HAS_GIL:
         return None
     boxed = c.box(item)
     length = length_of(c, value)
@@ -186,7 +202,7 @@ def iterate_backwards(c: Context, value: Value) -> Value | None:
 @rule(list.pop, List, Whole)
 def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
     index = as_index(c, given or constant(-1))
-    if index is None or not _HAS_GIL:
+    if index is None or not HAS_GIL:
         return None
     length = length_of(c, value)
     position = from_start(c, index, length)
@@ -197,7 +213,7 @@ def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
 @rule(lists.swap, List, Whole, Whole)
 def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     """The objects themselves change places, so nothing is unboxed or counted."""
-    if not _HAS_GIL:
+    if not HAS_GIL:
         return None
     length = length_of(c, value)
     c.check(

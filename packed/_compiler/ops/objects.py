@@ -11,6 +11,7 @@ from functools import partial
 from types import UnionType
 
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Closure, Method
@@ -201,6 +202,24 @@ def _on_none(function: object, c: Context, *operands: Value) -> None:
     if are_plain and any(each.type == NONE for each in operands):
         raise c.fail(function, *map(c.passed, operands))
 
+
+def _of_none(function: object, operands: tuple[object, ...], c: Context, *given: Value) -> None:
+    """Raises as Python does when the first operand is None, whatever the others are."""
+    if given[0].type == NONE:
+        raise c.fail(function, *map(address_of, (None, *operands)))
+
+
+@rule(None, ...)
+def call_none(c: Context, *arguments: Value) -> None:
+    raise c.fail(None)
+
+
+rule(len, Known)(partial(_of_none, len, ()))
+rule(operator.getitem, Known, Type)(partial(_of_none, operator.getitem, (0,)))
+rule(operator.setitem, Known, Type, Type)(partial(_of_none, operator.setitem, (0, 0)))
+rule(setattr, Known, Known, Type, first=True)(
+    lambda c, owner, name, value: _of_none(setattr, (known(name), None), c, owner)
+)
 
 _OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
 for _operation in (

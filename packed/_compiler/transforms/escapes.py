@@ -47,7 +47,7 @@ def class_made(operation: Operation) -> type | None:
 
 
 def _kept_by(operation: Operation) -> tuple[Atom, ...]:
-    if operation.opcode == "keep" or _calls(operation, "mark_record"):
+    if operation.opcode == "keep":
         return ()
     return operation.operands[_ADDRESSES.get(operation.opcode, 0) :]
 
@@ -146,7 +146,7 @@ def stack_records(function: Function) -> None:
         for operation in before:
             if operation.results and operation.results[0] in moved:
                 block.operations += _on_the_stack(operation.results[0], made[operation.results[0]])
-            elif not (_calls(operation, "mark_record") and operation.operands[0] in moved):
+            else:
                 if operation.opcode == "keep":
                     operation.operands = tuple(a for a in operation.operands if a not in moved)
                 block.operations.append(operation)

@@ -13,23 +13,26 @@ from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import OBJECT, address_of
+from packed._compiler.infer.builder import FIXED, OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNBOUND,
     Composite,
+    Known,
     Object,
     Type,
     Value,
     members_of,
+    within,
 )
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, ObjectAddress, Routine
 from packed._compiler.options import Options
 
-_NEW_CELL = Routine("PyCell_New", "ref", ("ref",), Effect.ANY)
+NEW_CELL = Routine("new_cell", "ref", ("ref",), Effect.ANY)
+_NEW_FUNCTION = Routine("new_function", "ref", ("ref",) * 4, Effect.ANY)
 
 # A cell, by the code that makes it and its name there.
 CellName = tuple[CodeType, str]
@@ -61,7 +64,7 @@ class Captured(Composite):
             c.assumptions.refute("by value", self.name)
             return address_of(None)
         c.add_hint(self.name, content.type)
-        return c.routine(_NEW_CELL, c.box(content))
+        return c.routine(NEW_CELL, c.box(content))
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,13 @@ class Closure(Composite):
             c.assumptions.refute("stays", self.scope.code)
         return c.box(value.parts[0])
 
+    def made(self, c: Context, value: Value) -> Value:
+        """With a new function object as its first part."""
+        _, defaults, *cells = value.parts
+        parts = constant(self.scope.code), constant(self.scope.namespace), defaults, Tuple.of(cells)
+        function = Value(ANY, c.routine(_NEW_FUNCTION, *map(c.box, parts)))
+        return Closure.of([function, defaults, *cells], self.scope)
+
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         def member(name: str) -> Atom:
             return c.load("ptr", reference, f"PyFunctionObject.func_{name}", OBJECT)
@@ -105,6 +115,20 @@ class Closure(Composite):
         return self.scope.code.co_name
 
 
+def unmade_closures(value_type: Type) -> list[Closure]:
+    """Those within the type that have no function object."""
+    found = (each for each in within(value_type) if isinstance(each, Closure))
+    return [each for each in found if each.parts[0] == NONE]
+
+
+def made_late(c: Context, value: Value) -> Value:
+    """For a call that is seldom made. A closure that is in only one place gets its object now."""
+    closure = value.type
+    if not (isinstance(closure, Closure) and closure.parts[0] == NONE):
+        return value
+    return closure.made(c, value) if c.assumptions.holds("single", closure.scope.code) else value
+
+
 @dataclass(frozen=True)
 class Method(Composite):
     """Its parts are a function, and what it is bound to."""
@@ -115,6 +139,20 @@ class Method(Composite):
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(_bound, *value.parts)
+
+    def reboxed(self) -> Type:
+        function, instance = self.parts
+        is_python = isinstance(function, Known) and function.cls is FunctionType
+        return Method((function, instance.reboxed())) if is_python else ANY
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        c.leave_unless(c.has_class(reference, MethodType), otherwise)
+        names = ("PyMethodObject.im_func", "PyMethodObject.im_self")
+        held = [c.emit("borrow", "ref", c.load("ptr", reference, name, FIXED)) for name in names]
+        c.do("keep", reference)
+        return Method.of(
+            part.unbox(c, it, otherwise) for part, it in zip(self.parts, held, strict=True)
+        )
 
 
 def _bound(function: object, instance: object) -> object:

@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Self
 
-from packed._compiler.infer.builder import Unreachable, address_of
+from packed._compiler.infer.builder import Alternative, Unreachable, address_of
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 
 if TYPE_CHECKING:
@@ -300,7 +300,7 @@ class Union(Composite):
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         ends = []
         for member in self.parts:
-            further = Block()
+            further = Block() if member is self.parts[-1] else Alternative()
             with c.within(c.block):
                 found = member.unbox(c, reference, further)
                 ends.append((c.block, found))
@@ -317,6 +317,12 @@ ANY, UNEXPECTED, UNBOUND, NONE = Object(), Unexpected(), Unbound(), Known(None)
 
 def members_of(value_type: Type) -> tuple[Type, ...]:
     return value_type.parts if isinstance(value_type, Union) else (value_type,)
+
+
+def is_guess(value_type: Type) -> bool:
+    """Whether it is a union of what is likely and of UNEXPECTED. None alone is no likely type."""
+    members = members_of(value_type)
+    return UNEXPECTED in members and any(m not in (UNEXPECTED, NONE, UNBOUND) for m in members)
 
 
 def within(value_type: Type) -> Iterator[Type]:

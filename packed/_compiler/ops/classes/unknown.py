@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import operator
 import sys
+from enum import EnumType
 from functools import partial
 
 from packed import _core
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import is_library_class
-from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, Float, Int
+from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.collections import List, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage.places import Instance
@@ -71,4 +73,30 @@ for _function in COMPARISONS:
 for _function in (operator.getitem, operator.setitem):
     rule(_function, List, Object, ...)(partial(_as, _function, 1, I64))
     rule(_function, Object, Int, ...)(partial(_as, _function, 0, collection(list)))
+
+
+def _as_the_other(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    """What is tested for equality is likely to be of the same type."""
+    at = 0 if _is_unknown(c, left) else 1
+    other = (right, left)[at].type
+    is_plain = isinstance(other, Instance) or other.cls is str or isinstance(other.cls, EnumType)
+    return _as(function, at, other.reboxed(), c, left, right) if is_plain else None
+
+
+def _as_ints(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    """Unlike the other guesses this one has little to go on, so CPython's arm counts as slow."""
+    if not (_is_unknown(c, left) and _is_unknown(c, right)):
+        return None
+    otherwise = Block()
+    result = c.apply(function, *(I64.unbox(c, each.atom, otherwise) for each in (left, right)))
+    ends, c.block = [(c.block, result)], otherwise
+    asked = c.through_python(constant(function), [left, right], {})
+    return c.merge([*ends, (c.block, Value(UNEXPECTED, asked.atom))])
+
+
+for _function in (operator.eq, operator.ne):
+    rule(_function, Object, Type, fallback=True)(partial(_as_the_other, _function))
+    rule(_function, Type, Object, fallback=True)(partial(_as_the_other, _function))
+for _function in COMPARISONS:
+    rule(_function, Object, Object)(partial(_as_ints, _function))
 rule(range, Object)(partial(_as, range, 0, I64))

@@ -10,7 +10,7 @@ from packed import _core
 from packed._compiler.infer.builder import from_runtime, word
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import Value, members_of
+from packed._compiler.infer.values.lattice import Type, Value, members_of
 from packed._compiler.infer.values.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import classes_of, is_built_in
@@ -96,6 +96,30 @@ def _compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> 
     return _by_fields(function, c, [*pair], fields)
 
 
+def _with_stranger(function: object, c: Context, *pair: Value) -> Value | None:
+    """`==` between a record that has no `__eq__` of its own and None, a number or a string."""
+    record, other = pair if isinstance(pair[0].type, Stored) else pair[::-1]
+    assert isinstance(record.type, Stored)
+    if record.type.info.kind != "record" or other.type.cls not in (
+        type(None),
+        bool,
+        int,
+        float,
+        str,
+    ):
+        return None
+    infos = [info_of(cls) for cls in classes_of(record.type)]
+    for info in infos:
+        _watch(c, info, "__eq__", "__ne__")
+    is_generated = _goes_by_identity(c, record) or all(
+        not info.ordinary and compares_fields(info, "__ne__") for info in infos
+    )
+    return boolean(function is operator.ne) if is_generated else None
+
+
+for _equality in (operator.eq, operator.ne):
+    rule(_equality, Stored, Type)(partial(_with_stranger, _equality))
+    rule(_equality, Type, Stored)(partial(_with_stranger, _equality))
 for _comparison in COMPARISONS:
     rule(_comparison, Stored | Frozen, Stored | Frozen)(partial(_compare, _comparison))
 

@@ -6,13 +6,13 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 
 from packed import _core
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import address_of, from_runtime, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Union, Value, members_of
-from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ir.nodes import Access, Effect, Region, Routine
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage.codecs import (
     BLANK_RECORD,
@@ -30,7 +30,8 @@ from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
 _BEGIN = Routine("begin_record", "ref", ("ref",), Effect.ANY)
-_MARK = Routine("mark_record", None, ("ref", "i64"), Effect.WRITES)
+_LINKED_RECORD = Routine("linked_record", "ref", ("ref",), Effect.ANY)
+_STATE = Access(Region.DATA, "state")
 
 
 def _is_guessed_number(codec: Codec, value: Value) -> bool:
@@ -99,12 +100,24 @@ def _under_construction(
 ) -> None:
     assert isinstance(record.type, Instance)
     new = Value(Instance(record.type.classes, is_new=True), record.atom)
-    c.routine(_MARK, record.atom, constant(1).atom)
-    with c.on_failure(lambda: c.routine(_MARK, record.atom, constant(0).atom)):
+    at = record.type.body_offset
+
+    def mark(state: str) -> None:
+        c.store(word(from_runtime(state)), record.atom, at, _STATE)
+        c.do("keep", record.atom)
+
+    mark("UNDER_CONSTRUCTION")
+    with c.on_failure(lambda: mark("FINISHED")):
         result = c.call(constant(initialise), [new, *arguments], keywords)
         if result.type != NONE and getattr(initialise, "__name__", "") != "__post_init__":
             c.invoke(failures.check_constructor, result)
-    c.routine(_MARK, record.atom, constant(0).atom)
+    mark("FINISHED")
+
+
+def _blank(c: Context, info: TypeInfo) -> Value:
+    """One that can join a cycle lets the collector in first, or garbage would pile up."""
+    made = c.routine(_LINKED_RECORD if info.holds_refs else BLANK_RECORD, address_of(info.cls))
+    return Value(Instance((info.cls,)), made)
 
 
 def _generated(
@@ -122,7 +135,7 @@ def _generated(
     is_whole = len(converted) == len(info.fields) and not (info.holds_refs or info.holds_lists)
     if is_whole and after is ABSENT and isinstance(codec_for(Slot(info, None)), FrozenRecord):
         return Frozen.of([converted[field][1] for field in info.fields], info)
-    record = Value(Instance((info.cls,)), c.routine(BLANK_RECORD, address_of(info.cls)))
+    record = _blank(c, info)
     at = locate(c, record)
     for field, (codec, value) in converted.items():
         assert field is not None
@@ -151,9 +164,9 @@ def construct(
     initialise = cls.__init__  # type: ignore[misc]
     if not isinstance(initialise, FunctionType):
         return None
-    record = Value(
-        Instance((cls,)),
-        c.routine(_BEGIN if info.defaults or info.factories else BLANK_RECORD, address_of(cls)),
-    )
+    if info.defaults or info.factories:
+        record = Value(Instance((cls,)), c.routine(_BEGIN, address_of(cls)))
+    else:
+        record = _blank(c, info)
     _under_construction(c, record, initialise, *arguments, **keywords)
     return record

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from types import FunctionType
+
 from packed import _core
 from packed._compiler.infer.builder import NO_OBJECT, NULL
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import type_of_class
+from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     Composite,
+    Known,
     Type,
     Value,
+    join,
     join_all,
     members_of,
 )
@@ -41,7 +46,7 @@ def annotated_type(c: Context, annotation: object) -> Type:
             return collection(list, parts[0])
         if form == "tuples":
             return collection(tuple, parts[0])
-        return {"tuple": Tuple, "union": join_all}.get(form, lambda _: ANY)(parts)
+        return {"tuple": Tuple, "union": _either}.get(form, lambda _: ANY)(parts)
     if not isinstance(annotation, type):
         return ANY
     if is_linkable(annotation):
@@ -54,26 +59,53 @@ def annotated_type(c: Context, annotation: object) -> Type:
     ).reboxed()
 
 
+def _either(parts: tuple[Type, ...]) -> Type:
+    """Records mixed with other things are in a container that serves many uses. Each use then
+    makes its own guess, instead of having code for every member."""
+    joined = join_all(parts)
+    kinds = {isinstance(each, Instance) for each in members_of(joined) if each != NONE}
+    return ANY if len(kinds) > 1 else joined
+
+
+def _is_worth_hinting(stored: Type) -> bool:
+    """Whether its uses could not guess the type, as they can a record's or a number's."""
+    return isinstance(stored, Strided | Closure | Method | Collection) or (
+        isinstance(stored, Known) and stored.cls is FunctionType
+    )
+
+
 class Reference(Codec):
     def load(self, c: Context, at: Location, place: Value | None) -> Value:
         held = at.load(c, "ptr")
-        reference = c.emit(
-            "borrow", "ref", c.select(c.compare("eq", held, 0), ObjectAddress("ptr", None), held)
-        )
+        is_null, likely = c.compare("eq", held, 0), self._likely(c)
+        others = [each for each in members_of(likely) if each != NONE]
+        if others and NONE in members_of(likely):
+            return c.either(
+                is_null,
+                lambda: Value(NONE),
+                lambda: c.guess(c.emit("borrow", "ref", held), join_all(others)),
+            )
+        held = c.select(is_null, ObjectAddress("ptr", None), held)
+        return c.guess(c.emit("borrow", "ref", held), likely)
+
+    def _likely(self, c: Context) -> Type:
+        """What the annotation says, or else what has been seen in fields of this name."""
         owner, field = self.slot.owner, self.slot.field
         if field is None or not isinstance(owner, TypeInfo):
-            return Value(ANY, reference)
+            return ANY
         likely = annotated_type(c, full_referent(owner, field.name))
-        # An annotation does not say how an array is laid out, so those that were seen stand in.
-        return c.guess(reference, c.hint((Instance, field.name)) if likely == ANY else likely)
+        if likely != ANY:
+            return likely
+        seen = c.hint((Instance, field.name))
+        return join(seen, NONE) if seen else ANY
 
     def accepts(self, given: Type) -> bool:
         return True
 
     def converted(self, c: Context, value: Value) -> Value:
         """It is boxed now, since that can fail."""
-        if self.slot.field is not None and isinstance(value.type, Strided):
-            c.add_hint((Instance, self.slot.field.name), value.type)
+        for stored in filter(_is_worth_hinting, members_of(value.type) if self.slot.field else ()):
+            c.add_hint((Instance, self.slot.field and self.slot.field.name), stored)
         if any(isinstance(member, Place) for member in members_of(value.type)):
             c.need_identity(value)
         is_object = value.type.kinds in ((), ("ref",)) and not isinstance(value.type, Composite)

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import sys
 import time
 from pathlib import Path
 
@@ -42,8 +43,13 @@ FILES = {
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["sweep"]:  # which has options of its own, and publishes nothing
+        importlib.import_module("benchmarks.sweep.__main__").main(sys.argv[2:])
+        return
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument(
+        "groups", nargs="*", metavar="GROUP", help=f"{', '.join(GROUPS)}; or sweep, alone"
+    )
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="use small sizes, and only print")
     mode.add_argument("--cpu-time", action="store_true", help="for a busy machine; only print")

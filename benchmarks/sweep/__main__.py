@@ -1,17 +1,20 @@
 """Times every public method beside its best peer, and prints the worst ratios first."""
 
 import argparse
+import functools
 import gc
+import itertools
 import os
 import re
 from typing import NamedTuple
 
-from benchmarks.coverage import missing
-from benchmarks.entries import GROUPS
-from benchmarks.kinds import KINDS
-from benchmarks.sides import Inputs, sides_for
+from benchmarks.sweep.coverage import missing
+from benchmarks.sweep.entries import GROUPS
+from benchmarks.sweep.kinds import KINDS
+from benchmarks.sweep.sides import Inputs, sides_for
 
 SMALL, PILOT = 50, 10_000
+LONG = 0.02  # seconds. Longer work runs at a tenth of the size, for every kind but `i64`
 LISTS = ("objects", "msgspec")
 PEERS = (*LISTS, "NumPy", "Polars")
 
@@ -42,27 +45,28 @@ class Result(NamedTuple):
         )
 
 
-def peers_of(entry, sides, pilot):
-    """Large lists are slow, so only the faster one runs, and only if it was close in the pilot."""
-    from benchmarks.timing import Entrant, statement_for
+def rehearse(entry, sides, size):
+    """The peers that are worth running at this size, and the least time that one may take."""
+    from benchmarks.sweep.timing import Entrant, statement_for
 
     peers = [way for way in PEERS if way in sides and statement_for(entry, way)]
     if "sorts" in entry.needs and "compares" not in KINDS[sides["Pile"].inputs.kind].traits:
         peers = [way for way in peers if way not in LISTS]  # None has no order in Python
-    if pilot and set(peers) & set(LISTS):
-        times = {way: Entrant(entry, way, pilot[way]).measure()[1] for way in peers}
-        best = min(LISTS, key=times.get)
-        is_close = times[best] < 2 * min(times.values())
-        peers = [way for way in peers if way not in LISTS or (way == best and is_close)]
-    return peers
+    if size <= PILOT or not peers:
+        return peers, 0
+    times = {way: Entrant(entry, way, sides[way]).measure()[1] for way in peers}
+    least = min(times.values())
+    # Large lists are slow, so only the faster one runs, and only if it is close.
+    best = min(LISTS, key=lambda way: times.get(way, 0))
+    peers = [way for way in peers if way not in LISTS or (way == best and times[way] < 2 * least)]
+    return peers, least * size / PILOT
 
 
-def race(entry, sides, pilot, modes):
-    from benchmarks.timing import Entrant
+def race(entry, sides, peers, modes):
+    from benchmarks.sweep.timing import Entrant
 
     inputs = sides["Pile"].inputs
-    team = {way: Entrant(entry, way, sides[way]) for way in peers_of(entry, sides, pilot)}
-    peers = list(team)
+    team = {way: Entrant(entry, way, sides[way]) for way in peers}
     for group, entries in GROUPS.items():
         for mode in modes if peers and entry in entries else ():
             if mode == "interpreted" or entry.compiles:
@@ -83,22 +87,22 @@ def race(entry, sides, pilot, modes):
     ]
 
 
-def sweep(pattern, kinds, sizes, modes):
+def sweep(entries, kind, size, modes):
+    sides_at = functools.cache(lambda size: sides_for(Inputs(kind, size)))
+    for entry in entries:
+        try:
+            peers, seconds = rehearse(entry, sides_at(min(size, PILOT)), size)
+            is_cut = seconds > LONG and kind != "i64"
+            yield from race(entry, sides_at(size // 10 if is_cut else size), peers, modes)
+        except Exception as error:
+            error.add_note(f"in {entry.ours!r}, on {size:,} records with {kind}")
+            raise
+
+
+def entries_for(kind, pattern):
+    traits = set(KINDS[kind].traits.split())
     entries = dict.fromkeys(entry for group in GROUPS.values() for entry in group)
-    for kind in kinds:
-        traits = set(KINDS[kind].traits.split())
-        chosen = [e for e in entries if re.search(pattern, e.ours) and traits >= {*e.needs.split()}]
-        for size in sizes if chosen else ():
-            sides = pilot = None
-            gc.collect()
-            sides = sides_for(Inputs(kind, size))
-            pilot = sides_for(Inputs(kind, PILOT)) if size > PILOT else None
-            for entry in chosen:
-                try:
-                    yield from race(entry, sides, pilot, modes)
-                except Exception as error:
-                    error.add_note(f"in {entry.ours!r}, on {size:,} records with {kind}")
-                    raise
+    return [e for e in entries if re.search(pattern, e.ours) and traits >= {*e.needs.split()}]
 
 
 def main(arguments=None):
@@ -112,7 +116,10 @@ def main(arguments=None):
     options = parser.parse_args(arguments)
     os.environ["POLARS_MAX_THREADS"] = "1"  # read on import, so `timing` is imported later
     gc.disable()
-    results = list(sweep(options.method, options.kind, options.size, options.mode))
+    results = []
+    for kind, size in itertools.product(options.kind, options.size):
+        results += sweep(entries_for(kind, options.method), kind, size, options.mode)
+        gc.collect()
     results.sort(key=lambda result: -result.excess)
     print(f"  ratio {'records':>11} {'kind':27} {'µs':>10} {'µs':>10} of the best peer")
     print(*(result for result in results if options.all or result.excess > 1), sep="\n")

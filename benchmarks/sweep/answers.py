@@ -8,8 +8,8 @@ import polars as pl
 import pyarrow as pa
 
 import packed
-from benchmarks.kinds import Point
-from benchmarks.sides import FIELDS
+from benchmarks.sweep.kinds import Point
+from benchmarks.sweep.sides import FIELDS
 
 SAMPLED = 50
 

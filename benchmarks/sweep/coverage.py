@@ -4,14 +4,13 @@ import inspect
 import re
 
 import packed
-from benchmarks.entries import GROUPS
+from benchmarks.sweep.entries import GROUPS
 
 # Their time does not depend on a container's records, or is the operating system's.
 NOT_SWEPT = {
     "describe a class": "alignof c_source dtype layout offsetof record_class sizeof with_byteorder",
     "are tools": "explain jit prange profile set_threads",
     "are timed by the group `files`": "map_file refresh flush close",
-    "is timed by the group `scans`": "scan",
     "work between processes": "shared attach name atomic_add compare_exchange",
 }
 

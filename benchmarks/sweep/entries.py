@@ -232,6 +232,13 @@ COLUMNS = [
 
 CONVERTING = [
     Entry("a.to_arrow()", None, None, "copied(a.to_arrow())", needs="table"),
+    Entry(
+        "sum(map(len, packed.scan(table, C, rows=100_000)))",
+        None,
+        None,
+        "len(pl.from_arrow(copied(table)))",
+        needs="bytes",
+    ),
     Entry("a.to_pandas()", None, None, SAME, needs="column"),
     Entry("np.array(a)", None, SAME, needs="bytes"),
     Entry("pickle.loads(pickle.dumps(a, 5))", SAME, SAME, SAME, needs="moves"),

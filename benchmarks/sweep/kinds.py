@@ -4,6 +4,7 @@ import enum
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -15,6 +16,7 @@ from packed import (
     Inline,
     Length,
     PackedObject,
+    Scale,
     Unit,
     f32,
     f64,
@@ -71,9 +73,11 @@ KINDS = {
         PLAIN,
     ),
     "date": Kind(Annotated[date, Unit("D")], lambda i: date.fromordinal(700_000 + i), PLAIN),
+    "decimal": Kind(Annotated[Decimal, Scale(2)], lambda i: Decimal(i).scaleb(-2), PLAIN),
     "choice": Kind(Annotated[Literal[SUITS], u8], lambda i: SUITS[i % 4], PLAIN),
     "enum": Kind(Annotated[Side, u8], lambda i: list(Side)[i % 2], PLAIN, "u1"),
     "nested": Kind(Point, lambda i: Point(i % 100, i), "compares table"),
+    "tuple": Kind(tuple[i32, i32], lambda i: (i % 1000, i // 1000), "key"),
     "array": Kind(Annotated[Array[i32], Length(3)], lambda i: [i, 1, 2], "table"),
     "list": Kind(Annotated[Array[i32], Inline(2)], lambda i: [i] * (i % 4), "table moves"),
     "variant": Kind(i64 | f64, lambda i: i if i % 2 else i + 0.5, "compares"),

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 import packed
-from benchmarks.kinds import KINDS
+from benchmarks.sweep.kinds import KINDS
 
 DISTINCT = 2**16
 SPOTS = 1000

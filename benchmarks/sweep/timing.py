@@ -19,9 +19,9 @@ import polars as pl
 import pyarrow as pa
 
 import packed
-from benchmarks.answers import answer
-from benchmarks.entries import SAME
-from benchmarks.sides import Objects
+from benchmarks.sweep.answers import answer
+from benchmarks.sweep.entries import SAME
+from benchmarks.sweep.sides import Objects
 
 SAMPLE = 0.0005  # seconds, at least
 ENOUGH = 0.03  # an entrant that has used so many seconds is sampled no more

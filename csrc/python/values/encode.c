@@ -1,4 +1,5 @@
 /* Python values to row form, in memory that nothing else can see. */
+#include "quick.h"
 #include "rows.h"
 
 void discard_store(pk_store *store)
@@ -156,9 +157,42 @@ pk_store *encode_items(const Field *item, PyObject *items, bool split)
     return encode_at_most(item, items, split, INT64_MAX);
 }
 
+/* Stores a list or tuple of plain numbers that fit, running no Python code. If that fails, `at` is
+ * still an empty list, or an array that is about to be overwritten. */
+static bool quick_store_numbers(const Field *field, PyObject *value, char *at)
+{
+    const pk_type *type = field->at.type;
+    Quick quick = field->info->element->quick;
+    if (!is_quick_number(quick) ||
+        !(PyTuple_CheckExact(value) || (HAS_GIL && PyList_CheckExact(value)))) {
+        return false;
+    }
+    int64_t count = PySequence_Fast_GET_SIZE(value);
+    pk_vector list = {NULL, (pk_list *)at, type};
+    bool is_list = type->kind == PK_LIST;
+    if (is_list ? count > type->length && pk_vector_set_capacity(&list, count, false) != PK_OK
+                : count != type->length) {
+        return false;
+    }
+    char *items = is_list ? pk_vector_span(&list).rows : at;
+    for (int64_t i = 0; i < count; i++) {
+        if (!quick_store(quick, items + i * type->element->size,
+                         PySequence_Fast_GET_ITEM(value, i))) {
+            return false;
+        }
+    }
+    if (is_list) {
+        pk_vector_set_length(&list, count);
+    }
+    return true;
+}
+
 static int encode_sequence(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     const pk_type *type = field->at.type;
+    if (quick_store_numbers(field, value, at)) {
+        return 0;
+    }
     if (Py_TYPE(value)->tp_iter == NULL && !PySequence_Check(value)) {
         return refuse_value(PyExc_TypeError, field, value, "it takes an iterable");
     }
@@ -402,7 +436,9 @@ static inline int encode_by_kind(const Field *field, PyObject *value, char *at, 
 
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
-    if (quick_store(field->quick, at, value)) {
+    PyObject *unused;
+    if (field->quick == QUICK_VARIANT ? quick_write(field, at, value, &unused)
+                                      : quick_store(field->quick, at, value)) {
         return 0;
     }
     const pk_type *type = field->at.type;

@@ -129,16 +129,16 @@ def _tried(timing: Timing, report: Report, status: int) -> dict[Path, bytes]:
         print(f"The program did not run the same way a second time:\n{timing.original.errors}")
         return {}
     files = report._changed_files()
-    patched = timing.run_patched(files)
+    patched = timing.run(files)
     if "bigint=True" in patched.errors:
         print("An integer grew past 64 bits, so the decorator gets bigint=True.", flush=True)
         files = report._changed_files(with_bigint=True)
-        patched = timing.run_patched(files)
+        patched = timing.run(files)
     if difference := timing.difference(patched):
         print(f"{difference}\nThere is no patch, as it would change what the program does.")
         return {}
     print(*timing.summary(patched), sep="\n")
-    if not timing.is_faster(patched):
+    if timing.is_slower(patched):
         print("There is no patch, as it would not make this run faster.")
         return {}
     return files

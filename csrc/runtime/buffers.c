@@ -5,6 +5,8 @@
  * compared with what the buffer protocol says of it before compiled code reads it this way. */
 typedef struct {
     PyObject_VAR_HEAD char *items;
+    Py_ssize_t capacity;
+    const void *item_type; /* the same for all arrays of one type code */
 } ArrayHead;
 
 typedef struct {
@@ -24,7 +26,9 @@ static bool has_known_head(PyObject *object, const Py_buffer *view)
     if (strcmp(Py_TYPE(object)->tp_name, "mmap.mmap") == 0) {
         return ((MmapHead *)object)->data == view->buf && ((MmapHead *)object)->size == length;
     }
-    return Py_SIZE(object) == length && (length == 0 || ((ArrayHead *)object)->items == view->buf);
+    const ArrayHead *head = (ArrayHead *)object;
+    return Py_SIZE(object) == length && head->capacity >= length && head->item_type != NULL &&
+           (length == 0 || head->items == view->buf);
 }
 
 /* Of a memoryview, an array or an mmap: the letter of its format, plus READ_ONLY. It is 0 unless
@@ -77,6 +81,7 @@ int export_buffers(PyObject *runtime)
         OFFSET(PyMemoryViewObject, view.buf),
         OFFSET(PyMemoryViewObject, ob_array),
         OFFSET(ArrayHead, items),
+        OFFSET(ArrayHead, item_type),
         OFFSET(MmapHead, data),
         OFFSET(MmapHead, size),
         NUMBER("RELEASED", _Py_MEMORYVIEW_RELEASED),

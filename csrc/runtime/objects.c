@@ -303,6 +303,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(dict_subscript),
         ROUTINE(has_own_attributes),
         ROUTINE(call_c_method),
+        ROUTINE(PyType_GenericAlloc),
         ROUTINE(PyDict_New),
         ROUTINE(PyDict_SetItem),
         ROUTINE(PySet_New),

@@ -59,6 +59,7 @@ class Region(Enum):
     SHAPE = auto()  # a store's length, capacity, epoch, guard and columns; a NumPy array's shape
     DATA = auto()  # the bytes of records and elements, with the headers of lists among them
     OBJECT = auto()  # the insides of Python's own mutable objects, such as a list's items
+    COUNT = auto()  # an object's reference count, which is loaded afresh each time
 
 
 class Effect(Flag):

@@ -32,7 +32,7 @@ _TYPES = {"f32": "float", "f64": "double", "ref": "ptr"}
 _OPAQUE = "external global [0 x i8]"
 # Paths in the tree of alias classes. What WRITES may touch, and counts, lie under one node.
 WRITTEN = ("written",)
-COUNTS = (*WRITTEN, "counts")
+COUNTS = (*WRITTEN, Region.COUNT.name)
 
 
 @functools.cache
@@ -63,7 +63,7 @@ def literal_text(literal: Literal) -> str:
 
 
 def alias_class(access: Access) -> tuple[str, ...]:
-    parent = WRITTEN if access.region in (Region.DATA, Region.OBJECT) else ()
+    parent = WRITTEN if access.region in (Region.DATA, Region.OBJECT, Region.COUNT) else ()
     return (*parent, access.region.name, *([] if access.lane is None else [access.lane]))
 
 

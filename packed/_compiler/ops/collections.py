@@ -15,7 +15,8 @@ from itertools import islice
 from typing import Self
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import NO_OBJECT, address_of
+from packed._compiler.infer.assumptions import find_in_class
+from packed._compiler.infer.builder import FALSE, NO_OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
 from packed._compiler.infer.values.frames import Resumable, is_lazy
@@ -48,6 +49,9 @@ _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
 _ADDERS: dict[type, object] = {set: set.add, deque: deque.append}
 _EXTENDERS: dict[object, object] = {set.update: set.add, deque.extend: deque.append}
 _SAMPLES = 8
+_OF_LISTS = {name for name in vars(list) if name.startswith("__")}
+_OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
+_OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
 _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
 _NEW_DICT = Routine("PyDict_New", "ref", (), Effect.ANY)
 _NEW_SET = Routine("PySet_New", "ref", ("ref",), Effect.ANY)
@@ -86,8 +90,25 @@ class List(Collection):
     pass
 
 
+@dataclass(frozen=True)
+class ListSubclass(List):
+    """Of a class that derives from `list` and keeps its special methods."""
+
+    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+        is_usable = acts_as_list(c, self.exact) and c.assumptions.holds("classes stay")
+        c.leave_unless(c.has_class(reference, self.exact) if is_usable else FALSE, otherwise)
+        return Value(self, reference)
+
+
+def acts_as_list(c: Context | None, cls: type, *further: str) -> bool:
+    """Whether it has list's special methods, and these. With a context, they are watched."""
+    find = c.assumptions.class_attribute if c else find_in_class
+    return all(find(cls, name) is find_in_class(list, name) for name in (*_OF_LISTS, *further))
+
+
 def collection(cls: type, items: Type | None = None, values: Type | None = None) -> Collection:
-    return (List if cls is list else Collection)(cls, (items, values))
+    kind = List if cls is list else ListSubclass if issubclass(cls, list) else Collection
+    return kind(cls, (items, values))
 
 
 @class_classifier
@@ -293,7 +314,8 @@ def part(c: Context, source: Value, cut: Value) -> Value | None:
 
 @rule(operator.setitem, Collection, Type, Type, fallback=True)
 def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
-    if key.type.cls is slice:
+    is_split = isinstance(key.type, Union) and isinstance(target.type, List)
+    if key.type.cls is slice or is_split:
         return None
     roles = (ITEM, VALUE) if target.type.cls in MAPPINGS else (None, ITEM)
     return _storing(operator.setitem, roles, c, target, key, value)

@@ -56,13 +56,13 @@ def length_of(c: Context, value: Value) -> Atom:
     return c.load("i64", value.atom, "PyVarObject.ob_size", _LENGTH)
 
 
-def _slot(c: Context, value: Value, position: Atom) -> Atom:
+def slot_at(c: Context, value: Value, position: Atom) -> Atom:
     return c.element(c.load("ptr", value.atom, "PyListObject.ob_item", _ITEMS), position, 8)
 
 
 def item_at(c: Context, value: Value, position: Atom) -> Value:
     if HAS_GIL:
-        found: Atom = c.emit("borrow", "ref", c.load("ptr", _slot(c, value, position), 0, OBJECT))
+        found: Atom = c.emit("borrow", "ref", c.load("ptr", slot_at(c, value, position), 0, OBJECT))
     else:
         found = c.routine(_ITEM, value.atom, position)
     return c.guess(found, guess_at(c, value))
@@ -160,7 +160,7 @@ def assign(c: Context, value: Value, given: Value, item: Value) -> Value | None:
     length = length_of(c, value)
     position = from_start(c, index, length)
     c.check(c.compare("ult", position, length), _no_such_slot)
-    slot = _slot(c, value, position)
+    slot = slot_at(c, value, position)
     old = c.load("ptr", slot, 0, OBJECT)
     c.store(c.emit("give", "ptr", boxed), slot, 0, OBJECT)
     c.emit("adopt", "ref", old)
@@ -219,7 +219,7 @@ def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     c.check(
         c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _out_of_range
     )
-    slots = [_slot(c, value, each.atom) for each in (first, second)]
+    slots = [slot_at(c, value, each.atom) for each in (first, second)]
     held = [c.load("ptr", slot, 0, OBJECT) for slot in slots]
     for slot, item in zip(slots, reversed(held), strict=True):
         c.store(item, slot, 0, OBJECT)

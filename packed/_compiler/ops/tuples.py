@@ -6,14 +6,15 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from types import NoneType
+from types import FunctionType, NoneType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import NONE, Composite, Type, Union, Value
+from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Union, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, LENGTH, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Literal
 from packed._compiler.ops.numbers.integers import (
@@ -127,6 +128,35 @@ def unpack(c: Context, value: Value, count: Value) -> Value | None:
 @rule(intrinsics.call_with, Type, Tuple, Type)
 def call_with(c: Context, function: Value, arguments: Value, keywords: Value) -> Value | None:
     return c.call(function, arguments.parts) if keywords.type == NONE else None
+
+
+@rule(intrinsics.call_with, Known | Method, Type, Known, fallback=True)
+def call_with_any_number(
+    c: Context, function: Value, arguments: Value, keywords: Value
+) -> Value | None:
+    """A list or tuple of unknown length is likely to have an item for each parameter."""
+    is_bound = isinstance(function.type, Method)
+    target = known(function.parts[0] if is_bound else function)
+    if not isinstance(target, FunctionType) or keywords.type != NONE:
+        return None
+    if arguments.type.cls not in (list, tuple) or isinstance(arguments.type, Known):
+        return None
+    count = target.__code__.co_argcount - is_bound
+    if not 0 <= count <= LONGEST_TUPLE:
+        return None
+
+    def directly() -> Value:
+        items = [c.apply(operator.getitem, arguments, integer(n)) for n in range(count)]
+        return c.call(function, items)
+
+    return c.either(
+        c.compare("eq", c.apply(len, arguments).atom, count),
+        directly,
+        lambda: c.through_python(
+            constant(intrinsics.call_with), [function, arguments, keywords], {}, is_fast=True
+        ),
+        likely=True,
+    )
 
 
 def _is_one_float(first: Atom, second: Atom) -> bool:

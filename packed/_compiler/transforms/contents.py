@@ -42,7 +42,7 @@ class Contents:
     def find_or_add(self, key: Hashable, access: Access, value: Atom) -> Atom | None:
         if key in self.entries:
             return self.entries[key][1]
-        if self._learns:
+        if self._learns and access.region is not Region.COUNT:
             if len(self.entries) == _MOST_ENTRIES:
                 del self.entries[next(iter(self.entries))]
             self.entries[key] = access, value

@@ -26,21 +26,31 @@ FILES, OUTCOME = "files", "outcome"
 
 
 class Outcome(NamedTuple):
-    compiling: float  # seconds
-    explaining: float  # which a real run would not spend
+    """Times are the processor's, since other work on the machine disturbs those least."""
+
+    seconds: float
+    compiling: float  # the part of `seconds` that does not grow with the input
     slow_lines: list[str]
+
+
+def _clock() -> float:
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 class _Compilations:
     """Stands in for the compiler's entry, to time it and to ask what it leaves to CPython."""
 
     def __init__(self) -> None:
-        start = time.perf_counter()
+        self.compiling = self.explaining = 0.0
+        self.slow_lines: dict[str, None] = {}
+
+    def install(self) -> None:
+        start = _clock()
         from packed._compiler import pipeline
 
-        self._compile = pipeline.compile_version
-        pipeline.compile_version = self
-        self.outcome = Outcome(time.perf_counter() - start, 0.0, [])
+        self._compile, pipeline.compile_version = pipeline.compile_version, self
+        self.compiling += _clock() - start
 
     def __call__(
         self,
@@ -49,13 +59,12 @@ class _Compilations:
         options: Options,
         changed: frozenset[tuple[int, str]],
     ) -> Version | None:
-        start = time.perf_counter()
+        start = _clock()
         version = self._compile(function, arguments, options, changed)
-        middle = time.perf_counter()
-        compiling, explaining, lines = self.outcome
-        lines += [each for each in _slow_lines(function, arguments) if each not in lines]
-        explaining += time.perf_counter() - middle
-        self.outcome = Outcome(compiling + middle - start, explaining, lines)
+        middle = _clock()
+        self.slow_lines |= dict.fromkeys(_slow_lines(function, arguments))
+        self.compiling += middle - start
+        self.explaining += _clock() - middle
         return version
 
 
@@ -82,7 +91,9 @@ def _main(folder: Path, script: str, arguments: list[str]) -> int:
         linecache.cache[path] = (len(source), None, lines, path)
         return compile(source, path, "exec", dont_inherit=True)
 
-    compilations = _Compilations()
+    start, compilations = _clock(), _Compilations()
+    if files:
+        compilations.install()
     try:
         with (
             as_main(script, arguments) as namespace,
@@ -90,7 +101,9 @@ def _main(folder: Path, script: str, arguments: list[str]) -> int:
         ):
             return status_of(compiled(script), namespace)
     finally:
-        (folder / OUTCOME).write_bytes(marshal.dumps(tuple(compilations.outcome)))
+        seconds = _clock() - start - compilations.explaining
+        outcome = seconds, compilations.compiling, list(compilations.slow_lines)
+        (folder / OUTCOME).write_bytes(marshal.dumps(outcome))
 
 
 if __name__ == "__main__":

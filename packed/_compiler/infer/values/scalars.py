@@ -17,7 +17,17 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.values.lattice import Composite, Type, Value
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Literal, ObjectAddress, Routine
+from packed._compiler.ir.nodes import (
+    Access,
+    Atom,
+    Block,
+    Effect,
+    Kind,
+    Literal,
+    ObjectAddress,
+    Region,
+    Routine,
+)
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
@@ -25,6 +35,7 @@ if TYPE_CHECKING:
 _ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
 _BOX_INT = Routine("box_int", "ref", ("i64",), _ALLOCATES, is_boxing=True)
 _BOX_FLOAT = Routine("box_float", "ref", ("f64",), _ALLOCATES)
+FLOAT_VALUE = Access(Region.OBJECT, "float")  # not fixed, since a list may reuse its float
 _FEW_ITEMS = 5
 _BOX_TUPLE = Routine("box_tuple", "ref", ("ref",) * _FEW_ITEMS, _ALLOCATES, is_boxing=True)
 _NEW_TUPLE = Routine("new_tuple", "ref", ("i64",), Effect.ANY)
@@ -172,7 +183,7 @@ class Float(Type):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, float), otherwise)
-        number = c.load("f64", reference, "PyFloatObject.ob_fval", FIXED)
+        number = c.load("f64", reference, "PyFloatObject.ob_fval", FLOAT_VALUE)
         c.do("keep", reference)
         return Value(FLOAT, number)
 

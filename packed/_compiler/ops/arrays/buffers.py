@@ -11,10 +11,11 @@ import operator
 import struct
 import sys
 from dataclasses import dataclass, replace
+from functools import cache
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, word
+from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.infer.values.iterators import Iterator
@@ -56,8 +57,15 @@ class Buffer(Boxed, Strided):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        c.leave_unless(c.compare("eq", c.routine(_FORM, reference), self.form), otherwise)
+        c.leave_unless(self._has_form(c, reference), otherwise)
         return Value(self, reference)
+
+    def _has_form(self, c: Context, reference: Atom) -> Atom:
+        if self.exact is not array.array:
+            return c.compare("eq", c.routine(_FORM, reference), self.form)
+        both = reference, address_of(_empty_array(chr(self.form)))
+        found, wanted = (c.load("ptr", each, "ArrayHead.item_type", FIXED) for each in both)
+        return c.compare("eq", found, wanted)
 
     def layout(self, c: Context, value: Value) -> Layout:
         buffer = value.atom
@@ -80,6 +88,11 @@ class Buffer(Boxed, Strided):
         c.check(is_open, len, buffer)
         is_writable = FALSE if self.form & _READ_ONLY else TRUE
         return Layout(data, [length], [word(self.item.size)], is_writable)
+
+
+@cache
+def _empty_array(letter: str) -> object:
+    return array.array(letter)
 
 
 @classifier

@@ -60,15 +60,15 @@ def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None
 
 
 @rule(getattr, Collection, Known)
-def attribute(c: Context, mapping: Value, name: Value) -> Value | None:
-    """An instance of these classes can have attributes of its own, though hardly any does."""
-    cls = mapping.type.cls
-    if cls not in (Counter, OrderedDict) or not is_built_in(c, cls, "__getattribute__"):
+def attribute(c: Context, items: Value, name: Value) -> Value | None:
+    """One whose class is written in Python can have attributes of its own, but hardly ever does."""
+    cls = items.type.cls
+    if cls is None or not cls.__dictoffset__ or not is_built_in(c, cls, "__getattribute__"):
         return None
     return c.either(
-        c.compare("eq", c.routine(_HAS_ATTRIBUTES, mapping.atom), 0),
-        lambda: from_class(c, mapping, str(known(name))),
-        lambda: Value(UNEXPECTED, c.invoke(getattr, mapping, name)),
+        c.compare("eq", c.routine(_HAS_ATTRIBUTES, items.atom), 0),
+        lambda: from_class(c, items, str(known(name))),
+        lambda: Value(UNEXPECTED, c.invoke(getattr, items, name)),
         likely=True,
     )
 

@@ -8,10 +8,12 @@ from packed import _core
 from packed._compiler.infer.builder import SHAPE, address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import classifier, rule, type_of
+from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.ir.nodes import Routine
 from packed._compiler.ops.arrays.strided import Strided
-from packed._compiler.ops.attributes import by_class, classes_of, from_class, is_built_in
+from packed._compiler.ops.attributes import Super, by_class, classes_of, from_class, is_built_in
+from packed._compiler.ops.collections import Collection
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
 from packed._compiler.ops.storage.places import (
@@ -26,7 +28,10 @@ from packed._compiler.ops.storage.places import (
     locate_field,
 )
 from packed._compiler.ops.storage.vectors import JUDGES, branch, guard_of
+from packed._compiler.runtime.watches import ABSENT
 from packed._core import Field, TypeInfo
+from packed._records.members import init_vars
+from packed._records.packed_object import PackedObject
 
 _CHECK_UNPINNED = Routine("check_unpinned", "i32", ("ptr", "ref"), JUDGES)
 
@@ -40,7 +45,49 @@ def record_type(value: object, depth: int) -> Type | None:
     names = [field.name for field in info_of(type(value)).fields if field.info.kind == "ref"]
     held = ((name, _core.Record.__getattribute__(value, name)) for name in names * (depth < 2))
     found = ((name, type_of(each, 3)) for name, each in held)
-    return Instance((type(value),), samples=tuple(p for p in found if isinstance(p[1], Strided)))
+    return Instance((type(value),), samples=tuple(p for p in found if _has_arrays(p[1])))
+
+
+def _has_arrays(held: Type | None) -> bool:
+    """Whether it is an array or a collection of them, whose layout no annotation can give."""
+    if isinstance(held, Collection):
+        return any(map(_has_arrays, held.guesses))
+    return isinstance(held, Strided)
+
+
+@rule(getattr, Instance, Known, first=True)
+def own_class(c: Context, record: Value, name: Value) -> Value | None:
+    if known(name) != "__class__":
+        return None
+    found = (c.assumptions.class_attribute(cls, "__class__") for cls in classes_of(record.type))
+    is_plain = all(each is vars(_core.Record)["__class__"] for each in found) and all(
+        is_built_in(c, cls, "__getattribute__") for cls in classes_of(record.type)
+    )
+    return c.apply(type, record) if is_plain else None
+
+
+@rule(getattr, Super, Known, first=True)
+def root_constructor(c: Context, proxy: Value, name: Value) -> Value | None:
+    """`super().__init__` where it leads to `PackedObject`, which has no fields to reset."""
+    assert isinstance(proxy.type, Super)
+    if known(name) != "__init__" or not isinstance(proxy.parts[0].type, Instance):
+        return None
+    for cls in classes_of(proxy.parts[0].type):
+        later = cls.__mro__[cls.__mro__.index(proxy.type.after) + 1 :]
+        if later[0] is not PackedObject or init_vars(info_of(cls)):
+            return None
+        if any("__init__" in vars(each) for each in later[1 : later.index(_core.Record)]):
+            return None
+        if c.assumptions.class_attribute(cls, "__post_init__") is not ABSENT:
+            return None
+    return Method.of([constant(_initialise_root), proxy.parts[0]])
+
+
+def _initialise_root(record: PackedObject, /, *arguments: object, **keywords: object) -> None:
+    vars(PackedObject)["__init__"].__get__(record)(*arguments, **keywords)
+
+
+rule(_initialise_root, Instance)(lambda c, record: Value(NONE))
 
 
 def field_named(info: TypeInfo, name: object) -> Field | None:

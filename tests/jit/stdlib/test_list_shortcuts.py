@@ -1,0 +1,151 @@
+"""Floats that are reused in lists, subclasses of list, arrays in fields, and spread arguments."""
+
+import math
+from array import array
+
+import pytest
+
+import packed
+from packed import PackedObject, Ref
+
+
+def slow_lines(function, *arguments):
+    return [line.source.strip() for line in packed.explain(function, *arguments).slow_lines]
+
+
+def scale(items, by):
+    seen = []
+    for _ in range(3):
+        for n in range(len(items)):
+            before = items[n]
+            items[n] = before * by
+            seen.append((before, items[n]))
+    return seen
+
+
+def test_a_float_that_something_else_holds_is_not_overwritten():
+    def inputs():
+        shared = float("1.5")
+        return [float("2.5"), shared, shared, 3], shared
+
+    (items, shared), (expected, _) = inputs(), inputs()
+    assert packed.jit(scale)(items, 2.0) == scale(expected, 2.0)
+    assert (items, shared) == (expected, 1.5)
+
+
+def test_a_float_that_compiled_code_holds_as_an_object_is_not_overwritten():
+    class Box(PackedObject):
+        items: list[object]
+
+    def shift(box, others):
+        box.items[0] = math.sqrt(len(others) + 4)
+        held = box.items[0]
+        box.items[0] = math.sqrt(len(others) + 9)
+        copy = box.items[:]
+        box.items[0] = math.sqrt(len(others) + 16)
+        return held, copy, box.items
+
+    assert packed.jit(shift)(Box([None]), []) == (2.0, [3.0], [4.0])
+
+
+def test_storing_a_float_out_of_range():
+    def put(items, index, number):
+        items[index] = number + 1.0
+
+    items = [float("1")]
+    packed.jit(put)(items, -1, 2.0)
+    with pytest.raises(IndexError, match="assignment index"):
+        packed.jit(put)(items, 1, 2.0)
+    assert items == [3.0]
+
+
+class Queue(list):
+    def second(self):
+        return self[1]
+
+
+class Doubling(list):
+    def __getitem__(self, index):
+        return 2 * super().__getitem__(index)
+
+
+class Job(PackedObject, eq=False):
+    cost: int
+    after: Ref["Queue[Job]"]
+
+    def __init__(self, cost):
+        super().__init__()
+        self.cost, self.after = cost, Queue()
+
+
+def drain(count):
+    todo, total = Queue([Job(n) for n in range(count)]), 0
+    todo.second().after.append(Job(100))
+    while todo:
+        job = todo.pop(0)
+        total += job.cost + (job.__class__ is Job)
+        for each in job.after:
+            todo.append(each)
+        last = Job(0)
+    return total, type(todo), type(last.after), type(todo + []), type(todo[:])  # noqa: RUF005
+
+
+def test_a_subclass_of_list_is_as_fast_as_a_list():
+    assert packed.jit(drain)(4) == drain(4) == (111, Queue, Queue, list, list)
+    assert slow_lines(drain, 4) == []
+
+
+def test_what_a_subclass_or_its_instance_overrides_is_used(monkeypatch):
+    @packed.jit
+    def use(items):
+        items.append(5)
+        return items[0], len(items)
+
+    assert use(Doubling([1])) == (2, 2)
+    assert use(Queue([1])) == (1, 2)
+    shadowed = Queue([1])
+    shadowed.append = lambda item: None
+    assert use(shadowed) == (1, 1)
+    monkeypatch.setattr(Queue, "__len__", lambda self: 9, raising=False)
+    assert use(Queue([1])) == (1, 9)
+
+
+def test_arguments_to_the_constructor_of_packed_object_still_count():
+    class Sized(PackedObject):
+        size: int
+
+        def __init__(self, size):
+            super().__init__(size=size)
+
+    assert packed.jit(lambda size: Sized(size).size)(3) == 3
+
+
+def test_arrays_in_a_list_in_a_field():
+    class Matrix(PackedObject):
+        rows: Ref["array | list[array]"]
+
+    def trace(matrix):
+        total = 0.0
+        for n in range(len(matrix.rows)):
+            total += matrix.rows[n][n]
+        return total
+
+    doubles = Matrix([array("d", [1, 2]), array("d", [3, 4])])
+    compiled = packed.jit(trace)
+    assert compiled(doubles) == 5.0 and slow_lines(trace, doubles) == []
+    doubles.rows[1] = array("q", [3, 7])
+    assert compiled(doubles) == 8.0
+
+
+def weigh(a, b, c=10):
+    return a + 2 * b + 3 * c
+
+
+def test_spreading_a_list_of_unknown_length():
+    def spread(rows):
+        return [weigh(*row) for row in rows]
+
+    compiled = packed.jit(spread)
+    assert compiled([[1, 2, 3], [1, 2]]) == [14, 35] and slow_lines(spread, [[1, 2, 3]]) == []
+    with pytest.raises(TypeError, match="missing 1 required"):
+        compiled([[1]])

@@ -206,3 +206,17 @@ def test_loops_that_are_reshaped_for_vectors_give_pythons_answer(loop):
         particles["a"], particles["b"], particles["c"] = range(150), 3, -2
         particles[at].b, particles[at].c = b, c
         agree(compiled, particles, None)
+
+
+def test_a_while_loop_through_two_indexes_prefetches():
+    @packed.jit
+    def follow(first, second, values):
+        at = total = 0
+        while at < len(first):
+            total += int(values[second[first[at]]])
+            at += 1
+        return total
+
+    arrays = np.arange(300) * 7, np.arange(200_000)[::-1].copy(), np.arange(200_000)
+    assert follow(*arrays) == follow.py_func(*arrays)
+    assert "llvm.prefetch" in follow.inspect_llvm(follow.signatures[0])

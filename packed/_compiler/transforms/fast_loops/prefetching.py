@@ -108,9 +108,8 @@ class Prefetcher:
         """For `count` passes from `state`. It gives the block to go on in."""
         if self.length is None or not self._loads_at(3):
             return block
-        code, after, counter = Appender(block), Block(), self.prelude.analysis.limits[0].operands[0]
-        now = dict(zip(self.parameters, state, strict=True))
-        done = code.binary("sub", now[counter], self.prelude.first(counter))
+        code, after, at = Appender(block), Block(), self.steps.index(1)  # a limit's counter is one
+        done = code.binary("sub", state[at], self.prelude.first(self.parameters[at]))
         code.leave_unless(code.compare("ugt", self.length, _LEAST_LENGTH), True, after)
         reach = code.binary("add", done, _FAR + count)
         code.leave_unless(code.compare("sle", reach, self.prelude.passes), True, after)

@@ -26,6 +26,7 @@ class Assumptions:
     refuted: set[Hashable] = field(default_factory=set)
     relied_on: set[Hashable] = field(default_factory=set)
     watches: dict[tuple[Source, int, str], Watch] = field(default_factory=dict)
+    assigned: dict[Hashable, bool] = field(default_factory=dict)  # by `Context.is_assigned`
 
     def holds(self, *claim: Hashable) -> bool:
         if claim in self.refuted:

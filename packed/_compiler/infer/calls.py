@@ -34,6 +34,7 @@ from packed._compiler.infer.values.lattice import (
     UNEXPECTED,
     Known,
     Object,
+    Type,
     Union,
     Value,
     is_guess,
@@ -59,6 +60,10 @@ def _library_folders() -> tuple[str, ...]:
 
 def _module_of(function: object) -> str:
     return str(getattr(function, "__module__", ""))
+
+
+def is_library_module(namespace: Mapping[str, object]) -> bool:
+    return str(namespace.get("__file__")).startswith(_library_folders())
 
 
 def is_library_class(cls: type) -> bool:
@@ -287,6 +292,9 @@ class Caller(Context):
         is_harmless = _leaves_globals_alone(function) and not (any(callbacks) and not is_fast)
         if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
+        given = (t for each in (*arguments, *keywords.values()) for t in within(each.type))
+        if not is_harmless or any(map(_is_users_function, given)):
+            self.assumptions.refute("no hidden calls")
         if was_wrong:
             arguments = [made_late(self, each) for each in arguments]
         direct = None if keywords else direct_call(self, known(function), arguments)
@@ -307,6 +315,15 @@ def _descriptor_of(method: BuiltinMethodType) -> object:
     found = getattr(type(method.__self__), method.__name__, None)
     is_it = isinstance(found, MethodDescriptorType) and found.__get__(method.__self__) == method
     return found if is_it and rules_for(found) else None
+
+
+def _is_users_function(given: Type) -> bool:
+    if isinstance(given, Known) and isinstance(given.value, MethodType):
+        given = Known(given.value.__func__)
+    is_known_callable = isinstance(given, Known) and callable(given.value)
+    return isinstance(given, Closure) or (
+        is_known_callable and not _leaves_globals_alone(Value(given))
+    )
 
 
 def _leaves_globals_alone(function: Value) -> bool:

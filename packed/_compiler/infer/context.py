@@ -34,6 +34,7 @@ from packed._compiler.infer.values.scalars import (
 )
 from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
 from packed._compiler.options import Options
+from packed._compiler.runtime.watches import Source
 
 LONGEST_TUPLE = 32
 
@@ -119,6 +120,10 @@ class Context(Builder, ABC):
     @abstractmethod
     def unwatched(self, value: object, expected: Type) -> Value:
         """A mutable object under a weak watch, whose type is tested when a call starts."""
+
+    @abstractmethod
+    def is_assigned(self, source: Source, owner: object, name: str) -> bool:
+        """Whether some function of the program may assign the name, be it compiled or not."""
 
     def apply(self, function: object, /, *arguments: Value, **keywords: Value) -> Value:
         return self.call(Value(Known(function)), arguments, keywords)

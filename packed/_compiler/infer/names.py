@@ -60,14 +60,28 @@ def _is_constant(value: object) -> bool:
 
 
 def assumed(
-    c: Context, source: Source, owner: object, name: str, value: object, read: Callable[[], Atom]
+    c: Context,
+    source: Source,
+    owner: object,
+    name: str,
+    value: object,
+    read: Callable[[], Atom],
+    variable: str = "",
 ) -> Value:
-    """A name that has `value` now. `read` builds the code that looks it up."""
+    """A name that has `value` now. `read` builds the code that looks it up.
+
+    A cell has no name, but it has a `variable`.
+    """
     vague_stores = (None, name), (id(owner), None), (None, None)  # None is any owner or any name
     is_fixed = is_definition(value) or (
         c.assumptions.holds("no foreign calls")
         and c.assumptions.holds("kept", id(owner), name)
         and all(c.assumptions.holds("not stored", *store) for store in vague_stores)
+        # A rare path, or a library that calls back, may run any of the program's functions.
+        and (
+            not c.is_assigned(source, owner, name or variable)
+            or c.assumptions.holds("no hidden calls")
+        )
     )
     if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
         stored = c.hint((id(owner), name))
@@ -156,7 +170,7 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
     if isinstance(cell.type, Known):
         content = _content_of(cell.type.value)
         if content is not ABSENT:
-            return assumed(c, "cell", cell.type.value, "", content, read)
+            return assumed(c, "cell", cell.type.value, "", content, read, name)
     return Value(ANY, read())
 
 

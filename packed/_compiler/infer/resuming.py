@@ -100,6 +100,9 @@ class Resuming(Blocks, frames.Resumer):
             return super()._finish(statement)
         assert self.frame is not None
         item, origin = self.operand(statement.operands[0]), self.body.order[self.source]
+        for cell in frames.cells_in(item.type):
+            if cell.name[0].co_flags & CO_GENERATOR:  # which may assign it, once it goes on
+                self.assumptions.refute("by value", cell.name)
         (following,) = self.source.successors
         live = self.body.live[following]
         state = {n: v for n, v in self.state.items() if n in live or must_be_kept(n, v)}

@@ -11,8 +11,10 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
 from packed._compiler.infer import names
 from packed._compiler.infer.body import Body, Start
-from packed._compiler.infer.calls import Caller
+from packed._compiler.infer.calls import Caller, is_library_module
 from packed._compiler.infer.context import constant
+from packed._compiler.infer.stores import is_assigned_in
+from packed._compiler.infer.values.frames import cells_in
 from packed._compiler.infer.values.functions import (
     Captured,
     Closure,
@@ -31,10 +33,10 @@ from packed._compiler.infer.values.lattice import (
     Union,
     Value,
     members_of,
-    within,
 )
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.runtime import failures
+from packed._compiler.runtime.watches import Source
 
 State = dict[str, Value]
 NO_VALUE = Value(UNBOUND)
@@ -69,6 +71,14 @@ class Statements(Caller):
     @property
     def scope(self) -> Scope:
         return self.body.frames[self.source].scope
+
+    def is_assigned(self, source: Source, owner: object, name: str) -> bool:
+        namespace = owner if isinstance(owner, dict) else self.scope.namespace
+        key, found = (id(namespace), source, name), self.assumptions.assigned
+        if key not in found:
+            is_own = namespace is self.scope.namespace or not is_library_module(namespace)
+            found[key] = is_own and is_assigned_in(namespace, source, name)
+        return found[key]
 
     def read(self, operand: Operand) -> Value:
         """A value that has state is boxed first, unless this is the last use of its variable."""
@@ -204,7 +214,7 @@ class Statements(Caller):
         """Whether a closure that may yet be called holds the cell's present value."""
 
         def holds_it(value: Value) -> bool:
-            return any(part.family == cell.family for part in within(value.type))
+            return any(each.family == cell.family for each in cells_in(value.type))
 
         return holds_it(stored) or any(
             holds_it(value) and self.body.is_read_after(name, self.source, self.statement)

@@ -11,6 +11,7 @@ from functools import partial
 from types import UnionType
 
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
@@ -176,7 +177,13 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
     def passes(cls: type) -> bool:
         return any(each in cls.__mro__ for each in wanted or ())
 
+    def may_pose(cls: type) -> bool:
+        """A proxy gives another class as its `__class__`, which `isinstance` believes."""
+        return isinstance(find_in_class(cls, "__class__"), property | type)
+
     def verdict(member: Type) -> bool | None:
+        if any(map(may_pose, classes_of(member))):
+            return None
         answers = set(map(passes, classes_of(member)))
         return answers.pop() if len(answers) == 1 and wanted is not None else None
 

@@ -74,3 +74,30 @@ def test_a_returned_closure_works_in_the_interpreter():
 
     bump = counter(3)
     assert (bump(), bump(), bump.__name__) == (6, 9, "bump")
+
+
+def test_a_generator_that_has_a_frame_sees_its_cells_change():
+    def scaled(is_upward):
+        scale, found = 1, []
+        steps = (scale for _ in range(3)) if is_upward else (-scale for _ in range(3))
+        for step in steps:
+            found.append(step)
+            scale += 1
+        return found
+
+    assert packed.jit(scaled)(True) == [1, 2, 3]
+
+
+def test_a_closure_that_was_yielded_sees_what_its_generator_assigns_later():
+    def getters():
+        for number in range(3):
+            yield lambda: number  # noqa: B023
+
+    def work():
+        rest, found = getters(), []
+        first = next(rest)
+        for _ in rest:
+            found.append(first())
+        return found
+
+    assert packed.jit(work)() == [1, 2]

@@ -230,3 +230,10 @@ def test_a_list_holds_the_nan_that_was_put_in_it():
     assert packed.jit(lambda held: (math.nan in held, math.nan in [1.0, math.nan]))(
         [0.5, math.nan]
     ) == (True, True)
+
+
+def test_isinstance_believes_a_proxy():
+    class Proxy:
+        __class__ = property(lambda self: int)
+
+    assert packed.jit(lambda it: (isinstance(it, int), type(it) is int))(Proxy()) == (True, False)

@@ -251,3 +251,53 @@ def test_a_store_is_seen_at_once_however_its_owner_and_name_are_found(store):
     module = types.ModuleType("storing")
     exec(STORING.format(store=store), vars(module))
     assert packed.jit(module.work)(module, [module.Tally], "count") == 3
+
+
+HIDDEN = """
+import re
+
+count = 0
+
+class Tally:
+    count = 0
+
+class Quiet:
+    def go(self): pass
+
+class Loud:
+    def go(self): bump()
+
+def make():
+    kept = 0
+
+    def bump(*_):
+        global count
+        nonlocal kept
+        count, kept, Tally.count = count + 1, kept + 1, Tally.count + 1
+        return ""
+
+    def work(items):
+        {call}
+        return count, kept, Tally.count
+
+    return bump, work
+
+bump, work = make()
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "re.sub('a', bump, 'a')",
+        "re.sub('a', repl=bump, string='a')",
+        "for item in items: item.go()",
+        "try: bump(); raise KeyError\n        except KeyError: pass",
+    ],
+    ids=["callback", "keyword", "wrong guess", "before raising"],
+)
+def test_a_store_by_a_function_that_the_interpreter_runs_is_seen_at_once(call):
+    module = types.ModuleType("hidden")
+    exec(HIDDEN.format(call=call), vars(module))
+    items = [module.Quiet(), module.Loud(), *[module.Quiet()] * 50]
+    assert packed.jit(module.work)(items) == (1, 1, 1)

@@ -14,7 +14,7 @@ from packed import _core
 from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values import iterators
-from packed._compiler.infer.values.functions import Scope
+from packed._compiler.infer.values.functions import Captured, Scope
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, width_of
 
@@ -64,6 +64,15 @@ class Resumer(Context):
     @abstractmethod
     def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
         """Calls the code, as it has been compiled for these types."""
+
+
+def cells_in(held: Type) -> Iterator[Captured]:
+    """The cells that a value holds by value, those in the frames of its generators among them."""
+    for part in within(held):
+        if isinstance(part, Captured):
+            yield part
+        for argument in part.signature if isinstance(part, Resumable) else ():
+            yield from cells_in(argument)
 
 
 def is_lazy(value: Value) -> bool:

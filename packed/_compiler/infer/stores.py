@@ -1,0 +1,52 @@
+"""Finds, from bytecode alone, the names that a module's functions may assign."""
+
+from __future__ import annotations
+
+import dis
+from collections.abc import Iterator
+from types import CodeType, FunctionType
+
+from packed._compiler.runtime.dispatcher import Dispatcher
+from packed._compiler.runtime.watches import Source
+
+_OPNAMES: dict[Source, tuple[str, ...]] = {
+    "global": ("STORE_GLOBAL", "DELETE_GLOBAL"),
+    "cell": ("STORE_DEREF", "DELETE_DEREF"),
+    "class attribute": ("STORE_ATTR", "DELETE_ATTR"),
+}
+
+
+def is_assigned_in(namespace: dict[str, object], source: Source, name: str) -> bool:
+    """Whether a function or method of the module, or one nested in those, assigns to the name."""
+    return any(_assigns(code, source, name) for code in _code_in(namespace))
+
+
+def _assigns(code: CodeType, source: Source, name: str) -> bool:
+    if name in (code.co_freevars if source == "cell" else code.co_names):
+        stores = (each for each in dis.get_instructions(code) if each.opname in _OPNAMES[source])
+        if any(each.argval == name for each in stores):
+            return True
+    return any(_assigns(each, source, name) for each in code.co_consts if type(each) is CodeType)
+
+
+def _code_in(namespace: dict[str, object]) -> Iterator[CodeType]:
+    """It looks only at the types of the values, and so runs none of their code."""
+    found, module = list(namespace.values()), namespace.get("__name__")
+    seen: set[int] = set()
+    for each in found:
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if issubclass(type(each), type):
+            members = type.__dict__["__dict__"].__get__(each)
+            found += members.values() if members.get("__module__") == module else ()
+        elif type(each) is Dispatcher:
+            found.append(each.py_func)
+        elif type(each) is staticmethod or type(each) is classmethod:
+            found.append(each.__func__)
+        elif type(each) is property:
+            found += each.fget, each.fset
+        elif type(each) is FunctionType:
+            found.append(vars(each).get("__wrapped__"))
+            if each.__globals__ is namespace:
+                yield each.__code__

@@ -9,11 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Block, Effect, Function
+from packed._compiler.ir.nodes import Atom, Block, Effect, Function
 from packed._compiler.ir.opcodes import effects_of
 
 _BUDGET = 1200  # operations, in functions that gain little
+_HUGE = 2500
 _SPARSE = 16  # operations for each one on objects, in code that mostly computes
+_LONGEST_REDUCTION = 24
+_ASSOCIATIVE = ("add", "sub", "mul", "and", "or", "xor", "select")
 _ON_OBJECTS = ("invoke", "routine", "incref", "decref")
 _ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv")
 
@@ -32,10 +35,26 @@ def worth_optimising(flows: Mapping[Function, Flow]) -> set[Function]:
     return chosen | {entry} if is_cheap else chosen
 
 
+def has_long_reduction(flow: Flow) -> bool:
+    """LLVM's SLP vectoriser takes cubic time over one, even if it lies along many branches."""
+    lengths: dict[Atom, int] = {}
+    for block in flow.blocks:
+        for each in block.operations:
+            may_reorder = each.opcode in _ASSOCIATIVE or (each.opcode in _ON_FLOATS and each.detail)
+            if may_reorder and each.results:
+                lengths[each.results[0]] = 1 + max(lengths.get(atom, 0) for atom in each.operands)
+        for edge in block.edges:
+            for to, atom in zip(edge.block.parameters, edge.arguments, strict=True):
+                lengths[to] = max(lengths.get(to, 0), lengths.get(atom, 0))
+    return max(lengths.values(), default=0) > _LONGEST_REDUCTION
+
+
 def _computes(flow: Flow) -> bool:
     """Whether it is mostly arithmetic, or has a loop that is nothing else and fills or adds up."""
-    objects = _work_on_objects(flow.usual)
-    if objects * _SPARSE <= _size(flow.usual) or objects <= 2 * _count(flow.usual, _ON_FLOATS):
+    objects, floats = _work_on_objects(flow.usual), _count(flow.usual, _ON_FLOATS)
+    if _size(flow.blocks) > _HUGE and not (flow.loops or floats):
+        return False
+    if objects * _SPARSE <= _size(flow.usual) or objects <= 2 * floats:
         return True
     inner = (
         flow.usual.intersection(each.blocks) for each in flow.loops.values() if each.is_innermost

@@ -9,13 +9,14 @@ from packed._compiler.ir.control_flow import callee_of, reachable_functions, suc
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
 from packed._compiler.llvm import calls, memory, numbers, squares, vectors
-from packed._compiler.llvm.effort import worth_optimising
+from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
 from packed._compiler.llvm.module import Definition, Module, type_of
 from packed._compiler.llvm.parallel import run_chunks
 from packed._compiler.llvm.unwinding import Unwinder
 from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
+_ROW = 64
 _EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS | vectors.EMITTERS
 _EMITTERS["square"] = squares.square
 
@@ -24,6 +25,7 @@ def write_module(entry: Function) -> Module:
     module, flows = Module(), {each: Flow(each) for each in reachable_functions(entry)}
     names = {function: f"@function.{i}" for i, function in enumerate(flows)}
     chosen = worth_optimising(flows)
+    module.allows_slp = not any(has_long_reduction(flows[each]) for each in chosen)
     for function, flow in flows.items():
         writer = _FunctionWriter(module, function, flow, names)
         heading = writer.write_entry() if function is entry else writer.write_internal()
@@ -44,6 +46,13 @@ def _blocks_of_plain_loops(flow: Flow) -> set[Block]:
         if sum(target not in loop.blocks for target in following) == 1:
             found.update(loop.blocks)
     return found
+
+
+def _arms_to_keep(flow: Flow) -> set[Block]:
+    """LLVM makes one block of a row of short branches, and takes quadratic time over a long one."""
+    arms = [b for b in flow.blocks if len(b.edges) == 1 and len(flow.predecessors[b]) == 1]
+    looping = {block for loop in flow.loops.values() if len(loop.blocks) < _ROW for block in loop.blocks}
+    return set(arms[_ROW::_ROW]) - looping
 
 
 def _only_unwinds(block: Block) -> bool:
@@ -77,6 +86,7 @@ class _FunctionWriter(Writer):
     def body(self) -> str:
         self.do("br label %b0")
         starts, vectorisable = {}, _blocks_of_plain_loops(self.flow)
+        kept = _arms_to_keep(self.flow)
         for block, label in self.labels.items():
             if _only_unwinds(block) and not self.incoming[block] and label != "b0":
                 continue
@@ -87,6 +97,8 @@ class _FunctionWriter(Writer):
                 starts[block] = len(self.lines) - 1
                 self.values.update((parameter, self.name("%v")) for parameter in block.parameters)
             self.unwinder.save(block.parameters)
+            if block in kept:
+                self.side_effect()
             for operation in block.operations[:-1]:
                 self.operation(operation)
                 self.unwinder.save(operation.results)

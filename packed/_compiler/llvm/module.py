@@ -80,6 +80,7 @@ class Text(NamedTuple):
 
     optimised: str
     tidied: str
+    allows_slp: bool
 
 
 class Module:
@@ -88,6 +89,7 @@ class Module:
         self.objects: dict[int, object] = {}  # those that the code must keep alive, by address
         self._frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
         self.definitions: list[Definition] = []
+        self.allows_slp = True  # whether LLVM may make vectors of straight code
         self.retained: dict[str, None] = {}  # declarations that must outlast having no use
         self._declarations: dict[str, str] = {}
         self._names: dict[object, str] = {}
@@ -97,7 +99,8 @@ class Module:
     def text(self) -> Text:
         wanted = {each.is_optimised for each in self.definitions}
         linkage = "internal" if len(wanted) == 1 else "hidden"
-        return Text(*(self._part(way, linkage) if way in wanted else "" for way in (True, False)))
+        first, second = (self._part(way, linkage) if way in wanted else "" for way in (True, False))
+        return Text(first, second, self.allows_slp)
 
     def _part(self, is_optimised: bool, linkage: str) -> str:
         lines = list(self._declarations.values())

@@ -112,8 +112,7 @@ def _math(writer: Writer, operation: Operation) -> str:
     if is_intrinsic(name, flags):
         values = map(writer.value, operation.operands)
         if name == "sqrt" and not writer.may_vectorise:
-            # Or LLVM takes the root before the branch that is there to avoid it.
-            writer.do(f"call void {writer.module.function('@llvm.sideeffect', 'void', [])}()")
+            writer.side_effect()  # or LLVM takes the root before the branch that is to avoid it
         return intrinsic(writer, name, kind, *values, flags=flags_text(flags) * (kind[0] == "f"))
     parameters = [type_of(operand.kind) for operand in operation.operands]
     function = libm.declare(writer.module, name, kind, parameters)

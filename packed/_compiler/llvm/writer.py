@@ -54,6 +54,10 @@ class Writer:
         """The text of the instruction."""
         return f"call {self.module.routine(routine, attributes)}({arguments})"
 
+    def side_effect(self) -> None:
+        """It does nothing, but LLVM keeps the branch that leads to it."""
+        self.do(f"call void {self.module.function('@llvm.sideeffect', 'void', [])}()")
+
     def start(self, label: str) -> None:
         self.label = label
         self.lines.append(f"{label}:")

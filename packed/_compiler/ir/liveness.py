@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
+from packed._compiler.ir.control_flow import predecessors
 from packed._compiler.ir.nodes import Atom, Block, Kind, Operation, Variable
 
 
@@ -29,13 +30,15 @@ class Liveness:
         self._positions: dict[Atom, int] = {each: i for i, each in enumerate(self.variables)}
         # What each block needs from those before it, which leaves out its own parameters.
         self.live_in = dict.fromkeys(blocks, 0)
-        has_changed = bool(self.variables)
-        while has_changed:
-            has_changed = False
-            for block in reversed(blocks):
+        # A block is taken again only when one that it leads to needs more.
+        sources, pending = predecessors(blocks), set(blocks if self.variables else ())
+        while pending:
+            for block in filter(pending.__contains__, reversed(blocks)):
+                pending.remove(block)
                 live = self.before_each(block)[0] & ~self.set_of(block.parameters)
-                has_changed |= live != self.live_in[block]
-                self.live_in[block] = live
+                if live != self.live_in[block]:
+                    self.live_in[block] = live
+                    pending.update(sources[block])
 
     def set_of(self, atoms: Iterable[Atom]) -> int:
         members = 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from packed._compiler.ir.control_flow import blocks_of, successors
 from packed._compiler.ir.liveness import Liveness
@@ -111,17 +112,17 @@ def _require(condition: object, fault: str) -> None:
 
 
 def _kinds(atoms: Iterable[Atom]) -> str:
-    return " ".join(atom.kind for atom in atoms)
+    return " ".join([atom.kind for atom in atoms])
 
 
 def _verify_block(block: Block, function: Function) -> None:
     _require(block.operations, "a block is empty")
     last = block.operations[-1]
     for operation in block.operations:
-        _require(
-            (operation.opcode in TERMINATORS) == (operation is last),
-            f"{operation.opcode} is in the wrong place: a block has one terminator, at its end",
-        )
+        if (operation.opcode in TERMINATORS) != (operation is last):
+            raise InvalidIR(
+                f"{operation.opcode} is in the wrong place: a block has one terminator, at its end"
+            )
         _verify_operation(operation, function)
     _require(
         len(block.edges) == _EDGE_COUNTS.get(last.opcode, 0),
@@ -138,23 +139,32 @@ def _verify_operation(operation: Operation, function: Function) -> None:
     _require(opcode in EFFECTS, f"{opcode} is no opcode")
     _require(isinstance(operation.detail, _DETAILS.get(opcode, object)), f"{opcode} lacks a detail")
     operands, results = _kinds(operation.operands), _kinds(operation.results)
-    kinds = f"{operands}>{results}"
-    fits = len(set(re.findall(_LANES, kinds))) <= 1
-    fits &= bool(re.fullmatch(_signature(operation, function), re.sub(_LANES, "", kinds)))
-    if fits and opcode in ("sext", "zext", "trunc"):
-        before, after = width_of(operands), width_of(results)
-        fits = before > after if opcode == "trunc" else before < after
+    fits = _fits(opcode, _signature(operation, function), operands, results)
     if fits and opcode == "check" and isinstance(operation.detail, Routine):
         wanted = _parameters(operation.detail)
         fits = bool(re.fullmatch(wanted, _kinds(operation.operands[2:])))
-    _require(fits, f"{opcode} cannot take ({operands}) and give ({results})")
+    if not fits:
+        raise InvalidIR(f"{opcode} cannot take ({operands}) and give ({results})")
     can_fail = Effect.FAILS in effects_of(operation)
-    _require(operation.on_error or not can_fail, f"{opcode} can fail and has no on_error")
     if operation.on_error:
         _require(can_fail, f"{opcode} cannot fail and has an on_error")
         _require(not operation.on_error.parameters, "an on_error block has parameters")
+    elif can_fail:
+        raise InvalidIR(f"{opcode} can fail and has no on_error")
     if opcode == "unwind":
         _require(Effect.FAILS in function.effects, "a function that cannot fail unwinds")
+
+
+@lru_cache(maxsize=4096)
+def _fits(opcode: str, signature: str, operands: str, results: str) -> bool:
+    kinds = f"{operands}>{results}"
+    has_one_width = len(set(re.findall(_LANES, kinds))) <= 1
+    if not (has_one_width and re.fullmatch(signature, re.sub(_LANES, "", kinds))):
+        return False
+    if opcode in ("sext", "zext", "trunc"):
+        before, after = width_of(operands), width_of(results)
+        return before > after if opcode == "trunc" else before < after
+    return True
 
 
 def _parameters(routine: Routine) -> str:
@@ -184,8 +194,8 @@ def _verify_definitions(blocks: list[Block]) -> None:
         used = [atom for operation in block.operations for atom in operation.operands]
         used += [atom for edge in block.edges for atom in edge.arguments]
         for atom in used:
-            if isinstance(atom, Variable):
-                _require(atom in defined, f"a variable of kind {atom.kind} is never defined")
+            if atom not in defined and isinstance(atom, Variable):
+                raise InvalidIR(f"a variable of kind {atom.kind} is never defined")
     early = _kinds(liveness.members(liveness.live_in[blocks[0]]))
     _require(not early, f"a definition ({early}) does not dominate its use")
 

@@ -84,6 +84,29 @@ static PyObject *invoke_object(const char *format, PyObject *function, PyObject 
     return result;
 }
 
+static PyObject *object_or_number(PyObject *object, int64_t bits, bool is_float)
+{
+    double real;
+    memcpy(&real, &bits, sizeof real);
+    return object     ? Py_NewRef(object)
+           : is_float ? PyFloat_FromDouble(real)
+                      : PyLong_FromLongLong(bits);
+}
+
+/* Each operand is its object, or the number in its bits if that is null. */
+static PyObject *call_on_numbers(PyObject *function, PyObject *left, int64_t left_bits,
+                                 bool is_left_float, PyObject *right, int64_t right_bits,
+                                 bool is_right_float)
+{
+    left = object_or_number(left, left_bits, is_left_float);
+    right = left ? object_or_number(right, right_bits, is_right_float) : NULL;
+    PyObject *operands[] = {left, right};
+    PyObject *result = right ? PyObject_Vectorcall(function, operands, 2, NULL) : NULL;
+    Py_XDECREF(left);
+    Py_XDECREF(right);
+    return result;
+}
+
 static void fail_check(const char *format, PyObject *function, ...)
 {
     PyGILState_STATE state = PyGILState_Ensure();
@@ -246,6 +269,7 @@ int export_calls(PyObject *runtime)
     static PyMethodDef frame = {"frame_at", frame_at, METH_VARARGS, NULL};
     const Export table[] = {
         ROUTINE(invoke_object),
+        ROUTINE(call_on_numbers),
         ROUTINE(fail_check),
         ROUTINE(add_traceback),
         ROUTINE(catch_exception),

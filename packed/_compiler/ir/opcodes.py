@@ -39,6 +39,7 @@ EFFECTS: dict[str, Effect] = {
     "give": Effect.NEEDS_GIL,  # a "ref", as a "ptr" with a count of its own that memory is to hold
     "adopt": Effect.NEEDS_GIL,  # a "ptr" whose count memory has given up, as a "ref"
     "keep": _PURE,  # references, which must live until here: addresses within them were in use
+    # One whose detail is OF_NULL does nothing, and is only there for the counts to balance.
     "incref": Effect.NEEDS_GIL,  # a "ref"
     "decref": Effect.ANY & ~Effect.FAILS,  # a "ref"
     # These two call a Python object with numbers and objects. An i1 goes as a bool, an i64 or i128
@@ -80,6 +81,7 @@ EFFECTS: dict[str, Effect] = {
     "unreachable": _PURE,
 }
 
+OF_NULL = "null"
 TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
 # The functions of "math" that have one right answer, and that processors have instructions for.
 EXACT_MATHS = frozenset(

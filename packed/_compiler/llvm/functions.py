@@ -8,6 +8,7 @@ from __future__ import annotations
 from packed._compiler.ir.control_flow import callee_of, reachable_functions, successors
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
+from packed._compiler.ir.opcodes import OF_NULL
 from packed._compiler.llvm import calls, memory, numbers, squares, vectors
 from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
 from packed._compiler.llvm.module import Definition, Module, type_of
@@ -51,7 +52,9 @@ def _blocks_of_plain_loops(flow: Flow) -> set[Block]:
 def _arms_to_keep(flow: Flow) -> set[Block]:
     """LLVM makes one block of a row of short branches, and takes quadratic time over a long one."""
     arms = [b for b in flow.blocks if len(b.edges) == 1 and len(flow.predecessors[b]) == 1]
-    looping = {block for loop in flow.loops.values() if len(loop.blocks) < _ROW for block in loop.blocks}
+    looping = {
+        block for loop in flow.loops.values() if len(loop.blocks) < _ROW for block in loop.blocks
+    }
     return set(arms[_ROW::_ROW]) - looping
 
 
@@ -121,6 +124,8 @@ class _FunctionWriter(Writer):
         return text
 
     def operation(self, operation: Operation) -> None:
+        if operation.detail is OF_NULL:
+            return
         if operation.opcode == "call":
             self.call_function(operation)
         elif operation.opcode == "parallel":

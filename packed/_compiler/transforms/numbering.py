@@ -23,7 +23,7 @@ from packed._compiler.ir.nodes import (
     Variable,
     identity,
 )
-from packed._compiler.ir.opcodes import VALUES
+from packed._compiler.ir.opcodes import OF_NULL, VALUES
 from packed._compiler.transforms.contents import Contents, Entries
 from packed._compiler.transforms.effects import access_of
 from packed._compiler.transforms.folding import fold, integer_in
@@ -112,6 +112,9 @@ class _Numbering:
             if isinstance(tag := edge.arguments[index], Variable) or (tag is wanted) == is_equal
         ]
         self.joins[join] = self.block, edges
+        for at, parameter in enumerate(join.parameters if self.has_counts else ()):
+            if parameter.kind == "ref" and all(isinstance(e.arguments[at], Literal) for e in edges):
+                self.known[OF_NULL, parameter] = self.block, _TRUE
         if len(edges) != 1:
             return
         for parameter, argument in zip(join.parameters, edges[0].arguments, strict=True):
@@ -193,6 +196,9 @@ class _Numbering:
         elif opcode == "load":
             (result,), access = operation.results, access_of(operation)
             found = self.memory.find_or_add((operands[0], result.kind), access, result)
+        elif opcode in ("incref", "decref") and self.recall((OF_NULL, operands[0])):
+            operation.detail = OF_NULL
+            return False
         elif opcode == "check":
             if integer_in(operands[0]):
                 return True

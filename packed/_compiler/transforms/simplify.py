@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable
 
 from packed._compiler.ir.control_flow import blocks_of, predecessors
-from packed._compiler.ir.editing import places_of, remove_parameters, rename_uses
+from packed._compiler.ir.editing import places_of, remove_parameters, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Variable, identity
 from packed._compiler.ir.opcodes import VALUES
@@ -125,6 +125,18 @@ def _content_of(block: Block) -> Hashable | None:
     return (*steps, *(edge.block for edge in block.edges))
 
 
+def _passages(blocks: list[Block]) -> set[Block]:
+    """Those that only pass their parameters on to a join, beyond which nothing can use them."""
+    seen, ways_in = set(), defaultdict[Block, list[Block]](list)
+    for block in blocks:
+        seen.add(block)
+        for edge in block.edges:
+            if edge.block not in seen:
+                ways_in[edge.block].append(block)
+    sources = (block for each in ways_in.values() if len(each) > 1 for block in each)
+    return {b for b in sources if b.parameters and len(b.operations) == len(b.edges) == 1}
+
+
 def _drop_idle_branch(block: Block) -> None:
     if len(block.edges) == 2:
         yes, no = block.edges
@@ -153,8 +165,13 @@ def _merge_blocks(function: Function, blocks: list[Block]) -> None:
     """Bypasses blocks that only jump, makes one of like handlers, and joins blocks in a row."""
     twins: dict[Block, Block] = {}
     by_content: dict[Hashable, Block] = {}
+    passages = _passages(blocks) if function.uncounted is None else set()
     for block in reversed(blocks):
         for edge in block.edges:
+            if edge.block in passages:
+                names = dict[Atom, Atom](zip(edge.block.parameters, edge.arguments, strict=True))
+                (onward,) = edge.block.edges
+                edge.block, edge.arguments = onward.block, renamed(onward.arguments, names)
             target = edge.block = twins.get(edge.block, edge.block)
             if len(target.operations) == len(target.edges) == 1 and not target.parameters:
                 edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments

@@ -11,7 +11,7 @@ from itertools import takewhile
 from packed._compiler.ir.dominators import Dominators
 from packed._compiler.ir.editing import fresh, jumping_to, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.folding import fold
 
@@ -21,11 +21,10 @@ _LONGEST_TEST = 8  # operations
 def thread_jumps(function: Function) -> bool:
     """Tells whether it changed anything. Counts must not have been written out."""
     flow = Flow(function)
-    tests = {edge.block for block in flow.blocks for edge in block.edges if _decide(edge)}
-    if not tests:
-        return False
-    if _keep_in_arms(flow, {each for block in tests for each in block.parameters}):
+    if _keep_in_arms(flow):
         flow = Flow(function)
+    if not any(_decide(edge) for block in flow.blocks for edge in block.edges):
+        return False
     incoming: dict[Block, list[Edge]] = defaultdict(list)
     users: dict[Atom, dict[Block, None]] = defaultdict(dict)
     for block in flow.blocks:
@@ -50,12 +49,12 @@ def thread_jumps(function: Function) -> bool:
     return has_changed
 
 
-def _keep_in_arms(flow: Flow, members: set[Variable]) -> bool:
+def _keep_in_arms(flow: Flow) -> bool:
     """Moves a `keep` of a union's members from the start of a join to the ways in.
 
     It is often their only use after the arms have met, and so all that stops the threading.
     """
-    has_changed = False
+    has_changed, members = False, {each for block in flow.blocks[1:] for each in block.parameters}
     for block in reversed(flow.blocks):
         sources = flow.predecessors[block]
         if len(sources) < 2 or block.operations[0].opcode != "keep":

@@ -1,0 +1,67 @@
+"""Operators on values that are only likely to be numbers.
+
+Taking each union apart would give an arm for every way of being wrong, and a box in most of them.
+Here all those share one call, which is given each operand as an object or else as bits.
+"""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+
+from packed._compiler.infer.builder import FALSE, NO_OBJECT, TRUE, address_of, word
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.table import rule
+from packed._compiler.infer.values.lattice import UNEXPECTED, Type, Union, Value, members_of
+from packed._compiler.infer.values.scalars import Float, Int
+from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
+
+_OPERAND = ("ref", "i64", "i1")
+_CALL = Routine("call_on_numbers", "ref", ("ref", *_OPERAND, *_OPERAND), Effect.ANY)
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor")
+
+
+def _is_word(member: Type) -> bool:
+    return (type(member), member.kinds) in ((Int, ("i64",)), (Float, ("f64",)))
+
+
+def _encoded(c: Context, value: Value) -> tuple[Atom, Atom, Atom]:
+    """The object or null, the bits, and whether those are a float's. Unused members are zero."""
+    reference: Atom = NO_OBJECT
+    bits: Atom = word(0)
+    is_float: Atom = FALSE
+    is_union = isinstance(value.type, Union)
+    for member in value.parts if is_union else [value]:
+        if member.type == UNEXPECTED:
+            reference = member.atom
+        elif isinstance(member.type, Float):
+            bits = c.binary("or", bits, c.emit("bitcast", "i64", member.atom))
+            is_float = c.holds(value, member.type) if is_union else TRUE
+        else:
+            bits = c.binary("or", bits, member.atom)
+    return reference, bits, is_float
+
+
+def _right_or_wrong(function: object, c: Context, *operands: Value) -> Value | None:
+    members = [member for each in operands for member in members_of(each.type)]
+    if UNEXPECTED not in members or not all(m == UNEXPECTED or _is_word(m) for m in members):
+        return None
+    numbers = [c.narrowed(each, _is_word) for each in operands]
+    right = [each for each in numbers if each is not None]
+    if len(right) < len(operands):
+        return None
+
+    def wrong() -> Value:
+        encoded = (atom for each in operands for atom in _encoded(c, each))
+        return Value(UNEXPECTED, c.routine(_CALL, address_of(function), *encoded))
+
+    guesses = (each for each in operands if UNEXPECTED in members_of(each.type))
+    are_right = c.all_of(*(c.compare("ne", each.atom, c.tag_of(UNEXPECTED)) for each in guesses))
+    return c.either(are_right, lambda: c.apply(function, *right), wrong, likely=True)
+
+
+_FUNCTIONS = [each for name in _ARITHMETIC for each in with_in_place(name)]
+for _function in (*_FUNCTIONS, *COMPARISONS, operator.lshift, operator.rshift):
+    rule(_function, Union, Union | Int | Float)(partial(_right_or_wrong, _function))
+    rule(_function, Int | Float, Union)(partial(_right_or_wrong, _function))

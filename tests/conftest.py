@@ -17,7 +17,7 @@ QUICK_EXAMPLES = 60
 # Those that do not end a group: the groups end with inlining, reference counts and the GIL.
 INNER_PASSES = {
     "simplify", "stack_records", "drop_needless_handlers", "drop_needless_polls",
-    "add_fast_loops", "hoist_loads", "remove_dead_code",
+    "defer_squares", "add_fast_loops", "hoist_loads", "remove_dead_code",
 }  # fmt: skip
 
 settings.register_profile(

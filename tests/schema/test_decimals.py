@@ -55,6 +55,7 @@ def test_a_store_keeps_the_value_or_raises(value, scale, is_subclass):
     values = Array[Annotated[Decimal, Scale(scale)]]([0])
     count = WIDE.scaleb(value, scale)
     with decimal.localcontext(prec=3, capitals=0) as context:
+        context.clear_flags()
         try:
             values[0] = Subclass(value) if is_subclass else value
         except OverflowError:

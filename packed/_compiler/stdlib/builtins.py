@@ -105,11 +105,12 @@ def compensated_total(items: Iterable[float], start: float) -> float:
             start = rounded
             continue
         if not (is_exact_int or is_pythons_float(item)):
-            if lost and math.isfinite(lost):
+            if isinstance(start, float) and lost and math.isfinite(lost):
                 start = start + lost
             lost, is_plain = 0.0, False
         start = start + item
-    return start + lost if lost and math.isfinite(lost) else start
+    # Only a float has lost anything, and saying so keeps this addition from other types.
+    return start + lost if isinstance(start, float) and lost and math.isfinite(lost) else start
 
 
 _INTS_TOO = sys.version_info >= (3, 14)

@@ -114,7 +114,9 @@ int64_t pk_vector_capacity(const pk_vector *vector)
 void pk_list_free_heap(const pk_list *list)
 {
     if (list->capacity >= 0) {
-        pk_host.free(list->heap);
+        if (list->heap != NULL) { /* most lists have none, and the host's `free` is a call or two */
+            pk_host.free(list->heap);
+        }
         return;
     }
     pk_shared_block *block = (pk_shared_block *)(list->heap + list->capacity);

@@ -17,6 +17,8 @@
 #include "core/storage/store.h"
 
 #define PK_GROUP 16
+/* A table of fewer entries stays in the cache. */
+#define PK_LEAST_FETCHED 8192
 /* A table is tidied at least whenever these bits of its epoch are zero. */
 #define PK_TIDY_BITS 31
 #define PK_MAX_ENTRIES ((int64_t)UINT32_MAX)
@@ -82,6 +84,13 @@ static inline uint8_t pk_tag_of(uint64_t hash)
 static inline uint64_t pk_home_group(const pk_index *index, uint64_t hash)
 {
     return hash >> index->shift & index->mask;
+}
+
+/* Starts to load what a search for the hash reads first. */
+static inline void pk_index_fetch(const pk_index *index, uint64_t hash)
+{
+    pk_prefetch(index->tags + pk_home_group(index, hash));
+    pk_prefetch(pk_index_positions(index) + pk_home_group(index, hash));
 }
 
 static inline uint32_t pk_mark_of(const pk_index *index, uint64_t hash)

@@ -5,8 +5,6 @@
 #include "core/storage/owned.h"
 
 #define BATCH 64
-/* A table of fewer entries stays in the cache. */
-#define LEAST_FETCHED 8192
 
 typedef struct {
     int count;
@@ -42,15 +40,14 @@ static bool take(Batch *batch, const pk_type *type, const pk_table *from, int mo
 /* Hashes the keys from `first` on and, in a large table, fetches the groups that they belong to. */
 static void fetch_groups(Batch *batch, int first, const pk_type *type, const pk_table *in)
 {
-    const pk_index *index = in->count >= LEAST_FETCHED ? in->index : NULL;
+    const pk_index *index = in->count >= PK_LEAST_FETCHED ? in->index : NULL;
     const bool is_one_word = pk_table_has_word_keys(type);
     for (int i = first; i < batch->count; i++) {
         uint64_t hash = is_one_word ? pk_hash_bytes(pk_hash_seed.start, batch->keys[i], 8)
                                     : pk_table_hash(type, batch->keys[i]);
         batch->hashes[i] = hash;
         if (index != NULL) {
-            pk_prefetch(index->tags + pk_home_group(index, hash));
-            pk_prefetch(pk_index_positions(index) + pk_home_group(index, hash));
+            pk_index_fetch(index, hash);
         }
     }
 }

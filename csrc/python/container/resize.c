@@ -299,6 +299,10 @@ int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
 {
     const pk_span *span = &run->place.span;
     pk_span doomed = pk_subspan(*span, start, step, count);
+    if (!(span->type->holds & PK_HOLDS_REFS)) { /* freeing these runs no Python code */
+        pk_release(&doomed);
+        doomed.length = 0;
+    }
     Staged removed;
     int result = set_aside(&removed, &doomed);
     if (result == 0 && count > 0) {

@@ -15,9 +15,6 @@ static int has_one_form(const Info *info, PyObject *value)
     const pk_type *type = &info->type;
     if (info->logical != NULL) {
         PyObject *name = python_names[PY_HAS_ONE_FORM];
-        if (!PyObject_HasAttr(info->logical, name)) {
-            return 0;
-        }
         PyObject *answer = PyObject_CallMethodOneArg(info->logical, name, value);
         int result = answer ? PyObject_IsTrue(answer) : -1;
         Py_XDECREF(answer);

@@ -43,6 +43,21 @@ static int has_item(Container *self, PyObject *key, PyObject *value)
     return found;
 }
 
+/* How many items of a dict ahead a search is begun, in a table too large for the cache. */
+#define AHEAD 8
+
+/* Fetches the part of the index for the dict's next key from `position`, if that is an integer. */
+static void fetch_next(Container *self, PyObject *dict, Py_ssize_t *position)
+{
+    PyObject *key;
+    Run run;
+    char word[8];
+    if (PyDict_Next(dict, position, &key, NULL) && quick_store(key_field(self)->quick, word, key) &&
+        resolve_container(self, &run) == 0 && table_of(&run)->index != NULL) {
+        pk_index_fetch(table_of(&run)->index, pk_table_hash(table_type(self), word));
+    }
+}
+
 /* Calls `act` on each item of a dict, and stops at its first result but 1. */
 static int for_each_item(Container *self, PyObject *dict,
                          int (*act)(Container *, PyObject *, PyObject *))
@@ -50,8 +65,16 @@ static int for_each_item(Container *self, PyObject *dict,
     int result = 1;
     LOCK_BOTH(self->at.root, dict);
     PyObject *key, *value;
-    Py_ssize_t position = 0, size = PyDict_GET_SIZE(dict);
+    Py_ssize_t position = 0, ahead = 0, size = PyDict_GET_SIZE(dict);
+    bool fetches =
+        size >= PK_LEAST_FETCHED && stands_alone(self) && pk_table_has_word_keys(table_type(self));
+    for (int i = 0; fetches && i < AHEAD; i++) {
+        fetch_next(self, dict, &ahead);
+    }
     while (result == 1 && PyDict_Next(dict, &position, &key, &value)) {
+        if (fetches) {
+            fetch_next(self, dict, &ahead);
+        }
         Py_INCREF(key);
         Py_INCREF(value);
         result = act(self, key, value);

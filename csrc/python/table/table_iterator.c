@@ -33,11 +33,21 @@ PyObject *table_iterate(Container *self, Yield yield, bool backwards)
 
 static PyObject *read_item(Container *self, const Search *search, const pk_span *key)
 {
-    Staged staged; /* reading the value can run Python code */
-    PyObject *value = staged_copy(&staged, key) < 0 ? NULL : read_entry_value(self, search);
-    PyObject *copy = value ? decode_copy(key_field(self), &staged.span) : NULL;
-    PyObject *item = copy ? PyTuple_Pack(2, copy, value) : NULL;
-    staged_close(&staged);
+    const Field *field = key_field(self);
+    PyObject *copy, *value;
+    if (is_quick_number(field->quick)) {
+        copy = quick_load(field->quick, key->rows);
+        value = copy ? read_entry_value(self, search) : NULL;
+    } else if (is_quick_number(value_field(self)->quick)) {
+        value = read_entry_value(self, search);
+        copy = value ? decode_copy(field, key) : NULL;
+    } else {
+        Staged staged; /* reading either can run Python code */
+        value = staged_copy(&staged, key) < 0 ? NULL : read_entry_value(self, search);
+        copy = value ? decode_copy(field, &staged.span) : NULL;
+        staged_close(&staged);
+    }
+    PyObject *item = copy && value ? PyTuple_Pack(2, copy, value) : NULL;
     Py_XDECREF(copy);
     Py_XDECREF(value);
     return item;
@@ -55,7 +65,11 @@ static PyObject *advance(Iterator *iterator)
                             "%U changed size during iteration: loop over a list() or a copy()",
                             self->item.label);
     }
-    search.position = pk_table_seek(table_of(&search.run), iterator->next, iterator->step);
+    const pk_table *table = table_of(&search.run);
+    bool is_next = table->count == table->entries.length && iterator->next >= 0 &&
+                   iterator->next < table->count;
+    search.position =
+        is_next ? iterator->next : pk_table_seek(table, iterator->next, iterator->step);
     iterator->next = search.position < 0 ? INT64_MIN : search.position + iterator->step;
     if (search.position < 0 || iterator->yield == YIELD_VALUES) {
         return search.position < 0 ? NULL : read_entry_value(self, &search);

@@ -101,6 +101,10 @@ class Logical:
         """Whether the values have a `<`, and it is that of what is stored."""
         return False
 
+    def has_one_form(self, value: Any) -> bool:
+        """Whether no two stored values can both equal `value`, so that a search may store it."""
+        return False
+
     def ranks(self, column: Any) -> NDArray[Any] | None:
         """Integers that sort as the column's values do, where its stored numbers do not."""
         return None

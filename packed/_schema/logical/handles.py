@@ -61,6 +61,9 @@ class Handles(Logical):
     def compares_as_stored(self) -> bool:
         return not self.zero_is_none
 
+    def has_one_form(self, value: Any) -> bool:
+        return type(value) is Handle
+
     def to_arrow(self, column: NDArray[Any]) -> Any:
         import pyarrow as pa
 

@@ -129,26 +129,16 @@ static void fail_check(const char *format, PyObject *function, ...)
     PyGILState_Release(state);
 }
 
-/* Takes a code object and a line. Gives a frame that never runs, for every traceback through that
- * line to share. One of the function's own code would lack its cells, so its code is empty. */
-static PyObject *frame_at(PyObject *self, PyObject *arguments)
+/* A frame that never runs. The code must have no cells. */
+static PyObject *idle_frame(PyObject *self, PyObject *code)
 {
-    PyCodeObject *source;
-    int line;
-    if (!PyArg_ParseTuple(arguments, "O!i", &PyCode_Type, &source, &line)) {
-        return NULL;
+    if (!PyCode_Check(code)) {
+        return PyErr_Format(PyExc_TypeError, "expected a code object");
     }
-    PyObject *file = PyUnicode_EncodeFSDefault(source->co_filename);
-    PyObject *name =
-        file ? PyUnicode_AsEncodedString(source->co_name, "utf-8", "backslashreplace") : NULL;
-    PyCodeObject *code =
-        name ? PyCode_NewEmpty(PyBytes_AS_STRING(file), PyBytes_AS_STRING(name), line) : NULL;
-    PyObject *globals = code ? PyDict_New() : NULL;
-    PyFrameObject *frame = globals ? PyFrame_New(PyThreadState_Get(), code, globals, NULL) : NULL;
+    PyObject *globals = PyDict_New();
+    PyFrameObject *frame =
+        globals ? PyFrame_New(PyThreadState_Get(), (PyCodeObject *)code, globals, NULL) : NULL;
     Py_XDECREF(globals);
-    Py_XDECREF(code);
-    Py_XDECREF(name);
-    Py_XDECREF(file);
     return (PyObject *)frame;
 }
 
@@ -266,7 +256,7 @@ static PyObject *hide_from_collector(PyObject *self, PyObject *object)
 int export_calls(PyObject *runtime)
 {
     static PyMethodDef hide = {"hide_from_collector", hide_from_collector, METH_O, NULL};
-    static PyMethodDef frame = {"frame_at", frame_at, METH_VARARGS, NULL};
+    static PyMethodDef frame = {"idle_frame", idle_frame, METH_O, NULL};
     const Export table[] = {
         ROUTINE(invoke_object),
         ROUTINE(call_on_numbers),

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from inspect import CO_GENERATOR
+from linecache import getline
 from pathlib import Path
 from types import CodeType, FunctionType
 
@@ -52,7 +53,13 @@ def compile_version(
     # 3. IR to better IR, with its reference counts written out.
     transforms.run(entry, options, _tell_observers if observers else None)
     # 4. IR to machine code.
-    machine_code = compile_module(entry, _cache_folder(function) if options.cache else None)
+    return version_of(entry, types, assumptions, _cache_folder(function) if options.cache else None)
+
+
+def version_of(
+    entry: Function, types: Sequence[object], assumptions: Assumptions, cache: Path | None = None
+) -> Version:
+    machine_code = compile_module(entry, cache)
     watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
     return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
 
@@ -66,7 +73,10 @@ def _refuse_slow_loops(code: CodeType, fallbacks: list[Fallback]) -> None:
         }
     )
     if found:
-        lines = (f'  File "{file}", line {line}: {what}' for file, line, what in found)
+        lines = (
+            f'  File "{file}", line {line}: {what}\n    {getline(file, line).strip()}'.rstrip()
+            for file, line, what in found
+        )
         heading = f"{code.co_qualname} has strict=True, but its loops would call the interpreter:"
         raise CompileError("\n".join([heading, *lines]))
 

@@ -26,6 +26,7 @@ LAYERS = [
     "packed._containers",
     "packed._c",
     "packed._derived",
+    "packed._compiler.errors",
     "packed._compiler.options",
     "packed._compiler.ir",
     "packed._compiler.frontend",

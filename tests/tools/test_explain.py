@@ -1,14 +1,16 @@
 """`packed.explain` and `strict=True` say what is left to the interpreter."""
 
 import inspect
+import math
 import re
+import threading
 import xml.etree.ElementTree as ElementTree
 import zlib
 
 import pytest
 
 import packed
-from packed import Array, PackedObject
+from packed import Array, PackedObject, Pile
 
 pytestmark = pytest.mark.compiled
 pytest.importorskip("llvmlite")
@@ -58,7 +60,103 @@ def test_the_text_gives_each_line_with_its_types_and_what_cpython_does():
 
 def test_the_item_of_a_loop_has_its_type_shown():
     explanation = packed.explain(weigh, Array[Parcel](), b"x")
-    assert remarks_under(explanation, "for parcel in parcels:") == ["parcel: view of Parcel"]
+    assert remarks_under(explanation, "for parcel in parcels:")[0] == "parcel: view of Parcel"
+
+
+def verdicts_on(function, *arguments):
+    return [list(line.loops) for line in packed.explain(function, *arguments).lines if line.loops]
+
+
+def test_each_innermost_loop_is_said_to_be_vectorised_or_why_not():
+    def work(pile, counts, divisor):
+        total = last = 0.0
+        for parcel in pile:
+            parcel.weight *= 2
+        for i in range(len(counts)):
+            counts[i] += 1
+        for parcel in pile:
+            total += parcel.weight
+        for count in counts:
+            counts[count] = 0
+        for parcel in pile:
+            parcel.weight = math.exp(parcel.weight)
+        for parcel in pile:
+            if parcel.weight > 1:
+                break
+        for i in range(len(counts)):
+            counts[i] //= divisor
+        for parcel in pile:
+            parcel.weight = last = last * 0.5 + parcel.weight
+        for _ in range(divisor):
+            pile.append(Parcel(total))
+        while divisor != 1:
+            divisor = divisor // 2 if divisor % 2 == 0 else 3 * divisor + 1
+        for _ in range(len(pile)):
+            zlib.crc32(b"")
+
+    arguments = Pile[Parcel](), Array[packed.i32](), 3
+    causes = [
+        "it adds floats in Python's order; fastmath=True lets that go",
+        "it stores at an index that it has read, so two passes could meet",
+        "exp has no vector form without fastmath=True",
+        "it can end early, on what it reads",
+        "it divides integers by a variable",
+        "each pass needs a value from the one before",
+        "it resizes or reorders a container",
+        "the number of its passes is not known when it starts",
+        "it uses Python objects",
+    ]
+    refused = [[f"not vectorised, because {cause}"] for cause in causes]
+    assert verdicts_on(work, *arguments) == [["vectorised"]] * 2 + refused
+    assert remarks_under(packed.explain(work, *arguments), "while divisor != 1:") == refused[7]
+
+
+def test_the_options_of_a_compiled_function_decide_its_verdicts():
+    def total(pile):
+        return sum(parcel.weight for parcel in pile)
+
+    assert verdicts_on(packed.jit(fastmath=True)(total), Pile[Parcel]()) == [["vectorised"]]
+
+
+def test_a_prange_loop_is_said_to_be_split_or_why_not(recwarn):
+    @packed.jit(parallel=True)
+    def work(pile):
+        last = 0.0
+        for i in packed.prange(len(pile)):
+            pile[i].weight += 1
+        for i in packed.prange(len(pile)):
+            pile[i].weight, last = last, pile[i].weight
+
+    split, serial = verdicts_on(work, Pile[Parcel]())
+    assert split == ["split across threads", "vectorised"] and not recwarn
+    assert serial[0].startswith("on one thread, because last is carried from one pass to the next")
+
+
+def test_a_run_calls_the_function_once_and_finds_where_it_waits():
+    def wait_for_nothing(event):
+        event.wait(0.25)
+
+    def work(parcels, event):
+        for parcel in parcels:
+            parcel.weight += 1
+        wait_for_nothing(event)
+        return len(parcels)
+
+    parcels = Array[Parcel]([(1.0,)])
+    explanation = packed.explain(work, parcels, threading.Event(), run=True)
+    assert (explanation.result, parcels[0].weight) == (1, 2.0) and explanation.seconds >= 0.2
+    assert sum(line.share for line in explanation.lines) == pytest.approx(1)
+    longest = max(explanation.lines, key=lambda line: line.share)
+    assert longest.source.strip() == "event.wait(0.25)"
+    assert re.search(rf"^ *{longest.percentage} +{longest.number} ", str(explanation), re.MULTILINE)
+    assert f">{longest.percentage}</td>" in explanation._repr_html_()
+
+
+def test_a_run_raises_what_the_function_does_and_works_for_an_interpreted_one():
+    with pytest.raises(ZeroDivisionError):
+        packed.explain(lambda n: 1 // n, 0, run=True)
+    explanation = packed.explain(lambda n: locals(), 3, run=True)
+    assert explanation.result == {"n": 3} and "The call took" in str(explanation)
 
 
 def test_the_function_is_not_called():
@@ -123,9 +221,11 @@ def test_strict_lists_every_slow_line_of_a_loop_and_no_other():
         assert str(caught.value).splitlines() == [
             "weigh has strict=True, but its loops would call the interpreter:",
             f'  File "{__file__}", line {line_of(checksum, "crc32")}: crc32(bytes)',
+            "    return zlib.crc32(data)",
             f'  File "{__file__}", line {line_of(weigh, "label, 5")}: adler32(bytes, int)',
+            "    zlib.adler32(label, 5)",
         ]
-    assert isinstance(caught.value, TypeError)
+    assert isinstance(caught.value, TypeError) and len(caught.traceback) <= 2
 
 
 def test_strict_sees_the_loops_of_built_in_functions():

@@ -21,9 +21,10 @@ from packed._compiler.infer.builder import Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
 from packed._compiler.infer.table import type_of
-from packed._compiler.infer.values.functions import Closure, Scope
+from packed._compiler.infer.values.functions import Captured, Closure, Scope
 from packed._compiler.infer.values.lattice import (
     ANY,
+    UNBOUND,
     UNEXPECTED,
     Known,
     Type,
@@ -36,6 +37,7 @@ from packed._compiler.ir.nodes import (
     Atom,
     Block,
     Function,
+    Kind,
     Literal,
     ObjectAddress,
     Operation,
@@ -66,6 +68,7 @@ class Instance:
 class Program:
     assumptions: Assumptions
     package: str
+    has_places: bool
     instances: dict[tuple[Scope, tuple[Type, ...]], Instance] = field(default_factory=dict)
     scopes: dict[tuple[int, int, Options], Scope] = field(default_factory=dict)
     hints: dict[Hashable, Type] = field(default_factory=dict)
@@ -96,7 +99,7 @@ class Program:
         self.depth += 1
         while True:
             with suppress(Fused):
-                Inference(self, instance).run()
+                (Placing if self.has_places else Inference)(self, instance).run()
                 break
         self.depth -= 1
 
@@ -204,6 +207,9 @@ class Inference(Resuming):
 
     def note_variable(self, name: str, held: Type) -> None:
         assert self.instance is not None
+        held = held.parts[0] if isinstance(held, Captured) else held
+        if held == UNBOUND:
+            return
         variables = self.program.findings.variables.get(self.instance.function)
         if variables is not None and not self.scope.is_library:
             key = Place(self.scope.code, self.statement.line), name
@@ -261,18 +267,41 @@ class Inference(Resuming):
         return entry
 
 
+class Placing(Inference):
+    """Also gives each operation its line."""
+
+    def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
+        result = super().emit(opcode, kind, *operands, detail=detail)
+        self.block.operations[-1].place = self._place()
+        return result
+
+    def do(self, opcode: str, *operands: Atom, detail: object = None) -> None:
+        super().do(opcode, *operands, detail=detail)
+        if opcode in ("store", "copy", "routine"):
+            self.block.operations[-1].place = self._place()
+
+    def attempt(
+        self, opcode: str, kinds: tuple[Kind, ...], *operands: Atom, detail: object = None
+    ) -> tuple[Variable, ...]:
+        results = super().attempt(opcode, kinds, *operands, detail=detail)
+        self.block.operations[-1].place = self._place()
+        return results
+
+
 def infer(
     function: FunctionType,
     arguments: tuple[object, ...],
     options: Options,
     assumptions: Assumptions,
+    *,
+    with_places: bool = False,
 ) -> tuple[Function, list[Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     types = [type_of(argument) for argument in arguments]
     while True:
         assumptions.start_again()
-        program = Program(assumptions, package)
+        program = Program(assumptions, package, with_places)
         entry = Inference(program, None).entry_for(function, types, options)
         if assumptions.were_sound():
             return entry, types, program.findings

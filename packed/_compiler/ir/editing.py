@@ -64,7 +64,7 @@ def copy_blocks(blocks: list[Block], names: dict[Atom, Atom]) -> dict[Block, Blo
             handler = each.on_error and copies.get(each.on_error, each.on_error)
             results = tuple(fresh(each.results, names))
             copy.operations.append(
-                Operation(each.opcode, results, each.operands, each.detail, handler)
+                Operation(each.opcode, results, each.operands, each.detail, handler, each.place)
             )
         copy.edges = [Edge(copies.get(e.block, e.block), e.arguments) for e in block.edges]
     rename_uses(copies.values(), names)

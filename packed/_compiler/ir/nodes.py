@@ -101,6 +101,8 @@ class Access:
 # The lane of SHAPE that a signal handler has no cause to change, such as a NumPy array's header.
 # What was loaded from it is still used after a poll, which raises if it has changed.
 STEADY = "steady"
+# The lane of DATA whose stores are all made, in order, since another thread is watching.
+VOLATILE = "volatile"
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +123,7 @@ class Operation:
     detail: object = None
     # Taken with an exception set. It has no parameters, and cannot see this operation's results.
     on_error: Block | None = None
+    place: Place | None = None  # the line that it comes from, if `explain` has asked for that
 
 
 @dataclass(slots=True, eq=False)

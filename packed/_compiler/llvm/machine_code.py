@@ -50,6 +50,12 @@ def compile_module(entry: Function, cache: Path | None = None) -> MachineCode:
     return MachineCode(module, text, _generate(text) if cache is None else _cached(text, cache))
 
 
+def optimised_text(entry: Function) -> str:
+    """What LLVM makes of it, short of machine code."""
+    with _optimised(write_module(entry).text()) as module:
+        return str(module)
+
+
 def _cached(text: Text, folder: Path) -> bytes:
     from packed._compiler.llvm import cache  # what it imports is slow to load
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from packed import _core
 from packed._compiler.ir.nodes import (
+    VOLATILE,
     Access,
     Atom,
     Effect,
@@ -43,7 +44,8 @@ def _load(writer: Writer, operation: Operation) -> str:
 def _store(writer: Writer, operation: Operation) -> None:
     assert isinstance(operation.detail, Access)
     tag = writer.module.alias_tag(alias_class(operation.detail))
-    writer.do(f"store {writer.listed(operation.operands[::-1])}, align 1{tag}")
+    store = "store volatile" if operation.detail.lane == VOLATILE else "store"
+    writer.do(f"{store} {writer.listed(operation.operands[::-1])}, align 1{tag}")
 
 
 def _copy(writer: Writer, operation: Operation) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from packed import _core
+from packed._compiler.frontend.stand_ins import empty_code_at
 from packed._compiler.ir.nodes import (
     Access,
     Effect,
@@ -147,9 +148,10 @@ class Module:
         return self.declare(name, f"{name} = {_OPAQUE}")
 
     def frame_at(self, place: Place) -> object:
+        """The frame that every traceback through this line is to share."""
         key = id(place.code), place.line
         if key not in self._frames:
-            self._frames[key] = _core.runtime["frame_at"](place.code, place.line)
+            self._frames[key] = _core.runtime["idle_frame"](empty_code_at(place.code, place.line))
         return self._frames[key]
 
     def string(self, text: str) -> str:

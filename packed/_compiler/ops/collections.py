@@ -12,6 +12,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from types import FunctionType
 from typing import Self
 
 from packed._compiler.frontend import intrinsics
@@ -20,7 +21,7 @@ from packed._compiler.infer.builder import FALSE, NO_OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
 from packed._compiler.infer.values.frames import Resumable, is_lazy
-from packed._compiler.infer.values.functions import Generator
+from packed._compiler.infer.values.functions import Closure, Generator, Method
 from packed._compiler.infer.values.iterators import Iterator, advance
 from packed._compiler.infer.values.lattice import (
     ANY,
@@ -134,7 +135,10 @@ def sampled(value: object, depth: int) -> Type | None:
 def guess_at(c: Context, value: Value, role: int = ITEM) -> Type:
     assert isinstance(value.type, Collection)
     hints = (c.hint((site, role)) for site in value.type.sites)
-    guesses = [each for each in (value.type.guesses[role], *hints) if each]
+    declared = value.type.guesses[role]
+    if declared and ANY in within(declared) and (functions := c.hint((Collection, declared))):
+        declared = _with_functions(declared, join(functions, UNEXPECTED))
+    guesses = [each for each in (declared, *hints) if each]
     return join_all(guesses) if guesses else UNEXPECTED
 
 
@@ -142,6 +146,27 @@ def note(c: Context, value: Value, stored: Type, role: int = ITEM) -> None:
     assert isinstance(value.type, Collection)
     for site in value.type.sites:
         c.add_hint((site, role), stored)
+    declared = value.type.guesses[role]
+    for function in _functions_in(stored, declared) if declared else ():
+        c.add_hint((Collection, declared), function)
+
+
+def _functions_in(stored: Type, declared: Type) -> list[Type]:
+    """Those that go where an annotation such as `Callable` cannot say which to expect."""
+    found = []
+    for each in members_of(stored):
+        if declared == ANY and (isinstance(each, Closure | Method) or each.cls is FunctionType):
+            found += [each] * (each.reboxed() != ANY)
+        elif isinstance(each, Tuple) and isinstance(declared, Tuple):
+            for pair in zip(each.parts, declared.parts, strict=False):
+                found += _functions_in(*pair)
+    return found
+
+
+def _with_functions(declared: Type, functions: Type) -> Type:
+    if isinstance(declared, Tuple):
+        return Tuple(tuple(_with_functions(part, functions) for part in declared.parts))
+    return functions if declared == ANY else declared
 
 
 def item_type(c: Context, items: Value) -> Type:

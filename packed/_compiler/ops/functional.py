@@ -16,6 +16,7 @@ from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
+from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import functional
 
 
@@ -82,6 +83,17 @@ def _in_place_of(plain: object, c: Context, *arguments: Value) -> Value | None:
 rule(functools.reduce, Type, Type, Type)(partial(_in_place_of, functional.reduce))
 rule(bisect.bisect_left, Type, Type)(partial(_in_place_of, functional.bisect_left))
 rule(bisect.bisect_right, Type, Type)(partial(_in_place_of, functional.bisect_right))
+
+
+def _compare_functions(function: object, c: Context, left: Value, right: Value) -> Value:
+    """As may happen to the callbacks in a heap of tuples. Functions have no order."""
+    if function in (operator.eq, operator.ne):
+        return c.apply(operator.is_ if function is operator.eq else operator.is_not, left, right)
+    raise c.fail(function, c.box(left), c.box(right))
+
+
+for _function in COMPARISONS:
+    rule(_function, Closure, Closure)(partial(_compare_functions, _function))
 
 
 @rule(setattr, Closure, Type, Type)

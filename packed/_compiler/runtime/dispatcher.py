@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Final, Self, SupportsIndex, TypeAlias, overloa
 from weakref import WeakValueDictionary
 
 from packed import _core
+from packed._compiler.errors import CompileError
 from packed._compiler.options import Options
 from packed._compiler.runtime.watches import Watch
 from packed._progress import run_with_progress
@@ -117,10 +118,14 @@ class Dispatcher(_Base):
         self, arguments: tuple[object, ...], changed: set[tuple[int, str]]
     ) -> tuple[int, tuple[object, ...], Version] | None:
         """Called from C when no version fits."""
-        version = run_with_progress(
-            lambda: self._compile(self.py_func, arguments, self._options, frozenset(changed)),
-            f"packed: compiling {self.__name__} ...",
-        )
+        try:
+            version = run_with_progress(
+                lambda: self._compile(self.py_func, arguments, self._options, frozenset(changed)),
+                f"packed: compiling {self.__name__} ...",
+            )
+        except CompileError as error:
+            error.__traceback__ = None  # the compiler's frames would bury the message
+            raise
         if version is None:
             return None
         # The watches themselves would keep alive what the weak ones expect.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from packed._compiler.ir.control_flow import reachable_functions, recursive_functions
-from packed._compiler.ir.nodes import Function
+from packed._compiler.ir.nodes import Function, Place
 from packed._compiler.options import Options
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
 from packed._compiler.transforms.escapes import stack_records
@@ -21,9 +21,15 @@ from packed._compiler.transforms.unrolling import unroll_short_loops
 
 
 def run(
-    entry: Function, options: Options, after_each: Callable[[str, Function], None] | None = None
+    entry: Function,
+    options: Options,
+    after_each: Callable[[str, Function], None] | None = None,
+    if_serial: Callable[[Place, str], None] | None = None,
 ) -> None:
-    """Transforms `entry` and all that it calls. `after_each` is told each pass and function."""
+    """Transforms `entry` and all that it calls. `after_each` is told each pass and function.
+
+    `if_serial` is told why a `prange` loop stays on one thread, in place of a warning.
+    """
 
     def apply(function: Function, *passes: Callable[[Function], None]) -> None:
         for each in passes:
@@ -41,7 +47,7 @@ def run(
         apply(function, inliner.inline_calls, simplify, unroll_short_loops, stack_records)
     del inliner  # and with it the functions that are no longer called
 
-    threads.let_others_run()
+    threads.let_others_run(if_serial)
 
     functions = reachable_functions(entry)
     recursive = recursive_functions(functions)

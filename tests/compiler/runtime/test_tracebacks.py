@@ -34,6 +34,16 @@ def names_in_traceback(function, *arguments):
     return [name for name, _, _ in expected[1]]
 
 
+def test_a_frame_knows_where_its_function_starts_as_a_notebook_needs():
+    names = {}
+    exec("\n\ndef far(n):" + "\n" * 5000 + " return 1 // n", names)
+    with pytest.raises(ZeroDivisionError) as caught:
+        packed.jit(names["far"])(0)
+    last = caught.tb.tb_next
+    assert (last.tb_frame.f_code.co_firstlineno, last.tb_lineno) == (3, 5003)
+    assert last.tb_frame.f_lineno == 5003
+
+
 def shares(tank, counts):
     for count in counts:
         yield 0

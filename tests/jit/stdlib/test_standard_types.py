@@ -6,6 +6,7 @@ import itertools
 import sys
 import traceback
 from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable
 
 import pytest
 
@@ -14,6 +15,8 @@ from packed import PackedObject
 
 pytestmark = pytest.mark.compiled
 pytest.importorskip("llvmlite")
+
+EVENS = range(0, 10, 2)
 
 
 def outcome(function, *arguments):
@@ -148,6 +151,23 @@ def test_the_annotation_of_a_field_gives_the_types_of_its_items():
 
     usual = Index({"a": {1, 2}}, Counter("aa"), deque([(2, 0.25)]))
     check(total, usual, Index({1: [0.5]}, {1: 3}, [[1, 2]]))
+
+
+def test_callbacks_that_wait_in_a_fields_collection_are_called_directly():
+    class Agenda(PackedObject):
+        events: list[tuple[int, Callable[[], int]]]
+
+    def work(agenda, times):
+        for time in times:
+            heapq.heappush(agenda.events, (time, lambda: len(times)))
+        return [heapq.heappop(agenda.events)[1]() + 1 for _ in range(len(agenda.events))]
+
+    check(work, lambda: (Agenda([]), [3, 1]), lambda: (Agenda([(2, float)]), [3, 1]))
+    check(work, lambda: (Agenda([]), [1, 1]))
+
+
+def test_a_global_range_and_a_wide_constant_need_no_interpreter():
+    check(lambda n: [i * n for i in EVENS] + [1 << 160 for _ in EVENS], 3)
 
 
 def test_itertools_give_typed_items():

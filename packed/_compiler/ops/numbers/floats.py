@@ -154,7 +154,7 @@ def divide_ints(c: Context, left: Value, right: Value) -> Value:
     def natively() -> Value:
         _, (first, second) = _alike(c, left, right)
         if not c.options.divides_as_numpy and bounds(right).low <= 0 <= bounds(right).high:
-            failure = failures.replay, address_of(operator.truediv), c.passed(left), c.passed(right)
+            failure = operator.truediv, c.passed(left), c.passed(right)
             c.check(c.compare("ne", right.atom, 0), *failure)
         return Value(FLOAT, c.binary("fdiv", first, second, _flags(c)))
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sysconfig
+from collections.abc import Callable
 
 from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import operations_of, reachable_functions
-from packed._compiler.ir.nodes import Function
+from packed._compiler.ir.nodes import Function, Place
 from packed._compiler.options import Options
 
 _IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
@@ -32,11 +33,11 @@ class Threads:
                 self.has_prange = True
                 self.bodies.update(outline_chunks(function))
 
-    def let_others_run(self) -> None:
+    def let_others_run(self, if_serial: Callable[[Place, str], None] | None = None) -> None:
         if self.has_prange:
             from packed._compiler.transforms.threads.parallel import split_loops
 
-            self.in_chunks = split_loops(self.entry, self.bodies)
+            self.in_chunks = split_loops(self.entry, self.bodies, if_serial)
             self.free |= self.in_chunks
         if self.options.nogil:
             from packed._compiler.transforms.threads.gil import release_gil

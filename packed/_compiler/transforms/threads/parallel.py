@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import partial
 
 from packed import _core
@@ -52,7 +52,9 @@ _RESULTS = Access(Region.DATA, "results")
 _WHAT_IT_TOUCHES = "what it writes and what else it uses"
 
 
-def split_loops(entry: Function, bodies: Container[Function]) -> set[Function]:
+def split_loops(
+    entry: Function, bodies: Container[Function], if_serial: Callable[[Place, str], None] | None
+) -> set[Function]:
     """Gives the functions that may now run within a chunk."""
     functions, survey = reachable_functions(entry), Survey(has_streams=True)
     reasons = {place: why for function in functions for place, why in _take_reasons(function)}
@@ -75,7 +77,8 @@ def split_loops(entry: Function, bodies: Container[Function]) -> set[Function]:
                 reasons[place] = str(race)
                 _make_serial(plan)
     for place, why in reasons.items():
-        _warn(place, why)
+        assert isinstance(place, Place)
+        (if_serial or _warn)(place, why)
     return in_chunks
 
 
@@ -106,6 +109,7 @@ def _split(
     results, holds = Variable("ptr"), hold_buffers(call.operands, survey.with_callees([call]))
     shared = plan.operands[1], results, seed or Literal("i64", 0), chunks, *call.operands[4:]
     run = Operation("parallel", (), (count, chunks, *shared), _for_pool(body, seed), plan.on_error)
+    run.place = place
     size = _core.runtime["MOST_CHUNKS"] * _size_of(body.results)
     before.operations.insert(0, Operation("slot", (results,), (), size or 1))
 

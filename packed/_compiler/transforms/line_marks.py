@@ -1,0 +1,55 @@
+"""Has code store a number for each line that it comes to. Only `explain` compiles with these."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+
+from packed._compiler.ir.editing import jumping_to
+from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.nodes import (
+    VOLATILE,
+    Access,
+    Block,
+    Edge,
+    Function,
+    Literal,
+    Operation,
+    Place,
+    Region,
+    Symbol,
+)
+
+WORD = Symbol("sampled_line")
+
+
+class Marks:
+    """`places` has the line for each number. Zero is for none."""
+
+    def __init__(self) -> None:
+        self.places: list[Place | None] = [None]
+
+    def _mark(self, place: Place) -> Operation:
+        self.places.append(place)
+        number = Literal("i32", len(self.places) - 1)
+        return Operation("store", (), (WORD, number), Access(Region.DATA, VOLATILE))
+
+    def before_loop(self, loop: Loop, flow: Flow, place: Place) -> range:
+        """Gives the numbers, one for each way in."""
+        first = len(self.places)
+        for edge in flow.entries(loop):
+            marked = jumping_to(Edge(edge.block, edge.arguments), [self._mark(place)])
+            edge.block, edge.arguments = marked, ()
+        return range(first, len(self.places))
+
+    def at_each_line(self, function: Function, spared: Container[Block]) -> None:
+        for block in Flow(function).blocks:
+            if block in spared:
+                continue
+            operations, block.operations, last = block.operations, [], None
+            for each in operations:
+                if each.place is not None and each.place != last:
+                    block.operations.append(self._mark(each.place))
+                    last = each.place
+                block.operations.append(each)
+                if each.opcode in ("call", "parallel") and last is not None:
+                    block.operations.append(self._mark(last))

@@ -97,8 +97,11 @@ class TypeInfo:
     is_number: bool  # it reads as the stored number, or as an enum that equals it
     stores_number: bool
     stores_whole: bool  # an integer or bool
+    stores_integer: bool  # signed or unsigned, but not a bool
     stores_string: bool  # bytes, text or a blob
     is_value: bool  # it has no parts, and reads as one Python object
+    has_fields: bool  # a record, a union or a variant
+    is_splittable: bool  # a record that is no union, so that each field can have its own column
     reads_as_view: bool  # a mutable record, array, list or lock
     has_views: bool  # that, or a variant with such a member
     address: int  # of the pk_type

@@ -5,8 +5,8 @@
 #include "core/table/table.h"
 
 const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
-    [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE},
-    [PK_UINT] = {"uint", PK_VALUE | PK_NUMBER | PK_WHOLE},
+    [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE | PK_INTEGER},
+    [PK_UINT] = {"uint", PK_VALUE | PK_NUMBER | PK_WHOLE | PK_INTEGER},
     [PK_FLOAT] = {"float", PK_VALUE | PK_NUMBER},
     [PK_BOOL] = {"bool", PK_VALUE | PK_NUMBER | PK_WHOLE},
     [PK_BYTES] = {"bytes", PK_VALUE | PK_STRING},
@@ -15,11 +15,11 @@ const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
     [PK_LOCK] = {"lock", PK_IN_PLACE, PK_HOLDS_LOCKS},
     [PK_REF] = {"ref", PK_VALUE, PK_HOLDS_REFS},
     [PK_NONE] = {"none", PK_VALUE},
-    [PK_RECORD] = {"record", PK_IN_PLACE}, /* unless it is frozen */
+    [PK_RECORD] = {"record", PK_FIELDS | PK_IN_PLACE}, /* in place unless it is frozen */
     [PK_ARRAY] = {"array", PK_IN_PLACE},
     [PK_LIST] = {"list", PK_IN_PLACE, PK_HOLDS_LISTS},
     /* Which of its bytes are padding depends on the tag. */
-    [PK_VARIANT] = {"variant", 0, PK_HOLDS_PADDING},
+    [PK_VARIANT] = {"variant", PK_FIELDS, PK_HOLDS_PADDING},
 };
 
 static void set_kind(pk_type *type, pk_kind kind)

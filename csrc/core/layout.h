@@ -40,6 +40,8 @@ enum {
     PK_STRING = 4,    /* a run of bytes, which needs no alignment */
     PK_VALUE = 8,     /* has no parts, and reads as one Python object */
     PK_IN_PLACE = 16, /* reads as an object that acts on the storage */
+    PK_INTEGER = 32,
+    PK_FIELDS = 64, /* has named parts: fields or members */
 };
 
 typedef struct {

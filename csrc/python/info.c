@@ -410,6 +410,11 @@ static PyObject *get_columns(Info *info, void *unused)
     return columns;
 }
 
+static PyObject *get_is_splittable(Info *info, void *unused)
+{
+    return PyBool_FromLong(pk_is_splittable(&info->type));
+}
+
 static PyObject *get_pad(Info *info, void *unused)
 {
     return PyBytes_FromStringAndSize(&info->type.pad, 1);
@@ -434,6 +439,9 @@ static PyGetSetDef info_getset[] = {
     {"holds_pointers", (getter)get_holds, .closure = (void *)PK_HOLDS_POINTERS},
     {"stores_number", (getter)get_trait, .closure = (void *)PK_NUMBER},
     {"stores_whole", (getter)get_trait, .closure = (void *)PK_WHOLE},
+    {"stores_integer", (getter)get_trait, .closure = (void *)PK_INTEGER},
+    {"has_fields", (getter)get_trait, .closure = (void *)PK_FIELDS},
+    {"is_splittable", (getter)get_is_splittable},
     {"stores_string", (getter)get_trait, .closure = (void *)PK_STRING},
     {"is_value", (getter)get_trait, .closure = (void *)PK_VALUE},
     {"reads_as_view", (getter)get_trait, .closure = (void *)PK_IN_PLACE},

@@ -197,7 +197,7 @@ class Declarations:
 
 def scalar_name(info: TypeInfo) -> str:
     """The C type of a number, or of one byte of text or bytes."""
-    if info.kind in ("int", "uint"):
+    if info.stores_integer:
         return f"{info.kind}{8 * info.size}_t"
     if info.kind == "float":
         return "float" if info.size == 4 else "double"
@@ -205,7 +205,7 @@ def scalar_name(info: TypeInfo) -> str:
 
 
 def is_struct(info: TypeInfo) -> bool:
-    return info.kind in ("record", "variant")
+    return info.has_fields
 
 
 def innermost(info: TypeInfo) -> TypeInfo:

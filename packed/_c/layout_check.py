@@ -32,7 +32,7 @@ def require_match(info: TypeInfo, ctype: Any, label: str | None = None) -> None:
     if ctype in matched:
         return
     label = label or info.name
-    if info.kind in ("record", "variant") and is_aggregate(ctype):
+    if info.has_fields and is_aggregate(ctype):
         _match_struct(info, ctype)
     elif info.kind == "array" and ctype.kind == "array" and info.length == (ctype.length or 0):
         assert info.element is not None
@@ -59,7 +59,7 @@ def _is_same_leaf(info: TypeInfo, ctype: Any) -> bool:
         return False
     # C leaves the sign of a char or an enum to the compiler, and an address has none.
     if kind == "char" or ctype.kind in ("enum", "pointer", "function"):
-        return info.kind in ("int", "uint")
+        return info.stores_integer
     return kind in ("int", "uint") if info.kind == "lock" else kind == info.kind
 
 

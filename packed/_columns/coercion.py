@@ -169,7 +169,7 @@ def _takes_plain_numbers(target: Field) -> bool:
 def _takes_integers(info: TypeInfo) -> bool:
     if info.logical and not info.is_number:
         return info.logical.tag == "choice"
-    return info.kind in ("int", "uint")
+    return info.stores_integer
 
 
 def _refuse_text(values: list[Any]) -> None:

@@ -30,7 +30,7 @@ def dtype_of(info: TypeInfo) -> np.dtype[Any]:
     if info.element is not None:
         element = dtype_of(info.element)
         return np.dtype((element.base, (info.length, *element.shape)))
-    if info.kind in ("record", "variant"):
+    if info.has_fields:
         found = pieces(info)
         return np.dtype(
             {

@@ -33,7 +33,6 @@ from packed._columns.tree import (
     Struct,
     Typed,
     Where,
-    is_splittable,
     new_container,
 )
 from packed._core import Field, TypeInfo
@@ -58,13 +57,13 @@ def elements_in(
     """Unwraps the "value" column, for elements that have no columns of their own."""
     where = Where(info.name)
     if rename is not None and rename != {}:
-        struct = required(source, make_field(info) if is_splittable(info) else None, where)
+        struct = required(source, make_field(info) if info.is_splittable else None, where)
         if not isinstance(struct, Struct):
             raise TypeError("rename= needs a source whose columns have names")
-        paths = [*_paths(info), *[VALUE] * (not is_splittable(info))]
+        paths = [*_paths(info), *[VALUE] * (not info.is_splittable)]
         source = Struct(struct.count, renamed(struct, rename, paths, info.name))
     table = Foreign(source, info.name, is_saved)
-    if is_splittable(info) or (source.is_flat and info.stores_number):
+    if info.is_splittable or (source.is_flat and info.stores_number):
         return table
     struct = opened(table, make_field(info), where)
     if not isinstance(struct, Struct):
@@ -107,7 +106,7 @@ def leaves(
     offset: int, field: Field, column: Column, where: Where
 ) -> Iterator[tuple[int, Field, Column, Where]]:
     """Descends through plain records to the fields that lie within one column of a pile."""
-    if not is_splittable(field.info):
+    if not field.info.is_splittable:
         yield offset, field, column, where
         return
     for member, values, place in matched(column, field.info, where):

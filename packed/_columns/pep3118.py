@@ -84,7 +84,7 @@ def _format(info: TypeInfo) -> str:
         return prefix + (f"T{{{number}:count:(0)B:{unit}:}}" if unit else number)
     if info.kind == "text":
         return f"{prefix}={info.size}s"
-    if info.kind in ("record", "variant") and not info.is_union:
+    if info.has_fields and not info.is_union:
         return f"{prefix}T{{{_members(info)}}}"
     if info.kind in ("bytes", "lock") or info.is_union:
         # Not "s", from which NumPy drops trailing NULs. The notation has no overlapping fields.

@@ -22,7 +22,6 @@ from packed._columns.tree import (
     Typed,
     Where,
     data_fields,
-    is_splittable,
     new_container,
 )
 from packed._core import Field, StaleViewError, TypeInfo
@@ -53,7 +52,7 @@ def read_all(container: Any) -> Column:
 
 def read(container: Any, offset: int, field: Field) -> Column:
     info, count = field.info, len(container)
-    if is_splittable(info):
+    if info.is_splittable:
         members = [(f.name, _read_member(container, offset, info, f)) for f in data_fields(info)]
         return Struct(count, members)
     if not info.holds_pointers:

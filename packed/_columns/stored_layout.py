@@ -74,7 +74,7 @@ def _storage_tree(info: TypeInfo) -> list[Any]:
         return [info.kind, info.size, info.big_endian]
     if info.element is not None:
         return [info.kind, info.size, info.length, _tree(info.element)]
-    if info.kind in ("record", "variant"):
+    if info.has_fields:
         fields = [
             [
                 field.name,
@@ -102,13 +102,15 @@ def format_of(info: TypeInfo) -> int:
 class _StoredType:
     """As much of a TypeInfo as reading old bytes takes, checked to stay within those bytes."""
 
-    is_union = is_value = is_number = stores_number = stores_whole = stores_string = False
+    is_union = is_value = is_number = False
+    stores_number = stores_whole = stores_integer = stores_string = False
     logical = None
     element: TypeInfo | None = None
     fields: tuple[Field, ...] = ()
 
     def __init__(self, kind: str, size: int, details: list[Any]) -> None:
         self.kind, self.name, self.size = "record" if kind == "union" else kind, kind, size
+        self.has_fields, self.is_splittable = kind != "array", kind == "record"
         self.memo: dict[object, Any] = {}
         if kind == "array":
             self.length, self.element = details[0], _stored_type(details[1])

@@ -379,4 +379,4 @@ def _is_lock(info: TypeInfo) -> bool:
 
 
 def is_splittable(info: TypeInfo) -> bool:
-    return info.kind == "record" and not info.is_union
+    return info.is_splittable

@@ -83,7 +83,10 @@ def _as_columns(keys: list[Any]) -> list[Any] | None:
 
 
 def _order_by_columns(order: bytearray, columns: Sequence[Any], reverse: bool) -> bool:
-    """Does nothing if there is a NaN, which the core would not put where Python does."""
+    """Sorts `order` by the columns, and returns whether it did.
+
+    Does nothing if there is a NaN, which the core would not put where Python does.
+    """
     is_ordered = all(column._equals(column) for column in columns)
     for column in reversed(columns) if is_ordered else ():
         column._order_by(order, 0, make_field(column._info), reverse)
@@ -113,7 +116,10 @@ def _can_reorder(fixed: Any) -> bool:
 
 
 def _is_reordered(fixed: Any, before: Any) -> bool:
-    """A fixed array has no room to count its reorderings, so only its values can tell of one."""
+    """Whether a fixed array has the values of `before` in another order.
+
+    A fixed array has no room to count its reorderings, so only its values can tell of one.
+    """
     if fixed._equals(before):
         return False
     now, then = list(map(repr, fixed)), list(map(repr, before))

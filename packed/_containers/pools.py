@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar
 
 from packed import _core
 from packed._containers.ordering import mask_of, sorted_order
-from packed._containers.sequences import Array, ContainerMeta, Pile, subscripted
+from packed._containers.sequences import Array, ContainerMeta, Pile, imported_rows, subscripted
 from packed._core import Handle, TypeInfo
-from packed._formats.conversions import imported_rows
 from packed._formats.pickles.pickling import PoolPickling
 from packed._formats.pool_slots import Slots, adopt
 from packed._schema.annotations import info_of

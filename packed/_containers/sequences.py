@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, SupportsIndex, T
 from packed import _core
 from packed._containers.ordering import indices_of, insertion_point, mask_of, sorted_order
 from packed._core import TypeInfo
-from packed._formats.conversions import Conversions
+from packed._formats.conversions import Conversions, is_series
 from packed._formats.pickles.pickling import ContainerPickling
 from packed._records.comparing import check_keeps_identity, has_own_equality
 from packed._records.ordinary import load_into
@@ -24,7 +24,6 @@ from packed._schema.registry import (
     annotation_of,
     array_class,
     container_class,
-    registered,
     slice_class,
 )
 from packed._storage.mapped import Closing, Overlaying
@@ -236,7 +235,19 @@ class _Sequence(
 
 
 class Array(_Sequence[_T], Overlaying, _core.Rows[_T]):
-    """`Array[T]` stores its elements back to back, as a C array of structs does."""
+    """`Array[T]` stores its elements back to back, as a C array of structs does.
+
+    It has a list's methods. Records are copied in, and `a[i]` is a view of the stored record.
+    `a["x"]` is a field of every record, as a NumPy array over the same memory.
+
+    >>> class Point(PackedObject):
+    ...     x: i32
+    ...     y: i32
+    >>> points = Array[Point]([(1, 2), Point(3, 4)])
+    >>> points[0].x += 10
+    >>> points["x"].tolist(), points.nbytes
+    ([11, 3], 16)
+    """
 
     __slots__ = ()
 
@@ -247,11 +258,43 @@ class Array(_Sequence[_T], Overlaying, _core.Rows[_T]):
 
 
 class Pile(_Sequence[_T]):
-    """`Pile[T]` stores a column for each number of its records."""
+    """`Pile[T]` stores a column for each number of its records.
+
+    It is used just as an `Array` is. Choose it where loops touch a few fields of many records.
+
+    >>> class Point(PackedObject):
+    ...     x: i32
+    ...     y: i32
+    >>> points = Pile[Point]([(1, 2), (3, 4)])
+    >>> points["y"] += 1
+    >>> points[1].y
+    5
+    """
 
     __slots__ = ()
 
 
 Array._family = Family("Array", splits=False)
 Pile._family = Family("Pile", splits=True)
-registered.array, registered.pile = Array, Pile
+
+
+def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
+    """A table's rows in a container, or any other iterable as it is."""
+    if isinstance(source, _core.Pool) and rename is None:
+        return source._rows
+    if isinstance(source, _core.Table) and rename is None:  # its rows are its keys, as a dict's are
+        return source
+    kind, family = type(source), Pile if splits else Array
+    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
+        return container_class(family, info).from_numpy(source, rename=rename)
+    if is_series(source):
+        from packed._columns.importing import from_table
+        from packed._formats.sources import typed_series
+
+        if (column := typed_series(source)) is not None:
+            return from_table(container_class(family, info), column, rename)
+    elif hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
+        return container_class(family, info).from_columns(source, rename=rename)
+    if rename is not None:
+        raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
+    return source

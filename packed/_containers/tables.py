@@ -26,7 +26,7 @@ from packed._records.metaclass import PackedMeta
 from packed._records.packed_object import PackedObject
 from packed._schema import factory
 from packed._schema.annotations import UnresolvedError, info_of, table_parts
-from packed._schema.registry import _Subscripted, annotation_of, array_class, registered
+from packed._schema.registry import _Subscripted, annotation_of, array_class
 
 _K = TypeVar("_K")
 
@@ -198,7 +198,3 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
         from packed._records.display import table_repr
 
         return table_repr(self)
-
-
-registered.table = Table
-registered.table_layout = table_layout

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, ParamSpec, Self, TypeVar
 
 from packed._core import Pool, Table, TypeInfo
 from packed._schema.paths import column_paths, within_arrays
-from packed._schema.registry import container_class, registered
 
 if TYPE_CHECKING:
     import os
@@ -120,28 +119,6 @@ def is_series(source: object) -> bool:
     """Whether it is a Series of pandas or Polars. Iterating over one can round its values."""
     modules = map(sys.modules.get, ("pandas", "polars"))
     return any(isinstance(source, getattr(module, "Series", ())) for module in modules)
-
-
-def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:
-    """For extend.c: a table's rows in a container, or any other iterable as it is."""
-    if isinstance(source, Pool) and rename is None:
-        return source._rows
-    if isinstance(source, Table) and rename is None:  # its rows are its keys, as a dict's are
-        return source
-    kind, family = type(source), registered.pile if splits else registered.array
-    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())) and source.dtype.names:
-        return container_class(family, info).from_numpy(source, rename=rename)
-    if is_series(source):
-        from packed._columns.importing import from_table
-        from packed._formats.sources import typed_series
-
-        if (column := typed_series(source)) is not None:
-            return from_table(container_class(family, info), column, rename)
-    elif hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "__arrow_c_array__"):
-        return container_class(family, info).from_columns(source, rename=rename)
-    if rename is not None:
-        raise TypeError(f"rename= needs a source whose columns have names, not {kind.__name__}")
-    return source
 
 
 def dtype(element: Any, /) -> np.dtype[Any]:

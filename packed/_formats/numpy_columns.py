@@ -37,7 +37,6 @@ from packed._columns.tree import (
     Raw,
     Typed,
     Where,
-    is_splittable,
     new_container,
     object_array,
 )
@@ -139,7 +138,7 @@ def _view(container: Any, target: Target, part: tuple[int, int], writable: bool)
 def _parts(container: Any, target: Target) -> tuple[tuple[int, int], ...]:
     """The byte ranges of the target that are contiguous in this container."""
     info = target.field.info
-    if container._family.splits and is_splittable(info) and not target.in_one_column:
+    if container._family.splits and info.is_splittable and not target.in_one_column:
         return info.columns
     return ((0, target.field.size),)
 
@@ -162,7 +161,7 @@ def _stored_form(container: Any, target: Target) -> NDArray[Any]:
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """A write to a copy would vanish, so it must raise."""
+    """Marks a copy read-only, since a write to it would vanish."""
     array.flags.writeable = False
     return array
 
@@ -356,7 +355,7 @@ def store_column(container: Any, path: str, values: object) -> None:
 @per_type
 def _plain_names(element: TypeInfo) -> frozenset[str]:
     """Those of a record's fields, unless an import does more than store what it is given."""
-    is_plain = is_splittable(element) and not (element.holds_refs or element.holds_finals)
+    is_plain = element.is_splittable and not (element.holds_refs or element.holds_finals)
     is_plain = is_plain and not getattr(element.cls, COLUMN_NAMES, None)
     return frozenset(field.name for field in element.fields if is_plain)
 

@@ -29,7 +29,6 @@ from packed._columns.tree import (
     Typed,
     Where,
     data_fields,
-    is_splittable,
     object_array,
 )
 from packed._core import Field, TypeInfo
@@ -51,7 +50,7 @@ def to_frame(container: Any) -> Any:
 
 def _columns(column: Column, field: Field, path: str, where: Where) -> Iterator[tuple[str, Any]]:
     info = field.info
-    if is_splittable(info) or (info.is_union and _reads_any_bytes(info)):
+    if info.is_splittable or (info.is_union and _reads_any_bytes(info)):
         struct = column.opened()
         assert isinstance(struct, Struct)
         for member, (name, values) in zip(data_fields(info), struct.members, strict=True):
@@ -168,6 +167,6 @@ def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
         assert isinstance(column, Nullable)
         present = Objects(_cells(column.present, info.fields[1].info, where))
         return Nullable(column.valid, present).objects()
-    if is_splittable(info):
+    if info.is_splittable:
         return list(map(build(array_class(info), column, where).load, range(column.count)))
     return objects_of(column, where)

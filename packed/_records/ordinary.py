@@ -18,7 +18,7 @@ from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._schema import factory
 from packed._schema.annotations import Context, Declared, declare, unwrap
 from packed._schema.referents import note_referents
-from packed._schema.registry import annotation_of, registered
+from packed._schema.registry import annotation_of
 
 
 def has_annotated_fields(cls: type) -> bool:
@@ -195,8 +195,3 @@ def load_into(view: object, into: object) -> None:
     fresh = _core.copy_record(view)
     for field in info.fields:
         object.__setattr__(into, field.name, getattr(fresh, field.name))
-
-
-registered.has_annotated_fields = lambda cls: bool(field_annotations(cls))
-registered.ordinary_info = ordinary_info
-registered.tuple_info = tuple_info

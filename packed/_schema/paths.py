@@ -48,7 +48,7 @@ def leaves(info: TypeInfo, parent: Leaf | None = None) -> Iterator[Leaf]:
     """Every field that is not itself a plain record, in order. A nested union is one leaf."""
     for field in info.fields if info.kind == "record" else ():
         leaf = _descend(parent, field)
-        if field.info.kind == "record" and not field.info.is_union:
+        if field.info.is_splittable:
             yield from leaves(field.info, leaf)
         else:
             yield leaf

@@ -1,10 +1,9 @@
-"""The container classes of each element type, and what the layers above register for these."""
+"""The container classes of each element type."""
 
 from __future__ import annotations
 
 import functools
 from _thread import RLock
-from collections.abc import Callable
 from types import GenericAlias
 from typing import Any, NamedTuple
 
@@ -24,21 +23,6 @@ class Family(NamedTuple):
     def parts(self, element: TypeInfo) -> tuple[tuple[int, int], ...]:
         """The offset and size of each range of a row that lies in an array of its own."""
         return element.columns if self.splits else ((0, element.size),)
-
-
-class Registered:
-    """Filled in while the package is imported, by the modules that define these."""
-
-    array: Any  # `Array`, as which fixed arrays and lists are declared and read
-    pile: Any
-    table: Any  # the base of `HashMap` and `HashSet`
-    table_layout: Callable[[Any, list[TypeInfo]], TypeInfo]
-    has_annotated_fields: Callable[[type], bool]
-    ordinary_info: Callable[[type], TypeInfo]
-    tuple_info: Callable[[list[TypeInfo]], TypeInfo]
-
-
-registered = Registered()
 
 
 class _Subscripted(NamedTuple):

@@ -116,7 +116,7 @@ def _mistyped(info: TypeInfo, label: str, item: Foreign, offset: int) -> Iterato
     """
     if info.element is not None:
         yield from _mistyped_elements(info.element, label, item, offset, info.length)
-    elif info.kind == "record" and not info.is_union:
+    elif info.is_splittable:
         for field in info.fields:
             if not field.bit_width:
                 yield from _mistyped(

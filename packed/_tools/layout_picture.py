@@ -66,7 +66,7 @@ def _flattened(parent: Piece) -> Iterator[Piece]:
         if start > tag.end:
             yield Piece("", None, tag.end, start - tag.end)
         yield parent._replace(start=start, bits=parent.end - start)
-    elif parent.info is not None and parent.info.kind == "record" and not parent.info.is_union:
+    elif parent.info is not None and parent.info.is_splittable:
         for piece in children(parent):
             yield from _flattened(piece)
     elif parent.bits:

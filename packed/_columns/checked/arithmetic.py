@@ -145,7 +145,10 @@ def surely_fits(ufunc: np.ufunc, operands: Sequence[Values], dtype: DType) -> bo
 def check_elementwise(
     ufunc: np.ufunc, operands: Sequence[Values], dtype: DType, where: object = True
 ) -> None:
-    """For a ufunc of `EXACT` that is to compute in `dtype`, which holds the operands."""
+    """Raises if any result of an elementwise call would wrap.
+
+    For a ufunc of `EXACT` that is to compute in `dtype`, which holds the operands.
+    """
     if surely_fits(ufunc, operands, dtype):
         return
     least, most = limits(dtype)
@@ -187,7 +190,7 @@ def in_python(ufunc: np.ufunc) -> np.ufunc:
 def check_reduction(
     ufunc: np.ufunc, method: str, inputs: Sequence[Any], dtype: DType, options: Mapping[str, Any]
 ) -> None:
-    """For `reduce`, `accumulate` or `reduceat` of a ufunc of `EXACT`, on integers."""
+    """Raises if `reduce`, `accumulate` or `reduceat` of a ufunc of `EXACT` would wrap."""
     values, (least, most) = inputs[0], limits(dtype)
     kept = {name: options[name] for name in ("axis", "where", "initial") if name in options}
     if kept.get("initial") is not None:
@@ -215,7 +218,7 @@ def check_reduction(
 
 
 def check_at(ufunc: np.ufunc, target: Values, indices: Any, operands: Sequence[Values]) -> None:
-    """For `ufunc.at` of `EXACT` on integers, where an element may be chosen many times."""
+    """Raises if `ufunc.at` of `EXACT` would wrap. An element may be chosen many times."""
     least, most = limits(target.dtype)
     # To scan some values in a row takes less time than to gather one.
     is_long = (
@@ -281,7 +284,7 @@ def sum_of_products(
 
 
 def rounded(values: Values, decimals: int) -> Values:
-    """To a multiple of ten or more, which NumPy works out in floats."""
+    """Rounds integers exactly to a multiple of ten or more, which NumPy does in floats."""
     least, most = limits(values.dtype)
     step = 10**-decimals
     if is_within(values, least and max(least, -(2**48)) + step, min(most, 2**48) - step):

@@ -150,7 +150,7 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     @property
     def _zone(self) -> Any:
-        """That of a field which reads as an aware `datetime`."""
+        """The zone, if the field reads as an aware `datetime`."""
         time = self._time
         return None if time is None or time.is_numpy else time.zone
 
@@ -349,7 +349,7 @@ class CheckedArray(np.ndarray[Any, Any]):
         return result if func is np.copy or kwargs.get("subok") is False else self._adopted(result)
 
     def _argument(self, value: Any) -> Any:
-        """For any of NumPy's functions: Python's times converted, and columns' zones checked."""
+        """An argument for a NumPy function, with Python's times converted and zones checked."""
         if type(value) in (list, tuple):
             return type(value)(map(self._argument, value))
         if isinstance(value, np.ndarray) and is_time(value.dtype):
@@ -507,7 +507,10 @@ def _sum_of_products(func: Callable[..., Any], args: list[Any], kwargs: dict[str
 
 
 def _check_numbers(values: Sequence[object], dtype: np.dtype[Any]) -> None:
-    """Python's integers among the choices take the type of the arrays, whether they fit or not."""
+    """Raises unless each Python integer among the values fits `dtype`.
+
+    Python's integers among the choices take the type of the arrays, whether they fit or not.
+    """
     for value in values:
         if type(value) is int:
             fitting(value, dtype)

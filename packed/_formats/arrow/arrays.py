@@ -30,7 +30,6 @@ from packed._columns.tree import (
     Unreadable,
     Where,
     converted,
-    is_splittable,
     logical_in,
 )
 from packed._core import Field
@@ -285,7 +284,7 @@ def to_table(container: Any, copy: bool, saving: bool = False) -> Any:
     info = container._info
     with unchanged(container):
         array = _to_array(read_all(container), Where(info.name), copy, saving)
-    if is_splittable(info):
+    if info.is_splittable:
         table = pa.Table.from_batches([pa.RecordBatch.from_struct_array(array)])
         if saving and table.num_columns:
             return pa.Table.from_arrays(table.columns, schema=with_origins(table.schema, info))

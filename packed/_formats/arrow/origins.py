@@ -13,7 +13,7 @@ import json
 from typing import Any
 
 from packed._columns.spellings import COLUMN_NAMES
-from packed._columns.tree import data_fields, is_splittable
+from packed._columns.tree import data_fields
 from packed._core import TypeInfo
 from packed._formats.arrow.arrow_types import is_list, pa, with_item
 from packed._schema.paths import optional_member
@@ -48,7 +48,7 @@ def _origin(name: str, info: TypeInfo) -> list[Any]:
 def _parts(info: TypeInfo) -> dict[str, Any]:
     if info.element is not None:
         return {"": _origin("item", info.element)}
-    if not is_splittable(info):
+    if not info.is_splittable:
         return {}
     columns = {field: column for column, field in getattr(info.cls, COLUMN_NAMES, {}).items()}
     return {f.name: _origin(columns.get(f.name, f.name), f.info) for f in data_fields(info)}

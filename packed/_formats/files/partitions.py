@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from packed._columns.spellings import loose
-from packed._columns.tree import Column, Struct, is_splittable
+from packed._columns.tree import Column, Struct
 from packed._core import Field, TypeInfo
 from packed._formats.arrow.arrays import ArrowColumn
 from packed._formats.arrow.arrow_types import pa
@@ -36,7 +36,7 @@ def partitions_of(name: str, columns: Iterable[str]) -> Partitions:
 
 def with_partitions(table: Column, partitions: Partitions, info: TypeInfo) -> Column:
     """A file's columns, and those from its path, for elements of that type."""
-    if not (partitions and is_splittable(info) and isinstance(table, Struct)):
+    if not (partitions and info.is_splittable and isinstance(table, Struct)):
         return table
     added = [(key, _Partition(text, table.count)) for key, text in partitions.items()]
     return Struct(table.count, [*table.members, *added])

@@ -82,7 +82,10 @@ class Choice(Logical):
 
     @cached_property
     def _spellings(self) -> dict[Any, Any]:
-        """A member's name comes before another member's value."""
+        """The value that each way of writing a choice stands for.
+
+        A member's name comes before another member's value.
+        """
         members = [value for value in self.values if isinstance(value, enum.Enum)]
         found = {_key(m.value): m for m in members if type(m.value) in (str, bytes, int)}
         for cls in self.classes:
@@ -114,7 +117,7 @@ class Choice(Logical):
 
     @cached_property
     def _places(self) -> dict[Any, int] | None:
-        """For values that have no order of their own: that of their class, or of the Literal."""
+        """The rank of each value that has no order of its own: by its class or the Literal."""
         if is_ordered(self.values):
             return None
         listed = getattr(self.classes[0], "__members__", None) if len(self.classes) == 1 else None

@@ -39,7 +39,7 @@ class IntegerEnum(Logical):
         return id(self.cls)
 
     def load(self, stored: int) -> int:
-        """A value with no member stays an integer."""
+        """The member with this value, or the integer itself if there is none."""
         try:
             member: int = self.cls(stored)
         except ValueError:

@@ -132,7 +132,10 @@ class Text(Logical):
         return None if array is None else kind.__from_arrow__(array)
 
     def _taken(self, column: Strings, is_text: bool) -> Strings | None:
-        """Binary strings count as text, since many tables do not mark the difference."""
+        """The column if its strings can be stored as they are.
+
+        Binary strings count as text, since many tables do not mark the difference.
+        """
         if self._is_utf8(column) if self.encoding else not is_text:
             return column
         if self.encoding == "utf-8":

@@ -39,7 +39,7 @@ def zone_name(name: str) -> str:
 
 
 def zone_named(name: str) -> dt.tzinfo:
-    """For a name as Arrow writes it: "UTC", an offset such as "+05:30", or one from the IANA."""
+    """The zone that Arrow names: "UTC", an offset such as "+05:30", or one from the IANA."""
     if name == "UTC":
         return dt.UTC
     if re.fullmatch(r"[+-]\d\d:\d\d", name):
@@ -163,7 +163,7 @@ class Time(Logical):
             raise ValueError(f"it has no time zone and the field is in {self.tz}")
 
     def imported(self, value: Any) -> Any:
-        """ISO text counts, and so does a datetime at midnight for a date."""
+        """The time that a cell stands for. It may be ISO text, or for a date a midnight."""
         if isinstance(value, str) and self.kind != "timedelta" and self.kind != "timedelta64":
             value = self._parsed(value)
         if self.kind == "date" and isinstance(value, dt.datetime):
@@ -200,7 +200,10 @@ class Time(Logical):
         return bool(value.utcoffset() == value.replace(fold=not value.fold).utcoffset())
 
     def sort_key(self, value: Any) -> Any:
-        """By the instant. Python compares two times in one zone by the clock, which can go back."""
+        """What orders a time: for an aware one, its instant.
+
+        By the instant. Python compares two times in one zone by the clock, which can go back.
+        """
         is_aware = self.zone is not None and not self.is_numpy
         return value - EPOCH.replace(tzinfo=dt.UTC) if is_aware else value
 
@@ -243,7 +246,10 @@ class Time(Logical):
         return array if self.zone is None else array.tz_localize("UTC").tz_convert(self.zone)
 
     def _rescaled(self, ticks: NDArray[Any], tick: int, is_aware: bool | None) -> NDArray[Any]:
-        """From counts of `tick` attoseconds. `is_aware` is None if they suit any field."""
+        """Counts of this unit for those of another.
+
+        From counts of `tick` attoseconds. `is_aware` is None if they suit any field.
+        """
         if is_aware is not None:
             self._require_zone(is_aware)
         mine = TICKS[self.unit]

@@ -65,7 +65,7 @@ def _is_bytes(source: Type) -> bool:
     element = element_of(source)
     is_rows = isinstance(source, Root) and not source.exact._family.splits
     is_rows |= isinstance(source, Place) and source.info.kind == "array"
-    is_number = element is not None and element.kind in ("int", "uint") and not element.logical
+    is_number = element is not None and element.stores_integer and not element.logical
     return is_rows and is_number and element is not None and element.size == 1
 
 

@@ -47,10 +47,6 @@ _IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.RE
 _LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
 
 
-def splits(info: TypeInfo) -> bool:
-    return info.kind == "record" and not info.is_union
-
-
 def info_of(cls: type) -> TypeInfo:
     info = _core.class_info(cls)
     assert info is not None
@@ -90,7 +86,7 @@ class Location(NamedTuple):
         if not self.is_split:
             return self.further(field.offset)
         offset, column = self.offset + field.offset, self.column + field.column
-        is_split = splits(field.info)
+        is_split = field.info.is_splittable
         return Location(self.finder, is_split, offset, column, field.column_offset, self.holder)
 
     def further(self, offset: int) -> Location:
@@ -187,7 +183,7 @@ class Instance(Polymorphic):
             c.block = found
             return found.parameters[0], DATA
 
-        return Location(find, splits(self.info))
+        return Location(find, self.info.is_splittable)
 
 
 @dataclass(frozen=True)
@@ -419,7 +415,7 @@ class RootRun(Run):
         assert isinstance(sequence.type, Root)
         cls, element = sequence.type.exact, sequence.type.element
         self.label, self.slot = cls.__name__, Slot(element, cls)
-        self.is_split = cls._family.splits and splits(element)
+        self.is_split = cls._family.splits and element.is_splittable
         self.store = c.load("ptr", sequence.atom, "Container.store", FIXED)
         _check_access(c, sequence, writing, self.label)
         self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)

@@ -22,4 +22,7 @@ def processor() -> Processor:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:  # on some systems LLVM knows the processor only by its name
         features = ""
+    if "+avx2" in features.split(","):
+        # LLVM thinks these cheap, and makes a loop over rows three times as slow with them.
+        features += ",+prefer-no-gather,+prefer-no-scatter"
     return Processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -85,34 +85,23 @@ def _optimised(text: Text) -> Iterator[binding.ModuleRef]:
     machine = _target_machine()
     heading = f'target datalayout = "{machine.target_data}"\ntarget triple = "{machine.triple}"\n'
     with binding.create_context() as context, ExitStack() as stack:
-        parts = []
-        for part, passes in (text.optimised, _all_passes), (text.tidied, _few_passes):
-            if part:
-                parts.append(stack.enter_context(binding.parse_assembly(heading + part, context)))
-                parts[-1].verify()
-                _run_passes(parts[-1], passes)
+        tuning, parts = binding.create_pipeline_tuning_options(_SPEED_LEVEL), []
+        tuning.slp_vectorization = text.allows_slp
+        for part in filter(None, (text.optimised, text.tidied)):
+            module = stack.enter_context(binding.parse_assembly(heading + part, context))
+            module.verify()
+            with (
+                binding.create_pass_builder(machine, tuning) as builder,
+                _few_passes() if part is text.tidied else builder.getModulePassManager() as passes,
+            ):
+                passes.run(module, builder)
+            parts.append(module)
         for other in parts[1:]:
             parts[0].link_in(other, preserve=True)
         yield parts[0]
 
 
-def _run_passes(
-    module: binding.ModuleRef, choose: Callable[[binding.PassBuilder], binding.ModulePassManager]
-) -> None:
-    tuning = binding.create_pipeline_tuning_options(_SPEED_LEVEL)
-    tuning.slp_vectorization = True
-    with (
-        binding.create_pass_builder(_target_machine(), tuning) as builder,
-        choose(builder) as passes,
-    ):
-        passes.run(module, builder)
-
-
-def _all_passes(builder: binding.PassBuilder) -> binding.ModulePassManager:
-    return builder.getModulePassManager()
-
-
-def _few_passes(builder: binding.PassBuilder) -> binding.ModulePassManager:
+def _few_passes() -> binding.ModulePassManager:
     passes = binding.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()

@@ -53,7 +53,7 @@ def run(
     recursive = recursive_functions(functions)
     for function in reversed(functions):
         guard_recursion(function, recursive)
-        apply(function, defer_squares, drop_needless_handlers)
+        apply(function, drop_needless_handlers, defer_squares)
         apply(function, drop_needless_polls, insert_refcounts)
         if function not in recursive:
             infer_effects(function)

@@ -58,5 +58,5 @@ def test_compiled_tests_pass_but_for_the_listed_differences(topic):
 
 
 def test_each_difference_is_in_the_manual(pytestconfig):
-    page = (pytestconfig.rootpath / "docs" / "compiled-loops.md").read_text("utf-8")
+    page = (pytestconfig.rootpath / "docs/reference/compiled-loops.md").read_text("utf-8")
     assert [row for row in DIFFERENCES if f"\n| {row} |" not in page] == []

@@ -15,7 +15,7 @@ import pytest
 from platforms import EXECUTORS_HANG, IS_WINDOWS
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^( *)```(?:python|pycon)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
 OPTIONAL = ["llvmlite", "numba", "pyarrow", "pandas", "polars", "duckdb", "distributed"]

@@ -81,6 +81,7 @@ MAKING = [
     ),
     Entry("C.from_arrow(table)", None, None, "pl.from_arrow(copied(table))", needs="table"),
     Entry("a.copy()", COPIES("a"), SAME),
+    Entry("a.head()", COPIES("a[:5]"), "a[:5].copy()", needs="moves"),
     Entry("Other(a)", COPIES("a"), "a.copy()", needs="moves"),
     Entry(
         "a + b",

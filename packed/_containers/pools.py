@@ -94,7 +94,7 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
 
     def head(self, count: SupportsIndex = 5, /) -> Pile[_T]:
         """A copy of the first records in the present order or, if negative, of all but the last."""
-        return self._rows[: operator.index(count)].copy()
+        return self._rows.head(count)
 
     def _ipython_key_completions_(self) -> list[str]:
         return self._rows._ipython_key_completions_()

@@ -170,6 +170,10 @@ class _Sequence(
         stamp = self._stamp()
         return self._filter(self._copy_class(), mask_of(self, test, stamp), stamp)  # type: ignore[no-any-return]
 
+    def head(self, count: SupportsIndex = 5, /) -> Self:
+        """A new container of the first elements or, if `count` is negative, of all but the last."""
+        return self[: operator.index(count)].copy()
+
     def take(self, indices: Iterable[SupportsIndex], /) -> Self:
         """A new container of the elements at these positions."""
         return self._take(self._copy_class(), indices_of(indices))  # type: ignore[no-any-return]

@@ -59,7 +59,7 @@ def test_an_import_takes_a_map_as_a_table():
 def test_head_is_a_copy_of_the_first_rows(count):
     points = [Point(i, -i) for i in range(8)]
     expected = points[: count[0] if count else 5]
-    for whole in (Pool[Point](points),):
+    for whole in (Array[Point](points), Pile[Point](points)[:], Pool[Point](points)):
         head = whole.head(*count)
         assert head == expected
         head["x"] = 99

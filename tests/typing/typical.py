@@ -168,6 +168,15 @@ def use_pools() -> None:
     assert_type(pack.pop(alpha), Wolf)
 
 
+def use_files(folder: str) -> None:
+    parts = packed.scan([folder], Pile[Point], rows=10)
+    assert_type(next(parts).head(), Pile[Point])
+    packed.save("points.parquet", (part[:1] for part in parts))
+    assert_type(packed.load(Pile[Point](), Array[Point]), Array[Point])
+    assert_type(Pool[Wolf]().head(2), Pile[Wolf])
+    assert_type(HashMap[i32, f64]().head(), HashMap[i32, f64])
+
+
 if __name__ == "__main__":
     use_records()
     use_containers()

@@ -47,64 +47,75 @@ static inline PyObject *new_uncollected_object(size_t size)
     return block ? (PyObject *)(block + HEADROOM) : NULL;
 }
 
-/* The blocks of dead records that have a collector header, by their size in words. Python makes
- * and frees that header slowly, and compiled code goes through linked records in great numbers.
+/* The blocks of dead records, by whether they have a collector header and by their size in words.
+ * Compiled code goes through records in great numbers, and Python makes and frees blocks slowly.
  * They are kept from when it first makes one until its call ends. */
 enum { LARGEST_KEPT = MAX_SPARES ? 24 : 0, MOST_KEPT = 128 };
 
-static struct {
+typedef struct {
     int count;
     PyObject *first; /* each holds the next, after its object header */
-} kept[LARGEST_KEPT + 1];
+} Blocks;
+
+static Blocks kept[2][LARGEST_KEPT + 1];
 
 bool keeps_blocks;
+
+static inline PyObject *take_block(Blocks *blocks)
+{
+    PyObject *block = blocks->first;
+    blocks->first = *(PyObject **)(block + 1);
+    blocks->count--;
+    return block;
+}
 
 void free_kept_blocks(void)
 {
     keeps_blocks = false;
     for (size_t words = 0; words <= LARGEST_KEPT; words++) {
-        for (; kept[words].count > 0; kept[words].count--) {
-            PyObject *block = kept[words].first;
-            kept[words].first = *(PyObject **)(block + 1);
+        while (kept[false][words].count > 0) {
+            PyObject_Free((char *)take_block(&kept[false][words]) - HEADROOM);
+        }
+        while (kept[true][words].count > 0) {
+            PyObject *block = take_block(&kept[true][words]);
             Py_SET_TYPE(block, &StandInType); /* its own class may be gone */
             PyObject_GC_Del(block);
         }
     }
 }
 
-static inline size_t in_words(size_t size)
+static inline size_t words_of(const PyTypeObject *cls)
 {
-    return (size + sizeof(void *) - 1) / sizeof(void *);
+    return (free_standing_size((const RecordClass *)cls) + sizeof(void *) - 1) / sizeof(void *);
 }
 
 /* An untracked instance, or NULL if no block of that size is kept. */
-static inline PyObject *reuse_block(PyTypeObject *cls, size_t words)
+static inline PyObject *reuse_block(PyTypeObject *cls, bool collected)
 {
-    if (words > LARGEST_KEPT || kept[words].count == 0) {
+    size_t words = words_of(cls);
+    if (words > LARGEST_KEPT || kept[collected][words].count == 0) {
         return NULL;
     }
-    PyObject *record = kept[words].first, **body = (PyObject **)(record + 1);
-    kept[words].first = body[0];
-    kept[words].count--;
-    for (size_t i = 0; i < words - in_words(sizeof(PyObject)); i++) {
-        ((PyObject *volatile *)body)[i] = NULL; /* volatile, or this becomes a call of memset */
+    PyObject *record = take_block(&kept[collected][words]);
+    for (size_t i = sizeof(PyObject) / sizeof(void *); i < words; i++) {
+        ((void *volatile *)record)[i] = NULL; /* volatile, or this becomes a call of memset */
     }
     return PyObject_Init(record, cls);
 }
 
-/* The header of a record that may have been finalized remembers that, so it is not kept. */
-static inline void free_collected_block(PyObject *record)
+/* Whether the block of a dead record was kept. The header of one that may have been finalized
+ * remembers that, so it is not. */
+static inline bool keep_block(PyObject *record, bool collected)
 {
-    const RecordClass *cls = (RecordClass *)Py_TYPE(record);
-    size_t words = in_words(free_standing_size(cls));
-    if (!keeps_blocks || words > LARGEST_KEPT || kept[words].count == MOST_KEPT ||
+    size_t words = words_of(Py_TYPE(record));
+    if (!keeps_blocks || words > LARGEST_KEPT || kept[collected][words].count == MOST_KEPT ||
         record_is_view(record) || Py_TYPE(record)->tp_finalize != NULL) {
-        PyObject_GC_Del(record);
-        return;
+        return false;
     }
-    *(PyObject **)(record + 1) = kept[words].first;
-    kept[words].first = record;
-    kept[words].count++;
+    *(PyObject **)(record + 1) = kept[collected][words].first;
+    kept[collected][words].first = record;
+    kept[collected][words].count++;
+    return true;
 }
 
 static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
@@ -119,12 +130,9 @@ static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
 
 PyObject *record_untracked(PyTypeObject *cls)
 {
-    size_t size = free_standing_size((RecordClass *)cls);
-    if (!(((RecordClass *)cls)->info->type.holds & PK_HOLDS_REFS)) {
-        return allocate(cls, size, false);
-    }
-    PyObject *record = reuse_block(cls, in_words(size));
-    return record ? record : allocate(cls, in_words(size) * sizeof(void *), true);
+    bool collected = ((RecordClass *)cls)->info->type.holds & PK_HOLDS_REFS;
+    PyObject *record = keeps_blocks ? reuse_block(cls, collected) : NULL;
+    return record ? record : allocate(cls, words_of(cls) * sizeof(void *), collected);
 }
 
 static PyObject *record_alloc(PyTypeObject *cls, Py_ssize_t unused)
@@ -143,19 +151,18 @@ PyObject *record_new_zeroed(const Info *info)
 
 PyObject *record_new_quietly(const Info *info)
 {
-    if (!(info->type.holds & PK_HOLDS_REFS)) {
-        return record_untracked(info->cls);
-    }
-    PyObject *record =
-        reuse_block(info->cls, in_words(free_standing_size((RecordClass *)info->cls)));
+    bool collected = info->type.holds & PK_HOLDS_REFS;
+    PyObject *record = reuse_block(info->cls, collected);
     if (record != NULL) {
-        PyObject_GC_Track(record);
+        if (collected) {
+            PyObject_GC_Track(record);
+        }
         return record;
     }
     if (LARGEST_KEPT > 0) {
         keeps_blocks = true;
     }
-    int was_on = pause_collector();
+    int was_on = collected && pause_collector();
     record = record_new_zeroed(info);
     resume_collector(was_on);
     return record;
@@ -223,7 +230,9 @@ static void release_contents(PyObject *record)
 void free_collected_record(PyObject *record)
 {
     release_contents(record);
-    free_collected_block(record);
+    if (!keep_block(record, true)) {
+        PyObject_GC_Del(record);
+    }
 }
 
 static inline void dealloc_untracked(PyObject *record)
@@ -267,7 +276,9 @@ void record_dealloc(PyObject *record)
         Py_DECREF(owner);
     } else {
         release_contents(record);
-        PyObject_Free((char *)record - HEADROOM);
+        if (!keep_block(record, false)) {
+            PyObject_Free((char *)record - HEADROOM);
+        }
     }
     Py_DECREF(cls);
 }

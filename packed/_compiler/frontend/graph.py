@@ -75,6 +75,12 @@ class Statement:
     line: int
     detail: object = None
 
+    @property
+    def callee(self) -> object:
+        """The function that it calls, if that is a constant."""
+        function = self.operands[0] if self.action is Action.CALL else None
+        return function.value if isinstance(function, Constant) else None
+
 
 @dataclass(slots=True, eq=False)
 class Block:

@@ -30,6 +30,7 @@ from packed._compiler.frontend.graph import (
     Unsupported,
 )
 from packed._compiler.frontend.repetition import fuse_repetitions
+from packed._compiler.frontend.starred import fuse_starred_tuples
 from packed._compiler.frontend.versions import ENDS, JUMPS, Instruction, decode
 
 # Flags of a code object, which `inspect` is too slow to import for.
@@ -117,6 +118,7 @@ class _Reader:
             self.read_block(block, spans[block], is_handler=block in handlers)
         blocks = tidy(entry)
         fuse_repetitions(blocks)
+        fuse_starred_tuples(blocks)
         return blocks
 
     def read_block(self, block: Block, instructions: list[Instruction], is_handler: bool) -> None:

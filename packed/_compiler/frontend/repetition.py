@@ -7,7 +7,7 @@ from collections import Counter
 from typing import SupportsIndex
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
+from packed._compiler.frontend.graph import Block, Constant, Operand, Statement
 
 
 def repeated(item: object, count: SupportsIndex) -> object:
@@ -31,7 +31,4 @@ def fuse_repetitions(blocks: list[Block]) -> None:
 
 
 def _calls(statement: Statement, function: object, count: int) -> bool:
-    if statement.action is not Action.CALL or len(statement.operands) != 1 + count:
-        return False
-    callee = statement.operands[0]
-    return isinstance(callee, Constant) and callee.value is function
+    return statement.callee is function and len(statement.operands) == 1 + count

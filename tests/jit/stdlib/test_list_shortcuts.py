@@ -149,3 +149,29 @@ def test_spreading_a_list_of_unknown_length():
     assert compiled([[1, 2, 3], [1, 2]]) == [14, 35] and slow_lines(spread, [[1, 2, 3]]) == []
     with pytest.raises(TypeError, match="missing 1 required"):
         compiled([[1]])
+
+
+def starred(count, rest):
+    found = []
+    for n in range(count):
+        pair = (n, n / 2)
+        found.append((weigh(n, *pair), (*pair, n, *rest, *(each for each in pair)), [*pair, n]))
+    return found
+
+
+@pytest.mark.parametrize("rest", [(), ("a", None), [1.5], range(40)], ids=str)
+def test_starred_items_in_a_call_or_a_tuple(rest):
+    assert packed.jit(starred)(3, rest) == starred(3, rest)
+
+
+def test_starred_items_keep_their_types():
+    def pick(items, point):
+        total = 0
+        for n in range(3):
+            total += items[(n, *point)[0]] * weigh(n, *point)
+        return total
+
+    assert packed.jit(pick)([1, 2, 3], (0.5, 1.5)) == pick([1, 2, 3], (0.5, 1.5))
+    assert slow_lines(pick, [1, 2, 3], (0.5, 1.5)) == []
+    with pytest.raises(TypeError, match="iterable"):
+        packed.jit(pick)([1], 5)

@@ -122,7 +122,7 @@ def test_a_loop_with_checks_runs_in_vectors(body):
     compiled = packed.jit(loop_with(body))
     compiled(Pile[Row](), 0, 0, 0.0)
     assert any(
-        f"load <{lanes} x" in compiled.inspect_llvm(compiled.signatures[0]) for lanes in (4, 8)
+        f"load <{lanes} x" in compiled.inspect_llvm(compiled.signatures[0]) for lanes in (4, 8, 16)
     )
 
 

@@ -22,6 +22,7 @@ from packed._compiler.ir.nodes import (
     Variable,
     width_of,
 )
+from packed._compiler.ir.opcodes import APPROXIMATE_MATHS
 from packed._compiler.transforms.effects import access_of, may_overlap
 from packed._compiler.transforms.fast_loops.accesses import (
     accesses_in,
@@ -71,7 +72,14 @@ def size_for(analysis: Analysis) -> Size:
     most = min(
         MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), _MOST_STORES // stores if stores else 8
     )
-    return Size(lanes, 1 << max(most, 1).bit_length() - 1)
+    groups = 1 << max(most, 1).bit_length() - 1
+    # Two groups become one of twice the width, which LLVM splits again if registers are narrow.
+    # That leaves out libm's vector forms, which have only the processor's widths.
+    is_dense = all(analysis.step(each.operands[0]) in (0, size_of(each)) for each in accesses)
+    may_widen = is_dense and not any(name_of(each) in APPROXIMATE_MATHS for each in work)
+    if may_widen and (groups > 1 or (slow and 2 * lanes <= MOST_PASSES)):
+        return Size(2 * lanes, max(groups // 2, 1))
+    return Size(lanes, groups)
 
 
 def write_batch(

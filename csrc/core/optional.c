@@ -9,8 +9,6 @@
 #define UNROLLED
 #endif
 
-#define BLOCK 256 /* rows, which stay in the nearest cache */
-
 /* With a constant `size` of up to 8, this is a load, a mask and a store. */
 static inline void copy_or_zero(char *to, const char *from, size_t size, uint64_t flag)
 {
@@ -37,20 +35,24 @@ static inline void join(pk_optionals to, const uint8_t *flags, const char *value
     }
 }
 
-/* Stores that alternate between two arrays take twice as long, so each block is read twice. */
+/* Stores that alternate between two arrays take twice as long, so the flags go eight at a time. */
 static inline void split(pk_optionals from, uint8_t *flags, char *values, size_t size)
 {
-    for (int64_t start = 0; start < from.count; start += BLOCK) {
-        int64_t end = from.count - start < BLOCK ? from.count : start + BLOCK;
+    int64_t i = 0;
+    while (i + 8 <= from.count) {
+        uint8_t eight[8];
         UNROLLED
-        for (int64_t i = start; i < end; i++) {
+        for (int k = 0; k < 8; k++, i++) {
             const char *row = from.rows + i * from.stride;
-            copy_or_zero(values + (size_t)i * size, row + from.offset, size, row[0] != 0);
+            eight[k] = (uint8_t)row[0];
+            copy_or_zero(values + (size_t)i * size, row + from.offset, size, eight[k] != 0);
         }
-        UNROLLED
-        for (int64_t i = start; i < end; i++) {
-            flags[i] = (uint8_t)from.rows[i * from.stride];
-        }
+        memcpy(flags + i - 8, eight, 8);
+    }
+    for (; i < from.count; i++) {
+        const char *row = from.rows + i * from.stride;
+        flags[i] = (uint8_t)row[0];
+        copy_or_zero(values + (size_t)i * size, row + from.offset, size, flags[i] != 0);
     }
 }
 

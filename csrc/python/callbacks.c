@@ -10,6 +10,8 @@ static const Callback methods[] = {PYTHON_METHODS(AS_ENTRY)};
 
 PyObject *python_names[PYTHON_NAME_COUNT];
 static PyObject *method_names[sizeof methods / sizeof *methods];
+static PyObject *module_names[sizeof functions / sizeof *functions];
+static PyObject *function_names[sizeof functions / sizeof *functions];
 
 static int intern(PyObject **names, const Callback *entries, size_t count)
 {
@@ -24,15 +26,24 @@ static int intern(PyObject **names, const Callback *entries, size_t count)
 int intern_names(void)
 {
     static const Callback attributes[] = {PYTHON_ATTRIBUTES(AS_ENTRY)};
-    return intern(method_names, methods, Py_ARRAY_LENGTH(methods)) < 0
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(functions); i++) {
+        if ((module_names[i] = PyUnicode_InternFromString(functions[i].owner)) == NULL) {
+            return -1;
+        }
+    }
+    return intern(method_names, methods, Py_ARRAY_LENGTH(methods)) < 0 ||
+                   intern(function_names, functions, Py_ARRAY_LENGTH(functions)) < 0
                ? -1
                : intern(python_names, attributes, PYTHON_NAME_COUNT);
 }
 
 PyObject *python_function(PythonFunction which)
 {
-    PyObject *module = PyImport_ImportModule(functions[which].owner);
-    PyObject *function = module ? PyObject_GetAttrString(module, functions[which].name) : NULL;
+    PyObject *module = PyImport_GetModule(module_names[which]); /* much the quicker */
+    if (module == NULL && !PyErr_Occurred()) {
+        module = PyImport_Import(module_names[which]);
+    }
+    PyObject *function = module ? PyObject_GetAttr(module, function_names[which]) : NULL;
     Py_XDECREF(module);
     return function;
 }

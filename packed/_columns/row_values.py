@@ -12,6 +12,8 @@ from packed._columns.reading import read_all, unchanged
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import REFUSALS, Objects, Where, logical_in
 from packed._core import TypeInfo
+from packed._schema.memo import per_type
+from packed._schema.referents import full_referent, is_complete
 from packed._schema.registry import array_class
 
 
@@ -29,10 +31,23 @@ def converted(value: object, info: TypeInfo) -> object:
         return NotImplemented
 
 
-def converted_reference(value: object, record: TypeInfo, name: str) -> object:
-    declared = imported_as(record, name)
+@per_type
+def _declarations(record: TypeInfo) -> dict[str, Any]:
+    """What `imported_as` gives for those fields in whose annotations every name is defined."""
+    return {}
+
+
+def converted_reference(value: Any, record: TypeInfo, name: str) -> object:
+    known = _declarations(record)
+    if name not in known and is_complete(full_referent(record, name)):
+        known[name] = imported_as(record, name)
+    declared = known[name] if name in known else imported_as(record, name)
     if declared is None:
         return value
+    if type(declared) is tuple and type(value) is (list if declared[0] == "list" else tuple):
+        items = set(map(type, value))
+        if items <= {declared[1]}:
+            return value
     where = Where(f"{record.name}.{name}", None)
     return as_declared([value], declared, where, is_optional(record, name))[0]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from itertools import product, starmap
 from typing import Any, NamedTuple
 
@@ -46,6 +47,8 @@ from packed._schema.factory import number
 from packed._schema.memo import per_type
 from packed._schema.paths import fields_by_name, optional_member, require_bytes
 from packed._schema.registry import array_class
+
+_FEW = 128  # so many values go sooner one by one than through NumPy's several calls
 
 
 class Target(NamedTuple):
@@ -210,8 +213,23 @@ def read_column(container: Any, path: str) -> NDArray[Any]:
     return checked(column, target.label, target.field.info)
 
 
+def _dtype_of_values(field: Field) -> str | None:
+    """That of a column of text or of a plain bitfield, which is a copy."""
+    info = field.info
+    if info.logical:
+        return "T" if info.logical.classes == (str,) else None
+    if not field.bit_width:
+        return None
+    return "?" if info.kind == "bool" else f"{info.kind[0]}{info.size}"
+
+
 def _any_column(container: Any, target: Target) -> NDArray[Any]:
     field, info = target.field, target.field.info
+    if len(container) <= _FEW and not target.shape and (dtype := _dtype_of_values(field)):
+        with suppress(*REFUSALS):  # the way below names the row
+            return _read_only(np.array(container._values(target.offset, field), dtype))
+    if info.kind == "ref" and not target.shape:
+        return _read_only(object_array(container._values(target.offset, field)))
     if info.kind == "ref":
         places = [object_array(container._values(offset, field)) for offset in target.offsets()]
         return _read_only(np.stack(places, axis=1).reshape(len(container), *target.shape))
@@ -331,8 +349,8 @@ def store_column(container: Any, path: str, values: object) -> None:
         if _is_stored_as_it_is(values, info) and (vector := _vector(target)) is not None:
             _viewed(container, vector)[...] = given  # free at the end of `a["x"] += n`
             return
-        is_boxed = given.dtype.kind == "T" or given.dtype == object
-        if is_boxed and container._store_plain(path, given.tolist()):
+        kinds = "TUObiu" if len(given) <= _FEW else "TO"
+        if given.dtype.kind in kinds and container._store_plain(path, given.tolist()):
             return
     full_shape = (len(container), *target.shape)
     check_positions(values, len(container), f"the column for {target.label}")

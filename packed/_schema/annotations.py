@@ -69,8 +69,15 @@ def _lone_element(annotation: Any) -> TypeInfo:
     return _element(annotation, Context())
 
 
+@per_annotation
+def _lone_key(annotation: Any) -> TypeInfo:
+    return _element(annotation, Context(is_key=True))
+
+
 def table_parts(arguments: tuple[Any, ...], scope: Scope | None = None) -> list[TypeInfo]:
     """The types of a table's keys and, if it has them, of its values."""
+    if scope is None:
+        return [(_lone_element if at else _lone_key)(each) for at, each in enumerate(arguments)]
     return [_element(each, Context(scope, is_key=not at)) for at, each in enumerate(arguments)]
 
 

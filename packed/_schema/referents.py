@@ -141,9 +141,9 @@ def _resolved(owner: TypeInfo, referent: Any) -> Any:
     return referent
 
 
-def _is_complete(referent: Any) -> bool:
+def is_complete(referent: Any) -> bool:
     if isinstance(referent, tuple):
-        return all(map(_is_complete, referent[1:]))
+        return all(map(is_complete, referent[1:]))
     return not isinstance(referent, str)
 
 
@@ -166,7 +166,7 @@ def full_referent(info: TypeInfo, name: str) -> Any:
     if owner is None:
         return object
     found = own_referents(owner)[name]
-    if not _is_complete(found):
+    if not is_complete(found):
         found = own_referents(owner)[name] = _resolved(owner, found)
     return found
 

@@ -363,3 +363,25 @@ def test_reprs_are_short():
 def test_declarations_that_are_refused(declare, error, message):
     with pytest.raises(error, match=message):
         declare()
+
+
+@pytest.mark.parametrize("count", [3, 10_000])
+def test_a_map_is_made_from_a_dict_and_compared_with_one(count):
+    plain = {7 * i: float(i) for i in range(count)}
+    made = HashMap[i64, f64](plain)
+    assert list(made.items()) == list(plain.items())
+    assert made == {float(key): int(value) for key, value in reversed(plain.items())}
+    assert made != plain | {7: 0.5}
+    assert made != {(key or "zero"): value for key, value in plain.items()}
+
+
+def test_a_dict_that_changes_while_it_is_read_leaves_the_map_as_it_was():
+    class Meddler:
+        def __index__(self):
+            plain[3] = 3
+            return 1
+
+    plain, made = {1: Meddler(), 2: 2}, HashMap[i64, i64]({0: 0})
+    with pytest.raises(RuntimeError, match="changed size"):
+        made.update(plain)
+    assert made == {0: 0}

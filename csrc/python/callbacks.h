@@ -8,6 +8,7 @@
 
 /* The module, and the function in it. */
 #define PYTHON_FUNCTIONS(X)                                                                        \
+    X(OBJECTS_COLLECTED, "packed._compiler.runtime.collector", "objects_collected")                \
     X(REQUIRE_BYTES, "packed._schema.paths", "require_bytes")                                      \
     X(BUFFER_FORMAT, "packed._columns.pep3118", "buffer_format")                                   \
     X(CONVERTED_VALUE, "packed._columns.row_values", "converted")                                  \

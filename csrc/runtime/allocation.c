@@ -1,23 +1,53 @@
 /* The objects that compiled code makes and the cycle collector tracks.
  *
  * Python collects after every few hundred of them, which would take most of a compiled program's
- * time: nearly all are soon freed by their counts. So here the collector is let in only after each
- * BETWEEN_COLLECTIONS bytes or so, and then goes by its own settings. Any routine here may thus run
- * Python code, but only before it allocates. */
+ * time: nearly all are soon freed by their counts. So here the collector is let in only after an
+ * interval of bytes, and then goes by its own settings. The interval doubles for as long as little
+ * garbage is found. Any routine here may thus run Python code, but only before it allocates. */
 #include "runtime.h"
+#include "python/callbacks.h"
 
 #include <stdatomic.h>
 
-enum { BETWEEN_COLLECTIONS = 2 << 20, TYPICAL_SIZE = 96 };
+enum { SHORTEST_INTERVAL = 2 << 20, LONGEST_INTERVAL = 32 << 20, TYPICAL_SIZE = 96 };
 
-/* Threads may lose one another's subtractions, which only delays a collection. */
-static _Atomic int64_t allowance = BETWEEN_COLLECTIONS;
+/* Threads may lose one another's changes to these, which only moves a collection. */
+static _Atomic int64_t allowance = SHORTEST_INTERVAL, interval = SHORTEST_INTERVAL, collected;
+#define GET(variable) atomic_load_explicit(&variable, memory_order_relaxed)
+#define SET(variable, value) atomic_store_explicit(&variable, value, memory_order_relaxed)
+
+static Py_NO_INLINE int let_collector_in(void)
+{
+    int64_t spent = GET(interval), before = GET(collected);
+    SET(allowance, spent); /* first, since a finalizer may come back here */
+    PyObject *total = collect_if_due() < 0 ? NULL : call_function(PY_OBJECTS_COLLECTED, "()");
+    if (total == NULL) {
+        return -1;
+    }
+    SET(collected, PyLong_AsLongLong(total));
+    Py_DECREF(total);
+    bool found_much = (GET(collected) - before) * TYPICAL_SIZE > spent / 4;
+    SET(interval, found_much ? SHORTEST_INTERVAL : Py_MIN(2 * spent, LONGEST_INTERVAL));
+    SET(allowance, GET(interval));
+    return 0;
+}
 
 static inline int spend(int64_t bytes)
 {
-    int64_t left = atomic_load_explicit(&allowance, memory_order_relaxed) - bytes;
-    atomic_store_explicit(&allowance, left < 0 ? BETWEEN_COLLECTIONS : left, memory_order_relaxed);
-    return LIKELY(left >= 0) ? 0 : collect_if_due();
+    int64_t left = GET(allowance) - bytes;
+    SET(allowance, left);
+    return LIKELY(left >= 0) ? 0 : let_collector_in();
+}
+
+void finish_allocating(void)
+{
+    if (keeps_blocks) {
+        free_kept_blocks();
+    }
+    if (GET(interval) != SHORTEST_INTERVAL) {
+        SET(interval, SHORTEST_INTERVAL);
+        SET(allowance, SHORTEST_INTERVAL);
+    }
 }
 
 /* A zeroed record that holds references. */
@@ -32,7 +62,7 @@ static PyObject *linked_record(RecordClass *cls)
 /* Its items are still to be written. */
 static PyObject *list_with_room(int64_t length)
 {
-    if (spend(TYPICAL_SIZE + 8 * Py_MIN(length, BETWEEN_COLLECTIONS)) < 0) {
+    if (spend(TYPICAL_SIZE + 8 * Py_MIN(length, LONGEST_INTERVAL)) < 0) {
         return NULL;
     }
     int was_on = pause_collector();
@@ -75,6 +105,23 @@ static PyObject *new_cell(PyObject *content)
     return cell;
 }
 
+static PyObject *new_function(PyObject *code, PyObject *globals, PyObject *defaults,
+                              PyObject *cells)
+{
+    if (spend(2 * TYPICAL_SIZE) < 0) {
+        return NULL;
+    }
+    int was_on = pause_collector();
+    PyObject *function = PyFunction_New(code, globals);
+    resume_collector(was_on);
+    if (function != NULL &&
+        ((defaults != Py_None && PyFunction_SetDefaults(function, defaults) < 0) ||
+         (PyTuple_GET_SIZE(cells) > 0 && PyFunction_SetClosure(function, cells) < 0))) {
+        Py_CLEAR(function);
+    }
+    return function;
+}
+
 int export_allocation(PyObject *runtime)
 {
     const Export table[] = {
@@ -82,6 +129,7 @@ int export_allocation(PyObject *runtime)
         ROUTINE(repeated_list),
         ROUTINE(short_list),
         ROUTINE(new_cell),
+        ROUTINE(new_function),
         OFFSET(PyCellObject, ob_ref),
         OFFSET(PyMethodObject, im_func),
         OFFSET(PyMethodObject, im_self),

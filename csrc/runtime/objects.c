@@ -4,9 +4,12 @@
 typedef PyObject *(*FastMethod)(PyObject *, PyObject *const *, Py_ssize_t);
 typedef PyObject *(*FastMethodWithKeywords)(PyObject *, PyObject *const *, Py_ssize_t, PyObject *);
 
+static PyObject *small_ints[257]; /* Python's own, which are quicker to reach here */
+
 static PyObject *box_int(int64_t value)
 {
-    return PyLong_FromLongLong(value);
+    bool is_small = (uint64_t)value < Py_ARRAY_LENGTH(small_ints);
+    return is_small ? Py_NewRef(small_ints[value]) : PyLong_FromLongLong(value);
 }
 
 static PyObject *box_float(double value)
@@ -191,18 +194,6 @@ static int is_exception(PyObject *object)
     return PyExceptionInstance_Check(object);
 }
 
-static PyObject *new_function(PyObject *code, PyObject *globals, PyObject *defaults,
-                              PyObject *cells)
-{
-    PyObject *function = PyFunction_New(code, globals);
-    if (function != NULL &&
-        ((defaults != Py_None && PyFunction_SetDefaults(function, defaults) < 0) ||
-         (PyTuple_GET_SIZE(cells) > 0 && PyFunction_SetClosure(function, cells) < 0))) {
-        Py_CLEAR(function);
-    }
-    return function;
-}
-
 static int is_method(PyObject *object, PyObject *function, PyObject *instance)
 {
     return PyMethod_Check(object) && PyMethod_GET_FUNCTION(object) == function &&
@@ -288,7 +279,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(append_to_list),
         ROUTINE(list_item),
         ROUTINE(sublist),
-        ROUTINE(new_function),
         ROUTINE(is_method),
         ROUTINE(is_true),
         ROUTINE(length_of),
@@ -341,6 +331,11 @@ int export_objects(PyObject *runtime)
         OFFSET(PyFunctionObject, func_closure),
         {NULL},
     };
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(small_ints); i++) {
+        if ((small_ints[i] = PyLong_FromSize_t(i)) == NULL) {
+            return -1;
+        }
+    }
     return export_table(runtime, table) < 0
                ? -1
                : export_object(runtime, raising.ml_name, PyCFunction_New(&raising, NULL));

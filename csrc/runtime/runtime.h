@@ -26,6 +26,9 @@ const void *signal_flag(void);
 /* calls.c. Runs Python's signal handlers, with or without the GIL. */
 int handle_signals(void);
 
+/* allocation.c. For the end of each call. */
+void finish_allocating(void);
+
 /* One for each file. */
 int export_allocation(PyObject *runtime);
 int export_atomics(PyObject *runtime);

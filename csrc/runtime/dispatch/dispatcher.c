@@ -348,9 +348,7 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
         compilations += outcome == COMPILED;
     } while (outcome == COMPILED || outcome == OVERTAKEN);
     Py_LeaveRecursiveCall();
-    if (keeps_blocks) {
-        free_kept_blocks();
-    }
+    finish_allocating();
     return outcome == INTERPRET ? interpret(self, args, count, keywords) : result;
 }
 

@@ -160,7 +160,8 @@ class Caller(Context):
             )
             self.given_up = None
             if applies and (result := each.form(self, *arguments, **keywords)):
-                held = [a for v in arguments for a in v.atoms if isinstance(a, Variable)]
+                pointed_into = (each for each in arguments if not _is_guessed_number(each.type))
+                held = [a for v in pointed_into for a in v.atoms if isinstance(a, Variable)]
                 if references := [a for a in held if a.kind == "ref" and a is not self.given_up]:
                     self.do("keep", *references)
                 return result
@@ -308,6 +309,11 @@ class Caller(Context):
         if result.kind != "ref":
             return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
+
+
+def _is_guessed_number(given: Type) -> bool:
+    others = (each for each in members_of(given) if each not in (NONE, UNEXPECTED))
+    return is_guess(given) and all(isinstance(each, Int | Float | Bool) for each in others)
 
 
 def _descriptor_of(method: BuiltinMethodType) -> object:

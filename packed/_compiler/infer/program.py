@@ -14,6 +14,7 @@ from inspect import CO_GENERATOR
 from types import CodeType, FunctionType
 
 from packed import _core
+from packed._compiler.frontend.reader import read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.blocks import Fused
 from packed._compiler.infer.body import Body, Frame
@@ -24,6 +25,7 @@ from packed._compiler.infer.table import type_of
 from packed._compiler.infer.values.functions import Captured, Closure, Scope
 from packed._compiler.infer.values.lattice import (
     ANY,
+    NONE,
     UNBOUND,
     UNEXPECTED,
     Known,
@@ -31,6 +33,7 @@ from packed._compiler.infer.values.lattice import (
     Value,
     join,
     join_all,
+    members_of,
 )
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import (
@@ -51,6 +54,7 @@ from packed._compiler.runtime import failures
 _MOST_NESTED = 12
 _MOST_OWN_SIGNATURES = 6
 _MOST_SIGNATURES_AT_A_CALL = 40
+_MOST_COPIED = 24  # statements
 
 
 @dataclass(eq=False)
@@ -77,10 +81,10 @@ class Program:
     # By instance or hint, and ordered so that the same program always gives the same code.
     readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
     worklist: dict[Instance, None] = field(default_factory=dict)
-    own_signatures: dict[Scope, set[tuple[Type, ...]]] = field(
+    own_signatures: dict[Scope, set[tuple[Type | None, ...]]] = field(
         default_factory=lambda: defaultdict(set)
     )
-    shared_signatures: dict[Scope, tuple[Type, ...]] = field(default_factory=dict)
+    shared_signatures: dict[Hashable, tuple[Type, ...]] = field(default_factory=dict)
     signatures: Counter[Hashable] = field(default_factory=Counter)
     findings: Findings = field(default_factory=Findings)
     depth: int = 0
@@ -106,6 +110,10 @@ class Program:
     def settle(self) -> None:
         while self.worklist:
             self.infer(next(reversed(self.worklist)))
+
+
+def _is_only_records(given: Type) -> bool:
+    return all(each == NONE or each.is_free_record for each in members_of(given))
 
 
 class Inference(Resuming):
@@ -169,25 +177,33 @@ class Inference(Resuming):
         return Value(callee.result, *results)
 
     def _signature(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...]:
-        """A function has an instance for each of its first signatures, and one for the rest."""
+        """A function has an instance for each of its first signatures, and one for the rest.
+
+        A long one also shares an instance between signatures that differ only in records' classes.
+        """
         program, types = self.program, tuple(each.type.widened() for each in arguments)
         if scope.is_library or any(isinstance(t, Closure) or t.is_linear for t in types):
             return types
         types = tuple(
             t.reboxed() if t.cls in (str, bytes) and isinstance(t, Known) else t for t in types
         )
+        is_long = sum(len(block.statements) for block in read(scope.code).blocks) > _MOST_COPIED
+        shape = tuple(None if is_long and _is_only_records(t) else t for t in types)
         own = program.own_signatures[scope]
-        if types in own or len(own) < _MOST_OWN_SIGNATURES:
-            own.add(types)
-            return types
-        self._note_reading(scope)
-        before = program.shared_signatures.get(scope, types)
+        if shape not in own and len(own) >= _MOST_OWN_SIGNATURES:
+            return self._shared(scope, types)
+        own.add(shape)
+        return self._shared((scope, shape), types) if None in shape else types
+
+    def _shared(self, key: Hashable, types: tuple[Type, ...]) -> tuple[Type, ...]:
+        """Widens a signature that several calls share, and has the others inferred again."""
+        program = self.program
+        before = program.shared_signatures.get(key, types)
         shared = tuple(join(*pair).widened() for pair in zip(before, types, strict=True))
-        if shared != program.shared_signatures.get(scope):
-            program.shared_signatures[scope] = shared
-            program.worklist |= {
-                each: None for each in program.readers[scope] if each is not self.instance
-            }
+        if shared != program.shared_signatures.get(key):
+            program.shared_signatures[key] = shared
+            program.worklist |= program.readers[key]
+        self._note_reading(key)
         return shared
 
     def _place(self) -> Place | None:

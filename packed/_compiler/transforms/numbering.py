@@ -181,7 +181,7 @@ class _Numbering:
             block.parameters, edge.arguments = [], ()
             if len(source.edges) == 2:
                 self.learn(source.operations[-1].operands[0], edge is source.edges[0])
-        elif block.parameters and len(arrivals) <= _MOST_WAYS_IN:
+        elif block.parameters and 0 < len(arrivals) <= _MOST_WAYS_IN:  # the entry has none
             self.joins[block] = block, [edge for _, edge, _ in arrivals if edge]
 
     def is_redundant(self, operation: Operation) -> bool:

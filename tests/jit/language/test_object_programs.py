@@ -1,6 +1,7 @@
 """Programs of classes that keep callbacks, and containers that serve many uses."""
 
 import gc
+import sys
 
 import pytest
 
@@ -173,6 +174,60 @@ def test_a_record_equals_none_only_if_its_class_says_so():
 
     assert packed.jit(work)(Button()) == (False, True, False, True)
     assert packed.jit(work)(Agreeable()) == (True, False, True, False)
+
+
+class Link(PackedObject, eq=False):
+    next: Ref["Link"] | None = None
+
+
+def is_shorter(first, second):
+    while second is not None:
+        if first is None:
+            return True
+        first, second = first.next, second.next
+    return False
+
+
+def takeuchi(x, y, z):
+    if not is_shorter(y, x):
+        return z
+    return takeuchi(takeuchi(x.next, y, z), takeuchi(y.next, z, x), takeuchi(z.next, x, y))
+
+
+def test_optional_parameters_keep_their_counts_in_a_loop_within_a_recursion():
+    links = [None]
+    for _ in range(7):
+        links.append(Link(links[-1]))
+    before = list(map(sys.getrefcount, links[1:]))
+    arguments = links[7], links[5], links[3]
+    assert packed.jit(takeuchi)(*arguments) is takeuchi(*arguments)
+    del arguments
+    assert list(map(sys.getrefcount, links[1:])) == before
+
+
+def test_a_store_to_a_field_that_only_some_classes_have():
+    class Counted(Link):
+        count: int = 0
+
+    def work(holder):
+        holder.next.count = 5
+        return holder.next.count
+
+    compiled = packed.jit(work)
+    assert compiled(Link(Counted())) == 5
+    with pytest.raises(AttributeError, match="count"):
+        compiled(Link(Link()))
+
+
+def test_an_int_that_is_moved_stays_the_same_object():
+    @packed.jit
+    def swap(items):
+        items[0], items[1], items[2] = items[1], items[0], items[0] + 1
+
+    large = [10**10, 10**11, 0]
+    first, second, _ = large
+    swap(large)
+    assert large[0] is second and large[1] is first and large[2] == 10**10 + 1
 
 
 def test_cycles_of_records_alone_are_freed_during_a_call():

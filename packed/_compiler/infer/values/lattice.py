@@ -67,6 +67,11 @@ class Type:
         return False
 
     @property
+    def is_free_record(self) -> bool:
+        """Whether it is a finished record object that is no view."""
+        return False
+
+    @property
     def may_have_finalizer(self) -> bool:
         """Whether the program could notice a value being freed before its variable lets go."""
         return self == ANY
@@ -239,10 +244,10 @@ class Union(Composite):
 
     @cached_property
     def keeps_origin(self) -> bool:
-        """Whether a tuple that was unboxed leaves its object in that reference, for boxing."""
+        """Whether an int or a tuple that was unboxed leaves its object in that reference."""
         composites = [part for part in self.parts if isinstance(part, Composite)]
         is_free = UNEXPECTED in self.parts and all(part.kinds != ("ref",) for part in composites)
-        return is_free and any(part.cls is tuple for part in composites)
+        return is_free and any(part.cls in (int, tuple) for part in self.parts)
 
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:

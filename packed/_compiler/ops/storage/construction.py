@@ -99,7 +99,9 @@ def _under_construction(
     c: Context, record: Value, initialise: object, /, *arguments: Value, **keywords: Value
 ) -> None:
     assert isinstance(record.type, Instance)
-    new = Value(Instance(record.type.classes, is_new=True), record.atom)
+    info = record.type.info
+    has_finals = info.frozen or any(field.final for field in info.fields)
+    new = Value(Instance(record.type.classes, is_new=has_finals), record.atom)
     at = record.type.body_offset
 
     def mark(state: str) -> None:

@@ -135,6 +135,10 @@ class Instance(Polymorphic):
     def family(self) -> Hashable:
         return Instance, self.body_offset
 
+    @property
+    def is_free_record(self) -> bool:
+        return not (self.may_be_view or self.is_new)
+
     @cached_property
     def body_offset(self) -> int:
         offset: int = _core.runtime["body_offset"](self.classes[0])

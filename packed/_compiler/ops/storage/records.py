@@ -212,11 +212,16 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
         cls = classes_of(narrowed.type)[0]
         codec = codec_in(cls)
         if codec is None or codec.slot.field is None:
-            c.apply(setter_in(cls), narrowed, value)
+            if setter := setter_in(cls):
+                c.apply(setter, narrowed, value)
+            elif c.assumptions.class_attribute(cls, name) is ABSENT:
+                raise c.fail(setattr, c.box(narrowed), address_of(name), address_of(None))
+            else:
+                c.through_python(constant(setattr), [narrowed, given, value], {})
             return Value(NONE)
         converted = codec.converted(c, value)
         return overwrite(c, codec, locate_field(c, narrowed, codec.slot.field), converted)
 
-    if not all(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
+    if not any(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
         return None
     return by_class(c, record, lambda cls: _meaning(c, cls, name), write)

@@ -79,11 +79,12 @@ def _build_with(
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once, is_whole)
 
     inner = Appender(body)
+    patiently = partial(resume, wait=_PATIENCE)
     if size:
-        patiently = partial(resume, wait=_PATIENCE)
         after, last = batches.write_batch(prelude, size, inner, state, done, patiently)
     else:
-        after = last = single.write_passes(function, prelude, at_once, inner, state, resume)
+        restart = patiently if analysis.path.skips_an_arm else resume
+        after = last = single.write_passes(function, prelude, at_once, inner, state, restart)
     more = inner.emit("add", "i64", done, Literal("i64", at_once), detail="nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, Edge(body, (more, *after)), Edge(finish, tuple(last)), None)

@@ -21,6 +21,7 @@ STRIP = 1 << 16  # the most passes between one prelude and the next
 SMALL_TOTAL, MOST_TERMS, SMALL_TERM = 1 << 61, 8, 1 << 42
 
 _FEW_PASSES = 16  # LLVM unrolls such a loop, and then sees through its checks
+_WORTH_LEAVING = 5  # tests saved in each pass, to repay the wrong prediction on each way out
 _MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if run unchecked
 _ADDING = ("add", "sub", "fadd", "fsub")
 
@@ -296,6 +297,7 @@ class Analysis:
                     (self.settled if is_settled else self.remaining).append(condition)
         require(self.limits and all(self._may_be_long(limit) for limit in self.limits))
         require(self.saved_tests() or self.wants_batches())
+        require(not path.skips_an_arm or self.saved_tests() >= _WORTH_LEAVING)
         truths = Counter(atom for atom, _ in set(self.settled))
         require(max(truths.values()) == 1)
 

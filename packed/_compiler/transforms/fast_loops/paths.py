@@ -44,6 +44,16 @@ def _is_plain(block: Block) -> bool:
     )
 
 
+def _bound_to_be_slow(loop: Loop) -> set[Block]:
+    """The blocks from which a pass cannot end without doing what a path cannot have."""
+    found: set[Block] = set()
+    for block in reversed(loop.blocks):
+        onward = [edge.block for edge in block.edges if edge.block in loop.blocks]
+        if not _is_plain(block) or (onward and found.issuperset(onward)):
+            found.add(block)
+    return found
+
+
 class Path:
     """The function takes the header's parameters, and returns those of the next pass.
 
@@ -61,9 +71,19 @@ class Path:
         self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
         self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
         self.pinned: set[Atom] = set()  # parameters that are checked to have their one value
+        self.slow = _bound_to_be_slow(loop)
         taken = set(postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
         blocks = [block for block in loop.blocks if block in taken]
         require(all(map(_is_plain, blocks)))
+        # Whether it leaves out an arm of the program's own, which may turn out to be common.
+        self.skips_an_arm = any(
+            block.operations[-1].detail is None and edge.block in self.slow
+            for block in blocks
+            for edge in block.edges
+        )
+        # Only a bare search is worth it.
+        stores = (each.opcode == "store" for block in blocks for each in block.operations)
+        require(not (self.skips_an_arm and any(stores)))
         copies = copy_blocks(blocks, {})
         self.entry, results = copies[loop.header], fresh(loop.header.parameters, {})
         last = Block(results, [Operation("return", (), tuple(results))])
@@ -150,6 +170,8 @@ class Path:
             rare = edges[bool(likelier)].block
             if not _is_plain(rare) or any(each.opcode == "square" for each in rare.operations):
                 return [edges[not likelier]]
+        if len(edges) == 2 and likelier is None:
+            return [edge for edge in edges if edge.block not in self.slow] or edges
         return edges
 
     def _straighten(self, block: Block, copy: Block) -> None:

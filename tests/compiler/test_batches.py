@@ -171,3 +171,36 @@ def test_sums_that_fast_math_keeps_in_lanes_are_whole_on_every_way_out(zero_at):
 
     rows = Pile[Row](Row(d=i, e=0.0 if i == zero_at else 0.5) for i in range(301))
     assert packed.jit(fastmath=True)(total)(rows) == total(rows)
+
+
+def add_products(rows):
+    for i in range(1, len(rows)):
+        rows[i].first += rows[i].last * rows[i].last
+
+
+@pytest.mark.parametrize(("kind", "gaps"), [(packed.i32, 1), (packed.i16, 0), (packed.u8, 2)])
+def test_short_rows_are_loaded_whole_and_written_by_field(kind, gaps):
+    names = ["first", *(f"gap{i}" for i in range(gaps)), "last"]
+    cls = type(PackedObject)(
+        "Short", (PackedObject,), {"__annotations__": dict.fromkeys(names, kind)}
+    )
+    compiled = packed.jit(add_products)
+    for count, spoilt in (1, 0), (33, 0), (65, 0), (200, 0), (200, 150):
+        rows = Array[cls](cls(i % 100, *[i % 7] * gaps, i % 11) for i in range(count))
+        rows[spoilt].last = {packed.i32: 2**16, packed.i16: 2**8, packed.u8: 2**4}[kind]
+        assert outcome(compiled, rows) == outcome(add_products, rows)
+    assert "shufflevector" in compiled.inspect_llvm(compiled.signatures[0])
+
+
+def remove_spent(rows):
+    for i in range(len(rows) - 1, -1, -1):
+        if rows[i].d <= 0:
+            rows.swap_remove(i)
+
+
+@pytest.mark.parametrize("share", [0, 0.02, 0.5, 1])
+def test_a_search_goes_on_after_a_slow_arm(share):
+    generator, rows = random.Random(3), Array[Row].zeros(500)
+    for row in rows:
+        row.d = generator.random() - share
+    assert outcome(packed.jit(remove_spent), rows) == outcome(remove_spent, rows)

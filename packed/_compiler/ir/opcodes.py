@@ -136,6 +136,11 @@ def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:
     )
 
 
+def is_interleaved(step: int, size: int) -> bool:
+    """Whether lanes of this size are so close that "load_lanes" reads the gaps between them."""
+    return size <= 4 and step in (2 * size, 3 * size, 4 * size)
+
+
 def is_constant_borrow(operation: Operation) -> bool:
     """Whether it gives an object that the dispatcher holds for the whole call."""
     return operation.opcode == "borrow" and isinstance(operation.operands[0], ObjectAddress)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from packed._compiler.ir.nodes import Access, Literal, Operation, element_of, width_of
+from packed._compiler.ir.opcodes import is_interleaved
 from packed._compiler.llvm.module import alias_class, lanes_in, suffix_of, type_of
 from packed._compiler.llvm.numbers import flags_text, intrinsic
 from packed._compiler.llvm.writer import Writer
@@ -71,6 +72,8 @@ def _load_lanes(writer: Writer, operation: Operation) -> str:
         return repeated(
             writer, kind, f"{element} {writer.let(f'load {element}, ptr {place}, align 1')}"
         )
+    if isinstance(step, Literal) and is_interleaved(int(step.value), width_of(kind) // 8):
+        return _load_interleaved(writer, operation, int(step.value) * 8 // width_of(kind))
     if places := _places(writer, operation, kind):
         result = "poison"
         for lane, place in enumerate(places):
@@ -83,6 +86,21 @@ def _load_lanes(writer: Writer, operation: Operation) -> str:
     writer.module.function(name, vector, ["ptr", "i32", type_of(mask.kind), vector])
     arguments = f"{writer.typed(address)}, i32 1, {writer.typed(mask)}, {vector} zeroinitializer"
     return writer.let(f"call {vector} {name}({arguments})")
+
+
+def _load_interleaved(writer: Writer, operation: Operation, stride: int) -> str:
+    """Loads all from the first lane to the last in whole vectors, and picks the lanes out."""
+    address, kind = writer.typed(operation.operands[0]), operation.results[0].kind
+    vector, element, lanes = type_of(kind), type_of(element_of(kind)), lanes_in(kind)
+    last, result = (lanes - 1) * stride + 1 - lanes, "poison"
+    for start in (*range(0, last, lanes), last):
+        place = writer.let(f"getelementptr inbounds {element}, {address}, i64 {start}")
+        part = writer.let(f"load {vector}, ptr {place}, align 1{_tag(writer, operation)}")
+        wanted = ((lane, lane * stride - start) for lane in range(lanes))
+        order = ", ".join(f"i32 {lanes + at if 0 <= at < lanes else lane}" for lane, at in wanted)
+        mixed = f"{vector} {result}, {vector} {part}, <{lanes} x i32> <{order}>"
+        result = writer.let(f"shufflevector {mixed}")
+    return result
 
 
 def _store_lanes(writer: Writer, operation: Operation) -> None:

@@ -22,7 +22,7 @@ from packed._compiler.ir.nodes import (
     Variable,
     width_of,
 )
-from packed._compiler.ir.opcodes import APPROXIMATE_MATHS
+from packed._compiler.ir.opcodes import APPROXIMATE_MATHS, is_interleaved
 from packed._compiler.transforms.effects import access_of, may_overlap
 from packed._compiler.transforms.fast_loops.accesses import (
     accesses_in,
@@ -63,7 +63,7 @@ def size_for(analysis: Analysis) -> Size:
         require(step or each.opcode == "load" or each in analysis.cells.values())
         if step not in (0, size_of(each)):
             # Gathering lanes one by one costs more than a few cheap operations save.
-            require(slow)
+            require(slow or is_interleaved(step or 0, size_of(each)))
             cost += 8
     kinds = [*map(kind_of, accesses), *(total.kind for total in analysis.totals)]
     kinds += [each.results[0].kind for each in slow or work if each.results[0].kind[0] == "f"]
@@ -75,9 +75,11 @@ def size_for(analysis: Analysis) -> Size:
     groups = 1 << max(most, 1).bit_length() - 1
     # Two groups become one of twice the width, which LLVM splits again if registers are narrow.
     # That leaves out libm's vector forms, which have only the processor's widths.
-    is_dense = all(analysis.step(each.operands[0]) in (0, size_of(each)) for each in accesses)
+    steps = [(analysis.step(each.operands[0]) or 0, size_of(each)) for each in accesses]
+    is_dense = all(step in (0, size) or is_interleaved(step, size) for step, size in steps)
+    has_gaps = any(step > size for step, size in steps)
     may_widen = is_dense and not any(name_of(each) in APPROXIMATE_MATHS for each in work)
-    if may_widen and (groups > 1 or (slow and 2 * lanes <= MOST_PASSES)):
+    if may_widen and 2 * lanes <= MOST_PASSES and (groups > 1 or slow or has_gaps):
         return Size(2 * lanes, max(groups // 2, 1))
     return Size(lanes, groups)
 

@@ -315,7 +315,6 @@ static inline bool stands_alone(const Container *table)
 PyObject *table_adopt(const Info *info, const char *row);
 PyObject *copy_table(const Info *info, const char *at);
 int encode_table(const Field *field, PyObject *value, char *at);
-int tables_equal(const Info *info, const char *first, const char *second);
 
 /* The blocks of dead views that had no collector header, kept for the next ones. */
 #if HAS_GIL && !defined(__SANITIZE_ADDRESS__)

@@ -376,7 +376,3 @@ def data_fields(info: TypeInfo) -> list[Field]:
 
 def _is_lock(info: TypeInfo) -> bool:
     return info.kind == "lock" or (info.element is not None and _is_lock(info.element))
-
-
-def is_splittable(info: TypeInfo) -> bool:
-    return info.is_splittable

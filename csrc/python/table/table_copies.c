@@ -44,15 +44,6 @@ PyObject *copy_table(const Info *info, const char *at)
     return copy;
 }
 
-int tables_equal(const Info *info, const char *first, const char *second)
-{
-    PyObject *one = copy_table(info, first), *other = one ? copy_table(info, second) : NULL;
-    int equal = other ? PyObject_RichCompareBool(one, other, Py_EQ) : -1;
-    Py_XDECREF(one);
-    Py_XDECREF(other);
-    return equal;
-}
-
 static int exchange_contents(Container *self, Staged *other)
 {
     Run run;

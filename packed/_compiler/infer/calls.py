@@ -18,7 +18,7 @@ from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import recipe_for, rules_for, type_of
+from packed._compiler.infer.table import rules_for, type_of
 from packed._compiler.infer.values.functions import (
     Callee,
     Closure,
@@ -251,7 +251,6 @@ class Caller(Context):
         target, options = function.type.value, self.options
         if isinstance(target, Dispatcher):
             return self.taken_apart(target.py_func, target.options)
-        target = recipe_for(target) or target
         if isinstance(target, FunctionType) and self._is_own(target):
             is_standard = target.__module__ in _COMPILED_MODULES
             return self.taken_apart(target, Options() if is_standard else options)

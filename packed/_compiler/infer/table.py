@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from inspect import signature
-from types import EllipsisType, FunctionType, UnionType
+from types import EllipsisType, UnionType
 from typing import NamedTuple, TypeVar
 
 from packed._compiler.infer.context import LONGEST_TUPLE
@@ -62,7 +62,6 @@ class Rule(NamedTuple):
 
 
 _rules: dict[int, list[Rule]] = {}
-_recipes: dict[int, tuple[object, FunctionType]] = {}
 _classifiers: list[Classifier] = []
 _class_classifiers: list[ClassClassifier] = []
 
@@ -92,16 +91,6 @@ def rule(
 
 def rules_for(function: object) -> Sequence[Rule]:
     return _rules.get(id(function), ())
-
-
-def recipe(function: object, plain: Callable[..., object]) -> None:
-    """Has a plain Python function compiled in place of another, wherever a call can be bound."""
-    assert isinstance(plain, FunctionType)
-    _recipes[id(function)] = function, plain
-
-
-def recipe_for(function: object) -> FunctionType | None:
-    return _recipes.get(id(function), (None, None))[1]
 
 
 def classifier(classify: Classifier) -> Classifier:

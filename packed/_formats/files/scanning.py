@@ -13,7 +13,7 @@ from typing import Any
 from packed._columns.importing import Rename, elements_in, fill
 from packed._columns.spellings import COLUMN_NAMES, spellings
 from packed._columns.stored_layout import make_field
-from packed._columns.tree import REFUSALS, Column, Where, is_splittable, new_container
+from packed._columns.tree import REFUSALS, Column, Where, new_container
 from packed._core import Container, TypeInfo
 from packed._formats.arrow.arrow_types import pa
 from packed._formats.files.batches import Batches, file_batches, reader_of
@@ -134,7 +134,7 @@ def _opened(
 
 def _column_test(info: TypeInfo, rename: Rename) -> Callable[[str], bool]:
     """Tells whether a field might take the column of some name."""
-    if not is_splittable(info) or not isinstance(rename, Mapping | None):
+    if not info.is_splittable or not isinstance(rename, Mapping | None):
         return lambda name: True
     names = [field.name for field in info.fields]
     names += [*getattr(info.cls, COLUMN_NAMES, ()), *map(str, rename or ())]

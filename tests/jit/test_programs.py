@@ -6,6 +6,7 @@ import pytest
 
 pytest.importorskip("llvmlite")
 
+import closure_programs
 import collection_programs
 import long_run
 import packed
@@ -43,6 +44,11 @@ def test_programs_over_collections_leave_pythons_objects_and_counts(seed, rounds
 def test_programs_over_pools_leave_pythons_objects_and_counts(seed, rounds):
     for each in range(rounds):
         pool_programs.check(seed + 2 * each)
+
+
+def test_programs_over_closures_and_generators_leave_pythons_objects_and_counts(effort):
+    for seed in range(4 * effort):
+        closure_programs.check(seed, length=2)
 
 
 def test_a_long_run_counts_its_programs_and_faults(monkeypatch):

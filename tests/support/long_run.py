@@ -11,6 +11,7 @@ import gc
 import itertools
 import sys
 
+import closure_programs
 import collection_programs
 import linked_programs
 import pool_programs
@@ -49,6 +50,7 @@ DEFAULT_OPTIONS = {
     "expressions": (functools.partial(_expressions, "exact"), 200),
     "loops": (functools.partial(_loops, "exact"), 10),
     "collections": (functools.partial(_whole, collection_programs.check), 3),
+    "closures": (functools.partial(_whole, closure_programs.check), 4),
     "linked": (functools.partial(_whole, linked_programs.check), 1),
     "pools": (functools.partial(_whole, pool_programs.check), 2),
 }

@@ -13,6 +13,7 @@ import sys
 import textwrap
 import warnings
 from datetime import timedelta
+from decimal import Decimal
 
 import packed
 import programs
@@ -79,6 +80,8 @@ class Watch:
         if function is range and max(args) >= 2**63:  # a range counts in a signed word
             self._may_raise("wrap", OverflowError)
         if isinstance(result, timedelta) and abs(result // timedelta.resolution) >= 2**63:
+            self._may_raise("wrap", OverflowError)
+        if isinstance(result, Decimal) and len(result.as_tuple().digits) >= 28:
             self._may_raise("wrap", OverflowError)
         if isinstance(result, complex) and function in _POWERS:
             self._may_raise("complex", ValueError)

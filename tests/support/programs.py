@@ -9,6 +9,7 @@ import math
 import re
 import textwrap
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal, NamedTuple
 
 from packed import (
@@ -17,6 +18,7 @@ from packed import (
     Encoding,
     Length,
     PackedObject,
+    Scale,
     Unit,
     f32,
     f64,
@@ -76,6 +78,7 @@ _SIDES = (*Side, 5)
 _PERMS = (Perm(0), Perm.READ, Perm.RUN, Perm(3), Perm(11), Perm(4), Perm(201))
 _LOCAL = tuple(START.replace(tzinfo=UTC) + n * HOUR / 2 for n in (-9, 1, 3, 9))
 _SPANS = (timedelta(), HOUR, -HOUR * 25, timedelta(microseconds=7), timedelta(10**5))
+_PRICES = tuple(map(Decimal, ("0", "1", "-1", "0.5", "-12.34", "0.01", "9999999999999.99")))
 
 FIELDS = {
     "tiny": Field(i8, "int", _signed(8)),
@@ -110,6 +113,8 @@ FIELDS = {
     "at": Field(Annotated[datetime, Unit("ms")], "moment", (datetime.min, START, START + HOUR)),
     "local": Field(Annotated[datetime, Unit("s", tz="Europe/Paris")], "moment", _LOCAL),
     "day": Field(Annotated[date, Unit("D")] | None, "moment", (None, START.date(), date.max)),
+    "price": Field(Annotated[Decimal, Scale(2)], "money", _PRICES),
+    "rate": Field(Annotated[Decimal, Scale(5)] | None, "money", (None, *_PRICES, Decimal("1e-5"))),
     "span": Field(Annotated[timedelta, Unit("us")], "span", _SPANS),
 }
 
@@ -125,12 +130,13 @@ LITERALS = {
     "suit": "Suit.SPADES Suit.HEARTS",
     "moment": "START",
     "span": "HOUR",
+    "money": "CENT Decimal(0) Decimal('-2.500')",
 }
 
 # A hole of one of these sorts is filled from one of those listed.
 CHOICES = {
     "num": "int int real",
-    "any": "int int int real real bool side perm text none suit moment span",
+    "any": "int int int real real bool side perm text none suit moment span money",
 }
 
 # A hole with one of these names takes one of the words.
@@ -250,6 +256,14 @@ EXPRESSIONS = [
     ("moment", 1, "({moment} - {span})"),
     ("span", 1, "({moment} - {moment})"),
     ("span", 1, "({span} % {span})"),
+    ("money", 3, "({money} {sum} {money})"),
+    ("money", 2, "({money} {sum} {int})"),
+    ("money", 1, "({int} {sum} {money})"),
+    ("money", 1, "(-{money})"),
+    ("money", 1, "abs({money})"),
+    ("money", 1, "{extreme}({money}, {money})"),
+    ("bool", 1, "({money} {order} {money})"),
+    ("bool", 1, "({money} {order} {num})"),
     ("other", 2, "divmod({num}, {num})"),
     ("other", 1, "{side}.name"),
     ("other", 1, "({any} {sum} {any})"),
@@ -283,6 +297,7 @@ STATEMENTS = [
     (1, "r.suit = {suit}\nr.word = {text}"),
     (1, "r.span = {span}\nr.at = {moment}"),
     (1, "r.local = {moment}"),
+    (1, "r.price = {money}\nr.rate = {money}"),
     (1, "match {any}:\n    case int(a@) | float(a@):\n        show(a@)"),
     (1, "show(halved({num}))"),
     (
@@ -303,6 +318,8 @@ LOOP_BODIES = [
     (3, "a {update} {num}"),
     (2, "a += {int}\nr.{plain} = a"),
     (1, "a = {extreme}(a, {num})"),
+    (1, "a += {money}"),
+    (1, "for turn in range(3):\n    r.{plain} += turn {sum} {num}"),
     (1, "a = (a * 31 + {int}) & {mask}"),
     (2, "if {bool}:\n    a += 1"),
     (2, "if {bool}:\n    r.{plain} = {num}\nelse:\n    b += {real}"),
@@ -318,6 +335,7 @@ LOOP_HEADS = [
     "for i in range(len(rows)):\n    r = rows[i]",
     "for i in range(len(rows) - 2, 0, -1):\n    r = rows[i]",
     "for i, r in enumerate(rows[1:]):",
+    "i = 0\nwhile i < len(rows):\n    r = rows[i]\n    i += 1",
 ]
 
 
@@ -327,6 +345,7 @@ def halved(number):
 
 NAMES = {"math": math, "Side": Side, "Perm": Perm, "halved": halved}
 NAMES |= {"Suit": Suit, "START": START, "HOUR": HOUR}
+NAMES |= {"Decimal": Decimal, "CENT": Decimal("0.01")}
 MEMBERS = [*Side, *Perm, *Suit]
 
 Sample = type(PackedObject)(

@@ -19,6 +19,7 @@ from packed._compiler.infer.values.functions import (
     Captured,
     Closure,
     Generator,
+    Method,
     Scope,
     unmade_closures,
 )
@@ -93,7 +94,16 @@ class Statements(Caller):
                 is_twice = self.statement.operands.count(operand) > 1
                 if is_twice or self.body.is_read_after(*where):
                     self._share_closures(value)
+        if methods := [each for each in members_of(value.type) if type(each) is Method]:
+            where = operand, self.source, self.statement
+            is_copied = self.body.is_read_after(*where) and not self.body.is_only_called(*where)
+            if is_copied and not all(self.assumptions.holds("stays", m.family) for m in methods):
+                value = self.state[operand] = self.split(value, self._with_object)
         return value
+
+    def _with_object(self, value: Value) -> Value:
+        method = value.type
+        return method.made(self, value) if type(method) is Method else value
 
     def _share_closures(self, value: Value) -> None:
         for closure in unmade_closures(value.type):

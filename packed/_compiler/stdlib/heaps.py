@@ -35,7 +35,7 @@ def _sink(heap: list[float], top: int) -> None:
 
 
 def push(heap: list[float], item: float) -> None:
-    heap.append(item)
+    list.append(heap, item)
     _rise(heap, 0, len(heap) - 1)
 
 
@@ -43,7 +43,7 @@ def pop(heap: list[float]) -> float:
     if not heap:
         raise IndexError("index out of range")
     swap(heap, 0, len(heap) - 1)
-    least = heap.pop()
+    least = list.pop(heap)
     if heap:
         _sink(heap, 0)
     return least

@@ -1,4 +1,4 @@
-"""Methods of `list` that loop."""
+"""Methods of `list` that loop. As in C, they ignore what a subclass has overridden."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ _T = TypeVar("_T")
 
 def extend(target: list[_T], items: Iterable[_T]) -> None:
     for item in items:
-        target.append(item)
+        list.append(target, item)
 
 
 def first_few(found: list[_T], items: Iterable[_T], count: int) -> list[_T]:
@@ -49,7 +49,7 @@ def remove(items: list[_T], wanted: _T) -> None:
     if position < 0:
         raise _absent(list.remove, wanted)
     if position < len(items):
-        items.pop(position)
+        list.pop(items, position)
 
 
 def _absent(method: Callable[[list[_T], _T], object], wanted: _T) -> ValueError:
@@ -78,4 +78,4 @@ def sort(items: list[_T], key: Callable[[_T], object], reverse: bool) -> None:
 
 def sort_by(items: list[_T], keys: list[object], reverse: bool) -> None:
     """Left to CPython, whose sort asks for each item's key once and in order."""
-    items.sort(key=partial(next, iter(keys)), reverse=reverse)
+    list.sort(items, key=partial(next, iter(keys)), reverse=reverse)

@@ -101,3 +101,24 @@ def test_a_closure_that_was_yielded_sees_what_its_generator_assigns_later():
         return found
 
     assert packed.jit(work)() == [1, 2]
+
+
+class Listener(packed.PackedObject):
+    heard: int = 0
+
+    def hear(self):
+        self.heard += 1
+
+
+def test_a_bound_method_that_is_stored_is_one_object():
+    def work(listeners):
+        hear, callbacks = listeners[0].hear, []
+        for _ in range(3):
+            callbacks.append(hear)
+        callbacks.remove(hear)
+        callbacks.remove(callbacks[0])
+        for each in callbacks:
+            each()
+        return callbacks[0] is hear, callbacks[0] is callbacks[0], len(callbacks)
+
+    assert agree(work, packed.Array[Listener].zeros(1)) == (True, True, 1)

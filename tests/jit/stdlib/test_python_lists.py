@@ -198,3 +198,19 @@ def test_no_item_is_converted(exact):
 
     assert repr([first(Board(grid=[[item]])) for item in (1, True, 1.0)]) == "[1, True, 1.0]"
     assert repr([head(items) for items in ([0.5], [1, 2.5])]) == "[0.5, 1]"
+
+
+def test_lists_own_methods_ignore_those_of_a_subclass():
+    class Refusing(list):
+        append = pop = sort = None
+
+    @packed.jit
+    def work(items):
+        items.extend(each for each in range(3))
+        heapq.heappush(items, 5)
+        heapq.heappop(items)
+        items.remove(2)
+        list.sort(items, key=lambda each: -each)
+        return items, Refusing(each for each in range(2))
+
+    assert work(Refusing([4])) == work.py_func(Refusing([4])) == ([5, 1, 0], [0, 1])

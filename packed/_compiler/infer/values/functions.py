@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
@@ -28,7 +29,7 @@ from packed._compiler.infer.values.lattice import (
     within,
 )
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, ObjectAddress, Routine
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, ObjectAddress, Routine
 from packed._compiler.options import Options
 
 NEW_CELL = Routine("new_cell", "ref", ("ref",), Effect.ANY)
@@ -135,24 +136,45 @@ class Method(Composite):
 
     @property
     def family(self) -> Hashable:
-        return Method, self.parts[0].family
+        return type(self), self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:
+        c.assumptions.refute("stays", self.family)
         return c.invoke(_bound, *value.parts)
+
+    def made(self, c: Context, value: Value) -> Value:
+        """With its object, so that every copy of the value is the same one."""
+        return Value(MadeMethod(self.parts), *value.atoms, c.box(value))
 
     def reboxed(self) -> Type:
         function, instance = self.parts
         is_python = isinstance(function, Known) and function.cls is FunctionType
-        return Method((function, instance.reboxed())) if is_python else ANY
+        return MadeMethod((function, instance.reboxed())) if is_python else ANY
+
+
+@dataclass(frozen=True)
+class MadeMethod(Method):
+    """One that has an object, which follows the atoms of its parts."""
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        return (*(kind for part in self.parts for kind in part.kinds), "ref")
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return value.atoms[-1]
+
+    def convert(self, c: Context, value: Value) -> Value:
+        return Value(self, *super().convert(c, value).atoms, value.atoms[-1])
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, MethodType), otherwise)
         names = ("PyMethodObject.im_func", "PyMethodObject.im_self")
         held = [c.emit("borrow", "ref", c.load("ptr", reference, name, FIXED)) for name in names]
-        c.do("keep", reference)
-        return Method.of(
+        parts = Method.of(
             part.unbox(c, it, otherwise) for part, it in zip(self.parts, held, strict=True)
         )
+        c.do("keep", reference)
+        return Value(MadeMethod(tuple(each.type for each in parts.parts)), *parts.atoms, reference)
 
 
 def _bound(function: object, instance: object) -> object:

@@ -66,6 +66,9 @@ class Watch:
             args = self._watch_partial_sums(*args)
         if args[2:] in ((), (None,)) and [isinstance(arg, int) for arg in args[:2]] == [True] * 2:
             self._refuse_huge(function, *args[:2])
+        repeats = function is operator.mul and any(isinstance(arg, str) for arg in args)
+        if repeats and any(isinstance(arg, int) and 10**6 < arg < 2**62 for arg in args):
+            raise TooLargeError
         is_float_function = function in _POWERS or getattr(function, "__module__", 0) == "math"
         try:
             result = function(*args)

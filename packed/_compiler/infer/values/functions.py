@@ -136,7 +136,7 @@ class Method(Composite):
 
     @property
     def family(self) -> Hashable:
-        return type(self), self.parts[0].family
+        return Method, isinstance(self, MadeMethod), self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:
         c.assumptions.refute("stays", self.family)

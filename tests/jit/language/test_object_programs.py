@@ -27,7 +27,7 @@ class Button(PackedObject, eq=False):
 class Bag(PackedObject, eq=False):
     items: list["Bag | Button | int | None"] | None = None
 
-    def at(self, index):
+    def pick(self, index):
         return None if self.items is None else self.items[index]
 
     def each(self, visit):
@@ -79,9 +79,9 @@ def test_each_use_of_a_mixed_container_guesses_for_itself():
     def work(count):
         bag, hits = Bag([Bag([Button(), 5]), 7]), 0
         for n in range(count):
-            bag.at(0).at(0).add(n)
-            hits += n == bag.at(0).at(1) or bag.at(1) == bag.at(0).at(1)
-        return hits, bag.at(0).at(0).clicks
+            bag.pick(0).pick(0).add(n)
+            hits += n == bag.pick(0).pick(1) or bag.pick(1) == bag.pick(0).pick(1)
+        return hits, bag.pick(0).pick(0).clicks
 
     assert agree(work, 7) == (1, 21)
     assert [line.source.strip()[:4] for line in packed.explain(work, 7).slow_lines] == ["hits"]

@@ -109,6 +109,17 @@ static inline void resume_collector(int was_on)
     }
 }
 
+/* Whether an object is sure to have no `__dict__` yet. The public way to ask would make one. */
+static inline bool lacks_dict(PyObject *object)
+{
+#if HAS_GIL && PY_VERSION_HEX < 0x03100000
+    PyObject **place = _PyObject_GetDictPtr(object);
+    return place != NULL && *place == NULL;
+#else
+    return false;
+#endif
+}
+
 /* Runs the collector if its own counts say so. */
 static inline int collect_if_due(void)
 {

@@ -71,6 +71,18 @@ static PyObject *list_with_room(int64_t length)
     return list;
 }
 
+/* An empty instance of a subclass of `list`. */
+static PyObject *list_of_class(PyTypeObject *cls)
+{
+    if (spend(TYPICAL_SIZE) < 0) {
+        return NULL;
+    }
+    int was_on = pause_collector();
+    PyObject *list = cls->tp_alloc(cls, 0);
+    resume_collector(was_on);
+    return list;
+}
+
 /* `[item] * count` */
 static PyObject *repeated_list(PyObject *item, int64_t count)
 {
@@ -128,6 +140,7 @@ int export_allocation(PyObject *runtime)
         ROUTINE(linked_record),
         ROUTINE(repeated_list),
         ROUTINE(short_list),
+        ROUTINE(list_of_class),
         ROUTINE(new_cell),
         ROUTINE(new_function),
         OFFSET(PyCellObject, ob_ref),

@@ -159,6 +159,9 @@ static PyObject *dict_subscript(PyObject *dict, PyObject *key)
 
 static int has_own_attributes(PyObject *object)
 {
+    if (lacks_dict(object)) {
+        return 0;
+    }
     PyObject *attributes = PyObject_GenericGetDict(object, NULL);
     int result = attributes ? PyDict_GET_SIZE(attributes) > 0 : -1;
     Py_XDECREF(attributes);
@@ -293,7 +296,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(dict_subscript),
         ROUTINE(has_own_attributes),
         ROUTINE(call_c_method),
-        ROUTINE(PyType_GenericAlloc),
         ROUTINE(PyDict_New),
         ROUTINE(PyDict_SetItem),
         ROUTINE(PySet_New),

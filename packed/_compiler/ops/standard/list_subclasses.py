@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 
 from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant
+from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
 from packed._compiler.infer.values.lattice import Type, Value
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.collections import List, ListSubclass, acts_as_list
 
-_NEW = Routine("PyType_GenericAlloc", "ref", ("ref", "i64"), Effect.ANY)
+_NEW = Routine("list_of_class", "ref", ("ref",), Effect.ANY)
 _SAMPLES = 8
 
 
@@ -44,7 +44,7 @@ def construct(
         return None
     if not (acts_as_list(c, cls, "__new__", "__init__") and is_built_in(c, type(cls), "__call__")):
         return None
-    made = c.routine(_NEW, address_of(cls), constant(0).atom)
+    made = c.routine(_NEW, address_of(cls))
     result = Value(ListSubclass(cls, sites=((c.site, cls),)), made)
     for source in arguments:
         c.apply(list.extend, result, source)

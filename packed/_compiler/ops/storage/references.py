@@ -23,7 +23,7 @@ from packed._compiler.infer.values.lattice import (
 from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
-from packed._compiler.ops.collections import MAPPINGS, Collection, collection
+from packed._compiler.ops.collections import ITEM, MAPPINGS, Collection, collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
 from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
 from packed._core import TypeInfo
@@ -94,9 +94,12 @@ class Reference(Codec):
         if field is None or not isinstance(owner, TypeInfo):
             return ANY
         likely = annotated_type(c, full_referent(owner, field.name))
-        if likely != ANY:
+        is_vague = isinstance(likely, Collection) and likely.guesses[ITEM] == ANY
+        if likely != ANY and not is_vague:
             return likely
         seen = c.hint((Instance, field.name))
+        if is_vague:  # as `list[array]` is, which does not give the arrays' type code
+            return seen if seen and seen.cls is likely.cls else likely
         return join(seen, NONE) if seen else ANY
 
     def accepts(self, given: Type) -> bool:

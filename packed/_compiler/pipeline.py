@@ -49,7 +49,6 @@ def compile_version(
     entry, types, findings = infer(function, arguments, options, assumptions)
     if options.strict:
         _refuse_slow_loops(code, findings.slow_calls(entry))
-    del findings  # which holds all the IR that inference has tried, for the collector to walk
     # 3. IR to better IR, with its reference counts written out.
     transforms.run(entry, options, _tell_observers if observers else None)
     # 4. IR to machine code.

@@ -73,6 +73,7 @@ class Program:
     assumptions: Assumptions
     package: str
     has_places: bool
+    keeps_findings: bool = False  # they hold all the IR that was tried, which slows the collector
     instances: dict[tuple[Scope, tuple[Type, ...]], Instance] = field(default_factory=dict)
     scopes: dict[tuple[int, int, Options], Scope] = field(default_factory=dict)
     hints: dict[Hashable, Type] = field(default_factory=dict)
@@ -127,7 +128,7 @@ class Inference(Resuming):
         instance = self.instance
         assert instance is not None
         self.body, signature = instance.body, Tuple(instance.types)
-        if not instance.scope.is_library:
+        if self.program.keeps_findings and not instance.scope.is_library:
             self.program.findings.variables[instance.function] = {}
         if instance.scope.code.co_flags & CO_GENERATOR:
             entry = Block([Variable("ref")])
@@ -171,7 +172,8 @@ class Inference(Resuming):
         callee = self.program.instances[scope, types]
         self._note_reading(callee)
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
-        self.program.findings.places[self.block.operations[-1]] = self._place()
+        if self.program.keeps_findings:
+            self.program.findings.places[self.block.operations[-1]] = self._place()
         if callee.result is None:
             raise self.stop()
         return Value(callee.result, *results)
@@ -217,6 +219,8 @@ class Inference(Resuming):
         return None if frame is None else Place(frame.scope.code, line)
 
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
+        if not self.program.keeps_findings:
+            return
         findings, operation = self.program.findings, self.block.operations[-1]
         findings.places[operation] = self._place()
         findings.fallbacks[operation] = describe(function, arguments)
@@ -317,7 +321,7 @@ def infer(
     types = [type_of(argument) for argument in arguments]
     while True:
         assumptions.start_again()
-        program = Program(assumptions, package, with_places)
+        program = Program(assumptions, package, with_places, with_places or options.strict)
         entry = Inference(program, None).entry_for(function, types, options)
         if assumptions.were_sound():
             return entry, types, program.findings

@@ -165,7 +165,8 @@ static void retain_object(PyObject *object)
 /* Any exception is put aside, since not every class's deallocator takes care of it. */
 static void release_object(PyObject *object)
 {
-    PyObject *exception = object && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
+    bool may_be_last = object != NULL && (!HAS_GIL || Py_REFCNT(object) == 1);
+    PyObject *exception = may_be_last && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
     Py_XDECREF(object);
     if (exception != NULL) {
         PyErr_SetRaisedException(exception);

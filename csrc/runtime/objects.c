@@ -229,6 +229,11 @@ static PyObject *load_global(PyObject *globals, PyObject *builtins, PyObject *na
     if (PyDict_GetItemRef(globals, name, &found) == 0 &&
         PyDict_GetItemRef(builtins, name, &found) == 0) {
         PyErr_Format(PyExc_NameError, "name %R is not defined", name);
+        PyObject *error = PyErr_GetRaisedException();
+        if (PyObject_SetAttrString(error, "name", name) < 0) {
+            PyErr_Clear();
+        }
+        PyErr_SetRaisedException(error);
     }
     return found;
 }
@@ -331,6 +336,7 @@ int export_objects(PyObject *runtime)
         OFFSET(PyFunctionObject, func_globals),
         OFFSET(PyFunctionObject, func_defaults),
         OFFSET(PyFunctionObject, func_closure),
+        OFFSET(PyFunctionObject, func_annotations),
         {NULL},
     };
     for (size_t i = 0; i < Py_ARRAY_LENGTH(small_ints); i++) {

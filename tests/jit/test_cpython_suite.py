@@ -17,6 +17,12 @@ NEVER_ENDS = {"test_memory_error_in_PyErr_PrintEx", "test_recursion_in_except_ha
 # The tests that fail, under their rows in the manual's table of differences.
 DIFFERENCES = {
     "An integer result past 64 bits": ["test_overflow"],
+    "Frames": [
+        "testSettingException",
+        "test_memory_error_cleanup",
+        "test_name_error_suggestions",
+        "test_name_error_suggestions_from_globals",
+    ],
     "The identity of an immutable value": ["test_patma_144"],
 }
 

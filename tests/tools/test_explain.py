@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+import sysconfig
 import threading
 import xml.etree.ElementTree as ElementTree
 import zlib
@@ -14,6 +15,8 @@ from packed import Array, PackedObject, Pile
 
 pytestmark = pytest.mark.compiled
 pytest.importorskip("llvmlite")
+
+IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
 
 
 class Parcel(PackedObject):
@@ -102,7 +105,7 @@ def test_each_innermost_loop_is_said_to_be_vectorised_or_why_not():
         "it can end early, on what it reads",
         "it divides integers by a variable",
         "each pass needs a value from the one before",
-        "it resizes or reorders a container",
+        "it uses Python objects" if IS_FREE_THREADED else "it resizes or reorders a container",
         "the number of its passes is not known when it starts",
         "it uses Python objects",
     ]

@@ -11,6 +11,7 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
 from packed._compiler.infer import names
 from packed._compiler.infer.body import Body, Start
+from packed._compiler.infer.builder import OBJECT
 from packed._compiler.infer.calls import Caller, is_library_module
 from packed._compiler.infer.context import constant
 from packed._compiler.infer.stores import is_assigned_in
@@ -247,9 +248,13 @@ class Statements(Caller):
         unmade = Closure.of([Value(NONE), defaults, *cells], inner)
         if is_plain and self.assumptions.holds("stays", code):
             return unmade
-        if is_plain and annotations.type == NONE:
+        if is_plain and (annotations.type == NONE or isinstance(annotations.type, Tuple)):
             assert isinstance(unmade.type, Closure)
-            return unmade.type.made(self, unmade)
+            closure = unmade.type.made(self, unmade)
+            if annotations.type != NONE:  # a new function turns the tuple into a dict when asked
+                held = self.emit("give", "ptr", self.box(annotations))
+                self.store(held, closure.atom, "PyFunctionObject.func_annotations", OBJECT)
+            return closure
         where = constant(code), constant(scope.namespace)
         made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
         return (

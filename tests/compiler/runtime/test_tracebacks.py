@@ -44,6 +44,12 @@ def test_a_frame_knows_where_its_function_starts_as_a_notebook_needs():
     assert last.tb_frame.f_lineno == 5003
 
 
+def test_a_name_error_has_the_name():
+    with pytest.raises(NameError) as caught:
+        packed.jit(lambda: lenn)()  # noqa: F821
+    assert caught.value.name == "lenn"
+
+
 def shares(tank, counts):
     for count in counts:
         yield 0

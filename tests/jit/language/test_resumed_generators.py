@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import sysconfig
 import traceback
 import weakref
 
@@ -43,7 +44,8 @@ def squares(count):
 
 
 def test_a_tree_is_walked_in_order():
-    assert agree_fast(lambda tree: [n + 1 for n in tree], tree_of(0, 9)) == list(range(1, 10))
+    check = agree if sysconfig.get_config_var("Py_GIL_DISABLED") else agree_fast
+    assert check(lambda tree: [n + 1 for n in tree], tree_of(0, 9)) == list(range(1, 10))
 
 
 def test_a_search_backtracks_from_within_nested_loops():

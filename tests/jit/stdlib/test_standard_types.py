@@ -12,6 +12,7 @@ import pytest
 
 import packed
 from packed import PackedObject
+from platforms import follows_references
 
 pytestmark = pytest.mark.compiled
 pytest.importorskip("llvmlite")
@@ -139,6 +140,7 @@ def test_types_flow_through_bulk_operations():
     check(combine, ["to", "be", "or", "not"], [])
 
 
+@follows_references
 def test_the_annotation_of_a_field_gives_the_types_of_its_items():
     class Index(PackedObject):
         pages: dict[str, set[int]]
@@ -153,6 +155,7 @@ def test_the_annotation_of_a_field_gives_the_types_of_its_items():
     check(total, usual, Index({1: [0.5]}, {1: 3}, [[1, 2]]))
 
 
+@follows_references
 def test_callbacks_that_wait_in_a_fields_collection_are_called_directly():
     class Agenda(PackedObject):
         events: list[tuple[int, Callable[[], int]]]
@@ -164,6 +167,15 @@ def test_callbacks_that_wait_in_a_fields_collection_are_called_directly():
 
     check(work, lambda: (Agenda([]), [3, 1]), lambda: (Agenda([(2, float)]), [3, 1]))
     check(work, lambda: (Agenda([]), [1, 1]))
+
+
+def test_a_function_that_is_kept_has_its_annotations():
+    def make(kind):
+        def inner(first: kind, second: "later" = 1) -> None: ...  # noqa: F821
+
+        return inner
+
+    assert packed.jit(make)(int).__annotations__ == make(int).__annotations__
 
 
 def test_a_global_range_and_a_wide_constant_need_no_interpreter():

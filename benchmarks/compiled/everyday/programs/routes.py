@@ -58,5 +58,6 @@ def work(cave: dict[Cell, int]) -> list[int]:
             room = room_of(cave, cell)
             visited |= room
             rooms.append(room)
-    costs = costs_from(cave, min(max(rooms, key=len)))
+    largest = max(rooms, key=len)
+    costs = costs_from(cave, min(largest))
     return [len(rooms), max(costs.values()), sum(costs.values())]

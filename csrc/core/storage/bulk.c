@@ -313,21 +313,15 @@ int64_t pk_count_value(const pk_span *span, const char *wanted)
     return search(span, wanted, false);
 }
 
-typedef struct {
-    uintptr_t low, high;
-} extent;
-
-static extent extent_of(const pk_span *span)
+static pk_extent extent_of(const pk_span *span)
 {
     int32_t count;
     const pk_part *parts = pk_span_parts(span, &count);
-    extent found = {UINTPTR_MAX, 0};
+    pk_extent found = {UINTPTR_MAX, 0};
     for (int32_t c = 0; c < count; c++) {
-        pk_lane lane = pk_span_lane(span, &parts[c]);
-        uintptr_t low = (uintptr_t)pk_lane_at(lane, lane.stride < 0 ? span->length - 1 : 0);
-        uintptr_t high = (uintptr_t)pk_lane_at(lane, lane.stride < 0 ? 0 : span->length - 1) +
-                         (uintptr_t)parts[c].size;
-        found = (extent){low < found.low ? low : found.low, high > found.high ? high : found.high};
+        pk_extent each = pk_lane_extent(pk_span_lane(span, &parts[c]), parts[c].size, span->length);
+        found.low = each.low < found.low ? each.low : found.low;
+        found.high = each.high > found.high ? each.high : found.high;
     }
     return found;
 }
@@ -347,8 +341,7 @@ bool pk_span_overwrite(const pk_span *to, const pk_span *from)
                 (size_t)(to->length * whole->size));
         return true;
     }
-    extent target = extent_of(to), source = extent_of(from);
-    if (target.low < source.high && source.low < target.high) {
+    if (pk_extents_meet(extent_of(to), extent_of(from))) {
         return false;
     }
     pk_span_copy(to, from);

@@ -57,19 +57,25 @@ void pk_lane_copy(pk_lane to, pk_lane from, int64_t size, int64_t count)
                    i++) { move(pk_lane_at(to, i), pk_lane_at(from, i), width); })
 }
 
+pk_extent pk_lane_extent(pk_lane lane, int64_t size, int64_t count)
+{
+    uintptr_t first = (uintptr_t)lane.first, last = (uintptr_t)pk_lane_at(lane, count - 1);
+    return lane.stride < 0 ? (pk_extent){last, first + (uintptr_t)size}
+                           : (pk_extent){first, last + (uintptr_t)size};
+}
+
 bool pk_lanes_overlap(pk_lane first, pk_lane second, int64_t size, int64_t count)
 {
-    int64_t distance = (int64_t)((uintptr_t)second.first - (uintptr_t)first.first);
-    int64_t step = llabs(first.stride), reach = (count - 1) * (step + llabs(second.stride)) + size;
-    if (count == 0 || llabs(distance) >= reach) {
+    if (count == 0 ||
+        !pk_extents_meet(pk_lane_extent(first, size, count), pk_lane_extent(second, size, count))) {
         return false;
     }
-    if (first.stride != second.stride || step == 0) {
+    if (first.stride != second.stride || first.stride == 0) {
         return true;
     }
-    /* They may be neighbouring columns of a pile, or two fields of the same rows. */
-    int64_t within = llabs(distance) % step;
-    return llabs(distance) < (count - 1) * step + size && (within < size || step - within < size);
+    /* They may be two fields of the same rows. */
+    int64_t step = llabs(first.stride), within = llabs(second.first - first.first) % step;
+    return within < size || step - within < size;
 }
 
 void pk_span_zero(const pk_span *span)

@@ -49,6 +49,18 @@ static inline char *pk_lane_at(pk_lane lane, int64_t index)
     return lane.first + index * lane.stride;
 }
 
+/* The addresses from `low` up to `high`. */
+typedef struct {
+    uintptr_t low, high;
+} pk_extent;
+
+static inline bool pk_extents_meet(pk_extent first, pk_extent second)
+{
+    return first.low < second.high && second.low < first.high;
+}
+
+/* Of one or more values. */
+pk_extent pk_lane_extent(pk_lane lane, int64_t size, int64_t count);
 /* Whether two lanes of `count` values may have a byte in common. */
 bool pk_lanes_overlap(pk_lane first, pk_lane second, int64_t size, int64_t count);
 

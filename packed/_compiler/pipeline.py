@@ -46,7 +46,9 @@ def compile_version(
     # 2. Statements to typed IR, by the rules in `ops`.
     ops.load()
     assumptions = Assumptions(refuted={("kept", *name) for name in changed})
-    entry, types, findings = infer(function, arguments, options, assumptions)
+    entry, types, findings = infer(
+        function, arguments, options, assumptions, with_findings=options.strict
+    )
     if options.strict:
         _refuse_slow_loops(code, findings.slow_calls(entry))
     # 3. IR to better IR, with its reference counts written out.

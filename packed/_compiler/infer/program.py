@@ -315,13 +315,14 @@ def infer(
     assumptions: Assumptions,
     *,
     with_places: bool = False,
+    with_findings: bool = True,
 ) -> tuple[Function, list[Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     types = [type_of(argument) for argument in arguments]
     while True:
         assumptions.start_again()
-        program = Program(assumptions, package, with_places, with_places or options.strict)
+        program = Program(assumptions, package, with_places, with_findings)
         entry = Inference(program, None).entry_for(function, types, options)
         if assumptions.were_sound():
             return entry, types, program.findings

@@ -116,16 +116,16 @@ def build(platform, prefix, tree):
     newest = max(file.stat().st_mtime for file in ROOT.glob("csrc/**/*.[ch]"))
     if not extension.exists() or extension.stat().st_mtime < newest:
         library = prefix / f"python{PYTHON.replace('.', '')}.dll"
-        run(
-            *(platform.compiler, *C_FLAGS, "-shared", "-isystem", prefix / platform.headers),
-            *("-I", ROOT / "csrc", *sorted(ROOT.glob("csrc/**/*.c"))),
-            *(
-                ["-D_UCRT", "-static-libgcc", library, "-lucrt"]
-                if library.exists()
-                else ["-fPIC", "-fvisibility=hidden"]
-            ),
-            *("-o", extension),
-        )
+        is_dll = library.exists()
+        flags = ["-D_UCRT"] if is_dll else ["-fPIC", "-fvisibility=hidden"]
+        flags += [*C_FLAGS, "-isystem", prefix / platform.headers, "-I", ROOT / "csrc"]
+        objects = []
+        for source in sorted(ROOT.glob("csrc/**/*.c")):  # one at a time, so that ccache can help
+            objects.append(tree.parent / source.relative_to(ROOT).with_suffix(".o"))
+            objects[-1].parent.mkdir(parents=True, exist_ok=True)
+            run(platform.compiler, *flags, "-c", source, "-o", objects[-1])
+        libraries = ["-static-libgcc", library, "-lucrt"] if is_dll else []
+        run(platform.compiler, "-shared", *objects, *libraries, "-o", extension)
     shutil.copy(extension, tree / "packed")
 
 

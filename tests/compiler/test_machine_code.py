@@ -159,6 +159,25 @@ def test_maths_gives_the_answers_of_the_math_module():
     assert "sqrt" not in run.code.llvm()
 
 
+@pytest.mark.parametrize(("kind", "letter"), [("f32", "f"), ("f64", "d")])
+def test_maths_needs_no_more_than_the_oldest_processor_and_any_libm(monkeypatch, kind, letter):
+    from packed._compiler.llvm import machine_code
+
+    oldest = machine_code.processor()._replace(name="generic", features="")
+    monkeypatch.setattr(machine_code, "processor", lambda: oldest)
+    monkeypatch.setattr(machine_code, "_target_machine", machine_code._target_machine.__wrapped__)
+    calls = {"rint] x": 2, "floor] x": 2, "ceil] x": 3, "trunc] x": 2, "fma] x, x, x": 8.75}
+    calls |= {"fabs] x": 2.5, "hypot] x, y": 6.5, "fmod] y, x": 1}
+    text = f"p: ptr = offset a, {BYTES}; x: {kind} = load[DATA] p;"
+    text += f"q: ptr = offset p, {struct.calcsize(letter)}; y: {kind} = load[DATA] q;"
+    for i, call in enumerate(calls):
+        text += f"r{i}: {kind} = math[{call}; s{i}: {kind} = fmul r{i}, 4.0;"
+        text += f"n{i}: i64 = fptosi s{i};"
+    quarters = ", ".join(f"n{i}" for i in range(len(calls)))
+    run = function(f"{text} z: ref = invoke &collect, {quarters} else error; return z")
+    assert run(struct.pack(2 * letter, 2.5, 6)) == tuple(4 * each for each in calls.values())
+
+
 def test_code_keeps_its_objects_alive_and_is_collected_with_them():
     thing = Thing()
     thing.run = function("return &thing", thing=thing)

@@ -84,6 +84,7 @@ EFFECTS: dict[str, Effect] = {
 OF_NULL = "null"
 TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
 # The functions of "math" that have one right answer, and that processors have instructions for.
+# On one that has none, LLVM calls C's function, so only those that every libm has are here.
 EXACT_MATHS = frozenset(
     [
         "sqrt",
@@ -97,7 +98,6 @@ EXACT_MATHS = frozenset(
         "rint",
         "nearbyint",
         "round",
-        "roundeven",
         "minnum",
         "maxnum",
         "minimum",

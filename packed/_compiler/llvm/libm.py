@@ -31,7 +31,8 @@ def _vector_library() -> ctypes.CDLL | None:
 
 
 def _c_name(name: str, kind: Kind) -> str:
-    return name + "f" * (kind == "f32")
+    name += "f" * (kind == "f32")
+    return "_hypotf" if IS_WINDOWS and name == "hypotf" else name  # the other is only in a header
 
 
 def _bind(module: Module, library: ctypes.CDLL, name: str) -> str:

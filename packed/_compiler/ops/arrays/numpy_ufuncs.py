@@ -54,7 +54,7 @@ def _sign(c: Context, x: Atom) -> Atom:
 
 _LIBM = (
     *("sqrt", "cbrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "fabs", "hypot"),
-    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "copysign", "rint"),
 )
 _INVERSES = ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")
 # These make floats of ints.
@@ -63,7 +63,6 @@ _FORMULAS: dict[str, Formula] = {
     **{f"arc{name}": _from_libm(f"a{name}") for name in _INVERSES},
     **dict.fromkeys(("degrees", "rad2deg"), _scaled(180 / math.pi)),
     **dict.fromkeys(("radians", "deg2rad"), _scaled(math.pi / 180)),
-    "rint": _from_libm("roundeven"),
     "divide": _instruction("fdiv"),
     "isnan": lambda c, x: c.compare("uno", x, x),
     "isinf": lambda c, x: c.compare("oeq", c.math("fabs", x), math.inf),

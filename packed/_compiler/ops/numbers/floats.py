@@ -314,7 +314,7 @@ _ROUNDINGS = {
     math.trunc: None,
     math.floor: "floor",
     math.ceil: "ceil",
-    round: "roundeven",
+    round: "rint",
 }
 for _rounding, _how in _ROUNDINGS.items():
     rule(_rounding, Float | Single)(partial(_rounded, _rounding, _how))

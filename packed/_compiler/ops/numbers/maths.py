@@ -156,7 +156,7 @@ def round_to_digits(c: Context, value: Value, digits: Value) -> Value:
         return _by_python(round, c, x, digits)
     scale = Literal("f64", float(10**count))
     scaled = c.binary("fmul", x.atom, scale)
-    whole = c.math("roundeven", scaled)
+    whole = c.math("rint", scaled)
     distance = c.math("fabs", c.binary("fsub", scaled, whole))
     return c.either(
         c.all_of(

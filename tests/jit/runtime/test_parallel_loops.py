@@ -307,8 +307,9 @@ def test_a_seed_repeats_random_numbers_on_any_number_of_threads():
     assert runs[0] == runs[1] != runs[2]
 
 
-def test_globals_that_change_are_looked_up_before_the_loop():
-    function = looping("r += SCALE * TABLE[i % 3]", "r", "r = 0")
+@pytest.mark.parametrize("term", ["SCALE * TABLE[i % 3]", "(SCALE + i) * (SCALE * TABLE[i % 3])"])
+def test_globals_that_change_are_looked_up_before_the_loop(term):
+    function = looping(f"r += {term}", "r", "r = 0")
     namespace, compiled = function.__globals__, packed.jit(parallel=True)(function)
     for scale in (2, 3, 4, 0.5, True):
         namespace.update(SCALE=scale, TABLE=np.arange(3) * int(scale * 2))

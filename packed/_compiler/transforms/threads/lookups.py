@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
+from itertools import product
 
 from packed._compiler.ir.control_flow import blocks_of, callee_of, handlers_of, operations_of
 from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, rename_uses, renamed
@@ -76,16 +77,21 @@ def _prune_by_tags(body: Function) -> None:
             {atom.value} if isinstance(atom, Literal) else tags[atom] if atom in tagged else {None}
         )
 
+    def truths_of(condition: Atom) -> set[bool]:
+        match flow.definitions.get(condition):
+            case Operation("icmp", _, (tag, Literal(_, value)), "eq" | "ne" as test) if (
+                None not in values_of(tag)
+            ):
+                return {(each == value) == (test == "eq") for each in values_of(tag)}
+            case Operation("and", _, (first, second)):
+                return {a and b for a, b in product(truths_of(first), truths_of(second))}
+        return {True, False}
+
     def possible_edges(block: Block) -> list[Edge]:
-        match (
-            flow.definitions.get(block.operations[-1].operands[0])
-            if len(block.edges) == 2
-            else None
-        ):
-            case Operation("icmp", _, (tag, Literal(_, value)), "eq") if None not in values_of(tag):
-                ways = value in values_of(tag), bool(values_of(tag) - {value})
-                return [edge for edge, is_open in zip(block.edges, ways, strict=True) if is_open]
-        return block.edges
+        if len(block.edges) != 2:
+            return block.edges
+        truths = truths_of(block.operations[-1].operands[0])
+        return [e for e, way in zip(block.edges, (True, False), strict=True) if way in truths]
 
     reached, size = {body.entry}, -1
     while size < (size := len(reached) + sum(map(len, tags.values()))):

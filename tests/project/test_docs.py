@@ -17,7 +17,8 @@ from platforms import EXECUTORS_HANG, IS_WINDOWS
 ROOT = Path(__file__).parents[2]
 PAGES = [*ROOT.glob("README.md"), *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^( *)```(?:python|pycon)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
-LINK = re.compile(r"\]\((?!\w+:)([^)#\s]+)")
+LINK = re.compile(r"\]\((?!\w+:)([^)\s]+)")
+HEADING = re.compile(r"^#+ (.*)", re.MULTILINE)
 OPTIONAL = ["llvmlite", "numba", "pyarrow", "pandas", "polars", "duckdb", "distributed"]
 
 DOCTEST_RUNNER = """\
@@ -75,10 +76,19 @@ def test_examples_run(page, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+def leads_somewhere(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    if not anchor or not target.exists():
+        return target.exists()
+    headings = HEADING.findall(target.read_text("utf-8"))
+    return anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
-    assert [link for link in LINK.findall(prose) if not (page.parent / link).exists()] == []
+    assert [link for link in LINK.findall(prose) if not leads_somewhere(link, page)] == []
 
 
 @pytest.mark.parametrize(

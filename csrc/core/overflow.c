@@ -24,13 +24,17 @@
         return (found & (mask)) != 0;                                                              \
     }
 
-/* Builds the loop twice: for adjacent values, where it vectorises, and for any stride. */
+/* Builds the loop for adjacent values, where it vectorises, and again for any stride. */
 #define DEFINE_SCAN(name, ctype, flag, mask, test)                                                 \
     DEFINE_LOOP(name##_by, ctype, flag, mask, test)                                                \
     WIDEST_VECTORS static bool name(pk_lane first, pk_lane second, int64_t count, uint64_t low,    \
                                     uint64_t width)                                                \
     {                                                                                              \
         const int64_t size = sizeof(ctype);                                                        \
+        if (first.stride == size && second.stride == 0) {                                          \
+            return name##_by((pk_lane){first.first, size}, (pk_lane){second.first, 0}, count,      \
+                             (ctype)low, (ctype)width);                                            \
+        }                                                                                          \
         return first.stride == size && second.stride == size                                       \
                    ? name##_by((pk_lane){first.first, size}, (pk_lane){second.first, size}, count, \
                                (ctype)low, (ctype)width)                                           \
@@ -130,11 +134,11 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
     return false;
 }
 
-/* Stores `result` over each `a`, and finds whether `test` ever has its top bit set. */
-#define DEFINE_UPDATE(name, bits, result, test)                                                    \
-    static inline bool name##bits##_by(pk_lane first, pk_lane second, int64_t count)               \
+/* Stores `result` over each `a`. */
+#define DEFINE_UPDATE(name, bits, result)                                                          \
+    static inline void name##bits##_by(pk_lane first, pk_lane second, int64_t count)               \
     {                                                                                              \
-        uint##bits##_t found = 0, a, b;                                                            \
+        uint##bits##_t a, b;                                                                       \
         memcpy(&b, second.first, sizeof b);                                                        \
         UNROLLED for (int64_t i = 0; i < count; i++)                                               \
         {                                                                                          \
@@ -142,28 +146,24 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
             if (second.stride != 0) {                                                              \
                 memcpy(&b, pk_lane_at(second, i), sizeof b);                                       \
             }                                                                                      \
-            found |= (uint##bits##_t)(test);                                                       \
             a = (uint##bits##_t)(result);                                                          \
             memcpy(pk_lane_at(first, i), &a, sizeof a);                                            \
         }                                                                                          \
-        return (found & TOP_BIT(bits)) != 0;                                                       \
     }                                                                                              \
-    WIDEST_VECTORS static bool name##bits(pk_lane first, pk_lane second, int64_t count)            \
+    WIDEST_VECTORS static void name##bits(pk_lane first, pk_lane second, int64_t count)            \
     {                                                                                              \
-        const pk_lane dense = {first.first, bits / 8}, one = {second.first, 0};                    \
-        if (second.stride == 0) {                                                                  \
-            return first.stride == dense.stride ? name##bits##_by(dense, one, count)               \
-                                                : name##bits##_by(first, one, count);              \
+        const pk_lane dense = {first.first, bits / 8};                                             \
+        if (first.stride == dense.stride && second.stride == 0) {                                  \
+            name##bits##_by(dense, (pk_lane){second.first, 0}, count);                             \
+        } else if (first.stride == dense.stride && second.stride == dense.stride) {                \
+            name##bits##_by(dense, (pk_lane){second.first, bits / 8}, count);                      \
+        } else {                                                                                   \
+            name##bits##_by(first, second, count);                                                 \
         }                                                                                          \
-        return first.stride == dense.stride && second.stride == dense.stride                       \
-                   ? name##bits##_by(dense, (pk_lane){second.first, bits / 8}, count)              \
-                   : name##bits##_by(first, second, count);                                        \
     }
 #define DEFINE_UPDATES(bits)                                                                       \
-    DEFINE_UPDATE(raise_u, bits, a + b, CARRIES)                                                   \
-    DEFINE_UPDATE(raise_i, bits, a + b, SUM_WRAPS)                                                 \
-    DEFINE_UPDATE(lower_u, bits, a - b, BORROWS)                                                   \
-    DEFINE_UPDATE(lower_i, bits, a - b, DIFFERENCE_WRAPS)
+    DEFINE_UPDATE(raise, bits, a + b)                                                              \
+    DEFINE_UPDATE(lower, bits, a - b)
 
 DEFINE_UPDATES(8)
 DEFINE_UPDATES(16)
@@ -172,17 +172,19 @@ DEFINE_UPDATES(64)
 
 bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other)
 {
-    static bool (*const updates[][2][9])(pk_lane, pk_lane, int64_t) = {
-        [PK_ADD] = {BY_SIZE(raise_u), BY_SIZE(raise_i)},
-        [PK_SUBTRACT] = {BY_SIZE(lower_u), BY_SIZE(lower_i)},
+    static void (*const updates[][9])(pk_lane, pk_lane, int64_t) = {
+        [PK_ADD] = BY_SIZE(raise),
+        [PK_SUBTRACT] = BY_SIZE(lower),
     };
-    bool wraps = target.count > 0 && updates[operation][target.is_signed][target.size](
-                                         target.lane, other, target.count);
-    if (wraps) { /* and wraps back */
-        updates[operation == PK_ADD ? PK_SUBTRACT : PK_ADD][0][target.size](target.lane, other,
-                                                                            target.count);
+    pk_integers others = target;
+    others.lane = other;
+    if (target.count > 0) {
+        if (pk_any_overflows(operation, target, others)) {
+            return false;
+        }
+        updates[operation][target.size](target.lane, other, target.count);
     }
-    return !wraps;
+    return true;
 }
 
 DEFINE_CARRY_SCAN(large_float, 32, width - (a & ~TOP_BIT(32)))

@@ -26,8 +26,9 @@ typedef enum { PK_ADD, PK_SUBTRACT, PK_MULTIPLY } pk_operation;
 bool pk_all_within(pk_integers values, uint64_t low, uint64_t high);
 /* Whether the result for any pair lies outside their type. The runs are of one type and count. */
 bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers second);
-/* Adds or subtracts in place, in one pass. False, with `target` as it was, if any result lies
- * outside the type. `other` may have a stride of 0, and must share no byte with `target`. */
+/* Adds or subtracts in place. If any result lies outside the type, it gives false and writes
+ * nothing, since another process may be reading. `other` may have a stride of 0, and must share no
+ * byte with `target`. */
 bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other);
 /* Whether each of some 32-bit floats is less in magnitude than the one that has these bits. */
 bool pk_all_smaller(pk_lane floats, int64_t count, uint32_t bits);

@@ -27,6 +27,7 @@ from packed._compiler.ir.nodes import Atom, Block, Variable
 
 _RESUMED = graph.Block()  # stands for the entry, as what the code after each `yield` is linked to
 _FINISHED = -1
+_DEEPEST = 6  # generators over generators, to which a recursion can add for ever
 
 
 def returns_nothing(code: CodeType) -> bool:
@@ -51,8 +52,10 @@ class Resuming(Blocks, frames.Resumer):
         if callee is None or not self._can_resume(callee.scope):
             return found
         bound = callee.bind(self, arguments, keywords)
-        types = None if bound is None else self.instance_types(callee.scope, bound)
-        if bound is None or types is None or not frames.fits(Tuple(types).kinds):
+        if bound is None or frames.depth_in(each.type for each in bound) >= _DEEPEST:
+            return None
+        types = self.instance_types(callee.scope, bound)
+        if types is None or not frames.fits(Tuple(types).kinds):
             return None
         return frames.Resumable.started(self, callee.scope, list(map(self.coerce, bound, types)))
 

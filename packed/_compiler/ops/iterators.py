@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import word
+from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, folder, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Generator
@@ -27,22 +27,31 @@ def following(c: Context, index: Value) -> Value:
 
 @dataclass(frozen=True)
 class Range(Composite):
-    """Its parts are the start, the stop and the step."""
+    """Its parts are the start, the stop and the step. A constant remembers its object."""
+
+    origin: range | None = field(default=None, compare=False)
 
     @property
     def cls(self) -> type:
         return range
 
     def box(self, c: Context, value: Value) -> Atom:
+        origin = self.origin
+        if origin is not None and self.parts == tuple(each.type for each in _ends_of(origin)):
+            return address_of(origin)
         return c.invoke(range, *value.parts)
+
+
+def _ends_of(numbers: range) -> list[Value]:
+    return [integer(each) for each in (numbers.start, numbers.stop, numbers.step)]
 
 
 @folder
 def constant_range(value: object) -> Value | None:
     if type(value) is not range:
         return None
-    ends = value.start, value.stop, value.step
-    return Range.of(map(integer, ends)) if all(I64.low <= e <= I64.high for e in ends) else None
+    ends = _ends_of(value)
+    return Range.of(ends, value) if all(bounds(each).lies_within(I64) for each in ends) else None
 
 
 @rule(range, Whole)

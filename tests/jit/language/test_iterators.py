@@ -131,3 +131,59 @@ def nesting(log):
 @pytest.mark.parametrize("work", [breaking, returning, handling, raising, searching, nesting])
 def test_a_generator_is_closed_just_when_its_loop_is_left(work):
     agree(work, [])
+
+
+def without(numbers, factor):
+    for number in numbers:
+        if number % factor:
+            yield number
+
+
+def filtered_in_a_loop(count):
+    numbers = range(40)
+    for factor in range(2, count):
+        numbers = without(numbers, factor)
+    return list(numbers)
+
+
+def numbered_in_a_loop(count):
+    items = iter(range(2))
+    for _ in range(count):
+        items = enumerate(items)
+    return list(items)
+
+
+def filtered_by_recursion(count, numbers=range(40)):
+    return sum(numbers) if count < 2 else filtered_by_recursion(count - 1, without(numbers, count))
+
+
+def sieve(numbers):
+    prime = next(numbers)
+    yield prime
+    yield from sieve(without(numbers, prime))
+
+
+def primes(count):
+    found = sieve(iter(range(2, 100)))
+    return [next(found) for _ in range(count)]
+
+
+@pytest.mark.parametrize(
+    "work", [filtered_in_a_loop, numbered_in_a_loop, filtered_by_recursion, primes]
+)
+def test_an_iterator_can_be_wrapped_any_number_of_times(work):
+    agree(work, 15)
+
+
+DIGITS = range(10)
+
+
+def test_a_global_range_keeps_its_identity():
+    def work(count):
+        numbers = DIGITS
+        for _ in range(count):
+            numbers = range(count)
+        return DIGITS is DIGITS, [DIGITS].pop() is DIGITS, [numbers]
+
+    assert agree(work, 0) == (True, True, [DIGITS])
+    assert agree(work, 3) == (True, True, [range(3)])

@@ -7,8 +7,9 @@ No such generator is ever seen by Python: one that would be is interpreted from 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from packed import _core
 from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime
@@ -75,6 +76,12 @@ def cells_in(held: Type) -> Iterator[Captured]:
             yield from cells_in(argument)
 
 
+def depth_in(types: Iterable[Type]) -> int:
+    """The longest chain of generators in these, each of which was an argument of the one before."""
+    parts = (part for each in types for part in within(each))
+    return max((part.depth for part in parts if isinstance(part, Resumable)), default=0)
+
+
 def is_lazy(value: Value) -> bool:
     """Whether it is or holds an iterator that only compiled code can run quickly."""
     return value.type.is_linear or any(isinstance(part, Resumable) for part in within(value.type))
@@ -93,6 +100,10 @@ class Resumable(iterators.Iterator):
         frame = c.routine(_NEW, address_of(frames))
         save(c, frame, [atom for each in arguments for atom in each.atoms])
         return cls.of([Value(Object(frames), frame)], scope, tuple(a.type for a in arguments))
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + depth_in(self.signature)
 
     @property
     def is_linear(self) -> bool:

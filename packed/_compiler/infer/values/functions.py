@@ -18,6 +18,7 @@ from packed._compiler.infer.builder import FIXED, OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.values.lattice import (
     ANY,
+    MOST_WRAPPERS,
     NONE,
     UNBOUND,
     Composite,
@@ -235,7 +236,7 @@ class Generator(Composite):
         return True
 
     def widened(self) -> Type:
-        return self if self.size < 1000 else ANY
+        return self if self.size < 1000 and self.wrappers <= MOST_WRAPPERS else ANY
 
     def call_in(self, value: Value) -> tuple[Value, list[Value], dict[str, Value]]:
         function, *arguments = value.parts

@@ -5,7 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Composite, Type, Value
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    MOST_WRAPPERS,
+    UNEXPECTED,
+    Composite,
+    Type,
+    Value,
+)
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 
@@ -23,7 +30,7 @@ class Iterator(Composite):
         return True
 
     def widened(self) -> Type:
-        return self
+        return self if self.wrappers <= MOST_WRAPPERS else ANY
 
     def box_over(self, c: Context, source: Value, backwards: bool) -> Atom:
         """Python's iterator over a sequence, which may have changed since this one was made."""

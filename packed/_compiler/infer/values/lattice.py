@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 MOST_MEMBERS = 16
 MOST_PARTS = 200
+MOST_WRAPPERS = 12  # levels of iterators, which a loop or a recursion can add to for ever
 
 
 class Value:
@@ -217,6 +218,12 @@ class Composite(Type):
     @cached_property
     def size(self) -> int:
         return 1 + sum(part.size if isinstance(part, Composite) else 1 for part in self.parts)
+
+    @cached_property
+    def wrappers(self) -> int:
+        """How deeply the values that have state are nested in it."""
+        inner = (part.wrappers for part in self.parts if isinstance(part, Composite))
+        return 1 + max(inner, default=0) if self.is_linear else 0
 
     @cached_property
     def is_linear(self) -> bool:

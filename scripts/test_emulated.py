@@ -144,6 +144,8 @@ def start_on_arm(platform, prefix, tools, tree):
 def start_on_windows(platform, prefix, tools, tree):
     run(platform.compiler, ROOT / "scripts" / "wine_gcc.c", "-o", tools / "gcc.exe")
     (prefix / "DLLs" / "_wmi.pyd").unlink(missing_ok=True)  # it hangs under Wine, and is optional
+    if not (headers := prefix / "Include").exists():  # Python's spelling, for Linux's compiler
+        headers.symlink_to(platform.headers)
     return [platform.emulator, prefix / "python.exe"], {
         "WINEPREFIX": str(prefix.with_name("wine")),
         "WINEDEBUG": "-all",

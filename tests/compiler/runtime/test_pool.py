@@ -48,9 +48,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 
 @pytest.fixture(scope="module")
 def library(tmp_path_factory):
-    if sys.platform != "linux":
-        pytest.skip("links to Python as Linux does")
-    return load_c(SOURCE, tmp_path_factory.mktemp("pool"), "-I", sysconfig.get_path("include"))
+    flags = ["-I", sysconfig.get_path("include")]
+    if sys.platform == "win32":
+        name = f"python{sys.winver.replace('.', '')}.dll"
+        flags += ["-x", "none", os.path.join(sys.base_prefix, name)]
+    elif sys.platform != "linux":
+        pytest.skip("links to Python as Linux or Windows does")
+    return load_c(SOURCE, tmp_path_factory.mktemp("pool"), *flags)
 
 
 @pytest.fixture
@@ -123,9 +127,9 @@ def alarm():
     def ring(*unused):
         raise TimeoutError
 
-    before = signal.signal(signal.SIGUSR1, ring)
-    yield lambda: os.kill(os.getpid(), signal.SIGUSR1)
-    signal.signal(signal.SIGUSR1, before)
+    before = signal.signal(signal.SIGTERM, ring)
+    yield lambda: signal.raise_signal(signal.SIGTERM)
+    signal.signal(signal.SIGTERM, before)
 
 
 def test_a_signal_handler_stops_the_loop(run, library, alarm):

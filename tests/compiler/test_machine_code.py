@@ -178,6 +178,17 @@ def test_maths_needs_no_more_than_the_oldest_processor_and_any_libm(monkeypatch,
     assert run(struct.pack(2 * letter, 2.5, 6)) == tuple(4 * each for each in calls.values())
 
 
+def test_a_frame_may_span_many_pages():
+    """On Windows, that takes a routine of the system's to touch each page."""
+    run = function(
+        "p: ptr = slot[100000]; store[DATA] p, 7; n: i64 = ptrtoint p;"
+        "r: ref = invoke a, n else error; x: i64 = load[DATA] p;"
+        "y: ref = invoke &collect, r, x else error; return y"
+    )
+    with ThreadPoolExecutor(1) as pool:  # a new thread, whose stack has not grown yet
+        assert pool.submit(run, bool).result() == (True, 7)
+
+
 def test_code_keeps_its_objects_alive_and_is_collected_with_them():
     thing = Thing()
     thing.run = function("return &thing", thing=thing)

@@ -82,6 +82,10 @@ class Resuming(Blocks, frames.Resumer):
     def build_generator(self, entry: Block, types: Sequence[Type]) -> list[tuple[Block, Value]]:
         """As `build`. The entry takes the frame, which starts with arguments of these types."""
         (self.frame,), signature = entry.parameters, Tuple(tuple(types))
+        if not frames.fits(signature.kinds):  # and so it is never started
+            self.block = entry
+            self.stop()
+            return []
         start = Block([Variable(kind) for kind in signature.kinds])
         returns = self.build(start, Value(signature, *start.parameters).parts)
         self.block = entry

@@ -176,3 +176,28 @@ def test_endless_recursion_raises():
 
     with pytest.raises(RecursionError):
         packed.jit(lambda: sum(endless(0)))()
+
+
+def nested_pairs(depth):
+    if depth == 0:
+        yield ()
+    else:
+        for pair in nested_pairs(depth - 1):
+            yield pair, depth
+
+
+def test_items_may_grow_with_each_level():
+    assert agree(lambda depth: list(nested_pairs(depth)), 3) == [((((), 1), 2), 3)]
+
+
+def countdown(count, first, second):
+    yield first[0] + second[-1]
+    if count:
+        yield from countdown(count - 1, second, first)
+
+
+def test_the_arguments_may_be_too_many_for_a_frame():
+    def work(first, second):
+        return list(countdown(1, first, second))
+
+    assert agree(work, tuple(range(30)), tuple(range(1, 31))) == [30, 30]

@@ -17,6 +17,7 @@ from packed._compiler.infer.context import Context
 from packed._compiler.infer.values import iterators
 from packed._compiler.infer.values.functions import Captured, Scope
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
+from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, width_of
 
 _NEW = Routine("new_frame", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS)
@@ -119,8 +120,11 @@ class Resumable(iterators.Iterator):
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         def item_in(result: Value) -> Value:
-            if result.type != NONE:
+            if isinstance(result.type, Tuple):
                 return result.parts[0]
+            if result.type != NONE:  # its items have grown too large for a type
+                c.assumptions.refute("resumes", self.scope.code)
+                raise c.stop()
             c.jump(exhausted)
             raise Unreachable
 

@@ -7,6 +7,7 @@ enum { FRAME_REFERENCES = 20, FRAME_WORDS = 36 };
 typedef struct Frame {
     PyObject ob_base;
     int64_t position; /* where the generator is to go on from; 0 is its start */
+    int64_t depth;    /* how many generators it is running within, itself included */
     struct Frame *next_to_free;
     PyObject *references[FRAME_REFERENCES];
     int64_t words[FRAME_WORDS];
@@ -43,6 +44,11 @@ static PyObject *new_frame(PyTypeObject *cls)
     return (PyObject *)frame;
 }
 
+static int is_within_recursion_limit(int64_t depth)
+{
+    return depth <= Py_GetRecursionLimit();
+}
+
 int export_generators(PyObject *runtime)
 {
     PyType_Slot slots[] = {{Py_tp_dealloc, free_frames}, {0, NULL}};
@@ -51,7 +57,9 @@ int export_generators(PyObject *runtime)
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     const Export table[] = {
         ROUTINE(new_frame),
+        ROUTINE(is_within_recursion_limit),
         OFFSET(Frame, position),
+        OFFSET(Frame, depth),
         OFFSET(Frame, references),
         OFFSET(Frame, words),
         NUMBER("FRAME_REFERENCES", FRAME_REFERENCES),

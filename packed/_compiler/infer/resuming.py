@@ -38,8 +38,6 @@ def returns_nothing(code: CodeType) -> bool:
 
 
 class Resuming(Blocks, frames.Resumer):
-    frame: Variable | None = None
-
     @abstractmethod
     def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
         """Those for which the function is to be inferred. None if it has too many instances."""

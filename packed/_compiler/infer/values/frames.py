@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from packed import _core
-from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime
+from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values import iterators
 from packed._compiler.infer.values.functions import Captured, Scope
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, width_of
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, Variable, width_of
 
 _NEW = Routine("new_frame", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS)
+_IS_WITHIN_LIMIT = Routine("is_within_recursion_limit", "i32", ("i64",), Effect.READS)
+_SHALLOW = 50  # generators within one another, for which the limit is not asked
 LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
 
 
@@ -63,9 +65,27 @@ def restore(c: Context, frame: Atom, kinds: Sequence[Kind]) -> list[Atom]:
 
 
 class Resumer(Context):
+    frame: Variable | None = None  # that of the generator whose code is being built
+
     @abstractmethod
     def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
         """Calls the code, as it has been compiled for these types."""
+
+
+def _nest(c: Resumer, frame: Atom) -> None:
+    """Applies Python's recursion limit to generators within generators.
+
+    Each item passes through them all, so a runaway would take minutes to reach the stack's end.
+    """
+    depth: Atom = word(1)
+    if c.frame is not None:
+        depth = c.binary("add", c.load("i64", c.frame, "Frame.depth", OBJECT), 1)
+        c.check(c.compare("sle", depth, _SHALLOW), _too_deep, depth, rescue=_IS_WITHIN_LIMIT)
+    c.store(depth, frame, "Frame.depth", OBJECT)
+
+
+def _too_deep(depth: int) -> None:
+    raise RecursionError("maximum recursion depth exceeded in a compiled generator")
 
 
 def cells_in(held: Type) -> Iterator[Captured]:
@@ -129,6 +149,7 @@ class Resumable(iterators.Iterator):
             raise Unreachable
 
         assert isinstance(c, Resumer)
+        _nest(c, value.atom)
         with c.on_failure(lambda: c.routine(LEAVE_GENERATOR)):
             result = c.call_instance(self.scope, self.signature, [value.atom])
         return c.split(result, item_in), value

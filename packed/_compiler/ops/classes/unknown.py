@@ -12,12 +12,22 @@ from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import is_library_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.values.lattice import (
+    ANY,
+    UNEXPECTED,
+    Known,
+    Object,
+    Type,
+    Value,
+    members_of,
+)
 from packed._compiler.infer.values.scalars import FLOAT, I64, Float, Int
 from packed._compiler.ir.nodes import Block
+from packed._compiler.ops.attributes import classes_of
 from packed._compiler.ops.collections import List, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage.places import Instance
+from packed._compiler.ops.storage.references import MIXED_RECORDS
 from packed._compiler.runtime.watches import ABSENT
 from packed._schema.referents import is_linkable, subclasses_of
 
@@ -54,6 +64,11 @@ def _as_record(
     function: object, c: Context, value: Value, name: Value, *stored: Value
 ) -> Value | None:
     classes = _record_classes_with(str(known(name))) if _is_unknown(c, value) else ()
+    if len(classes) > _MOST_CLASSES:
+        named = {
+            cls for each in members_of(c.hint(MIXED_RECORDS) or ANY) for cls in classes_of(each)
+        }
+        classes = tuple(cls for cls in classes if cls in named)
     if not 0 < len(classes) <= _MOST_CLASSES:
         return None
     return _as(function, 0, Instance(classes), c, value, name, *stored)

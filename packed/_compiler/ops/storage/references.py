@@ -29,6 +29,8 @@ from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Loca
 from packed._core import TypeInfo
 from packed._schema.referents import full_referent, is_linkable
 
+MIXED_RECORDS = Instance, None  # the hint of the records that annotations mix with other things
+
 
 def annotated_type(c: Context, annotation: object) -> Type:
     """The type for a referent, as `_schema/referents.py` describes them."""
@@ -46,7 +48,9 @@ def annotated_type(c: Context, annotation: object) -> Type:
             return collection(list, parts[0])
         if form == "tuples":
             return collection(tuple, parts[0])
-        return {"tuple": Tuple, "union": _either}.get(form, lambda _: ANY)(parts)
+        if form == "union":
+            return _either(c, parts)
+        return Tuple(parts) if form == "tuple" else ANY
     if not isinstance(annotation, type):
         return ANY
     if is_linkable(annotation):
@@ -59,12 +63,16 @@ def annotated_type(c: Context, annotation: object) -> Type:
     ).reboxed()
 
 
-def _either(parts: tuple[Type, ...]) -> Type:
+def _either(c: Context, parts: tuple[Type, ...]) -> Type:
     """Records mixed with other things are in a container that serves many uses. Each use then
     makes its own guess, instead of having code for every member."""
     joined = join_all(parts)
-    kinds = {isinstance(each, Instance) for each in members_of(joined) if each != NONE}
-    return ANY if len(kinds) > 1 else joined
+    members = [each for each in members_of(joined) if each != NONE]
+    records = [each for each in members if isinstance(each, Instance)]
+    if len(records) in (0, len(members)):
+        return joined
+    c.add_hint(MIXED_RECORDS, join_all(records))
+    return ANY
 
 
 def _is_worth_hinting(stored: Type) -> bool:

@@ -78,7 +78,7 @@ def give_constructor(cls: Any, info: TypeInfo) -> None:
 
 
 def prepare(cls: type, info: TypeInfo) -> None:
-    """Works out what each call needs, again whenever an attribute of the class changes."""
+    """Works out what each call needs, again whenever a special attribute of the class changes."""
     has_init_vars, has_post_init = bool(init_vars(info)), hasattr(cls, "__post_init__")
     owners, written_after = _constructors(cls)
     usual = next((owner for owner in owners if owner not in written_after), None)

@@ -33,12 +33,12 @@ class RecordClass(_core.RecordMeta):
             return  # cloudpickle restoring what is there already
         _refuse_field_change(cls, name)
         super().__setattr__(name, value)
-        tune(cls)
+        _retune(cls, name)
 
     def __delattr__(cls, name: str) -> None:
         _refuse_field_change(cls, name)
         super().__delattr__(name)
-        tune(cls)
+        _retune(cls, name)
 
     __instancecheck__ = type.__instancecheck__
     __subclasscheck__ = type.__subclasscheck__
@@ -51,6 +51,12 @@ def _is_field(cls: type, name: str) -> bool:
 def _refuse_field_change(cls: type, name: str) -> None:
     if _is_field(cls, name) or name == "__bases__":
         raise AssignmentError(f"{cls.__name__}.{name} is part of the layout, which is fixed")
+
+
+def _retune(cls: type, changed: str) -> None:
+    """Only special names decide slots, and tuning is too slow for a counter kept on the class."""
+    if changed.startswith("__") and changed.endswith("__"):
+        tune(cls)
 
 
 def tune(cls: type) -> None:

@@ -8,6 +8,7 @@ import pytest
 
 import packed
 from packed import Array, PackedObject, Pile, i32
+from packed._records import metaclass
 
 
 class Root(PackedObject):
@@ -213,3 +214,22 @@ def test_a_class_that_keeps_its_own_records_is_freed_with_the_last_of_them(keep)
     del kept
     gc.collect()
     assert alive() is None
+
+
+def test_only_a_special_attribute_makes_a_class_fit_its_slots_again(monkeypatch):
+    class Counted(PackedObject):
+        a: i32
+        count = 0
+
+    class Derived(Counted):
+        pass
+
+    tuned = []
+    monkeypatch.setattr(metaclass, "tune", tuned.append)
+    Counted.count += 1
+    assert Derived().count == 1
+    del Counted.count
+    assert not hasattr(Derived(), "count") and tuned == []
+    Counted.__post_init__ = print
+    del Counted.__post_init__
+    assert tuned == [Counted, Counted]

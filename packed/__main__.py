@@ -140,6 +140,7 @@ def _tried(timing: Timing, report: Report, status: int) -> dict[Path, bytes]:
     print(*timing.summary(patched), sep="\n")
     if timing.is_slower(patched):
         print("There is no patch, as it would not make this run faster.")
+        print("To work on its slow lines yourself, get it with --diff alone.")
         return {}
     return files
 

@@ -250,6 +250,11 @@ def address():
         def store(self, value):
             return int(IPv4Address(value))
 
+        def to_arrow(self, column):
+            import pyarrow
+
+            return pyarrow.array(column)
+
     yield Annotated[IPv4Address, u32]
     del LOGICAL_TYPES["address"]
 
@@ -272,6 +277,19 @@ def test_a_new_type_takes_one_class(address, family):
         hosts[0].at = "x"
     with pytest.raises(TypeError, match="only a plain number"):
         packed.atomic_add(hosts[0], "at", 1)
+
+
+@pytest.mark.parametrize("name", ["hosts.arrow", "hosts.parquet"])
+def test_a_new_type_is_saved_through_one_more_method(address, name, tmp_path):
+    pytest.importorskip("pyarrow")
+
+    class Host(PackedObject):
+        at: address
+        via: address | None
+
+    hosts = Pile[Host]([("255.0.0.1", None), ("9.0.0.1", "0.0.0.0")])
+    packed.save(tmp_path / name, hosts)
+    assert packed.load(tmp_path / name, Pile[Host]) == hosts
 
 
 @pytest.mark.compiled

@@ -31,6 +31,8 @@ WRITES = {
     "at": lambda x: np.multiply.at(x, [0, -1], np.float32(1e30)),
     "result": lambda x: (x + 1) * 1e30,
     "product": lambda x: x[-2:].dot(x[-2:]),
+    "einsum": lambda x: np.einsum("i,i", x, x),
+    "product out": lambda x: np.einsum("i,i->i", x, x, out=x),
 }
 
 

@@ -326,9 +326,13 @@ class CheckedArray(np.ndarray[Any, Any]):
         if (out := kwargs.get("out")) is not None and is_integer(getattr(out, "dtype", self.dtype)):
             return self._copied_to(kwargs.pop("out"), func(*args, **{**kwargs, "out": None}))
         if func in PRODUCTS or func is np.einsum:
+            if is_single(self.dtype) and out is not None:
+                return self._copied_to(kwargs.pop("out"), func(*args, **{**kwargs, "out": None}))
             if is_single(self.dtype):
-                found = singles.refusing_overflow("a product", _sum_of_products, func, args, kwargs)
-                return self._adopted(found)
+                operands = [plain(each) for each in (*args, *kwargs.values())]
+                with np.errstate(over="ignore"):
+                    found = _sum_of_products(func, args, kwargs)
+                return self._adopted(singles.finite_product(found, operands))
             return self._adopted(_sum_of_products(func, args, kwargs))
         if func in _STORES:
             self._check_store(*_STORES[func], args, kwargs)

@@ -44,7 +44,20 @@ def refusing_overflow(what: str, function: Callable[..., Any], *args: Any, **opt
     except FloatingPointError as error:
         if not str(error).startswith("overflow"):
             raise
-    raise OverflowError(f"{what} is too large for float32: use astype('float64') first")
+    raise _too_large(what)
+
+
+def _too_large(what: str) -> OverflowError:
+    return OverflowError(f"{what} is too large for float32: use astype('float64') first")
+
+
+def finite_product(product: Any, operands: Sequence[object]) -> Any:
+    """Raises if only the product is not finite. NumPy does not report every such overflow."""
+    if is_single(np.asarray(product).dtype) and not np.isfinite(product).all():
+        arrays = (np.asarray(each) for each in operands)
+        if all(np.isfinite(each).all() for each in arrays if each.dtype.kind == "f"):
+            raise _too_large("a product")
+    return product
 
 
 def storable(given: object, dtype: DType, where: object = True) -> Any:

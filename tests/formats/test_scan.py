@@ -1,7 +1,9 @@
 """scan, load of many files and streams, and save of many containers."""
 
 import datetime as dt
+import gc
 import io
+import mmap
 import os
 import random
 import sys
@@ -293,8 +295,23 @@ def test_small_and_large_batches_keep_their_order(tmp_path):
     assert np.array_equal(packed.load(tmp_path, Array[i64])["value"], np.arange(sum(sizes)))
 
 
+@pytest.fixture
+def mappings(monkeypatch):
+    """The mappings that are alive, with no help from the collector."""
+    alive, make = weakref.WeakSet(), mmap.mmap
+
+    def noted(*arguments, **options):
+        alive.add(pages := make(*arguments, **options))
+        return pages
+
+    monkeypatch.setattr(mmap, "mmap", noted)
+    gc.disable()
+    yield alive
+    gc.enable()
+
+
 @pytest.mark.parametrize("name", ["lists", "variants", "text"])
-def test_a_damaged_file_without_a_checksum_is_scanned_or_raises(tmp_path, name):
+def test_a_damaged_file_without_a_checksum_is_scanned_or_raises(tmp_path, name, mappings):
     rows, chance = sample(Pile, name), random.Random(1)
     path = write(tmp_path / "a.arrow", rows, compression="uncompressed", chunksize=2)
     whole, refused = path.read_bytes(), 0
@@ -306,6 +323,7 @@ def test_a_damaged_file_without_a_checksum_is_scanned_or_raises(tmp_path, name):
             list(packed.scan(path, type(rows)))
         except (ValueError, TypeError, OverflowError):
             refused += 1
+        assert not mappings  # on Windows, one would stop the file from being written
     assert refused > 20
 
 

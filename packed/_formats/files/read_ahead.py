@@ -27,7 +27,10 @@ class Ahead(Iterator[_T]):
     def __next__(self) -> _T:
         item = self._made.pop() if self._made else next(self._items)
         if isinstance(item, Exception):
-            raise item
+            try:
+                raise item
+            finally:
+                del item  # or a cycle through the traceback would keep the file mapped
         return item
 
 

@@ -71,9 +71,14 @@ def naming_file(name: str | None) -> Iterator[None]:
     except (*REFUSALS, pa.ArrowException) as error:
         if name is None or isinstance(error, MemoryError):
             raise
-        cause = error.args[1] if isinstance(error, RowError) else error
-        kind = next((kind for kind in REFUSALS if isinstance(cause, kind)), ValueError)
-        raise kind(f"{name}: {cause}") from None
+        raise _named(name, error) from None
+
+
+def _named(name: str, error: BaseException) -> BaseException:
+    """Apart, since an error in a variable of its own traceback would keep the file mapped."""
+    cause = error.args[1] if isinstance(error, RowError) else error
+    kind = next((kind for kind in REFUSALS if isinstance(cause, kind)), ValueError)
+    return kind(f"{name}: {cause}")
 
 
 def scan_inputs(inputs: Iterable[Any], cls: Any, rows: int, rename: Rename) -> Iterator[Any]:

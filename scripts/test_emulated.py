@@ -129,15 +129,18 @@ def build(platform, prefix, tree):
     shutil.copy(extension, tree / "packed")
 
 
+def write_launcher(path, *command):
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, command))} "$@"\n')
+    path.chmod(0o755)
+
+
 def start_on_arm(platform, prefix, tools, tree):
     """`python` is a script, so that tests can start another, and `gcc` is the cross compiler."""
     python = prefix / "bin" / "emulated-python"
     emulator = [platform.emulator, "-L", "/usr/aarch64-linux-gnu", "-0", python]
-    command = shlex.join(map(str, [*emulator, prefix / "bin" / f"python{PYTHON}"]))
-    python.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    python.chmod(0o755)
-    for name in ("cc", "gcc"):
-        (tools / name).symlink_to(shutil.which(platform.compiler))
+    write_launcher(python, *emulator, prefix / "bin" / f"python{PYTHON}")
+    for name in ("cc", "gcc"):  # not links, as ccache goes by the name that it is called by
+        write_launcher(tools / name, platform.compiler)
     return [python], {"PATH": f"{tools}:{os.environ['PATH']}", "PYTHONPATH": str(tree)}
 
 

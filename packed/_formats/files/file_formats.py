@@ -12,7 +12,7 @@ import json
 import mmap
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -165,19 +165,41 @@ def format_of(file: BinaryIO, name: str) -> bytes:
     return magic
 
 
-@contextlib.contextmanager
-def reporting_damage(name: str) -> Iterator[None]:
+class ReplacingErrors:
+    """Raises what `replace` gives for an error of the block, unless that is None.
+
+    It is no generator, whose frames would form a cycle with the error and keep the file mapped.
+    """
+
+    def __init__(self, replace: Callable[[BaseException], BaseException | None]) -> None:
+        self._replace = replace
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None and (other := self._replace(error)) is not None:
+            try:
+                raise other from None
+            finally:
+                del other
+
+
+def reporting_damage(name: str) -> ReplacingErrors:
     """Turns what a decoder raises into a ValueError that names the file."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except OverflowError as error:
-        raise OverflowError(f"{name}: {error}") from None
-    except (pa.ArrowException, OSError, ValueError, TypeError, zlib.error) as error:
+
+    def replace(error: BaseException) -> BaseException | None:
+        if isinstance(error, MemoryError):
+            return None
+        if isinstance(error, OverflowError):
+            return OverflowError(f"{name}: {error}")
         if isinstance(error, OSError) and error.errno:  # the system's, and not the decoder's
-            raise OSError(error.errno, os.strerror(error.errno), name) from None
-        raise ValueError(f"{name} is damaged: {error}") from None
+            return OSError(error.errno, os.strerror(error.errno), name)
+        if isinstance(error, pa.ArrowException | OSError | ValueError | TypeError | zlib.error):
+            return ValueError(f"{name} is damaged: {error}")
+        return None
+
+    return ReplacingErrors(replace)
 
 
 def is_saved(schema: Any, name: str) -> bool:

@@ -17,6 +17,7 @@ from packed._columns.tree import REFUSALS, Column, Where, new_container
 from packed._core import Container, TypeInfo
 from packed._formats.arrow.arrow_types import pa
 from packed._formats.files.batches import Batches, file_batches, reader_of
+from packed._formats.files.file_formats import ReplacingErrors
 from packed._formats.files.listing import files_at
 from packed._formats.files.partitions import with_partitions
 from packed._formats.files.read_ahead import ReadingThread
@@ -63,22 +64,18 @@ def _wrong_source(item: object, source: object) -> TypeError:
     )
 
 
-@contextlib.contextmanager
-def naming_file(name: str | None) -> Iterator[None]:
+def naming_file(name: str | None) -> ReplacingErrors:
     """Begins an import's errors with the file's name, if there is one."""
-    try:
-        yield
-    except (*REFUSALS, pa.ArrowException) as error:
-        if name is None or isinstance(error, MemoryError):
-            raise
-        raise _named(name, error) from None
 
+    def replace(error: BaseException) -> BaseException | None:
+        is_refusal = isinstance(error, (*REFUSALS, pa.ArrowException))
+        if name is None or not is_refusal or isinstance(error, MemoryError):
+            return None
+        cause = error.args[1] if isinstance(error, RowError) else error
+        kind = next((kind for kind in REFUSALS if isinstance(cause, kind)), ValueError)
+        return kind(f"{name}: {cause}")
 
-def _named(name: str, error: BaseException) -> BaseException:
-    """Apart, since an error in a variable of its own traceback would keep the file mapped."""
-    cause = error.args[1] if isinstance(error, RowError) else error
-    kind = next((kind for kind in REFUSALS if isinstance(cause, kind)), ValueError)
-    return kind(f"{name}: {cause}")
+    return ReplacingErrors(replace)
 
 
 def scan_inputs(inputs: Iterable[Any], cls: Any, rows: int, rename: Rename) -> Iterator[Any]:

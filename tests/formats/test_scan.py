@@ -349,7 +349,7 @@ def test_streams(library):
     make = {
         "pyarrow.dataset": lambda: module.dataset(table),
         "polars": lambda: module.from_arrow(table),
-        "duckdb": lambda: module.connect().from_arrow(table),
+        "duckdb": lambda: module.from_arrow(table),
         "pandas": lambda: table.to_pandas().set_index("x"),
     }[library]
     assert xs(make()) == [[0, 1, 2, 3], [4, 5]]

@@ -61,11 +61,6 @@ def packets(session: Session) -> Entrant:
     return Entrant(partial(program.count, np.zeros(packed.sizeof(program.Capture), "u1"), False))
 
 
-def trades(session: Session) -> Entrant:
-    program = example("trades")
-    return Entrant(partial(program.busiest_minutes, program.made_up_trades(100)), len)
-
-
 def linked_example(name: str, session: Session) -> Entrant:
     program, module = linked.PROGRAMS[name], example(name)
     length = session.size(program.length)
@@ -87,10 +82,11 @@ def call(session: Session) -> Entrant:
     return Entrant(partial(packed.jit(lambda points: len(points)), Pile[Point].zeros(8)))
 
 
+# The examples that the last release can run: it has no pools or decimals.
 WORKLOADS = {
     **{
         f"`{each.__name__}.py`": Workload(each)
-        for each in (mesh, particles, order_book, ray_tracer, countries, packets, trades)
+        for each in (mesh, particles, order_book, ray_tracer, countries, packets)
     },
     **{
         f"`{name}.py`": Workload(partial(linked_example, name), program.unit)

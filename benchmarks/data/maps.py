@@ -76,6 +76,13 @@ def typed_find(book, keys):
     return total
 
 
+@numba.njit
+def typed_remove(book, keys):
+    for key in keys:
+        del book[key]
+    return len(book)
+
+
 def typed_book():
     return numba.typed.Dict.empty(numba.int64, numba.complex128)  # two numbers in 16 bytes
 
@@ -140,7 +147,10 @@ def stages(keys, make=Book, insert=insert, find=find, remove=remove):
 
 
 def race_peers(session, keys):
-    sides = {"packed": stages(keys), TYPED: stages(keys, typed_book, typed_insert, typed_find)}
+    sides = {
+        "packed": stages(keys),
+        TYPED: stages(keys, typed_book, typed_insert, typed_find, typed_remove),
+    }
     if library := boost_library():
         calls = (partial(BoostBook.call, name=name) for name in ("insert", "find", "remove"))
         sides[BOOST] = stages(keys, partial(BoostBook, library), *calls)

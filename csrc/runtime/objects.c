@@ -192,6 +192,16 @@ static PyObject *call_c_method(PyMethodDescrObject *method, PyObject *self, PyOb
     return PyObject_Vectorcall((PyObject *)method, arguments, (size_t)count + 1, NULL);
 }
 
+/* Whether objects of its class mostly have a type of their own in the compiler. */
+static int has_usual_class(PyObject *object)
+{
+    const PyTypeObject *cls = Py_TYPE(object);
+    return cls == &PyLong_Type || cls == &PyFloat_Type || cls == &PyUnicode_Type ||
+           cls == &PyList_Type || cls == &PyTuple_Type || cls == &PyDict_Type ||
+           cls == &PySet_Type || is_record(object) || is_container(object) || is_table(object) ||
+           strcmp(cls->tp_name, "numpy.ndarray") == 0;
+}
+
 static int is_exception(PyObject *object)
 {
     return PyExceptionInstance_Check(object);
@@ -306,6 +316,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(PySet_New),
         ROUTINE(PyObject_GetIter),
         ROUTINE(PyObject_Call),
+        ROUTINE(has_usual_class),
         ROUTINE(is_exception),
         ROUTINE(PyObject_GetAttr),
         ROUTINE(PyObject_SetAttr),

@@ -18,7 +18,7 @@ from packed._compiler.frontend.reader import read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.blocks import Fused
 from packed._compiler.infer.body import Body, Frame
-from packed._compiler.infer.builder import Unreachable, address_of
+from packed._compiler.infer.builder import FIXED, Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
 from packed._compiler.infer.table import type_of
@@ -39,12 +39,14 @@ from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import (
     Atom,
     Block,
+    Effect,
     Function,
     Kind,
     Literal,
     ObjectAddress,
     Operation,
     Place,
+    Routine,
     Variable,
 )
 from packed._compiler.options import Options
@@ -54,6 +56,7 @@ from packed._compiler.runtime import failures
 _MOST_NESTED = 12
 _MOST_OWN_SIGNATURES = 6
 _MOST_SIGNATURES_AT_A_CALL = 40
+_HAS_USUAL_CLASS = Routine("has_usual_class", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _MOST_COPIED = 24  # statements
 
 
@@ -264,7 +267,16 @@ class Inference(Resuming):
         reference = self.emit("borrow", "ref", ObjectAddress("ptr", value))
         return self.expect(reference, expected, failures.changed_type)
 
-    def entry_for(self, function: FunctionType, types: list[Type], options: Options) -> Function:
+    def _spare_usual_classes(self, parameter: Atom, seen: type, mismatch: Block) -> None:
+        """A version for any object must not take the arguments that could have a faster one."""
+        is_other = self.compare("eq", self.routine(_HAS_USUAL_CLASS, parameter), 0)
+        cls = self.load("ptr", parameter, "PyObject.ob_type", FIXED)
+        is_seen = self.compare("eq", cls, ObjectAddress("ptr", seen))  # which may then be freed
+        self.leave_unless(self.any_of(is_other, is_seen), mismatch)
+
+    def entry_for(
+        self, function: FunctionType, types: list[Type], classes: list[type], options: Options
+    ) -> Function:
         """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
         entry = Function(function.__qualname__, Block([Variable("ref") for _ in types]), ("ref",))
         self.block, self.options, mismatch = entry.entry, options, Block()
@@ -274,6 +286,9 @@ class Inference(Resuming):
         self.assumptions.watch("code", function, "", function.__code__)
         scope = self.scope_of(function.__code__, function.__globals__, options)
         cells = [Value(Known(cell)) for cell in function.__closure__ or ()]
+        for each, seen, parameter in zip(types, classes, entry.entry.parameters, strict=True):
+            if each == ANY:
+                self._spare_usual_classes(parameter, seen, mismatch)
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         self.program.instance_of(scope, self._signature(scope, arguments))
@@ -319,10 +334,10 @@ def infer(
 ) -> tuple[Function, list[Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    types = [type_of(argument) for argument in arguments]
+    types, classes = list(map(type_of, arguments)), list(map(type, arguments))
     while True:
         assumptions.start_again()
         program = Program(assumptions, package, with_places, with_findings)
-        entry = Inference(program, None).entry_for(function, types, options)
+        entry = Inference(program, None).entry_for(function, types, classes, options)
         if assumptions.were_sound():
             return entry, types, program.findings

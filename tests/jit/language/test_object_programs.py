@@ -230,6 +230,14 @@ def test_an_int_that_is_moved_stays_the_same_object():
     assert large[0] is second and large[1] is first and large[2] == 10**10 + 1
 
 
+def test_a_version_for_any_object_does_not_take_later_containers():
+    count = packed.jit(lambda items: len(items))
+    assert (count({}.keys()), count({1: 2}.values())) == (0, 1)
+    assert count.signatures == [("object",)]
+    assert (count(packed.Array[packed.i32]([1, 2])), count([1, 2, 3])) == (2, 3)
+    assert len(count.signatures) == 3
+
+
 def test_cycles_of_records_alone_are_freed_during_a_call():
     class Ring(PackedObject, eq=False):
         next: object = None

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of, word
+from packed._compiler.infer.builder import DATA, address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import class_classifier, classifier, rule
 from packed._compiler.infer.values.iterators import Iterator
@@ -21,6 +21,7 @@ from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.codecs import Codec, codec_for
 from packed._compiler.ops.storage.fields import FieldObject, field_type
 from packed._compiler.ops.storage.places import (
+    FieldRun,
     Place,
     Root,
     Run,
@@ -31,9 +32,12 @@ from packed._compiler.ops.storage.places import (
     open_run,
 )
 from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
+from packed._compiler.ops.storage.vectors import branch
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import slices
+
+_PREFETCHED = range(16384, 16384 + 1024, 64)  # bytes beyond the start of a list
 
 Sequence = Root | Place | Window
 _HAS_OWN = Routine(
@@ -216,8 +220,21 @@ def iterate(c: Context, sequence: Value, backwards: bool = False) -> Value | Non
     if element_codec(sequence) is None or (backwards and not c.assumptions.holds("reversed stays")):
         return None
     run = open_run(c, sequence)
+    if isinstance(run, FieldRun) and sequence.type.info.kind == "list":  # type: ignore[attr-defined]
+        _prefetch_following_lists(c, run)
     first = c.binary("sub", run.length, 1, "nsw") if backwards else word(0)
     return SequenceIterator.of([sequence, Value(I64, first), Value(I64, run.epoch)], backwards)
+
+
+def _prefetch_following_lists(c: Context, run: FieldRun) -> None:
+    """Compacted lists lie in a row, but their uneven lengths keep the processor from seeing it."""
+
+    def prefetch() -> None:
+        for ahead in _PREFETCHED:
+            c.do("prefetch", c.offset(run.heap, ahead))
+
+    is_compacted = c.compare("slt", c.load("i64", run.header, "pk_list.capacity", DATA), 0)
+    branch(c, is_compacted, prefetch)
 
 
 rule(reversed, Sequence)(lambda c, sequence: iterate(c, sequence, backwards=True))

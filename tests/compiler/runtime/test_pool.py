@@ -17,6 +17,7 @@ import pytest
 from c_compiler import load_c
 from packed import _core
 from packed._compiler.runtime.threads import set_threads
+from platforms import IS_QEMU
 from tests.waiting import PATIENCE, in_background, wait_until
 
 SOURCE = """
@@ -169,6 +170,7 @@ def exit_with(check):
 
 
 @needs_fork
+@pytest.mark.skipif(IS_QEMU, reason="QEMU aborts if the child of such a fork starts threads")
 def test_a_child_has_workers_of_its_own_though_a_loop_was_running(run):
     meet = meeting(5)
     other = threading.Thread(target=run, args=(lambda *chunk: (meet(), meet()), 4, 4))

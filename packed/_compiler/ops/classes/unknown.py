@@ -60,15 +60,18 @@ def _record_classes_with(name: str) -> tuple[type, ...]:
     )
 
 
+def _nearest(c: Context, classes: tuple[type, ...]) -> tuple[type, ...]:
+    """If annotations name some of the classes, only those of the same modules."""
+    mixed = members_of(c.hint(MIXED_RECORDS) or ANY)
+    modules = {cls.__module__ for each in mixed for cls in classes_of(each) if cls in classes}
+    return tuple(cls for cls in classes if cls.__module__ in modules) or classes
+
+
 def _as_record(
     function: object, c: Context, value: Value, name: Value, *stored: Value
 ) -> Value | None:
     classes = _record_classes_with(str(known(name))) if _is_unknown(c, value) else ()
-    if len(classes) > _MOST_CLASSES:
-        named = {
-            cls for each in members_of(c.hint(MIXED_RECORDS) or ANY) for cls in classes_of(each)
-        }
-        classes = tuple(cls for cls in classes if cls in named)
+    classes = classes and _nearest(c, classes)
     if not 0 < len(classes) <= _MOST_CLASSES:
         return None
     return _as(function, 0, Instance(classes), c, value, name, *stored)

@@ -343,6 +343,16 @@ def test_a_scan_keeps_no_container_and_reads_no_further_than_asked():
     assert type(next(parts)) is Points and first() is None and read == [0, 1]
 
 
+def test_under_a_profiler_that_keeps_frames():
+    table, frames, before = points(0, 6).to_arrow(), [], sys.getprofile()
+    reader = pa.RecordBatchReader.from_batches(table.schema, table.to_batches(max_chunksize=1))
+    sys.setprofile(lambda frame, event, argument: frames.append(frame))
+    try:
+        assert xs(reader) == [[0, 1, 2, 3], [4, 5]]
+    finally:
+        sys.setprofile(before)
+
+
 @pytest.mark.parametrize("library", ["pyarrow.dataset", "polars", "duckdb", "pandas"])
 def test_streams(library):
     module, table = pytest.importorskip(library), points(0, 6).to_arrow()

@@ -113,7 +113,7 @@ def _gathered(
         with _opened(each, is_wanted) as batches:
             while (table := batches.take(rows - Container.__len__(container))) is not None:
                 with thread.advancing(batches.worth_advancing()):
-                    _append(container, rows, table, batches, first, rename)
+                    container = _append(container, rows, table, batches, first, rename)
                 first, count = first + table.count, count + table.count
                 progress.line = f"packed: reading {place}{count:,} rows so far"
                 del table
@@ -121,8 +121,21 @@ def _gathered(
                     yield container
                     container = new_container(cls)
     if Container.__len__(container):
-        Container.shrink_to_fit(container)
+        container = _reshaped(container, Container.shrink_to_fit)
         yield container
+
+
+def _reshaped(container: Any, change: Callable[[Any], None]) -> Any:
+    """Changes the container, or a copy of it if a column that filled it is still alive.
+
+    A sampling profiler, such as Dask's, keeps the variables of calls that have ended.
+    """
+    try:
+        change(container)
+    except BufferError:
+        container = container.copy()
+        change(container)
+    return container
 
 
 def _opened(
@@ -146,14 +159,15 @@ def _column_test(info: TypeInfo, rename: Rename) -> Callable[[str], bool]:
 
 def _append(
     container: Any, rows: int, table: Column, source: Batches, first: int, rename: Rename
-) -> None:
-    """Imports in place a table that begins at the row `first` of its source."""
+) -> Any:
+    """Imports a table that begins at the row `first` of its source, and gives the container."""
     info, start = container._info, Container.__len__(container)
     if not start and table.count:
         Container.reserve(container, min(rows, _RESERVED_BYTES // max(info.size, 1)))
-    Container.resize(container, start + table.count)
+    container = _reshaped(container, lambda each: Container.resize(each, start + table.count))
     with naming_file(source.name):
         table = with_partitions(table, source.partitions, info)
         elements = elements_in(table, info, rename, source.is_saved)
         part = Container.__getitem__(container, slice(start, None))
         fill(part, 0, make_field(info), elements, Where(info.name, lambda row: first + row))
+    return container

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-import sysconfig
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +18,7 @@ from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import (
     DATA,
     FIXED,
+    HAS_GIL,
     OBJECT,
     SHAPE,
     address_of,
@@ -35,7 +35,7 @@ from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
 # Without a GIL, a call pins all the storage that it touches, but other threads still use it.
-IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+IS_FREE_THREADED = not HAS_GIL
 
 _LOCATE_VIEW = Routine(
     "locate_view",

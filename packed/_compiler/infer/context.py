@@ -11,6 +11,7 @@ from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import FIXED, Builder, Unreachable, address_of
 from packed._compiler.infer.values.lattice import (
     ANY,
+    NONE,
     UNEXPECTED,
     Composite,
     Known,
@@ -34,6 +35,7 @@ from packed._compiler.infer.values.scalars import (
 )
 from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
 from packed._compiler.options import Options
+from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
 
 LONGEST_TUPLE = 32
@@ -186,7 +188,16 @@ class Context(Builder, ABC):
             return Value(either.type, either.atom, reference, *either.atoms[2:])
         return either
 
-    def expect(self, reference: Atom, expected: Type, failure: object) -> Value:
+    def require(self, condition: Atom, failure: object, *arguments: Value) -> None:
+        """As `check`, but the arguments are only made into objects if the condition fails."""
+        if not (isinstance(condition, Literal) and condition.value):
+            self.block, failing = self.branch(condition, True)
+            with self.within(failing):
+                raise self.fail(failure, *map(self.passed, arguments))
+
+    def expect(
+        self, reference: Atom, expected: Type, failure: object = failures.changed_type
+    ) -> Value:
         """The object, unboxed. One of another type is given to `failure`, which must raise."""
         otherwise = Block()
         with self.within(otherwise):
@@ -240,6 +251,21 @@ class Context(Builder, ABC):
         likely: bool | None = None,
     ) -> Value:
         return self.cases((condition, if_true), (None, if_false), likely=likely)
+
+    def when(
+        self,
+        condition: Atom,
+        if_true: Callable[[], object],
+        if_false: Callable[[], object] = tuple,
+        likely: bool | None = None,
+    ) -> None:
+        """As `either`, for steps that have no result."""
+
+        def arm(build: Callable[[], object]) -> Value:
+            build()
+            return Value(NONE)
+
+        self.either(condition, lambda: arm(if_true), lambda: arm(if_false), likely)
 
     def holds(self, union: Value, member: Type) -> Atom:
         return self.compare("eq", union.atom, self.tag_of(member))

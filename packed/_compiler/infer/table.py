@@ -13,7 +13,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from inspect import signature
-from types import EllipsisType, UnionType
+from types import EllipsisType, FunctionType, UnionType
 from typing import NamedTuple, TypeVar
 
 from packed._compiler.infer.context import LONGEST_TUPLE
@@ -23,7 +23,7 @@ from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, WIDE, Tuple
 DEEPEST = 5  # levels of tuples and collections that a type describes
 
 Form = Callable[..., Value | None]
-Pattern = type | UnionType | EllipsisType
+Pattern = type | UnionType | Callable[[Type], object] | EllipsisType
 _F = TypeVar("_F", bound=Form)
 Classifier = Callable[[object, int], Type | None]
 ClassClassifier = Callable[[type], Type | None]
@@ -56,7 +56,8 @@ class Rule(NamedTuple):
         for argument, pattern in zip(arguments, self.patterns, strict=False):
             if pattern is ...:
                 return True
-            if not isinstance(argument.type, pattern):
+            given, is_test = argument.type, isinstance(pattern, FunctionType)
+            if not (pattern(given) if is_test else isinstance(given, pattern)):  # type: ignore[arg-type, operator]
                 return False
         return len(arguments) <= len(self.patterns)
 
@@ -74,7 +75,7 @@ def rule(
     fallback: bool = False,
     last: bool = False,
 ) -> Callable[[_F], _F]:
-    """Each pattern is a class of types, and `...` stands for any further arguments.
+    """Each pattern is a class of types or a test of one, and `...` stands for further arguments.
 
     One that is `first` is tried before the other rules, a `fallback` after them, and the one that
     is `last` after the fallbacks.

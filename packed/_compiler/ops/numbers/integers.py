@@ -135,12 +135,15 @@ def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
     return clipped(c, value, allowed)
 
 
-def as_index(c: Context, value: Value) -> Value | None:
-    """An int or bool as an i64. One that is too large becomes the largest, as much out of range."""
+def as_index(c: Context, value: Value) -> Value:
+    """An int or bool as an i64. One that does not fit becomes the nearest, as much out of range."""
     value = as_int(c, value)
-    if bounds(value).lies_within(WIDE) and bounds(value).high > I64.high:
-        return clipped(c, Value(WIDE, c.math("smin", value.atom, Literal("i128", I64.high))), I64)
-    return value if bounds(value).lies_within(I64) else None
+    have, index = bounds(value), value.atom
+    if have.high > I64.high:
+        index = c.math("smin", index, Literal(index.kind, I64.high))
+    if have.low < I64.low:
+        index = c.math("smax", index, Literal(index.kind, I64.low))
+    return value if have.lies_within(I64) else clipped(c, Value(have, index), I64)
 
 
 def _result(c: Context, interval: Int, atom: Atom) -> Value:
@@ -152,14 +155,24 @@ def _in_one_width(c: Context, *values: Value, room: Int = I64) -> list[Atom]:
     return [c.resized(value.atom, f"i{width}") for value in values]
 
 
-def _span(function: Callable[[int, int], int], first: Int, second: Int) -> Int:
+def span(function: Callable[[int, int], int], first: Int, second: Int) -> Int:
+    """The interval of the results, for a function that is monotonic in each operand."""
     ends = [function(a, b) for a in (first.low, first.high) for b in (second.low, second.high)]
     return Int(min(ends), max(ends))
 
 
+def unbounded(c: Context, opcode: str, left: Value, right: Value) -> Value:
+    """The sum, difference or product, in as many words as it may need."""
+    interval = span(getattr(operator, opcode), bounds(left), bounds(right))
+    if interval.low == interval.high:
+        return integer(interval.low)
+    first, second = _in_one_width(c, left, right, room=interval)
+    return _result(c, interval, c.binary(opcode, first, second, "nsw"))
+
+
 def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     """Addition, subtraction or multiplication."""
-    interval = _span(getattr(operator, opcode), bounds(left), bounds(right))
+    interval = span(getattr(operator, opcode), bounds(left), bounds(right))
     if interval.low == interval.high:
         return integer(interval.low) if interval.lies_within(WIDE) else None
     is_narrow = left.atom.kind == right.atom.kind == "i64"
@@ -171,8 +184,7 @@ def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
         overflows = c.emit(f"{opcode}_overflows", "i1", left.atom, right.atom)
         c.check(c.negated(overflows), failures.overflow)
         return clipped(c, Value(interval, c.binary(opcode, left.atom, right.atom)), I64)
-    first, second = _in_one_width(c, left, right, room=interval)
-    result = _result(c, interval, c.binary(opcode, first, second, "nsw"))
+    result = unbounded(c, opcode, left, right)
     return result if is_free else settled(c, result)
 
 
@@ -226,7 +238,7 @@ def shift_left(c: Context, left: Value, count: Value) -> Value | None:
         return None
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
     count = _shift_count(c, operator.lshift, left, count, 65)
-    interval = _span(operator.lshift, bounds(left), bounds(count))
+    interval = span(operator.lshift, bounds(left), bounds(count))
     first, second = _in_one_width(
         c, left, count, room=interval.merged(Int(0, 2 ** bounds(count).high))
     )
@@ -239,7 +251,7 @@ def shift_left(c: Context, left: Value, count: Value) -> Value | None:
 @arithmetic("rshift")
 def shift_right(c: Context, left: Value, count: Value) -> Value:
     count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
-    interval = _span(operator.rshift, bounds(left), bounds(count))
+    interval = span(operator.rshift, bounds(left), bounds(count))
     return _result(c, interval, c.binary("ashr", *_in_one_width(c, left, count)))
 
 
@@ -405,7 +417,7 @@ def magnitude(c: Context, value: Value) -> Value:
 
 
 def _extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
-    interval = _span(choose, bounds(left), bounds(right))
+    interval = span(choose, bounds(left), bounds(right))
     return _result(c, interval, c.math(f"s{choose.__name__}", *_in_one_width(c, left, right)))
 
 

@@ -1,4 +1,4 @@
-"""What differs between operating systems. csrc/core/host has the C side."""
+"""What differs by operating system and by build of Python. csrc/core/host has the C side."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable
 
 IS_WINDOWS = sys.platform == "win32"
+HAS_GIL = "free-threading" not in sys.version  # `sysconfig` is slow to import
 C_COMPILER = "gcc" if IS_WINDOWS else "cc"
 # The most that C's `pow` is off by, in last places, for results from 2**-100 to 2**100. glibc and
 # musl share one, whose source bounds it by 0.511 and 1.5 * 2**-15 times the result's logarithm.

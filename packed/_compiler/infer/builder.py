@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -22,7 +21,6 @@ from packed._compiler.ir.nodes import (
     Variable,
 )
 
-HAS_GIL = not sysconfig.get_config_var("Py_GIL_DISABLED")
 TRUE, FALSE, NULL = Literal("i1", 1), Literal("i1", 0), Literal("ptr", 0)
 NO_OBJECT = Literal("ref", 0)
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)

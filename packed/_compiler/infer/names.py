@@ -10,7 +10,7 @@ import operator
 import types
 from collections.abc import Callable
 
-from packed._compiler.infer.builder import HAS_GIL, NO_OBJECT, address_of
+from packed._compiler.infer.builder import NO_OBJECT, address_of
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
 from packed._compiler.infer.table import type_of
 from packed._compiler.infer.values.functions import NEW_CELL, Captured, Cell, CellName
@@ -27,6 +27,7 @@ from packed._compiler.ir.nodes import Access, Atom, Effect, Region, Routine
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source
+from packed._platform import HAS_GIL
 
 _LOOKS_UP = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 _LOAD_GLOBAL = Routine("load_global", "ref", ("ref", "ref", "ref"), _LOOKS_UP)

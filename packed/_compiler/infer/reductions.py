@@ -24,7 +24,8 @@ _SUBTRACTIONS = (operator.sub, operator.isub)
 
 class Reduction(NamedTuple):
     combine: Callable[..., object]
-    is_reversed: bool  # as in `max(x, best)`, where a tie goes to the later value
+    is_reversed: bool  # as in `max(x, best)`, where a tie or a NaN goes to the later value
+    steps: list[Statement]  # the calls that take the variable one term further
 
 
 class Dependent(Exception):
@@ -86,7 +87,7 @@ def _reduction(
     function_of: Callable[[Statement], object],
 ) -> Reduction | None:
     """Each read of the variable must lead, through one sort of operator, to its next assignment."""
-    steps, ends = set(), []
+    ways, steps, ends = set(), [], []
     for load in uses[name]:
         if load.action is not Action.LOAD:
             return None
@@ -100,10 +101,11 @@ def _reduction(
                 return None
             if len(call.operands) < 3 or (is_later and call.operands[-1] != value):
                 return None
-            steps.add(Reduction(combine, is_later and is_extreme))
+            ways.add((combine, is_later and is_extreme))
+            steps.append(call)
             value = str(call.target)
         if len(uses[value]) != 1 or uses[value][0].action is not Action.MOVE:
             return None
         ends += uses[value]
     is_one_each = Counter(ends) == Counter(assignments)  # unlike `total = total + total`
-    return steps.pop() if len(steps) == 1 and is_one_each else None
+    return Reduction(*ways.pop(), steps) if len(ways) == 1 and is_one_each else None

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.repetition import repeated
-from packed._compiler.infer.builder import HAS_GIL, NO_OBJECT, OBJECT, address_of, word
+from packed._compiler.infer.builder import NO_OBJECT, OBJECT, address_of, word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Closure
@@ -40,6 +40,7 @@ from packed._compiler.ops.collections import (
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import from_start
 from packed._compiler.stdlib import heaps, lists
+from packed._platform import HAS_GIL
 
 _GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
 _FEW_ITEMS = 4

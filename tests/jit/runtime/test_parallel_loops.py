@@ -1,6 +1,7 @@
 """Which `prange` loops are split, and that all of them give Python's answer."""
 
 import copy
+import itertools
 import math
 import random
 import warnings
@@ -75,12 +76,57 @@ def test_prange_is_range_wherever_it_is_not_split():
         ("0", "r = min(i % 1000 * 1.0, r)"),
         ("0", "r = max(r, (2**62 * (i % 9000 == 1) + i) / 3)"),
         ("math.nan", "r = max(r, i)"),
+        ("math.nan", "if i < 9:\n    r = max(i, r)"),
+        ("0", "r = max(False if i == 3 else -1, r)"),
+        ("0.0", "r = min(-0.0 if i == 3 else 1.0, r)"),
+        ("3", "r = max(i % 60_000, r)"),
+        ("False", "if i < 0:\n    r += 1"),
         ("2**63 - 10", "r += n // 200 * (i == 5)"),
         ("0", "for j in range(i % 5):\n    while j:\n        r += j\n        j -= 1"),
     ],
 )
 def test_reductions(start, step):
     assert run(looping(step, "r", f"r = {start}"), *numbers()) is None
+
+
+def spoiled(kind):
+    """Arrays of zeros, in which a few other values lie at the ends of chunks and within them."""
+    chance = random.Random(0)
+    for count in [0, 1, 2, 3, 5] * 12:
+        values = np.zeros(COUNT, kind)
+        for _ in range(count):
+            at = chance.choice([0, 1, COUNT // 2, COUNT - 2, COUNT - 1, chance.randrange(COUNT)])
+            values[at] = chance.choice([math.nan, math.nan, 1, -1, math.inf, -math.inf])
+        yield values
+
+
+@pytest.mark.parametrize(
+    ("step", "kind"),
+    [
+        ("r = max(r, x)", np.float64),
+        ("r = min(r, x, -x)", np.float64),
+        ("r = max(x, r)", np.float64),
+        ("r = min(x, r)", np.float32),
+        ("r = max(x, -x, r)", np.float64),
+        ("r = min(-x, min(x, r))", np.float64),
+        ("r = max(x if i % 2 else 0, r)", np.float64),
+    ],
+)
+def test_extremes_meet_nan_and_ties_in_order(step, kind):
+    body = f"x = a[i]\nif x != 0 or i == 7:\n    {step}"
+    compiled = packed.jit(parallel=True)(looping(body, "r", "r = n"))
+    expected = looping(f"x = a[i]\n{step}", "r", "r = n")
+    expected.__globals__["prange"] = lambda _: sorted({7, *np.flatnonzero(values).tolist()})
+    for values, first in zip(spoiled(kind), itertools.cycle([0.0, -0.0, math.nan, 5.0, 0, 2, -1])):
+        with warnings.catch_warnings(action="error"):
+            actual = compiled(values, None, first)
+        terms = values.tolist() if kind is np.float64 else values
+        assert repr(actual) == repr(expected(terms, None, first))
+
+
+def test_extremes_of_float32_and_other_numbers_are_taken_in_order():
+    body = "r = max(r, b[0] if i == 70_000 else 1 + i % 60_000 * 1e-13)"
+    assert "float32" in run(looping(body, "r", "r = 0.0"), numbers()[0], np.ones(1, np.float32), 0)
 
 
 @pytest.mark.parametrize("over", ["0", "-5, n", "n, 5", "3, len(a), 7", "len(a) - 1, 0, -n"])

@@ -26,8 +26,8 @@ from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, l
 from packed._compiler.ops.iterators import FIRST, following
 from packed._compiler.ops.numbers.floats import Real, as_float
 from packed._compiler.ops.numbers.integers import Whole, as_index
-from packed._compiler.ops.storage.places import IS_FREE_THREADED
 from packed._compiler.ops.tuples import Slice, from_start
+from packed._platform import HAS_GIL
 
 _FORM = Routine("buffer_form", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "f", "d": "f"}
@@ -50,7 +50,7 @@ class Buffer(Boxed, Strided):
     @classmethod
     def of(cls, exact: type, form: int) -> Buffer | None:
         letter = chr(form % _READ_ONLY)
-        if letter not in _KINDS or (IS_FREE_THREADED and exact is not bytes):
+        if letter not in _KINDS or (not HAS_GIL and exact is not bytes):
             return None  # without a GIL, another thread can resize it at any time
         item = Item(_KINDS[letter], struct.calcsize(letter), sys.byteorder == "big")
         return cls(item, 1, True, exact, form)
@@ -197,7 +197,7 @@ def make_array(c: Context, code: Value, *items: Value) -> Value | None:
 @rule(memoryview, AnyBuffer)
 def make_memoryview(c: Context, value: Value) -> Value | None:
     buffer = as_strided(c, value)
-    if buffer is None or not isinstance(buffer.type, Buffer) or IS_FREE_THREADED:
+    if buffer is None or not isinstance(buffer.type, Buffer) or not HAS_GIL:
         return None
     return Value(replace(buffer.type, exact=memoryview), c.invoke(memoryview, value))
 

@@ -18,7 +18,6 @@ from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import (
     DATA,
     FIXED,
-    HAS_GIL,
     OBJECT,
     SHAPE,
     address_of,
@@ -33,9 +32,6 @@ from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region,
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
-
-# Without a GIL, a call pins all the storage that it touches, but other threads still use it.
-IS_FREE_THREADED = not HAS_GIL
 
 _LOCATE_VIEW = Routine(
     "locate_view",

@@ -17,7 +17,6 @@ from packed._compiler.ops.collections import Collection
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
 from packed._compiler.ops.storage.places import (
-    IS_FREE_THREADED,
     Instance,
     Location,
     Member,
@@ -30,6 +29,7 @@ from packed._compiler.ops.storage.places import (
 from packed._compiler.ops.storage.vectors import JUDGES, branch, guard_of
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import Field, TypeInfo
+from packed._platform import HAS_GIL
 from packed._records.members import init_vars
 from packed._records.packed_object import PackedObject
 
@@ -156,7 +156,7 @@ def can_overwrite(codec: Codec, value: Value) -> bool:
     return (
         codec.takes(value.type)
         and not keeps_finals
-        and not (info.holds_blobs and IS_FREE_THREADED)  # freed only under the root's lock
+        and (HAS_GIL or not info.holds_blobs)  # freed only under the root's lock
         and (info.kind == "ref" or not (info.holds_refs or info.holds_lists))
     )
 

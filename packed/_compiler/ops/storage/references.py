@@ -25,8 +25,9 @@ from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.collections import ITEM, MAPPINGS, Collection, collection
 from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import IS_FREE_THREADED, Instance, Location, Place, Slot
+from packed._compiler.ops.storage.places import Instance, Location, Place, Slot
 from packed._core import TypeInfo
+from packed._platform import HAS_GIL
 from packed._schema.referents import full_referent, is_linkable
 
 MIXED_RECORDS = Instance, None  # the hint of the records that annotations mix with other things
@@ -137,4 +138,4 @@ class Reference(Codec):
 @codec_maker
 def reference_codec(slot: Slot) -> Codec | None:
     """Without a GIL, a reference is only counted safely under its record's lock."""
-    return Reference(slot) if slot.info.kind == "ref" and not IS_FREE_THREADED else None
+    return Reference(slot) if slot.info.kind == "ref" and HAS_GIL else None

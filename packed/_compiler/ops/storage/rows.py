@@ -18,13 +18,13 @@ from packed._compiler.ops.storage.codecs import (
     store_row,
 )
 from packed._compiler.ops.storage.places import (
-    IS_FREE_THREADED,
     Instance,
     Location,
     Stored,
     locate,
 )
 from packed._core import TypeInfo
+from packed._platform import HAS_GIL
 
 _OWN = Routine(
     "own_row", "i32", ("ref", "ptr"), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
@@ -74,7 +74,7 @@ def is_copyable(given: Type) -> bool:
     info = given.info
     if info.frozen and info.size > LARGEST_IN_REGISTERS:
         return False
-    return info.kind == "record" and not (info.holds_pointers and IS_FREE_THREADED)
+    return info.kind == "record" and (HAS_GIL or not info.holds_pointers)
 
 
 def own(c: Context, info: TypeInfo, row: Atom) -> None:

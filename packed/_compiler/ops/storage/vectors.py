@@ -21,13 +21,13 @@ from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage.fields import GUARD_OF, FieldObject
 from packed._compiler.ops.storage.places import (
-    IS_FREE_THREADED,
     FieldRun,
     Instance,
     Place,
     Root,
     RootRun,
 )
+from packed._platform import HAS_GIL
 
 JUDGES = Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
 RESHAPES = Effect.READS | Effect.WRITES | Effect.RESHAPES
@@ -38,7 +38,7 @@ _DISTURB = Routine("disturb_store", None, ("ptr", "i64"), Effect.RESHAPES)
 def is_vector(sequence: Type) -> bool:
     """Without a GIL, storage is reshaped only under its root's lock, which the core takes."""
     is_list = isinstance(sequence, Place) and sequence.info.kind == "list"
-    return (is_list or isinstance(sequence, Root)) and not IS_FREE_THREADED
+    return (is_list or isinstance(sequence, Root)) and HAS_GIL
 
 
 def guard_of(c: Context, stored: Value) -> Atom:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sysconfig
 from collections.abc import Callable
 
 from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import operations_of, reachable_functions
 from packed._compiler.ir.nodes import Function, Place
 from packed._compiler.options import Options
-
-_IS_FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+from packed._platform import HAS_GIL
 
 
 class Threads:
@@ -43,7 +41,7 @@ class Threads:
             from packed._compiler.transforms.threads.gil import release_gil
 
             self.has_brackets = release_gil(self.entry, self.free)
-        if _IS_FREE_THREADED or self.free or self.has_brackets:
+        if not HAS_GIL or self.free or self.has_brackets:
             from packed._compiler.transforms.threads.pins import insert_pins
 
             insert_pins(self.entry)

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from types import NoneType
 from typing import Any
 
@@ -28,6 +29,7 @@ from packed._columns.declared_types import (
 )
 from packed._columns.dtypes import Bytes
 from packed._columns.encoding import staged
+from packed._columns.provenance import FOREIGN, Provenance
 from packed._columns.spellings import COLUMN_NAMES
 from packed._columns.tree import (
     REFUSALS,
@@ -52,15 +54,15 @@ _NUMBER = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 class Foreign(Column):
-    def __init__(self, column: Column, label: str, is_saved: bool) -> None:
-        """`is_saved` says that this library wrote it, so its references have notes."""
-        self.column, self.label, self.is_saved, self.count = column, label, is_saved, column.count
+    def __init__(self, column: Column, label: str, provenance: Provenance = FOREIGN) -> None:
+        self.column, self.label, self.count = column, label, column.count
+        self.provenance = provenance
 
     def _within(self, column: Column) -> Foreign:
-        return Foreign(column, self.label, self.is_saved)
+        return Foreign(column, self.label, self.provenance)
 
     def _member(self, name: str, column: Column) -> Foreign:
-        return Foreign(column, f"{self.label}.{name}", self.is_saved)
+        return Foreign(column, f"{self.label}.{name}", self.provenance)
 
     def derived(self, column: Column) -> Column:
         return Cells(column.values, self) if isinstance(column, Objects) else self._within(column)
@@ -78,7 +80,7 @@ class Foreign(Column):
                 return Raw(target, staged(found.values, target, Where(self.label)))
         if type(found) is Struct:
             members = [(name, self._member(name, column)) for name, column in found.members]
-            return ForeignStruct(found.count, members, self.is_saved)
+            return ForeignStruct(found.count, members, self.provenance)
         if isinstance(found, Lists):
             return Lists(found.lengths, self._within(found.items), found.fixed)
         if isinstance(found, Nullable):
@@ -218,19 +220,21 @@ def _decoded(values: list[Any]) -> list[Any]:
 
 
 class ForeignStruct(Struct):
-    def __init__(self, count: int, members: Sequence[tuple[str, Column]], is_saved: bool) -> None:
+    def __init__(
+        self, count: int, members: Sequence[tuple[str, Column]], provenance: Provenance
+    ) -> None:
         super().__init__(count, members)
-        self.is_saved = is_saved
+        self.provenance = provenance
 
     def like(self, count: int, members: Sequence[tuple[str, Column]]) -> Struct:
-        return ForeignStruct(count, members, self.is_saved)
+        return ForeignStruct(count, members, self.provenance)
 
     def named(self, names: Sequence[str], where: Where) -> Struct:
         self._check_line_ends(where)
         return super().named(names, where)
 
     def _check_line_ends(self, where: Where) -> None:
-        for name, _ in () if self.is_saved else self.members:
+        for name, _ in () if self.provenance.is_saved else self.members:
             # A line's end may cling to the last name above a row, and a name may have two lines.
             if "\r" in (name.rstrip() if self.count else name).replace("\r\n", ""):
                 raise ValueError(
@@ -247,7 +251,8 @@ class ForeignStruct(Struct):
         given = [(aliases.get(name, name), column) for name, column in self.members]
         members = list(self.like(self.count, given).named(list(fields), where).members)
         # A saved file outlives a change of every field in a nested record.
-        may_miss = not (self.count or members) or (self.is_saved and where.label != info.name)
+        is_nested = where.label != info.name
+        may_miss = not (self.count or members) or (self.provenance.may_be_saved and is_nested)
         is_found = any(name.partition(".")[0] in fields for name, _ in members)
         needed = [name for name, field in fields.items() if field.size]
         if needed and not (is_found or may_miss or info.is_union):
@@ -264,20 +269,26 @@ class ForeignStruct(Struct):
         while isinstance(column, Foreign):
             column = column.column
         declared, takes_none = imported_as(info, name), is_optional(info, name)
+        is_saved = self.provenance.is_saved
         if takes_none and declared is float:
             column = column.with_gaps()
-        if any(declared is cls for cls in (datetime, timedelta)) and not self.is_saved:
+        if any(declared is cls for cls in (datetime, timedelta)) and not is_saved:
             with suppress(*REFUSALS):
                 times = column.python_times()
                 if times is not None and kinds_of(times) <= {declared, NoneType}:
                     return Objects(times)
         try:
-            values, is_final = column.as_saved() if self.is_saved else (column.objects(), False)
+            values, is_final = (
+                column.as_saved() if self.provenance.is_saved else (column.objects(), False)
+            )
             if _has_floats(values, declared) and (floats := _narrow_floats(column)):
                 values = floats.objects()
         except REFUSALS as error:
             raise where.refusal(error) from None
-        return Objects(values if is_final else as_declared(values, declared, where, takes_none))
+        if is_final:
+            return Objects(values)
+        convert = partial(as_declared, declared=declared, where=where, takes_none=takes_none)
+        return Objects(self.provenance.references(where.label, values, convert))
 
 
 def _has_floats(values: list[Any], declared: Any) -> bool:

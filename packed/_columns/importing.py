@@ -23,6 +23,7 @@ from packed._columns.encoding import (
     without_nulls,
 )
 from packed._columns.pep3118 import VALUE
+from packed._columns.provenance import FOREIGN, Provenance
 from packed._columns.reading import read_all
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import (
@@ -52,7 +53,7 @@ def element_of(cls: Any) -> TypeInfo:
 
 
 def elements_in(
-    source: Column, info: TypeInfo, rename: Rename = None, is_saved: bool = False
+    source: Column, info: TypeInfo, rename: Rename = None, provenance: Provenance = FOREIGN
 ) -> Column:
     """Unwraps the "value" column, for elements that have no columns of their own."""
     where = Where(info.name)
@@ -62,7 +63,7 @@ def elements_in(
             raise TypeError("rename= needs a source whose columns have names")
         paths = [*_paths(info), *[VALUE] * (not info.is_splittable)]
         source = Struct(struct.count, renamed(struct, rename, paths, info.name))
-    table = Foreign(source, info.name, is_saved)
+    table = Foreign(source, info.name, provenance)
     if info.is_splittable or (source.is_flat and info.stores_number):
         return table
     struct = opened(table, make_field(info), where)
@@ -89,10 +90,12 @@ def _paths(info: TypeInfo) -> Iterator[str]:
         yield from (f"{field.name}.{path}" for path in _paths(field.info))
 
 
-def from_table(cls: type[_C], table: Column, rename: Rename = None, is_saved: bool = False) -> _C:
+def from_table(
+    cls: type[_C], table: Column, rename: Rename = None, provenance: Provenance = FOREIGN
+) -> _C:
     info = element_of(cls)
     owning_class = cast(Any, cls)._copy_class()
-    elements = elements_in(table, info, rename, is_saved)
+    elements = elements_in(table, info, rename, provenance)
     return cast(_C, build(owning_class, elements, Where(info.name)))
 
 

@@ -25,7 +25,7 @@ def converted(value: object, info: TypeInfo) -> object:
         return logical.imported(value)
     where = Where(info.name, None)
     try:
-        column = opened(Foreign(Objects([value]), info.name, False), field, where)
+        column = opened(Foreign(Objects([value]), info.name), field, where)
         return cells_for(column, field, where)[0]
     except REFUSALS:
         return NotImplemented

@@ -227,6 +227,63 @@ def test_what_arrow_cannot_hold_is_refused(annotation, values):
         holding(annotation, values).to_arrow()
 
 
+# Release 0bf53f7 saved fixtures/mistyped-1.arrow from these annotations and values.
+MISTYPED = {
+    "text": (str, [7, None, 8]),
+    "data": (bytes, ["a", "", None]),
+    "count": (Ref[int], [1.0, float("nan"), 2.5]),
+    "day": (date, ["2024-03-09", None, "n/a"]),
+    "at": (datetime | None, [timedelta(1), None, None]),
+    "price": (Decimal, [0.5, 1e20, None]),
+    "side": (Side, ["BUY", "SELL", "HOLD"]),
+    "sizes": (list[int], [[], ["1"], None]),
+}
+Mistyped = record_class("Mistyped", {name: each[0] for name, each in MISTYPED.items()})
+Holder = record_class("Holder", {"one": Mistyped, "many": Array[Mistyped]})
+
+
+@both_containers
+def test_values_of_another_type_come_back_from_format_1(kind):
+    path = Path(__file__).parents[1] / "fixtures" / "mistyped-1.arrow"
+    rows = [Mistyped(*row) for row in zip(*(each[1] for each in MISTYPED.values()), strict=True)]
+    for loaded in (
+        packed.load(path, kind[Holder]),
+        packed.load([path], kind[Holder]),
+        [part[0] for part in packed.scan(path, kind[Holder], rows=1)],
+    ):
+        assert shown(holder.one for holder in loaded) == shown(rows)
+        assert [shown(holder.many) for holder in loaded] == [shown([row]) for row in rows]
+
+
+def write_ipc(path, table, rows=None, **options):
+    with pa.ipc.new_file(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+        writer.write_table(table, rows)
+
+
+def test_a_file_like_those_of_format_1_converts_what_it_can(tmp_path):
+    write_ipc(tmp_path / "rows", pa.table({"cell": ["2024-03-09", None]}))
+    wanted = holding(date, [NOON.date(), None])
+    assert packed.load(tmp_path / "rows", type(wanted)) == wanted
+    assert [part[0] for part in packed.scan(tmp_path / "rows", type(wanted), 1)] == list(wanted)
+
+
+@pytest.mark.parametrize(
+    ("schema", "options"),
+    [
+        (pa.schema({"cell": pa.string()}), {"rows": 1}),
+        (pa.schema({"cell": pa.string()}), {"compression": "lz4"}),
+        (pa.schema({"cell": pa.string()}, {"by": "another"}), {}),
+        (pa.schema({"cell": pa.large_string()}), {}),
+        (pa.schema([pa.field("cell", pa.string(), nullable=False)]), {}),
+    ],
+)
+def test_a_file_that_format_1_cannot_have_saved_is_an_import(schema, options, tmp_path):
+    write_ipc(tmp_path / "rows", pa.table({"cell": ["2024-03-09", "n/a"]}, schema), **options)
+    for source in (tmp_path / "rows", [tmp_path / "rows"]):
+        with pytest.raises(ValueError, match=r"row 1: Row\.cell is declared as date"):
+            packed.load(source, type(holding(date, [])))
+
+
 @pytest.mark.parametrize("name", ["references-2.arrow", "references-2.parquet"])
 def test_files_of_format_2_still_open(name):
     loaded = packed.load(Path(__file__).parents[1] / "fixtures" / name, Pile[Everything])

@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, BinaryIO
 
 from packed._columns.labels import is_pandas
+from packed._columns.provenance import FOREIGN
 from packed._columns.tree import Column, Struct, Unreadable
 from packed._formats.arrow.arrays import arrow_column
 from packed._formats.arrow.arrow_types import pa
@@ -19,11 +20,12 @@ from packed._formats.files.file_formats import (
     IPC_FILE,
     PARQUET,
     format_of,
-    is_saved,
     open_parquet,
     open_stream,
+    provenance_of,
     reporting_damage,
 )
+from packed._formats.files.first_format import is_first_format
 from packed._formats.files.int96 import in_fitting_units, needs_coarse_reading
 from packed._formats.files.notes import NoteCutter
 from packed._formats.files.partitions import Partitions, partitions_of
@@ -40,7 +42,7 @@ class Batches:
     """The rows of some record batches, in order."""
 
     name: str | None = None  # of the file
-    is_saved = False
+    provenance = FOREIGN
     partitions: Partitions = MappingProxyType({})
 
     def __init__(self, schema: Any, batches: Iterator[Any]) -> None:
@@ -119,6 +121,7 @@ def _step(rows: int, size: int) -> int:
 
 class _File(Batches):
     name: str
+    _is_first_format = False
 
     def __init__(self, schema: Any, wanted: list[str], batches: Iterator[Any]) -> None:
         self._ahead = Ahead(batches)
@@ -129,7 +132,7 @@ class _File(Batches):
     def describe(self, name: str, file: BinaryIO, status: os.stat_result) -> None:
         """`status` is that of the open file, before any of it was read."""
         self.name, self._file, self._status = name, file, status
-        self.is_saved = is_saved(self._schema, name)
+        self.provenance = provenance_of(self._schema, name, self._is_first_format)
         self.partitions = partitions_of(name, self._schema.names)
 
     def worth_advancing(self) -> Ahead[Any] | None:
@@ -143,7 +146,8 @@ class _File(Batches):
             raise ValueError(f"{self.name} changed while it was being read")
         with reporting_damage(self.name):
             batch = super()._next(most)
-            return self._notes.cut(batch) if self.is_saved and batch is not None else batch
+            has_notes = self.provenance.is_saved and batch is not None
+            return self._notes.cut(batch) if has_notes else batch
 
     def _column(self, batch: Any) -> Column:
         table = arrow_column(batch)
@@ -200,8 +204,11 @@ class _Ipc(_File):
     def __init__(self, file: BinaryIO, magic: bytes, is_wanted: Callable[[str], bool]) -> None:
         pages = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         if magic == IPC_FILE:
-            reader = pa.ipc.open_file(pa.py_buffer(pages))
-            batches = map(reader.get_batch, range(reader.num_record_batches))
+            reader = pa.ipc.open_file(buffer := pa.py_buffer(pages))
+            batches: Iterator[Any] = map(reader.get_batch, range(reader.num_record_batches))
+            if reader.num_record_batches == 1:
+                batches = iter(only := list(batches))
+                self._is_first_format = is_first_format(reader.schema, only, buffer)
         else:
             batches = reader = open_stream(pa.py_buffer(pages))
         wanted = _wanted(reader.schema, is_wanted)

@@ -17,10 +17,12 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from packed._columns.provenance import FOREIGN, SAVED, Provenance, Unmarked
 from packed._formats.arrow.arrow_references import NOTE
 from packed._formats.arrow.arrow_types import pa, recast
 from packed._formats.arrow.range_index import with_index
 from packed._formats.files.checksums import add_checksum, verify_checksum
+from packed._formats.files.first_format import is_first_format
 from packed._formats.files.int96 import in_fitting_units, needs_coarse_reading
 
 _FORMAT = 2
@@ -64,7 +66,7 @@ _OTHER_FORMATS = {
 class Contents(NamedTuple):
     table: Any
     pages: Any  # the bytes that the table lies over, or None
-    is_saved: bool  # by this library
+    provenance: Provenance
 
 
 def check_name(name: str) -> None:
@@ -202,8 +204,10 @@ def reporting_damage(name: str) -> ReplacingErrors:
     return ReplacingErrors(replace)
 
 
-def is_saved(schema: Any, name: str) -> bool:
-    """Whether this library wrote the file. Raises if a later release did, in a later format."""
+def provenance_of(schema: Any, name: str, is_first: bool) -> Provenance:
+    """Who wrote a file, which `is_first` if format 1 could have. Raises for a later format."""
+    if is_first:
+        return Unmarked()
     with reporting_damage(name):
         mark = dict(json.loads((schema.metadata or {}).get(NOTE, "{}")))
     if mark.get("format", _FORMAT) != _FORMAT:
@@ -211,7 +215,7 @@ def is_saved(schema: Any, name: str) -> bool:
             f"{name} has format {mark['format']!r}, and this release of packed reads 1 and 2"
         )
     # Another program may have kept the mark and changed the columns.
-    return bool(mark.get("columns") == schema.names)
+    return SAVED if mark.get("columns") == schema.names else FOREIGN
 
 
 def read_table(name: str, mapped: bool) -> Contents:
@@ -233,10 +237,12 @@ def read_table(name: str, mapped: bool) -> Contents:
         if magic == PARQUET or (magic == IPC_FILE and not mapped):
             view = memoryview(data).cast("B")
             verify_checksum(lambda start, stop: view[start:stop], len(view), magic)
-        table = _parsed(magic, data if magic == PARQUET else pa.py_buffer(data))
+        buffer = data if magic == PARQUET else pa.py_buffer(data)
+        table = _parsed(magic, buffer)
         table.validate(full=True)  # nothing else checks that offsets stay inside the file
     pages = None if magic == PARQUET else data
-    return Contents(with_index(table), pages, is_saved(table.schema, name))
+    is_first = magic == IPC_FILE and is_first_format(table.schema, table.to_batches(), buffer)
+    return Contents(with_index(table), pages, provenance_of(table.schema, name, is_first))
 
 
 def _begins_with_schema(file: BinaryIO, size: int) -> bool:

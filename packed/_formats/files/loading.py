@@ -10,6 +10,7 @@ from typing import Any
 
 from packed._columns.column_names import renamed
 from packed._columns.importing import Rename, element_of, elements_in, from_table
+from packed._columns.provenance import FOREIGN
 from packed._columns.tree import REFUSALS, Column, Struct, new_container
 from packed._core import Pool
 from packed._formats.arrow.arrays import arrow_column
@@ -50,7 +51,7 @@ def read_pool(source: Any, cls: Any, rename: Rename) -> Any:
     name = _only_file(inputs_of(source), "a pool's handles are those of one file")
     contents = run_with_progress(lambda: read_table(name, False), _LINE)
     table, slots = without_slots(contents.table, name)
-    rows = _container(name, Contents(table, None, contents.is_saved), rows_class, False, rename)
+    rows = _container(name, Contents(table, None, contents.provenance), rows_class, False, rename)
     pool = Pool.__new__(cls)
     try:
         adopt(pool, rows, slots)
@@ -108,7 +109,7 @@ def read_with_schema(
 def _contents(each: Any, mapped: bool) -> Contents:
     if isinstance(each, str):
         return read_table(each, mapped)
-    return Contents(with_index(reader_of(each).read_all()), None, False)
+    return Contents(with_index(reader_of(each).read_all()), None, FOREIGN)
 
 
 def _common_fields(
@@ -172,17 +173,17 @@ def _check_class(cls: Any, mapped: bool) -> None:
 
 
 def _container(name: str | None, contents: Contents, cls: Any, mapped: bool, rename: Rename) -> Any:
-    table, pages, is_saved = contents
+    table, pages, provenance = contents
     partitions = partitions_of(name or "", table.column_names)
 
     def columns_of(part: Any) -> Column:
         return with_partitions(arrow_column(part), partitions, cls._element)
 
     def elements_of(part: Any) -> Column:
-        return elements_in(columns_of(part), cls._element, rename, is_saved)
+        return elements_in(columns_of(part), cls._element, rename, provenance)
 
     def convert(part: Any) -> Any:
-        return from_table(cls, columns_of(part), rename, is_saved)
+        return from_table(cls, columns_of(part), rename, provenance)
 
     if not mapped and name and pages is not None and can_step(cls, table):
         try:

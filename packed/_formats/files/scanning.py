@@ -7,10 +7,12 @@ import io
 import os
 import sys
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from functools import partial
 from itertools import chain
 from typing import Any
 
 from packed._columns.importing import Rename, elements_in, fill
+from packed._columns.provenance import Unmarked
 from packed._columns.spellings import COLUMN_NAMES, spellings
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import REFUSALS, Column, Where, new_container
@@ -111,6 +113,8 @@ def _gathered(
         first = 0 if place else count  # an error counts rows within a file, and across streams
         progress.line = f"packed: reading {place}{count:,} rows so far"
         with _opened(each, is_wanted) as batches:
+            if isinstance(batches.provenance, Unmarked):
+                batches.provenance.survey = partial(_kept_columns, each, cls, rename)
             while (table := batches.take(rows - Container.__len__(container))) is not None:
                 with thread.advancing(batches.worth_advancing()):
                     container = _append(container, rows, table, batches, first, rename)
@@ -123,6 +127,15 @@ def _gathered(
     if Container.__len__(container):
         container = _reshaped(container, Container.shrink_to_fit)
         yield container
+
+
+def _kept_columns(name: str, cls: Any, rename: Rename) -> set[str]:
+    """Imports all of an `Unmarked` file, and gives the columns that had to stay as they were."""
+    with file_batches(name, _column_test(cls._element, rename)) as batches:
+        with contextlib.suppress(*REFUSALS):  # the scan will come to that row itself
+            while (table := batches.take(sys.maxsize)) is not None:
+                _append(new_container(cls), table.count, table, batches, 0, rename)
+        return batches.provenance.kept if isinstance(batches.provenance, Unmarked) else set()
 
 
 def _reshaped(container: Any, change: Callable[[Any], None]) -> Any:
@@ -167,7 +180,7 @@ def _append(
     container = _reshaped(container, lambda each: Container.resize(each, start + table.count))
     with naming_file(source.name):
         table = with_partitions(table, source.partitions, info)
-        elements = elements_in(table, info, rename, source.is_saved)
+        elements = elements_in(table, info, rename, source.provenance)
         part = Container.__getitem__(container, slice(start, None))
         fill(part, 0, make_field(info), elements, Where(info.name, lambda row: first + row))
     return container

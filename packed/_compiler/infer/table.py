@@ -90,6 +90,19 @@ def rule(
     return add
 
 
+def rule_for_each(
+    functions: Iterable[object], *patterns: Pattern, **options: bool
+) -> Callable[[_F], _F]:
+    """As `rule`, for one form that serves several functions. It is first told which is called."""
+
+    def add(form: _F) -> _F:
+        for function in functions:
+            rule(function, *patterns, **options)(partial(form, function))
+        return form
+
+    return add
+
+
 def rules_for(function: object) -> Sequence[Rule]:
     return _rules.get(id(function), ())
 

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -81,3 +82,18 @@ def test_a_slice_of_the_sweep_runs_and_agrees_with_its_peers():
     options = "--method argsort --kind i64 optional --size 50 --mode interpreted"
     command = [sys.executable, "-m", "benchmarks.sweep", *options.split()]
     assert "of 4 targets met" in subprocess.check_output(command, cwd=ROOT, text=True)
+
+
+def test_the_sweep_goes_on_after_an_entry_raises_or_ends_its_process():
+    for peer in "msgspec", "pandas", "polars", "pyarrow":
+        pytest.importorskip(peer)
+    from benchmarks.sweep.entries import READING, Entry
+    from benchmarks.sweep.racing import EntryError, Worker
+
+    causes = {"__import__('os')._exit(1)": "its process died", "1 / 0": "ZeroDivisionError"}
+    with closing(Worker()) as worker:
+        for statement, cause in causes.items():
+            with pytest.raises(EntryError, match=cause):
+                worker.run(Entry(statement), "i64", 50, ["interpreted"])
+        results = worker.run(READING[0], "i64", 50, ["interpreted"])
+    assert [result.way for result in results] == ["Array", "Pile"]

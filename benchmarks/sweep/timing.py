@@ -57,7 +57,7 @@ def statement_for(entry, way):
     """None if this peer has no way to do the work."""
     peers = {"objects": entry.objects, "msgspec": entry.objects}
     statement = {**peers, "NumPy": entry.numpy, "Polars": entry.polars}.get(way, SAME)
-    return entry.ours if statement is SAME else statement
+    return entry.ours if statement == SAME else statement
 
 
 def _function(statement, changes, side):

@@ -90,7 +90,7 @@ def test_the_sweep_goes_on_after_an_entry_raises_or_ends_its_process():
     from benchmarks.sweep.entries import READING, Entry
     from benchmarks.sweep.racing import EntryError, Worker
 
-    causes = {"__import__('os')._exit(1)": "its process died", "1 / 0": "ZeroDivisionError"}
+    causes = {"__import__('os')._exit(size)": "process died", "size / 0": "ZeroDivisionError"}
     with closing(Worker()) as worker:
         for statement, cause in causes.items():
             with pytest.raises(EntryError, match=cause):

@@ -1,21 +1,34 @@
 """Fails each allocation of an operation in turn."""
 
+import ctypes
+import functools
 import itertools
+import tempfile
+from pathlib import Path
 
-import pytest
+from c_compiler import load_c
 
-_testcapi = pytest.importorskip("_testcapi")
+NEEDED = "PyMem_GetAllocator PyMem_SetAllocator PyThread_get_thread_ident PyObject_CallOneArg"
+
+
+@functools.cache
+def _call_failing():
+    source = Path(__file__).with_name("failing_allocator.c").read_text("utf-8")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        library = load_c(source, Path(folder), "-O1")
+    arguments = ctypes.c_void_p, ctypes.py_object, ctypes.py_object, ctypes.c_longlong
+    call = ctypes.PYFUNCTYPE(ctypes.py_object, *arguments)(("call_failing", library))
+    functions = [ctypes.cast(ctypes.pythonapi[name], ctypes.c_void_p) for name in NEEDED.split()]
+    return functools.partial(call, (ctypes.c_void_p * len(functions))(*functions))
 
 
 def attempt(operation, container, number):
     """Whether the operation raised MemoryError, with only its `number`th allocation failing."""
+    call = _call_failing()
     try:
-        _testcapi.set_nomemory(number, number + 1)
-        operation(container)
+        call(operation, container, number)
     except MemoryError:
         return True
-    finally:
-        _testcapi.remove_mem_hooks()
     return False
 
 

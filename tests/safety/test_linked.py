@@ -15,6 +15,7 @@ import linked_programs
 import packed
 from linked import Bag, Node, Point, chain, shape
 from packed import Array, PackedObject
+from tests.safety.failing import attempt
 from tests.safety.intricate import leaked_by
 
 pytestmark = pytest.mark.compiled
@@ -63,7 +64,6 @@ def test_nothing_leaks(fails):
 
 
 def test_each_allocation_may_fail(no_collection):
-    attempt = pytest.importorskip("failing").attempt
     points, failures, successes = Array[Point].zeros(1), 0, 0
 
     def run(arguments):

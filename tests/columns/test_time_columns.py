@@ -165,3 +165,17 @@ def test_pandas_and_arrow_take_the_columns_in_utc():
     assert (a["fine"] > pd.Timestamp(START) - pd.Timedelta(1, "ns")).all()
     with pytest.raises(TypeError, match="zone"):
         assert a["ts"] >= pd.Timestamp("2024-01-01")
+
+
+@pytest.mark.parametrize("compare", COMPARISONS)
+@pytest.mark.parametrize("name", ["ts", "maybe", "fine"])
+def test_pandas_on_the_left_compares_by_the_instant(compare, name):
+    pd = pytest.importorskip("pandas")
+    column, middle = events()[name][1:], [(START + HOUR).astimezone(TOKYO)] * 2
+    for make in (pd.Series, pd.DatetimeIndex, pd.array):
+        assert compare(make(middle), column).tolist() == [compare(1, 1), compare(1, 2)]
+        assert pd.Series(make(middle) - column).tolist() == [0 * HOUR, -HOUR]
+        with pytest.raises(TypeError, match="zone"):
+            compare(make([START.replace(tzinfo=None)] * 2), column)
+    with pytest.raises(TypeError):
+        compare(pd.DataFrame([middle]), column)

@@ -23,6 +23,7 @@ from packed._columns.checked.ranges import (
 from packed._columns.checked.scalars import Integer, instant, integer_class, numpy_integer
 from packed._columns.checked.singles import is_single
 from packed._columns.checked.times import PYTHON_TIMES, is_time
+from packed._columns.labels import is_pandas
 from packed._core import TypeInfo, add_in_place
 from packed._schema.logical.times import Time, in_utc
 from packed._schema.paths import fields_by_name
@@ -142,6 +143,11 @@ class CheckedArray(np.ndarray[Any, Any]):
         return 200.0 if is_time(self.dtype) else 0.0
 
     @property
+    def __pandas_priority__(self) -> int:
+        """With a zone, above that of a DataFrame: pandas would take these times for naive ones."""
+        return 5000 if self._time and self._time.zone else 0
+
+    @property
     def _time(self) -> Time | None:
         logical = self._info and self._info.logical
         return (
@@ -175,6 +181,8 @@ class CheckedArray(np.ndarray[Any, Any]):
             return plain(value)
         if self.dtype.kind == "m" and isinstance(value, datetime) and value.tzinfo is not None:
             return value  # NumPy adds durations to it one by one, which keeps its zone
+        if self.__pandas_priority__ and is_pandas(value, "DataFrame"):
+            raise TypeError("it cannot be mixed with a whole DataFrame: take one of its columns")
         if self._zone is not None and not _in_numpy.get():
             times.require_utc(value, self._time)
         return times.as_numpy(plain(value), self._time)

@@ -48,6 +48,10 @@ class OptionalArray(MaskedArray[Any, Any]):
     _fill_value: Any
     _hides_zeros = False  # true of a column itself, and of no array that is made from it
 
+    @property
+    def __pandas_priority__(self) -> int:
+        return getattr(self.data, "__pandas_priority__", 0)
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         outs = options.pop("out", ())
         if any(map(takes_ufuncs, (*inputs, *outs))):
@@ -224,6 +228,9 @@ def _operator(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Callabl
     """
 
     def method(self: OptionalArray, other: object) -> Any:
+        if self.__pandas_priority__ and hasattr(other, "__pandas_priority__"):
+            operands = (other, self) if is_reflected else (self, other)
+            return _elementwise(ufunc, operands, {})
         if takes_ufuncs(other) or (ufunc in EXACT and self.dtype.kind not in "iumM"):
             return getattr(MaskedArray, name)(self, other)
         return ufunc(other, self) if is_reflected else ufunc(self, other)

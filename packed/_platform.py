@@ -20,6 +20,7 @@ VECTOR_MATHS_LIBRARY = "libmvec.so.1"  # glibc's, so other systems do without
 BINARY: int = getattr(os, "O_BINARY", 0)  # for os.open
 # Below 0, a finaliser runs after multiprocessing has waited for children that may yet attach.
 _AFTER_CHILDREN = -1
+_DESCRIPTORS = "/proc/self/fd"
 _UNSUPPORTED = (errno.EINVAL, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOTTY, errno.EBADF)
 
 # Shared memory is made here and not by `multiprocessing.shared_memory`, which before Python 3.13
@@ -253,6 +254,24 @@ else:
             if error.errno != errno.ENOTSUP:
                 raise
             return set()
+
+
+def open_unnamed(folder: str, mode: int) -> int | None:
+    """A new file that goes with its process unless `give_name` is called, if there can be one."""
+    if sys.platform == "linux" and os.path.isdir(_DESCRIPTORS):
+        with contextlib.suppress(OSError):  # any but the file system's refusal will come again
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, mode)
+    return None
+
+
+def unnamed_path(descriptor: int) -> str:
+    """What stands for the name of such a file, within this process."""
+    return f"{_DESCRIPTORS}/{descriptor}"
+
+
+def give_name(descriptor: int, path: str) -> None:
+    # Only with a `dir_fd`, which an absolute path ignores, does older Python follow the link.
+    os.link(unnamed_path(descriptor), path, src_dir_fd=descriptor)
 
 
 def sync_file(descriptor: int) -> None:

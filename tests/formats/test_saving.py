@@ -320,6 +320,23 @@ except OSError as error:
 """
 
 
+def can_hide_files(folder):
+    try:
+        os.close(os.open(folder, os.O_TMPFILE | os.O_RDWR))
+    except (AttributeError, OSError):
+        return False
+    return True
+
+
+def test_saving_where_a_file_must_have_a_name(path, monkeypatch):
+    monkeypatch.setattr("packed._platform.open_unnamed", lambda folder, mode: None)
+    packed.save(path, Array[i64]([1, 2]))
+    with pytest.raises(TypeError, match="one type"):
+        packed.save(path, [Array[i64]([3]), Array[i32]([4])])
+    assert list(packed.load(path, Array[i64])) == [1, 2]
+    assert os.listdir(path.parent) == [path.name]
+
+
 @pytest.mark.parametrize("killed", [False, True], ids=["no room", "killed"])
 def test_an_interrupted_save_leaves_the_old_file(path, killed):
     pytest.importorskip("resource")
@@ -333,7 +350,8 @@ def test_an_interrupted_save_leaves_the_old_file(path, killed):
     ]
     assert subprocess.run(command).returncode == (-signal.SIGXFSZ if killed else errno.EFBIG)
     assert list(packed.load(path, Array[i64])) == [1, 2]
-    assert killed or os.listdir(path.parent) == [path.name]
+    if not killed or can_hide_files(path.parent):
+        assert os.listdir(path.parent) == [path.name]
 
 
 def test_parquet_is_decoded_from_memory_that_arrow_can_free_without_the_gil(tmp_path, monkeypatch):

@@ -88,8 +88,11 @@ class _Draft:
         self._info: TypeInfo | None = None
         self._spool: _Spool | None = None
         self._count = 0
-        opener = functools.partial(os.open, mode=0o600 if self._old else 0o666)
-        self._file: BinaryIO = open(self._temporary, "x+b", opener=opener)  # noqa: SIM115
+        mode = 0o600 if self._old else 0o666
+        self._unnamed = _platform.open_unnamed(self._folder, mode)  # so that a kill leaves nothing
+        target = self._temporary if self._unnamed is None else self._unnamed
+        opener = functools.partial(os.open, mode=mode)
+        self._file: BinaryIO = open(target, "x+b", opener=opener)  # noqa: SIM115
         self._writer = TableWriter(self._file, name)
 
     def add(self, container: Any, is_only: bool) -> None:
@@ -115,8 +118,13 @@ class _Draft:
         self._writer.finish()
         self._file.flush()
         if self._old:
-            _platform.copy_access(self._old, self.path, self._temporary)
+            own = (
+                self._temporary if self._unnamed is None else _platform.unnamed_path(self._unnamed)
+            )
+            _platform.copy_access(self._old, self.path, own)
         _platform.sync_file(self._file.fileno())
+        if self._unnamed is not None:
+            _platform.give_name(self._unnamed, self._temporary)
         self._file.close()
         os.replace(self._temporary, self.path)
 

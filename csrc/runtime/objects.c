@@ -17,6 +17,16 @@ static PyObject *box_float(double value)
     return PyFloat_FromDouble(value);
 }
 
+static PyObject *object_or_int(PyObject *object, int64_t value)
+{
+    return object ? Py_NewRef(object) : box_int(value);
+}
+
+static PyObject *object_or_float(PyObject *object, double value)
+{
+    return object ? Py_NewRef(object) : box_float(value);
+}
+
 /* 0 for an int that fits i64, 1 for one that only fits u64, and else 2. */
 static int int_width(PyObject *number)
 {
@@ -287,6 +297,8 @@ int export_objects(PyObject *runtime)
     const Export table[] = {
         ROUTINE(box_int),
         ROUTINE(box_float),
+        ROUTINE(object_or_int),
+        ROUTINE(object_or_float),
         ROUTINE(int_width),
         ROUTINE(int_bits),
         ROUTINE(wide_remainder),

@@ -172,9 +172,9 @@ class Builder:
 
     def leave_unless(self, condition: Atom, otherwise: Block, likely: bool | None = True) -> None:
         likely = None if isinstance(otherwise, Alternative) else likely
-        self.block, if_false = self.branch(condition, likely)
-        with self.within(if_false):
-            self.jump(otherwise)
+        self.do("branch", condition, detail=likely)
+        self.block.edges = [Edge(following := Block()), Edge(otherwise)]
+        self.block = following
 
     @contextmanager
     def within(self, block: Block) -> Iterator[None]:

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from inspect import CO_GENERATOR
+from operator import getitem, setitem
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 
 from packed._compiler.frontend.graph import Unsupported
@@ -188,6 +189,9 @@ class Caller(Context):
             return None
         if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
             return None
+        given = arguments[0].type
+        if is_guess(given) and NONE in members_of(given) and _reaches_into(function):
+            return self._apart(function, arguments, keywords, [0], (NONE, UNEXPECTED))
         at = next(i for i, each in enumerate(arguments) if isinstance(each.type, Union))
         before, after = arguments[:at], arguments[at + 1 :]
         return self.split(
@@ -210,9 +214,8 @@ class Caller(Context):
             # A wrong guess is left to the interpreter, so that it does not spread to the callee.
             if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
                 return None
-            for at, argument in enumerate(arguments):
-                if is_guess(argument.type):
-                    return self._apart(function, arguments, keywords, at)
+            if guesses := [at for at, each in enumerate(arguments) if is_guess(each.type)]:
+                return self._apart(function, arguments, keywords, guesses, (UNEXPECTED,))
         bound = callee.bind(self, arguments, keywords)
         if bound is None:
             return None
@@ -224,17 +227,28 @@ class Caller(Context):
         return Generator.of(parts, callee.scope, tuple(keywords), self.site)
 
     def _apart(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value], at: int
+        self,
+        function: Value,
+        arguments: Sequence[Value],
+        keywords: Mapping[str, Value],
+        guesses: list[int],
+        rare: tuple[Type, ...],
     ) -> Value:
-        """One call for when the guess at an argument was right, and one for when it was wrong."""
-        whole, before, after = arguments[at], arguments[:at], arguments[at + 1 :]
-        right = self.narrowed(whole, lambda member: member != UNEXPECTED) or whole
-        wrong = self.narrowed(whole, lambda member: member == UNEXPECTED) or whole
+        """One call for when no guessed argument is of a rare type, and one for when any is."""
+        right, tests = list(arguments), []
+        for at in guesses:
+            right[at] = self.narrowed(arguments[at], lambda each: each not in rare) or right[at]
+            if isinstance(right[at].type, Union):
+                tests += [self.compare("ne", arguments[at].atom, self.tag_of(t)) for t in rare]
+            else:
+                tests.append(self.holds(arguments[at], right[at].type))
+
+        def wrong() -> Value:
+            with self.guessed_wrong():
+                return self.through_python(function, arguments, keywords)
+
         return self.either(
-            self.negated(self.holds(whole, UNEXPECTED)),
-            lambda: self.call(function, [*before, right, *after], keywords),
-            lambda: self.through_python(function, [*before, wrong, *after], keywords, is_fast=True),
-            likely=True,
+            self.all_of(*tests), lambda: self.call(function, right, keywords), wrong, likely=True
         )
 
     def callee_of(self, function: Value) -> Callee | None:
@@ -297,7 +311,8 @@ class Caller(Context):
             self.assumptions.refute("no hidden calls")
         if was_wrong:
             arguments = [made_late(self, each) for each in arguments]
-        direct = None if keywords else direct_call(self, known(function), arguments)
+        is_rare = self.has_guessed_wrong and arguments and NONE in members_of(arguments[0].type)
+        direct = None if keywords or is_rare else direct_call(self, known(function), arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
@@ -308,6 +323,11 @@ class Caller(Context):
         if result.kind != "ref":
             return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
+
+
+def _reaches_into(function: Value) -> bool:
+    """Whether it all but always raises when its first argument is None."""
+    return any(known(function) is each for each in (getattr, setattr, getitem, setitem))
 
 
 def _is_guessed_number(given: Type) -> bool:

@@ -140,6 +140,8 @@ class Context(Builder, ABC):
 
     def passed(self, value: Value) -> Atom:
         """The value as `invoke` and `check` take it. They box a number only if they must."""
+        if isinstance(value.type, Union) and value.type.unshared == (NONE,):
+            return value.atoms[1]  # null goes as None
         is_number = isinstance(value.type, Int | Float | Bool)
         is_plain = is_number and value.atom.kind in ("i1", "i64", "i128", "f64")
         return value.atom if is_plain else self.box(value)
@@ -277,18 +279,23 @@ class Context(Builder, ABC):
         members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
         was_guessed = is_guess(value.type)
 
-        def arm(member: Value) -> tuple[Atom, Callable[[], Value]]:
+        def arm(member: Value) -> tuple[Atom | None, Callable[[], Value]]:
             def built() -> Value:
-                before = self.has_guessed_wrong
-                self.has_guessed_wrong = before or (was_guessed and member.type == UNEXPECTED)
-                try:
+                with self.guessed_wrong(was_guessed and member.type == UNEXPECTED):
                     return build(member)
-                finally:
-                    self.has_guessed_wrong = before
 
-            return self.holds(value, member.type), built
+            return None if member is members[-1] else self.holds(value, member.type), built
 
         return self.cases(*map(arm, members), likely=was_guessed or None)
+
+    @contextmanager
+    def guessed_wrong(self, is_so: bool = True) -> Iterator[None]:
+        before = self.has_guessed_wrong
+        self.has_guessed_wrong = before or is_so
+        try:
+            yield
+        finally:
+            self.has_guessed_wrong = before
 
     def narrowed(self, union: Value, keeps: Callable[[Type], bool]) -> Value | None:
         """The union with only some of its members, for code that cannot meet the others."""

@@ -146,7 +146,7 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
     return bind(c, subject, name, c.assumptions.class_attribute(subject, name), None)
 
 
-@rule(setattr, Known | Object, Type, Type, first=True)
+@rule(setattr, Known | Object | Union, Type, Type, first=True)
 @rule(delattr, Known | Object, Type, first=True)
 def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
     """Leaves the store to CPython, and has the name read afresh from now on.
@@ -158,7 +158,7 @@ def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
         namespace = getattr(subject, "__dict__", subject)
         for changed in subject.__mro__ if isinstance(subject, type) else [namespace]:
             c.assumptions.refute("not stored", id(changed), name)
-    elif owner.type.cls is None and not c.has_guessed_wrong:
+    elif owner.type in (ANY, UNEXPECTED) and not c.has_guessed_wrong:
         c.assumptions.refute("not stored", None, name)
     if name == "__class__":
         c.assumptions.refute("classes stay")

@@ -16,6 +16,7 @@ from weakref import WeakValueDictionary
 from packed import _core
 from packed._compiler.errors import CompileError
 from packed._compiler.options import Options
+from packed._compiler.runtime.collector import collecting_afterwards
 from packed._compiler.runtime.watches import Watch
 from packed._progress import run_with_progress
 
@@ -118,11 +119,11 @@ class Dispatcher(_Base):
         self, arguments: tuple[object, ...], changed: set[tuple[int, str]]
     ) -> tuple[int, tuple[object, ...], Version] | None:
         """Called from C when no version fits."""
+        given = self.py_func, arguments, self._options, frozenset(changed)
+        work = functools.partial(self._compile, *given)
         try:
-            version = run_with_progress(
-                lambda: self._compile(self.py_func, arguments, self._options, frozenset(changed)),
-                f"packed: compiling {self.__name__} ...",
-            )
+            with collecting_afterwards():
+                version = run_with_progress(work, f"packed: compiling {self.__name__} ...")
         except CompileError as error:
             error.__traceback__ = None  # the compiler's frames would bury the message
             raise

@@ -1,10 +1,12 @@
-"""An operator gives Python's answer when a list's items are not the numbers that it expected."""
+"""Compiled code gives Python's answer when a list's items are not what it expected."""
 
 from fractions import Fraction
+from types import SimpleNamespace
 
 import pytest
 
 import packed
+from compiling import agree
 
 pytestmark = pytest.mark.compiled
 
@@ -29,3 +31,37 @@ def test_either_operand_may_be_unexpected(usual):
     assert "call_on_numbers" in compiled.inspect_llvm(compiled.signatures[0])
     with pytest.raises(TypeError, match="unsupported operand"):
         compiled([*left[:40], None], right, found)
+
+
+class Tally(packed.PackedObject):
+    count: int
+
+
+def scaled(a, b, c):
+    return a * b, c
+
+
+def bump(tallies, rows, numbers):
+    found = []
+    for tally, row, number in zip(tallies, rows, numbers, strict=True):
+        try:
+            found.append(tally.count)
+        except AttributeError as error:
+            found.append(str(error))
+        try:
+            tally.count = 5
+            row[0] = row[1]
+        except (AttributeError, TypeError) as error:
+            found.append(str(error))
+        found.append(scaled(number, numbers[0], numbers[-1]))
+    return found
+
+
+@pytest.mark.parametrize("number", [3, 1.5])
+def test_none_and_unexpected_objects_share_a_slow_path(number):
+    compiled = packed.jit(bump)
+    agree(compiled, [Tally(1), None], [[1, 2], None], [number, number])
+    tallies = [Tally(1), None, SimpleNamespace(count=2), Tally(3), Tally(4), 7]
+    rows = [None, [1, 2], {1: "a"}, (1, 2), [3, 4], [5, 6]]
+    agree(compiled, tallies, rows, [number, 2**70, Fraction(1, 3), True, number, False])
+    assert len(compiled.signatures) == 1

@@ -45,3 +45,29 @@ def test_ctrl_c_while_compiling(run_script):
             assert first_call(lambda frame: next(calls) == moment) == 14
     """
     assert same_output(run_script, program) == "14"
+
+
+WATCH_THE_COLLECTOR = """
+import gc, threading, packed
+from packed._compiler import pipeline
+
+seen = set()
+pipeline.observers.append(lambda stage, function: seen.add(gc.isenabled()))
+
+def report():
+    seen.clear()
+    packed.jit(lambda: 1)()
+    print(seen, gc.isenabled())
+
+report()
+other = threading.Thread(target=report)
+other.start()
+other.join()
+gc.disable()
+report()
+"""
+
+
+def test_collector_is_paused_only_while_no_other_thread_can_notice(run_script):
+    lines = run_script(WATCH_THE_COLLECTOR).stdout.splitlines()
+    assert lines == ["{False} True", "{True} True", "{False} False"]

@@ -14,7 +14,7 @@ from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING, Self
 
 from packed._compiler.infer.builder import Alternative, Unreachable, address_of
-from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Literal, Routine
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 MOST_MEMBERS = 16
 MOST_PARTS = 200
 MOST_WRAPPERS = 12  # levels of iterators, which a loop or a recursion can add to for ever
+ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
+_OR_NUMBER: dict[Hashable, Routine] = {
+    (cls, (kind,)): Routine(f"object_or_{cls.__name__}", "ref", ("ref", kind), ALLOCATES)
+    for cls, kind in ((int, "i64"), (float, "f64"))
+}
 
 
 class Value:
@@ -250,10 +255,16 @@ class Union(Composite):
     """
 
     @cached_property
+    def unshared(self) -> tuple[Type, ...]:
+        """The members whose objects may have to be made. Any other's is that reference."""
+        if any(isinstance(part, Composite) and part.kinds == ("ref",) for part in self.parts):
+            return self.parts
+        return tuple(part for part in self.parts if part.kinds != ("ref",))
+
+    @cached_property
     def keeps_origin(self) -> bool:
         """Whether an int or a tuple that was unboxed leaves its object in that reference."""
-        composites = [part for part in self.parts if isinstance(part, Composite)]
-        is_free = UNEXPECTED in self.parts and all(part.kinds != ("ref",) for part in composites)
+        is_free = UNEXPECTED in self.parts and UNEXPECTED not in self.unshared
         return is_free and any(part.cls in (int, tuple) for part in self.parts)
 
     @cached_property
@@ -298,16 +309,17 @@ class Union(Composite):
         return c.split(value, lambda member: self.convert(c, member))
 
     def box(self, c: Context, value: Value) -> Atom:
-        if all(part.kinds == ("ref",) and not isinstance(part, Composite) for part in self.parts):
-            return value.atoms[1]
+        def afresh(members: Value) -> Value:
+            return c.split(members, lambda member: Value(ANY, c.box(member)))
 
-        def afresh() -> Value:
-            return c.split(value, lambda member: Value(ANY, c.box(member)))
-
-        if not self.keeps_origin:
-            return afresh().atom
-        origin = Value(ANY, value.atoms[1])
-        return c.either(c.compare("ne", origin.atom, 0), lambda: origin, afresh).atom
+        if self.unshared == self.parts:
+            return afresh(value).atom
+        held, others = Value(ANY, value.atoms[1]), c.narrowed(value, self.unshared.__contains__)
+        if others is None:
+            return held.atom
+        if c.has_guessed_wrong and (short := _OR_NUMBER.get((others.type.cls, others.type.kinds))):
+            return c.routine(short, held.atom, others.atom)
+        return c.either(c.compare("ne", held.atom, 0), lambda: held, lambda: afresh(others)).atom
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         ends = []

@@ -16,7 +16,7 @@ from packed._compiler.infer.builder import (
     from_runtime,
     word,
 )
-from packed._compiler.infer.values.lattice import Composite, Type, Value
+from packed._compiler.infer.values.lattice import ALLOCATES, Composite, Type, Value
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
@@ -32,12 +32,11 @@ from packed._compiler.ir.nodes import (
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
-_ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
-_BOX_INT = Routine("box_int", "ref", ("i64",), _ALLOCATES, is_boxing=True)
-_BOX_FLOAT = Routine("box_float", "ref", ("f64",), _ALLOCATES)
+_BOX_INT = Routine("box_int", "ref", ("i64",), ALLOCATES, is_boxing=True)
+_BOX_FLOAT = Routine("box_float", "ref", ("f64",), ALLOCATES)
 FLOAT_VALUE = Access(Region.OBJECT, "float")  # not fixed, since a list may reuse its float
 _FEW_ITEMS = 5
-_BOX_TUPLE = Routine("box_tuple", "ref", ("ref",) * _FEW_ITEMS, _ALLOCATES, is_boxing=True)
+_BOX_TUPLE = Routine("box_tuple", "ref", ("ref",) * _FEW_ITEMS, ALLOCATES, is_boxing=True)
 _NEW_TUPLE = Routine("new_tuple", "ref", ("i64",), Effect.ANY)
 _PUT_IN_TUPLE = Routine(
     "put_in_tuple", None, ("ref", "i64", "ref"), Effect.NEEDS_GIL | Effect.WRITES

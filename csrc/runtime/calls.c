@@ -1,4 +1,4 @@
-/* What the IR's own operations call: Python objects, exceptions, counts, signals and the stack. */
+/* What the IR's own operations call: Python objects, exceptions, signals and the stack. */
 #include "frames/frames.h"
 #include "core/host/stack.h"
 
@@ -157,29 +157,6 @@ static void throw_exception(PyObject *exception)
     PyErr_SetRaisedException(Py_NewRef(exception));
 }
 
-static void retain_object(PyObject *object)
-{
-    Py_XINCREF(object);
-}
-
-/* Any exception is put aside, since not every class's deallocator takes care of it. */
-static void release_object(PyObject *object)
-{
-    bool may_be_last = object != NULL && (!HAS_GIL || Py_REFCNT(object) == 1);
-    PyObject *exception = may_be_last && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
-    Py_XDECREF(object);
-    if (exception != NULL) {
-        PyErr_SetRaisedException(exception);
-    }
-}
-
-/* For an object whose count the caller has just brought down to zero. */
-static void free_object(PyObject *object)
-{
-    Py_SET_REFCNT(object, 1);
-    release_object(object);
-}
-
 /* The table and the frame are those of packed/_compiler/llvm/unwinding.py. */
 static void unwind_frame(PyObject *table, PyObject *const *frame)
 {
@@ -265,9 +242,6 @@ int export_calls(PyObject *runtime)
         ROUTINE(add_traceback),
         ROUTINE(catch_exception),
         ROUTINE(throw_exception),
-        ROUTINE(retain_object),
-        ROUTINE(release_object),
-        ROUTINE(free_object),
         ROUTINE(unwind_frame),
         ROUTINE(handle_signals),
         ROUTINE(check_steady),
@@ -276,7 +250,6 @@ int export_calls(PyObject *runtime)
         NUMBER("safe_chunks", (uintptr_t)pk_safe_chunks),
         NUMBER("SAFE_CHUNK_SHIFT", PK_SAFE_CHUNK_SHIFT),
         NUMBER("SAFE_CHUNK_COUNT", PK_SAFE_CHUNK_COUNT),
-        NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
         {NULL},
     };
     if (export_table(runtime, table) < 0 || export_generators(runtime) < 0 ||

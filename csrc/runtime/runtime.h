@@ -26,6 +26,9 @@ const void *signal_flag(void);
 /* calls.c. Runs Python's signal handlers, with or without the GIL. */
 int handle_signals(void);
 
+/* counts.c. A decref that may be made while an exception is set. */
+void release_object(PyObject *object);
+
 /* allocation.c. For the end of each call. */
 void finish_allocating(void);
 
@@ -34,6 +37,7 @@ int export_allocation(PyObject *runtime);
 int export_atomics(PyObject *runtime);
 int export_buffers(PyObject *runtime);
 int export_calls(PyObject *runtime);
+int export_counts(PyObject *runtime);
 int export_decimals(PyObject *runtime);
 int export_dispatcher(PyObject *runtime);
 int export_gil(PyObject *runtime);

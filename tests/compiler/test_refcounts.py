@@ -54,7 +54,24 @@ def test_a_block_parameter_with_only_borrowed_inputs_has_no_count():
 )
 def test_a_borrow_is_counted_only_if_python_may_run_meanwhile(between, is_counted):
     text = counted(f"x: ref = borrow p; {between}; throw x; unwind")
-    assert ("incref v3" in text) == is_counted
+    assert bool(re.search("incref v3|hold .*v3", text)) == is_counted
+
+
+def test_a_borrow_is_only_held_where_python_seldom_runs():
+    rare = "branch[False] c, b1, b2; b1:; y: ref = invoke a else error; jump b2; b2:"
+    text = counted(f"x: ref = borrow p; {rare}; keep x; return a")
+    assert "incref v3" not in text
+    assert "hold v3; v4: ref = invoke" in text and "keep v3; sweep;" in text
+
+
+def test_a_release_names_the_borrows_that_it_must_spare():
+    text = counted("x: ref = borrow p; dead: ref = catch; keep x; return a")
+    assert "decref v4, v3; keep v3; sweep" in text and "incref v3" not in text
+
+
+def test_a_borrow_from_a_slot_that_is_then_overwritten_is_counted():
+    lines = "q: ptr = load[DATA] p; x: ref = borrow q; old: ptr = load[DATA] p; y: ref = adopt old"
+    assert "incref v4" in counted(f"{lines}; keep x; return a")
 
 
 @pytest.mark.parametrize(
@@ -94,6 +111,7 @@ def test_counts_balance_in_any_flow(seed):
             lines.append(line)
             known += [name] * (": ref" in line)
         edges = [f"b{choose(range(1, size))}({choose(known)}, {choose(known)})" for _ in range(2)]
-        lines += [choose([f"branch c, {', '.join(edges)}"] * 3 + [f"return {choose(known)}"])]
+        branch = f"{choose(['branch', 'branch[True]'])} c, {', '.join(edges)}"
+        lines += [choose([branch] * 3 + [f"return {choose(known)}"])]
         lines += handlers
     assert re.search("incref|decref", counted("; ".join(lines)))  # which verifies them

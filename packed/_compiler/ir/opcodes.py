@@ -35,13 +35,17 @@ EFFECTS: dict[str, Effect] = {
     "copy": Effect.READS | Effect.WRITES,
     "zero": Effect.WRITES,  # destination in DATA, i64 size
     # Between addresses and references, any of which may be null.
-    "borrow": Effect.NEEDS_GIL,  # a "ptr" to an object that memory holds, as a "ref"
+    "borrow": Effect.NEEDS_GIL,  # the address of an object that something holds, as a "ref"
     "give": Effect.NEEDS_GIL,  # a "ref", as a "ptr" with a count of its own that memory is to hold
     "adopt": Effect.NEEDS_GIL,  # a "ptr" whose count memory has given up, as a "ref"
     "keep": _PURE,  # references, which must live until here: addresses within them were in use
     # One whose detail is OF_NULL does nothing, and is only there for the counts to balance.
     "incref": Effect.NEEDS_GIL,  # a "ref"
-    "decref": Effect.ANY & ~Effect.FAILS,  # a "ref"
+    "decref": Effect.ANY
+    & ~Effect.FAILS,  # a "ref"; then the lazy ones, held if they would be freed
+    # The frame can hold counts for a few lazy references. Each of these names all that are live.
+    "hold": Effect.NEEDS_GIL,  # holds them
+    "sweep": Effect.ANY & ~Effect.FAILS,  # lets go of any others. `unwind` lets go of all
     # These two call a Python object with numbers and objects. An i1 goes as a bool, an i64 or i128
     # as a signed int, an f64 as a float, and a "ref" or "ptr" as the object.
     "invoke": Effect.ANY,  # function, *arguments; the names of the last arguments. It gives a "ref"

@@ -57,10 +57,12 @@ _SIGNATURES = {
         "store": f"{_ADDRESS} {_VALUE}>",
         "copy": "ptr ptr i64>",
         "zero": "ptr i64>",
-        "borrow adopt": "ptr>ref",
+        "borrow": f"{_ADDRESS}>ref",
+        "adopt": "ptr>ref",
         "give": "ref>ptr",
-        "keep unwind": "(?:ref ?)*>",
-        "incref decref throw": "ref>",
+        "keep unwind hold sweep": "(?:ref ?)*>",
+        "incref throw": "ref>",
+        "decref": "(?:ref ?)+>",
         "invoke": f"{_ARGUMENTS}>ref",
         "check": f"i1 {_ARGUMENTS}>",
         "catch": ">ref",
@@ -225,7 +227,9 @@ def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:
                 arrive(operation.on_error, held)
             if operation.opcode == "incref":
                 held.update(references(operation.operands))
-            elif operation.opcode in ("decref", "give", "return", "unwind"):
+            elif operation.opcode == "decref":
+                spend(held, operation.operands[:1])
+            elif operation.opcode in ("give", "return", "unwind"):
                 spend(held, operation.operands)
             elif operation.opcode != "borrow":
                 held.update(references(operation.results))

@@ -17,7 +17,7 @@ _HUGE = 2500
 _SPARSE = 16  # operations for each one on objects, in code that mostly computes
 _LONGEST_REDUCTION = 24
 _ASSOCIATIVE = ("add", "sub", "mul", "and", "or", "xor", "select")
-_ON_OBJECTS = ("invoke", "routine", "incref", "decref")
+_ON_OBJECTS = ("invoke", "routine", "incref", "decref", "sweep")
 _ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv")
 
 

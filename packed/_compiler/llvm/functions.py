@@ -9,7 +9,7 @@ from packed._compiler.ir.control_flow import callee_of, reachable_functions, suc
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
 from packed._compiler.ir.opcodes import OF_NULL
-from packed._compiler.llvm import calls, memory, numbers, squares, vectors
+from packed._compiler.llvm import calls, counts, memory, numbers, squares, vectors
 from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
 from packed._compiler.llvm.module import Definition, Module, type_of
 from packed._compiler.llvm.parallel import run_chunks
@@ -18,7 +18,7 @@ from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
 _ROW = 64
-_EMITTERS = numbers.EMITTERS | memory.EMITTERS | calls.EMITTERS | vectors.EMITTERS
+_EMITTERS = numbers.EMITTERS | memory.EMITTERS | counts.EMITTERS | calls.EMITTERS | vectors.EMITTERS
 _EMITTERS["square"] = squares.square
 
 
@@ -108,6 +108,8 @@ class _FunctionWriter(Writer):
             self.terminate(block)
         if self.unwinder.rows:
             self.unwinder.start()
+            if self.held:
+                counts.sweep(self)
             self.leave((), has_failed=True)
         for block, position in starts.items():
             self.lines[position] += self.phis(block)

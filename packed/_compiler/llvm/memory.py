@@ -1,27 +1,18 @@
-"""Addresses, loads, stores and reference counts as LLVM instructions."""
+"""Addresses, loads and stores as LLVM instructions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from packed import _core
 from packed._compiler.ir.nodes import (
     VOLATILE,
     Access,
-    Atom,
-    Effect,
-    ObjectAddress,
     Operation,
     Region,
-    Routine,
 )
-from packed._compiler.llvm.module import COUNTS, alias_class, type_of
+from packed._compiler.llvm.module import alias_class, type_of
 from packed._compiler.llvm.writer import Writer
 
-_RETAIN = Routine("retain_object", None, ("ref",), Effect.NEEDS_GIL)
-_RELEASE = Routine("release_object", None, ("ref",), Effect.ANY & ~Effect.FAILS)
-_FREE = Routine("free_object", None, ("ref",), Effect.ANY & ~Effect.FAILS)
-_COUNT_BITS = _core.runtime["INLINE_COUNT_BITS"]
 _DATA = alias_class(Access(Region.DATA))
 
 
@@ -78,40 +69,6 @@ def _same_address(writer: Writer, operation: Operation) -> str:
     return writer.value(operation.operands[0])
 
 
-def _count(writer: Writer, operation: Operation) -> None:
-    """An incref or a decref. It is a call in cold code, where size matters more than speed."""
-    target, is_decref = writer.typed(operation.operands[0]), operation.opcode == "decref"
-    word, tag = f"i{_COUNT_BITS}", writer.module.alias_tag(COUNTS)
-    if writer.is_cold or not _COUNT_BITS:
-        writer.do(
-            writer.call(_RELEASE, target) if is_decref else writer.call(_RETAIN, target) + tag
-        )
-        return
-    start, end = writer.label, writer.name("l")
-    if _may_be_null(writer, operation.operands[0]):
-        writer.leave_if(writer.let(f"icmp eq {target}, null"), end, None)
-    count = writer.let(f"load {word}, {target}{tag}")
-    if _COUNT_BITS == 32:  # an immortal object's count is negative
-        writer.leave_if(writer.let(f"icmp slt {word} {count}, 0"), end, None)
-    changed = writer.let(f"add {word} {count}, {-1 if is_decref else 1}")
-    writer.do(f"store {word} {changed}, {target}{tag}")
-    if is_decref:
-        with writer.aside() as last:
-            writer.do(writer.call(_FREE, target))
-            writer.do(f"br label %{end}")
-        writer.branch(writer.let(f"icmp eq {word} {changed}, 0"), last, end, False)
-        writer.start(end)
-    elif writer.label != start:
-        writer.do(f"br label %{end}")
-        writer.start(end)
-
-
-def _may_be_null(writer: Writer, reference: Atom) -> bool:
-    source = writer.flow.definitions.get(reference)
-    is_tested = source is not None and source.on_error is not None and source.opcode != "call"
-    return not (is_tested or isinstance(reference, ObjectAddress))
-
-
 EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     "offset": _offset,
     "slot": _slot,
@@ -122,5 +79,4 @@ EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     "equal_bytes": _equal_bytes,
     "prefetch": _prefetch,
     **dict.fromkeys(("borrow", "give", "adopt"), _same_address),
-    **dict.fromkeys(("incref", "decref"), _count),
 }

@@ -19,6 +19,7 @@ class Writer:
         self.slots: list[str] = []  # lines for the start of the function
         self.asides: list[str] = []  # and for its end
         self.failures: dict[tuple[str, Block], str] = {}  # the label for each call and handler
+        self.held: str | None = None  # the frame's room for lazy counts, once it has any
         self.label = "start"
         self.is_cold = False  # whether the present block is seldom reached
         self.may_vectorise = False  # whether it is in a loop that LLVM may vectorise

@@ -49,12 +49,15 @@ def run(
 
     threads.let_others_run(if_serial)
 
+    def count_references(function: Function) -> None:
+        insert_refcounts(function, may_be_lazy=threads.keeps_gil)
+
     functions = reachable_functions(entry)
     recursive = recursive_functions(functions)
     for function in reversed(functions):
         guard_recursion(function, recursive)
         apply(function, drop_needless_handlers, defer_squares)
-        apply(function, drop_needless_polls, insert_refcounts)
+        apply(function, drop_needless_polls, count_references)
         if function not in recursive:
             infer_effects(function)
         apply(function, simplify, add_fast_loops, hoist_loads, remove_dead_code)

@@ -1,160 +1,118 @@
-"""Writes out `incref` and `decref`.
+"""Writes out the counts of the references that `ownership.py` finds to need one.
 
-An owned variable holds one count from its definition to its last use on each path. `give`,
-`return` and an edge to an owned parameter each take a count: the variable's own if it dies there,
-and otherwise a new one. Every other use borrows. A `borrow` is owned only if it is used after
-Python code may have run.
+`give`, `return` and an edge to an owned parameter each take a count: the variable's own if it dies
+there, and otherwise a new one. Every other use borrows. A lazy reference is named by whatever may
+free it while it lives, and its last use is followed by a `sweep`.
 """
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from packed._compiler.ir.control_flow import blocks_of
 from packed._compiler.ir.editing import jumping_to, traces_of
-from packed._compiler.ir.liveness import Liveness, bits_in
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Edge,
-    Effect,
-    Function,
-    Literal,
-    Operation,
-    Variable,
-)
-from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
+from packed._compiler.ir.liveness import bits_in
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
+from packed._compiler.transforms.ownership import Ownership, find_ownership, runs_python
 
 _TAKE_A_COUNT = ("give", "return")
 _MOST_UNWOUND = 24  # references in one `unwind`. More share chains, so that the code stays linear
 
 
-def insert_refcounts(function: Function) -> None:
-    blocks = blocks_of(function)
-    liveness = Liveness(blocks, "ref")
-    owned, fragile = _find_owned(blocks, liveness)
-    writer = _Writer(liveness, owned, fragile)
-    for block in blocks:
+def insert_refcounts(function: Function, may_be_lazy: bool = True) -> None:
+    """Counts can be lazy only where the GIL is held throughout."""
+    writer = _Writer(find_ownership(function, may_be_lazy))
+    for block in blocks_of(function):
         writer.rewrite(block)
     writer.add_cleanups()
-    function.uncounted = set(liveness.members(~owned & (1 << len(liveness.variables)) - 1))
+    function.uncounted = {*writer.liveness.variables} - {*writer.liveness.members(writer.owned)}
 
 
-def _find_owned(blocks: list[Block], liveness: Liveness) -> tuple[int, int]:
-    """New references, borrowed ones that might be freed while in use, and what they flow into.
-
-    Also gives the fragile variables, which only memory keeps alive.
-    """
-    flows: dict[Atom, list[Variable]] = defaultdict(list)
-    owned = borrowed = 0
-    for block in blocks:
-        for operation in block.operations:
-            if is_constant_borrow(operation):
-                continue
-            if operation.opcode == "borrow":
-                borrowed |= liveness.set_of(operation.results)
-            else:
-                owned |= liveness.set_of(operation.results)
-        for edge in block.edges:
-            for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
-                flows[argument].append(parameter)
-
-    def spread(members: int) -> int:
-        pending = liveness.members(members)
-        while pending:
-            new = liveness.set_of(flows[pending.pop()]) & ~members
-            members |= new
-            pending += liveness.members(new)
-        return members
-
-    owned, borrowed = spread(owned), spread(borrowed)
-    # Each variable that becomes owned brings a decref, which may put others at risk.
-    while borrowed & ~owned and (more := _at_risk(blocks, liveness, owned) & borrowed & ~owned):
-        owned = spread(owned | more)
-    return owned, borrowed & ~owned
-
-
-def _at_risk(blocks: list[Block], liveness: Liveness, owned: int) -> int:
-    """What is live after some point where Python code may run."""
-    found = 0
-    for block in blocks:
-        live = liveness.before_each(block)
-        if liveness.set_of(block.parameters) & owned & ~live[0]:
-            found |= live[0]
-        for operation, before, after in zip(block.operations, live, live[1:], strict=False):
-            found |= liveness.on_error(operation)
-            dying = (before | liveness.set_of(operation.results)) & owned & ~after
-            if (dying and operation.opcode != "give") or _runs_python(operation):
-                found |= after
-        for edge in block.edges:
-            needed = liveness.live_in[edge.block]
-            if live[-1] & owned & ~needed & ~liveness.set_of(edge.arguments):
-                found |= needed | liveness.set_of(edge.block.parameters)
-    return found
-
-
-def _runs_python(operation: Operation) -> bool:
-    return Effect.RUNS_PYTHON in effects_of(operation)
-
-
-def _counts(opcode: str, atoms: Iterable[Atom]) -> list[Operation]:
-    return [Operation(opcode, (), (atom,)) for atom in atoms]
+def _increfs(atoms: Iterable[Atom]) -> list[Operation]:
+    return [Operation("incref", (), (atom,)) for atom in atoms]
 
 
 class _Writer:
-    def __init__(self, liveness: Liveness, owned: int, fragile: int) -> None:
-        self.liveness, self.owned, self.fragile = liveness, owned, fragile
+    def __init__(self, ownership: Ownership) -> None:
+        self.liveness, self.owned, self.lazy, self.fragile = ownership
         self.failures: list[tuple[int, Operation]] = []  # with what each must release
 
-    def release(self, members: int) -> list[Operation]:
-        return _counts("decref", self.liveness.members(members))
+    def release(self, dying: int, spared: Sequence[Atom] = ()) -> list[Operation]:
+        """`spared` are the lazy references that live on."""
+        members = self.liveness.members(dying & ~self.lazy)
+        released = [Operation("decref", (), (atom, *spared)) for atom in members]
+        return released + [Operation("sweep", (), tuple(spared))] * bool(dying & self.lazy)
+
+    def lazy_in(self, live: int) -> list[Variable]:
+        return self.liveness.members(live & self.lazy)
 
     def hand_over(self, atoms: Iterable[Atom], dying: int) -> tuple[list[Operation], int]:
         """The increfs that give each atom a count to part with, and what is left to release."""
         copied = []
         for atom in atoms:
-            if bit := self.liveness.set_of([atom]) & dying:
+            if bit := self.liveness.set_of([atom]) & dying & self.owned:
                 dying ^= bit
             elif atom.kind == "ref" and not isinstance(atom, Literal):
                 copied.append(atom)
-        return _counts("incref", copied), dying
+        return _increfs(copied), dying
 
     def rewrite(self, block: Block) -> None:
-        liveness = self.liveness
+        liveness, counted = self.liveness, self.owned | self.lazy
         live = liveness.before_each(block)
-        written = self.release(liveness.set_of(block.parameters) & self.owned & ~live[0])
+        unused = liveness.set_of(block.parameters) & counted & ~live[0]
+        written, held = self.release(unused, self.lazy_in(live[0])), 0
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
-            results = liveness.set_of(operation.results)
-            # A fragile operand's last use may run Python, and then has a count just for that.
-            lent = before & self.fragile
-            if lent and (operation.opcode == "invoke" or not _runs_python(operation)):
-                lent = 0
-            written += _counts("incref", liveness.members(lent))
-            dying, held = (
-                (before | results) & self.owned & ~after | lent,
-                before & self.owned | lent,
-            )
-            if operation.on_error and (lost := held & ~liveness.on_error(operation)):
-                self.failures.append((lost, operation))
+            results, lent = liveness.set_of(operation.results), 0
+            if runs_python(operation):
+                # Unlike a routine, `invoke` counts its own operands.
+                needed = before & after if operation.opcode == "invoke" else before
+                if needed & self.lazy & ~held:
+                    held = before & self.lazy
+                    written.append(Operation("hold", (), tuple(self.lazy_in(held))))
+                # A fragile operand's last use has a count just for that.
+                lent = needed & self.fragile
+                written += _increfs(liveness.members(lent))
+            dying = (before | results) & counted & ~after | lent
+            lost = before & counted & ~liveness.on_error(operation) | lent
+            if operation.on_error and lost:
+                # One `sweep` does for all the lazy ones, so the first of them stands for any.
+                first = self.lazy & -self.lazy if lost & self.lazy else 0
+                self.failures.append((lost & ~self.lazy | first, operation))
             if operation.opcode in _TAKE_A_COUNT:
                 increfs, dying = self.hand_over(operation.operands, dying)
                 written += increfs
             written.append(operation)
             if operation.opcode == "borrow" and results & self.owned:
-                written += _counts("incref", operation.results)
-            written += self.release(dying)
+                written += _increfs(operation.results)
+            if dying:
+                is_held = not (after & self.lazy & ~held or dying & self.lazy)
+                held *= is_held
+                at = len(written) - (operation.opcode == "return")
+                written[at:at] = self.release(dying, () if is_held else self.lazy_in(after))
         for index, edge in enumerate(block.edges):
-            pairs = zip(edge.block.parameters, edge.arguments, strict=True)
-            taken = [atom for to, atom in pairs if liveness.set_of([to]) & self.owned]
-            dying = live[-1] & self.owned & ~liveness.live_in[edge.block]
-            increfs, dying = self.hand_over(taken, dying)
-            changes = increfs + self.release(dying)
+            changes = self.cross(edge, live[-1] & counted & ~liveness.live_in[edge.block])
             if len(block.edges) == 1:
                 written[-1:-1] = changes
             elif changes:
                 block.edges[index] = Edge(jumping_to(edge, changes))
         block.operations = written
+
+    def cross(self, edge: Edge, dying: int) -> list[Operation]:
+        """What must come before an edge."""
+        set_of, borrows, arguments = self.liveness.set_of, [], list(edge.arguments)
+        taken, spared = [], list[Atom](self.lazy_in(self.liveness.live_in[edge.block]))
+        for index, (to, atom) in enumerate(zip(edge.block.parameters, arguments, strict=True)):
+            if set_of([to]) & self.owned:
+                taken.append(atom)
+            elif set_of([to]) & self.lazy and isinstance(atom, Variable):
+                dying &= ~(set_of([atom]) & self.lazy)
+                if set_of([atom]) & self.owned:
+                    arguments[index] = borrowed = Variable("ref")
+                    borrows.append(Operation("borrow", (borrowed,), (atom,)))
+                spared.append(arguments[index])
+        edge.arguments = tuple(arguments)
+        increfs, dying = self.hand_over(taken, dying)
+        return borrows + increfs + self.release(dying, spared)
 
     def add_cleanups(self) -> None:
         """Has each error's `unwind` release what it loses, or else a chain of blocks, one for each.
@@ -171,7 +129,7 @@ class _Writer:
                 traces, target = _skip_traces(handler, unwind)
                 if target is unwind and lost.bit_count() <= _MOST_UNWOUND:
                     places = tuple(each.detail for each in traces)
-                    released = tuple(self.liveness.members(lost))
+                    released = tuple(self.liveness.members(lost & ~self.lazy))
                     start = Block([], [Operation("unwind", (), released, places)])
                 else:
                     chain = self.chain(lost, chains.setdefault(target, {0: target}))

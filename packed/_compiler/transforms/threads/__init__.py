@@ -22,6 +22,10 @@ class Threads:
         self.free: set[Function] = set()  # these may be called without the GIL
         self.has_brackets = False
 
+    @property
+    def keeps_gil(self) -> bool:
+        return HAS_GIL and not (self.free or self.has_brackets)
+
     def outline(self) -> None:
         for function in reachable_functions(self.entry):
             details = [each.detail for each in operations_of(function) if each.opcode == "routine"]
@@ -41,7 +45,7 @@ class Threads:
             from packed._compiler.transforms.threads.gil import release_gil
 
             self.has_brackets = release_gil(self.entry, self.free)
-        if not HAS_GIL or self.free or self.has_brackets:
+        if not self.keeps_gil:
             from packed._compiler.transforms.threads.pins import insert_pins
 
             insert_pins(self.entry)

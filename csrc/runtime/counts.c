@@ -1,0 +1,98 @@
+/* Reference counts, where compiled code does not change them itself.
+ *
+ * A frame has room to hold MOST_HELD objects, which end at a NULL if there are fewer. They are
+ * always among the references that the frame counts lazily (transforms/ownership.py), and each
+ * routine that takes the room is also given all of those that are live. */
+#include "runtime.h"
+
+enum { MOST_HELD = 4 };
+
+static void retain_object(PyObject *object)
+{
+    Py_XINCREF(object);
+}
+
+/* Any exception is put aside, since not every class's deallocator takes care of it. */
+void release_object(PyObject *object)
+{
+    bool may_be_last = object != NULL && (!HAS_GIL || Py_REFCNT(object) == 1);
+    PyObject *exception = may_be_last && PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
+    Py_XDECREF(object);
+    if (exception != NULL) {
+        PyErr_SetRaisedException(exception);
+    }
+}
+
+/* For an object whose count the caller has just brought down to zero, with no exception set. */
+static void free_object(PyObject *object)
+{
+    Py_SET_REFCNT(object, 1);
+    Py_DECREF(object);
+}
+
+static inline void release_held(PyObject **held)
+{
+    for (int i = 0; i < MOST_HELD && held[i] != NULL; i++) {
+        release_object(held[i]);
+    }
+}
+
+/* Holds these instead. It frees nothing, unless one that was held is no longer live. */
+static inline void replace_held(PyObject **held, PyObject *const *live, PyObject *dead,
+                                void (*release)(PyObject *), bool only_last)
+{
+    for (int i = 0; i < MOST_HELD; i++) {
+        Py_XINCREF(live[i]);
+    }
+    if (dead != NULL) {
+        release(dead);
+    }
+    release_held(held);
+    int count = 0;
+    for (int i = 0; i < MOST_HELD; i++) {
+        if (live[i] != NULL && only_last && Py_REFCNT(live[i]) > 1) {
+            Py_DECREF(live[i]);
+        } else if (live[i] != NULL) {
+            held[count++] = live[i];
+        }
+    }
+    if (count < MOST_HELD) {
+        held[count] = NULL;
+    }
+}
+
+static void hold_objects(PyObject **held, PyObject *a, PyObject *b, PyObject *c, PyObject *d)
+{
+    replace_held(held, (PyObject *[]){a, b, c, d}, NULL, NULL, false);
+}
+
+/* Releases `dead`, if any. Afterwards the frame holds just the live ones that nothing else does. */
+static void release_beside(PyObject **held, PyObject *dead, PyObject *a, PyObject *b, PyObject *c,
+                           PyObject *d)
+{
+    replace_held(held, (PyObject *[]){a, b, c, d}, dead, release_object, true);
+}
+
+/* As `release_beside`, for what `free_object` takes. */
+static void free_beside(PyObject **held, PyObject *dead, PyObject *a, PyObject *b, PyObject *c,
+                        PyObject *d)
+{
+    Py_SET_REFCNT(dead, 1);
+    replace_held(held, (PyObject *[]){a, b, c, d}, dead, Py_DecRef, true);
+}
+
+int export_counts(PyObject *runtime)
+{
+    const Export table[] = {
+        ROUTINE(retain_object),
+        ROUTINE(release_object),
+        ROUTINE(free_object),
+        ROUTINE(hold_objects),
+        ROUTINE(release_beside),
+        ROUTINE(free_beside),
+        NUMBER("MOST_HELD", MOST_HELD),
+        NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
+        {NULL},
+    };
+    return export_table(runtime, table);
+}

@@ -40,7 +40,7 @@ from packed._core import (
     compare_exchange,
     same,
 )
-from packed._derived.loading import load, scan
+from packed._derived.load_and_scan import load, scan
 from packed._derived.record_class import record_class
 from packed._formats.conversions import dtype, save
 from packed._markers import (

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from packed._columns.checked.ranges import (
+from packed._columns.checked.integer_ranges import (
     DType,
     Values,
     described,

@@ -11,8 +11,9 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from packed._columns.checked import arithmetic, singles, times, ufuncs
-from packed._columns.checked.ranges import (
+from packed._columns.checked import arithmetic, float32, time_operands, ufuncs
+from packed._columns.checked.float32 import is_single
+from packed._columns.checked.integer_ranges import (
     Values,
     dtype_named,
     fitting,
@@ -20,9 +21,8 @@ from packed._columns.checked.ranges import (
     limits,
     selected,
 )
-from packed._columns.checked.scalars import Integer, instant, integer_class, numpy_integer
-from packed._columns.checked.singles import is_single
-from packed._columns.checked.times import PYTHON_TIMES, is_time
+from packed._columns.checked.python_scalars import Integer, instant, integer_class, numpy_integer
+from packed._columns.checked.time_operands import PYTHON_TIMES, is_time
 from packed._columns.labels import is_pandas
 from packed._core import TypeInfo, add_in_place
 from packed._schema.logical.times import Time, in_utc
@@ -177,26 +177,26 @@ class CheckedArray(np.ndarray[Any, Any]):
         """A value that is to meet these times, as NumPy's times."""
         if type(value) is CheckedArray and value._time and value.dtype.kind == "M":
             if self._time and self.dtype.kind == "M":
-                times.require_zone(self._time, value._time.zone is not None)
+                time_operands.require_zone(self._time, value._time.zone is not None)
             return plain(value)
         if self.dtype.kind == "m" and isinstance(value, datetime) and value.tzinfo is not None:
             return value  # NumPy adds durations to it one by one, which keeps its zone
         if self.__pandas_priority__ and is_pandas(value, "DataFrame"):
             raise TypeError("it cannot be mixed with a whole DataFrame: take one of its columns")
         if self._zone is not None and not _in_numpy.get():
-            times.require_utc(value, self._time)
-        return times.as_numpy(plain(value), self._time)
+            time_operands.require_utc(value, self._time)
+        return time_operands.as_numpy(plain(value), self._time)
 
     def _storable(self, given: Any, where: object = True) -> Any:
         """`given` in a form that NumPy stores here as it is."""
         if isinstance(given, np.ma.MaskedArray) and np.ma.is_masked(given):
             raise ValueError("it cannot hold a masked value")
         if is_time(self.dtype):
-            return times.storable(self._operand(given), self.dtype)
+            return time_operands.storable(self._operand(given), self.dtype)
         if self.dtype.names is not None:
             return self._storable_records(given)
         if is_single(self.dtype):
-            return singles.storable(plain(given), self.dtype, where)
+            return float32.storable(plain(given), self.dtype, where)
         if not is_integer(self.dtype):
             return given
         if where is True:
@@ -210,7 +210,9 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     def _storable_records(self, given: Any) -> Any:
         names = self.dtype.names or ()
-        if getattr(given, "dtype", None) == self.dtype and times.has_zones(given.dtype, self.dtype):
+        if getattr(given, "dtype", None) == self.dtype and time_operands.has_zones(
+            given.dtype, self.dtype
+        ):
             return plain(given)
         if getattr(getattr(given, "dtype", None), "names", None) is None:
             given = np.array(given, [(name, object, self.dtype[name].shape) for name in names])
@@ -272,7 +274,7 @@ class CheckedArray(np.ndarray[Any, Any]):
             if not options and arithmetic.needs_no_check(ufunc, a, b) and not _in_numpy.get():
                 return ufunc(a, b)
             if (is_in_place or not options) and (
-                arithmetic.is_plainly_safe(ufunc, a, b) or singles.is_plainly_safe(ufunc, a, b)
+                arithmetic.is_plainly_safe(ufunc, a, b) or float32.is_plainly_safe(ufunc, a, b)
             ):
                 result = ufunc(a, b, a) if is_in_place else ufunc(a, b)
                 return inputs[0] if is_in_place else checked(result, self._label, None)
@@ -296,7 +298,7 @@ class CheckedArray(np.ndarray[Any, Any]):
         if is_timed:
             result = owner._on_times(ufunc, method, operands, options)
         elif _gives_singles(operands[:1] if method == "at" else operands, options):
-            result = singles.call(ufunc, method, operands, options)
+            result = float32.call(ufunc, method, operands, options)
         else:
             result = ufuncs.call(ufunc, method, operands, options)
         if isinstance(result, np.generic) and method == "__call__" and _in_numpy.get():
@@ -311,15 +313,17 @@ class CheckedArray(np.ndarray[Any, Any]):
         self, ufunc: np.ufunc, method: str, operands: Sequence[Any], options: ufuncs.Options
     ) -> Any:
         if method == "__call__":
-            operands = times.in_one_unit([times.in_column_unit(x, self.dtype) for x in operands])
-        times.check_ticks(ufunc, method, operands, options)
+            operands = time_operands.in_one_unit(
+                [time_operands.in_column_unit(x, self.dtype) for x in operands]
+            )
+        time_operands.check_ticks(ufunc, method, operands, options)
         (out, *others) = options.get("out", (None,))
         if method != "__call__" or out is None or others or not is_time(out.dtype):
             return getattr(ufunc, method)(*operands, **options)
         if all(getattr(x, "dtype", out.dtype).str[2:] == out.dtype.str[2:] for x in operands):
             return ufunc(*operands, **options)
         result, where = ufunc(*operands), options.get("where", True)
-        np.copyto(out, times.storable(result, out.dtype), where=where)
+        np.copyto(out, time_operands.storable(result, out.dtype), where=where)
         return out
 
     @_labelled
@@ -340,7 +344,7 @@ class CheckedArray(np.ndarray[Any, Any]):
                 operands = [plain(each) for each in (*args, *kwargs.values())]
                 with np.errstate(over="ignore"):
                     found = _sum_of_products(func, args, kwargs)
-                return self._adopted(singles.finite_product(found, operands))
+                return self._adopted(float32.finite_product(found, operands))
             return self._adopted(_sum_of_products(func, args, kwargs))
         if func in _STORES:
             self._check_store(*_STORES[func], args, kwargs)
@@ -392,7 +396,7 @@ class CheckedArray(np.ndarray[Any, Any]):
     def astype(self, dtype: Any, *args: Any, **kwargs: Any) -> Any:
         wanted, values = dtype_named(dtype), plain(self)
         if wanted.kind == "O" and self._zone is not None:
-            aware = functools.partial(times.in_zone, zone=self._zone)
+            aware = functools.partial(time_operands.in_zone, zone=self._zone)
             return np.frompyfunc(aware, 1, 1)(
                 values.astype(object), out=np.empty(self.shape, object)
             )
@@ -403,7 +407,7 @@ class CheckedArray(np.ndarray[Any, Any]):
         elif is_integer(wanted) and is_single(self.dtype):
             return values.astype(dtype, *args, **kwargs)  # which truncates, as `int` does
         elif is_time(wanted) and is_time(self.dtype) and not is_trial:
-            times.require_room(values, wanted)
+            time_operands.require_room(values, wanted)
         result = super().astype(dtype, *args, **kwargs)
         return result if result is self or type(result) is np.ndarray else self._adopted(result)
 
@@ -427,8 +431,8 @@ class CheckedArray(np.ndarray[Any, Any]):
     def searchsorted(self, v: Any, side: Any = "left", sorter: Any = None) -> Any:
         if not is_time(self.dtype):
             return plain(self).searchsorted(v, side, sorter)
-        operands = times.in_one_unit(
-            [plain(self), times.in_column_unit(self._operand(v), self.dtype)]
+        operands = time_operands.in_one_unit(
+            [plain(self), time_operands.in_column_unit(self._operand(v), self.dtype)]
         )
         return operands[0].searchsorted(operands[1], side, sorter)
 
@@ -439,7 +443,7 @@ class CheckedArray(np.ndarray[Any, Any]):
 
     def item(self, *args: Any) -> Any:
         value = super().item(*args)
-        return value if self._zone is None else times.in_zone(value, self._zone)
+        return value if self._zone is None else time_operands.in_zone(value, self._zone)
 
     @property  # type: ignore[override]
     def flat(self) -> _Flat:

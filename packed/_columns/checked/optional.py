@@ -12,7 +12,7 @@ from numpy.ma import MaskedArray
 
 from packed._columns.checked.arithmetic import EXACT
 from packed._columns.checked.array import PRODUCTS, CheckedArray, plain, takes_ufuncs
-from packed._columns.checked.ranges import Values
+from packed._columns.checked.integer_ranges import Values
 
 _ARITHMETIC = {
     **{"add": np.add, "sub": np.subtract, "mul": np.multiply},

@@ -10,7 +10,7 @@ import numpy as np
 
 from packed._columns.checked import arithmetic
 from packed._columns.checked.arithmetic import EXACT
-from packed._columns.checked.ranges import (
+from packed._columns.checked.integer_ranges import (
     DType,
     Values,
     dtype_named,

@@ -16,7 +16,6 @@ from packed._core import Pool
 from packed._formats.arrow.arrays import arrow_column
 from packed._formats.arrow.arrow_types import pa, retyped, selectable
 from packed._formats.arrow.range_index import is_lost, with_index
-from packed._formats.files.batches import reader_of
 from packed._formats.files.file_formats import Contents, read_table
 from packed._formats.files.mapped_columns import mapped_columns
 from packed._formats.files.partitions import (
@@ -25,6 +24,7 @@ from packed._formats.files.partitions import (
     partitions_of,
     with_partitions,
 )
+from packed._formats.files.record_batches import reader_of
 from packed._formats.files.scanning import inputs_of, is_path, load_inputs, naming_file
 from packed._formats.files.stepwise import can_step, import_in_steps
 from packed._formats.pool_slots import adopt, without_slots

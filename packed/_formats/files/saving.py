@@ -17,7 +17,7 @@ from packed._formats.arrow.arrays import to_table
 from packed._formats.arrow.arrow_types import pa
 from packed._formats.files.file_formats import TableWriter, check_name
 from packed._formats.files.listing import require_regular
-from packed._formats.files.notes import as_type, joined_field, part_field
+from packed._formats.files.reference_notes import as_type, joined_field, part_field
 from packed._formats.pool_slots import Slots, with_slots
 from packed._progress import Progress
 

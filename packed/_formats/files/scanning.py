@@ -18,11 +18,11 @@ from packed._columns.stored_layout import make_field
 from packed._columns.tree import REFUSALS, Column, Where, new_container
 from packed._core import Container, TypeInfo
 from packed._formats.arrow.arrow_types import pa
-from packed._formats.files.batches import Batches, file_batches, reader_of
 from packed._formats.files.file_formats import ReplacingErrors
 from packed._formats.files.listing import files_at
 from packed._formats.files.partitions import with_partitions
 from packed._formats.files.read_ahead import ReadingThread
+from packed._formats.files.record_batches import Batches, file_batches, reader_of
 from packed._progress import Progress
 from packed._schema.logical.base import RowError
 

@@ -13,11 +13,11 @@ import inspect
 from collections.abc import Iterator, Sequence
 
 from packed import _core
-from packed._tools.advise import references
+from packed._tools.advise import reference_annotations
 from packed._tools.advise.class_text import Sources
 from packed._tools.advise.plans import ClassPlan, FieldPlan
 from packed._tools.advise.refusals import refusals
-from packed._tools.recording import classes, leaves
+from packed._tools.recording import classes, inline_types
 from packed._tools.recording.classes import has_identity
 from packed._tools.recording.observations import ClassUsage, FieldUsage, Obstacle, Values
 
@@ -309,8 +309,10 @@ class Advice:
         written = classes.own_annotations(plan.cls).get(field_plan.name, "")
         text = written.__name__ if type(written) in (type, abc.ABCMeta) else str(written)
         values.key_values().merge(field_plan.usage.keys)
-        spelling = references.Spelling(records, lambda cls: self._name_of(cls, plan), text)
-        field_plan.annotation = references.annotation(values, spelling)
+        spelling = reference_annotations.Spelling(
+            records, lambda cls: self._name_of(cls, plan), text
+        )
+        field_plan.annotation = reference_annotations.annotation(values, spelling)
 
     def _name_of(self, cls: type, plan: ClassPlan) -> str | None:
         """How a quoted annotation can name a class. A record class is found in any module."""
@@ -381,7 +383,7 @@ class Advice:
 
 def _leaf(plan: ClassPlan, field_plan: FieldPlan, values: Values) -> str | None:
     """The annotation of text, a time or an enum."""
-    leaf = leaves.inline_form(values, plan.text.name_of if plan.text else lambda cls: None)
+    leaf = inline_types.inline_form(values, plan.text.name_of if plan.text else lambda cls: None)
     if leaf is None or not plan.is_converted:
         return None
     field_plan.leaves[leaf.source] = leaf.annotation

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from packed._tools.advise.edits import ModuleText, last_line
+from packed._tools.advise.module_text import ModuleText, last_line
 
 INDENT = "    "
 _WANTS_A_LIST = {"print", "repr", "str", "format", "isinstance", "dump", "dumps", "shuffle"}

@@ -6,7 +6,7 @@ import ast
 import itertools
 import re
 
-from packed._tools.advise.edits import Edit, ModuleText, first_line, last_line
+from packed._tools.advise.module_text import Edit, ModuleText, first_line, last_line
 
 _HOMES = {
     **dict.fromkeys(("Array", "HashMap", "HashSet", "Inline", "PackedObject"), "packed"),

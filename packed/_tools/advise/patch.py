@@ -12,10 +12,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from packed._tools.advise.advice import Advice
-from packed._tools.advise.declarations import class_edits
-from packed._tools.advise.edits import Edit, ModuleText, first_line
-from packed._tools.advise.hot import Hot
+from packed._tools.advise.class_edits import class_edits
+from packed._tools.advise.hot_functions import Hot
 from packed._tools.advise.imports import Imports
+from packed._tools.advise.module_text import Edit, ModuleText, first_line
 
 _NO_NEWLINE = b"\n\\ No newline at end of file\n"
 

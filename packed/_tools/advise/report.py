@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packed._tools.advise.advice import Advice
-from packed._tools.advise.hot import Hot, hot_functions
-from packed._tools.advise.memory import Footprint, estimate
+from packed._tools.advise.hot_functions import Hot, hot_functions
+from packed._tools.advise.memory_estimates import Footprint, estimate
+from packed._tools.advise.pasted_source import write_source
 from packed._tools.advise.patch import changed_files
 from packed._tools.advise.plans import ClassPlan, FieldPlan
-from packed._tools.advise.source import write_source
 from packed._tools.recording.observations import ClassUsage, FieldUsage, Values
 from packed._tools.recording.recorder import Recorder
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from packed._tools.advise.report import Report
 from packed._tools.advise.running import as_main, loading_with, status_of
 from packed._tools.recording.classes import refusal
-from packed._tools.recording.places import is_programs_file
+from packed._tools.recording.program_files import is_programs_file
 from packed._tools.recording.recorder import Recorder
 
 _WATCHER = "__packed_watch__"

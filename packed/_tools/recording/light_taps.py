@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 from packed._tools.recording import classes
 from packed._tools.recording.observations import ClassUsage
-from packed._tools.recording.values import UNSET, note_value, peek
+from packed._tools.recording.value_notes import UNSET, note_value, peek
 
 _STRIDE = 251  # stores for each look at a whole object; prime, so as not to keep step with a loop
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1

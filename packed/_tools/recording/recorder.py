@@ -19,16 +19,16 @@ from types import FrameType
 from typing import Any, Self
 
 from packed import _core
-from packed._tools.recording import classes, leaves
+from packed._tools.recording import classes, inline_types
 from packed._tools.recording.hooks import SOLE_REFERENCES, Hooks
 from packed._tools.recording.light_taps import light_taps, look_at
 from packed._tools.recording.observations import ClassUsage, FieldUsage, Instance, Obstacle, Slot
-from packed._tools.recording.values import UNSET, note_value, peek
-from packed._tools.recording.work import Work
+from packed._tools.recording.stack_samples import Work
+from packed._tools.recording.value_notes import UNSET, note_value, peek
 
 _POINTER = struct.calcsize("P")
 _SCALARS = frozenset({int, float, bool, str, bytes, type(None)})
-_BOXED = frozenset({int, float, str, bytes, *leaves.TIMES})
+_BOXED = frozenset({int, float, str, bytes, *inline_types.TIMES})
 _COLLECTIONS = (list, dict, set)
 _CHECK_COST = 32  # list elements that may be looked at per read, on average
 _SAMPLE = 32  # numbers of a list that are weighed
@@ -413,10 +413,10 @@ class Recorder:
             field = usage.fields[name]
             field.boxed_bytes += _share_of(instance, name, peek)
             value = peek(instance, name)
-            if (type(value) is str or type(value) is bytes) and leaves.encoded_size(
+            if (type(value) is str or type(value) is bytes) and inline_types.encoded_size(
                 value
-            ) > leaves.INSIDE:
-                field.long_bytes += leaves.encoded_size(value)
+            ) > inline_types.INSIDE:
+                field.long_bytes += inline_types.encoded_size(value)
             if slot is None or slot.identity != id(value):
                 continue
             if type(value) not in _COLLECTIONS:

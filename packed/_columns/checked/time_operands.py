@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from packed._columns.checked import arithmetic
-from packed._columns.checked.ranges import DType, Values, is_integer, is_within, native
+from packed._columns.checked.integer_ranges import DType, Values, is_integer, is_within, native
 from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS, Time, is_in_utc
 
 PYTHON_TIMES = (dt.date, dt.timedelta, dt.time)

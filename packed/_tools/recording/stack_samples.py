@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from types import CodeType, FrameType
 
-from packed._tools.recording.places import is_programs_file
+from packed._tools.recording.program_files import is_programs_file
 
 Stack = tuple[CodeType, ...]  # outermost first, without the calls that recursion repeats
 

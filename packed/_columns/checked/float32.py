@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from packed._columns.checked.ranges import DType, Values, selected
+from packed._columns.checked.integer_ranges import DType, Values, selected
 from packed._core import all_below_power
 
 _NATIVE = np.dtype(np.float32)

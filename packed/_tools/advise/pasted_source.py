@@ -6,9 +6,9 @@ import ast
 import re
 
 from packed._tools.advise.advice import Advice
-from packed._tools.advise.declarations import class_edits, declaration_without_source
-from packed._tools.advise.edits import first_line, last_line
+from packed._tools.advise.class_edits import class_edits, declaration_without_source
 from packed._tools.advise.imports import Imports
+from packed._tools.advise.module_text import first_line, last_line
 from packed._tools.advise.plans import ClassPlan
 
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from packed._columns.checked import ufuncs
-from packed._columns.checked.times import in_zone
+from packed._columns.checked.time_operands import in_zone
 from packed._schema.logical.times import EPOCH, MICROSECOND
 
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
-from packed._tools.recording.work import Stack, Work
+from packed._tools.recording.stack_samples import Stack, Work
 
 _LEAST_SHARE = 0.01  # of the samples, for a function to be worth compiling
 _OWN_SHARE = 0.3  # of its samples, for a harness to count as doing the work itself

@@ -6,7 +6,7 @@ import itertools
 import struct
 from collections import deque
 
-from packed._tools.recording import leaves
+from packed._tools.recording import inline_types
 from packed._tools.recording.observations import Values
 
 UNSET = object()
@@ -32,7 +32,7 @@ def note_value(values: Values, value: object, depth: int = _DEPTH) -> None:
         for position, item in enumerate(value[:_ITEMS] if depth else ()):
             note_value(values.part(position), item, depth - 1)
     else:
-        leaves.note(values, value)
+        inline_types.note(values, value)
         if depth:
             _note_items(values, value, depth - 1)
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from packed._tools.advise.class_text import INDENT, ClassText, Store
-from packed._tools.advise.edits import Edit, first_line, last_line
 from packed._tools.advise.imports import Imports
+from packed._tools.advise.module_text import Edit, first_line, last_line
 from packed._tools.advise.plans import ClassPlan, FieldPlan
 from packed._tools.recording import classes
 from packed._tools.recording.classes import has_identity

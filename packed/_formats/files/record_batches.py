@@ -27,9 +27,9 @@ from packed._formats.files.file_formats import (
 )
 from packed._formats.files.first_format import is_first_format
 from packed._formats.files.int96 import in_fitting_units, needs_coarse_reading
-from packed._formats.files.notes import NoteCutter
 from packed._formats.files.partitions import Partitions, partitions_of
 from packed._formats.files.read_ahead import Ahead
+from packed._formats.files.reference_notes import NoteCutter
 
 # A batch is copied while it is still in the cache, but each has a fixed cost.
 _LEAST_ROWS, _MOST_ROWS = 1 << 15, 1 << 18

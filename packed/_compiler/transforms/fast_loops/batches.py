@@ -136,7 +136,7 @@ class _Group:
         self.certain = {  # what every pass reaches, so that a load of it needs no mask
             (self.prelude.first(each.operands[0]), size_of(each))
             for block in filter(path.always_runs, path.own.blocks)
-            for each in set(block.operations).intersection(accesses_in(self.analysis))
+            for each in filter(accesses_in(self.analysis).__contains__, block.operations)
         }
 
     def both(self, mask: Atom, other: Atom) -> Atom:

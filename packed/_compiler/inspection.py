@@ -10,7 +10,12 @@ from typing import NamedTuple
 
 from packed import _core
 from packed._compiler import transforms
-from packed._compiler.ir.control_flow import operations_of, reachable_functions, successors
+from packed._compiler.ir.control_flow import (
+    operations_of,
+    reachable,
+    reachable_functions,
+    successors,
+)
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import Block, Function, Place
 from packed._compiler.llvm.machine_code import optimised_text
@@ -87,12 +92,10 @@ class Inspection:
 
     def _original(self, loop: Loop) -> Block | None:
         """The header of the program's loop that this is, or that it is a fast copy of."""
-        pending = [loop.header]
-        for block in pending:
+        for block in reachable([loop.header], successors):
             if block in self._places:
                 is_copy = any(each.place == self._places[block] for each in loop.operations())
                 return block if is_copy or block is loop.header or _has_vectors(loop) else None
-            pending += [each for each in successors(block) if each not in pending]
         return None
 
     def mark_lines(self) -> None:
@@ -117,12 +120,10 @@ def _marks_before_vector_loops(llvm: str) -> Iterator[int]:
     """The last mark on the way to each loop that LLVM has vectorised."""
     for function in llvm.split("\ndefine ")[1:]:
         blocks = dict(re.findall(r"(?ms)^([\w.]+):(.*?)(?=^$|^})", function))
+        sources = {k: re.findall(r"%([\w.]+)", v.partition("\n")[0]) for k, v in blocks.items()}
         for label, text in blocks.items():
             if label.startswith("vector.body") and re.search(r"<\d+ x ", text):
-                pending = [label]
-                for each in pending:
-                    if marks := re.findall(r"store volatile i32 (\d+),", blocks[each]):
+                for earlier in reachable([label], sources.__getitem__):
+                    if marks := re.findall(r"store volatile i32 (\d+),", blocks[earlier]):
                         yield int(marks[-1])
                         break
-                    sources = re.findall(r"%([\w.]+)", blocks[each].partition("\n")[0])
-                    pending += [source for source in sources if source not in pending]

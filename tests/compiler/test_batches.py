@@ -204,3 +204,12 @@ def test_a_search_goes_on_after_a_slow_arm(share):
     for row in rows:
         row.d = generator.random() - share
     assert outcome(packed.jit(remove_spent), rows) == outcome(remove_spent, rows)
+
+
+def test_a_batch_has_the_same_text_each_time_so_that_the_cache_finds_it():
+    texts = set()
+    for _ in range(4):
+        compiled = packed.jit(loop_with("p.x += p.y * p.z + p.short; p.word += p.byte"))
+        compiled(Pile[Row].zeros(1), 0, 0, 0.0)
+        texts.add(compiled.inspect_llvm(compiled.signatures[0]))
+    assert len(texts) == 1

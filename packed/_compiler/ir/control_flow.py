@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from packed._compiler.ir.nodes import Block, Function, Operation
+from packed._compiler.ir.nodes import Atom, Block, Function, Operation
 
 Node = TypeVar("Node")
 
@@ -23,6 +23,18 @@ def postorder(start: Node, following: Callable[[Node], Iterable[Node]]) -> list[
         else:
             order.append(stack.pop()[0])
     return order
+
+
+def reachable(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """`starts` and all that they lead to, the nearest first."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for node in found:
+        for each in following(node):
+            if each not in seen:
+                seen.add(each)
+                found.append(each)
+    return found
 
 
 def handlers_of(block: Block) -> list[Block]:
@@ -71,9 +83,23 @@ def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
     return found
 
 
-def operations_of(function: Function) -> Iterator[Operation]:
-    for block in blocks_of(function):
-        yield from block.operations
+def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
+    """What each block parameter is given, in the order of the blocks."""
+    found: dict[Atom, list[Atom]] = {each: [] for block in blocks[1:] for each in block.parameters}
+    for block in blocks:
+        for edge in block.edges:
+            if edge.arguments:
+                for parameter, argument in edge.bindings():
+                    found[parameter].append(argument)
+    return found
+
+
+def operations_in(blocks: Iterable[Block]) -> list[Operation]:
+    return [operation for block in blocks for operation in block.operations]
+
+
+def operations_of(function: Function) -> list[Operation]:
+    return operations_in(blocks_of(function))
 
 
 def is_call(operation: Operation) -> bool:
@@ -87,8 +113,7 @@ def callee_of(call: Operation) -> Function:
 
 def callees(function: Function) -> list[Function]:
     """With one entry for each call."""
-    operations = (each for block in blocks_of(function) for each in block.operations)
-    return [each.detail for each in operations if isinstance(each.detail, Function)]
+    return [each.detail for each in operations_of(function) if isinstance(each.detail, Function)]
 
 
 def reachable_functions(entry: Function) -> list[Function]:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Iterable, Mapping, Sequence
 
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Edge,
-    Function,
-    Kind,
-    Literal,
-    Operation,
-    Place,
-    Variable,
-    identity,
-    with_element,
-)
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation, Place, Variable
 
 
 def jumping_to(edge: Edge, operations: Iterable[Operation] = ()) -> Block:
     return Block([], [*operations, Operation("jump", (), ())], [edge])
+
+
+def insert_on(edge: Edge, operations: Iterable[Operation]) -> None:
+    """Leads the edge through a new block of these operations."""
+    edge.block, edge.arguments = jumping_to(Edge(edge.block, edge.arguments), operations), ()
+
+
+def cut_at(block: Block, operation: Operation, parameters: Iterable[Variable] = ()) -> Block:
+    """Takes an operation out, and gives a new block of all that followed. The old one is open."""
+    at = block.operations.index(operation)
+    rest = Block([*parameters], block.operations[at + 1 :], block.edges)
+    block.operations[at:], block.edges = [], []
+    return rest
 
 
 def places_of(operation: Operation) -> tuple[Place, ...]:
@@ -84,49 +84,7 @@ def remove_parameters(blocks: list[Block], unwanted: set[Atom]) -> None:
     for block in blocks:
         for edge in block.edges:
             if edge.arguments and not unwanted.isdisjoint(edge.block.parameters):
-                pairs = zip(edge.block.parameters, edge.arguments, strict=True)
-                edge.arguments = tuple(atom for to, atom in pairs if to not in unwanted)
+                edge.arguments = tuple(atom for to, atom in edge.bindings() if to not in unwanted)
     for block in blocks[1:]:
         if block.parameters:
             block.parameters = [each for each in block.parameters if each not in unwanted]
-
-
-class Appender:
-    """Appends to a run of blocks, each of which dominates the next, and makes no value twice."""
-
-    def __init__(self, block: Block) -> None:
-        self.block = block
-        self._made: dict[Hashable, Variable] = {}
-
-    def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Atom:
-        key = opcode, kind, detail, *map(identity, operands)
-        if key not in self._made:
-            self._made[key] = Variable(kind)
-            self.block.operations.append(Operation(opcode, (self._made[key],), operands, detail))
-        return self._made[key]
-
-    def binary(self, opcode: str, left: Atom, right: Atom | int) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int) else right
-        return self.emit(opcode, left.kind, left, right)
-
-    def combine(self, opcode: str, values: list[Atom], detail: object = None) -> Atom:
-        return reduce(partial(self.emit, opcode, values[0].kind, detail=detail), values)
-
-    def compare(self, predicate: str, left: Atom, right: Atom | int) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int) else right
-        return self.emit("icmp", with_element(left.kind, "i1"), left, right, detail=predicate)
-
-    def jump(self, block: Block, *arguments: Atom) -> None:
-        self.block.operations.append(Operation("jump", (), ()))
-        self.block.edges = [Edge(block, arguments)]
-
-    def end(self, condition: Atom, if_true: Edge, if_false: Edge, likelier: bool | None) -> None:
-        self.block.operations.append(Operation("branch", (), (condition,), likelier))
-        self.block.edges = [if_true, if_false]
-
-    def leave_unless(self, condition: Atom, truth: bool, otherwise: Block) -> None:
-        """Goes on in a new block if the condition has this truth, as it mostly has."""
-        following = Block()
-        edges = Edge(following), Edge(otherwise)
-        self.end(condition, edges[not truth], edges[truth], truth)
-        self.block = following

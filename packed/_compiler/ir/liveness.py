@@ -20,13 +20,7 @@ class Liveness:
     """Follows the variables of one kind, or of all. Earlier definitions have lower bits."""
 
     def __init__(self, blocks: list[Block], kind: Kind | None = None) -> None:
-        self.variables = [
-            variable
-            for block in blocks
-            for group in (block.parameters, *(each.results for each in block.operations))
-            for variable in group
-            if kind in (None, variable.kind)
-        ]
+        self.variables = [v for block in blocks for v in block.defined() if kind in (None, v.kind)]
         self._positions: dict[Atom, int] = {each: i for i, each in enumerate(self.variables)}
         # What each block needs from those before it, which leaves out its own parameters.
         self.live_in = dict.fromkeys(blocks, 0)

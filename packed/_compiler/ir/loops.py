@@ -2,13 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
-from packed._compiler.ir.control_flow import blocks_of, postorder, predecessors
+from packed._compiler.ir.control_flow import (
+    blocks_of,
+    operations_in,
+    parameter_inputs,
+    predecessors,
+    reachable,
+)
 from packed._compiler.ir.dominators import Dominators
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation
+from packed._compiler.ir.nodes import (
+    Atom,
+    Block,
+    Edge,
+    Function,
+    Literal,
+    Operation,
+    Variable,
+    signed,
+)
 
 
 @dataclass(eq=False)
@@ -18,17 +34,32 @@ class Loop:
     latches: list[Block]  # those that lead back to the header
     is_innermost: bool
 
-    def operations(self) -> Iterator[Operation]:
-        for block in self.blocks:
-            yield from block.operations
+    def operations(self) -> list[Operation]:
+        return operations_in(self.blocks)
 
     def back_edges(self) -> list[Edge]:
         return [edge for block in self.latches for edge in block.edges if edge.block is self.header]
 
     def variables(self) -> set[Atom]:
         """Those that are defined within it."""
-        found: set[Atom] = {each for block in self.blocks for each in block.parameters}
-        return found.union(*(operation.results for operation in self.operations()))
+        return {each for block in self.blocks for each in block.defined()}
+
+
+class Counter(NamedTuple):
+    """A parameter of a header, which goes up by one, and ends the loop once it reaches `limit`."""
+
+    variable: Variable
+    starts: list[Atom]  # one for each way in
+    limit: Atom
+    test: Operation  # by "slt" or "ult"
+
+
+def step_of(value: Atom, parameter: Atom, definitions: Mapping[Atom, Operation]) -> int | None:
+    """The constant by which a value exceeds a parameter."""
+    match definitions.get(value):
+        case Operation("add", _, (first, Literal(kind, step))) if first is parameter:
+            return signed(int(step), kind)
+    return None
 
 
 class Flow:
@@ -47,16 +78,17 @@ class Flow:
 
     @cached_property
     def definitions(self) -> dict[Atom, Operation]:
-        operations = (operation for block in self.blocks for operation in block.operations)
-        return {result: operation for operation in operations for result in operation.results}
+        return {result: each for each in operations_in(self.blocks) for result in each.results}
+
+    @cached_property
+    def inputs(self) -> dict[Atom, list[Atom]]:
+        return parameter_inputs(self.blocks)
 
     @cached_property
     def returning(self) -> set[Block]:
         """The blocks that may lead to a `return`, or that loop. The others are bound to raise."""
         ends = [block for block in self.blocks if block.operations[-1].opcode == "return"]
-        ends += self.loops
-        start = Block()
-        return set(postorder(start, lambda block: self.predecessors.get(block, ends))) - {start}
+        return set(reachable([*ends, *self.loops], self.predecessors.__getitem__))
 
     @cached_property
     def usual(self) -> set[Block]:
@@ -72,7 +104,7 @@ class Flow:
                 del targets[bool(likelier)]
             return [target for target in targets if target in self.returning]
 
-        return set(postorder(self.blocks[0], following))
+        return set(reachable(self.blocks[:1], following))
 
     @cached_property
     def loops(self) -> dict[Block, Loop]:
@@ -91,14 +123,21 @@ class Flow:
                 and self.dominators.dominates(header, block)
             ]
             if latches:
-                members, pending = {header}, latches.copy()
-                while pending:
-                    if (block := pending.pop()) not in members:
-                        members.add(block)
-                        pending += self.predecessors[block]
+                members = self._leading_to(latches, header)
                 blocks = dict.fromkeys(sorted(members, key=positions.__getitem__))
                 found[header] = Loop(header, blocks, latches, found.keys().isdisjoint(members))
         return found
+
+    def _leading_to(self, latches: list[Block], header: Block) -> list[Block]:
+        return reachable(latches, lambda block: () if block is header else self.predecessors[block])
+
+    def block_of(self, operation: Operation) -> Block:
+        return next(block for block in self.blocks if operation in block.operations)
+
+    def test_of(self, block: Block) -> Operation | None:
+        """What makes the condition, if the block ends in a branch."""
+        last = block.operations[-1]
+        return self.definitions.get(last.operands[0]) if last.opcode == "branch" else None
 
     def entries(self, loop: Loop) -> list[Edge]:
         """The edges into the loop from outside. There are none if an error leads to its header."""
@@ -111,6 +150,19 @@ class Flow:
         ]
         is_plain = len(edges) == len(sources)
         return [edge for block, edge in edges if block not in loop.blocks and is_plain]
+
+    def counter(self, loop: Loop) -> Counter | None:
+        header, entries = loop.header, self.entries(loop)
+        match self.test_of(header):
+            case Operation("icmp", _, (Variable() as variable, limit), "slt" | "ult") as test if (
+                entries and variable in header.parameters
+            ):
+                at = header.parameters.index(variable)
+                nexts = (edge.arguments[at] for edge in loop.back_edges())
+                steps = {step_of(each, variable, self.definitions) for each in nexts}
+                if steps == {1} and header.edges[1].block not in loop.blocks:
+                    return Counter(variable, [edge.arguments[at] for edge in entries], limit, test)
+        return None
 
     def runs_each_pass(self, block: Block, loop: Loop) -> bool:
         return all(self.dominators.dominates(block, latch) for latch in loop.latches)

@@ -6,7 +6,7 @@ Reference counts are implicit, until `transforms/refcounts.py` writes them out.
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
 from functools import cache
@@ -131,6 +131,10 @@ class Edge:
     block: Block
     arguments: tuple[Atom, ...] = ()
 
+    def bindings(self) -> Iterator[tuple[Variable, Atom]]:
+        """Each parameter of its block, with the argument for it."""
+        return zip(self.block.parameters, self.arguments, strict=True)
+
 
 @dataclass(slots=True, eq=False, repr=False)  # which would follow every path
 class Block:
@@ -139,6 +143,14 @@ class Block:
     parameters: list[Variable] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
+
+    def defined(self) -> list[Variable]:
+        return self.parameters + [result for each in self.operations for result in each.results]
+
+    def used(self) -> list[Atom]:
+        """The operands, and the arguments of the edges, once for each use."""
+        operands = [atom for each in self.operations for atom in each.operands]
+        return operands + [atom for edge in self.edges for atom in edge.arguments]
 
 
 @dataclass(slots=True, eq=False)
@@ -157,6 +169,11 @@ class Function:
 def width_of(kind: Kind) -> int:
     """The bits in an integer or a float, or in each lane of a vector."""
     return int(element_of(kind)[1:])
+
+
+def size_of(kind: Kind) -> int:
+    """The bytes that one number or address takes in memory."""
+    return 8 if kind in ("ptr", "ref") else -(-width_of(kind) // 8)
 
 
 def element_of(kind: Kind) -> Kind:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from packed._compiler.ir.editing import jumping_to
+from packed._compiler.ir.editing import insert_on
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     VOLATILE,
     Access,
     Block,
-    Edge,
     Function,
     Literal,
     Operation,
@@ -37,8 +36,7 @@ class Marks:
         """Gives the numbers, one for each way in."""
         first = len(self.places)
         for edge in flow.entries(loop):
-            marked = jumping_to(Edge(edge.block, edge.arguments), [self._mark(place)])
-            edge.block, edge.arguments = marked, ()
+            insert_on(edge, [self._mark(place)])
         return range(first, len(self.places))
 
     def at_each_line(self, function: Function, spared: Container[Block]) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Container
 
 from packed._compiler.ir.control_flow import callee_of
 from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import Atom, Block, Function, Literal, Operation, Region, Variable
+from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Region
 from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.ranges import Ranges, name_of
@@ -45,35 +45,15 @@ def drop_needless_polls(function: Function) -> None:
             del header.operations[0]
 
 
-def step_of(value: Atom, parameter: Atom, definitions: dict[Atom, Operation]) -> int | None:
-    """The constant by which a value exceeds a parameter."""
-    match definitions.get(value):
-        case Operation("add", _, (first, Literal() as step)) if first is parameter:
-            return integer_in(step)
-    return None
-
-
 def _most_passes(loop: Loop, flow: Flow) -> int:
     """A bound, if the header compares a counter with one. Otherwise more than is brief."""
-    header, ranges, entries = loop.header, Ranges(flow.definitions), flow.entries(loop)
-    last = header.operations[-1]
-    test = flow.definitions.get(last.operands[0]) if last.opcode == "branch" else None
-    if not (test and test.detail in ("slt", "ult") and header.edges[1].block not in loop.blocks):
+    counter, ranges = flow.counter(loop), Ranges(flow.definitions)
+    if counter is None or (start := min(ranges.of(each).low for each in counter.starts)) < -BRIEF:
         return BRIEF + 1
-    counter, stop = test.operands
-    if not (entries and isinstance(counter, Variable) and counter in header.parameters):
-        return BRIEF + 1
-    index = header.parameters.index(counter)
-    steps = {
-        step_of(edge.arguments[index], counter, flow.definitions) for edge in loop.back_edges()
-    }
-    start = min(ranges.of(edge.arguments[index]).low for edge in entries)
-    if steps != {1} or start < -BRIEF:
-        return BRIEF + 1
-    if test.detail == "slt" and _is_length(stop, loop, flow):
+    is_signed, stop = counter.test.detail == "slt", ranges.of(counter.limit)
+    if is_signed and _is_length(counter.limit, loop, flow):
         return BRIEF
-    is_signed = test.detail == "slt" or ranges.of(stop).low >= 0
-    return max(ranges.of(stop).high - start, 1) if is_signed else BRIEF + 1
+    return max(stop.high - start, 1) if is_signed or stop.low >= 0 else BRIEF + 1
 
 
 def _is_length(atom: Atom, loop: Loop, flow: Flow) -> bool:

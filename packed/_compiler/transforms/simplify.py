@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-from packed._compiler.ir.control_flow import blocks_of, predecessors
+from packed._compiler.ir.control_flow import blocks_of, parameter_inputs, predecessors
 from packed._compiler.ir.editing import places_of, remove_parameters, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Variable, identity
@@ -29,17 +29,6 @@ def _take_away(function: Function) -> None:
     blocks = blocks_of(function)
     _remove_dead_code(function, blocks)
     _merge_blocks(function, blocks)
-
-
-def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
-    """What each block parameter is given, in the order of the blocks."""
-    found: dict[Atom, list[Atom]] = {each: [] for block in blocks[1:] for each in block.parameters}
-    for block in blocks:
-        for edge in block.edges:
-            if edge.arguments:
-                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
-                    found[parameter].append(argument)
-    return found
 
 
 def _remove_redundant_parameters(blocks: list[Block]) -> None:
@@ -169,7 +158,7 @@ def _merge_blocks(function: Function, blocks: list[Block]) -> None:
     for block in reversed(blocks):
         for edge in block.edges:
             if edge.block in passages:
-                names = dict[Atom, Atom](zip(edge.block.parameters, edge.arguments, strict=True))
+                names = dict[Atom, Atom](edge.bindings())
                 (onward,) = edge.block.edges
                 edge.block, edge.arguments = onward.block, renamed(onward.arguments, names)
             target = edge.block = twins.get(edge.block, edge.block)

@@ -10,7 +10,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from packed._compiler.ir.editing import Appender, jumping_to, rename_uses, renamed
+from packed._compiler.ir.control_flow import operations_of
+from packed._compiler.ir.editing import cut_at, insert_on, rename_uses, renamed
+from packed._compiler.ir.emitter import Emitter
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
 
@@ -26,9 +28,9 @@ Use = tuple[Block, Operation | Edge]
 
 
 def defer_squares(function: Function) -> None:
-    flow = Flow(function)
-    if not any(each.opcode == "square" for block in flow.blocks for each in block.operations):
+    if not any(each.opcode == "square" for each in operations_of(function)):
         return
+    flow = Flow(function)
     uses: dict[Atom, list[Use]] = defaultdict(list)
     for block in flow.blocks:
         for operation in block.operations:
@@ -128,27 +130,21 @@ class _Plan:
             names: dict[Atom, Atom] = {}
             copies = _copies(self.steps, names)
             rename_uses(self.users, names)
-            onward = Edge(arm.block, renamed(arm.arguments, names))
-            arm.block, arm.arguments = jumping_to(onward, copies), ()
+            arm.arguments = renamed(arm.arguments, names)
+            insert_on(arm, copies)
 
     def approximate(self) -> None:
         """Splits the block at the test."""
         block, test, names = self.block, self.test, dict[Atom, Atom]()
-        at = block.operations.index(test)
-        after = Block(list(test.results), block.operations[at + 1 :], block.edges)
-        del block.operations[at:]
-        exact = Appender(Block([], _copies(self.steps, names)))
-        close = Edge(exact.block)
-        exact.jump(
-            after, exact.emit("fcmp", "i1", *renamed(test.operands, names), detail=test.detail)
-        )
+        after, predicate = cut_at(block, test, test.results), str(test.detail)
+        exact = Emitter(Block([], _copies(self.steps, names)))
+        exact.jump(after, exact.compare(predicate, *renamed(test.operands, names)))
         for each in self.steps:
             if each.opcode == "square":
                 each.opcode, each.operands = "fmul", each.operands * 2
-        code = Appender(block)
-        gap = code.emit("math", "f64", code.binary("fsub", *test.operands), detail=("fabs", None))
+        code = Emitter(block)
+        gap = code.math("fabs", code.binary("fsub", *test.operands))
         size = next(each for each in test.operands if each in names)
-        raised = code.binary("fmul", size, _UP)
-        margin = code.emit("math", "f64", raised, _DOWN, _FLOOR, detail=("fmuladd", None))
-        clear = Edge(after, (code.emit("fcmp", "i1", *test.operands, detail=test.detail),))
-        code.end(code.emit("fcmp", "i1", gap, margin, detail="ogt"), clear, close, True)
+        margin = code.math("fmuladd", code.binary("fmul", size, _UP), _DOWN, _FLOOR)
+        clear = Edge(after, (code.compare(predicate, *test.operands),))
+        code.end(code.compare("ogt", gap, margin), clear, Edge(exact.block), True)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from itertools import takewhile
 
 from packed._compiler.ir.dominators import Dominators
-from packed._compiler.ir.editing import fresh, jumping_to, rename_uses, renamed
+from packed._compiler.ir.editing import fresh, insert_on, jumping_to, rename_uses, renamed
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation
 from packed._compiler.ir.opcodes import VALUES
@@ -30,10 +30,8 @@ def thread_jumps(function: Function) -> bool:
     for block in flow.blocks:
         for edge in block.edges:
             incoming[edge.block].append(edge)
-    for block in flow.blocks:
-        for atoms in (*(o.operands for o in block.operations), *(e.arguments for e in block.edges)):
-            for atom in atoms:
-                users[atom][block] = None
+        for atom in block.used():
+            users[atom][block] = None
     dominators, loops, has_changed = flow.dominators, flow.loops, False  # before edges change
     for block in flow.blocks:
         decided = [edge for edge in incoming[block] if _decide(edge)]
@@ -67,12 +65,12 @@ def _keep_in_arms(flow: Flow) -> bool:
         del block.operations[: len(kept)]
         has_changed = True
         for source, edge in ways:
-            names = dict[Atom, Atom](zip(block.parameters, edge.arguments, strict=True))
+            names = dict[Atom, Atom](edge.bindings())
             keep = Operation("keep", (), renamed(atoms, names))
             if len(source.edges) == 1:
                 source.operations.insert(-1, keep)
             else:
-                edge.block, edge.arguments = jumping_to(Edge(block, edge.arguments), [keep]), ()
+                insert_on(edge, [keep])
     return has_changed
 
 
@@ -82,7 +80,7 @@ def _decide(edge: Edge) -> tuple[Edge, list[Operation]] | None:
     if not edge.arguments or len(block.edges) != 2 or len(block.operations) > _LONGEST_TEST:
         return None
     *steps, branch = block.operations
-    names: dict[Atom, Atom] = dict(zip(block.parameters, edge.arguments, strict=True))
+    names: dict[Atom, Atom] = dict(edge.bindings())
     kept = [Operation("keep", (), renamed(o.operands, names)) for o in steps if o.opcode == "keep"]
     for step in (each for each in steps if each.opcode != "keep"):
         found = fold(step, renamed(step.operands, names)) if step.opcode in VALUES else None
@@ -104,7 +102,7 @@ def _pass_on_variables(
 
     That is impossible, and nothing is changed, if one is used after the two ways have met again.
     """
-    defined = [*block.parameters, *(each for step in block.operations for each in step.results)]
+    defined = block.defined()
     regions: dict[Edge, dict[Block, None]] = {
         edge: {} for edge in block.edges if len(flow.predecessors[edge.block]) == 1
     }

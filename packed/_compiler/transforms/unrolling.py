@@ -8,7 +8,6 @@ from packed._compiler.ir.liveness import Liveness
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import Block, Function, Operation
 from packed._compiler.transforms.folding import integer_in
-from packed._compiler.transforms.polls import step_of
 from packed._compiler.transforms.simplify import simplify
 
 _MOST_PASSES = 4
@@ -46,18 +45,11 @@ def unroll_short_loops(function: Function) -> None:
 
 def _passes_of(loop: Loop, flow: Flow) -> int | None:
     """If its header counts by ones from a constant to a constant."""
-    header, last = loop.header, loop.header.operations[-1]
-    if last.opcode != "branch" or header.edges[1].block in loop.blocks:
+    counter = flow.counter(loop)
+    if counter is None or counter.test.detail != "slt":
         return None
-    match flow.definitions.get(last.operands[0]):
-        case Operation("icmp", _, (counter, limit), "slt") if counter in header.parameters:
-            at = [*header.parameters].index(counter)
-            starts = {integer_in(edge.arguments[at]) for edge in flow.entries(loop)}
-            steps = {step_of(e.arguments[at], counter, flow.definitions) for e in loop.back_edges()}
-            start, stop = starts.pop() if len(starts) == 1 else None, integer_in(limit)
-            if steps == {1} and start is not None and stop is not None:
-                return max(stop - start, 0)
-    return None
+    (start, *others), stop = set(map(integer_in, counter.starts)), integer_in(counter.limit)
+    return None if others or start is None or stop is None else max(stop - start, 0)
 
 
 def _pays(loop: Loop, passes: int, flow: Flow) -> bool:

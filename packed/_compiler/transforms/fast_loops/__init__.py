@@ -15,7 +15,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from packed._compiler.ir.editing import Appender, jumping_to, parameters_like
+from packed._compiler.ir.editing import jumping_to, parameters_like
+from packed._compiler.ir.emitter import Appender, word
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Variable
 from packed._compiler.transforms.fast_loops import batches, single
@@ -49,6 +50,7 @@ def add_fast_loops(function: Function) -> None:
 def _build(function: Function, loop: Loop, flow: Flow) -> Block:
     """The block `top`, and what follows it. The loop itself is not changed yet."""
     analysis = Analysis(Path(function, loop, flow), flow)
+    analysis.require_gain()
     if analysis.wants_batches():
         try:
             return _build_with(function, loop, analysis, batches.size_for(analysis))
@@ -75,7 +77,7 @@ def _build_with(
     if not is_whole:
         top.parameters.append(wait)
         sooner = code.binary("sub", wait, 1)
-        code.leave_unless(code.compare("eq", wait, 0), True, resume(start, sooner))
+        code.go_on_if(code.compare("eq", wait, 0), True, resume(start, sooner))
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once, is_whole)
 
     inner = Appender(body)
@@ -85,17 +87,17 @@ def _build_with(
     else:
         restart = patiently if analysis.path.skips_an_arm else resume
         after = last = single.write_passes(function, prelude, at_once, inner, state, restart)
-    more = inner.emit("add", "i64", done, Literal("i64", at_once), detail="nsw")
+    more = inner.binary("add", done, at_once, "nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, Edge(body, (more, *after)), Edge(finish, tuple(last)), None)
     sums = (Literal(each.kind, -0.0) for each in body.parameters[1 + len(state) :])
-    code.jump(body, Literal("i64", 0), *start, *sums)
+    code.jump(body, word(0), *start, *sums)
 
     code = Appender(finish)
     if is_whole:
         code.jump(loop.header, *end)
         return top
-    code.leave_unless(prelude.is_last, False, resume(end, _PATIENCE))
+    code.go_on_if(prelude.is_last, False, resume(end, _PATIENCE))
     again = Edge(top, (*end, Literal("i32", 0)))
     code.end(code.emit("signalled", "i1"), Edge(resume(end)), again, False)
     return top

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Region
+from packed._compiler.ir.control_flow import reachable
+from packed._compiler.ir.loops import Flow, step_of
+from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Region, width_of
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
 from packed._compiler.transforms.fast_loops.paths import Path, require
 from packed._compiler.transforms.folding import integer_in
-from packed._compiler.transforms.polls import step_of
 from packed._compiler.transforms.ranges import Ranges, name_of
 
 STRIP = 1 << 16  # the most passes between one prelude and the next
@@ -24,6 +24,14 @@ _FEW_PASSES = 16  # LLVM unrolls such a loop, and then sees through its checks
 _WORTH_LEAVING = 5  # tests saved in each pass, to repay the wrong prediction on each way out
 _MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if run unchecked
 _ADDING = ("add", "sub", "fadd", "fsub")
+
+
+def kind_of(access: Operation) -> Kind:
+    return (access.results or access.operands)[-1].kind
+
+
+def size_of(access: Operation) -> int:
+    return width_of(kind_of(access)) // 8
 
 
 class Total(NamedTuple):
@@ -49,8 +57,14 @@ class Analysis:
         self.limits: list[Operation] = []  # comparisons of a counter that end the loop
         self.settled: list[Condition] = []  # what the prelude tests, in order, with the limits
         self.remaining: list[Condition] = []
+        self.ends_early = False  # whether it may, on what it reads
         self._classify_parameters()
         self._classify_operations()
+        self.accesses = [  # all the stores, and the loads that the prelude does not make
+            each
+            for each in path.operations
+            if each.opcode == "store" or (each.opcode == "load" and each.results[0] in self.varying)
+        ]
         self._find_cells()
         self._find_totals()
         self._find_extremes()
@@ -65,9 +79,9 @@ class Analysis:
     def step(self, atom: Atom) -> int | None:
         return self.steps.get(atom) if atom in self.varying else 0
 
-    def inputs(self, block: Block, index: int) -> list[Atom]:
-        sources = dict.fromkeys(self.path.own.predecessors[block])
-        return [e.arguments[index] for each in sources for e in each.edges if e.block is block]
+    def work(self) -> list[Operation]:
+        """The operations whose results are not linear."""
+        return [each for each in self.path.operations if not all(map(self.is_linear, each.results))]
 
     def _classify_parameters(self) -> None:
         for parameter, result in zip(self.path.entry.parameters, self.path.results, strict=True):
@@ -92,24 +106,17 @@ class Analysis:
                     is_header = access_of(each).region in (Region.FIXED, Region.SHAPE)
                     can_move = is_certain or (is_header and not has_tested_invariant)
                 elif each.opcode == "branch":
-                    has_tested_invariant |= any(
-                        map(self.is_invariant, self._leaves(*each.operands))
-                    )
+                    parts = reachable(each.operands, self._parts_of)
+                    has_tested_invariant |= any(map(self.is_invariant, parts))
                 if each.results and not (can_move and self.varying.isdisjoint(each.operands)):
                     self.varying.update(each.results)
                     self._find_step(each)
 
-    def _leaves(self, condition: Atom) -> list[Atom]:
-        found, pending = {condition: None}, [condition]
-        while pending:
-            operation = self.definitions.get(pending.pop())
-            if operation and operation.opcode in ("and", "or", "xor", "select"):
-                new = [
-                    o for o in operation.operands if o not in found and not isinstance(o, Literal)
-                ]
-                found |= dict.fromkeys(new)
-                pending += new
-        return list(found)
+    def _parts_of(self, condition: Atom) -> list[Atom]:
+        match self.definitions.get(condition):
+            case Operation("and" | "or" | "xor" | "select", _, operands):
+                return [each for each in operands if not isinstance(each, Literal)]
+        return []
 
     def _find_step(self, operation: Operation) -> None:
         result, operands = operation.results[0], operation.operands
@@ -133,16 +140,14 @@ class Analysis:
             self.steps[result] = None if step is None or times is None else step * times
 
     def _find_cells(self) -> None:
-        path, uses = self.path, defaultdict[Atom, list[Operation]](list)
-        for block in path.own.blocks:
-            for each in block.operations:
-                if each.opcode in ("load", "store") and self.is_invariant(each.operands[0]):
-                    uses[each.operands[0]].append(each)
-        certain = {o for b in path.own.blocks if path.always_runs(b) for o in b.operations}
+        uses = defaultdict[Atom, list[Operation]](list)
+        for each in self.path.operations:
+            if each.opcode in ("load", "store") and self.is_invariant(each.operands[0]):
+                uses[each.operands[0]].append(each)
         for accesses in uses.values():
             match accesses:
                 case [Operation("load", (value,)), Operation("store") as store]:
-                    if value.kind[0] == "f" and certain.issuperset(accesses):
+                    if value.kind[0] == "f" and self.path.certain.issuperset(accesses):
                         self.cells[value] = store
 
     def _find_totals(self) -> None:
@@ -160,8 +165,8 @@ class Analysis:
                 self.totals[result] = Total(found[0].parameter, most + terms)
 
         for block in self.path.own.blocks:
-            for index, parameter in enumerate(block.parameters * (block is not self.path.entry)):
-                join(parameter, self.inputs(block, index))
+            for parameter in block.parameters if block is not self.path.entry else ():
+                join(parameter, self.path.own.inputs[parameter])
             for each in block.operations:
                 if each.opcode == "select":
                     join(each.results[0], list(each.operands[1:]))
@@ -174,8 +179,7 @@ class Analysis:
 
     def _find_extremes(self) -> None:
         path = self.path
-        uses = Counter(atom for each in path.operations for atom in each.operands)
-        uses.update(atom for b in path.own.blocks for edge in b.edges for atom in edge.arguments)
+        uses = Counter(atom for block in path.own.blocks for atom in block.used())
         for parameter, result in zip(path.entry.parameters, path.results, strict=True):
             operation = self.definitions.get(result)
             if operation and name_of(operation) in ("smin", "smax"):
@@ -206,8 +210,7 @@ class Analysis:
         if not self.path.has_poll:
             return True
         # A loop that indexes by its counter is as brief as one over a length.
-        certain = (b for b in self.path.own.blocks if self.path.always_runs(b))
-        checks = (o.operands[0] for b in certain for o in b.operations if o.opcode == "check")
+        checks = (each.operands[0] for each in self.path.certain if each.opcode == "check")
         tested = {condition for atom in checks for condition in self.split(atom)}
         is_bounded = any(
             condition in tested and self.is_length_test(condition) and self._is_length(bound)
@@ -282,22 +285,23 @@ class Analysis:
 
     def _classify_conditions(self) -> None:
         path = self.path
-        for block in path.own.blocks:
-            for each in block.operations:
-                if each.results and each.results[0] in self.same_as:
-                    self.settled.append(Condition(each.operands[0], False))
-                for condition in self.split(each.operands[0]) if each.opcode == "check" else ():
-                    if each in path.exits and path.always_runs(block) and self._is_limit(condition):
-                        self.limits.append(self.definitions[condition.atom])
-                        self.settled.append(condition)
-                        continue
-                    # A loop that often ends early would not repay its prelude.
-                    require(each not in path.breaks or self.is_invariant(condition.atom))
-                    is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
-                    (self.settled if is_settled else self.remaining).append(condition)
-        require(self.limits and all(self._may_be_long(limit) for limit in self.limits))
+        for each in path.operations:
+            if each.results and each.results[0] in self.same_as:
+                self.settled.append(Condition(each.operands[0], False))
+            for condition in self.split(each.operands[0]) if each.opcode == "check" else ():
+                if each in path.exits and each in path.certain and self._is_limit(condition):
+                    self.limits.append(self.definitions[condition.atom])
+                    self.settled.append(condition)
+                    continue
+                self.ends_early |= each in path.breaks and not self.is_invariant(condition.atom)
+                is_settled = self.is_invariant(condition.atom) or self._is_foreseen(condition)
+                (self.settled if is_settled else self.remaining).append(condition)
+
+    def require_gain(self) -> None:
+        """Raises Unsuitable unless a fast loop is possible, and is likely to repay its prelude."""
+        require(self.limits and all(map(self._may_be_long, self.limits)) and not self.ends_early)
         require(self.saved_tests() or self.wants_batches())
-        require(not path.skips_an_arm or self.saved_tests() >= _WORTH_LEAVING)
+        require(not self.path.skips_an_arm or self.saved_tests() >= _WORTH_LEAVING)
         truths = Counter(atom for atom, _ in set(self.settled))
         require(max(truths.values()) == 1)
 

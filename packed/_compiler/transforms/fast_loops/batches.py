@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.emitter import Appender, word
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
@@ -24,14 +24,9 @@ from packed._compiler.ir.nodes import (
 )
 from packed._compiler.ir.opcodes import APPROXIMATE_MATHS, is_interleaved
 from packed._compiler.transforms.effects import access_of, may_overlap
-from packed._compiler.transforms.fast_loops.accesses import (
-    accesses_in,
-    kind_of,
-    require_independence,
-    size_of,
-)
-from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.analysis import Analysis, kind_of, size_of
 from packed._compiler.transforms.fast_loops.carried import Carried
+from packed._compiler.transforms.fast_loops.dependence import require_independence
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
@@ -53,8 +48,7 @@ class Size(NamedTuple):
 
 def size_for(analysis: Analysis) -> Size:
     """Raises Unsuitable if batches would not pay."""
-    accesses, path = accesses_in(analysis), analysis.path
-    work = [each for each in path.operations if not all(map(analysis.is_linear, each.results))]
+    accesses, work = analysis.accesses, analysis.work()
     cost = sum(each.opcode not in ("sext", "trunc", "icmp", "and", "xor") for each in work)
     slow = [each for each in work if name_of(each) in _SLOW]
     for each in accesses:
@@ -102,7 +96,7 @@ def write_batch(
     tests = LaneTests(code, restart)
     for parameter, value in zip(parameters, state, strict=True):
         if analysis.tests_terms_of(parameter):
-            code.leave_unless(is_small(code, value, analysis.room_of(parameter)), True, restart)
+            code.go_on_if(is_small(code, value, analysis.room_of(parameter)), True, restart)
     starts = (code.binary("add", done, index * size.lanes) for index in range(size.groups))
     groups = [_Group(Vectors(prelude, code, tests, start, size.lanes)) for start in starts]
     for group in groups:
@@ -111,8 +105,8 @@ def write_batch(
     tests.make()
     for group in groups:
         for store in group.stores:
-            operands = *group.place(store.first, store.step, store.mask), store.value
-            code.block.operations.append(Operation("store_lanes", (), operands, store.access))
+            place = group.place(store.first, store.step, store.mask)
+            code.do("store_lanes", *place, store.value, detail=store.access)
     require_independence(prelude, size.lanes * size.groups)
     after = carried.advance([group.vectors for group in groups], state)
     return [*after, *carried.sums.values()], carried.whole(after)
@@ -135,8 +129,8 @@ class _Group:
         self.stores: list[_Store] = []
         self.certain = {  # what every pass reaches, so that a load of it needs no mask
             (self.prelude.first(each.operands[0]), size_of(each))
-            for block in filter(path.always_runs, path.own.blocks)
-            for each in filter(accesses_in(self.analysis).__contains__, block.operations)
+            for each in self.analysis.accesses
+            if each in path.certain
         }
 
     def both(self, mask: Atom, other: Atom) -> Atom:
@@ -151,9 +145,7 @@ class _Group:
         for index, parameter in enumerate(block.parameters if arrivals else ()):
             vectors.merge(parameter, [(taken, edge.arguments[index]) for edge, taken in arrivals])
         for each in block.operations[:-1]:
-            if each in analysis.cells.values() or not analysis.cells.keys().isdisjoint(
-                each.results
-            ):
+            if each in analysis.cells.values() or analysis.cells.keys() & each.results:
                 continue
             if each.opcode == "check":
                 for condition in analysis.split(each.operands[0]):
@@ -180,13 +172,13 @@ class _Group:
             return
         holds = holds if truth else self.code.binary("xor", holds, 1)
         if mask is not self.everywhere:
-            holds = self.code.emit("select", holds.kind, mask, holds, self.everywhere)
+            holds = self.code.select(mask, holds, self.everywhere)
         self.tests.expect(holds)
         self.tests.guards_loads |= atom in self.vectors.counting
 
     def place(self, first: Atom, step: int, mask: Atom) -> tuple[Atom, Atom, Atom]:
         distance = self.code.binary("mul", self.vectors.done, step)
-        return self.code.emit("offset", "ptr", first, distance), Literal("i64", step), mask
+        return self.code.emit("offset", "ptr", first, distance), word(step), mask
 
     def step_of(self, access: Operation, mask: Atom) -> int:
         """Processors mask only adjacent numbers, and most of them only wide ones."""
@@ -199,11 +191,8 @@ class _Group:
             self.tests.make()
         (result,), access, first = load.results, access_of(load), self.prelude.first(*load.operands)
         mask = self.everywhere if (first, size_of(load)) in self.certain else mask
-        place, detail = (
-            self.place(first, self.step_of(load, mask), mask),
-            Access(access.region, access.lane),
-        )
-        kind = self.vectors.kind(result.kind)
+        place = self.place(first, self.step_of(load, mask), mask)
+        kind, detail = self.vectors.kind(result.kind), Access(access.region, access.lane)
         self.vectors.define(result, self.code.emit("load_lanes", kind, *place, detail=detail))
 
     def store(self, store: Operation, mask: Atom) -> None:
@@ -212,7 +201,7 @@ class _Group:
         rivals = [each for each in self.stores if may_overlap(access, [each.access])]
         if rivals and rivals[-1].first is first and rivals[-1].value.kind == value.kind:
             self.stores.remove(rivals[-1])
-            value = self.code.emit("select", value.kind, mask, value, rivals[-1].value)
+            value = self.code.select(mask, value, rivals[-1].value)
             if mask is not self.everywhere:
                 mask = self.code.binary("or", mask, rivals[-1].mask)
         self.stores.append(_Store(first, step, access, mask, value))

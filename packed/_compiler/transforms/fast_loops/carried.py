@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from packed._compiler.ir.editing import Appender
-from packed._compiler.ir.nodes import Atom, Operation, Variable
+from packed._compiler.ir.emitter import Appender
+from packed._compiler.ir.nodes import Atom, Variable
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.vectors import Vectors, lane_for
@@ -43,8 +43,8 @@ class Carried:
         for cell, store in analysis.cells.items():
             address = groups[0].prelude.first(store.operands[0])
             before = code.emit("load", cell.kind, address, detail=store.detail)
-            operands = address, self._total(groups, before, store.operands[1])
-            code.block.operations.append(Operation("store", (), operands, store.detail))
+            after = self._total(groups, before, store.operands[1])
+            code.do("store", address, after, detail=store.detail)
         triples = zip(self.parameters, state, analysis.path.results, strict=True)
         return [self._next(groups, *triple) for triple in triples]
 
@@ -93,5 +93,4 @@ def _require_separate_totals(analysis: Analysis) -> None:
                 is_tested = is_test or analysis.far_bound(each)
                 require(each.results and each.results[0] in (tests if is_tested else totals))
         for edge in block.edges:
-            pairs = zip(edge.block.parameters, edge.arguments, strict=True)
-            require(all(to in totals or atom not in totals for to, atom in pairs))
+            require(all(to in totals or atom not in totals for to, atom in edge.bindings()))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 
 
@@ -28,7 +28,7 @@ class LaneTests:
             self.expect(code.compare("eq", code.binary("and", union, bits), 0))
         if self.masks:
             every = Literal("i1", 1), code.combine("and", self.masks)
-            code.leave_unless(
+            code.go_on_if(
                 code.emit("reduce", "i1", *every, detail=("and", None)), True, self.restart
             )
         self.masks, self.unions, self.guards_loads = [], {}, False

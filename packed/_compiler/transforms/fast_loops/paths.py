@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from packed._compiler.ir.control_flow import postorder, successors
+from packed._compiler.ir.control_flow import (
+    blocks_of,
+    operations_in,
+    postorder,
+    reachable,
+    successors,
+)
 from packed._compiler.ir.editing import copy_blocks, fresh, rename_uses
+from packed._compiler.ir.emitter import Emitter
 from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import (
     Atom,
@@ -82,8 +89,7 @@ class Path:
             for edge in block.edges
         )
         # Only a bare search is worth it.
-        stores = (each.opcode == "store" for block in blocks for each in block.operations)
-        require(not (self.skips_an_arm and any(stores)))
+        require(not (self.skips_an_arm and any(o.opcode == "store" for o in operations_in(blocks))))
         copies = copy_blocks(blocks, {})
         self.entry, results = copies[loop.header], fresh(loop.header.parameters, {})
         last = Block(results, [Operation("return", (), tuple(results))])
@@ -130,32 +136,25 @@ class Path:
 
     def _sources(self, result: Atom) -> list[Atom]:
         """The atoms that it may be a copy of."""
-        edges = [edge for block in self.own.blocks for edge in block.edges]
-        seen, found = [result], []
-        for atom in seen:
-            choices = [
-                argument
-                for edge in edges
-                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True)
-                if parameter is atom
-            ]
-            if (operation := self.own.definitions.get(atom)) and operation.opcode == "select":
-                choices = list(operation.operands[1:])
-            seen += [each for each in dict.fromkeys(choices) if each not in seen]
-            found += [] if choices else [atom]
-        return found
+
+        def choices(atom: Atom) -> Sequence[Atom]:
+            operation = self.own.definitions.get(atom)
+            if operation and operation.opcode == "select":
+                return operation.operands[1:]
+            return self.own.inputs.get(atom, ())
+
+        return [each for each in reachable([result], choices) if not choices(each)]
 
     def simplify(self) -> None:
-        self.function.uncounted = {
-            each for block in Flow(self.function).blocks for each in block.parameters
-        }
+        self.function.uncounted = {p for b in blocks_of(self.function) for p in b.parameters}
         simplify(self.function)
         self.own = Flow(self.function)
-        self.operations = [each for block in self.own.blocks for each in block.operations]
+        self.operations = operations_in(self.own.blocks)
         ends = [block for block in self.own.blocks if not block.edges]
         require(len(self.operations) <= _LARGEST_PATH and not self.own.loops)
         require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
         self.last = ends[0]
+        self.certain = set(operations_in(filter(self.always_runs, self.own.blocks)))
         pairs = zip(self.entry.parameters, self.last.operations[-1].operands, strict=True)
         self.results = tuple(own if own in self.pinned else result for own, result in pairs)
 
@@ -188,13 +187,10 @@ class Path:
             return
         way, branch = block.edges.index(edges[0]), copy.operations.pop()
         (condition,), left = branch.operands, block.edges[1 - way].block
-        if way == 1:
-            operands = condition, Literal("i1", 1)
-            condition = Variable("i1")
-            copy.operations.append(Operation("xor", (condition,), operands))
-        check = Operation("check", (), (condition,))
-        copy.operations += [check, Operation("jump", (), ())]
-        copy.edges = [copy.edges[way]]
+        code = Emitter(copy)
+        code.do("check", code.binary("xor", condition, 1) if way == 1 else condition)
+        check = copy.operations[-1]
+        code.jump(copy.edges[way].block, *copy.edges[way].arguments)
         if left not in self.loop.blocks and left.operations[-1].opcode != "unreachable":
             self.exits.add(check)
             if branch.detail is None and left in self.flow.returning:
@@ -205,11 +201,9 @@ class Path:
         pending, count = [handler], 0
         while pending:
             block, count = pending.pop(), count + 1
-            used: list[Atom] = [atom for each in block.operations for atom in each.operands]
-            used += [atom for edge in block.edges for atom in edge.arguments]
             if count > _LONGEST_HANDLER or block not in self.flow.predecessors:
                 return False
-            if block in self.loop.blocks or not self.defined.isdisjoint(used):
+            if block in self.loop.blocks or not self.defined.isdisjoint(block.used()):
                 return False
             pending += successors(block)
         return True

@@ -10,11 +10,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Block, Operation
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
-from packed._compiler.transforms.fast_loops.prelude import Prelude, unflagged
+from packed._compiler.transforms.fast_loops.prelude import Prelude
 
 _NEAR, _FAR = 32, 64  # passes ahead
 _LEAST_LENGTH = 1 << 17  # of what the first step indexes. A shorter one is likely to be in cache
@@ -110,9 +110,9 @@ class Prefetcher:
             return block
         code, after, at = Appender(block), Block(), self.steps.index(1)  # a limit's counter is one
         done = code.binary("sub", state[at], self.prelude.first(self.parameters[at]))
-        code.leave_unless(code.compare("ugt", self.length, _LEAST_LENGTH), True, after)
+        code.go_on_if(code.compare("ugt", self.length, _LEAST_LENGTH), True, after)
         reach = code.binary("add", done, _FAR + count)
-        code.leave_unless(code.compare("sle", reach, self.prelude.passes), True, after)
+        code.go_on_if(code.compare("sle", reach, self.prelude.passes), True, after)
         for depth, distance in (2, _FAR), (3, _NEAR):
             for ahead in range(distance, distance + count):
                 code.block = self._write_pass(code.block, state, ahead, self._loads_at(depth))
@@ -130,8 +130,7 @@ class Prefetcher:
 
         def value_of(atom: Atom) -> Atom:
             if atom not in names and (each := self.definitions.get(atom)):
-                operands = list(map(value_of, each.operands))
-                names[atom] = code.emit(each.opcode, atom.kind, *operands, detail=unflagged(each))
+                names[atom] = code.repeat(each, *map(value_of, each.operands))
             return names.get(atom, atom)
 
         after, tested = Block(), set[Condition]()
@@ -139,7 +138,7 @@ class Prefetcher:
             for each in self.guards[load]:
                 if each not in tested:
                     tested.add(each)
-                    code.leave_unless(value_of(each.atom), each.truth, after)
-            code.block.operations.append(Operation("prefetch", (), (value_of(load.operands[0]),)))
+                    code.go_on_if(value_of(each.atom), each.truth, after)
+            code.do("prefetch", value_of(load.operands[0]))
         code.jump(after)
         return after

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.editing import Appender, copy_blocks, rename_uses
+from packed._compiler.ir.editing import copy_blocks, rename_uses
+from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Block, Function, Literal
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.paths import Path, require
@@ -23,7 +24,7 @@ def passes_for(analysis: Analysis) -> int:
         require(analysis.saved_tests())
         return 1
     # LLVM neither vectorises nor unrolls a loop with checks.
-    work = sum(not all(map(analysis.is_linear, each.results)) for each in analysis.path.operations)
+    work = len(analysis.work())
     require(work <= max(_SHORT, analysis.saved_tests() * _WORTH))
     return _UNROLLED if work <= _SHORT else 1
 
@@ -66,10 +67,9 @@ def _write_pass(
         for original, each in zip(block.operations, operations, strict=True):
             has_stored |= each.opcode == "store"
             if each.opcode == "check" and not has_stored:
-                atom, truth = Condition(original.operands[0], True).sufficient(
-                    path.own.definitions.get
-                )
-                code.leave_unless(names.get(atom, atom), truth, restart)
+                condition = Condition(original.operands[0], True)
+                atom, truth = condition.sufficient(path.own.definitions.get)
+                code.go_on_if(names.get(atom, atom), truth, restart)
                 continue
             if each.opcode == "check":
                 require(original in path.handlers)

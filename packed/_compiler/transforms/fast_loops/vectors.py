@@ -6,12 +6,12 @@ field, or for a total, cheap tests that its operands are small make that interva
 
 from __future__ import annotations
 
-from packed._compiler.ir.editing import Appender
+from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Variable, width_of
 from packed._compiler.ir.opcodes import VALUES, is_intrinsic
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.paths import require
-from packed._compiler.transforms.fast_loops.prelude import Prelude, unflagged
+from packed._compiler.transforms.fast_loops.prelude import Prelude
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.ranges import Interval, decided, exact_result, name_of, result_of
 
@@ -99,13 +99,13 @@ class Vectors:
         if atom not in self.values:
             step, first = self.analysis.step(atom), self.prelude.first(atom)
             require(step is not None)
-            if not step:
-                return code.emit("splat", self.kind(element), self._resized(first, element))
-            first = code.binary("add", first, code.binary("mul", self.done, step))
+            if step:
+                first = code.binary("add", first, code.binary("mul", self.done, step))
             start = code.emit("splat", self.kind(element), self._resized(first, element))
-            return code.binary(
-                "add", start, code.binary("mul", code.emit("lanes", start.kind), step)
-            )
+            if not step:
+                return start
+            offsets = code.binary("mul", code.emit("lanes", start.kind), step)
+            return code.binary("add", start, offsets)
         return self._resized(self.values[atom], self.kind(element))
 
     def _resized(self, value: Atom, kind: Kind) -> Atom:
@@ -126,7 +126,7 @@ class Vectors:
             element = _narrowest(interval)
         value = self.of(choices[0][1], element)
         for mask, atom in choices[1:]:
-            value = self.code.emit("select", value.kind, mask, self.of(atom, element), value)
+            value = self.code.select(mask, self.of(atom, element), value)
         self.define(parameter, value, interval)
         self._note_counting(parameter, [atom for _, atom in choices])
 
@@ -169,9 +169,8 @@ class Vectors:
             zero = Literal(self.kind(operands[0].kind), 0.0)
             self.define(result, self._lanewise(operation, "i1", zero, self.of(operands[1])))
         elif opcode == "fptosi" and result in self.squeezed:
-            real, limit = self.of(operands[0]), Literal(self.kind(operands[0].kind), 2.0**31)
-            size = self.code.emit("math", real.kind, real, detail=("fabs", None))
-            self.tests.expect(self.code.emit("fcmp", self.kind("i1"), size, limit, detail="olt"))
+            real = self.of(operands[0])
+            self.tests.expect(self.code.compare("olt", self.code.math("fabs", real), 2.0**31))
             self.define(result, self.code.emit(opcode, self.kind("i32"), real), _I32)
         elif opcode == "sitofp":
             whole = self.of(operands[0], _narrowest(self.interval(operands[0]).hull(_I32)))
@@ -182,8 +181,7 @@ class Vectors:
             self.define(result, self._lanewise(operation, result.kind, *map(self.of, operands)))
 
     def _lanewise(self, operation: Operation, element: Kind, *operands: Atom) -> Atom:
-        kind, detail = self.kind(element), unflagged(operation)
-        return self.code.emit(operation.opcode, kind, *operands, detail=detail)
+        return self.code.repeat(operation, *operands, kind=self.kind(element))
 
     def _compare(self, predicate: str, left: Atom, right: Atom) -> Atom:
         require(left.kind[0] == "i")

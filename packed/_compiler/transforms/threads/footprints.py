@@ -7,12 +7,11 @@ In `rows[i].x = table[j]`, the store is at `24 * i + 8` from the rows of `rows`,
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from packed._compiler.ir import markers
-from packed._compiler.ir.control_flow import callee_of, postorder
-from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.control_flow import callee_of, operations_in, reachable
+from packed._compiler.ir.loops import Counter, Flow, Loop
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
@@ -25,12 +24,11 @@ from packed._compiler.ir.nodes import (
     Region,
     Routine,
     Variable,
+    size_of,
     width_of,
 )
-from packed._compiler.transforms.polls import step_of
-from packed._compiler.transforms.simplify import parameter_inputs
+from packed._compiler.ir.polynomials import ARITHMETIC, Polynomial
 from packed._compiler.transforms.threads.pins import may_be_storage
-from packed._compiler.transforms.threads.polynomials import Polynomial
 from packed._compiler.transforms.threads.streams import is_draw
 
 INDEX = 0  # the unknown that is the loop's own counter
@@ -196,8 +194,7 @@ class _Walk:
 
     def pass_singled_out(self, block: Block, way: bool) -> Polynomial | None:
         """What the index must be, if the block's branch is to go this way."""
-        last = block.operations[-1]
-        match self.flow.definitions.get(last.operands[0]) if last.opcode == "branch" else None:
+        match self.flow.test_of(block):
             case Operation("icmp", _, (left, right), "eq" | "ne" as predicate) if (
                 left.kind == "i64" and (predicate == "eq") == way and not self.is_outside
             ):
@@ -209,51 +206,35 @@ class _Walk:
 
     def enter(self, block: Block) -> None:
         """Finds the counter of a loop, or the object that each way into a join points into."""
-        flow, loop = self.flow, self.flow.loops.get(block)
-        edges = [e for b in flow.predecessors[block] for e in b.edges if e.block is block]
-        last = block.operations[-1]
-        test = flow.definitions.get(last.operands[0]) if last.opcode == "branch" else None
-        for at, parameter in enumerate(block.parameters):
-            if loop is None and edges and parameter.kind in ("ptr", "ref"):
-                self.terms[parameter] = _either([self.address(e.arguments[at]) for e in edges])
+        loop = self.flow.loops.get(block)
+        for parameter in block.parameters:
+            inputs = self.flow.inputs.get(parameter)
+            if loop is None and inputs and parameter.kind in ("ptr", "ref"):
+                self.terms[parameter] = _either(list(map(self.address, inputs)))
             elif parameter.kind == "ptr" and self.is_on_stack(parameter):
                 self.terms[parameter] = _STACK
-            if loop is None or parameter.kind != "i64" or not flow.entries(loop):
-                continue
-            steps = {
-                step_of(e.arguments[at], parameter, flow.definitions) for e in loop.back_edges()
-            }
-            start, *others = {self.number(edge.arguments[at]) for edge in flow.entries(loop)}
-            if others or steps != {1} or not test or test.detail not in ("slt", "ult"):
-                continue
-            if test.operands[0] is not parameter or block.edges[1].block in loop.blocks:
-                continue
-            if start == self.footprint.chunk_start:
-                self.terms[parameter] = Polynomial.unknown(INDEX)
-                continue
-            limit = test.operands[1]
-            is_known = limit in self.terms or limit not in loop.variables()
-            if is_known and self.is_used_only_below_limit(parameter, loop, test):
-                self.terms[parameter] = self.ranging(parameter, start, self.number(limit) - 1)
+        if loop and (counter := self.flow.counter(loop)) and counter.variable.kind == "i64":
+            self.count(counter, loop)
 
-    def is_used_only_below_limit(self, counter: Atom, loop: Loop, test: Operation) -> bool:
-        """Before the header's test, and after the loop, a counter may have reached its limit."""
+    def count(self, counter: Counter, loop: Loop) -> None:
+        """A counter is the index, or else an unknown that has a range."""
+        variable, starts, limit, test = counter
+        start, *others = set(map(self.number, starts))
+        # Before the header's test, and after the loop, it may have reached its limit.
         outside = (b for b in self.flow.returning if b is loop.header or b not in loop.blocks)
-        return not any(
-            any(counter in each.operands for each in block.operations if each is not test)
-            for block in outside
-        )
+        if not others and start == self.footprint.chunk_start:
+            self.terms[variable] = Polynomial.unknown(INDEX)
+        elif others or (limit not in self.terms and limit in loop.variables()):
+            return
+        elif all(variable not in each.operands or each is test for each in operations_in(outside)):
+            self.terms[variable] = self.ranging(variable, start, self.number(limit) - 1)
 
     def is_on_stack(self, parameter: Atom) -> bool:
         """Whether it is only ever given slots, as is a new record that a loop replaces."""
-        inputs = self.inputs
-        sources = postorder(parameter, lambda each: inputs.get(each, ()))
+        inputs = self.flow.inputs
+        sources = reachable([parameter], lambda each: inputs.get(each, ()))
         steps = (self.flow.definitions.get(each) for each in sources if each not in inputs)
         return all(step is not None and step.opcode == "slot" for step in steps)
-
-    @cached_property
-    def inputs(self) -> dict[Atom, list[Atom]]:
-        return parameter_inputs(self.flow.blocks)
 
     def position(self, atom: Atom) -> Polynomial:
         """An index into a fixed array is known by the array's length, and nothing else."""
@@ -267,16 +248,13 @@ class _Walk:
         return number
 
     def evaluate(self, operation: Operation) -> Term | None:
-        kind, found = operation.results[0].kind, None
+        kind = operation.results[0].kind
         match operation:
             case Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if (
                 width_of(kind) >= 64
             ):
-                if opcode == "mul":
-                    found = self.position(left) * self.number(right)
-                else:
-                    sign = Polynomial.number(1 if opcode == "add" else -1)
-                    found = self.number(left) + sign * self.number(right)
+                number = self.position(left) if opcode == "mul" else self.number(left)
+                found = ARITHMETIC[opcode](number, self.number(right))
                 is_small = all(len(monomial) <= _MOST_DEGREE for monomial, _ in found.terms)
                 return found if is_small and len(found.terms) <= _MOST_TERMS else None
             case Operation("shl", _, (left, Literal(_, int(bits)))) if width_of(kind) >= 64:
@@ -339,19 +317,14 @@ class _Walk:
         """Notes what the operation touches, and what it shows."""
         match operation:
             case Operation("load" | "store", _, (source, *_), Access(Region.DATA, lane)):
-                kind = (operation.results or operation.operands)[-1].kind
-                size = 8 if kind == "ptr" else -(-width_of(kind) // 8)
+                size = size_of((operation.results or operation.operands)[-1].kind)
                 self.touch(self.address(source), size, lane, operation.opcode == "store")
             case Operation("copy" | "zero", _, (*addresses, count)):
-                for each, is_store in zip(
-                    map(self.address, addresses), (True, False), strict=False
-                ):
-                    if isinstance(count, Literal):
-                        self.touch(each, int(count.value), None, is_store)
-                    else:
-                        self.touch(
-                            each if each.is_behind else Address(each.root), 1, None, is_store
-                        )
+                for at, address in enumerate(map(self.address, addresses)):
+                    if not (isinstance(count, Literal) or address.is_behind):
+                        address = Address(address.root)
+                    size = int(count.value) if isinstance(count, Literal) else 1
+                    self.touch(address, size, None, is_store=at == 0)
             case Operation("routine", _, arguments, Routine(name)) if name in _ATOMIC:
                 last, held = arguments[-1], self.held
                 self.held = 1

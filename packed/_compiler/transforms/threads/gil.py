@@ -6,19 +6,21 @@ other threads may run. `take_gil` comes last of all, and has whatever needs the 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from packed import _core
 from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import (
     callee_of,
     is_call,
+    operations_in,
     postorder,
     reachable_functions,
     recursive_functions,
 )
-from packed._compiler.ir.editing import fresh, jumping_to
-from packed._compiler.ir.loops import Flow, Loop
+from packed._compiler.ir.editing import cut_at, fresh, insert_on, jumping_to
+from packed._compiler.ir.emitter import Emitter, word
+from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
@@ -26,7 +28,6 @@ from packed._compiler.ir.nodes import (
     Edge,
     Effect,
     Function,
-    Literal,
     ObjectAddress,
     Operation,
     Region,
@@ -34,7 +35,7 @@ from packed._compiler.ir.nodes import (
     Variable,
 )
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
-from packed._compiler.transforms.threads.pins import is_arithmetic, unwinding
+from packed._compiler.transforms.threads.pins import is_arithmetic
 from packed._compiler.transforms.threads.streams import is_draw
 
 _ANYTHING = Effect.ANY & ~Effect.FAILS
@@ -54,16 +55,10 @@ def needs_gil(operation: Operation) -> bool:
         return operation.detail.region is not Region.DATA
     if isinstance(operation.detail, Access):  # nothing pins the insides of Python's own objects
         return operation.detail.region is Region.OBJECT and operation.results[0].kind == "ptr"
-    if (
-        operation.opcode == "poll"
-        or operation.detail is markers.PLAN
-        or is_constant_borrow(operation)
-    ):
+    if operation.opcode == "poll" or operation.detail is markers.PLAN:
         return False
-    return (
-        Effect.NEEDS_GIL in effects_of(operation)
-        or effects_of(operation) & _CHANGES == Effect.RESHAPES
-    )
+    effects = Effect.NONE if is_constant_borrow(operation) else effects_of(operation)
+    return Effect.NEEDS_GIL in effects or effects & _CHANGES == Effect.RESHAPES
 
 
 def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
@@ -114,37 +109,30 @@ class Survey:
     def with_callees(self, operations: list[Operation]) -> list[Operation]:
         return operations + [o for each in self.reached(operations) for o in self.usual(each)]
 
-    def _is_obstacle(self, operation: Operation) -> bool:
-        return needs_gil(operation) and not (self._has_streams and is_draw(operation))
-
     def obstacle(self, operations: list[Operation]) -> Operation | None:
         """An operation that needs the GIL, among these or in what they call."""
-        found = next(filter(self._is_obstacle, operations), None)
+        found = self._first_obstacle(operations)
         for function in () if found else self.reached(operations):
             if function not in self._obstacles:
-                self._obstacles[function] = next(
-                    filter(self._is_obstacle, self.usual(function)), None
-                )
+                self._obstacles[function] = self._first_obstacle(self.usual(function))
             found = found or self._obstacles[function]
         return found
 
+    def _first_obstacle(self, operations: list[Operation]) -> Operation | None:
+        needy = filter(needs_gil, operations)
+        return next((each for each in needy if not (self._has_streams and is_draw(each))), None)
 
-def hold_buffers(given: Iterable[Atom], operations: Iterable[Operation]) -> list[Operation]:
-    """Operations whose results, while they live, stop any buffer or NumPy array from moving."""
+
+def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operation]) -> list[Atom]:
+    """Stops any buffer or NumPy array from moving, until a `keep` of what it gives."""
     atoms = [*given, *(atom for each in operations for atom in each.operands)]
     objects = [each for each in atoms if isinstance(each, ObjectAddress)]
     buffers = {id(o.value): o for o in objects if _core.runtime["is_movable_buffer"](o.value)}
     variables = dict.fromkeys(a for a in given if isinstance(a, Variable) and a.kind == "ref")
-    held: list[Atom] = [*variables, *buffers.values()]
-    return [
-        Operation("routine", (Variable("ref"),), (each,), _HOLD_BUFFER, unwinding())
-        for each in held
-    ]
-
-
-def keeping(holds: list[Operation]) -> Operation:
-    kept = (atom for each in holds for atom in (*each.results, *each.operands))
-    return Operation("keep", (), tuple(atom for atom in kept if isinstance(atom, Variable)))
+    holder, kept = Emitter(code.block), list[Atom]()
+    for each in list[Atom]([*variables, *buffers.values()]):
+        kept += holder.routine(_HOLD_BUFFER, each), each
+    return [each for each in kept if isinstance(each, Variable)]
 
 
 def release_gil(entry: Function, free: set[Function]) -> bool:
@@ -175,60 +163,42 @@ def release_gil(entry: Function, free: set[Function]) -> bool:
                 held.update(loop.blocks)
         for loop, entries, is_often in chosen:
             is_released = True
-            _bracket_loop(loop, entries, is_often, survey)
+            _bracket(list(loop.blocks), entries, is_often, survey)
         for block in (each for each in flow.blocks if each not in released):
-            for call in [each for each in block.operations if each.opcode == "call"]:
+            for call in [each for each in reversed(block.operations) if each.opcode == "call"]:
                 if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
                     is_released = True
                     free.update(survey.reached([call]))
-                    _bracket_call(block, call, is_repeated or block in held, survey)
+                    alone = jumping_to(Edge(cut_at(block, call)), [call])
+                    Emitter(block).jump(alone)
+                    _bracket([alone], block.edges, is_repeated or block in held, survey)
                 elif is_repeated or block in held:
                     repeated.add(callee_of(call))
     return is_released
 
 
-class _Bracket:
-    def __init__(self, holds: list[Operation], is_repeated: bool) -> None:
-        self.holds, self.state = holds, Variable("ptr")
-        self.opening = [
-            *holds,
-            Operation("slot", (self.state,), (), _core.runtime["sizeof(Release)"]),
-            Operation("routine", (), (self.state, Literal("i64", is_repeated)), _RELEASE),
-        ]
-
-    def closing(self) -> list[Operation]:
-        return [Operation("routine", (), (self.state,), _RESTORE), keeping(self.holds)]
-
-
-def _bracket_call(block: Block, call: Operation, is_repeated: bool, survey: Survey) -> None:
-    bracket = _Bracket(hold_buffers(call.operands, survey.with_callees([call])), is_repeated)
-    at = block.operations.index(call)
-    block.operations[at : at + 1] = [*bracket.opening, call, *bracket.closing()]
-    call.on_error = call.on_error and jumping_to(Edge(call.on_error), bracket.closing())
-
-
-def _bracket_loop(loop: Loop, entries: list[Edge], is_repeated: bool, survey: Survey) -> None:
-    operations, inside = list(loop.operations()), loop.variables()
-    edges = [edge for block in loop.blocks for edge in block.edges]
-    used = [a for each in operations for a in each.operands]
-    used += [a for edge in edges for a in edge.arguments]
-    parameters = fresh(loop.header.parameters, {})
-    given = [*parameters, *(atom for atom in used if atom not in inside)]
-    bracket = _Bracket(hold_buffers(given, survey.with_callees(operations)), is_repeated)
-    before = jumping_to(Edge(loop.header, tuple(parameters)), bracket.opening)
-    before.parameters = parameters
+def _bracket(blocks: list[Block], entries: list[Edge], is_repeated: bool, survey: Survey) -> None:
+    """Lets go of the GIL on the edges into the first block, and takes it back on each way out."""
+    operations, members = operations_in(blocks), set(blocks)
+    inside = {each for block in blocks for each in block.defined()}
+    code = Emitter(Block(fresh(blocks[0].parameters, {})))
+    given = [*code.block.parameters, *(a for b in blocks for a in b.used() if a not in inside)]
+    kept = hold_buffers(code, given, survey.with_callees(operations))
+    state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
+    code.routine(_RELEASE, state, word(is_repeated))
+    code.jump(blocks[0], *code.block.parameters)
     for edge in entries:
-        edge.block = before
-    for edge in edges:
-        if edge.block not in loop.blocks:
-            after = jumping_to(Edge(edge.block, edge.arguments), bracket.closing())
-            edge.block, edge.arguments = after, ()
-    handlers: dict[Block, Block] = {}
+        edge.block = code.block
+
+    def closing() -> list[Operation]:
+        return [Operation("routine", (), (state,), _RESTORE), Operation("keep", (), tuple(kept))]
+
+    for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
+        insert_on(edge, closing())
+    handlers = {each.on_error for each in operations if each.on_error} - members
+    closed = {each: jumping_to(Edge(each), closing()) for each in handlers}
     for each in operations:
-        if each.on_error and each.on_error not in loop.blocks:
-            if each.on_error not in handlers:
-                handlers[each.on_error] = jumping_to(Edge(each.on_error), bracket.closing())
-            each.on_error = handlers[each.on_error]
+        each.on_error = each.on_error and closed.get(each.on_error, each.on_error)
 
 
 def take_gil(function: Function, is_free: bool) -> None:
@@ -243,7 +213,7 @@ def take_gil(function: Function, is_free: bool) -> None:
 
     if is_free:
         usual = [block for block in flow.blocks if block in flow.returning]
-        takers = {each for block in usual for each in block.operations if _must_take(each)}
+        takers = set(filter(_must_take, operations_in(usual)))
     else:
         takers = _takers_between_brackets(flow)
     if not (is_free or takers):
@@ -260,8 +230,7 @@ def take_gil(function: Function, is_free: bool) -> None:
         for block in usual:
             for edge in block.edges:
                 if edge.block not in flow.returning:
-                    edge.block = jumping_to(Edge(edge.block, edge.arguments), [take()])
-                    edge.arguments = ()
+                    insert_on(edge, [take()])
             for each in block.operations:
                 each.on_error = each.on_error and ways_in.get(each.on_error, each.on_error)
         for block in doomed:
@@ -295,7 +264,7 @@ def _takers_between_brackets(flow: Flow) -> set[Operation]:
     numbers = {result for result, each in flow.definitions.items() if is_arithmetic(each)}
     for release, within in list(found.items()):
         if any(each in hot and numbers.isdisjoint(each.operands) for each in within):
-            release.operands = (release.operands[0], Literal("i64", _core.runtime["NEVER"]))
+            release.operands = (release.operands[0], word(_core.runtime["NEVER"]))
             del found[release]
     return {each for within in found.values() for each in within}
 

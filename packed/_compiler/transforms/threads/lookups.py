@@ -13,6 +13,7 @@ from itertools import product
 
 from packed._compiler.ir.control_flow import blocks_of, callee_of, handlers_of, operations_of
 from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, rename_uses, renamed
+from packed._compiler.ir.emitter import Emitter
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
@@ -99,7 +100,7 @@ def _prune_by_tags(body: Function) -> None:
             reached.update(handlers_of(block))
             for edge in possible_edges(block):
                 reached.add(edge.block)
-                for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
+                for parameter, argument in edge.bindings():
                     if parameter in tagged:
                         tags[parameter] |= values_of(argument)
     for block in reached:
@@ -199,32 +200,25 @@ def _steps_to(held: Atom, flow: Flow, body: Function) -> list[Operation]:
 
 
 def _only_looks(operation: Operation) -> bool:
-    if isinstance(operation.detail, Routine) and operation.opcode == "routine":
-        return not operation.detail.effects & ~(Effect.READS | Effect.NEEDS_GIL) and needs_gil(
-            operation
-        )
-    if isinstance(operation.detail, Access):
-        return operation.opcode == "load" and operation.detail.region in (
-            Region.FIXED,
-            Region.SHAPE,
-        )
-    is_division = operation.opcode in ("sdiv", "srem", "udiv", "urem")
-    return (operation.opcode in VALUES and not is_division) or operation.opcode == "borrow"
+    match operation:
+        case Operation("routine", detail=Routine(effects=effects)):
+            return Effect.NEEDS_GIL in effects and effects in Effect.READS | Effect.NEEDS_GIL
+        case Operation("load", detail=Access(region)):
+            return region in (Region.FIXED, Region.SHAPE)
+    return operation.opcode == "borrow" or operation.opcode in VALUES - {
+        "sdiv",
+        "srem",
+        "udiv",
+        "urem",
+    }
 
 
-def lay_out(prologue: list[Operation], block: Block, unexpected: Block, failed: Block) -> Block:
-    """Adds the prologue before the jump that ends `block`, and gives the block that it ends in.
-
-    A test that goes the wrong way leads to `unexpected`, and an error, once cleared, to `failed`.
-    """
+def lay_out(prologue: list[Operation], code: Emitter, unexpected: Block, failed: Block) -> None:
+    """A test that goes the wrong way leads to `unexpected`, and an error, cleared, to `failed`."""
     for each in prologue:
         if each.opcode == "branch":
-            onward = Block([], [block.operations.pop()], block.edges)
-            block.operations.append(each)
-            block.edges = [Edge(onward), Edge(unexpected)][:: 1 if each.detail else -1]
-            block = onward
+            code.go_on_if(each.operands[0], bool(each.detail), unexpected)
             continue
         if each.on_error:  # the loop will raise it again, if it gets that far
             each.on_error = jumping_to(Edge(failed), [Operation("catch", (Variable("ref"),), ())])
-        block.operations.insert(-1, each)
-    return block
+        code.block.operations.append(each)

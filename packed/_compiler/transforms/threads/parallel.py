@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 
 from packed import _core
@@ -12,10 +12,13 @@ from packed._compiler.ir import markers
 from packed._compiler.ir.control_flow import (
     blocks_of,
     callee_of,
+    operations_in,
     operations_of,
+    reachable,
     reachable_functions,
 )
-from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, places_of
+from packed._compiler.ir.editing import copy_blocks, cut_at, fresh, jumping_to, places_of
+from packed._compiler.ir.emitter import Emitter, unwinding, word
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
     Access,
@@ -32,13 +35,11 @@ from packed._compiler.ir.nodes import (
     Region,
     Routine,
     Variable,
-    width_of,
+    size_of,
 )
-from packed._compiler.transforms.threads.chunks import cut_at
 from packed._compiler.transforms.threads.footprints import Footprint
-from packed._compiler.transforms.threads.gil import Survey, hold_buffers, keeping
+from packed._compiler.transforms.threads.gil import Survey, hold_buffers
 from packed._compiler.transforms.threads.lookups import hoist_lookups, lay_out
-from packed._compiler.transforms.threads.polynomials import Polynomial
 from packed._compiler.transforms.threads.races import Race, Tests, tests_for
 from packed._compiler.transforms.threads.streams import START_STREAM, draw_from_streams
 
@@ -57,7 +58,7 @@ def split_loops(
 ) -> set[Function]:
     """Gives the functions that may now run within a chunk."""
     functions, survey = reachable_functions(entry), Survey(has_streams=True)
-    reasons = {place: why for function in functions for place, why in _take_reasons(function)}
+    reasons = dict(reason for function in functions for reason in _take_reasons(function))
     in_chunks: set[Function] = set()
     for function in functions:
         calls = {
@@ -66,8 +67,7 @@ def split_loops(
             if each.opcode == "call" and each.detail in bodies
         }
         for plan in _plans(function):
-            place = _constant(plan.operands[0])
-            assert isinstance(place, Place)
+            place = _place_of(plan)
             if place in reasons or plan.results[0] not in calls:
                 _make_serial(plan)
                 continue
@@ -77,7 +77,6 @@ def split_loops(
                 reasons[place] = str(race)
                 _make_serial(plan)
     for place, why in reasons.items():
-        assert isinstance(place, Place)
         (if_serial or _warn)(place, why)
     return in_chunks
 
@@ -87,7 +86,7 @@ def _split(
 ) -> list[Function]:
     """Gives the functions that its chunks call. If it raises `Race`, nothing has changed."""
     flow = Flow(function)
-    before, block = (next(b for b in flow.blocks if op in b.operations) for op in (plan, serial))
+    before, block = flow.block_of(plan), flow.block_of(serial)
     if function in survey.reached([serial]):
         raise Race("it calls the function that it is in")
     _require_at_hand(flow, before, serial)
@@ -100,52 +99,48 @@ def _split(
     for nested in survey.reached([call]):
         for inner in _plans(nested):
             _make_serial(inner)
-    code, body = _Code(plan.on_error), callee_of(call)
-    seed = draw_from_streams(survey.with_callees([call]), code.emit)
+    body, grain, is_split = callee_of(call), _grain(call, survey), Variable("i1")
+    after = cut_at(before, plan, [*plan.results, is_split])
+    code = Emitter(before, lambda: plan.on_error or unwinding())
+    size = _core.runtime["MOST_CHUNKS"] * _row_size(body.results)
+    results = code.emit("slot", "ptr", detail=size or 1)
+    # Should a lookup not find what was expected, one chunk runs as it was first built.
+    unsplit = jumping_to(Edge(after, (word(1), Literal("i1", 0))))
+    warned = Emitter(Block(), code.landing)
+    _warn_of_wrong_guess(warned, plan, grain)
+    warned.jump(unsplit)
+    lay_out(prologue, code, warned.block, unsplit)
+
+    seed = draw_from_streams(survey.with_callees([call]), code)
     is_sensitive = seed is not None or any(kind[0] == "f" for kind in body.results)
-    grain = _grain(call, survey)
     count, chunks = _count_chunks(code, plan, grain, is_sensitive)
     chunks = _apply_tests(code, chunks, tests, footprint, place)
-    results, holds = Variable("ptr"), hold_buffers(call.operands, survey.with_callees([call]))
-    shared = plan.operands[1], results, seed or Literal("i64", 0), chunks, *call.operands[4:]
-    run = Operation("parallel", (), (count, chunks, *shared), _for_pool(body, seed), plan.on_error)
-    run.place = place
-    size = _core.runtime["MOST_CHUNKS"] * _size_of(body.results)
-    before.operations.insert(0, Operation("slot", (results,), (), size or 1))
+    kept = hold_buffers(code, call.operands, survey.with_callees([call]))
+    shared = plan.operands[1], results, seed or word(0), chunks, *call.operands[4:]
+    for_pool = _for_pool(body, seed is not None)
+    run = Operation("parallel", (), (count, chunks, *shared), for_pool, plan.on_error, place)
+    code.block.operations += [run, Operation("keep", (), tuple(kept))]
+    code.jump(after, chunks, Literal("i1", 1))
 
-    # Should a lookup not find what was expected, one chunk runs as it was first built.
-    is_split = Variable("i1")
-    after = cut_at(before, plan, [*plan.results, is_split])
-    unsplit = jumping_to(Edge(after, (Literal("i64", 1), Literal("i1", 0))))
-    warned = jumping_to(Edge(unsplit), _warn_of_wrong_guess(plan, grain, place))
-    last = lay_out(prologue, before, warned, unsplit)
-    last.operations[-1:-1] = [*code.operations, *holds, run, keeping(holds)]
-    last.edges = [Edge(after, (chunks, Literal("i1", 1)))]
-    after = cut_at(block, serial, serial.results)
-    serial.results = tuple(fresh(serial.results, {}))
-    fetched = tuple(
-        Literal("ref", 0) if r.kind == "ref" else Variable(r.kind) for r in serial.results
-    )
-    fetch = _fetch(
-        [each for each in fetched if isinstance(each, Variable)], call.operands[0], results
-    )
-    block.edges = [Edge(jumping_to(Edge(after, fetched), fetch))]
-    if any(each.opcode == "branch" or each.on_error for each in prologue):
-        block.operations[-1] = Operation("branch", (), (is_split,))
-        block.edges.append(Edge(jumping_to(Edge(after, serial.results), [serial])))
+    may_stay_serial = any(each.opcode == "branch" or each.on_error for each in prologue)
+    _fetch_results(block, serial, results, is_split if may_stay_serial else None)
     return survey.reached([run])
 
 
-def _constant(atom: Atom) -> object:
-    assert isinstance(atom, ObjectAddress)
-    return atom.value
+def _place_of(marker: Operation) -> Place:
+    place = marker.operands[0]
+    assert isinstance(place, ObjectAddress) and isinstance(place.value, Place)
+    return place.value
 
 
-def _take_reasons(function: Function) -> list[tuple[object, str]]:
-    found = [each for each in operations_of(function) if each.detail is markers.SERIAL]
-    for block in blocks_of(function) if found else ():
-        block.operations = [each for each in block.operations if each.detail is not markers.SERIAL]
-    return [(_constant(each.operands[0]), str(_constant(each.operands[1]))) for each in found]
+def _take_reasons(function: Function) -> Iterator[tuple[Place, str]]:
+    """Removes the markers by which inference has kept loops on one thread."""
+    for block in blocks_of(function):
+        for marker in [each for each in block.operations if each.detail is markers.SERIAL]:
+            block.operations.remove(marker)
+            why = marker.operands[1]
+            assert isinstance(why, ObjectAddress)
+            yield _place_of(marker), str(why.value)
 
 
 def _plans(function: Function) -> list[Operation]:
@@ -154,11 +149,10 @@ def _plans(function: Function) -> list[Operation]:
 
 def _make_serial(plan: Operation) -> None:
     plan.opcode, plan.detail, plan.on_error = "add", None, None
-    plan.operands = Literal("i64", 1), Literal("i64", 0)
+    plan.operands = word(1), word(0)
 
 
-def _warn(place: object, why: str) -> None:
-    assert isinstance(place, Place)
+def _warn(place: Place, why: str) -> None:
     message = f"a prange loop in {place.code.co_qualname} runs on one thread, because {why}"
     warnings.warn_explicit(message, _core.PackedWarning, place.code.co_filename, place.line)
 
@@ -182,93 +176,54 @@ class _Warning:
 
 
 def _require_at_hand(flow: Flow, before: Block, call: Operation) -> None:
-    earlier = [block for block in flow.blocks if flow.dominators.dominates(block, before)]
-    at_hand: set[Atom] = {v for b in earlier for each in b.operations for v in each.results}
-    at_hand.update(parameter for block in earlier for parameter in block.parameters)
+    at_hand = {v for b in flow.blocks if flow.dominators.dominates(b, before) for v in b.defined()}
     if any(isinstance(each, Variable) and each not in at_hand for each in call.operands[1:]):
         raise Race("it keeps a Python object from one pass to the next")
 
 
 def _line_of(operation: Operation, loop: Place) -> str:
     """Where the traceback would say that it had failed."""
-    block, seen = operation.on_error, set()
-    while block is not None and block not in seen:
-        seen.add(block)
-        for each in block.operations:
-            if places := places_of(each):
-                code, line = places[0].code, places[0].line
-                return f"line {line}" + f" of {code.co_qualname}" * (code != loop.code)
-        block = block.edges[0].block if len(block.edges) == 1 else None
+    handler = [operation.on_error] if operation.on_error else []
+    onward = reachable(handler, lambda b: [b.edges[0].block] if len(b.edges) == 1 else [])
+    for place in (place for each in operations_in(onward) for place in places_of(each)):
+        return f"line {place.line}" + f" of {place.code.co_qualname}" * (place.code != loop.code)
     return "it"
 
 
-class _Code:
-    """Operations that run one after another."""
-
-    def __init__(self, on_error: Block | None = None) -> None:
-        self.operations: list[Operation] = []
-        self.on_error = on_error
-
-    def emit(self, opcode: str, kind: Kind, *operands: Atom | int, detail: object = None) -> Atom:
-        atoms = tuple(Literal("i64", each) if isinstance(each, int) else each for each in operands)
-        can_fail = isinstance(detail, Routine) and Effect.FAILS in detail.effects
-        handler = self.on_error if can_fail else None
-        self.operations.append(Operation(opcode, (Variable(kind),), atoms, detail, handler))
-        return self.operations[-1].results[0]
-
-    def evaluate(self, polynomial: Polynomial, unknowns: dict[int, Atom]) -> Atom:
-        total: Atom = Literal("i64", 0)
-        for monomial, coefficient in polynomial.terms:
-            term: Atom = Literal("i64", coefficient)
-            for unknown in monomial:
-                term = self.emit("mul", "i64", term, unknowns[unknown])
-            total = self.emit("add", "i64", total, term)
-        return total
-
-    def result_places(self, results: Atom, chunk: Atom, kinds: Sequence[Kind]) -> list[Atom]:
-        row = self.emit("offset", "ptr", results, self.emit("mul", "i64", chunk, _size_of(kinds)))
-        return [self.emit("offset", "ptr", row, _size_of(kinds[:i])) for i in range(len(kinds))]
-
-
-def _size_of(kinds: Sequence[Kind]) -> int:
-    return sum(8 if kind == "ptr" else -(-width_of(kind) // 64) * 8 for kind in kinds)
-
-
 def _count_chunks(
-    code: _Code, plan: Operation, grain: int, is_sensitive: bool
+    code: Emitter, plan: Operation, grain: int, is_sensitive: bool
 ) -> tuple[Atom, Atom]:
     """Gives the number of passes, and of chunks."""
     _, first, end = plan.operands
-    end = code.emit("math", "i64", end, first, detail=("smax", None))
-    span = code.emit("sub", "i64", end, first)
-    count = code.emit("math", "i64", span, 2**63 - 1, detail=("umin", None))
-    return count, code.emit("routine", "i64", count, grain, is_sensitive, detail=_COUNT_CHUNKS)
+    span = code.binary("sub", code.math("smax", end, first), first)
+    count = code.math("umin", span, word(2**63 - 1))
+    return count, code.routine(_COUNT_CHUNKS, count, word(grain), word(is_sensitive))
 
 
 def _apply_tests(
-    code: _Code, chunks: Atom, tests: Tests, footprint: Footprint, place: Place
+    code: Emitter, chunks: Atom, tests: Tests, footprint: Footprint, place: Place
 ) -> Atom:
     """The number of chunks, which becomes 1 if a test fails."""
     why = f"{_WHAT_IT_TOUCHES} are indexed so that two passes may meet"
     warning = ObjectAddress("ref", _Warning(place, why))
     for pair in tests.apart:
-        chunks = code.emit("routine", "i64", chunks, *pair, warning, detail=_IF_APART)
+        chunks = code.routine(_IF_APART, chunks, *pair, warning)
     for array in tests.unrepeated:
-        chunks = code.emit("routine", "i64", chunks, array, warning, detail=_IF_UNREPEATED)
-    for each in tests.not_negative:
-        margin = code.evaluate(each, footprint.outer)
-        chunks = code.emit("routine", "i64", chunks, margin, warning, detail=_IF_TRUE)
+        chunks = code.routine(_IF_UNREPEATED, chunks, array, warning)
+    for polynomial in tests.not_negative:
+        margin: Atom = word(0)
+        for monomial, coefficient in polynomial.terms:
+            factors = [word(coefficient), *(footprint.outer[each] for each in monomial)]
+            margin = code.binary("add", margin, code.combine("mul", factors))
+        chunks = code.routine(_IF_TRUE, chunks, margin, warning)
     return chunks
 
 
-def _warn_of_wrong_guess(plan: Operation, grain: int, place: Place) -> list[Operation]:
-    """They say nothing of a loop that is too short to be split."""
-    code = _Code(plan.on_error)
+def _warn_of_wrong_guess(code: Emitter, plan: Operation, grain: int) -> None:
+    """Nothing is said of a loop that is too short to be split."""
     why = "a value that it uses is not of the type that it was compiled for"
     _, chunks = _count_chunks(code, plan, grain, False)
-    warning = ObjectAddress("ref", _Warning(place, why))
-    code.emit("routine", "i64", chunks, -1, warning, detail=_IF_TRUE)
-    return code.operations
+    code.routine(_IF_TRUE, chunks, word(-1), ObjectAddress("ref", _Warning(_place_of(plan), why)))
 
 
 def _grain(call: Operation, survey: Survey) -> int:
@@ -280,29 +235,49 @@ def _grain(call: Operation, survey: Survey) -> int:
     return max(1, _WORTH_A_CHUNK // max(cost, 1))
 
 
-def _for_pool(body: Function, draws: Atom | None) -> Function:
+def _for_pool(body: Function, draws: bool) -> Function:
     """A copy, whose start and stop count from a `first`, and which leaves its results in memory."""
     copies = copy_blocks(blocks_of(body), {})
-    inner, code = copies[body.entry], _Code()
-    chunk, start, stop, *rest = [Variable(each.kind) for each in inner.parameters]
+    chunk, start, stop, *rest = fresh(body.entry.parameters, {})
     first, results, seed = Variable("i64"), Variable("ptr"), Variable("i64")
-    if draws is not None:
-        code.operations.append(Operation("routine", (), (seed, chunk), START_STREAM))
-    bounds = [code.emit("add", "i64", first, each) for each in (start, stop)]
-    entry = jumping_to(Edge(inner, (chunk, *bounds, *rest)), code.operations)
-    entry.parameters = [chunk, start, stop, first, results, seed, *rest]
-    for block in copies.values():
-        if (last := block.operations[-1]).opcode == "return":
-            code = _Code()
-            pairs = zip(
-                code.result_places(results, chunk, body.results), last.operands, strict=True
-            )
-            stores = [Operation("store", (), pair, _RESULTS) for pair in pairs]
-            block.operations[-1:] = [*code.operations, *stores, Operation("return", (), ())]
-    return Function(body.name, entry)
+    entry = Emitter(Block([chunk, start, stop, first, results, seed, *rest]))
+    if draws:
+        entry.routine(START_STREAM, seed, chunk)
+    bounds = [entry.binary("add", first, each) for each in (start, stop)]
+    entry.jump(copies[body.entry], chunk, *bounds, *rest)
+    for block in (each for each in copies.values() if each.operations[-1].opcode == "return"):
+        code, values = Emitter(block), block.operations.pop().operands
+        for pair in zip(_result_places(code, results, chunk, body.results), values, strict=True):
+            code.do("store", *pair, detail=_RESULTS)
+        code.do("return")
+    return Function(body.name, entry.block)
 
 
-def _fetch(values: Sequence[Variable], chunk: Atom, results: Atom) -> list[Operation]:
-    code = _Code()
-    pairs = zip(values, code.result_places(results, chunk, [v.kind for v in values]), strict=True)
-    return [*code.operations, *(Operation("load", (to,), (at,), _RESULTS) for to, at in pairs)]
+def _fetch_results(block: Block, serial: Operation, results: Atom, is_split: Atom | None) -> None:
+    """Replaces the call of a chunk by loads of its results. With `is_split`, only if that holds."""
+    after, code = cut_at(block, serial, serial.results), Emitter(Block())
+    kinds = [each.kind for each in serial.results if each.kind != "ref"]
+    places = iter(_result_places(code, results, serial.operands[0], kinds))
+    values = [
+        Literal("ref", 0)
+        if r.kind == "ref"
+        else code.emit("load", r.kind, next(places), detail=_RESULTS)
+        for r in serial.results
+    ]
+    code.jump(after, *values)
+    if is_split is None:
+        Emitter(block).jump(code.block)
+        return
+    serial.results = tuple(fresh(serial.results, {}))
+    in_order = jumping_to(Edge(after, serial.results), [serial])
+    Emitter(block).end(is_split, Edge(code.block), Edge(in_order), None)
+
+
+def _result_places(code: Emitter, results: Atom, chunk: Atom, kinds: Sequence[Kind]) -> list[Atom]:
+    """The results have a row for each chunk."""
+    row = code.emit("offset", "ptr", results, code.binary("mul", chunk, _row_size(kinds)))
+    return [code.emit("offset", "ptr", row, word(_row_size(kinds[:i]))) for i in range(len(kinds))]
+
+
+def _row_size(kinds: Sequence[Kind]) -> int:
+    return sum(-(-size_of(kind) // 8) * 8 for kind in kinds)

@@ -12,6 +12,7 @@ from types import BuiltinFunctionType
 
 from packed import _core
 from packed._compiler.ir.control_flow import blocks_of, callee_of, postorder, reachable_functions
+from packed._compiler.ir.emitter import unwinding
 from packed._compiler.ir.nodes import (
     Atom,
     Block,
@@ -79,18 +80,13 @@ def _pin(reference: Atom, may_run_python: bool) -> Operation:
     return Operation("routine", (Variable("i32"),), operands, routine, unwinding())
 
 
-def unwinding() -> Block:
-    """A handler that leaves the function."""
-    return Block([], [Operation("unwind", (), ())])
-
-
 def _looked_into(blocks: list[Block]) -> dict[Atom, None]:
     """The references whose insides are used, with those that they are copies of."""
     used: Atom = Variable("ref")
     class_offset = _core.runtime["PyObject.ob_type"]
     sources: dict[Atom, list[Atom]] = defaultdict(list)
     for block in blocks:
-        copies = [zip(edge.block.parameters, edge.arguments, strict=True) for edge in block.edges]
+        copies = [edge.bindings() for edge in block.edges]
         for each in block.operations:
             match each:
                 case Operation("offset", _, (_, Literal(_, offset))) if offset == class_offset:

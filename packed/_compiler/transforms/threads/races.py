@@ -9,8 +9,8 @@ import math
 from dataclasses import dataclass, field
 
 from packed._compiler.ir.nodes import Atom
+from packed._compiler.ir.polynomials import Polynomial
 from packed._compiler.transforms.threads.footprints import INDEX, Address, Footprint, Touch
-from packed._compiler.transforms.threads.polynomials import Polynomial
 
 _MOST_PAIRS = 100_000
 _MOST_CORNERS = 16

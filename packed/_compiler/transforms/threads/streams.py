@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from dataclasses import replace
 
+from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.nodes import Atom, Effect, ObjectAddress, Operation, Routine
 
 START_STREAM = Routine("start_stream", None, ("i64", "i64"), Effect.READS | Effect.WRITES)
@@ -26,7 +26,7 @@ def is_draw(operation: Operation) -> bool:
     return name.removesuffix("_in_chunk") in _NAMES and is_shared_generator(operation.operands[0])
 
 
-def draw_from_streams(operations: list[Operation], emit: Callable[..., Atom]) -> Atom | None:
+def draw_from_streams(operations: list[Operation], code: Emitter) -> Atom | None:
     """Changes the draws, and emits the one that seeds their streams, if there are any."""
     draws = list(filter(is_draw, operations))
     for each in draws:
@@ -35,4 +35,4 @@ def draw_from_streams(operations: list[Operation], emit: Callable[..., Atom]) ->
         each.detail = replace(
             each.detail, name=name, effects=each.detail.effects & ~Effect.NEEDS_GIL
         )
-    return emit("routine", "i64", draws[0].operands[0], 64, detail=_SEED) if draws else None
+    return code.routine(_SEED, draws[0].operands[0], word(64)) if draws else None

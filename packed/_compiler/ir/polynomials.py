@@ -58,3 +58,12 @@ class Polynomial:
         places = ((m, m.index(unknown), each) for m, each in self.terms if unknown in m)
         quotient = Polynomial.of((m[:at] + m[at + 1 :], each) for m, at, each in places)
         return quotient, self.without(unknown.__eq__)
+
+
+# What each opcode makes of two polynomials.
+ARITHMETIC: dict[str, Callable[[Polynomial, Polynomial], Polynomial]] = {
+    "add": Polynomial.__add__,
+    "offset": Polynomial.__add__,
+    "sub": Polynomial.__sub__,
+    "mul": Polynomial.__mul__,
+}

@@ -18,6 +18,7 @@
     X(ROW_RULES, "packed._records.row_rules", "row_rules")                                         \
     X(INFO_OF_INSTANCE, "packed._records.functions", "info_of_instance")                           \
     X(REPLACE_OTHER, "packed._records.functions", "replace_other")                                 \
+    X(HAS_OWN_EQUALITY, "packed._records.comparing", "has_own_equality")                           \
     X(IMPORTED_ROWS, "packed._containers.sequences", "imported_rows")
 
 /* The Python subclass of one of our types, and its method. */

@@ -294,11 +294,10 @@ static PyObject *make_record_info(PyObject *module, PyObject *args)
 
 /* The references that last until the block is freed. */
 #define HELD_BY(info)                                                                              \
-    {info->ordinary,          info->name,          info->children,                                 \
-     info->field_tuple,       info->logical,       info->classes,                                  \
-     info->shortcut_argument, info->buffer_format, info->options,                                  \
-     info->defaults,          info->factories,     info->view_class,                               \
-     info->members,           info->spell,         info->memo}
+    {info->ordinary,      info->name,    info->children,      info->field_tuple,                   \
+     info->logical,       info->classes, info->exact_classes, info->shortcut_argument,             \
+     info->buffer_format, info->options, info->defaults,      info->factories,                     \
+     info->view_class,    info->members, info->spell,         info->memo}
 
 static int info_traverse(Info *info, visitproc visit, void *arg)
 {

@@ -81,8 +81,8 @@ struct Info {
     PyObject *name;
     PyObject *children; /* keeps every pk_type under `type` alive */
     PyObject *field_tuple;
-    PyObject *logical; /* what the stored value means, or NULL. The next four come from it */
-    PyObject *classes;
+    PyObject *logical; /* what the stored value means, or NULL. The next five come from it */
+    PyObject *classes, *exact_classes;
     const Shortcut *shortcut;
     int64_t shortcut_number;
     PyObject *shortcut_argument;
@@ -308,6 +308,8 @@ void free_container(Container *self);
 
 /* container.c. `container_adopt` takes the store, and frees it and its values on failure. */
 PyObject *container_adopt(PyTypeObject *cls, pk_store *store);
+/* The same, with the name that errors give it. A `label` of NULL is a failure to get one. */
+PyObject *container_adopt_as(PyTypeObject *cls, pk_store *store, PyObject *label);
 PyObject *container_for_field(const Field *field, const Position *at);
 PyObject *container_slice(Container *container, int64_t start, int64_t step, int64_t count);
 

@@ -1,5 +1,5 @@
 /* From positions to addresses. Every step is checked again at each access. */
-#include "values.h"
+#include "values/quick.h"
 
 static int check_root(const pk_guard *guard, PyObject *label)
 {
@@ -112,6 +112,20 @@ static int resolve_slice(Container *slice, Run *run)
     return 0;
 }
 
+/* The header of a list or table that lies plainly in a store, if nothing is wrong; else NULL. */
+static inline pk_list *list_in_store(const Container *container)
+{
+    const Position *at = &container->at;
+    if (container->role != ROLE_LIST || at->anchor != IN_STORE ||
+        !is_plainly_valid(at, PK_CLOSED)) {
+        return NULL;
+    }
+    const pk_store *store = ((Container *)at->owner)->store;
+    int64_t size = store->split ? store->type->columns[at->column].size : store->type->size;
+    return (pk_list *)(store->columns[store->split ? at->column : 0] + at->index * size +
+                       at->offset);
+}
+
 int resolve_container(Container *container, Run *run)
 {
     Place *place = &run->place;
@@ -130,16 +144,20 @@ int resolve_container(Container *container, Run *run)
         return resolve_slice(container, run);
     }
     const pk_type *type = &container->field_info->type;
-    if (resolve_position(&container->at, type, place) < 0) {
+    pk_list *list = list_in_store(container);
+    if (list != NULL) {
+        place->guard = &((Container *)container->at.owner)->store->guard;
+        place->readonly = place->guard->state & PK_READONLY;
+    } else if (resolve_position(&container->at, type, place) < 0) {
         return -1;
-    }
-    if (container->role == ROLE_FIXED) {
+    } else if (container->role == ROLE_LIST) {
+        list = (pk_list *)place->span.rows;
+    } else {
         run->vector = (pk_vector){0};
         run->epoch = 0;
         place->span = pk_rows(type->element, place->span.rows, type->length);
         return 0;
     }
-    pk_list *list = (pk_list *)place->span.rows;
     place->span = pk_list_span(type, list);
     place->within = list;
     run->vector = (pk_vector){NULL, list, type};

@@ -208,6 +208,9 @@ int refuse_value(PyObject *error, const Field *field, PyObject *value, const cha
 int adopt_logical(Info *info, PyObject *logical);
 /* Of a logical type: the value, if it is a choice and the position names one; else NULL. */
 PyObject *borrowed_choice(const Info *info, const pk_field *field, const char *at);
+/* Stores an exact str in zeroed growable text, if it is ASCII and fits inline. Otherwise does
+ * nothing. */
+bool quick_store_text(const Info *info, char *at, PyObject *text);
 int prepare_times(void);
 #define DECLARE_CONVERSION(name)                                                                   \
     PyObject *decode_##name(const Field *field, const char *at);                                   \
@@ -372,6 +375,20 @@ PyObject *container_item(Container *container, Py_ssize_t index);
 static inline PyObject *get_class(PyObject *self, void *unused)
 {
     return Py_NewRef(Py_TYPE(self));
+}
+
+/* Takes both, and gives NULL if either is. */
+static inline PyObject *new_pair(PyObject *first, PyObject *second)
+{
+    PyObject *pair = first && second ? PyTuple_New(2) : NULL;
+    if (pair == NULL) {
+        Py_XDECREF(first);
+        Py_XDECREF(second);
+        return NULL;
+    }
+    PyTuple_SET_ITEM(pair, 0, first);
+    PyTuple_SET_ITEM(pair, 1, second);
+    return pair;
 }
 
 #define AS_METHOD(function) ((PyCFunction)(void (*)(void))(function))

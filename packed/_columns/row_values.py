@@ -44,10 +44,6 @@ def converted_reference(value: Any, record: TypeInfo, name: str) -> object:
     declared = known[name] if name in known else imported_as(record, name)
     if declared is None:
         return value
-    if type(declared) is tuple and type(value) is (list if declared[0] == "list" else tuple):
-        items = set(map(type, value))
-        if items <= {declared[1]}:
-            return value
     where = Where(f"{record.name}.{name}", None)
     return as_declared([value], declared, where, is_optional(record, name))[0]
 

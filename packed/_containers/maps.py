@@ -123,12 +123,7 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
 
     def head(self, count: SupportsIndex = 5, /) -> Self:
         """A copy of the first entries or, if `count` is negative, of all but the last."""
-        made = self._blank()
-        for key, value in islice(
-            self._items(False), len(range(len(self))[: operator.index(count)])
-        ):
-            made._put(key, value)
-        return made
+        return self._head(count)
 
     def _ipython_key_completions_(self) -> list[str]:
         return [key for key in islice(self, _MOST_COMPLETED) if isinstance(key, str)]

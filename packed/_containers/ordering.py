@@ -7,7 +7,6 @@ import math
 import operator
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from itertools import islice
 from numbers import Real
 from typing import Any
@@ -19,7 +18,7 @@ from packed._core import Field, TypeInfo
 from packed._schema.factory import number
 from packed._schema.logical.text import Text
 from packed._schema.memo import per_type
-from packed._schema.paths import leaves, locate, optional_member
+from packed._schema.paths import Leaf, leaves, locate, optional_member
 from packed._schema.registry import array_class
 
 _NEVER_MISSING = frozenset((str, bytes, int))
@@ -30,7 +29,18 @@ By = str | Sequence[str] | None
 Key = Callable[[Any], Any] | None
 
 
+@per_type
+def _leaves(element: TypeInfo) -> dict[str, Leaf]:
+    return {leaf.path: leaf for leaf in leaves(element)}
+
+
+def _leaf(element: TypeInfo, path: str) -> Leaf:
+    return (type(path) is str and _leaves(element).get(path)) or locate(element, path)
+
+
 def _paths(container: Any, by: By, key: Key) -> list[str]:
+    if key is None and type(by) is str and by in _leaves(container._info):
+        return [by]
     if by is not None and key is not None:
         raise TypeError("give by= or key=, not both")
     if by is not None and not isinstance(by, str | list | tuple):
@@ -39,13 +49,17 @@ def _paths(container: Any, by: By, key: Key) -> list[str]:
     if by is not None and not paths:
         raise ValueError("by= names no field")
     for path in paths:
-        locate(container._info, path)
+        _leaf(container._info, path)
     return paths
 
 
 def _directions(reverse: Any, count: int) -> list[bool]:
     """Whether each of `count` keys descends."""
-    if not isinstance(reverse, Iterable) or getattr(reverse, "ndim", None) == 0:
+    if (
+        type(reverse) is bool
+        or not isinstance(reverse, Iterable)
+        or getattr(reverse, "ndim", None) == 0
+    ):
         return [bool(reverse)] * count
     directions = list(reverse)
     if any(each not in (False, True) for each in directions):
@@ -61,6 +75,13 @@ def _missing_last(value: Any, reverse: bool = False) -> tuple[Any, ...]:
     if value is None or (isinstance(value, _REALS) and value != value):
         return (not reverse,)
     return reverse, list(value) if isinstance(value, _core.Container) else value
+
+
+def _ordered_keys(values: list[Any], reverse: bool) -> list[Any]:
+    """Keys that sort as the values do, with None and NaN last."""
+    if _NEVER_MISSING.issuperset(map(type, values)):
+        return values
+    return [_missing_last(value, reverse) for value in values]
 
 
 def _as_columns(keys: list[Any]) -> list[Any] | None:
@@ -153,6 +174,8 @@ def _order_stored(
 ) -> bool:
     """Sorts by a field without making a Python object of each value, if that can be done."""
     info = field.info
+    if info.kind == "ref":
+        return False
     member = optional_member(info)
     if _sorts_as_stored((member or field).info):
         if member is None:
@@ -175,9 +198,13 @@ def _order_stored(
     return ranks is not None
 
 
-def _sort_key(info: TypeInfo, value: Any) -> tuple[Any, ...]:
+@per_type
+def _sort_key(info: TypeInfo) -> Callable[[Any], tuple[Any, ...]]:
+    """The function that gives a value of this type its place in the order of `sort`."""
     logical = (optional_member(info) or make_field(info)).info.logical
-    return _missing_last(logical.sort_key(value) if logical and value is not None else value)
+    if logical is None:
+        return _missing_last
+    return lambda value: _missing_last(None if value is None else logical.sort_key(value))
 
 
 def _itself(record: Any) -> Any:
@@ -194,22 +221,21 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
             return found
         key = _itself
     order: bytearray = container._identity()
-    keys: Iterable[Any]
     if not paths and (
         key is not None or not _order_stored(container, order, 0, make_field(info), reverse)
     ):
-        keys = map(partial(_missing_last, reverse=reverse) if key is None else key, container)
-        refine(order, _stable_list(container, keys, stamp), reverse)
+        keys = _stable_list(container, container if key is None else map(key, container), stamp)
+        refine(order, _ordered_keys(keys, reverse) if key is None else keys, reverse)
     for path, reverse in zip(paths[::-1], directions[::-1], strict=False):
-        leaf = locate(info, path)
+        leaf = _leaf(info, path)
         if _order_stored(container, order, leaf.offset, leaf.field, reverse):
             continue
         if leaf.field.info.is_value:
-            values = container._values(leaf.offset, leaf.field)
+            before, keys = snapshot(container), container._values(leaf.offset, leaf.field)
+            check_unchanged(container, stamp, before)
         else:
-            values = map(operator.attrgetter(path), container)
-        keys = (_missing_last(value, reverse) for value in values)
-        refine(order, _stable_list(container, keys, stamp), reverse)
+            keys = _stable_list(container, map(operator.attrgetter(path), container), stamp)
+        refine(order, _ordered_keys(keys, reverse), reverse)
     return order
 
 
@@ -226,9 +252,10 @@ def _plain_keys(element: TypeInfo) -> dict[str | None, tuple[Key, bool]]:
 
 @per_type
 def _stored_keys(element: TypeInfo) -> frozenset[str | None]:
-    """Each `by=` among a record's own fields whose values the core can order."""
+    """Each `by=` among a record's own fields whose values the core may be able to order."""
     named: dict[str | None, TypeInfo] = {field.name: field.info for field in element.fields}
-    return frozenset(by for by, info in {None: element, **named}.items() if _sorts_as_stored(info))
+    found = {None: element, **named}.items()
+    return frozenset(by for by, info in found if info.kind == "ref" or _sorts_as_stored(info))
 
 
 def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> int:
@@ -254,13 +281,15 @@ def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> 
     if key is not None:
         return search(container, value, key=key)
     if not paths:
-        return search(
-            container, _sort_key(container._info, value), key=partial(_sort_key, container._info)
-        )
-    parts = [value] if isinstance(by, str) else list(value)
+        of = _sort_key(container._info)
+        return search(container, of(value), key=of)
+    if isinstance(by, str):
+        of, get = _sort_key(_leaf(container._info, by).field.info), operator.attrgetter(by)
+        return search(container, of(value), key=lambda item: of(get(item)))
+    parts = list(value)
     if len(parts) != len(paths):
         raise ValueError(f"by= names {len(paths)} fields, but the value has {len(parts)} parts")
-    keys = [partial(_sort_key, locate(container._info, path).field.info) for path in paths]
+    keys = [_sort_key(_leaf(container._info, path).field.info) for path in paths]
     getters = list(zip(keys, map(operator.attrgetter, paths), strict=True))
     wanted = list(map(operator.call, keys, parts))
     return search(container, wanted, key=lambda item: [of(get(item)) for of, get in getters])

@@ -85,8 +85,7 @@ class Pool(PoolPickling, _core.Pool[_T], metaclass=ContainerMeta):
 
     def items(self) -> Iterator[tuple[Handle[_T], _T]]:
         """Each handle with its record."""
-        epoch = self._rows._stamp()[0]
-        return ((self._handle_at(i, epoch), record) for i, record in enumerate(self._rows))
+        return self._items()
 
     def at(self, position: SupportsIndex, /) -> _T:
         """The record at a position in the present order, which is that of the columns."""

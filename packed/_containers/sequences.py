@@ -15,7 +15,7 @@ from packed._containers.ordering import indices_of, insertion_point, mask_of, so
 from packed._core import TypeInfo
 from packed._formats.conversions import Conversions, is_series
 from packed._formats.pickles.pickling import ContainerPickling
-from packed._records.comparing import check_keeps_identity, has_own_equality
+from packed._records.comparing import check_keeps_identity
 from packed._records.ordinary import load_into
 from packed._schema.annotations import UnresolvedError, info_of
 from packed._schema.registry import (
@@ -24,6 +24,7 @@ from packed._schema.registry import (
     annotation_of,
     array_class,
     container_class,
+    container_classes,
     slice_class,
 )
 from packed._storage.mapped import Closing, Overlaying
@@ -62,6 +63,9 @@ copyreg.pickle(TypeInfo, lambda info: (info_of, (annotation_of(info),)))
 
 def subscripted(family: type, element: Any) -> Any:
     """The class `family[element]`."""
+    record = _core.class_info(element)
+    if record and not record.frozen and (known := container_classes(record).get(family)):
+        return known
     if hasattr(family, "_element"):
         raise TypeError(f"{family.__name__} has its element type already")
     try:
@@ -105,14 +109,6 @@ class _Sequence(
         """An independent container that can grow, whatever this one is a view of."""
         twin: Self = self.__copy__()
         return twin
-
-    def __eq__(self, other: object) -> bool:
-        if not isinstance(other, _core.Container | list):
-            return NotImplemented
-        if len(self) != len(other):
-            return False
-        equal = NotImplemented if has_own_equality(self._info) else self._equals(other)
-        return all(map(operator.eq, self, other)) if equal is NotImplemented else equal
 
     def __add__(self, other: Iterable[Any], /) -> Self:
         if not isinstance(other, _core.Container | list):

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Iterable, MutableSet
 from collections.abc import Set as AbstractSet
 from functools import reduce
-from itertools import chain, filterfalse, islice
+from itertools import chain, filterfalse
 from typing import Any, Self, SupportsIndex, TypeVar
 
 from packed import _core
@@ -104,7 +103,7 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
 
     def head(self, count: SupportsIndex = 5, /) -> Self:
         """A copy of the first keys or, if `count` is negative, of all but the last."""
-        return self._of(islice(self, len(range(len(self))[: operator.index(count)])))
+        return self._head(count)
 
     def union(self, *others: Iterable[_K]) -> Self:
         """A new set of the keys that are in this one or in any of the others."""
@@ -147,9 +146,10 @@ class HashSet(Table[_K], _core.Set[_K], MutableSet[_K]):
     def symmetric_difference_update(self, other: Iterable[_K], /) -> None:
         """Removes the keys that `other` has too, and adds the rest of its keys."""
         keys = self._read(other)
-        common = keys._common(self)
-        HashSet.update(self, keys)
-        self._discard_all(common)
+        if self._toggle(keys) is NotImplemented:
+            common = keys._common(self)
+            HashSet.update(self, keys)
+            self._discard_all(common)
 
     def isdisjoint(self, other: Iterable[Any], /) -> bool:
         """Whether no key is in both."""

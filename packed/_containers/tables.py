@@ -176,8 +176,7 @@ class Table(TablePickling, _core.Table[_K], metaclass=TableMeta):
 
     def copy(self) -> Self:
         """An independent copy, even of a field."""
-        twin: Self = self.__copy__()
-        return twin
+        return self._copy() if type(self) is self._layout.cls else self.__copy__()
 
     def to_arrow(self) -> Any:
         """A copy as a `pyarrow.Table`, with the column `key` and, of a map, `value`."""

@@ -14,6 +14,7 @@ from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
 from packed._records.dialects import is_attrs_class, is_dataclass, is_named_tuple
 from packed._schema.annotations import info_of
+from packed._schema.memo import per_type
 from packed._schema.paths import locate
 from packed._schema.registry import array_class
 
@@ -21,6 +22,8 @@ _T = TypeVar("_T")
 
 
 def _info(described: Any) -> TypeInfo:
+    if info := _core.class_info(described):
+        return info
     if isinstance(described, _core.Record):
         return info_of_record(described)
     return info_of(type(described) if _is_instance(described) else described)
@@ -65,11 +68,23 @@ class FieldInfo(NamedTuple):
 
 def fields(cls: Any, /) -> tuple[FieldInfo, ...]:
     """The fields of a record or record class in order, with their defaults and places in a row."""
-    from dataclasses import MISSING
-
     info = _info(cls)
     if info.kind != "record":
         raise TypeError(f"fields() takes a record or a record class, and {info.name} is neither")
+    return _shared_fields(info) or _fields(info)
+
+
+@per_type
+def _shared_fields(info: TypeInfo) -> tuple[FieldInfo, ...] | None:
+    """None if a default is copied for each caller, who might change it."""
+    found = _fields(info)
+    given = (each for each in found if each.name in info.defaults)
+    return found if all(each.default is info.defaults[each.name] for each in given) else None
+
+
+def _fields(info: TypeInfo) -> tuple[FieldInfo, ...]:
+    from dataclasses import MISSING
+
     return tuple(
         FieldInfo(
             f.name,

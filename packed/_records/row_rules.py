@@ -6,6 +6,7 @@ import datetime as dt
 import enum
 from numbers import Number
 from types import NoneType
+from typing import TypeAlias
 
 from packed._core import Field, TypeInfo, class_info
 from packed._records.constructor import has_generated_init
@@ -13,8 +14,12 @@ from packed._schema.referents import classes_in, referent
 
 _DATA = (Number, str, bytes, dt.date, dt.time, dt.timedelta, enum.Enum)
 
+# The values that need no converting: None for all, or else the classes whose exact instances do
+# not. `list` and `tuple` may come in a pair with the rule for their items.
+Taken: TypeAlias = "tuple[type | tuple[type, Taken], ...] | None"
 
-def row_rules(info: TypeInfo) -> tuple[tuple[int, ...], tuple[tuple[type, ...] | None, ...]]:
+
+def row_rules(info: TypeInfo) -> tuple[tuple[int, ...], tuple[Taken, ...]]:
     """The positions of the fields that a row must give, and what each reference takes as it is."""
     # A written __init__, like that of an ordinary class, says for itself what it needs.
     is_checked = info.ordinary is None and has_generated_init(info.cls) and not info.is_union
@@ -54,8 +59,18 @@ def _holds_data(info: TypeInfo) -> bool:
     return info.size > 0 and info.kind not in ("list", "lock")
 
 
-def _taken_as_is(declared: object) -> tuple[type, ...] | None:
-    """The classes whose exact instances need no converting, or None if nothing does."""
+def _taken_as_is(declared: object) -> Taken:
     if all(cls is object or class_info(cls) for cls in classes_in(declared)):
         return None
-    return NoneType, *(each for each in _members(declared) if isinstance(each, type))
+    return NoneType, *filter(None, map(_form, _members(declared)))
+
+
+def _form(declared: object) -> type | tuple[type, Taken] | None:
+    match declared:
+        case ("list", items):
+            return list, _taken_as_is(items)
+        case ("tuples", items):
+            return tuple, _taken_as_is(items)
+        case ("tuple", *_):  # tables have no form for it, so nothing converts it
+            return tuple
+    return declared if isinstance(declared, type) else None

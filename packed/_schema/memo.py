@@ -18,8 +18,11 @@ def per_type(make: Callable[[TypeInfo], _T]) -> Callable[[TypeInfo], _T]:
 
     @functools.wraps(make)
     def recall(info: TypeInfo) -> _T:
-        memo: dict[object, _T] = info.memo
-        return memo[make] if make in memo else memo.setdefault(make, make(info))
+        try:
+            return info.memo[make]  # type: ignore[no-any-return]
+        except KeyError:
+            pass
+        return info.memo.setdefault(make, make(info))  # type: ignore[no-any-return]
 
     return recall
 

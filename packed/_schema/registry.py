@@ -43,14 +43,14 @@ def annotation_of(info: TypeInfo) -> Any:
 
 
 @per_type
-def _classes(element: TypeInfo) -> dict[type, Any]:
-    """The element's container class in each family, and the slice class of each of those."""
+def container_classes(element: TypeInfo) -> dict[type, Any]:
+    """The element's container class in each family that has made one."""
     return {}
 
 
 def container_class(family: Any, element: TypeInfo) -> Any:
     """`family[T]`, made once."""
-    classes = _classes(element)
+    classes = container_classes(element)
     if family not in classes:
         with making:
             if family not in classes:
@@ -75,9 +75,9 @@ def array_class(element: TypeInfo) -> Any:
 
 
 def slice_class(cls: Any) -> Any:
-    parent = cls if cls._is_part else cls._root_class
-    classes = _classes(cls._element)
-    return classes.get(parent) or classes.setdefault(parent, part_class(parent))
+    """The class of the slices of `cls`. container.c finds it in the memo too."""
+    parent, memo = cls if cls._is_part else cls._root_class, cls._element.memo
+    return memo.get(parent) or memo.setdefault(parent, part_class(parent))
 
 
 def part_class(parent: Any) -> Any:

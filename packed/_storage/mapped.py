@@ -56,7 +56,7 @@ class Overlaying:
 
         Without `count` it runs to the end of the buffer, which must not fall inside a record.
         """
-        return cast(Self, _over_buffer(cls, buffer, offset, count, is_array=True))
+        return _over_buffer(cls, buffer, offset, count, True)  # type: ignore[no-any-return]
 
     @classmethod
     def map_file(
@@ -151,6 +151,9 @@ class _Borrowed:
         pass
 
 
+_BORROWED = _Borrowed()
+
+
 def _backing_of(container: Any, verb: str) -> Any:
     name = container._root_class.__name__
     if container._role != "root":
@@ -167,8 +170,12 @@ def _over_buffer(
     count: SupportsIndex | None,
     is_array: bool,
 ) -> Any:
-    element, typed, start = _element_with_bytes(cls), memoryview(buffer), index(offset)
-    data = typed
+    element, start = _element_with_bytes(cls), index(offset)
+    if (type(buffer) is bytearray or type(buffer) is bytes) and buffer:  # which declare no type
+        return _borrowing(
+            cls, buffer, start, _length(element, "the buffer", len(buffer), start, count)
+        )
+    data = typed = memoryview(buffer)
     try:
         data = _bytes_of(typed)
         length = _length(element, "the buffer", len(data), start, count)
@@ -181,8 +188,12 @@ def _over_buffer(
     exporter = (
         buffer if typed.obj is buffer and data.nbytes and hasattr(buffer, "__dict__") else data
     )
-    array = cls._copy_class()._over((exporter,), length, data.readonly, start)
-    array._backing = _Borrowed()
+    return _borrowing(cls, exporter, start, length, data.readonly)
+
+
+def _borrowing(cls: Any, exporter: object, start: int, length: int, readonly: bool = False) -> Any:
+    array = cls._copy_class()._over((exporter,), length, readonly, start)
+    array._backing = _BORROWED
     return array
 
 

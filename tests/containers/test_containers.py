@@ -358,3 +358,22 @@ def test_large_storage_asks_for_huge_pages(family):
     )
     (flags,) = [flags for low, high, flags in mappings if int(low, 16) <= address < int(high, 16)]
     assert "hg" in flags.split()
+
+
+def test_unequal_follows_the_equality_of_a_subclass():
+    class Lenient(Array[i32]):
+        def __eq__(self, other):
+            return True
+
+    assert (Lenient([1]) != [2]) is False
+    assert Array[i32]([1]) != [2]
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
+def test_bitfields_that_share_a_column_are_stored_apart(family):
+    widths = {"low": 3, "middle": 17, "high": 12}
+    fields = {name: Annotated[packed.u32, packed.Bits(n)] for name, n in widths.items()}
+    rows = family[packed.record_class("Flags", {"id": i32, **fields})].zeros(4)
+    for i, row in enumerate(rows):
+        row.high, row.low, row.middle = 4095 - i, i, 2**16 + i
+    assert list(map(packed.astuple, rows)) == [(0, i, 2**16 + i, 4095 - i) for i in range(4)]

@@ -257,3 +257,17 @@ def test_text_as_a_key_or_an_element_names_its_type():
     for refused in (lambda: HashMap[str, i32], lambda: HashSet[str], lambda: Array[str]):
         with pytest.raises(LayoutError, match=r"packed\.text"):
             refused()
+
+
+def test_items_of_a_list_reference_are_converted_only_if_they_must_be():
+    class Tagged(PackedObject):
+        sizes: list[list[int]] | None
+        pair: tuple[int, str]
+
+    plain, pair = [[1, None], []], (1.0, 2)
+    rows = Array[Tagged]([(plain, pair), ([[1], [2.0]], pair), (((3,),), pair)])
+    assert rows[0].sizes is plain
+    assert rows[0].pair is pair
+    assert repr([row.sizes for row in rows[1:]]) == "[[[1], [2]], [[3]]]"
+    with pytest.raises(TypeError, match=r"Tagged\.sizes"):
+        rows.append(([["one"]], pair))

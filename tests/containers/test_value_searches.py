@@ -2,7 +2,9 @@
 
 import bisect
 import enum
+import itertools
 import math
+import pickle
 import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -86,3 +88,35 @@ def test_bisect_agrees_with_a_sorted_list(family, element):
     for value in kinds:
         assert rows.bisect(value, "v") == bisect.bisect_right(values, value)
         assert rows.bisect(value, "v", side="left") == bisect.bisect_left(values, value)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["a", "b", "b", "é"],
+        [-(2**70), -1, 2, 2, 2.5, 2**60],
+        [(), (1,), (1, "a"), (1, "a", (2,)), (1.5, "b"), (2, "a")],
+    ],
+)
+def test_bisect_on_references_puts_none_and_nan_last(values, side):
+    holder = packed.record_class("Holder", {"held": object})
+    rows = Pile[holder]([(each,) for each in [None, *values[::-1], math.nan]])
+    rows.sort(by="held")
+    search = bisect.bisect_left if side == "left" else bisect.bisect_right
+    for value in values:
+        assert rows.bisect(value, by="held", side=side) == search(values, value)
+    assert rows.bisect(None, by="held", side="left") == len(values)
+    with pytest.raises(TypeError):
+        rows.bisect(b"", by="held")
+
+
+def test_references_to_tuples_and_integers_compare_as_python_does():
+    holder = packed.record_class("Holder", {"held": object}, order=True)
+    groups = [
+        [-(2**70), -5, 300, 300.0, 2**60],
+        [(), (300,), (300.0,), (300, (((("a",),),),)), (301,)],
+    ]
+    for one, other in (pair for group in groups for pair in itertools.product(group, group)):
+        first, second = holder(one), holder(pickle.loads(pickle.dumps(other)))
+        assert (first == second, first < second) == (one == other, one < other)

@@ -64,6 +64,8 @@ OPERATIONS = {
     "update by numbers": lambda a: a[0].numbers.update(NUMBERS),
     "toggle": lambda a: a[0].words.symmetric_difference_update(MORE_WORDS),
     "intersect": lambda a: a[0].words.intersection_update(MORE_WORDS),
+    "copy": lambda a: (a[0].words.copy(), a[0].items.copy()),
+    "head": lambda a: (a[0].words.head(-1), a[0].items.head(3)),
     "union": lambda a: a[0].words | MORE_WORDS,
     "intersection": lambda a: MORE_WORDS & a[0].words,
     "difference": lambda a: a[0].words - ONE_WORD,

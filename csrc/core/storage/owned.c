@@ -174,27 +174,27 @@ static void duplicate_list(const pk_type *type, pk_list *list, void *failed)
     each_list(&copy, duplicate_list, failed);
 }
 
+static inline void free_blocks(const pk_type *type, const pk_list *list)
+{
+    if (list->heap != NULL) {
+        pk_list_free_heap(list);
+    }
+    if (type->keys) {
+        pk_host.free(((pk_table *)list)->index);
+    }
+}
+
 static void free_list(const pk_type *type, pk_list *list, void *unused)
 {
     pk_span elements = pk_list_span(type, list);
     each_list(&elements, free_list, unused);
-    pk_list_free_heap(list);
-    if (type->keys) {
-        pk_host.free(((pk_table *)list)->index);
-    }
+    free_blocks(type, list);
 }
 
 static int retain(void **slot, void *unused)
 {
     (void)unused;
     pk_host.retain(*slot);
-    return 0;
-}
-
-static int release(void **slot, void *unused)
-{
-    (void)unused;
-    pk_host.release(*slot);
     return 0;
 }
 
@@ -216,12 +216,32 @@ pk_status pk_own(const pk_span *copy)
     return PK_OK;
 }
 
+static inline void release_value(const pk_type *type, char *at)
+{
+    if (type->kind == PK_REF && *(void **)at != NULL) {
+        pk_host.release(*(void **)at);
+    } else if (type->kind == PK_BLOB && pk_blob_is_moved(type, at)) {
+        free_blob(type, at, NULL);
+    } else if (type->kind == PK_LIST) {
+        if (type->element->holds & PK_HOLDS_POINTERS) {
+            pk_span elements = pk_list_span(type, (pk_list *)at);
+            pk_release(&elements);
+        }
+        free_blocks(type, (pk_list *)at);
+    }
+}
+
 void pk_release(const pk_span *span)
 {
-    if (span->type->holds & PK_HOLDS_POINTERS) {
-        pk_visit_refs(span, release, NULL);
-        pk_visit_blobs(span, free_blob, NULL);
-        each_list(span, free_list, NULL);
+    const pk_type *type = span->type;
+    for (int32_t s = 0; (type->holds & PK_HOLDS_POINTERS) && s < type->spot_count; s++) {
+        const pk_type *held = type->spots[s].type;
+        if (held != NULL && (held->holds & PK_HOLDS_POINTERS)) {
+            pk_lane lane = pk_span_lane(span, &type->spots[s].part);
+            for (int64_t i = 0, length = span->length; i < length; i++) {
+                release_value(held, pk_lane_at(lane, i));
+            }
+        }
     }
 }
 

@@ -327,8 +327,7 @@ static pk_status append_selected(const pk_type *type, pk_table *to, const pk_tab
     return status;
 }
 
-/* `to` has never had an entry. */
-static pk_status copy_whole(const pk_type *type, pk_table *to, const pk_table *from)
+pk_status pk_table_copy(const pk_type *type, pk_table *to, const pk_table *from)
 {
     pk_table copy = *from;
     pk_span whole = pk_rows(type, (char *)&copy, 1);
@@ -340,35 +339,89 @@ static pk_status copy_whole(const pk_type *type, pk_table *to, const pk_table *f
     return status;
 }
 
+pk_status pk_table_copy_first(const pk_type *type, pk_table *to, const pk_table *from,
+                              int64_t count)
+{
+    pk_status status = count > 0 ? pk_table_make_room(type, to, count) : PK_OK;
+    if (status != PK_OK || count == 0) {
+        return status;
+    }
+    for (int64_t i = 0; to->count < count; i++) {
+        i = pk_table_seek(from, i, 1);
+        pk_table_append(type, to, pk_table_entry(type, from, i), pk_table_hash_at(type, from, i));
+    }
+    pk_span copies = entries_of(type, to);
+    if ((status = pk_own(&copies)) != PK_OK) {
+        to->entries.length = to->count = 0;
+    }
+    return status;
+}
+
 pk_status pk_set_include(const pk_type *type, pk_table *set, const pk_table *other)
 {
     bool is_new = set->index == NULL && set->entries.heap == NULL;
     bool is_snug = other->index != NULL && other->index->room <= 2 * other->count + BATCH;
-    return is_new && is_snug ? copy_whole(type, set, other)
+    return is_new && is_snug ? pk_table_copy(type, set, other)
                              : append_selected(type, set, other, set, ABSENT);
+}
+
+static inline void discard(const pk_type *type, pk_table *set, const char *key, uint64_t hash)
+{
+    int64_t slot = pk_table_find(type, set, key, hash);
+    if (slot >= 0) {
+        int64_t position = pk_position_in(set->index, slot);
+        pk_span held = pk_rows(type->element, pk_table_entry(type, set, position), 1);
+        pk_release(&held);
+        pk_table_remove(type, set, slot);
+    }
+}
+
+/* Removes the keys of `other`, but for those at the positions that are `spared`. */
+static void exclude_rest(const pk_type *type, pk_table *set, const pk_table *other,
+                         const Positions *spared)
+{
+    Batch batch;
+    const uint32_t *next = spared->at, *end = next + spared->count;
+    for (start(&batch, other); take(&batch, type, other, BATCH) && set->count > 0;) {
+        int count = 0;
+        for (int i = 0; i < batch.count; i++) {
+            bool is_spared = next < end && *next == batch.positions[i];
+            batch.keys[count] = batch.keys[i];
+            count += !is_spared;
+            next += is_spared;
+        }
+        batch.count = count;
+        fetch_groups(&batch, 0, type, set);
+        for (int i = 0; i < count; i++) {
+            discard(type, set, batch.keys[i], batch.hashes[i]);
+        }
+    }
 }
 
 void pk_set_exclude(const pk_type *type, pk_table *set, const pk_table *other)
 {
-    Batch batch;
-    for (start(&batch, other); set->count > 0 && take(&batch, type, other, BATCH);) {
-        fetch_groups(&batch, 0, type, set);
-        for (int i = 0; i < batch.count; i++) {
-            int64_t slot = pk_table_find(type, set, batch.keys[i], batch.hashes[i]);
-            if (slot >= 0) {
-                int64_t position = pk_position_in(set->index, slot);
-                pk_span key = pk_rows(type->element, pk_table_entry(type, set, position), 1);
-                pk_release(&key);
-                pk_table_remove(type, set, slot);
-            }
-        }
+    Positions none;
+    none.at = none.few;
+    none.count = 0;
+    exclude_rest(type, set, other, &none);
+}
+
+pk_status pk_set_toggle(const pk_type *type, pk_table *set, const pk_table *other)
+{
+    Positions added;
+    pk_status status = select_positions(&added, type, other, set, ABSENT);
+    if (status == PK_OK &&
+        (status = append_copies(type, set, other, added.at, added.count)) == PK_OK) {
+        exclude_rest(type, set, other, &added);
     }
+    close_positions(&added);
+    return status;
 }
 
 pk_status pk_set_union(const pk_type *type, pk_table *result, const pk_table *left,
                        const pk_table *right)
 {
-    pk_status status = copy_whole(type, result, left);
+    pk_status status = pk_table_copy(type, result, left);
     return status == PK_OK ? pk_set_include(type, result, right) : status;
 }
 
@@ -394,7 +447,7 @@ pk_status pk_set_difference(const pk_type *type, pk_table *result, const pk_tabl
     if (left->count <= 4 * right->count) {
         return append_selected(type, result, left, right, ABSENT);
     }
-    pk_status status = copy_whole(type, result, left);
+    pk_status status = pk_table_copy(type, result, left);
     if (status == PK_OK) {
         pk_set_exclude(type, result, right);
     }
@@ -421,25 +474,24 @@ static int64_t room_for(const pk_table *set, int64_t count, const pk_forecast *f
 
 static inline const char *copy_number(uint64_t *to, const char *from, int64_t size)
 {
-    return size == 8 ? memcpy(to, from, 8) : memcpy(to, from, (size_t)size);
+    return size > 8 ? from : size == 8 ? memcpy(to, from, 8) : memcpy(to, from, (size_t)size);
 }
 
-pk_status pk_set_add_numbers(const pk_type *type, pk_table *set, const pk_span *numbers,
-                             pk_forecast *forecast)
+pk_status pk_set_add_keys(const pk_type *type, pk_table *set, const pk_span *keys,
+                          pk_forecast *forecast)
 {
-    const pk_lane lane = pk_span_lane(numbers, &numbers->type->whole);
-    uint64_t copies[BATCH]; /* another thread may be writing to the numbers */
+    const pk_lane lane = pk_span_lane(keys, &keys->type->whole);
+    uint64_t copies[BATCH]; /* another thread may be writing to an array of numbers */
     Batch batch;
-    for (int64_t done = 0; done < numbers->length; done += BATCH) {
-        batch.count = numbers->length - done < BATCH ? (int)(numbers->length - done) : BATCH;
+    for (int64_t done = 0; done < keys->length; done += BATCH) {
+        batch.count = keys->length - done < BATCH ? (int)(keys->length - done) : BATCH;
         pk_status status = pk_table_make_room(type, set, room_for(set, batch.count, forecast));
         forecast->seen += batch.count;
         if (status != PK_OK) {
             return status;
         }
         for (int i = 0; i < batch.count; i++) {
-            batch.keys[i] =
-                copy_number(&copies[i], pk_lane_at(lane, done + i), numbers->type->size);
+            batch.keys[i] = copy_number(&copies[i], pk_lane_at(lane, done + i), keys->type->size);
         }
         fetch_groups(&batch, 0, type, set);
         for (int i = 0; i < batch.count; i++) {

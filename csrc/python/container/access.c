@@ -108,6 +108,57 @@ int container_assign(Container *self, PyObject *key, PyObject *value)
     return done ? 0 : -1;
 }
 
+/* As lists compare. `other` is a list or a container, and either may change meanwhile. */
+static int equals_each(Container *self, PyObject *other)
+{
+    for (Py_ssize_t i = 0;; i++) {
+        Py_ssize_t length = container_length(self);
+        Py_ssize_t theirs = length < 0            ? -1
+                            : PyList_Check(other) ? PyList_GET_SIZE(other)
+                                                  : container_length((Container *)other);
+        if (theirs < 0 || length != theirs || i >= length) {
+            return theirs < 0 ? -1 : length == theirs;
+        }
+        PyObject *item = container_item(self, i);
+        PyObject *wanted = item == NULL          ? NULL
+                           : PyList_Check(other) ? PyList_Type.tp_as_sequence->sq_item(other, i)
+                                                 : container_item((Container *)other, i);
+        int equal = wanted ? PyObject_RichCompareBool(item, wanted, Py_EQ) : -1;
+        Py_XDECREF(item);
+        Py_XDECREF(wanted);
+        if (equal <= 0) {
+            return equal;
+        }
+    }
+}
+
+/* Whether == on the values is more than comparing all that they store; -1 on error. */
+static int has_own_equality(Info *info)
+{
+    if (pk_is(&info->type, PK_VALUE)) {
+        return 0;
+    }
+    PyObject *answer = call_function(PY_HAS_OWN_EQUALITY, "(O)", info);
+    Py_XDECREF(answer);
+    return answer ? answer == Py_True : -1;
+}
+
+PyObject *container_richcompare(Container *self, PyObject *other, int op)
+{
+    if (op == Py_NE) { /* the opposite of ==, which a subclass may have changed */
+        return PyBaseObject_Type.tp_richcompare((PyObject *)self, other, op);
+    }
+    if (op != Py_EQ || !(PyList_Check(other) || is_container(other))) {
+        Py_RETURN_NOTIMPLEMENTED;
+    }
+    bool is_alike = !PyList_Check(other) && ((Container *)other)->item.info == self->item.info;
+    int asks_each = is_alike ? has_own_equality(self->item.info) : 1;
+    int equal = asks_each < 0 ? -1
+                : asks_each   ? equals_each(self, other)
+                              : containers_equal(self, (Container *)other);
+    return equal < 0 ? NULL : PyBool_FromLong(equal);
+}
+
 METHOD(container_equals)
 {
     if (!is_container(args[0]) || ((Container *)args[0])->item.info != self->item.info) {
@@ -121,8 +172,8 @@ METHOD(container_stamp)
 {
     Run run;
     return resolve_container(self, &run) < 0 ? NULL
-                                             : Py_BuildValue("KL", (unsigned long long)run.epoch,
-                                                             (long long)run.place.span.length);
+                                             : new_pair(PyLong_FromUnsignedLongLong(run.epoch),
+                                                        PyLong_FromLongLong(run.place.span.length));
 }
 
 METHOD(container_store)

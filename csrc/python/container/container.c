@@ -50,9 +50,14 @@ pk_store *store_for_elements(PyObject *cls, const Info *expected)
 
 PyObject *container_adopt(PyTypeObject *cls, pk_store *store)
 {
-    PyObject *label = PyType_GetName(cls);
-    Container *self = label ? container_alloc(cls, ROLE_ROOT, info_of(store->type), label) : NULL;
+    PyObject *label = PyType_GetName(cls), *self = container_adopt_as(cls, store, label);
     Py_XDECREF(label);
+    return self;
+}
+
+PyObject *container_adopt_as(PyTypeObject *cls, pk_store *store, PyObject *label)
+{
+    Container *self = label ? container_alloc(cls, ROLE_ROOT, info_of(store->type), label) : NULL;
     if (self == NULL) {
         discard_store(store);
         return NULL;
@@ -106,7 +111,9 @@ PyObject *container_slice(Container *from, int64_t start, int64_t step, int64_t 
                    .root = from->at.root,
                    .epoch = run.epoch,
                    .collected = from->at.collected};
-    PyObject *cls = call_method(PY_SLICE_CLASS, Py_TYPE(from), "()");
+    /* Borrowed at first: an entry of the memo is never replaced. */
+    PyObject *cls = Py_XNewRef(PyDict_GetItem(from->item.info->memo, (PyObject *)Py_TYPE(from)));
+    cls = cls ? cls : call_method(PY_SLICE_CLASS, Py_TYPE(from), "()");
     Container *self = NULL;
     if (cls != NULL && PyType_Check(cls) && class_element((PyTypeObject *)cls) != NULL) {
         self = container_within((PyTypeObject *)cls, ROLE_SLICE, from->item.info, from->item.label,
@@ -394,6 +401,7 @@ PyTypeObject ContainerType = {
     .tp_traverse = (traverseproc)container_traverse,
     .tp_clear = (inquiry)container_tp_clear,
     .tp_weaklistoffset = offsetof(Container, weak_references),
+    .tp_richcompare = (richcmpfunc)container_richcompare,
     .tp_iter = (getiterfunc)container_iter,
     .tp_as_sequence = &(PySequenceMethods){.sq_length = (lenfunc)container_length,
                                            .sq_item = (ssizeargfunc)sequence_item,

@@ -28,6 +28,7 @@ PyObject *sequence_item(Container *self, Py_ssize_t index);
 PyObject *container_subscript(Container *self, PyObject *key);
 int container_assign(Container *self, PyObject *key, PyObject *value);
 PyObject *container_load(Container *self, PyObject *const *args, Py_ssize_t count, PyObject *names);
+PyObject *container_richcompare(Container *self, PyObject *other, int op);
 METHOD(container_equals);
 METHOD(container_stamp);
 METHOD(container_store);
@@ -64,10 +65,15 @@ int resolve_for_change(Container *self, Run *run, pk_change change, bool changes
 
 /* Makes `removed` the owner of whatever `doomed` owns. Close it once the container is whole. */
 int set_aside(Staged *removed, const pk_span *doomed);
+/* The same where the removal is sure to follow: what runs no Python code is freed at once. */
+int discard_or_set_aside(Staged *removed, const pk_span *doomed);
 /* Removes `count` elements, `step` apart, from `start` up. */
 int remove_range(const Run *run, int64_t start, int64_t step, int64_t count);
 /* Removes the elements whose byte in `mask` is zero, and sets them aside in `removed`. */
 int keep_masked(const Run *run, const uint8_t *mask, Staged *removed);
+/* Removes an element and gives it as an object. `close_gap` moves the others, and cannot fail. */
+typedef void (*GapCloser)(const Run *run, int64_t index, void *context);
+PyObject *pop_element(Container *self, Run *run, int64_t index, GapCloser close_gap, void *context);
 /* A copy of an element. `run` is resolved again, and the element is then still what was copied. */
 PyObject *copy_for_removal(Container *self, Run *run, int64_t index);
 
@@ -131,7 +137,19 @@ bool appends_to_file(const Container *array);
 int append_to_file(Container *array, Run *run, const pk_span *rows);
 
 /* iterator.c */
+typedef struct {
+    PyObject_HEAD
+    Container *container;
+    int64_t next; /* negative once finished */
+    int64_t step;
+    uint64_t epoch;
+} Iterator;
+
 extern PyTypeObject IteratorType;
+/* The instances of `cls` start with an Iterator. */
+PyObject *new_iterator(PyTypeObject *cls, Container *self, bool backwards);
+/* The next element. The root must be locked. */
+PyObject *advance_iterator(Iterator *iterator);
 PyObject *container_iterate(Container *self, bool backwards);
 
 static inline int parse_index(PyObject *argument, int64_t *index)

@@ -1,17 +1,14 @@
 /* Iteration sees appends, and raises once anything has been removed or reordered. */
 #include "container.h"
 
-typedef struct {
-    PyObject_HEAD
-    Container *container;
-    int64_t next; /* negative once finished */
-    int64_t step;
-    uint64_t epoch;
-} Iterator;
-
 PyObject *container_iterate(Container *container, bool backwards)
 {
-    Iterator *iterator = (Iterator *)IteratorType.tp_alloc(&IteratorType, 0);
+    return new_iterator(&IteratorType, container, backwards);
+}
+
+PyObject *new_iterator(PyTypeObject *cls, Container *container, bool backwards)
+{
+    Iterator *iterator = (Iterator *)cls->tp_alloc(cls, 0);
     if (iterator == NULL) {
         return NULL;
     }
@@ -59,6 +56,11 @@ static inline PyObject *advance(Iterator *iterator)
         return NULL;
     }
     return read_element(container, &run, index);
+}
+
+PyObject *advance_iterator(Iterator *iterator)
+{
+    return advance(iterator);
 }
 
 static PyObject *iterator_next(Iterator *iterator)

@@ -295,25 +295,37 @@ int set_aside(Staged *removed, const pk_span *doomed)
     return 0;
 }
 
+int discard_or_set_aside(Staged *removed, const pk_span *doomed)
+{
+    if (doomed->type->holds & PK_HOLDS_REFS) {
+        return set_aside(removed, doomed);
+    }
+    pk_release(doomed);
+    return staged_open(removed, doomed->type, 0);
+}
+
+/* Closes up over one or more elements that own nothing any longer. */
+static inline void close_up(const Run *run, int64_t start, int64_t step, int64_t count)
+{
+    const pk_span *span = &run->place.span;
+    if (step > 1) {
+        pk_span rest = pk_subspan(*span, start, 1, span->length - start);
+        pk_span_drop_every(&rest, step, count);
+    } else if (start + count < span->length) {
+        pk_span_move(span, start, start + count, span->length - start - count);
+    }
+    pk_vector_set_length(&run->vector, span->length - count);
+    pk_vector_disturb(&run->vector, start);
+}
+
 int remove_range(const Run *run, int64_t start, int64_t step, int64_t count)
 {
     const pk_span *span = &run->place.span;
     pk_span doomed = pk_subspan(*span, start, step, count);
-    if (!(span->type->holds & PK_HOLDS_REFS)) { /* freeing these runs no Python code */
-        pk_release(&doomed);
-        doomed.length = 0;
-    }
     Staged removed;
-    int result = set_aside(&removed, &doomed);
+    int result = discard_or_set_aside(&removed, &doomed);
     if (result == 0 && count > 0) {
-        if (step == 1) {
-            pk_span_move(span, start, start + count, span->length - start - count);
-        } else {
-            pk_span rest = pk_subspan(*span, start, 1, span->length - start);
-            pk_span_drop_every(&rest, step, count);
-        }
-        pk_vector_set_length(&run->vector, span->length - count);
-        pk_vector_disturb(&run->vector, start);
+        close_up(run, start, step, count);
     }
     staged_close(&removed);
     return result;
@@ -363,51 +375,114 @@ static int64_t resolve_for_removal(Container *self, Run *run, PyObject *argument
     return checked_index(self, index, run->place.span.length);
 }
 
+static bool is_own_record(const Info *info)
+{
+    return info->type.kind == PK_RECORD && info->ordinary == NULL;
+}
+
+/* After Python code may have run: whether the elements are still where they were in `epoch`. */
+static int resolve_again(Container *self, Run *run, uint64_t epoch, int64_t index,
+                         const Staged *noted)
+{
+    if (resolve_for_change(self, run, PK_REARRANGE, true) < 0) {
+        return -1;
+    }
+    pk_span span = pk_subspan(run->place.span, index, 1, 1);
+    if (run->epoch != epoch || (noted != NULL && !is_as_noted(noted, &span))) {
+        PyErr_Format(StaleViewError, "%U changed while one was being popped", self->item.label);
+        return -1;
+    }
+    return 0;
+}
+
 PyObject *copy_for_removal(Container *self, Run *run, int64_t index)
 {
-    uint64_t epoch = run->epoch;
     pk_span span = pk_subspan(run->place.span, index, 1, 1);
     /* No collector tracks these copies, so making one runs no Python code. */
     if (is_quick_number(self->item.quick) ||
-        (span.type->kind == PK_RECORD && self->item.info->ordinary == NULL &&
-         !(span.type->holds & PK_HOLDS_REFS))) {
+        (is_own_record(self->item.info) && !(span.type->holds & PK_HOLDS_REFS))) {
         return decode_copy(&self->item, &span);
     }
     Staged noted;
     PyObject *copy = staged_note(&noted, &span) < 0 ? NULL : decode_copy(&self->item, &span);
-    if (copy != NULL && resolve_for_change(self, run, PK_REARRANGE, true) < 0) {
-        Py_CLEAR(copy);
-    }
-    span = pk_subspan(run->place.span, index, 1, 1);
-    if (copy != NULL && (run->epoch != epoch || !is_as_noted(&noted, &span))) {
-        PyErr_Format(StaleViewError, "%U changed while one was being popped", self->item.label);
+    if (copy != NULL && resolve_again(self, run, run->epoch, index, &noted) < 0) {
         Py_CLEAR(copy);
     }
     staged_close(&noted);
     return copy;
 }
 
+/* A record that takes over what the element owns, which spares copying that and then freeing it. */
+static PyObject *move_out(Container *self, Run *run, int64_t index)
+{
+    const Info *info = self->item.info;
+    PyObject *record = record_new_zeroed(info);
+    if (record != NULL && (info->type.holds & PK_HOLDS_REFS) &&
+        resolve_again(self, run, run->epoch, index, NULL) < 0) {
+        Py_CLEAR(record);
+    }
+    if (record != NULL) {
+        pk_span row = pk_rows(&info->type, record_bytes(record), 1),
+                element = pk_subspan(run->place.span, index, 1, 1);
+        pk_span_copy(&row, &element);
+    }
+    return record;
+}
+
+PyObject *pop_element(Container *self, Run *run, int64_t index, GapCloser close_gap, void *context)
+{
+    /* Copying unlocks the locks, which moving would not. */
+    unsigned holds = self->item.at.type->holds;
+    if (is_own_record(self->item.info) && (holds & PK_HOLDS_POINTERS) &&
+        !(holds & PK_HOLDS_LOCKS)) {
+        PyObject *record = move_out(self, run, index);
+        if (record != NULL) {
+            close_gap(run, index, context);
+        }
+        return record;
+    }
+    PyObject *copy = copy_for_removal(self, run, index);
+    if (copy == NULL) {
+        return NULL;
+    }
+    Staged removed;
+    pk_span doomed = pk_subspan(run->place.span, index, 1, 1);
+    if (set_aside(&removed, &doomed) == 0) {
+        close_gap(run, index, context);
+    } else {
+        Py_CLEAR(copy);
+    }
+    staged_close(&removed);
+    return copy;
+}
+
+static void shift_down(const Run *run, int64_t index, void *unused)
+{
+    close_up(run, index, 1, 1);
+}
+
 METHOD(container_pop)
 {
     Run run;
     int64_t index = resolve_for_removal(self, &run, count ? args[0] : NULL);
-    PyObject *copy = index < 0 ? NULL : copy_for_removal(self, &run, index);
-    if (copy != NULL && remove_range(&run, index, 1, 1) < 0) {
-        Py_CLEAR(copy);
-    }
-    return copy;
+    return index < 0 ? NULL : pop_element(self, &run, index, shift_down, NULL);
+}
+
+void fill_with_last(const Run *run, int64_t index)
+{
+    const pk_span *span = &run->place.span;
+    pk_span_move(span, index, span->length - 1, 1);
+    pk_vector_set_length(&run->vector, span->length - 1);
+    pk_vector_disturb(&run->vector, index);
 }
 
 int swap_out(const Run *run, int64_t index)
 {
-    const pk_span *span = &run->place.span;
-    pk_span doomed = pk_subspan(*span, index, 1, 1);
+    pk_span doomed = pk_subspan(run->place.span, index, 1, 1);
     Staged removed;
     int result = set_aside(&removed, &doomed);
     if (result == 0) {
-        pk_span_move(span, index, span->length - 1, 1);
-        pk_vector_set_length(&run->vector, span->length - 1);
-        pk_vector_disturb(&run->vector, index);
+        fill_with_last(run, index);
     }
     staged_close(&removed);
     return result;

@@ -1,5 +1,6 @@
 /* Searching for a value: among the stored bytes if those decide, and else as a list would. */
 #include "python/values/compare.h"
+#include "python/values/times.h"
 #include "core/storage/bulk.h"
 
 typedef enum {
@@ -9,23 +10,48 @@ typedef enum {
     IS_STAGED,   /* just those values equal it that are stored as it now is */
 } Form;
 
-/* Whether Python compares the value with those of a type without parts as they would be stored. */
-static int has_one_form(const Info *info, PyObject *value)
+/* How many stored values may equal a value. UNKNOWN stands for an error. */
+typedef enum { UNKNOWN = -1, SEVERAL, AT_MOST_ONE, EXACTLY_ITS_OWN } Matches;
+
+static Matches logical_matches(const Info *info, PyObject *value)
+{
+    PyObject *zone = zone_of(info, value);
+    if (zone != Py_None) {
+        /* Within a zone, the two instants of an hour that repeats are equal. Across zones they
+         * equal nothing. */
+        int depends = depends_on_fold(value);
+        return depends < 0                       ? UNKNOWN
+               : depends                         ? SEVERAL
+               : zone == info->shortcut_argument ? EXACTLY_ITS_OWN
+                                                 : AT_MOST_ONE;
+    }
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(info->exact_classes); i++) {
+        if (PyTuple_GET_ITEM(info->exact_classes, i) == (PyObject *)Py_TYPE(value)) {
+            return EXACTLY_ITS_OWN;
+        }
+    }
+    PyObject *answer =
+        PyObject_CallMethodOneArg(info->logical, python_names[PY_HAS_ONE_FORM], value);
+    int has_one = answer ? PyObject_IsTrue(answer) : -1;
+    Py_XDECREF(answer);
+    return has_one < 0 ? UNKNOWN : has_one ? AT_MOST_ONE : SEVERAL;
+}
+
+/* For a type without parts. */
+static Matches matches_of(const Info *info, PyObject *value)
 {
     const pk_type *type = &info->type;
     if (info->logical != NULL) {
-        PyObject *name = python_names[PY_HAS_ONE_FORM];
-        PyObject *answer = PyObject_CallMethodOneArg(info->logical, name, value);
-        int result = answer ? PyObject_IsTrue(answer) : -1;
-        Py_XDECREF(answer);
-        return result;
+        return logical_matches(info, value);
     }
     bool is_int =
         PyLong_Check(value) && Py_TYPE(value)->tp_richcompare == PyLong_Type.tp_richcompare;
-    return type->kind == PK_BYTES
-               ? PyBytes_CheckExact(value)
-               : pk_is_number(type) &&
-                     (is_int || (type->kind == PK_FLOAT && PyFloat_CheckExact(value)));
+    if (type->kind == PK_FLOAT) {
+        return is_int || PyFloat_CheckExact(value) ? AT_MOST_ONE : SEVERAL;
+    }
+    return (type->kind == PK_BYTES ? PyBytes_CheckExact(value) : pk_is_number(type) && is_int)
+               ? EXACTLY_ITS_OWN
+               : SEVERAL;
 }
 
 /* `at` is zero, and owns what it holds afterwards. */
@@ -37,9 +63,9 @@ static Form stage_wanted(const Field *field, PyObject *value, char *at)
         *at = value != Py_None;
         return *at ? stage_wanted(&member, value, at + type->payload_offset) : IS_STAGED;
     }
-    int suits = has_one_form(field->info, value);
-    if (suits <= 0) {
-        return suits < 0 ? FAILED : ASK_PYTHON;
+    Matches matches = matches_of(field->info, value);
+    if (matches <= SEVERAL) {
+        return matches == UNKNOWN ? FAILED : ASK_PYTHON;
     }
     if (encode_value(field, value, at, EXACT) < 0) {
         Form form = PyErr_ExceptionMatches(PyExc_OverflowError) ? EQUALS_NONE : ASK_PYTHON;
@@ -50,7 +76,7 @@ static Form stage_wanted(const Field *field, PyObject *value, char *at)
         PyErr_Clear();
         return form;
     }
-    if (field->info->logical == NULL && type->kind != PK_FLOAT) {
+    if (matches == EXACTLY_ITS_OWN) {
         return IS_STAGED;
     }
     /* It may have been rounded, or be a NaN. */
@@ -152,44 +178,59 @@ METHOD(container_count)
     return total == -2 ? NULL : PyLong_FromLongLong(total);
 }
 
-/* A NaN, which is UNEQUAL, comes last. */
-static int64_t insertion_point(const pk_span *span, const Field *field, const char *wanted,
-                               bool after_equals)
+/* A NaN, which is UNEQUAL, comes last, and so does a reference to None. Gives None if only Python
+ * can compare two references. */
+static PyObject *insertion_point(const pk_span *span, const Field *field, const char *wanted,
+                                 bool after_equals)
 {
     pk_lane lane = pk_span_lane(span, &field->at.part);
     int64_t low = 0, high = span->length;
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
-        Outcome outcome = compare_leaves(&field->at, pk_lane_at(lane, middle), wanted);
+        const char *at = pk_lane_at(lane, middle);
+        Outcome outcome =
+            field->at.type->kind != PK_REF ? compare_leaves(&field->at, at, wanted)
+            : *(PyObject *const *)at == NULL
+                ? GREATER
+                : compare_borrowed(*(PyObject *const *)at, *(PyObject *const *)wanted);
+        if (outcome == UNDECIDED) {
+            Py_RETURN_NONE;
+        }
         if (outcome == LESS || (outcome == EQUAL && after_equals)) {
             low = middle + 1;
         } else {
             high = middle;
         }
     }
-    return low;
+    return PyLong_FromLongLong(low);
 }
 
 /* (value, name, after_equals), for one of a record's own fields or, with None, the element itself.
- * That must sort as it is stored. Gives None if the value has no stored form. */
+ * That must be a reference or sort as it is stored. Gives None if Python must compare the value. */
 METHOD(container_bisect)
 {
     const Field *field = args[1] == Py_None ? &self->item : NULL;
     if (pk_is_splittable(self->item.at.type) && PyUnicode_CheckExact(args[1])) {
         field = field_named(self->item.info, args[1]);
     }
+    Run run;
+    PyObject *value = args[0];
+    if (field != NULL && field->at.type->kind == PK_REF &&
+        (PyUnicode_CheckExact(value) || PyLong_CheckExact(value) || PyTuple_CheckExact(value))) {
+        return resolve_container(self, &run) < 0
+                   ? NULL
+                   : insertion_point(&run.place.span, field, (char *)&value, args[2] == Py_True);
+    }
     if (field == NULL || !pk_is(field->at.type, PK_NUMBER | PK_STRING)) {
         Py_RETURN_NONE;
     }
-    Run run;
     Staged wanted;
     Form form = staged_open(&wanted, field->at.type, field->at.bit_width ? 2 : 1) < 0
                     ? FAILED
-                    : stage_wanted(field, args[0], wanted.span.rows);
+                    : stage_wanted(field, value, wanted.span.rows);
     PyObject *result = form == FAILED || form == IS_STAGED ? NULL : Py_NewRef(Py_None);
     if (form == IS_STAGED && resolve_container(self, &run) == 0) {
-        result = PyLong_FromLongLong(
-            insertion_point(&run.place.span, field, wanted.span.rows, args[2] == Py_True));
+        result = insertion_point(&run.place.span, field, wanted.span.rows, args[2] == Py_True);
     }
     staged_close(&wanted);
     return result;

@@ -1,5 +1,6 @@
 /* The Pool type. packed/_containers/pools.py adds what only reads the rows. */
 #include "pools.h"
+#include "python/container/resize.h"
 
 static int check_adopted(const Pool *self)
 {
@@ -77,17 +78,19 @@ uint64_t pool_move_in(Pool *self, const pk_span *value)
     return pk_slots_add(&self->index);
 }
 
+static void close_gap(const Run *run, int64_t position, void *pool)
+{
+    fill_with_last(run, position);
+    pk_slots_swap_remove(&((Pool *)pool)->index, position);
+}
+
 static int remove_at(Pool *self, const Run *run, int64_t position)
 {
-    const pk_span *span = &run->place.span;
-    pk_span doomed = pk_subspan(*span, position, 1, 1);
+    pk_span doomed = pk_subspan(run->place.span, position, 1, 1);
     Staged removed;
     int result = set_aside(&removed, &doomed);
     if (result == 0) {
-        pk_span_move(span, position, span->length - 1, 1);
-        pk_vector_set_length(&run->vector, span->length - 1);
-        pk_vector_disturb(&run->vector, position);
-        pk_slots_swap_remove(&self->index, position);
+        close_gap(run, position, self);
     }
     staged_close(&removed);
     return result;
@@ -219,19 +222,60 @@ POOL_METHOD(pool_handles)
     return (PyObject *)handles;
 }
 
-/* Takes a position, and the epoch in which it was found. */
-POOL_METHOD(pool_handle_at)
+/* Yields each handle with its record. */
+typedef struct {
+    Iterator records;
+    Pool *pool;
+} ItemIterator;
+
+static PyObject *next_item(ItemIterator *iterator)
 {
-    int64_t position, epoch;
-    if (parse_index(args[0], &position) < 0 || parse_index(args[1], &epoch) < 0) {
-        return NULL;
+    Pool *self = iterator->pool;
+    PyObject *handle = NULL, *record = NULL;
+    LOCK(self->rows);
+    if (check_matched(self) == 0) {
+        /* The handle is read first, as making the record can run code that moves it. */
+        int64_t position = iterator->records.next;
+        uint64_t bits = (uint64_t)position < (uint64_t)self->index.length
+                            ? pk_slots_handle(&self->index, position)
+                            : 0;
+        record = advance_iterator(&iterator->records);
+        handle = record ? handle_new(bits) : NULL;
     }
-    if ((uint64_t)epoch != self->rows->store->epoch ||
-        (uint64_t)position >= (uint64_t)self->index.length) {
-        return PyErr_Format(StaleViewError, "%U changed while it was being read",
-                            self->rows->item.label);
+    UNLOCK();
+    return new_pair(handle, record);
+}
+
+static int traverse_items(ItemIterator *iterator, visitproc visit, void *arg)
+{
+    Py_VISIT(iterator->pool);
+    return IteratorType.tp_traverse((PyObject *)iterator, visit, arg);
+}
+
+static void free_items(ItemIterator *iterator)
+{
+    Pool *pool = iterator->pool;
+    IteratorType.tp_dealloc((PyObject *)iterator);
+    Py_XDECREF(pool);
+}
+
+static PyTypeObject ItemIteratorType = {
+    PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.PoolIterator",
+    .tp_basicsize = sizeof(ItemIterator),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+    .tp_dealloc = (destructor)free_items,
+    .tp_traverse = (traverseproc)traverse_items,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)next_item,
+};
+
+POOL_METHOD(pool_items)
+{
+    ItemIterator *iterator = (ItemIterator *)new_iterator(&ItemIteratorType, self->rows, false);
+    if (iterator != NULL) {
+        iterator->pool = (Pool *)Py_NewRef(self);
     }
-    return handle_new(pk_slots_handle(&self->index, position));
+    return (PyObject *)iterator;
 }
 
 POOL_METHOD(pool_pop)
@@ -245,13 +289,9 @@ POOL_METHOD(pool_pop)
     if (position < 0) {
         return absent(handle, count > 1 ? args[1] : NULL);
     }
-    PyObject *copy = open_for_change(self, &run, PK_REARRANGE) < 0
-                         ? NULL
-                         : copy_for_removal(self->rows, &run, position);
-    if (copy != NULL && remove_at(self, &run, position) < 0) {
-        Py_CLEAR(copy);
-    }
-    return copy;
+    return open_for_change(self, &run, PK_REARRANGE) < 0
+               ? NULL
+               : pop_element(self->rows, &run, position, close_gap, self);
 }
 
 POOL_METHOD(pool_load)
@@ -336,7 +376,7 @@ POOL_METHOD(pool_clear)
     if (open_for_change(self, &run, PK_REARRANGE) < 0) {
         return NULL;
     }
-    int result = set_aside(&removed, &run.place.span);
+    int result = discard_or_set_aside(&removed, &run.place.span);
     if (result == 0 && run.place.span.length > 0) {
         pk_vector_set_length(&run.vector, 0);
         pk_vector_disturb(&run.vector, 0);
@@ -570,7 +610,7 @@ static void pool_dealloc(Pool *self)
     X(shrink_to_fit, "shrink_to_fit", 0, 0, "", "Give spare capacity back.")                       \
     X(extend, "_extend", 2, 2, "rows, cls, ", "")                                                  \
     X(handles, "_handles", 1, 1, "cls, ", "")                                                      \
-    X(handle_at, "_handle_at", 2, 2, "position, epoch, ", "")                                      \
+    X(items, "_items", 0, 0, "", "")                                                               \
     X(keep, "_keep", 2, 2, "mask, stamp, ", "")                                                    \
     X(permute, "_permute", 2, 2, "order, stamp, ", "")                                             \
     X(index_bytes, "_index_bytes", 0, 0, "", "")                                                   \
@@ -626,5 +666,7 @@ static PyTypeObject PoolType = {
 
 int add_pools(PyObject *module)
 {
-    return PyModule_AddType(module, &HandleType) < 0 ? -1 : PyModule_AddType(module, &PoolType);
+    return PyType_Ready(&ItemIteratorType) < 0 || PyModule_AddType(module, &HandleType) < 0
+               ? -1
+               : PyModule_AddType(module, &PoolType);
 }

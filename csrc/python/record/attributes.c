@@ -133,6 +133,41 @@ PyObject *read_field(PyObject *record, const Field *field)
     return read_inline(record, field);
 }
 
+/* `quick_address` for a store, to a field that may share its column with other bitfields. */
+static inline char *bits_address(PyObject *record, const Field *field)
+{
+    char *address = quick_address(record, field, PK_CLOSED | PK_READONLY);
+    const pk_part *part = &field->at.part;
+    if (address != NULL && record_is_view(record) && record_body(record)->split) {
+        int64_t shared = record_info(record)->type.columns[part->column].size - part->size;
+        address += record_body(record)->index * shared + part->column_offset;
+    }
+    return address;
+}
+
+/* For a field that is stored as a number, which owns nothing and so needs no staging. */
+static Py_NO_INLINE int assign_bits(PyObject *record, const Field *field, PyObject *value)
+{
+    _Alignas(8) char stored[16] = {0}; /* a bitfield can straddle nine bytes */
+    /* Convert first: __index__ may resize the owner. */
+    int result = encode_leaf(field, value, stored);
+    if (result < 0) {
+        return -1;
+    }
+    Place place;
+    LOCK(record_root(record));
+    char *address = bits_address(record, field);
+    if (address == NULL && (result = resolve_record(record, &place)) == 0 &&
+        (result = check_writable(&place, field->label)) == 0) {
+        address = pk_span_field(&place.span, 0, &field->at).rows;
+    }
+    if (address != NULL) {
+        pk_store_bits(&field->at, address, pk_load_bits(&field->at, stored));
+    }
+    UNLOCK();
+    return result;
+}
+
 /* A mutable record never lies within a frozen one, so only stores can be read-only here. */
 static inline int assign(PyObject *record, const Info *info, const Field *field, PyObject *value)
 {
@@ -151,7 +186,9 @@ static inline int assign(PyObject *record, const Info *info, const Field *field,
             return 0;
         }
     }
-    return write_field(record, field, value, ASSIGN);
+    bool is_plain = value != NULL && !field->at.is_final && !info->type.is_frozen;
+    return is_plain && pk_is_number(field->at.type) ? assign_bits(record, field, value)
+                                                    : write_field(record, field, value, ASSIGN);
 }
 
 /* This slot reads a field sooner than the generic one, but the interpreter specialises a method

@@ -13,13 +13,12 @@ PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row)
         return PyErr_NoMemory();
     }
     store->length = 1;
-    Container *root = (Container *)container_adopt(&ContainerType, store);
+    Container *root = (Container *)container_adopt_as(&ContainerType, store, info->name);
     Container *self = root ? (Container *)cls->tp_alloc(cls, 0) : NULL;
     if (self == NULL) {
         Py_XDECREF(root);
         return NULL;
     }
-    Py_SETREF(root->item.label, Py_NewRef(info->name));
     root->at.collected |= cls->tp_dictoffset != 0 || cls->tp_basicsize > TableType.tp_basicsize;
     self->role = ROLE_LIST;
     self->item = bare_field((Info *)Py_NewRef(info->element), Py_NewRef(info->name));
@@ -34,6 +33,18 @@ PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row)
 PyObject *table_adopt(const Info *info, const char *row)
 {
     return table_adopt_as(info->cls, info, row);
+}
+
+PyObject *table_adopt_like(const Container *like, pk_table *made, pk_status status)
+{
+    PyObject *self = check_status(status, NULL) < 0
+                         ? NULL
+                         : table_adopt_as(Py_TYPE(like), like->field_info, (char *)made);
+    if (self == NULL) {
+        pk_span whole = pk_rows(table_type(like), (char *)made, 1);
+        release_values(&whole);
+    }
+    return self;
 }
 
 static PyObject *table_new(PyTypeObject *cls, PyObject *args, PyObject *keywords)
@@ -166,6 +177,8 @@ static METHOD(table_items)
     X(table_clear, "clear", 0, 0, "", "Remove every entry, and give the memory back.")             \
     X(table_copy_from, "copy_from", 1, 1, "other, ", "Replace the contents with a copy.")          \
     X(table_reversed, "__reversed__", 0, 0, "", "")                                                \
+    X(table_copy, "_copy", 0, 0, "", "")                                                           \
+    X(table_head, "_head", 1, 1, "count, ", "")                                                    \
     X(table_merge, "_merge", 1, 1, "other, ", "")                                                  \
     X(table_entries, "_copy_entries", 1, 1, "cls, ", "")                                           \
     X(table_absorb, "_absorb", 1, 1, "entries, ", "")                                              \
@@ -242,7 +255,8 @@ static PyTypeObject SetType = {
                                   WITH_ANOTHER(set_difference, "_difference"),
                                   WITH_ANOTHER(set_symmetric_difference, "_symmetric_difference"),
                                   WITH_ANOTHER(set_include, "_include"),
-                                  WITH_ANOTHER(set_exclude, "_exclude"), OF_SETS(LIST_ENTRY){NULL}},
+                                  WITH_ANOTHER(set_exclude, "_exclude"),
+                                  WITH_ANOTHER(set_toggle, "_toggle"), OF_SETS(LIST_ENTRY){NULL}},
 };
 
 static int seed_hashes(void)

@@ -62,13 +62,20 @@ typedef struct {
 
 /* table.c. As table_adopt, for a subclass too. */
 PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row);
+/* A new object of the class of `like` for a table that was filled apart, with this outcome. It
+ * frees the table if either has failed. */
+PyObject *table_adopt_like(const Container *like, pk_table *made, pk_status status);
 /* Returns NULL. */
 PyObject *raise_key_error(PyObject *key);
 
 /* table_keys.c */
 /* 1, or 0 if nothing that the table can hold equals `object`. With `storing`, that raises. */
 int key_open(Key *key, Container *self, PyObject *object, bool storing);
-/* The same, for a copy of the key of an entry. */
+/* Stores an integer, short ASCII text or a tuple of integers in zeroed memory, running no Python
+ * code. None of them needs tidying or owns anything, and neither does what it leaves if it
+ * declines. */
+bool quick_key(const Field *field, PyObject *object, char *at);
+/* As key_open, for a copy of the key of an entry. */
 int key_open_entry(Key *key, const Container *self, const char *entry);
 void key_close(Key *key);
 /* 1 if the key is there, 0 if not, or -1. */
@@ -92,6 +99,8 @@ METHOD(table_pop_last);
 /* table_copies.c */
 METHOD(table_clear);
 METHOD(table_copy_from);
+METHOD(table_copy);
+METHOD(table_head);
 METHOD(table_merge);
 METHOD(table_entries);
 METHOD(table_absorb);
@@ -111,6 +120,7 @@ PyObject *set_difference(Container *self, PyObject *other);
 PyObject *set_symmetric_difference(Container *self, PyObject *other);
 PyObject *set_include(Container *self, PyObject *other);
 PyObject *set_exclude(Container *self, PyObject *other);
+PyObject *set_toggle(Container *self, PyObject *other);
 PyObject *map_put_all(Container *self, PyObject *dict);
 METHOD(set_add_all);
 METHOD(map_put_each);

@@ -35,7 +35,7 @@ static int has_item(Container *self, PyObject *key, PyObject *value)
     Search search;
     int found = find_object(self, key, &search);
     PyObject *held = found > 0 ? read_entry_value(self, &search) : NULL;
-    if (found > 0) {
+    if (found > 0 && held != value) {
         found = held == NULL ? -1 : is_record(held) ? same_storage(held, value) : 0;
         found = found ? found : PyObject_RichCompareBool(held, value, Py_EQ);
     }
@@ -98,7 +98,6 @@ static int put_item(Container *self, PyObject *key, PyObject *value)
     return done ? 1 : -1;
 }
 
-/* For keys that are known to differ from one another. */
 static int make_room(Container *self, int64_t count)
 {
     Run run;
@@ -120,9 +119,27 @@ PyObject *map_put_all(Container *self, PyObject *dict)
         make_room(self, PyDict_Size(dict)) < 0 ? -1 : for_each_item(self, dict, put_item));
 }
 
+/* The number of keys, or 0 if asking could run Python code. */
+static int64_t known_count(PyObject *keys)
+{
+    bool is_sized = PyList_CheckExact(keys) || PyTuple_CheckExact(keys) ||
+                    PyAnySet_CheckExact(keys) || PyDict_CheckExact(keys);
+    return is_sized ? PyObject_Length(keys) : 0;
+}
+
+/* Growing from nothing would hash the first keys several times over. The keys may repeat, so room
+ * is made for only so many. */
+#define FIRST_ROOM 64
+
+static PyObject *begin_filling(Container *self, PyObject *keys)
+{
+    int64_t count = Py_MIN(known_count(keys), FIRST_ROOM);
+    return count > 0 && make_room(self, count) < 0 ? NULL : PyObject_GetIter(keys);
+}
+
 METHOD(map_put_each)
 {
-    PyObject *iterator = PyObject_GetIter(args[0]), *key;
+    PyObject *iterator = begin_filling(self, args[0]), *key;
     for (int64_t i = 1; iterator != NULL && (key = PyIter_Next(iterator)) != NULL; i++) {
         int result = put_item(self, key, count > 1 ? args[1] : NULL);
         Py_DECREF(key);
@@ -165,22 +182,17 @@ static PyObject *combine(Container *self, PyObject *other, pk_set_operation oper
     }
     /* It is filled apart, and only then made an object, which may run Python code. */
     pk_table made = {0};
-    const pk_type *type = table_type(self);
     Run ours, theirs;
-    int result = -1;
+    pk_status status = PK_OK;
+    bool is_resolved;
     LOCK_BOTH(self->at.root, ((Container *)other)->at.root);
-    if (resolve_container(self, &ours) == 0 &&
-        resolve_container((Container *)other, &theirs) == 0) {
-        result = check_status(operation(type, &made, table_of(&ours), table_of(&theirs)), NULL);
+    is_resolved =
+        resolve_container(self, &ours) == 0 && resolve_container((Container *)other, &theirs) == 0;
+    if (is_resolved) {
+        status = operation(table_type(self), &made, table_of(&ours), table_of(&theirs));
     }
     UNLOCK_BOTH();
-    PyObject *set =
-        result < 0 ? NULL : table_adopt_as(Py_TYPE(self), self->field_info, (char *)&made);
-    if (set == NULL) {
-        pk_span whole = pk_rows(type, (char *)&made, 1);
-        release_values(&whole);
-    }
-    return set;
+    return is_resolved ? table_adopt_like(self, &made, status) : NULL;
 }
 
 /* A subclass's result starts as its copy(), which has its attributes. */
@@ -211,8 +223,10 @@ PyObject *set_symmetric_difference(Container *self, PyObject *other)
     return combine_unless_subclass(self, other, pk_set_symmetric_difference);
 }
 
+typedef enum { INCLUDE, EXCLUDE, TOGGLE } Change;
+
 /* An operation that would change nothing needs no permission to. */
-static PyObject *change_locked(Container *self, Container *other, bool adds)
+static PyObject *change_locked(Container *self, Container *other, Change how)
 {
     const pk_type *type = table_type(self);
     Run ours, theirs;
@@ -223,51 +237,59 @@ static PyObject *change_locked(Container *self, Container *other, bool adds)
     if (set == keys) {
         Py_RETURN_NOTIMPLEMENTED;
     }
-    if (adds ? pk_table_is_subset(type, keys, set) : pk_tables_are_disjoint(type, set, keys)) {
+    if (how == INCLUDE   ? pk_table_is_subset(type, keys, set)
+        : how == EXCLUDE ? pk_tables_are_disjoint(type, set, keys)
+                         : keys->count == 0) {
         Py_RETURN_NONE;
     }
     if (resolve_for_change(self, &ours, PK_REALLOCATE, true) < 0) {
         return NULL;
     }
-    if (adds) {
-        return none_unless(check_status(pk_set_include(type, set, keys), NULL));
+    if (how != EXCLUDE) {
+        return none_unless(
+            check_status((how == INCLUDE ? pk_set_include : pk_set_toggle)(type, set, keys), NULL));
     }
     pk_set_exclude(type, set, keys);
     Py_RETURN_NONE;
 }
 
-static PyObject *change(Container *self, PyObject *other, bool adds)
+static PyObject *change(Container *self, PyObject *other, Change how)
 {
     if (!are_alike(self, other)) {
         Py_RETURN_NOTIMPLEMENTED;
     }
     PyObject *result;
     LOCK_BOTH(self->at.root, ((Container *)other)->at.root);
-    result = change_locked(self, (Container *)other, adds);
+    result = change_locked(self, (Container *)other, how);
     UNLOCK_BOTH();
     return result;
 }
 
 PyObject *set_include(Container *self, PyObject *other)
 {
-    return change(self, other, true);
+    return change(self, other, INCLUDE);
 }
 
 PyObject *set_exclude(Container *self, PyObject *other)
 {
-    return change(self, other, false);
+    return change(self, other, EXCLUDE);
 }
 
-static int add_numbers(Container *self, const pk_span *numbers, pk_forecast *forecast)
+PyObject *set_toggle(Container *self, PyObject *other)
+{
+    return change(self, other, TOGGLE);
+}
+
+static int add_keys(Container *self, const pk_span *keys, pk_forecast *forecast)
 {
     Run run;
-    if (numbers->length == 0) {
+    if (keys->length == 0) {
         return 0;
     }
     return resolve_for_change(self, &run, PK_REALLOCATE, true) < 0
                ? -1
-               : check_status(
-                     pk_set_add_numbers(table_type(self), table_of(&run), numbers, forecast), NULL);
+               : check_status(pk_set_add_keys(table_type(self), table_of(&run), keys, forecast),
+                              NULL);
 }
 
 static bool has_nan(const Field *key, const pk_span *floats)
@@ -293,7 +315,7 @@ static int add_buffer(Container *self, PyObject *keys)
         /* Numbers that had to be converted to floats may have been rounded. */
         bool are_keys = kind != PK_FLOAT || (buffer.obj == keys && !has_nan(key, &numbers));
         pk_forecast forecast = {0, numbers.length};
-        result = !are_keys ? 0 : add_numbers(self, &numbers, &forecast) < 0 ? -1 : 1;
+        result = !are_keys ? 0 : add_keys(self, &numbers, &forecast) < 0 ? -1 : 1;
         PyBuffer_Release(&buffer);
     }
     return result;
@@ -311,7 +333,7 @@ static bool quick_store_key(const Field *key, char *at, PyObject *value)
     return !overflow && (number >= 0 || key->at.type->kind == PK_INT);
 }
 
-/* Plain integers wait in a batch, which any other key ends. */
+/* Plain keys wait in a batch, which any other key ends. */
 static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
 {
     const Field *key = key_field(self);
@@ -319,14 +341,19 @@ static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
     const bool takes_integers = (type->kind == PK_INT || type->kind == PK_UINT) &&
                                 pk_is_native(type) && key->info->logical == NULL;
     int64_t room[256], taken = 0;
+    const bool is_plain = table_type(self)->keys != PK_KEYS_BY_HOST && type->size > 0 &&
+                          type->size == self->item.at.type->size;
+    const int64_t most = is_plain ? (int64_t)sizeof room / type->size : 0;
     pk_span batch = pk_rows(type, (char *)room, 0);
     int result = 0;
     for (PyObject *value; result == 0 && (value = PyIter_Next(iterator)) != NULL;) {
-        bool waits = takes_integers && PyLong_CheckExact(value) &&
-                     quick_store_key(key, batch.rows + batch.length * type->size, value);
+        char *at = batch.rows + batch.length * type->size;
+        bool waits = takes_integers
+                         ? PyLong_CheckExact(value) && quick_store_key(key, at, value)
+                         : most > 0 && quick_key(key, value, memset(at, 0, (size_t)type->size));
         batch.length += waits;
-        if (!waits || batch.length == Py_ARRAY_LENGTH(room)) {
-            result = add_numbers(self, &batch, forecast);
+        if (!waits || batch.length == most) {
+            result = add_keys(self, &batch, forecast);
             batch.length = 0;
         }
         if (result == 0 && ++taken % 4096 == 0) {
@@ -337,17 +364,15 @@ static int add_each(Container *self, PyObject *iterator, pk_forecast *forecast)
         }
         Py_DECREF(value);
     }
-    return PyErr_Occurred() ? -1 : add_numbers(self, &batch, forecast);
+    return PyErr_Occurred() ? -1 : add_keys(self, &batch, forecast);
 }
 
 METHOD(set_add_all)
 {
     int result = add_buffer(self, args[0]);
     if (result == 0) {
-        PyObject *iterator = PyObject_GetIter(args[0]);
-        bool is_sized = PyList_CheckExact(args[0]) || PyTuple_CheckExact(args[0]) ||
-                        PyAnySet_CheckExact(args[0]) || PyDict_CheckExact(args[0]);
-        pk_forecast forecast = {0, is_sized ? PyObject_Length(args[0]) : 0};
+        PyObject *iterator = begin_filling(self, args[0]);
+        pk_forecast forecast = {0, known_count(args[0])};
         result = iterator ? add_each(self, iterator, &forecast) : -1;
         Py_XDECREF(iterator);
     }

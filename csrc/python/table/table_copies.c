@@ -78,6 +78,29 @@ METHOD(table_copy_from)
     return with_copy(self, args[0], exchange_contents);
 }
 
+METHOD(table_copy)
+{
+    Run run;
+    pk_table made = {0};
+    return resolve_container(self, &run) < 0
+               ? NULL
+               : table_adopt_like(self, &made,
+                                  pk_table_copy(table_type(self), &made, table_of(&run)));
+}
+
+METHOD(table_head)
+{
+    Run run;
+    int64_t wanted;
+    if (parse_index(args[0], &wanted) < 0 || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    pk_table made = {0}, *table = table_of(&run);
+    wanted = wanted < 0 ? Py_MAX(0, table->count + wanted) : Py_MIN(wanted, table->count);
+    return table_adopt_like(self, &made,
+                            pk_table_copy_first(table_type(self), &made, table, wanted));
+}
+
 /* Notes where each entry of `other` is in `self`, or -1, and returns how many are absent. */
 static int64_t match_entries(Container *self, const pk_table *other, int64_t *places)
 {

@@ -100,7 +100,7 @@ static int remove_found(Container *self, Search *search)
     }
     Staged removed;
     pk_span doomed = pk_subspan(run->place.span, search->position, 1, 1);
-    int result = set_aside(&removed, &doomed);
+    int result = discard_or_set_aside(&removed, &doomed);
     if (result == 0) {
         pk_table_remove(table_type(self), table_of(run), search->slot);
     }
@@ -199,22 +199,27 @@ int table_assign(Container *self, PyObject *key, PyObject *value)
     return result;
 }
 
-static PyObject *decode_part(const Field *field, const Staged *entry)
+static inline PyObject *decode_part(const Field *field, const pk_span *entry)
 {
-    pk_span span = pk_span_field(&entry->span, 0, &field->at);
-    return decode_copy(field, &span);
+    pk_span span = pk_span_field(entry, 0, &field->at);
+    return is_quick_number(field->quick) ? quick_load(field->quick, span.rows)
+                                         : decode_copy(field, &span);
 }
 
-static PyObject *decode_entry(const Container *self, const Staged *entry, Yield what)
+static PyObject *decode_entry(const Container *self, const pk_span *entry, Yield what)
 {
+    const Field *key = key_field(self), *value = value_field(self);
     if (what != YIELD_ITEMS) {
-        return decode_part(what == YIELD_KEYS ? key_field(self) : value_field(self), entry);
+        return decode_part(what == YIELD_KEYS ? key : value, entry);
     }
-    PyObject *key = decode_part(key_field(self), entry);
-    PyObject *value = key ? decode_part(value_field(self), entry) : NULL;
-    PyObject *item = value ? PyTuple_Pack(2, key, value) : NULL;
-    Py_XDECREF(key);
-    Py_XDECREF(value);
+    if (is_quick_number(value->quick)) { /* whose copy runs no Python code, so it goes first */
+        PyObject *second = decode_part(value, entry);
+        return new_pair(second ? decode_part(key, entry) : NULL, second);
+    }
+    Staged staged;
+    PyObject *first = staged_copy(&staged, entry) < 0 ? NULL : decode_part(key, &staged.span);
+    PyObject *item = new_pair(first, first ? decode_part(value, &staged.span) : NULL);
+    staged_close(&staged);
     return item;
 }
 
@@ -234,12 +239,11 @@ static PyObject *take_found(Container *self, Search *search, Yield what)
     TableStamp stamp = table_stamp(&search->run);
     const pk_index *index = table_of(&search->run)->index;
     pk_span span = pk_subspan(search->run.place.span, search->position, 1, 1);
-    Staged noted, entry;
+    Staged noted;
     if (staged_note(&noted, &span) < 0) {
         return NULL;
     }
-    PyObject *copy = staged_copy(&entry, &span) < 0 ? NULL : decode_entry(self, &entry, what);
-    staged_close(&entry);
+    PyObject *copy = decode_entry(self, &span, what);
     bool is_still = copy != NULL && resolve_container(self, &search->run) == 0 &&
                     has_stamp(&search->run, stamp) && table_of(&search->run)->index == index;
     span = pk_subspan(search->run.place.span, search->position, 1, 1);

@@ -8,11 +8,11 @@ typedef struct {
     int64_t step;
     TableStamp stamp;
     Yield yield;
-} Iterator;
+} TableIterator;
 
 PyObject *table_iterate(Container *self, Yield yield, bool backwards)
 {
-    Iterator *iterator = (Iterator *)TableIteratorType.tp_alloc(&TableIteratorType, 0);
+    TableIterator *iterator = (TableIterator *)TableIteratorType.tp_alloc(&TableIteratorType, 0);
     if (iterator == NULL) {
         return NULL;
     }
@@ -47,13 +47,10 @@ static PyObject *read_item(Container *self, const Search *search, const pk_span 
         copy = value ? decode_copy(field, &staged.span) : NULL;
         staged_close(&staged);
     }
-    PyObject *item = copy && value ? PyTuple_Pack(2, copy, value) : NULL;
-    Py_XDECREF(copy);
-    Py_XDECREF(value);
-    return item;
+    return new_pair(copy, value);
 }
 
-static PyObject *advance(Iterator *iterator)
+static PyObject *advance(TableIterator *iterator)
 {
     Container *self = iterator->table;
     Search search;
@@ -81,7 +78,7 @@ static PyObject *advance(Iterator *iterator)
                                            : decode_copy(field, &key);
 }
 
-static PyObject *iterator_next(Iterator *iterator)
+static PyObject *iterator_next(TableIterator *iterator)
 {
     PyObject *item;
     LOCK(iterator->table->at.root);
@@ -92,7 +89,7 @@ static PyObject *iterator_next(Iterator *iterator)
 
 PyTypeObject TableIteratorType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.TableIterator",
-    .tp_basicsize = sizeof(Iterator),
+    .tp_basicsize = sizeof(TableIterator),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION,
     .tp_base = &IteratorType,
     .tp_iternext = (iternextfunc)iterator_next,

@@ -26,10 +26,15 @@ static inline bool is_stored_exactly(const Field *field, PyObject *object)
                                       : is_record(object) && record_info(object) == field->info;
 }
 
+static inline bool is_tuple_for(const Info *info, PyObject *tuple)
+{
+    return info->ordinary == (PyObject *)&PyTuple_Type &&
+           PyTuple_GET_SIZE(tuple) == info->type.field_count;
+}
+
 static bool has_exact_items(const Info *info, PyObject *tuple)
 {
-    bool is_exact = info->ordinary == (PyObject *)&PyTuple_Type &&
-                    PyTuple_GET_SIZE(tuple) == info->type.field_count;
+    bool is_exact = is_tuple_for(info, tuple);
     for (int32_t i = 0; is_exact && i < info->type.field_count; i++) {
         is_exact = is_stored_exactly(&info->fields[i], PyTuple_GET_ITEM(tuple, i));
     }
@@ -96,6 +101,28 @@ static int hash_by_host(Key *key)
     return hash == -1 ? -1 : 1;
 }
 
+static inline bool quick_integer(const Field *field, PyObject *object, char *at)
+{
+    return field->quick < QUICK_F32 && quick_store(field->quick, at, object);
+}
+
+bool quick_key(const Field *field, PyObject *object, char *at)
+{
+    const Info *info = field->info;
+    if (PyUnicode_CheckExact(object)) {
+        return quick_store_text(info, at, object);
+    }
+    if (!PyTuple_CheckExact(object)) {
+        return quick_integer(field, object, at);
+    }
+    bool is_stored = is_tuple_for(info, object);
+    for (int32_t i = 0; is_stored && i < info->type.field_count; i++) {
+        const Field *item = &info->fields[i];
+        is_stored = quick_integer(item, PyTuple_GET_ITEM(object, i), at + item->at.part.offset);
+    }
+    return is_stored;
+}
+
 int key_open(Key *key, Container *self, PyObject *object, bool storing)
 {
     const Field *field = key_field(self);
@@ -109,10 +136,9 @@ int key_open(Key *key, Container *self, PyObject *object, bool storing)
         int fits = hash_by_host(key) < 0 ? -1 : storing ? encode_key(key, field, object, false) : 1;
         return (fits == 0 ? encode_stand_in(key, self, object) : fits) > 0 ? 1 : -1;
     }
-    bool is_exact = is_stored_exactly(field, object);
     int result = 1;
-    if (!(is_exact && PyLong_CheckExact(object) &&
-          quick_store(field->quick, key->staged.span.rows, object))) {
+    if (!quick_key(field, object, key->staged.span.rows)) {
+        bool is_exact = is_stored_exactly(field, object);
         /* What a dict would refuse as unhashable is refused here. */
         result =
             is_exact || PyObject_Hash(object) != -1 ? encode_key(key, field, object, is_exact) : -1;

@@ -28,6 +28,10 @@ Outcome compare_fields(const Info *info, const pk_span *first, int64_t i, const 
 /* Two numbers or strings, at their first bytes, by what is stored. */
 Outcome compare_leaves(const pk_field *field, const char *first, const char *second);
 
+/* Two references, of which either may be NULL. Strings, integers and tuples of those are the
+ * objects that can be compared without running any code. */
+Outcome compare_borrowed(PyObject *one, PyObject *other);
+
 /* The order of two native numbers. */
 static inline Outcome compare_quick(Quick quick, const char *first, const char *second)
 {

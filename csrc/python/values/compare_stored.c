@@ -65,15 +65,38 @@ Outcome compare_leaves(const pk_field *field, const char *first, const char *sec
     return type->kind == PK_BOOL ? outcome_of(!b - !a) : outcome_of((a > b) - (a < b));
 }
 
-/* Either may be NULL. Strings are the objects that can be compared without running any code. */
-static Outcome compare_borrowed(PyObject *one, PyObject *other)
+/* Tuples within tuples are followed only so far, which needs no look at the stack. */
+#define DEEPEST_TUPLE 3
+
+static Outcome compare_plain(PyObject *one, PyObject *other, int depth)
 {
+    int64_t a, b;
     if (one == other) {
         return EQUAL;
     }
-    return one && other && PyUnicode_CheckExact(one) && PyUnicode_CheckExact(other)
-               ? outcome_of(PyUnicode_Compare(one, other))
-               : UNDECIDED;
+    if (one == NULL || other == NULL || Py_TYPE(one) != Py_TYPE(other)) {
+        return UNDECIDED;
+    }
+    if (PyUnicode_CheckExact(one)) {
+        return outcome_of(PyUnicode_Compare(one, other));
+    }
+    if (PyLong_CheckExact(one) && quick_int_value(one, &a) && quick_int_value(other, &b)) {
+        return outcome_of((a > b) - (a < b));
+    }
+    if (!PyTuple_CheckExact(one) || depth == DEEPEST_TUPLE) {
+        return UNDECIDED;
+    }
+    Outcome outcome = EQUAL;
+    a = PyTuple_GET_SIZE(one), b = PyTuple_GET_SIZE(other);
+    for (Py_ssize_t i = 0; outcome == EQUAL && i < Py_MIN(a, b); i++) {
+        outcome = compare_plain(PyTuple_GET_ITEM(one, i), PyTuple_GET_ITEM(other, i), depth + 1);
+    }
+    return outcome == EQUAL ? outcome_of((a > b) - (a < b)) : outcome;
+}
+
+Outcome compare_borrowed(PyObject *one, PyObject *other)
+{
+    return compare_plain(one, other, 0);
 }
 
 /* As the items of two tuples: only those that are unequal are asked for their order. */

@@ -150,6 +150,16 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     return result;
 }
 
+bool quick_store_text(const Info *info, char *at, PyObject *text)
+{
+    const pk_type *type = &info->type;
+    return type->kind == PK_BLOB && info->shortcut != NULL &&
+           info->shortcut->encode == encode_text && PyUnicode_IS_COMPACT_ASCII(text) &&
+           PyUnicode_GET_LENGTH(text) <= type->length &&
+           pk_string_store(type, at,
+                           (pk_string){PyUnicode_DATA(text), PyUnicode_GET_LENGTH(text)}) == PK_OK;
+}
+
 static const Shortcut shortcuts[] = {
     {"none", decode_by_call, encode_by_call},
     {"stored", decode_stored, encode_unchanged},
@@ -176,16 +186,18 @@ int adopt_logical(Info *info, PyObject *logical)
     PyObject *as_stored = named ? PyObject_CallMethod(logical, "compares_as_stored", NULL) : NULL;
     info->compares_as_stored = as_stored == Py_True;
     Py_XDECREF(as_stored);
+    info->exact_classes = as_stored ? PyObject_CallMethod(logical, "exact_classes", NULL) : NULL;
     const char *name;
     long long number;
     PyObject *argument;
-    if (as_stored == NULL || !PyArg_ParseTuple(named, "sLO", &name, &number, &argument)) {
+    if (info->exact_classes == NULL || !PyArg_ParseTuple(named, "sLO", &name, &number, &argument)) {
         Py_XDECREF(named);
         return -1;
     }
     for (size_t i = 0; i < Py_ARRAY_LENGTH(shortcuts); i++) {
         const Shortcut *each = &shortcuts[i];
         if (strcmp(name, each->name) == 0 && PyTuple_Check(info->classes) &&
+            PyTuple_Check(info->exact_classes) &&
             (each->argument_flag == 0 ||
              PyType_HasFeature(Py_TYPE(argument), each->argument_flag))) {
             info->shortcut = each;

@@ -18,13 +18,23 @@ int staged_open(Staged *staged, const pk_type *type, int64_t length)
     return 0;
 }
 
+static inline void copy_in(Staged *staged, const pk_span *from)
+{
+    if (from->length == 1 && from->columns == NULL) {
+        int64_t size = from->type->size;
+        memcpy(staged->span.rows, from->rows + from->start * size, (size_t)size);
+    } else {
+        pk_span_copy(&staged->span, from);
+    }
+}
+
 int staged_copy(Staged *staged, const pk_span *from)
 {
     if (staged_open(staged, from->type, from->length) < 0) {
         return -1;
     }
-    pk_span_copy(&staged->span, from);
-    if (pk_own(&staged->span) != PK_OK) {
+    copy_in(staged, from);
+    if (from->type->spot_count > 0 && pk_own(&staged->span) != PK_OK) {
         staged_disown(staged);
         PyErr_NoMemory();
         return -1;
@@ -37,7 +47,7 @@ int staged_note(Staged *noted, const pk_span *value)
     if (staged_open(noted, value->type, 1) < 0) {
         return -1;
     }
-    pk_span_copy(&noted->span, value);
+    copy_in(noted, value);
     staged_disown(noted);
     return 0;
 }
@@ -57,7 +67,9 @@ bool is_as_noted(const Staged *noted, const pk_span *value)
 
 void staged_close(Staged *staged)
 {
-    release_values(&staged->span);
+    if (staged->span.length > 0 && (staged->span.type->holds & PK_HOLDS_POINTERS)) {
+        release_values(&staged->span);
+    }
     if (staged->heap != NULL) {
         pk_host.free(staged->heap);
     }
@@ -88,36 +100,65 @@ static int held_member(const Field *variant, const pk_span *span, Field *member,
     return tag;
 }
 
+static inline PyObject *decode_field(const Field *field, const pk_span *row)
+{
+    pk_span span = pk_span_field(row, 0, &field->at);
+    return is_quick_number(field->quick) ? quick_load(field->quick, span.rows)
+                                         : decode_copy(field, &span);
+}
+
+static PyObject *tuple_instance(const Info *info, const pk_span *row)
+{
+    PyTypeObject *cls = (PyTypeObject *)info->ordinary;
+    PyObject *items = PyTuple_New(info->type.field_count);
+    /* Python code that a field runs must not find it while it has holes. */
+    if (items != NULL && info->type.field_count > 0) {
+        PyObject_GC_UnTrack(items);
+    }
+    bool may_cycle = false;
+    for (int32_t i = 0; items != NULL && i < info->type.field_count; i++) {
+        PyObject *value = decode_field(&info->fields[i], row);
+        PyTuple_SET_ITEM(items, i, value);
+        if (value == NULL) {
+            Py_CLEAR(items);
+        } else {
+            may_cycle |= PyType_IS_GC(Py_TYPE(value));
+        }
+    }
+    if (items != NULL && may_cycle) {
+        PyObject_GC_Track(items);
+    }
+    if (items != NULL && cls != &PyTuple_Type) {
+        Py_SETREF(items, PyTuple_Pack(1, items));
+    }
+    if (items != NULL && cls != &PyTuple_Type) {
+        Py_SETREF(items, PyTuple_Type.tp_new(cls, items, NULL));
+    }
+    return items;
+}
+
+static PyObject *object_instance(const Info *info, const pk_span *row)
+{
+    PyTypeObject *cls = (PyTypeObject *)info->ordinary;
+    PyObject *instance = cls->tp_alloc(cls, 0);
+    for (int32_t i = 0; instance != NULL && i < info->type.field_count; i++) {
+        PyObject *value = decode_field(&info->fields[i], row);
+        if (value == NULL || PyObject_GenericSetAttr(instance, info->fields[i].name, value) < 0) {
+            Py_CLEAR(instance);
+        }
+        Py_XDECREF(value);
+    }
+    return instance;
+}
+
 /* A real instance of an ordinary class. As in unpickling, its __init__ does not run. */
 static PyObject *ordinary_instance(const Info *info, const pk_span *row)
 {
     if (!enter_level(&info->type, " while copying a record")) {
         return NULL;
     }
-    PyTypeObject *cls = (PyTypeObject *)info->ordinary;
-    bool is_tuple = PyType_IsSubtype(cls, &PyTuple_Type);
-    PyObject *instance = is_tuple ? PyList_New(0) : cls->tp_alloc(cls, 0);
-    for (int32_t i = 0; instance != NULL && i < info->type.field_count; i++) {
-        const Field *field = &info->fields[i];
-        pk_span span = pk_span_field(row, 0, &field->at);
-        PyObject *value = decode_copy(field, &span);
-        if (value == NULL ||
-            (is_tuple ? PyList_Append(instance, value)
-                      : PyObject_GenericSetAttr(instance, field->name, value)) < 0) {
-            Py_CLEAR(instance);
-        }
-        Py_XDECREF(value);
-    }
-    if (cls == &PyTuple_Type && instance != NULL) {
-        Py_SETREF(instance, PyList_AsTuple(instance));
-        is_tuple = false;
-    }
-    if (is_tuple && instance != NULL) {
-        Py_SETREF(instance, PyTuple_Pack(1, instance));
-    }
-    if (is_tuple && instance != NULL) {
-        Py_SETREF(instance, PyTuple_Type.tp_new(cls, instance, NULL));
-    }
+    bool is_tuple = PyType_FastSubclass((PyTypeObject *)info->ordinary, Py_TPFLAGS_TUPLE_SUBCLASS);
+    PyObject *instance = is_tuple ? tuple_instance(info, row) : object_instance(info, row);
     leave_level(&info->type);
     return instance;
 }

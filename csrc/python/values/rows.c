@@ -45,11 +45,28 @@ static inline bool is_masked(PyObject *value)
     return name[0] == 'M' && strcmp(name, "MaskedConstant") == 0;
 }
 
-static bool is_among(PyObject *classes, PyObject *value)
+static bool is_taken(PyObject *rule, PyObject *value);
+
+static bool are_taken(PyObject *rule, PyObject *sequence)
 {
-    bool found = classes == Py_None;
-    for (Py_ssize_t i = 0; !found && i < PyTuple_GET_SIZE(classes); i++) {
-        found = PyTuple_GET_ITEM(classes, i) == (PyObject *)Py_TYPE(value);
+    bool are = true;
+    LOCK(sequence);
+    for (Py_ssize_t i = 0; are && rule != Py_None && i < PySequence_Fast_GET_SIZE(sequence); i++) {
+        are = is_taken(rule, PySequence_Fast_GET_ITEM(sequence, i));
+    }
+    UNLOCK();
+    return are;
+}
+
+/* `rule` is a `Taken` of row_rules.py. This runs no Python code. */
+static bool is_taken(PyObject *rule, PyObject *value)
+{
+    bool found = rule == Py_None;
+    for (Py_ssize_t i = 0; !found && i < PyTuple_GET_SIZE(rule); i++) {
+        PyObject *form = PyTuple_GET_ITEM(rule, i), *cls = (PyObject *)Py_TYPE(value);
+        found = PyTuple_CheckExact(form) ? PyTuple_GET_ITEM(form, 0) == cls &&
+                                               are_taken(PyTuple_GET_ITEM(form, 1), value)
+                                         : form == cls;
     }
     return found;
 }
@@ -61,7 +78,7 @@ int encode_reference_cell(const Info *record, const Field *field, PyObject *valu
         return -1;
     }
     value = is_masked(value) ? Py_None : value;
-    PyObject *held = is_among(PyTuple_GET_ITEM(taken, field - record->fields), value)
+    PyObject *held = is_taken(PyTuple_GET_ITEM(taken, field - record->fields), value)
                          ? Py_NewRef(value)
                          : call_function(PY_CONVERTED_REFERENCE, "OOO", value, record, field->name);
     if (held == Py_None) {

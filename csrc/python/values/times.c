@@ -149,6 +149,23 @@ int encode_datetime(const Field *field, PyObject *value, char *at)
     return store_exactly(field, value, count_of_datetime(value) - offset, at);
 }
 
+int depends_on_fold(PyObject *value)
+{
+    PyObject *other = new_datetime(count_of_datetime(value), PyDateTime_DATE_GET_TZINFO(value),
+                                   !PyDateTime_DATE_GET_FOLD(value));
+    int64_t offsets[2] = {0, 0};
+    int found = other ? find_offset(value, &offsets[0]) : -1;
+    found = found > 0 ? find_offset(other, &offsets[1]) : found;
+    Py_XDECREF(other);
+    return found < 0 ? -1 : found == 0 || offsets[0] != offsets[1];
+}
+
+PyObject *zone_of(const Info *info, PyObject *value)
+{
+    bool is_datetime = info->shortcut->encode == encode_datetime && PyDateTime_CheckExact(value);
+    return is_datetime ? PyDateTime_DATE_GET_TZINFO(value) : Py_None;
+}
+
 PyObject *new_date(int64_t days)
 {
     Date date = date_of(days);

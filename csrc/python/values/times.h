@@ -33,4 +33,9 @@ int64_t count_of_time(PyObject *value);
 /* How far the value's clock is ahead of UTC. Gives 1, or 0 if its zone does not say, or -1. */
 int find_offset(PyObject *value, int64_t *microseconds);
 
+/* Whether the offset of an exact, aware datetime may change with its fold; -1 on error. */
+int depends_on_fold(PyObject *value);
+/* Borrowed: the zone of an exact datetime that is given for a field of datetimes, or else None. */
+PyObject *zone_of(const Info *info, PyObject *value);
+
 #endif

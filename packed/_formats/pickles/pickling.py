@@ -374,8 +374,7 @@ class TablePickling:
         return _reduce(self, protocol, _reduce_table)  # type: ignore[no-any-return]
 
     def __copy__(self: Any) -> Any:
-        twin = self._blank()
-        _core.Table.copy_from(twin, self)
+        twin = self._copy()
         restore_container(twin, (None, _attributes(self)))
         return twin
 

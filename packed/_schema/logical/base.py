@@ -101,8 +101,15 @@ class Logical:
         """Whether the values have a `<`, and it is that of what is stored."""
         return False
 
+    def exact_classes(self) -> tuple[type, ...]:
+        """The classes whose instances all have one form, and are stored exactly or else refused."""
+        return ()
+
     def has_one_form(self, value: Any) -> bool:
-        """Whether no two stored values can both equal `value`, so that a search may store it."""
+        """Whether no two stored values can both equal `value`, so that a search may store it.
+
+        It is asked only about what `exact_classes` leaves out.
+        """
         return False
 
     def ranks(self, column: Any) -> NDArray[Any] | None:

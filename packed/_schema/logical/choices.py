@@ -130,6 +130,12 @@ class Choice(Logical):
     def compares_as_stored(self) -> bool:
         return self.classes in ((str,), (bytes,), (int,)) and self.sorts_as_stored()
 
+    def exact_classes(self) -> tuple[type, ...]:
+        """None if there are several, whose values may be equal as 1 and True are."""
+        cls: Any = self.classes[0]
+        is_plain = cls in (str, bytes, int) or cls.__eq__ is enum.Enum.__eq__
+        return (cls,) if is_plain and len(self.classes) == 1 else ()
+
     def has_one_form(self, value: Any) -> bool:
         return type(value) in self.classes and self.values.count(value) <= 1
 

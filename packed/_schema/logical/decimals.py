@@ -120,8 +120,8 @@ class Decimals(Logical):
     def compares_as_stored(self) -> bool:
         return True
 
-    def has_one_form(self, value: Any) -> bool:
-        return type(value) is self._decimal
+    def exact_classes(self) -> tuple[type, ...]:
+        return (self._decimal,)
 
     def to_arrow(self, column: NDArray[Any]) -> Any:
         import pyarrow as pa

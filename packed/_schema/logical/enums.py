@@ -52,8 +52,8 @@ class IntegerEnum(Logical):
     def sorts_as_stored(self) -> bool:
         return True
 
-    def has_one_form(self, value: Any) -> bool:
-        return type(value) in (self.cls, int) and self.cls.__eq__ is int.__eq__
+    def exact_classes(self) -> tuple[type, ...]:
+        return (self.cls, int) if self.cls.__eq__ is int.__eq__ else ()
 
     def compares_as_stored(self) -> bool:
         names = ("__lt__", "__le__", "__gt__", "__ge__")

@@ -61,8 +61,8 @@ class Handles(Logical):
     def compares_as_stored(self) -> bool:
         return not self.zero_is_none
 
-    def has_one_form(self, value: Any) -> bool:
-        return type(value) is Handle
+    def exact_classes(self) -> tuple[type, ...]:
+        return (Handle,)
 
     def to_arrow(self, column: NDArray[Any]) -> Any:
         import pyarrow as pa

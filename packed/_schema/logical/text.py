@@ -88,8 +88,8 @@ class Text(Logical):
     def compares_as_stored(self) -> bool:
         return self.sorts_as_stored()
 
-    def has_one_form(self, value: Any) -> bool:
-        return type(value) is self.classes[0] and self.sorts_as_stored()
+    def exact_classes(self) -> tuple[type, ...]:
+        return self.classes[:1] if self.sorts_as_stored() else ()
 
     def _is_utf8(self, column: Strings) -> bool:
         """Whether the bytes are the same text in UTF-8 as in this encoding."""

@@ -192,12 +192,12 @@ class Time(Logical):
     def compares_as_stored(self) -> bool:
         return True
 
+    def exact_classes(self) -> tuple[type, ...]:
+        """search.c first sets aside the aware times that this does not hold for."""
+        return () if self.is_numpy else self.classes
+
     def has_one_form(self, value: Any) -> bool:
-        """Within a zone, the two instants of an hour that repeats are equal."""
-        is_own = type(value) in self.classes
-        if not is_own or getattr(value, "tzinfo", None) is None:
-            return is_own
-        return bool(value.utcoffset() == value.replace(fold=not value.fold).utcoffset())
+        return type(value) in self.classes
 
     def sort_key(self, value: Any) -> Any:
         """What orders a time: for an aware one, its instant.

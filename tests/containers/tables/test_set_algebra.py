@@ -190,3 +190,35 @@ def test_maps_are_equal_as_dicts_are(value_type, value, equal, unequal, step):
 def test_a_map_with_a_nan_equals_only_itself():
     rates = HashMap[i64, f64]({1: math.nan})
     assert rates == rates != rates.copy()
+
+
+@pytest.mark.parametrize("kind", KEYS)
+@pytest.mark.parametrize("count", [0, 1, 7, 500, -1, -7, -500, 2**70, -(2**70)])
+def test_a_head_skips_removed_keys_and_stands_alone(kind, count):
+    annotation, key = KEYS[kind]
+    whole = HashMap[annotation, packed.text]({key(n): f"value {n} " * 4 for n in range(40)})
+    for n in range(0, 40, 3):
+        del whole[key(n)]
+    expected, keys = list(whole.items())[:count], HashSet[annotation](whole)
+    head, first_keys = whole.head(count), keys.head(count)
+    whole.clear()
+    keys.clear()
+    assert list(head.items()) == expected
+    assert list(first_keys) == [each for each, _ in expected]
+    assert all(head[each] == value and each in first_keys for each, value in expected)
+
+
+@pytest.mark.parametrize(
+    ("annotation", "keys"),
+    [
+        (packed.text, [f"{n % 170}" + "é" * (n % 7 == 0) + "x" * (n % 20) for n in range(900)]),
+        (tuple[u8, i64], [(n % 9, n % 31 * 2 ** (n % 5 * 14)) for n in range(900)]),
+        (tuple[u8, packed.text], [(n % 9, "x" * (n % 31)) for n in range(900)]),
+        (tuple[u8, u8], [(1, 2), (1, 2.0), (True, 3), (1, 3), (4, 5)]),
+    ],
+)
+def test_keys_that_wait_in_a_batch_keep_their_order_among_others(annotation, keys):
+    made = HashSet[annotation](keys)
+    assert list(made) == list(dict.fromkeys(keys))
+    assert all(key in made for key in keys)
+    assert [made.pop() for _ in range(len(made))] == list(dict.fromkeys(keys))[::-1]

@@ -4,36 +4,40 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections import abc
-from functools import partial
+from collections.abc import Mapping, Sequence
 from types import UnionType
 from typing import Annotated
 
-from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import rule, type_of_class
+from packed._compiler.infer.table import rule, rule_for_each, type_of_class
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
-from packed._compiler.infer.values.scalars import LENGTH, Tuple
+from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
 from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.containers.edits import element_in
 from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.storage.fields import FieldObject
-from packed._compiler.ops.storage.places import Place, Root, element_of
-from packed._compiler.ops.storage.sequences import Sequence
+from packed._compiler.ops.storage.places import Root
+from packed._compiler.ops.storage.sequences import is_sequence
 from packed._compiler.ops.tables.entries import is_table
-from packed._compiler.runtime import failures
 from packed._compiler.stdlib import containers
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
 from packed._containers.sets import HashSet
-from packed._core import Container
+from packed._core import Container, Table
 from packed._schema.registry import array_class
 
 _COPY = Routine("copy_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 _NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
+_CHANGES_IN_BULK = ("reserve", "resize", "reverse", "shrink_to_fit", "compact", "copy_from")
+_GIVING_A_TABLE = (
+    *(copy.copy, HashMap.copy, HashSet.union, HashSet.intersection, HashSet.difference),
+    *(HashSet.symmetric_difference, operator.or_, operator.and_, operator.sub, operator.xor),
+    *(operator.ior, operator.iand, operator.isub, operator.ixor),
+)
 
 
 @folder
@@ -59,9 +63,17 @@ def subscript(c: Context, family: Value, given: Value) -> Value | None:
     return constant(made) if isinstance(made, type) else None
 
 
-def in_bulk(c: Context, function: object, *arguments: Value, **keywords: Value) -> Value:
+def in_bulk(function: object, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
     """A call whose loop is the core's."""
     return c.through_python(constant(function), arguments, keywords, is_fast=True)
+
+
+@rule_for_each([vars(Container)[name] for name in _CHANGES_IN_BULK], is_sequence, ...)
+@rule_for_each((Table.clear, Table.copy_from), is_table, ...)
+def for_effect(method: object, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
+    """The same, for a method that gives None."""
+    in_bulk(method, c, *arguments, **keywords)
+    return Value(NONE)
 
 
 def _empty(c: Context, root: Root) -> Value:
@@ -74,31 +86,29 @@ def _is_compiled(items: Value) -> bool:
     return is_lazy(items) or isinstance(items.type, Range | Tuple)
 
 
-def filled(c: Context, root: Root, items: Value) -> Value:
+def _filled(c: Context, root: Root, items: Value) -> Value:
     made = _empty(c, root)
     if _is_compiled(items):
         c.apply(containers.append_each, made, items)
     else:
-        in_bulk(c, Container.extend, made, items)
+        in_bulk(Container.extend, c, made, items)
     return made
 
 
 @rule(call_class)
 def construct(
-    c: Context, cls: type, arguments: abc.Sequence[Value], keywords: abc.Mapping[str, Value]
+    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value | None:
     made = type_of_class(cls)
     if isinstance(made, Root) and not made.is_stock:
         return c.guess(c.through_python(constant(cls), arguments, keywords).atom, made)
     if isinstance(made, Root) and len(arguments) <= 1 and not keywords:
-        return filled(c, made, *arguments) if arguments else _empty(c, made)
+        return _filled(c, made, *arguments) if arguments else _empty(c, made)
     if not isinstance(made, FieldObject) or made.info.cls is not cls:
         return None
     if keywords or len(arguments) > 1 or (arguments and not is_lazy(arguments[0])):
-        return c.expect(in_bulk(c, cls, *arguments, **keywords).atom, made, failures.changed_type)
-    table = c.expect(
-        in_bulk(c, _core.Table.__new__, constant(cls)).atom, made, failures.changed_type
-    )
+        return c.expect(in_bulk(cls, c, *arguments, **keywords).atom, made)
+    table = c.expect(in_bulk(Table.__new__, c, constant(cls)).atom, made)
     if arguments:
         is_map = issubclass(cls, HashMap)
         c.apply(containers.put_each if is_map else containers.add_each, table, *arguments)
@@ -112,40 +122,35 @@ def zeros(c: Context, cls: Value, length: Value) -> Value | None:
     if root is None or not root.is_stock:
         return None
     made = _empty(c, root)
-    in_bulk(c, Container.resize, made, length)
+    in_bulk(Container.resize, c, made, length)
     return made
 
 
 def type_of_copy(sequence: Value) -> Root | None:
     """What `copy`, `take` and `filter` give."""
-    cls = sequence.type.cls if element_of(sequence.type) else None
+    cls = sequence.type.cls
     return Root.describing(cls._copy_class()) if cls else None  # type: ignore[attr-defined]
 
 
-@rule(copy.copy, Sequence)
-@rule(Array.copy, Sequence)
+@rule(copy.copy, is_sequence)
+@rule(Array.copy, is_sequence)
 def copy_sequence(c: Context, sequence: Value) -> Value | None:
     root = type_of_copy(sequence)
     if root is None or not root.is_stock:
         return None
-    made = c.routine(
-        _COPY, address_of(root.exact), c.box(sequence), word(root.exact._family.splits)
-    )
-    return Value(root, made)
+    splits = word(root.exact._family.splits)
+    return Value(root, c.routine(_COPY, address_of(root.exact), c.box(sequence), splits))
 
 
-@rule(Container.extend, Sequence, Type)
-def extend(c: Context, sequence: Value, items: Value) -> Value | None:
+@rule(Container.extend, is_sequence, Type)
+def extend(c: Context, sequence: Value, items: Value) -> Value:
     """As in the core, all the items are converted before the first is added."""
-    element = element_of(sequence.type)
-    if element is None:
-        return None
-    staged = filled(c, Root(array_class(element)), items) if _is_compiled(items) else items
-    in_bulk(c, Container.extend, sequence, staged)
-    return Value(NONE)
+    if _is_compiled(items):
+        items = _filled(c, Root(array_class(element_in(sequence))), items)
+    return for_effect(Container.extend, c, sequence, items)
 
 
-@rule(operator.iadd, Sequence, Type)
+@rule(operator.iadd, is_sequence, Type)
 def extend_in_place(c: Context, sequence: Value, items: Value) -> Value | None:
     cls = sequence.type.cls
     if cls is None or c.assumptions.class_attribute(cls, "__iadd__") is not Array.__iadd__:
@@ -154,37 +159,16 @@ def extend_in_place(c: Context, sequence: Value, items: Value) -> Value | None:
     return sequence
 
 
-def for_effect(method: object, c: Context, *arguments: Value) -> Value:
-    in_bulk(c, method, *arguments)
-    return Value(NONE)
-
-
-for _name in ("reserve", "resize", "reverse", "shrink_to_fit", "compact", "copy_from"):
-    rule(vars(Container)[_name], Sequence, ...)(partial(for_effect, vars(Container)[_name]))
-for _method in (_core.Table.clear, _core.Table.copy_from):
-    rule(_method, Place, ...)(partial(for_effect, _method))
-
-
-@rule(getattr, Sequence, Known, first=True)
+@rule(getattr, is_sequence, Known, first=True)
 def measure(c: Context, sequence: Value, name: Value) -> Value | None:
-    if known(name) not in ("capacity", "nbytes") or (root := type_of_copy(sequence)) is None:
+    root = type_of_copy(sequence) if known(name) in ("capacity", "nbytes") else None
+    if root is None or not root.is_stock:
         return None
-    if not root.is_stock:
-        return None
-    size = c.expect(c.invoke(getattr, sequence, name), LENGTH.reboxed(), failures.changed_type)
-    return Value(LENGTH, size.atom)
+    return Value(LENGTH, c.expect(c.invoke(getattr, sequence, name), I64).atom)
 
 
-def _likely_table(function: object, c: Context, table: Value, *others: Value) -> Value | None:
+@rule_for_each(_GIVING_A_TABLE, is_table, ...)
+def likely_table(function: object, c: Context, table: Value, *others: Value) -> Value:
     """A call that gives a table like the first, unless a subclass or the operand has its way."""
-    if not is_table(table.type) or table.type.cls is None:
-        return None
-    return c.guess(in_bulk(c, function, table, *others).atom, type_of_class(table.type.cls))
-
-
-for _function in (
-    *(copy.copy, HashMap.copy, HashSet.union, HashSet.intersection, HashSet.difference),
-    *(HashSet.symmetric_difference, operator.or_, operator.and_, operator.sub, operator.xor),
-    *(operator.ior, operator.iand, operator.isub, operator.ixor),
-):
-    rule(_function, Place, ...)(partial(_likely_table, _function))
+    made = in_bulk(function, c, table, *others)
+    return c.guess(made.atom, type_of_class(table.type.cls or object))

@@ -8,37 +8,38 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, NoReturn
+from typing import NoReturn
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FIXED, SHAPE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.table import class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.containers.edits import from_row, is_quiet, likely_read
+from packed._compiler.ops.containers.edits import as_element, element_in, filler, from_row, staged
 from packed._compiler.ops.containers.making import for_effect, in_bulk
 from packed._compiler.ops.containers.ordering import mask_for, order_for
 from packed._compiler.ops.logical.handles import HANDLE, bits_of, is_handle_or_none
-from packed._compiler.ops.storage.codecs import Codec
-from packed._compiler.ops.storage.places import Location, Root, Run, open_run
-from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
-from packed._compiler.ops.storage.rows import copy_to, fill, is_copyable, zeroed_slot
-from packed._compiler.ops.storage.sequences import SequenceIterator, element_codec, iterate, read
-from packed._compiler.ops.storage.vectors import JUDGES, RESHAPES, is_vector
+from packed._compiler.ops.numbers.integers import Whole
+from packed._compiler.ops.storage.codecs import read
+from packed._compiler.ops.storage.places import Root, Run, open_run
+from packed._compiler.ops.storage.records import can_write, overwrite
+from packed._compiler.ops.storage.rows import is_quiet
+from packed._compiler.ops.storage.sequences import SequenceIterator, element_codec, is_readable
+from packed._compiler.ops.storage.vectors import EDITS, is_vector, releasing
 from packed._compiler.runtime import failures
 from packed._containers.pools import HANDLES, Pool
 from packed._core import Container, Handle
 
-_ADD = Routine("add_to_pool", "i32", ("ref", "ptr"), RESHAPES | JUDGES)
+_ADD = Routine("add_to_pool", "i32", ("ref", "ptr"), EDITS)
 _REMOVE = Routine("pool_remove", "i32", ("ref", "i64"), Effect.ANY)
 
 
@@ -76,6 +77,10 @@ def pool_type(cls: type) -> Type | None:
     return PoolType((Object(cls), Root(cls._rows_class())))
 
 
+def _is_readable_pool(given: Type) -> bool:
+    return isinstance(given, PoolType) and is_readable(given.parts[1])
+
+
 def _rows(pool: Value) -> Value:
     return pool.parts[1]
 
@@ -94,37 +99,31 @@ def _absent(bits: int) -> NoReturn:
     raise KeyError(Handle(bits % 2**64) if bits else None)
 
 
-class Found(NamedTuple):
-    run: Run
-    position: Atom
-
-
-def _find(c: Context, pool: Value, bits: Atom, absent: Block, writing: bool = False) -> Found:
-    run = open_run(c, _rows(pool), writing=writing)
-    bits = c.binary("sub", bits, _index(c, pool, "key"))
-    slot = c.binary("lshr", bits, 32)
-    c.leave_unless(c.compare("ult", slot, _index(c, pool, "slot_count")), absent)
-    # Another stamp, like a vacancy, leaves a number that is past any length.
-    position = c.binary("xor", _slot(c, pool, slot), c.binary("shl", bits, 32))
-    c.leave_unless(c.compare("ult", position, run.length), absent)
-    return Found(run, position)
-
-
-def _require(c: Context, pool: Value, key: Value, writing: bool = False) -> Found:
-    bits, absent = bits_of(c, key), Block()
-    with c.within(absent):
-        raise c.fail(_absent, bits)
-    return _find(c, pool, bits, absent, writing)
-
-
-def _found_or(
-    c: Context, pool: Value, key: Value, use: Callable[[Found], Value], default: Value
+def _look_up(
+    c: Context,
+    pool: Value,
+    key: Value,
+    use: Callable[[Run, Atom], Value],
+    default: Value | None = None,
+    writing: bool = False,
 ) -> Value:
-    absent, ends = Block(), []
+    """What `use` makes of the pile and the key's position. With no default, a stale key raises."""
+    bits, absent, ends = bits_of(c, key), Block(), []
     with c.within(c.block):
-        result = use(_find(c, pool, bits_of(c, key), absent))
+        run = open_run(c, _rows(pool), writing=writing)
+        own = c.binary("sub", bits, _index(c, pool, "key"))
+        slot = c.binary("lshr", own, 32)
+        c.leave_unless(c.compare("ult", slot, _index(c, pool, "slot_count")), absent)
+        # Another stamp, like a vacancy, leaves a number that is past any length.
+        position = c.binary("xor", _slot(c, pool, slot), c.binary("shl", own, 32))
+        c.leave_unless(c.compare("ult", position, run.length), absent)
+        result = use(run, position)
         ends.append((c.block, result))
-    return c.merge([*ends, (absent, default)])
+    with c.within(absent):
+        if default is None:
+            raise c.fail(_absent, bits)
+        ends.append((absent, default))
+    return c.merge(ends)
 
 
 def _handle_at(c: Context, pool: Value, position: Atom) -> Value:
@@ -134,17 +133,16 @@ def _handle_at(c: Context, pool: Value, position: Atom) -> Value:
     return Value(HANDLE, c.binary("add", bits, _index(c, pool, "key")))
 
 
-def _codec(pool: Value, key: Value) -> Codec | None:
-    """That of the records, if the look-up has a fast form."""
-    return element_codec(_rows(pool)) if is_handle_or_none(key.type) else None
-
-
-def _on_rows(function: object, c: Context, pool: Value, *arguments: Value) -> Value:
+@rule_for_each((len, operator.truth, intrinsics.iterate, reversed), PoolType)
+@rule_for_each((operator.getitem,), PoolType, lambda name: name.cls is str)
+def of_rows(function: object, c: Context, pool: Value, *arguments: Value) -> Value:
     return c.apply(function, _rows(pool), *arguments)
 
 
-for _function in (len, operator.truth, intrinsics.iterate, reversed):
-    rule(_function, PoolType)(partial(_on_rows, _function))
+@rule(Pool.at, PoolType, Whole)
+def at(c: Context, pool: Value, position: Value) -> Value:
+    """From a position, a parallel loop can tell that its passes are apart."""
+    return c.apply(operator.getitem, _rows(pool), position)
 
 
 @rule(getattr, PoolType, Known)
@@ -152,125 +150,87 @@ def method(c: Context, pool: Value, name: Value) -> Value:
     return from_class(c, pool, str(known(name)))
 
 
-@rule(operator.contains, PoolType, Type)
-def contains(c: Context, pool: Value, key: Value) -> Value | None:
-    if not is_handle_or_none(key.type):
+@rule(operator.contains, PoolType, is_handle_or_none)
+def contains(c: Context, pool: Value, key: Value) -> Value:
+    return _look_up(c, pool, key, lambda *_: boolean(True), boolean(False))
+
+
+@rule(operator.getitem, _is_readable_pool, is_handle_or_none)
+def item(c: Context, pool: Value, key: Value) -> Value:
+    return _look_up(c, pool, key, partial(read, c))
+
+
+@rule(_core.Pool.get, _is_readable_pool, is_handle_or_none)
+@rule(_core.Pool.get, _is_readable_pool, is_handle_or_none, Type)
+def get(c: Context, pool: Value, key: Value, *default: Value) -> Value:
+    return _look_up(c, pool, key, partial(read, c), c.shared(*default or [Value(NONE)]))
+
+
+def _copy_out(run: Run, position: Atom) -> Value:
+    return run.c.apply(Container.load, run.sequence, Value(LENGTH, position))
+
+
+@rule(_core.Pool.load, _is_readable_pool, is_handle_or_none)
+def load(c: Context, pool: Value, key: Value) -> Value:
+    return _look_up(c, pool, key, _copy_out)
+
+
+@rule_for_each((operator.setitem, _core.Pool.store), PoolType, is_handle_or_none, Type)
+def write(function: object, c: Context, pool: Value, key: Value, value: Value) -> Value | None:
+    codec = element_codec(_rows(pool).type)
+    if codec is None or not can_write(function, codec, value):
         return None
-    return _found_or(c, pool, key, lambda found: boolean(True), boolean(False))
-
-
-@rule(operator.getitem, PoolType, Type)
-def item(c: Context, pool: Value, key: Value) -> Value | None:
-    if key.type.cls is str:
-        return _on_rows(operator.getitem, c, pool, key)
-    codec = _codec(pool, key)
-    return read(c, codec, *_require(c, pool, key)) if codec else None
-
-
-@rule(_core.Pool.get, PoolType, Type)
-@rule(_core.Pool.get, PoolType, Type, Type)
-def get(c: Context, pool: Value, key: Value, *given: Value) -> Value | None:
-    if (codec := _codec(pool, key)) is None:
-        return None
-    default = c.shared(given[0]) if given else Value(NONE)
-    return _found_or(c, pool, key, lambda found: read(c, codec, *found), default)
-
-
-def _copy_out(c: Context, pool: Value, found: Found) -> Value:
-    return c.apply(Container.load, _rows(pool), Value(LENGTH, found.position))
-
-
-@rule(_core.Pool.load, PoolType, Type)
-def load(c: Context, pool: Value, key: Value) -> Value | None:
-    return _copy_out(c, pool, _require(c, pool, key)) if _codec(pool, key) else None
-
-
-def _write(
-    can: Callable[[Codec, Value], bool], c: Context, pool: Value, key: Value, value: Value
-) -> Value | None:
-    codec = _codec(pool, key)
-    if codec is None or not can(codec, value):
-        return None
-    converted = codec.converted(c, value)
-    run, position = _require(c, pool, key, writing=True)
-    return overwrite(c, codec, run.locate(position), converted)
-
-
-rule(operator.setitem, PoolType, Type, Type)(partial(_write, can_assign))
-rule(_core.Pool.store, PoolType, Type, Type)(partial(_write, can_overwrite))
-
-
-def _element(pool: Value) -> _core.TypeInfo:
-    root = _rows(pool).type
-    assert isinstance(root, Root)
-    return root.element
-
-
-def _staged(c: Context, pool: Value, value: Value) -> Atom | None:
-    """A row that holds a copy of the value, if compiled code can make one."""
-    info, codec = _element(pool), element_codec(_rows(pool))
-    if codec is not None and codec.takes(value.type):
-        converted, row = codec.converted(c, value), zeroed_slot(c, info)
-        fill(c, codec, Location.at(c, row), converted)
-        return row
-    if is_copyable(value.type) and value.type.cls is info.cls:
-        row = zeroed_slot(c, info)
-        copy_to(c, Location.at(c, row), value)
-        return row
-    return None
+    new = codec.converted(c, value)
+    return _look_up(
+        c, pool, key, lambda run, at: overwrite(c, codec, run.locate(at), new), writing=True
+    )
 
 
 @rule(_core.Pool.add, PoolType, Type)
 def add(c: Context, pool: Value, value: Value) -> Value:
-    if isinstance(value.type, Tuple):
-        value = from_row(c, _element(pool), value) or value
-    row = _staged(c, pool, value) if is_vector(_rows(pool).type) else None
-    if row is None:
-        made = c.through_python(constant(_core.Pool.add), [pool, value], {})
-        return c.expect(made.atom, HANDLE, failures.changed_type)
-    c.routine(_ADD, pool.atom, row)
+    info = element_in(_rows(pool))
+    value = from_row(c, info, value) or value
+    fill = filler(c, _rows(pool), value) if is_vector(_rows(pool).type) else None
+    if fill is None:
+        return c.expect(c.through_python(constant(_core.Pool.add), [pool, value], {}).atom, HANDLE)
+    c.routine(_ADD, pool.atom, staged(c, info, fill))
     return _handle_at(c, pool, c.binary("sub", _index(c, pool, "length"), 1))
 
 
-@rule(operator.delitem, PoolType, Type)
+@rule(operator.delitem, PoolType, is_handle_or_none)
 def delete(c: Context, pool: Value, key: Value) -> Value | None:
-    """Only letting go of a reference can run Python code."""
-    if not (is_handle_or_none(key.type) and is_vector(_rows(pool).type)):
+    if not is_vector(_rows(pool).type):
         return None
-    routine = _REMOVE if _element(pool).holds_refs else replace(_REMOVE, effects=RESHAPES | JUDGES)
-    c.routine(routine, pool.atom, bits_of(c, key))
+    c.routine(releasing(_REMOVE, element_in(_rows(pool))), pool.atom, bits_of(c, key))
     return Value(NONE)
 
 
 @rule(_core.Pool.pop, PoolType, Type)
 @rule(_core.Pool.pop, PoolType, Type, Type)
 def pop(c: Context, pool: Value, key: Value, *default: Value) -> Value:
-    if not (_codec(pool, key) and is_vector(_rows(pool).type) and is_quiet(_element(pool))):
+    rows = _rows(pool)
+    is_simple = is_readable(rows.type) and is_vector(rows.type) and is_quiet(element_in(rows))
+    if not (is_simple and is_handle_or_none(key.type)):
         taken = c.through_python(constant(_core.Pool.pop), [pool, key, *default], {})
-        return c.guess(taken.atom, likely_read(c, _rows(pool)))
+        return as_element(c, rows, taken.atom)
 
-    def take(found: Found) -> Value:
-        record = _copy_out(c, pool, found)
+    def take(run: Run, position: Atom) -> Value:
+        record = _copy_out(run, position)
         delete(c, pool, key)
         return record
 
-    if default:
-        return _found_or(c, pool, key, take, c.shared(default[0]))
-    return take(_require(c, pool, key))
+    return _look_up(c, pool, key, take, c.shared(*default) if default else None)
 
 
 @rule(Pool.handles, PoolType)
 def handles(c: Context, pool: Value) -> Value:
-    made = in_bulk(c, _core.Pool._handles, pool, constant(HANDLES))
-    return c.expect(made.atom, Root(HANDLES), failures.changed_type)
+    return c.expect(in_bulk(_core.Pool._handles, c, pool, constant(HANDLES)).atom, Root(HANDLES))
 
 
 @rule(Pool.extend, PoolType, Type)
 def extend(c: Context, pool: Value, rows: Value) -> Value:
     listed = c.apply(list, rows) if is_lazy(rows) else rows
-    return c.expect(
-        in_bulk(c, Pool.extend, pool, listed).atom, Root(HANDLES), failures.changed_type
-    )
+    return c.expect(in_bulk(Pool.extend, c, pool, listed).atom, Root(HANDLES))
 
 
 @dataclass(frozen=True)
@@ -298,8 +258,9 @@ class ItemIterator(Iterator):
 
 @rule(Pool.items, PoolType)
 def items(c: Context, pool: Value) -> Value:
-    records = iterate(c, _rows(pool))
-    return ItemIterator.of([pool, records]) if records else in_bulk(c, Pool.items, pool)
+    if not _is_readable_pool(pool.type):
+        return in_bulk(Pool.items, c, pool)
+    return ItemIterator.of([pool, c.apply(intrinsics.iterate, pool)])
 
 
 @rule(Pool.keep, PoolType, Type)
@@ -312,21 +273,18 @@ def keep(c: Context, pool: Value, test: Value) -> Value:
 @rule(Pool.sort, PoolType, keywords=True)
 @rule(Pool.sort, PoolType, Type, keywords=True)
 def sort(c: Context, pool: Value, /, *given: Value, **keywords: Value) -> Value:
-    if order := order_for(c, _rows(pool), given, keywords):
-        in_bulk(c, _core.Pool._permute, pool, *order)
-    else:
-        in_bulk(c, Pool.sort, pool, *given, **keywords)
-    return Value(NONE)
+    if order := order_for(c, _rows(pool), *given, **keywords):
+        return for_effect(_core.Pool._permute, c, pool, *order)
+    return for_effect(Pool.sort, c, pool, *given, **keywords)
 
 
-for _method in (_core.Pool.clear, _core.Pool.reserve, _core.Pool.shrink_to_fit):
-    rule(_method, PoolType, ...)(partial(for_effect, _method))
+rule_for_each((Pool.clear, Pool.reserve, Pool.shrink_to_fit), PoolType, ...)(for_effect)
 
 
 @rule(copy.copy, PoolType)
 @rule(Pool.copy, PoolType)
 def copy_pool(c: Context, pool: Value) -> Value:
-    return c.expect(in_bulk(c, Pool.copy, pool).atom, pool.type, failures.changed_type)
+    return c.expect(in_bulk(Pool.copy, c, pool).atom, pool.type)
 
 
 @rule(call_class)
@@ -335,4 +293,4 @@ def construct(
 ) -> Value | None:
     if (made := pool_type(cls)) is None:
         return None
-    return c.expect(in_bulk(c, cls, *arguments, **keywords).atom, made, failures.changed_type)
+    return c.expect(in_bulk(cls, c, *arguments, **keywords).atom, made)

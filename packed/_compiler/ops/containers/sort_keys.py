@@ -6,19 +6,15 @@ import operator
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple, integer
-from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.containers.making import in_bulk
-from packed._compiler.ops.storage.sequences import Sequence
+from packed._compiler.ops.storage.codecs import type_given
+from packed._compiler.ops.storage.sequences import is_sequence
 from packed._compiler.stdlib import containers
 from packed._containers.ordering import refine_by_columns
 from packed._containers.sequences import Array
-
-
-def _numbers_in(key: Value) -> list[Value]:
-    return key.parts if isinstance(key.type, Tuple) else [key]
 
 
 def _column_class(number: Type) -> type | None:
@@ -27,12 +23,16 @@ def _column_class(number: Type) -> type | None:
     return Array[float] if isinstance(number, Float) else None
 
 
-@rule(containers.columns_for, Sequence, Type)
+def _column_classes(key: Type) -> list[type | None]:
+    return [*map(_column_class, key.parts if isinstance(key, Tuple) else [key])]
+
+
+@rule(containers.columns_for, is_sequence, Type)
 def columns_for(c: Context, items: Value, key: Value) -> Value:
-    classes: list[type | None] = []
-    with c.within(Block()):  # where nothing leads: only the type is wanted
-        sample = c.call(key, [c.apply(operator.getitem, items, Value(I64, integer(0).atom))])
-        classes += (_column_class(number.type) for number in _numbers_in(sample))
+    index = Value(I64, integer(0).atom)
+    classes = _column_classes(
+        type_given(c, lambda: c.call(key, [c.apply(operator.getitem, items, index)]))
+    )
     if not classes or None in classes:
         return Value(NONE)
     zeros = (c.apply(getattr, constant(cls), constant("zeros")) for cls in classes)
@@ -45,12 +45,12 @@ def _unforeseen() -> NoReturn:
 
 @rule(containers.put_in_columns, Tuple, Int, Type)
 def put_in_columns(c: Context, columns: Value, at: Value, key: Value) -> Value:
-    numbers = _numbers_in(key)
-    if [_column_class(each.type) for each in numbers] != [each.type.cls for each in columns.parts]:
+    numbers = key.parts if isinstance(key.type, Tuple) else [key]
+    if _column_classes(key.type) != [each.type.cls for each in columns.parts]:
         raise c.fail(_unforeseen)  # the key's type has grown, and will be inferred again
     for column, number in zip(columns.parts, numbers, strict=True):
         c.apply(operator.setitem, column, at, number)
     return Value(NONE)
 
 
-rule(refine_by_columns, ...)(lambda c, *arguments: in_bulk(c, refine_by_columns, *arguments))
+rule_for_each((refine_by_columns,), ...)(in_bulk)

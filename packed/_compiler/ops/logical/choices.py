@@ -12,31 +12,47 @@ import struct
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from math import prod
 from types import FunctionType
 from typing import Self
 
-from packed._compiler.infer.builder import FIXED, TRUE, address_of, word
+from packed._compiler.infer.builder import FALSE, FIXED, TRUE, address_of, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.infer.table import class_classifier, classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.logical.stored import OverInteger, check_lazily
+from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger
 from packed._compiler.ops.logical.text import HEAD_SIZE, UTF_8, Text, bytes_of_constant
 from packed._compiler.ops.numbers.integers import COMPARISONS, as_int, with_in_place
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.storage.codecs import Encoded, codec_of
+from packed._compiler.ops.storage.places import Location
 from packed._compiler.ops.strings import start_of
 from packed._schema.logical import choices as definitions
 
 _PLAIN = (bool, int, float, str, bytes, type(None))
 _MOST_CASES = 4096
 MOST_TESTED = 256  # options that a value is compared with, one by one
+# The functions that are tabulated, and the special methods that each may call.
+_CALLED: dict[object, Sequence[str]] = {
+    **dict.fromkeys((operator.is_, operator.is_not), ()),
+    **dict.fromkeys(COMPARISONS, tuple(f"__{name}__" for name in COMPARISONS.values())),
+    **dict.fromkeys((*EQUALITIES, str.startswith, str.endswith), ("__eq__", "__ne__")),
+    **{
+        function: (f"__{name}__", f"__r{name}__", f"__i{name}__", "_missing_")
+        for name in ("and", "or", "xor")
+        for function in with_in_place(name)
+    },
+    operator.contains: ("__contains__", "__eq__"),
+    operator.truth: ("__bool__", "__len__"),
+    operator.invert: ("__invert__", "_missing_"),
+    len: ("__len__",),
+}
+_TESTS_OF_TEXT = (*COMPARISONS, operator.contains, str.startswith, str.endswith)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +76,7 @@ class Options:
 class Choice(Type):
     options: Options
     only: int | None = None  # the position, if that is known
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("i64",)
+    kinds = ("i64",)
 
     @property
     def objects(self) -> tuple[object, ...]:
@@ -150,11 +163,8 @@ def looked_up(c: Context, results: Sequence[object], position: Atom) -> Value:
         return constant(results[0])
     if classes == {bool}:
         if len(results) > 64:
-            return boolean(
-                c.compare(
-                    "ne", _loaded(c, (bytes([r is True]) for r in results), "i8", position), 0
-                )
-            )
+            data = (bytes([result is True]) for result in results)
+            return boolean(c.compare("ne", _loaded(c, data, "i8", position), 0))
         if results.count(True) == 1:
             return boolean(c.compare("eq", position, results.index(True)))
         bits = word(sum(1 << index for index, result in enumerate(results) if result))
@@ -223,44 +233,24 @@ def tabulated(
     return looked_up(c, results, position)
 
 
-def _same_or_not(
-    is_same: bool, methods: Sequence[str], c: Context, a: Value, b: Value
-) -> Value | None:
+@rule_for_each((operator.is_, operator.is_not, *EQUALITIES), Choice, Choice, first=True)
+def same_member(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """Two members of one enum, which are equal only if they are one."""
-    whole = a.type.cls and enum_type(a.type.cls)
-    if not (whole and whole.family == a.type.family == b.type.family):
+    cls = left.type.cls
+    whole = enum_type(cls) if cls else None
+    if not (cls and whole and whole.family == left.type.family == right.type.family):
         return None
-    if methods and any(getattr(whole.cls, name) is not vars(object)[name] for name in methods):
-        return None
-    for name in methods:
-        is_own_method(c, type(whole.objects[0]), name)
-    return boolean(c.compare("eq" if is_same else "ne", a.atom, b.atom))
+    for name in _CALLED[function]:
+        if c.assumptions.class_attribute(cls, name) is not vars(object)[name]:
+            return None
+    is_same = function in (operator.is_, operator.eq)
+    return boolean(c.compare("eq" if is_same else "ne", left.atom, right.atom))
 
 
-_EQUALITY = ("__eq__", "__ne__")
-for _function, _is_same, _methods in (
-    (operator.is_, True, ()),
-    (operator.is_not, False, ()),
-    (operator.eq, True, _EQUALITY),
-    (operator.ne, False, _EQUALITY),
-):
-    rule(_function, Choice, Choice, first=True)(partial(_same_or_not, _is_same, _methods))
-
-_BINARY: dict[Callable[..., object], Sequence[str]] = {
-    **dict.fromkeys((operator.is_, operator.is_not), ()),
-    **dict.fromkeys(COMPARISONS, tuple(f"__{name}__" for name in COMPARISONS.values())),
-    **dict.fromkeys((str.startswith, str.endswith), _EQUALITY),
-    operator.contains: ("__contains__", "__eq__"),
-}
-for _name in ("and", "or", "xor"):
-    for _operator in with_in_place(_name):
-        _BINARY[_operator] = (f"__{_name}__", f"__r{_name}__", f"__i{_name}__", "_missing_")  # type: ignore[index]
-for _binary, _called in _BINARY.items():
-    rule(_binary, Choice, Type, first=True)(partial(tabulated, _binary, _called))
-    rule(_binary, Type, Choice, first=True)(partial(tabulated, _binary, _called))
-rule(operator.truth, Choice)(partial(tabulated, operator.truth, ("__bool__", "__len__")))
-rule(operator.invert, Choice)(partial(tabulated, operator.invert, ("__invert__", "_missing_")))
-rule(len, Choice)(partial(tabulated, len, ("__len__",)))
+@rule_for_each(_CALLED, Choice, ..., first=True)
+@rule_for_each(_CALLED, Type, Choice, first=True)
+def by_table(function: Callable[..., object], c: Context, *operands: Value) -> Value | None:
+    return tabulated(function, _CALLED[function], c, *operands)
 
 
 def _as_text(c: Context, value: Value) -> Value | None:
@@ -276,14 +266,11 @@ def _as_text(c: Context, value: Value) -> Value | None:
     return Value(Text(UTF_8, HEAD_SIZE), head, size.atom)
 
 
-def _on_text(function: object, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each(_TESTS_OF_TEXT, Choice, Type, first=True)
+@rule_for_each(_TESTS_OF_TEXT, Type, Choice, first=True)
+def on_text(function: object, c: Context, left: Value, right: Value) -> Value | None:
     first, second = _as_text(c, left), _as_text(c, right)
     return c.apply(function, first, second) if first and second else None
-
-
-for _test in (*COMPARISONS, operator.contains, str.startswith, str.endswith):
-    rule(_test, Choice, Type, first=True)(partial(_on_text, _test))
-    rule(_test, Type, Choice, first=True)(partial(_on_text, _test))
 
 
 @rule(getattr, Known, Known, first=True)
@@ -321,22 +308,16 @@ def position_among(c: Context, objects: Sequence[object], value: Value) -> Atom:
     """Of the first that equals the value and has its class, or -1."""
 
     def position(case: object) -> int:
-        is_plain = type(case) in _PLAIN
-        alike = (
-            each is case or (is_plain and type(each) is type(case) and each == case)
-            for each in objects
-        )
+        alike = (it is case or (type(it) is type(case) in _PLAIN and it == case) for it in objects)
         return next((index for index, is_it in enumerate(alike) if is_it), -1)
 
     if found := tabulated(position, (), c, value):
         return as_int(c, found).atom
     tests = [
-        c.apply(operator.eq, value, constant(each))
-        if type(each) is value.type.cls
-        else boolean(False)
+        c.apply(operator.eq, value, constant(each)).atom if type(each) is value.type.cls else FALSE
         for each in objects
     ]
-    return _first_of(c, [test.atom for test in tests])
+    return _first_of(c, tests)
 
 
 def can_be_among(given: Type, objects: Sequence[object]) -> bool:
@@ -364,17 +345,18 @@ def member_by_value(
     if not (is_alike and is_plain_lookup(c, cls)):
         return None
     position = position_among(c, values, given)
-    check_lazily(c, c.compare("sge", position, 0), cls, given)
+    c.require(c.compare("sge", position, 0), cls, given)
     return Value(whole, position)
 
 
+@codec_of(definitions.Choice)
 class Positions(OverInteger):
     @property
     def objects(self) -> tuple[object, ...]:
         assert isinstance(self.info.logical, definitions.Choice)
         return self.info.logical.values
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         position = self.load_within(c, at, Int(0, len(self.objects) - 1))
         return looked_up(c, self.objects, position.atom)
 
@@ -384,8 +366,10 @@ class Positions(OverInteger):
     def gives(self, loaded: Type) -> bool:
         return loaded.family == Options(self.objects)
 
-    def equals_only_itself(self, given: Type) -> bool:
-        return set(map(type, self.objects)) == {given.cls}
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        """Options of another class could equal the key, as 1.0 equals 1."""
+        is_alike = set(map(type, self.objects)) == {value.type.cls}
+        return super().store_key(c, at, value) if is_alike else None
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
         position = position_among(c, self.objects, value)
@@ -396,10 +380,5 @@ class Positions(OverInteger):
         found = looked_up(c, self.objects, c.math("smax", position, word(0)))
         return found, c.compare("sge", position, 0)
 
-    def store(self, c: Context, at: Location, value: Value) -> None:
-        self.integer.store_bits(c, at, position_among(c, self.objects, value))
-
-
-@codec_maker
-def choice_codec(slot: Slot) -> Codec | None:
-    return Positions(slot) if type(slot.info.logical) is definitions.Choice else None
+    def number_for(self, c: Context, converted: Value) -> Atom:
+        return position_among(c, self.objects, converted)

@@ -15,10 +15,10 @@ from packed._compiler.infer.table import classifier
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.logical.stored import OverInteger
+from packed._compiler.ops.logical.stored import OverInteger, Unboxed
 from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
-from packed._compiler.ops.numbers.integers import bounds, clipped, within
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
+from packed._compiler.ops.numbers.integers import bounds, clipped, span, within
+from packed._compiler.ops.storage.codecs import codec_of
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._schema.logical import times as definitions
 from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS
@@ -47,15 +47,11 @@ def _counted(c: Context, cls: type, reference: Atom, otherwise: Block) -> Atom:
 
 
 @dataclass(frozen=True)
-class Time(Type):
+class Time(Unboxed):
     """Any class of time. `count` is the interval that its ticks lie in."""
 
     exact: type
     count: Int
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("i64",)
 
     @property
     def cls(self) -> type:
@@ -157,9 +153,8 @@ def by_clock(c: Context, time: Value) -> Value:
 
 
 def instant_of(c: Context, time: Value) -> Value:
-    """The count in UTC of an aware time."""
-    assert isinstance(time.type, Aware)
-    if time.type.is_instant:
+    """The count, which is in UTC for an aware time."""
+    if not isinstance(time.type, Aware) or time.type.is_instant:
         return count_of(time)
     return c.apply(operator.sub, count_of(time), time.type.zone.at_clock(c, *time.atoms))
 
@@ -174,10 +169,6 @@ class NumpyTime(Time):
     """A `datetime64` or `timedelta64` that is not NaT."""
 
     unit: str
-
-    @property
-    def is_instant(self) -> bool:
-        return self.exact.__name__ == "datetime64"
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.routine(_NEW_NUMPY, value.atom, address_of(self.exact(0, self.unit)))
@@ -235,18 +226,20 @@ def time_type(value: object, depth: int) -> Type | None:
     return literal.type.reboxed() if literal else None
 
 
-def _too_long(*count: object) -> NoReturn:
+def _too_long() -> NoReturn:
     raise OverflowError("a time in compiled code has grown past 64 bits of its unit")
 
 
-def exactly(c: Context, name: str, left: Value, right: Value) -> Value:
+def in_a_word(c: Context, number: Value) -> Value:
+    """An int that a count is to be made from. One that needs more than a word raises."""
+    c.check(within(c, number, I64), _too_long)
+    return clipped(c, number, I64)
+
+
+def exactly(c: Context, name: str, left: Value, right: Value | int) -> Value:
     """The sum, difference or product of two counts. It raises past a word, in every mode."""
-    ends = [
-        getattr(operator, name)(a, b)
-        for a in (bounds(left).low, bounds(left).high)
-        for b in (bounds(right).low, bounds(right).high)
-    ]
-    result = Int(min(ends), max(ends))
+    right = integer(right) if isinstance(right, int) else right
+    result = span(getattr(operator, name), bounds(left), bounds(right))
     if result.low == result.high and result.lies_within(TICKS_IN_A_WORD):
         return integer(result.low)
     if result.lies_within(TICKS_IN_A_WORD):
@@ -257,10 +250,14 @@ def exactly(c: Context, name: str, left: Value, right: Value) -> Value:
     return clipped(c, Value(result, count), TICKS_IN_A_WORD)
 
 
+@codec_of(definitions.Time)
 class Ticks(OverInteger):
-    def __init__(self, slot: Slot, logical: definitions.Time, zone: Zone | None) -> None:
+    def __init__(self, slot: Slot) -> None:
         super().__init__(slot)
-        cls, self.unit = logical.classes[0], logical.unit
+        logical = slot.info.logical
+        assert isinstance(logical, definitions.Time)
+        cls, self.unit, zone = logical.classes[0], logical.unit, zone_of(logical.zone)
+        self.has_usual_zone = logical.zone is None or logical.is_numpy or zone is not None
         self.scale = 1 if logical.is_numpy or cls is dt.date else logical.tick_microseconds
         counts = RANGES.get(cls, TICKS_IN_A_WORD)
         self.type: Time = Plain(cls, counts)
@@ -275,38 +272,30 @@ class Ticks(OverInteger):
             self.type = Aware(cls, counts, zone, is_instant=True)
         self.ticks = Int(-(-counts.low // self.scale), counts.high // self.scale)
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def is_native(self) -> bool:
+        return self.has_usual_zone
+
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         ticks = self.load_within(c, at, self.ticks)
-        return Value(self.type, exactly(c, "mul", ticks, integer(self.scale)).atom)
+        return Value(self.type, exactly(c, "mul", ticks, self.scale).atom)
+
+    def _ticks_in(self, given: Type) -> tuple[int, int]:
+        """How many of the field's counts make one of this type's, and what is left over."""
+        unit = given.unit if isinstance(given, NumpyTime) else self.unit
+        return TICKS[unit] // TICKS[self.unit], TICKS[unit] % TICKS[self.unit]
 
     def accepts(self, given: Type) -> bool:
-        if isinstance(given, NumpyTime) and TICKS[given.unit] % TICKS[self.unit]:
-            return False
-        is_near = not isinstance(given, NumpyTime) or TICKS[given.unit] // TICKS[self.unit] < 2**63
-        return type(given) is type(self.type) and given.cls is self.type.cls and is_near
+        finer, rest = self._ticks_in(given)
+        is_alike = type(given) is type(self.type) and given.cls is self.type.cls
+        return is_alike and finer < 2**63 and not rest
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
-        count = instant_of(c, value) if isinstance(value.type, Aware) else count_of(value)
-        finer = (
-            TICKS[value.type.unit] // TICKS[self.unit] if isinstance(value.type, NumpyTime) else 1
-        )
+        count, (finer, _) = instant_of(c, value), self._ticks_in(value.type)
         allowed = self.type.count
         fits = within(c, count, Int(-(-allowed.low // finer), allowed.high // finer))
         if self.scale > 1:
             fits = c.all_of(fits, c.compare("eq", c.binary("srem", count.atom, self.scale), 0))
         return Value(self.type, c.binary("mul", count.atom, finer)), fits
 
-    def store(self, c: Context, at: Location, value: Value) -> None:
-        count = instant_of(c, value) if isinstance(value.type, Aware) else value
-        self.integer.store_bits(c, at, c.binary("sdiv", count.atom, self.scale))
-
-
-@codec_maker
-def time_codec(slot: Slot) -> Codec | None:
-    logical = slot.info.logical
-    if type(logical) is not definitions.Time:
-        return None
-    if logical.zone is None or logical.is_numpy:
-        return Ticks(slot, logical, None)
-    zone = zone_of(logical.zone)
-    return Ticks(slot, logical, zone) if zone else None
+    def number_for(self, c: Context, converted: Value) -> Atom:
+        return c.binary("sdiv", instant_of(c, converted).atom, self.scale)

@@ -17,24 +17,17 @@ from typing import NoReturn, Self
 
 from packed._compiler.infer.builder import FALSE, TRUE, word
 from packed._compiler.infer.context import Context, folder, known
-from packed._compiler.infer.table import Form, classifier, rule
+from packed._compiler.infer.table import Form, classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, signed, width_of
+from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, signed
 from packed._compiler.ops.logical import decimal_context
 from packed._compiler.ops.logical.decimal_context import EXACT, EXACT_DIGITS
-from packed._compiler.ops.logical.stored import OverInteger
-from packed._compiler.ops.numbers.integers import (
-    COMPARISONS,
-    Whole,
-    as_int,
-    bounds,
-    clipped,
-    with_in_place,
-    within,
-)
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger
+from packed._compiler.ops.numbers import integers
+from packed._compiler.ops.numbers.integers import as_int, bounds, clipped, unbounded, within
+from packed._compiler.ops.storage.codecs import codec_of
+from packed._compiler.ops.storage.places import Location
 from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
 _STORABLE = Int(-LARGEST, LARGEST)
@@ -48,14 +41,11 @@ class Scaled(Type):
     count: Int
     scale: int
     has_sign: bool = False
+    cls = Decimal
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
         return self.count.kinds + ("i1",) * self.has_sign
-
-    @property
-    def cls(self) -> type:
-        return Decimal
 
     @property
     def family(self) -> Hashable:
@@ -97,14 +87,7 @@ class Given(Type):
     """A Decimal object with this scale, and then its count."""
 
     scale: int
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return "ref", "i64"
-
-    @property
-    def cls(self) -> type:
-        return Decimal
+    cls, kinds = Decimal, ("ref", "i64")
 
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
@@ -173,10 +156,10 @@ class Terms:
         """The count at a scale that is no less than its own."""
         if scale == self.scale:
             return self.count
-        return _exactly(c, "mul", self.count, integer(10 ** (scale - self.scale)))
+        return unbounded(c, "mul", self.count, integer(10 ** (scale - self.scale)))
 
 
-def is_decimal(given: Type) -> bool:
+def _is_decimal(given: Type) -> bool:
     """Whether its values are Decimals that can be taken apart."""
     is_constant = isinstance(given, Known) and _count_and_scale(given.value) is not None
     return is_constant or isinstance(given, Scaled | Given)
@@ -184,7 +167,7 @@ def is_decimal(given: Type) -> bool:
 
 def adds_in_any_order(given: Type) -> bool:
     """Whether it is a Decimal that adding 0 leaves as it is, as it does not a negative zero."""
-    return is_decimal(given) and not (isinstance(given, Scaled) and given.has_sign)
+    return _is_decimal(given) and not (isinstance(given, Scaled) and given.has_sign)
 
 
 def _terms(c: Context, value: Value) -> Terms:
@@ -194,30 +177,12 @@ def _terms(c: Context, value: Value) -> Terms:
         return Terms(Value(_STORABLE, value.atoms[1]), value.type.scale)
     if found := _count_and_scale(known(value)):
         return Terms(integer(found[0]), found[1])
-    return Terms(as_int(c, value), 0)
+    number = as_int(c, value)
+    return Terms(Value(Int(bounds(number).low, bounds(number).high), number.atom), 0)
 
 
-def _are_operands(*values: Value) -> bool:
-    """Whether they are such Decimals, or one and an int."""
-    others = [each.type for each in values if not is_decimal(each.type)]
-    return (
-        len(others) < len(values)
-        and all(isinstance(each, Whole) for each in others)
-        and all(each.cls in (int, bool) for each in others)
-    )
-
-
-def _exactly(c: Context, name: str, left: Value, right: Value) -> Value:
-    """The sum, difference or product of two counts, in as many words as it may need."""
-    first, second = bounds(left), bounds(right)
-    combine = getattr(operator, name)
-    ends = [combine(a, b) for a in (first.low, first.high) for b in (second.low, second.high)]
-    result = Int(min(ends), max(ends))
-    if result.low == result.high:
-        return integer(result.low)
-    kind = max((each.kinds[0] for each in (first, second, result)), key=width_of)
-    count = c.binary(name, c.resized(left.atom, kind), c.resized(right.atom, kind), "nsw")
-    return Value(result, c.resized(count, result.kinds[0]))
+def _is_term(given: Type) -> bool:
+    return _is_decimal(given) or (isinstance(given, integers.Whole) and given.cls in (int, bool))
 
 
 def _too_long() -> NoReturn:
@@ -236,7 +201,7 @@ def _result(c: Context, count: Value, scale: int, sign: Atom | None = None) -> V
 def _sum(name: str, c: Context, left: Terms, right: Terms) -> Value:
     """A sum is a negative zero only if both of its terms are."""
     scale = max(left.scale, right.scale)
-    count = _exactly(c, name, left.at(c, scale), right.at(c, scale))
+    count = unbounded(c, name, left.at(c, scale), right.at(c, scale))
     if left.own_sign is None or (name == "add" and right.own_sign is None):
         return _result(c, count, scale)
     both = c.all_of(left.own_sign, right.sign(c) if name == "add" else c.negated(right.sign(c)))
@@ -248,7 +213,7 @@ def _product(c: Context, left: Terms, right: Terms) -> Value | None:
     scale = left.scale + right.scale
     if scale > DIGITS:
         return None
-    count = _exactly(c, "mul", left.count, right.count)
+    count = unbounded(c, "mul", left.count, right.count)
     first, second = bounds(left.count), bounds(right.count)
     is_plain = not any(
         a.low <= 0 <= a.high and b.low < 0 for a, b in ((first, second), (second, first))
@@ -259,7 +224,7 @@ def _product(c: Context, left: Terms, right: Terms) -> Value | None:
 
 
 def _negated(c: Context, value: Terms) -> Value:
-    return _result(c, _exactly(c, "sub", integer(0), value.count), value.scale)
+    return _result(c, unbounded(c, "sub", integer(0), value.count), value.scale)
 
 
 def _magnitude(c: Context, value: Terms) -> Value:
@@ -268,51 +233,49 @@ def _magnitude(c: Context, value: Terms) -> Value:
     return _result(c, Value(Int(0, most), size), value.scale)
 
 
-def _arithmetic(form: Form, c: Context, *values: Value) -> Value | None:
-    if not (_are_operands(*values) and decimal_context.is_exact(c)):
-        return None
-    return form(c, *(_terms(c, each) for each in values))
+_FORMS: dict[object, Form] = {
+    **dict.fromkeys(integers.with_in_place("add"), partial(_sum, "add")),
+    **dict.fromkeys(integers.with_in_place("sub"), partial(_sum, "sub")),
+    **dict.fromkeys(integers.with_in_place("mul"), _product),
+}
+_UNARY_FORMS: dict[object, Form] = {
+    operator.neg: _negated,
+    operator.pos: lambda c, value: _result(c, value.count, value.scale),
+    abs: _magnitude,
+}
 
 
-def _compare(name: str, c: Context, *values: Value) -> Value | None:
-    if not _are_operands(*values):
+@rule_for_each(_UNARY_FORMS, _is_decimal)
+@rule_for_each(_FORMS, _is_term, _is_term)
+def arithmetic(function: object, c: Context, *values: Value) -> Value | None:
+    if not (any(_is_decimal(each.type) for each in values) and decimal_context.is_exact(c)):
         return None
+    return (_FORMS | _UNARY_FORMS)[function](c, *(_terms(c, each) for each in values))
+
+
+@rule_for_each(integers.COMPARISONS, _is_decimal, _is_term)
+@rule_for_each(integers.COMPARISONS, _is_term, _is_decimal)
+def compare(function: object, c: Context, *values: Value) -> Value:
     both = [_terms(c, each) for each in values]
-    counts = [each.at(c, max(both[0].scale, both[1].scale)).atom for each in both]
-    kind = max((each.kind for each in counts), key=width_of)
-    predicate = name if name in ("eq", "ne") else f"s{name}"
-    return boolean(c.compare(predicate, *(c.resized(each, kind) for each in counts)))
+    return c.apply(function, *(each.at(c, max(both[0].scale, both[1].scale)) for each in both))
 
 
-def _with_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each([*_FORMS, *integers.COMPARISONS], _is_decimal, Known)
+@rule_for_each([*_FORMS, *integers.COMPARISONS], Known, _is_decimal)
+def with_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """So that nothing follows from the None in an optional field."""
-    if NONE not in (left.type, right.type) or not (is_decimal(left.type) or is_decimal(right.type)):
+    if NONE not in (left.type, right.type):
         return None
-    if function in (operator.eq, operator.ne):
+    if function in EQUALITIES:
         return boolean(function is operator.ne)
     raise c.fail(function, c.box(left), c.box(right))
 
 
-_Operand = Scaled | Given | Known | Whole
-_FORMS: dict[str, Form] = {
-    "add": partial(_sum, "add"),
-    "sub": partial(_sum, "sub"),
-    "mul": _product,
-}
-_BINARY: dict[object, Form] = {
-    **{f: partial(_arithmetic, form) for name, form in _FORMS.items() for f in with_in_place(name)},
-    **{function: partial(_compare, name) for function, name in COMPARISONS.items()},
-}
-for _function, _form in _BINARY.items():
-    rule(_function, _Operand, _Operand)(_form)
-    rule(_function, _Operand, _Operand)(partial(_with_none, _function))
-rule(operator.neg, _Operand)(partial(_arithmetic, _negated))
-rule(operator.pos, _Operand)(partial(_arithmetic, lambda c, v: _result(c, v.count, v.scale)))
-rule(abs, _Operand)(partial(_arithmetic, _magnitude))
-rule(operator.truth, Scaled | Given | Known)(lambda c, v: _compare("ne", c, v, integer(0)))
+rule(operator.truth, _is_decimal)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
-def _extreme(choose: object, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each((min, max), Scaled, Scaled)
+def extreme(choose: object, c: Context, left: Value, right: Value) -> Value | None:
     """With no branch, where equal values cannot be told apart."""
     first, second = (_terms(c, each) for each in (left, right))
     if first.scale != second.scale or first.own_sign or second.own_sign:
@@ -321,21 +284,19 @@ def _extreme(choose: object, c: Context, left: Value, right: Value) -> Value | N
     return Value(Scaled(bounds(count), first.scale), count.atom)
 
 
-rule(min, Scaled, Scaled)(partial(_extreme, min))
-rule(max, Scaled, Scaled)(partial(_extreme, max))
-
-
+@codec_of(Decimals)
 class DecimalField(OverInteger):
-    def __init__(self, slot: Slot, scale: int) -> None:
-        super().__init__(slot)
-        self.scale = scale
+    @property
+    def scale(self) -> int:
+        assert isinstance(self.info.logical, Decimals)
+        return self.info.logical.scale
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         decimal_context.note_field(c)
         return Value(Scaled(I64, self.scale), self.integer.load_bits(c, at))
 
     def accepts(self, given: Type) -> bool:
-        return is_decimal(given) or (isinstance(given, Whole) and given.cls in (int, bool))
+        return _is_term(given)
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
         terms = _terms(c, value)
@@ -349,12 +310,3 @@ class DecimalField(OverInteger):
             is_whole = c.apply(operator.eq, quotient, value).atom
         fits = c.all_of(is_whole, within(c, count, _STORABLE))
         return Value(Scaled(_STORABLE, self.scale), c.resized(count.atom, "i64")), fits
-
-    def store(self, c: Context, at: Location, value: Value) -> None:
-        self.integer.store_bits(c, at, _terms(c, value).count.atom)
-
-
-@codec_maker
-def decimal_codec(slot: Slot) -> Codec | None:
-    logical = slot.info.logical
-    return DecimalField(slot, logical.scale) if isinstance(logical, Decimals) else None

@@ -1,4 +1,4 @@
-"""An `IntEnum` or `IntFlag`, held as its number. `ops/integers.py` does its arithmetic."""
+"""An `IntEnum` or `IntFlag`, held as its number. `numbers/integers.py` does its arithmetic."""
 
 from __future__ import annotations
 
@@ -6,76 +6,40 @@ import enum
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from typing import Self
 
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import class_classifier, classifier, rule
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Object, Type, Value
-from packed._compiler.infer.values.scalars import I64, WIDE, Int, boolean, integer
+from packed._compiler.infer.table import class_classifier, classifier, rule, rule_for_each
+from packed._compiler.infer.values.lattice import UNEXPECTED, Known, Object, Type, Value
+from packed._compiler.infer.values.scalars import I64, WIDE, Int, integer
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.logical.choices import (
-    MOST_TESTED,
-    Choice,
-    Options,
-    is_from_class,
-    is_plain_lookup,
-    is_standard_attribute,
-    looked_up,
-    members_of_enum,
-    position_among,
-)
-from packed._compiler.ops.logical.stored import OverInteger
-from packed._compiler.ops.numbers.integers import (
-    IntSubclass,
-    Whole,
-    as_int,
-    bounds,
-    clipped,
-    with_in_place,
-    within,
-)
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.logical import choices
+from packed._compiler.ops.logical.choices import is_plain_lookup, members_of_enum, position_among
+from packed._compiler.ops.logical.stored import OverInteger, Unboxed
+from packed._compiler.ops.numbers import integers
+from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, clipped, within
+from packed._compiler.ops.storage.codecs import codec_of
+from packed._compiler.ops.storage.places import Location
 from packed._schema.logical.enums import IntegerEnum
 
 _BITWISE = ("and", "or", "xor")
-_ARITHMETIC = (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "divmod",
-    "pow",
-    "lshift",
-    "rshift",
-)
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "divmod", "pow")
+_OPERATORS = (*_BITWISE, *_ARITHMETIC, "lshift", "rshift")
+_COMBINING = [function for name in _BITWISE for function in integers.with_in_place(name)]
 # A class that gives any of these a meaning of its own is left to CPython.
 _SPECIAL_METHODS = (
-    *(f"__{side}{name}__" for name in (*_BITWISE, *_ARITHMETIC) for side in ("", "r", "i")),
+    *(f"__{side}{name}__" for name in _OPERATORS for side in ("", "r", "i")),
     *(f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne", "bool", "contains")),
     *(f"__{name}__" for name in ("neg", "pos", "abs", "invert", "int", "float", "index", "round")),
 )
 
 
-class _Readings(dict[int, int]):
-    """What each number reads as."""
-
-    def __init__(self, cls: type) -> None:
-        self.load = IntegerEnum(cls).load
-
-    def __missing__(self, number: int) -> int:
-        found = self.load(number)
-        return self.setdefault(number, found) if len(self) < 4096 else found
-
-
 @dataclass(frozen=True)
-class Numbered(IntSubclass):
+class Numbered(integers.IntSubclass, Unboxed):
     """Unless `is_member`, it is a plain int if its number has no member, as a field then reads."""
 
     enum: type[enum.IntEnum | enum.IntFlag]
@@ -97,9 +61,7 @@ class Numbered(IntSubclass):
         return self.is_flag and operation in (*_BITWISE, "invert")
 
     def merged(self, other: Self) -> Type:
-        number = Int(
-            min(self.number.low, other.number.low), max(self.number.high, other.number.high)
-        )
+        number = self.number.merged(other.number)
         return Numbered(number, self.enum, self.is_member and other.is_member)
 
     def widened(self) -> Type:
@@ -112,12 +74,12 @@ class Numbered(IntSubclass):
         return Value(self, c.resized(value.atom, self.kinds[0]))
 
     def box(self, c: Context, value: Value) -> Atom:
-        readings, number = _Readings(self.enum), as_int(c, value)
+        reading, number = lru_cache(4096)(IntegerEnum(self.enum).load), as_int(c, value)
         if self.is_member and self.number.low == self.number.high:
-            return address_of(readings[self.number.low])
+            return address_of(reading(self.number.low))
         if self.is_member and not self.is_flag and (member := _by_position(c, self, number)):
             return member
-        return c.invoke(readings.__getitem__, number)
+        return c.invoke(reading, number)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, self.enum), otherwise)
@@ -147,7 +109,7 @@ def _by_position(c: Context, numbered: Numbered, number: Value) -> Atom | None:
     if len(members) > 16 or not is_plain_lookup(c, numbered.enum):
         return None
     position = position_among(c, _numbers(numbered.enum), number)
-    return c.box(Value(Choice(Options(members)), position))
+    return c.box(Value(choices.Choice(choices.Options(members)), position))
 
 
 def _is_usual(cls: type) -> bool:
@@ -238,14 +200,13 @@ def member_by_value(
         return None
     number = as_int(c, arguments[0])
     exists = _has_member(c, whole.enum, number)
-    member = partial(
-        lambda: _member(whole.enum, clipped(c, number, _reach(whole.enum, bounds(number))))
-    )
+    member = _member(whole.enum, clipped(c, number, _reach(whole.enum, bounds(number))))
+    if whole.is_flag and not is_plain_lookup(c, cls):
+        return None
     if whole.is_flag or not is_plain_lookup(c, cls):
-        is_custom = whole.is_flag and not is_plain_lookup(c, cls)
-        return None if is_custom else _or_python(c, exists, member, cls, *arguments)
+        return _or_python(c, exists, lambda: member, cls, *arguments)
     c.check(exists, cls, c.passed(number))
-    return member()
+    return member
 
 
 def _no_attribute(name: str, number: int) -> None:
@@ -256,11 +217,11 @@ def _no_attribute(name: str, number: int) -> None:
 def attribute(c: Context, value: Value, given: Value) -> Value | None:
     assert isinstance(value.type, Numbered)
     cls, name, number = value.type.enum, str(known(given)), as_int(c, value)
-    is_standard = is_standard_attribute(c, cls, name)
-    if not (is_standard or is_from_class(c, cls, name)) or not is_plain_lookup(c, cls):
+    is_standard = choices.is_standard_attribute(c, cls, name)
+    if not (is_standard or choices.is_from_class(c, cls, name)) or not is_plain_lookup(c, cls):
         return None
     members = members_of_enum(cls)
-    if is_standard and "name" in name and len(members) > MOST_TESTED:
+    if is_standard and "name" in name and len(members) > choices.MOST_TESTED:
         return None
 
     def of_member() -> Value:
@@ -269,7 +230,7 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
         if "value" in name:
             return number
         position = position_among(c, _numbers(cls), number)
-        listed = partial(looked_up, c, [each._name_ for each in members], position)
+        listed = partial(choices.looked_up, c, [each._name_ for each in members], position)
         is_listed = c.compare("sge", position, 0) if issubclass(cls, enum.Flag) else TRUE
         return _or_python(c, is_listed, listed, getattr, value, given)
 
@@ -291,7 +252,9 @@ def _are_members(c: Context, *values: Value) -> Atom:
     return c.all_of(*(_is_member(c, each) for each in values if isinstance(each.type, Numbered)))
 
 
-def _combine(function: object, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each(_COMBINING, Numbered, Whole)
+@rule_for_each(_COMBINING, Int, Numbered)
+def combine(function: object, c: Context, left: Value, right: Value) -> Value | None:
     cls = _flag_class(c, left, right)
     if cls is None:
         return None
@@ -305,12 +268,6 @@ def _combine(function: object, c: Context, left: Value, right: Value) -> Value |
     # A negative number and one past i64 can give 65 bits, of which a flag keeps fewer.
     fit = (c.all_of(*(within(c, n, room) for n in numbers)) for room in (I64, Int(0, WIDE.high)))
     return _or_python(c, c.any_of(*fit), natively, function, left, right)
-
-
-for _name in _BITWISE:
-    for _function in with_in_place(_name):
-        rule(_function, Numbered, Whole)(partial(_combine, _function))
-        rule(_function, Int, Numbered)(partial(_combine, _function))
 
 
 @rule(operator.invert, Numbered)
@@ -345,25 +302,15 @@ def contains(c: Context, flags: Value, wanted: Value) -> Value | None:
 rule(operator.truth, Numbered)(lambda c, value: c.apply(operator.truth, as_int(c, value)))
 
 
-def _is_same(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    if left.type.family != right.type.family:
-        return None
-    return c.apply(function, as_int(c, left), as_int(c, right))
-
-
-rule(operator.is_, Numbered, Numbered, first=True)(partial(_is_same, operator.eq))
-rule(operator.is_not, Numbered, Numbered, first=True)(partial(_is_same, operator.ne))
-for _function, _answer in ((operator.eq, False), (operator.ne, True)):
-    for _patterns in ((Numbered, Known), (Known, Numbered)):
-        rule(_function, *_patterns)(
-            partial(lambda r, c, a, b: boolean(r) if NONE in (a.type, b.type) else None, _answer)
-        )
-
-
+@codec_of(IntegerEnum)
 class Numbers(OverInteger):
-    def __init__(self, slot: Slot, cls: type[enum.IntEnum | enum.IntFlag]) -> None:
-        super().__init__(slot)
-        self.enum = cls
+    @property
+    def enum(self) -> type[enum.IntEnum | enum.IntFlag]:
+        assert self.info.logical is not None
+        return self.info.logical.classes[0]
+
+    def is_native(self) -> bool:
+        return _is_usual(self.enum)
 
     def _read(self, c: Context, number: Value, is_member: bool = False) -> Value:
         cls = self.enum
@@ -371,8 +318,8 @@ class Numbers(OverInteger):
         is_member |= keeps_all and is_plain_lookup(c, cls)
         return Value(Numbered(bounds(number), cls, is_member), number.atom)
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        return self._read(c, self.integer.load(c, at, None))
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
+        return self._read(c, self.integer.load(c, at))
 
     def accepts(self, given: Type) -> bool:
         return isinstance(given, Whole)
@@ -387,14 +334,3 @@ class Numbers(OverInteger):
     def convert(self, c: Context, value: Value) -> Value:
         is_own = c.options.checked and value.type.cls is self.enum
         return self._read(c, self.integer.convert(c, value), is_own)
-
-    def store(self, c: Context, at: Location, value: Value) -> None:
-        self.integer.store(c, at, value)
-
-
-@codec_maker
-def enum_codec(slot: Slot) -> Codec | None:
-    logical = slot.info.logical
-    if type(logical) is not IntegerEnum or not _is_usual(logical.cls):
-        return None
-    return Numbers(slot, logical.cls)

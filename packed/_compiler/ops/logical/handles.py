@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from packed._compiler.infer.builder import FIXED, TRUE, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.table import class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.infer.values.scalars import I64, Int, boolean
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.logical.stored import OverInteger
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger, Unboxed
+from packed._compiler.ops.numbers.integers import COMPARISONS
+from packed._compiler.ops.storage.codecs import codec_of
+from packed._compiler.ops.storage.places import Location
 from packed._core import Handle
 from packed._schema.logical.handles import Handles
 
@@ -23,14 +24,8 @@ _U64 = Int(0, 2**64 - 1)
 
 
 @dataclass(frozen=True)
-class HandleType(Type):
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("i64",)
-
-    @property
-    def cls(self) -> type:
-        return Handle
+class HandleType(Unboxed):
+    cls = Handle
 
     def reboxed(self) -> Type:
         return self
@@ -44,11 +39,7 @@ class HandleType(Type):
 
 
 HANDLE = HandleType()
-
-
-@class_classifier
-def handle_type(cls: type) -> Type | None:
-    return HANDLE if cls is Handle else None
+class_classifier(lambda cls: HANDLE if cls is Handle else None)
 
 
 def is_handle_or_none(given: Type) -> bool:
@@ -60,12 +51,13 @@ def bits_of(c: Context, value: Value) -> Atom:
     return c.split(value, lambda each: Value(I64, word(0) if each.type == NONE else each.atom)).atom
 
 
+@codec_of(Handles)
 class HandleField(OverInteger):
     @property
     def is_optional(self) -> bool:
         return self.info.logical is not None and self.info.logical.zero_is_none
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         handle = Value(HANDLE, self.integer.load_bits(c, at))
         if not self.is_optional:
             return handle
@@ -79,35 +71,16 @@ class HandleField(OverInteger):
         is_checked = self.is_optional and value.type == HANDLE
         return value, c.compare("ne", value.atom, 0) if is_checked else TRUE
 
-    def store(self, c: Context, at: Location, value: Value) -> None:
-        self.integer.store_bits(c, at, bits_of(c, value))
+    def number_for(self, c: Context, converted: Value) -> Atom:
+        return bits_of(c, converted)
 
 
-@codec_maker
-def handle_codec(slot: Slot) -> Codec | None:
-    return HandleField(slot) if isinstance(slot.info.logical, Handles) else None
-
-
-def _compare(predicate: str, c: Context, left: Value, right: Value) -> Value:
+@rule_for_each(COMPARISONS, HandleType, HandleType)
+def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
+    predicate = function.__name__ if function in EQUALITIES else f"u{function.__name__}"
     return boolean(c.compare(predicate, left.atom, right.atom))
 
 
-for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
-    _predicate = _name if _name in ("eq", "ne") else f"u{_name}"
-    rule(getattr(operator, _name), HandleType, HandleType)(partial(_compare, _predicate))
-
-
-def _compare_with_none(answer: bool, c: Context, left: Value, right: Value) -> Value | None:
-    return boolean(answer) if NONE in (left.type, right.type) else None
-
-
-for _patterns in ((HandleType, Known), (Known, HandleType)):
-    rule(operator.eq, *_patterns)(partial(_compare_with_none, False))
-    rule(operator.ne, *_patterns)(partial(_compare_with_none, True))
-
-# Like a number, a handle in a register has no identity.
-rule(operator.is_, HandleType, HandleType, first=True)(partial(_compare, "eq"))
-rule(operator.is_not, HandleType, HandleType, first=True)(partial(_compare, "ne"))
 rule(operator.truth, HandleType)(lambda c, handle: boolean(True))
 
 

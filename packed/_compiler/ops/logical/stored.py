@@ -1,32 +1,44 @@
-"""What the codecs of the logical types share."""
+"""What the logical types share: each value is held and stored as a number that has a meaning."""
 
 from __future__ import annotations
 
-from functools import partial
+import operator
+from dataclasses import dataclass
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Type, Value
-from packed._compiler.infer.values.scalars import Int
-from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler.infer.table import rule_for_each
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
+from packed._compiler.infer.values.scalars import Int, boolean
+from packed._compiler.ir.nodes import Atom, Kind
 from packed._compiler.ops.numbers.integers import clipped, within
-from packed._compiler.ops.storage.codecs import Codec, Integer
+from packed._compiler.ops.storage.codecs import Codec, Encoded, Integer
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._compiler.ops.tables.keys import Encoded, encode_member
+
+EQUALITIES = (operator.eq, operator.ne)
 
 
-def label_of(slot: Slot) -> str:
-    owner = getattr(slot.owner, "__name__", None) or getattr(slot.owner, "name", "")
-    return f"{owner}.{slot.field.name}" if slot.field else str(owner)
+@dataclass(frozen=True)
+class Unboxed(Type):
+    """An object that is held as a number, and that equals only others of its sort."""
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return ("i64",)
 
 
-def check_lazily(c: Context, condition: Atom, failure: object, value: Value) -> None:
-    """As `check`, but the value is only made into an object if the condition does not hold."""
-    if isinstance(condition, Literal) and condition.value:
-        return
-    c.block, failing = c.branch(condition, True)
-    with c.within(failing):
-        raise c.fail(failure, c.passed(value))
+@rule_for_each((operator.is_, operator.is_not), Unboxed, Unboxed, first=True)
+def is_same(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    """Like a number in a register it has no identity, so `is` asks for an equal one."""
+    if left.type.family != right.type.family:
+        return None
+    return c.apply(operator.eq if function is operator.is_ else operator.ne, left, right)
+
+
+@rule_for_each(EQUALITIES, Unboxed, Known)
+@rule_for_each(EQUALITIES, Known, Unboxed)
+def beside_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    return boolean(function is operator.ne) if NONE in (left.type, right.type) else None
 
 
 class OverInteger(Codec):
@@ -40,38 +52,38 @@ class OverInteger(Codec):
         """What `convert` gives, and whether the value fits. It does not raise."""
         raise NotImplementedError
 
+    def number_for(self, c: Context, converted: Value) -> Atom:
+        """What is stored for a value."""
+        return converted.atom
+
     def convert(self, c: Context, value: Value) -> Value:
         converted, fits = self.fitted(c, value)
-        check_lazily(c, fits, self.refusal, value)
+        c.require(fits, self.refuse, value)
         return converted
 
-    def equals_only_itself(self, given: Type) -> bool:
-        """Whether the only stored value that can equal one of this type is what it is stored as."""
-        return True
+    def store(self, c: Context, at: Location, value: Value) -> None:
+        self.integer.store_bits(c, at, self.number_for(c, value))
+
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        if not self.accepts(value.type):
+            return None
+        converted, fits = self.fitted(c, value)
+        self.store(c, at, converted)
+        return Encoded(fits)
 
     def load_within(self, c: Context, at: Location, allowed: Int) -> Value:
         """The stored number. One outside the interval raises."""
-        number = self.integer.load(c, at, None)
-        c.check(within(c, number, allowed), partial(_refuse_stored, self.slot), c.passed(number))
+        number = self.integer.load(c, at)
+        c.check(within(c, number, allowed), self._refuse_stored, c.passed(number))
         return clipped(c, number, allowed)
 
-
-def _refuse_stored(slot: Slot, stored: int) -> NoReturn:
-    assert slot.info.logical is not None
-    start = f"{label_of(slot)} holds {stored}, which is"
-    try:
-        value = slot.info.logical.load(stored)
-    except (ValueError, OverflowError) as error:
-        raise type(error)(f"{start} {error}") from None
-    if value != value:
-        raise ValueError(f"{start} NaT: compiled code takes None for a missing time")
-    raise OverflowError(f"{start} past the 64 bits of microseconds that compiled code has")
-
-
-@encode_member.register
-def _as_key(codec: OverInteger, c: Context, at: Location, value: Value) -> Encoded | None:
-    if not codec.accepts(value.type) or not codec.equals_only_itself(value.type):
-        return None
-    converted, fits = codec.fitted(c, value)
-    codec.store(c, at, converted)
-    return Encoded(fits)
+    def _refuse_stored(self, stored: int) -> NoReturn:
+        assert self.info.logical is not None
+        start = f"{self.slot.label} holds {stored}, which is"
+        try:
+            value = self.info.logical.load(stored)
+        except (ValueError, OverflowError) as error:
+            raise type(error)(f"{start} {error}") from None
+        if value != value:
+            raise ValueError(f"{start} NaT: compiled code takes None for a missing time")
+        raise OverflowError(f"{start} past the 64 bits of microseconds that compiled code has")

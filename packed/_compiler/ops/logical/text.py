@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from types import MethodDescriptorType
 from typing import NamedTuple, Self
 
 from packed._compiler.frontend import intrinsics
@@ -26,7 +26,7 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Object, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
@@ -99,25 +99,17 @@ class Text(Type):
         head, size, *rest = value.atoms
         if self.is_short or (rest and not value.type.lender):
             return Value(self, *value.atoms)
-        if value.type.is_short:
-            return Value(self, head, size, NULL, NO_OBJECT)
-        source = parts_of(c, value)
+        source, short = parts_of(c, value), Value(self, head, size, NULL, NO_OBJECT)
 
         def copied() -> Value:
-            made = c.routine(_COPY, source.address, size)
-            source.release(c)
+            made = source.used_by(c, _COPY, source.address, size)
             return Value(self, head, size, start_of(c, bytes, made), made)
 
-        def short() -> Value:
-            return Value(self, head, size, NULL, NO_OBJECT)
-
-        return c.either(source.is_short(c), short, copied, likely=True)
+        return c.either(source.is_short(c), lambda: short, copied, likely=True)
 
     def box(self, c: Context, value: Value) -> Atom:
         parts = parts_of(c, value)
-        made = c.routine(_BOX, *parts.encoded(c))
-        parts.release(c)
-        return made
+        return parts.used_by(c, _BOX, *parts.encoded(c))
 
 
 class Parts(NamedTuple):
@@ -129,9 +121,7 @@ class Parts(NamedTuple):
     highest: int
     most: int
     holders: tuple[Atom, ...] = ()  # the references that keep the address valid
-    has_head: Atom = (
-        TRUE  # false for a str object that is not ASCII: its head and size mean nothing
-    )
+    has_head: Atom = TRUE  # else it is a str that is not ASCII, whose head and size mean nothing
 
     def is_short(self, c: Context) -> Atom:
         return TRUE if self.most <= HEAD_SIZE else c.compare("sle", self.size, HEAD_SIZE)
@@ -146,6 +136,12 @@ class Parts(NamedTuple):
         """Follows the last use of the address."""
         if holders := [each for each in self.holders if isinstance(each, Variable)]:
             c.do("keep", *holders)
+
+    def used_by(self, c: Context, routine: Routine, *arguments: Atom) -> Atom:
+        """Calls a routine that is that last use."""
+        result = c.routine(routine, *arguments)
+        self.release(c)
+        return result
 
 
 def words_of(c: Context, head: Atom) -> tuple[Atom, Atom]:
@@ -285,8 +281,10 @@ def _answer(
     return c.either(is_sure, lambda: boolean(quickly), slowly, likely=True)
 
 
-def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
-    is_equality = name in ("eq", "ne")
+@rule_for_each(COMPARISONS, Text, Type)
+@rule_for_each(COMPARISONS, Type, Text)
+def compare(function: Callable[..., bool], c: Context, left: Value, right: Value) -> Value | None:
+    name, is_equality = function.__name__, function in (operator.eq, operator.ne)
     found = _pair(c, left, right, lambda *most: min(most) <= HEAD_SIZE)
     if found is None:
         is_unlike = is_equality and {left.type.cls, right.type.cls} & {int, float, bool}
@@ -303,11 +301,6 @@ def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
         quickly = c.select(is_tied, by_size, c.compare(f"u{name}", *heads))
     is_sure = c.all_of(has_heads, c.any_of(one_is_short, c.negated(is_tied)))
     return _answer(c, is_sure, quickly, _ORDER, name if is_equality else f"s{name}", first, second)
-
-
-for _function, _name in COMPARISONS.items():
-    rule(_function, Text, Type)(partial(_compare, _name))
-    rule(_function, Type, Text)(partial(_compare, _name))
 
 
 def _starts_with(c: Context, text: Value, start: Value) -> Value | None:
@@ -332,18 +325,13 @@ def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
     return _answer(c, c.all_of(has_heads, whole.is_short(c)), quickly, _ENDS, "ne", whole, part)
 
 
-def _any_affix(
-    test: Callable[[Context, Value, Value], Value | None], c: Context, text: Value, affixes: Value
-) -> Value | None:
-    given = affixes.parts if isinstance(affixes.type, Tuple) else [affixes]
-    if any(each.type.cls is not text.type.cls for each in given):
+@rule_for_each((str.startswith, str.endswith, bytes.startswith, bytes.endswith), Text, Type)
+def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Value) -> Value | None:
+    given = affix.parts if isinstance(affix.type, Tuple) else [affix]
+    if any(each.type.cls is not method.__objclass__ for each in (text, *given)):
         return None
+    test = _starts_with if method.__name__ == "startswith" else _ends_with
     return boolean(c.any_of(*(found.atom for each in given if (found := test(c, text, each)))))
-
-
-for _cls in (str, bytes):
-    rule(_cls.startswith, Text, Type)(partial(_any_affix, _starts_with))
-    rule(_cls.endswith, Text, Type)(partial(_any_affix, _ends_with))
 
 
 @rule(operator.contains, Text, Type)
@@ -368,9 +356,7 @@ def length(c: Context, value: Value) -> Value:
         return Value(lengths, c.binary("sub", parts.size, c.resized(c.math("ctpop", marks), "i64")))
 
     def in_memory() -> Value:
-        count = c.routine(_LENGTH, *parts.encoded(c))
-        parts.release(c)
-        return Value(lengths, count)
+        return Value(lengths, parts.used_by(c, _LENGTH, *parts.encoded(c)))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 
@@ -390,11 +376,9 @@ def hash_text(c: Context, value: Value) -> Value:
 
 @rule(operator.getitem, Text, Whole)
 def byte_at(c: Context, value: Value, given: Value) -> Value | None:
-    assert isinstance(value.type, Text)
-    index = as_index(c, given) if value.type.cls is bytes else None
-    if index is None:
+    if value.type.cls is not bytes:
         return None
-    parts = parts_of(c, value)
+    parts, index = parts_of(c, value), as_index(c, given)
     position = from_start(c, index, parts.size)
     c.check(c.compare("ult", position, parts.size), operator.getitem, address_of(b""), index.atom)
 
@@ -403,9 +387,7 @@ def byte_at(c: Context, value: Value, given: Value) -> Value | None:
         return Value(Int(0, 0xFF), c.resized(byte, "i64"))
 
     def in_memory() -> Value:
-        byte = c.routine(_BYTE_AT, parts.address, position)
-        parts.release(c)
-        return Value(Int(0, 0xFF), byte)
+        return Value(Int(0, 0xFF), parts.used_by(c, _BYTE_AT, parts.address, position))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 

@@ -17,17 +17,10 @@ from packed._compiler.infer.values.scalars import FLOAT, Bool, Float, boolean, i
 from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Variable
 from packed._compiler.ops.numbers.floats import as_float
 from packed._compiler.ops.numbers.integers import Whole
-from packed._compiler.ops.storage.codecs import Bits, Codec, codec_for, codec_maker
-from packed._compiler.ops.storage.places import (
-    Element,
-    Location,
-    Member,
-    Payload,
-    Slot,
-    Stored,
-    locate,
-)
-from packed._compiler.ops.storage.records import field_named
+from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
+from packed._compiler.ops.storage.functions import is_one_record
+from packed._compiler.ops.storage.places import Element, Location, Member, Payload, Stored, locate
+from packed._compiler.ops.storage.records import field_named, info_in
 
 # Each orders all other loads and stores, so each is said both to read and to write.
 _ORDERS = Effect.READS | Effect.WRITES
@@ -37,18 +30,11 @@ _TRY, _IS_HELD, _RELEASE = (
     Routine(f"pk_lock_{step}", "i8", ("ptr",), _ORDERS) for step in ("try", "is_held", "release")
 )
 _WAIT = Routine("wait_for_lock", "i32", ("ptr", "i64", "f64"), Effect.ANY & ~Effect.NEEDS_GIL)
+_BLOCKING, _ENDLESS = boolean(True), integer(-1)
 
 
 def _is_true(c: Context, routine: Routine, *arguments: Atom) -> Atom:
     return c.compare("ne", c.routine(routine, *arguments), 0)
-
-
-def _require(c: Context, condition: Atom, function: object, *arguments: Value) -> None:
-    """Unless the condition holds, has the interpreter's own function raise."""
-    otherwise = Block()
-    with c.within(otherwise):
-        raise c.fail(function, *map(c.passed, arguments))
-    c.leave_unless(condition, otherwise)
 
 
 def _is_aligned(c: Context, stored: Type, at: Location, address: Atom, size: int) -> Atom:
@@ -63,13 +49,12 @@ def _is_aligned(c: Context, stored: Type, at: Location, address: Atom, size: int
 
 
 def _number_field(record: Value, name: Value) -> Bits | None:
-    assert isinstance(record.type, Stored)
-    info = record.type.info
-    field = field_named(info, known(name)) if info.kind == "record" and record.type.cls else None
+    info = info_in(record)
+    field = field_named(info, known(name)) if is_one_record(record.type) else None
     if field is None or field.bit_width or field.final or info.frozen:
         return None
-    codec = codec_for(Slot.of(info, field))
-    return codec if isinstance(codec, Bits) and field.info.logical is None else None
+    codec = field_codec(info, field)
+    return codec if isinstance(codec, Bits) else None
 
 
 def _update(
@@ -83,18 +68,18 @@ def _update(
     assert codec.slot.field is not None
     at = locate(c, record, writing=True).field(codec.slot.field)
     address, size = at.address(), word(codec.size)
-    _require(c, _is_aligned(c, record.type, at, address, codec.size), *replay)
+    c.require(_is_aligned(c, record.type, at, address, codec.size), *replay)
     seen, desired = (c.emit("slot", "ptr", detail=8) for _ in range(2))
     c.routine(_LOAD, address, seen, size)
     again, done = Block(), Block()
     c.jump(again)
     c.block = again
-    previous = codec.load(c, Location.at(c, seen), None)
+    previous = codec.load(c, Location.at(c, seen))
     codec.put(c, Location.at(c, desired), change(previous, done))
     c.leave_unless(_is_true(c, _EXCHANGE, address, seen, desired, size), again)
     c.jump(done)
     c.block = done
-    return codec.load(c, Location.at(c, seen), None)
+    return codec.load(c, Location.at(c, seen))
 
 
 @rule(_core.atomic_add, Stored, Known, Whole | Float)
@@ -110,9 +95,8 @@ def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value |
 
 
 @rule(_core.compare_exchange, Stored, Known, Whole | Float, Whole | Float)
-def compare_exchange(
-    c: Context, record: Value, name: Value, old: Value, new: Value
-) -> Value | None:
+def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) -> Value | None:
+    old, new = numbers
     codec = _number_field(record, name)
     if codec is None or not (codec.takes(old.type) and codec.takes(new.type)):
         return None
@@ -129,56 +113,49 @@ def compare_exchange(
 class Lock(Composite):
     """Its one part is the lock's place."""
 
-    @property
-    def cls(self) -> type:
-        return _core.Lock
+    cls = _core.Lock
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.box(value.parts[0])
 
 
+@codec_of("lock")
 class LockCodec(Codec):
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         assert place is not None
         return Lock.of([place])
-
-
-@codec_maker
-def lock_codec(slot: Slot) -> Codec | None:
-    return LockCodec(slot) if slot.info.kind == "lock" else None
 
 
 def _step(c: Context, routine: Routine, lock: Value) -> Atom:
     (place,) = lock.parts
     at = locate(c, place, writing=routine is not _IS_HELD)
     address = at.address()
-    _require(c, _is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
+    c.require(_is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
     return _is_true(c, routine, address)
 
 
-@rule(_core.Lock.acquire, Lock, ..., keywords=True)
+@rule(_core.Lock.acquire, Lock, Type, Type)
+@rule(_core.Lock.acquire, Lock, Type, keywords=True)
+@rule(_core.Lock.acquire, Lock, keywords=True)
 @rule(_core.Lock.__enter__, Lock)
-def acquire(c: Context, lock: Value, *given: Value, **keywords: Value) -> Value | None:
+def acquire(
+    c: Context, lock: Value, /, blocking: Value = _BLOCKING, timeout: Value = _ENDLESS
+) -> Value | None:
     """Storage may move during a wait, so each try finds the lock afresh."""
-    named = dict(zip(("blocking", "timeout"), given, strict=False))
-    if len(given) > 2 or keywords.keys() - ({"blocking", "timeout"} - named.keys()):
-        return None
-    named |= keywords
-    blocking, limit = named.get("blocking", boolean(True)), named.get("timeout", Value(NONE))
-    limit = integer(-1) if limit.type == NONE else limit
+    limit = _ENDLESS if timeout.type == NONE else timeout
     if not (isinstance(blocking.type, Bool) and isinstance(limit.type, Whole | Float)):
         return None
-    timeout = as_float(c, limit, FLOAT).atom
-    is_endless = c.compare("oeq", timeout, -1.0)
-    is_valid = c.any_of(is_endless, c.all_of(blocking.atom, c.compare("oge", timeout, 0.0)))
-    _require(c, is_valid, _core.Lock.acquire, lock, blocking, limit)
-    timeout = c.select(blocking.atom, timeout, Literal("f64", 0.0))
+    seconds = as_float(c, limit, FLOAT).atom
+    is_endless = c.compare("oeq", seconds, -1.0)
+    is_valid = c.any_of(is_endless, c.all_of(blocking.atom, c.compare("oge", seconds, 0.0)))
+    c.require(is_valid, _core.Lock.acquire, lock, blocking, limit)
+    seconds = c.select(blocking.atom, seconds, Literal("f64", 0.0))
     wait, tries = c.emit("slot", "ptr", detail=from_runtime("sizeof(pk_wait)")), Variable("i64")
     again, too_late = Block([tries]), Block()
     c.jump(again, word(0))
     c.block = again
     taken, c.block = c.branch(_step(c, _TRY, lock), True)
-    has_time = _is_true(c, _WAIT, wait, tries, timeout)
+    has_time = _is_true(c, _WAIT, wait, tries, seconds)
     is_certain = known(limit) == -1 and known(blocking) is True
     if not is_certain:
         c.leave_unless(has_time, too_late)
@@ -189,7 +166,7 @@ def acquire(c: Context, lock: Value, *given: Value, **keywords: Value) -> Value 
 @rule(_core.Lock.release, Lock)
 @rule(_core.Lock.__exit__, Lock, ...)
 def release(c: Context, lock: Value, *exception: Value) -> Value:
-    _require(c, _step(c, _RELEASE, lock), _not_held, lock)
+    c.require(_step(c, _RELEASE, lock), _not_held, lock)
     return Value(NONE)
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+
 from packed._compiler.infer.builder import NULL, TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import NONE, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage.places import Location
 from packed._core import TypeInfo
@@ -24,28 +26,25 @@ def blocks_in(c: Context, info: TypeInfo, at: Location, is_held: Atom = TRUE) ->
     if info.kind == "blob":
         return [c.select(c.all_of(is_held, has_moved_out(c, info, at)), at.load(c, "ptr"), NULL)]
     if info.element is not None:
-        starts = range(0, info.size, info.element.size)
-        parts = [(info.element, at.further(start), is_held) for start in starts]
-    elif info.kind == "variant":
-        tag = at.load(c, "i8")
-        parts = [
-            (
-                member.info,
-                at.further(member.offset),
-                c.all_of(is_held, c.compare("eq", tag, number)),
-            )
-            for number, member in enumerate(info.fields)
-        ]
-    else:
-        parts = [(field.info, at.field(field), is_held) for field in info.fields]
-    return [block for part in parts for block in blocks_in(c, *part)]
+        items = map(at.further, range(0, info.size, info.element.size))
+        return [block for item in items for block in blocks_in(c, info.element, item, is_held)]
+    found = []
+    for tag, field in enumerate(info.fields):
+        if info.kind == "variant":
+            is_chosen = c.all_of(is_held, c.compare("eq", at.load(c, "i8"), tag))
+            found += blocks_in(c, field.info, at.further(field.offset), is_chosen)
+        else:
+            found += blocks_in(c, field.info, at.field(field), is_held)
+    return found
 
 
 def free_blocks(c: Context, blocks: list[Atom]) -> None:
     for block in blocks:
+        c.when(c.compare("ne", block, 0), partial(c.routine, _FREE, block), likely=False)
 
-        def free(block: Atom = block) -> Value:
-            c.routine(_FREE, block)
-            return Value(NONE)
 
-        c.either(c.compare("ne", block, 0), free, lambda: Value(NONE), likely=False)
+def freed_on_failure(c: Context, info: TypeInfo, at: Location) -> AbstractContextManager[None]:
+    """Frees the blocks of long text that a value has been given, should anything within fail."""
+    if not info.holds_blobs:
+        return nullcontext()
+    return c.on_failure(lambda: free_blocks(c, blocks_in(c, info, at)))

@@ -1,4 +1,4 @@
-"""How each type of field is loaded and stored. A type that has no codec is left to the C core."""
+"""How each type of field is loaded, stored and made a key. The core sees to the other types."""
 
 from __future__ import annotations
 
@@ -6,20 +6,14 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NoReturn
+from functools import cached_property
+from typing import NamedTuple, NoReturn, TypeVar
 
 from packed import _core
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import (
-    MOST_MEMBERS,
-    NONE,
-    Composite,
-    Type,
-    Value,
-    members_of,
-)
+from packed._compiler.infer.values import lattice
+from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Type, Value, members_of
 from packed._compiler.infer.values.scalars import (
     F32_FIELD,
     F64_FIELD,
@@ -30,38 +24,53 @@ from packed._compiler.infer.values.scalars import (
     Tuple,
     boolean,
 )
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Block, Literal
 from packed._compiler.ops.classes.values import Fields
 from packed._compiler.ops.numbers.floats import Single, as_float
-from packed._compiler.ops.numbers.integers import Whole, as_int, clipped, within
+from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, clipped, within
+from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.places import (
     Instance,
     Location,
     Payload,
+    Run,
     Slot,
-    Stored,
+    is_place_of,
     locate,
 )
-from packed._core import TypeInfo
+from packed._core import Field, TypeInfo
+from packed._records.dialects import is_named_tuple
 
-BLANK_RECORD = Routine(
-    "blank_record", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES
-)
-LARGEST_IN_REGISTERS = 512
+_EXACT_AS_FLOATS = Int(-(2**53), 2**53)
+
+
+class Encoded(NamedTuple):
+    """What is known of a value that has been written as a table's key."""
+
+    fits: Atom  # whether the type has a value that equals the given one
+    has_one_form: Atom = TRUE  # whether all keys that equal it have the same bytes
+    holders: tuple[Atom, ...] = ()  # the references that own the text which its row points at
 
 
 class Codec:
-    """A store has two steps, so that one that fails changes nothing: `convert`, then `store`."""
+    """A store has two steps, so that one that fails changes nothing: `convert`, then `store`.
+
+    A subclass is given no unions. `takes`, `converted`, `put` and `put_key` split them first.
+    """
 
     def __init__(self, slot: Slot) -> None:
         self.slot, self.info = slot, slot.info
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def is_native(self) -> bool:
+        """False if this slot is left to the core, although others of its sort are not."""
+        return True
+
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         """`place` names the value, if it is one that can have views."""
         raise NotImplementedError
 
     def accepts(self, given: Type) -> bool:
-        """Whether `convert` takes this type, which is no union."""
+        """Whether `convert` takes this type."""
         return False
 
     def convert(self, c: Context, value: Value) -> Value:
@@ -71,6 +80,13 @@ class Codec:
     def store(self, c: Context, at: Location, value: Value) -> None:
         """Stores what `convert` gave. It cannot fail, and takes it that no reference is there."""
         raise NotImplementedError
+
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        """Writes a key into zeroed memory, so that keys are equal just when Python says so.
+
+        It never raises. None leaves the key to the core.
+        """
+        return None
 
     def gives(self, loaded: Type) -> bool:
         """Whether a value of no one class, as an enum field reads, is of this type of field."""
@@ -85,39 +101,68 @@ class Codec:
     def put(self, c: Context, at: Location, value: Value) -> None:
         c.split(value, lambda member: self.store(c, at, member) or Value(NONE))  # type: ignore[func-returns-value]
 
-    @property
-    def refusal(self) -> Callable[[object], NoReturn]:
-        """What raises for a value that does not fit."""
-        return partial(_refuse, self.slot.owner, self.slot.field and self.slot.field.name)  # type: ignore[arg-type]
+    def put_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        results: list[Encoded | None] = []
 
-    def refuse_unless(self, c: Context, fits: Atom, value: Value) -> None:
-        name = self.slot.field and self.slot.field.name
-        c.check(fits, _refuse, address_of(self.slot.owner), address_of(name), c.passed(value))
+        def store(member: Value) -> Value:
+            results.append(self.store_key(c, at, member))
+            fits, has_one_form, holders = results[-1] or Encoded(TRUE)
+            held = Tuple.of(Value(ANY, each) for each in holders)
+            return Tuple.of([boolean(fits), boolean(has_one_form), held])
 
+        fits, has_one_form, *rest = c.split(value, store).atoms
+        holders = tuple(atom for atom in rest if atom.kind == "ref")
+        return Encoded(fits, has_one_form, holders) if all(results) else None
 
-def _refuse(
-    owner: TypeInfo | Callable[[], list[object]], name: str | None, value: object
-) -> NoReturn:
-    """Has the core refuse the value, in its own words."""
-    if isinstance(owner, TypeInfo):
-        _core.store_field(_core.blank(owner), str(name), value, True)
-    else:
-        owner().append(value)
-    raise AssertionError(f"compiled code has refused to store {value!r}, which the core takes")
+    def refuse(self, value: object) -> NoReturn:
+        """Has the core refuse a value that does not fit, in its own words."""
+        owner, field = self.slot.owner, self.slot.field
+        if isinstance(owner, TypeInfo) and field:
+            _core.store_field(_core.blank(owner), field.name, value, True)
+        elif callable(owner):
+            owner().append(value)
+        raise AssertionError(f"compiled code has refused to store {value!r}, which the core takes")
 
 
 Maker = Callable[[Slot], Codec | None]
-_makers: list[Maker] = []
+_M = TypeVar("_M", bound=Maker)
+_makers: dict[object, Maker] = {}
 
 
-def codec_maker(make: Maker) -> Maker:
-    """Adds a function that gives the codec for some slots, and None for the others."""
-    _makers.append(make)
-    return make
+def codec_of(*sorts: str | type) -> Callable[[_M], _M]:
+    """Has a class or a function make the codecs for some kinds of storage, or a logical type."""
+
+    def add(make: _M) -> _M:
+        _makers.update(dict.fromkeys(sorts, make))
+        return make
+
+    return add
 
 
 def codec_for(slot: Slot) -> Codec | None:
-    return next(filter(None, (make(slot) for make in _makers)), None)
+    make = _makers.get(slot.info.kind if slot.info.logical is None else type(slot.info.logical))
+    codec = make(slot) if make else None
+    return codec if codec and codec.is_native() else None
+
+
+def field_codec(owner: TypeInfo, field: Field) -> Codec | None:
+    return codec_for(Slot(field.info, owner, field))
+
+
+def read(c: Context, run: Run, position: Atom) -> Value:
+    """An element, of a type that has a codec."""
+    codec = codec_for(run.slot)
+    assert codec is not None
+    place = run.place(position) if codec.info.has_views else None
+    return codec.load(c, run.locate(position), place)
+
+
+def type_given(c: Context, build: Callable[[], Value]) -> Type:
+    """The type of the value that `build` gives. The code for it is built where nothing leads."""
+    found: Type = ANY
+    with c.within(Block()):
+        found = build().type
+    return found
 
 
 class Bits(Codec):
@@ -143,9 +188,8 @@ class Bits(Codec):
 
     def load_bits(self, c: Context, at: Location) -> Atom:
         bits = self._ordered(c, at.load(c, f"i{8 * self.size}"))
-        return c.resized(
-            c.binary("lshr", bits, self.shift) if self.shift else bits, f"i{self.width}"
-        )
+        shifted = c.binary("lshr", bits, self.shift) if self.shift else bits
+        return c.resized(shifted, f"i{self.width}")
 
     def store_bits(self, c: Context, at: Location, value: Atom) -> None:
         kind = f"i{8 * self.size}"
@@ -157,21 +201,22 @@ class Bits(Codec):
         at.store(c, self._ordered(c, bits))
 
 
+@codec_of("int", "uint", "bool")
 class Integer(Bits):
     @property
     def interval(self) -> Int:
         low = -(2 ** (self.width - 1)) if self.info.kind == "int" else 0
         return Int(0, 1) if self.info.kind == "bool" else Int(low, low + 2**self.width - 1)
 
-    def _widened(self, c: Context, bits: Atom) -> Value:
+    def _loaded(self, c: Context, bits: Atom) -> Value:
+        """The value of a field that holds these bits. An int keeps only as many as it has."""
         if self.info.kind == "bool":
             return boolean(bits if bits.kind == "i1" else c.compare("ne", bits, 0))
-        return Value(
-            self.interval, c.resized(bits, self.interval.kinds[0], signed=self.interval.low < 0)
-        )
+        interval, bits = self.interval, c.resized(bits, f"i{self.width}")
+        return Value(interval, c.resized(bits, interval.kinds[0], signed=interval.low < 0))
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        return self._widened(c, self.load_bits(c, at))
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
+        return self._loaded(c, self.load_bits(c, at))
 
     def accepts(self, given: Type) -> bool:
         return isinstance(given, Whole)
@@ -180,59 +225,74 @@ class Integer(Bits):
         if isinstance(value.type, Bool) and self.info.kind == "bool":
             return value
         value = as_int(c, value)
-        if not c.options.checked:
-            return self._widened(
-                c,
-                value.atom if self.info.kind == "bool" else c.resized(value.atom, f"i{self.width}"),
-            )
-        self.refuse_unless(c, within(c, value, self.interval), value)
-        return (
-            self._widened(c, value.atom)
-            if self.info.kind == "bool"
-            else clipped(c, value, self.interval)
-        )
+        if c.options.checked:
+            c.check(within(c, value, self.interval), self.refuse, c.passed(value))
+            if self.info.kind != "bool":
+                return clipped(c, value, self.interval)
+        return self._loaded(c, value.atom)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         self.store_bits(c, at, as_int(c, value).atom)
 
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        if not self.accepts(value.type):
+            return None
+        self.store(c, at, value)
+        return Encoded(within(c, as_int(c, value), self.interval))
 
+
+@codec_of("float")
 class Real(Bits):
+    def _stored(self, c: Context, value: Value) -> Value:
+        return as_float(c, value, F32_FIELD if self.size == 4 else FLOAT)
+
     def _loaded(self, c: Context, real: Atom) -> Value:
         if c.options.float32:
             return Value(F32_FIELD if self.size == 4 else F64_FIELD, real)
         return Value(FLOAT, c.emit("fpext", "f64", real) if self.size == 4 else real)
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         kind = f"f{self.width}"
-        real = (
-            c.emit("bitcast", kind, self.load_bits(c, at)) if self.is_swapped else at.load(c, kind)
-        )
-        return self._loaded(c, real)
+        if self.is_swapped:
+            return self._loaded(c, c.emit("bitcast", kind, self.load_bits(c, at)))
+        return self._loaded(c, at.load(c, kind))
 
     def accepts(self, given: Type) -> bool:
         return isinstance(given, Float | Single | Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
         if self.size == 8 or value.type == F32_FIELD:
-            return self._loaded(c, as_float(c, value, FLOAT if self.size == 8 else F32_FIELD).atom)
+            return self._loaded(c, self._stored(c, value).atom)
         real = as_float(c, value)
-        single = as_float(c, real, F32_FIELD).atom
+        single = self._stored(c, real).atom
         if c.options.checked and isinstance(value.type, Float):
             is_finite = c.compare("une", c.math("fabs", single), math.inf)
             was_infinite = c.compare("oeq", c.math("fabs", real.atom), math.inf)
-            self.refuse_unless(c, c.any_of(is_finite, was_infinite), real)
+            c.check(c.any_of(is_finite, was_infinite), self.refuse, real.atom)
         return self._loaded(c, single)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        real = as_float(c, value, F32_FIELD if self.size == 4 else FLOAT).atom
+        real = self._stored(c, value).atom
         if self.is_swapped:
             self.store_bits(c, at, c.emit("bitcast", f"i{self.width}", real))
         else:
             at.store(c, real)
 
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        is_whole = isinstance(value.type, Whole)
+        is_exact = is_whole and bounds(as_int(c, value)).lies_within(_EXACT_AS_FLOATS)
+        if not (is_exact or isinstance(value.type, Float)):
+            return None
+        real = as_float(c, value)
+        stored = self._stored(c, real)
+        self.store(c, at, stored)
+        is_kept = c.compare("oeq", as_float(c, stored).atom, real.atom)
+        return Encoded(is_kept, c.compare("une", real.atom, 0.0))
 
+
+@codec_of("none")
 class Nothing(Codec):
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         return Value(NONE)
 
     def accepts(self, given: Type) -> bool:
@@ -240,6 +300,9 @@ class Nothing(Codec):
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         pass
+
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        return Encoded(TRUE) if value.type == NONE else None
 
 
 @dataclass(frozen=True)
@@ -257,192 +320,152 @@ class Frozen(Composite):
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))
 
     def box(self, c: Context, value: Value) -> Atom:
-        made = Value(Instance((self.info.cls,)), c.routine(BLANK_RECORD, address_of(self.info.cls)))
-        FrozenRecord(Slot(self.info, None)).store(c, locate(c, made), value)
+        made = rows.blank_record(c, self.info.cls)
+        FrozenRecord(Slot(self.info)).store(c, locate(c, made), value)
         c.do("keep", made.atom)
         return c.invoke(_core.copy_record, made) if self.info.ordinary else made.atom
 
 
-def field_codecs(info: TypeInfo) -> list[Codec] | None:
-    found = [codec_for(Slot.of(info, field)) for field in info.fields]
-    return None if None in found or info.is_union else list(filter(None, found))
-
-
 class FrozenRecord(Codec):
-    @property
-    def fields(self) -> list[tuple[_core.Field, Codec]]:
-        return list(zip(self.info.fields, field_codecs(self.info) or (), strict=True))
+    @cached_property
+    def fields(self) -> list[tuple[Field, Codec]]:
+        """Those that have a codec, and are not read as views."""
+        plain = (field for field in self.info.fields if not field.info.has_views)
+        return [(field, codec) for field in plain if (codec := field_codec(self.info, field))]
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        parts = [codec.load(c, at.field(field), None) for field, codec in self.fields]
-        return Tuple.of(parts) if self.info.ordinary is tuple else Frozen.of(parts, self.info)
+    def is_native(self) -> bool:
+        is_small = self.info.size <= rows.LARGEST_IN_REGISTERS
+        return is_small and not self.info.is_union and len(self.fields) == len(self.info.fields)
 
-    def has_its_fields(self, given: Type) -> bool:
+    def _beside(self, value: Value) -> list[tuple[Field, Codec, Value]]:
+        return [(*each, part) for each, part in zip(self.fields, value.parts, strict=True)]
+
+    def _has_its_fields(self, given: Type) -> bool:
         """Whether it is an instance of the ordinary class that is held in registers."""
-        is_alike = isinstance(given, Fields) and given.exact is self.info.ordinary
-        return is_alike and given.names == tuple(f.name for f in self.info.fields)  # type: ignore[attr-defined]
+        names = tuple(field.name for field in self.info.fields)
+        return isinstance(given, Fields) and (given.exact, given.names) == (
+            self.info.ordinary,
+            names,
+        )
+
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
+        parts = [codec.load(c, at.field(field)) for field, codec in self.fields]
+        return Tuple.of(parts) if self.info.ordinary is tuple else Frozen.of(parts, self.info)
 
     def accepts(self, given: Type) -> bool:
         if isinstance(given, Fields):
-            if not self.has_its_fields(given) or self.info.holds_refs:
+            if not self._has_its_fields(given) or self.info.holds_refs:
                 return False
             return all(f[1].takes(part) for f, part in zip(self.fields, given.parts, strict=True))
-        return isinstance(given, Frozen | Instance) and given.cls is (
-            self.info.ordinary or self.info.cls
-        )
+        cls = self.info.ordinary or self.info.cls
+        return isinstance(given, Frozen | Instance) and given.cls is cls
 
     def convert(self, c: Context, value: Value) -> Value:
         if isinstance(value.type, Fields):
-            pairs = zip(self.fields, value.parts, strict=True)
-            return Frozen.of([codec.converted(c, part) for (_, codec), part in pairs], self.info)
-        return value if isinstance(value.type, Frozen) else self.load(c, locate(c, value), None)
+            parts = [codec.converted(c, part) for _, codec, part in self._beside(value)]
+            return Frozen.of(parts, self.info)
+        return value if isinstance(value.type, Frozen) else self.load(c, locate(c, value))
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        for (field, codec), part in zip(self.fields, value.parts, strict=True):
+        for field, codec, part in self._beside(value):
             codec.put(c, at.field(field), part)
 
-
-@dataclass(frozen=True)
-class Row(Type):
-    """The bytes of a mutable record, on their way from one place to another."""
-
-    info: TypeInfo
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return tuple(kind for _, size in self.info.columns for _, kind in _words(size))
-
-    @property
-    def cls(self) -> type:
-        cls: type = self.info.cls
-        return cls
-
-
-def _words(size: int) -> list[tuple[int, Kind]]:
-    return [(at, f"i{8 * min(8, size - at)}") for at in range(0, size, 8)]
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        """Items are taken as they are, since converting one could round it or raise."""
+        is_tuple = self.info.ordinary is tuple or is_named_tuple(self.info.ordinary)
+        is_tuple &= isinstance(value.type, Tuple) and len(value.parts) == len(self.fields)
+        if not (is_tuple or self._has_its_fields(value.type)):
+            if not self.accepts(value.type):
+                return None
+            value = self.convert(c, value)
+        found = [codec.put_key(c, at.field(f), part) for f, codec, part in self._beside(value)]
+        parts = [each for each in found if each]
+        if len(parts) < len(found):
+            return None
+        fits = c.all_of(*(each.fits for each in parts))
+        holders = tuple(holder for each in parts for holder in each.holders)
+        return Encoded(fits, c.all_of(*(each.has_one_form for each in parts)), holders)
 
 
-def load_row(c: Context, at: Location, info: TypeInfo) -> Value:
-    runs = at.columns(info)
-    return Value(
-        Row(info), *(run.further(i).load(c, kind) for run, size in runs for i, kind in _words(size))
-    )
-
-
-def store_row(c: Context, at: Location, row: Value) -> None:
-    assert isinstance(row.type, Row)
-    targets = [run.further(i) for run, size in at.columns(row.type.info) for i, _ in _words(size)]
-    for target, bits in zip(targets, row.atoms, strict=True):
-        target.store(c, bits)
-
-
-def is_plain_data(info: TypeInfo) -> bool:
-    """Whether its bytes are all there is to it, and few enough to pass through registers."""
-    return not (info.holds_pointers or info.holds_locks) and info.size <= LARGEST_IN_REGISTERS
-
-
-def clear(c: Context, at: Location, start: int, stop: int) -> None:
-    for offset, kind in _words(stop - start):
-        at.further(start + offset).store(c, Literal(kind, 0))
-
-
+@codec_of("list", "array")
 class InPlace(Codec):
     """A mutable record, a list or a fixed array, which is read as a view."""
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         assert place is not None
         return place
 
     def accepts(self, given: Type) -> bool:
-        is_alike = (
-            isinstance(given, Stored) and given.cls is self.info.cls and self.info.kind == "record"
-        )
-        return is_alike and is_plain_data(self.info)
+        is_alike = is_place_of("record", given) and given.cls is self.info.cls
+        return is_alike and rows.is_plain_data(self.info)
 
     def convert(self, c: Context, value: Value) -> Value:
-        return load_row(c, locate(c, value), self.info)
+        return rows.load_row(c, locate(c, value), self.info)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        store_row(c, at, value)
+        rows.store_row(c, at, value)
 
 
+codec_of("record")(lambda slot: FrozenRecord(slot) if slot.info.frozen else InPlace(slot))
+
+
+@codec_of("variant")
 class Variant(Codec):
-    @property
-    def members(self) -> list[Codec | None]:
-        return [codec_for(self.slot._replace(info=member.info)) for member in self.info.fields]
+    @cached_property
+    def members(self) -> list[Codec]:
+        """Those that have a codec. If all have, each is at its tag."""
+        slots = (self.slot._replace(info=member.info) for member in self.info.fields)
+        return list(filter(None, map(codec_for, slots)))
 
-    def member_for(self, given: Type) -> tuple[int, Codec] | None:
-        cls = given.cls and (getattr(_core.class_info(given.cls), "ordinary", None) or given.cls)
-        tag = None if cls is None else self.info.tag_for(cls)
-        if cls is None:
-            tag = next(
-                (n for n, each in enumerate(self.members) if each and each.gives(given)), None
-            )
-        codec = None if tag is None else self.members[tag]
-        return None if tag is None or codec is None else (tag, codec)
+    def is_native(self) -> bool:
+        is_small = self.info.size <= rows.LARGEST_IN_REGISTERS
+        return is_small and len(self.info.fields) == len(self.members) <= lattice.MOST_MEMBERS
 
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
-        tag = at.load(c, "i8")
-        name = self.slot.field.name if self.slot.field else self.info.name
-        is_valid = c.compare("ult", tag, len(self.info.fields))
-        c.check(
-            is_valid,
-            _refuse_tag,
-            address_of(self.info),
-            address_of(name),
-            c.resized(tag, "i64", signed=False),
+    def _tag_for(self, given: Type) -> int | None:
+        if given.cls is None:
+            return next((tag for tag, each in enumerate(self.members) if each.gives(given)), None)
+        return self.info.tag_for(
+            getattr(_core.class_info(given.cls), "ordinary", None) or given.cls
         )
+
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
+        tag = at.load(c, "i8")
+        is_valid = c.compare("ult", tag, len(self.members))
+        c.check(is_valid, self._refuse_tag, c.resized(tag, "i64", signed=False))
 
         def arm(number: int, codec: Codec) -> tuple[Atom, Callable[[], Value]]:
             offset = self.info.fields[number].offset
             inside = place and Payload.of([place], codec.info, number, offset)
             return c.compare("eq", tag, number), lambda: codec.load(c, at.further(offset), inside)
 
-        return c.cases(*(arm(number, codec) for number, codec in enumerate(self.members) if codec))
+        return c.cases(*(arm(number, codec) for number, codec in enumerate(self.members)))
+
+    def _refuse_tag(self, tag: int) -> NoReturn:
+        name, last = (self.slot.field or self.info).name, len(self.members) - 1
+        raise ValueError(
+            f"{name} has the tag {tag}, which names no member of {self.info.name} (0 to {last})"
+        )
 
     def accepts(self, given: Type) -> bool:
-        member = self.member_for(given)
-        if given.cls is None and sum(each.info.kind != "none" for each in self.info.fields) > 1:
+        if given.cls is None and sum(each.info.kind != "none" for each in self.members) > 1:
             return False  # its class decides
-        return member is not None and member[1].accepts(given)
+        tag = self._tag_for(given)
+        return tag is not None and self.members[tag].accepts(given)
 
     def convert(self, c: Context, value: Value) -> Value:
-        member = self.member_for(value.type)
-        assert member is not None
-        return member[1].convert(c, value)
+        tag = self._tag_for(value.type)
+        assert tag is not None
+        return self.members[tag].convert(c, value)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        member = self.member_for(value.type)
-        assert member is not None
-        tag, codec = member
-        offset = self.info.fields[tag].offset
+        tag = self._tag_for(value.type)
+        assert tag is not None
         at.store(c, Literal("i8", tag))
-        clear(c, at, 1, self.info.size)
-        codec.store(c, at.further(offset), value)
+        rows.zero_bytes(c, at.further(1), self.info.size - 1)
+        self.members[tag].store(c, at.further(self.info.fields[tag].offset), value)
 
-
-def _refuse_tag(variant: TypeInfo, name: str, tag: int) -> NoReturn:
-    last = len(variant.fields) - 1
-    raise ValueError(
-        f"{name} has the tag {tag}, which names no member of {variant.name} (0 to {last})"
-    )
-
-
-@codec_maker
-def plain_codec(slot: Slot) -> Codec | None:
-    info = slot.info
-    if info.logical is not None:
-        return None
-    if info.stores_number:
-        return Integer(slot) if info.stores_whole else Real(slot)
-    if info.kind == "none":
-        return Nothing(slot)
-    if info.kind == "variant":
-        variant = Variant(slot)
-        is_small = len(info.fields) <= MOST_MEMBERS and info.size <= LARGEST_IN_REGISTERS
-        return variant if is_small and all(variant.members) else None
-    if info.kind == "record" and info.frozen:
-        is_small = info.size <= LARGEST_IN_REGISTERS
-        is_small &= not any(field.info.has_views for field in info.fields)
-        return FrozenRecord(slot) if is_small and field_codecs(info) is not None else None
-    return InPlace(slot) if info.kind in ("record", "list", "array") else None
+    def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
+        if (tag := self._tag_for(value.type)) is None:
+            return None
+        at.store(c, Literal("i8", tag))
+        return self.members[tag].store_key(c, at.further(self.info.fields[tag].offset), value)

@@ -14,14 +14,10 @@ from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Union, Value, members_of
 from packed._compiler.ir.nodes import Access, Effect, Region, Routine
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.storage.codecs import (
-    BLANK_RECORD,
-    Codec,
-    Frozen,
-    FrozenRecord,
-    codec_for,
-)
+from packed._compiler.ops.storage.codecs import Codec, Frozen, FrozenRecord, codec_for, field_codec
 from packed._compiler.ops.storage.places import Instance, Slot, locate
+from packed._compiler.ops.storage.records import watch_bases
+from packed._compiler.ops.storage.rows import blank_record
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import TypeInfo
@@ -57,7 +53,7 @@ def _converted(c: Context, codec: Codec, value: Value) -> Value:
         if member.type != UNEXPECTED:
             return codec.convert(c, member)
         made = c.invoke(_holding, constant(info), constant(field.name), member)
-        number = codec.load(c, locate(c, Value(Instance((info.cls,)), made)).field(field), None)
+        number = codec.load(c, locate(c, Value(Instance((info.cls,)), made)).field(field))
         c.do("keep", made)
         return number
 
@@ -78,11 +74,7 @@ def _field_values(
     names = positional(info)
     given = dict(zip(names, arguments, strict=False))
     fields = {field.name: field for field in info.fields}
-    if (
-        len(arguments) > len(names)
-        or given.keys() & keywords.keys()
-        or keywords.keys() - fields.keys()
-    ):
+    if len(arguments) > len(names) or not keywords.keys() <= fields.keys() - given.keys():
         return None
     given |= keywords
     if info.is_union or info.factories.keys() - given.keys():
@@ -90,7 +82,7 @@ def _field_values(
     for name, default in info.defaults.items():
         if name not in given and default is not ZERO:
             given[name] = lifted(c, default)
-    found = [(codec_for(Slot.of(info, fields[name])), value) for name, value in given.items()]
+    found = [(field_codec(info, fields[name]), value) for name, value in given.items()]
     taken = [(codec, value) for codec, value in found if codec and _takes(c, codec, value)]
     return taken if len(taken) == len(found) else None
 
@@ -118,8 +110,9 @@ def _under_construction(
 
 def _blank(c: Context, info: TypeInfo) -> Value:
     """One that can join a cycle lets the collector in first, or garbage would pile up."""
-    made = c.routine(_LINKED_RECORD if info.holds_refs else BLANK_RECORD, address_of(info.cls))
-    return Value(Instance((info.cls,)), made)
+    if not info.holds_refs:
+        return blank_record(c, info.cls)
+    return Value(Instance((info.cls,)), c.routine(_LINKED_RECORD, address_of(info.cls)))
 
 
 def _generated(
@@ -127,15 +120,12 @@ def _generated(
 ) -> Value | None:
     after = c.assumptions.class_attribute(info.cls, "__post_init__")
     values = _field_values(c, info, arguments, keywords)
-    if (
-        values is None
-        or init_vars(info)
-        or not (after is ABSENT or isinstance(after, FunctionType))
-    ):
+    is_plain = after is ABSENT or isinstance(after, FunctionType)
+    if values is None or init_vars(info) or not is_plain:
         return None
     converted = {codec.slot.field: (codec, _converted(c, codec, value)) for codec, value in values}
     is_whole = len(converted) == len(info.fields) and not (info.holds_refs or info.holds_lists)
-    if is_whole and after is ABSENT and isinstance(codec_for(Slot(info, None)), FrozenRecord):
+    if is_whole and after is ABSENT and isinstance(codec_for(Slot(info)), FrozenRecord):
         return Frozen.of([converted[field][1] for field in info.fields], info)
     record = _blank(c, info)
     at = locate(c, record)
@@ -148,19 +138,22 @@ def _generated(
     return record
 
 
+def can_construct(c: Context, info: TypeInfo) -> bool:
+    """Whether calling the record class does what the core does to fill a row."""
+    if info.kind != "record" or info.ordinary:
+        return False
+    is_usual = c.assumptions.class_attribute(info.cls, "__new__") is vars(_core.Record)["__new__"]
+    return is_usual and is_built_in(c, type(info.cls), "__call__")
+
+
 @rule(call_class)
 def construct(
     c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
 ) -> Value | None:
     info = _core.class_info(cls)
-    if info is None or info.ordinary or getattr(cls, "__abstractmethods__", None):
+    if info is None or getattr(cls, "__abstractmethods__", None) or not can_construct(c, info):
         return None
-    if c.assumptions.class_attribute(cls, "__new__") is not vars(_core.Record)["__new__"]:
-        return None
-    if not is_built_in(c, type(cls), "__call__"):
-        return None
-    for base in cls.__mro__:
-        c.assumptions.class_attribute(base, "__init__")
+    watch_bases(c, cls, "__init__")
     if has_generated_init(cls):
         return _generated(c, info, arguments, keywords)
     initialise = cls.__init__  # type: ignore[misc]

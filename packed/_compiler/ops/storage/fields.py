@@ -10,32 +10,27 @@ from packed._compiler.infer.builder import FIXED, SHAPE, address_of, from_runtim
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import class_classifier, classifier
 from packed._compiler.infer.values.lattice import Object, Type, Value
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.storage.places import Location, Place
+from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ops.storage.places import Location, Place, allows
 from packed._compiler.runtime import failures
 from packed._core import TypeInfo
 
+# The effects of a routine that only decides whether to raise.
+JUDGES = Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
 # What these four give is the same for as long as the object lives.
 GUARD_OF = Routine("guard_of", "ptr", ("ref",), Effect.NONE)
 _ANCHOR = Routine("anchor_of", "i64", ("ref",), Effect.NONE)
 _BASE = Routine("base_of", "ptr", ("ref",), Effect.NONE)
 _STRIDE = Routine("stride_of", "i64", ("ref",), Effect.NONE)
 _IS_IN_PLACE = Routine("is_in_place", "i32", ("ref", "i64"), Effect.READS)
-_LOCATE = Routine(
-    "locate_field", "ptr", ("ref", "i64"), Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
-)
+_LOCATE = Routine("locate_field", "ptr", ("ref", "i64"), JUDGES)
 # Where a field lies: at one address for good, in an element of a container, or anywhere else.
 _STEADY, _IN_ELEMENT = from_runtime("STEADY"), from_runtime("IN_ELEMENT")
 
 
 @dataclass(frozen=True)
 class Address(Type):
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ptr",)
-
-
-ADDRESS = Address()
+    kinds = ("ptr",)
 
 
 @dataclass(frozen=True)
@@ -46,7 +41,7 @@ class FieldObject(Place):
 
     @classmethod
     def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject:
-        return cls((Object(exact), ADDRESS, ADDRESS), info, anchor)
+        return cls((Object(exact), Address(), Address()), info, anchor)
 
     @property
     def cls(self) -> type | None:
@@ -77,9 +72,8 @@ class FieldObject(Place):
             for name in ("column", "offset")
         )
         barring = word(from_runtime("UNWRITABLE" if writing else "UNREADABLE"))
-        state = c.load("i64", base, "pk_store.guard.state", SHAPE)
         is_there = c.all_of(
-            c.compare("eq", c.binary("and", state, barring), 0),
+            allows(c, base, writing),
             c.compare("eq", epoch, c.load("i64", base, "pk_store.epoch", SHAPE)),
             c.compare("slt", index, c.load("i64", base, "pk_store.length", SHAPE)),
         )

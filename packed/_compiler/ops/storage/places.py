@@ -33,14 +33,11 @@ from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
-_LOCATE_VIEW = Routine(
-    "locate_view",
-    "ptr",
-    ("ref", "i64", "i64", "i64", "i64"),
-    Effect.READS | Effect.FAILS,
-)
+_LOCATE_VIEW = Routine("locate_view", "ptr", ("ref", *["i64"] * 4), Effect.READS | Effect.FAILS)
 _IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.READS)
 _LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
+LIST_LENGTH = replace(_LENGTH, region=Region.DATA)
+LIST_EPOCH = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
 
 
 def info_of(cls: type) -> TypeInfo:
@@ -53,12 +50,14 @@ class Slot(NamedTuple):
     """A field of `owner`, or else an element of the container class `owner`."""
 
     info: TypeInfo
-    owner: object
+    owner: object = None
     field: Field | None = None
 
-    @classmethod
-    def of(cls, owner: TypeInfo, field: Field) -> Slot:
-        return cls(field.info, owner, field)
+    @property
+    def label(self) -> str:
+        """What errors call it."""
+        owner = getattr(self.owner, "__name__", None) or getattr(self.owner, "name", "")
+        return f"{owner}.{self.field.name}" if self.field else str(owner)
 
 
 class Location(NamedTuple):
@@ -75,8 +74,8 @@ class Location(NamedTuple):
     holder: Value | None = None  # the record or container that it was found through
 
     @classmethod
-    def at(cls, c: Context, row: Atom, access: Access = DATA) -> Location:
-        return cls(lambda part: (c.offset(row, part.offset), access), False)
+    def at(cls, c: Context, row: Atom, access: Access = DATA, of: Value | None = None) -> Location:
+        return cls(lambda part: (c.offset(row, part.offset), access), False, holder=of)
 
     def field(self, field: Field) -> Location:
         if not self.is_split:
@@ -118,10 +117,7 @@ class Instance(Polymorphic):
     is_new: bool = False  # under construction, so that Final and frozen fields can be set
     # The arrays in a record that was seen, by field. Unboxing makes hints of them.
     samples: tuple[tuple[str, Type], ...] = dataclasses.field(default=(), compare=False)
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
+    kinds = ("ref",)
 
     @property
     def info(self) -> TypeInfo:
@@ -145,9 +141,8 @@ class Instance(Polymorphic):
 
     def merged(self, other: Self) -> Type:
         classes = tuple(dict.fromkeys((*self.classes, *other.classes)))
-        return Instance(
-            classes, self.may_be_view or other.may_be_view, self.is_new and other.is_new
-        )
+        may_be_view = self.may_be_view or other.may_be_view
+        return Instance(classes, may_be_view, self.is_new and other.is_new)
 
     def reboxed(self) -> Type:
         return replace(self, is_new=False)
@@ -213,6 +208,11 @@ class Place(Composite):
 
 
 Stored = Instance | Place
+
+
+def is_place_of(kind: str, given: Type) -> bool:
+    """Whether it is a stored value of a kind such as "record", "list" or "array"."""
+    return isinstance(given, Stored) and given.info.kind == kind
 
 
 def locate(c: Context, value: Value, *, writing: bool = False) -> Location:
@@ -299,8 +299,7 @@ class Root(Boxed):
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         for name in () if self.is_stock else _RELIED_ON:
             c.assumptions.class_attribute(self.exact, name)
-        c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        return Value(self, reference)
+        return super().unbox(c, reference, otherwise)
 
 
 @dataclass(frozen=True)
@@ -328,10 +327,8 @@ class Window(Composite):
         root, _, stride, *_ = self.parts
         c.leave_unless(c.has_class(reference, self.cls), otherwise)
         owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", FIXED))
-        names = ("start", "step", "count", "at.epoch")
-        start, step, count, epoch = (
-            c.load("i64", reference, f"Container.{n}", FIXED) for n in names
-        )
+        names = (f"Container.{name}" for name in ("start", "step", "count", "at.epoch"))
+        start, step, count, epoch = (c.load("i64", reference, name, FIXED) for name in names)
         c.do("keep", reference)
         if stride != I64:
             c.leave_unless(c.compare("eq", step, 1), otherwise)
@@ -355,69 +352,68 @@ def element_of(sequence: Type) -> TypeInfo | None:
     return sequence.element if isinstance(sequence, Root) else None
 
 
-def label_of(place: Place) -> str:
-    """What errors call it."""
-    record = place.parts[0]
-    if isinstance(place, Member) and isinstance(record, Stored):
-        return f"{record.info.name}.{place.field.name}"
-    return place.info.name
+def _check_access(c: Context, root: Value, writing: bool, label: str) -> Atom:
+    """That a container is open, and writable if need be. It gives the container's store."""
+    store = c.load("ptr", root.atom, "Container.store", FIXED)
+    c.check(allows(c, store, writing), failures.barred, root.atom, address_of(label))
+    return store
+
+
+def allows(c: Context, store: Atom, writing: bool) -> Atom:
+    """Whether a container's store may be read, or written."""
+    state = c.load("i64", store, "pk_store.guard.state", SHAPE)
+    barring = from_runtime("UNWRITABLE" if writing else "UNREADABLE")
+    return c.compare("eq", c.binary("and", state, barring), 0)
+
+
+def locate_field(c: Context, record: Value, slot: Slot) -> Location:
+    """For a store. A container that is read-only refuses it in the field's name."""
+    assert slot.field is not None
+    root = record
+    while isinstance(root.type, Member | Payload | Element | Window):
+        root = root.parts[0]
+    if isinstance(root.type, Root):
+        _check_access(c, root, True, slot.label)
+    return locate(c, record, writing=True).field(slot.field)
 
 
 class Run:
     """A sequence, resolved. Like a `Location`, it dies as soon as Python code may run."""
 
+    c: Context
+    sequence: Value
     length: Atom
     epoch: Atom
-    label: str
+    label: str  # what errors call it
     slot: Slot
-
-    def __init__(self, c: Context, sequence: Value) -> None:
-        self.c, self.sequence = c, sequence
 
     def locate(self, index: Atom) -> Location:
         raise NotImplementedError
 
+    def has_kept(self, index: Atom, epoch: Atom, below: str = "ult") -> Atom:
+        """Whether the index is in range, and nothing has been moved or removed since the epoch."""
+        c = self.c
+        return c.all_of(c.compare("eq", epoch, self.epoch), c.compare(below, index, self.length))
+
     def check_spared(self, index: Atom, epoch: Atom) -> None:
         """That what was at the index in that epoch is still there."""
-        c = self.c
-        is_there = c.all_of(
-            c.compare("eq", epoch, self.epoch), c.compare("ult", index, self.length)
-        )
-        c.check(is_there, failures.stale_view, address_of(self.label))
+        self.c.check(self.has_kept(index, epoch), failures.stale_view, address_of(self.label))
 
     def place(self, index: Atom) -> Value:
-        return Element.of(
-            [self.sequence, Value(I64, index), Value(I64, self.epoch)], self.slot.info
-        )
-
-
-def _check_access(c: Context, root: Value, writing: bool, label: str) -> None:
-    store = c.load("ptr", root.atom, "Container.store", FIXED)
-    state = c.load("i64", store, "pk_store.guard.state", SHAPE)
-    barring = c.binary("and", state, from_runtime("UNWRITABLE" if writing else "UNREADABLE"))
-    c.check(c.compare("eq", barring, 0), failures.barred, root.atom, address_of(label))
-
-
-def locate_field(c: Context, record: Value, field: Field) -> Location:
-    """For a store. A container that is read-only refuses it in the field's name."""
-    assert isinstance(record.type, Stored)
-    root = record
-    while isinstance(root.type, Member | Payload | Element | Window):
-        root = root.parts[0]
-    if isinstance(root.type, Root):
-        _check_access(c, root, True, f"{record.type.info.name}.{field.name}")
-    return locate(c, record, writing=True).field(field)
+        parts = [self.sequence, Value(I64, index), Value(I64, self.epoch)]
+        return Element.of(parts, self.slot.info)
 
 
 class RootRun(Run):
+    """Of an `Array` or a `Pile`."""
+
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        super().__init__(c, sequence)
         assert isinstance(sequence.type, Root)
         cls, element = sequence.type.exact, sequence.type.element
+        self.c, self.sequence = c, sequence
         self.label, self.slot = cls.__name__, Slot(element, cls)
         self.is_split = cls._family.splits and element.is_splittable
-        self.store = c.load("ptr", sequence.atom, "Container.store", FIXED)
-        _check_access(c, sequence, writing, self.label)
+        self.store = _check_access(c, sequence, writing, self.label)
         self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)
         self.epoch = c.load("i64", self.store, "pk_store.epoch", SHAPE)
 
@@ -428,9 +424,7 @@ class RootRun(Run):
     def locate(self, index: Atom) -> Location:
         c, element = self.c, self.slot.info
         if not self.is_split:
-            return Location.at(c, self._column(0, index, element.size))._replace(
-                holder=self.sequence
-            )
+            return Location.at(c, self._column(0, index, element.size), of=self.sequence)
 
         def find(part: Location) -> tuple[Atom, Access]:
             cell = self._column(part.column, index, element.columns[part.column][1])
@@ -439,69 +433,58 @@ class RootRun(Run):
         return Location(find, True, holder=self.sequence)
 
     def check_spared(self, index: Atom, epoch: Atom) -> None:
-        c = self.c
-        is_there = c.all_of(
-            c.compare("eq", epoch, self.epoch), c.compare("slt", index, self.length)
-        )
         where = address_of(self.label), self.sequence.atom, index, epoch
-        c.check(is_there, failures.stale_view, *where, rescue=_IS_SPARED)
+        is_there = self.has_kept(index, epoch, "slt")  # which an empty slice's -1 passes
+        self.c.check(is_there, failures.stale_view, *where, rescue=_IS_SPARED)
 
 
 class FieldRun(Run):
     """Of a list or a fixed array."""
 
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        super().__init__(c, sequence)
-        assert isinstance(sequence.type, Place) and sequence.type.info.element is not None
-        info = sequence.type.info
-        self.label, self.slot = label_of(sequence.type), Slot(sequence.type.info.element, info.cls)
+        place = sequence.type
+        assert isinstance(place, Place) and place.info.element is not None
+        self.c, self.sequence, self.info = c, sequence, place.info
+        self.label, self.slot = place.info.name, Slot(place.info.element, place.info.cls)
+        if isinstance(place, Member) and isinstance(record := place.parts[0], Stored):
+            self.label = f"{record.info.name}.{place.field.name}"
         self.header = self.rows = locate(c, sequence, writing=writing).address()
-        self.length, self.epoch = word(info.length), word(0)
-        if info.kind == "list":
+        self.length, self.epoch = word(place.info.length), word(0)
+        if place.info.kind == "list":
             self.heap = c.load("ptr", self.header, "pk_list.heap", DATA)
             inline = c.offset(self.header, "sizeof(pk_list)")
             self.rows = c.select(c.compare("eq", self.heap, 0), inline, self.heap)
-            self.length = c.load(
-                "i64", self.header, "pk_list.length", replace(_LENGTH, region=Region.DATA)
-            )
-            epoch = c.load(
-                f"i{8 * from_runtime('sizeof(pk_list.epoch)')}", self.header, "pk_list.epoch", DATA
-            )
+            self.length = c.load("i64", self.header, "pk_list.length", LIST_LENGTH)
+            epoch = c.load(LIST_EPOCH, self.header, "pk_list.epoch", DATA)
             self.epoch = c.resized(epoch, "i64", signed=False)
 
     def locate(self, index: Atom) -> Location:
         row = self.c.element(self.rows, index, self.slot.info.size)
-        return Location.at(self.c, row)._replace(holder=self.sequence)
+        return Location.at(self.c, row, of=self.sequence)
 
 
 class WindowRun(Run):
+    """Of a slice."""
+
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        super().__init__(c, sequence)
         whole, start, step, count, epoch = sequence.parts
-        self.whole = open_run(c, whole, writing=writing)
+        self.c, self.sequence, self.whole = c, sequence, open_run(c, whole, writing=writing)
         self.start, self.step = start.atom, word(1) if step.type == Int(1, 1) else step.atom
         self.length, self.epoch = count.atom, self.whole.epoch
         self.label, self.slot = self.whole.label, self.whole.slot
         last = c.math("smax", self.start, self.position(c.binary("sub", count.atom, 1)))
-        if isinstance(self.whole, RootRun):  # an empty slice never goes stale
-            is_empty = c.compare("eq", count.atom, 0)
-            self.whole.check_spared(
-                c.select(is_empty, word(-1), last), c.select(is_empty, self.epoch, epoch.atom)
-            )
+        is_empty = c.compare("eq", count.atom, 0)  # and then it never goes stale
+        if isinstance(self.whole, RootRun):
+            last = c.select(is_empty, word(-1), last)
+            self.whole.check_spared(last, c.select(is_empty, self.epoch, epoch.atom))
         else:
-            is_there = c.all_of(
-                c.compare("eq", epoch.atom, self.epoch), c.compare("slt", last, self.whole.length)
-            )
-            c.check(
-                c.any_of(is_there, c.compare("eq", count.atom, 0)),
-                failures.stale_view,
-                address_of(self.label),
-            )
+            is_there = c.any_of(self.whole.has_kept(last, epoch.atom, "slt"), is_empty)
+            c.check(is_there, failures.stale_view, address_of(self.label))
 
     def position(self, index: Atom) -> Atom:
-        return self.c.binary(
-            "add", self.start, self.c.binary("mul", index, self.step, "nsw"), "nsw"
-        )
+        """Where an element is in the whole sequence."""
+        c = self.c
+        return c.binary("add", self.start, c.binary("mul", index, self.step, "nsw"), "nsw")
 
     def locate(self, index: Atom) -> Location:
         return self.whole.locate(self.position(index))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Hashable
 
 from packed import _core
@@ -14,19 +15,12 @@ from packed._compiler.ir.nodes import Routine
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.attributes import Super, by_class, classes_of, from_class, is_built_in
 from packed._compiler.ops.collections import Collection
+from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
-from packed._compiler.ops.storage.codecs import Codec, Frozen, codec_for
-from packed._compiler.ops.storage.places import (
-    Instance,
-    Location,
-    Member,
-    Slot,
-    Stored,
-    info_of,
-    locate,
-    locate_field,
-)
-from packed._compiler.ops.storage.vectors import JUDGES, branch, guard_of
+from packed._compiler.ops.storage.codecs import Codec, Frozen, field_codec
+from packed._compiler.ops.storage.fields import JUDGES
+from packed._compiler.ops.storage.places import Instance, Location, Member, Stored, info_of, locate
+from packed._compiler.ops.storage.vectors import guard_of
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import Field, TypeInfo
 from packed._platform import HAS_GIL
@@ -60,9 +54,8 @@ def own_class(c: Context, record: Value, name: Value) -> Value | None:
     if known(name) != "__class__":
         return None
     found = (c.assumptions.class_attribute(cls, "__class__") for cls in classes_of(record.type))
-    is_plain = all(each is vars(_core.Record)["__class__"] for each in found) and all(
-        is_built_in(c, cls, "__getattribute__") for cls in classes_of(record.type)
-    )
+    is_plain = all(each is vars(_core.Record)["__class__"] for each in found)
+    is_plain = is_plain and _is_left_alone(c, record, "__getattribute__")
     return c.apply(type, record) if is_plain else None
 
 
@@ -94,8 +87,26 @@ def field_named(info: TypeInfo, name: object) -> Field | None:
     return next((field for field in info.fields if field.name == name), None)
 
 
-def _is_record(value: Value) -> bool:
-    return isinstance(value.type, Stored) and value.type.info.kind == "record"
+def is_record(given: Type) -> bool:
+    """Whether it is a record that is stored, or one in registers."""
+    return isinstance(given, Frozen) or places.is_place_of("record", given)
+
+
+def info_in(record: Value) -> TypeInfo:
+    """The type information of a record, or of the first of its classes."""
+    assert isinstance(record.type, Stored | Frozen)
+    return record.type.info
+
+
+def watch_bases(c: Context, cls: type, *names: str) -> None:
+    """Watches these names in each base, since a class's own attribute can hide a change there."""
+    for base in cls.__mro__:
+        for name in names:
+            c.assumptions.class_attribute(base, name)
+
+
+def _is_left_alone(c: Context, record: Value, special: str) -> bool:
+    return all(is_built_in(c, cls, special) for cls in classes_of(record.type))
 
 
 def _meaning(c: Context, cls: type, name: str) -> Hashable:
@@ -110,48 +121,36 @@ def _meaning(c: Context, cls: type, name: str) -> Hashable:
     return field, info.frozen, info.is_union, declaring
 
 
-@rule(getattr, Stored, Known)
+@rule(getattr, is_record, Known)
 def read_attribute(c: Context, record: Value, given: Value) -> Value | None:
     name = known(given)
-    if not (_is_record(record) and isinstance(name, str)):
-        return None
-    if not all(is_built_in(c, cls, "__getattribute__") for cls in classes_of(record.type)):
+    if not (isinstance(name, str) and _is_left_alone(c, record, "__getattribute__")):
         return None
 
     def read(narrowed: Value) -> Value:
-        assert isinstance(narrowed.type, Stored)
-        info = narrowed.type.info
-        field = field_named(info, name)
-        if field is None:
+        info = info_in(narrowed)
+        if (field := field_named(info, name)) is None:
             return from_class(c, narrowed, name)
-        codec = codec_for(Slot.of(info, field))
-        if codec is None:
+        if isinstance(narrowed.type, Frozen):
+            return narrowed.parts[info.fields.index(field)]
+        if (codec := field_codec(info, field)) is None:
             return c.through_python(constant(getattr), [narrowed, given], {})
         place = Member.of([narrowed], field.info, field) if field.info.has_views else None
         return codec.load(c, locate(c, narrowed).field(field), place)
 
+    if isinstance(record.type, Frozen):
+        return read(record)
     return by_class(c, record, lambda cls: _meaning(c, cls, name), read)
 
 
-@rule(getattr, Frozen, Known)
-def read_frozen(c: Context, record: Value, given: Value) -> Value | None:
-    assert isinstance(record.type, Frozen)
-    name, info = known(given), record.type.info
-    if not isinstance(name, str) or not is_built_in(c, record.type.cls, "__getattribute__"):
-        return None
-    field = field_named(info, name)
-    return from_class(c, record, name) if field is None else record.parts[info.fields.index(field)]
-
-
-def can_assign(codec: Codec, value: Value) -> bool:
-    """Whether `=` has a fast form. It refuses what would be copied where Python would share it."""
-    if any(isinstance(each, Stored) and not each.info.frozen for each in members_of(value.type)):
-        return codec.info.kind == "ref"
-    return can_overwrite(codec, value) and not codec.info.reads_as_view
-
-
-def can_overwrite(codec: Codec, value: Value) -> bool:
+def can_write(function: object, codec: Codec, value: Value) -> bool:
+    """Whether a store has a fast form. `=` refuses to copy what Python would share."""
     info = codec.info
+    if function in (setattr, operator.setitem):
+        if any(isinstance(it, Stored) and not it.info.frozen for it in members_of(value.type)):
+            return info.kind == "ref"
+        if info.reads_as_view:
+            return False
     keeps_finals = info.holds_finals and not info.frozen
     return (
         codec.takes(value.type)
@@ -171,7 +170,7 @@ def _permit_freeing(c: Context, at: Location) -> None:
         guard = guard_of(c, root)
         is_free = c.compare("eq", c.load("i32", guard, "pk_guard.pins", SHAPE), 0)
         label = address_of(getattr(root.type.cls, "__name__", "the container"))
-        branch(c, is_free, tuple, lambda: c.routine(_CHECK_UNPINNED, guard, label), True)
+        c.when(is_free, tuple, lambda: c.routine(_CHECK_UNPINNED, guard, label), True)
 
 
 def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
@@ -187,12 +186,17 @@ def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:
     return Value(NONE)
 
 
+def write_field(c: Context, record: Value, codec: Codec, value: Value) -> Value:
+    converted = codec.converted(c, value)
+    return overwrite(c, codec, places.locate_field(c, record, codec.slot), converted)
+
+
 @rule(setattr, Stored, Known, Type)
 def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Value | None:
     name = known(given)
-    if not (_is_record(record) and isinstance(name, str)):
+    if not (is_record(record.type) and isinstance(name, str)):
         return None
-    if not all(is_built_in(c, cls, "__setattr__") for cls in classes_of(record.type)):
+    if not _is_left_alone(c, record, "__setattr__"):
         return None
 
     def codec_in(cls: type) -> Codec | None:
@@ -201,8 +205,8 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
         is_new = isinstance(record.type, Instance) and record.type.is_new
         if field is None or ((field.final or info.frozen) and not is_new):
             return None
-        codec = codec_for(Slot.of(info, field))
-        return codec if codec and can_assign(codec, value) else None
+        codec = field_codec(info, field)
+        return codec if codec and can_write(setattr, codec, value) else None
 
     def setter_in(cls: type) -> object:
         found = c.assumptions.class_attribute(cls, name)
@@ -210,17 +214,15 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
 
     def write(narrowed: Value) -> Value:
         cls = classes_of(narrowed.type)[0]
-        codec = codec_in(cls)
-        if codec is None or codec.slot.field is None:
-            if setter := setter_in(cls):
-                c.apply(setter, narrowed, value)
-            elif c.assumptions.class_attribute(cls, name) is ABSENT:
-                raise c.fail(setattr, c.box(narrowed), address_of(name), address_of(None))
-            else:
-                c.through_python(constant(setattr), [narrowed, given, value], {})
-            return Value(NONE)
-        converted = codec.converted(c, value)
-        return overwrite(c, codec, locate_field(c, narrowed, codec.slot.field), converted)
+        if codec := codec_in(cls):
+            return write_field(c, narrowed, codec, value)
+        if setter := setter_in(cls):
+            c.apply(setter, narrowed, value)
+        elif c.assumptions.class_attribute(cls, name) is ABSENT:
+            raise c.fail(setattr, c.box(narrowed), address_of(name), address_of(None))
+        else:
+            c.through_python(constant(setattr), [narrowed, given, value], {})
+        return Value(NONE)
 
     if not any(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
         return None

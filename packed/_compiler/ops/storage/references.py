@@ -24,13 +24,14 @@ from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, Tuple
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.collections import ITEM, MAPPINGS, Collection, collection
-from packed._compiler.ops.storage.codecs import Codec, codec_maker
-from packed._compiler.ops.storage.places import Instance, Location, Place, Slot
+from packed._compiler.ops.storage.codecs import Codec, codec_of
+from packed._compiler.ops.storage.places import Instance, Location, Place
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
 from packed._schema.referents import full_referent, is_linkable
 
 MIXED_RECORDS = Instance, None  # the hint of the records that annotations mix with other things
+_NUMBERS: dict[type, Type] = {int: I64, float: FLOAT, bool: BOOL}
 
 
 def annotated_type(c: Context, annotation: object) -> Type:
@@ -59,9 +60,7 @@ def annotated_type(c: Context, annotation: object) -> Type:
         # A view in a reference is taken to be rare, unless compiled code itself puts one there.
         has_views = not all(c.assumptions.holds("anonymous", each) for each in classes)
         return Instance(tuple(classes), may_be_view=has_views)
-    return {int: I64, float: FLOAT, bool: BOOL}.get(annotation) or type_of_class(
-        annotation
-    ).reboxed()
+    return _NUMBERS.get(annotation) or type_of_class(annotation).reboxed()
 
 
 def _either(c: Context, parts: tuple[Type, ...]) -> Type:
@@ -83,8 +82,13 @@ def _is_worth_hinting(stored: Type) -> bool:
     )
 
 
+@codec_of("ref")
 class Reference(Codec):
-    def load(self, c: Context, at: Location, place: Value | None) -> Value:
+    def is_native(self) -> bool:
+        """Without a GIL, a reference is only counted safely under its record's lock."""
+        return HAS_GIL
+
+    def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         held = at.load(c, "ptr")
         is_null, likely = c.compare("eq", held, 0), self._likely(c)
         others = [each for each in members_of(likely) if each != NONE]
@@ -133,9 +137,3 @@ class Reference(Codec):
         is_none = c.compare("eq", reference, ObjectAddress("ptr", None))
         held = c.either(is_none, lambda: Value(ANY, NO_OBJECT), lambda: Value(ANY, reference))
         return c.emit("give", "ptr", held.atom)
-
-
-@codec_maker
-def reference_codec(slot: Slot) -> Codec | None:
-    """Without a GIL, a reference is only counted safely under its record's lock."""
-    return Reference(slot) if slot.info.kind == "ref" and HAS_GIL else None

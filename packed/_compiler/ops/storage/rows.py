@@ -2,48 +2,79 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import Type, Value, members_of
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
-from packed._compiler.ops.storage.codecs import (
-    BLANK_RECORD,
-    LARGEST_IN_REGISTERS,
-    Codec,
-    clear,
-    load_row,
-    store_row,
-)
-from packed._compiler.ops.storage.places import (
-    Instance,
-    Location,
-    Stored,
-    locate,
-)
+from packed._compiler.ir.nodes import Effect, Kind, Literal, Routine
+from packed._compiler.ops.storage.places import Instance, Location, Stored, locate
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
 
-_OWN = Routine(
-    "own_row", "i32", ("ref", "ptr"), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
-)
+LARGEST_IN_REGISTERS = 512
+_ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES
+_BLANK_RECORD = Routine("blank_record", "ref", ("ref",), _ALLOCATES)
+_OWN = Routine("own_row", "i32", ("ref", "ptr"), _ALLOCATES | Effect.READS)
+
+
+def words(size: int) -> list[tuple[int, Kind]]:
+    """The offsets and kinds for moving eight bytes at a time, and then the rest."""
+    return [(at, f"i{8 * min(8, size - at)}") for at in range(0, size, 8)]
+
+
+@dataclass(frozen=True)
+class Row(Type):
+    """The bytes of a mutable record, on their way from one place to another."""
+
+    info: TypeInfo
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(kind for _, size in self.info.columns for _, kind in words(size))
+
+    @property
+    def cls(self) -> type:
+        cls: type = self.info.cls
+        return cls
+
+
+def _words_of(at: Location, info: TypeInfo) -> list[tuple[Location, Kind]]:
+    return [(run.further(i), kind) for run, size in at.columns(info) for i, kind in words(size)]
+
+
+def load_row(c: Context, at: Location, info: TypeInfo) -> Value:
+    return Value(Row(info), *(part.load(c, kind) for part, kind in _words_of(at, info)))
+
+
+def store_row(c: Context, at: Location, row: Value) -> None:
+    assert isinstance(row.type, Row)
+    for (part, _), bits in zip(_words_of(at, row.type.info), row.atoms, strict=True):
+        part.store(c, bits)
+
+
+def is_plain_data(info: TypeInfo) -> bool:
+    """Whether its bytes are all there is to it, and few enough to pass through registers."""
+    return not (info.holds_pointers or info.holds_locks) and info.size <= LARGEST_IN_REGISTERS
+
+
+def zero_bytes(c: Context, at: Location, size: int) -> None:
+    if size > LARGEST_IN_REGISTERS:
+        return c.do("zero", at.address(), word(size))
+    for offset, kind in words(size):
+        at.further(offset).store(c, Literal(kind, 0))
 
 
 def zero_value(c: Context, at: Location, info: TypeInfo) -> None:
     for run, size in at.columns(info) if at.is_split else [(at, info.size)]:
-        if size <= LARGEST_IN_REGISTERS:
-            clear(c, run, 0, size)
-        else:
-            c.do("zero", run.address(), word(size))
+        zero_bytes(c, run, size)
 
 
-def zeroed_slot(c: Context, info: TypeInfo) -> Atom:
+def zeroed_slot(c: Context, info: TypeInfo) -> Location:
     """Room on the stack for one value."""
-    slot = c.emit("slot", "ptr", detail=info.size)
-    zero_value(c, Location.at(c, slot), info)
-    return slot
+    at = Location.at(c, c.emit("slot", "ptr", detail=info.size))
+    zero_value(c, at, info)
+    return at
 
 
 def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -> None:
@@ -54,17 +85,9 @@ def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -
         c.do("copy", to.address(), origin.address(), word(size), detail=True)
 
 
-def fill(c: Context, codec: Codec, at: Location, converted: Value) -> None:
-    """Stores into zeroed memory that nothing owns yet."""
-    with freed_on_failure(c, codec.info, at):
-        codec.put(c, at, converted)
-
-
-def freed_on_failure(c: Context, info: TypeInfo, at: Location) -> AbstractContextManager[None]:
-    """Frees the blocks of long text that a value has been given, should anything within fail."""
-    if not info.holds_blobs:
-        return nullcontext()
-    return c.on_failure(lambda: free_blocks(c, blocks_in(c, info, at)))
+def blank_record(c: Context, cls: type) -> Value:
+    """A free-standing record of zeros. Making it runs no Python code."""
+    return Value(Instance((cls,)), c.routine(_BLANK_RECORD, address_of(cls)))
 
 
 def is_copyable(given: Type) -> bool:
@@ -77,46 +100,44 @@ def is_copyable(given: Type) -> bool:
     return info.kind == "record" and (HAS_GIL or not info.holds_pointers)
 
 
-def own(c: Context, info: TypeInfo, row: Atom) -> None:
+def own(c: Context, info: TypeInfo, row: Location) -> None:
     """Gives a row that was copied as bytes its own blocks and counts."""
-    c.routine(_OWN, address_of(info), row)
+    c.routine(_OWN, address_of(info), row.address())
 
 
-def copy_to(c: Context, row: Location, record: Value) -> None:
+def copy_to(c: Context, record: Value, row: Location) -> None:
     """Makes zeroed memory an independent copy of a record."""
     assert isinstance(record.type, Stored)
     info = record.type.info
     move_bytes(c, row, locate(c, record), info)
     if info.holds_pointers or info.holds_locks:
-        own(c, info, row.address())
+        own(c, info, row)
     c.do("keep", *(atom for atom in record.atoms if atom.kind == "ref"))
 
 
-def can_detach(read: Type) -> bool:
-    places = (each for each in members_of(read) if isinstance(each, Stored))
-    return all(is_copyable(each) and not each.info.ordinary for each in places)
-
-
-def copied(c: Context, record: Value) -> Value:
-    """A free-standing copy. Making it runs no Python code."""
-    assert isinstance(record.type, Stored)
-    cls = record.type.info.cls
-    made = Value(Instance((cls,)), c.routine(BLANK_RECORD, address_of(cls)))
-    copy_to(c, locate(c, made), record)
+def copied(c: Context, value: Value) -> Value:
+    """A free-standing copy of a stored record, and any other value as it is."""
+    if not isinstance(value.type, Stored):
+        return value
+    made = blank_record(c, value.type.info.cls)
+    copy_to(c, value, locate(c, made))
     c.do("keep", made.atom)
     return made
 
 
-def detached(c: Context, codec: Codec, read: Value) -> Value:
+def can_detach(info: TypeInfo, read: Type) -> bool:
+    """Whether `detached` takes an element that reads as this type."""
+    places = (each for each in members_of(read) if isinstance(each, Stored))
+    return not info.has_views or all(is_copyable(it) and not it.info.ordinary for it in places)
+
+
+def detached(c: Context, info: TypeInfo, read: Value) -> Value:
     """What `load` and `pop` give for an element that reads as this."""
-    if not codec.info.has_views:
-        return read
-    return c.split(read, lambda each: copied(c, each) if isinstance(each.type, Stored) else each)
+    return c.split(read, lambda each: copied(c, each)) if info.has_views else read
 
 
-def type_read(c: Context, codec: Codec, place: Value | None) -> Type:
-    """The type that loading gives. The code for it is built where nothing leads."""
-    found = []
-    with c.within(Block()):
-        found.append(codec.load(c, Location.at(c, c.emit("slot", "ptr", detail=0)), place).type)
-    return found[0]
+def is_quiet(info: TypeInfo) -> bool:
+    """Whether copying a value out runs no Python code, and so leaves its container as it was."""
+    if info.kind == "record" and not info.frozen:
+        return True
+    return info.logical is None and all(is_quiet(field.info) for field in info.fields)

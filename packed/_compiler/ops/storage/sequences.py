@@ -10,39 +10,25 @@ from packed import _core
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import DATA, address_of, word
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import class_classifier, classifier, rule
+from packed._compiler.infer.table import class_classifier, classifier, rule, rule_for_each
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block, Routine
 from packed._compiler.ops.attributes import from_class, is_built_in
 from packed._compiler.ops.iterators import count_of
 from packed._compiler.ops.numbers.integers import Whole, as_index
-from packed._compiler.ops.storage.codecs import Codec, codec_for
-from packed._compiler.ops.storage.fields import FieldObject, field_type
-from packed._compiler.ops.storage.places import (
-    FieldRun,
-    Place,
-    Root,
-    Run,
-    Slot,
-    Window,
-    WindowRun,
-    element_of,
-    open_run,
-)
-from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
-from packed._compiler.ops.storage.vectors import branch
+from packed._compiler.ops.storage import places
+from packed._compiler.ops.storage.codecs import Codec, codec_for, read
+from packed._compiler.ops.storage.fields import JUDGES, FieldObject, field_type
+from packed._compiler.ops.storage.places import FieldRun, Root, Run, Window, element_of, open_run
+from packed._compiler.ops.storage.records import can_write, overwrite
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import slices
 
 _PREFETCHED = range(16384, 16384 + 1024, 64)  # bytes beyond the start of a list
-
-Sequence = Root | Place | Window
-_HAS_OWN = Routine(
-    "has_own_attribute", "i32", ("ref", "ref"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-)
+_HAS_OWN = Routine("has_own_attribute", "i32", ("ref", "ref"), JUDGES)
 
 
 @classifier
@@ -61,10 +47,19 @@ def root_type(cls: type) -> Root | None:
     return Root.describing(cls) if issubclass(cls, _core.Container) else None
 
 
-def element_codec(sequence: Value) -> Codec | None:
-    whole = sequence.parts[0].type if isinstance(sequence.type, Window) else sequence.type
+def is_sequence(given: Type) -> bool:
+    return element_of(given) is not None
+
+
+def element_codec(sequence: Type) -> Codec | None:
+    """None unless it is a sequence whose elements compiled code can read."""
+    whole = sequence.parts[0] if isinstance(sequence, Window) else sequence
     element = element_of(whole)
-    return None if element is None else codec_for(Slot(element, whole.cls))
+    return None if element is None else codec_for(places.Slot(element, whole.cls))
+
+
+def is_readable(given: Type) -> bool:
+    return element_codec(given) is not None
 
 
 def _out_of_range(label: str, index: int, length: int) -> NoReturn:
@@ -72,35 +67,23 @@ def _out_of_range(label: str, index: int, length: int) -> NoReturn:
 
 
 def position_in(c: Context, run: Run, index: Value) -> Atom:
+    """The position that an int or a bool stands for. One that is out of range raises."""
+    index = as_index(c, index)
     position = from_start(c, index, run.length)
     is_within = c.compare("ult", position, run.length)
     c.check(is_within, _out_of_range, address_of(run.label), index.atom, run.length)
     return position
 
 
-def read(c: Context, codec: Codec, run: Run, position: Atom) -> Value:
-    return codec.load(
-        c, run.locate(position), run.place(position) if codec.info.has_views else None
-    )
+@rule(len, is_sequence)
+def length(c: Context, sequence: Value) -> Value:
+    run = open_run(c, sequence)
+    if isinstance(run, FieldRun) and run.info.kind == "array":
+        return integer(run.info.length)
+    return Value(LENGTH, run.length)
 
 
-@rule(len, Sequence)
-def length(c: Context, sequence: Value) -> Value | None:
-    if element_of(sequence.type) is None:
-        return None
-    run, place = open_run(c, sequence), sequence.type
-    is_fixed = isinstance(place, Place) and place.info.kind == "array"
-    return (
-        integer(place.info.length)
-        if isinstance(place, Place) and is_fixed
-        else Value(LENGTH, run.length)
-    )
-
-
-@rule(operator.truth, Sequence)
-def is_not_empty(c: Context, sequence: Value) -> Value | None:
-    count = length(c, sequence)
-    return count and c.apply(operator.truth, count)
+rule(operator.truth, is_sequence)(lambda c, items: c.apply(operator.truth, length(c, items)))
 
 
 @rule(getattr, Root | FieldObject, Known)
@@ -120,56 +103,34 @@ def attribute_of_subclass(c: Context, container: Value, name: Value) -> Value | 
     )
 
 
-@rule(operator.getitem, Sequence, Whole)
-def item(c: Context, sequence: Value, given: Value) -> Value | None:
-    codec, index = element_codec(sequence), as_index(c, given)
-    if codec is None or index is None:
-        return None
+@rule(operator.getitem, is_readable, Whole)
+def item(c: Context, sequence: Value, index: Value) -> Value:
     run = open_run(c, sequence)
-    return read(c, codec, run, position_in(c, run, index))
+    return read(c, run, position_in(c, run, index))
 
 
-def _write(c: Context, codec: Codec, sequence: Value, given: Value, value: Value) -> Value | None:
-    index = as_index(c, given)
-    if index is None:
+@rule_for_each((operator.setitem, _core.Container.store), is_sequence, Whole, Type)
+def write(function: object, c: Context, items: Value, index: Value, value: Value) -> Value | None:
+    codec = element_codec(items.type)
+    if codec is None or not can_write(function, codec, value):
         return None
     converted = codec.converted(c, value)
-    run = open_run(c, sequence, writing=True)
+    run = open_run(c, items, writing=True)
     return overwrite(c, codec, run.locate(position_in(c, run, index)), converted)
-
-
-@rule(operator.setitem, Sequence, Whole, Type)
-def assign(c: Context, sequence: Value, index: Value, value: Value) -> Value | None:
-    codec = element_codec(sequence)
-    return _write(c, codec, sequence, index, value) if codec and can_assign(codec, value) else None
-
-
-@rule(_core.Container.store, Sequence, Whole, Type)
-def store(c: Context, sequence: Value, index: Value, value: Value) -> Value | None:
-    codec = element_codec(sequence)
-    return (
-        _write(c, codec, sequence, index, value) if codec and can_overwrite(codec, value) else None
-    )
 
 
 def slice_bounds(c: Context, cut: Value, length: Atom) -> tuple[Value, Value, Atom] | None:
     """The start, the step and the count, as `slice.indices` finds them."""
-    ends = [
-        each if each.type == NONE else isinstance(each.type, Whole) and as_index(c, each)
-        for each in cut.parts
-    ]
-    start, stop, step = (each or None for each in ends)
-    if start is None or stop is None or step is None:
+    if not all(each.type == NONE or isinstance(each.type, Whole) for each in cut.parts):
         return None
+    start, stop, step = (each if each.type == NONE else as_index(c, each) for each in cut.parts)
     step = integer(1) if step.type == NONE else step
     start, stop = c.apply(slices.indices, start, stop, step, Value(LENGTH, length)).parts
     return start, step, count_of(c, start, stop, step)
 
 
-@rule(operator.getitem, Sequence, Slice)
+@rule(operator.getitem, is_sequence, Slice)
 def window(c: Context, sequence: Value, cut: Value) -> Value | None:
-    if element_of(sequence.type) is None:
-        return None
     run = open_run(c, sequence)
     found = slice_bounds(c, cut, run.length)
     if found is None:
@@ -178,13 +139,12 @@ def window(c: Context, sequence: Value, cut: Value) -> Value | None:
     first = c.select(c.compare("sgt", count, 0), start.atom, word(0))
     if known(step) != 1:
         step = Value(I64, c.select(c.compare("sgt", count, 1), step.atom, word(1)))
-    if isinstance(run, WindowRun):
+    if isinstance(run, places.WindowRun):
         sequence, _, stride, *_ = sequence.parts
         first = run.position(first)
         step = step if known(stride) == 1 else Value(I64, c.binary("mul", step.atom, run.step))
-    return Window.of(
-        [sequence, Value(I64, first), step, Value(LENGTH, count), Value(I64, run.epoch)]
-    )
+    epoch = Value(I64, run.epoch)
+    return Window.of([sequence, Value(I64, first), step, Value(LENGTH, count), epoch])
 
 
 @dataclass(frozen=True)
@@ -198,29 +158,27 @@ class SequenceIterator(Iterator):
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         sequence, index, epoch = value.parts
-        codec = element_codec(sequence)
-        assert codec is not None
         if self.backwards:
             c.leave_unless(c.compare("sge", index.atom, 0), exhausted)
         run = open_run(c, sequence)
         c.check(c.compare("eq", run.epoch, epoch.atom), failures.stale_loop, address_of(run.label))
         c.leave_unless(c.compare("slt", index.atom, run.length), exhausted)
         after = Value(I64, c.binary("add", index.atom, -1 if self.backwards else 1, "nsw"))
-        return read(c, codec, run, index.atom), SequenceIterator.of(
-            [sequence, after, epoch], self.backwards
-        )
+        following = SequenceIterator.of([sequence, after, epoch], self.backwards)
+        return read(c, run, index.atom), following
 
     @property
     def family(self) -> object:
         return SequenceIterator, self.backwards, self.parts[0].family
 
 
-@rule(intrinsics.iterate, Sequence)
-def iterate(c: Context, sequence: Value, backwards: bool = False) -> Value | None:
-    if element_codec(sequence) is None or (backwards and not c.assumptions.holds("reversed stays")):
+@rule_for_each((intrinsics.iterate, reversed), is_readable)
+def iterate(function: object, c: Context, sequence: Value) -> Value | None:
+    backwards = function is reversed
+    if backwards and not c.assumptions.holds("reversed stays"):
         return None
     run = open_run(c, sequence)
-    if isinstance(run, FieldRun) and sequence.type.info.kind == "list":  # type: ignore[attr-defined]
+    if isinstance(run, FieldRun) and run.info.kind == "list":
         _prefetch_following_lists(c, run)
     first = c.binary("sub", run.length, 1, "nsw") if backwards else word(0)
     return SequenceIterator.of([sequence, Value(I64, first), Value(I64, run.epoch)], backwards)
@@ -234,7 +192,4 @@ def _prefetch_following_lists(c: Context, run: FieldRun) -> None:
             c.do("prefetch", c.offset(run.heap, ahead))
 
     is_compacted = c.compare("slt", c.load("i64", run.header, "pk_list.capacity", DATA), 0)
-    branch(c, is_compacted, prefetch)
-
-
-rule(reversed, Sequence)(lambda c, sequence: iterate(c, sequence, backwards=True))
+    c.when(is_compacted, prefetch)

@@ -5,7 +5,7 @@ A change is made inline if nothing at all relies on the root's shape. Otherwise 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import replace
 
 from packed._compiler.infer.builder import (
     DATA,
@@ -17,28 +17,27 @@ from packed._compiler.infer.builder import (
     word,
 )
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import NONE, Type, Value
+from packed._compiler.infer.values.lattice import Type, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
-from packed._compiler.ops.storage.fields import GUARD_OF, FieldObject
-from packed._compiler.ops.storage.places import (
-    FieldRun,
-    Instance,
-    Place,
-    Root,
-    RootRun,
-)
+from packed._compiler.ops.storage import places
+from packed._compiler.ops.storage.fields import GUARD_OF, JUDGES, FieldObject
+from packed._compiler.ops.storage.places import FieldRun, Instance, Root, RootRun, is_place_of
+from packed._core import TypeInfo
 from packed._platform import HAS_GIL
 
-JUDGES = Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
-RESHAPES = Effect.READS | Effect.WRITES | Effect.RESHAPES
+EDITS = JUDGES | Effect.WRITES | Effect.RESHAPES
 _PERMIT = Routine("permit_edit", "i32", ("ptr", "ref", "ptr", "ref", "i64", "i64"), JUDGES)
 _DISTURB = Routine("disturb_store", None, ("ptr", "i64"), Effect.RESHAPES)
 
 
 def is_vector(sequence: Type) -> bool:
     """Without a GIL, storage is reshaped only under its root's lock, which the core takes."""
-    is_list = isinstance(sequence, Place) and sequence.info.kind == "list"
-    return (is_list or isinstance(sequence, Root)) and HAS_GIL
+    return (isinstance(sequence, Root) or is_place_of("list", sequence)) and HAS_GIL
+
+
+def releasing(routine: Routine, info: TypeInfo) -> Routine:
+    """A routine that removes values. Only letting go of a reference can run Python code."""
+    return routine if info.holds_refs else replace(routine, effects=EDITS)
 
 
 def guard_of(c: Context, stored: Value) -> Atom:
@@ -56,22 +55,6 @@ def guard_of(c: Context, stored: Value) -> Atom:
     return c.offset(stored.atom, held.body_offset + 8 + held.info.size + padding)
 
 
-def branch(
-    c: Context,
-    condition: Atom,
-    if_true: Callable[[], object],
-    if_false: Callable[[], object] = tuple,
-    likely: bool | None = None,
-) -> None:
-    """`Context.either`, for steps that have no result."""
-
-    def arm(build: Callable[[], object]) -> Value:
-        build()
-        return Value(NONE)
-
-    c.either(condition, lambda: arm(if_true), lambda: arm(if_false), likely)
-
-
 class Vector:
     """A vector, resolved for a change. It dies as soon as Python code may run."""
 
@@ -80,12 +63,12 @@ class Vector:
         self.run: RootRun | FieldRun
         # `where` names the storage to the routines in csrc/runtime/edits.c.
         self.where: tuple[Atom, Atom]
-        if isinstance(sequence.type, Place):
-            self.run = FieldRun(c, sequence, True)
-            self.where = self.run.header, address_of(sequence.type.info)
-        else:
+        if isinstance(sequence.type, Root):
             self.run = RootRun(c, sequence, True)
             self.where = c.offset(sequence.atom, 0), NO_OBJECT
+        else:
+            self.run = FieldRun(c, sequence, True)
+            self.where = self.run.header, address_of(self.run.info)
         self.judged = *self.where, self.guard, address_of(self.run.label)
 
     def is_unguarded(self) -> Atom:
@@ -95,16 +78,15 @@ class Vector:
 
     def permit(self, change: str = "PK_REARRANGE", *, changes_length: bool = True) -> None:
         c, how = self.c, (word(from_runtime(change)), word(changes_length))
-        branch(c, self.is_unguarded(), tuple, lambda: c.routine(_PERMIT, *self.judged, *how), True)
+        c.when(self.is_unguarded(), tuple, lambda: c.routine(_PERMIT, *self.judged, *how), True)
 
     def has_room(self) -> Atom:
         c, run = self.c, self.run
         if isinstance(run, RootRun):
             capacity = c.load("i64", run.store, "pk_store.capacity", SHAPE)
         else:
-            assert isinstance(run.sequence.type, Place)
             capacity = c.load("i64", run.header, "pk_list.capacity", DATA)
-            if inline := run.sequence.type.info.length:
+            if inline := run.info.length:
                 capacity = c.select(c.compare("eq", run.heap, 0), word(inline), capacity)
         return c.compare("slt", run.length, capacity)
 
@@ -120,6 +102,5 @@ class Vector:
         if isinstance(run, RootRun):
             c.routine(_DISTURB, run.store, floor)
         else:
-            kind = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
-            epoch = c.resized(c.binary("add", run.epoch, 1), kind)
+            epoch = c.resized(c.binary("add", run.epoch, 1), places.LIST_EPOCH)
             c.store(epoch, run.header, "pk_list.epoch", DATA)

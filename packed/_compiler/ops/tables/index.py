@@ -7,25 +7,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from packed._compiler.infer.builder import DATA, FIXED, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Symbol
-from packed._compiler.ops.storage.vectors import branch
+from packed._compiler.ops.storage.rows import words
 
 _GROUP = 16
 _PLACE = Routine("pk_index_place", None, ("ptr", "i64", "i64"), Effect.READS | Effect.WRITES)
 
 
-class Found(NamedTuple):
-    slot: Atom
-    position: Atom
-
-
 def words_at(c: Context, key: Atom, size: int) -> list[Atom]:
-    """Eight bytes at a time, and then the rest."""
-    return [c.load(f"i{8 * min(8, size - at)}", key, at, DATA) for at in range(0, size, 8)]
+    return [c.load(kind, key, at, DATA) for at, kind in words(size)]
 
 
 def _fold(c: Context, first: Atom, second: Atom) -> Atom:
@@ -34,10 +27,10 @@ def _fold(c: Context, first: Atom, second: Atom) -> Atom:
     return c.binary("xor", c.resized(product, "i64"), high)
 
 
-def hash_words(c: Context, words: list[Atom]) -> Atom:
+def hash_words(c: Context, key: list[Atom]) -> Atom:
     seed = Symbol("pk_hash_seed")
     state = c.load("i64", seed, "pk_seed.start", FIXED)
-    for number, bits in enumerate(words):
+    for number, bits in enumerate(key):
         if number:
             state = _fold(c, state, c.load("i64", seed, "pk_seed.factor", FIXED))
         state = c.binary("xor", state, c.resized(bits, "i64", signed=False))
@@ -129,7 +122,7 @@ class Index:
             c.store(tag, self._tag_at(slot), 0, DATA)
 
         further_on = partial(c.routine, _PLACE, self.block, hashed, position)
-        branch(c, c.compare("ne", vacant, 0), at_home, further_on, likely=True)
+        c.when(c.compare("ne", vacant, 0), at_home, further_on, likely=True)
         c.store(c.binary("sub", self.get("room"), 1), self.block, "pk_index.room", DATA)
 
     def _gap_bit(self, position: Atom) -> tuple[Atom, Atom]:
@@ -141,7 +134,7 @@ class Index:
         c, (at, bit) = self.c, self._gap_bit(position)
         return c.compare("ne", c.binary("and", c.load("i64", at, 0, DATA), bit), 0)
 
-    def vacate(self, found: Found) -> None:
-        c, (at, bit) = self.c, self._gap_bit(found.position)
-        c.store(Literal("i8", 0), self._tag_at(found.slot), 0, DATA)
+    def vacate(self, slot: Atom, position: Atom) -> None:
+        c, (at, bit) = self.c, self._gap_bit(position)
+        c.store(Literal("i8", 0), self._tag_at(slot), 0, DATA)
         c.store(c.binary("or", c.load("i64", at, 0, DATA), bit), at, 0, DATA)

@@ -5,21 +5,21 @@ from __future__ import annotations
 import operator
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import partial
+from types import FunctionType
 from typing import NoReturn
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import Composite, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-from packed._compiler.ops.storage.places import Place
-from packed._compiler.ops.tables.entries import Table
+from packed._compiler.ops.storage.codecs import read
+from packed._compiler.ops.tables.entries import Entries, Table, is_table
 from packed._compiler.ops.tables.index import Index
-from packed._compiler.ops.tables.methods import table_in
+from packed._compiler.ops.tables.methods import is_left_alone
 from packed._containers.maps import HashMap
 from packed._core import StaleViewError
 
@@ -64,69 +64,56 @@ class TableIterator(Iterator):
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         held, start, epoch, length = value.parts
-        table, step = Table(c, held), -1 if self.backwards else 1
-        run = table.open()
-        is_still = c.all_of(
-            c.compare("eq", run.epoch, epoch.atom), c.compare("eq", run.length, length.atom)
-        )
+        run, step = Entries(c, held), -1 if self.backwards else 1
+        pairs = (run.epoch, epoch.atom), (run.length, length.atom)
+        is_still = c.all_of(*(c.compare("eq", *pair) for pair in pairs))
         c.check(is_still, _changed_size, address_of(run.label))
         c.leave_unless(c.compare("ult", start.atom, length.atom), exhausted)
 
-        def past_any_gap() -> Value:
-            def seek() -> Value:
-                found = c.routine(_SEEK, run.header, start.atom, word(step))
-                c.leave_unless(c.compare("sge", found, 0), exhausted)
-                return Value(I64, found)
+        def seek() -> Value:
+            found = c.routine(_SEEK, run.header, start.atom, word(step))
+            c.leave_unless(c.compare("sge", found, 0), exhausted)
+            return Value(I64, found)
 
+        def past_any_gap() -> Value:
             return c.either(Index(c, run.header).is_gap(start.atom), seek, lambda: start)
 
-        is_dense = c.compare("eq", table.count(run), length.atom)
-        position = c.either(is_dense, lambda: start, past_any_gap).atom
-
-        def read(number: int) -> Value:
-            # Reading a key can run Python code, so each field is resolved afresh.
-            codec, now = table.codec(number), table.open()
-            assert codec is not None
-            if number:
-                c.check(
-                    c.compare("eq", now.epoch, epoch.atom), _changed_size, address_of(run.label)
-                )
-                return table.read(codec, now, position)
-            return codec.load(c, table.entry_at(now, position), None)
-
-        items = [read(number) for number in _FIELDS[self.name]]
+        is_dense = c.compare("eq", run.count(), length.atom)
+        position, items = c.either(is_dense, lambda: start, past_any_gap).atom, []
+        if self.name != "values" and (keys := Table(c, held).codec(0)):
+            items.append(keys.load(c, run.key_at(position)))
+        if self.name != "keys":
+            run = Entries(c, held)  # since reading a key can run Python code
+            c.check(c.compare("eq", run.epoch, epoch.atom), _changed_size, address_of(run.label))
+            items.append(read(c, run, position))
         after = Value(I64, c.binary("add", position, step, "nsw"))
         following = TableIterator.of([held, after, epoch, length], self.name, self.backwards)
         return items[0] if len(items) == 1 else Tuple.of(items), following
 
 
-def _iterate(backwards: bool, c: Context, source: Value) -> Value | None:
+@rule_for_each((intrinsics.iterate, reversed), is_table)
+@rule_for_each((intrinsics.iterate, reversed), TableView)
+def iterate(function: object, c: Context, source: Value) -> Value | None:
     name = source.type.name if isinstance(source.type, TableView) else "keys"
     held = source.parts[0] if isinstance(source.type, TableView) else source
-    table = table_in(c, held, "__iter__")
-    if table is None or not all(table.codec(number) for number in _FIELDS[name]):
+    table, backwards = Table(c, held), function is reversed
+    if not (is_left_alone(c, held, "__iter__") and all(map(table.codec, _FIELDS[name]))):
         return None
     if backwards and held.type.cls is not table.info.cls:
         return None
-    run = table.open()
+    run = Entries(c, held)
     first = c.binary("sub", run.length, 1, "nsw") if backwards else word(0)
     parts = (Value(I64, each) for each in (first, run.epoch, run.length))
     return TableIterator.of([held, *parts], name, backwards)
 
 
-rule(intrinsics.iterate, Place | TableView)(partial(_iterate, False))
-rule(reversed, Place | TableView)(partial(_iterate, True))
 rule(len, TableView)(lambda c, view: c.apply(len, *view.parts))
 rule(operator.truth, TableView)(lambda c, view: c.apply(bool, c.apply(len, view)))
 
 
-def _view(name: str, c: Context, value: Value) -> Value | None:
-    table = table_in(c, value)
-    return TableView.of([value], name) if table and len(table.fields) > 1 else None
-
-
-for _name in _FIELDS:
-    rule(getattr(HashMap, _name), Place)(partial(_view, _name))
+@rule_for_each((HashMap.keys, HashMap.values, HashMap.items), is_table)
+def view_of(method: FunctionType, c: Context, value: Value) -> Value | None:
+    return TableView.of([value], method.__name__) if Table(c, value).is_map else None
 
 
 @rule(operator.contains, TableView, Type)

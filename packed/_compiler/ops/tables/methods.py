@@ -4,263 +4,183 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import NONE, Type, Value, join
+from packed._compiler.infer.table import rule, rule_for_each
+from packed._compiler.infer.values.lattice import NONE, Type, Value, join_all
 from packed._compiler.infer.values.scalars import LENGTH, boolean
-from packed._compiler.ir.nodes import Block
 from packed._compiler.ops.attributes import is_built_in
-from packed._compiler.ops.containers.edits import can_construct, is_quiet
-from packed._compiler.ops.storage.codecs import Codec
-from packed._compiler.ops.storage.places import FieldRun, Location, Place
-from packed._compiler.ops.storage.records import can_assign, can_overwrite, overwrite
-from packed._compiler.ops.storage.rows import (
-    can_detach,
-    detached,
-    freed_on_failure,
-    move_bytes,
-    type_read,
-    zeroed_slot,
-)
-from packed._compiler.ops.storage.vectors import is_vector
-from packed._compiler.ops.tables.entries import Entry, Key, Table, is_table
-from packed._compiler.ops.tables.index import Found
+from packed._compiler.ops.storage import rows
+from packed._compiler.ops.storage.blobs import freed_on_failure
+from packed._compiler.ops.storage.codecs import Codec, read, type_given
+from packed._compiler.ops.storage.construction import can_construct
+from packed._compiler.ops.storage.records import can_write, overwrite
+from packed._compiler.ops.tables.entries import Entries, Found, Key, Table, is_table
 from packed._core import Map, Set
 
 
-def table_in(c: Context, value: Value, *special: str) -> Table | None:
-    """None unless the value is a table whose class leaves these special methods alone."""
-    cls = value.type.cls
-    if cls is None or not is_table(value.type):
-        return None
-    return Table(c, value) if all(is_built_in(c, cls, name) for name in special) else None
-
-
-def _map_in(c: Context, value: Value, *special: str) -> tuple[Table, Codec] | None:
-    table = table_in(c, value, *special)
-    codec = table.codec(1) if table and len(table.fields) > 1 else None
-    return (table, codec) if table and codec else None
-
-
-def _editable_key(table: Table, given: Value) -> Key | None:
-    is_simple = is_vector(table.value.type) and not table.fields[0].info.holds_refs
-    return table.key_for(given) if is_simple else None
+def is_left_alone(c: Context, table: Value, *special: str) -> bool:
+    """Whether the table's class has no special methods of its own by these names."""
+    cls = table.type.cls
+    return cls is not None and all(is_built_in(c, cls, name) for name in special)
 
 
 def _raise_key_error(key: object) -> NoReturn:
     raise KeyError(key)
 
 
-def _missing(c: Context, key: Value) -> Callable[[], Value]:
-    def fail() -> Value:
-        raise c.fail(_raise_key_error, c.passed(key))
+def _default_or_error(c: Context, key: Value, *default: Value) -> Callable[[], Value]:
+    """The step for a key that is absent."""
 
-    return fail
+    def give() -> Value:
+        if not default:
+            raise c.fail(_raise_key_error, c.passed(key))
+        return default[0]
 
-
-def _refuse_key(cls: type[Map[object, object] | Set[object]], key: object) -> NoReturn:
-    """Has the core refuse the key, in its own words."""
-    table = cls()
-    (table._put if isinstance(table, Map) else table.add)(key)
-    raise AssertionError(f"compiled code has refused the key {key!r}, which the core takes")
+    return give
 
 
-def _require_fit(c: Context, table: Table, key: Key, given: Value) -> None:
-    misfit = Block()
-    with c.within(misfit):
-        raise c.fail(_refuse_key, c.box(constant(table.info.cls)), c.passed(given))
-    c.leave_unless(key.fits, misfit)
+def _type_read(c: Context, value: Value) -> Type:
+    return type_given(c, lambda: read(c, Entries(c, value), word(0)))
 
 
-def _value_type(c: Context, table: Table, codec: Codec) -> Type:
-    somewhere = Value(LENGTH, word(0))
-    place = Entry.of([table.value, somewhere, somewhere], codec.info)
-    return type_read(c, codec, place if codec.info.has_views else None)
-
-
-@rule(len, Place)
+@rule(len, is_table)
 def length(c: Context, value: Value) -> Value | None:
-    table = table_in(c, value, "__len__")
-    return Value(LENGTH, table.count(table.open())) if table else None
+    return Value(LENGTH, Entries(c, value).count()) if is_left_alone(c, value, "__len__") else None
 
 
-@rule(operator.contains, Place, Type)
+@rule(operator.contains, is_table, Type)
 def contains(c: Context, value: Value, key: Value) -> Value | None:
-    table = table_in(c, value, "__contains__")
-    return table.look_up(key, lambda *_: boolean(True), lambda: boolean(False)) if table else None
-
-
-def _value_or(
-    found: tuple[Table, Codec] | None, key: Value, otherwise: Callable[[], Value]
-) -> Value | None:
-    if found is None:
+    if not is_left_alone(c, value, "__contains__"):
         return None
-    table, codec = found
-    return table.look_up(key, lambda run, at: table.read(codec, run, at), otherwise)
+    return Table(c, value).look_up(key, lambda _: boolean(True), lambda: boolean(False))
 
 
-@rule(operator.getitem, Place, Type)
+@rule(operator.getitem, is_table, Type)
 def item(c: Context, value: Value, key: Value) -> Value | None:
-    key = c.shared(key)
-    return _value_or(_map_in(c, value, "__getitem__", "__missing__"), key, _missing(c, key))
+    table, key = Table(c, value), c.shared(key)
+    if not (table.codec(1) and is_left_alone(c, value, "__getitem__", "__missing__")):
+        return None
+    return table.look_up(key, Found.read, _default_or_error(c, key))
 
 
-@rule(Map.get, Place, Type)
-@rule(Map.get, Place, Type, Type)
-def get(c: Context, value: Value, key: Value, *default: Value) -> Value | None:
-    return _value_or(_map_in(c, value), key, lambda: default[0] if default else Value(NONE))
+@rule(Map.get, is_table, Type)
+@rule(Map.get, is_table, Type, Type)
+def get(c: Context, value: Value, key: Value, *given: Value) -> Value | None:
+    table, default = Table(c, value), given[0] if given else Value(NONE)
+    return table.look_up(key, Found.read, lambda: default) if table.codec(1) else None
 
 
-def _add(c: Context, table: Table, key: Key, codec: Codec, converted: Value | None) -> FieldRun:
-    if converted is None or not codec.info.holds_blobs:
-        run, position = table.add(key)
-        if converted is not None:
-            codec.put(c, table.entry_at(run, position).field(table.fields[1]), converted)
+def _add(c: Context, table: Table, key: Key, codec: Codec, converted: Value) -> Entries:
+    """As `Table.add`, with a value."""
+    if not codec.info.holds_blobs:
+        run = table.add(key)
+        codec.put(c, run.locate(run.length), converted)
         return run
-    staged = Location.at(c, zeroed_slot(c, codec.info))  # since storing long text can fail
+    staged = rows.zeroed_slot(c, codec.info)  # since storing long text can fail
     with freed_on_failure(c, codec.info, staged):
         codec.put(c, staged, converted)
-        run, position = table.add(key)
-    move_bytes(c, table.entry_at(run, position).field(table.fields[1]), staged, codec.info)
+        run = table.add(key)
+    rows.move_bytes(c, run.locate(run.length), staged, codec.info)
     return run
 
 
-def _store(c: Context, table: Table, codec: Codec, given: Value, value: Value) -> Value | None:
-    key = _editable_key(table, given)
-    if key is None:
+@rule_for_each((operator.setitem, Map.store), is_table, Type, Type)
+def write(function: object, c: Context, value: Value, given: Value, new: Value) -> Value | None:
+    table = Table(c, value)
+    if function is operator.setitem and not is_left_alone(c, value, "__setitem__"):
         return None
-    _require_fit(c, table, key, given)
-    converted = codec.converted(c, value)
-    run = table.open(writing=True)
+    codec = table.codec(1)
+    if not (codec and can_write(function, codec, new) and (key := table.key_to_edit(given))):
+        return None
+    table.require_fit(key)
+    converted = codec.converted(c, new)
 
     def replace(found: Found) -> Value:
-        at = table.entry_at(run, found.position).field(table.fields[1])
-        return overwrite(c, codec, at._replace(holder=table.value), converted)
+        return overwrite(c, codec, found.run.locate(found.position), converted)
 
-    def add() -> Value:
+    def add() -> None:
         _add(c, table, key, codec, converted)
-        return Value(NONE)
 
-    return table.search(run, key, replace, add)
-
-
-@rule(operator.setitem, Place, Type, Type)
-def assign(c: Context, value: Value, key: Value, stored: Value) -> Value | None:
-    found = _map_in(c, value, "__setitem__")
-    return _store(c, *found, key, stored) if found and can_assign(found[1], stored) else None
+    return table.search(key, replace, add, writing=True)
 
 
-@rule(Map.store, Place, Type, Type)
-def store(c: Context, value: Value, key: Value, stored: Value) -> Value | None:
-    found = _map_in(c, value)
-    return _store(c, *found, key, stored) if found and can_overwrite(found[1], stored) else None
-
-
-@rule(Map.setdefault, Place, Type)
-@rule(Map.setdefault, Place, Type, Type)
+@rule(Map.setdefault, is_table, Type)
+@rule(Map.setdefault, is_table, Type, Type)
 def set_default(c: Context, value: Value, given: Value, *default: Value) -> Value | None:
-    if (found := _map_in(c, value)) is None:
+    table = Table(c, value)
+    if (codec := table.codec(1)) is None:
         return None
-    table, codec = found
-    info, key = codec.info, _editable_key(table, given)
+    info, key = codec.info, table.key_to_edit(given)
 
     def by_core() -> Value:
         made = c.through_python(constant(Map.setdefault), [value, given, *default], {})
-        return c.guess(made.atom, _value_type(c, table, codec).reboxed())
-
-    def read(run: FieldRun) -> Callable[[Found], Value]:
-        return lambda found: table.read(codec, run, found.position)
-
-    def add() -> Value:
-        assert key is not None
-        _require_fit(c, table, key, given)
-        if not default and info.kind != "record":
-            run = _add(c, table, key, codec, None)
-            return table.read(codec, run, run.length)
-        stored = default[0] if default else c.apply(info.cls)
-        converted = codec.converted(c, stored) if codec.takes(stored.type) else None
-        if converted is None:
-            c.invoke(Map.setdefault, value, given, stored)
-            return c.apply(operator.getitem, value, given)
-        c.do("keep", *(atom for atom in stored.atoms if atom.kind == "ref"))
-
-        def add_converted() -> Value:
-            run = _add(c, table, key, codec, converted)
-            return table.read(codec, run, run.length)
-
-        if default and is_quiet(info) and not info.holds_pointers:
-            return add_converted()
-        run = table.open()  # Python code may have run, and stored the key
-        return table.search(run, key, read(run), add_converted)
+        return c.guess(made.atom, _type_read(c, value).reboxed())
 
     if key is None or (not default and info.kind == "record" and not can_construct(c, info)):
-        return table.look_up(given, lambda run, at: table.read(codec, run, at), by_core)
-    run = table.open()
-    return table.search(run, key, read(run), add)
+        return table.look_up(given, Found.read, by_core)
+
+    def added(converted: Value | None) -> Value:
+        run = _add(c, table, key, codec, converted) if converted else table.add(key)
+        return read(c, run, run.length)
+
+    def add() -> Value:
+        table.require_fit(key)
+        if not default and info.kind != "record":
+            return added(None)
+        stored = default[0] if default else c.apply(info.cls)
+        if not codec.takes(stored.type):
+            c.invoke(Map.setdefault, value, given, stored)
+            return c.apply(operator.getitem, value, given)
+        converted = codec.converted(c, stored)
+        c.do("keep", *(atom for atom in stored.atoms if atom.kind == "ref"))
+        if default and rows.is_quiet(info) and not info.holds_pointers:
+            return added(converted)
+        # Python code may have run, and stored the key.
+        return table.search(key, Found.read, partial(added, converted))
+
+    return table.search(key, Found.read, add)
 
 
-@rule(Map.pop, Place, Type)
-@rule(Map.pop, Place, Type, Type)
+@rule(Map.pop, is_table, Type)
+@rule(Map.pop, is_table, Type, Type)
 def pop(c: Context, value: Value, given: Value, *default: Value) -> Value | None:
-    if (found := _map_in(c, value)) is None:
+    table = Table(c, value)
+    if (codec := table.codec(1)) is None:
         return None
-    table, codec = found
-    key, read = _editable_key(table, given), _value_type(c, table, codec)
-    if key is None or not is_quiet(codec.info) or (codec.info.has_views and not can_detach(read)):
-        likely = join(read.reboxed(), default[0].type.reboxed() if default else read.reboxed())
+    key, held = table.key_to_edit(given), _type_read(c, value)
+    if key is None or not (rows.is_quiet(codec.info) and rows.can_detach(codec.info, held)):
+        likely = join_all(each.reboxed() for each in (held, *(it.type for it in default)))
         return c.guess(c.invoke(Map.pop, value, given, *default), likely)
-    run = table.open()
 
     def take(found: Found) -> Value:
-        copy = detached(c, codec, table.read(codec, run, found.position))
+        copy = rows.detached(c, codec.info, found.read())
         table.remove(found)
         return copy
 
-    return table.search(run, key, take, (lambda: default[0]) if default else _missing(c, given))
+    return table.search(key, take, _default_or_error(c, given, *default))
 
 
-def _remove(table: Table | None, given: Value, otherwise: Callable[[], Value]) -> Value | None:
-    key = _editable_key(table, given) if table else None
-    if table is None or key is None:
+@rule_for_each((operator.delitem, Set.remove, Set.discard), is_table, Type)
+def remove(function: object, c: Context, value: Value, given: Value) -> Value | None:
+    table, is_del = Table(c, value), function is operator.delitem
+    if table.is_map != is_del or (is_del and not is_left_alone(c, value, "__delitem__")):
         return None
-
-    def remove(found: Found) -> Value:
-        table.remove(found)
-        return Value(NONE)
-
-    return table.search(table.open(), key, remove, otherwise)
+    key, default = table.key_to_edit(given), [Value(NONE)] if function is Set.discard else []
+    return table.search(key, table.remove, _default_or_error(c, given, *default)) if key else None
 
 
-@rule(operator.delitem, Place, Type)
-def delete(c: Context, value: Value, key: Value) -> Value | None:
-    table = table_in(c, value, "__delitem__")
-    return _remove(table, key, _missing(c, key)) if table and len(table.fields) > 1 else None
-
-
-def _set_in(c: Context, value: Value) -> Table | None:
-    table = table_in(c, value)
-    return table if table and len(table.fields) == 1 else None
-
-
-rule(Set.remove, Place, Type)(lambda c, keys, key: _remove(_set_in(c, keys), key, _missing(c, key)))
-rule(Set.discard, Place, Type)(
-    lambda c, keys, key: _remove(_set_in(c, keys), key, lambda: Value(NONE))
-)
-
-
-@rule(Set.add, Place, Type)
+@rule(Set.add, is_table, Type)
 def add_key(c: Context, value: Value, given: Value) -> Value | None:
-    table = _set_in(c, value)
-    key = _editable_key(table, given) if table else None
-    if table is None or key is None:
+    table = Table(c, value)
+    if table.is_map or (key := table.key_to_edit(given)) is None:
         return None
-    _require_fit(c, table, key, given)
+    table.require_fit(key)
 
-    def add() -> Value:
+    def add() -> None:
         table.add(key)
-        return Value(NONE)
 
-    return table.search(table.open(), key, lambda _: Value(NONE), add)
+    return table.search(key, lambda _: None, add)

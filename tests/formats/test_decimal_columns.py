@@ -85,9 +85,17 @@ def test_decimals_of_any_width_and_scale(case):
     assert_imports_as_stores_do(*case)
 
 
-@given(
-    st.lists(st.from_regex(r" ?[-+]?[0-9]{1,45}(\.[0-9]{0,5}0{0,20})?(e-?[0-9])?", fullmatch=True))
+DIGITS = "0123456789"
+NUMERALS = st.builds(  # `from_regex` takes seconds to make as many
+    "{}{}{}{}".format,
+    st.sampled_from(["", "-", "+", " ", " -", " +"]),
+    st.text(DIGITS, min_size=1, max_size=45),
+    st.just("") | st.builds(".{}{}".format, st.text(DIGITS, max_size=5), st.text("0", max_size=20)),
+    st.just("") | st.integers(-9, 9).map("e{}".format),
 )
+
+
+@given(st.lists(NUMERALS))
 def test_text(texts):
     assert_imports_as_stores_do(pa.array(texts, pa.string()), list(map(Decimal, texts)))
 

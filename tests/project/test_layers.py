@@ -52,16 +52,25 @@ RECURSIVE = {
 
 @functools.cache
 def modules():
+    """The names that each imports."""
     return {
         ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): (
-            ast.parse(path.read_text("utf-8"))
+            list(imported_names(ast.parse(path.read_text("utf-8"))))
         )
         for path in (ROOT / "packed").rglob("*.py")
     }
 
 
+def statements(node):
+    """At every depth. Passing over expressions saves most of `ast.walk`'s time."""
+    for part in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, part, ()):
+            yield child
+            yield from statements(child)
+
+
 def imported_names(tree):
-    for node in ast.walk(tree):
+    for node in statements(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -74,16 +83,16 @@ def within(name, prefix):
 
 
 def longest_prefix(name, prefixes):
-    return max((prefix for prefix in prefixes if within(name, prefix)), key=len)
+    return name if name in prefixes else longest_prefix(name[: name.rindex(".")], prefixes)
 
 
 @functools.cache
 def imports():
-    known = [*modules(), "packed._core"]
+    known = {*modules(), "packed._core"}
     return {
-        module: {longest_prefix(n, known) for n in imported_names(tree) if within(n, "packed")}
+        module: {longest_prefix(n, known) for n in names if within(n, "packed")}
         - RECURSIVE.get(module, set())
-        for module, tree in modules().items()
+        for module, names in modules().items()
     }
 
 
@@ -118,8 +127,8 @@ def test_circles_of_imports_are_small():
 def importers_of(package):
     return {
         module
-        for module, tree in modules().items()
-        if any(within(name, package) for name in imported_names(tree))
+        for module, names in modules().items()
+        if any(within(name, package) for name in names)
     }
 
 

@@ -1,9 +1,11 @@
 """--sample-compiled, in a tree that has no git history."""
 
+import os
 import re
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -35,20 +37,18 @@ def tree(tmp_path):
 def run(tree, *options):
     """The tests that passed, and the options that were printed for repeating them."""
     command = [sys.executable, "-m", "pytest", "-q", "-rp", "tests", *options]
-    output = subprocess.check_output(command, cwd=tree, text=True)
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}  # they are slow to start
+    output = subprocess.check_output(command, cwd=tree, env=environment, text=True)
     passed = set(re.findall(r"^PASSED \S+::(\S+)", output, re.MULTILINE))
     return passed, re.findall(r"--sample-\S+", output)
 
 
-def test_the_sample_changes_with_the_source_and_can_be_repeated(tree):
+def test_the_sample_changes_only_with_the_source_and_can_be_repeated(tree):
     first, options = run(tree, "--sample-compiled=4")
     assert "test_other" in first and 10 < len(first) < 45
+    workers = ["-p", "xdist.plugin", "-n2"] if find_spec("xdist") else []
+    assert run(tree, "--sample-compiled=4", *workers) == (first, options)
     (tree / "packed").mkdir()
     (tree / "packed" / "change.py").write_text("x = 1\n")
     assert run(tree, "--sample-compiled=4")[0] != first
     assert run(tree, *options) == (first, options)
-
-
-def test_workers_and_later_runs_take_the_same_sample(tree):
-    pytest.importorskip("xdist")
-    assert run(tree, "--sample-compiled=4", "-n2") == run(tree, "--sample-compiled=4")

@@ -66,23 +66,18 @@ def workers(request):
     return {"pool": POOL, "dask": DASK}[request.param]
 
 
-@pytest.mark.parametrize("test", ["t.side is Side.BUY", "isinstance(t.order, Limit)"])
-def test_classes_of_the_main_module_are_the_workers_own(run_script, workers, test):
+def test_a_worker_has_the_classes_and_globals_of_the_main_module(run_script, workers):
+    """In one program, as starting workers takes far longer than these tasks."""
     program = f"""{workers}{TRADES}
-    @jit
-    def count(trades):
-        return sum(1 for t in trades if {test})
-
-    if __name__ == "__main__":
-        with workers() as pool:
-            print(pool.submit(count, trades).result())
-    """
-    assert same_output(run_script, program) == "2"
-
-
-def test_a_global_that_changes_between_two_tasks(run_script, workers):
-    program = f"""{workers}
     SCALE = 2
+
+    @jit
+    def buys(trades):
+        return sum(1 for t in trades if t.side is Side.BUY)
+
+    @jit
+    def limits(trades):
+        return sum(1 for t in trades if isinstance(t.order, Limit))
 
     @jit
     def scaled(n):
@@ -90,12 +85,14 @@ def test_a_global_that_changes_between_two_tasks(run_script, workers):
 
     if __name__ == "__main__":
         with workers() as pool:
+            print(pool.submit(buys, trades).result(), pool.submit(limits, trades).result())
             print(pool.submit(scaled, 1).result())
             SCALE = 3
             print(pool.submit(scaled, 10).result())
     """
     # A pool finds the function by name, in the module as its worker has it.
-    assert same_output(run_script, program).split() == ["2", "20" if workers is POOL else "30"]
+    rescaled = "20" if workers is POOL else "30"
+    assert same_output(run_script, program).split() == ["2", "2", "2", rescaled]
 
 
 @pytest.mark.skipif(EXECUTORS_HANG, reason="needs more than Wine has")

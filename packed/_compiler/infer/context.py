@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
@@ -206,6 +207,11 @@ class Context(Builder, ABC):
             raise self.fail(failure, reference)
         return expected.unbox(self, reference, otherwise)
 
+    def invoke_as(self, expected: Type, function: object, *arguments: Value) -> Value:
+        """As `invoke`, for a result whose class is certain. An int may still be too large."""
+        failure = failures.overflow if isinstance(expected, Int) else failures.changed_type
+        return self.expect(self.invoke(function, *arguments), expected, failure)
+
     def merge(self, ends: Sequence[tuple[Block, Value]]) -> Value:
         """Joins blocks that are still open, each with its result, and goes on from there."""
         if len(ends) == 1:
@@ -253,6 +259,18 @@ class Context(Builder, ABC):
         likely: bool | None = None,
     ) -> Value:
         return self.cases((condition, if_true), (None, if_false), likely=likely)
+
+    def usually(
+        self,
+        condition: Atom,
+        natively: Callable[[], Value],
+        expected: Type,
+        function: object,
+        *arguments: Value,
+    ) -> Value:
+        """A fast form for the usual case. In any other, CPython makes the call."""
+        slowly = partial(self.invoke_as, expected, function, *arguments)
+        return self.either(condition, natively, slowly, likely=True)
 
     def when(
         self,

@@ -8,9 +8,8 @@ from __future__ import annotations
 import heapq
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 from types import FunctionType
 from typing import Self
@@ -19,7 +18,14 @@ from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.builder import FALSE, NO_OBJECT, address_of
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import DEEPEST, class_classifier, classifier, rule, type_of
+from packed._compiler.infer.table import (
+    DEEPEST,
+    class_classifier,
+    classifier,
+    rule,
+    rule_for_each,
+    type_of,
+)
 from packed._compiler.infer.values.frames import Resumable, is_lazy
 from packed._compiler.infer.values.functions import Closure, Generator, Method
 from packed._compiler.infer.values.iterators import Iterator, advance
@@ -49,6 +55,19 @@ MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
 _ADDERS: dict[type, object] = {set: set.add, deque: deque.append}
 _EXTENDERS: dict[object, object] = {set.update: set.add, deque.extend: deque.append}
+_TAKERS = list.pop, set.pop, deque.pop, deque.popleft, dict.pop, OrderedDict.pop
+_DEFAULTERS = dict.setdefault, OrderedDict.setdefault
+_SET_METHODS = set.union, set.intersection, set.difference, set.symmetric_difference
+_SET_OPERATORS = operator.or_, operator.and_, operator.sub, operator.xor
+_UPDATERS = operator.ior, operator.iand, operator.isub, operator.ixor
+_RESULTS: dict[object, Type] = {
+    **dict.fromkeys((operator.delitem, set.remove, set.discard, deque.remove), NONE),
+    **dict.fromkeys((list.reverse, deque.reverse, deque.rotate, OrderedDict.move_to_end), NONE),
+    **dict.fromkeys((list.clear, set.clear, dict.clear, deque.clear), NONE),
+    **dict.fromkeys((set.isdisjoint, set.issubset, set.issuperset), BOOL),
+    **dict.fromkeys((list.index, tuple.index, deque.index), I64),
+    **dict.fromkeys((list.count, tuple.count, deque.count), I64),
+}
 _SAMPLES = 8
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
@@ -86,12 +105,10 @@ class Collection(Boxed):
         return f"{self.exact.__name__}[{guesses}]" if guesses else self.exact.__name__
 
 
-@dataclass(frozen=True)
 class List(Collection):
     pass
 
 
-@dataclass(frozen=True)
 class ListSubclass(List):
     """Of a class that derives from `list` and keeps its special methods."""
 
@@ -114,7 +131,8 @@ def collection(cls: type, items: Type | None = None, values: Type | None = None)
 
 @class_classifier
 def collection_class(cls: type) -> Type | None:
-    return collection(cls) if cls in _CLASSES else None
+    is_known = cls in _CLASSES or (issubclass(cls, list) and acts_as_list(None, cls))
+    return collection(cls) if is_known else None
 
 
 @classifier
@@ -126,7 +144,7 @@ def sampled(value: object, depth: int) -> Type | None:
         found = [type_of(each, depth + 1).reboxed() for each in list(islice(items, count))]
         return join_all(found) if found else None
 
-    if type(value) not in _CLASSES or depth >= DEEPEST or not isinstance(value, Iterable):
+    if not collection_class(type(value)) or depth >= DEEPEST or not isinstance(value, Iterable):
         return None
     values = sample(dict.values(value)) if isinstance(value, dict) else None
     return collection(type(value), sample(value), values)
@@ -174,9 +192,8 @@ def item_type(c: Context, items: Value) -> Type:
     if isinstance(items.type, Collection):
         return guess_at(c, items)
     is_built_in = isinstance(items.type, View | Iterator) or items.type.cls in (tuple, range, str)
-    if not is_built_in or any(
-        isinstance(part, Generator | Resumable) for part in within(items.type)
-    ):
+    has_generator = any(isinstance(part, Generator | Resumable) for part in within(items.type))
+    if not is_built_in or has_generator:
         return UNEXPECTED
     found: Type = UNEXPECTED
     landing, c.landing = c.landing, Block
@@ -210,34 +227,34 @@ def by_python(c: Context, function: object, /, *arguments: Value, **keywords: Va
     return c.box(c.through_python(constant(function), arguments, keywords, is_fast=True))
 
 
-def _storing(
-    function: object, roles: Sequence[int | None], c: Context, target: Value, *arguments: Value
-) -> Value | None:
-    """A call whose arguments are stored, each in one of these roles."""
-    if len(arguments) != len(roles):
-        return None
-    for argument, role in zip(arguments, roles, strict=True):
-        if role is not None:
-            note(c, target, argument.type, role)
+@rule_for_each([set.add, deque.append, deque.appendleft], Collection, Type)
+@rule_for_each([list.insert, deque.insert], Collection, Type, Type)
+def storing(function: object, c: Context, target: Value, *arguments: Value) -> Value:
+    """A call that stores its last argument, which for a mapping follows its key."""
+    roles = (VALUE, ITEM) if target.type.cls in MAPPINGS else (ITEM,)
+    for argument, role in zip(reversed(arguments), roles, strict=False):
+        note(c, target, argument.type, role)
     by_python(c, function, target, *arguments)
     return Value(NONE)
 
 
-def _giving(function: object, c: Context, source: Value, *arguments: Value) -> Value | None:
+@rule_for_each([*_TAKERS, *_DEFAULTERS, operator.getitem], Collection, ..., fallback=True)
+def giving(function: object, c: Context, source: Value, *arguments: Value) -> Value | None:
     """A call that gives an item, or a mapping's value, or else the default that is its second."""
-    assert isinstance(source.type, Collection)
-    if arguments and arguments[0].type.cls in (slice, None) and source.type.exact not in MAPPINGS:
+    if arguments and arguments[0].type.cls in (slice, None) and source.type.cls not in MAPPINGS:
         return None
-    if function in (dict.setdefault, OrderedDict.setdefault):
+    if function in _DEFAULTERS:
         for argument, role in zip(arguments, (ITEM, VALUE), strict=False):
             note(c, source, argument.type, role)
-    likely = guess_at(c, source, VALUE if source.type.exact in MAPPINGS else ITEM)
+    likely = guess_at(c, source, VALUE if source.type.cls in MAPPINGS else ITEM)
     if len(arguments) > 1 and arguments[1].type.reboxed() != ANY:
         likely = join(likely, arguments[1].type.reboxed())
     return c.guess(by_python(c, function, source, *arguments), likely)
 
 
-def _copying(function: object, c: Context, source: Value, *others: Value) -> Value | None:
+@rule_for_each([list.copy, set.copy, dict.copy, deque.copy], Collection)
+@rule_for_each([operator.add, operator.mul, *_SET_OPERATORS], Collection, Type)
+def copying(function: object, c: Context, source: Value, *others: Value) -> Value | None:
     """A call that gives a new collection of the same class."""
     assert isinstance(source.type, Collection)
     cls = source.type.exact
@@ -247,9 +264,10 @@ def _copying(function: object, c: Context, source: Value, *others: Value) -> Val
     return made(c, cls, by_python(c, function, source, *others), source, *others)
 
 
-def _extending(function: object, c: Context, target: Value, source: Value) -> Value | None:
+@rule_for_each([*_EXTENDERS, *_UPDATERS], Collection, Type)
+def extending(function: object, c: Context, target: Value, source: Value) -> Value | None:
     """A call that adds the items of another collection. An operator then gives the target."""
-    is_operator = function in (operator.ior, operator.iand, operator.isub, operator.ixor)
+    is_operator = function in _UPDATERS
     if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
         return None
     if is_lazy(source) and function in _EXTENDERS:
@@ -261,71 +279,19 @@ def _extending(function: object, c: Context, target: Value, source: Value) -> Va
     return target if is_operator else Value(NONE)
 
 
-def _plainly(function: object, result: Type, c: Context, *given: Value, **named: Value) -> Value:
+@rule_for_each(_RESULTS, Collection, ..., keywords=True, fallback=True)
+@rule_for_each(COMPARISONS, Collection, Collection, fallback=True)
+def plainly(function: object, c: Context, /, *given: Value, **named: Value) -> Value:
     """A call that stores nothing new, and gives no item."""
-    found = by_python(c, function, *given, **named)
+    found, result = by_python(c, function, *given, **named), _RESULTS.get(function, BOOL)
     return Value(NONE) if result == NONE else c.guess(found, result)
 
 
-def _combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
+@rule_for_each(_SET_METHODS, Collection, ...)
+def combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
     if source.type.cls is not set or any(is_lazy(each) for each in others):
         return None
     return made(c, set, by_python(c, function, source, *others), source, *others)
-
-
-for _function in (*_EXTENDERS, operator.ior, operator.iand, operator.isub, operator.ixor):
-    rule(_function, Collection, Type)(partial(_extending, _function))
-for _function in (set.union, set.intersection, set.difference, set.symmetric_difference):
-    rule(_function, Collection, ...)(partial(_combining, _function))
-for _result, _functions in {
-    NONE: (
-        *(operator.delitem, list.reverse, set.remove, set.discard, OrderedDict.move_to_end),
-        *(
-            deque.remove,
-            deque.reverse,
-            deque.rotate,
-            list.clear,
-            set.clear,
-            dict.clear,
-            deque.clear,
-        ),
-    ),
-    BOOL: (set.isdisjoint, set.issubset, set.issuperset),
-    I64: (list.index, list.count, tuple.index, tuple.count, deque.index, deque.count),
-}.items():
-    for _function in _functions:
-        _form = partial(_plainly, _function, _result)
-        rule(_function, Collection, ..., keywords=True, fallback=True)(_form)
-for _function in COMPARISONS:
-    rule(_function, Collection, Collection, fallback=True)(partial(_plainly, _function, BOOL))
-for _function, _roles in {
-    **dict.fromkeys((set.add, deque.append, deque.appendleft), (ITEM,)),
-    **dict.fromkeys((list.insert, deque.insert), (None, ITEM)),
-}.items():
-    rule(_function, Collection, ...)(partial(_storing, _function, _roles))
-for _function in (
-    list.pop,
-    set.pop,
-    deque.pop,
-    deque.popleft,
-    dict.pop,
-    dict.setdefault,
-    OrderedDict.pop,
-    OrderedDict.setdefault,
-    operator.getitem,
-):
-    rule(_function, Collection, ..., fallback=True)(partial(_giving, _function))
-for _function in (list.copy, set.copy, dict.copy, deque.copy):
-    rule(_function, Collection)(partial(_copying, _function))
-for _function in (
-    operator.add,
-    operator.mul,
-    operator.or_,
-    operator.and_,
-    operator.sub,
-    operator.xor,
-):
-    rule(_function, Collection, Type)(partial(_copying, _function))
 
 
 @rule(operator.getitem, Collection, Type)
@@ -334,7 +300,7 @@ def part(c: Context, source: Value, cut: Value) -> Value | None:
         return None
     if source.type.cls is list and (ends := simple_ends(c, cut)):
         return made(c, list, c.routine(_SUBLIST, source.atom, *ends), source)
-    return _copying(operator.getitem, c, source, cut)
+    return copying(operator.getitem, c, source, cut)
 
 
 @rule(operator.setitem, Collection, Type, Type, fallback=True)
@@ -342,8 +308,7 @@ def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
     is_split = isinstance(key.type, Union) and isinstance(target.type, List)
     if key.type.cls is slice or is_split:
         return None
-    roles = (ITEM, VALUE) if target.type.cls in MAPPINGS else (None, ITEM)
-    return _storing(operator.setitem, roles, c, target, key, value)
+    return storing(operator.setitem, c, target, key, value)
 
 
 @rule(dict.get, Collection, Type)
@@ -378,7 +343,8 @@ def build_set(c: Context, *items: Value) -> Value:
     return result
 
 
-def _construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
+@rule_for_each(_CLASSES, ..., keywords=True, fallback=True)
+def construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
     if cls in _ADDERS and arguments and not is_ready(arguments[0]):
         # One at a time, since an item may be refused, and a bounded deque keeps only a few.
         result = made(c, cls, by_python(c, cls, constant(()), *arguments[1:], **keywords))
@@ -403,21 +369,19 @@ def is_ready(items: Value) -> bool:
 
 
 _FACTORIES = {constant(cls).type: type_of(cls()) for cls in (int, float, list, set, dict)}
-for _cls in _CLASSES:
-    rule(_cls, ..., keywords=True, fallback=True)(partial(_construct, _cls))
 
 
 @dataclass(frozen=True)
 class Items(Iterator):
-    """One of Python's iterators, and then the collection from which its items are guessed."""
+    """The collection from which the items are guessed, and then one of Python's iterators."""
 
     roles: tuple[int, ...]
 
     def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
+        return value.atoms[1]
 
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        iterator, source = value.parts
+        source, iterator = value.parts
         item, _ = advance(c, iterator, exhausted)
         guesses = [guess_at(c, source, role) for role in self.roles]
         if len(guesses) == 1:
@@ -426,9 +390,10 @@ class Items(Iterator):
         return Tuple.of(map(c.guess, pair.atoms, guesses)), value
 
 
-@rule(intrinsics.iterate, Collection, fallback=True)
-def iterate(c: Context, source: Value) -> Value:
-    return Items.of([Value(ANY, by_python(c, iter, source)), source], (ITEM,))
+@rule_for_each([intrinsics.iterate, reversed], Collection, fallback=True)
+def iterate(function: object, c: Context, source: Value) -> Value:
+    iterator = by_python(c, reversed if function is reversed else iter, source)
+    return Items.of([source, Value(ANY, iterator)], (ITEM,))
 
 
 @dataclass(frozen=True)
@@ -437,23 +402,18 @@ class View(Composite):
 
     roles: tuple[int, ...]
 
+    @property
+    def family(self) -> Hashable:
+        return View, self.roles, self.parts[1].family
+
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
-
-
-def view_of(function: object, roles: tuple[int, ...], c: Context, source: Value) -> Value:
-    return View.of([Value(ANY, by_python(c, function, source)), source], roles)
 
 
 @rule(intrinsics.iterate, View)
 def iterate_view(c: Context, view: Value) -> Value:
     assert isinstance(view.type, View)
-    return Items.of([Value(ANY, by_python(c, iter, view)), view.parts[1]], view.type.roles)
-
-
-@rule(reversed, Collection, fallback=True)
-def iterate_backwards(c: Context, source: Value) -> Value:
-    return Items.of([Value(ANY, by_python(c, reversed, source)), source], (ITEM,))
+    return Items.of([view.parts[1], Value(ANY, by_python(c, iter, view))], view.type.roles)
 
 
 @rule(next, Collection)
@@ -462,15 +422,10 @@ def following(c: Context, source: Value) -> Value:
     return c.guess(by_python(c, next, source), guess_at(c, source))
 
 
-def _picked(function: object, c: Context, count: Value, items: Value) -> Value | None:
-    if not isinstance(items.type, Collection | View):
-        return None
+@rule_for_each([heapq.nlargest, heapq.nsmallest], Type, Collection | View)
+def picked(function: object, c: Context, count: Value, items: Value) -> Value:
     found = by_python(c, function, count, items)
     return c.guess(found, made(c, list, found, items).type)
-
-
-for _function in (heapq.nlargest, heapq.nsmallest):
-    rule(_function, Type, Type)(partial(_picked, _function))
 
 
 @rule(operator.contains, Collection | View, Type, fallback=True)

@@ -10,14 +10,14 @@ from functools import partial
 
 from packed._compiler.infer.calls import call_value
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
-from packed._compiler.stdlib import functional
+from packed._compiler.stdlib import builtins, functional
 
 
 @dataclass(frozen=True)
@@ -76,24 +76,23 @@ def call(
     return found[0] if len(found) == 1 else Tuple.of(found)
 
 
-def _in_place_of(plain: object, c: Context, *arguments: Value) -> Value | None:
-    return None if is_opaque(*arguments) else c.apply(plain, *arguments)
+@rule(functools.reduce, Type, Type, Type)
+def reduce(c: Context, *given: Value) -> Value | None:
+    return None if is_opaque(*given) else c.apply(builtins.reduce, *given)
 
 
-rule(functools.reduce, Type, Type, Type)(partial(_in_place_of, functional.reduce))
-rule(bisect.bisect_left, Type, Type)(partial(_in_place_of, functional.bisect_left))
-rule(bisect.bisect_right, Type, Type)(partial(_in_place_of, functional.bisect_right))
+@rule_for_each([bisect.bisect_left, bisect.bisect_right], Type, Type)
+def search(function: object, c: Context, *given: Value) -> Value | None:
+    is_left = constant(function is bisect.bisect_left)
+    return None if is_opaque(*given) else c.apply(functional.bisect, *given, is_left)
 
 
-def _compare_functions(function: object, c: Context, left: Value, right: Value) -> Value:
+@rule_for_each(COMPARISONS, Closure, Closure)
+def compare_functions(function: object, c: Context, left: Value, right: Value) -> Value:
     """As may happen to the callbacks in a heap of tuples. Functions have no order."""
     if function in (operator.eq, operator.ne):
         return c.apply(operator.is_ if function is operator.eq else operator.is_not, left, right)
     raise c.fail(function, c.box(left), c.box(right))
-
-
-for _function in COMPARISONS:
-    rule(_function, Closure, Closure)(partial(_compare_functions, _function))
 
 
 @rule(setattr, Closure, Type, Type)

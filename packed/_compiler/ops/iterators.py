@@ -1,8 +1,9 @@
-"""`range`, `enumerate` and `zip`."""
+"""Loops over a sequence by its indexes, and `range`, `enumerate` and `zip`."""
 
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from packed._compiler.frontend import intrinsics
@@ -14,15 +15,46 @@ from packed._compiler.infer.values.iterators import Iterator, advance
 from packed._compiler.infer.values.lattice import Composite, Type, Value, within
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, settled
+from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, may_be_zero, settled
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import builtins
 
-FIRST = Value(LENGTH, word(0))
+# A sequence as it is now: its length, and a way to read the item at an index that is within that.
+Indexed = tuple[Atom, Callable[[Atom], Value]]
+Opener = Callable[..., Indexed]
+_ZERO, _NO = integer(0), boolean(False)
 
 
-def following(c: Context, index: Value) -> Value:
-    return Value(LENGTH, c.binary("add", index.atom, 1, "nsw"))
+@dataclass(frozen=True)
+class ByIndex(Iterator):
+    """Its parts are a sequence, anything else that `opener` takes, and the next index.
+
+    The sequence is opened afresh in each pass, since the loop may change it.
+    """
+
+    opener: Opener
+    backwards: bool = False
+
+    @classmethod
+    def over(cls, opener: Opener, *sequence: Value) -> Value:
+        return cls.of([*sequence, Value(I64, word(0))], opener)
+
+    @classmethod
+    def backwards_over(cls, opener: Opener, c: Context, sequence: Value) -> Value | None:
+        if not c.assumptions.holds("reversed stays"):
+            return None
+        last = c.binary("sub", opener(c, sequence)[0], 1, "nsw")
+        return cls.of([sequence, Value(I64, last)], opener, True)
+
+    def box(self, c: Context, value: Value) -> Atom:
+        return self.box_over(c, value.parts[0], self.backwards)
+
+    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+        *sequence, index = value.parts
+        length, item_at = self.opener(c, *sequence)
+        c.leave_unless(c.compare("ult" if self.backwards else "slt", index.atom, length), exhausted)
+        after = c.binary("add", index.atom, -1 if self.backwards else 1, "nsw")
+        return item_at(index.atom), Value(self, *value.atoms[:-1], after)
 
 
 @dataclass(frozen=True)
@@ -30,10 +62,7 @@ class Range(Composite):
     """Its parts are the start, the stop and the step. A constant remembers its object."""
 
     origin: range | None = field(default=None, compare=False)
-
-    @property
-    def cls(self) -> type:
-        return range
+    cls = range
 
     def box(self, c: Context, value: Value) -> Atom:
         origin = self.origin
@@ -60,7 +89,7 @@ def constant_range(value: object) -> Value | None:
 def make_range(c: Context, *given: Value) -> Value:
     parts = [settled(c, as_int(c, each), I64) for each in given]
     start, stop, step = [*[integer(0)] * (len(parts) == 1), *parts, integer(1)][:3]
-    if bounds(step).low <= 0 <= bounds(step).high:
+    if may_be_zero(step):
         c.check(c.compare("ne", step.atom, 0), range, start.atom, stop.atom, step.atom)
     return Range.of([start, stop, step])
 
@@ -68,11 +97,8 @@ def make_range(c: Context, *given: Value) -> Value:
 def count_of(c: Context, start: Value, stop: Value, step: Value) -> Atom:
     """How many numbers a range has, as an unsigned word."""
     step = as_int(c, step)
-    ascends = (
-        boolean(bounds(step).low > 0).atom
-        if bounds(step).low * bounds(step).high > 0
-        else c.compare("sgt", step.atom, 0)
-    )
+    least, most = bounds(step).low, bounds(step).high
+    ascends = boolean(least > 0).atom if least * most > 0 else c.compare("sgt", step.atom, 0)
     low, high = c.select(ascends, start.atom, stop.atom), c.select(ascends, stop.atom, start.atom)
     stride = c.select(ascends, step.atom, c.binary("sub", word(0), step.atom))
     steps = c.binary("udiv", c.binary("sub", c.binary("sub", high, low), 1), stride)
@@ -95,10 +121,7 @@ class RangeIterator(Iterator):
 
     by_one: bool
     backwards: bool = False
-
-    @property
-    def cls(self) -> type:
-        return type(iter(range(0)))
+    cls = type(iter(range(0)))
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(reversed if self.backwards else iter, value.parts[0])
@@ -106,9 +129,8 @@ class RangeIterator(Iterator):
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         whole, counter, end = value.parts
         start, stop, step = (as_int(c, each) for each in whole.parts)
-        c.leave_unless(
-            c.compare("slt" if self.by_one else "ult", counter.atom, end.atom), exhausted
-        )
+        has_more = c.compare("slt" if self.by_one else "ult", counter.atom, end.atom)
+        c.leave_unless(has_more, exhausted)
         after = Value(I64, c.binary("add", counter.atom, 1, "nsw" if self.by_one else None))
         item = counter.atom
         if self.backwards:
@@ -121,9 +143,8 @@ class RangeIterator(Iterator):
             interval = Int(interval.low, max(interval.high, last.high - 1))
         if bounds(step).low < 0:
             interval = Int(min(interval.low, last.low + 1), interval.high)
-        return Value(interval, item), RangeIterator.of(
-            [whole, after, end], self.by_one, self.backwards
-        )
+        stepped = RangeIterator.of([whole, after, end], self.by_one, self.backwards)
+        return Value(interval, item), stepped
 
 
 @rule(intrinsics.iterate, Range)
@@ -144,16 +165,19 @@ def range_contains(c: Context, value: Value, item: Value) -> Value | None:
     start, stop, step = value.parts
     if known(step) != 1:
         return None
-    return boolean(
-        c.all_of(c.apply(operator.le, start, item).atom, c.apply(operator.lt, item, stop).atom)
-    )
+    tests = c.apply(operator.le, start, item), c.apply(operator.lt, item, stop)
+    return boolean(c.all_of(*(each.atom for each in tests)))
 
 
 def _has_generator(value: Value) -> bool:
     return any(isinstance(part, Generator) for part in within(value.type))
 
 
-@dataclass(frozen=True)
+def _steppable(c: Context, iterator: Value) -> Value:
+    """A generator cannot be fused into a loop through another iterator."""
+    return c.shared(iterator) if _has_generator(iterator) else iterator
+
+
 class Enumerate(Iterator):
     """Its parts are an iterator, the number to start from, and how many items it has given."""
 
@@ -164,27 +188,19 @@ class Enumerate(Iterator):
         inner, start, count = value.parts
         item, after = advance(c, inner, exhausted)
         numbered = Tuple.of([c.apply(operator.add, as_int(c, start), count), item])
-        return numbered, Enumerate.of([after, start, following(c, count)])
+        count = Value(LENGTH, c.binary("add", count.atom, 1, "nsw"))
+        return numbered, Enumerate.of([after, start, count])
 
 
 @rule(enumerate, Type, keywords=True)
 @rule(enumerate, Type, Whole)
-def make_enumerate(
-    c: Context, items: Value, start: Value | None = None, **others: Value
-) -> Value | None:
-    start = start or integer(0)
-    if (
-        others
-        or not isinstance(start.type, Whole)
-        or not bounds(first := as_int(c, start)).lies_within(I64)
-    ):
+def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value | None:
+    if not isinstance(start.type, Whole) or not bounds(first := as_int(c, start)).lies_within(I64):
         return None
     inner = c.apply(intrinsics.iterate, items)
-    if not _has_generator(inner):
-        return Enumerate.of([inner, first, FIRST])
-    if c.assumptions.holds("fuses", c.site):
+    if _has_generator(inner) and c.assumptions.holds("fuses", c.site):
         return c.apply(builtins.numbered, inner, first)
-    return Enumerate.of([c.shared(inner), first, FIRST])
+    return Enumerate.of([_steppable(c, inner), first, Value(LENGTH, word(0))])
 
 
 @dataclass(frozen=True)
@@ -226,11 +242,8 @@ def _unequal(count: int, odd_one: int, its_length: int) -> None:
 
 
 @rule(zip, Type, ..., keywords=True)
-def make_zip(
-    c: Context, *sources: Value, strict: Value | None = None, **others: Value
-) -> Value | None:
-    is_strict = False if strict is None else known(strict)
-    if others or not isinstance(is_strict, bool):
+def make_zip(c: Context, *sources: Value, strict: Value = _NO) -> Value | None:
+    if not isinstance(known(strict), bool):
         return None
     inner = [c.apply(intrinsics.iterate, source) for source in sources]
-    return Zip.of([c.shared(each) if _has_generator(each) else each for each in inner], is_strict)
+    return Zip.of([_steppable(c, each) for each in inner], known(strict))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import heapq
 import operator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from functools import partial
 from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.repetition import repeated
-from packed._compiler.infer.builder import NO_OBJECT, OBJECT, address_of, word
+from packed._compiler.infer.builder import NO_OBJECT, OBJECT, address_of, from_runtime
+from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Closure
-from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import (
     NONE,
     UNEXPECTED,
@@ -25,21 +25,26 @@ from packed._compiler.infer.values.lattice import (
     join,
     members_of,
 )
-from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple
-from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Region, Routine
+from packed._compiler.infer.values.scalars import FLOAT, FLOAT_VALUE, LENGTH, Float, Int, Tuple
+from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Literal, Region, Routine
+from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
     Collection,
     List,
+    ListSubclass,
+    acts_as_list,
     by_python,
+    collection_class,
     guess_at,
     is_ready,
     made,
     note,
 )
+from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import Whole, as_index
-from packed._compiler.ops.tuples import from_start
-from packed._compiler.stdlib import heaps, lists
+from packed._compiler.ops.tuples import checked_position, from_start
+from packed._compiler.stdlib import builtins, heaps, lists
 from packed._platform import HAS_GIL
 
 _GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
@@ -49,21 +54,27 @@ _REPEATED = Routine("repeated_list", "ref", ("ref", "i64"), Effect.ANY)
 _APPEND = Routine("append_to_list", "i32", ("ref", "ref"), _GROWS)
 _ITEM = Routine("list_item", "ref", ("ref", "i64"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS)
 _TAKE = Routine("take_from_list", "ref", ("ref", "i64"), _GROWS)
+_NEW_OF_CLASS = Routine("list_of_class", "ref", ("ref",), Effect.ANY)
+_COUNT = Access(Region.COUNT)
 _LENGTH = Access(Region.OBJECT, "length", (LENGTH.low, LENGTH.high))
 _ITEMS = Access(Region.OBJECT, "items")
+# Calls that raise what an index that is out of range does.
+_NO_ITEM, _NO_SLOT = partial(operator.getitem, [], 0), partial(operator.setitem, [], 0, None)
 
 
-def length_of(c: Context, value: Value) -> Atom:
+def _length_of(c: Context, value: Value) -> Atom:
     return c.load("i64", value.atom, "PyVarObject.ob_size", _LENGTH)
 
 
-def slot_at(c: Context, value: Value, position: Atom) -> Atom:
+def _slot_at(c: Context, value: Value, position: Atom) -> Atom:
     return c.element(c.load("ptr", value.atom, "PyListObject.ob_item", _ITEMS), position, 8)
 
 
-def item_at(c: Context, value: Value, position: Atom) -> Value:
+def _item_at(c: Context, value: Value, position: Atom) -> Value:
     if HAS_GIL:
-        found: Atom = c.emit("borrow", "ref", c.load("ptr", slot_at(c, value, position), 0, OBJECT))
+        found: Atom = c.emit(
+            "borrow", "ref", c.load("ptr", _slot_at(c, value, position), 0, OBJECT)
+        )
     else:
         found = c.routine(_ITEM, value.atom, position)
     return c.guess(found, guess_at(c, value))
@@ -109,7 +120,7 @@ def extend(c: Context, value: Value, items: Value) -> Value | None:
     if is_ready(items):
         by_python(c, list.extend, value, items)
         return Value(NONE)
-    return c.apply(lists.extend, value, items)
+    return c.apply(builtins.add_each, constant(list.append), value, items)
 
 
 @rule(operator.iadd, List, Type)
@@ -129,85 +140,82 @@ def copy(c: Context, items: Value) -> Value:
     return result
 
 
-rule(len, List)(lambda c, value: Value(LENGTH, length_of(c, value)))
+@rule(call_class)
+def construct_subclass(
+    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> Value | None:
+    is_list = isinstance(collection_class(cls), ListSubclass)
+    if not is_list or keywords or len(arguments) > 1 or not c.assumptions.holds("classes stay"):
+        return None
+    if not (acts_as_list(c, cls, "__new__", "__init__") and is_built_in(c, type(cls), "__call__")):
+        return None
+    result = made(c, cls, c.routine(_NEW_OF_CLASS, address_of(cls)))
+    for source in arguments:
+        c.apply(list.extend, result, source)
+    return result
+
+
+def _items(c: Context, value: Value) -> Indexed:
+    return _length_of(c, value), partial(_item_at, c, value)
+
+
+rule(len, List)(lambda c, value: Value(LENGTH, _length_of(c, value)))
+rule(intrinsics.iterate, List)(lambda c, value: ByIndex.over(_items, value))
+rule(reversed, List)(partial(ByIndex.backwards_over, _items))
 
 
 @rule(operator.getitem, List, Whole)
-def item(c: Context, value: Value, given: Value) -> Value | None:
-    index = as_index(c, given)
-    if index is None:
+def item(c: Context, value: Value, index: Value) -> Value:
+    return _item_at(c, value, checked_position(c, index, _length_of(c, value), _NO_ITEM))
+
+
+@rule(operator.setitem, List, Whole, Float | Union)
+def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value | None:
+    """The float that is replaced is reused, if nothing else refers to it.
+
+    Whatever else holds that float has a count of it by now, as the other arm may free it.
+    """
+    if isinstance(number.type, Union):
+        has_float = any(isinstance(member, Float) for member in number.type.parts)
+        store = partial(c.apply, operator.setitem, value, index)
+        return c.split(number, store) if has_float else None
+    bits = from_runtime("INLINE_COUNT_BITS")
+    # A literal is stored as the very object, which matters for a NaN.
+    if not bits or isinstance(number.atom, Literal):
         return None
-    length = length_of(c, value)
-    position = from_start(c, index, length)
-    c.check(c.compare("ult", position, length), operator.getitem, address_of([]), word(0))
-    return item_at(c, value, position)
-
-
-def _out_of_range() -> None:
-    raise IndexError("list index out of range")
-
-
-def _no_such_slot() -> None:
-    raise IndexError("list assignment index out of range")
+    length, otherwise = _length_of(c, value), Block()
+    position = from_start(c, as_index(c, index), length)
+    c.leave_unless(c.compare("ult", position, length), otherwise)
+    old = c.load("ptr", _slot_at(c, value, position), 0, OBJECT)
+    is_spare = c.compare("eq", c.load(f"i{bits}", old, 0, _COUNT), 1)
+    c.leave_unless(c.all_of(is_spare, c.has_class(old, float)), otherwise)
+    c.store(FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", FLOAT_VALUE)
+    c.do("keep", value.atom)
+    reused, c.block = c.block, otherwise
+    assign(c, value, index, number)
+    return c.merge([(reused, Value(NONE)), (c.block, Value(NONE))])
 
 
 @rule(operator.setitem, List, Whole, Type)
-def assign(c: Context, value: Value, given: Value, item: Value) -> Value | None:
-    index = as_index(c, given)
+def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
     note(c, value, item.type)
-    if index is None or not HAS_GIL:
+    if not HAS_GIL:
         return None
     boxed = c.box(item)
-    length = length_of(c, value)
-    position = from_start(c, index, length)
-    c.check(c.compare("ult", position, length), _no_such_slot)
-    slot = slot_at(c, value, position)
+    slot = _slot_at(c, value, checked_position(c, index, _length_of(c, value), _NO_SLOT))
     old = c.load("ptr", slot, 0, OBJECT)
     c.store(c.emit("give", "ptr", boxed), slot, 0, OBJECT)
     c.emit("adopt", "ref", old)
     return Value(NONE)
 
 
-@dataclass(frozen=True)
-class ListIterator(Iterator):
-    """Its parts are the list and the next index."""
-
-    backwards: bool
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return self.box_over(c, value.parts[0], self.backwards)
-
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        items, index = value.parts
-        c.leave_unless(
-            c.compare("ult" if self.backwards else "slt", index.atom, length_of(c, items)),
-            exhausted,
-        )
-        after = Value(I64, c.binary("add", index.atom, -1 if self.backwards else 1, "nsw"))
-        return item_at(c, items, index.atom), ListIterator.of([items, after], self.backwards)
-
-
-@rule(intrinsics.iterate, List)
-def iterate(c: Context, value: Value) -> Value:
-    return ListIterator.of([value, Value(I64, word(0))], False)
-
-
-@rule(reversed, List)
-def iterate_backwards(c: Context, value: Value) -> Value | None:
-    if not c.assumptions.holds("reversed stays"):
-        return None
-    return ListIterator.of([value, Value(I64, c.binary("sub", length_of(c, value), 1))], True)
-
-
 @rule(list.pop, List)
 @rule(list.pop, List, Whole)
 def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
-    index = as_index(c, given or constant(-1))
-    if index is None or not HAS_GIL:
+    if not HAS_GIL:
         return None
-    length = length_of(c, value)
-    position = from_start(c, index, length)
-    c.check(c.compare("ult", position, length), list.pop, value.atom, index.atom)
+    index = as_index(c, given or constant(-1))
+    position = checked_position(c, index, _length_of(c, value), list.pop, value.atom, index.atom)
     return c.guess(c.routine(_TAKE, value.atom, position), guess_at(c, value))
 
 
@@ -216,11 +224,9 @@ def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     """The objects themselves change places, so nothing is unboxed or counted."""
     if not HAS_GIL:
         return None
-    length = length_of(c, value)
-    c.check(
-        c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _out_of_range
-    )
-    slots = [slot_at(c, value, each.atom) for each in (first, second)]
+    length = _length_of(c, value)
+    c.check(c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _NO_ITEM)
+    slots = [_slot_at(c, value, each.atom) for each in (first, second)]
     held = [c.load("ptr", slot, 0, OBJECT) for slot in slots]
     for slot, item in zip(slots, reversed(held), strict=True):
         c.store(item, slot, 0, OBJECT)
@@ -229,23 +235,15 @@ def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
 
 def _has_compiled_items(c: Context, value: Value) -> bool:
     """Whether comparing its items is likely to be quicker here than in CPython."""
-    return any(
-        not isinstance(each, Object | Collection | Closure)
-        for each in members_of(guess_at(c, value))
-    )
+    items = members_of(guess_at(c, value))
+    return not all(isinstance(each, Object | Collection | Closure) for each in items)
 
 
-def _searching(plain: object, c: Context, value: Value, wanted: Value) -> Value | None:
-    is_quicker = (
-        _has_compiled_items(c, value) and not is_opaque(wanted) and wanted.type.cls is not float
-    )
-    return c.apply(plain, value, c.shared(wanted)) if is_quicker else None
-
-
-rule(operator.contains, List, Type)(partial(_searching, lists.contains))
-rule(list.index, List, Type)(partial(_searching, lists.index))
-rule(list.count, List, Type)(partial(_searching, lists.count))
-rule(list.remove, List, Type)(partial(_searching, lists.remove))
+@rule_for_each([operator.contains, list.index, list.count, list.remove], List, Type)
+def search(function: BuiltinFunctionType, c: Context, value: Value, wanted: Value) -> Value | None:
+    if not _has_compiled_items(c, value) or is_opaque(wanted) or wanted.type.cls is float:
+        return None
+    return c.apply(vars(lists)[function.__name__], value, c.shared(wanted))
 
 
 def _is_built_in(item: Type) -> bool:
@@ -281,16 +279,11 @@ def sorted_copy(c: Context, items: Value, **keywords: Value) -> Value:
     return result
 
 
-def _heap(function: object, plain: object, c: Context, heap: Value, *item: Value) -> Value:
+@rule_for_each([heapq.heappop, heapq.heapify], List)
+@rule_for_each([heapq.heappush, heapq.heapreplace, heapq.heappushpop], List, Type)
+def on_heap(function: BuiltinFunctionType, c: Context, heap: Value, *item: Value) -> Value:
     for each in item:
         note(c, heap, each.type)
     if _has_compiled_items(c, heap):
-        return c.apply(plain, heap, *map(c.shared, item))
+        return c.apply(vars(heaps)[function.__name__], heap, *map(c.shared, item))
     return c.guess(by_python(c, function, heap, *item), join(guess_at(c, heap), NONE))
-
-
-rule(heapq.heappush, List, Type)(partial(_heap, heapq.heappush, heaps.push))
-rule(heapq.heappop, List)(partial(_heap, heapq.heappop, heaps.pop))
-rule(heapq.heapify, List)(partial(_heap, heapq.heapify, heaps.heapify))
-rule(heapq.heapreplace, List, Type)(partial(_heap, heapq.heapreplace, heaps.replace))
-rule(heapq.heappushpop, List, Type)(partial(_heap, heapq.heappushpop, heaps.push_pop))

@@ -8,19 +8,17 @@ from __future__ import annotations
 
 import operator
 import sys
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from functools import partial
+from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import FIXED, NO_OBJECT, from_runtime, word
 from packed._compiler.infer.c_api import call_method
-from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import Known, Object, Type, Value, members_of
+from packed._compiler.infer.values.lattice import Object, Type, Value, members_of
 from packed._compiler.infer.values.scalars import (
     BOOL,
     FLOAT,
@@ -31,17 +29,24 @@ from packed._compiler.infer.values.scalars import (
     boolean,
     integer,
 )
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.collections import collection
-from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, within
+from packed._compiler.ops.iterators import ByIndex, Indexed
+from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, with_in_place
 from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
-from packed._compiler.ops.tuples import Slice, ends_of, from_start, simple_ends
-from packed._compiler.runtime import failures
+from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends
 
 _STRINGS = (str, bytes)
 _PLAIN = (str, bytes, int, float, bool, type(None))  # no Python code has a say in what these do
 _HAS_LEGACY_STRINGS = sys.version_info < (3, 12)  # whose length is unknown until it is asked for
 _MOST_PIECES = 8
+_EMPTY = constant("")
+_SHOWN_BY: dict[object, str] = {str: "PyObject_Str", repr: "PyObject_Repr", ascii: "PyObject_ASCII"}
+_SEARCHES = str.find, str.rfind, str.startswith, str.endswith
+_MEMBERS = [each for cls in _STRINGS for name, each in vars(cls).items() if name[0] != "_"]
+_METHODS = [each for each in _MEMBERS if isinstance(each, MethodDescriptorType)]
+_SAME_CLASS = """capitalize casefold center expandtabs format format_map join ljust lower lstrip
+removeprefix removesuffix replace rjust rstrip strip swapcase title translate upper zfill"""
 
 _QUIET = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 # This may free or move its first operand, so nothing can stay borrowed across it.
@@ -59,6 +64,14 @@ _MATCH = Routine("PyUnicode_Tailmatch", "i64", ("ref", "ref", "i64", "i64", "i32
 _SUBSTRING = Routine("substring", "ref", ("ref", "i64", "i64"), _QUIET)
 
 _fallback = partial(rule, fallback=True)
+
+
+def _is_str(given: Type) -> bool:
+    return given.cls is str
+
+
+def _is_string(given: Type) -> bool:
+    return given.cls in _STRINGS
 
 
 def _has_state(c: Context, text: Atom, name: str) -> Atom:
@@ -85,10 +98,6 @@ def start_of(c: Context, cls: type, string: Atom) -> Atom:
     return c.offset(string, "sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
 
 
-def _are_alike(left: Value, right: Value) -> bool:
-    return left.type.cls in _STRINGS and left.type.cls is right.type.cls
-
-
 def _is_plain(given: Type) -> bool:
     if isinstance(given, Tuple):
         return all(map(_is_plain, given.parts))
@@ -99,9 +108,7 @@ def _typed(c: Context, result: Atom, usual: Type, *operands: Value) -> Value:
     """A result that has its usual type, unless an operand's own methods can make it another."""
     if not all(_is_plain(each.type) for each in operands):
         return c.guess(result, usual)
-    if isinstance(usual, Object):
-        return Value(usual, result)
-    return c.expect(result, usual, failures.changed_type)
+    return Value(usual, result) if isinstance(usual, Object) else c.expect(result, usual)
 
 
 def _by_api(c: Context, name: str, *operands: Value) -> Atom:
@@ -110,51 +117,37 @@ def _by_api(c: Context, name: str, *operands: Value) -> Atom:
     return c.routine(routine, *map(c.box, operands))
 
 
-def _as_object(c: Context, string: Value) -> Value:
-    return Value(Object(string.type.cls), c.box(string))
-
-
-@_fallback(len, Type)
-def length(c: Context, string: Value) -> Value | None:
-    cls, subject = string.type.cls, known(string)
-    if cls is None or cls not in _STRINGS:
-        return None
-    if isinstance(subject, str | bytes):
+@_fallback(len, _is_string)
+def length(c: Context, string: Value) -> Value:
+    if isinstance(subject := known(string), str | bytes):
         return integer(len(subject))
-    held = c.box(string)
+    held, cls = c.box(string), str if _is_str(string.type) else bytes
     stored = Value(LENGTH, length_of(c, cls, held))
     if cls is bytes or not _HAS_LEGACY_STRINGS:
         return stored
-    asked = partial(c.routine, _LENGTH, held)
-    return c.either(
-        _has_state(c, held, "COMPACT"), lambda: stored, lambda: Value(LENGTH, asked()), likely=True
-    )
+    is_known = _has_state(c, held, "COMPACT")
+    return c.either(is_known, lambda: stored, lambda: Value(LENGTH, c.routine(_LENGTH, held)), True)
 
 
-@_fallback(hash, Type)
-def hash_string(c: Context, string: Value) -> Value | None:
-    return Value(I64, c.routine(_HASH, c.box(string))) if string.type.cls in _STRINGS else None
+_fallback(hash, _is_string)(lambda c, string: Value(I64, c.routine(_HASH, c.box(string))))
 
 
-def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
-    if not _are_alike(left, right):
+@rule_for_each(COMPARISONS, _is_string, _is_string, fallback=True)
+def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
+    if left.type.cls is not right.type.cls:
         return None
+    name = COMPARISONS[function]
     routine, predicate = (_DIFFERENCE, name) if name in ("eq", "ne") else (_ORDER, f"s{name}")
     return boolean(c.compare(predicate, c.routine(routine, c.box(left), c.box(right)), 0))
 
 
-for _function, _name in COMPARISONS.items():
-    _fallback(_function, Type, Type)(partial(_compare, _name))
-
-
-@_fallback(operator.contains, Type, Type)
-def contains(c: Context, string: Value, part: Value) -> Value | None:
-    if not _are_alike(string, part):
-        return None
+@_fallback(operator.contains, _is_string, _is_string)
+def contains(c: Context, string: Value, part: Value) -> Value:
     return boolean(c.compare("ne", c.routine(_CONTAINS, c.box(string), c.box(part)), 0))
 
 
-def _add(in_place: bool, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each(with_in_place("add"), Type, Type, fallback=True)
+def add(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """As in the interpreter, a str that is not needed again is lengthened where it lies."""
     classes = left.type.cls, right.type.cls
     if classes == (bytes, bytes):
@@ -165,141 +158,94 @@ def _add(in_place: bool, c: Context, left: Value, right: Value) -> Value | None:
     first, second = c.box(left), c.box(right)
     # Two strs fail only for want of memory, and the interpreter then unbinds the variable too.
     with c.consuming(first) if classes == (str, str) else nullcontext():
-        total = c.routine(_APPEND, c.give_up(first), second, word(in_place))
+        total = c.routine(_APPEND, c.give_up(first), second, word(function is operator.iadd))
     return _typed(c, total, STR, left, right)
 
 
-_fallback(operator.add, Type, Type)(partial(_add, False))
-_fallback(operator.iadd, Type, Type)(partial(_add, True))
+@_fallback(operator.mul, _is_string, Whole)
+@_fallback(operator.imul, _is_string, Whole)
+@_fallback(operator.mul, Whole, _is_string)
+def repeat(c: Context, left: Value, right: Value) -> Value:
+    usual = Object((left if _is_string(left.type) else right).type.cls)
+    return _typed(c, _by_api(c, "PyNumber_Multiply", left, right), usual, left, right)
 
 
-@_fallback(operator.mul, Type, Whole)
-@_fallback(operator.imul, Type, Whole)
-@_fallback(operator.mul, Whole, Type)
-def repeat(c: Context, left: Value, right: Value) -> Value | None:
-    cls = right.type.cls if isinstance(left.type, Whole) else left.type.cls
-    if cls not in _STRINGS:
-        return None
-    return Value(Object(cls), _by_api(c, "PyNumber_Multiply", left, right))
-
-
-@_fallback(operator.mod, Type, Type)
-@_fallback(operator.imod, Type, Type)
-def interpolate(c: Context, template: Value, values: Value) -> Value | None:
-    if template.type.cls not in _STRINGS:
-        return None
+@_fallback(operator.mod, _is_string, Type)
+@_fallback(operator.imod, _is_string, Type)
+def interpolate(c: Context, template: Value, values: Value) -> Value:
     result = _by_api(c, "PyNumber_Remainder", template, values)
     return _typed(c, result, Object(template.type.cls), values)
 
 
-def _item_at(c: Context, text: Value, position: Atom) -> Value:
+def _item_at(c: Context, text: Atom, position: Atom) -> Value:
     def byte() -> Value:
-        found = c.load("i8", c.offset(start_of(c, str, text.atom), position), 0, FIXED)
-        c.do("keep", text.atom)
+        found = c.load("i8", c.offset(start_of(c, str, text), position), 0, FIXED)
+        c.do("keep", text)
         return Value(CHARACTER, c.resized(found, "i64", signed=False))
 
     def any_width() -> Value:
-        return Value(CHARACTER, c.routine(_CODE_POINT_AT, text.atom, position))
+        return Value(CHARACTER, c.routine(_CODE_POINT_AT, text, position))
 
-    return c.either(is_ascii(c, text.atom), byte, any_width, likely=True)
-
-
-@_fallback(operator.getitem, Type, Whole)
-def item(c: Context, given: Value, number: Value) -> Value | None:
-    index = as_index(c, number) if given.type.cls is str else None
-    if index is None:
-        return None
-    string = _as_object(c, given)
-    count = c.apply(len, string).atom
-    position = from_start(c, index, count)
-    c.check(c.compare("ult", position, count), operator.getitem, string.atom, index.atom)
-    return _item_at(c, string, position)
+    return c.either(is_ascii(c, text), byte, any_width, likely=True)
 
 
-@_fallback(operator.getitem, Type, Slice)
-def part(c: Context, string: Value, cut: Value) -> Value | None:
-    if string.type.cls not in _STRINGS:
-        return None
-    found = simple_ends(c, cut)
-    if found is None:
-        return Value(Object(string.type.cls), c.invoke(operator.getitem, string, cut))
-    return Value(Object(string.type.cls), c.routine(_SUBSTRING, c.box(string), *found))
+@_fallback(operator.getitem, _is_str, Whole)
+def item(c: Context, string: Value, number: Value) -> Value:
+    index, text = as_index(c, number), c.box(string)
+    count = length(c, Value(STR, text)).atom
+    return _item_at(c, text, checked_position(c, index, count, operator.getitem, text, index.atom))
 
 
-@dataclass(frozen=True)
-class StringIterator(Iterator):
-    """Its parts are the string, its length and the next index."""
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(iter, value.parts[0])
-
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        string, count, index = value.parts
-        c.leave_unless(c.compare("slt", index.atom, count.atom), exhausted)
-        after = Value(LENGTH, c.binary("add", index.atom, 1, "nsw"))
-        return _item_at(c, string, index.atom), StringIterator.of([string, count, after])
+@_fallback(operator.getitem, _is_string, Slice)
+def part(c: Context, string: Value, cut: Value) -> Value:
+    if ends := simple_ends(c, cut):
+        return Value(Object(string.type.cls), c.routine(_SUBSTRING, c.box(string), *ends))
+    return Value(Object(string.type.cls), c.invoke(operator.getitem, string, cut))
 
 
-@_fallback(intrinsics.iterate, Type)
-def iterate(c: Context, given: Value) -> Value | None:
-    if given.type.cls is not str:
-        return None
-    string = _as_object(c, given)
-    return StringIterator.of([string, c.apply(len, string), Value(LENGTH, word(0))])
+def _characters(c: Context, text: Value, count: Value) -> Indexed:
+    return count.atom, partial(_item_at, c, text.atom)
 
 
-@_fallback(ord, Type)
-def code_point(c: Context, given: Value) -> Value | None:
-    subject = known(given)
-    if isinstance(subject, str | bytes) and len(subject) == 1:
+@_fallback(intrinsics.iterate, _is_str)
+def iterate(c: Context, string: Value) -> Value:
+    text = Value(STR, c.box(string))
+    return ByIndex.over(_characters, text, length(c, text))
+
+
+@_fallback(ord, _is_string)
+def code_point(c: Context, string: Value) -> Value | None:
+    if isinstance(subject := known(string), str | bytes) and len(subject) == 1:
         return integer(ord(subject))
-    if given.type.cls is not str:
+    if not _is_str(string.type):
         return None
-    text = _as_object(c, given)
-    c.check(c.compare("eq", c.apply(len, text).atom, 1), ord, text.atom)
-    return Value(CODE_POINT, c.routine(_CODE_POINT_AT, text.atom, word(0)))
+    text = c.box(string)
+    c.check(c.compare("eq", length(c, Value(STR, text)).atom, 1), ord, text)
+    return Value(CODE_POINT, c.routine(_CODE_POINT_AT, text, word(0)))
 
 
-@rule(chr, Int)
-def character(c: Context, point: Value) -> Value:
-    c.check(within(c, point, CODE_POINT), chr, c.passed(point))
-    return Value(CHARACTER, c.resized(point.atom, "i64"))
+_fallback(int, _is_string)(lambda c, string: c.guess(_by_api(c, "parse_int", string), I64))
+_fallback(int, _is_string, Whole)(lambda c, *given: c.guess(c.invoke(int, *given), I64))
+_fallback(float, _is_string)(lambda c, it: c.expect(_by_api(c, "PyFloat_FromString", it), FLOAT))
 
 
-@_fallback(int, Type)
-@_fallback(int, Type, Whole)
-def parse_int(c: Context, string: Value, *base: Value) -> Value | None:
-    if string.type.cls not in _STRINGS:
-        return None
-    return c.guess(c.invoke(int, string, *base) if base else _by_api(c, "parse_int", string), I64)
-
-
-@_fallback(float, Type)
-def parse_float(c: Context, string: Value) -> Value | None:
-    if string.type.cls not in _STRINGS:
-        return None
-    return _typed(c, _by_api(c, "PyFloat_FromString", string), FLOAT)
-
-
-def _shown(name: str, c: Context, value: Value) -> Value:
-    if name == "PyObject_Str" and value.type.cls is str:
+@rule_for_each(_SHOWN_BY, Type, last=True)
+def shown(function: object, c: Context, value: Value) -> Value:
+    if function is str and _is_str(value.type):
         return value
     if isinstance(value.type, Int) and value.atom.kind == "i64":
         return Value(STR, c.routine(_DIGITS, value.atom))
-    return _typed(c, _by_api(c, name, value), STR, value)
+    return _typed(c, _by_api(c, _SHOWN_BY[function], value), STR, value)
 
 
-for _show, _name in ((str, "Str"), (repr, "Repr"), (ascii, "ASCII")):
-    rule(_show, Type, last=True)(partial(_shown, f"PyObject_{_name}"))
-for _in_base in (bin, oct, hex):
-    rule(_in_base, Int)(partial(lambda f, c, number: Value(STR, c.invoke(f, number)), _in_base))
+@rule_for_each([bin, oct, hex], Int)
+def in_base(function: object, c: Context, number: Value) -> Value:
+    return Value(STR, c.invoke(function, number))
 
 
 @rule(format, Type, last=True)
-@rule(format, Type, Type, last=True)
-def formatted(c: Context, value: Value, spec: Value = Value(Known(""))) -> Value | None:  # noqa: B008
-    if spec.type.cls is not str:
-        return None
+@rule(format, Type, _is_str, last=True)
+def formatted(c: Context, value: Value, spec: Value = _EMPTY) -> Value:
     if known(spec) == "" and value.type.cls in _PLAIN:
         return c.apply(str, value)
     return _typed(c, _by_api(c, "PyObject_Format", value, spec), STR, value)
@@ -316,32 +262,22 @@ def build_string(c: Context, *pieces: Value) -> Value:
         held.insert(0, whole)
 
 
-def _search(name: str, c: Context, text: Value, wanted: Value, *given: Value) -> Value | None:
-    ends = ends_of(c, list(given)) if _are_alike(text, wanted) and len(given) <= 2 else None
-    if ends is None or text.type.cls is not str:
+@rule_for_each(_SEARCHES, _is_str, _is_str, ..., fallback=True)
+def search(method: object, c: Context, text: Value, wanted: Value, *given: Value) -> Value | None:
+    if len(given) > 2 or (ends := ends_of(c, list(given))) is None:
         return None
     operands = c.box(text), c.box(wanted), *ends
-    direction = word(1 if name in ("find", "endswith") else -1)
-    if name.endswith("with"):
+    direction = word(1 if method in (str.find, str.endswith) else -1)
+    if method in (str.startswith, str.endswith):
         matches = c.routine(_MATCH, *operands, c.resized(direction, "i32"))
         return boolean(c.compare("ne", matches, 0))
     return Value(Int(-1, LENGTH.high), c.binary("sub", c.routine(_FIND, *operands, direction), 1))
 
 
-for _name in ("find", "rfind", "startswith", "endswith"):
-    _fallback(vars(str)[_name], Type, Type, ...)(partial(_search, _name))
-
-
-@_fallback(str.join, Type, Type)
-def join(c: Context, separator: Value, items: Value) -> Value | None:
-    if separator.type.cls is not str:
-        return None
+@_fallback(str.join, _is_str, Type)
+def join(c: Context, separator: Value, items: Value) -> Value:
     listed = c.apply(list, items) if is_lazy(items) else items
     return Value(STR, _by_api(c, "PyUnicode_Join", separator, listed))
-
-
-_SAME_CLASS = """capitalize casefold center expandtabs format format_map join ljust lower lstrip
-removeprefix removesuffix replace rjust rstrip strip swapcase title translate upper zfill"""
 
 
 def _result_type(cls: type, name: str) -> Type | None:
@@ -357,20 +293,15 @@ def _result_type(cls: type, name: str) -> Type | None:
     return Object(cls) if name in _SAME_CLASS.split() else others.get(name)
 
 
-def _method(
-    method: Callable[..., object], cls: type, c: Context, *arguments: Value, **keywords: Value
+@rule_for_each(_METHODS, _is_string, ..., keywords=True, last=True)
+def call(
+    method: MethodDescriptorType, c: Context, /, *given: Value, **keywords: Value
 ) -> Value | None:
-    usual = _result_type(cls, method.__name__)
-    if usual is None or arguments[0].type.cls is not cls:
+    usual = _result_type(method.__objclass__, method.__name__)
+    if usual is None or given[0].type.cls is not method.__objclass__:
         return None
-    result = None if keywords else call_method(c, method, arguments)
-    result = result or c.invoke(method, *arguments, keywords=keywords)
-    if method.__name__ in ("encode", "decode") and len(arguments) + len(keywords) > 1:
+    result = None if keywords else call_method(c, method, given)
+    result = result or c.invoke(method, *given, keywords=keywords)
+    if method.__name__ in ("encode", "decode") and len(given) + len(keywords) > 1:
         return c.guess(result, usual)  # a codec may be anyone's code
-    return _typed(c, result, usual, *arguments, *keywords.values())
-
-
-for _cls in _STRINGS:
-    for _name, _found in vars(_cls).items():
-        if not _name.startswith("_") and type(_found) is type(str.join):
-            rule(_found, Type, ..., keywords=True, last=True)(partial(_method, _found, _cls))
+    return _typed(c, result, usual, *given, *keywords.values())

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from types import FunctionType, NoneType
 
 from packed._compiler.frontend import intrinsics, starred
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Method
-from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Union, Value
-from packed._compiler.infer.values.scalars import FLOAT, I64, LENGTH, Tuple, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Literal
+from packed._compiler.infer.values.scalars import FLOAT, I64, Tuple, boolean, integer
+from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
     Whole,
@@ -26,13 +25,10 @@ from packed._compiler.ops.numbers.integers import (
 )
 
 
-@dataclass(frozen=True)
 class Slice(Composite):
     """Its parts are the start, the stop and the step."""
 
-    @property
-    def cls(self) -> type:
-        return slice
+    cls = slice
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(slice, *value.parts)
@@ -57,8 +53,8 @@ def ends_of(c: Context, given: list[Value]) -> list[Atom] | None:
     """A start and a stop, either of which may be None or left out."""
     ends: list[Atom] = [word(0), word(I64.high)]
     for at, end in enumerate(given):
-        if isinstance(end.type, Whole) and (index := as_index(c, end)):
-            ends[at] = index.atom
+        if isinstance(end.type, Whole):
+            ends[at] = as_index(c, end).atom
         elif end.type != NONE:
             return None
     return ends
@@ -80,8 +76,6 @@ rule(len, Tuple)(lambda c, value: integer(len(value.parts)))
 rule(operator.truth, Tuple)(lambda c, value: boolean(bool(value.parts)))
 for _function in with_in_place("add"):
     rule(_function, Tuple, Tuple)(lambda c, left, right: build_tuple(c, *left.parts, *right.parts))
-
-
 rule(starred.with_item, Tuple, Type)(lambda c, start, item: build_tuple(c, *start.parts, item))
 
 
@@ -105,31 +99,43 @@ def from_start(c: Context, index: Value, length: Atom) -> Atom:
     """An index that may count from the end. It is in range if, unsigned, it is below `length`."""
     if bounds(index).low >= 0:
         return index.atom
-    return c.select(
-        c.compare("slt", index.atom, 0), c.binary("add", index.atom, length), index.atom
-    )
+    is_negative = c.compare("slt", index.atom, 0)
+    return c.select(is_negative, c.binary("add", index.atom, length), index.atom)
+
+
+def checked_position(c: Context, index: Value, length: Atom, failure: object, *given: Atom) -> Atom:
+    """An index from the start. If it is out of range, `failure` is called, and must raise."""
+    position = from_start(c, as_index(c, index), length)
+    c.check(c.compare("ult", position, length), failure, *given)
+    return position
 
 
 def _chosen(c: Context, items: list[Value], position: Atom) -> Value:
     def arm(index: int, item: Value) -> tuple[Atom, Callable[[], Value]]:
         return c.compare("eq", position, index), lambda: item
 
+    if not items:
+        raise c.stop()
     return c.cases(*(arm(index, item) for index, item in enumerate(items)))
 
 
+def _items(c: Context, value: Value) -> Indexed:
+    return word(len(value.parts)), partial(_chosen, c, value.parts)
+
+
+rule(intrinsics.iterate, Tuple)(lambda c, value: ByIndex.over(_items, value))
+
+
 @rule(operator.getitem, Tuple, Whole)
-def item(c: Context, value: Value, given: Value) -> Value | None:
+def item(c: Context, value: Value, given: Value) -> Value:
     items, index = value.parts, as_index(c, given)
-    if index is None:
-        return None
-    if isinstance(number := known(index), int) and -len(items) <= number < len(items):
+    number = known(index)
+    if isinstance(number, int) and -len(items) <= number < len(items):
         return items[number]
     out_of_range = operator.getitem, address_of(()), word(0)
-    if isinstance(number, int) or not items:
+    if isinstance(number, int):
         raise c.fail(*out_of_range)
-    position = from_start(c, index, word(len(items)))
-    c.check(c.compare("ult", position, len(items)), *out_of_range)
-    return _chosen(c, items, position)
+    return _chosen(c, items, checked_position(c, index, word(len(items)), *out_of_range))
 
 
 @rule(operator.getitem, Tuple, Slice)
@@ -168,14 +174,12 @@ def call_with_any_number(
         items = [c.apply(operator.getitem, arguments, integer(n)) for n in range(count)]
         return c.call(function, items)
 
-    return c.either(
-        c.compare("eq", c.apply(len, arguments).atom, count),
-        directly,
-        lambda: c.through_python(
-            constant(intrinsics.call_with), [function, arguments, keywords], {}, is_fast=True
-        ),
-        likely=True,
-    )
+    def slowly() -> Value:
+        given = [function, arguments, keywords]
+        return c.through_python(constant(intrinsics.call_with), given, {}, is_fast=True)
+
+    fits = c.compare("eq", c.apply(len, arguments).atom, count)
+    return c.either(fits, directly, slowly, likely=True)
 
 
 def _is_one_float(first: Atom, second: Atom) -> bool:
@@ -183,6 +187,10 @@ def _is_one_float(first: Atom, second: Atom) -> bool:
     if isinstance(first, Literal) and isinstance(second, Literal):
         return first.value is second.value
     return first is second
+
+
+def _is_one_object(given: Type) -> bool:
+    return given.kinds == ("ref",) or (isinstance(given, Union) and "ref" in given.kinds)
 
 
 def is_equal(c: Context, left: Value, right: Value) -> Value:
@@ -193,12 +201,7 @@ def is_equal(c: Context, left: Value, right: Value) -> Value:
 
     if left.type == right.type == FLOAT and _is_one_float(left.atom, right.atom):
         return boolean(True)
-    if "ref" not in left.type.kinds or "ref" not in right.type.kinds:
-        return by_value()
-    are_objects = all(
-        len(each.atoms) == 1 or isinstance(each.type, Union) for each in (left, right)
-    )
-    if not are_objects:
+    if not (_is_one_object(left.type) and _is_one_object(right.type)):
         return by_value()
     return c.either(c.apply(operator.is_, left, right).atom, lambda: boolean(True), by_value)
 
@@ -208,9 +211,8 @@ def contains(c: Context, value: Value, wanted: Value) -> Value:
     def among(items: list[Value]) -> Value:
         if not items:
             return boolean(False)
-        return c.either(
-            is_equal(c, items[0], wanted).atom, lambda: boolean(True), lambda: among(items[1:])
-        )
+        is_first = is_equal(c, items[0], wanted).atom
+        return c.either(is_first, lambda: boolean(True), lambda: among(items[1:]))
 
     wanted = c.shared(wanted)
     return among(value.parts)
@@ -232,28 +234,6 @@ def compare_items(
     return c.either(is_equal(c, left[0], right[0]).atom, rest, decide)
 
 
-def _compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
+@rule_for_each(COMPARISONS, Tuple, Tuple)
+def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
     return compare_items(function, c, left.parts, right.parts)
-
-
-for _comparison in COMPARISONS:
-    rule(_comparison, Tuple, Tuple)(partial(_compare, _comparison))
-
-
-@dataclass(frozen=True)
-class TupleIterator(Iterator):
-    """Its parts are the tuple and the next index."""
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(iter, value.parts[0])
-
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        items, index = value.parts
-        c.leave_unless(c.compare("slt", index.atom, len(items.parts)), exhausted)
-        if not items.parts:
-            raise c.stop()
-        following = Value(LENGTH, c.binary("add", index.atom, 1, "nsw"))
-        return _chosen(c, items.parts, index.atom), TupleIterator.of([items, following])
-
-
-rule(intrinsics.iterate, Tuple)(lambda c, value: TupleIterator.of([value, Value(LENGTH, word(0))]))

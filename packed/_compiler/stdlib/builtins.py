@@ -97,11 +97,8 @@ def compensated_total(items: Iterable[float], start: float) -> float:
         ):
             addend = float(item)
             rounded = start + addend
-            lost += (
-                (start - rounded) + addend
-                if abs(start) >= abs(addend)
-                else (addend - rounded) + start
-            )
+            larger, smaller = (start, addend) if abs(start) >= abs(addend) else (addend, start)
+            lost += (larger - rounded) + smaller
             start = rounded
             continue
         if not (is_exact_int or is_pythons_float(item)):
@@ -114,6 +111,12 @@ def compensated_total(items: Iterable[float], start: float) -> float:
 
 
 _INTS_TOO = sys.version_info >= (3, 14)
+
+
+def reduce(function: Callable[[_T, _T], _T], items: Iterable[_T], result: _T) -> _T:
+    for item in items:
+        result = function(result, item)
+    return result
 
 
 def product(items: Iterable[float], /, *, start: float = 1) -> float:
@@ -135,12 +138,13 @@ def extreme(
         return best
     if default:
         return default[0]
-    raise _no_items(is_least)
+    raise error_from(min if is_least else max, "")
 
 
-def _no_items(is_least: bool) -> ValueError:
+def error_from(function: Callable[..., object], *arguments: object) -> ValueError:
+    """What a call raises, in the words of this version of Python."""
     try:
-        (min if is_least else max)(())
+        function(*arguments)
     except ValueError as error:
         return error.with_traceback(None)
     raise AssertionError

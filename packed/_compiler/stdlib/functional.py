@@ -1,36 +1,16 @@
-"""Functions from `functools` and `bisect`, for the calls in `ops/functional.py`."""
+"""`bisect`. It makes the same comparisons as the original."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
-
-_T = TypeVar("_T")
+from collections.abc import Sequence
 
 
-def reduce(function: Callable[[_T, _T], _T], items: Iterable[_T], result: _T) -> _T:
-    for item in items:
-        result = function(result, item)
-    return result
-
-
-def bisect_left(items: Sequence[float], wanted: float) -> int:
+def bisect(items: Sequence[float], wanted: float, is_left: bool) -> int:
     low, high = 0, len(items)
     while low < high:
         middle = (low + high) >> 1
-        if items[middle] < wanted:
+        if items[middle] < wanted if is_left else not wanted < items[middle]:
             low = middle + 1
         else:
             high = middle
-    return low
-
-
-def bisect_right(items: Sequence[float], wanted: float) -> int:
-    low, high = 0, len(items)
-    while low < high:
-        middle = (low + high) >> 1
-        if wanted < items[middle]:
-            high = middle
-        else:
-            low = middle + 1
     return low

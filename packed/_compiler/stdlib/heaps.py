@@ -34,12 +34,12 @@ def _sink(heap: list[float], top: int) -> None:
     _rise(heap, top, position)
 
 
-def push(heap: list[float], item: float) -> None:
+def heappush(heap: list[float], item: float) -> None:
     list.append(heap, item)
     _rise(heap, 0, len(heap) - 1)
 
 
-def pop(heap: list[float]) -> float:
+def heappop(heap: list[float]) -> float:
     if not heap:
         raise IndexError("index out of range")
     swap(heap, 0, len(heap) - 1)
@@ -49,7 +49,7 @@ def pop(heap: list[float]) -> float:
     return least
 
 
-def replace(heap: list[float], item: float) -> float:
+def heapreplace(heap: list[float], item: float) -> float:
     if not heap:
         raise IndexError("index out of range")
     least, heap[0] = heap[0], item
@@ -57,8 +57,8 @@ def replace(heap: list[float], item: float) -> float:
     return least
 
 
-def push_pop(heap: list[float], item: float) -> float:
-    return replace(heap, item) if heap and heap[0] < item else item
+def heappushpop(heap: list[float], item: float) -> float:
+    return heapreplace(heap, item) if heap and heap[0] < item else item
 
 
 def heapify(heap: list[float]) -> None:

@@ -6,12 +6,9 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
+from packed._compiler.stdlib.builtins import error_from
+
 _T = TypeVar("_T")
-
-
-def extend(target: list[_T], items: Iterable[_T]) -> None:
-    for item in items:
-        list.append(target, item)
 
 
 def first_few(found: list[_T], items: Iterable[_T], count: int) -> list[_T]:
@@ -40,24 +37,16 @@ def contains(items: list[_T], wanted: _T) -> bool:
 def index(items: list[_T], wanted: _T) -> int:
     position = _find(items, wanted)
     if position < 0:
-        raise _absent(list.index, wanted)
+        raise error_from(list.index, [], wanted)
     return position
 
 
 def remove(items: list[_T], wanted: _T) -> None:
     position = _find(items, wanted)
     if position < 0:
-        raise _absent(list.remove, wanted)
+        raise error_from(list.remove, [], wanted)
     if position < len(items):
         list.pop(items, position)
-
-
-def _absent(method: Callable[[list[_T], _T], object], wanted: _T) -> ValueError:
-    try:
-        method([], wanted)
-    except ValueError as error:
-        return error.with_traceback(None)
-    raise AssertionError
 
 
 def count(items: list[_T], wanted: _T) -> int:

@@ -26,17 +26,17 @@ def modular_power(base: int, exponent: int, modulus: int) -> int:
     return result
 
 
-def greatest_common_divisor(first: int, second: int) -> int:
+def gcd(first: int, second: int) -> int:
     while second:
         first, second = second, first % second
     return abs(first)
 
 
-def least_common_multiple(first: int, second: int) -> int:
-    return abs(first // greatest_common_divisor(first, second) * second) if first and second else 0
+def lcm(first: int, second: int) -> int:
+    return abs(first // gcd(first, second) * second) if first and second else 0
 
 
-def integer_root(number: int) -> int:
+def isqrt(number: int) -> int:
     if number < 0:
         raise ValueError("isqrt() argument must be nonnegative")
     root = int(math.sqrt(number))  # which can be one too large, once the number has been rounded

@@ -1,7 +1,11 @@
 """Iterators are objects with a position of their own, as in Python."""
 
+import array
+import collections
+
 import pytest
 
+import packed
 from compiling import agree, both_families
 from packed import Array, PackedObject, i32
 
@@ -187,3 +191,34 @@ def test_a_global_range_keeps_its_identity():
 
     assert agree(work, 0) == (True, True, [DIGITS])
     assert agree(work, 3) == (True, True, [range(3)])
+
+
+class Stack(list):
+    pass
+
+
+def items_of_either(is_first, first, second):
+    return [item for item in (first if is_first else second)]  # noqa: C416
+
+
+def values_of_either(is_first, first, second):
+    values = first.values() if is_first else second.values()
+    return [value for value in values]  # noqa: C416
+
+
+@pytest.mark.parametrize(
+    ("function", "first", "second"),
+    [
+        (items_of_either, (1, 2, 7, 8), (10, 20, 30)),
+        (items_of_either, (), (1.5,)),
+        (items_of_either, [1, 2], Stack([3])),
+        (items_of_either, {1, 2}, collections.deque([3])),
+        (items_of_either, b"ab", array.array("d", [0.5])),
+        (items_of_either, "ab", ["c"]),
+        (values_of_either, {1: 2}, collections.Counter([3])),
+    ],
+)
+def test_a_loop_takes_the_items_of_whichever_sequence_it_is_given(function, first, second):
+    compiled = packed.jit(function)
+    for is_first in (True, False):
+        assert isinstance(agree(compiled, is_first, first, second), list)

@@ -172,3 +172,11 @@ def test_a_range_of_floats_raises():
         return random.randrange(2.5)
 
     assert outcome(packed.jit(draw)) is outcome(draw) in (TypeError, ValueError)
+
+
+def test_a_generator_that_compiled_code_makes_is_drawn_from_natively():
+    def roll(seed):
+        dice = random.Random(seed)
+        return [dice.randint(1, 6) + dice.random() for _ in range(9)]
+
+    assert packed.jit(roll, strict=True)(5) == roll(5)

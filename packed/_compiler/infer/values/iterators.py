@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from functools import cached_property
 
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import (
@@ -21,9 +22,16 @@ _NEXT = Routine("next_item", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
 _HAS_RAISED = Routine("has_raised", "i32", (), Effect.NEEDS_GIL | Effect.READS | Effect.FAILS)
 
 
-@dataclass(frozen=True)
 class Iterator(Composite):
-    """One that lives in registers. It is boxed only before it has started."""
+    """One that lives in registers. It is boxed only before it has started.
+
+    Its first part is what it runs over. Iterators over different families stay apart when they are
+    joined, so that part is a union only if it was given as one.
+    """
+
+    @cached_property
+    def family(self) -> Hashable:
+        return super().family, self.parts[0].family
 
     @property
     def is_linear(self) -> bool:

@@ -15,25 +15,27 @@ from functools import cache
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, address_of, word
+from packed._compiler.infer.builder import FALSE, FIXED, SHAPE, TRUE, address_of, from_runtime, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import classifier, rule
-from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import NONE, Boxed, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Float
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
-from packed._compiler.ops.iterators import FIRST, following
+from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, item_in, layout_of
+from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real, as_float
 from packed._compiler.ops.numbers.integers import Whole, as_index
-from packed._compiler.ops.tuples import Slice, from_start
+from packed._compiler.ops.tuples import Slice, checked_position, from_start
 from packed._platform import HAS_GIL
 
 _FORM = Routine("buffer_form", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "f", "d": "f"}
+_empty_array = cache(array.array)
 _READ_ONLY = 256  # beside the letter of the format, in what `buffer_form` gives
 # The names of the offsets of the data and of the length.
 _HEADERS: dict[type, tuple[str, str]] = {
+    bytes: ("PyBytesObject.ob_sval", "PyVarObject.ob_size"),
+    memoryview: ("PyMemoryViewObject.view.buf", "PyMemoryViewObject.ob_array"),
     bytearray: ("PyByteArrayObject.ob_start", "PyVarObject.ob_size"),
     array.array: ("ArrayHead.items", "PyVarObject.ob_size"),
     mmap.mmap: ("MmapHead.data", "MmapHead.size"),
@@ -70,29 +72,20 @@ class Buffer(Boxed, Strided):
     def layout(self, c: Context, value: Value) -> Layout:
         buffer = value.atom
         is_open: Atom = TRUE
+        at_data, at_length = _HEADERS[self.exact]
         if self.exact is bytes:
-            data = c.offset(buffer, "PyBytesObject.ob_sval")
-            length = c.load(
-                "i64", buffer, "PyVarObject.ob_size", replace(FIXED, bounds=EXTENT.bounds)
-            )
-        elif self.exact is memoryview:
-            data = c.load("ptr", buffer, "PyMemoryViewObject.view.buf", SHAPE)
-            length = c.load("i64", buffer, "PyMemoryViewObject.ob_array", EXTENT)
-            flags = c.load("i32", buffer, "PyMemoryViewObject.flags", SHAPE)
-            is_open = c.compare("eq", c.binary("and", flags, _core.runtime["RELEASED"]), 0)
+            data, access = c.offset(buffer, at_data), replace(FIXED, bounds=EXTENT.bounds)
         else:
-            data = c.load("ptr", buffer, _HEADERS[self.exact][0], SHAPE)
-            length = c.load("i64", buffer, _HEADERS[self.exact][1], EXTENT)
-            if self.exact is mmap.mmap:
-                is_open = c.compare("ne", data, 0)
+            data, access = c.load("ptr", buffer, at_data, SHAPE), EXTENT
+        length = c.load("i64", buffer, at_length, access)
+        if self.exact is memoryview:
+            flags = c.load("i32", buffer, "PyMemoryViewObject.flags", SHAPE)
+            is_open = c.compare("eq", c.binary("and", flags, from_runtime("RELEASED")), 0)
+        elif self.exact is mmap.mmap:
+            is_open = c.compare("ne", data, 0)
         c.check(is_open, len, buffer)
         is_writable = FALSE if self.form & _READ_ONLY else TRUE
         return Layout(data, [length], [word(self.item.size)], is_writable)
-
-
-@cache
-def _empty_array(letter: str) -> object:
-    return array.array(letter)
 
 
 @classifier
@@ -102,62 +95,66 @@ def buffer_type(value: object, depth: int) -> Type | None:
     return Buffer.of(type(value), _core.runtime["form_of_buffer"](value))
 
 
-def as_strided(c: Context, value: Value) -> Value | None:
-    """The value with a `Strided` type. For `bytes` and `bytearray`, the class says it all."""
-    cls = value.type.cls
-    if isinstance(value.type, Strided):
-        return value
-    if cls is not bytes and cls is not bytearray:
-        return None
-    found = Buffer.of(cls, ord("B") + _READ_ONLY * (cls is bytes))
-    return None if found is None else Value(found, c.box(value))
+_BYTES: dict[object, Buffer | None] = {
+    bytes: Buffer.of(bytes, ord("B") + _READ_ONLY),
+    bytearray: Buffer.of(bytearray, ord("B")),
+}
 
 
-AnyBuffer = Buffer | Object | Known
+def _form_of(given: Type) -> Buffer | None:
+    """For an object of `bytes` or `bytearray`, the class says it all."""
+    if isinstance(given, Object | Known):
+        return _BYTES.get(given.cls)
+    return given if isinstance(given, Buffer) else None
 
 
-def _read(c: Context, buffer: Value, layout: Layout, position: Atom) -> Value:
-    assert isinstance(buffer.type, Buffer)
-    found = buffer.type.item.load(c, layout.address(c, position))
-    c.do("keep", buffer.atom)
-    return as_float(c, found, FLOAT) if isinstance(found.type, Float) else found
+def as_buffer(c: Context, value: Value) -> Value:
+    """The value with the type of a `Buffer`, if it can have one."""
+    form = _BYTES.get(value.type.cls)
+    return value if form is None else Value(form, c.box(value))
 
 
-@rule(len, AnyBuffer)
-def length(c: Context, value: Value) -> Value | None:
-    buffer = as_strided(c, value)
-    return buffer and Value(LENGTH, layout_of(c, buffer).shape[0])
+def _items(c: Context, value: Value) -> Indexed:
+    buffer = as_buffer(c, value)
+    layout = layout_of(c, buffer)
+
+    def item_at(position: Atom) -> Value:
+        found = item_in(buffer).load(c, layout.address(c, position))
+        c.do("keep", buffer.atom)
+        return as_float(c, found, FLOAT) if isinstance(found.type, Float) else found
+
+    return layout.shape[0], item_at
+
+
+rule(len, _form_of)(lambda c, buffer: Value(LENGTH, _items(c, buffer)[0]))
 
 
 @rule(operator.truth, Buffer | Object)
 def is_not_empty(c: Context, value: Value) -> Value | None:
-    count = length(c, value)
-    return count and c.apply(operator.truth, count)
+    return c.apply(operator.truth, c.apply(len, value)) if _form_of(value.type) else None
 
 
-@rule(operator.getitem, AnyBuffer, Whole)
-def item(c: Context, value: Value, given: Value) -> Value | None:
-    if (buffer := as_strided(c, value)) is None or (index := as_index(c, given)) is None:
-        return None
-    layout = layout_of(c, buffer)
-    position = from_start(c, index, layout.shape[0])
-    c.check(c.compare("ult", position, layout.shape[0]), operator.getitem, buffer.atom, index.atom)
-    return _read(c, buffer, layout, position)
+@rule(intrinsics.iterate, _form_of)
+def iterate(c: Context, buffer: Value) -> Value | None:
+    """An `mmap` is left out, since a loop over it gives `bytes`."""
+    return None if buffer.type.cls is mmap.mmap else ByIndex.over(_items, as_buffer(c, buffer))
 
 
-@rule(operator.setitem, AnyBuffer, Whole, Real)
+@rule(operator.getitem, _form_of, Whole)
+def item(c: Context, buffer: Value, given: Value) -> Value:
+    index, (length, item_at) = as_index(c, given), _items(c, buffer)
+    return item_at(checked_position(c, index, length, operator.getitem, c.box(buffer), index.atom))
+
+
+@rule(operator.setitem, _form_of, Whole, Real)
 def assign(c: Context, value: Value, given: Value, number: Value) -> Value | None:
-    if (buffer := as_strided(c, value)) is None or (index := as_index(c, given)) is None:
-        return None
-    assert isinstance(buffer.type, Buffer)
-    item = buffer.type.item
-    fits: Atom = TRUE
+    buffer, index = as_buffer(c, value), as_index(c, given)
+    item = item_in(buffer)
     if item.kind == "f":
         number = as_float(c, number)
     elif not isinstance(number.type, Whole):
         return None
-    elif c.options.checked:
-        fits = item.holds(c, number)
+    fits = item.holds(c, number) if c.options.checked and item.kind != "f" else TRUE
     passed, layout = c.passed(number), layout_of(c, buffer)
     position = from_start(c, index, layout.shape[0])
     is_valid = c.all_of(c.compare("ult", position, layout.shape[0]), fits, layout.is_writable)
@@ -166,24 +163,19 @@ def assign(c: Context, value: Value, given: Value, number: Value) -> Value | Non
     return Value(NONE)
 
 
-@rule(operator.getitem, AnyBuffer, Slice)
+@rule(operator.getitem, Buffer | Object | Known, Slice)
 def part(c: Context, value: Value, cut: Value) -> Value | None:
     """CPython makes it, and its type is known."""
-    cls = value.type.cls
+    made, cls = value.type, value.type.cls
+    is_dense = cls is array.array or known(cut.parts[2]) in (None, 1)
     if cls in (bytearray, mmap.mmap):
-        return Value(Object(bytearray if cls is bytearray else bytes), _sliced(c, value, cut))
-    is_alike = cls is array.array or known(cut.parts[2]) in (None, 1)
-    is_alike &= isinstance(value.type, Buffer)
-    return Value(value.type, _sliced(c, value, cut)) if is_alike else None
+        made = Object(bytearray if cls is bytearray else bytes)
+    elif not (isinstance(made, Buffer) and is_dense):
+        return None
+    return Value(made, c.invoke(operator.getitem, value, cut))
 
 
-def _sliced(c: Context, value: Value, cut: Value) -> Atom:
-    return c.invoke(operator.getitem, value, cut)
-
-
-@rule(bytearray, ...)
-def make_bytearray(c: Context, *arguments: Value) -> Value:
-    return Value(Object(bytearray), c.invoke(bytearray, *arguments))
+rule(bytearray, ...)(lambda c, *given: Value(Object(bytearray), c.invoke(bytearray, *given)))
 
 
 @rule(array.array, Known, ...)
@@ -194,40 +186,14 @@ def make_array(c: Context, code: Value, *items: Value) -> Value | None:
     return None if made is None else Value(made, c.invoke(array.array, code, *items))
 
 
-@rule(memoryview, AnyBuffer)
-def make_memoryview(c: Context, value: Value) -> Value | None:
-    buffer = as_strided(c, value)
-    if buffer is None or not isinstance(buffer.type, Buffer) or not HAS_GIL:
-        return None
-    return Value(replace(buffer.type, exact=memoryview), c.invoke(memoryview, value))
+@rule(memoryview, _form_of)
+def make_memoryview(c: Context, buffer: Value) -> Value | None:
+    source = _form_of(buffer.type)
+    made = source and Buffer.of(memoryview, source.form)
+    return None if made is None else Value(made, c.invoke(memoryview, buffer))
 
 
 @rule(operator.mul, Buffer, Whole)
 def repeat(c: Context, value: Value, count: Value) -> Value | None:
     is_array = value.type.cls is array.array
     return Value(value.type, c.invoke(operator.mul, value, count)) if is_array else None
-
-
-@dataclass(frozen=True)
-class BufferIterator(Iterator):
-    """Its parts are the buffer and the next index."""
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(iter, value.parts[0])
-
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        whole, index = value.parts
-
-        def step(buffer: Value) -> Value:
-            layout = layout_of(c, buffer)
-            c.leave_unless(c.compare("slt", index.atom, layout.shape[0]), exhausted)
-            return _read(c, buffer, layout, index.atom)
-
-        return c.split(whole, step), BufferIterator.of([whole, following(c, index)])
-
-
-@rule(intrinsics.iterate, Buffer | Object)
-def iterate(c: Context, value: Value) -> Value | None:
-    """An `mmap` is left out, since a loop over it gives `bytes`."""
-    buffer = None if value.type.cls is mmap.mmap else as_strided(c, value)
-    return buffer and BufferIterator.of([buffer, FIRST])

@@ -22,6 +22,7 @@ from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Kind, Region
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
 
+DType = np.dtype[np.generic]
 MOST_DIMENSIONS = 32
 BLOCK = Object(bytes)  # the memory of a new array, which nothing but its views can reach
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
@@ -38,7 +39,7 @@ _NATIVE = (
 )
 
 
-def item_of(dtype: np.dtype[np.generic]) -> Item | None:
+def item_of(dtype: DType) -> Item | None:
     """None for a type that is left to NumPy."""
     if dtype.char not in "?bhilqBHILQfd" or dtype.fields is not None:
         return None
@@ -57,7 +58,7 @@ class Array(Strided):
         return self.exact
 
     @property
-    def dtype(self) -> np.dtype[np.generic]:
+    def dtype(self) -> DType:
         dtype = np.dtype(self.letters[1])
         return dtype if self.letters[2] in "=|" else dtype.newbyteorder(self.letters[2])  # type: ignore[arg-type]
 
@@ -65,27 +66,34 @@ class Array(Strided):
     def family(self) -> Hashable:
         return type(self), self.exact, self.letters, self.ndim
 
-    def reboxed(self) -> Whole:
-        return Whole(self.item, self.ndim, self.is_dense, self.exact, self.letters)
+    @property
+    def is_standard(self) -> bool:
+        """Whether it is NumPy's class or a column's. Any other may have its own ideas."""
+        return self.exact in (np.ndarray, CheckedArray)
+
+    def reboxed(self) -> ArrayObject:
+        return ArrayObject(self.item, self.ndim, self.is_dense, self.exact, self.letters)
 
     def __str__(self) -> str:
         gaps = "" if self.is_dense else ", strided"
         return f"{self.exact.__name__}[{self.dtype}, {self.ndim}d{gaps}]"
 
 
-@dataclass(frozen=True)
-class Whole(Array):
+def form_of(array: Value) -> Array:
+    assert isinstance(array.type, Array)
+    return array.type
+
+
+class ArrayObject(Array):
     """An array object. Python code can resize or reshape it, so each use reads its header."""
 
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("ref",)
-
-    def merged(self, other: Self) -> Type:
-        return replace(self, is_dense=self.is_dense and other.is_dense)
+    kinds = ("ref",)
 
     def box(self, c: Context, value: Value) -> Atom:
         return value.atom
+
+    def merged(self, other: Self) -> Type:
+        return replace(self, is_dense=self.is_dense and other.is_dense)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         for name in _NATIVE:
@@ -135,14 +143,14 @@ def _changed() -> NoReturn:
     )
 
 
-def array_type(cls: type, dtype: np.dtype[np.generic], ndim: int, is_dense: bool) -> Whole | None:
+def array_type(cls: type, dtype: DType, ndim: int, is_dense: bool) -> ArrayObject | None:
     item = item_of(dtype)
     if item is None or not 0 < ndim <= MOST_DIMENSIONS or not _IS_KNOWN_ABI:
         return None
-    return Whole(item, ndim, is_dense, cls, dtype.kind + dtype.char + dtype.byteorder)
+    return ArrayObject(item, ndim, is_dense, cls, dtype.kind + dtype.char + dtype.byteorder)
 
 
-def type_of_array(value: object) -> Whole | None:
+def type_of_array(value: object) -> ArrayObject | None:
     cls = type(value)
     if not issubclass(cls, np.ndarray) or not isinstance(value, np.ndarray):
         return None
@@ -159,7 +167,7 @@ classifier(lambda value, depth: type_of_array(value))
 
 @dataclass(frozen=True)
 class View(Array):
-    """Part of a `base`, which is a `Whole` array, a fixed array in a record or a BLOCK.
+    """Part of a `base`, which is an `ArrayObject`, a fixed array in a record or a BLOCK.
 
     After the base's atoms come the address and size that it had, whether it was writable, an offset
     from that address, the shape and the strides. Boxing it refutes the claim that what is made at
@@ -219,7 +227,7 @@ def size_of(c: Context, shape: Sequence[Atom]) -> Atom:
 def _extent(c: Context, base: Value) -> tuple[Atom, Atom]:
     if base.type == BLOCK:
         return c.offset(base.atom, "PyBytesObject.ob_sval"), word(0)
-    if not isinstance(base.type, Whole):
+    if not isinstance(base.type, ArrayObject):
         return locate(c, base).address(), word(0)
     layout = layout_of(c, base)
     return layout.data, size_of(c, layout.shape)
@@ -254,6 +262,12 @@ def view_of(
 def by_numpy(c: Context, function: object, /, *arguments: Value, **keywords: Value) -> Atom:
     """A call that `explain` and `strict` report."""
     return c.box(c.through_python(constant(function), arguments, keywords))
+
+
+def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value) -> Value:
+    """The array that a call gives. A subclass of someone else's may have made anything."""
+    made = by_numpy(c, function, *arguments)
+    return c.expect(made, form.reboxed()) if form.is_standard else c.guess(made, form.reboxed())
 
 
 def stand_in(c: Context, array: Value) -> Value:

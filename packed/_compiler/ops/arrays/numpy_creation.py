@@ -5,52 +5,60 @@ from __future__ import annotations
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from types import FunctionType
 
 import numpy as np
 
-from packed._compiler.infer.builder import TRUE, address_of, word
+from packed._compiler.infer.builder import TRUE, word
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Value
 from packed._compiler.infer.values.scalars import I64, Int, Tuple, integer
 from packed._compiler.ir.nodes import Atom, Effect, Routine
-from packed._compiler.ops.arrays.numpy_arrays import BLOCK, Array, by_numpy, view_of
-from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
-from packed._compiler.ops.arrays.numpy_results import certain_result
+from packed._compiler.ops.arrays.numpy_arrays import (
+    BLOCK,
+    Array,
+    DType,
+    form_of,
+    made_by_numpy,
+    view_of,
+)
+from packed._compiler.ops.arrays.numpy_indexing import shape_in
+from packed._compiler.ops.arrays.numpy_results import predicted
 from packed._compiler.ops.arrays.strided import layout_of
 from packed._compiler.ops.numbers.floats import Real
 
+_MAKERS = "empty", "zeros", "ones", "full"
 _NEW_BLOCK = Routine("new_block", "ref", ("i64", "i64"), Effect.NEEDS_GIL | Effect.FAILS)
 
 
 def new_array(c: Context, form: Array, shape: Sequence[Atom], is_zeroed: bool = False) -> Value:
     """One in C's order."""
+    dtype = constant(form.dtype)
     if not c.assumptions.holds("stays", c.site):
         extents = [Value(I64, extent) for extent in shape]
         given = extents[0] if len(extents) == 1 else Tuple.of(extents)
-        made = by_numpy(c, np.zeros if is_zeroed else np.empty, given, constant(form.dtype))
-        return typed(c, made, form)
+        return made_by_numpy(c, form, np.zeros if is_zeroed else np.empty, given, dtype)
     size: Atom = word(form.item.size)
     strides: list[Atom] = []
     for extent in reversed(shape):
         overflows = c.emit("mul_overflows", "i1", size, extent)
         is_valid = c.all_of(c.compare("sge", extent, 0), c.negated(overflows))
-        c.check(is_valid, _no_such_array, address_of(form.dtype), *shape)
+        c.check(is_valid, _no_such_array, c.box(dtype), *shape)
         strides.insert(0, size)
         size = c.binary("mul", size, extent)
     block = Value(BLOCK, c.routine(_NEW_BLOCK, size, word(is_zeroed)))
     return view_of(c, block, form, word(0), list(zip(shape, strides, strict=True)), TRUE)
 
 
-def _no_such_array(dtype: np.dtype[np.generic], *shape: int) -> None:
+def _no_such_array(dtype: DType, *shape: int) -> None:
     np.empty(shape, dtype)
 
 
 def _shape_from(c: Context, given: Value) -> list[Atom] | None:
     if isinstance(given.type, Array):
         return layout_of(c, given).shape if given.type.ndim == 1 else None
-    extents = given.parts if isinstance(given.type, Tuple) else [given]
+    extents = shape_in([given])
     are_words = all(isinstance(e.type, Int) and e.atom.kind == "i64" for e in extents)
     return [each.atom for each in extents] if are_words else None
 
@@ -62,12 +70,16 @@ def _form_made(
     is_plain = len(given) <= most + 1 and named.keys() <= {"dtype"}
     if not (is_plain and c.assumptions.holds("stays", c.site)):
         return None
-    form = certain_result(c, function, given, named)
-    is_ours = isinstance(form, Array) and form.exact is np.ndarray
-    return replace(form, is_dense=True) if isinstance(form, Array) and is_ours else None
+    form, is_certain = predicted(c, function, given, named)
+    if is_certain and isinstance(form, Array) and form.exact is np.ndarray:
+        return replace(form, is_dense=True)
+    return None
 
 
-def _filled(name: str, function: object, c: Context, *given: Value, **named: Value) -> Value | None:
+@rule_for_each([vars(np)[name] for name in _MAKERS], Int | Tuple, ..., keywords=True)
+@rule_for_each([vars(np)[f"{name}_like"] for name in _MAKERS], Array, ..., keywords=True)
+def filled(function: FunctionType, c: Context, *given: Value, **named: Value) -> Value | None:
+    name = function.__name__.removesuffix("_like")
     form = _form_made(c, function, 1 + (name == "full"), given, named)
     filler = given[1] if name == "full" and len(given) > 1 else integer(1)
     # `full` casts its value to an integer without the checks of a store.
@@ -78,11 +90,6 @@ def _filled(name: str, function: object, c: Context, *given: Value, **named: Val
     if name in ("ones", "full"):
         c.apply(operator.setitem, made, constant(...), filler)
     return made
-
-
-for _name in ("empty", "zeros", "ones", "full"):
-    for _function, _first in ((vars(np)[_name], Int | Tuple), (vars(np)[f"{_name}_like"], Array)):
-        rule(_function, _first, ..., keywords=True)(partial(_filled, _name, _function))
 
 
 @rule(np.array, Tuple)

@@ -13,39 +13,36 @@ import numpy as np
 
 from packed._compiler.infer.builder import TRUE
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Type, Value
-from packed._compiler.infer.values.scalars import F64_FIELD, Float, Int
+from packed._compiler.infer.values.scalars import F64_FIELD, Int
 from packed._compiler.ir.nodes import Atom
-from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, stand_in
+from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
 from packed._compiler.ops.arrays.numpy_creation import new_array
-from packed._compiler.ops.arrays.numpy_indexing import (
-    form_of,
-    private_view,
-    require_writable,
-)
+from packed._compiler.ops.arrays.numpy_indexing import private_view, require_writable
 from packed._compiler.ops.arrays.numpy_scalars import as_operand, with_its_width
-from packed._compiler.ops.arrays.strided import Layout, layout_of
-from packed._compiler.ops.numbers.floats import Single
+from packed._compiler.ops.arrays.numpy_ufuncs import Number
+from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
+from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import vectors
 
-Number = Float | Single | Int
-_OPERATORS: dict[str, np.ufunc] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-}
+_UFUNCS: dict[object, np.ufunc] = {operator.neg: np.negative, abs: np.absolute}
+_ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
+_UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITHMETIC)}
+_PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
+_IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 
 rule(vectors.item_at, Number, Int)(lambda c, number, index: number)
 
 
-def _arrays_in(operands: tuple[Value, ...]) -> list[Value]:
-    """None of them, unless all are plain vectors of floats."""
-    arrays = [each for each in operands if isinstance(each.type, Array)]
-    forms = map(form_of, arrays)
-    are_plain = all(f.exact is np.ndarray and f.ndim == 1 and f.item.kind == "f" for f in forms)
-    return arrays if are_plain else []
+def _is_vector(given: Type) -> bool:
+    """Whether it is a plain vector of floats."""
+    is_floats = isinstance(given, Array) and (given.ndim, given.item.kind) == (1, "f")
+    return is_floats and given.cls is np.ndarray
+
+
+def _is_operand(given: Type) -> bool:
+    return isinstance(given, Number) or _is_vector(given)
 
 
 def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[Atom, Atom]:
@@ -59,7 +56,7 @@ def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[Atom, Atom]:
 def _line_up(c: Context, target: Value, source: Value) -> Atom:
     """Whether each item of the source can be read just before that of the target is written."""
     one, other = layout_of(c, target), layout_of(c, source)
-    sizes = form_of(target).item.size, form_of(source).item.size
+    sizes = item_in(target).size, item_in(source).size
     (low, high), (start, stop) = _bytes_of(c, one, sizes[0]), _bytes_of(c, other, sizes[1])
     ways = [c.compare("ule", high, start), c.compare("ule", stop, low)]
     if sizes[0] == sizes[1]:
@@ -68,60 +65,45 @@ def _line_up(c: Context, target: Value, source: Value) -> Atom:
     return c.all_of(c.compare("eq", one.shape[0], other.shape[0]), c.any_of(*ways))
 
 
-def _into(
-    c: Context, result: Value, is_simple: Atom, ufunc: np.ufunc, operands: tuple[Value, ...]
-) -> Value:
-    def slowly() -> Value:
+def _into(c: Context, result: Value, is_simple: Atom, function: object, *operands: Value) -> Value:
+    ufunc = _UFUNCS.get(function, function)
+
+    def slowly() -> None:
         c.invoke(ufunc, *(with_its_width(c, stand_in(c, each)) for each in (*operands, result)))
-        return Value(NONE)
 
     numbers = (as_operand(c, v) if isinstance(v.type, Int) else v for v in operands)
     natively = partial(c.apply, vectors.combine, constant(ufunc), result, *numbers)
-    c.either(is_simple, natively, slowly, likely=True)
+    c.when(is_simple, natively, slowly, likely=True)
     return result
 
 
-def _compute(ufunc: np.ufunc, c: Context, *operands: Value) -> Value | None:
-    arrays = _arrays_in(operands)
-    if not arrays:
-        return None
-    is_wide = any(form_of(a).item.size == 8 for a in arrays)
+@rule_for_each(_PLAIN, _is_vector, _is_operand)
+@rule_for_each([*_PLAIN, *_IN_PLACE], Number, _is_vector)
+@rule_for_each([operator.neg, abs, np.negative, np.absolute, np.sqrt, np.square], _is_vector)
+def combined(function: object, c: Context, *operands: Value) -> Value:
+    arrays = [each for each in operands if isinstance(each.type, Array)]
+    is_wide = any(item_in(a).size == 8 for a in arrays)
     is_wide |= any(as_operand(c, each).type == F64_FIELD for each in operands)
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     form = array_type(np.ndarray, dtype, 1, True)
     assert form is not None
     length, *others = (layout_of(c, each).shape[0] for each in arrays)
-
     are_alike = c.all_of(*(c.compare("eq", length, other) for other in others))
     for other in others:  # which broadcasts, or else raises
         length = c.select(c.compare("eq", length, 1), other, length)
-    return _into(c, new_array(c, form, [length]), are_alike, ufunc, operands)
+    return _into(c, new_array(c, form, [length]), are_alike, function, *operands)
 
 
-def _update(ufunc: np.ufunc, c: Context, target: Value, operand: Value) -> Value | None:
-    if not _arrays_in((target, operand)):
-        return None
+@rule_for_each(_IN_PLACE, _is_vector, _is_operand)
+def update(function: object, c: Context, target: Value, operand: Value) -> Value:
     require_writable(c, target, layout_of(c, target), "output array is read-only")
-
     is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else TRUE
-    return _into(c, target, is_simple, ufunc, (target, operand))
+    return _into(c, target, is_simple, function, target, operand)
 
 
-for _name, _ufunc in _OPERATORS.items():
-    for _function in (vars(operator)[_name], _ufunc):
-        rule(_function, Array, Array | Number)(partial(_compute, _ufunc))
-        rule(_function, Number, Array)(partial(_compute, _ufunc))
-    rule(vars(operator)[f"i{_name}"], Array, Array | Number)(partial(_update, _ufunc))
-    rule(vars(operator)[f"i{_name}"], Number, Array)(partial(_compute, _ufunc))
-for _function, _ufunc in {operator.neg: np.negative, abs: np.absolute}.items():
-    rule(_function, Array)(partial(_compute, _ufunc))
-for _ufunc in (np.negative, np.absolute, np.sqrt, np.square):
-    rule(_ufunc, Array)(partial(_compute, _ufunc))
-
-
-@rule(operator.pow, Array, Int)
+@rule(operator.pow, _is_vector, Int)
 def square(c: Context, vector: Value, exponent: Value) -> Value | None:
-    return _compute(np.square, c, vector) if known(exponent) == 2 else None
+    return combined(np.square, c, vector) if known(exponent) == 2 else None
 
 
 @rule(operator.setitem, Array, Type, Array)
@@ -135,18 +117,15 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
         return None
     require_writable(c, target, layout_of(c, target))
 
-    def slowly() -> Value:
+    def slowly() -> None:
         c.invoke(operator.setitem, stand_in(c, target), constant(...), stand_in(c, source))
-        return Value(NONE)
 
-    if not (one.item == other.item and form_of(target).is_dense and other.is_dense):
-        natively = partial(c.apply, vectors.combine, constant(operator.pos), target, source)
-        return c.either(_line_up(c, target, source), natively, slowly, likely=True)
-    to, origin = layout_of(c, target), layout_of(c, source)
-
-    def move() -> Value:
+    if one.item == other.item and form_of(target).is_dense and other.is_dense:
+        to, origin = layout_of(c, target), layout_of(c, source)
         size = c.binary("mul", to.shape[0], one.item.size, "nsw")
-        c.do("copy", to.data, origin.data, size, detail=True)
-        return Value(NONE)
-
-    return c.either(c.compare("eq", to.shape[0], origin.shape[0]), move, slowly, likely=True)
+        move = partial(c.do, "copy", to.data, origin.data, size, detail=True)
+        c.when(c.compare("eq", to.shape[0], origin.shape[0]), move, slowly, likely=True)
+    else:
+        natively = partial(c.apply, vectors.combine, constant(operator.pos), target, source)
+        c.when(_line_up(c, target, source), natively, slowly, likely=True)
+    return Value(NONE)

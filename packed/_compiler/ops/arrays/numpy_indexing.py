@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import numpy as np
@@ -14,39 +15,35 @@ from packed._columns.checked.array import CheckedArray
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values import lattice
-from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, WIDE, Int, Tuple, integer
-from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.arrays.numpy_arrays import (
     MOST_DIMENSIONS,
     Array,
     base_of,
     by_numpy,
+    form_of,
+    made_by_numpy,
     size_of,
     stand_in,
     view_of,
 )
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
-from packed._compiler.ops.arrays.strided import Layout, layout_of
+from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
+from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real
 from packed._compiler.ops.numbers.integers import IntSubclass, as_int, bounds, clipped, within
 from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.storage.sequences import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
-from packed._compiler.runtime import failures
 from packed._compiler.stdlib import vectors
 
 _ELLIPSIS = Known(...)
 _MOST_CASES = 16
 _INDEXES = vectors.indexes_of_line, vectors.indexes_of_plane, vectors.indexes_of_cube
-
-
-def form_of(array: Value) -> Array:
-    assert isinstance(array.type, Array)
-    return array.type
 
 
 def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
@@ -109,58 +106,48 @@ def _is_basic(array: Value, indexes: list[Value]) -> bool:
 
 
 def _by_cases(c: Context, key: Value, build: Callable[[Value], Value]) -> Value:
-    """Builds once for each member of each union within a key."""
+    """Builds once for each member of the first union within a key."""
     if not isinstance(key.type, Tuple | Slice):
         return c.split(key, build)
     whole, parts = type(key.type), key.parts
-
-    def rest(done: list[Value]) -> Value:
-        if len(done) == len(parts):
-            return build(whole.of(done))
-        return _by_cases(c, parts[len(done)], lambda part: rest([*done, part]))
-
-    return rest([])
+    at = next(at for at, part in enumerate(parts) if _count_cases(part) > 1)
+    return _by_cases(c, parts[at], lambda it: build(whole.of([*parts[:at], it, *parts[at + 1 :]])))
 
 
 def _count_cases(key: Value) -> int:
-    return math.prod(len(t.parts) for t in lattice.within(key.type) if isinstance(t, Union))
+    counts = [*map(_count_cases, key.parts)] if isinstance(key.type, Tuple | Slice | Union) else []
+    return sum(counts) if isinstance(key.type, Union) else math.prod(counts)
 
 
-def _is_unexpected(key: Value) -> bool:
-    return UNEXPECTED in lattice.within(key.type)
+@rule_for_each([operator.getitem, operator.setitem], Array, Tuple | Slice | Union, ...)
+def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Value) -> Value | None:
+    if not 1 < _count_cases(key) <= _MOST_CASES:
+        return None
+    return _by_cases(c, key, lambda case: c.apply(function, array, case, *rest))
 
 
 def _read(c: Context, array: Value, address: Atom) -> Value:
-    found = from_item(c, form_of(array).item.load(c, address), form_of(array).item)
+    found = from_item(c, item_in(array).load(c, address), item_in(array))
     c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
     return found
 
 
 @rule(operator.getitem, Array, Type)
 def subscript(c: Context, array: Value, key: Value) -> Value | None:
-    if 1 < _count_cases(key) <= _MOST_CASES:
-        return _by_cases(c, key, lambda case: c.apply(operator.getitem, array, case))
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
         return _read(c, array, _address(c, layout_of(c, array), indexes))
     if _is_basic(array, indexes):
         return _part(c, array, key)
-    if _is_unexpected(key):
+    if UNEXPECTED in lattice.within(key.type):
         return Value(UNEXPECTED, c.invoke(operator.getitem, stand_in(c, array), key))
     return None
 
 
-def lives_in_registers(c: Context, array: Value) -> bool:
+def _lives_in_registers(c: Context, array: Value) -> bool:
     """Whether a view that is made here needs no object. Another subclass may watch for views."""
-    is_plain = form_of(array).exact in (np.ndarray, CheckedArray, np.memmap)
+    is_plain = form_of(array).is_standard or array.type.cls is np.memmap
     return is_plain and c.assumptions.holds("stays", c.site)
-
-
-def typed(c: Context, made: Atom, form: Array) -> Value:
-    """An array that NumPy has made. A subclass of someone else's may have made anything."""
-    if form.exact in (np.ndarray, CheckedArray):
-        return c.expect(made, form.reboxed(), failures.changed_type)
-    return c.guess(made, form.reboxed())
 
 
 def _spelt_out(ndim: int, indexes: list[Value]) -> list[Value]:
@@ -177,8 +164,8 @@ def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Val
     is_dense = isinstance(last.type, Slice) and known(last.parts[2]) in (None, 1) and form.is_dense
     ndim = sum(not isinstance(each.type, Int) for each in indexes)
     form = replace(form, ndim=ndim, is_dense=is_dense)
-    if not (is_private or lives_in_registers(c, array)):
-        return typed(c, by_numpy(c, operator.getitem, array, key), form)
+    if not (is_private or _lives_in_registers(c, array)):
+        return made_by_numpy(c, form, operator.getitem, array, key)
     layout, axis = layout_of(c, array), 0
     offset: Atom = word(0)
     axes: list[tuple[Atom, Atom]] = []
@@ -212,33 +199,26 @@ def private_view(c: Context, array: Value, key: Value, ndim: int | None = None) 
     return _part(c, array, key, is_private=True) if ndim in (None, count) else None
 
 
-def _convert(c: Context, array: Value, number: Value) -> Value:
-    """The number as the array would hold it."""
-    form, base = form_of(array), base_of(array)
-    return converted(c, number, form.item, base if form.exact is CheckedArray else None)
-
-
 @rule(operator.setitem, Array, Type, Type)
 def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
-    if 1 < _count_cases(key) <= _MOST_CASES:
-        return _by_cases(c, key, lambda case: c.apply(operator.setitem, array, case, value))
     if isinstance(value.type, Union):
         return c.split(value, lambda member: c.apply(operator.setitem, array, key, member))
-    indexes = _indexes(c, key)
+    form, indexes = form_of(array), _indexes(c, key)
+    column = base_of(array) if form.exact is CheckedArray else None
     if _names_an_item(array, indexes):
         # NumPy reports a bad index before a bad value. But converting may move the memory.
         require_writable(c, array, layout := layout_of(c, array))
         _address(c, layout, indexes)
-        number, layout = _convert(c, array, value), layout_of(c, array)
+        number, layout = converted(c, value, form.item, column), layout_of(c, array)
         require_writable(c, array, layout)
-        form_of(array).item.store(c, _address(c, layout, indexes), number)
+        form.item.store(c, _address(c, layout, indexes), number)
         return Value(NONE)
-    if _is_unexpected(key):
+    if UNEXPECTED in lattice.within(key.type):
         c.invoke(operator.setitem, stand_in(c, array), key, value)
         return Value(NONE)
     if isinstance(value.type, Real) and (part := private_view(c, array, key)):
         require_writable(c, part, layout_of(c, part))
-        return c.apply(vectors.fill, part, _convert(c, array, value))
+        return c.apply(vectors.fill, part, converted(c, value, form.item, column))
     return None
 
 
@@ -247,38 +227,34 @@ def fill(c: Context, array: Value, number: Value) -> Value:
     return c.apply(operator.setitem, array, Value(_ELLIPSIS), number)
 
 
-@rule(len, Array)
-def length(c: Context, array: Value) -> Value:
-    return Value(LENGTH, layout_of(c, array).shape[0])
+rule(len, Array)(lambda c, array: Value(LENGTH, layout_of(c, array).shape[0]))
 
 
 @rule(getattr, Array, Known)
-def attribute(c: Context, array: Value, name_given: Value) -> Value | None:
-    form, name = form_of(array), known(name_given)
+def attribute(c: Context, array: Value, given: Value) -> Value | None:
+    form, name = form_of(array), known(given)
     if name not in ("shape", "strides", "size", "nbytes", "ndim", "itemsize", "dtype", "T"):
-        return None
-    if name == "T" and form.exact not in (np.ndarray, CheckedArray):
         return None
     layout = layout_of(c, array)
     match name:
         case "shape":
             return Tuple.of(Value(LENGTH, extent) for extent in layout.shape)
         case "strides":  # not those of the layout, which replaces one that is never taken
-            found = by_numpy(c, getattr, array, name_given)
-            return c.expect(found, Tuple((I64,) * form.ndim), failures.changed_type)
-        case "size":
-            return Value(Int(0, I64.high), size_of(c, layout.shape))
-        case "nbytes":
-            return Value(Int(0, I64.high), size_of(c, [*layout.shape, word(form.item.size)]))
-        case "T":
+            return c.expect(by_numpy(c, getattr, array, given), Tuple((I64,) * form.ndim))
+        case "size" | "nbytes":
+            unit = [word(form.item.size)] if name == "nbytes" else []
+            return Value(Int(0, I64.high), size_of(c, [*layout.shape, *unit]))
+        case "ndim" | "itemsize":
+            return integer(form.ndim if name == "ndim" else form.item.size)
+        case "dtype" if form.letters[2] in "=|":
+            return constant(form.dtype)
+        case "T" if form.is_standard:
             form = replace(form, is_dense=form.is_dense and form.ndim == 1)
-            if not lives_in_registers(c, array):
-                return typed(c, by_numpy(c, getattr, array, name_given), form)
+            if not _lives_in_registers(c, array):
+                return made_by_numpy(c, form, getattr, array, given)
             axes = list(zip(layout.shape, layout.strides, strict=True))[::-1]
             return view_of(c, array, form, word(0), axes, layout.is_writable)
-        case "dtype":
-            return constant(form.dtype) if form.letters[2] in "=|" else None
-    return integer(form.ndim if name == "ndim" else form.item.size)
+    return None
 
 
 @rule(intrinsics.unpack, Array, Int)
@@ -286,7 +262,7 @@ def unpack(c: Context, array: Value, count: Value) -> Value | None:
     number = known(count)
     if not isinstance(number, int) or number > MOST_DIMENSIONS:
         return None
-    extent = length(c, array).atom
+    extent = c.apply(len, array).atom
     c.check(c.compare("eq", extent, number), _not_that_many, extent, word(number))
     return Tuple.of(c.apply(operator.getitem, array, integer(index)) for index in range(number))
 
@@ -295,54 +271,29 @@ def _not_that_many(length: int, count: int) -> None:
     intrinsics.unpack(range(length), count)
 
 
-@dataclass(frozen=True)
-class ArrayIterator(Iterator):
-    """Its parts are the array and the next index."""
-
-    backwards: bool
-
-    @property
-    def family(self) -> Hashable:
-        return ArrayIterator, self.backwards, self.parts[0].family
-
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(reversed if self.backwards else iter, value.parts[0])
-
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
-        array, index = value.parts
-        layout = layout_of(c, array)
-        is_within = c.compare("ult" if self.backwards else "slt", index.atom, layout.shape[0])
-        c.leave_unless(is_within, exhausted)
-        if form_of(array).ndim == 1:
-            item = _read(c, array, layout.address(c, index.atom))
-        else:
-            item = _part(c, array, Value(LENGTH, index.atom))
-        after = Value(I64, c.binary("add", index.atom, -1 if self.backwards else 1, "nsw"))
-        return item, ArrayIterator.of([array, after], self.backwards)
+def _rows(c: Context, array: Value) -> Indexed:
+    layout = layout_of(c, array)
+    if form_of(array).ndim == 1:
+        return layout.shape[0], lambda index: _read(c, array, layout.address(c, index))
+    return layout.shape[0], lambda index: _part(c, array, Value(LENGTH, index))
 
 
-@rule(intrinsics.iterate, Array)
-def iterate(c: Context, array: Value) -> Value:
-    return ArrayIterator.of([array, Value(I64, word(0))], False)
+rule(intrinsics.iterate, Array)(lambda c, array: ByIndex.over(_rows, array))
+rule(reversed, Array)(partial(ByIndex.backwards_over, _rows))
 
 
-@rule(reversed, Array)
-def iterate_backwards(c: Context, array: Value) -> Value:
-    last = c.binary("sub", length(c, array).atom, 1, "nsw")
-    return ArrayIterator.of([array, Value(I64, last)], True)
-
-
-def _no_such_extent(extent: int) -> None:
-    np.empty(extent)
+def shape_in(given: Sequence[Value]) -> Sequence[Value]:
+    """The extents, which may be given as one tuple."""
+    return given[0].parts if len(given) == 1 and isinstance(given[0].type, Tuple) else given
 
 
 @rule(np.ndindex, Int | Tuple, ...)
 def indexes_within(c: Context, *given: Value) -> Value | None:
-    shape = given[0].parts if len(given) == 1 and isinstance(given[0].type, Tuple) else given
+    shape = shape_in(given)
     if not 0 < len(shape) <= len(_INDEXES) or not all(isinstance(n.type, Int) for n in shape):
         return None
     if not c.assumptions.holds("fuses", c.site):
         return None
     for extent in shape:
-        c.check(within(c, extent, LENGTH), _no_such_extent, c.passed(extent))
+        c.check(within(c, extent, LENGTH), np.empty, c.passed(extent))
     return c.apply(_INDEXES[len(shape) - 1], *shape)

@@ -10,25 +10,30 @@ import operator
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from packed._columns.checked.array import CheckedArray, checked
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule, type_of
+from packed._compiler.infer.table import rule, rule_for_each, type_of
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple
-from packed._compiler.ops.arrays.numpy_arrays import Array, Whole, by_numpy, type_of_array
-from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
+from packed._compiler.ops.arrays.numpy_arrays import (
+    Array,
+    ArrayObject,
+    by_numpy,
+    form_of,
+    made_by_numpy,
+    type_of_array,
+)
+from packed._compiler.ops.arrays.numpy_indexing import shape_in
 from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_class, with_its_width
 from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.numbers.floats import Single
-from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.places import Place, Root
-from packed._compiler.runtime import failures
 from packed._schema.registry import array_class
 
 _EXTENT, _MOST_SAMPLED_DIMENSIONS = 3, 6
@@ -42,8 +47,12 @@ _METHODS = (
     *("sum", "prod", "min", "max", "mean", "std", "var", "any", "all", "argmin", "argmax"),
     *("cumsum", "cumprod", "argsort", "searchsorted", "clip", "dot", "ravel"),
 )
-_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
-_BITWISE = ("and", "or", "xor", "lshift", "rshift")
+_CALLED = [
+    *(vars(np)[name] for name in (*_FUNCTIONS, *_METHODS)),
+    *(vars(np.ndarray)[name] for name in (*_METHODS, "copy", "astype", "flatten")),
+    *{each for each in vars(np).values() if isinstance(each, np.ufunc)},
+    np.linalg.norm,
+]
 
 
 class _Sampler:
@@ -84,7 +93,7 @@ class _Sampler:
                 return tuple(map(self._sample_of, parts))
             case List():
                 return self.sample(Value(given))
-            case Array() if given.exact in (np.ndarray, CheckedArray):
+            case Array(is_standard=True):
                 return _awkward_array(given)
         if (found := field_sample(given)) is None:
             raise LookupError
@@ -112,81 +121,60 @@ def field_sample(field: Type) -> NDArray[np.generic] | None:
     return np.asarray(array_class(field.info).zeros(1)[0])
 
 
-def _predict(
-    sampler: _Sampler, function: object, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Type | None:
+def predicted(
+    c: Context, function: object, arguments: Sequence[Value], keywords: Mapping[str, Value]
+) -> tuple[Type | None, bool]:
+    """The likely type of a call's result, and whether that is certain."""
     assert callable(function)
+    sampler = _Sampler(c)
     with suppress(Exception), np.errstate(all="ignore"):  # the real call will say what is wrong
         samples = {name: sampler.sample(value) for name, value in keywords.items()}
         result = function(*map(sampler.sample, arguments), **samples)
         found = type_of(result)
-        if isinstance(found, Whole):
+        if isinstance(found, ArrayObject):
             is_dense = result.strides[-1] == result.itemsize or result.shape == (0,)
-            return replace(found, is_dense=is_dense and (found.ndim == 1 or result.shape[-1] > 1))
-        return found if isinstance(found, Scalar) else None
-    return None
+            found = replace(found, is_dense=is_dense and (found.ndim == 1 or result.shape[-1] > 1))
+        if isinstance(found, ArrayObject | Scalar):
+            return found, sampler.is_certain
+    return None, False
 
 
-def certain_result(
-    c: Context, function: object, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Type | None:
-    sampler = _Sampler(c)
-    found = _predict(sampler, function, arguments, keywords)
-    return found if sampler.is_certain else None
-
-
-def _with_typed_result(
-    function: object, c: Context, *arguments: Value, **keywords: Value
-) -> Value | None:
-    sampler = _Sampler(c)
-    likely = _predict(sampler, function, arguments, keywords)
+@rule_for_each(_CALLED, ..., keywords=True, fallback=True)
+@rule_for_each([operator.neg, operator.invert, abs], Array)
+@rule_for_each([*OPERATORS, *COMPARISONS], Array, Type, fallback=True)
+@rule_for_each([*OPERATORS, *COMPARISONS], Type, Array, fallback=True)
+def typed_call(function: object, c: Context, *arguments: Value, **keywords: Value) -> Value | None:
+    likely, is_certain = predicted(c, function, arguments, keywords)
     if likely is None:
         return None
     named = {name: with_its_width(c, value) for name, value in keywords.items()}
     made = by_numpy(c, function, *(with_its_width(c, each) for each in arguments), **named)
     # NumPy has shortcuts for some exponents, which may give another type.
-    if sampler.is_certain and function not in with_in_place("pow"):
-        return c.expect(made, likely, failures.changed_type)
-    return c.guess(made, likely)
-
-
-_called = [vars(np)[name] for name in (*_FUNCTIONS, *_METHODS)]
-_called += [vars(np.ndarray)[name] for name in (*_METHODS, "copy", "astype", "flatten")]
-_called += {each for each in vars(np).values() if isinstance(each, np.ufunc)}
-for _function in [*_called, np.linalg.norm]:
-    rule(_function, ..., keywords=True, fallback=True)(partial(_with_typed_result, _function))
-for _function in (operator.neg, operator.invert, abs):
-    rule(_function, Array)(partial(_with_typed_result, _function))
-for _function in [*COMPARISONS, *(f for n in (*_OPERATORS, *_BITWISE) for f in with_in_place(n))]:
-    rule(_function, Array, Type, fallback=True)(partial(_with_typed_result, _function))
-    rule(_function, Type, Array, fallback=True)(partial(_with_typed_result, _function))
+    is_certain &= function not in with_in_place("pow")
+    return c.expect(made, likely) if is_certain else c.guess(made, likely)
 
 
 @rule(operator.getitem, Array, Array, fallback=True)
 def selection(c: Context, array: Value, key: Value) -> Value | None:
     """By a mask or by an array of indexes."""
-    one_by_one = form_of(array).ndim == form_of(key).ndim == 1 and form_of(key).item.kind != "f"
-    if not one_by_one or form_of(array).exact not in (np.ndarray, CheckedArray):
+    form, by = form_of(array), form_of(key)
+    if not (form.is_standard and form.ndim == by.ndim == 1 and by.item.kind != "f"):
         return None
-    return typed(
-        c, by_numpy(c, operator.getitem, array, key), replace(form_of(array), is_dense=True)
-    )
+    return made_by_numpy(c, replace(form, is_dense=True), operator.getitem, array, key)
 
 
 @rule(np.reshape, Array, Int | Tuple)
 @rule(np.ndarray.reshape, Array, Int | Tuple, ...)
 def reshaped(c: Context, array: Value, *given: Value) -> Value | None:
-    shape = given[0].parts if isinstance(given[0].type, Tuple) and len(given) == 1 else given
-    if form_of(array).exact is not np.ndarray or not 0 < len(shape) <= _MOST_SAMPLED_DIMENSIONS:
+    form, ndim = form_of(array), len(shape_in(given))
+    if form.exact is not np.ndarray or not 0 < ndim <= _MOST_SAMPLED_DIMENSIONS:
         return None
-    is_dense = form_of(array).is_dense and form_of(array).ndim == 1
-    form = replace(form_of(array), ndim=len(shape), is_dense=is_dense)
-    return typed(c, by_numpy(c, np.ndarray.reshape, array, *given), form)
+    form = replace(form, ndim=ndim, is_dense=form.is_dense and form.ndim == 1)
+    return made_by_numpy(c, form, np.ndarray.reshape, array, *given)
 
 
 @rule(operator.getitem, Root, Known, first=True)
 def column(c: Context, container: Value, name: Value) -> Value | None:
-    assert isinstance(container.type, Root)
     if not isinstance(known(name), str):
         return None
     likely = None

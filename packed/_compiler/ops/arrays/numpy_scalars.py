@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
-from packed._compiler.infer.builder import FIXED
+from packed._compiler.infer.builder import FIXED, TRUE
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import classifier, rule
+from packed._compiler.infer.table import classifier, rule, rule_for_each
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import (
@@ -31,9 +29,10 @@ from packed._compiler.infer.values.scalars import (
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.arrays.numpy_arrays import by_numpy, item_of
 from packed._compiler.ops.arrays.strided import Item
-from packed._compiler.ops.numbers.floats import Real, Single, as_float
+from packed._compiler.ops.numbers.floats import Real, Single, as_float, is_not_infinite
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
+    OPERATORS,
     Whole,
     as_int,
     bounds,
@@ -42,16 +41,14 @@ from packed._compiler.ops.numbers.integers import (
 )
 from packed._compiler.ops.storage.codecs import Integer
 from packed._compiler.ops.storage.places import Location
-from packed._compiler.runtime import failures
 
 _VALUE = object.__basicsize__  # where a scalar object has its number
+_ARITHMETIC = with_in_place("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")
+_LOGICAL = {"and": "and", "or": "or", "xor": "xor", "add": "or", "mul": "and"}
 
 
-@dataclass(frozen=True)
 class Float32(Single):
-    @property
-    def cls(self) -> type:
-        return np.float32
+    cls = np.float32
 
     def reboxed(self) -> Type:
         return Scalar(np.float32)
@@ -60,12 +57,10 @@ class Float32(Single):
         return c.invoke(np.float32, as_float(c, value))
 
 
-@dataclass(frozen=True)
 class NumPyBool(Bool):
     """It reads as Python's, except that `~`, `+` and `*` are logical."""
 
 
-@dataclass(frozen=True)
 class NumPyInt(Int):
     """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
 
@@ -84,8 +79,7 @@ class Scalar(Type):
         return self
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        item = item_of(np.dtype(self.exact))
-        assert item is not None
+        item = SCALARS[self.exact]
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         found = item.codec.load(c, Location.at(c, c.offset(reference, _VALUE), FIXED), None)
         c.do("keep", reference)
@@ -145,14 +139,13 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
     if not isinstance(value.type, Real) or (is_float and column and item.kind != "f"):
         held = by_numpy(c, _held, *context, value)
         expected = {"b": BOOL, "f": FLOAT, "i": I64, "u": WIDE}[item.kind]
-        value, is_float = c.expect(held, expected, failures.changed_type), item.kind == "f"
+        value, is_float = c.expect(held, expected), item.kind == "f"
     codec = item.codec
     if not isinstance(codec, Integer):
         rounded = as_float(c, value, F32_FIELD if item.size == 4 else F64_FIELD)
         if column and item.size == 4 and c.options.checked and isinstance(value.type, Float):
-            is_finite = c.compare("une", c.math("fabs", rounded.atom), math.inf)
-            was_infinite = c.compare("oeq", c.math("fabs", as_float(c, value).atom), math.inf)
-            fits = c.any_of(is_finite, was_infinite)
+            was_infinite = c.negated(is_not_infinite(c, as_float(c, value).atom))
+            fits = c.any_of(is_not_infinite(c, rounded.atom), was_infinite)
             c.check(fits, _held, *map(c.box, context), c.passed(value))
         return rounded
     if item.kind == "b":
@@ -166,39 +159,26 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
 
 def _truncated(c: Context, value: Value, item: Item) -> Value:
     real = as_float(c, value)
-    if (item.kind, item.size) != ("u", 8):
-        return c.apply(int, real)
-    return c.either(
-        c.compare("oge", real.atom, 2.0**63),
-        lambda: c.expect(c.invoke(int, real), WIDE, failures.overflow),
-        lambda: c.apply(int, real),
-        likely=False,
-    )
+    is_signed = c.compare("ult", real.atom, 2.0**63) if item[:2] == ("u", 8) else TRUE
+    return c.usually(is_signed, lambda: c.apply(int, real), WIDE, int, real)
 
 
-def _construct(item: Item, c: Context, value: Value) -> Value:
-    return from_item(c, converted(c, value, item), item)
+@rule_for_each(SCALARS, Real)
+def construct(cls: type[np.generic], c: Context, value: Value) -> Value:
+    return from_item(c, converted(c, value, SCALARS[cls]), SCALARS[cls])
 
 
-for _class, _item in SCALARS.items():
-    rule(_class, Real)(partial(_construct, _item))
-
-
-def _on_singles(function: object, c: Context, *operands: Value) -> Value:
+@rule_for_each([*_ARITHMETIC, *COMPARISONS], Single, Real)
+@rule_for_each([*_ARITHMETIC, *COMPARISONS], Real, Single)
+@rule_for_each([min, max], Single, Single)
+@rule_for_each([operator.neg, operator.pos, abs], Single)
+def on_singles(function: object, c: Context, *operands: Value) -> Value:
     """An int that meets a `float32` becomes one, even in a comparison."""
     given = (as_operand(c, each) for each in operands)
     floats = (each if isinstance(each.type, Float) else as_float(c, each) for each in given)
     return from_float(c, c.apply(function, *floats))
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", *COMPARISONS.values()):
-    for _function in [vars(operator)[_name]] if len(_name) == 2 else with_in_place(_name):
-        rule(_function, Single, Real)(partial(_on_singles, _function))
-        rule(_function, Real, Single)(partial(_on_singles, _function))
-for _function in (operator.neg, operator.pos, abs):
-    rule(_function, Single)(partial(_on_singles, _function))
-for _function in (min, max):
-    rule(_function, Single, Single)(partial(_on_singles, _function))
 rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(c, value)))
 
 
@@ -208,7 +188,7 @@ def round_as_numpy(c: Context, value: Value, digits: Value) -> Value | None:
     if value.type != F64_FIELD or c.options.float32:
         return None
     rounded = by_numpy(c, round, with_its_width(c, value), digits)
-    return c.expect(rounded, Scalar(np.float64), failures.changed_type)
+    return c.expect(rounded, Scalar(np.float64))
 
 
 def scalar_class(number: Type) -> type[np.generic] | None:
@@ -255,30 +235,19 @@ def is_numpys(c: Context, number: Value, given: Value) -> Value | None:
     return boolean(wanted in cls.__mro__) if cls and is_asked else None
 
 
-def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
-    return Value(NumPyBool(), c.binary(opcode, left.atom, right.atom))
+@rule_for_each(with_in_place(*_LOGICAL), NumPyBool, Bool, first=True)
+@rule_for_each(with_in_place(*_LOGICAL), Bool, NumPyBool, first=True)
+def logical(function: object, c: Context, left: Value, right: Value) -> Value:
+    return Value(NumPyBool(), c.binary(_LOGICAL[OPERATORS[function]], left.atom, right.atom))
 
 
-for _name, _opcode in {"and": "and", "or": "or", "xor": "xor", "add": "or", "mul": "and"}.items():
-    for _function in with_in_place(_name):
-        rule(_function, NumPyBool, Bool, first=True)(partial(_logical, _opcode))
-        rule(_function, Bool, NumPyBool, first=True)(partial(_logical, _opcode))
-
-
-def _compare(function: object, c: Context, *operands: Value) -> Value | None:
+@rule_for_each(COMPARISONS, Int | Float, Int | Float, first=True)
+def compare(function: object, c: Context, *operands: Value) -> Value | None:
     """Of an item with a number. It gives NumPy's bool."""
-
-    def is_item(value: Value) -> bool:
-        is_double = value.type == F64_FIELD and not c.options.float32
-        return is_double or isinstance(value.type, NumPyInt)
-
-    if not any(map(is_item, operands)):
+    has_double = not c.options.float32 and any(each.type == F64_FIELD for each in operands)
+    if not (has_double or any(isinstance(each.type, NumPyInt) for each in operands)):
         return None
     return from_float(c, c.apply(function, *(as_pythons(c, each) for each in operands)))
-
-
-for _function in COMPARISONS:
-    rule(_function, Int | Float, Int | Float, first=True)(partial(_compare, _function))
 
 
 @rule(operator.invert, NumPyInt, first=True)

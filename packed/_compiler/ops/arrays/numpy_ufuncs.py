@@ -5,28 +5,19 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Value
 from packed._compiler.infer.values.scalars import F32_FIELD, F64_FIELD, Float, Int, boolean, integer
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.arrays.numpy_scalars import as_operand, from_float
-from packed._compiler.ops.numbers.floats import Single, as_float
+from packed._compiler.ops.numbers.floats import Single, as_float, compute, is_finite, negative
 
 Number = Float | Single | Int
 Formula = Callable[..., Atom]
-
-
-def _on_floats(formula: Formula, c: Context, *given: Value) -> Value:
-    operands = [as_operand(c, each) for each in given]
-    types = [each.type for each in operands]
-    width = F32_FIELD if F32_FIELD in types and F64_FIELD not in types else F64_FIELD
-    result = formula(c, *(as_float(c, each, width).atom for each in operands))
-    return from_float(c, boolean(result) if result.kind == "i1" else Value(width, result))
 
 
 def _from_libm(name: str) -> Formula:
@@ -34,7 +25,7 @@ def _from_libm(name: str) -> Formula:
 
 
 def _instruction(opcode: str) -> Formula:
-    return lambda c, x, y: c.binary(opcode, x, y, c.options.fastmath or None)
+    return lambda c, x, y: compute(c, opcode, x, y)
 
 
 def _scaled(factor: float) -> Formula:
@@ -66,14 +57,14 @@ _FORMULAS: dict[str, Formula] = {
     "divide": _instruction("fdiv"),
     "isnan": lambda c, x: c.compare("uno", x, x),
     "isinf": lambda c, x: c.compare("oeq", c.math("fabs", x), math.inf),
-    "isfinite": lambda c, x: c.compare("one", c.math("fabs", x), math.inf),
+    "isfinite": is_finite,
 }
 # Each of these has a formula for floats, and perhaps a function that is compiled for ints.
 _BY_TYPE: dict[str, tuple[Formula, object]] = {
     **{name: (_from_libm(name), None) for name in ("floor", "ceil", "trunc", "fmod")},
     "power": (_from_libm("pow"), None),
     "absolute": (_from_libm("fabs"), abs),
-    "negative": (lambda c, x: c.emit("fneg", x.kind, x), operator.neg),
+    "negative": (negative, operator.neg),
     "add": (_instruction("fadd"), operator.add),
     "subtract": (_instruction("fsub"), operator.sub),
     "multiply": (_instruction("fmul"), operator.mul),
@@ -83,21 +74,21 @@ _BY_TYPE: dict[str, tuple[Formula, object]] = {
 }
 
 
-def _by_type(formula: Formula, for_ints: object, c: Context, *operands: Value) -> Value | None:
-    if not all(isinstance(each.type, Int) for each in operands):
-        return _on_floats(formula, c, *operands)
-    return None if for_ints is None else c.apply(for_ints, *operands)
+@rule_for_each([vars(np)[name] for name in (*_FORMULAS, *_BY_TYPE)], Number, ...)
+def on_numbers(ufunc: np.ufunc, c: Context, *given: Value) -> Value | None:
+    name = ufunc.__name__
+    if len(given) != ufunc.nin or not isinstance(given[-1].type, Number):
+        return None
+    formula, for_ints = _BY_TYPE.get(name) or (_FORMULAS[name], None)
+    if name in _BY_TYPE and all(isinstance(each.type, Int) for each in given):
+        return None if for_ints is None else c.apply(for_ints, *given)
+    operands = [as_operand(c, each) for each in given]
+    types = [each.type for each in operands]
+    width = F32_FIELD if F32_FIELD in types and F64_FIELD not in types else F64_FIELD
+    result = formula(c, *(as_float(c, each, width).atom for each in operands))
+    return from_float(c, boolean(result) if result.kind == "i1" else Value(width, result))
 
 
-def _add_rule(name: str, form: Callable[..., Value | None]) -> None:
-    ufunc = vars(np)[name]
-    rule(ufunc, *[Number] * ufunc.nin)(form)
-
-
-for _name, _formula in _FORMULAS.items():
-    _add_rule(_name, partial(_on_floats, _formula))
-for _name, _forms in _BY_TYPE.items():
-    _add_rule(_name, partial(_by_type, *_forms))
 rule(np.square, Number)(lambda c, x: c.apply(np.multiply, x, x))
 rule(np.sign, Int)(lambda c, x: c.apply(max, integer(-1), c.apply(min, x, integer(1))))
 rule(np.clip, Number, Number, Number)(

@@ -4,52 +4,59 @@ from __future__ import annotations
 
 import operator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
 from packed._compiler.infer.builder import TRUE, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import Known, Value
+from packed._compiler.infer.table import rule, rule_for_each
+from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import integer
-from packed._compiler.ops.arrays.numpy_arrays import Array, by_numpy, type_of_array, view_of
-from packed._compiler.ops.arrays.numpy_indexing import form_of, typed
+from packed._compiler.ops.arrays.numpy_arrays import (
+    Array,
+    form_of,
+    made_by_numpy,
+    type_of_array,
+    view_of,
+)
 from packed._compiler.ops.arrays.numpy_results import field_sample
 from packed._compiler.ops.arrays.numpy_scalars import from_item
+from packed._compiler.ops.arrays.strided import item_in
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.storage.places import Place
 from packed._compiler.stdlib import builtins, vectors
 
 _METHODS = ("sum", "min", "max", "dot")
+_SUM, _MIN, _MAX, _DOT = (
+    [getattr(owner, name) for owner in (np, np.ndarray, CheckedArray)] for name in _METHODS
+)
 
 
-def _is_vector(array: Value) -> bool:
-    """Someone else's subclass may have its own idea of these functions."""
-    return form_of(array).ndim == 1 and form_of(array).exact in (np.ndarray, CheckedArray)
+def _is_vector(given: Type) -> bool:
+    return isinstance(given, Array) and given.ndim == 1 and given.is_standard
 
 
 def _zero(c: Context, vector: Value) -> Value:
-    item = form_of(vector).item
+    item = item_in(vector)
     return from_item(c, constant(0.0), item) if item.kind == "f" else integer(0)
 
 
-def _total(c: Context, vector: Value) -> Value | None:
-    if not _is_vector(vector):
-        return None
-    plain = vectors.pairwise_total if form_of(vector).item.kind == "f" else builtins.total
+@rule_for_each(_SUM, _is_vector)
+def total(function: object, c: Context, vector: Value) -> Value:
+    plain = vectors.pairwise_total if item_in(vector).kind == "f" else builtins.total
     return c.apply(plain, vector, _zero(c, vector))
 
 
-def _extreme(is_least: bool, c: Context, vector: Value) -> Value | None:
-    return c.apply(vectors.extreme, vector, constant(is_least)) if _is_vector(vector) else None
+@rule_for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
+def extreme(function: object, c: Context, vector: Value) -> Value:
+    return c.apply(vectors.extreme, vector, constant(function in (*_MIN, np.amin)))
 
 
-def _dot(c: Context, first: Value, second: Value) -> Value | None:
-    one, other = form_of(first).item, form_of(second).item
-    is_alike = (one.kind, one.size) == (other.kind, other.size) and one.kind != "b"
-    if not (is_alike and _is_vector(first) and _is_vector(second)):
+@rule_for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
+def dot(function: object, c: Context, first: Value, second: Value) -> Value | None:
+    one, other = item_in(first), item_in(second)
+    if (one.kind, one.size) != (other.kind, other.size) or one.kind == "b":
         return None
     # NumPy leaves the order of the additions to its BLAS library, which chooses the fastest too.
     options, c.options = c.options, replace(c.options, fastmath=c.options.fastmath | {"reassoc"})
@@ -59,19 +66,9 @@ def _dot(c: Context, first: Value, second: Value) -> Value | None:
         c.options = options
 
 
-for _owner in (np, np.ndarray, CheckedArray):
-    rule(_owner.sum, Array)(_total)
-    rule(_owner.min, Array)(partial(_extreme, True))
-    rule(_owner.max, Array)(partial(_extreme, False))
-    rule(_owner.dot, Array, Array)(_dot)
-rule(np.amin, Array)(partial(_extreme, True))
-rule(np.amax, Array)(partial(_extreme, False))
-rule(operator.matmul, Array, Array)(_dot)
-
-
-@rule(np.linalg.norm, Array)
+@rule(np.linalg.norm, _is_vector)
 def norm(c: Context, vector: Value) -> Value | None:
-    square = _dot(c, vector, vector) if form_of(vector).item.kind == "f" else None
+    square = dot(np.dot, c, vector, vector) if item_in(vector).kind == "f" else None
     return square and c.apply(np.sqrt, square)
 
 
@@ -87,9 +84,7 @@ def plain_sum(c: Context, array: Value) -> Value:
     return c.apply(builtins.total, array, integer(0))
 
 
-@rule(np.asarray, Array)
-def same_array(c: Context, array: Value) -> Value | None:
-    return array if form_of(array).exact is np.ndarray else None
+rule(np.asarray, Array)(lambda c, array: array if array.type.cls is np.ndarray else None)
 
 
 @rule(np.asarray, Place)
@@ -98,6 +93,6 @@ def array_over_field(c: Context, field: Value) -> Value | None:
     if sample is None or (form := type_of_array(sample)) is None:
         return None
     if not c.assumptions.holds("stays", c.site):
-        return typed(c, by_numpy(c, np.asarray, field), form)
+        return made_by_numpy(c, form, np.asarray, field)
     axes = [(word(n), word(step)) for n, step in zip(sample.shape, sample.strides, strict=True)]
     return view_of(c, field, form, word(0), axes, TRUE)

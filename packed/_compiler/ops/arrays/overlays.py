@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NoReturn
 
 from packed._compiler.infer.builder import TRUE, address_of, word
@@ -11,7 +10,7 @@ from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom
-from packed._compiler.ops.arrays.buffers import as_strided
+from packed._compiler.ops.arrays.buffers import as_buffer
 from packed._compiler.ops.arrays.strided import Strided, layout_of
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage.codecs import codec_for
@@ -29,8 +28,9 @@ from packed._schema.annotations import info_of
 from packed._schema.paths import require_bytes
 from packed._storage.mapped import require_room, view
 
+_START = integer(0)
 
-@dataclass(frozen=True)
+
 class Overlay(Place):
     """Its parts are the bytes and the offset."""
 
@@ -70,22 +70,16 @@ def _is_bytes(source: Type) -> bool:
 
 
 @rule(view, Known, ..., keywords=True)
-def make_view(c: Context, cls: Value, *given: Value, **keywords: Value) -> Value | None:
-    names = ("buffer", "offset")[len(given) :]
-    if keywords and set(keywords) == set(names[: len(keywords)]):
-        return c.apply(view, cls, *given, *(keywords[name] for name in names[: len(keywords)]))
-    if keywords or len(given) not in (1, 2):
-        return None
-    buffer, offset, *_ = *given, integer(0)
+def make_view(c: Context, cls: Value, buffer: Value, offset: Value = _START) -> Value | None:
     try:
         info = info_of(known(cls))
         require_bytes(info)
     except TypeError:
         return None
-    source, codec = as_strided(c, buffer) or buffer, codec_for(Slot(info, None))
-    start = as_index(c, offset) if isinstance(offset.type, Whole) else None
-    if start is None or codec is None or info.kind != "record" or not _is_bytes(source.type):
+    source, codec = as_buffer(c, buffer), codec_for(Slot(info, None))
+    is_plain = isinstance(offset.type, Whole) and info.kind == "record" and _is_bytes(source.type)
+    if codec is None or not is_plain:
         return None
-    place = Overlay.of([source, Value(I64, start.atom)], info)
+    place = Overlay.of([source, Value(I64, as_index(c, offset).atom)], info)
     assert isinstance(place.type, Overlay)
     return codec.load(c, place.type.locate(c, place, False), place)

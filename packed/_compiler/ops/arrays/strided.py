@@ -81,3 +81,8 @@ class Strided(Type):
 def layout_of(c: Context, value: Value) -> Layout:
     assert isinstance(value.type, Strided)
     return value.type.layout(c, value)
+
+
+def item_in(value: Value) -> Item:
+    assert isinstance(value.type, Strided)
+    return value.type.item

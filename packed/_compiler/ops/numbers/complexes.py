@@ -2,40 +2,37 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.infer.builder import FIXED
-from packed._compiler.infer.context import Context, folder, known
-from packed._compiler.infer.table import class_classifier, rule
+from packed._compiler.infer.context import Context, constant, folder, known
+from packed._compiler.infer.table import Form, class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, Float, boolean
-from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
-from packed._compiler.ops.numbers.floats import as_float, is_finite, is_strict
-from packed._compiler.ops.numbers.integers import Whole, with_in_place
-from packed._compiler.runtime import failures
+from packed._compiler.ir.nodes import Atom, Block, Literal
+from packed._compiler.ops.numbers.floats import (
+    as_float,
+    compute,
+    has_not_overflowed,
+    is_not_infinite,
+    is_strict,
+    negative,
+)
+from packed._compiler.ops.numbers.integers import OPERATORS, Whole, with_in_place
 from packed._compiler.stdlib import numbers
 
 Pair = tuple[Atom, Atom]
-_ZERO, _ONE = Literal("f64", 0.0), Literal("f64", 1.0)
+_ZERO, _LARGEST = constant(0.0), sys.float_info.max
 # From 3.14 on, a real operand is not first given an imaginary part of zero, and a product
 # or a quotient that comes out as two NaNs may be an infinity after all.
 _KEEPS_REALS = _RECOVERS_INFINITIES = sys.version_info >= (3, 14)
 
 
-@dataclass(frozen=True)
 class Complex(Type):
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return "f64", "f64"
-
-    @property
-    def cls(self) -> type:
-        return complex
+    kinds, cls = ("f64", "f64"), complex
 
     def reboxed(self) -> Type:
         return self
@@ -51,6 +48,7 @@ class Complex(Type):
 
 
 COMPLEX = Complex()
+Number = Complex | Float | Whole
 class_classifier(lambda cls: COMPLEX if cls is complex else None)
 
 
@@ -64,54 +62,56 @@ def literal(value: object) -> Value | None:
 def _pair(c: Context, value: Value) -> Pair:
     if value.type == COMPLEX:
         return value.atoms[0], value.atoms[1]
-    return as_float(c, value).atom, _ZERO
+    return as_float(c, value).atom, _ZERO.atom
 
 
-def _do(c: Context, opcode: str, left: Atom, right: Atom) -> Atom:
-    return c.binary(opcode, left, right, c.options.fastmath or None)
+def _arithmetic(*names: str) -> Callable[[Form], Form]:
+    """As `rule_for_each`, for operators on two numbers of which at least one is complex."""
+    functions = with_in_place(*names)
+    return lambda form: rule_for_each(functions, Float | Whole, Complex)(
+        rule_for_each(functions, Complex, Number)(form)
+    )
 
 
-def _by_python(c: Context, function: object, *operands: Value) -> Value:
-    return c.expect(c.invoke(function, *operands), COMPLEX, failures.changed_type)
-
-
-def _sum(opcode: str, c: Context, left: Value, right: Value) -> Value:
-    (a, b), (x, y) = _pair(c, left), _pair(c, right)
-    if _KEEPS_REALS and left.type != COMPLEX:
-        imaginary = y if opcode == "fadd" else c.emit("fneg", "f64", y)
-    else:
-        imaginary = b if _KEEPS_REALS and right.type != COMPLEX else _do(c, opcode, b, y)
-    return Value(COMPLEX, _do(c, opcode, a, x), imaginary)
-
-
-def _times(c: Context, left: Pair, right: Pair) -> Pair:
-    (a, b), (x, y), times = left, right, partial(_do, c, "fmul")
-    plain = _do(c, "fsub", times(a, x), times(b, y)), _do(c, "fadd", times(a, y), times(b, x))
+def _recovered(c: Context, plain: Value, afresh: Callable[[], Value]) -> Value:
+    """A product or a quotient, which is found again if it may be an infinity after all."""
     if not (_RECOVERS_INFINITIES and is_strict(c)):
         return plain
-    real, imaginary = c.either(
-        c.all_of(*(c.compare("uno", part, part) for part in plain)),
-        lambda: c.apply(numbers.infinite_product, *(Value(FLOAT, p) for p in (*left, *right))),
-        lambda: Value(COMPLEX, *plain),
-        likely=False,
-    ).atoms
-    return real, imaginary
+    are_nans = c.all_of(*(c.compare("uno", part, part) for part in plain.atoms))
+    return c.either(are_nans, afresh, lambda: plain, likely=False)
 
 
-def _product(c: Context, left: Value, right: Value) -> Value:
-    if _KEEPS_REALS and left.type != right.type:
-        number, real = (left, right) if left.type == COMPLEX else (right, left)
-        return Value(COMPLEX, *(_do(c, "fmul", x, _pair(c, real)[0]) for x in number.atoms))
-    return Value(COMPLEX, *_times(c, _pair(c, left), _pair(c, right)))
-
-
-def _quotient(c: Context, left: Value, right: Value) -> Value:
-    """Smith's method, which divides through by the larger part of the divisor."""
-    (a, b), (x, y), do = _pair(c, left), _pair(c, right), partial(_do, c)
-    if not c.options.divides_as_numpy:
-        c.check(c.apply(operator.truth, right).atom, _divide_by_zero)
+@_arithmetic("add", "sub")
+def total(function: object, c: Context, left: Value, right: Value) -> Value:
+    (a, b), (x, y), opcode = _pair(c, left), _pair(c, right), f"f{OPERATORS[function]}"
     if _KEEPS_REALS and left.type != COMPLEX:
-        return _by_python(c, operator.truediv, left, right)
+        imaginary = y if opcode == "fadd" else negative(c, y)
+    else:
+        imaginary = b if _KEEPS_REALS and right.type != COMPLEX else compute(c, opcode, b, y)
+    return Value(COMPLEX, compute(c, opcode, a, x), imaginary)
+
+
+@_arithmetic("mul")
+def product(function: object, c: Context, left: Value, right: Value) -> Value:
+    (a, b), (x, y), times = _pair(c, left), _pair(c, right), partial(compute, c, "fmul")
+    if _KEEPS_REALS and left.type != right.type:
+        number, scale = (left, x) if left.type == COMPLEX else (right, a)
+        return Value(COMPLEX, *(times(part, scale) for part in number.atoms))
+    real = compute(c, "fsub", times(a, x), times(b, y))
+    plain = Value(COMPLEX, real, compute(c, "fadd", times(a, y), times(b, x)))
+    parts = (Value(FLOAT, part) for part in (a, b, x, y))
+    return _recovered(c, plain, partial(c.apply, numbers.infinite_product, *parts))
+
+
+@_arithmetic("truediv")
+def quotient(function: object, c: Context, left: Value, right: Value) -> Value:
+    """Smith's method, which divides through by the larger part of the divisor."""
+    (a, b), (x, y), do = _pair(c, left), _pair(c, right), partial(compute, c)
+    by_python = partial(c.invoke_as, COMPLEX, operator.truediv, left, right)
+    if not c.options.divides_as_numpy:
+        c.check(c.apply(operator.truth, right).atom, partial(operator.truediv, 1j, 0))
+    if _KEEPS_REALS and left.type != COMPLEX:
+        return by_python()
     if _KEEPS_REALS and right.type != COMPLEX:
         return Value(COMPLEX, do("fdiv", a, x), do("fdiv", b, x))
 
@@ -126,75 +126,37 @@ def _quotient(c: Context, left: Value, right: Value) -> Value:
     def by_imaginary(ratio: Atom) -> Pair:
         return do("fadd", do("fmul", a, ratio), b), do("fsub", do("fmul", b, ratio), a)
 
-    result = c.either(
-        c.compare("oge", c.math("fabs", x), c.math("fabs", y)),
-        lambda: scaled(x, y, by_real),
-        lambda: scaled(y, x, by_imaginary),
-    )
-    if not (_RECOVERS_INFINITIES and is_strict(c)):
-        return result
-    return c.either(
-        c.all_of(*(c.compare("uno", part, part) for part in result.atoms)),
-        lambda: _by_python(c, operator.truediv, left, right),
-        lambda: result,
-        likely=False,
-    )
+    is_wide = c.compare("oge", c.math("fabs", x), c.math("fabs", y))
+    plain = c.either(is_wide, lambda: scaled(x, y, by_real), lambda: scaled(y, x, by_imaginary))
+    return _recovered(c, plain, by_python)
 
 
-def _divide_by_zero() -> None:
-    operator.truediv(1j, 0)
-
-
-_FORMS: dict[str, Callable[[Context, Value, Value], Value]] = {
-    "add": partial(_sum, "fadd"),
-    "sub": partial(_sum, "fsub"),
-    "mul": _product,
-    "truediv": _quotient,
-}
-for _name, _form in _FORMS.items():
-    for _function in with_in_place(_name):
-        rule(_function, Complex, Complex | Float | Whole)(_form)
-        rule(_function, Float | Whole, Complex)(_form)
-
-
-@rule(operator.pow, Complex, Complex | Float | Whole)
-@rule(operator.ipow, Complex, Complex | Float | Whole)
-def power(c: Context, base: Value, exponent: Value) -> Value:
+@rule_for_each(with_in_place("pow"), Complex, Number)
+def power(function: object, c: Context, base: Value, exponent: Value) -> Value:
     """A small whole power is found by squaring, in CPython's order."""
-    count = known(exponent)
+    count, result = known(exponent), constant(1 + 0j)
     if not isinstance(count, int) or not 0 < count <= 100:
-        return _by_python(c, operator.pow, base, exponent)
-    result: Pair = _ONE, _ZERO
-    square = _pair(c, base)
+        return c.invoke_as(COMPLEX, function, base, exponent)
     for bit in range(count.bit_length()):
-        square = _times(c, square, square) if bit else square
-        result = _times(c, result, square) if count >> bit & 1 else result
+        base = c.apply(operator.mul, base, base) if bit else base
+        result = c.apply(operator.mul, result, base) if count >> bit & 1 else result
     if is_strict(c):
-        sizes = (c.math("fabs", part) for part in result)
-        c.check(c.all_of(*(c.compare("une", size, math.inf) for size in sizes)), _power_too_large)
-    return Value(COMPLEX, *result)
-
-
-def _power_too_large() -> None:
-    pow(complex(sys.float_info.max), 2)
+        c.check(is_not_infinite(c, *result.atoms), partial(pow, complex(_LARGEST), 2))
+    return result
 
 
 @rule(abs, Complex)
 def magnitude(c: Context, value: Value) -> Value:
-    result = Value(FLOAT, c.math("hypot", *value.atoms))
+    size = c.math("hypot", *value.atoms)
     if is_strict(c):
-        is_special = c.negated(c.all_of(*(is_finite(c, part) for part in value.atoms)))
-        c.check(c.any_of(is_finite(c, result.atom), is_special), _too_large)
-    return result
-
-
-def _too_large() -> None:
-    abs(complex(sys.float_info.max, sys.float_info.max))
+        too_large = partial(abs, complex(_LARGEST, _LARGEST))
+        c.check(has_not_overflowed(c, size, *value.atoms), too_large)
+    return Value(FLOAT, size)
 
 
 @rule(complex, Float | Whole)
 @rule(complex, Float | Whole, Float | Whole)
-def make_complex(c: Context, real: Value, imaginary: Value = Value(FLOAT, _ZERO)) -> Value:  # noqa: B008
+def make_complex(c: Context, real: Value, imaginary: Value = _ZERO) -> Value:
     return Value(COMPLEX, as_float(c, real).atom, as_float(c, imaginary).atom)
 
 
@@ -204,19 +166,13 @@ def part(c: Context, value: Value, name: Value) -> Value | None:
     return None if found is None else Value(FLOAT, found)
 
 
-@rule(operator.eq, Complex, Complex | Float)
-def is_equal(c: Context, left: Value, right: Value) -> Value:
+@rule_for_each([operator.eq, operator.ne], Complex, Complex | Float)
+def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     pairs = zip(left.atoms, _pair(c, right), strict=True)
-    return boolean(c.all_of(*(c.compare("oeq", *pair) for pair in pairs)))
+    is_equal = c.all_of(*(c.compare("oeq", *pair) for pair in pairs))
+    return boolean(is_equal if function is operator.eq else c.negated(is_equal))
 
 
-rule(operator.ne, Complex, Complex | Float)(
-    lambda c, left, right: boolean(c.negated(is_equal(c, left, right).atom))
-)
-rule(operator.truth, Complex)(lambda c, z: c.apply(operator.ne, z, Value(FLOAT, _ZERO)))
-rule(operator.neg, Complex)(
-    lambda c, z: Value(COMPLEX, *(c.emit("fneg", "f64", each) for each in z.atoms))
-)
-rule(complex.conjugate, Complex)(
-    lambda c, z: Value(COMPLEX, z.atoms[0], c.emit("fneg", "f64", z.atoms[1]))
-)
+rule(operator.truth, Complex)(lambda c, z: c.apply(operator.ne, z, _ZERO))
+rule(operator.neg, Complex)(lambda c, z: Value(COMPLEX, *(negative(c, each) for each in z.atoms)))
+rule(complex.conjugate, Complex)(lambda c, z: Value(COMPLEX, z.atoms[0], negative(c, z.atoms[1])))

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
 from functools import partial
 
 from packed._compiler.infer.builder import TRUE, address_of
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Type, Union, Value
 from packed._compiler.infer.values.scalars import (
     BOOL,
@@ -24,12 +23,16 @@ from packed._compiler.infer.values.scalars import (
     boolean,
     integer,
 )
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
+    OPERATORS,
+    UNSIGNED,
+    AnyForm,
     Whole,
     as_int,
     bounds,
+    may_be_zero,
     with_in_place,
     within,
 )
@@ -37,17 +40,16 @@ from packed._compiler.runtime import failures
 from packed._compiler.stdlib import numbers
 
 
-@dataclass(frozen=True)
 class Single(Type):
     """A float of 32 bits that is not Python's. Whatever asks for a float widens it."""
 
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("f32",)
+    kinds = ("f32",)
 
 
 Real = Float | Single | Whole
 EXACT = Int(-(2**53), 2**53)  # the ints that a float holds
+_OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
+_ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: "rint"}
 _FLOOR_DIVIDE = Routine("floor_divide", "f64", ("f64", "f64"), Effect.NONE)
 
 
@@ -61,7 +63,7 @@ def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
         return c.coerce(Value(FLOAT, Literal("f64", float(number))), wanted)
     is_small = bounds(value).lies_within(Int(-(2**31), 2**31 - 1))
     if not bounds(value).lies_within(WIDE):
-        return c.coerce(c.expect(c.invoke(float, value), FLOAT, failures.overflow), wanted)
+        return c.coerce(c.invoke_as(FLOAT, float, value), wanted)
     bits = c.resized(value.atom, "i32" if is_small else "i64")
     real: Atom = c.emit("sitofp", "f64", bits)
     if not bounds(value).lies_within(I64):
@@ -70,9 +72,8 @@ def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
 
 
 def _alike(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
-    wanted = Float(
-        max((each.type.rank for each in values if isinstance(each.type, Float)), default=0)
-    )
+    ranks = (each.type.rank for each in values if isinstance(each.type, Float))
+    wanted = Float(max(ranks, default=0))
     return wanted, [as_float(c, value, wanted).atom for value in values]
 
 
@@ -83,12 +84,25 @@ def math_operands(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
     return FLOAT, [as_float(c, value).atom for value in values]
 
 
-def _flags(c: Context) -> frozenset[str] | None:
-    return c.options.fastmath or None
+def compute(c: Context, opcode: str, left: Atom, right: Atom) -> Atom:
+    """An instruction on two floats, with the freedoms that `fastmath` gives."""
+    return c.binary(opcode, left, right, c.options.fastmath or None)
 
 
-def is_finite(c: Context, real: Atom) -> Atom:
-    return c.compare("olt", c.math("fabs", real), math.inf)
+def negative(c: Context, real: Atom) -> Atom:
+    return c.emit("fneg", real.kind, real)
+
+
+def is_finite(c: Context, *reals: Atom) -> Atom:
+    return c.all_of(*(c.compare("olt", c.math("fabs", each), math.inf) for each in reals))
+
+
+def is_not_infinite(c: Context, *reals: Atom) -> Atom:
+    return c.all_of(*(c.compare("une", c.math("fabs", each), math.inf) for each in reals))
+
+
+def has_not_overflowed(c: Context, result: Atom, *operands: Atom) -> Atom:
+    return c.any_of(is_finite(c, result), c.negated(is_finite(c, *operands)))
 
 
 def is_strict(c: Context) -> bool:
@@ -112,21 +126,24 @@ def _check_divisor(c: Context, function: object, divisor: Atom) -> None:
         c.check(c.compare("une", divisor, 0.0), function, *zeros)
 
 
-def _mixed(functions: list[object], form: Callable[..., Value | None]) -> None:
-    """Adds a rule for two numbers, of which at least one is a float."""
-    for function in functions:
-        rule(function, Float, Float | Whole)(form)
-        rule(function, Whole, Float)(form)
+def _mixed(functions: Collection[object]) -> Callable[[AnyForm], AnyForm]:
+    """As `rule_for_each`, for two numbers of which at least one is a float."""
+    return lambda form: rule_for_each(functions, Whole, Float)(
+        rule_for_each(functions, Float, Float | Whole)(form)
+    )
 
 
-def _arithmetic(opcode: str, c: Context, left: Value, right: Value) -> Value:
+@_mixed(with_in_place(*_OPCODES))
+def arithmetic(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
+    opcode = _OPCODES[OPERATORS[function]]
     if opcode == "fdiv":
         _check_divisor(c, operator.truediv, second)
-    return Value(result, c.binary(opcode, first, second, _flags(c)))
+    return Value(result, compute(c, opcode, first, second))
 
 
-def _on_int_or_float(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each(with_in_place(*_OPCODES), Union, Float)
+def on_int_or_float(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """For a total that starts as the int 0. Without a branch on its type, it can be vectorised."""
     members = {type(member.type): member for member in left.parts}
     if members.keys() != {Int, Float} or members[Int].atom.kind != "i64":
@@ -137,13 +154,7 @@ def _on_int_or_float(opcode: str, c: Context, left: Value, right: Value) -> Valu
     # The member that is not in use is zero.
     is_real = c.compare("eq", whole.atom, 0)
     number = c.select(is_real, real.atom, as_float(c, whole, _alike(c, real)[0]).atom)
-    return _arithmetic(opcode, c, Value(real.type, number), right)
-
-
-for _name, _opcode in (("add", "fadd"), ("sub", "fsub"), ("mul", "fmul"), ("truediv", "fdiv")):
-    _mixed(with_in_place(_name), partial(_arithmetic, _opcode))
-    for _function in with_in_place(_name):
-        rule(_function, Union, Float)(partial(_on_int_or_float, _opcode))
+    return arithmetic(function, c, Value(real.type, number), right)
 
 
 @rule(operator.truediv, Whole, Whole)
@@ -153,21 +164,21 @@ def divide_ints(c: Context, left: Value, right: Value) -> Value:
 
     def natively() -> Value:
         _, (first, second) = _alike(c, left, right)
-        if not c.options.divides_as_numpy and bounds(right).low <= 0 <= bounds(right).high:
+        if not c.options.divides_as_numpy and may_be_zero(right):
             failure = operator.truediv, c.passed(left), c.passed(right)
             c.check(c.compare("ne", right.atom, 0), *failure)
-        return Value(FLOAT, c.binary("fdiv", first, second, _flags(c)))
+        return Value(FLOAT, compute(c, "fdiv", first, second))
 
-    def rounded_once() -> Value:
-        return c.expect(c.invoke(operator.truediv, left, right), FLOAT, failures.overflow)
-
+    # Python rounds the quotient of larger ints only once.
     is_exact = c.all_of(within(c, left, EXACT), within(c, right, EXACT))
-    return c.either(TRUE if c.options.fastmath else is_exact, natively, rounded_once, likely=True)
+    is_plain = TRUE if c.options.fastmath else is_exact
+    return c.usually(is_plain, natively, FLOAT, operator.truediv, left, right)
 
 
-def _remainder(c: Context, left: Value, right: Value) -> Value:
+@_mixed(with_in_place("mod"))
+def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
-    _check_divisor(c, operator.mod, second)
+    _check_divisor(c, function, second)
     rest, zero = c.math("fmod", first, second), Literal(first.kind, 0.0)
     differs = c.binary("xor", c.compare("olt", second, zero), c.compare("olt", rest, zero))
     rest_or_next = c.select(differs, c.binary("fadd", rest, second), rest)
@@ -175,39 +186,28 @@ def _remainder(c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.select(c.compare("une", rest, zero), rest_or_next, signed_zero))
 
 
-def _floor_divide(c: Context, left: Value, right: Value) -> Value:
+@_mixed(with_in_place("floordiv"))
+def floor_divide(function: object, c: Context, left: Value, right: Value) -> Value:
     first, second = as_float(c, left).atom, as_float(c, right).atom
-    _check_divisor(c, operator.floordiv, second)
+    _check_divisor(c, function, second)
     quotient = Value(FLOAT, c.routine(_FLOOR_DIVIDE, first, second))
     return c.coerce(quotient, _alike(c, left, right)[0])
 
 
-def _divmod(c: Context, left: Value, right: Value) -> Value:
-    _check_divisor(c, divmod, as_float(c, right).atom)
-    return Tuple.of([_floor_divide(c, left, right), _remainder(c, left, right)])
+@_mixed([divmod])
+def quotient_and_remainder(function: object, c: Context, left: Value, right: Value) -> Value:
+    return Tuple.of(form(function, c, left, right) for form in (floor_divide, remainder))
 
 
-_mixed(with_in_place("mod"), _remainder)
-_mixed(with_in_place("floordiv"), _floor_divide)
-_mixed([divmod], _divmod)
-
-
-def _power(function: object, c: Context, left: Value, right: Value) -> Value:
+@_mixed([*with_in_place("pow"), pow])
+def power(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (base, exponent) = _alike(c, left, right)
-
-    def by_library() -> Value:
-        power = c.math("pow", base, exponent, flags=_flags(c))
-
-        def is_valid() -> Atom:
-            is_special = c.negated(c.all_of(is_finite(c, base), is_finite(c, exponent)))
-            return c.any_of(is_finite(c, power), is_special)
-
-        check_domain(c, is_valid, function, base, exponent)
-        return Value(result, power)
-
     if not (isinstance(exponent, Literal) and exponent.value == 2) and known(right) != 2:
-        return by_library()
-    product = c.binary("fmul", base, base, _flags(c))
+        found = c.math("pow", base, exponent, flags=c.options.fastmath)
+        is_valid = partial(has_not_overflowed, c, found, base, exponent)
+        check_domain(c, is_valid, function, base, exponent)
+        return Value(result, found)
+    product = compute(c, "fmul", base, base)
     if not is_strict(c) or base.kind == "f32":
         return Value(result, product)
     fits = c.compare("olt", product, math.inf)  # they overflow together, from a base of 2**512
@@ -215,10 +215,7 @@ def _power(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.emit("square", "f64", base))
 
 
-_mixed([*with_in_place("pow"), pow], partial(_power, operator.pow))
-rule(math.pow, Real, Real)(
-    lambda c, x, y: _power(math.pow, c, c.apply(float, x), c.apply(float, y))
-)
+rule(math.pow, Real, Real)(lambda c, x, y: power(math.pow, c, c.apply(float, x), c.apply(float, y)))
 
 
 @rule(operator.pow, Whole, Whole)
@@ -237,85 +234,60 @@ def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
             result = c.apply(operator.mul, result, left) if bit == "1" else result
         return result
     return c.either(
-        within(c, right, Int(0, WIDE.high)),
+        within(c, right, UNSIGNED),
         lambda: c.apply(numbers.power, left, right),
-        lambda: _power(operator.pow, c, left, right),
+        lambda: power(operator.pow, c, left, right),
         likely=True,
     )
 
 
 @rule(pow, Whole, Whole, Whole)
 def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> Value:
-    operands = [as_int(c, each) for each in (base, exponent, modulus)]
-    is_usual = c.all_of(
-        within(c, operands[1], Int(0, WIDE.high)), within(c, operands[2], Int(1, WIDE.high))
-    )
-    return c.either(
-        is_usual,
-        lambda: c.apply(numbers.modular_power, *operands),
-        lambda: c.expect(c.invoke(pow, *operands), operands[2].type.reboxed(), failures.overflow),
-        likely=True,
-    )
+    base, exponent, modulus = (as_int(c, each) for each in (base, exponent, modulus))
+    is_usual = c.all_of(within(c, exponent, UNSIGNED), within(c, modulus, Int(1, WIDE.high)))
+    natively = partial(c.apply, numbers.modular_power, base, exponent, modulus)
+    return c.usually(is_usual, natively, modulus.type.reboxed(), pow, base, exponent, modulus)
 
 
-def _compare(name: str, c: Context, left: Value, right: Value) -> Value | None:
-    predicate = "une" if name == "ne" else f"o{name}"
-    left, right = (
-        each if isinstance(each.type, Float) else as_int(c, each) for each in (left, right)
-    )
+@_mixed(COMPARISONS)
+def compare(function: object, c: Context, left: Value, right: Value) -> Value:
+    predicate = "une" if function is operator.ne else f"o{COMPARISONS[function]}"
+    left, right = as_int(c, left), as_int(c, right)  # which leaves a float as it is
     whole = next((each for each in (left, right) if isinstance(each.type, Int)), None)
     if whole is None or bounds(whole).lies_within(EXACT) or c.options.fastmath:
         return boolean(c.compare(predicate, *_alike(c, left, right)[1]))
     first, second = as_float(c, left).atom, as_float(c, right).atom
-    if isinstance(first, Literal) or isinstance(second, Literal):
-        given = second if whole is left else first
-        if isinstance(given, Literal) and abs(given.value) < EXACT.high:
-            return boolean(c.compare(predicate, first, second))
+
+    def rounded() -> Value:
+        return boolean(c.compare(predicate, first, second))
+
+    given = second if whole is left else first
+    if isinstance(given, Literal) and abs(given.value) < EXACT.high:
+        return rounded()
     # Rounding the int keeps its order, so only a tie leaves doubt.
     is_clear = c.any_of(c.compare("une", first, second), within(c, whole, EXACT))
-    return c.either(
-        is_clear,
-        lambda: boolean(c.compare(predicate, first, second)),
-        lambda: c.expect(c.invoke(vars(operator)[name], left, right), BOOL, failures.overflow),
-        likely=True,
-    )
+    return c.usually(is_clear, rounded, BOOL, function, left, right)
 
-
-for _function, _name in COMPARISONS.items():
-    _mixed([_function], partial(_compare, _name))
 
 rule(float, Real)(lambda c, x: as_float(c, x, math_operands(c, x)[0]))
 rule(operator.pos, Float)(lambda c, value: value)
-rule(operator.neg, Float)(lambda c, x: Value(x.type, c.emit("fneg", x.atom.kind, x.atom)))
+rule(operator.neg, Float)(lambda c, x: Value(x.type, negative(c, x.atom)))
 rule(operator.truth, Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
 rule(abs, Float)(lambda c, value: Value(value.type, c.math("fabs", value.atom)))
 
 
-def _extreme(predicate: str, c: Context, left: Value, right: Value) -> Value:
+@rule_for_each([min, max], Float, Float)
+def extreme(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
-    return Value(result, c.select(c.compare(predicate, second, first), second, first))
+    is_better = c.compare("olt" if function is min else "ogt", second, first)
+    return Value(result, c.select(is_better, second, first))
 
 
-rule(min, Float, Float)(partial(_extreme, "olt"))
-rule(max, Float, Float)(partial(_extreme, "ogt"))
-
-
-def _rounded(function: object, name: str | None, c: Context, value: Value) -> Value:
-    real = as_float(c, value).atom
+@rule_for_each([int, math.trunc, *_ROUNDINGS], Float | Single)
+def to_int(function: object, c: Context, value: Value) -> Value:
+    real, name = as_float(c, value).atom, _ROUNDINGS.get(function)
     whole = c.math(name, real) if name else real
     if c.options.checked:
         fits = c.all_of(c.compare("oge", whole, -(2.0**63)), c.compare("olt", whole, 2.0**63))
         c.check(fits, failures.replay, address_of(function), real)
     return Value(I64, c.emit("fptosi", "i64", whole))
-
-
-_ROUNDINGS = {
-    int: None,
-    math.trunc: None,
-    math.floor: "floor",
-    math.ceil: "ceil",
-    round: "rint",
-}
-for _rounding, _how in _ROUNDINGS.items():
-    rule(_rounding, Float | Single)(partial(_rounded, _rounding, _how))
-    rule(_rounding, Whole)(as_int)

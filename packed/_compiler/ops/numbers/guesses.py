@@ -7,11 +7,10 @@ Here all those share one call, which is given each operand as an object or else 
 from __future__ import annotations
 
 import operator
-from functools import partial
 
 from packed._compiler.infer.builder import FALSE, NO_OBJECT, TRUE, address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule_for_each
 from packed._compiler.infer.values.lattice import UNEXPECTED, Type, Union, Value, members_of
 from packed._compiler.infer.values.scalars import Float, Int
 from packed._compiler.ir.nodes import Atom, Effect, Routine
@@ -19,7 +18,8 @@ from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 
 _OPERAND = ("ref", "i64", "i1")
 _CALL = Routine("call_on_numbers", "ref", ("ref", *_OPERAND, *_OPERAND), Effect.ANY)
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor")
+_ARITHMETIC = with_in_place("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor")
+_FUNCTIONS = [*_ARITHMETIC, *COMPARISONS, operator.lshift, operator.rshift]
 
 
 def _is_word(member: Type) -> bool:
@@ -43,7 +43,9 @@ def _encoded(c: Context, value: Value) -> tuple[Atom, Atom, Atom]:
     return reference, bits, is_float
 
 
-def _right_or_wrong(function: object, c: Context, *operands: Value) -> Value | None:
+@rule_for_each(_FUNCTIONS, Union, Union | Int | Float)
+@rule_for_each(_FUNCTIONS, Int | Float, Union)
+def right_or_wrong(function: object, c: Context, *operands: Value) -> Value | None:
     members = [member for each in operands for member in members_of(each.type)]
     if UNEXPECTED not in members or not all(m == UNEXPECTED or _is_word(m) for m in members):
         return None
@@ -59,9 +61,3 @@ def _right_or_wrong(function: object, c: Context, *operands: Value) -> Value | N
     guesses = (each for each in operands if UNEXPECTED in members_of(each.type))
     are_right = c.all_of(*(c.compare("ne", each.atom, c.tag_of(UNEXPECTED)) for each in guesses))
     return c.either(are_right, lambda: c.apply(function, *right), wrong, likely=True)
-
-
-_FUNCTIONS = [each for name in _ARITHMETIC for each in with_in_place(name)]
-for _function in (*_FUNCTIONS, *COMPARISONS, operator.lshift, operator.rshift):
-    rule(_function, Union, Union | Int | Float)(partial(_right_or_wrong, _function))
-    rule(_function, Int | Float, Union)(partial(_right_or_wrong, _function))

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
-from packed._compiler.infer.builder import TRUE, address_of
+from packed._compiler.infer.builder import FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import Form, rule, rule_for_each
 from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
@@ -31,47 +33,49 @@ class IntSubclass(Type):
         return False
 
 
-@dataclass(frozen=True)
 class FromWide(Int):
     """A narrow result of arithmetic on a `u64`. What is made from it may use all 64 bits again."""
 
 
 Whole = Int | Bool | IntSubclass
-Binary = Callable[[Context, Value, Value], Value | None]
+AnyForm = TypeVar("AnyForm", bound=Form)
+UNSIGNED = Int(0, WIDE.high)
 
 # How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
 _UNREDUCED = Int(-(2**255), 2**255 - 1)
+_LONGEST_CONSTANT = 1 << 16  # bits
 _REMAINDER = Routine("wide_remainder", "i64", ("i64", "i64", "i64"), Effect.NONE)
-COMPARISONS = {
-    operator.lt: "lt",
-    operator.le: "le",
-    operator.gt: "gt",
-    operator.ge: "ge",
-    operator.eq: "eq",
-    operator.ne: "ne",
+_BITWISE = "and", "or", "xor", "lshift", "rshift"
+# The functions of `operator`, each with its name. That of `iadd` is "add".
+COMPARISONS = {vars(operator)[name]: name for name in ("lt", "le", "gt", "ge", "eq", "ne")}
+OPERATORS = {
+    vars(operator)[f"__{prefix}{name}__"]: name
+    for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", *_BITWISE)
+    for prefix in ("", "i")
 }
 
 
-def with_in_place(name: str) -> list[object]:
+def with_in_place(*names: str) -> list[object]:
     """`operator.add` and `operator.iadd`, for "add"."""
-    return [getattr(operator, name, None) or vars(operator)[f"{name}_"], vars(operator)[f"i{name}"]]
+    return [function for function, name in OPERATORS.items() if name in names]
 
 
-def arithmetic(name: str) -> Callable[[Binary], Binary]:
-    def add(form: Binary) -> Binary:
-        def on_ints(c: Context, a: Value, b: Value) -> Value | None:
-            if _overridden(name, a, b):
+def _operators(*names: str) -> Callable[[AnyForm], AnyForm]:
+    """Makes a form the rule for these operators. It is given the name, and two plain ints."""
+
+    def add(form: AnyForm) -> AnyForm:
+        @rule_for_each(with_in_place(*names), Whole, Whole)
+        def on_ints(function: object, c: Context, a: Value, b: Value) -> Value | None:
+            if _overridden(OPERATORS[function], a, b):
                 return None
             a, b = as_int(c, a), as_int(c, b)
-            result = form(c, a, b)
+            result = form(OPERATORS[function], c, a, b)
             if result and isinstance(result.type, Int) and result.atom.kind == "i64":
-                is_unsigned = result.type.low >= 0 and _are_from_wide(a, b)
-                if is_unsigned and result.type.low < result.type.high:
-                    return Value(FromWide(result.type.low, result.type.high), result.atom)
+                low, high = result.type.low, result.type.high
+                if 0 <= low < high and _are_from_wide(a, b):
+                    return Value(FromWide(low, high), result.atom)
             return result
 
-        for function in with_in_place(name):
-            rule(function, Whole, Whole)(on_ints)
         return form
 
     return add
@@ -105,7 +109,7 @@ def within(c: Context, value: Value, allowed: Int) -> Atom:
     """Whether an int lies in an interval."""
     have = bounds(value)
     if have.high < allowed.low or have.low > allowed.high:
-        return c.negated(TRUE)
+        return FALSE
     above = c.compare("sge", value.atom, allowed.low) if have.low < allowed.low else TRUE
     below = c.compare("sle", value.atom, allowed.high) if have.high > allowed.high else TRUE
     return c.all_of(above, below)
@@ -128,7 +132,7 @@ def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
             return Value(I64, bits)
         unsigned = c.resized(bits, "i128", signed=False)
         if bounds(value).low >= 0:
-            return Value(Int(0, WIDE.high), unsigned)
+            return Value(UNSIGNED, unsigned)
         is_negative = c.compare("slt", value.atom, 0)
         return Value(WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
     c.check(within(c, value, allowed), failures.overflow)
@@ -170,7 +174,8 @@ def unbounded(c: Context, opcode: str, left: Value, right: Value) -> Value:
     return _result(c, interval, c.binary(opcode, first, second, "nsw"))
 
 
-def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
+@_operators("add", "sub", "mul")
+def ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     """Addition, subtraction or multiplication."""
     interval = span(getattr(operator, opcode), bounds(left), bounds(right))
     if interval.low == interval.high:
@@ -188,47 +193,34 @@ def _ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     return result if is_free else settled(c, result)
 
 
-for _opcode in ("add", "sub", "mul"):
-    arithmetic(_opcode)(partial(_ring, _opcode))
+@rule_for_each(with_in_place("and", "or", "xor"), Bool, Bool)
+def logical(function: object, c: Context, left: Value, right: Value) -> Value:
+    return boolean(c.binary(OPERATORS[function], left.atom, right.atom))
 
 
-def _bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
+@_operators("and", "or", "xor")
+def bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
     first, second = bounds(left), bounds(right)
     bits = max(first.high, second.high, ~first.low, ~second.low).bit_length()
     interval = Int(0 if min(first.low, second.low) >= 0 else -(2**bits), 2**bits - 1)
     if opcode == "and" and (masks := [each.high for each in (first, second) if each.low >= 0]):
         interval = Int(0, min(masks))
     result = _result(c, interval, c.binary(opcode, *_in_one_width(c, left, right)))
-    if c.is_reduced_later or interval.lies_within(WIDE):
-        return result
-    return settled(c, result)
-
-
-def _logical(opcode: str, c: Context, left: Value, right: Value) -> Value:
-    return boolean(c.binary(opcode, left.atom, right.atom))
-
-
-for _opcode in ("and", "or", "xor"):
-    for _function in with_in_place(_opcode):
-        rule(_function, Bool, Bool)(partial(_logical, _opcode))
-    arithmetic(_opcode)(partial(_bitwise, _opcode))
+    return result if c.is_reduced_later else settled(c, result)
 
 
 def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int) -> Value:
     """The count, which must not be negative, or `most` if that is less."""
     is_valid = within(c, count, Int(0, _UNREDUCED.high))
-    c.check(is_valid, failures.replay, address_of(shift), Literal("i64", 0), c.passed(count))
+    c.check(is_valid, failures.replay, address_of(shift), word(0), c.passed(count))
     if bounds(count).high > most:
         count = Value(count.type, c.math("smin", count.atom, Literal(count.atom.kind, most)))
     have = bounds(count)
     return _result(c, Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
 
 
-_LONGEST_CONSTANT = 1 << 16  # bits
-
-
-@arithmetic("lshift")
-def shift_left(c: Context, left: Value, count: Value) -> Value | None:
+@_operators("lshift")
+def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None:
     if isinstance(known(left), int) and isinstance(known(count), int) and bounds(count).high > 62:
         # A constant, which only Python can hold. One too large to keep is made each time.
         is_short = bounds(count).high <= _LONGEST_CONSTANT
@@ -239,38 +231,37 @@ def shift_left(c: Context, left: Value, count: Value) -> Value | None:
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
     count = _shift_count(c, operator.lshift, left, count, 65)
     interval = span(operator.lshift, bounds(left), bounds(count))
-    first, second = _in_one_width(
-        c, left, count, room=interval.merged(Int(0, 2 ** bounds(count).high))
-    )
-    result = _result(c, interval, c.binary("shl", first, second))
+    room = interval.merged(Int(0, 2 ** bounds(count).high))
+    result = _result(c, interval, c.binary("shl", *_in_one_width(c, left, count, room=room)))
     if c.is_reduced_later:
         return result
     return settled(c, result, WIDE if _are_from_wide(left) else I64)
 
 
-@arithmetic("rshift")
-def shift_right(c: Context, left: Value, count: Value) -> Value:
+@_operators("rshift")
+def shift_right(name: str, c: Context, left: Value, count: Value) -> Value:
     count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
     interval = span(operator.rshift, bounds(left), bounds(count))
     return _result(c, interval, c.binary("ashr", *_in_one_width(c, left, count)))
 
 
-def _check_divisor(c: Context, operation: object, divisor: Value) -> None:
-    if bounds(divisor).low <= 0 <= bounds(divisor).high and not c.options.divides_as_numpy:
-        operands = Literal("i64", 0), Literal("i64", 0)
-        c.check(c.compare("ne", divisor.atom, 0), operation, *operands)
+def may_be_zero(value: Value) -> bool:
+    return bounds(value).low <= 0 <= bounds(value).high
 
 
-def _zero_by_zero(form: Callable[[Context, Value, Value], Value]) -> Binary:
+def _check_divisor(c: Context, function: object, divisor: Value) -> None:
+    if may_be_zero(divisor) and not c.options.divides_as_numpy:
+        c.check(c.compare("ne", divisor.atom, 0), function, word(0), word(0))
+
+
+@_operators("floordiv", "mod")
+def divide(name: str, c: Context, left: Value, right: Value) -> Value:
     """Under `error_model="numpy"`, a divisor of 0 gives 0."""
-
-    def divide(c: Context, left: Value, right: Value) -> Value | None:
-        if not (c.options.divides_as_numpy and bounds(right).low <= 0 <= bounds(right).high):
-            return form(c, left, right)
-        is_usual = c.compare("ne", right.atom, 0)
-        return c.either(is_usual, lambda: form(c, left, right), lambda: integer(0), True)
-
-    return divide
+    _check_divisor(c, vars(operator)[name], right)
+    is_spared = c.options.divides_as_numpy and may_be_zero(right)
+    is_usual = c.compare("ne", right.atom, 0) if is_spared else TRUE
+    form = partial(_remainder if name == "mod" else _quotient, c, left, right)
+    return c.either(is_usual, form, lambda: integer(0), likely=True)
 
 
 def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | None:
@@ -279,22 +270,21 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
     largest = max(second.high, -second.low, 1)
     rest = Int(0 if second.low >= 0 else 1 - largest, 0 if second.high <= 0 else largest - 1)
     if second.low == second.high and second.low > 0 and second.low.bit_count() == 1:
-        shift = integer(second.low.bit_length() - 1)
-        return shift_right(c, left, shift) or left, _bitwise("and", c, left, integer(rest.high))
+        shifted = shift_right("rshift", c, left, integer(second.low.bit_length() - 1))
+        return shifted, bitwise("and", c, left, integer(rest.high))
     if min(first.low, second.low) >= 0 and max(first.high, second.high) <= WIDE.high:
         narrow = "i32" if max(first.high, second.high) < 2**32 else "i64"
         a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
         quotient = Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
-        whole, part = (
-            c.resized(c.binary(op, a, b), "i128", signed=False) for op in ("udiv", "urem")
-        )
+        both = (c.binary(opcode, a, b) for opcode in ("udiv", "urem"))
+        whole, part = (c.resized(each, "i128", signed=False) for each in both)
         return _result(c, quotient, whole), _result(c, rest, part)
     if not (first.lies_within(I64) and second.lies_within(I64)):
         return None
     # The processor traps on the least number divided by -1, so that is done by negating.
     narrow = "i32" if first.merged(second).lies_within(Int(-(2**31), 2**31 - 1)) else "i64"
     a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
-    negates = c.compare("eq", b, -1) if second.low < 0 else c.negated(TRUE)
+    negates = c.compare("eq", b, -1) if second.low < 0 else FALSE
     b = c.select(negates, Literal(narrow, 1), b)
     whole, part = c.resized(c.binary("sdiv", a, b), "i64"), c.binary("srem", a, b)
     is_over = c.compare("slt", part if second.low >= 0 else c.binary("xor", part, b), 0)
@@ -309,34 +299,18 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
     return _result(c, Int(-reach, reach), wide), _result(c, rest, part)
 
 
-def _unsigned_if_possible(c: Context, operation: object, left: Value, right: Value) -> Value:
-    """For operands that may be wider than i64. Python does it if either is negative."""
-    unsigned = Int(0, WIDE.high)
+def _quotient(c: Context, left: Value, right: Value) -> Value:
+    if both := _divided(c, left, right):
+        return settled(c, both[0], I64 if bounds(left).lies_within(I64) else WIDE)
 
     def natively() -> Value:
-        return c.apply(operation, clipped(c, left, unsigned), clipped(c, right, unsigned))
+        return c.apply(operator.floordiv, clipped(c, left, UNSIGNED), clipped(c, right, UNSIGNED))
 
-    def slowly() -> Value:
-        return c.expect(c.invoke(operation, left, right), WIDE, failures.overflow)
-
-    fits = c.all_of(within(c, left, unsigned), within(c, right, unsigned))
-    return c.either(fits, natively, slowly, likely=True)
+    fits = c.all_of(within(c, left, UNSIGNED), within(c, right, UNSIGNED))
+    return c.usually(fits, natively, WIDE, operator.floordiv, left, right)
 
 
-@arithmetic("floordiv")
-@_zero_by_zero
-def floor_divide(c: Context, left: Value, right: Value) -> Value:
-    _check_divisor(c, operator.floordiv, right)
-    both = _divided(c, left, right)
-    if both is None:
-        return _unsigned_if_possible(c, operator.floordiv, left, right)
-    return settled(c, both[0], I64 if bounds(left).lies_within(I64) else WIDE)
-
-
-@arithmetic("mod")
-@_zero_by_zero
-def remainder(c: Context, left: Value, right: Value) -> Value:
-    _check_divisor(c, operator.mod, right)
+def _remainder(c: Context, left: Value, right: Value) -> Value:
     if both := _divided(c, left, right):
         return both[1]
     moduli, products = Int(1, WIDE.high), Int(1 - 2**128, 2**128 - 1)
@@ -352,21 +326,15 @@ def remainder(c: Context, left: Value, right: Value) -> Value:
         part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
         return _result(c, Int(0, bounds(modulus).high - 1), part)
 
-    def slowly() -> Value:
-        return c.expect(
-            c.invoke(operator.mod, left, right), bounds(right).reboxed(), failures.overflow
-        )
-
     fits = c.all_of(within(c, right, moduli), within(c, left, products))
-    return c.either(fits, natively, slowly, likely=True)
+    return c.usually(fits, natively, bounds(right).reboxed(), operator.mod, left, right)
 
 
 @rule(operator.mod, Whole, Known)
 @rule(operator.imod, Whole, Known)
 def remainder_of_word(c: Context, left: Value, right: Value) -> Value | None:
-    if type(known(right)) is not int or known(right) != 2**64:
-        return None
-    return _bitwise("and", c, as_int(c, left), integer(2**64 - 1))
+    is_word = type(known(right)) is int and known(right) == 2**64
+    return bitwise("and", c, as_int(c, left), integer(2**64 - 1)) if is_word else None
 
 
 @rule(divmod, Whole, Whole)
@@ -375,31 +343,27 @@ def quotient_and_remainder(c: Context, left: Value, right: Value) -> Value:
     return Tuple.of([c.apply(operator.floordiv, left, right), c.apply(operator.mod, left, right)])
 
 
-def _compare(name: str, c: Context, left: Value, right: Value) -> Value:
-    left, right = as_int(c, left), as_int(c, right)
+@rule_for_each(COMPARISONS, Whole, Whole)
+def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
+    left, right, name = as_int(c, left), as_int(c, right), COMPARISONS[function]
     first, second = bounds(left), bounds(right)
     is_apart = first.high < second.low or second.high < first.low
     if is_apart or first.low == first.high == second.low == second.high:
-        return boolean(bool(getattr(operator, name)(first.low, second.low)))
+        return boolean(function(first.low, second.low))
     predicate = name if name in ("eq", "ne") else f"s{name}"
     return boolean(c.compare(predicate, *_in_one_width(c, left, right)))
 
 
-for _function, _name in COMPARISONS.items():
-    rule(_function, Whole, Whole)(partial(_compare, _name))
-
-rule(operator.pos, Whole)(as_int)
-rule(operator.index, Whole)(as_int)
-rule(int, Whole)(as_int)
-rule(round, Whole)(as_int)
-rule(operator.neg, Whole)(lambda c, value: _ring("sub", c, integer(0), as_int(c, value)))
+for _function in (int, operator.index, operator.pos, round, math.floor, math.ceil, math.trunc):
+    rule(_function, Whole)(as_int)
+rule(operator.neg, Whole)(lambda c, value: ring("sub", c, integer(0), as_int(c, value)))
 rule(operator.truth, Bool)(lambda c, value: value)
-rule(operator.truth, Int)(lambda c, value: _compare("ne", c, value, integer(0)))
+rule(operator.truth, Int)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
 @rule(operator.invert, Whole)
 def invert(c: Context, value: Value) -> Value | None:
-    return None if _overridden("invert", value) else _ring("sub", c, integer(-1), as_int(c, value))
+    return None if _overridden("invert", value) else ring("sub", c, integer(-1), as_int(c, value))
 
 
 @rule(abs, Whole)
@@ -408,30 +372,22 @@ def magnitude(c: Context, value: Value) -> Value:
     have = bounds(value)
     interval = Int(max(have.low, 0), max(have.high, -have.low))
     if have.low == I64.low and have.high <= I64.high:
-        c.check(
-            TRUE if not c.options.exact else c.compare("ne", value.atom, I64.low), failures.overflow
-        )
+        fits = c.compare("ne", value.atom, I64.low) if c.options.exact else TRUE
+        c.check(fits, failures.overflow)
         interval = Int(0, I64.high) if c.options.exact else I64
     negated = c.binary("sub", Literal(value.atom.kind, 0), value.atom)
     return _result(c, interval, c.math("smax", value.atom, negated))
 
 
-def _extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
+@rule_for_each([min, max], Int, Int)
+def extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
     interval = span(choose, bounds(left), bounds(right))
     return _result(c, interval, c.math(f"s{choose.__name__}", *_in_one_width(c, left, right)))
 
 
-rule(min, Int, Int)(partial(_extreme, min))
-rule(max, Int, Int)(partial(_extreme, max))
-
-
-@rule(int.bit_length, Int)
-def bit_length(c: Context, value: Value) -> Value:
+@rule_for_each([int.bit_length, int.bit_count], Int)
+def count_bits(function: object, c: Context, value: Value) -> Value:
     size = c.resized(magnitude(c, Value(WIDE, c.resized(value.atom, "i128"))).atom, "i64")
-    return Value(Int(0, 64), c.binary("sub", Literal("i64", 64), c.math("ctlz", size)))
-
-
-@rule(int.bit_count, Int)
-def bit_count(c: Context, value: Value) -> Value:
-    size = c.resized(magnitude(c, Value(WIDE, c.resized(value.atom, "i128"))).atom, "i64")
-    return Value(Int(0, 64), c.math("ctpop", size))
+    if function is int.bit_count:
+        return Value(Int(0, 64), c.math("ctpop", size))
+    return Value(Int(0, 64), c.binary("sub", word(64), c.math("ctlz", size)))

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable
 
+from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
-from packed._compiler.ops.numbers.integers import COMPARISONS
+from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
+from packed._compiler.ops.numbers.integers import COMPARISONS, within
 
 STR = Object(str)
 CODE_POINT = Int(0, 0x10FFFF)
@@ -20,19 +19,8 @@ _ASCII = [chr(point) for point in range(128)]
 _BOX = Routine("box_character", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS, is_boxing=True)
 
 
-@dataclass(frozen=True)
 class Character(Type):
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return ("i64",)
-
-    @property
-    def cls(self) -> type:
-        return str
-
-    @property
-    def family(self) -> Hashable:
-        return STR
+    kinds, cls, family = ("i64",), str, STR
 
     def merged(self, other: Type) -> Type:
         return self if other == self else STR
@@ -51,6 +39,12 @@ rule(operator.truth, Character)(lambda c, letter: boolean(True))
 rule(ord, Character)(lambda c, letter: Value(CODE_POINT, letter.atom))
 
 
+@rule(chr, Int)
+def character(c: Context, point: Value) -> Value:
+    c.check(within(c, point, CODE_POINT), chr, c.passed(point))
+    return Value(CHARACTER, c.resized(point.atom, "i64"))
+
+
 def _point_of(letter: Value) -> Value | None:
     if isinstance(letter.type, Character):
         return Value(CODE_POINT, letter.atom)
@@ -58,14 +52,11 @@ def _point_of(letter: Value) -> Value | None:
     return integer(ord(text)) if type(text) is str and len(text) == 1 else None
 
 
-def _compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
+@rule_for_each(COMPARISONS, Character, Character | Known)
+@rule_for_each(COMPARISONS, Known, Character)
+def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
     first, second = _point_of(left), _point_of(right)
     return first and second and c.apply(function, first, second)
-
-
-for _function in COMPARISONS:
-    rule(_function, Character, Character | Known)(partial(_compare, _function))
-    rule(_function, Known, Character)(partial(_compare, _function))
 
 
 def _passes(c: Context, letter: Value, test: Callable[[str], bool]) -> Atom:
@@ -83,15 +74,11 @@ def among(c: Context, given: Value, letter: Value) -> Value | None:
     return boolean(_passes(c, letter, str(text).__contains__)) if is_ascii else None
 
 
-def _predicate(test: Callable[[str], bool], c: Context, letter: Value) -> Value:
+@rule_for_each([test for name, test in vars(str).items() if name.startswith("is")], Character)
+def predicate(test: Callable[[str], bool], c: Context, letter: Value) -> Value:
     return c.either(
         c.compare("ult", letter.atom, len(_ASCII)),
         lambda: boolean(_passes(c, letter, test)),
-        lambda: boolean(c.compare("eq", c.invoke(test, letter), c.box(Value(Known(True))))),
+        lambda: boolean(c.compare("eq", c.invoke(test, letter), address_of(True))),
         likely=True,
     )
-
-
-for _name, _test in vars(str).items():
-    if _name.startswith("is"):
-        rule(_test, Character)(partial(_predicate, _test))

@@ -8,7 +8,7 @@ from functools import partial
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
@@ -18,6 +18,7 @@ from packed._compiler.ops.iterators import Range
 from packed._compiler.stdlib import iterators
 
 _FLATTEN = itertools.chain.from_iterable  # each reading gives another object
+_COMBINATIONS = itertools.combinations, itertools.combinations_with_replacement
 
 
 def _fuses(c: Context, *given: Value) -> bool:
@@ -86,12 +87,6 @@ def product_of_two(c: Context, first: Value, second: Value) -> Value | None:
     return c.apply(iterators.product, first, second) if _fuses(c, first) else None
 
 
-def _pool(c: Context, items: Value) -> tuple[Value, Type]:
-    """The items in a form that CPython takes as fast, and their type."""
-    pool = c.apply(list, items) if is_lazy(items) else items
-    return pool, item_type(c, pool)
-
-
 def _giving(c: Context, cls: type, shape: Type, *arguments: Value, **keywords: Value) -> Value:
     result = made(c, cls, by_python(c, cls, *arguments, **keywords))
     note(c, result, shape)
@@ -111,18 +106,12 @@ def product(c: Context, *sources: Value, repeat: Value | None = None) -> Value |
     return _giving(c, itertools.product, shape, *sources, **({"repeat": repeat} if repeat else {}))
 
 
-def _arranged(cls: type, c: Context, items: Value, *size: Value) -> Value:
-    pool, each = _pool(c, items)
-    return _giving(c, cls, _shape((each,), known(size[0]) if size else None), pool, *size)
-
-
-rule(itertools.permutations, Type)(partial(_arranged, itertools.permutations))
-for _cls in (
-    itertools.permutations,
-    itertools.combinations,
-    itertools.combinations_with_replacement,
-):
-    rule(_cls, Type, Int)(partial(_arranged, _cls))
+@rule_for_each([itertools.permutations], Type)
+@rule_for_each([itertools.permutations, *_COMBINATIONS], Type, Int)
+def arranged(cls: type, c: Context, items: Value, *size: Value) -> Value:
+    pool = c.apply(list, items) if is_lazy(items) else items
+    shape = _shape((item_type(c, pool),), known(size[0]) if size else None)
+    return _giving(c, cls, shape, pool, *size)
 
 
 @rule(itertools.cycle, Type)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import operator
 from collections import Counter, OrderedDict, defaultdict
-from functools import partial
+from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.lattice import ANY, NONE, UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import from_class, is_built_in
@@ -25,12 +25,12 @@ from packed._compiler.ops.collections import (
     made,
     note,
     note_contents,
-    view_of,
 )
 from packed._compiler.stdlib import builtins
 
 _GET = Routine("dict_subscript", "ref", ("ref", "ref"), Effect.ANY)
 _SET = Routine("PyDict_SetItem", "i32", ("ref", "ref", "ref"), Effect.ANY)
+_ROLES = {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}
 _HAS_ATTRIBUTES = Routine("has_own_attributes", "i32", ("ref",), Effect.ANY)
 
 
@@ -77,17 +77,14 @@ def _pair_of(c: Context, mapping: Value) -> Type:
     return Tuple((guess_at(c, mapping, ITEM), guess_at(c, mapping, VALUE)))
 
 
-def _pop_pair(
-    function: object, c: Context, mapping: Value, *rest: Value, **keywords: Value
-) -> Value:
-    return c.guess(by_python(c, function, mapping, *rest, **keywords), _pair_of(c, mapping))
+@rule_for_each([dict.popitem, OrderedDict.popitem], Collection, ..., keywords=True)
+def pop_pair(function: object, c: Context, *given: Value, **named: Value) -> Value:
+    return c.guess(by_python(c, function, *given, **named), _pair_of(c, given[0]))
 
 
-for _function in (dict.popitem, OrderedDict.popitem):
-    rule(_function, Collection, ..., keywords=True)(partial(_pop_pair, _function))
-for _name, _roles in {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}.items():
-    for _cls in (dict, OrderedDict):
-        rule(vars(_cls)[_name], Collection)(partial(view_of, vars(_cls)[_name], _roles))
+@rule_for_each([vars(cls)[name] for cls in (dict, OrderedDict) for name in _ROLES], Collection)
+def view_of(method: MethodDescriptorType, c: Context, mapping: Value) -> Value:
+    return View.of([Value(ANY, by_python(c, method, mapping)), mapping], _ROLES[method.__name__])
 
 
 @rule(intrinsics.update_dict, Collection, Collection)
@@ -95,10 +92,8 @@ def update_display(c: Context, target: Value, source: Value) -> Value | None:
     return c.apply(dict.update, target, source) if source.type.cls is dict else None
 
 
-@rule(dict.update, Collection, Type)
-def update(c: Context, target: Value, source: Value) -> Value | None:
-    if not isinstance(source.type, Collection | View):
-        return None
+@rule(dict.update, Collection, Collection | View)
+def update(c: Context, target: Value, source: Value) -> Value:
     note_contents(c, target, source)
     by_python(c, dict.update, target, source)
     return Value(NONE)

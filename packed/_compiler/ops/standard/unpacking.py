@@ -12,7 +12,6 @@ from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Type, Union, 
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
 from packed._compiler.ops.collections import Collection, List, guess_at
 from packed._compiler.ops.tuples import Slice
-from packed._compiler.runtime import failures
 from packed._compiler.stdlib import lists
 
 
@@ -43,10 +42,9 @@ def unpack(c: Context, items: Value, given: Value) -> Value | None:
         return c.split(c.guess(items.atom, shape), lambda it: c.apply(intrinsics.unpack, it, given))
     is_typed = isinstance(items.type, Collection)
     whole = c.through_python(constant(intrinsics.unpack), [items, given], {}, is_fast=is_typed)
-    found = c.expect(whole.atom, Tuple((whole.type,) * count), failures.changed_type)
-    return (
-        Tuple.of(c.guess(each, guess_at(c, items)) for each in found.atoms) if is_typed else found
-    )
+    found = c.expect(whole.atom, Tuple((whole.type,) * count))
+    likely = guess_at(c, items) if is_typed else None
+    return Tuple.of(c.guess(each, likely) for each in found.atoms) if likely else found
 
 
 def _as_iterator(count: int) -> intrinsics.Unpacker:

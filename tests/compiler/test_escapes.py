@@ -5,7 +5,7 @@ import pytest
 import packed
 from compiling import agree
 from packed import Array, HashMap, PackedObject, i32
-from packed._compiler.ops.storage.places import IS_FREE_THREADED
+from packed._platform import HAS_GIL
 
 pytestmark = pytest.mark.compiled
 
@@ -42,7 +42,7 @@ def test_a_record_that_is_only_read_and_written_is_not_allocated():
     assert not allocates(total, 5)
 
 
-@pytest.mark.skipif(IS_FREE_THREADED, reason="the core copies it")
+@pytest.mark.skipif(not HAS_GIL, reason="the core copies it")
 def test_nor_is_one_that_is_copied_in_or_out():
     def move(points, table):
         for i in range(9):

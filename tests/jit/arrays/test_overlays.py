@@ -9,7 +9,7 @@ import pytest
 import packed
 from compiling import outcome
 from packed import Array, AssignmentError, PackedObject, Pile, u8, u16, u32
-from packed._compiler.ops.storage.places import IS_FREE_THREADED
+from packed._platform import HAS_GIL
 
 pytestmark = pytest.mark.compiled
 
@@ -108,7 +108,7 @@ def test_a_loop_over_headers_allocates_nothing(make):
 
     compiled, data = packed.jit(total), make(DATA[3:] * 100)
     assert compiled(data) == 200
-    is_native = make in (bytes, Array[u8], as_numpy) or not IS_FREE_THREADED
+    is_native = make in (bytes, Array[u8], as_numpy) or HAS_GIL
     assert ("CPython" not in str(packed.explain(total, data))) is is_native
 
 

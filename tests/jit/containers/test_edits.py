@@ -27,7 +27,7 @@ from packed import (
     i64,
     u8,
 )
-from packed._compiler.ops.storage.places import IS_FREE_THREADED
+from packed._platform import HAS_GIL
 from tests.safety.intricate import leaked_by, reference_counts
 
 pytestmark = pytest.mark.compiled
@@ -232,7 +232,7 @@ class Cell(NamedTuple):
     weight: f32
 
 
-@pytest.mark.skipif(IS_FREE_THREADED, reason="the core makes the changes, under its locks")
+@pytest.mark.skipif(not HAS_GIL, reason="the core makes the changes, under its locks")
 def test_named_tuples_are_stored_and_looked_up_natively():
     @packed.jit(strict=True)
     def use(cells, counts, count, step):
@@ -302,7 +302,7 @@ def test_many_keys_sort_as_in_a_list(key, reverse):
     assert agree(in_order, points, reverse) == expected
 
 
-@pytest.mark.skipif(IS_FREE_THREADED, reason="the core makes the changes, under its locks")
+@pytest.mark.skipif(not HAS_GIL, reason="the core makes the changes, under its locks")
 @both_families
 def test_none_of_this_calls_the_interpreter(family):
     @packed.jit(strict=True)

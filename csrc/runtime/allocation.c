@@ -105,6 +105,28 @@ static PyObject *short_list(PyObject *a, PyObject *b, PyObject *c, PyObject *d)
     return list;
 }
 
+static PyObject *new_dict(void)
+{
+    if (spend(2 * TYPICAL_SIZE) < 0) {
+        return NULL;
+    }
+    int was_on = pause_collector();
+    PyObject *dict = PyDict_New();
+    resume_collector(was_on);
+    return dict;
+}
+
+static PyObject *new_set(void)
+{
+    if (spend(2 * TYPICAL_SIZE) < 0) {
+        return NULL;
+    }
+    int was_on = pause_collector();
+    PyObject *set = PySet_New(NULL);
+    resume_collector(was_on);
+    return set;
+}
+
 /* An empty one for NULL. */
 static PyObject *new_cell(PyObject *content)
 {
@@ -141,6 +163,8 @@ int export_allocation(PyObject *runtime)
         ROUTINE(repeated_list),
         ROUTINE(short_list),
         ROUTINE(list_of_class),
+        ROUTINE(new_dict),
+        ROUTINE(new_set),
         ROUTINE(new_cell),
         ROUTINE(new_function),
         OFFSET(PyCellObject, ob_ref),

@@ -77,43 +77,6 @@ static double floor_divide(double dividend, double divisor)
     return quotient - whole > 0.5 ? whole + 1 : whole;
 }
 
-static bool may_be_in_cycle(PyObject *object)
-{
-    return PyType_IS_GC(Py_TYPE(object)) &&
-           (!PyTuple_CheckExact(object) || PyObject_GC_IsTracked(object));
-}
-
-/* Of as many items as come before a NULL. It runs no Python code, and so no collection. */
-static PyObject *box_tuple(PyObject *a, PyObject *b, PyObject *c, PyObject *d, PyObject *e)
-{
-    PyObject *items[] = {a, b, c, d, e};
-    int count = !!a + !!b + !!c + !!d + !!e, was_on = pause_collector();
-    PyObject *tuple = PyTuple_New(count);
-    resume_collector(was_on);
-    if (tuple == NULL || count == 0) {
-        return tuple;
-    }
-    bool needs_tracking = false;
-    for (int i = 0; i < count; i++) {
-        PyTuple_SET_ITEM(tuple, i, Py_NewRef(items[i]));
-        needs_tracking = needs_tracking || may_be_in_cycle(items[i]);
-    }
-    if (!needs_tracking) {
-        PyObject_GC_UnTrack(tuple); /* as the collector would, on first meeting it */
-    }
-    return tuple;
-}
-
-static PyObject *new_tuple(int64_t length)
-{
-    return PyTuple_New((Py_ssize_t)length);
-}
-
-static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
-{
-    PyTuple_SET_ITEM(tuple, (Py_ssize_t)index, Py_NewRef(item));
-}
-
 static int append_to_list(PyObject *list, PyObject *item)
 {
     PyListObject *self = (PyListObject *)list;
@@ -200,16 +163,6 @@ static PyObject *call_c_method(PyMethodDescrObject *method, PyObject *self, PyOb
         }
     }
     return PyObject_Vectorcall((PyObject *)method, arguments, (size_t)count + 1, NULL);
-}
-
-/* Whether objects of its class mostly have a type of their own in the compiler. */
-static int has_usual_class(PyObject *object)
-{
-    const PyTypeObject *cls = Py_TYPE(object);
-    return cls == &PyLong_Type || cls == &PyFloat_Type || cls == &PyUnicode_Type ||
-           cls == &PyList_Type || cls == &PyTuple_Type || cls == &PyDict_Type ||
-           cls == &PySet_Type || is_record(object) || is_container(object) || is_table(object) ||
-           strcmp(cls->tp_name, "numpy.ndarray") == 0;
 }
 
 static int is_exception(PyObject *object)
@@ -303,9 +256,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(int_bits),
         ROUTINE(wide_remainder),
         ROUTINE(floor_divide),
-        ROUTINE(box_tuple),
-        ROUTINE(new_tuple),
-        ROUTINE(put_in_tuple),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
         ROUTINE(sublist),
@@ -328,7 +278,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(PySet_New),
         ROUTINE(PyObject_GetIter),
         ROUTINE(PyObject_Call),
-        ROUTINE(has_usual_class),
         ROUTINE(is_exception),
         ROUTINE(PyObject_GetAttr),
         ROUTINE(PyObject_SetAttr),

@@ -55,7 +55,7 @@ class Assumptions:
         is_data = not (found is ABSENT or callable(found) or hasattr(type(found), "__get__"))
         if is_data and not name.startswith("__") and not self.holds("kept", id(cls), name):
             return Varying(found)
-        if not cls.__flags__ & _IMMUTABLE_TYPE:
+        if is_mutable_class(cls):
             self.watch("class attribute", cls, name, found)
         return found
 
@@ -69,7 +69,11 @@ class Assumptions:
         return found
 
 
-_IMMUTABLE_TYPE = 1 << 8
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
+
+
+def is_mutable_class(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
 
 
 def find_in_class(cls: type, name: str) -> object:

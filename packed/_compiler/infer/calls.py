@@ -15,6 +15,7 @@ from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorTyp
 
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
+from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Context, constant, known
@@ -48,7 +49,6 @@ from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher
 
 MOST_CASES = 32
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 # Of the standard library, these are plain arithmetic, and are compiled like the user's own code.
 _COMPILED_MODULES = frozenset({"random", "colorsys"})
 
@@ -70,13 +70,8 @@ def is_library_module(namespace: Mapping[str, object]) -> bool:
 def is_library_class(cls: type) -> bool:
     """Whether it is written in C, or comes from a module that is not the program's own."""
     file = getattr(sys.modules.get(cls.__module__), "__file__", None) or ""
-    is_native = cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) != _HEAP_TYPE
-    is_ours = cls.__module__.partition(".")[0] == "packed"
-    return (
-        is_native
-        or is_ours
-        or (file.startswith(_library_folders()) and cls.__module__ != "__main__")
-    )
+    is_installed = file.startswith(_library_folders()) and cls.__module__ != "__main__"
+    return is_installed or not is_mutable_class(cls) or cls.__module__.partition(".")[0] == "packed"
 
 
 class Caller(Context):

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import CO_GENERATOR
 from types import CodeType, FunctionType
 
@@ -39,14 +40,12 @@ from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import (
     Atom,
     Block,
-    Effect,
     Function,
     Kind,
     Literal,
     ObjectAddress,
     Operation,
     Place,
-    Routine,
     Variable,
 )
 from packed._compiler.options import Options
@@ -56,7 +55,6 @@ from packed._compiler.runtime import failures
 _MOST_NESTED = 12
 _MOST_OWN_SIGNATURES = 6
 _MOST_SIGNATURES_AT_A_CALL = 40
-_HAS_USUAL_CLASS = Routine("has_usual_class", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _MOST_COPIED = 24  # statements
 
 
@@ -118,6 +116,14 @@ class Program:
 
 def _is_only_records(given: Type) -> bool:
     return all(each == NONE or each.is_free_record for each in members_of(given))
+
+
+def _has_own_type(verdicts: dict[int, bool], value: object) -> bool:
+    """Asks the classifiers once for each class. NumPy's may not have been loaded yet."""
+    cls = type(value)
+    if id(cls) not in verdicts:
+        verdicts[id(cls)] = cls.__module__ == "numpy" or type_of(value) != ANY
+    return verdicts[id(cls)]
 
 
 class Inference(Resuming):
@@ -267,12 +273,16 @@ class Inference(Resuming):
         reference = self.emit("borrow", "ref", ObjectAddress("ptr", value))
         return self.expect(reference, expected, failures.changed_type)
 
-    def _spare_usual_classes(self, parameter: Atom, seen: type, mismatch: Block) -> None:
+    def _spare_typed_objects(self, parameter: Atom, seen: type, mismatch: Block) -> None:
         """A version for any object must not take the arguments that could have a faster one."""
-        is_other = self.compare("eq", self.routine(_HAS_USUAL_CLASS, parameter), 0)
         cls = self.load("ptr", parameter, "PyObject.ob_type", FIXED)
-        is_seen = self.compare("eq", cls, ObjectAddress("ptr", seen))  # which may then be freed
-        self.leave_unless(self.any_of(is_other, is_seen), mismatch)
+
+        def ask() -> None:
+            verdict = self.invoke(partial(_has_own_type, {}), Value(ANY, parameter))
+            self.leave_unless(self.compare("eq", verdict, address_of(False)), mismatch)
+
+        # Only the address of the class is kept, so that it can be freed.
+        self.when(self.compare("ne", cls, ObjectAddress("ptr", seen)), ask, likely=False)
 
     def entry_for(
         self, function: FunctionType, types: list[Type], classes: list[type], options: Options
@@ -288,7 +298,7 @@ class Inference(Resuming):
         cells = [Value(Known(cell)) for cell in function.__closure__ or ()]
         for each, seen, parameter in zip(types, classes, entry.entry.parameters, strict=True):
             if each == ANY:
-                self._spare_usual_classes(parameter, seen, mismatch)
+                self._spare_typed_objects(parameter, seen, mismatch)
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         self.program.instance_of(scope, self._signature(scope, arguments))

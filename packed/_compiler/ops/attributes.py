@@ -9,14 +9,16 @@ from typing import Self
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.assumptions import Varying
+from packed._compiler.infer.assumptions import Varying, is_mutable_class
 from packed._compiler.infer.builder import OBJECT, address_of
+from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.names import assumed
 from packed._compiler.infer.table import rule, type_of
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import (
     ANY,
+    NONE,
     UNEXPECTED,
     Composite,
     Known,
@@ -25,9 +27,12 @@ from packed._compiler.infer.values.lattice import (
     Union,
     Value,
 )
-from packed._compiler.ir.nodes import Atom
+from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
+
+_LOAD_CLASS_DATA = Routine("load_class_data", "ref", ("ref", "ref"), Effect.ANY)
+_STORE_CLASS_DATA = Routine("store_class_data", "i32", ("ref", "ref", "ref"), Effect.ANY)
 
 
 @dataclass(frozen=True)
@@ -99,7 +104,9 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
         return None
 
     def read() -> Atom:
-        return c.invoke(getattr, instance or constant(cls), constant(name))
+        if instance is None and is_mutable_class(cls):
+            return c.routine(_LOAD_CLASS_DATA, address_of(cls), address_of(name))
+        return by_api(c, getattr, instance or constant(cls), constant(name))
 
     if isinstance(found, Varying):
         return c.guess(read(), type_of(found.present))
@@ -149,7 +156,7 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
 @rule(setattr, Known | Object | Union, Type, Type, first=True)
 @rule(delattr, Known | Object, Type, first=True)
 def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
-    """Leaves the store to CPython, and has the name read afresh from now on.
+    """Leaves the store to the rules that follow, and has the name read afresh from now on.
 
     An object of unknown type may be any class or module, and a computed name may be any name.
     """
@@ -162,6 +169,25 @@ def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
         c.assumptions.refute("not stored", None, name)
     if name == "__class__":
         c.assumptions.refute("classes stay")
+
+
+@rule(setattr, Known, Known, Type)
+def assign_on_class(c: Context, owner: Value, given: Value, value: Value) -> Value | None:
+    cls, name = known(owner), known(given)
+    if not (isinstance(cls, type) and is_mutable_class(cls) and isinstance(name, str)):
+        return None
+    # Our own metaclasses care only about fields, which are descriptors, and special names.
+    metaclass: type = type(cls)
+    setters = (vars(each).get("__setattr__") for each in metaclass.__mro__[:-2])
+    is_plain = all(
+        getattr(each, "__module__", "").startswith("packed.") for each in setters if each
+    )
+    if not is_plain or name.startswith("__"):
+        return None
+    c.assumptions.class_attribute(metaclass, "__setattr__")
+    c.add_hint((id(cls), name), value.type)
+    c.routine(_STORE_CLASS_DATA, address_of(cls), address_of(name), c.box(value))
+    return Value(NONE)
 
 
 def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value | None:

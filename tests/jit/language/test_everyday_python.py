@@ -307,3 +307,47 @@ def test_sorting_in_place_and_making_text():
         return str(name), str(numbers[0])
 
     assert agree(work, [3, 1, 2], "x") == ("x", "1")
+
+
+@pytest.mark.parametrize("base", [object, packed.PackedObject])
+def test_stores_to_a_class_are_seen_by_every_way_of_reading(base):
+    def run(compiler):
+        class Parent(base):
+            made = 0
+
+        class Child(Parent):
+            pass
+
+        def count(others):
+            seen = []
+            for other in others:
+                Parent.made += 1
+                Child.made += 10  # at first it reads the parent's
+                seen.append((Parent.made, Child().made, Parent().made, other(Child)))
+            Parent.made = staticmethod(len)
+            return seen, Parent.made
+
+        return compiler(count)([lambda cls: cls.made, lambda cls: delattr(cls, "made")] * 2)
+
+    assert run(packed.jit) == run(lambda function: function)
+
+
+def test_stores_to_a_class_respect_its_metaclass_and_its_fields():
+    class Doubling(type):
+        def __setattr__(cls, name, value):
+            super().__setattr__(name, 2 * value)
+
+    class Doubled(metaclass=Doubling):
+        total = 1
+
+    class Point(packed.PackedObject):
+        x: int
+
+    @packed.jit
+    def store():
+        Doubled.total += 1
+        Point.x = 3
+
+    with pytest.raises(packed.AssignmentError, match="part of the layout"):
+        store()
+    assert Doubled.total == 4

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from collections import deque
 
 import pytest
 
@@ -231,11 +232,16 @@ def test_an_int_that_is_moved_stays_the_same_object():
 
 
 def test_a_version_for_any_object_does_not_take_later_containers():
+    class Link(PackedObject):
+        weight: int
+
     count = packed.jit(lambda items: len(items))
     assert (count({}.keys()), count({1: 2}.values())) == (0, 1)
     assert count.signatures == [("object",)]
     assert (count(packed.Array[packed.i32]([1, 2])), count([1, 2, 3])) == (2, 3)
     assert len(count.signatures) == 3
+    assert (count(deque([1])), count(packed.Pool[Link]()), count({}.items())) == (1, 0, 0)
+    assert len(count.signatures) == 5
 
 
 def test_cycles_of_records_alone_are_freed_during_a_call():

@@ -1,0 +1,14 @@
+/* Quicker ways with Python's own tuples, heaps and classes. */
+#ifndef PK_BUILTINS_H
+#define PK_BUILTINS_H
+
+#include "runtime/runtime.h"
+
+/* Frees a tuple that only the caller refers to, or returns false having done nothing. */
+bool recycle_tuple(PyObject *tuple);
+
+int export_classes(PyObject *runtime);
+int export_heaps(PyObject *runtime);
+int export_tuples(PyObject *runtime);
+
+#endif

@@ -302,7 +302,8 @@ class Caller(Context):
         if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
         given = (t for each in (*arguments, *keywords.values()) for t in within(each.type))
-        if not is_harmless or any(map(_is_users_function, given)):
+        calls_back = any(map(_is_users_function, given))
+        if not is_harmless or calls_back:
             self.assumptions.refute("no hidden calls")
         if was_wrong:
             arguments = [made_late(self, each) for each in arguments]
@@ -312,12 +313,15 @@ class Caller(Context):
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
         is_of_c = isinstance(known(function), BuiltinMethodType | MethodDescriptorType)
-        if not self.is_raising and (known(function) is setattr or not is_of_c):
-            for each in rules_for(after_python):
-                each.form(self)
+        if calls_back or known(function) is setattr or not is_of_c:
+            self.recheck_thread()
         if result.kind != "ref":
             return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
+
+    def recheck_thread(self) -> None:
+        for each in () if self.is_raising else rules_for(after_python):
+            each.form(self)
 
 
 def _reaches_into(function: Value) -> bool:
@@ -362,7 +366,7 @@ def call_class() -> None:
 
 
 def after_python() -> None:
-    """Its rules follow each call through CPython that may have changed the thread's state."""
+    """Its rules are what `recheck_thread` builds."""
 
 
 def call_value() -> None:

@@ -109,6 +109,10 @@ class Context(Builder, ABC):
         """A call that CPython makes. `is_fast` is for one whose work is best done there."""
 
     @abstractmethod
+    def recheck_thread(self) -> None:
+        """Follows Python code that may have changed the thread's state, which forms rely on."""
+
+    @abstractmethod
     def tag_of(self, member: Type) -> Literal:
         """The number that stands for the type's family in every union."""
 

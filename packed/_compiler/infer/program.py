@@ -308,6 +308,7 @@ class Inference(Resuming):
         with suppress(Unreachable):
             result = self.call_compiled(scope, arguments)
             assert result is not None
+            self.recheck_thread()  # since a signal handler or a finalizer may have run
             self.do("return", self.coerce(result, ANY).atom)
         return entry
 

@@ -1,6 +1,7 @@
 """Compiled decimals, with Python's `decimal` as the oracle for value, exponent and sign."""
 
 import decimal
+import operator
 from decimal import Decimal
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import packed
 from packed import Array, ByteOrder, HashMap, PackedObject, Pile, Scale, i32, i64, prange, u64
+from platforms import SOON
 from tests.jit.agreement import outcome
 
 pytestmark = pytest.mark.compiled
@@ -185,6 +187,68 @@ def test_a_context_that_is_changed_out_of_sight_raises():
 
     with decimal.localcontext(), pytest.raises(RuntimeError, match="context has changed"):
         after(pile_of("1234.5678")[0], decimal.localcontext(prec=3))
+
+
+def rounding_meanwhile():
+    with decimal.localcontext(prec=3):
+        yield 1
+
+
+def test_a_context_that_a_generator_sets_and_restores_raises():
+    @packed.jit
+    def each(t, steps):
+        return [t.price * t.size for _ in steps]
+
+    with decimal.localcontext(), pytest.raises(RuntimeError, match="context has changed"):
+        each(pile_of("1234.5678")[0], rounding_meanwhile())
+
+
+def test_a_context_that_a_callback_from_c_changes_raises():
+    class Hasty:
+        def __index__(self):
+            decimal.getcontext().prec = 3
+            return 0
+
+    @packed.jit
+    def after(t, index):
+        return t.price * t.size if operator.index(index) == 0 else None
+
+    with decimal.localcontext(), pytest.raises(RuntimeError, match="context has changed"):
+        after(pile_of("1234.5678")[0], Hasty())
+
+
+INTERRUPTED = """
+    import decimal, packed
+    from typing import Annotated
+
+    class Till(packed.PackedObject):
+        price: Annotated[decimal.Decimal, packed.Scale(2)]
+        is_closed: bool
+
+    @packed.jit
+    def wait(till):
+        while not till.is_closed:
+            pass
+        return till.price * 3
+
+    def handler(*_):
+        decimal.getcontext().prec = 3
+        till.is_closed = True
+
+    till = Till(decimal.Decimal("12.34"), True)
+    wait(till)
+    till.is_closed = False
+    soon(handler)
+    try:
+        print(wait(till))
+    except RuntimeError as error:
+        print(error)
+"""
+
+
+def test_a_context_that_a_signal_handler_changes_raises(run_script):
+    finished = run_script(SOON + INTERRUPTED)
+    assert "context has changed" in finished.stdout, finished.stderr
 
 
 @packed.jit

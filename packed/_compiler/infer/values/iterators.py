@@ -65,6 +65,7 @@ def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value
             c.routine(_HAS_RAISED)
             c.jump(exhausted)
         c.leave_unless(c.compare("ne", item, 0), ended)
+        c.recheck_thread()
         return Tuple.of([Value(UNEXPECTED if member.type == UNEXPECTED else ANY, item), member])
 
     item, after = c.split(iterator, step).parts

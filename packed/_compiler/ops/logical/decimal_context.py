@@ -1,16 +1,17 @@
 """When arithmetic on decimals can be native: while the thread's context would round none of it.
 
 A watch tests the context when a call starts. Code that plainly changes it leaves its arithmetic to
-CPython, and other code tests it again after each call of Python.
+CPython, and other code tests it again after each call of Python, and before the call returns.
 """
 
 from __future__ import annotations
 
 import decimal
 from functools import partial
+from typing import NoReturn
 
 from packed import _core
-from packed._compiler.infer.builder import from_runtime
+from packed._compiler.infer.builder import address_of, from_runtime
 from packed._compiler.infer.calls import after_python
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import rule
@@ -57,12 +58,11 @@ def note_new_context(c: Context, *given: Value, **settings: Value) -> None:
 @rule(after_python)
 def check_again(c: Context) -> None:
     if not c.assumptions.holds("no decimal arithmetic") and is_exact(c):
-        c.invoke(_require_exact)
+        c.check(c.compare("eq", c.invoke(_keeps_exact), address_of(True)), _has_changed)
 
 
-def _require_exact() -> None:
-    if not _keeps_exact():
-        raise RuntimeError(
-            "the decimal context has changed during a compiled call: set it before the call, or "
-            "use packed.jit(bigint=True), which leaves decimal arithmetic to Python"
-        )
+def _has_changed() -> NoReturn:
+    raise RuntimeError(
+        "the decimal context has changed during a compiled call: set it before the call, or "
+        "use packed.jit(bigint=True), which leaves decimal arithmetic to Python"
+    )

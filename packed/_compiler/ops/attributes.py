@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Self
 
@@ -28,6 +28,7 @@ from packed._compiler.infer.values.lattice import (
     Value,
 )
 from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
 
@@ -35,7 +36,6 @@ _LOAD_CLASS_DATA = Routine("load_class_data", "ref", ("ref", "ref"), Effect.ANY)
 _STORE_CLASS_DATA = Routine("store_class_data", "i32", ("ref", "ref", "ref"), Effect.ANY)
 
 
-@dataclass(frozen=True)
 class Polymorphic(Type):
     """An object of one of several classes."""
 
@@ -86,6 +86,12 @@ def is_built_in(c: Context, cls: type, name: str) -> bool:
 def has_plain_attributes(c: Context, cls: type) -> bool:
     """Whether an attribute that the class has is the one that its instances give."""
     return not cls.__dictoffset__ and is_built_in(c, cls, "__getattribute__")
+
+
+def check_initialised(c: Context, result: Value) -> None:
+    """Raises unless what `__init__` gave is None."""
+    if result.type != NONE:
+        c.require(c.apply(operator.is_, result, Value(NONE)).atom, failures.not_none, result)
 
 
 def bind(c: Context, cls: type, name: str, found: object, instance: Value | None) -> Value | None:
@@ -204,7 +210,6 @@ def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value 
     )
 
 
-@dataclass(frozen=True)
 class Super(Composite):
     """Its one part is the instance."""
 

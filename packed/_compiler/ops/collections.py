@@ -9,14 +9,14 @@ import heapq
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from types import FunctionType
 from typing import Self
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import FALSE, NO_OBJECT, address_of
+from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import (
     DEEPEST,
@@ -73,8 +73,8 @@ _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
 _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
 _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
-_NEW_DICT = Routine("PyDict_New", "ref", (), Effect.ANY)
-_NEW_SET = Routine("PySet_New", "ref", ("ref",), Effect.ANY)
+_NEW_DICT = Routine("new_dict", "ref", (), Effect.ANY)
+_NEW_SET = Routine("new_set", "ref", (), Effect.ANY)
 _SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64"), Effect.ANY)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
 
@@ -82,7 +82,6 @@ _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
 ITEM, VALUE = 0, 1
 
 
-@dataclass(frozen=True)
 class Collection(Boxed):
     """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
 
@@ -337,7 +336,7 @@ def build_dict(c: Context, *keys_and_values: Value) -> Value:
 @rule(intrinsics.build_set, ...)
 @rule(set)
 def build_set(c: Context, *items: Value) -> Value:
-    result = made(c, set, c.routine(_NEW_SET, NO_OBJECT))
+    result = made(c, set, c.routine(_NEW_SET))
     for item in items:
         c.apply(set.add, result, item)
     return result
@@ -371,7 +370,6 @@ def is_ready(items: Value) -> bool:
 _FACTORIES = {constant(cls).type: type_of(cls()) for cls in (int, float, list, set, dict)}
 
 
-@dataclass(frozen=True)
 class Items(Iterator):
     """The collection from which the items are guessed, and then one of Python's iterators."""
 
@@ -396,7 +394,6 @@ def iterate(function: object, c: Context, source: Value) -> Value:
     return Items.of([source, Value(ANY, iterator)], (ITEM,))
 
 
-@dataclass(frozen=True)
 class View(Composite):
     """The keys, values or items of a dict. Its parts are the view and the dict."""
 

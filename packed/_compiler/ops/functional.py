@@ -5,7 +5,6 @@ from __future__ import annotations
 import bisect
 import functools
 import operator
-from dataclasses import dataclass
 from functools import partial
 
 from packed._compiler.infer.calls import call_value
@@ -20,7 +19,6 @@ from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import builtins, functional
 
 
-@dataclass(frozen=True)
 class Prepared(Composite):
     """What `maker` gives for these arguments: a getter, or a partial function."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.builder import address_of, word
@@ -25,7 +25,6 @@ Opener = Callable[..., Indexed]
 _ZERO, _NO = integer(0), boolean(False)
 
 
-@dataclass(frozen=True)
 class ByIndex(Iterator):
     """Its parts are a sequence, anything else that `opener` takes, and the next index.
 
@@ -57,7 +56,6 @@ class ByIndex(Iterator):
         return item_at(index.atom), Value(self, *value.atoms[:-1], after)
 
 
-@dataclass(frozen=True)
 class Range(Composite):
     """Its parts are the start, the stop and the step. A constant remembers its object."""
 
@@ -112,7 +110,6 @@ def length(c: Context, value: Value) -> Value:
     return Value(Int(0, I64.high), count)
 
 
-@dataclass(frozen=True)
 class RangeIterator(Iterator):
     """Its parts are the range, a counter, and where that ends.
 
@@ -203,7 +200,6 @@ def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value | No
     return Enumerate.of([_steppable(c, inner), first, Value(LENGTH, word(0))])
 
 
-@dataclass(frozen=True)
 class Zip(Iterator):
     """Its parts are iterators."""
 

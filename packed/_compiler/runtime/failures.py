@@ -71,6 +71,5 @@ def stale_loop(label: str) -> NoReturn:
     )
 
 
-def check_constructor(result: object) -> None:
-    if result is not None:
-        raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")
+def not_none(result: object) -> NoReturn:
+    raise TypeError(f"__init__() should return None, not '{type(result).__name__}'")

@@ -12,7 +12,7 @@ def _is_less(heap: list[float], first: int, second: int, length: int) -> bool:
     return is_less
 
 
-def _rise(heap: list[float], top: int, position: int) -> None:
+def rise(heap: list[float], top: int, position: int) -> None:
     length = len(heap)
     while position > top:
         parent = (position - 1) >> 1
@@ -22,7 +22,7 @@ def _rise(heap: list[float], top: int, position: int) -> None:
         position = parent
 
 
-def _sink(heap: list[float], top: int) -> None:
+def sink(heap: list[float], top: int) -> None:
     """Takes the item all the way down, by the lesser children, and lets it rise from there."""
     length, position = len(heap), top
     while position < length >> 1:
@@ -31,12 +31,12 @@ def _sink(heap: list[float], top: int) -> None:
             child += not _is_less(heap, child, child + 1, length)
         swap(heap, position, child)
         position = child
-    _rise(heap, top, position)
+    rise(heap, top, position)
 
 
 def heappush(heap: list[float], item: float) -> None:
     list.append(heap, item)
-    _rise(heap, 0, len(heap) - 1)
+    rise(heap, 0, len(heap) - 1)
 
 
 def heappop(heap: list[float]) -> float:
@@ -45,7 +45,7 @@ def heappop(heap: list[float]) -> float:
     swap(heap, 0, len(heap) - 1)
     least = list.pop(heap)
     if heap:
-        _sink(heap, 0)
+        sink(heap, 0)
     return least
 
 
@@ -53,7 +53,7 @@ def heapreplace(heap: list[float], item: float) -> float:
     if not heap:
         raise IndexError("index out of range")
     least, heap[0] = heap[0], item
-    _sink(heap, 0)
+    sink(heap, 0)
     return least
 
 
@@ -63,4 +63,4 @@ def heappushpop(heap: list[float], item: float) -> float:
 
 def heapify(heap: list[float]) -> None:
     for top in reversed(range(len(heap) >> 1)):
-        _sink(heap, top)
+        sink(heap, top)

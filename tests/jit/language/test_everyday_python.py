@@ -7,7 +7,7 @@ import itertools
 import math
 import sys
 import time
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -351,3 +351,34 @@ def test_stores_to_a_class_respect_its_metaclass_and_its_fields():
     with pytest.raises(packed.AssignmentError, match="part of the layout"):
         store()
     assert Doubled.total == 4
+
+
+@pytest.mark.parametrize("base", [object, PackedObject])
+def test_a_constructor_must_give_none_whatever_it_is_given(base):
+    class Box(base):
+        item: object
+
+        def __init__(self, item):
+            self.item = item
+            return item if item in (7, "seven") else None
+
+    build = packed.jit(lambda items: [Box(item).item for item in items])
+    assert agree(build, [1, 2]) == [1, 2]
+    assert agree(build, [1, "two", None]) == [1, "two", None]
+    for wrong in 7, "seven":
+        with pytest.raises(TypeError, match=f"should return None, not '{type(wrong).__name__}'"):
+            build([1, wrong])
+
+
+def test_a_counter_gives_what_its_class_says_for_a_missing_key(monkeypatch):
+    @packed.jit
+    def tally(words):
+        counts = Counter()
+        for word in words:
+            counts[word] += 1
+        return counts["absent"], list(counts.items())
+
+    assert agree(tally, ["a", "b", "a"]) == (0, [("a", 2), ("b", 1)])
+    assert agree(tally, ["a", []]) is TypeError
+    monkeypatch.setattr(Counter, "__missing__", lambda self, key: 10)
+    assert agree(tally, ["a"]) == (10, [("a", 11)])

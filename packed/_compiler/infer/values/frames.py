@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from packed import _core
@@ -108,7 +107,6 @@ def is_lazy(value: Value) -> bool:
     return value.type.is_linear or any(isinstance(part, Resumable) for part in within(value.type))
 
 
-@dataclass(frozen=True)
 class Resumable(iterators.Iterator):
     """Its one part is the frame. `signature` has the types of the arguments and the cells."""
 

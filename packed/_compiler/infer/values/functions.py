@@ -54,7 +54,6 @@ class Scope:
         return self.namespace.get("__package__") == "packed._compiler.stdlib"
 
 
-@dataclass(frozen=True)
 class Captured(Composite):
     """A cell that is not assigned while a closure has it, and so is captured by value."""
 
@@ -69,12 +68,10 @@ class Captured(Composite):
         return c.routine(NEW_CELL, c.box(content))
 
 
-@dataclass(frozen=True)
 class Cell(Object):
     name: CellName | None = None
 
 
-@dataclass(frozen=True)
 class Closure(Composite):
     """Its parts are the function object or None, a tuple of defaults or None, and the cells."""
 
@@ -131,7 +128,6 @@ def made_late(c: Context, value: Value) -> Value:
     return closure.made(c, value) if c.assumptions.holds("single", closure.scope.code) else value
 
 
-@dataclass(frozen=True)
 class Method(Composite):
     """Its parts are a function, and what it is bound to."""
 
@@ -153,7 +149,6 @@ class Method(Composite):
         return MadeMethod((function, instance.reboxed())) if is_python else ANY
 
 
-@dataclass(frozen=True)
 class MadeMethod(Method):
     """One that has an object, which follows the atoms of its parts."""
 
@@ -219,7 +214,6 @@ class Callee(NamedTuple):
         return [*bound, *self.cells]
 
 
-@dataclass(frozen=True)
 class Generator(Composite):
     """A call of a generator function, which has done nothing so far.
 

@@ -8,10 +8,11 @@ At the top is ANY, a Python object, which every value can be boxed into. So infe
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Self
+from operator import attrgetter
+from typing import TYPE_CHECKING, ClassVar, Self, dataclass_transform
 
 from packed._compiler.infer.builder import Alternative, Unreachable, address_of
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Literal, Routine
@@ -50,8 +51,33 @@ class Value:
         return [Value(part, *self.atoms[span]) for part, span in self.type.spans]
 
 
-@dataclass(frozen=True)
-class Type:
+@dataclass_transform(frozen_default=True, field_specifiers=(field,))
+class _Immutable:
+    """Each subclass is a dataclass, with these methods: generating them would delay every start."""
+
+    __dataclass_fields__: ClassVar[dict[str, Field[object]]]
+    _compared: ClassVar[attrgetter[Hashable]]
+
+    def __init_subclass__(cls) -> None:
+        cls.__doc__ = cls.__doc__ or cls.__name__  # or else `dataclass` takes long to make one
+        dataclass(cls, init=False, repr=False, eq=False)
+        cls._compared = attrgetter("__class__", *(f.name for f in fields(cls) if f.compare))
+
+    def __init__(self, *values: object, **named: object) -> None:
+        vars(self).update(zip(self.__dataclass_fields__, values, strict=False), **named)
+
+    def __eq__(self, other: object) -> bool:
+        compared = self._compared
+        return self is other or (type(self) is type(other) and compared(self) == compared(other))
+
+    def __hash__(self) -> int:
+        return hash(self._compared(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}{tuple(getattr(self, each.name) for each in fields(self))}"
+
+
+class Type(_Immutable):
     """A new type gives `kinds` and `box`, and `unbox` if objects are to be recognised as it."""
 
     @property
@@ -109,7 +135,6 @@ class Type:
         return self.cls.__name__ if self.cls else type(self).__name__.lower()
 
 
-@dataclass(frozen=True)
 class Unbound(Type):
     """What a variable has before it is assigned."""
 
@@ -139,7 +164,6 @@ class Boxed(Type):
         return Value(self, reference)
 
 
-@dataclass(frozen=True)
 class Object(Boxed):
     """A Python object, of exactly the class `exact` if that is given."""
 
@@ -152,12 +176,10 @@ class Object(Boxed):
         return self.exact.__name__ if self.exact else "object"
 
 
-@dataclass(frozen=True)
 class Unexpected(Object):
     """An object that proved a guess wrong. Unlike ANY, it lets the guess stay beside it."""
 
 
-@dataclass(frozen=True, eq=False)
 class Known(Type):
     """One object, which is known while compiling."""
 
@@ -194,7 +216,6 @@ class Known(Type):
         return "None" if self.value is None else getattr(self.value, "__name__", self.cls.__name__)
 
 
-@dataclass(frozen=True)
 class Composite(Type):
     """Several values side by side. The fields that a subclass adds decide its family."""
 
@@ -247,7 +268,6 @@ class Composite(Type):
         return Value(self, *(atom for part in parts for atom in part.atoms))
 
 
-@dataclass(frozen=True)
 class Union(Composite):
     """A tag, then room for one type of each of several families. What is not in use is zero.
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from packed._compiler.infer.builder import (
@@ -45,7 +44,6 @@ _INT_WIDTH = Routine("int_width", "i32", ("ref",), Effect.NEEDS_GIL)
 _INT_BITS = Routine("int_bits", "i64", ("ref",), Effect.NEEDS_GIL)
 
 
-@dataclass(frozen=True)
 class Int(Type):
     """An int from `low` to `high`, in as many machine words as that takes."""
 
@@ -145,7 +143,6 @@ def integer(number: int) -> Value:
     return Value(exactly, Literal(exactly.kinds[0], number))
 
 
-@dataclass(frozen=True)
 class Float(Type):
     """Under `float32=True` a result takes the highest rank of its operands: see the three below."""
 
@@ -190,7 +187,6 @@ class Float(Type):
 FLOAT, F32_FIELD, F64_FIELD = Float(0), Float(1), Float(2)
 
 
-@dataclass(frozen=True)
 class Bool(Type):
     always: bool | None = None
 
@@ -232,7 +228,6 @@ def boolean(condition: Atom | bool) -> Value:
     )
 
 
-@dataclass(frozen=True)
 class Tuple(Composite):
     @property
     def cls(self) -> type:

@@ -10,7 +10,7 @@ import mmap
 import operator
 import struct
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 
 from packed import _core
@@ -42,7 +42,6 @@ _HEADERS: dict[type, tuple[str, str]] = {
 }
 
 
-@dataclass(frozen=True)
 class Buffer(Boxed, Strided):
     """One of one dimension. Its `form` is fixed for as long as it lives."""
 

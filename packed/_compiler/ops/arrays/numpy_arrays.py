@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from types import SimpleNamespace
 from typing import NoReturn, Self
@@ -46,7 +46,6 @@ def item_of(dtype: DType) -> Item | None:
     return Item(dtype.kind, dtype.itemsize, dtype.isnative == (sys.byteorder == "big"))
 
 
-@dataclass(frozen=True)
 class Array(Strided):
     """`letters` are the kind, char and byteorder of its dtype."""
 
@@ -165,7 +164,6 @@ def type_of_array(value: object) -> ArrayObject | None:
 classifier(lambda value, depth: type_of_array(value))
 
 
-@dataclass(frozen=True)
 class View(Array):
     """Part of a `base`, which is an `ArrayObject`, a fixed array in a record or a BLOCK.
 

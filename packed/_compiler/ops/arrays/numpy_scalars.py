@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -65,7 +64,6 @@ class NumPyInt(Int):
     """An item as it was read. It is Python's int, except to `~`, a comparison and NumPy itself."""
 
 
-@dataclass(frozen=True)
 class Scalar(Type):
     """Says how to unbox one of NumPy's scalars. No value has this type."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, NamedTuple
 
@@ -66,7 +65,6 @@ class Layout(NamedTuple):
         return found
 
 
-@dataclass(frozen=True)
 class Strided(Type):
     """If it `is_dense`, the items along its last axis lie side by side."""
 

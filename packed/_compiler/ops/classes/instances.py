@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from types import FunctionType, MemberDescriptorType
 
 from packed import _core
@@ -14,7 +14,6 @@ from packed._compiler.infer.calls import call_class, is_library_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import class_classifier, classifier, rule, type_of
 from packed._compiler.infer.values.lattice import (
-    NONE,
     UNEXPECTED,
     Boxed,
     Known,
@@ -23,16 +22,14 @@ from packed._compiler.infer.values.lattice import (
     join_all,
 )
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-from packed._compiler.ops.attributes import bind, is_built_in
+from packed._compiler.ops.attributes import bind, check_initialised, is_built_in
 from packed._compiler.ops.collections import by_python
-from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
 
 _IS_METHOD = Routine("is_method", "i32", ("ref", "ref", "ref"), Effect.READS | Effect.NEEDS_GIL)
 _MOST_SAMPLED = 32
 
 
-@dataclass(frozen=True)
 class Ordinary(Boxed):
     """`samples` are the attributes of an instance that was seen. Unboxing makes hints of them."""
 
@@ -143,7 +140,5 @@ def construct(
     if not isinstance(initialise, FunctionType):
         return c.guess(by_python(c, cls, *arguments, **keywords), Ordinary(cls))
     instance = Value(Ordinary(cls), c.invoke(object.__new__, constant(cls)))
-    result = c.call(constant(initialise), [instance, *arguments], keywords)
-    if result.type != NONE:
-        c.invoke(failures.check_constructor, result)
+    check_initialised(c, c.call(constant(initialise), [instance, *arguments], keywords))
     return instance

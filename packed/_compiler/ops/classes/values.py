@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from types import FunctionType
 
@@ -25,7 +24,6 @@ from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
 
-@dataclass(frozen=True)
 class Fields(Composite):
     """Its parts are the fields, in order."""
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import copy
 import operator
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial
 from typing import NoReturn
 
@@ -43,7 +42,6 @@ _ADD = Routine("add_to_pool", "i32", ("ref", "ptr"), EDITS)
 _REMOVE = Routine("pool_remove", "i32", ("ref", "i64"), Effect.ANY)
 
 
-@dataclass(frozen=True)
 class PoolType(Composite):
     """Its parts are the pool and its pile."""
 
@@ -233,7 +231,6 @@ def extend(c: Context, pool: Value, rows: Value) -> Value:
     return c.expect(in_bulk(Pool.extend, c, pool, listed).atom, Root(HANDLES))
 
 
-@dataclass(frozen=True)
 class ItemIterator(Iterator):
     """Its parts are a pool and an iterator over its pile."""
 

@@ -72,7 +72,6 @@ class Options:
         return hash(self._addresses)
 
 
-@dataclass(frozen=True)
 class Choice(Type):
     options: Options
     only: int | None = None  # the position, if that is known

@@ -5,7 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import operator
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NoReturn, Self
 
 from packed import _core
@@ -46,7 +46,6 @@ def _counted(c: Context, cls: type, reference: Atom, otherwise: Block) -> Atom:
     return count
 
 
-@dataclass(frozen=True)
 class Time(Unboxed):
     """Any class of time. `count` is the interval that its ticks lie in."""
 
@@ -81,7 +80,6 @@ def count_of(time: Value) -> Value:
     return integer(count.low) if count.low == count.high else Value(count, time.atom)
 
 
-@dataclass(frozen=True)
 class Plain(Time):
     """A `date`, a `timedelta`, or a `time` or `datetime` that has no zone and no fold."""
 
@@ -104,7 +102,6 @@ def plain(cls: type, count: Value) -> Value:
     return Value(Plain(cls, bounds(count)), count.atom)
 
 
-@dataclass(frozen=True)
 class Aware(Time):
     """A `datetime` with a zone. Its atoms are a count and the fold.
 
@@ -164,7 +161,6 @@ def in_utc(c: Context, time: Value) -> Value:
     return Value(Aware(dt.datetime, RANGES[dt.datetime], UTC, True), instant_of(c, time).atom)
 
 
-@dataclass(frozen=True)
 class NumpyTime(Time):
     """A `datetime64` or `timedelta64` that is not NaT."""
 

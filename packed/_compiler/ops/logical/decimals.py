@@ -34,7 +34,6 @@ _STORABLE = Int(-LARGEST, LARGEST)
 _COUNT_OF = Routine("count_of_decimal", "i64", ("ref", "i64"), Effect.ANY & ~Effect.FAILS)
 
 
-@dataclass(frozen=True)
 class Scaled(Type):
     """A count of `10 ** -scale`. If it may be a negative zero, its sign follows as an i1."""
 
@@ -82,7 +81,6 @@ class Scaled(Type):
         return Value(Scaled(I64, self.scale), _counted(c, reference, self.scale, otherwise))
 
 
-@dataclass(frozen=True)
 class Given(Type):
     """A Decimal object with this scale, and then its count."""
 

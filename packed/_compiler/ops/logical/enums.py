@@ -5,7 +5,7 @@ from __future__ import annotations
 import enum
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache, partial, reduce
 from typing import Self
 
@@ -38,7 +38,6 @@ _SPECIAL_METHODS = (
 )
 
 
-@dataclass(frozen=True)
 class Numbered(integers.IntSubclass, Unboxed):
     """Unless `is_member`, it is a plain int if its number has no member, as a field then reads."""
 

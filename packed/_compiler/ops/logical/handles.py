@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from packed._compiler.infer.builder import FIXED, TRUE, word
 from packed._compiler.infer.context import Context, known
@@ -23,7 +22,6 @@ _NEW = Routine("handle_new", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | 
 _U64 = Int(0, 2**64 - 1)
 
 
-@dataclass(frozen=True)
 class HandleType(Unboxed):
     cls = Handle
 

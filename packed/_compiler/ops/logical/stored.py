@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import NoReturn
 
 from packed._compiler.infer.context import Context
@@ -18,7 +17,6 @@ from packed._compiler.ops.storage.places import Location, Slot
 EQUALITIES = (operator.eq, operator.ne)
 
 
-@dataclass(frozen=True)
 class Unboxed(Type):
     """An object that is held as a number, and that equals only others of its sort."""
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from types import MethodDescriptorType
 from typing import NamedTuple, Self
 
@@ -57,7 +57,6 @@ _ORDER, _STARTS, _ENDS, _CONTAINS = (
 _CHANGES = Effect.WRITES | Effect.RESHAPES | Effect.RUNS_PYTHON
 
 
-@dataclass(frozen=True)
 class Text(Type):
     """Its atoms are the head and the size; if it may be long, the address; and then the copy."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -18,7 +17,6 @@ from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.runtime import failures
 
 
-@dataclass(frozen=True)
 class IntSubclass(Type):
     """An instance of a subclass of int, held as its number. Arithmetic on it gives plain ints."""
 

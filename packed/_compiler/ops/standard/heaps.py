@@ -14,8 +14,8 @@ from packed._compiler.stdlib import heaps
 from packed._platform import HAS_GIL
 
 _ROUTINES: dict[object, Routine] = {
-    heaps._rise: Routine("rise_in_heap", "i32", ("ref", "i64", "i64"), Effect.ANY),
-    heaps._sink: Routine("sink_in_heap", "i32", ("ref", "i64"), Effect.ANY),
+    heaps.rise: Routine("rise_in_heap", "i32", ("ref", "i64", "i64"), Effect.ANY),
+    heaps.sink: Routine("sink_in_heap", "i32", ("ref", "i64"), Effect.ANY),
 }
 
 

@@ -7,7 +7,7 @@ from collections import Counter, OrderedDict, defaultdict
 from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.context import Context, known
+from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import ANY, NONE, UNEXPECTED, Known, Type, Value
@@ -40,10 +40,17 @@ def _is_as_dict(c: Context, mapping: Value, name: str) -> bool:
     return cls in MAPPINGS and c.assumptions.class_attribute(cls, name) is vars(dict)[name]
 
 
+def _counts_from_zero(c: Context) -> bool:
+    missing = c.assumptions.class_attribute(Counter, "__missing__")
+    return getattr(missing, "__module__", None) == Counter.__module__
+
+
 @rule(operator.getitem, Collection, Type)
 def item(c: Context, mapping: Value, key: Value) -> Value | None:
     if not _is_as_dict(c, mapping, "__getitem__"):
         return None
+    if mapping.type.cls is Counter and _counts_from_zero(c):
+        return c.apply(dict.get, mapping, key, constant(0))
     if mapping.type.cls is defaultdict:
         note(c, mapping, key.type)
     return c.guess(c.routine(_GET, mapping.atom, c.box(key)), guess_at(c, mapping, VALUE))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
@@ -109,7 +108,6 @@ def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) ->
     return _update(c, record, codec, (_core.compare_exchange, record, name, old, new), replace)
 
 
-@dataclass(frozen=True)
 class Lock(Composite):
     """Its one part is the lock's place."""
 

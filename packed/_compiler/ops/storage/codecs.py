@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -305,7 +304,6 @@ class Nothing(Codec):
         return Encoded(TRUE) if value.type == NONE else None
 
 
-@dataclass(frozen=True)
 class Frozen(Composite):
     """A frozen record in registers. Its parts are its fields."""
 

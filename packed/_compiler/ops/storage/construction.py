@@ -11,14 +11,13 @@ from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Union, Value, members_of
+from packed._compiler.infer.values.lattice import UNEXPECTED, Union, Value, members_of
 from packed._compiler.ir.nodes import Access, Effect, Region, Routine
-from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.attributes import check_initialised, is_built_in
 from packed._compiler.ops.storage.codecs import Codec, Frozen, FrozenRecord, codec_for, field_codec
 from packed._compiler.ops.storage.places import Instance, Slot, locate
 from packed._compiler.ops.storage.records import watch_bases
 from packed._compiler.ops.storage.rows import blank_record
-from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import TypeInfo
 from packed._markers import ZERO
@@ -103,8 +102,8 @@ def _under_construction(
     mark("UNDER_CONSTRUCTION")
     with c.on_failure(lambda: mark("FINISHED")):
         result = c.call(constant(initialise), [new, *arguments], keywords)
-        if result.type != NONE and getattr(initialise, "__name__", "") != "__post_init__":
-            c.invoke(failures.check_constructor, result)
+        if getattr(initialise, "__name__", "") != "__post_init__":
+            check_initialised(c, result)
     mark("FINISHED")
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NoReturn
 
 from packed import _core
@@ -28,12 +27,10 @@ _LOCATE = Routine("locate_field", "ptr", ("ref", "i64"), JUDGES)
 _STEADY, _IN_ELEMENT = from_runtime("STEADY"), from_runtime("IN_ELEMENT")
 
 
-@dataclass(frozen=True)
 class Address(Type):
     kinds = ("ptr",)
 
 
-@dataclass(frozen=True)
 class FieldObject(Place):
     """Its parts are the object, the address or else the store that it lies in, and its guard."""
 

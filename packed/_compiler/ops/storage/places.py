@@ -9,7 +9,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -109,7 +109,6 @@ class Location(NamedTuple):
         c.do("store", address, value, detail=access)
 
 
-@dataclass(frozen=True)
 class Instance(Polymorphic):
     """A record object: one that is free-standing or, if `may_be_view`, perhaps a view."""
 
@@ -181,7 +180,6 @@ class Instance(Polymorphic):
         return Location(find, self.info.is_splittable)
 
 
-@dataclass(frozen=True)
 class Place(Composite):
     """Something inside a record or a container, which is its first part."""
 
@@ -220,7 +218,6 @@ def locate(c: Context, value: Value, *, writing: bool = False) -> Location:
     return value.type.locate(c, value, writing)._replace(holder=value)
 
 
-@dataclass(frozen=True)
 class Member(Place):
     """A field of the record that is its one part."""
 
@@ -233,7 +230,6 @@ class Member(Place):
         return by_api(c, getattr, value.parts[0], constant(self.field.name))
 
 
-@dataclass(frozen=True)
 class Payload(Place):
     """A member of the variant that is its one part, for as long as that has this tag."""
 
@@ -251,7 +247,6 @@ class Payload(Place):
         return c.box(value.parts[0])
 
 
-@dataclass(frozen=True)
 class Element(Place):
     """Its parts are a sequence, an index, and the epoch in which that was taken."""
 
@@ -272,7 +267,6 @@ _RELIED_ON = (
 )
 
 
-@dataclass(frozen=True)
 class Root(Boxed):
     """An `Array` or a `Pile` that is no part of another."""
 
@@ -302,7 +296,6 @@ class Root(Boxed):
         return super().unbox(c, reference, otherwise)
 
 
-@dataclass(frozen=True)
 class Window(Composite):
     """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
 

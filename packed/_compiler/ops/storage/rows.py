@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import Type, Value, members_of
@@ -23,7 +21,6 @@ def words(size: int) -> list[tuple[int, Kind]]:
     return [(at, f"i{8 * min(8, size - at)}") for at in range(0, size, 8)]
 
 
-@dataclass(frozen=True)
 class Row(Type):
     """The bytes of a mutable record, on their way from one place to another."""
 

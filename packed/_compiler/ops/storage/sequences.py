@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from dataclasses import dataclass
 from typing import NoReturn
 
 from packed import _core
@@ -147,7 +146,6 @@ def window(c: Context, sequence: Value, cut: Value) -> Value | None:
     return Window.of([sequence, Value(I64, first), step, Value(LENGTH, count), epoch])
 
 
-@dataclass(frozen=True)
 class SequenceIterator(Iterator):
     """Its parts are the sequence, the next index, and the epoch in which the loop began."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, NoReturn
 
@@ -64,7 +63,6 @@ class Entries(FieldRun):
         return Entry.of(super().place(index).parts, self.slot.info)
 
 
-@dataclass(frozen=True)
 class Entry(Place):
     """The value for a key. Its parts are a table, a position, and the epoch when that was found."""
 

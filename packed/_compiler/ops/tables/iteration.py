@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Hashable
-from dataclasses import dataclass
 from types import FunctionType
 from typing import NoReturn
 
@@ -28,7 +27,6 @@ _SEEK = Routine("pk_table_seek", "i64", ("ptr", "i64", "i64"), Effect.READS)
 _FIELDS = {"keys": (0,), "values": (1,), "items": (0, 1)}
 
 
-@dataclass(frozen=True)
 class TableView(Composite):
     """Its one part is a map, and `name` is the method that made it."""
 
@@ -46,7 +44,6 @@ def _changed_size(label: str) -> NoReturn:
     raise StaleViewError(f"{label} changed size during iteration: loop over a list() or a copy()")
 
 
-@dataclass(frozen=True)
 class TableIterator(Iterator):
     """Its parts are a table, the next position, and the table's epoch and length at the start."""
 

@@ -2,11 +2,28 @@
 #include "runtime.h"
 #include "python/pool/pools.h"
 
+/* Compiled code makes the object for a handle only once that is needed, which may be just after its
+ * record was added. So an add first sets one aside. Only builds with a GIL add records here. */
+static Handle *spare;
+
+static PyObject *box_handle(uint64_t bits)
+{
+    PyObject *made = handle_new(bits);
+    if (made == NULL && spare != NULL) {
+        PyErr_Clear();
+        spare->bits = bits;
+        made = (PyObject *)spare;
+        spare = NULL;
+    }
+    return made;
+}
+
 /* Takes over what the row owns, even if it fails. */
 static int add_to_pool(Pool *pool, char *row)
 {
     pk_span value = pk_rows(pool->rows->store->type, row, 1);
-    if (pool_move_in(pool, &value) == 0) {
+    spare = spare ? spare : (Handle *)handle_new(0);
+    if (spare == NULL || pool_move_in(pool, &value) == 0) {
         release_values(&value);
         return -1;
     }
@@ -16,7 +33,7 @@ static int add_to_pool(Pool *pool, char *row)
 int export_slots(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(handle_new),
+        ROUTINE(box_handle),
         ROUTINE(add_to_pool),
         ROUTINE(pool_remove),
         OFFSET(Handle, bits),

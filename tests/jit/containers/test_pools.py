@@ -212,3 +212,20 @@ def test_writes_through_handles_keep_a_loop_on_one_thread():
     with pytest.warns(packed.PackedWarning, match="one thread"):
         bite(hunters())
     agree(bite, chain(2001))
+
+
+def test_an_add_that_runs_out_of_memory_adds_nothing():
+    from tests.safety.failing import attempt
+
+    @packed.jit
+    def add(numbers):
+        return numbers.add(7)
+
+    add(Pool[i32]())
+    failures = 0
+    for number in [*range(8)] * 2:
+        numbers = Pool[i32]()
+        has_failed = attempt(add, numbers, number)
+        failures += has_failed
+        assert list(numbers) == ([] if has_failed else [7])
+    assert failures

@@ -315,3 +315,24 @@ def test_times_and_choices_as_keys():
     events = Pile[Event](Event(zoned=at, suit=suit) for at in ZONED for suit in Suit)
     maps = (packed.HashMap[key, u8]() for key in (InParis, Annotated[Suit, u8], Side))
     assert agree(tally, events, *maps) == (False, False)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda span, n: span * n,
+        lambda span, n: timedelta(microseconds=n),
+        lambda span, n: span * (2**63 - 1) // n,
+    ],
+)
+def test_an_int_past_a_word_is_not_cut_down_to_one(function):
+    with pytest.raises(OverflowError, match="past 64 bits"):
+        packed.jit(function)(timedelta(microseconds=1), 2**63 + 5)
+
+
+@pytest.mark.parametrize("divisor", [7, -7, 0])
+def test_durations_are_divided_under_bigint(divisor):
+    def divide(span, n):
+        return span // n, span % (MINUTE * n), divmod(span, MINUTE * n), span // (MINUTE * n)
+
+    agree(packed.jit(bigint=True)(divide), timedelta(1, 1), divisor)

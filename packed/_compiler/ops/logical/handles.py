@@ -18,7 +18,7 @@ from packed._compiler.ops.storage.places import Location
 from packed._core import Handle
 from packed._schema.logical.handles import Handles
 
-_NEW = Routine("handle_new", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES)
+_NEW = Routine("box_handle", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES)
 _U64 = Int(0, 2**64 - 1)
 
 

@@ -380,5 +380,5 @@ def test_a_counter_gives_what_its_class_says_for_a_missing_key(monkeypatch):
 
     assert agree(tally, ["a", "b", "a"]) == (0, [("a", 2), ("b", 1)])
     assert agree(tally, ["a", []]) is TypeError
-    monkeypatch.setattr(Counter, "__missing__", lambda self, key: 10)
+    monkeypatch.setattr(Counter, "__missing__", lambda self, key: 10 * (key in ("a", "absent")))
     assert agree(tally, ["a"]) == (10, [("a", 11)])

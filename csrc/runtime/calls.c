@@ -22,7 +22,7 @@ static PyObject *int_from_halves(uint64_t low, int64_t high)
     return PyLong_FromString(digits, NULL, 16);
 }
 
-/* The letters are those of packed/_compiler/llvm/calls.py. A null object goes as None. */
+/* The letters are those of packed/_compiler/llvm/c_calls.py. A null object goes as None. */
 static PyObject *next_argument(char letter, va_list *values)
 {
     switch (letter) {

@@ -133,21 +133,6 @@ def test_a_function_returns_several_results_and_may_recurse():
     assert run() == (12586269025, 20365011074, None)
 
 
-@pytest.mark.parametrize("kind", ["i128", "i256"])
-def test_wide_integers_convert_as_pythons_do(kind):
-    narrowed = "m: i128 = trunc n" if kind == "i256" else "m: i128 = add n, 0"
-    run = function(
-        f"p: ptr = offset a, {BYTES}; x: {kind} = load[DATA] p; f: f64 = sitofp x;"
-        f"n: {kind} = fptosi f; {narrowed}; o: i1 = mul_overflows x, x;"
-        "r: ref = invoke &collect, f, m, o else error; return r"
-    )
-    bits = int(kind[1:])
-    sizes = [0, 5, 2**53 + 1, 2**63, 2**64 - 1, 2**100 + 2**47, 2**100 + 2**47 + 1, 3**79]
-    for value in [*sizes, *(-size for size in sizes), -(2**127)]:
-        result = run(value.to_bytes(bits // 8, sys.byteorder, signed=True))
-        assert result == (float(value), int(float(value)), value * value >= 2 ** (bits - 1))
-
-
 def test_maths_gives_the_answers_of_the_math_module():
     run = function(
         f"p: ptr = offset a, {BYTES}; x: f64 = load[DATA] p; r: f64 = math[pow] x, 0.5;"

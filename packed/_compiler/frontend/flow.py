@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import CodeType
 
 from packed._compiler.frontend.graph import Action, Block, Graph, Operand, Statement
+from packed._compiler.ir.control_flow import postorder
 
 
 def _targets(block: Block) -> list[Block]:
@@ -14,18 +15,7 @@ def _targets(block: Block) -> list[Block]:
 
 def _search(entry: Block, targets: Callable[[Block], list[Block]]) -> list[Block]:
     """Reverse postorder, in which a block's later targets come later."""
-    order = []
-    seen = {entry}
-    path = [(entry, reversed(targets(entry)))]
-    while path:
-        for target in path[-1][1]:
-            if target not in seen:
-                seen.add(target)
-                path.append((target, reversed(targets(target))))
-                break
-        else:
-            order.append(path.pop()[0])
-    return order[::-1]
+    return postorder(entry, lambda block: reversed(targets(block)))[::-1]
 
 
 def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:
@@ -70,18 +60,12 @@ def live_variables(graph: Graph) -> dict[Block, frozenset[str]]:
     """The variables that may be read before they are assigned, from the start of each block."""
     live: dict[Block, frozenset[str]] = dict.fromkeys(graph.blocks, frozenset())
     sources = predecessors(graph.blocks)
-    pending = list(graph.blocks)
-    waiting = set(pending)
+    pending = dict.fromkeys(graph.blocks)
     while pending:
-        block = pending.pop()
-        waiting.remove(block)
-        names = _live_on_entry(block, live)
-        if names != live[block]:
+        block, _ = pending.popitem()
+        if (names := _live_on_entry(block, live)) != live[block]:
             live[block] = names
-            for source in sources[block]:
-                if source not in waiting:
-                    waiting.add(source)
-                    pending.append(source)
+            pending |= dict.fromkeys(sources[block])
     return live
 
 

@@ -17,7 +17,7 @@ from itertools import count
 from types import CodeType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.blocks import split, tidy
+from packed._compiler.frontend.basic_blocks import split, tidy
 from packed._compiler.frontend.flow import reverse_postorder
 from packed._compiler.frontend.graph import (
     ITERATOR,

@@ -1,4 +1,4 @@
-"""Appends operations to a function's IR. It knows nothing of Python's types."""
+"""Builds conditions, accesses and checks in the IR. It knows nothing of Python's types."""
 
 from __future__ import annotations
 
@@ -6,22 +6,22 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from packed import _core
+from packed._compiler.ir.emitter import NULL as NULL
+from packed._compiler.ir.emitter import Emitter
+from packed._compiler.ir.emitter import word as word
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
     Block,
     Edge,
-    Effect,
     Kind,
     Literal,
     ObjectAddress,
-    Operation,
     Region,
     Routine,
-    Variable,
 )
 
-TRUE, FALSE, NULL = Literal("i1", 1), Literal("i1", 0), Literal("ptr", 0)
+TRUE, FALSE = Literal("i1", 1), Literal("i1", 0)
 NO_OBJECT = Literal("ref", 0)
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
 DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
@@ -35,10 +35,6 @@ class Alternative(Block):
     """Where a test leads that may well fail. Most are expected to pass."""
 
 
-def word(value: int) -> Literal:
-    return Literal("i64", value)
-
-
 def address_of(value: object) -> ObjectAddress:
     return ObjectAddress("ref", value)
 
@@ -49,42 +45,7 @@ def from_runtime(name: str) -> int:
     return number
 
 
-class Builder:
-    def __init__(self, block: Block, landing: Callable[[], Block]) -> None:
-        self.block = block
-        self.landing = landing  # gives the block that a failure leads to
-
-    def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
-        result = Variable(kind)
-        self.block.operations.append(Operation(opcode, (result,), operands, detail))
-        return result
-
-    def do(self, opcode: str, *operands: Atom, detail: object = None) -> None:
-        """Emits an operation that has no result."""
-        self.block.operations.append(Operation(opcode, (), operands, detail))
-
-    def attempt(
-        self, opcode: str, kinds: tuple[Kind, ...], *operands: Atom, detail: object = None
-    ) -> tuple[Variable, ...]:
-        """Emits an operation that can fail."""
-        results = tuple(map(Variable, kinds))
-        self.block.operations.append(Operation(opcode, results, operands, detail, self.landing()))
-        return results
-
-    def binary(self, opcode: str, left: Atom, right: Atom | int, detail: object = None) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int) else right
-        return self.emit(opcode, left.kind, left, right, detail=detail)
-
-    def compare(self, predicate: str, left: Atom, right: Atom | float) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int | float) else right
-        opcode = "fcmp" if left.kind.startswith("f") else "icmp"
-        return self.emit(opcode, "i1", left, right, detail=predicate)
-
-    def select(self, condition: Atom, if_true: Atom, if_false: Atom) -> Atom:
-        if isinstance(condition, Literal):
-            return if_true if condition.value else if_false
-        return self.emit("select", if_true.kind, condition, if_true, if_false)
-
+class Builder(Emitter):
     def negated(self, condition: Atom) -> Atom:
         if isinstance(condition, Literal):
             return FALSE if condition.value else TRUE
@@ -116,9 +77,6 @@ class Builder:
             "trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer
         )
 
-    def math(self, name: str, *operands: Atom, flags: frozenset[str] | None = None) -> Atom:
-        return self.emit("math", operands[0].kind, *operands, detail=(name, flags or None))
-
     def offset(self, base: Atom, by: Atom | int | str) -> Atom:
         """A str is the name of an offset in the C runtime, such as "pk_store.length"."""
         by = from_runtime(by) if isinstance(by, str) else by
@@ -135,16 +93,6 @@ class Builder:
     def store(self, value: Atom, base: Atom, at: int | str, access: Access) -> None:
         self.do("store", self.offset(base, at), value, detail=access)
 
-    def routine(self, routine: Routine, *arguments: Atom) -> Atom:
-        """Calls C. The result of a routine that has none is NULL."""
-        kinds = (routine.result,) if routine.result else ()
-        if Effect.FAILS in routine.effects:
-            return self.attempt("routine", kinds, *arguments, detail=routine)[0]
-        if routine.result:
-            return self.emit("routine", routine.result, *arguments, detail=routine)
-        self.do("routine", *arguments, detail=routine)
-        return NULL
-
     def check(
         self, condition: Atom, failure: object, *arguments: Atom, rescue: Routine | None = None
     ) -> None:
@@ -159,21 +107,15 @@ class Builder:
         self.do("unreachable")
         return Unreachable()
 
-    def jump(self, block: Block, *arguments: Atom) -> None:
-        self.do("jump")
-        self.block.edges = [Edge(block, arguments)]
-
     def branch(self, condition: Atom, likely: bool | None = None) -> tuple[Block, Block]:
         """Ends the block, and gives the new ones for a true and for a false condition."""
         if_true, if_false = Block(), Block()
-        self.do("branch", condition, detail=likely)
-        self.block.edges = [Edge(if_true), Edge(if_false)]
+        self.end(condition, Edge(if_true), Edge(if_false), likely)
         return if_true, if_false
 
     def leave_unless(self, condition: Atom, otherwise: Block, likely: bool | None = True) -> None:
         likely = None if isinstance(otherwise, Alternative) else likely
-        self.do("branch", condition, detail=likely)
-        self.block.edges = [Edge(following := Block()), Edge(otherwise)]
+        self.end(condition, Edge(following := Block()), Edge(otherwise), likely)
         self.block = following
 
     @contextmanager

@@ -180,6 +180,7 @@ def element_of(kind: Kind) -> Kind:
     return kind.partition("x")[0]
 
 
+@cache
 def with_element(kind: Kind, element: Kind) -> Kind:
     """A kind with as many lanes, if it has any."""
     return element + kind.removeprefix(element_of(kind))

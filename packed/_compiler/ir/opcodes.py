@@ -1,128 +1,130 @@
-"""Every operation of the IR, with its effects. The comments give operands, then the detail."""
+"""Every operation of the IR: the kinds that it takes and gives, and its effects.
+
+In a signature, `int`, `float` and `value` each stand for one kind throughout, and `int2` or the
+like for a second. A value is a number or a "ptr", an address is a "ptr" or a "ref", and an argument
+is what `invoke` can box. The comments say what the operands are, and after a semicolon the detail.
+"""
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Effect, Function, ObjectAddress, Operation, Routine
+from typing import NamedTuple
 
-_PURE = Effect.NONE
+from packed._compiler.ir.nodes import (
+    Access,
+    Effect,
+    Function,
+    ObjectAddress,
+    Operation,
+    Place,
+    Routine,
+)
 
-EFFECTS: dict[str, Effect] = {
-    # Two integers of one kind; "nsw" if the result is known to fit as a signed number, else it
-    # wraps. Shifts are by less than the width, and a division is one that a check has let through.
-    **dict.fromkeys(("add", "sub", "mul", "and", "or", "xor", "shl", "ashr", "lshr"), _PURE),
-    **dict.fromkeys(("sdiv", "srem", "udiv", "urem"), _PURE),
-    # Two signed integers, giving an i1.
-    **dict.fromkeys(("add_overflows", "sub_overflows", "mul_overflows"), _PURE),
-    # Floats; a frozenset of LLVM's fast-math flags, or None.
-    **dict.fromkeys(("fadd", "fsub", "fmul", "fdiv", "fneg"), _PURE),
-    # Two of one kind, where a "ref" and a "ptr" count as one; LLVM's predicate, such as "slt".
-    **dict.fromkeys(("icmp", "fcmp"), _PURE),
-    # One value, converted to the result's kind. fptosi gives any value for one that does not fit.
-    **dict.fromkeys(("sext", "zext", "trunc", "sitofp", "uitofp", "fptosi"), _PURE),
-    **dict.fromkeys(("fpext", "fptrunc", "bitcast", "ptrtoint"), _PURE),
-    "select": _PURE,  # i1, if true, if false; neither is a "ref"
-    # Values of the result's kind; (name, fast-math flags or None). The name is that of an LLVM
-    # intrinsic, such as "sqrt", "smin", "bswap" or "ctlz", or else of a function in C's libm.
-    "math": _PURE,
-    "square": _PURE,  # an f64. It gives what libm's `pow` does for the exponent 2, to the last bit
-    "offset": _PURE,  # a "ptr" or "ref", an i64 of bytes. It gives a "ptr"
-    "equal_bytes": _PURE,  # an i128, an i8. It gives an i16, with a bit for each byte that is equal
-    "prefetch": Effect.READS,  # an address that is about to be read
-    "slot": _PURE,  # ; a size. The address of that many bytes of this call's stack
-    "load": Effect.READS,  # address; Access. The result is no "ref"
-    "store": Effect.WRITES,  # address, a value that is no "ref"; Access
-    # destination, source, i64 size; whether they may overlap. Both are in DATA.
-    "copy": Effect.READS | Effect.WRITES,
-    "zero": Effect.WRITES,  # destination in DATA, i64 size
+
+class Opcode(NamedTuple):
+    signature: str
+    effects: Effect = Effect.NONE
+    detail: type = object
+
+
+_FREES = Effect.ANY & ~Effect.FAILS
+# By the names of the opcodes that share a row.
+_ROWS = {
+    # ; "nsw" if the result is known to fit as a signed number, else it wraps. Shifts are by less
+    # than the width, and a division is one that a check has let through.
+    "add sub mul and or xor shl ashr lshr sdiv srem udiv urem": Opcode("int int -> int"),
+    # For wider integers, LLVM would call a C compiler's library for these, which may be absent.
+    "add_overflows sub_overflows mul_overflows": Opcode("i64 i64 -> i1"),  # as signed numbers
+    "sitofp uitofp": Opcode("(i32 | i64) -> float"),
+    "fptosi": Opcode("float -> (i32 | i64)"),  # any value, for a float that does not fit
+    # ; a frozenset of LLVM's fast-math flags, or None
+    "fadd fsub fmul fdiv": Opcode("float float -> float"),
+    "fneg": Opcode("float -> float"),
+    # ; LLVM's predicate, such as "slt"
+    "icmp": Opcode("(int int | address address) -> i1", detail=str),
+    "fcmp": Opcode("float float -> i1", detail=str),
+    "sext zext trunc": Opcode("int -> int2"),
+    "fpext": Opcode("f32 -> f64"),
+    "fptrunc": Opcode("f64 -> f32"),
+    "bitcast": Opcode("i32 -> f32 | f32 -> i32 | i64 -> (f64 | ptr) | f64 -> i64"),
+    "ptrtoint": Opcode("address -> i64"),
+    "select": Opcode("i1 value value -> value"),
+    # ; (name, fast-math flags or None). The name is that of an LLVM intrinsic, such as "sqrt",
+    # "smin", "bswap" or "ctlz", or else of a function in C's libm.
+    "math": Opcode("value (value | i32)* -> value", detail=tuple),
+    "square": Opcode("f64 -> f64"),  # what libm's `pow` gives for the exponent 2, to the last bit
+    "offset": Opcode("address i64 -> ptr"),  # in bytes
+    "equal_bytes": Opcode("i128 i8 -> i16"),  # a bit for each byte that is equal
+    "prefetch": Opcode("ptr ->", Effect.READS),  # an address that is about to be read
+    "slot": Opcode("-> ptr", detail=int),  # ; how many bytes of this call's stack it has
+    "load": Opcode("address -> value", Effect.READS, Access),
+    "store": Opcode("address value ->", Effect.WRITES, Access),
+    # destination, source, size; whether they may overlap. Both are in DATA.
+    "copy": Opcode("ptr ptr i64 ->", Effect.READS | Effect.WRITES),
+    "zero": Opcode("ptr i64 ->", Effect.WRITES),  # destination in DATA, size
     # Between addresses and references, any of which may be null.
-    "borrow": Effect.NEEDS_GIL,  # the address of an object that something holds, as a "ref"
-    "give": Effect.NEEDS_GIL,  # a "ref", as a "ptr" with a count of its own that memory is to hold
-    "adopt": Effect.NEEDS_GIL,  # a "ptr" whose count memory has given up, as a "ref"
-    "keep": _PURE,  # references, which must live until here: addresses within them were in use
+    "borrow": Opcode("address -> ref", Effect.NEEDS_GIL),  # an object that something holds
+    "give": Opcode("ref -> ptr", Effect.NEEDS_GIL),  # with a count of its own, for memory to hold
+    "adopt": Opcode("ptr -> ref", Effect.NEEDS_GIL),  # whose count memory has given up
+    "keep": Opcode("ref* ->"),  # which must live until here: addresses within them were in use
     # One whose detail is OF_NULL does nothing, and is only there for the counts to balance.
-    "incref": Effect.NEEDS_GIL,  # a "ref"
-    "decref": Effect.ANY
-    & ~Effect.FAILS,  # a "ref"; then the lazy ones, held if they would be freed
+    "incref": Opcode("ref ->", Effect.NEEDS_GIL),
+    "decref": Opcode("ref ref* ->", _FREES),  # then the lazy ones, held if they would be freed
     # The frame can hold counts for a few lazy references. Each of these names all that are live.
-    "hold": Effect.NEEDS_GIL,  # holds them
-    "sweep": Effect.ANY & ~Effect.FAILS,  # lets go of any others. `unwind` lets go of all
+    "hold": Opcode("ref* ->", Effect.NEEDS_GIL),  # holds them
+    "sweep": Opcode("ref* ->", _FREES),  # lets go of any others. `unwind` lets go of all
     # These two call a Python object with numbers and objects. An i1 goes as a bool, an i64 or i128
     # as a signed int, an f64 as a float, and a "ref" or "ptr" as the object.
-    "invoke": Effect.ANY,  # function, *arguments; the names of the last arguments. It gives a "ref"
-    # i1, function, *arguments; a Routine or None. If the i1 is false it invokes the function, which
-    # must raise. But first the routine, if there is one, is given the arguments: it only READS, and
-    # if its i32 is not 0 then all is well after all. A check that passes has no effect.
-    "check": Effect.FAILS,
-    "routine": Effect.ANY,  # arguments; Routine, which states the effects
-    "call": Effect.ANY,  # arguments; Function. Any number of results
-    # count, chunks, *arguments; Function. Calls it on the pool, without the GIL, with each chunk's
+    "invoke": Opcode("address argument* -> ref", Effect.ANY),  # ; the names of the last arguments
+    # ; a Routine or None. If the i1 is false it invokes the function, which must raise. But first
+    # the routine, if there is one, is given the arguments: it only READS, and if its i32 is not 0
+    # then all is well after all. A check that passes has no effect.
+    "check": Opcode("i1 address argument* ->", Effect.FAILS),
+    # The details of these three give their signatures, and those of the first two their effects.
+    "routine": Opcode("", Effect.ANY, Routine),
+    "call": Opcode("", Effect.ANY, Function),
+    # count, chunks, *arguments. Calls the function on the pool, without the GIL, with each chunk's
     # number, start and stop and then the arguments.
-    "parallel": Effect.ANY,
+    "parallel": Opcode("", Effect.ANY, Function),
     # Runs Python's signal handlers, if a signal has come. Each of the user's loops is to start its
     # header with one, for `transforms/polls.py` to keep or drop.
     # Pairs of an address and the STEADY value that must still be there afterwards; "chunk" if it
     # also raises once another chunk of its loop has failed.
-    "poll": Effect.ANY,
-    "signalled": Effect.READS,  # an i1: whether a poll would do anything
-    "check_stack": Effect.FAILS,  # raises RecursionError near the end of the thread's stack
-    "trace": Effect.NEEDS_GIL,  # ; Place. Adds it to the traceback of the exception that is set
-    "catch": Effect.NEEDS_GIL,  # takes the exception that is set, and gives it as a "ref"
-    "throw": Effect.NEEDS_GIL,  # an exception object, which becomes the one that is set
+    "poll": Opcode("(address (i32 | i64 | ptr))* ->", Effect.ANY),
+    "signalled": Opcode("-> i1", Effect.READS),  # whether a poll would do anything
+    "check_stack": Opcode("->", Effect.FAILS),  # raises RecursionError near the stack's end
+    "trace": Opcode("->", Effect.NEEDS_GIL, Place),  # adds to the traceback of what is being raised
+    "catch": Opcode("-> ref", Effect.NEEDS_GIL),  # takes the exception that is set
+    "throw": Opcode("ref ->", Effect.NEEDS_GIL),  # an exception, which becomes the one that is set
     # Batches have vectors, of kinds such as "f32x8", which the operations on numbers also take.
-    "splat": _PURE,  # a number, for every lane
-    "lanes": _PURE,  # 0, 1, 2 and so on
+    "splat": Opcode("value -> value"),  # a number, for every lane
+    "lanes": Opcode("-> int"),  # 0, 1, 2 and so on
     # A number and a vector; (the opcode that combines them from the first lane, fast-math flags).
-    "reduce": _PURE,
-    # address, i64 bytes between lanes, which lanes (all, unless that is 0 or a lane's size); Access
-    "load_lanes": Effect.READS,
-    "store_lanes": Effect.WRITES,  # the same, and then the vector
+    "reduce": Opcode("value value2 -> value"),
+    # address, bytes between lanes, which lanes (all, unless that distance is 0 or a lane's size)
+    "load_lanes": Opcode("ptr i64 i1 -> value", Effect.READS, Access),
+    "store_lanes": Opcode("ptr i64 i1 value ->", Effect.WRITES, Access),
     # These end a block.
-    "jump": _PURE,
-    "branch": _PURE,  # i1; True or False if that way is much the likelier. Edges: if true, if false
-    "return": _PURE,  # results
+    "jump unreachable": Opcode("->"),
+    # ; True or False if that way is much the likelier. Its edges are for true and for false.
+    "branch": Opcode("i1 ->"),
+    "return": Opcode(""),  # the function's results
     # References to release, once counts are written out; Places to trace first, from the innermost.
-    "unwind": _PURE,  # leaves the function with the exception that is set
-    "unreachable": _PURE,
+    "unwind": Opcode("ref* ->"),  # leaves the function with the exception that is set
 }
+OPCODES = {name: row for names, row in _ROWS.items() for name in names.split()}
 
 OF_NULL = "null"
 TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
 # The functions of "math" that have one right answer, and that processors have instructions for.
 # On one that has none, LLVM calls C's function, so only those that every libm has are here.
 EXACT_MATHS = frozenset(
-    [
-        "sqrt",
-        "fabs",
-        "copysign",
-        "fma",
-        "fmuladd",
-        "floor",
-        "ceil",
-        "trunc",
-        "rint",
-        "nearbyint",
-        "round",
-        "minnum",
-        "maxnum",
-        "minimum",
-        "maximum",
-        "smin",
-        "smax",
-        "umin",
-        "umax",
-        "abs",
-        "bswap",
-        "ctlz",
-        "cttz",
-        "ctpop",
-        "fshl",
-        "fshr",
-    ]
+    {"sqrt", "fabs", "copysign", "fma", "fmuladd", "floor", "ceil", "trunc", "rint"}
+    | {"smin", "smax", "umin", "umax", "abs", "bswap", "ctlz", "cttz", "ctpop", "fshl"}
 )
 # Those that fast math lets LLVM rewrite, or replace by vector forms that are a little less exact.
 APPROXIMATE_MATHS = frozenset({"exp", "exp2", "log", "log2", "log10", "sin", "cos", "pow"})
 # Those whose one result depends on nothing but their operands.
-VALUES = {name for name, effects in EFFECTS.items() if not effects} - TERMINATORS - {"slot", "keep"}
+VALUES = {name for name, row in OPCODES.items() if not row.effects} - TERMINATORS - {"slot", "keep"}
 
 
 def effects_of(operation: Operation) -> Effect:
@@ -130,7 +132,7 @@ def effects_of(operation: Operation) -> Effect:
     if operation.opcode in ("routine", "call"):
         assert isinstance(operation.detail, Routine | Function)
         return operation.detail.effects
-    return EFFECTS[operation.opcode]
+    return OPCODES[operation.opcode].effects
 
 
 def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from packed._compiler.ir.control_flow import operations_in
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Effect, Function
 from packed._compiler.ir.opcodes import effects_of
@@ -44,7 +45,7 @@ def has_long_reduction(flow: Flow) -> bool:
             if may_reorder and each.results:
                 lengths[each.results[0]] = 1 + max(lengths.get(atom, 0) for atom in each.operands)
         for edge in block.edges:
-            for to, atom in zip(edge.block.parameters, edge.arguments, strict=True):
+            for to, atom in edge.bindings():
                 lengths[to] = max(lengths.get(to, 0), lengths.get(atom, 0))
     return max(lengths.values(), default=0) > _LONGEST_REDUCTION
 
@@ -70,12 +71,11 @@ def _size(blocks: Iterable[Block]) -> int:
 
 
 def _count(blocks: Iterable[Block], opcodes: tuple[str, ...]) -> int:
-    return sum(each.opcode in opcodes for block in blocks for each in block.operations)
+    return sum(each.opcode in opcodes for each in operations_in(blocks))
 
 
 def _work_on_objects(blocks: Iterable[Block]) -> int:
     return sum(
         each.opcode in _ON_OBJECTS and Effect.NEEDS_GIL in effects_of(each)
-        for block in blocks
-        for each in block.operations
+        for each in operations_in(blocks)
     )

@@ -17,7 +17,7 @@ from llvmlite import binding
 
 from packed import _core
 from packed._compiler.ir.nodes import Function
-from packed._compiler.llvm.functions import ENTRY, write_module
+from packed._compiler.llvm.function_writer import ENTRY, write_module
 from packed._compiler.llvm.host import processor
 from packed._compiler.llvm.module import Module, Text
 from packed._platform import IS_WINDOWS

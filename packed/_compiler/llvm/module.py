@@ -47,11 +47,6 @@ def lanes_in(kind: Kind) -> int:
     return int(kind.partition("x")[2] or 1)
 
 
-def suffix_of(kind: Kind) -> str:
-    """The type as it is written in the name of an intrinsic."""
-    return f"v{lanes_in(kind)}{element_of(kind)}" if "x" in kind else kind
-
-
 def literal_text(literal: Literal) -> str:
     kind, value = literal.kind, literal.value
     if kind in ("ptr", "ref"):
@@ -122,9 +117,7 @@ class Module:
         self._declarations.setdefault(name, text)
         return name
 
-    def function(
-        self, name: str, result: str, parameters: Iterable[str], attributes: str = ""
-    ) -> str:
+    def function(self, name: str, result: str, parameters: Iterable[str], attributes: str) -> str:
         return self.declare(name, f"declare {result} {name}({', '.join(parameters)}) {attributes}")
 
     def bind(self, label: str, key: object, address: int) -> str:

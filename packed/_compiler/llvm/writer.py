@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Routine, Variable
-from packed._compiler.llvm.module import Module, type_of
+from packed._compiler.ir.nodes import Access, Atom, Block, Kind, Routine, Variable
+from packed._compiler.llvm.module import Module, alias_class, lanes_in, type_of
 
 
 class Writer:
@@ -55,9 +55,23 @@ class Writer:
         """The text of the instruction."""
         return f"call {self.module.routine(routine, attributes)}({arguments})"
 
+    def intrinsic(self, name: str, result: Kind | None, *arguments: str, flags: str = "") -> str:
+        """The text of a call, with arguments that have their types. LLVM declares the function."""
+        return f"call {flags} {type_of(result)} @llvm.{name}({', '.join(arguments)})"
+
+    def splat(self, kind: Kind, number: str) -> str:
+        """A vector with a number, which has its type, in every lane."""
+        vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
+        first = self.let(f"insertelement {vector} poison, {number}, i32 0")
+        return self.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
+
+    def access_tag(self, access: object) -> str:
+        assert isinstance(access, Access)
+        return self.module.alias_tag(alias_class(access))
+
     def side_effect(self) -> None:
         """It does nothing, but LLVM keeps the branch that leads to it."""
-        self.do(f"call void {self.module.function('@llvm.sideeffect', 'void', [])}()")
+        self.do(self.intrinsic("sideeffect", None))
 
     def start(self, label: str) -> None:
         self.label = label

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from packed._compiler.ir.control_flow import reachable_functions, recursive_functions
 from packed._compiler.ir.nodes import Function, Place
 from packed._compiler.options import Options
+from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
 from packed._compiler.transforms.escapes import stack_records
 from packed._compiler.transforms.fast_loops import add_fast_loops
@@ -15,7 +16,6 @@ from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
-from packed._compiler.transforms.squares import defer_squares
 from packed._compiler.transforms.threads import Threads
 from packed._compiler.transforms.unrolling import unroll_short_loops
 

@@ -21,8 +21,8 @@ from packed._compiler.ir.loops import Flow, Loop
 from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Variable
 from packed._compiler.transforms.fast_loops import batches, single
 from packed._compiler.transforms.fast_loops.analysis import Analysis
-from packed._compiler.transforms.fast_loops.paths import Path, Unsuitable
 from packed._compiler.transforms.fast_loops.prelude import Prelude
+from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable
 
 # The passes that the original makes before the fast loop is tried again.
 _PATIENCE = batches.MOST_PASSES

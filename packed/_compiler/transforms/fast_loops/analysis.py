@@ -12,7 +12,7 @@ from packed._compiler.ir.loops import Flow, step_of
 from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Region, width_of
 from packed._compiler.ir.opcodes import VALUES
 from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
-from packed._compiler.transforms.fast_loops.paths import Path, require
+from packed._compiler.transforms.fast_loops.usual_path import Path, require
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.ranges import Ranges, name_of
 

@@ -28,9 +28,9 @@ from packed._compiler.transforms.fast_loops.analysis import Analysis, kind_of, s
 from packed._compiler.transforms.fast_loops.carried import Carried
 from packed._compiler.transforms.fast_loops.dependence import require_independence
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
-from packed._compiler.transforms.fast_loops.paths import require
+from packed._compiler.transforms.fast_loops.lane_values import Vectors
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
-from packed._compiler.transforms.fast_loops.vectors import Vectors
+from packed._compiler.transforms.fast_loops.usual_path import require
 from packed._compiler.transforms.ranges import name_of
 
 MOST_PASSES = 32  # in a batch

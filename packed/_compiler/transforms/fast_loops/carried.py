@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Variable
 from packed._compiler.transforms.fast_loops.analysis import Analysis
-from packed._compiler.transforms.fast_loops.paths import require
-from packed._compiler.transforms.fast_loops.vectors import Vectors, lane_for
+from packed._compiler.transforms.fast_loops.lane_values import Vectors, lane_for
+from packed._compiler.transforms.fast_loops.usual_path import require
 from packed._compiler.transforms.ranges import name_of
 
 

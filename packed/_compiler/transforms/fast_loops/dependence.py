@@ -12,8 +12,8 @@ from packed._compiler.ir.nodes import Atom, Literal, Operation
 from packed._compiler.ir.polynomials import ARITHMETIC, Polynomial
 from packed._compiler.transforms.effects import access_of, may_overlap
 from packed._compiler.transforms.fast_loops.analysis import Analysis, size_of
-from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
+from packed._compiler.transforms.fast_loops.usual_path import require
 from packed._compiler.transforms.folding import integer_in
 
 _MOST_PAIRS = 48  # that are tested for overlap

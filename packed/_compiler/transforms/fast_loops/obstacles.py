@@ -10,7 +10,7 @@ from packed._compiler.ir.nodes import Effect, Function, Operation, Region
 from packed._compiler.ir.opcodes import APPROXIMATE_MATHS, effects_of, is_intrinsic
 from packed._compiler.transforms.effects import access_of
 from packed._compiler.transforms.fast_loops.analysis import Analysis, size_of
-from packed._compiler.transforms.fast_loops.paths import Path, Unsuitable
+from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable
 from packed._compiler.transforms.folding import integer_in
 
 NO_GAIN = "the compiler expects no gain from it"

@@ -9,9 +9,9 @@ from packed._compiler.ir.editing import copy_blocks, rename_uses
 from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Block, Function, Literal
 from packed._compiler.transforms.fast_loops.analysis import Analysis
-from packed._compiler.transforms.fast_loops.paths import Path, require
 from packed._compiler.transforms.fast_loops.prefetching import Prefetcher
 from packed._compiler.transforms.fast_loops.prelude import Prelude
+from packed._compiler.transforms.fast_loops.usual_path import Path, require
 
 _WORTH = 20  # operations that are worth copying to save one test
 _SHORT = 16  # operations, beside which counting the passes is a large cost

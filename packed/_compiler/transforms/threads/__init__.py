@@ -37,7 +37,7 @@ class Threads:
 
     def let_others_run(self, if_serial: Callable[[Place, str], None] | None = None) -> None:
         if self.has_prange:
-            from packed._compiler.transforms.threads.parallel import split_loops
+            from packed._compiler.transforms.threads.splitting import split_loops
 
             self.in_chunks = split_loops(self.entry, self.bodies, if_serial)
             self.free |= self.in_chunks

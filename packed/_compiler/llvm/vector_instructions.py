@@ -4,21 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from packed._compiler.ir.nodes import Access, Literal, Operation, element_of, width_of
+from packed._compiler.ir.nodes import Literal, Operation, element_of, width_of
 from packed._compiler.ir.opcodes import is_interleaved
-from packed._compiler.llvm.module import alias_class, lanes_in, suffix_of, type_of
-from packed._compiler.llvm.numbers import flags_text, intrinsic
+from packed._compiler.llvm.module import lanes_in, type_of
+from packed._compiler.llvm.scalar_instructions import flags_text, intrinsic
 from packed._compiler.llvm.writer import Writer
 
 
 def _splat(writer: Writer, operation: Operation) -> str:
-    return repeated(writer, operation.results[0].kind, writer.listed(operation.operands))
-
-
-def repeated(writer: Writer, kind: str, number: str) -> str:
-    vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
-    first = writer.let(f"insertelement {vector} poison, {number}, i32 0")
-    return writer.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
+    return writer.splat(operation.results[0].kind, writer.listed(operation.operands))
 
 
 def _lanes(writer: Writer, operation: Operation) -> str:
@@ -30,11 +24,9 @@ def _reduce(writer: Writer, operation: Operation) -> str:
     assert isinstance(operation.detail, tuple)
     (opcode, flags), (start, vector) = operation.detail, operation.operands
     element = element_of(vector.kind)
-    name = f"@llvm.vector.reduce.{opcode}.{suffix_of(vector.kind)}"
-    operands = operation.operands if opcode == "fadd" else (vector,)
-    writer.module.function(name, type_of(element), [type_of(each.kind) for each in operands])
-    call = f"call {flags_text(flags)} {type_of(element)} {name}({writer.listed(operands)})"
-    result = writer.let(call)
+    operands = writer.listed(operation.operands if opcode == "fadd" else [vector])
+    name = f"vector.reduce.{opcode}"
+    result = writer.let(writer.intrinsic(name, element, operands, flags=flags_text(flags)))
     if element != start.kind:
         result = writer.let(f"sext {element} {result} to {start.kind}")
     if opcode in ("smin", "smax"):
@@ -53,15 +45,12 @@ def _places(writer: Writer, operation: Operation, kind: str) -> list[str] | None
     return [writer.let(f"getelementptr inbounds i8, {start}, i64 {each}") for each in offsets]
 
 
-def _tag(writer: Writer, operation: Operation) -> str:
-    assert isinstance(operation.detail, Access)
-    return writer.module.alias_tag(alias_class(operation.detail))
-
-
 def _load_lanes(writer: Writer, operation: Operation) -> str:
     (address, step, mask), kind = operation.operands, operation.results[0].kind
-    vector, element, tag = type_of(kind), type_of(element_of(kind)), _tag(writer, operation)
-    if isinstance(step, Literal) and step.value == 0:
+    vector, element = type_of(kind), type_of(element_of(kind))
+    tag = writer.access_tag(operation.detail)
+    assert isinstance(step, Literal)
+    if step.value == 0:
         # If no lane wants it, the address may be anything, so the stack is read instead.
         bits = f"i{lanes_in(kind)}"
         lanes = writer.let(f"bitcast {writer.typed(mask)} to {bits}")
@@ -69,10 +58,9 @@ def _load_lanes(writer: Writer, operation: Operation) -> str:
         spare = writer.slot(8)
         writer.do(f"store i64 0, ptr {spare}")
         place = writer.let(f"select i1 {is_wanted}, {writer.typed(address)}, ptr {spare}")
-        return repeated(
-            writer, kind, f"{element} {writer.let(f'load {element}, ptr {place}, align 1')}"
-        )
-    if isinstance(step, Literal) and is_interleaved(int(step.value), width_of(kind) // 8):
+        value = writer.let(f"load {element}, ptr {place}, align 1")
+        return writer.splat(kind, f"{element} {value}")
+    if is_interleaved(int(step.value), width_of(kind) // 8):
         return _load_interleaved(writer, operation, int(step.value) * 8 // width_of(kind))
     if places := _places(writer, operation, kind):
         result = "poison"
@@ -82,10 +70,8 @@ def _load_lanes(writer: Writer, operation: Operation) -> str:
         return result
     if isinstance(mask, Literal) and mask.value:
         return writer.let(f"load {vector}, {writer.typed(address)}, align 1{tag}")
-    name = f"@llvm.masked.load.{suffix_of(kind)}.p0"
-    writer.module.function(name, vector, ["ptr", "i32", type_of(mask.kind), vector])
-    arguments = f"{writer.typed(address)}, i32 1, {writer.typed(mask)}, {vector} zeroinitializer"
-    return writer.let(f"call {vector} {name}({arguments})")
+    arguments = f"ptr align 1 {writer.value(address)}", writer.listed([mask, Literal(kind, 0)])
+    return writer.let(writer.intrinsic("masked.load", kind, *arguments))
 
 
 def _load_interleaved(writer: Writer, operation: Operation, stride: int) -> str:
@@ -95,7 +81,9 @@ def _load_interleaved(writer: Writer, operation: Operation, stride: int) -> str:
     last, result = (lanes - 1) * stride + 1 - lanes, "poison"
     for start in (*range(0, last, lanes), last):
         place = writer.let(f"getelementptr inbounds {element}, {address}, i64 {start}")
-        part = writer.let(f"load {vector}, ptr {place}, align 1{_tag(writer, operation)}")
+        part = writer.let(
+            f"load {vector}, ptr {place}, align 1{writer.access_tag(operation.detail)}"
+        )
         wanted = ((lane, lane * stride - start) for lane in range(lanes))
         order = ", ".join(f"i32 {lanes + at if 0 <= at < lanes else lane}" for lane, at in wanted)
         mixed = f"{vector} {result}, {vector} {part}, <{lanes} x i32> <{order}>"
@@ -104,23 +92,17 @@ def _load_interleaved(writer: Writer, operation: Operation, stride: int) -> str:
 
 
 def _store_lanes(writer: Writer, operation: Operation) -> None:
-    (address, _, mask, value), tag = operation.operands, _tag(writer, operation)
+    (address, _, mask, value), tag = operation.operands, writer.access_tag(operation.detail)
     if places := _places(writer, operation, value.kind):
+        element = type_of(element_of(value.kind))
         for lane, place in enumerate(places):
-            element = writer.let(f"extractelement {writer.typed(value)}, i32 {lane}")
-            writer.do(
-                f"store {type_of(element_of(value.kind))} {element}, ptr {place}, align 1{tag}"
-            )
+            number = writer.let(f"extractelement {writer.typed(value)}, i32 {lane}")
+            writer.do(f"store {element} {number}, ptr {place}, align 1{tag}")
     elif isinstance(mask, Literal) and mask.value:
         writer.do(f"store {writer.listed([value, address])}, align 1{tag}")
     else:
-        name = f"@llvm.masked.store.{suffix_of(value.kind)}.p0"
-        writer.module.function(
-            name, "void", [type_of(value.kind), "ptr", "i32", type_of(mask.kind)]
-        )
-        writer.do(
-            f"call void {name}({writer.listed([value, address])}, i32 1, {writer.typed(mask)})"
-        )
+        arguments = writer.typed(value), f"ptr align 1 {writer.value(address)}", writer.typed(mask)
+        writer.do(writer.intrinsic("masked.store", None, *arguments))
 
 
 EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {

@@ -5,8 +5,7 @@ from __future__ import annotations
 from packed._compiler.ir.nodes import Literal, Operation, with_element
 from packed._compiler.llvm import libm
 from packed._compiler.llvm.module import lanes_in, literal_text, type_of
-from packed._compiler.llvm.numbers import intrinsic
-from packed._compiler.llvm.vectors import repeated
+from packed._compiler.llvm.scalar_instructions import intrinsic
 from packed._compiler.llvm.writer import Writer
 from packed._platform import POW_ERROR
 
@@ -60,7 +59,7 @@ def _mend_lanes(writer: Writer, kind: str, x: str, start: tuple[str, str, str], 
     power = _by_library(writer, let(f"extractelement {real} {x}, {bits} {lane}"))
     writer.do(f"{rest} = and {bits} {left}, {let(f'sub {bits} {left}, 1')}")
     mask = let(f"bitcast {bits} {let(f'xor {bits} {left}, {rest}')} to <{lanes} x i1>")
-    powers = repeated(writer, kind, f"double {power}")
+    powers = writer.splat(kind, f"double {power}")
     writer.do(f"{mended} = select <{lanes} x i1> {mask}, {real} {powers}, {real} {values}")
     writer.branch(let(f"icmp ne {bits} {rest}, 0"), loop, after, False)
     return mended

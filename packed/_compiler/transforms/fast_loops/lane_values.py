@@ -10,8 +10,8 @@ from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Variable, width_of
 from packed._compiler.ir.opcodes import VALUES, is_intrinsic
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
-from packed._compiler.transforms.fast_loops.paths import require
 from packed._compiler.transforms.fast_loops.prelude import Prelude
+from packed._compiler.transforms.fast_loops.usual_path import require
 from packed._compiler.transforms.folding import integer_in
 from packed._compiler.transforms.ranges import Interval, decided, exact_result, name_of, result_of
 

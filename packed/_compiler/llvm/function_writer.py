@@ -9,17 +9,24 @@ from packed._compiler.ir.control_flow import callee_of, reachable_functions, suc
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
 from packed._compiler.ir.opcodes import OF_NULL
-from packed._compiler.llvm import calls, counts, memory, numbers, squares, vectors
+from packed._compiler.llvm import (
+    c_calls,
+    memory,
+    reference_counts,
+    scalar_instructions,
+    vector_instructions,
+)
 from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
+from packed._compiler.llvm.exact_squares import square
 from packed._compiler.llvm.module import Definition, Module, type_of
-from packed._compiler.llvm.parallel import run_chunks
+from packed._compiler.llvm.thread_pool import run_chunks
 from packed._compiler.llvm.unwinding import Unwinder
 from packed._compiler.llvm.writer import Writer
 
 ENTRY = "entry"
 _ROW = 64
-_EMITTERS = numbers.EMITTERS | memory.EMITTERS | counts.EMITTERS | calls.EMITTERS | vectors.EMITTERS
-_EMITTERS["square"] = squares.square
+_EMITTERS = scalar_instructions.EMITTERS | vector_instructions.EMITTERS | {"square": square}
+_EMITTERS |= memory.EMITTERS | reference_counts.EMITTERS | c_calls.EMITTERS
 
 
 def write_module(entry: Function) -> Module:
@@ -109,7 +116,7 @@ class _FunctionWriter(Writer):
         if self.unwinder.rows:
             self.unwinder.start()
             if self.held:
-                counts.sweep(self)
+                reference_counts.sweep(self)
             self.leave((), has_failed=True)
         for block, position in starts.items():
             self.lines[position] += self.phis(block)

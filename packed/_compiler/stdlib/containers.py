@@ -15,22 +15,12 @@ from packed._containers.sequences import Array
 from packed._core import Container, StaleViewError, same
 
 if TYPE_CHECKING:
-    from packed._core import Map, Set
+    from packed._core import Map
 
 _T = TypeVar("_T")
 _V = TypeVar("_V")
 Stamp = tuple[int, int]
 Columns = tuple["Array[float]", ...]
-
-
-def append_each(target: Container[_T], items: Iterable[_T]) -> None:
-    for item in items:
-        target.append(item)
-
-
-def add_each(target: Set[_T], keys: Iterable[_T]) -> None:
-    for key in keys:
-        target.add(key)
 
 
 def put_each(target: Map[_T, _V], pairs: Iterable[tuple[_T, _V]]) -> None:

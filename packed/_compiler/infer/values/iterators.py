@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from functools import cached_property
-
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import (
     ANY,
     MOST_WRAPPERS,
     UNEXPECTED,
-    Composite,
+    Derived,
     Type,
     Value,
 )
@@ -22,16 +19,8 @@ _NEXT = Routine("next_item", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
 _HAS_RAISED = Routine("has_raised", "i32", (), Effect.NEEDS_GIL | Effect.READS | Effect.FAILS)
 
 
-class Iterator(Composite):
-    """One that lives in registers. It is boxed only before it has started.
-
-    Its first part is what it runs over. Iterators over different families stay apart when they are
-    joined, so that part is a union only if it was given as one.
-    """
-
-    @cached_property
-    def family(self) -> Hashable:
-        return super().family, self.parts[0].family
+class Iterator(Derived):
+    """One that lives in registers, over its first part. It is boxed only before it has started."""
 
     @property
     def is_linear(self) -> bool:

@@ -268,6 +268,17 @@ class Composite(Type):
         return Value(self, *(atom for part in parts for atom in part.atoms))
 
 
+class Derived(Composite):
+    """A view of its first part. Views of different families stay apart when they are joined.
+
+    So that part is a union only if it was given as one.
+    """
+
+    @cached_property
+    def family(self) -> Hashable:
+        return super().family, self.parts[0].family
+
+
 class Union(Composite):
     """A tag, then room for one type of each of several families. What is not in use is zero.
 

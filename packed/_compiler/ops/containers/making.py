@@ -22,7 +22,8 @@ from packed._compiler.ops.storage.fields import FieldObject
 from packed._compiler.ops.storage.places import Root
 from packed._compiler.ops.storage.sequences import is_sequence
 from packed._compiler.ops.tables.entries import is_table
-from packed._compiler.stdlib import containers
+from packed._compiler.stdlib.builtins import add_each
+from packed._compiler.stdlib.containers import put_each
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
@@ -89,7 +90,7 @@ def _is_compiled(items: Value) -> bool:
 def _filled(c: Context, root: Root, items: Value) -> Value:
     made = _empty(c, root)
     if _is_compiled(items):
-        c.apply(containers.append_each, made, items)
+        c.apply(add_each, constant(Container.append), made, items)
     else:
         in_bulk(Container.extend, c, made, items)
     return made
@@ -109,9 +110,10 @@ def construct(
     if keywords or len(arguments) > 1 or (arguments and not is_lazy(arguments[0])):
         return c.expect(in_bulk(cls, c, *arguments, **keywords).atom, made)
     table = c.expect(in_bulk(Table.__new__, c, constant(cls)).atom, made)
-    if arguments:
-        is_map = issubclass(cls, HashMap)
-        c.apply(containers.put_each if is_map else containers.add_each, table, *arguments)
+    if arguments and issubclass(cls, HashMap):
+        c.apply(put_each, table, *arguments)
+    elif arguments:
+        c.apply(add_each, constant(HashSet.add), table, *arguments)
     return table
 
 
@@ -164,7 +166,7 @@ def measure(c: Context, sequence: Value, name: Value) -> Value | None:
     root = type_of_copy(sequence) if known(name) in ("capacity", "nbytes") else None
     if root is None or not root.is_stock:
         return None
-    return Value(LENGTH, c.expect(c.invoke(getattr, sequence, name), I64).atom)
+    return Value(LENGTH, c.invoke_as(I64, getattr, sequence, name).atom)
 
 
 @rule_for_each(_GIVING_A_TABLE, is_table, ...)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
@@ -19,7 +19,7 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Known, Object, Type, Value
+from packed._compiler.infer.values.lattice import ANY, NONE, Derived, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class
@@ -42,16 +42,12 @@ _ADD = Routine("add_to_pool", "i32", ("ref", "ptr"), EDITS)
 _REMOVE = Routine("pool_remove", "i32", ("ref", "i64"), Effect.ANY)
 
 
-class PoolType(Composite):
+class PoolType(Derived):
     """Its parts are the pool and its pile."""
 
     @property
     def cls(self) -> type | None:
         return self.parts[0].cls
-
-    @property
-    def family(self) -> Hashable:
-        return self
 
     def reboxed(self) -> Type:
         return ANY if self.parts[1].reboxed() == ANY else self
@@ -233,10 +229,6 @@ def extend(c: Context, pool: Value, rows: Value) -> Value:
 
 class ItemIterator(Iterator):
     """Its parts are a pool and an iterator over its pile."""
-
-    @property
-    def family(self) -> Hashable:
-        return ItemIterator, self.parts[0]
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(Pool.items, value.parts[0])

@@ -349,7 +349,7 @@ def member_by_value(
 
 
 @codec_of(definitions.Choice)
-class Positions(OverInteger):
+class ChoiceField(OverInteger):
     @property
     def objects(self) -> tuple[object, ...]:
         assert isinstance(self.info.logical, definitions.Choice)

@@ -12,7 +12,7 @@ from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, folder
 from packed._compiler.infer.table import classifier
-from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.lattice import ALLOCATES, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
 from packed._compiler.ops.logical.stored import OverInteger, Unboxed
@@ -30,10 +30,9 @@ RANGES = {
     dt.time: Int(0, DAY - 1),
     dt.timedelta: TICKS_IN_A_WORD,
 }
-_ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
 _LOOKS = Effect.NEEDS_GIL | Effect.READS
-_NEW_DATETIME = Routine("new_datetime", "ref", ("i64", "ref", "i64"), _ALLOCATES)
-_NEW_NUMPY = Routine("new_numpy_time", "ref", ("i64", "ref"), _ALLOCATES)
+_NEW_DATETIME = Routine("new_datetime", "ref", ("i64", "ref", "i64"), ALLOCATES)
+_NEW_NUMPY = Routine("new_numpy_time", "ref", ("i64", "ref"), ALLOCATES)
 _COUNT_OF_NUMPY = Routine("count_of_numpy_time", "i64", ("ref", "ref"), _LOOKS)
 _FOLD_IN_ZONE = Routine("fold_in_zone", "i64", ("ref", "ref", "i64"), _LOOKS)
 
@@ -87,7 +86,7 @@ class Plain(Time):
         _core.runtime["prepare_times"]()
         if self.exact is dt.datetime:
             return c.routine(_NEW_DATETIME, value.atom, address_of(None), word(0))
-        routine = Routine(f"new_{self.exact.__name__}", "ref", ("i64",), _ALLOCATES)
+        routine = Routine(f"new_{self.exact.__name__}", "ref", ("i64",), ALLOCATES)
         return c.routine(routine, value.atom)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
@@ -247,7 +246,9 @@ def exactly(c: Context, name: str, left: Value, right: Value | int) -> Value:
 
 
 @codec_of(definitions.Time)
-class Ticks(OverInteger):
+class TimeField(OverInteger):
+    """It stores ticks of its unit, each of which is `scale` of the count in a register."""
+
     def __init__(self, slot: Slot) -> None:
         super().__init__(slot)
         logical = slot.info.logical

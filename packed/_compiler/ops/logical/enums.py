@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial, reduce
 from typing import Self
@@ -179,15 +179,6 @@ def _is_member(c: Context, value: Value) -> Atom:
     return TRUE if value.type.is_member else _has_member(c, value.type.enum, as_int(c, value))
 
 
-def _or_python(
-    c: Context, is_usual: Atom, natively: Callable[[], Value], function: object, *operands: Value
-) -> Value:
-    def slowly() -> Value:
-        return Value(UNEXPECTED, c.invoke(function, *operands))
-
-    return c.either(is_usual, natively, slowly, likely=True)
-
-
 @rule(call_class)
 def member_by_value(
     c: Context, cls: type, arguments: Sequence[Value], keywords: dict[str, Value]
@@ -203,7 +194,7 @@ def member_by_value(
     if whole.is_flag and not is_plain_lookup(c, cls):
         return None
     if whole.is_flag or not is_plain_lookup(c, cls):
-        return _or_python(c, exists, lambda: member, cls, *arguments)
+        return c.usually(exists, lambda: member, UNEXPECTED, cls, *arguments)
     c.check(exists, cls, c.passed(number))
     return member
 
@@ -231,10 +222,10 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
         position = position_among(c, _numbers(cls), number)
         listed = partial(choices.looked_up, c, [each._name_ for each in members], position)
         is_listed = c.compare("sge", position, 0) if issubclass(cls, enum.Flag) else TRUE
-        return _or_python(c, is_listed, listed, getattr, value, given)
+        return c.usually(is_listed, listed, UNEXPECTED, getattr, value, given)
 
     if value.type.is_flag or hasattr(int, name):
-        return _or_python(c, _is_member(c, value), of_member, getattr, value, given)
+        return c.usually(_is_member(c, value), of_member, UNEXPECTED, getattr, value, given)
     c.check(_is_member(c, value), _no_attribute, address_of(name), c.passed(number))
     return of_member()
 
@@ -262,11 +253,11 @@ def combine(function: object, c: Context, left: Value, right: Value) -> Value | 
     def natively() -> Value:
         number = c.apply(function, *numbers)
         is_usual = c.all_of(_are_members(c, left, right), _has_member(c, cls, number))
-        return _or_python(c, is_usual, partial(_member, cls, number), function, left, right)
+        return c.usually(is_usual, lambda: _member(cls, number), UNEXPECTED, function, left, right)
 
     # A negative number and one past i64 can give 65 bits, of which a flag keeps fewer.
     fit = (c.all_of(*(within(c, n, room) for n in numbers)) for room in (I64, Int(0, WIDE.high)))
-    return _or_python(c, c.any_of(*fit), natively, function, left, right)
+    return c.usually(c.any_of(*fit), natively, UNEXPECTED, function, left, right)
 
 
 @rule(operator.invert, Numbered)
@@ -283,7 +274,7 @@ def invert(c: Context, value: Value) -> Value | None:
     if named & (named + 1) == 0 and bounds(number).lies_within(Int(0, named)):
         return _member(cls, inverted())
     is_usual = _is_plain_combination(c, cls, number)
-    return _or_python(c, is_usual, lambda: _member(cls, inverted()), operator.invert, value)
+    return c.usually(is_usual, lambda: _member(cls, inverted()), UNEXPECTED, operator.invert, value)
 
 
 @rule(operator.contains, Numbered, Numbered)
@@ -295,14 +286,15 @@ def contains(c: Context, flags: Value, wanted: Value) -> Value | None:
         bits = as_int(c, wanted)
         return c.apply(operator.eq, c.apply(operator.and_, as_int(c, flags), bits), bits)
 
-    return _or_python(c, _are_members(c, flags, wanted), natively, operator.contains, flags, wanted)
+    is_usual = _are_members(c, flags, wanted)
+    return c.usually(is_usual, natively, UNEXPECTED, operator.contains, flags, wanted)
 
 
 rule(operator.truth, Numbered)(lambda c, value: c.apply(operator.truth, as_int(c, value)))
 
 
 @codec_of(IntegerEnum)
-class Numbers(OverInteger):
+class EnumField(OverInteger):
     @property
     def enum(self) -> type[enum.IntEnum | enum.IntFlag]:
         assert self.info.logical is not None

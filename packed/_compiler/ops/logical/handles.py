@@ -8,7 +8,7 @@ from collections.abc import Callable
 from packed._compiler.infer.builder import FIXED, TRUE, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import class_classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
+from packed._compiler.infer.values.lattice import ALLOCATES, NONE, Known, Type, Value, members_of
 from packed._compiler.infer.values.scalars import I64, Int, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger, Unboxed
@@ -18,7 +18,7 @@ from packed._compiler.ops.storage.places import Location
 from packed._core import Handle
 from packed._schema.logical.handles import Handles
 
-_NEW = Routine("box_handle", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES)
+_NEW = Routine("box_handle", "ref", ("i64",), ALLOCATES | Effect.WRITES)
 _U64 = Int(0, 2**64 - 1)
 
 

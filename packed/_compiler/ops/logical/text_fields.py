@@ -147,6 +147,8 @@ def _nonzero_bytes(c: Context, bits: Atom) -> Atom:
 
 
 class Fixed(TextCodec):
+    """Text or bytes that fill a field of one size, with any padding."""
+
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         info, highest = self.info, self.type.highest
         if not self.type.is_short:

@@ -184,10 +184,8 @@ def truth(c: Context, time: Value) -> Value:
     return c.apply(operator.truth, count_of(time)) if _is_duration(time.type) else boolean(True)
 
 
-@rule(hash, Time)
-def hash_time(c: Context, time: Value) -> Value:
-    """Python hashes a time by its pickled state, so that takes the object."""
-    return c.expect(c.invoke(hash, time), I64)
+# Python hashes a time by its pickled state, so that takes the object.
+rule(hash, Time)(lambda c, time: c.invoke_as(I64, hash, time))
 
 
 def _scaled(c: Context, number: Value, times: int, plus: int, by: int) -> list[Value]:

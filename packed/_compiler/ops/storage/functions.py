@@ -116,6 +116,6 @@ def same(c: Context, *pair: Value) -> Value:
     info = info_in(pair[0])
     are_alike = all(is_one_record(each.type) and info_in(each) is info for each in pair)
     if not (are_alike and any(size for _, size in info.columns)):
-        return c.expect(c.invoke(_core.same, *pair), BOOL)
+        return c.invoke_as(BOOL, _core.same, *pair)
     parts = (next(at for at, size in locate(c, each).columns(info) if size) for each in pair)
     return boolean(c.compare("eq", *(part.address() for part in parts)))

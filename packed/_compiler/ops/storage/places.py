@@ -26,7 +26,7 @@ from packed._compiler.infer.builder import (
 )
 from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.values.lattice import ANY, Boxed, Composite, Type, Value
+from packed._compiler.infer.values.lattice import ANY, Boxed, Derived, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine, Variable
 from packed._compiler.ops.attributes import Polymorphic
@@ -180,7 +180,7 @@ class Instance(Polymorphic):
         return Location(find, self.info.is_splittable)
 
 
-class Place(Composite):
+class Place(Derived):
     """Something inside a record or a container, which is its first part."""
 
     info: TypeInfo
@@ -189,10 +189,6 @@ class Place(Composite):
     def cls(self) -> type | None:
         cls: type | None = self.info.cls
         return cls
-
-    @cached_property
-    def family(self) -> Hashable:
-        return replace(self, parts=()), self.parts[0].family
 
     def reboxed(self) -> Type:
         is_followed = self.info.kind == "record"
@@ -296,17 +292,13 @@ class Root(Boxed):
         return super().unbox(c, reference, otherwise)
 
 
-class Window(Composite):
+class Window(Derived):
     """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
 
     @property
     def cls(self) -> type:
         cls: type = self.parts[0].cls._slice_class()  # type: ignore[union-attr]
         return cls
-
-    @cached_property
-    def family(self) -> Hashable:
-        return Window, self.parts[0].family
 
     def widened(self) -> Type:
         sequence, _, step, *_ = self.parts

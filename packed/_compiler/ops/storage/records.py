@@ -55,7 +55,7 @@ def own_class(c: Context, record: Value, name: Value) -> Value | None:
         return None
     found = (c.assumptions.class_attribute(cls, "__class__") for cls in classes_of(record.type))
     is_plain = all(each is vars(_core.Record)["__class__"] for each in found)
-    is_plain = is_plain and _is_left_alone(c, record, "__getattribute__")
+    is_plain = is_plain and is_left_alone(c, record, "__getattribute__")
     return c.apply(type, record) if is_plain else None
 
 
@@ -105,8 +105,9 @@ def watch_bases(c: Context, cls: type, *names: str) -> None:
             c.assumptions.class_attribute(base, name)
 
 
-def _is_left_alone(c: Context, record: Value, special: str) -> bool:
-    return all(is_built_in(c, cls, special) for cls in classes_of(record.type))
+def is_left_alone(c: Context, value: Value, *special: str) -> bool:
+    """Whether none of the value's classes has Python code under these special names."""
+    return all(is_built_in(c, cls, name) for cls in classes_of(value.type) for name in special)
 
 
 def _meaning(c: Context, cls: type, name: str) -> Hashable:
@@ -124,7 +125,7 @@ def _meaning(c: Context, cls: type, name: str) -> Hashable:
 @rule(getattr, is_record, Known)
 def read_attribute(c: Context, record: Value, given: Value) -> Value | None:
     name = known(given)
-    if not (isinstance(name, str) and _is_left_alone(c, record, "__getattribute__")):
+    if not (isinstance(name, str) and is_left_alone(c, record, "__getattribute__")):
         return None
 
     def read(narrowed: Value) -> Value:
@@ -196,7 +197,7 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
     name = known(given)
     if not (is_record(record.type) and isinstance(name, str)):
         return None
-    if not _is_left_alone(c, record, "__setattr__"):
+    if not is_left_alone(c, record, "__setattr__"):
         return None
 
     def codec_in(cls: type) -> Codec | None:

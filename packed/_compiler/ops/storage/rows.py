@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Type, Value, members_of
+from packed._compiler.infer.values.lattice import ALLOCATES, Type, Value, members_of
 from packed._compiler.ir.nodes import Effect, Kind, Literal, Routine
 from packed._compiler.ops.storage.places import Instance, Location, Stored, locate
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
 
 LARGEST_IN_REGISTERS = 512
-_ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS | Effect.WRITES
-_BLANK_RECORD = Routine("blank_record", "ref", ("ref",), _ALLOCATES)
-_OWN = Routine("own_row", "i32", ("ref", "ptr"), _ALLOCATES | Effect.READS)
+_BLANK_RECORD = Routine("blank_record", "ref", ("ref",), ALLOCATES | Effect.WRITES)
+_OWN = Routine("own_row", "i32", ("ref", "ptr"), ALLOCATES | Effect.READS | Effect.WRITES)
 
 
 def words(size: int) -> list[tuple[int, Kind]]:

@@ -165,10 +165,6 @@ class SequenceIterator(Iterator):
         following = SequenceIterator.of([sequence, after, epoch], self.backwards)
         return read(c, run, index.atom), following
 
-    @property
-    def family(self) -> object:
-        return SequenceIterator, self.backwards, self.parts[0].family
-
 
 @rule_for_each((intrinsics.iterate, reversed), is_readable)
 def iterate(function: object, c: Context, sequence: Value) -> Value | None:

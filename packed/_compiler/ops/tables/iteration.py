@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable
 from types import FunctionType
 from typing import NoReturn
 
@@ -12,13 +11,13 @@ from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import Composite, Type, Value
+from packed._compiler.infer.values.lattice import Derived, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.storage.codecs import read
+from packed._compiler.ops.storage.records import is_left_alone
 from packed._compiler.ops.tables.entries import Entries, Table, is_table
 from packed._compiler.ops.tables.index import Index
-from packed._compiler.ops.tables.methods import is_left_alone
 from packed._containers.maps import HashMap
 from packed._core import StaleViewError
 
@@ -27,14 +26,10 @@ _SEEK = Routine("pk_table_seek", "i64", ("ptr", "i64", "i64"), Effect.READS)
 _FIELDS = {"keys": (0,), "values": (1,), "items": (0, 1)}
 
 
-class TableView(Composite):
+class TableView(Derived):
     """Its one part is a map, and `name` is the method that made it."""
 
     name: str
-
-    @property
-    def family(self) -> Hashable:
-        return TableView, self.name, self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:
         return c.invoke(getattr(HashMap, self.name), *value.parts)
@@ -49,10 +44,6 @@ class TableIterator(Iterator):
 
     name: str
     backwards: bool
-
-    @property
-    def family(self) -> Hashable:
-        return TableIterator, self.name, self.backwards, self.parts[0].family
 
     def box(self, c: Context, value: Value) -> Atom:
         table = value.parts[0]

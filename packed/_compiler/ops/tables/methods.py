@@ -12,20 +12,13 @@ from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Type, Value, join_all
 from packed._compiler.infer.values.scalars import LENGTH, boolean
-from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.blobs import freed_on_failure
 from packed._compiler.ops.storage.codecs import Codec, read, type_given
 from packed._compiler.ops.storage.construction import can_construct
-from packed._compiler.ops.storage.records import can_write, overwrite
+from packed._compiler.ops.storage.records import can_write, is_left_alone, overwrite
 from packed._compiler.ops.tables.entries import Entries, Found, Key, Table, is_table
 from packed._core import Map, Set
-
-
-def is_left_alone(c: Context, table: Value, *special: str) -> bool:
-    """Whether the table's class has no special methods of its own by these names."""
-    cls = table.type.cls
-    return cls is not None and all(is_built_in(c, cls, name) for name in special)
 
 
 def _raise_key_error(key: object) -> NoReturn:

@@ -36,8 +36,8 @@ from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real
 from packed._compiler.ops.numbers.integers import IntSubclass, as_int, bounds, clipped, within
+from packed._compiler.ops.storage.elements import slice_bounds
 from packed._compiler.ops.storage.places import Place, locate
-from packed._compiler.ops.storage.sequences import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.stdlib import vectors
 

@@ -18,14 +18,14 @@ from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.blobs import freed_on_failure
 from packed._compiler.ops.storage.codecs import Codec, field_codec, read, type_given
 from packed._compiler.ops.storage.construction import can_construct
-from packed._compiler.ops.storage.places import Location, element_of, open_run
-from packed._compiler.ops.storage.sequences import (
+from packed._compiler.ops.storage.elements import (
     element_codec,
     is_readable,
     is_sequence,
     position_in,
 )
-from packed._compiler.ops.storage.vectors import EDITS, Vector, is_vector, releasing
+from packed._compiler.ops.storage.places import Location, element_of, open_run
+from packed._compiler.ops.storage.resizing import EDITS, Vector, is_vector, releasing
 from packed._core import Container, StaleViewError, TypeInfo
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional

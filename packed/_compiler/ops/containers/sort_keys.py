@@ -9,9 +9,9 @@ from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple, integer
-from packed._compiler.ops.containers.making import in_bulk
+from packed._compiler.ops.containers.bulk_methods import in_bulk
 from packed._compiler.ops.storage.codecs import type_given
-from packed._compiler.ops.storage.sequences import is_sequence
+from packed._compiler.ops.storage.elements import is_sequence
 from packed._compiler.stdlib import containers
 from packed._containers.ordering import refine_by_columns
 from packed._containers.sequences import Array

@@ -1,1 +1,1 @@
-"""The logical types: text, times, choices and integer enums, with their codecs."""
+"""The logical types: text, times, decimals, handles, choices and enums, with their codecs."""

@@ -23,7 +23,7 @@ from packed._compiler.infer.values.scalars import I64, Int, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, signed
 from packed._compiler.ops.logical import decimal_context
 from packed._compiler.ops.logical.decimal_context import EXACT, EXACT_DIGITS
-from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger
+from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
 from packed._compiler.ops.numbers import integers
 from packed._compiler.ops.numbers.integers import as_int, bounds, clipped, unbounded, within
 from packed._compiler.ops.storage.codecs import codec_of

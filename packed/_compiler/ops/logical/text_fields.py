@@ -11,8 +11,27 @@ from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.values.lattice import Type, Value
 from packed._compiler.infer.values.scalars import Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
-from packed._compiler.ops.logical import text
-from packed._compiler.ops.logical.text import BYTES, HEAD_SIZE, Parts, Text, each_byte, parts_of
+from packed._compiler.ops.logical.text_values import (
+    ALLOCATES,
+    ASCII,
+    BYTES,
+    CODECS,
+    HEAD_SIZE,
+    LATIN_1,
+    TEXT,
+    UNLIMITED,
+    UTF_8,
+    Parts,
+    Text,
+    bytes_of_constant,
+    each_byte,
+    head_of_object,
+    lent,
+    mask_of,
+    parts_of,
+    short_text,
+    words_of,
+)
 from packed._compiler.ops.storage.blobs import has_moved_out
 from packed._compiler.ops.storage.codecs import Codec, Encoded, codec_of
 from packed._compiler.ops.storage.places import Location, Slot
@@ -22,18 +41,18 @@ from packed._schema.logical import text as definitions
 _STORES = Effect.READS | Effect.WRITES
 _IS_UTF_8 = Routine("is_utf8_head", "i32", ("ref", "i64", "i64"), Effect.READS)
 _SIZE = Routine("fixed_text_size", "i64", ("ref", "ptr", "i64"), Effect.READS)
-_FITS = Routine("text_fits", "i32", ("ref", *text.TEXT), Effect.READS)
-_STORE_FIXED = Routine("store_fixed_text", None, ("ref", "ptr", *text.TEXT), _STORES)
+_FITS = Routine("text_fits", "i32", ("ref", *TEXT), Effect.READS)
+_STORE_FIXED = Routine("store_fixed_text", None, ("ref", "ptr", *TEXT), _STORES)
 _STORE_GROWABLE = Routine(
-    "store_growable_text", "i32", ("ref", "ptr", *text.TEXT), _STORES | Effect.FAILS
+    "store_growable_text", "i32", ("ref", "ptr", *TEXT), _STORES | Effect.FAILS
 )
-_ENCODE = Routine("encode_str", "ref", ("ref", "i64"), text.ALLOCATES)
+_ENCODE = Routine("encode_str", "ref", ("ref", "i64"), ALLOCATES)
 
 
 class TextCodec(Codec):
     def __init__(self, slot: Slot, highest: int) -> None:
         super().__init__(slot)
-        most = text.UNLIMITED if self.info.kind == "blob" else self.info.size
+        most = UNLIMITED if self.info.kind == "blob" else self.info.size
         self.type = Text(highest, most, self.info)
 
     def accepts(self, given: Type) -> bool:
@@ -42,10 +61,10 @@ class TextCodec(Codec):
     def encoded(self, c: Context, value: Value) -> tuple[Value, Atom]:
         """The text in the field's encoding, and whether that has all its characters."""
         highest, given = self.type.highest, value.type
-        if isinstance(given, Text) and given.highest in (highest, text.ASCII):
+        if isinstance(given, Text) and given.highest in (highest, ASCII):
             return Value(replace(given, highest=highest), *value.atoms), TRUE
-        if (data := text.bytes_of_constant(known(value), highest)) is not None:
-            return text.short_text(data, highest) or self._held_by(c, bytes, address_of(data)), TRUE
+        if (data := bytes_of_constant(known(value), highest)) is not None:
+            return short_text(data, highest) or self._held_by(c, bytes, address_of(data)), TRUE
         reference = c.box(value)
         if highest == BYTES:
             return self._held_by(c, bytes, reference), TRUE
@@ -78,9 +97,9 @@ class TextCodec(Codec):
         raise NotImplementedError
 
     def _held_by(self, c: Context, cls: type, reference: Atom) -> Value:
-        head, size = text.head_of_object(c, cls, reference)
+        head, size = head_of_object(c, cls, reference)
         start = start_of(c, cls, reference)
-        return Value(Text(self.type.highest, text.UNLIMITED), head, size, start, reference)
+        return Value(Text(self.type.highest, UNLIMITED), head, size, start, reference)
 
 
 class Growable(TextCodec):
@@ -97,13 +116,13 @@ class Growable(TextCodec):
         at = Location.at(c, field, access)
         is_moved = has_moved_out(c, self.info, at)
         count = c.resized(at.further(room).load(c, kind), "i64", signed=False)
-        moved_count = c.binary("and", at.further(8).load(c, "i64"), text.UNLIMITED - 1)
+        moved_count = c.binary("and", at.further(8).load(c, "i64"), UNLIMITED - 1)
         size = c.select(is_moved, moved_count, count)
         address = c.select(is_moved, at.load(c, "ptr"), field)
         head = c.load("i128", address, 0, access)
         if room < HEAD_SIZE:  # so the count follows the text
             head = c.select(is_moved, head, c.binary("and", head, 2 ** (8 * room) - 1))
-        return text.lent(c, self.type, head, size, address)
+        return lent(c, self.type, head, size, address)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         """Only a want of memory makes it fail."""
@@ -157,25 +176,25 @@ class Fixed(TextCodec):
             if highest != BYTES:
                 found = c.routine(_SIZE, address_of(info), address, word(highest))
                 c.check(c.compare("sge", found, 0), self._refuse_bytes)
-            head = c.binary("and", c.load("i128", address, 0, access), text.mask_of(c, found))
-            return text.lent(c, self.type, head, found, address)
+            head = c.binary("and", c.load("i128", address, 0, access), mask_of(c, found))
+            return lent(c, self.type, head, found, address)
         bits = at.load(c, f"i{8 * info.size}")
         head = c.resized(bits, "i128", signed=False)
         if highest == BYTES:
             return Value(self.type, head, word(info.size))
         found = self._size_of(c, bits)
         if info.is_terminated or info.pad != b"\0":
-            head = c.binary("and", head, text.mask_of(c, found))
-        if highest != text.LATIN_1:
+            head = c.binary("and", head, mask_of(c, found))
+        if highest != LATIN_1:
             is_plain = c.compare("eq", c.binary("and", head, each_byte(0x80)), 0)
-            rescue = _IS_UTF_8 if highest == text.UTF_8 else None
-            operands = address_of(info), *text.words_of(c, head)
+            rescue = _IS_UTF_8 if highest == UTF_8 else None
+            operands = address_of(info), *words_of(c, head)
             c.check(is_plain, self._refuse_bytes, *operands, rescue=rescue)
         return Value(self.type, head, found)
 
     def _refuse_bytes(self, *operands: object) -> NoReturn:
         raise ValueError(
-            f"{self.slot.label} holds bytes that are not {text.CODECS[self.type.highest]} text"
+            f"{self.slot.label} holds bytes that are not {CODECS[self.type.highest]} text"
         )
 
     def _size_of(self, c: Context, bits: Atom) -> Atom:
@@ -217,14 +236,14 @@ class Fixed(TextCodec):
             return
         bits = parts.head
         if self.type.highest != BYTES and info.pad != b"\0" and not info.is_terminated:
-            rest = c.binary("xor", text.mask_of(c, parts.size), -1)
+            rest = c.binary("xor", mask_of(c, parts.size), -1)
             bits = c.binary("or", bits, c.binary("and", rest, each_byte(info.pad[0])))
         at.store(c, c.resized(bits, f"i{8 * info.size}"))
 
     def _refuse_text(self, head: int, size: int, whole: object = None) -> NoReturn:
         if size <= HEAD_SIZE:
             whole = head.to_bytes(HEAD_SIZE, "little", signed=True)[:size]
-        encoding = text.CODECS.get(self.type.highest)
+        encoding = CODECS.get(self.type.highest)
         self.refuse(whole.decode(encoding) if encoding and isinstance(whole, bytes) else whole)
 
     def write_key(self, c: Context, at: Location, key: Value) -> Encoded:

@@ -17,8 +17,8 @@ from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Var
 from packed._compiler.ops.numbers.floats import as_float
 from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
-from packed._compiler.ops.storage.functions import is_one_record
 from packed._compiler.ops.storage.places import Element, Location, Member, Payload, Stored, locate
+from packed._compiler.ops.storage.record_functions import is_one_record
 from packed._compiler.ops.storage.records import field_named, info_in
 
 # Each orders all other loads and stores, so each is said both to read and to write.

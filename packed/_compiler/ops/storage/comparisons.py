@@ -13,12 +13,12 @@ from packed._compiler.infer.values.lattice import Type, Value, members_of
 from packed._compiler.infer.values.scalars import F32_FIELD, FLOAT, I64, Float, boolean
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import classes_of, is_built_in
-from packed._compiler.ops.logical.counts import Aware, in_utc
+from packed._compiler.ops.logical.ticks import Aware, in_utc
 from packed._compiler.ops.numbers.floats import as_float
 from packed._compiler.ops.numbers.integers import COMPARISONS, as_int
 from packed._compiler.ops.storage.codecs import codec_for, field_codec
-from packed._compiler.ops.storage.functions import is_packed_record
 from packed._compiler.ops.storage.places import Slot, info_of, is_place_of
+from packed._compiler.ops.storage.record_functions import is_packed_record
 from packed._compiler.ops.storage.records import info_in, is_record, watch_bases
 from packed._compiler.ops.tuples import is_equal
 from packed._core import Field, TypeInfo

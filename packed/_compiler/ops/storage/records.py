@@ -18,9 +18,9 @@ from packed._compiler.ops.collections import Collection
 from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, field_codec
-from packed._compiler.ops.storage.fields import JUDGES
+from packed._compiler.ops.storage.field_objects import JUDGES
 from packed._compiler.ops.storage.places import Instance, Location, Member, Stored, info_of, locate
-from packed._compiler.ops.storage.vectors import guard_of
+from packed._compiler.ops.storage.resizing import guard_of
 from packed._compiler.runtime.watches import ABSENT
 from packed._core import Field, TypeInfo
 from packed._platform import HAS_GIL

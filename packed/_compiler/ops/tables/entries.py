@@ -12,10 +12,10 @@ from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.infer.values.scalars import I64
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine, Variable
 from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec, read
-from packed._compiler.ops.storage.fields import JUDGES
+from packed._compiler.ops.storage.field_objects import JUDGES
 from packed._compiler.ops.storage.places import LIST_LENGTH, FieldRun, Location, Place, Slot
+from packed._compiler.ops.storage.resizing import Vector, is_vector
 from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroed_slot
-from packed._compiler.ops.storage.vectors import Vector, is_vector
 from packed._compiler.ops.tables.index import Index, hash_words, words_at
 from packed._core import Map, StaleViewError, TypeInfo
 

@@ -11,7 +11,7 @@ from packed._compiler.infer.table import class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import ALLOCATES, NONE, Known, Type, Value, members_of
 from packed._compiler.infer.values.scalars import I64, Int, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger, Unboxed
+from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger, Unboxed
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.storage.codecs import codec_of
 from packed._compiler.ops.storage.places import Location

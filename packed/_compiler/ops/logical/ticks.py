@@ -15,7 +15,7 @@ from packed._compiler.infer.table import classifier
 from packed._compiler.infer.values.lattice import ALLOCATES, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
-from packed._compiler.ops.logical.stored import OverInteger, Unboxed
+from packed._compiler.ops.logical.stored_numbers import OverInteger, Unboxed
 from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
 from packed._compiler.ops.numbers.integers import bounds, clipped, span, within
 from packed._compiler.ops.storage.codecs import codec_of

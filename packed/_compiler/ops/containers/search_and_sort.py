@@ -13,12 +13,12 @@ from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Union, Value, members_of
 from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Tuple, boolean, integer
+from packed._compiler.ops.containers.bulk_methods import for_effect, in_bulk, type_of_copy
 from packed._compiler.ops.containers.edits import as_element, element_in, exchange, is_editable
-from packed._compiler.ops.containers.making import for_effect, in_bulk, type_of_copy
 from packed._compiler.ops.numbers.integers import Whole
+from packed._compiler.ops.storage.elements import is_readable, is_sequence, position_in
 from packed._compiler.ops.storage.places import Stored, element_of, is_place_of, open_run
-from packed._compiler.ops.storage.sequences import is_readable, is_sequence, position_in
-from packed._compiler.ops.storage.vectors import Vector, is_vector
+from packed._compiler.ops.storage.resizing import Vector, is_vector
 from packed._compiler.ops.tuples import is_equal
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.stdlib import containers

@@ -20,7 +20,7 @@ from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import Type, Value
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage import places
-from packed._compiler.ops.storage.fields import GUARD_OF, JUDGES, FieldObject
+from packed._compiler.ops.storage.field_objects import GUARD_OF, JUDGES, FieldObject
 from packed._compiler.ops.storage.places import FieldRun, Instance, Root, RootRun, is_place_of
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL

@@ -26,8 +26,8 @@ from packed._compiler.infer.values.lattice import Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.logical.stored import EQUALITIES, OverInteger
-from packed._compiler.ops.logical.text import HEAD_SIZE, UTF_8, Text, bytes_of_constant
+from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
+from packed._compiler.ops.logical.text_values import HEAD_SIZE, UTF_8, Text, bytes_of_constant
 from packed._compiler.ops.numbers.integers import COMPARISONS, as_int, with_in_place
 from packed._compiler.ops.storage.codecs import Encoded, codec_of
 from packed._compiler.ops.storage.places import Location

@@ -17,9 +17,13 @@ from packed._compiler.infer.values.lattice import UNEXPECTED, Known, Object, Typ
 from packed._compiler.infer.values.scalars import I64, WIDE, Int, integer
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.logical import choices
-from packed._compiler.ops.logical.choices import is_plain_lookup, members_of_enum, position_among
-from packed._compiler.ops.logical.stored import OverInteger, Unboxed
+from packed._compiler.ops.logical import choice_values
+from packed._compiler.ops.logical.choice_values import (
+    is_plain_lookup,
+    members_of_enum,
+    position_among,
+)
+from packed._compiler.ops.logical.stored_numbers import OverInteger, Unboxed
 from packed._compiler.ops.numbers import integers
 from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, clipped, within
 from packed._compiler.ops.storage.codecs import codec_of
@@ -108,7 +112,7 @@ def _by_position(c: Context, numbered: Numbered, number: Value) -> Atom | None:
     if len(members) > 16 or not is_plain_lookup(c, numbered.enum):
         return None
     position = position_among(c, _numbers(numbered.enum), number)
-    return c.box(Value(choices.Choice(choices.Options(members)), position))
+    return c.box(Value(choice_values.Choice(choice_values.Options(members)), position))
 
 
 def _is_usual(cls: type) -> bool:
@@ -207,11 +211,13 @@ def _no_attribute(name: str, number: int) -> None:
 def attribute(c: Context, value: Value, given: Value) -> Value | None:
     assert isinstance(value.type, Numbered)
     cls, name, number = value.type.enum, str(known(given)), as_int(c, value)
-    is_standard = choices.is_standard_attribute(c, cls, name)
-    if not (is_standard or choices.is_from_class(c, cls, name)) or not is_plain_lookup(c, cls):
+    is_standard = choice_values.is_standard_attribute(c, cls, name)
+    if not (is_standard or choice_values.is_from_class(c, cls, name)) or not is_plain_lookup(
+        c, cls
+    ):
         return None
     members = members_of_enum(cls)
-    if is_standard and "name" in name and len(members) > choices.MOST_TESTED:
+    if is_standard and "name" in name and len(members) > choice_values.MOST_TESTED:
         return None
 
     def of_member() -> Value:
@@ -220,7 +226,7 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
         if "value" in name:
             return number
         position = position_among(c, _numbers(cls), number)
-        listed = partial(choices.looked_up, c, [each._name_ for each in members], position)
+        listed = partial(choice_values.looked_up, c, [each._name_ for each in members], position)
         is_listed = c.compare("sge", position, 0) if issubclass(cls, enum.Flag) else TRUE
         return c.usually(is_listed, listed, UNEXPECTED, getattr, value, given)
 

@@ -14,9 +14,9 @@ from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom
-from packed._compiler.ops.logical import counts
-from packed._compiler.ops.logical.counts import Aware, NumpyTime, Plain, Time, count_of, exactly
-from packed._compiler.ops.logical.stored import EQUALITIES
+from packed._compiler.ops.logical import ticks
+from packed._compiler.ops.logical.stored_numbers import EQUALITIES
+from packed._compiler.ops.logical.ticks import Aware, NumpyTime, Plain, Time, count_of, exactly
 from packed._compiler.ops.logical.zones import DAY, FOLD, SECOND
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
@@ -36,7 +36,7 @@ _LENGTHS = {  # in the order of timedelta's parameters
     **{"minutes": 60 * SECOND, "hours": 3600 * SECOND, "weeks": 7 * DAY},
 }
 _POINTS = (dt.datetime, dt.date, dt.time)
-_DURATION = Plain(dt.timedelta, counts.TICKS_IN_A_WORD)
+_DURATION = Plain(dt.timedelta, ticks.TICKS_IN_A_WORD)
 _DIVISIONS = [divmod, *(each for n in ("floordiv", "truediv", "mod") for each in with_in_place(n))]
 
 
@@ -74,14 +74,14 @@ def _counts(c: Context, left: Value, right: Value) -> tuple[Value, Value, Time] 
         found = _in_one_unit(c, left, right)
         return found and (*found[:2], NumpyTime(np.timedelta64, _DURATION.count, found[2]))
     if isinstance(first, Aware) and first.family == second.family and first.zone.offset is None:
-        return count_of(counts.by_clock(c, left)), count_of(counts.by_clock(c, right)), _DURATION
-    return counts.instant_of(c, left), counts.instant_of(c, right), _DURATION
+        return count_of(ticks.by_clock(c, left)), count_of(ticks.by_clock(c, right)), _DURATION
+    return ticks.instant_of(c, left), ticks.instant_of(c, right), _DURATION
 
 
 def _is_unambiguous(c: Context, time: Value) -> Atom:
     """Python counts no time that a clock shows twice, or skips, as equal to one in another zone."""
     assert isinstance(time.type, Aware)
-    clock = counts.by_clock(c, time).atom
+    clock = ticks.by_clock(c, time).atom
     offsets = (time.type.zone.at_clock(c, clock, word(fold)) for fold in (0, 1))
     return c.apply(operator.eq, *offsets).atom
 
@@ -110,17 +110,17 @@ def _shifted(name: str, c: Context, time: Value, duration: Value) -> Value | Non
     if isinstance(time.type, NumpyTime) and isinstance(duration.type, NumpyTime):
         found = _in_one_unit(c, time, duration)
         return found and replace(time.type, unit=found[2]).of(exactly(c, name, *found[:2]))
-    cls, time, step = time.type.cls, counts.by_clock(c, time), count_of(duration)
+    cls, time, step = time.type.cls, ticks.by_clock(c, time), count_of(duration)
     if cls not in (dt.datetime, dt.date, dt.timedelta) or duration.type.cls is not dt.timedelta:
         return None
     if cls is dt.date:
         step = c.apply(operator.floordiv, step, integer(DAY))
     count = exactly(c, name, count_of(time), step)
-    c.check(within(c, count, counts.RANGES[cls]), _out_of_range)
-    count = clipped(c, count, counts.RANGES[cls])
+    c.check(within(c, count, ticks.RANGES[cls]), _out_of_range)
+    count = clipped(c, count, ticks.RANGES[cls])
     if isinstance(time.type, Aware):
         return Value(replace(time.type, count=bounds(count)), count.atom, word(0))
-    return counts.plain(cls, count)
+    return ticks.plain(cls, count)
 
 
 @rule_for_each(with_in_place("add"), Time, _is_duration)
@@ -144,7 +144,7 @@ def subtract(function: object, c: Context, left: Value, right: Value) -> Value |
 def multiply(function: object, c: Context, *pair: Value) -> Value:
     duration, number = pair if _is_duration(pair[0].type) else pair[::-1]
     assert isinstance(duration.type, Time)
-    times = counts.in_a_word(c, as_int(c, number))
+    times = ticks.in_a_word(c, as_int(c, number))
     return duration.type.of(exactly(c, "mul", count_of(duration), times))
 
 
@@ -169,7 +169,7 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
 
 @rule_for_each(with_in_place("floordiv"), _is_a(dt.timedelta), Whole)
 def divide_by_int(function: object, c: Context, duration: Value, number: Value) -> Value:
-    divisor = counts.in_a_word(c, as_int(c, number))
+    divisor = ticks.in_a_word(c, as_int(c, number))
     return _DURATION.of(_divided(c, function, count_of(duration), divisor))
 
 
@@ -196,10 +196,10 @@ def _scaled(c: Context, number: Value, times: int, plus: int, by: int) -> list[V
 
 def _day_and_clock(c: Context, time: Value) -> list[Value]:
     """The days since 1970, and the microseconds since midnight."""
-    count = count_of(counts.by_clock(c, time))
+    count = count_of(ticks.by_clock(c, time))
     if time.type.cls is not dt.datetime:
         return [count, integer(0)] if time.type.cls is dt.date else [integer(0), count]
-    first = counts.RANGES[dt.date].low  # counting from there makes the division an unsigned one
+    first = ticks.RANGES[dt.date].low  # counting from there makes the division an unsigned one
     days, clock = _scaled(c, count, 1, -first * DAY, DAY)
     return [exactly(c, "add", days, first), clock]
 
@@ -246,7 +246,7 @@ def attribute(c: Context, time: Value, given: Value) -> Value | None:
         return _calendar(c, _day_and_clock(c, time)[0])[name]
     if name == "fold":
         is_aware = isinstance(time.type, Aware)
-        return Value(FOLD, counts.by_clock(c, time).atoms[1]) if is_aware else integer(0)
+        return Value(FOLD, ticks.by_clock(c, time).atoms[1]) if is_aware else integer(0)
     if name == "tzinfo":
         return constant(time.type.zone.tzinfo) if isinstance(time.type, Aware) else Value(NONE)
     return None
@@ -265,20 +265,20 @@ def ordinal(c: Context, time: Value) -> Value:
 
 @rule(dt.datetime.date, _is_a(dt.datetime))
 def date_of(c: Context, time: Value) -> Value:
-    return counts.plain(dt.date, _day_and_clock(c, time)[0])
+    return ticks.plain(dt.date, _day_and_clock(c, time)[0])
 
 
 @rule(dt.datetime.time, Plain)
 def time_of(c: Context, time: Value) -> Value | None:
     return (
-        counts.plain(dt.time, _day_and_clock(c, time)[1]) if time.type.cls is dt.datetime else None
+        ticks.plain(dt.time, _day_and_clock(c, time)[1]) if time.type.cls is dt.datetime else None
     )
 
 
 @rule(dt.timedelta.total_seconds, _is_a(dt.timedelta))
 @rule(dt.datetime.timestamp, Aware)
 def in_seconds(c: Context, time: Value) -> Value:
-    return c.apply(operator.truediv, counts.instant_of(c, time), integer(SECOND))
+    return c.apply(operator.truediv, ticks.instant_of(c, time), integer(SECOND))
 
 
 @rule(dt.timedelta, ..., keywords=True)
@@ -292,7 +292,7 @@ def make_duration(c: Context, *arguments: Value, **keywords: Value) -> Value | N
         return _made_now(dt.timedelta, arguments, keywords)
     count = integer(0)
     for name, number in given.items():
-        length = exactly(c, "mul", counts.in_a_word(c, as_int(c, number)), _LENGTHS[name])
+        length = exactly(c, "mul", ticks.in_a_word(c, as_int(c, number)), _LENGTHS[name])
         count = exactly(c, "add", count, length)
     return _DURATION.of(count)
 
@@ -315,7 +315,7 @@ def make(cls: type, c: Context, /, *arguments: Value, **keywords: Value) -> Valu
         return made
     if "tzinfo" in keywords or not all(isinstance(each.type, Whole) for each in arguments):
         return None
-    return c.guess(c.invoke(cls, *arguments, keywords=keywords), Plain(cls, counts.RANGES[cls]))
+    return c.guess(c.invoke(cls, *arguments, keywords=keywords), Plain(cls, ticks.RANGES[cls]))
 
 
 @rule_for_each([cls.replace for cls in _POINTS], Plain | Aware, keywords=True)

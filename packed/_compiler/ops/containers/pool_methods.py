@@ -23,17 +23,17 @@ from packed._compiler.infer.values.lattice import ANY, NONE, Derived, Known, Obj
 from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.attributes import from_class
+from packed._compiler.ops.containers.bulk_methods import for_effect, in_bulk
 from packed._compiler.ops.containers.edits import as_element, element_in, filler, from_row, staged
-from packed._compiler.ops.containers.making import for_effect, in_bulk
-from packed._compiler.ops.containers.ordering import mask_for, order_for
-from packed._compiler.ops.logical.handles import HANDLE, bits_of, is_handle_or_none
+from packed._compiler.ops.containers.search_and_sort import mask_for, order_for
+from packed._compiler.ops.logical.handle_values import HANDLE, bits_of, is_handle_or_none
 from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.ops.storage.codecs import read
+from packed._compiler.ops.storage.elements import SequenceIterator, element_codec, is_readable
 from packed._compiler.ops.storage.places import Root, Run, open_run
 from packed._compiler.ops.storage.records import can_write, overwrite
+from packed._compiler.ops.storage.resizing import EDITS, is_vector, releasing
 from packed._compiler.ops.storage.rows import is_quiet
-from packed._compiler.ops.storage.sequences import SequenceIterator, element_codec, is_readable
-from packed._compiler.ops.storage.vectors import EDITS, is_vector, releasing
 from packed._compiler.runtime import failures
 from packed._containers.pools import HANDLES, Pool
 from packed._core import Container, Handle

@@ -19,7 +19,7 @@ from packed._compiler.ops.iterators import count_of
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.codecs import Codec, codec_for, read
-from packed._compiler.ops.storage.fields import JUDGES, FieldObject, field_type
+from packed._compiler.ops.storage.field_objects import JUDGES, FieldObject, field_type
 from packed._compiler.ops.storage.places import FieldRun, Root, Run, Window, element_of, open_run
 from packed._compiler.ops.storage.records import can_write, overwrite
 from packed._compiler.ops.tuples import Slice, from_start

@@ -18,9 +18,9 @@ from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.containers.edits import element_in
 from packed._compiler.ops.iterators import Range
-from packed._compiler.ops.storage.fields import FieldObject
+from packed._compiler.ops.storage.elements import is_sequence
+from packed._compiler.ops.storage.field_objects import FieldObject
 from packed._compiler.ops.storage.places import Root
-from packed._compiler.ops.storage.sequences import is_sequence
 from packed._compiler.ops.tables.entries import is_table
 from packed._compiler.stdlib.builtins import add_each
 from packed._compiler.stdlib.containers import put_each

@@ -115,9 +115,23 @@ static inline bool is_mutable_record(const pk_type *type)
     return type->kind == PK_RECORD && pk_is(type, PK_IN_PLACE);
 }
 
+/* Dead objects of one sort, which compiled code is to use again (runtime/memory/recycling.c). */
+typedef struct Bin {
+    PyObject *first;
+    int room;
+    bool is_open;
+    struct Bin *next; /* among those that are open */
+    /* For records: their class, their size, and a bit for each word of fields that is a reference.
+     */
+    PyObject *owner;
+    int words;
+    uint32_t references;
+} Bin;
+
 typedef struct {
     PyHeapTypeObject heap;
     Info *info;
+    Bin bin;
     Py_ssize_t body_offset; /* past the slots of an ordinary base class */
     bool has_post_init;
     int generic_reads_left;  /* see record_getattro */

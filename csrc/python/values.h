@@ -350,11 +350,7 @@ static inline PyObject *spare_view(const Info *info)
 /* record.c, attributes.c, export.c and atomics.c */
 /* A zeroed record that the collector, and so any other code, cannot reach yet. */
 PyObject *record_untracked(PyTypeObject *cls);
-/* For compiled code: as `record_new_zeroed`, but it starts no collection. If `keeps_blocks` is set
- * when the call ends, the blocks that were kept for reuse are to be freed. */
-PyObject *record_new_quietly(const Info *info);
-extern bool keeps_blocks;
-void free_kept_blocks(void);
+size_t record_words(const RecordClass *cls); /* the size of a free-standing one */
 void give_record_slots(PyTypeObject *cls, const Info *info);
 int require_record(PyObject *object);
 int traverse_values(const pk_span *span, visitproc visit, void *arg);

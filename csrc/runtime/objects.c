@@ -12,11 +12,6 @@ static PyObject *box_int(int64_t value)
     return is_small ? Py_NewRef(small_ints[value]) : PyLong_FromLongLong(value);
 }
 
-static PyObject *box_float(double value)
-{
-    return PyFloat_FromDouble(value);
-}
-
 static PyObject *object_or_int(PyObject *object, int64_t value)
 {
     return object ? Py_NewRef(object) : box_int(value);
@@ -24,7 +19,7 @@ static PyObject *object_or_int(PyObject *object, int64_t value)
 
 static PyObject *object_or_float(PyObject *object, double value)
 {
-    return object ? Py_NewRef(object) : box_float(value);
+    return object ? Py_NewRef(object) : PyFloat_FromDouble(value);
 }
 
 /* 0 for an int that fits i64, 1 for one that only fits u64, and else 2. */
@@ -196,10 +191,29 @@ static int has_raised(void)
     return PyErr_Occurred() ? -1 : 0;
 }
 
-static PyObject *load_global(PyObject *globals, PyObject *builtins, PyObject *name)
+/* `position` is the int at which `PyDict_Next` is likely to find the name, sooner than a look-up.
+ */
+static inline PyObject *found_at(PyObject *dict, PyObject *name, PyObject *position)
 {
-    PyObject *found = NULL;
-    if (PyDict_GetItemRef(globals, name, &found) == 0 &&
+    PyObject *key, *value;
+    int64_t at = 0;
+    small_int_value(position, &at);
+    bool is_there = HAS_GIL && PyDict_Next(dict, &(Py_ssize_t){at}, &key, &value) && key == name;
+    return is_there ? Py_NewRef(value) : NULL;
+}
+
+static PyObject *load_from_module(PyObject *module, PyObject *name, PyObject *position)
+{
+    bool is_plain = PyModule_CheckExact(module);
+    PyObject *found = is_plain ? found_at(PyModule_GetDict(module), name, position) : NULL;
+    return found ? found : PyObject_GetAttr(module, name);
+}
+
+static PyObject *load_global(PyObject *globals, PyObject *builtins, PyObject *name,
+                             PyObject *position)
+{
+    PyObject *found = found_at(globals, name, position);
+    if (found == NULL && PyDict_GetItemRef(globals, name, &found) == 0 &&
         PyDict_GetItemRef(builtins, name, &found) == 0) {
         PyErr_Format(PyExc_NameError, "name %R is not defined", name);
         PyObject *error = PyErr_GetRaisedException();
@@ -249,7 +263,6 @@ int export_objects(PyObject *runtime)
     static PyMethodDef raising = {"raise_object", raise_object, METH_O};
     const Export table[] = {
         ROUTINE(box_int),
-        ROUTINE(box_float),
         ROUTINE(object_or_int),
         ROUTINE(object_or_float),
         ROUTINE(int_width),
@@ -265,6 +278,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(next_item),
         ROUTINE(has_raised),
         ROUTINE(load_global),
+        ROUTINE(load_from_module),
         ROUTINE(load_cell),
         ROUTINE(store_cell),
         ROUTINE(leave_generator),

@@ -51,9 +51,12 @@ static int64_t code_point_at(PyObject *text, int64_t index)
     return PyUnicode_READ_CHAR(text, (Py_ssize_t)index);
 }
 
+static PyObject *characters[256]; /* Python's own, which are quicker to reach here */
+
 static PyObject *box_character(int64_t code_point)
 {
-    return PyUnicode_FromOrdinal((int)code_point);
+    bool is_kept = (uint64_t)code_point < Py_ARRAY_LENGTH(characters);
+    return is_kept ? Py_NewRef(characters[code_point]) : PyUnicode_FromOrdinal((int)code_point);
 }
 
 static PyObject *substring(PyObject *string, int64_t first, int64_t last)
@@ -140,5 +143,10 @@ int export_strings(PyObject *runtime)
         NUMBER("COMPACT_ASCII", state_bits(true)),
         {NULL},
     };
+    for (int i = 0; i < (int)Py_ARRAY_LENGTH(characters); i++) {
+        if ((characters[i] = PyUnicode_FromOrdinal(i)) == NULL) {
+            return -1;
+        }
+    }
     return export_table(runtime, table);
 }

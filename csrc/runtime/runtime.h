@@ -26,10 +26,10 @@ const void *signal_flag(void);
 /* calls.c. Runs Python's signal handlers, with or without the GIL. */
 int handle_signals(void);
 
-/* counts.c. A decref that may be made while an exception is set. */
+/* memory/counts.c. A decref that may be made while an exception is set. */
 void release_object(PyObject *object);
 
-/* allocation.c. For the end of each call. */
+/* memory/allocation.c. For the end of each call. */
 void finish_allocating(void);
 
 /* One for each file. */

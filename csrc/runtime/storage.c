@@ -38,12 +38,6 @@ static int is_spared(PyObject *label, Container *root, int64_t index, uint64_t e
     return index < root->store->length && pk_store_spares(root->store, epoch, index);
 }
 
-/* It runs no Python code. */
-static PyObject *blank_record(RecordClass *cls)
-{
-    return record_new_quietly(cls->info);
-}
-
 /* What a class's own __init__ starts from. */
 static PyObject *begin_record(PyTypeObject *cls)
 {
@@ -64,7 +58,6 @@ int export_storage(PyObject *runtime)
     const Export table[] = {
         ROUTINE(locate_view),
         ROUTINE(is_spared),
-        ROUTINE(blank_record),
         ROUTINE(begin_record),
         NUMBER("UNDER_CONSTRUCTION", (uintptr_t)UNDER_CONSTRUCTION),
         NUMBER("FINISHED", (uintptr_t)FINISHED),

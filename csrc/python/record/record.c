@@ -47,75 +47,9 @@ static inline PyObject *new_uncollected_object(size_t size)
     return block ? (PyObject *)(block + HEADROOM) : NULL;
 }
 
-/* The blocks of dead records, by whether they have a collector header and by their size in words.
- * Compiled code goes through records in great numbers, and Python makes and frees blocks slowly.
- * They are kept from when it first makes one until its call ends. */
-enum { LARGEST_KEPT = MAX_SPARES ? 24 : 0, MOST_KEPT = 128 };
-
-typedef struct {
-    int count;
-    PyObject *first; /* each holds the next, after its object header */
-} Blocks;
-
-static Blocks kept[2][LARGEST_KEPT + 1];
-
-bool keeps_blocks;
-
-static inline PyObject *take_block(Blocks *blocks)
+size_t record_words(const RecordClass *cls)
 {
-    PyObject *block = blocks->first;
-    blocks->first = *(PyObject **)(block + 1);
-    blocks->count--;
-    return block;
-}
-
-void free_kept_blocks(void)
-{
-    keeps_blocks = false;
-    for (size_t words = 0; words <= LARGEST_KEPT; words++) {
-        while (kept[false][words].count > 0) {
-            PyObject_Free((char *)take_block(&kept[false][words]) - HEADROOM);
-        }
-        while (kept[true][words].count > 0) {
-            PyObject *block = take_block(&kept[true][words]);
-            Py_SET_TYPE(block, &StandInType); /* its own class may be gone */
-            PyObject_GC_Del(block);
-        }
-    }
-}
-
-static inline size_t words_of(const PyTypeObject *cls)
-{
-    return (free_standing_size((const RecordClass *)cls) + sizeof(void *) - 1) / sizeof(void *);
-}
-
-/* An untracked instance, or NULL if no block of that size is kept. */
-static inline PyObject *reuse_block(PyTypeObject *cls, bool collected)
-{
-    size_t words = words_of(cls);
-    if (words > LARGEST_KEPT || kept[collected][words].count == 0) {
-        return NULL;
-    }
-    PyObject *record = take_block(&kept[collected][words]);
-    for (size_t i = sizeof(PyObject) / sizeof(void *); i < words; i++) {
-        ((void *volatile *)record)[i] = NULL; /* volatile, or this becomes a call of memset */
-    }
-    return PyObject_Init(record, cls);
-}
-
-/* Whether the block of a dead record was kept. The header of one that may have been finalized
- * remembers that, so it is not. */
-static inline bool keep_block(PyObject *record, bool collected)
-{
-    size_t words = words_of(Py_TYPE(record));
-    if (!keeps_blocks || words > LARGEST_KEPT || kept[collected][words].count == MOST_KEPT ||
-        record_is_view(record) || Py_TYPE(record)->tp_finalize != NULL) {
-        return false;
-    }
-    *(PyObject **)(record + 1) = kept[collected][words].first;
-    kept[collected][words].first = record;
-    kept[collected][words].count++;
-    return true;
+    return (free_standing_size(cls) + sizeof(void *) - 1) / sizeof(void *);
 }
 
 static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
@@ -131,8 +65,7 @@ static inline PyObject *allocate(PyTypeObject *cls, size_t size, bool collected)
 PyObject *record_untracked(PyTypeObject *cls)
 {
     bool collected = ((RecordClass *)cls)->info->type.holds & PK_HOLDS_REFS;
-    PyObject *record = keeps_blocks ? reuse_block(cls, collected) : NULL;
-    return record ? record : allocate(cls, words_of(cls) * sizeof(void *), collected);
+    return allocate(cls, record_words((RecordClass *)cls) * sizeof(void *), collected);
 }
 
 static PyObject *record_alloc(PyTypeObject *cls, Py_ssize_t unused)
@@ -147,25 +80,6 @@ static PyObject *record_alloc(PyTypeObject *cls, Py_ssize_t unused)
 PyObject *record_new_zeroed(const Info *info)
 {
     return record_alloc(info->cls, 0);
-}
-
-PyObject *record_new_quietly(const Info *info)
-{
-    bool collected = info->type.holds & PK_HOLDS_REFS;
-    PyObject *record = reuse_block(info->cls, collected);
-    if (record != NULL) {
-        if (collected) {
-            PyObject_GC_Track(record);
-        }
-        return record;
-    }
-    if (LARGEST_KEPT > 0) {
-        keeps_blocks = true;
-    }
-    int was_on = collected && pause_collector();
-    record = record_new_zeroed(info);
-    resume_collector(was_on);
-    return record;
 }
 
 PyObject *view_new(const Info *info, const Position *at)
@@ -230,9 +144,7 @@ static void release_contents(PyObject *record)
 void free_collected_record(PyObject *record)
 {
     release_contents(record);
-    if (!keep_block(record, true)) {
-        PyObject_GC_Del(record);
-    }
+    PyObject_GC_Del(record);
 }
 
 static inline void dealloc_untracked(PyObject *record)
@@ -276,9 +188,7 @@ void record_dealloc(PyObject *record)
         Py_DECREF(owner);
     } else {
         release_contents(record);
-        if (!keep_block(record, false)) {
-            PyObject_Free((char *)record - HEADROOM);
-        }
+        PyObject_Free((char *)record - HEADROOM);
     }
     Py_DECREF(cls);
 }

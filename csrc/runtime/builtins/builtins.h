@@ -4,9 +4,6 @@
 
 #include "runtime/runtime.h"
 
-/* Frees a tuple that only the caller refers to, or returns false having done nothing. */
-bool recycle_tuple(PyObject *tuple);
-
 int export_classes(PyObject *runtime);
 int export_heaps(PyObject *runtime);
 int export_tuples(PyObject *runtime);

@@ -1,44 +1,22 @@
-/* Making tuples. Many last only for one look-up, so a few that compiled code drops are kept to be
- * filled again. Those are untracked, have a count of one, and their items mean nothing. */
+/* Making tuples. */
 #include "builtins.h"
+#include "runtime/memory/memory.h"
 
-enum { FEW_ITEMS = 5, MOST_SPARE = 8 };
-
-static struct {
-    int count;
-    PyObject *tuples[MOST_SPARE];
-} spare[FEW_ITEMS + 1];
-
-bool recycle_tuple(PyObject *tuple)
-{
-    Py_ssize_t length = PyTuple_GET_SIZE(tuple);
-    if (!HAS_GIL || length == 0 || length > FEW_ITEMS) {
-        return false;
-    }
-    PyObject_GC_UnTrack(tuple);
-    for (Py_ssize_t i = length - 1; i >= 0; i--) { /* in CPython's order */
-        Py_XDECREF(PyTuple_GET_ITEM(tuple, i));
-    }
-    if (spare[length].count < MOST_SPARE) {
-        spare[length].tuples[spare[length].count++] = tuple;
-    } else {
-        PyObject_GC_Del(tuple);
-    }
-    return true;
-}
+enum { FEW_ITEMS = 5 };
 
 /* Untracked, and with its items still to be written. It starts no collection. */
 static inline PyObject *blank_tuple(int length)
 {
-    if (HAS_GIL && spare[length].count > 0) {
-        PyObject *tuple = spare[length].tuples[--spare[length].count];
+    PyObject *tuple = take_from_bin(&tuple_bins[length]);
+    if (tuple != NULL) {
 #if PY_VERSION_HEX >= 0x030E0000
         ((PyTupleObject *)tuple)->ob_hash = -1;
 #endif
         return tuple;
     }
+    open_bin(&tuple_bins[length]);
     int was_on = pause_collector();
-    PyObject *tuple = PyTuple_New(length);
+    tuple = PyTuple_New(length);
     resume_collector(was_on);
     if (tuple != NULL && length > 0) {
         PyObject_GC_UnTrack(tuple);

@@ -30,7 +30,7 @@ from packed._compiler.runtime.watches import ABSENT, Source
 from packed._platform import HAS_GIL
 
 _LOOKS_UP = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-_LOAD_GLOBAL = Routine("load_global", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
+_LOAD_GLOBAL = Routine("load_global", "ref", ("ref",) * 4, _LOOKS_UP)
 _LOAD_CELL = Routine("load_cell", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
 _STORE_CELL = Routine("store_cell", "i32", ("ref", "ref"), Effect.ANY)
 
@@ -99,12 +99,17 @@ def lifted(c: Context, value: object) -> Value:
     return c.expect(address_of(value), type_of(value), failures.changed_type)
 
 
+def position_in(namespace: dict[str, object], name: str) -> int:
+    return operator.indexOf([*namespace, name], name)
+
+
 def load_global(c: Context, namespace: dict[str, object], name: str) -> Value:
     found = namespace.get("__builtins__", builtins)
     fallback = found if isinstance(found, dict) else vars(found)
 
     def read() -> Atom:
-        return c.routine(_LOAD_GLOBAL, *map(address_of, (namespace, fallback, name)))
+        given = namespace, fallback, name, position_in(namespace, name)
+        return c.routine(_LOAD_GLOBAL, *map(address_of, given))
 
     if name in namespace:
         return assumed(c, "global", namespace, name, namespace[name], read)

@@ -1,4 +1,4 @@
-"""Reference counts as LLVM instructions, and as calls of csrc/runtime/counts.c."""
+"""Reference counts as LLVM instructions, and as calls of csrc/runtime/memory/counts.c."""
 
 from __future__ import annotations
 

@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.repetition import repeated
-from packed._compiler.infer.builder import NO_OBJECT, OBJECT, address_of, from_runtime
+from packed._compiler.infer.builder import FALSE, NO_OBJECT, OBJECT, address_of, from_runtime
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
@@ -204,9 +204,15 @@ def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
     boxed = c.box(item)
     slot = _slot_at(c, value, checked_position(c, index, _length_of(c, value), _NO_SLOT))
     old = c.load("ptr", slot, 0, OBJECT)
-    c.store(c.emit("give", "ptr", boxed), slot, 0, OBJECT)
-    c.emit("adopt", "ref", old)
-    return Value(NONE)
+
+    def replace() -> Value:
+        c.store(c.emit("give", "ptr", boxed), slot, 0, OBJECT)
+        c.emit("adopt", "ref", old)
+        return Value(NONE)
+
+    # A flag is often set again, and each change of its one count waits for the one before.
+    is_flag = item.type.cls is bool and from_runtime("INLINE_COUNT_BITS") == 64
+    return c.either(c.compare("eq", old, boxed) if is_flag else FALSE, lambda: Value(NONE), replace)
 
 
 @rule(list.pop, List)

@@ -13,7 +13,7 @@ from functools import partial
 from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, NO_OBJECT, from_runtime, word
+from packed._compiler.infer.builder import FIXED, NO_OBJECT, TRUE, from_runtime, word
 from packed._compiler.infer.c_api import call_method
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
@@ -138,7 +138,20 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
         return None
     name = COMPARISONS[function]
     routine, predicate = (_DIFFERENCE, name) if name in ("eq", "ne") else (_ORDER, f"s{name}")
-    return boolean(c.compare(predicate, c.routine(routine, c.box(left), c.box(right)), 0))
+
+    def by_routine() -> Value:
+        return boolean(c.compare(predicate, c.routine(routine, c.box(left), c.box(right)), 0))
+
+    other, letter = (right, known(left)) if type(known(left)) is str else (left, known(right))
+    if not (routine is _DIFFERENCE and type(letter) is str and len(letter) == letter.isascii() > 0):
+        return by_routine()
+    held = c.box(other)
+    first = c.load("i8", start_of(c, str, held), 0, FIXED)  # within the header, if it is not ASCII
+    is_short = c.compare("eq", length_of(c, str, held), 1)
+    is_it = c.all_of(is_short, c.compare("eq", first, ord(letter)), is_ascii(c, held))
+    answer = boolean(is_it if name == "eq" else c.negated(is_it))
+    is_sure = _has_state(c, held, "COMPACT") if _HAS_LEGACY_STRINGS else TRUE
+    return c.either(is_sure, lambda: answer, by_routine, True)
 
 
 @_fallback(operator.contains, _is_string, _is_string)

@@ -1,4 +1,4 @@
-"""What the compiler and csrc/runtime/allocation.c ask of the cycle collector."""
+"""What the compiler and csrc/runtime/memory/allocation.c ask of the cycle collector."""
 
 from __future__ import annotations
 

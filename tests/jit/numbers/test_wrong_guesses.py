@@ -65,3 +65,19 @@ def test_none_and_unexpected_objects_share_a_slow_path(number):
     rows = [None, [1, 2], {1: "a"}, (1, 2), [3, 4], [5, 6]]
     agree(compiled, tallies, rows, [number, 2**70, Fraction(1, 3), True, number, False])
     assert len(compiled.signatures) == 1
+
+
+@pytest.mark.parametrize("symbol", "+-*/")
+def test_operands_that_may_be_ints_or_floats(symbol):
+    class Pair(packed.PackedObject):
+        a: int | float
+        b: int | float
+
+    namespace = {}
+    exec(
+        f"def f(p): return repr((p.a {symbol} p.b, p.a {symbol} 0.5, 2.0 {symbol} p.b))", namespace
+    )
+    compiled, numbers = packed.jit(namespace["f"]), (0, -0.0, 3, 2.5, -(2**31), 2**31 + 1, 1e308)
+    for a in (*numbers, 2**31 - 1):
+        for b in numbers:
+            agree(compiled, Pair(a, b))

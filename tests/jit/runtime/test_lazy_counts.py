@@ -5,8 +5,8 @@ import random
 import pytest
 
 import packed
+from compiling import outcome
 from packed import PackedObject, Ref
-from tests.support.compiling import outcome
 
 alive = set()
 heads = []

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 
 import packed
-from compiling import outcome
+from compiling import agree, outcome
 from tests.safety.intricate import leaked_by
 
 pytestmark = pytest.mark.compiled
@@ -129,3 +129,10 @@ def test_appending_changes_no_other_name_for_the_string():
 
     same(grow, 4)
     assert leaked_by(lambda: grow(4)) <= 0
+
+
+def test_a_string_is_compared_with_one_letter():
+    def matches(words):
+        return [(word == "a", "a" != word, word == "\0", word == "é") for word in words]  # noqa: SIM300
+
+    agree(matches, ["a", "b", "", "ab", "é", "\0", "š", "a".upper().lower(), "\U00010061"])

@@ -1,7 +1,7 @@
-"""Operators on values that are only likely to be numbers.
+"""Operators on values that are only likely to be numbers, or may be ints or floats.
 
-Taking each union apart would give an arm for every way of being wrong, and a box in most of them.
-Here all those share one call, which is given each operand as an object or else as bits.
+Taking each union apart would give an arm for every pair of members. Here all the ways of being
+wrong share one call, which is given each operand as an object or else as bits.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from packed._compiler.infer.builder import FALSE, NO_OBJECT, TRUE, address_of, w
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import rule_for_each
 from packed._compiler.infer.values.lattice import UNEXPECTED, Type, Union, Value, members_of
-from packed._compiler.infer.values.scalars import Float, Int
+from packed._compiler.infer.values.scalars import FLOAT, Float, Int
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 
@@ -41,6 +41,34 @@ def _encoded(c: Context, value: Value) -> tuple[Atom, Atom, Atom]:
         else:
             bits = c.binary("or", bits, member.atom)
     return reference, bits, is_float
+
+
+def _as_float(c: Context, number: Value) -> Value:
+    if not isinstance(number.type, Union):
+        return number
+    whole, real = sorted((each.atom for each in number.parts), key=lambda atom: atom.kind != "i64")
+    converted = c.emit("sitofp", "f64", whole)
+    return Value(FLOAT, c.select(c.holds(number, FLOAT), real, converted))
+
+
+@rule_for_each(with_in_place("add", "sub", "mul", "truediv"), Union, Union | Float)
+@rule_for_each(with_in_place("add", "sub", "mul", "truediv"), Float, Union)
+def ints_or_floats(function: object, c: Context, *operands: Value) -> Value | None:
+    """Unless both are ints, Python works on floats."""
+    unions = [each for each in operands if isinstance(each.type, Union)]
+    for each in unions:
+        members = members_of(each.type)
+        if not (len(members) == 2 and FLOAT in members and all(map(_is_word, members))):
+            return None
+    if c.options.float32:
+        return None
+    are_ints = c.all_of(*(c.negated(c.holds(each, FLOAT)) for each in unions))
+    ints = [part for each in unions for part in each.parts if part.type != FLOAT]
+    return c.either(
+        are_ints if len(ints) == len(operands) else FALSE,
+        lambda: c.apply(function, *ints),
+        lambda: c.apply(function, *(_as_float(c, each) for each in operands)),
+    )
 
 
 @rule_for_each(_FUNCTIONS, Union, Union | Int | Float)

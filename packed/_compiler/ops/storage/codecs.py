@@ -458,8 +458,8 @@ class Variant(Codec):
     def store(self, c: Context, at: Location, value: Value) -> None:
         tag = self._tag_for(value.type)
         assert tag is not None
+        rows.zero_bytes(c, at, self.info.size)  # in whole words, which a load need not wait for
         at.store(c, Literal("i8", tag))
-        rows.zero_bytes(c, at.further(1), self.info.size - 1)
         self.members[tag].store(c, at.further(self.info.fields[tag].offset), value)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:

@@ -3,7 +3,7 @@
  * A frame has room to hold MOST_HELD objects, which end at a NULL if there are fewer. They are
  * always among the references that the frame counts lazily (transforms/ownership.py), and each
  * routine that takes the room is also given all of those that are live. */
-#include "builtins/builtins.h"
+#include "memory.h"
 
 enum { MOST_HELD = 4 };
 
@@ -23,18 +23,12 @@ void release_object(PyObject *object)
     }
 }
 
-static void release_or_recycle(PyObject *object)
+static void release_last(PyObject *object)
 {
-    if (!(PyTuple_CheckExact(object) && Py_REFCNT(object) == 1 && recycle_tuple(object))) {
-        Py_DECREF(object);
+    Py_SET_REFCNT(object, Py_REFCNT(object) - 1);
+    if (Py_REFCNT(object) == 0) {
+        free_object(object);
     }
-}
-
-/* For an object whose count the caller has just brought down to zero, with no exception set. */
-static void free_object(PyObject *object)
-{
-    Py_SET_REFCNT(object, 1);
-    release_or_recycle(object);
 }
 
 static inline void release_held(PyObject **held)
@@ -85,7 +79,7 @@ static void free_beside(PyObject **held, PyObject *dead, PyObject *a, PyObject *
                         PyObject *d)
 {
     Py_SET_REFCNT(dead, 1);
-    replace_held(held, (PyObject *[]){a, b, c, d}, dead, release_or_recycle, true);
+    replace_held(held, (PyObject *[]){a, b, c, d}, dead, release_last, true);
 }
 
 int export_counts(PyObject *runtime)

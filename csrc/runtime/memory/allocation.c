@@ -1,10 +1,11 @@
-/* The objects that compiled code makes and the cycle collector tracks.
+/* The objects that compiled code makes.
  *
- * Python collects after every few hundred of them, which would take most of a compiled program's
+ * Python collects after every few hundred containers, which would take most of a compiled program's
  * time: nearly all are soon freed by their counts. So here the collector is let in only after an
  * interval of bytes, and then goes by its own settings. The interval doubles for as long as little
- * garbage is found. Any routine here may thus run Python code, but only before it allocates. */
-#include "runtime.h"
+ * garbage is found. Whatever spends bytes may thus run Python code, but only before it allocates.
+ */
+#include "memory.h"
 #include "python/callbacks.h"
 
 #include <stdatomic.h>
@@ -41,34 +42,79 @@ static inline int spend(int64_t bytes)
 
 void finish_allocating(void)
 {
-    if (keeps_blocks) {
-        free_kept_blocks();
-    }
+    empty_bins();
     if (GET(interval) != SHORTEST_INTERVAL) {
         SET(interval, SHORTEST_INTERVAL);
         SET(allowance, SHORTEST_INTERVAL);
     }
 }
 
-/* A zeroed record that holds references. */
-static PyObject *linked_record(RecordClass *cls)
+static Py_NO_INLINE PyObject *new_record(RecordClass *cls)
 {
-    if (spend(TYPICAL_SIZE + cls->info->type.size) < 0) {
-        return NULL;
-    }
-    return record_new_quietly(cls->info);
+    open_record_bin(cls);
+    int was_on = (cls->info->type.holds & PK_HOLDS_REFS) && pause_collector();
+    PyObject *record = record_new_zeroed(cls->info);
+    resume_collector(was_on);
+    return record;
 }
 
-/* Its items are still to be written. */
-static PyObject *list_with_room(int64_t length)
+/* A zeroed record. It runs no Python code. */
+static PyObject *blank_record(RecordClass *cls)
 {
-    if (spend(TYPICAL_SIZE + 8 * Py_MIN(length, LONGEST_INTERVAL)) < 0) {
+    PyObject *record = take_from_bin(&cls->bin);
+    if (record == NULL) {
+        return new_record(cls);
+    }
+    if (cls->bin.references != 0) {
+        PyObject_GC_Track(record);
+    }
+    return record;
+}
+
+/* The same for one that holds references. */
+static PyObject *linked_record(RecordClass *cls)
+{
+    bool is_new = cls->bin.first == NULL;
+    return is_new && spend(TYPICAL_SIZE + cls->info->type.size) < 0 ? NULL : blank_record(cls);
+}
+
+static PyObject *list_from_bin(int64_t room, int64_t length)
+{
+    PyObject *list = take_from_bin(&list_bins[room]);
+    if (list == NULL) {
+        open_bin(&list_bins[room]);
         return NULL;
     }
+    Py_SET_SIZE(list, length);
+    PyObject_GC_Track(list);
+    return list;
+}
+
+/* Its items are still to be written. An empty one may have the room that a few appends gave. */
+static PyObject *list_with_room(int64_t length)
+{
+    PyObject *list = length <= LONGEST_BINNED ? list_from_bin(length, length) : NULL;
+    for (int room = 4; list == NULL && length == 0 && room <= 8; room += 4) {
+        list = list_from_bin(room, 0);
+    }
+    if (list != NULL || spend(TYPICAL_SIZE + 8 * Py_MIN(length, LONGEST_INTERVAL)) < 0) {
+        return list;
+    }
     int was_on = pause_collector();
-    PyObject *list = PyList_New((Py_ssize_t)length);
+    list = PyList_New((Py_ssize_t)length);
     resume_collector(was_on);
     return list;
+}
+
+static PyObject *box_float(double value)
+{
+    PyObject *number = take_from_bin(&float_bin);
+    if (number == NULL) {
+        open_bin(&float_bin);
+        return PyFloat_FromDouble(value);
+    }
+    ((PyFloatObject *)number)->ob_fval = value;
+    return number;
 }
 
 /* An empty instance of a subclass of `list`. */
@@ -87,8 +133,12 @@ static PyObject *list_of_class(PyTypeObject *cls)
 static PyObject *repeated_list(PyObject *item, int64_t count)
 {
     PyObject *list = list_with_room(Py_MAX(count, 0));
-    for (int64_t i = 0; list != NULL && i < count; i++) {
-        PyList_SET_ITEM(list, i, Py_NewRef(item));
+    if (list != NULL && count > 0) {
+        PyObject **items = ((PyListObject *)list)->ob_item;
+        for (int64_t i = 0; i < count; i++) {
+            items[i] = item;
+        }
+        add_references(item, (Py_ssize_t)count);
     }
     return list;
 }
@@ -159,7 +209,9 @@ static PyObject *new_function(PyObject *code, PyObject *globals, PyObject *defau
 int export_allocation(PyObject *runtime)
 {
     const Export table[] = {
+        ROUTINE(blank_record),
         ROUTINE(linked_record),
+        ROUTINE(box_float),
         ROUTINE(repeated_list),
         ROUTINE(short_list),
         ROUTINE(list_of_class),

@@ -1,0 +1,175 @@
+/* Frees what compiled code drops. That goes through small objects in great numbers, and CPython
+ * makes and frees them slowly, so dead ones are emptied and kept in bins until the call ends.
+ *
+ * An object in a bin is whole but for its count, in whose place is the next one. */
+#include "memory.h"
+
+enum { BIN_ROOM = 1024, LARGEST_BINNED = 32, DEEPEST = 24 };
+
+Bin list_bins[LONGEST_BINNED + 1], tuple_bins[LONGEST_BINNED + 1], float_bin;
+
+static Bin *open_bins;
+
+void open_bin(Bin *bin)
+{
+    if (RECYCLES && !bin->is_open) {
+        bin->is_open = true;
+        bin->room = BIN_ROOM;
+        bin->next = open_bins;
+        open_bins = bin;
+    }
+}
+
+/* Only for a class whose records have nothing but references to let go of. */
+void open_record_bin(RecordClass *cls)
+{
+    const pk_type *type = &cls->info->type;
+    size_t words = record_words(cls);
+    if (!RECYCLES || cls->bin.is_open || words > LARGEST_BINNED || cls->holds_offset ||
+        (type->holds & PK_HOLDS_POINTERS & ~PK_HOLDS_REFS) ||
+        cls->body_offset != sizeof(PyObject) || cls->heap.ht_type.tp_finalize != NULL) {
+        return;
+    }
+    cls->bin.references = 0;
+    for (int32_t i = 0; i < type->spot_count; i++) {
+        const pk_spot *spot = &type->spots[i];
+        if (spot->type != NULL && spot->type->kind == PK_REF) {
+            if (spot->part.offset % sizeof(PyObject *) != 0) {
+                return;
+            }
+            cls->bin.references |= 1u << spot->part.offset / sizeof(PyObject *);
+        }
+    }
+    cls->bin.words = (int)words;
+    cls->bin.owner = Py_NewRef(cls);
+    open_bin(&cls->bin);
+}
+
+void empty_bins(void)
+{
+    while (open_bins != NULL) {
+        Bin *bin = open_bins;
+        open_bins = bin->next;
+        for (PyObject *object; (object = take_from_bin(bin)) != NULL;) {
+            Py_DECREF(object);
+        }
+        bin->is_open = false;
+        bin->room = 0;
+        Py_CLEAR(bin->owner);
+    }
+}
+
+static inline void deallocate(PyObject *object)
+{
+    Py_SET_REFCNT(object, 1);
+    Py_DECREF(object);
+}
+
+static inline void put_in_bin(Bin *bin, PyObject *object)
+{
+    if (LIKELY(bin->room > 0)) {
+        memcpy(object, &bin->first, sizeof(void *));
+        bin->first = object;
+        bin->room--;
+    } else {
+        deallocate(object);
+    }
+}
+
+static void free_nested(PyObject *object, int depth);
+
+static inline void release_nested(PyObject *object, int depth)
+{
+    if (object == NULL) {
+        return;
+    }
+    if (Py_REFCNT(object) == 1) {
+        Py_SET_REFCNT(object, 0);
+        free_nested(object, depth + 1);
+    } else {
+        Py_DECREF(object);
+    }
+}
+
+static inline void free_record(PyObject *record, Bin *bin, int depth)
+{
+    if (bin->references != 0) {
+        PyObject **fields = (PyObject **)record_bytes(record);
+        PyObject_GC_UnTrack(record);
+        for (uint32_t rest = bin->references; rest != 0; rest >>= 1, fields++) {
+            release_nested(rest & 1 ? *fields : NULL, depth);
+        }
+    }
+    for (int i = sizeof(PyObject) / sizeof(void *), end = bin->words; i < end; i++) {
+        ((void *volatile *)record)[i] = NULL; /* volatile, or this becomes a call of memset */
+    }
+    put_in_bin(bin, record);
+}
+
+/* In CPython's order. Changing one count again and again is slow, so those of None and the bools,
+ * which fill many a list, are changed once. */
+static inline void release_items(PyObject **items, Py_ssize_t count, int depth)
+{
+    Py_ssize_t nones = 0, bools = 0, trues = 0;
+    while (--count >= 0) {
+        PyObject *item = items[count];
+        if (item == Py_None) {
+            nones++;
+        } else if (item != NULL && PyBool_Check(item)) {
+            bools++;
+            trues += item == Py_True;
+        } else {
+            release_nested(item, depth);
+        }
+    }
+    if (nones + bools > 0) {
+        add_references(Py_None, -nones);
+        add_references(Py_True, -trues);
+        add_references(Py_False, trues - bools);
+    }
+}
+
+static Py_NO_INLINE void free_sequence(PyObject *sequence, int depth)
+{
+    Py_ssize_t length = Py_SIZE(sequence), room = length;
+    PyObject_GC_UnTrack(sequence);
+    if (PyList_CheckExact(sequence)) {
+        PyListObject *list = (PyListObject *)sequence;
+        release_items(list->ob_item, length, depth);
+        Py_SET_SIZE(list, 0);
+        room = list->allocated;
+    } else {
+        for (PyObject **item = &PyTuple_GET_ITEM(sequence, 0) + length; length-- > 0;) {
+            release_nested(*--item, depth);
+            *item = NULL;
+        }
+    }
+    if ((size_t)room <= LONGEST_BINNED) {
+        put_in_bin(&(PyList_CheckExact(sequence) ? list_bins : tuple_bins)[room], sequence);
+    } else {
+        deallocate(sequence);
+    }
+}
+
+/* What is nested deeply is left to CPython, which guards the stack. */
+static void free_nested(PyObject *object, int depth)
+{
+    PyTypeObject *cls = Py_TYPE(object);
+    if (depth > DEEPEST) {
+        deallocate(object);
+    } else if (cls->tp_dealloc == record_dealloc && ((RecordClass *)cls)->bin.is_open &&
+               !record_is_view(object)) {
+        free_record(object, &((RecordClass *)cls)->bin, depth);
+    } else if (cls == &PyFloat_Type) {
+        put_in_bin(&float_bin, object);
+    } else if (cls == &PyList_Type || cls == &PyTuple_Type) {
+        free_sequence(object, depth);
+    } else {
+        deallocate(object);
+    }
+}
+
+void free_object(PyObject *object)
+{
+    free_nested(object, 0);
+}

@@ -8,6 +8,7 @@ total gains the sum of its lanes.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from packed._compiler.ir.conditions import Condition
@@ -38,12 +39,14 @@ MOST_PASSES = 32  # in a batch
 _REGISTER_BITS = 256
 _OPERATIONS = 48  # for all the groups, so that the code stays small and its values in registers
 _MOST_STORES = 4  # for all the groups, since each holds a register until the test
+_DELAY = 2  # groups, which take about as long to add up as a division or a root does to arrive
 _SLOW = ("fdiv", "sqrt", "exp", "log", "sin", "cos", "pow", "square", "fptosi")
 
 
 class Size(NamedTuple):
     lanes: int
     groups: int
+    delay: int  # the groups by which a sum of floats lags behind its terms
 
 
 def size_for(analysis: Analysis) -> Size:
@@ -73,9 +76,10 @@ def size_for(analysis: Analysis) -> Size:
     is_dense = all(step in (0, size) or is_interleaved(step, size) for step, size in steps)
     has_gaps = any(step > size for step, size in steps)
     may_widen = is_dense and not any(name_of(each) in APPROXIMATE_MATHS for each in work)
+    delay = _DELAY if slow else 0
     if may_widen and 2 * lanes <= MOST_PASSES and (groups > 1 or slow or has_gaps):
-        return Size(2 * lanes, max(groups // 2, 1))
-    return Size(lanes, groups)
+        return Size(2 * lanes, max(groups // 2, 1), delay)
+    return Size(lanes, groups, delay)
 
 
 def write_batch(
@@ -91,7 +95,10 @@ def write_batch(
     `done` counts the passes of the strip so far. `resume` has the original go on from a state.
     """
     analysis = prelude.analysis
-    carried, parameters = Carried(analysis, code, size.lanes), analysis.path.entry.parameters
+    carried, parameters = (
+        Carried(analysis, code, size.lanes, size.delay),
+        analysis.path.entry.parameters,
+    )
     restart = resume(carried.whole(state))
     tests = LaneTests(code, restart)
     for parameter, value in zip(parameters, state, strict=True):
@@ -109,7 +116,7 @@ def write_batch(
             code.do("store_lanes", *place, store.value, detail=store.access)
     require_independence(prelude, size.lanes * size.groups)
     after = carried.advance([group.vectors for group in groups], state)
-    return [*after, *carried.sums.values()], carried.whole(after)
+    return [*after, *chain(*carried.waiting.values())], carried.whole(after)
 
 
 class _Store(NamedTuple):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
+from itertools import chain
 
 from packed._compiler.ir.emitter import Appender
 from packed._compiler.ir.nodes import Atom, Variable
@@ -13,10 +15,14 @@ from packed._compiler.transforms.ranges import name_of
 
 
 class Carried:
-    """Floats are added in order, unless fast math lets each lane keep a sum of its own."""
+    """A total of floats may have vectors beside it, whose lanes have yet to be added to it.
 
-    def __init__(self, analysis: Analysis, code: Appender, lanes: int) -> None:
-        """The block that is being written gains a parameter for each such vector of sums."""
+    Under fast math there is one, in which each lane keeps a sum of its own. Otherwise floats are
+    added in order, but `delay` groups late, so that the processor is not kept waiting for them.
+    """
+
+    def __init__(self, analysis: Analysis, code: Appender, lanes: int, delay: int) -> None:
+        """The block that is being written gains a parameter for each such vector."""
         _require_separate_totals(analysis)
         self.analysis, self.code, path = analysis, code, analysis.path
         self.parameters = path.entry.parameters
@@ -24,21 +30,21 @@ class Carried:
         flags = {each.detail for each in adds if each.results[0] in analysis.totals}
         self.flags = flags.pop() if len(flags) == 1 else None
         self.reorders = isinstance(self.flags, frozenset) and bool(self.flags & {"fast", "reassoc"})
-        self.sums: dict[Atom, Atom] = {}
-        for each in self.parameters if self.reorders else ():
-            if each in analysis.totals and each.kind[0] == "f":
-                code.block.parameters.append(Variable(f"{each.kind}x{lanes}"))
-                self.sums[each] = code.block.parameters[-1]
+        count = 1 if self.reorders else delay
+        floats = (p for p in self.parameters if p in analysis.totals and p.kind[0] == "f")
+        waiting = {p: [Variable(f"{p.kind}x{lanes}") for _ in range(count)] for p in floats}
+        code.block.parameters += chain(*waiting.values())
+        self.waiting: dict[Atom, Sequence[Atom]] = dict(waiting.items())
 
     def whole(self, state: Sequence[Atom]) -> list[Atom]:
-        """The state with the lanes' sums added in. LLVM moves that to the loop's ways out."""
+        """The state with what is waiting added in. LLVM moves that to the loop's ways out."""
         return [
-            self._with_lanes(value, self.sums[each]) if each in self.sums else value
+            reduce(self._with_lanes, self.waiting.get(each, ()), value)
             for each, value in zip(self.parameters, state, strict=True)
         ]
 
     def advance(self, groups: list[Vectors], state: Sequence[Atom]) -> list[Atom]:
-        """Brings the cells and the sums up to date, and gives the state after the batch."""
+        """Brings the cells and the totals up to date, and gives the state after the batch."""
         analysis, code = self.analysis, self.code
         for cell, store in analysis.cells.items():
             address = groups[0].prelude.first(store.operands[0])
@@ -54,10 +60,15 @@ class Carried:
             return (
                 code.binary("add", value, step * groups[0].lanes * len(groups)) if step else value
             )
-        if parameter in self.sums:
-            terms = [*(group.of(result) for group in groups), self.sums[parameter]]
-            self.sums[parameter] = code.combine("fadd", terms, self.flags)
-            return value
+        if parameter in self.waiting:
+            terms = [group.of(result) for group in groups]
+            if self.reorders:
+                terms += self.waiting[parameter]
+                self.waiting[parameter] = [code.combine("fadd", terms, self.flags)]
+                return value
+            queue = [*self.waiting[parameter], *terms]
+            self.waiting[parameter] = queue[len(terms) :]
+            return reduce(self._with_lanes, queue[: len(terms)], value)
         if result not in analysis.extremes:
             return self._total(groups, value, result)
         detail = name_of(analysis.definitions[result]), None

@@ -18,6 +18,21 @@ static int byte_shift(const pk_field *field, int index)
                                    : 8 * index - field->bit_offset;
 }
 
+/* Whether a bitfield's bytes make one word that counts from its first, as most do. */
+static inline bool is_low_word(const pk_field *field)
+{
+    return !field->type->big_endian && field->part.size <= 8;
+}
+
+static inline uint64_t low_word(const pk_field *field, const char *at)
+{
+    uint64_t word = 0;
+    for (int i = field->part.size; i-- > 0;) {
+        word = word << 8 | (uint8_t)at[i];
+    }
+    return word;
+}
+
 #define LOAD(ctype)                                                                                \
     case sizeof(ctype): {                                                                          \
         ctype whole;                                                                               \
@@ -35,6 +50,8 @@ uint64_t pk_load_bits(const pk_field *field, const char *at)
             LOAD(uint8_t) LOAD(uint16_t) LOAD(uint32_t) LOAD(uint64_t)
         }
         bits = pk_is_native(type) ? bits : swap_bytes(bits, type->size);
+    } else if (is_low_word(field)) {
+        bits = low_word(field, at) >> field->bit_offset & UINT64_MAX >> (64 - field->bit_width);
     } else {
         for (int i = 0; i < field->part.size; i++) {
             int shift = byte_shift(field, i);
@@ -65,6 +82,14 @@ void pk_store_bits(const pk_field *field, char *at, uint64_t bits)
         return;
     }
     uint64_t all = UINT64_MAX >> (64 - field->bit_width);
+    if (is_low_word(field)) {
+        uint64_t word = low_word(field, at);
+        word ^= (word ^ bits << field->bit_offset) & all << field->bit_offset;
+        for (int left = field->part.size; left > 0; left--, word >>= 8) {
+            *at++ = (char)word;
+        }
+        return;
+    }
     for (int i = 0; i < field->part.size; i++) {
         int shift = byte_shift(field, i);
         uint8_t mask = (uint8_t)(shift < 0 ? all << -shift : all >> shift);

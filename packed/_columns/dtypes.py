@@ -79,8 +79,12 @@ def bytes_of(values: NDArray[Any]) -> Bytes:
 
 def _whole_values(data: Bytes) -> NDArray[Any]:
     """With each value as one item, which moves faster than bytes and never tears if aligned."""
-    size = data.shape[-1]
-    return typed(data, np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}"))
+    return typed(data, _item_of_size(data.shape[-1]))
+
+
+@functools.lru_cache(256)
+def _item_of_size(size: int) -> np.dtype[Any]:
+    return np.dtype(f"u{size}" if size in (1, 2, 4, 8) else f"V{size}")
 
 
 def copy_bytes(target: Bytes, source: Bytes) -> None:

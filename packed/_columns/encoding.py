@@ -132,8 +132,8 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
         present = encode(column.present, field, where.selected(column.valid))
         return spread_rows(present, column.valid)
     if isinstance(column, Raw):
-        mask = used_bits(field)
-        return column.data if (mask == 0xFF).all() else column.data & mask
+        has_spare_bits = info.used_bits(field.bit_offset, field.bit_width).strip(b"\xff")
+        return column.data & used_bits(field) if has_spare_bits else column.data
     if info.kind == "variant":
         rows = np.zeros((column.count, info.size), np.uint8)
         _encode_variant(rows, column, field, where)

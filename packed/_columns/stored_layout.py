@@ -16,6 +16,7 @@ A union and a variant are written like a record. This form must be read for ever
 
 from __future__ import annotations
 
+import functools
 from typing import Any, cast
 
 from packed import _core
@@ -37,10 +38,10 @@ def damaged(cause: str) -> Exception:
 
 
 def as_payload(buffer: Any, out_of_band: bool) -> Any:
-    import pickle
-
     view = memoryview(buffer)
     if out_of_band and view.nbytes:
+        import pickle
+
         return pickle.PickleBuffer(view.cast("B") if view.c_contiguous else view.tobytes())
     return view.tobytes()
 
@@ -157,7 +158,7 @@ def make_field(
 ) -> Field:
     size = (bit_offset + bit_width + 7) // 8 if bit_width else info.size
     values = name, info, offset, size, bit_offset, bit_width, False, 0, 0
-    return cast(Field, cast(Any, Field)(values))  # a struct sequence takes one tuple
+    return Field(values)  # type: ignore[arg-type, call-arg]  # a struct sequence takes one tuple
 
 
 def stored_field(
@@ -172,6 +173,7 @@ def stored_field(
     return field
 
 
+@functools.lru_cache(256)
 def parse(layout: str, bit_offset: int = 0, bit_width: int = 0) -> Field:
     """The reverse of `describe`, for a type without pointers."""
     import json

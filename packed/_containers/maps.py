@@ -143,7 +143,9 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
     def __eq__(self, other: object) -> bool:
         if type(other) is dict:
             return self._equals(other)
-        if not isinstance(other, Mapping):
+        if not isinstance(other, _core.Map) and not isinstance(
+            other, Mapping
+        ):  # the second is slow
             return NotImplemented
         if _core.same(self, other):
             return True

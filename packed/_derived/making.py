@@ -6,6 +6,7 @@ Pickles name `made_class`: never rename it or change what it accepts.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from types import new_class
 from typing import (
     Annotated,
@@ -96,15 +97,31 @@ def class_of(name: str, members: Iterable[Member], options: dict[str, Any]) -> A
     return made_class(name, tuple(map(tuple, members)), tuple(sorted(options.items())))
 
 
+class _Declaration:
+    """The arguments of `made_class` as a key. Hashing a marker is slow, so it hashes their text.
+
+    That text also tells apart what typing takes as equal, such as two orders of a Literal.
+    """
+
+    def __init__(self, *parts: object) -> None:
+        self.parts, self.text = parts, repr(parts)
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        with suppress(TypeError, ValueError):  # as from comparing two arrays
+            return isinstance(other, _Declaration) and (self.text, self.parts) == (
+                other.text,
+                other.parts,
+            )
+        return False
+
+
 def made_class(
     name: str, members: tuple[tuple[Any, ...], ...], options: tuple[tuple[str, Any], ...]
 ) -> Any:
-    # The text tells apart what typing takes as equal, such as two orders of a Literal.
-    key: object = name, members, options, repr((members, options))
-    try:
-        hash(key)
-    except TypeError:
-        key = object()
+    key = _Declaration(name, members, options)
     with making:
         cls = _made.get(key)
         if cls is None:
@@ -114,5 +131,7 @@ def made_class(
             body[COLUMN_NAMES] = {c: field for field, _, c in members if c not in (None, field)}
             cls = new_class(name, (PackedObject,), dict(options), lambda into: into.update(body))
             pickle_as_call(cls, made_class, name, members, options)
-            _made[key] = cls
+            with suppress(TypeError):  # what cannot be hashed may change, and so equals nothing
+                hash(key.parts)
+                _made[key] = cls
         return cls

@@ -99,9 +99,10 @@ def _fields(info: TypeInfo) -> tuple[FieldInfo, ...]:
 
 def zero(cls: type[_T], /) -> _T:
     """The all-zero value. No constructor runs and defaults are ignored."""
-    info = info_of(cls)
-    is_own_class = info.kind == "record" and info.ordinary is None
-    return cast("_T", _core.blank(info) if is_own_class else array_class(info).zeros(1).load(0))
+    info = _core.class_info(cls) or info_of(cls)
+    if info.kind == "record" and info.ordinary is None:
+        return _core.blank(info)  # type: ignore[no-any-return]
+    return cast("_T", array_class(info).zeros(1).load(0))
 
 
 def _real(record: Any) -> Any:

@@ -14,6 +14,7 @@
 #define PK_TABLE_H
 
 #include "keys.h"
+#include "core/bytes.h"
 #include "core/storage/store.h"
 
 #define PK_GROUP 16
@@ -168,10 +169,18 @@ static inline bool pk_table_has_word_keys(const pk_type *type)
     return type->keys == PK_KEYS_BY_BYTES && pk_table_key(type)->size == 8;
 }
 
+/* Whether a key is text or bytes of the usual size that lies inline, so that its bytes decide. */
+static inline bool pk_is_short_key(const pk_type *key_type, const char *key)
+{
+    return key_type->kind == PK_BLOB && key_type->size == PK_LEAST_BLOB &&
+           !pk_blob_is_moved(key_type, key);
+}
+
 static inline uint64_t pk_table_hash(const pk_type *type, const char *key)
 {
     const pk_type *key_type = pk_table_key(type);
     return pk_table_has_word_keys(type)     ? pk_hash_bytes(pk_hash_seed.start, key, 8)
+           : pk_is_short_key(key_type, key) ? pk_hash_bytes(pk_hash_seed.start, key, PK_LEAST_BLOB)
            : type->keys == PK_KEYS_BY_BYTES ? pk_hash_bytes(pk_hash_seed.start, key, key_type->size)
                                             : pk_key_hash(key_type, key);
 }
@@ -179,8 +188,9 @@ static inline uint64_t pk_table_hash(const pk_type *type, const char *key)
 static inline bool pk_table_keys_equal(const pk_type *type, const char *first, const char *second)
 {
     const pk_type *key_type = pk_table_key(type);
-    return type->keys == PK_KEYS_BY_BYTES ? memcmp(first, second, (size_t)key_type->size) == 0
-                                          : pk_keys_equal(key_type, first, second);
+    return pk_is_short_key(key_type, second) ? memcmp(first, second, PK_LEAST_BLOB) == 0
+           : type->keys == PK_KEYS_BY_BYTES  ? memcmp(first, second, (size_t)key_type->size) == 0
+                                             : pk_keys_equal(key_type, first, second);
 }
 
 static inline int64_t pk_table_search(const pk_type *type, const pk_table *table, const char *key,

@@ -54,7 +54,7 @@ static void fetch_next(Container *self, PyObject *dict, Py_ssize_t *position)
     char word[8];
     if (PyDict_Next(dict, position, &key, NULL) && quick_store(key_field(self)->quick, word, key) &&
         resolve_container(self, &run) == 0 && table_of(&run)->index != NULL) {
-        pk_index_fetch(table_of(&run)->index, pk_table_hash(table_type(self), word));
+        pk_index_fetch(table_of(&run)->index, pk_hash_bytes(pk_hash_seed.start, word, 8));
     }
 }
 

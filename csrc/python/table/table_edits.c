@@ -1,6 +1,7 @@
 /* Storing and removing one entry. Its key and value are staged before the table is looked at, and
  * what it replaces is released only once the table is whole again. */
 #include "table.h"
+#include "python/container/resize.h"
 
 static pk_span value_span(const Container *self, const pk_span *entries, int64_t position)
 {
@@ -19,11 +20,19 @@ PyObject *read_entry_value(Container *self, const Search *search)
     return read_value(field, &span, &at, (PyObject *)self);
 }
 
+/* For a search that was the last thing to happen, and so needs no resolving again. */
+static inline int permit_edit(const Container *self, const Run *run)
+{
+    return check_writable(&run->place, self->item.label) < 0
+               ? -1
+               : permit_change(run, self->item.label, PK_REALLOCATE, true);
+}
+
 int insert_entry(Container *self, Key *key, char *entry, Search *search)
 {
     const pk_type *type = table_type(self);
     Run *run = &search->run;
-    if (resolve_for_change(self, run, PK_REALLOCATE, true) < 0 ||
+    if (permit_edit(self, run) < 0 ||
         check_status(pk_table_make_room(type, table_of(run), 1), NULL) < 0) {
         return -1;
     }
@@ -95,7 +104,7 @@ METHOD(table_put)
 static int remove_found(Container *self, Search *search)
 {
     Run *run = &search->run;
-    if (resolve_for_change(self, run, PK_REALLOCATE, true) < 0) {
+    if (permit_edit(self, run) < 0) {
         return -1;
     }
     Staged removed;
@@ -240,14 +249,16 @@ static PyObject *take_found(Container *self, Search *search, Yield what)
     const pk_index *index = table_of(&search->run)->index;
     pk_span span = pk_subspan(search->run.place.span, search->position, 1, 1);
     Staged noted;
-    if (staged_note(&noted, &span) < 0) {
+    bool may_be_overwritten = what != YIELD_KEYS;
+    if ((may_be_overwritten ? staged_note(&noted, &span) : staged_open(&noted, span.type, 0)) < 0) {
         return NULL;
     }
     PyObject *copy = decode_entry(self, &span, what);
     bool is_still = copy != NULL && resolve_container(self, &search->run) == 0 &&
                     has_stamp(&search->run, stamp) && table_of(&search->run)->index == index;
     span = pk_subspan(search->run.place.span, search->position, 1, 1);
-    if (!is_still || !is_as_noted(&noted, &span) || remove_found(self, search) < 0) {
+    if (!is_still || (may_be_overwritten && !is_as_noted(&noted, &span)) ||
+        remove_found(self, search) < 0) {
         Py_CLEAR(copy);
     }
     staged_close(&noted);

@@ -30,9 +30,20 @@ from packed._columns.stored_layout import (
     make_field,
     parse,
 )
-from packed._columns.tree import Column, Lists, Nullable, Objects, Raw, Struct, Typed, Where
-from packed._core import Container
+from packed._columns.tree import (
+    Column,
+    Lists,
+    Nullable,
+    Objects,
+    Raw,
+    Struct,
+    Typed,
+    Where,
+    data_fields,
+)
+from packed._core import Container, Field, TypeInfo
 from packed._schema.logical.base import Strings
+from packed._schema.memo import per_type
 
 
 def state_of(container: Any, out_of_band: bool) -> tuple[Any, ...]:
@@ -127,4 +138,16 @@ def _restore(container: Any, column: Column) -> None:
     if len(container):
         raise damaged("it fills one container twice")
     Container.resize(container, column.count)
-    fill(container, 0, make_field(container._info), column, Where(container._info.name))
+    info, where = container._info, Where(container._info.name)
+    fields = _fields_in_order(info)
+    if fields and type(column) is Struct and [name for name, _ in column.members] == list(fields):
+        # Its class has not changed, as is usual, so no names need matching.
+        for field, (name, values) in zip(fields.values(), column.members, strict=True):
+            fill(container, field.offset, field, values, where.field(name))
+    else:
+        fill(container, 0, make_field(info), column, where)
+
+
+@per_type
+def _fields_in_order(info: TypeInfo) -> dict[str, Field]:
+    return {field.name: field for field in data_fields(info) if info.is_splittable}

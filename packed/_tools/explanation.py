@@ -171,7 +171,7 @@ def explain(
     arguments = tuple(bound.arguments[name] for name in read(plain.__code__).parameters)
     options = function.options if isinstance(function, Dispatcher) else Options()
     assumptions = Assumptions()
-    entry, types, findings = infer(plain, arguments, options, assumptions, with_places=True)
+    entry, types, findings = infer(plain, arguments, options, assumptions, with_findings=True)
 
     listing = _Listing()
     listing.add(plain.__code__)

@@ -39,14 +39,14 @@ class Inferred:
     def __init__(self, function, *arguments):
         ops.load()
         assumptions = CountingAssumptions()
-        entry, _, findings = infer(function, arguments, Options(), assumptions)
+        entry, _, findings = infer(function, arguments, Options(), assumptions, with_findings=True)
         self.functions = [each for each in reachable_functions(entry) if each is not entry]
         for each in self.functions:
             verify(each)
         self.attempts = assumptions.attempts
         self.text = "".join(map(show, self.functions))
         self.results = {f.name.rpartition(".")[2]: f.results for f in self.functions}
-        self.checks = re.findall(r"check \w+, &(\w+)", self.text)
+        self.checks = re.findall(r"check \w+, &<?(\w+)", self.text)
         self.calls_python = bool(re.search(r"\binvoke\b|routine\[Py", self.text))
         self.types = {
             name: str(held)
@@ -70,7 +70,7 @@ def test_intervals_remove_checks():
         pixel.red = pixel.red + 1
 
     assert Inferred(blend, Pixel()).checks == []
-    assert Inferred(brighten, Pixel()).checks == ["_refuse"]
+    assert Inferred(brighten, Pixel()).checks == ["method"]  # the codec's `refuse`
     assert agree(blend, Pixel(255, 254)) == 250
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from packed import _core
+from packed._compiler.ir import nodes
 from packed._compiler.ir.emitter import NULL as NULL
 from packed._compiler.ir.emitter import Emitter
 from packed._compiler.ir.emitter import word as word
@@ -71,8 +72,7 @@ class Builder(Emitter):
             return integer
         bits, old_bits = int(kind[1:]), int(integer.kind[1:])
         if isinstance(integer, Literal) and signed:
-            half = 1 << bits - 1
-            return Literal(kind, (int(integer.value) + half) % (2 * half) - half)
+            return Literal(kind, nodes.signed(int(integer.value), kind))
         return self.emit(
             "trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer
         )

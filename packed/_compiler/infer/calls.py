@@ -98,7 +98,6 @@ class Caller(Context):
         result = result or self._by_compiling(function, arguments, keywords)
         return result or self.through_python(function, arguments, keywords)
 
-    @abstractmethod
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
         """For `explain`: the last operation is a call that has no fast form."""
 

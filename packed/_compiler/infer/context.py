@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from types import BuiltinFunctionType
 
 from packed import _core
 from packed._compiler.infer.assumptions import Assumptions
@@ -65,7 +66,8 @@ def constant(value: object) -> Value:
         return Value(FLOAT, Literal("f64", value))
     if type(value) is tuple and len(value) <= LONGEST_TUPLE:
         return Tuple.of(map(constant, value))
-    return folded(value) or Value(Known(value))
+    is_plain = value is None or type(value) in (str, BuiltinFunctionType)  # as most constants are
+    return Value(Known(value)) if is_plain else folded(value) or Value(Known(value))
 
 
 def known(value: Value) -> object:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.context import known
 from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.ir.control_flow import callee_of, postorder
+from packed._compiler.ir.control_flow import callee_of, postorder, reachable
 from packed._compiler.ir.nodes import Block, Function, Operation, Place
 
 _PHRASES: dict[object, str] = {
@@ -47,8 +47,6 @@ class Fallback(NamedTuple):
 
 @dataclass
 class Findings:
-    # Of the calls, compiled or not. One in a library function has no place of its own.
-    places: dict[Operation, Place | None] = field(default_factory=dict)
     fallbacks: dict[Operation, str] = field(default_factory=dict)
     variables: dict[Function, dict[tuple[Place, str], Type]] = field(default_factory=dict)
 
@@ -60,7 +58,8 @@ class Findings:
         for function, caller, is_repeated in pending:
             for block, is_in_loop in _usual_blocks(function):
                 for operation in block.operations:
-                    place, repeats = self.places.get(operation) or caller, is_repeated or is_in_loop
+                    # One in a library function has no place of its own.
+                    place, repeats = operation.place or caller, is_repeated or is_in_loop
                     if operation in self.fallbacks and place is not None:
                         found[Fallback(place, self.fallbacks[operation], repeats)] = None
                     if operation.opcode == "call":
@@ -91,6 +90,5 @@ def _usual_blocks(function: Function) -> Iterator[tuple[Block, bool]]:
             seen.update(component)
             looping.update(component if len(component) > 1 or block in sources[block] else ())
     ends = [b for b in order if b in looping or b.operations[-1].opcode == "return"]
-    start = Block()
-    useful = set(postorder(start, lambda each: ends if each is start else sources[each]))
+    useful = set(reachable(ends, sources.__getitem__))
     return ((block, block in looping) for block in order if block in useful)

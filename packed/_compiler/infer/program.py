@@ -37,6 +37,7 @@ from packed._compiler.infer.values.lattice import (
     members_of,
 )
 from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.ir.emitter import unwinding
 from packed._compiler.ir.nodes import (
     Atom,
     Block,
@@ -44,7 +45,6 @@ from packed._compiler.ir.nodes import (
     Kind,
     Literal,
     ObjectAddress,
-    Operation,
     Place,
     Variable,
 )
@@ -73,8 +73,7 @@ class Instance:
 class Program:
     assumptions: Assumptions
     package: str
-    has_places: bool
-    keeps_findings: bool = False  # they hold all the IR that was tried, which slows the collector
+    findings: Findings | None  # they hold all the IR that was tried, so are kept only if wanted
     instances: dict[tuple[Scope, tuple[Type, ...]], Instance] = field(default_factory=dict)
     scopes: dict[tuple[int, int, Options], Scope] = field(default_factory=dict)
     hints: dict[Hashable, Type] = field(default_factory=dict)
@@ -88,7 +87,6 @@ class Program:
     )
     shared_signatures: dict[Hashable, tuple[Type, ...]] = field(default_factory=dict)
     signatures: Counter[Hashable] = field(default_factory=Counter)
-    findings: Findings = field(default_factory=Findings)
     depth: int = 0
 
     def instance_of(self, scope: Scope, types: tuple[Type, ...]) -> Instance:
@@ -105,7 +103,7 @@ class Program:
         self.depth += 1
         while True:
             with suppress(Fused):
-                (Placing if self.has_places else Inference)(self, instance).run()
+                (Recording if self.findings else Inference)(self, instance).run()
                 break
         self.depth -= 1
 
@@ -137,8 +135,6 @@ class Inference(Resuming):
         instance = self.instance
         assert instance is not None
         self.body, signature = instance.body, Tuple(instance.types)
-        if self.program.keeps_findings and not instance.scope.is_library:
-            self.program.findings.variables[instance.function] = {}
         if instance.scope.code.co_flags & CO_GENERATOR:
             entry = Block([Variable("ref")])
             returns = self.build_generator(entry, instance.types)
@@ -155,7 +151,7 @@ class Inference(Resuming):
         if result != instance.result:
             instance.result, instance.function.results = result, result.kinds
             self.program.worklist |= self.program.readers[instance]
-        self.landing = lambda: Block([], [Operation("unwind", (), ())])
+        self.landing = unwinding
         for block, value in returns:
             with self.within(block):
                 self.do("return", *self.coerce(value, result).atoms)
@@ -181,8 +177,6 @@ class Inference(Resuming):
         callee = self.program.instances[scope, types]
         self._note_reading(callee)
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
-        if self.program.keeps_findings:
-            self.program.findings.places[self.block.operations[-1]] = self._place()
         if callee.result is None:
             raise self.stop()
         return Value(callee.result, *results)
@@ -216,33 +210,6 @@ class Inference(Resuming):
             program.worklist |= program.readers[key]
         self._note_reading(key)
         return shared
-
-    def _place(self) -> Place | None:
-        """The line of the program that is being inferred, unless this is all a library function."""
-        if self.instance is None:
-            return None
-        frame: Frame | None = self.body.frames[self.source]
-        line = self.statement.line
-        while frame is not None and frame.scope.is_library:
-            line, frame = frame.line, frame.caller
-        return None if frame is None else Place(frame.scope.code, line)
-
-    def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
-        if not self.program.keeps_findings:
-            return
-        findings, operation = self.program.findings, self.block.operations[-1]
-        findings.places[operation] = self._place()
-        findings.fallbacks[operation] = describe(function, arguments)
-
-    def note_variable(self, name: str, held: Type) -> None:
-        assert self.instance is not None
-        held = held.parts[0] if isinstance(held, Captured) else held
-        if held == UNBOUND:
-            return
-        variables = self.program.findings.variables.get(self.instance.function)
-        if variables is not None and not self.scope.is_library:
-            key = Place(self.scope.code, self.statement.line), name
-            variables[key] = join(variables.get(key, held), held)
 
     def _note_reading(self, key: Hashable) -> None:
         if self.instance is not None:
@@ -290,7 +257,7 @@ class Inference(Resuming):
         """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
         entry = Function(function.__qualname__, Block([Variable("ref") for _ in types]), ("ref",))
         self.block, self.options, mismatch = entry.entry, options, Block()
-        self.landing = lambda: Block([], [Operation("unwind", (), ())])
+        self.landing = unwinding
         with self.within(mismatch):
             self.do("return", address_of(_core.runtime["mismatch"]))
         self.assumptions.watch("code", function, "", function.__code__)
@@ -313,8 +280,32 @@ class Inference(Resuming):
         return entry
 
 
-class Placing(Inference):
-    """Also gives each operation its line."""
+class Recording(Inference):
+    """Also keeps findings, and gives each operation its line."""
+
+    def run(self) -> None:
+        assert self.instance is not None and self.program.findings is not None
+        self.findings, self.variables = self.program.findings, dict[tuple[Place, str], Type]()
+        if not self.instance.scope.is_library:
+            self.findings.variables[self.instance.function] = self.variables
+        super().run()
+
+    def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
+        self.findings.fallbacks[self.block.operations[-1]] = describe(function, arguments)
+
+    def note_variable(self, name: str, held: Type) -> None:
+        held = held.parts[0] if isinstance(held, Captured) else held
+        if held != UNBOUND and not self.scope.is_library:
+            key = Place(self.scope.code, self.statement.line), name
+            self.variables[key] = join(self.variables.get(key, held), held)
+
+    def _place(self) -> Place | None:
+        """The line of the program that is being inferred, unless this is all a library function."""
+        frame: Frame | None = self.body.frames[self.source]
+        line = self.statement.line
+        while frame is not None and frame.scope.is_library:
+            line, frame = frame.line, frame.caller
+        return None if frame is None else Place(frame.scope.code, line)
 
     def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
         result = super().emit(opcode, kind, *operands, detail=detail)
@@ -340,15 +331,15 @@ def infer(
     options: Options,
     assumptions: Assumptions,
     *,
-    with_places: bool = False,
-    with_findings: bool = True,
+    with_findings: bool = False,
 ) -> tuple[Function, list[Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
     types, classes = list(map(type_of, arguments)), list(map(type, arguments))
     while True:
         assumptions.start_again()
-        program = Program(assumptions, package, with_places, with_findings)
+        findings = Findings()
+        program = Program(assumptions, package, findings if with_findings else None)
         entry = Inference(program, None).entry_for(function, types, classes, options)
         if assumptions.were_sound():
-            return entry, types, program.findings
+            return entry, types, findings

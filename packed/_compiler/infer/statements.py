@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import dis
-from abc import abstractmethod
 from collections.abc import Callable
 from types import CodeType
 
@@ -14,7 +12,7 @@ from packed._compiler.infer.body import Body, Start
 from packed._compiler.infer.builder import OBJECT
 from packed._compiler.infer.calls import Caller, is_library_module
 from packed._compiler.infer.context import constant
-from packed._compiler.infer.stores import is_assigned_in
+from packed._compiler.infer.stores import is_assigned_in, is_assigned_within
 from packed._compiler.infer.values.frames import cells_in
 from packed._compiler.infer.values.functions import (
     Captured,
@@ -87,16 +85,17 @@ class Statements(Caller):
         if isinstance(operand, Constant):
             return constant(operand.value)
         value = self.state.get(operand, NO_VALUE)
-        if value.type.is_linear and self.body.is_read_after(operand, self.source, self.statement):
+        where = operand, self.source, self.statement
+        if value.type.is_linear and self.body.is_read_after(*where):
             value = self.state[operand] = self.shared(value)
+        if not isinstance(value.type, Composite):
+            return value
         if unmade_closures(value.type):
-            where = operand, self.source, self.statement
-            if not (isinstance(value.type, Closure) and self.body.is_only_called(*where)):
-                is_twice = self.statement.operands.count(operand) > 1
-                if is_twice or self.body.is_read_after(*where):
-                    self._share_closures(value)
+            is_called = isinstance(value.type, Closure) and self.body.is_only_called(*where)
+            is_twice = self.statement.operands.count(operand) > 1
+            if not is_called and (is_twice or self.body.is_read_after(*where)):
+                self._share_closures(value)
         if methods := [each for each in members_of(value.type) if type(each) is Method]:
-            where = operand, self.source, self.statement
             is_copied = self.body.is_read_after(*where) and not self.body.is_only_called(*where)
             if is_copied and not all(self.assumptions.holds("stays", m.family) for m in methods):
                 value = self.state[operand] = self.split(value, self._with_object)
@@ -141,7 +140,6 @@ class Statements(Caller):
 
         return self.split(value, made) if any(map(is_told_apart, members_of(value.type))) else value
 
-    @abstractmethod
     def note_variable(self, name: str, held: Type) -> None:
         """For `explain`."""
 
@@ -199,7 +197,7 @@ class Statements(Caller):
 
     def _make_cell(self, cell: Operand) -> Value:
         code, name = self.scope.code, as_written(cell)
-        if _is_assigned_within(code, name):
+        if is_assigned_within(code, "cell", name):
             self.assumptions.refute("by value", (code, name))
         content = self.read(cell)
         self._share_closures(content)
@@ -264,17 +262,6 @@ class Statements(Caller):
         )
 
 
-def _is_assigned_within(code: CodeType, name: str) -> bool:
-    """Whether a nested function assigns to the cell, as `nonlocal` lets it."""
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType) and name in inner.co_freevars:
-            stores = (i for i in dis.get_instructions(inner) if i.opname in _CELL_STORES)
-            if any(each.argval == name for each in stores) or _is_assigned_within(inner, name):
-                return True
-    return False
-
-
-_CELL_STORES = ("STORE_DEREF", "DELETE_DEREF")
 _ACTIONS: dict[Action, Callable[..., Value | None]] = {
     Action.LOAD: Statements._load,
     Action.MOVE: Statements._move,

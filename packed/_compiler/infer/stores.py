@@ -21,12 +21,17 @@ def is_assigned_in(namespace: dict[str, object], source: Source, name: str) -> b
     return any(_assigns(code, source, name) for code in _code_in(namespace))
 
 
+def is_assigned_within(code: CodeType, source: Source, name: str) -> bool:
+    """Whether a function that is nested in the code assigns to the name."""
+    return any(_assigns(each, source, name) for each in code.co_consts if type(each) is CodeType)
+
+
 def _assigns(code: CodeType, source: Source, name: str) -> bool:
     if name in (code.co_freevars if source == "cell" else code.co_names):
         stores = (each for each in dis.get_instructions(code) if each.opname in _OPNAMES[source])
         if any(each.argval == name for each in stores):
             return True
-    return any(_assigns(each, source, name) for each in code.co_consts if type(each) is CodeType)
+    return is_assigned_within(code, source, name)
 
 
 def _code_in(namespace: dict[str, object]) -> Iterator[CodeType]:

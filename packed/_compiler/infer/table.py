@@ -10,9 +10,11 @@ and then CPython does the work.
 
 from __future__ import annotations
 
+from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from inspect import signature
+from operator import attrgetter
 from types import EllipsisType, FunctionType, UnionType
 from typing import NamedTuple, TypeVar
 
@@ -82,9 +84,8 @@ def rule(
     """
 
     def add(form: _F) -> _F:
-        rules = _rules.setdefault(id(function), [])
-        rules.append(Rule(function, patterns, form, keywords, fallback + 2 * last - first))
-        rules.sort(key=lambda each: each.turn)
+        made = Rule(function, patterns, form, keywords, fallback + 2 * last - first)
+        insort(_rules.setdefault(id(function), []), made, key=attrgetter("turn"))
         return form
 
     return add

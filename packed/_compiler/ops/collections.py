@@ -43,7 +43,7 @@ from packed._compiler.infer.values.lattice import (
     members_of,
     within,
 )
-from packed._compiler.infer.values.scalars import BOOL, I64, Tuple, boolean
+from packed._compiler.infer.values.scalars import BOOL, I64, LENGTH, Tuple, boolean
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
@@ -75,6 +75,7 @@ _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__",
 _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
 _NEW_DICT = Routine("new_dict", "ref", (), Effect.ANY)
 _NEW_SET = Routine("new_set", "ref", (), Effect.ANY)
+SIZE = Routine("length_of", "i64", ("ref",), Effect.READS | Effect.NEEDS_GIL)  # of a class of C
 _SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64"), Effect.ANY)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
 
@@ -411,6 +412,15 @@ class View(Composite):
 def iterate_view(c: Context, view: Value) -> Value:
     assert isinstance(view.type, View)
     return Items.of([view.parts[1], Value(ANY, by_python(c, iter, view))], view.type.roles)
+
+
+@rule_for_each([len, operator.truth], Collection, fallback=True)
+def size(function: object, c: Context, source: Value) -> Value | None:
+    """Unlike that of any object, it runs no Python code."""
+    if source.type.cls not in (tuple, set, frozenset, deque, dict, defaultdict):
+        return None
+    length = c.routine(SIZE, source.atom)
+    return Value(LENGTH, length) if function is len else boolean(c.compare("ne", length, 0))
 
 
 @rule(next, Collection)

@@ -158,7 +158,7 @@ def make_field(
 ) -> Field:
     size = (bit_offset + bit_width + 7) // 8 if bit_width else info.size
     values = name, info, offset, size, bit_offset, bit_width, False, 0, 0
-    return Field(values)  # type: ignore[arg-type, call-arg]  # a struct sequence takes one tuple
+    return Field(values)  # a struct sequence takes one tuple
 
 
 def stored_field(

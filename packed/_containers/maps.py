@@ -140,12 +140,10 @@ class HashMap(Table[_K], _core.Map[_K, _V], MutableMapping[_K, _V]):
         """A live view of the (key, value) pairs, in the order that they were added."""
         return _Items(self)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: Any) -> bool:
         if type(other) is dict:
             return self._equals(other)
-        if not isinstance(other, _core.Map) and not isinstance(
-            other, Mapping
-        ):  # the second is slow
+        if type(other) is not type(self) and not isinstance(other, Mapping):  # which is slow to ask
             return NotImplemented
         if _core.same(self, other):
             return True

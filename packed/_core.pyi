@@ -184,6 +184,9 @@ def all_within(values: Any, low: int, high: int, /) -> bool:
 def any_overflows(first: Any, sign: str, second: Any, /) -> bool:
     """Whether "+", "-" or "*" wraps for any pair from two such vectors of one type."""
 
+def multiply_into(results: Any, first: Any, second: Any, /) -> bool:
+    """Writes the products of two such vectors to new memory, and tells whether they all fit."""
+
 def add_in_place(target: Any, subtracts: bool, other: Any, /) -> bool:
     """For a vector of integers and an `int` or a like vector. If False, nothing has changed."""
 
@@ -426,6 +429,10 @@ class Container(Generic[_T]):
         """The reverse of `_values`: checks all, then stores all. Finality is not checked."""
     def _strings(self, offset: int, field: Field, /) -> tuple[Any, Any]:
         """The offsets and bytes of a string `field`, as NumPy arrays."""
+    def _mark_strings(self, offset: int, field: Field, stored: bytes, /) -> Any:
+        """Which values are these bytes, as NumPy's booleans. None if no value could be."""
+    def _is_ascii(self, offset: int, field: Field, /) -> bool: ...
+    def _row_bytes(self) -> bytes: ...
     def _fill_strings(self, offset: int, field: Field, offsets: Any, data: Any, /) -> int:
         """The reverse, for a field that is zero. Stops at a misfit; gives the number stored."""
     def _trade(self, offset: int, values: Container[Any], /) -> None:

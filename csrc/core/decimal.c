@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/host/host.h"
+
 /* Appends the digits at `*text` to `*number`, and gives how many there were, or -1. */
 static int take_digits(const char **text, int64_t *number)
 {
@@ -93,9 +95,15 @@ static inline bool widen(char *restrict wide, const char *restrict counts, int64
     return excess >> 63 == 0;
 }
 
+WIDEST_VECTORS static bool widen_adjacent(char *restrict wide, const char *restrict counts,
+                                          int64_t length)
+{
+    return widen(wide, counts, 8, length);
+}
+
 bool pk_decimals_widen(char *wide, const char *counts, int64_t stride, int64_t length)
 {
-    return stride == 8 ? widen(wide, counts, 8, length) : widen(wide, counts, stride, length);
+    return stride == 8 ? widen_adjacent(wide, counts, length) : widen(wide, counts, stride, length);
 }
 
 static inline bool narrow(char *restrict counts, int64_t stride, const char *restrict wide,
@@ -114,7 +122,8 @@ static inline bool narrow(char *restrict counts, int64_t stride, const char *res
 }
 
 /* With a test that is only sufficient, and takes half the instructions. */
-static bool narrow_small(char *restrict counts, const char *restrict wide, int64_t length)
+WIDEST_VECTORS static bool narrow_small(char *restrict counts, const char *restrict wide,
+                                        int64_t length)
 {
     uint64_t sizes = 0, signs = 0;
     for (int64_t i = 0; i < length; i++) {

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "core/host/host.h"
+
 #ifdef __GNUC__
 #define UNROLLED _Pragma("GCC unroll 8")
 #else
@@ -69,7 +71,47 @@ void pk_optionals_join(pk_optionals to, const uint8_t *flags, const char *values
     BY_SIZE(join, to);
 }
 
+#if defined(__GNUC__) && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+
+typedef uint64_t four_words __attribute__((vector_size(32)));
+
+/* Adjacent rows of a tag and eight bytes, as a pile has them. Row k starts k bytes into word k, so
+ * shifts take four rows apart at once. Gives how many rows it has done, and leaves the last, past
+ * which it would read. */
+WIDEST_VECTORS static int64_t split_adjacent(const char *rows, int64_t count, uint8_t *flags,
+                                             char *values)
+{
+    const four_words down = {0, 8, 16, 24}, up = {56, 48, 40, 32};
+    int64_t i = 0;
+    for (; i + 4 < count; i += 4, rows += 36) {
+        four_words low, high;
+        memcpy(&low, rows, sizeof low);
+        memcpy(&high, rows + 8, sizeof high);
+        four_words is_there = (four_words)((low >> down & 0xff) != 0);
+        four_words found = (low >> (down + 8) | high << up) & is_there;
+        memcpy(values + 8 * i, &found, sizeof found);
+        uint32_t tags = 0;
+        for (uint32_t k = 0, word; k < 4; k++) {
+            memcpy(&word, rows + 8 * k, sizeof word);
+            tags |= word & (0xffu << 8 * k);
+        }
+        memcpy(flags + i, &tags, sizeof tags);
+    }
+    return i;
+}
+
+#else
+#define split_adjacent(rows, count, flags, values) 0
+#endif
+
 void pk_optionals_split(pk_optionals from, uint8_t *flags, char *values)
 {
+    if (from.stride == 9 && from.size == 8) {
+        int64_t done = split_adjacent(from.rows, from.count, flags, values);
+        from.rows += done * from.stride;
+        from.count -= done;
+        flags += done;
+        values += done * from.size;
+    }
     BY_SIZE(split, from);
 }

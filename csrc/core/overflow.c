@@ -2,19 +2,13 @@
 
 #include <string.h>
 
-#if defined(__GNUC__) && !defined(__clang__)
-#define UNROLLED _Pragma("GCC unroll 4")
-#else
-#define UNROLLED
-#endif
-
 /* Runs `test` on each pair `a`, `b`, and finds whether it ever sets a bit of `mask`. No loop leaves
  * early, since the usual answer takes every value. */
 #define DEFINE_LOOP(name, ctype, flag, mask, test)                                                 \
     static inline bool name(pk_lane first, pk_lane second, int64_t count, ctype low, ctype width)  \
     {                                                                                              \
         flag found = 0;                                                                            \
-        UNROLLED for (int64_t i = 0; i < count; i++)                                               \
+        PK_UNROLLED for (int64_t i = 0; i < count; i++)                                            \
         {                                                                                          \
             ctype a, b;                                                                            \
             memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
@@ -109,6 +103,13 @@ bool pk_all_within(pk_integers values, uint64_t low, uint64_t high)
 /* So many pairs stay in the cache, for a second look. */
 #define BATCH 4096
 
+/* Most operands are small, which is quicker to see: of half the bits for a product, and of all but
+ * one for a sum. Small unsigned ones may still have a negative difference. */
+static uint64_t small_width(pk_operation operation, pk_integers values)
+{
+    return ((uint64_t)1 << (operation == PK_MULTIPLY ? 4 * values.size : 8 * values.size - 1)) - 1;
+}
+
 bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers second)
 {
     static const scan either_large[] = BY_SIZE(either_large);
@@ -117,10 +118,7 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
         [PK_SUBTRACT] = {BY_SIZE(subtract_u), BY_SIZE(subtract_i)},
         [PK_MULTIPLY] = {BY_SIZE(multiply_u), BY_SIZE(multiply_i)},
     };
-    /* Most operands are small, which is quicker to see: of half the bits for a product, and of
-     * all but one for a sum. Small unsigned ones may still have a negative difference. */
-    int64_t bits = operation == PK_MULTIPLY ? 4 * first.size : 8 * first.size - 1;
-    uint64_t width = ((uint64_t)1 << bits) - 1, low = first.is_signed ? ~(width / 2) : 0;
+    uint64_t width = small_width(operation, first), low = first.is_signed ? ~(width / 2) : 0;
     bool are_small = first.is_signed || operation != PK_SUBTRACT;
     for (int64_t done = 0; done < first.count; done += BATCH) {
         int64_t count = first.count - done < BATCH ? first.count - done : BATCH;
@@ -140,7 +138,7 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
     {                                                                                              \
         uint##bits##_t a, b;                                                                       \
         memcpy(&b, second.first, sizeof b);                                                        \
-        UNROLLED for (int64_t i = 0; i < count; i++)                                               \
+        PK_UNROLLED for (int64_t i = 0; i < count; i++)                                            \
         {                                                                                          \
             memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
             if (second.stride != 0) {                                                              \
@@ -170,6 +168,39 @@ DEFINE_UPDATES(16)
 DEFINE_UPDATES(32)
 DEFINE_UPDATES(64)
 
+static pk_integers part_of(pk_integers values, int64_t start, int64_t most)
+{
+    values.lane.first = pk_lane_at(values.lane, start);
+    values.count = values.count - start < most ? values.count - start : most;
+    return values;
+}
+
+static uint64_t bits_at(const char *at, int64_t size)
+{
+    union {
+        uint8_t u8;
+        uint16_t u16;
+        uint32_t u32;
+        uint64_t u64;
+    } bits;
+    memcpy(&bits, at, (size_t)size);
+    return size == 1 ? bits.u8 : size == 2 ? bits.u16 : size == 4 ? bits.u32 : bits.u64;
+}
+
+/* Whether adding or subtracting one number would wrap: a test of each value against a range. */
+static bool shift_overflows(pk_operation operation, pk_integers values, const char *number)
+{
+    uint64_t all = UINT64_MAX >> (64 - 8 * values.size), least = values.is_signed ? all / 2 + 1 : 0;
+    uint64_t bits = bits_at(number, values.size);
+    bool is_negative = bits & least;
+    uint64_t distance = is_negative ? (0 - bits) & all : bits, most = least + all;
+    return (operation == PK_ADD) != is_negative ? !pk_all_within(values, least, most - distance)
+                                                : !pk_all_within(values, least + distance, most);
+}
+
+/* Less than a processor's own cache holds. */
+#define STRETCH (1 << 17)
+
 bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other)
 {
     static void (*const updates[][9])(pk_lane, pk_lane, int64_t) = {
@@ -178,11 +209,63 @@ bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other)
     };
     pk_integers others = target;
     others.lane = other;
-    if (target.count > 0) {
-        if (pk_any_overflows(operation, target, others)) {
+    /* The check goes from the last stretch to the first, which the update then finds in the cache.
+     */
+    int64_t step = STRETCH / target.size;
+    for (int64_t start = pk_round_up(target.count, step) - step; start >= 0; start -= step) {
+        pk_integers part = part_of(target, start, step);
+        if (other.stride == 0 ? shift_overflows(operation, part, other.first)
+                              : pk_any_overflows(operation, part, part_of(others, start, step))) {
             return false;
         }
+    }
+    if (target.count > 0) {
         updates[operation][target.size](target.lane, other, target.count);
+    }
+    return true;
+}
+
+/* Stores each product, and gives the bits of all the operands, counted from `low`. */
+#define DEFINE_PRODUCTS(bits)                                                                      \
+    static inline uint64_t products##bits##_by(char *restrict results, pk_lane first,              \
+                                               pk_lane second, int64_t count, uint##bits##_t low)  \
+    {                                                                                              \
+        uint##bits##_t a, b, seen = 0;                                                             \
+        PK_UNROLLED for (int64_t i = 0; i < count; i++)                                            \
+        {                                                                                          \
+            memcpy(&a, pk_lane_at(first, i), sizeof a);                                            \
+            memcpy(&b, pk_lane_at(second, i), sizeof b);                                           \
+            seen |= (uint##bits##_t)((a - low) | (b - low));                                       \
+            a = (uint##bits##_t)(1u * a * b);                                                      \
+            memcpy(results + i * (bits / 8), &a, sizeof a);                                        \
+        }                                                                                          \
+        return seen;                                                                               \
+    }                                                                                              \
+    WIDEST_VECTORS static uint64_t products##bits(char *results, pk_lane first, pk_lane second,    \
+                                                  int64_t count, uint64_t low)                     \
+    {                                                                                              \
+        const pk_lane a = {first.first, bits / 8}, b = {second.first, bits / 8};                   \
+        return first.stride == a.stride && second.stride == b.stride                               \
+                   ? products##bits##_by(results, a, b, count, (uint##bits##_t)low)                \
+                   : products##bits##_by(results, first, second, count, (uint##bits##_t)low);      \
+    }
+
+DEFINE_PRODUCTS(8)
+DEFINE_PRODUCTS(16)
+DEFINE_PRODUCTS(32)
+DEFINE_PRODUCTS(64)
+
+bool pk_multiply(char *results, pk_integers first, pk_integers second)
+{
+    static uint64_t (*const products[])(char *, pk_lane, pk_lane, int64_t, uint64_t) =
+        BY_SIZE(products);
+    uint64_t width = small_width(PK_MULTIPLY, first), low = first.is_signed ? ~(width / 2) : 0;
+    for (int64_t done = 0; done < first.count; done += BATCH) {
+        pk_integers a = part_of(first, done, BATCH), b = part_of(second, done, BATCH);
+        uint64_t seen = products[a.size](results + done * a.size, a.lane, b.lane, a.count, low);
+        if (seen > width && pk_any_overflows(PK_MULTIPLY, a, b)) {
+            return false;
+        }
     }
     return true;
 }

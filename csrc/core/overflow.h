@@ -4,13 +4,6 @@
 
 #include "core/storage/span.h"
 
-/* NumPy picks its loops for the processor, so to keep up with them ours must too. */
-#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
-#define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
-#else
-#define WIDEST_VECTORS
-#endif
-
 /* Integers of 1, 2, 4 or 8 bytes in the machine's byte order, at any alignment. */
 typedef struct {
     pk_lane lane;
@@ -30,6 +23,9 @@ bool pk_any_overflows(pk_operation operation, pk_integers first, pk_integers sec
  * nothing, since another process may be reading. `other` may have a stride of 0, and must share no
  * byte with `target`. */
 bool pk_add_in_place(pk_operation operation, pk_integers target, pk_lane other);
+/* Writes the product of each pair to new memory, in one pass over the operands. False, with the
+ * results filled anyhow, if one lies outside their type. */
+bool pk_multiply(char *results, pk_integers first, pk_integers second);
 /* Whether each of some 32-bit floats is less in magnitude than the one that has these bits. */
 bool pk_all_smaller(pk_lane floats, int64_t count, uint32_t bits);
 /* The sum of the products of fewer than 2**31 pairs, of 1 or 2 bytes. */

@@ -18,11 +18,11 @@ from packed._formats.pickles.pickling import ContainerPickling
 from packed._records.comparing import check_keeps_identity
 from packed._records.ordinary import load_into
 from packed._schema.annotations import UnresolvedError, info_of
+from packed._schema.paths import require_bytes
 from packed._schema.registry import (
     Family,
     _Subscripted,
     annotation_of,
-    array_class,
     container_class,
     container_classes,
     slice_class,
@@ -123,8 +123,10 @@ class _Sequence(
 
     def __bytes__(self) -> bytes:
         """The rows. Without this, `bytes` would take a pile of integers for a list of bytes."""
-        rows: Any = array_class(self._info)(self) if self._family.splits else self
-        return memoryview(rows).tobytes()
+        if not self._family.splits:
+            return memoryview(self).tobytes()  # type: ignore[arg-type]
+        require_bytes(self._info)
+        return self._row_bytes()
 
     def __sizeof__(self) -> int:
         owns_memory = self._role == "root" and self._backing is None

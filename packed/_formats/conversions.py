@@ -28,12 +28,21 @@ def unpinning(function: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return function(*args, **kwargs)
         except BaseException as error:
-            import traceback
-
-            traceback.clear_frames(error.__traceback__)
+            _clear_frames(error)
             raise
 
     return call
+
+
+def _clear_frames(error: BaseException | None) -> None:
+    """Those of an error, and of the ones that it has replaced within this package."""
+    import traceback
+
+    while error is not None and (trace := error.__traceback__) is not None:
+        if not str(trace.tb_frame.f_globals.get("__name__")).startswith("packed."):
+            return
+        traceback.clear_frames(trace)
+        error = error.__context__
 
 
 @functools.cache

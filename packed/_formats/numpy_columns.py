@@ -42,6 +42,8 @@ from packed._columns.tree import (
     object_array,
 )
 from packed._core import AssignmentError, Container, Field, TypeInfo
+from packed._formats.compared_columns import ComparedColumn, compares_sooner
+from packed._formats.next_use import Use, use_by_caller
 from packed._formats.sources import column_of
 from packed._schema.factory import number
 from packed._schema.memo import per_type
@@ -49,6 +51,7 @@ from packed._schema.paths import fields_by_name, optional_member, require_bytes
 from packed._schema.registry import array_class
 
 _FEW = 128  # so many values go sooner one by one than through NumPy's several calls
+_CALLS_FROM_A_SUBSCRIPT = 3  # `unpinning`, `Conversions._column` and `read_column`
 
 
 class Target(NamedTuple):
@@ -199,7 +202,7 @@ def _viewed(container: Any, vector: Vector) -> NDArray[Any]:
     return values if dtype is None else values.view(dtype)
 
 
-def read_column(container: Any, path: str) -> NDArray[Any]:
+def read_column(container: Any, path: str) -> NDArray[Any] | ComparedColumn:
     known = _vectors(container._info)
     if (vector := known.get(path)) is not None:
         target = vector.target
@@ -207,7 +210,24 @@ def read_column(container: Any, path: str) -> NDArray[Any]:
     target = _resolve(container._info, path)
     if (vector := _vector(target)) is not None:
         known[path] = vector
-    column = _any_column(container, target) if vector is None else _viewed(container, vector)
+        return checked(_viewed(container, vector), target.label, target.field.info)
+    if target.shape or not compares_sooner(target.field.info):
+        return _column_at(container, target)
+    use = use_by_caller(_CALLS_FROM_A_SUBSCRIPT)
+    if use is Use.ANY or (use is Use.COMPARED_LATER and len(container) <= _FEW):
+        return _column_at(container, target)
+
+    def copied(source: Any, offset: int, field: Field) -> NDArray[Any]:
+        return _column_at(source, target._replace(offset=offset, field=field))
+
+    column = ComparedColumn(container, target.offset, target.field, copied)
+    if use is Use.COMPARED_LATER:
+        column.detach(Where(target.label))
+    return column
+
+
+def _column_at(container: Any, target: Target) -> NDArray[Any]:
+    column = _any_column(container, target)
     if isinstance(column, OptionalArray):
         return column
     return checked(column, target.label, target.field.info)

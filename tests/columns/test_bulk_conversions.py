@@ -134,3 +134,25 @@ def test_long_lists_of_text(annotation, text, expected):
     for wrong in ("n/a", "\ud800"):
         with pytest.raises(ValueError, match="row 5000"):
             Array[annotation].from_columns({"value": [*texts, wrong]})
+
+
+@both_containers
+@pytest.mark.parametrize(
+    ("element", "make"), [(i16, int), (f64, float), (packed.text, "{:9}".format)]
+)
+def test_imported_lists_share_blocks_and_stay_independent(kind, element, make):
+    cls = record_class("Row", {"n": u8, "items": Annotated[Array[element], packed.Inline(1)]})
+    lists = [[make(n + i) for i in range(n % 7 if n % 50 else 300)] for n in range(600)]
+    rows = kind[cls].from_arrow(pa.table({"n": [1] * 600, "items": lists}))
+    assert rows == kind[cls]((1, items) for items in lists)
+    last = rows.pop()
+    for row, items in zip(rows[::3], lists[::3], strict=False):
+        row.items.append(make(7))
+        items.append(make(7))
+    del rows[:100], lists[:100]
+    assert rows.to_arrow()["items"].to_pylist() == lists[:-1]
+    changed = rows.copy()
+    changed[-1].items[-1] = make(0)
+    assert changed != rows
+    del rows, changed
+    assert last.items == lists[-1]

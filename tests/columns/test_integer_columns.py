@@ -392,3 +392,24 @@ def test_numba_takes_columns():
     rows = cells(i32, [1, 2])
     add(rows["n"], rows["n"].max())
     assert [row.n for row in rows] == [3, 4]
+
+
+@both_containers
+@every_integer
+def test_a_long_column_is_checked_to_both_ends(kind, number):
+    least, most = limits(number)
+    rows = type(cells(number, [], kind)).zeros(140_000)
+    values = rows["n"]
+    values += 2
+    for place, edge, step in itertools.product((0, -1), (least, most), (1, -1) if least else (1,)):
+        values[place] = edge
+        change = operator.iadd if (edge == most) == (step == 1) else operator.isub
+        with pytest.raises(OverflowError):
+            change(values, step)
+        assert values[place] == edge and np.count_nonzero(values == 2) == len(values) - 1
+        values[place] = 2
+    values[-1] = math.isqrt(most)
+    assert (values * values)[[0, -1]].tolist() == [4, math.isqrt(most) ** 2]
+    values[-1] += 1
+    with pytest.raises(OverflowError, match="at index 139999"):
+        values * values

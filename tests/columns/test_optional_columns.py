@@ -125,3 +125,20 @@ def test_other_libraries_see_the_missing_values():
     age = people()["age"]
     assert pa.array(age).to_pylist() == [5, None, 250]
     assert pd.Series(age).isna().tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("count", range(1, 14))
+def test_wide_values_are_taken_apart_from_their_tags_at_any_length(count):
+    values = [
+        None if n % 3 == 1 else (-1) ** n * 0x0102030405060708 * (n + 1) for n in range(count)
+    ]
+    column = Pile[packed.i64 | None](values)["value"]
+    assert column.tolist() == values
+    assert column.data.tolist() == [value or 0 for value in values]
+
+
+def test_the_mean_of_integers_is_rounded_once():
+    values = [2**63 - 1, None, 2**63 - 1, 3, -(2**63) + 1, -(2**63) + 1]
+    assert Pile[packed.i64 | None](values)["value"].mean() == 3 / 5
+    assert people()["age"].mean() == 127.5
+    assert Pile[u8 | None]([None])["value"].mean() is np.ma.masked

@@ -117,6 +117,22 @@ def test_sorting_ordered_records(family, no_collection):
 
 
 @pytest.mark.parametrize("family", [Array, Pile])
+def test_filling_lists_from_a_column(family, no_collection):
+    lengths = np.array([3, 0, 200, 2, *[30] * 40])
+    points = Array[Point]((n % 100, 1) for n in range(lengths.sum()))
+    offset = next(field.offset for field in Array[Ring]._element.fields if field.name == "points")
+
+    def make():
+        return family[Ring].zeros(len(lengths))
+
+    def fill(rings):
+        rings._unflatten(offset, lengths, points)
+
+    assert sweep(fill, make) > 2
+    assert leaked_by(lambda: sweep(fill, make)) <= 0
+
+
+@pytest.mark.parametrize("family", [Array, Pile])
 @pytest.mark.parametrize("size", [2**46, 2**59, 2**61 + 1, 2**63 - 1, 2**64 + 1, 10**30])
 def test_impossible_sizes(family, size):
     points, ring = family[Point]([(1, 2)]), Ring(points=[(1, 2)])

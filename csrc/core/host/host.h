@@ -84,6 +84,19 @@ typedef struct {
 #define PK_HAS_SSE2
 #endif
 
+/* NumPy picks its loops for the processor, so to keep up with them ours must too. */
+#if defined(__x86_64__) && defined(__GLIBC__) && defined(__GNUC__) && !defined(__clang__)
+#define WIDEST_VECTORS __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define WIDEST_VECTORS
+#endif
+
+#if defined(__GNUC__) && !defined(__clang__)
+#define PK_UNROLLED _Pragma("GCC unroll 4")
+#else
+#define PK_UNROLLED
+#endif
+
 static inline int pk_lowest_bit(uint64_t bits)
 {
 #ifdef __GNUC__

@@ -4,7 +4,7 @@
 
 #include "core/bytes.h"
 #include "core/number.h"
-#include "core/overflow.h"
+#include "store.h"
 
 /* Rows at a time: they stay in the cache while each field is compared, and a difference ends it. */
 #define BATCH 2048
@@ -20,6 +20,9 @@ static bool is_plain(const pk_type *type, bool bitwise)
 {
     if (type->kind == PK_ARRAY) {
         return is_plain(type->element, bitwise);
+    }
+    if (type->kind == PK_LIST) {
+        return !bitwise && !type->keys && pk_is(type->element, PK_NUMBER | PK_STRING);
     }
     if (is_optional(type)) {
         return !bitwise && is_plain(type->fields[1].type, false);
@@ -65,20 +68,44 @@ DEFINE_COMPARISON(floats_equal, float, float, a != b)
 DEFINE_COMPARISON(doubles_equal, double, double, a != b)
 DEFINE_COMPARISON(bools_equal, uint8_t, uint8_t, !a != !b)
 DEFINE_COMPARISON(octets_equal, uint8_t, uint8_t, a != b)
+DEFINE_COMPARISON(pairs_equal, uint16_t, uint16_t, a != b)
 DEFINE_COMPARISON(halves_equal, uint32_t, uint32_t, a != b)
 DEFINE_COMPARISON(words_equal, uint64_t, uint64_t, a != b)
+
+static pk_lane moved(pk_lane lane, int64_t offset)
+{
+    return (pk_lane){lane.first + offset, lane.stride};
+}
+
+/* Values up to this size are compared a word at a time, across all the rows. */
+#define FEW_WORDS 32
+
+/* The size of the words that cover a value, of which the last two may overlap. */
+static int64_t word_size(int64_t size)
+{
+    return size >= 8 ? 8 : size >= 4 ? 4 : size >= 2 ? 2 : size;
+}
+
+static int64_t word_offset(int64_t covered, int64_t size)
+{
+    return covered + word_size(size) <= size ? covered : size - word_size(size);
+}
 
 static bool bytes_equal(pk_lane first, pk_lane second, int64_t size, int64_t count)
 {
     if (first.stride == size && second.stride == size) {
         return memcmp(first.first, second.first, (size_t)(size * count)) == 0;
     }
-    if (size == 1 || size == 4 || size == 8) {
-        return (size == 1   ? octets_equal
-                : size == 4 ? halves_equal
-                            : words_equal)(first, second, count);
-    }
+    static bool (*const by_word[])(pk_lane, pk_lane, int64_t) = {
+        [1] = octets_equal, [2] = pairs_equal, [4] = halves_equal, [8] = words_equal};
     bool equal = true;
+    if (size <= FEW_WORDS) {
+        for (int64_t covered = 0; equal && covered < size; covered += word_size(size)) {
+            int64_t offset = word_offset(covered, size);
+            equal = by_word[word_size(size)](moved(first, offset), moved(second, offset), count);
+        }
+        return equal;
+    }
     for (int64_t i = 0; equal && i < count; i++) {
         equal = memcmp(pk_lane_at(first, i), pk_lane_at(second, i), (size_t)size) == 0;
     }
@@ -93,11 +120,6 @@ static bool numbers_equal(const pk_field *field, const char *first, const char *
     }
     uint64_t a = pk_load_bits(field, first), b = pk_load_bits(field, second);
     return field->type->kind == PK_BOOL ? !a == !b : a == b;
-}
-
-static pk_lane moved(pk_lane lane, int64_t offset)
-{
-    return (pk_lane){lane.first + offset, lane.stride};
 }
 
 static bool strings_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
@@ -128,6 +150,23 @@ static bool optionals_equal(const pk_type *type, pk_lane first, pk_lane second, 
     return equal;
 }
 
+static bool lists_equal(const pk_type *type, pk_lane first, pk_lane second, int64_t count)
+{
+    const pk_field item = pk_bare_field(type->element);
+    const int64_t size = item.type->size;
+    const bool is_bitwise = is_plain(item.type, true);
+    bool equal = true;
+    for (int64_t i = 0; equal && i < count; i++) {
+        pk_span one = pk_list_span(type, (pk_list *)pk_lane_at(first, i));
+        pk_span other = pk_list_span(type, (pk_list *)pk_lane_at(second, i));
+        equal = one.length == other.length &&
+                (is_bitwise ? memcmp(one.rows, other.rows, (size_t)(one.length * size)) == 0
+                            : lanes_equal(&item, (pk_lane){one.rows, size},
+                                          (pk_lane){other.rows, size}, one.length));
+    }
+    return equal;
+}
+
 /* The lanes are at the field's first byte. */
 static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, int64_t count)
 {
@@ -150,6 +189,8 @@ static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, in
         equal = (type->size == 4 ? floats_equal : doubles_equal)(first, second, count);
     } else if (type->kind == PK_BOOL) {
         equal = bools_equal(first, second, count);
+    } else if (type->kind == PK_LIST) {
+        equal = lists_equal(type, first, second, count);
     } else if (type->kind == PK_ARRAY) {
         pk_field item = pk_bare_field(type->element);
         for (int64_t i = 0, size = item.type->size; equal && i < count; i++) {
@@ -214,8 +255,7 @@ static clue clue_in_string(const pk_type *type, const char *wanted)
         return (clue){offsetof(pk_moved_blob, low_length), 4};
     }
     int64_t length = pk_string_at(type, wanted).length;
-    int64_t size = length >= 8 ? 8 : length >= 4 ? 4 : length >= 2 ? 2 : length;
-    return (clue){length - size, size};
+    return (clue){length - word_size(length), word_size(length)};
 }
 
 static clue clue_in(const pk_type *type, const char *wanted)
@@ -311,6 +351,84 @@ int64_t pk_count_value(const pk_span *span, const char *wanted)
         return span->length - search(span, &(char){0}, false);
     }
     return search(span, wanted, false);
+}
+
+/* Rows at a time: they stay in the nearest cache while each word is compared. */
+#define MARKED 512
+
+/* Clears the mark of each value that lacks the word, and tells whether any mark is left. */
+#define DEFINE_NARROWING(ctype)                                                                    \
+    static bool narrow_##ctype(uint8_t *restrict marks, pk_lane lane, const char *wanted,          \
+                               int64_t count)                                                      \
+    {                                                                                              \
+        ctype word, each;                                                                          \
+        memcpy(&word, wanted, sizeof word);                                                        \
+        for (int64_t i = 0; i < count; i++) {                                                      \
+            memcpy(&each, pk_lane_at(lane, i), sizeof each);                                       \
+            marks[i] &= each == word;                                                              \
+        }                                                                                          \
+        return memchr(marks, 1, (size_t)count) != NULL;                                            \
+    }
+
+DEFINE_NARROWING(uint8_t)
+DEFINE_NARROWING(uint16_t)
+DEFINE_NARROWING(uint32_t)
+DEFINE_NARROWING(uint64_t)
+
+static bool narrow(uint8_t *marks, pk_lane lane, const char *wanted, clue clue, int64_t count)
+{
+    static bool (*const by_word[])(uint8_t *, pk_lane, const char *, int64_t) = {
+        [1] = narrow_uint8_t, [2] = narrow_uint16_t, [4] = narrow_uint32_t, [8] = narrow_uint64_t};
+    return clue.size == 0 ||
+           by_word[clue.size](marks, moved(lane, clue.offset), wanted + clue.offset, count);
+}
+
+/* Whether a string can be stored in no other bytes than these. */
+static bool has_one_form(const pk_type *type, const char *at)
+{
+    return type->kind == PK_BLOB ? !pk_blob_is_moved(type, at) : !type->pad && !type->is_terminated;
+}
+
+void pk_mark_strings(uint8_t *marks, const pk_type *type, pk_lane all, int64_t length,
+                     const char *wanted)
+{
+    const clue first = clue_in_string(type, wanted);
+    const int64_t size = type->size;
+    const bool by_words = size <= FEW_WORDS && has_one_form(type, wanted);
+    for (int64_t done = 0; done < length; done += MARKED, marks += MARKED) {
+        int64_t count = length - done < MARKED ? length - done : MARKED;
+        pk_lane lane = moved(all, done * all.stride);
+        memset(marks, 1, (size_t)count);
+        bool any = narrow(marks, lane, wanted, first, count);
+        for (int64_t covered = 0; by_words && any && covered < size; covered += word_size(size)) {
+            clue next = {word_offset(covered, size), word_size(size)};
+            any = narrow(marks, lane, wanted, next, count);
+        }
+        for (int64_t i = 0; !by_words && any && i < count; i++) {
+            marks[i] = marks[i] && strings_equal(type, moved(lane, i * lane.stride),
+                                                 (pk_lane){(char *)wanted, 0}, 1);
+        }
+    }
+}
+
+bool pk_all_ascii(pk_lane lane, int64_t size, int64_t count)
+{
+    if (lane.stride == size) {
+        size *= count;
+        count = 1;
+    }
+    uint64_t bits = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const char *at = pk_lane_at(lane, i), *end = at + size;
+        for (uint64_t eight; end - at >= 8; at += 8) {
+            memcpy(&eight, at, 8);
+            bits |= eight;
+        }
+        for (; at < end; at++) {
+            bits |= (uint8_t)*at;
+        }
+    }
+    return (bits & UINT64_C(0x8080808080808080)) == 0;
 }
 
 static pk_extent extent_of(const pk_span *span)

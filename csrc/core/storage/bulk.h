@@ -4,7 +4,7 @@
 
 #include "span.h"
 
-/* Whether the type is made only of numbers and strings, which may be optional, so that
+/* Whether the type is made only of numbers and strings, which may be optional or in lists, so that
  * pk_spans_equal can compare it. */
 bool pk_compares_in_bulk(const pk_type *type);
 /* The spans have one type and length, in either form. Floats compare by value. */
@@ -14,6 +14,12 @@ bool pk_spans_equal(const pk_span *first, const pk_span *second);
  * The first gives -1 if there is none. */
 int64_t pk_find_value(const pk_span *span, const char *wanted);
 int64_t pk_count_value(const pk_span *span, const char *wanted);
+
+/* Sets each mark to whether that string of the lane equals `wanted`, which is of the same type. */
+void pk_mark_strings(uint8_t *marks, const pk_type *type, pk_lane lane, int64_t length,
+                     const char *wanted);
+/* Whether no byte of the values has its top bit set. */
+bool pk_all_ascii(pk_lane lane, int64_t size, int64_t count);
 
 /* Whether the two are runs of step 1 within the same rows or columns. */
 static inline bool pk_is_shift(const pk_span *to, const pk_span *from)

@@ -3,29 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A memmove that takes no call for up to 64 bytes: two moves of a fixed size, which may overlap. */
-static inline void move(char *to, const char *from, size_t size)
-{
-#define IN_TWO(half)                                                                               \
-    if (size >= half) {                                                                            \
-        struct {                                                                                   \
-            char bytes[half];                                                                      \
-        } head, tail;                                                                              \
-        memcpy(&head, from, half);                                                                 \
-        memcpy(&tail, from + size - half, half);                                                   \
-        memcpy(to, &head, half);                                                                   \
-        memcpy(to + size - half, &tail, half);                                                     \
-        return;                                                                                    \
-    }
-    if (size > 64) {
-        memmove(to, from, size);
-        return;
-    }
-    IN_TWO(32) IN_TWO(16) IN_TWO(8) IN_TWO(4) IN_TWO(2) IN_TWO(1)
-#undef IN_TWO
-}
-
-/* Repeats `body` with `width` as a constant for the common sizes, so that `move` has no tests. */
+/* Repeats `body` with `width` as a constant for the common sizes, so that `pk_move` has no tests.
+ */
 #define AT_WIDTH(size, body)                                                                       \
     case size: {                                                                                   \
         const size_t width = size;                                                                 \
@@ -46,15 +25,21 @@ static inline void move(char *to, const char *from, size_t size)
     }                                                                                              \
     }
 
+static inline void copy_each(pk_lane to, pk_lane from, size_t size, int64_t count)
+{
+    PK_UNROLLED
+    for (int64_t i = 0; i < count; i++) {
+        pk_move(pk_lane_at(to, i), pk_lane_at(from, i), size);
+    }
+}
+
 void pk_lane_copy(pk_lane to, pk_lane from, int64_t size, int64_t count)
 {
     if (count > 1 && to.stride == size && from.stride == size) {
         memcpy(to.first, from.first, (size_t)(count * size));
         return;
     }
-    BY_WIDTH(
-        size, for (int64_t i = 0; i < count;
-                   i++) { move(pk_lane_at(to, i), pk_lane_at(from, i), width); })
+    BY_WIDTH(size, copy_each(to, from, width, count))
 }
 
 pk_extent pk_lane_extent(pk_lane lane, int64_t size, int64_t count)
@@ -102,7 +87,7 @@ void pk_span_copy(const pk_span *to, const pk_span *from)
         for (int32_t c = 0; c < count; c++) {
             char *target = pk_span_lane(to, &parts[c]).first;
             const char *source = pk_span_lane(from, &parts[c]).first;
-            BY_WIDTH(parts[c].size, move(target, source, width))
+            BY_WIDTH(parts[c].size, pk_move(target, source, width))
         }
         return;
     }
@@ -123,7 +108,7 @@ static void lane_take(pk_lane to, pk_lane from, int64_t size, const int64_t *ind
 {
     BY_WIDTH(
         size, for (int64_t i = 0; i < count;
-                   i++) { move(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width); })
+                   i++) { pk_move(pk_lane_at(to, i), pk_lane_at(from, indices[i]), width); })
 }
 
 void pk_span_take(const pk_span *to, const pk_span *from, const int64_t *indices)
@@ -142,7 +127,7 @@ void pk_span_move(const pk_span *span, int64_t to, int64_t from, int64_t length)
     const pk_part *parts = pk_span_parts(span, &count);
     for (int32_t c = 0; c < count && length > 0; c++) {
         pk_lane lane = pk_span_lane(span, &parts[c]);
-        move(pk_lane_at(lane, to), pk_lane_at(lane, from), (size_t)(length * parts[c].size));
+        pk_move(pk_lane_at(lane, to), pk_lane_at(lane, from), (size_t)(length * parts[c].size));
     }
 }
 
@@ -200,7 +185,7 @@ void pk_span_keep(const pk_span *span, const uint8_t *mask)
         int64_t kept = 0;
         BY_WIDTH(
             parts[c].size, for (int64_t i = 0; i < span->length; i++) {
-                move(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
+                pk_move(pk_lane_at(lane, kept), pk_lane_at(lane, i), width);
                 kept += mask[i] != 0;
             })
     }
@@ -214,7 +199,7 @@ void pk_span_take_rejected(const pk_span *to, const pk_span *from, const uint8_t
         pk_lane target = pk_span_lane(to, &parts[c]), source = pk_span_lane(from, &parts[c]);
         BY_WIDTH(
             parts[c].size, for (int64_t i = 0, taken = 0; taken < to->length; i++) {
-                move(pk_lane_at(target, taken), pk_lane_at(source, i), width);
+                pk_move(pk_lane_at(target, taken), pk_lane_at(source, i), width);
                 taken += mask[i] == 0;
             })
     }
@@ -230,7 +215,7 @@ void pk_span_drop_every(const pk_span *span, int64_t step, int64_t dropped)
         char *second = lane.first + parts[c].size;
         BY_WIDTH(
             between, for (int64_t i = 0; width > 0 && i < dropped - 1;
-                          i++) { move(lane.first + i * between, second + i * stride, width); })
+                          i++) { pk_move(lane.first + i * between, second + i * stride, width); })
     }
     int64_t rest = (dropped - 1) * step + 1;
     pk_span_move(span, rest - dropped, rest, span->length - rest);

@@ -3,6 +3,8 @@
 #ifndef PK_SPAN_H
 #define PK_SPAN_H
 
+#include <string.h>
+
 #include "core/layout.h"
 
 typedef struct {
@@ -79,6 +81,28 @@ static inline pk_span pk_span_field(const pk_span *span, int64_t index, const pk
         return (pk_span){field->type, NULL, span->columns + field->part.column, row, 1, 1};
     }
     return pk_rows(field->type, pk_lane_at(pk_span_lane(span, &field->part), index), 1);
+}
+
+/* A memmove that takes no call for up to 64 bytes: two moves of a fixed size, which may overlap. */
+static inline void pk_move(char *to, const char *from, size_t size)
+{
+#define IN_TWO(half)                                                                               \
+    if (size >= half) {                                                                            \
+        struct {                                                                                   \
+            char bytes[half];                                                                      \
+        } head, tail;                                                                              \
+        memcpy(&head, from, half);                                                                 \
+        memcpy(&tail, from + size - half, half);                                                   \
+        memcpy(to, &head, half);                                                                   \
+        memcpy(to + size - half, &tail, half);                                                     \
+        return;                                                                                    \
+    }
+    if (size > 64) {
+        memmove(to, from, size);
+        return;
+    }
+    IN_TWO(32) IN_TWO(16) IN_TWO(8) IN_TWO(4) IN_TWO(2) IN_TWO(1)
+#undef IN_TWO
 }
 
 /* These move bits and leave ownership to the caller. Unless said, spans must not overlap. */

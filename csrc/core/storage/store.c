@@ -143,6 +143,73 @@ static pk_status set_list_capacity(const pk_type *type, pk_list *list, int64_t c
     return PK_OK;
 }
 
+/* A block is freed only with the last of its lists, so one that outlives the rest must keep little.
+ */
+#define SHARED_BLOCK 4096
+#define MOST_SHARED (SHARED_BLOCK / 16)
+
+/* A block that is being handed out. Nobody else can see it until `users` has been stored. */
+typedef struct {
+    pk_shared_block *block;
+    int64_t used, size, users;
+} open_block;
+
+static void close_block(const open_block *open)
+{
+    if (open->block != NULL) {
+        atomic_store_explicit(&open->block->users, open->users, memory_order_relaxed);
+    }
+}
+
+/* Gives an empty list a heap of `bytes`. At most `bytes_to_come` will be asked for in all. */
+static bool share_block(open_block *open, pk_list *list, int64_t bytes, int64_t bytes_to_come)
+{
+    if (open->used + bytes > open->size) {
+        close_block(open);
+        int64_t header = sizeof(pk_shared_block);
+        int64_t size =
+            header + bytes_to_come < SHARED_BLOCK ? header + bytes_to_come : SHARED_BLOCK;
+        *open = (open_block){pk_allocate(size, 1, false), header, size, 0};
+        if (open->block == NULL) {
+            return false;
+        }
+    }
+    list->heap = (char *)open->block + open->used;
+    list->capacity = -open->used;
+    open->used += bytes;
+    open->users++;
+    return true;
+}
+
+pk_status pk_lists_fill(const pk_type *type, pk_lane lane, const int64_t *lengths, int64_t count,
+                        const pk_span *items)
+{
+    const int64_t size = type->element->size, inline_length = type->length;
+    const char *next = items->rows, *end = next + items->length * size;
+    open_block open = {0};
+    int64_t i = 0;
+    for (; i < count; i++) {
+        pk_list *list = (pk_list *)pk_lane_at(lane, i);
+        int64_t bytes = lengths[i] * size;
+        bool shares = lengths[i] > inline_length && bytes > 0 && bytes <= MOST_SHARED;
+        if (list->heap != NULL || (lengths[i] > inline_length && !shares)) {
+            if (set_list_capacity(type, list, lengths[i]) != PK_OK) {
+                break;
+            }
+        } else if (shares && !share_block(&open, list, bytes, end - next)) {
+            break;
+        }
+        list->length = lengths[i];
+        pk_move(pk_list_span(type, list).rows, next, (size_t)bytes);
+        next += bytes;
+    }
+    close_block(&open);
+    for (int64_t filled = 0; i < count && filled < i; filled++) {
+        ((pk_list *)pk_lane_at(lane, filled))->length = 0;
+    }
+    return i < count ? PK_NO_MEMORY : PK_OK;
+}
+
 /* A line between large columns keeps equal indices out of the same cache set. */
 static int64_t column_bytes(int64_t capacity, int64_t size, int64_t align)
 {

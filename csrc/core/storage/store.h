@@ -48,7 +48,7 @@ typedef struct {
 typedef struct {
     char *heap; /* NULL while the elements are inline, right after this header */
     int64_t length;
-    /* Of `heap`. Negative in a block shared by compaction, which starts at heap + capacity and has
+    /* Of `heap`. Negative in a pk_shared_block, which starts at heap + capacity and has
      * no spare room. So `length < (heap ? capacity : inline length)` always means room to append.
      */
     int64_t capacity;
@@ -114,12 +114,17 @@ pk_status pk_vector_make_room(const pk_vector *vector, int64_t extra);
 /* Notes that values from `floor` on were moved or removed. */
 void pk_vector_disturb(const pk_vector *vector, int64_t floor);
 
-/* The start of a block that compacted lists share; the last of them to leave frees it. */
+/* The start of a block that compacted or imported lists share; the last of them to leave frees it.
+ */
 typedef struct {
     _Atomic int64_t users;
     int64_t unused; /* keeps the elements 16-byte aligned */
 } pk_shared_block;
 
 void pk_list_free_heap(const pk_list *list);
+/* Moves `items`, which are adjacent rows, into empty lists: `lengths[i]` of them into each. Short
+ * lists share blocks. After a failure the lists are still empty. */
+pk_status pk_lists_fill(const pk_type *list_type, pk_lane lists, const int64_t *lengths,
+                        int64_t count, const pk_span *items);
 
 #endif

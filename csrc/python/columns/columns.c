@@ -271,6 +271,30 @@ METHOD(container_trade)
     Py_RETURN_NONE;
 }
 
+/* A copy of the elements in row form, in whichever form they lie. */
+METHOD(container_row_bytes)
+{
+    Run run;
+    const pk_type *type = self->item.at.type;
+    if (type->holds & PK_HOLDS_POINTERS) {
+        return PyErr_Format(PyExc_TypeError, "%U has no byte form", self->item.label);
+    }
+    if (resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    int64_t length = run.place.span.length;
+    PyObject *bytes = pk_fits(length, type->size)
+                          ? PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(length * type->size))
+                          : PyErr_NoMemory();
+    if (bytes != NULL) {
+        pk_span rows = pk_rows(type, PyBytes_AS_STRING(bytes), length);
+        pk_prefer_huge_pages(rows.rows, length * type->size);
+        pk_span_copy(&rows, &run.place.span);
+        pk_own(&rows); /* only zeroes padding and locks here, which cannot fail */
+    }
+    return bytes;
+}
+
 static const pk_spot *parse_list(const Container *self, PyObject *argument)
 {
     int64_t offset;
@@ -297,14 +321,15 @@ static PyObject *flatten_into(Container *self, const pk_spot *spot, pk_store *st
     }
     pk_status status = pk_vector_set_capacity(&(pk_vector){store}, total, false);
     pk_span all = pk_subspan(pk_store_span(store), 0, 1, total);
+    const int64_t size = all.type->size;
     for (int64_t i = 0, done = 0; status == PK_OK && i < run.place.span.length;
          done += lengths[i++]) {
-        pk_span from = pk_list_span(spot->type, (pk_list *)pk_lane_at(lane, i));
-        pk_span to = pk_subspan(all, done, 1, lengths[i]);
         if (spot->type->keys) {
+            pk_span to = pk_subspan(all, done, 1, lengths[i]);
             copy_entries(spot->type, (pk_table *)pk_lane_at(lane, i), &to);
         } else {
-            pk_span_copy(&to, &from);
+            pk_span from = pk_list_span(spot->type, (pk_list *)pk_lane_at(lane, i));
+            pk_move(all.rows + done * size, from.rows, (size_t)(lengths[i] * size));
         }
     }
     if (check_status(status == PK_OK ? pk_own(&all) : status, NULL) < 0) {
@@ -322,7 +347,8 @@ METHOD(container_flatten)
     if (store == NULL) {
         return NULL;
     }
-    PyObject *lengths = flatten_into(self, spot, store);
+    PyObject *lengths = store->split ? PyErr_Format(PyExc_TypeError, "%R has no rows", args[1])
+                                     : flatten_into(self, spot, store);
     if (lengths == NULL) {
         pk_store_free(store);
         return NULL;
@@ -352,18 +378,9 @@ static int unflatten_from(Container *self, const pk_spot *spot, const int64_t *l
     if (spot->type->keys) {
         return unflatten_tables(self, spot, lengths, count, items);
     }
-    for (int64_t i = 0; i < count; i++) {
-        pk_vector list = {NULL, (pk_list *)pk_lane_at(lane, i), spot->type};
-        if (check_status(pk_vector_set_capacity(&list, lengths[i], false), NULL) < 0) {
-            return -1;
-        }
-    }
-    for (int64_t i = 0, done = 0; i < count; done += lengths[i++]) {
-        pk_list *list = (pk_list *)pk_lane_at(lane, i);
-        list->length = lengths[i];
-        pk_span to = pk_list_span(spot->type, list);
-        pk_span from = pk_subspan(pk_store_span(items), done, 1, lengths[i]);
-        pk_span_copy(&to, &from);
+    pk_span rows = pk_store_span(items);
+    if (check_status(pk_lists_fill(spot->type, lane, lengths, count, &rows), NULL) < 0) {
+        return -1;
     }
     items->length = 0;
     return 0;

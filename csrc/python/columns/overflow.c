@@ -73,6 +73,28 @@ static PyObject *any_overflows(PyObject *module, PyObject *args)
     return result;
 }
 
+/* (results, first, second) */
+static PyObject *multiply_into(PyObject *module, PyObject *args)
+{
+    PyObject *left, *right, *result = NULL;
+    Py_buffer results, buffers[2];
+    pk_integers first, second;
+    if (!PyArg_ParseTuple(args, "w*OO", &results, &left, &right)) {
+        return NULL;
+    }
+    if (borrow_integers(left, &buffers[0], &first) == 0) {
+        if (borrow_alike(right, &buffers[1], first, &second) == 0) {
+            result = results.len == first.count * first.size
+                         ? PyBool_FromLong(pk_multiply(results.buf, first, second))
+                         : PyErr_Format(PyExc_TypeError, "expected room for each result");
+            PyBuffer_Release(&buffers[1]);
+        }
+        PyBuffer_Release(&buffers[0]);
+    }
+    PyBuffer_Release(&results);
+    return result;
+}
+
 static bool add_number(pk_operation operation, pk_integers target, PyObject *number)
 {
     int overflow;
@@ -165,6 +187,7 @@ static PyObject *exact_sum(PyObject *module, PyObject *source)
 static PyMethodDef functions[] = {
     {"all_within", all_within, METH_VARARGS},
     {"any_overflows", any_overflows, METH_VARARGS},
+    {"multiply_into", multiply_into, METH_VARARGS},
     {"add_in_place", AS_METHOD(add_in_place), METH_FASTCALL},
     {"exact_dot", exact_dot, METH_VARARGS},
     {"all_below_power", all_below_power, METH_VARARGS},

@@ -1,5 +1,6 @@
 /* A column of bytes, text or blobs in Arrow's form: all the bytes, and where each value starts. */
 #include "python/container/container.h"
+#include "core/storage/bulk.h"
 
 static int parse_strings(const Container *self, PyObject *const *args, Field *field)
 {
@@ -207,6 +208,63 @@ METHOD(container_fill_strings)
     }
     close_strings(&strings);
     return done < 0 ? NULL : PyLong_FromLongLong(done);
+}
+
+static PyObject *marks_for(Container *self, const Field *field, const char *wanted)
+{
+    Run run;
+    Py_buffer marks;
+    int64_t length = container_length(self);
+    PyObject *result = length < 0 ? NULL : new_vector(length, "?", &marks);
+    if (result == NULL) {
+        return NULL;
+    }
+    bool is_open = resolve_container(self, &run) == 0 && check_count(self, &run, length) == 0;
+    if (is_open) {
+        pk_lane lane = pk_span_lane(&run.place.span, &field->at.part);
+        pk_mark_strings(marks.buf, field->at.type, lane, length, wanted);
+    }
+    PyBuffer_Release(&marks);
+    if (!is_open) {
+        Py_CLEAR(result);
+    }
+    return result;
+}
+
+/* (offset, field, stored). None if the field cannot hold those bytes. */
+METHOD(container_mark_strings)
+{
+    Field field;
+    char *data;
+    Py_ssize_t length;
+    if (parse_strings(self, args, &field) < 0 ||
+        PyBytes_AsStringAndSize(args[2], &data, &length) < 0) {
+        return NULL;
+    }
+    Staged wanted;
+    PyObject *result = NULL;
+    if (staged_open(&wanted, field.at.type, 1) == 0) {
+        pk_status status =
+            pk_string_store(field.at.type, wanted.span.rows, (pk_string){data, length});
+        result = status == PK_OK          ? marks_for(self, &field, wanted.span.rows)
+                 : status == PK_NO_MEMORY ? PyErr_NoMemory()
+                                          : Py_NewRef(Py_None);
+    }
+    staged_close(&wanted);
+    return result;
+}
+
+/* (offset, field), of fixed text. */
+METHOD(container_is_ascii)
+{
+    Run run;
+    Field field;
+    if (parse_strings(self, args, &field) < 0 || resolve_container(self, &run) < 0) {
+        return NULL;
+    }
+    const pk_span *span = &run.place.span;
+    return PyBool_FromLong(
+        pk_all_ascii(pk_span_lane(span, &field.at.part), field.at.part.size, span->length));
 }
 
 /* Places in the table of NumPy 2's C API, which keeps them for ever. */

@@ -352,6 +352,8 @@ static PyMemberDef container_members[] = {
     X(set_values, "_set_values", 4, 4, "offset, field, label, values", "")                         \
     X(strings, "_strings", 2, 2, "offset, field", "")                                              \
     X(fill_strings, "_fill_strings", 4, 4, "offset, field, offsets, data", "")                     \
+    X(mark_strings, "_mark_strings", 3, 3, "offset, field, stored", "")                            \
+    X(is_ascii, "_is_ascii", 2, 2, "offset, field", "")                                            \
     X(trade, "_trade", 2, 2, "offset, values", "")                                                 \
     X(flatten, "_flatten", 2, 2, "offset, cls", "")                                                \
     X(unflatten, "_unflatten", 3, 3, "offset, lengths, elements", "")
@@ -364,6 +366,7 @@ static PyMemberDef container_members[] = {
     X(heappop, "heappop", 0, 0, "", "Remove the least element of a heap and return a copy of it.") \
     X(heapify, "heapify", 0, 0, "", "Reorder into a heap, as heapq.heapify would.")                \
     X(reversed, "__reversed__", 0, 0, "", "")                                                      \
+    X(row_bytes, "_row_bytes", 0, 0, "", "")                                                       \
     X(stamp, "_stamp", 0, 0, "", "")                                                               \
     X(close, "_close", 0, 0, "", "")
 

@@ -100,6 +100,7 @@ METHOD(container_filter);
 METHOD(container_values);
 METHOD(container_set_values);
 METHOD(container_trade);
+METHOD(container_row_bytes);
 METHOD(container_flatten);
 METHOD(container_unflatten);
 METHOD(container_store_plain);
@@ -118,6 +119,8 @@ int locate_part(const Container *self, int64_t offset, int64_t size, pk_kind kin
 /* strings.c */
 METHOD(container_strings);
 METHOD(container_fill_strings);
+METHOD(container_mark_strings);
+METHOD(container_is_ascii);
 
 /* export.c */
 METHOD(container_region);

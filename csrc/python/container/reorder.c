@@ -168,6 +168,27 @@ METHOD(container_take)
     return store ? take(self, args[0], store, indices, length) : NULL;
 }
 
+/* Lists the places where the mask is not zero. `indices` has room for one more than `length`. */
+static int64_t list_marked(int64_t *indices, const uint8_t *mask, int64_t length)
+{
+    int64_t kept = 0, i = 0;
+    while (i + 32 <= length) {
+        uint64_t words[4];
+        memcpy(words, mask + i, sizeof words);
+        bool is_empty = (words[0] | words[1] | words[2] | words[3]) == 0;
+        for (int k = 0; !is_empty && k < 32; k++) {
+            indices[kept] = i + k;
+            kept += mask[i + k] != 0;
+        }
+        i += 32;
+    }
+    for (; i < length; i++) {
+        indices[kept] = i;
+        kept += mask[i] != 0;
+    }
+    return kept;
+}
+
 METHOD(container_filter)
 {
     pk_store *store = store_for_elements(args[0], self->item.info);
@@ -175,17 +196,14 @@ METHOD(container_filter)
         return NULL;
     }
     Run run;
-    int64_t length, kept = 0, *indices = NULL;
+    int64_t length, *indices = NULL;
     uint8_t *mask = copy_buffer(args[1], 1, &length);
     if (mask != NULL && resolve_container(self, &run) == 0 &&
         check_stamp(self, &run, args[2]) == 0 && check_count(self, &run, length) == 0) {
         indices = pk_allocate(length + 1, sizeof(int64_t), false);
         check_status(indices ? PK_OK : PK_NO_MEMORY, NULL);
     }
-    for (int64_t i = 0; indices != NULL && i < length; i++) {
-        indices[kept] = i;
-        kept += mask[i] != 0;
-    }
+    int64_t kept = indices ? list_marked(indices, mask, length) : 0;
     pk_host.free(mask);
     return take(self, args[0], store, indices, kept);
 }

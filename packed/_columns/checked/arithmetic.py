@@ -26,7 +26,7 @@ from packed._columns.checked.integer_ranges import (
     root,
     vectors,
 )
-from packed._core import all_within, any_overflows, exact_dot, exact_sum
+from packed._core import all_within, any_overflows, exact_dot, exact_sum, multiply_into
 
 _HUGE = 1 << 65  # stands for any greater magnitude, so that a long product stays cheap
 _NATIVE = frozenset(map(np.dtype, np.typecodes["AllInteger"]))
@@ -95,16 +95,32 @@ def _operand_range(sign: str, number: int, is_left: bool, dtype: DType) -> tuple
     return max(low, least), min(high, most)
 
 
-def is_plainly_safe(ufunc: np.ufunc, a: object, b: object) -> bool:
+def is_plainly_safe(ufunc: np.ufunc, a: Any, b: object) -> bool:
     """The usual case, quickly: a vector beside a like one or an `int`, and nothing wraps."""
     sign = _SIGNS.get(ufunc)
-    if not (sign and type(a) is np.ndarray and a.ndim == 1 and (dtype := a.dtype) in _NATIVE):
+    if not (sign and _is_native_vector(a)):
         return False
     if type(b) is int:
-        low, high = _operand_range(sign, b, False, dtype)
+        low, high = _operand_range(sign, b, False, a.dtype)
         return low <= high and all_within(a, low, high)
-    is_alike = type(b) is np.ndarray and b.dtype == dtype and b.shape == a.shape
-    return is_alike and not any_overflows(a, sign, b)
+    return _is_like(b, a) and not any_overflows(a, sign, b)
+
+
+def _is_native_vector(values: Any) -> bool:
+    return type(values) is np.ndarray and values.ndim == 1 and values.dtype in _NATIVE
+
+
+def _is_like(values: Any, vector: Any) -> bool:
+    is_array = type(values) is np.ndarray
+    return is_array and values.dtype == vector.dtype and values.shape == vector.shape
+
+
+def plain_product(a: Any, b: object) -> Values | None:
+    """The product of two like vectors, checked as it is made. None if it is not so, or wraps."""
+    if not (_is_native_vector(a) and _is_like(b, a)):
+        return None
+    product = np.empty(len(a), a.dtype)
+    return product if multiply_into(product, a, b) else None
 
 
 def needs_no_check(ufunc: np.ufunc, a: object, b: object) -> bool:

@@ -273,6 +273,9 @@ class CheckedArray(np.ndarray[Any, Any]):
             is_in_place = len(options) == 1 and options.get("out", (None,))[0] is inputs[0]
             if not options and arithmetic.needs_no_check(ufunc, a, b) and not _in_numpy.get():
                 return ufunc(a, b)
+            is_product = ufunc is np.multiply and not options
+            if is_product and (product := arithmetic.plain_product(a, b)) is not None:
+                return checked(product, self._label, None)
             if (is_in_place or not options) and (
                 arithmetic.is_plainly_safe(ufunc, a, b) or float32.is_plainly_safe(ufunc, a, b)
             ):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.ma import MaskedArray
 
-from packed._columns.checked.arithmetic import EXACT
+from packed._columns.checked.arithmetic import EXACT, total
 from packed._columns.checked.array import PRODUCTS, CheckedArray, plain, takes_ufuncs
 from packed._columns.checked.integer_ranges import Values
 
@@ -82,10 +82,10 @@ class OptionalArray(MaskedArray[Any, Any]):
             masks = [np.ma.getmaskarray(part) for part in args[0]]
             axis = {"axis": kwargs["axis"]} if "axis" in kwargs else {}
             values = func(list(map(_data, args[0])), *args[1:], **kwargs)
-            return _masked(values, func(masks, *args[1:], **axis))
+            return masked(values, func(masks, *args[1:], **axis))
         if func is np.where and any(isinstance(each, MaskedArray) for each in args[1:]):
             test = np.ma.filled(args[0], False)
-            return _masked(func(test, *map(_data, args[1:])), func(test, *map(_mask, args[1:])))
+            return masked(func(test, *map(_data, args[1:])), func(test, *map(_mask, args[1:])))
         if func not in _BLIND:
             return super().__array_function__(func, types, args, kwargs)
         _require_present(func.__name__, (*args, *kwargs.values()))
@@ -103,6 +103,16 @@ class OptionalArray(MaskedArray[Any, Any]):
     def sum(self, *args: Any, **kwargs: Any) -> Any:
         is_direct = self._hides_zeros and self._is_whole(args, kwargs) and not self._mask.all()
         return self.data.sum(**kwargs) if is_direct else super().sum(*args, **kwargs)
+
+    def mean(self, *args: Any, **kwargs: Any) -> Any:
+        """That of a whole column of integers is its exact sum over its count."""
+        is_plain = self._hides_zeros and not args and all(each is None for each in kwargs.values())
+        if is_plain and self.dtype.kind in "iu" and (count := int(self.count())):
+            values = plain(self.data)
+            return np.float64(
+                (total(values) if values.itemsize == 8 else int(values.sum())) / count
+            )
+        return super().mean(*args, **kwargs)
 
     def count(self, *args: Any, **kwargs: Any) -> Any:
         if self._hides_zeros and self._is_whole(args, kwargs):
@@ -186,7 +196,7 @@ def _elementwise(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any]
         neutral = _CONNECTIVES[ufunc]
         sides = (x | m if neutral else x & ~m for x, m in zip(data, masks, strict=True))
         truth = ufunc(*sides)
-        return _masked(truth, missing & (truth == neutral))
+        return masked(truth, missing & (truth == neutral))
     try:
         results = ufunc(*data, **options)
     except (ArithmeticError, TypeError, ValueError):  # perhaps only for what the mask hides
@@ -194,11 +204,12 @@ def _elementwise(ufunc: np.ufunc, inputs: Sequence[Any], options: dict[str, Any]
         for result in results if ufunc.nout > 1 else (results,):
             np.copyto(plain(result), np.zeros((), result.dtype), where=missing)
     if ufunc.nout > 1:
-        return tuple(_masked(result, missing) for result in results)
-    return _masked(results, missing)
+        return tuple(masked(result, missing) for result in results)
+    return masked(results, missing)
 
 
-def _masked(values: Values, missing: Values) -> Any:
+def masked(values: Values, missing: Values) -> Any:
+    """A result that is unknown where it is `missing`. It may change `values`."""
     if not np.ndim(values):
         return np.ma.masked if missing else values
     if values.dtype == bool:  # what ignores the mask, as an index does, then selects no None

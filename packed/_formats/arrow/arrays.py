@@ -371,7 +371,8 @@ def _list_array(lists: Lists, items: Any) -> Any:
     if lists.fixed is not None:
         kind = pa.list_(items.type, lists.fixed)
         return pa.Array.from_buffers(kind, lists.count, [None], children=[items])
-    offsets = np.concatenate([[0], lists.lengths.cumsum()])
-    if len(items) < 2**31:
-        return pa.ListArray.from_arrays(offsets.astype(np.int32), items)
-    return pa.LargeListArray.from_arrays(offsets, items)
+    is_large = len(items) >= 2**31
+    offsets = np.zeros(lists.count + 1, np.int64 if is_large else np.int32)
+    lists.lengths.cumsum(out=offsets[1:])
+    kind = (pa.large_list if is_large else pa.list_)(items.type)
+    return pa.Array.from_buffers(kind, lists.count, [None, pa.py_buffer(offsets)], children=[items])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from packed._schema.factory import Order
 
 _L = TypeVar("_L", bound="type[Logical]")
+
+Comparison = Callable[[Any, Any], Any]  # one of the six in `operator`
 
 # Asked in this order whether an annotation is theirs.
 LOGICAL_TYPES: dict[str, type[Logical]] = {}
@@ -51,6 +53,7 @@ class Logical:
     # empty field with this name. It would cast a record of one field to a number.
     count_unit: str | None = None
     copies_to_arrow = False  # if so, `to_arrow` is given the container's memory, with any stride
+    compares_columns = False  # whether `compared` is worth asking
 
     @classmethod
     def declare(cls, base: Any, markers: dict[type, Any], order: Order) -> TypeInfo | None:
@@ -111,6 +114,10 @@ class Logical:
         It is asked only about what `exact_classes` leaves out.
         """
         return False
+
+    def compared(self, column: Any, compare: Comparison, value: Any) -> NDArray[Any] | None:
+        """What comparing the converted column with one value would give, as new booleans."""
+        return None
 
     def ranks(self, column: Any) -> NDArray[Any] | None:
         """Integers that sort as the column's values do, where its stored numbers do not."""

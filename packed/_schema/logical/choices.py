@@ -10,7 +10,7 @@ from packed import _markers
 from packed._core import LayoutError, TypeInfo
 from packed._schema import factory
 from packed._schema.factory import Order
-from packed._schema.logical.base import Logical, RowError, Strings, logical_type
+from packed._schema.logical.base import Comparison, Logical, RowError, Strings, logical_type
 from packed._schema.logical.enums import integer_for
 from packed._schema.logical.text import string_array
 
@@ -27,6 +27,7 @@ class Choice(Logical):
     tag = "choice"
     storage = ("int", "uint")
     can_be_bitfield = True
+    compares_columns = True
 
     def __init__(self, values: tuple[Any, ...]) -> None:
         self.values = values
@@ -138,6 +139,28 @@ class Choice(Logical):
 
     def has_one_form(self, value: Any) -> bool:
         return type(value) in self.classes and self.values.count(value) <= 1
+
+    def compared(
+        self, column: NDArray[Any], compare: Comparison, value: Any
+    ) -> NDArray[Any] | None:
+        """Compares each choice once, and looks the answers up."""
+        import numpy as np
+
+        if type(value) not in (str, *self.classes) or np.ndim(value):
+            return None
+        answers: NDArray[Any] = compare(self._each_once, value)
+        positions = self._checked(np.ascontiguousarray(column))
+        if (accepted := np.count_nonzero(answers)) == 1:
+            return np.equal(positions, int(answers.argmax()))  # type: ignore[no-any-return]
+        if accepted == len(answers) - 1:
+            return np.not_equal(positions, int(answers.argmin()))  # type: ignore[no-any-return]
+        return answers.take(positions)
+
+    @cached_property
+    def _each_once(self) -> NDArray[Any]:
+        import numpy as np
+
+        return self.to_numpy(np.arange(len(self.values)))
 
     def ranks(self, column: NDArray[Any]) -> NDArray[Any]:
         import numpy as np

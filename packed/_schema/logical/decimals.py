@@ -13,7 +13,7 @@ from packed._core import LayoutError, TypeInfo, narrow_decimals, widen_decimals
 from packed._markers import Scale
 from packed._schema import factory
 from packed._schema.factory import Order
-from packed._schema.logical.base import Logical, RowError, logical_type
+from packed._schema.logical.base import Comparison, Logical, RowError, logical_type
 
 if TYPE_CHECKING:
     from decimal import Decimal
@@ -39,6 +39,7 @@ class Decimals(Logical):
     tag = "decimal"
     storage = ("int",)
     copies_to_arrow = True
+    compares_columns = True
 
     def __init__(self, scale: int) -> None:
         from decimal import Decimal
@@ -122,6 +123,21 @@ class Decimals(Logical):
 
     def exact_classes(self) -> tuple[type, ...]:
         return (self._decimal,)
+
+    def compared(
+        self, column: NDArray[Any], compare: Comparison, value: Any
+    ) -> NDArray[Any] | None:
+        import numpy as np
+
+        is_decimal = type(value) is self._decimal and value.is_finite()
+        # A huge exponent would make a huge ratio.
+        if not (type(value) is int or (is_decimal and abs(value.adjusted()) <= 2 * DIGITS)):
+            return None
+        top, bottom = value.as_integer_ratio()
+        count, rest = divmod(top * 10**self.scale, bottom)
+        if rest:  # it lies between two counts
+            return np.where(column <= count, bool(compare(0, 1)), bool(compare(1, 0)))
+        return compare(column, count)  # type: ignore[no-any-return]
 
     def to_arrow(self, column: NDArray[Any]) -> Any:
         import pyarrow as pa

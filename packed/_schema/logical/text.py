@@ -91,7 +91,7 @@ class Text(Logical):
     def exact_classes(self) -> tuple[type, ...]:
         return self.classes[:1] if self.sorts_as_stored() else ()
 
-    def _is_utf8(self, column: Strings) -> bool:
+    def is_utf8(self, column: Strings) -> bool:
         """Whether the bytes are the same text in UTF-8 as in this encoding."""
         start, end = column.offsets[0], column.offsets[-1]
         if column.data[start:end].max(initial=0) < 0x80:
@@ -106,12 +106,12 @@ class Text(Logical):
         return not (first_bytes & 0xC0 == 0x80).any()
 
     def to_numpy(self, column: Strings) -> NDArray[Any] | None:
-        return string_array(column) if self.encoding and self._is_utf8(column) else None
+        return string_array(column) if self.encoding and self.is_utf8(column) else None
 
     def to_arrow(self, column: Strings) -> Any:
         import pyarrow as pa
 
-        if self.encoding and not self._is_utf8(column):
+        if self.encoding and not self.is_utf8(column):
             return None
         if len(column.data) < 2**31:
             kind = pa.string() if self.encoding else pa.binary()
@@ -136,7 +136,7 @@ class Text(Logical):
 
         Binary strings count as text, since many tables do not mark the difference.
         """
-        if self._is_utf8(column) if self.encoding else not is_text:
+        if self.is_utf8(column) if self.encoding else not is_text:
             return column
         if self.encoding == "utf-8":
             for row, stored in enumerate(column.tolist()):
@@ -183,6 +183,6 @@ class Text(Logical):
         return self._taken(Strings(offsets, np.frombuffer(data or b"", "u1")), is_text)
 
     def from_other(self, other: Logical, column: Any) -> Strings | None:
-        if not isinstance(other, Text) or (other.encoding and not other._is_utf8(column)):
+        if not isinstance(other, Text) or (other.encoding and not other.is_utf8(column)):
             return None
         return self._taken(column, other.encoding is not None)

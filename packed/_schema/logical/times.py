@@ -13,7 +13,7 @@ from packed._core import LayoutError, TypeInfo
 from packed._markers import Unit
 from packed._schema import factory
 from packed._schema.factory import Order
-from packed._schema.logical.base import Logical, RowError, logical_type
+from packed._schema.logical.base import Comparison, Logical, RowError, logical_type
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -84,6 +84,7 @@ class Time(Logical):
         self.tick_microseconds = TICKS[unit] // TICKS["us"]
         self.dtype = f"{'M' if kind in _INSTANTS else 'm'}8[{unit}]"
         self.view_dtype = None if kind == "date" else self.dtype
+        self.compares_columns = self.view_dtype is None
         self.classes = (getattr(__import__("numpy") if self.is_numpy else dt, kind),)
 
     @classmethod
@@ -198,6 +199,12 @@ class Time(Logical):
 
     def has_one_form(self, value: Any) -> bool:
         return type(value) in self.classes
+
+    def compared(
+        self, column: NDArray[Any], compare: Comparison, value: Any
+    ) -> NDArray[Any] | None:
+        is_date = self.kind == "date" and type(value) is dt.date
+        return compare(column, self.store(value)) if is_date else None
 
     def sort_key(self, value: Any) -> Any:
         """What orders a time: for an aware one, its instant.

@@ -15,8 +15,8 @@ from packed import _core
 from packed._compiler.decorator import jit
 from packed._containers import sequences
 from packed._formats.pickles import links, pickling
-from packed._records import comparing, constructor, declaration, generics, metaclass
-from packed._schema import annotations, registry
+from packed._records import annotations, comparing, constructor, declaration, generics, metaclass
+from packed._schema import registry
 
 _KEPT_OPTIONS = ("fastmath", "error_model", "parallel", "nogil", "boundscheck")
 
@@ -69,6 +69,7 @@ _HOMES: dict[str, list[Any]] = {
         links.follow_link,
         links.relink,
         pickling.rebuild_record,
+        pickling.rebuild_value,
         pickling.record_from_fields,
         pickling.restore_record,
         pickling.rebuild_container,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from packed._c.c_names import Scope, member_names
 from packed._core import LayoutError, class_info
 from packed._platform import IS_WINDOWS
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.factory import NATIVE_IS_BIG
 from packed._schema.logical.enums import IntegerEnum
 from packed._schema.paths import require_bytes

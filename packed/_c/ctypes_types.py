@@ -8,7 +8,7 @@ from typing import Any
 
 from packed._c.c_source import is_struct, packing
 from packed._core import Field, LayoutError, TypeInfo
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.memo import per_type
 from packed._schema.paths import require_bytes
 

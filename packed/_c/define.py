@@ -21,7 +21,7 @@ from packed._c.cffi_types import (
 from packed._c.layout_check import require_match
 from packed._c.preprocessor import declarations_in
 from packed._core import LayoutError
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 
 _TYPE_IN_USE = re.compile(
     r"(?:^|[{;(,])\s*(?:(?:const|volatile|typedef|extern|static)\s+)*([A-Za-z]\w*)[\s*]+\w"

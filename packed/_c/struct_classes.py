@@ -19,10 +19,10 @@ from packed._containers.sequences import Array
 from packed._core import LayoutError, TypeInfo
 from packed._markers import Bits, Length
 from packed._platform import IS_WINDOWS
+from packed._records.annotations import info_of
 from packed._records.byte_order import PLACED_BITS, UNSETTLED_BITS
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
-from packed._schema.annotations import info_of
 from packed._schema.registry import making
 
 MAX_DEPTH = 64

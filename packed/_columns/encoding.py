@@ -50,7 +50,7 @@ from packed._schema.defaults import default_values
 from packed._schema.factory import raw_bytes
 from packed._schema.logical.base import Logical
 from packed._schema.paths import optional_member
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _R = TypeVar("_R")
 _LEAST_FOR_ARROW = 4096  # fewer cells would not repay importing it
@@ -161,7 +161,7 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
                 else bytes_of(column.stored.astype(dtype, copy=False))
             )
         data = np.zeros((column.count, info.size), np.uint8)
-        scratch = array_class(info)._over((data,), column.count, False)
+        scratch = bare_array(info)._over((data,), column.count, False)
         if scratch._fill_strings(0, make_field(info), *column.stored) == column.count:
             return data
     objects = cells_for(column, field, where)
@@ -204,7 +204,7 @@ def _bytes_at(rows: Bytes, field: Field) -> Bytes:
 
 def staged(values: list[Any], field: Field, where: Where) -> Bytes:
     data = np.zeros((len(values), field.size), np.uint8)
-    scratch = array_class(raw_bytes(field.size))._over((data,), len(values), False)
+    scratch = bare_array(raw_bytes(field.size))._over((data,), len(values), False)
     scratch._set_values(0, field, where.label, values)
     return data
 
@@ -233,7 +233,7 @@ def _extremes(values: NDArray[Any]) -> list[Any]:
 
 def _from_objects(column: Column, info: TypeInfo, where: Where) -> Column:
     values = objects_of(column, where)
-    return read_all(checked(lambda rows: array_class(info)(values[rows]), column.count, where))
+    return read_all(checked(lambda rows: bare_array(info)(values[rows]), column.count, where))
 
 
 def by_name(struct: Struct, where: Where) -> Callable[[str], Column | None]:

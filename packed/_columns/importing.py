@@ -39,7 +39,7 @@ from packed._columns.tree import (
 from packed._core import Field, TypeInfo
 from packed._schema.logical.base import Strings
 from packed._schema.paths import optional_member
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _C = TypeVar("_C")
 Rename = Mapping[str, str] | None
@@ -144,7 +144,7 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
     elif column.count:
         length = info.length if info.kind == "array" else None
         lists = _as_entries(column, info, where) if info.keys else as_lists(column, length, where)
-        items = build(array_class(info.element), lists.items, where.items(lists.lengths))
+        items = build(bare_array(info.element), lists.items, where.items(lists.lengths))
         if info.kind == "list":
             container._unflatten(offset, np.ascontiguousarray(lists.lengths), items)
             return
@@ -191,8 +191,9 @@ def _fill_optional(
     else:
         valid, present = without_nulls(column, member, where)
     if present.count < len(valid):
-        values = build(array_class(member.info), present, where.selected(valid))
+        values = build(bare_array(member.info), present, where.selected(valid))
         values.resize(present.count + 1)
-        present = read_all(values.take(np.where(valid, valid.cumsum() - 1, present.count)))
+        rows = np.where(valid, valid.cumsum(dtype=np.int64) - 1, present.count)
+        present = read_all(values._take(type(values), rows))
     fill(container, offset + member.offset, member, present, where)
     region(container, offset, 1, True)[:, 0] = valid

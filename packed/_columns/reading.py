@@ -27,7 +27,7 @@ from packed._columns.tree import (
 from packed._core import Field, StaleViewError, TypeInfo
 from packed._schema.logical.base import Strings
 from packed._schema.paths import unknown_kind
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 
 @contextmanager
@@ -66,13 +66,13 @@ def read(container: Any, offset: int, field: Field) -> Column:
     if info.element is None:
         raise unknown_kind(info)
     if info.kind == "list":
-        lengths, items = container._flatten(offset, array_class(info.element))
+        lengths, items = container._flatten(offset, bare_array(info.element))
         return Lists(np.frombuffer(lengths, np.int64), read_all(items))
 
     # Pointers cannot be copied as bytes, so a fixed array of them is gathered place by place.
     from packed._columns.importing import fill
 
-    items = new_container(array_class(info.element), count * info.length)
+    items = new_container(bare_array(info.element), count * info.length)
     element = make_field(info.element)
     for place in range(info.length):
         column = read(container, offset + place * element.size, element)
@@ -97,5 +97,6 @@ def _read_optional(container: Any, offset: int, member: Field) -> Column:
             valid, values, lambda: Typed(logical, Strings(offsets[np.append(valid, True)], data))
         )
     if not valid.all():
-        values = read_all(build(array_class(member.info), values, Where(member.name)).filter(valid))
+        every = build(bare_array(member.info), values, Where(member.name))
+        values = read_all(every._filter(type(every), valid, every._stamp()))
     return Nullable(valid, values)

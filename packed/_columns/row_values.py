@@ -14,7 +14,7 @@ from packed._columns.tree import REFUSALS, Objects, Where, logical_in
 from packed._core import TypeInfo
 from packed._schema.memo import per_type
 from packed._schema.referents import full_referent, is_complete
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 
 def converted(value: object, info: TypeInfo) -> object:
@@ -51,4 +51,4 @@ def converted_reference(value: Any, record: TypeInfo, name: str) -> object:
 def redefined(container: Any, info: TypeInfo) -> object:
     """The records of an earlier class of the same name, with their fields matched by name."""
     with unchanged(container):
-        return build(array_class(info), read_all(container), Where(info.name))
+        return build(bare_array(info), read_all(container), Where(info.name))

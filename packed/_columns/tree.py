@@ -21,7 +21,7 @@ from packed._columns.stored_layout import describe, make_field
 from packed._core import Container, Field, TypeInfo, split_optionals
 from packed._schema.logical.base import Logical, RowError, Strings
 from packed._schema.paths import optional_member, unknown_kind
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 REFUSALS = (OverflowError, TypeError, ValueError, RowError)
 
@@ -304,7 +304,7 @@ class Raw(Column):
         return Raw(field, self.data[rows, field.offset : field.offset + field.size])
 
     def _over(self, info: TypeInfo) -> Any:
-        return array_class(info)._over((np.ascontiguousarray(self.data),), self.count, True)
+        return bare_array(info)._over((np.ascontiguousarray(self.data),), self.count, True)
 
     def _numbers(self) -> NDArray[Any]:
         if self.field.bit_width:

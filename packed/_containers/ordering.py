@@ -19,7 +19,7 @@ from packed._schema.factory import number
 from packed._schema.logical.text import Text
 from packed._schema.memo import per_type
 from packed._schema.paths import Leaf, leaves, locate, optional_member
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _NEVER_MISSING = frozenset((str, bytes, int))
 _LEAST_FOR_COLUMNS = 64  # fewer keys are sorted sooner as they are
@@ -97,7 +97,7 @@ def _as_columns(keys: list[Any]) -> list[Any] | None:
         if not (is_real or classes <= {int, bool}):
             return None
         try:
-            columns.append(array_class(number("f64" if is_real else "i64"))(values))
+            columns.append(bare_array(number("f64" if is_real else "i64"))(values))
         except OverflowError:
             return None
     return columns

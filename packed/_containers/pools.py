@@ -14,7 +14,7 @@ from packed._containers.sequences import Array, ContainerMeta, Pile, imported_ro
 from packed._core import Handle, TypeInfo
 from packed._formats.pickles.pickling import PoolPickling
 from packed._formats.pool_slots import Slots, adopt
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.registry import array_class, container_class
 
 if TYPE_CHECKING:

@@ -15,6 +15,7 @@ from packed import _core
 from packed._containers.sequences import ContainerMeta
 from packed._core import LayoutError, TypeInfo
 from packed._formats.pickles.pickling import TablePickling
+from packed._records.annotations import UnresolvedError, info_of, table_parts
 from packed._records.comparing import (
     compares_by_identity,
     equal_fields,
@@ -25,7 +26,6 @@ from packed._records.declaration import can_freeze
 from packed._records.metaclass import PackedMeta
 from packed._records.packed_object import PackedObject
 from packed._schema import factory
-from packed._schema.annotations import UnresolvedError, info_of, table_parts
 from packed._schema.registry import _Subscripted, annotation_of, array_class
 
 _K = TypeVar("_K")

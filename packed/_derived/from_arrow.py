@@ -17,7 +17,7 @@ from packed._formats.arrow.arrow_references import NOTE
 from packed._formats.arrow.arrow_types import is_list, pa, retyped
 from packed._formats.arrow.origins import original
 from packed._markers import Inline, Length, Reference, Scale, Unit
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.logical.decimals import DIGITS
 from packed._schema.logical.times import zone_name
 from packed._schema.registry import array_class

@@ -13,8 +13,8 @@ from packed._c import struct_classes as classes
 from packed._core import LayoutError
 from packed._derived.making import Member, class_of, field_names
 from packed._markers import Bits, ByteOrder, Length, Reference, Unit
+from packed._records.annotations import info_of
 from packed._records.functions import fields
-from packed._schema.annotations import info_of
 from packed._schema.foreign_layouts import Foreign, read_ctype, read_dtype
 
 _LAYOUT_OPTIONS = {"layout", "pack", "union"}

@@ -24,10 +24,10 @@ from weakref import WeakValueDictionary
 from packed._columns.spellings import COLUMN_NAMES, identifier
 from packed._core import LayoutError
 from packed._markers import ZERO, Bits
+from packed._records.annotations import Context, declare
 from packed._records.declaration import evaluated
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
-from packed._schema.annotations import Context, declare
 from packed._schema.referents import referent_of, spelled
 from packed._schema.registry import annotation_of, making
 from packed._schema.scope import Scope, Undefined

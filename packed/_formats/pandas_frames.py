@@ -33,7 +33,7 @@ from packed._columns.tree import (
 )
 from packed._core import Field, TypeInfo
 from packed._schema.paths import optional_member
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 try:
     import pandas as pd
@@ -168,5 +168,5 @@ def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
         present = Objects(_cells(column.present, info.fields[1].info, where))
         return Nullable(column.valid, present).objects()
     if info.is_splittable:
-        return list(map(build(array_class(info), column, where).load, range(column.count)))
+        return list(map(build(bare_array(info), column, where).load, range(column.count)))
     return objects_of(column, where)

@@ -11,12 +11,12 @@ from typing import Annotated, Any, Final, Literal, TypeVar
 from packed import _core
 from packed._core import Field, LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length
+from packed._records.annotations import info_of
 from packed._records.comparing import ORDERINGS, InheritedEquality
 from packed._records.constructor import GeneratedInit
 from packed._records.declaration import Declaration, is_big
 from packed._records.packed_object import PackedObject
 from packed._records.recipes import pickle_as_call
-from packed._schema.annotations import info_of
 from packed._schema.memo import per_type
 from packed._schema.registry import annotation_of, array_family, making
 
@@ -155,7 +155,7 @@ def _annotation(info: TypeInfo, big: bool) -> Any:
         return info.cls
     if info.element is not None:
         marker = Length(info.length) if info.kind == "array" else Inline(info.length)
-        return Annotated[array_family()[_annotation(info.element, big)], marker]
+        return Annotated[array_family(info.cls)[_annotation(info.element, big)], marker]
     annotation = annotation_of(info)
     if not info.stores_number:
         return annotation

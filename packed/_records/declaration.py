@@ -9,6 +9,7 @@ from typing import Annotated, Any, Final, NamedTuple
 from packed import _core
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ZERO, Bits, ByteOrder
+from packed._records.annotations import Context, Declared, bare_alternatives, declare
 from packed._records.comparing import check_keeps_identity
 from packed._records.members import (
     Member,
@@ -18,7 +19,6 @@ from packed._records.members import (
     is_missing,
     positional,
 )
-from packed._schema.annotations import Context, Declared, bare_alternatives, declare
 from packed._schema.factory import NATIVE_IS_BIG
 from packed._schema.foreign_types import foreign_number, inline_spelling
 from packed._schema.referents import note_referents, own_referents, spelled

@@ -9,14 +9,14 @@ from packed import _core
 from packed._core import TypeInfo
 from packed._core import replace as replace
 from packed._core import store as store
+from packed._records.annotations import info_of
 from packed._records.comparing import info_of_record
 from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
 from packed._records.dialects import is_attrs_class, is_dataclass, is_named_tuple
-from packed._schema.annotations import info_of
 from packed._schema.memo import per_type
 from packed._schema.paths import locate
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _T = TypeVar("_T")
 
@@ -102,7 +102,9 @@ def zero(cls: type[_T], /) -> _T:
     info = _core.class_info(cls) or info_of(cls)
     if info.kind == "record" and info.ordinary is None:
         return _core.blank(info)  # type: ignore[no-any-return]
-    return cast("_T", array_class(info).zeros(1).load(0))
+    rows = bare_array(info)()
+    rows.resize(1)
+    return cast("_T", rows.load(0))
 
 
 def _real(record: Any) -> Any:

@@ -9,6 +9,7 @@ from packed import _core
 from packed._core import AssignmentError, LayoutError, TypeInfo
 from packed._formats.pickles.pickling import RecordPickling
 from packed._records import dialects
+from packed._records.annotations import Context, Declared, declare, unwrap
 from packed._records.comparing import equal_places, holds_identities, info_of_record
 from packed._records.declaration import DEFAULT_OPTIONS, can_freeze, check_field, evaluated
 from packed._records.dialects import field_annotations, is_dataclass, is_named_tuple
@@ -16,7 +17,6 @@ from packed._records.generics import dropped_argument
 from packed._records.members import positional
 from packed._records.metaclass import RecordClass, check_base, class_body
 from packed._schema import factory
-from packed._schema.annotations import Context, Declared, declare, unwrap
 from packed._schema.referents import note_referents
 from packed._schema.registry import annotation_of
 

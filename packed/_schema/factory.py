@@ -13,7 +13,7 @@ from weakref import WeakValueDictionary
 from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
 from packed._markers import ByteOrder, Inline, Length
-from packed._schema.registry import annotation_of, array_class, making, part_class
+from packed._schema.registry import annotation_of, container_class, making, part_class
 
 NATIVE_IS_BIG = sys.byteorder == "big"
 MAX_MEMBERS = 255
@@ -96,11 +96,11 @@ LOCK = leaf("lock", "Lock", 4, _core.Lock)
 NONE = leaf("none", "None", 0, None)
 
 
-def sequence(kind: str, element: TypeInfo, length: int) -> TypeInfo:
-    """A fixed "array" of `length` elements, or a "list" with that many inline."""
+def sequence(family: type, kind: str, element: TypeInfo, length: int) -> TypeInfo:
+    """A fixed "array" of `length` elements, or a "list" with that many inline, of `family`."""
 
     def make() -> TypeInfo:
-        root = array_class(element)
+        root = container_class(family, element)
         name = f"{element.name}[{length}]" if kind == "array" else f"Array[{element.name}]"
         if element.kind == "variant" and kind == "array":
             name = f"({element.name})[{length}]"

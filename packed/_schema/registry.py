@@ -7,7 +7,7 @@ from _thread import RLock
 from types import GenericAlias
 from typing import Any, NamedTuple
 
-from packed._core import TypeInfo
+from packed._core import Rows, TypeInfo
 from packed._schema.memo import per_type
 
 # Held while anything that must exist only once is made.
@@ -63,7 +63,7 @@ def container_class(family: Any, element: TypeInfo) -> Any:
 
 
 @functools.cache
-def array_family() -> Any:
+def _array() -> Any:
     """`Array`, which lies above this layer. A field can be an array, so each needs the other."""
     from packed._containers.sequences import Array
 
@@ -71,7 +71,36 @@ def array_family() -> Any:
 
 
 def array_class(element: TypeInfo) -> Any:
-    return container_class(array_family(), element)
+    return container_class(_array(), element)
+
+
+class BareArray(Rows[Any]):
+    """Rows with only the core's methods, for the layers that `Array` is built on to work in.
+
+    None is given to a user.
+    """
+
+    __slots__ = ()
+
+    _family = Family("Array", splits=False)
+    _is_part = False
+
+    @classmethod
+    def _slice_class(cls) -> Any:
+        return slice_class(cls)
+
+
+BareArray.__name__ = "Array"  # as errors call it
+
+
+def bare_array(element: TypeInfo) -> Any:
+    return container_class(BareArray, element)
+
+
+def array_family(cls: object) -> Any:
+    """`Array`, if `cls` is that or derives from it, and otherwise None."""
+    bases = cls.__mro__ if isinstance(cls, type) and issubclass(cls, Rows) else ()
+    return next((base for base in bases if "_family" in vars(base)), None)
 
 
 def slice_class(cls: Any) -> Any:

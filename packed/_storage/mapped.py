@@ -7,7 +7,7 @@ from operator import index
 from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
 
 from packed._core import try_view
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.paths import require_bytes
 from packed._schema.registry import array_class
 from packed._storage.mapped_files import Lease, MappedFile, Request, map_array

@@ -17,9 +17,9 @@ from typing import ClassVar
 
 from packed import _core, _platform
 from packed._markers import i64
+from packed._records.annotations import info_of
 from packed._records.packed_object import PackedObject
-from packed._schema.annotations import info_of
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _REMOVED = -(2**62)  # far from any count
 
@@ -29,7 +29,7 @@ class _Counter(PackedObject, layout="c"):
 
 
 def _counter_in(memory: memoryview) -> _Counter:
-    return array_class(info_of(_Counter))._over((memory,), 1, False)[0]  # type: ignore[no-any-return]
+    return bare_array(info_of(_Counter))._over((memory,), 1, False)[0]  # type: ignore[no-any-return]
 
 
 class Messages:

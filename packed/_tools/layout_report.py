@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packed._c.c_source import has_order, innermost
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.factory import number
 
 if TYPE_CHECKING:

@@ -46,7 +46,7 @@ LARGEST_CIRCLE = 4
 # Types are recursive: a field can be an array or an ordinary class, which are made of types.
 RECURSIVE = {
     "packed._schema.registry": {"packed._containers.sequences"},
-    "packed._schema.annotations": {"packed._records.ordinary"},
+    "packed._schema.annotations": {"packed._records.annotations"},
 }
 
 

@@ -22,7 +22,7 @@ from packed._columns.stored_layout import damaged
 from packed._core import TypeInfo
 from packed._formats.pickles.locations import Location, Path, locate, part_at
 from packed._schema.memo import per_type
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 Reduced = tuple[Any, ...]
 Memo = dict[Any, Any]
@@ -233,7 +233,10 @@ class Waiting:
 
     def stale_part(self, info: TypeInfo | None, is_slice: bool) -> Any:
         """A view that is stale already, from a container of its own which is then emptied."""
-        holder = (self.whole._root_class if info is None else _holder_class(info)).zeros(1)
+        holder = _core.Container.__new__(
+            self.whole._root_class if info is None else _holder_class(info)
+        )
+        holder.resize(1)
         part = holder if info is None else holder[0]
         part = part[:] if is_slice else part
         holder.clear()
@@ -243,11 +246,11 @@ class Waiting:
 
 @per_type
 def _holder_class(info: TypeInfo) -> Any:
-    """A subclass of `Array[T]` to hold stand-alone views.
+    """A class of container to hold stand-alone views.
 
     A container with attributes gives its views the collector's header, as any view may need.
     """
-    base = array_class(info)
+    base = bare_array(info)
     return type(base)(base.__name__, (base,), {})
 
 

@@ -30,7 +30,7 @@ from packed._formats.pickles.links import (
 )
 from packed._formats.pool_slots import POOL_FORMAT, Slots, adopt
 from packed._schema.defaults import default_values
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 FORMATS = 1, 2  # see _columns/stored_layout.py
 _ATOMS = frozenset({type(None), bool, int, float, str, bytes})
@@ -158,10 +158,13 @@ class _Kept:
     """Pickles one value as a container would, and comes back as the value."""
 
     def __init__(self, info: TypeInfo, value: Any) -> None:
-        self._container = array_class(info)([value])
+        tag = info.tag_for(type(value)) if info.fields else None
+        self._info = info if tag is None else info.fields[tag].info
+        self._data = memoryview(bare_array(self._info)([value])).tobytes()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return operator.getitem, (self._container, 0)
+        info = self._info
+        return rebuild_value, (format_of(info), info, describe(info), self._data)
 
 
 def _kept(info: TypeInfo, value: Any) -> Any:
@@ -186,8 +189,13 @@ def rebuild_record(version: int, cls: type, layout: str, data: bytes) -> Any:
     info = _record_info(cls)
     if layout == describe(info) and not info.holds_pointers:
         return _core.from_bytes(info, data)
+    return rebuild_value(version, info, layout, data)
+
+
+def rebuild_value(version: int, info: TypeInfo, layout: str, data: bytes) -> Any:
+    """One value of any type, from its bytes in that layout."""
     columns = ((0, len(data)),)
-    return rebuild_container(version, array_class(info), layout, 1, columns, (data,)).load(0)
+    return rebuild_container(version, bare_array(info), layout, 1, columns, (data,)).load(0)
 
 
 def record_from_fields(version: int, cls: type, *state: Any) -> Any:

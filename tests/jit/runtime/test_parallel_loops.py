@@ -120,7 +120,7 @@ def test_extremes_meet_nan_and_ties_in_order(step, kind):
     for values, first in zip(spoiled(kind), itertools.cycle([0.0, -0.0, math.nan, 5.0, 0, 2, -1])):
         with warnings.catch_warnings(action="error"):
             actual = compiled(values, None, first)
-        terms = values.tolist() if kind is np.float64 else values
+        terms = values.data if kind is np.float64 else values  # which gives Python's floats
         assert repr(actual) == repr(expected(terms, None, first))
 
 

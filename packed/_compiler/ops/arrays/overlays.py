@@ -24,7 +24,7 @@ from packed._compiler.ops.storage.places import (
     open_run,
 )
 from packed._core import AssignmentError, TypeInfo
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 from packed._schema.paths import require_bytes
 from packed._storage.mapped import require_room, view
 

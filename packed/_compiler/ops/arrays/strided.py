@@ -13,7 +13,7 @@ from packed._compiler.ir.nodes import Access, Atom, Region
 from packed._compiler.ops.numbers.integers import as_int, within
 from packed._compiler.ops.storage.codecs import Integer, Real
 from packed._compiler.ops.storage.places import Location, Slot
-from packed._schema.annotations import info_of
+from packed._records.annotations import info_of
 
 EXTENT = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
 

@@ -18,9 +18,9 @@ from packed._compiler.ops.storage.records import can_write, info_in
 from packed._compiler.ops.storage.rows import blank_record, copied, is_copyable, zeroed_slot
 from packed._formats.pickles.pickling import RecordPickling
 from packed._records import functions
+from packed._records.annotations import info_of
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars
-from packed._schema.annotations import info_of
 
 
 def is_one_record(given: Type) -> bool:

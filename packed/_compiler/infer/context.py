@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from types import BuiltinFunctionType
 
@@ -136,6 +137,14 @@ class Context(Builder, ABC):
 
     def apply(self, function: object, /, *arguments: Value, **keywords: Value) -> Value:
         return self.call(Value(Known(function)), arguments, keywords)
+
+    def compute(self, function: object, *numbers: Value) -> Value:
+        """As `apply`, for arithmetic that must give a machine number even under `bigint=True`."""
+        options, self.options = self.options, replace(self.options, bigint=False)
+        try:
+            return self.apply(function, *numbers)
+        finally:
+            self.options = options
 
     def invoke(
         self, function: object, *arguments: Value, keywords: Mapping[str, Value] = {}

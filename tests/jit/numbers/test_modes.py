@@ -1,6 +1,9 @@
 """What each option gives up, and that a mode holds wherever a function's code ends up."""
 
+import enum
 import math
+import operator
+from typing import Annotated
 
 import cloudpickle
 import numpy as np
@@ -108,3 +111,32 @@ def test_an_option_gives_up_only_its_own_checks(options, relaxed):
 def test_exact_cannot_be_unchecked():
     with pytest.raises(ValueError, match="one or the other"):
         packed.jit(exact=True, checked=False)(add_ten)
+
+
+class Top(enum.IntFlag):
+    LAST = 2**63
+
+
+class Tally(PackedObject):
+    count: int = 2**63 - 2
+    mean: float = 2.0**60
+    flags: Annotated[Top, packed.u64] = Top.LAST
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda tally, cells, n: packed.atomic_add(tally, "count", n),
+        lambda tally, cells, n: packed.compare_exchange(tally, "mean", 2**60 + n - 1, 0.0),
+        lambda tally, cells, n: tally.flags ^ n,
+        lambda tally, cells, n: operator.setitem(cells, 0, n * 1.5),
+    ],
+    ids=["atomic_add", "compare_exchange", "flags", "array"],
+)
+def test_bigint_leaves_alone_what_cannot_be_a_large_int(step):
+    def run(function, n):
+        tally, cells = Tally(), np.zeros(1, "i8")
+        return outcome(function, tally, cells, n), tally, cells[0]
+
+    compiled = packed.jit(bigint=True)(step)
+    assert [run(compiled, n) for n in (1, 2)] == [run(step, n) for n in (1, 2)]

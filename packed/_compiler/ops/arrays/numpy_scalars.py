@@ -158,7 +158,7 @@ def converted(c: Context, value: Value, item: Item, column: Value | None = None)
 def _truncated(c: Context, value: Value, item: Item) -> Value:
     real = as_float(c, value)
     is_signed = c.compare("ult", real.atom, 2.0**63) if item[:2] == ("u", 8) else TRUE
-    return c.usually(is_signed, lambda: c.apply(int, real), WIDE, int, real)
+    return c.usually(is_signed, lambda: c.compute(int, real), WIDE, int, real)
 
 
 @rule_for_each(SCALARS, Real)

@@ -257,7 +257,7 @@ def combine(function: object, c: Context, left: Value, right: Value) -> Value | 
     numbers = as_int(c, left), as_int(c, right)
 
     def natively() -> Value:
-        number = c.apply(function, *numbers)
+        number = c.compute(function, *numbers)
         is_usual = c.all_of(_are_members(c, left, right), _has_member(c, cls, number))
         return c.usually(is_usual, lambda: _member(cls, number), UNEXPECTED, function, left, right)
 
@@ -276,7 +276,7 @@ def invert(c: Context, value: Value) -> Value | None:
     if every & named != named or any(int(~each) != every ^ int(each) for each in cls):
         return None
     number = as_int(c, value)
-    inverted = partial(c.apply, operator.xor, number, constant(every))
+    inverted = partial(c.compute, operator.xor, number, constant(every))
     if named & (named + 1) == 0 and bounds(number).lies_within(Int(0, named)):
         return _member(cls, inverted())
     is_usual = _is_plain_combination(c, cls, number)

@@ -11,7 +11,7 @@ from typing import NoReturn
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.logical import ticks
@@ -148,12 +148,6 @@ def multiply(function: object, c: Context, *pair: Value) -> Value:
     return duration.type.of(exactly(c, "mul", count_of(duration), times))
 
 
-def _divided(c: Context, function: object, count: Value, divisor: Value) -> Value:
-    """Under `bigint=True` Python repeats a division that fails, but here only to raise."""
-    result = c.apply(function, count, divisor)
-    return c.narrowed(result, lambda member: member != UNEXPECTED) or result
-
-
 @rule_for_each(_DIVISIONS, _is_duration, _is_duration)
 def divide(function: object, c: Context, left: Value, right: Value) -> Value | None:
     if (found := _counts(c, left, right)) is None:
@@ -161,7 +155,7 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
     first, second, duration = found
     if isinstance(left.type, NumpyTime) and function in with_in_place("truediv"):
         first, second = c.apply(float, first), c.apply(float, second)
-    result = _divided(c, function, first, second)
+    result = c.compute(function, first, second)
     if function is divmod:
         return Tuple.of([result.parts[0], duration.of(result.parts[1])])
     return duration.of(result) if function in with_in_place("mod") else result
@@ -170,7 +164,7 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
 @rule_for_each(with_in_place("floordiv"), _is_a(dt.timedelta), Whole)
 def divide_by_int(function: object, c: Context, duration: Value, number: Value) -> Value:
     divisor = ticks.in_a_word(c, as_int(c, number))
-    return _DURATION.of(_divided(c, function, count_of(duration), divisor))
+    return _DURATION.of(c.compute(function, count_of(duration), divisor))
 
 
 @rule_for_each((operator.neg, operator.pos, abs), _is_duration)

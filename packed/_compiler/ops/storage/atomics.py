@@ -15,7 +15,7 @@ from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, 
 from packed._compiler.infer.values.scalars import FLOAT, Bool, Float, boolean, integer
 from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Variable
 from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import Whole
+from packed._compiler.ops.numbers.integers import Whole, as_int, unbounded
 from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
 from packed._compiler.ops.storage.places import Element, Location, Member, Payload, Stored, locate
 from packed._compiler.ops.storage.record_functions import is_one_record
@@ -88,7 +88,9 @@ def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value |
         return None
 
     def add(previous: Value, done: Block) -> Value:
-        return codec.converted(c, c.apply(operator.add, previous, amount))
+        if codec.info.stores_whole:  # the field's range decides, whatever the mode
+            return codec.convert(c, unbounded(c, "add", previous, as_int(c, amount)))
+        return codec.convert(c, c.compute(operator.add, previous, amount))
 
     return _update(c, record, codec, (_core.atomic_add, record, name, amount), add)
 
@@ -102,7 +104,7 @@ def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) ->
     _, converted = codec.converted(c, old), codec.converted(c, new)
 
     def replace(previous: Value, done: Block) -> Value:
-        c.leave_unless(c.apply(operator.eq, previous, old).atom, done, None)
+        c.leave_unless(c.compute(operator.eq, previous, old).atom, done, None)
         return converted
 
     return _update(c, record, codec, (_core.compare_exchange, record, name, old, new), replace)

@@ -42,7 +42,7 @@ from packed._core import (
 )
 from packed._derived.load_and_scan import load, scan
 from packed._derived.record_class import record_class
-from packed._formats.conversions import dtype, save
+from packed._formats.conversions import save
 from packed._markers import (
     ZERO,
     Bits,
@@ -68,6 +68,7 @@ from packed._markers import (
 from packed._records.byte_order import with_byteorder
 from packed._records.functions import (
     alignof,
+    dtype,
     fields,
     offsetof,
     replace,

@@ -13,7 +13,6 @@ from packed._schema.paths import column_paths, within_arrays
 if TYPE_CHECKING:
     import os
 
-    import numpy as np
     from numpy.typing import DTypeLike, NDArray
 
 _P = ParamSpec("_P")
@@ -128,17 +127,6 @@ def is_series(source: object) -> bool:
     """Whether it is a Series of pandas or Polars. Iterating over one can round its values."""
     modules = map(sys.modules.get, ("pandas", "polars"))
     return any(isinstance(source, getattr(module, "Series", ())) for module in modules)
-
-
-def dtype(element: Any, /) -> np.dtype[Any]:
-    """The NumPy dtype with the layout of a record class or any other element type."""
-    from packed._columns.dtypes import dtype_of
-    from packed._schema.annotations import info_of
-    from packed._schema.paths import require_bytes
-
-    info = info_of(element)
-    require_bytes(info)
-    return dtype_of(info)
 
 
 @unpinning

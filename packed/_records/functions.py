@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 from packed import _core
 from packed._core import TypeInfo
@@ -15,8 +15,11 @@ from packed._records.constructor import has_generated_init
 from packed._records.declaration import snapshot
 from packed._records.dialects import is_attrs_class, is_dataclass, is_named_tuple
 from packed._schema.memo import per_type
-from packed._schema.paths import locate
+from packed._schema.paths import locate, require_bytes
 from packed._schema.registry import bare_array
+
+if TYPE_CHECKING:
+    import numpy as np
 
 _T = TypeVar("_T")
 
@@ -95,6 +98,15 @@ def _fields(info: TypeInfo) -> tuple[FieldInfo, ...]:
         )
         for f in info.fields
     )
+
+
+def dtype(element: Any, /) -> np.dtype[Any]:
+    """The NumPy dtype with the layout of a record class or any other element type."""
+    from packed._columns.dtypes import dtype_of
+
+    info = info_of(element)
+    require_bytes(info)
+    return dtype_of(info)
 
 
 def zero(cls: type[_T], /) -> _T:

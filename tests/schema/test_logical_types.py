@@ -219,8 +219,9 @@ def test_the_byte_form(sample):
 
 def test_format_2_stays_readable():
     assert pickle.loads((FIXTURES / "samples-2.pickle").read_bytes()) == everything()
-    pytest.importorskip("pyarrow")
     trades = everything()["trades"]
+    assert pickle.loads((FIXTURES / "values-2.pickle").read_bytes()) == list(trades)
+    pytest.importorskip("pyarrow")
     assert packed.load(FIXTURES / "samples-2.arrow", type(trades)) == trades
 
 

@@ -29,8 +29,7 @@ from packed._compiler.frontend.graph import (
     Statement,
     Unsupported,
 )
-from packed._compiler.frontend.repetition import fuse_repetitions
-from packed._compiler.frontend.starred import fuse_starred_tuples
+from packed._compiler.frontend.idioms import fuse_idioms
 from packed._compiler.frontend.versions import ENDS, JUMPS, Instruction, decode
 
 # Flags of a code object, which `inspect` is too slow to import for.
@@ -117,8 +116,7 @@ class _Reader:
         for block in reverse_postorder(entry):
             self.read_block(block, spans[block], is_handler=block in handlers)
         blocks = tidy(entry)
-        fuse_repetitions(blocks)
-        fuse_starred_tuples(blocks)
+        fuse_idioms(blocks)
         return blocks
 
     def read_block(self, block: Block, instructions: list[Instruction], is_handler: bool) -> None:

@@ -23,6 +23,7 @@ _SUBTRACTIONS = (operator.sub, operator.isub)
 
 
 class Reduction(NamedTuple):
+    name: str
     combine: Callable[..., object]
     is_reversed: bool  # as in `max(x, best)`, where a tie or a NaN goes to the later value
     steps: list[Statement]  # the calls that take the variable one term further
@@ -32,8 +33,8 @@ class Dependent(Exception):
     """The loop's passes depend on each other. The argument says how, to follow "because"."""
 
 
-def reductions_of(body: Body, header: Block) -> dict[str, Reduction]:
-    """By variable, for the loop whose header ends in NEXT. Raises `Dependent` for anything else."""
+def reductions_of(body: Body, header: Block) -> list[Reduction]:
+    """For the loop whose header ends in NEXT. Raises `Dependent` for anything else."""
     if header.handler is not None:
         raise Dependent("it is within try or with")
     if body.frames[header].caller is not None:
@@ -69,15 +70,15 @@ def reductions_of(body: Body, header: Block) -> dict[str, Reduction]:
                 return {"min": min, "max": max}.get(name)
         return None
 
-    carried = sorted(body.live[header].intersection(assignments))
-    found = {name: _reduction(name, uses, assignments[name], function_of) for name in carried}
-    for name, reduction in found.items():
-        if reduction is None:
+    found = []
+    for name in sorted(body.live[header].intersection(assignments)):
+        if (reduction := _reduction(name, uses, assignments[name], function_of)) is None:
             raise Dependent(
                 f"{as_written(name)} is carried from one pass to the next or out of the loop, and "
                 "is not a reduction by one of +, -, *, &, |, ^, min and max"
             )
-    return {name: reduction for name, reduction in found.items() if reduction}
+        found.append(reduction)
+    return found
 
 
 def _reduction(
@@ -108,4 +109,4 @@ def _reduction(
             return None
         ends += uses[value]
     is_one_each = Counter(ends) == Counter(assignments)  # unlike `total = total + total`
-    return Reduction(*ways.pop(), steps) if len(ways) == 1 and is_one_each else None
+    return Reduction(name, *ways.pop(), steps) if len(ways) == 1 and is_one_each else None

@@ -9,7 +9,7 @@ from functools import partial
 from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.repetition import repeated
+from packed._compiler.frontend.idioms import repeated
 from packed._compiler.infer.builder import FALSE, NO_OBJECT, OBJECT, address_of, from_runtime
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known

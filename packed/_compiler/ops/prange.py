@@ -1,13 +1,13 @@
 """`prange`. A loop over it is put within a loop over chunks, as `ir/markers.py` shows.
 
 That is done to the graph, so that the partial results are typed, checked and combined as any
-other values are. The private functions here only name the steps, and are never called.
+other values are. The statements that are added call the steps at the end of this file.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,10 +17,10 @@ from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body
 from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.reductions import Dependent, Reduction, reductions_of
 from packed._compiler.infer.statements import NO_VALUE, as_written
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import Form, Pattern, rule
 from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value, members_of
 from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Float, Int, boolean, integer
 from packed._compiler.ir import markers
@@ -35,17 +35,12 @@ from packed._compiler.runtime.threads import prange
 # The variables that each reduction gains: its value before the loop, the result of the chunks so
 # far, whether this chunk has yet to meet a term, and whether its result replaces theirs.
 _OF_REDUCTION = ("first", "total", "is_fresh", "is_alone")
+_NOT_A_NUMBER = "is carried from one pass to the next, and may not be a number"
 
 
-def _bounds() -> None: ...
-def _plan() -> None: ...
-def _begin() -> None: ...
-def _start() -> None: ...
-def _require_order() -> None: ...
-def _rival() -> None: ...
-def _or_nan() -> None: ...
-def _end() -> None: ...
-def _combine() -> None: ...
+def _step(*patterns: Pattern) -> Callable[[Form], Form]:
+    """Makes a form the rule for calls of itself, which only this file puts in a graph."""
+    return lambda form: rule(form, *patterns)(form)
 
 
 @rule(prange, ...)
@@ -83,15 +78,20 @@ def _loop_over_result(c: Blocks) -> Block | None:
 
 def _is_within_chunk(body: Body, block: Block) -> bool:
     earlier = (each for before in body.blocks[: body.order[block]] for each in before.statements)
-    named = [o.value for each in earlier for o in each.operands[:1] if isinstance(o, Constant)]
+    named = [each.callee for each in earlier]
     return sum(each is _begin for each in named) > sum(each is _end for each in named)
 
 
 def _split(c: Blocks, header: Block, place: Place) -> None:
     reductions = reductions_of(c.body, header)
-    for name in reductions:
-        if not _is_number(c.state.get(name, NO_VALUE)):
-            raise Dependent(_not_a_number(name))
+    for reduction in reductions:
+        name, value = as_written(reduction.name), c.state.get(reduction.name, NO_VALUE)
+        if not _is_number(value):
+            raise Dependent(f"{name} {_NOT_A_NUMBER}")
+        may_be_bool = any(isinstance(each, Bool) for each in members_of(value.type))
+        if may_be_bool and reduction.combine in (operator.add, operator.mul):
+            # A sum of NumPy's bools is a bool, so its terms cannot be regrouped.
+            raise Dependent(f"{name} is a sum or a product that may start as a bool")
     call, iterate, jump = c.source.statements[-3:]
     whole, iterator = str(call.target), str(iterate.target)
     count, numbers, chunks, chunk = (f"{whole}.{each}" for each in ("n", "all", "rest", "chunk"))
@@ -104,9 +104,9 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
         run(chunks, intrinsics.iterate, numbers),
     ]
     opening, closing = [run(iterator, _begin, whole, count, chunk)], [run(None, _end)]
-    for name, reduction in reductions.items():
+    for reduction in reductions:
+        name, how = reduction.name, Constant(reduction)
         first, total, is_fresh, is_alone = (f"{whole}.{each}.{name}" for each in _OF_REDUCTION)
-        how, where = Constant(reduction), (Constant(place), Constant(name))
         before.append(do(Action.LOAD, first, name))
         opening = [
             do(Action.MOVE, total, name),
@@ -118,11 +118,11 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
         for step in reduction.steps if reduction.combine in (min, max) else ():
             block = next(each for each in c.body.blocks if step in each.statements)
             at = block.statements.index(step)
-            added = [run(None, _require_order, *where, how, *step.operands[1:])]
+            added = [run(None, _require_order, how, Constant(place), *step.operands[1:])]
             if reduction.is_reversed:
                 added += _follow_order(step, is_fresh, is_alone, place)
             block.statements[at:at] = added
-        closing.append(run(name, _combine, how, total, name, is_fresh, is_alone, *where))
+        closing.append(run(name, _combine, how, Constant(place), total, name, is_fresh, is_alone))
     start = Block([*opening, jump], [header])
     outer = Block([do(Action.NEXT, chunk, chunks)], [start, header.successors[1]])
     header.successors[1] = Block([*closing, jump], [outer])
@@ -171,12 +171,13 @@ def _reduction(how: Value) -> Reduction:
     return reduction
 
 
-def _not_a_number(name: object) -> str:
-    return f"{as_written(str(name))} is carried from one pass to the next, and may not be a number"
+def _stay_serial(c: Context, how: Value, place: Value, why: str) -> None:
+    reason = f"{as_written(_reduction(how).name)} {why}"
+    c.routine(markers.SERIAL, c.box(place), address_of(reason))
 
 
-@rule(_bounds, ...)
-def range_in_registers(c: Context, *given: Value) -> Value:
+@_step(...)
+def _bounds(c: Context, *given: Value) -> Value:
     def whole(value: Value) -> Value:
         if isinstance(value.type, Whole):
             return value
@@ -185,14 +186,14 @@ def range_in_registers(c: Context, *given: Value) -> Value:
     return c.apply(range, *(c.split(each, whole) for each in given))
 
 
-@rule(_plan, Known, Type)
-def plan(c: Context, place: Value, whole: Value) -> Value:
+@_step(Known, Type)
+def _plan(c: Context, place: Value, whole: Value) -> Value:
     _, first, end = iterate_range(c, whole).parts
     return Value(LENGTH, c.routine(markers.PLAN, c.box(place), first.atom, end.atom))
 
 
-@rule(_begin, Type, Type, Type)
-def begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
+@_step(Type, Type, Type)
+def _begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
     iterator = iterate_range(c, whole)
     assert isinstance(iterator.type, RangeIterator)
     _, first, end = iterator.parts
@@ -201,47 +202,46 @@ def begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
     return RangeIterator.of([whole, start, stop], iterator.type.by_one)
 
 
-@rule(_start, Known, Type, Type)
-def starting_value(c: Context, how: Value, chunk: Value, first: Value) -> Value:
+@_step(Known, Type, Type)
+def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
     """The first chunk goes on from the variable's value. Others start with one that is neutral."""
     combine = _reduction(how).combine
     if combine not in (operator.add, operator.mul, operator.xor) or not _is_number(first):
         return first  # for the rest, it does no harm to use a value twice
+    is_one = combine is operator.mul
 
     def neutral(number: Value) -> Value:
         if isinstance(number.type, Float | Single):
-            return Value(
-                number.type, Literal(number.atom.kind, (-0.0, 1.0)[combine is operator.mul])
-            )
+            return Value(number.type, Literal(number.atom.kind, 1.0 if is_one else -0.0))
         if number.type == UNEXPECTED:
             return number
-        is_one = combine is operator.mul
-        return boolean(is_one) if isinstance(number.type, Bool) else integer(int(is_one))
+        if isinstance(number.type, Bool):
+            return Value(replace(number.type, always=None), FALSE)
+        return integer(int(is_one))
 
     return c.either(c.compare("eq", chunk.atom, 0), lambda: first, lambda: c.split(first, neutral))
 
 
-@rule(_require_order, Known, Known, Known, ...)
-def require_order(c: Context, place: Value, name: Value, how: Value, *operands: Value) -> Value:
+@_step(Known, Known, ...)
+def _require_order(c: Context, how: Value, place: Value, *operands: Value) -> Value:
     """A `float32` rounds what it is compared with, so among mixed terms the order matters."""
     terms = operands[:-1] if _reduction(how).is_reversed else operands[1:]
     others = {each for term in terms for each in members_of(term.type)} - {UNEXPECTED}
     has_single = any(isinstance(t, Single) for each in operands for t in members_of(each.type))
     if has_single and not all(isinstance(each, Single) for each in others):
-        why = f"{as_written(str(known(name)))} compares float32 with numbers of another type"
-        c.routine(markers.SERIAL, c.box(place), c.box(constant(why)))
+        _stay_serial(c, how, place, "compares float32 with numbers of another type")
     return Value(NONE)
 
 
-@rule(_rival, Type, Type, Type)
-def rival(c: Context, term: Value, best: Value, is_fresh: Value) -> Value:
+@_step(Type, Type, Type)
+def _rival(c: Context, term: Value, best: Value, is_fresh: Value) -> Value:
     if isinstance(term.type, Int) and isinstance(best.type, Int):
         return best  # equal ints cannot be told apart
     return c.either(is_fresh.atom, lambda: term, lambda: best)
 
 
-@rule(_or_nan, Type, Type)
-def or_nan(c: Context, truth: Value, term: Value) -> Value:
+@_step(Type, Type)
+def _or_nan(c: Context, truth: Value, term: Value) -> Value:
     def tested(number: Value) -> Value:
         if not isinstance(number.type, Float | Single):
             return truth
@@ -250,36 +250,27 @@ def or_nan(c: Context, truth: Value, term: Value) -> Value:
     return c.split(term, tested)
 
 
-@rule(_end)
-def end(c: Context) -> Value:
+@_step()
+def _end(c: Context) -> Value:
     c.routine(markers.END)
     return Value(NONE)
 
 
-@rule(_combine, Known, Type, Type, Type, Type, Known, Known)
-def combined(
-    c: Context,
-    how: Value,
-    total: Value,
-    part: Value,
-    is_fresh: Value,
-    is_alone: Value,
-    place: Value,
-    name: Value,
+@_step(Known, Known, Type, Type, Type, Type)
+def _combine(
+    c: Context, how: Value, place: Value, total: Value, part: Value, fresh: Value, alone: Value
 ) -> Value:
+    """The result of the chunks so far, with that of one more."""
+    _, combine, is_reversed, _ = _reduction(how)
     if not (_is_number(total) and _is_number(part)):
-        c.routine(markers.SERIAL, c.box(place), c.box(constant(_not_a_number(known(name)))))
+        _stay_serial(c, how, place, _NOT_A_NUMBER)
         return part
-    combine, is_reversed, _ = _reduction(how)
     are_ints = isinstance(total.type, Int) and isinstance(part.type, Int)
 
-    def with_total(part: Value) -> Value:
-        if is_reversed:
-            is_unused = FALSE if are_ints else is_fresh.atom
-            return c.either(is_unused, lambda: total, lambda: c.apply(combine, part, total))
-        # A sum or a product of Python's bools is an int, so one that is still a bool had no terms.
-        if combine in (operator.add, operator.mul) and type(part.type) is Bool:
-            return total
-        return c.apply(combine, total, part)
+    def with_total() -> Value:
+        if not is_reversed:
+            return c.apply(combine, total, part)
+        is_unused = FALSE if are_ints else fresh.atom
+        return c.either(is_unused, lambda: total, lambda: c.apply(combine, part, total))
 
-    return c.either(is_alone.atom, lambda: part, lambda: c.split(part, with_total))
+    return c.either(alone.atom, lambda: part, with_total)

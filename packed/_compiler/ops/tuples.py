@@ -7,7 +7,7 @@ from collections.abc import Callable
 from functools import partial
 from types import FunctionType, NoneType
 
-from packed._compiler.frontend import intrinsics, starred
+from packed._compiler.frontend import idioms, intrinsics
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.table import rule, rule_for_each
@@ -76,15 +76,15 @@ rule(len, Tuple)(lambda c, value: integer(len(value.parts)))
 rule(operator.truth, Tuple)(lambda c, value: boolean(bool(value.parts)))
 for _function in with_in_place("add"):
     rule(_function, Tuple, Tuple)(lambda c, left, right: build_tuple(c, *left.parts, *right.parts))
-rule(starred.with_item, Tuple, Type)(lambda c, start, item: build_tuple(c, *start.parts, item))
+rule(idioms.with_item, Tuple, Type)(lambda c, start, item: build_tuple(c, *start.parts, item))
 
 
-@rule(starred.with_item, Type, Type, fallback=True)
+@rule(idioms.with_item, Type, Type, fallback=True)
 def with_item(c: Context, start: Value, item: Value) -> Value:
-    return c.apply(starred.with_items, start, Tuple.of([c.shared(item)]))
+    return c.apply(idioms.with_items, start, Tuple.of([c.shared(item)]))
 
 
-@rule(starred.with_items, Type, Type)
+@rule(idioms.with_items, Type, Type)
 def with_items(c: Context, start: Value, items: Value) -> Value | None:
     if isinstance(start.type, Union) or isinstance(items.type, Union):
         return None

@@ -80,7 +80,7 @@ def test_prange_is_range_wherever_it_is_not_split():
         ("0", "r = max(False if i == 3 else -1, r)"),
         ("0.0", "r = min(-0.0 if i == 3 else 1.0, r)"),
         ("3", "r = max(i % 60_000, r)"),
-        ("False", "if i < 0:\n    r += 1"),
+        ("False", "r ^= i == 70_000"),
         ("2**63 - 10", "r += n // 200 * (i == 5)"),
         ("0", "for j in range(i % 5):\n    while j:\n        r += j\n        j -= 1"),
     ],
@@ -127,6 +127,17 @@ def test_extremes_meet_nan_and_ties_in_order(step, kind):
 def test_extremes_of_float32_and_other_numbers_are_taken_in_order():
     body = "r = max(r, b[0] if i == 70_000 else 1 + i % 60_000 * 1e-13)"
     assert "float32" in run(looping(body, "r", "r = 0.0"), numbers()[0], np.ones(1, np.float32), 0)
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [("False", "r += a[i]"), ("a[0]", "r += i > 3"), ("a[-1]", "r *= i > 3"), ("True", "r *= n")],
+)
+def test_sums_and_products_that_start_as_bools_are_taken_in_order(start, step):
+    function, mask = looping(step, "r", f"r = {start}"), np.arange(COUNT) > COUNT // 2
+    with pytest.warns(PackedWarning, match="may start as a bool"):
+        actual = packed.jit(parallel=True)(function)(mask, None, 1)
+    assert repr(actual) == repr(np.asarray(function(mask, None, 1)).item())
 
 
 @pytest.mark.parametrize("over", ["0", "-5, n", "n, 5", "3, len(a), 7", "len(a) - 1, 0, -n"])

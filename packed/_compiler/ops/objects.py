@@ -12,9 +12,8 @@ from types import UnionType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Closure, Method
 from packed._compiler.infer.values.lattice import (
     NONE,
@@ -28,11 +27,12 @@ from packed._compiler.infer.values.lattice import (
 from packed._compiler.infer.values.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
 from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import Polymorphic, classes_of
-from packed._compiler.ops.numbers.integers import with_in_place
-from packed._compiler.runtime import failures
+from packed._compiler.ops.numbers.integers import OPERATORS
 
 _IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)
 _LENGTH = Routine("length_of", "i64", ("ref",), Effect.ANY)
+_ORDERINGS = operator.lt, operator.le, operator.gt, operator.ge
+_NUMERIC = [*OPERATORS, *_ORDERINGS, operator.neg, abs, int, float, math.sqrt, intrinsics.iterate]
 
 
 def with_facts(
@@ -83,12 +83,8 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
     if (isinstance(right.type, Union) and not isinstance(left.type, Union)) or left.type == NONE:
         left, right = right, left
     if isinstance(left.type, Union):
-        return sorted_out(
-            c,
-            left,
-            lambda m: _is_certainly(m, right.type),
-            lambda m: c.apply(operator.is_, m, right),
-        )
+        is_certain = partial(_is_certainly, second=right.type)
+        return sorted_out(c, left, is_certain, lambda member: c.apply(operator.is_, member, right))
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
     if left.type.family == right.type.family and isinstance(left.type, Int | Float | Bool):
@@ -112,9 +108,8 @@ def truth_of_constant(c: Context, value: Value) -> Value | None:
 
 @rule(operator.truth, Union)
 def truth_of_union(c: Context, union: Value) -> Value:
-    return sorted_out(
-        c, union, lambda m: False if m == NONE else None, partial(c.apply, operator.truth)
-    )
+    test = partial(c.apply, operator.truth)
+    return sorted_out(c, union, lambda member: False if member == NONE else None, test)
 
 
 @rule(operator.truth, Type, last=True)
@@ -122,26 +117,20 @@ def truth_of_object(c: Context, value: Value) -> Value:
     return boolean(c.compare("ne", c.routine(_IS_TRUE, c.box(value)), 0))
 
 
-@rule(len, Type, last=True)
-def length_of_object(c: Context, value: Value) -> Value | None:
-    return (
-        None if isinstance(value.type, Union) else Value(LENGTH, c.routine(_LENGTH, c.box(value)))
-    )
+@rule(len, lambda given: not isinstance(given, Union), last=True)
+def length_of_object(c: Context, value: Value) -> Value:
+    return Value(LENGTH, c.routine(_LENGTH, c.box(value)))
 
 
-def _equal_constants(
-    function: Callable[[object, object], bool], c: Context, left: Value, right: Value
-) -> Value | None:
-    plain = (int, float, bool, str, bytes, type(None))
-    if left.type.cls not in plain or right.type.cls not in plain:
-        return None
-    if isinstance(left.type, Known) and isinstance(right.type, Known):
-        return boolean(function(known(left), known(right)))
-    return boolean(function is operator.ne) if NONE in (left.type, right.type) else None
+def _is_plain(given: Type) -> bool:
+    return given.cls in (int, float, bool, str, bytes, type(None))
 
 
-for _function in (operator.eq, operator.ne):
-    rule(_function, Type, Type)(partial(_equal_constants, _function))
+@rule_for_each([operator.eq, operator.ne], _is_plain, _is_plain)
+def equal_constants(function: Callable[..., bool], c: Context, a: Value, b: Value) -> Value | None:
+    if isinstance(a.type, Known) and isinstance(b.type, Known):
+        return boolean(function(known(a), known(b)))
+    return boolean(function is operator.ne) if NONE in (a.type, b.type) else None
 
 
 def _classes_named(value: Value) -> list[type] | None:
@@ -156,18 +145,17 @@ def _classes_named(value: Value) -> list[type] | None:
     return [named] if is_plain and isinstance(named, type) else None
 
 
-@rule(operator.or_, Known, Known)
+def _can_be_in_union(given: Type) -> bool:
+    """Whether it is None or a class, and `|` runs none of the program's code on it."""
+    named = given.value if isinstance(given, Known) else given
+    is_plain_class = isinstance(named, type) and type(named).__or__ is type.__or__
+    return is_plain_class or isinstance(named, UnionType | ABCMeta | None)
+
+
+@rule(operator.or_, _can_be_in_union, _can_be_in_union)
 def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
     first, second = known(left), known(right)
-    are_classes = all(
-        each is None
-        or isinstance(each, UnionType)
-        or type(each).__or__ is type.__or__
-        or isinstance(each, ABCMeta)
-        for each in (first, second)
-        if isinstance(each, type | UnionType | None)
-    ) and all(isinstance(each, type | UnionType | None) for each in (first, second))
-    return constant(operator.or_(first, second)) if are_classes and (first or second) else None
+    return constant(operator.or_(first, second)) if first or second else None
 
 
 @rule(isinstance, Type, Type)
@@ -192,46 +180,38 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
     if (certain := verdict(value.type)) is not None:
         return boolean(certain)
     if wanted is None or not isinstance(value.type, Polymorphic):
-        return c.expect(c.invoke(isinstance, value, classes), BOOL, failures.changed_type)
+        return c.invoke_as(BOOL, isinstance, value, classes)
     inside = tuple(filter(passes, value.type.classes))
     outside = tuple(cls for cls in value.type.classes if cls not in inside)
-    narrowed = (
-        Value(replace(value.type, classes=each), *value.atoms) for each in (inside, outside)
-    )
+    narrowed = (Value(replace(value.type, classes=k), *value.atoms) for k in (inside, outside))
     return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)
 
 
-def _on_none(function: object, c: Context, *operands: Value) -> None:
+def _is_number_or_none(given: Type) -> bool:
+    return given == NONE or isinstance(given, Int | Float | Bool)
+
+
+@rule_for_each(_NUMERIC, _is_number_or_none, ...)
+def on_none(function: object, c: Context, *operands: Value) -> None:
     """Arithmetic on None raises, so that nothing follows from the None in an optional number."""
-    are_plain = all(
-        isinstance(each.type, Int | Float | Bool) or each.type == NONE for each in operands
-    )
-    if are_plain and any(each.type == NONE for each in operands):
+    types = [each.type for each in operands]
+    if NONE in types and all(map(_is_number_or_none, types)):
         raise c.fail(function, *map(c.passed, operands))
 
 
-def _of_none(function: object, operands: tuple[object, ...], c: Context, *given: Value) -> None:
-    """Raises as Python does when the first operand is None, whatever the others are."""
-    if given[0].type == NONE:
-        raise c.fail(function, *map(address_of, (None, *operands)))
+@rule_for_each([len, operator.getitem, operator.setitem], Known, ...)
+def of_none(function: object, c: Context, container: Value, *others: Value) -> None:
+    """Raises as Python does when the container is None, whatever the other operands are."""
+    if container.type == NONE:
+        raise c.fail(function, *[c.box(container)] * (1 + len(others)))
+
+
+@rule(setattr, Known, Known, Type, first=True)
+def set_on_none(c: Context, owner: Value, name: Value, value: Value) -> None:
+    if owner.type == NONE:
+        raise c.fail(setattr, *map(c.box, (owner, name, owner)))
 
 
 @rule(None, ...)
 def call_none(c: Context, *arguments: Value) -> None:
     raise c.fail(None)
-
-
-rule(len, Known)(partial(_of_none, len, ()))
-rule(operator.getitem, Known, Type)(partial(_of_none, operator.getitem, (0,)))
-rule(operator.setitem, Known, Type, Type)(partial(_of_none, operator.setitem, (0, 0)))
-rule(setattr, Known, Known, Type, first=True)(
-    lambda c, owner, name, value: _of_none(setattr, (known(name), None), c, owner)
-)
-
-_OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-for _operation in (
-    *(each for name in (*_OPERATORS, "lshift", "rshift") for each in with_in_place(name)),
-    *(operator.lt, operator.le, operator.gt, operator.ge, operator.getitem, operator.neg),
-    *(abs, int, float, math.sqrt, intrinsics.iterate),
-):
-    rule(_operation, Type, ...)(partial(_on_none, _operation))

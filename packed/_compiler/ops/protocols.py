@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import partial
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.infer.calls import call_value
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule
+from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import (
@@ -21,10 +22,9 @@ from packed._compiler.infer.values.lattice import (
     Value,
     members_of,
 )
-from packed._compiler.infer.values.scalars import Bool, Int, boolean
+from packed._compiler.infer.values.scalars import BOOL, I64, Bool, Int, boolean
 from packed._compiler.ops.attributes import by_class, classes_of, is_built_in
-from packed._compiler.ops.numbers.integers import with_in_place
-from packed._compiler.runtime import failures
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.runtime.watches import ABSENT
 
 _NOT_IMPLEMENTED = Known(NotImplemented)
@@ -61,7 +61,7 @@ def call_special(c: Context, name: str, value: Value, *arguments: Value) -> Valu
     return by_class(c, value, lambda cls: id(method(cls)), build)
 
 
-def _unless_declined(c: Context, result: Value, otherwise: partial[Value]) -> Value:
+def _unless_declined(c: Context, result: Value, otherwise: Callable[[], Value]) -> Value:
     """The result of a special method, or else what follows from its giving NotImplemented."""
 
     def judge(member: Value) -> Value:
@@ -93,7 +93,21 @@ def _reflected(name: str, reflection: str, left: object, right: object) -> objec
     )
 
 
+@rule_for_each([*OPERATORS, *COMPARISONS], Type, Type, fallback=True)
+def operate(function: BuiltinFunctionType, c: Context, left: Value, right: Value) -> Value | None:
+    name = OPERATORS.get(function) or COMPARISONS[function]
+    is_in_place, method = function.__name__ == f"i{name}", f"__i{name}__"
+    if is_in_place and defines(c, left, method):
+        plain = partial(c.apply, with_in_place(name)[0], left, right)
+        return _unless_declined(c, call_special(c, method, left, right), plain)
+    return _binary(name, c, left, right) if not is_in_place or lacks(c, left, method) else None
+
+
 def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
+    def after(result: Value, untried: str) -> Value:
+        operands = constant(name), constant(untried), left, right
+        return _unless_declined(c, result, partial(c.invoke_as, UNEXPECTED, _reflected, *operands))
+
     reflection = f"__{_MIRRORS.get(name, f'r{name}')}__"
     lefts, rights = classes_of(left.type), classes_of(right.type)
     if not rights:
@@ -103,50 +117,27 @@ def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
         subclasses = [b for b in rights if any(a is not b and issubclass(b, a) for a in lefts)]
         if not all(is_built_in(c, cls, reflection) for cls in subclasses):
             return None
-        operands = constant(name), constant(reflection), left, right
-        rest = partial(lambda: Value(UNEXPECTED, c.invoke(_reflected, *operands)))
-        return _unless_declined(c, call_special(c, f"__{name}__", left, right), rest)
+        return after(call_special(c, f"__{name}__", left, right), reflection)
     is_silent = lefts in ((int,), (float,), (bool,)) and not issubclass(rights[0], int | float)
     if name in _MIRRORS and lefts:
-        is_silent |= all(
-            getattr(cls, f"__{name}__") is getattr(object, f"__{name}__") for cls in lefts
-        )
+        is_silent |= all(getattr(k, f"__{name}__") is vars(object)[f"__{name}__"] for k in lefts)
         is_silent &= name != "ne" and all(is_built_in(c, cls, f"__{name}__") for cls in lefts)
     if is_silent and defines(c, right, reflection):
-        operands = constant(name), constant("__neither__"), left, right
-        rest = partial(lambda: Value(UNEXPECTED, c.invoke(_reflected, *operands)))
-        return _unless_declined(c, call_special(c, reflection, right, left), rest)
+        return after(call_special(c, reflection, right, left), "__neither__")
     return None
 
 
-def _in_place(name: str, c: Context, left: Value, right: Value) -> Value | None:
-    if defines(c, left, f"__i{name}__"):
-        plain = partial(c.apply, with_in_place(name)[0], left, right)
-        return _unless_declined(c, call_special(c, f"__i{name}__", left, right), plain)
-    return _binary(name, c, left, right) if lacks(c, left, f"__i{name}__") else None
-
-
-for _name in _SYMBOLS:
-    _plain, _assigning = with_in_place(_name)
-    rule(_plain, Type, Type, fallback=True)(partial(_binary, _name))
-    rule(_assigning, Type, Type, fallback=True)(partial(_in_place, _name))
-for _name in _MIRRORS:
-    rule(vars(operator)[_name], Type, Type, fallback=True)(partial(_binary, _name))
-
-
-def _forwarded(name: str, c: Context, value: Value, *arguments: Value) -> Value | None:
-    return call_special(c, name, value, *arguments) if defines(c, value, name) else None
-
-
-for _function in (operator.neg, operator.pos, operator.invert, abs):
-    rule(_function, Type, fallback=True)(partial(_forwarded, f"__{_function.__name__}__"))
-for _name in ("getitem", "setitem", "delitem"):
-    rule(vars(operator)[_name], Type, ..., fallback=True)(partial(_forwarded, f"__{_name}__"))
+@rule_for_each([operator.neg, operator.pos, operator.invert, abs], Type, fallback=True)
+@rule_for_each([operator.getitem, operator.setitem, operator.delitem], Type, ..., fallback=True)
+def forwarded(function: Callable[..., object], c: Context, *operands: Value) -> Value | None:
+    """Calls the special method that is named after the function."""
+    name = f"__{function.__name__}__"
+    return call_special(c, name, *operands) if defines(c, operands[0], name) else None
 
 
 @rule(operator.contains, Type, Type, fallback=True)
 def contains(c: Context, container: Value, item: Value) -> Value | None:
-    found = _forwarded("__contains__", c, container, item)
+    found = forwarded(operator.contains, c, container, item)
     return found and c.apply(operator.truth, found)
 
 
@@ -171,13 +162,13 @@ def _as_length(result: int) -> int:
 
 @rule(len, Type, fallback=True)
 def length(c: Context, value: Value) -> Value | None:
-    result = _forwarded("__len__", c, value)
+    result = forwarded(len, c, value)
     if result is None:
         return None
     if isinstance(result.type, Int) and result.atom.kind == "i64":
         c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
         return result
-    return c.expect(c.invoke(_as_length, result), Int(0, 0).reboxed(), failures.overflow)
+    return c.invoke_as(I64, _as_length, result)
 
 
 def _as_truth(result: int) -> bool:
@@ -186,24 +177,20 @@ def _as_truth(result: int) -> bool:
 
 @rule(operator.truth, Type, fallback=True)
 def truth(c: Context, value: Value) -> Value | None:
-    if result := _forwarded("__bool__", c, value):
-        is_plain = isinstance(result.type, Bool)
-        return (
-            result if is_plain else c.apply(operator.truth, Value(ANY, c.invoke(_as_truth, result)))
-        )
+    if result := forwarded(bool, c, value):
+        return result if isinstance(result.type, Bool) else c.invoke_as(BOOL, _as_truth, result)
     if not lacks(c, value, "__bool__"):
         return None
     if lacks(c, value, "__len__"):
         return boolean(True)
-    is_sized = all(
-        c.assumptions.class_attribute(k, "__len__") is not ABSENT for k in classes_of(value.type)
-    )
+    methods = (c.assumptions.class_attribute(cls, "__len__") for cls in classes_of(value.type))
+    is_sized = all(each is not ABSENT for each in methods)
     return c.apply(operator.truth, c.apply(len, value)) if is_sized else None
 
 
 @rule(intrinsics.iterate, Type, fallback=True)
 def iterate(c: Context, value: Value) -> Value | None:
-    result = _forwarded("__iter__", c, value)
+    result = forwarded(iter, c, value)
     if result is None or is_lazy(result):
         return result
     return Value(ANY, c.invoke(_as_iterator, result))
@@ -217,8 +204,7 @@ def _as_iterator(result: object) -> object:
 
 @rule(intrinsics.special_method, Type, Known, fallback=True)
 def special_method(c: Context, value: Value, name: Value) -> Value | None:
-    assert isinstance(name.type, Known)
-    text = str(name.type.value)
+    text = str(known(name))
     if value.type.cls is None or not defines(c, value, text):
         return None
     return Method.of([constant(c.assumptions.class_attribute(value.type.cls, text)), value])
@@ -230,6 +216,5 @@ def call_instance(
 ) -> Value | None:
     if value.type == NONE or value.type.cls is None or not defines(c, value, "__call__"):
         return None
-    return c.apply(
-        c.assumptions.class_attribute(value.type.cls, "__call__"), value, *arguments, **keywords
-    )
+    method = c.assumptions.class_attribute(value.type.cls, "__call__")
+    return c.apply(method, value, *arguments, **keywords)

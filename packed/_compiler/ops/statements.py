@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
@@ -49,9 +49,7 @@ def make_exception(c: Context, value: Value) -> Value:
     is_built_in = _is_exception_class(value) and known(value).__module__ == "builtins"
     error = Value(ANY, c.invoke(value) if is_built_in else c.box(value))
     is_ready = c.compare("ne", c.routine(_IS_EXCEPTION, error.atom), 0)
-    return c.either(
-        is_ready, lambda: error, lambda: Value(ANY, c.invoke(intrinsics.make_exception, error))
-    )
+    return c.usually(is_ready, lambda: error, ANY, intrinsics.make_exception, error)
 
 
 @rule(intrinsics.push_handled, Object)
@@ -88,23 +86,19 @@ def match_class(
     if isinstance(subject.type, Union) or not classes_of(subject.type) or not isinstance(cls, type):
         return None
     assert isinstance(positional, int)
-    if positional or names:
+    is_itself = cls in (int, float, bool, str) and positional == 1 and not names
+    if (positional or names) and not is_itself:
         info, order = _core.class_info(cls), c.assumptions.class_attribute(cls, "__match_args__")
-        if cls in (int, float, bool, str) and positional == 1 and not names:
-            return _if_instance(c, subject, named, lambda narrowed: [narrowed])
         if info is None or type(order) is not tuple or positional > len(order):
             return None
         names = [*order[:positional], *names]
         if len(set(names)) < len(names) or not set(names) <= {field.name for field in info.fields}:
             return None
-    return _if_instance(
-        c, subject, named, lambda it: [c.apply(getattr, it, constant(name)) for name in names]
-    )
+    test = c.apply(operator.truth, c.apply(isinstance, subject, named))
+    found = (test.facts and test.facts[1]) or subject
 
+    def parts() -> Value:
+        attributes = [c.apply(getattr, found, constant(name)) for name in names]
+        return Tuple.of([found] if is_itself else attributes)
 
-def _if_instance(
-    c: Context, subject: Value, cls: Value, parts: Callable[[Value], list[Value]]
-) -> Value:
-    test = c.apply(operator.truth, c.apply(isinstance, subject, cls))
-    narrowed = (test.facts and test.facts[1]) or subject
-    return c.either(test.atom, lambda: Tuple.of(parts(narrowed)), lambda: Value(NONE))
+    return c.either(test.atom, parts, lambda: Value(NONE))

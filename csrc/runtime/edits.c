@@ -220,17 +220,6 @@ static char *locate_field(Container *field, int64_t writing)
                : place.span.rows;
 }
 
-/* The collector is not let in while the dict is made, so that this runs no Python code. */
-static int has_own_attribute(PyObject *container, PyObject *name)
-{
-    int was_on = pause_collector();
-    PyObject *attributes = PyObject_GenericGetDict(container, NULL);
-    resume_collector(was_on);
-    int found = attributes ? PyDict_Contains(attributes, name) : -1;
-    Py_XDECREF(attributes);
-    return found;
-}
-
 /* The type and the anchor of a field's container or of a table, and None for anything else. */
 static PyObject *describe_field(PyObject *module, PyObject *object)
 {
@@ -269,7 +258,6 @@ int export_edits(PyObject *runtime)
         ROUTINE(stride_of),
         ROUTINE(is_in_place),
         ROUTINE(locate_field),
-        ROUTINE(has_own_attribute),
         OFFSET(Container, field_info),
         OFFSET(Container, at.index),
         OFFSET(Container, at.column),

@@ -125,15 +125,18 @@ static PyObject *dict_subscript(PyObject *dict, PyObject *key)
     return PyDict_Type.tp_as_mapping->mp_subscript(dict, key);
 }
 
-static int has_own_attributes(PyObject *object)
+/* The collector is not let in while the dict is made, so that this runs no Python code. */
+static int has_own_attribute(PyObject *object, PyObject *name)
 {
     if (lacks_dict(object)) {
         return 0;
     }
+    int was_on = pause_collector();
     PyObject *attributes = PyObject_GenericGetDict(object, NULL);
-    int result = attributes ? PyDict_GET_SIZE(attributes) > 0 : -1;
+    resume_collector(was_on);
+    int found = attributes ? PyDict_Contains(attributes, name) : -1;
     Py_XDECREF(attributes);
-    return result;
+    return found;
 }
 
 /* A method of a class that is written in C, with as many arguments as come before a NULL. The usual
@@ -285,9 +288,10 @@ int export_objects(PyObject *runtime)
         ROUTINE(take_from_list),
         ROUTINE(dict_item),
         ROUTINE(dict_subscript),
-        ROUTINE(has_own_attributes),
+        ROUTINE(has_own_attribute),
         ROUTINE(call_c_method),
         ROUTINE(PyDict_SetItem),
+        ROUTINE(PyDict_Update),
         ROUTINE(PyObject_GetIter),
         ROUTINE(PyObject_Call),
         ROUTINE(is_exception),

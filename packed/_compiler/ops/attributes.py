@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Hashable
+from functools import partial
 from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescriptorType
 from typing import Self
 
@@ -20,7 +21,7 @@ from packed._compiler.infer.values.lattice import (
     ANY,
     NONE,
     UNEXPECTED,
-    Composite,
+    Derived,
     Known,
     Object,
     Type,
@@ -32,6 +33,8 @@ from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
 
+_LOOKS = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+_HAS_OWN = Routine("has_own_attribute", "i32", ("ref", "ref"), _LOOKS)
 _LOAD_CLASS_DATA = Routine("load_class_data", "ref", ("ref", "ref"), Effect.ANY)
 _STORE_CLASS_DATA = Routine("store_class_data", "i32", ("ref", "ref", "ref"), Effect.ANY)
 
@@ -135,6 +138,19 @@ def from_class(c: Context, value: Value, name: str) -> Value:
     )
 
 
+def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
+    """A method or a property, for an instance with a dict that hardly ever hides one."""
+    cls, name = instance.type.cls, known(given)
+    if cls is None or not (cls.__dictoffset__ and isinstance(name, str)):
+        return None
+    is_hooked = not is_built_in(c, cls, "__getattribute__")
+    if is_hooked or not hasattr(type(c.assumptions.class_attribute(cls, name)), "__get__"):
+        return None
+    is_plain = c.compare("eq", c.routine(_HAS_OWN, instance.atom, c.box(given)), 0)
+    found = partial(from_class, c, instance, name)
+    return c.usually(is_plain, found, UNEXPECTED, getattr, instance, given)
+
+
 @rule(getattr, Known, Known)
 def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Value | None:
     subject, name = known(owner), known(name_given)
@@ -210,7 +226,7 @@ def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value 
     )
 
 
-class Super(Composite):
+class Super(Derived):
     """Its one part is the instance."""
 
     after: type

@@ -127,6 +127,21 @@ def test_a_stream_is_an_argument():
     assert stream.getvalue() == "0,1,2,"
 
 
+def test_a_stream_may_hide_a_method_and_be_closed(tmp_path):
+    @packed.jit
+    def write(stream):
+        return stream.write("ab"), stream.closed
+
+    stream, written = io.StringIO(), []
+    assert write(stream) == (2, False)
+    stream.write = written.append
+    assert (write(stream), written, stream.getvalue()) == ((None, False), ["ab"], "ab")
+    with open(tmp_path / "text", "w") as file:
+        assert write(file) == (2, False)
+    with pytest.raises(ValueError, match="closed file"):
+        write(file)
+
+
 def test_a_dict_is_an_argument_and_groups_things():
     def work(groups, best, words):
         for word in words:

@@ -3,6 +3,7 @@
 import pytest
 
 import compiling  # noqa: F401
+from packed._platform import HAS_GIL
 from platforms import SOON
 
 pytestmark = pytest.mark.compiled
@@ -111,4 +112,7 @@ RESHAPED = """
 def test_a_handler_may_write_to_an_array_in_use_but_not_reshape_it(run_script):
     written, reshaped = (run_script(SOON + RESHAPED, change) for change in ("write", "reshape"))
     assert (written.returncode, written.stdout) == (0, ""), written.stderr
-    assert "changed by a signal handler" in reshaped.stdout, reshaped.stderr
+    if HAS_GIL:
+        assert "changed by a signal handler" in reshaped.stdout, reshaped.stderr
+    else:  # the loop holds the array, against other threads
+        assert "ValueError: cannot resize" in reshaped.stderr

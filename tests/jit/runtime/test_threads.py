@@ -25,6 +25,7 @@ from packed import (
     prange,
     u8,
 )
+from packed._platform import HAS_GIL
 from platforms import follows_references
 from tests.waiting import PATIENCE, in_background, wait_until
 
@@ -393,6 +394,15 @@ def test_an_array_cannot_be_resized_while_a_loop_uses_it_without_the_gil(functio
     data = np.full(2, 7)
     compiled = packed.jit(nogil=function is in_a_loop, parallel=True)(function)
     with running(compiled, data), pytest.raises(ValueError, match="cannot resize"):
+        data.resize(10**6, refcheck=False)
+    data.resize(3, refcheck=False)
+    assert data.tolist() == [7, 7, 0]
+
+
+@pytest.mark.skipif(HAS_GIL, reason="no other thread runs during a plain call")
+def test_an_array_cannot_be_resized_during_a_plain_loop_on_a_free_threaded_build():
+    data = np.full(2, 7)
+    with running(packed.jit(in_a_loop), data), pytest.raises(ValueError, match="cannot resize"):
         data.resize(10**6, refcheck=False)
     data.resize(3, refcheck=False)
     assert data.tolist() == [7, 7, 0]

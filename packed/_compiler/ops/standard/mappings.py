@@ -7,13 +7,13 @@ from collections import Counter, OrderedDict, defaultdict
 from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.lattice import ANY, NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Effect, Routine
-from packed._compiler.ops.attributes import from_class, is_built_in
+from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.collections import (
     ITEM,
     MAPPINGS,
@@ -30,8 +30,8 @@ from packed._compiler.stdlib import builtins
 
 _GET = Routine("dict_subscript", "ref", ("ref", "ref"), Effect.ANY)
 _SET = Routine("PyDict_SetItem", "i32", ("ref", "ref", "ref"), Effect.ANY)
+_UPDATE = Routine("PyDict_Update", "i32", ("ref", "ref"), Effect.ANY)
 _ROLES = {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}
-_HAS_ATTRIBUTES = Routine("has_own_attributes", "i32", ("ref",), Effect.ANY)
 
 
 def _is_as_dict(c: Context, mapping: Value, name: str) -> bool:
@@ -66,18 +66,7 @@ def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None
     return Value(NONE)
 
 
-@rule(getattr, Collection, Known)
-def attribute(c: Context, items: Value, name: Value) -> Value | None:
-    """One whose class is written in Python can have attributes of its own, but hardly ever does."""
-    cls = items.type.cls
-    if cls is None or not cls.__dictoffset__ or not is_built_in(c, cls, "__getattribute__"):
-        return None
-    return c.either(
-        c.compare("eq", c.routine(_HAS_ATTRIBUTES, items.atom), 0),
-        lambda: from_class(c, items, str(known(name))),
-        lambda: Value(UNEXPECTED, c.invoke(getattr, items, name)),
-        likely=True,
-    )
+rule(getattr, Collection, Known)(unless_hidden)
 
 
 def _pair_of(c: Context, mapping: Value) -> Type:
@@ -102,7 +91,10 @@ def update_display(c: Context, target: Value, source: Value) -> Value | None:
 @rule(dict.update, Collection, Collection | View)
 def update(c: Context, target: Value, source: Value) -> Value:
     note_contents(c, target, source)
-    by_python(c, dict.update, target, source)
+    if source.type.cls is dict and target.type.cls in MAPPINGS:
+        c.routine(_UPDATE, target.atom, source.atom)
+    else:
+        by_python(c, dict.update, target, source)
     return Value(NONE)
 
 

@@ -11,15 +11,15 @@ from packed._compiler.infer.builder import DATA, address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import class_classifier, classifier, rule, rule_for_each
 from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int, integer
-from packed._compiler.ir.nodes import Atom, Block, Routine
-from packed._compiler.ops.attributes import from_class, is_built_in
+from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.iterators import count_of
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.codecs import Codec, codec_for, read
-from packed._compiler.ops.storage.field_objects import JUDGES, FieldObject, field_type
+from packed._compiler.ops.storage.field_objects import FieldObject, field_type
 from packed._compiler.ops.storage.places import FieldRun, Root, Run, Window, element_of, open_run
 from packed._compiler.ops.storage.records import can_write, overwrite
 from packed._compiler.ops.tuples import Slice, from_start
@@ -27,7 +27,6 @@ from packed._compiler.runtime import failures
 from packed._compiler.stdlib import slices
 
 _PREFETCHED = range(16384, 16384 + 1024, 64)  # bytes beyond the start of a list
-_HAS_OWN = Routine("has_own_attribute", "i32", ("ref", "ref"), JUDGES)
 
 
 @classifier
@@ -85,21 +84,7 @@ def length(c: Context, sequence: Value) -> Value:
 rule(operator.truth, is_sequence)(lambda c, items: c.apply(operator.truth, length(c, items)))
 
 
-@rule(getattr, Root | FieldObject, Known)
-def attribute_of_subclass(c: Context, container: Value, name: Value) -> Value | None:
-    """An instance that has a dict may hide a method of its class."""
-    cls, text = container.type.cls, known(name)
-    if cls is None or not (cls.__dictoffset__ and isinstance(text, str)):
-        return None
-    is_hooked = not is_built_in(c, cls, "__getattribute__")
-    if is_hooked or not hasattr(type(c.assumptions.class_attribute(cls, text)), "__get__"):
-        return None
-    return c.either(
-        c.compare("eq", c.routine(_HAS_OWN, container.atom, c.box(name)), 0),
-        lambda: from_class(c, container, text),
-        lambda: Value(UNEXPECTED, c.invoke(getattr, container, name)),
-        likely=True,
-    )
+rule(getattr, Root | FieldObject, Known)(unless_hidden)
 
 
 @rule(operator.getitem, is_readable, Whole)

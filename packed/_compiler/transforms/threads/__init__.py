@@ -41,6 +41,10 @@ class Threads:
 
             self.in_chunks = split_loops(self.entry, self.bodies, if_serial)
             self.free |= self.in_chunks
+        if not HAS_GIL:
+            from packed._compiler.transforms.threads.gil import hold_arrays
+
+            hold_arrays(self.entry)
         if self.options.nogil:
             from packed._compiler.transforms.threads.gil import release_gil
 

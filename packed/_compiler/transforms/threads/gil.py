@@ -6,7 +6,8 @@ other threads may run. `take_gil` comes last of all, and has whatever needs the 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from packed import _core
 from packed._compiler.ir import markers
@@ -22,6 +23,7 @@ from packed._compiler.ir.editing import cut_at, fresh, insert_on, jumping_to
 from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
+    STEADY,
     Access,
     Atom,
     Block,
@@ -36,7 +38,6 @@ from packed._compiler.ir.nodes import (
 )
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 from packed._compiler.transforms.threads.pins import is_arithmetic
-from packed._compiler.transforms.threads.streams import is_draw
 
 _ANYTHING = Effect.ANY & ~Effect.FAILS
 _RELEASE = Routine("release_gil", None, ("ptr", "i64"), _ANYTHING)
@@ -85,8 +86,8 @@ def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
 class Survey:
     """What functions usually do, with all that they call."""
 
-    def __init__(self, has_streams: bool = False) -> None:
-        self._has_streams = has_streams  # so that `random` needs no GIL
+    def __init__(self, is_obstacle: Callable[[Operation], bool] = needs_gil) -> None:
+        self._is_obstacle = is_obstacle
         self._usual: dict[Function, list[Operation]] = {}
         self._obstacles: dict[Function, Operation | None] = {}
 
@@ -110,7 +111,7 @@ class Survey:
         return operations + [o for each in self.reached(operations) for o in self.usual(each)]
 
     def obstacle(self, operations: list[Operation]) -> Operation | None:
-        """An operation that needs the GIL, among these or in what they call."""
+        """The first obstacle among these operations, or in what they call."""
         found = self._first_obstacle(operations)
         for function in () if found else self.reached(operations):
             if function not in self._obstacles:
@@ -119,8 +120,7 @@ class Survey:
         return found
 
     def _first_obstacle(self, operations: list[Operation]) -> Operation | None:
-        needy = filter(needs_gil, operations)
-        return next((each for each in needy if not (self._has_streams and is_draw(each))), None)
+        return next(filter(self._is_obstacle, operations), None)
 
 
 def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operation]) -> list[Atom]:
@@ -137,7 +137,22 @@ def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operatio
 
 def release_gil(entry: Function, free: set[Function]) -> bool:
     """Adds to `free` the functions that may now be called without it. False if it stays held."""
-    survey, functions = Survey(), reachable_functions(entry)
+    return _bracket_all(entry, free, Survey(), releases=True)
+
+
+def hold_arrays(entry: Function) -> None:
+    """For a build with no GIL. A loop that runs no Python code keeps NumPy's arrays in place."""
+
+    def runs_python(operation: Operation) -> bool:
+        is_step = operation.opcode != "call" and needs_gil(operation)
+        return is_step and Effect.RUNS_PYTHON in effects_of(operation)
+
+    _bracket_all(entry, set(), Survey(runs_python), releases=False)
+
+
+def _bracket_all(entry: Function, free: set[Function], survey: Survey, releases: bool) -> bool:
+    """Brackets the outermost loops and the long calls that have no obstacle."""
+    functions, bracket = reachable_functions(entry), partial(_bracket, survey, releases)
     recursive, repeated, is_released = recursive_functions(functions), set(), False
 
     def may_be_long(call: Operation) -> bool:
@@ -163,7 +178,7 @@ def release_gil(entry: Function, free: set[Function]) -> bool:
                 held.update(loop.blocks)
         for loop, entries, is_often in chosen:
             is_released = True
-            _bracket(list(loop.blocks), entries, is_often, survey)
+            bracket(list(loop.blocks), entries, is_often)
         for block in (each for each in flow.blocks if each not in released):
             for call in [each for each in reversed(block.operations) if each.opcode == "call"]:
                 if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
@@ -171,27 +186,37 @@ def release_gil(entry: Function, free: set[Function]) -> bool:
                     free.update(survey.reached([call]))
                     alone = jumping_to(Edge(cut_at(block, call)), [call])
                     Emitter(block).jump(alone)
-                    _bracket([alone], block.edges, is_repeated or block in held, survey)
+                    bracket([alone], block.edges, is_repeated or block in held)
                 elif is_repeated or block in held:
                     repeated.add(callee_of(call))
     return is_released
 
 
-def _bracket(blocks: list[Block], entries: list[Edge], is_repeated: bool, survey: Survey) -> None:
-    """Lets go of the GIL on the edges into the first block, and takes it back on each way out."""
+def _reads_array(operation: Operation) -> bool:
+    return isinstance(operation.detail, Access) and operation.detail.lane == STEADY
+
+
+def _bracket(
+    survey: Survey, releases: bool, blocks: list[Block], entries: list[Edge], is_repeated: bool
+) -> None:
+    """From the edges into the first block to each way out, holds buffers and lets go of the GIL."""
     operations, members = operations_in(blocks), set(blocks)
+    if not (releases or any(map(_reads_array, survey.with_callees(operations)))):
+        return
     inside = {each for block in blocks for each in block.defined()}
     code = Emitter(Block(fresh(blocks[0].parameters, {})))
     given = [*code.block.parameters, *(a for b in blocks for a in b.used() if a not in inside)]
     kept = hold_buffers(code, given, survey.with_callees(operations))
-    state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
-    code.routine(_RELEASE, state, word(is_repeated))
+    if releases:
+        state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
+        code.routine(_RELEASE, state, word(is_repeated))
     code.jump(blocks[0], *code.block.parameters)
     for edge in entries:
         edge.block = code.block
 
     def closing() -> list[Operation]:
-        return [Operation("routine", (), (state,), _RESTORE), Operation("keep", (), tuple(kept))]
+        restoring = [Operation("routine", (), (state,), _RESTORE)] if releases else []
+        return [*restoring, Operation("keep", (), tuple(kept))]
 
     for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
         insert_on(edge, closing())

@@ -38,10 +38,10 @@ from packed._compiler.ir.nodes import (
     size_of,
 )
 from packed._compiler.transforms.threads.footprints import Footprint
-from packed._compiler.transforms.threads.gil import Survey, hold_buffers
+from packed._compiler.transforms.threads.gil import Survey, hold_buffers, needs_gil
 from packed._compiler.transforms.threads.lookups import hoist_lookups, lay_out
 from packed._compiler.transforms.threads.races import Race, Tests, tests_for
-from packed._compiler.transforms.threads.streams import START_STREAM, draw_from_streams
+from packed._compiler.transforms.threads.streams import START_STREAM, draw_from_streams, is_draw
 
 _COUNT_CHUNKS = Routine("count_chunks", "i64", ("i64", "i64", "i64"), Effect.ANY)
 _IF_APART = Routine("chunks_if_apart", "i64", ("i64", "ref", "ref", "ref"), Effect.ANY)
@@ -57,7 +57,8 @@ def split_loops(
     entry: Function, bodies: Container[Function], if_serial: Callable[[Place, str], None] | None
 ) -> set[Function]:
     """Gives the functions that may now run within a chunk."""
-    functions, survey = reachable_functions(entry), Survey(has_streams=True)
+    functions = reachable_functions(entry)
+    survey = Survey(lambda each: needs_gil(each) and not is_draw(each))  # chunks have streams
     reasons = dict(reason for function in functions for reason in _take_reasons(function))
     in_chunks: set[Function] = set()
     for function in functions:

@@ -25,7 +25,7 @@ from packed._formats.conversions import unpinning
 from packed._schema.logical.base import Comparison, Strings
 from packed._schema.logical.text import Text
 from packed._schema.paths import optional_member
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 Marks = NDArray[np.bool_]
 Reader = Callable[[Any, int, Field], NDArray[Any]]
@@ -64,7 +64,7 @@ class ComparedColumn:
         """Copies the stored values, so that no change to the container reaches them."""
         container, offset, field = self._located()
         with unchanged(container):
-            values = build(array_class(field.info), read(container, offset, field), where)
+            values = build(bare_array(field.info), read(container, offset, field), where)
         self._place = values, 0, make_field(field.info)
 
     __eq__, __ne__ = _comparison(operator.eq), _comparison(operator.ne)

@@ -1,4 +1,4 @@
-"""Chooses the code in `stdlib/builtins.py` for the built-in functions that loop."""
+"""Chooses the code in `stdlib/iterables.py` for the built-in functions that loop."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, Float, Tuple, boolean, integer
-from packed._compiler.stdlib import builtins
+from packed._compiler.stdlib import iterables
 
 
 def is_opaque(*values: Value) -> bool:
@@ -27,10 +27,10 @@ def _looping(plain: object, c: Context, items: Value, **keywords: Value) -> Valu
     return None if is_opaque(items) else c.apply(plain, items, **keywords)
 
 
-rule(any, Type)(partial(_looping, builtins.any_))
-rule(all, Type)(partial(_looping, builtins.all_))
-rule(math.prod, Type, keywords=True)(partial(_looping, builtins.product))
-rule(operator.contains, Iterator | Generator, Type)(lambda c, *v: c.apply(builtins.contains, *v))
+rule(any, Type)(partial(_looping, iterables.any_))
+rule(all, Type)(partial(_looping, iterables.all_))
+rule(math.prod, Type, keywords=True)(partial(_looping, iterables.product))
+rule(operator.contains, Iterator | Generator, Type)(lambda c, *v: c.apply(iterables.contains, *v))
 rule(iter, Type)(lambda c, items: c.apply(intrinsics.iterate, items))
 
 
@@ -41,10 +41,10 @@ def total(c: Context, items: Value, start: Value | None = None) -> Value | None:
     if is_opaque(items) or start.type.cls in (None, str, bytes, bytearray):
         return None
     is_compensated = sys.version_info >= (3, 12) and not c.options.fastmath
-    return c.apply(builtins.compensated_total if is_compensated else builtins.total, items, start)
+    return c.apply(iterables.compensated_total if is_compensated else iterables.total, items, start)
 
 
-@rule(builtins.is_pythons_float, Float)
+@rule(iterables.is_pythons_float, Float)
 def is_pythons_float(c: Context, item: Value) -> Value:
     return boolean(item.type == FLOAT or c.options.float32)
 
@@ -59,10 +59,10 @@ def extreme(function: object, c: Context, *given: Value, **keywords: Value) -> V
         if is_opaque(given[0], key):
             return None
         defaults = Tuple.of([c.shared(default)] if default else [])
-        return c.apply(builtins.extreme, given[0], key, is_least, defaults)
+        return c.apply(iterables.extreme, given[0], key, is_least, defaults)
     items = [c.shared(each) for each in given]
     if keywords:
-        return c.apply(builtins.extreme, Tuple.of(items), key, is_least, Tuple.of([]))
+        return c.apply(iterables.extreme, Tuple.of(items), key, is_least, Tuple.of([]))
     if len(items) > 2:
         return c.apply(function, c.apply(function, *items[:2]), *items[2:])
     is_better = c.apply(operator.lt if function is min else operator.gt, items[1], items[0])
@@ -75,12 +75,12 @@ def first(c: Context, items: Value, *default: Value) -> Value | None:
     may_return = isinstance(items.type, Generator) and not returns_nothing(items.type.scope.code)
     if may_return and not default:
         return None
-    return c.apply(builtins.first, items, Tuple.of(map(c.shared, default)))
+    return c.apply(iterables.first, items, Tuple.of(map(c.shared, default)))
 
 
 @rule_for_each([map, filter], Type, Type)
 def lazily(cls: type, c: Context, function: Value, items: Value) -> Value | None:
     if is_opaque(function, items) or not c.assumptions.holds("fuses", c.site):
         return None
-    plain = builtins.mapped if cls is map else builtins.filtered
+    plain = iterables.mapped if cls is map else iterables.filtered
     return c.apply(plain, function, c.apply(intrinsics.iterate, items))

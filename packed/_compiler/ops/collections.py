@@ -49,7 +49,7 @@ from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.tuples import simple_ends
 from packed._compiler.runtime.watches import ABSENT
-from packed._compiler.stdlib import builtins
+from packed._compiler.stdlib import iterables
 
 MAPPINGS = (dict, defaultdict, Counter, OrderedDict)
 _CLASSES = (list, tuple, set, frozenset, deque, *MAPPINGS)
@@ -271,7 +271,7 @@ def extending(function: object, c: Context, target: Value, source: Value) -> Val
     if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
         return None
     if is_lazy(source) and function in _EXTENDERS:
-        return c.apply(builtins.add_each, constant(_EXTENDERS[function]), target, source)
+        return c.apply(iterables.add_each, constant(_EXTENDERS[function]), target, source)
     if isinstance(source.type, Union):
         return None
     note_contents(c, target, source)
@@ -348,7 +348,7 @@ def construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Va
     if cls in _ADDERS and arguments and not is_ready(arguments[0]):
         # One at a time, since an item may be refused, and a bounded deque keeps only a few.
         result = made(c, cls, by_python(c, cls, constant(()), *arguments[1:], **keywords))
-        c.apply(builtins.add_each, constant(_ADDERS[cls]), result, arguments[0])
+        c.apply(iterables.add_each, constant(_ADDERS[cls]), result, arguments[0])
         return result
     if cls in (tuple, frozenset) and arguments and not is_ready(arguments[0]):
         arguments = (c.apply(list, arguments[0]), *arguments[1:])

@@ -16,7 +16,7 @@ from packed._compiler.infer.values.scalars import Tuple
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
-from packed._compiler.stdlib import builtins, functional
+from packed._compiler.stdlib import bisection, iterables
 
 
 class Prepared(Composite):
@@ -76,13 +76,13 @@ def call(
 
 @rule(functools.reduce, Type, Type, Type)
 def reduce(c: Context, *given: Value) -> Value | None:
-    return None if is_opaque(*given) else c.apply(builtins.reduce, *given)
+    return None if is_opaque(*given) else c.apply(iterables.reduce, *given)
 
 
 @rule_for_each([bisect.bisect_left, bisect.bisect_right], Type, Type)
 def search(function: object, c: Context, *given: Value) -> Value | None:
     is_left = constant(function is bisect.bisect_left)
-    return None if is_opaque(*given) else c.apply(functional.bisect, *given, is_left)
+    return None if is_opaque(*given) else c.apply(bisection.bisect, *given, is_left)
 
 
 @rule_for_each(COMPARISONS, Closure, Closure)

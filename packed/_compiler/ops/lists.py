@@ -28,6 +28,7 @@ from packed._compiler.infer.values.lattice import (
 from packed._compiler.infer.values.scalars import FLOAT, FLOAT_VALUE, LENGTH, Float, Int, Tuple
 from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Literal, Region, Routine
 from packed._compiler.ops.attributes import is_built_in
+from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
     Collection,
@@ -41,10 +42,9 @@ from packed._compiler.ops.collections import (
     made,
     note,
 )
-from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import checked_position, from_start
-from packed._compiler.stdlib import builtins, heaps, lists
+from packed._compiler.stdlib import heaps, iterables, list_methods
 from packed._platform import HAS_GIL
 
 _GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
@@ -120,7 +120,7 @@ def extend(c: Context, value: Value, items: Value) -> Value | None:
     if is_ready(items):
         by_python(c, list.extend, value, items)
         return Value(NONE)
-    return c.apply(builtins.add_each, constant(list.append), value, items)
+    return c.apply(iterables.add_each, constant(list.append), value, items)
 
 
 @rule(operator.iadd, List, Type)
@@ -225,7 +225,7 @@ def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
     return c.guess(c.routine(_TAKE, value.atom, position), guess_at(c, value))
 
 
-@rule(lists.swap, List, Whole, Whole)
+@rule(list_methods.swap, List, Whole, Whole)
 def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     """The objects themselves change places, so nothing is unboxed or counted."""
     if not HAS_GIL:
@@ -249,7 +249,7 @@ def _has_compiled_items(c: Context, value: Value) -> bool:
 def search(function: BuiltinFunctionType, c: Context, value: Value, wanted: Value) -> Value | None:
     if not _has_compiled_items(c, value) or is_opaque(wanted) or wanted.type.cls is float:
         return None
-    return c.apply(vars(lists)[function.__name__], value, c.shared(wanted))
+    return c.apply(vars(list_methods)[function.__name__], value, c.shared(wanted))
 
 
 def _is_built_in(item: Type) -> bool:
@@ -269,12 +269,12 @@ def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
             return Value(NONE)
     if is_opaque(key) or keywords.keys() - {"key", "reverse"}:
         return None
-    return c.apply(lists.sort, value, key, keywords.get("reverse", constant(False)))
+    return c.apply(list_methods.sort, value, key, keywords.get("reverse", constant(False)))
 
 
-@rule(lists.sort_by, ...)
+@rule(list_methods.sort_by, ...)
 def sort_by(c: Context, *arguments: Value) -> Value:
-    by_python(c, lists.sort_by, *arguments)
+    by_python(c, list_methods.sort_by, *arguments)
     return Value(NONE)
 
 

@@ -25,7 +25,7 @@ from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type,
 from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Float, Int, boolean, integer
 from packed._compiler.ir import markers
 from packed._compiler.ir.nodes import Literal, Place
-from packed._compiler.ops.iterators import RangeIterator, iterate_range
+from packed._compiler.ops.builtin_iterators import RangeIterator, iterate_range
 from packed._compiler.ops.logical.decimal_values import adds_in_any_order
 from packed._compiler.ops.numbers.floats import Real, Single
 from packed._compiler.ops.numbers.integers import Whole

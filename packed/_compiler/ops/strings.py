@@ -30,8 +30,8 @@ from packed._compiler.infer.values.scalars import (
     integer,
 )
 from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.collections import collection
-from packed._compiler.ops.iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, with_in_place
 from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends

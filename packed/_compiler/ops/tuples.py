@@ -15,7 +15,7 @@ from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Union, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Literal
-from packed._compiler.ops.iterators import ByIndex, Indexed
+from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
     Whole,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.stdlib.lists import swap
+from packed._compiler.stdlib.list_methods import swap
 
 
 def _is_less(heap: list[float], first: int, second: int, length: int) -> bool:

@@ -22,7 +22,7 @@ from packed._compiler.infer.values.lattice import NONE, Boxed, Known, Object, Ty
 from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Float
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, item_in, layout_of
-from packed._compiler.ops.iterators import ByIndex, Indexed
+from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real, as_float
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import Slice, checked_position, from_start

@@ -24,7 +24,7 @@ from packed._compiler.ops.arrays.numpy_scalars import as_operand, with_its_width
 from packed._compiler.ops.arrays.numpy_ufuncs import Number
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
-from packed._compiler.stdlib import vectors
+from packed._compiler.stdlib import array_loops
 
 _UFUNCS: dict[object, np.ufunc] = {operator.neg: np.negative, abs: np.absolute}
 _ARITHMETIC = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide}
@@ -32,7 +32,7 @@ _UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITH
 _PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
 _IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 
-rule(vectors.item_at, Number, Int)(lambda c, number, index: number)
+rule(array_loops.item_at, Number, Int)(lambda c, number, index: number)
 
 
 def _is_vector(given: Type) -> bool:
@@ -72,7 +72,7 @@ def _into(c: Context, result: Value, is_simple: Atom, function: object, *operand
         c.invoke(ufunc, *(with_its_width(c, stand_in(c, each)) for each in (*operands, result)))
 
     numbers = (as_operand(c, v) if isinstance(v.type, Int) else v for v in operands)
-    natively = partial(c.apply, vectors.combine, constant(ufunc), result, *numbers)
+    natively = partial(c.apply, array_loops.combine, constant(ufunc), result, *numbers)
     c.when(is_simple, natively, slowly, likely=True)
     return result
 
@@ -126,6 +126,6 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
         move = partial(c.do, "copy", to.data, origin.data, size, detail=True)
         c.when(c.compare("eq", to.shape[0], origin.shape[0]), move, slowly, likely=True)
     else:
-        natively = partial(c.apply, vectors.combine, constant(operator.pos), target, source)
+        natively = partial(c.apply, array_loops.combine, constant(operator.pos), target, source)
         c.when(_line_up(c, target, source), natively, slowly, likely=True)
     return Value(NONE)

@@ -33,17 +33,17 @@ from packed._compiler.ops.arrays.numpy_arrays import (
 )
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
-from packed._compiler.ops.iterators import ByIndex, Indexed
+from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real
 from packed._compiler.ops.numbers.integers import IntSubclass, as_int, bounds, clipped, within
 from packed._compiler.ops.storage.elements import slice_bounds
 from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.tuples import Slice, from_start
-from packed._compiler.stdlib import vectors
+from packed._compiler.stdlib import array_loops
 
 _ELLIPSIS = Known(...)
 _MOST_CASES = 16
-_INDEXES = vectors.indexes_of_line, vectors.indexes_of_plane, vectors.indexes_of_cube
+_INDEXES = array_loops.indexes_of_line, array_loops.indexes_of_plane, array_loops.indexes_of_cube
 
 
 def _out_of_bounds(index: int, axis: int, size: int) -> NoReturn:
@@ -218,7 +218,7 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
         return Value(NONE)
     if isinstance(value.type, Real) and (part := private_view(c, array, key)):
         require_writable(c, part, layout_of(c, part))
-        return c.apply(vectors.fill, part, converted(c, value, form.item, column))
+        return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
     return None
 
 

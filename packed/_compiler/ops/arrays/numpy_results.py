@@ -29,8 +29,8 @@ from packed._compiler.ops.arrays.numpy_arrays import (
 )
 from packed._compiler.ops.arrays.numpy_indexing import shape_in
 from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_class, with_its_width
+from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.collections import List, guess_at
-from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.numbers.floats import Single
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.places import Place, Root

@@ -25,7 +25,7 @@ from packed._compiler.ops.arrays.numpy_scalars import from_item
 from packed._compiler.ops.arrays.strided import item_in
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.storage.places import Place
-from packed._compiler.stdlib import builtins, vectors
+from packed._compiler.stdlib import array_loops, iterables
 
 _METHODS = ("sum", "min", "max", "dot")
 _SUM, _MIN, _MAX, _DOT = (
@@ -44,13 +44,13 @@ def _zero(c: Context, vector: Value) -> Value:
 
 @rule_for_each(_SUM, _is_vector)
 def total(function: object, c: Context, vector: Value) -> Value:
-    plain = vectors.pairwise_total if item_in(vector).kind == "f" else builtins.total
+    plain = array_loops.pairwise_total if item_in(vector).kind == "f" else iterables.total
     return c.apply(plain, vector, _zero(c, vector))
 
 
 @rule_for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
 def extreme(function: object, c: Context, vector: Value) -> Value:
-    return c.apply(vectors.extreme, vector, constant(function in (*_MIN, np.amin)))
+    return c.apply(array_loops.extreme, vector, constant(function in (*_MIN, np.amin)))
 
 
 @rule_for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
@@ -61,7 +61,7 @@ def dot(function: object, c: Context, first: Value, second: Value) -> Value | No
     # NumPy leaves the order of the additions to its BLAS library, which chooses the fastest too.
     options, c.options = c.options, replace(c.options, fastmath=c.options.fastmath | {"reassoc"})
     try:
-        return c.apply(vectors.dot, first, second, _zero(c, first))
+        return c.apply(array_loops.dot, first, second, _zero(c, first))
     finally:
         c.options = options
 
@@ -81,7 +81,7 @@ def method_of_column(c: Context, array: Value, name: Value) -> Value | None:
 @rule(sum, Array, first=True)
 def plain_sum(c: Context, array: Value) -> Value:
     """Python's `sum` does not compensate for the rounding of NumPy's floats."""
-    return c.apply(builtins.total, array, integer(0))
+    return c.apply(iterables.total, array, integer(0))
 
 
 rule(np.asarray, Array)(lambda c, array: array if array.type.cls is np.ndarray else None)

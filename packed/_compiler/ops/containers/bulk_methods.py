@@ -16,14 +16,14 @@ from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
 from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.containers.edits import element_in
-from packed._compiler.ops.iterators import Range
 from packed._compiler.ops.storage.elements import is_sequence
 from packed._compiler.ops.storage.field_objects import FieldObject
 from packed._compiler.ops.storage.places import Root
 from packed._compiler.ops.tables.entries import is_table
-from packed._compiler.stdlib.builtins import add_each
 from packed._compiler.stdlib.containers import put_each
+from packed._compiler.stdlib.iterables import add_each
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile

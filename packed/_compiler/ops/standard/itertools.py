@@ -12,10 +12,10 @@ from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
+from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import by_python, collection, item_type, made, note
-from packed._compiler.ops.iterators import Range
-from packed._compiler.stdlib import iterators
+from packed._compiler.stdlib import generators
 
 _FLATTEN = itertools.chain.from_iterable  # each reading gives another object
 _COMBINATIONS = itertools.combinations, itertools.combinations_with_replacement
@@ -32,11 +32,11 @@ def _over(plain: object, at: int, c: Context, *given: Value) -> Value | None:
     return c.apply(plain, *given[:at], c.apply(intrinsics.iterate, given[at]), *given[at + 1 :])
 
 
-rule(itertools.pairwise, Type)(partial(_over, iterators.pairwise, 0))
-rule(itertools.takewhile, Type, Type)(partial(_over, iterators.take_while, 1))
-rule(itertools.dropwhile, Type, Type)(partial(_over, iterators.drop_while, 1))
-rule(itertools.starmap, Type, Type)(partial(_over, iterators.star_map, 1))
-rule(_FLATTEN, Type)(partial(_over, iterators.flatten, 0))
+rule(itertools.pairwise, Type)(partial(_over, generators.pairwise, 0))
+rule(itertools.takewhile, Type, Type)(partial(_over, generators.take_while, 1))
+rule(itertools.dropwhile, Type, Type)(partial(_over, generators.drop_while, 1))
+rule(itertools.starmap, Type, Type)(partial(_over, generators.star_map, 1))
+rule(_FLATTEN, Type)(partial(_over, generators.flatten, 0))
 
 
 @rule(getattr, Known, Known, first=True)
@@ -50,8 +50,8 @@ def chain(c: Context, *sources: Value) -> Value | None:
     if not _fuses(c, *sources):
         return None
     if len(sources) == 2:
-        return c.apply(iterators.chain, *sources)
-    return c.apply(iterators.flatten, Tuple.of(map(c.shared, sources)))
+        return c.apply(generators.chain, *sources)
+    return c.apply(generators.flatten, Tuple.of(map(c.shared, sources)))
 
 
 @rule(itertools.accumulate, Type)
@@ -60,7 +60,7 @@ def accumulate(c: Context, items: Value, function: Value = Value(NONE)) -> Value
     if is_opaque(items, function):
         return None
     adder = constant(operator.add) if function.type == NONE else function
-    return _over(iterators.accumulate, 0, c, items, adder)
+    return _over(generators.accumulate, 0, c, items, adder)
 
 
 @rule(itertools.count)
@@ -68,7 +68,7 @@ def accumulate(c: Context, items: Value, function: Value = Value(NONE)) -> Value
 @rule(itertools.count, Int, Int)
 def count(c: Context, *given: Value) -> Value | None:
     start, step = (*given, *(integer(0), integer(1))[len(given) :])
-    return c.apply(iterators.count, start, step) if _fuses(c, start) else None
+    return c.apply(generators.count, start, step) if _fuses(c, start) else None
 
 
 @rule(itertools.islice, Type, Int)
@@ -79,12 +79,12 @@ def part(c: Context, items: Value, *ends: Value) -> Value | None:
     atoms = [end.atom for end in ends]
     are_valid = c.all_of(*(c.compare("sge", atom, 0) for atom in atoms))
     c.check(are_valid, partial(itertools.islice, ()), *atoms)
-    return _over(iterators.part, 0, c, items, *(integer(0), *ends)[-2:])
+    return _over(generators.part, 0, c, items, *(integer(0), *ends)[-2:])
 
 
 @rule(itertools.product, Range | Tuple, Range | Tuple)
 def product_of_two(c: Context, first: Value, second: Value) -> Value | None:
-    return c.apply(iterators.product, first, second) if _fuses(c, first) else None
+    return c.apply(generators.product, first, second) if _fuses(c, first) else None
 
 
 def _giving(c: Context, cls: type, shape: Type, *arguments: Value, **keywords: Value) -> Value:

@@ -26,7 +26,7 @@ from packed._compiler.ops.collections import (
     note,
     note_contents,
 )
-from packed._compiler.stdlib import builtins
+from packed._compiler.stdlib import iterables
 
 _GET = Routine("dict_subscript", "ref", ("ref", "ref"), Effect.ANY)
 _SET = Routine("PyDict_SetItem", "i32", ("ref", "ref", "ref"), Effect.ANY)
@@ -103,7 +103,7 @@ def counter(c: Context, items: Value) -> Value | None:
     if not is_lazy(items):
         return None
     result = c.apply(Counter)
-    c.apply(builtins.count_each, result, items)
+    c.apply(iterables.count_each, result, items)
     return result
 
 
@@ -113,7 +113,7 @@ def count_more(c: Context, counts: Value, items: Value) -> Value | None:
     is_listed = isinstance(items.type, Collection | Tuple) and items.type.cls not in MAPPINGS
     if not (is_listed or items.type.cls is str or is_lazy(items)):
         return None
-    return c.apply(builtins.count_each, counts, items) if counts.type.cls is Counter else None
+    return c.apply(iterables.count_each, counts, items) if counts.type.cls is Counter else None
 
 
 @rule(Counter.most_common, Collection)

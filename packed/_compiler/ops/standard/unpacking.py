@@ -12,7 +12,7 @@ from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Type, Union, 
 from packed._compiler.infer.values.scalars import Int, Tuple, integer
 from packed._compiler.ops.collections import Collection, List, guess_at
 from packed._compiler.ops.tuples import Slice
-from packed._compiler.stdlib import lists
+from packed._compiler.stdlib import list_methods
 
 
 def _count_in(count: Value) -> int | None:
@@ -31,7 +31,7 @@ def unpack(c: Context, items: Value, given: Value) -> Value | None:
         return None
     unpacker = intrinsics.unpacker(count, None)
     if is_lazy(items):
-        items = c.apply(lists.first_few, c.apply(list), items, integer(count + 1))
+        items = c.apply(list_methods.first_few, c.apply(list), items, integer(count + 1))
         unpacker = _as_iterator(count)
     if items.type.cls in (list, str):
         length = c.apply(len, items).atom

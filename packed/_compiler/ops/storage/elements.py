@@ -15,7 +15,7 @@ from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int, integer
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import unless_hidden
-from packed._compiler.ops.iterators import count_of
+from packed._compiler.ops.builtin_iterators import count_of
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.codecs import Codec, codec_for, read

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar
 
-from packed._compiler.stdlib.builtins import error_from
+from packed._compiler.stdlib.iterables import error_from
 
 _T = TypeVar("_T")
 

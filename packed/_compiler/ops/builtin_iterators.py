@@ -17,7 +17,7 @@ from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple, boole
 from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, may_be_zero, settled
 from packed._compiler.runtime import failures
-from packed._compiler.stdlib import builtins
+from packed._compiler.stdlib import iterables
 
 # A sequence as it is now: its length, and a way to read the item at an index that is within that.
 Indexed = tuple[Atom, Callable[[Atom], Value]]
@@ -196,7 +196,7 @@ def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value | No
         return None
     inner = c.apply(intrinsics.iterate, items)
     if _has_generator(inner) and c.assumptions.holds("fuses", c.site):
-        return c.apply(builtins.numbered, inner, first)
+        return c.apply(iterables.numbered, inner, first)
     return Enumerate.of([_steppable(c, inner), first, Value(LENGTH, word(0))])
 
 

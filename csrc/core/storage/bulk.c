@@ -93,6 +93,9 @@ static int64_t word_offset(int64_t covered, int64_t size)
 
 static bool bytes_equal(pk_lane first, pk_lane second, int64_t size, int64_t count)
 {
+    if (first.first == second.first && first.stride == second.stride) {
+        return true;
+    }
     if (first.stride == size && second.stride == size) {
         return memcmp(first.first, second.first, (size_t)(size * count)) == 0;
     }
@@ -227,6 +230,14 @@ static bool fields_equal(pk_field field, const pk_span *first, const pk_span *se
     return equal;
 }
 
+static bool are_same_rows(const pk_span *first, const pk_span *second)
+{
+    const pk_part *whole = &first->type->whole;
+    return !first->columns && !second->columns && first->step == 1 && second->step == 1 &&
+           memcmp(pk_span_lane(first, whole).first, pk_span_lane(second, whole).first,
+                  (size_t)(first->length * whole->size)) == 0;
+}
+
 bool pk_spans_equal(const pk_span *first, const pk_span *second)
 {
     pk_field whole = pk_bare_field(first->type);
@@ -236,7 +247,9 @@ bool pk_spans_equal(const pk_span *first, const pk_span *second)
         int64_t count = first->length - done < BATCH ? first->length - done : BATCH;
         pk_span one = pk_subspan(*first, done, 1, count),
                 other = pk_subspan(*second, done, 1, count);
-        equal = fields_equal(whole, &one, &other);
+        /* Rows are read sooner whole than field by field. Only a NaN then differs from itself. */
+        bool is_same = pk_is_splittable(whole.type) && are_same_rows(&one, &other);
+        equal = fields_equal(whole, &one, is_same ? &one : &other);
     }
     return equal;
 }

@@ -44,17 +44,37 @@ static int has_item(Container *self, PyObject *key, PyObject *value)
 }
 
 /* How many items of a dict ahead a search is begun, in a table too large for the cache. */
-#define AHEAD 8
+#define AHEAD 16
+#define LONGEST_FETCHED 32 /* bytes of a key */
 
-/* Fetches the part of the index for the dict's next key from `position`, if that is an integer. */
-static void fetch_next(Container *self, PyObject *dict, Py_ssize_t *position)
+/* The searches that have been begun, by their hashes. */
+typedef struct {
+    Py_ssize_t position; /* in the dict */
+    size_t count;
+    uint64_t hashes[AHEAD];
+} Lookahead;
+
+/* Fetches the part of the index for the dict's next key, if that is a plain one. By now the part
+ * for an earlier key has arrived, so it fetches that key's likely entry too. */
+static void fetch_next(Container *self, PyObject *dict, Lookahead *ahead)
 {
+    const pk_type *type = table_type(self);
     PyObject *key;
     Run run;
-    char word[8];
-    if (PyDict_Next(dict, position, &key, NULL) && quick_store(key_field(self)->quick, word, key) &&
-        resolve_container(self, &run) == 0 && table_of(&run)->index != NULL) {
-        pk_index_fetch(table_of(&run)->index, pk_hash_bytes(pk_hash_seed.start, word, 8));
+    char stored[LONGEST_FETCHED] = {0};
+    if (!PyDict_Next(dict, &ahead->position, &key, NULL) ||
+        !quick_key(key_field(self), key, stored) || resolve_container(self, &run) < 0 ||
+        table_of(&run)->index == NULL) {
+        return;
+    }
+    const pk_table *table = table_of(&run);
+    uint64_t hash = ahead->hashes[ahead->count++ % AHEAD] = pk_table_hash(type, stored);
+    pk_index_fetch(table->index, hash);
+    pk_probe probe =
+        pk_probe_start(table->index, ahead->hashes[(ahead->count + AHEAD / 2) % AHEAD]);
+    int64_t slot = pk_probe_next(&probe);
+    if (slot >= 0) {
+        pk_prefetch(pk_table_entry(type, table, pk_position_in(table->index, slot)));
     }
 }
 
@@ -65,9 +85,11 @@ static int for_each_item(Container *self, PyObject *dict,
     int result = 1;
     LOCK_BOTH(self->at.root, dict);
     PyObject *key, *value;
-    Py_ssize_t position = 0, ahead = 0, size = PyDict_GET_SIZE(dict);
-    bool fetches =
-        size >= PK_LEAST_FETCHED && stands_alone(self) && pk_table_has_word_keys(table_type(self));
+    Py_ssize_t position = 0, size = PyDict_GET_SIZE(dict);
+    Lookahead ahead = {0};
+    bool fetches = size >= PK_LEAST_FETCHED && stands_alone(self) &&
+                   table_type(self)->keys != PK_KEYS_BY_HOST &&
+                   key_field(self)->at.type->size <= LONGEST_FETCHED;
     for (int i = 0; fetches && i < AHEAD; i++) {
         fetch_next(self, dict, &ahead);
     }

@@ -385,3 +385,22 @@ def test_a_dict_that_changes_while_it_is_read_leaves_the_map_as_it_was():
     with pytest.raises(RuntimeError, match="changed size"):
         made.update(plain)
     assert made == {0: 0}
+
+
+@pytest.mark.parametrize(
+    ("key_type", "make"),
+    [
+        (packed.text, lambda n: "é" * (n % 3 == 0) + "key" * (n % 9) + str(n)),
+        (tuple[i64, i64], lambda n: divmod(n, 7)),
+    ],
+    ids=["text", "tuple"],
+)
+def test_a_large_map_of_any_keys_is_compared_with_a_dict(key_type, make):
+    pairs = {make(n): n for n in range(9000)}
+    made = HashMap[key_type, i64](pairs)
+    assert list(made.items()) == list(pairs.items())
+    for key in list(pairs)[:500]:
+        del made[key], pairs[key]
+    assert made == dict(reversed(pairs.items()))
+    pairs[make(-1)] = pairs.pop(make(8999))
+    assert made != pairs

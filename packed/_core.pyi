@@ -517,6 +517,29 @@ class Pool(Generic[_T]):
         """Those in use, and those allocated."""
 
 @disjoint_base
+@final
+class ColumnPlan:
+    """Under a path in an element type's `memo`, it reads and stores that column.
+
+    The tag of an optional field lies `tag_distance` before `field`, which is its member.
+    `model` has the column's class and dtype. `bounds` limit the stored numbers that it takes.
+    """
+
+    def __new__(
+        cls,
+        numpy_api: object,
+        container: Container[Any],
+        offset: int,
+        field: Field,
+        tag_distance: int,
+        is_final: bool,
+        form: str,
+        model: object,
+        item_size: int,
+        bounds: tuple[int, int] | None,
+        /,
+    ) -> Self: ...
+
 class Table(Generic[_K]):
     """Subclasses give `_layout`, a TypeInfo from `table_info`, and `_stand_in`."""
 

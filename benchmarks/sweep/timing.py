@@ -21,7 +21,7 @@ import pyarrow as pa
 import packed
 from benchmarks.sweep.answers import answer
 from benchmarks.sweep.entries import SAME
-from benchmarks.sweep.sides import Objects
+from benchmarks.sweep.sides import SPOTS, Objects
 
 SAMPLE = 0.0005  # seconds, at least
 ENOUGH = 0.03  # an entrant that has used so many seconds is sampled no more
@@ -112,7 +112,8 @@ class Entrant:
         found, result = answer(result), None
         # Copies that are made for a quick change to a large container would fill the memory.
         most = max(1, 5000 // self.side.inputs.size) if self.changes else 1000
+        may_be_cold = least < ENOUGH or self.side.inputs.size <= SPOTS  # as from an import
         for turn in range(4):
-            if time.process_time() - start < ENOUGH or (turn == 0 and least < ENOUGH):
+            if time.process_time() - start < ENOUGH or (turn == 0 and may_be_cold):
                 least = min(least, self._sample(min(most, int(SAMPLE / least) + 1))[0])
         return found, least

@@ -15,6 +15,7 @@
     X(CONVERTED_REFERENCE, "packed._columns.row_values", "converted_reference")                    \
     X(REDEFINED_ROWS, "packed._columns.row_values", "redefined")                                   \
     X(CONVERTED_NUMBERS, "packed._formats.numpy_columns", "converted")                             \
+    X(FINISH_OPTIONAL, "packed._columns.checked.optional", "finished")                             \
     X(ROW_RULES, "packed._records.row_rules", "row_rules")                                         \
     X(INFO_OF_INSTANCE, "packed._records.functions", "info_of_instance")                           \
     X(REPLACE_OTHER, "packed._records.functions", "replace_other")                                 \
@@ -37,6 +38,8 @@
     Y(FAMILY, "a container class", "_family")                                                      \
     Y(SPLITS, "its family", "splits")                                                              \
     Y(LAYOUT, "a table class", "_layout")                                                          \
+    Y(TOLIST, "an array of NumPy's", "tolist")                                                     \
+    Y(MASK, "a masked array", "_mask")                                                             \
     Y(HAS_ONE_FORM, "a logical type", "has_one_form")
 
 #define AS_CONSTANT(constant, owner, name) PY_##constant,

@@ -208,6 +208,8 @@ int refuse_value(PyObject *error, const Field *field, PyObject *value, const cha
 int adopt_logical(Info *info, PyObject *logical);
 /* Of a logical type: the value, if it is a choice and the position names one; else NULL. */
 PyObject *borrowed_choice(const Info *info, const pk_field *field, const char *at);
+/* Of a logical type: whether the stored bytes are ASCII text that reads as it stands. */
+bool is_ascii_text(const Info *info, pk_string stored);
 /* Stores an exact str in zeroed growable text, if it is ASCII and fits inline. Otherwise does
  * nothing. */
 bool quick_store_text(const Info *info, char *at, PyObject *text);

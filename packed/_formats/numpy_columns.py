@@ -42,15 +42,19 @@ from packed._columns.tree import (
     object_array,
 )
 from packed._core import AssignmentError, Container, Field, TypeInfo
+from packed._formats.column_plans import plan_column
 from packed._formats.compared_columns import ComparedColumn, compares_sooner
 from packed._formats.next_use import Use, use_by_caller
 from packed._formats.sources import column_of
 from packed._schema.factory import number
 from packed._schema.memo import per_type
 from packed._schema.paths import fields_by_name, optional_member, require_bytes
+from packed._schema.referents import referent
 from packed._schema.registry import array_class
 
 _FEW = 128  # so many values go sooner one by one than through NumPy's several calls
+_FEW_BYTES = 1 << 16  # so many are copied twice sooner than each column is viewed
+_SIMPLE = frozenset({str, int, bool})  # no table marks a gap with one of these
 _CALLS_FROM_A_SUBSCRIPT = 3  # `unpinning`, `Conversions._column` and `read_column`
 
 
@@ -90,6 +94,7 @@ class Target(NamedTuple):
         return [self.offset + sum(distances) for distances in product(*steps)]
 
 
+@per_type
 def _whole(info: TypeInfo) -> Target:
     return Target(info.name, make_field(info)).through_arrays()
 
@@ -158,6 +163,8 @@ def _stored_form(container: Any, target: Target) -> NDArray[Any]:
     if _is_viewable(container, target):
         protected = container._readonly or target.final or info.holds_finals or info.holds_locks
         return typed(_view(container, target, (0, info.size), not protected), dtype_of(info))
+    if info is container._info and 0 < info.size * len(container) <= _FEW_BYTES:
+        return np.frombuffer(bytearray(container._row_bytes()), _row_dtype(info).newbyteorder("|"))
     rows = np.zeros((len(container), info.size), np.uint8)
     with unchanged(container):
         for start, size in info.columns:
@@ -166,51 +173,23 @@ def _stored_form(container: Any, target: Target) -> NDArray[Any]:
     return typed(rows, dtype_of(info))
 
 
+@per_type
+def _row_dtype(info: TypeInfo) -> np.dtype[Any]:
+    """Anyone can rename a dtype's fields, so hand out only copies, as `newbyteorder("|")` makes."""
+    return dtype_of(info)
+
+
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
     """Marks a copy read-only, since a write to it would vanish."""
     array.flags.writeable = False
     return array
 
 
-class Vector(NamedTuple):
-    """How to view a field whose stored values NumPy has a type for: the common case, quickly."""
-
-    target: Target
-    format: bytes  # for the buffer protocol
-    dtype: np.dtype[Any] | None  # if the format cannot say it
-
-
-@per_type
-def _vectors(element: TypeInfo) -> dict[str, Vector]:
-    return {}
-
-
-def _vector(target: Target) -> Vector | None:
-    field, info = target.field, target.field.info
-    is_viewed = info.is_number or (info.stores_number and info.logical and info.logical.view_dtype)
-    if target.shape or field.bit_width or not is_viewed:
-        return None
-    dtype = dtype_of(info)
-    if dtype.isnative and dtype.kind in "biuf":
-        return Vector(target, dtype.char.encode(), None)
-    return Vector(target, np.dtype(f"u{info.size}").char.encode(), dtype)
-
-
-def _viewed(container: Any, vector: Vector) -> NDArray[Any]:
-    (_, field, offset, _, _, final, _), format, dtype = vector
-    values = np.asarray(container._region(offset, field.size, not final, format))
-    return values if dtype is None else values.view(dtype)
-
-
 def read_column(container: Any, path: str) -> NDArray[Any] | ComparedColumn:
-    known = _vectors(container._info)
-    if (vector := known.get(path)) is not None:
-        target = vector.target
-        return checked(_viewed(container, vector), target.label, target.field.info)
+    """For what the core has no plan for yet, or declines."""
     target = _resolve(container._info, path)
-    if (vector := _vector(target)) is not None:
-        known[path] = vector
-        return checked(_viewed(container, vector), target.label, target.field.info)
+    if type(path) is str and not target.shape and path not in container._info.memo:
+        plan_column(container, path, target.label, target.offset, target.field, target.final)
     if target.shape or not compares_sooner(target.field.info):
         return _column_at(container, target)
     use = use_by_caller(_CALLS_FROM_A_SUBSCRIPT)
@@ -233,21 +212,12 @@ def _column_at(container: Any, target: Target) -> NDArray[Any]:
     return checked(column, target.label, target.field.info)
 
 
-def _dtype_of_values(field: Field) -> str | None:
-    """That of a column of text or of a plain bitfield, which is a copy."""
-    info = field.info
-    if info.logical:
-        return "T" if info.logical.classes == (str,) else None
-    if not field.bit_width:
-        return None
-    return "?" if info.kind == "bool" else f"{info.kind[0]}{info.size}"
-
-
 def _any_column(container: Any, target: Target) -> NDArray[Any]:
     field, info = target.field, target.field.info
-    if len(container) <= _FEW and not target.shape and (dtype := _dtype_of_values(field)):
+    is_text = info.logical and info.logical.classes == (str,)
+    if is_text and len(container) <= _FEW and not target.shape:
         with suppress(*REFUSALS):  # the way below names the row
-            return _read_only(np.array(container._values(target.offset, field), dtype))
+            return _read_only(np.array(container._values(target.offset, field), "T"))
     if info.kind == "ref" and not target.shape:
         return _read_only(object_array(container._values(target.offset, field)))
     if info.kind == "ref":
@@ -366,8 +336,8 @@ def store_column(container: Any, path: str, values: object) -> None:
 
     given = plain(values)
     if type(given) is np.ndarray and given.shape == (len(container),):
-        if _is_stored_as_it_is(values, info) and (vector := _vector(target)) is not None:
-            _viewed(container, vector)[...] = given  # free at the end of `a["x"] += n`
+        if not field.bit_width and not target.shape and _is_stored_as_it_is(values, info):
+            _stored_form(container, target)[...] = given  # free at the end of `a["x"] += n`
             return
         kinds = "TUObiu" if len(given) <= _FEW else "TO"
         if given.dtype.kind in kinds and container._store_plain(path, given.tolist()):
@@ -393,9 +363,20 @@ def store_column(container: Any, path: str, values: object) -> None:
 @per_type
 def _plain_names(element: TypeInfo) -> frozenset[str]:
     """Those of a record's fields, unless an import does more than store what it is given."""
-    is_plain = element.is_splittable and not (element.holds_refs or element.holds_finals)
+    is_plain = element.is_splittable and not element.holds_finals
     is_plain = is_plain and not getattr(element.cls, COLUMN_NAMES, None)
     return frozenset(field.name for field in element.fields if is_plain)
+
+
+@per_type
+def _plain_referents(element: TypeInfo) -> list[tuple[str, frozenset[type]]]:
+    """For each field that holds references, the classes that an import leaves as they are."""
+
+    def classes(field: Field) -> frozenset[type]:
+        declared = referent(element, field.name) if field.info.kind == "ref" else None
+        return _SIMPLE if declared is object else _SIMPLE & {declared}
+
+    return [(field.name, classes(field)) for field in element.fields if field.info.holds_refs]
 
 
 def from_plain_columns(cls: Any, columns: Any) -> Any:
@@ -406,6 +387,9 @@ def from_plain_columns(cls: Any, columns: Any) -> Any:
         type(c) is list or (type(c) is np.ndarray and c.ndim == 1) for c in columns.values()
     ):
         return None
+    for name, classes in _plain_referents(cls._element):
+        if type(columns[name]) is not list or not classes.issuperset(map(type, columns[name])):
+            return None
     made = new_container(cls._copy_class(), len(next(iter(columns.values()))))
     # An array that must be converted is refused at once, so the arrays go first.
     in_turn = sorted(columns.items(), key=lambda item: type(item[1]) is list)

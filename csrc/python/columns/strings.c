@@ -1,4 +1,5 @@
 /* A column of bytes, text or blobs in Arrow's form: all the bytes, and where each value starts. */
+#include "numpy_api.h"
 #include "python/container/container.h"
 #include "core/storage/bulk.h"
 
@@ -267,10 +268,6 @@ METHOD(container_is_ascii)
         pk_all_ascii(pk_span_lane(span, &field.at.part), field.at.part.size, span->length));
 }
 
-/* Places in the table of NumPy 2's C API, which keeps them for ever. */
-enum { STRING_PACK = 314, ACQUIRE_ALLOCATOR = 316, RELEASE_ALLOCATOR = 318 };
-typedef void (*Function)(void);
-
 static PyObject *fill_string_array(PyObject *module, PyObject *args)
 {
     PyObject *capsule, *dtype, *offsets, *data, *chosen;
@@ -289,18 +286,15 @@ static PyObject *fill_string_array(PyObject *module, PyObject *args)
         open_strings(&strings, offsets, data) < 0 ? NULL : PyCapsule_GetPointer(capsule, NULL);
     bool inside = true, packed = true;
     if (api != NULL) {
-        void *allocator = ((void *(*)(PyObject *))api[ACQUIRE_ALLOCATOR])(dtype);
-        int (*pack)(void *, void *, const char *, size_t) =
-            (int (*)(void *, void *, const char *, size_t))api[STRING_PACK];
+        StringPacker packer = open_packer(api, dtype);
         pk_string string;
         int64_t count = chosen == Py_None ? strings.count : indices.len / 8;
         for (int64_t i = 0; packed && inside && i < count; i++) {
             int64_t index = chosen == Py_None ? i : ((int64_t *)indices.buf)[i];
             inside = index >= 0 && index < strings.count && string_in(&strings, index, &string);
-            packed = !inside || pack(allocator, (char *)(uintptr_t)address + i * size, string.data,
-                                     (size_t)string.length) == 0;
+            packed = !inside || pack_string(&packer, (char *)(uintptr_t)address + i * size, string);
         }
-        ((void (*)(void *))api[RELEASE_ALLOCATOR])(allocator);
+        close_packer(&packer);
     }
     close_strings(&strings);
     PyBuffer_Release(&indices);

@@ -1,4 +1,5 @@
 /* Reaching the elements of a container: indexing, loading and cursors. */
+#include "python/columns/plans.h"
 #include "python/values/compare.h"
 
 Py_ssize_t container_length(Container *self)
@@ -77,7 +78,7 @@ PyObject *container_subscript(Container *self, PyObject *key)
     if (kind != 0) {
         return kind < 0 ? NULL : container_item(self, index);
     }
-    return PySlice_Check(key) ? slice_of(self, key) : call_method(PY_READ_COLUMN, self, "(O)", key);
+    return PySlice_Check(key) ? slice_of(self, key) : read_column(self, key);
 }
 
 int container_assign(Container *self, PyObject *key, PyObject *value)
@@ -100,7 +101,8 @@ int container_assign(Container *self, PyObject *key, PyObject *value)
                      self->item.label);
         return -1;
     }
-    if ((result = store_plain_column(self, key, value)) != 0) {
+    if ((result = store_planned_column(self, key, value)) != 0 ||
+        (result = store_plain_column(self, key, value)) != 0) {
         return result < 0 ? -1 : 0;
     }
     PyObject *done = call_method(PY_STORE_COLUMN, self, "OO", key, value);

@@ -1,5 +1,6 @@
 /* Memory crossing the boundary: buffers that we export, and containers over those of others. */
 #include "container.h"
+#include "python/columns/plans.h"
 #include "python/record/conversions.h"
 
 /* Holds an export open: while it lives, its memory is neither freed nor moved. */
@@ -138,6 +139,11 @@ static PyTypeObject RegionType = {
     .tp_dealloc = (destructor)region_dealloc,
     .tp_as_buffer = &(PyBufferProcs){region_getbuffer, NULL},
 };
+
+PyObject *export_part(Container *self, const Run *run, const pk_part *part, bool writable)
+{
+    return (PyObject *)region_new(self->at.root, &run->place, part, writable);
+}
 
 METHOD(container_region)
 {
@@ -351,5 +357,7 @@ METHOD(container_close)
 
 int add_exports(PyObject *module)
 {
-    return PyModule_AddType(module, &RegionType) < 0 ? -1 : PyModule_AddType(module, &RowsType);
+    return add_column_plans(module) < 0 || PyModule_AddType(module, &RegionType) < 0
+               ? -1
+               : PyModule_AddType(module, &RowsType);
 }

@@ -101,16 +101,21 @@ static int encode_choice(const Field *field, PyObject *value, char *at)
     return encode_by_call(field, value, at);
 }
 
+static inline bool is_ascii(pk_string string)
+{
+    char bits = 0;
+    for (int64_t i = 0; i < string.length; i++) {
+        bits |= string.data[i];
+    }
+    return !(bits & 0x80);
+}
+
 /* The number is the highest code point of the encoding: ASCII, Latin-1 or UTF-8. */
 static PyObject *decode_text(const Field *field, const char *at)
 {
     pk_string string = pk_string_at(field->at.type, at);
     int64_t highest = field->info->shortcut_number;
-    char bits = 0;
-    for (int64_t i = 0; i < string.length; i++) {
-        bits |= string.data[i];
-    }
-    if (LIKELY(!(bits & 0x80))) {
+    if (LIKELY(is_ascii(string))) {
         PyObject *text = PyUnicode_New(string.length, 0x7f);
         if (text != NULL) {
             memcpy(PyUnicode_1BYTE_DATA(text), string.data, (size_t)string.length);
@@ -148,6 +153,11 @@ static int encode_text(const Field *field, PyObject *value, char *at)
     int result = encode_stored(field, bytes, value, at);
     Py_DECREF(bytes);
     return result;
+}
+
+bool is_ascii_text(const Info *info, pk_string stored)
+{
+    return info->shortcut->decode == decode_text && is_ascii(stored);
 }
 
 bool quick_store_text(const Info *info, char *at, PyObject *text)

@@ -111,6 +111,38 @@ def _in_place(name: str, subtracts: bool) -> Callable[..., Any]:
     return _labelled(method)
 
 
+def _comparison(name: str, ufunc: np.ufunc) -> Callable[..., Any]:
+    """An operator that spares a column beside one value the way through `__array_ufunc__`."""
+    general = getattr(np.ndarray, name)
+
+    def method(self: CheckedArray, other: Any) -> Any:
+        try:
+            if (
+                self.ndim == 1
+                and (operand := comparable(other, self.dtype, self._info)) is not None
+            ):
+                return ufunc(_view(self, np.ndarray), operand)
+            return general(self, other)
+        finally:
+            del self, other  # or a traceback would hold the container in place
+
+    return method
+
+
+def comparable(value: Any, dtype: np.dtype[Any], info: TypeInfo | None) -> Any:
+    """One value in a form that NumPy compares exactly with such a column, or else None."""
+    if type(value) is int:
+        return value if dtype.kind in "iu" else None
+    if type(value) is float:
+        is_exact = dtype.char == "d" or (dtype.char == "f" and float32.holds(value))
+        return value if is_exact else None
+    if info is None or info.logical is None or type(value) not in info.logical.exact_classes():
+        return None
+    if info.is_number:
+        return int(value) if dtype.kind in "iu" else None
+    return time_operands.stored_time(value, info, dtype)
+
+
 def _extreme(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
     """A method whose result, being one of the values, needs no check."""
 
@@ -256,6 +288,9 @@ class CheckedArray(np.ndarray[Any, Any]):
         return super().__iter__()
 
     __iadd__, __isub__ = _in_place("__iadd__", False), _in_place("__isub__", True)
+    __eq__, __ne__ = _comparison("__eq__", np.equal), _comparison("__ne__", np.not_equal)
+    __lt__, __le__ = _comparison("__lt__", np.less), _comparison("__le__", np.less_equal)
+    __gt__, __ge__ = _comparison("__gt__", np.greater), _comparison("__ge__", np.greater_equal)
     min, max = _extreme(np.minimum, "min"), _extreme(np.maximum, "max")
 
     @_labelled

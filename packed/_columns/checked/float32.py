@@ -110,3 +110,8 @@ def _blocks(inputs: Sequence[Any], out: Values) -> Iterator[tuple[list[Any], Val
         pairs = zip(inputs, are_vectors, strict=True)
         operands = [x[start : start + _BLOCK] if is_vector else x for x, is_vector in pairs]
         yield operands, scratch[: len(out) - start]
+
+
+def holds(value: float) -> bool:
+    """Whether it is zero or a normal `float32`, exactly."""
+    return (value == 0 or 2.0**-126 < abs(value) < 2.0**127) and float(np.float32(value)) == value

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.ma import MaskedArray
 
 from packed._columns.checked.arithmetic import EXACT, total
-from packed._columns.checked.array import PRODUCTS, CheckedArray, plain, takes_ufuncs
+from packed._columns.checked.array import PRODUCTS, CheckedArray, comparable, plain, takes_ufuncs
 from packed._columns.checked.integer_ranges import Values
 
 _ARITHMETIC = {
@@ -35,6 +35,8 @@ _BLIND = (
     *(np.histogram, np.histogram2d, np.histogramdd, np.histogram_bin_edges, np.bincount),
     *(np.cov, np.corrcoef, np.polyfit, np.interp, np.digitize, np.einsum, np.linalg.norm),
 )
+# What `numpy.ma` gives, slowly, to an array that is made from no other.
+_UNMASKED = vars(np.ndarray.__new__(MaskedArray, 0))
 
 
 class OptionalArray(MaskedArray[Any, Any]):
@@ -47,6 +49,26 @@ class OptionalArray(MaskedArray[Any, Any]):
     _mask: Values
     _fill_value: Any
     _hides_zeros = False  # true of a column itself, and of no array that is made from it
+
+    def __array_finalize__(self, source: Any) -> None:
+        if source is None:
+            self.__dict__.update(_UNMASKED)
+        else:
+            super().__array_finalize__(source)
+
+    def copy(self, *args: Any, **kwargs: Any) -> Any:
+        if (
+            args
+            or kwargs
+            or not self._hides_zeros
+            or self.ndim != 1
+            or self._fill_value is not None
+        ):
+            return super().copy(*args, **kwargs)
+        twin = np.ndarray.__new__(OptionalArray, self.shape, self.dtype)
+        np.ndarray.__setitem__(twin, ..., self)
+        finished(twin, self._mask.copy(), self)._hides_zeros = False
+        return twin
 
     @property
     def __pandas_priority__(self) -> int:
@@ -164,6 +186,15 @@ def over_zeros(data: Values, mask: Values) -> OptionalArray:
     return array
 
 
+def finished(bare: OptionalArray, mask: Values, model: OptionalArray) -> OptionalArray:
+    """Gives an array that was made from no other its mask, and all else that `model` has.
+
+    `numpy.ma` takes ten times as long to work the same out.
+    """
+    bare.__dict__.update(model.__dict__, _mask=mask)
+    return bare
+
+
 def _require_present(name: str, values: Sequence[object]) -> None:
     if any(isinstance(each, MaskedArray) and np.ma.is_masked(each) for each in values):
         raise ValueError(
@@ -232,13 +263,24 @@ def _copied_to(outs: Sequence[Any], result: Any) -> Any:
     return given if len(given) > 1 else given[0]
 
 
+def _equal(column: OptionalArray, value: object) -> Any:
+    """The usual case of `==`, quickly: a vector beside one value. Otherwise None."""
+    operand = comparable(value, column.dtype, getattr(column, "_info", None))
+    if operand is None or column.ndim != 1:
+        return None
+    return np.greater(np.equal(np.asarray(column), operand), column._mask)
+
+
 def _operator(name: str, ufunc: np.ufunc, is_reflected: bool = False) -> Callable[..., Any]:
     """Makes an operator method that computes through the checked ufunc.
 
     `MaskedArray` computes past its ufuncs, and with the values that its mask hides.
     """
+    is_equality = ufunc is np.equal or ufunc is np.not_equal
 
     def method(self: OptionalArray, other: object) -> Any:
+        if is_equality and self._hides_zeros and (marks := _equal(self, other)) is not None:
+            return marks if ufunc is np.equal else ~marks
         if self.__pandas_priority__ and hasattr(other, "__pandas_priority__"):
             operands = (other, self) if is_reflected else (self, other)
             return _elementwise(ufunc, operands, {})

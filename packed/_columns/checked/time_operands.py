@@ -10,7 +10,11 @@ import numpy as np
 
 from packed._columns.checked import arithmetic
 from packed._columns.checked.integer_ranges import DType, Values, is_integer, is_within, native
+from packed._columns.pep3118 import VALUE
+from packed._core import TypeInfo
 from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS, Time, is_in_utc
+from packed._schema.memo import per_type
+from packed._schema.registry import array_class
 
 PYTHON_TIMES = (dt.date, dt.timedelta, dt.time)
 _TICKS = np.dtype(np.int64)
@@ -61,6 +65,24 @@ def as_numpy(value: Any, time: Time | None) -> Any:
     if kind in ("O", "U", "T") and type(value) is np.ndarray:
         return np.array(as_numpy(value.tolist(), time))
     return value
+
+
+@per_type
+def _holder(info: TypeInfo) -> tuple[Any, DType | None]:
+    """A container for the times of a field, and the dtype of its column."""
+    time = info.logical
+    return array_class(info), np.dtype(time.dtype) if isinstance(time, Time) else None
+
+
+def stored_time(value: Any, info: TypeInfo, dtype: DType) -> Values | None:
+    """An array of the one time, if the field can hold it and `dtype` is still the field's."""
+    holder, own = _holder(info)
+    if own is None or dtype != own:
+        return None
+    try:
+        return np.asarray(holder((value,))[VALUE])
+    except (OverflowError, TypeError, ValueError):
+        return None
 
 
 def _one_as_numpy(value: Any, time: Time | None) -> Any:

@@ -16,7 +16,7 @@ THOROUGH_FACTOR = 25
 QUICK_EXAMPLES = 60
 # Those that do not end a group: the groups end with inlining, reference counts and the GIL.
 INNER_PASSES = {
-    "simplify", "stack_records", "drop_needless_handlers", "drop_needless_polls",
+    "simplify", "drop_doubts", "drop_needless_handlers", "drop_needless_polls",
     "defer_squares", "add_fast_loops", "hoist_loads", "remove_dead_code",
 }  # fmt: skip
 

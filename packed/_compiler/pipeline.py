@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from inspect import CO_GENERATOR
 from linecache import getline
 from pathlib import Path
 from types import CodeType, FunctionType
 
+from packed import _core
 from packed._compiler import ops, transforms
 from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
@@ -15,10 +17,12 @@ from packed._compiler.frontend.reader import TooLarge, read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.findings import Fallback
 from packed._compiler.infer.program import infer
+from packed._compiler.ir.control_flow import reachable_functions
 from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
-from packed._compiler.runtime.dispatcher import Version
+from packed._compiler.runtime.dispatcher import Version, compiling
+from packed._compiler.transforms import side_exits
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
 observers: list[Callable[[str, Function], None]] = []
@@ -54,15 +58,36 @@ def compile_version(
     # 3. IR to better IR, with its reference counts written out.
     transforms.run(entry, options, _tell_observers if observers else None)
     # 4. IR to machine code.
-    return version_of(entry, types, assumptions, _cache_folder(function) if options.cache else None)
+    cache = _cache_folder(function) if options.cache else None
+    return version_of(entry, types, assumptions, cache)
 
 
 def version_of(
     entry: Function, types: Sequence[object], assumptions: Assumptions, cache: Path | None = None
 ) -> Version:
-    machine_code = compile_module(entry, cache)
+    generals = side_exits.generals_of(entry)
+    stubs = side_exits.detach(generals, reachable_functions(entry)) if generals else {}
+    machine_code = compile_module(entry, cache, list(stubs))
+    for stub, address in zip(stubs.values(), machine_code.addresses[1:], strict=True):
+        stub.address = address
+    for general in generals:
+        general.compile = partial(_compile_general, cache)
     watches, signature = tuple(assumptions.watches.values()), tuple(map(str, types))
     return Version(machine_code.address, watches, signature, machine_code.llvm, machine_code)
+
+
+def _compile_general(cache: Path | None, general: side_exits.General) -> None:
+    """5. When a guess is first wrong, stages 3 and 4 again for the rest of that function."""
+
+    def work() -> None:
+        entry = transforms.run_on_general(general, _tell_observers if observers else None)
+        machine_code = compile_module(entry, cache, [entry])
+        if not general.address:  # a finalizer may have needed it meanwhile
+            general.address, general.owner = machine_code.address, machine_code
+
+    with _core.runtime["compiler_lock"]:
+        if not general.address:
+            compiling(work, general.function.name)
 
 
 def _refuse_slow_loops(code: CodeType, fallbacks: list[Fallback]) -> None:

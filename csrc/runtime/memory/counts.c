@@ -82,6 +82,39 @@ static void free_beside(PyObject **held, PyObject *dead, PyObject *a, PyObject *
     replace_held(held, (PyObject *[]){a, b, c, d}, dead, release_last, true);
 }
 
+/* The address of a `General` of transforms/side_exits.py, or NULL after an error. */
+static void *code_of(PyObject *general)
+{
+    static PyObject *name;
+    if (name == NULL && (name = PyUnicode_InternFromString("address")) == NULL) {
+        return NULL;
+    }
+    PyObject *address = PyObject_GetAttr(general, name);
+    void *code = address ? PyLong_AsVoidPtr(address) : NULL;
+    Py_XDECREF(address);
+    return code;
+}
+
+/* Writes that address in the first word. The letters are those of `leave` in ir/opcodes.py, one
+ * for each word. The general form is to own the references that it is passed. */
+static int prepare_exit(PyObject *general, const char *letters, PyObject **words)
+{
+    for (size_t i = 0; letters[i] != '\0'; i++) {
+        Py_XINCREF(letters[i] == 'b' ? words[i] : NULL);
+    }
+    if ((words[0] = code_of(general)) == NULL && !PyErr_Occurred()) {
+        PyObject *done = PyObject_CallMethod(general, "compile", "O", general);
+        words[0] = done ? code_of(general) : NULL;
+        Py_XDECREF(done);
+    }
+    for (size_t i = 0; letters[i] != '\0'; i++) {
+        if (letters[i] == (words[0] ? 'r' : 'b')) {
+            release_object(words[i]);
+        }
+    }
+    return words[0] ? 0 : -1;
+}
+
 int export_counts(PyObject *runtime)
 {
     const Export table[] = {
@@ -91,6 +124,7 @@ int export_counts(PyObject *runtime)
         ROUTINE(hold_objects),
         ROUTINE(release_beside),
         ROUTINE(free_beside),
+        ROUTINE(prepare_exit),
         NUMBER("MOST_HELD", MOST_HELD),
         NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
         {NULL},

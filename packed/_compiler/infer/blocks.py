@@ -225,6 +225,7 @@ class Blocks(Statements):
             raise self.stop()
         with self.within(self.block):
             item, after = advance(self, iterator, done)
+            self.doubt(item)
             item = self.identified(item)
             self._go(taken, self.state | {name: after, str(self.statement.target): item})
         self.block = done

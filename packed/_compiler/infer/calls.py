@@ -17,6 +17,7 @@ from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
+from packed._compiler.infer.builder import FALSE
 from packed._compiler.infer.c_api import direct_call
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.names import lifted
@@ -304,6 +305,8 @@ class Caller(Context):
         calls_back = any(map(_is_users_function, given))
         if not is_harmless or calls_back:
             self.assumptions.refute("no hidden calls")
+        if self.has_guessed_wrong:
+            self.doubt()
         if was_wrong:
             arguments = [made_late(self, each) for each in arguments]
         is_rare = self.has_guessed_wrong and arguments and NONE in members_of(arguments[0].type)
@@ -317,6 +320,15 @@ class Caller(Context):
         if result.kind != "ref":
             return Value(NONE)
         return Value(UNEXPECTED if was_wrong else ANY, result)
+
+    def doubt(self, value: Value | None = None) -> None:
+        """Lets the fast code be left here, if the value shows a guess wrong, or with no value.
+
+        Python may run at this point.
+        """
+        if not self.is_raising and (value is None or is_guess(value.type)):
+            is_right = self.negated(self.holds(value, UNEXPECTED)) if value else FALSE
+            self.attempt("doubt", (), is_right)
 
     def recheck_thread(self) -> None:
         for each in () if self.is_raising else rules_for(after_python):

@@ -153,6 +153,8 @@ class Statements(Caller):
             return self._start(statement)
         result = _ACTIONS[statement.action](self, *statement.operands)
         if statement.target is not None and result is not None:
+            if statement.action not in (Action.LOAD, Action.MOVE):
+                self.doubt(result)
             self.assign(statement.target, result)
 
     def _start(self, statement: Start) -> None:

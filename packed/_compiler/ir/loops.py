@@ -98,7 +98,7 @@ class Flow:
         def following(block: Block) -> list[Block]:
             likelier, targets = block.operations[-1].detail, [edge.block for edge in block.edges]
             # Leaving a loop is unlikely on each pass, but it does happen.
-            if likelier is not None and (
+            if isinstance(likelier, bool) and (
                 block not in innermost or targets[bool(likelier)] in innermost[block].blocks
             ):
                 del targets[bool(likelier)]

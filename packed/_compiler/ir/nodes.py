@@ -40,6 +40,17 @@ class ObjectAddress:
     kind: Kind
     value: object
 
+    @property
+    def address(self) -> int:
+        return self.value.address if type(self.value) is Unowned else id(self.value)
+
+
+@dataclass(frozen=True, slots=True)
+class Unowned:
+    """Stands for the object of a "ptr" in IR that is kept, and must not keep the object alive."""
+
+    address: int
+
 
 @dataclass(frozen=True, slots=True)
 class Symbol:
@@ -163,6 +174,7 @@ class Function:
     effects: Effect = Effect.ANY  # those of a call of it, which `transforms/effects.py` narrows
     # Once counts are written out: the block parameters to which an edge hands no count.
     uncounted: set[Variable] | None = None
+    address: int = 0  # of its machine code, if this only stands for a function of another module
 
 
 @cache
@@ -174,6 +186,10 @@ def width_of(kind: Kind) -> int:
 def size_of(kind: Kind) -> int:
     """The bytes that one number or address takes in memory."""
     return 8 if kind in ("ptr", "ref") else -(-width_of(kind) // 8)
+
+
+def words_in(kind: Kind) -> int:
+    return -(-size_of(kind) // 8)
 
 
 def element_of(kind: Kind) -> Kind:
@@ -198,4 +214,4 @@ def identity(atom: Atom) -> Hashable:
         if atom.kind[0] == "i":
             return atom.kind, signed(int(atom.value), atom.kind)
         return atom.kind, float(atom.value).hex()
-    return (atom.kind, id(atom.value)) if isinstance(atom, ObjectAddress) else atom
+    return (atom.kind, atom.address) if isinstance(atom, ObjectAddress) else atom

@@ -79,6 +79,8 @@ _ROWS = {
     # the routine, if there is one, is given the arguments: it only READS, and if its i32 is not 0
     # then all is well after all. A check that passes has no effect.
     "check": Opcode("i1 address argument* ->", Effect.FAILS),
+    # Whether a guess was right. Nothing happens, but Python may run here if this becomes an exit.
+    "doubt": Opcode("i1 ->", Effect.FAILS),
     # The details of these three give their signatures, and those of the first two their effects.
     "routine": Opcode("", Effect.ANY, Routine),
     "call": Opcode("", Effect.ANY, Function),
@@ -107,6 +109,9 @@ _ROWS = {
     "jump unreachable": Opcode("->"),
     # ; True or False if that way is much the likelier. Its edges are for true and for false.
     "branch": Opcode("i1 ->"),
+    # A `General`, a number and the variables; a letter for each, once counts are written out: a
+    # reference is borrowed, or unless this fails its count is taken, or else it is released.
+    "leave": Opcode("ref i64 any* ->", Effect.ANY, str),  # gives whatever the general form does
     "return": Opcode(""),  # the function's results
     # References to release, once counts are written out; Places to trace first, from the innermost.
     "unwind": Opcode("ref* ->"),  # leaves the function with the exception that is set
@@ -114,7 +119,7 @@ _ROWS = {
 OPCODES = {name: row for names, row in _ROWS.items() for name in names.split()}
 
 OF_NULL = "null"
-TERMINATORS = frozenset({"jump", "branch", "return", "unwind", "unreachable"})
+TERMINATORS = frozenset({"jump", "branch", "return", "leave", "unwind", "unreachable"})
 # The functions of "math" that have one right answer, and that processors have instructions for.
 # On one that has none, LLVM calls C's function, so only those that every libm has are here.
 EXACT_MATHS = frozenset(

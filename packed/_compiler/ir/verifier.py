@@ -25,7 +25,7 @@ from packed._compiler.ir.printer import show
 
 # The words of signatures: those that stand for one kind throughout, and those that need not.
 _BOUND = {"int": r"i\d+", "float": "f32|f64", "value": r"i\d+|f32|f64|ptr"}
-_FREE = {"address": "ptr|ref", "argument": "i1|i64|i128|f64|ptr|ref"}
+_FREE = {"address": "ptr|ref", "argument": "i1|i64|i128|f64|ptr|ref", "any": r"\w+"}
 _LANES = r"x\d+"
 _EDGE_COUNTS = {"jump": 1, "branch": 2}
 
@@ -181,10 +181,13 @@ def _verify_counts(blocks: list[Block], uncounted: set[Variable]) -> None:
                 spend(held, operation.operands[:1])
             elif operation.opcode in ("give", "return", "unwind"):
                 spend(held, operation.operands)
+            elif operation.opcode == "leave":
+                pairs = zip(operation.operands, str(operation.detail), strict=True)
+                spend(held, (atom for atom, letter in pairs if letter != "b"))
             elif operation.opcode != "borrow":
                 held.update(references(operation.results))
                 counted.update(references(operation.results))
-            if operation.opcode in ("return", "unwind"):
+            if operation.opcode in ("return", "leave", "unwind"):
                 _require(not +held, f"{operation.opcode} leaks a reference")
         for edge in block.edges:
             passed = held.copy()

@@ -5,6 +5,8 @@ An internal function returns a struct: its results and then, if it can fail, whe
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from packed._compiler.ir.control_flow import callee_of, reachable_functions, successors
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
@@ -19,6 +21,7 @@ from packed._compiler.llvm import (
 from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
 from packed._compiler.llvm.exact_squares import square
 from packed._compiler.llvm.module import Definition, Module, type_of
+from packed._compiler.llvm.side_exits import Exits
 from packed._compiler.llvm.thread_pool import run_chunks
 from packed._compiler.llvm.unwinding import Unwinder
 from packed._compiler.llvm.writer import Writer
@@ -29,15 +32,25 @@ _EMITTERS = scalar_instructions.EMITTERS | vector_instructions.EMITTERS | {"squa
 _EMITTERS |= memory.EMITTERS | reference_counts.EMITTERS | c_calls.EMITTERS
 
 
-def write_module(entry: Function) -> Module:
-    module, flows = Module(), {each: Flow(each) for each in reachable_functions(entry)}
+def write_module(entry: Function, exported: Sequence[Function] = ()) -> Module:
+    """`exported` are for other modules to call. Unless it is one of them, `entry` is for C."""
+    module, functions = Module(), reachable_functions(entry)
+    flows = {each: Flow(each) for each in functions if not each.address}
     names = {function: f"@function.{i}" for i, function in enumerate(flows)}
+    names[entry] = f"@{ENTRY}"
+    module.exports = [names[each][1:] for each in dict.fromkeys((entry, *exported))]
+    for each in (function for function in functions if function.address):
+        names[each] = module.bind("function", each, each.address)
+        kinds = (type_of(parameter.kind) for parameter in each.entry.parameters)
+        module.function(names[each], f"fastcc {_result_type(each)}", kinds, "nounwind")
     chosen = worth_optimising(flows)
     module.allows_slp = not any(has_long_reduction(flows[each]) for each in chosen)
     for function, flow in flows.items():
-        writer = _FunctionWriter(module, function, flow, names)
-        heading = writer.write_entry() if function is entry else writer.write_internal()
-        module.definitions.append(Definition(heading, writer.body(), function in chosen))
+        writer, is_exported = _FunctionWriter(module, function, flow, names), function in exported
+        is_entry = function is entry and not is_exported
+        heading = writer.write_entry() if is_entry else writer.write_internal()
+        ways = function in chosen, is_entry or is_exported
+        module.definitions.append(Definition(heading, writer.body(), *ways))
     return module
 
 
@@ -76,7 +89,7 @@ class _FunctionWriter(Writer):
         assert function.uncounted is not None, "reference counts must be written out first"
         super().__init__(module, flow)
         self.function, self.names = function, names
-        self.is_entry, self.unwinder = False, Unwinder(self)
+        self.is_entry, self.unwinder, self.exits = False, Unwinder(self), Exits(self)
         self.incoming: dict[Block, list[tuple[str, Edge]]] = {block: [] for block in self.labels}
 
     def write_entry(self) -> str:
@@ -113,6 +126,9 @@ class _FunctionWriter(Writer):
                 self.operation(operation)
                 self.unwinder.save(operation.results)
             self.terminate(block)
+        if self.exits.words:
+            self.exits.start()
+            self.go_on_in_general()
         if self.unwinder.rows:
             self.unwinder.start()
             if self.held:
@@ -121,6 +137,18 @@ class _FunctionWriter(Writer):
         for block, position in starts.items():
             self.lines[position] += self.phis(block)
         return "\n".join(["start:", *self.slots, *self.lines, *self.asides])
+
+    def go_on_in_general(self) -> None:
+        if self.held:
+            reference_counts.sweep(self)
+        struct = _result_type(self.function)
+        returned = self.exits.call(struct)
+        if self.is_entry:
+            result, has_failed = (
+                self.let(f"extractvalue {struct} {returned}, {i}") for i in (0, 1)
+            )
+            struct, returned = "ptr", self.let(f"select i1 {has_failed}, ptr null, ptr {result}")
+        self.do(f"ret {struct} {returned}")
 
     def phis(self, block: Block) -> str:
         text = ""
@@ -166,6 +194,8 @@ class _FunctionWriter(Writer):
                 self.branch(condition, self.follow(yes), self.follow(no), last.detail)
                 if last.detail is None and self.is_joined_test(block):
                     self.lines[-1] += f", !unpredictable {self.module.metadata()}"
+        elif last.opcode == "leave":
+            self.exits.leave(last)
         elif last.opcode == "unreachable":
             self.do("unreachable")
         elif last.opcode == "unwind":

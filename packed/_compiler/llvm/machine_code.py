@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from llvmlite import binding
 
 from packed import _core
 from packed._compiler.ir.nodes import Function
-from packed._compiler.llvm.function_writer import ENTRY, write_module
+from packed._compiler.llvm.function_writer import write_module
 from packed._compiler.llvm.host import processor
 from packed._compiler.llvm.module import Module, Text
 from packed._platform import IS_WINDOWS
@@ -27,11 +27,12 @@ _SPEED_LEVEL = 2  # the next one up mostly copies loops, which the transforms ha
 
 
 class MachineCode:
-    """A function at `address`, of C's type `PyObject *(*)(PyObject *const *arguments)`."""
+    """`address` is the entry's. C calls it as a `PyObject *(*)(PyObject *const *arguments)`."""
 
     def __init__(self, module: Module, text: Text, code: bytes) -> None:
-        library = _link(code, module.addresses)
-        self.address: int = library[ENTRY]
+        library = _link(code, module.addresses, module.exports)
+        self.addresses: list[int] = [library[name] for name in module.exports]
+        self.address = self.addresses[0]
         self.objects = tuple(module.objects.values())
         self._text = text
         # The collector finalises garbage in any order, and another finaliser may call this code.
@@ -43,9 +44,11 @@ class MachineCode:
             return str(module)
 
 
-def compile_module(entry: Function, cache: Path | None = None) -> MachineCode:
-    """`entry` takes references and returns one, and `transforms.run` has been over it."""
-    module = write_module(entry)
+def compile_module(
+    entry: Function, cache: Path | None = None, exported: Sequence[Function] = ()
+) -> MachineCode:
+    """The transforms have been over `entry`. The addresses are its own, and then the others'."""
+    module = write_module(entry, exported)
     text = module.text()
     return MachineCode(module, text, _generate(text) if cache is None else _cached(text, cache))
 
@@ -117,12 +120,16 @@ def _generate(text: Text) -> bytes:
         return bytes(_target_machine().emit_object(module))
 
 
-def _link(code: bytes, addresses: dict[str, int]) -> binding.ResourceTracker:
+def _link(
+    code: bytes, addresses: dict[str, int], exports: Iterable[str]
+) -> binding.ResourceTracker:
     # The process supplies what LLVM itself calls, such as memcpy.
     builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
     for name, address in addresses.items():
         builder.import_symbol(name, address)
     linker = binding.create_lljit_compiler(use_jit_link=not IS_WINDOWS)
-    library = builder.export_symbol(ENTRY).link(linker, "packed")
+    for name in exports:
+        builder.export_symbol(name)
+    library = builder.link(linker, "packed")
     library.linker = linker  # which must be the later to be freed
     return library

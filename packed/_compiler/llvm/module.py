@@ -64,11 +64,10 @@ def alias_class(access: Access) -> tuple[str, ...]:
 
 
 class Definition(NamedTuple):
-    """A function. The first of a module is the only one to be exported."""
-
     heading: str
     body: str
     is_optimised: bool
+    is_exported: bool
 
 
 class Text(NamedTuple):
@@ -85,6 +84,7 @@ class Module:
         self.objects: dict[int, object] = {}  # those that the code must keep alive, by address
         self._frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
         self.definitions: list[Definition] = []
+        self.exports: list[str] = []
         self.allows_slp = True  # whether LLVM may make vectors of straight code
         self.retained: dict[str, None] = {}  # declarations that must outlast having no use
         self._declarations: dict[str, str] = {}
@@ -101,7 +101,7 @@ class Module:
     def _part(self, is_optimised: bool, linkage: str) -> str:
         lines = list(self._declarations.values())
         for each in self.definitions:
-            heading = each.heading if each is self.definitions[0] else f"{linkage} {each.heading}"
+            heading = each.heading if each.is_exported else f"{linkage} {each.heading}"
             is_own = each.is_optimised == is_optimised
             lines.append(
                 f"define {heading} {{\n{each.body}\n}}" if is_own else f"declare {heading}"
@@ -131,7 +131,7 @@ class Module:
         if isinstance(atom, Literal):
             return literal_text(atom)
         if isinstance(atom, ObjectAddress):
-            label, address = "object", id(atom.value)
+            label, address = "object", atom.address
             if atom.kind == "ref":
                 self.objects[address] = atom.value
         else:

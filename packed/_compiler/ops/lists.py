@@ -206,7 +206,7 @@ def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
     old = c.load("ptr", slot, 0, OBJECT)
 
     def replace() -> Value:
-        c.store(c.emit("give", "ptr", boxed), slot, 0, OBJECT)
+        c.store(c.give_up(boxed), slot, 0, OBJECT)
         c.emit("adopt", "ref", old)
         return Value(NONE)
 

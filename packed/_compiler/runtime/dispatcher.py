@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import FunctionType
-from typing import TYPE_CHECKING, Final, Self, SupportsIndex, TypeAlias, overload
+from typing import TYPE_CHECKING, Final, Self, SupportsIndex, TypeAlias, TypeVar, overload
 from weakref import WeakValueDictionary
 
 from packed import _core
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 else:
     _Base = _core.runtime["Dispatcher"]
 
+_T = TypeVar("_T")
 Signature: TypeAlias = tuple[str, ...]
 
 
@@ -122,8 +123,7 @@ class Dispatcher(_Base):
         given = self.py_func, arguments, self._options, frozenset(changed)
         work = functools.partial(self._compile, *given)
         try:
-            with collecting_afterwards():
-                version = run_with_progress(work, f"packed: compiling {self.__name__} ...")
+            version = compiling(work, self.__name__)
         except CompileError as error:
             error.__traceback__ = None  # the compiler's frames would bury the message
             raise
@@ -167,6 +167,11 @@ class Dispatcher(_Base):
         own = vars(self).keys() - {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__"}
         twin.__dict__ = vars(function) | {name: vars(self)[name] for name in own}
         return twin
+
+
+def compiling(work: Callable[[], _T], name: str) -> _T:
+    with collecting_afterwards():
+        return run_with_progress(work, f"packed: compiling {name} ...")
 
 
 def _find(module: str, qualname: str) -> object:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
-from packed._compiler.ir.control_flow import reachable_functions, recursive_functions
-from packed._compiler.ir.nodes import Function, Place
+from packed._compiler.ir.control_flow import callees, reachable_functions, recursive_functions
+from packed._compiler.ir.nodes import Effect, Function, Place
 from packed._compiler.options import Options
 from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
@@ -15,50 +16,85 @@ from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
 from packed._compiler.transforms.refcounts import insert_refcounts
+from packed._compiler.transforms.side_exits import (
+    General,
+    add_side_exits,
+    drop_doubts,
+    entered_from_exits,
+)
 from packed._compiler.transforms.simplify import remove_dead_code, simplify
 from packed._compiler.transforms.threads import Threads
 from packed._compiler.transforms.unrolling import unroll_short_loops
+from packed._platform import HAS_GIL
+
+Observer = Callable[[str, Function], None]
+Pass = Callable[[Function], None]
 
 
 def run(
     entry: Function,
     options: Options,
-    after_each: Callable[[str, Function], None] | None = None,
+    after_each: Observer | None = None,
     if_serial: Callable[[Place, str], None] | None = None,
 ) -> None:
     """Transforms `entry` and all that it calls. `after_each` is told each pass and function.
 
     `if_serial` is told why a `prange` loop stays on one thread, in place of a warning.
     """
-
-    def apply(function: Function, *passes: Callable[[Function], None]) -> None:
-        for each in passes:
-            each(function)
-            if after_each:
-                after_each(each.__name__, function)
-
     threads = Threads(entry, options)
     threads.outline()
+    has_exits = HAS_GIL and not (threads.has_prange or options.nogil)
 
     # Each round takes a function after those that it calls.
     functions = reachable_functions(entry)
     inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
-        apply(function, inliner.inline_calls, simplify, unroll_short_loops, stack_records)
-    del inliner  # and with it the functions that are no longer called
+        if not has_exits:
+            drop_doubts(function)
+        _apply(after_each, function, inliner.inline_calls, simplify, unroll_short_loops)
+
+    def leave_if_wrong(function: Function) -> None:
+        if add_side_exits(function, function in inliner.hot):
+            simplify(function)
+
+    functions = [entry]
+    for function in functions:  # what only a general form calls is left for later
+        _apply(after_each, function, leave_if_wrong, stack_records)
+        functions += [each for each in dict.fromkeys(callees(function)) if each not in functions]
 
     threads.let_others_run(if_serial)
+    _finish(entry, threads, after_each)
 
+
+def run_on_general(general: General, after_each: Observer | None) -> Function:
+    """Gives the function that the exits are to call."""
+    entry = entered_from_exits(general)
+    for function in reachable_functions(entry):
+        if not function.address:
+            _apply(after_each, function, drop_doubts, simplify, stack_records)
+    _finish(entry, Threads(entry, Options()), after_each)
+    entry.effects = Effect.ANY  # as the exits expect
+    return entry
+
+
+def _finish(entry: Function, threads: Threads, after_each: Observer | None) -> None:
     def count_references(function: Function) -> None:
         insert_refcounts(function, may_be_lazy=threads.keeps_gil)
 
     functions = reachable_functions(entry)
-    recursive = recursive_functions(functions)
-    for function in reversed(functions):
+    elsewhere = {each for each in functions if each.address}  # which may lead back here
+    recursive = recursive_functions(functions) | elsewhere
+    for function in (each for each in reversed(functions) if each not in elsewhere):
+        apply = partial(_apply, after_each, function)
         guard_recursion(function, recursive)
-        apply(function, drop_needless_handlers, defer_squares)
-        apply(function, drop_needless_polls, count_references)
+        apply(drop_needless_handlers, defer_squares, drop_needless_polls, count_references)
         if function not in recursive:
             infer_effects(function)
-        apply(function, simplify, add_fast_loops, hoist_loads, remove_dead_code)
-        apply(function, threads.take_gil)
+        apply(simplify, add_fast_loops, hoist_loads, remove_dead_code, threads.take_gil)
+
+
+def _apply(after_each: Observer | None, function: Function, *passes: Pass) -> None:
+    for each in passes:
+        each(function)
+        if after_each:
+            after_each(each.__name__, function)

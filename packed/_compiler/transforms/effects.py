@@ -54,6 +54,8 @@ def infer_effects(function: Function) -> None:
     flow, effects = Flow(function), Effect.NONE
     for block in flow.blocks:
         for operation in block.operations:
+            if operation.opcode == "leave":
+                return
             if block in flow.returning:
                 effects |= effects_of(operation) & ~Effect.FAILS
                 if operation.opcode == "store" and access_of(operation).region is Region.SHAPE:

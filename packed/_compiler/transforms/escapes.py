@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from packed import _core
 from packed._compiler.ir.control_flow import blocks_of
+from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.liveness import Liveness
 from packed._compiler.ir.nodes import (
     Access,
@@ -26,6 +27,7 @@ from packed._compiler.ir.nodes import (
 )
 
 _LARGEST = 512
+_DATA = Access(Region.DATA)
 _HEADER = object.__basicsize__
 # How many of its first operands an operation uses only as addresses, which it does not keep.
 _ADDRESSES = {"offset": 1, "load": 1, "store": 1, "zero": 1, "copy": 2, "icmp": 2}
@@ -40,15 +42,15 @@ def class_made(operation: Operation) -> type | None:
     if not (_calls(operation, "blank_record") and isinstance(operation.operands[0], ObjectAddress)):
         return None
     cls = operation.operands[0].value
-    info = _core.class_info(cls)
-    assert info is not None and isinstance(cls, type)
+    assert isinstance(cls, type)
+    info = _info_of(cls)
     is_bare = _core.runtime["body_offset"](cls) == _HEADER
     return cls if is_bare and not info.holds_pointers and info.size <= _LARGEST else None
 
 
 def _kept_by(operation: Operation) -> tuple[Atom, ...]:
-    if operation.opcode == "keep":
-        return ()
+    if operation.opcode in ("keep", "leave"):  # an exit is given a copy on the heap
+        return tuple(each for each in operation.operands if each.kind != "ref")
     return operation.operands[_ADDRESSES.get(operation.opcode, 0) :]
 
 
@@ -60,6 +62,8 @@ class _Uses:
         self.meeting: dict[Atom, list[Atom]] = defaultdict(list)
         self.within: dict[Atom, list[Atom]] = defaultdict(list)  # the addresses taken from each
         self.parameters: set[Atom] = {each for block in blocks[1:] for each in block.parameters}
+        self.exits = [b.operations[-1] for b in blocks if b.operations[-1].opcode == "leave"]
+        self.nullable: set[Atom] = set()
         for block in blocks:
             for operation in block.operations:
                 self.escaping.update(_kept_by(operation))
@@ -69,7 +73,9 @@ class _Uses:
                 for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
                     if argument.kind != "ref":
                         self.escaping.add(argument)
-                    elif not isinstance(argument, Literal):
+                    elif isinstance(argument, Literal):
+                        self.nullable.add(parameter)
+                    else:
                         self.meeting[parameter].append(argument)
                         self.meeting[argument].append(parameter)
 
@@ -91,8 +97,33 @@ def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
             group = _closure([record], uses.meeting)
             seen |= group
             are_new = all(each in made or each in uses.parameters for each in group)
-            if are_new and uses.escaping.isdisjoint(_closure([*group], uses.within)):
+            stays = are_new and uses.escaping.isdisjoint(_closure([*group], uses.within))
+            if stays and _can_be_copied(group, uses, {made[each] for each in group & made.keys()}):
                 yield group
+
+
+def _can_be_copied(group: set[Atom], uses: _Uses, classes: set[type]) -> bool:
+    """Whether each exit passes at most one of the group, which is surely of a known class."""
+    most = max((sum(map(group.__contains__, each.operands)) for each in uses.exits), default=0)
+    is_plain = len(classes) == 1 and uses.nullable.isdisjoint(group)
+    return most == 0 or (most == 1 and is_plain and not _info_of(*classes).frozen)
+
+
+def _info_of(cls: object) -> _core.TypeInfo:
+    info = _core.class_info(cls)
+    assert info is not None
+    return info
+
+
+def _onto_the_heap(record: Atom, making: Operation, out: Emitter) -> Atom:
+    """A copy of a record on the stack, made as that would have been."""
+    assert isinstance(making.detail, Routine)
+    made, size = out.routine(making.detail, *making.operands), _info_of(class_made(making)).size
+    to, source = (out.emit("offset", "ptr", each, word(_HEADER)) for each in (made, record))
+    out.do("store", to, out.emit("load", "i64", source, detail=_DATA), detail=_DATA)
+    to, source = (out.emit("offset", "ptr", each, word(8)) for each in (to, source))
+    out.do("copy", to, source, word(size), detail=False)
+    return made
 
 
 def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
@@ -113,9 +144,7 @@ def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
 
 def _on_the_stack(record: Variable, cls: type) -> list[Operation]:
     """A zeroed record, with as much of a header as compiled code reads."""
-    info = _core.class_info(cls)
-    assert info is not None
-    body, fixed = _HEADER + 8, Access(Region.FIXED)
+    info, body, fixed = _info_of(cls), _HEADER + 8, Access(Region.FIXED)
     words: list[tuple[int, Atom, Access]] = [
         (_core.runtime["PyObject.ob_type"], ObjectAddress("ref", cls), fixed),
         (_HEADER, Literal("i64", 0), fixed),
@@ -136,11 +165,14 @@ def _on_the_stack(record: Variable, cls: type) -> list[Operation]:
 def stack_records(function: Function) -> None:
     blocks = blocks_of(function)
     operations = (each for block in blocks for each in block.operations if each.opcode == "routine")
-    made: dict[Atom, type] = {o.results[0]: cls for o in operations if (cls := class_made(o))}
+    making: dict[Atom, Operation] = {o.results[0]: o for o in operations if class_made(o)}
+    made = {record: cls for record, each in making.items() if (cls := class_made(each))}
     if not made:
         return
     uses = _Uses(blocks)
-    moved = set[Atom]().union(*_without_overlaps(uses, list(_groups(uses, made))))
+    moved: dict[Atom, Operation] = {}  # each with an operation that makes one of its group
+    for group in _without_overlaps(uses, list(_groups(uses, made))):
+        moved |= dict.fromkeys(group, making[next(iter(group & making.keys()))])
     for block in blocks if moved else ():
         before, block.operations = block.operations, []
         for operation in before:
@@ -149,6 +181,12 @@ def stack_records(function: Function) -> None:
             else:
                 if operation.opcode == "keep":
                     operation.operands = tuple(a for a in operation.operands if a not in moved)
+                elif handler := operation.opcode == "leave" and operation.on_error:
+                    out = Emitter(block, lambda: handler)
+                    operation.operands = tuple(
+                        _onto_the_heap(each, moved[each], out) if each in moved else each
+                        for each in operation.operands
+                    )
                 block.operations.append(operation)
         for edge in block.edges:
             edge.arguments = tuple(

@@ -105,4 +105,4 @@ def _fold_comparison(predicate: str, first: Atom, second: Atom) -> Atom | None:
 def _constant(atom: Atom) -> int | None:
     if isinstance(atom, Variable):
         return None
-    return id(atom.value) if isinstance(atom, ObjectAddress) else integer_in(atom)
+    return atom.address if isinstance(atom, ObjectAddress) else integer_in(atom)

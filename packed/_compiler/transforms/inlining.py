@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from packed._compiler.ir.control_flow import (
     blocks_of,
     callee_of,
+    operations_in,
     operations_of,
     ordinary_blocks,
     postorder,
@@ -27,7 +28,7 @@ _LARGE = 500  # worth moving to its one caller, or copying if a record can then 
 _GROWTH = 2000  # what one function may gain by copies that are not tiny
 _TOTAL_GROWTH = 3000  # and the whole program, by copies of functions that have several callers
 _DEEPEST = 12  # levels of copies within copies, each of which is simplified again
-_FREE = ("offset", "keep", "jump", "return", "borrow")
+_FREE = ("offset", "keep", "jump", "return", "borrow", "doubt")
 
 
 class Inliner:
@@ -67,8 +68,12 @@ class Inliner:
 
     def size(self, function: Function) -> int:
         if function not in self.sizes:
-            operations = (each for block in ordinary_blocks(function) for each in block.operations)
-            self.sizes[function] = sum(each.opcode not in _FREE for each in operations)
+            whole = main = operations_in(ordinary_blocks(function))
+            if any(each.opcode == "doubt" for each in whole):
+                main = operations_in(Flow(function).usual)
+            # What follows a wrong guess is copied too, but is seldom compiled.
+            sizes = [sum(each.opcode not in _FREE for each in part) for part in (main, main, whole)]
+            self.sizes[function] = sum(sizes) // 3
         return self.sizes[function]
 
     def is_slow(self, function: Function) -> bool:

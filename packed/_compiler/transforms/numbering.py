@@ -51,6 +51,7 @@ class _Numbering:
         self.has_counts = function.uncounted is not None
         self.names: dict[Atom, Atom] = {}
         self.constants: dict[Hashable, Atom] = {}  # so that equal ones are the same object
+        self.addresses: dict[Atom, Atom] = {}  # that references were borrowed from
         self.definitions: dict[Atom, Operation] = {}
         # By an expression, or by a variable whose value a test has shown.
         self.known: dict[Hashable, tuple[Block, Atom]] = {}
@@ -189,6 +190,10 @@ class _Numbering:
         opcode, operands = operation.opcode, operation.operands
         if opcode in VALUES:
             found = fold(operation, operands) or self.reuse(operation, operation.detail)
+        elif opcode == "borrow":
+            if self.has_counts:
+                self.addresses[operation.results[0]] = operands[0]
+            return False
         elif opcode == "load" and access_of(operation).region is Region.FIXED:
             found = self.reuse(operation, None)
         elif isinstance(routine := operation.detail, Routine) and routine.is_boxing:
@@ -199,7 +204,7 @@ class _Numbering:
         elif opcode in ("incref", "decref") and self.recall((OF_NULL, operands[0])):
             operation.detail = OF_NULL
             return False
-        elif opcode == "check":
+        elif opcode in ("check", "doubt"):
             if integer_in(operands[0]):
                 return True
             key = (operands, operation.detail)
@@ -218,7 +223,12 @@ class _Numbering:
         return found is not None
 
     def reuse(self, operation: Operation, detail: object) -> Atom | None:
-        key = (operation.opcode, operation.operands, operation.results[0].kind, detail)
+        key = (
+            operation.opcode,
+            renamed(operation.operands, self.addresses),
+            operation.results[0].kind,
+            detail,
+        )
         if (found := self.recall(key)) is None:
             self.known[key] = self.block, operation.results[0]
         return found

@@ -150,7 +150,7 @@ def _usually_at_risk(flow: Flow, liveness: Liveness) -> int:
                 found |= liveness.set_of(each.results)
             reads_count = isinstance(each.detail, Access) and each.detail.region is Region.COUNT
             if reads_count or (block in flow.usual and runs_python(each)):
-                found |= after
+                found |= after | (liveness.set_of(each.operands) if each.opcode != "invoke" else 0)
     return found
 
 

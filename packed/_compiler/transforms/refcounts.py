@@ -64,8 +64,8 @@ class _Writer:
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
             results, lent = liveness.set_of(operation.results), 0
             if runs_python(operation):
-                # Unlike a routine, `invoke` counts its own operands.
-                needed = before & after if operation.opcode == "invoke" else before
+                # Unlike a routine, these count their own operands.
+                needed = before & after if operation.opcode in ("invoke", "leave") else before
                 if needed & self.lazy & ~held:
                     held = before & self.lazy
                     written.append(Operation("hold", (), tuple(self.lazy_in(held))))
@@ -81,6 +81,9 @@ class _Writer:
             if operation.opcode in _TAKE_A_COUNT:
                 increfs, dying = self.hand_over(operation.operands, dying)
                 written += increfs
+            elif operation.opcode == "leave":  # which also sweeps
+                self.settle(operation, dying & self.owned)
+                dying = 0
             written.append(operation)
             if operation.opcode == "borrow" and results & self.owned:
                 written += _increfs(operation.results)
@@ -96,6 +99,15 @@ class _Writer:
             elif changes:
                 block.edges[index] = Edge(jumping_to(edge, changes))
         block.operations = written
+
+    def settle(self, leave: Operation, dying: int) -> None:
+        """Gives each operand its letter. Those that only the handler needs are added."""
+        letters = ""
+        for atom in leave.operands:
+            bit = self.liveness.set_of([atom]) & dying
+            letters, dying = letters + ("t" if bit else "b"), dying ^ bit
+        leave.operands += tuple(self.liveness.members(dying))
+        leave.detail = letters.ljust(len(leave.operands), "r")
 
     def cross(self, edge: Edge, dying: int) -> list[Operation]:
         """What must come before an edge."""

@@ -7,6 +7,8 @@ import pytest
 
 import packed
 from compiling import agree
+from packed._compiler import pipeline
+from packed._compiler.ir.printer import show
 
 pytestmark = pytest.mark.compiled
 
@@ -19,8 +21,10 @@ def combine(left, right, found):
 
 
 @pytest.mark.parametrize("usual", [(3, 4), (1.5, 4), (1.5, -2.0)])
-def test_either_operand_may_be_unexpected(usual):
-    compiled = packed.jit(combine)
+def test_either_operand_may_be_unexpected(usual, monkeypatch):
+    compiled, texts = packed.jit(combine), []
+    keep = lambda stage, function: stage == "remove_dead_code" and texts.append(show(function))  # noqa: E731
+    monkeypatch.setattr(pipeline, "observers", [*pipeline.observers, keep])
     compiled([usual[0]], [usual[1]], [])
     pairs = [(a, b) for a in (usual[0], *ODD) for b in (usual[1], *ODD)]
     left, right = map(list, zip(*[usual] * 40, *pairs, *[usual] * 40, strict=True))
@@ -28,7 +32,7 @@ def test_either_operand_may_be_unexpected(usual):
     compiled(left, right, found)
     combine(left, right, expected)
     assert repr(found) == repr(expected)
-    assert "call_on_numbers" in compiled.inspect_llvm(compiled.signatures[0])
+    assert "call_on_numbers" in "".join(texts)
     with pytest.raises(TypeError, match="unsupported operand"):
         compiled([*left[:40], None], right, found)
 

@@ -83,6 +83,7 @@ def right_or_wrong(function: object, c: Context, *operands: Value) -> Value | No
         return None
 
     def wrong() -> Value:
+        c.attempt("doubt", (), FALSE)
         encoded = (atom for each in operands for atom in _encoded(c, each))
         return Value(UNEXPECTED, c.routine(_CALL, address_of(function), *encoded))
 

@@ -458,9 +458,13 @@ class Variant(Codec):
     def store(self, c: Context, at: Location, value: Value) -> None:
         tag = self._tag_for(value.type)
         assert tag is not None
-        rows.zero_bytes(c, at, self.info.size)  # in whole words, which a load need not wait for
+        # Stores that overlap would hold up the next load, so a number's bytes are not cleared.
+        field, member = self.info.fields[tag], self.members[tag]
+        end = field.offset + (member.info.size if member.info.stores_number else 0)
         at.store(c, Literal("i8", tag))
-        self.members[tag].store(c, at.further(self.info.fields[tag].offset), value)
+        rows.zero_bytes(c, at.further(1), field.offset - 1)
+        rows.zero_bytes(c, at.further(end), self.info.size - end)
+        member.store(c, at.further(field.offset), value)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         if (tag := self._tag_for(value.type)) is None:

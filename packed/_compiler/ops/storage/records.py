@@ -227,4 +227,7 @@ def write_attribute(c: Context, record: Value, given: Value, value: Value) -> Va
 
     if not any(codec_in(cls) or setter_in(cls) for cls in classes_of(record.type)):
         return None
-    return by_class(c, record, lambda cls: _meaning(c, cls, name), write)
+    result = by_class(c, record, lambda cls: _meaning(c, cls, name), write)
+    if len({_meaning(c, cls, name) for cls in classes_of(record.type)}) > 1:
+        c.given_up = None  # another class's field may have been copied from it
+    return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FunctionType
 
 from packed import _core
-from packed._compiler.infer.builder import NO_OBJECT, NULL
+from packed._compiler.infer.builder import FALSE, NO_OBJECT, NULL, TRUE
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.infer.values.functions import Closure, Method
@@ -15,6 +15,7 @@ from packed._compiler.infer.values.lattice import (
     Composite,
     Known,
     Type,
+    Union,
     Value,
     join,
     join_all,
@@ -82,6 +83,17 @@ def _is_worth_hinting(stored: Type) -> bool:
     )
 
 
+def _is_object(given: Type) -> bool:
+    """Whether it needs no boxing. The members of such a union share one reference."""
+    kinds = [("ref",)] if isinstance(given, Union) else [(), ("ref",)]
+    members = (each for each in members_of(given) if each != NONE)
+    return all(each.kinds in kinds and not isinstance(each, Composite) for each in members)
+
+
+def _may_be_none(given: Type) -> bool:
+    return given == NONE or (given.cls is None and not isinstance(given, Instance))
+
+
 @codec_of("ref")
 class Reference(Codec):
     def is_native(self) -> bool:
@@ -124,16 +136,19 @@ class Reference(Codec):
             c.add_hint((Instance, self.slot.field and self.slot.field.name), stored)
         if any(isinstance(member, Place) for member in members_of(value.type)):
             c.need_identity(value)
-        is_object = value.type.kinds in ((), ("ref",)) and not isinstance(value.type, Composite)
-        return value if is_object else Value(ANY, c.box(value))
+        return value if _is_object(value.type) else Value(ANY, c.box(value))
 
     def put(self, c: Context, at: Location, value: Value) -> None:
         at.store(c, NULL if value.type == NONE else self._given(c, value))
 
     def _given(self, c: Context, value: Value) -> Atom:
-        reference = c.box(value)
-        if value.type.cls is not None or isinstance(value.type, Instance):
-            return c.emit("give", "ptr", reference)
-        is_none = c.compare("eq", reference, ObjectAddress("ptr", None))
+        """The address, with a count. None is stored as null, which is how a union has it too."""
+        if isinstance(value.type, Union) and _is_object(value.type):
+            vague = (each for each in value.type.parts if _may_be_none(each) and each != NONE)
+            reference, may_be_none = value.atoms[1], c.any_of(*(c.holds(value, t) for t in vague))
+        else:
+            reference, may_be_none = c.box(value), TRUE if _may_be_none(value.type) else FALSE
+        is_none = c.all_of(may_be_none, c.compare("eq", reference, ObjectAddress("ptr", None)))
         held = c.either(is_none, lambda: Value(ANY, NO_OBJECT), lambda: Value(ANY, reference))
+        c.given_up = reference  # which the field keeps alive from now on
         return c.emit("give", "ptr", held.atom)

@@ -1,0 +1,132 @@
+"""A wrong guess leaves a function's fast code, and goes on in a form that is compiled then."""
+
+import gc
+import sys
+import weakref
+from fractions import Fraction
+
+import pytest
+
+import packed
+from compiling import agree
+from packed import PackedObject, Ref, _platform
+from packed._compiler import transforms
+
+pytestmark = pytest.mark.skipif(not _platform.HAS_GIL, reason="there are exits only with a GIL")
+
+
+class Tally(PackedObject, eq=False):
+    count: int = 0
+    total: float = 0.0
+
+
+class Node(PackedObject):
+    values: list[float]
+    next: Ref["Node"] | None = None
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The names of the functions whose general forms have been compiled."""
+    names, run = [], transforms.run_on_general
+    monkeypatch.setattr(
+        transforms, "run_on_general", lambda g, o: names.append(g.function.name) or run(g, o)
+    )
+    return names
+
+
+def weigh(rows, scale):
+    total, wide, seen = 0.0, 2**63, []
+    for row in rows:
+        for value in row:
+            total += value * scale
+            seen.append(total > 2)
+        wide += len(row)
+    return total, wide, seen
+
+
+def with_odd_one(at):
+    rows = [[1.0, 2.0, 3.0] for _ in range(200)]
+    rows[at // 3][at % 3] = Fraction(1, 3)
+    return rows
+
+
+def test_the_general_form_is_compiled_once_and_only_if_needed(compilations):
+    compiled = packed.jit(weigh)
+    agree(compiled, [[1.0, 2.0]], 0.5)
+    assert not compilations
+    for at in (0, 4, 599):
+        agree(compiled, with_odd_one(at), 0.5)
+    agree(compiled, [[1.0], (2.0, 3.0), [4.0]], 0.5)
+    assert compilations == ["weigh"] and len(compiled.signatures) == 1
+
+
+def test_counts_balance_across_an_exit():
+    compiled, rows = packed.jit(weigh), with_odd_one(4)
+    compiled([[1.0]], 0.5)
+    watched = [rows, rows[1], rows[1][1]]
+    before = list(map(sys.getrefcount, watched))
+    for _ in range(3):
+        compiled(rows, 0.5)
+    assert list(map(sys.getrefcount, watched)) == before
+
+
+def test_a_record_on_the_stack_goes_along():
+    def summed(values):
+        tally = alias = Tally()
+        for value in values:
+            tally.count += 1
+            alias.total += value
+        return tally.count, tally.total
+
+    compiled = packed.jit(summed)
+    assert agree(compiled, [1.0, 2.0]) == (2, 3.0)
+    assert agree(compiled, [1.0, Fraction(1, 2), 2.0]) == (3, 3.5)
+
+
+def depth(node):
+    total = 0.0
+    for value in node.values:
+        total = total + value
+    return total if node.next is None else total + depth(node.next)
+
+
+def test_recursion_through_an_exit_is_bounded():
+    compiled, ring = packed.jit(depth), Node([1, 2.0], Node([Fraction(3)]))
+    assert agree(compiled, ring) == 6.0
+    ring.next.next = ring
+    with pytest.raises(RecursionError):
+        compiled(ring)
+
+
+def test_an_interruption_of_that_compiling_reaches_the_handlers(monkeypatch):
+    @packed.jit
+    def guarded(values, log):
+        try:
+            for value in values:
+                log.append(value + 1.0)
+        finally:
+            log.append("closed")
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    guarded([1.0], [])
+    log, values = [], [1.0, Fraction(1), 2.0]
+    before = sys.getrefcount(values[1])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(transforms, "run_on_general", interrupted)
+        guarded(values, log)
+    guarded(values, log)
+    after = sys.getrefcount(values[1])
+    assert log == [2.0, "closed", 2.0, 2.0, 3.0, "closed"] and after == before
+
+
+def test_what_is_kept_for_later_keeps_no_global_alive():
+    namespace = {"TABLE": packed.Array[int]([5, 7])}
+    exec("def f(values): return [value + TABLE[1] for value in values]", namespace)
+    compiled = packed.jit(namespace["f"])
+    assert compiled([1]) == [8] and compiled([1, 0.5]) == [8, 7.5]
+    watcher = weakref.ref(namespace.pop("TABLE"))
+    gc.collect()
+    assert watcher() is None

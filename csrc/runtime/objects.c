@@ -189,6 +189,20 @@ static PyObject *next_item(PyObject *iterator)
     return PyIter_Next(iterator);
 }
 
+/* `next(iterator)`. A generator's own StopIteration has its result, so it is kept. */
+static PyObject *next_or_stop(PyObject *iterator)
+{
+    if (!PyIter_Check(iterator)) {
+        return PyErr_Format(PyExc_TypeError, "'%.200s' object is not an iterator",
+                            Py_TYPE(iterator)->tp_name);
+    }
+    PyObject *item = Py_TYPE(iterator)->tp_iternext(iterator);
+    if (item == NULL && !PyErr_Occurred()) {
+        PyErr_SetNone(PyExc_StopIteration);
+    }
+    return item;
+}
+
 static int has_raised(void)
 {
     return PyErr_Occurred() ? -1 : 0;
@@ -279,6 +293,7 @@ int export_objects(PyObject *runtime)
         ROUTINE(is_true),
         ROUTINE(length_of),
         ROUTINE(next_item),
+        ROUTINE(next_or_stop),
         ROUTINE(has_raised),
         ROUTINE(load_global),
         ROUTINE(load_from_module),

@@ -28,6 +28,7 @@ ROUTINES: dict[object, Routine] = {
     operator.delitem: _routine("PyObject_DelItem", 2, "i32"),
     set.add: _routine("PySet_Add", 2, "i32"),
     iter: _routine("PyObject_GetIter", 1),
+    next: _routine("next_or_stop", 1),
     **{vars(operator)[name]: _routine(f"PyNumber_{api}", 2) for name, api in _ARITHMETIC.items()},
     **{
         vars(operator)[f"i{name.rstrip('_')}"]: _routine(f"PyNumber_InPlace{api}", 2)

@@ -397,3 +397,24 @@ def test_a_counter_gives_what_its_class_says_for_a_missing_key(monkeypatch):
     assert agree(tally, ["a", []]) is TypeError
     monkeypatch.setattr(Counter, "__missing__", lambda self, key: 10 * (key in ("a", "absent")))
     assert agree(tally, ["a"]) == (10, [("a", 11)])
+
+
+def test_next_of_a_generator_in_a_field():
+    class Feed(PackedObject, eq=False):
+        items: object
+
+    def counting():
+        yield 1
+        return "done"
+
+    @packed.jit
+    def drain(feed):
+        found = []
+        try:
+            while True:
+                found.append(next(feed.items))
+        except (StopIteration, TypeError) as end:
+            return found, repr(end)
+
+    for make in counting, lambda: iter([1, 2]), list:
+        assert drain(Feed(make())) == drain.py_func(Feed(make()))

@@ -120,6 +120,21 @@ def verified_ir(request):
     pipeline.observers.remove(observe)
 
 
+@pytest.fixture
+def final_forms(monkeypatch):
+    """The functions that are compiled during a test, as IR that has been through every pass."""
+    from packed._compiler import pipeline
+
+    found = []
+
+    def note(stage, function):
+        if stage == "remove_dead_code":
+            found.append(function)
+
+    monkeypatch.setattr(pipeline, "observers", [*pipeline.observers, note])
+    return found
+
+
 @pytest.fixture(scope="session")
 def effort(pytestconfig):
     """What a seeded test that does not use Hypothesis multiplies its number of cases by."""

@@ -351,3 +351,15 @@ def test_arrays_in_the_fields_of_a_record():
     assert trace(Board(np.eye(2), array.array("d", [2, 3]))) == 5
     assert trace(Board(np.eye(2, dtype="i1"), [4, 3])) == 7
     assert compiler(lambda: Board(np.eye(2), array.array("d", [2, 3])).trace())() == 5
+
+
+def test_a_bool_that_may_be_numpys_or_pythons_keeps_its_own_rules():
+    def any_of(flags, count):
+        found = False
+        for i in range(count):
+            found = found + flags[i]
+        return int(found), int(found + found)
+
+    for count in (0, 1, 4):
+        flags = np.array([True, True, False, True])
+        assert packed.jit(any_of)(flags, count) == any_of(flags, count)

@@ -7,7 +7,6 @@ import pytest
 
 import packed
 from compiling import agree
-from packed._compiler import pipeline
 from packed._compiler.ir.printer import show
 
 pytestmark = pytest.mark.compiled
@@ -21,10 +20,8 @@ def combine(left, right, found):
 
 
 @pytest.mark.parametrize("usual", [(3, 4), (1.5, 4), (1.5, -2.0)])
-def test_either_operand_may_be_unexpected(usual, monkeypatch):
-    compiled, texts = packed.jit(combine), []
-    keep = lambda stage, function: stage == "remove_dead_code" and texts.append(show(function))  # noqa: E731
-    monkeypatch.setattr(pipeline, "observers", [*pipeline.observers, keep])
+def test_either_operand_may_be_unexpected(usual, final_forms):
+    compiled = packed.jit(combine)
     compiled([usual[0]], [usual[1]], [])
     pairs = [(a, b) for a in (usual[0], *ODD) for b in (usual[1], *ODD)]
     left, right = map(list, zip(*[usual] * 40, *pairs, *[usual] * 40, strict=True))
@@ -32,7 +29,7 @@ def test_either_operand_may_be_unexpected(usual, monkeypatch):
     compiled(left, right, found)
     combine(left, right, expected)
     assert repr(found) == repr(expected)
-    assert "call_on_numbers" in "".join(texts)
+    assert "call_on_numbers" in "".join(map(show, final_forms))
     with pytest.raises(TypeError, match="unsupported operand"):
         compiled([*left[:40], None], right, found)
 

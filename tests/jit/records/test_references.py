@@ -12,6 +12,8 @@ import packed
 from compiling import both_families
 from linked import Bag, Colour, Level, Node, Point, agree_on_graphs, chain
 from packed import Array, Length, PackedObject, Pile, Ref, StaleViewError
+from packed._compiler.ir.loops import Flow
+from packed._compiler.transforms.escapes import class_made
 
 pytestmark = pytest.mark.compiled
 
@@ -86,7 +88,7 @@ def test_a_constructor_can_give_itself_away():
     agree_on_graphs(run, lambda: (Node(),))
 
 
-def test_a_record_that_never_escapes_is_not_allocated():
+def test_a_record_that_never_escapes_is_not_allocated(final_forms):
     @packed.jit
     def run(node, count):
         total = Point()
@@ -95,7 +97,9 @@ def test_a_record_that_never_escapes_is_not_allocated():
         return total.x
 
     assert run(Node(point=Point(2.0)), 3) == 6.0
-    assert "blank_record" not in run.inspect_llvm(run.signatures[0])
+    # Only the way out after a wrong guess puts it on the heap.
+    usual = [each for f in final_forms for block in Flow(f).usual for each in block.operations]
+    assert usual and not any(map(class_made, usual))
     assert run(Node(point=SimpleNamespace(x=Fraction(1, 2))), 3) == 1.5
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Hashable
+from typing import Self
 
 import numpy as np
 
@@ -58,6 +60,13 @@ class Float32(Single):
 
 class NumPyBool(Bool):
     """It reads as Python's, except that `~`, `+` and `*` are logical."""
+
+    @property
+    def family(self) -> Hashable:
+        return NumPyBool
+
+    def merged(self, other: Self) -> Type:
+        return self if self == other else NumPyBool()
 
 
 class NumPyInt(Int):

@@ -23,6 +23,7 @@ from packed._c.c_source import c_source
 from packed._compiler.decorator import jit
 from packed._compiler.errors import CompileError
 from packed._compiler.runtime.threads import prange, set_threads
+from packed._containers.buffer_view import view
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
 from packed._containers.sequences import Array, Pile
@@ -77,7 +78,6 @@ from packed._records.functions import (
     zero,
 )
 from packed._records.packed_object import PackedObject
-from packed._storage.mapped import view
 from packed._tools.explanation import explain
 from packed._tools.layout_report import layout
 from packed._tools.profiling import profile

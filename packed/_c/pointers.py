@@ -16,12 +16,12 @@ from packed._c.c_source import (
 )
 from packed._c.cffi_types import is_aggregate, number_kind, plain_ffi, size_of
 from packed._c.layout_check import refuse_foreign_order, require_match
+from packed._containers.buffer_view import view
 from packed._containers.sequences import Array, Pile
 from packed._core import AssignmentError, Container, LayoutError, TypeInfo, class_info
 from packed._records.annotations import info_of
 from packed._schema.memo import per_type
 from packed._schema.paths import require_bytes
-from packed._storage.mapped import view
 
 _T = TypeVar("_T")
 

@@ -10,12 +10,19 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, SupportsIndex, TypeVar
 
 from packed import _core
 from packed._containers.ordering import mask_of, sorted_order
-from packed._containers.sequences import Array, ContainerMeta, Pile, imported_rows, subscripted
+from packed._containers.sequences import (
+    Array,
+    ContainerMeta,
+    Pile,
+    array_class,
+    imported_rows,
+    subscripted,
+)
 from packed._core import Handle, TypeInfo
 from packed._formats.pickles.pickling import PoolPickling
 from packed._formats.pool_slots import Slots, adopt
 from packed._records.annotations import info_of
-from packed._schema.registry import array_class, container_class
+from packed._schema.registry import container_class
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray

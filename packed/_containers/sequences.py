@@ -15,9 +15,9 @@ from packed._containers.ordering import indices_of, insertion_point, mask_of, so
 from packed._core import TypeInfo
 from packed._formats.conversions import Conversions, is_series
 from packed._formats.pickles.pickling import ContainerPickling
+from packed._records.annotations import UnresolvedError, info_of
 from packed._records.comparing import check_keeps_identity
 from packed._records.ordinary import load_into
-from packed._schema.annotations import UnresolvedError, info_of
 from packed._schema.paths import require_bytes
 from packed._schema.registry import (
     Family,
@@ -278,6 +278,10 @@ class Pile(_Sequence[_T]):
 
 Array._family = Family("Array", splits=False)
 Pile._family = Family("Pile", splits=True)
+
+
+def array_class(element: TypeInfo) -> Any:
+    return container_class(Array, element)
 
 
 def imported_rows(source: Any, info: TypeInfo, splits: int, rename: Any) -> Any:

@@ -9,9 +9,9 @@ from itertools import chain, filterfalse
 from typing import Any, Self, SupportsIndex, TypeVar
 
 from packed import _core
+from packed._containers.sequences import array_class
 from packed._containers.tables import Table
 from packed._formats.conversions import is_series
-from packed._schema.registry import array_class
 
 _K = TypeVar("_K")
 

@@ -12,7 +12,7 @@ from reprlib import recursive_repr
 from typing import Any, ClassVar, Self, TypeVar
 
 from packed import _core
-from packed._containers.sequences import ContainerMeta
+from packed._containers.sequences import ContainerMeta, array_class
 from packed._core import LayoutError, TypeInfo
 from packed._formats.pickles.pickling import TablePickling
 from packed._records.annotations import UnresolvedError, info_of, table_parts
@@ -26,7 +26,7 @@ from packed._records.declaration import can_freeze
 from packed._records.metaclass import PackedMeta
 from packed._records.packed_object import PackedObject
 from packed._schema import factory
-from packed._schema.registry import _Subscripted, annotation_of, array_class
+from packed._schema.registry import _Subscripted, annotation_of
 
 _K = TypeVar("_K")
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from packed import _markers
 from packed._columns.declared_types import FineTime
+from packed._containers.sequences import array_class
 from packed._derived.making import Member, class_of, field_names
 from packed._formats.arrow.arrow_references import NOTE
 from packed._formats.arrow.arrow_types import is_list, pa, retyped
@@ -20,7 +21,6 @@ from packed._markers import Inline, Length, Reference, Scale, Unit
 from packed._records.annotations import info_of
 from packed._schema.logical.decimals import DIGITS
 from packed._schema.logical.times import zone_name
-from packed._schema.registry import array_class
 
 _NESTED_OPTIONS = ("layout", "pack", "byteorder", "frozen", "order")
 

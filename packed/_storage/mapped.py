@@ -1,15 +1,12 @@
-"""Records and arrays over memory that others own: any buffer, or a mapped file."""
+"""Arrays over memory that others own: any buffer, or a mapped file."""
 
 from __future__ import annotations
 
 import os
 from operator import index
-from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, SupportsIndex, cast
 
-from packed._core import try_view
-from packed._records.annotations import info_of
 from packed._schema.paths import require_bytes
-from packed._schema.registry import array_class
 from packed._storage.mapped_files import Lease, MappedFile, Request, map_array
 from packed._storage.typed_buffers import check_declared_type
 
@@ -18,29 +15,8 @@ if TYPE_CHECKING:
 
     from packed._core import TypeInfo
 
-_T = TypeVar("_T")
 _GIVE_COUNT = "give count={length} to leave out the last {extra}"
 _CUT = 'check that this class wrote it; then partial="cut" removes the last {extra} for good'
-
-
-def view(cls: type[_T], buffer: ReadableBuffer, offset: SupportsIndex = 0) -> _T:
-    """One record over `buffer`, starting `offset` bytes in. Nothing is copied.
-
-    The record is read-only if the buffer is. Otherwise a store to a field changes the buffer.
-
-    >>> class Header(PackedObject, byteorder="big"):
-    ...     length: u16
-    >>> view(Header, bytes([9, 1, 2]), 1).length
-    258
-    """
-    record = try_view(cls, buffer, offset)
-    return _view_with_checks(cls, buffer, offset) if record is None else record
-
-
-def _view_with_checks(cls: Any, buffer: ReadableBuffer, offset: SupportsIndex) -> Any:
-    info = info_of(cls)
-    info.view_class = array_class(info)
-    return _over_buffer(info.view_class, buffer, offset, 1, is_array=False)[0]
 
 
 class Overlaying:
@@ -56,7 +32,7 @@ class Overlaying:
 
         Without `count` it runs to the end of the buffer, which must not fall inside a record.
         """
-        return _over_buffer(cls, buffer, offset, count, True)  # type: ignore[no-any-return]
+        return over_buffer(cls, buffer, offset, count, True)  # type: ignore[no-any-return]
 
     @classmethod
     def map_file(
@@ -163,7 +139,7 @@ def _backing_of(container: Any, verb: str) -> Any:
     return container._backing
 
 
-def _over_buffer(
+def over_buffer(
     cls: Any,
     buffer: ReadableBuffer,
     offset: SupportsIndex,

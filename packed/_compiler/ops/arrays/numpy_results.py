@@ -34,7 +34,7 @@ from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.ops.numbers.floats import Single
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.places import Place, Root
-from packed._schema.registry import array_class
+from packed._containers.sequences import array_class
 
 _EXTENT, _MOST_SAMPLED_DIMENSIONS = 3, 6
 _FUNCTIONS = (

@@ -23,10 +23,11 @@ from packed._compiler.ops.storage.places import (
     element_of,
     open_run,
 )
+from packed._containers.buffer_view import view
 from packed._core import AssignmentError, TypeInfo
 from packed._records.annotations import info_of
 from packed._schema.paths import require_bytes
-from packed._storage.mapped import require_room, view
+from packed._storage.mapped import require_room
 
 _START = integer(0)
 

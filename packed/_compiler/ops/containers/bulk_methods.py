@@ -26,10 +26,9 @@ from packed._compiler.stdlib.containers import put_each
 from packed._compiler.stdlib.iterables import add_each
 from packed._containers.maps import HashMap
 from packed._containers.pools import Pool
-from packed._containers.sequences import Array, Pile
+from packed._containers.sequences import Array, Pile, array_class
 from packed._containers.sets import HashSet
 from packed._core import Container, Table
-from packed._schema.registry import array_class
 
 _COPY = Routine("copy_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 _NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)

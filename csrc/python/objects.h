@@ -325,6 +325,8 @@ PyObject *container_adopt(PyTypeObject *cls, pk_store *store);
 /* The same, with the name that errors give it. A `label` of NULL is a failure to get one. */
 PyObject *container_adopt_as(PyTypeObject *cls, pk_store *store, PyObject *label);
 PyObject *container_for_field(const Field *field, const Position *at);
+/* A record's list field, as an owner for views. Those that are made in a row share one. */
+PyObject *container_shared(PyObject *record, PyObject *name);
 PyObject *container_slice(Container *container, int64_t start, int64_t step, int64_t count);
 
 #endif

@@ -250,6 +250,7 @@ int export_edits(PyObject *runtime)
         ROUTINE(tidy_table),
         ROUTINE(remove_entry),
         ROUTINE(entry_value),
+        ROUTINE(container_shared),
         ROUTINE(pk_table_seek),
         ROUTINE(pk_index_place),
         ROUTINE(guard_of),

@@ -94,6 +94,43 @@ PyObject *container_for_field(const Field *field, const Position *at)
     return (PyObject *)self;
 }
 
+/* What `container_shared` last made, for as long as something else keeps it, and for what. That
+ * container keeps the position's owner, and so the class. */
+static struct {
+    Container *container;
+    Position record;
+    PyTypeObject *cls;
+    PyObject *name;
+} shared;
+
+static bool is_same_position(const Position *a, const Position *b)
+{
+    return a->owner == b->owner && a->anchor == b->anchor && a->index == b->index &&
+           a->epoch == b->epoch && a->column == b->column && a->offset == b->offset;
+}
+
+PyObject *container_shared(PyObject *record, PyObject *name)
+{
+    if (!HAS_GIL || !is_record(record)) {
+        return PyObject_GetAttr(record, name);
+    }
+    Position at = record_position(record);
+    bool can_share = !at.in_variant;
+    if (can_share && shared.container != NULL && Py_REFCNT(shared.container) > 0 &&
+        shared.name == name && shared.cls == Py_TYPE(record) &&
+        is_same_position(&at, &shared.record)) {
+        return Py_NewRef(shared.container);
+    }
+    PyObject *made = PyObject_GetAttr(record, name);
+    if (can_share && made && is_container(made) && ((Container *)made)->at.owner == at.owner) {
+        shared.container = (Container *)made;
+        shared.record = at;
+        shared.cls = Py_TYPE(record);
+        Py_XSETREF(shared.name, Py_NewRef(name));
+    }
+    return made;
+}
+
 PyObject *container_slice(Container *from, int64_t start, int64_t step, int64_t count)
 {
     Run run;
@@ -231,6 +268,9 @@ void free_container(Container *self)
 static void container_dealloc(Container *self)
 {
     PyObject_GC_UnTrack(self);
+    if (self == shared.container) {
+        shared.container = NULL;
+    }
     if (self->weak_references != NULL) {
         PyObject_ClearWeakRefs((PyObject *)self);
     }

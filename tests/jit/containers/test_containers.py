@@ -362,3 +362,29 @@ def test_a_named_tuple_cannot_swap_fields():
 
     agree(add, Array[Point](), namedtuple("Row", "x y")(1, 2))
     assert agree(add, Array[Point](), namedtuple("Row", "y x")(2, 1)) is TypeError
+
+
+@pytest.mark.parametrize("holder", [None, Array, Pile])
+def test_views_that_leave_a_list_field_keep_to_their_own_field_and_record(holder):
+    class Shape(PackedObject):
+        inner: Array[Point]
+        outer: Array[Point]
+
+    @packed.jit
+    def gather(first, second):
+        runs = [point for point in first.inner if point.x]
+        runs += [first.outer[0], second.outer[0], second.inner[1], second.inner[2]]
+        return runs
+
+    for _ in range(2):  # the second pair may lie where the first did
+        shapes = [Shape(points_in(Array, 3), [Point(n, n)]) for n in (7, 8)]
+        shapes = list(holder[Shape](shapes) if holder else shapes)
+        counts = list(map(sys.getrefcount, shapes))
+        views = gather(*shapes)
+        assert all(map(packed.same, views, gather.py_func(*shapes)))
+        shapes[0].inner.clear()
+        with pytest.raises(StaleViewError):
+            views[0].x = 1
+        del views
+        gc.collect()
+        assert list(map(sys.getrefcount, shapes)) == counts

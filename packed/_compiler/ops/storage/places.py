@@ -35,6 +35,7 @@ from packed._core import Field, TypeInfo
 
 _LOCATE_VIEW = Routine("locate_view", "ptr", ("ref", *["i64"] * 4), Effect.READS | Effect.FAILS)
 _IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.READS)
+_SHARED = Routine("container_shared", "ref", ("ref", "ref"), Effect.ANY)
 _LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
 LIST_LENGTH = replace(_LENGTH, region=Region.DATA)
 LIST_EPOCH = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
@@ -254,7 +255,11 @@ class Element(Place):
 
     def box(self, c: Context, value: Value) -> Atom:
         self.locate(c, value, False)
-        return by_api(c, operator.getitem, *value.parts[:2])
+        sequence, index, _ = value.parts
+        if isinstance(sequence.type, Member):
+            record, name = c.box(sequence.parts[0]), address_of(sequence.type.field.name)
+            sequence = Value(ANY, c.routine(_SHARED, record, name))
+        return by_api(c, operator.getitem, sequence, index)
 
 
 _RELIED_ON = (

@@ -184,6 +184,15 @@ def all_within(values: Any, low: int, high: int, /) -> bool:
 def any_overflows(first: Any, sign: str, second: Any, /) -> bool:
     """Whether "+", "-" or "*" wraps for any pair from two such vectors of one type."""
 
+def gather_strs(values: list[Any], valid: Any, /) -> tuple[Any, Any] | None:
+    """The offsets and bytes of plain `str`s, and a flag cleared for each None. Else None."""
+
+def gather_string_array(api: object, array: Any, /) -> tuple[Any, Any] | None:
+    """The offsets and bytes of a vector of `StringDType`, or None if an item is missing."""
+
+def mark_strs(container: Any, offset: int, field: Field, wanted: str, marks: Any, /) -> bool:
+    """Marks the references that equal `wanted`. False unless each is a plain `str` or None."""
+
 def multiply_into(results: Any, first: Any, second: Any, /) -> bool:
     """Writes the products of two such vectors to new memory, and tells whether they all fit."""
 
@@ -539,6 +548,8 @@ class ColumnPlan:
         bounds: tuple[int, int] | None,
         /,
     ) -> Self: ...
+    def copy(self, container: Container[Any], path: str, /) -> Any:
+        """The column, however long, or None if it is not for this plan to copy."""
 
 class Table(Generic[_K]):
     """Subclasses give `_layout`, a TypeInfo from `table_info`, and `_stand_in`."""

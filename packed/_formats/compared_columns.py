@@ -20,7 +20,7 @@ from packed._columns.importing import build
 from packed._columns.reading import read, unchanged
 from packed._columns.stored_layout import make_field
 from packed._columns.tree import REFUSALS, Column, Masked, Numbers, Raw, Typed, Where
-from packed._core import Field, TypeInfo
+from packed._core import Field, TypeInfo, mark_strs
 from packed._formats.conversions import unpinning
 from packed._schema.logical.base import Comparison, Strings
 from packed._schema.logical.text import Text
@@ -34,8 +34,10 @@ Reader = Callable[[Any, int, Field], NDArray[Any]]
 def compares_sooner(info: TypeInfo) -> bool:
     """Whether a column of this type is a copy that a comparison can often do without."""
     if member := optional_member(info):
-        return member.info.is_number or compares_sooner(member.info)
+        return member.info.is_number or (member.info.kind != "ref" and compares_sooner(member.info))
     logical = info.logical
+    if info.kind == "ref":
+        return True
     if isinstance(logical, Text):
         return logical.classes == (str,) and logical.compares_as_stored()
     return logical is not None and logical.compares_columns
@@ -101,7 +103,7 @@ def _compared(container: Any, offset: int, field: Field, compare: Comparison, va
     try:
         if member := optional_member(field.info):
             return _optionals(container, offset, field, member, compare, value)
-        if field.info.stores_string:
+        if field.info.stores_string or field.info.kind == "ref":
             return _texts(container, offset, field, compare, value)
         return _numbers(read(container, offset, field), compare, value)
     except REFUSALS:
@@ -122,16 +124,23 @@ def _numbers(column: Column, compare: Comparison, value: object) -> Marks | None
 def _texts(
     container: Any, offset: int, field: Field, compare: Comparison, value: object
 ) -> Marks | None:
-    text = field.info.logical
-    assert isinstance(text, Text)
     if type(value) is not str or compare not in (operator.eq, operator.ne):
         return None
+    marks = _equal_texts(container, offset, field, value)
+    return marks if marks is None or compare is operator.eq else np.logical_not(marks, marks)
+
+
+def _equal_texts(container: Any, offset: int, field: Field, value: str) -> Marks | None:
+    if field.info.kind == "ref":
+        marks = np.empty(len(container), bool)
+        return marks if mark_strs(container, offset, field, value, marks) else None
+    text = field.info.logical
+    assert isinstance(text, Text)
     # Fixed text may have come from elsewhere, and a column of it that cannot be read must raise.
     is_readable = text.grows or container._is_ascii(offset, field)
     if not (is_readable or text.is_utf8(Strings(*container._strings(offset, field)))):
         return None
-    marks: Marks | None = container._mark_strings(offset, field, text.store(value))
-    return marks if marks is None or compare is operator.eq else np.logical_not(marks, marks)
+    return container._mark_strings(offset, field, text.store(value))  # type: ignore[no-any-return]
 
 
 def _optionals(

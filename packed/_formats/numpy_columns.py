@@ -47,6 +47,7 @@ from packed._formats.compared_columns import ComparedColumn, compares_sooner
 from packed._formats.next_use import Use, use_by_caller
 from packed._formats.sources import column_of
 from packed._schema.factory import number
+from packed._schema.logical.text import Text
 from packed._schema.memo import per_type
 from packed._schema.paths import fields_by_name, optional_member, require_bytes
 from packed._schema.referents import referent
@@ -190,15 +191,17 @@ def read_column(container: Any, path: str) -> NDArray[Any] | ComparedColumn:
     target = _resolve(container._info, path)
     if type(path) is str and not target.shape and path not in container._info.memo:
         plan_column(container, path, target.label, target.offset, target.field, target.final)
-    if target.shape or not compares_sooner(target.field.info):
-        return _column_at(container, target)
-    use = use_by_caller(_CALLS_FROM_A_SUBSCRIPT)
-    if use is Use.ANY or (use is Use.COMPARED_LATER and len(container) <= _FEW):
-        return _column_at(container, target)
 
     def copied(source: Any, offset: int, field: Field) -> NDArray[Any]:
+        plan = container._info.memo.get(path) if source is container else None
+        if plan and field.info.kind == "ref" and (objects := plan.copy(source, path)) is not None:
+            return objects  # type: ignore[no-any-return]
         return _column_at(source, target._replace(offset=offset, field=field))
 
+    may_skip_copy = not target.shape and compares_sooner(target.field.info)
+    use = use_by_caller(_CALLS_FROM_A_SUBSCRIPT) if may_skip_copy else Use.ANY
+    if use is Use.ANY or (use is Use.COMPARED_LATER and len(container) <= _FEW):
+        return copied(container, target.offset, target.field)
     column = ComparedColumn(container, target.offset, target.field, copied)
     if use is Use.COMPARED_LATER:
         column.detach(Where(target.label))
@@ -339,7 +342,8 @@ def store_column(container: Any, path: str, values: object) -> None:
         if not field.bit_width and not target.shape and _is_stored_as_it_is(values, info):
             _stored_form(container, target)[...] = given  # free at the end of `a["x"] += n`
             return
-        kinds = "TUObiu" if len(given) <= _FEW else "TO"
+        is_text = isinstance(info.logical, Text)  # which takes a long array of strings whole
+        kinds = "TUObiu" if len(given) <= _FEW else "O" if is_text else "TO"
         if given.dtype.kind in kinds and container._store_plain(path, given.tolist()):
             return
     full_shape = (len(container), *target.shape)

@@ -32,6 +32,7 @@ from packed._columns.tree import (
     object_array,
 )
 from packed._core import Field, TypeInfo
+from packed._schema.logical.text import Text, gathered
 from packed._schema.paths import optional_member
 from packed._schema.registry import bare_array
 
@@ -98,6 +99,8 @@ def _series(column: Column, info: TypeInfo, where: Where) -> Any:
 def _declared_series(column: References) -> Any:
     """A Series of the declared type, or None unless pandas has an exact dtype for it."""
     declared = declaration(column.owner, column.name)
+    if declared is str and (series := _string_series(column)) is not None:
+        return series
     present = [value for value in column.values if value is not None]
     kinds, cells = set(map(type, present)), object_array(column.values)
     if declared is str and kinds <= {str}:
@@ -118,6 +121,12 @@ def _declared_series(column: References) -> Any:
         return pd.Series(cells, dtype=dtype)
     except REFUSALS:  # out of range
         return None
+
+
+def _string_series(column: References) -> Any:
+    """The usual case, quickly: no None, and a pandas that keeps its strings in Arrow."""
+    found = None if is_optional(column.owner, column.name) else gathered(column.values)
+    return Text("utf-8").to_pandas(found[0], False) if found and found[1].all() else None
 
 
 def _survives_utc(time: datetime) -> bool:

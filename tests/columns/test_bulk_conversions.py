@@ -156,3 +156,31 @@ def test_imported_lists_share_blocks_and_stay_independent(kind, element, make):
     assert changed != rows
     del rows, changed
     assert last.items == lists[-1]
+
+
+STRINGS = ["", "a\0", "é€😀", "x" * 15, "y" * 16, "z" * 5000]
+
+
+@both_containers
+@pytest.mark.parametrize("last", ["end", None])
+def test_references_to_strings_are_exported_whole(kind, last):
+    values = [*STRINGS * 50, last]
+    rows = kind[record_class("Row", {"name": str})].from_columns({"name": values})
+    assert rows.to_arrow()["name"].combine_chunks() == pa.array(values, pa.string())
+    assert rows.to_pandas()["name"].tolist() == rows["name"].tolist() == values
+    rows[0].name = "\ud800"
+    with pytest.raises(TypeError, match=r"Arrow cannot hold Row\.name"):
+        rows.to_arrow()
+
+
+@both_containers
+@pytest.mark.parametrize("annotation", [packed.text, Annotated[str, Length(5000)]])
+def test_a_long_array_of_strings_is_stored_whole_or_not_at_all(kind, annotation):
+    values = [text for text in STRINGS if annotation is packed.text or "\0" not in text] * 60
+    rows = kind[record_class("Row", {"name": annotation})].zeros(len(values))
+    rows["name"] = np.array(values, "T")[::-1]
+    assert [row.name for row in rows] == values[::-1]
+    gappy = np.array([*values[:-1], None], np.dtypes.StringDType(na_object=None))
+    with pytest.raises((TypeError, ValueError), match=f"row {len(values) - 1}"):
+        rows["name"] = gappy
+    assert rows["name"].tolist() == values[::-1]

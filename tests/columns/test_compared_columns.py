@@ -38,6 +38,7 @@ FIELDS = {
     "fixed text": (Annotated[str, Length(5)], SHORT, ["too long"]),
     "padded text": (Annotated[str, Length(11), Encoding("utf-8", " ")], SHORT, ["a "]),
     "latin text": (Annotated[str, Length(5), Encoding("latin-1")], SHORT, ["€"]),
+    "str": (str, [*TEXTS, None, "\ud800", "€a"], ["z", "abcd", "b" * 41]),
     "choice": (Annotated[Suit, u8], SUITS, ["jokers", "d"]),
     "choice in bits": (Annotated[Suit, u8, Bits(2)], SUITS, []),
     "choice of numbers": (Annotated[Literal[5, 1, 3], u8], [5, 1, 3], [2, 1.0, True]),
@@ -62,7 +63,7 @@ WAYS = {
 }
 
 
-def rows_of(family, annotation, values, count=140):
+def rows_of(family, annotation, values, count=300):
     cls = packed.record_class("Row", {"n": u8, "x": annotation})
     return family[cls]((7, values[i % len(values)]) for i in range(count))
 
@@ -110,6 +111,15 @@ def test_decimals_are_ordered_exactly_on_their_counts(no_copies):
     for value in Decimal("1.505"), Decimal("-0.001"), Decimal("1.50"), 10**30:
         less, others = rows["x"] < value, rows["x"] >= value
         assert less.tolist() == (~others).tolist() == [row.x < value for row in rows]
+
+
+def test_a_reference_with_its_own_equality_is_asked():
+    class Loose(str):
+        def __eq__(self, other):
+            return self.lower() == other
+
+    equal = rows_of(Pile, str, ["a", Loose("A"), "A"], 300)["x"] == "a"
+    assert equal.tolist() == [True, True, False] * 100
 
 
 def test_the_left_side_is_read_before_the_right_side_runs():
@@ -161,7 +171,7 @@ def test_a_compiled_subscript_can_use_the_column_that_it_reads():
             column = self.rows[name]
             return len(column), column[1], column.tolist()[2], next(iter(column))
 
-    expected = 140, "a", "ab", ""
+    expected = 300, "a", "ab", ""
     is_equal = Sizes()["x"] == expected
     assert is_equal
 

@@ -110,6 +110,9 @@ static inline int pk_lowest_bit(uint64_t bits)
 #endif
 }
 
+/* How far ahead a loop over references fetches their objects, which may lie anywhere. */
+#define PK_OBJECTS_AHEAD 16
+
 static inline void pk_prefetch(const void *address)
 {
 #ifdef __GNUC__

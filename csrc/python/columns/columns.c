@@ -61,11 +61,35 @@ int parse_column(const Container *self, PyObject *offset, PyObject *described, F
                        &field->at.part);
 }
 
+/* Making the list can run Python code, and filling it cannot. */
+static PyObject *list_references(Container *self, const Field *field)
+{
+    Run run;
+    Py_ssize_t length = container_length(self);
+    PyObject *list = length < 0 ? NULL : PyList_New(length);
+    if (list == NULL || resolve_container(self, &run) < 0 || check_count(self, &run, length) < 0) {
+        Py_XDECREF(list);
+        return NULL;
+    }
+    pk_lane lane = pk_span_lane(&run.place.span, &field->at.part);
+    for (Py_ssize_t i = 0; i < length; i++) {
+        PyObject *value = *(PyObject **)pk_lane_at(lane, i);
+        PyList_SET_ITEM(list, i, Py_NewRef(value ? value : Py_None));
+    }
+    return list;
+}
+
 METHOD(container_values)
 {
     Run run;
     Field field;
-    PyObject *values = parse_column(self, args[0], args[1], &field) < 0 ? NULL : PyList_New(0);
+    if (parse_column(self, args[0], args[1], &field) < 0) {
+        return NULL;
+    }
+    if (field.quick == QUICK_REFERENCE) {
+        return list_references(self, &field);
+    }
+    PyObject *values = PyList_New(0);
     for (int64_t i = 0; values != NULL; i++) {
         /* Resolved each time: decoding an enum or text can run Python code. */
         int result = resolve_container(self, &run);

@@ -22,6 +22,7 @@ enum {
     DESCR_FROM_TYPE = 45,
     NEW_FROM_DESCR = 94,
     SET_BASE_OBJECT = 282,
+    STRING_LOAD = 313,
     STRING_PACK = 314,
     ACQUIRE_ALLOCATOR = 316,
     RELEASE_ALLOCATOR = 318,
@@ -32,7 +33,8 @@ typedef PyObject *(*NewFromDescr)(PyTypeObject *cls, PyObject *dtype, int dimens
                                   const Py_ssize_t *shape, const Py_ssize_t *strides, void *data,
                                   int flags, PyObject *source);
 
-/* Writes the items of one array of StringDType, whose allocator it locks until it is closed. */
+/* Reads or writes the items of one array of StringDType, whose allocator it locks until it is
+ * closed. */
 typedef struct {
     const Function *api;
     void *allocator;
@@ -48,6 +50,19 @@ static inline bool pack_string(const StringPacker *packer, char *item, pk_string
 {
     return ((int (*)(void *, void *, const char *, size_t))packer->api[STRING_PACK])(
                packer->allocator, item, utf8.data, (size_t)utf8.length) == 0;
+}
+
+/* False if the item is missing, or cannot be read. The bytes last until the packer is closed. */
+static inline bool unpack_string(const StringPacker *packer, const char *item, pk_string *utf8)
+{
+    struct {
+        size_t size;
+        const char *data;
+    } found = {0, NULL};
+    int result = ((int (*)(void *, const void *, void *))packer->api[STRING_LOAD])(
+        packer->allocator, item, &found);
+    *utf8 = (pk_string){found.data ? found.data : "", (int64_t)found.size};
+    return result == 0;
 }
 
 static inline void close_packer(const StringPacker *packer)

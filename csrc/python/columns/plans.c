@@ -159,10 +159,10 @@ static int fill_strings(Container *self, const Plan *plan, NumpyArray *array)
 }
 
 /* NULL with no exception declines. The Python layer names the row of a value that is refused. */
-static PyObject *copy_column(Container *self, const Plan *plan)
+static PyObject *copy_column(Container *self, const Plan *plan, Py_ssize_t most)
 {
     Py_ssize_t length = container_length(self);
-    if (length < 0 || (length > FEW && plan->field.at.type->kind != PK_REF)) {
+    if (length < 0 || length > most) {
         return NULL;
     }
     NumpyArray *array = new_array(plan, length, NULL, 0), *mask = NULL;
@@ -198,11 +198,27 @@ PyObject *read_column(Container *self, PyObject *path)
     PyObject *array = NULL;
     if (plan != NULL) {
         LOCK(self->at.root);
-        array = plan->form == VIEW ? view_column(self, plan) : copy_column(self, plan);
+        array = plan->form == VIEW ? view_column(self, plan) : copy_column(self, plan, FEW);
         UNLOCK();
     }
     return array != NULL || PyErr_Occurred() ? array
                                              : call_method(PY_READ_COLUMN, self, "(O)", path);
+}
+
+/* For a long column, which the Python layer is asked about first. None declines. */
+static PyObject *plan_copy(Plan *plan, PyObject *args)
+{
+    Container *self;
+    PyObject *path, *array = NULL;
+    if (!PyArg_ParseTuple(args, "O!O", &ContainerType, &self, &path)) {
+        return NULL;
+    }
+    if (plan == plan_for(self, path) && plan->form != VIEW) {
+        LOCK(self->at.root);
+        array = copy_column(self, plan, PY_SSIZE_T_MAX);
+        UNLOCK();
+    }
+    return array != NULL || PyErr_Occurred() ? array : Py_NewRef(Py_None);
 }
 
 /* `mask` has true for each item that stands for None, and lies nowhere if there can be none. */
@@ -393,6 +409,7 @@ static PyTypeObject PlanType = {
     PyVarObject_HEAD_INIT(NULL, 0).tp_name = "packed._core.ColumnPlan",
     .tp_basicsize = sizeof(Plan),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC,
+    .tp_methods = (PyMethodDef[]){{"copy", (PyCFunction)plan_copy, METH_VARARGS}, {NULL}},
     .tp_new = plan_new,
     .tp_dealloc = (destructor)plan_dealloc,
     .tp_traverse = (traverseproc)plan_traverse,

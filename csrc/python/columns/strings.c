@@ -43,73 +43,172 @@ static PyObject *shrunk(PyObject *vector, int64_t length)
 /* Short values are copied as this many bytes, which takes no call. */
 #define BURST PK_LEAST_BLOB
 
-/* Gives the bytes that the values take, and has copied them all unless that is more than `room`. */
-static int64_t gather(const Run *run, const Field *field, const Py_buffer *offsets, char *data,
-                      int64_t room)
+/* Takes strings in turn. It copies those that fit in `room`, and counts the bytes of all. */
+typedef struct {
+    int32_t *narrow; /* the offsets, unless they are `wide` */
+    int64_t *wide;
+    char *data;
+    int64_t count, room, end;
+} Sink;
+
+/* With `may_burst`, BURST bytes can be read at a short string. */
+static inline void put_string(Sink *sink, int64_t index, pk_string string, bool may_burst)
 {
-    const pk_type type = *field->at.type; /* a copy, which the stores cannot be changing */
-    pk_lane lane = pk_span_lane(&run->place.span, &field->at.part);
-    int32_t *narrow = offsets->itemsize == 4 ? offsets->buf : NULL;
-    int64_t *wide = offsets->buf, end = 0, count = run->place.span.length;
-    for (int64_t i = 0;; i++) {
-        if (narrow != NULL) {
-            narrow[i] = (int32_t)end;
+    if (string.length <= sink->room - sink->end) {
+        if (may_burst && string.length <= BURST) {
+            memcpy(sink->data + sink->end, string.data, BURST);
         } else {
-            wide[i] = end;
+            pk_move(sink->data + sink->end, string.data, (size_t)string.length);
         }
-        if (i == count) {
-            return end;
-        }
-        pk_string string = pk_string_at(&type, pk_lane_at(lane, i));
-        if (string.length <= room - end) {
-            if (type.size >= BURST && string.length <= BURST) {
-                memcpy(data + end, string.data, BURST);
-            } else {
-                memcpy(data + end, string.data, (size_t)string.length);
-            }
-        }
-        end += string.length;
+    }
+    sink->end += string.length;
+    if (sink->narrow != NULL) {
+        sink->narrow[index + 1] = (int32_t)sink->end;
+    } else {
+        sink->wide[index + 1] = sink->end;
     }
 }
 
-/* None if the values need more than `*room`, which is then what they need. */
-static PyObject *gathered(Container *self, const Field *field, int64_t length, int64_t *room)
+#define DECLINED -2
+
+/* Puts `sink.count` strings, and gives the sink's `end`; else DECLINED, or -1 with an exception. */
+typedef int64_t (*Source)(void *context, Sink sink);
+
+/* The offsets and the bytes, or None if the source declines. A guess at the `room` saves a pass to
+ * measure, and room that is never touched costs nothing. */
+static PyObject *gathered(Source source, void *context, int64_t count, int64_t room)
 {
-    Run run;
-    Py_buffer offsets = {0}, data = {0};
-    PyObject *starts = new_vector(length + 1, *room <= INT32_MAX ? "i4" : "i8", &offsets);
-    PyObject *bytes = starts ? new_vector(*room + BURST, "u1", &data) : NULL, *result = NULL;
-    int64_t size =
-        bytes && resolve_container(self, &run) == 0 && check_count(self, &run, length) == 0
-            ? gather(&run, field, &offsets, data.buf, *room)
-            : -1;
-    PyBuffer_Release(&offsets);
-    PyBuffer_Release(&data);
-    if (size > *room) {
-        *room = size;
-        result = Py_NewRef(Py_None);
-    } else if (size >= 0 && (result = shrunk(bytes, size))) {
-        Py_SETREF(result, PyTuple_Pack(2, starts, bytes));
+    for (;;) {
+        Py_buffer offsets = {0}, data = {0};
+        PyObject *starts = new_vector(count + 1, room <= INT32_MAX ? "i4" : "i8", &offsets);
+        PyObject *bytes = starts ? new_vector(room + BURST, "u1", &data) : NULL, *result = NULL;
+        int64_t size = -1;
+        if (bytes != NULL) {
+            memset(offsets.buf, 0, (size_t)offsets.itemsize);
+            int32_t *narrow = offsets.itemsize == 4 ? offsets.buf : NULL;
+            size = source(context, (Sink){narrow, offsets.buf, data.buf, count, room, 0});
+        }
+        PyBuffer_Release(&offsets);
+        PyBuffer_Release(&data);
+        if (size >= 0 && size <= room && (result = shrunk(bytes, size))) {
+            Py_SETREF(result, PyTuple_Pack(2, starts, bytes));
+        }
+        Py_XDECREF(starts);
+        Py_XDECREF(bytes);
+        if (size <= room) {
+            return size == DECLINED ? Py_NewRef(Py_None) : result;
+        }
+        room = size;
     }
-    Py_XDECREF(starts);
-    Py_XDECREF(bytes);
-    return result;
+}
+
+typedef struct {
+    Container *container;
+    Field field;
+} StoredStrings;
+
+static int64_t put_stored(void *context, Sink sink)
+{
+    const StoredStrings *from = context;
+    Run run;
+    if (resolve_container(from->container, &run) < 0 ||
+        check_count(from->container, &run, sink.count) < 0) {
+        return -1;
+    }
+    const pk_type type = *from->field.at.type; /* a copy, which the stores cannot be changing */
+    pk_lane lane = pk_span_lane(&run.place.span, &from->field.at.part);
+    for (int64_t i = 0; i < sink.count; i++) {
+        put_string(&sink, i, pk_string_at(&type, pk_lane_at(lane, i)), type.size >= BURST);
+    }
+    return sink.end;
 }
 
 METHOD(container_strings)
 {
     Run run;
-    Field field;
-    if (parse_strings(self, args, &field) < 0 || resolve_container(self, &run) < 0) {
+    StoredStrings from = {self};
+    if (parse_strings(self, args, &from.field) < 0 || resolve_container(self, &run) < 0) {
         return NULL;
     }
-    /* A guess saves a pass to measure, and room that is never touched costs nothing. */
-    int64_t length = run.place.span.length, room = length * Py_MIN(field.at.part.size, 2 * BURST);
-    PyObject *result;
-    while ((result = gathered(self, &field, length, &room)) == Py_None) {
-        Py_DECREF(result);
+    int64_t length = run.place.span.length;
+    return gathered(put_stored, &from, length, length * Py_MIN(from.field.at.part.size, 2 * BURST));
+}
+
+typedef struct {
+    PyObject *list;
+    uint8_t *valid;
+} Strs;
+
+static int64_t put_strs(void *context, Sink sink)
+{
+    const Strs *from = context;
+    if (PyList_GET_SIZE(from->list) != sink.count) {
+        return DECLINED;
     }
+    PyObject **items = PySequence_Fast_ITEMS(from->list);
+    for (int64_t i = 0; i < sink.count; i++) {
+        pk_prefetch(items[Py_MIN(i + PK_OBJECTS_AHEAD, sink.count - 1)]);
+        Py_ssize_t length = 0;
+        const char *utf8 = "";
+        if ((from->valid[i] = items[i] != Py_None)) {
+            if (!PyUnicode_CheckExact(items[i])) {
+                return DECLINED;
+            }
+            if ((utf8 = PyUnicode_AsUTF8AndSize(items[i], &length)) == NULL) {
+                PyErr_Clear(); /* the slower way will meet it again */
+                return DECLINED;
+            }
+        }
+        put_string(&sink, i, (pk_string){utf8, length}, false);
+    }
+    return sink.end;
+}
+
+/* (list, valid), of which nothing else may reach the first. */
+static PyObject *gather_strs(PyObject *module, PyObject *args)
+{
+    PyObject *list;
+    Py_buffer valid;
+    if (!PyArg_ParseTuple(args, "O!w*", &PyList_Type, &list, &valid)) {
+        return NULL;
+    }
+    PyObject *result =
+        gathered(put_strs, &(Strs){list, valid.buf}, valid.len, valid.len * 2 * BURST);
+    PyBuffer_Release(&valid);
     return result;
+}
+
+typedef struct {
+    const Function *api;
+    const NumpyArray *array;
+} StringArray;
+
+static int64_t put_unpacked(void *context, Sink sink)
+{
+    const StringArray *from = context;
+    const NumpyArray *array = from->array;
+    StringPacker packer = open_packer(from->api, array->dtype);
+    bool goes_on = array->dimensions == 1 && *array->shape == sink.count;
+    for (int64_t i = 0; goes_on && i < sink.count; i++) {
+        pk_string string;
+        if ((goes_on = unpack_string(&packer, array->data + i * *array->strides, &string))) {
+            put_string(&sink, i, string, false);
+        }
+    }
+    close_packer(&packer);
+    return goes_on ? sink.end : DECLINED;
+}
+
+/* (capsule, array), which must be of StringDType. */
+static PyObject *gather_string_array(PyObject *module, PyObject *args)
+{
+    PyObject *capsule, *array;
+    const Function *api =
+        PyArg_ParseTuple(args, "OO", &capsule, &array) ? PyCapsule_GetPointer(capsule, NULL) : NULL;
+    Py_ssize_t count = api ? PyObject_Length(array) : -1;
+    return count < 0 ? NULL
+                     : gathered(put_unpacked, &(StringArray){api, (NumpyArray *)array}, count,
+                                count * 2 * BURST);
 }
 
 typedef struct {
@@ -255,6 +354,57 @@ METHOD(container_mark_strings)
     return result;
 }
 
+static inline bool are_equal_strs(PyObject *first, PyObject *second)
+{
+    if (!PyUnicode_IS_COMPACT_ASCII(first) || !PyUnicode_IS_COMPACT_ASCII(second)) {
+        return PyUnicode_Compare(first, second) == 0;
+    }
+    Py_ssize_t length = PyUnicode_GET_LENGTH(first), wanted = PyUnicode_GET_LENGTH(second);
+    const char *one = PyUnicode_DATA(first), *other = PyUnicode_DATA(second);
+    /* One branch, which is seldom taken. An empty str has its terminator. */
+    Py_ssize_t last = Py_MAX(Py_MIN(length, wanted) - 1, 0);
+    return ((length == wanted) & (one[last] == other[last])) &&
+           memcmp(one, other, (size_t)length) == 0;
+}
+
+/* False if a reference is neither a plain str nor None, and so may have its own way to compare. */
+static bool mark_each_str(uint8_t *marks, pk_lane lane, int64_t count, PyObject *wanted)
+{
+    for (int64_t i = 0; i < count; i++) {
+        pk_prefetch(*(PyObject **)pk_lane_at(lane, Py_MIN(i + PK_OBJECTS_AHEAD, count - 1)));
+        PyObject *each = *(PyObject **)pk_lane_at(lane, i);
+        if (each != NULL && !PyUnicode_CheckExact(each)) {
+            return false;
+        }
+        marks[i] = each != NULL && are_equal_strs(each, wanted);
+    }
+    return true;
+}
+
+/* (container, offset, field, str, marks) */
+static PyObject *mark_strs(PyObject *module, PyObject *args)
+{
+    Container *self;
+    PyObject *offset, *described, *wanted, *result = NULL;
+    Py_buffer marks;
+    if (!PyArg_ParseTuple(args, "O!OOUw*", &ContainerType, &self, &offset, &described, &wanted,
+                          &marks)) {
+        return NULL;
+    }
+    Run run;
+    Field field;
+    LOCK(self->at.root);
+    if (parse_column(self, offset, described, &field) == 0 && resolve_container(self, &run) == 0 &&
+        check_count(self, &run, marks.len) == 0) {
+        pk_lane lane = pk_span_lane(&run.place.span, &field.at.part);
+        result = PyBool_FromLong(field.at.type->kind == PK_REF &&
+                                 mark_each_str(marks.buf, lane, marks.len, wanted));
+    }
+    UNLOCK();
+    PyBuffer_Release(&marks);
+    return result;
+}
+
 /* (offset, field), of fixed text. */
 METHOD(container_is_ascii)
 {
@@ -306,6 +456,9 @@ static PyObject *fill_string_array(PyObject *module, PyObject *args)
 int add_strings(PyObject *module)
 {
     static PyMethodDef functions[] = {
+        {"gather_strs", gather_strs, METH_VARARGS},
+        {"gather_string_array", gather_string_array, METH_VARARGS},
+        {"mark_strs", mark_strs, METH_VARARGS},
         {"fill_string_array", fill_string_array, METH_VARARGS},
         {NULL},
     };

@@ -34,7 +34,14 @@ from packed._columns.tree import (
 )
 from packed._core import Field
 from packed._formats.arrow.arrow_references import NOTE, reference_array, restored, without_pytz
-from packed._formats.arrow.arrow_types import in_one_piece, is_list, pa, recast, selectable
+from packed._formats.arrow.arrow_types import (
+    in_one_piece,
+    is_list,
+    pa,
+    recast,
+    selectable,
+    with_validity,
+)
 from packed._formats.arrow.origins import with_origins
 from packed._formats.arrow.range_index import unless_guessed, with_index
 from packed._formats.sources import Deferred, NumpyColumn
@@ -209,7 +216,7 @@ def _nullable(array: Any, logical: Logical | None) -> Nullable:
     is_string = kind.id in _STRINGS
     is_fixed = pa.types.is_primitive(kind) or (logical and pa.types.is_decimal(kind))
     if is_fixed or (isinstance(logical, Text) and is_string):
-        return whole(lambda chunk: _with_validity(selectable(chunk), None))
+        return whole(lambda chunk: with_validity(selectable(chunk), None))
     if logical and (pa.types.is_dictionary(kind) or is_string) and valid.any():
         first = int(valid.argmax())
         if not pa.types.is_dictionary(kind):
@@ -229,19 +236,6 @@ def _with_a_code_for_nulls(coded: Any) -> Any:
     return pa.DictionaryArray.from_arrays(
         coded.indices.fill_null(code), coded.dictionary, safe=False
     )
-
-
-def _with_validity(array: Any, valid: NDArray[np.bool_] | None) -> Any:
-    """The values of an array with no children, under other nulls or none."""
-    if pa.types.is_dictionary(array.type):
-        indices = _with_validity(array.indices, valid)
-        return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False)
-    bits = None
-    if valid is not None:
-        padded = np.pad(valid, (array.offset, 0)) if array.offset else valid
-        bits = pa.py_buffer(np.packbits(padded, bitorder="little"))
-    buffers = [bits, *array.buffers()[1:]]
-    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)
 
 
 def _unpacked(bools: Any) -> NDArray[np.bool_]:
@@ -317,7 +311,7 @@ def _to_array(
         with suppress(*REFUSALS):  # the way below names the row
             array = _to_array(column.dense, where, False, saving, True)
             if not isinstance(array.type, pa.BaseExtensionType) and not array.type.num_fields:
-                return array if column.valid.all() else _with_validity(array, column.valid)
+                return array if column.valid.all() else with_validity(array, column.valid)
     if isinstance(column, Nullable):
         indices = pa.array(column.valid.cumsum() - 1, mask=~column.valid)
         present = _to_array(column.present, where.selected(column.valid), False, saving, True)

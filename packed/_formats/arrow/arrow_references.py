@@ -37,7 +37,8 @@ from packed._columns.declared_types import (
     since_midnight,
 )
 from packed._columns.tree import REFUSALS
-from packed._formats.arrow.arrow_types import in_one_piece, pa
+from packed._formats.arrow.arrow_types import in_one_piece, pa, with_validity
+from packed._schema.logical.text import Text, gathered
 
 NOTE = b"packed"
 _FAILURES = (*REFUSALS, RecursionError, pa.ArrowException)
@@ -105,6 +106,10 @@ def _declared_array(values: list[Any], declared: Any) -> Any:
 
 
 def _array_of(values: list[Any], declared: Any) -> Any:
+    if declared is str and (found := gathered(values)):
+        texts, valid = found
+        array = Text("utf-8").to_arrow(texts)
+        return array if valid.all() else with_validity(array, valid)
     kinds = set(map(type, values)) - {NoneType}
     if isinstance(declared, tuple):
         _require(kinds <= {list if declared[0] == "list" else tuple})

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 try:
     import pyarrow as pa
@@ -110,3 +111,16 @@ def in_one_piece(values: list[Any], kind: Any = None) -> Any:
     # Past 2 GB, pyarrow cuts strings into chunks.
     large = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
     return array.cast(large.get(array.type, array.type)).combine_chunks()
+
+
+def with_validity(array: Any, valid: NDArray[np.bool_] | None) -> Any:
+    """The values of an array with no children, under other nulls or none."""
+    if pa.types.is_dictionary(array.type):
+        indices = with_validity(array.indices, valid)
+        return pa.DictionaryArray.from_arrays(indices, array.dictionary, safe=False)
+    bits = None
+    if valid is not None:
+        padded = np.pad(valid, (array.offset, 0)) if array.offset else valid
+        bits = pa.py_buffer(np.packbits(padded, bitorder="little"))
+    buffers = [bits, *array.buffers()[1:]]
+    return pa.Array.from_buffers(array.type, len(array), buffers, offset=array.offset)

@@ -29,6 +29,15 @@ def string_array(texts: Strings, indices: NDArray[Any] | None = None) -> NDArray
     return array
 
 
+def gathered(values: list[Any]) -> tuple[Strings, NDArray[Any]] | None:
+    """Plain `str`s as UTF-8, and which are not None. It gives up on any other value."""
+    import numpy as np
+
+    valid = np.empty(len(values), bool)
+    found = _core.gather_strs(values, valid)
+    return None if found is None else (Strings(*found), valid)
+
+
 @logical_type
 class Text(Logical):
     """With no `encoding` the values are bytes."""
@@ -151,14 +160,11 @@ class Text(Logical):
         if array.dtype.kind not in ("TU" if self.encoding else "S"):
             return None
         if array.dtype.kind == "T":
-            # A last character keeps the NULs before it. One long value would widen every row.
-            width = int(np.strings.str_len(np.strings.add(array, "x")).max(initial=1))
-            if hasattr(array.dtype, "na_object") or width > 64:
-                return None
-            array = np.strings.add(array, "x").astype(f"U{width}")
-            lengths = np.strings.str_len(array) - 1
-        else:
-            lengths = np.strings.str_len(array)
+            api = np._core.multiarray._ARRAY_API  # type: ignore[attr-defined]
+            is_plain = type(array) is np.ndarray and not hasattr(array.dtype, "na_object")
+            found = _core.gather_string_array(api, array) if is_plain else None
+            return None if found is None else self._taken(Strings(*found), is_text)
+        lengths = np.strings.str_len(array)
         array = np.ascontiguousarray(array, array.dtype.newbyteorder("="))
         units = array.view("u4" if is_text else "u1").reshape(len(array), -1)
         if is_text and units.max(initial=0) >= 0x80:

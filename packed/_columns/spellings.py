@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import keyword
 import re
 import unicodedata
@@ -51,9 +52,10 @@ def _head(name: str) -> str:
     return name.partition(".")[0]
 
 
-def spellings(name: str) -> set[str]:
+@functools.lru_cache(1024)
+def spellings(name: str) -> frozenset[str]:
     """A column can stand for a field, or a name in `rename=`, only if they share one of these."""
-    return {loose(name), loose(_head(name)), _looser(name), _looser(_head(name))}
+    return frozenset({loose(name), loose(_head(name)), _looser(name), _looser(_head(name))})
 
 
 def respelt(

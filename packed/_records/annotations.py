@@ -19,7 +19,7 @@ from typing import (
     get_origin,
 )
 
-from packed import _core
+from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
 from packed._markers import Bits, ByteOrder, Inline, Length, Number, Reference, _Marker
 from packed._schema import factory
@@ -66,6 +66,11 @@ def info_of(annotation: Any) -> TypeInfo:
 
 @per_annotation
 def _lone_element(annotation: Any) -> TypeInfo:
+    match getattr(annotation, "__metadata__", None):
+        case (Number() as number,):  # a pickle spells `i32` out, and its type is known already
+            usual = getattr(_markers, number._arguments[0], annotation)
+            if usual is not annotation and usual == annotation:
+                return _lone_element(usual)
     return _element(annotation, Context())
 
 

@@ -45,7 +45,9 @@ def has_own_equality(info: TypeInfo) -> bool:
     """Whether comparing values of this type is more than comparing all that they store."""
     skips_fields, classes = _equality_within(info)
     # Asked each time, since nothing tells of an assignment to a plain mixin's __eq__.
-    return skips_fields or any(cls.__eq__ is not equal_fields for cls in classes)
+    return skips_fields or (
+        bool(classes) and any(cls.__eq__ is not equal_fields for cls in classes)
+    )
 
 
 @per_type

@@ -245,7 +245,8 @@ class ContainerPickling:
 
     def __copy__(self: Any) -> Any:
         twin = _copy_of(self._copy_class(), self)
-        restore_container(twin, (None, self.__getstate__()))
+        if type(twin) is not self._root_class:  # only a subclass has attributes
+            restore_container(twin, (None, self.__getstate__()))
         return twin
 
     def __deepcopy__(self, memo: Memo) -> Any:

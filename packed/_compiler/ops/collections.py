@@ -34,7 +34,7 @@ from packed._compiler.infer.values.lattice import (
     NONE,
     UNEXPECTED,
     Boxed,
-    Composite,
+    Derived,
     Type,
     Union,
     Value,
@@ -395,23 +395,19 @@ def iterate(function: object, c: Context, source: Value) -> Value:
     return Items.of([source, Value(ANY, iterator)], (ITEM,))
 
 
-class View(Composite):
-    """The keys, values or items of a dict. Its parts are the view and the dict."""
+class View(Derived):
+    """The keys, values or items of a dict. Its parts are the dict and the view."""
 
     roles: tuple[int, ...]
 
-    @property
-    def family(self) -> Hashable:
-        return View, self.roles, self.parts[1].family
-
     def box(self, c: Context, value: Value) -> Atom:
-        return value.atom
+        return value.atoms[1]
 
 
 @rule(intrinsics.iterate, View)
 def iterate_view(c: Context, view: Value) -> Value:
     assert isinstance(view.type, View)
-    return Items.of([view.parts[1], Value(ANY, by_python(c, iter, view))], view.type.roles)
+    return Items.of([view.parts[0], Value(ANY, by_python(c, iter, view))], view.type.roles)
 
 
 @rule_for_each([len, operator.truth], Collection, fallback=True)
@@ -437,4 +433,4 @@ def picked(function: object, c: Context, count: Value, items: Value) -> Value:
 
 @rule(operator.contains, Collection | View, Type, fallback=True)
 def contains(c: Context, source: Value, item: Value) -> Value:
-    return boolean(c.compare("ne", c.routine(_CONTAINS, source.atom, c.box(item)), 0))
+    return boolean(c.compare("ne", c.routine(_CONTAINS, c.box(source), c.box(item)), 0))

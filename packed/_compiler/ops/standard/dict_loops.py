@@ -43,7 +43,7 @@ class Entries(Iterator):
 @rule(intrinsics.iterate, Collection | View, first=True)
 def iterate(c: Context, given: Value) -> Value | None:
     roles = given.type.roles if isinstance(given.type, View) else (ITEM,)
-    mapping = given.parts[1] if isinstance(given.type, View) else given
+    mapping = given.parts[0] if isinstance(given.type, View) else given
     cls = mapping.type.cls
     if not HAS_GIL or cls not in MAPPINGS:
         return None

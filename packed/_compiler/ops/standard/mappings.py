@@ -80,7 +80,7 @@ def pop_pair(function: object, c: Context, *given: Value, **named: Value) -> Val
 
 @rule_for_each([vars(cls)[name] for cls in (dict, OrderedDict) for name in _ROLES], Collection)
 def view_of(method: MethodDescriptorType, c: Context, mapping: Value) -> Value:
-    return View.of([Value(ANY, by_python(c, method, mapping)), mapping], _ROLES[method.__name__])
+    return View.of([mapping, Value(ANY, by_python(c, method, mapping))], _ROLES[method.__name__])
 
 
 @rule(intrinsics.update_dict, Collection, Collection)

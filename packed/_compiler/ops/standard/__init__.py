@@ -1,1 +1,1 @@
-"""More of the standard library: characters, mappings, unpacking and `itertools`."""
+"""More of the standard library: characters, mappings, heaps, unpacking, `itertools` and `io`."""

@@ -85,6 +85,7 @@ def _traced_bytes():
 def leaked_by(action, warm_ups=0):
     """What nearly every call added to the traced bytes: caches grow once, a leak every time."""
     sizes = array("q", [0] * 5)
+    action()  # it may import or compile, which tracing makes many times slower
     tracemalloc.start(4)  # far too few frames to reach from a test down to its worker
     try:
         for _ in range(warm_ups):

@@ -10,11 +10,11 @@ import numpy as np
 
 from packed._columns.checked import arithmetic
 from packed._columns.checked.integer_ranges import DType, Values, is_integer, is_within, native
-from packed._columns.pep3118 import VALUE
+from packed._columns.dtypes import number_dtype
 from packed._core import TypeInfo
 from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS, Time, is_in_utc
 from packed._schema.memo import per_type
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 PYTHON_TIMES = (dt.date, dt.timedelta, dt.time)
 _TICKS = np.dtype(np.int64)
@@ -68,19 +68,20 @@ def as_numpy(value: Any, time: Time | None) -> Any:
 
 
 @per_type
-def _holder(info: TypeInfo) -> tuple[Any, DType | None]:
-    """A container for the times of a field, and the dtype of its column."""
+def _holder(info: TypeInfo) -> tuple[Any, DType, DType] | None:
+    """A container for the times of a field, and the dtypes of its counts and its column."""
     time = info.logical
-    return array_class(info), np.dtype(time.dtype) if isinstance(time, Time) else None
+    if not isinstance(time, Time):
+        return None
+    return bare_array(info), number_dtype(info), np.dtype(time.dtype)
 
 
 def stored_time(value: Any, info: TypeInfo, dtype: DType) -> Values | None:
     """An array of the one time, if the field can hold it and `dtype` is still the field's."""
-    holder, own = _holder(info)
-    if own is None or dtype != own:
+    if (found := _holder(info)) is None or dtype != found[2]:
         return None
     try:
-        return np.asarray(holder((value,))[VALUE])
+        return np.frombuffer(found[0]((value,)), found[1]).astype(_TICKS).view(dtype)
     except (OverflowError, TypeError, ValueError):
         return None
 

@@ -14,6 +14,7 @@ over them. These annotations say how a field is stored:
 - `i8`, `i16`, `i32` and `i64` are signed integers, and `u8`, `u16`, `u32` and `u64` unsigned ones.
   Storing a number that does not fit raises.
 - `f32` and `f64` are floats.
+- `Strict[float]` is a number that refuses a value of another class, such as `1`, and converts none.
 - `text` is a string of any length, which lies inline while it is short.
 - `Ref[T]` is an ordinary reference to an object, where `T` alone would be stored inline.
 """
@@ -53,6 +54,7 @@ from packed._markers import (
     Length,
     Ref,
     Scale,
+    Strict,
     Unit,
     f32,
     f64,
@@ -104,6 +106,7 @@ __all__ = [
     "Ref",
     "Scale",
     "StaleViewError",
+    "Strict",
     "Unit",
     "alignof",
     "asdict",
@@ -159,6 +162,7 @@ for _class in (
     Inline,
     Length,
     Scale,
+    Strict,
     Unit,
 ):
     _class.__module__ = __name__

@@ -95,12 +95,26 @@ class TypeInfo:
     pad: bytes
     is_terminated: bool
     is_number: bool  # it reads as the stored number, or as an enum that equals it
+    is_strict: bool  # a number that takes only values of the very class that it reads as
     stores_number: bool
     stores_whole: bool  # an integer or bool
     stores_integer: bool  # signed or unsigned, but not a bool
     stores_string: bool  # bytes, text or a blob
     is_value: bool  # it has no parts, and reads as one Python object
     has_fields: bool  # a record, a union or a variant
+    has_elements: bool  # a fixed array, a list or a table
+    has_parts: bool  # fields or elements
+    stores_signed: bool  # an integer that can be negative
+    stores_float: bool
+    is_record: bool  # or a union
+    is_variant: bool
+    has_none_member: bool  # a variant that can be None, whose tag is then 0
+    is_none: bool  # that member
+    is_fixed_array: bool
+    is_list: bool  # or a table
+    is_reference: bool
+    is_lock: bool
+    is_opaque: bool  # fixed bytes or a union, which tables hold as just their bytes
     is_splittable: bool  # a record that is no union, so that each field can have its own column
     reads_as_view: bool  # a mutable record, array, list or lock
     has_views: bool  # that, or a variant with such a member
@@ -143,6 +157,7 @@ def leaf_info(
     pad: bytes,
     is_terminated: bool,
     logical: Logical | None,
+    is_strict: bool = False,
     /,
 ) -> TypeInfo: ...
 def sequence_info(

@@ -157,6 +157,16 @@ class Reference(_Marker):
         self._arguments = ()
 
 
+class Unconverted(_Marker):
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        self._arguments = ()
+
+    def __repr__(self) -> str:
+        return "Strict"
+
+
 class _Zero:
     """The default, for a field of any type, that leaves its bytes zero."""
 
@@ -170,6 +180,7 @@ class _Zero:
 ZERO: Any = _Zero()
 
 Ref: TypeAlias = Annotated[_T, Reference()]
+Strict: TypeAlias = Annotated[_T, Unconverted()]
 
 i8: TypeAlias = Annotated[int, Number("i8")]
 i16: TypeAlias = Annotated[int, Number("i16")]

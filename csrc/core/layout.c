@@ -5,7 +5,7 @@
 #include "core/table/table.h"
 
 const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
-    [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE | PK_INTEGER},
+    [PK_INT] = {"int", PK_VALUE | PK_NUMBER | PK_WHOLE | PK_INTEGER | PK_SIGNED},
     [PK_UINT] = {"uint", PK_VALUE | PK_NUMBER | PK_WHOLE | PK_INTEGER},
     [PK_FLOAT] = {"float", PK_VALUE | PK_NUMBER},
     [PK_BOOL] = {"bool", PK_VALUE | PK_NUMBER | PK_WHOLE},
@@ -16,8 +16,8 @@ const pk_kind_traits pk_kinds[PK_KIND_COUNT] = {
     [PK_REF] = {"ref", PK_VALUE, PK_HOLDS_REFS},
     [PK_NONE] = {"none", PK_VALUE},
     [PK_RECORD] = {"record", PK_FIELDS | PK_IN_PLACE}, /* in place unless it is frozen */
-    [PK_ARRAY] = {"array", PK_IN_PLACE},
-    [PK_LIST] = {"list", PK_IN_PLACE, PK_HOLDS_LISTS},
+    [PK_ARRAY] = {"array", PK_ELEMENTS | PK_IN_PLACE},
+    [PK_LIST] = {"list", PK_ELEMENTS | PK_IN_PLACE, PK_HOLDS_LISTS},
     /* Which of its bytes are padding depends on the tag. */
     [PK_VARIANT] = {"variant", PK_FIELDS, PK_HOLDS_PADDING},
 };

@@ -42,6 +42,8 @@ enum {
     PK_IN_PLACE = 16, /* reads as an object that acts on the storage */
     PK_INTEGER = 32,
     PK_FIELDS = 64, /* has named parts: fields or members */
+    PK_ELEMENTS = 128,
+    PK_SIGNED = 256, /* an integer that can be negative */
 };
 
 typedef struct {

@@ -63,6 +63,9 @@ static Quick quick_kind(const Info *info)
     if (!pk_is_native(type)) {
         return QUICK_NO;
     }
+    if (info->is_strict && type->kind == PK_FLOAT) {
+        return type->size == 8 ? QUICK_STRICT_F64 : QUICK_NO;
+    }
     int rank = type->size == 8 ? 3 : (int)(type->size / 2);
     return type->kind == PK_INT                ? (Quick)(QUICK_I8 + rank)
            : type->kind == PK_UINT && rank < 3 ? (Quick)(QUICK_U8 + rank)
@@ -151,16 +154,17 @@ static PyObject *leaf_info(PyObject *module, PyObject *args)
     pk_kind kind;
     PyObject *name, *logical;
     long long size;
-    int big_endian, is_terminated;
+    int big_endian, is_terminated, is_strict = false;
     char pad;
-    if (!PyArg_ParseTuple(args, "O&ULpcpO", parse_kind, &kind, &name, &size, &big_endian, &pad,
-                          &is_terminated, &logical)) {
+    if (!PyArg_ParseTuple(args, "O&ULpcpO|p", parse_kind, &kind, &name, &size, &big_endian, &pad,
+                          &is_terminated, &logical, &is_strict)) {
         return NULL;
     }
     Info *info = info_new(name, NULL);
     if (info == NULL) {
         return NULL;
     }
+    info->is_strict = is_strict;
     info->type.pad = pad;
     info->type.is_terminated = is_terminated;
     info->is_number = pk_kinds[kind].traits & PK_NUMBER;
@@ -367,6 +371,22 @@ static PyObject *get_trait(Info *info, void *trait)
     return PyBool_FromLong(pk_is(&info->type, (unsigned)(uintptr_t)trait));
 }
 
+static PyObject *get_is_kind(Info *info, void *kind)
+{
+    return PyBool_FromLong(info->type.kind == (pk_kind)(uintptr_t)kind);
+}
+
+static PyObject *get_has_none_member(Info *info, void *unused)
+{
+    const pk_type *type = &info->type;
+    return PyBool_FromLong(type->kind == PK_VARIANT && type->fields[0].type->kind == PK_NONE);
+}
+
+static PyObject *get_is_opaque(Info *info, void *unused)
+{
+    return PyBool_FromLong(info->type.kind == PK_BYTES || info->type.is_union);
+}
+
 static PyObject *get_has_views(Info *info, void *unused)
 {
     return PyBool_FromLong(pk_has_views(&info->type));
@@ -440,6 +460,19 @@ static PyGetSetDef info_getset[] = {
     {"stores_whole", (getter)get_trait, .closure = (void *)PK_WHOLE},
     {"stores_integer", (getter)get_trait, .closure = (void *)PK_INTEGER},
     {"has_fields", (getter)get_trait, .closure = (void *)PK_FIELDS},
+    {"has_elements", (getter)get_trait, .closure = (void *)PK_ELEMENTS},
+    {"has_parts", (getter)get_trait, .closure = (void *)(PK_FIELDS | PK_ELEMENTS)},
+    {"stores_signed", (getter)get_trait, .closure = (void *)PK_SIGNED},
+    {"is_record", (getter)get_is_kind, .closure = (void *)PK_RECORD},
+    {"is_variant", (getter)get_is_kind, .closure = (void *)PK_VARIANT},
+    {"is_reference", (getter)get_is_kind, .closure = (void *)PK_REF},
+    {"is_lock", (getter)get_is_kind, .closure = (void *)PK_LOCK},
+    {"is_none", (getter)get_is_kind, .closure = (void *)PK_NONE},
+    {"is_list", (getter)get_is_kind, .closure = (void *)PK_LIST},
+    {"is_fixed_array", (getter)get_is_kind, .closure = (void *)PK_ARRAY},
+    {"stores_float", (getter)get_is_kind, .closure = (void *)PK_FLOAT},
+    {"has_none_member", (getter)get_has_none_member},
+    {"is_opaque", (getter)get_is_opaque},
     {"is_splittable", (getter)get_is_splittable},
     {"stores_string", (getter)get_trait, .closure = (void *)PK_STRING},
     {"is_value", (getter)get_trait, .closure = (void *)PK_VALUE},
@@ -467,6 +500,7 @@ static PyMemberDef info_members[] = {
     {"ordinary", T_OBJECT, offsetof(Info, ordinary), READONLY},
     {"logical", T_OBJECT, offsetof(Info, logical), READONLY},
     {"is_number", T_BOOL, offsetof(Info, is_number), READONLY},
+    {"is_strict", T_BOOL, offsetof(Info, is_strict), READONLY},
     {"is_terminated", T_BOOL, offsetof(Info, type.is_terminated), READONLY},
     {"options", T_OBJECT, offsetof(Info, options)},
     {"members", T_OBJECT, offsetof(Info, members)},

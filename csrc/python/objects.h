@@ -31,7 +31,8 @@ typedef enum {
     QUICK_U32,
     QUICK_F32,
     QUICK_F64,
-    QUICK_BOOL, /* quick.h handles this and the next two */
+    QUICK_STRICT_F64, /* takes no int */
+    QUICK_BOOL,       /* quick.h handles this and the next two */
     QUICK_REFERENCE,
     QUICK_VARIANT,
     QUICK_NESTED,  /* not a number: a nested record that is read as a view */
@@ -76,6 +77,7 @@ struct Info {
     bool has_defaults;
     int32_t positional_count;
     bool is_number;     /* it reads as the number that is stored, or as an enum equal to it */
+    bool is_strict;     /* a number that takes only values of the very class that it reads as */
     PyTypeObject *cls;  /* of a record, or of the container that an array or list field reads as */
     PyObject *ordinary; /* the ordinary class whose views `cls` makes, or NULL */
     PyObject *name;

@@ -108,7 +108,7 @@ static inline PyObject *recycled_int(int64_t value)
 
 static inline bool is_quick_number(Quick quick)
 {
-    return quick >= QUICK_I8 && quick <= QUICK_F64;
+    return quick >= QUICK_I8 && quick <= QUICK_STRICT_F64;
 }
 
 static inline PyObject *quick_load(Quick quick, const char *at)
@@ -122,6 +122,7 @@ static inline PyObject *quick_load(Quick quick, const char *at)
         QUICK_LOAD(QUICK_U16, uint16_t, recycled_int)
         QUICK_LOAD(QUICK_U32, uint32_t, recycled_int)
         QUICK_LOAD(QUICK_F32, float, recycled_float)
+    case QUICK_STRICT_F64:
         QUICK_LOAD(QUICK_F64, double, recycled_float)
     default:
         Py_UNREACHABLE();
@@ -157,6 +158,7 @@ static inline bool quick_store(Quick quick, char *at, PyObject *value)
         double real = PyFloat_AS_DOUBLE(value);
         switch (quick) {
             QUICK_STORE(QUICK_F32, float, real, !isinf(number))
+        case QUICK_STRICT_F64:
             QUICK_STORE(QUICK_F64, double, real, true)
         default:
             break;

@@ -105,6 +105,8 @@ class _StoredType:
 
     is_union = is_value = is_number = False
     stores_number = stores_whole = stores_integer = stores_string = False
+    stores_signed = stores_float = is_none = is_list = is_reference = is_lock = False
+    has_parts = True
     logical = None
     element: TypeInfo | None = None
     fields: tuple[Field, ...] = ()
@@ -112,6 +114,9 @@ class _StoredType:
     def __init__(self, kind: str, size: int, details: list[Any]) -> None:
         self.kind, self.name, self.size = "record" if kind == "union" else kind, kind, size
         self.has_fields, self.is_splittable = kind != "array", kind == "record"
+        self.is_record, self.is_variant = self.kind == "record", kind == "variant"
+        self.has_elements = self.is_fixed_array = kind == "array"
+        self.is_opaque = kind == "union"
         self.memo: dict[object, Any] = {}
         if kind == "array":
             self.length, self.element = details[0], _stored_type(details[1])
@@ -121,6 +126,10 @@ class _StoredType:
             self.is_union = kind == "union"
             _require(all(field.offset + field.size <= size for field in self.fields))
             _require(kind != "variant" or size > 0)
+
+    @property
+    def has_none_member(self) -> bool:
+        return self.is_variant and self.fields[0].info.is_none
 
 
 def _stored_type(tree: list[Any], logical: Any = None) -> TypeInfo:

@@ -51,7 +51,7 @@ from packed._schema.logical.text import Text
 from packed._schema.memo import per_type
 from packed._schema.paths import fields_by_name, optional_member, require_bytes
 from packed._schema.referents import referent
-from packed._schema.registry import array_class
+from packed._schema.registry import bare_array
 
 _FEW = 128  # so many values go sooner one by one than through NumPy's several calls
 _FEW_BYTES = 1 << 16  # so many are copied twice sooner than each column is viewed
@@ -264,7 +264,7 @@ def _every_place(container: Any, target: Target) -> Column:
     offsets = target.offsets()
     if len(offsets) == 1:
         return read(container, offsets[0], field)
-    values = new_container(array_class(field.info), len(container) * len(offsets))
+    values = new_container(bare_array(field.info), len(container) * len(offsets))
     for place, offset in enumerate(offsets):
         fill(
             values[place :: len(offsets)],
@@ -302,7 +302,7 @@ def ranks_of(container: Any, offset: int, field: Field) -> Any:
         ranks = found.logical.ranks(found.stored)
     except REFUSALS as error:
         raise where.refusal(error) from None
-    return None if ranks is None else build(array_class(number("i64")), Numbers(ranks), where)
+    return None if ranks is None else build(bare_array(number("i64")), Numbers(ranks), where)
 
 
 def as_array(container: Any, dtype: DTypeLike | None, copy: bool | None) -> NDArray[Any]:
@@ -349,7 +349,7 @@ def store_column(container: Any, path: str, values: object) -> None:
     full_shape = (len(container), *target.shape)
     check_positions(values, len(container), f"the column for {target.label}")
     column, shape, where = _flattened(values, full_shape, target)
-    staged = build(array_class(info), column, where) if info.holds_pointers else None
+    staged = build(bare_array(info), column, where) if info.holds_pointers else None
     data = encode(column, field, where).reshape(*shape, field.size) if staged is None else None
     # Converting may have run code that resized the container.
     if len(container) != full_shape[0]:
@@ -416,7 +416,7 @@ def from_plain_rows(cls: Any, array: Any) -> Any:
     if dtype is None or array.dtype != dtype:
         return None
     made = new_container(cls._copy_class())
-    Container.extend(made, array_class(info)._over((array.view(np.uint8),), len(array), True))
+    Container.extend(made, bare_array(info)._over((array.view(np.uint8),), len(array), True))
     return made
 
 
@@ -436,7 +436,9 @@ def _store_pointers(container: Any, target: Target, staged: Any, shape: tuple[in
         len(container), len(offsets)
     )
     # Releasing an old value can run code, so none goes until every place is stored.
-    columns = list(map(staged.take, places.T))
+    columns = [
+        staged._take(type(staged), np.ascontiguousarray(rows, np.int64)) for rows in places.T
+    ]
     for offset, values in zip(offsets, columns, strict=True):
         container._trade(offset, values)
 

@@ -21,7 +21,7 @@ from typing import (
 
 from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
-from packed._markers import Bits, ByteOrder, Inline, Length, Number, Reference, _Marker
+from packed._markers import Bits, ByteOrder, Inline, Length, Number, Reference, Unconverted, _Marker
 from packed._schema import factory
 from packed._schema.factory import NATIVE_IS_BIG, NONE, REFERENCE
 from packed._schema.foreign_types import foreign_number
@@ -256,6 +256,10 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
         )
     info = REFERENCE if unused.pop(Reference, None) else _inline_form(base, unused, context)
     unused.pop(Bits, None)
+    # A key stands for every number that equals it.
+    if Unconverted in unused and not context.is_key and (strict := factory.strict(info)):
+        del unused[Unconverted]
+        info = strict
     if info.stores_number or info.kind in ("array", "list", "variant"):
         unused.pop(ByteOrder, None)
     if unused:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 
 from packed import _core, _markers
 from packed._core import LayoutError, TypeInfo
-from packed._markers import ByteOrder, Inline, Length
+from packed._markers import ByteOrder, Inline, Length, Unconverted
 from packed._schema.registry import annotation_of, container_class, making, part_class
 
 NATIVE_IS_BIG = sys.byteorder == "big"
@@ -75,6 +75,24 @@ def over_number(logical: Any, name: str, annotation: Any, storage: str, order: O
     if order.is_stated or order.big_endian != NATIVE_IS_BIG:
         annotation = Annotated[annotation, ByteOrder("big" if order.big_endian else "little")]
     return leaf(kind, name, size, annotation, logical, big_endian=order.big_endian)
+
+
+def strict(info: TypeInfo) -> TypeInfo | None:
+    """The type that converts nothing, for a plain number or a variant of those and None."""
+    if info.kind == "variant":
+        members = [strict(member) if member is not NONE else NONE for member in parts(info)]
+        return None if None in members else variant(list(filter(None, members)), info.align)
+    if not info.stores_number or info.logical:
+        return None
+
+    def make() -> TypeInfo:
+        twin = _core.leaf_info(
+            info.kind, info.name, info.size, info.big_endian, b"\0", False, None, True
+        )
+        twin.spell = lambda: Annotated[annotation_of(info), Unconverted()]
+        return twin
+
+    return info if info.is_strict else interned(("strict", id(info)), make)
 
 
 def raw_bytes(size: int) -> TypeInfo:

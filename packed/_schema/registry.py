@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from _thread import RLock
 from types import GenericAlias
 from typing import Any, NamedTuple
@@ -60,18 +59,6 @@ def container_class(family: Any, element: TypeInfo) -> Any:
                 cls.__orig_bases__ = family, _Subscripted(family, annotation_of(element))
                 classes[family] = cls
     return classes[family]
-
-
-@functools.cache
-def _array() -> Any:
-    """`Array`, which lies above this layer. A field can be an array, so each needs the other."""
-    from packed._containers.sequences import Array
-
-    return Array
-
-
-def array_class(element: TypeInfo) -> Any:
-    return container_class(_array(), element)
 
 
 class BareArray(Rows[Any]):

@@ -43,11 +43,6 @@ LAYERS = [
 C_LAYERS = ["core", "python", "runtime"]
 MOST_FILES = 18
 LARGEST_CIRCLE = 4
-# Types are recursive: a field can be an array or an ordinary class, which are made of types.
-RECURSIVE = {
-    "packed._schema.registry": {"packed._containers.sequences"},
-    "packed._schema.annotations": {"packed._records.annotations"},
-}
 
 
 @functools.cache
@@ -91,7 +86,6 @@ def imports():
     known = {*modules(), "packed._core"}
     return {
         module: {longest_prefix(n, known) for n in names if within(n, "packed")}
-        - RECURSIVE.get(module, set())
         for module, names in modules().items()
     }
 

@@ -127,7 +127,13 @@ PROGRAMS = {
         for c in Cell(0, 2**70, None).add(), Cell(0.5, 1, 3):
             print(c.weight, c.big, c.tag, c.total)
         """,
-        ["weight: int | float", "big: object", "tag: int | None", "total: int = 0", "later: obj"],
+        [
+            "weight: Strict[int | float]",
+            "big: object",
+            "tag: Strict[int | None]",
+            "total: Strict[int] = 0",
+            "later: obj",
+        ],
     ),
     "inheritance and variants": (
         """
@@ -184,7 +190,7 @@ PROGRAMS = {
         first.notes["a"] = 1
         print(first.at, sum(first.samples), len(second.samples), second.notes)
         """,
-        ["Array[float]", "notes: dict"],
+        ["Array[Strict[float]]", "notes: dict"],
     ),
     "frozen values": (
         """
@@ -281,7 +287,7 @@ PROGRAMS = {
                 self.at = to
         print(Turtle().at, Turtle().trail[0])
         """,
-        ['at: Ref["Point"]', "trail: Annotated[Array[float], Inline(1)]"],
+        ['at: Ref["Point"]', "trail: Annotated[Array[Strict[float]], Inline(1)]"],
     ),
     "what lives on the class": (
         """
@@ -375,7 +381,7 @@ PROGRAMS = {
         [
             "orders: HashMap[int, Point]",
             "self.orders.store(n, Point(n))",
-            "volume: HashMap[packed.text, int]",
+            "volume: HashMap[packed.text, Strict[int]]",
             "seen: HashSet[int]",
             "looped: set",
             "shown: dict",
@@ -565,4 +571,6 @@ def test_a_list_that_is_mostly_read_stays_a_list(tmp_path):
         total = row.rare[0] + sum(row.busy[n % 2] for n in range(500))
     """)
     source = advice_on(program, tmp_path).source()
-    assert "rare: Annotated[Array[int], Inline(2)]" in source and "busy: list[int]" in source
+    assert (
+        "rare: Annotated[Array[Strict[int]], Inline(2)]" in source and "busy: list[int]" in source
+    )

@@ -187,7 +187,7 @@ PACKED = {
         Vector.ZERO.name = "zero"
         print(Vector.ZERO.x, Vector.UP.x, Vector.ZERO.name)
         """,
-        ["    x: int | float\n    name: str\n"],
+        ["    x: Strict[int | float]\n    name: str\n"],
     ),
     "types that come after the counting has stopped": (
         """
@@ -198,7 +198,13 @@ PACKED = {
         cell.late, cell.wide, cell.flag, cell.extra = 0.5, 2**64, 2, [cells[1]]
         print(cell.late, cell.wide, cell.flag, cells[1].flag, len(cell.extra))
         """,
-        ["late: int | float", "wide: object", "flag: object", 'extra: list["Cell"]', "bigint=True"],
+        [
+            "late: Strict[int | float]",
+            "wide: object",
+            "flag: object",
+            'extra: list["Cell"]',
+            "bigint=True",
+        ],
     ),
     "literals in code that did not run": (
         """
@@ -209,7 +215,7 @@ PACKED = {
                 self.peak = None
         print(Meter().level)
         """,
-        ["level: int | float", "peak: float | None"],
+        ["level: Strict[int | float]", "peak: Strict[float | None]"],
     ),
     "defaults on the class": (
         """
@@ -223,7 +229,7 @@ PACKED = {
             hits: float = 0.5
         print(Base().hit(), Derived().hit(), Base().hits)
         """,
-        ["hits: int | float = 0  # so far", "LIMIT = 3", "    hits = 0.5"],
+        ["hits: Strict[int | float] = 0  # so far", "LIMIT = 3", "    hits = 0.5"],
     ),
     "unusual class statements": (
         """
@@ -241,7 +247,12 @@ PACKED = {
         bag.a, flat.b, box.item = 1, 2.5, Empty()
         print(bag.a, flat.b, flat.size, type(box.item).__name__)
         """,
-        ["a: int", "b: float", "class Box(PackedObject, Generic[T], eq=False)", "class Empty(Pa"],
+        [
+            "a: Strict[int]",
+            "b: Strict[float]",
+            "class Box(PackedObject, Generic[T], eq=False)",
+            "class Empty(Pa",
+        ],
     ),
     "names of ours that the program uses": (
         """
@@ -284,7 +295,11 @@ PACKED = {
         one.near.append(other)
         print(one, one < other, one.near[0] is other, one == Body(Vec(9.0), 1, [other]))
         """,
-        ["at: Vec = field(compare=False)", "mass: int | float = 1  # in", 'near: list["Body"]'],
+        [
+            "at: Vec = field(compare=False)",
+            "mass: Strict[int | float] = 1  # in",
+            'near: list["Body"]',
+        ],
     ),
     "collections": (
         """
@@ -311,6 +326,12 @@ PACKED = {
 def test_the_patch_keeps_behaviour(program, expected, patched):
     text, report = patched(textwrap.dedent(program) + WORK)
     assert [each for each in expected if each not in text] == [], f"{report}\n{text}"
+
+
+def test_a_store_that_the_run_did_not_show_raises_rather_than_converts(patched, tmp_path):
+    text, _ = patched(WORK.replace("self.count = 0", "self.count = 0.0"))
+    (tmp_path / "other.py").write_text(text + "Tally().count = 1")
+    assert b"Strict, so it takes only float" in python("other.py", folder=tmp_path).stderr
 
 
 ORDINARY = """

@@ -348,4 +348,4 @@ def test_storage_advice_ranking_and_ranges(work, advice):
     assert text.index("Point.y") < text.index("Point.x")
     assert "values 0 to 199; u8 would have fitted" in text
     assert "values -199 to 0; i16 would have fitted" in text
-    assert "x: int" in report.source()
+    assert "x: Strict[int]" in report.source()

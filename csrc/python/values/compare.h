@@ -51,6 +51,7 @@ static inline Outcome compare_quick(Quick quick, const char *first, const char *
         COMPARE(QUICK_U16, uint16_t)
         COMPARE(QUICK_U32, uint32_t)
         COMPARE(QUICK_F32, float)
+    case QUICK_STRICT_F64:
         COMPARE(QUICK_F64, double)
     default:
         Py_UNREACHABLE();

@@ -205,6 +205,20 @@ static bool is_no_value(PyObject *value)
     return value == Py_None || strcmp(Py_TYPE(value)->tp_name, "_Zero") == 0;
 }
 
+static int check_own_class(const Field *field, PyObject *value)
+{
+    pk_kind kind = field->at.type->kind;
+    PyTypeObject *own = kind == PK_FLOAT  ? &PyFloat_Type
+                        : kind == PK_BOOL ? &PyBool_Type
+                                          : &PyLong_Type;
+    return Py_IS_TYPE(value, own)
+               ? 0
+               : refuse_value(PyExc_TypeError, field, value,
+                              "it is Strict, so it takes only %s, not %s: convert the value, or "
+                              "declare a type that keeps it",
+                              own->tp_name, Py_TYPE(value)->tp_name);
+}
+
 int encode_stored(const Field *field, PyObject *stored, PyObject *value, char *at)
 {
     uint64_t bits = 0;
@@ -224,6 +238,9 @@ int encode_stored(const Field *field, PyObject *stored, PyObject *value, char *a
     case PK_UINT:
     case PK_BOOL:
     case PK_FLOAT:
+        if (field->info->is_strict && check_own_class(field, value) < 0) {
+            return -1;
+        }
         if ((field->at.type->kind == PK_FLOAT ? float_bits : integer_bits)(field, stored, &bits) <
             0) {
             return -1;

@@ -101,7 +101,7 @@ class Advice:
             return
         values = self._possible_values(plan, field_plan)
         if annotation := _number_annotation(values):
-            field_plan.annotation, field_plan.form = annotation, "number"
+            field_plan.annotation, field_plan.form = _strict(annotation, values), "number"
             return
         # Long text that many records share is smaller as it is.
         is_compact = usage.long_bytes <= usage.boxed_bytes
@@ -156,6 +156,8 @@ class Advice:
         held = usage.elements.types & self.plans.keys()
         parts = [usage.elements] if is_set else [usage.keys, usage.elements]
         annotations = [_number_annotation(p) or _leaf(plan, field_plan, p) for p in parts]
+        if annotations[-1] and not is_set:
+            annotations[-1] = _strict(annotations[-1], usage.elements)
         if held == usage.elements.types and held and not is_set:
             annotations[1] = _union(held)
         if None in annotations or any(" | " in str(each) for each in annotations[:1]):
@@ -363,7 +365,8 @@ class Advice:
 
     def _declare_list(self, field_plan: FieldPlan, held: set[type]) -> None:
         field_plan.form, field_plan.children = "list", tuple(_by_name(held))
-        field_plan.element = _union(field_plan.usage.elements.types)
+        elements = field_plan.usage.elements
+        field_plan.element = _strict(_union(elements.types), elements)
         field_plan.annotation = f"Array[{field_plan.element}]"
         field_plan.verdict = "inlined: the list and its elements belong to one parent"
         length = _covering_length(field_plan.usage)
@@ -422,6 +425,11 @@ def _number_annotation(values: Values) -> str | None:
     if numbers and numbers <= set(_NUMBERS) and not {int, bool} <= numbers:
         return None if values.needs_bigint else _union(values.types)
     return None
+
+
+def _strict(annotation: str, values: Values) -> str:
+    """For numbers, one that refuses what this run never stored, where it would be converted."""
+    return f"Strict[{annotation}]" if _number_annotation(values) else annotation
 
 
 def _by_name(kinds: set[type]) -> list[type]:

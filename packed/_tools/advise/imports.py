@@ -10,7 +10,7 @@ from packed._tools.advise.module_text import Edit, ModuleText, first_line, last_
 
 _HOMES = {
     **dict.fromkeys(("Array", "HashMap", "HashSet", "Inline", "PackedObject"), "packed"),
-    **{"Ref": "packed", "Unit": "packed", "Annotated": "typing"},
+    **{"Ref": "packed", "Strict": "packed", "Unit": "packed", "Annotated": "typing"},
     **{"packed": None, "dataclasses": None},
 }
 # A name of ours is followed by a bracket or a dot, and lies outside quotes.

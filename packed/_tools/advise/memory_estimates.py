@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from packed._containers.maps import HashMap
 from packed._containers.sequences import Array
 from packed._containers.sets import HashSet
-from packed._markers import Inline
+from packed._markers import Inline, Strict
 from packed._records.functions import sizeof, zero
 from packed._records.packed_object import PackedObject
 from packed._tools.advise.advice import Advice
@@ -89,7 +89,7 @@ class _Layouts:
         for number, source in enumerate(sorted(field.leaves, key=len, reverse=True)):
             annotation = annotation.replace(source, f"_leaf{number}")
             names[f"_leaf{number}"] = field.leaves[source]
-        return eval(annotation, {"Annotated": Annotated, **names})
+        return eval(annotation, {"Annotated": Annotated, "Strict": Strict, **names})
 
     def record(self, cls: type) -> Any:
         if classes.is_packed(cls):

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
 from packed import _core
-from packed._compiler.infer.builder import TRUE
+from packed._compiler.infer.builder import FALSE, TRUE
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values import lattice
 from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Type, Value, members_of
@@ -185,6 +185,10 @@ class Bits(Codec):
         even = c.math("bswap", c.resized(bits, f"i{8 * self.size + 8}", signed=False))
         return c.resized(c.binary("lshr", even, 8), bits.kind)
 
+    def check_class(self, c: Context, value: Value, is_own: bool) -> None:
+        if self.info.is_strict and not is_own:
+            c.check(FALSE, self.refuse, c.passed(value))
+
     def load_bits(self, c: Context, at: Location) -> Atom:
         bits = self._ordered(c, at.load(c, f"i{8 * self.size}"))
         shifted = c.binary("lshr", bits, self.shift) if self.shift else bits
@@ -221,6 +225,9 @@ class Integer(Bits):
         return isinstance(given, Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
+        self.check_class(
+            c, value, isinstance(value.type, Int if self.info.stores_integer else Bool)
+        )
         if isinstance(value.type, Bool) and self.info.kind == "bool":
             return value
         value = as_int(c, value)
@@ -260,6 +267,7 @@ class Real(Bits):
         return isinstance(given, Float | Single | Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
+        self.check_class(c, value, not isinstance(value.type, Whole))
         if self.size == 8 or value.type == F32_FIELD:
             return self._loaded(c, self._stored(c, value).atom)
         real = as_float(c, value)

@@ -101,7 +101,7 @@ class Declarations:
         facts += [
             (f"offsetof({name}, {members[field.name]})", field.offset)
             for field in info.fields
-            if not field.bit_width and field.info.kind != "none"
+            if not field.bit_width and not field.info.is_none
         ]
         return "".join(
             f'_Static_assert({fact} == {value}, "layout of {name}");\n' for fact, value in facts
@@ -118,11 +118,11 @@ class Declarations:
         deciding = bitfields or [field for field in own_fields(info) if has_order(field.info)]
         foreign = bool(deciding) and all(map(_is_foreign, deciding))
 
-        if info.kind == "variant":
+        if info.is_variant:
             payload = [
                 self._member(field, members[field.name], foreign, dense)
                 for field in info.fields
-                if field.info.kind != "none"
+                if not field.info.is_none
             ]
             tags = ", ".join(
                 f"{tag} {members[field.name]}" for tag, field in enumerate(info.fields)
@@ -199,7 +199,7 @@ def scalar_name(info: TypeInfo) -> str:
     """The C type of a number, or of one byte of text or bytes."""
     if info.stores_integer:
         return f"{info.kind}{8 * info.size}_t"
-    if info.kind == "float":
+    if info.stores_float:
         return "float" if info.size == 4 else "double"
     return {"bool": "_Bool", "bytes": "uint8_t", "text": "char", "lock": "uint32_t"}[info.kind]
 
@@ -216,7 +216,7 @@ def innermost(info: TypeInfo) -> TypeInfo:
 
 def base_of(info: TypeInfo) -> TypeInfo | None:
     """The record that this one holds as its first member by inheriting from it."""
-    if info.kind != "record":
+    if not info.is_record:
         return None
     bases = [base for base in map(class_info, info.cls.__bases__) if base and base.fields]
     return max(bases, key=lambda base: len(base.fields), default=None)
@@ -228,7 +228,7 @@ def own_fields(info: TypeInfo) -> tuple[Field, ...]:
 
 
 def is_dense(info: TypeInfo) -> bool:
-    if info.kind == "variant":
+    if info.is_variant:
         return info.align == 1
     return bool(info.options["layout"] == "dense")
 
@@ -237,7 +237,7 @@ def packing(info: TypeInfo) -> int:
     """The cap on the alignment of members: 1 when dense, and 0 for none."""
     if is_dense(info):
         return 1
-    if info.kind == "variant":
+    if info.is_variant:
         return info.align if any(field.info.align > info.align for field in info.fields) else 0
     return int(info.options["pack"] or 0)
 
@@ -262,7 +262,7 @@ def _is_foreign(field: Field) -> bool:
 
 def members_of(info: TypeInfo) -> dict[str, str]:
     names = [field.name for field in info.fields]
-    return member_names(names, ["tag"] if info.kind == "variant" else [])
+    return member_names(names, ["tag"] if info.is_variant else [])
 
 
 def _literal(value: int) -> str:

@@ -31,13 +31,13 @@ def _ctype(info: TypeInfo) -> Any:
         return (ctypes.c_ubyte if info.kind == "bytes" else ctypes.c_char) * info.size
     if not is_struct(info):
         return _number(info)
-    return _variant(info) if info.kind == "variant" else _record(info)
+    return _variant(info) if info.is_variant else _record(info)
 
 
 def _number(info: TypeInfo) -> Any:
     if info.kind == "bool":
         return ctypes.c_bool
-    if info.kind == "float":
+    if info.stores_float:
         native: Any = ctypes.c_float if info.size == 4 else ctypes.c_double
     else:
         native = _integer(info, info.size)
@@ -45,7 +45,7 @@ def _number(info: TypeInfo) -> Any:
 
 
 def _integer(info: TypeInfo, size: int) -> Any:
-    return getattr(ctypes, f"c_{'int' if info.kind == 'int' else 'uint'}{8 * size}")
+    return getattr(ctypes, f"c_{'int' if info.stores_signed else 'uint'}{8 * size}")
 
 
 def _structure(name: str, base: Any, entries: list[_Entry], pack: int) -> Any:
@@ -59,7 +59,7 @@ def _structure(name: str, base: Any, entries: list[_Entry], pack: int) -> Any:
 
 
 def _variant(info: TypeInfo) -> Any:
-    members = [field for field in info.fields if field.info.kind != "none"]
+    members = [field for field in info.fields if not field.info.is_none]
     entries = [(field.name, _ctype(field.info)) for field in members]
     payload = _structure(info.name, ctypes.Union, entries, packing(info))
     entries = [("tag", ctypes.c_uint8), (_SPARE + "value", payload)]
@@ -158,7 +158,7 @@ def _has_same_bits(info: TypeInfo, field: Field, ctype: Any) -> bool:
             expected = (pattern << 8 * size - start - width).to_bytes(size, "big")
         else:
             expected = (pattern << start).to_bytes(size, "little")
-        is_negative = field.info.kind == "int" and pattern >> width - 1
+        is_negative = field.info.stores_signed and pattern >> width - 1
         if memory != expected or getattr(instance, field.name) != (-1 if is_negative else pattern):
             return False
     return True

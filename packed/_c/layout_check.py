@@ -34,7 +34,7 @@ def require_match(info: TypeInfo, ctype: Any, label: str | None = None) -> None:
     label = label or info.name
     if info.has_fields and is_aggregate(ctype):
         _match_struct(info, ctype)
-    elif info.kind == "array" and ctype.kind == "array" and info.length == (ctype.length or 0):
+    elif info.is_fixed_array and ctype.kind == "array" and info.length == (ctype.length or 0):
         assert info.element is not None
         require_match(info.element, ctype.item, label + "[]")
     elif not _is_same_leaf(info, ctype):
@@ -60,14 +60,14 @@ def _is_same_leaf(info: TypeInfo, ctype: Any) -> bool:
     # C leaves the sign of a char or an enum to the compiler, and an address has none.
     if kind == "char" or ctype.kind in ("enum", "pointer", "function"):
         return info.stores_integer
-    return kind in ("int", "uint") if info.kind == "lock" else kind == info.kind
+    return kind in ("int", "uint") if info.is_lock else kind == info.kind
 
 
 def _match_struct(info: TypeInfo, ctype: Any) -> None:
     if ctype.fields is None:
         raise LayoutError(f"{ctype.cname} is opaque, so {info.name} cannot be compared with it")
     members = _c_members(info, ctype)
-    if info.kind == "variant":
+    if info.is_variant:
         tag = members.pop("tag", None)
         if tag is None or tag.offset or tag.bitsize >= 0 or size_of(tag.type) != 1:
             raise LayoutError(f"{info.name} starts with a byte named tag; {ctype.cname} does not")
@@ -132,7 +132,7 @@ def _spellings(info: TypeInfo, members: dict[str, Any]) -> Iterator[tuple[Field,
     declared = members_of(info)
     defined = {python_name(name): name for name in members}
     for field in info.fields:
-        if field.info.kind != "none":
+        if not field.info.is_none:
             yield field, [declared[field.name], field.name, defined.get(field.name, field.name)]
 
 
@@ -145,7 +145,7 @@ def _pairs(
         name = next((name for name in spellings if name in members), None)
         if name is not None:
             yield label, field, offset, members.pop(name)
-        elif field.info.kind == "record" and _is_anonymous(field, members):
+        elif field.info.is_record and _is_anonymous(field, members):
             yield from _pairs(field.info, label, offset, members)
         elif not UNNAMED_FIELD.fullmatch(field.name):
             yield label, field, offset, None

@@ -160,7 +160,7 @@ def _attempt(
         bits = member.bit_width
         annotation = Annotated[member.annotation, Bits(bits)] if bits else member.annotation
         namespace["__annotations__"][name] = annotation
-        if not member.name and info_of(member.annotation).kind != "record":
+        if not member.name and not info_of(member.annotation).is_record:
             namespace[name] = _markers.ZERO  # a row or a table need not give a filler
         if UNNAMED_FIELD.fullmatch(name) and not bits:
             namespace |= {inner: _forward(name, inner) for inner in _reachable(info_of(annotation))}

@@ -88,7 +88,7 @@ class Foreign(Column):
         if isinstance(found, Numbers) and found.values.dtype.kind != "f":
             return found
         holders = _holders(target)
-        refuses_floats = bool(holders) and all(info.kind != "float" for info in holders)
+        refuses_floats = bool(holders) and all(not info.stores_float for info in holders)
         is_integer = refuses_floats and any(map(_takes_integers, holders))
         if isinstance(found, Objects):
             values, kinds = found.values, kinds_of(found.values) - {NoneType}
@@ -96,7 +96,7 @@ class Foreign(Column):
                 return self.derived(found)
             if kinds != {str}:
                 values = with_none(values, refuses_floats)
-            elif holders and all(info.is_number or info.kind == "none" for info in holders):
+            elif holders and all(info.is_number or info.is_none for info in holders):
                 _refuse_text(values)
             if str in kinds and target and optional_member(target.info):
                 values = _without_blanks(values, logical_in(target))
@@ -160,7 +160,7 @@ def _holders(target: Field | None) -> list[TypeInfo]:
     if target is None:
         return []
     info = target.info
-    return [member.info for member in info.fields] if info.kind == "variant" else [info]
+    return [member.info for member in info.fields] if info.is_variant else [info]
 
 
 def _takes_plain_numbers(target: Field) -> bool:
@@ -200,7 +200,7 @@ def _without_blanks(values: list[Any], logical: Logical | None) -> list[Any]:
 
 
 def _takes_only_text(holders: list[TypeInfo]) -> bool:
-    classes = [info.logical and info.logical.classes for info in holders if info.kind != "none"]
+    classes = [info.logical and info.logical.classes for info in holders if not info.is_none]
     return classes == [(str,)]
 
 
@@ -261,7 +261,7 @@ class ForeignStruct(Struct):
                 f"the columns are {listed(self.members)}"
             )
         for position, (name, column) in enumerate(members):
-            if name in fields and fields[name].info.kind == "ref":
+            if name in fields and fields[name].info.is_reference:
                 members[position] = name, self._references(column, info, name, where.field(name))
         return self.like(self.count, members)
 

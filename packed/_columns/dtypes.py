@@ -144,6 +144,6 @@ def unpack_bits(data: Bytes, field: Field) -> NDArray[Any]:
     spare = 8 * size - field.bit_width
     bits <<= spare
     values: NDArray[Any] = (
-        bits.view(f"i{size}" if field.info.kind == "int" else bits.dtype) >> spare
+        bits.view(f"i{size}" if field.info.stores_signed else bits.dtype) >> spare
     )
     return values.astype(bool) if field.info.kind == "bool" else values

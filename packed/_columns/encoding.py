@@ -124,23 +124,23 @@ def encode(column: Column, field: Field, where: Where) -> Bytes:
     The result may be the column's own memory. Padding and the bits of others are zero.
     """
     info = field.info
-    if column.count == 0 and info.kind != "record":
+    if column.count == 0 and not info.is_record:
         return np.zeros((0, field.size), np.uint8)
     zero_is_none = info.logical is not None and info.logical.zero_is_none
-    column = (opened if info.kind == "variant" or zero_is_none else required)(column, field, where)
+    column = (opened if info.is_variant or zero_is_none else required)(column, field, where)
     if zero_is_none and isinstance(column, Nullable):
         present = encode(column.present, field, where.selected(column.valid))
         return spread_rows(present, column.valid)
     if isinstance(column, Raw):
         has_spare_bits = info.used_bits(field.bit_offset, field.bit_width).strip(b"\xff")
         return column.data & used_bits(field) if has_spare_bits else column.data
-    if info.kind == "variant":
+    if info.is_variant:
         rows = np.zeros((column.count, info.size), np.uint8)
         _encode_variant(rows, column, field, where)
         return rows
     if info.is_union:
         return _encode_union(column, field, where)
-    if info.kind == "record":
+    if info.is_record:
         rows = np.zeros((column.count, info.size), np.uint8)
         for member, values, place in matched(column, info, where):
             encode_into(_bytes_at(rows, member), values, member, place)
@@ -385,22 +385,20 @@ def dense_values(column: Column, field: Field) -> Column | None:
 
 def _is_bare_member(struct: Struct, member: Field | None) -> bool:
     """Whether the struct is the X of `X | None`, as opposed to a struct of members."""
-    if member is None or member.info.kind != "record":
+    if member is None or not member.info.is_record:
         return False
     own_names = {field.name for field in member.info.fields}
     return member.name in own_names or all(name != member.name for name, _ in struct.members)
 
 
 def _require_none(filled: NDArray[np.bool_], info: TypeInfo, where: Where) -> None:
-    if info.fields[0].info.kind != "none" and not filled.all():
+    if not info.has_none_member and not filled.all():
         error = ValueError(f"{where.label} is {info.name} and cannot hold a null")
         raise where.refusal(error, int(filled.argmin()))
 
 
 def _encode_members(rows: Bytes, struct: Struct, info: TypeInfo, where: Where) -> None:
-    tags = {
-        member.name: tag for tag, member in enumerate(info.fields) if member.info.kind != "none"
-    }
+    tags = {member.name: tag for tag, member in enumerate(info.fields) if not member.info.is_none}
     named = {name: info.fields[tag] for name, tag in tags.items()}
     filled = np.zeros(len(rows), bool)
     for name, column in struct.members:

@@ -73,7 +73,7 @@ def elements_in(
     if has_such_member and len(struct.members) > 1:
         return table
     value = by_name(struct if info.fields else struct.named([VALUE], where), where)(VALUE)
-    if value is None and not (info.fields or info.element or info.kind == "ref"):
+    if value is None and not (info.fields or info.element or info.is_reference):
         raise ValueError(
             f"a table of {info.name} needs a column named {VALUE!r}: "
             f"the columns are {listed(struct.members)}"
@@ -126,7 +126,7 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
     info = field.info
     if not info.holds_pointers:
         encode_into(region(container, offset, field.size, True), column, field, where)
-    elif info.kind == "variant":
+    elif info.is_variant:
         _fill_optional(container, offset, info.fields[1], column, where)
     elif info.element is None:
         if info.stores_string:
@@ -142,10 +142,10 @@ def _fill_leaf(container: Any, offset: int, field: Field, column: Column, where:
 
         checked(store, column.count, where)
     elif column.count:
-        length = info.length if info.kind == "array" else None
+        length = info.length if info.is_fixed_array else None
         lists = _as_entries(column, info, where) if info.keys else as_lists(column, length, where)
         items = build(bare_array(info.element), lists.items, where.items(lists.lengths))
-        if info.kind == "list":
+        if info.is_list:
             container._unflatten(offset, np.ascontiguousarray(lists.lengths), items)
             return
         element = make_field(info.element)

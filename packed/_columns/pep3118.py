@@ -31,7 +31,7 @@ def pieces(info: TypeInfo) -> list[Piece]:
 
     Names what cannot be described instead of calling it padding, which NumPy does not copy.
     """
-    if info.kind == "variant":
+    if info.is_variant:
         start = max(member.offset for member in info.fields)
         size = max(member.size for member in info.fields)
         return [Piece("tag", 0, 1, None), Piece(info.name, start, size, None)]
@@ -62,7 +62,7 @@ def buffer_format(info: TypeInfo) -> str:
     element = info
     while element.element is not None:
         element = element.element
-    if element.kind in ("bytes", "lock") or element.is_union:
+    if element.is_opaque or element.is_lock:
         shape, _, opaque = _format(info).partition("=")
         return f"{shape}T{{={opaque}:{VALUE}:}}"  # without a name, the bytes would be padding
     return _format(info)
@@ -86,7 +86,7 @@ def _format(info: TypeInfo) -> str:
         return f"{prefix}={info.size}s"
     if info.has_fields and not info.is_union:
         return f"{prefix}T{{{_members(info)}}}"
-    if info.kind in ("bytes", "lock") or info.is_union:
+    if info.is_opaque or info.is_lock:
         # Not "s", from which NumPy drops trailing NULs. The notation has no overlapping fields.
         return f"{prefix}={info.size}x"
     raise unknown_kind(info)

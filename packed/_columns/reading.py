@@ -59,13 +59,13 @@ def read(container: Any, offset: int, field: Field) -> Column:
         return Raw(field, region(container, offset, field.size))
     if info.logical:
         return Typed(info.logical, Strings(*container._strings(offset, field)))
-    if info.kind == "ref":
+    if info.is_reference:
         return Objects(container._values(offset, field))
-    if info.kind == "variant":
+    if info.is_variant:
         return _read_optional(container, offset, info.fields[1])
     if info.element is None:
         raise unknown_kind(info)
-    if info.kind == "list":
+    if info.is_list:
         lengths, items = container._flatten(offset, bare_array(info.element))
         return Lists(np.frombuffer(lengths, np.int64), read_all(items))
 
@@ -82,7 +82,7 @@ def read(container: Any, offset: int, field: Field) -> Column:
 
 def _read_member(container: Any, offset: int, owner: TypeInfo, field: Field) -> Column:
     column = read(container, offset + field.offset, field)
-    return References(column.objects(), owner, field.name) if field.info.kind == "ref" else column
+    return References(column.objects(), owner, field.name) if field.info.is_reference else column
 
 
 def _read_optional(container: Any, offset: int, member: Field) -> Column:

@@ -279,12 +279,12 @@ class Raw(Column):
             return Typed(info.logical, stored).opened(target)
         if info.stores_number:
             return Numbers(self._numbers())
-        if info.kind == "variant":
+        if info.is_variant:
             return self._variant()
         if info.element is not None:
             items = data.reshape(self.count * info.length, info.element.size)
             return Lists.uniform(self.count, info.length, Raw(make_field(info.element), items))
-        if info.kind == "record":
+        if info.is_record:
             members = [(field.name, self._member(field)) for field in data_fields(info)]
             return Struct(self.count, members)
         if info.kind in ("bytes", "lock", "none"):
@@ -293,7 +293,7 @@ class Raw(Column):
 
     def objects(self) -> list[Any]:
         info = self.field.info
-        if info.kind == "record" and isinstance(info, TypeInfo):
+        if info.is_record and isinstance(info, TypeInfo):
             return list(map(self._over(info).load, range(self.count)))
         if logical_in(self.field) and info.is_value and not self.field.bit_width:
             with contextlib.suppress(OverflowError, ValueError):  # the way below names the row
@@ -321,9 +321,9 @@ class Raw(Column):
     def _variant(self) -> Column:
         if member := optional_member(self.field.info):
             return self._optional(member)
-        members, tags = self.field.info.fields, self.data[:, 0]
+        tags = self.data[:, 0]
         self._check_tags(tags)
-        if members[0].info.kind != "none":
+        if not self.field.info.has_none_member:
             return self._variant_of(0)
         valid = tags != 0
         return Nullable(valid, Raw(self.field, self.data[valid])._variant_of(1))
@@ -375,4 +375,4 @@ def data_fields(info: TypeInfo) -> list[Field]:
 
 
 def _is_lock(info: TypeInfo) -> bool:
-    return info.kind == "lock" or (info.element is not None and _is_lock(info.element))
+    return info.is_lock or (info.element is not None and _is_lock(info.element))

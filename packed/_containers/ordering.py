@@ -174,7 +174,7 @@ def _order_stored(
 ) -> bool:
     """Sorts by a field without making a Python object of each value, if that can be done."""
     info = field.info
-    if info.kind == "ref":
+    if info.is_reference:
         return False
     member = optional_member(info)
     if _sorts_as_stored((member or field).info):
@@ -215,7 +215,7 @@ def sorted_order(container: Any, by: By, key: Key, descending: Any) -> bytearray
     paths = _paths(container, by, key)
     directions = _directions(descending, len(paths) or 1)
     info, reverse, stamp = container._info, directions[0], container._stamp()
-    if not paths and key is None and info.kind == "record":
+    if not paths and key is None and info.is_record:
         found: bytearray | None = container._order_records(reverse)
         if found is not None:
             return found
@@ -244,7 +244,7 @@ def _plain_keys(element: TypeInfo) -> dict[str | None, tuple[Key, bool]]:
     """For each `by=` whose values are numbers or text, their getter and whether they are floats."""
     named: dict[str | None, TypeInfo] = {leaf.path: leaf.field.info for leaf in leaves(element)}
     return {
-        path: (operator.attrgetter(path) if path else None, info.kind == "float")
+        path: (operator.attrgetter(path) if path else None, info.stores_float)
         for path, info in (named or {None: element}).items()
         if info.is_number or isinstance(info.logical, Text)
     }
@@ -255,7 +255,7 @@ def _stored_keys(element: TypeInfo) -> frozenset[str | None]:
     """Each `by=` among a record's own fields whose values the core may be able to order."""
     named: dict[str | None, TypeInfo] = {field.name: field.info for field in element.fields}
     found = {None: element, **named}.items()
-    return frozenset(by for by, info in found if info.kind == "ref" or _sorts_as_stored(info))
+    return frozenset(by for by, info in found if info.is_reference or _sorts_as_stored(info))
 
 
 def insertion_point(container: Any, value: Any, by: By, key: Key, side: str) -> int:

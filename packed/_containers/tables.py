@@ -50,12 +50,12 @@ copyreg.pickle(TableMeta, _reduce_class)
 
 
 def _check_key(key: TypeInfo, whole: TypeInfo) -> None:
-    if not can_freeze(key) or whole.kind == "array":
+    if not can_freeze(key) or whole.is_fixed_array:
         raise LayoutError(
             f"{whole.name} can change, so it cannot be a key: use a number, text, bytes, a time, "
             "a choice, a record with frozen=True, or a tuple of those"
         )
-    if key.kind == "record" and compares_by_identity(key):
+    if key.is_record and compares_by_identity(key):
         raise LayoutError(f"{key.name} compares by identity, so a stored key would equal nothing")
     for part in factory.parts(key):
         _check_key(part, whole)
@@ -64,11 +64,11 @@ def _check_key(key: TypeInfo, whole: TypeInfo) -> None:
 def _python_compares(key: TypeInfo) -> bool:
     """Whether what is stored does not tell if two keys are equal, as 1 and 1.0 are in a variant."""
     parts = [] if key.is_union else factory.parts(key)
-    values = sum(part.kind not in ("record", "none") for part in parts)
+    values = sum(not (part.is_record or part.is_none) for part in parts)
     tuples = sum(issubclass(part.ordinary or object, tuple) for part in parts)
-    if key.kind == "variant" and max(values, tuples) > 1:
+    if key.is_variant and max(values, tuples) > 1:
         return True
-    if key.holds_refs or (key.kind == "record" and not hashes_by_fields(key)):
+    if key.holds_refs or (key.is_record and not hashes_by_fields(key)):
         return True
     return any(map(_python_compares, parts))
 
@@ -113,7 +113,7 @@ def _equal_values(key: Any, info: TypeInfo) -> Iterator[Any]:
 
 
 def _as_held(item: Any, info: TypeInfo) -> Any:
-    is_stored_as_given = type(item) is int or (type(item) is float and info.kind == "float")
+    is_stored_as_given = type(item) is int or (type(item) is float and info.stores_float)
     return item if is_stored_as_given else next(_equal_values(item, info), item)
 
 

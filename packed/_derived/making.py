@@ -85,7 +85,7 @@ def _without_strings(owner: str, field: str, annotation: Any, scope: Scope) -> A
     declared = declare(owner, field, annotation, Context(scope, max_align=1))
     if declared is None:
         return ClassVar
-    is_reference = declared.info.kind == "ref"
+    is_reference = declared.info.is_reference
     plain = (
         spelled(referent_of(annotation, scope)) if is_reference else annotation_of(declared.info)
     )

@@ -58,15 +58,15 @@ def _form_of(field: Field) -> tuple[str, np.dtype[Any]] | None:
     if logical and logical.classes == (str,):
         return "strings", np.dtype("T")
     has_no_form = logical and type(logical).to_numpy is Logical.to_numpy
-    return ("objects", np.dtype(object)) if info.kind == "ref" or has_no_form else None
+    return ("objects", np.dtype(object)) if info.is_reference or has_no_form else None
 
 
 def _bounds(field: Field) -> tuple[int, int] | None:
     """Stored numbers that the field is sure to take, or None if it takes all that its dtype has."""
     info, time = field.info, field.info.logical
     if field.bit_width:
-        width = 1 if info.kind == "bool" else min(field.bit_width - (info.kind == "int"), 63)
-        return -(2**width) if info.kind == "int" else 0, 2**width - 1
+        width = 1 if info.kind == "bool" else min(field.bit_width - (info.stores_signed), 63)
+        return -(2**width) if info.stores_signed else 0, 2**width - 1
     if not isinstance(time, Time):
         return None if info.is_number else (1, 0)
     first, last = (0, 1) if time.kind == "time" else (_FIRST_DAY, _LAST_DAY)

@@ -34,9 +34,11 @@ Reader = Callable[[Any, int, Field], NDArray[Any]]
 def compares_sooner(info: TypeInfo) -> bool:
     """Whether a column of this type is a copy that a comparison can often do without."""
     if member := optional_member(info):
-        return member.info.is_number or (member.info.kind != "ref" and compares_sooner(member.info))
+        return member.info.is_number or (
+            not member.info.is_reference and compares_sooner(member.info)
+        )
     logical = info.logical
-    if info.kind == "ref":
+    if info.is_reference:
         return True
     if isinstance(logical, Text):
         return logical.classes == (str,) and logical.compares_as_stored()
@@ -103,7 +105,7 @@ def _compared(container: Any, offset: int, field: Field, compare: Comparison, va
     try:
         if member := optional_member(field.info):
             return _optionals(container, offset, field, member, compare, value)
-        if field.info.stores_string or field.info.kind == "ref":
+        if field.info.stores_string or field.info.is_reference:
             return _texts(container, offset, field, compare, value)
         return _numbers(read(container, offset, field), compare, value)
     except REFUSALS:
@@ -131,7 +133,7 @@ def _texts(
 
 
 def _equal_texts(container: Any, offset: int, field: Field, value: str) -> Marks | None:
-    if field.info.kind == "ref":
+    if field.info.is_reference:
         marks = np.empty(len(container), bool)
         return marks if mark_strs(container, offset, field, value, marks) else None
     text = field.info.logical

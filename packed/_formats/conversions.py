@@ -69,7 +69,7 @@ class Conversions:
         from packed._columns.pep3118 import VALUE
 
         info = within_arrays(self._info)
-        return list(column_paths(info)) if info.kind == "record" else [VALUE]
+        return list(column_paths(info)) if info.is_record else [VALUE]
 
     @classmethod
     def from_columns(cls, columns: Any, /, *, rename: Mapping[str, str] | None = None) -> Self:

@@ -81,7 +81,7 @@ class Target(NamedTuple):
 
     def through_arrays(self) -> Target:
         info = self.field.info
-        if info.kind != "array" or info.element is None:
+        if not info.is_fixed_array or info.element is None:
             return self
         return self._replace(
             field=make_field(info.element),
@@ -112,7 +112,7 @@ def _resolve(element: TypeInfo, path: str) -> Target:
 
 def _follow(element: TypeInfo, path: str) -> Target:
     target = _whole(element)
-    if path == VALUE and target.field.info.kind != "record":
+    if path == VALUE and not target.field.info.is_record:
         return _with_values(target)
     for name in path.split("."):
         info = target.field.info
@@ -126,11 +126,11 @@ def _follow(element: TypeInfo, path: str) -> Target:
 
 def _with_values(target: Target) -> Target:
     info = target.field.info
-    if info.kind == "lock":
+    if info.is_lock:
         raise TypeError(f"{target.label} is a lock, which has no value to put in a column")
-    if info.kind == "list":
+    if info.is_list:
         raise TypeError(f"{target.label} is a list, which NumPy cannot hold: use to_arrow()")
-    if info.kind == "record" and info.holds_pointers:
+    if info.is_record and info.holds_pointers:
         raise TypeError(
             f"{target.label} holds references, lists or growable text: name one of its fields"
         )
@@ -194,7 +194,7 @@ def read_column(container: Any, path: str) -> NDArray[Any] | ComparedColumn:
 
     def copied(source: Any, offset: int, field: Field) -> NDArray[Any]:
         plan = container._info.memo.get(path) if source is container else None
-        if plan and field.info.kind == "ref" and (objects := plan.copy(source, path)) is not None:
+        if plan and field.info.is_reference and (objects := plan.copy(source, path)) is not None:
             return objects  # type: ignore[no-any-return]
         return _column_at(source, target._replace(offset=offset, field=field))
 
@@ -221,17 +221,17 @@ def _any_column(container: Any, target: Target) -> NDArray[Any]:
     if is_text and len(container) <= _FEW and not target.shape:
         with suppress(*REFUSALS):  # the way below names the row
             return _read_only(np.array(container._values(target.offset, field), "T"))
-    if info.kind == "ref" and not target.shape:
+    if info.is_reference and not target.shape:
         return _read_only(object_array(container._values(target.offset, field)))
-    if info.kind == "ref":
+    if info.is_reference:
         places = [object_array(container._values(offset, field)) for offset in target.offsets()]
         return _read_only(np.stack(places, axis=1).reshape(len(container), *target.shape))
     is_decoded = info.logical and not (info.is_number or info.logical.view_dtype)
-    if not (field.bit_width or is_decoded or info.kind == "variant"):
+    if not (field.bit_width or is_decoded or info.is_variant):
         array = _stored_form(container, target)
         return array if _is_viewable(container, target) else _read_only(array)
     member = optional_member(info)
-    if info.kind == "variant" and (member is None or not member.info.is_value):
+    if info.is_variant and (member is None or not member.info.is_value):
         raise TypeError(f"{target.label} is {info.name}, which NumPy cannot hold: use to_arrow()")
 
     shape, where = (len(container), *target.shape), Where(target.label)
@@ -377,7 +377,7 @@ def _plain_referents(element: TypeInfo) -> list[tuple[str, frozenset[type]]]:
     """For each field that holds references, the classes that an import leaves as they are."""
 
     def classes(field: Field) -> frozenset[type]:
-        declared = referent(element, field.name) if field.info.kind == "ref" else None
+        declared = referent(element, field.name) if field.info.is_reference else None
         return _SIMPLE if declared is object else _SIMPLE & {declared}
 
     return [(field.name, classes(field)) for field in element.fields if field.info.holds_refs]

@@ -67,7 +67,7 @@ def _reads_any_bytes(info: TypeInfo) -> bool:
     """Whether every bit pattern is a value of its own, so a union can show all its members."""
     if info.element is not None:
         return _reads_any_bytes(info.element)
-    if info.kind == "record":
+    if info.is_record:
         return all(field.bit_width == 1 or _reads_any_bytes(field.info) for field in info.fields)
     return info.kind in ("int", "uint", "float", "bytes") and (info.is_number or not info.logical)
 
@@ -172,7 +172,7 @@ def _cells(column: Column, info: TypeInfo, where: Where) -> list[Any]:
         keys, *values = (_cells(part, field.info, where) for (_, part), field in parts)
         entries = list(zip(keys, *values, strict=True)) if values else keys
         return list(map(dict if values else set, column.split(entries)))
-    if info.kind == "variant" and info.holds_pointers:
+    if info.is_variant and info.holds_pointers:
         assert isinstance(column, Nullable)
         present = Objects(_cells(column.present, info.fields[1].info, where))
         return Nullable(column.valid, present).objects()

@@ -83,18 +83,18 @@ class NumpyColumn(Column):
             return dtype == dtype_of(info)
         if info.logical and info.stores_number and not info.is_number:
             return self.stored and dtype == number_dtype(info)
-        opaque = info.kind == "bytes" or info.is_union
+        opaque = info.is_opaque
         if dtype.names is not None:
             if opaque and dtype == np.dtype([(VALUE, f"V{info.size}")]):
                 return True
-            return (info.is_union or info.kind == "variant") and dtype == dtype_of(info)
+            return (info.is_union or info.is_variant) and dtype == dtype_of(info)
         return opaque and dtype.kind in "SV" and dtype.itemsize == info.size
 
     def _struct(self, info: TypeInfo | None) -> Struct:
         array = self.array
         names = array.dtype.names or ()
         members: list[tuple[str, Column]] = [(n, NumpyColumn(array[n], True)) for n in names]
-        if info is None or info.kind != "record":
+        if info is None or not info.is_record:
             return Struct(self.count, members)
         for piece in pieces(info):
             for field in piece.bitfields:
@@ -140,8 +140,8 @@ class PandasFloats(NumpyColumn):
     """A Series of NumPy's floats, where pandas has no way but NaN to mark a gap."""
 
     def opened(self, target: Field | None = None) -> Column:
-        kinds = {member.info.kind for member in target.info.fields} if target else set()
-        if target and target.info.kind == "variant" and kinds >= {"none", "float"}:
+        members = target.info.fields if target and target.info.has_none_member else ()
+        if any(member.info.stores_float for member in members):
             return self.with_gaps()
         return super().opened(target)
 

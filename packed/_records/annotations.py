@@ -260,7 +260,7 @@ def _stored_as(base: Any, markers: dict[type, Any], context: Context) -> TypeInf
     if Unconverted in unused and not context.is_key and (strict := factory.strict(info)):
         del unused[Unconverted]
         info = strict
-    if info.stores_number or info.kind in ("array", "list", "variant"):
+    if info.stores_number or info.has_elements or info.is_variant:
         unused.pop(ByteOrder, None)
     if unused:
         raise LayoutError(f"{next(iter(unused.values()))!r} does not apply to {_name(base)}")

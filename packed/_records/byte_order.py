@@ -58,7 +58,7 @@ def _is_in_order(info: TypeInfo, big: bool, is_bitfield: bool = False) -> bool:
         return info.big_endian == big or (info.size == 1 and not is_bitfield)
     if info.element is not None:
         return bool(info.keys) or _is_in_order(info.element, big)  # a table has no byte form
-    is_declared = info.kind == "record" and info.fields and info.ordinary is None
+    is_declared = info.is_record and info.fields and info.ordinary is None
     if is_declared and is_big(info.options["byteorder"]) != big:
         return False  # the fields of a subclass would not be
     placed = getattr(info.cls, PLACED_BITS, ())
@@ -106,7 +106,7 @@ def _new_twin(cls: Any, info: TypeInfo, big: bool) -> Any:
     options = {**declared.options, "byteorder": order}
     annotations, values = dict(declared.annotations), dict(declared.values)
     for field in info.fields:
-        if field.name in annotations and field.info.kind != "ref":
+        if field.name in annotations and not field.info.is_reference:
             is_big_now = field.info.big_endian if field.name in placed else big
             annotations[field.name] = _field_annotation(field, is_big_now)
         if field.name in values:
@@ -143,18 +143,18 @@ def _field_annotation(field: Field, big: bool) -> Any:
 
 
 def _annotation(info: TypeInfo, big: bool) -> Any:
-    if info.kind == "record":
+    if info.is_record:
         return (
             _twin(info.cls, big)
             if info.ordinary is None or not _is_in_order(info, big)
             else info.ordinary
         )
-    if info.kind == "variant":
+    if info.is_variant:
         return functools.reduce(operator.or_, (_annotation(f.info, big) for f in info.fields))
     if info.keys:
         return info.cls
     if info.element is not None:
-        marker = Length(info.length) if info.kind == "array" else Inline(info.length)
+        marker = Length(info.length) if info.is_fixed_array else Inline(info.length)
         return Annotated[array_family(info.cls)[_annotation(info.element, big)], marker]
     annotation = annotation_of(info)
     if not info.stores_number:
@@ -169,7 +169,7 @@ def _default(value: Any, info: TypeInfo, big: bool) -> Any:
     import copy
     import dataclasses
 
-    if info.kind == "ref":
+    if info.is_reference:
         return value
     if not isinstance(value, dataclasses.Field):
         return _converted(value, info, big)
@@ -183,7 +183,7 @@ def _default(value: Any, info: TypeInfo, big: bool) -> Any:
 def _converted(value: Any, info: TypeInfo, big: bool) -> Any:
     if info.element is not None and isinstance(value, tuple | list | _core.Container):
         return [_converted(item, info.element, big) for item in value]
-    if info.kind == "ref" or not isinstance(value, PackedObject):
+    if info.is_reference or not isinstance(value, PackedObject):
         return value
     twin = _core.blank(info_of(_twin(type(value), big)))
     fields = info_of(type(value)).fields
@@ -194,7 +194,7 @@ def _converted(value: Any, info: TypeInfo, big: bool) -> Any:
             )
         return twin
     for field in fields:
-        if field.info.kind != "lock":
+        if not field.info.is_lock:
             converted = _converted(getattr(value, field.name), field.info, big)
             _core.store_field(twin, field.name, converted, True)
     return twin

@@ -36,7 +36,7 @@ def compares_by_identity(info: TypeInfo) -> bool:
 def holds_identities(info: TypeInfo) -> bool:
     """Whether some record within the type compares by identity, so that no copy equals it."""
     return any(
-        (part.kind == "record" and compares_by_identity(part)) or holds_identities(part)
+        (part.is_record and compares_by_identity(part)) or holds_identities(part)
         for part in parts(info)
     )
 
@@ -56,7 +56,7 @@ def _equality_within(info: TypeInfo) -> tuple[bool, tuple[Any, ...]]:
     found = [] if info.is_union else list(map(_equality_within, parts(info)))
     skips_fields = any(skips for skips, _ in found)
     classes = {cls for _, each in found for cls in each}
-    if info.kind == "record":
+    if info.is_record:
         compared = info.members.compared
         skips_fields |= compared is None or len(compared) < len(info.fields)
         classes.add(info.cls)
@@ -129,10 +129,10 @@ def hash_address(record: object) -> int:
 
 def check_keeps_identity(label: str, info: TypeInfo) -> None:
     """Refuses to store inline a type that compares by identity and yet reads as a copy."""
-    if info.kind == "variant":
+    if info.is_variant:
         for member in parts(info):
             check_keeps_identity(label, member)
-    elif info.kind == "record" and info.frozen and info.fields and compares_by_identity(info):
+    elif info.is_record and info.frozen and info.fields and compares_by_identity(info):
         raise LayoutError(
             f"{label}: {info.name} is frozen, so it would read as a copy, and it compares by "
             "identity, so that copy would equal nothing: give it eq=True, or hold it in a Ref[...]"

@@ -94,7 +94,7 @@ def lay_out(
     )
     if not carried:
         for field in fields:
-            if field.info.kind == "ref":
+            if field.info.is_reference:
                 _check_reference(f"{name}.{field.name}", annotations[field.name], context)
         if base and base.fields and not fields:
             _check_inherited_layout(name, base, options)
@@ -316,7 +316,7 @@ def check_field(owner: str, field: Declared, frozen: bool, union: bool) -> None:
 
 
 def can_freeze(info: TypeInfo) -> bool:
-    while info.kind == "array" and info.element is not None:
+    while info.is_fixed_array and info.element is not None:
         info = info.element
     return not (info.has_views or info.holds_lists or info.holds_locks)
 
@@ -330,7 +330,7 @@ def _respell(field: Declared, owner: TypeInfo) -> Any:
         annotation = Annotated[annotation, Bits(field.bit_width)]
     if field.info.stores_number:
         annotation = Annotated[annotation, ByteOrder("big" if field.info.big_endian else "little")]
-    elif field.info.kind in ("array", "list", "variant"):
+    elif field.info.has_elements or field.info.is_variant:
         annotation = Annotated[annotation, ByteOrder("native")]
     return Final[annotation] if field.final else annotation
 
@@ -352,7 +352,7 @@ def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]
             value = value.default
         if isinstance(value, property):
             raise LayoutError(f"{label} is a field, so it cannot be a property too")
-        if field.info.kind == "ref" and type(value).__hash__ is None:
+        if field.info.is_reference and type(value).__hash__ is None:
             raise _DataclassError(
                 f"{label} has a mutable default, which every record would share: use "
                 "dataclasses.field(default_factory=...)"
@@ -365,7 +365,7 @@ def _note_defaults(info: TypeInfo, base: TypeInfo | None, values: dict[str, Any]
 
 def snapshot(info: TypeInfo, value: Any) -> Any:
     """A copy that later changes to `value` do not reach."""
-    if info.kind == "ref":
+    if info.is_reference:
         return value
     if info.keys and isinstance(value, Iterable):
         return info.cls(value)

@@ -72,7 +72,7 @@ class FieldInfo(NamedTuple):
 def fields(cls: Any, /) -> tuple[FieldInfo, ...]:
     """The fields of a record or record class in order, with their defaults and places in a row."""
     info = _info(cls)
-    if info.kind != "record":
+    if not info.is_record:
         raise TypeError(f"fields() takes a record or a record class, and {info.name} is neither")
     return _shared_fields(info) or _fields(info)
 
@@ -112,7 +112,7 @@ def dtype(element: Any, /) -> np.dtype[Any]:
 def zero(cls: type[_T], /) -> _T:
     """The all-zero value. No constructor runs and defaults are ignored."""
     info = _core.class_info(cls) or info_of(cls)
-    if info.kind == "record" and info.ordinary is None:
+    if info.is_record and info.ordinary is None:
         return _core.blank(info)  # type: ignore[no-any-return]
     rows = bare_array(info)()
     rows.resize(1)

@@ -56,7 +56,7 @@ def ordered_fields(info: TypeInfo) -> list[Field]:
 
 def _fields_among(info: TypeInfo, names: tuple[str, ...]) -> list[Field]:
     wanted = set(names)
-    return [field for field in info.fields if field.name in wanted and field.info.kind != "lock"]
+    return [field for field in info.fields if field.name in wanted and not field.info.is_lock]
 
 
 def is_missing(value: object) -> bool:

@@ -31,7 +31,7 @@ def row_rules(info: TypeInfo) -> tuple[tuple[int, ...], tuple[Taken, ...]]:
         and _is_data(info, field)
     ]
     taken = [
-        _taken_as_is(referent(info, f.name)) if f.info.kind == "ref" else None for f in info.fields
+        _taken_as_is(referent(info, f.name)) if f.info.is_reference else None for f in info.fields
     ]
     return tuple(required), tuple(taken)
 
@@ -43,20 +43,20 @@ def _members(declared: object) -> tuple[object, ...]:
 
 def _is_data(record: TypeInfo, field: Field) -> bool:
     """Whether the field's zero would pass for a value, as opposed to None or an empty list."""
-    if field.info.kind != "ref":
+    if not field.info.is_reference:
         return _holds_data(field.info)
     members = _members(referent(record, field.name))
     return all(isinstance(each, type) and issubclass(each, _DATA) for each in members)
 
 
 def _holds_data(info: TypeInfo) -> bool:
-    if info.kind == "record":
+    if info.is_record:
         return any(_is_data(info, field) for field in info.fields)
-    if info.kind == "variant":
-        return info.fields[0].info.kind != "none"
-    if info.kind == "array":
+    if info.is_variant:
+        return not info.has_none_member
+    if info.is_fixed_array:
         return info.size > 0 and info.element is not None and _holds_data(info.element)
-    return info.size > 0 and info.kind not in ("list", "lock")
+    return info.size > 0 and not (info.is_list or info.is_lock)
 
 
 def _taken_as_is(declared: object) -> Taken:

@@ -16,6 +16,6 @@ def default_values(record: TypeInfo, field: Field, count: int, label: str) -> li
     if field.name in record.defaults:
         default = record.defaults[field.name]
         return None if default is ZERO else [default] * count
-    if field.info.kind == "lock" or field.size == 0:
+    if field.info.is_lock or field.size == 0:
         return None
     raise ValueError(f"{label} is missing from the data and has no default")

@@ -79,7 +79,7 @@ def over_number(logical: Any, name: str, annotation: Any, storage: str, order: O
 
 def strict(info: TypeInfo) -> TypeInfo | None:
     """The type that converts nothing, for a plain number or a variant of those and None."""
-    if info.kind == "variant":
+    if info.is_variant:
         members = [strict(member) if member is not NONE else NONE for member in parts(info)]
         return None if None in members else variant(list(filter(None, members)), info.align)
     if not info.stores_number or info.logical:
@@ -120,7 +120,7 @@ def sequence(family: type, kind: str, element: TypeInfo, length: int) -> TypeInf
     def make() -> TypeInfo:
         root = container_class(family, element)
         name = f"{element.name}[{length}]" if kind == "array" else f"Array[{element.name}]"
-        if element.kind == "variant" and kind == "array":
+        if element.is_variant and kind == "array":
             name = f"({element.name})[{length}]"
         info = _core.sequence_info(kind, name, element, length, part_class(root))
         marker = Length(length) if kind == "array" else Inline(length)
@@ -146,7 +146,7 @@ def variant(members: list[TypeInfo], max_align: int | None) -> TypeInfo:
         raise LayoutError(f"a variant has at most {MAX_MEMBERS} members, not {len(members)}")
     _check_members(name, members, is_optional)
     if max_align is None:
-        max_align = max((each.align for each in members if each.kind == "record"), default=1)
+        max_align = max((each.align for each in members if each.is_record), default=1)
     align = max(min(member.align, max_align or member.align) for member in members)
 
     def make() -> TypeInfo:
@@ -169,7 +169,7 @@ def member_name(member: TypeInfo) -> str:
 
 def _check_members(name: str, members: list[TypeInfo], is_optional: bool) -> None:
     for member in members:
-        if member.holds_refs or member.holds_lists or member.holds_locks or member.kind == "array":
+        if member.holds_refs or member.holds_lists or member.holds_locks or member.is_fixed_array:
             raise LayoutError(
                 f"{member.name} cannot be a member of the variant {name}: members are not arrays "
                 "and hold no references, growable lists or locks. Use Ref[...] for a reference"

@@ -26,7 +26,7 @@ def _descend(parent: Leaf | None, field: Field) -> Leaf:
 @per_type
 def fields_by_name(info: TypeInfo) -> dict[str, Field]:
     """A record's fields by their names. Any other type has none."""
-    return {field.name: field for field in info.fields if info.kind == "record"}
+    return {field.name: field for field in info.fields if info.is_record}
 
 
 def locate(info: TypeInfo, path: str) -> Leaf:
@@ -46,7 +46,7 @@ def locate(info: TypeInfo, path: str) -> Leaf:
 
 def leaves(info: TypeInfo, parent: Leaf | None = None) -> Iterator[Leaf]:
     """Every field that is not itself a plain record, in order. A nested union is one leaf."""
-    for field in info.fields if info.kind == "record" else ():
+    for field in info.fields if info.is_record else ():
         leaf = _descend(parent, field)
         if field.info.is_splittable:
             yield from leaves(field.info, leaf)
@@ -58,15 +58,15 @@ def column_paths(info: TypeInfo) -> Iterator[str]:
     """The paths in a record that name columns. They lead through fixed arrays and unions."""
     for name, field in fields_by_name(within_arrays(info)).items():
         part = within_arrays(field.info)
-        is_column = not part.holds_pointers if part.kind == "record" else part.kind != "list"
-        if is_column and part.kind != "lock":
+        is_column = not part.holds_pointers if part.is_record else not part.is_list
+        if is_column and not part.is_lock:
             yield name
         yield from (f"{name}.{path}" for path in column_paths(part))
 
 
 def within_arrays(info: TypeInfo) -> TypeInfo:
     """The type itself or, of fixed arrays at any depth, that of their elements."""
-    return within_arrays(info.element) if info.kind == "array" and info.element else info
+    return within_arrays(info.element) if info.is_fixed_array and info.element else info
 
 
 def require_bytes(info: TypeInfo) -> None:
@@ -79,7 +79,7 @@ def require_bytes(info: TypeInfo) -> None:
             part = part.element
         else:
             field = next(f for f in part.fields if f.info.holds_pointers)
-            path += f".{field.name}" * (part.kind == "record")
+            path += f".{field.name}" * (part.is_record)
             part = field.info
     what = {"ref": "a reference", "list": "a growable list", "blob": "growable text"}[part.kind]
     raise TypeError(f"{info.name} has no fixed byte form, because {path} is {what}")
@@ -92,6 +92,6 @@ def unknown_kind(info: TypeInfo) -> TypeError:
 
 def optional_member(info: TypeInfo) -> Field | None:
     """X, of `X | None`."""
-    if info.kind == "variant" and len(info.fields) == 2 and info.fields[0].info.kind == "none":
+    if info.has_none_member and len(info.fields) == 2:
         return info.fields[1]
     return None

@@ -92,7 +92,7 @@ def note_referents(info: TypeInfo, annotations: Mapping[str, tuple[Any, Scope | 
     """
     _birth(info)
     for field in info.fields:
-        if field.info.kind == "ref" and field.name in annotations:
+        if field.info.is_reference and field.name in annotations:
             own_referents(info)[field.name] = referent_of(*annotations[field.name])
 
 

@@ -38,7 +38,7 @@ def annotation_of(info: TypeInfo) -> Any:
     """An annotation that gives `info` back, on any machine of this byte order."""
     if info.ordinary is tuple:
         return GenericAlias(tuple, tuple(annotation_of(field.info) for field in info.fields))
-    return (info.ordinary or info.cls) if info.kind == "record" else info.spell()
+    return (info.ordinary or info.cls) if info.is_record else info.spell()
 
 
 @per_type

@@ -23,16 +23,16 @@ def first_difference(theirs: list[str], ours: list[str]) -> tuple[str, str] | No
 def _describe(info: TypeInfo, path: str, offset: int, bits: str = "") -> Iterator[str]:
     """A line for everything that decides what the bytes mean. Only variants go by class name."""
     order = " big-endian" if info.big_endian and (info.size > 1 or bits) else ""
-    if info.kind == "record":
+    if info.is_record:
         if info.is_union:
             yield f"{path}: union at {offset}"
         for field in info.fields:
             width = f", {field.bit_width} bits from {field.bit_offset}" if field.bit_width else ""
             yield from _describe(field.info, f"{path}.{field.name}", offset + field.offset, width)
-    elif info.kind == "variant":
+    elif info.is_variant:
         yield f"{path}: variant at {offset}"
         for tag, member in enumerate(info.fields):
-            label = member.info.name if member.info.kind == "record" else member.info.kind
+            label = member.info.name if member.info.is_record else member.info.kind
             yield from _describe(member.info, f"{path}<{tag} {label}>", offset + member.offset)
     elif info.element is not None:
         yield f"{path}: {info.length} elements of {info.element.size} bytes at {offset}"

@@ -48,7 +48,7 @@ def _faults(
     info: TypeInfo, item: Foreign, offset: int, count: int, is_array: bool
 ) -> Iterator[str]:
     structs = [each for each in _around(item, offset) if each[0].kind == "struct"]
-    if structs and info.kind == "record":
+    if structs and info.is_record:
         if is_array and all(struct.size != info.size for struct, _ in structs):
             yield f"{info.name} has {info.size} bytes, but the buffer's items have {item.size}"
         yield from _misplaced(info, info.name, structs)
@@ -90,7 +90,7 @@ def _misplaced(info: TypeInfo, label: str, structs: list[tuple[Foreign, int]]) -
             inner = inner.element
         while found.element is not None:
             found = found.element
-        if inner.kind == "record":
+        if inner.is_record:
             yield from _misplaced(inner, f"{label}.{field.name}", [(found, 0)])
 
 

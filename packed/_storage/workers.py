@@ -25,7 +25,7 @@ def send_by_name(container: Any) -> None:
 def _register_parts(info: TypeInfo) -> None:
     if info.element is not None:
         _register(info.cls, slice_class(info.cls))
-    elif info.kind == "record":
+    elif info.is_record:
         _register(info.cls)
     for part in parts(info):
         _register_parts(part)

@@ -59,7 +59,7 @@ def draw(info: TypeInfo) -> str:
 
 def _flattened(parent: Piece) -> Iterator[Piece]:
     """The pieces that tile `parent`. A union inside it stays one piece."""
-    if parent.info is not None and parent.info.kind == "variant":
+    if parent.info is not None and parent.info.is_variant:
         tag = next(children(parent))
         start = parent.start + 8 * parent.info.fields[-1].offset
         yield tag
@@ -76,7 +76,7 @@ def _flattened(parent: Piece) -> Iterator[Piece]:
 def _member_strips(shared: Piece) -> Iterator[tuple[str, Iterator[Piece]]]:
     assert shared.info is not None
     members = children(shared)
-    if shared.info.kind == "variant":  # `shared` is its payload: step back over the tag
+    if shared.info.is_variant:  # `shared` is its payload: step back over the tag
         start = shared.start - 8 * shared.info.fields[-1].offset
         members = islice(children(shared._replace(start=start, bits=shared.end - start)), 1, None)
     for member in members:

@@ -105,21 +105,21 @@ def summary(info: TypeInfo) -> str:
 
 
 def overlaps(info: TypeInfo) -> bool:
-    return info.is_union or info.kind == "variant"
+    return info.is_union or info.is_variant
 
 
 def children(parent: Piece) -> Iterator[Piece]:
     """The fields directly inside a piece, and the padding between and after them."""
     info = parent.info
-    if info is None or info.kind not in ("record", "variant"):
+    if info is None or not info.has_fields:
         return
     prefix = parent.path + "." if parent.path else ""
     reached = parent.start
-    if info.kind == "variant":
+    if info.is_variant:
         yield Piece(prefix + "(tag)", number("u8"), reached, 8)
         reached += 8
     for field in info.fields:
-        if field.info.kind == "none":
+        if field.info.is_none:
             continue
         piece = _piece(field, prefix, parent.start)
         if piece.start > reached:
@@ -155,7 +155,7 @@ def _descendants(parent: Piece) -> Iterator[Piece]:
 
 def _padding_bits(info: TypeInfo, known: dict[TypeInfo, int]) -> int:
     """Padding at any depth, except within a member of a union: another member may use that."""
-    if info.kind == "array" and info.element is not None:
+    if info.is_fixed_array and info.element is not None:
         return info.length * _padding_bits(info.element, known)
     if info not in known:
         total = 0

@@ -145,7 +145,7 @@ class ArrowColumn(Column):
                 return Lists.uniform(self.count, kind.list_size, items)
             lengths = [chunk.value_lengths().to_numpy() for chunk in array.chunks]
             return Lists(np.concatenate([np.zeros(0, np.int64), *lengths]), items)
-        opaque = target and (target.info.kind == "bytes" or target.info.is_union)
+        opaque = target and target.info.is_opaque
         if target and opaque and self.count and kind == pa.binary(target.size):
             return Raw(target, _fixed_bytes(array))
         if types.is_decimal(kind) and kind.scale == 0:  # how DuckDB gives a sum of integers
@@ -291,7 +291,7 @@ def _to_array(
 ) -> Any:
     if isinstance(column, Raw):
         info = column.field.info
-        if (info.kind == "bytes" and not info.logical) or info.is_union:
+        if info.is_opaque and not info.logical:
             data = pa.py_buffer(np.array(column.data, order="C", copy=copy or None))
             return pa.Array.from_buffers(pa.binary(info.size), column.count, [None, data])
         try:

@@ -41,8 +41,8 @@ def _origin(name: str, info: TypeInfo) -> list[Any]:
     member = optional_member(info)
     value = member.info if member else info
     in_seconds = getattr(value.logical, "unit", None) == "s"
-    form = value.length if value.kind == "array" else "s" if in_seconds else None
-    return [name, info.kind in ("variant", "ref"), _parts(value), form]
+    form = value.length if value.is_fixed_array else "s" if in_seconds else None
+    return [name, info.is_variant or info.is_reference, _parts(value), form]
 
 
 def _parts(info: TypeInfo) -> dict[str, Any]:

@@ -13,7 +13,6 @@ from packed import _core
 from packed._core import TypeInfo
 
 Path = tuple[str | tuple[object] | range, ...]
-_HAVE_PARTS = ("record", "variant", "array", "list")
 
 
 class Location(NamedTuple):
@@ -69,7 +68,7 @@ def _path_within(value: Any, offset: int, part: Any) -> Path | None:
         return None if steps is None else ((index,), *steps)
     info = _core.class_info(type(value))
     for field in info.fields if info else ():
-        if field.info.kind in _HAVE_PARTS and 0 <= (inner := offset - field.offset) < field.size:
+        if field.info.has_parts and 0 <= (inner := offset - field.offset) < field.size:
             steps = _path_within(getattr(value, field.name), inner - _payload(field.info), part)
             if steps is not None:
                 return field.name, *steps
@@ -78,7 +77,7 @@ def _path_within(value: Any, offset: int, part: Any) -> Path | None:
 
 def _payload(info: TypeInfo) -> int:
     """Where the value that reading gives starts: for a variant, after the tag."""
-    return info.fields[-1].offset if info.kind == "variant" else 0
+    return info.fields[-1].offset if info.is_variant else 0
 
 
 def part_at(whole: Any, path: Path, info: TypeInfo | None) -> Any:
@@ -97,5 +96,5 @@ def part_at(whole: Any, path: Path, info: TypeInfo | None) -> Any:
             value = _item(value, *step)
         else:
             return None
-    is_alike = info is not None and (info.kind != "record" or type(value) is info.cls)
+    is_alike = info is not None and (not info.is_record or type(value) is info.cls)
     return value if is_alike and _core.is_part(value) else None

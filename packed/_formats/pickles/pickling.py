@@ -146,11 +146,11 @@ def _record_state(record: Any, info: TypeInfo) -> tuple[Any, State | None]:
     if overrides(type(record), "__getstate__"):
         source = _free_standing(record)
         return source.__getstate__(), State(source=source)
-    fields = [field for field in info.fields if field.info.kind != "lock"]
+    fields = [field for field in info.fields if not field.info.is_lock]
     values = {field.name: _kept(field.info, getattr(record, field.name)) for field in fields}
     if _ATOMS.issuperset(map(type, values.values())):
         return values, None
-    inline = [id(values[field.name]) for field in fields if field.info.kind != "ref"]
+    inline = [id(values[field.name]) for field in fields if not field.info.is_reference]
     return values, State(frozenset(inline))
 
 
@@ -220,13 +220,13 @@ def _restore_fields(record: Any, state: Any) -> None:
     if not isinstance(state, dict):
         raise damaged(f"the state of {info.name} is not a dict of fields")
     for field in info.fields:
-        if field.name not in state and field.info.kind != "lock":
+        if field.name not in state and not field.info.is_lock:
             state = _with_fields_names(state, info)
         if field.name in state:
             values: list[Any] | None = [state[field.name]]
         else:
             values = default_values(info, field, 1, f"{info.name}.{field.name}")
-        if values and field.info.kind != "lock":
+        if values and not field.info.is_lock:
             _core.store_field(record, field.name, values[0], True)
 
 

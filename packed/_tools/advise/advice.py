@@ -181,13 +181,13 @@ class Advice:
         info = _core.class_info(plan.cls)
         assert info is not None
         held = next(f.info for f in info.fields if f.name == field_plan.name)
-        if held.kind == "ref":
+        if held.is_reference:
             return False
         field_plan.annotation, field_plan.form = held.name, "number"
-        if held.kind in ("record", "array", "list", "variant"):
-            field_plan.form = "list" if held.kind == "list" else "nested"
+        if held.has_parts:
+            field_plan.form = "list" if held.is_list else "nested"
             field_plan.inlinable, field_plan.verdict = True, "already inline"
-        if held.kind == "list" and field_plan.usage.lengths:
+        if held.is_list and field_plan.usage.lengths:
             best = _covering_length(field_plan.usage)
             if held.length < best <= _MAX_INLINE:
                 field_plan.verdict += f"; Inline({best}) would hold most of the lists read"

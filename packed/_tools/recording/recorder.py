@@ -430,4 +430,4 @@ class Recorder:
 
 def _is_reference(cls: type, name: str) -> bool:
     info = _core.class_info(cls)
-    return any(f.name == name and f.info.kind == "ref" for f in info.fields) if info else True
+    return any(f.name == name and f.info.is_reference for f in info.fields) if info else True

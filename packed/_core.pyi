@@ -540,7 +540,6 @@ class Pool(Generic[_T]):
     def _index_bytes(self) -> tuple[int, int]:
         """Those in use, and those allocated."""
 
-@disjoint_base
 @final
 class ColumnPlan:
     """Under a path in an element type's `memo`, it reads and stores that column.
@@ -566,6 +565,7 @@ class ColumnPlan:
     def copy(self, container: Container[Any], path: str, /) -> Any:
         """The column, however long, or None if it is not for this plan to copy."""
 
+@disjoint_base
 class Table(Generic[_K]):
     """Subclasses give `_layout`, a TypeInfo from `table_info`, and `_stand_in`."""
 

@@ -107,12 +107,16 @@ class Entrant:
         """The answer, and the least time of a few samples."""
         if self.is_compiled:
             self._sample(1)
-        start = time.process_time()
+        start, in_kernel = time.process_time(), os.times().system
         least, result = self._sample(1)
+        is_faulting = (
+            os.times().system - in_kernel > least / 2
+        )  # new pages, which stay for the next
         found, result = answer(result), None
         # Copies that are made for a quick change to a large container would fill the memory.
         most = max(1, 5000 // self.side.inputs.size) if self.changes else 1000
-        may_be_cold = least < ENOUGH or self.side.inputs.size <= SPOTS  # as from an import
+        is_small = self.side.inputs.size <= SPOTS  # so that an import may have taken the time
+        may_be_cold = least < ENOUGH or is_small or is_faulting
         for turn in range(4):
             if time.process_time() - start < ENOUGH or (turn == 0 and may_be_cold):
                 least = min(least, self._sample(min(most, int(SAMPLE / least) + 1))[0])

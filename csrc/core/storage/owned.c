@@ -50,6 +50,27 @@ int pk_visit_refs(const pk_span *span, int (*visit)(void **slot, void *context),
     return result;
 }
 
+/* The first index from `index` on whose value may own something: most blobs lie inline. */
+static inline int64_t next_owner(const pk_type *type, pk_lane lane, int64_t index, int64_t count)
+{
+    if (type->kind != PK_BLOB) {
+        return index;
+    }
+    for (; index + 8 <= count; index += 8) {
+        bool any = false;
+        for (int k = 0; k < 8; k++) {
+            any |= pk_blob_is_moved(type, pk_lane_at(lane, index + k));
+        }
+        if (any) {
+            break;
+        }
+    }
+    while (index < count && !pk_blob_is_moved(type, pk_lane_at(lane, index))) {
+        index++;
+    }
+    return index;
+}
+
 void pk_visit_blobs(const pk_span *span, void (*act)(const pk_type *blob, char *at, void *context),
                     void *context)
 {
@@ -60,7 +81,7 @@ void pk_visit_blobs(const pk_span *span, void (*act)(const pk_type *blob, char *
             continue;
         }
         pk_lane lane = pk_span_lane(span, &type->spots[s].part);
-        for (int64_t i = 0; i < span->length; i++) {
+        for (int64_t i = 0; (i = next_owner(held, lane, i, span->length)) < span->length; i++) {
             char *at = pk_lane_at(lane, i);
             if (held->kind == PK_LIST) {
                 pk_span elements = pk_list_span(held, (pk_list *)at);
@@ -238,7 +259,8 @@ void pk_release(const pk_span *span)
         const pk_type *held = type->spots[s].type;
         if (held != NULL && (held->holds & PK_HOLDS_POINTERS)) {
             pk_lane lane = pk_span_lane(span, &type->spots[s].part);
-            for (int64_t i = 0, length = span->length; i < length; i++) {
+            const int64_t length = span->length;
+            for (int64_t i = 0; (i = next_owner(held, lane, i, length)) < length; i++) {
                 release_value(held, pk_lane_at(lane, i));
             }
         }

@@ -238,18 +238,24 @@ static int open_strings(Strings *strings, PyObject *offsets, PyObject *data)
     return 0;
 }
 
+static inline int64_t offset_at(const char *offsets, int64_t width, int64_t index)
+{
+    if (width == 4) {
+        int32_t narrow;
+        memcpy(&narrow, offsets + 4 * index, sizeof narrow);
+        return narrow;
+    }
+    int64_t wide;
+    memcpy(&wide, offsets + 8 * index, sizeof wide);
+    return wide;
+}
+
 /* False if the offsets lead outside the data. */
 static inline bool string_in(const Strings *strings, int64_t index, pk_string *string)
 {
-    int64_t ends[2];
-    if (strings->offsets.itemsize == 8) {
-        memcpy(ends, (char *)strings->offsets.buf + 8 * index, sizeof ends);
-    } else {
-        int32_t narrow[2];
-        memcpy(narrow, (char *)strings->offsets.buf + 4 * index, sizeof narrow);
-        ends[0] = narrow[0];
-        ends[1] = narrow[1];
-    }
+    const Py_buffer *offsets = &strings->offsets;
+    int64_t ends[2] = {offset_at(offsets->buf, offsets->itemsize, index),
+                       offset_at(offsets->buf, offsets->itemsize, index + 1)};
     if (ends[0] < 0 || ends[1] < ends[0] || ends[1] > strings->data.len) {
         return false;
     }
@@ -263,31 +269,53 @@ static int refuse_offsets(void)
     return -1;
 }
 
-/* The index of the first value that does not fit, or else the count. -1 with an exception. */
-static int64_t scatter(const Run *run, const Field *field, const Strings strings)
+/* Stores strings from `index` on into blobs of the least size, for as long as they fit inline and
+ * BURST bytes can be read at each. Gives the index at which it stopped. */
+static inline int64_t scatter_short(pk_lane lane, const Strings *strings, int64_t index,
+                                    const int64_t width)
 {
     static const char keep[2 * BURST] = {-1, -1, -1, -1, -1, -1, -1, -1,
                                          -1, -1, -1, -1, -1, -1, -1, -1};
+    const char *data = strings->data.buf, *offsets = strings->offsets.buf;
+    const int64_t count = strings->count, last = strings->data.len - BURST;
+    int64_t start = offset_at(offsets, width, index);
+    for (; index < count && start >= 0 && start <= last; index++) {
+        uint64_t length = (uint64_t)offset_at(offsets, width, index + 1) - (uint64_t)start;
+        if (length >= BURST) {
+            break;
+        }
+        uint64_t row[2], mask[2];
+        memcpy(row, data + start, BURST);
+        memcpy(mask, keep + BURST - length, BURST);
+        row[0] &= mask[0];
+        row[1] &= mask[1];
+        char *at = pk_lane_at(lane, index);
+        memcpy(at, row, BURST);
+        at[BURST - 1] = (char)length;
+        start += (int64_t)length;
+    }
+    return index;
+}
+
+/* The index of the first value that does not fit, or else the count. -1 with an exception. */
+static int64_t scatter(const Run *run, const Field *field, const Strings strings)
+{
     const pk_type *type = field->at.type;
     bool is_least_blob = type->kind == PK_BLOB && type->size == BURST;
     pk_lane lane = pk_span_lane(&run->place.span, &field->at.part);
     for (int64_t i = 0; i < strings.count; i++) {
-        char *at = pk_lane_at(lane, i);
+        if (is_least_blob) {
+            i = strings.offsets.itemsize == 4 ? scatter_short(lane, &strings, i, 4)
+                                              : scatter_short(lane, &strings, i, 8);
+        }
         pk_string string;
+        if (i == strings.count) {
+            break;
+        }
         if (!string_in(&strings, i, &string)) {
             return refuse_offsets();
         }
-        if (is_least_blob && string.length < BURST &&
-            (char *)strings.data.buf + strings.data.len - string.data >= BURST) {
-            char row[BURST];
-            for (int b = 0; b < BURST; b++) {
-                row[b] = string.data[b] & keep[BURST - string.length + b];
-            }
-            memcpy(at, row, BURST);
-            at[BURST - 1] = (char)string.length;
-            continue;
-        }
-        pk_status status = pk_string_store(type, at, string);
+        pk_status status = pk_string_store(type, pk_lane_at(lane, i), string);
         if (status != PK_OK) {
             return status == PK_NO_MEMORY ? check_status(status, NULL) : i;
         }

@@ -124,7 +124,7 @@ def test_a_program_of_several_modules(command, tmp_path):
         from shop.people import Buyer
 
         import packed
-        from packed import PackedObject, Ref
+        from packed import PackedObject, Ref, Strict
 
 
         class Book(PackedObject, eq=False):
@@ -146,7 +146,7 @@ def test_a_program_of_several_modules(command, tmp_path):
 
         class Order(PackedObject, eq=False):
             buyer: Ref["Buyer"]
-            price: float
+            price: Strict[float]
 
             def __init__(self, buyer, price):
                 self.buyer, self.price = buyer, price
@@ -172,7 +172,7 @@ def test_a_file_keeps_its_encoding_and_line_ends(text, tmp_path):
     apply(advised.stdout, tmp_path)
     after = (tmp_path / "my main.py").read_bytes()
     assert after[:3] == text[:3] and after[-9:] == text[-9:]
-    assert after.count(b"\r\n") in (0, after.count(b"\n")) and b"count: int" in after
+    assert after.count(b"\r\n") in (0, after.count(b"\n")) and b"count: Strict[int]" in after
     assert python("my main.py", folder=tmp_path).stdout.strip() == b"199990000"
 
 

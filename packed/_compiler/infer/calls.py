@@ -189,9 +189,13 @@ class Caller(Context):
             return self._apart(function, arguments, keywords, [0], (NONE, UNEXPECTED))
         at = next(i for i, each in enumerate(arguments) if isinstance(each.type, Union))
         before, after = arguments[:at], arguments[at + 1 :]
-        return self.split(
-            arguments[at], lambda member: self.call(function, [*before, member, *after], keywords)
-        )
+
+        def arm(member: Value) -> Value:
+            if self.has_guessed_wrong and member.type == UNEXPECTED:
+                self.doubt()
+            return self.call(function, [*before, member, *after], keywords)
+
+        return self.split(arguments[at], arm)
 
     def _by_compiling(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]

@@ -337,7 +337,7 @@ class Context(Builder, ABC):
         members = [member for member in union.parts if keeps(member.type)]
         if len(members) < 2:
             return members[0] if members else None
-        return Union(tuple(member.type for member in members)).holding(union.atom, members)
+        return Union(tuple(member.type for member in members)).holding(self, union.atom, members)
 
     def shared(self, value: Value) -> Value:
         """The value in a form that can be in several places at once."""

@@ -14,7 +14,7 @@ from packed._compiler.infer.assumptions import Varying, is_mutable_class
 from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.names import assumed
+from packed._compiler.infer.names import assumed, position_in
 from packed._compiler.infer.table import rule, type_of
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import (
@@ -35,6 +35,7 @@ from packed._compiler.runtime.watches import ABSENT
 
 _LOOKS = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
 _HAS_OWN = Routine("has_own_attribute", "i32", ("ref", "ref"), _LOOKS)
+_LOAD_FROM_MODULE = Routine("load_from_module", "ref", ("ref",) * 3, Effect.ANY)
 _LOAD_CLASS_DATA = Routine("load_class_data", "ref", ("ref", "ref"), Effect.ANY)
 _STORE_CLASS_DATA = Routine("store_class_data", "i32", ("ref", "ref", "ref"), Effect.ANY)
 
@@ -158,14 +159,12 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
         return None
     if type(subject) is ModuleType and name in vars(subject):
         namespace = vars(subject)
-        return assumed(
-            c,
-            "global",
-            namespace,
-            name,
-            namespace[name],
-            lambda: c.invoke(getattr, owner, name_given),
-        )
+
+        def read() -> Atom:
+            given = subject, name, position_in(namespace, name)
+            return c.routine(_LOAD_FROM_MODULE, *map(address_of, given))
+
+        return assumed(c, "global", namespace, name, namespace[name], read)
     if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
         return None
     if any(name in vars(meta) for meta in type(subject).__mro__[:-1] if meta is not type):

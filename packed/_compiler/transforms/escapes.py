@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from packed import _core
 from packed._compiler.ir.control_flow import blocks_of
+from packed._compiler.ir.editing import renamed
 from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.liveness import Liveness
 from packed._compiler.ir.nodes import (
@@ -104,7 +105,7 @@ def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
 
 def _can_be_copied(group: set[Atom], uses: _Uses, classes: set[type]) -> bool:
     """Whether each exit passes at most one of the group, which is surely of a known class."""
-    most = max((sum(map(group.__contains__, each.operands)) for each in uses.exits), default=0)
+    most = max((len(group.intersection(each.operands)) for each in uses.exits), default=0)
     is_plain = len(classes) == 1 and uses.nullable.isdisjoint(group)
     return most == 0 or (most == 1 and is_plain and not _info_of(*classes).frozen)
 
@@ -183,10 +184,9 @@ def stack_records(function: Function) -> None:
                     operation.operands = tuple(a for a in operation.operands if a not in moved)
                 elif handler := operation.opcode == "leave" and operation.on_error:
                     out = Emitter(block, lambda: handler)
-                    operation.operands = tuple(
-                        _onto_the_heap(each, moved[each], out) if each in moved else each
-                        for each in operation.operands
-                    )
+                    passed = dict.fromkeys(each for each in operation.operands if each in moved)
+                    copies = {each: _onto_the_heap(each, moved[each], out) for each in passed}
+                    operation.operands = renamed(operation.operands, copies)
                 block.operations.append(operation)
         for edge in block.edges:
             edge.arguments = tuple(

@@ -282,7 +282,8 @@ class Derived(Composite):
 class Union(Composite):
     """A tag, then room for one type of each of several families. What is not in use is zero.
 
-    The members that are just a reference share one.
+    The members that are just a reference share one. But beside an int, the room for a float has
+    its nearest float, so that arithmetic on floats need not ask which of the two it has.
     """
 
     @cached_property
@@ -321,10 +322,13 @@ class Union(Composite):
     def reboxed(self) -> Type:
         return join_all(part.reboxed() for part in self.parts if part != UNEXPECTED)
 
-    def holding(self, tag: Atom, members: Iterable[Value]) -> Value:
+    def holding(self, c: Context, tag: Atom, members: Iterable[Value]) -> Value:
         held = {member.type: member.atoms for member in members}
+        whole = next((held[t] for t in held if (t.cls, t.kinds) == (int, ("i64",))), None)
         atoms = [tag, *(Literal(kind, 0) for kind in self.kinds[1:])]
         for part, span in self.spans:
+            if whole and part not in held and (part.cls, part.kinds) == (float, ("f64",)):
+                held[part] = (c.emit("sitofp", "f64", *whole),)
             atoms[span] = held.get(part, atoms[span])
         return Value(self, *atoms)
 
@@ -334,9 +338,9 @@ class Union(Composite):
     def convert(self, c: Context, value: Value) -> Value:
         if not isinstance(value.type, Union):
             member = c.coerce(value, self.member_for(value.type))
-            return self.holding(c.tag_of(member.type), [member])
+            return self.holding(c, c.tag_of(member.type), [member])
         if all(part in self.parts for part in value.type.parts):
-            return self.holding(value.atom, value.parts)
+            return self.holding(c, value.atom, value.parts)
         return c.split(value, lambda member: self.convert(c, member))
 
     def box(self, c: Context, value: Value) -> Atom:

@@ -27,28 +27,20 @@ def _is_word(member: Type) -> bool:
 
 
 def _encoded(c: Context, value: Value) -> tuple[Atom, Atom, Atom]:
-    """The object or null, the bits, and whether those are a float's. Unused members are zero."""
+    """The object or null, the bits, and whether those are a float's."""
     reference: Atom = NO_OBJECT
     bits: Atom = word(0)
     is_float: Atom = FALSE
     is_union = isinstance(value.type, Union)
-    for member in value.parts if is_union else [value]:
+    for member in sorted(value.parts if is_union else [value], key=lambda v: v.type.cls is float):
         if member.type == UNEXPECTED:
             reference = member.atom
         elif isinstance(member.type, Float):
-            bits = c.binary("or", bits, c.emit("bitcast", "i64", member.atom))
             is_float = c.holds(value, member.type) if is_union else TRUE
+            bits = c.select(is_float, c.emit("bitcast", "i64", member.atom), bits)
         else:
-            bits = c.binary("or", bits, member.atom)
+            bits = member.atom
     return reference, bits, is_float
-
-
-def _as_float(c: Context, number: Value) -> Value:
-    if not isinstance(number.type, Union):
-        return number
-    whole, real = sorted((each.atom for each in number.parts), key=lambda atom: atom.kind != "i64")
-    converted = c.emit("sitofp", "f64", whole)
-    return Value(FLOAT, c.select(c.holds(number, FLOAT), real, converted))
 
 
 @rule_for_each(with_in_place("add", "sub", "mul", "truediv"), Union, Union | Float)
@@ -64,10 +56,11 @@ def ints_or_floats(function: object, c: Context, *operands: Value) -> Value | No
         return None
     are_ints = c.all_of(*(c.negated(c.holds(each, FLOAT)) for each in unions))
     ints = [part for each in unions for part in each.parts if part.type != FLOAT]
+    floats = [c.narrowed(each, lambda member: member == FLOAT) or each for each in operands]
     return c.either(
         are_ints if len(ints) == len(operands) else FALSE,
         lambda: c.apply(function, *ints),
-        lambda: c.apply(function, *(_as_float(c, each) for each in operands)),
+        lambda: c.apply(function, *floats),
     )
 
 

@@ -37,7 +37,7 @@ def test_generated_programs_give_pythons_answers(mode, rounds):
 @pytest.mark.parametrize("seed", range(4))
 def test_programs_over_collections_leave_pythons_objects_and_counts(seed, rounds):
     for each in range(rounds):
-        collection_programs.check(seed + 4 * each)
+        collection_programs.check(seed + 4 * each, length=3 + (rounds > 1))
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -47,7 +47,7 @@ def test_programs_over_pools_leave_pythons_objects_and_counts(seed, rounds):
 
 
 def test_programs_over_closures_and_generators_leave_pythons_objects_and_counts(effort):
-    for seed in range(4 * effort):
+    for seed in range(3 * effort):
         closure_programs.check(seed, length=2)
 
 

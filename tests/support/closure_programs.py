@@ -1,12 +1,12 @@
 """Random programs over closures, generators and iterators, which the compiler tries not to make."""
 
-import functools  # noqa: F401
+import functools
 import itertools
 import random
 import re
 import textwrap
 
-from whole_programs import attempted, check_program, filled
+from whole_programs import attempted, check_program, filled, in_a_loop, with_odd_ones
 
 tally = 0
 
@@ -90,14 +90,15 @@ PREAMBLES = {
 _LAST_USES = {"f": "f(1)", "e": "e(1)", "g": "next(g, None)", "h": "next(h, None)"}
 
 
-def source(blocks):
+def source(is_looped, blocks):
     def wanted(table):
         return [
             each for name, each in table.items() if re.search(rf"\b{name}\b", "\n".join(blocks))
         ]
 
     ends = (attempted(f"out.append({use})") for use in wanted(_LAST_USES))
-    steps = ["out = []", *wanted(PREAMBLES), *map(attempted, blocks), *ends]
+    middle = in_a_loop(list(map(attempted, blocks)), is_looped)
+    steps = ["out = []", *wanted(PREAMBLES), *middle, *ends]
     return "def run(k, j, xs, flag):\n" + textwrap.indent(
         "\n".join([*steps, "return out, k, j, tally"]), "    "
     )
@@ -116,4 +117,6 @@ def check(seed, length=4):
         block = filled(FORMS, chooser, "block", chooser.choice([2, 2, 3]))
         if not re.search(r" for \w.* in .*:=", block):  # which Python's syntax does not allow
             blocks.append(block)
-    check_program(blocks, source, globals(), [lambda: arguments(True), lambda: arguments(False)])
+    makers = [functools.partial(arguments, flag) for flag in (True, False)]
+    makers.append(with_odd_ones(chooser.choice(makers), seed, globals(), ["tally"]))
+    check_program(blocks, functools.partial(source, chooser.random() < 0.5), globals(), makers)

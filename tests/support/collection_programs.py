@@ -15,7 +15,7 @@ import numpy
 
 import packed  # noqa: F401
 from packed import Array, PackedObject, Pile, i32
-from whole_programs import attempted, check_program, filled
+from whole_programs import attempted, check_program, filled, in_a_loop, with_odd_ones
 
 
 class Cell(PackedObject):
@@ -214,10 +214,11 @@ PARAMETERS = (
 )
 
 
-def source(results, blocks):
+def source(results, is_looped, blocks):
     text = "\n".join(blocks)
     starts = [start for name, start in PREAMBLES.items() if re.search(rf"\b{name}\b", text)]
-    blocks = [block if block in LOCALS else attempted(block) for block in blocks]
+    middle = in_a_loop([attempted(block) for block in blocks if block not in LOCALS], is_looped)
+    blocks = [*filter(LOCALS.__contains__, blocks), *middle]
     body = "\n".join(["out = []", *starts, *blocks, f"return out, tally, history, {results}"])
     return f"def run({PARAMETERS}):\n" + textwrap.indent(body, "    ")
 
@@ -248,4 +249,6 @@ def check(seed, length=4):
     family = chooser.choice([Array, Pile])
     makers = [functools.partial(arguments, family, is_aliased) for is_aliased in (False, True)]
     options = {"parallel": True} if "prange" in "".join(blocks) else {}
-    check_program(blocks, functools.partial(source, results), globals(), makers, **options)
+    makers.append(with_odd_ones(chooser.choice(makers), seed, globals(), ["tally", "history"]))
+    written = functools.partial(source, results, chooser.random() < 0.5)
+    check_program(blocks, written, globals(), makers, **options)

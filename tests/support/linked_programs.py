@@ -1,12 +1,13 @@
 """Random programs that link, unlink and drop records, for comparing compiled code with Python."""
 
+import functools
 import gc
 import random
 import textwrap
 
 from linked import Node, Point, chain
 from packed import Array, Pile
-from whole_programs import check_program, filled
+from whole_programs import check_program, filled, in_a_loop, with_odd_ones
 
 
 class Heavy(Node):
@@ -15,6 +16,16 @@ class Heavy(Node):
     def worth(self):
         churn()
         return self.weight + self.value
+
+
+class Impostor:
+    """Has a record's fields, but is not the record that annotations promise."""
+
+    __slots__ = (*Node.__match_args__, *Point.__match_args__)
+
+    def __init__(self, record):
+        for name in self.__slots__:
+            setattr(self, name, getattr(record, name, None))
 
 
 def churn():
@@ -59,8 +70,8 @@ FORMS = {
 _ATTEMPT = "try:\n{}\nexcept (AttributeError, IndexError, ValueError):\n    failures += 1"
 
 
-def source(blocks):
-    attempts = (_ATTEMPT.format(textwrap.indent(block, "    ")) for block in blocks)
+def source(is_looped, blocks):
+    attempts = in_a_loop([_ATTEMPT.format(textwrap.indent(b, "    ")) for b in blocks], is_looped)
     body = "\n".join(["failures = 0", *attempts, "return a, b, xs, p, failures"])
     return "def run(a, b, xs, p, points):\n" + textwrap.indent(body, "    ")
 
@@ -80,4 +91,5 @@ def check(seed, length=6):
         a.children, a.point, a.next.point = [Heavy(8, chain(2)), a.next], Point(), points[1]
         return a, Heavy(9, a.next, [a]), [Node(5, chain(3)), Heavy(6), a], Point(5.0), points
 
-    check_program(blocks, source, globals(), [make])
+    odd = with_odd_ones(make, seed, globals(), (), dict.fromkeys((Node, Heavy, Point), Impostor))
+    check_program(blocks, functools.partial(source, chooser.random() < 0.7), globals(), [make, odd])

@@ -13,6 +13,15 @@ _VALUES = (int, float, complex, str, bytes, tuple, frozenset, range, type(None),
 _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
 
 
+class Odd:
+    """Is mixed into a built-in class, for a value that acts like one but shows a guess wrong."""
+
+    __slots__ = ()
+
+    def __repr__(self):
+        return f"odd {super().__repr__()}"
+
+
 def _parts(value):
     if isinstance(value, dict | HashMap | Pool):
         return [part for item in value.items() for part in item]
@@ -59,6 +68,7 @@ def originals(arguments):
         each
         for each in _reachable(arguments)
         if not isinstance(each, (*_VALUES, Handle))
+        or isinstance(each, Odd)
         or (type(each) is float or (type(each) is str and not each.isascii() and len(each) > 1))
     ]
 

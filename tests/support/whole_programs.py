@@ -2,15 +2,20 @@
 
 import functools
 import gc
+import random
 import re
 import textwrap
 import warnings
 
 import packed
-from reference_counts import drift, originals, snapshot
+from reference_counts import Odd, drift, originals, snapshot
 
 # What a fault says if the program was not compiled.
 REFUSALS = ("did not compile", "was left to the interpreter")
+_ODD_CLASSES = {
+    cls: type(f"Odd_{cls.__name__}", (Odd, cls), {"__slots__": ()})
+    for cls in (int, float, str, list, tuple)
+}
 
 
 def filled(grammar, chooser, sort, depth):
@@ -33,6 +38,52 @@ def attempted(block):
     """Source that notes any exception in `out`, but for a `prange`, which a `try` keeps serial."""
     handler = "except Exception as error:\n    out.append(type(error))"
     return block if "prange" in block else f"try:\n{textwrap.indent(block, '    ')}\n{handler}"
+
+
+def in_a_loop(steps, is_wanted):
+    """Only a loop has side exits. This one makes one pass, which the compiler cannot know."""
+    loop = "for _lap in range(len('a'.lower())):\n" + textwrap.indent("\n".join(steps), "    ")
+    return [loop] if is_wanted and steps else steps
+
+
+def with_odd_ones(make, seed, names, variables=(), substitutes=()):
+    """A maker like `make`, but some items, fields and global `variables` have unexpected types.
+
+    `substitutes` has a function for any class that is not built in.
+    """
+    odd_forms = _ODD_CLASSES | dict(substitutes)
+
+    def make_odd():
+        arguments, chooser = make(), random.Random(seed)
+        share = chooser.choice([0.15, 0.3, 0.6])
+        places = [(names, name, names[name]) for name in variables]
+        for holder, key, value in places + _places_in(arguments):
+            if type(value) in odd_forms and chooser.random() < share:
+                store = type(holder).__setitem__ if isinstance(holder, list | dict) else setattr
+                store(holder, key, odd_forms[type(value)](value))
+        return arguments
+
+    return make_odd
+
+
+def _places_in(arguments):
+    """Each holder, key and value where any object can be stored. Inner ones come first."""
+    places, holders = [], {id(each): each for each in arguments}
+    pending = list(holders.values())
+    for holder in pending:
+        if isinstance(holder, list | dict):
+            pairs = list(holder.items() if isinstance(holder, dict) else enumerate(holder))
+        elif isinstance(holder, packed.PackedObject):
+            fields = packed._core.class_info(type(holder)).fields
+            pairs = [(f.name, getattr(holder, f.name)) for f in fields if f.info.kind == "ref"]
+        else:
+            pairs = [(name, getattr(holder, name)) for name in getattr(holder, "__slots__", ())]
+        for key, value in pairs:
+            places.append((holder, key, value))
+            if id(value) not in holders:
+                holders[id(value)] = value
+                pending.append(value)
+    return places[::-1]
 
 
 def _outcome(function, arguments):

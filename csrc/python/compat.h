@@ -87,6 +87,38 @@ static inline void refund_free_depth(int levels)
 #endif
 }
 
+/* Levels of recursion: of Python's frames, and of C's calls where those are counted apart. */
+typedef struct {
+    int frames, calls;
+} Depth;
+
+static inline Depth add_depth(Depth more)
+{
+    PyThreadState *state = PyThreadState_Get();
+#if PY_MINOR_VERSION == 11
+    return (Depth){state->recursion_remaining += more.frames, INT_MAX};
+#elif PY_MINOR_VERSION <= 13
+    return (Depth){state->py_recursion_remaining += more.frames,
+                   state->c_recursion_remaining += more.calls};
+#else
+    return (Depth){state->py_recursion_remaining += more.frames, INT_MAX};
+#endif
+}
+
+/* Lets this thread alone go so many levels deeper, whatever the limit. Returns what to repay. */
+static inline Depth borrow_depth(int levels)
+{
+    Depth left = add_depth((Depth){0, 0});
+    Depth loan = {levels - Py_MIN(left.frames, levels), levels - Py_MIN(left.calls, levels)};
+    add_depth(loan);
+    return loan;
+}
+
+static inline void repay_depth(Depth loan)
+{
+    add_depth((Depth){-loan.frames, -loan.calls});
+}
+
 /* How many bits at the start of an object compiled code may count its references in; 0 if it has
  * to call. From 3.12 on, an object is immortal if the low 32 are negative. */
 #if !HAS_GIL || defined(Py_REF_DEBUG) || defined(Py_TRACE_REFS) || PY_BIG_ENDIAN ||                \

@@ -26,6 +26,9 @@ const void *signal_flag(void);
 /* calls.c. Runs Python's signal handlers, with or without the GIL. */
 int handle_signals(void);
 
+/* dispatch/dispatcher.c. Calls `compile` of a `General` of transforms/side_exits.py. */
+int compile_general(PyObject *general);
+
 /* memory/counts.c. A decref that may be made while an exception is set. */
 void release_object(PyObject *object);
 

@@ -9,7 +9,6 @@ from linecache import getline
 from pathlib import Path
 from types import CodeType, FunctionType
 
-from packed import _core
 from packed._compiler import ops, transforms
 from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
@@ -17,11 +16,11 @@ from packed._compiler.frontend.reader import TooLarge, read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.findings import Fallback
 from packed._compiler.infer.program import infer
-from packed._compiler.ir.control_flow import reachable_functions
 from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version, compiling
+from packed._compiler.runtime.interrupts import holding_back_ctrl_c, holding_back_signals
 from packed._compiler.transforms import side_exits
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
@@ -65,8 +64,7 @@ def compile_version(
 def version_of(
     entry: Function, types: Sequence[object], assumptions: Assumptions, cache: Path | None = None
 ) -> Version:
-    generals = side_exits.generals_of(entry)
-    stubs = side_exits.detach(generals, reachable_functions(entry)) if generals else {}
+    generals, stubs = side_exits.detach(entry)
     machine_code = compile_module(entry, cache, list(stubs))
     for stub, address in zip(stubs.values(), machine_code.addresses[1:], strict=True):
         stub.address = address
@@ -85,9 +83,13 @@ def _compile_general(cache: Path | None, general: side_exits.General) -> None:
         if not general.address:  # a finalizer may have needed it meanwhile
             general.address, general.owner = machine_code.address, machine_code
 
-    with _core.runtime["compiler_lock"]:
-        if not general.address:
-            compiling(work, general.function.name)
+    if general.address:  # another thread has had the lock
+        return
+    # A timer's handler that needs this very code would otherwise start it again at each tick.
+    holding_back = holding_back_signals if general.is_begun else holding_back_ctrl_c
+    general.is_begun = True
+    with holding_back():
+        compiling(work, general.function.name)
 
 
 def _refuse_slow_loops(code: CodeType, fallbacks: list[Fallback]) -> None:

@@ -1,7 +1,7 @@
 #include "stack.h"
 
-/* Room for what the deepest function may call, Python code included. */
-#define RESERVE ((uintptr_t)64 << 10)
+/* Room for what the deepest function may call. That includes Python code, and the compiler. */
+#define RESERVE ((uintptr_t)256 << 10)
 /* A stack without a limit would otherwise take all the memory that there is. */
 #define LARGEST_STACK ((uintptr_t)1 << 30)
 
@@ -28,7 +28,7 @@ static void measure(void)
     uintptr_t size = stack.top - stack.bottom;
     size = size < LARGEST_STACK ? size : LARGEST_STACK;
     thread.bottom = stack.bottom;
-    thread.limit = stack.top - size + (size / 4 < RESERVE ? size / 4 : RESERVE);
+    thread.limit = stack.top - size + (size / 2 < RESERVE ? size / 2 : RESERVE);
     thread.is_measured = true;
     pk_watch_stack(forget_stacks);
 }

@@ -10,6 +10,8 @@
 #define MOST_COMPILATIONS 3 /* for one call */
 /* Seconds to wait for another thread to compile. It may be in a finalizer that waits for us. */
 #define LONGEST_WAIT 30
+/* Levels of recursion that the compiler has, however near the program is to Python's limit. */
+#define COMPILER_DEPTH 500
 
 /* What machine code returns, having done nothing, for arguments that are not for it. */
 static PyObject *mismatch;
@@ -244,6 +246,12 @@ static Outcome add_version(Dispatcher *self, PyObject *code, PyObject *parts)
     return entry ? COMPILED : INTERPRET;
 }
 
+/* True, or False if it has waited too long. */
+static PyObject *lock_compiler(void)
+{
+    return PyObject_CallMethod(compiler_lock, "acquire", "ii", 1, LONGEST_WAIT);
+}
+
 /* No error that is set is lost. */
 static void unlock_compiler(void)
 {
@@ -269,7 +277,8 @@ static Py_NO_INLINE Outcome compile(Dispatcher *self, PyObject *code, PyObject *
     if (is_full) {
         return INTERPRET;
     }
-    PyObject *answer = PyObject_CallMethod(compiler_lock, "acquire", "ii", 1, LONGEST_WAIT);
+    Depth loan = borrow_depth(COMPILER_DEPTH);
+    PyObject *answer = lock_compiler();
     Outcome outcome = answer ? INTERPRET : ENDED;
     if (answer == Py_True) {
         if (self->compilations != seen) {
@@ -281,8 +290,25 @@ static Py_NO_INLINE Outcome compile(Dispatcher *self, PyObject *code, PyObject *
         }
         unlock_compiler();
     }
+    repay_depth(loan);
     Py_XDECREF(answer);
     return outcome;
+}
+
+/* The call is half done and cannot be interpreted, so this goes ahead even without the lock. */
+int compile_general(PyObject *general)
+{
+    Depth loan = borrow_depth(COMPILER_DEPTH);
+    PyObject *answer = lock_compiler();
+    PyObject *done = answer ? PyObject_CallMethod(general, "compile", "O", general) : NULL;
+    int status = done ? 0 : -1;
+    if (answer == Py_True) {
+        unlock_compiler();
+    }
+    repay_depth(loan);
+    Py_XDECREF(answer);
+    Py_XDECREF(done);
+    return status;
 }
 
 static inline Outcome dispatch(Dispatcher *self, PyObject *code, PyObject *const *bound,
@@ -334,6 +360,9 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
     if (!pk_has_stack()) { /* Python's own limit may have been raised past the stack's */
         PyErr_SetString(PyExc_RecursionError, "maximum recursion depth exceeded in compiled code");
         return NULL;
+    }
+    if (Py_IsFinalizing()) { /* any call may need the compiler, whose modules are being cleared */
+        return interpret(self, args, count, keywords);
     }
     if (Py_EnterRecursiveCall(" in a compiled function")) {
         return NULL;

@@ -103,9 +103,7 @@ static int prepare_exit(PyObject *general, const char *letters, PyObject **words
         Py_XINCREF(letters[i] == 'b' ? words[i] : NULL);
     }
     if ((words[0] = code_of(general)) == NULL && !PyErr_Occurred()) {
-        PyObject *done = PyObject_CallMethod(general, "compile", "O", general);
-        words[0] = done ? code_of(general) : NULL;
-        Py_XDECREF(done);
+        words[0] = compile_general(general) < 0 ? NULL : code_of(general);
     }
     for (size_t i = 0; letters[i] != '\0'; i++) {
         if (letters[i] == (words[0] ? 'r' : 'b')) {

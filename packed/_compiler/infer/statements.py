@@ -151,6 +151,8 @@ class Statements(Caller):
     def execute(self, statement: Statement) -> None:
         if isinstance(statement, Start):
             return self._start(statement)
+        if statement.action not in (Action.LOAD, Action.MOVE, Action.DELETE):
+            self.given_up = None  # this may take it out of the field that was keeping it alive
         result = _ACTIONS[statement.action](self, *statement.operands)
         if statement.target is not None and result is not None:
             if statement.action not in (Action.LOAD, Action.MOVE):

@@ -7,7 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from packed._compiler.ir.control_flow import callee_of, reachable_functions, successors
+from packed._compiler.ir.control_flow import (
+    callee_of,
+    callees,
+    reachable,
+    reachable_functions,
+    successors,
+)
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
 from packed._compiler.ir.opcodes import OF_NULL
@@ -35,6 +41,7 @@ _EMITTERS |= memory.EMITTERS | reference_counts.EMITTERS | c_calls.EMITTERS
 def write_module(entry: Function, exported: Sequence[Function] = ()) -> Module:
     """`exported` are for other modules to call. Unless it is one of them, `entry` is for C."""
     module, functions = Module(), reachable_functions(entry)
+    functions = reachable([*functions, *exported], callees) if exported else functions
     flows = {each: Flow(each) for each in functions if not each.address}
     names = {function: f"@function.{i}" for i, function in enumerate(flows)}
     names[entry] = f"@{ENTRY}"

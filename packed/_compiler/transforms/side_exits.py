@@ -7,13 +7,15 @@ So the slow arms cost no time to compile, and hide nothing from the passes that 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from packed._compiler.ir.control_flow import (
     blocks_of,
+    callees,
     operations_in,
     operations_of,
+    reachable,
     reachable_functions,
 )
 from packed._compiler.ir.editing import copy_blocks, cut_at, fresh, jumping_to, rename_uses, renamed
@@ -36,6 +38,9 @@ from packed._compiler.ir.nodes import (
 )
 
 _PASSED = Access(Region.FIXED)
+# Each variable that each exit passes costs a store, and a parameter in the general form. So that
+# compiling stays linear, a function may pass this many, and some more for each of its operations.
+_FEW_PASSED, _PASSED_PER_OPERATION = 1000, 3
 
 
 @dataclass(eq=False)
@@ -48,6 +53,7 @@ class General:
     address: int = 0
     compile: Callable[[General], None] | None = None
     owner: object = None  # of the code at that address
+    is_begun: bool = False
 
 
 def drop_doubts(function: Function) -> None:
@@ -68,9 +74,9 @@ def add_side_exits(function: Function, is_hot: bool) -> bool:
             block.operations.append(doubt)
             Emitter(block).jump(rest)
             block = rest
-    if doubts:
-        flow, names = Flow(function), dict[Atom, Atom]()
-        liveness, copies = Liveness(flow.blocks), copy_blocks(flow.blocks, names)
+    flow, names = Flow(function), dict[Atom, Atom]()
+    if doubts and _is_affordable(doubts, flow, liveness := Liveness(flow.blocks)):
+        copies = copy_blocks(flow.blocks, names)
         general = General(Function(function.name, function.entry, function.results))
         holder, function.entry = ObjectAddress("ref", general), copies[function.entry]
         for number, block in enumerate(doubts):
@@ -84,6 +90,13 @@ def add_side_exits(function: Function, is_hot: bool) -> bool:
         drop_doubts(general.function)
     drop_doubts(function)
     return True
+
+
+def _is_affordable(exits: Iterable[Block], flow: Flow, liveness: Liveness) -> bool:
+    """Fixed addresses are not counted, since they are computed again."""
+    offsets = liveness.set_of(v for v, each in flow.definitions.items() if each.opcode == "offset")
+    passed = sum((liveness.live_in[each.edges[0].block] & ~offsets).bit_count() for each in exits)
+    return passed <= _FEW_PASSED + _PASSED_PER_OPERATION * len(operations_in(flow.blocks))
 
 
 def _roots(live: list[Variable], flow: Flow) -> tuple[list[Variable], list[Operation]]:
@@ -103,37 +116,45 @@ def _roots(live: list[Variable], flow: Flow) -> tuple[list[Variable], list[Opera
     return list(roots), list(offsets)
 
 
-def generals_of(entry: Function) -> list[General]:
-    operations = (each for f in reachable_functions(entry) for each in operations_of(f))
-    holders = (each.operands[0] for each in operations if each.opcode == "leave")
-    found = (each.value for each in holders if isinstance(each, ObjectAddress))
-    return list(dict.fromkeys(each for each in found if isinstance(each, General)))
+def detach(entry: Function) -> tuple[list[General], dict[Function, Function]]:
+    """Has the general forms keep alive neither finished IR, nor any object that is watched.
 
-
-def detach(generals: list[General], compiled: list[Function]) -> dict[Function, Function]:
-    """Has them keep alive neither the compiled functions' IR, nor any object that is watched.
-
-    Gives the compiled functions that they call, each with the stub that now stands for it.
+    Gives those forms; and the finished functions that they call, each with the stub that now stands
+    for it. The entry may not reach one of those, if its own call has been folded away.
     """
-    stubs, known = dict[Function, Function](), set(compiled)
-    waiting = {each.function: None for each in generals}
-    pending = list(waiting)
-    while pending:
-        blocks = blocks_of(pending.pop())
-        weak = (a for block in blocks for a in block.used() if isinstance(a, ObjectAddress))
-        names: dict[Atom, Atom] = {
-            each: ObjectAddress("ptr", Unowned(each.address)) for each in weak if each.kind == "ptr"
-        }
-        if names:
-            rename_uses(blocks, names)
-        for call in (each for block in blocks for each in block.operations):
-            if isinstance(callee := call.detail, Function) and callee in known:
-                heading = callee.name, Block(callee.entry.parameters), callee.results
-                call.detail = stubs.setdefault(callee, Function(*heading, callee.effects))
-            elif isinstance(callee, Function) and callee not in waiting:
-                waiting[callee] = None
-                pending.append(callee)
-    return stubs
+    generals, stubs = dict[General, None](), dict[Function, Function]()
+
+    def detached(function: Function) -> list[Function]:
+        following = callees(function)
+        if function.uncounted is None:
+            _weaken(blocks_of(function), stubs)
+        else:
+            found = _generals_in(function)
+            generals.update(dict.fromkeys(found))
+            following += [each.function for each in found]
+        return following
+
+    reachable([entry], detached)
+    return list(generals), stubs
+
+
+def _generals_in(function: Function) -> list[General]:
+    holders = (each.operands[0] for each in operations_of(function) if each.opcode == "leave")
+    found = (each.value for each in holders if isinstance(each, ObjectAddress))
+    return [each for each in found if isinstance(each, General)]
+
+
+def _weaken(blocks: list[Block], stubs: dict[Function, Function]) -> None:
+    weak = (a for block in blocks for a in block.used() if isinstance(a, ObjectAddress))
+    names: dict[Atom, Atom] = {
+        each: ObjectAddress("ptr", Unowned(each.address)) for each in weak if each.kind == "ptr"
+    }
+    if names:
+        rename_uses(blocks, names)
+    for call in operations_in(blocks):
+        if isinstance(callee := call.detail, Function) and callee.uncounted is not None:
+            heading = callee.name, Block(callee.entry.parameters), callee.results
+            call.detail = stubs.setdefault(callee, Function(*heading, callee.effects))
 
 
 def entered_from_exits(general: General) -> Function:

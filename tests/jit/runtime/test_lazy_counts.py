@@ -1,5 +1,6 @@
 """Borrowed references stay alive when rare paths run Python code that drops the others."""
 
+import gc
 import random
 
 import pytest
@@ -124,3 +125,41 @@ def test_what_is_in_use_survives_and_the_rest_is_freed(function):
             heads.clear()
             assert not alive
         assert found[1] == found[0]
+
+
+class Holder(PackedObject):
+    item: object = None
+    rows: list[tuple[int, ...] | None] | None = None
+
+
+def test_a_variable_keeps_alive_what_it_has_stored_in_a_field():
+    log = []
+
+    class Noisy:
+        def __del__(self):
+            log.append("freed")
+
+    def clear(holder):
+        holder.item = None
+        log.append("cleared")
+
+    @packed.jit
+    def store(holder, make):
+        held = make()
+        holder.item = held
+        clear(holder)
+        held = None
+
+    store(Holder(), Noisy)
+    assert log == ["cleared", "freed"]
+
+
+def test_none_is_stored_as_no_reference_though_it_was_guessed_at():
+    @packed.jit
+    def keep_last(holder):
+        for row in holder.rows:
+            holder.item = row
+
+    holder = Holder(rows=[(1, 2), None])
+    keep_last(holder)
+    assert holder.item is None and None not in gc.get_referents(holder)

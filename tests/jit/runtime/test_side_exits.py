@@ -1,6 +1,7 @@
 """A wrong guess leaves a function's fast code, and goes on in a form that is compiled then."""
 
 import gc
+import signal
 import sys
 import weakref
 from fractions import Fraction
@@ -130,3 +131,123 @@ def test_what_is_kept_for_later_keeps_no_global_alive():
     watcher = weakref.ref(namespace.pop("TABLE"))
     gc.collect()
     assert watcher() is None
+
+
+def total(values):
+    result = 0.0
+    for value in values:
+        result += value
+    return result
+
+
+def wrapped(values, levels):
+    return wrapped(values, levels - 1) if levels else [[value + 1.0] for value in values]
+
+
+def test_the_general_form_may_call_what_the_fast_one_has_folded_away():
+    @packed.jit
+    def counted(tally, values, others):
+        result = 0.0
+        for value in values:
+            tally.count = 0
+            result += value
+            if tally.count:
+                result += len(wrapped(others, 1))
+        return result
+
+    class Meddler:
+        def __radd__(self, other):
+            tally.count = 1
+            return other
+
+    tally = Tally()
+    assert counted(tally, [1.0], [1.0]) == 1.0
+    assert counted(tally, [1.0, Meddler(), 2.0], [1.0, Fraction(2)]) == 5.0
+
+
+@pytest.mark.parametrize("has_run", [True, False], ids=["general form", "first call"])
+def test_compiling_needs_none_of_the_programs_recursion_limit(has_run):
+    def room():
+        try:
+            return 1 + room()
+        except RecursionError:
+            return 0
+
+    def descend(levels):
+        return descend(levels - 1) if levels else compiled(values)
+
+    compiled, values, before = packed.jit(total), [1.0, Fraction(1)], room()
+    assert not has_run or compiled([1.0]) == 1.0
+    assert descend(before - 10) == 2.0
+    assert compiled.signatures and room() == before
+
+
+def test_a_signal_handler_that_needs_the_general_form_does_not_start_it_for_ever(monkeypatch):
+    compiled, run, results = packed.jit(total), transforms.run_on_general, []
+    compiled([1.0])
+
+    def signalled(*arguments):
+        signal.raise_signal(signal.SIGTERM)
+        return run(*arguments)
+
+    monkeypatch.setattr(transforms, "run_on_general", signalled)
+    usual = signal.signal(signal.SIGTERM, lambda *_: results.append(compiled([1.0, Fraction(2)])))
+    try:
+        assert compiled([1.0, Fraction(1)]) == 2.0
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert results == [3.0, 3.0]
+
+
+def test_a_guess_may_first_be_wrong_at_the_end_of_a_small_stack(run_script):
+    program = """if True:
+        import threading, packed
+        @packed.jit
+        def descend(levels, values):
+            if levels:
+                return descend(levels - 1, values) + 1.0
+            return sum([value + 1.0 for value in values])
+        def work():
+            most = 0
+            for bit in reversed(range(16)):
+                try:
+                    descend(most + 2**bit, [1.0])
+                    most += 2**bit
+                except RecursionError:
+                    pass
+            print(descend(most, [1.0, True]) - most)
+        descend(1, [1.0])
+        threading.stack_size(256 << 10)
+        threading.Thread(target=work).start()
+    """
+    finished = run_script(program)
+    assert finished.stdout.split() == ["4.0"], finished.stderr
+
+
+def test_a_finalizer_may_guess_wrong_while_python_shuts_down(run_script):
+    program = """if True:
+        import os, packed
+        @packed.jit
+        def total(values):
+            result = 0.0
+            for value in values:
+                result += value
+            return result
+        class Last:
+            def __del__(self, total=total, write=os.write):
+                write(1, b"%r" % total([1.0, True]))
+        total([1.0])
+        os.last = Last()
+    """
+    finished = run_script(program)
+    assert (finished.stdout, finished.stderr) == ("2.0", "")
+
+
+def test_many_exits_with_many_variables_are_not_made(compilations):
+    names, namespace = [f"sum{at}" for at in range(30)], {}
+    steps = "; ".join(f"{name} += values[at]" for name in names)
+    loop = f"for at in range(len(values)): {steps}\n return {', '.join(names)}"
+    exec(f"def f(values):\n {' = '.join(names)} = 0.0\n {loop}", namespace)
+    compiled = packed.jit(namespace["f"])
+    assert compiled([1.0]) == (1.0,) * 30 and compiled([1.0, Fraction(1)]) == (2.0,) * 30
+    assert not compilations

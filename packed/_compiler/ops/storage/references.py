@@ -144,7 +144,10 @@ class Reference(Codec):
     def _given(self, c: Context, value: Value) -> Atom:
         """The address, with a count. None is stored as null, which is how a union has it too."""
         if isinstance(value.type, Union) and _is_object(value.type):
-            vague = (each for each in value.type.parts if _may_be_none(each) and each != NONE)
+            has_null = not value.type.keeps_origin  # or else it may hold None itself
+            vague = (
+                t for t in value.type.parts if _may_be_none(t) and not (t == NONE and has_null)
+            )
             reference, may_be_none = value.atoms[1], c.any_of(*(c.holds(value, t) for t in vague))
         else:
             reference, may_be_none = c.box(value), TRUE if _may_be_none(value.type) else FALSE

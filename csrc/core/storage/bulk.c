@@ -175,6 +175,9 @@ static bool lanes_equal(const pk_field *field, pk_lane first, pk_lane second, in
 {
     const pk_type *type = field->type;
     bool equal = true;
+    if (field->bit_width && bytes_equal(first, second, field->part.size, count)) {
+        return true;
+    }
     if (field->bit_width || (type->kind == PK_FLOAT && !pk_is_native(type))) {
         for (int64_t i = 0; equal && i < count; i++) {
             equal = numbers_equal(field, pk_lane_at(first, i), pk_lane_at(second, i));
@@ -442,6 +445,20 @@ bool pk_all_ascii(pk_lane lane, int64_t size, int64_t count)
         }
     }
     return (bits & UINT64_C(0x8080808080808080)) == 0;
+}
+
+void pk_copy_bitfields(const pk_field *field, pk_lane to, pk_lane from, int64_t count)
+{
+    char own[16] = {0};
+    pk_store_bits(field, own, UINT64_MAX);
+    for (int32_t b = 0; b < field->part.size; b++) {
+        const char mask = own[b];
+        PK_UNROLLED
+        for (int64_t i = 0; i < count; i++) {
+            char *byte = pk_lane_at(to, i) + b;
+            *byte = (char)((*byte & ~mask) | (pk_lane_at(from, i)[b] & mask));
+        }
+    }
 }
 
 static pk_extent extent_of(const pk_span *span)

@@ -21,6 +21,9 @@ void pk_mark_strings(uint8_t *marks, const pk_type *type, pk_lane lane, int64_t 
 /* Whether no byte of the values has its top bit set. */
 bool pk_all_ascii(pk_lane lane, int64_t size, int64_t count);
 
+/* Copies one bitfield of each value, and leaves the bits of its neighbours. */
+void pk_copy_bitfields(const pk_field *field, pk_lane to, pk_lane from, int64_t count);
+
 /* Whether the two are runs of step 1 within the same rows or columns. */
 static inline bool pk_is_shift(const pk_span *to, const pk_span *from)
 {

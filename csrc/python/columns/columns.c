@@ -1,5 +1,6 @@
 /* One field of every element at once, for what NumPy cannot reach: objects and lists. */
 #include "python/table/table.h"
+#include "core/storage/bulk.h"
 
 static const pk_spot *spot_at(const pk_type *type, int64_t offset, pk_kind kind)
 {
@@ -117,10 +118,7 @@ static int commit_values(Container *self, const Field *field, pk_lane staged, in
     }
     pk_lane live = pk_span_lane(&run.place.span, &field->at.part);
     if (field->at.bit_width) {
-        for (int64_t i = 0; i < count; i++) {
-            uint64_t bits = pk_load_bits(&field->at, pk_lane_at(staged, i));
-            pk_store_bits(&field->at, pk_lane_at(live, i), bits);
-        }
+        pk_copy_bitfields(&field->at, live, staged, count);
     } else if (!(field->at.type->holds & PK_HOLDS_POINTERS)) {
         pk_lane_copy(live, staged, field->at.part.size, count);
     } else if (run.place.guard && check_unpinned(run.place.guard, self->item.label) < 0) {

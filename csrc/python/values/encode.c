@@ -437,8 +437,9 @@ static inline int encode_by_kind(const Field *field, PyObject *value, char *at, 
 int encode_value(const Field *field, PyObject *value, char *at, Leniency leniency)
 {
     PyObject *unused;
-    if (field->quick == QUICK_VARIANT ? quick_write(field, at, value, &unused)
-                                      : quick_store(field->quick, at, value)) {
+    if (field->quick == QUICK_VARIANT || field->quick == QUICK_BOOL
+            ? quick_write(field, at, value, &unused)
+            : quick_store(field->quick, at, value)) {
         return 0;
     }
     const pk_type *type = field->at.type;

@@ -60,7 +60,7 @@ typedef struct {
     int64_t position;
 } Search;
 
-/* table.c. As table_adopt, for a subclass too. */
+/* table_type.c. As table_adopt, for a subclass too. */
 PyObject *table_adopt_as(PyTypeObject *cls, const Info *info, const char *row);
 /* A new object of the class of `like` for a table that was filled apart, with this outcome. It
  * frees the table if either has failed. */
@@ -110,7 +110,7 @@ void copy_entries(const pk_type *type, const pk_table *table, const pk_span *to)
 int unflatten_tables(Container *rows, const pk_spot *spot, const int64_t *lengths, int64_t count,
                      pk_store *entries);
 
-/* table_algebra.c. All but the last two take their own locks. */
+/* table_operators.c. All but the last two take their own locks. */
 PyObject *table_equals(Container *self, PyObject *other);
 PyObject *set_is_subset(Container *self, PyObject *other);
 PyObject *set_is_disjoint(Container *self, PyObject *other);

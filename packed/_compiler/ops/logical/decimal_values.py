@@ -102,7 +102,7 @@ def _counted(c: Context, reference: Atom, scale: int, otherwise: Block) -> Atom:
 
 
 def _count_and_scale(value: object) -> tuple[int, int] | None:
-    """Of a Decimal that `count_of_decimal` takes, in csrc/runtime/decimals.c."""
+    """Of a Decimal that `count_of_decimal` takes, in csrc/runtime/decimal_values.c."""
     if type(value) is not Decimal:
         return None
     sign, digits, exponent = value.as_tuple()

@@ -238,7 +238,11 @@ class Inference(Resuming):
     def unwatched(self, value: object, expected: Type) -> Value:
         self.program.unwatched[id(value)] = value, expected
         reference = self.emit("borrow", "ref", ObjectAddress("ptr", value))
-        return self.expect(reference, expected, failures.changed_type)
+        if not expected.is_free_record:
+            return self.expect(reference, expected, failures.changed_type)
+        with self.within(Block()):  # only for its hints: a record stays what the entry found it
+            expected.unbox(self, reference, Block())
+        return Value(expected, reference)
 
     def _spare_typed_objects(self, parameter: Atom, seen: type, mismatch: Block) -> None:
         """A version for any object must not take the arguments that could have a faster one."""

@@ -21,7 +21,16 @@ from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_
 from packed._compiler.infer.values.frames import LEAVE_GENERATOR
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import advance
-from packed._compiler.infer.values.lattice import Type, Value, join, join_all, within
+from packed._compiler.infer.values.lattice import (
+    UNEXPECTED,
+    Type,
+    Value,
+    is_guess,
+    join,
+    join_all,
+    members_of,
+    within,
+)
 from packed._compiler.infer.values.scalars import Bool
 from packed._compiler.ir.nodes import Atom, Block, Literal, Place, Variable
 
@@ -124,9 +133,24 @@ class Blocks(Statements):
         # Only running out of memory can fail here, and that leaves the function.
         landing, self.landing = self.landing, lambda: self._exit(self.body.frames[self.source])
         with self.within(arrival.block):
-            values = [self.coerce(arrival.state.get(n, NO_VALUE), t) for n, t in types.items()]
+            values = [self.joining(arrival.state.get(n, NO_VALUE), t) for n, t in types.items()]
             self.jump(target, *(atom for value in values for atom in value.atoms))
         self.landing = landing
+
+    def joining(self, value: Value, joined: Type) -> Value:
+        """An object of which nothing is known is likely to be what the other ways in bring."""
+        is_unknown = UNEXPECTED in members_of(value.type) and not is_guess(value.type)
+        likely = [each for each in members_of(joined) if each.reboxed() == each != UNEXPECTED]
+        if not (is_unknown and is_guess(joined) and likely):
+            return self.coerce(value, joined)
+
+        def guessed(member: Value) -> Value:
+            is_object = member.type == UNEXPECTED
+            return self.coerce(
+                self.guess(member.atom, join_all(likely)) if is_object else member, joined
+            )
+
+        return self.split(value, guessed)
 
     def _enter_loop(self, is_again: bool) -> None:
         source = self.source

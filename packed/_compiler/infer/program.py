@@ -154,7 +154,7 @@ class Inference(Resuming):
         self.landing = unwinding
         for block, value in returns:
             with self.within(block):
-                self.do("return", *self.coerce(value, result).atoms)
+                self.do("return", *self.joining(value, result).atoms)
 
     def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
         program, types = self.program, self._signature(scope, arguments)

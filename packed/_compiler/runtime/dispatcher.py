@@ -16,7 +16,6 @@ from weakref import WeakValueDictionary
 from packed import _core
 from packed._compiler.errors import CompileError
 from packed._compiler.options import Options
-from packed._compiler.runtime.collector import collecting_afterwards
 from packed._compiler.runtime.watches import Watch
 from packed._progress import run_with_progress
 
@@ -170,8 +169,7 @@ class Dispatcher(_Base):
 
 
 def compiling(work: Callable[[], _T], name: str) -> _T:
-    with collecting_afterwards():
-        return run_with_progress(work, f"packed: compiling {name} ...")
+    return run_with_progress(work, f"packed: compiling {name} ...")
 
 
 def _find(module: str, qualname: str) -> object:

@@ -1,7 +1,10 @@
 """Ctrl-C during a first call raises KeyboardInterrupt, and spoils no later call."""
 
+import gc
+
 import pytest
 
+import packed
 from tests.jit.agreement import same_output
 
 pytest.importorskip("llvmlite")
@@ -47,27 +50,10 @@ def test_ctrl_c_while_compiling(run_script):
     assert same_output(run_script, program) == "14"
 
 
-WATCH_THE_COLLECTOR = """
-import gc, threading, packed
-from packed._compiler import pipeline
+def test_compiling_leaves_the_collector_on(monkeypatch):
+    from packed._compiler import pipeline
 
-seen = set()
-pipeline.observers.append(lambda stage, function: seen.add(gc.isenabled()))
-
-def report():
-    seen.clear()
+    seen = set()
+    monkeypatch.setattr(pipeline, "observers", [lambda stage, function: seen.add(gc.isenabled())])
     packed.jit(lambda: 1)()
-    print(seen, gc.isenabled())
-
-report()
-other = threading.Thread(target=report)
-other.start()
-other.join()
-gc.disable()
-report()
-"""
-
-
-def test_collector_is_paused_only_while_no_other_thread_can_notice(run_script):
-    lines = run_script(WATCH_THE_COLLECTOR).stdout.splitlines()
-    assert lines == ["{False} True", "{True} True", "{False} False"]
+    assert seen == {True}

@@ -2,6 +2,7 @@
 
 import enum
 import itertools
+import operator
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from typing import Annotated, Literal
 
@@ -137,6 +138,20 @@ def test_numpys_times():
     assert values[1] == arguments[0] + arguments[1]
     with pytest.raises(ValueError, match="a missing time is None"):
         compiled(values, np.datetime64("NaT", "s"), *arguments[1:])
+
+
+@pytest.mark.parametrize("divide", [operator.truediv, operator.floordiv, operator.mod, divmod])
+def test_dividing_a_numpy_duration_by_zero(divide):
+    compiled = packed.jit(lambda span, by: divide(span, by))
+    for count, by in itertools.product((7, 0, -7), (0, 2)):
+        pair = np.timedelta64(count, "s"), np.timedelta64(by, "ms")
+        with np.errstate(all="ignore"):
+            np.testing.assert_equal(compiled(*pair), divide(*pair))
+        with np.errstate(all="raise"):
+            assert (outcome(compiled, *pair) is FloatingPointError) == (
+                outcome(divide, *pair) is FloatingPointError
+            )
+    assert agree(compiled, MINUTE, timedelta()) is ZeroDivisionError
 
 
 def test_choices():

@@ -11,8 +11,8 @@ from typing import NoReturn
 from packed._compiler.infer.builder import word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, Tuple, boolean, integer
+from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
+from packed._compiler.infer.values.scalars import FLOAT, I64, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.logical import ticks
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES
@@ -153,12 +153,26 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
     if (found := _counts(c, left, right)) is None:
         return None
     first, second, duration = found
-    if isinstance(left.type, NumpyTime) and function in with_in_place("truediv"):
-        first, second = c.apply(float, first), c.apply(float, second)
-    result = c.compute(function, first, second)
-    if function is divmod:
-        return Tuple.of([result.parts[0], duration.of(result.parts[1])])
-    return duration.of(result) if function in with_in_place("mod") else result
+    is_numpy, is_true = isinstance(left.type, NumpyTime), function in with_in_place("truediv")
+    has_remainder = function in (divmod, *with_in_place("mod"))
+
+    def natively() -> Value:
+        pair = (c.apply(float, each) if is_numpy and is_true else each for each in (first, second))
+        result = c.compute(function, *pair)
+        if function is divmod:
+            return Tuple.of([result.parts[0], duration.of(result.parts[1])])
+        return duration.of(result) if has_remainder else result
+
+    def by_zero() -> Value:
+        """NumPy warns or raises, as `errstate` says, and gives 0, an infinity, NaN or NaT."""
+        result = Value(UNEXPECTED, c.invoke(function, left, right))
+        if has_remainder:
+            return result
+        return c.invoke_as(FLOAT, float, result) if is_true else c.invoke_as(I64, int, result)
+
+    if not is_numpy:
+        return natively()
+    return c.either(c.apply(operator.truth, second).atom, natively, by_zero, likely=True)
 
 
 @rule_for_each(with_in_place("floordiv"), _is_a(dt.timedelta), Whole)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import packed
-from packed import Array, Pile
-from tests.safety.failing import sweep
+from packed import Array, HashMap, Pile, Pool, i64
+from tests.safety.failing import attempt, sweep
 from tests.safety.intricate import (
     Item,
     Ordinary,
@@ -140,3 +140,26 @@ def test_impossible_sizes(family, size):
         with pytest.raises((MemoryError, OverflowError)):
             request(size * 64)
     assert points == ring.points == [Point(1, 2)]
+
+
+def _map_of_one():
+    return HashMap[i64, i64]({1: 10**9}), 1
+
+
+def _pool_of_one():
+    pool = Pool[Point]()
+    return pool, pool.add(Point(7, 7))
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize("make", [_map_of_one, _pool_of_one])
+def test_a_compiled_pop_with_a_default_of_any_type_boxes_before_it_removes(make):
+    pop = packed.jit(lambda source, key, default: source.pop(key, default))
+    pop(*make(), NOTE)
+    kept, left = [], []  # what is popped is kept, so that no free list can serve
+    for number in [0, 1] * 100:
+        source, key = make()
+        kept.append(pop(*make(), NOTE))
+        if attempt(lambda pair: pop(*pair, NOTE), (source, key), number):
+            left.append(len(source))
+    assert set(left) == {1}

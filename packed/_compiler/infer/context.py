@@ -240,6 +240,10 @@ class Context(Builder, ABC):
         self.block = after
         return Value(joined, *after.parameters)
 
+    def merged_with(self, value: Value, *others: Value) -> Value:
+        """The value as `merge` would give it. That may box it, so it comes before a removal."""
+        return self.coerce(value, join_all(each.type for each in (value, *others)))
+
     def cases(
         self, *arms: tuple[Atom | None, Callable[[], Value]], likely: bool | None = None
     ) -> Value:

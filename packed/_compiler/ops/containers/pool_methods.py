@@ -209,11 +209,12 @@ def pop(c: Context, pool: Value, key: Value, *default: Value) -> Value:
         return as_element(c, rows, taken.atom)
 
     def take(run: Run, position: Atom) -> Value:
-        record = _copy_out(run, position)
+        record = c.merged_with(_copy_out(run, position), *shared)
         delete(c, pool, key)
         return record
 
-    return _look_up(c, pool, key, take, c.shared(*default) if default else None)
+    shared = [c.shared(each) for each in default]
+    return _look_up(c, pool, key, take, shared[0] if shared else None)
 
 
 @rule(Pool.handles, PoolType)

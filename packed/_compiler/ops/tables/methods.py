@@ -150,7 +150,7 @@ def pop(c: Context, value: Value, given: Value, *default: Value) -> Value | None
         return c.guess(c.invoke(Map.pop, value, given, *default), likely)
 
     def take(found: Found) -> Value:
-        copy = rows.detached(c, codec.info, found.read())
+        copy = c.merged_with(rows.detached(c, codec.info, found.read()), *default)
         table.remove(found)
         return copy
 

@@ -115,6 +115,13 @@ static int64_t find_slot(const pk_table *table, const Info *info, const char *ke
     return pk_table_find(&info->type, table, key, hash);
 }
 
+static const char *fetch_keys(const pk_table *table, const Info *info, const char *keys,
+                              int64_t width, int64_t stride, int64_t count)
+{
+    pk_table_fetch(&info->type, table, keys, width, stride, count);
+    return keys;
+}
+
 /* One more than the position of a key of any type, which is 0 if it is absent. */
 static int64_t find_position(Container *table, PyObject *key)
 {
@@ -246,6 +253,7 @@ int export_edits(PyObject *runtime)
         ROUTINE(make_table_room),
         ROUTINE(hash_key),
         ROUTINE(find_slot),
+        ROUTINE(fetch_keys),
         ROUTINE(find_position),
         ROUTINE(tidy_table),
         ROUTINE(remove_entry),

@@ -195,6 +195,34 @@ static inline void copy_entry(char *to, const char *from, int64_t size)
     }
 }
 
+void pk_table_fetch(const pk_type *type, const pk_table *table, const char *keys, int64_t width,
+                    int64_t stride, int64_t count)
+{
+    enum { MOST = 64 };
+    const pk_index *index = table->index;
+    uint64_t hashes[MOST], key_bits = UINT64_MAX >> (64 - 8 * pk_table_key(type)->size);
+    count = count < MOST ? count : MOST;
+    for (int64_t i = 0; i < count; i++, keys += stride) {
+        int32_t half;
+        memcpy(&half, keys, 4);
+        int64_t key = half;
+        if (width == 8) {
+            memcpy(&key, keys, 8);
+        }
+        hashes[i] = pk_hash_finish(pk_hash_seed.start ^ ((uint64_t)key & key_bits));
+        pk_index_fetch(index, hashes[i]);
+    }
+    for (int64_t i = 0; i < count; i++) {
+        pk_probe probe = pk_probe_start(index, hashes[i]);
+        if (probe.slots != 0) { /* the first with the right tag is nearly always the one */
+            int64_t slot = (int64_t)probe.group + pk_lowest_bit(probe.slots);
+            const char *entry = pk_table_entry(type, table, pk_position_in(index, slot));
+            pk_prefetch(entry);
+            pk_prefetch(entry + type->element->size - 1);
+        }
+    }
+}
+
 void pk_index_place(pk_index *index, uint64_t hash, int64_t position)
 {
     place(index, index->tags, pk_index_positions(index), hash, position);

@@ -220,6 +220,10 @@ uint64_t pk_table_hash_at(const pk_type *type, const pk_table *table, int64_t po
 int64_t pk_table_slot_at(const pk_type *type, const pk_table *table, int64_t position);
 /* The first position from `position` on, by steps of 1 or -1, that has an entry; else -1. */
 int64_t pk_table_seek(const pk_table *table, int64_t position, int64_t step);
+/* Starts to load what searches will read, in a table that has an index and keys of at most a word.
+ * The keys are given as signed integers of 4 or 8 bytes, `stride` bytes apart. */
+void pk_table_fetch(const pk_type *type, const pk_table *table, const char *keys, int64_t width,
+                    int64_t stride, int64_t count);
 
 /* Makes room for `extra` more entries, in amortised constant time. Slots change, positions stay. */
 pk_status pk_table_make_room(const pk_type *type, pk_table *table, int64_t extra);

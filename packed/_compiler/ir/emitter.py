@@ -91,11 +91,13 @@ class Emitter:
         self.do("branch", condition, detail=likely)
         self.block.edges = [if_true, if_false]
 
-    def go_on_if(self, condition: Atom, truth: bool, otherwise: Block) -> None:
-        """Goes on in a new block if the condition has this truth, as it mostly has."""
+    def go_on_if(
+        self, condition: Atom, truth: bool, otherwise: Block, is_usual: bool = True
+    ) -> None:
+        """Goes on in a new block if the condition has this truth."""
         following = Block()
         edges = Edge(following), Edge(otherwise)
-        self.end(condition, edges[not truth], edges[truth], truth)
+        self.end(condition, edges[not truth], edges[truth], truth == is_usual)
         self.block = following
 
 

@@ -55,6 +55,8 @@ _ROWS = {
     "offset": Opcode("address i64 -> ptr"),  # in bytes
     "equal_bytes": Opcode("i128 i8 -> i16"),  # a bit for each byte that is equal
     "prefetch": Opcode("ptr ->", Effect.READS),  # an address that is about to be read
+    # A table's count, header and type, and a key that it has. It marks a place to prefetch.
+    "found": Opcode("i64 ptr ref any ->", Effect.READS),
     "slot": Opcode("-> ptr", detail=int),  # ; how many bytes of this call's stack it has
     "load": Opcode("address -> value", Effect.READS, Access),
     "store": Opcode("address value ->", Effect.WRITES, Access),

@@ -70,5 +70,6 @@ EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     "zero": _zero,
     "equal_bytes": _equal_bytes,
     "prefetch": _prefetch,
+    "found": lambda writer, operation: None,
     **dict.fromkeys(("borrow", "give", "adopt"), _same_address),
 }

@@ -12,6 +12,7 @@ from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
 from packed._compiler.transforms.escapes import stack_records
 from packed._compiler.transforms.fast_loops import add_fast_loops
+from packed._compiler.transforms.fast_loops.look_ups import prefetch_look_ups
 from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion
@@ -90,7 +91,8 @@ def _finish(entry: Function, threads: Threads, after_each: Observer | None) -> N
         apply(drop_needless_handlers, defer_squares, drop_needless_polls, count_references)
         if function not in recursive:
             infer_effects(function)
-        apply(simplify, add_fast_loops, hoist_loads, remove_dead_code, threads.take_gil)
+        apply(simplify, prefetch_look_ups, add_fast_loops)
+        apply(hoist_loads, remove_dead_code, threads.take_gil)
 
 
 def _apply(after_each: Observer | None, function: Function, *passes: Pass) -> None:

@@ -488,3 +488,37 @@ def test_heaps(family):
     late = family[Job]((9 - at, -1 if at == 0 else 0) for at in range(9))
     assert outcome(packed.jit(lambda jobs: jobs.heapify()), late) is ValueError
     assert [job.due for job in late] == list(range(9, 0, -1))
+
+
+class Trade(PackedObject):
+    price: f64
+    key: i32
+    side: i32
+
+
+@pytest.mark.parametrize("key_type", [i32, i64])
+def test_loops_over_keys_prefetch_in_a_large_map(key_type):
+    @packed.jit
+    def take(table, keys, count):
+        total = 0
+        for i in range(count):
+            total += table.pop(keys[i], 0)
+        return total
+
+    @packed.jit
+    def find(table, trades):
+        total = 0
+        for trade in trades:
+            total += table.get(trade.key, 0)
+        return total
+
+    keys = np.arange(-120_000, 120_000)
+    table = HashMap[key_type, i64](dict.fromkeys(keys.tolist(), 3))
+    trades = Array[Trade]([Trade(0.0, key, 0) for key in range(-130_000, 130_000, 99)])
+    assert find(table, trades) == find.py_func(table, trades)
+    assert take(table, keys[::-7].copy(), 20_000) == 60_000
+    with pytest.raises(IndexError):
+        take(table, keys[:700].copy(), 10**9)
+    assert len(table) == 240_000 - 20_000 - 700
+    for each in take, find:
+        assert "fetch_keys" in each.inspect_llvm(each.signatures[0])

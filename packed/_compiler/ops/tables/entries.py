@@ -171,7 +171,12 @@ class Table:
 
         c.leave_unless(key.encoded.fits, absent)
         c.leave_unless(key.encoded.has_one_form, undecided)
-        index.find(key.hashed, is_wanted, found, absent, undecided)
+        at_home = Block([Variable("i64"), Variable("i64")])
+        index.find(key.hashed, is_wanted, at_home, absent, undecided)
+        with c.within(at_home):
+            if len(wanted) == 1:
+                c.do("found", run.count(), run.header, address_of(self.info), *wanted)
+            c.jump(found, *at_home.parameters)
         with c.within(undecided):
             row = self._spilled(key.row)
             slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), row, key.hashed)

@@ -157,7 +157,7 @@ def test_a_compiled_pop_with_a_default_of_any_type_boxes_before_it_removes(make)
     pop = packed.jit(lambda source, key, default: source.pop(key, default))
     pop(*make(), NOTE)
     kept, left = [], []  # what is popped is kept, so that no free list can serve
-    for number in [0, 1] * 100:
+    for number in [*range(8)] * 25:
         source, key = make()
         kept.append(pop(*make(), NOTE))
         if attempt(lambda pair: pop(*pair, NOTE), (source, key), number):

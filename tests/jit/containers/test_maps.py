@@ -28,6 +28,7 @@ from packed import (
     u8,
     u64,
 )
+from packed._platform import HAS_GIL
 from tests.safety.intricate import leaked_by, reference_counts
 from tests.waiting import PATIENCE, in_background, wait_until
 
@@ -520,5 +521,5 @@ def test_loops_over_keys_prefetch_in_a_large_map(key_type):
     with pytest.raises(IndexError):
         take(table, keys[:700].copy(), 10**9)
     assert len(table) == 240_000 - 20_000 - 700
-    for each in take, find:
+    for each in [find, take] if HAS_GIL else [find]:  # without one, the core pops
         assert "fetch_keys" in each.inspect_llvm(each.signatures[0])

@@ -75,7 +75,7 @@ class ComparedColumn:
     __lt__, __le__ = _comparison(operator.lt), _comparison(operator.le)
     __gt__, __ge__ = _comparison(operator.gt), _comparison(operator.ge)
 
-    # Compiled code has no frame, so a compiled `__getitem__` that reads a column can be given this.
+    # A `__getitem__` that is written in C has no frame, so one that reads a column can get this.
 
     def _located(self) -> tuple[Any, int, Field]:
         if self._place is None:
@@ -127,6 +127,8 @@ def _texts(
     container: Any, offset: int, field: Field, compare: Comparison, value: object
 ) -> Marks | None:
     if type(value) is not str or compare not in (operator.eq, operator.ne):
+        return None
+    if value.endswith("\0"):  # NumPy drops these from the operand, and a short column is a copy
         return None
     marks = _equal_texts(container, offset, field, value)
     return marks if marks is None or compare is operator.eq else np.logical_not(marks, marks)

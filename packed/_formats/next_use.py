@@ -8,6 +8,9 @@ import functools
 import sys
 from collections.abc import Iterator
 
+from packed._core import runtime
+
+_is_in_compiled_call = runtime["is_in_compiled_call"]
 _SUBSCRIPT = ("BINARY_OP", 26) if sys.version_info >= (3, 14) else ("BINARY_SUBSCR", None)
 # These take nothing from the stack, and run none of the program's code.
 _LOADS = frozenset(
@@ -30,6 +33,8 @@ class Use(enum.Enum):
 
 def use_by_caller(depth: int) -> Use:
     """`ANY`, unless the frame so far above the caller's is at the left side of one comparison."""
+    if _is_in_compiled_call():  # the frame's subscript may be that of a compiled `__getitem__`
+        return Use.ANY
     try:
         frame = sys._getframe(depth + 1)
     except ValueError:

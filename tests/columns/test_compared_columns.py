@@ -3,7 +3,9 @@
 pytest keeps the operands of an `assert` in variables, so these comparisons are made outside one.
 """
 
+import contextlib
 import enum
+import functools
 import operator
 from datetime import date
 from decimal import Decimal
@@ -33,12 +35,12 @@ NEAR_PRICES = [*map(Decimal, ("1.505", "-1.505", "1e30", "-1e30", "1e999", "Inf"
 DATES = [date(1, 1, 1), date(1970, 1, 1), date(2024, 2, 29)]
 # A type, its values, and others to compare them with.
 FIELDS = {
-    "text": (packed.text, TEXTS, ["z", "a" * 40, "\ud800"]),
+    "text": (packed.text, TEXTS, ["z", "a" * 40, "\ud800", "a\0"]),
     "wide inline text": (Annotated[str, Inline(60)], TEXTS, ["z"]),
     "fixed text": (Annotated[str, Length(5)], SHORT, ["too long"]),
     "padded text": (Annotated[str, Length(11), Encoding("utf-8", " ")], SHORT, ["a "]),
     "latin text": (Annotated[str, Length(5), Encoding("latin-1")], SHORT, ["€"]),
-    "str": (str, [*TEXTS, None, "\ud800", "€a"], ["z", "abcd", "b" * 41]),
+    "str": (str, [*TEXTS, None, "\ud800", "€a"], ["z", "abcd", "b" * 41, "a\0"]),
     "choice": (Annotated[Suit, u8], SUITS, ["jokers", "d"]),
     "choice in bits": (Annotated[Suit, u8, Bits(2)], SUITS, []),
     "choice of numbers": (Annotated[Literal[5, 1, 3], u8], [5, 1, 3], [2, 1.0, True]),
@@ -49,7 +51,7 @@ FIELDS = {
     "optional i64": (packed.i64 | None, [0, None, -5, 2**63 - 1], [2**70, -4.5, True]),
     "optional f32": (packed.f32 | None, [0.0, None, 0.5, float("nan")], [0.1, 1, 1e300]),
     "optional bool": (bool | None, [True, None, False], [1]),
-    "optional text": (packed.text | None, [None, *TEXTS], []),
+    "optional text": (packed.text | None, [None, *TEXTS], ["a\0"]),
     "optional fixed text": (Annotated[str, Length(5)] | None, [None, *SHORT], []),
     "optional choice": (Annotated[Suit, u8] | None, [None, *SUITS], ["d"]),
     "optional decimal": (Price | None, [None, *PRICES], [Decimal("0.001")]),
@@ -162,18 +164,32 @@ def test_any_other_use_gets_the_copy(source):
     assert [(type(column), column.dtype.kind) for column in found] == [(np.ndarray, "T")]
 
 
-def test_a_compiled_subscript_can_use_the_column_that_it_reads():
+def test_a_compiled_subscript_gets_the_copy():
     class Sizes:
         rows = rows_of(Array, packed.text, TEXTS)
 
         @packed.jit
         def __getitem__(self, name):
             column = self.rows[name]
-            return len(column), column[1], column.tolist()[2], next(iter(column))
+            return isinstance(column, np.ndarray), len(column), (column + "!")[1]
 
-    expected = 300, "a", "ab", ""
+    expected = True, 300, "a!"
     is_equal = Sizes()["x"] == expected
     assert is_equal
+
+
+def test_a_subscript_without_a_frame_can_use_the_column_that_it_reads():
+    kept = {}
+    rows = rows_of(Array, packed.text, TEXTS)
+    columns = map(rows.__getitem__, "x")
+
+    class Keeper:
+        __getitem__ = staticmethod(functools.partial(next, map(kept.setdefault, "k", columns)))
+
+    with contextlib.suppress(NameError):
+        eval("keeper['x'] == undefined", {"keeper": Keeper()})
+    column = kept["k"]
+    assert (len(column), column[1], column.tolist()[2], next(iter(column))) == (300, "a", "ab", "")
 
 
 @pytest.mark.parametrize(

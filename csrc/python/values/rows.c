@@ -52,13 +52,16 @@ static bool are_taken(PyObject *rule, PyObject *sequence)
     bool are = true;
     LOCK(sequence);
     for (Py_ssize_t i = 0; are && rule != Py_None && i < PySequence_Fast_GET_SIZE(sequence); i++) {
-        are = is_taken(rule, PySequence_Fast_GET_ITEM(sequence, i));
+        /* Waiting for the item's lock lets go of this one, and the item may then be removed. */
+        PyObject *item = Py_NewRef(PySequence_Fast_GET_ITEM(sequence, i));
+        are = is_taken(rule, item);
+        Py_DECREF(item);
     }
     UNLOCK();
     return are;
 }
 
-/* `rule` is a `Taken` of row_rules.py. This runs no Python code. */
+/* `rule` is a `Taken` of row_rules.py. */
 static bool is_taken(PyObject *rule, PyObject *value)
 {
     bool found = rule == Py_None;

@@ -21,6 +21,9 @@ static PyObject *mismatch;
 static PyObject *compiler_lock;
 static bool is_compiling;
 
+/* Compiled code has no frames, so only this tells that the innermost one may not be the caller. */
+static _Thread_local int calls_in_progress;
+
 /* A version, in the form that a call reads. It never changes. */
 typedef struct {
     PyVarObject ob_base;
@@ -371,11 +374,13 @@ static PyObject *call(PyObject *self, PyObject *const *args, size_t count, PyObj
     PyObject *result = NULL;
     Outcome outcome;
     int rounds = 0, compilations = 0;
+    calls_in_progress++;
     do {
         bool may_compile = compilations < MOST_COMPILATIONS && rounds++ < MOST_VERSIONS;
         outcome = bind_and_dispatch((Dispatcher *)self, given, may_compile, &result);
         compilations += outcome == COMPILED;
     } while (outcome == COMPILED || outcome == OVERTAKEN);
+    calls_in_progress--;
     Py_LeaveRecursiveCall();
     finish_allocating();
     return outcome == INTERPRET ? interpret(self, args, count, keywords) : result;
@@ -490,13 +495,20 @@ static PyTypeObject DispatcherType = {
     .tp_members = members,
 };
 
+static PyObject *is_in_compiled_call(PyObject *self, PyObject *unused)
+{
+    return PyBool_FromLong(calls_in_progress > 0);
+}
+
 int export_dispatcher(PyObject *runtime)
 {
+    static PyMethodDef in_call = {"is_in_compiled_call", is_in_compiled_call, METH_NOARGS, NULL};
     PyObject *threads = PyImport_ImportModule("_thread");
     compiler_lock = threads ? PyObject_CallMethod(threads, "RLock", NULL) : NULL;
     Py_XDECREF(threads);
     mismatch = compiler_lock ? PyObject_CallNoArgs((PyObject *)&PyBaseObject_Type) : NULL;
     if (mismatch == NULL || PyType_Ready(&EntryType) < 0 || PyType_Ready(&DispatcherType) < 0 ||
+        export_object(runtime, in_call.ml_name, PyCFunction_New(&in_call, NULL)) < 0 ||
         export_object(runtime, "mismatch", Py_NewRef(mismatch)) < 0 ||
         export_object(runtime, "compiler_lock", Py_NewRef(compiler_lock)) < 0) {
         return -1;

@@ -112,7 +112,10 @@ def _patch(code: CodeType, arguments: list[str], is_timed: bool) -> tuple[bytes,
     report, status = _report(code, arguments, inlines=False)
     files = report._changed_files()
     if not files:
-        print("There is no patch, as compiling would not make this run faster.")
+        if report._was_sampled:
+            print("There is no patch, as compiling would not make this run faster.")
+        else:
+            print("There is no patch, as the run was too short to show where its time goes.")
         return b"", status
     if is_timed:
         print("\nRunning the program as it is, and then patched.", flush=True)

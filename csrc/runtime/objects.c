@@ -88,13 +88,6 @@ static PyObject *list_item(PyObject *list, int64_t index)
     return PyList_GetItemRef(list, (Py_ssize_t)index);
 }
 
-static PyObject *sublist(PyObject *list, int64_t first, int64_t last)
-{
-    Py_ssize_t start = first, stop = last;
-    PySlice_AdjustIndices(PyList_GET_SIZE(list), &start, &stop, 1);
-    return PyList_GetSlice(list, start, stop);
-}
-
 /* Only with a GIL, and for an index in range. A list that is to shrink is left to CPython. */
 static PyObject *take_from_list(PyListObject *list, int64_t index)
 {
@@ -288,7 +281,6 @@ int export_objects(PyObject *runtime)
         ROUTINE(floor_divide),
         ROUTINE(append_to_list),
         ROUTINE(list_item),
-        ROUTINE(sublist),
         ROUTINE(is_method),
         ROUTINE(is_true),
         ROUTINE(length_of),

@@ -478,3 +478,10 @@ def test_time_withholds_a_patch_that_changes_the_output(tmp_path):
     advised = timed("type(work).__name__", tmp_path)
     assert (advised.returncode, advised.stdout) == (1, b"")
     assert b"Line 2 of the output was" in advised.stderr
+
+
+def test_a_run_that_is_too_short_to_judge_is_called_so(tmp_path):
+    write(tmp_path, {"main.py": "def work(): return 1\nwork()"})
+    advised = python("-m", "packed", "advise", "--diff", "main.py", folder=tmp_path)
+    assert (advised.returncode, advised.stdout) == (0, b"")
+    assert b"the run was too short" in advised.stderr

@@ -1,4 +1,4 @@
-/* Quicker ways with Python's own tuples, dicts, heaps and classes. */
+/* Quicker ways with Python's own tuples, lists, dicts, heaps and classes. */
 #ifndef PK_BUILTINS_H
 #define PK_BUILTINS_H
 
@@ -7,6 +7,7 @@
 int export_classes(PyObject *runtime);
 int export_dicts(PyObject *runtime);
 int export_heaps(PyObject *runtime);
+int export_lists(PyObject *runtime);
 int export_tuples(PyObject *runtime);
 
 #endif

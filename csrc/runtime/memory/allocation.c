@@ -90,8 +90,8 @@ static PyObject *list_from_bin(int64_t room, int64_t length)
     return list;
 }
 
-/* Its items are still to be written. An empty one may have the room that a few appends gave. */
-static PyObject *list_with_room(int64_t length)
+/* An empty one may have the room that a few appends gave. */
+PyObject *list_with_room(int64_t length)
 {
     PyObject *list = length <= LONGEST_BINNED ? list_from_bin(length, length) : NULL;
     for (int room = 4; list == NULL && length == 0 && room <= 8; room += 4) {

@@ -22,7 +22,7 @@ from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import FIXED, Unreachable, address_of
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
-from packed._compiler.infer.table import type_of
+from packed._compiler.infer.table import rules_for, type_of
 from packed._compiler.infer.values.functions import Captured, Closure, Scope
 from packed._compiler.infer.values.lattice import (
     ANY,
@@ -110,6 +110,10 @@ class Program:
     def settle(self) -> None:
         while self.worklist:
             self.infer(next(reversed(self.worklist)))
+
+
+def suits_version() -> None:
+    """Its rules are given an argument, and where to go if another version would suit it better."""
 
 
 def _is_only_records(given: Type) -> bool:
@@ -272,6 +276,9 @@ class Inference(Resuming):
                 self._spare_typed_objects(parameter, seen, mismatch)
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
+        for each in arguments:
+            for test in (it for it in rules_for(suits_version) if it.matches([each])):
+                test.form(self, each, mismatch)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for value, expected in self.program.unwatched.values():

@@ -47,7 +47,6 @@ from packed._compiler.infer.values.scalars import BOOL, I64, LENGTH, Tuple, bool
 from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
-from packed._compiler.ops.tuples import simple_ends
 from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import iterables
 
@@ -76,7 +75,6 @@ _DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
 _NEW_DICT = Routine("new_dict", "ref", (), Effect.ANY)
 _NEW_SET = Routine("new_set", "ref", (), Effect.ANY)
 SIZE = Routine("length_of", "i64", ("ref",), Effect.READS | Effect.NEEDS_GIL)  # of a class of C
-_SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64"), Effect.ANY)
 _CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
@@ -298,14 +296,16 @@ def combining(function: object, c: Context, source: Value, *others: Value) -> Va
 def part(c: Context, source: Value, cut: Value) -> Value | None:
     if cut.type.cls is not slice or source.type.cls not in (list, tuple):
         return None
-    if source.type.cls is list and (ends := simple_ends(c, cut)):
-        return made(c, list, c.routine(_SUBLIST, source.atom, *ends), source)
     return copying(operator.getitem, c, source, cut)
 
 
 @rule(operator.setitem, Collection, Type, Type, fallback=True)
 def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
     is_split = isinstance(key.type, Union) and isinstance(target.type, List)
+    if key.type.cls is slice and target.type.cls is list and isinstance(value.type, Collection):
+        note_contents(c, target, value)
+        by_python(c, operator.setitem, target, key, value)
+        return Value(NONE)
     if key.type.cls is slice or is_split:
         return None
     return storing(operator.setitem, c, target, key, value)

@@ -10,9 +10,10 @@ from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.idioms import repeated
-from packed._compiler.infer.builder import FALSE, NO_OBJECT, OBJECT, address_of, from_runtime
+from packed._compiler.infer.builder import FALSE, NO_OBJECT, OBJECT, address_of, from_runtime, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.program import suits_version
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Closure
 from packed._compiler.infer.values.lattice import (
@@ -31,6 +32,7 @@ from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.collections import (
+    ITEM,
     Collection,
     List,
     ListSubclass,
@@ -43,7 +45,7 @@ from packed._compiler.ops.collections import (
     note,
 )
 from packed._compiler.ops.numbers.integers import Whole, as_index
-from packed._compiler.ops.tuples import checked_position, from_start
+from packed._compiler.ops.tuples import Slice, checked_position, ends_of, from_start, simple_ends
 from packed._compiler.stdlib import heaps, iterables, list_methods
 from packed._platform import HAS_GIL
 
@@ -55,6 +57,9 @@ _APPEND = Routine("append_to_list", "i32", ("ref", "ref"), _GROWS)
 _ITEM = Routine("list_item", "ref", ("ref", "i64"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS)
 _TAKE = Routine("take_from_list", "ref", ("ref", "i64"), _GROWS)
 _NEW_OF_CLASS = Routine("list_of_class", "ref", ("ref",), Effect.ANY)
+_SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64", "i64"), Effect.ANY)
+_JOINED = Routine("joined_lists", "ref", ("ref", "ref"), Effect.ANY)
+_REPLACE = Routine("replace_sublist", "i32", ("ref", "i64", "i64", "ref"), Effect.ANY)
 _COUNT = Access(Region.COUNT)
 _LENGTH = Access(Region.OBJECT, "length", (LENGTH.low, LENGTH.high))
 _ITEMS = Access(Region.OBJECT, "items")
@@ -78,6 +83,29 @@ def _item_at(c: Context, value: Value, position: Atom) -> Value:
     else:
         found = c.routine(_ITEM, value.atom, position)
     return c.guess(found, guess_at(c, value))
+
+
+@rule(suits_version, List)
+def test_first_item(c: Context, value: Value, mismatch: Block) -> None:
+    """Code for a list of ints would guess wrong at every float, and the other way round.
+
+    A sample includes the first item, so the version that is compiled instead passes this test.
+    """
+    assert isinstance(value.type, List)
+    likely = value.type.guesses[ITEM]
+    other = {int: float, float: int}.get(likely.cls) if isinstance(likely, Int | Float) else None
+    if not HAS_GIL or not (other or isinstance(likely, List)):
+        return
+
+    def test() -> None:
+        first = c.emit("borrow", "ref", c.load("ptr", _slot_at(c, value, word(0)), 0, OBJECT))
+        if other:
+            c.leave_unless(c.negated(c.has_class(first, other)), mismatch)
+        elif likely:
+            row = Value(likely, first)
+            c.when(c.has_class(first, list), partial(test_first_item, c, row, mismatch))
+
+    c.when(c.compare("ne", _length_of(c, value), 0), test)
 
 
 @rule(intrinsics.build_list, ...)
@@ -167,6 +195,33 @@ rule(reversed, List)(partial(ByIndex.backwards_over, _items))
 @rule(operator.getitem, List, Whole)
 def item(c: Context, value: Value, index: Value) -> Value:
     return _item_at(c, value, checked_position(c, index, _length_of(c, value), _NO_ITEM))
+
+
+@rule(operator.getitem, List, Slice, first=True)
+def sublist(c: Context, value: Value, cut: Value) -> Value | None:
+    step = 1 if cut.parts[2].type == NONE else known(cut.parts[2])
+    if value.type.cls is not list or not isinstance(step, int) or not 0 < abs(step) <= LENGTH.high:
+        return None
+    ends = ends_of(c, cut.parts[:2], step) if HAS_GIL or step == 1 else None
+    return (
+        made(c, list, c.routine(_SUBLIST, value.atom, *ends, word(step)), value) if ends else None
+    )
+
+
+@rule(operator.add, List, List, first=True)
+def joined(c: Context, left: Value, right: Value) -> Value | None:
+    if not (HAS_GIL and left.type.cls is right.type.cls is list):
+        return None
+    return made(c, list, c.routine(_JOINED, left.atom, right.atom), left, right)
+
+
+@rule(operator.setitem, List, Slice, List)
+def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value | None:
+    if not (HAS_GIL and value.type.cls is items.type.cls is list and (ends := simple_ends(c, cut))):
+        return None
+    note(c, value, guess_at(c, items))
+    c.routine(_REPLACE, value.atom, *ends, items.atom)
+    return Value(NONE)
 
 
 @rule(operator.setitem, List, Whole, Float | Union)

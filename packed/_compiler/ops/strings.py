@@ -31,7 +31,7 @@ from packed._compiler.infer.values.scalars import (
 )
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.collections import collection
+from packed._compiler.ops.collections import List, by_python, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, with_in_place
 from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends
@@ -227,16 +227,20 @@ def iterate(c: Context, string: Value) -> Value:
 
 
 @_fallback(ord, _is_string)
-def code_point(c: Context, string: Value) -> Value | None:
+def code_point(c: Context, string: Value) -> Value:
     if isinstance(subject := known(string), str | bytes) and len(subject) == 1:
         return integer(ord(subject))
-    if not _is_str(string.type):
-        return None
     text = c.box(string)
+    if not _is_str(string.type):
+        c.check(c.compare("eq", length_of(c, bytes, text), 1), ord, text)
+        return c.apply(operator.getitem, Value(Object(bytes), text), integer(0))
     c.check(c.compare("eq", length(c, Value(STR, text)).atom, 1), ord, text)
     return Value(CODE_POINT, c.routine(_CODE_POINT_AT, text, word(0)))
 
 
+# Whatever else `ord` accepts, it gives no more than a code point.
+rule(ord, Object, last=True)(lambda c, letter: c.invoke_as(CODE_POINT, ord, letter))
+_fallback(bytes, List)(lambda c, items: c.guess(by_python(c, bytes, items), Object(bytes)))
 _fallback(int, _is_string)(lambda c, string: c.guess(_by_api(c, "parse_int", string), I64))
 _fallback(int, _is_string, Whole)(lambda c, *given: c.guess(c.invoke(int, *given), I64))
 _fallback(float, _is_string)(lambda c, it: c.expect(_by_api(c, "PyFloat_FromString", it), FLOAT))

@@ -12,7 +12,15 @@ from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folder, known
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.functions import Method
-from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Union, Value
+from packed._compiler.infer.values.lattice import (
+    NONE,
+    Composite,
+    Known,
+    Type,
+    Union,
+    Value,
+    is_guess,
+)
 from packed._compiler.infer.values.scalars import FLOAT, I64, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
@@ -49,9 +57,24 @@ def make_slice(c: Context, start: Value, stop: Value, step: Value = Value(NONE))
     return Slice.of(map(c.shared, (start, stop, step)))
 
 
-def ends_of(c: Context, given: list[Value]) -> list[Atom] | None:
+@rule_for_each([operator.getitem, operator.setitem], Type, Slice, ..., first=True)
+def with_likely_ends(
+    function: object, c: Context, whole: Value, cut: Value, *stored: Value
+) -> Value | None:
+    """An end that was read from a list is a guess, and the forms for slices need an int."""
+    ends = cut.parts
+    at = next((at for at, end in enumerate(ends) if is_guess(end.type)), None)
+    if at is None or c.has_guessed_wrong or whole.type.cls not in (list, str, bytes):
+        return None
+    return c.split(
+        ends[at],
+        lambda end: c.apply(function, whole, Slice.of([*ends[:at], end, *ends[at + 1 :]]), *stored),
+    )
+
+
+def ends_of(c: Context, given: list[Value], step: int = 1) -> list[Atom] | None:
     """A start and a stop, either of which may be None or left out."""
-    ends: list[Atom] = [word(0), word(I64.high)]
+    ends: list[Atom] = [word(0), word(I64.high)] if step > 0 else [word(I64.high), word(I64.low)]
     for at, end in enumerate(given):
         if isinstance(end.type, Whole):
             ends[at] = as_index(c, end).atom

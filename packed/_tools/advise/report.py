@@ -171,6 +171,10 @@ class Report:
         return found
 
     @property
+    def _was_sampled(self) -> bool:
+        return bool(self._recorder.work.stacks)
+
+    @property
     def _pays_to_compile(self) -> bool:
         return sum(each.share for each in self._hot) >= _LEAST_COMPILED
 
@@ -183,7 +187,7 @@ class Report:
                 "accesses, and each costs more on a record."
             )
         if not self._pays_to_compile:
-            if self._recorder.work.stacks:
+            if self._was_sampled:
                 yield "No one function does the work: move the main loop into one, for @packed.jit."
             return
         for hot in self._hot:

@@ -251,3 +251,10 @@ def test_many_exits_with_many_variables_are_not_made(compilations):
     compiled = packed.jit(namespace["f"])
     assert compiled([1.0]) == (1.0,) * 30 and compiled([1.0, Fraction(1)]) == (2.0,) * 30
     assert not compilations
+
+
+def test_lists_of_ints_and_of_floats_each_get_a_version(compilations):
+    compiled = packed.jit(weigh)
+    for rows in ([[1, 2]], [[1.5, 2.5]], [[3]], [], [[]], [[0.5]]):
+        agree(compiled, rows, 0.5)
+    assert len(compiled.signatures) == 2 and not compilations

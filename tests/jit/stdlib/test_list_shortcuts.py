@@ -3,10 +3,12 @@
 import math
 import sysconfig
 from array import array
+from collections import UserList
 
 import pytest
 
 import packed
+from compiling import agree
 from packed import PackedObject, Ref
 
 
@@ -179,3 +181,77 @@ def test_starred_items_keep_their_types():
     assert slow_lines(pick, [1, 2, 3], (0.5, 1.5)) == []
     with pytest.raises(TypeError, match="iterable"):
         packed.jit(pick)([1], 5)
+
+
+def cut_and_join(items, other, ends):
+    seen = []
+    for a in ends:
+        seen += [items[a:], items[:a], items[a::-1], items[:a:-2], items[::3] + other]
+        for b in ends:
+            copy, own = items[:], items[:]
+            copy[a:b] = other
+            own[a:b] = own
+            seen += [copy, own, items[a:b], items[a:b:2], items[a:b:-1]]
+    return seen
+
+
+def test_lists_are_sliced_joined_and_spliced_as_in_python():
+    compiled, ends = packed.jit(cut_and_join), [-(2**63), -7, -2, -1, 0, 1, 2, 4, 30, 2**63 - 1]
+    for length in (5, 0, 2, 20):
+        for count in (2, 0, 20):
+            agree(compiled, list(range(length)), [-1.5] * count, ends)
+    assert slow_lines(cut_and_join, [1, 2], [1.5], ends) == []
+
+
+def test_replaced_items_die_last_first_once_the_list_is_whole():
+    class Noisy(int):
+        def __del__(self):
+            seen.append((int(self), items[:]))
+
+    @packed.jit
+    def overwrite(items):
+        items[:2] = [8, 9]
+
+    seen, items = [], [Noisy(1), Noisy(2), 3]
+    overwrite(items)
+    assert seen == [(2, [8, 9, 3]), (1, [8, 9, 3])]
+
+
+def cut_at_items(items, text, ends):
+    seen = []
+    for n in range(1, len(ends)):
+        a, b = ends[n - 1], ends[n]
+        items[a:b] = items[b::-1]
+        seen.append((items[a:b], text[a:b]))
+    return seen
+
+
+@pytest.mark.parametrize("odd", [2, None, True, 2**70, 1.5])
+def test_the_ends_of_a_slice_may_be_read_from_a_list(odd, compiled=packed.jit(cut_at_items)):  # noqa: B008
+    agree(compiled, [1, 2, 3], "abc", [0, 2, 1, 3])
+    agree(compiled, [1, 2, 3], "abc", [0, 2, odd, 1, -1])
+
+
+def test_code_points_of_bytes_and_of_unknown_objects():
+    @packed.jit
+    def points(data, source, ends):
+        found = [ord(data[:end]) + ord(source.pop()) for end in ends]
+        return found, bytes(found[:1]).find(b"a")
+
+    for letter in ("\0", "\U0010ffff", b"\x00", bytearray(b"\0"), "", 1):
+        agree(points, b"a\xff", UserList([letter]), [1])
+    agree(points, b"a\xff", UserList(["a"]), [2])
+
+
+def test_tuples_of_unknown_length_are_read_in_place():
+    @packed.jit
+    def read(items, at):
+        whole, seen = tuple(items), []
+        for item in tuple([each] for each in items):
+            seen.append((item, len(whole), tuple([each] for each in items)[at], whole[at]))
+        rest = iter(whole)
+        return seen, next(rest, None), type(rest).__name__, list(rest), whole[at]
+
+    for items in ([1, 2, 3], [], [1, "b", None], list(range(40))):
+        for at in (0, -1, 2, 3, -4, True):
+            agree(read, items, at)

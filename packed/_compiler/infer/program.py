@@ -276,9 +276,9 @@ class Inference(Resuming):
                 self._spare_typed_objects(parameter, seen, mismatch)
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
-        for each in arguments:
-            for test in (it for it in rules_for(suits_version) if it.matches([each])):
-                test.form(self, each, mismatch)
+        for given in arguments:
+            for test in (it for it in rules_for(suits_version) if it.matches([given])):
+                test.form(self, given, mismatch)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for value, expected in self.program.unwatched.values():

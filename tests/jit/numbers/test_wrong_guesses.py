@@ -82,3 +82,19 @@ def test_operands_that_may_be_ints_or_floats(symbol):
     for a in (*numbers, 2**31 - 1):
         for b in numbers:
             agree(compiled, Pair(a, b))
+
+
+def masked_shifts(bits, counts):
+    seen = []
+    for count in counts:
+        moved = bits << count
+        seen.append((bits & 1 << count, (moved | 5) & 0xFFFFFFFF, (moved * 3 + 1) % 1000003))
+    return seen
+
+
+def test_a_masked_shift_is_fast_for_small_counts_and_right_for_any():
+    compiled = packed.jit(masked_shifts)
+    for bits in (0b1011, 0, -3, 2**63 - 1, -(2**63)):
+        for counts in ([0, 1, 31, 62], [63], [64], [65, 200, 3], [-1]):
+            agree(compiled, bits, counts)
+    assert not packed.explain(masked_shifts, 5, [1]).slow_lines

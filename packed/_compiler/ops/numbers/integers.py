@@ -11,7 +11,7 @@ from typing import TypeVar
 from packed._compiler.infer.builder import FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import Form, rule, rule_for_each
-from packed._compiler.infer.values.lattice import Known, Type, Value
+from packed._compiler.infer.values.lattice import UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
 from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
 from packed._compiler.runtime import failures
@@ -41,6 +41,7 @@ UNSIGNED = Int(0, WIDE.high)
 
 # How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
 _UNREDUCED = Int(-(2**255), 2**255 - 1)
+_SHORT_SHIFT = Int(0, 63)
 _LONGEST_CONSTANT = 1 << 16  # bits
 _REMAINDER = Routine("wide_remainder", "i64", ("i64", "i64", "i64"), Effect.NONE)
 _BITWISE = "and", "or", "xor", "lshift", "rshift"
@@ -225,7 +226,13 @@ def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None
         return constant(bounds(left).low << bounds(count).low) if is_short else None
     left = settled(c, left)
     if bounds(count).high > 64 and c.is_reduced_later:
-        return None
+        # As in `bits & 1 << n`. What Python makes of a greater count can still be masked.
+        return c.either(
+            within(c, count, _SHORT_SHIFT),
+            lambda: c.apply(operator.lshift, left, clipped(c, count, _SHORT_SHIFT)),
+            lambda: Value(UNEXPECTED, c.invoke(operator.lshift, left, count)),
+            likely=True,
+        )
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
     count = _shift_count(c, operator.lshift, left, count, 65)
     interval = span(operator.lshift, bounds(left), bounds(count))

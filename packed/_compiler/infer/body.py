@@ -56,9 +56,12 @@ class Body:
         self.live = flow.live_variables(Graph(self.frames[entry].scope.code, (), self.blocks))
         self.reduced = {each for block in self.blocks for each in self._reduced_in(block)}
         self.assigned: dict[Block, set[str]] = {}  # in the loop of each header
-        for header, sources in flow.predecessors(self.blocks).items():
-            last = max((self.order[source] for source in sources), default=-1)
-            if loop := self.blocks[self.order[header] : last + 1]:
+        sources = flow.predecessors(self.blocks)
+        ends = [max(map(self.order.__getitem__, sources[b]), default=-1) for b in self.blocks]
+        for start, header in reversed(list(enumerate(self.blocks))):
+            # An inner loop may go on past the last way back, as a `while` does past a `continue`.
+            ends[start] = max(ends[start : max(ends[start], start) + 1])
+            if loop := self.blocks[start : ends[start] + 1]:
                 self.assigned[header] = {name for block in loop for name in _assigned_in(block)}
 
     def _copy(self, graph: Graph, frame: Frame, suffix: str, handler: Block | None) -> list[Block]:

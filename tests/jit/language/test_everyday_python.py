@@ -418,3 +418,19 @@ def test_next_of_a_generator_in_a_field():
 
     for make in counting, lambda: iter([1, 2]), list:
         assert drain(Feed(make())) == drain.py_func(Feed(make()))
+
+
+def test_a_variable_first_assigned_in_a_while_loop_survives_continue():
+    def least_even(items):
+        found = False
+        while items:
+            item = items.pop()
+            if item % 2:
+                continue
+            if not found or item < least:  # noqa: F821
+                found, least = True, item
+        return least
+
+    assert agree(least_even, [6, 1, 2, 3, 4]) == 2
+    assert agree(least_even, [1, 2]) == 2
+    assert agree(least_even, [1, 3]) is UnboundLocalError

@@ -5,6 +5,7 @@ CPython does the work. What is added here is the flow of types, from stores to r
 
 from __future__ import annotations
 
+import copy
 import heapq
 import operator
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -260,6 +261,12 @@ def copying(function: object, c: Context, source: Value, *others: Value) -> Valu
     if not is_usual or cls not in (list, tuple, set, frozenset, deque, dict):
         return None
     return made(c, cls, by_python(c, function, source, *others), source, *others)
+
+
+@rule(copy.copy, Collection)
+def shallow_copy(c: Context, source: Value) -> Value | None:
+    cls = source.type.cls
+    return c.apply(vars(cls)["copy"], source) if cls in (list, set, dict) else None
 
 
 @rule_for_each([*_EXTENDERS, *_UPDATERS], Collection, Type)

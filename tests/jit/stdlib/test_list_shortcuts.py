@@ -1,9 +1,10 @@
 """Floats that are reused in lists, subclasses of list, arrays in fields, and spread arguments."""
 
+import copy
 import math
 import sysconfig
 from array import array
-from collections import UserList
+from collections import UserList, deque
 
 import pytest
 
@@ -255,3 +256,16 @@ def test_tuples_of_unknown_length_are_read_in_place():
     for items in ([1, 2, 3], [], [1, "b", None], list(range(40))):
         for at in (0, -1, 2, 3, -4, True):
             agree(read, items, at)
+
+
+def copy_each(items, table, members, queue):
+    for _ in range(2):
+        copies = copy.copy(items), copy.copy(table), copy.copy(members)
+        copies[0].append(copies[1].pop("a") + copies[2].pop())
+    return copies, copy.copy(queue)
+
+
+def test_copies_of_collections_keep_the_types_of_their_items():
+    given = [1], {"a": 2}, {3}, deque([4], maxlen=2)
+    assert agree(copy_each, *given)[0] == ([1, 5], {}, set())
+    assert slow_lines(copy_each, *given) == []

@@ -363,3 +363,16 @@ def test_a_bool_that_may_be_numpys_or_pythons_keeps_its_own_rules():
     for count in (0, 1, 4):
         flags = np.array([True, True, False, True])
         assert packed.jit(any_of)(flags, count) == any_of(flags, count)
+
+
+def test_the_truth_of_either_kind_of_bool_is_pythons():
+    def count(flags):
+        total = 0
+        for n in range(len(flags)):
+            flag = flags[n] if n % 2 else n > 0
+            if flag:
+                total += bool(flags[n]) + bool(flags[n])
+        return total
+
+    flags = np.array([True, True, True, False, False])
+    assert packed.jit(count)(flags) == count(flags) == 4

@@ -186,6 +186,7 @@ def on_singles(function: object, c: Context, *operands: Value) -> Value:
     return from_float(c, c.apply(function, *floats))
 
 
+rule(operator.truth, NumPyBool, first=True)(lambda c, value: boolean(value.atom))
 rule(operator.truth, Single)(lambda c, value: c.apply(operator.truth, as_operand(c, value)))
 
 

@@ -31,7 +31,7 @@ from packed._compiler.infer.values.scalars import (
 )
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.collections import List, by_python, collection
+from packed._compiler.ops.collections import by_python, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, with_in_place
 from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends
@@ -240,7 +240,9 @@ def code_point(c: Context, string: Value) -> Value:
 
 # Whatever else `ord` accepts, it gives no more than a code point.
 rule(ord, Object, last=True)(lambda c, letter: c.invoke_as(CODE_POINT, ord, letter))
-_fallback(bytes, List)(lambda c, items: c.guess(by_python(c, bytes, items), Object(bytes)))
+_fallback(bytes, lambda given: given.cls in (list, bytearray))(
+    lambda c, items: c.guess(by_python(c, bytes, items), Object(bytes))
+)
 _fallback(int, _is_string)(lambda c, string: c.guess(_by_api(c, "parse_int", string), I64))
 _fallback(int, _is_string, Whole)(lambda c, *given: c.guess(c.invoke(int, *given), I64))
 _fallback(float, _is_string)(lambda c, it: c.expect(_by_api(c, "PyFloat_FromString", it), FLOAT))

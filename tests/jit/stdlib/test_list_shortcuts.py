@@ -269,3 +269,16 @@ def test_copies_of_collections_keep_the_types_of_their_items():
     given = [1], {"a": 2}, {3}, deque([4], maxlen=2)
     assert agree(copy_each, *given)[0] == ([1, 5], {}, set())
     assert slow_lines(copy_each, *given) == []
+
+
+def bump_each(data):
+    for n in range(len(data)):
+        changed = bytearray(data)
+        changed[n] += 1
+        data = bytes(changed)
+    return data
+
+
+def test_bytes_that_are_made_from_a_bytearray_have_their_type():
+    assert agree(bump_each, b"abc") == b"bcd"
+    assert slow_lines(bump_each, b"abc") == []

@@ -75,12 +75,14 @@ def main(first, wanted, sorts):
                 ] += 1
             totals.update({"programs": count, sort: count})
         print("totals:", *(f"{name}={count}" for name, count in totals.items()), flush=True)
+        if seed == first:  # the compiler is loaded by now, and need not be collected again
+            gc.collect()
+            gc.freeze()
         if totals["programs"] == wanted:
             return totals
 
 
 if __name__ == "__main__":
     faulthandler.enable()
-    gc.freeze()
     totals = main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] or DEFAULT_OPTIONS)
     sys.exit(bool(totals["differences"] + totals["refusals"]))

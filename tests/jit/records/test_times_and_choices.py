@@ -337,12 +337,20 @@ def test_times_and_choices_as_keys():
     [
         lambda span, n: span * n,
         lambda span, n: timedelta(microseconds=n),
-        lambda span, n: span * (2**63 - 1) // n,
     ],
 )
 def test_an_int_past_a_word_is_not_cut_down_to_one(function):
     with pytest.raises(OverflowError, match="past 64 bits"):
         packed.jit(function)(timedelta(microseconds=1), 2**63 + 5)
+
+
+@pytest.mark.parametrize("bigint", [False, True])
+def test_a_duration_is_divided_by_an_int_past_a_word(bigint):
+    compiled = packed.jit(bigint=bigint)(lambda span, n: span // n)
+    longest = timedelta(microseconds=2**63 - 1)
+    assert compiled(longest, 2**63 + 5) == timedelta()
+    assert compiled(-longest, 2**63 + 5) == timedelta(microseconds=-1)
+    assert compiled(longest, 2**62) == timedelta(microseconds=1)
 
 
 @pytest.mark.parametrize("divisor", [7, -7, 0])

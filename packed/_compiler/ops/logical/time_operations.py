@@ -177,8 +177,12 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
 
 @rule_for_each(with_in_place("floordiv"), _is_a(dt.timedelta), Whole)
 def divide_by_int(function: object, c: Context, duration: Value, number: Value) -> Value:
-    divisor = ticks.in_a_word(c, as_int(c, number))
-    return _DURATION.of(c.compute(function, count_of(duration), divisor))
+    divisor = as_int(c, number)
+
+    def natively() -> Value:
+        return _DURATION.of(c.compute(function, count_of(duration), clipped(c, divisor, I64)))
+
+    return c.usually(within(c, divisor, I64), natively, _DURATION, function, duration, divisor)
 
 
 @rule_for_each((operator.neg, operator.pos, abs), _is_duration)

@@ -164,7 +164,10 @@ def test_any_other_use_gets_the_copy(source):
     assert [(type(column), column.dtype.kind) for column in found] == [(np.ndarray, "T")]
 
 
+@pytest.mark.compiled
 def test_a_compiled_subscript_gets_the_copy():
+    pytest.importorskip("llvmlite")
+
     class Sizes:
         rows = rows_of(Array, packed.text, TEXTS)
 

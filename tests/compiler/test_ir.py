@@ -60,6 +60,10 @@ def test_the_verifier_finds(body, fault):
         ("x: ref = catch; return null", "return leaks"),
         ("x: ref = catch; poll else b1; return x; b1:; unwind", "unwind leaks"),
         ("x: ref = catch; decref x; throw x; unwind", "was released"),
+        (
+            "x: ref = catch; p: ptr = offset x, 16; decref x; store[DATA] p, 0; unwind",
+            "released obj",
+        ),
         ("branch c, b1, b2; b1:; incref a; jump b2; b2:; return null", "counts differ"),
     ],
 )

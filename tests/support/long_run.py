@@ -84,5 +84,6 @@ def main(first, wanted, sorts):
 
 if __name__ == "__main__":
     faulthandler.enable()
+    sys.set_int_max_str_digits(0)  # results are compared as text, and a flag can grow huge
     totals = main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] or DEFAULT_OPTIONS)
     sys.exit(bool(totals["differences"] + totals["refusals"]))

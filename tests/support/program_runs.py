@@ -109,7 +109,7 @@ class Watch:
         if (grows and left and right > 2000) or (function is round and right < -400):
             raise TooLargeError
 
-    def store(self, record, name, value):
+    def store(self, value, record, name):  # in the order in which Python evaluates them
         try:
             setattr(record, name, value)
         except OverflowError:
@@ -147,7 +147,7 @@ class _Watched(ast.NodeTransformer):
         if not isinstance(target, ast.Attribute):
             return node
         store = ast.Attribute(ast.Name("watch", ast.Load()), "store", ast.Load())
-        return ast.Expr(ast.Call(store, [target.value, ast.Constant(target.attr), node.value], []))
+        return ast.Expr(ast.Call(store, [node.value, target.value, ast.Constant(target.attr)], []))
 
     def visit_match_case(self, node):
         node.body = [self.visit(each) for each in node.body]

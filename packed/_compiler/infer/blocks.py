@@ -32,7 +32,7 @@ from packed._compiler.infer.values.lattice import (
     within,
 )
 from packed._compiler.infer.values.scalars import Bool
-from packed._compiler.ir.nodes import Atom, Block, Literal, Place, Variable
+from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Place, Variable
 
 _MOST_FUSED_DEPTH = 8
 
@@ -120,7 +120,7 @@ class Blocks(Statements):
                 types[name] = join_all(value.type for value in (first, *others))
         joined, state = self._block_with(types, self.state)
         for arrival in arrivals:
-            self._jump_from(arrival, joined, types)
+            self._jump_from(arrival, joined, types, self.source)
         self.block, self.state = joined, state
 
     def _block_with(self, types: dict[str, Type], state: State) -> tuple[Block, State]:
@@ -129,11 +129,25 @@ class Blocks(Statements):
         atoms = (atom for value in fresh.values() for atom in value.atoms)
         return Block([atom for atom in atoms if isinstance(atom, Variable)]), state | fresh
 
-    def _jump_from(self, arrival: Arrival, target: Block, types: dict[str, Type]) -> None:
-        # Only running out of memory can fail here, and that leaves the function.
-        landing, self.landing = self.landing, lambda: self._exit(self.body.frames[self.source])
+    def _jump_from(
+        self, arrival: Arrival, target: Block, types: dict[str, Type], source: graph.Block
+    ) -> None:
+        """Converts the variables to `types`, on the way to `target`, which starts `source`."""
+        start, makes_objects = len(arrival.block.operations), False
+
+        def leave() -> Block:
+            """Only running out of memory can fail here, and that leaves the function."""
+            nonlocal makes_objects
+            makes_objects = True
+            return self._exit(self.body.frames[self.source])
+
+        landing, self.landing = self.landing, leave
         with self.within(arrival.block):
             values = [self.joining(arrival.state.get(n, NO_VALUE), t) for n, t in types.items()]
+            if makes_objects and source.statements[0].action is Action.CATCH:
+                error = Variable("ref")  # Python must not be called while an exception is set
+                arrival.block.operations.insert(start, Operation("catch", (error,), ()))
+                self.do("throw", error)
             self.jump(target, *(atom for value in values for atom in value.atoms))
         self.landing = landing
 
@@ -170,7 +184,7 @@ class Blocks(Statements):
         loop.latch, _ = self._block_with(loop.types, {})
         with self.within(loop.latch):
             self.jump(header, *loop.latch.parameters)
-        self._jump_from(loop.before, header, loop.types)
+        self._jump_from(loop.before, header, loop.types, source)
         self.block, self.state = header, dict(loop.state)
         self.attempt("poll", ())
 
@@ -194,7 +208,7 @@ class Blocks(Statements):
             loop.types |= grown
             raise Widened(target)
         self.keep(state)
-        self._jump_from(Arrival(origin, self.block, state), loop.latch, loop.types)
+        self._jump_from(Arrival(origin, self.block, state), loop.latch, loop.types, target)
 
     def _finish(self, statement: Statement) -> None:
         successors, operands = self.source.successors, statement.operands

@@ -42,6 +42,8 @@ def verify(function: Function) -> None:
         _verify_definitions(blocks)
         if function.uncounted is not None:
             _verify_counts(blocks, function.uncounted)
+            for block in blocks:
+                _verify_addresses(block)
     except InvalidIR as error:
         raise InvalidIR(f"{error}, in\n{show(function)}") from None
 
@@ -70,6 +72,21 @@ def _verify_block(block: Block, function: Function) -> None:
     for edge in block.edges:
         given, wanted = _kinds(edge.arguments), _kinds(edge.block.parameters)
         _require(given == wanted, f"an edge gives ({given}) for ({wanted})")
+
+
+def _verify_addresses(block: Block) -> None:
+    """Finds a missing `keep`: an object is released while an address within it is in use."""
+    within: dict[Atom, Atom] = {}
+    dangling: set[Atom] = set()
+    for each in block.operations:
+        if each.opcode == "offset":
+            within[each.results[0]] = within.get(each.operands[0], each.operands[0])
+            if each.operands[0] in dangling:
+                dangling.add(each.results[0])
+        elif each.opcode == "decref":
+            dangling.update(at for at, holder in within.items() if holder is each.operands[0])
+        elif each.opcode in ("load", "store"):
+            _require(each.operands[0] not in dangling, f"a {each.opcode} is in a released object")
 
 
 def _verify_operation(operation: Operation, function: Function) -> None:

@@ -9,6 +9,7 @@ import packed
 from compiling import outcome
 from packed import Array, Handle, HashMap, Pool, i32
 from packs import Den, Hunter, hunters
+from tests.jit.agreement import same_output
 from tests.safety.intricate import leaked_by
 
 pytestmark = pytest.mark.compiled
@@ -229,3 +230,23 @@ def test_an_add_that_runs_out_of_memory_adds_nothing():
         failures += has_failed
         assert list(numbers) == ([] if has_failed else [7])
     assert failures
+
+
+def test_a_handle_that_python_made_is_read_before_it_is_freed(run_script):
+    source = """
+        from packed import Array, Handle, PackedObject, Pool
+
+        class Beast(PackedObject):
+            hp: int
+            prey: Handle["Beast"] | None
+            name: str = ""
+
+        @jit
+        def breed(pack, kept):
+            kept.append(pack.add((7, None)))
+
+        pack, kept = Pool[Beast](), Array[Handle[Beast]]()
+        breed(pack, kept)
+        print(pack[kept[0]].hp)
+    """
+    assert same_output(run_script, source) == "7"

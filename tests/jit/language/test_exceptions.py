@@ -369,3 +369,18 @@ def test_nothing_leaks_when_an_exception_leaves_a_function(function):
 
     assert outcomes(function) == outcomes(function.py_func)
     assert leaked_by(lambda: outcomes(function), warm_ups=2) == 0
+
+
+def test_an_iterator_becomes_an_object_on_the_way_to_a_handler():
+    def run(k):
+        items = iter(range(5))
+        try:
+            k = 6 // k
+            items = (each + k for each in range(4))
+            raise KeyError(next(items))
+        except Exception as error:
+            caught = type(error), error.__context__
+        return caught, next(items)
+
+    assert agree(run, 0) == ((ZeroDivisionError, None), 0)
+    assert agree(run, 2) == ((KeyError, None), 4)

@@ -75,7 +75,7 @@ def _verify_block(block: Block, function: Function) -> None:
 
 
 def _verify_addresses(block: Block) -> None:
-    """Finds a missing `keep`: an object is released while an address within it is in use."""
+    """No object may be released while an address within it is in use."""
     within: dict[Atom, Atom] = {}
     dangling: set[Atom] = set()
     for each in block.operations:

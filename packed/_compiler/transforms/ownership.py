@@ -51,6 +51,8 @@ def find_ownership(function: Function, may_be_lazy: bool) -> Ownership:
     if may_be_lazy and _set_polls_aside(flow):
         flow = Flow(function)
     liveness, (new, borrowed) = Liveness(flow.blocks, "ref"), _sources(flow)
+    if _keep_while_accessed(flow, liveness):
+        liveness = Liveness(flow.blocks, "ref")
     flows = _flows(flow, set())
 
     def spread(members: int) -> int:
@@ -69,6 +71,22 @@ def find_ownership(function: Function, may_be_lazy: bool) -> Ownership:
             while (lazy := live & counted & ~owned).bit_count() > MOST_LAZY:
                 owned |= spread(lazy & -lazy)
     return Ownership(liveness, owned, counted & ~owned, from_memory & ~counted)
+
+
+def _keep_while_accessed(flow: Flow, liveness: Liveness) -> bool:
+    """Makes each load or store within an object a use of it. Gives whether any was not yet."""
+    is_changed, given = False, liveness.set_of(flow.blocks[0].parameters)
+    for block in flow.blocks:
+        live, kept = liveness.before_each(block), given
+        for at, each in reversed(list(enumerate(block.operations))):
+            if each.opcode in ("load", "store"):
+                base = each.operands[0]
+                while (step := flow.definitions.get(base)) and step.opcode == "offset":
+                    base = step.operands[0]
+                if missing := liveness.set_of([base]) & ~live[at] & ~kept:
+                    block.operations.insert(at + 1, Operation("keep", (), (base,)))
+                    is_changed, kept = True, kept | missing
+    return is_changed
 
 
 def _flows(flow: Flow, lazy: set[Variable]) -> dict[Atom, list[Variable]]:

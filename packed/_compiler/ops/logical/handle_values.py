@@ -33,9 +33,7 @@ class HandleType(Unboxed):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, Handle), otherwise)
-        bits = c.load("i64", reference, "Handle.bits", FIXED)
-        c.do("keep", reference)
-        return Value(self, bits)
+        return Value(self, c.load("i64", reference, "Handle.bits", FIXED))
 
 
 HANDLE = HandleType()

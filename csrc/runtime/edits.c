@@ -122,17 +122,6 @@ static const char *fetch_keys(const pk_table *table, const Info *info, const cha
     return keys;
 }
 
-/* One more than the position of a key of any type, which is 0 if it is absent. */
-static int64_t find_position(Container *table, PyObject *key)
-{
-    Search search;
-    int found;
-    LOCK(table->at.root);
-    found = find_object(table, key, &search);
-    UNLOCK();
-    return found > 0 ? search.position + 1 : found;
-}
-
 static void tidy_table(pk_table *table, const Info *info)
 {
     pk_table_tidy(&info->type, table);

@@ -82,6 +82,8 @@ void key_close(Key *key);
 int find_key(Container *self, const Key *key, Search *search);
 /* Opens, finds and closes. */
 int find_object(Container *self, PyObject *object, Search *search);
+/* Takes the lock too. One more than the key's position, which is 0 if it is absent, or -1. */
+int64_t find_position(Container *self, PyObject *key);
 
 /* table_edits.c */
 /* Moves in a key that has just been found absent, and the value in `entry`, which is left zero. */

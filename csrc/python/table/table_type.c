@@ -92,14 +92,20 @@ static Py_ssize_t table_length(Container *self)
     return length;
 }
 
-static int table_contains(Container *self, PyObject *key)
+int64_t find_position(Container *self, PyObject *key)
 {
     Search search;
     int found;
     LOCK(self->at.root);
     found = find_object(self, key, &search);
     UNLOCK();
-    return found;
+    return found > 0 ? search.position + 1 : found;
+}
+
+static int table_contains(Container *self, PyObject *key)
+{
+    int64_t found = find_position(self, key);
+    return found > 0 ? 1 : (int)found;
 }
 
 static PyObject *table_subscript(Container *self, PyObject *key)

@@ -32,7 +32,7 @@ static bool is_tuple_of_classes(PyObject *value)
     return result;
 }
 
-static Py_ssize_t find_position(PyObject *dict, PyObject *name)
+static Py_ssize_t position_in_dict(PyObject *dict, PyObject *name)
 {
     PyObject *key;
     for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, NULL);) {
@@ -58,7 +58,7 @@ int parse_watch(PyObject *tuple, Watch *watch)
     }
     watch->source = (WatchSource)source;
     watch->is_weak = is_weak;
-    watch->position = HAS_GIL && source == GLOBAL ? find_position(owner, name) : -1;
+    watch->position = HAS_GIL && source == GLOBAL ? position_in_dict(owner, name) : -1;
     watch->owner = Py_NewRef(owner);
     watch->name = Py_NewRef(name);
     watch->expected = is_weak ? expected : Py_XNewRef(expected);

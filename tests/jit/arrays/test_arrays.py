@@ -262,6 +262,11 @@ def test_a_view_of_an_array_that_is_resized_raises(size):
     assert outcome(read_after, np.ones(4)) is BufferError
 
 
+@pytest.mark.parametrize("dtype", ["i8", "f8", "f4", "?"])
+def test_an_item_is_subscripted_as_numpys_scalar_is(dtype):
+    assert agree(packed.jit(lambda a: a[0][0]), lambda: np.ones(2, dtype)) is IndexError
+
+
 def test_measures_and_unpacking():
     @natively
     def measure(a):

@@ -227,6 +227,13 @@ def attribute(c: Context, number: Value, name: Value) -> Value | None:
     return Value(ANY, by_numpy(c, getattr, with_its_width(c, number), name))
 
 
+@rule(operator.getitem, NumPyInt | NumPyBool | Float, Type, first=True)
+def subscript(c: Context, number: Value, index: Value) -> Value | None:
+    if scalar_class(number.type) is None:
+        return None
+    return Value(ANY, by_numpy(c, operator.getitem, with_its_width(c, number), index))
+
+
 @rule(np.generic.item, Real, ...)
 def as_pythons(c: Context, number: Value, *others: Value) -> Value:
     if others:

@@ -51,7 +51,7 @@ static void give_back_gil(const PyGILState_STATE *state)
     PyGILState_Release(*state);
 }
 
-static bool is_numpy_array(PyObject *object)
+bool is_numpy_array(PyObject *object)
 {
     PyTypeObject *cls = Py_TYPE(object);
     while (cls != NULL && strcmp(cls->tp_name, "numpy.ndarray") != 0) {

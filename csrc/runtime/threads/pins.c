@@ -30,67 +30,102 @@ static void count_pin(PyObject *root, int change, bool is_shared)
     UNLOCK();
 }
 
-/* The root's place in the table, or the empty one where it belongs. */
-static PyObject **place_of(const Pins *pins, const PyObject *root)
+/* The object's place in the set, or the empty one where it belongs. */
+static PyObject **place_of(const PinSet *set, const PyObject *object)
 {
-    size_t i = (size_t)((uint64_t)(uintptr_t)root * UINT64_C(0x9E3779B97F4A7C15) >> 32);
-    while (pins->roots[i % pins->size] != NULL && pins->roots[i % pins->size] != root) {
+    size_t i = (size_t)((uint64_t)(uintptr_t)object * UINT64_C(0x9E3779B97F4A7C15) >> 32);
+    while (set->members[i % set->size] != NULL && set->members[i % set->size] != object) {
         i++;
     }
-    return &pins->roots[i % pins->size];
+    return &set->members[i % set->size];
 }
 
-static void release_roots(PyObject **roots, size_t size)
+static void release_all(PinSet *set)
 {
-    for (size_t i = 0; i < size; i++) {
-        if (roots[i] != NULL) {
-            count_pin(roots[i], -1, false);
-            Py_DECREF(roots[i]);
+    PinSet old = *set;
+    *set = (PinSet){0};
+    for (size_t i = 0; i < old.size; i++) {
+        if (old.members[i] != NULL && !PyWeakref_CheckRefExact(old.members[i])) {
+            count_pin(old.members[i], -1, false);
         }
+        Py_XDECREF(old.members[i]);
     }
-    PyMem_Free(roots);
+    PyMem_Free(old.members);
 }
 
-/* Moves the roots to a table with room for more. It may drop those that nothing else refers to,
- * so that a loop which makes containers does not keep them all. */
-static int rebuild(Pins *pins, bool may_drop)
+/* Whether nothing else refers to the root, or the array is gone. */
+static bool is_abandoned(PyObject *member)
 {
-    Pins old = *pins;
-    pins->size = 4 * old.count + 8;
-    if ((pins->roots = PyMem_Calloc(pins->size, sizeof *pins->roots)) == NULL) {
-        *pins = old;
+    return PyWeakref_CheckRefExact(member) ? ((PyWeakReference *)member)->wr_object == Py_None
+                                           : Py_REFCNT(member) == 1;
+}
+
+/* Moves the members to a table with room for more. It may drop those that are abandoned, so that a
+ * loop which makes containers does not keep them all. */
+static int rebuild(PinSet *set, bool may_drop)
+{
+    PinSet old = *set;
+    set->size = 4 * old.count + 8;
+    if ((set->members = PyMem_Calloc(set->size, sizeof *set->members)) == NULL) {
+        *set = old;
         PyErr_NoMemory();
         return -1;
     }
-    pins->count = 0;
+    set->count = 0;
     for (size_t i = 0; i < old.size; i++) {
-        if (old.roots[i] != NULL && !(may_drop && Py_REFCNT(old.roots[i]) == 1)) {
-            *place_of(pins, old.roots[i]) = old.roots[i];
-            old.roots[i] = NULL;
-            pins->count++;
+        if (old.members[i] != NULL && !(may_drop && is_abandoned(old.members[i]))) {
+            *place_of(set, old.members[i]) = old.members[i];
+            old.members[i] = NULL;
+            set->count++;
         }
     }
-    pins->next_sweep = may_drop ? 2 * pins->count + 2 : old.next_sweep;
-    release_roots(old.roots, old.size);
+    set->next_sweep = may_drop ? 2 * set->count + 2 : old.next_sweep;
+    release_all(&old);
     return 0;
+}
+
+/* 1 if the object is new to the set, 0 if not, or -1. */
+static int add_member(PinSet *set, PyObject *object, bool may_drop)
+{
+    if (set->size && *place_of(set, object)) {
+        return 0;
+    }
+    bool is_due = may_drop && set->count >= set->next_sweep;
+    if ((is_due || 2 * set->count >= set->size) && rebuild(set, may_drop) < 0) {
+        return -1;
+    }
+    *place_of(set, object) = Py_NewRef(object);
+    set->count++;
+    return 1;
 }
 
 /* Takes any object, or NULL. Python code can run only if `may_run_python`. */
 static int pin_object(PyObject *object, int64_t may_run_python)
 {
     PyObject *root = root_of(object);
-    Pins *pins = innermost;
-    if (root == NULL || guard_of(root) == NULL || (pins->size && *place_of(pins, root))) {
+    int added = root && guard_of(root) ? add_member(&innermost->roots, root, may_run_python) : 0;
+    if (added > 0) {
+        count_pin(root, 1, false);
+    }
+    return added;
+}
+
+/* Takes any object, or NULL. NumPy refuses to resize an array that has a weak reference, and all
+ * who ask for one with no callback are given the same. */
+static int hold_array(PyObject *object)
+{
+    if (object == NULL || !is_numpy_array(object)) {
         return 0;
     }
-    bool is_due = may_run_python && pins->count >= pins->next_sweep;
-    if ((is_due || 2 * pins->count >= pins->size) && rebuild(pins, may_run_python) < 0) {
-        return -1;
-    }
-    *place_of(pins, root) = Py_NewRef(root);
-    pins->count++;
-    count_pin(root, 1, false);
-    return 0;
+    PyObject *weak = PyWeakref_NewRef(object, NULL);
+    int added = weak ? add_member(&innermost->arrays, weak, true) : -1;
+    Py_XDECREF(weak);
+    return added;
+}
+
+static void drop_arrays(void)
+{
+    release_all(&innermost->arrays);
 }
 
 void open_pins(Pins *pins)
@@ -102,10 +137,11 @@ void open_pins(Pins *pins)
 void close_pins(Pins *pins)
 {
     innermost = pins->outer;
-    if (pins->roots != NULL) {
+    if (pins->roots.size || pins->arrays.size) {
         PyGILState_STATE state = PyGILState_Ensure();
         PyObject *error = PyErr_Occurred() ? PyErr_GetRaisedException() : NULL;
-        release_roots(pins->roots, pins->size);
+        release_all(&pins->arrays);
+        release_all(&pins->roots);
         if (error != NULL) {
             PyErr_SetRaisedException(error);
         }
@@ -115,9 +151,9 @@ void close_pins(Pins *pins)
 
 void share_pins(int change)
 {
-    for (size_t i = 0; innermost != NULL && i < innermost->size; i++) {
-        if (innermost->roots[i] != NULL) {
-            count_pin(innermost->roots[i], change, true);
+    for (size_t i = 0; innermost != NULL && i < innermost->roots.size; i++) {
+        if (innermost->roots.members[i] != NULL) {
+            count_pin(innermost->roots.members[i], change, true);
         }
     }
 }
@@ -127,6 +163,8 @@ int export_pins(PyObject *runtime)
     const Export table[] = {
         ROUTINE(check_unpinned),
         ROUTINE(pin_object),
+        ROUTINE(hold_array),
+        ROUTINE(drop_arrays),
         ROUTINE(open_pins),
         ROUTINE(close_pins),
         NUMBER("sizeof(Pins)", sizeof(Pins)),

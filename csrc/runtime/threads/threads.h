@@ -13,11 +13,18 @@ static inline PyObject *root_of(PyObject *object)
                                                       : NULL;
 }
 
-/* The roots that one call has pinned, as a hash table that holds a reference to each. */
+bool is_numpy_array(PyObject *object);
+
+/* A hash table that holds a reference to each of its members. */
+typedef struct {
+    PyObject **members;
+    size_t size, count, next_sweep;
+} PinSet;
+
+/* The roots that one call has pinned, and the weak references of the NumPy arrays that it holds. */
 typedef struct Pins {
     struct Pins *outer;
-    PyObject **roots;
-    size_t size, count, next_sweep;
+    PinSet roots, arrays;
 } Pins;
 
 /* What the thread pins between these two goes into `pins`. Neither needs the GIL. */

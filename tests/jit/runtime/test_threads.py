@@ -1,5 +1,6 @@
 """prange, nogil, pins, atomics and locks in compiled code."""
 
+import gc
 import sys
 import threading
 import warnings
@@ -399,13 +400,72 @@ def test_an_array_cannot_be_resized_while_a_loop_uses_it_without_the_gil(functio
     assert data.tolist() == [7, 7, 0]
 
 
+def from_a_list(signal, data, rows):
+    for row in rows:
+        in_no_loop(signal, row, rows)
+
+
+def from_a_dict(signal, data, rows):
+    for key in rows:
+        in_no_loop(signal, rows[key], rows)
+
+
+def between_python_calls(signal, data, rows):
+    for _ in range(2):
+        data.resize(2, refcheck=False)
+        data[1] = data[0]
+        spin(signal)
+
+
+def after_an_exception(signal, data, rows):
+    try:
+        data.resize(-1)
+    except ValueError:
+        spin(signal)
+        data[1] = data[0]
+
+
+def in_no_loop(signal, data, rows):
+    spin(signal)
+    data[1] = data[0]
+
+
+ROW = np.full(2, 7)
+
+
+def from_a_global(signal, data, rows):
+    gc.isenabled()
+    spin(signal)
+    ROW[1] = ROW[0]
+
+
 @pytest.mark.skipif(HAS_GIL, reason="no other thread runs during a plain call")
-def test_an_array_cannot_be_resized_during_a_plain_loop_on_a_free_threaded_build():
-    data = np.full(2, 7)
-    with running(packed.jit(in_a_loop), data), pytest.raises(ValueError, match="cannot resize"):
+@pytest.mark.parametrize(
+    "function",
+    [from_a_list, from_a_dict, between_python_calls, after_an_exception, in_no_loop, from_a_global],
+)
+def test_an_array_cannot_be_resized_during_a_plain_call_on_a_free_threaded_build(function):
+    data = ROW if function is from_a_global else np.full(2, 7)
+    rows = {0: data} if function is from_a_dict else [data]
+    with (
+        running(packed.jit(function), data, rows),
+        pytest.raises(ValueError, match="cannot resize"),
+    ):
         data.resize(10**6, refcheck=False)
-    data.resize(3, refcheck=False)
-    assert data.tolist() == [7, 7, 0]
+    assert (data.tolist(), weakref.getweakrefcount(data)) == ([7, 7], 0)
+
+
+def test_a_call_can_resize_its_own_arrays_and_lets_go_of_them_however_it_ends():
+    @packed.jit
+    def grow(rows, index):
+        for row in rows:
+            row.resize(row[0] + 2, refcheck=False)
+        return sum(row[index] for row in rows)
+
+    rows = [np.ones(1, int) for _ in range(40)]
+    for index, expected in [(0, 40), (3, IndexError)]:
+        assert outcome(grow, rows, index) == expected
+        assert {(len(row), weakref.getweakrefcount(row)) for row in rows} == {(3, 0)}
 
 
 def test_a_call_lets_go_of_its_pins_however_it_ends():

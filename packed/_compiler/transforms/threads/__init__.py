@@ -41,18 +41,15 @@ class Threads:
 
             self.in_chunks = split_loops(self.entry, self.bodies, if_serial)
             self.free |= self.in_chunks
-        if not HAS_GIL:
-            from packed._compiler.transforms.threads.gil import hold_arrays
-
-            hold_arrays(self.entry)
         if self.options.nogil:
             from packed._compiler.transforms.threads.gil import release_gil
 
             self.has_brackets = release_gil(self.entry, self.free)
         if not self.keeps_gil:
+            from packed._compiler.transforms.threads.holds import hold_arrays
             from packed._compiler.transforms.threads.pins import insert_pins
 
-            insert_pins(self.entry)
+            insert_pins(self.entry, has_holds=not HAS_GIL and hold_arrays(self.entry))
 
     def take_gil(self, function: Function) -> None:
         if self.free or self.has_brackets:

@@ -7,7 +7,6 @@ other threads may run. `take_gil` comes last of all, and has whatever needs the 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
 
 from packed import _core
 from packed._compiler.ir import markers
@@ -23,7 +22,6 @@ from packed._compiler.ir.editing import cut_at, fresh, insert_on, jumping_to
 from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.loops import Flow
 from packed._compiler.ir.nodes import (
-    STEADY,
     Access,
     Atom,
     Block,
@@ -136,23 +134,11 @@ def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operatio
 
 
 def release_gil(entry: Function, free: set[Function]) -> bool:
-    """Adds to `free` the functions that may now be called without it. False if it stays held."""
-    return _bracket_all(entry, free, Survey(), releases=True)
+    """Brackets the outermost loops and long calls that can do without it. False if there are none.
 
-
-def hold_arrays(entry: Function) -> None:
-    """For a build with no GIL. A loop that runs no Python code keeps NumPy's arrays in place."""
-
-    def runs_python(operation: Operation) -> bool:
-        is_step = operation.opcode != "call" and needs_gil(operation)
-        return is_step and Effect.RUNS_PYTHON in effects_of(operation)
-
-    _bracket_all(entry, set(), Survey(runs_python), releases=False)
-
-
-def _bracket_all(entry: Function, free: set[Function], survey: Survey, releases: bool) -> bool:
-    """Brackets the outermost loops and the long calls that have no obstacle."""
-    functions, bracket = reachable_functions(entry), partial(_bracket, survey, releases)
+    Adds to `free` the functions that may now be called without it.
+    """
+    functions, survey = reachable_functions(entry), Survey()
     recursive, repeated, is_released = recursive_functions(functions), set(), False
 
     def may_be_long(call: Operation) -> bool:
@@ -178,7 +164,7 @@ def _bracket_all(entry: Function, free: set[Function], survey: Survey, releases:
                 held.update(loop.blocks)
         for loop, entries, is_often in chosen:
             is_released = True
-            bracket(list(loop.blocks), entries, is_often)
+            _bracket(survey, list(loop.blocks), entries, is_often)
         for block in (each for each in flow.blocks if each not in released):
             for call in [each for each in reversed(block.operations) if each.opcode == "call"]:
                 if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
@@ -186,37 +172,27 @@ def _bracket_all(entry: Function, free: set[Function], survey: Survey, releases:
                     free.update(survey.reached([call]))
                     alone = jumping_to(Edge(cut_at(block, call)), [call])
                     Emitter(block).jump(alone)
-                    bracket([alone], block.edges, is_repeated or block in held)
+                    _bracket(survey, [alone], block.edges, is_repeated or block in held)
                 elif is_repeated or block in held:
                     repeated.add(callee_of(call))
     return is_released
 
 
-def _reads_array(operation: Operation) -> bool:
-    return isinstance(operation.detail, Access) and operation.detail.lane == STEADY
-
-
-def _bracket(
-    survey: Survey, releases: bool, blocks: list[Block], entries: list[Edge], is_repeated: bool
-) -> None:
+def _bracket(survey: Survey, blocks: list[Block], entries: list[Edge], is_repeated: bool) -> None:
     """From the edges into the first block to each way out, holds buffers and lets go of the GIL."""
     operations, members = operations_in(blocks), set(blocks)
-    if not (releases or any(map(_reads_array, survey.with_callees(operations)))):
-        return
     inside = {each for block in blocks for each in block.defined()}
     code = Emitter(Block(fresh(blocks[0].parameters, {})))
     given = [*code.block.parameters, *(a for b in blocks for a in b.used() if a not in inside)]
     kept = hold_buffers(code, given, survey.with_callees(operations))
-    if releases:
-        state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
-        code.routine(_RELEASE, state, word(is_repeated))
+    state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
+    code.routine(_RELEASE, state, word(is_repeated))
     code.jump(blocks[0], *code.block.parameters)
     for edge in entries:
         edge.block = code.block
 
     def closing() -> list[Operation]:
-        restoring = [Operation("routine", (), (state,), _RESTORE)] if releases else []
-        return [*restoring, Operation("keep", (), tuple(kept))]
+        return [Operation("routine", (), (state,), _RESTORE), Operation("keep", (), tuple(kept))]
 
     for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
         insert_on(edge, closing())

@@ -8,10 +8,17 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from types import BuiltinFunctionType
 
 from packed import _core
-from packed._compiler.ir.control_flow import blocks_of, callee_of, postorder, reachable_functions
+from packed._compiler.ir.control_flow import (
+    blocks_of,
+    callee_of,
+    operations_in,
+    postorder,
+    reachable_functions,
+)
 from packed._compiler.ir.emitter import unwinding
 from packed._compiler.ir.nodes import (
     Atom,
@@ -33,10 +40,10 @@ _OPEN = Routine("open_pins", None, ("ptr",), Effect.WRITES | Effect.READS)
 _CLOSE = Routine("close_pins", None, ("ptr",), Effect.ANY & ~Effect.FAILS)
 
 
-def insert_pins(entry: Function) -> None:
+def insert_pins(entry: Function, has_holds: bool) -> None:
     blocks = [block for function in reachable_functions(entry) for block in blocks_of(function)]
-    wanted = _looked_into(blocks)
-    if not wanted:
+    wanted = with_sources(blocks, _looked_into(blocks), may_be_storage)
+    if not (wanted or has_holds):
         return
     constants = {id(each.value): each for each in wanted if isinstance(each, ObjectAddress)}
     for block in blocks:
@@ -80,27 +87,34 @@ def _pin(reference: Atom, may_run_python: bool) -> Operation:
     return Operation("routine", (Variable("i32"),), operands, routine, unwinding())
 
 
-def _looked_into(blocks: list[Block]) -> dict[Atom, None]:
-    """The references whose insides are used, with those that they are copies of."""
-    used: Atom = Variable("ref")
+def _looked_into(blocks: list[Block]) -> Iterator[Atom]:
     class_offset = _core.runtime["PyObject.ob_type"]
-    sources: dict[Atom, list[Atom]] = defaultdict(list)
+    for each in operations_in(blocks):
+        match each:
+            case Operation("offset", _, (_, Literal(_, offset))) if offset == class_offset:
+                pass
+            case Operation("offset" | "routine") | Operation("check", detail=Routine()):
+                yield from each.operands
+
+
+def with_sources(
+    blocks: list[Block], atoms: Iterable[Atom], is_wanted: Callable[[Atom], bool]
+) -> dict[Atom, None]:
+    """Those of the atoms that are wanted, with the references that they are copies of."""
+    used: Atom = Variable("ref")
+    sources = defaultdict(list, {used: list(filter(is_wanted, atoms))})
     for block in blocks:
         copies = [edge.bindings() for edge in block.edges]
         for each in block.operations:
             match each:
-                case Operation("offset", _, (_, Literal(_, offset))) if offset == class_offset:
-                    pass
-                case Operation("offset" | "routine") | Operation("check", detail=Routine()):
-                    sources[used] += filter(may_be_storage, each.operands)
                 case Operation("call", _, arguments):
                     copies.append(zip(callee_of(each).entry.parameters, arguments, strict=True))
                 case Operation("parallel", _, (_, _, *shared)):
                     copies.append(zip(callee_of(each).entry.parameters[3:], shared, strict=True))
                 case Operation("borrow", (result,), (ObjectAddress() as held,)):
-                    sources[result] += filter(may_be_storage, [held])
+                    sources[result] += filter(is_wanted, [held])
         for copy, source in (pair for pairs in copies for pair in pairs):
-            if copy.kind == "ref" and may_be_storage(source):
+            if copy.kind == "ref" and is_wanted(source):
                 sources[copy].append(source)
     return dict.fromkeys(postorder(used, sources.__getitem__)[:-1])
 

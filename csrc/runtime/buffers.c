@@ -73,8 +73,8 @@ int export_buffers(PyObject *runtime)
 {
     static PyMethodDef describing = {"form_of_buffer", form_of_buffer, METH_O};
     const Export table[] = {
-        ROUTINE(buffer_form),
-        ROUTINE(new_block),
+        ROUTINE(buffer_form, "ref -> i32", LOOKS),
+        ROUTINE(new_block, "i64 i64 -> ref", ALLOCATES),
         OFFSET(PyBytesObject, ob_sval),
         OFFSET(PyByteArrayObject, ob_start),
         OFFSET(PyMemoryViewObject, flags),

@@ -63,7 +63,7 @@ int export_decimals(PyObject *runtime)
         }
     }
     const Export table[] = {
-        ROUTINE(count_of_decimal),
+        ROUTINE(count_of_decimal, "ref i64 -> i64", ANYTHING & ~FAILS),
         NUMBER("EXACT_DIGITS", EXACT_DIGITS),
         {NULL},
     };

@@ -10,10 +10,16 @@ int export_object(PyObject *runtime, const char *name, PyObject *value)
 
 int export_table(PyObject *runtime, const Export *table)
 {
+    PyObject *routines = PyDict_GetItemString(runtime, "routines");
     for (; table->name != NULL; table++) {
         PyObject *value = table->function ? PyLong_FromSize_t((uintptr_t)table->function)
                                           : PyLong_FromLongLong(table->number);
         if (export_object(runtime, table->name, value) < 0) {
+            return -1;
+        }
+        if (table->signature != NULL &&
+            export_object(routines, table->name,
+                          Py_BuildValue("si", table->signature, table->effects)) < 0) {
             return -1;
         }
     }
@@ -31,7 +37,7 @@ static int (*const parts[])(PyObject *) = {
 int add_runtime(PyObject *module)
 {
     PyObject *runtime = PyDict_New();
-    int result = runtime ? 0 : -1;
+    int result = runtime ? export_object(runtime, "routines", PyDict_New()) : -1;
     for (size_t i = 0; result == 0 && i < Py_ARRAY_LENGTH(parts); i++) {
         result = parts[i](runtime);
     }

@@ -36,7 +36,11 @@ static PyMethodDef functions[] = {
 
 int add_handled(PyObject *module)
 {
-    const Export table[] = {ROUTINE(start_handling), ROUTINE(PyErr_SetHandledException), {NULL}};
+    const Export table[] = {
+        ROUTINE(start_handling, "ref -> ref", ANYTHING & ~FAILS),
+        ROUTINE(PyErr_SetHandledException, "ref ->", ANYTHING & ~FAILS),
+        {NULL},
+    };
     PyObject *runtime = PyObject_GetAttrString(module, "runtime");
     int result = runtime ? export_table(runtime, table) : -1;
     Py_XDECREF(runtime);

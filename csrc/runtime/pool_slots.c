@@ -33,9 +33,9 @@ static int add_to_pool(Pool *pool, char *row)
 int export_slots(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(box_handle),
-        ROUTINE(add_to_pool),
-        ROUTINE(pool_remove),
+        ROUTINE(box_handle, "i64 -> ref", ALLOCATES | WRITES),
+        ROUTINE(add_to_pool, "ref ptr -> i32", EDITS),
+        ROUTINE(pool_remove, "ref i64 -> i32", ANYTHING),
         OFFSET(Handle, bits),
         OFFSET(Pool, rows),
         OFFSET(Pool, index.key),

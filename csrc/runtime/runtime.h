@@ -5,14 +5,35 @@
 
 #include "python/values.h"
 
+/* What a routine may do. The first six are the bits of `Effect` in ir/nodes.py. */
+enum {
+    READS = 1 << 0,
+    WRITES = 1 << 1,
+    RESHAPES = 1 << 2,
+    RUNS_PYTHON = 1 << 3,
+    NEEDS_GIL = 1 << 4,
+    FAILS = 1 << 5,
+    BOXES = 1 << 6, /* it makes an immutable object, which can serve for equal arguments */
+
+    PURE = 0,
+    LOOKS = READS | NEEDS_GIL,
+    ALLOCATES = NEEDS_GIL | FAILS,
+    EDITS = READS | WRITES | RESHAPES | NEEDS_GIL | FAILS,
+    ANYTHING = EDITS | RUNS_PYTHON,
+};
+
 /* A function's address, or else a number. A table of them ends with one that has no name. */
 typedef struct {
     const char *name;
     void (*function)(void);
     int64_t number;
+    const char *signature;
+    int effects;
 } Export;
 
-#define ROUTINE(name) {#name, (void (*)(void))name, 0}
+/* A function that compiled code calls. Its signature has the IR's kinds, as in "ref i64 -> ref".
+ * `_core.runtime["routines"]` has the signature and the effects, for `Routine.named`. */
+#define ROUTINE(name, signature, effects) {#name, (void (*)(void))name, 0, signature, effects}
 #define NUMBER(name, value) {name, NULL, (int64_t)(value)}
 #define OFFSET(type, member) NUMBER(#type "." #member, offsetof(type, member))
 

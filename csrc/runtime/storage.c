@@ -56,9 +56,9 @@ int export_storage(PyObject *runtime)
 {
     static PyMethodDef measuring = {"body_offset", body_offset, METH_O};
     const Export table[] = {
-        ROUTINE(locate_view),
-        ROUTINE(is_spared),
-        ROUTINE(begin_record),
+        ROUTINE(locate_view, "ref i64 i64 i64 i64 -> ptr", READS | FAILS),
+        ROUTINE(is_spared, "ref ref i64 i64 -> i32", READS),
+        ROUTINE(begin_record, "ref -> ref", ANYTHING),
         NUMBER("UNDER_CONSTRUCTION", (uintptr_t)UNDER_CONSTRUCTION),
         NUMBER("FINISHED", (uintptr_t)FINISHED),
         OFFSET(Container, store),

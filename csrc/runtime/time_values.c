@@ -112,18 +112,19 @@ int export_times(PyObject *runtime)
 {
     static PyMethodDef preparing = {"prepare_times", prepare, METH_NOARGS};
     const Export table[] = {
-        ROUTINE(new_datetime),
-        ROUTINE(new_date),
-        ROUTINE(new_timedelta),
-        ROUTINE(new_time),
-        ROUTINE(new_numpy_time),
-        ROUTINE(count_of_datetime),
-        ROUTINE(count_of_date),
-        ROUTINE(count_of_timedelta),
-        ROUTINE(count_of_plain_time),
-        ROUTINE(count_of_numpy_time),
-        ROUTINE(fold_in_zone),
-        ROUTINE(zone_answer),
+        ROUTINE(new_datetime, "i64 ref i64 -> ref", ALLOCATES),
+        ROUTINE(new_date, "i64 -> ref", ALLOCATES),
+        ROUTINE(new_timedelta, "i64 -> ref", ALLOCATES),
+        ROUTINE(new_time, "i64 -> ref", ALLOCATES),
+        ROUTINE(new_numpy_time, "i64 ref -> ref", ALLOCATES),
+        ROUTINE(count_of_datetime, "ref -> i64", LOOKS),
+        ROUTINE(count_of_date, "ref -> i64", LOOKS),
+        ROUTINE(count_of_timedelta, "ref -> i64", LOOKS),
+        ROUTINE(count_of_plain_time, "ref -> i64", LOOKS),
+        ROUTINE(count_of_numpy_time, "ref ref -> i64", LOOKS),
+        ROUTINE(fold_in_zone, "ref ref i64 -> i64", LOOKS),
+        /* It takes the GIL for what it does not remember, and gives one answer to one question. */
+        ROUTINE(zone_answer, "ref ref i64 i64 -> i64", PURE),
         NUMBER("ZONE_MEMORY", MEMORY_SLOTS * sizeof(int64_t)),
         {NULL},
     };

@@ -159,13 +159,13 @@ int export_twister(PyObject *runtime)
 {
     static PyMethodDef checking = {"holds_state", holds_state, METH_VARARGS};
     const Export table[] = {
-        ROUTINE(draw_float),
-        ROUTINE(draw_bits),
-        ROUTINE(is_plain_generator),
-        ROUTINE(start_stream),
-        ROUTINE(draw_float_in_chunk),
-        ROUTINE(draw_bits_in_chunk),
-        ROUTINE(is_plain_generator_in_chunk),
+        ROUTINE(draw_float, "ref -> f64", LOOKS | WRITES),
+        ROUTINE(draw_bits, "ref i64 -> i64", LOOKS | WRITES),
+        ROUTINE(is_plain_generator, "ref -> i32", LOOKS),
+        ROUTINE(start_stream, "i64 i64 ->", READS | WRITES),
+        ROUTINE(draw_float_in_chunk, "ref -> f64", READS | WRITES),
+        ROUTINE(draw_bits_in_chunk, "ref i64 -> i64", READS | WRITES),
+        ROUTINE(is_plain_generator_in_chunk, "ref -> i32", READS),
         {NULL},
     };
     return export_table(runtime, table) < 0

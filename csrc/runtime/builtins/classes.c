@@ -34,6 +34,10 @@ static int store_class_data(PyObject *cls, PyObject *name, PyObject *value)
 
 int export_classes(PyObject *runtime)
 {
-    const Export table[] = {ROUTINE(load_class_data), ROUTINE(store_class_data), {NULL}};
+    const Export table[] = {
+        ROUTINE(load_class_data, "ref ref -> ref", ANYTHING),
+        ROUTINE(store_class_data, "ref ref ref -> i32", ANYTHING),
+        {NULL},
+    };
     return export_table(runtime, table);
 }

@@ -24,6 +24,9 @@ static int64_t next_entry(PyObject *dict, int64_t position, int64_t size, int64_
 
 int export_dicts(PyObject *runtime)
 {
-    const Export table[] = {ROUTINE(next_entry), {NULL}};
+    const Export table[] = {
+        ROUTINE(next_entry, "ref i64 i64 i64 ptr -> i64", LOOKS | WRITES | FAILS),
+        {NULL},
+    };
     return export_table(runtime, table);
 }

@@ -102,6 +102,10 @@ static int sink_in_heap(PyObject *heap, int64_t top)
 
 int export_heaps(PyObject *runtime)
 {
-    const Export table[] = {ROUTINE(rise_in_heap), ROUTINE(sink_in_heap), {NULL}};
+    const Export table[] = {
+        ROUTINE(rise_in_heap, "ref i64 i64 -> i32", ANYTHING),
+        ROUTINE(sink_in_heap, "ref i64 -> i32", ANYTHING),
+        {NULL},
+    };
     return export_table(runtime, table);
 }

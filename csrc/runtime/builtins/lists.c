@@ -78,9 +78,9 @@ static int replace_sublist(PyObject *list, int64_t first, int64_t last, PyObject
 int export_lists(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(sublist),
-        ROUTINE(joined_lists),
-        ROUTINE(replace_sublist),
+        ROUTINE(sublist, "ref i64 i64 i64 -> ref", ANYTHING),
+        ROUTINE(joined_lists, "ref ref -> ref", ANYTHING),
+        ROUTINE(replace_sublist, "ref i64 i64 ref -> i32", ANYTHING),
         {NULL},
     };
     return export_table(runtime, table);

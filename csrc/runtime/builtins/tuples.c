@@ -59,6 +59,11 @@ static void put_in_tuple(PyObject *tuple, int64_t index, PyObject *item)
 
 int export_tuples(PyObject *runtime)
 {
-    const Export table[] = {ROUTINE(box_tuple), ROUTINE(new_tuple), ROUTINE(put_in_tuple), {NULL}};
+    const Export table[] = {
+        ROUTINE(box_tuple, "ref ref ref ref ref -> ref", ALLOCATES | BOXES),
+        ROUTINE(new_tuple, "i64 -> ref", ANYTHING),
+        ROUTINE(put_in_tuple, "ref i64 ref ->", WRITES | NEEDS_GIL),
+        {NULL},
+    };
     return export_table(runtime, table);
 }

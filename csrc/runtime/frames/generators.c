@@ -56,8 +56,8 @@ int export_generators(PyObject *runtime)
         "packed._core.Frame", sizeof(Frame), 0,
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
     const Export table[] = {
-        ROUTINE(new_frame),
-        ROUTINE(is_within_recursion_limit),
+        ROUTINE(new_frame, "ref -> ref", ALLOCATES),
+        ROUTINE(is_within_recursion_limit, "i64 -> i32", READS),
         OFFSET(Frame, position),
         OFFSET(Frame, depth),
         OFFSET(Frame, references),

@@ -116,13 +116,13 @@ static int prepare_exit(PyObject *general, const char *letters, PyObject **words
 int export_counts(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(retain_object),
-        ROUTINE(release_object),
-        ROUTINE(free_object),
-        ROUTINE(hold_objects),
-        ROUTINE(release_beside),
-        ROUTINE(free_beside),
-        ROUTINE(prepare_exit),
+        ROUTINE(retain_object, "ref ->", NEEDS_GIL),
+        ROUTINE(release_object, "ref ->", ANYTHING & ~FAILS),
+        ROUTINE(free_object, "ref ->", ANYTHING & ~FAILS),
+        ROUTINE(hold_objects, "ptr ref ref ref ref ->", NEEDS_GIL),
+        ROUTINE(release_beside, "ptr ref ref ref ref ref ->", ANYTHING & ~FAILS),
+        ROUTINE(free_beside, "ptr ref ref ref ref ref ->", ANYTHING & ~FAILS),
+        ROUTINE(prepare_exit, "ref ptr ptr -> i32", ANYTHING),
         NUMBER("MOST_HELD", MOST_HELD),
         NUMBER("INLINE_COUNT_BITS", INLINE_COUNT_BITS),
         {NULL},

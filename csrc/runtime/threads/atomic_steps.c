@@ -25,12 +25,13 @@ static int wait_for_lock(pk_wait *wait, int64_t tries, double timeout)
 int export_atomics(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(pk_atomic_load),
-        ROUTINE(pk_atomic_compare_exchange),
-        ROUTINE(pk_lock_try),
-        ROUTINE(pk_lock_is_held),
-        ROUTINE(pk_lock_release),
-        ROUTINE(wait_for_lock),
+        /* Each orders all other loads and stores, so each is said both to read and to write. */
+        ROUTINE(pk_atomic_load, "ptr ptr i64 ->", READS | WRITES),
+        ROUTINE(pk_atomic_compare_exchange, "ptr ptr ptr i64 -> i8", READS | WRITES),
+        ROUTINE(pk_lock_try, "ptr -> i8", READS | WRITES),
+        ROUTINE(pk_lock_is_held, "ptr -> i8", READS | WRITES),
+        ROUTINE(pk_lock_release, "ptr -> i8", READS | WRITES),
+        ROUTINE(wait_for_lock, "ptr i64 f64 -> i32", ANYTHING & ~NEEDS_GIL),
         NUMBER("sizeof(pk_wait)", sizeof(pk_wait)),
         {NULL},
     };

@@ -96,11 +96,11 @@ int export_gil(PyObject *runtime)
 {
     static PyMethodDef test = {"is_movable_buffer", is_movable_buffer, METH_O, NULL};
     const Export table[] = {
-        ROUTINE(release_gil),
-        ROUTINE(restore_gil),
-        ROUTINE(take_gil),
-        ROUTINE(give_back_gil),
-        ROUTINE(hold_buffer),
+        ROUTINE(release_gil, "ptr i64 ->", ANYTHING & ~FAILS),
+        ROUTINE(restore_gil, "ptr ->", ANYTHING & ~FAILS),
+        ROUTINE(take_gil, "ptr ->", ANYTHING & ~FAILS),
+        ROUTINE(give_back_gil, "ptr ->", ANYTHING & ~FAILS),
+        ROUTINE(hold_buffer, "ref -> ref", ANYTHING),
         NUMBER("NEVER", NEVER),
         NUMBER("sizeof(Release)", sizeof(Release)),
         {NULL},

@@ -106,9 +106,9 @@ static int64_t chunks_if_unrepeated(int64_t chunks, PyObject *array, PyObject *w
 int export_overlap(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(chunks_if_apart),
-        ROUTINE(chunks_if_true),
-        ROUTINE(chunks_if_unrepeated),
+        ROUTINE(chunks_if_apart, "i64 ref ref ref -> i64", ANYTHING),
+        ROUTINE(chunks_if_true, "i64 i64 ref -> i64", ANYTHING),
+        ROUTINE(chunks_if_unrepeated, "i64 ref ref -> i64", ANYTHING),
         {NULL},
     };
     return export_table(runtime, table);

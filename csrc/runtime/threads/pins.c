@@ -161,12 +161,12 @@ void share_pins(int change)
 int export_pins(PyObject *runtime)
 {
     const Export table[] = {
-        ROUTINE(check_unpinned),
-        ROUTINE(pin_object),
-        ROUTINE(hold_array),
-        ROUTINE(drop_arrays),
-        ROUTINE(open_pins),
-        ROUTINE(close_pins),
+        ROUTINE(check_unpinned, "ptr ref -> i32", LOOKS | FAILS),
+        ROUTINE(pin_object, "ref i64 -> i32", ANYTHING),
+        ROUTINE(hold_array, "ref -> i32", EDITS),
+        ROUTINE(drop_arrays, "->", LOOKS | WRITES),
+        ROUTINE(open_pins, "ptr ->", READS | WRITES),
+        ROUTINE(close_pins, "ptr ->", ANYTHING & ~FAILS),
         NUMBER("sizeof(Pins)", sizeof(Pins)),
         {NULL},
     };

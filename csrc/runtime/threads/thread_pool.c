@@ -422,9 +422,9 @@ int export_pool(PyObject *runtime)
 {
     static PyMethodDef setter = {"set_threads", set_threads, METH_O, NULL};
     const Export table[] = {
-        ROUTINE(count_chunks),
-        ROUTINE(parallel_for),
-        ROUTINE(poll_chunk),
+        ROUTINE(count_chunks, "i64 i64 i64 -> i64", ANYTHING),
+        ROUTINE(parallel_for, "ptr ptr i64 i64 -> i32", ANYTHING),
+        ROUTINE(poll_chunk, "-> i32", ANYTHING),
         NUMBER("failed_loops", (uintptr_t)&failed_loops),
         NUMBER("MOST_CHUNKS", MOST_CHUNKS),
         {NULL},

@@ -18,7 +18,6 @@ from packed._compiler.frontend.graph import Action, Operand, Statement
 from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
-from packed._compiler.infer.values.frames import LEAVE_GENERATOR
 from packed._compiler.infer.values.functions import Generator
 from packed._compiler.infer.values.iterators import advance
 from packed._compiler.infer.values.lattice import (
@@ -324,7 +323,7 @@ class Blocks(Statements):
             if frame is handling:
                 return
             if frame.caller is not None and not is_library:
-                self.routine(LEAVE_GENERATOR)
+                self.routine("leave_generator")
             line = frame.line
 
 

@@ -23,7 +23,6 @@ from packed._compiler.ir.nodes import (
 )
 
 TRUE, FALSE = Literal("i1", 1), Literal("i1", 0)
-NO_OBJECT = Literal("ref", 0)
 FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
 DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
 
@@ -94,12 +93,13 @@ class Builder(Emitter):
         self.do("store", self.offset(base, at), value, detail=access)
 
     def check(
-        self, condition: Atom, failure: object, *arguments: Atom, rescue: Routine | None = None
+        self, condition: Atom, failure: object, *arguments: Atom, rescue: str | None = None
     ) -> None:
         """Unless the condition holds, calls the Python function `failure`, which must raise."""
         if isinstance(condition, Literal) and condition.value:
             return
-        self.attempt("check", (), condition, address_of(failure), *arguments, detail=rescue)
+        routine = Routine.named(rescue) if rescue else None
+        self.attempt("check", (), condition, address_of(failure), *arguments, detail=routine)
 
     def fail(self, failure: object, *arguments: Atom) -> Unreachable:
         """Calls a Python function that must raise. The caller raises what this returns."""

@@ -36,7 +36,7 @@ from packed._compiler.infer.values.scalars import (
     boolean,
     integer,
 )
-from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
+from packed._compiler.ir.nodes import Atom, Block, Literal, Routine, Variable
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -164,6 +164,16 @@ class Context(Builder, ABC):
 
     def box(self, value: Value) -> Atom:
         return value.type.box(self, value)
+
+    def routine(self, routine: Routine | str, *given: Value | Atom | int) -> Atom:
+        """A `Value` is boxed for a "ref" parameter, and gives its atom for any other."""
+        routine = Routine.named(routine) if isinstance(routine, str) else routine
+        arguments: list[Atom | int] = []
+        for index, each in enumerate(given):
+            if isinstance(each, Value):
+                each = self.box(each) if routine.parameters[index] == "ref" else each.atom
+            arguments.append(each)
+        return super().routine(routine, *arguments)
 
     @contextmanager
     def early(self, value: Value) -> Iterator[None]:

@@ -10,10 +10,10 @@ import operator
 import types
 from collections.abc import Callable
 
-from packed._compiler.infer.builder import NO_OBJECT, address_of
+from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
 from packed._compiler.infer.table import type_of
-from packed._compiler.infer.values.functions import NEW_CELL, Captured, Cell, CellName
+from packed._compiler.infer.values.functions import Captured, Cell, CellName
 from packed._compiler.infer.values.lattice import (
     ANY,
     UNBOUND,
@@ -23,16 +23,11 @@ from packed._compiler.infer.values.lattice import (
     join,
     members_of,
 )
-from packed._compiler.ir.nodes import Access, Atom, Effect, Region, Routine
+from packed._compiler.ir.nodes import Access, Atom, Region
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source
 from packed._platform import HAS_GIL
-
-_LOOKS_UP = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-_LOAD_GLOBAL = Routine("load_global", "ref", ("ref",) * 4, _LOOKS_UP)
-_LOAD_CELL = Routine("load_cell", "ref", ("ref", "ref", "ref"), _LOOKS_UP)
-_STORE_CELL = Routine("store_cell", "i32", ("ref", "ref"), Effect.ANY)
 
 _CONTENT = Access(Region.OBJECT, "cell")
 
@@ -109,7 +104,7 @@ def load_global(c: Context, namespace: dict[str, object], name: str) -> Value:
 
     def read() -> Atom:
         given = namespace, fallback, name, position_in(namespace, name)
-        return c.routine(_LOAD_GLOBAL, *map(address_of, given))
+        return c.routine("load_global", *map(address_of, given))
 
     if name in namespace:
         return assumed(c, "global", namespace, name, namespace[name], read)
@@ -152,7 +147,7 @@ def bound(c: Context, value: Value, failure: object, name: str) -> Value:
 def make_cell(c: Context, name: CellName, content: Value) -> Value:
     if c.assumptions.holds("by value", name):
         return Captured.of([c.shared(content)], name)
-    cell = Value(Cell(types.CellType, name), c.routine(NEW_CELL, NO_OBJECT))
+    cell = Value(Cell(types.CellType, name), c.routine("new_cell"))
     c.split(content, lambda held: cell if held.type == UNBOUND else store_cell(c, cell, held))
     return cell
 
@@ -164,7 +159,7 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
 
     def read() -> Atom:
         if not (HAS_GIL and cell.type.cls is types.CellType):
-            return c.routine(_LOAD_CELL, c.box(cell), address_of(failure), address_of(name))
+            return c.routine("load_cell", cell, address_of(failure), address_of(name))
         content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _CONTENT)
         c.check(c.compare("ne", content, 0), failure, address_of(name))
         borrowed = c.emit("borrow", "ref", content)
@@ -208,5 +203,5 @@ def store_cell(c: Context, cell: Value, content: Value) -> Value:
         c.emit("adopt", "ref", old)
         c.do("keep", holder)
     else:
-        c.routine(_STORE_CELL, holder, new)
+        c.routine("store_cell", holder, new)
     return cell

@@ -20,6 +20,7 @@ from packed._compiler.ir.nodes import (
 )
 
 NULL = Literal("ptr", 0)
+NO_OBJECT = Literal("ref", 0)
 
 
 def word(value: int) -> Literal:
@@ -73,8 +74,14 @@ class Emitter:
     def math(self, name: str, *operands: Atom, flags: frozenset[str] | None = None) -> Atom:
         return self.emit("math", operands[0].kind, *operands, detail=(name, flags or None))
 
-    def routine(self, routine: Routine, *arguments: Atom) -> Atom:
-        """Calls C. The result of a routine that has none is NULL."""
+    def routine(self, routine: Routine | str, *given: Atom | int) -> Atom:
+        """Calls C, with null for references left off the end. With no result, it gives NULL."""
+        routine = Routine.named(routine) if isinstance(routine, str) else routine
+        padded = (*given, *[NO_OBJECT] * (len(routine.parameters) - len(given)))
+        arguments = [
+            Literal(kind, each) if isinstance(each, int) else each
+            for kind, each in zip(routine.parameters, padded, strict=True)
+        ]
         kinds = (routine.result,) if routine.result else ()
         if Effect.FAILS in routine.effects:
             return self.attempt("routine", kinds, *arguments, detail=routine)[0]

@@ -12,6 +12,8 @@ from enum import Enum, Flag, auto
 from functools import cache
 from types import CodeType
 
+from packed import _core
+
 # "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
 # counted reference to a Python object, which may be null. "i32x8" is a vector of eight "i32".
 Kind = str
@@ -74,6 +76,8 @@ class Region(Enum):
 
 
 class Effect(Flag):
+    """csrc/runtime/runtime.h has the same bits."""
+
     NONE = 0
     READS = auto()
     WRITES = auto()  # to DATA and OBJECT
@@ -97,6 +101,16 @@ class Routine:
     parameters: tuple[Kind, ...]
     effects: Effect
     is_boxing: bool = False  # it makes an immutable object, which can serve for equal arguments
+
+    @classmethod
+    @cache
+    def named(cls, name: str, effects: Effect | None = None) -> Routine:
+        """As its `ROUTINE` in csrc/runtime describes it, or with fewer effects for some use."""
+        signature, bits = _core.runtime["routines"][name]
+        parameters, result = signature.split("->")
+        effects = Effect(bits & Effect.ANY.value) if effects is None else effects
+        is_boxing = bits > Effect.ANY.value  # BOXES is the one bit above them
+        return cls(name, result.strip() or None, tuple(parameters.split()), effects, is_boxing)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ from packed import _core
 from packed._compiler.ir.conditions import Condition
 from packed._compiler.ir.nodes import (
     Atom,
-    Effect,
     Literal,
     ObjectAddress,
     Operation,
@@ -19,21 +18,10 @@ from packed._compiler.ir.nodes import (
 from packed._compiler.llvm.module import WRITTEN
 from packed._compiler.llvm.writer import Writer
 
-_INVOKE = Routine("invoke_object", "ref", ("ptr", "ref", "ref"), Effect.ANY)
-_FAIL = Routine("fail_check", None, ("ptr", "ref"), Effect.ANY)
-_TRACE = Routine("add_traceback", None, ("ref",), Effect.ANY)
-_CATCH = Routine("catch_exception", "ref", (), Effect.ANY)
-_THROW = Routine("throw_exception", None, ("ref",), Effect.ANY)
-_HANDLE_SIGNALS = Routine("handle_signals", "i32", (), Effect.ANY)
-_POLL_CHUNK = Routine("poll_chunk", "i32", (), Effect.ANY)
-_CHECK_STACK = Routine("check_stack", "i32", ("i64",), Effect.FAILS)
-_CHECK_STEADY = Routine("check_steady", "i32", ("ptr",), Effect.ANY)
 _LETTERS = {"i1": "b", "i32": "h", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
 
 
-def _variadic(
-    writer: Writer, routine: Routine, fixed: Sequence[Atom], arguments: Sequence[Atom]
-) -> str:
+def _variadic(writer: Writer, name: str, fixed: Sequence[Atom], arguments: Sequence[Atom]) -> str:
     """The text of a call that passes a format, the fixed operands, and the arguments."""
     letters = "".join(_LETTERS[argument.kind] for argument in arguments)
     passed = [f"ptr {writer.module.string(letters)}", *map(writer.typed, fixed)]
@@ -46,7 +34,9 @@ def _variadic(
             passed += ["i64 " + writer.let(f"trunc i128 {half} to i64") for half in halves]
         else:
             passed.append(typed)
-    callee = writer.module.routine(routine, "cold" * (routine is _FAIL), is_variadic=True)
+    callee = writer.module.routine(
+        Routine.named(name), "cold" * (name == "fail_check"), is_variadic=True
+    )
     return f"call {callee}({', '.join(passed)})"
 
 
@@ -58,7 +48,7 @@ def _leave_on_error(writer: Writer, operation: Operation, kind: str | None, resu
 def _invoke(writer: Writer, operation: Operation) -> str:
     function, *arguments = operation.operands
     names = ObjectAddress("ref", operation.detail) if operation.detail else Literal("ref", 0)
-    result = writer.let(_variadic(writer, _INVOKE, [function, names], arguments))
+    result = writer.let(_variadic(writer, "invoke_object", [function, names], arguments))
     _leave_on_error(writer, operation, "ref", result)
     return result
 
@@ -66,7 +56,7 @@ def _invoke(writer: Writer, operation: Operation) -> str:
 def _check(writer: Writer, operation: Operation) -> None:
     condition, function, *arguments = operation.operands
     assert operation.on_error is not None
-    call = _variadic(writer, _FAIL, [function], arguments)
+    call = _variadic(writer, "fail_check", [function], arguments)
     if (key := (call, operation.on_error)) not in writer.failures:
         with writer.aside() as writer.failures[key]:
             writer.do(call)
@@ -122,11 +112,11 @@ def _is_flag_set(writer: Writer, operation: Operation) -> str:
 
 def _poll(writer: Writer, operation: Operation) -> None:
     with writer.unless(writer.let(f"xor i1 {_is_flag_set(writer, operation)}, true")):
-        routine = _POLL_CHUNK if operation.detail else _HANDLE_SIGNALS
+        routine = "poll_chunk" if operation.detail else "handle_signals"
         status = writer.let(writer.call(routine, attributes="cold"))
         _leave_on_error(writer, operation, "i32", status)
         if operation.operands:
-            status = writer.let(_variadic(writer, _CHECK_STEADY, [], operation.operands))
+            status = writer.let(_variadic(writer, "check_steady", [], operation.operands))
             _leave_on_error(writer, operation, "i32", status)
 
 
@@ -139,7 +129,7 @@ def _check_stack(writer: Writer, operation: Operation) -> None:
     entry = let(f"getelementptr i64, {writer.typed(Symbol('safe_chunks'))}, i64 {index}")
     known = let(f"load atomic i64, ptr {entry} unordered, align 8{module.alias_tag(('stack',))}")
     with writer.unless(let(f"icmp eq i64 {known}, {chunk}")):
-        status = let(writer.call(_CHECK_STACK, f"i64 {address}", "cold"))
+        status = let(writer.call("check_stack", f"i64 {address}", "cold"))
         _leave_on_error(writer, operation, "i32", status)
 
 
@@ -147,15 +137,15 @@ def _trace(writer: Writer, operation: Operation) -> None:
     place = operation.detail
     assert isinstance(place, Place)
     frame = ObjectAddress("ref", writer.module.frame_at(place))
-    writer.do(writer.call(_TRACE, writer.typed(frame), "cold"))
+    writer.do(writer.call("add_traceback", writer.typed(frame), "cold"))
 
 
 def _catch(writer: Writer, operation: Operation) -> str:
-    return writer.let(writer.call(_CATCH))
+    return writer.let(writer.call("catch_exception"))
 
 
 def _throw(writer: Writer, operation: Operation) -> None:
-    writer.do(writer.call(_THROW, writer.listed(operation.operands), "cold"))
+    writer.do(writer.call("throw_exception", writer.listed(operation.operands), "cold"))
 
 
 EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {

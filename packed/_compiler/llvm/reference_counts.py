@@ -5,18 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from packed import _core
-from packed._compiler.ir.nodes import Atom, Effect, Literal, ObjectAddress, Operation, Routine
+from packed._compiler.ir.nodes import Atom, Literal, ObjectAddress, Operation, Routine
 from packed._compiler.llvm.module import COUNTS
 from packed._compiler.llvm.writer import Writer
 
 _COUNT_BITS, _MOST_HELD = _core.runtime["INLINE_COUNT_BITS"], _core.runtime["MOST_HELD"]
-_FREES, _LIVE = Effect.ANY & ~Effect.FAILS, ("ref",) * _MOST_HELD
-_RETAIN = Routine("retain_object", None, ("ref",), Effect.NEEDS_GIL)
-_RELEASE = Routine("release_object", None, ("ref",), _FREES)
-_FREE = Routine("free_object", None, ("ref",), _FREES)
-_HOLD = Routine("hold_objects", None, ("ptr", *_LIVE), Effect.NEEDS_GIL)
-_RELEASE_BESIDE = Routine("release_beside", None, ("ptr", "ref", *_LIVE), _FREES)
-_FREE_BESIDE = Routine("free_beside", None, ("ptr", "ref", *_LIVE), _FREES)
 _NULL = Literal("ref", 0)
 
 
@@ -28,20 +21,20 @@ def _room(writer: Writer) -> str:
     return writer.held
 
 
-def _call_with_room(writer: Writer, routine: Routine, atoms: Sequence[Atom]) -> None:
-    absent = [_NULL] * (len(routine.parameters) - 1 - len(atoms))
+def _call_with_room(writer: Writer, routine: str, atoms: Sequence[Atom]) -> None:
+    absent = [_NULL] * (len(Routine.named(routine).parameters) - 1 - len(atoms))
     writer.do(writer.call(routine, f"{_room(writer)}, {writer.listed([*atoms, *absent])}"))
 
 
 def sweep(writer: Writer, live: Sequence[Atom] = ()) -> None:
     if writer.is_cold:
-        return _call_with_room(writer, _RELEASE_BESIDE, [_NULL, *live])
+        return _call_with_room(writer, "release_beside", [_NULL, *live])
     first = writer.let(f"load ptr, {_room(writer)}{writer.module.alias_tag(('frame',))}")
     with writer.unless(writer.let(f"icmp eq ptr {first}, null")):
-        _call_with_room(writer, _RELEASE_BESIDE, [_NULL, *live])
+        _call_with_room(writer, "release_beside", [_NULL, *live])
 
 
-def _release(writer: Writer, operands: Sequence[Atom], alone: Routine, beside: Routine) -> None:
+def _release(writer: Writer, operands: Sequence[Atom], alone: str, beside: str) -> None:
     if len(operands) > 1:
         _call_with_room(writer, beside, operands)
     else:
@@ -54,8 +47,8 @@ def _count(writer: Writer, operation: Operation) -> None:
     word, tag = f"i{_COUNT_BITS}", writer.module.alias_tag(COUNTS)
     if writer.is_cold or not _COUNT_BITS:
         if is_decref:
-            return _release(writer, operation.operands, _RELEASE, _RELEASE_BESIDE)
-        return writer.do(writer.call(_RETAIN, target) + tag)
+            return _release(writer, operation.operands, "release_object", "release_beside")
+        return writer.do(writer.call("retain_object", target) + tag)
     start, end = writer.label, writer.name("l")
     if _may_be_null(writer, operation.operands[0]):
         writer.leave_if(writer.let(f"icmp eq {target}, null"), end, None)
@@ -66,7 +59,7 @@ def _count(writer: Writer, operation: Operation) -> None:
     writer.do(f"store {word} {changed}, {target}{tag}")
     if is_decref:
         with writer.aside() as last:
-            _release(writer, operation.operands, _FREE, _FREE_BESIDE)
+            _release(writer, operation.operands, "free_object", "free_beside")
             writer.do(f"br label %{end}")
         writer.branch(writer.let(f"icmp eq {word} {changed}, 0"), last, end, False)
         writer.start(end)
@@ -83,6 +76,6 @@ def _may_be_null(writer: Writer, reference: Atom) -> bool:
 
 EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
     **dict.fromkeys(("incref", "decref"), _count),
-    "hold": lambda writer, operation: _call_with_room(writer, _HOLD, operation.operands),
+    "hold": lambda writer, operation: _call_with_room(writer, "hold_objects", operation.operands),
     "sweep": lambda writer, operation: sweep(writer, operation.operands),
 }

@@ -5,11 +5,10 @@ The buffer's first word is for the address of that form, and its second has the 
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Effect, Operation, Routine, words_in
+from packed._compiler.ir.nodes import Operation, words_in
 from packed._compiler.llvm.writer import Writer
 
 _LABEL, _BUFFER = "leaving", "ptr %passed"
-_PREPARE = Routine("prepare_exit", "i32", ("ref", "ptr", "ptr"), Effect.ANY)
 
 
 class Exits:
@@ -24,7 +23,7 @@ class Exits:
             letters += letter if atom.kind == "ref" else "." * words_in(atom.kind)
         self.words = max(self.words, len(letters))
         arguments = f"{writer.typed(general)}, ptr {writer.module.string(letters)}, {_BUFFER}"
-        status = writer.let(writer.call(_PREPARE, arguments, "cold"))
+        status = writer.let(writer.call("prepare_exit", arguments, "cold"))
         has_failed = writer.let(f"icmp slt i32 {status}, 0")
         writer.branch(has_failed, writer.handler(operation.on_error), _LABEL, False)
 

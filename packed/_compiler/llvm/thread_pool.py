@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Effect, Operation, Routine
+from packed._compiler.ir.nodes import Operation
 from packed._compiler.llvm.module import type_of
 from packed._compiler.llvm.writer import Writer
-
-_PARALLEL_FOR = Routine("parallel_for", "i32", ("ptr", "ptr", "i64", "i64"), Effect.ANY)
 
 
 def run_chunks(writer: Writer, operation: Operation, name: str, can_fail: bool) -> None:
@@ -30,5 +28,5 @@ def run_chunks(writer: Writer, operation: Operation, name: str, can_fail: bool) 
     lines += [f"ret i32 {'%status' if can_fail else 0}", "}"]
     writer.module.declare(wrapper, "\n".join(lines))
     arguments = f"ptr {wrapper}, ptr {context}, {writer.listed([count, chunks])}"
-    status = writer.let(writer.call(_PARALLEL_FOR, arguments))
+    status = writer.let(writer.call("parallel_for", arguments))
     writer.leave_if(writer.let(f"icmp slt i32 {status}, 0"), writer.handler(operation.on_error))

@@ -11,11 +11,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from packed._compiler.ir.editing import places_of
-from packed._compiler.ir.nodes import Atom, Effect, ObjectAddress, Operation, Routine, Variable
+from packed._compiler.ir.nodes import Atom, ObjectAddress, Operation, Variable
 from packed._compiler.llvm.writer import Writer
 
 _LABEL = "unwinding"
-_UNWIND = Routine("unwind_frame", None, ("ref", "ptr"), Effect.ANY)
 _MOST_STORES = 2  # a reference that more errors would each store is stored once, where it is made
 
 
@@ -68,4 +67,4 @@ class Unwinder:
         )
         table = ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
         writer.start(_LABEL)
-        writer.do(writer.call(_UNWIND, f"{writer.typed(table)}, ptr %frame.0", "cold"))
+        writer.do(writer.call("unwind_frame", f"{writer.typed(table)}, ptr %frame.0", "cold"))

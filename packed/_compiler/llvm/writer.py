@@ -51,8 +51,9 @@ class Writer:
         self.slots.append(f"{name} = alloca [{size} x i8], align 16")
         return name
 
-    def call(self, routine: Routine, arguments: str = "", attributes: str = "") -> str:
+    def call(self, routine: Routine | str, arguments: str = "", attributes: str = "") -> str:
         """The text of the instruction."""
+        routine = Routine.named(routine) if isinstance(routine, str) else routine
         return f"call {self.module.routine(routine, attributes)}({arguments})"
 
     def intrinsic(self, name: str, result: Kind | None, *arguments: str, flags: str = "") -> str:

@@ -28,16 +28,10 @@ from packed._compiler.infer.values.lattice import (
     Union,
     Value,
 )
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
-
-_LOOKS = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-_HAS_OWN = Routine("has_own_attribute", "i32", ("ref", "ref"), _LOOKS)
-_LOAD_FROM_MODULE = Routine("load_from_module", "ref", ("ref",) * 3, Effect.ANY)
-_LOAD_CLASS_DATA = Routine("load_class_data", "ref", ("ref", "ref"), Effect.ANY)
-_STORE_CLASS_DATA = Routine("store_class_data", "i32", ("ref", "ref", "ref"), Effect.ANY)
 
 
 class Polymorphic(Type):
@@ -115,7 +109,7 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
 
     def read() -> Atom:
         if instance is None and is_mutable_class(cls):
-            return c.routine(_LOAD_CLASS_DATA, address_of(cls), address_of(name))
+            return c.routine("load_class_data", address_of(cls), address_of(name))
         return by_api(c, getattr, instance or constant(cls), constant(name))
 
     if isinstance(found, Varying):
@@ -147,7 +141,7 @@ def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
     is_hooked = not is_built_in(c, cls, "__getattribute__")
     if is_hooked or not hasattr(type(c.assumptions.class_attribute(cls, name)), "__get__"):
         return None
-    is_plain = c.compare("eq", c.routine(_HAS_OWN, instance.atom, c.box(given)), 0)
+    is_plain = c.compare("eq", c.routine("has_own_attribute", instance.atom, given), 0)
     found = partial(from_class, c, instance, name)
     return c.usually(is_plain, found, UNEXPECTED, getattr, instance, given)
 
@@ -162,7 +156,7 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
 
         def read() -> Atom:
             given = subject, name, position_in(namespace, name)
-            return c.routine(_LOAD_FROM_MODULE, *map(address_of, given))
+            return c.routine("load_from_module", *map(address_of, given))
 
         return assumed(c, "global", namespace, name, namespace[name], read)
     if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
@@ -207,7 +201,7 @@ def assign_on_class(c: Context, owner: Value, given: Value, value: Value) -> Val
         return None
     c.assumptions.class_attribute(metaclass, "__setattr__")
     c.add_hint((id(cls), name), value.type)
-    c.routine(_STORE_CLASS_DATA, address_of(cls), address_of(name), c.box(value))
+    c.routine("store_class_data", address_of(cls), address_of(name), value)
     return Value(NONE)
 
 

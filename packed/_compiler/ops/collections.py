@@ -72,11 +72,7 @@ _SAMPLES = 8
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
 _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
-_DICT_ITEM = Routine("dict_item", "ref", ("ref", "ref", "ref"), Effect.ANY)
-_NEW_DICT = Routine("new_dict", "ref", (), Effect.ANY)
-_NEW_SET = Routine("new_set", "ref", (), Effect.ANY)
-SIZE = Routine("length_of", "i64", ("ref",), Effect.READS | Effect.NEEDS_GIL)  # of a class of C
-_CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), Effect.ANY)
+SIZE = Routine.named("length_of", Effect.READS | Effect.NEEDS_GIL)  # of a class of C
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
 ITEM, VALUE = 0, 1
@@ -324,7 +320,7 @@ def get(c: Context, source: Value, key: Value, default: Value | None = None) -> 
     if source.type.cls not in MAPPINGS:
         return None
     absent = address_of(ABSENT)
-    found = c.routine(_DICT_ITEM, source.atom, c.box(key), absent)
+    found = c.routine("dict_item", source.atom, key, absent)
     return c.either(
         c.compare("eq", found, absent),
         lambda: default or Value(NONE),
@@ -335,7 +331,7 @@ def get(c: Context, source: Value, key: Value, default: Value | None = None) -> 
 @rule(intrinsics.build_dict, ...)
 @rule(dict)
 def build_dict(c: Context, *keys_and_values: Value) -> Value:
-    result = made(c, dict, c.routine(_NEW_DICT))
+    result = made(c, dict, c.routine("new_dict"))
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
         c.apply(operator.setitem, result, key, value)
     return result
@@ -344,7 +340,7 @@ def build_dict(c: Context, *keys_and_values: Value) -> Value:
 @rule(intrinsics.build_set, ...)
 @rule(set)
 def build_set(c: Context, *items: Value) -> Value:
-    result = made(c, set, c.routine(_NEW_SET))
+    result = made(c, set, c.routine("new_set"))
     for item in items:
         c.apply(set.add, result, item)
     return result
@@ -440,4 +436,4 @@ def picked(function: object, c: Context, count: Value, items: Value) -> Value:
 
 @rule(operator.contains, Collection | View, Type, fallback=True)
 def contains(c: Context, source: Value, item: Value) -> Value:
-    return boolean(c.compare("ne", c.routine(_CONTAINS, c.box(source), c.box(item)), 0))
+    return boolean(c.compare("ne", c.routine("PySequence_Contains", source, item), 0))

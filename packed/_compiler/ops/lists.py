@@ -10,7 +10,7 @@ from types import BuiltinFunctionType, MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.idioms import repeated
-from packed._compiler.infer.builder import FALSE, NO_OBJECT, OBJECT, address_of, from_runtime, word
+from packed._compiler.infer.builder import FALSE, OBJECT, address_of, from_runtime, word
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.program import suits_version
@@ -27,7 +27,7 @@ from packed._compiler.infer.values.lattice import (
     members_of,
 )
 from packed._compiler.infer.values.scalars import FLOAT, FLOAT_VALUE, LENGTH, Float, Int, Tuple
-from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Literal, Region, Routine
+from packed._compiler.ir.nodes import Access, Atom, Block, Literal, Region
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.builtins import is_opaque
@@ -49,17 +49,7 @@ from packed._compiler.ops.tuples import Slice, checked_position, ends_of, from_s
 from packed._compiler.stdlib import heaps, iterables, list_methods
 from packed._platform import HAS_GIL
 
-_GROWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
 _FEW_ITEMS = 4
-_NEW = Routine("short_list", "ref", ("ref",) * _FEW_ITEMS, Effect.ANY)
-_REPEATED = Routine("repeated_list", "ref", ("ref", "i64"), Effect.ANY)
-_APPEND = Routine("append_to_list", "i32", ("ref", "ref"), _GROWS)
-_ITEM = Routine("list_item", "ref", ("ref", "i64"), Effect.READS | Effect.NEEDS_GIL | Effect.FAILS)
-_TAKE = Routine("take_from_list", "ref", ("ref", "i64"), _GROWS)
-_NEW_OF_CLASS = Routine("list_of_class", "ref", ("ref",), Effect.ANY)
-_SUBLIST = Routine("sublist", "ref", ("ref", "i64", "i64", "i64"), Effect.ANY)
-_JOINED = Routine("joined_lists", "ref", ("ref", "ref"), Effect.ANY)
-_REPLACE = Routine("replace_sublist", "i32", ("ref", "i64", "i64", "ref"), Effect.ANY)
 _COUNT = Access(Region.COUNT)
 _LENGTH = Access(Region.OBJECT, "length", (LENGTH.low, LENGTH.high))
 _ITEMS = Access(Region.OBJECT, "items")
@@ -81,7 +71,7 @@ def _item_at(c: Context, value: Value, position: Atom) -> Value:
             "borrow", "ref", c.load("ptr", _slot_at(c, value, position), 0, OBJECT)
         )
     else:
-        found = c.routine(_ITEM, value.atom, position)
+        found = c.routine("list_item", value.atom, position)
     return c.guess(found, guess_at(c, value))
 
 
@@ -111,8 +101,7 @@ def test_first_item(c: Context, value: Value, mismatch: Block) -> None:
 @rule(intrinsics.build_list, ...)
 @rule(list)
 def build_list(c: Context, *items: Value) -> Value:
-    first = [c.box(item) for item in items[:_FEW_ITEMS]]
-    result = made(c, list, c.routine(_NEW, *first, *[NO_OBJECT] * (_FEW_ITEMS - len(first))))
+    result = made(c, list, c.routine("short_list", *items[:_FEW_ITEMS]))
     for item in items[:_FEW_ITEMS]:
         note(c, result, item.type)
     for item in items[_FEW_ITEMS:]:
@@ -125,7 +114,7 @@ def repeat(c: Context, item: Value, count: Value) -> Value:
     def times(number: Value) -> Value:
         if not (isinstance(number.type, Int) and number.atom.kind == "i64"):
             return c.apply(operator.mul, build_list(c, item), number)
-        result = made(c, list, c.routine(_REPEATED, c.box(item), number.atom))
+        result = made(c, list, c.routine("repeated_list", item, number))
         note(c, result, item.type)
         return result
 
@@ -135,7 +124,7 @@ def repeat(c: Context, item: Value, count: Value) -> Value:
 @rule(list.append, List, Type)
 def append(c: Context, value: Value, item: Value) -> Value:
     note(c, value, item.type)
-    c.routine(_APPEND, value.atom, c.box(item))
+    c.routine("append_to_list", value.atom, item)
     return Value(NONE)
 
 
@@ -177,7 +166,7 @@ def construct_subclass(
         return None
     if not (acts_as_list(c, cls, "__new__", "__init__") and is_built_in(c, type(cls), "__call__")):
         return None
-    result = made(c, cls, c.routine(_NEW_OF_CLASS, address_of(cls)))
+    result = made(c, cls, c.routine("list_of_class", address_of(cls)))
     for source in arguments:
         c.apply(list.extend, result, source)
     return result
@@ -203,16 +192,14 @@ def sublist(c: Context, value: Value, cut: Value) -> Value | None:
     if value.type.cls is not list or not isinstance(step, int) or not 0 < abs(step) <= LENGTH.high:
         return None
     ends = ends_of(c, cut.parts[:2], step) if HAS_GIL or step == 1 else None
-    return (
-        made(c, list, c.routine(_SUBLIST, value.atom, *ends, word(step)), value) if ends else None
-    )
+    return made(c, list, c.routine("sublist", value.atom, *ends, step), value) if ends else None
 
 
 @rule(operator.add, List, List, first=True)
 def joined(c: Context, left: Value, right: Value) -> Value | None:
     if not (HAS_GIL and left.type.cls is right.type.cls is list):
         return None
-    return made(c, list, c.routine(_JOINED, left.atom, right.atom), left, right)
+    return made(c, list, c.routine("joined_lists", left.atom, right.atom), left, right)
 
 
 @rule(operator.setitem, List, Slice, List)
@@ -220,7 +207,7 @@ def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value
     if not (HAS_GIL and value.type.cls is items.type.cls is list and (ends := simple_ends(c, cut))):
         return None
     note(c, value, guess_at(c, items))
-    c.routine(_REPLACE, value.atom, *ends, items.atom)
+    c.routine("replace_sublist", value.atom, *ends, items.atom)
     return Value(NONE)
 
 
@@ -277,7 +264,7 @@ def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
         return None
     index = as_index(c, given or constant(-1))
     position = checked_position(c, index, _length_of(c, value), list.pop, value.atom, index.atom)
-    return c.guess(c.routine(_TAKE, value.atom, position), guess_at(c, value))
+    return c.guess(c.routine("take_from_list", value.atom, position), guess_at(c, value))
 
 
 @rule(list_methods.swap, List, Whole, Whole)

@@ -25,12 +25,9 @@ from packed._compiler.infer.values.lattice import (
     members_of,
 )
 from packed._compiler.infer.values.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import Polymorphic, classes_of
 from packed._compiler.ops.numbers.integers import OPERATORS
 
-_IS_TRUE = Routine("is_true", "i32", ("ref",), Effect.ANY)
-_LENGTH = Routine("length_of", "i64", ("ref",), Effect.ANY)
 _ORDERINGS = operator.lt, operator.le, operator.gt, operator.ge
 _NUMERIC = [*OPERATORS, *_ORDERINGS, operator.neg, abs, int, float, math.sqrt, intrinsics.iterate]
 
@@ -114,12 +111,12 @@ def truth_of_union(c: Context, union: Value) -> Value:
 
 @rule(operator.truth, Type, last=True)
 def truth_of_object(c: Context, value: Value) -> Value:
-    return boolean(c.compare("ne", c.routine(_IS_TRUE, c.box(value)), 0))
+    return boolean(c.compare("ne", c.routine("is_true", value), 0))
 
 
 @rule(len, lambda given: not isinstance(given, Union), last=True)
 def length_of_object(c: Context, value: Value) -> Value:
-    return Value(LENGTH, c.routine(_LENGTH, c.box(value)))
+    return Value(LENGTH, c.routine("length_of", value))
 
 
 def _is_plain(given: Type) -> bool:

@@ -8,21 +8,13 @@ from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import NO_OBJECT, address_of
+from packed._compiler.infer.builder import address_of
 from packed._compiler.infer.calls import call_class
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Object, Type, Union, Value
 from packed._compiler.infer.values.scalars import Bool, Float, Int, Tuple, boolean
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import classes_of
-
-_LOOKS = Effect.READS | Effect.NEEDS_GIL
-_CALL = Routine("PyObject_Call", "ref", ("ref", "ref", "ref"), Effect.ANY)
-_IS_EXCEPTION = Routine("is_exception", "i32", ("ref",), _LOOKS)
-_PUSH_HANDLED = Routine("start_handling", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
-_POP_HANDLED = Routine("PyErr_SetHandledException", None, ("ref",), Effect.ANY & ~Effect.FAILS)
-_MATCHES = Routine("PyErr_GivenExceptionMatches", "i32", ("ref", "ref"), _LOOKS)
 
 
 def _is_exception_class(value: Value) -> bool:
@@ -41,25 +33,25 @@ def construct(
     if not all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers):
         return None
     passed = c.box(Tuple.of(map(c.shared, arguments)))
-    return Value(ANY, c.routine(_CALL, address_of(cls), passed, NO_OBJECT))
+    return Value(ANY, c.routine("PyObject_Call", address_of(cls), passed))
 
 
 @rule(intrinsics.make_exception, Type)
 def make_exception(c: Context, value: Value) -> Value:
     is_built_in = _is_exception_class(value) and known(value).__module__ == "builtins"
     error = Value(ANY, c.invoke(value) if is_built_in else c.box(value))
-    is_ready = c.compare("ne", c.routine(_IS_EXCEPTION, error.atom), 0)
+    is_ready = c.compare("ne", c.routine("is_exception", error.atom), 0)
     return c.usually(is_ready, lambda: error, ANY, intrinsics.make_exception, error)
 
 
 @rule(intrinsics.push_handled, Object)
 def start_handling(c: Context, error: Value) -> Value:
-    return Value(ANY, c.routine(_PUSH_HANDLED, error.atom))
+    return Value(ANY, c.routine("start_handling", error.atom))
 
 
 @rule(intrinsics.pop_handled, Object)
 def stop_handling(c: Context, outer: Value) -> Value:
-    c.routine(_POP_HANDLED, outer.atom)
+    c.routine("PyErr_SetHandledException", outer.atom)
     return Value(NONE)
 
 
@@ -68,7 +60,7 @@ def exception_matches(c: Context, error: Value, named: Value) -> Value | None:
     classes = named.parts if isinstance(named.type, Tuple) else [named]
     if not all(map(_is_exception_class, classes)):
         return None
-    tests = (c.routine(_MATCHES, error.atom, c.box(cls)) for cls in classes)
+    tests = (c.routine("PyErr_GivenExceptionMatches", error.atom, cls) for cls in classes)
     return boolean(c.any_of(*(c.compare("ne", test, 0) for test in tests)))
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, NO_OBJECT, TRUE, from_runtime, word
+from packed._compiler.infer.builder import FIXED, TRUE, from_runtime, word
 from packed._compiler.infer.c_api import call_method
 from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule, rule_for_each
@@ -48,20 +48,6 @@ _METHODS = [each for each in _MEMBERS if isinstance(each, MethodDescriptorType)]
 _SAME_CLASS = """capitalize casefold center expandtabs format format_map join ljust lower lstrip
 removeprefix removesuffix replace rjust rstrip strip swapcase title translate upper zfill"""
 
-_QUIET = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-# This may free or move its first operand, so nothing can stay borrowed across it.
-_APPEND = Routine("append_or_add", "ref", ("ptr", "ref", "i64"), Effect.ANY)
-_CODE_POINT_AT = Routine("code_point_at", "i64", ("ref", "i64"), Effect.READS)
-_DIFFERENCE = Routine("string_difference", "i32", ("ref", "ref"), Effect.READS)
-_ORDER = Routine("string_order", "i32", ("ref", "ref"), Effect.READS)
-_CONCATENATE = Routine("concatenate", "ref", ("ref",) * _MOST_PIECES, _QUIET)
-_CONTAINS = Routine("PySequence_Contains", "i32", ("ref", "ref"), _QUIET)
-_DIGITS = Routine("decimal_digits", "ref", ("i64",), _QUIET)
-_FIND = Routine("find_in_str", "i64", ("ref", "ref", "i64", "i64", "i64"), _QUIET)
-_HASH = Routine("PyObject_Hash", "i64", ("ref",), Effect.READS | Effect.NEEDS_GIL)
-_LENGTH = Routine("PyUnicode_GetLength", "i64", ("ref",), _QUIET)
-_MATCH = Routine("PyUnicode_Tailmatch", "i64", ("ref", "ref", "i64", "i64", "i32"), _QUIET)
-_SUBSTRING = Routine("substring", "ref", ("ref", "i64", "i64"), _QUIET)
 
 _fallback = partial(rule, fallback=True)
 
@@ -111,12 +97,6 @@ def _typed(c: Context, result: Atom, usual: Type, *operands: Value) -> Value:
     return Value(usual, result) if isinstance(usual, Object) else c.expect(result, usual)
 
 
-def _by_api(c: Context, name: str, *operands: Value) -> Atom:
-    """Calls a function of CPython that takes objects and gives one."""
-    routine = Routine(name, "ref", ("ref",) * len(operands), Effect.ANY)
-    return c.routine(routine, *map(c.box, operands))
-
-
 @_fallback(len, _is_string)
 def length(c: Context, string: Value) -> Value:
     if isinstance(subject := known(string), str | bytes):
@@ -126,10 +106,15 @@ def length(c: Context, string: Value) -> Value:
     if cls is bytes or not _HAS_LEGACY_STRINGS:
         return stored
     is_known = _has_state(c, held, "COMPACT")
-    return c.either(is_known, lambda: stored, lambda: Value(LENGTH, c.routine(_LENGTH, held)), True)
+    return c.either(
+        is_known,
+        lambda: stored,
+        lambda: Value(LENGTH, c.routine("PyUnicode_GetLength", held)),
+        True,
+    )
 
 
-_fallback(hash, _is_string)(lambda c, string: Value(I64, c.routine(_HASH, c.box(string))))
+_fallback(hash, _is_string)(lambda c, string: Value(I64, c.routine("PyObject_Hash", string)))
 
 
 @rule_for_each(COMPARISONS, _is_string, _is_string, fallback=True)
@@ -137,13 +122,19 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
     if left.type.cls is not right.type.cls:
         return None
     name = COMPARISONS[function]
-    routine, predicate = (_DIFFERENCE, name) if name in ("eq", "ne") else (_ORDER, f"s{name}")
+    routine, predicate = (
+        ("string_difference", name) if name in ("eq", "ne") else ("string_order", f"s{name}")
+    )
 
     def by_routine() -> Value:
-        return boolean(c.compare(predicate, c.routine(routine, c.box(left), c.box(right)), 0))
+        return boolean(c.compare(predicate, c.routine(routine, left, right), 0))
 
     other, letter = (right, known(left)) if type(known(left)) is str else (left, known(right))
-    if not (routine is _DIFFERENCE and type(letter) is str and len(letter) == letter.isascii() > 0):
+    if not (
+        routine == "string_difference"
+        and type(letter) is str
+        and len(letter) == letter.isascii() > 0
+    ):
         return by_routine()
     held = c.box(other)
     first = c.load("i8", start_of(c, str, held), 0, FIXED)  # within the header, if it is not ASCII
@@ -156,7 +147,10 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
 
 @_fallback(operator.contains, _is_string, _is_string)
 def contains(c: Context, string: Value, part: Value) -> Value:
-    return boolean(c.compare("ne", c.routine(_CONTAINS, c.box(string), c.box(part)), 0))
+    effects = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+    return boolean(
+        c.compare("ne", c.routine(Routine.named("PySequence_Contains", effects), string, part), 0)
+    )
 
 
 @rule_for_each(with_in_place("add"), Type, Type, fallback=True)
@@ -164,14 +158,14 @@ def add(function: object, c: Context, left: Value, right: Value) -> Value | None
     """As in the interpreter, a str that is not needed again is lengthened where it lies."""
     classes = left.type.cls, right.type.cls
     if classes == (bytes, bytes):
-        return Value(Object(bytes), _by_api(c, "PyNumber_Add", left, right))
+        return Value(Object(bytes), c.routine("PyNumber_Add", left, right))
     is_unknown = [isinstance(v.type, Object) and v.type.cls is None for v in (left, right)]
     if str not in classes or (classes != (str, str) and not any(is_unknown)):
         return None
     first, second = c.box(left), c.box(right)
     # Two strs fail only for want of memory, and the interpreter then unbinds the variable too.
     with c.consuming(first) if classes == (str, str) else nullcontext():
-        total = c.routine(_APPEND, c.give_up(first), second, word(function is operator.iadd))
+        total = c.routine("append_or_add", c.give_up(first), second, function is operator.iadd)
     return _typed(c, total, STR, left, right)
 
 
@@ -180,13 +174,13 @@ def add(function: object, c: Context, left: Value, right: Value) -> Value | None
 @_fallback(operator.mul, Whole, _is_string)
 def repeat(c: Context, left: Value, right: Value) -> Value:
     usual = Object((left if _is_string(left.type) else right).type.cls)
-    return _typed(c, _by_api(c, "PyNumber_Multiply", left, right), usual, left, right)
+    return _typed(c, c.routine("PyNumber_Multiply", left, right), usual, left, right)
 
 
 @_fallback(operator.mod, _is_string, Type)
 @_fallback(operator.imod, _is_string, Type)
 def interpolate(c: Context, template: Value, values: Value) -> Value:
-    result = _by_api(c, "PyNumber_Remainder", template, values)
+    result = c.routine("PyNumber_Remainder", template, values)
     return _typed(c, result, Object(template.type.cls), values)
 
 
@@ -197,7 +191,7 @@ def _item_at(c: Context, text: Atom, position: Atom) -> Value:
         return Value(CHARACTER, c.resized(found, "i64", signed=False))
 
     def any_width() -> Value:
-        return Value(CHARACTER, c.routine(_CODE_POINT_AT, text, position))
+        return Value(CHARACTER, c.routine("code_point_at", text, position))
 
     return c.either(is_ascii(c, text), byte, any_width, likely=True)
 
@@ -212,7 +206,7 @@ def item(c: Context, string: Value, number: Value) -> Value:
 @_fallback(operator.getitem, _is_string, Slice)
 def part(c: Context, string: Value, cut: Value) -> Value:
     if ends := simple_ends(c, cut):
-        return Value(Object(string.type.cls), c.routine(_SUBSTRING, c.box(string), *ends))
+        return Value(Object(string.type.cls), c.routine("substring", c.box(string), *ends))
     return Value(Object(string.type.cls), c.invoke(operator.getitem, string, cut))
 
 
@@ -235,7 +229,7 @@ def code_point(c: Context, string: Value) -> Value:
         c.check(c.compare("eq", length_of(c, bytes, text), 1), ord, text)
         return c.apply(operator.getitem, Value(Object(bytes), text), integer(0))
     c.check(c.compare("eq", length(c, Value(STR, text)).atom, 1), ord, text)
-    return Value(CODE_POINT, c.routine(_CODE_POINT_AT, text, word(0)))
+    return Value(CODE_POINT, c.routine("code_point_at", text, 0))
 
 
 # Whatever else `ord` accepts, it gives no more than a code point.
@@ -243,9 +237,9 @@ rule(ord, Object, last=True)(lambda c, letter: c.invoke_as(CODE_POINT, ord, lett
 _fallback(bytes, lambda given: given.cls in (list, bytearray))(
     lambda c, items: c.guess(by_python(c, bytes, items), Object(bytes))
 )
-_fallback(int, _is_string)(lambda c, string: c.guess(_by_api(c, "parse_int", string), I64))
+_fallback(int, _is_string)(lambda c, string: c.guess(c.routine("parse_int", string), I64))
 _fallback(int, _is_string, Whole)(lambda c, *given: c.guess(c.invoke(int, *given), I64))
-_fallback(float, _is_string)(lambda c, it: c.expect(_by_api(c, "PyFloat_FromString", it), FLOAT))
+_fallback(float, _is_string)(lambda c, it: c.expect(c.routine("PyFloat_FromString", it), FLOAT))
 
 
 @rule_for_each(_SHOWN_BY, Type, last=True)
@@ -253,8 +247,8 @@ def shown(function: object, c: Context, value: Value) -> Value:
     if function is str and _is_str(value.type):
         return value
     if isinstance(value.type, Int) and value.atom.kind == "i64":
-        return Value(STR, c.routine(_DIGITS, value.atom))
-    return _typed(c, _by_api(c, _SHOWN_BY[function], value), STR, value)
+        return Value(STR, c.routine("decimal_digits", value))
+    return _typed(c, c.routine(_SHOWN_BY[function], value), STR, value)
 
 
 @rule_for_each([bin, oct, hex], Int)
@@ -267,7 +261,7 @@ def in_base(function: object, c: Context, number: Value) -> Value:
 def formatted(c: Context, value: Value, spec: Value = _EMPTY) -> Value:
     if known(spec) == "" and value.type.cls in _PLAIN:
         return c.apply(str, value)
-    return _typed(c, _by_api(c, "PyObject_Format", value, spec), STR, value)
+    return _typed(c, c.routine("PyObject_Format", value, spec), STR, value)
 
 
 @rule(intrinsics.build_string, ...)
@@ -275,7 +269,7 @@ def build_string(c: Context, *pieces: Value) -> Value:
     held = [c.box(piece) for piece in pieces]
     while True:
         some, held = held[:_MOST_PIECES], held[_MOST_PIECES:]
-        whole = c.routine(_CONCATENATE, *some, *[NO_OBJECT] * (_MOST_PIECES - len(some)))
+        whole = c.routine("concatenate", *some)
         if not held:
             return Value(STR, whole)
         held.insert(0, whole)
@@ -288,15 +282,17 @@ def search(method: object, c: Context, text: Value, wanted: Value, *given: Value
     operands = c.box(text), c.box(wanted), *ends
     direction = word(1 if method in (str.find, str.endswith) else -1)
     if method in (str.startswith, str.endswith):
-        matches = c.routine(_MATCH, *operands, c.resized(direction, "i32"))
+        matches = c.routine("PyUnicode_Tailmatch", *operands, c.resized(direction, "i32"))
         return boolean(c.compare("ne", matches, 0))
-    return Value(Int(-1, LENGTH.high), c.binary("sub", c.routine(_FIND, *operands, direction), 1))
+    return Value(
+        Int(-1, LENGTH.high), c.binary("sub", c.routine("find_in_str", *operands, direction), 1)
+    )
 
 
 @_fallback(str.join, _is_str, Type)
 def join(c: Context, separator: Value, items: Value) -> Value:
     listed = c.apply(list, items) if is_lazy(items) else items
-    return Value(STR, _by_api(c, "PyUnicode_Join", separator, listed))
+    return Value(STR, c.routine("PyUnicode_Join", separator, listed))
 
 
 def _result_type(cls: type, name: str) -> Type | None:

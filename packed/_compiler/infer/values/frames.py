@@ -17,12 +17,9 @@ from packed._compiler.infer.values import iterators
 from packed._compiler.infer.values.functions import Captured, Scope
 from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, Variable, width_of
+from packed._compiler.ir.nodes import Atom, Block, Kind, Variable, width_of
 
-_NEW = Routine("new_frame", "ref", ("ref",), Effect.NEEDS_GIL | Effect.FAILS)
-_IS_WITHIN_LIMIT = Routine("is_within_recursion_limit", "i32", ("i64",), Effect.READS)
 _SHALLOW = 50  # generators within one another, for which the limit is not asked
-LEAVE_GENERATOR = Routine("leave_generator", None, (), Effect.ANY & ~Effect.FAILS)
 
 
 def _offsets(kinds: Sequence[Kind]) -> list[int] | None:
@@ -79,7 +76,9 @@ def _nest(c: Resumer, frame: Atom) -> None:
     depth: Atom = word(1)
     if c.frame is not None:
         depth = c.binary("add", c.load("i64", c.frame, "Frame.depth", OBJECT), 1)
-        c.check(c.compare("sle", depth, _SHALLOW), _too_deep, depth, rescue=_IS_WITHIN_LIMIT)
+        c.check(
+            c.compare("sle", depth, _SHALLOW), _too_deep, depth, rescue="is_within_recursion_limit"
+        )
     c.store(depth, frame, "Frame.depth", OBJECT)
 
 
@@ -116,7 +115,7 @@ class Resumable(iterators.Iterator):
     @classmethod
     def started(cls, c: Context, scope: Scope, arguments: Sequence[Value]) -> Value:
         frames = _core.runtime["Frame"]
-        frame = c.routine(_NEW, address_of(frames))
+        frame = c.routine("new_frame", address_of(frames))
         save(c, frame, [atom for each in arguments for atom in each.atoms])
         return cls.of([Value(Object(frames), frame)], scope, tuple(a.type for a in arguments))
 
@@ -148,7 +147,7 @@ class Resumable(iterators.Iterator):
 
         assert isinstance(c, Resumer)
         _nest(c, value.atom)
-        with c.on_failure(lambda: c.routine(LEAVE_GENERATOR)):
+        with c.on_failure(lambda: c.routine("leave_generator")):
             result = c.call_instance(self.scope, self.signature, [value.atom])
         return c.split(result, item_in), value
 

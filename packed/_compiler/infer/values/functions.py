@@ -30,11 +30,8 @@ from packed._compiler.infer.values.lattice import (
     within,
 )
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, ObjectAddress, Routine
+from packed._compiler.ir.nodes import Atom, Block, Kind, ObjectAddress
 from packed._compiler.options import Options
-
-NEW_CELL = Routine("new_cell", "ref", ("ref",), Effect.ANY)
-_NEW_FUNCTION = Routine("new_function", "ref", ("ref",) * 4, Effect.ANY)
 
 # A cell, by the code that makes it and its name there.
 CellName = tuple[CodeType, str]
@@ -65,7 +62,7 @@ class Captured(Composite):
             c.assumptions.refute("by value", self.name)
             return address_of(None)
         c.add_hint(self.name, content.type)
-        return c.routine(NEW_CELL, c.box(content))
+        return c.routine("new_cell", content)
 
 
 class Cell(Object):
@@ -91,7 +88,7 @@ class Closure(Composite):
         """With a new function object as its first part."""
         _, defaults, *cells = value.parts
         parts = constant(self.scope.code), constant(self.scope.namespace), defaults, Tuple.of(cells)
-        function = Value(ANY, c.routine(_NEW_FUNCTION, *map(c.box, parts)))
+        function = Value(ANY, c.routine("new_function", *parts))
         return Closure.of([function, defaults, *cells], self.scope)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:

@@ -12,11 +12,7 @@ from packed._compiler.infer.values.lattice import (
     Value,
 )
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
-
-# Null if the iterator is exhausted or has raised, which the second routine tells apart.
-_NEXT = Routine("next_item", "ref", ("ref",), Effect.ANY & ~Effect.FAILS)
-_HAS_RAISED = Routine("has_raised", "i32", (), Effect.NEEDS_GIL | Effect.READS | Effect.FAILS)
+from packed._compiler.ir.nodes import Atom, Block
 
 
 class Iterator(Derived):
@@ -49,9 +45,9 @@ def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value
             if references := [atom for atom in member.atoms if atom.kind == "ref"]:
                 c.do("keep", *references)  # an address that was found in one may be reused
             return Tuple.of(stepped)
-        item, ended = c.routine(_NEXT, c.box(member)), Block()
+        item, ended = c.routine("next_item", member), Block()
         with c.within(ended):
-            c.routine(_HAS_RAISED)
+            c.routine("has_raised")
             c.jump(exhausted)
         c.leave_unless(c.compare("ne", item, 0), ended)
         c.recheck_thread()

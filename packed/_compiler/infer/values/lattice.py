@@ -15,7 +15,7 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, ClassVar, Self, dataclass_transform
 
 from packed._compiler.infer.builder import Alternative, Unreachable, address_of
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
@@ -23,10 +23,9 @@ if TYPE_CHECKING:
 MOST_MEMBERS = 16
 MOST_PARTS = 200
 MOST_WRAPPERS = 12  # levels of iterators, which a loop or a recursion can add to for ever
-ALLOCATES = Effect.NEEDS_GIL | Effect.FAILS
-_OR_NUMBER: dict[Hashable, Routine] = {
-    (cls, (kind,)): Routine(f"object_or_{cls.__name__}", "ref", ("ref", kind), ALLOCATES)
-    for cls, kind in ((int, "i64"), (float, "f64"))
+_OR_NUMBER: dict[Hashable, str] = {
+    (int, ("i64",)): "object_or_int",
+    (float, ("f64",)): "object_or_float",
 }
 
 

@@ -6,42 +6,23 @@ import sys
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Self
 
-from packed._compiler.infer.builder import (
-    FALSE,
-    FIXED,
-    NO_OBJECT,
-    TRUE,
-    address_of,
-    from_runtime,
-    word,
-)
-from packed._compiler.infer.values.lattice import ALLOCATES, Composite, Type, Value
+from packed._compiler.infer.builder import FALSE, FIXED, TRUE, address_of, from_runtime, word
+from packed._compiler.infer.values.lattice import Composite, Type, Value
 from packed._compiler.ir.nodes import (
     Access,
     Atom,
     Block,
-    Effect,
     Kind,
     Literal,
     ObjectAddress,
     Region,
-    Routine,
 )
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
-_BOX_INT = Routine("box_int", "ref", ("i64",), ALLOCATES, is_boxing=True)
-_BOX_FLOAT = Routine("box_float", "ref", ("f64",), ALLOCATES)
 FLOAT_VALUE = Access(Region.OBJECT, "float")  # not fixed, since a list may reuse its float
 _FEW_ITEMS = 5
-_BOX_TUPLE = Routine("box_tuple", "ref", ("ref",) * _FEW_ITEMS, ALLOCATES, is_boxing=True)
-_NEW_TUPLE = Routine("new_tuple", "ref", ("i64",), Effect.ANY)
-_PUT_IN_TUPLE = Routine(
-    "put_in_tuple", None, ("ref", "i64", "ref"), Effect.NEEDS_GIL | Effect.WRITES
-)
-_INT_WIDTH = Routine("int_width", "i32", ("ref",), Effect.NEEDS_GIL)
-_INT_BITS = Routine("int_bits", "i64", ("ref",), Effect.NEEDS_GIL)
 
 
 class Int(Type):
@@ -82,7 +63,7 @@ class Int(Type):
         if self.low == self.high:
             return address_of(self.low)
         if value.atom.kind == "i64":
-            return c.routine(_BOX_INT, value.atom)
+            return c.routine("box_int", value)
         shifts = range(0, int(value.atom.kind[1:]), 64)
         words = [c.resized(c.binary("ashr", value.atom, shift), "i64") for shift in shifts]
         return c.attempt("invoke", ("ref",), address_of(_from_words), *words, detail=())[0]
@@ -103,9 +84,9 @@ class Int(Type):
 
     def _unbox_large(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         # 0 for an int that fits i64, 1 for one that only fits u64, and else 2.
-        width = c.routine(_INT_WIDTH, reference)
+        width = c.routine("int_width", reference)
         c.leave_unless(c.compare("sle", width, int(self == WIDE)), otherwise)
-        bits = c.routine(_INT_BITS, reference)
+        bits = c.routine("int_bits", reference)
         if self == I64:
             return Value(I64, bits)
         signed, unsigned = c.resized(bits, "i128"), c.resized(bits, "i128", signed=False)
@@ -175,7 +156,7 @@ class Float(Type):
     def box(self, c: Context, value: Value) -> Atom:
         if self == FLOAT and isinstance(value.atom, Literal) and type(value.atom.value) is float:
             return address_of(value.atom.value)  # the very object, which matters for a NaN
-        return c.routine(_BOX_FLOAT, FLOAT.convert(c, value).atom)
+        return c.routine("box_float", FLOAT.convert(c, value))
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, float), otherwise)
@@ -239,10 +220,10 @@ class Tuple(Composite):
     def box(self, c: Context, value: Value) -> Atom:
         items = [c.box(item) for item in value.parts]
         if len(items) <= _FEW_ITEMS:
-            return c.routine(_BOX_TUPLE, *items, *[NO_OBJECT] * (_FEW_ITEMS - len(items)))
-        made = c.routine(_NEW_TUPLE, word(len(items)))
+            return c.routine("box_tuple", *items)
+        made = c.routine("new_tuple", len(items))
         for index, item in enumerate(items):
-            c.routine(_PUT_IN_TUPLE, made, word(index), item)
+            c.routine("put_in_tuple", made, index, item)
         return made
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:

@@ -20,7 +20,7 @@ from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import classifier, rule
 from packed._compiler.infer.values.lattice import NONE, Boxed, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, LENGTH, Float
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.floats import Real, as_float
@@ -28,7 +28,6 @@ from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.tuples import Slice, checked_position, from_start
 from packed._platform import HAS_GIL
 
-_FORM = Routine("buffer_form", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _KINDS = {**dict.fromkeys("bhilqn", "i"), **dict.fromkeys("BHILQN", "u"), "f": "f", "d": "f"}
 _empty_array = cache(array.array)
 _READ_ONLY = 256  # beside the letter of the format, in what `buffer_form` gives
@@ -63,7 +62,7 @@ class Buffer(Boxed, Strided):
 
     def _has_form(self, c: Context, reference: Atom) -> Atom:
         if self.exact is not array.array:
-            return c.compare("eq", c.routine(_FORM, reference), self.form)
+            return c.compare("eq", c.routine("buffer_form", reference), self.form)
         both = reference, address_of(_empty_array(chr(self.form)))
         found, wanted = (c.load("ptr", each, "ArrayHead.item_type", FIXED) for each in both)
         return c.compare("eq", found, wanted)

@@ -14,7 +14,7 @@ from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Value
 from packed._compiler.infer.values.scalars import I64, Int, Tuple, integer
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.arrays.numpy_arrays import (
     BLOCK,
     Array,
@@ -29,7 +29,6 @@ from packed._compiler.ops.arrays.strided import layout_of
 from packed._compiler.ops.numbers.floats import Real
 
 _MAKERS = "empty", "zeros", "ones", "full"
-_NEW_BLOCK = Routine("new_block", "ref", ("i64", "i64"), Effect.NEEDS_GIL | Effect.FAILS)
 
 
 def new_array(c: Context, form: Array, shape: Sequence[Atom], is_zeroed: bool = False) -> Value:
@@ -47,7 +46,7 @@ def new_array(c: Context, form: Array, shape: Sequence[Atom], is_zeroed: bool = 
         c.check(is_valid, _no_such_array, c.box(dtype), *shape)
         strides.insert(0, size)
         size = c.binary("mul", size, extent)
-    block = Value(BLOCK, c.routine(_NEW_BLOCK, size, word(is_zeroed)))
+    block = Value(BLOCK, c.routine("new_block", size, is_zeroed))
     return view_of(c, block, form, word(0), list(zip(shape, strides, strict=True)), TRUE)
 
 

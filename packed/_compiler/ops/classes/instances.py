@@ -21,12 +21,11 @@ from packed._compiler.infer.values.lattice import (
     Value,
     join_all,
 )
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import bind, check_initialised, is_built_in
 from packed._compiler.ops.collections import by_python
 from packed._compiler.runtime.watches import ABSENT
 
-_IS_METHOD = Routine("is_method", "i32", ("ref", "ref", "ref"), Effect.READS | Effect.NEEDS_GIL)
 _MOST_SAMPLED = 32
 
 
@@ -107,7 +106,9 @@ def attribute(c: Context, instance: Value, given: Value) -> Value | None:
         if isinstance(found, staticmethod):
             is_usual = c.compare("eq", bound, address_of(function))
         else:
-            is_usual = c.compare("ne", c.routine(_IS_METHOD, bound, address_of(function), owner), 0)
+            is_usual = c.compare(
+                "ne", c.routine("is_method", bound, address_of(function), owner), 0
+            )
         return c.either(is_usual, lambda: method, lambda: Value(UNEXPECTED, bound), likely=True)
     if not _is_data(c, cls, name):
         return None

@@ -15,7 +15,6 @@ from packed._compiler.infer.table import rule, rule_for_each, type_of_class
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Tuple
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.containers.edits import element_in
 from packed._compiler.ops.storage.elements import is_sequence
@@ -30,8 +29,6 @@ from packed._containers.sequences import Array, Pile, array_class
 from packed._containers.sets import HashSet
 from packed._core import Container, Table
 
-_COPY = Routine("copy_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
-_NEW = Routine("new_container", "ref", ("ref", "ref", "i64"), Effect.ANY)
 _CHANGES_IN_BULK = ("reserve", "resize", "reverse", "shrink_to_fit", "compact", "copy_from")
 _GIVING_A_TABLE = (
     *(copy.copy, HashMap.copy, HashSet.union, HashSet.intersection, HashSet.difference),
@@ -78,7 +75,7 @@ def for_effect(method: object, c: Context, /, *arguments: Value, **keywords: Val
 
 def _empty(c: Context, root: Root) -> Value:
     described = address_of(root.element), word(root.exact._family.splits)
-    return Value(root, c.routine(_NEW, address_of(root.exact), *described))
+    return Value(root, c.routine("new_container", address_of(root.exact), *described))
 
 
 def _is_compiled(items: Value) -> bool:
@@ -140,7 +137,7 @@ def copy_sequence(c: Context, sequence: Value) -> Value | None:
     if root is None or not root.is_stock:
         return None
     splits = word(root.exact._family.splits)
-    return Value(root, c.routine(_COPY, address_of(root.exact), c.box(sequence), splits))
+    return Value(root, c.routine("copy_container", address_of(root.exact), sequence, splits))
 
 
 @rule(Container.extend, is_sequence, Type)

@@ -12,7 +12,7 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import ANY, NONE, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple, integer
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.numbers.integers import Whole, as_index
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.blobs import freed_on_failure
@@ -25,15 +25,11 @@ from packed._compiler.ops.storage.elements import (
     position_in,
 )
 from packed._compiler.ops.storage.places import Location, element_of, open_run
-from packed._compiler.ops.storage.resizing import EDITS, Vector, is_vector, releasing
+from packed._compiler.ops.storage.resizing import Vector, is_vector, releasing
 from packed._core import Container, StaleViewError, TypeInfo
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
-_INSERT = Routine("insert_row", "i32", ("ptr", "ref", "ptr", "ref", "i64", "ptr"), EDITS)
-_REMOVE = Routine("remove_rows", "i32", ("ptr", "ref", "i64", "i64"), Effect.ANY)
-_SWAP_OUT = Routine("swap_out_row", "i32", ("ptr", "ref", "i64"), Effect.ANY)
-_SWAP = Routine("swap_rows", None, ("ptr", "ref", "i64", "i64"), Effect.READS | Effect.WRITES)
 _AT_THE_END, _LAST = word(I64.high), integer(-1)
 
 
@@ -101,7 +97,7 @@ def insert(c: Context, sequence: Value, *arguments: Value) -> Value | None:
 
     def by_routine() -> None:
         position = as_index(c, *index).atom if index else _AT_THE_END
-        c.routine(_INSERT, *vector.judged, position, staged(c, info, fill))
+        c.routine("insert_row", *vector.judged, position, staged(c, info, fill))
 
     if index or fill.func is rows.copy_to:  # which can own only what is in row form
         by_routine()
@@ -158,7 +154,7 @@ def _remove_at(c: Context, vector: Vector, position: Atom, is_last: bool) -> Non
         vector.set_length(position)
         vector.disturb(position)
     else:
-        c.routine(releasing(_REMOVE, info), *vector.where, position, word(1))
+        c.routine(releasing("remove_rows", info), *vector.where, position, 1)
 
 
 @rule(Container.pop, is_sequence)
@@ -194,7 +190,7 @@ def swap_remove(c: Context, sequence: Value, index: Value) -> Value:
     vector, info = _permitted(c, sequence), element_in(sequence)
     run, position = vector.run, position_in(c, vector.run, index)
     if info.holds_pointers:
-        c.routine(releasing(_SWAP_OUT, info), *vector.where, position)
+        c.routine(releasing("swap_out_row", info), *vector.where, position)
     else:
         last = c.binary("sub", run.length, 1, "nsw")
         rows.move_bytes(c, run.locate(position), run.locate(last), info)
@@ -206,7 +202,7 @@ def swap_remove(c: Context, sequence: Value, index: Value) -> Value:
 @rule(Container.clear, is_editable)
 def clear(c: Context, sequence: Value) -> Value:
     vector = _permitted(c, sequence)
-    c.routine(releasing(_REMOVE, element_in(sequence)), *vector.where, word(0), vector.run.length)
+    c.routine(releasing("remove_rows", element_in(sequence)), *vector.where, 0, vector.run.length)
     return Value(NONE)
 
 
@@ -214,7 +210,7 @@ def exchange(c: Context, vector: Vector, first: Atom, second: Atom) -> None:
     """Swaps two elements, and leaves it to the caller to make their views stale."""
     run, info = vector.run, vector.run.slot.info
     if not rows.is_plain_data(info):
-        c.routine(_SWAP, *vector.where, first, second)
+        c.routine("swap_rows", *vector.where, first, second)
         return
     places = run.locate(first), run.locate(second)
     for at, row in zip(places[::-1], [rows.load_row(c, it, info) for it in places], strict=True):

@@ -21,7 +21,7 @@ from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import ANY, NONE, Derived, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import LENGTH, Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.containers.bulk_methods import for_effect, in_bulk
 from packed._compiler.ops.containers.edits import as_element, element_in, filler, from_row, staged
@@ -32,14 +32,11 @@ from packed._compiler.ops.storage.codecs import read
 from packed._compiler.ops.storage.elements import SequenceIterator, element_codec, is_readable
 from packed._compiler.ops.storage.places import Root, Run, open_run
 from packed._compiler.ops.storage.records import can_write, overwrite
-from packed._compiler.ops.storage.resizing import EDITS, is_vector, releasing
+from packed._compiler.ops.storage.resizing import is_vector, releasing
 from packed._compiler.ops.storage.rows import is_quiet
 from packed._compiler.runtime import failures
 from packed._containers.pools import HANDLES, Pool
 from packed._core import Container, Handle
-
-_ADD = Routine("add_to_pool", "i32", ("ref", "ptr"), EDITS)
-_REMOVE = Routine("pool_remove", "i32", ("ref", "i64"), Effect.ANY)
 
 
 class PoolType(Derived):
@@ -187,7 +184,7 @@ def add(c: Context, pool: Value, value: Value) -> Value:
     fill = filler(c, _rows(pool), value) if is_vector(_rows(pool).type) else None
     if fill is None:
         return c.expect(c.through_python(constant(_core.Pool.add), [pool, value], {}).atom, HANDLE)
-    c.routine(_ADD, pool.atom, staged(c, info, fill))
+    c.routine("add_to_pool", pool.atom, staged(c, info, fill))
     return _handle_at(c, pool, c.binary("sub", _index(c, pool, "length"), 1))
 
 
@@ -195,7 +192,7 @@ def add(c: Context, pool: Value, value: Value) -> Value:
 def delete(c: Context, pool: Value, key: Value) -> Value | None:
     if not is_vector(_rows(pool).type):
         return None
-    c.routine(releasing(_REMOVE, element_in(_rows(pool))), pool.atom, bits_of(c, key))
+    c.routine(releasing("pool_remove", element_in(_rows(pool))), pool.atom, bits_of(c, key))
     return Value(NONE)
 
 

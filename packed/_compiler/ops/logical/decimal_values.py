@@ -15,12 +15,12 @@ from decimal import Decimal
 from functools import partial
 from typing import NoReturn, Self
 
-from packed._compiler.infer.builder import FALSE, TRUE, word
+from packed._compiler.infer.builder import FALSE, TRUE
 from packed._compiler.infer.context import Context, folder, known
 from packed._compiler.infer.table import Form, classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine, signed
+from packed._compiler.ir.nodes import Atom, Block, Kind, signed
 from packed._compiler.ops.logical import decimal_context
 from packed._compiler.ops.logical.decimal_context import EXACT, EXACT_DIGITS
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
@@ -31,7 +31,6 @@ from packed._compiler.ops.storage.places import Location
 from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
 _STORABLE = Int(-LARGEST, LARGEST)
-_COUNT_OF = Routine("count_of_decimal", "i64", ("ref", "i64"), Effect.ANY & ~Effect.FAILS)
 
 
 class Scaled(Type):
@@ -96,7 +95,7 @@ class Given(Type):
 
 def _counted(c: Context, reference: Atom, scale: int, otherwise: Block) -> Atom:
     c.leave_unless(c.has_class(reference, Decimal), otherwise)
-    count = c.routine(_COUNT_OF, reference, word(scale))
+    count = c.routine("count_of_decimal", reference, scale)
     c.leave_unless(c.compare("ne", count, I64.low), otherwise)
     return count
 

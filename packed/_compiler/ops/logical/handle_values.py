@@ -8,9 +8,9 @@ from collections.abc import Callable
 from packed._compiler.infer.builder import FIXED, TRUE, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import class_classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import ALLOCATES, NONE, Known, Type, Value, members_of
+from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
 from packed._compiler.infer.values.scalars import I64, Int, boolean
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger, Unboxed
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.storage.codecs import codec_of
@@ -18,7 +18,6 @@ from packed._compiler.ops.storage.places import Location
 from packed._core import Handle
 from packed._schema.logical.handles import Handles
 
-_NEW = Routine("box_handle", "ref", ("i64",), ALLOCATES | Effect.WRITES)
 _U64 = Int(0, 2**64 - 1)
 
 
@@ -29,7 +28,7 @@ class HandleType(Unboxed):
         return self
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.routine(_NEW, value.atom)
+        return c.routine("box_handle", value)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, Handle), otherwise)

@@ -10,15 +10,13 @@ from packed._compiler.infer.builder import DATA, FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.values.lattice import Type, Value
 from packed._compiler.infer.values.scalars import Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Kind, Literal
 from packed._compiler.ops.logical.text_values import (
-    ALLOCATES,
     ASCII,
     BYTES,
     CODECS,
     HEAD_SIZE,
     LATIN_1,
-    TEXT,
     UNLIMITED,
     UTF_8,
     Parts,
@@ -37,16 +35,6 @@ from packed._compiler.ops.storage.codecs import Codec, Encoded, codec_of
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._schema.logical import text as definitions
-
-_STORES = Effect.READS | Effect.WRITES
-_IS_UTF_8 = Routine("is_utf8_head", "i32", ("ref", "i64", "i64"), Effect.READS)
-_SIZE = Routine("fixed_text_size", "i64", ("ref", "ptr", "i64"), Effect.READS)
-_FITS = Routine("text_fits", "i32", ("ref", *TEXT), Effect.READS)
-_STORE_FIXED = Routine("store_fixed_text", None, ("ref", "ptr", *TEXT), _STORES)
-_STORE_GROWABLE = Routine(
-    "store_growable_text", "i32", ("ref", "ptr", *TEXT), _STORES | Effect.FAILS
-)
-_ENCODE = Routine("encode_str", "ref", ("ref", "i64"), ALLOCATES)
 
 
 class TextCodec(Codec):
@@ -73,7 +61,7 @@ class TextCodec(Codec):
             return Tuple.of([self._held_by(c, str, reference), boolean(True)])
 
         def anew() -> Value:
-            data = c.routine(_ENCODE, reference, word(highest))
+            data = c.routine("encode_str", reference, highest)
             is_whole = c.compare("ne", length_of(c, bytes, data), 0)
             return Tuple.of([self._held_by(c, bytes, data), boolean(is_whole)])
 
@@ -134,7 +122,9 @@ class Growable(TextCodec):
             at.store(c, c.binary("or", parts.head, count))
 
         def in_core() -> None:
-            parts.used_by(c, _STORE_GROWABLE, address_of(self.info), at.address(), *parts.plain(c))
+            parts.used_by(
+                c, "store_growable_text", address_of(self.info), at.address(), *parts.plain(c)
+            )
 
         is_small = TRUE if parts.most < HEAD_SIZE else c.compare("slt", parts.size, HEAD_SIZE)
         c.when(is_small if self.info.size == HEAD_SIZE else FALSE, in_head, in_core, likely=True)
@@ -174,7 +164,7 @@ class Fixed(TextCodec):
             address, access = at.finder(at)
             found: Atom = word(info.size)
             if highest != BYTES:
-                found = c.routine(_SIZE, address_of(info), address, word(highest))
+                found = c.routine("fixed_text_size", address_of(info), address, highest)
                 c.check(c.compare("sge", found, 0), self._refuse_bytes)
             head = c.binary("and", c.load("i128", address, 0, access), mask_of(c, found))
             return lent(c, self.type, head, found, address)
@@ -187,7 +177,7 @@ class Fixed(TextCodec):
             head = c.binary("and", head, mask_of(c, found))
         if highest != LATIN_1:
             is_plain = c.compare("eq", c.binary("and", head, each_byte(0x80)), 0)
-            rescue = _IS_UTF_8 if highest == UTF_8 else None
+            rescue = "is_utf8_head" if highest == UTF_8 else None
             operands = address_of(info), *words_of(c, head)
             c.check(is_plain, self._refuse_bytes, *operands, rescue=rescue)
         return Value(self.type, head, found)
@@ -225,14 +215,16 @@ class Fixed(TextCodec):
         if self.type.highest == BYTES:
             return c.compare("eq", parts.size, self.info.size)
         if not self.type.is_short:
-            return c.compare("ne", c.routine(_FITS, address_of(self.info), *parts.plain(c)), 0)
+            return c.compare(
+                "ne", c.routine("text_fits", address_of(self.info), *parts.plain(c)), 0
+            )
         read_back = self._size_of(c, c.resized(parts.head, f"i{8 * self.info.size}"))
         return c.compare("eq", read_back, parts.size)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         parts, info = parts_of(c, value), self.info
         if not self.type.is_short:
-            parts.used_by(c, _STORE_FIXED, address_of(info), at.address(), *parts.plain(c))
+            parts.used_by(c, "store_fixed_text", address_of(info), at.address(), *parts.plain(c))
             return
         bits = parts.head
         if self.type.highest != BYTES and info.pad != b"\0" and not info.is_terminated:

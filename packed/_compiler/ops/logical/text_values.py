@@ -15,21 +15,13 @@ from types import MethodDescriptorType
 from typing import NamedTuple, Self
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import (
-    FALSE,
-    FIXED,
-    NO_OBJECT,
-    NULL,
-    TRUE,
-    address_of,
-    from_runtime,
-    word,
-)
+from packed._compiler.infer.builder import FALSE, FIXED, NULL, TRUE, address_of, from_runtime, word
 from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Object, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine, Variable
+from packed._compiler.ir.emitter import NO_OBJECT
+from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Variable
 from packed._compiler.ir.opcodes import effects_of
 from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
@@ -42,18 +34,6 @@ BYTES, ASCII, LATIN_1, UTF_8 = 0, 0x7F, 0xFF, 0x10FFFF
 CODECS = {ASCII: "ascii", LATIN_1: "latin-1", UTF_8: "utf-8"}
 _AN_OBJECT = -1
 
-TEXT: tuple[Kind, ...] = ("i64", "i64", "ptr", "i64")  # as csrc/runtime/text.c takes it
-_ENCODED = (*TEXT, "i64")
-ALLOCATES = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
-_BOX = Routine("box_text", "ref", _ENCODED, ALLOCATES)
-_COPY = Routine("new_bytes", "ref", ("ptr", "i64"), ALLOCATES)
-_BYTE_AT = Routine("byte_at", "i64", ("ptr", "i64"), Effect.READS)
-_HASH = Routine("text_hash", "i64", _ENCODED, Effect.READS)
-_LENGTH = Routine("text_length", "i64", _ENCODED, Effect.READS)
-_ORDER, _STARTS, _ENDS, _CONTAINS = (
-    Routine(f"text_{name}", "i32", _ENCODED * 2, Effect.READS)
-    for name in ("order", "starts_with", "ends_with", "contains")
-)
 _CHANGES = Effect.WRITES | Effect.RESHAPES | Effect.RUNS_PYTHON
 
 
@@ -101,14 +81,14 @@ class Text(Type):
         source, short = parts_of(c, value), Value(self, head, size, NULL, NO_OBJECT)
 
         def copied() -> Value:
-            made = source.used_by(c, _COPY, source.address, size)
+            made = source.used_by(c, "new_bytes", source.address, size)
             return Value(self, head, size, start_of(c, bytes, made), made)
 
         return c.either(source.is_short(c), lambda: short, copied, likely=True)
 
     def box(self, c: Context, value: Value) -> Atom:
         parts = parts_of(c, value)
-        return parts.used_by(c, _BOX, *parts.encoded(c))
+        return parts.used_by(c, "box_text", *parts.encoded(c))
 
 
 class Parts(NamedTuple):
@@ -136,7 +116,7 @@ class Parts(NamedTuple):
         if holders := [each for each in self.holders if isinstance(each, Variable)]:
             c.do("keep", *holders)
 
-    def used_by(self, c: Context, routine: Routine, *arguments: Atom) -> Atom:
+    def used_by(self, c: Context, routine: str, *arguments: Atom) -> Atom:
         """Calls a routine that is that last use."""
         result = c.routine(routine, *arguments)
         self.release(c)
@@ -267,7 +247,7 @@ def _pair(
 
 
 def _answer(
-    c: Context, is_sure: Atom, quickly: Atom, routine: Routine, predicate: str, *operands: Parts
+    c: Context, is_sure: Atom, quickly: Atom, routine: str, predicate: str, *operands: Parts
 ) -> Value:
     """`quickly` if that is sure to be right, and else a comparison of the routine's result."""
 
@@ -299,7 +279,9 @@ def compare(function: Callable[..., bool], c: Context, left: Value, right: Value
         by_size = c.compare(f"s{name}", first.size, second.size)
         quickly = c.select(is_tied, by_size, c.compare(f"u{name}", *heads))
     is_sure = c.all_of(has_heads, c.any_of(one_is_short, c.negated(is_tied)))
-    return _answer(c, is_sure, quickly, _ORDER, name if is_equality else f"s{name}", first, second)
+    return _answer(
+        c, is_sure, quickly, "text_order", name if is_equality else f"s{name}", first, second
+    )
 
 
 def _starts_with(c: Context, text: Value, start: Value) -> Value | None:
@@ -310,7 +292,7 @@ def _starts_with(c: Context, text: Value, start: Value) -> Value | None:
     first = c.binary("and", whole.head, mask_of(c, part.size))
     agrees = c.all_of(c.compare("eq", first, part.head), c.compare("sge", whole.size, part.size))
     is_sure = c.all_of(has_heads, c.any_of(part.is_short(c), c.negated(agrees)))
-    return _answer(c, is_sure, agrees, _STARTS, "ne", whole, part)
+    return _answer(c, is_sure, agrees, "text_starts_with", "ne", whole, part)
 
 
 def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
@@ -321,7 +303,9 @@ def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
     last = c.binary("lshr", whole.head, in_bits(c, c.binary("sub", whole.size, part.size)))
     agrees = c.all_of(c.compare("eq", last, part.head), c.compare("sge", whole.size, part.size))
     quickly = c.any_of(agrees, c.compare("eq", part.size, 0))
-    return _answer(c, c.all_of(has_heads, whole.is_short(c)), quickly, _ENDS, "ne", whole, part)
+    return _answer(
+        c, c.all_of(has_heads, whole.is_short(c)), quickly, "text_ends_with", "ne", whole, part
+    )
 
 
 @rule_for_each((str.startswith, str.endswith, bytes.startswith, bytes.endswith), Text, Type)
@@ -337,7 +321,7 @@ def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Valu
 @rule(operator.contains, Type, Text)
 def contains(c: Context, text: Value, part: Value) -> Value | None:
     found = _pair(c, text, part, lambda *_: False)
-    return found and _answer(c, FALSE, FALSE, _CONTAINS, "ne", *found[:2])
+    return found and _answer(c, FALSE, FALSE, "text_contains", "ne", *found[:2])
 
 
 @rule(len, Text)
@@ -355,7 +339,7 @@ def length(c: Context, value: Value) -> Value:
         return Value(lengths, c.binary("sub", parts.size, c.resized(c.math("ctpop", marks), "i64")))
 
     def in_memory() -> Value:
-        return Value(lengths, parts.used_by(c, _LENGTH, *parts.encoded(c)))
+        return Value(lengths, parts.used_by(c, "text_length", *parts.encoded(c)))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 
@@ -364,7 +348,7 @@ def length(c: Context, value: Value) -> Value:
 def hash_text(c: Context, value: Value) -> Value:
     value = c.coerce(value, value.type.widened())
     parts = parts_of(c, value)
-    found = c.routine(_HASH, *parts.encoded(c))
+    found = c.routine("text_hash", *parts.encoded(c))
     return c.either(
         c.compare("ne", found, -1),
         lambda: Value(I64, found),
@@ -386,7 +370,7 @@ def byte_at(c: Context, value: Value, given: Value) -> Value | None:
         return Value(Int(0, 0xFF), c.resized(byte, "i64"))
 
     def in_memory() -> Value:
-        return Value(Int(0, 0xFF), parts.used_by(c, _BYTE_AT, parts.address, position))
+        return Value(Int(0, 0xFF), parts.used_by(c, "byte_at", parts.address, position))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 

@@ -12,9 +12,9 @@ from packed import _core
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context, folder
 from packed._compiler.infer.table import classifier
-from packed._compiler.infer.values.lattice import ALLOCATES, Known, Type, Value
+from packed._compiler.infer.values.lattice import Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, Int, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Kind, Routine
+from packed._compiler.ir.nodes import Atom, Block, Kind
 from packed._compiler.ops.logical.stored_numbers import OverInteger, Unboxed
 from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
 from packed._compiler.ops.numbers.integers import bounds, clipped, span, within
@@ -30,17 +30,12 @@ RANGES = {
     dt.time: Int(0, DAY - 1),
     dt.timedelta: TICKS_IN_A_WORD,
 }
-_LOOKS = Effect.NEEDS_GIL | Effect.READS
-_NEW_DATETIME = Routine("new_datetime", "ref", ("i64", "ref", "i64"), ALLOCATES)
-_NEW_NUMPY = Routine("new_numpy_time", "ref", ("i64", "ref"), ALLOCATES)
-_COUNT_OF_NUMPY = Routine("count_of_numpy_time", "i64", ("ref", "ref"), _LOOKS)
-_FOLD_IN_ZONE = Routine("fold_in_zone", "i64", ("ref", "ref", "i64"), _LOOKS)
 
 
 def _counted(c: Context, cls: type, reference: Atom, otherwise: Block) -> Atom:
     _core.runtime["prepare_times"]()
     name = "plain_time" if cls is dt.time else cls.__name__
-    count = c.routine(Routine(f"count_of_{name}", "i64", ("ref",), _LOOKS), reference)
+    count = c.routine(f"count_of_{name}", reference)
     c.leave_unless(c.compare("ne", count, I64.low), otherwise)
     return count
 
@@ -85,14 +80,13 @@ class Plain(Time):
     def box(self, c: Context, value: Value) -> Atom:
         _core.runtime["prepare_times"]()
         if self.exact is dt.datetime:
-            return c.routine(_NEW_DATETIME, value.atom, address_of(None), word(0))
-        routine = Routine(f"new_{self.exact.__name__}", "ref", ("i64",), ALLOCATES)
-        return c.routine(routine, value.atom)
+            return c.routine("new_datetime", value, address_of(None), 0)
+        return c.routine(f"new_{self.exact.__name__}", value)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         if self.exact is dt.datetime:
-            fold = c.routine(_FOLD_IN_ZONE, reference, address_of(None), word(0))
+            fold = c.routine("fold_in_zone", reference, address_of(None), 0)
             c.leave_unless(c.compare("eq", fold, 0), otherwise)
         return Value(self.widened(), _counted(c, self.exact, reference, otherwise))
 
@@ -130,12 +124,12 @@ class Aware(Time):
     def box(self, c: Context, value: Value) -> Atom:
         _core.runtime["prepare_times"]()
         count, fold = by_clock(c, value).atoms
-        return c.routine(_NEW_DATETIME, count, address_of(self.zone.tzinfo), fold)
+        return c.routine("new_datetime", count, address_of(self.zone.tzinfo), fold)
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, dt.datetime), otherwise)
         zone = address_of(self.zone.tzinfo), word(self.zone.offset is not None)
-        fold = c.routine(_FOLD_IN_ZONE, reference, *zone)
+        fold = c.routine("fold_in_zone", reference, *zone)
         c.leave_unless(c.compare("sge", fold, 0), otherwise)
         return Value(self.reboxed(), _counted(c, dt.datetime, reference, otherwise), fold)
 
@@ -166,11 +160,11 @@ class NumpyTime(Time):
     unit: str
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.routine(_NEW_NUMPY, value.atom, address_of(self.exact(0, self.unit)))
+        return c.routine("new_numpy_time", value, address_of(self.exact(0, self.unit)))
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        count = c.routine(_COUNT_OF_NUMPY, reference, address_of(self.exact(0, self.unit)))
+        count = c.routine("count_of_numpy_time", reference, address_of(self.exact(0, self.unit)))
         c.leave_unless(c.compare("ne", count, I64.low), otherwise)
         return Value(self.widened(), count)
 

@@ -12,15 +12,13 @@ from packed._compiler.infer.builder import address_of, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import Value
 from packed._compiler.infer.values.scalars import Int, integer
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Atom
 from packed._schema.logical.times import MICROSECOND
 
 SECOND = 10**6
 DAY = 86400 * SECOND
 FOLD = Int(0, 1)
 _FROM_UTC = 2
-# It takes the GIL for what it does not remember, and always gives one answer to one question.
-_ANSWER = Routine("zone_answer", "i64", ("ref", "ref", "i64", "i64"), Effect.NONE)
 
 
 @cache
@@ -44,7 +42,7 @@ class Zone:
         if self.offset is not None:
             return integer(self.offset), integer(0)
         zone = address_of(_memory_of(self.tzinfo)), address_of(self.tzinfo)
-        answer = c.routine(_ANSWER, *zone, question, count)
+        answer = c.routine("zone_answer", *zone, question, count)
         c.check(c.compare("sge", answer, 0), _no_memory)
         offset = c.binary("sub", c.binary("mul", c.binary("lshr", answer, 1), SECOND), DAY)
         return Value(Int(-DAY, DAY), offset), Value(FOLD, c.binary("and", answer, 1))

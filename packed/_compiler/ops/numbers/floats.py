@@ -23,7 +23,7 @@ from packed._compiler.infer.values.scalars import (
     boolean,
     integer,
 )
-from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
     OPERATORS,
@@ -50,7 +50,6 @@ Real = Float | Single | Whole
 EXACT = Int(-(2**53), 2**53)  # the ints that a float holds
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
 _ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: "rint"}
-_FLOOR_DIVIDE = Routine("floor_divide", "f64", ("f64", "f64"), Effect.NONE)
 
 
 def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
@@ -190,7 +189,7 @@ def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
 def floor_divide(function: object, c: Context, left: Value, right: Value) -> Value:
     first, second = as_float(c, left).atom, as_float(c, right).atom
     _check_divisor(c, function, second)
-    quotient = Value(FLOAT, c.routine(_FLOOR_DIVIDE, first, second))
+    quotient = Value(FLOAT, c.routine("floor_divide", first, second))
     return c.coerce(quotient, _alike(c, left, right)[0])
 
 

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import operator
 
-from packed._compiler.infer.builder import FALSE, NO_OBJECT, TRUE, address_of, word
+from packed._compiler.infer.builder import FALSE, TRUE, address_of, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import rule_for_each
 from packed._compiler.infer.values.lattice import UNEXPECTED, Type, Union, Value, members_of
 from packed._compiler.infer.values.scalars import FLOAT, Float, Int
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.emitter import NO_OBJECT
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 
-_OPERAND = ("ref", "i64", "i1")
-_CALL = Routine("call_on_numbers", "ref", ("ref", *_OPERAND, *_OPERAND), Effect.ANY)
 _ARITHMETIC = with_in_place("add", "sub", "mul", "truediv", "floordiv", "mod", "and", "or", "xor")
 _FUNCTIONS = [*_ARITHMETIC, *COMPARISONS, operator.lshift, operator.rshift]
 
@@ -78,7 +77,7 @@ def right_or_wrong(function: object, c: Context, *operands: Value) -> Value | No
     def wrong() -> Value:
         c.attempt("doubt", (), FALSE)
         encoded = (atom for each in operands for atom in _encoded(c, each))
-        return Value(UNEXPECTED, c.routine(_CALL, address_of(function), *encoded))
+        return Value(UNEXPECTED, c.routine("call_on_numbers", address_of(function), *encoded))
 
     guesses = (each for each in operands if UNEXPECTED in members_of(each.type))
     are_right = c.all_of(*(c.compare("ne", each.atom, c.tag_of(UNEXPECTED)) for each in guesses))

@@ -13,7 +13,7 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import Form, rule, rule_for_each
 from packed._compiler.infer.values.lattice import UNEXPECTED, Known, Type, Value
 from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Kind, Literal
 from packed._compiler.runtime import failures
 
 
@@ -43,7 +43,6 @@ UNSIGNED = Int(0, WIDE.high)
 _UNREDUCED = Int(-(2**255), 2**255 - 1)
 _SHORT_SHIFT = Int(0, 63)
 _LONGEST_CONSTANT = 1 << 16  # bits
-_REMAINDER = Routine("wide_remainder", "i64", ("i64", "i64", "i64"), Effect.NONE)
 _BITWISE = "and", "or", "xor", "lshift", "rshift"
 # The functions of `operator`, each with its name. That of `iadd` is "add".
 COMPARISONS = {vars(operator)[name]: name for name in ("lt", "le", "gt", "ge", "eq", "ne")}
@@ -326,7 +325,7 @@ def _remainder(c: Context, left: Value, right: Value) -> Value:
         size = c.math("smax", wide, c.binary("sub", Literal(wide.kind, 0), wide))
         halves = [c.resized(c.binary("lshr", size, shift), "i64") for shift in (64, 0)]
         bits = c.resized(modulus.atom, "i64")
-        part = c.routine(_REMAINDER, *halves, bits)
+        part = c.routine("wide_remainder", *halves, bits)
         wraps = c.all_of(c.compare("slt", wide, 0), c.compare("ne", part, 0))
         part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
         return _result(c, Int(0, bounds(modulus).high - 1), part)

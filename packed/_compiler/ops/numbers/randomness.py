@@ -15,16 +15,12 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import class_classifier, rule, rule_for_each
 from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, I64, WIDE, Int, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.numbers.integers import bounds, clipped, unbounded, within
 from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import draws
 
-_DRAWS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL
-_RANDOM = Routine("draw_float", "f64", ("ref",), _DRAWS)
-_BITS = Routine("draw_bits", "i64", ("ref", "i64"), _DRAWS)
-_IS_PLAIN = Routine("is_plain_generator", "i32", ("ref",), Effect.READS | Effect.NEEDS_GIL)
 _SMALL = Int(-(2**61), 2**61)
 _STANDARD = {n: getattr(random.Random, n) for n in ("_randbelow", "getrandbits", "randrange")}
 
@@ -34,7 +30,7 @@ class Random(Object):
 
     def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
         found = super().unbox(c, reference, otherwise)
-        c.leave_unless(c.compare("ne", c.routine(_IS_PLAIN, reference), 0), otherwise)
+        c.leave_unless(c.compare("ne", c.routine("is_plain_generator", reference), 0), otherwise)
         return found
 
 
@@ -71,14 +67,14 @@ def _can_draw(generator: Type) -> bool:
     return issubclass(generator.cls or object, _random.Random) and _has_known_layout()
 
 
-rule(_random.Random.random, _can_draw)(lambda c, it: Value(FLOAT, c.routine(_RANDOM, c.box(it))))
+rule(_random.Random.random, _can_draw)(lambda c, it: Value(FLOAT, c.routine("draw_float", it)))
 
 
 @rule(_random.Random.getrandbits, _can_draw, Int)
 def draw_bits(c: Context, generator: Value, given: Value) -> Value:
     def natively() -> Value:
         count = clipped(c, given, Int(0, 64))
-        bits = c.resized(c.routine(_BITS, c.box(generator), count.atom), "i128", signed=False)
+        bits = c.resized(c.routine("draw_bits", generator, count), "i128", signed=False)
         return clipped(c, Value(WIDE, bits), Int(0, 2 ** bounds(count).high - 1))
 
     is_usual = within(c, given, Int(0, 64))

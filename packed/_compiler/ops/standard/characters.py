@@ -10,13 +10,12 @@ from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.lattice import Known, Object, Type, Value
 from packed._compiler.infer.values.scalars import Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Effect, Literal, Routine
+from packed._compiler.ir.nodes import Atom, Literal
 from packed._compiler.ops.numbers.integers import COMPARISONS, within
 
 STR = Object(str)
 CODE_POINT = Int(0, 0x10FFFF)
 _ASCII = [chr(point) for point in range(128)]
-_BOX = Routine("box_character", "ref", ("i64",), Effect.NEEDS_GIL | Effect.FAILS, is_boxing=True)
 
 
 class Character(Type):
@@ -29,7 +28,7 @@ class Character(Type):
         return STR
 
     def box(self, c: Context, value: Value) -> Atom:
-        return c.routine(_BOX, value.atom)
+        return c.routine("box_character", value)
 
 
 CHARACTER = Character()

@@ -11,12 +11,9 @@ from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import Value
 from packed._compiler.infer.values.scalars import I64, Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.collections import ITEM, MAPPINGS, SIZE, Collection, View, guess_at
 from packed._platform import HAS_GIL
-
-_WALKS = Effect.READS | Effect.WRITES | Effect.NEEDS_GIL | Effect.FAILS
-_NEXT = Routine("next_entry", "i64", ("ref", "i64", "i64", "i64", "ptr"), _WALKS)
 
 
 class Entries(Iterator):
@@ -32,7 +29,7 @@ class Entries(Iterator):
     def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
         mapping, _, size, left = value.parts
         entry = c.emit("slot", "ptr", detail=16)
-        position = c.routine(_NEXT, *value.atoms, entry)
+        position = c.routine("next_entry", *value.atoms, entry)
         c.leave_unless(c.compare("ne", position, 0), exhausted)
         found = [c.emit("borrow", "ref", c.load("ptr", entry, 8 * at, OBJECT)) for at in self.roles]
         items = list(map(c.guess, found, (guess_at(c, mapping, role) for role in self.roles)))

@@ -12,7 +12,6 @@ from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.frames import is_lazy
 from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
 from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.collections import (
     ITEM,
@@ -28,9 +27,6 @@ from packed._compiler.ops.collections import (
 )
 from packed._compiler.stdlib import iterables
 
-_GET = Routine("dict_subscript", "ref", ("ref", "ref"), Effect.ANY)
-_SET = Routine("PyDict_SetItem", "i32", ("ref", "ref", "ref"), Effect.ANY)
-_UPDATE = Routine("PyDict_Update", "i32", ("ref", "ref"), Effect.ANY)
 _ROLES = {"keys": (ITEM,), "values": (VALUE,), "items": (ITEM, VALUE)}
 
 
@@ -53,7 +49,7 @@ def item(c: Context, mapping: Value, key: Value) -> Value | None:
         return c.apply(dict.get, mapping, key, constant(0))
     if mapping.type.cls is defaultdict:
         note(c, mapping, key.type)
-    return c.guess(c.routine(_GET, mapping.atom, c.box(key)), guess_at(c, mapping, VALUE))
+    return c.guess(c.routine("dict_subscript", mapping.atom, key), guess_at(c, mapping, VALUE))
 
 
 @rule(operator.setitem, Collection, Type, Type)
@@ -62,7 +58,7 @@ def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None
         return None
     note(c, mapping, key.type)
     note(c, mapping, value.type, VALUE)
-    c.routine(_SET, mapping.atom, c.box(key), c.box(value))
+    c.routine("PyDict_SetItem", mapping.atom, key, value)
     return Value(NONE)
 
 
@@ -92,7 +88,7 @@ def update_display(c: Context, target: Value, source: Value) -> Value | None:
 def update(c: Context, target: Value, source: Value) -> Value:
     note_contents(c, target, source)
     if source.type.cls is dict and target.type.cls in MAPPINGS:
-        c.routine(_UPDATE, target.atom, source.atom)
+        c.routine("PyDict_Update", target.atom, source.atom)
     else:
         by_python(c, dict.update, target, source)
     return Value(NONE)

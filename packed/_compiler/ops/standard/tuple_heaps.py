@@ -7,16 +7,12 @@ from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import rule_for_each
 from packed._compiler.infer.values.lattice import NONE, Type, Value, members_of, within
 from packed._compiler.infer.values.scalars import I64, Tuple
-from packed._compiler.ir.nodes import Effect, Routine
 from packed._compiler.ops.attributes import classes_of
 from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.stdlib import heaps
 from packed._platform import HAS_GIL
 
-_ROUTINES: dict[object, Routine] = {
-    heaps.rise: Routine("rise_in_heap", "i32", ("ref", "i64", "i64"), Effect.ANY),
-    heaps.sink: Routine("sink_in_heap", "i32", ("ref", "i64"), Effect.ANY),
-}
+_ROUTINES: dict[object, str] = {heaps.rise: "rise_in_heap", heaps.sink: "sink_in_heap"}
 
 
 def _has_own_order(item: Type) -> bool:

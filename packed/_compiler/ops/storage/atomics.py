@@ -13,7 +13,7 @@ from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Value
 from packed._compiler.infer.values.scalars import FLOAT, Bool, Float, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Variable
+from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
 from packed._compiler.ops.numbers.floats import as_float
 from packed._compiler.ops.numbers.integers import Whole, as_int, unbounded
 from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
@@ -21,18 +21,10 @@ from packed._compiler.ops.storage.places import Element, Location, Member, Paylo
 from packed._compiler.ops.storage.record_functions import is_one_record
 from packed._compiler.ops.storage.records import field_named, info_in
 
-# Each orders all other loads and stores, so each is said both to read and to write.
-_ORDERS = Effect.READS | Effect.WRITES
-_LOAD = Routine("pk_atomic_load", None, ("ptr", "ptr", "i64"), _ORDERS)
-_EXCHANGE = Routine("pk_atomic_compare_exchange", "i8", ("ptr", "ptr", "ptr", "i64"), _ORDERS)
-_TRY, _IS_HELD, _RELEASE = (
-    Routine(f"pk_lock_{step}", "i8", ("ptr",), _ORDERS) for step in ("try", "is_held", "release")
-)
-_WAIT = Routine("wait_for_lock", "i32", ("ptr", "i64", "f64"), Effect.ANY & ~Effect.NEEDS_GIL)
 _BLOCKING, _ENDLESS = boolean(True), integer(-1)
 
 
-def _is_true(c: Context, routine: Routine, *arguments: Atom) -> Atom:
+def _is_true(c: Context, routine: str, *arguments: Atom) -> Atom:
     return c.compare("ne", c.routine(routine, *arguments), 0)
 
 
@@ -69,13 +61,13 @@ def _update(
     address, size = at.address(), word(codec.size)
     c.require(_is_aligned(c, record.type, at, address, codec.size), *replay)
     seen, desired = (c.emit("slot", "ptr", detail=8) for _ in range(2))
-    c.routine(_LOAD, address, seen, size)
+    c.routine("pk_atomic_load", address, seen, size)
     again, done = Block(), Block()
     c.jump(again)
     c.block = again
     previous = codec.load(c, Location.at(c, seen))
     codec.put(c, Location.at(c, desired), change(previous, done))
-    c.leave_unless(_is_true(c, _EXCHANGE, address, seen, desired, size), again)
+    c.leave_unless(_is_true(c, "pk_atomic_compare_exchange", address, seen, desired, size), again)
     c.jump(done)
     c.block = done
     return codec.load(c, Location.at(c, seen))
@@ -126,9 +118,9 @@ class LockCodec(Codec):
         return Lock.of([place])
 
 
-def _step(c: Context, routine: Routine, lock: Value) -> Atom:
+def _step(c: Context, routine: str, lock: Value) -> Atom:
     (place,) = lock.parts
-    at = locate(c, place, writing=routine is not _IS_HELD)
+    at = locate(c, place, writing=routine != "pk_lock_is_held")
     address = at.address()
     c.require(_is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
     return _is_true(c, routine, address)
@@ -154,8 +146,8 @@ def acquire(
     again, too_late = Block([tries]), Block()
     c.jump(again, word(0))
     c.block = again
-    taken, c.block = c.branch(_step(c, _TRY, lock), True)
-    has_time = _is_true(c, _WAIT, wait, tries, seconds)
+    taken, c.block = c.branch(_step(c, "pk_lock_try", lock), True)
+    has_time = _is_true(c, "wait_for_lock", wait, tries, seconds)
     is_certain = known(limit) == -1 and known(blocking) is True
     if not is_certain:
         c.leave_unless(has_time, too_late)
@@ -166,7 +158,7 @@ def acquire(
 @rule(_core.Lock.release, Lock)
 @rule(_core.Lock.__exit__, Lock, ...)
 def release(c: Context, lock: Value, *exception: Value) -> Value:
-    c.require(_step(c, _RELEASE, lock), _not_held, lock)
+    c.require(_step(c, "pk_lock_release", lock), _not_held, lock)
     return Value(NONE)
 
 
@@ -182,4 +174,4 @@ def special_method(c: Context, lock: Value, name: Value) -> Value:
 
 @rule(_core.Lock.locked, Lock)
 def is_held(c: Context, lock: Value) -> Value:
-    return boolean(_step(c, _IS_HELD, lock))
+    return boolean(_step(c, "pk_lock_is_held", lock))

@@ -7,12 +7,9 @@ from functools import partial
 
 from packed._compiler.infer.builder import NULL, TRUE
 from packed._compiler.infer.context import Context
-from packed._compiler.ir.nodes import Atom, Effect, Routine
+from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.storage.places import Location
 from packed._core import TypeInfo
-
-# Two threads must not free one block, so this is not for a loop that has let go of the GIL.
-_FREE = Routine("free_block", None, ("ptr",), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL)
 
 
 def has_moved_out(c: Context, info: TypeInfo, at: Location) -> Atom:
@@ -40,7 +37,7 @@ def blocks_in(c: Context, info: TypeInfo, at: Location, is_held: Atom = TRUE) ->
 
 def free_blocks(c: Context, blocks: list[Atom]) -> None:
     for block in blocks:
-        c.when(c.compare("ne", block, 0), partial(c.routine, _FREE, block), likely=False)
+        c.when(c.compare("ne", block, 0), partial(c.routine, "free_block", block), likely=False)
 
 
 def freed_on_failure(c: Context, info: TypeInfo, at: Location) -> AbstractContextManager[None]:

@@ -12,7 +12,7 @@ from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.names import lifted
 from packed._compiler.infer.table import rule
 from packed._compiler.infer.values.lattice import UNEXPECTED, Union, Value, members_of
-from packed._compiler.ir.nodes import Access, Effect, Region, Routine
+from packed._compiler.ir.nodes import Access, Region
 from packed._compiler.ops.attributes import check_initialised, is_built_in
 from packed._compiler.ops.storage.codecs import Codec, Frozen, FrozenRecord, codec_for, field_codec
 from packed._compiler.ops.storage.places import Instance, Slot, locate
@@ -24,8 +24,6 @@ from packed._markers import ZERO
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
-_BEGIN = Routine("begin_record", "ref", ("ref",), Effect.ANY)
-_LINKED_RECORD = Routine("linked_record", "ref", ("ref",), Effect.ANY)
 _STATE = Access(Region.DATA, "state")
 
 
@@ -111,7 +109,7 @@ def _blank(c: Context, info: TypeInfo) -> Value:
     """One that can join a cycle lets the collector in first, or garbage would pile up."""
     if not info.holds_refs:
         return blank_record(c, info.cls)
-    return Value(Instance((info.cls,)), c.routine(_LINKED_RECORD, address_of(info.cls)))
+    return Value(Instance((info.cls,)), c.routine("linked_record", address_of(info.cls)))
 
 
 def _generated(
@@ -159,7 +157,7 @@ def construct(
     if not isinstance(initialise, FunctionType):
         return None
     if info.defaults or info.factories:
-        record = Value(Instance((cls,)), c.routine(_BEGIN, address_of(cls)))
+        record = Value(Instance((cls,)), c.routine("begin_record", address_of(cls)))
     else:
         record = _blank(c, info)
     _under_construction(c, record, initialise, *arguments, **keywords)

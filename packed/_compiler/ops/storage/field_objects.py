@@ -9,20 +9,11 @@ from packed._compiler.infer.builder import FIXED, SHAPE, address_of, from_runtim
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import class_classifier, classifier
 from packed._compiler.infer.values.lattice import Object, Type, Value
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.storage.places import Location, Place, allows
 from packed._compiler.runtime import failures
 from packed._core import TypeInfo
 
-# The effects of a routine that only decides whether to raise.
-JUDGES = Effect.READS | Effect.FAILS | Effect.NEEDS_GIL
-# What these four give is the same for as long as the object lives.
-GUARD_OF = Routine("guard_of", "ptr", ("ref",), Effect.NONE)
-_ANCHOR = Routine("anchor_of", "i64", ("ref",), Effect.NONE)
-_BASE = Routine("base_of", "ptr", ("ref",), Effect.NONE)
-_STRIDE = Routine("stride_of", "i64", ("ref",), Effect.NONE)
-_IS_IN_PLACE = Routine("is_in_place", "i32", ("ref", "i64"), Effect.READS)
-_LOCATE = Routine("locate_field", "ptr", ("ref", "i64"), JUDGES)
 # Where a field lies: at one address for good, in an element of a container, or anywhere else.
 _STEADY, _IN_ELEMENT = from_runtime("STEADY"), from_runtime("IN_ELEMENT")
 
@@ -54,15 +45,17 @@ class FieldObject(Place):
         self.parts[0].unbox(c, reference, otherwise)
         described = c.load("ptr", reference, "Container.field_info", FIXED)
         c.leave_unless(c.compare("eq", described, address_of(self.info)), otherwise)
-        c.leave_unless(c.compare("eq", c.routine(_ANCHOR, reference), self.anchor), otherwise)
-        return Value(self, reference, c.routine(_BASE, reference), c.routine(GUARD_OF, reference))
+        c.leave_unless(c.compare("eq", c.routine("anchor_of", reference), self.anchor), otherwise)
+        return Value(
+            self, reference, c.routine("base_of", reference), c.routine("guard_of", reference)
+        )
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         held, base, _ = value.atoms
         if self.anchor == _STEADY:
             return Location.at(c, base)
         if self.anchor != _IN_ELEMENT:
-            return Location.at(c, c.routine(_LOCATE, held, word(writing)))
+            return Location.at(c, c.routine("locate_field", held, writing))
         index, epoch = (c.load("i64", held, f"Container.at.{n}", FIXED) for n in ("index", "epoch"))
         column, offset = (
             c.resized(c.load("i32", held, f"Container.at.{name}", FIXED), "i64")
@@ -74,9 +67,9 @@ class FieldObject(Place):
             c.compare("eq", epoch, c.load("i64", base, "pk_store.epoch", SHAPE)),
             c.compare("slt", index, c.load("i64", base, "pk_store.length", SHAPE)),
         )
-        c.check(is_there, _refuse, held, barring, rescue=_IS_IN_PLACE)
+        c.check(is_there, _refuse, held, barring, rescue="is_in_place")
         first = c.load("ptr", c.element(c.offset(base, "pk_store.columns"), column, 8), 0, SHAPE)
-        start = c.binary("mul", index, c.routine(_STRIDE, held), "nsw")
+        start = c.binary("mul", index, c.routine("stride_of", held), "nsw")
         return Location.at(c, c.offset(first, c.binary("add", start, offset, "nsw")))
 
     def __str__(self) -> str:

@@ -28,14 +28,11 @@ from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.values.lattice import ANY, Boxed, Derived, Type, Value
 from packed._compiler.infer.values.scalars import I64, LENGTH, Int
-from packed._compiler.ir.nodes import Access, Atom, Block, Effect, Kind, Region, Routine, Variable
+from packed._compiler.ir.nodes import Access, Atom, Block, Kind, Region, Variable
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
-_LOCATE_VIEW = Routine("locate_view", "ptr", ("ref", *["i64"] * 4), Effect.READS | Effect.FAILS)
-_IS_SPARED = Routine("is_spared", "i32", ("ref", "ref", "i64", "i64"), Effect.READS)
-_SHARED = Routine("container_shared", "ref", ("ref", "ref"), Effect.ANY)
 _LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
 LIST_LENGTH = replace(_LENGTH, region=Region.DATA)
 LIST_EPOCH = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
@@ -174,7 +171,7 @@ class Instance(Polymorphic):
             with c.within(direct):
                 c.jump(found, c.offset(row, part.offset))
             where = map(word, (writing, part.offset, part.column, part.column_offset))
-            c.jump(found, c.routine(_LOCATE_VIEW, value.atom, *where))
+            c.jump(found, c.routine("locate_view", value.atom, *where))
             c.block = found
             return found.parameters[0], DATA
 
@@ -258,7 +255,7 @@ class Element(Place):
         sequence, index, _ = value.parts
         if isinstance(sequence.type, Member):
             record, name = c.box(sequence.parts[0]), address_of(sequence.type.field.name)
-            sequence = Value(ANY, c.routine(_SHARED, record, name))
+            sequence = Value(ANY, c.routine("container_shared", record, name))
         return by_api(c, operator.getitem, sequence, index)
 
 
@@ -425,7 +422,7 @@ class RootRun(Run):
     def check_spared(self, index: Atom, epoch: Atom) -> None:
         where = address_of(self.label), self.sequence.atom, index, epoch
         is_there = self.has_kept(index, epoch, "slt")  # which an empty slice's -1 passes
-        self.c.check(is_there, failures.stale_view, *where, rescue=_IS_SPARED)
+        self.c.check(is_there, failures.stale_view, *where, rescue="is_spared")
 
 
 class FieldRun(Run):

@@ -11,14 +11,12 @@ from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.table import classifier, rule, type_of
 from packed._compiler.infer.values.functions import Method
 from packed._compiler.infer.values.lattice import NONE, Known, Type, Value, members_of
-from packed._compiler.ir.nodes import Routine
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.attributes import Super, by_class, classes_of, from_class, is_built_in
 from packed._compiler.ops.collections import Collection
 from packed._compiler.ops.storage import places
 from packed._compiler.ops.storage.blobs import blocks_in, free_blocks
 from packed._compiler.ops.storage.codecs import Codec, Frozen, field_codec
-from packed._compiler.ops.storage.field_objects import JUDGES
 from packed._compiler.ops.storage.places import Instance, Location, Member, Stored, info_of, locate
 from packed._compiler.ops.storage.resizing import guard_of
 from packed._compiler.runtime.watches import ABSENT
@@ -26,8 +24,6 @@ from packed._core import Field, TypeInfo
 from packed._platform import HAS_GIL
 from packed._records.members import init_vars
 from packed._records.packed_object import PackedObject
-
-_CHECK_UNPINNED = Routine("check_unpinned", "i32", ("ptr", "ref"), JUDGES)
 
 
 @classifier
@@ -171,7 +167,7 @@ def _permit_freeing(c: Context, at: Location) -> None:
         guard = guard_of(c, root)
         is_free = c.compare("eq", c.load("i32", guard, "pk_guard.pins", SHAPE), 0)
         label = address_of(getattr(root.type.cls, "__name__", "the container"))
-        c.when(is_free, tuple, lambda: c.routine(_CHECK_UNPINNED, guard, label), True)
+        c.when(is_free, tuple, lambda: c.routine("check_unpinned", guard, label), True)
 
 
 def overwrite(c: Context, codec: Codec, at: Location, value: Value) -> Value:

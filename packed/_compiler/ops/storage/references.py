@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import FunctionType
 
 from packed import _core
-from packed._compiler.infer.builder import FALSE, NO_OBJECT, NULL, TRUE
+from packed._compiler.infer.builder import FALSE, NULL, TRUE
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.table import type_of_class
 from packed._compiler.infer.values.functions import Closure, Method
@@ -22,6 +22,7 @@ from packed._compiler.infer.values.lattice import (
     members_of,
 )
 from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, Tuple
+from packed._compiler.ir.emitter import NO_OBJECT
 from packed._compiler.ir.nodes import Atom, ObjectAddress
 from packed._compiler.ops.arrays.strided import Strided
 from packed._compiler.ops.collections import ITEM, MAPPINGS, Collection, collection

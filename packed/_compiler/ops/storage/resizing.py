@@ -5,29 +5,16 @@ A change is made inline if nothing at all relies on the root's shape. Otherwise 
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from packed._compiler.infer.builder import (
-    DATA,
-    FIXED,
-    NO_OBJECT,
-    SHAPE,
-    address_of,
-    from_runtime,
-    word,
-)
+from packed._compiler.infer.builder import DATA, FIXED, SHAPE, address_of, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import Type, Value
+from packed._compiler.ir.emitter import NO_OBJECT
 from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.storage import places
-from packed._compiler.ops.storage.field_objects import GUARD_OF, JUDGES, FieldObject
+from packed._compiler.ops.storage.field_objects import FieldObject
 from packed._compiler.ops.storage.places import FieldRun, Instance, Root, RootRun, is_place_of
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
-
-EDITS = JUDGES | Effect.WRITES | Effect.RESHAPES
-_PERMIT = Routine("permit_edit", "i32", ("ptr", "ref", "ptr", "ref", "i64", "i64"), JUDGES)
-_DISTURB = Routine("disturb_store", None, ("ptr", "i64"), Effect.RESHAPES)
 
 
 def is_vector(sequence: Type) -> bool:
@@ -35,9 +22,9 @@ def is_vector(sequence: Type) -> bool:
     return (isinstance(sequence, Root) or is_place_of("list", sequence)) and HAS_GIL
 
 
-def releasing(routine: Routine, info: TypeInfo) -> Routine:
+def releasing(name: str, info: TypeInfo) -> Routine:
     """A routine that removes values. Only letting go of a reference can run Python code."""
-    return routine if info.holds_refs else replace(routine, effects=EDITS)
+    return Routine.named(name, None if info.holds_refs else ~Effect.RUNS_PYTHON)
 
 
 def guard_of(c: Context, stored: Value) -> Atom:
@@ -50,7 +37,7 @@ def guard_of(c: Context, stored: Value) -> Atom:
     if not isinstance(held, Instance):
         return guard_of(c, stored.parts[0])
     if held.may_be_view or held.cls is None:
-        return c.routine(GUARD_OF, stored.atom)
+        return c.routine("guard_of", stored.atom)
     padding = -held.info.size % from_runtime("alignof(pk_guard)")
     return c.offset(stored.atom, held.body_offset + 8 + held.info.size + padding)
 
@@ -78,7 +65,9 @@ class Vector:
 
     def permit(self, change: str = "PK_REARRANGE", *, changes_length: bool = True) -> None:
         c, how = self.c, (word(from_runtime(change)), word(changes_length))
-        c.when(self.is_unguarded(), tuple, lambda: c.routine(_PERMIT, *self.judged, *how), True)
+        c.when(
+            self.is_unguarded(), tuple, lambda: c.routine("permit_edit", *self.judged, *how), True
+        )
 
     def has_room(self) -> Atom:
         c, run = self.c, self.run
@@ -100,7 +89,7 @@ class Vector:
         """Notes that the values from `floor` on were moved or removed."""
         c, run = self.c, self.run
         if isinstance(run, RootRun):
-            c.routine(_DISTURB, run.store, floor)
+            c.routine("disturb_store", run.store, floor)
         else:
             epoch = c.resized(c.binary("add", run.epoch, 1), places.LIST_EPOCH)
             c.store(epoch, run.header, "pk_list.epoch", DATA)

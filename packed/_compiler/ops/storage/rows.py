@@ -4,15 +4,13 @@ from __future__ import annotations
 
 from packed._compiler.infer.builder import address_of, word
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import ALLOCATES, Type, Value, members_of
-from packed._compiler.ir.nodes import Effect, Kind, Literal, Routine
+from packed._compiler.infer.values.lattice import Type, Value, members_of
+from packed._compiler.ir.nodes import Kind, Literal
 from packed._compiler.ops.storage.places import Instance, Location, Stored, locate
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
 
 LARGEST_IN_REGISTERS = 512
-_BLANK_RECORD = Routine("blank_record", "ref", ("ref",), ALLOCATES | Effect.WRITES)
-_OWN = Routine("own_row", "i32", ("ref", "ptr"), ALLOCATES | Effect.READS | Effect.WRITES)
 
 
 def words(size: int) -> list[tuple[int, Kind]]:
@@ -83,7 +81,7 @@ def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -
 
 def blank_record(c: Context, cls: type) -> Value:
     """A free-standing record of zeros. Making it runs no Python code."""
-    return Value(Instance((cls,)), c.routine(_BLANK_RECORD, address_of(cls)))
+    return Value(Instance((cls,)), c.routine("blank_record", address_of(cls)))
 
 
 def is_copyable(given: Type) -> bool:
@@ -98,7 +96,7 @@ def is_copyable(given: Type) -> bool:
 
 def own(c: Context, info: TypeInfo, row: Location) -> None:
     """Gives a row that was copied as bytes its own blocks and counts."""
-    c.routine(_OWN, address_of(info), row.address())
+    c.routine("own_row", address_of(info), row.address())
 
 
 def copy_to(c: Context, record: Value, row: Location) -> None:

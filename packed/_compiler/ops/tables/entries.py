@@ -10,22 +10,14 @@ from packed._compiler.infer.builder import DATA, address_of, from_runtime, word
 from packed._compiler.infer.context import Context
 from packed._compiler.infer.values.lattice import NONE, Type, Value
 from packed._compiler.infer.values.scalars import I64
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine, Variable
+from packed._compiler.ir.nodes import Atom, Block, Variable
 from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec, read
-from packed._compiler.ops.storage.field_objects import JUDGES
 from packed._compiler.ops.storage.places import LIST_LENGTH, FieldRun, Location, Place, Slot
 from packed._compiler.ops.storage.resizing import Vector, is_vector
 from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroed_slot
 from packed._compiler.ops.tables.index import Index, hash_words, words_at
 from packed._core import Map, StaleViewError, TypeInfo
 
-_HASH = Routine("hash_key", "i64", ("ref", "ptr"), Effect.READS)
-_FIND_SLOT = Routine("find_slot", "i64", ("ptr", "ref", "ptr", "i64"), Effect.READS)
-_FIND_POSITION = Routine("find_position", "i64", ("ref", "ref"), Effect.ANY)
-_MAKE_ROOM = Routine("make_table_room", "i32", ("ptr", "ref", "ptr", "ref"), Effect.WRITES | JUDGES)
-_TIDY = Routine("tidy_table", None, ("ptr", "ref"), Effect.READS | Effect.WRITES)
-_REMOVE = Routine("remove_entry", "i32", ("ptr", "ref", "i64"), Effect.ANY)
-_ENTRY_VALUE = Routine("entry_value", "ref", ("ref", "i64"), Effect.ANY)
 _TIDY_BITS = from_runtime("PK_TIDY_BITS")
 
 
@@ -75,7 +67,7 @@ class Entry(Place):
     def box(self, c: Context, value: Value) -> Atom:
         table = c.box(value.parts[0])
         self.locate(c, value, False)
-        return c.routine(_ENTRY_VALUE, table, value.parts[1].atom)
+        return c.routine("entry_value", table, value.parts[1])
 
 
 class Key(NamedTuple):
@@ -130,7 +122,7 @@ class Table:
         hashed = c.either(
             encoded.has_one_form,
             lambda: Value(I64, hash_words(c, self._words(row))),
-            lambda: Value(I64, c.routine(_HASH, address_of(self.info), self._spilled(row))),
+            lambda: Value(I64, c.routine("hash_key", address_of(self.info), self._spilled(row))),
             likely=True,
         )
         return Key(given, row, encoded, hashed.atom)
@@ -179,7 +171,7 @@ class Table:
             c.jump(found, *at_home.parameters)
         with c.within(undecided):
             row = self._spilled(key.row)
-            slot = c.routine(_FIND_SLOT, run.header, address_of(self.info), row, key.hashed)
+            slot = c.routine("find_slot", run.header, address_of(self.info), row, key.hashed)
             c.leave_unless(c.compare("sge", slot, 0), absent, None)
             c.jump(found, slot, index.position_in(slot))
         ends, entry = [], Found(run, *found.parameters)
@@ -197,7 +189,7 @@ class Table:
         c = self.c
         if key := self.key_for(given):
             return self.search(key, if_found, if_absent)
-        number = c.routine(_FIND_POSITION, c.box(self.value), c.box(given))
+        number = c.routine("find_position", self.value, given)
         return c.either(
             c.compare("ne", number, 0),
             lambda: if_found(Found(Entries(c, self.value), word(-1), c.binary("sub", number, 1))),
@@ -214,7 +206,7 @@ class Table:
         c.leave_unless(c.compare("sgt", index.get("room"), 0), cramped)
         c.jump(ready)
         c.block = cramped
-        c.routine(_MAKE_ROOM, *vector.judged)
+        c.routine("make_table_room", *vector.judged)
         c.jump(ready)
         c.block = ready
         if self.key_info.holds_blobs:
@@ -234,7 +226,7 @@ class Table:
         c, vector, (run, slot, position) = self.c, Vector(self.c, self.value), found
         vector.permit("PK_REALLOCATE")
         if self.entry.holds_pointers:
-            c.routine(_REMOVE, *vector.where, slot)
+            c.routine("remove_entry", *vector.where, slot)
             return
         index, count = Index(c, run.header), run.count()
         next_epoch = c.binary("add", vector.run.epoch, 1)
@@ -246,4 +238,4 @@ class Table:
         index.vacate(slot, position)
         c.store(c.binary("sub", count, 1, "nsw"), run.header, "pk_table.count", DATA)
         vector.disturb(position)
-        c.when(is_untidy, lambda: c.routine(_TIDY, *vector.where), likely=False)
+        c.when(is_untidy, lambda: c.routine("tidy_table", *vector.where), likely=False)

@@ -10,11 +10,10 @@ from functools import partial
 
 from packed._compiler.infer.builder import DATA, FIXED, from_runtime, word
 from packed._compiler.infer.context import Context
-from packed._compiler.ir.nodes import Atom, Block, Effect, Literal, Routine, Symbol
+from packed._compiler.ir.nodes import Atom, Block, Literal, Symbol
 from packed._compiler.ops.storage.rows import words
 
 _GROUP = 16
-_PLACE = Routine("pk_index_place", None, ("ptr", "i64", "i64"), Effect.READS | Effect.WRITES)
 
 
 def words_at(c: Context, key: Atom, size: int) -> list[Atom]:
@@ -121,7 +120,7 @@ class Index:
             c.store(marked, c.element(self._positions(), slot, 4), 0, DATA)
             c.store(tag, self._tag_at(slot), 0, DATA)
 
-        further_on = partial(c.routine, _PLACE, self.block, hashed, position)
+        further_on = partial(c.routine, "pk_index_place", self.block, hashed, position)
         c.when(c.compare("ne", vacant, 0), at_home, further_on, likely=True)
         c.store(c.binary("sub", self.get("room"), 1), self.block, "pk_index.room", DATA)
 

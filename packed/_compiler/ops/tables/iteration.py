@@ -13,7 +13,7 @@ from packed._compiler.infer.table import rule, rule_for_each
 from packed._compiler.infer.values.iterators import Iterator
 from packed._compiler.infer.values.lattice import Derived, Type, Value
 from packed._compiler.infer.values.scalars import I64, Tuple
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
+from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.storage.codecs import read
 from packed._compiler.ops.storage.records import is_left_alone
 from packed._compiler.ops.tables.entries import Entries, Table, is_table
@@ -21,7 +21,6 @@ from packed._compiler.ops.tables.index import Index
 from packed._containers.maps import HashMap
 from packed._core import StaleViewError
 
-_SEEK = Routine("pk_table_seek", "i64", ("ptr", "i64", "i64"), Effect.READS)
 # Which of an entry's fields each gives.
 _FIELDS = {"keys": (0,), "values": (1,), "items": (0, 1)}
 
@@ -59,7 +58,7 @@ class TableIterator(Iterator):
         c.leave_unless(c.compare("ult", start.atom, length.atom), exhausted)
 
         def seek() -> Value:
-            found = c.routine(_SEEK, run.header, start.atom, word(step))
+            found = c.routine("pk_table_seek", run.header, start, step)
             c.leave_unless(c.compare("sge", found, 0), exhausted)
             return Value(I64, found)
 

@@ -10,10 +10,9 @@ from packed._compiler.ir.control_flow import operations_in, reachable
 from packed._compiler.ir.editing import cut_at
 from packed._compiler.ir.emitter import Emitter, word
 from packed._compiler.ir.loops import Counter, Flow
-from packed._compiler.ir.nodes import Atom, Effect, Function, Literal, Operation, Routine
+from packed._compiler.ir.nodes import Atom, Function, Literal, Operation
 from packed._compiler.transforms.effects import written_by
 
-_FETCH = Routine("fetch_keys", "ptr", ("ptr", "ref", "ptr", "i64", "i64", "i64"), Effect.READS)
 _BATCH, _PAGE = 64, 4096
 _LEAST_ENTRIES = 200_000  # a table of fewer is likely to be in cache
 
@@ -50,7 +49,7 @@ def _prefetch_batches(flow: Flow, counter: Counter, hit: Operation) -> None:
     code.go_on_if(code.compare("ult", within, stride), True, rest, is_usual=False)
     fitting = code.binary("udiv", code.binary("sub", word(window), within), stride)
     count = code.math("umin", fitting, code.binary("sub", counter.limit, index))
-    fetched = code.routine(_FETCH, table, info, address, word(width), word(stride), count)
+    fetched = code.routine("fetch_keys", table, info, address, width, stride, count)
     code.do("prefetch", fetched)  # LLVM would drop a call that only reads, if nothing used it
     code.jump(rest)
 

@@ -37,12 +37,6 @@ from packed._compiler.ir.nodes import (
 from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 from packed._compiler.transforms.threads.pins import is_arithmetic
 
-_ANYTHING = Effect.ANY & ~Effect.FAILS
-_RELEASE = Routine("release_gil", None, ("ptr", "i64"), _ANYTHING)
-_RESTORE = Routine("restore_gil", None, ("ptr",), _ANYTHING)
-_TAKE = Routine("take_gil", None, ("ptr",), _ANYTHING)
-_GIVE_BACK = Routine("give_back_gil", None, ("ptr",), _ANYTHING)
-_HOLD_BUFFER = Routine("hold_buffer", "ref", ("ref",), Effect.ANY)
 _CHANGES = Effect.RESHAPES | Effect.RUNS_PYTHON  # a wait has both, and itself changes nothing
 
 
@@ -129,7 +123,7 @@ def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operatio
     variables = dict.fromkeys(a for a in given if isinstance(a, Variable) and a.kind == "ref")
     holder, kept = Emitter(code.block), list[Atom]()
     for each in list[Atom]([*variables, *buffers.values()]):
-        kept += holder.routine(_HOLD_BUFFER, each), each
+        kept += holder.routine("hold_buffer", each), each
     return [each for each in kept if isinstance(each, Variable)]
 
 
@@ -186,13 +180,14 @@ def _bracket(survey: Survey, blocks: list[Block], entries: list[Edge], is_repeat
     given = [*code.block.parameters, *(a for b in blocks for a in b.used() if a not in inside)]
     kept = hold_buffers(code, given, survey.with_callees(operations))
     state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
-    code.routine(_RELEASE, state, word(is_repeated))
+    code.routine("release_gil", state, is_repeated)
     code.jump(blocks[0], *code.block.parameters)
     for edge in entries:
         edge.block = code.block
 
     def closing() -> list[Operation]:
-        return [Operation("routine", (), (state,), _RESTORE), Operation("keep", (), tuple(kept))]
+        restoring = Operation("routine", (), (state,), Routine.named("restore_gil"))
+        return [restoring, Operation("keep", (), tuple(kept))]
 
     for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
         insert_on(edge, closing())
@@ -207,10 +202,10 @@ def take_gil(function: Function, is_free: bool) -> None:
     flow, state = Flow(function), Variable("ptr")
 
     def take() -> Operation:
-        return Operation("routine", (), (state,), _TAKE)
+        return Operation("routine", (), (state,), Routine.named("take_gil"))
 
     def give_back() -> Operation:
-        return Operation("routine", (), (state,), _GIVE_BACK)
+        return Operation("routine", (), (state,), Routine.named("give_back_gil"))
 
     if is_free:
         usual = [block for block in flow.blocks if block in flow.returning]
@@ -251,8 +246,9 @@ def _takers_between_brackets(flow: Flow) -> set[Operation]:
     for block in flow.blocks:
         release = at_start.get(block)
         for each in block.operations:
-            if each.detail in (_RELEASE, _RESTORE):
-                release = each if each.detail == _RELEASE else None
+            name = each.detail.name if isinstance(each.detail, Routine) else ""
+            if name in ("release_gil", "restore_gil"):
+                release = each if name == "release_gil" else None
             elif release and _must_take(each):
                 found.setdefault(release, []).append(each)
             if each.on_error:

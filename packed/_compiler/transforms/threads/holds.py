@@ -12,7 +12,6 @@ from packed._compiler.ir.liveness import Liveness
 from packed._compiler.ir.nodes import (
     STEADY,
     Atom,
-    Effect,
     Function,
     ObjectAddress,
     Operation,
@@ -22,9 +21,6 @@ from packed._compiler.ir.nodes import (
 from packed._compiler.ir.opcodes import is_constant_borrow
 from packed._compiler.transforms.threads.gil import Survey
 from packed._compiler.transforms.threads.pins import is_arithmetic, with_sources
-
-_HOLD = Routine("hold_array", "i32", ("ref",), Effect.ANY & ~Effect.RUNS_PYTHON)
-_DROP = Routine("drop_arrays", None, (), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL)
 
 
 def hold_arrays(entry: Function) -> bool:
@@ -44,14 +40,19 @@ def hold_arrays(entry: Function) -> bool:
 
     def holding(*atoms: Atom) -> list[Operation]:
         held = (each for each in dict.fromkeys(atoms) if each in arrays)
-        return [Operation("routine", (Variable("i32"),), (a,), _HOLD, unwinding()) for a in held]
+        return [
+            Operation("routine", (Variable("i32"),), (a,), Routine.named("hold_array"), unwinding())
+            for a in held
+        ]
 
     for body in bodies:
         liveness = Liveness(body)
         for block in body:
             written = list[Operation]()
             for each, live in zip(block.operations, liveness.before_each(block)[1:], strict=True):
-                written += [Operation("routine", (), (), _DROP)] * _calls_python(each) + [each]
+                if _calls_python(each):
+                    written.append(Operation("routine", (), (), Routine.named("drop_arrays")))
+                written.append(each)
                 if drops.obstacle([each]):
                     written += holding(
                         *constants, *(bases.get(v, v) for v in liveness.members(live))

@@ -35,9 +35,6 @@ from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 from packed._compiler.transforms.threads.streams import is_shared_generator
 
 _DRAWS = ("randint", "randrange", "_randbelow_with_getrandbits")
-_QUIET = Effect.ANY & ~Effect.RUNS_PYTHON
-_OPEN = Routine("open_pins", None, ("ptr",), Effect.WRITES | Effect.READS)
-_CLOSE = Routine("close_pins", None, ("ptr",), Effect.ANY & ~Effect.FAILS)
 
 
 def insert_pins(entry: Function, has_holds: bool) -> None:
@@ -58,11 +55,13 @@ def insert_pins(entry: Function, has_holds: bool) -> None:
     pins = Variable("ptr")
     entry.entry.operations[:0] = [
         Operation("slot", (pins,), (), _core.runtime["sizeof(Pins)"]),
-        Operation("routine", (), (pins,), _OPEN),
+        Operation("routine", (), (pins,), Routine.named("open_pins")),
     ]
     for block in blocks_of(entry):
         if block.operations[-1].opcode in ("return", "unwind"):
-            block.operations.insert(-1, Operation("routine", (), (pins,), _CLOSE))
+            block.operations.insert(
+                -1, Operation("routine", (), (pins,), Routine.named("close_pins"))
+            )
 
 
 def is_arithmetic(operation: Operation) -> bool:
@@ -82,7 +81,7 @@ def is_arithmetic(operation: Operation) -> bool:
 
 
 def _pin(reference: Atom, may_run_python: bool) -> Operation:
-    routine = Routine("pin_object", "i32", ("ref", "i64"), Effect.ANY if may_run_python else _QUIET)
+    routine = Routine.named("pin_object", None if may_run_python else ~Effect.RUNS_PYTHON)
     operands = reference, Literal("i64", may_run_python)
     return Operation("routine", (Variable("i32"),), operands, routine, unwinding())
 

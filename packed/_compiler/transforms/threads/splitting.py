@@ -25,7 +25,6 @@ from packed._compiler.ir.nodes import (
     Atom,
     Block,
     Edge,
-    Effect,
     Function,
     Kind,
     Literal,
@@ -33,7 +32,6 @@ from packed._compiler.ir.nodes import (
     Operation,
     Place,
     Region,
-    Routine,
     Variable,
     size_of,
 )
@@ -41,12 +39,8 @@ from packed._compiler.transforms.threads.footprints import Footprint
 from packed._compiler.transforms.threads.gil import Survey, hold_buffers, needs_gil
 from packed._compiler.transforms.threads.lookups import hoist_lookups, lay_out
 from packed._compiler.transforms.threads.races import Race, Tests, tests_for
-from packed._compiler.transforms.threads.streams import START_STREAM, draw_from_streams, is_draw
+from packed._compiler.transforms.threads.streams import draw_from_streams, is_draw
 
-_COUNT_CHUNKS = Routine("count_chunks", "i64", ("i64", "i64", "i64"), Effect.ANY)
-_IF_APART = Routine("chunks_if_apart", "i64", ("i64", "ref", "ref", "ref"), Effect.ANY)
-_IF_UNREPEATED = Routine("chunks_if_unrepeated", "i64", ("i64", "ref", "ref"), Effect.ANY)
-_IF_TRUE = Routine("chunks_if_true", "i64", ("i64", "i64", "ref"), Effect.ANY)
 _WORTH_A_CHUNK = 300_000  # operations
 _SLOW = 20  # what a function of libm or of the runtime counts as
 _RESULTS = Access(Region.DATA, "results")
@@ -198,7 +192,7 @@ def _count_chunks(
     _, first, end = plan.operands
     span = code.binary("sub", code.math("smax", end, first), first)
     count = code.math("umin", span, word(2**63 - 1))
-    return count, code.routine(_COUNT_CHUNKS, count, word(grain), word(is_sensitive))
+    return count, code.routine("count_chunks", count, grain, is_sensitive)
 
 
 def _apply_tests(
@@ -208,15 +202,15 @@ def _apply_tests(
     why = f"{_WHAT_IT_TOUCHES} are indexed so that two passes may meet"
     warning = ObjectAddress("ref", _Warning(place, why))
     for pair in tests.apart:
-        chunks = code.routine(_IF_APART, chunks, *pair, warning)
+        chunks = code.routine("chunks_if_apart", chunks, *pair, warning)
     for array in tests.unrepeated:
-        chunks = code.routine(_IF_UNREPEATED, chunks, array, warning)
+        chunks = code.routine("chunks_if_unrepeated", chunks, array, warning)
     for polynomial in tests.not_negative:
         margin: Atom = word(0)
         for monomial, coefficient in polynomial.terms:
             factors = [word(coefficient), *(footprint.outer[each] for each in monomial)]
             margin = code.binary("add", margin, code.combine("mul", factors))
-        chunks = code.routine(_IF_TRUE, chunks, margin, warning)
+        chunks = code.routine("chunks_if_true", chunks, margin, warning)
     return chunks
 
 
@@ -224,7 +218,7 @@ def _warn_of_wrong_guess(code: Emitter, plan: Operation, grain: int) -> None:
     """Nothing is said of a loop that is too short to be split."""
     why = "a value that it uses is not of the type that it was compiled for"
     _, chunks = _count_chunks(code, plan, grain, False)
-    code.routine(_IF_TRUE, chunks, word(-1), ObjectAddress("ref", _Warning(_place_of(plan), why)))
+    code.routine("chunks_if_true", chunks, -1, ObjectAddress("ref", _Warning(_place_of(plan), why)))
 
 
 def _grain(call: Operation, survey: Survey) -> int:
@@ -243,7 +237,7 @@ def _for_pool(body: Function, draws: bool) -> Function:
     first, results, seed = Variable("i64"), Variable("ptr"), Variable("i64")
     entry = Emitter(Block([chunk, start, stop, first, results, seed, *rest]))
     if draws:
-        entry.routine(START_STREAM, seed, chunk)
+        entry.routine("start_stream", seed, chunk)
     bounds = [entry.binary("add", first, each) for each in (start, stop)]
     entry.jump(copies[body.entry], chunk, *bounds, *rest)
     for block in (each for each in copies.values() if each.operations[-1].opcode == "return"):

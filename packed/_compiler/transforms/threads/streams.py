@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import replace
 
-from packed._compiler.ir.emitter import Emitter, word
-from packed._compiler.ir.nodes import Atom, Effect, ObjectAddress, Operation, Routine
+from packed._compiler.ir.emitter import Emitter
+from packed._compiler.ir.nodes import Atom, ObjectAddress, Operation, Routine
 
-START_STREAM = Routine("start_stream", None, ("i64", "i64"), Effect.READS | Effect.WRITES)
-_SEED = Routine("draw_bits", "i64", ("ref", "i64"), Effect.READS | Effect.WRITES | Effect.NEEDS_GIL)
 _NAMES = ("draw_float", "draw_bits", "is_plain_generator")
 
 
@@ -31,8 +28,5 @@ def draw_from_streams(operations: list[Operation], code: Emitter) -> Atom | None
     draws = list(filter(is_draw, operations))
     for each in draws:
         assert isinstance(each.detail, Routine)
-        name = each.detail.name.removesuffix("_in_chunk") + "_in_chunk"
-        each.detail = replace(
-            each.detail, name=name, effects=each.detail.effects & ~Effect.NEEDS_GIL
-        )
-    return code.routine(_SEED, draws[0].operands[0], word(64)) if draws else None
+        each.detail = Routine.named(each.detail.name.removesuffix("_in_chunk") + "_in_chunk")
+    return code.routine("draw_bits", draws[0].operands[0], 64) if draws else None

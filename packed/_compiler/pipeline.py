@@ -9,14 +9,13 @@ from linecache import getline
 from pathlib import Path
 from types import CodeType, FunctionType
 
-from packed._compiler import ops, transforms
+from packed._compiler import ir, ops, transforms
 from packed._compiler.errors import CompileError
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import TooLarge, read
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.findings import Fallback
 from packed._compiler.infer.program import infer
-from packed._compiler.ir.nodes import Function
 from packed._compiler.llvm.machine_code import compile_module
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Version, compiling
@@ -24,7 +23,7 @@ from packed._compiler.runtime.interrupts import holding_back_ctrl_c, holding_bac
 from packed._compiler.transforms import side_exits
 
 # Each is given the name of a stage and a function that has been through it. The tests add one.
-observers: list[Callable[[str, Function], None]] = []
+observers: list[Callable[[str, ir.Function], None]] = []
 
 
 def compile_version(
@@ -62,7 +61,7 @@ def compile_version(
 
 
 def version_of(
-    entry: Function, types: Sequence[object], assumptions: Assumptions, cache: Path | None = None
+    entry: ir.Function, types: Sequence[object], assumptions: Assumptions, cache: Path | None = None
 ) -> Version:
     generals, stubs = side_exits.detach(entry)
     machine_code = compile_module(entry, cache, list(stubs))
@@ -109,7 +108,7 @@ def _refuse_slow_loops(code: CodeType, fallbacks: list[Fallback]) -> None:
         raise CompileError("\n".join([heading, *lines]))
 
 
-def _tell_observers(stage: str, function: Function) -> None:
+def _tell_observers(stage: str, function: ir.Function) -> None:
     for observer in observers:
         observer(stage, function)
 

@@ -9,6 +9,8 @@ from functools import partial
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING
 
+from packed._compiler.ir import reachable_functions
+
 if TYPE_CHECKING:
     from packed._compiler.runtime.dispatcher import Compiler, Version
 
@@ -153,7 +155,6 @@ def explain(
     from packed._compiler.infer.assumptions import Assumptions
     from packed._compiler.infer.program import infer
     from packed._compiler.inspection import Inspection
-    from packed._compiler.ir.control_flow import reachable_functions
     from packed._compiler.options import Options
     from packed._compiler.runtime.dispatcher import Dispatcher
 

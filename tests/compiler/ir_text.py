@@ -10,8 +10,7 @@ import ctypes
 import re
 
 from packed._compiler import transforms
-from packed._compiler.ir import verifier
-from packed._compiler.ir.nodes import (
+from packed._compiler.ir import (
     Access,
     Block,
     Edge,
@@ -23,6 +22,7 @@ from packed._compiler.ir.nodes import (
     Region,
     Symbol,
     Variable,
+    verifier,
 )
 from packed._compiler.options import Options
 

@@ -9,7 +9,7 @@ from packed import Array, PackedObject, Ref, i32, u8
 from packed._compiler import ops
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.program import infer
-from packed._compiler.ir.control_flow import reachable_functions
+from packed._compiler.ir import reachable_functions
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import verify
 from packed._compiler.options import Options

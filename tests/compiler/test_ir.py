@@ -4,8 +4,7 @@ import textwrap
 
 import pytest
 
-from packed._compiler.ir.control_flow import blocks_of, reachable_functions
-from packed._compiler.ir.nodes import Block, Edge, Function, Operation
+from packed._compiler.ir import Block, Edge, Function, Operation, reachable_functions
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import InvalidIR, verify
 from tests.compiler.ir_text import parse
@@ -80,7 +79,7 @@ def test_a_long_function_needs_no_deep_stack():
         block = Block([], [Operation("jump", (), ())], [Edge(block)])
     function = Function("long", block)
     verify(function)
-    assert len(blocks_of(function)) == 5001
+    assert len(function.blocks()) == 5001
 
 
 def test_callers_come_before_what_they_call():

@@ -5,20 +5,26 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from packed._compiler.infer.builder import Unreachable
-from packed._compiler.infer.values.lattice import (
+from packed._compiler.infer.ty import (
     ANY,
+    BOOL,
+    FLOAT,
+    I64,
     MOST_MEMBERS,
     NONE,
     UNBOUND,
     UNEXPECTED,
+    WIDE,
+    Bool,
+    Float,
+    Int,
     Known,
     Object,
+    Tuple,
     Union,
     join,
     join_all,
-    members_of,
 )
-from packed._compiler.infer.values.scalars import BOOL, FLOAT, I64, WIDE, Bool, Float, Int, Tuple
 
 NUMBERS = (-(2**63), -1, 0, 7, 2**63 - 1, 2**64 - 1)
 ends = st.lists(st.sampled_from(NUMBERS), min_size=2, max_size=2)
@@ -68,7 +74,7 @@ def test_joining_what_is_included_changes_nothing_not_even_the_order(first, seco
 
 @given(types, types)
 def test_a_union_is_flat_with_one_member_of_each_family(first, second):
-    members = members_of(join(first, second))
+    members = join(first, second).members
     assert len({member.family for member in members}) == len(members)
     assert not any(isinstance(member, Union) for member in members)
 
@@ -93,18 +99,18 @@ def test_types_of_one_family_merge():
 
 
 def test_known_objects_are_told_apart_by_identity():
-    assert len(members_of(join(Known([]), Known([])))) == 2
+    assert len(join(Known([]), Known([])).members) == 2
 
 
 def test_the_top_takes_in_all_but_being_unbound():
     assert join(join(I64, UNEXPECTED), ANY) == ANY
-    assert members_of(join(join(I64, UNBOUND), ANY)) == (UNBOUND, ANY)
-    assert members_of(join(I64, UNEXPECTED)) == (I64, UNEXPECTED)
+    assert join(join(I64, UNBOUND), ANY).members == (UNBOUND, ANY)
+    assert join(I64, UNEXPECTED).members == (I64, UNEXPECTED)
 
 
 def test_a_union_with_too_many_members_becomes_the_top():
     full = join_all(Known(object()) for _ in range(MOST_MEMBERS))
-    assert len(members_of(full)) == MOST_MEMBERS
+    assert len(full.members) == MOST_MEMBERS
     assert join(full, NONE) == ANY
 
 

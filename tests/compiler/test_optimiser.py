@@ -2,9 +2,7 @@
 
 import pytest
 
-from packed._compiler.ir.control_flow import reachable_functions
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ir import Effect, Flow, Routine, reachable_functions
 from packed._compiler.ir.printer import show
 from packed._compiler.ir.verifier import verify
 from packed._compiler.transforms.simplify import simplify

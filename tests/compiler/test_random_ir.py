@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from packed._compiler.ir.control_flow import reachable_functions
+from packed._compiler.ir import reachable_functions
 from packed._compiler.transforms.refcounts import insert_refcounts
 from tests.compiler.ir_text import Compiled, parse, transformed
 

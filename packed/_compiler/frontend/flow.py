@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import CodeType
 
+from packed._compiler import ir
 from packed._compiler.frontend.graph import Action, Block, Graph, Operand, Statement
-from packed._compiler.ir.control_flow import postorder
 
 
 def _targets(block: Block) -> list[Block]:
@@ -15,7 +15,7 @@ def _targets(block: Block) -> list[Block]:
 
 def _search(entry: Block, targets: Callable[[Block], list[Block]]) -> list[Block]:
     """Reverse postorder, in which a block's later targets come later."""
-    return postorder(entry, lambda block: reversed(targets(block)))[::-1]
+    return ir.postorder(entry, lambda block: reversed(targets(block)))[::-1]
 
 
 def predecessors(blocks: list[Block]) -> dict[Block, list[Block]]:

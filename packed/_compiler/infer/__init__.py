@@ -1,1 +1,8 @@
-"""Finds the types in a function's graph, and so builds its IR."""
+"""Finds the types in a function's graph, and so builds its IR. Fast forms use these names."""
+
+from packed._compiler.infer import ty
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.table import need, rule
+from packed._compiler.infer.ty import Value, boolean, constant, integer
+
+__all__ = ["Context", "Value", "boolean", "constant", "integer", "need", "rule", "ty"]

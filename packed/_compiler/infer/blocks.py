@@ -13,25 +13,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend import graph
 from packed._compiler.frontend.graph import Action, Operand, Statement
+from packed._compiler.infer import ty
 from packed._compiler.infer.body import Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.statements import NO_VALUE, State, Statements, must_be_kept
-from packed._compiler.infer.values.functions import Generator
-from packed._compiler.infer.values.iterators import advance
-from packed._compiler.infer.values.lattice import (
-    UNEXPECTED,
-    Type,
-    Value,
-    is_guess,
-    join,
-    join_all,
-    members_of,
-    within,
-)
-from packed._compiler.infer.values.scalars import Bool
-from packed._compiler.ir.nodes import Atom, Block, Literal, Operation, Place, Variable
+from packed._compiler.infer.ty import Value
 
 _MOST_FUSED_DEPTH = 8
 
@@ -40,16 +29,16 @@ class Arrival(NamedTuple):
     """An edge that is still open, because its target's types are not known yet."""
 
     origin: int  # the place of its source in the order of blocks
-    block: Block
+    block: ir.Block
     state: State
 
 
 @dataclass
 class Loop:
     before: Arrival  # all the ways in, joined
-    types: dict[str, Type]  # of the variables that the loop changes
+    types: dict[str, ty.Type]  # of the variables that the loop changes
     state: State | None = None
-    latch: Block | None = None  # the only way back: LLVM would take several for nested loops
+    latch: ir.Block | None = None  # the only way back: LLVM would take several for nested loops
 
 
 class Widened(Exception):
@@ -65,13 +54,13 @@ def _is_same(first: Value, second: Value) -> bool:
 
 
 class Blocks(Statements):
-    def build(self, entry: Block, arguments: list[Value]) -> list[tuple[Block, Value]]:
+    def build(self, entry: ir.Block, arguments: list[Value]) -> list[tuple[ir.Block, Value]]:
         """Gives the blocks that return, which are left open, each with its result."""
         body, self.landing = self.body, self._landing
         self.entry, self.parameters = entry, arguments
         self._arrivals: dict[graph.Block | None, list[Arrival]] = defaultdict(list)
         self._loops: dict[graph.Block, Loop] = {}
-        self._exits: dict[tuple[Frame, int], Block] = {}
+        self._exits: dict[tuple[Frame, int], ir.Block] = {}
         start = Arrival(-1, entry, dict(zip(body.parameters, arguments, strict=True)))
         self._arrivals[body.blocks[0]].append(start)
         index, is_again = 0, False
@@ -87,7 +76,7 @@ class Blocks(Statements):
 
     def _visit(self, source: graph.Block, is_again: bool) -> None:
         self.source, self.statement = source, source.statements[0]
-        self._landed: Block | None = None
+        self._landed: ir.Block | None = None
         self.options = self.scope.options
         self.is_raising = source.statements[-1].action is Action.RAISE
         if not is_again and not self._arrivals[source]:
@@ -116,25 +105,25 @@ class Blocks(Statements):
         for name in dict.fromkeys(name for arrival in arrivals for name in arrival.state):
             first, *others = (arrival.state.get(name, NO_VALUE) for arrival in arrivals)
             if not all(_is_same(first, other) for other in others):
-                types[name] = join_all(value.type for value in (first, *others))
+                types[name] = ty.join_all(value.type for value in (first, *others))
         joined, state = self._block_with(types, self.state)
         for arrival in arrivals:
             self._jump_from(arrival, joined, types, self.source)
         self.block, self.state = joined, state
 
-    def _block_with(self, types: dict[str, Type], state: State) -> tuple[Block, State]:
+    def _block_with(self, types: dict[str, ty.Type], state: State) -> tuple[ir.Block, State]:
         """A block with parameters for these variables."""
-        fresh = {name: Value(each, *map(Variable, each.kinds)) for name, each in types.items()}
+        fresh = {name: Value(each, *map(ir.Variable, each.kinds)) for name, each in types.items()}
         atoms = (atom for value in fresh.values() for atom in value.atoms)
-        return Block([atom for atom in atoms if isinstance(atom, Variable)]), state | fresh
+        return ir.Block([atom for atom in atoms if isinstance(atom, ir.Variable)]), state | fresh
 
     def _jump_from(
-        self, arrival: Arrival, target: Block, types: dict[str, Type], source: graph.Block
+        self, arrival: Arrival, target: ir.Block, types: dict[str, ty.Type], source: graph.Block
     ) -> None:
         """Converts the variables to `types`, on the way to `target`, which starts `source`."""
         start, makes_objects = len(arrival.block.operations), False
 
-        def leave() -> Block:
+        def leave() -> ir.Block:
             """Only running out of memory can fail here, and that leaves the function."""
             nonlocal makes_objects
             makes_objects = True
@@ -144,23 +133,23 @@ class Blocks(Statements):
         with self.within(arrival.block):
             values = [self.joining(arrival.state.get(n, NO_VALUE), t) for n, t in types.items()]
             if makes_objects and source.statements[0].action is Action.CATCH:
-                error = Variable("ref")  # Python must not be called while an exception is set
-                arrival.block.operations.insert(start, Operation("catch", (error,), ()))
+                error = ir.Variable("ref")  # Python must not be called while an exception is set
+                arrival.block.operations.insert(start, ir.Operation("catch", (error,), ()))
                 self.do("throw", error)
             self.jump(target, *(atom for value in values for atom in value.atoms))
         self.landing = landing
 
-    def joining(self, value: Value, joined: Type) -> Value:
+    def joining(self, value: Value, joined: ty.Type) -> Value:
         """An object of which nothing is known is likely to be what the other ways in bring."""
-        is_unknown = UNEXPECTED in members_of(value.type) and not is_guess(value.type)
-        likely = [each for each in members_of(joined) if each.reboxed() == each != UNEXPECTED]
-        if not (is_unknown and is_guess(joined) and likely):
+        is_unknown = ty.UNEXPECTED in value.type.members and not value.type.is_guess
+        likely = [each for each in joined.members if each.reboxed() == each != ty.UNEXPECTED]
+        if not (is_unknown and joined.is_guess and likely):
             return self.coerce(value, joined)
 
         def guessed(member: Value) -> Value:
-            is_object = member.type == UNEXPECTED
+            is_object = member.type == ty.UNEXPECTED
             return self.coerce(
-                self.guess(member.atom, join_all(likely)) if is_object else member, joined
+                self.guess(member.atom, ty.join_all(likely)) if is_object else member, joined
             )
 
         return self.split(value, guessed)
@@ -168,14 +157,14 @@ class Blocks(Statements):
     def _enter_loop(self, is_again: bool) -> None:
         source = self.source
         if not is_again:
-            before = Block()
+            before = ir.Block()
             self.jump(before)
             earlier = self._loops[source].types if source in self._loops else {}
             names = self.body.assigned[source] & (self.state.keys() | self.body.live[source])
             types = {
                 name: self.state.get(name, NO_VALUE).type for name in sorted({*names, *earlier})
             }
-            types = {name: join(earlier.get(name, t), t).widened() for name, t in types.items()}
+            types = {name: ty.join(earlier.get(name, t), t).widened() for name, t in types.items()}
             self._loops[source] = Loop(Arrival(-1, before, self.state), types)
         loop = self._loops[source]
         loop.before.block.operations.clear()
@@ -200,7 +189,7 @@ class Blocks(Statements):
         for name, held in loop.state.items():
             value = state.get(name, NO_VALUE if name in loop.types else held)
             if name in loop.types or not _is_same(value, held):
-                wider = join(held.type, value.type)
+                wider = ty.join(held.type, value.type)
                 if wider != loop.types.get(name):
                     grown[name] = wider.widened()
         if grown:
@@ -232,11 +221,11 @@ class Blocks(Statements):
                 self.jump(self._landing(is_traced=True))
 
     def _branch(self, condition: Value, if_true: graph.Block, if_false: graph.Block) -> None:
-        if not isinstance(condition.type, Bool):
+        if not isinstance(condition.type, ty.Bool):
             condition = self.apply(bool, condition)
-        assert isinstance(condition.type, Bool)
+        assert isinstance(condition.type, ty.Bool)
         always = condition.type.always
-        if isinstance(condition.atom, Literal):
+        if isinstance(condition.atom, ir.Literal):
             always = bool(condition.atom.value)
         blocks = self.branch(condition.atom) if always is None else (self.block, self.block)
         subject, *narrowed = condition.facts or (None, None, None)
@@ -249,33 +238,33 @@ class Blocks(Statements):
                 self._go(target, state)
 
     def _next(self, variable: Operand, taken: graph.Block, exhausted: graph.Block) -> None:
-        name, done = str(variable), Block()
+        name, done = str(variable), ir.Block()
         iterator = self.narrowed(self.state.get(name, NO_VALUE), lambda t: t != NO_VALUE.type)
         if iterator is None:
             raise self.stop()
-        if isinstance(iterator.type, Generator) and self._can_fuse(iterator.type):
+        if isinstance(iterator.type, ty.Generator) and self._can_fuse(iterator.type):
             self.body.fuse(self.source, iterator.type)
             raise Fused
-        if generators := [each for each in within(iterator.type) if isinstance(each, Generator)]:
+        if generators := [each for each in iterator.type.walk() if isinstance(each, ty.Generator)]:
             for each in generators:
                 self.assumptions.refute("fuses", each.site)
             raise self.stop()
         with self.within(self.block):
-            item, after = advance(self, iterator, done)
+            item, after = ty.advance(self, iterator, done)
             self.doubt(item)
             item = self.identified(item)
             self._go(taken, self.state | {name: after, str(self.statement.target): item})
         self.block = done
         self._go(exhausted, self.state)
 
-    def _can_fuse(self, generator: Generator) -> bool:
+    def _can_fuse(self, generator: ty.Generator) -> bool:
         frames = _frames_from(self.body.frames[self.source])
         is_recursive = any(frame.scope.code is generator.scope.code for frame in frames)
         is_library = generator.scope.is_library
         return len(frames) < _MOST_FUSED_DEPTH and (is_library or not is_recursive)
 
     @contextmanager
-    def consuming(self, reference: Atom) -> Iterator[None]:
+    def consuming(self, reference: ir.Atom) -> Iterator[None]:
         statements, state = self.source.statements, self.state
         following = statements[statements.index(self.statement) + 1 :][:1]
         moves = (each for each in following if each.action is Action.MOVE)
@@ -289,13 +278,13 @@ class Blocks(Statements):
         finally:
             self.state, self._landed = state, None
 
-    def _landing(self, is_traced: bool = False) -> Block:
+    def _landing(self, is_traced: bool = False) -> ir.Block:
         """Where the present statement goes if it fails: to its handler, or out of the function."""
         frame, handler = self.body.frames[self.source], self.source.handler
         if handler is None and not is_traced:
             return self._exit(frame)
         if self._landed is None or is_traced:
-            self._landed = Block()
+            self._landed = ir.Block()
             with self.within(self._landed):
                 self._trace(frame, self.body.frames[handler] if handler else None, is_traced)
                 if handler is None:
@@ -304,10 +293,10 @@ class Blocks(Statements):
                     self._go(handler, self.state)
         return self._landed
 
-    def _exit(self, frame: Frame) -> Block:
+    def _exit(self, frame: Frame) -> ir.Block:
         key = frame, self.statement.line
         if key not in self._exits:
-            self._exits[key] = Block()
+            self._exits[key] = ir.Block()
             with self.within(self._exits[key]):
                 self._trace(frame, None, False)
                 self.do("unwind")
@@ -319,7 +308,7 @@ class Blocks(Statements):
         for frame in _frames_from(innermost):
             is_library = frame.scope.is_library
             if not (is_library or (is_traced and frame is innermost)):
-                self.do("trace", detail=Place(frame.scope.code, line))
+                self.do("trace", detail=ir.Place(frame.scope.code, line))
             if frame is handling:
                 return
             if frame.caller is not None and not is_library:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from packed._compiler.frontend import flow
 from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Operand, Statement
 from packed._compiler.frontend.reader import read
-from packed._compiler.infer.values.functions import Generator, Scope
+from packed._compiler.infer import ty
 
 # What can be done modulo a number, and then what takes the remainder.
 _MODULAR = {
@@ -23,7 +23,7 @@ _REDUCING = {id(each) for each in (operator.and_, operator.iand, operator.mod, o
 class Frame(NamedTuple):
     """Whose code a block is. That of a fused generator has a caller, and the line of its loop."""
 
-    scope: Scope
+    scope: ty.Scope
     caller: Frame | None = None
     line: int = 0
 
@@ -42,7 +42,7 @@ def can_fuse(graph: Graph) -> bool:
 
 
 class Body:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: ty.Scope) -> None:
         graph = read(scope.code)
         self.parameters = (*graph.parameters, *scope.code.co_freevars)
         self.frames: dict[Block, Frame] = {}
@@ -125,7 +125,7 @@ class Body:
         self.analyse(self.blocks[0])
         return last
 
-    def fuse(self, header: Block, generator: Generator) -> None:
+    def fuse(self, header: Block, generator: ty.Generator) -> None:
         """Puts the generator's code in the place of the NEXT that ends `header`."""
         self._fused += 1
         suffix, step, frame = f"@{self._fused}", header.statements[-1], self.frames[header]

@@ -6,10 +6,9 @@ import operator
 from collections.abc import Sequence
 from types import MethodDescriptorType
 
-from packed._compiler.infer.builder import address_of
+from packed._compiler import ir
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.ir.nodes import Atom, Routine
+from packed._compiler.infer.ty import Value
 
 _ARITHMETIC = {
     **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
@@ -35,26 +34,26 @@ _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 
 
-def call_method(c: Context, method: object, arguments: Sequence[Value]) -> Atom | None:
+def call_method(c: Context, method: object, arguments: Sequence[Value]) -> ir.Atom | None:
     """Calls a method that is written in C. None if there are too many arguments, or none."""
     if not 0 < len(arguments) <= _MOST_ARGUMENTS:
         return None
-    return c.routine("call_c_method", address_of(method), *arguments)
+    return c.routine("call_c_method", ir.address_of(method), *arguments)
 
 
-def by_api(c: Context, function: object, *arguments: Value) -> Atom:
+def by_api(c: Context, function: object, *arguments: Value) -> ir.Atom:
     """As `Context.invoke`, and quicker for a function that gives an object and has a routine."""
     return direct_call(c, function, arguments) or c.invoke(function, *arguments)
 
 
-def direct_call(c: Context, function: object, arguments: Sequence[Value]) -> Atom | None:
+def direct_call(c: Context, function: object, arguments: Sequence[Value]) -> ir.Atom | None:
     """The result, or a status for a function that gives None. None if there is no such routine."""
     if id(function) in _COMPARISONS and len(arguments) == 2:
         return c.routine("PyObject_RichCompare", *arguments, _COMPARISONS.index(id(function)))
     routine = _BY_ADDRESS.get(id(function))
     if routine is None and type(function) is MethodDescriptorType:
         return call_method(c, function, arguments)
-    if routine is None or len(arguments) != len(Routine.named(routine).parameters):
+    if routine is None or len(arguments) != len(ir.Routine.named(routine).parameters):
         return None
     if function is set.add and arguments[0].type.cls is not set:
         return None

@@ -13,39 +13,17 @@ from inspect import CO_GENERATOR
 from operator import getitem, setitem
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 
+from packed._compiler import ir
 from packed._compiler.frontend.graph import Unsupported
 from packed._compiler.frontend.reader import read
+from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
-from packed._compiler.infer.builder import FALSE
 from packed._compiler.infer.c_api import direct_call
-from packed._compiler.infer.context import Context, constant, known
+from packed._compiler.infer.context import Context
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import rules_for, type_of
-from packed._compiler.infer.values.functions import (
-    Callee,
-    Closure,
-    Generator,
-    Method,
-    Scope,
-    made_late,
-    unmade_closures,
-)
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNEXPECTED,
-    Known,
-    Object,
-    Type,
-    Union,
-    Value,
-    is_guess,
-    members_of,
-    within,
-)
-from packed._compiler.infer.values.scalars import Bool, Float, Int, Tuple
-from packed._compiler.ir.nodes import Block, Variable
+from packed._compiler.infer.table import rules_for
+from packed._compiler.infer.ty import Value, constant
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher
 
@@ -79,18 +57,20 @@ class Caller(Context):
     package: str  # that of the function that was decorated
 
     @abstractmethod
-    def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> Scope: ...
+    def scope_of(
+        self, code: CodeType, namespace: dict[str, object], options: Options
+    ) -> ty.Scope: ...
 
     @abstractmethod
-    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+    def call_compiled(self, scope: ty.Scope, arguments: list[Value]) -> Value | None:
         """None if this statement has called it with too many sorts of arguments."""
 
     def call(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value] = {}
     ) -> Value:
-        if isinstance(function.type, Union):
+        if isinstance(function.type, ty.Union):
             return self.split(function, lambda member: self.call(member, arguments, keywords))
-        if isinstance(function.type, Method):
+        if isinstance(function.type, ty.Method):
             unbound, instance = function.parts
             return self.call(unbound, [instance, *arguments], keywords)
         if self.options.bigint and self._may_overflow(function, arguments):
@@ -104,18 +84,18 @@ class Caller(Context):
 
     def _may_overflow(self, function: Value, arguments: Sequence[Value]) -> bool:
         """Whether this is arithmetic, which has no effects and so can be tried twice."""
-        is_built_in = isinstance(known(function), BuiltinMethodType) or known(function) is int
-        are_numbers = all(isinstance(each.type, Int | Float | Bool) for each in arguments)
-        return is_built_in and are_numbers and bool(rules_for(known(function)))
+        is_built_in = isinstance(function.known, BuiltinMethodType) or function.known is int
+        are_numbers = all(isinstance(each.type, ty.Int | ty.Float | ty.Bool) for each in arguments)
+        return is_built_in and are_numbers and bool(rules_for(function.known))
 
     def _or_as_python_ints(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value:
         """Tries the fast form. If that fails, Python gives its answer or its error."""
-        failed, landing, options, ends = Block(), self.landing, self.options, []
+        failed, landing, options, ends = ir.Block(), self.landing, self.options, []
         was_needed = []
 
-        def fail() -> Block:
+        def fail() -> ir.Block:
             was_needed.append(True)
             return failed
 
@@ -130,15 +110,15 @@ class Caller(Context):
             with self.within(failed):
                 self.emit("catch", "ref")
                 again = self.invoke(function, *arguments, keywords=keywords)
-                ends.append((self.block, Value(UNEXPECTED, again)))
+                ends.append((self.block, Value(ty.UNEXPECTED, again)))
         return self.merge(ends)
 
     def _by_rule(
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
-        if not isinstance(function.type, Known):
-            called = [] if isinstance(function.type, Closure) else rules_for(call_value)
-            forms = (each.form for each in called if each.matches([function]))
+        if not isinstance(function.type, ty.Known):
+            called = [] if isinstance(function.type, ty.Closure) else rules_for(call_value)
+            forms = (each.attempt for each in called if each.matches([function]))
             return next(
                 filter(None, (form(self, function, arguments, keywords) for form in forms)), None
             )
@@ -155,22 +135,24 @@ class Caller(Context):
                 not keywords or each.takes(len(arguments), keywords)
             )
             self.given_up = None
-            if applies and (result := each.form(self, *arguments, **keywords)):
+            if applies and (result := each.attempt(self, *arguments, **keywords)):
                 pointed_into = (each for each in arguments if not _is_guessed_number(each.type))
-                held = [a for v in pointed_into for a in v.atoms if isinstance(a, Variable)]
+                held = [a for v in pointed_into for a in v.atoms if isinstance(a, ir.Variable)]
                 if references := [a for a in held if a.kind == "ref" and a is not self.given_up]:
                     self.do("keep", *references)
                 return result
         if isinstance(target, type):
             for each in rules_for(call_class):
-                if result := each.form(self, target, arguments, keywords):
+                if result := each.attempt(self, target, arguments, keywords):
                     return result
         return self._by_cases(function, arguments, keywords) if rules_for(target) else None
 
     def _bound_to(self, instance: object) -> Value:
         """What a known method is bound to. Only one whose type says more than itself is unboxed."""
         return (
-            constant(instance) if isinstance(type_of(instance), Object) else lifted(self, instance)
+            constant(instance)
+            if isinstance(ty.type_of(instance), ty.Object)
+            else lifted(self, instance)
         )
 
     def _by_cases(
@@ -179,19 +161,19 @@ class Caller(Context):
         """Splits the first union among the arguments."""
         cases = 1
         for argument in arguments:
-            cases *= len(members_of(argument.type))
-        if cases == 1 or (cases > MOST_CASES and not isinstance(arguments[0].type, Union)):
+            cases *= len(argument.type.members)
+        if cases == 1 or (cases > MOST_CASES and not isinstance(arguments[0].type, ty.Union)):
             return None
-        if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
+        if self.has_guessed_wrong and any(each.type == ty.UNEXPECTED for each in arguments):
             return None
         given = arguments[0].type
-        if is_guess(given) and NONE in members_of(given) and _reaches_into(function):
-            return self._apart(function, arguments, keywords, [0], (NONE, UNEXPECTED))
-        at = next(i for i, each in enumerate(arguments) if isinstance(each.type, Union))
+        if given.is_guess and ty.NONE in given.members and _reaches_into(function):
+            return self._apart(function, arguments, keywords, [0], (ty.NONE, ty.UNEXPECTED))
+        at = next(i for i, each in enumerate(arguments) if isinstance(each.type, ty.Union))
         before, after = arguments[:at], arguments[at + 1 :]
 
         def arm(member: Value) -> Value:
-            if self.has_guessed_wrong and member.type == UNEXPECTED:
+            if self.has_guessed_wrong and member.type == ty.UNEXPECTED:
                 self.doubt()
             return self.call(function, [*before, member, *after], keywords)
 
@@ -201,20 +183,20 @@ class Caller(Context):
         self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
     ) -> Value | None:
         callee = self.callee_of(function)
-        if callee is None or (self.is_raising and not isinstance(function.type, Closure)):
+        if callee is None or (self.is_raising and not isinstance(function.type, ty.Closure)):
             return None
         try:
             graph = read(callee.scope.code)
         except Unsupported:
             return None
-        is_users = isinstance(function.type, Known) and not callee.scope.is_library
-        is_users &= not any(unmade_closures(each.type) for each in arguments)
+        is_users = isinstance(function.type, ty.Known) and not callee.scope.is_library
+        is_users &= not any(ty.unmade_closures(each.type) for each in arguments)
         if is_users and not graph.code.co_flags & CO_GENERATOR:
             # A wrong guess is left to the interpreter, so that it does not spread to the callee.
-            if self.has_guessed_wrong and any(each.type == UNEXPECTED for each in arguments):
+            if self.has_guessed_wrong and any(each.type == ty.UNEXPECTED for each in arguments):
                 return None
-            if guesses := [at for at, each in enumerate(arguments) if is_guess(each.type)]:
-                return self._apart(function, arguments, keywords, guesses, (UNEXPECTED,))
+            if guesses := [at for at, each in enumerate(arguments) if each.type.is_guess]:
+                return self._apart(function, arguments, keywords, guesses, (ty.UNEXPECTED,))
         bound = callee.bind(self, arguments, keywords)
         if bound is None:
             return None
@@ -223,7 +205,7 @@ class Caller(Context):
         if not (can_fuse(graph) and self.assumptions.holds("fuses", self.site)):
             return None
         parts = [function, *arguments, *keywords.values()]
-        return Generator.of(parts, callee.scope, tuple(keywords), self.site)
+        return ty.Generator.of(parts, callee.scope, tuple(keywords), self.site)
 
     def _apart(
         self,
@@ -231,13 +213,13 @@ class Caller(Context):
         arguments: Sequence[Value],
         keywords: Mapping[str, Value],
         guesses: list[int],
-        rare: tuple[Type, ...],
+        rare: tuple[ty.Type, ...],
     ) -> Value:
         """One call for when no guessed argument is of a rare type, and one for when any is."""
         right, tests = list(arguments), []
         for at in guesses:
             right[at] = self.narrowed(arguments[at], lambda each: each not in rare) or right[at]
-            if isinstance(right[at].type, Union):
+            if isinstance(right[at].type, ty.Union):
                 tests += [self.compare("ne", arguments[at].atom, self.tag_of(t)) for t in rare]
             else:
                 tests.append(self.holds(arguments[at], right[at].type))
@@ -250,16 +232,16 @@ class Caller(Context):
             self.all_of(*tests), lambda: self.call(function, right, keywords), wrong, likely=True
         )
 
-    def callee_of(self, function: Value) -> Callee | None:
+    def callee_of(self, function: Value) -> ty.Callee | None:
         """None for whatever is not a Python function that is to be compiled."""
-        if isinstance(function.type, Closure):
+        if isinstance(function.type, ty.Closure):
             _, defaults, *cells = function.parts
-            if defaults.type != NONE and not isinstance(defaults.type, Tuple):
+            if defaults.type != ty.NONE and not isinstance(defaults.type, ty.Tuple):
                 return None
-            return Callee(
-                function.type.scope, [] if defaults.type == NONE else defaults.parts, {}, cells
+            return ty.Callee(
+                function.type.scope, [] if defaults.type == ty.NONE else defaults.parts, {}, cells
             )
-        if not isinstance(function.type, Known):
+        if not isinstance(function.type, ty.Known):
             return None
         target, options = function.type.value, self.options
         if isinstance(target, Dispatcher):
@@ -278,18 +260,18 @@ class Caller(Context):
             return True
         return not function.__code__.co_filename.startswith(_library_folders())
 
-    def taken_apart(self, function: FunctionType, options: Options) -> Callee:
+    def taken_apart(self, function: FunctionType, options: Options) -> ty.Callee:
         named = function.__kwdefaults__ or {}
         if not _module_of(function).startswith("packed."):
             self.assumptions.watch("code", function, "", function.__code__)
             self.assumptions.watch("defaults", function, "", function.__defaults__)
             for name, value in named.items():
                 self.assumptions.watch("defaults", function, name, value)
-        return Callee(
+        return ty.Callee(
             self.scope_of(function.__code__, function.__globals__, options),
             [lifted(self, value) for value in function.__defaults__ or ()],
             {name: lifted(self, value) for name, value in named.items()},
-            [Value(Known(cell)) for cell in function.__closure__ or ()],
+            [Value(ty.Known(cell)) for cell in function.__closure__ or ()],
         )
 
     def through_python(
@@ -300,53 +282,55 @@ class Caller(Context):
         *,
         is_fast: bool = False,
     ) -> Value:
-        was_wrong = self.has_guessed_wrong or UNEXPECTED in (v.type for v in (function, *arguments))
-        callbacks = (t for each in arguments for t in within(each.type) if isinstance(t, Closure))
+        was_wrong = self.has_guessed_wrong or ty.UNEXPECTED in (
+            v.type for v in (function, *arguments)
+        )
+        callbacks = (t for each in arguments for t in each.type.walk() if isinstance(t, ty.Closure))
         is_harmless = _leaves_globals_alone(function) and not (any(callbacks) and not is_fast)
         if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
-        given = (t for each in (*arguments, *keywords.values()) for t in within(each.type))
+        given = (t for each in (*arguments, *keywords.values()) for t in each.type.walk())
         calls_back = any(map(_is_users_function, given))
         if not is_harmless or calls_back:
             self.assumptions.refute("no hidden calls")
         if self.has_guessed_wrong:
             self.doubt()
         if was_wrong:
-            arguments = [made_late(self, each) for each in arguments]
-        is_rare = self.has_guessed_wrong and arguments and NONE in members_of(arguments[0].type)
-        direct = None if keywords or is_rare else direct_call(self, known(function), arguments)
+            arguments = [ty.made_late(self, each) for each in arguments]
+        is_rare = self.has_guessed_wrong and arguments and ty.NONE in arguments[0].type.members
+        direct = None if keywords or is_rare else direct_call(self, function.known, arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
-        is_of_c = isinstance(known(function), BuiltinMethodType | MethodDescriptorType)
-        if calls_back or known(function) is setattr or not is_of_c:
+        is_of_c = isinstance(function.known, BuiltinMethodType | MethodDescriptorType)
+        if calls_back or function.known is setattr or not is_of_c:
             self.recheck_thread()
         if result.kind != "ref":
-            return Value(NONE)
-        return Value(UNEXPECTED if was_wrong else ANY, result)
+            return Value(ty.NONE)
+        return Value(ty.UNEXPECTED if was_wrong else ty.ANY, result)
 
     def doubt(self, value: Value | None = None) -> None:
         """Lets the fast code be left here, if the value shows a guess wrong, or with no value.
 
         Python may run at this point.
         """
-        if not self.is_raising and (value is None or is_guess(value.type)):
-            is_right = self.negated(self.holds(value, UNEXPECTED)) if value else FALSE
+        if not self.is_raising and (value is None or value.type.is_guess):
+            is_right = self.negated(self.holds(value, ty.UNEXPECTED)) if value else ir.FALSE
             self.attempt("doubt", (), is_right)
 
     def recheck_thread(self) -> None:
         for each in () if self.is_raising else rules_for(after_python):
-            each.form(self)
+            each.attempt(self)
 
 
 def _reaches_into(function: Value) -> bool:
     """Whether it all but always raises when its first argument is None."""
-    return any(known(function) is each for each in (getattr, setattr, getitem, setitem))
+    return any(function.known is each for each in (getattr, setattr, getitem, setitem))
 
 
-def _is_guessed_number(given: Type) -> bool:
-    others = (each for each in members_of(given) if each not in (NONE, UNEXPECTED))
-    return is_guess(given) and all(isinstance(each, Int | Float | Bool) for each in others)
+def _is_guessed_number(given: ty.Type) -> bool:
+    others = (each for each in given.members if each not in (ty.NONE, ty.UNEXPECTED))
+    return given.is_guess and all(isinstance(each, ty.Int | ty.Float | ty.Bool) for each in others)
 
 
 def _descriptor_of(method: BuiltinMethodType) -> object:
@@ -356,19 +340,19 @@ def _descriptor_of(method: BuiltinMethodType) -> object:
     return found if is_it and rules_for(found) else None
 
 
-def _is_users_function(given: Type) -> bool:
-    if isinstance(given, Known) and isinstance(given.value, MethodType):
-        given = Known(given.value.__func__)
-    is_known_callable = isinstance(given, Known) and callable(given.value)
-    return isinstance(given, Closure) or (
+def _is_users_function(given: ty.Type) -> bool:
+    if isinstance(given, ty.Known) and isinstance(given.value, MethodType):
+        given = ty.Known(given.value.__func__)
+    is_known_callable = isinstance(given, ty.Known) and callable(given.value)
+    return isinstance(given, ty.Closure) or (
         is_known_callable and not _leaves_globals_alone(Value(given))
     )
 
 
 def _leaves_globals_alone(function: Value) -> bool:
     """Whether a call is into C, or into a library, as opposed to the program's own Python."""
-    if not isinstance(function.type, Known):
-        return not isinstance(function.type, Object | Closure)
+    if not isinstance(function.type, ty.Known):
+        return not isinstance(function.type, ty.Object | ty.Closure)
     target = function.type.value
     if isinstance(target, FunctionType | Dispatcher):
         file = (target.py_func if isinstance(target, Dispatcher) else target).__code__.co_filename

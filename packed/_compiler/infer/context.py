@@ -7,12 +7,12 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from types import BuiltinFunctionType
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.infer.assumptions import Assumptions
-from packed._compiler.infer.builder import FIXED, Builder, Unreachable, address_of
-from packed._compiler.infer.values.lattice import (
+from packed._compiler.infer.builder import Builder, Unreachable
+from packed._compiler.infer.ty.lattice import (
     ANY,
     NONE,
     UNEXPECTED,
@@ -21,65 +21,26 @@ from packed._compiler.infer.values.lattice import (
     Type,
     Union,
     Value,
-    is_guess,
     join,
     join_all,
-    members_of,
 )
-from packed._compiler.infer.values.scalars import (
-    FLOAT,
-    WIDE,
-    Bool,
-    Float,
-    Int,
-    Tuple,
-    boolean,
-    integer,
-)
-from packed._compiler.ir.nodes import Atom, Block, Literal, Routine, Variable
+from packed._compiler.infer.ty.python_objects import constant
+from packed._compiler.infer.ty.scalars import Bool, Float, Int
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
 
-LONGEST_TUPLE = 32
+# What a call can be given: a value, or a constant that stands for itself.
+Given = Value | float | str | Callable[..., object] | _core.TypeInfo
+Passed = Given | ir.Atom  # and what C, or the function that raises for a check, can be given
 
 
-Folder = Callable[[object], Value | None]
-_folders: list[Folder] = []
+def _values(arguments: Sequence[Given]) -> list[Value]:
+    return [each if isinstance(each, Value) else constant(each) for each in arguments]
 
 
-def folder(fold: Folder) -> Folder:
-    """Adds a function that gives some immutable objects as literals, and None for the others."""
-    _folders.append(fold)
-    return fold
-
-
-def folded(value: object) -> Value | None:
-    return next(filter(None, (fold(value) for fold in _folders)), None)
-
-
-def constant(value: object) -> Value:
-    if type(value) is bool:
-        return boolean(value)
-    if type(value) is int and WIDE.low <= value <= WIDE.high:
-        return integer(value)
-    if type(value) is float:
-        return Value(FLOAT, Literal("f64", value))
-    if type(value) is tuple and len(value) <= LONGEST_TUPLE:
-        return Tuple.of(map(constant, value))
-    is_plain = value is None or type(value) in (str, BuiltinFunctionType)  # as most constants are
-    return Value(Known(value)) if is_plain else folded(value) or Value(Known(value))
-
-
-def known(value: Value) -> object:
-    """The object that a value is known to be, or else the value itself."""
-    if isinstance(value.type, Known):
-        return value.type.value
-    if isinstance(value.type, Int) and value.type.low == value.type.high:
-        return value.type.low
-    if isinstance(value.type, Bool) and value.type.always is not None:
-        return value.type.always
-    return value
+def _as_atom(given: Passed) -> ir.Atom:
+    return given if isinstance(given, ir.Atom) else ir.address_of(given)
 
 
 class Context(Builder, ABC):
@@ -88,8 +49,8 @@ class Context(Builder, ABC):
     site: Hashable  # names the statement, and is the same each time that it is inferred
     # Whether the statement's result only goes on to be masked, or taken modulo something.
     is_reduced_later: bool = False
-    given_up: Atom | None = None
-    entry: Block
+    given_up: ir.Atom | None = None
+    entry: ir.Block
     parameters: Sequence[Value] = ()
     is_raising: bool = False  # in a block that ends by raising, nothing is worth compiling
     has_guessed_wrong: bool = False  # in code that only runs if a value is not of its likely type
@@ -116,7 +77,7 @@ class Context(Builder, ABC):
         """Follows Python code that may have changed the thread's state, which forms rely on."""
 
     @abstractmethod
-    def tag_of(self, member: Type) -> Literal:
+    def tag_of(self, member: Type) -> ir.Literal:
         """The number that stands for the type's family in every union."""
 
     @abstractmethod
@@ -135,10 +96,10 @@ class Context(Builder, ABC):
     def is_assigned(self, source: Source, owner: object, name: str) -> bool:
         """Whether some function of the program may assign the name, be it compiled or not."""
 
-    def apply(self, function: object, /, *arguments: Value, **keywords: Value) -> Value:
-        return self.call(Value(Known(function)), arguments, keywords)
+    def apply(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
+        return self.call(Value(Known(function)), _values(arguments), keywords)
 
-    def compute(self, function: object, *numbers: Value) -> Value:
+    def compute(self, function: object, *numbers: Given) -> Value:
         """As `apply`, for arithmetic that must give a machine number even under `bigint=True`."""
         options, self.options = self.options, replace(self.options, bigint=False)
         try:
@@ -147,33 +108,56 @@ class Context(Builder, ABC):
             self.options = options
 
     def invoke(
-        self, function: object, *arguments: Value, keywords: Mapping[str, Value] = {}
-    ) -> Atom:
+        self, function: object, *arguments: Given, keywords: Mapping[str, Value] = {}
+    ) -> ir.Atom:
         """Calls a Python object, or a `Value`, through CPython."""
-        callee = self.box(function) if isinstance(function, Value) else address_of(function)
-        passed = [self.passed(each) for each in (*arguments, *keywords.values())]
+        callee = self.box(function) if isinstance(function, Value) else ir.address_of(function)
+        passed = [self.passed(each) for each in (*_values(arguments), *keywords.values())]
         return self.attempt("invoke", ("ref",), callee, *passed, detail=tuple(keywords))[0]
 
-    def passed(self, value: Value) -> Atom:
+    def passed(self, value: Passed) -> ir.Atom:
         """The value as `invoke` and `check` take it. They box a number only if they must."""
+        if not isinstance(value, Value):
+            return ir.word(value) if isinstance(value, int) else _as_atom(value)
         if isinstance(value.type, Union) and value.type.unshared == (NONE,):
             return value.atoms[1]  # null goes as None
         is_number = isinstance(value.type, Int | Float | Bool)
         is_plain = is_number and value.atom.kind in ("i1", "i64", "i128", "f64")
         return value.atom if is_plain else self.box(value)
 
-    def box(self, value: Value) -> Atom:
+    def box(self, value: Value) -> ir.Atom:
         return value.type.box(self, value)
 
-    def routine(self, routine: Routine | str, *given: Value | Atom | int) -> Atom:
-        """A `Value` is boxed for a "ref" parameter, and gives its atom for any other."""
-        routine = Routine.named(routine) if isinstance(routine, str) else routine
-        arguments: list[Atom | int] = []
-        for index, each in enumerate(given):
+    def routine(self, routine: ir.Routine | str, *given: Passed) -> ir.Atom:
+        """What is given for a "ref" goes as an object. Any other `Value` gives its atom."""
+        routine = ir.Routine.named(routine) if isinstance(routine, str) else routine
+
+        def lowered(kind: ir.Kind, each: Passed) -> ir.Atom | int:
             if isinstance(each, Value):
-                each = self.box(each) if routine.parameters[index] == "ref" else each.atom
-            arguments.append(each)
-        return super().routine(routine, *arguments)
+                return self.box(each) if kind == "ref" else each.atom
+            return each if isinstance(each, int) and kind != "ref" else _as_atom(each)
+
+        return super().routine(routine, *map(lowered, routine.parameters, given))
+
+    def check(self, condition: ir.Atom, failure: object, *given: Passed, rescue: str = "") -> None:
+        """Unless the condition holds, calls the Python function `failure`, which must raise."""
+        operands = ir.address_of(failure), *map(self.passed, given)
+        if not (isinstance(condition, ir.Literal) and condition.value):
+            routine = ir.Routine.named(rescue) if rescue else None
+            self.attempt("check", (), condition, *operands, detail=routine)
+
+    def fail(self, failure: object, *given: Passed) -> Unreachable:
+        """Calls a Python function that must raise. The caller raises what this returns."""
+        self.check(ir.FALSE, failure, *given)
+        return self.stop()
+
+    def interpret(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
+        """A call that has no fast form, which `explain` and `strict` report."""
+        return self.through_python(constant(function), _values(arguments), keywords)
+
+    def delegate(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
+        """A call whose work is best done by CPython or the core, and so is not reported."""
+        return self.through_python(constant(function), _values(arguments), keywords, is_fast=True)
 
     @contextmanager
     def early(self, value: Value) -> Iterator[None]:
@@ -184,16 +168,16 @@ class Context(Builder, ABC):
         if not any((p.type, p.atoms) == (value.type, value.atoms) for p in self.parameters):
             yield
             return
-        with self.within(built := Block()):
+        with self.within(built := ir.Block()):
             yield
         self.entry.operations[:0] = built.operations
 
     @contextmanager
-    def consuming(self, reference: Atom) -> Iterator[None]:
+    def consuming(self, reference: ir.Atom) -> Iterator[None]:
         """If the result is to replace this object in a variable, a failure within unbinds that."""
         yield
 
-    def give_up(self, reference: Atom) -> Atom:
+    def give_up(self, reference: ir.Atom) -> ir.Atom:
         """Gives a count of an argument away. Unless it is read again, that is its own count."""
         self.given_up = reference
         return self.emit("give", "ptr", reference)
@@ -201,49 +185,50 @@ class Context(Builder, ABC):
     def coerce(self, value: Value, wider: Type) -> Value:
         return value if value.type == wider else wider.convert(self, value)
 
-    def has_class(self, reference: Atom, *classes: type) -> Atom:
-        found = self.load("ptr", reference, "PyObject.ob_type", FIXED)
-        return self.any_of(*(self.compare("eq", found, address_of(cls)) for cls in classes))
+    def has_class(self, reference: ir.Atom, *classes: type) -> ir.Atom:
+        found = self.load("ptr", reference, "PyObject.ob_type", ir.FIXED)
+        return self.any_of(*(self.compare("eq", found, ir.address_of(cls)) for cls in classes))
 
-    def guess(self, reference: Atom, likely: Type | None) -> Value:
+    def guess(self, given: ir.Atom | Value, likely: Type | None) -> Value:
         """The object, unboxed if it is of the likely type."""
+        reference = self.box(given) if isinstance(given, Value) else given
         if likely is None or likely == ANY:
             return Value(ANY, reference)
-        otherwise = Block()
+        otherwise = ir.Block()
         found = likely.unbox(self, reference, otherwise)
         either = self.merge([(self.block, found), (otherwise, Value(UNEXPECTED, reference))])
         if isinstance(either.type, Union) and either.type.keeps_origin:
             return Value(either.type, either.atom, reference, *either.atoms[2:])
         return either
 
-    def require(self, condition: Atom, failure: object, *arguments: Value) -> None:
+    def require(self, condition: ir.Atom, failure: object, *arguments: Given) -> None:
         """As `check`, but the arguments are only made into objects if the condition fails."""
-        if not (isinstance(condition, Literal) and condition.value):
+        if not (isinstance(condition, ir.Literal) and condition.value):
             self.block, failing = self.branch(condition, True)
             with self.within(failing):
-                raise self.fail(failure, *map(self.passed, arguments))
+                raise self.fail(failure, *arguments)
 
     def expect(
-        self, reference: Atom, expected: Type, failure: object = failures.changed_type
+        self, given: ir.Atom | Value, expected: Type, failure: object = failures.changed_type
     ) -> Value:
         """The object, unboxed. One of another type is given to `failure`, which must raise."""
-        otherwise = Block()
+        reference, otherwise = self.box(given) if isinstance(given, Value) else given, ir.Block()
         with self.within(otherwise):
             raise self.fail(failure, reference)
         return expected.unbox(self, reference, otherwise)
 
-    def invoke_as(self, expected: Type, function: object, *arguments: Value) -> Value:
+    def invoke_as(self, expected: Type, function: object, *arguments: Given) -> Value:
         """As `invoke`, for a result whose class is certain. An int may still be too large."""
         failure = failures.overflow if isinstance(expected, Int) else failures.changed_type
         return self.expect(self.invoke(function, *arguments), expected, failure)
 
-    def merge(self, ends: Sequence[tuple[Block, Value]]) -> Value:
+    def merge(self, ends: Sequence[tuple[ir.Block, Value]]) -> Value:
         """Joins blocks that are still open, each with its result, and goes on from there."""
         if len(ends) == 1:
             self.block, result = ends[0]
             return result
         joined = join_all(value.type for _, value in ends)
-        after = Block([Variable(kind) for kind in joined.kinds])
+        after = ir.Block([ir.Variable(kind) for kind in joined.kinds])
         for block, value in ends:
             with self.within(block):
                 self.jump(after, *self.coerce(value, joined).atoms)
@@ -255,7 +240,7 @@ class Context(Builder, ABC):
         return self.coerce(value, join_all(each.type for each in (value, *others)))
 
     def cases(
-        self, *arms: tuple[Atom | None, Callable[[], Value]], likely: bool | None = None
+        self, *arms: tuple[ir.Atom | None, Callable[[], Value]], likely: bool | None = None
     ) -> Value:
         """The result of the first arm whose condition holds. The last one's is not tested.
 
@@ -263,9 +248,9 @@ class Context(Builder, ABC):
         """
         ends = []
         for index, (condition, build) in enumerate(arms):
-            if isinstance(condition, Literal) and not condition.value:
+            if isinstance(condition, ir.Literal) and not condition.value:
                 continue
-            is_last = not isinstance(condition, Variable) or index == len(arms) - 1
+            is_last = not isinstance(condition, ir.Variable) or index == len(arms) - 1
             taken = self.block
             if condition is not None and not is_last:
                 taken, self.block = self.branch(
@@ -282,7 +267,7 @@ class Context(Builder, ABC):
 
     def either(
         self,
-        condition: Atom,
+        condition: ir.Atom,
         if_true: Callable[[], Value],
         if_false: Callable[[], Value],
         likely: bool | None = None,
@@ -291,11 +276,11 @@ class Context(Builder, ABC):
 
     def usually(
         self,
-        condition: Atom,
+        condition: ir.Atom,
         natively: Callable[[], Value],
         expected: Type,
         function: object,
-        *arguments: Value,
+        *arguments: Given,
     ) -> Value:
         """A fast form for the usual case. In any other, CPython makes the call."""
         slowly = partial(self.invoke_as, expected, function, *arguments)
@@ -303,7 +288,7 @@ class Context(Builder, ABC):
 
     def when(
         self,
-        condition: Atom,
+        condition: ir.Atom,
         if_true: Callable[[], object],
         if_false: Callable[[], object] = tuple,
         likely: bool | None = None,
@@ -316,7 +301,7 @@ class Context(Builder, ABC):
 
         self.either(condition, lambda: arm(if_true), lambda: arm(if_false), likely)
 
-    def holds(self, union: Value, member: Type) -> Atom:
+    def holds(self, union: Value, member: Type) -> ir.Atom:
         return self.compare("eq", union.atom, self.tag_of(member))
 
     def split(self, value: Value, build: Callable[[Value], Value]) -> Value:
@@ -324,9 +309,9 @@ class Context(Builder, ABC):
         if not isinstance(value.type, Union):
             return build(value)
         members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
-        was_guessed = is_guess(value.type)
+        was_guessed = value.type.is_guess
 
-        def arm(member: Value) -> tuple[Atom | None, Callable[[], Value]]:
+        def arm(member: Value) -> tuple[ir.Atom | None, Callable[[], Value]]:
             def built() -> Value:
                 with self.guessed_wrong(was_guessed and member.type == UNEXPECTED):
                     return build(member)
@@ -359,7 +344,7 @@ class Context(Builder, ABC):
 
     def need_identity(self, value: Value) -> None:
         """Has records of the value's class made as objects from the start, so that `is` holds."""
-        for member in members_of(value.type):
+        for member in value.type.members:
             if isinstance(member, Composite) and _core.class_info(member.cls):
                 self.assumptions.refute("anonymous", member.cls)
 

@@ -7,11 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.context import known
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.ir.control_flow import callee_of, postorder, reachable
-from packed._compiler.ir.nodes import Block, Function, Operation, Place
+from packed._compiler.infer import ty
+from packed._compiler.infer.ty import Value
 
 _PHRASES: dict[object, str] = {
     getattr: "reading .{1} of {0}",
@@ -28,32 +27,32 @@ _PHRASES: dict[object, str] = {
 def describe(function: Value, arguments: Sequence[Value]) -> str:
     """A call that has no fast form, in words."""
     types = [str(each.type) for each in arguments]
-    if not isinstance(function.type, Known):
+    if not isinstance(function.type, ty.Known):
         return f"calling {function.type}"
     target = function.type.value
     phrase = next((text for key, text in _PHRASES.items() if key is target), None)
     if target is getattr or target is setattr:
         types[1:2] = [
-            str(known(name)) if isinstance(name.type, Known) else "?" for name in arguments[1:2]
+            str(name.known) if isinstance(name.type, ty.Known) else "?" for name in arguments[1:2]
         ]
     return phrase.format(*types, *"???") if phrase else f"{function.type}({', '.join(types)})"
 
 
 class Fallback(NamedTuple):
-    place: Place
+    place: ir.Place
     what: str
     is_in_loop: bool
 
 
 @dataclass
 class Findings:
-    fallbacks: dict[Operation, str] = field(default_factory=dict)
-    variables: dict[Function, dict[tuple[Place, str], Type]] = field(default_factory=dict)
+    fallbacks: dict[ir.Operation, str] = field(default_factory=dict)
+    variables: dict[ir.Function, dict[tuple[ir.Place, str], ty.Type]] = field(default_factory=dict)
 
-    def slow_calls(self, entry: Function) -> list[Fallback]:
+    def slow_calls(self, entry: ir.Function) -> list[Fallback]:
         """Those that the code makes other than on its way to raising an exception."""
         found: dict[Fallback, None] = {}
-        pending: list[tuple[Function, Place | None, bool]] = [(entry, None, False)]
+        pending: list[tuple[ir.Function, ir.Place | None, bool]] = [(entry, None, False)]
         seen = set(pending)
         for function, caller, is_repeated in pending:
             for block, is_in_loop in _usual_blocks(function):
@@ -63,32 +62,34 @@ class Findings:
                     if operation in self.fallbacks and place is not None:
                         found[Fallback(place, self.fallbacks[operation], repeats)] = None
                     if operation.opcode == "call":
-                        callee = callee_of(operation)
+                        callee = operation.callee
                         visit = callee, None if callee in self.variables else place, repeats
                         pending += {visit} - seen
                         seen.add(visit)
         return list(found)
 
 
-def _targets(block: Block) -> list[Block]:
+def _targets(block: ir.Block) -> list[ir.Block]:
     return [edge.block for edge in block.edges]
 
 
-def _usual_blocks(function: Function) -> Iterator[tuple[Block, bool]]:
+def _usual_blocks(function: ir.Function) -> Iterator[tuple[ir.Block, bool]]:
     """Those that do not only lead to an exception, each with whether it lies in a loop."""
-    order = postorder(function.entry, _targets)[::-1]
-    sources: dict[Block, list[Block]] = {block: [] for block in order}
+    order = ir.postorder(function.entry, _targets)[::-1]
+    sources: dict[ir.Block, list[ir.Block]] = {block: [] for block in order}
     for block in order:
         for target in _targets(block):
             sources[target].append(block)
     # Taken in this order, what can still be reached backwards from a block is its component.
-    seen: set[Block] = set()
-    looping: set[Block] = set()
+    seen: set[ir.Block] = set()
+    looping: set[ir.Block] = set()
     for block in order:
         if block not in seen:
-            component = postorder(block, lambda each: [s for s in sources[each] if s not in seen])
+            component = ir.postorder(
+                block, lambda each: [s for s in sources[each] if s not in seen]
+            )
             seen.update(component)
             looping.update(component if len(component) > 1 or block in sources[block] else ())
     ends = [b for b in order if b in looping or b.operations[-1].opcode == "return"]
-    useful = set(reachable(ends, sources.__getitem__))
+    useful = set(ir.reachable(ends, sources.__getitem__))
     return ((block, block in looping) for block in order if block in useful)

@@ -10,26 +10,16 @@ import operator
 import types
 from collections.abc import Callable
 
-from packed._compiler.infer.builder import address_of
-from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, folded
-from packed._compiler.infer.table import type_of
-from packed._compiler.infer.values.functions import Captured, Cell, CellName
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    UNBOUND,
-    UNEXPECTED,
-    Known,
-    Value,
-    join,
-    members_of,
-)
-from packed._compiler.ir.nodes import Access, Atom, Region
+from packed._compiler import ir
+from packed._compiler.infer import ty
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT, Source
 from packed._platform import HAS_GIL
 
-_CONTENT = Access(Region.OBJECT, "cell")
+_CONTENT = ir.Access(ir.Region.OBJECT, "cell")
 
 _DEFINITIONS = (
     type,
@@ -50,9 +40,9 @@ def is_definition(value: object) -> bool:
 
 def _is_constant(value: object) -> bool:
     if type(value) is tuple:
-        return len(value) <= LONGEST_TUPLE and all(map(_is_constant, value))
+        return len(value) <= ty.LONGEST_TUPLE and all(map(_is_constant, value))
     is_plain = value is None or type(value) in (bool, int, float, str, bytes)
-    return is_plain or is_definition(value) or folded(value) is not None
+    return is_plain or is_definition(value) or ty.folded(value) is not None
 
 
 def assumed(
@@ -61,7 +51,7 @@ def assumed(
     owner: object,
     name: str,
     value: object,
-    read: Callable[[], Atom],
+    read: Callable[[], ir.Atom],
     variable: str = "",
 ) -> Value:
     """A name that has `value` now. `read` builds the code that looks it up.
@@ -81,17 +71,17 @@ def assumed(
     )
     if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
         stored = c.hint((id(owner), name))
-        likely = type_of(value).reboxed()
-        return c.guess(read(), join(likely, stored) if stored else likely)
+        likely = ty.type_of(value).reboxed()
+        return c.guess(read(), ty.join(likely, stored) if stored else likely)
     c.assumptions.watch(source, owner, name, value, weak=not _is_constant(value))
-    return constant(value) if _is_constant(value) else c.unwatched(value, type_of(value))
+    return constant(value) if _is_constant(value) else c.unwatched(value, ty.type_of(value))
 
 
 def lifted(c: Context, value: object) -> Value:
     """An object that something else already watches, such as a default."""
     if _is_constant(value):
         return constant(value)
-    return c.expect(address_of(value), type_of(value), failures.changed_type)
+    return c.expect(ir.address_of(value), ty.type_of(value), failures.changed_type)
 
 
 def position_in(namespace: dict[str, object], name: str) -> int:
@@ -102,30 +92,25 @@ def load_global(c: Context, namespace: dict[str, object], name: str) -> Value:
     found = namespace.get("__builtins__", builtins)
     fallback = found if isinstance(found, dict) else vars(found)
 
-    def read() -> Atom:
+    def read() -> ir.Atom:
         given = namespace, fallback, name, position_in(namespace, name)
-        return c.routine("load_global", *map(address_of, given))
+        return c.routine("load_global", *map(ir.address_of, given))
 
     if name in namespace:
         return assumed(c, "global", namespace, name, namespace[name], read)
     if name in fallback and c.assumptions.holds("not stored", id(namespace), name):
         c.assumptions.watch("global", namespace, name, ABSENT)
         return assumed(c, "global", fallback, name, fallback[name], read)
-    return Value(ANY, read())
+    return Value(ty.ANY, read())
 
 
 def store_global(c: Context, namespace: dict[str, object], name: str, value: Value | None) -> None:
     c.assumptions.refute("not stored", id(namespace), name)
     if value is None:
-        c.invoke(_delete_global, constant(namespace), constant(name))
+        c.invoke(_delete_global, constant(namespace), name)
     else:
         c.add_hint((id(namespace), name), value.type)
-        c.through_python(
-            constant(operator.setitem),
-            [constant(namespace), constant(name), value],
-            {},
-            is_fast=True,
-        )
+        c.delegate(operator.setitem, constant(namespace), name, value)
 
 
 def _delete_global(namespace: dict[str, object], name: str) -> None:
@@ -135,44 +120,44 @@ def _delete_global(namespace: dict[str, object], name: str) -> None:
 
 def bound(c: Context, value: Value, failure: object, name: str) -> Value:
     """What a variable holds, once it is checked to hold something."""
-    if UNBOUND not in members_of(value.type):
+    if ty.UNBOUND not in value.type.members:
         return value
-    present = c.narrowed(value, lambda member: member != UNBOUND)
+    present = c.narrowed(value, lambda member: member != ty.UNBOUND)
     if present is None:
-        raise c.fail(failure, address_of(name))
-    c.check(c.negated(c.holds(value, UNBOUND)), failure, address_of(name))
+        raise c.fail(failure, name)
+    c.check(c.negated(c.holds(value, ty.UNBOUND)), failure, name)
     return present
 
 
-def make_cell(c: Context, name: CellName, content: Value) -> Value:
+def make_cell(c: Context, name: ty.CellName, content: Value) -> Value:
     if c.assumptions.holds("by value", name):
-        return Captured.of([c.shared(content)], name)
-    cell = Value(Cell(types.CellType, name), c.routine("new_cell"))
-    c.split(content, lambda held: cell if held.type == UNBOUND else store_cell(c, cell, held))
+        return ty.Captured.of([c.shared(content)], name)
+    cell = Value(ty.Cell(types.CellType, name), c.routine("new_cell"))
+    c.split(content, lambda held: cell if held.type == ty.UNBOUND else store_cell(c, cell, held))
     return cell
 
 
 def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
     failure = failures.unbound_free if is_free else failures.unbound_local
-    if isinstance(cell.type, Captured):
+    if isinstance(cell.type, ty.Captured):
         return bound(c, cell.parts[0], failure, name)
 
-    def read() -> Atom:
+    def read() -> ir.Atom:
         if not (HAS_GIL and cell.type.cls is types.CellType):
-            return c.routine("load_cell", cell, address_of(failure), address_of(name))
+            return c.routine("load_cell", cell, ir.address_of(failure), name)
         content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _CONTENT)
-        c.check(c.compare("ne", content, 0), failure, address_of(name))
+        c.check(c.compare("ne", content, 0), failure, name)
         borrowed = c.emit("borrow", "ref", content)
         c.do("keep", c.box(cell))
         return borrowed
 
-    if isinstance(cell.type, Cell):
-        return c.guess(read(), c.hint(cell.type.name) or UNEXPECTED)
-    if isinstance(cell.type, Known):
+    if isinstance(cell.type, ty.Cell):
+        return c.guess(read(), c.hint(cell.type.name) or ty.UNEXPECTED)
+    if isinstance(cell.type, ty.Known):
         content = _content_of(cell.type.value)
         if content is not ABSENT:
             return assumed(c, "cell", cell.type.value, "", content, read, name)
-    return Value(ANY, read())
+    return Value(ty.ANY, read())
 
 
 def _content_of(cell: object) -> object:
@@ -185,16 +170,16 @@ def _content_of(cell: object) -> object:
 
 def store_cell(c: Context, cell: Value, content: Value) -> Value:
     """Gives the cell as it is afterwards. UNBOUND empties it."""
-    if isinstance(cell.type, Captured):
-        if cell.parts[0].type != UNBOUND:
+    if isinstance(cell.type, ty.Captured):
+        if cell.parts[0].type != ty.UNBOUND:
             c.assumptions.refute("final", cell.type.name)
-        return Captured.of([c.shared(content)], cell.type.name)
-    if isinstance(cell.type, Known):
+        return ty.Captured.of([c.shared(content)], cell.type.name)
+    if isinstance(cell.type, ty.Known):
         c.assumptions.refute("not stored", id(cell.type.value), "")
-    if content.type == UNBOUND:
-        c.invoke(delattr, cell, constant("cell_contents"))
+    if content.type == ty.UNBOUND:
+        c.invoke(delattr, cell, "cell_contents")
         return cell
-    if isinstance(cell.type, Cell):
+    if isinstance(cell.type, ty.Cell):
         c.add_hint(cell.type.name, content.type)
     holder, new = c.box(cell), c.box(content)
     if HAS_GIL and cell.type.cls is types.CellType:

@@ -15,39 +15,17 @@ from inspect import CO_GENERATOR
 from types import CodeType, FunctionType
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend.reader import read
+from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.blocks import Fused
 from packed._compiler.infer.body import Body, Frame
-from packed._compiler.infer.builder import FIXED, Unreachable, address_of
+from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
-from packed._compiler.infer.table import rules_for, type_of
-from packed._compiler.infer.values.functions import Captured, Closure, Scope
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNBOUND,
-    UNEXPECTED,
-    Known,
-    Type,
-    Value,
-    join,
-    join_all,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.emitter import unwinding
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Function,
-    Kind,
-    Literal,
-    ObjectAddress,
-    Place,
-    Variable,
-)
+from packed._compiler.infer.table import rules_for
+from packed._compiler.infer.ty import Value
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 
@@ -62,11 +40,11 @@ _MOST_COPIED = 24  # statements
 class Instance:
     """A function, for one list of types: those of its parameters and then of its cells."""
 
-    scope: Scope
-    types: tuple[Type, ...]
+    scope: ty.Scope
+    types: tuple[ty.Type, ...]
     body: Body
-    function: Function
-    result: Type | None = None
+    function: ir.Function
+    result: ty.Type | None = None
 
 
 @dataclass
@@ -74,24 +52,24 @@ class Program:
     assumptions: Assumptions
     package: str
     findings: Findings | None  # they hold all the IR that was tried, so are kept only if wanted
-    instances: dict[tuple[Scope, tuple[Type, ...]], Instance] = field(default_factory=dict)
-    scopes: dict[tuple[int, int, Options], Scope] = field(default_factory=dict)
-    hints: dict[Hashable, Type] = field(default_factory=dict)
+    instances: dict[tuple[ty.Scope, tuple[ty.Type, ...]], Instance] = field(default_factory=dict)
+    scopes: dict[tuple[int, int, Options], ty.Scope] = field(default_factory=dict)
+    hints: dict[Hashable, ty.Type] = field(default_factory=dict)
     tags: dict[Hashable, int] = field(default_factory=dict)
-    unwatched: dict[int, tuple[object, Type]] = field(default_factory=dict)
+    unwatched: dict[int, tuple[object, ty.Type]] = field(default_factory=dict)
     # By instance or hint, and ordered so that the same program always gives the same code.
     readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
     worklist: dict[Instance, None] = field(default_factory=dict)
-    own_signatures: dict[Scope, set[tuple[Type | None, ...]]] = field(
+    own_signatures: dict[ty.Scope, set[tuple[ty.Type | None, ...]]] = field(
         default_factory=lambda: defaultdict(set)
     )
-    shared_signatures: dict[Hashable, tuple[Type, ...]] = field(default_factory=dict)
+    shared_signatures: dict[Hashable, tuple[ty.Type, ...]] = field(default_factory=dict)
     signatures: Counter[Hashable] = field(default_factory=Counter)
     depth: int = 0
 
-    def instance_of(self, scope: Scope, types: tuple[Type, ...]) -> Instance:
+    def instance_of(self, scope: ty.Scope, types: tuple[ty.Type, ...]) -> Instance:
         if (scope, types) not in self.instances:
-            instance = Instance(scope, types, Body(scope), Function(scope.code.co_qualname))
+            instance = Instance(scope, types, Body(scope), ir.Function(scope.code.co_qualname))
             self.instances[scope, types] = instance
             self.worklist[instance] = None
             if self.depth < _MOST_NESTED:
@@ -116,15 +94,15 @@ def suits_version() -> None:
     """Its rules are given an argument, and where to go if another version would suit it better."""
 
 
-def _is_only_records(given: Type) -> bool:
-    return all(each == NONE or each.is_free_record for each in members_of(given))
+def _is_only_records(given: ty.Type) -> bool:
+    return all(each == ty.NONE or each.is_free_record for each in given.members)
 
 
 def _has_own_type(verdicts: dict[int, bool], value: object) -> bool:
     """Asks the classifiers once for each class. NumPy's may not have been loaded yet."""
     cls = type(value)
     if id(cls) not in verdicts:
-        verdicts[id(cls)] = cls.__module__ == "numpy" or type_of(value) != ANY
+        verdicts[id(cls)] = cls.__module__ == "numpy" or ty.type_of(value) != ty.ANY
     return verdicts[id(cls)]
 
 
@@ -138,29 +116,29 @@ class Inference(Resuming):
     def run(self) -> None:
         instance = self.instance
         assert instance is not None
-        self.body, signature = instance.body, Tuple(instance.types)
+        self.body, signature = instance.body, ty.Tuple(instance.types)
         if instance.scope.code.co_flags & CO_GENERATOR:
-            entry = Block([Variable("ref")])
+            entry = ir.Block([ir.Variable("ref")])
             returns = self.build_generator(entry, instance.types)
         else:
-            entry = Block([Variable(kind) for kind in signature.kinds])
+            entry = ir.Block([ir.Variable(kind) for kind in signature.kinds])
             returns = self.build(entry, Value(signature, *entry.parameters).parts)
         instance.function.entry = entry
         if not returns:
             return
-        result = join_all(value.type for _, value in returns)
+        result = ty.join_all(value.type for _, value in returns)
         if instance.result is not None:
-            result = join(instance.result, result)
+            result = ty.join(instance.result, result)
             result = result if result == instance.result else result.widened()
         if result != instance.result:
             instance.result, instance.function.results = result, result.kinds
             self.program.worklist |= self.program.readers[instance]
-        self.landing = unwinding
+        self.landing = ir.unwinding
         for block, value in returns:
             with self.within(block):
                 self.do("return", *self.joining(value, result).atoms)
 
-    def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
+    def instance_types(self, scope: ty.Scope, arguments: list[Value]) -> tuple[ty.Type, ...] | None:
         program, types = self.program, self._signature(scope, arguments)
         if (scope, types) not in program.instances:
             program.signatures[self.site, scope] += 1
@@ -170,14 +148,16 @@ class Inference(Resuming):
             program.instance_of(scope, types)
         return types
 
-    def call_compiled(self, scope: Scope, arguments: list[Value]) -> Value | None:
+    def call_compiled(self, scope: ty.Scope, arguments: list[Value]) -> Value | None:
         types = self.instance_types(scope, arguments)
         if types is None:
             return None
         atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
         return self.call_instance(scope, types, atoms)
 
-    def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
+    def call_instance(
+        self, scope: ty.Scope, types: tuple[ty.Type, ...], atoms: list[ir.Atom]
+    ) -> Value:
         callee = self.program.instances[scope, types]
         self._note_reading(callee)
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
@@ -185,16 +165,16 @@ class Inference(Resuming):
             raise self.stop()
         return Value(callee.result, *results)
 
-    def _signature(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...]:
+    def _signature(self, scope: ty.Scope, arguments: list[Value]) -> tuple[ty.Type, ...]:
         """A function has an instance for each of its first signatures, and one for the rest.
 
         A long one also shares an instance between signatures that differ only in records' classes.
         """
         program, types = self.program, tuple(each.type.widened() for each in arguments)
-        if scope.is_library or any(isinstance(t, Closure) or t.is_linear for t in types):
+        if scope.is_library or any(isinstance(t, ty.Closure) or t.is_linear for t in types):
             return types
         types = tuple(
-            t.reboxed() if t.cls in (str, bytes) and isinstance(t, Known) else t for t in types
+            t.reboxed() if t.cls in (str, bytes) and isinstance(t, ty.Known) else t for t in types
         )
         is_long = sum(len(block.statements) for block in read(scope.code).blocks) > _MOST_COPIED
         shape = tuple(None if is_long and _is_only_records(t) else t for t in types)
@@ -204,11 +184,11 @@ class Inference(Resuming):
         own.add(shape)
         return self._shared((scope, shape), types) if None in shape else types
 
-    def _shared(self, key: Hashable, types: tuple[Type, ...]) -> tuple[Type, ...]:
+    def _shared(self, key: Hashable, types: tuple[ty.Type, ...]) -> tuple[ty.Type, ...]:
         """Widens a signature that several calls share, and has the others inferred again."""
         program = self.program
         before = program.shared_signatures.get(key, types)
-        shared = tuple(join(*pair).widened() for pair in zip(before, types, strict=True))
+        shared = tuple(ty.join(*pair).widened() for pair in zip(before, types, strict=True))
         if shared != program.shared_signatures.get(key):
             program.shared_signatures[key] = shared
             program.worklist |= program.readers[key]
@@ -219,75 +199,79 @@ class Inference(Resuming):
         if self.instance is not None:
             self.program.readers[key][self.instance] = None
 
-    def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> Scope:
+    def scope_of(self, code: CodeType, namespace: dict[str, object], options: Options) -> ty.Scope:
         key = id(code), id(namespace), options
-        return self.program.scopes.setdefault(key, Scope(code, namespace, options))
+        return self.program.scopes.setdefault(key, ty.Scope(code, namespace, options))
 
-    def tag_of(self, member: Type) -> Literal:
+    def tag_of(self, member: ty.Type) -> ir.Literal:
         tags = self.program.tags
-        return Literal("i32", tags.setdefault(member.family, len(tags)))
+        return ir.Literal("i32", tags.setdefault(member.family, len(tags)))
 
-    def hint(self, key: Hashable) -> Type | None:
+    def hint(self, key: Hashable) -> ty.Type | None:
         self._note_reading(key)
         return self.program.hints.get(key)
 
-    def add_hint(self, key: Hashable, item: Type) -> None:
+    def add_hint(self, key: Hashable, item: ty.Type) -> None:
         hints = self.program.hints
-        if item != UNEXPECTED:
-            wider = join(hints[key], item.reboxed()) if key in hints else item.reboxed()
+        if item != ty.UNEXPECTED:
+            wider = ty.join(hints[key], item.reboxed()) if key in hints else item.reboxed()
             if wider != hints.get(key):
                 hints[key] = wider.widened()
                 self.program.worklist |= self.program.readers[key]
 
-    def unwatched(self, value: object, expected: Type) -> Value:
+    def unwatched(self, value: object, expected: ty.Type) -> Value:
         self.program.unwatched[id(value)] = value, expected
-        reference = self.emit("borrow", "ref", ObjectAddress("ptr", value))
+        reference = self.emit("borrow", "ref", ir.ObjectAddress("ptr", value))
         if not expected.is_free_record:
             return self.expect(reference, expected, failures.changed_type)
-        with self.within(Block()):  # only for its hints: a record stays what the entry found it
-            expected.unbox(self, reference, Block())
+        with self.within(ir.Block()):  # only for its hints: a record stays what the entry found it
+            expected.unbox(self, reference, ir.Block())
         return Value(expected, reference)
 
-    def _spare_typed_objects(self, parameter: Atom, seen: type, mismatch: Block) -> None:
+    def _spare_typed_objects(self, parameter: ir.Atom, seen: type, mismatch: ir.Block) -> None:
         """A version for any object must not take the arguments that could have a faster one."""
-        cls = self.load("ptr", parameter, "PyObject.ob_type", FIXED)
+        cls = self.load("ptr", parameter, "PyObject.ob_type", ir.FIXED)
 
         def ask() -> None:
-            verdict = self.invoke(partial(_has_own_type, {}), Value(ANY, parameter))
-            self.leave_unless(self.compare("eq", verdict, address_of(False)), mismatch)
+            verdict = self.invoke(partial(_has_own_type, {}), Value(ty.ANY, parameter))
+            self.leave_unless(self.compare("eq", verdict, ir.address_of(False)), mismatch)
 
         # Only the address of the class is kept, so that it can be freed.
-        self.when(self.compare("ne", cls, ObjectAddress("ptr", seen)), ask, likely=False)
+        self.when(self.compare("ne", cls, ir.ObjectAddress("ptr", seen)), ask, likely=False)
 
     def entry_for(
-        self, function: FunctionType, types: list[Type], classes: list[type], options: Options
-    ) -> Function:
+        self, function: FunctionType, types: list[ty.Type], classes: list[type], options: Options
+    ) -> ir.Function:
         """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
-        entry = Function(function.__qualname__, Block([Variable("ref") for _ in types]), ("ref",))
-        self.block, self.options, mismatch = entry.entry, options, Block()
-        self.landing = unwinding
+        entry = ir.Function(
+            function.__qualname__, ir.Block([ir.Variable("ref") for _ in types]), ("ref",)
+        )
+        self.block, self.options, mismatch = entry.entry, options, ir.Block()
+        self.landing = ir.unwinding
         with self.within(mismatch):
-            self.do("return", address_of(_core.runtime["mismatch"]))
+            self.do("return", ir.address_of(_core.runtime["mismatch"]))
         self.assumptions.watch("code", function, "", function.__code__)
         scope = self.scope_of(function.__code__, function.__globals__, options)
-        cells = [Value(Known(cell)) for cell in function.__closure__ or ()]
+        cells = [Value(ty.Known(cell)) for cell in function.__closure__ or ()]
         for each, seen, parameter in zip(types, classes, entry.entry.parameters, strict=True):
-            if each == ANY:
+            if each == ty.ANY:
                 self._spare_typed_objects(parameter, seen, mismatch)
         pairs = zip(types, entry.entry.parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         for given in arguments:
             for test in (it for it in rules_for(suits_version) if it.matches([given])):
-                test.form(self, given, mismatch)
+                test.attempt(self, given, mismatch)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
         for value, expected in self.program.unwatched.values():
-            expected.unbox(self, self.emit("borrow", "ref", ObjectAddress("ptr", value)), mismatch)
+            expected.unbox(
+                self, self.emit("borrow", "ref", ir.ObjectAddress("ptr", value)), mismatch
+            )
         with suppress(Unreachable):
             result = self.call_compiled(scope, arguments)
             assert result is not None
             self.recheck_thread()  # since a signal handler or a finalizer may have run
-            self.do("return", self.coerce(result, ANY).atom)
+            self.do("return", self.coerce(result, ty.ANY).atom)
         return entry
 
 
@@ -296,7 +280,7 @@ class Recording(Inference):
 
     def run(self) -> None:
         assert self.instance is not None and self.program.findings is not None
-        self.findings, self.variables = self.program.findings, dict[tuple[Place, str], Type]()
+        self.findings, self.variables = self.program.findings, dict[tuple[ir.Place, str], ty.Type]()
         if not self.instance.scope.is_library:
             self.findings.variables[self.instance.function] = self.variables
         super().run()
@@ -304,33 +288,35 @@ class Recording(Inference):
     def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
         self.findings.fallbacks[self.block.operations[-1]] = describe(function, arguments)
 
-    def note_variable(self, name: str, held: Type) -> None:
-        held = held.parts[0] if isinstance(held, Captured) else held
-        if held != UNBOUND and not self.scope.is_library:
-            key = Place(self.scope.code, self.statement.line), name
-            self.variables[key] = join(self.variables.get(key, held), held)
+    def note_variable(self, name: str, held: ty.Type) -> None:
+        held = held.parts[0] if isinstance(held, ty.Captured) else held
+        if held != ty.UNBOUND and not self.scope.is_library:
+            key = ir.Place(self.scope.code, self.statement.line), name
+            self.variables[key] = ty.join(self.variables.get(key, held), held)
 
-    def _place(self) -> Place | None:
+    def _place(self) -> ir.Place | None:
         """The line of the program that is being inferred, unless this is all a library function."""
         frame: Frame | None = self.body.frames[self.source]
         line = self.statement.line
         while frame is not None and frame.scope.is_library:
             line, frame = frame.line, frame.caller
-        return None if frame is None else Place(frame.scope.code, line)
+        return None if frame is None else ir.Place(frame.scope.code, line)
 
-    def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
+    def emit(
+        self, opcode: str, kind: ir.Kind, *operands: ir.Atom, detail: object = None
+    ) -> ir.Variable:
         result = super().emit(opcode, kind, *operands, detail=detail)
         self.block.operations[-1].place = self._place()
         return result
 
-    def do(self, opcode: str, *operands: Atom, detail: object = None) -> None:
+    def do(self, opcode: str, *operands: ir.Atom, detail: object = None) -> None:
         super().do(opcode, *operands, detail=detail)
         if opcode in ("store", "copy", "routine"):
             self.block.operations[-1].place = self._place()
 
     def attempt(
-        self, opcode: str, kinds: tuple[Kind, ...], *operands: Atom, detail: object = None
-    ) -> tuple[Variable, ...]:
+        self, opcode: str, kinds: tuple[ir.Kind, ...], *operands: ir.Atom, detail: object = None
+    ) -> tuple[ir.Variable, ...]:
         results = super().attempt(opcode, kinds, *operands, detail=detail)
         self.block.operations[-1].place = self._place()
         return results
@@ -343,10 +329,10 @@ def infer(
     assumptions: Assumptions,
     *,
     with_findings: bool = False,
-) -> tuple[Function, list[Type], Findings]:
+) -> tuple[ir.Function, list[ty.Type], Findings]:
     """The IR for a call with arguments like these, their types, and what else was found."""
     package = str(function.__globals__.get("__name__")).partition(".")[0]
-    types, classes = list(map(type_of, arguments)), list(map(type, arguments))
+    types, classes = list(map(ty.type_of, arguments)), list(map(type, arguments))
     while True:
         assumptions.start_again()
         findings = Findings()

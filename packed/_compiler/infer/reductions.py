@@ -7,10 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
+from packed._compiler import ir
 from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
 from packed._compiler.infer.body import Body
 from packed._compiler.infer.statements import as_written
-from packed._compiler.ir.control_flow import postorder
 
 # For each operator, the one that combines its partial results.
 _COMBINERS = {
@@ -44,7 +44,7 @@ def reductions_of(body: Body, header: Block) -> list[Reduction]:
     def following(block: Block) -> list[Block]:
         return [b for b in (*block.successors, block.handler) if b is not None and b is not header]
 
-    blocks = postorder(taken, following)[::-1]
+    blocks = ir.postorder(taken, following)[::-1]
     for block in blocks:
         is_outside = block is exhausted or body.order[block] < body.order[header]
         if is_outside or block.statements[-1].action is Action.RETURN:

@@ -11,19 +11,15 @@ from collections.abc import Mapping, Sequence
 from inspect import CO_GENERATOR
 from types import CodeType
 
+from packed._compiler import ir
 from packed._compiler.frontend import graph
 from packed._compiler.frontend.graph import Action, Constant, Operand, Statement, Unsupported
 from packed._compiler.frontend.reader import read
+from packed._compiler.infer import ty
 from packed._compiler.infer.blocks import Arrival, Blocks
 from packed._compiler.infer.body import can_fuse
-from packed._compiler.infer.builder import OBJECT, word
 from packed._compiler.infer.statements import NO_VALUE, must_be_kept
-from packed._compiler.infer.values import frames
-from packed._compiler.infer.values.functions import Generator, Scope
-from packed._compiler.infer.values.lattice import NONE, Type, Value, within
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.editing import renamed
-from packed._compiler.ir.nodes import Atom, Block, Variable
+from packed._compiler.infer.ty import Value, frames
 
 _RESUMED = graph.Block()  # stands for the entry, as what the code after each `yield` is linked to
 _FINISHED = -1
@@ -39,7 +35,7 @@ def returns_nothing(code: CodeType) -> bool:
 
 class Resuming(Blocks, frames.Resumer):
     @abstractmethod
-    def instance_types(self, scope: Scope, arguments: list[Value]) -> tuple[Type, ...] | None:
+    def instance_types(self, scope: ty.Scope, arguments: list[Value]) -> tuple[ty.Type, ...] | None:
         """Those for which the function is to be inferred. None if it has too many instances."""
 
     def _by_compiling(
@@ -53,11 +49,11 @@ class Resuming(Blocks, frames.Resumer):
         if bound is None or frames.depth_in(each.type for each in bound) >= _DEEPEST:
             return None
         types = self.instance_types(callee.scope, bound)
-        if types is None or not frames.fits(Tuple(types).kinds):
+        if types is None or not frames.fits(ty.Tuple(types).kinds):
             return None
         return frames.Resumable.started(self, callee.scope, list(map(self.coerce, bound, types)))
 
-    def _can_resume(self, scope: Scope) -> bool:
+    def _can_resume(self, scope: ty.Scope) -> bool:
         options = scope.options
         is_threaded = options.parallel or options.nogil or self.options.nogil
         if not scope.code.co_flags & CO_GENERATOR or scope.is_library or is_threaded:
@@ -70,35 +66,37 @@ class Resuming(Blocks, frames.Resumer):
 
     def read(self, operand: Operand) -> Value:
         """A generator that is read more than once is to have a frame, rather than be boxed."""
-        held = self.state.get(operand, NO_VALUE).type if isinstance(operand, str) else NONE
+        held = self.state.get(operand, NO_VALUE).type if isinstance(operand, str) else ty.NONE
         if held.is_linear and self.body.is_read_after(str(operand), self.source, self.statement):
-            for each in within(held):
-                if isinstance(each, Generator) and self._can_resume(each.scope):
+            for each in held.walk():
+                if isinstance(each, ty.Generator) and self._can_resume(each.scope):
                     self.assumptions.refute("fuses", each.site)
         return super().read(operand)
 
-    def build_generator(self, entry: Block, types: Sequence[Type]) -> list[tuple[Block, Value]]:
+    def build_generator(
+        self, entry: ir.Block, types: Sequence[ty.Type]
+    ) -> list[tuple[ir.Block, Value]]:
         """As `build`. The entry takes the frame, which starts with arguments of these types."""
-        (self.frame,), signature = entry.parameters, Tuple(tuple(types))
+        (self.frame,), signature = entry.parameters, ty.Tuple(tuple(types))
         if not frames.fits(signature.kinds):  # and so it is never started
             self.block = entry
             self.stop()
             return []
-        start = Block([Variable(kind) for kind in signature.kinds])
+        start = ir.Block([ir.Variable(kind) for kind in signature.kinds])
         returns = self.build(start, Value(signature, *start.parameters).parts)
         self.block = entry
-        position = self.load("i64", self.frame, "Frame.position", OBJECT)
+        position = self.load("i64", self.frame, "Frame.position", ir.OBJECT)
         self._stop_at(_FINISHED)  # unless it yields
         for origin, block, _ in self._arrivals[_RESUMED]:
             self.leave_unless(self.compare("ne", position, origin + 1), block, None)
         first, finished = self.branch(self.compare("eq", position, 0))
         with self.within(first):
             self.jump(start, *frames.restore(self, self.frame, signature.kinds))
-        return [*returns, (finished, Value(NONE))]
+        return [*returns, (finished, Value(ty.NONE))]
 
     def _stop_at(self, position: int) -> None:
         assert self.frame is not None
-        self.store(word(position), self.frame, "Frame.position", OBJECT)
+        self.store(ir.word(position), self.frame, "Frame.position", ir.OBJECT)
 
     def _finish(self, statement: Statement) -> None:
         if statement.action is not Action.YIELD:
@@ -112,17 +110,19 @@ class Resuming(Blocks, frames.Resumer):
         live = self.body.live[following]
         state = {n: v for n, v in self.state.items() if n in live or must_be_kept(n, v)}
         atoms = (atom for value in state.values() for atom in value.atoms)
-        saved = list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Variable)))
+        saved = list(dict.fromkeys(atom for atom in atoms if isinstance(atom, ir.Variable)))
         kinds = [atom.kind for atom in saved]
         if not frames.fits(kinds):
             self.assumptions.refute("resumes", self.scope.code)
             raise self.stop()
         frames.save(self, self.frame, saved)
         self._stop_at(origin + 1)
-        self._arrivals[None].append(Arrival(origin, self.block, {"": Tuple.of([item])}))
+        self._arrivals[None].append(Arrival(origin, self.block, {"": ty.Tuple.of([item])}))
 
-        self.block = Block()
+        self.block = ir.Block()
         self._arrivals[_RESUMED].append(Arrival(origin, self.block, {}))
         loaded = frames.restore(self, self.frame, kinds)
-        names: dict[Atom, Atom] = dict(zip(saved, loaded, strict=True))
-        self._go(following, {n: Value(v.type, *renamed(v.atoms, names)) for n, v in state.items()})
+        names: dict[ir.Atom, ir.Atom] = dict(zip(saved, loaded, strict=True))
+        self._go(
+            following, {n: Value(v.type, *ir.renamed(v.atoms, names)) for n, v in state.items()}
+        )

@@ -5,57 +5,33 @@ from __future__ import annotations
 from collections.abc import Callable
 from types import CodeType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import ITERATOR, Action, Block, Constant, Operand, Statement
-from packed._compiler.infer import names
+from packed._compiler.infer import names, ty
 from packed._compiler.infer.body import Body, Start
-from packed._compiler.infer.builder import OBJECT
 from packed._compiler.infer.calls import Caller, is_library_module
-from packed._compiler.infer.context import constant
 from packed._compiler.infer.stores import is_assigned_in, is_assigned_within
-from packed._compiler.infer.values.frames import cells_in
-from packed._compiler.infer.values.functions import (
-    Captured,
-    Closure,
-    Generator,
-    Method,
-    Scope,
-    unmade_closures,
-)
-from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNBOUND,
-    UNEXPECTED,
-    Composite,
-    Type,
-    Union,
-    Value,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.infer.ty import Value, constant
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
 
 State = dict[str, Value]
-NO_VALUE = Value(UNBOUND)
+NO_VALUE = Value(ty.UNBOUND)
 
 
 def must_be_kept(name: str, value: Value) -> bool:
     """An object that nothing is known of may have a finalizer, so it lives as its variable does."""
     if name.startswith(ITERATOR):
         return _may_hold_generator(value.type)
-    return not name.startswith("$") and any(
-        each.may_have_finalizer for each in members_of(value.type)
-    )
+    return not name.startswith("$") and any(each.may_have_finalizer for each in value.type.members)
 
 
-def _may_hold_generator(iterator: Type) -> bool:
+def _may_hold_generator(iterator: ty.Type) -> bool:
     """Whether it is one of Python's own iterators, or is built on one, as `zip` may be."""
-    if isinstance(iterator, Iterator | Union):
+    if isinstance(iterator, ty.Iterator | ty.Union):
         return any(map(_may_hold_generator, iterator.parts))
-    return iterator in (ANY, UNEXPECTED)
+    return iterator in (ty.ANY, ty.UNEXPECTED)
 
 
 def as_written(name: Operand) -> str:
@@ -69,7 +45,7 @@ class Statements(Caller):
     statement: Statement
 
     @property
-    def scope(self) -> Scope:
+    def scope(self) -> ty.Scope:
         return self.body.frames[self.source].scope
 
     def is_assigned(self, source: Source, owner: object, name: str) -> bool:
@@ -88,14 +64,14 @@ class Statements(Caller):
         where = operand, self.source, self.statement
         if value.type.is_linear and self.body.is_read_after(*where):
             value = self.state[operand] = self.shared(value)
-        if not isinstance(value.type, Composite):
+        if not isinstance(value.type, ty.Composite):
             return value
-        if unmade_closures(value.type):
-            is_called = isinstance(value.type, Closure) and self.body.is_only_called(*where)
+        if ty.unmade_closures(value.type):
+            is_called = isinstance(value.type, ty.Closure) and self.body.is_only_called(*where)
             is_twice = self.statement.operands.count(operand) > 1
             if not is_called and (is_twice or self.body.is_read_after(*where)):
                 self._share_closures(value)
-        if methods := [each for each in members_of(value.type) if type(each) is Method]:
+        if methods := [each for each in value.type.members if type(each) is ty.Method]:
             is_copied = self.body.is_read_after(*where) and not self.body.is_only_called(*where)
             if is_copied and not all(self.assumptions.holds("stays", m.family) for m in methods):
                 value = self.state[operand] = self.split(value, self._with_object)
@@ -103,17 +79,17 @@ class Statements(Caller):
 
     def _with_object(self, value: Value) -> Value:
         method = value.type
-        return method.made(self, value) if type(method) is Method else value
+        return method.made(self, value) if type(method) is ty.Method else value
 
     def _share_closures(self, value: Value) -> None:
-        for closure in unmade_closures(value.type):
+        for closure in ty.unmade_closures(value.type):
             self.assumptions.refute("single", closure.scope.code)
 
     def operand(self, operand: Operand) -> Value:
         """One that is certain to have a value, though inference may not see that."""
         value = self.read(operand)
-        if UNBOUND in members_of(value.type):
-            value = self.narrowed(value, lambda member: member != UNBOUND) or NO_VALUE
+        if ty.UNBOUND in value.type.members:
+            value = self.narrowed(value, lambda member: member != ty.UNBOUND) or NO_VALUE
         if value is NO_VALUE:
             raise self.stop()
         return value
@@ -129,8 +105,8 @@ class Statements(Caller):
     def identified(self, value: Value) -> Value:
         """The value as an object, if the program tells the objects of its class apart."""
 
-        def is_told_apart(member: Type) -> bool:
-            is_virtual = isinstance(member, Composite) and member.cls is not None
+        def is_told_apart(member: ty.Type) -> bool:
+            is_virtual = isinstance(member, ty.Composite) and member.cls is not None
             return is_virtual and not self.assumptions.holds("anonymous", member.cls)
 
         def made(member: Value) -> Value:
@@ -138,9 +114,9 @@ class Statements(Caller):
                 return member
             return self.expect(self.box(member), member.type.reboxed(), failures.changed_type)
 
-        return self.split(value, made) if any(map(is_told_apart, members_of(value.type))) else value
+        return self.split(value, made) if any(map(is_told_apart, value.type.members)) else value
 
-    def note_variable(self, name: str, held: Type) -> None:
+    def note_variable(self, name: str, held: ty.Type) -> None:
         """For `explain`."""
 
     def keep(self, state: State) -> None:
@@ -161,8 +137,8 @@ class Statements(Caller):
 
     def _start(self, statement: Start) -> None:
         value, fused = self.operand(statement.operands[0]), statement.detail
-        assert isinstance(fused, Generator)
-        if value.type.family != fused.family or not isinstance(value.type, Generator):
+        assert isinstance(fused, ty.Generator)
+        if value.type.family != fused.family or not isinstance(value.type, ty.Generator):
             self.assumptions.refute("fuses", fused.site)
             raise self.stop()
         function, arguments, keywords = value.type.call_in(value)
@@ -218,16 +194,18 @@ class Statements(Caller):
         )
         if content is None:
             self._load_cell(variable)
-        if isinstance(cell.type, Captured) and self._is_captured(cell.type, str(variable), stored):
+        if isinstance(cell.type, ty.Captured) and self._is_captured(
+            cell.type, str(variable), stored
+        ):
             self.assumptions.refute("by value", cell.type.name)
         self._share_closures(stored)
         return names.store_cell(self, cell, stored)
 
-    def _is_captured(self, cell: Captured, variable: str, stored: Value) -> bool:
+    def _is_captured(self, cell: ty.Captured, variable: str, stored: Value) -> bool:
         """Whether a closure that may yet be called holds the cell's present value."""
 
         def holds_it(value: Value) -> bool:
-            return any(each.family == cell.family for each in cells_in(value.type))
+            return any(each.family == cell.family for each in ty.cells_in(value.type))
 
         return holds_it(stored) or any(
             holds_it(value) and self.body.is_read_after(name, self.source, self.statement)
@@ -239,30 +217,30 @@ class Statements(Caller):
         defaults, named, annotations, *cells = map(self.operand, operands)
         code, scope = self.statement.detail, self.scope
         assert isinstance(code, CodeType)
-        is_plain = named.type == NONE and (
-            defaults.type == NONE or isinstance(defaults.type, Tuple)
+        is_plain = named.type == ty.NONE and (
+            defaults.type == ty.NONE or isinstance(defaults.type, ty.Tuple)
         )
         inner = self.scope_of(code, scope.namespace, scope.options)
         is_plain = is_plain and self.assumptions.holds("unchanged", code)
         self._share_closures(defaults)
-        if annotations.type != NONE:
+        if annotations.type != ty.NONE:
             self.assumptions.refute("single", code)
-        unmade = Closure.of([Value(NONE), defaults, *cells], inner)
+        unmade = ty.Closure.of([Value(ty.NONE), defaults, *cells], inner)
         if is_plain and self.assumptions.holds("stays", code):
             return unmade
-        if is_plain and (annotations.type == NONE or isinstance(annotations.type, Tuple)):
-            assert isinstance(unmade.type, Closure)
+        if is_plain and (annotations.type == ty.NONE or isinstance(annotations.type, ty.Tuple)):
+            assert isinstance(unmade.type, ty.Closure)
             closure = unmade.type.made(self, unmade)
-            if annotations.type != NONE:  # a new function turns the tuple into a dict when asked
+            if annotations.type != ty.NONE:  # a new function turns the tuple into a dict when asked
                 held = self.emit("give", "ptr", self.box(annotations))
-                self.store(held, closure.atom, "PyFunctionObject.func_annotations", OBJECT)
+                self.store(held, closure.atom, "PyFunctionObject.func_annotations", ir.OBJECT)
             return closure
         where = constant(code), constant(scope.namespace)
         made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
         return (
-            Closure.of([Value(ANY, made), defaults, *cells], inner)
+            ty.Closure.of([Value(ty.ANY, made), defaults, *cells], inner)
             if is_plain
-            else Value(ANY, made)
+            else Value(ty.ANY, made)
         )
 
 
@@ -280,5 +258,5 @@ _ACTIONS: dict[Action, Callable[..., Value | None]] = {
     Action.STORE_CELL: Statements._store_cell,
     Action.DELETE_CELL: Statements._store_cell,
     Action.MAKE_FUNCTION: Statements._make_function,
-    Action.CATCH: lambda c: Value(ANY, c.emit("catch", "ref")),
+    Action.CATCH: lambda c: Value(ty.ANY, c.emit("catch", "ref")),
 }

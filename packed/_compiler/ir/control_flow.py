@@ -37,35 +37,6 @@ def reachable(starts: Iterable[Node], following: Callable[[Node], Iterable[Node]
     return found
 
 
-def handlers_of(block: Block) -> list[Block]:
-    return [operation.on_error for operation in block.operations if operation.on_error]
-
-
-def successors(block: Block) -> list[Block]:
-    """Where the block can go, at its end or on an error."""
-    return [edge.block for edge in block.edges] + handlers_of(block)
-
-
-def blocks_of(function: Function) -> list[Block]:
-    """In reverse postorder, so that a definition comes before its uses."""
-    # Every pass starts here, so this is `postorder` written out. None marks the end of a visit.
-    order, path, seen = list[Block](), list[Block](), set[Block]()
-    stack: list[Block | None] = [function.entry]
-    while stack:
-        if (block := stack.pop()) is None:
-            order.append(path.pop())
-        elif block not in seen:
-            seen.add(block)
-            path.append(block)
-            stack.append(None)
-            for edge in block.edges:
-                stack.append(edge.block)
-            for operation in block.operations:
-                if operation.on_error:
-                    stack.append(operation.on_error)
-    return order[::-1]
-
-
 def ordinary_blocks(function: Function) -> set[Block]:
     """Those that can be reached with no error on the way."""
     return set(postorder(function.entry, lambda block: [edge.block for edge in block.edges]))
@@ -98,27 +69,9 @@ def operations_in(blocks: Iterable[Block]) -> list[Operation]:
     return [operation for block in blocks for operation in block.operations]
 
 
-def operations_of(function: Function) -> list[Operation]:
-    return operations_in(blocks_of(function))
-
-
-def is_call(operation: Operation) -> bool:
-    return operation.opcode in ("call", "parallel")
-
-
-def callee_of(call: Operation) -> Function:
-    assert isinstance(call.detail, Function)
-    return call.detail
-
-
-def callees(function: Function) -> list[Function]:
-    """With one entry for each call."""
-    return [each.detail for each in operations_of(function) if isinstance(each.detail, Function)]
-
-
 def reachable_functions(entry: Function) -> list[Function]:
     """`entry` comes first and, recursion apart, a caller comes before what it calls."""
-    return postorder(entry, callees)[::-1]
+    return postorder(entry, Function.callees)[::-1]
 
 
 def recursive_functions(functions: list[Function]) -> set[Function]:
@@ -127,6 +80,6 @@ def recursive_functions(functions: list[Function]) -> set[Function]:
     return {
         callee
         for function in functions
-        for callee in callees(function)
+        for callee in function.callees()
         if positions[callee] <= positions[function]
     }

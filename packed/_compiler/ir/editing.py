@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation, Place, Variable
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Operation, Variable
 
 
 def jumping_to(edge: Edge, operations: Iterable[Operation] = ()) -> Block:
@@ -24,15 +24,8 @@ def cut_at(block: Block, operation: Operation, parameters: Iterable[Variable] = 
     return rest
 
 
-def places_of(operation: Operation) -> tuple[Place, ...]:
-    """The lines that it adds to the traceback, from the innermost."""
-    if operation.opcode == "unwind" and isinstance(operation.detail, tuple):
-        return operation.detail
-    return (operation.detail,) if isinstance(operation.detail, Place) else ()
-
-
 def traces_of(unwind: Operation) -> list[Operation]:
-    return [Operation("trace", (), (), place) for place in places_of(unwind)]
+    return [Operation("trace", (), (), place) for place in unwind.places]
 
 
 def renamed(atoms: Sequence[Atom], names: Mapping[Atom, Atom]) -> tuple[Atom, ...]:

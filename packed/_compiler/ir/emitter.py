@@ -5,31 +5,34 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from functools import partial, reduce
 
+from packed._compiler.ir import kinds
+from packed._compiler.ir.effects import Access, Effect, Routine
+from packed._compiler.ir.kinds import Kind, with_element
 from packed._compiler.ir.nodes import (
+    NO_OBJECT,
+    NULL,
     Atom,
     Block,
     Edge,
-    Effect,
-    Kind,
     Literal,
     Operation,
-    Routine,
     Variable,
+    from_runtime,
     identity,
-    with_element,
+    word,
 )
-
-NULL = Literal("ptr", 0)
-NO_OBJECT = Literal("ref", 0)
-
-
-def word(value: int) -> Literal:
-    return Literal("i64", value)
 
 
 def unwinding() -> Block:
     """A handler that leaves the function."""
     return Block([], [Operation("unwind", (), ())])
+
+
+def _like(other: Atom | float, given: Atom | float) -> Atom:
+    """A number becomes a literal of the other's kind, or else a word."""
+    if not isinstance(given, int | float):
+        return given
+    return Literal("i64" if isinstance(other, int | float) else other.kind, given)
 
 
 class Emitter:
@@ -47,32 +50,61 @@ class Emitter:
         self.block.operations.append(Operation(opcode, (), operands, detail))
 
     def attempt(
-        self, opcode: str, kinds: tuple[Kind, ...], *operands: Atom, detail: object = None
+        self, opcode: str, gives: tuple[Kind, ...], *operands: Atom, detail: object = None
     ) -> tuple[Variable, ...]:
         """Emits an operation that can fail."""
-        results = tuple(map(Variable, kinds))
+        results = tuple(map(Variable, gives))
         self.block.operations.append(Operation(opcode, results, operands, detail, self.landing()))
         return results
 
-    def binary(self, opcode: str, left: Atom, right: Atom | int, detail: object = None) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int) else right
-        return self.emit(opcode, left.kind, left, right, detail=detail)
+    def binary(
+        self, opcode: str, left: Atom | int, right: Atom | int, flags: object = None
+    ) -> Atom:
+        left, right = _like(right, left), _like(left, right)
+        return self.emit(opcode, left.kind, left, right, detail=flags)
 
     def combine(self, opcode: str, values: list[Atom], detail: object = None) -> Atom:
-        return reduce(partial(self.binary, opcode, detail=detail), values)
+        return reduce(partial(self.binary, opcode, flags=detail), values)
 
     def compare(self, predicate: str, left: Atom, right: Atom | float) -> Atom:
-        right = Literal(left.kind, right) if isinstance(right, int | float) else right
-        opcode = "fcmp" if left.kind.startswith("f") else "icmp"
-        return self.emit(opcode, with_element(left.kind, "i1"), left, right, detail=predicate)
+        opcode, kind = "fcmp" if left.kind[0] == "f" else "icmp", with_element(left.kind, "i1")
+        return self.emit(opcode, kind, left, _like(left, right), detail=predicate)
 
-    def select(self, condition: Atom, if_true: Atom, if_false: Atom) -> Atom:
+    def select(self, condition: Atom, if_true: Atom | float, if_false: Atom | float) -> Atom:
+        if_true, if_false = _like(if_false, if_true), _like(if_true, if_false)
         if isinstance(condition, Literal):
             return if_true if condition.value else if_false
         return self.emit("select", if_true.kind, condition, if_true, if_false)
 
-    def math(self, name: str, *operands: Atom, flags: frozenset[str] | None = None) -> Atom:
-        return self.emit("math", operands[0].kind, *operands, detail=(name, flags or None))
+    def math(self, name: str, x: Atom, *others: Atom | float, flags: object = None) -> Atom:
+        operands = (_like(x, each) for each in others)
+        return self.emit("math", x.kind, x, *operands, detail=(name, flags or None))
+
+    def resized(self, integer: Atom, kind: Kind, *, signed: bool = True) -> Atom:
+        if integer.kind == kind:
+            return integer
+        bits, old_bits = int(kind[1:]), int(integer.kind[1:])
+        if isinstance(integer, Literal) and signed:
+            return Literal(kind, kinds.signed(int(integer.value), kind))
+        return self.emit(
+            "trunc" if bits < old_bits else "sext" if signed else "zext", kind, integer
+        )
+
+    def offset(self, base: Atom, by: Atom | int | str) -> Atom:
+        """A str is the name of an offset in the C runtime, such as "pk_store.length"."""
+        by = from_runtime(by) if isinstance(by, str) else by
+        if by == 0 and base.kind == "ptr":
+            return base
+        return self.emit("offset", "ptr", base, word(by) if isinstance(by, int) else by)
+
+    def element(self, base: Atom, index: Atom, size: int) -> Atom:
+        return self.offset(base, self.binary("mul", index, size, "nsw"))
+
+    def load(self, kind: Kind, base: Atom, at: int | str, access: Access) -> Atom:
+        return self.emit("load", kind, self.offset(base, at), detail=access)
+
+    def store(self, value: Atom, base: Atom, at: int | str, access: Access) -> None:
+        self.do("store", self.offset(base, at), value, detail=access)
 
     def routine(self, routine: Routine | str, *given: Atom | int) -> Atom:
         """Calls C, with null for references left off the end. With no result, it gives NULL."""
@@ -82,9 +114,9 @@ class Emitter:
             Literal(kind, each) if isinstance(each, int) else each
             for kind, each in zip(routine.parameters, padded, strict=True)
         ]
-        kinds = (routine.result,) if routine.result else ()
+        results = (routine.result,) if routine.result else ()
         if Effect.FAILS in routine.effects:
-            return self.attempt("routine", kinds, *arguments, detail=routine)[0]
+            return self.attempt("routine", results, *arguments, detail=routine)[0]
         if routine.result:
             return self.emit("routine", routine.result, *arguments, detail=routine)
         self.do("routine", *arguments, detail=routine)

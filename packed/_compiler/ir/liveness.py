@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from packed._compiler.ir.control_flow import predecessors
-from packed._compiler.ir.nodes import Atom, Block, Kind, Operation, Variable
+from packed._compiler.ir.kinds import Kind
+from packed._compiler.ir.nodes import Atom, Block, Operation, Variable
 
 
 def bits_in(members: int) -> Iterator[int]:

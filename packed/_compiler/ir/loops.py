@@ -8,23 +8,14 @@ from functools import cached_property
 from typing import NamedTuple
 
 from packed._compiler.ir.control_flow import (
-    blocks_of,
     operations_in,
     parameter_inputs,
     predecessors,
     reachable,
 )
 from packed._compiler.ir.dominators import Dominators
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Edge,
-    Function,
-    Literal,
-    Operation,
-    Variable,
-    signed,
-)
+from packed._compiler.ir.kinds import signed
+from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
 
 
 @dataclass(eq=False)
@@ -66,7 +57,7 @@ class Flow:
     """The analyses of one function's control flow, each made when it is first wanted."""
 
     def __init__(self, function: Function) -> None:
-        self.blocks = blocks_of(function)
+        self.blocks = function.blocks()
 
     @cached_property
     def predecessors(self) -> dict[Block, list[Block]]:

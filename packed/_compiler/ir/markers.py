@@ -10,7 +10,7 @@
 With one chunk, from `first` to `end`, that is the loop as Python runs it.
 """
 
-from packed._compiler.ir.nodes import Effect, Routine
+from packed._compiler.ir.effects import Effect, Routine
 
 PLAN = Routine("plan_chunks", "i64", ("ref", "i64", "i64"), Effect.ANY)
 BEGIN = Routine("begin_chunk", None, ("i64",) * 6, Effect.NONE)

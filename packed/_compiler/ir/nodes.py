@@ -8,15 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from enum import Enum, Flag, auto
-from functools import cache
 from types import CodeType
+from typing import cast
 
 from packed import _core
-
-# "i1", "i8" and any other width, with no sign; "f32" or "f64"; "ptr", an address; or "ref", a
-# counted reference to a Python object, which may be null. "i32x8" is a vector of eight "i32".
-Kind = str
+from packed._compiler.ir.effects import Access, Effect, Routine
+from packed._compiler.ir.kinds import Kind, signed
+from packed._compiler.ir.opcodes import OPCODES
 
 
 @dataclass(slots=True, eq=False)
@@ -65,71 +63,6 @@ class Symbol:
 Atom = Variable | Literal | ObjectAddress | Symbol
 
 
-class Region(Enum):
-    """Sorts of memory. A load or store in one never touches another."""
-
-    FIXED = auto()  # does not change while its object lives: a class, a container's store
-    SHAPE = auto()  # a store's length, capacity, epoch, guard and columns; a NumPy array's shape
-    DATA = auto()  # the bytes of records and elements, with the headers of lists among them
-    OBJECT = auto()  # the insides of Python's own mutable objects, such as a list's items
-    COUNT = auto()  # an object's reference count, which is loaded afresh each time
-
-
-class Effect(Flag):
-    """csrc/runtime/runtime.h has the same bits."""
-
-    NONE = 0
-    READS = auto()
-    WRITES = auto()  # to DATA and OBJECT
-    RESHAPES = auto()  # writes to SHAPE
-    RUNS_PYTHON = auto()  # so anything may be written, and any object released
-    NEEDS_GIL = auto()
-    FAILS = auto()
-    ANY = READS | WRITES | RESHAPES | RUNS_PYTHON | NEEDS_GIL | FAILS
-
-
-@dataclass(frozen=True, slots=True)
-class Routine:
-    """A C function, by its name in `_core.runtime`.
-
-    It borrows its references, and one that it returns is new. If it FAILS, it sets an exception and
-    returns null, or a negative integer.
-    """
-
-    name: str
-    result: Kind | None
-    parameters: tuple[Kind, ...]
-    effects: Effect
-    is_boxing: bool = False  # it makes an immutable object, which can serve for equal arguments
-
-    @classmethod
-    @cache
-    def named(cls, name: str, effects: Effect | None = None) -> Routine:
-        """As its `ROUTINE` in csrc/runtime describes it, or with fewer effects for some use."""
-        signature, bits = _core.runtime["routines"][name]
-        parameters, result = signature.split("->")
-        effects = Effect(bits & Effect.ANY.value) if effects is None else effects
-        is_boxing = bits > Effect.ANY.value  # BOXES is the one bit above them
-        return cls(name, result.strip() or None, tuple(parameters.split()), effects, is_boxing)
-
-
-@dataclass(frozen=True, slots=True)
-class Access:
-    """How a load or store reaches memory. No alignment is assumed."""
-
-    region: Region
-    # Accesses with different lanes, neither of them None, never overlap. A pile's column has one.
-    lane: str | None = None
-    bounds: tuple[int, int] | None = None  # what an integer that is loaded lies within
-
-
-# The lane of SHAPE that a signal handler has no cause to change, such as a NumPy array's header.
-# What was loaded from it is still used after a poll, which raises if it has changed.
-STEADY = "steady"
-# The lane of DATA whose stores are all made, in order, since another thread is watching.
-VOLATILE = "volatile"
-
-
 @dataclass(frozen=True, slots=True)
 class Place:
     """A line of a Python function, for a traceback."""
@@ -149,6 +82,49 @@ class Operation:
     # Taken with an exception set. It has no parameters, and cannot see this operation's results.
     on_error: Block | None = None
     place: Place | None = None  # the line that it comes from, if `explain` has asked for that
+
+    @property
+    def effects(self) -> Effect:
+        """What it may do when it does not fail, and whether it can fail."""
+        if self.opcode in ("routine", "call"):
+            assert isinstance(self.detail, Routine | Function)
+            return self.detail.effects
+        return OPCODES[self.opcode].effects
+
+    @property
+    def runs_python(self) -> bool:
+        return Effect.RUNS_PYTHON in self.effects
+
+    @property
+    def name(self) -> str:
+        """That of the function which a "math" or a "routine" calls, and otherwise the opcode."""
+        if self.opcode == "math" and isinstance(self.detail, tuple):
+            return str(self.detail[0])
+        return cast(Routine, self.detail).name if self.opcode == "routine" else self.opcode
+
+    @property
+    def is_call(self) -> bool:
+        return self.opcode in ("call", "parallel")
+
+    @property
+    def callee(self) -> Function:
+        return cast(Function, self.detail)
+
+    @property
+    def access(self) -> Access:
+        return cast(Access, self.detail)
+
+    @property
+    def is_constant_borrow(self) -> bool:
+        """Whether it gives an object that the dispatcher holds for the whole call."""
+        return self.opcode == "borrow" and isinstance(self.operands[0], ObjectAddress)
+
+    @property
+    def places(self) -> tuple[Place, ...]:
+        """The lines that it adds to the traceback, from the innermost."""
+        if self.opcode == "unwind" and isinstance(self.detail, tuple):
+            return self.detail
+        return (self.detail,) if isinstance(self.detail, Place) else ()
 
 
 @dataclass(slots=True, eq=False)
@@ -177,6 +153,13 @@ class Block:
         operands = [atom for each in self.operations for atom in each.operands]
         return operands + [atom for edge in self.edges for atom in edge.arguments]
 
+    def handlers(self) -> list[Block]:
+        return [operation.on_error for operation in self.operations if operation.on_error]
+
+    def successors(self) -> list[Block]:
+        """Where it can go, at its end or on an error."""
+        return [edge.block for edge in self.edges] + self.handlers()
+
 
 @dataclass(slots=True, eq=False)
 class Function:
@@ -190,36 +173,31 @@ class Function:
     uncounted: set[Variable] | None = None
     address: int = 0  # of its machine code, if this only stands for a function of another module
 
+    def blocks(self) -> list[Block]:
+        """In reverse postorder, so that a definition comes before its uses."""
+        # Every pass starts here, so this is `postorder` written out. None marks the end of a visit.
+        order, path, seen = list[Block](), list[Block](), set[Block]()
+        stack: list[Block | None] = [self.entry]
+        while stack:
+            if (block := stack.pop()) is None:
+                order.append(path.pop())
+            elif block not in seen:
+                seen.add(block)
+                path.append(block)
+                stack.append(None)
+                for edge in block.edges:
+                    stack.append(edge.block)
+                for operation in block.operations:
+                    if operation.on_error:
+                        stack.append(operation.on_error)
+        return order[::-1]
 
-@cache
-def width_of(kind: Kind) -> int:
-    """The bits in an integer or a float, or in each lane of a vector."""
-    return int(element_of(kind)[1:])
+    def operations(self) -> list[Operation]:
+        return [operation for block in self.blocks() for operation in block.operations]
 
-
-def size_of(kind: Kind) -> int:
-    """The bytes that one number or address takes in memory."""
-    return 8 if kind in ("ptr", "ref") else -(-width_of(kind) // 8)
-
-
-def words_in(kind: Kind) -> int:
-    return -(-size_of(kind) // 8)
-
-
-def element_of(kind: Kind) -> Kind:
-    return kind.partition("x")[0]
-
-
-@cache
-def with_element(kind: Kind, element: Kind) -> Kind:
-    """A kind with as many lanes, if it has any."""
-    return element + kind.removeprefix(element_of(kind))
-
-
-def signed(value: int, kind: Kind) -> int:
-    """The signed integer that has the same low bits."""
-    half = 1 << width_of(kind) - 1
-    return (value + half) % (2 * half) - half
+    def callees(self) -> list[Function]:
+        """With one entry for each call."""
+        return [each.detail for each in self.operations() if isinstance(each.detail, Function)]
 
 
 def identity(atom: Atom) -> Hashable:
@@ -229,3 +207,28 @@ def identity(atom: Atom) -> Hashable:
             return atom.kind, signed(int(atom.value), atom.kind)
         return atom.kind, float(atom.value).hex()
     return (atom.kind, atom.address) if isinstance(atom, ObjectAddress) else atom
+
+
+def integer_in(atom: Atom) -> int | None:
+    """The value of an integer literal, read as signed, or 0 for null."""
+    if not isinstance(atom, Literal) or atom.kind[0] == "f":
+        return None
+    return signed(int(atom.value), atom.kind) if atom.kind[0] == "i" else 0
+
+
+def word(value: int) -> Literal:
+    return Literal("i64", value)
+
+
+def address_of(value: object) -> ObjectAddress:
+    return ObjectAddress("ref", value)
+
+
+def from_runtime(name: str) -> int:
+    """An offset or a constant that `csrc/runtime` exports."""
+    number: int = _core.runtime[name]
+    return number
+
+
+TRUE, FALSE = Literal("i1", 1), Literal("i1", 0)
+NULL, NO_OBJECT = Literal("ptr", 0), Literal("ref", 0)

@@ -9,21 +9,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from packed._compiler.ir.nodes import (
-    Access,
-    Effect,
-    Function,
-    ObjectAddress,
-    Operation,
-    Place,
-    Routine,
-)
+from packed._compiler.ir.effects import Effect
 
 
 class Opcode(NamedTuple):
     signature: str
     effects: Effect = Effect.NONE
-    detail: type = object
+    detail: str = ""  # the name of its class, if it must have one
 
 
 _FREES = Effect.ANY & ~Effect.FAILS
@@ -40,8 +32,8 @@ _ROWS = {
     "fadd fsub fmul fdiv": Opcode("float float -> float"),
     "fneg": Opcode("float -> float"),
     # ; LLVM's predicate, such as "slt"
-    "icmp": Opcode("(int int | address address) -> i1", detail=str),
-    "fcmp": Opcode("float float -> i1", detail=str),
+    "icmp": Opcode("(int int | address address) -> i1", detail="str"),
+    "fcmp": Opcode("float float -> i1", detail="str"),
     "sext zext trunc": Opcode("int -> int2"),
     "fpext": Opcode("f32 -> f64"),
     "fptrunc": Opcode("f64 -> f32"),
@@ -50,16 +42,16 @@ _ROWS = {
     "select": Opcode("i1 value value -> value"),
     # ; (name, fast-math flags or None). The name is that of an LLVM intrinsic, such as "sqrt",
     # "smin", "bswap" or "ctlz", or else of a function in C's libm.
-    "math": Opcode("value (value | i32)* -> value", detail=tuple),
+    "math": Opcode("value (value | i32)* -> value", detail="tuple"),
     "square": Opcode("f64 -> f64"),  # what libm's `pow` gives for the exponent 2, to the last bit
     "offset": Opcode("address i64 -> ptr"),  # in bytes
     "equal_bytes": Opcode("i128 i8 -> i16"),  # a bit for each byte that is equal
     "prefetch": Opcode("ptr ->", Effect.READS),  # an address that is about to be read
     # A table's count, header and type, and a key that it has. It marks a place to prefetch.
     "found": Opcode("i64 ptr ref any ->", Effect.READS),
-    "slot": Opcode("-> ptr", detail=int),  # ; how many bytes of this call's stack it has
-    "load": Opcode("address -> value", Effect.READS, Access),
-    "store": Opcode("address value ->", Effect.WRITES, Access),
+    "slot": Opcode("-> ptr", detail="int"),  # ; how many bytes of this call's stack it has
+    "load": Opcode("address -> value", Effect.READS, "Access"),
+    "store": Opcode("address value ->", Effect.WRITES, "Access"),
     # destination, source, size; whether they may overlap. Both are in DATA.
     "copy": Opcode("ptr ptr i64 ->", Effect.READS | Effect.WRITES),
     "zero": Opcode("ptr i64 ->", Effect.WRITES),  # destination in DATA, size
@@ -84,11 +76,11 @@ _ROWS = {
     # Whether a guess was right. Nothing happens, but Python may run here if this becomes an exit.
     "doubt": Opcode("i1 ->", Effect.FAILS),
     # The details of these three give their signatures, and those of the first two their effects.
-    "routine": Opcode("", Effect.ANY, Routine),
-    "call": Opcode("", Effect.ANY, Function),
+    "routine": Opcode("", Effect.ANY, "Routine"),
+    "call": Opcode("", Effect.ANY, "Function"),
     # count, chunks, *arguments. Calls the function on the pool, without the GIL, with each chunk's
     # number, start and stop and then the arguments.
-    "parallel": Opcode("", Effect.ANY, Function),
+    "parallel": Opcode("", Effect.ANY, "Function"),
     # Runs Python's signal handlers, if a signal has come. Each of the user's loops is to start its
     # header with one, for `transforms/polls.py` to keep or drop.
     # Pairs of an address and the STEADY value that must still be there afterwards; "chunk" if it
@@ -96,7 +88,9 @@ _ROWS = {
     "poll": Opcode("(address (i32 | i64 | ptr))* ->", Effect.ANY),
     "signalled": Opcode("-> i1", Effect.READS),  # whether a poll would do anything
     "check_stack": Opcode("->", Effect.FAILS),  # raises RecursionError near the stack's end
-    "trace": Opcode("->", Effect.NEEDS_GIL, Place),  # adds to the traceback of what is being raised
+    "trace": Opcode(
+        "->", Effect.NEEDS_GIL, "Place"
+    ),  # adds to the traceback of what is being raised
     "catch": Opcode("-> ref", Effect.NEEDS_GIL),  # takes the exception that is set
     "throw": Opcode("ref ->", Effect.NEEDS_GIL),  # an exception, which becomes the one that is set
     # Batches have vectors, of kinds such as "f32x8", which the operations on numbers also take.
@@ -105,15 +99,15 @@ _ROWS = {
     # A number and a vector; (the opcode that combines them from the first lane, fast-math flags).
     "reduce": Opcode("value value2 -> value"),
     # address, bytes between lanes, which lanes (all, unless that distance is 0 or a lane's size)
-    "load_lanes": Opcode("ptr i64 i1 -> value", Effect.READS, Access),
-    "store_lanes": Opcode("ptr i64 i1 value ->", Effect.WRITES, Access),
+    "load_lanes": Opcode("ptr i64 i1 -> value", Effect.READS, "Access"),
+    "store_lanes": Opcode("ptr i64 i1 value ->", Effect.WRITES, "Access"),
     # These end a block.
     "jump unreachable": Opcode("->"),
     # ; True or False if that way is much the likelier. Its edges are for true and for false.
     "branch": Opcode("i1 ->"),
     # A `General`, a number and the variables; a letter for each, once counts are written out: a
     # reference is borrowed, or unless this fails its count is taken, or else it is released.
-    "leave": Opcode("ref i64 any* ->", Effect.ANY, str),  # gives whatever the general form does
+    "leave": Opcode("ref i64 any* ->", Effect.ANY, "str"),  # gives whatever the general form does
     "return": Opcode(""),  # the function's results
     # References to release, once counts are written out; Places to trace first, from the innermost.
     "unwind": Opcode("ref* ->"),  # leaves the function with the exception that is set
@@ -134,14 +128,6 @@ APPROXIMATE_MATHS = frozenset({"exp", "exp2", "log", "log2", "log10", "sin", "co
 VALUES = {name for name, row in OPCODES.items() if not row.effects} - TERMINATORS - {"slot", "keep"}
 
 
-def effects_of(operation: Operation) -> Effect:
-    """What the operation may do when it does not fail, and whether it can fail."""
-    if operation.opcode in ("routine", "call"):
-        assert isinstance(operation.detail, Routine | Function)
-        return operation.detail.effects
-    return OPCODES[operation.opcode].effects
-
-
 def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:
     """Whether a "math" is LLVM's to compute, and so may be of vectors. Otherwise it is libm's."""
     return name in EXACT_MATHS or (
@@ -152,8 +138,3 @@ def is_intrinsic(name: str, flags: frozenset[str] | None) -> bool:
 def is_interleaved(step: int, size: int) -> bool:
     """Whether lanes of this size are so close that "load_lanes" reads the gaps between them."""
     return size <= 4 and step in (2 * size, 3 * size, 4 * size)
-
-
-def is_constant_borrow(operation: Operation) -> bool:
-    """Whether it gives an object that the dispatcher holds for the whole call."""
-    return operation.opcode == "borrow" and isinstance(operation.operands[0], ObjectAddress)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from packed._compiler.ir.control_flow import blocks_of
+from packed._compiler.ir.effects import Access, Routine
 from packed._compiler.ir.nodes import (
-    Access,
     Atom,
     Block,
     Edge,
@@ -15,7 +14,6 @@ from packed._compiler.ir.nodes import (
     ObjectAddress,
     Operation,
     Place,
-    Routine,
     Symbol,
     Variable,
 )
@@ -52,7 +50,7 @@ def _describe_detail(detail: object) -> str:
 class _Printer:
     def __init__(self, function: Function) -> None:
         self.function = function
-        self.labels = {block: f"b{i}" for i, block in enumerate(blocks_of(function))}
+        self.labels = {block: f"b{i}" for i, block in enumerate(function.blocks())}
         self.names: dict[Variable, str] = {}
 
     def text(self) -> str:

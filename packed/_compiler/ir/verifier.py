@@ -7,20 +7,11 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
 
-from packed._compiler.ir.control_flow import blocks_of, successors
+from packed._compiler.ir.effects import Effect, Routine
+from packed._compiler.ir.kinds import width_of
 from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Effect,
-    Function,
-    Literal,
-    Operation,
-    Routine,
-    Variable,
-    width_of,
-)
-from packed._compiler.ir.opcodes import OPCODES, TERMINATORS, effects_of
+from packed._compiler.ir.nodes import Atom, Block, Function, Literal, Operation, Variable
+from packed._compiler.ir.opcodes import OPCODES, TERMINATORS
 from packed._compiler.ir.printer import show
 
 # The words of signatures: those that stand for one kind throughout, and those that need not.
@@ -35,7 +26,7 @@ class InvalidIR(Exception):
 
 
 def verify(function: Function) -> None:
-    blocks = blocks_of(function)
+    blocks = function.blocks()
     try:
         for block in blocks:
             _verify_block(block, function)
@@ -68,7 +59,7 @@ def _verify_block(block: Block, function: Function) -> None:
         len(block.edges) == _EDGE_COUNTS.get(last.opcode, 0),
         f"{last.opcode} has {len(block.edges)} edges",
     )
-    _require(function.entry not in successors(block), "an edge leads to the entry")
+    _require(function.entry not in block.successors(), "an edge leads to the entry")
     for edge in block.edges:
         given, wanted = _kinds(edge.arguments), _kinds(edge.block.parameters)
         _require(given == wanted, f"an edge gives ({given}) for ({wanted})")
@@ -92,7 +83,9 @@ def _verify_addresses(block: Block) -> None:
 def _verify_operation(operation: Operation, function: Function) -> None:
     opcode = operation.opcode
     _require(opcode in OPCODES, f"{opcode} is no opcode")
-    _require(isinstance(operation.detail, OPCODES[opcode].detail), f"{opcode} lacks a detail")
+    _require(
+        OPCODES[opcode].detail in ("", type(operation.detail).__name__), f"{opcode} lacks a detail"
+    )
     operands, results = _kinds(operation.operands), _kinds(operation.results)
     fits = _fits(opcode, _signature(operation, function), operands, results)
     if fits and opcode == "check" and isinstance(operation.detail, Routine):
@@ -100,7 +93,7 @@ def _verify_operation(operation: Operation, function: Function) -> None:
         fits = _fits(opcode, wanted, _kinds(operation.operands[2:]), "")
     if not fits:
         raise InvalidIR(f"{opcode} cannot take ({operands}) and give ({results})")
-    can_fail = Effect.FAILS in effects_of(operation)
+    can_fail = Effect.FAILS in operation.effects
     if operation.on_error:
         _require(can_fail, f"{opcode} cannot fail and has an on_error")
         _require(not operation.on_error.parameters, "an on_error block has parameters")

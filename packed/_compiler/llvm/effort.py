@@ -8,10 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-from packed._compiler.ir.control_flow import operations_in
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Effect, Function
-from packed._compiler.ir.opcodes import effects_of
+from packed._compiler import ir
 
 _BUDGET = 1200  # operations, in functions that gain little
 _HUGE = 2500
@@ -22,7 +19,7 @@ _ON_OBJECTS = ("invoke", "routine", "incref", "decref", "sweep")
 _ON_FLOATS = ("fadd", "fsub", "fmul", "fdiv")
 
 
-def worth_optimising(flows: Mapping[Function, Flow]) -> set[Function]:
+def worth_optimising(flows: Mapping[ir.Function, ir.Flow]) -> set[ir.Function]:
     """Those that compute, and the smallest of the others. The first of `flows` is the entry."""
     entry, *others = flows
     # Outside its loops, the entry runs once for each call from Python.
@@ -36,9 +33,9 @@ def worth_optimising(flows: Mapping[Function, Flow]) -> set[Function]:
     return chosen | {entry} if is_cheap else chosen
 
 
-def has_long_reduction(flow: Flow) -> bool:
+def has_long_reduction(flow: ir.Flow) -> bool:
     """LLVM's SLP vectoriser takes cubic time over one, even if it lies along many branches."""
-    lengths: dict[Atom, int] = {}
+    lengths: dict[ir.Atom, int] = {}
     for block in flow.blocks:
         for each in block.operations:
             may_reorder = each.opcode in _ASSOCIATIVE or (each.opcode in _ON_FLOATS and each.detail)
@@ -50,7 +47,7 @@ def has_long_reduction(flow: Flow) -> bool:
     return max(lengths.values(), default=0) > _LONGEST_REDUCTION
 
 
-def _computes(flow: Flow) -> bool:
+def _computes(flow: ir.Flow) -> bool:
     """Whether it is mostly arithmetic, or has a loop that is nothing else and fills or adds up."""
     objects, floats = _work_on_objects(flow.usual), _count(flow.usual, _ON_FLOATS)
     if _size(flow.blocks) > _HUGE and not (flow.loops or floats):
@@ -66,16 +63,16 @@ def _computes(flow: Flow) -> bool:
     )
 
 
-def _size(blocks: Iterable[Block]) -> int:
+def _size(blocks: Iterable[ir.Block]) -> int:
     return sum(len(block.operations) for block in blocks)
 
 
-def _count(blocks: Iterable[Block], opcodes: tuple[str, ...]) -> int:
-    return sum(each.opcode in opcodes for each in operations_in(blocks))
+def _count(blocks: Iterable[ir.Block], opcodes: tuple[str, ...]) -> int:
+    return sum(each.opcode in opcodes for each in ir.operations_in(blocks))
 
 
-def _work_on_objects(blocks: Iterable[Block]) -> int:
+def _work_on_objects(blocks: Iterable[ir.Block]) -> int:
     return sum(
-        each.opcode in _ON_OBJECTS and Effect.NEEDS_GIL in effects_of(each)
-        for each in operations_in(blocks)
+        each.opcode in _ON_OBJECTS and ir.Effect.NEEDS_GIL in each.effects
+        for each in ir.operations_in(blocks)
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Literal, Operation, with_element
+from packed._compiler import ir
 from packed._compiler.llvm import libm
 from packed._compiler.llvm.module import lanes_in, literal_text, type_of
 from packed._compiler.llvm.scalar_instructions import intrinsic
@@ -13,18 +13,18 @@ from packed._platform import POW_ERROR
 _LEAST, _GREATEST = 2.0**-100, 2.0**100
 
 
-def square(writer: Writer, operation: Operation) -> str:
+def square(writer: Writer, operation: ir.Operation) -> str:
     (base,), let = operation.operands, writer.let
     kind, x = base.kind, writer.value(base)
-    real, truths = type_of(kind), type_of(with_element(kind, "i1"))
+    real, truths = type_of(kind), type_of(ir.with_element(kind, "i1"))
 
     def compare(predicate: str, value: str, bound: float) -> str:
-        return let(f"fcmp {predicate} {real} {value}, {literal_text(Literal(kind, bound))}")
+        return let(f"fcmp {predicate} {real} {value}, {literal_text(ir.Literal(kind, bound))}")
 
     product = let(f"fmul {real} {x}, {x}")
     error = intrinsic(writer, "fma", kind, x, x, let(f"fneg {real} {product}"))
     # It rounds away from the product if the next float is within the error of `pow`.
-    scale = literal_text(Literal(kind, 0.5 / (1 - POW_ERROR)))
+    scale = literal_text(ir.Literal(kind, 0.5 / (1 - POW_ERROR)))
     nudged = intrinsic(writer, "fma", kind, error, scale, product)
     is_tiny = let(f"and {truths} {compare('olt', product, _LEAST)}, {compare('one', x, 0.0)}")
     is_extreme = let(f"or {truths} {is_tiny}, {compare('ugt', product, _GREATEST)}")

@@ -7,16 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from packed._compiler.ir.control_flow import (
-    callee_of,
-    callees,
-    reachable,
-    reachable_functions,
-    successors,
-)
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Effect, Function, Operation
-from packed._compiler.ir.opcodes import OF_NULL
+from packed._compiler import ir
 from packed._compiler.llvm import (
     c_calls,
     memory,
@@ -38,11 +29,13 @@ _EMITTERS = scalar_instructions.EMITTERS | vector_instructions.EMITTERS | {"squa
 _EMITTERS |= memory.EMITTERS | reference_counts.EMITTERS | c_calls.EMITTERS
 
 
-def write_module(entry: Function, exported: Sequence[Function] = ()) -> Module:
+def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Module:
     """`exported` are for other modules to call. Unless it is one of them, `entry` is for C."""
-    module, functions = Module(), reachable_functions(entry)
-    functions = reachable([*functions, *exported], callees) if exported else functions
-    flows = {each: Flow(each) for each in functions if not each.address}
+    module, functions = Module(), ir.reachable_functions(entry)
+    functions = (
+        ir.reachable([*functions, *exported], ir.Function.callees) if exported else functions
+    )
+    flows = {each: ir.Flow(each) for each in functions if not each.address}
     names = {function: f"@function.{i}" for i, function in enumerate(flows)}
     names[entry] = f"@{ENTRY}"
     module.exports = [names[each][1:] for each in dict.fromkeys((entry, *exported))]
@@ -61,22 +54,22 @@ def write_module(entry: Function, exported: Sequence[Function] = ()) -> Module:
     return module
 
 
-def _result_type(function: Function) -> str:
-    members = [*map(type_of, function.results), *["i1"] * (Effect.FAILS in function.effects)]
+def _result_type(function: ir.Function) -> str:
+    members = [*map(type_of, function.results), *["i1"] * (ir.Effect.FAILS in function.effects)]
     return f"{{{', '.join(members)}}}"
 
 
-def _blocks_of_plain_loops(flow: Flow) -> set[Block]:
+def _blocks_of_plain_loops(flow: ir.Flow) -> set[ir.Block]:
     """Those of innermost loops with one way out, which are all that LLVM can vectorise."""
-    found: set[Block] = set()
+    found: set[ir.Block] = set()
     for loop in (each for each in flow.loops.values() if each.is_innermost):
-        following = (target for block in loop.blocks for target in successors(block))
+        following = (target for block in loop.blocks for target in block.successors())
         if sum(target not in loop.blocks for target in following) == 1:
             found.update(loop.blocks)
     return found
 
 
-def _arms_to_keep(flow: Flow) -> set[Block]:
+def _arms_to_keep(flow: ir.Flow) -> set[ir.Block]:
     """LLVM makes one block of a row of short branches, and takes quadratic time over a long one."""
     arms = [b for b in flow.blocks if len(b.edges) == 1 and len(flow.predecessors[b]) == 1]
     looping = {
@@ -85,19 +78,21 @@ def _arms_to_keep(flow: Flow) -> set[Block]:
     return set(arms[_ROW::_ROW]) - looping
 
 
-def _only_unwinds(block: Block) -> bool:
+def _only_unwinds(block: ir.Block) -> bool:
     return block.operations[0].opcode == "unwind"
 
 
 class _FunctionWriter(Writer):
     def __init__(
-        self, module: Module, function: Function, flow: Flow, names: dict[Function, str]
+        self, module: Module, function: ir.Function, flow: ir.Flow, names: dict[ir.Function, str]
     ) -> None:
         assert function.uncounted is not None, "reference counts must be written out first"
         super().__init__(module, flow)
         self.function, self.names = function, names
         self.is_entry, self.unwinder, self.exits = False, Unwinder(self), Exits(self)
-        self.incoming: dict[Block, list[tuple[str, Edge]]] = {block: [] for block in self.labels}
+        self.incoming: dict[ir.Block, list[tuple[str, ir.Edge]]] = {
+            block: [] for block in self.labels
+        }
 
     def write_entry(self) -> str:
         """Takes the arguments, and gives the heading."""
@@ -157,7 +152,7 @@ class _FunctionWriter(Writer):
             struct, returned = "ptr", self.let(f"select i1 {has_failed}, ptr null, ptr {result}")
         self.do(f"ret {struct} {returned}")
 
-    def phis(self, block: Block) -> str:
+    def phis(self, block: ir.Block) -> str:
         text = ""
         for index, parameter in enumerate(block.parameters):
             inputs = ", ".join(
@@ -167,19 +162,19 @@ class _FunctionWriter(Writer):
             text += f"\n{self.value(parameter)} = phi {type_of(parameter.kind)} {inputs}"
         return text
 
-    def operation(self, operation: Operation) -> None:
-        if operation.detail is OF_NULL:
+    def operation(self, operation: ir.Operation) -> None:
+        if operation.detail is ir.OF_NULL:
             return
         if operation.opcode == "call":
             self.call_function(operation)
         elif operation.opcode == "parallel":
-            callee = callee_of(operation)
-            run_chunks(self, operation, self.names[callee], Effect.FAILS in callee.effects)
+            callee = operation.callee
+            run_chunks(self, operation, self.names[callee], ir.Effect.FAILS in callee.effects)
         elif result := _EMITTERS[operation.opcode](self, operation):
             self.values[operation.results[0]] = result
 
-    def call_function(self, operation: Operation) -> None:
-        callee = callee_of(operation)
+    def call_function(self, operation: ir.Operation) -> None:
+        callee = operation.callee
         struct, arguments = _result_type(callee), self.listed(operation.operands)
         returned = self.let(f"call fastcc {struct} {self.names[callee]}({arguments})")
         if operation.on_error:
@@ -188,7 +183,7 @@ class _FunctionWriter(Writer):
         for index, result in enumerate(operation.results):
             self.values[result] = self.let(f"extractvalue {struct} {returned}, {index}")
 
-    def terminate(self, block: Block) -> None:
+    def terminate(self, block: ir.Block) -> None:
         last = block.operations[-1]
         if last.opcode == "jump":
             self.do(f"br label %{self.follow(block.edges[0])}")
@@ -210,12 +205,12 @@ class _FunctionWriter(Writer):
         else:
             self.leave(last.operands, has_failed=False)
 
-    def handler(self, block: Block | None) -> str:
+    def handler(self, block: ir.Block | None) -> str:
         if block is not None and _only_unwinds(block):
             return self.unwinder.prepare(block.operations[0])
         return super().handler(block)
 
-    def is_joined_test(self, block: Block) -> bool:
+    def is_joined_test(self, block: ir.Block) -> bool:
         """Whether it tests floats, and the next block tests more on the way to the same place.
 
         LLVM joins such tests. Unless told, it splits them again, perhaps with the wrong one first.
@@ -227,16 +222,16 @@ class _FunctionWriter(Writer):
             test is not None and test.opcode == "fcmp" and any(each in onward for each in targets)
         )
 
-    def follow(self, edge: Edge) -> str:
+    def follow(self, edge: ir.Edge) -> str:
         self.incoming[edge.block].append((self.label, edge))
         return self.labels[edge.block]
 
-    def leave(self, results: tuple[Atom, ...], *, has_failed: bool) -> None:
+    def leave(self, results: tuple[ir.Atom, ...], *, has_failed: bool) -> None:
         if self.is_entry:
             self.do(f"ret {'ptr null' if has_failed else self.listed(results)}")
             return
         members = dict(enumerate(map(self.typed, results)))
-        if Effect.FAILS in self.function.effects:
+        if ir.Effect.FAILS in self.function.effects:
             members[len(self.function.results)] = f"i1 {int(has_failed)}"
         struct, returned = _result_type(self.function), "poison"
         for index, member in members.items():

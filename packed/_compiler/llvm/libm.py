@@ -6,7 +6,7 @@ import ctypes
 import functools
 import math
 
-from packed._compiler.ir.nodes import Kind, element_of, width_of
+from packed._compiler import ir
 from packed._compiler.llvm.host import processor
 from packed._compiler.llvm.module import Module, lanes_in, type_of
 from packed._platform import IS_WINDOWS, VECTOR_MATHS_LIBRARY
@@ -30,7 +30,7 @@ def _vector_library() -> ctypes.CDLL | None:
         return None
 
 
-def _c_name(name: str, kind: Kind) -> str:
+def _c_name(name: str, kind: ir.Kind) -> str:
     name += "f" * (kind == "f32")
     return "_hypotf" if IS_WINDOWS and name == "hypotf" else name  # the other is only in a header
 
@@ -40,7 +40,7 @@ def _bind(module: Module, library: ctypes.CDLL, name: str) -> str:
 
 
 def declare(
-    module: Module, name: str, kind: Kind, parameters: list[str], *, is_speculated: bool = True
+    module: Module, name: str, kind: ir.Kind, parameters: list[str], *, is_speculated: bool = True
 ) -> str:
     """The symbol is not the function's own name, so LLVM does not know it and cannot rewrite it."""
     symbol = _bind(module, _scalar_library(), _c_name(name, kind))
@@ -49,11 +49,11 @@ def declare(
     )
 
 
-def vector_form(module: Module, name: str, kind: Kind, count: int) -> str | None:
+def vector_form(module: Module, name: str, kind: ir.Kind, count: int) -> str | None:
     """The symbol of a function of `count` vectors of this kind, if there is one."""
     library, lanes = _vector_library(), lanes_in(kind)
-    letter, feature = _INSTRUCTION_SETS.get(lanes * width_of(kind), ("", ""))
-    form = f"_ZGV{letter}N{lanes}{'v' * count}_{_c_name(name, element_of(kind))}"
+    letter, feature = _INSTRUCTION_SETS.get(lanes * ir.width_of(kind), ("", ""))
+    form = f"_ZGV{letter}N{lanes}{'v' * count}_{_c_name(name, ir.element_of(kind))}"
     if not (library and feature in processor().features.split(",") and hasattr(library, form)):
         return None
     return module.function(
@@ -61,10 +61,10 @@ def vector_form(module: Module, name: str, kind: Kind, count: int) -> str | None
     )
 
 
-def offer_vectors(module: Module, name: str, kind: Kind, count: int) -> str:
+def offer_vectors(module: Module, name: str, kind: ir.Kind, count: int) -> str:
     """The attribute that names the vector forms of an intrinsic of `count` arguments, if any."""
     forms = []
-    for lanes in (bits // width_of(kind) for bits in _INSTRUCTION_SETS):
+    for lanes in (bits // ir.width_of(kind) for bits in _INSTRUCTION_SETS):
         if symbol := vector_form(module, name, f"{kind}x{lanes}", count):
             module.retained[symbol] = None
             forms.append(f"_ZGV_LLVM_N{lanes}{'v' * count}_llvm.{name}.{kind}({symbol[1:]})")

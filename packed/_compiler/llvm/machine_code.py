@@ -16,7 +16,7 @@ import llvmlite
 from llvmlite import binding
 
 from packed import _core
-from packed._compiler.ir.nodes import Function
+from packed._compiler import ir
 from packed._compiler.llvm.function_writer import write_module
 from packed._compiler.llvm.host import processor
 from packed._compiler.llvm.module import Module, Text
@@ -45,7 +45,7 @@ class MachineCode:
 
 
 def compile_module(
-    entry: Function, cache: Path | None = None, exported: Sequence[Function] = ()
+    entry: ir.Function, cache: Path | None = None, exported: Sequence[ir.Function] = ()
 ) -> MachineCode:
     """The transforms have been over `entry`. The addresses are its own, and then the others'."""
     module = write_module(entry, exported)
@@ -53,7 +53,7 @@ def compile_module(
     return MachineCode(module, text, _generate(text) if cache is None else _cached(text, cache))
 
 
-def optimised_text(entry: Function) -> str:
+def optimised_text(entry: ir.Function) -> str:
     """What LLVM makes of it, short of machine code."""
     with _optimised(write_module(entry).text()) as module:
         return str(module)

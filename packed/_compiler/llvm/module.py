@@ -12,54 +12,41 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend.stand_ins import empty_code_at
-from packed._compiler.ir.nodes import (
-    Access,
-    Effect,
-    Kind,
-    Literal,
-    ObjectAddress,
-    Place,
-    Region,
-    Routine,
-    Symbol,
-    element_of,
-    signed,
-    width_of,
-)
 
 _TYPES = {"f32": "float", "f64": "double", "ref": "ptr"}
 # A symbol's size is unknown, so that LLVM assumes nothing about what lies at it.
 _OPAQUE = "external global [0 x i8]"
 # Paths in the tree of alias classes. What WRITES may touch, and counts, lie under one node.
 WRITTEN = ("written",)
-COUNTS = (*WRITTEN, Region.COUNT.name)
+COUNTS = (*WRITTEN, ir.Region.COUNT.name)
 
 
 @functools.cache
-def type_of(kind: Kind | None) -> str:
+def type_of(kind: ir.Kind | None) -> str:
     element, _, lanes = (kind or "void").partition("x")
     element = _TYPES.get(element, element)
     return f"<{lanes} x {element}>" if lanes else element
 
 
-def lanes_in(kind: Kind) -> int:
+def lanes_in(kind: ir.Kind) -> int:
     return int(kind.partition("x")[2] or 1)
 
 
-def literal_text(literal: Literal) -> str:
+def literal_text(literal: ir.Literal) -> str:
     kind, value = literal.kind, literal.value
     if kind in ("ptr", "ref"):
         return "null"
-    if (element := element_of(kind)) != kind:
-        return f"splat ({type_of(element)} {literal_text(Literal(element, value))})"
+    if (element := ir.element_of(kind)) != kind:
+        return f"splat ({type_of(element)} {literal_text(ir.Literal(element, value))})"
     if kind[0] == "i":
-        return str(int(value) & 1 if kind == "i1" else signed(int(value), kind))
+        return str(int(value) & 1 if kind == "i1" else ir.signed(int(value), kind))
     return "0x" + struct.pack(">d", ctypes.c_float(value).value if kind == "f32" else value).hex()
 
 
-def alias_class(access: Access) -> tuple[str, ...]:
-    parent = WRITTEN if access.region in (Region.DATA, Region.OBJECT, Region.COUNT) else ()
+def alias_class(access: ir.Access) -> tuple[str, ...]:
+    parent = WRITTEN if access.region in (ir.Region.DATA, ir.Region.OBJECT, ir.Region.COUNT) else ()
     return (*parent, access.region.name, *([] if access.lane is None else [access.lane]))
 
 
@@ -127,10 +114,10 @@ class Module:
             self._names[key], self.addresses[name] = f"@{name}", address
         return self._names[key]
 
-    def constant(self, atom: Literal | ObjectAddress | Symbol) -> str:
-        if isinstance(atom, Literal):
+    def constant(self, atom: ir.Literal | ir.ObjectAddress | ir.Symbol) -> str:
+        if isinstance(atom, ir.Literal):
             return literal_text(atom)
-        if isinstance(atom, ObjectAddress):
+        if isinstance(atom, ir.ObjectAddress):
             label, address = "object", atom.address
             if atom.kind == "ref":
                 self.objects[address] = atom.value
@@ -140,7 +127,7 @@ class Module:
         name = self.bind(label, address, address)
         return self.declare(name, f"{name} = {_OPAQUE}")
 
-    def frame_at(self, place: Place) -> object:
+    def frame_at(self, place: ir.Place) -> object:
         """The frame that every traceback through this line is to share."""
         key = id(place.code), place.line
         if key not in self._frames:
@@ -153,10 +140,10 @@ class Module:
         array = f'[{len(escaped) // 3} x i8] c"{escaped}"'
         return self.declare(name, f"{name} = private unnamed_addr constant {array}")
 
-    def routine(self, routine: Routine, attributes: str = "", is_variadic: bool = False) -> str:
+    def routine(self, routine: ir.Routine, attributes: str = "", is_variadic: bool = False) -> str:
         """Declares it, and gives what follows the word `call`, up to the arguments."""
         name = self.bind(routine.name, (routine, attributes), _core.runtime[routine.name])
-        if routine.result != "ref" and routine.effects in (Effect.NONE, Effect.READS):
+        if routine.result != "ref" and routine.effects in (ir.Effect.NONE, ir.Effect.READS):
             attributes += f" willreturn memory({'read' if routine.effects else 'none'})"
         result = type_of(routine.result)
         parameters = [type_of(kind) + " zeroext" * (kind == "i1") for kind in routine.parameters]
@@ -178,10 +165,12 @@ class Module:
             self._alias_nodes[path] = self.metadata(f'!"{len(self._alias_nodes)}"', *parent)
         return self._alias_nodes[path]
 
-    def range_tag(self, kind: Kind, bounds: tuple[int, int] | None) -> str:
-        if bounds is None or bounds[1] - bounds[0] + 1 >= 1 << width_of(kind):
+    def range_tag(self, kind: ir.Kind, bounds: tuple[int, int] | None) -> str:
+        if bounds is None or bounds[1] - bounds[0] + 1 >= 1 << ir.width_of(kind):
             return ""
-        ends = (f"{kind} {literal_text(Literal(kind, end))}" for end in (bounds[0], bounds[1] + 1))
+        ends = (
+            f"{kind} {literal_text(ir.Literal(kind, end))}" for end in (bounds[0], bounds[1] + 1)
+        )
         return f", !range {self.metadata(*ends)}"
 
     def weights(self, likelier: object) -> str:

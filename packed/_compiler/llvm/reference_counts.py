@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from packed import _core
-from packed._compiler.ir.nodes import Atom, Literal, ObjectAddress, Operation, Routine
+from packed._compiler import ir
 from packed._compiler.llvm.module import COUNTS
 from packed._compiler.llvm.writer import Writer
 
 _COUNT_BITS, _MOST_HELD = _core.runtime["INLINE_COUNT_BITS"], _core.runtime["MOST_HELD"]
-_NULL = Literal("ref", 0)
+_NULL = ir.Literal("ref", 0)
 
 
 def _room(writer: Writer) -> str:
@@ -21,12 +21,12 @@ def _room(writer: Writer) -> str:
     return writer.held
 
 
-def _call_with_room(writer: Writer, routine: str, atoms: Sequence[Atom]) -> None:
-    absent = [_NULL] * (len(Routine.named(routine).parameters) - 1 - len(atoms))
+def _call_with_room(writer: Writer, routine: str, atoms: Sequence[ir.Atom]) -> None:
+    absent = [_NULL] * (len(ir.Routine.named(routine).parameters) - 1 - len(atoms))
     writer.do(writer.call(routine, f"{_room(writer)}, {writer.listed([*atoms, *absent])}"))
 
 
-def sweep(writer: Writer, live: Sequence[Atom] = ()) -> None:
+def sweep(writer: Writer, live: Sequence[ir.Atom] = ()) -> None:
     if writer.is_cold:
         return _call_with_room(writer, "release_beside", [_NULL, *live])
     first = writer.let(f"load ptr, {_room(writer)}{writer.module.alias_tag(('frame',))}")
@@ -34,14 +34,14 @@ def sweep(writer: Writer, live: Sequence[Atom] = ()) -> None:
         _call_with_room(writer, "release_beside", [_NULL, *live])
 
 
-def _release(writer: Writer, operands: Sequence[Atom], alone: str, beside: str) -> None:
+def _release(writer: Writer, operands: Sequence[ir.Atom], alone: str, beside: str) -> None:
     if len(operands) > 1:
         _call_with_room(writer, beside, operands)
     else:
         writer.do(writer.call(alone, writer.listed(operands)))
 
 
-def _count(writer: Writer, operation: Operation) -> None:
+def _count(writer: Writer, operation: ir.Operation) -> None:
     """An incref or a decref. It is a call in cold code, where size matters more than speed."""
     target, is_decref = writer.typed(operation.operands[0]), operation.opcode == "decref"
     word, tag = f"i{_COUNT_BITS}", writer.module.alias_tag(COUNTS)
@@ -68,13 +68,13 @@ def _count(writer: Writer, operation: Operation) -> None:
         writer.start(end)
 
 
-def _may_be_null(writer: Writer, reference: Atom) -> bool:
+def _may_be_null(writer: Writer, reference: ir.Atom) -> bool:
     source = writer.flow.definitions.get(reference)
     is_tested = source is not None and source.on_error is not None and source.opcode != "call"
-    return not (is_tested or isinstance(reference, ObjectAddress))
+    return not (is_tested or isinstance(reference, ir.ObjectAddress))
 
 
-EMITTERS: dict[str, Callable[[Writer, Operation], str | None]] = {
+EMITTERS: dict[str, Callable[[Writer, ir.Operation], str | None]] = {
     **dict.fromkeys(("incref", "decref"), _count),
     "hold": lambda writer, operation: _call_with_room(writer, "hold_objects", operation.operands),
     "sweep": lambda writer, operation: sweep(writer, operation.operands),

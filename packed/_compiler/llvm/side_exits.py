@@ -5,7 +5,7 @@ The buffer's first word is for the address of that form, and its second has the 
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Operation, words_in
+from packed._compiler import ir
 from packed._compiler.llvm.writer import Writer
 
 _LABEL, _BUFFER = "leaving", "ptr %passed"
@@ -15,12 +15,12 @@ class Exits:
     def __init__(self, writer: Writer) -> None:
         self.writer, self.words = writer, 0
 
-    def leave(self, operation: Operation) -> None:
+    def leave(self, operation: ir.Operation) -> None:
         writer, (general, *passed), letters = self.writer, operation.operands, "."
         for atom, letter in zip(passed, str(operation.detail)[1:], strict=True):
             address = writer.let(f"getelementptr inbounds i64, {_BUFFER}, i64 {len(letters)}")
             writer.do(f"store {writer.typed(atom)}, ptr {address}, align 8")
-            letters += letter if atom.kind == "ref" else "." * words_in(atom.kind)
+            letters += letter if atom.kind == "ref" else "." * ir.words_in(atom.kind)
         self.words = max(self.words, len(letters))
         arguments = f"{writer.typed(general)}, ptr {writer.module.string(letters)}, {_BUFFER}"
         status = writer.let(writer.call("prepare_exit", arguments, "cold"))

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.nodes import Operation
+from packed._compiler import ir
 from packed._compiler.llvm.module import type_of
 from packed._compiler.llvm.writer import Writer
 
 
-def run_chunks(writer: Writer, operation: Operation, name: str, can_fail: bool) -> None:
+def run_chunks(writer: Writer, operation: ir.Operation, name: str, can_fail: bool) -> None:
     """`name` is that of the function for a chunk, which is given a wrapper that C can call."""
     count, chunks, *shared = operation.operands
     types = [type_of(each.kind) for each in shared]

@@ -10,8 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from packed._compiler.ir.editing import places_of
-from packed._compiler.ir.nodes import Atom, ObjectAddress, Operation, Variable
+from packed._compiler import ir
 from packed._compiler.llvm.writer import Writer
 
 _LABEL = "unwinding"
@@ -28,18 +27,18 @@ class Unwinder:
             if each.on_error or each is not block.operations[0]
         )
         uses = Counter(atom for each in ways if each.opcode == "unwind" for atom in each.operands)
-        common = (a for a, count in uses.items() if count > _MOST_STORES and type(a) is Variable)
-        self.homes: dict[Atom, int] = {atom: 1 + i for i, atom in enumerate(common)}
+        common = (a for a, count in uses.items() if count > _MOST_STORES and type(a) is ir.Variable)
+        self.homes: dict[ir.Atom, int] = {atom: 1 + i for i, atom in enumerate(common)}
         self.size = 1 + len(self.homes)
-        self.rows: dict[Operation, tuple[int, tuple[object, ...]]] = {}
+        self.rows: dict[ir.Operation, tuple[int, tuple[object, ...]]] = {}
 
-    def save(self, variables: Iterable[Variable]) -> None:
+    def save(self, variables: Iterable[ir.Variable]) -> None:
         """Is given each variable once it has its value."""
         for variable in variables:
             if variable in self.homes:
                 self._store(self.writer.typed(variable), self.homes[variable])
 
-    def prepare(self, unwind: Operation) -> str:
+    def prepare(self, unwind: ir.Operation) -> str:
         """Writes what must come before a jump to the label that this gives."""
         words, spare = [], 1 + len(self.homes)
         for atom in unwind.operands:
@@ -49,7 +48,7 @@ class Unwinder:
             words.append(self.homes.get(atom, spare - 1))
         self.size = max(self.size, spare)
         if unwind not in self.rows:
-            lines = map(self.writer.module.frame_at, places_of(unwind))
+            lines = map(self.writer.module.frame_at, unwind.places)
             self.rows[unwind] = len(self.rows), (tuple(lines), tuple(words))
         self._store(f"i64 {self.rows[unwind][0]}", 0)
         return _LABEL
@@ -65,6 +64,6 @@ class Unwinder:
             f"%frame.{word} = getelementptr inbounds ptr, ptr %frame.0, i64 {word}"
             for word in range(1, self.size)
         )
-        table = ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
+        table = ir.ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
         writer.start(_LABEL)
         writer.do(writer.call("unwind_frame", f"{writer.typed(table)}, ptr %frame.0", "cold"))

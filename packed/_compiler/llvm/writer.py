@@ -5,20 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Access, Atom, Block, Kind, Routine, Variable
+from packed._compiler import ir
 from packed._compiler.llvm.module import Module, alias_class, lanes_in, type_of
 
 
 class Writer:
-    def __init__(self, module: Module, flow: Flow) -> None:
+    def __init__(self, module: Module, flow: ir.Flow) -> None:
         self.module, self.flow = module, flow
         self.labels = {block: f"b{i}" for i, block in enumerate(flow.blocks)}
-        self.values: dict[Variable, str] = {}
+        self.values: dict[ir.Variable, str] = {}
         self.lines: list[str] = []
         self.slots: list[str] = []  # lines for the start of the function
         self.asides: list[str] = []  # and for its end
-        self.failures: dict[tuple[str, Block], str] = {}  # the label for each call and handler
+        self.failures: dict[tuple[str, ir.Block], str] = {}  # the label for each call and handler
         self.held: str | None = None  # the frame's room for lazy counts, once it has any
         self.label = "start"
         self.is_cold = False  # whether the present block is seldom reached
@@ -29,13 +28,13 @@ class Writer:
         self._count += 1
         return f"{prefix}{self._count}"
 
-    def value(self, atom: Atom) -> str:
-        return self.values[atom] if isinstance(atom, Variable) else self.module.constant(atom)
+    def value(self, atom: ir.Atom) -> str:
+        return self.values[atom] if isinstance(atom, ir.Variable) else self.module.constant(atom)
 
-    def typed(self, atom: Atom) -> str:
+    def typed(self, atom: ir.Atom) -> str:
         return f"{type_of(atom.kind)} {self.value(atom)}"
 
-    def listed(self, atoms: Iterable[Atom]) -> str:
+    def listed(self, atoms: Iterable[ir.Atom]) -> str:
         return ", ".join(map(self.typed, atoms))
 
     def do(self, instruction: str) -> None:
@@ -51,23 +50,23 @@ class Writer:
         self.slots.append(f"{name} = alloca [{size} x i8], align 16")
         return name
 
-    def call(self, routine: Routine | str, arguments: str = "", attributes: str = "") -> str:
+    def call(self, routine: ir.Routine | str, arguments: str = "", attributes: str = "") -> str:
         """The text of the instruction."""
-        routine = Routine.named(routine) if isinstance(routine, str) else routine
+        routine = ir.Routine.named(routine) if isinstance(routine, str) else routine
         return f"call {self.module.routine(routine, attributes)}({arguments})"
 
-    def intrinsic(self, name: str, result: Kind | None, *arguments: str, flags: str = "") -> str:
+    def intrinsic(self, name: str, result: ir.Kind | None, *arguments: str, flags: str = "") -> str:
         """The text of a call, with arguments that have their types. LLVM declares the function."""
         return f"call {flags} {type_of(result)} @llvm.{name}({', '.join(arguments)})"
 
-    def splat(self, kind: Kind, number: str) -> str:
+    def splat(self, kind: ir.Kind, number: str) -> str:
         """A vector with a number, which has its type, in every lane."""
         vector, order = type_of(kind), f"<{lanes_in(kind)} x i32> zeroinitializer"
         first = self.let(f"insertelement {vector} poison, {number}, i32 0")
         return self.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
 
     def access_tag(self, access: object) -> str:
-        assert isinstance(access, Access)
+        assert isinstance(access, ir.Access)
         return self.module.alias_tag(alias_class(access))
 
     def side_effect(self) -> None:
@@ -103,7 +102,7 @@ class Writer:
         yield self.label
         self.lines, self.label = before
 
-    def handler(self, block: Block | None) -> str:
+    def handler(self, block: ir.Block | None) -> str:
         """The label for an error to go to. It may first write lines, which are harmless."""
         assert block is not None
         return self.labels[block]

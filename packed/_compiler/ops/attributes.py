@@ -9,32 +9,18 @@ from types import FunctionType, MethodDescriptorType, ModuleType, WrapperDescrip
 from typing import Self
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.infer.assumptions import Varying, is_mutable_class
-from packed._compiler.infer.builder import OBJECT, address_of
 from packed._compiler.infer.c_api import by_api
-from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.names import assumed, position_in
-from packed._compiler.infer.table import rule, type_of
-from packed._compiler.infer.values.functions import Method
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNEXPECTED,
-    Derived,
-    Known,
-    Object,
-    Type,
-    Union,
-    Value,
-)
-from packed._compiler.ir.nodes import Atom
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import ABSENT
 
 
-class Polymorphic(Type):
+class Polymorphic(ty.Type):
     """An object of one of several classes."""
 
     classes: tuple[type, ...]
@@ -50,25 +36,18 @@ class Polymorphic(Type):
         return " | ".join(cls.__name__ for cls in self.classes)
 
 
-def classes_of(value_type: Type) -> tuple[type, ...]:
-    """The exact classes that a value may have; none if that is not known."""
-    if isinstance(value_type, Polymorphic):
-        return value_type.classes
-    return () if value_type.cls is None else (value_type.cls,)
-
-
 def by_class(
     c: Context, value: Value, key: Callable[[type], Hashable], build: Callable[[Value], Value]
 ) -> Value:
     """Builds once for each group of the value's classes that have the same key."""
     groups: dict[Hashable, list[type]] = {}
-    for cls in classes_of(value.type):
+    for cls in value.type.classes:
         groups.setdefault(key(cls), []).append(cls)
     if len(groups) == 1 or not isinstance(value.type, Polymorphic):
         return build(value)
     whole = value.type
 
-    def arm(classes: list[type]) -> tuple[Atom, Callable[[], Value]]:
+    def arm(classes: list[type]) -> tuple[ir.Atom, Callable[[], Value]]:
         narrowed = Value(whole.among(tuple(classes)), *value.atoms)
         return c.has_class(value.atom, *classes), lambda: build(narrowed)
 
@@ -88,8 +67,8 @@ def has_plain_attributes(c: Context, cls: type) -> bool:
 
 def check_initialised(c: Context, result: Value) -> None:
     """Raises unless what `__init__` gave is None."""
-    if result.type != NONE:
-        c.require(c.apply(operator.is_, result, Value(NONE)).atom, failures.not_none, result)
+    if result.type != ty.NONE:
+        c.require(c.apply(operator.is_, result, Value(ty.NONE)).atom, failures.not_none, result)
 
 
 def bind(c: Context, cls: type, name: str, found: object, instance: Value | None) -> Value | None:
@@ -98,44 +77,40 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
         return constant(found.__func__)
     if isinstance(found, classmethod) and isinstance(found.__func__, FunctionType | Dispatcher):
         owner = constant(cls) if instance is None else c.apply(type, instance)
-        return Method.of([constant(found.__func__), owner])
+        return ty.Method.of([constant(found.__func__), owner])
     if isinstance(found, FunctionType | Dispatcher | MethodDescriptorType | WrapperDescriptorType):
-        return constant(found) if instance is None else Method.of([constant(found), instance])
+        return constant(found) if instance is None else ty.Method.of([constant(found), instance])
     if type(found) is property and found.fget is not None and instance is not None:
         has_fallback = c.assumptions.class_attribute(cls, "__getattr__") is not ABSENT
         return None if has_fallback else c.apply(found.fget, instance)
     if found is ABSENT or hasattr(type(found), "__get__"):
         return None
 
-    def read() -> Atom:
+    def read() -> ir.Atom:
         if instance is None and is_mutable_class(cls):
-            return c.routine("load_class_data", address_of(cls), address_of(name))
+            return c.routine("load_class_data", cls, name)
         return by_api(c, getattr, instance or constant(cls), constant(name))
 
     if isinstance(found, Varying):
-        return c.guess(read(), type_of(found.present))
+        return c.guess(read(), ty.type_of(found.present))
     holder = next(owner for owner in cls.__mro__ if name in vars(owner))
     return assumed(c, "class attribute", holder, name, found, read)
 
 
 def from_class(c: Context, value: Value, name: str) -> Value:
     """An attribute of a value whose classes all have the same thing under that name."""
-    cls = classes_of(value.type)[0]
+    cls = value.type.classes[0]
     found = c.assumptions.class_attribute(cls, name)
-    fallbacks = (
-        c.assumptions.class_attribute(each, "__getattr__") for each in classes_of(value.type)
-    )
+    fallbacks = (c.assumptions.class_attribute(each, "__getattr__") for each in value.type.classes)
     is_closed = _core.class_info(cls) or cls in (type(None), int, float, bool)
     if found is ABSENT and is_closed and all(each is ABSENT for each in fallbacks):
-        raise c.fail(getattr, c.box(value), address_of(name))
-    return bind(c, cls, name, found, value) or c.through_python(
-        constant(getattr), [value, constant(name)], {}
-    )
+        raise c.fail(getattr, c.box(value), name)
+    return bind(c, cls, name, found, value) or c.interpret(getattr, value, name)
 
 
 def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
     """A method or a property, for an instance with a dict that hardly ever hides one."""
-    cls, name = instance.type.cls, known(given)
+    cls, name = instance.type.cls, given.known
     if cls is None or not (cls.__dictoffset__ and isinstance(name, str)):
         return None
     is_hooked = not is_built_in(c, cls, "__getattribute__")
@@ -143,20 +118,20 @@ def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
         return None
     is_plain = c.compare("eq", c.routine("has_own_attribute", instance.atom, given), 0)
     found = partial(from_class, c, instance, name)
-    return c.usually(is_plain, found, UNEXPECTED, getattr, instance, given)
+    return c.usually(is_plain, found, ty.UNEXPECTED, getattr, instance, given)
 
 
-@rule(getattr, Known, Known)
+@rule(getattr, ty.Known, ty.Known)
 def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Value | None:
-    subject, name = known(owner), known(name_given)
+    subject, name = owner.known, name_given.known
     if not isinstance(name, str):
         return None
     if type(subject) is ModuleType and name in vars(subject):
         namespace = vars(subject)
 
-        def read() -> Atom:
+        def read() -> ir.Atom:
             given = subject, name, position_in(namespace, name)
-            return c.routine("load_from_module", *map(address_of, given))
+            return c.routine("load_from_module", *map(ir.address_of, given))
 
         return assumed(c, "global", namespace, name, namespace[name], read)
     if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
@@ -168,27 +143,27 @@ def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Valu
     return bind(c, subject, name, c.assumptions.class_attribute(subject, name), None)
 
 
-@rule(setattr, Known | Object | Union, Type, Type, first=True)
-@rule(delattr, Known | Object, Type, first=True)
+@rule(setattr, ty.Known | ty.Object | ty.Union, ty.Type, ty.Type, first=True)
+@rule(delattr, ty.Known | ty.Object, ty.Type, first=True)
 def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
     """Leaves the store to the rules that follow, and has the name read afresh from now on.
 
     An object of unknown type may be any class or module, and a computed name may be any name.
     """
-    subject, name = known(owner), known(given) if isinstance(given.type, Known) else None
-    if isinstance(owner.type, Known):
+    subject, name = owner.known, given.known if isinstance(given.type, ty.Known) else None
+    if isinstance(owner.type, ty.Known):
         namespace = getattr(subject, "__dict__", subject)
         for changed in subject.__mro__ if isinstance(subject, type) else [namespace]:
             c.assumptions.refute("not stored", id(changed), name)
-    elif owner.type in (ANY, UNEXPECTED) and not c.has_guessed_wrong:
+    elif owner.type in (ty.ANY, ty.UNEXPECTED) and not c.has_guessed_wrong:
         c.assumptions.refute("not stored", None, name)
     if name == "__class__":
         c.assumptions.refute("classes stay")
 
 
-@rule(setattr, Known, Known, Type)
+@rule(setattr, ty.Known, ty.Known, ty.Type)
 def assign_on_class(c: Context, owner: Value, given: Value, value: Value) -> Value | None:
-    cls, name = known(owner), known(given)
+    cls, name = owner.known, given.known
     if not (isinstance(cls, type) and is_mutable_class(cls) and isinstance(name, str)):
         return None
     # Our own metaclasses care only about fields, which are descriptors, and special names.
@@ -201,12 +176,12 @@ def assign_on_class(c: Context, owner: Value, given: Value, value: Value) -> Val
         return None
     c.assumptions.class_attribute(metaclass, "__setattr__")
     c.add_hint((id(cls), name), value.type)
-    c.routine("store_class_data", address_of(cls), address_of(name), value)
-    return Value(NONE)
+    c.routine("store_class_data", cls, name, value)
+    return Value(ty.NONE)
 
 
 def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value | None:
-    name, classes = known(name_given), classes_of(value.type)
+    name, classes = name_given.known, value.type.classes
     if not (classes and isinstance(name, str)) or issubclass(classes[0], type | ModuleType):
         return None
     if not all(has_plain_attributes(c, cls) for cls in classes):
@@ -219,28 +194,28 @@ def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value 
     )
 
 
-class Super(Derived):
+class Super(ty.Derived):
     """Its one part is the instance."""
 
     after: type
 
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(super, constant(self.after), *value.parts)
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.invoke(super, self.after, *value.parts)
 
 
-@rule(intrinsics.super_of, Known, Type)
-@rule(super, Known, Type)
+@rule(intrinsics.super_of, ty.Known, ty.Type)
+@rule(super, ty.Known, ty.Type)
 def make_super(c: Context, cls: Value, instance: Value) -> Value | None:
-    after, classes = known(cls), classes_of(instance.type)
+    after, classes = cls.known, instance.type.classes
     if isinstance(after, type) and classes and all(after in each.__mro__ for each in classes):
         return Super.of([instance], after)
     return None
 
 
-@rule(getattr, Super, Known)
+@rule(getattr, Super, ty.Known)
 def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
     assert isinstance(proxy.type, Super)
-    after, name = proxy.type.after, str(known(name_given))
+    after, name = proxy.type.after, str(name_given.known)
 
     def holder(cls: type) -> type:
         later = cls.__mro__[cls.__mro__.index(after) + 1 :]
@@ -249,26 +224,26 @@ def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
         return next((each for each in later if name in vars(each)), object)
 
     def build(instance: Value) -> Value:
-        owner = holder(classes_of(instance.type)[0])
+        owner = holder(instance.type.classes[0])
         inherited = vars(owner).get(name, ABSENT)
         is_data = not hasattr(type(inherited), "__get__")  # which `bind` may read from the instance
         found = None if is_data else bind(c, owner, name, inherited, instance)
         narrowed = Super.of([instance], after)
-        return found or c.through_python(constant(getattr), [narrowed, name_given], {})
+        return found or c.interpret(getattr, narrowed, name_given)
 
     return by_class(c, proxy.parts[0], holder, build)
 
 
-@rule(type, Type)
+@rule(type, ty.Type)
 def class_of(c: Context, value: Value) -> Value | None:
-    if value.type in (ANY, UNEXPECTED):
-        found = c.load("ptr", value.atom, "PyObject.ob_type", OBJECT)
+    if value.type in (ty.ANY, ty.UNEXPECTED):
+        found = c.load("ptr", value.atom, "PyObject.ob_type", ir.OBJECT)
         return Value(value.type, c.emit("borrow", "ref", found))
-    if isinstance(value.type, Union) or not classes_of(value.type):
+    if isinstance(value.type, ty.Union) or not value.type.classes:
         return None
     return by_class(c, value, id, lambda narrowed: constant(narrowed.type.cls))
 
 
-@rule(getattr, Type, Known, fallback=True)
+@rule(getattr, ty.Type, ty.Known, fallback=True)
 def any_attribute(c: Context, value: Value, name: Value) -> Value | None:
     return attribute_of_instance(c, value, name)

@@ -6,26 +6,20 @@ import operator
 from collections.abc import Callable
 from dataclasses import field
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of, word
-from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.functions import Generator
-from packed._compiler.infer.values.iterators import Iterator, advance
-from packed._compiler.infer.values.lattice import Composite, Type, Value, within
-from packed._compiler.infer.values.scalars import I64, LENGTH, Int, Tuple, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, may_be_zero, settled
+from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
+from packed._compiler.ops.numbers.integers import as_int, may_be_zero, settled
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import iterables
 
 # A sequence as it is now: its length, and a way to read the item at an index that is within that.
-Indexed = tuple[Atom, Callable[[Atom], Value]]
+Indexed = tuple[ir.Atom, Callable[[ir.Atom], Value]]
 Opener = Callable[..., Indexed]
 _ZERO, _NO = integer(0), boolean(False)
 
 
-class ByIndex(Iterator):
+class ByIndex(ty.Iterator):
     """Its parts are a sequence, anything else that `opener` takes, and the next index.
 
     The sequence is opened afresh in each pass, since the loop may change it.
@@ -36,19 +30,19 @@ class ByIndex(Iterator):
 
     @classmethod
     def over(cls, opener: Opener, *sequence: Value) -> Value:
-        return cls.of([*sequence, Value(I64, word(0))], opener)
+        return cls.of([*sequence, Value(ty.I64, ir.word(0))], opener)
 
     @classmethod
     def backwards_over(cls, opener: Opener, c: Context, sequence: Value) -> Value | None:
         if not c.assumptions.holds("reversed stays"):
             return None
         last = c.binary("sub", opener(c, sequence)[0], 1, "nsw")
-        return cls.of([sequence, Value(I64, last)], opener, True)
+        return cls.of([sequence, Value(ty.I64, last)], opener, True)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return self.box_over(c, value.parts[0], self.backwards)
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         *sequence, index = value.parts
         length, item_at = self.opener(c, *sequence)
         c.leave_unless(c.compare("ult" if self.backwards else "slt", index.atom, length), exhausted)
@@ -56,16 +50,16 @@ class ByIndex(Iterator):
         return item_at(index.atom), Value(self, *value.atoms[:-1], after)
 
 
-class Range(Composite):
+class Range(ty.Composite):
     """Its parts are the start, the stop and the step. A constant remembers its object."""
 
     origin: range | None = field(default=None, compare=False)
     cls = range
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         origin = self.origin
         if origin is not None and self.parts == tuple(each.type for each in _ends_of(origin)):
-            return address_of(origin)
+            return ir.address_of(origin)
         return c.invoke(range, *value.parts)
 
 
@@ -73,44 +67,44 @@ def _ends_of(numbers: range) -> list[Value]:
     return [integer(each) for each in (numbers.start, numbers.stop, numbers.step)]
 
 
-@folder
+@ty.folder
 def constant_range(value: object) -> Value | None:
     if type(value) is not range:
         return None
     ends = _ends_of(value)
-    return Range.of(ends, value) if all(bounds(each).lies_within(I64) for each in ends) else None
+    return Range.of(ends, value) if all(each.bounds.lies_within(ty.I64) for each in ends) else None
 
 
-@rule(range, Whole)
-@rule(range, Whole, Whole)
-@rule(range, Whole, Whole, Whole)
+@rule(range, ty.Whole)
+@rule(range, ty.Whole, ty.Whole)
+@rule(range, ty.Whole, ty.Whole, ty.Whole)
 def make_range(c: Context, *given: Value) -> Value:
-    parts = [settled(c, as_int(c, each), I64) for each in given]
+    parts = [settled(c, as_int(c, each), ty.I64) for each in given]
     start, stop, step = [*[integer(0)] * (len(parts) == 1), *parts, integer(1)][:3]
     if may_be_zero(step):
         c.check(c.compare("ne", step.atom, 0), range, start.atom, stop.atom, step.atom)
     return Range.of([start, stop, step])
 
 
-def count_of(c: Context, start: Value, stop: Value, step: Value) -> Atom:
+def count_of(c: Context, start: Value, stop: Value, step: Value) -> ir.Atom:
     """How many numbers a range has, as an unsigned word."""
     step = as_int(c, step)
-    least, most = bounds(step).low, bounds(step).high
+    least, most = step.bounds.low, step.bounds.high
     ascends = boolean(least > 0).atom if least * most > 0 else c.compare("sgt", step.atom, 0)
     low, high = c.select(ascends, start.atom, stop.atom), c.select(ascends, stop.atom, start.atom)
-    stride = c.select(ascends, step.atom, c.binary("sub", word(0), step.atom))
+    stride = c.select(ascends, step.atom, c.binary("sub", 0, step.atom))
     steps = c.binary("udiv", c.binary("sub", c.binary("sub", high, low), 1), stride)
-    return c.select(c.compare("slt", low, high), c.binary("add", steps, 1), word(0))
+    return c.select(c.compare("slt", low, high), c.binary("add", steps, 1), 0)
 
 
 @rule(len, Range)
 def length(c: Context, value: Value) -> Value:
     count = count_of(c, *value.parts)
     c.check(c.compare("sge", count, 0), failures.overflow)
-    return Value(Int(0, I64.high), count)
+    return Value(ty.Int(0, ty.I64.high), count)
 
 
-class RangeIterator(Iterator):
+class RangeIterator(ty.Iterator):
     """Its parts are the range, a counter, and where that ends.
 
     With a step of 1 the counter is the item. Otherwise it counts passes, which cannot overflow.
@@ -120,26 +114,26 @@ class RangeIterator(Iterator):
     backwards: bool = False
     cls = type(iter(range(0)))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return c.invoke(reversed if self.backwards else iter, value.parts[0])
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         whole, counter, end = value.parts
         start, stop, step = (as_int(c, each) for each in whole.parts)
         has_more = c.compare("slt" if self.by_one else "ult", counter.atom, end.atom)
         c.leave_unless(has_more, exhausted)
-        after = Value(I64, c.binary("add", counter.atom, 1, "nsw" if self.by_one else None))
+        after = Value(ty.I64, c.binary("add", counter.atom, 1, "nsw" if self.by_one else None))
         item = counter.atom
         if self.backwards:
             item = c.binary("sub", end.atom, after.atom)
         if not self.by_one:
             item = c.binary("add", start.atom, c.binary("mul", item, step.atom))
-        first, last = bounds(start), bounds(stop)
+        first, last = start.bounds, stop.bounds
         interval = first
-        if bounds(step).high > 0:
-            interval = Int(interval.low, max(interval.high, last.high - 1))
-        if bounds(step).low < 0:
-            interval = Int(min(interval.low, last.low + 1), interval.high)
+        if step.bounds.high > 0:
+            interval = ty.Int(interval.low, max(interval.high, last.high - 1))
+        if step.bounds.low < 0:
+            interval = ty.Int(min(interval.low, last.low + 1), interval.high)
         stepped = RangeIterator.of([whole, after, end], self.by_one, self.backwards)
         return Value(interval, item), stepped
 
@@ -147,27 +141,27 @@ class RangeIterator(Iterator):
 @rule(intrinsics.iterate, Range)
 def iterate_range(c: Context, value: Value, backwards: bool = False) -> Value:
     start, stop, step = value.parts
-    if known(step) == 1 and not backwards:
-        return RangeIterator.of([value, Value(I64, start.atom), stop], True)
-    count = Value(I64, count_of(c, start, stop, step))
-    return RangeIterator.of([value, Value(I64, word(0)), count], False, backwards)
+    if step.known == 1 and not backwards:
+        return RangeIterator.of([value, Value(ty.I64, start.atom), stop], True)
+    count = Value(ty.I64, count_of(c, start, stop, step))
+    return RangeIterator.of([value, Value(ty.I64, ir.word(0)), count], False, backwards)
 
 
 rule(reversed, Range)(lambda c, value: iterate_range(c, value, backwards=True))
-rule(intrinsics.iterate, Iterator | Generator)(lambda c, value: value)
+rule(intrinsics.iterate, ty.Iterator | ty.Generator)(lambda c, value: value)
 
 
-@rule(operator.contains, Range, Whole)
+@rule(operator.contains, Range, ty.Whole)
 def range_contains(c: Context, value: Value, item: Value) -> Value | None:
     start, stop, step = value.parts
-    if known(step) != 1:
+    if step.known != 1:
         return None
     tests = c.apply(operator.le, start, item), c.apply(operator.lt, item, stop)
     return boolean(c.all_of(*(each.atom for each in tests)))
 
 
 def _has_generator(value: Value) -> bool:
-    return any(isinstance(part, Generator) for part in within(value.type))
+    return any(isinstance(part, ty.Generator) for part in value.type.walk())
 
 
 def _steppable(c: Context, iterator: Value) -> Value:
@@ -175,60 +169,64 @@ def _steppable(c: Context, iterator: Value) -> Value:
     return c.shared(iterator) if _has_generator(iterator) else iterator
 
 
-class Enumerate(Iterator):
+class Enumerate(ty.Iterator):
     """Its parts are an iterator, the number to start from, and how many items it has given."""
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return c.invoke(enumerate, *value.parts[:2])
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         inner, start, count = value.parts
-        item, after = advance(c, inner, exhausted)
-        numbered = Tuple.of([c.apply(operator.add, as_int(c, start), count), item])
-        count = Value(LENGTH, c.binary("add", count.atom, 1, "nsw"))
+        item, after = ty.advance(c, inner, exhausted)
+        numbered = ty.Tuple.of([c.apply(operator.add, as_int(c, start), count), item])
+        count = Value(ty.LENGTH, c.binary("add", count.atom, 1, "nsw"))
         return numbered, Enumerate.of([after, start, count])
 
 
-@rule(enumerate, Type, keywords=True)
-@rule(enumerate, Type, Whole)
+@rule(enumerate, ty.Type, keywords=True)
+@rule(enumerate, ty.Type, ty.Whole)
 def make_enumerate(c: Context, items: Value, start: Value = _ZERO) -> Value | None:
-    if not isinstance(start.type, Whole) or not bounds(first := as_int(c, start)).lies_within(I64):
+    if not isinstance(start.type, ty.Whole) or not (first := as_int(c, start)).bounds.lies_within(
+        ty.I64
+    ):
         return None
     inner = c.apply(intrinsics.iterate, items)
     if _has_generator(inner) and c.assumptions.holds("fuses", c.site):
         return c.apply(iterables.numbered, inner, first)
-    return Enumerate.of([_steppable(c, inner), first, Value(LENGTH, word(0))])
+    return Enumerate.of([_steppable(c, inner), first, Value(ty.LENGTH, ir.word(0))])
 
 
-class Zip(Iterator):
+class Zip(ty.Iterator):
     """Its parts are iterators."""
 
     is_strict: bool
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return c.invoke(zip, *value.parts, keywords={"strict": constant(self.is_strict)})
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         items, afters = [], []
         for index, inner in enumerate(value.parts):
-            ended = Block() if self.is_strict else exhausted
+            ended = ir.Block() if self.is_strict else exhausted
             if self.is_strict:
                 with c.within(ended):
                     self._end(c, value.parts, index, exhausted)
-            item, after = advance(c, inner, ended)
+            item, after = ty.advance(c, inner, ended)
             items.append(item)
             afters.append(after)
-        return Tuple.of(items), Zip.of(afters, self.is_strict)
+        return ty.Tuple.of(items), Zip.of(afters, self.is_strict)
 
-    def _end(self, c: Context, iterators: list[Value], first_to_end: int, exhausted: Block) -> None:
+    def _end(
+        self, c: Context, iterators: list[Value], first_to_end: int, exhausted: ir.Block
+    ) -> None:
         """All must end together."""
         if first_to_end > 0:
-            raise c.fail(_unequal, word(len(iterators)), word(first_to_end), word(0))
+            raise c.fail(_unequal, len(iterators), first_to_end, 0)
         for index, inner in enumerate(iterators[1:], 1):
-            further = Block()
+            further = ir.Block()
             with c.within(c.block):
-                advance(c, inner, further)
-                raise c.fail(_unequal, word(len(iterators)), word(index), word(2))
+                ty.advance(c, inner, further)
+                raise c.fail(_unequal, len(iterators), index, 2)
             c.block = further
         c.jump(exhausted)
 
@@ -237,9 +235,9 @@ def _unequal(count: int, odd_one: int, its_length: int) -> None:
     list(zip(*(range(its_length if i == odd_one else 1) for i in range(count)), strict=True))
 
 
-@rule(zip, Type, ..., keywords=True)
+@rule(zip, ty.Type, ..., keywords=True)
 def make_zip(c: Context, *sources: Value, strict: Value = _NO) -> Value | None:
-    if not isinstance(known(strict), bool):
+    if not isinstance(strict.known, bool):
         return None
     inner = [c.apply(intrinsics.iterate, source) for source in sources]
-    return Zip.of([_steppable(c, each) for each in inner], known(strict))
+    return Zip.of([_steppable(c, each) for each in inner], strict.known)

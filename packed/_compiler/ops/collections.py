@@ -15,37 +15,10 @@ from itertools import islice
 from types import FunctionType
 from typing import Self
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import FALSE, address_of
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import (
-    DEEPEST,
-    class_classifier,
-    classifier,
-    rule,
-    rule_for_each,
-    type_of,
-)
-from packed._compiler.infer.values.frames import Resumable, is_lazy
-from packed._compiler.infer.values.functions import Closure, Generator, Method
-from packed._compiler.infer.values.iterators import Iterator, advance
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNEXPECTED,
-    Boxed,
-    Derived,
-    Type,
-    Union,
-    Value,
-    join,
-    join_all,
-    members_of,
-    within,
-)
-from packed._compiler.infer.values.scalars import BOOL, I64, LENGTH, Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Block, Effect, Routine
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
@@ -60,38 +33,38 @@ _DEFAULTERS = dict.setdefault, OrderedDict.setdefault
 _SET_METHODS = set.union, set.intersection, set.difference, set.symmetric_difference
 _SET_OPERATORS = operator.or_, operator.and_, operator.sub, operator.xor
 _UPDATERS = operator.ior, operator.iand, operator.isub, operator.ixor
-_RESULTS: dict[object, Type] = {
-    **dict.fromkeys((operator.delitem, set.remove, set.discard, deque.remove), NONE),
-    **dict.fromkeys((list.reverse, deque.reverse, deque.rotate, OrderedDict.move_to_end), NONE),
-    **dict.fromkeys((list.clear, set.clear, dict.clear, deque.clear), NONE),
-    **dict.fromkeys((set.isdisjoint, set.issubset, set.issuperset), BOOL),
-    **dict.fromkeys((list.index, tuple.index, deque.index), I64),
-    **dict.fromkeys((list.count, tuple.count, deque.count), I64),
+_RESULTS: dict[object, ty.Type] = {
+    **dict.fromkeys((operator.delitem, set.remove, set.discard, deque.remove), ty.NONE),
+    **dict.fromkeys((list.reverse, deque.reverse, deque.rotate, OrderedDict.move_to_end), ty.NONE),
+    **dict.fromkeys((list.clear, set.clear, dict.clear, deque.clear), ty.NONE),
+    **dict.fromkeys((set.isdisjoint, set.issubset, set.issuperset), ty.BOOL),
+    **dict.fromkeys((list.index, tuple.index, deque.index), ty.I64),
+    **dict.fromkeys((list.count, tuple.count, deque.count), ty.I64),
 }
 _SAMPLES = 8
 _OF_LISTS = {name for name in vars(list) if name.startswith("__")}
 _OF_LISTS |= {"__bool__", "__del__", "__getattr__", "__radd__"}
 _OF_LISTS -= {"__class_getitem__", "__doc__", "__init__", "__new__", "__repr__", "__sizeof__"}
-SIZE = Routine.named("length_of", Effect.READS | Effect.NEEDS_GIL)  # of a class of C
+SIZE = ir.Routine.named("length_of", ir.Effect.READS | ir.Effect.NEEDS_GIL)  # of a class of C
 
 # A collection has a guess at what a loop over it gives, and a mapping one at its values too.
 ITEM, VALUE = 0, 1
 
 
-class Collection(Boxed):
+class Collection(ty.Boxed):
     """`guesses` come from an annotation or a sample. `sites` are where it may have been made."""
 
     exact: type
-    guesses: tuple[Type | None, Type | None] = (None, None)
+    guesses: tuple[ty.Type | None, ty.Type | None] = (None, None)
     sites: tuple[Hashable, ...] = ()
 
     @property
     def family(self) -> Hashable:
         return Collection, self.exact
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         pairs = zip(self.guesses, other.guesses, strict=True)
-        items, values = (join(a, b) if a and b else a or b for a, b in pairs)
+        items, values = (ty.join(a, b) if a and b else a or b for a, b in pairs)
         sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
         return replace(self, guesses=(items, values), sites=sites)
 
@@ -107,9 +80,9 @@ class List(Collection):
 class ListSubclass(List):
     """Of a class that derives from `list` and keeps its special methods."""
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         is_usable = acts_as_list(c, self.exact) and c.assumptions.holds("classes stay")
-        c.leave_unless(c.has_class(reference, self.exact) if is_usable else FALSE, otherwise)
+        c.leave_unless(c.has_class(reference, self.exact) if is_usable else ir.FALSE, otherwise)
         return Value(self, reference)
 
 
@@ -119,43 +92,45 @@ def acts_as_list(c: Context | None, cls: type, *further: str) -> bool:
     return all(find(cls, name) is find_in_class(list, name) for name in (*_OF_LISTS, *further))
 
 
-def collection(cls: type, items: Type | None = None, values: Type | None = None) -> Collection:
+def collection(
+    cls: type, items: ty.Type | None = None, values: ty.Type | None = None
+) -> Collection:
     kind = List if cls is list else ListSubclass if issubclass(cls, list) else Collection
     return kind(cls, (items, values))
 
 
-@class_classifier
-def collection_class(cls: type) -> Type | None:
+@ty.class_classifier
+def collection_class(cls: type) -> ty.Type | None:
     is_known = cls in _CLASSES or (issubclass(cls, list) and acts_as_list(None, cls))
     return collection(cls) if is_known else None
 
 
-@classifier
-def sampled(value: object, depth: int) -> Type | None:
-    def sample(items: Iterable[object]) -> Type | None:
+@ty.classifier
+def sampled(value: object, depth: int) -> ty.Type | None:
+    def sample(items: Iterable[object]) -> ty.Type | None:
         count = max(_SAMPLES >> max(depth - 1, 0), 2)
         if isinstance(items, list | tuple):
             items = items[:: len(items) // count + 1]
-        found = [type_of(each, depth + 1).reboxed() for each in list(islice(items, count))]
-        return join_all(found) if found else None
+        found = [ty.type_of(each, depth + 1).reboxed() for each in list(islice(items, count))]
+        return ty.join_all(found) if found else None
 
-    if not collection_class(type(value)) or depth >= DEEPEST or not isinstance(value, Iterable):
+    if not collection_class(type(value)) or depth >= ty.DEEPEST or not isinstance(value, Iterable):
         return None
     values = sample(dict.values(value)) if isinstance(value, dict) else None
     return collection(type(value), sample(value), values)
 
 
-def guess_at(c: Context, value: Value, role: int = ITEM) -> Type:
+def guess_at(c: Context, value: Value, role: int = ITEM) -> ty.Type:
     assert isinstance(value.type, Collection)
     hints = (c.hint((site, role)) for site in value.type.sites)
     declared = value.type.guesses[role]
-    if declared and ANY in within(declared) and (functions := c.hint((Collection, declared))):
-        declared = _with_functions(declared, join(functions, UNEXPECTED))
+    if declared and ty.ANY in declared.walk() and (functions := c.hint((Collection, declared))):
+        declared = _with_functions(declared, ty.join(functions, ty.UNEXPECTED))
     guesses = [each for each in (declared, *hints) if each]
-    return join_all(guesses) if guesses else UNEXPECTED
+    return ty.join_all(guesses) if guesses else ty.UNEXPECTED
 
 
-def note(c: Context, value: Value, stored: Type, role: int = ITEM) -> None:
+def note(c: Context, value: Value, stored: ty.Type, role: int = ITEM) -> None:
     assert isinstance(value.type, Collection)
     for site in value.type.sites:
         c.add_hint((site, role), stored)
@@ -164,36 +139,42 @@ def note(c: Context, value: Value, stored: Type, role: int = ITEM) -> None:
         c.add_hint((Collection, declared), function)
 
 
-def _functions_in(stored: Type, declared: Type) -> list[Type]:
+def _functions_in(stored: ty.Type, declared: ty.Type) -> list[ty.Type]:
     """Those that go where an annotation such as `Callable` cannot say which to expect."""
     found = []
-    for each in members_of(stored):
-        if declared == ANY and (isinstance(each, Closure | Method) or each.cls is FunctionType):
-            found += [each] * (each.reboxed() != ANY)
-        elif isinstance(each, Tuple) and isinstance(declared, Tuple):
+    for each in stored.members:
+        if declared == ty.ANY and (
+            isinstance(each, ty.Closure | ty.Method) or each.cls is FunctionType
+        ):
+            found += [each] * (each.reboxed() != ty.ANY)
+        elif isinstance(each, ty.Tuple) and isinstance(declared, ty.Tuple):
             for pair in zip(each.parts, declared.parts, strict=False):
                 found += _functions_in(*pair)
     return found
 
 
-def _with_functions(declared: Type, functions: Type) -> Type:
-    if isinstance(declared, Tuple):
-        return Tuple(tuple(_with_functions(part, functions) for part in declared.parts))
-    return functions if declared == ANY else declared
+def _with_functions(declared: ty.Type, functions: ty.Type) -> ty.Type:
+    if isinstance(declared, ty.Tuple):
+        return ty.Tuple(tuple(_with_functions(part, functions) for part in declared.parts))
+    return functions if declared == ty.ANY else declared
 
 
-def item_type(c: Context, items: Value) -> Type:
+def item_type(c: Context, items: Value) -> ty.Type:
     """A guess at what a loop over the value would give. Nothing is built."""
     if isinstance(items.type, Collection):
         return guess_at(c, items)
-    is_built_in = isinstance(items.type, View | Iterator) or items.type.cls in (tuple, range, str)
-    has_generator = any(isinstance(part, Generator | Resumable) for part in within(items.type))
+    is_built_in = isinstance(items.type, View | ty.Iterator) or items.type.cls in (
+        tuple,
+        range,
+        str,
+    )
+    has_generator = any(isinstance(part, ty.Generator | ty.Resumable) for part in items.type.walk())
     if not is_built_in or has_generator:
-        return UNEXPECTED
-    found: Type = UNEXPECTED
-    landing, c.landing = c.landing, Block
-    with c.within(Block()):
-        found = advance(c, c.apply(intrinsics.iterate, items), Block())[0].type
+        return ty.UNEXPECTED
+    found: ty.Type = ty.UNEXPECTED
+    landing, c.landing = c.landing, ir.Block
+    with c.within(ir.Block()):
+        found = ty.advance(c, c.apply(intrinsics.iterate, items), ir.Block())[0].type
     c.landing = landing
     return found
 
@@ -205,12 +186,12 @@ def note_contents(c: Context, target: Value, source: Value) -> None:
         note(c, target, guess_at(c, source, VALUE), VALUE)
     if target.type.cls not in MAPPINGS or target.type.cls is Counter or source.type.cls in MAPPINGS:
         return note(c, target, items)
-    for pair in members_of(items):
-        for role, part in enumerate(pair.parts[:2] if isinstance(pair, Tuple) else ()):
+    for pair in items.members:
+        for role, part in enumerate(pair.parts[:2] if isinstance(pair, ty.Tuple) else ()):
             note(c, target, part, role)
 
 
-def made(c: Context, cls: type, reference: Atom, *sources: Value) -> Value:
+def made(c: Context, cls: type, reference: ir.Atom, *sources: Value) -> Value:
     """A new collection, which holds what these others hold."""
     result = Value(replace(collection(cls), sites=((c.site, cls),)), reference)
     for source in sources:
@@ -218,22 +199,18 @@ def made(c: Context, cls: type, reference: Atom, *sources: Value) -> Value:
     return result
 
 
-def by_python(c: Context, function: object, /, *arguments: Value, **keywords: Value) -> Atom:
-    return c.box(c.through_python(constant(function), arguments, keywords, is_fast=True))
-
-
-@rule_for_each([set.add, deque.append, deque.appendleft], Collection, Type)
-@rule_for_each([list.insert, deque.insert], Collection, Type, Type)
+@rule.for_each([set.add, deque.append, deque.appendleft], Collection, ty.Type)
+@rule.for_each([list.insert, deque.insert], Collection, ty.Type, ty.Type)
 def storing(function: object, c: Context, target: Value, *arguments: Value) -> Value:
     """A call that stores its last argument, which for a mapping follows its key."""
     roles = (VALUE, ITEM) if target.type.cls in MAPPINGS else (ITEM,)
     for argument, role in zip(reversed(arguments), roles, strict=False):
         note(c, target, argument.type, role)
-    by_python(c, function, target, *arguments)
-    return Value(NONE)
+    c.delegate(function, target, *arguments)
+    return Value(ty.NONE)
 
 
-@rule_for_each([*_TAKERS, *_DEFAULTERS, operator.getitem], Collection, ..., fallback=True)
+@rule.for_each([*_TAKERS, *_DEFAULTERS, operator.getitem], Collection, ..., fallback=True)
 def giving(function: object, c: Context, source: Value, *arguments: Value) -> Value | None:
     """A call that gives an item, or a mapping's value, or else the default that is its second."""
     if arguments and arguments[0].type.cls in (slice, None) and source.type.cls not in MAPPINGS:
@@ -242,13 +219,13 @@ def giving(function: object, c: Context, source: Value, *arguments: Value) -> Va
         for argument, role in zip(arguments, (ITEM, VALUE), strict=False):
             note(c, source, argument.type, role)
     likely = guess_at(c, source, VALUE if source.type.cls in MAPPINGS else ITEM)
-    if len(arguments) > 1 and arguments[1].type.reboxed() != ANY:
-        likely = join(likely, arguments[1].type.reboxed())
-    return c.guess(by_python(c, function, source, *arguments), likely)
+    if len(arguments) > 1 and arguments[1].type.reboxed() != ty.ANY:
+        likely = ty.join(likely, arguments[1].type.reboxed())
+    return c.guess(c.delegate(function, source, *arguments), likely)
 
 
-@rule_for_each([list.copy, set.copy, dict.copy, deque.copy], Collection)
-@rule_for_each([operator.add, operator.mul, *_SET_OPERATORS], Collection, Type)
+@rule.for_each([list.copy, set.copy, dict.copy, deque.copy], Collection)
+@rule.for_each([operator.add, operator.mul, *_SET_OPERATORS], Collection, ty.Type)
 def copying(function: object, c: Context, source: Value, *others: Value) -> Value | None:
     """A call that gives a new collection of the same class."""
     assert isinstance(source.type, Collection)
@@ -256,7 +233,7 @@ def copying(function: object, c: Context, source: Value, *others: Value) -> Valu
     is_usual = all(each.type.cls in (cls, int, slice) for each in others)
     if not is_usual or cls not in (list, tuple, set, frozenset, deque, dict):
         return None
-    return made(c, cls, by_python(c, function, source, *others), source, *others)
+    return made(c, cls, c.delegate(function, source, *others).atom, source, *others)
 
 
 @rule(copy.copy, Collection)
@@ -265,65 +242,65 @@ def shallow_copy(c: Context, source: Value) -> Value | None:
     return c.apply(vars(cls)["copy"], source) if cls in (list, set, dict) else None
 
 
-@rule_for_each([*_EXTENDERS, *_UPDATERS], Collection, Type)
+@rule.for_each([*_EXTENDERS, *_UPDATERS], Collection, ty.Type)
 def extending(function: object, c: Context, target: Value, source: Value) -> Value | None:
     """A call that adds the items of another collection. An operator then gives the target."""
     is_operator = function in _UPDATERS
     if is_operator and not (target.type.cls is source.type.cls and target.type.cls in (set, dict)):
         return None
-    if is_lazy(source) and function in _EXTENDERS:
+    if ty.is_lazy(source) and function in _EXTENDERS:
         return c.apply(iterables.add_each, constant(_EXTENDERS[function]), target, source)
-    if isinstance(source.type, Union):
+    if isinstance(source.type, ty.Union):
         return None
     note_contents(c, target, source)
-    by_python(c, function, target, source)
-    return target if is_operator else Value(NONE)
+    c.delegate(function, target, source)
+    return target if is_operator else Value(ty.NONE)
 
 
-@rule_for_each(_RESULTS, Collection, ..., keywords=True, fallback=True)
-@rule_for_each(COMPARISONS, Collection, Collection, fallback=True)
+@rule.for_each(_RESULTS, Collection, ..., keywords=True, fallback=True)
+@rule.for_each(COMPARISONS, Collection, Collection, fallback=True)
 def plainly(function: object, c: Context, /, *given: Value, **named: Value) -> Value:
     """A call that stores nothing new, and gives no item."""
-    found, result = by_python(c, function, *given, **named), _RESULTS.get(function, BOOL)
-    return Value(NONE) if result == NONE else c.guess(found, result)
+    found, result = c.delegate(function, *given, **named), _RESULTS.get(function, ty.BOOL)
+    return Value(ty.NONE) if result == ty.NONE else c.guess(found, result)
 
 
-@rule_for_each(_SET_METHODS, Collection, ...)
+@rule.for_each(_SET_METHODS, Collection, ...)
 def combining(function: object, c: Context, source: Value, *others: Value) -> Value | None:
-    if source.type.cls is not set or any(is_lazy(each) for each in others):
+    if source.type.cls is not set or any(ty.is_lazy(each) for each in others):
         return None
-    return made(c, set, by_python(c, function, source, *others), source, *others)
+    return made(c, set, c.delegate(function, source, *others).atom, source, *others)
 
 
-@rule(operator.getitem, Collection, Type)
+@rule(operator.getitem, Collection, ty.Type)
 def part(c: Context, source: Value, cut: Value) -> Value | None:
     if cut.type.cls is not slice or source.type.cls not in (list, tuple):
         return None
     return copying(operator.getitem, c, source, cut)
 
 
-@rule(operator.setitem, Collection, Type, Type, fallback=True)
+@rule(operator.setitem, Collection, ty.Type, ty.Type, fallback=True)
 def assign(c: Context, target: Value, key: Value, value: Value) -> Value | None:
-    is_split = isinstance(key.type, Union) and isinstance(target.type, List)
+    is_split = isinstance(key.type, ty.Union) and isinstance(target.type, List)
     if key.type.cls is slice and target.type.cls is list and isinstance(value.type, Collection):
         note_contents(c, target, value)
-        by_python(c, operator.setitem, target, key, value)
-        return Value(NONE)
+        c.delegate(operator.setitem, target, key, value)
+        return Value(ty.NONE)
     if key.type.cls is slice or is_split:
         return None
     return storing(operator.setitem, c, target, key, value)
 
 
-@rule(dict.get, Collection, Type)
-@rule(dict.get, Collection, Type, Type)
+@rule(dict.get, Collection, ty.Type)
+@rule(dict.get, Collection, ty.Type, ty.Type)
 def get(c: Context, source: Value, key: Value, default: Value | None = None) -> Value | None:
     if source.type.cls not in MAPPINGS:
         return None
-    absent = address_of(ABSENT)
+    absent = ir.address_of(ABSENT)
     found = c.routine("dict_item", source.atom, key, absent)
     return c.either(
         c.compare("eq", found, absent),
-        lambda: default or Value(NONE),
+        lambda: default or Value(ty.NONE),
         lambda: c.guess(found, guess_at(c, source, VALUE)),
     )
 
@@ -346,18 +323,18 @@ def build_set(c: Context, *items: Value) -> Value:
     return result
 
 
-@rule_for_each(_CLASSES, ..., keywords=True, fallback=True)
+@rule.for_each(_CLASSES, ..., keywords=True, fallback=True)
 def construct(cls: type, c: Context, *arguments: Value, **keywords: Value) -> Value:
     if cls in _ADDERS and arguments and not is_ready(arguments[0]):
         # One at a time, since an item may be refused, and a bounded deque keeps only a few.
-        result = made(c, cls, by_python(c, cls, constant(()), *arguments[1:], **keywords))
+        result = made(c, cls, c.delegate(cls, constant(()), *arguments[1:], **keywords).atom)
         c.apply(iterables.add_each, constant(_ADDERS[cls]), result, arguments[0])
         return result
     if cls in (tuple, frozenset) and arguments and not is_ready(arguments[0]):
         arguments = (c.apply(list, arguments[0]), *arguments[1:])
-    result = made(c, cls, by_python(c, cls, *arguments, **keywords), *arguments[:1])
+    result = made(c, cls, c.delegate(cls, *arguments, **keywords).atom, *arguments[:1])
     if cls is Counter:
-        note(c, result, type_of(0), VALUE)
+        note(c, result, ty.type_of(0), VALUE)
     if cls is defaultdict and arguments and (factory := _FACTORIES.get(arguments[0].type)):
         if isinstance(factory, Collection):
             factory = replace(factory, sites=((c.site, "values"),))
@@ -371,69 +348,69 @@ def is_ready(items: Value) -> bool:
     return is_sized or is_opaque(items)
 
 
-_FACTORIES = {constant(cls).type: type_of(cls()) for cls in (int, float, list, set, dict)}
+_FACTORIES = {constant(cls).type: ty.type_of(cls()) for cls in (int, float, list, set, dict)}
 
 
-class Items(Iterator):
+class Items(ty.Iterator):
     """The collection from which the items are guessed, and then one of Python's iterators."""
 
     roles: tuple[int, ...]
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atoms[1]
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         source, iterator = value.parts
-        item, _ = advance(c, iterator, exhausted)
+        item, _ = ty.advance(c, iterator, exhausted)
         guesses = [guess_at(c, source, role) for role in self.roles]
         if len(guesses) == 1:
             return c.guess(item.atom, guesses[0]), value
-        pair = c.expect(item.atom, Tuple((ANY, ANY)), tuple)
-        return Tuple.of(map(c.guess, pair.atoms, guesses)), value
+        pair = c.expect(item.atom, ty.Tuple((ty.ANY, ty.ANY)), tuple)
+        return ty.Tuple.of(map(c.guess, pair.atoms, guesses)), value
 
 
-@rule_for_each([intrinsics.iterate, reversed], Collection, fallback=True)
+@rule.for_each([intrinsics.iterate, reversed], Collection, fallback=True)
 def iterate(function: object, c: Context, source: Value) -> Value:
-    iterator = by_python(c, reversed if function is reversed else iter, source)
-    return Items.of([source, Value(ANY, iterator)], (ITEM,))
+    iterator = c.delegate(reversed if function is reversed else iter, source).atom
+    return Items.of([source, Value(ty.ANY, iterator)], (ITEM,))
 
 
-class View(Derived):
+class View(ty.Derived):
     """The keys, values or items of a dict. Its parts are the dict and the view."""
 
     roles: tuple[int, ...]
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atoms[1]
 
 
 @rule(intrinsics.iterate, View)
 def iterate_view(c: Context, view: Value) -> Value:
     assert isinstance(view.type, View)
-    return Items.of([view.parts[0], Value(ANY, by_python(c, iter, view))], view.type.roles)
+    return Items.of([view.parts[0], Value(ty.ANY, c.delegate(iter, view).atom)], view.type.roles)
 
 
-@rule_for_each([len, operator.truth], Collection, fallback=True)
+@rule.for_each([len, operator.truth], Collection, fallback=True)
 def size(function: object, c: Context, source: Value) -> Value | None:
     """Unlike that of any object, it runs no Python code."""
     if source.type.cls not in (tuple, set, frozenset, deque, dict, defaultdict):
         return None
     length = c.routine(SIZE, source.atom)
-    return Value(LENGTH, length) if function is len else boolean(c.compare("ne", length, 0))
+    return Value(ty.LENGTH, length) if function is len else boolean(c.compare("ne", length, 0))
 
 
 @rule(next, Collection)
 def following(c: Context, source: Value) -> Value:
     """Of one of the iterators of `itertools`, which are typed as collections."""
-    return c.guess(by_python(c, next, source), guess_at(c, source))
+    return c.guess(c.delegate(next, source), guess_at(c, source))
 
 
-@rule_for_each([heapq.nlargest, heapq.nsmallest], Type, Collection | View)
+@rule.for_each([heapq.nlargest, heapq.nsmallest], ty.Type, Collection | View)
 def picked(function: object, c: Context, count: Value, items: Value) -> Value:
-    found = by_python(c, function, count, items)
+    found = c.delegate(function, count, items).atom
     return c.guess(found, made(c, list, found, items).type)
 
 
-@rule(operator.contains, Collection | View, Type, fallback=True)
+@rule(operator.contains, Collection | View, ty.Type, fallback=True)
 def contains(c: Context, source: Value, item: Value) -> Value:
     return boolean(c.compare("ne", c.routine("PySequence_Contains", source, item), 0))

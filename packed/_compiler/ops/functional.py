@@ -7,25 +7,21 @@ import functools
 import operator
 from functools import partial
 
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.infer.calls import call_value
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.functions import Closure, Method
-from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom
 from packed._compiler.ops.builtins import is_opaque
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.stdlib import bisection, iterables
 
 
-class Prepared(Composite):
+class Prepared(ty.Composite):
     """What `maker` gives for these arguments: a getter, or a partial function."""
 
     maker: type
     site: object
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         c.assumptions.refute("stays", self.site)
         return c.invoke(self.maker, *value.parts)
 
@@ -35,19 +31,19 @@ def _prepared(maker: type, c: Context, *parts: Value) -> Value | None:
     return Prepared.of(map(c.shared, parts), maker, c.site) if stays else None
 
 
-@rule(operator.attrgetter, Known, ...)
+@rule(operator.attrgetter, ty.Known, ...)
 def attribute_getter(c: Context, *names: Value) -> Value | None:
-    are_names = all(type(known(name)) is str for name in names)
+    are_names = all(type(name.known) is str for name in names)
     return _prepared(operator.attrgetter, c, *names) if are_names else None
 
 
-@rule(partial, Closure | Method | Known, ...)
+@rule(partial, ty.Closure | ty.Method | ty.Known, ...)
 def partial_function(c: Context, function: Value, *arguments: Value) -> Value | None:
-    is_function = not isinstance(function.type, Known) or callable(known(function))
+    is_function = not isinstance(function.type, ty.Known) or callable(function.known)
     return _prepared(partial, c, function, *arguments) if is_function else None
 
 
-rule(operator.itemgetter, Type, ...)(partial(_prepared, operator.itemgetter))
+rule(operator.itemgetter, ty.Type, ...)(partial(_prepared, operator.itemgetter))
 
 
 @rule(call_value, Prepared)
@@ -60,32 +56,32 @@ def call(
         return c.call(value.parts[0], [*value.parts[1:], *arguments], keywords)
     if len(arguments) != 1 or keywords:
         return None
-    if maker is operator.attrgetter and not all(isinstance(p, Known) for p in value.type.parts):
+    if maker is operator.attrgetter and not all(isinstance(p, ty.Known) for p in value.type.parts):
         return None
     subject = c.shared(arguments[0])
 
     def get(key: Value) -> Value:
         if maker is operator.itemgetter:
             return c.apply(operator.getitem, subject, key)
-        steps = map(constant, str(known(key)).split("."))
+        steps = map(constant, str(key.known).split("."))
         return functools.reduce(partial(c.apply, getattr), steps, subject)
 
     found = [get(key) for key in value.parts]
-    return found[0] if len(found) == 1 else Tuple.of(found)
+    return found[0] if len(found) == 1 else ty.Tuple.of(found)
 
 
-@rule(functools.reduce, Type, Type, Type)
+@rule(functools.reduce, ty.Type, ty.Type, ty.Type)
 def reduce(c: Context, *given: Value) -> Value | None:
     return None if is_opaque(*given) else c.apply(iterables.reduce, *given)
 
 
-@rule_for_each([bisect.bisect_left, bisect.bisect_right], Type, Type)
+@rule.for_each([bisect.bisect_left, bisect.bisect_right], ty.Type, ty.Type)
 def search(function: object, c: Context, *given: Value) -> Value | None:
     is_left = constant(function is bisect.bisect_left)
     return None if is_opaque(*given) else c.apply(bisection.bisect, *given, is_left)
 
 
-@rule_for_each(COMPARISONS, Closure, Closure)
+@rule.for_each(COMPARISONS, ty.Closure, ty.Closure)
 def compare_functions(function: object, c: Context, left: Value, right: Value) -> Value:
     """As may happen to the callbacks in a heap of tuples. Functions have no order."""
     if function in (operator.eq, operator.ne):
@@ -93,9 +89,9 @@ def compare_functions(function: object, c: Context, left: Value, right: Value) -
     raise c.fail(function, c.box(left), c.box(right))
 
 
-@rule(setattr, Closure, Type, Type)
+@rule(setattr, ty.Closure, ty.Type, ty.Type)
 def change_function(c: Context, function: Value, name: Value, value: Value) -> None:
     """Its code or its defaults may be replaced, so from now on only CPython calls it."""
-    assert isinstance(function.type, Closure)
-    if not isinstance(known(name), str) or known(name) in ("__code__", "__defaults__"):
+    assert isinstance(function.type, ty.Closure)
+    if not isinstance(name.known, str) or name.known in ("__code__", "__defaults__"):
         c.assumptions.refute("unchanged", function.type.scope.code)

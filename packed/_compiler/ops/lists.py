@@ -8,26 +8,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from types import BuiltinFunctionType, MethodDescriptorType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.idioms import repeated
-from packed._compiler.infer.builder import FALSE, OBJECT, address_of, from_runtime, word
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant, known
 from packed._compiler.infer.program import suits_version
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.functions import Closure
-from packed._compiler.infer.values.lattice import (
-    NONE,
-    UNEXPECTED,
-    Object,
-    Type,
-    Union,
-    Value,
-    join,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import FLOAT, FLOAT_VALUE, LENGTH, Float, Int, Tuple
-from packed._compiler.ir.nodes import Access, Atom, Block, Literal, Region
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.builtins import is_opaque
@@ -37,38 +23,37 @@ from packed._compiler.ops.collections import (
     List,
     ListSubclass,
     acts_as_list,
-    by_python,
     collection_class,
     guess_at,
     is_ready,
     made,
     note,
 )
-from packed._compiler.ops.numbers.integers import Whole, as_index
+from packed._compiler.ops.numbers.integers import as_index
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, from_start, simple_ends
 from packed._compiler.stdlib import heaps, iterables, list_methods
 from packed._platform import HAS_GIL
 
 _FEW_ITEMS = 4
-_COUNT = Access(Region.COUNT)
-_LENGTH = Access(Region.OBJECT, "length", (LENGTH.low, LENGTH.high))
-_ITEMS = Access(Region.OBJECT, "items")
+_COUNT = ir.Access(ir.Region.COUNT)
+_LENGTH = ir.Access(ir.Region.OBJECT, "length", (ty.LENGTH.low, ty.LENGTH.high))
+_ITEMS = ir.Access(ir.Region.OBJECT, "items")
 # Calls that raise what an index that is out of range does.
 _NO_ITEM, _NO_SLOT = partial(operator.getitem, [], 0), partial(operator.setitem, [], 0, None)
 
 
-def _length_of(c: Context, value: Value) -> Atom:
+def _length_of(c: Context, value: Value) -> ir.Atom:
     return c.load("i64", value.atom, "PyVarObject.ob_size", _LENGTH)
 
 
-def _slot_at(c: Context, value: Value, position: Atom) -> Atom:
+def _slot_at(c: Context, value: Value, position: ir.Atom) -> ir.Atom:
     return c.element(c.load("ptr", value.atom, "PyListObject.ob_item", _ITEMS), position, 8)
 
 
-def _item_at(c: Context, value: Value, position: Atom) -> Value:
+def _item_at(c: Context, value: Value, position: ir.Atom) -> Value:
     if HAS_GIL:
-        found: Atom = c.emit(
-            "borrow", "ref", c.load("ptr", _slot_at(c, value, position), 0, OBJECT)
+        found: ir.Atom = c.emit(
+            "borrow", "ref", c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
         )
     else:
         found = c.routine("list_item", value.atom, position)
@@ -76,19 +61,21 @@ def _item_at(c: Context, value: Value, position: Atom) -> Value:
 
 
 @rule(suits_version, List)
-def test_first_item(c: Context, value: Value, mismatch: Block) -> None:
+def test_first_item(c: Context, value: Value, mismatch: ir.Block) -> None:
     """Code for a list of ints would guess wrong at every float, and the other way round.
 
     A sample includes the first item, so the version that is compiled instead passes this test.
     """
     assert isinstance(value.type, List)
     likely = value.type.guesses[ITEM]
-    other = {int: float, float: int}.get(likely.cls) if isinstance(likely, Int | Float) else None
+    other = (
+        {int: float, float: int}.get(likely.cls) if isinstance(likely, ty.Int | ty.Float) else None
+    )
     if not HAS_GIL or not (other or isinstance(likely, List)):
         return
 
     def test() -> None:
-        first = c.emit("borrow", "ref", c.load("ptr", _slot_at(c, value, word(0)), 0, OBJECT))
+        first = c.emit("borrow", "ref", c.load("ptr", _slot_at(c, value, ir.word(0)), 0, ir.OBJECT))
         if other:
             c.leave_unless(c.negated(c.has_class(first, other)), mismatch)
         elif likely:
@@ -109,10 +96,10 @@ def build_list(c: Context, *items: Value) -> Value:
     return result
 
 
-@rule(repeated, Type, Type)
+@rule(repeated, ty.Type, ty.Type)
 def repeat(c: Context, item: Value, count: Value) -> Value:
     def times(number: Value) -> Value:
-        if not (isinstance(number.type, Int) and number.atom.kind == "i64"):
+        if not (isinstance(number.type, ty.Int) and number.atom.kind == "i64"):
             return c.apply(operator.mul, build_list(c, item), number)
         result = made(c, list, c.routine("repeated_list", item, number))
         note(c, result, item.type)
@@ -121,26 +108,26 @@ def repeat(c: Context, item: Value, count: Value) -> Value:
     return c.split(count, times)
 
 
-@rule(list.append, List, Type)
+@rule(list.append, List, ty.Type)
 def append(c: Context, value: Value, item: Value) -> Value:
     note(c, value, item.type)
     c.routine("append_to_list", value.atom, item)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@rule(list.extend, List, Type)
+@rule(list.extend, List, ty.Type)
 def extend(c: Context, value: Value, items: Value) -> Value | None:
     if isinstance(items.type, Collection):
         note(c, value, guess_at(c, items))
-    if isinstance(items.type, Union):
+    if isinstance(items.type, ty.Union):
         return None
     if is_ready(items):
-        by_python(c, list.extend, value, items)
-        return Value(NONE)
-    return c.apply(iterables.add_each, constant(list.append), value, items)
+        c.delegate(list.extend, value, items)
+        return Value(ty.NONE)
+    return c.apply(iterables.add_each, list.append, value, items)
 
 
-@rule(operator.iadd, List, Type)
+@rule(operator.iadd, List, ty.Type)
 def extended(c: Context, value: Value, items: Value) -> Value | None:
     if items.type.cls not in (list, tuple) and not items.type.is_linear:
         return None  # its __radd__ may come first
@@ -148,10 +135,10 @@ def extended(c: Context, value: Value, items: Value) -> Value | None:
     return value
 
 
-@rule(list, Type)
+@rule(list, ty.Type)
 def copy(c: Context, items: Value) -> Value:
     if is_ready(items):
-        return made(c, list, by_python(c, list, items), items)
+        return made(c, list, c.delegate(list, items).atom, items)
     result = build_list(c)
     c.apply(list.extend, result, items)
     return result
@@ -166,7 +153,7 @@ def construct_subclass(
         return None
     if not (acts_as_list(c, cls, "__new__", "__init__") and is_built_in(c, type(cls), "__call__")):
         return None
-    result = made(c, cls, c.routine("list_of_class", address_of(cls)))
+    result = made(c, cls, c.routine("list_of_class", cls))
     for source in arguments:
         c.apply(list.extend, result, source)
     return result
@@ -176,20 +163,24 @@ def _items(c: Context, value: Value) -> Indexed:
     return _length_of(c, value), partial(_item_at, c, value)
 
 
-rule(len, List)(lambda c, value: Value(LENGTH, _length_of(c, value)))
+rule(len, List)(lambda c, value: Value(ty.LENGTH, _length_of(c, value)))
 rule(intrinsics.iterate, List)(lambda c, value: ByIndex.over(_items, value))
 rule(reversed, List)(partial(ByIndex.backwards_over, _items))
 
 
-@rule(operator.getitem, List, Whole)
+@rule(operator.getitem, List, ty.Whole)
 def item(c: Context, value: Value, index: Value) -> Value:
     return _item_at(c, value, checked_position(c, index, _length_of(c, value), _NO_ITEM))
 
 
 @rule(operator.getitem, List, Slice, first=True)
 def sublist(c: Context, value: Value, cut: Value) -> Value | None:
-    step = 1 if cut.parts[2].type == NONE else known(cut.parts[2])
-    if value.type.cls is not list or not isinstance(step, int) or not 0 < abs(step) <= LENGTH.high:
+    step = 1 if cut.parts[2].type == ty.NONE else cut.parts[2].known
+    if (
+        value.type.cls is not list
+        or not isinstance(step, int)
+        or not 0 < abs(step) <= ty.LENGTH.high
+    ):
         return None
     ends = ends_of(c, cut.parts[:2], step) if HAS_GIL or step == 1 else None
     return made(c, list, c.routine("sublist", value.atom, *ends, step), value) if ends else None
@@ -208,57 +199,59 @@ def replace_sublist(c: Context, value: Value, cut: Value, items: Value) -> Value
         return None
     note(c, value, guess_at(c, items))
     c.routine("replace_sublist", value.atom, *ends, items.atom)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@rule(operator.setitem, List, Whole, Float | Union)
+@rule(operator.setitem, List, ty.Whole, ty.Float | ty.Union)
 def assign_float(c: Context, value: Value, index: Value, number: Value) -> Value | None:
     """The float that is replaced is reused, if nothing else refers to it.
 
     Whatever else holds that float has a count of it by now, as the other arm may free it.
     """
-    if isinstance(number.type, Union):
-        has_float = any(isinstance(member, Float) for member in number.type.parts)
+    if isinstance(number.type, ty.Union):
+        has_float = any(isinstance(member, ty.Float) for member in number.type.parts)
         store = partial(c.apply, operator.setitem, value, index)
         return c.split(number, store) if has_float else None
-    bits = from_runtime("INLINE_COUNT_BITS")
+    bits = ir.from_runtime("INLINE_COUNT_BITS")
     # A literal is stored as the very object, which matters for a NaN.
-    if not bits or isinstance(number.atom, Literal):
+    if not bits or isinstance(number.atom, ir.Literal):
         return None
-    length, otherwise = _length_of(c, value), Block()
+    length, otherwise = _length_of(c, value), ir.Block()
     position = from_start(c, as_index(c, index), length)
     c.leave_unless(c.compare("ult", position, length), otherwise)
-    old = c.load("ptr", _slot_at(c, value, position), 0, OBJECT)
+    old = c.load("ptr", _slot_at(c, value, position), 0, ir.OBJECT)
     is_spare = c.compare("eq", c.load(f"i{bits}", old, 0, _COUNT), 1)
     c.leave_unless(c.all_of(is_spare, c.has_class(old, float)), otherwise)
-    c.store(FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", FLOAT_VALUE)
+    c.store(ty.FLOAT.convert(c, number).atom, old, "PyFloatObject.ob_fval", ty.FLOAT_VALUE)
     c.do("keep", value.atom)
     reused, c.block = c.block, otherwise
     assign(c, value, index, number)
-    return c.merge([(reused, Value(NONE)), (c.block, Value(NONE))])
+    return c.merge([(reused, Value(ty.NONE)), (c.block, Value(ty.NONE))])
 
 
-@rule(operator.setitem, List, Whole, Type)
+@rule(operator.setitem, List, ty.Whole, ty.Type)
 def assign(c: Context, value: Value, index: Value, item: Value) -> Value | None:
     note(c, value, item.type)
     if not HAS_GIL:
         return None
     boxed = c.box(item)
     slot = _slot_at(c, value, checked_position(c, index, _length_of(c, value), _NO_SLOT))
-    old = c.load("ptr", slot, 0, OBJECT)
+    old = c.load("ptr", slot, 0, ir.OBJECT)
 
     def replace() -> Value:
-        c.store(c.give_up(boxed), slot, 0, OBJECT)
+        c.store(c.give_up(boxed), slot, 0, ir.OBJECT)
         c.emit("adopt", "ref", old)
-        return Value(NONE)
+        return Value(ty.NONE)
 
     # A flag is often set again, and each change of its one count waits for the one before.
-    is_flag = item.type.cls is bool and from_runtime("INLINE_COUNT_BITS") == 64
-    return c.either(c.compare("eq", old, boxed) if is_flag else FALSE, lambda: Value(NONE), replace)
+    is_flag = item.type.cls is bool and ir.from_runtime("INLINE_COUNT_BITS") == 64
+    return c.either(
+        c.compare("eq", old, boxed) if is_flag else ir.FALSE, lambda: Value(ty.NONE), replace
+    )
 
 
 @rule(list.pop, List)
-@rule(list.pop, List, Whole)
+@rule(list.pop, List, ty.Whole)
 def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
     if not HAS_GIL:
         return None
@@ -267,7 +260,7 @@ def pop(c: Context, value: Value, given: Value | None = None) -> Value | None:
     return c.guess(c.routine("take_from_list", value.atom, position), guess_at(c, value))
 
 
-@rule(list_methods.swap, List, Whole, Whole)
+@rule(list_methods.swap, List, ty.Whole, ty.Whole)
 def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     """The objects themselves change places, so nothing is unboxed or counted."""
     if not HAS_GIL:
@@ -275,40 +268,40 @@ def swap(c: Context, value: Value, first: Value, second: Value) -> Value | None:
     length = _length_of(c, value)
     c.check(c.all_of(*(c.compare("ult", each.atom, length) for each in (first, second))), _NO_ITEM)
     slots = [_slot_at(c, value, each.atom) for each in (first, second)]
-    held = [c.load("ptr", slot, 0, OBJECT) for slot in slots]
+    held = [c.load("ptr", slot, 0, ir.OBJECT) for slot in slots]
     for slot, item in zip(slots, reversed(held), strict=True):
-        c.store(item, slot, 0, OBJECT)
-    return Value(NONE)
+        c.store(item, slot, 0, ir.OBJECT)
+    return Value(ty.NONE)
 
 
 def _has_compiled_items(c: Context, value: Value) -> bool:
     """Whether comparing its items is likely to be quicker here than in CPython."""
-    items = members_of(guess_at(c, value))
-    return not all(isinstance(each, Object | Collection | Closure) for each in items)
+    items = guess_at(c, value).members
+    return not all(isinstance(each, ty.Object | Collection | ty.Closure) for each in items)
 
 
-@rule_for_each([operator.contains, list.index, list.count, list.remove], List, Type)
+@rule.for_each([operator.contains, list.index, list.count, list.remove], List, ty.Type)
 def search(function: BuiltinFunctionType, c: Context, value: Value, wanted: Value) -> Value | None:
     if not _has_compiled_items(c, value) or is_opaque(wanted) or wanted.type.cls is float:
         return None
     return c.apply(vars(list_methods)[function.__name__], value, c.shared(wanted))
 
 
-def _is_built_in(item: Type) -> bool:
+def _is_built_in(item: ty.Type) -> bool:
     """Whether CPython works on it without running any of the program's code."""
-    if isinstance(item, Tuple | Union):
+    if isinstance(item, ty.Tuple | ty.Union):
         return all(map(_is_built_in, item.parts))
-    return item == UNEXPECTED or getattr(item.cls, "__module__", None) == "builtins"
+    return item == ty.UNEXPECTED or getattr(item.cls, "__module__", None) == "builtins"
 
 
 @rule(list.sort, List, keywords=True)
 def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
-    key = keywords.get("key", Value(NONE))
-    if isinstance(known(key), BuiltinFunctionType | MethodDescriptorType | None):
-        is_fast = all(_is_built_in(each) for each in members_of(guess_at(c, value)))
-        if is_fast or key.type == NONE:
+    key = keywords.get("key", Value(ty.NONE))
+    if isinstance(key.known, BuiltinFunctionType | MethodDescriptorType | None):
+        is_fast = all(_is_built_in(each) for each in guess_at(c, value).members)
+        if is_fast or key.type == ty.NONE:
             c.through_python(constant(list.sort), [value], keywords, is_fast=is_fast)
-            return Value(NONE)
+            return Value(ty.NONE)
     if is_opaque(key) or keywords.keys() - {"key", "reverse"}:
         return None
     return c.apply(list_methods.sort, value, key, keywords.get("reverse", constant(False)))
@@ -316,22 +309,22 @@ def sort(c: Context, value: Value, **keywords: Value) -> Value | None:
 
 @rule(list_methods.sort_by, ...)
 def sort_by(c: Context, *arguments: Value) -> Value:
-    by_python(c, list_methods.sort_by, *arguments)
-    return Value(NONE)
+    c.delegate(list_methods.sort_by, *arguments)
+    return Value(ty.NONE)
 
 
-@rule(sorted, Type, keywords=True)
+@rule(sorted, ty.Type, keywords=True)
 def sorted_copy(c: Context, items: Value, **keywords: Value) -> Value:
     result = copy(c, items)
     c.apply(list.sort, result, **keywords)
     return result
 
 
-@rule_for_each([heapq.heappop, heapq.heapify], List)
-@rule_for_each([heapq.heappush, heapq.heapreplace, heapq.heappushpop], List, Type)
+@rule.for_each([heapq.heappop, heapq.heapify], List)
+@rule.for_each([heapq.heappush, heapq.heapreplace, heapq.heappushpop], List, ty.Type)
 def on_heap(function: BuiltinFunctionType, c: Context, heap: Value, *item: Value) -> Value:
     for each in item:
         note(c, heap, each.type)
     if _has_compiled_items(c, heap):
         return c.apply(vars(heaps)[function.__name__], heap, *map(c.shared, item))
-    return c.guess(by_python(c, function, heap, *item), join(guess_at(c, heap), NONE))
+    return c.guess(c.delegate(function, heap, *item), ty.join(guess_at(c, heap), ty.NONE))

@@ -11,21 +11,9 @@ from functools import partial
 from types import UnionType
 
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.functions import Closure, Method
-from packed._compiler.infer.values.lattice import (
-    NONE,
-    Known,
-    Object,
-    Type,
-    Union,
-    Value,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import BOOL, LENGTH, Bool, Float, Int, Tuple, boolean
-from packed._compiler.ops.attributes import Polymorphic, classes_of
+from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.ops.numbers.integers import OPERATORS
 
 _ORDERINGS = operator.lt, operator.le, operator.gt, operator.ge
@@ -41,12 +29,15 @@ def with_facts(
 
 
 def sorted_out(
-    c: Context, union: Value, verdict: Callable[[Type], bool | None], test: Callable[[Value], Value]
+    c: Context,
+    union: Value,
+    verdict: Callable[[ty.Type], bool | None],
+    test: Callable[[Value], Value],
 ) -> Value:
     """Tests a union. `verdict` gives the answer for a member where its type alone decides."""
-    if all(verdict(member) is not None for member in members_of(union.type)):
-        passing = [member for member in members_of(union.type) if verdict(member)]
-        is_certain = len(passing) == len(members_of(union.type))
+    if all(verdict(member) is not None for member in union.type.members):
+        passing = [member for member in union.type.members if verdict(member)]
+        is_certain = len(passing) == len(union.type.members)
         result = boolean(is_certain or c.any_of(*(c.holds(union, member) for member in passing)))
     else:
         result = c.split(union, test)
@@ -54,7 +45,7 @@ def sorted_out(
     return with_facts(result, union, if_true, c.narrowed(union, lambda m: verdict(m) is not True))
 
 
-@rule(operator.not_, Type)
+@rule(operator.not_, ty.Type)
 def negation(c: Context, value: Value) -> Value:
     truth = c.apply(operator.truth, value)
     result = boolean(c.negated(truth.atom))
@@ -64,98 +55,100 @@ def negation(c: Context, value: Value) -> Value:
     return with_facts(result, subject, if_false, if_true)
 
 
-def _is_certainly(first: Type, second: Type) -> bool | None:
-    if isinstance(first, Known) and isinstance(second, Known):
+def _is_certainly(first: ty.Type, second: ty.Type) -> bool | None:
+    if isinstance(first, ty.Known) and isinstance(second, ty.Known):
         return first == second
-    if second == NONE and not isinstance(first, Object):
+    if second == ty.NONE and not isinstance(first, ty.Object):
         return False
-    classes, others = classes_of(first), classes_of(second)
+    classes, others = first.classes, second.classes
     return False if classes and others and not set(classes) & set(others) else None
 
 
-@rule(operator.is_, Type, Type)
+@rule(operator.is_, ty.Type, ty.Type)
 def is_same(c: Context, left: Value, right: Value) -> Value:
     if left is right:
         return boolean(True)
-    if (isinstance(right.type, Union) and not isinstance(left.type, Union)) or left.type == NONE:
+    if (
+        isinstance(right.type, ty.Union) and not isinstance(left.type, ty.Union)
+    ) or left.type == ty.NONE:
         left, right = right, left
-    if isinstance(left.type, Union):
+    if isinstance(left.type, ty.Union):
         is_certain = partial(_is_certainly, second=right.type)
         return sorted_out(c, left, is_certain, lambda member: c.apply(operator.is_, member, right))
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
-    if left.type.family == right.type.family and isinstance(left.type, Int | Float | Bool):
+    if left.type.family == right.type.family and isinstance(left.type, ty.Int | ty.Float | ty.Bool):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
-    if not any(isinstance(each.type, Known) for each in (left, right)):
+    if not any(isinstance(each.type, ty.Known) for each in (left, right)):
         c.need_identity(left)
         c.need_identity(right)
     return boolean(c.compare("eq", c.box(left), c.box(right)))
 
 
-rule(operator.is_not, Type, Type)(lambda c, left, right: negation(c, is_same(c, left, right)))
-rule(bool, Type)(lambda c, value: c.apply(operator.truth, value))
-rule(operator.truth, Closure | Method)(lambda c, value: boolean(True))
+rule(operator.is_not, ty.Type, ty.Type)(lambda c, left, right: negation(c, is_same(c, left, right)))
+rule(bool, ty.Type)(lambda c, value: c.apply(operator.truth, value))
+rule(operator.truth, ty.Closure | ty.Method)(lambda c, value: boolean(True))
 
 
-@rule(operator.truth, Known)
+@rule(operator.truth, ty.Known)
 def truth_of_constant(c: Context, value: Value) -> Value | None:
-    subject = known(value)
+    subject = value.known
     return boolean(bool(subject)) if subject is None or type(subject) in (str, bytes) else None
 
 
-@rule(operator.truth, Union)
+@rule(operator.truth, ty.Union)
 def truth_of_union(c: Context, union: Value) -> Value:
     test = partial(c.apply, operator.truth)
-    return sorted_out(c, union, lambda member: False if member == NONE else None, test)
+    return sorted_out(c, union, lambda member: False if member == ty.NONE else None, test)
 
 
-@rule(operator.truth, Type, last=True)
+@rule(operator.truth, ty.Type, last=True)
 def truth_of_object(c: Context, value: Value) -> Value:
     return boolean(c.compare("ne", c.routine("is_true", value), 0))
 
 
-@rule(len, lambda given: not isinstance(given, Union), last=True)
+@rule(len, lambda given: not isinstance(given, ty.Union), last=True)
 def length_of_object(c: Context, value: Value) -> Value:
-    return Value(LENGTH, c.routine("length_of", value))
+    return Value(ty.LENGTH, c.routine("length_of", value))
 
 
-def _is_plain(given: Type) -> bool:
+def _is_plain(given: ty.Type) -> bool:
     return given.cls in (int, float, bool, str, bytes, type(None))
 
 
-@rule_for_each([operator.eq, operator.ne], _is_plain, _is_plain)
+@rule.for_each([operator.eq, operator.ne], _is_plain, _is_plain)
 def equal_constants(function: Callable[..., bool], c: Context, a: Value, b: Value) -> Value | None:
-    if isinstance(a.type, Known) and isinstance(b.type, Known):
-        return boolean(function(known(a), known(b)))
-    return boolean(function is operator.ne) if NONE in (a.type, b.type) else None
+    if isinstance(a.type, ty.Known) and isinstance(b.type, ty.Known):
+        return boolean(function(a.known, b.known))
+    return boolean(function is operator.ne) if ty.NONE in (a.type, b.type) else None
 
 
 def _classes_named(value: Value) -> list[type] | None:
     """The classes in the second argument of `isinstance`, if they are known and ordinary."""
-    if isinstance(value.type, Tuple):
+    if isinstance(value.type, ty.Tuple):
         found = [_classes_named(item) for item in value.parts]
         return None if None in found else [cls for each in found for cls in each or ()]
-    named = known(value)
+    named = value.known
     if isinstance(named, UnionType):
         return _classes_named(constant(named.__args__))
     is_plain = isinstance(named, type) and type(named).__instancecheck__ is type.__instancecheck__
     return [named] if is_plain and isinstance(named, type) else None
 
 
-def _can_be_in_union(given: Type) -> bool:
+def _can_be_in_union(given: ty.Type) -> bool:
     """Whether it is None or a class, and `|` runs none of the program's code on it."""
-    named = given.value if isinstance(given, Known) else given
+    named = given.value if isinstance(given, ty.Known) else given
     is_plain_class = isinstance(named, type) and type(named).__or__ is type.__or__
     return is_plain_class or isinstance(named, UnionType | ABCMeta | None)
 
 
 @rule(operator.or_, _can_be_in_union, _can_be_in_union)
 def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
-    first, second = known(left), known(right)
+    first, second = left.known, right.known
     return constant(operator.or_(first, second)) if first or second else None
 
 
-@rule(isinstance, Type, Type)
+@rule(isinstance, ty.Type, ty.Type)
 def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
     wanted = _classes_named(classes)
 
@@ -166,46 +159,46 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
         """A proxy gives another class as its `__class__`, which `isinstance` believes."""
         return isinstance(find_in_class(cls, "__class__"), property | type)
 
-    def verdict(member: Type) -> bool | None:
-        if any(map(may_pose, classes_of(member))):
+    def verdict(member: ty.Type) -> bool | None:
+        if any(map(may_pose, member.classes)):
             return None
-        answers = set(map(passes, classes_of(member)))
+        answers = set(map(passes, member.classes))
         return answers.pop() if len(answers) == 1 and wanted is not None else None
 
-    if isinstance(value.type, Union):
+    if isinstance(value.type, ty.Union):
         return sorted_out(c, value, verdict, lambda member: c.apply(isinstance, member, classes))
     if (certain := verdict(value.type)) is not None:
         return boolean(certain)
     if wanted is None or not isinstance(value.type, Polymorphic):
-        return c.invoke_as(BOOL, isinstance, value, classes)
+        return c.invoke_as(ty.BOOL, isinstance, value, classes)
     inside = tuple(filter(passes, value.type.classes))
     outside = tuple(cls for cls in value.type.classes if cls not in inside)
     narrowed = (Value(replace(value.type, classes=k), *value.atoms) for k in (inside, outside))
     return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)
 
 
-def _is_number_or_none(given: Type) -> bool:
-    return given == NONE or isinstance(given, Int | Float | Bool)
+def _is_number_or_none(given: ty.Type) -> bool:
+    return given == ty.NONE or isinstance(given, ty.Int | ty.Float | ty.Bool)
 
 
-@rule_for_each(_NUMERIC, _is_number_or_none, ...)
+@rule.for_each(_NUMERIC, _is_number_or_none, ...)
 def on_none(function: object, c: Context, *operands: Value) -> None:
     """Arithmetic on None raises, so that nothing follows from the None in an optional number."""
     types = [each.type for each in operands]
-    if NONE in types and all(map(_is_number_or_none, types)):
+    if ty.NONE in types and all(map(_is_number_or_none, types)):
         raise c.fail(function, *map(c.passed, operands))
 
 
-@rule_for_each([len, operator.getitem, operator.setitem], Known, ...)
+@rule.for_each([len, operator.getitem, operator.setitem], ty.Known, ...)
 def of_none(function: object, c: Context, container: Value, *others: Value) -> None:
     """Raises as Python does when the container is None, whatever the other operands are."""
-    if container.type == NONE:
+    if container.type == ty.NONE:
         raise c.fail(function, *[c.box(container)] * (1 + len(others)))
 
 
-@rule(setattr, Known, Known, Type, first=True)
+@rule(setattr, ty.Known, ty.Known, ty.Type, first=True)
 def set_on_none(c: Context, owner: Value, name: Value, value: Value) -> None:
-    if owner.type == NONE:
+    if owner.type == ty.NONE:
         raise c.fail(setattr, *map(c.box, (owner, name, owner)))
 
 

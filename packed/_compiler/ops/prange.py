@@ -11,24 +11,19 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
 from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
+from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
 from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body
-from packed._compiler.infer.builder import FALSE, address_of
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, known
 from packed._compiler.infer.reductions import Dependent, Reduction, reductions_of
 from packed._compiler.infer.statements import NO_VALUE, as_written
-from packed._compiler.infer.table import Form, Pattern, rule
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value, members_of
-from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Float, Int, boolean, integer
+from packed._compiler.infer.table import Form, Pattern
 from packed._compiler.ir import markers
-from packed._compiler.ir.nodes import Literal, Place
 from packed._compiler.ops.builtin_iterators import RangeIterator, iterate_range
 from packed._compiler.ops.logical.decimal_values import adds_in_any_order
-from packed._compiler.ops.numbers.floats import Real, Single
-from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.threads import prange
 
@@ -46,13 +41,13 @@ def _step(*patterns: Pattern) -> Callable[[Form], Form]:
 @rule(prange, ...)
 def make_prange(c: Context, *given: Value) -> Value:
     if c.options.parallel and isinstance(c, Blocks) and 1 <= len(given) <= 3:
-        header, place = _loop_over_result(c), Place(c.scope.code, c.statement.line)
+        header, place = _loop_over_result(c), ir.Place(c.scope.code, c.statement.line)
         try:
             if header is not None and not _is_within_chunk(c.body, header):
                 _split(c, header, place)
                 raise Fused
         except Dependent as reason:
-            c.routine(markers.SERIAL, address_of(place), address_of(str(reason)))
+            c.routine(markers.SERIAL, ir.address_of(place), ir.address_of(str(reason)))
     return c.apply(range, *given)
 
 
@@ -68,7 +63,7 @@ def _loop_over_result(c: Blocks) -> Block | None:
     """The header, if the present statement is the call in `for ... in prange(...)`."""
     match c.source.statements[-3:]:
         case [call, Statement(operands=(Constant(intrinsics.iterate), source)), last]:
-            is_direct = call is c.statement and isinstance(c.read(call.operands[0]).type, Known)
+            is_direct = call is c.statement and isinstance(c.read(call.operands[0]).type, ty.Known)
             if is_direct and source == call.target and last.action is Action.JUMP:
                 (header,) = c.source.successors
                 is_loop = header in c.body.assigned and len(header.statements) == 1
@@ -82,13 +77,13 @@ def _is_within_chunk(body: Body, block: Block) -> bool:
     return sum(each is _begin for each in named) > sum(each is _end for each in named)
 
 
-def _split(c: Blocks, header: Block, place: Place) -> None:
+def _split(c: Blocks, header: Block, place: ir.Place) -> None:
     reductions = reductions_of(c.body, header)
     for reduction in reductions:
         name, value = as_written(reduction.name), c.state.get(reduction.name, NO_VALUE)
         if not _is_number(value):
             raise Dependent(f"{name} {_NOT_A_NUMBER}")
-        may_be_bool = any(isinstance(each, Bool) for each in members_of(value.type))
+        may_be_bool = any(isinstance(each, ty.Bool) for each in value.type.members)
         if may_be_bool and reduction.combine in (operator.add, operator.mul):
             # A sum of NumPy's bools is a bool, so its terms cannot be regrouped.
             raise Dependent(f"{name} is a sum or a product that may start as a bool")
@@ -131,15 +126,19 @@ def _split(c: Blocks, header: Block, place: Place) -> None:
     c.body.analyse(c.body.blocks[0])
 
 
-def _statement(place: Place, action: Action, target: str | None, *operands: Operand) -> Statement:
+def _statement(
+    place: ir.Place, action: Action, target: str | None, *operands: Operand
+) -> Statement:
     return Statement(action, target, operands, place.line, ())
 
 
-def _call(place: Place, target: str | None, function: object, *arguments: Operand) -> Statement:
+def _call(place: ir.Place, target: str | None, function: object, *arguments: Operand) -> Statement:
     return _statement(place, Action.CALL, target, Constant(function), *arguments)
 
 
-def _follow_order(step: Statement, is_fresh: str, is_alone: str, place: Place) -> list[Statement]:
+def _follow_order(
+    step: Statement, is_fresh: str, is_alone: str, place: ir.Place
+) -> list[Statement]:
     """Changes a step of `best = max(x, best)`, and gives the statements that must come before it.
 
     A tie goes to `x`, and a NaN makes `best` forget all before it. So no value is neutral: a chunk
@@ -161,38 +160,38 @@ def _follow_order(step: Statement, is_fresh: str, is_alone: str, place: Place) -
 
 def _is_number(value: Value) -> bool:
     """What a wrong guess would give does not count: it needs Python, so it is never split."""
-    members = set(members_of(value.type)) - {UNEXPECTED}
-    return bool(members) and all(isinstance(t, Real) or adds_in_any_order(t) for t in members)
+    members = set(value.type.members) - {ty.UNEXPECTED}
+    return bool(members) and all(isinstance(t, ty.Real) or adds_in_any_order(t) for t in members)
 
 
 def _reduction(how: Value) -> Reduction:
-    reduction = known(how)
+    reduction = how.known
     assert isinstance(reduction, Reduction)
     return reduction
 
 
 def _stay_serial(c: Context, how: Value, place: Value, why: str) -> None:
     reason = f"{as_written(_reduction(how).name)} {why}"
-    c.routine(markers.SERIAL, c.box(place), address_of(reason))
+    c.routine(markers.SERIAL, c.box(place), ir.address_of(reason))
 
 
 @_step(...)
 def _bounds(c: Context, *given: Value) -> Value:
     def whole(value: Value) -> Value:
-        if isinstance(value.type, Whole):
+        if isinstance(value.type, ty.Whole):
             return value
-        return c.expect(c.invoke(operator.index, value), I64, failures.overflow)
+        return c.expect(c.invoke(operator.index, value), ty.I64, failures.overflow)
 
     return c.apply(range, *(c.split(each, whole) for each in given))
 
 
-@_step(Known, Type)
+@_step(ty.Known, ty.Type)
 def _plan(c: Context, place: Value, whole: Value) -> Value:
     _, first, end = iterate_range(c, whole).parts
-    return Value(LENGTH, c.routine(markers.PLAN, c.box(place), first.atom, end.atom))
+    return Value(ty.LENGTH, c.routine(markers.PLAN, c.box(place), first.atom, end.atom))
 
 
-@_step(Type, Type, Type)
+@_step(ty.Type, ty.Type, ty.Type)
 def _begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
     iterator = iterate_range(c, whole)
     assert isinstance(iterator.type, RangeIterator)
@@ -202,7 +201,7 @@ def _begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
     return RangeIterator.of([whole, start, stop], iterator.type.by_one)
 
 
-@_step(Known, Type, Type)
+@_step(ty.Known, ty.Type, ty.Type)
 def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
     """The first chunk goes on from the variable's value. Others start with one that is neutral."""
     combine = _reduction(how).combine
@@ -211,39 +210,39 @@ def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
     is_one = combine is operator.mul
 
     def neutral(number: Value) -> Value:
-        if isinstance(number.type, Float | Single):
-            return Value(number.type, Literal(number.atom.kind, 1.0 if is_one else -0.0))
-        if number.type == UNEXPECTED:
+        if isinstance(number.type, ty.Float | ty.Single):
+            return Value(number.type, ir.Literal(number.atom.kind, 1.0 if is_one else -0.0))
+        if number.type == ty.UNEXPECTED:
             return number
-        if isinstance(number.type, Bool):
-            return Value(replace(number.type, always=None), FALSE)
+        if isinstance(number.type, ty.Bool):
+            return Value(replace(number.type, always=None), ir.FALSE)
         return integer(int(is_one))
 
     return c.either(c.compare("eq", chunk.atom, 0), lambda: first, lambda: c.split(first, neutral))
 
 
-@_step(Known, Known, ...)
+@_step(ty.Known, ty.Known, ...)
 def _require_order(c: Context, how: Value, place: Value, *operands: Value) -> Value:
     """A `float32` rounds what it is compared with, so among mixed terms the order matters."""
     terms = operands[:-1] if _reduction(how).is_reversed else operands[1:]
-    others = {each for term in terms for each in members_of(term.type)} - {UNEXPECTED}
-    has_single = any(isinstance(t, Single) for each in operands for t in members_of(each.type))
-    if has_single and not all(isinstance(each, Single) for each in others):
+    others = {each for term in terms for each in term.type.members} - {ty.UNEXPECTED}
+    has_single = any(isinstance(t, ty.Single) for each in operands for t in each.type.members)
+    if has_single and not all(isinstance(each, ty.Single) for each in others):
         _stay_serial(c, how, place, "compares float32 with numbers of another type")
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@_step(Type, Type, Type)
+@_step(ty.Type, ty.Type, ty.Type)
 def _rival(c: Context, term: Value, best: Value, is_fresh: Value) -> Value:
-    if isinstance(term.type, Int) and isinstance(best.type, Int):
+    if isinstance(term.type, ty.Int) and isinstance(best.type, ty.Int):
         return best  # equal ints cannot be told apart
     return c.either(is_fresh.atom, lambda: term, lambda: best)
 
 
-@_step(Type, Type)
+@_step(ty.Type, ty.Type)
 def _or_nan(c: Context, truth: Value, term: Value) -> Value:
     def tested(number: Value) -> Value:
-        if not isinstance(number.type, Float | Single):
+        if not isinstance(number.type, ty.Float | ty.Single):
             return truth
         return boolean(c.any_of(truth.atom, c.compare("uno", number.atom, number.atom)))
 
@@ -253,10 +252,10 @@ def _or_nan(c: Context, truth: Value, term: Value) -> Value:
 @_step()
 def _end(c: Context) -> Value:
     c.routine(markers.END)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@_step(Known, Known, Type, Type, Type, Type)
+@_step(ty.Known, ty.Known, ty.Type, ty.Type, ty.Type, ty.Type)
 def _combine(
     c: Context, how: Value, place: Value, total: Value, part: Value, fresh: Value, alone: Value
 ) -> Value:
@@ -265,12 +264,12 @@ def _combine(
     if not (_is_number(total) and _is_number(part)):
         _stay_serial(c, how, place, _NOT_A_NUMBER)
         return part
-    are_ints = isinstance(total.type, Int) and isinstance(part.type, Int)
+    are_ints = isinstance(total.type, ty.Int) and isinstance(part.type, ty.Int)
 
     def with_total() -> Value:
         if not is_reversed:
             return c.apply(combine, total, part)
-        is_unused = FALSE if are_ints else fresh.atom
+        is_unused = ir.FALSE if are_ints else fresh.atom
         return c.either(is_unused, lambda: total, lambda: c.apply(combine, part, total))
 
     return c.either(alone.atom, lambda: part, with_total)

@@ -8,26 +8,13 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType
 
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.infer.calls import call_value
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.functions import Method
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    NONE,
-    UNEXPECTED,
-    Known,
-    Type,
-    Value,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import BOOL, I64, Bool, Int, boolean
-from packed._compiler.ops.attributes import by_class, classes_of, is_built_in
+from packed._compiler.ops.attributes import by_class, is_built_in
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.runtime.watches import ABSENT
 
-_NOT_IMPLEMENTED = Known(NotImplemented)
+_NOT_IMPLEMENTED = ty.Known(NotImplemented)
 _SYMBOLS = {
     **{"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%"},
     **{"pow": "** or pow()", "matmul": "@", "lshift": "<<", "rshift": ">>"},
@@ -39,7 +26,7 @@ _SIGNS = {"lt": "<", "gt": ">", "le": "<=", "ge": ">="}
 
 def defines(c: Context, value: Value, name: str) -> bool:
     """Whether each of the value's classes has this method, written by its user in Python."""
-    found = [c.assumptions.class_attribute(cls, name) for cls in classes_of(value.type)]
+    found = [c.assumptions.class_attribute(cls, name) for cls in value.type.classes]
     return bool(found) and all(
         isinstance(each, FunctionType) and not each.__module__.startswith("packed.")
         for each in found
@@ -47,7 +34,7 @@ def defines(c: Context, value: Value, name: str) -> bool:
 
 
 def lacks(c: Context, value: Value, name: str) -> bool:
-    classes = classes_of(value.type)
+    classes = value.type.classes
     return bool(classes) and all(c.assumptions.class_attribute(k, name) is ABSENT for k in classes)
 
 
@@ -56,7 +43,7 @@ def call_special(c: Context, name: str, value: Value, *arguments: Value) -> Valu
         return c.assumptions.class_attribute(cls, name)
 
     def build(narrowed: Value) -> Value:
-        return c.apply(method(classes_of(narrowed.type)[0]), narrowed, *arguments)
+        return c.apply(method(narrowed.type.classes[0]), narrowed, *arguments)
 
     return by_class(c, value, lambda cls: id(method(cls)), build)
 
@@ -65,12 +52,12 @@ def _unless_declined(c: Context, result: Value, otherwise: Callable[[], Value]) 
     """The result of a special method, or else what follows from its giving NotImplemented."""
 
     def judge(member: Value) -> Value:
-        if member.type not in (ANY, UNEXPECTED):
+        if member.type not in (ty.ANY, ty.UNEXPECTED):
             return otherwise() if member.type == _NOT_IMPLEMENTED else member
         is_declined = c.apply(operator.is_, member, Value(_NOT_IMPLEMENTED)).atom
         return c.either(is_declined, otherwise, lambda: member, likely=False)
 
-    may_decline = {ANY, UNEXPECTED, _NOT_IMPLEMENTED} & set(members_of(result.type))
+    may_decline = {ty.ANY, ty.UNEXPECTED, _NOT_IMPLEMENTED} & set(result.type.members)
     return c.split(result, judge) if may_decline else result
 
 
@@ -93,7 +80,7 @@ def _reflected(name: str, reflection: str, left: object, right: object) -> objec
     )
 
 
-@rule_for_each([*OPERATORS, *COMPARISONS], Type, Type, fallback=True)
+@rule.for_each([*OPERATORS, *COMPARISONS], ty.Type, ty.Type, fallback=True)
 def operate(function: BuiltinFunctionType, c: Context, left: Value, right: Value) -> Value | None:
     name = OPERATORS.get(function) or COMPARISONS[function]
     is_in_place, method = function.__name__ == f"i{name}", f"__i{name}__"
@@ -106,10 +93,12 @@ def operate(function: BuiltinFunctionType, c: Context, left: Value, right: Value
 def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
     def after(result: Value, untried: str) -> Value:
         operands = constant(name), constant(untried), left, right
-        return _unless_declined(c, result, partial(c.invoke_as, UNEXPECTED, _reflected, *operands))
+        return _unless_declined(
+            c, result, partial(c.invoke_as, ty.UNEXPECTED, _reflected, *operands)
+        )
 
     reflection = f"__{_MIRRORS.get(name, f'r{name}')}__"
-    lefts, rights = classes_of(left.type), classes_of(right.type)
+    lefts, rights = left.type.classes, right.type.classes
     if not rights:
         return None
     if defines(c, left, f"__{name}__"):
@@ -127,15 +116,15 @@ def _binary(name: str, c: Context, left: Value, right: Value) -> Value | None:
     return None
 
 
-@rule_for_each([operator.neg, operator.pos, operator.invert, abs], Type, fallback=True)
-@rule_for_each([operator.getitem, operator.setitem, operator.delitem], Type, ..., fallback=True)
+@rule.for_each([operator.neg, operator.pos, operator.invert, abs], ty.Type, fallback=True)
+@rule.for_each([operator.getitem, operator.setitem, operator.delitem], ty.Type, ..., fallback=True)
 def forwarded(function: Callable[..., object], c: Context, *operands: Value) -> Value | None:
     """Calls the special method that is named after the function."""
     name = f"__{function.__name__}__"
     return call_special(c, name, *operands) if defines(c, operands[0], name) else None
 
 
-@rule(operator.contains, Type, Type, fallback=True)
+@rule(operator.contains, ty.Type, ty.Type, fallback=True)
 def contains(c: Context, container: Value, item: Value) -> Value | None:
     found = forwarded(operator.contains, c, container, item)
     return found and c.apply(operator.truth, found)
@@ -160,40 +149,42 @@ def _as_length(result: int) -> int:
     return len(_Sized(result))
 
 
-@rule(len, Type, fallback=True)
+@rule(len, ty.Type, fallback=True)
 def length(c: Context, value: Value) -> Value | None:
     result = forwarded(len, c, value)
     if result is None:
         return None
-    if isinstance(result.type, Int) and result.atom.kind == "i64":
+    if isinstance(result.type, ty.Int) and result.atom.kind == "i64":
         c.check(c.compare("sge", result.atom, 0), _as_length, result.atom)
         return result
-    return c.invoke_as(I64, _as_length, result)
+    return c.invoke_as(ty.I64, _as_length, result)
 
 
 def _as_truth(result: int) -> bool:
     return bool(_Truthful(result))
 
 
-@rule(operator.truth, Type, fallback=True)
+@rule(operator.truth, ty.Type, fallback=True)
 def truth(c: Context, value: Value) -> Value | None:
     if result := forwarded(bool, c, value):
-        return result if isinstance(result.type, Bool) else c.invoke_as(BOOL, _as_truth, result)
+        return (
+            result if isinstance(result.type, ty.Bool) else c.invoke_as(ty.BOOL, _as_truth, result)
+        )
     if not lacks(c, value, "__bool__"):
         return None
     if lacks(c, value, "__len__"):
         return boolean(True)
-    methods = (c.assumptions.class_attribute(cls, "__len__") for cls in classes_of(value.type))
+    methods = (c.assumptions.class_attribute(cls, "__len__") for cls in value.type.classes)
     is_sized = all(each is not ABSENT for each in methods)
     return c.apply(operator.truth, c.apply(len, value)) if is_sized else None
 
 
-@rule(intrinsics.iterate, Type, fallback=True)
+@rule(intrinsics.iterate, ty.Type, fallback=True)
 def iterate(c: Context, value: Value) -> Value | None:
     result = forwarded(iter, c, value)
-    if result is None or is_lazy(result):
+    if result is None or ty.is_lazy(result):
         return result
-    return Value(ANY, c.invoke(_as_iterator, result))
+    return Value(ty.ANY, c.invoke(_as_iterator, result))
 
 
 def _as_iterator(result: object) -> object:
@@ -202,19 +193,19 @@ def _as_iterator(result: object) -> object:
     return result
 
 
-@rule(intrinsics.special_method, Type, Known, fallback=True)
+@rule(intrinsics.special_method, ty.Type, ty.Known, fallback=True)
 def special_method(c: Context, value: Value, name: Value) -> Value | None:
-    text = str(known(name))
+    text = str(name.known)
     if value.type.cls is None or not defines(c, value, text):
         return None
-    return Method.of([constant(c.assumptions.class_attribute(value.type.cls, text)), value])
+    return ty.Method.of([constant(c.assumptions.class_attribute(value.type.cls, text)), value])
 
 
-@rule(call_value, Type, fallback=True)
+@rule(call_value, ty.Type, fallback=True)
 def call_instance(
     c: Context, value: Value, arguments: list[Value], keywords: dict[str, Value]
 ) -> Value | None:
-    if value.type == NONE or value.type.cls is None or not defines(c, value, "__call__"):
+    if value.type == ty.NONE or value.type.cls is None or not defines(c, value, "__call__"):
         return None
     method = c.assumptions.class_attribute(value.type.cls, "__call__")
     return c.apply(method, value, *arguments, **keywords)

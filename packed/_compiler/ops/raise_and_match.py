@@ -8,17 +8,12 @@ from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of
+from packed._compiler.infer import Context, Value, boolean, rule, ty
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import ANY, NONE, Known, Object, Type, Union, Value
-from packed._compiler.infer.values.scalars import Bool, Float, Int, Tuple, boolean
-from packed._compiler.ops.attributes import classes_of
 
 
 def _is_exception_class(value: Value) -> bool:
-    cls = known(value)
+    cls = value.known
     return isinstance(cls, type) and issubclass(cls, BaseException)
 
 
@@ -32,50 +27,50 @@ def construct(
     makers = (c.assumptions.class_attribute(cls, name) for name in ("__new__", "__init__"))
     if not all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers):
         return None
-    passed = c.box(Tuple.of(map(c.shared, arguments)))
-    return Value(ANY, c.routine("PyObject_Call", address_of(cls), passed))
+    passed = c.box(ty.Tuple.of(map(c.shared, arguments)))
+    return Value(ty.ANY, c.routine("PyObject_Call", cls, passed))
 
 
-@rule(intrinsics.make_exception, Type)
+@rule(intrinsics.make_exception, ty.Type)
 def make_exception(c: Context, value: Value) -> Value:
-    is_built_in = _is_exception_class(value) and known(value).__module__ == "builtins"
-    error = Value(ANY, c.invoke(value) if is_built_in else c.box(value))
+    is_built_in = _is_exception_class(value) and value.known.__module__ == "builtins"
+    error = Value(ty.ANY, c.invoke(value) if is_built_in else c.box(value))
     is_ready = c.compare("ne", c.routine("is_exception", error.atom), 0)
-    return c.usually(is_ready, lambda: error, ANY, intrinsics.make_exception, error)
+    return c.usually(is_ready, lambda: error, ty.ANY, intrinsics.make_exception, error)
 
 
-@rule(intrinsics.push_handled, Object)
+@rule(intrinsics.push_handled, ty.Object)
 def start_handling(c: Context, error: Value) -> Value:
-    return Value(ANY, c.routine("start_handling", error.atom))
+    return Value(ty.ANY, c.routine("start_handling", error.atom))
 
 
-@rule(intrinsics.pop_handled, Object)
+@rule(intrinsics.pop_handled, ty.Object)
 def stop_handling(c: Context, outer: Value) -> Value:
     c.routine("PyErr_SetHandledException", outer.atom)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@rule(intrinsics.exception_matches, Object, Known | Tuple)
+@rule(intrinsics.exception_matches, ty.Object, ty.Known | ty.Tuple)
 def exception_matches(c: Context, error: Value, named: Value) -> Value | None:
-    classes = named.parts if isinstance(named.type, Tuple) else [named]
+    classes = named.parts if isinstance(named.type, ty.Tuple) else [named]
     if not all(map(_is_exception_class, classes)):
         return None
     tests = (c.routine("PyErr_GivenExceptionMatches", error.atom, cls) for cls in classes)
     return boolean(c.any_of(*(c.compare("ne", test, 0) for test in tests)))
 
 
-@rule(intrinsics.match_sequence, Tuple | Int | Float | Bool)
+@rule(intrinsics.match_sequence, ty.Tuple | ty.Int | ty.Float | ty.Bool)
 def is_sequence(c: Context, subject: Value) -> Value:
-    return boolean(isinstance(subject.type, Tuple))
+    return boolean(isinstance(subject.type, ty.Tuple))
 
 
-@rule(intrinsics.match_class, Type, Known, Int, Tuple)
+@rule(intrinsics.match_class, ty.Type, ty.Known, ty.Int, ty.Tuple)
 def match_class(
     c: Context, subject: Value, named: Value, count: Value, given: Value
 ) -> Value | None:
     """For a record class, whose fields cannot be missing, and for a class with no patterns."""
-    cls, positional, names = known(named), known(count), [known(name) for name in given.parts]
-    if isinstance(subject.type, Union) or not classes_of(subject.type) or not isinstance(cls, type):
+    cls, positional, names = named.known, count.known, [name.known for name in given.parts]
+    if isinstance(subject.type, ty.Union) or not subject.type.classes or not isinstance(cls, type):
         return None
     assert isinstance(positional, int)
     is_itself = cls in (int, float, bool, str) and positional == 1 and not names
@@ -90,7 +85,7 @@ def match_class(
     found = (test.facts and test.facts[1]) or subject
 
     def parts() -> Value:
-        attributes = [c.apply(getattr, found, constant(name)) for name in names]
-        return Tuple.of([found] if is_itself else attributes)
+        attributes = [c.apply(getattr, found, str(name)) for name in names]
+        return ty.Tuple.of([found] if is_itself else attributes)
 
-    return c.either(test.atom, parts, lambda: Value(NONE))
+    return c.either(test.atom, parts, lambda: Value(ty.NONE))

@@ -12,27 +12,13 @@ from contextlib import nullcontext
 from functools import partial
 from types import MethodDescriptorType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, TRUE, from_runtime, word
+from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
 from packed._compiler.infer.c_api import call_method
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.lattice import Object, Type, Value, members_of
-from packed._compiler.infer.values.scalars import (
-    BOOL,
-    FLOAT,
-    I64,
-    LENGTH,
-    Int,
-    Tuple,
-    boolean,
-    integer,
-)
-from packed._compiler.ir.nodes import Atom, Effect, Routine
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.collections import by_python, collection
-from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index, with_in_place
+from packed._compiler.ops.collections import collection
+from packed._compiler.ops.numbers.integers import COMPARISONS, as_index, with_in_place
 from packed._compiler.ops.standard.characters import CHARACTER, CODE_POINT, STR
 from packed._compiler.ops.tuples import Slice, checked_position, ends_of, simple_ends
 
@@ -52,72 +38,72 @@ removeprefix removesuffix replace rjust rstrip strip swapcase title translate up
 _fallback = partial(rule, fallback=True)
 
 
-def _is_str(given: Type) -> bool:
+def _is_str(given: ty.Type) -> bool:
     return given.cls is str
 
 
-def _is_string(given: Type) -> bool:
+def _is_string(given: ty.Type) -> bool:
     return given.cls in _STRINGS
 
 
-def _has_state(c: Context, text: Atom, name: str) -> Atom:
-    bits = from_runtime(name)
-    state = c.load("i32", text, "PyASCIIObject.state", FIXED)
+def _has_state(c: Context, text: ir.Atom, name: str) -> ir.Atom:
+    bits = ir.from_runtime(name)
+    state = c.load("i32", text, "PyASCIIObject.state", ir.FIXED)
     c.do("keep", text)
     return c.compare("eq", c.binary("and", state, bits), bits)
 
 
-def is_ascii(c: Context, text: Atom) -> Atom:
+def is_ascii(c: Context, text: ir.Atom) -> ir.Atom:
     return _has_state(c, text, "COMPACT_ASCII")
 
 
-def length_of(c: Context, cls: type, string: Atom) -> Atom:
+def length_of(c: Context, cls: type, string: ir.Atom) -> ir.Atom:
     """Of bytes, or of a str that is compact, as an ASCII one is."""
     member = "PyASCIIObject.length" if cls is str else "PyVarObject.ob_size"
-    count = c.load("i64", string, member, FIXED)
+    count = c.load("i64", string, member, ir.FIXED)
     c.do("keep", string)
     return count
 
 
-def start_of(c: Context, cls: type, string: Atom) -> Atom:
+def start_of(c: Context, cls: type, string: ir.Atom) -> ir.Atom:
     """The first byte of bytes, or of an ASCII str."""
     return c.offset(string, "sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
 
 
-def _is_plain(given: Type) -> bool:
-    if isinstance(given, Tuple):
+def _is_plain(given: ty.Type) -> bool:
+    if isinstance(given, ty.Tuple):
         return all(map(_is_plain, given.parts))
-    return all(each.cls in _PLAIN for each in members_of(given))
+    return all(each.cls in _PLAIN for each in given.members)
 
 
-def _typed(c: Context, result: Atom, usual: Type, *operands: Value) -> Value:
+def _typed(c: Context, result: ir.Atom, usual: ty.Type, *operands: Value) -> Value:
     """A result that has its usual type, unless an operand's own methods can make it another."""
     if not all(_is_plain(each.type) for each in operands):
         return c.guess(result, usual)
-    return Value(usual, result) if isinstance(usual, Object) else c.expect(result, usual)
+    return Value(usual, result) if isinstance(usual, ty.Object) else c.expect(result, usual)
 
 
 @_fallback(len, _is_string)
 def length(c: Context, string: Value) -> Value:
-    if isinstance(subject := known(string), str | bytes):
+    if isinstance(subject := string.known, str | bytes):
         return integer(len(subject))
     held, cls = c.box(string), str if _is_str(string.type) else bytes
-    stored = Value(LENGTH, length_of(c, cls, held))
+    stored = Value(ty.LENGTH, length_of(c, cls, held))
     if cls is bytes or not _HAS_LEGACY_STRINGS:
         return stored
     is_known = _has_state(c, held, "COMPACT")
     return c.either(
         is_known,
         lambda: stored,
-        lambda: Value(LENGTH, c.routine("PyUnicode_GetLength", held)),
+        lambda: Value(ty.LENGTH, c.routine("PyUnicode_GetLength", held)),
         True,
     )
 
 
-_fallback(hash, _is_string)(lambda c, string: Value(I64, c.routine("PyObject_Hash", string)))
+_fallback(hash, _is_string)(lambda c, string: Value(ty.I64, c.routine("PyObject_Hash", string)))
 
 
-@rule_for_each(COMPARISONS, _is_string, _is_string, fallback=True)
+@rule.for_each(COMPARISONS, _is_string, _is_string, fallback=True)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
     if left.type.cls is not right.type.cls:
         return None
@@ -129,7 +115,7 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
     def by_routine() -> Value:
         return boolean(c.compare(predicate, c.routine(routine, left, right), 0))
 
-    other, letter = (right, known(left)) if type(known(left)) is str else (left, known(right))
+    other, letter = (right, left.known) if type(left.known) is str else (left, right.known)
     if not (
         routine == "string_difference"
         and type(letter) is str
@@ -137,29 +123,33 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value | 
     ):
         return by_routine()
     held = c.box(other)
-    first = c.load("i8", start_of(c, str, held), 0, FIXED)  # within the header, if it is not ASCII
+    first = c.load(
+        "i8", start_of(c, str, held), 0, ir.FIXED
+    )  # within the header, if it is not ASCII
     is_short = c.compare("eq", length_of(c, str, held), 1)
     is_it = c.all_of(is_short, c.compare("eq", first, ord(letter)), is_ascii(c, held))
     answer = boolean(is_it if name == "eq" else c.negated(is_it))
-    is_sure = _has_state(c, held, "COMPACT") if _HAS_LEGACY_STRINGS else TRUE
+    is_sure = _has_state(c, held, "COMPACT") if _HAS_LEGACY_STRINGS else ir.TRUE
     return c.either(is_sure, lambda: answer, by_routine, True)
 
 
 @_fallback(operator.contains, _is_string, _is_string)
 def contains(c: Context, string: Value, part: Value) -> Value:
-    effects = Effect.READS | Effect.NEEDS_GIL | Effect.FAILS
+    effects = ir.Effect.READS | ir.Effect.NEEDS_GIL | ir.Effect.FAILS
     return boolean(
-        c.compare("ne", c.routine(Routine.named("PySequence_Contains", effects), string, part), 0)
+        c.compare(
+            "ne", c.routine(ir.Routine.named("PySequence_Contains", effects), string, part), 0
+        )
     )
 
 
-@rule_for_each(with_in_place("add"), Type, Type, fallback=True)
+@rule.for_each(with_in_place("add"), ty.Type, ty.Type, fallback=True)
 def add(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """As in the interpreter, a str that is not needed again is lengthened where it lies."""
     classes = left.type.cls, right.type.cls
     if classes == (bytes, bytes):
-        return Value(Object(bytes), c.routine("PyNumber_Add", left, right))
-    is_unknown = [isinstance(v.type, Object) and v.type.cls is None for v in (left, right)]
+        return Value(ty.Object(bytes), c.routine("PyNumber_Add", left, right))
+    is_unknown = [isinstance(v.type, ty.Object) and v.type.cls is None for v in (left, right)]
     if str not in classes or (classes != (str, str) and not any(is_unknown)):
         return None
     first, second = c.box(left), c.box(right)
@@ -169,24 +159,24 @@ def add(function: object, c: Context, left: Value, right: Value) -> Value | None
     return _typed(c, total, STR, left, right)
 
 
-@_fallback(operator.mul, _is_string, Whole)
-@_fallback(operator.imul, _is_string, Whole)
-@_fallback(operator.mul, Whole, _is_string)
+@_fallback(operator.mul, _is_string, ty.Whole)
+@_fallback(operator.imul, _is_string, ty.Whole)
+@_fallback(operator.mul, ty.Whole, _is_string)
 def repeat(c: Context, left: Value, right: Value) -> Value:
-    usual = Object((left if _is_string(left.type) else right).type.cls)
+    usual = ty.Object((left if _is_string(left.type) else right).type.cls)
     return _typed(c, c.routine("PyNumber_Multiply", left, right), usual, left, right)
 
 
-@_fallback(operator.mod, _is_string, Type)
-@_fallback(operator.imod, _is_string, Type)
+@_fallback(operator.mod, _is_string, ty.Type)
+@_fallback(operator.imod, _is_string, ty.Type)
 def interpolate(c: Context, template: Value, values: Value) -> Value:
     result = c.routine("PyNumber_Remainder", template, values)
-    return _typed(c, result, Object(template.type.cls), values)
+    return _typed(c, result, ty.Object(template.type.cls), values)
 
 
-def _item_at(c: Context, text: Atom, position: Atom) -> Value:
+def _item_at(c: Context, text: ir.Atom, position: ir.Atom) -> Value:
     def byte() -> Value:
-        found = c.load("i8", c.offset(start_of(c, str, text), position), 0, FIXED)
+        found = c.load("i8", c.offset(start_of(c, str, text), position), 0, ir.FIXED)
         c.do("keep", text)
         return Value(CHARACTER, c.resized(found, "i64", signed=False))
 
@@ -196,7 +186,7 @@ def _item_at(c: Context, text: Atom, position: Atom) -> Value:
     return c.either(is_ascii(c, text), byte, any_width, likely=True)
 
 
-@_fallback(operator.getitem, _is_str, Whole)
+@_fallback(operator.getitem, _is_str, ty.Whole)
 def item(c: Context, string: Value, number: Value) -> Value:
     index, text = as_index(c, number), c.box(string)
     count = length(c, Value(STR, text)).atom
@@ -206,8 +196,8 @@ def item(c: Context, string: Value, number: Value) -> Value:
 @_fallback(operator.getitem, _is_string, Slice)
 def part(c: Context, string: Value, cut: Value) -> Value:
     if ends := simple_ends(c, cut):
-        return Value(Object(string.type.cls), c.routine("substring", c.box(string), *ends))
-    return Value(Object(string.type.cls), c.invoke(operator.getitem, string, cut))
+        return Value(ty.Object(string.type.cls), c.routine("substring", c.box(string), *ends))
+    return Value(ty.Object(string.type.cls), c.invoke(operator.getitem, string, cut))
 
 
 def _characters(c: Context, text: Value, count: Value) -> Indexed:
@@ -222,44 +212,44 @@ def iterate(c: Context, string: Value) -> Value:
 
 @_fallback(ord, _is_string)
 def code_point(c: Context, string: Value) -> Value:
-    if isinstance(subject := known(string), str | bytes) and len(subject) == 1:
+    if isinstance(subject := string.known, str | bytes) and len(subject) == 1:
         return integer(ord(subject))
     text = c.box(string)
     if not _is_str(string.type):
         c.check(c.compare("eq", length_of(c, bytes, text), 1), ord, text)
-        return c.apply(operator.getitem, Value(Object(bytes), text), integer(0))
+        return c.apply(operator.getitem, Value(ty.Object(bytes), text), 0)
     c.check(c.compare("eq", length(c, Value(STR, text)).atom, 1), ord, text)
     return Value(CODE_POINT, c.routine("code_point_at", text, 0))
 
 
 # Whatever else `ord` accepts, it gives no more than a code point.
-rule(ord, Object, last=True)(lambda c, letter: c.invoke_as(CODE_POINT, ord, letter))
+rule(ord, ty.Object, last=True)(lambda c, letter: c.invoke_as(CODE_POINT, ord, letter))
 _fallback(bytes, lambda given: given.cls in (list, bytearray))(
-    lambda c, items: c.guess(by_python(c, bytes, items), Object(bytes))
+    lambda c, items: c.guess(c.delegate(bytes, items), ty.Object(bytes))
 )
-_fallback(int, _is_string)(lambda c, string: c.guess(c.routine("parse_int", string), I64))
-_fallback(int, _is_string, Whole)(lambda c, *given: c.guess(c.invoke(int, *given), I64))
-_fallback(float, _is_string)(lambda c, it: c.expect(c.routine("PyFloat_FromString", it), FLOAT))
+_fallback(int, _is_string)(lambda c, string: c.guess(c.routine("parse_int", string), ty.I64))
+_fallback(int, _is_string, ty.Whole)(lambda c, *given: c.guess(c.invoke(int, *given), ty.I64))
+_fallback(float, _is_string)(lambda c, it: c.expect(c.routine("PyFloat_FromString", it), ty.FLOAT))
 
 
-@rule_for_each(_SHOWN_BY, Type, last=True)
+@rule.for_each(_SHOWN_BY, ty.Type, last=True)
 def shown(function: object, c: Context, value: Value) -> Value:
     if function is str and _is_str(value.type):
         return value
-    if isinstance(value.type, Int) and value.atom.kind == "i64":
+    if isinstance(value.type, ty.Int) and value.atom.kind == "i64":
         return Value(STR, c.routine("decimal_digits", value))
     return _typed(c, c.routine(_SHOWN_BY[function], value), STR, value)
 
 
-@rule_for_each([bin, oct, hex], Int)
+@rule.for_each([bin, oct, hex], ty.Int)
 def in_base(function: object, c: Context, number: Value) -> Value:
     return Value(STR, c.invoke(function, number))
 
 
-@rule(format, Type, last=True)
-@rule(format, Type, _is_str, last=True)
+@rule(format, ty.Type, last=True)
+@rule(format, ty.Type, _is_str, last=True)
 def formatted(c: Context, value: Value, spec: Value = _EMPTY) -> Value:
-    if known(spec) == "" and value.type.cls in _PLAIN:
+    if spec.known == "" and value.type.cls in _PLAIN:
         return c.apply(str, value)
     return _typed(c, c.routine("PyObject_Format", value, spec), STR, value)
 
@@ -275,40 +265,41 @@ def build_string(c: Context, *pieces: Value) -> Value:
         held.insert(0, whole)
 
 
-@rule_for_each(_SEARCHES, _is_str, _is_str, ..., fallback=True)
+@rule.for_each(_SEARCHES, _is_str, _is_str, ..., fallback=True)
 def search(method: object, c: Context, text: Value, wanted: Value, *given: Value) -> Value | None:
     if len(given) > 2 or (ends := ends_of(c, list(given))) is None:
         return None
     operands = c.box(text), c.box(wanted), *ends
-    direction = word(1 if method in (str.find, str.endswith) else -1)
+    direction = ir.word(1 if method in (str.find, str.endswith) else -1)
     if method in (str.startswith, str.endswith):
         matches = c.routine("PyUnicode_Tailmatch", *operands, c.resized(direction, "i32"))
         return boolean(c.compare("ne", matches, 0))
     return Value(
-        Int(-1, LENGTH.high), c.binary("sub", c.routine("find_in_str", *operands, direction), 1)
+        ty.Int(-1, ty.LENGTH.high),
+        c.binary("sub", c.routine("find_in_str", *operands, direction), 1),
     )
 
 
-@_fallback(str.join, _is_str, Type)
+@_fallback(str.join, _is_str, ty.Type)
 def join(c: Context, separator: Value, items: Value) -> Value:
-    listed = c.apply(list, items) if is_lazy(items) else items
+    listed = c.apply(list, items) if ty.is_lazy(items) else items
     return Value(STR, c.routine("PyUnicode_Join", separator, listed))
 
 
-def _result_type(cls: type, name: str) -> Type | None:
+def _result_type(cls: type, name: str) -> ty.Type | None:
     if name.startswith("is") or name.endswith("with"):
-        return BOOL
+        return ty.BOOL
     if name.endswith(("split", "splitlines")):
-        return collection(list, Object(cls))
+        return collection(list, ty.Object(cls))
     if name.endswith("partition"):
-        return Tuple((Object(cls),) * 3)
+        return ty.Tuple((ty.Object(cls),) * 3)
     if name.endswith(("count", "find", "index")):
-        return I64
-    others = {"encode": Object(bytes), "decode": STR, "hex": STR}
-    return Object(cls) if name in _SAME_CLASS.split() else others.get(name)
+        return ty.I64
+    others = {"encode": ty.Object(bytes), "decode": STR, "hex": STR}
+    return ty.Object(cls) if name in _SAME_CLASS.split() else others.get(name)
 
 
-@rule_for_each(_METHODS, _is_string, ..., keywords=True, last=True)
+@rule.for_each(_METHODS, _is_string, ..., keywords=True, last=True)
 def call(
     method: MethodDescriptorType, c: Context, /, *given: Value, **keywords: Value
 ) -> Value | None:

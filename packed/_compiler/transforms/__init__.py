@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from packed._compiler.ir.control_flow import callees, reachable_functions, recursive_functions
-from packed._compiler.ir.nodes import Effect, Function, Place
+from packed._compiler import ir
 from packed._compiler.options import Options
 from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
@@ -28,15 +27,15 @@ from packed._compiler.transforms.threads import Threads
 from packed._compiler.transforms.unrolling import unroll_short_loops
 from packed._platform import HAS_GIL
 
-Observer = Callable[[str, Function], None]
-Pass = Callable[[Function], None]
+Observer = Callable[[str, ir.Function], None]
+Pass = Callable[[ir.Function], None]
 
 
 def run(
-    entry: Function,
+    entry: ir.Function,
     options: Options,
     after_each: Observer | None = None,
-    if_serial: Callable[[Place, str], None] | None = None,
+    if_serial: Callable[[ir.Place, str], None] | None = None,
 ) -> None:
     """Transforms `entry` and all that it calls. `after_each` is told each pass and function.
 
@@ -47,44 +46,44 @@ def run(
     has_exits = HAS_GIL and not (threads.has_prange or options.nogil)
 
     # Each round takes a function after those that it calls.
-    functions = reachable_functions(entry)
+    functions = ir.reachable_functions(entry)
     inliner = Inliner(functions, threads.bodies)
     for function in reversed(functions):
         if not has_exits:
             drop_doubts(function)
         _apply(after_each, function, inliner.inline_calls, simplify, unroll_short_loops)
 
-    def leave_if_wrong(function: Function) -> None:
+    def leave_if_wrong(function: ir.Function) -> None:
         if add_side_exits(function, function in inliner.hot):
             simplify(function)
 
     functions = [entry]
     for function in functions:  # what only a general form calls is left for later
         _apply(after_each, function, leave_if_wrong, stack_records)
-        functions += [each for each in dict.fromkeys(callees(function)) if each not in functions]
+        functions += [each for each in dict.fromkeys(function.callees()) if each not in functions]
 
     threads.let_others_run(if_serial)
     _finish(entry, threads, after_each)
 
 
-def run_on_general(general: General, after_each: Observer | None) -> Function:
+def run_on_general(general: General, after_each: Observer | None) -> ir.Function:
     """Gives the function that the exits are to call."""
     entry = entered_from_exits(general)
-    for function in reachable_functions(entry):
+    for function in ir.reachable_functions(entry):
         if not function.address:
             _apply(after_each, function, drop_doubts, simplify, stack_records)
     _finish(entry, Threads(entry, Options()), after_each)
-    entry.effects = Effect.ANY  # as the exits expect
+    entry.effects = ir.Effect.ANY  # as the exits expect
     return entry
 
 
-def _finish(entry: Function, threads: Threads, after_each: Observer | None) -> None:
-    def count_references(function: Function) -> None:
+def _finish(entry: ir.Function, threads: Threads, after_each: Observer | None) -> None:
+    def count_references(function: ir.Function) -> None:
         insert_refcounts(function, may_be_lazy=threads.keeps_gil)
 
-    functions = reachable_functions(entry)
+    functions = ir.reachable_functions(entry)
     elsewhere = {each for each in functions if each.address}  # which may lead back here
-    recursive = recursive_functions(functions) | elsewhere
+    recursive = ir.recursive_functions(functions) | elsewhere
     for function in (each for each in reversed(functions) if each not in elsewhere):
         apply = partial(_apply, after_each, function)
         guard_recursion(function, recursive)
@@ -95,7 +94,7 @@ def _finish(entry: Function, threads: Threads, after_each: Observer | None) -> N
         apply(hoist_loads, remove_dead_code, threads.take_gil)
 
 
-def _apply(after_each: Observer | None, function: Function, *passes: Pass) -> None:
+def _apply(after_each: Observer | None, function: ir.Function, *passes: Pass) -> None:
     for each in passes:
         each(function)
         if after_each:

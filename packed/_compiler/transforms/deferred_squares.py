@@ -10,28 +10,24 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from packed._compiler.ir.control_flow import operations_of
-from packed._compiler.ir.editing import cut_at, insert_on, rename_uses, renamed
-from packed._compiler.ir.emitter import Emitter
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
+from packed._compiler import ir
 
 _MOST_STEPS = 16
 # Each step adds less than 2**-51 of the value. The floor is above the root of any lost subnormal.
-_FLOOR = Literal("f64", 1e-150)
+_FLOOR = ir.Literal("f64", 1e-150)
 # Together 2**-44. The first makes the margin infinite wherever a sum may have been near overflow.
-_UP, _DOWN = Literal("f64", 2.0**520), Literal("f64", 2.0**-564)
+_UP, _DOWN = ir.Literal("f64", 2.0**520), ir.Literal("f64", 2.0**-564)
 _SIGN_TESTS = ("olt", "ult", "oge", "uge")
 
-Steps = dict[Operation, None]  # each comes after those that it uses
-Use = tuple[Block, Operation | Edge]
+Steps = dict[ir.Operation, None]  # each comes after those that it uses
+Use = tuple[ir.Block, ir.Operation | ir.Edge]
 
 
-def defer_squares(function: Function) -> None:
-    if not any(each.opcode == "square" for each in operations_of(function)):
+def defer_squares(function: ir.Function) -> None:
+    if not any(each.opcode == "square" for each in function.operations()):
         return
-    flow = Flow(function)
-    uses: dict[Atom, list[Use]] = defaultdict(list)
+    flow = ir.Flow(function)
+    uses: dict[ir.Atom, list[Use]] = defaultdict(list)
     for block in flow.blocks:
         for operation in block.operations:
             for atom in operation.operands:
@@ -39,7 +35,7 @@ def defer_squares(function: Function) -> None:
         for edge in block.edges:
             for atom in edge.arguments:
                 uses[atom].append((block, edge))
-    chosen, taken = [], set[Operation]()
+    chosen, taken = [], set[ir.Operation]()
     for block in flow.blocks:
         for test in (o for o in block.operations if o.opcode == "fcmp" and not _tests_sign(o)):
             left, right = (_steps_to_side(each, flow.definitions) for each in test.operands)
@@ -58,14 +54,14 @@ def defer_squares(function: Function) -> None:
         plan.approximate()
 
 
-def _tests_sign(operation: Operation) -> bool:
+def _tests_sign(operation: ir.Operation) -> bool:
     match operation:
-        case Operation("fcmp", _, (_, Literal(_, 0.0)), predicate):
+        case ir.Operation("fcmp", _, (_, ir.Literal(_, 0.0)), predicate):
             return predicate in _SIGN_TESTS
     return False
 
 
-def _steps_to_side(atom: Atom, definitions: Mapping[Atom, Operation]) -> Steps:
+def _steps_to_side(atom: ir.Atom, definitions: Mapping[ir.Atom, ir.Operation]) -> Steps:
     """There are none unless it is a sum with a square in it, or the root of one."""
     root: Steps = {}
     if (last := definitions.get(atom)) and last.detail == ("sqrt", None):
@@ -74,14 +70,16 @@ def _steps_to_side(atom: Atom, definitions: Mapping[Atom, Operation]) -> Steps:
     return steps | root if any(each.opcode == "square" for each in steps) else {}
 
 
-def _steps_to(atom: Atom, definitions: Mapping[Atom, Operation], room: int) -> Steps | None:
+def _steps_to(
+    atom: ir.Atom, definitions: Mapping[ir.Atom, ir.Operation], room: int
+) -> Steps | None:
     """How it is summed from squares. None if a term may be negative."""
     match definitions.get(atom):
-        case Operation("square") as step:
+        case ir.Operation("square") as step:
             return {step: None}
-        case Operation("fmul", _, (first, second)) if first is second:
+        case ir.Operation("fmul", _, (first, second)) if first is second:
             return {}
-        case Operation("fadd", _, _, None) as step if room:
+        case ir.Operation("fadd", _, _, None) as step if room:
             found: Steps = {}
             for operand in step.operands:
                 more = _steps_to(operand, definitions, max(room - len(found) - 1, 0))
@@ -89,14 +87,16 @@ def _steps_to(atom: Atom, definitions: Mapping[Atom, Operation], room: int) -> S
                     return None
                 found |= more
             return found | {step: None}
-    return {} if isinstance(atom, Literal) and atom.value >= 0 else None
+    return {} if isinstance(atom, ir.Literal) and atom.value >= 0 else None
 
 
-def _copies(steps: Steps, names: dict[Atom, Atom]) -> list[Operation]:
+def _copies(steps: Steps, names: dict[ir.Atom, ir.Atom]) -> list[ir.Operation]:
     copies = []
     for each in steps:
-        result = Variable("f64")
-        copies.append(Operation(each.opcode, (result,), renamed(each.operands, names), each.detail))
+        result = ir.Variable("f64")
+        copies.append(
+            ir.Operation(each.opcode, (result,), ir.renamed(each.operands, names), each.detail)
+        )
         names[each.results[0]] = result
     return copies
 
@@ -105,16 +105,21 @@ class _Plan:
     """The steps become approximate where they are, so each other use needs a copy of them."""
 
     def __init__(
-        self, block: Block, test: Operation, steps: Steps, uses: dict[Atom, list[Use]], flow: Flow
+        self,
+        block: ir.Block,
+        test: ir.Operation,
+        steps: Steps,
+        uses: dict[ir.Atom, list[Use]],
+        flow: ir.Flow,
     ) -> None:
         self.block, self.test, self.steps = block, test, steps
         others = [
             (where, user)
             for step in steps
             for where, user in uses[step.results[0]]
-            if isinstance(user, Edge) or not (user in steps or user is test or _tests_sign(user))
+            if isinstance(user, ir.Edge) or not (user in steps or user is test or _tests_sign(user))
         ]
-        self.arm: Edge | None = None
+        self.arm: ir.Edge | None = None
         self.users = list(dict.fromkeys(where for where, _ in others if where is not block))
         for edge in block.edges if others and block.operations[-1].operands == test.results else ():
             is_own = len(flow.predecessors[edge.block]) == 1
@@ -127,24 +132,24 @@ class _Plan:
 
     def copy_into_arm(self) -> None:
         if arm := self.arm:
-            names: dict[Atom, Atom] = {}
+            names: dict[ir.Atom, ir.Atom] = {}
             copies = _copies(self.steps, names)
-            rename_uses(self.users, names)
-            arm.arguments = renamed(arm.arguments, names)
-            insert_on(arm, copies)
+            ir.rename_uses(self.users, names)
+            arm.arguments = ir.renamed(arm.arguments, names)
+            ir.insert_on(arm, copies)
 
     def approximate(self) -> None:
         """Splits the block at the test."""
-        block, test, names = self.block, self.test, dict[Atom, Atom]()
-        after, predicate = cut_at(block, test, test.results), str(test.detail)
-        exact = Emitter(Block([], _copies(self.steps, names)))
-        exact.jump(after, exact.compare(predicate, *renamed(test.operands, names)))
+        block, test, names = self.block, self.test, dict[ir.Atom, ir.Atom]()
+        after, predicate = ir.cut_at(block, test, test.results), str(test.detail)
+        exact = ir.Emitter(ir.Block([], _copies(self.steps, names)))
+        exact.jump(after, exact.compare(predicate, *ir.renamed(test.operands, names)))
         for each in self.steps:
             if each.opcode == "square":
                 each.opcode, each.operands = "fmul", each.operands * 2
-        code = Emitter(block)
+        code = ir.Emitter(block)
         gap = code.math("fabs", code.binary("fsub", *test.operands))
         size = next(each for each in test.operands if each in names)
         margin = code.math("fmuladd", code.binary("fmul", size, _UP), _DOWN, _FLOOR)
-        clear = Edge(after, (code.compare(predicate, *test.operands),))
-        code.end(code.compare("ogt", gap, margin), clear, Edge(exact.block), True)
+        clear = ir.Edge(after, (code.compare(predicate, *test.operands),))
+        code.end(code.compare("ogt", gap, margin), clear, ir.Edge(exact.block), True)

@@ -10,37 +10,24 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from packed import _core
-from packed._compiler.ir.control_flow import blocks_of
-from packed._compiler.ir.editing import renamed
-from packed._compiler.ir.emitter import Emitter, word
-from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Function,
-    Literal,
-    ObjectAddress,
-    Operation,
-    Region,
-    Routine,
-    Variable,
-)
+from packed._compiler import ir
 
 _LARGEST = 512
-_DATA = Access(Region.DATA)
+_DATA = ir.Access(ir.Region.DATA)
 _HEADER = object.__basicsize__
 # How many of its first operands an operation uses only as addresses, which it does not keep.
 _ADDRESSES = {"offset": 1, "load": 1, "store": 1, "zero": 1, "copy": 2, "icmp": 2}
 
 
-def _calls(operation: Operation, name: str) -> bool:
-    return isinstance(operation.detail, Routine) and operation.detail.name == name
+def _calls(operation: ir.Operation, name: str) -> bool:
+    return isinstance(operation.detail, ir.Routine) and operation.detail.name == name
 
 
-def class_made(operation: Operation) -> type | None:
+def class_made(operation: ir.Operation) -> type | None:
     """The class of the record that it makes, if nothing happens when one of those is freed."""
-    if not (_calls(operation, "blank_record") and isinstance(operation.operands[0], ObjectAddress)):
+    if not (
+        _calls(operation, "blank_record") and isinstance(operation.operands[0], ir.ObjectAddress)
+    ):
         return None
     cls = operation.operands[0].value
     assert isinstance(cls, type)
@@ -49,7 +36,7 @@ def class_made(operation: Operation) -> type | None:
     return cls if is_bare and not info.holds_pointers and info.size <= _LARGEST else None
 
 
-def _kept_by(operation: Operation) -> tuple[Atom, ...]:
+def _kept_by(operation: ir.Operation) -> tuple[ir.Atom, ...]:
     if operation.opcode in ("keep", "leave"):  # an exit is given a copy on the heap
         return tuple(each for each in operation.operands if each.kind != "ref")
     return operation.operands[_ADDRESSES.get(operation.opcode, 0) :]
@@ -58,13 +45,15 @@ def _kept_by(operation: Operation) -> tuple[Atom, ...]:
 class _Uses:
     """Where each variable of a function flows."""
 
-    def __init__(self, blocks: list[Block]) -> None:
-        self.blocks, self.escaping = blocks, set[Atom]()
-        self.meeting: dict[Atom, list[Atom]] = defaultdict(list)
-        self.within: dict[Atom, list[Atom]] = defaultdict(list)  # the addresses taken from each
-        self.parameters: set[Atom] = {each for block in blocks[1:] for each in block.parameters}
+    def __init__(self, blocks: list[ir.Block]) -> None:
+        self.blocks, self.escaping = blocks, set[ir.Atom]()
+        self.meeting: dict[ir.Atom, list[ir.Atom]] = defaultdict(list)
+        self.within: dict[ir.Atom, list[ir.Atom]] = defaultdict(
+            list
+        )  # the addresses taken from each
+        self.parameters: set[ir.Atom] = {each for block in blocks[1:] for each in block.parameters}
         self.exits = [b.operations[-1] for b in blocks if b.operations[-1].opcode == "leave"]
-        self.nullable: set[Atom] = set()
+        self.nullable: set[ir.Atom] = set()
         for block in blocks:
             for operation in block.operations:
                 self.escaping.update(_kept_by(operation))
@@ -74,14 +63,14 @@ class _Uses:
                 for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
                     if argument.kind != "ref":
                         self.escaping.add(argument)
-                    elif isinstance(argument, Literal):
+                    elif isinstance(argument, ir.Literal):
                         self.nullable.add(parameter)
                     else:
                         self.meeting[parameter].append(argument)
                         self.meeting[argument].append(parameter)
 
 
-def _closure(start: list[Atom], following: dict[Atom, list[Atom]]) -> set[Atom]:
+def _closure(start: list[ir.Atom], following: dict[ir.Atom, list[ir.Atom]]) -> set[ir.Atom]:
     found, pending = set(start), list(start)
     while pending:
         new = [each for each in following.get(pending.pop(), ()) if each not in found]
@@ -90,9 +79,9 @@ def _closure(start: list[Atom], following: dict[Atom, list[Atom]]) -> set[Atom]:
     return found
 
 
-def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
+def _groups(uses: _Uses, made: dict[ir.Atom, type]) -> Iterator[set[ir.Atom]]:
     """Those that hold only new records, none of which escapes."""
-    seen: set[Atom] = set()
+    seen: set[ir.Atom] = set()
     for record in made:
         if record not in seen:
             group = _closure([record], uses.meeting)
@@ -103,7 +92,7 @@ def _groups(uses: _Uses, made: dict[Atom, type]) -> Iterator[set[Atom]]:
                 yield group
 
 
-def _can_be_copied(group: set[Atom], uses: _Uses, classes: set[type]) -> bool:
+def _can_be_copied(group: set[ir.Atom], uses: _Uses, classes: set[type]) -> bool:
     """Whether each exit passes at most one of the group, which is surely of a known class."""
     most = max((len(group.intersection(each.operands)) for each in uses.exits), default=0)
     is_plain = len(classes) == 1 and uses.nullable.isdisjoint(group)
@@ -116,22 +105,22 @@ def _info_of(cls: object) -> _core.TypeInfo:
     return info
 
 
-def _onto_the_heap(record: Atom, making: Operation, out: Emitter) -> Atom:
+def _onto_the_heap(record: ir.Atom, making: ir.Operation, out: ir.Emitter) -> ir.Atom:
     """A copy of a record on the stack, made as that would have been."""
-    assert isinstance(making.detail, Routine)
+    assert isinstance(making.detail, ir.Routine)
     made, size = out.routine(making.detail, *making.operands), _info_of(class_made(making)).size
-    to, source = (out.emit("offset", "ptr", each, word(_HEADER)) for each in (made, record))
+    to, source = (out.emit("offset", "ptr", each, ir.word(_HEADER)) for each in (made, record))
     out.do("store", to, out.emit("load", "i64", source, detail=_DATA), detail=_DATA)
-    to, source = (out.emit("offset", "ptr", each, word(8)) for each in (to, source))
-    out.do("copy", to, source, word(size), detail=False)
+    to, source = (out.emit("offset", "ptr", each, ir.word(8)) for each in (to, source))
+    out.do("copy", to, source, ir.word(size), detail=False)
     return made
 
 
-def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
+def _without_overlaps(uses: _Uses, groups: list[set[ir.Atom]]) -> list[set[ir.Atom]]:
     """Each operation has one slot, so its last record must be dead when it makes the next."""
     if all(len(group) == 1 for group in groups):
         return groups
-    liveness, overlapping = Liveness(uses.blocks), set()
+    liveness, overlapping = ir.Liveness(uses.blocks), set()
     numbers = {record: n for n, group in enumerate(groups) for record in group}
     carried = [liveness.set_of(_closure([*g & uses.parameters], uses.within)) for g in groups]
     for block in uses.blocks:
@@ -143,35 +132,37 @@ def _without_overlaps(uses: _Uses, groups: list[set[Atom]]) -> list[set[Atom]]:
     return [group for number, group in enumerate(groups) if number not in overlapping]
 
 
-def _on_the_stack(record: Variable, cls: type) -> list[Operation]:
+def _on_the_stack(record: ir.Variable, cls: type) -> list[ir.Operation]:
     """A zeroed record, with as much of a header as compiled code reads."""
-    info, body, fixed = _info_of(cls), _HEADER + 8, Access(Region.FIXED)
-    words: list[tuple[int, Atom, Access]] = [
-        (_core.runtime["PyObject.ob_type"], ObjectAddress("ref", cls), fixed),
-        (_HEADER, Literal("i64", 0), fixed),
+    info, body, fixed = _info_of(cls), _HEADER + 8, ir.Access(ir.Region.FIXED)
+    words: list[tuple[int, ir.Atom, ir.Access]] = [
+        (_core.runtime["PyObject.ob_type"], ir.ObjectAddress("ref", cls), fixed),
+        (_HEADER, ir.Literal("i64", 0), fixed),
     ]
-    data = Access(Region.OBJECT if info.frozen else Region.DATA)
-    words += [(body + at, Literal("i64", 0), data) for at in range(0, info.size, 8)]
-    operations = [Operation("slot", (record,), (), words[-1][0] + 8)]
+    data = ir.Access(ir.Region.OBJECT if info.frozen else ir.Region.DATA)
+    words += [(body + at, ir.Literal("i64", 0), data) for at in range(0, info.size, 8)]
+    operations = [ir.Operation("slot", (record,), (), words[-1][0] + 8)]
     for at, value, access in words:
         if value.kind == "ref":  # which also keeps the class alive
-            operations.append(Operation("offset", (Variable("ptr"),), (value, Literal("i64", 0))))
+            operations.append(
+                ir.Operation("offset", (ir.Variable("ptr"),), (value, ir.Literal("i64", 0)))
+            )
             value = operations[-1].results[0]
-        address = Variable("ptr")
-        operations.append(Operation("offset", (address,), (record, Literal("i64", at))))
-        operations.append(Operation("store", (), (address, value), access))
+        address = ir.Variable("ptr")
+        operations.append(ir.Operation("offset", (address,), (record, ir.Literal("i64", at))))
+        operations.append(ir.Operation("store", (), (address, value), access))
     return operations
 
 
-def stack_records(function: Function) -> None:
-    blocks = blocks_of(function)
+def stack_records(function: ir.Function) -> None:
+    blocks = function.blocks()
     operations = (each for block in blocks for each in block.operations if each.opcode == "routine")
-    making: dict[Atom, Operation] = {o.results[0]: o for o in operations if class_made(o)}
+    making: dict[ir.Atom, ir.Operation] = {o.results[0]: o for o in operations if class_made(o)}
     made = {record: cls for record, each in making.items() if (cls := class_made(each))}
     if not made:
         return
     uses = _Uses(blocks)
-    moved: dict[Atom, Operation] = {}  # each with an operation that makes one of its group
+    moved: dict[ir.Atom, ir.Operation] = {}  # each with an operation that makes one of its group
     for group in _without_overlaps(uses, list(_groups(uses, made))):
         moved |= dict.fromkeys(group, making[next(iter(group & making.keys()))])
     for block in blocks if moved else ():
@@ -183,16 +174,16 @@ def stack_records(function: Function) -> None:
                 if operation.opcode == "keep":
                     operation.operands = tuple(a for a in operation.operands if a not in moved)
                 elif handler := operation.opcode == "leave" and operation.on_error:
-                    out = Emitter(block, lambda: handler)
+                    out = ir.Emitter(block, lambda: handler)
                     passed = dict.fromkeys(each for each in operation.operands if each in moved)
                     copies = {each: _onto_the_heap(each, moved[each], out) for each in passed}
-                    operation.operands = renamed(operation.operands, copies)
+                    operation.operands = ir.renamed(operation.operands, copies)
                 block.operations.append(operation)
         for edge in block.edges:
             edge.arguments = tuple(
-                Literal("ptr", 0) if to in moved and isinstance(atom, Literal) else atom
+                ir.Literal("ptr", 0) if to in moved and isinstance(atom, ir.Literal) else atom
                 for to, atom in zip(edge.block.parameters, edge.arguments, strict=True)
             )
     for variable in moved:
-        assert isinstance(variable, Variable)
+        assert isinstance(variable, ir.Variable)
         variable.kind = "ptr"

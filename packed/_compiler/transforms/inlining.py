@@ -5,19 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from packed._compiler.ir.control_flow import (
-    blocks_of,
-    callee_of,
-    operations_in,
-    operations_of,
-    ordinary_blocks,
-    postorder,
-    recursive_functions,
-)
-from packed._compiler.ir.editing import copy_blocks, traces_of
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Edge, Effect, Function, Operation
-from packed._compiler.ir.opcodes import effects_of
+from packed._compiler import ir
 from packed._compiler.transforms.escapes import class_made
 
 # Sizes are in operations. Each limit is a constant, so that all the copying takes linear time.
@@ -34,77 +22,77 @@ _FREE = ("offset", "keep", "jump", "return", "borrow", "doubt")
 class Inliner:
     """Is given each function after those that it calls."""
 
-    def __init__(self, functions: list[Function], kept: Iterable[Function] = ()) -> None:
-        self.recursive = {*recursive_functions(functions), *kept}  # never inlined
-        self.call_counts: Counter[Function] = Counter()
+    def __init__(self, functions: list[ir.Function], kept: Iterable[ir.Function] = ()) -> None:
+        self.recursive = {*ir.recursive_functions(functions), *kept}  # never inlined
+        self.call_counts: Counter[ir.Function] = Counter()
         self.hot = set(self.recursive)  # functions that may run many times in one call of the entry
-        self.hot_calls: set[Operation] = set()
-        self.new_records: set[Atom] = set()
-        self.depths: Counter[Function] = Counter()
+        self.hot_calls: set[ir.Operation] = set()
+        self.new_records: set[ir.Atom] = set()
+        self.depths: Counter[ir.Function] = Counter()
         # What the entry has tested of an array stays known in a callee that it takes in.
-        operations = list(operations_of(functions[0]))
+        operations = list(functions[0].operations())
         has_arrays = any(
-            isinstance(o.detail, Access) and o.detail.lane == STEADY for o in operations
+            isinstance(o.detail, ir.Access) and o.detail.lane == ir.STEADY for o in operations
         )
         self.checked_calls = set(operations if has_arrays else ())
-        self.sizes: dict[Function, int] = {}
-        self.slow: dict[Function, bool] = {}
+        self.sizes: dict[ir.Function, int] = {}
+        self.slow: dict[ir.Function, bool] = {}
         self.spare = _TOTAL_GROWTH
         for function in functions:
             self.survey(function)
 
-    def survey(self, function: Function) -> None:
-        flow = Flow(function)
+    def survey(self, function: ir.Function) -> None:
+        flow = ir.Flow(function)
         looping = {block for loop in flow.loops.values() for block in loop.blocks}
         for block in flow.blocks:
             self.new_records.update(
                 each.results[0] for each in block.operations if class_made(each)
             )
             for call in (each for each in block.operations if each.opcode == "call"):
-                self.call_counts[callee_of(call)] += 1
+                self.call_counts[call.callee] += 1
                 if block in flow.usual and (block in looping or function in self.hot):
-                    self.hot.add(callee_of(call))
+                    self.hot.add(call.callee)
                     self.hot_calls.add(call)
 
-    def size(self, function: Function) -> int:
+    def size(self, function: ir.Function) -> int:
         if function not in self.sizes:
-            whole = main = operations_in(ordinary_blocks(function))
+            whole = main = ir.operations_in(ir.ordinary_blocks(function))
             if any(each.opcode == "doubt" for each in whole):
-                main = operations_in(Flow(function).usual)
+                main = ir.operations_in(ir.Flow(function).usual)
             # What follows a wrong guess is copied too, but is seldom compiled.
             sizes = [sum(each.opcode not in _FREE for each in part) for part in (main, main, whole)]
             self.sizes[function] = sum(sizes) // 3
         return self.sizes[function]
 
-    def is_slow(self, function: Function) -> bool:
+    def is_slow(self, function: ir.Function) -> bool:
         """Whether every call that returns has called CPython on its way."""
         if function not in self.slow:
-            flow = Flow(function)
+            flow = ir.Flow(function)
             quick = {block for block in flow.usual if not any(map(_calls_python, block.operations))}
-            reached = postorder(
+            reached = ir.postorder(
                 function.entry, lambda b: [e.block for e in b.edges] if b in quick else []
             )
             self.slow[function] = not any(b in quick and not b.edges for b in reached)
         return self.slow[function]
 
-    def inline_calls(self, function: Function) -> None:
+    def inline_calls(self, function: ir.Function) -> None:
         budget = _GROWTH
-        for block in blocks_of(function):
+        for block in function.blocks():
             operations, block.operations = block.operations, []
             for operation in operations:
                 if operation.opcode == "call" and self.is_worthwhile(operation, budget):
-                    size = self.size(callee_of(operation))
+                    size = self.size(operation.callee)
                     if size > _TINY:
                         budget -= size
-                        self.spare -= size * (self.call_counts[callee_of(operation)] > 1)
-                    depth = self.depths[callee_of(operation)] + 1
+                        self.spare -= size * (self.call_counts[operation.callee] > 1)
+                    depth = self.depths[operation.callee] + 1
                     self.depths[function] = max(self.depths[function], depth)
                     block = _splice(block, operation)
                 else:
                     block.operations.append(operation)
 
-    def is_worthwhile(self, call: Operation, budget: int) -> bool:
-        callee = callee_of(call)
+    def is_worthwhile(self, call: ir.Operation, budget: int) -> bool:
+        callee = call.callee
         if callee in self.recursive or self.depths[callee] >= _DEEPEST:
             return False
         if call in self.checked_calls and self.call_counts[callee] == 1:
@@ -122,29 +110,31 @@ class Inliner:
             return size <= _SMALL or not self.is_slow(callee)
         return size <= _MODEST or (size <= min(_SMALL, self.spare) and not self.is_slow(callee))
 
-    def passes_new_record(self, call: Operation) -> bool:
-        callee = callee_of(call)
-        gives_one = "ref" in callee.results and any(map(class_made, operations_of(callee)))
+    def passes_new_record(self, call: ir.Operation) -> bool:
+        callee = call.callee
+        gives_one = "ref" in callee.results and any(map(class_made, callee.operations()))
         return gives_one or not self.new_records.isdisjoint(call.operands)
 
 
-def _calls_python(operation: Operation) -> bool:
-    return operation.opcode in ("invoke", "routine") and effects_of(operation) == Effect.ANY
+def _calls_python(operation: ir.Operation) -> bool:
+    return operation.opcode in ("invoke", "routine") and operation.effects == ir.Effect.ANY
 
 
-def _splice(block: Block, call: Operation) -> Block:
+def _splice(block: ir.Block, call: ir.Operation) -> ir.Block:
     """Ends the block with a copy of the callee, and gives the block that goes on after it."""
-    callee = callee_of(call)
+    callee = call.callee
     held = tuple(operand for operand in call.operands if operand.kind == "ref")
-    after = Block(list(call.results), [Operation("keep", (), held)] if held else [], block.edges)
-    copies = copy_blocks(blocks_of(callee), {})
+    after = ir.Block(
+        list(call.results), [ir.Operation("keep", (), held)] if held else [], block.edges
+    )
+    copies = ir.copy_blocks(callee.blocks(), {})
     for copy in copies.values():
         last = copy.operations[-1]
         if last.opcode in ("return", "unwind"):
             target = after if last.opcode == "return" else call.on_error
             assert target is not None
-            copy.operations[-1:] = [*traces_of(last), Operation("jump", (), ())]
-            copy.edges = [Edge(target, last.operands)]
-    block.operations.append(Operation("jump", (), ()))
-    block.edges = [Edge(copies[callee.entry], call.operands)]
+            copy.operations[-1:] = [*ir.traces_of(last), ir.Operation("jump", (), ())]
+            copy.edges = [ir.Edge(target, last.operands)]
+    block.operations.append(ir.Operation("jump", (), ()))
+    block.edges = [ir.Edge(copies[callee.entry], call.operands)]
     return after

@@ -4,43 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from packed._compiler.ir.editing import insert_on
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import (
-    VOLATILE,
-    Access,
-    Block,
-    Function,
-    Literal,
-    Operation,
-    Place,
-    Region,
-    Symbol,
-)
+from packed._compiler import ir
 
-WORD = Symbol("sampled_line")
+WORD = ir.Symbol("sampled_line")
 
 
 class Marks:
     """`places` has the line for each number. Zero is for none."""
 
     def __init__(self) -> None:
-        self.places: list[Place | None] = [None]
+        self.places: list[ir.Place | None] = [None]
 
-    def _mark(self, place: Place) -> Operation:
+    def _mark(self, place: ir.Place) -> ir.Operation:
         self.places.append(place)
-        number = Literal("i32", len(self.places) - 1)
-        return Operation("store", (), (WORD, number), Access(Region.DATA, VOLATILE))
+        number = ir.Literal("i32", len(self.places) - 1)
+        return ir.Operation("store", (), (WORD, number), ir.Access(ir.Region.DATA, ir.VOLATILE))
 
-    def before_loop(self, loop: Loop, flow: Flow, place: Place) -> range:
+    def before_loop(self, loop: ir.Loop, flow: ir.Flow, place: ir.Place) -> range:
         """Gives the numbers, one for each way in."""
         first = len(self.places)
         for edge in flow.entries(loop):
-            insert_on(edge, [self._mark(place)])
+            ir.insert_on(edge, [self._mark(place)])
         return range(first, len(self.places))
 
-    def at_each_line(self, function: Function, spared: Container[Block]) -> None:
-        for block in Flow(function).blocks:
+    def at_each_line(self, function: ir.Function, spared: Container[ir.Block]) -> None:
+        for block in ir.Flow(function).blocks:
             if block in spared:
                 continue
             operations, block.operations, last = block.operations, [], None

@@ -13,22 +13,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from packed import _core
-from packed._compiler.ir.editing import jumping_to
-from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Edge,
-    Effect,
-    Function,
-    Operation,
-    Region,
-    Variable,
-)
-from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
-from packed._compiler.transforms.folding import integer_in
+from packed._compiler import ir
 
 MOST_LAZY = _core.runtime["MOST_HELD"]  # that are live at once
 
@@ -36,23 +21,19 @@ MOST_LAZY = _core.runtime["MOST_HELD"]  # that are live at once
 class Ownership(NamedTuple):
     """Sets of variables. One in none of them is kept alive by the caller, or is a constant."""
 
-    liveness: Liveness
+    liveness: ir.Liveness
     owned: int
     lazy: int
     fragile: int  # only memory keeps these alive
 
 
-def runs_python(operation: Operation) -> bool:
-    return Effect.RUNS_PYTHON in effects_of(operation)
-
-
-def find_ownership(function: Function, may_be_lazy: bool) -> Ownership:
-    flow = Flow(function)
+def find_ownership(function: ir.Function, may_be_lazy: bool) -> Ownership:
+    flow = ir.Flow(function)
     if may_be_lazy and _set_polls_aside(flow):
-        flow = Flow(function)
-    liveness, (new, borrowed) = Liveness(flow.blocks, "ref"), _sources(flow)
+        flow = ir.Flow(function)
+    liveness, (new, borrowed) = ir.Liveness(flow.blocks, "ref"), _sources(flow)
     if _keep_while_accessed(flow, liveness):
-        liveness = Liveness(flow.blocks, "ref")
+        liveness = ir.Liveness(flow.blocks, "ref")
     flows = _flows(flow, set())
 
     def spread(members: int) -> int:
@@ -73,7 +54,7 @@ def find_ownership(function: Function, may_be_lazy: bool) -> Ownership:
     return Ownership(liveness, owned, counted & ~owned, from_memory & ~counted)
 
 
-def _keep_while_accessed(flow: Flow, liveness: Liveness) -> bool:
+def _keep_while_accessed(flow: ir.Flow, liveness: ir.Liveness) -> bool:
     """Makes each load or store within an object a use of it. Gives whether any was not yet."""
     is_changed, given = False, liveness.set_of(flow.blocks[0].parameters)
     for block in flow.blocks:
@@ -84,14 +65,14 @@ def _keep_while_accessed(flow: Flow, liveness: Liveness) -> bool:
                 while (step := flow.definitions.get(base)) and step.opcode == "offset":
                     base = step.operands[0]
                 if missing := liveness.set_of([base]) & ~live[at] & ~kept:
-                    block.operations.insert(at + 1, Operation("keep", (), (base,)))
+                    block.operations.insert(at + 1, ir.Operation("keep", (), (base,)))
                     is_changed, kept = True, kept | missing
     return is_changed
 
 
-def _flows(flow: Flow, lazy: set[Variable]) -> dict[Atom, list[Variable]]:
+def _flows(flow: ir.Flow, lazy: set[ir.Variable]) -> dict[ir.Atom, list[ir.Variable]]:
     """The parameters that each atom is given to, but for `lazy` ones on an unusual way in."""
-    flows: dict[Atom, list[Variable]] = defaultdict(list)
+    flows: dict[ir.Atom, list[ir.Variable]] = defaultdict(list)
     for block in flow.blocks:
         for edge in block.edges:
             for parameter, argument in zip(edge.block.parameters, edge.arguments, strict=True):
@@ -100,7 +81,7 @@ def _flows(flow: Flow, lazy: set[Variable]) -> dict[Atom, list[Variable]]:
     return flows
 
 
-def _reached(start: list[Variable], flows: dict[Atom, list[Variable]]) -> set[Variable]:
+def _reached(start: list[ir.Variable], flows: dict[ir.Atom, list[ir.Variable]]) -> set[ir.Variable]:
     found, pending = set(start), start.copy()
     while pending:
         new = [each for each in flows[pending.pop()] if each not in found]
@@ -109,17 +90,17 @@ def _reached(start: list[Variable], flows: dict[Atom, list[Variable]]) -> set[Va
     return found
 
 
-def _sources(flow: Flow) -> tuple[list[Variable], set[Variable]]:
+def _sources(flow: ir.Flow) -> tuple[list[ir.Variable], set[ir.Variable]]:
     """The new references; and those that may have been borrowed from memory."""
-    new, borrowed = list[Variable](), list[Variable]()
+    new, borrowed = list[ir.Variable](), list[ir.Variable]()
     for block in flow.blocks:
         for each in block.operations:
-            if each.results and not is_constant_borrow(each):
+            if each.results and not each.is_constant_borrow:
                 (borrowed if each.opcode == "borrow" else new).extend(each.results)
     return new, _reached(borrowed, _flows(flow, set()))
 
 
-def _set_polls_aside(flow: Flow) -> bool:
+def _set_polls_aside(flow: ir.Flow) -> bool:
     """In a loop that follows references, makes the poll an unusual block of its own."""
     headers = [each for each in flow.loops if any(p.kind == "ref" for p in each.parameters)]
     borrowed = _sources(flow)[1] if headers else set()
@@ -130,16 +111,16 @@ def _set_polls_aside(flow: Flow) -> bool:
     ]
     for header in headers:
         poll, *others = header.operations
-        rest, is_signalled = Block([], others, header.edges), Variable("i1")
-        header.edges = [Edge(jumping_to(Edge(rest), [poll])), Edge(rest)]
+        rest, is_signalled = ir.Block([], others, header.edges), ir.Variable("i1")
+        header.edges = [ir.Edge(ir.jumping_to(ir.Edge(rest), [poll])), ir.Edge(rest)]
         header.operations = [
-            Operation("signalled", (is_signalled,), ()),
-            Operation("branch", (), (is_signalled,), False),
+            ir.Operation("signalled", (is_signalled,), ()),
+            ir.Operation("branch", (), (is_signalled,), False),
         ]
     return bool(headers)
 
 
-def _at_risk(flow: Flow, liveness: Liveness, counted: int) -> int:
+def _at_risk(flow: ir.Flow, liveness: ir.Liveness, counted: int) -> int:
     """What is live after some point where Python code may run."""
     found = 0
     for block in flow.blocks:
@@ -149,7 +130,7 @@ def _at_risk(flow: Flow, liveness: Liveness, counted: int) -> int:
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
             found |= liveness.on_error(operation)
             dying = (before | liveness.set_of(operation.results)) & counted & ~after
-            if (dying and operation.opcode != "give") or runs_python(operation):
+            if (dying and operation.opcode != "give") or operation.runs_python:
                 found |= after
         for edge in block.edges:
             needed = liveness.live_in[edge.block]
@@ -158,7 +139,7 @@ def _at_risk(flow: Flow, liveness: Liveness, counted: int) -> int:
     return found
 
 
-def _usually_at_risk(flow: Flow, liveness: Liveness) -> int:
+def _usually_at_risk(flow: ir.Flow, liveness: ir.Liveness) -> int:
     """What must have a true count: for a handler, a usual call, or code that reads counts."""
     found = 0
     for block in flow.blocks:
@@ -166,18 +147,20 @@ def _usually_at_risk(flow: Flow, liveness: Liveness) -> int:
             found |= liveness.on_error(each)
             if block not in flow.usual:  # where a count costs less code than a hold
                 found |= liveness.set_of(each.results)
-            reads_count = isinstance(each.detail, Access) and each.detail.region is Region.COUNT
-            if reads_count or (block in flow.usual and runs_python(each)):
+            reads_count = (
+                isinstance(each.detail, ir.Access) and each.detail.region is ir.Region.COUNT
+            )
+            if reads_count or (block in flow.usual and each.runs_python):
                 found |= after | (liveness.set_of(each.operands) if each.opcode != "invoke" else 0)
     return found
 
 
-def _taken_out(flow: Flow, liveness: Liveness) -> int:
+def _taken_out(flow: ir.Flow, liveness: ir.Liveness) -> int:
     """What is live while a slot like the one that it came from is overwritten.
 
     That is often the very slot, as in popping a stack, and the reference is then the last.
     """
-    slots: dict[object, list[Variable]] = defaultdict(list)
+    slots: dict[object, list[ir.Variable]] = defaultdict(list)
     for each in flow.definitions.values():
         if each.opcode == "borrow":
             slots[_slot_of(each.operands[0], flow)] += each.results
@@ -192,20 +175,23 @@ def _taken_out(flow: Flow, liveness: Liveness) -> int:
     return found
 
 
-def _slot_of(loaded: Atom, flow: Flow) -> object:
+def _slot_of(loaded: ir.Atom, flow: ir.Flow) -> object:
     """Equal for what was loaded from one field of two records, or from two lists."""
     match flow.definitions.get(loaded):
-        case Operation("select", _, (_, _, held)):
+        case ir.Operation("select", _, (_, _, held)):
             return _slot_of(held, flow)
-        case Operation("load", _, (address,), access):
+        case ir.Operation("load", _, (address,), access):
             distance = 0
             while (step := flow.definitions.get(address)) and step.opcode == "offset":
-                address, distance = step.operands[0], distance + (integer_in(step.operands[1]) or 0)
+                address, distance = (
+                    step.operands[0],
+                    distance + (ir.integer_in(step.operands[1]) or 0),
+                )
             return access, distance
     return None
 
 
-def _live_sets(flow: Flow, liveness: Liveness) -> Iterator[int]:
+def _live_sets(flow: ir.Flow, liveness: ir.Liveness) -> Iterator[int]:
     for block in flow.blocks:
         live = liveness.before_each(block)
         yield live[0] | liveness.set_of(block.parameters)

@@ -8,35 +8,33 @@ from __future__ import annotations
 
 from collections.abc import Container
 
-from packed._compiler.ir.control_flow import callee_of
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Region
-from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
-from packed._compiler.transforms.folding import integer_in
-from packed._compiler.transforms.ranges import Ranges, name_of
+from packed._compiler import ir
+from packed._compiler.transforms.effects import written_by_all
+from packed._compiler.transforms.ranges import Ranges
 
 BRIEF = 1 << 24  # passes, with those of inner loops. A length in memory counts as this many
 
 
-def guard_recursion(function: Function, recursive: Container[Function]) -> None:
+def guard_recursion(function: ir.Function, recursive: Container[ir.Function]) -> None:
     """Puts `check_stack` and `poll` before the first call, on each path, that may recurse."""
-    flow = Flow(function)
-    guarded: list[Block] = []
+    flow = ir.Flow(function)
+    guarded: list[ir.Block] = []
     for block in flow.blocks:
         for index, each in enumerate(block.operations):
-            if each.opcode == "call" and callee_of(each) in recursive:
+            if each.opcode == "call" and each.callee in recursive:
                 if not (guarded and flow.dominators.completes_before(guarded[-1], block)):
                     guards = (
-                        Operation(o, (), (), None, each.on_error) for o in ("check_stack", "poll")
+                        ir.Operation(o, (), (), None, each.on_error)
+                        for o in ("check_stack", "poll")
                     )
                     block.operations[index:index] = guards
                     guarded.append(block)
                 break
 
 
-def drop_needless_polls(function: Function) -> None:
-    flow = Flow(function)
-    passes: dict[Block, int] = {}
+def drop_needless_polls(function: ir.Function) -> None:
+    flow = ir.Flow(function)
+    passes: dict[ir.Block, int] = {}
     for header, loop in flow.loops.items():
         inner = max((passes.get(block, 1) for block in loop.blocks), default=1)
         is_slow = any(each.opcode in ("call", "invoke", "routine") for each in loop.operations())
@@ -45,7 +43,7 @@ def drop_needless_polls(function: Function) -> None:
             del header.operations[0]
 
 
-def _most_passes(loop: Loop, flow: Flow) -> int:
+def _most_passes(loop: ir.Loop, flow: ir.Flow) -> int:
     """A bound, if the header compares a counter with one. Otherwise more than is brief."""
     counter, ranges = flow.counter(loop), Ranges(flow.definitions)
     if counter is None or (start := min(ranges.of(each).low for each in counter.starts)) < -BRIEF:
@@ -56,15 +54,15 @@ def _most_passes(loop: Loop, flow: Flow) -> int:
     return max(stop.high - start, 1) if is_signed or stop.low >= 0 else BRIEF + 1
 
 
-def _is_length(atom: Atom, loop: Loop, flow: Flow) -> bool:
+def _is_length(atom: ir.Atom, loop: ir.Loop, flow: ir.Flow) -> bool:
     """Whether it is the length of something in memory that the loop does not make longer."""
     operation = flow.definitions.get(atom)
-    while operation and name_of(operation) in ("add", "sub", "smax", "smin"):
-        if (constant := integer_in(operation.operands[1])) is None or abs(constant) > BRIEF:
+    while operation and operation.name in ("add", "sub", "smax", "smin"):
+        if (constant := ir.integer_in(operation.operands[1])) is None or abs(constant) > BRIEF:
             return False
         operation = flow.definitions.get(operation.operands[0])
     if operation is None or operation.opcode != "load" or atom.kind != "i64":
         return False
-    access, inside = access_of(operation), [o for o in loop.operations() if o.opcode != "poll"]
-    may_grow = operation in inside and may_overlap(access, written_by_all(inside))
-    return not may_grow and (access.region is Region.SHAPE or access.bounds is not None)
+    access, inside = operation.access, [o for o in loop.operations() if o.opcode != "poll"]
+    may_grow = operation in inside and ir.may_overlap(access, written_by_all(inside))
+    return not may_grow and (access.region is ir.Region.SHAPE or access.bounds is not None)

@@ -6,8 +6,8 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from packed._compiler.ir.nodes import Access, Atom, Kind, Operation, width_of
-from packed._compiler.transforms.folding import compare, integer_in
+from packed._compiler import ir
+from packed._compiler.transforms.folding import compare
 
 _DEEPEST = 16  # definitions that are followed
 
@@ -17,8 +17,8 @@ class Interval(NamedTuple):
     high: int
 
     @staticmethod
-    def of(kind: Kind) -> Interval:
-        half = 1 << width_of(kind) - 1
+    def of(kind: ir.Kind) -> Interval:
+        half = 1 << ir.width_of(kind) - 1
         return Interval(-half, half - 1)
 
     def lies_within(self, other: Interval) -> bool:
@@ -55,15 +55,7 @@ def exact_result(name: str, first: Interval, second: Interval) -> Interval:
     return Interval(min(ends), max(ends))
 
 
-def name_of(operation: Operation) -> str:
-    """Its opcode, or the function that it is."""
-    detail = operation.detail
-    return (
-        detail[0] if operation.opcode == "math" and isinstance(detail, tuple) else operation.opcode
-    )
-
-
-def result_of(operation: Operation, operand: Callable[[Atom], Interval]) -> Interval:
+def result_of(operation: ir.Operation, operand: Callable[[ir.Atom], Interval]) -> Interval:
     """The interval of an integer result, given a way to find those of the operands."""
     whole = Interval.of(operation.results[0].kind)
     found = _unwrapped(
@@ -72,21 +64,23 @@ def result_of(operation: Operation, operand: Callable[[Atom], Interval]) -> Inte
     return found if found is not None and found.lies_within(whole) else whole
 
 
-def _unwrapped(operation: Operation, operands: list[Interval]) -> Interval | None:
+def _unwrapped(operation: ir.Operation, operands: list[Interval]) -> Interval | None:
     is_unsigned = all(each.low >= 0 for each in operands)
-    match name_of(operation), operands:
-        case "load", _ if isinstance(operation.detail, Access) and operation.detail.bounds:
+    match operation.name, operands:
+        case "load", _ if isinstance(operation.detail, ir.Access) and operation.detail.bounds:
             return Interval(*operation.detail.bounds)
         case "sext" | "trunc", [value]:
             return value
         case "zext", [value]:
             return (
-                value if is_unsigned else Interval(0, 2 ** width_of(operation.operands[0].kind) - 1)
+                value
+                if is_unsigned
+                else Interval(0, 2 ** ir.width_of(operation.operands[0].kind) - 1)
             )
         case "select", [_, yes, no]:
             return yes.hull(no)
         case "shl" | "ashr" | "lshr" as name, [value, count]:
-            count = count.overlap(Interval(0, width_of(operation.results[0].kind) - 1))
+            count = count.overlap(Interval(0, ir.width_of(operation.results[0].kind) - 1))
             if name != "lshr" or value.low >= 0:
                 return exact_result(name.replace("lshr", "ashr"), value, count)
         case name, [first, second] if name in _MONOTONE:
@@ -117,12 +111,12 @@ def decided(predicate: str, first: Interval, second: Interval) -> bool | None:
 class Ranges:
     """Finds intervals from definitions alone, so they hold wherever the variable can be used."""
 
-    def __init__(self, definitions: Mapping[Atom, Operation]) -> None:
+    def __init__(self, definitions: Mapping[ir.Atom, ir.Operation]) -> None:
         self.definitions = definitions
-        self.found: dict[Atom, Interval] = {}
+        self.found: dict[ir.Atom, Interval] = {}
 
-    def of(self, atom: Atom, depth: int = 0) -> Interval:
-        if (value := integer_in(atom)) is not None:
+    def of(self, atom: ir.Atom, depth: int = 0) -> Interval:
+        if (value := ir.integer_in(atom)) is not None:
             return Interval(value, value)
         if atom not in self.found:
             operation = self.definitions.get(atom)

@@ -9,66 +9,63 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from packed._compiler.ir.control_flow import blocks_of
-from packed._compiler.ir.editing import jumping_to, traces_of
-from packed._compiler.ir.liveness import bits_in
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation, Variable
-from packed._compiler.transforms.ownership import Ownership, find_ownership, runs_python
+from packed._compiler import ir
+from packed._compiler.transforms.ownership import Ownership, find_ownership
 
 _TAKE_A_COUNT = ("give", "return")
 _MOST_UNWOUND = 24  # references in one `unwind`. More share chains, so that the code stays linear
 
 
-def insert_refcounts(function: Function, may_be_lazy: bool = True) -> None:
+def insert_refcounts(function: ir.Function, may_be_lazy: bool = True) -> None:
     """Counts can be lazy only where the GIL is held throughout."""
     writer = _Writer(find_ownership(function, may_be_lazy))
-    for block in blocks_of(function):
+    for block in function.blocks():
         writer.rewrite(block)
     writer.add_cleanups()
     function.uncounted = {*writer.liveness.variables} - {*writer.liveness.members(writer.owned)}
 
 
-def _increfs(atoms: Iterable[Atom]) -> list[Operation]:
-    return [Operation("incref", (), (atom,)) for atom in atoms]
+def _increfs(atoms: Iterable[ir.Atom]) -> list[ir.Operation]:
+    return [ir.Operation("incref", (), (atom,)) for atom in atoms]
 
 
 class _Writer:
     def __init__(self, ownership: Ownership) -> None:
         self.liveness, self.owned, self.lazy, self.fragile = ownership
-        self.failures: list[tuple[int, Operation]] = []  # with what each must release
+        self.failures: list[tuple[int, ir.Operation]] = []  # with what each must release
 
-    def release(self, dying: int, spared: Sequence[Atom] = ()) -> list[Operation]:
+    def release(self, dying: int, spared: Sequence[ir.Atom] = ()) -> list[ir.Operation]:
         """`spared` are the lazy references that live on."""
         members = self.liveness.members(dying & ~self.lazy)
-        released = [Operation("decref", (), (atom, *spared)) for atom in members]
-        return released + [Operation("sweep", (), tuple(spared))] * bool(dying & self.lazy)
+        released = [ir.Operation("decref", (), (atom, *spared)) for atom in members]
+        return released + [ir.Operation("sweep", (), tuple(spared))] * bool(dying & self.lazy)
 
-    def lazy_in(self, live: int) -> list[Variable]:
+    def lazy_in(self, live: int) -> list[ir.Variable]:
         return self.liveness.members(live & self.lazy)
 
-    def hand_over(self, atoms: Iterable[Atom], dying: int) -> tuple[list[Operation], int]:
+    def hand_over(self, atoms: Iterable[ir.Atom], dying: int) -> tuple[list[ir.Operation], int]:
         """The increfs that give each atom a count to part with, and what is left to release."""
         copied = []
         for atom in atoms:
             if bit := self.liveness.set_of([atom]) & dying & self.owned:
                 dying ^= bit
-            elif atom.kind == "ref" and not isinstance(atom, Literal):
+            elif atom.kind == "ref" and not isinstance(atom, ir.Literal):
                 copied.append(atom)
         return _increfs(copied), dying
 
-    def rewrite(self, block: Block) -> None:
+    def rewrite(self, block: ir.Block) -> None:
         liveness, counted = self.liveness, self.owned | self.lazy
         live = liveness.before_each(block)
         unused = liveness.set_of(block.parameters) & counted & ~live[0]
         written, held = self.release(unused, self.lazy_in(live[0])), 0
         for operation, before, after in zip(block.operations, live, live[1:], strict=False):
             results, lent = liveness.set_of(operation.results), 0
-            if runs_python(operation):
+            if operation.runs_python:
                 # Unlike a routine, these count their own operands.
                 needed = before & after if operation.opcode in ("invoke", "leave") else before
                 if needed & self.lazy & ~held:
                     held = before & self.lazy
-                    written.append(Operation("hold", (), tuple(self.lazy_in(held))))
+                    written.append(ir.Operation("hold", (), tuple(self.lazy_in(held))))
                 # A fragile operand's last use has a count just for that.
                 lent = needed & self.fragile
                 written += _increfs(liveness.members(lent))
@@ -97,10 +94,10 @@ class _Writer:
             if len(block.edges) == 1:
                 written[-1:-1] = changes
             elif changes:
-                block.edges[index] = Edge(jumping_to(edge, changes))
+                block.edges[index] = ir.Edge(ir.jumping_to(edge, changes))
         block.operations = written
 
-    def settle(self, leave: Operation, dying: int) -> None:
+    def settle(self, leave: ir.Operation, dying: int) -> None:
         """Gives each operand its letter. Those that only the handler needs are added."""
         letters = ""
         for atom in leave.operands:
@@ -109,18 +106,18 @@ class _Writer:
         leave.operands += tuple(self.liveness.members(dying))
         leave.detail = letters.ljust(len(leave.operands), "r")
 
-    def cross(self, edge: Edge, dying: int) -> list[Operation]:
+    def cross(self, edge: ir.Edge, dying: int) -> list[ir.Operation]:
         """What must come before an edge."""
         set_of, borrows, arguments = self.liveness.set_of, [], list(edge.arguments)
-        taken, spared = [], list[Atom](self.lazy_in(self.liveness.live_in[edge.block]))
+        taken, spared = [], list[ir.Atom](self.lazy_in(self.liveness.live_in[edge.block]))
         for index, (to, atom) in enumerate(zip(edge.block.parameters, arguments, strict=True)):
             if set_of([to]) & self.owned:
                 taken.append(atom)
-            elif set_of([to]) & self.lazy and isinstance(atom, Variable):
+            elif set_of([to]) & self.lazy and isinstance(atom, ir.Variable):
                 dying &= ~(set_of([atom]) & self.lazy)
                 if set_of([atom]) & self.owned:
-                    arguments[index] = borrowed = Variable("ref")
-                    borrows.append(Operation("borrow", (borrowed,), (atom,)))
+                    arguments[index] = borrowed = ir.Variable("ref")
+                    borrows.append(ir.Operation("borrow", (borrowed,), (atom,)))
                 spared.append(arguments[index])
         edge.arguments = tuple(arguments)
         increfs, dying = self.hand_over(taken, dying)
@@ -131,9 +128,9 @@ class _Writer:
 
         The traceback is written first, so that errors on different lines can share a chain.
         """
-        unwind = Block([], [Operation("unwind", (), ())])
-        chains: dict[Block, dict[int, Block]] = {}
-        starts: dict[tuple[Block, int], Block] = {}
+        unwind = ir.Block([], [ir.Operation("unwind", (), ())])
+        chains: dict[ir.Block, dict[int, ir.Block]] = {}
+        starts: dict[tuple[ir.Block, int], ir.Block] = {}
         for lost, operation in sorted(self.failures, key=lambda pair: pair[0].bit_count()):
             handler = operation.on_error
             assert handler is not None
@@ -142,26 +139,28 @@ class _Writer:
                 if target is unwind and lost.bit_count() <= _MOST_UNWOUND:
                     places = tuple(each.detail for each in traces)
                     released = tuple(self.liveness.members(lost & ~self.lazy))
-                    start = Block([], [Operation("unwind", (), released, places)])
+                    start = ir.Block([], [ir.Operation("unwind", (), released, places)])
                 else:
                     chain = self.chain(lost, chains.setdefault(target, {0: target}))
-                    start = jumping_to(Edge(chain), traces) if traces else chain
+                    start = ir.jumping_to(ir.Edge(chain), traces) if traces else chain
                 starts[handler, lost] = start
             operation.on_error = starts[handler, lost]
 
-    def chain(self, lost: int, known: dict[int, Block]) -> Block:
+    def chain(self, lost: int, known: dict[int, ir.Block]) -> ir.Block:
         steps, rest = [], lost
         while rest not in known:
-            bit = next((bit for bit in bits_in(rest) if rest ^ bit in known), next(bits_in(rest)))
+            bit = next(
+                (bit for bit in ir.bits_in(rest) if rest ^ bit in known), next(ir.bits_in(rest))
+            )
             steps.append(bit)
             rest ^= bit
         for bit in reversed(steps):
-            known[rest | bit] = jumping_to(Edge(known[rest]), self.release(bit))
+            known[rest | bit] = ir.jumping_to(ir.Edge(known[rest]), self.release(bit))
             rest |= bit
         return known[lost]
 
 
-def _skip_traces(block: Block, unwind: Block) -> tuple[list[Operation], Block]:
+def _skip_traces(block: ir.Block, unwind: ir.Block) -> tuple[list[ir.Operation], ir.Block]:
     """Copies of the traces that a handler starts with, and the block where it goes on."""
     traces, seen = [], set()
     while block not in seen and all(each.opcode == "trace" for each in block.operations[:-1]):
@@ -169,8 +168,8 @@ def _skip_traces(block: Block, unwind: Block) -> tuple[list[Operation], Block]:
         last = block.operations[-1]
         if last.opcode != "unwind" and (last.opcode != "jump" or block.edges[0].arguments):
             break
-        traces += [Operation("trace", (), (), each.detail) for each in block.operations[:-1]]
+        traces += [ir.Operation("trace", (), (), each.detail) for each in block.operations[:-1]]
         if last.opcode == "unwind":
-            return traces + traces_of(last), unwind
+            return traces + ir.traces_of(last), unwind
         block = block.edges[0].block
     return traces, block

@@ -10,34 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from packed._compiler.ir.control_flow import (
-    blocks_of,
-    callees,
-    operations_in,
-    operations_of,
-    reachable,
-    reachable_functions,
-)
-from packed._compiler.ir.editing import copy_blocks, cut_at, fresh, jumping_to, rename_uses, renamed
-from packed._compiler.ir.emitter import Emitter, word
-from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Edge,
-    Function,
-    Literal,
-    ObjectAddress,
-    Operation,
-    Region,
-    Unowned,
-    Variable,
-    words_in,
-)
+from packed._compiler import ir
 
-_PASSED = Access(Region.FIXED)
+_PASSED = ir.Access(ir.Region.FIXED)
 # Each variable that each exit passes costs a store, and a parameter in the general form. So that
 # compiling stays linear, a function may pass this many, and some more for each of its operations.
 _FEW_PASSED, _PASSED_PER_OPERATION = 1000, 3
@@ -47,155 +22,164 @@ _FEW_PASSED, _PASSED_PER_OPERATION = 1000, 3
 class General:
     """A function as it was before it had exits. C calls `compile` while `address` is 0."""
 
-    function: Function
+    function: ir.Function
     # For each exit: where it goes on, what it passes, and the offsets to compute from that again.
-    entries: list[tuple[Block, list[Variable], list[Operation]]] = field(default_factory=list)
+    entries: list[tuple[ir.Block, list[ir.Variable], list[ir.Operation]]] = field(
+        default_factory=list
+    )
     address: int = 0
     compile: Callable[[General], None] | None = None
     owner: object = None  # of the code at that address
     is_begun: bool = False
 
 
-def drop_doubts(function: Function) -> None:
-    for block in blocks_of(function):
+def drop_doubts(function: ir.Function) -> None:
+    for block in function.blocks():
         block.operations = [each for each in block.operations if each.opcode != "doubt"]
 
 
-def add_side_exits(function: Function, is_hot: bool) -> bool:
+def add_side_exits(function: ir.Function, is_hot: bool) -> bool:
     """Tells whether it had doubts. Unless the function is called often, only loops get exits."""
-    flow = Flow(function)
-    if not any(each.opcode == "doubt" for each in operations_in(flow.blocks)):
+    flow = ir.Flow(function)
+    if not any(each.opcode == "doubt" for each in ir.operations_in(flow.blocks)):
         return False
     looping = (block for loop in flow.loops.values() for block in loop.blocks)
-    doubts: dict[Block, Operation] = {}  # by the block that they now end
+    doubts: dict[ir.Block, ir.Operation] = {}  # by the block that they now end
     for block in flow.blocks if is_hot else dict.fromkeys(looping):
         for doubt in [each for each in block.operations if each.opcode == "doubt"]:
-            doubts[block], rest = doubt, cut_at(block, doubt)
+            doubts[block], rest = doubt, ir.cut_at(block, doubt)
             block.operations.append(doubt)
-            Emitter(block).jump(rest)
+            ir.Emitter(block).jump(rest)
             block = rest
-    flow, names = Flow(function), dict[Atom, Atom]()
-    if doubts and _is_affordable(doubts, flow, liveness := Liveness(flow.blocks)):
-        copies = copy_blocks(flow.blocks, names)
-        general = General(Function(function.name, function.entry, function.results))
-        holder, function.entry = ObjectAddress("ref", general), copies[function.entry]
+    flow, names = ir.Flow(function), dict[ir.Atom, ir.Atom]()
+    if doubts and _is_affordable(doubts, flow, liveness := ir.Liveness(flow.blocks)):
+        copies = ir.copy_blocks(flow.blocks, names)
+        general = General(ir.Function(function.name, function.entry, function.results))
+        holder, function.entry = ir.ObjectAddress("ref", general), copies[function.entry]
         for number, block in enumerate(doubts):
             rest, fast = block.edges[0].block, copies[block]
             passed, offsets = _roots(liveness.members(liveness.live_in[rest]), flow)
             general.entries.append((rest, passed, offsets))
-            doubt, operands = fast.operations[-2], (holder, word(number), *renamed(passed, names))
-            leaving = Block([], [Operation("leave", (), operands, "", doubt.on_error)])
+            doubt, operands = (
+                fast.operations[-2],
+                (holder, ir.word(number), *ir.renamed(passed, names)),
+            )
+            leaving = ir.Block([], [ir.Operation("leave", (), operands, "", doubt.on_error)])
             del fast.operations[-2:]
-            Emitter(fast).end(doubt.operands[0], fast.edges[0], Edge(leaving), True)
+            ir.Emitter(fast).end(doubt.operands[0], fast.edges[0], ir.Edge(leaving), True)
         drop_doubts(general.function)
     drop_doubts(function)
     return True
 
 
-def _is_affordable(exits: Iterable[Block], flow: Flow, liveness: Liveness) -> bool:
+def _is_affordable(exits: Iterable[ir.Block], flow: ir.Flow, liveness: ir.Liveness) -> bool:
     """Fixed addresses are not counted, since they are computed again."""
     offsets = liveness.set_of(v for v, each in flow.definitions.items() if each.opcode == "offset")
     passed = sum((liveness.live_in[each.edges[0].block] & ~offsets).bit_count() for each in exits)
-    return passed <= _FEW_PASSED + _PASSED_PER_OPERATION * len(operations_in(flow.blocks))
+    return passed <= _FEW_PASSED + _PASSED_PER_OPERATION * len(ir.operations_in(flow.blocks))
 
 
-def _roots(live: list[Variable], flow: Flow) -> tuple[list[Variable], list[Operation]]:
+def _roots(live: list[ir.Variable], flow: ir.Flow) -> tuple[list[ir.Variable], list[ir.Operation]]:
     """What is to be passed, and the operations that give the fixed addresses within that."""
-    roots, offsets = dict[Variable, None](), dict[Operation, None]()
+    roots, offsets = dict[ir.Variable, None](), dict[ir.Operation, None]()
     for variable in live:
-        atom: Atom = variable
+        atom: ir.Atom = variable
         steps = []
         while (step := flow.definitions.get(atom)) and step.opcode == "offset":
-            if not isinstance(step.operands[1], Literal):
+            if not isinstance(step.operands[1], ir.Literal):
                 break
             atom = step.operands[0]
             steps.append(step)
         offsets |= dict.fromkeys(reversed(steps))
-        if isinstance(atom, Variable):
+        if isinstance(atom, ir.Variable):
             roots[atom] = None
     return list(roots), list(offsets)
 
 
-def detach(entry: Function) -> tuple[list[General], dict[Function, Function]]:
+def detach(entry: ir.Function) -> tuple[list[General], dict[ir.Function, ir.Function]]:
     """Has the general forms keep alive neither finished IR, nor any object that is watched.
 
     Gives those forms; and the finished functions that they call, each with the stub that now stands
     for it. The entry may not reach one of those, if its own call has been folded away.
     """
-    generals, stubs = dict[General, None](), dict[Function, Function]()
+    generals, stubs = dict[General, None](), dict[ir.Function, ir.Function]()
 
-    def detached(function: Function) -> list[Function]:
-        following = callees(function)
+    def detached(function: ir.Function) -> list[ir.Function]:
+        following = function.callees()
         if function.uncounted is None:
-            _weaken(blocks_of(function), stubs)
+            _weaken(function.blocks(), stubs)
         else:
             found = _generals_in(function)
             generals.update(dict.fromkeys(found))
             following += [each.function for each in found]
         return following
 
-    reachable([entry], detached)
+    ir.reachable([entry], detached)
     return list(generals), stubs
 
 
-def _generals_in(function: Function) -> list[General]:
-    holders = (each.operands[0] for each in operations_of(function) if each.opcode == "leave")
-    found = (each.value for each in holders if isinstance(each, ObjectAddress))
+def _generals_in(function: ir.Function) -> list[General]:
+    holders = (each.operands[0] for each in function.operations() if each.opcode == "leave")
+    found = (each.value for each in holders if isinstance(each, ir.ObjectAddress))
     return [each for each in found if isinstance(each, General)]
 
 
-def _weaken(blocks: list[Block], stubs: dict[Function, Function]) -> None:
-    weak = (a for block in blocks for a in block.used() if isinstance(a, ObjectAddress))
-    names: dict[Atom, Atom] = {
-        each: ObjectAddress("ptr", Unowned(each.address)) for each in weak if each.kind == "ptr"
+def _weaken(blocks: list[ir.Block], stubs: dict[ir.Function, ir.Function]) -> None:
+    weak = (a for block in blocks for a in block.used() if isinstance(a, ir.ObjectAddress))
+    names: dict[ir.Atom, ir.Atom] = {
+        each: ir.ObjectAddress("ptr", ir.Unowned(each.address))
+        for each in weak
+        if each.kind == "ptr"
     }
     if names:
-        rename_uses(blocks, names)
-    for call in operations_in(blocks):
-        if isinstance(callee := call.detail, Function) and callee.uncounted is not None:
-            heading = callee.name, Block(callee.entry.parameters), callee.results
-            call.detail = stubs.setdefault(callee, Function(*heading, callee.effects))
+        ir.rename_uses(blocks, names)
+    for call in ir.operations_in(blocks):
+        if isinstance(callee := call.detail, ir.Function) and callee.uncounted is not None:
+            heading = callee.name, ir.Block(callee.entry.parameters), callee.results
+            call.detail = stubs.setdefault(callee, ir.Function(*heading, callee.effects))
 
 
-def entered_from_exits(general: General) -> Function:
+def entered_from_exits(general: General) -> ir.Function:
     """A copy, of what it calls too. It takes the address of an exit's number and variables."""
-    functions = [each for each in reachable_functions(general.function) if not each.address]
-    twins = {each: Function(each.name, results=each.results) for each in functions}
+    functions = [each for each in ir.reachable_functions(general.function) if not each.address]
+    twins = {each: ir.Function(each.name, results=each.results) for each in functions}
     for function in reversed(functions):  # so that the last `names` and `copies` are its own
-        names: dict[Atom, Atom] = {}
-        copies = copy_blocks(blocks_of(function), names)
+        names: dict[ir.Atom, ir.Atom] = {}
+        copies = ir.copy_blocks(function.blocks(), names)
         twins[function].entry = copies[function.entry]
         for call in (each for block in copies.values() for each in block.operations):
-            if isinstance(call.detail, Function):
+            if isinstance(call.detail, ir.Function):
                 call.detail = twins.get(call.detail, call.detail)
     whole = twins[general.function]
-    _unweigh_loop_ends(Flow(whole))
-    chooser, starts = Emitter(Block([passed := Variable("ptr")])), []
+    _unweigh_loop_ends(ir.Flow(whole))
+    chooser, starts = ir.Emitter(ir.Block([passed := ir.Variable("ptr")])), []
     whole.entry = chooser.block
     number = chooser.emit(
-        "load", "i64", chooser.emit("offset", "ptr", passed, word(8)), detail=_PASSED
+        "load", "i64", chooser.emit("offset", "ptr", passed, ir.word(8)), detail=_PASSED
     )
     for index, (rest, variables, offsets) in enumerate(general.entries):
-        start, at = Emitter(Block()), 2
-        own: dict[Atom, Atom] = {}
+        start, at = ir.Emitter(ir.Block()), 2
+        own: dict[ir.Atom, ir.Atom] = {}
         for variable in variables:
-            address = start.emit("offset", "ptr", passed, word(8 * at))
-            kind, at = variable.kind.replace("ref", "ptr"), at + words_in(variable.kind)
+            address = start.emit("offset", "ptr", passed, ir.word(8 * at))
+            kind, at = variable.kind.replace("ref", "ptr"), at + ir.words_in(variable.kind)
             value = start.emit("load", kind, address, detail=_PASSED)
             own[variable] = value if kind == variable.kind else start.emit("adopt", "ref", value)
         for step in offsets:
-            own[step.results[0]] = start.emit("offset", "ptr", *renamed(step.operands, own))
+            own[step.results[0]] = start.emit("offset", "ptr", *ir.renamed(step.operands, own))
         start.jump(copies[rest])
         starts.append((start.block, {names[old]: new for old, new in own.items()}))
-        further = Block()
-        chooser.end(chooser.compare("eq", number, index), Edge(start.block), Edge(further), None)
+        further = ir.Block()
+        chooser.end(
+            chooser.compare("eq", number, index), ir.Edge(start.block), ir.Edge(further), None
+        )
         chooser.block = further
     chooser.do("unreachable")
     _mend_definitions(list(copies.values()), dict(starts))
     return whole
 
 
-def _unweigh_loop_ends(flow: Flow) -> None:
+def _unweigh_loop_ends(flow: ir.Flow) -> None:
     """A loop with several ways in is no longer seen as one, so its end must not look unlikely."""
     for loop in flow.loops.values():
         for block in loop.blocks:
@@ -204,17 +188,19 @@ def _unweigh_loop_ends(flow: Flow) -> None:
                 block.operations[-1].detail = None
 
 
-def _mend_definitions(blocks: list[Block], starts: dict[Block, dict[Atom, Atom]]) -> None:
+def _mend_definitions(
+    blocks: list[ir.Block], starts: dict[ir.Block, dict[ir.Atom, ir.Atom]]
+) -> None:
     """Makes each variable that the starts give a new value a parameter, wherever it is live."""
-    liveness = Liveness(blocks)
+    liveness = ir.Liveness(blocks)
     given = liveness.set_of({variable for names in starts.values() for variable in names})
     taken = {block: liveness.members(liveness.live_in[block] & given) for block in blocks}
     for block in (*blocks, *starts):
         names = starts.get(block, {})
-        block.parameters += fresh(taken.get(block, ()), names)
+        block.parameters += ir.fresh(taken.get(block, ()), names)
         for edge in block.edges:
             edge.arguments += tuple(taken[edge.block])
         for each in block.operations:
             if each.on_error and (needed := taken[each.on_error]):
-                each.on_error = jumping_to(Edge(each.on_error, renamed(needed, names)))
-        rename_uses([block], names)
+                each.on_error = ir.jumping_to(ir.Edge(each.on_error, ir.renamed(needed, names)))
+        ir.rename_uses([block], names)

@@ -5,42 +5,38 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable
 
-from packed._compiler.ir.control_flow import blocks_of, parameter_inputs, predecessors
-from packed._compiler.ir.editing import places_of, remove_parameters, rename_uses, renamed
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Function, Operation, Variable, identity
-from packed._compiler.ir.opcodes import VALUES
+from packed._compiler import ir
 from packed._compiler.transforms.numbering import number_values
 from packed._compiler.transforms.threading import thread_jumps
 
-_REMOVABLE = VALUES | {"load", "slot", "borrow"}
+_REMOVABLE = ir.VALUES | {"load", "slot", "borrow"}
 
 
-def simplify(function: Function) -> None:
+def simplify(function: ir.Function) -> None:
     _take_away(function)
     if function.uncounted is None and thread_jumps(function):
         _take_away(function)
 
 
-def _take_away(function: Function) -> None:
-    flow = Flow(function)
+def _take_away(function: ir.Function) -> None:
+    flow = ir.Flow(function)
     _remove_redundant_parameters(flow.blocks)
     number_values(function, flow)
-    blocks = blocks_of(function)
+    blocks = function.blocks()
     _remove_dead_code(function, blocks)
     _merge_blocks(function, blocks)
 
 
-def _remove_redundant_parameters(blocks: list[Block]) -> None:
+def _remove_redundant_parameters(blocks: list[ir.Block]) -> None:
     """Replaces each block parameter that is only ever given one value, or itself."""
-    inputs = parameter_inputs(blocks)
-    readers: dict[Atom, list[Atom]] = defaultdict(list)
+    inputs = ir.parameter_inputs(blocks)
+    readers: dict[ir.Atom, list[ir.Atom]] = defaultdict(list)
     for parameter, atoms in inputs.items():
         for atom in atoms:
             readers[atom].append(parameter)
-    names: dict[Atom, Atom] = {}
+    names: dict[ir.Atom, ir.Atom] = {}
 
-    def resolve(atom: Atom) -> Atom:
+    def resolve(atom: ir.Atom) -> ir.Atom:
         path = []
         while atom in names:
             path.append(atom)
@@ -52,7 +48,7 @@ def _remove_redundant_parameters(blocks: list[Block]) -> None:
     while pending:
         if (parameter := pending.pop()) in names:
             continue
-        values = {identity(atom): atom for atom in map(resolve, inputs[parameter])}
+        values = {ir.identity(atom): atom for atom in map(resolve, inputs[parameter])}
         values.pop(parameter, None)
         if len(values) == 1:
             (names[parameter],) = values.values()
@@ -60,21 +56,21 @@ def _remove_redundant_parameters(blocks: list[Block]) -> None:
             if names[parameter] in inputs:
                 readers[names[parameter]] += readers[parameter]
     if names:
-        remove_parameters(blocks, set(names))
-        rename_uses(blocks, {parameter: resolve(parameter) for parameter in list(names)})
+        ir.remove_parameters(blocks, set(names))
+        ir.rename_uses(blocks, {parameter: resolve(parameter) for parameter in list(names)})
 
 
-def remove_dead_code(function: Function) -> None:
+def remove_dead_code(function: ir.Function) -> None:
     """Removes the operations and block parameters that nothing with an effect depends on."""
-    _remove_dead_code(function, blocks_of(function))
+    _remove_dead_code(function, function.blocks())
 
 
-def _remove_dead_code(function: Function, blocks: list[Block]) -> None:
-    sources: dict[Atom, tuple[Atom, ...] | list[Atom]] = dict(parameter_inputs(blocks))
-    pending: list[Atom] = []
+def _remove_dead_code(function: ir.Function, blocks: list[ir.Block]) -> None:
+    sources: dict[ir.Atom, tuple[ir.Atom, ...] | list[ir.Atom]] = dict(ir.parameter_inputs(blocks))
+    pending: list[ir.Atom] = []
     if function.uncounted is not None:  # a count that an edge hands over must be taken
         pending += [p for p in sources if p.kind == "ref" and p not in function.uncounted]
-    homes: dict[Atom, Block] = {}
+    homes: dict[ir.Atom, ir.Block] = {}
     for block in blocks:
         for operation in block.operations:
             if operation.opcode in _REMOVABLE:
@@ -87,19 +83,19 @@ def _remove_dead_code(function: Function, blocks: list[Block]) -> None:
     while pending:
         pending += sources.pop(pending.pop(), ())
     if parameters := sources.keys() - homes.keys():
-        remove_parameters(blocks, parameters)
+        ir.remove_parameters(blocks, parameters)
     for block in {homes[result] for result in sources if result in homes}:
         block.operations = [
             o for o in block.operations if not o.results or o.results[0] not in sources
         ]
 
 
-def _is_idle(keep: Operation, function: Function) -> bool:
-    is_constant = not any(isinstance(operand, Variable) for operand in keep.operands)
+def _is_idle(keep: ir.Operation, function: ir.Function) -> bool:
+    is_constant = not any(isinstance(operand, ir.Variable) for operand in keep.operands)
     return is_constant or function.uncounted is not None
 
 
-def _content_of(block: Block) -> Hashable | None:
+def _content_of(block: ir.Block) -> Hashable | None:
     """All that tells a block from another, if it only passes an exception on."""
     first = block.operations[0]
     if first.opcode not in ("trace", "unwind") or block.parameters:
@@ -114,9 +110,9 @@ def _content_of(block: Block) -> Hashable | None:
     return (*steps, *(edge.block for edge in block.edges))
 
 
-def _passages(blocks: list[Block]) -> set[Block]:
+def _passages(blocks: list[ir.Block]) -> set[ir.Block]:
     """Those that only pass their parameters on to a join, beyond which nothing can use them."""
-    seen, ways_in = set(), defaultdict[Block, list[Block]](list)
+    seen, ways_in = set(), defaultdict[ir.Block, list[ir.Block]](list)
     for block in blocks:
         seen.add(block)
         for edge in block.edges:
@@ -126,14 +122,14 @@ def _passages(blocks: list[Block]) -> set[Block]:
     return {b for b in sources if b.parameters and len(b.operations) == len(b.edges) == 1}
 
 
-def _drop_idle_branch(block: Block) -> None:
+def _drop_idle_branch(block: ir.Block) -> None:
     if len(block.edges) == 2:
         yes, no = block.edges
         if yes.block is no.block and yes.arguments == no.arguments:
-            block.operations[-1], block.edges = Operation("jump", (), ()), [yes]
+            block.operations[-1], block.edges = ir.Operation("jump", (), ()), [yes]
 
 
-def _fold_into_unwind(block: Block) -> None:
+def _fold_into_unwind(block: ir.Block) -> None:
     """Has an `unwind` do the work of the traces that lead straight to it."""
     operations = block.operations
     if len(operations) < 2 or operations[-2].opcode != "trace":
@@ -142,25 +138,25 @@ def _fold_into_unwind(block: Block) -> None:
     if last.opcode == "jump" and not block.edges[0].arguments:
         last = block.edges[0].block.operations[0]
     if last.opcode == "unwind":
-        places = places_of(last)
+        places = last.places
         operations.pop()
         while operations and operations[-1].opcode == "trace":
-            places = places_of(operations.pop()) + places
-        operations.append(Operation("unwind", (), last.operands, places))
+            places = operations.pop().places + places
+        operations.append(ir.Operation("unwind", (), last.operands, places))
         block.edges = []
 
 
-def _merge_blocks(function: Function, blocks: list[Block]) -> None:
+def _merge_blocks(function: ir.Function, blocks: list[ir.Block]) -> None:
     """Bypasses blocks that only jump, makes one of like handlers, and joins blocks in a row."""
-    twins: dict[Block, Block] = {}
-    by_content: dict[Hashable, Block] = {}
+    twins: dict[ir.Block, ir.Block] = {}
+    by_content: dict[Hashable, ir.Block] = {}
     passages = _passages(blocks) if function.uncounted is None else set()
     for block in reversed(blocks):
         for edge in block.edges:
             if edge.block in passages:
-                names = dict[Atom, Atom](edge.bindings())
+                names = dict[ir.Atom, ir.Atom](edge.bindings())
                 (onward,) = edge.block.edges
-                edge.block, edge.arguments = onward.block, renamed(onward.arguments, names)
+                edge.block, edge.arguments = onward.block, ir.renamed(onward.arguments, names)
             target = edge.block = twins.get(edge.block, edge.block)
             if len(target.operations) == len(target.edges) == 1 and not target.parameters:
                 edge.block, edge.arguments = target.edges[0].block, target.edges[0].arguments
@@ -171,8 +167,8 @@ def _merge_blocks(function: Function, blocks: list[Block]) -> None:
         _fold_into_unwind(block)
         if content := _content_of(block):
             twins[block] = by_content.setdefault(content, block)
-    blocks = blocks_of(function)
-    ways_in = predecessors(blocks)
+    blocks = function.blocks()
+    ways_in = ir.predecessors(blocks)
     for block in blocks:
         while len(block.edges) == 1:
             target = block.edges[0].block

@@ -8,25 +8,21 @@ from __future__ import annotations
 from collections import defaultdict
 from itertools import takewhile
 
-from packed._compiler.ir.dominators import Dominators
-from packed._compiler.ir.editing import fresh, insert_on, jumping_to, rename_uses, renamed
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Operation
-from packed._compiler.ir.opcodes import VALUES
+from packed._compiler import ir
 from packed._compiler.transforms.folding import fold
 
 _LONGEST_TEST = 8  # operations
 
 
-def thread_jumps(function: Function) -> bool:
+def thread_jumps(function: ir.Function) -> bool:
     """Tells whether it changed anything. Counts must not have been written out."""
-    flow = Flow(function)
+    flow = ir.Flow(function)
     if _keep_in_arms(flow):
-        flow = Flow(function)
+        flow = ir.Flow(function)
     if not any(_decide(edge) for block in flow.blocks for edge in block.edges):
         return False
-    incoming: dict[Block, list[Edge]] = defaultdict(list)
-    users: dict[Atom, dict[Block, None]] = defaultdict(dict)
+    incoming: dict[ir.Block, list[ir.Edge]] = defaultdict(list)
+    users: dict[ir.Atom, dict[ir.Block, None]] = defaultdict(dict)
     for block in flow.blocks:
         for edge in block.edges:
             incoming[edge.block].append(edge)
@@ -41,13 +37,13 @@ def thread_jumps(function: Function) -> bool:
                 decision = _decide(edge)
                 assert decision is not None
                 onward, kept = decision
-                edge.block, edge.arguments = jumping_to(onward, kept), ()
+                edge.block, edge.arguments = ir.jumping_to(onward, kept), ()
                 incoming[onward.block].append(onward)
                 flow.predecessors[onward.block].append(block)
     return has_changed
 
 
-def _keep_in_arms(flow: Flow) -> bool:
+def _keep_in_arms(flow: ir.Flow) -> bool:
     """Moves a `keep` of a union's members from the start of a join to the ways in.
 
     It is often their only use after the arms have met, and so all that stops the threading.
@@ -65,45 +61,50 @@ def _keep_in_arms(flow: Flow) -> bool:
         del block.operations[: len(kept)]
         has_changed = True
         for source, edge in ways:
-            names = dict[Atom, Atom](edge.bindings())
-            keep = Operation("keep", (), renamed(atoms, names))
+            names = dict[ir.Atom, ir.Atom](edge.bindings())
+            keep = ir.Operation("keep", (), ir.renamed(atoms, names))
             if len(source.edges) == 1:
                 source.operations.insert(-1, keep)
             else:
-                insert_on(edge, [keep])
+                ir.insert_on(edge, [keep])
     return has_changed
 
 
-def _decide(edge: Edge) -> tuple[Edge, list[Operation]] | None:
+def _decide(edge: ir.Edge) -> tuple[ir.Edge, list[ir.Operation]] | None:
     """Where the edge is bound to go next, if its block only chooses, and its `keep` operations."""
     block = edge.block
     if not edge.arguments or len(block.edges) != 2 or len(block.operations) > _LONGEST_TEST:
         return None
     *steps, branch = block.operations
-    names: dict[Atom, Atom] = dict(edge.bindings())
-    kept = [Operation("keep", (), renamed(o.operands, names)) for o in steps if o.opcode == "keep"]
+    names: dict[ir.Atom, ir.Atom] = dict(edge.bindings())
+    kept = [
+        ir.Operation("keep", (), ir.renamed(o.operands, names)) for o in steps if o.opcode == "keep"
+    ]
     for step in (each for each in steps if each.opcode != "keep"):
-        found = fold(step, renamed(step.operands, names)) if step.opcode in VALUES else None
+        found = fold(step, ir.renamed(step.operands, names)) if step.opcode in ir.VALUES else None
         if found is None:
             return None
         names[step.results[0]] = found
-    (condition,) = renamed(branch.operands, names)
-    if not isinstance(condition, Literal):
+    (condition,) = ir.renamed(branch.operands, names)
+    if not isinstance(condition, ir.Literal):
         return None
     taken = block.edges[0 if condition.value else 1]
-    onward = Edge(taken.block, renamed(taken.arguments, names))
+    onward = ir.Edge(taken.block, ir.renamed(taken.arguments, names))
     return onward, kept
 
 
 def _pass_on_variables(
-    block: Block, flow: Flow, dominators: Dominators, users: dict[Atom, dict[Block, None]]
+    block: ir.Block,
+    flow: ir.Flow,
+    dominators: ir.Dominators,
+    users: dict[ir.Atom, dict[ir.Block, None]],
 ) -> bool:
     """Has the block's successors take its variables as parameters, so that it can be bypassed.
 
     That is impossible, and nothing is changed, if one is used after the two ways have met again.
     """
     defined = block.defined()
-    regions: dict[Edge, dict[Block, None]] = {
+    regions: dict[ir.Edge, dict[ir.Block, None]] = {
         edge: {} for edge in block.edges if len(flow.predecessors[edge.block]) == 1
     }
     for user in (user for variable in defined for user in users[variable] if user is not block):
@@ -113,9 +114,9 @@ def _pass_on_variables(
         regions[edge][user] = None
     for edge, region in regions.items():
         used = [each for each in defined if not region.keys().isdisjoint(users[each])]
-        names: dict[Atom, Atom] = {}
-        edge.block.parameters += fresh(used, names)
+        names: dict[ir.Atom, ir.Atom] = {}
+        edge.block.parameters += ir.fresh(used, names)
         edge.arguments += tuple(used)
-        rename_uses(region, names)
+        ir.rename_uses(region, names)
         users.update(dict.fromkeys(names.values(), region))
     return True

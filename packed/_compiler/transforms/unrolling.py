@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import successors
-from packed._compiler.ir.editing import copy_blocks
-from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import Block, Function, Operation
-from packed._compiler.transforms.folding import integer_in
+from packed._compiler import ir
 from packed._compiler.transforms.simplify import simplify
 
 _MOST_PASSES = 4
@@ -15,9 +10,9 @@ _LARGEST = 120  # operations in all the copies of one loop
 _CALLS = ("call", "invoke", "routine", "parallel")  # with these, no fast loop would follow
 
 
-def unroll_short_loops(function: Function) -> None:
+def unroll_short_loops(function: ir.Function) -> None:
     """Counts must not have been written out."""
-    flow = Flow(function)
+    flow = ir.Flow(function)
     chosen = [
         (loop, passes)
         for loop in flow.loops.values()
@@ -25,15 +20,15 @@ def unroll_short_loops(function: Function) -> None:
     ]
     if not chosen:
         return
-    liveness = Liveness(flow.blocks)
+    liveness = ir.Liveness(flow.blocks)
     plans = [(loop, n, flow.entries(loop)) for loop, n in chosen if _is_closed(loop, liveness)]
     for loop, passes, entries in plans:
         header = loop.header
         header.operations = [each for each in header.operations if each.opcode != "poll"]
         inward, onward = header.edges
-        header.operations[-1], header.edges = Operation("jump", (), ()), [inward]
+        header.operations[-1], header.edges = ir.Operation("jump", (), ()), [inward]
         for _ in range(passes):
-            copies = copy_blocks(list(loop.blocks), {})
+            copies = ir.copy_blocks(list(loop.blocks), {})
             for edge in entries:
                 edge.block = copies[header]
             entries = [e for b in copies.values() for e in b.edges if e.block is copies[header]]
@@ -43,16 +38,16 @@ def unroll_short_loops(function: Function) -> None:
     simplify(function)
 
 
-def _passes_of(loop: Loop, flow: Flow) -> int | None:
+def _passes_of(loop: ir.Loop, flow: ir.Flow) -> int | None:
     """If its header counts by ones from a constant to a constant."""
     counter = flow.counter(loop)
     if counter is None or counter.test.detail != "slt":
         return None
-    (start, *others), stop = set(map(integer_in, counter.starts)), integer_in(counter.limit)
+    (start, *others), stop = set(map(ir.integer_in, counter.starts)), ir.integer_in(counter.limit)
     return None if others or start is None or stop is None else max(stop - start, 0)
 
 
-def _pays(loop: Loop, passes: int, flow: Flow) -> bool:
+def _pays(loop: ir.Loop, passes: int, flow: ir.Flow) -> bool:
     around = [
         each for each in flow.loops.values() if each is not loop and loop.header in each.blocks
     ]
@@ -63,12 +58,12 @@ def _pays(loop: Loop, passes: int, flow: Flow) -> bool:
     return not any(each.opcode in _CALLS for each in usual)
 
 
-def _is_closed(loop: Loop, liveness: Liveness) -> bool:
+def _is_closed(loop: ir.Loop, liveness: ir.Liveness) -> bool:
     """Whether what it defines is used elsewhere only once its header has ended it."""
     defined, end = liveness.set_of(loop.variables()), loop.header.edges[1].block
 
-    def ways_out(block: Block) -> list[Block]:
-        targets = [each for each in successors(block) if each not in loop.blocks]
+    def ways_out(block: ir.Block) -> list[ir.Block]:
+        targets = [each for each in block.successors() if each not in loop.blocks]
         if block is loop.header:
             targets.remove(end)
         return targets

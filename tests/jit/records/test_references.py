@@ -12,7 +12,7 @@ import packed
 from compiling import both_families
 from linked import Bag, Colour, Level, Node, Point, agree_on_graphs, chain
 from packed import Array, Length, PackedObject, Pile, Ref, StaleViewError
-from packed._compiler.ir.loops import Flow
+from packed._compiler.ir import Flow
 from packed._compiler.transforms.escapes import class_made
 
 pytestmark = pytest.mark.compiled

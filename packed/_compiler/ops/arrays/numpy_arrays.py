@@ -12,22 +12,20 @@ from typing import NoReturn, Self
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import TRUE, address_of, word
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import classifier
-from packed._compiler.infer.values.lattice import ANY, Object, Type, Value, join
-from packed._compiler.infer.values.scalars import I64, Tuple
-from packed._compiler.ir.nodes import STEADY, Access, Atom, Block, Kind, Region
 from packed._compiler.ops.arrays.strided import EXTENT, Item, Layout, Strided, layout_of
 from packed._compiler.ops.storage.places import locate
 
 DType = np.dtype[np.generic]
 MOST_DIMENSIONS = 32
-BLOCK = Object(bytes)  # the memory of a new array, which nothing but its views can reach
+BLOCK = ty.Object(bytes)  # the memory of a new array, which nothing but its views can reach
 # The offsets in PyArrayObject and PyArray_Descr, which are part of NumPy 2's ABI.
 _HEAD = object.__basicsize__
-_HEADER, _EXTENT = (Access(Region.SHAPE, STEADY, bounds) for bounds in (None, EXTENT.bounds))
+_HEADER, _EXTENT = (
+    ir.Access(ir.Region.SHAPE, ir.STEADY, bounds) for bounds in (None, EXTENT.bounds)
+)
 _DATA, _NDIM, _SHAPE, _STRIDES, _DTYPE, _FLAGS = (_HEAD + 8 * n for n in (0, 1, 2, 3, 5, 6))
 _LETTERS = _HEAD + 8  # the dtype's kind, char and byteorder
 _WRITEABLE = 0x400
@@ -88,13 +86,13 @@ class ArrayObject(Array):
 
     kinds = ("ref",)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atom
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         return replace(self, is_dense=self.is_dense and other.is_dense)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for name in _NATIVE:
             c.assumptions.class_attribute(self.exact, name)
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
@@ -109,7 +107,7 @@ class ArrayObject(Array):
         c.check(is_as_dense, _changed)
         return layout
 
-    def _has_form(self, c: Context, array: Atom) -> Atom:
+    def _has_form(self, c: Context, array: ir.Atom) -> ir.Atom:
         letters = c.load("i32", c.load("ptr", array, _DTYPE, _HEADER), _LETTERS, _HEADER)
         mask, expected = (
             int.from_bytes(each + b"\0", sys.byteorder, signed=True)
@@ -120,17 +118,17 @@ class ArrayObject(Array):
             c.compare("eq", c.binary("and", letters, mask), expected),
         )
 
-    def _header(self, c: Context, array: Atom) -> tuple[Layout, Atom]:
+    def _header(self, c: Context, array: ir.Atom) -> tuple[Layout, ir.Atom]:
         """The layout, and whether it is as dense as the type says."""
         extents, steps = (c.load("ptr", array, at, _HEADER) for at in (_SHAPE, _STRIDES))
         shape = [c.load("i64", extents, 8 * axis, _EXTENT) for axis in range(self.ndim)]
         strides = [c.load("i64", steps, 8 * axis, _HEADER) for axis in range(self.ndim)]
         flag = c.binary("and", c.load("i32", array, _FLAGS, _HEADER), _WRITEABLE)
-        is_as_dense: Atom = TRUE
+        is_as_dense: ir.Atom = ir.TRUE
         if self.is_dense:  # a stride that is never taken can be anything
             is_unused = (c.compare("sle", n, int(n is shape[-1])) for n in shape)
             is_as_dense = c.any_of(c.compare("eq", strides[-1], self.item.size), *is_unused)
-            strides[-1] = word(self.item.size)
+            strides[-1] = ir.word(self.item.size)
         data = c.load("ptr", array, _DATA, _HEADER)
         return Layout(data, shape, strides, c.compare("ne", flag, 0)), is_as_dense
 
@@ -161,7 +159,7 @@ def type_of_array(value: object) -> ArrayObject | None:
     return array_type(cls, value.dtype, value.ndim, is_dense)
 
 
-classifier(lambda value, depth: type_of_array(value))
+ty.classifier(lambda value, depth: type_of_array(value))
 
 
 class View(Array):
@@ -172,39 +170,39 @@ class View(Array):
     its `sites` never escapes, and NumPy then makes real views there.
     """
 
-    base: Type
+    base: ty.Type
     sites: tuple[Hashable, ...]
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return (*self.base.kinds, "ptr", "i64", "i1", *["i64"] * (1 + 2 * self.ndim))
 
     @property
     def family(self) -> Hashable:
         return super().family, self.base.family
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         sites = tuple(dict.fromkeys((*self.sites, *other.sites)))
         is_dense = self.is_dense and other.is_dense
-        return replace(self, is_dense=is_dense, base=join(self.base, other.base), sites=sites)
+        return replace(self, is_dense=is_dense, base=ty.join(self.base, other.base), sites=sites)
 
     def convert(self, c: Context, value: Value) -> Value:
         base, rest = _taken_apart(value)
         return Value(self, *c.coerce(base, self.base).atoms, *rest)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         for site in self.sites:
             c.assumptions.refute("stays", site)
-        return address_of(None)
+        return ir.address_of(None)
 
     def layout(self, c: Context, value: Value) -> Layout:
         base, (origin, size, is_writable, offset, *axes) = _taken_apart(value)
         data, size_now = _extent(c, base)
         is_there = c.all_of(c.compare("eq", data, origin), c.compare("eq", size_now, size))
-        c.check(TRUE if base.type == BLOCK else is_there, _moved)
+        c.check(ir.TRUE if base.type == BLOCK else is_there, _moved)
         shape, strides = axes[: self.ndim], axes[self.ndim :]
         if self.is_dense:
-            strides[-1] = word(self.item.size)
+            strides[-1] = ir.word(self.item.size)
         return Layout(c.offset(data, offset), shape, strides, is_writable)
 
 
@@ -212,21 +210,21 @@ def _moved() -> NoReturn:
     raise BufferError("the memory under a NumPy view has moved or been resized: take a new view")
 
 
-def _taken_apart(view: Value) -> tuple[Value, tuple[Atom, ...]]:
+def _taken_apart(view: Value) -> tuple[Value, tuple[ir.Atom, ...]]:
     assert isinstance(view.type, View)
     count = len(view.type.base.kinds)
     return Value(view.type.base, *view.atoms[:count]), view.atoms[count:]
 
 
-def size_of(c: Context, shape: Sequence[Atom]) -> Atom:
+def size_of(c: Context, shape: Sequence[ir.Atom]) -> ir.Atom:
     return reduce(lambda size, extent: c.binary("mul", size, extent), shape)
 
 
-def _extent(c: Context, base: Value) -> tuple[Atom, Atom]:
+def _extent(c: Context, base: Value) -> tuple[ir.Atom, ir.Atom]:
     if base.type == BLOCK:
-        return c.offset(base.atom, "PyBytesObject.ob_sval"), word(0)
+        return c.offset(base.atom, "PyBytesObject.ob_sval"), ir.word(0)
     if not isinstance(base.type, ArrayObject):
-        return locate(c, base).address(), word(0)
+        return locate(c, base).address(), ir.word(0)
     layout = layout_of(c, base)
     return layout.data, size_of(c, layout.shape)
 
@@ -239,9 +237,9 @@ def view_of(
     c: Context,
     source: Value,
     form: Array,
-    offset: Atom,
-    axes: Sequence[tuple[Atom, Atom]],
-    is_writable: Atom,
+    offset: ir.Atom,
+    axes: Sequence[tuple[ir.Atom, ir.Atom]],
+    is_writable: ir.Atom,
 ) -> Value:
     """A view of an array or of a field. `axes` are the extents, each with its stride."""
     base = base_of(source)
@@ -257,14 +255,9 @@ def view_of(
     return Value(made, *base.atoms, origin, size, is_writable, offset, *shape, *strides)
 
 
-def by_numpy(c: Context, function: object, /, *arguments: Value, **keywords: Value) -> Atom:
-    """A call that `explain` and `strict` report."""
-    return c.box(c.through_python(constant(function), arguments, keywords))
-
-
 def made_by_numpy(c: Context, form: Array, function: object, *arguments: Value) -> Value:
     """The array that a call gives. A subclass of someone else's may have made anything."""
-    made = by_numpy(c, function, *arguments)
+    made = c.interpret(function, *arguments).atom
     return c.expect(made, form.reboxed()) if form.is_standard else c.guess(made, form.reboxed())
 
 
@@ -273,11 +266,11 @@ def stand_in(c: Context, array: Value) -> Value:
     if not isinstance(array.type, View):
         return array
     layout = layout_of(c, array)
-    address = Value(I64, c.emit("ptrtoint", "i64", layout.data))
-    shape, strides = (Tuple.of(Value(I64, atom) for atom in each) for each in layout[1:3])
-    flag = Value(I64, c.resized(layout.is_writable, "i64", signed=False))
+    address = Value(ty.I64, c.emit("ptrtoint", "i64", layout.data))
+    shape, strides = (ty.Tuple.of(Value(ty.I64, atom) for atom in each) for each in layout[1:3])
+    flag = Value(ty.I64, c.resized(layout.is_writable, "i64", signed=False))
     described = constant(array.type.dtype.str), address, shape, strides, flag
-    return Value(ANY, c.invoke(_over, base_of(array), *described))
+    return Value(ty.ANY, c.invoke(_over, base_of(array), *described))
 
 
 def _over(

@@ -11,12 +11,8 @@ from functools import partial
 
 import numpy as np
 
-from packed._compiler.infer.builder import TRUE
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, Type, Value
-from packed._compiler.infer.values.scalars import F64_FIELD, Int
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import Array, array_type, form_of, stand_in
 from packed._compiler.ops.arrays.numpy_creation import new_array
 from packed._compiler.ops.arrays.numpy_indexing import private_view, require_writable
@@ -32,20 +28,20 @@ _UFUNCS |= {each: _ARITHMETIC[OPERATORS[each]] for each in with_in_place(*_ARITH
 _PLAIN = [*(vars(operator)[name] for name in _ARITHMETIC), *_ARITHMETIC.values()]
 _IN_PLACE = [vars(operator)[f"i{name}"] for name in _ARITHMETIC]
 
-rule(array_loops.item_at, Number, Int)(lambda c, number, index: number)
+rule(array_loops.item_at, Number, ty.Int)(lambda c, number, index: number)
 
 
-def _is_vector(given: Type) -> bool:
+def _is_vector(given: ty.Type) -> bool:
     """Whether it is a plain vector of floats."""
     is_floats = isinstance(given, Array) and (given.ndim, given.item.kind) == (1, "f")
     return is_floats and given.cls is np.ndarray
 
 
-def _is_operand(given: Type) -> bool:
+def _is_operand(given: ty.Type) -> bool:
     return isinstance(given, Number) or _is_vector(given)
 
 
-def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[Atom, Atom]:
+def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[ir.Atom, ir.Atom]:
     """From the first byte of a vector to past its last."""
     first = c.emit("ptrtoint", "i64", layout.data)
     reach = c.binary("mul", c.binary("sub", layout.shape[0], 1), layout.strides[0])
@@ -53,7 +49,7 @@ def _bytes_of(c: Context, layout: Layout, size: int) -> tuple[Atom, Atom]:
     return c.math("umin", first, last), c.binary("add", c.math("umax", first, last), size)
 
 
-def _line_up(c: Context, target: Value, source: Value) -> Atom:
+def _line_up(c: Context, target: Value, source: Value) -> ir.Atom:
     """Whether each item of the source can be read just before that of the target is written."""
     one, other = layout_of(c, target), layout_of(c, source)
     sizes = item_in(target).size, item_in(source).size
@@ -65,25 +61,27 @@ def _line_up(c: Context, target: Value, source: Value) -> Atom:
     return c.all_of(c.compare("eq", one.shape[0], other.shape[0]), c.any_of(*ways))
 
 
-def _into(c: Context, result: Value, is_simple: Atom, function: object, *operands: Value) -> Value:
+def _into(
+    c: Context, result: Value, is_simple: ir.Atom, function: object, *operands: Value
+) -> Value:
     ufunc = _UFUNCS.get(function, function)
 
     def slowly() -> None:
         c.invoke(ufunc, *(with_its_width(c, stand_in(c, each)) for each in (*operands, result)))
 
-    numbers = (as_operand(c, v) if isinstance(v.type, Int) else v for v in operands)
+    numbers = (as_operand(c, v) if isinstance(v.type, ty.Int) else v for v in operands)
     natively = partial(c.apply, array_loops.combine, constant(ufunc), result, *numbers)
     c.when(is_simple, natively, slowly, likely=True)
     return result
 
 
-@rule_for_each(_PLAIN, _is_vector, _is_operand)
-@rule_for_each([*_PLAIN, *_IN_PLACE], Number, _is_vector)
-@rule_for_each([operator.neg, abs, np.negative, np.absolute, np.sqrt, np.square], _is_vector)
+@rule.for_each(_PLAIN, _is_vector, _is_operand)
+@rule.for_each([*_PLAIN, *_IN_PLACE], Number, _is_vector)
+@rule.for_each([operator.neg, abs, np.negative, np.absolute, np.sqrt, np.square], _is_vector)
 def combined(function: object, c: Context, *operands: Value) -> Value:
     arrays = [each for each in operands if isinstance(each.type, Array)]
     is_wide = any(item_in(a).size == 8 for a in arrays)
-    is_wide |= any(as_operand(c, each).type == F64_FIELD for each in operands)
+    is_wide |= any(as_operand(c, each).type == ty.F64_FIELD for each in operands)
     dtype = np.dtype(np.float64 if is_wide else np.float32)
     form = array_type(np.ndarray, dtype, 1, True)
     assert form is not None
@@ -94,19 +92,19 @@ def combined(function: object, c: Context, *operands: Value) -> Value:
     return _into(c, new_array(c, form, [length]), are_alike, function, *operands)
 
 
-@rule_for_each(_IN_PLACE, _is_vector, _is_operand)
+@rule.for_each(_IN_PLACE, _is_vector, _is_operand)
 def update(function: object, c: Context, target: Value, operand: Value) -> Value:
     require_writable(c, target, layout_of(c, target), "output array is read-only")
-    is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else TRUE
+    is_simple = _line_up(c, target, operand) if isinstance(operand.type, Array) else ir.TRUE
     return _into(c, target, is_simple, function, target, operand)
 
 
-@rule(operator.pow, _is_vector, Int)
+@rule(operator.pow, _is_vector, ty.Int)
 def square(c: Context, vector: Value, exponent: Value) -> Value | None:
-    return combined(np.square, c, vector) if known(exponent) == 2 else None
+    return combined(np.square, c, vector) if exponent.known == 2 else None
 
 
-@rule(operator.setitem, Array, Type, Array)
+@rule(operator.setitem, Array, ty.Type, Array)
 def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
     one, other = form_of(array), form_of(source)
     is_lossless = one.item.kind == other.item.kind != "b" and one.item.size >= other.item.size
@@ -128,4 +126,4 @@ def copy(c: Context, array: Value, key: Value, source: Value) -> Value | None:
     else:
         natively = partial(c.apply, array_loops.combine, constant(operator.pos), target, source)
         c.when(_line_up(c, target, source), natively, slowly, likely=True)
-    return Value(NONE)
+    return Value(ty.NONE)

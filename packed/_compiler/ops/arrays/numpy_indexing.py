@@ -12,19 +12,13 @@ from typing import NoReturn
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import address_of, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values import lattice
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Union, Value
-from packed._compiler.infer.values.scalars import I64, LENGTH, WIDE, Int, Tuple, integer
-from packed._compiler.ir.nodes import Atom
+from packed._compiler.infer import Context, Value, constant, integer, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import (
     MOST_DIMENSIONS,
     Array,
     base_of,
-    by_numpy,
     form_of,
     made_by_numpy,
     size_of,
@@ -34,14 +28,13 @@ from packed._compiler.ops.arrays.numpy_arrays import (
 from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
-from packed._compiler.ops.numbers.floats import Real
-from packed._compiler.ops.numbers.integers import IntSubclass, as_int, bounds, clipped, within
+from packed._compiler.ops.numbers.integers import as_int, clipped, within
 from packed._compiler.ops.storage.elements import slice_bounds
 from packed._compiler.ops.storage.places import Place, locate
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.stdlib import array_loops
 
-_ELLIPSIS = Known(...)
+_ELLIPSIS = ty.Known(...)
 _MOST_CASES = 16
 _INDEXES = array_loops.indexes_of_line, array_loops.indexes_of_plane, array_loops.indexes_of_cube
 
@@ -59,47 +52,49 @@ def require_writable(
 ) -> None:
     def in_numpys_words() -> None:
         c.emit("catch", "ref")
-        raise c.fail(_read_only, address_of(message))
+        raise c.fail(_read_only, message)
 
-    c.check(layout.is_writable, _read_only, address_of(message))
+    c.check(layout.is_writable, _read_only, message)
     if isinstance(base_of(array).type, Place):
         with c.on_failure(in_numpys_words):
             locate(c, base_of(array), writing=True).address()
 
 
-def _position(c: Context, index: Value, axis: int, extent: Atom) -> Atom:
-    described = c.passed(index), word(axis), extent
-    c.check(within(c, index, I64), _out_of_bounds, *described)
-    position = from_start(c, clipped(c, index, I64), extent)
+def _position(c: Context, index: Value, axis: int, extent: ir.Atom) -> ir.Atom:
+    described = c.passed(index), ir.word(axis), extent
+    c.check(within(c, index, ty.I64), _out_of_bounds, *described)
+    position = from_start(c, clipped(c, index, ty.I64), extent)
     if c.options.boundscheck:
         c.check(c.compare("ult", position, extent), _out_of_bounds, *described)
     return position
 
 
-def _address(c: Context, layout: Layout, indexes: list[Value]) -> Atom:
+def _address(c: Context, layout: Layout, indexes: list[Value]) -> ir.Atom:
     pairs = enumerate(zip(indexes, layout.shape, strict=True))
     return layout.address(c, *(_position(c, index, axis, n) for axis, (index, n) in pairs))
 
 
 def _indexes(c: Context, key: Value) -> list[Value]:
     """A bool stays one, since to NumPy it is a mask."""
-    given = key.parts if isinstance(key.type, Tuple) else [key]
-    return [as_int(c, each) if isinstance(each.type, IntSubclass) else each for each in given]
+    given = key.parts if isinstance(key.type, ty.Tuple) else [key]
+    return [as_int(c, each) if isinstance(each.type, ty.IntSubclass) else each for each in given]
 
 
 def _names_an_item(array: Value, indexes: list[Value]) -> bool:
-    return len(indexes) == form_of(array).ndim and all(isinstance(i.type, Int) for i in indexes)
+    return len(indexes) == form_of(array).ndim and all(isinstance(i.type, ty.Int) for i in indexes)
 
 
 def _is_basic(array: Value, indexes: list[Value]) -> bool:
     """Whether these indexes give a view, of at least one dimension."""
 
     def is_end(end: Value) -> bool:
-        return end.type == NONE or (isinstance(end.type, Int) and bounds(end).lies_within(WIDE))
+        return end.type == ty.NONE or (
+            isinstance(end.type, ty.Int) and end.bounds.lies_within(ty.WIDE)
+        )
 
-    numbers = sum(isinstance(each.type, Int) for each in indexes)
+    numbers = sum(isinstance(each.type, ty.Int) for each in indexes)
     cuts = sum(isinstance(each.type, Slice) and all(map(is_end, each.parts)) for each in indexes)
-    added, gaps = (sum(each.type == wanted for each in indexes) for wanted in (NONE, _ELLIPSIS))
+    added, gaps = (sum(each.type == wanted for each in indexes) for wanted in (ty.NONE, _ELLIPSIS))
     ndim = form_of(array).ndim
     is_valid = numbers + cuts + added + gaps == len(indexes) and numbers + cuts <= ndim
     return is_valid and gaps <= 1 and 0 < ndim - numbers + added <= MOST_DIMENSIONS
@@ -107,7 +102,7 @@ def _is_basic(array: Value, indexes: list[Value]) -> bool:
 
 def _by_cases(c: Context, key: Value, build: Callable[[Value], Value]) -> Value:
     """Builds once for each member of the first union within a key."""
-    if not isinstance(key.type, Tuple | Slice):
+    if not isinstance(key.type, ty.Tuple | Slice):
         return c.split(key, build)
     whole, parts = type(key.type), key.parts
     at = next(at for at, part in enumerate(parts) if _count_cases(part) > 1)
@@ -115,32 +110,34 @@ def _by_cases(c: Context, key: Value, build: Callable[[Value], Value]) -> Value:
 
 
 def _count_cases(key: Value) -> int:
-    counts = [*map(_count_cases, key.parts)] if isinstance(key.type, Tuple | Slice | Union) else []
-    return sum(counts) if isinstance(key.type, Union) else math.prod(counts)
+    counts = (
+        [*map(_count_cases, key.parts)] if isinstance(key.type, ty.Tuple | Slice | ty.Union) else []
+    )
+    return sum(counts) if isinstance(key.type, ty.Union) else math.prod(counts)
 
 
-@rule_for_each([operator.getitem, operator.setitem], Array, Tuple | Slice | Union, ...)
+@rule.for_each([operator.getitem, operator.setitem], Array, ty.Tuple | Slice | ty.Union, ...)
 def by_cases(function: object, c: Context, array: Value, key: Value, *rest: Value) -> Value | None:
     if not 1 < _count_cases(key) <= _MOST_CASES:
         return None
     return _by_cases(c, key, lambda case: c.apply(function, array, case, *rest))
 
 
-def _read(c: Context, array: Value, address: Atom) -> Value:
+def _read(c: Context, array: Value, address: ir.Atom) -> Value:
     found = from_item(c, item_in(array).load(c, address), item_in(array))
     c.do("keep", *(atom for atom in array.atoms if atom.kind == "ref"))
     return found
 
 
-@rule(operator.getitem, Array, Type)
+@rule(operator.getitem, Array, ty.Type)
 def subscript(c: Context, array: Value, key: Value) -> Value | None:
     indexes = _indexes(c, key)
     if _names_an_item(array, indexes):
         return _read(c, array, _address(c, layout_of(c, array), indexes))
     if _is_basic(array, indexes):
         return _part(c, array, key)
-    if UNEXPECTED in lattice.within(key.type):
-        return Value(UNEXPECTED, c.invoke(operator.getitem, stand_in(c, array), key))
+    if ty.UNEXPECTED in key.type.walk():
+        return Value(ty.UNEXPECTED, c.invoke(operator.getitem, stand_in(c, array), key))
     return None
 
 
@@ -152,32 +149,32 @@ def _lives_in_registers(c: Context, array: Value) -> bool:
 
 def _spelt_out(ndim: int, indexes: list[Value]) -> list[Value]:
     """With a slice for each axis that the indexes pass over."""
-    taken = sum(isinstance(each.type, Int | Slice) for each in indexes)
+    taken = sum(isinstance(each.type, ty.Int | Slice) for each in indexes)
     gap = next((at for at, each in enumerate(indexes) if each.type == _ELLIPSIS), len(indexes))
-    return [*indexes[:gap], *[Slice.of([Value(NONE)] * 3)] * (ndim - taken), *indexes[gap + 1 :]]
+    return [*indexes[:gap], *[Slice.of([Value(ty.NONE)] * 3)] * (ndim - taken), *indexes[gap + 1 :]]
 
 
 def _part(c: Context, array: Value, key: Value, is_private: bool = False) -> Value:
     form = form_of(array)
     indexes = _spelt_out(form.ndim, _indexes(c, key))
     last = indexes[-1]
-    is_dense = isinstance(last.type, Slice) and known(last.parts[2]) in (None, 1) and form.is_dense
-    ndim = sum(not isinstance(each.type, Int) for each in indexes)
+    is_dense = isinstance(last.type, Slice) and last.parts[2].known in (None, 1) and form.is_dense
+    ndim = sum(not isinstance(each.type, ty.Int) for each in indexes)
     form = replace(form, ndim=ndim, is_dense=is_dense)
     if not (is_private or _lives_in_registers(c, array)):
         return made_by_numpy(c, form, operator.getitem, array, key)
     layout, axis = layout_of(c, array), 0
-    offset: Atom = word(0)
-    axes: list[tuple[Atom, Atom]] = []
+    offset: ir.Atom = ir.word(0)
+    axes: list[tuple[ir.Atom, ir.Atom]] = []
     for index in indexes:
-        if index.type == NONE:
-            axes.append((word(1), word(0)))
+        if index.type == ty.NONE:
+            axes.append((ir.word(1), ir.word(0)))
             continue
         extent, stride = layout.shape[axis], layout.strides[axis]
-        first: Atom = word(0)
-        if isinstance(index.type, Int):
+        first: ir.Atom = ir.word(0)
+        if isinstance(index.type, ty.Int):
             first = _position(c, index, axis, extent)
-        elif all(end.type == NONE for end in index.parts):
+        elif all(end.type == ty.NONE for end in index.parts):
             axes.append((extent, stride))
         else:
             found = slice_bounds(c, index, extent)
@@ -195,13 +192,13 @@ def private_view(c: Context, array: Value, key: Value, ndim: int | None = None) 
     indexes = _indexes(c, key)
     if not _is_basic(array, indexes):
         return None
-    count = sum(not isinstance(i.type, Int) for i in _spelt_out(form_of(array).ndim, indexes))
+    count = sum(not isinstance(i.type, ty.Int) for i in _spelt_out(form_of(array).ndim, indexes))
     return _part(c, array, key, is_private=True) if ndim in (None, count) else None
 
 
-@rule(operator.setitem, Array, Type, Type)
+@rule(operator.setitem, Array, ty.Type, ty.Type)
 def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
-    if isinstance(value.type, Union):
+    if isinstance(value.type, ty.Union):
         return c.split(value, lambda member: c.apply(operator.setitem, array, key, member))
     form, indexes = form_of(array), _indexes(c, key)
     column = base_of(array) if form.exact is CheckedArray else None
@@ -212,38 +209,38 @@ def assign(c: Context, array: Value, key: Value, value: Value) -> Value | None:
         number, layout = converted(c, value, form.item, column), layout_of(c, array)
         require_writable(c, array, layout)
         form.item.store(c, _address(c, layout, indexes), number)
-        return Value(NONE)
-    if UNEXPECTED in lattice.within(key.type):
+        return Value(ty.NONE)
+    if ty.UNEXPECTED in key.type.walk():
         c.invoke(operator.setitem, stand_in(c, array), key, value)
-        return Value(NONE)
-    if isinstance(value.type, Real) and (part := private_view(c, array, key)):
+        return Value(ty.NONE)
+    if isinstance(value.type, ty.Real) and (part := private_view(c, array, key)):
         require_writable(c, part, layout_of(c, part))
         return c.apply(array_loops.fill, part, converted(c, value, form.item, column))
     return None
 
 
-@rule(np.ndarray.fill, Array, Real)
+@rule(np.ndarray.fill, Array, ty.Real)
 def fill(c: Context, array: Value, number: Value) -> Value:
     return c.apply(operator.setitem, array, Value(_ELLIPSIS), number)
 
 
-rule(len, Array)(lambda c, array: Value(LENGTH, layout_of(c, array).shape[0]))
+rule(len, Array)(lambda c, array: Value(ty.LENGTH, layout_of(c, array).shape[0]))
 
 
-@rule(getattr, Array, Known)
+@rule(getattr, Array, ty.Known)
 def attribute(c: Context, array: Value, given: Value) -> Value | None:
-    form, name = form_of(array), known(given)
+    form, name = form_of(array), given.known
     if name not in ("shape", "strides", "size", "nbytes", "ndim", "itemsize", "dtype", "T"):
         return None
     layout = layout_of(c, array)
     match name:
         case "shape":
-            return Tuple.of(Value(LENGTH, extent) for extent in layout.shape)
+            return ty.Tuple.of(Value(ty.LENGTH, extent) for extent in layout.shape)
         case "strides":  # not those of the layout, which replaces one that is never taken
-            return c.expect(by_numpy(c, getattr, array, given), Tuple((I64,) * form.ndim))
+            return c.expect(c.interpret(getattr, array, given), ty.Tuple((ty.I64,) * form.ndim))
         case "size" | "nbytes":
-            unit = [word(form.item.size)] if name == "nbytes" else []
-            return Value(Int(0, I64.high), size_of(c, [*layout.shape, *unit]))
+            unit = [ir.word(form.item.size)] if name == "nbytes" else []
+            return Value(ty.Int(0, ty.I64.high), size_of(c, [*layout.shape, *unit]))
         case "ndim" | "itemsize":
             return integer(form.ndim if name == "ndim" else form.item.size)
         case "dtype" if form.letters[2] in "=|":
@@ -253,18 +250,18 @@ def attribute(c: Context, array: Value, given: Value) -> Value | None:
             if not _lives_in_registers(c, array):
                 return made_by_numpy(c, form, getattr, array, given)
             axes = list(zip(layout.shape, layout.strides, strict=True))[::-1]
-            return view_of(c, array, form, word(0), axes, layout.is_writable)
+            return view_of(c, array, form, ir.word(0), axes, layout.is_writable)
     return None
 
 
-@rule(intrinsics.unpack, Array, Int)
+@rule(intrinsics.unpack, Array, ty.Int)
 def unpack(c: Context, array: Value, count: Value) -> Value | None:
-    number = known(count)
+    number = count.known
     if not isinstance(number, int) or number > MOST_DIMENSIONS:
         return None
     extent = c.apply(len, array).atom
-    c.check(c.compare("eq", extent, number), _not_that_many, extent, word(number))
-    return Tuple.of(c.apply(operator.getitem, array, integer(index)) for index in range(number))
+    c.check(c.compare("eq", extent, number), _not_that_many, extent, number)
+    return ty.Tuple.of(c.apply(operator.getitem, array, index) for index in range(number))
 
 
 def _not_that_many(length: int, count: int) -> None:
@@ -275,7 +272,7 @@ def _rows(c: Context, array: Value) -> Indexed:
     layout = layout_of(c, array)
     if form_of(array).ndim == 1:
         return layout.shape[0], lambda index: _read(c, array, layout.address(c, index))
-    return layout.shape[0], lambda index: _part(c, array, Value(LENGTH, index))
+    return layout.shape[0], lambda index: _part(c, array, Value(ty.LENGTH, index))
 
 
 rule(intrinsics.iterate, Array)(lambda c, array: ByIndex.over(_rows, array))
@@ -284,16 +281,16 @@ rule(reversed, Array)(partial(ByIndex.backwards_over, _rows))
 
 def shape_in(given: Sequence[Value]) -> Sequence[Value]:
     """The extents, which may be given as one tuple."""
-    return given[0].parts if len(given) == 1 and isinstance(given[0].type, Tuple) else given
+    return given[0].parts if len(given) == 1 and isinstance(given[0].type, ty.Tuple) else given
 
 
-@rule(np.ndindex, Int | Tuple, ...)
+@rule(np.ndindex, ty.Int | ty.Tuple, ...)
 def indexes_within(c: Context, *given: Value) -> Value | None:
     shape = shape_in(given)
-    if not 0 < len(shape) <= len(_INDEXES) or not all(isinstance(n.type, Int) for n in shape):
+    if not 0 < len(shape) <= len(_INDEXES) or not all(isinstance(n.type, ty.Int) for n in shape):
         return None
     if not c.assumptions.holds("fuses", c.site):
         return None
     for extent in shape:
-        c.check(within(c, extent, LENGTH), np.empty, c.passed(extent))
+        c.check(within(c, extent, ty.LENGTH), np.empty, extent)
     return c.apply(_INDEXES[len(shape) - 1], *shape)

@@ -15,14 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from packed._columns.checked.array import CheckedArray, checked
-from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule, rule_for_each, type_of
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, Bool, Float, Int, Tuple
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import (
     Array,
     ArrayObject,
-    by_numpy,
     form_of,
     made_by_numpy,
     type_of_array,
@@ -31,7 +27,6 @@ from packed._compiler.ops.arrays.numpy_indexing import shape_in
 from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_class, with_its_width
 from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.collections import List, guess_at
-from packed._compiler.ops.numbers.floats import Single
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.places import Place, Root
 from packed._containers.sequences import array_class
@@ -66,30 +61,30 @@ class _Sampler:
         if isinstance(value.type, List):
             self.is_certain = False
             return [self._sample_of(guess_at(self.c, value))] * _EXTENT
-        if isinstance(value.type, Tuple):
+        if isinstance(value.type, ty.Tuple):
             return tuple(map(self.sample, value.parts))
         return self._sample_of(value.type)
 
-    def _sample_of(self, given: Type) -> object:
+    def _sample_of(self, given: ty.Type) -> object:
         match given:
-            case Known(value) if value is None or isinstance(value, str | np.dtype | type):
+            case ty.Known(value) if value is None or isinstance(value, str | np.dtype | type):
                 return value
-            case NumPyInt() | Float():
+            case NumPyInt() | ty.Float():
                 return (scalar_class(given) or float)(_EXTENT)
-            case Int(low, high):
-                self.is_certain &= given.lies_within(I64)
+            case ty.Int(low, high):
+                self.is_certain &= given.lies_within(ty.I64)
                 return low if low == high and abs(low) < _EXTENT else _EXTENT
-            case Bool(always):
+            case ty.Bool(always):
                 self.is_certain &= always is not None
                 return always is not False
-            case Single():
+            case ty.Single():
                 return np.float32(_EXTENT)
             case Scalar(exact):
                 return exact(1)
             case Range():
                 self.is_certain = False  # an empty one gives floats
                 return range(_EXTENT)
-            case Tuple(parts):
+            case ty.Tuple(parts):
                 return tuple(map(self._sample_of, parts))
             case List():
                 return self.sample(Value(given))
@@ -109,7 +104,7 @@ def _awkward_array(form: Array) -> object:
     return checked(found, "a sample", None) if form.exact is CheckedArray else found
 
 
-def field_sample(field: Type) -> NDArray[np.generic] | None:
+def field_sample(field: ty.Type) -> NDArray[np.generic] | None:
     """What `asarray` gives for a fixed array of numbers in a record."""
     if not isinstance(field, Place) or field.info.kind != "array":
         return None
@@ -123,14 +118,14 @@ def field_sample(field: Type) -> NDArray[np.generic] | None:
 
 def predicted(
     c: Context, function: object, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> tuple[Type | None, bool]:
+) -> tuple[ty.Type | None, bool]:
     """The likely type of a call's result, and whether that is certain."""
     assert callable(function)
     sampler = _Sampler(c)
     with suppress(Exception), np.errstate(all="ignore"):  # the real call will say what is wrong
         samples = {name: sampler.sample(value) for name, value in keywords.items()}
         result = function(*map(sampler.sample, arguments), **samples)
-        found = type_of(result)
+        found = ty.type_of(result)
         if isinstance(found, ArrayObject):
             is_dense = result.strides[-1] == result.itemsize or result.shape == (0,)
             found = replace(found, is_dense=is_dense and (found.ndim == 1 or result.shape[-1] > 1))
@@ -139,16 +134,16 @@ def predicted(
     return None, False
 
 
-@rule_for_each(_CALLED, ..., keywords=True, fallback=True)
-@rule_for_each([operator.neg, operator.invert, abs], Array)
-@rule_for_each([*OPERATORS, *COMPARISONS], Array, Type, fallback=True)
-@rule_for_each([*OPERATORS, *COMPARISONS], Type, Array, fallback=True)
+@rule.for_each(_CALLED, ..., keywords=True, fallback=True)
+@rule.for_each([operator.neg, operator.invert, abs], Array)
+@rule.for_each([*OPERATORS, *COMPARISONS], Array, ty.Type, fallback=True)
+@rule.for_each([*OPERATORS, *COMPARISONS], ty.Type, Array, fallback=True)
 def typed_call(function: object, c: Context, *arguments: Value, **keywords: Value) -> Value | None:
     likely, is_certain = predicted(c, function, arguments, keywords)
     if likely is None:
         return None
     named = {name: with_its_width(c, value) for name, value in keywords.items()}
-    made = by_numpy(c, function, *(with_its_width(c, each) for each in arguments), **named)
+    made = c.interpret(function, *(with_its_width(c, each) for each in arguments), **named).atom
     # NumPy has shortcuts for some exponents, which may give another type.
     is_certain &= function not in with_in_place("pow")
     return c.expect(made, likely) if is_certain else c.guess(made, likely)
@@ -163,8 +158,8 @@ def selection(c: Context, array: Value, key: Value) -> Value | None:
     return made_by_numpy(c, replace(form, is_dense=True), operator.getitem, array, key)
 
 
-@rule(np.reshape, Array, Int | Tuple)
-@rule(np.ndarray.reshape, Array, Int | Tuple, ...)
+@rule(np.reshape, Array, ty.Int | ty.Tuple)
+@rule(np.ndarray.reshape, Array, ty.Int | ty.Tuple, ...)
 def reshaped(c: Context, array: Value, *given: Value) -> Value | None:
     form, ndim = form_of(array), len(shape_in(given))
     if form.exact is not np.ndarray or not 0 < ndim <= _MOST_SAMPLED_DIMENSIONS:
@@ -173,13 +168,13 @@ def reshaped(c: Context, array: Value, *given: Value) -> Value | None:
     return made_by_numpy(c, form, np.ndarray.reshape, array, *given)
 
 
-@rule(operator.getitem, Root, Known, first=True)
+@rule(operator.getitem, Root, ty.Known, first=True)
 def column(c: Context, container: Value, name: Value) -> Value | None:
-    if not isinstance(known(name), str):
+    if not isinstance(name.known, str):
         return None
     likely = None
     with suppress(Exception):  # the real call will say what is wrong
-        likely = type_of_array(container.type.exact.zeros(2)[known(name)])  # type: ignore[attr-defined]
+        likely = type_of_array(container.type.exact.zeros(2)[name.known])  # type: ignore[attr-defined]
     if likely is None:
         return None
-    return c.guess(by_numpy(c, operator.getitem, container, name), likely)
+    return c.guess(c.interpret(operator.getitem, container, name), likely)

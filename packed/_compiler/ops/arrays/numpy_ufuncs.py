@@ -8,16 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.infer.values.scalars import F32_FIELD, F64_FIELD, Float, Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, rule, ty
 from packed._compiler.ops.arrays.numpy_scalars import as_operand, from_float
-from packed._compiler.ops.numbers.floats import Single, as_float, compute, is_finite, negative
+from packed._compiler.ops.numbers.floats import as_float, compute, is_finite, negative
 
-Number = Float | Single | Int
-Formula = Callable[..., Atom]
+Number = ty.Float | ty.Single | ty.Int
+Formula = Callable[..., ir.Atom]
 
 
 def _from_libm(name: str) -> Formula:
@@ -29,7 +26,7 @@ def _instruction(opcode: str) -> Formula:
 
 
 def _scaled(factor: float) -> Formula:
-    return lambda c, x: c.binary("fmul", x, Literal(x.kind, factor))
+    return lambda c, x: c.binary("fmul", x, ir.Literal(x.kind, factor))
 
 
 def _extreme(predicate: str) -> Formula:
@@ -38,8 +35,8 @@ def _extreme(predicate: str) -> Formula:
     )
 
 
-def _sign(c: Context, x: Atom) -> Atom:
-    unit, zero = c.math("copysign", Literal(x.kind, 1.0), x), Literal(x.kind, 0.0)
+def _sign(c: Context, x: ir.Atom) -> ir.Atom:
+    unit, zero = c.math("copysign", ir.Literal(x.kind, 1.0), x), ir.Literal(x.kind, 0.0)
     return c.select(c.compare("one", x, zero), unit, c.binary("fadd", x, zero))
 
 
@@ -74,23 +71,23 @@ _BY_TYPE: dict[str, tuple[Formula, object]] = {
 }
 
 
-@rule_for_each([vars(np)[name] for name in (*_FORMULAS, *_BY_TYPE)], Number, ...)
+@rule.for_each([vars(np)[name] for name in (*_FORMULAS, *_BY_TYPE)], Number, ...)
 def on_numbers(ufunc: np.ufunc, c: Context, *given: Value) -> Value | None:
     name = ufunc.__name__
     if len(given) != ufunc.nin or not isinstance(given[-1].type, Number):
         return None
     formula, for_ints = _BY_TYPE.get(name) or (_FORMULAS[name], None)
-    if name in _BY_TYPE and all(isinstance(each.type, Int) for each in given):
+    if name in _BY_TYPE and all(isinstance(each.type, ty.Int) for each in given):
         return None if for_ints is None else c.apply(for_ints, *given)
     operands = [as_operand(c, each) for each in given]
     types = [each.type for each in operands]
-    width = F32_FIELD if F32_FIELD in types and F64_FIELD not in types else F64_FIELD
+    width = ty.F32_FIELD if ty.F32_FIELD in types and ty.F64_FIELD not in types else ty.F64_FIELD
     result = formula(c, *(as_float(c, each, width).atom for each in operands))
     return from_float(c, boolean(result) if result.kind == "i1" else Value(width, result))
 
 
 rule(np.square, Number)(lambda c, x: c.apply(np.multiply, x, x))
-rule(np.sign, Int)(lambda c, x: c.apply(max, integer(-1), c.apply(min, x, integer(1))))
+rule(np.sign, ty.Int)(lambda c, x: c.apply(max, -1, c.apply(min, x, 1)))
 rule(np.clip, Number, Number, Number)(
     lambda c, x, low, high: c.apply(np.minimum, c.apply(np.maximum, x, low), high)
 )

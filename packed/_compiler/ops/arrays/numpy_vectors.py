@@ -8,11 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from packed._columns.checked.array import CheckedArray
-from packed._compiler.infer.builder import TRUE, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.infer.values.scalars import integer
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, integer, rule, ty
 from packed._compiler.ops.arrays.numpy_arrays import (
     Array,
     form_of,
@@ -33,7 +30,7 @@ _SUM, _MIN, _MAX, _DOT = (
 )
 
 
-def _is_vector(given: Type) -> bool:
+def _is_vector(given: ty.Type) -> bool:
     return isinstance(given, Array) and given.ndim == 1 and given.is_standard
 
 
@@ -42,18 +39,18 @@ def _zero(c: Context, vector: Value) -> Value:
     return from_item(c, constant(0.0), item) if item.kind == "f" else integer(0)
 
 
-@rule_for_each(_SUM, _is_vector)
+@rule.for_each(_SUM, _is_vector)
 def total(function: object, c: Context, vector: Value) -> Value:
     plain = array_loops.pairwise_total if item_in(vector).kind == "f" else iterables.total
     return c.apply(plain, vector, _zero(c, vector))
 
 
-@rule_for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
+@rule.for_each([*_MIN, np.amin, *_MAX, np.amax], _is_vector)
 def extreme(function: object, c: Context, vector: Value) -> Value:
     return c.apply(array_loops.extreme, vector, constant(function in (*_MIN, np.amin)))
 
 
-@rule_for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
+@rule.for_each([*_DOT, operator.matmul], _is_vector, _is_vector)
 def dot(function: object, c: Context, first: Value, second: Value) -> Value | None:
     one, other = item_in(first), item_in(second)
     if (one.kind, one.size) != (other.kind, other.size) or one.kind == "b":
@@ -72,16 +69,16 @@ def norm(c: Context, vector: Value) -> Value | None:
     return square and c.apply(np.sqrt, square)
 
 
-@rule(getattr, Array, Known)
+@rule(getattr, Array, ty.Known)
 def method_of_column(c: Context, array: Value, name: Value) -> Value | None:
-    is_ours = form_of(array).exact is CheckedArray and known(name) in _METHODS
-    return from_class(c, array, str(known(name))) if is_ours else None
+    is_ours = form_of(array).exact is CheckedArray and name.known in _METHODS
+    return from_class(c, array, str(name.known)) if is_ours else None
 
 
 @rule(sum, Array, first=True)
 def plain_sum(c: Context, array: Value) -> Value:
     """Python's `sum` does not compensate for the rounding of NumPy's floats."""
-    return c.apply(iterables.total, array, integer(0))
+    return c.apply(iterables.total, array, 0)
 
 
 rule(np.asarray, Array)(lambda c, array: array if array.type.cls is np.ndarray else None)
@@ -94,5 +91,7 @@ def array_over_field(c: Context, field: Value) -> Value | None:
         return None
     if not c.assumptions.holds("stays", c.site):
         return made_by_numpy(c, form, np.asarray, field)
-    axes = [(word(n), word(step)) for n, step in zip(sample.shape, sample.strides, strict=True)]
-    return view_of(c, field, form, word(0), axes, TRUE)
+    axes = [
+        (ir.word(n), ir.word(step)) for n, step in zip(sample.shape, sample.strides, strict=True)
+    ]
+    return view_of(c, field, form, ir.word(0), axes, ir.TRUE)

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 from typing import NoReturn
 
-from packed._compiler.infer.builder import TRUE, address_of, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, Int, integer
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, integer, rule, ty
 from packed._compiler.ops.arrays.buffers import as_buffer
 from packed._compiler.ops.arrays.strided import Strided, layout_of
-from packed._compiler.ops.numbers.integers import Whole, as_index
+from packed._compiler.ops.numbers.integers import as_index
 from packed._compiler.ops.storage.codecs import codec_for
 from packed._compiler.ops.storage.places import (
     Location,
@@ -41,28 +37,28 @@ class Overlay(Place):
             data, (length,), _, is_writable = layout_of(c, source)
         else:
             run = open_run(c, source, writing=writing)
-            data, length, is_writable = run.locate(word(0)).address(), run.length, TRUE
+            data, length, is_writable = run.locate(ir.word(0)).address(), run.length, ir.TRUE
         last = c.binary("sub", length, self.info.size, "nsw")
         fits = c.all_of(c.compare("sge", offset.atom, 0), c.compare("sle", offset.atom, last))
-        c.check(fits, require_room, address_of(self.info), length, offset.atom)
-        c.check(is_writable if writing else TRUE, _read_only, address_of(self.info))
+        c.check(fits, require_room, self.info, length, offset.atom)
+        c.check(is_writable if writing else ir.TRUE, _read_only, self.info)
         return Location.at(c, c.offset(data, offset.atom))
 
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(view, constant(self.info.ordinary or self.info.cls), *value.parts)
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.invoke(view, self.info.ordinary or self.info.cls, *value.parts)
 
 
 def _read_only(info: TypeInfo) -> NoReturn:
     raise AssignmentError(f"{info.name} cannot be changed: its storage is read-only")
 
 
-def _is_bytes(source: Type) -> bool:
+def _is_bytes(source: ty.Type) -> bool:
     """Whether it is contiguous bytes, which are taken on trust."""
     if isinstance(source, Strided):
         is_byte = source.item.size == 1 and source.item.kind != "b"
         return is_byte and source.ndim == 1 and source.is_dense
     if isinstance(source, Window):
-        return source.parts[2] == Int(1, 1) and _is_bytes(source.parts[0])
+        return source.parts[2] == ty.Int(1, 1) and _is_bytes(source.parts[0])
     element = element_of(source)
     is_rows = isinstance(source, Root) and not source.exact._family.splits
     is_rows |= isinstance(source, Place) and source.info.kind == "array"
@@ -70,17 +66,19 @@ def _is_bytes(source: Type) -> bool:
     return is_rows and is_number and element is not None and element.size == 1
 
 
-@rule(view, Known, ..., keywords=True)
+@rule(view, ty.Known, ..., keywords=True)
 def make_view(c: Context, cls: Value, buffer: Value, offset: Value = _START) -> Value | None:
     try:
-        info = info_of(known(cls))
+        info = info_of(cls.known)
         require_bytes(info)
     except TypeError:
         return None
     source, codec = as_buffer(c, buffer), codec_for(Slot(info, None))
-    is_plain = isinstance(offset.type, Whole) and info.kind == "record" and _is_bytes(source.type)
+    is_plain = (
+        isinstance(offset.type, ty.Whole) and info.kind == "record" and _is_bytes(source.type)
+    )
     if codec is None or not is_plain:
         return None
-    place = Overlay.of([source, Value(I64, as_index(c, offset).atom)], info)
+    place = Overlay.of([source, Value(ty.I64, as_index(c, offset).atom)], info)
     assert isinstance(place.type, Overlay)
     return codec.load(c, place.type.locate(c, place, False), place)

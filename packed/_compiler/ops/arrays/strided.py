@@ -6,16 +6,14 @@ from functools import cache
 from typing import Annotated, NamedTuple
 
 from packed import _markers
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Type, Value
-from packed._compiler.infer.values.scalars import LENGTH
-from packed._compiler.ir.nodes import Access, Atom, Region
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, ty
 from packed._compiler.ops.numbers.integers import as_int, within
 from packed._compiler.ops.storage.codecs import Integer, Real
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._records.annotations import info_of
 
-EXTENT = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
+EXTENT = ir.Access(ir.Region.SHAPE, bounds=(ty.LENGTH.low, ty.LENGTH.high))
 
 
 class Item(NamedTuple):
@@ -29,13 +27,13 @@ class Item(NamedTuple):
     def codec(self) -> Integer | Real:
         return _codec(self)
 
-    def load(self, c: Context, address: Atom) -> Value:
+    def load(self, c: Context, address: ir.Atom) -> Value:
         return self.codec.load(c, Location.at(c, address), None)
 
-    def store(self, c: Context, address: Atom, value: Value) -> None:
+    def store(self, c: Context, address: ir.Atom, value: Value) -> None:
         self.codec.store(c, Location.at(c, address), value)
 
-    def holds(self, c: Context, whole: Value) -> Atom:
+    def holds(self, c: Context, whole: Value) -> ir.Atom:
         """Whether an int fits, for an item that is no float."""
         codec = self.codec
         assert isinstance(codec, Integer)
@@ -53,19 +51,19 @@ def _codec(item: Item) -> Integer | Real:
 class Layout(NamedTuple):
     """Where the items are now. It dies as soon as Python code may run."""
 
-    data: Atom
-    shape: list[Atom]
-    strides: list[Atom]  # in bytes
-    is_writable: Atom
+    data: ir.Atom
+    shape: list[ir.Atom]
+    strides: list[ir.Atom]  # in bytes
+    is_writable: ir.Atom
 
-    def address(self, c: Context, *positions: Atom) -> Atom:
+    def address(self, c: Context, *positions: ir.Atom) -> ir.Atom:
         found = self.data
         for position, stride in zip(positions, self.strides, strict=False):
             found = c.offset(found, c.binary("mul", position, stride, "nsw"))
         return found
 
 
-class Strided(Type):
+class Strided(ty.Type):
     """If it `is_dense`, the items along its last axis lie side by side."""
 
     item: Item

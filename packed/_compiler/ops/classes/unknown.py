@@ -8,22 +8,10 @@ from enum import EnumType
 from functools import partial
 
 from packed import _core
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import is_library_class
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    UNEXPECTED,
-    Known,
-    Object,
-    Type,
-    Value,
-    members_of,
-)
-from packed._compiler.infer.values.scalars import FLOAT, I64, Float, Int
-from packed._compiler.ir.nodes import Block
-from packed._compiler.ops.attributes import classes_of
 from packed._compiler.ops.collections import List, collection
 from packed._compiler.ops.numbers.integers import COMPARISONS, with_in_place
 from packed._compiler.ops.storage.places import Instance
@@ -35,10 +23,10 @@ _MOST_CLASSES = 12
 
 
 def _is_unknown(c: Context, value: Value) -> bool:
-    return value.type in (ANY, UNEXPECTED) and not (c.has_guessed_wrong or c.is_raising)
+    return value.type in (ty.ANY, ty.UNEXPECTED) and not (c.has_guessed_wrong or c.is_raising)
 
 
-def _as(function: object, at: int, likely: Type, c: Context, *operands: Value) -> Value | None:
+def _as(function: object, at: int, likely: ty.Type, c: Context, *operands: Value) -> Value | None:
     if not _is_unknown(c, operands[at]):
         return None
     before, after = operands[:at], operands[at + 1 :]
@@ -62,35 +50,35 @@ def _record_classes_with(name: str) -> tuple[type, ...]:
 
 def _nearest(c: Context, classes: tuple[type, ...]) -> tuple[type, ...]:
     """If annotations name some of the classes, only those of the same modules."""
-    mixed = members_of(c.hint(MIXED_RECORDS) or ANY)
-    modules = {cls.__module__ for each in mixed for cls in classes_of(each) if cls in classes}
+    mixed = (c.hint(MIXED_RECORDS) or ty.ANY).members
+    modules = {cls.__module__ for each in mixed for cls in each.classes if cls in classes}
     return tuple(cls for cls in classes if cls.__module__ in modules) or classes
 
 
 def _as_record(
     function: object, c: Context, value: Value, name: Value, *stored: Value
 ) -> Value | None:
-    classes = _record_classes_with(str(known(name))) if _is_unknown(c, value) else ()
+    classes = _record_classes_with(str(name.known)) if _is_unknown(c, value) else ()
     classes = classes and _nearest(c, classes)
     if not 0 < len(classes) <= _MOST_CLASSES:
         return None
     return _as(function, 0, Instance(classes), c, value, name, *stored)
 
 
-rule(getattr, Object, Known)(partial(_as_record, getattr))
-rule(setattr, Object, Known, Type)(partial(_as_record, setattr))
+rule(getattr, ty.Object, ty.Known)(partial(_as_record, getattr))
+rule(setattr, ty.Object, ty.Known, ty.Type)(partial(_as_record, setattr))
 
 # Not for arithmetic on ints, where Python's have more room.
 _ARITHMETIC = [each for name in ("add", "sub", "mul", "truediv") for each in with_in_place(name)]
 for _function in (*COMPARISONS, *_ARITHMETIC):
-    rule(_function, Object, Float)(partial(_as, _function, 0, FLOAT))
-    rule(_function, Float, Object)(partial(_as, _function, 1, FLOAT))
+    rule(_function, ty.Object, ty.Float)(partial(_as, _function, 0, ty.FLOAT))
+    rule(_function, ty.Float, ty.Object)(partial(_as, _function, 1, ty.FLOAT))
 for _function in COMPARISONS:
-    rule(_function, Object, Int)(partial(_as, _function, 0, I64))
-    rule(_function, Int, Object)(partial(_as, _function, 1, I64))
+    rule(_function, ty.Object, ty.Int)(partial(_as, _function, 0, ty.I64))
+    rule(_function, ty.Int, ty.Object)(partial(_as, _function, 1, ty.I64))
 for _function in (operator.getitem, operator.setitem):
-    rule(_function, List, Object, ...)(partial(_as, _function, 1, I64))
-    rule(_function, Object, Int, ...)(partial(_as, _function, 0, collection(list)))
+    rule(_function, List, ty.Object, ...)(partial(_as, _function, 1, ty.I64))
+    rule(_function, ty.Object, ty.Int, ...)(partial(_as, _function, 0, collection(list)))
 
 
 def _as_the_other(function: object, c: Context, left: Value, right: Value) -> Value | None:
@@ -105,16 +93,16 @@ def _as_ints(function: object, c: Context, left: Value, right: Value) -> Value |
     """Unlike the other guesses this one has little to go on, so CPython's arm counts as slow."""
     if not (_is_unknown(c, left) and _is_unknown(c, right)):
         return None
-    otherwise = Block()
-    result = c.apply(function, *(I64.unbox(c, each.atom, otherwise) for each in (left, right)))
+    otherwise = ir.Block()
+    result = c.apply(function, *(ty.I64.unbox(c, each.atom, otherwise) for each in (left, right)))
     ends, c.block = [(c.block, result)], otherwise
-    asked = c.through_python(constant(function), [left, right], {})
-    return c.merge([*ends, (c.block, Value(UNEXPECTED, asked.atom))])
+    asked = c.interpret(function, left, right)
+    return c.merge([*ends, (c.block, Value(ty.UNEXPECTED, asked.atom))])
 
 
 for _function in (operator.eq, operator.ne):
-    rule(_function, Object, Type, fallback=True)(partial(_as_the_other, _function))
-    rule(_function, Type, Object, fallback=True)(partial(_as_the_other, _function))
+    rule(_function, ty.Object, ty.Type, fallback=True)(partial(_as_the_other, _function))
+    rule(_function, ty.Type, ty.Object, fallback=True)(partial(_as_the_other, _function))
 for _function in COMPARISONS:
-    rule(_function, Object, Object)(partial(_as_ints, _function))
-rule(range, Object)(partial(_as, range, 0, I64))
+    rule(_function, ty.Object, ty.Object)(partial(_as_ints, _function))
+rule(range, ty.Object)(partial(_as, range, 0, ty.I64))

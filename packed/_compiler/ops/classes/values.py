@@ -8,23 +8,19 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from types import FunctionType
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import LONGEST_TUPLE, Context, constant, known
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import classifier, rule, type_of
-from packed._compiler.infer.values.functions import Callee, Scope
-from packed._compiler.infer.values.lattice import Composite, Known, Type, Value
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block
 from packed._compiler.ops.attributes import from_class, is_built_in
 from packed._compiler.ops.classes.instances import Ordinary, is_ordinary
 from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
 
-class Fields(Composite):
+class Fields(ty.Composite):
     """Its parts are the fields, in order."""
 
     exact: type
@@ -34,21 +30,21 @@ class Fields(Composite):
     def cls(self) -> type:
         return self.exact
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         parts = tuple(part.reboxed() for part in self.parts)
         if issubclass(self.exact, tuple):
             return Fields(parts, self.exact, self.names)
         return Ordinary(self.exact, tuple(zip(self.names, parts, strict=True)))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         if issubclass(self.exact, tuple):
-            return c.invoke(tuple.__new__, constant(self.exact), Tuple.of(value.parts))
+            return c.invoke(tuple.__new__, self.exact, ty.Tuple.of(value.parts))
         return c.invoke(self.exact, keywords=dict(zip(self.names, value.parts, strict=True)))
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         """Only for a named tuple."""
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        items = Tuple(self.parts).items_of(c, reference, otherwise)
+        items = ty.Tuple(self.parts).items_of(c, reference, otherwise)
         return Fields.of(items, self.exact, self.names)
 
 
@@ -62,17 +58,17 @@ def _tuple_fields(cls: type) -> tuple[str, ...] | None:
     ):
         return None
     names: tuple[str, ...] = vars(cls)["_fields"]
-    return names if len(names) <= LONGEST_TUPLE else None
+    return names if len(names) <= ty.LONGEST_TUPLE else None
 
 
-@classifier
-def named_tuple_type(value: object, depth: int) -> Type | None:
+@ty.classifier
+def named_tuple_type(value: object, depth: int) -> ty.Type | None:
     if not issubclass(type(value), tuple) or not isinstance(value, tuple) or depth >= 3:
         return None
     names, items = _tuple_fields(type(value)), list(tuple.__iter__(value))
     if names is None or len(names) != len(items):
         return None
-    return Fields(tuple(type_of(item, depth + 1) for item in items), type(value), names)
+    return Fields(tuple(ty.type_of(item, depth + 1) for item in items), type(value), names)
 
 
 def _frozen_fields(c: Context, cls: type) -> tuple[str, ...] | None:
@@ -110,7 +106,7 @@ def construct(
     assert isinstance(maker, FunctionType)
     defaults = [lifted(c, each) for each in maker.__defaults__ or ()]
     named = {name: lifted(c, each) for name, each in (maker.__kwdefaults__ or {}).items()}
-    signature = Callee(Scope(maker.__code__, {}, c.options), defaults, named, [])
+    signature = ty.Callee(ty.Scope(maker.__code__, {}, c.options), defaults, named, [])
     bound = signature.bind(c, [constant(cls), *arguments], keywords)
     if bound is None:
         return None
@@ -118,10 +114,10 @@ def construct(
     return Fields.of([c.shared(given[name]) for name in names], cls, names)
 
 
-@rule(getattr, Fields, Known)
+@rule(getattr, Fields, ty.Known)
 def attribute(c: Context, value: Value, given: Value) -> Value | None:
     assert isinstance(value.type, Fields)
-    name, names = str(known(given)), value.type.names
+    name, names = str(given.known), value.type.names
     if not is_built_in(c, value.type.exact, "__getattribute__"):
         return None
     if name in names:
@@ -132,8 +128,8 @@ def attribute(c: Context, value: Value, given: Value) -> Value | None:
 
 
 @rule(vars, Fields)
-@rule(object.__setattr__, Fields, Type, Type)
-@rule(object.__delattr__, Fields, Type)
+@rule(object.__setattr__, Fields, ty.Type, ty.Type)
+@rule(object.__delattr__, Fields, ty.Type)
 def keep_as_object(c: Context, value: Value, *_: Value) -> None:
     """For a dataclass that has state after all, which a copy would lose."""
     assert isinstance(value.type, Fields)
@@ -148,10 +144,10 @@ def _as_tuple(
     if c.assumptions.class_attribute(value.type.exact, special) is not vars(tuple)[special]:
         return None
     if function in COMPARISONS:
-        if others[0].type.family != value.type.family and not isinstance(others[0].type, Tuple):
+        if others[0].type.family != value.type.family and not isinstance(others[0].type, ty.Tuple):
             return None
-        others = (Tuple.of(others[0].parts),)
-    return c.apply(function, Tuple.of(value.parts), *others)
+        others = (ty.Tuple.of(others[0].parts),)
+    return c.apply(function, ty.Tuple.of(value.parts), *others)
 
 
 _SPECIALS: dict[object, str] = {

@@ -7,13 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from packed._compiler.infer.builder import address_of, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import ANY, NONE, Type, Value
-from packed._compiler.infer.values.scalars import I64, Tuple, integer
-from packed._compiler.ir.nodes import Atom
-from packed._compiler.ops.numbers.integers import Whole, as_index
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, integer, rule, ty
+from packed._compiler.ops.numbers.integers import as_index
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.blobs import freed_on_failure
 from packed._compiler.ops.storage.codecs import Codec, field_codec, read, type_given
@@ -30,10 +26,10 @@ from packed._core import Container, StaleViewError, TypeInfo
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
-_AT_THE_END, _LAST = word(I64.high), integer(-1)
+_AT_THE_END, _LAST = ir.word(ty.I64.high), integer(-1)
 
 
-def is_editable(given: Type) -> bool:
+def is_editable(given: ty.Type) -> bool:
     """Whether it is a sequence whose length compiled code can change."""
     return is_vector(given) and is_sequence(given)
 
@@ -46,7 +42,7 @@ def element_in(sequence: Value) -> TypeInfo:
 
 def from_row(c: Context, info: TypeInfo, row: Value) -> Value | None:
     """The record that a tuple stands for, if every field takes its value as it is."""
-    if not (isinstance(row.type, Tuple) and can_construct(c, info)):
+    if not (isinstance(row.type, ty.Tuple) and can_construct(c, info)):
         return None
     is_whole = len(row.parts) == len(info.fields) == len(positional(info))
     if not (is_whole and has_generated_init(info.cls)) or init_vars(info) or info.holds_refs:
@@ -72,15 +68,15 @@ def filler(c: Context, sequence: Value, value: Value) -> partial[None] | None:
     return None
 
 
-def staged(c: Context, info: TypeInfo, fill: Callable[[Location], None]) -> Atom:
+def staged(c: Context, info: TypeInfo, fill: Callable[[Location], None]) -> ir.Atom:
     """The address of a filled row on the stack, for the core to take over."""
     row = rows.zeroed_slot(c, info)
     fill(row)
     return row.address()
 
 
-@rule(Container.append, is_editable, Type)
-@rule(Container.insert, is_editable, Whole, Type)
+@rule(Container.append, is_editable, ty.Type)
+@rule(Container.insert, is_editable, ty.Whole, ty.Type)
 def insert(c: Context, sequence: Value, *arguments: Value) -> Value | None:
     info, (*index, value) = element_in(sequence), arguments
     if record := from_row(c, info, value):
@@ -103,16 +99,16 @@ def insert(c: Context, sequence: Value, *arguments: Value) -> Value | None:
         by_routine()
     else:
         c.when(c.all_of(vector.has_room(), vector.is_unguarded()), in_spare_room, by_routine, True)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-def _type_read(c: Context, sequence: Value) -> Type:
+def _type_read(c: Context, sequence: Value) -> ty.Type:
     if not is_readable(sequence.type):
-        return ANY
-    return type_given(c, lambda: read(c, open_run(c, sequence), word(0)))
+        return ty.ANY
+    return type_given(c, lambda: read(c, open_run(c, sequence), ir.word(0)))
 
 
-def as_element(c: Context, sequence: Value, made: Atom) -> Value:
+def as_element(c: Context, sequence: Value, made: ir.Atom) -> Value:
     """Guesses at an object that the core has given for an element."""
     return c.guess(made, _type_read(c, sequence).reboxed())
 
@@ -121,7 +117,7 @@ def as_element(c: Context, sequence: Value, made: Atom) -> Value:
 def emplace(c: Context, sequence: Value, /, *arguments: Value, **keywords: Value) -> Value:
     info = element_in(sequence)
     if not (is_vector(sequence.type) and is_readable(sequence.type) and can_construct(c, info)):
-        made = c.through_python(constant(Container.emplace), [sequence, *arguments], keywords)
+        made = c.interpret(Container.emplace, sequence, *arguments, **keywords)
         return as_element(c, sequence, made.atom)
     c.apply(Container.append, sequence, c.call(constant(info.cls), arguments, keywords))
     run = open_run(c, sequence)
@@ -134,7 +130,7 @@ def _can_load(c: Context, sequence: Value) -> bool:
     return is_readable(sequence.type) and rows.can_detach(info, _type_read(c, sequence))
 
 
-@rule(Container.load, is_sequence, Whole)
+@rule(Container.load, is_sequence, ty.Whole)
 def load(c: Context, sequence: Value, index: Value) -> Value:
     if not _can_load(c, sequence):
         return as_element(c, sequence, c.invoke(Container.load, sequence, index))
@@ -148,7 +144,7 @@ def _permitted(c: Context, sequence: Value, *, changes_length: bool = True) -> V
     return vector
 
 
-def _remove_at(c: Context, vector: Vector, position: Atom, is_last: bool) -> None:
+def _remove_at(c: Context, vector: Vector, position: ir.Atom, is_last: bool) -> None:
     info = vector.run.slot.info
     if is_last and not info.holds_pointers:
         vector.set_length(position)
@@ -158,7 +154,7 @@ def _remove_at(c: Context, vector: Vector, position: Atom, is_last: bool) -> Non
 
 
 @rule(Container.pop, is_sequence)
-@rule(Container.pop, is_sequence, Whole)
+@rule(Container.pop, is_sequence, ty.Whole)
 def pop(c: Context, sequence: Value, index: Value = _LAST) -> Value:
     if not (is_vector(sequence.type) and _can_load(c, sequence)):
         return as_element(c, sequence, c.invoke(Container.pop, sequence, index))
@@ -169,8 +165,8 @@ def pop(c: Context, sequence: Value, index: Value = _LAST) -> Value:
         vector = _permitted(c, sequence)
         pairs = (run.epoch, vector.run.epoch), (run.length, vector.run.length)
         is_still = c.all_of(*(c.compare("eq", *pair) for pair in pairs))
-        c.check(is_still, _changed_meanwhile, address_of(run.label))
-    _remove_at(c, vector, position, known(index) == -1)
+        c.check(is_still, _changed_meanwhile, run.label)
+    _remove_at(c, vector, position, index.known == -1)
     return copy
 
 
@@ -178,14 +174,14 @@ def _changed_meanwhile(label: str) -> NoReturn:
     raise StaleViewError(f"{label} changed while one was being popped")
 
 
-@rule(operator.delitem, is_editable, Whole)
+@rule(operator.delitem, is_editable, ty.Whole)
 def delete(c: Context, sequence: Value, index: Value) -> Value:
     vector = _permitted(c, sequence)
-    _remove_at(c, vector, position_in(c, vector.run, index), known(index) == -1)
-    return Value(NONE)
+    _remove_at(c, vector, position_in(c, vector.run, index), index.known == -1)
+    return Value(ty.NONE)
 
 
-@rule(Container.swap_remove, is_editable, Whole)
+@rule(Container.swap_remove, is_editable, ty.Whole)
 def swap_remove(c: Context, sequence: Value, index: Value) -> Value:
     vector, info = _permitted(c, sequence), element_in(sequence)
     run, position = vector.run, position_in(c, vector.run, index)
@@ -196,17 +192,17 @@ def swap_remove(c: Context, sequence: Value, index: Value) -> Value:
         rows.move_bytes(c, run.locate(position), run.locate(last), info)
         vector.set_length(last)
         vector.disturb(position)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
 @rule(Container.clear, is_editable)
 def clear(c: Context, sequence: Value) -> Value:
     vector = _permitted(c, sequence)
     c.routine(releasing("remove_rows", element_in(sequence)), *vector.where, 0, vector.run.length)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-def exchange(c: Context, vector: Vector, first: Atom, second: Atom) -> None:
+def exchange(c: Context, vector: Vector, first: ir.Atom, second: ir.Atom) -> None:
     """Swaps two elements, and leaves it to the caller to make their views stale."""
     run, info = vector.run, vector.run.slot.info
     if not rows.is_plain_data(info):
@@ -217,7 +213,7 @@ def exchange(c: Context, vector: Vector, first: Atom, second: Atom) -> None:
         rows.store_row(c, at, row)
 
 
-@rule(Container.swap, is_editable, Whole, Whole)
+@rule(Container.swap, is_editable, ty.Whole, ty.Whole)
 def swap(c: Context, sequence: Value, *indices: Value) -> Value:
     vector = _permitted(c, sequence, changes_length=False)
     first, second = (position_in(c, vector.run, index) for index in indices)
@@ -227,4 +223,4 @@ def swap(c: Context, sequence: Value, *indices: Value) -> Value:
         vector.disturb(c.math("smin", first, second))
 
     c.when(c.compare("ne", first, second), move)
-    return Value(NONE)
+    return Value(ty.NONE)

@@ -7,15 +7,9 @@ from types import FunctionType
 
 from packed import _core
 from packed._columns.stored_layout import make_field
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.functions import Closure, Method
-from packed._compiler.infer.values.lattice import NONE, Object, Type, Union, Value, members_of
-from packed._compiler.infer.values.scalars import I64, LENGTH, Bool, Tuple, boolean, integer
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.ops.containers.bulk_methods import for_effect, in_bulk, type_of_copy
 from packed._compiler.ops.containers.edits import as_element, element_in, exchange, is_editable
-from packed._compiler.ops.numbers.integers import Whole
 from packed._compiler.ops.storage.elements import is_readable, is_sequence, position_in
 from packed._compiler.ops.storage.places import Stored, element_of, is_place_of, open_run
 from packed._compiler.ops.storage.resizing import Vector, is_vector
@@ -37,43 +31,43 @@ _SEARCHES: dict[object, object] = {
     Array.index: containers.index,
 }
 
-rule_for_each((Container._identity, Container._permute), ...)(in_bulk)
-rule_for_each((ordering.snapshot, ordering.check_unchanged, ordering.refine), ...)(in_bulk)
+rule.for_each((Container._identity, Container._permute), ...)(in_bulk)
+rule.for_each((ordering.snapshot, ordering.check_unchanged, ordering.refine), ...)(in_bulk)
 
 
 @rule(Container._stamp, is_sequence)
 def stamp(c: Context, sequence: Value) -> Value:
     run = open_run(c, sequence)
-    return Tuple.of([Value(I64, run.epoch), Value(LENGTH, run.length)])
+    return ty.Tuple.of([Value(ty.I64, run.epoch), Value(ty.LENGTH, run.length)])
 
 
-@rule(containers.permit, is_sequence, Bool, Bool)
+@rule(containers.permit, is_sequence, ty.Bool, ty.Bool)
 def permit(c: Context, sequence: Value, grows: Value, changes_length: Value) -> Value:
     if not is_vector(sequence.type):  # a fixed array of numbers
         open_run(c, sequence, writing=True)
-        return Value(NONE)
-    change = "PK_REALLOCATE" if known(grows) else "PK_REARRANGE"
-    Vector(c, sequence).permit(change, changes_length=known(changes_length) is True)
-    return Value(NONE)
+        return Value(ty.NONE)
+    change = "PK_REALLOCATE" if grows.known else "PK_REARRANGE"
+    Vector(c, sequence).permit(change, changes_length=changes_length.known is True)
+    return Value(ty.NONE)
 
 
-@rule(containers.exchange, is_sequence, Whole, Whole)
+@rule(containers.exchange, is_sequence, ty.Whole, ty.Whole)
 def exchange_quietly(c: Context, sequence: Value, *indices: Value) -> Value:
     vector = Vector(c, sequence)
     exchange(c, vector, *(position_in(c, vector.run, index) for index in indices))
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@rule(containers.disturb, is_sequence, Whole)
+@rule(containers.disturb, is_sequence, ty.Whole)
 def disturb(c: Context, sequence: Value, floor: Value) -> Value:
     if is_vector(sequence.type):
         Vector(c, sequence).disturb(floor.atom)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-@rule(containers.matches, Type, Type)
+@rule(containers.matches, ty.Type, ty.Type)
 def matches(c: Context, item: Value, wanted: Value) -> Value | None:
-    if isinstance(item.type, Union) or isinstance(wanted.type, Union):
+    if isinstance(item.type, ty.Union) or isinstance(wanted.type, ty.Union):
         return None
     if not isinstance(item.type, Stored):
         return is_equal(c, item, wanted)
@@ -86,21 +80,21 @@ def matches(c: Context, item: Value, wanted: Value) -> Value | None:
     return c.either(c.apply(_core.same, item, wanted).atom, lambda: boolean(True), by_value)
 
 
-@rule_for_each(_SEARCHES, is_readable, Type)
-@rule_for_each((Array.index,), is_readable, Type, Whole)
-@rule_for_each((Array.index,), is_readable, Type, Whole, Whole)
+@rule.for_each(_SEARCHES, is_readable, ty.Type)
+@rule.for_each((Array.index,), is_readable, ty.Type, ty.Whole)
+@rule.for_each((Array.index,), is_readable, ty.Type, ty.Whole, ty.Whole)
 def search(method: object, c: Context, items: Value, wanted: Value, *ends: Value) -> Value | None:
     """Numbers and records are compared here. The core has the last word on anything else."""
     info = element_in(items)
-    is_opaque = any(isinstance(member, Object) for member in members_of(wanted.type))
+    is_opaque = any(isinstance(member, ty.Object) for member in wanted.type.members)
     if is_opaque or info.element or info.stores_string or info.kind == "ref":
         return None
     return c.apply(_SEARCHES[method], items, c.shared(wanted), *ends)
 
 
 def _is_compiled(function: Value) -> bool:
-    is_function = isinstance(known(function), FunctionType | Dispatcher)
-    return is_function or isinstance(function.type, Closure | Method)
+    is_function = isinstance(function.known, FunctionType | Dispatcher)
+    return is_function or isinstance(function.type, ty.Closure | ty.Method)
 
 
 def _is_fixed(sequence: Value) -> Value:
@@ -109,41 +103,41 @@ def _is_fixed(sequence: Value) -> Value:
 
 def mask_for(c: Context, sequence: Value, test: Value) -> list[Value] | None:
     """A mask, and the stamp of the container before it was made."""
-    if not is_readable(sequence.type) or not (is_lazy(test) or _is_compiled(test)):
+    if not is_readable(sequence.type) or not (ty.is_lazy(test) or _is_compiled(test)):
         return None
     before = stamp(c, sequence)
     if _is_compiled(test):
         return [c.apply(containers.mask_of, sequence, test, _is_fixed(sequence)), before]
-    return [in_bulk(ordering.mask_of, c, sequence, c.apply(list, test), before), before]
+    return [c.delegate(ordering.mask_of, sequence, c.apply(list, test), before), before]
 
 
-@rule(Array.keep, is_sequence, Type)
+@rule(Array.keep, is_sequence, ty.Type)
 def keep(c: Context, sequence: Value, test: Value) -> Value:
     if mask := mask_for(c, sequence, test):
         return for_effect(Container._keep, c, sequence, *mask)
     return for_effect(Array.keep, c, sequence, test)
 
 
-@rule(Array.filter, is_sequence, Type)
+@rule(Array.filter, is_sequence, ty.Type)
 def filtered(c: Context, sequence: Value, test: Value) -> Value | None:
     if (root := type_of_copy(sequence)) is None:
         return None
     if mask := mask_for(c, sequence, test):
-        made = in_bulk(Container._filter, c, sequence, constant(root.exact), *mask)
+        made = c.delegate(Container._filter, sequence, root.exact, *mask)
     else:
-        made = in_bulk(Array.filter, c, sequence, test)
+        made = c.delegate(Array.filter, sequence, test)
     return c.expect(made.atom, root)
 
 
-@rule(Array.take, is_sequence, Type)
+@rule(Array.take, is_sequence, ty.Type)
 def take(c: Context, sequence: Value, indices: Value) -> Value | None:
     if (root := type_of_copy(sequence)) is None:
         return None
     if is_sequence(indices.type) and indices.type.cls is Array[int]:
-        made = in_bulk(Container._take, c, sequence, constant(root.exact), indices)
+        made = c.delegate(Container._take, sequence, root.exact, indices)
     else:
-        listed = c.apply(list, indices) if is_lazy(indices) else indices
-        made = in_bulk(Array.take, c, sequence, listed)
+        listed = c.apply(list, indices) if ty.is_lazy(indices) else indices
+        made = c.delegate(Array.take, sequence, listed)
     return c.expect(made.atom, root)
 
 
@@ -155,8 +149,8 @@ def _order_by_number(c: Context, sequence: Value, by: object, reverse: Value) ->
     offset, field = named.get(by, (0, None))
     if field is None or not field.info.is_number or field.info.logical:
         return None
-    order = in_bulk(Container._identity, c, sequence)
-    in_bulk(Container._order_by, c, sequence, order, integer(offset), constant(field), reverse)
+    order = c.delegate(Container._identity, sequence)
+    c.delegate(Container._order_by, sequence, order, offset, constant(field), reverse)
     return order
 
 
@@ -170,23 +164,23 @@ def _has_written_order(c: Context, sequence: Value) -> bool:
 
 def order_for(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> list[Value]:
     """The order that `sort`'s arguments ask for and the stamp before it was made, or nothing."""
-    by = given[0] if given else keywords.pop("by", Value(NONE))
-    key, reverse = keywords.pop("key", Value(NONE)), keywords.pop("reverse", _FALSE)
-    if keywords or not (isinstance(reverse.type, Bool) and is_readable(sequence.type)):
+    by = given[0] if given else keywords.pop("by", Value(ty.NONE))
+    key, reverse = keywords.pop("key", Value(ty.NONE)), keywords.pop("reverse", _FALSE)
+    if keywords or not (isinstance(reverse.type, ty.Bool) and is_readable(sequence.type)):
         return []
     before, order = stamp(c, sequence), None
-    if by.type == NONE and _is_compiled(key):
+    if by.type == ty.NONE and _is_compiled(key):
         order = c.apply(containers.order_by_key, sequence, key, reverse, _is_fixed(sequence))
-    elif by.type == key.type == NONE and _has_written_order(c, sequence):
+    elif by.type == key.type == ty.NONE and _has_written_order(c, sequence):
         order = c.apply(containers.order_by_comparing, sequence, reverse)
-    elif key.type == NONE and type(known(by)) in (str, NONE.cls):
-        order = _order_by_number(c, sequence, known(by), reverse)
+    elif key.type == ty.NONE and type(by.known) in (str, ty.NONE.cls):
+        order = _order_by_number(c, sequence, by.known, reverse)
     return [order, before] if order else []
 
 
 @rule(Array.sort, is_sequence, keywords=True, first=True)
 def sort_numbers(c: Context, sequence: Value, /, *, reverse: Value = _FALSE) -> Value | None:
-    info, can_move = element_in(sequence), is_vector(sequence.type) or known(_is_fixed(sequence))
+    info, can_move = element_in(sequence), is_vector(sequence.type) or _is_fixed(sequence).known
     if not (info.is_number and can_move and reverse.type.cls is bool) or info.logical:
         return None
     return c.either(
@@ -197,21 +191,21 @@ def sort_numbers(c: Context, sequence: Value, /, *, reverse: Value = _FALSE) -> 
 
 
 @rule(Array.sort, is_sequence, keywords=True)
-@rule(Array.sort, is_sequence, Type, keywords=True)
+@rule(Array.sort, is_sequence, ty.Type, keywords=True)
 def sort(c: Context, sequence: Value, /, *given: Value, **keywords: Value) -> Value:
     if order := order_for(c, sequence, *given, **keywords):
         return for_effect(Container._permute, c, sequence, *order)
     return for_effect(Array.sort, c, sequence, *given, **keywords)
 
 
-def _is_compiled_heap(given: Type) -> bool:
+def _is_compiled_heap(given: ty.Type) -> bool:
     info = element_of(given) if is_editable(given) and is_readable(given) else None
     if info is None or info.ordinary or info.logical:
         return False
     return info.is_number or info.kind == "record"
 
 
-rule(Container.heappush, _is_compiled_heap, Type)(
+rule(Container.heappush, _is_compiled_heap, ty.Type)(
     lambda c, heap, row: c.apply(containers.heappush, heap, row)
 )
 rule(Container.heapify, _is_compiled_heap)(lambda c, heap: c.apply(containers.heapify, heap))

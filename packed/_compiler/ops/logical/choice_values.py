@@ -18,13 +18,9 @@ from math import prod
 from types import FunctionType
 from typing import Self
 
-from packed._compiler.infer.builder import FALSE, FIXED, TRUE, address_of, word
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import class_classifier, classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import Known, Object, Type, Value
-from packed._compiler.infer.values.scalars import FLOAT, I64, Int, Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
 from packed._compiler.ops.attributes import from_class
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
 from packed._compiler.ops.logical.text_values import HEAD_SIZE, UTF_8, Text, bytes_of_constant
@@ -72,7 +68,7 @@ class Options:
         return hash(self._addresses)
 
 
-class Choice(Type):
+class Choice(ty.Type):
     options: Options
     only: int | None = None  # the position, if that is known
     kinds = ("i64",)
@@ -92,30 +88,30 @@ class Choice(Type):
     def family(self) -> Hashable:
         return self.options
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         return self if self == other else Choice(self.options)
 
-    def reboxed(self) -> Type:
-        return (self.cls and enum_type(self.cls)) or Object(self.cls)
+    def reboxed(self) -> ty.Type:
+        return (self.cls and enum_type(self.cls)) or ty.Object(self.cls)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         if self.only is not None:
-            return address_of(self.objects[0])
-        first = c.offset(address_of(self.options.objects), "PyTupleObject.ob_item")
-        return c.emit("borrow", "ref", c.load("ptr", c.element(first, value.atom, 8), 0, FIXED))
+            return ir.address_of(self.objects[0])
+        first = c.offset(ir.address_of(self.options.objects), "PyTupleObject.ob_item")
+        return c.emit("borrow", "ref", c.load("ptr", c.element(first, value.atom, 8), 0, ir.FIXED))
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        tests = [c.compare("eq", reference, address_of(each)) for each in self.options.objects]
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        tests = [c.compare("eq", reference, ir.address_of(each)) for each in self.options.objects]
         position = _first_of(c, tests)
         c.leave_unless(c.compare("sge", position, 0), otherwise)
         return Value(self, position)
 
 
-def _first_of(c: Context, tests: Sequence[Atom]) -> Atom:
+def _first_of(c: Context, tests: Sequence[ir.Atom]) -> ir.Atom:
     """The position of the first test that holds, or -1."""
-    position: Atom = word(-1)
+    position: ir.Atom = ir.word(-1)
     for index in reversed(range(len(tests))):
-        position = c.select(tests[index], word(index), position)
+        position = c.select(tests[index], index, position)
     return position
 
 
@@ -130,32 +126,32 @@ def enum_type(cls: type) -> Choice | None:
     return Choice(Options(members)) if 0 < len(members) <= MOST_TESTED else None
 
 
-class_classifier(enum_type)
+ty.class_classifier(enum_type)
 
 
-@folder
+@ty.folder
 def member_literal(value: object) -> Value | None:
     whole = enum_type(type(value))
     for position, member in enumerate(whole.objects if whole else ()):
         if whole and member is value:
-            return Value(Choice(whole.options, position), word(position))
+            return Value(Choice(whole.options, position), ir.word(position))
     return None
 
 
-@classifier
-def member_type(value: object, depth: int) -> Type | None:
+@ty.classifier
+def member_type(value: object, depth: int) -> ty.Type | None:
     """A combination of flags is none of its class's members."""
     if enum_type(type(value)) is None:
         return None
-    return enum_type(type(value)) if member_literal(value) else Object(type(value))
+    return enum_type(type(value)) if member_literal(value) else ty.Object(type(value))
 
 
-def _loaded(c: Context, data: Iterable[bytes], kind: Kind, position: Atom) -> Atom:
-    first = start_of(c, bytes, address_of(b"".join(data)))
-    return c.load(kind, c.element(first, position, int(kind[1:]) // 8), 0, FIXED)
+def _loaded(c: Context, data: Iterable[bytes], kind: ir.Kind, position: ir.Atom) -> ir.Atom:
+    first = start_of(c, bytes, ir.address_of(b"".join(data)))
+    return c.load(kind, c.element(first, position, int(kind[1:]) // 8), 0, ir.FIXED)
 
 
-def looked_up(c: Context, results: Sequence[object], position: Atom) -> Value:
+def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value:
     """`results[position]`, as a number if they are all of one sort."""
     classes = set(map(type, results))
     if all(each is results[0] for each in results):
@@ -166,17 +162,17 @@ def looked_up(c: Context, results: Sequence[object], position: Atom) -> Value:
             return boolean(c.compare("ne", _loaded(c, data, "i8", position), 0))
         if results.count(True) == 1:
             return boolean(c.compare("eq", position, results.index(True)))
-        bits = word(sum(1 << index for index, result in enumerate(results) if result))
+        bits = ir.word(sum(1 << index for index, result in enumerate(results) if result))
         return boolean(c.resized(c.binary("lshr", bits, position), "i1"))
-    numbers = [each for each in results if type(each) is int and I64.low <= each <= I64.high]
+    numbers = [each for each in results if type(each) is int and ty.I64.low <= each <= ty.I64.high]
     if len(numbers) == len(results):
-        interval = Int(min(numbers), max(numbers))
+        interval = ty.Int(min(numbers), max(numbers))
         if numbers == list(range(numbers[0], numbers[0] + len(numbers))):
             return Value(interval, c.binary("add", position, numbers[0], "nsw"))
         data = (number.to_bytes(8, sys.byteorder, signed=True) for number in numbers)
         return Value(interval, _loaded(c, data, "i64", position))
     if classes == {float}:
-        return Value(FLOAT, _loaded(c, (struct.pack("d", r) for r in results), "f64", position))
+        return Value(ty.FLOAT, _loaded(c, (struct.pack("d", r) for r in results), "f64", position))
     whole = enum_type(next(iter(classes))) if len(classes) == 1 else None
     literals = [found.type for each in results if (found := member_literal(each))]
     if whole and len(literals) == len(results) and whole.options != Options(tuple(results)):
@@ -197,11 +193,11 @@ def is_own_method(c: Context, cls: type, name: str) -> bool:
 def _cases_of(value: Value) -> tuple[object, ...] | None:
     if isinstance(value.type, Choice):
         return value.type.objects
-    if isinstance(value.type, Tuple):
+    if isinstance(value.type, ty.Tuple):
         parts = [_cases_of(part) for part in value.parts]
         items = tuple(cases[0] for cases in parts if cases and len(cases) == 1)
         return (items,) if len(items) == len(parts) else None
-    return (known(value),) if type(known(value)) in _PLAIN else None
+    return (value.known,) if type(value.known) in _PLAIN else None
 
 
 def _is_pure(c: Context, case: object, methods: Sequence[str]) -> bool:
@@ -225,14 +221,14 @@ def tabulated(
         results = [function(*cases) for cases in product(*found)]
     except (TypeError, ValueError, ArithmeticError):
         return None
-    position: Atom = word(0)
+    position: ir.Atom = ir.word(0)
     for operand, cases in zip(operands, found, strict=True):
         if len(cases) > 1:
             position = c.binary("add", c.binary("mul", position, len(cases)), operand.atom)
     return looked_up(c, results, position)
 
 
-@rule_for_each((operator.is_, operator.is_not, *EQUALITIES), Choice, Choice, first=True)
+@rule.for_each((operator.is_, operator.is_not, *EQUALITIES), Choice, Choice, first=True)
 def same_member(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """Two members of one enum, which are equal only if they are one."""
     cls = left.type.cls
@@ -246,8 +242,8 @@ def same_member(function: object, c: Context, left: Value, right: Value) -> Valu
     return boolean(c.compare("eq" if is_same else "ne", left.atom, right.atom))
 
 
-@rule_for_each(_CALLED, Choice, ..., first=True)
-@rule_for_each(_CALLED, Type, Choice, first=True)
+@rule.for_each(_CALLED, Choice, ..., first=True)
+@rule.for_each(_CALLED, ty.Type, Choice, first=True)
 def by_table(function: Callable[..., object], c: Context, *operands: Value) -> Value | None:
     return tabulated(function, _CALLED[function], c, *operands)
 
@@ -265,19 +261,19 @@ def _as_text(c: Context, value: Value) -> Value | None:
     return Value(Text(UTF_8, HEAD_SIZE), head, size.atom)
 
 
-@rule_for_each(_TESTS_OF_TEXT, Choice, Type, first=True)
-@rule_for_each(_TESTS_OF_TEXT, Type, Choice, first=True)
+@rule.for_each(_TESTS_OF_TEXT, Choice, ty.Type, first=True)
+@rule.for_each(_TESTS_OF_TEXT, ty.Type, Choice, first=True)
 def on_text(function: object, c: Context, left: Value, right: Value) -> Value | None:
     first, second = _as_text(c, left), _as_text(c, right)
     return c.apply(function, first, second) if first and second else None
 
 
-@rule(getattr, Known, Known, first=True)
+@rule(getattr, ty.Known, ty.Known, first=True)
 def member_by_name(c: Context, owner: Value, name: Value) -> Value | None:
     """An enum's members cannot be replaced, so this needs no watch."""
-    cls = known(owner)
-    is_member = isinstance(cls, enum.EnumType) and known(name) in cls.__members__
-    return constant(getattr(cls, str(known(name)))) if is_member else None
+    cls = owner.known
+    is_member = isinstance(cls, enum.EnumType) and name.known in cls.__members__
+    return constant(getattr(cls, str(name.known))) if is_member else None
 
 
 def is_standard_attribute(c: Context, cls: type, name: str) -> bool:
@@ -293,9 +289,9 @@ def is_from_class(c: Context, cls: type[enum.Enum], name: str) -> bool:
     return not is_hidden and not is_own_method(c, cls, "__getattribute__")
 
 
-@rule(getattr, Choice, Known)
+@rule(getattr, Choice, ty.Known)
 def attribute(c: Context, member: Value, given: Value) -> Value | None:
-    cls, name = member.type.cls, str(known(given))
+    cls, name = member.type.cls, str(given.known)
     if cls is None or not issubclass(cls, enum.Enum):
         return None
     if is_standard_attribute(c, cls, name):
@@ -303,7 +299,7 @@ def attribute(c: Context, member: Value, given: Value) -> Value | None:
     return from_class(c, member, name) if is_from_class(c, cls, name) else None
 
 
-def position_among(c: Context, objects: Sequence[object], value: Value) -> Atom:
+def position_among(c: Context, objects: Sequence[object], value: Value) -> ir.Atom:
     """Of the first that equals the value and has its class, or -1."""
 
     def position(case: object) -> int:
@@ -313,13 +309,15 @@ def position_among(c: Context, objects: Sequence[object], value: Value) -> Atom:
     if found := tabulated(position, (), c, value):
         return as_int(c, found).atom
     tests = [
-        c.apply(operator.eq, value, constant(each)).atom if type(each) is value.type.cls else FALSE
+        c.apply(operator.eq, value, constant(each)).atom
+        if type(each) is value.type.cls
+        else ir.FALSE
         for each in objects
     ]
     return _first_of(c, tests)
 
 
-def can_be_among(given: Type, objects: Sequence[object]) -> bool:
+def can_be_among(given: ty.Type, objects: Sequence[object]) -> bool:
     if isinstance(given, Choice):
         return len(given.objects) <= _MOST_CASES
     is_alike = given.cls in _PLAIN and given.cls in set(map(type, objects))
@@ -356,13 +354,13 @@ class ChoiceField(OverInteger):
         return self.info.logical.values
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        position = self.load_within(c, at, Int(0, len(self.objects) - 1))
+        position = self.load_within(c, at, ty.Int(0, len(self.objects) - 1))
         return looked_up(c, self.objects, position.atom)
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         return can_be_among(given, self.objects)
 
-    def gives(self, loaded: Type) -> bool:
+    def gives(self, loaded: ty.Type) -> bool:
         return loaded.family == Options(self.objects)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
@@ -370,14 +368,14 @@ class ChoiceField(OverInteger):
         is_alike = set(map(type, self.objects)) == {value.type.cls}
         return super().store_key(c, at, value) if is_alike else None
 
-    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+    def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         position = position_among(c, self.objects, value)
-        if isinstance(position, Literal):
+        if isinstance(position, ir.Literal):
             return constant(self.objects[int(position.value)]), boolean(position.value >= 0).atom
         if value.type.family == Options(self.objects):
-            return value, TRUE
-        found = looked_up(c, self.objects, c.math("smax", position, word(0)))
+            return value, ir.TRUE
+        found = looked_up(c, self.objects, c.math("smax", position, 0))
         return found, c.compare("sge", position, 0)
 
-    def number_for(self, c: Context, converted: Value) -> Atom:
+    def number_for(self, c: Context, converted: Value) -> ir.Atom:
         return position_among(c, self.objects, converted)

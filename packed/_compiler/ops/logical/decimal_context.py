@@ -11,16 +11,13 @@ from functools import partial
 from typing import NoReturn
 
 from packed import _core
-from packed._compiler.infer.builder import address_of, from_runtime
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.infer.calls import after_python
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.infer.values.scalars import Int
 
-EXACT_DIGITS = from_runtime("EXACT_DIGITS")
+EXACT_DIGITS = ir.from_runtime("EXACT_DIGITS")
 _BITS = (10**EXACT_DIGITS).bit_length() - 1  # a power of two takes fewer instructions to test
-EXACT = Int(-(2**_BITS), 2**_BITS - 1)
+EXACT = ty.Int(-(2**_BITS), 2**_BITS - 1)
 
 _keeps_exact = partial(_core.runtime["keeps_decimals_exact"], decimal.getcontext)
 _SETTINGS = ("prec", "rounding", "Emin", "Emax", "clamp", None)  # None is a computed name
@@ -58,7 +55,7 @@ def note_new_context(c: Context, *given: Value, **settings: Value) -> None:
 @rule(after_python)
 def check_again(c: Context) -> None:
     if not c.assumptions.holds("no decimal arithmetic") and is_exact(c):
-        c.check(c.compare("eq", c.invoke(_keeps_exact), address_of(True)), _has_changed)
+        c.check(c.compare("eq", c.invoke(_keeps_exact), ir.address_of(True)), _has_changed)
 
 
 def _has_changed() -> NoReturn:

@@ -15,60 +15,57 @@ from decimal import Decimal
 from functools import partial
 from typing import NoReturn, Self
 
-from packed._compiler.infer.builder import FALSE, TRUE
-from packed._compiler.infer.context import Context, folder, known
-from packed._compiler.infer.table import Form, classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, Int, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Kind, signed
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
+from packed._compiler.infer.table import Form
 from packed._compiler.ops.logical import decimal_context
 from packed._compiler.ops.logical.decimal_context import EXACT, EXACT_DIGITS
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
 from packed._compiler.ops.numbers import integers
-from packed._compiler.ops.numbers.integers import as_int, bounds, clipped, unbounded, within
+from packed._compiler.ops.numbers.integers import as_int, clipped, unbounded, within
 from packed._compiler.ops.storage.codecs import codec_of
 from packed._compiler.ops.storage.places import Location
 from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
-_STORABLE = Int(-LARGEST, LARGEST)
+_STORABLE = ty.Int(-LARGEST, LARGEST)
 
 
-class Scaled(Type):
+class Scaled(ty.Type):
     """A count of `10 ** -scale`. If it may be a negative zero, its sign follows as an i1."""
 
-    count: Int
+    count: ty.Int
     scale: int
     has_sign: bool = False
     cls = Decimal
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return self.count.kinds + ("i1",) * self.has_sign
 
     @property
     def family(self) -> Hashable:
         return Scaled, self.scale
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         return Scaled(self.count.merged(other.count), self.scale, self.has_sign or other.has_sign)
 
-    def widened(self) -> Type:
-        return replace(self, count=I64 if self.count.lies_within(I64) else EXACT)
+    def widened(self) -> ty.Type:
+        return replace(self, count=ty.I64 if self.count.lies_within(ty.I64) else EXACT)
 
-    def reboxed(self) -> Type:
-        return self.widened() if self.kinds == ("i64",) else ANY
+    def reboxed(self) -> ty.Type:
+        return self.widened() if self.kinds == ("i64",) else ty.ANY
 
     def convert(self, c: Context, value: Value) -> Value:
         count = c.resized(value.atom, self.kinds[0])
         return Value(self, count, *[_terms(c, value).sign(c)] if self.has_sign else ())
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         terms, (quantum, multiply) = _terms(c, value), multiplier(self.scale)
 
         def made(count: Value, factor: Decimal) -> Value:
-            return Value(ANY, c.invoke(multiply, count, Value(Known(factor))))
+            return Value(ty.ANY, c.invoke(multiply, count, Value(ty.Known(factor))))
 
-        is_minus_zero = c.all_of(terms.own_sign or FALSE, c.compare("eq", value.atom, 0))
+        is_minus_zero = c.all_of(terms.own_sign or ir.FALSE, c.compare("eq", value.atom, 0))
         return c.either(
             is_minus_zero,
             lambda: made(integer(0), _constant(f"-{quantum}")),
@@ -76,27 +73,27 @@ class Scaled(Type):
             likely=False,
         ).atom
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        return Value(Scaled(I64, self.scale), _counted(c, reference, self.scale, otherwise))
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        return Value(Scaled(ty.I64, self.scale), _counted(c, reference, self.scale, otherwise))
 
 
-class Given(Type):
+class Given(ty.Type):
     """A Decimal object with this scale, and then its count."""
 
     scale: int
     cls, kinds = Decimal, ("ref", "i64")
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atom
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         return Value(self, reference, _counted(c, reference, self.scale, otherwise))
 
 
-def _counted(c: Context, reference: Atom, scale: int, otherwise: Block) -> Atom:
+def _counted(c: Context, reference: ir.Atom, scale: int, otherwise: ir.Block) -> ir.Atom:
     c.leave_unless(c.has_class(reference, Decimal), otherwise)
     count = c.routine("count_of_decimal", reference, scale)
-    c.leave_unless(c.compare("ne", count, I64.low), otherwise)
+    c.leave_unless(c.compare("ne", count, ty.I64.low), otherwise)
     return count
 
 
@@ -110,16 +107,16 @@ def _count_and_scale(value: object) -> tuple[int, int] | None:
     return None if sign and not value else (int(Decimal((sign, digits, 0))), -exponent)
 
 
-@classifier
-def decimal_type(value: object, depth: int) -> Type | None:
+@ty.classifier
+def decimal_type(value: object, depth: int) -> ty.Type | None:
     """The items of a collection seldom share a scale, so they stay objects."""
     found = None if depth else _count_and_scale(value)
     return Given(found[1]) if found else None
 
 
-@folder
+@ty.folder
 def decimal_literal(value: object) -> Value | None:
-    return Value(Known(value)) if _count_and_scale(value) else None
+    return Value(ty.Known(value)) if _count_and_scale(value) else None
 
 
 @functools.cache
@@ -128,13 +125,13 @@ def _constant(written: str | int) -> Decimal:
     return Decimal(written, DecimalContext(traps=[]))
 
 
-@rule(Decimal, Known | Int | Scaled)
+@rule(Decimal, ty.Known | ty.Int | Scaled)
 def make_decimal(c: Context, value: Value) -> Value | None:
-    written = known(value)
+    written = value.known
     if isinstance(written, str | int) and type(written) in (str, int):
         return decimal_literal(_constant(written))
-    if isinstance(value.type, Int) and value.type.lies_within(EXACT):
-        return Value(Scaled(Int(value.type.low, value.type.high), 0), value.atom)
+    if isinstance(value.type, ty.Int) and value.type.lies_within(EXACT):
+        return Value(Scaled(ty.Int(value.type.low, value.type.high), 0), value.atom)
     return value if isinstance(value.type, Scaled) else None
 
 
@@ -144,10 +141,10 @@ class Terms:
 
     count: Value
     scale: int
-    own_sign: Atom | None = None  # only if it may be a negative zero
+    own_sign: ir.Atom | None = None  # only if it may be a negative zero
 
-    def sign(self, c: Context) -> Atom:
-        return self.own_sign or within(c, self.count, Int(min(bounds(self.count).low, -1), -1))
+    def sign(self, c: Context) -> ir.Atom:
+        return self.own_sign or within(c, self.count, ty.Int(min(self.count.bounds.low, -1), -1))
 
     def at(self, c: Context, scale: int) -> Value:
         """The count at a scale that is no less than its own."""
@@ -156,13 +153,13 @@ class Terms:
         return unbounded(c, "mul", self.count, integer(10 ** (scale - self.scale)))
 
 
-def _is_decimal(given: Type) -> bool:
+def _is_decimal(given: ty.Type) -> bool:
     """Whether its values are Decimals that can be taken apart."""
-    is_constant = isinstance(given, Known) and _count_and_scale(given.value) is not None
+    is_constant = isinstance(given, ty.Known) and _count_and_scale(given.value) is not None
     return is_constant or isinstance(given, Scaled | Given)
 
 
-def adds_in_any_order(given: Type) -> bool:
+def adds_in_any_order(given: ty.Type) -> bool:
     """Whether it is a Decimal that adding 0 leaves as it is, as it does not a negative zero."""
     return _is_decimal(given) and not (isinstance(given, Scaled) and given.has_sign)
 
@@ -172,14 +169,14 @@ def _terms(c: Context, value: Value) -> Terms:
         return Terms(Value(value.type.count, value.atom), value.type.scale, *value.atoms[1:])
     if isinstance(value.type, Given):
         return Terms(Value(_STORABLE, value.atoms[1]), value.type.scale)
-    if found := _count_and_scale(known(value)):
+    if found := _count_and_scale(value.known):
         return Terms(integer(found[0]), found[1])
     number = as_int(c, value)
-    return Terms(Value(Int(bounds(number).low, bounds(number).high), number.atom), 0)
+    return Terms(Value(ty.Int(number.bounds.low, number.bounds.high), number.atom), 0)
 
 
-def _is_term(given: Type) -> bool:
-    return _is_decimal(given) or (isinstance(given, integers.Whole) and given.cls in (int, bool))
+def _is_term(given: ty.Type) -> bool:
+    return _is_decimal(given) or (isinstance(given, ty.Whole) and given.cls in (int, bool))
 
 
 def _too_long() -> NoReturn:
@@ -189,10 +186,10 @@ def _too_long() -> NoReturn:
     )
 
 
-def _result(c: Context, count: Value, scale: int, sign: Atom | None = None) -> Value:
+def _result(c: Context, count: Value, scale: int, sign: ir.Atom | None = None) -> Value:
     c.check(within(c, count, EXACT), _too_long)
     count = clipped(c, count, EXACT)
-    return Value(Scaled(bounds(count), scale, sign is not None), count.atom, *filter(None, [sign]))
+    return Value(Scaled(count.bounds, scale, sign is not None), count.atom, *filter(None, [sign]))
 
 
 def _sum(name: str, c: Context, left: Terms, right: Terms) -> Value:
@@ -211,7 +208,7 @@ def _product(c: Context, left: Terms, right: Terms) -> Value | None:
     if scale > DIGITS:
         return None
     count = unbounded(c, "mul", left.count, right.count)
-    first, second = bounds(left.count), bounds(right.count)
+    first, second = left.count.bounds, right.count.bounds
     is_plain = not any(
         a.low <= 0 <= a.high and b.low < 0 for a, b in ((first, second), (second, first))
     )
@@ -225,9 +222,9 @@ def _negated(c: Context, value: Terms) -> Value:
 
 
 def _magnitude(c: Context, value: Terms) -> Value:
-    most = max(-bounds(value.count).low, bounds(value.count).high)
-    size = c.math("abs", c.resized(value.count.atom, Int(0, most).kinds[0]))
-    return _result(c, Value(Int(0, most), size), value.scale)
+    most = max(-value.count.bounds.low, value.count.bounds.high)
+    size = c.math("abs", c.resized(value.count.atom, ty.Int(0, most).kinds[0]))
+    return _result(c, Value(ty.Int(0, most), size), value.scale)
 
 
 _FORMS: dict[object, Form] = {
@@ -242,26 +239,26 @@ _UNARY_FORMS: dict[object, Form] = {
 }
 
 
-@rule_for_each(_UNARY_FORMS, _is_decimal)
-@rule_for_each(_FORMS, _is_term, _is_term)
+@rule.for_each(_UNARY_FORMS, _is_decimal)
+@rule.for_each(_FORMS, _is_term, _is_term)
 def arithmetic(function: object, c: Context, *values: Value) -> Value | None:
     if not (any(_is_decimal(each.type) for each in values) and decimal_context.is_exact(c)):
         return None
     return (_FORMS | _UNARY_FORMS)[function](c, *(_terms(c, each) for each in values))
 
 
-@rule_for_each(integers.COMPARISONS, _is_decimal, _is_term)
-@rule_for_each(integers.COMPARISONS, _is_term, _is_decimal)
+@rule.for_each(integers.COMPARISONS, _is_decimal, _is_term)
+@rule.for_each(integers.COMPARISONS, _is_term, _is_decimal)
 def compare(function: object, c: Context, *values: Value) -> Value:
     both = [_terms(c, each) for each in values]
     return c.apply(function, *(each.at(c, max(both[0].scale, both[1].scale)) for each in both))
 
 
-@rule_for_each([*_FORMS, *integers.COMPARISONS], _is_decimal, Known)
-@rule_for_each([*_FORMS, *integers.COMPARISONS], Known, _is_decimal)
+@rule.for_each([*_FORMS, *integers.COMPARISONS], _is_decimal, ty.Known)
+@rule.for_each([*_FORMS, *integers.COMPARISONS], ty.Known, _is_decimal)
 def with_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """So that nothing follows from the None in an optional field."""
-    if NONE not in (left.type, right.type):
+    if ty.NONE not in (left.type, right.type):
         return None
     if function in EQUALITIES:
         return boolean(function is operator.ne)
@@ -271,14 +268,14 @@ def with_none(function: object, c: Context, left: Value, right: Value) -> Value 
 rule(operator.truth, _is_decimal)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
-@rule_for_each((min, max), Scaled, Scaled)
+@rule.for_each((min, max), Scaled, Scaled)
 def extreme(choose: object, c: Context, left: Value, right: Value) -> Value | None:
     """With no branch, where equal values cannot be told apart."""
     first, second = (_terms(c, each) for each in (left, right))
     if first.scale != second.scale or first.own_sign or second.own_sign:
         return None
     count = c.apply(choose, first.count, second.count)
-    return Value(Scaled(bounds(count), first.scale), count.atom)
+    return Value(Scaled(count.bounds, first.scale), count.atom)
 
 
 @codec_of(Decimals)
@@ -290,20 +287,22 @@ class DecimalField(OverInteger):
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         decimal_context.note_field(c)
-        return Value(Scaled(I64, self.scale), self.integer.load_bits(c, at))
+        return Value(Scaled(ty.I64, self.scale), self.integer.load_bits(c, at))
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         return _is_term(given)
 
-    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+    def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         terms = _terms(c, value)
-        is_whole: Atom = TRUE
+        is_whole: ir.Atom = ir.TRUE
         if (places := terms.scale - self.scale) <= 0:
             count = terms.at(c, self.scale)
         else:  # an exact division is a product with the inverse, which needs no 128-bit divider
             halved = c.resized(c.binary("ashr", terms.count.atom, places), "i64")
-            count = Value(I64, c.binary("mul", halved, signed(pow(5**places, -1, 2**64), "i64")))
-            quotient = Value(Scaled(I64, self.scale), count.atom)
+            count = Value(
+                ty.I64, c.binary("mul", halved, ir.signed(pow(5**places, -1, 2**64), "i64"))
+            )
+            quotient = Value(Scaled(ty.I64, self.scale), count.atom)
             is_whole = c.apply(operator.eq, quotient, value).atom
         fits = c.all_of(is_whole, within(c, count, _STORABLE))
         return Value(Scaled(_STORABLE, self.scale), c.resized(count.atom, "i64")), fits

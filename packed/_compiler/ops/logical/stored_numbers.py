@@ -5,11 +5,8 @@ from __future__ import annotations
 import operator
 from typing import NoReturn
 
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule_for_each
-from packed._compiler.infer.values.lattice import NONE, Known, Type, Value
-from packed._compiler.infer.values.scalars import Int, boolean
-from packed._compiler.ir.nodes import Atom, Kind
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, rule, ty
 from packed._compiler.ops.numbers.integers import clipped, within
 from packed._compiler.ops.storage.codecs import Codec, Encoded, Integer
 from packed._compiler.ops.storage.places import Location, Slot
@@ -17,15 +14,15 @@ from packed._compiler.ops.storage.places import Location, Slot
 EQUALITIES = (operator.eq, operator.ne)
 
 
-class Unboxed(Type):
+class Unboxed(ty.Type):
     """An object that is held as a number, and that equals only others of its sort."""
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i64",)
 
 
-@rule_for_each((operator.is_, operator.is_not), Unboxed, Unboxed, first=True)
+@rule.for_each((operator.is_, operator.is_not), Unboxed, Unboxed, first=True)
 def is_same(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """Like a number in a register it has no identity, so `is` asks for an equal one."""
     if left.type.family != right.type.family:
@@ -33,10 +30,10 @@ def is_same(function: object, c: Context, left: Value, right: Value) -> Value | 
     return c.apply(operator.eq if function is operator.is_ else operator.ne, left, right)
 
 
-@rule_for_each(EQUALITIES, Unboxed, Known)
-@rule_for_each(EQUALITIES, Known, Unboxed)
+@rule.for_each(EQUALITIES, Unboxed, ty.Known)
+@rule.for_each(EQUALITIES, ty.Known, Unboxed)
 def beside_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    return boolean(function is operator.ne) if NONE in (left.type, right.type) else None
+    return boolean(function is operator.ne) if ty.NONE in (left.type, right.type) else None
 
 
 class OverInteger(Codec):
@@ -46,11 +43,11 @@ class OverInteger(Codec):
         super().__init__(slot)
         self.integer = Integer(slot)
 
-    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+    def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         """What `convert` gives, and whether the value fits. It does not raise."""
         raise NotImplementedError
 
-    def number_for(self, c: Context, converted: Value) -> Atom:
+    def number_for(self, c: Context, converted: Value) -> ir.Atom:
         """What is stored for a value."""
         return converted.atom
 
@@ -69,10 +66,10 @@ class OverInteger(Codec):
         self.store(c, at, converted)
         return Encoded(fits)
 
-    def load_within(self, c: Context, at: Location, allowed: Int) -> Value:
+    def load_within(self, c: Context, at: Location, allowed: ty.Int) -> Value:
         """The stored number. One outside the interval raises."""
         number = self.integer.load(c, at)
-        c.check(within(c, number, allowed), self._refuse_stored, c.passed(number))
+        c.check(within(c, number, allowed), self._refuse_stored, number)
         return clipped(c, number, allowed)
 
     def _refuse_stored(self, stored: int) -> NoReturn:

@@ -6,11 +6,8 @@ import sys
 from dataclasses import replace
 from typing import NoReturn
 
-from packed._compiler.infer.builder import DATA, FALSE, TRUE, address_of, word
-from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.values.lattice import Type, Value
-from packed._compiler.infer.values.scalars import Tuple, boolean
-from packed._compiler.ir.nodes import Atom, Kind, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.logical.text_values import (
     ASCII,
     BYTES,
@@ -43,27 +40,29 @@ class TextCodec(Codec):
         most = UNLIMITED if self.info.kind == "blob" else self.info.size
         self.type = Text(highest, most, self.info)
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         return given.cls is self.type.cls
 
-    def encoded(self, c: Context, value: Value) -> tuple[Value, Atom]:
+    def encoded(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         """The text in the field's encoding, and whether that has all its characters."""
         highest, given = self.type.highest, value.type
         if isinstance(given, Text) and given.highest in (highest, ASCII):
-            return Value(replace(given, highest=highest), *value.atoms), TRUE
-        if (data := bytes_of_constant(known(value), highest)) is not None:
-            return short_text(data, highest) or self._held_by(c, bytes, address_of(data)), TRUE
+            return Value(replace(given, highest=highest), *value.atoms), ir.TRUE
+        if (data := bytes_of_constant(value.known, highest)) is not None:
+            return short_text(data, highest) or self._held_by(
+                c, bytes, ir.address_of(data)
+            ), ir.TRUE
         reference = c.box(value)
         if highest == BYTES:
-            return self._held_by(c, bytes, reference), TRUE
+            return self._held_by(c, bytes, reference), ir.TRUE
 
         def as_it_is() -> Value:
-            return Tuple.of([self._held_by(c, str, reference), boolean(True)])
+            return ty.Tuple.of([self._held_by(c, str, reference), boolean(True)])
 
         def anew() -> Value:
             data = c.routine("encode_str", reference, highest)
             is_whole = c.compare("ne", length_of(c, bytes, data), 0)
-            return Tuple.of([self._held_by(c, bytes, data), boolean(is_whole)])
+            return ty.Tuple.of([self._held_by(c, bytes, data), boolean(is_whole)])
 
         held, is_whole = c.either(is_ascii(c, reference), as_it_is, anew, likely=True).parts
         return held, is_whole.atom
@@ -84,7 +83,7 @@ class TextCodec(Codec):
     def write_key(self, c: Context, at: Location, key: Value) -> Encoded:
         raise NotImplementedError
 
-    def _held_by(self, c: Context, cls: type, reference: Atom) -> Value:
+    def _held_by(self, c: Context, cls: type, reference: ir.Atom) -> Value:
         head, size = head_of_object(c, cls, reference)
         start = start_of(c, cls, reference)
         return Value(Text(self.type.highest, UNLIMITED), head, size, start, reference)
@@ -94,7 +93,7 @@ class Growable(TextCodec):
     """It needs no check for valid UTF-8, since its bytes cannot be reached as bytes."""
 
     @property
-    def count(self) -> tuple[int, Kind]:
+    def count(self) -> tuple[int, ir.Kind]:
         """Where the count of the bytes that are in the field lies, and its kind."""
         width = 1 if self.info.size <= 255 else 4
         return self.info.size - width, f"i{8 * width}"
@@ -123,11 +122,11 @@ class Growable(TextCodec):
 
         def in_core() -> None:
             parts.used_by(
-                c, "store_growable_text", address_of(self.info), at.address(), *parts.plain(c)
+                c, "store_growable_text", ir.address_of(self.info), at.address(), *parts.plain(c)
             )
 
-        is_small = TRUE if parts.most < HEAD_SIZE else c.compare("slt", parts.size, HEAD_SIZE)
-        c.when(is_small if self.info.size == HEAD_SIZE else FALSE, in_head, in_core, likely=True)
+        is_small = ir.TRUE if parts.most < HEAD_SIZE else c.compare("slt", parts.size, HEAD_SIZE)
+        c.when(is_small if self.info.size == HEAD_SIZE else ir.FALSE, in_head, in_core, likely=True)
 
     def write_key(self, c: Context, at: Location, key: Value) -> Encoded:
         """A key that is too long for its row only points at its text."""
@@ -138,17 +137,17 @@ class Growable(TextCodec):
 
         def outside() -> None:
             head = c.emit("slot", "ptr", detail=HEAD_SIZE)
-            c.store(parts.head, head, 0, DATA)
+            c.store(parts.head, head, 0, ir.DATA)
             at.store(c, c.select(parts.is_short(c), head, parts.address))
             at.further(8).store(c, c.resized(parts.size, "i48"))
-            at.further(self.info.size - 1).store(c, Literal("i8", -1))
+            at.further(self.info.size - 1).store(c, ir.Literal("i8", -1))
 
-        is_inside = TRUE if parts.most <= room else c.compare("sle", parts.size, room)
+        is_inside = ir.TRUE if parts.most <= room else c.compare("sle", parts.size, room)
         c.when(is_inside, inside, outside, likely=True)
-        return Encoded(TRUE, is_inside, parts.holders)
+        return Encoded(ir.TRUE, is_inside, parts.holders)
 
 
-def _nonzero_bytes(c: Context, bits: Atom) -> Atom:
+def _nonzero_bytes(c: Context, bits: ir.Atom) -> ir.Atom:
     """The top bit of each byte that is not zero."""
     lower = each_byte(0x7F, bits.kind)
     carried = c.binary("add", c.binary("and", bits, lower), lower)
@@ -162,23 +161,23 @@ class Fixed(TextCodec):
         info, highest = self.info, self.type.highest
         if not self.type.is_short:
             address, access = at.finder(at)
-            found: Atom = word(info.size)
+            found: ir.Atom = ir.word(info.size)
             if highest != BYTES:
-                found = c.routine("fixed_text_size", address_of(info), address, highest)
+                found = c.routine("fixed_text_size", info, address, highest)
                 c.check(c.compare("sge", found, 0), self._refuse_bytes)
             head = c.binary("and", c.load("i128", address, 0, access), mask_of(c, found))
             return lent(c, self.type, head, found, address)
         bits = at.load(c, f"i{8 * info.size}")
         head = c.resized(bits, "i128", signed=False)
         if highest == BYTES:
-            return Value(self.type, head, word(info.size))
+            return Value(self.type, head, ir.word(info.size))
         found = self._size_of(c, bits)
         if info.is_terminated or info.pad != b"\0":
             head = c.binary("and", head, mask_of(c, found))
         if highest != LATIN_1:
             is_plain = c.compare("eq", c.binary("and", head, each_byte(0x80)), 0)
-            rescue = "is_utf8_head" if highest == UTF_8 else None
-            operands = address_of(info), *words_of(c, head)
+            rescue = "is_utf8_head" if highest == UTF_8 else ""
+            operands = ir.address_of(info), *words_of(c, head)
             c.check(is_plain, self._refuse_bytes, *operands, rescue=rescue)
         return Value(self.type, head, found)
 
@@ -187,7 +186,7 @@ class Fixed(TextCodec):
             f"{self.slot.label} holds bytes that are not {CODECS[self.type.highest]} text"
         )
 
-    def _size_of(self, c: Context, bits: Atom) -> Atom:
+    def _size_of(self, c: Context, bits: ir.Atom) -> ir.Atom:
         width = 64 if self.info.size <= 8 else 128
         bits = c.resized(bits, f"i{width}", signed=False)
         if self.info.is_terminated:
@@ -197,7 +196,7 @@ class Fixed(TextCodec):
             unpadded = c.binary("xor", bits, each_byte(self.info.pad[0], bits.kind))
             bits = c.binary("and", _nonzero_bytes(c, bits), _nonzero_bytes(c, unpadded))
         unused = c.binary("lshr", c.resized(c.math("ctlz", bits), "i64"), 3)
-        return c.binary("sub", word(width // 8), unused)
+        return c.binary("sub", width // 8, unused)
 
     def convert(self, c: Context, value: Value) -> Value:
         value = super().convert(c, value)
@@ -211,20 +210,18 @@ class Fixed(TextCodec):
             return Value(self.type, parts.head, parts.size)
         return Value(replace(value.type, fits=self.info), *value.atoms)  # type: ignore[call-arg]
 
-    def fits(self, c: Context, parts: Parts) -> Atom:
+    def fits(self, c: Context, parts: Parts) -> ir.Atom:
         if self.type.highest == BYTES:
             return c.compare("eq", parts.size, self.info.size)
         if not self.type.is_short:
-            return c.compare(
-                "ne", c.routine("text_fits", address_of(self.info), *parts.plain(c)), 0
-            )
+            return c.compare("ne", c.routine("text_fits", self.info, *parts.plain(c)), 0)
         read_back = self._size_of(c, c.resized(parts.head, f"i{8 * self.info.size}"))
         return c.compare("eq", read_back, parts.size)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         parts, info = parts_of(c, value), self.info
         if not self.type.is_short:
-            parts.used_by(c, "store_fixed_text", address_of(info), at.address(), *parts.plain(c))
+            parts.used_by(c, "store_fixed_text", ir.address_of(info), at.address(), *parts.plain(c))
             return
         bits = parts.head
         if self.type.highest != BYTES and info.pad != b"\0" and not info.is_terminated:
@@ -240,7 +237,7 @@ class Fixed(TextCodec):
 
     def write_key(self, c: Context, at: Location, key: Value) -> Encoded:
         fits = self.fits(c, parts_of(c, key))
-        c.when(TRUE if self.type.is_short else fits, lambda: self.store(c, at, key), likely=True)
+        c.when(ir.TRUE if self.type.is_short else fits, lambda: self.store(c, at, key), likely=True)
         return Encoded(fits)
 
 

@@ -14,16 +14,10 @@ from dataclasses import replace
 from types import MethodDescriptorType
 from typing import NamedTuple, Self
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FALSE, FIXED, NULL, TRUE, address_of, from_runtime, word
-from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Object, Type, Value
-from packed._compiler.infer.values.scalars import I64, Int, Tuple, boolean
-from packed._compiler.ir.emitter import NO_OBJECT
-from packed._compiler.ir.nodes import Atom, Effect, Kind, Literal, Variable
-from packed._compiler.ir.opcodes import effects_of
-from packed._compiler.ops.numbers.integers import COMPARISONS, Whole, as_index
+from packed._compiler.infer import Context, Value, boolean, rule, ty
+from packed._compiler.ops.numbers.integers import COMPARISONS, as_index
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._compiler.ops.tuples import from_start
 from packed._core import TypeInfo
@@ -34,10 +28,10 @@ BYTES, ASCII, LATIN_1, UTF_8 = 0, 0x7F, 0xFF, 0x10FFFF
 CODECS = {ASCII: "ascii", LATIN_1: "latin-1", UTF_8: "utf-8"}
 _AN_OBJECT = -1
 
-_CHANGES = Effect.WRITES | Effect.RESHAPES | Effect.RUNS_PYTHON
+_CHANGES = ir.Effect.WRITES | ir.Effect.RESHAPES | ir.Effect.RUNS_PYTHON
 
 
-class Text(Type):
+class Text(ty.Type):
     """Its atoms are the head and the size; if it may be long, the address; and then the copy."""
 
     highest: int
@@ -50,7 +44,7 @@ class Text(Type):
         return self.most <= HEAD_SIZE
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i128", "i64", "ptr", "ref")[: 2 if self.is_short else 3 if self.lender else 4]
 
     @property
@@ -61,24 +55,24 @@ class Text(Type):
     def family(self) -> Hashable:
         return Text, self.highest
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         if self == other:
             return self
         fits = self.fits if self.fits is other.fits else None
         return Text(self.highest, max(self.most, other.most), fits)
 
-    def widened(self) -> Type:
+    def widened(self) -> ty.Type:
         return replace(self, lender=None)
 
-    def reboxed(self) -> Type:
-        return Object(self.cls)
+    def reboxed(self) -> ty.Type:
+        return ty.Object(self.cls)
 
     def convert(self, c: Context, value: Value) -> Value:
         assert isinstance(value.type, Text)
         head, size, *rest = value.atoms
         if self.is_short or (rest and not value.type.lender):
             return Value(self, *value.atoms)
-        source, short = parts_of(c, value), Value(self, head, size, NULL, NO_OBJECT)
+        source, short = parts_of(c, value), Value(self, head, size, ir.NULL, ir.NO_OBJECT)
 
         def copied() -> Value:
             made = source.used_by(c, "new_bytes", source.address, size)
@@ -86,7 +80,7 @@ class Text(Type):
 
         return c.either(source.is_short(c), lambda: short, copied, likely=True)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         parts = parts_of(c, value)
         return parts.used_by(c, "box_text", *parts.encoded(c))
 
@@ -94,65 +88,67 @@ class Text(Type):
 class Parts(NamedTuple):
     """Any str or bytes, taken apart. Like a `Location`, it dies as soon as anything is written."""
 
-    head: Atom
-    size: Atom
-    address: Atom
+    head: ir.Atom
+    size: ir.Atom
+    address: ir.Atom
     highest: int
     most: int
-    holders: tuple[Atom, ...] = ()  # the references that keep the address valid
-    has_head: Atom = TRUE  # else it is a str that is not ASCII, whose head and size mean nothing
+    holders: tuple[ir.Atom, ...] = ()  # the references that keep the address valid
+    has_head: ir.Atom = (
+        ir.TRUE
+    )  # else it is a str that is not ASCII, whose head and size mean nothing
 
-    def is_short(self, c: Context) -> Atom:
-        return TRUE if self.most <= HEAD_SIZE else c.compare("sle", self.size, HEAD_SIZE)
+    def is_short(self, c: Context) -> ir.Atom:
+        return ir.TRUE if self.most <= HEAD_SIZE else c.compare("sle", self.size, HEAD_SIZE)
 
-    def plain(self, c: Context) -> tuple[Atom, ...]:
+    def plain(self, c: Context) -> tuple[ir.Atom, ...]:
         return *words_of(c, self.head), self.address, self.size
 
-    def encoded(self, c: Context) -> tuple[Atom, ...]:
-        return *self.plain(c), word(self.highest)
+    def encoded(self, c: Context) -> tuple[ir.Atom, ...]:
+        return *self.plain(c), ir.word(self.highest)
 
     def release(self, c: Context) -> None:
         """Follows the last use of the address."""
-        if holders := [each for each in self.holders if isinstance(each, Variable)]:
+        if holders := [each for each in self.holders if isinstance(each, ir.Variable)]:
             c.do("keep", *holders)
 
-    def used_by(self, c: Context, routine: str, *arguments: Atom) -> Atom:
+    def used_by(self, c: Context, routine: str, *arguments: ir.Atom) -> ir.Atom:
         """Calls a routine that is that last use."""
         result = c.routine(routine, *arguments)
         self.release(c)
         return result
 
 
-def words_of(c: Context, head: Atom) -> tuple[Atom, Atom]:
+def words_of(c: Context, head: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
     return c.resized(head, "i64"), c.resized(c.binary("lshr", head, 64), "i64")
 
 
-def each_byte(byte: int, kind: Kind = "i128") -> Literal:
-    return Literal(kind, int.from_bytes(bytes([byte]) * (int(kind[1:]) // 8), "little"))
+def each_byte(byte: int, kind: ir.Kind = "i128") -> ir.Literal:
+    return ir.Literal(kind, int.from_bytes(bytes([byte]) * (int(kind[1:]) // 8), "little"))
 
 
-def in_bits(c: Context, size: Atom, kind: Kind = "i128") -> Atom:
+def in_bits(c: Context, size: ir.Atom, kind: ir.Kind = "i128") -> ir.Atom:
     """A shift by that many bytes, of which there must be fewer than 16 for it to be of use."""
     return c.resized(c.binary("shl", c.binary("and", size, HEAD_SIZE - 1), 3), kind, signed=False)
 
 
-def mask_of(c: Context, size: Atom) -> Atom:
+def mask_of(c: Context, size: ir.Atom) -> ir.Atom:
     """Ones in that many bytes of a head."""
-    ones = Literal("i128", -1)
+    ones = ir.Literal("i128", -1)
     some = c.binary("xor", c.binary("shl", ones, in_bits(c, size)), ones)
     return c.select(c.compare("sge", size, HEAD_SIZE), ones, some)
 
 
-def _holders_since(c: Context, address: Atom) -> tuple[Atom, ...] | None:
+def _holders_since(c: Context, address: ir.Atom) -> tuple[ir.Atom, ...] | None:
     """The references in use since the address was loaded, any of which may own it.
 
     None unless that was in this block, with nothing written since.
     """
-    found: dict[Atom, None] = {}
+    found: dict[ir.Atom, None] = {}
     for operation in reversed(c.block.operations):
         if operation.opcode == "offset" and address in operation.results:
             return tuple(atom for atom in found if atom.kind == "ref")
-        if effects_of(operation) & _CHANGES or operation.opcode == "adopt":
+        if operation.effects & _CHANGES or operation.opcode == "adopt":
             break
         found |= dict.fromkeys((*operation.operands, *operation.results))
     return None
@@ -163,16 +159,16 @@ def parts_of(c: Context, value: Value, *, needs_address: bool = True) -> Parts:
     text, (head, size, *rest) = value.type, value.atoms
     assert isinstance(text, Text)
     if text.is_short or not needs_address:
-        return Parts(head, size, NULL, text.highest, text.most)
+        return Parts(head, size, ir.NULL, text.highest, text.most)
     holders = _holders_since(c, rest[0]) if text.lender else (rest[1],)
     if holders is None:
         c.assumptions.refute("borrows text", text.lender)
     return Parts(head, size, rest[0], text.highest, text.most, holders or ())
 
 
-def lent(c: Context, text: Text, head: Atom, size: Atom, address: Atom) -> Value:
+def lent(c: Context, text: Text, head: ir.Atom, size: ir.Atom, address: ir.Atom) -> Value:
     """What is read from a field that can hold long text."""
-    anew = c.emit("offset", "ptr", address, word(0))
+    anew = c.emit("offset", "ptr", address, ir.word(0))
     value = Value(replace(text, lender=c.site or Text), head, size, anew)
     may_borrow = c.site is not None and c.assumptions.holds("borrows text", c.site)
     return value if may_borrow else c.coerce(value, text)
@@ -191,35 +187,35 @@ def bytes_of_constant(subject: object, highest: int) -> bytes | None:
 def short_text(data: bytes | None, highest: int) -> Value | None:
     if data is None or len(data) > HEAD_SIZE:
         return None
-    head = Literal("i128", int.from_bytes(data, "little"))
-    return Value(Text(highest, len(data)), head, word(len(data)))
+    head = ir.Literal("i128", int.from_bytes(data, "little"))
+    return Value(Text(highest, len(data)), head, ir.word(len(data)))
 
 
-def head_of_object(c: Context, cls: type, reference: Atom) -> tuple[Atom, Atom]:
+def head_of_object(c: Context, cls: type, reference: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
     """The head and size of a bytes object or an ASCII str.
 
     It loads the 16 bytes that end with the head. Those before it are the object's own header.
     """
     size = length_of(c, cls, reference)
-    unused = c.binary("sub", word(HEAD_SIZE), c.math("umin", size, word(HEAD_SIZE)))
-    header = from_runtime("sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
-    window = c.offset(reference, c.binary("sub", word(header), unused))
-    head = c.binary("lshr", c.load("i128", window, 0, FIXED), in_bits(c, unused))
+    unused = c.binary("sub", HEAD_SIZE, c.math("umin", size, HEAD_SIZE))
+    header = ir.from_runtime("sizeof(PyASCIIObject)" if cls is str else "PyBytesObject.ob_sval")
+    window = c.offset(reference, c.binary("sub", header, unused))
+    head = c.binary("lshr", c.load("i128", window, 0, ir.FIXED), in_bits(c, unused))
     c.do("keep", reference)
-    return c.select(c.compare("eq", size, 0), Literal("i128", 0), head), size
+    return c.select(c.compare("eq", size, 0), ir.Literal("i128", 0), head), size
 
 
 def _operand(c: Context, value: Value, beside: Text) -> Value:
     """A `Text`, or else an object."""
     if isinstance(value.type, Text):
         return value
-    literal = short_text(bytes_of_constant(known(value), beside.highest), beside.highest)
-    return literal or Value(Object(beside.cls), c.box(value))
+    literal = short_text(bytes_of_constant(value.known, beside.highest), beside.highest)
+    return literal or Value(ty.Object(beside.cls), c.box(value))
 
 
 def _pair(
     c: Context, left: Value, right: Value, heads_decide: Callable[[int, int], bool]
-) -> tuple[Parts, Parts, Atom] | None:
+) -> tuple[Parts, Parts, ir.Atom] | None:
     """The operands' parts, and whether their heads can be compared.
 
     `heads_decide` is given the most bytes that each can have.
@@ -238,16 +234,16 @@ def _pair(
             return parts_of(c, value, needs_address=not is_decided)
         with c.early(value):
             head, size = head_of_object(c, text.cls, value.atom)
-            has_head = is_ascii(c, value.atom) if text.cls is str else TRUE
+            has_head = is_ascii(c, value.atom) if text.cls is str else ir.TRUE
         address = c.offset(value.atom, 0)
         return Parts(head, size, address, _AN_OBJECT, UNLIMITED, value.atoms, has_head)
 
     first, second = map(taken_apart, values)
-    return first, second, c.all_of(first.has_head, second.has_head) if are_alike else FALSE
+    return first, second, c.all_of(first.has_head, second.has_head) if are_alike else ir.FALSE
 
 
 def _answer(
-    c: Context, is_sure: Atom, quickly: Atom, routine: str, predicate: str, *operands: Parts
+    c: Context, is_sure: ir.Atom, quickly: ir.Atom, routine: str, predicate: str, *operands: Parts
 ) -> Value:
     """`quickly` if that is sure to be right, and else a comparison of the routine's result."""
 
@@ -260,8 +256,8 @@ def _answer(
     return c.either(is_sure, lambda: boolean(quickly), slowly, likely=True)
 
 
-@rule_for_each(COMPARISONS, Text, Type)
-@rule_for_each(COMPARISONS, Type, Text)
+@rule.for_each(COMPARISONS, Text, ty.Type)
+@rule.for_each(COMPARISONS, ty.Type, Text)
 def compare(function: Callable[..., bool], c: Context, left: Value, right: Value) -> Value | None:
     name, is_equality = function.__name__, function in (operator.eq, operator.ne)
     found = _pair(c, left, right, lambda *most: min(most) <= HEAD_SIZE)
@@ -308,26 +304,26 @@ def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
     )
 
 
-@rule_for_each((str.startswith, str.endswith, bytes.startswith, bytes.endswith), Text, Type)
+@rule.for_each((str.startswith, str.endswith, bytes.startswith, bytes.endswith), Text, ty.Type)
 def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Value) -> Value | None:
-    given = affix.parts if isinstance(affix.type, Tuple) else [affix]
+    given = affix.parts if isinstance(affix.type, ty.Tuple) else [affix]
     if any(each.type.cls is not method.__objclass__ for each in (text, *given)):
         return None
     test = _starts_with if method.__name__ == "startswith" else _ends_with
     return boolean(c.any_of(*(found.atom for each in given if (found := test(c, text, each)))))
 
 
-@rule(operator.contains, Text, Type)
-@rule(operator.contains, Type, Text)
+@rule(operator.contains, Text, ty.Type)
+@rule(operator.contains, ty.Type, Text)
 def contains(c: Context, text: Value, part: Value) -> Value | None:
     found = _pair(c, text, part, lambda *_: False)
-    return found and _answer(c, FALSE, FALSE, "text_contains", "ne", *found[:2])
+    return found and _answer(c, ir.FALSE, ir.FALSE, "text_contains", "ne", *found[:2])
 
 
 @rule(len, Text)
 def length(c: Context, value: Value) -> Value:
     assert isinstance(value.type, Text)
-    lengths = Int(0, value.type.most)
+    lengths = ty.Int(0, value.type.most)
     if value.type.highest != UTF_8:
         return Value(lengths, value.atoms[1])
     parts = parts_of(c, value)
@@ -351,26 +347,28 @@ def hash_text(c: Context, value: Value) -> Value:
     found = c.routine("text_hash", *parts.encoded(c))
     return c.either(
         c.compare("ne", found, -1),
-        lambda: Value(I64, found),
+        lambda: Value(ty.I64, found),
         lambda: c.apply(hash, Value(value.type.reboxed(), c.box(value))),
         likely=True,
     )
 
 
-@rule(operator.getitem, Text, Whole)
+@rule(operator.getitem, Text, ty.Whole)
 def byte_at(c: Context, value: Value, given: Value) -> Value | None:
     if value.type.cls is not bytes:
         return None
     parts, index = parts_of(c, value), as_index(c, given)
     position = from_start(c, index, parts.size)
-    c.check(c.compare("ult", position, parts.size), operator.getitem, address_of(b""), index.atom)
+    c.check(
+        c.compare("ult", position, parts.size), operator.getitem, ir.address_of(b""), index.atom
+    )
 
     def in_head() -> Value:
         byte = c.binary("and", c.binary("lshr", parts.head, in_bits(c, position)), 0xFF)
-        return Value(Int(0, 0xFF), c.resized(byte, "i64"))
+        return Value(ty.Int(0, 0xFF), c.resized(byte, "i64"))
 
     def in_memory() -> Value:
-        return Value(Int(0, 0xFF), parts.used_by(c, "byte_at", parts.address, position))
+        return Value(ty.Int(0, 0xFF), parts.used_by(c, "byte_at", parts.address, position))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
 

@@ -9,34 +9,34 @@ from dataclasses import replace
 from typing import NoReturn, Self
 
 from packed import _core
-from packed._compiler.infer.builder import address_of, word
-from packed._compiler.infer.context import Context, folder
-from packed._compiler.infer.table import classifier
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, Int, integer
-from packed._compiler.ir.nodes import Atom, Block, Kind
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, integer, ty
 from packed._compiler.ops.logical.stored_numbers import OverInteger, Unboxed
 from packed._compiler.ops.logical.zones import DAY, UTC, Zone, zone_of
-from packed._compiler.ops.numbers.integers import bounds, clipped, span, within
+from packed._compiler.ops.numbers.integers import clipped, span, within
 from packed._compiler.ops.storage.codecs import codec_of
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._schema.logical import times as definitions
 from packed._schema.logical.times import EPOCH, MICROSECOND, TICKS
 
-TICKS_IN_A_WORD = Int(-I64.high, I64.high)  # the least word is NaT, or else says that none will do
+TICKS_IN_A_WORD = ty.Int(
+    -ty.I64.high, ty.I64.high
+)  # the least word is NaT, or else says that none will do
 RANGES = {
-    dt.datetime: Int(*((end - EPOCH) // MICROSECOND for end in (dt.datetime.min, dt.datetime.max))),
-    dt.date: Int(*((end - EPOCH.date()).days for end in (dt.date.min, dt.date.max))),
-    dt.time: Int(0, DAY - 1),
+    dt.datetime: ty.Int(
+        *((end - EPOCH) // MICROSECOND for end in (dt.datetime.min, dt.datetime.max))
+    ),
+    dt.date: ty.Int(*((end - EPOCH.date()).days for end in (dt.date.min, dt.date.max))),
+    dt.time: ty.Int(0, DAY - 1),
     dt.timedelta: TICKS_IN_A_WORD,
 }
 
 
-def _counted(c: Context, cls: type, reference: Atom, otherwise: Block) -> Atom:
+def _counted(c: Context, cls: type, reference: ir.Atom, otherwise: ir.Block) -> ir.Atom:
     _core.runtime["prepare_times"]()
     name = "plain_time" if cls is dt.time else cls.__name__
     count = c.routine(f"count_of_{name}", reference)
-    c.leave_unless(c.compare("ne", count, I64.low), otherwise)
+    c.leave_unless(c.compare("ne", count, ty.I64.low), otherwise)
     return count
 
 
@@ -44,7 +44,7 @@ class Time(Unboxed):
     """Any class of time. `count` is the interval that its ticks lie in."""
 
     exact: type
-    count: Int
+    count: ty.Int
 
     @property
     def cls(self) -> type:
@@ -54,18 +54,18 @@ class Time(Unboxed):
     def family(self) -> Hashable:
         return self.widened()
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         return self if self == other else self.widened()
 
-    def widened(self) -> Type:
+    def widened(self) -> ty.Type:
         return replace(self, count=RANGES.get(self.exact, TICKS_IN_A_WORD))
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         return self.widened()
 
     def of(self, count: Value) -> Value:
         """Another time of this sort."""
-        return Value(replace(self, count=bounds(count)), count.atom)
+        return Value(replace(self, count=count.bounds), count.atom)
 
 
 def count_of(time: Value) -> Value:
@@ -77,22 +77,22 @@ def count_of(time: Value) -> Value:
 class Plain(Time):
     """A `date`, a `timedelta`, or a `time` or `datetime` that has no zone and no fold."""
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         _core.runtime["prepare_times"]()
         if self.exact is dt.datetime:
-            return c.routine("new_datetime", value, address_of(None), 0)
+            return c.routine("new_datetime", value, ir.address_of(None), 0)
         return c.routine(f"new_{self.exact.__name__}", value)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
         if self.exact is dt.datetime:
-            fold = c.routine("fold_in_zone", reference, address_of(None), 0)
+            fold = c.routine("fold_in_zone", reference, ir.address_of(None), 0)
             c.leave_unless(c.compare("eq", fold, 0), otherwise)
         return Value(self.widened(), _counted(c, self.exact, reference, otherwise))
 
 
 def plain(cls: type, count: Value) -> Value:
-    return Value(Plain(cls, bounds(count)), count.atom)
+    return Value(Plain(cls, count.bounds), count.atom)
 
 
 class Aware(Time):
@@ -105,30 +105,30 @@ class Aware(Time):
     is_instant: bool = False
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i64",) if self.is_instant else ("i64", "i64")
 
     @property
     def family(self) -> Hashable:
         return Aware, self.zone
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         return self.widened() if self.is_instant == other.is_instant else self.reboxed()
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         return Aware(dt.datetime, RANGES[dt.datetime], self.zone)
 
     def convert(self, c: Context, value: Value) -> Value:
         return Value(self, *(value.atoms if self.is_instant else by_clock(c, value).atoms))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         _core.runtime["prepare_times"]()
         count, fold = by_clock(c, value).atoms
-        return c.routine("new_datetime", count, address_of(self.zone.tzinfo), fold)
+        return c.routine("new_datetime", count, ir.address_of(self.zone.tzinfo), fold)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, dt.datetime), otherwise)
-        zone = address_of(self.zone.tzinfo), word(self.zone.offset is not None)
+        zone = ir.address_of(self.zone.tzinfo), ir.word(self.zone.offset is not None)
         fold = c.routine("fold_in_zone", reference, *zone)
         c.leave_unless(c.compare("sge", fold, 0), otherwise)
         return Value(self.reboxed(), _counted(c, dt.datetime, reference, otherwise), fold)
@@ -159,13 +159,13 @@ class NumpyTime(Time):
 
     unit: str
 
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.routine("new_numpy_time", value, address_of(self.exact(0, self.unit)))
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.routine("new_numpy_time", value, ir.address_of(self.exact(0, self.unit)))
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, self.exact), otherwise)
-        count = c.routine("count_of_numpy_time", reference, address_of(self.exact(0, self.unit)))
-        c.leave_unless(c.compare("ne", count, I64.low), otherwise)
+        count = c.routine("count_of_numpy_time", reference, ir.address_of(self.exact(0, self.unit)))
+        c.leave_unless(c.compare("ne", count, ty.I64.low), otherwise)
         return Value(self.widened(), count)
 
 
@@ -175,12 +175,12 @@ def _numpy_literal(value: object) -> Value | None:
     if not isinstance(value, np.datetime64 | np.timedelta64):
         return None
     (unit, multiple), count = np.datetime_data(value.dtype), int(value.astype("i8"))
-    if unit not in TICKS or multiple != 1 or count == I64.low:
+    if unit not in TICKS or multiple != 1 or count == ty.I64.low:
         return None
-    return Value(NumpyTime(type(value), Int(count, count), unit), word(count))
+    return Value(NumpyTime(type(value), ty.Int(count, count), unit), ir.word(count))
 
 
-@folder
+@ty.folder
 def time_literal(value: object) -> Value | None:
     cls = type(value)
     if cls.__module__ == "numpy" and cls.__name__ in ("datetime64", "timedelta64"):
@@ -188,7 +188,7 @@ def time_literal(value: object) -> Value | None:
     if cls not in RANGES:
         return None
     if isinstance(value, dt.timedelta):
-        fits = abs(value.days) < I64.high // DAY
+        fits = abs(value.days) < ty.I64.high // DAY
         return plain(cls, integer(value // MICROSECOND)) if fits else None
     if isinstance(value, dt.time):
         since = dt.datetime.combine(EPOCH, value, None) - EPOCH
@@ -201,16 +201,16 @@ def time_literal(value: object) -> Value | None:
     zone = zone_of(value.tzinfo)
     if zone is None:
         return None
-    return Value(Aware(cls, Int(count, count), zone), word(count), word(value.fold))
+    return Value(Aware(cls, ty.Int(count, count), zone), ir.word(count), ir.word(value.fold))
 
 
-@folder
+@ty.folder
 def zone_literal(value: object) -> Value | None:
-    return Value(Known(value)) if issubclass(type(value), dt.tzinfo) and zone_of(value) else None
+    return Value(ty.Known(value)) if issubclass(type(value), dt.tzinfo) and zone_of(value) else None
 
 
-@classifier
-def time_type(value: object, depth: int) -> Type | None:
+@ty.classifier
+def time_type(value: object, depth: int) -> ty.Type | None:
     literal = time_literal(value)
     return literal.type.reboxed() if literal else None
 
@@ -221,21 +221,21 @@ def _too_long() -> NoReturn:
 
 def in_a_word(c: Context, number: Value) -> Value:
     """An int that a count is to be made from. One that needs more than a word raises."""
-    c.check(within(c, number, I64), _too_long)
-    return clipped(c, number, I64)
+    c.check(within(c, number, ty.I64), _too_long)
+    return clipped(c, number, ty.I64)
 
 
 def exactly(c: Context, name: str, left: Value, right: Value | int) -> Value:
     """The sum, difference or product of two counts. It raises past a word, in every mode."""
     right = integer(right) if isinstance(right, int) else right
-    result = span(getattr(operator, name), bounds(left), bounds(right))
+    result = span(getattr(operator, name), left.bounds, right.bounds)
     if result.low == result.high and result.lies_within(TICKS_IN_A_WORD):
         return integer(result.low)
     if result.lies_within(TICKS_IN_A_WORD):
         return Value(result, c.binary(name, left.atom, right.atom, "nsw"))
     count = c.binary(name, left.atom, right.atom)
     overflows = c.emit(f"{name}_overflows", "i1", left.atom, right.atom)
-    c.check(c.all_of(c.negated(overflows), c.compare("ne", count, I64.low)), _too_long)
+    c.check(c.all_of(c.negated(overflows), c.compare("ne", count, ty.I64.low)), _too_long)
     return clipped(c, Value(result, count), TICKS_IN_A_WORD)
 
 
@@ -259,9 +259,9 @@ class TimeField(OverInteger):
                 zone.tzinfo.utcoffset(end) // MICROSECOND  # type: ignore[operator]
                 for end in (dt.datetime.min, dt.datetime.max)
             )
-            counts = Int(counts.low - min(first, 0), counts.high - max(last, 0))
+            counts = ty.Int(counts.low - min(first, 0), counts.high - max(last, 0))
             self.type = Aware(cls, counts, zone, is_instant=True)
-        self.ticks = Int(-(-counts.low // self.scale), counts.high // self.scale)
+        self.ticks = ty.Int(-(-counts.low // self.scale), counts.high // self.scale)
 
     def is_native(self) -> bool:
         return self.has_usual_zone
@@ -270,23 +270,23 @@ class TimeField(OverInteger):
         ticks = self.load_within(c, at, self.ticks)
         return Value(self.type, exactly(c, "mul", ticks, self.scale).atom)
 
-    def _ticks_in(self, given: Type) -> tuple[int, int]:
+    def _ticks_in(self, given: ty.Type) -> tuple[int, int]:
         """How many of the field's counts make one of this type's, and what is left over."""
         unit = given.unit if isinstance(given, NumpyTime) else self.unit
         return TICKS[unit] // TICKS[self.unit], TICKS[unit] % TICKS[self.unit]
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         finer, rest = self._ticks_in(given)
         is_alike = type(given) is type(self.type) and given.cls is self.type.cls
         return is_alike and finer < 2**63 and not rest
 
-    def fitted(self, c: Context, value: Value) -> tuple[Value, Atom]:
+    def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         count, (finer, _) = instant_of(c, value), self._ticks_in(value.type)
         allowed = self.type.count
-        fits = within(c, count, Int(-(-allowed.low // finer), allowed.high // finer))
+        fits = within(c, count, ty.Int(-(-allowed.low // finer), allowed.high // finer))
         if self.scale > 1:
             fits = c.all_of(fits, c.compare("eq", c.binary("srem", count.atom, self.scale), 0))
         return Value(self.type, c.binary("mul", count.atom, finer)), fits
 
-    def number_for(self, c: Context, converted: Value) -> Atom:
+    def number_for(self, c: Context, converted: Value) -> ir.Atom:
         return c.binary("sdiv", instant_of(c, converted).atom, self.scale)

@@ -8,21 +8,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NoReturn
 
-from packed._compiler.infer.builder import word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, UNEXPECTED, Known, Type, Value
-from packed._compiler.infer.values.scalars import FLOAT, I64, Tuple, boolean, integer
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
 from packed._compiler.ops.logical import ticks
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES
 from packed._compiler.ops.logical.ticks import Aware, NumpyTime, Plain, Time, count_of, exactly
 from packed._compiler.ops.logical.zones import DAY, FOLD, SECOND
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
-    Whole,
     as_int,
-    bounds,
     clipped,
     with_in_place,
     within,
@@ -40,11 +34,11 @@ _DURATION = Plain(dt.timedelta, ticks.TICKS_IN_A_WORD)
 _DIVISIONS = [divmod, *(each for n in ("floordiv", "truediv", "mod") for each in with_in_place(n))]
 
 
-def _is_duration(given: Type) -> bool:
+def _is_duration(given: ty.Type) -> bool:
     return isinstance(given, Time) and given.exact.__name__.startswith("timedelta")
 
 
-def _is_a(*classes: type) -> Callable[[Type], bool]:
+def _is_a(*classes: type) -> Callable[[ty.Type], bool]:
     """The pattern for the times of some classes."""
     return lambda given: isinstance(given, Time) and given.exact in classes
 
@@ -54,7 +48,7 @@ def _in_one_unit(c: Context, left: Value, right: Value) -> tuple[Value, Value, s
     assert isinstance(left.type, NumpyTime) and isinstance(right.type, NumpyTime)
     unit = min(left.type.unit, right.type.unit, key=TICKS.__getitem__)
     first, second = (TICKS[each] // TICKS[unit] for each in (left.type.unit, right.type.unit))
-    if max(first, second) > I64.high:
+    if max(first, second) > ty.I64.high:
         return None
     return (
         exactly(c, "mul", count_of(left), first),
@@ -78,15 +72,15 @@ def _counts(c: Context, left: Value, right: Value) -> tuple[Value, Value, Time] 
     return ticks.instant_of(c, left), ticks.instant_of(c, right), _DURATION
 
 
-def _is_unambiguous(c: Context, time: Value) -> Atom:
+def _is_unambiguous(c: Context, time: Value) -> ir.Atom:
     """Python counts no time that a clock shows twice, or skips, as equal to one in another zone."""
     assert isinstance(time.type, Aware)
     clock = ticks.by_clock(c, time).atom
-    offsets = (time.type.zone.at_clock(c, clock, word(fold)) for fold in (0, 1))
+    offsets = (time.type.zone.at_clock(c, clock, ir.word(fold)) for fold in (0, 1))
     return c.apply(operator.eq, *offsets).atom
 
 
-@rule_for_each(COMPARISONS, Time, Time)
+@rule.for_each(COMPARISONS, Time, Time)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
     if (found := _counts(c, left, right)) is None:
         return None
@@ -114,22 +108,22 @@ def _shifted(name: str, c: Context, time: Value, duration: Value) -> Value | Non
     if cls not in (dt.datetime, dt.date, dt.timedelta) or duration.type.cls is not dt.timedelta:
         return None
     if cls is dt.date:
-        step = c.apply(operator.floordiv, step, integer(DAY))
+        step = c.apply(operator.floordiv, step, DAY)
     count = exactly(c, name, count_of(time), step)
     c.check(within(c, count, ticks.RANGES[cls]), _out_of_range)
     count = clipped(c, count, ticks.RANGES[cls])
     if isinstance(time.type, Aware):
-        return Value(replace(time.type, count=bounds(count)), count.atom, word(0))
+        return Value(replace(time.type, count=count.bounds), count.atom, ir.word(0))
     return ticks.plain(cls, count)
 
 
-@rule_for_each(with_in_place("add"), Time, _is_duration)
-@rule_for_each(with_in_place("add"), _is_duration, Time)
+@rule.for_each(with_in_place("add"), Time, _is_duration)
+@rule.for_each(with_in_place("add"), _is_duration, Time)
 def add(function: object, c: Context, *pair: Value) -> Value | None:
     return _shifted("add", c, *(pair if _is_duration(pair[1].type) else pair[::-1]))
 
 
-@rule_for_each(with_in_place("sub"), Time, Time)
+@rule.for_each(with_in_place("sub"), Time, Time)
 def subtract(function: object, c: Context, left: Value, right: Value) -> Value | None:
     if _is_duration(right.type):
         return _shifted("sub", c, left, right)
@@ -139,8 +133,8 @@ def subtract(function: object, c: Context, left: Value, right: Value) -> Value |
     return found[2].of(exactly(c, "mul", difference, DAY if left.type.cls is dt.date else 1))
 
 
-@rule_for_each(with_in_place("mul"), _is_duration, Whole)
-@rule_for_each(with_in_place("mul"), Whole, _is_duration)
+@rule.for_each(with_in_place("mul"), _is_duration, ty.Whole)
+@rule.for_each(with_in_place("mul"), ty.Whole, _is_duration)
 def multiply(function: object, c: Context, *pair: Value) -> Value:
     duration, number = pair if _is_duration(pair[0].type) else pair[::-1]
     assert isinstance(duration.type, Time)
@@ -148,7 +142,7 @@ def multiply(function: object, c: Context, *pair: Value) -> Value:
     return duration.type.of(exactly(c, "mul", count_of(duration), times))
 
 
-@rule_for_each(_DIVISIONS, _is_duration, _is_duration)
+@rule.for_each(_DIVISIONS, _is_duration, _is_duration)
 def divide(function: object, c: Context, left: Value, right: Value) -> Value | None:
     if (found := _counts(c, left, right)) is None:
         return None
@@ -160,32 +154,32 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
         pair = (c.apply(float, each) if is_numpy and is_true else each for each in (first, second))
         result = c.compute(function, *pair)
         if function is divmod:
-            return Tuple.of([result.parts[0], duration.of(result.parts[1])])
+            return ty.Tuple.of([result.parts[0], duration.of(result.parts[1])])
         return duration.of(result) if has_remainder else result
 
     def by_zero() -> Value:
         """NumPy warns or raises, as `errstate` says, and gives 0, an infinity, NaN or NaT."""
-        result = Value(UNEXPECTED, c.invoke(function, left, right))
+        result = Value(ty.UNEXPECTED, c.invoke(function, left, right))
         if has_remainder:
             return result
-        return c.invoke_as(FLOAT, float, result) if is_true else c.invoke_as(I64, int, result)
+        return c.invoke_as(ty.FLOAT, float, result) if is_true else c.invoke_as(ty.I64, int, result)
 
     if not is_numpy:
         return natively()
     return c.either(c.apply(operator.truth, second).atom, natively, by_zero, likely=True)
 
 
-@rule_for_each(with_in_place("floordiv"), _is_a(dt.timedelta), Whole)
+@rule.for_each(with_in_place("floordiv"), _is_a(dt.timedelta), ty.Whole)
 def divide_by_int(function: object, c: Context, duration: Value, number: Value) -> Value:
     divisor = as_int(c, number)
 
     def natively() -> Value:
-        return _DURATION.of(c.compute(function, count_of(duration), clipped(c, divisor, I64)))
+        return _DURATION.of(c.compute(function, count_of(duration), clipped(c, divisor, ty.I64)))
 
-    return c.usually(within(c, divisor, I64), natively, _DURATION, function, duration, divisor)
+    return c.usually(within(c, divisor, ty.I64), natively, _DURATION, function, duration, divisor)
 
 
-@rule_for_each((operator.neg, operator.pos, abs), _is_duration)
+@rule.for_each((operator.neg, operator.pos, abs), _is_duration)
 def signed(function: object, c: Context, duration: Value) -> Value:
     assert isinstance(duration.type, Time)
     return duration.type.of(c.apply(function, count_of(duration)))
@@ -197,13 +191,13 @@ def truth(c: Context, time: Value) -> Value:
 
 
 # Python hashes a time by its pickled state, so that takes the object.
-rule(hash, Time)(lambda c, time: c.invoke_as(I64, hash, time))
+rule(hash, Time)(lambda c, time: c.invoke_as(ty.I64, hash, time))
 
 
 def _scaled(c: Context, number: Value, times: int, plus: int, by: int) -> list[Value]:
     """`divmod(number * times + plus, by)`."""
     total = exactly(c, "add", exactly(c, "mul", number, times), plus)
-    return c.apply(divmod, total, integer(by)).parts
+    return c.apply(divmod, total, by).parts
 
 
 def _day_and_clock(c: Context, time: Value) -> list[Value]:
@@ -241,13 +235,13 @@ _OF_A_DURATION = {"days": (DAY, 0), "seconds": (SECOND, 86400), "microseconds": 
 
 
 def _digit(c: Context, count: Value, unit: int, modulus: int) -> Value:
-    whole = c.apply(operator.floordiv, count, integer(unit))
-    return c.apply(operator.mod, whole, integer(modulus)) if modulus else whole
+    whole = c.apply(operator.floordiv, count, unit)
+    return c.apply(operator.mod, whole, modulus) if modulus else whole
 
 
-@rule(getattr, Plain | Aware, Known)
+@rule(getattr, Plain | Aware, ty.Known)
 def attribute(c: Context, time: Value, given: Value) -> Value | None:
-    cls, name = time.type.cls, str(known(given))
+    cls, name = time.type.cls, str(given.known)
     if not hasattr(cls, name):
         return None
     if name in _OF_A_DURATION:
@@ -260,11 +254,11 @@ def attribute(c: Context, time: Value, given: Value) -> Value | None:
         is_aware = isinstance(time.type, Aware)
         return Value(FOLD, ticks.by_clock(c, time).atoms[1]) if is_aware else integer(0)
     if name == "tzinfo":
-        return constant(time.type.zone.tzinfo) if isinstance(time.type, Aware) else Value(NONE)
+        return constant(time.type.zone.tzinfo) if isinstance(time.type, Aware) else Value(ty.NONE)
     return None
 
 
-@rule_for_each((dt.date.weekday, dt.date.isoweekday), _is_a(dt.date, dt.datetime))
+@rule.for_each((dt.date.weekday, dt.date.isoweekday), _is_a(dt.date, dt.datetime))
 def weekday(method: object, c: Context, time: Value) -> Value:
     since_monday = _scaled(c, _day_and_clock(c, time)[0], 1, _EPOCH_ORDINAL + 6, 7)[1]
     return since_monday if method is dt.date.weekday else exactly(c, "add", since_monday, 1)
@@ -290,7 +284,7 @@ def time_of(c: Context, time: Value) -> Value | None:
 @rule(dt.timedelta.total_seconds, _is_a(dt.timedelta))
 @rule(dt.datetime.timestamp, Aware)
 def in_seconds(c: Context, time: Value) -> Value:
-    return c.apply(operator.truediv, ticks.instant_of(c, time), integer(SECOND))
+    return c.apply(operator.truediv, ticks.instant_of(c, time), SECOND)
 
 
 @rule(dt.timedelta, ..., keywords=True)
@@ -298,9 +292,9 @@ def make_duration(c: Context, *arguments: Value, **keywords: Value) -> Value | N
     given = dict(zip(_LENGTHS, arguments, strict=False)) | keywords
     if len(given) < len(arguments) + len(keywords) or given.keys() - _LENGTHS.keys():
         return None
-    if not all(isinstance(each.type, Whole) for each in given.values()):
+    if not all(isinstance(each.type, ty.Whole) for each in given.values()):
         return c.guess(c.invoke(dt.timedelta, *arguments, keywords=keywords), _DURATION)
-    if all(isinstance(known(each), int) for each in given.values()):
+    if all(isinstance(each.known, int) for each in given.values()):
         return _made_now(dt.timedelta, arguments, keywords)
     count = integer(0)
     for name, number in given.items():
@@ -311,7 +305,7 @@ def make_duration(c: Context, *arguments: Value, **keywords: Value) -> Value | N
 
 def _made_now(cls: type, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
     """The time for arguments that are all constants, unless they make none."""
-    given, named = [known(each) for each in arguments], {k: known(v) for k, v in keywords.items()}
+    given, named = [each.known for each in arguments], {k: v.known for k, v in keywords.items()}
     if not all(isinstance(each, int | dt.tzinfo | None) for each in (*given, *named.values())):
         return None
     try:
@@ -321,16 +315,16 @@ def _made_now(cls: type, arguments: tuple[Value, ...], keywords: dict[str, Value
     return made if isinstance(made.type, Time) else None
 
 
-@rule_for_each(_POINTS, ..., keywords=True)
+@rule.for_each(_POINTS, ..., keywords=True)
 def make(cls: type, c: Context, /, *arguments: Value, **keywords: Value) -> Value | None:
     if made := _made_now(cls, arguments, keywords):
         return made
-    if "tzinfo" in keywords or not all(isinstance(each.type, Whole) for each in arguments):
+    if "tzinfo" in keywords or not all(isinstance(each.type, ty.Whole) for each in arguments):
         return None
     return c.guess(c.invoke(cls, *arguments, keywords=keywords), Plain(cls, ticks.RANGES[cls]))
 
 
-@rule_for_each([cls.replace for cls in _POINTS], Plain | Aware, keywords=True)
+@rule.for_each([cls.replace for cls in _POINTS], Plain | Aware, keywords=True)
 def replaced(method: object, c: Context, time: Value, /, **changes: Value) -> Value | None:
     if "tzinfo" in changes:
         return None

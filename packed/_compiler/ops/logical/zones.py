@@ -8,22 +8,19 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NoReturn
 
-from packed._compiler.infer.builder import address_of, from_runtime, word
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.infer.values.scalars import Int, integer
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, integer, ty
 from packed._schema.logical.times import MICROSECOND
 
 SECOND = 10**6
 DAY = 86400 * SECOND
-FOLD = Int(0, 1)
+FOLD = ty.Int(0, 1)
 _FROM_UTC = 2
 
 
 @cache
 def _memory_of(zone: dt.tzinfo) -> bytearray:
-    return bytearray(from_runtime("ZONE_MEMORY"))
+    return bytearray(ir.from_runtime("ZONE_MEMORY"))
 
 
 def _no_memory() -> NoReturn:
@@ -38,20 +35,20 @@ class Zone:
     tzinfo: dt.tzinfo = field(compare=False)
     offset: int | None = field(compare=False)  # if it is fixed
 
-    def _ask(self, c: Context, question: Atom, count: Atom) -> tuple[Value, Value]:
+    def _ask(self, c: Context, question: ir.Atom, count: ir.Atom) -> tuple[Value, Value]:
         if self.offset is not None:
             return integer(self.offset), integer(0)
-        zone = address_of(_memory_of(self.tzinfo)), address_of(self.tzinfo)
+        zone = ir.address_of(_memory_of(self.tzinfo)), ir.address_of(self.tzinfo)
         answer = c.routine("zone_answer", *zone, question, count)
         c.check(c.compare("sge", answer, 0), _no_memory)
         offset = c.binary("sub", c.binary("mul", c.binary("lshr", answer, 1), SECOND), DAY)
-        return Value(Int(-DAY, DAY), offset), Value(FOLD, c.binary("and", answer, 1))
+        return Value(ty.Int(-DAY, DAY), offset), Value(FOLD, c.binary("and", answer, 1))
 
-    def at_instant(self, c: Context, instant: Atom) -> tuple[Value, Value]:
+    def at_instant(self, c: Context, instant: ir.Atom) -> tuple[Value, Value]:
         """How far the clock is ahead of UTC, and the fold."""
-        return self._ask(c, word(_FROM_UTC), instant)
+        return self._ask(c, ir.word(_FROM_UTC), instant)
 
-    def at_clock(self, c: Context, clock: Atom, fold: Atom) -> Value:
+    def at_clock(self, c: Context, clock: ir.Atom, fold: ir.Atom) -> Value:
         """How far the clock is ahead of UTC."""
         return self._ask(c, fold, clock)[0]
 

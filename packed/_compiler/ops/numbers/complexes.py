@@ -7,12 +7,9 @@ import sys
 from collections.abc import Callable
 from functools import partial
 
-from packed._compiler.infer.builder import FIXED
-from packed._compiler.infer.context import Context, constant, folder, known
-from packed._compiler.infer.table import Form, class_classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import Known, Type, Value
-from packed._compiler.infer.values.scalars import FLOAT, Float, boolean
-from packed._compiler.ir.nodes import Atom, Block, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
+from packed._compiler.infer.table import Form
 from packed._compiler.ops.numbers.floats import (
     as_float,
     compute,
@@ -21,42 +18,42 @@ from packed._compiler.ops.numbers.floats import (
     is_strict,
     negative,
 )
-from packed._compiler.ops.numbers.integers import OPERATORS, Whole, with_in_place
+from packed._compiler.ops.numbers.integers import OPERATORS, with_in_place
 from packed._compiler.stdlib import numbers
 
-Pair = tuple[Atom, Atom]
+Pair = tuple[ir.Atom, ir.Atom]
 _ZERO, _LARGEST = constant(0.0), sys.float_info.max
 # From 3.14 on, a real operand is not first given an imaginary part of zero, and a product
 # or a quotient that comes out as two NaNs may be an infinity after all.
 _KEEPS_REALS = _RECOVERS_INFINITIES = sys.version_info >= (3, 14)
 
 
-class Complex(Type):
+class Complex(ty.Type):
     kinds, cls = ("f64", "f64"), complex
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         return self
 
-    def box(self, c: Context, value: Value) -> Atom:
-        return c.invoke(complex, *(Value(FLOAT, part) for part in value.atoms))
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return c.invoke(complex, *(Value(ty.FLOAT, part) for part in value.atoms))
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, complex), otherwise)
-        parts = [c.load("f64", reference, object.__basicsize__ + at, FIXED) for at in (0, 8)]
+        parts = [c.load("f64", reference, object.__basicsize__ + at, ir.FIXED) for at in (0, 8)]
         c.do("keep", reference)
         return Value(self, *parts)
 
 
 COMPLEX = Complex()
-Number = Complex | Float | Whole
-class_classifier(lambda cls: COMPLEX if cls is complex else None)
+Number = Complex | ty.Float | ty.Whole
+ty.class_classifier(lambda cls: COMPLEX if cls is complex else None)
 
 
-@folder
+@ty.folder
 def literal(value: object) -> Value | None:
     if type(value) is not complex:
         return None
-    return Value(COMPLEX, Literal("f64", value.real), Literal("f64", value.imag))
+    return Value(COMPLEX, ir.Literal("f64", value.real), ir.Literal("f64", value.imag))
 
 
 def _pair(c: Context, value: Value) -> Pair:
@@ -66,10 +63,10 @@ def _pair(c: Context, value: Value) -> Pair:
 
 
 def _arithmetic(*names: str) -> Callable[[Form], Form]:
-    """As `rule_for_each`, for operators on two numbers of which at least one is complex."""
+    """As `rule.for_each`, for operators on two numbers of which at least one is complex."""
     functions = with_in_place(*names)
-    return lambda form: rule_for_each(functions, Float | Whole, Complex)(
-        rule_for_each(functions, Complex, Number)(form)
+    return lambda form: rule.for_each(functions, ty.Float | ty.Whole, Complex)(
+        rule.for_each(functions, Complex, Number)(form)
     )
 
 
@@ -99,7 +96,7 @@ def product(function: object, c: Context, left: Value, right: Value) -> Value:
         return Value(COMPLEX, *(times(part, scale) for part in number.atoms))
     real = compute(c, "fsub", times(a, x), times(b, y))
     plain = Value(COMPLEX, real, compute(c, "fadd", times(a, y), times(b, x)))
-    parts = (Value(FLOAT, part) for part in (a, b, x, y))
+    parts = (Value(ty.FLOAT, part) for part in (a, b, x, y))
     return _recovered(c, plain, partial(c.apply, numbers.infinite_product, *parts))
 
 
@@ -115,15 +112,15 @@ def quotient(function: object, c: Context, left: Value, right: Value) -> Value:
     if _KEEPS_REALS and right.type != COMPLEX:
         return Value(COMPLEX, do("fdiv", a, x), do("fdiv", b, x))
 
-    def scaled(large: Atom, small: Atom, above: Callable[[Atom], Pair]) -> Value:
+    def scaled(large: ir.Atom, small: ir.Atom, above: Callable[[ir.Atom], Pair]) -> Value:
         ratio = do("fdiv", small, large)
         below = do("fadd", large, do("fmul", small, ratio))
         return Value(COMPLEX, *(do("fdiv", part, below) for part in above(ratio)))
 
-    def by_real(ratio: Atom) -> Pair:
+    def by_real(ratio: ir.Atom) -> Pair:
         return do("fadd", a, do("fmul", b, ratio)), do("fsub", b, do("fmul", a, ratio))
 
-    def by_imaginary(ratio: Atom) -> Pair:
+    def by_imaginary(ratio: ir.Atom) -> Pair:
         return do("fadd", do("fmul", a, ratio), b), do("fsub", do("fmul", b, ratio), a)
 
     is_wide = c.compare("oge", c.math("fabs", x), c.math("fabs", y))
@@ -131,10 +128,10 @@ def quotient(function: object, c: Context, left: Value, right: Value) -> Value:
     return _recovered(c, plain, by_python)
 
 
-@rule_for_each(with_in_place("pow"), Complex, Number)
+@rule.for_each(with_in_place("pow"), Complex, Number)
 def power(function: object, c: Context, base: Value, exponent: Value) -> Value:
     """A small whole power is found by squaring, in CPython's order."""
-    count, result = known(exponent), constant(1 + 0j)
+    count, result = exponent.known, constant(1 + 0j)
     if not isinstance(count, int) or not 0 < count <= 100:
         return c.invoke_as(COMPLEX, function, base, exponent)
     for bit in range(count.bit_length()):
@@ -151,22 +148,22 @@ def magnitude(c: Context, value: Value) -> Value:
     if is_strict(c):
         too_large = partial(abs, complex(_LARGEST, _LARGEST))
         c.check(has_not_overflowed(c, size, *value.atoms), too_large)
-    return Value(FLOAT, size)
+    return Value(ty.FLOAT, size)
 
 
-@rule(complex, Float | Whole)
-@rule(complex, Float | Whole, Float | Whole)
+@rule(complex, ty.Float | ty.Whole)
+@rule(complex, ty.Float | ty.Whole, ty.Float | ty.Whole)
 def make_complex(c: Context, real: Value, imaginary: Value = _ZERO) -> Value:
     return Value(COMPLEX, as_float(c, real).atom, as_float(c, imaginary).atom)
 
 
-@rule(getattr, Complex, Known)
+@rule(getattr, Complex, ty.Known)
 def part(c: Context, value: Value, name: Value) -> Value | None:
-    found = dict(zip(("real", "imag"), value.atoms, strict=True)).get(str(known(name)))
-    return None if found is None else Value(FLOAT, found)
+    found = dict(zip(("real", "imag"), value.atoms, strict=True)).get(str(name.known))
+    return None if found is None else Value(ty.FLOAT, found)
 
 
-@rule_for_each([operator.eq, operator.ne], Complex, Complex | Float)
+@rule.for_each([operator.eq, operator.ne], Complex, Complex | ty.Float)
 def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     pairs = zip(left.atoms, _pair(c, right), strict=True)
     is_equal = c.all_of(*(c.compare("oeq", *pair) for pair in pairs))

@@ -7,31 +7,14 @@ import operator
 from collections.abc import Callable, Collection
 from functools import partial
 
-from packed._compiler.infer.builder import TRUE, address_of
-from packed._compiler.infer.context import Context, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Type, Union, Value
-from packed._compiler.infer.values.scalars import (
-    BOOL,
-    F32_FIELD,
-    FLOAT,
-    I64,
-    WIDE,
-    Float,
-    Int,
-    Tuple,
-    boolean,
-    integer,
-)
-from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
 from packed._compiler.ops.numbers.integers import (
     COMPARISONS,
     OPERATORS,
     UNSIGNED,
     AnyForm,
-    Whole,
     as_int,
-    bounds,
     may_be_zero,
     with_in_place,
     within,
@@ -39,68 +22,60 @@ from packed._compiler.ops.numbers.integers import (
 from packed._compiler.runtime import failures
 from packed._compiler.stdlib import numbers
 
-
-class Single(Type):
-    """A float of 32 bits that is not Python's. Whatever asks for a float widens it."""
-
-    kinds = ("f32",)
-
-
-Real = Float | Single | Whole
-EXACT = Int(-(2**53), 2**53)  # the ints that a float holds
+EXACT = ty.Int(-(2**53), 2**53)  # the ints that a float holds
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
 _ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: "rint"}
 
 
-def as_float(c: Context, value: Value, wanted: Float = FLOAT) -> Value:
-    if isinstance(value.type, Float):
+def as_float(c: Context, value: Value, wanted: ty.Float = ty.FLOAT) -> Value:
+    if isinstance(value.type, ty.Float):
         return c.coerce(value, wanted)
-    if isinstance(value.type, Single):
-        return c.coerce(Value(F32_FIELD, value.atom), wanted)
+    if isinstance(value.type, ty.Single):
+        return c.coerce(Value(ty.F32_FIELD, value.atom), wanted)
     value = as_int(c, value)
-    if isinstance(number := known(value), int):
-        return c.coerce(Value(FLOAT, Literal("f64", float(number))), wanted)
-    is_small = bounds(value).lies_within(Int(-(2**31), 2**31 - 1))
-    if not bounds(value).lies_within(WIDE):
-        return c.coerce(c.invoke_as(FLOAT, float, value), wanted)
+    if isinstance(number := value.known, int):
+        return c.coerce(Value(ty.FLOAT, ir.Literal("f64", float(number))), wanted)
+    is_small = value.bounds.lies_within(ty.Int(-(2**31), 2**31 - 1))
+    if not value.bounds.lies_within(ty.WIDE):
+        return c.coerce(c.invoke_as(ty.FLOAT, float, value), wanted)
     bits = c.resized(value.atom, "i32" if is_small else "i64")
-    real: Atom = c.emit("sitofp", "f64", bits)
-    if not bounds(value).lies_within(I64):
+    real: ir.Atom = c.emit("sitofp", "f64", bits)
+    if not value.bounds.lies_within(ty.I64):
         real = c.select(c.compare("slt", value.atom, 0), real, c.emit("uitofp", "f64", bits))
-    return c.coerce(Value(FLOAT, real), wanted)
+    return c.coerce(Value(ty.FLOAT, real), wanted)
 
 
-def _alike(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
-    ranks = (each.type.rank for each in values if isinstance(each.type, Float))
-    wanted = Float(max(ranks, default=0))
+def _alike(c: Context, *values: Value) -> tuple[ty.Float, list[ir.Atom]]:
+    ranks = (each.type.rank for each in values if isinstance(each.type, ty.Float))
+    wanted = ty.Float(max(ranks, default=0))
     return wanted, [as_float(c, value, wanted).atom for value in values]
 
 
-def math_operands(c: Context, *values: Value) -> tuple[Float, list[Atom]]:
+def math_operands(c: Context, *values: Value) -> tuple[ty.Float, list[ir.Atom]]:
     """The `math` module gives Python's floats, whatever it is given."""
     if c.options.float32:
         return _alike(c, *values)
-    return FLOAT, [as_float(c, value).atom for value in values]
+    return ty.FLOAT, [as_float(c, value).atom for value in values]
 
 
-def compute(c: Context, opcode: str, left: Atom, right: Atom) -> Atom:
+def compute(c: Context, opcode: str, left: ir.Atom, right: ir.Atom) -> ir.Atom:
     """An instruction on two floats, with the freedoms that `fastmath` gives."""
     return c.binary(opcode, left, right, c.options.fastmath or None)
 
 
-def negative(c: Context, real: Atom) -> Atom:
+def negative(c: Context, real: ir.Atom) -> ir.Atom:
     return c.emit("fneg", real.kind, real)
 
 
-def is_finite(c: Context, *reals: Atom) -> Atom:
+def is_finite(c: Context, *reals: ir.Atom) -> ir.Atom:
     return c.all_of(*(c.compare("olt", c.math("fabs", each), math.inf) for each in reals))
 
 
-def is_not_infinite(c: Context, *reals: Atom) -> Atom:
+def is_not_infinite(c: Context, *reals: ir.Atom) -> ir.Atom:
     return c.all_of(*(c.compare("une", c.math("fabs", each), math.inf) for each in reals))
 
 
-def has_not_overflowed(c: Context, result: Atom, *operands: Atom) -> Atom:
+def has_not_overflowed(c: Context, result: ir.Atom, *operands: ir.Atom) -> ir.Atom:
     return c.any_of(is_finite(c, result), c.negated(is_finite(c, *operands)))
 
 
@@ -111,24 +86,24 @@ def is_strict(c: Context) -> bool:
 
 
 def check_domain(
-    c: Context, is_valid: Callable[[], Atom], function: object, *operands: Atom
+    c: Context, is_valid: Callable[[], ir.Atom], function: object, *operands: ir.Atom
 ) -> None:
     """Where Python would raise."""
     if is_strict(c):
         passed = (each if each.kind == "f64" else c.emit("fpext", "f64", each) for each in operands)
-        c.check(is_valid(), failures.replay, address_of(function), *passed)
+        c.check(is_valid(), failures.replay, ir.address_of(function), *passed)
 
 
-def _check_divisor(c: Context, function: object, divisor: Atom) -> None:
-    if not c.options.divides_as_numpy and not (isinstance(divisor, Literal) and divisor.value):
-        zeros = Literal("f64", 0.0), Literal("f64", 0.0)
+def _check_divisor(c: Context, function: object, divisor: ir.Atom) -> None:
+    if not c.options.divides_as_numpy and not (isinstance(divisor, ir.Literal) and divisor.value):
+        zeros = ir.Literal("f64", 0.0), ir.Literal("f64", 0.0)
         c.check(c.compare("une", divisor, 0.0), function, *zeros)
 
 
 def _mixed(functions: Collection[object]) -> Callable[[AnyForm], AnyForm]:
-    """As `rule_for_each`, for two numbers of which at least one is a float."""
-    return lambda form: rule_for_each(functions, Whole, Float)(
-        rule_for_each(functions, Float, Float | Whole)(form)
+    """As `rule.for_each`, for two numbers of which at least one is a float."""
+    return lambda form: rule.for_each(functions, ty.Whole, ty.Float)(
+        rule.for_each(functions, ty.Float, ty.Float | ty.Whole)(form)
     )
 
 
@@ -141,13 +116,13 @@ def arithmetic(function: object, c: Context, left: Value, right: Value) -> Value
     return Value(result, compute(c, opcode, first, second))
 
 
-@rule_for_each(with_in_place(*_OPCODES), Union, Float)
+@rule.for_each(with_in_place(*_OPCODES), ty.Union, ty.Float)
 def on_int_or_float(function: object, c: Context, left: Value, right: Value) -> Value | None:
     """For a total that starts as the int 0. Without a branch on its type, it can be vectorised."""
     members = {type(member.type): member for member in left.parts}
-    if members.keys() != {Int, Float} or members[Int].atom.kind != "i64":
+    if members.keys() != {ty.Int, ty.Float} or members[ty.Int].atom.kind != "i64":
         return None
-    whole, real = members[Int], members[Float]
+    whole, real = members[ty.Int], members[ty.Float]
     if real.atom.kind != right.atom.kind:
         return None
     # The member that is not in use is zero.
@@ -156,8 +131,8 @@ def on_int_or_float(function: object, c: Context, left: Value, right: Value) -> 
     return arithmetic(function, c, Value(real.type, number), right)
 
 
-@rule(operator.truediv, Whole, Whole)
-@rule(operator.itruediv, Whole, Whole)
+@rule(operator.truediv, ty.Whole, ty.Whole)
+@rule(operator.itruediv, ty.Whole, ty.Whole)
 def divide_ints(c: Context, left: Value, right: Value) -> Value:
     left, right = as_int(c, left), as_int(c, right)
 
@@ -166,19 +141,19 @@ def divide_ints(c: Context, left: Value, right: Value) -> Value:
         if not c.options.divides_as_numpy and may_be_zero(right):
             failure = operator.truediv, c.passed(left), c.passed(right)
             c.check(c.compare("ne", right.atom, 0), *failure)
-        return Value(FLOAT, compute(c, "fdiv", first, second))
+        return Value(ty.FLOAT, compute(c, "fdiv", first, second))
 
     # Python rounds the quotient of larger ints only once.
     is_exact = c.all_of(within(c, left, EXACT), within(c, right, EXACT))
-    is_plain = TRUE if c.options.fastmath else is_exact
-    return c.usually(is_plain, natively, FLOAT, operator.truediv, left, right)
+    is_plain = ir.TRUE if c.options.fastmath else is_exact
+    return c.usually(is_plain, natively, ty.FLOAT, operator.truediv, left, right)
 
 
 @_mixed(with_in_place("mod"))
 def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
     _check_divisor(c, function, second)
-    rest, zero = c.math("fmod", first, second), Literal(first.kind, 0.0)
+    rest, zero = c.math("fmod", first, second), ir.Literal(first.kind, 0.0)
     differs = c.binary("xor", c.compare("olt", second, zero), c.compare("olt", rest, zero))
     rest_or_next = c.select(differs, c.binary("fadd", rest, second), rest)
     signed_zero = c.math("copysign", zero, second)
@@ -189,19 +164,19 @@ def remainder(function: object, c: Context, left: Value, right: Value) -> Value:
 def floor_divide(function: object, c: Context, left: Value, right: Value) -> Value:
     first, second = as_float(c, left).atom, as_float(c, right).atom
     _check_divisor(c, function, second)
-    quotient = Value(FLOAT, c.routine("floor_divide", first, second))
+    quotient = Value(ty.FLOAT, c.routine("floor_divide", first, second))
     return c.coerce(quotient, _alike(c, left, right)[0])
 
 
 @_mixed([divmod])
 def quotient_and_remainder(function: object, c: Context, left: Value, right: Value) -> Value:
-    return Tuple.of(form(function, c, left, right) for form in (floor_divide, remainder))
+    return ty.Tuple.of(form(function, c, left, right) for form in (floor_divide, remainder))
 
 
 @_mixed([*with_in_place("pow"), pow])
 def power(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (base, exponent) = _alike(c, left, right)
-    if not (isinstance(exponent, Literal) and exponent.value == 2) and known(right) != 2:
+    if not (isinstance(exponent, ir.Literal) and exponent.value == 2) and right.known != 2:
         found = c.math("pow", base, exponent, flags=c.options.fastmath)
         is_valid = partial(has_not_overflowed, c, found, base, exponent)
         check_domain(c, is_valid, function, base, exponent)
@@ -214,17 +189,21 @@ def power(function: object, c: Context, left: Value, right: Value) -> Value:
     return Value(result, c.emit("square", "f64", base))
 
 
-rule(math.pow, Real, Real)(lambda c, x, y: power(math.pow, c, c.apply(float, x), c.apply(float, y)))
+rule(math.pow, ty.Real, ty.Real)(
+    lambda c, x, y: power(math.pow, c, c.apply(float, x), c.apply(float, y))
+)
 
 
-@rule(operator.pow, Whole, Whole)
-@rule(operator.ipow, Whole, Whole)
-@rule(pow, Whole, Whole)
+@rule(operator.pow, ty.Whole, ty.Whole)
+@rule(operator.ipow, ty.Whole, ty.Whole)
+@rule(pow, ty.Whole, ty.Whole)
 def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
     left, right = as_int(c, left), as_int(c, right)
-    base, exponent = known(left), known(right)
+    base, exponent = left.known, right.known
     if isinstance(base, int) and isinstance(exponent, int) and exponent >= 0:
-        is_small = exponent * base.bit_length() <= 128 and WIDE.low <= base**exponent <= WIDE.high
+        is_small = (
+            exponent * base.bit_length() <= 128 and ty.WIDE.low <= base**exponent <= ty.WIDE.high
+        )
         return integer(base**exponent) if is_small else None
     if isinstance(exponent, int) and 1 <= exponent < 64:
         result = left
@@ -240,10 +219,10 @@ def power_of_ints(c: Context, left: Value, right: Value) -> Value | None:
     )
 
 
-@rule(pow, Whole, Whole, Whole)
+@rule(pow, ty.Whole, ty.Whole, ty.Whole)
 def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> Value:
     base, exponent, modulus = (as_int(c, each) for each in (base, exponent, modulus))
-    is_usual = c.all_of(within(c, exponent, UNSIGNED), within(c, modulus, Int(1, WIDE.high)))
+    is_usual = c.all_of(within(c, exponent, UNSIGNED), within(c, modulus, ty.Int(1, ty.WIDE.high)))
     natively = partial(c.apply, numbers.modular_power, base, exponent, modulus)
     return c.usually(is_usual, natively, modulus.type.reboxed(), pow, base, exponent, modulus)
 
@@ -252,8 +231,8 @@ def modular_power(c: Context, base: Value, exponent: Value, modulus: Value) -> V
 def compare(function: object, c: Context, left: Value, right: Value) -> Value:
     predicate = "une" if function is operator.ne else f"o{COMPARISONS[function]}"
     left, right = as_int(c, left), as_int(c, right)  # which leaves a float as it is
-    whole = next((each for each in (left, right) if isinstance(each.type, Int)), None)
-    if whole is None or bounds(whole).lies_within(EXACT) or c.options.fastmath:
+    whole = next((each for each in (left, right) if isinstance(each.type, ty.Int)), None)
+    if whole is None or whole.bounds.lies_within(EXACT) or c.options.fastmath:
         return boolean(c.compare(predicate, *_alike(c, left, right)[1]))
     first, second = as_float(c, left).atom, as_float(c, right).atom
 
@@ -261,32 +240,32 @@ def compare(function: object, c: Context, left: Value, right: Value) -> Value:
         return boolean(c.compare(predicate, first, second))
 
     given = second if whole is left else first
-    if isinstance(given, Literal) and abs(given.value) < EXACT.high:
+    if isinstance(given, ir.Literal) and abs(given.value) < EXACT.high:
         return rounded()
     # Rounding the int keeps its order, so only a tie leaves doubt.
     is_clear = c.any_of(c.compare("une", first, second), within(c, whole, EXACT))
-    return c.usually(is_clear, rounded, BOOL, function, left, right)
+    return c.usually(is_clear, rounded, ty.BOOL, function, left, right)
 
 
-rule(float, Real)(lambda c, x: as_float(c, x, math_operands(c, x)[0]))
-rule(operator.pos, Float)(lambda c, value: value)
-rule(operator.neg, Float)(lambda c, x: Value(x.type, negative(c, x.atom)))
-rule(operator.truth, Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
-rule(abs, Float)(lambda c, value: Value(value.type, c.math("fabs", value.atom)))
+rule(float, ty.Real)(lambda c, x: as_float(c, x, math_operands(c, x)[0]))
+rule(operator.pos, ty.Float)(lambda c, value: value)
+rule(operator.neg, ty.Float)(lambda c, x: Value(x.type, negative(c, x.atom)))
+rule(operator.truth, ty.Float)(lambda c, value: boolean(c.compare("une", value.atom, 0.0)))
+rule(abs, ty.Float)(lambda c, value: Value(value.type, c.math("fabs", value.atom)))
 
 
-@rule_for_each([min, max], Float, Float)
+@rule.for_each([min, max], ty.Float, ty.Float)
 def extreme(function: object, c: Context, left: Value, right: Value) -> Value:
     result, (first, second) = _alike(c, left, right)
     is_better = c.compare("olt" if function is min else "ogt", second, first)
     return Value(result, c.select(is_better, second, first))
 
 
-@rule_for_each([int, math.trunc, *_ROUNDINGS], Float | Single)
+@rule.for_each([int, math.trunc, *_ROUNDINGS], ty.Float | ty.Single)
 def to_int(function: object, c: Context, value: Value) -> Value:
     real, name = as_float(c, value).atom, _ROUNDINGS.get(function)
     whole = c.math(name, real) if name else real
     if c.options.checked:
         fits = c.all_of(c.compare("oge", whole, -(2.0**63)), c.compare("olt", whole, 2.0**63))
-        c.check(fits, failures.replay, address_of(function), real)
-    return Value(I64, c.emit("fptosi", "i64", whole))
+        c.check(fits, failures.replay, ir.address_of(function), real)
+    return Value(ty.I64, c.emit("fptosi", "i64", whole))

@@ -8,40 +8,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from packed._compiler.infer.builder import FALSE, TRUE, address_of, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import Form, rule, rule_for_each
-from packed._compiler.infer.values.lattice import UNEXPECTED, Known, Type, Value
-from packed._compiler.infer.values.scalars import I64, WIDE, Bool, Int, Tuple, boolean, integer
-from packed._compiler.ir.nodes import Atom, Kind, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
+from packed._compiler.infer.table import Form
 from packed._compiler.runtime import failures
 
 
-class IntSubclass(Type):
-    """An instance of a subclass of int, held as its number. Arithmetic on it gives plain ints."""
-
-    number: Int
-
-    @property
-    def kinds(self) -> tuple[Kind, ...]:
-        return self.number.kinds
-
-    def overrides(self, operation: str) -> bool:
-        """Whether the class has its own meaning for an operator, such as "or"."""
-        return False
-
-
-class FromWide(Int):
+class FromWide(ty.Int):
     """A narrow result of arithmetic on a `u64`. What is made from it may use all 64 bits again."""
 
 
-Whole = Int | Bool | IntSubclass
 AnyForm = TypeVar("AnyForm", bound=Form)
-UNSIGNED = Int(0, WIDE.high)
+UNSIGNED = ty.Int(0, ty.WIDE.high)
 
 # How far a result may grow unchecked, if it only goes on to be masked or taken modulo something.
-_UNREDUCED = Int(-(2**255), 2**255 - 1)
-_SHORT_SHIFT = Int(0, 63)
+_UNREDUCED = ty.Int(-(2**255), 2**255 - 1)
+_SHORT_SHIFT = ty.Int(0, 63)
 _LONGEST_CONSTANT = 1 << 16  # bits
 _BITWISE = "and", "or", "xor", "lshift", "rshift"
 # The functions of `operator`, each with its name. That of `iadd` is "add".
@@ -62,13 +44,13 @@ def _operators(*names: str) -> Callable[[AnyForm], AnyForm]:
     """Makes a form the rule for these operators. It is given the name, and two plain ints."""
 
     def add(form: AnyForm) -> AnyForm:
-        @rule_for_each(with_in_place(*names), Whole, Whole)
+        @rule.for_each(with_in_place(*names), ty.Whole, ty.Whole)
         def on_ints(function: object, c: Context, a: Value, b: Value) -> Value | None:
             if _overridden(OPERATORS[function], a, b):
                 return None
             a, b = as_int(c, a), as_int(c, b)
             result = form(OPERATORS[function], c, a, b)
-            if result and isinstance(result.type, Int) and result.atom.kind == "i64":
+            if result and isinstance(result.type, ty.Int) and result.atom.kind == "i64":
                 low, high = result.type.low, result.type.high
                 if 0 <= low < high and _are_from_wide(a, b):
                     return Value(FromWide(low, high), result.atom)
@@ -81,58 +63,53 @@ def _operators(*names: str) -> Callable[[AnyForm], AnyForm]:
 
 def _are_from_wide(*values: Value) -> bool:
     """Whether one of them is a `u64` or comes from one."""
-    return any(isinstance(v.type, FromWide) or bounds(v).high > I64.high for v in values)
+    return any(isinstance(v.type, FromWide) or v.bounds.high > ty.I64.high for v in values)
 
 
 def _overridden(operation: str, *values: Value) -> bool:
-    return any(isinstance(v.type, IntSubclass) and v.type.overrides(operation) for v in values)
+    return any(isinstance(v.type, ty.IntSubclass) and v.type.overrides(operation) for v in values)
 
 
 def as_int(c: Context, value: Value) -> Value:
-    if isinstance(value.type, IntSubclass):
+    if isinstance(value.type, ty.IntSubclass):
         value = Value(value.type.number, value.atom)
-    if isinstance(number := known(value), int):
+    if isinstance(number := value.known, int):
         return integer(int(number))
-    if isinstance(value.type, Bool):
-        return Value(Int(0, 1), c.resized(value.atom, "i64", signed=False))
+    if isinstance(value.type, ty.Bool):
+        return Value(ty.Int(0, 1), c.resized(value.atom, "i64", signed=False))
     return value
 
 
-def bounds(value: Value) -> Int:
-    assert isinstance(value.type, Int)
-    return value.type
-
-
-def within(c: Context, value: Value, allowed: Int) -> Atom:
+def within(c: Context, value: Value, allowed: ty.Int) -> ir.Atom:
     """Whether an int lies in an interval."""
-    have = bounds(value)
+    have = value.bounds
     if have.high < allowed.low or have.low > allowed.high:
-        return FALSE
-    above = c.compare("sge", value.atom, allowed.low) if have.low < allowed.low else TRUE
-    below = c.compare("sle", value.atom, allowed.high) if have.high > allowed.high else TRUE
+        return ir.FALSE
+    above = c.compare("sge", value.atom, allowed.low) if have.low < allowed.low else ir.TRUE
+    below = c.compare("sle", value.atom, allowed.high) if have.high > allowed.high else ir.TRUE
     return c.all_of(above, below)
 
 
-def clipped(c: Context, value: Value, allowed: Int) -> Value:
+def clipped(c: Context, value: Value, allowed: ty.Int) -> Value:
     """An int that is known to lie in an interval."""
-    have = bounds(value)
+    have = value.bounds
     low, high = max(have.low, allowed.low), min(have.high, allowed.high)
-    return _result(c, Int(low, high) if low <= high else allowed, value.atom)
+    return _result(c, ty.Int(low, high) if low <= high else allowed, value.atom)
 
 
-def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
+def settled(c: Context, value: Value, allowed: ty.Int = ty.WIDE) -> Value:
     """An int that has been checked to fit a machine word."""
-    if bounds(value).lies_within(allowed):
+    if value.bounds.lies_within(allowed):
         return value
     if not c.options.exact:
         bits = c.resized(value.atom, "i64")
-        if allowed != WIDE or bounds(value).high <= I64.high:
-            return Value(I64, bits)
+        if allowed != ty.WIDE or value.bounds.high <= ty.I64.high:
+            return Value(ty.I64, bits)
         unsigned = c.resized(bits, "i128", signed=False)
-        if bounds(value).low >= 0:
+        if value.bounds.low >= 0:
             return Value(UNSIGNED, unsigned)
         is_negative = c.compare("slt", value.atom, 0)
-        return Value(WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
+        return Value(ty.WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
     c.check(within(c, value, allowed), failures.overflow)
     return clipped(c, value, allowed)
 
@@ -140,32 +117,32 @@ def settled(c: Context, value: Value, allowed: Int = WIDE) -> Value:
 def as_index(c: Context, value: Value) -> Value:
     """An int or bool as an i64. One that does not fit becomes the nearest, as much out of range."""
     value = as_int(c, value)
-    have, index = bounds(value), value.atom
-    if have.high > I64.high:
-        index = c.math("smin", index, Literal(index.kind, I64.high))
-    if have.low < I64.low:
-        index = c.math("smax", index, Literal(index.kind, I64.low))
-    return value if have.lies_within(I64) else clipped(c, Value(have, index), I64)
+    have, index = value.bounds, value.atom
+    if have.high > ty.I64.high:
+        index = c.math("smin", index, ir.Literal(index.kind, ty.I64.high))
+    if have.low < ty.I64.low:
+        index = c.math("smax", index, ir.Literal(index.kind, ty.I64.low))
+    return value if have.lies_within(ty.I64) else clipped(c, Value(have, index), ty.I64)
 
 
-def _result(c: Context, interval: Int, atom: Atom) -> Value:
+def _result(c: Context, interval: ty.Int, atom: ir.Atom) -> Value:
     return Value(interval, c.resized(atom, interval.kinds[0]))
 
 
-def _in_one_width(c: Context, *values: Value, room: Int = I64) -> list[Atom]:
+def _in_one_width(c: Context, *values: Value, room: ty.Int = ty.I64) -> list[ir.Atom]:
     width = max(int(each.kinds[0][1:]) for each in (room, *(value.type for value in values)))
     return [c.resized(value.atom, f"i{width}") for value in values]
 
 
-def span(function: Callable[[int, int], int], first: Int, second: Int) -> Int:
+def span(function: Callable[[int, int], int], first: ty.Int, second: ty.Int) -> ty.Int:
     """The interval of the results, for a function that is monotonic in each operand."""
     ends = [function(a, b) for a in (first.low, first.high) for b in (second.low, second.high)]
-    return Int(min(ends), max(ends))
+    return ty.Int(min(ends), max(ends))
 
 
 def unbounded(c: Context, opcode: str, left: Value, right: Value) -> Value:
     """The sum, difference or product, in as many words as it may need."""
-    interval = span(getattr(operator, opcode), bounds(left), bounds(right))
+    interval = span(getattr(operator, opcode), left.bounds, right.bounds)
     if interval.low == interval.high:
         return integer(interval.low)
     first, second = _in_one_width(c, left, right, room=interval)
@@ -175,87 +152,87 @@ def unbounded(c: Context, opcode: str, left: Value, right: Value) -> Value:
 @_operators("add", "sub", "mul")
 def ring(opcode: str, c: Context, left: Value, right: Value) -> Value | None:
     """Addition, subtraction or multiplication."""
-    interval = span(getattr(operator, opcode), bounds(left), bounds(right))
+    interval = span(getattr(operator, opcode), left.bounds, right.bounds)
     if interval.low == interval.high:
-        return integer(interval.low) if interval.lies_within(WIDE) else None
+        return integer(interval.low) if interval.lies_within(ty.WIDE) else None
     is_narrow = left.atom.kind == right.atom.kind == "i64"
     is_narrow &= not (_are_from_wide(left, right) and interval.low >= 0)
     is_free = c.is_reduced_later and interval.lies_within(_UNREDUCED)
-    if is_narrow and not is_free and not interval.lies_within(I64):
+    if is_narrow and not is_free and not interval.lies_within(ty.I64):
         if not c.options.exact:
-            return Value(I64, c.binary(opcode, left.atom, right.atom))
+            return Value(ty.I64, c.binary(opcode, left.atom, right.atom))
         overflows = c.emit(f"{opcode}_overflows", "i1", left.atom, right.atom)
         c.check(c.negated(overflows), failures.overflow)
-        return clipped(c, Value(interval, c.binary(opcode, left.atom, right.atom)), I64)
+        return clipped(c, Value(interval, c.binary(opcode, left.atom, right.atom)), ty.I64)
     result = unbounded(c, opcode, left, right)
     return result if is_free else settled(c, result)
 
 
-@rule_for_each(with_in_place("and", "or", "xor"), Bool, Bool)
+@rule.for_each(with_in_place("and", "or", "xor"), ty.Bool, ty.Bool)
 def logical(function: object, c: Context, left: Value, right: Value) -> Value:
     return boolean(c.binary(OPERATORS[function], left.atom, right.atom))
 
 
 @_operators("and", "or", "xor")
 def bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
-    first, second = bounds(left), bounds(right)
+    first, second = left.bounds, right.bounds
     bits = max(first.high, second.high, ~first.low, ~second.low).bit_length()
-    interval = Int(0 if min(first.low, second.low) >= 0 else -(2**bits), 2**bits - 1)
+    interval = ty.Int(0 if min(first.low, second.low) >= 0 else -(2**bits), 2**bits - 1)
     if opcode == "and" and (masks := [each.high for each in (first, second) if each.low >= 0]):
-        interval = Int(0, min(masks))
+        interval = ty.Int(0, min(masks))
     result = _result(c, interval, c.binary(opcode, *_in_one_width(c, left, right)))
     return result if c.is_reduced_later else settled(c, result)
 
 
 def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int) -> Value:
     """The count, which must not be negative, or `most` if that is less."""
-    is_valid = within(c, count, Int(0, _UNREDUCED.high))
-    c.check(is_valid, failures.replay, address_of(shift), word(0), c.passed(count))
-    if bounds(count).high > most:
-        count = Value(count.type, c.math("smin", count.atom, Literal(count.atom.kind, most)))
-    have = bounds(count)
-    return _result(c, Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
+    is_valid = within(c, count, ty.Int(0, _UNREDUCED.high))
+    c.check(is_valid, failures.replay, ir.address_of(shift), 0, count)
+    if count.bounds.high > most:
+        count = Value(count.type, c.math("smin", count.atom, ir.Literal(count.atom.kind, most)))
+    have = count.bounds
+    return _result(c, ty.Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
 
 
 @_operators("lshift")
 def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None:
-    if isinstance(known(left), int) and isinstance(known(count), int) and bounds(count).high > 62:
+    if isinstance(left.known, int) and isinstance(count.known, int) and count.bounds.high > 62:
         # A constant, which only Python can hold. One too large to keep is made each time.
-        is_short = bounds(count).high <= _LONGEST_CONSTANT
-        return constant(bounds(left).low << bounds(count).low) if is_short else None
+        is_short = count.bounds.high <= _LONGEST_CONSTANT
+        return constant(left.bounds.low << count.bounds.low) if is_short else None
     left = settled(c, left)
-    if bounds(count).high > 64 and c.is_reduced_later:
+    if count.bounds.high > 64 and c.is_reduced_later:
         # As in `bits & 1 << n`. What Python makes of a greater count can still be masked.
         return c.either(
             within(c, count, _SHORT_SHIFT),
             lambda: c.apply(operator.lshift, left, clipped(c, count, _SHORT_SHIFT)),
-            lambda: Value(UNEXPECTED, c.invoke(operator.lshift, left, count)),
+            lambda: Value(ty.UNEXPECTED, c.invoke(operator.lshift, left, count)),
             likely=True,
         )
     # Anything but 0 that is shifted by 65 overflows, so a greater count need not be told from that.
     count = _shift_count(c, operator.lshift, left, count, 65)
-    interval = span(operator.lshift, bounds(left), bounds(count))
-    room = interval.merged(Int(0, 2 ** bounds(count).high))
+    interval = span(operator.lshift, left.bounds, count.bounds)
+    room = interval.merged(ty.Int(0, 2**count.bounds.high))
     result = _result(c, interval, c.binary("shl", *_in_one_width(c, left, count, room=room)))
     if c.is_reduced_later:
         return result
-    return settled(c, result, WIDE if _are_from_wide(left) else I64)
+    return settled(c, result, ty.WIDE if _are_from_wide(left) else ty.I64)
 
 
 @_operators("rshift")
 def shift_right(name: str, c: Context, left: Value, count: Value) -> Value:
     count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
-    interval = span(operator.rshift, bounds(left), bounds(count))
+    interval = span(operator.rshift, left.bounds, count.bounds)
     return _result(c, interval, c.binary("ashr", *_in_one_width(c, left, count)))
 
 
 def may_be_zero(value: Value) -> bool:
-    return bounds(value).low <= 0 <= bounds(value).high
+    return value.bounds.low <= 0 <= value.bounds.high
 
 
 def _check_divisor(c: Context, function: object, divisor: Value) -> None:
     if may_be_zero(divisor) and not c.options.divides_as_numpy:
-        c.check(c.compare("ne", divisor.atom, 0), function, word(0), word(0))
+        c.check(c.compare("ne", divisor.atom, 0), function, 0, 0)
 
 
 @_operators("floordiv", "mod")
@@ -263,94 +240,96 @@ def divide(name: str, c: Context, left: Value, right: Value) -> Value:
     """Under `error_model="numpy"`, a divisor of 0 gives 0."""
     _check_divisor(c, vars(operator)[name], right)
     is_spared = c.options.divides_as_numpy and may_be_zero(right)
-    is_usual = c.compare("ne", right.atom, 0) if is_spared else TRUE
+    is_usual = c.compare("ne", right.atom, 0) if is_spared else ir.TRUE
     form = partial(_remainder if name == "mod" else _quotient, c, left, right)
     return c.either(is_usual, form, lambda: integer(0), likely=True)
 
 
 def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | None:
     """The quotient, rounded down, and the remainder, for a divisor that is not zero."""
-    first, second = bounds(left), bounds(right)
+    first, second = left.bounds, right.bounds
     largest = max(second.high, -second.low, 1)
-    rest = Int(0 if second.low >= 0 else 1 - largest, 0 if second.high <= 0 else largest - 1)
+    rest = ty.Int(0 if second.low >= 0 else 1 - largest, 0 if second.high <= 0 else largest - 1)
     if second.low == second.high and second.low > 0 and second.low.bit_count() == 1:
         shifted = shift_right("rshift", c, left, integer(second.low.bit_length() - 1))
         return shifted, bitwise("and", c, left, integer(rest.high))
-    if min(first.low, second.low) >= 0 and max(first.high, second.high) <= WIDE.high:
+    if min(first.low, second.low) >= 0 and max(first.high, second.high) <= ty.WIDE.high:
         narrow = "i32" if max(first.high, second.high) < 2**32 else "i64"
         a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
-        quotient = Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
+        quotient = ty.Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
         both = (c.binary(opcode, a, b) for opcode in ("udiv", "urem"))
         whole, part = (c.resized(each, "i128", signed=False) for each in both)
         return _result(c, quotient, whole), _result(c, rest, part)
-    if not (first.lies_within(I64) and second.lies_within(I64)):
+    if not (first.lies_within(ty.I64) and second.lies_within(ty.I64)):
         return None
     # The processor traps on the least number divided by -1, so that is done by negating.
-    narrow = "i32" if first.merged(second).lies_within(Int(-(2**31), 2**31 - 1)) else "i64"
+    narrow = "i32" if first.merged(second).lies_within(ty.Int(-(2**31), 2**31 - 1)) else "i64"
     a, b = c.resized(left.atom, narrow), c.resized(right.atom, narrow)
-    negates = c.compare("eq", b, -1) if second.low < 0 else FALSE
-    b = c.select(negates, Literal(narrow, 1), b)
+    negates = c.compare("eq", b, -1) if second.low < 0 else ir.FALSE
+    b = c.select(negates, ir.Literal(narrow, 1), b)
     whole, part = c.resized(c.binary("sdiv", a, b), "i64"), c.binary("srem", a, b)
     is_over = c.compare("slt", part if second.low >= 0 else c.binary("xor", part, b), 0)
     is_over = is_over if second.low >= 0 else c.all_of(is_over, c.compare("ne", part, 0))
     whole = c.binary("sub", whole, c.resized(is_over, "i64", signed=False))
     part = c.select(is_over, c.binary("add", part, b), part)
     if second.low >= 0:
-        return Value(first.merged(Int(0, 0)), whole), _result(c, rest, part)
+        return Value(first.merged(ty.Int(0, 0)), whole), _result(c, rest, part)
     reach = max(first.high, -first.low)
     wide = c.resized(whole, "i128")
-    wide = c.select(negates, c.binary("sub", Literal("i128", 0), wide), wide)
-    return _result(c, Int(-reach, reach), wide), _result(c, rest, part)
+    wide = c.select(negates, c.binary("sub", ir.Literal("i128", 0), wide), wide)
+    return _result(c, ty.Int(-reach, reach), wide), _result(c, rest, part)
 
 
 def _quotient(c: Context, left: Value, right: Value) -> Value:
     if both := _divided(c, left, right):
-        return settled(c, both[0], I64 if bounds(left).lies_within(I64) else WIDE)
+        return settled(c, both[0], ty.I64 if left.bounds.lies_within(ty.I64) else ty.WIDE)
 
     def natively() -> Value:
         return c.apply(operator.floordiv, clipped(c, left, UNSIGNED), clipped(c, right, UNSIGNED))
 
     fits = c.all_of(within(c, left, UNSIGNED), within(c, right, UNSIGNED))
-    return c.usually(fits, natively, WIDE, operator.floordiv, left, right)
+    return c.usually(fits, natively, ty.WIDE, operator.floordiv, left, right)
 
 
 def _remainder(c: Context, left: Value, right: Value) -> Value:
     if both := _divided(c, left, right):
         return both[1]
-    moduli, products = Int(1, WIDE.high), Int(1 - 2**128, 2**128 - 1)
+    moduli, products = ty.Int(1, ty.WIDE.high), ty.Int(1 - 2**128, 2**128 - 1)
 
     def natively() -> Value:
         modulus = clipped(c, right, moduli)
         (wide,) = _in_one_width(c, left, room=products)
-        size = c.math("smax", wide, c.binary("sub", Literal(wide.kind, 0), wide))
+        size = c.math("smax", wide, c.binary("sub", ir.Literal(wide.kind, 0), wide))
         halves = [c.resized(c.binary("lshr", size, shift), "i64") for shift in (64, 0)]
         bits = c.resized(modulus.atom, "i64")
         part = c.routine("wide_remainder", *halves, bits)
         wraps = c.all_of(c.compare("slt", wide, 0), c.compare("ne", part, 0))
         part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
-        return _result(c, Int(0, bounds(modulus).high - 1), part)
+        return _result(c, ty.Int(0, modulus.bounds.high - 1), part)
 
     fits = c.all_of(within(c, right, moduli), within(c, left, products))
-    return c.usually(fits, natively, bounds(right).reboxed(), operator.mod, left, right)
+    return c.usually(fits, natively, right.bounds.reboxed(), operator.mod, left, right)
 
 
-@rule(operator.mod, Whole, Known)
-@rule(operator.imod, Whole, Known)
+@rule(operator.mod, ty.Whole, ty.Known)
+@rule(operator.imod, ty.Whole, ty.Known)
 def remainder_of_word(c: Context, left: Value, right: Value) -> Value | None:
-    is_word = type(known(right)) is int and known(right) == 2**64
+    is_word = type(right.known) is int and right.known == 2**64
     return bitwise("and", c, as_int(c, left), integer(2**64 - 1)) if is_word else None
 
 
-@rule(divmod, Whole, Whole)
+@rule(divmod, ty.Whole, ty.Whole)
 def quotient_and_remainder(c: Context, left: Value, right: Value) -> Value:
     _check_divisor(c, divmod, as_int(c, right))
-    return Tuple.of([c.apply(operator.floordiv, left, right), c.apply(operator.mod, left, right)])
+    return ty.Tuple.of(
+        [c.apply(operator.floordiv, left, right), c.apply(operator.mod, left, right)]
+    )
 
 
-@rule_for_each(COMPARISONS, Whole, Whole)
+@rule.for_each(COMPARISONS, ty.Whole, ty.Whole)
 def compare(function: Callable[[int, int], bool], c: Context, left: Value, right: Value) -> Value:
     left, right, name = as_int(c, left), as_int(c, right), COMPARISONS[function]
-    first, second = bounds(left), bounds(right)
+    first, second = left.bounds, right.bounds
     is_apart = first.high < second.low or second.high < first.low
     if is_apart or first.low == first.high == second.low == second.high:
         return boolean(function(first.low, second.low))
@@ -359,39 +338,39 @@ def compare(function: Callable[[int, int], bool], c: Context, left: Value, right
 
 
 for _function in (int, operator.index, operator.pos, round, math.floor, math.ceil, math.trunc):
-    rule(_function, Whole)(as_int)
-rule(operator.neg, Whole)(lambda c, value: ring("sub", c, integer(0), as_int(c, value)))
-rule(operator.truth, Bool)(lambda c, value: value)
-rule(operator.truth, Int)(lambda c, value: compare(operator.ne, c, value, integer(0)))
+    rule(_function, ty.Whole)(as_int)
+rule(operator.neg, ty.Whole)(lambda c, value: ring("sub", c, integer(0), as_int(c, value)))
+rule(operator.truth, ty.Bool)(lambda c, value: value)
+rule(operator.truth, ty.Int)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
-@rule(operator.invert, Whole)
+@rule(operator.invert, ty.Whole)
 def invert(c: Context, value: Value) -> Value | None:
     return None if _overridden("invert", value) else ring("sub", c, integer(-1), as_int(c, value))
 
 
-@rule(abs, Whole)
+@rule(abs, ty.Whole)
 def magnitude(c: Context, value: Value) -> Value:
     value = as_int(c, value)
-    have = bounds(value)
-    interval = Int(max(have.low, 0), max(have.high, -have.low))
-    if have.low == I64.low and have.high <= I64.high:
-        fits = c.compare("ne", value.atom, I64.low) if c.options.exact else TRUE
+    have = value.bounds
+    interval = ty.Int(max(have.low, 0), max(have.high, -have.low))
+    if have.low == ty.I64.low and have.high <= ty.I64.high:
+        fits = c.compare("ne", value.atom, ty.I64.low) if c.options.exact else ir.TRUE
         c.check(fits, failures.overflow)
-        interval = Int(0, I64.high) if c.options.exact else I64
-    negated = c.binary("sub", Literal(value.atom.kind, 0), value.atom)
+        interval = ty.Int(0, ty.I64.high) if c.options.exact else ty.I64
+    negated = c.binary("sub", ir.Literal(value.atom.kind, 0), value.atom)
     return _result(c, interval, c.math("smax", value.atom, negated))
 
 
-@rule_for_each([min, max], Int, Int)
+@rule.for_each([min, max], ty.Int, ty.Int)
 def extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
-    interval = span(choose, bounds(left), bounds(right))
+    interval = span(choose, left.bounds, right.bounds)
     return _result(c, interval, c.math(f"s{choose.__name__}", *_in_one_width(c, left, right)))
 
 
-@rule_for_each([int.bit_length, int.bit_count], Int)
+@rule.for_each([int.bit_length, int.bit_count], ty.Int)
 def count_bits(function: object, c: Context, value: Value) -> Value:
-    size = c.resized(magnitude(c, Value(WIDE, c.resized(value.atom, "i128"))).atom, "i64")
+    size = c.resized(magnitude(c, Value(ty.WIDE, c.resized(value.atom, "i128"))).atom, "i64")
     if function is int.bit_count:
-        return Value(Int(0, 64), c.math("ctpop", size))
-    return Value(Int(0, 64), c.binary("sub", word(64), c.math("ctlz", size)))
+        return Value(ty.Int(0, 64), c.math("ctpop", size))
+    return Value(ty.Int(0, 64), c.binary("sub", 64, c.math("ctlz", size)))

@@ -7,13 +7,9 @@ import operator
 from collections.abc import Callable
 from functools import partial
 
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.infer.values.scalars import FLOAT, I64, Float, boolean
-from packed._compiler.ir.nodes import Atom, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
 from packed._compiler.ops.numbers.floats import (
-    Real,
     as_float,
     check_domain,
     has_not_overflowed,
@@ -23,13 +19,13 @@ from packed._compiler.ops.numbers.floats import (
     math_operands,
     negative,
 )
-from packed._compiler.ops.numbers.integers import Whole, as_int, bounds
+from packed._compiler.ops.numbers.integers import as_int
 from packed._compiler.stdlib import numbers
 
 _MOST_EXACT_DIGITS = 22  # 10.0 ** 22 is the last power of ten that a float holds
 
 # For each function of libm: given the result y, whether Python accepts the operand x.
-Domain = Callable[[Context, Atom, Atom], Atom]
+Domain = Callable[[Context, ir.Atom, ir.Atom], ir.Atom]
 _DOMAINS: dict[str, Domain | None] = {
     **dict.fromkeys(("fabs", "atan", "tanh", "asinh", "erf", "erfc", "cbrt")),
     **dict.fromkeys(("exp", "exp2", "expm1", "sinh", "cosh"), has_not_overflowed),
@@ -43,8 +39,8 @@ _DOMAINS: dict[str, Domain | None] = {
 }
 
 
-@rule_for_each([vars(math)[name] for name in _DOMAINS], Real)
-@rule_for_each([math.atan2, math.copysign], Real, Real)
+@rule.for_each([vars(math)[name] for name in _DOMAINS], ty.Real)
+@rule.for_each([math.atan2, math.copysign], ty.Real, ty.Real)
 def by_libm(function: Callable[..., float], c: Context, *given: Value) -> Value:
     result, operands = math_operands(c, *given)
     found = c.math(function.__name__, *operands, flags=None if given[1:] else c.options.fastmath)
@@ -53,29 +49,29 @@ def by_libm(function: Callable[..., float], c: Context, *given: Value) -> Value:
     return Value(result, found)
 
 
-rule(math.isfinite, Real)(lambda c, x: boolean(is_finite(c, as_float(c, x).atom)))
-rule(math.isnan, Real)(lambda c, x: boolean(c.compare("uno", as_float(c, x).atom, 0.0)))
-rule(math.isinf, Real)(lambda c, x: boolean(c.negated(is_not_infinite(c, as_float(c, x).atom))))
+rule(math.isfinite, ty.Real)(lambda c, x: boolean(is_finite(c, as_float(c, x).atom)))
+rule(math.isnan, ty.Real)(lambda c, x: boolean(c.compare("uno", as_float(c, x).atom, 0.0)))
+rule(math.isinf, ty.Real)(lambda c, x: boolean(c.negated(is_not_infinite(c, as_float(c, x).atom))))
 
 
-@rule_for_each([math.degrees, math.radians], Real)
+@rule.for_each([math.degrees, math.radians], ty.Real)
 def angle(function: Callable[[float], float], c: Context, value: Value) -> Value:
     return c.apply(operator.mul, c.apply(float, value), constant(function(1.0)))
 
 
-@rule(math.log, Real, Real)
+@rule(math.log, ty.Real, ty.Real)
 def logarithm_to_base(c: Context, value: Value, base: Value) -> Value:
     return c.apply(operator.truediv, c.apply(math.log, value), c.apply(math.log, base))
 
 
-@rule_for_each([math.gamma, math.lgamma, math.ulp], Real)
-@rule_for_each([math.remainder, math.ldexp, math.nextafter], Real, Real)
+@rule.for_each([math.gamma, math.lgamma, math.ulp], ty.Real)
+@rule.for_each([math.remainder, math.ldexp, math.nextafter], ty.Real, ty.Real)
 def by_python(function: object, c: Context, *operands: Value) -> Value:
     """For what CPython has its own code for. The result is still a float."""
-    return c.invoke_as(FLOAT, function, *operands)
+    return c.invoke_as(ty.FLOAT, function, *operands)
 
 
-@rule(math.fmod, Real, Real)
+@rule(math.fmod, ty.Real, ty.Real)
 def remainder_toward_zero(c: Context, left: Value, right: Value) -> Value:
     result, (x, y) = math_operands(c, left, right)
     rest = c.math("fmod", x, y)
@@ -84,21 +80,21 @@ def remainder_toward_zero(c: Context, left: Value, right: Value) -> Value:
     return Value(result, rest)
 
 
-@rule(math.hypot, Real, ...)
+@rule(math.hypot, ty.Real, ...)
 def hypot(c: Context, *sides: Value) -> Value | None:
     """CPython's result is the nearest float, unless the true one is next to a tie."""
-    if not all(isinstance(side.type, Real) for side in sides):
+    if not all(isinstance(side.type, ty.Real) for side in sides):
         return None
     result, lengths = math_operands(c, *sides)
     if not is_strict(c) and len(lengths) == 2:
         return Value(result, c.math("hypot", *lengths))
     add, subtract, times = (partial(c.binary, opcode) for opcode in ("fadd", "fsub", "fmul"))
 
-    def excess(x: Atom, square: Atom) -> Atom:
+    def excess(x: ir.Atom, square: ir.Atom) -> ir.Atom:
         return c.math("fma", x, x, negative(c, square))
 
-    total: Atom = Literal("f64", 0.0)
-    lost: Atom = total  # by the roundings in `total`
+    total: ir.Atom = ir.Literal("f64", 0.0)
+    lost: ir.Atom = total  # by the roundings in `total`
     exact = [as_float(c, side).atom for side in sides]
     for x in exact:
         square = times(x, x)
@@ -108,34 +104,36 @@ def hypot(c: Context, *sides: Value) -> Value | None:
         lost = add(lost, add(add(subtract(high, total), low), excess(x, square)))
     root = c.math("sqrt", total)
     step = c.binary("fdiv", subtract(lost, excess(root, total)), add(root, root))
-    below, above = (add(root, times(step, Literal("f64", scale))) for scale in (0.999999, 1.000001))
+    below, above = (
+        add(root, times(step, ir.Literal("f64", scale))) for scale in (0.999999, 1.000001)
+    )
     is_zero = c.all_of(*(c.compare("oeq", x, 0.0) for x in exact))
     is_clear = c.all_of(c.compare("oeq", below, above), c.compare("ogt", total, 1e-250))
-    nearest = partial(Value, FLOAT, c.select(is_zero, total, below))
-    operands = (Value(FLOAT, x) for x in exact)
-    found = c.usually(c.any_of(is_clear, is_zero), nearest, FLOAT, math.hypot, *operands)
+    nearest = partial(Value, ty.FLOAT, c.select(is_zero, total, below))
+    operands = (Value(ty.FLOAT, x) for x in exact)
+    found = c.usually(c.any_of(is_clear, is_zero), nearest, ty.FLOAT, math.hypot, *operands)
     return c.coerce(found, result)
 
 
-@rule(round, Float, Whole)
+@rule(round, ty.Float, ty.Whole)
 def round_to_digits(c: Context, value: Value, digits: Value) -> Value:
     """Python rounds the exact decimal, which scaling agrees with unless it is next to a tie."""
-    count, x = known(digits), as_float(c, value)
+    count, x = digits.known, as_float(c, value)
     if not isinstance(count, int) or not 0 <= count <= _MOST_EXACT_DIGITS:
-        return c.invoke_as(FLOAT, round, x, digits)
-    scale = Literal("f64", float(10**count))
+        return c.invoke_as(ty.FLOAT, round, x, digits)
+    scale = ir.Literal("f64", float(10**count))
     scaled = c.binary("fmul", x.atom, scale)
     whole = c.math("rint", scaled)
     distance = c.math("fabs", c.binary("fsub", scaled, whole))
     is_small = c.compare("olt", c.math("fabs", scaled), 2.0**40)
     is_clear = c.all_of(c.compare("olt", distance, 0.499), is_small)
-    rounded = Value(FLOAT, c.binary("fdiv", whole, scale))
-    return c.usually(is_clear, lambda: rounded, FLOAT, round, x, digits)
+    rounded = Value(ty.FLOAT, c.binary("fdiv", whole, scale))
+    return c.usually(is_clear, lambda: rounded, ty.FLOAT, round, x, digits)
 
 
-@rule_for_each([math.gcd, math.lcm], Whole, Whole)
-@rule_for_each([math.isqrt], Whole)
+@rule.for_each([math.gcd, math.lcm], ty.Whole, ty.Whole)
+@rule.for_each([math.isqrt], ty.Whole)
 def on_words(function: Callable[..., int], c: Context, *given: Value) -> Value | None:
     operands = [as_int(c, each) for each in given]
-    are_words = all(bounds(each).lies_within(I64) for each in operands)
+    are_words = all(each.bounds.lies_within(ty.I64) for each in operands)
     return c.apply(vars(numbers)[function.__name__], *operands) if are_words else None

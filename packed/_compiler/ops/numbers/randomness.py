@@ -11,35 +11,32 @@ import operator
 import random
 
 from packed import _core
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import class_classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import ANY, UNEXPECTED, Known, Object, Type, Value
-from packed._compiler.infer.values.scalars import FLOAT, I64, WIDE, Int, integer
-from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, integer, rule, ty
 from packed._compiler.ops.attributes import from_class
-from packed._compiler.ops.numbers.integers import bounds, clipped, unbounded, within
+from packed._compiler.ops.numbers.integers import clipped, unbounded, within
 from packed._compiler.runtime.watches import ABSENT
 from packed._compiler.stdlib import draws
 
-_SMALL = Int(-(2**61), 2**61)
+_SMALL = ty.Int(-(2**61), 2**61)
 _STANDARD = {n: getattr(random.Random, n) for n in ("_randbelow", "getrandbits", "randrange")}
 
 
-class Random(Object):
+class Random(ty.Object):
     """A `random.Random` on which no method has been replaced."""
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         found = super().unbox(c, reference, otherwise)
         c.leave_unless(c.compare("ne", c.routine("is_plain_generator", reference), 0), otherwise)
         return found
 
 
-class_classifier(lambda cls: Random(cls) if cls is random.Random else None)
+ty.class_classifier(lambda cls: Random(cls) if cls is random.Random else None)
 
 
 @rule(random.Random, ...)
 def make_generator(c: Context, *seed: Value) -> Value:
-    made = c.through_python(constant(random.Random), seed, {}, is_fast=True)
+    made = c.delegate(random.Random, *seed)
     return c.guess(made.atom, Random(random.Random))
 
 
@@ -51,51 +48,53 @@ def _has_known_layout() -> bool:
     return is_as_expected
 
 
-@rule(getattr, Random | Known, Known)
+@rule(getattr, Random | ty.Known, ty.Known)
 def attribute(c: Context, generator: Value, given: Value) -> Value | None:
-    name = str(known(given))
+    name = str(given.known)
     if generator.type.cls is not random.Random or name == "gauss_next":
         return None
-    if isinstance(generator.type, Known):
+    if isinstance(generator.type, ty.Known):
         if name in vars(generator.type.value):
             return None
         c.assumptions.watch("global", vars(generator.type.value), name, ABSENT)
     return from_class(c, generator, name)
 
 
-def _can_draw(generator: Type) -> bool:
+def _can_draw(generator: ty.Type) -> bool:
     return issubclass(generator.cls or object, _random.Random) and _has_known_layout()
 
 
-rule(_random.Random.random, _can_draw)(lambda c, it: Value(FLOAT, c.routine("draw_float", it)))
+rule(_random.Random.random, _can_draw)(lambda c, it: Value(ty.FLOAT, c.routine("draw_float", it)))
 
 
-@rule(_random.Random.getrandbits, _can_draw, Int)
+@rule(_random.Random.getrandbits, _can_draw, ty.Int)
 def draw_bits(c: Context, generator: Value, given: Value) -> Value:
     def natively() -> Value:
-        count = clipped(c, given, Int(0, 64))
+        count = clipped(c, given, ty.Int(0, 64))
         bits = c.resized(c.routine("draw_bits", generator, count), "i128", signed=False)
-        return clipped(c, Value(WIDE, bits), Int(0, 2 ** bounds(count).high - 1))
+        return clipped(c, Value(ty.WIDE, bits), ty.Int(0, 2**count.bounds.high - 1))
 
-    is_usual = within(c, given, Int(0, 64))
-    return c.usually(is_usual, natively, UNEXPECTED, _random.Random.getrandbits, generator, given)
+    is_usual = within(c, given, ty.Int(0, 64))
+    return c.usually(
+        is_usual, natively, ty.UNEXPECTED, _random.Random.getrandbits, generator, given
+    )
 
 
 def _has_usual_draws(c: Context, generator: Value) -> bool:
     """Whether the methods that the others are built on are the standard ones."""
     found = {name: attribute(c, generator, constant(name)) for name in _STANDARD}
-    return all(each and known(each.parts[0]) is _STANDARD[name] for name, each in found.items())
+    return all(each and each.parts[0].known is _STANDARD[name] for name, each in found.items())
 
 
-@rule_for_each([_STANDARD["_randbelow"], random.Random.randrange], Type, Int)
-@rule_for_each([random.Random.randrange, random.Random.randint], Type, Int, Int)
-@rule_for_each([random.Random.randrange], Type, Int, Int, Int)
+@rule.for_each([_STANDARD["_randbelow"], random.Random.randrange], ty.Type, ty.Int)
+@rule.for_each([random.Random.randrange, random.Random.randint], ty.Type, ty.Int, ty.Int)
+@rule.for_each([random.Random.randrange], ty.Type, ty.Int, ty.Int, ty.Int)
 def draw_int(function: object, c: Context, generator: Value, *given: Value) -> Value | None:
     """Python draws it, or raises, unless the range has no step and is small and not empty."""
     if not _has_usual_draws(c, generator):
         return None
-    if len(given) > 2 or not all(bounds(each).lies_within(I64) for each in given):
-        return c.guess(c.invoke(function, generator, *given), I64 if len(given) > 2 else ANY)
+    if len(given) > 2 or not all(each.bounds.lies_within(ty.I64) for each in given):
+        return c.guess(c.invoke(function, generator, *given), ty.I64 if len(given) > 2 else ty.ANY)
     low, high = [integer(0), *given][-2:]
     if function is random.Random.randint:
         high = unbounded(c, "add", high, integer(1))
@@ -107,4 +106,4 @@ def draw_int(function: object, c: Context, generator: Value, *given: Value) -> V
 
     are_small = c.all_of(within(c, low, _SMALL), within(c, high, _SMALL))
     is_usual = c.all_of(are_small, c.apply(operator.lt, low, high).atom)
-    return c.usually(is_usual, natively, I64, function, generator, *given)
+    return c.usually(is_usual, natively, ty.I64, function, generator, *given)

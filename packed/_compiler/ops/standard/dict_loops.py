@@ -4,37 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import OBJECT, address_of, word
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.iterators import Iterator
-from packed._compiler.infer.values.lattice import Value
-from packed._compiler.infer.values.scalars import I64, Tuple
-from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.ops.collections import ITEM, MAPPINGS, SIZE, Collection, View, guess_at
 from packed._platform import HAS_GIL
 
 
-class Entries(Iterator):
+class Entries(ty.Iterator):
     """A dict, the position in its table, its size at the start, and how many entries are left."""
 
     roles: tuple[int, ...]
     site: Hashable
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         c.assumptions.refute("stays", Entries, self.site)
-        return address_of(None)
+        return ir.address_of(None)
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         mapping, _, size, left = value.parts
         entry = c.emit("slot", "ptr", detail=16)
         position = c.routine("next_entry", *value.atoms, entry)
         c.leave_unless(c.compare("ne", position, 0), exhausted)
-        found = [c.emit("borrow", "ref", c.load("ptr", entry, 8 * at, OBJECT)) for at in self.roles]
+        found = [
+            c.emit("borrow", "ref", c.load("ptr", entry, 8 * at, ir.OBJECT)) for at in self.roles
+        ]
         items = list(map(c.guess, found, (guess_at(c, mapping, role) for role in self.roles)))
         after = Value(self, mapping.atom, position, size.atom, c.binary("sub", left.atom, 1))
-        return Tuple.of(items) if len(items) > 1 else items[0], after
+        return ty.Tuple.of(items) if len(items) > 1 else items[0], after
 
 
 @rule(intrinsics.iterate, Collection | View, first=True)
@@ -47,5 +44,5 @@ def iterate(c: Context, given: Value) -> Value | None:
     is_as_dict = c.assumptions.class_attribute(cls, "__iter__") is vars(dict)["__iter__"]
     if not (is_as_dict and c.assumptions.holds("stays", Entries, c.site)):
         return None
-    size = Value(I64, c.routine(SIZE, mapping.atom))
-    return Entries.of([mapping, Value(I64, word(0)), size, size], roles, c.site)
+    size = Value(ty.I64, c.routine(SIZE, mapping.atom))
+    return Entries.of([mapping, Value(ty.I64, ir.word(0)), size, size], roles, c.site)

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import io
 
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.table import class_classifier, rule, rule_for_each
-from packed._compiler.infer.values.lattice import Known, Object, Value
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.ops.attributes import unless_hidden
 
 _CLASSES = (io.StringIO, io.BytesIO, io.TextIOWrapper, io.BufferedReader, io.BufferedWriter)
 
 
-class Stream(Object):
+class Stream(ty.Object):
     may_have_finalizer = True
 
 
-class_classifier(lambda cls: Stream(cls) if cls in _CLASSES else None)
-rule(getattr, Stream, Known)(unless_hidden)
+ty.class_classifier(lambda cls: Stream(cls) if cls in _CLASSES else None)
+rule(getattr, Stream, ty.Known)(unless_hidden)
 
 
-@rule_for_each([io.StringIO, io.BytesIO], ...)
+@rule.for_each([io.StringIO, io.BytesIO], ...)
 def make_stream(cls: type, c: Context, *given: Value) -> Value:
     return Value(Stream(cls), c.invoke(cls, *given))

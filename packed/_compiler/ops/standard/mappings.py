@@ -7,11 +7,7 @@ from collections import Counter, OrderedDict, defaultdict
 from types import MethodDescriptorType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.frames import is_lazy
-from packed._compiler.infer.values.lattice import ANY, NONE, Known, Type, Value
-from packed._compiler.infer.values.scalars import Tuple
+from packed._compiler.infer import Context, Value, rule, ty
 from packed._compiler.ops.attributes import unless_hidden
 from packed._compiler.ops.collections import (
     ITEM,
@@ -19,7 +15,6 @@ from packed._compiler.ops.collections import (
     VALUE,
     Collection,
     View,
-    by_python,
     guess_at,
     made,
     note,
@@ -41,42 +36,44 @@ def _counts_from_zero(c: Context) -> bool:
     return getattr(missing, "__module__", None) == Counter.__module__
 
 
-@rule(operator.getitem, Collection, Type)
+@rule(operator.getitem, Collection, ty.Type)
 def item(c: Context, mapping: Value, key: Value) -> Value | None:
     if not _is_as_dict(c, mapping, "__getitem__"):
         return None
     if mapping.type.cls is Counter and _counts_from_zero(c):
-        return c.apply(dict.get, mapping, key, constant(0))
+        return c.apply(dict.get, mapping, key, 0)
     if mapping.type.cls is defaultdict:
         note(c, mapping, key.type)
     return c.guess(c.routine("dict_subscript", mapping.atom, key), guess_at(c, mapping, VALUE))
 
 
-@rule(operator.setitem, Collection, Type, Type)
+@rule(operator.setitem, Collection, ty.Type, ty.Type)
 def assign(c: Context, mapping: Value, key: Value, value: Value) -> Value | None:
     if not _is_as_dict(c, mapping, "__setitem__"):
         return None
     note(c, mapping, key.type)
     note(c, mapping, value.type, VALUE)
     c.routine("PyDict_SetItem", mapping.atom, key, value)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
-rule(getattr, Collection, Known)(unless_hidden)
+rule(getattr, Collection, ty.Known)(unless_hidden)
 
 
-def _pair_of(c: Context, mapping: Value) -> Type:
-    return Tuple((guess_at(c, mapping, ITEM), guess_at(c, mapping, VALUE)))
+def _pair_of(c: Context, mapping: Value) -> ty.Type:
+    return ty.Tuple((guess_at(c, mapping, ITEM), guess_at(c, mapping, VALUE)))
 
 
-@rule_for_each([dict.popitem, OrderedDict.popitem], Collection, ..., keywords=True)
+@rule.for_each([dict.popitem, OrderedDict.popitem], Collection, ..., keywords=True)
 def pop_pair(function: object, c: Context, *given: Value, **named: Value) -> Value:
-    return c.guess(by_python(c, function, *given, **named), _pair_of(c, given[0]))
+    return c.guess(c.delegate(function, *given, **named), _pair_of(c, given[0]))
 
 
-@rule_for_each([vars(cls)[name] for cls in (dict, OrderedDict) for name in _ROLES], Collection)
+@rule.for_each([vars(cls)[name] for cls in (dict, OrderedDict) for name in _ROLES], Collection)
 def view_of(method: MethodDescriptorType, c: Context, mapping: Value) -> Value:
-    return View.of([mapping, Value(ANY, by_python(c, method, mapping))], _ROLES[method.__name__])
+    return View.of(
+        [mapping, Value(ty.ANY, c.delegate(method, mapping).atom)], _ROLES[method.__name__]
+    )
 
 
 @rule(intrinsics.update_dict, Collection, Collection)
@@ -90,32 +87,32 @@ def update(c: Context, target: Value, source: Value) -> Value:
     if source.type.cls is dict and target.type.cls in MAPPINGS:
         c.routine("PyDict_Update", target.atom, source.atom)
     else:
-        by_python(c, dict.update, target, source)
-    return Value(NONE)
+        c.delegate(dict.update, target, source)
+    return Value(ty.NONE)
 
 
-@rule(Counter, Type)
+@rule(Counter, ty.Type)
 def counter(c: Context, items: Value) -> Value | None:
-    if not is_lazy(items):
+    if not ty.is_lazy(items):
         return None
     result = c.apply(Counter)
     c.apply(iterables.count_each, result, items)
     return result
 
 
-@rule(Counter.update, Collection, Type)
+@rule(Counter.update, Collection, ty.Type)
 def count_more(c: Context, counts: Value, items: Value) -> Value | None:
     """For all but a mapping, whose values are added, and None."""
-    is_listed = isinstance(items.type, Collection | Tuple) and items.type.cls not in MAPPINGS
-    if not (is_listed or items.type.cls is str or is_lazy(items)):
+    is_listed = isinstance(items.type, Collection | ty.Tuple) and items.type.cls not in MAPPINGS
+    if not (is_listed or items.type.cls is str or ty.is_lazy(items)):
         return None
     return c.apply(iterables.count_each, counts, items) if counts.type.cls is Counter else None
 
 
 @rule(Counter.most_common, Collection)
-@rule(Counter.most_common, Collection, Type)
+@rule(Counter.most_common, Collection, ty.Type)
 def most_common(c: Context, counts: Value, *number: Value) -> Value:
-    found = by_python(c, Counter.most_common, counts, *number)
+    found = c.delegate(Counter.most_common, counts, *number).atom
     result = made(c, list, found)
     note(c, result, _pair_of(c, counts))
     return c.guess(found, result.type)

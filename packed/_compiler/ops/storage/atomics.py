@@ -6,16 +6,11 @@ import operator
 from collections.abc import Callable
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FALSE, from_runtime, word
-from packed._compiler.infer.context import Context, constant, known
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.functions import Method
-from packed._compiler.infer.values.lattice import NONE, Composite, Known, Type, Value
-from packed._compiler.infer.values.scalars import FLOAT, Bool, Float, boolean, integer
-from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
+from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
 from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import Whole, as_int, unbounded
+from packed._compiler.ops.numbers.integers import as_int, unbounded
 from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
 from packed._compiler.ops.storage.places import Element, Location, Member, Payload, Stored, locate
 from packed._compiler.ops.storage.record_functions import is_one_record
@@ -24,24 +19,24 @@ from packed._compiler.ops.storage.records import field_named, info_in
 _BLOCKING, _ENDLESS = boolean(True), integer(-1)
 
 
-def _is_true(c: Context, routine: str, *arguments: Atom) -> Atom:
+def _is_true(c: Context, routine: str, *arguments: ir.Atom) -> ir.Atom:
     return c.compare("ne", c.routine(routine, *arguments), 0)
 
 
-def _is_aligned(c: Context, stored: Type, at: Location, address: Atom, size: int) -> Atom:
+def _is_aligned(c: Context, stored: ty.Type, at: Location, address: ir.Atom, size: int) -> ir.Atom:
     """In every row, where the value is known to lie in one."""
     while isinstance(stored, Member | Payload):
         stored = stored.parts[0]
     if isinstance(stored, Element):
         is_column = at.finder(at)[1].lane is not None
         if (stored.info.columns[at.column][1] if is_column else stored.info.size) % size:
-            return FALSE
+            return ir.FALSE
     return c.compare("eq", c.binary("and", c.emit("ptrtoint", "i64", address), size - 1), 0)
 
 
 def _number_field(record: Value, name: Value) -> Bits | None:
     info = info_in(record)
-    field = field_named(info, known(name)) if is_one_record(record.type) else None
+    field = field_named(info, name.known) if is_one_record(record.type) else None
     if field is None or field.bit_width or field.final or info.frozen:
         return None
     codec = field_codec(info, field)
@@ -53,16 +48,16 @@ def _update(
     record: Value,
     codec: Bits,
     replay: tuple[object, *tuple[Value, ...]],
-    change: Callable[[Value, Block], Value],
+    change: Callable[[Value, ir.Block], Value],
 ) -> Value:
     """Gives the previous value. `change` gives the new one, or leaves for its block."""
     assert codec.slot.field is not None
     at = locate(c, record, writing=True).field(codec.slot.field)
-    address, size = at.address(), word(codec.size)
+    address, size = at.address(), ir.word(codec.size)
     c.require(_is_aligned(c, record.type, at, address, codec.size), *replay)
     seen, desired = (c.emit("slot", "ptr", detail=8) for _ in range(2))
     c.routine("pk_atomic_load", address, seen, size)
-    again, done = Block(), Block()
+    again, done = ir.Block(), ir.Block()
     c.jump(again)
     c.block = again
     previous = codec.load(c, Location.at(c, seen))
@@ -73,13 +68,13 @@ def _update(
     return codec.load(c, Location.at(c, seen))
 
 
-@rule(_core.atomic_add, Stored, Known, Whole | Float)
+@rule(_core.atomic_add, Stored, ty.Known, ty.Whole | ty.Float)
 def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value | None:
     codec = _number_field(record, name)
     if codec is None or codec.info.kind == "bool" or not codec.takes(amount.type):
         return None
 
-    def add(previous: Value, done: Block) -> Value:
+    def add(previous: Value, done: ir.Block) -> Value:
         if codec.info.stores_whole:  # the field's range decides, whatever the mode
             return codec.convert(c, unbounded(c, "add", previous, as_int(c, amount)))
         return codec.convert(c, c.compute(operator.add, previous, amount))
@@ -87,7 +82,7 @@ def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value |
     return _update(c, record, codec, (_core.atomic_add, record, name, amount), add)
 
 
-@rule(_core.compare_exchange, Stored, Known, Whole | Float, Whole | Float)
+@rule(_core.compare_exchange, Stored, ty.Known, ty.Whole | ty.Float, ty.Whole | ty.Float)
 def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) -> Value | None:
     old, new = numbers
     codec = _number_field(record, name)
@@ -95,19 +90,19 @@ def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) ->
         return None
     _, converted = codec.converted(c, old), codec.converted(c, new)
 
-    def replace(previous: Value, done: Block) -> Value:
+    def replace(previous: Value, done: ir.Block) -> Value:
         c.leave_unless(c.compute(operator.eq, previous, old).atom, done, None)
         return converted
 
     return _update(c, record, codec, (_core.compare_exchange, record, name, old, new), replace)
 
 
-class Lock(Composite):
+class Lock(ty.Composite):
     """Its one part is the lock's place."""
 
     cls = _core.Lock
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return c.box(value.parts[0])
 
 
@@ -118,7 +113,7 @@ class LockCodec(Codec):
         return Lock.of([place])
 
 
-def _step(c: Context, routine: str, lock: Value) -> Atom:
+def _step(c: Context, routine: str, lock: Value) -> ir.Atom:
     (place,) = lock.parts
     at = locate(c, place, writing=routine != "pk_lock_is_held")
     address = at.address()
@@ -126,29 +121,32 @@ def _step(c: Context, routine: str, lock: Value) -> Atom:
     return _is_true(c, routine, address)
 
 
-@rule(_core.Lock.acquire, Lock, Type, Type)
-@rule(_core.Lock.acquire, Lock, Type, keywords=True)
+@rule(_core.Lock.acquire, Lock, ty.Type, ty.Type)
+@rule(_core.Lock.acquire, Lock, ty.Type, keywords=True)
 @rule(_core.Lock.acquire, Lock, keywords=True)
 @rule(_core.Lock.__enter__, Lock)
 def acquire(
     c: Context, lock: Value, /, blocking: Value = _BLOCKING, timeout: Value = _ENDLESS
 ) -> Value | None:
     """Storage may move during a wait, so each try finds the lock afresh."""
-    limit = _ENDLESS if timeout.type == NONE else timeout
-    if not (isinstance(blocking.type, Bool) and isinstance(limit.type, Whole | Float)):
+    limit = _ENDLESS if timeout.type == ty.NONE else timeout
+    if not (isinstance(blocking.type, ty.Bool) and isinstance(limit.type, ty.Whole | ty.Float)):
         return None
-    seconds = as_float(c, limit, FLOAT).atom
+    seconds = as_float(c, limit, ty.FLOAT).atom
     is_endless = c.compare("oeq", seconds, -1.0)
     is_valid = c.any_of(is_endless, c.all_of(blocking.atom, c.compare("oge", seconds, 0.0)))
     c.require(is_valid, _core.Lock.acquire, lock, blocking, limit)
-    seconds = c.select(blocking.atom, seconds, Literal("f64", 0.0))
-    wait, tries = c.emit("slot", "ptr", detail=from_runtime("sizeof(pk_wait)")), Variable("i64")
-    again, too_late = Block([tries]), Block()
-    c.jump(again, word(0))
+    seconds = c.select(blocking.atom, seconds, ir.Literal("f64", 0.0))
+    wait, tries = (
+        c.emit("slot", "ptr", detail=ir.from_runtime("sizeof(pk_wait)")),
+        ir.Variable("i64"),
+    )
+    again, too_late = ir.Block([tries]), ir.Block()
+    c.jump(again, ir.word(0))
     c.block = again
     taken, c.block = c.branch(_step(c, "pk_lock_try", lock), True)
     has_time = _is_true(c, "wait_for_lock", wait, tries, seconds)
-    is_certain = known(limit) == -1 and known(blocking) is True
+    is_certain = limit.known == -1 and blocking.known is True
     if not is_certain:
         c.leave_unless(has_time, too_late)
     c.jump(again, c.binary("add", tries, 1))
@@ -159,7 +157,7 @@ def acquire(
 @rule(_core.Lock.__exit__, Lock, ...)
 def release(c: Context, lock: Value, *exception: Value) -> Value:
     c.require(_step(c, "pk_lock_release", lock), _not_held, lock)
-    return Value(NONE)
+    return Value(ty.NONE)
 
 
 def _not_held(lock: _core.Lock) -> None:
@@ -167,9 +165,9 @@ def _not_held(lock: _core.Lock) -> None:
     raise RuntimeError(f"{label} is not held, so it cannot be released")
 
 
-@rule(intrinsics.special_method, Lock, Known)
+@rule(intrinsics.special_method, Lock, ty.Known)
 def special_method(c: Context, lock: Value, name: Value) -> Value:
-    return Method.of([constant(vars(_core.Lock)[str(known(name))]), lock])
+    return ty.Method.of([constant(vars(_core.Lock)[str(name.known)]), lock])
 
 
 @rule(_core.Lock.locked, Lock)

@@ -5,23 +5,24 @@ from __future__ import annotations
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from packed._compiler.infer.builder import NULL, TRUE
-from packed._compiler.infer.context import Context
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
+from packed._compiler.infer import Context
 from packed._compiler.ops.storage.places import Location
 from packed._core import TypeInfo
 
 
-def has_moved_out(c: Context, info: TypeInfo, at: Location) -> Atom:
+def has_moved_out(c: Context, info: TypeInfo, at: Location) -> ir.Atom:
     return c.compare("eq", at.further(info.size - 1).load(c, "i8"), -1)
 
 
-def blocks_in(c: Context, info: TypeInfo, at: Location, is_held: Atom = TRUE) -> list[Atom]:
+def blocks_in(
+    c: Context, info: TypeInfo, at: Location, is_held: ir.Atom = ir.TRUE
+) -> list[ir.Atom]:
     """The address of each block that a value without lists may own, or null where it does not."""
     if not info.holds_blobs:
         return []
     if info.kind == "blob":
-        return [c.select(c.all_of(is_held, has_moved_out(c, info, at)), at.load(c, "ptr"), NULL)]
+        return [c.select(c.all_of(is_held, has_moved_out(c, info, at)), at.load(c, "ptr"), ir.NULL)]
     if info.element is not None:
         items = map(at.further, range(0, info.size, info.element.size))
         return [block for item in items for block in blocks_in(c, info.element, item, is_held)]
@@ -35,7 +36,7 @@ def blocks_in(c: Context, info: TypeInfo, at: Location, is_held: Atom = TRUE) ->
     return found
 
 
-def free_blocks(c: Context, blocks: list[Atom]) -> None:
+def free_blocks(c: Context, blocks: list[ir.Atom]) -> None:
     for block in blocks:
         c.when(c.compare("ne", block, 0), partial(c.routine, "free_block", block), likely=False)
 

@@ -9,24 +9,11 @@ from functools import cached_property
 from typing import NamedTuple, NoReturn, TypeVar
 
 from packed import _core
-from packed._compiler.infer.builder import FALSE, TRUE
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.values import lattice
-from packed._compiler.infer.values.lattice import ANY, NONE, Composite, Type, Value, members_of
-from packed._compiler.infer.values.scalars import (
-    F32_FIELD,
-    F64_FIELD,
-    FLOAT,
-    Bool,
-    Float,
-    Int,
-    Tuple,
-    boolean,
-)
-from packed._compiler.ir.nodes import Atom, Block, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.classes.values import Fields
-from packed._compiler.ops.numbers.floats import Single, as_float
-from packed._compiler.ops.numbers.integers import Whole, as_int, bounds, clipped, within
+from packed._compiler.ops.numbers.floats import as_float
+from packed._compiler.ops.numbers.integers import as_int, clipped, within
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.places import (
     Instance,
@@ -40,15 +27,15 @@ from packed._compiler.ops.storage.places import (
 from packed._core import Field, TypeInfo
 from packed._records.dialects import is_named_tuple
 
-_EXACT_AS_FLOATS = Int(-(2**53), 2**53)
+_EXACT_AS_FLOATS = ty.Int(-(2**53), 2**53)
 
 
 class Encoded(NamedTuple):
     """What is known of a value that has been written as a table's key."""
 
-    fits: Atom  # whether the type has a value that equals the given one
-    has_one_form: Atom = TRUE  # whether all keys that equal it have the same bytes
-    holders: tuple[Atom, ...] = ()  # the references that own the text which its row points at
+    fits: ir.Atom  # whether the type has a value that equals the given one
+    has_one_form: ir.Atom = ir.TRUE  # whether all keys that equal it have the same bytes
+    holders: tuple[ir.Atom, ...] = ()  # the references that own the text which its row points at
 
 
 class Codec:
@@ -68,7 +55,7 @@ class Codec:
         """`place` names the value, if it is one that can have views."""
         raise NotImplementedError
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         """Whether `convert` takes this type."""
         return False
 
@@ -87,27 +74,27 @@ class Codec:
         """
         return None
 
-    def gives(self, loaded: Type) -> bool:
+    def gives(self, loaded: ty.Type) -> bool:
         """Whether a value of no one class, as an enum field reads, is of this type of field."""
         return False
 
-    def takes(self, given: Type) -> bool:
-        return all(map(self.accepts, members_of(given)))
+    def takes(self, given: ty.Type) -> bool:
+        return all(map(self.accepts, given.members))
 
     def converted(self, c: Context, value: Value) -> Value:
         return c.split(value, lambda member: self.convert(c, member))
 
     def put(self, c: Context, at: Location, value: Value) -> None:
-        c.split(value, lambda member: self.store(c, at, member) or Value(NONE))  # type: ignore[func-returns-value]
+        c.split(value, lambda member: self.store(c, at, member) or Value(ty.NONE))  # type: ignore[func-returns-value]
 
     def put_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         results: list[Encoded | None] = []
 
         def store(member: Value) -> Value:
             results.append(self.store_key(c, at, member))
-            fits, has_one_form, holders = results[-1] or Encoded(TRUE)
-            held = Tuple.of(Value(ANY, each) for each in holders)
-            return Tuple.of([boolean(fits), boolean(has_one_form), held])
+            fits, has_one_form, holders = results[-1] or Encoded(ir.TRUE)
+            held = ty.Tuple.of(Value(ty.ANY, each) for each in holders)
+            return ty.Tuple.of([boolean(fits), boolean(has_one_form), held])
 
         fits, has_one_form, *rest = c.split(value, store).atoms
         holders = tuple(atom for atom in rest if atom.kind == "ref")
@@ -148,7 +135,7 @@ def field_codec(owner: TypeInfo, field: Field) -> Codec | None:
     return codec_for(Slot(field.info, owner, field))
 
 
-def read(c: Context, run: Run, position: Atom) -> Value:
+def read(c: Context, run: Run, position: ir.Atom) -> Value:
     """An element, of a type that has a codec."""
     codec = codec_for(run.slot)
     assert codec is not None
@@ -156,10 +143,10 @@ def read(c: Context, run: Run, position: Atom) -> Value:
     return codec.load(c, run.locate(position), place)
 
 
-def type_given(c: Context, build: Callable[[], Value]) -> Type:
+def type_given(c: Context, build: Callable[[], Value]) -> ty.Type:
     """The type of the value that `build` gives. The code for it is built where nothing leads."""
-    found: Type = ANY
-    with c.within(Block()):
+    found: ty.Type = ty.ANY
+    with c.within(ir.Block()):
         found = build().type
     return found
 
@@ -177,7 +164,7 @@ class Bits(Codec):
             self.shift = 8 * self.size - self.shift - self.width
         self.is_swapped = slot.info.big_endian != (sys.byteorder == "big") and self.size > 1
 
-    def _ordered(self, c: Context, bits: Atom) -> Atom:
+    def _ordered(self, c: Context, bits: ir.Atom) -> ir.Atom:
         if not self.is_swapped:
             return bits
         if self.size % 2 == 0:
@@ -187,18 +174,18 @@ class Bits(Codec):
 
     def check_class(self, c: Context, value: Value, is_own: bool) -> None:
         if self.info.is_strict and not is_own:
-            c.check(FALSE, self.refuse, c.passed(value))
+            c.check(ir.FALSE, self.refuse, value)
 
-    def load_bits(self, c: Context, at: Location) -> Atom:
+    def load_bits(self, c: Context, at: Location) -> ir.Atom:
         bits = self._ordered(c, at.load(c, f"i{8 * self.size}"))
         shifted = c.binary("lshr", bits, self.shift) if self.shift else bits
         return c.resized(shifted, f"i{self.width}")
 
-    def store_bits(self, c: Context, at: Location, value: Atom) -> None:
+    def store_bits(self, c: Context, at: Location, value: ir.Atom) -> None:
         kind = f"i{8 * self.size}"
         bits = c.resized(c.resized(value, f"i{self.width}"), kind, signed=False)
         if self.width < 8 * self.size:
-            others = c.resized(Literal("i128", ~((2**self.width - 1) << self.shift)), kind)
+            others = c.resized(ir.Literal("i128", ~((2**self.width - 1) << self.shift)), kind)
             kept = c.binary("and", self._ordered(c, at.load(c, kind)), others)
             bits = c.binary("or", kept, c.binary("shl", bits, self.shift))
         at.store(c, self._ordered(c, bits))
@@ -207,11 +194,11 @@ class Bits(Codec):
 @codec_of("int", "uint", "bool")
 class Integer(Bits):
     @property
-    def interval(self) -> Int:
+    def interval(self) -> ty.Int:
         low = -(2 ** (self.width - 1)) if self.info.kind == "int" else 0
-        return Int(0, 1) if self.info.kind == "bool" else Int(low, low + 2**self.width - 1)
+        return ty.Int(0, 1) if self.info.kind == "bool" else ty.Int(low, low + 2**self.width - 1)
 
-    def _loaded(self, c: Context, bits: Atom) -> Value:
+    def _loaded(self, c: Context, bits: ir.Atom) -> Value:
         """The value of a field that holds these bits. An int keeps only as many as it has."""
         if self.info.kind == "bool":
             return boolean(bits if bits.kind == "i1" else c.compare("ne", bits, 0))
@@ -221,18 +208,18 @@ class Integer(Bits):
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         return self._loaded(c, self.load_bits(c, at))
 
-    def accepts(self, given: Type) -> bool:
-        return isinstance(given, Whole)
+    def accepts(self, given: ty.Type) -> bool:
+        return isinstance(given, ty.Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
         self.check_class(
-            c, value, isinstance(value.type, Int if self.info.stores_integer else Bool)
+            c, value, isinstance(value.type, ty.Int if self.info.stores_integer else ty.Bool)
         )
-        if isinstance(value.type, Bool) and self.info.kind == "bool":
+        if isinstance(value.type, ty.Bool) and self.info.kind == "bool":
             return value
         value = as_int(c, value)
         if c.options.checked:
-            c.check(within(c, value, self.interval), self.refuse, c.passed(value))
+            c.check(within(c, value, self.interval), self.refuse, value)
             if self.info.kind != "bool":
                 return clipped(c, value, self.interval)
         return self._loaded(c, value.atom)
@@ -250,12 +237,12 @@ class Integer(Bits):
 @codec_of("float")
 class Real(Bits):
     def _stored(self, c: Context, value: Value) -> Value:
-        return as_float(c, value, F32_FIELD if self.size == 4 else FLOAT)
+        return as_float(c, value, ty.F32_FIELD if self.size == 4 else ty.FLOAT)
 
-    def _loaded(self, c: Context, real: Atom) -> Value:
+    def _loaded(self, c: Context, real: ir.Atom) -> Value:
         if c.options.float32:
-            return Value(F32_FIELD if self.size == 4 else F64_FIELD, real)
-        return Value(FLOAT, c.emit("fpext", "f64", real) if self.size == 4 else real)
+            return Value(ty.F32_FIELD if self.size == 4 else ty.F64_FIELD, real)
+        return Value(ty.FLOAT, c.emit("fpext", "f64", real) if self.size == 4 else real)
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         kind = f"f{self.width}"
@@ -263,16 +250,16 @@ class Real(Bits):
             return self._loaded(c, c.emit("bitcast", kind, self.load_bits(c, at)))
         return self._loaded(c, at.load(c, kind))
 
-    def accepts(self, given: Type) -> bool:
-        return isinstance(given, Float | Single | Whole)
+    def accepts(self, given: ty.Type) -> bool:
+        return isinstance(given, ty.Float | ty.Single | ty.Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
-        self.check_class(c, value, not isinstance(value.type, Whole))
-        if self.size == 8 or value.type == F32_FIELD:
+        self.check_class(c, value, not isinstance(value.type, ty.Whole))
+        if self.size == 8 or value.type == ty.F32_FIELD:
             return self._loaded(c, self._stored(c, value).atom)
         real = as_float(c, value)
         single = self._stored(c, real).atom
-        if c.options.checked and isinstance(value.type, Float):
+        if c.options.checked and isinstance(value.type, ty.Float):
             is_finite = c.compare("une", c.math("fabs", single), math.inf)
             was_infinite = c.compare("oeq", c.math("fabs", real.atom), math.inf)
             c.check(c.any_of(is_finite, was_infinite), self.refuse, real.atom)
@@ -286,9 +273,9 @@ class Real(Bits):
             at.store(c, real)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
-        is_whole = isinstance(value.type, Whole)
-        is_exact = is_whole and bounds(as_int(c, value)).lies_within(_EXACT_AS_FLOATS)
-        if not (is_exact or isinstance(value.type, Float)):
+        is_whole = isinstance(value.type, ty.Whole)
+        is_exact = is_whole and as_int(c, value).bounds.lies_within(_EXACT_AS_FLOATS)
+        if not (is_exact or isinstance(value.type, ty.Float)):
             return None
         real = as_float(c, value)
         stored = self._stored(c, real)
@@ -300,19 +287,19 @@ class Real(Bits):
 @codec_of("none")
 class Nothing(Codec):
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        return Value(NONE)
+        return Value(ty.NONE)
 
-    def accepts(self, given: Type) -> bool:
-        return given == NONE
+    def accepts(self, given: ty.Type) -> bool:
+        return given == ty.NONE
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         pass
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
-        return Encoded(TRUE) if value.type == NONE else None
+        return Encoded(ir.TRUE) if value.type == ty.NONE else None
 
 
-class Frozen(Composite):
+class Frozen(ty.Composite):
     """A frozen record in registers. Its parts are its fields."""
 
     info: TypeInfo
@@ -322,10 +309,10 @@ class Frozen(Composite):
         cls: type = self.info.ordinary or self.info.cls
         return cls
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         made = rows.blank_record(c, self.info.cls)
         FrozenRecord(Slot(self.info)).store(c, locate(c, made), value)
         c.do("keep", made.atom)
@@ -346,7 +333,7 @@ class FrozenRecord(Codec):
     def _beside(self, value: Value) -> list[tuple[Field, Codec, Value]]:
         return [(*each, part) for each, part in zip(self.fields, value.parts, strict=True)]
 
-    def _has_its_fields(self, given: Type) -> bool:
+    def _has_its_fields(self, given: ty.Type) -> bool:
         """Whether it is an instance of the ordinary class that is held in registers."""
         names = tuple(field.name for field in self.info.fields)
         return isinstance(given, Fields) and (given.exact, given.names) == (
@@ -356,9 +343,9 @@ class FrozenRecord(Codec):
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         parts = [codec.load(c, at.field(field)) for field, codec in self.fields]
-        return Tuple.of(parts) if self.info.ordinary is tuple else Frozen.of(parts, self.info)
+        return ty.Tuple.of(parts) if self.info.ordinary is tuple else Frozen.of(parts, self.info)
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         if isinstance(given, Fields):
             if not self._has_its_fields(given) or self.info.holds_refs:
                 return False
@@ -379,7 +366,7 @@ class FrozenRecord(Codec):
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         """Items are taken as they are, since converting one could round it or raise."""
         is_tuple = self.info.ordinary is tuple or is_named_tuple(self.info.ordinary)
-        is_tuple &= isinstance(value.type, Tuple) and len(value.parts) == len(self.fields)
+        is_tuple &= isinstance(value.type, ty.Tuple) and len(value.parts) == len(self.fields)
         if not (is_tuple or self._has_its_fields(value.type)):
             if not self.accepts(value.type):
                 return None
@@ -401,7 +388,7 @@ class InPlace(Codec):
         assert place is not None
         return place
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         is_alike = is_place_of("record", given) and given.cls is self.info.cls
         return is_alike and rows.is_plain_data(self.info)
 
@@ -425,9 +412,9 @@ class Variant(Codec):
 
     def is_native(self) -> bool:
         is_small = self.info.size <= rows.LARGEST_IN_REGISTERS
-        return is_small and len(self.info.fields) == len(self.members) <= lattice.MOST_MEMBERS
+        return is_small and len(self.info.fields) == len(self.members) <= ty.MOST_MEMBERS
 
-    def _tag_for(self, given: Type) -> int | None:
+    def _tag_for(self, given: ty.Type) -> int | None:
         if given.cls is None:
             return next((tag for tag, each in enumerate(self.members) if each.gives(given)), None)
         return self.info.tag_for(
@@ -439,7 +426,7 @@ class Variant(Codec):
         is_valid = c.compare("ult", tag, len(self.members))
         c.check(is_valid, self._refuse_tag, c.resized(tag, "i64", signed=False))
 
-        def arm(number: int, codec: Codec) -> tuple[Atom, Callable[[], Value]]:
+        def arm(number: int, codec: Codec) -> tuple[ir.Atom, Callable[[], Value]]:
             offset = self.info.fields[number].offset
             inside = place and Payload.of([place], codec.info, number, offset)
             return c.compare("eq", tag, number), lambda: codec.load(c, at.further(offset), inside)
@@ -452,7 +439,7 @@ class Variant(Codec):
             f"{name} has the tag {tag}, which names no member of {self.info.name} (0 to {last})"
         )
 
-    def accepts(self, given: Type) -> bool:
+    def accepts(self, given: ty.Type) -> bool:
         if given.cls is None and sum(each.info.kind != "none" for each in self.members) > 1:
             return False  # its class decides
         tag = self._tag_for(given)
@@ -469,7 +456,7 @@ class Variant(Codec):
         # Stores that overlap would hold up the next load, so a number's bytes are not cleared.
         field, member = self.info.fields[tag], self.members[tag]
         end = field.offset + (member.info.size if member.info.stores_number else 0)
-        at.store(c, Literal("i8", tag))
+        at.store(c, ir.Literal("i8", tag))
         rows.zero_bytes(c, at.further(1), field.offset - 1)
         rows.zero_bytes(c, at.further(end), self.info.size - end)
         member.store(c, at.further(field.offset), value)
@@ -477,5 +464,5 @@ class Variant(Codec):
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         if (tag := self._tag_for(value.type)) is None:
             return None
-        at.store(c, Literal("i8", tag))
+        at.store(c, ir.Literal("i8", tag))
         return self.members[tag].store_key(c, at.further(self.info.fields[tag].offset), value)

@@ -6,13 +6,9 @@ import operator
 from collections.abc import Callable
 
 from packed import _core
-from packed._compiler.infer.builder import from_runtime, word
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import Type, Value, members_of
-from packed._compiler.infer.values.scalars import F32_FIELD, FLOAT, I64, Float, boolean
-from packed._compiler.ir.nodes import Atom, Block
-from packed._compiler.ops.attributes import classes_of, is_built_in
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, rule, ty
+from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.logical.ticks import Aware, in_utc
 from packed._compiler.ops.numbers.floats import as_float
 from packed._compiler.ops.numbers.integers import COMPARISONS, as_int
@@ -32,8 +28,8 @@ _STRANGERS = (type(None), bool, int, float, str)
 
 def _compared_as(c: Context, record: Value, field: Field) -> Value:
     """A field with a zone holds an instant, whatever its clock shows."""
-    value = c.apply(getattr, record, constant(field.name))
-    if field.info.kind == "ref" or not any(isinstance(t, Aware) for t in members_of(value.type)):
+    value = c.apply(getattr, record, field.name)
+    if field.info.kind == "ref" or not any(isinstance(t, Aware) for t in value.type.members):
         return value
     return c.split(value, lambda each: in_utc(c, each) if isinstance(each.type, Aware) else each)
 
@@ -49,7 +45,7 @@ def _by_fields(
             equal = is_equal(c, left, right)
         else:
             equal = c.apply(operator.truth, c.apply(operator.eq, left, right))
-        unequal = Block()
+        unequal = ir.Block()
         c.leave_unless(equal.atom, unequal, None)
         with c.within(unequal):
             is_equality = function in _EQUALITIES
@@ -60,7 +56,7 @@ def _by_fields(
 
 def _infos_of(c: Context, record: Value) -> list[TypeInfo]:
     """Those of the classes that a stored record may have, whose equality is then watched."""
-    infos = [info_of(cls) for cls in classes_of(record.type)]
+    infos = [info_of(cls) for cls in record.type.classes]
     for info in infos:
         watch_bases(c, info.ordinary or info.cls, "__eq__", "__ne__")
     return infos
@@ -74,7 +70,7 @@ def _goes_by_identity(c: Context, record: Value) -> bool:
     )
 
 
-@rule_for_each(COMPARISONS, is_record, is_record)
+@rule.for_each(COMPARISONS, is_record, is_record)
 def compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> Value | None:
     info, name, is_equality = info_in(pair[0]), f"__{function.__name__}__", function in _EQUALITIES
     if is_equality and all(_goes_by_identity(c, each) for each in pair):
@@ -93,8 +89,8 @@ def compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> V
     return _by_fields(function, c, [*pair], fields)
 
 
-@rule_for_each(_EQUALITIES, is_record, Type)
-@rule_for_each(_EQUALITIES, Type, is_record)
+@rule.for_each(_EQUALITIES, is_record, ty.Type)
+@rule.for_each(_EQUALITIES, ty.Type, is_record)
 def with_stranger(function: object, c: Context, *pair: Value) -> Value | None:
     """`==` between a record that has no `__eq__` of its own and None, a number or a string."""
     record, other = pair if is_record(pair[0].type) else pair[::-1]
@@ -123,12 +119,12 @@ def _mixed_fields(c: Context, info: TypeInfo) -> list[tuple[Field, ...]] | None:
     return paths
 
 
-def _bits_of(c: Context, number: Value, size: int) -> Atom:
-    if not isinstance(number.type, Float):
+def _bits_of(c: Context, number: Value, size: int) -> ir.Atom:
+    if not isinstance(number.type, ty.Float):
         return c.resized(as_int(c, number).atom, "i64")
-    real = as_float(c, number, F32_FIELD if size == 4 else FLOAT).atom
+    real = as_float(c, number, ty.F32_FIELD if size == 4 else ty.FLOAT).atom
     bits = c.resized(c.emit("bitcast", f"i{8 * size}", real), "i64", signed=False)
-    return c.select(c.compare("oeq", real, 0.0), word(0), bits)
+    return c.select(c.compare("oeq", real, 0.0), 0, bits)
 
 
 @rule(hash, is_packed_record)
@@ -139,13 +135,13 @@ def hash_record(c: Context, record: Value) -> Value | None:
     paths = _mixed_fields(c, info) if has_generated_hash(info) else None
     if paths is None or codec_for(Slot(info)) is None:
         return None
-    state: Atom = word(1)
+    state: ir.Atom = ir.word(1)
     for path in paths:
         number = record
         for field in path:
-            number = c.apply(getattr, number, constant(field.name))
-        turned = c.math("fshl", state, state, word(27))
+            number = c.apply(getattr, number, field.name)
+        turned = c.math("fshl", state, state, 27)
         mixed = c.binary("xor", turned, _bits_of(c, number, path[-1].info.size))
-        state = c.binary("mul", mixed, from_runtime("PK_GOLDEN"))
+        state = c.binary("mul", mixed, ir.from_runtime("PK_GOLDEN"))
         state = c.binary("xor", state, c.binary("lshr", state, 32))
-    return Value(I64, c.select(c.compare("eq", state, -1), word(-2), state))
+    return Value(ty.I64, c.select(c.compare("eq", state, -1), -2, state))

@@ -6,13 +6,10 @@ from collections.abc import Mapping, Sequence
 from types import FunctionType
 
 from packed import _core
-from packed._compiler.infer.builder import address_of, from_runtime, word
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, rule, ty
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.context import Context, constant
 from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import rule
-from packed._compiler.infer.values.lattice import UNEXPECTED, Union, Value, members_of
-from packed._compiler.ir.nodes import Access, Region
 from packed._compiler.ops.attributes import check_initialised, is_built_in
 from packed._compiler.ops.storage.codecs import Codec, Frozen, FrozenRecord, codec_for, field_codec
 from packed._compiler.ops.storage.places import Instance, Slot, locate
@@ -24,11 +21,11 @@ from packed._markers import ZERO
 from packed._records.constructor import has_generated_init
 from packed._records.members import init_vars, positional
 
-_STATE = Access(Region.DATA, "state")
+_STATE = ir.Access(ir.Region.DATA, "state")
 
 
 def _is_guessed_number(codec: Codec, value: Value) -> bool:
-    is_guess = isinstance(value.type, Union) and UNEXPECTED in value.type.parts
+    is_guess = isinstance(value.type, ty.Union) and ty.UNEXPECTED in value.type.parts
     return is_guess and codec.info.stores_number and codec.info.logical is None
 
 
@@ -37,7 +34,7 @@ def _takes(c: Context, codec: Codec, value: Value) -> bool:
     if not _is_guessed_number(codec, value):
         return codec.takes(value.type)
     return c.assumptions.class_attribute(codec.slot.owner.cls, "__del__") is ABSENT and all(
-        member == UNEXPECTED or codec.accepts(member) for member in members_of(value.type)
+        member == ty.UNEXPECTED or codec.accepts(member) for member in value.type.members
     )
 
 
@@ -47,9 +44,9 @@ def _converted(c: Context, codec: Codec, value: Value) -> Value:
     def convert(member: Value) -> Value:
         info, field = codec.slot.owner, codec.slot.field
         assert isinstance(info, TypeInfo) and field is not None
-        if member.type != UNEXPECTED:
+        if member.type != ty.UNEXPECTED:
             return codec.convert(c, member)
-        made = c.invoke(_holding, constant(info), constant(field.name), member)
+        made = c.invoke(_holding, info, field.name, member)
         number = codec.load(c, locate(c, Value(Instance((info.cls,)), made)).field(field))
         c.do("keep", made)
         return number
@@ -94,7 +91,7 @@ def _under_construction(
     at = record.type.body_offset
 
     def mark(state: str) -> None:
-        c.store(word(from_runtime(state)), record.atom, at, _STATE)
+        c.store(ir.word(ir.from_runtime(state)), record.atom, at, _STATE)
         c.do("keep", record.atom)
 
     mark("UNDER_CONSTRUCTION")
@@ -109,7 +106,7 @@ def _blank(c: Context, info: TypeInfo) -> Value:
     """One that can join a cycle lets the collector in first, or garbage would pile up."""
     if not info.holds_refs:
         return blank_record(c, info.cls)
-    return Value(Instance((info.cls,)), c.routine("linked_record", address_of(info.cls)))
+    return Value(Instance((info.cls,)), c.routine("linked_record", info.cls))
 
 
 def _generated(
@@ -157,7 +154,7 @@ def construct(
     if not isinstance(initialise, FunctionType):
         return None
     if info.defaults or info.factories:
-        record = Value(Instance((cls,)), c.routine("begin_record", address_of(cls)))
+        record = Value(Instance((cls,)), c.routine("begin_record", cls))
     else:
         record = _blank(c, info)
     _under_construction(c, record, initialise, *arguments, **keywords)

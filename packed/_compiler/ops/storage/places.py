@@ -14,28 +14,17 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from packed import _core
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, constant, ty
 from packed._compiler.infer.assumptions import find_in_class
-from packed._compiler.infer.builder import (
-    DATA,
-    FIXED,
-    OBJECT,
-    SHAPE,
-    address_of,
-    from_runtime,
-    word,
-)
 from packed._compiler.infer.c_api import by_api
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.values.lattice import ANY, Boxed, Derived, Type, Value
-from packed._compiler.infer.values.scalars import I64, LENGTH, Int
-from packed._compiler.ir.nodes import Access, Atom, Block, Kind, Region, Variable
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
-_LENGTH = Access(Region.SHAPE, bounds=(LENGTH.low, LENGTH.high))
-LIST_LENGTH = replace(_LENGTH, region=Region.DATA)
-LIST_EPOCH = f"i{8 * from_runtime('sizeof(pk_list.epoch)')}"
+_LENGTH = ir.Access(ir.Region.SHAPE, bounds=(ty.LENGTH.low, ty.LENGTH.high))
+LIST_LENGTH = replace(_LENGTH, region=ir.Region.DATA)
+LIST_EPOCH = f"i{8 * ir.from_runtime('sizeof(pk_list.epoch)')}"
 
 
 def info_of(cls: type) -> TypeInfo:
@@ -64,7 +53,7 @@ class Location(NamedTuple):
     `finder` gives the address for the place that a part has in row form and in column form.
     """
 
-    finder: Callable[[Location], tuple[Atom, Access]]
+    finder: Callable[[Location], tuple[ir.Atom, ir.Access]]
     is_split: bool
     offset: int = 0
     column: int = 0
@@ -72,7 +61,9 @@ class Location(NamedTuple):
     holder: Value | None = None  # the record or container that it was found through
 
     @classmethod
-    def at(cls, c: Context, row: Atom, access: Access = DATA, of: Value | None = None) -> Location:
+    def at(
+        cls, c: Context, row: ir.Atom, access: ir.Access = ir.DATA, of: Value | None = None
+    ) -> Location:
         return cls(lambda part: (c.offset(row, part.offset), access), False, holder=of)
 
     def field(self, field: Field) -> Location:
@@ -95,14 +86,14 @@ class Location(NamedTuple):
             for index, (offset, size) in enumerate(info.columns)
         ]
 
-    def address(self) -> Atom:
+    def address(self) -> ir.Atom:
         return self.finder(self)[0]
 
-    def load(self, c: Context, kind: Kind) -> Atom:
+    def load(self, c: Context, kind: ir.Kind) -> ir.Atom:
         address, access = self.finder(self)
         return c.emit("load", kind, address, detail=access)
 
-    def store(self, c: Context, value: Atom) -> None:
+    def store(self, c: Context, value: ir.Atom) -> None:
         address, access = self.finder(self)
         c.do("store", address, value, detail=access)
 
@@ -113,7 +104,7 @@ class Instance(Polymorphic):
     may_be_view: bool = False
     is_new: bool = False  # under construction, so that Final and frozen fields can be set
     # The arrays in a record that was seen, by field. Unboxing makes hints of them.
-    samples: tuple[tuple[str, Type], ...] = dataclasses.field(default=(), compare=False)
+    samples: tuple[tuple[str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
     kinds = ("ref",)
 
     @property
@@ -136,18 +127,18 @@ class Instance(Polymorphic):
     def among(self, classes: tuple[type, ...]) -> Self:
         return replace(self, classes=classes)
 
-    def merged(self, other: Self) -> Type:
+    def merged(self, other: Self) -> ty.Type:
         classes = tuple(dict.fromkeys((*self.classes, *other.classes)))
         may_be_view = self.may_be_view or other.may_be_view
         return Instance(classes, may_be_view, self.is_new and other.is_new)
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         return replace(self, is_new=False)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atom
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for name, sample in self.samples:
             c.add_hint((Instance, name), sample)
         c.leave_unless(c.has_class(reference, *self.classes), otherwise)
@@ -155,30 +146,30 @@ class Instance(Polymorphic):
             c.leave_unless(self._stands_free(c, reference), otherwise)
         return Value(self, reference)
 
-    def _stands_free(self, c: Context, reference: Atom) -> Atom:
-        return c.compare("ule", c.load("i64", reference, self.body_offset, FIXED), 1)
+    def _stands_free(self, c: Context, reference: ir.Atom) -> ir.Atom:
+        return c.compare("ule", c.load("i64", reference, self.body_offset, ir.FIXED), 1)
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         row = c.offset(value.atom, self.body_offset + 8)
         if writing and self.info.frozen and not self.is_new:
-            raise c.fail(failures.frozen, address_of(self.info.name))
+            raise c.fail(failures.frozen, self.info.name)
         if self.info.frozen or not self.may_be_view:
-            return Location.at(c, row, OBJECT if self.info.frozen else DATA)
+            return Location.at(c, row, ir.OBJECT if self.info.frozen else ir.DATA)
 
-        def find(part: Location) -> tuple[Atom, Access]:
-            found = Block([Variable("ptr")])
+        def find(part: Location) -> tuple[ir.Atom, ir.Access]:
+            found = ir.Block([ir.Variable("ptr")])
             direct, c.block = c.branch(self._stands_free(c, value.atom), True)
             with c.within(direct):
                 c.jump(found, c.offset(row, part.offset))
-            where = map(word, (writing, part.offset, part.column, part.column_offset))
+            where = map(ir.word, (writing, part.offset, part.column, part.column_offset))
             c.jump(found, c.routine("locate_view", value.atom, *where))
             c.block = found
-            return found.parameters[0], DATA
+            return found.parameters[0], ir.DATA
 
         return Location(find, self.info.is_splittable)
 
 
-class Place(Derived):
+class Place(ty.Derived):
     """Something inside a record or a container, which is its first part."""
 
     info: TypeInfo
@@ -188,9 +179,9 @@ class Place(Derived):
         cls: type | None = self.info.cls
         return cls
 
-    def reboxed(self) -> Type:
+    def reboxed(self) -> ty.Type:
         is_followed = self.info.kind == "record"
-        return Instance((self.info.cls,), may_be_view=True) if is_followed else ANY
+        return Instance((self.info.cls,), may_be_view=True) if is_followed else ty.ANY
 
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         raise NotImplementedError
@@ -202,7 +193,7 @@ class Place(Derived):
 Stored = Instance | Place
 
 
-def is_place_of(kind: str, given: Type) -> bool:
+def is_place_of(kind: str, given: ty.Type) -> bool:
     """Whether it is a stored value of a kind such as "record", "list" or "array"."""
     return isinstance(given, Stored) and given.info.kind == kind
 
@@ -220,7 +211,7 @@ class Member(Place):
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         return locate(c, value.parts[0], writing=writing).field(self.field)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return by_api(c, getattr, value.parts[0], constant(self.field.name))
 
 
@@ -233,10 +224,10 @@ class Payload(Place):
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         variant = locate(c, value.parts[0], writing=writing)
         is_held = c.compare("eq", variant.load(c, "i8"), (self.tag + 128) % 256 - 128)
-        c.check(is_held, failures.stale_member, address_of(self.info.name))
+        c.check(is_held, failures.stale_member, self.info.name)
         return variant.further(self.offset)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         self.locate(c, value, False)
         return c.box(value.parts[0])
 
@@ -250,12 +241,12 @@ class Element(Place):
         run.check_spared(index.atom, epoch.atom)
         return run.locate(index.atom)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         self.locate(c, value, False)
         sequence, index, _ = value.parts
         if isinstance(sequence.type, Member):
-            record, name = c.box(sequence.parts[0]), address_of(sequence.type.field.name)
-            sequence = Value(ANY, c.routine("container_shared", record, name))
+            record, name = c.box(sequence.parts[0]), ir.address_of(sequence.type.field.name)
+            sequence = Value(ty.ANY, c.routine("container_shared", record, name))
         return by_api(c, operator.getitem, sequence, index)
 
 
@@ -265,7 +256,7 @@ _RELIED_ON = (
 )
 
 
-class Root(Boxed):
+class Root(ty.Boxed):
     """An `Array` or a `Pile` that is no part of another."""
 
     exact: type[_core.Container[object]]
@@ -288,13 +279,13 @@ class Root(Boxed):
         element: TypeInfo = self.exact._element  # type: ignore[attr-defined]
         return element
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for name in () if self.is_stock else _RELIED_ON:
             c.assumptions.class_attribute(self.exact, name)
         return super().unbox(c, reference, otherwise)
 
 
-class Window(Derived):
+class Window(ty.Derived):
     """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
 
     @property
@@ -302,22 +293,30 @@ class Window(Derived):
         cls: type = self.parts[0].cls._slice_class()  # type: ignore[union-attr]
         return cls
 
-    def widened(self) -> Type:
+    def widened(self) -> ty.Type:
         sequence, _, step, *_ = self.parts
-        return Window((sequence.widened(), I64, step if step == Int(1, 1) else I64, LENGTH, I64))
+        return Window(
+            (
+                sequence.widened(),
+                ty.I64,
+                step if step == ty.Int(1, 1) else ty.I64,
+                ty.LENGTH,
+                ty.I64,
+            )
+        )
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         open_run(c, value)
         return c.invoke(_cut, *value.parts[:4])
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         root, _, stride, *_ = self.parts
         c.leave_unless(c.has_class(reference, self.cls), otherwise)
-        owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", FIXED))
+        owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", ir.FIXED))
         names = (f"Container.{name}" for name in ("start", "step", "count", "at.epoch"))
-        start, step, count, epoch = (c.load("i64", reference, name, FIXED) for name in names)
+        start, step, count, epoch = (c.load("i64", reference, name, ir.FIXED) for name in names)
         c.do("keep", reference)
-        if stride != I64:
+        if stride != ty.I64:
             c.leave_unless(c.compare("eq", step, 1), otherwise)
         return Value(self, *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch)
 
@@ -330,7 +329,7 @@ def _cut(sequence: list[object], start: int, step: int, count: int) -> object:
     return sequence[start : stop if stop >= 0 else None : step] if count else sequence[:0]
 
 
-def element_of(sequence: Type) -> TypeInfo | None:
+def element_of(sequence: ty.Type) -> TypeInfo | None:
     """None unless the type is a container, a list in a record, a fixed array or a slice."""
     if isinstance(sequence, Window):
         return element_of(sequence.parts[0])
@@ -339,17 +338,17 @@ def element_of(sequence: Type) -> TypeInfo | None:
     return sequence.element if isinstance(sequence, Root) else None
 
 
-def _check_access(c: Context, root: Value, writing: bool, label: str) -> Atom:
+def _check_access(c: Context, root: Value, writing: bool, label: str) -> ir.Atom:
     """That a container is open, and writable if need be. It gives the container's store."""
-    store = c.load("ptr", root.atom, "Container.store", FIXED)
-    c.check(allows(c, store, writing), failures.barred, root.atom, address_of(label))
+    store = c.load("ptr", root.atom, "Container.store", ir.FIXED)
+    c.check(allows(c, store, writing), failures.barred, root.atom, label)
     return store
 
 
-def allows(c: Context, store: Atom, writing: bool) -> Atom:
+def allows(c: Context, store: ir.Atom, writing: bool) -> ir.Atom:
     """Whether a container's store may be read, or written."""
-    state = c.load("i64", store, "pk_store.guard.state", SHAPE)
-    barring = from_runtime("UNWRITABLE" if writing else "UNREADABLE")
+    state = c.load("i64", store, "pk_store.guard.state", ir.SHAPE)
+    barring = ir.from_runtime("UNWRITABLE" if writing else "UNREADABLE")
     return c.compare("eq", c.binary("and", state, barring), 0)
 
 
@@ -369,25 +368,25 @@ class Run:
 
     c: Context
     sequence: Value
-    length: Atom
-    epoch: Atom
+    length: ir.Atom
+    epoch: ir.Atom
     label: str  # what errors call it
     slot: Slot
 
-    def locate(self, index: Atom) -> Location:
+    def locate(self, index: ir.Atom) -> Location:
         raise NotImplementedError
 
-    def has_kept(self, index: Atom, epoch: Atom, below: str = "ult") -> Atom:
+    def has_kept(self, index: ir.Atom, epoch: ir.Atom, below: str = "ult") -> ir.Atom:
         """Whether the index is in range, and nothing has been moved or removed since the epoch."""
         c = self.c
         return c.all_of(c.compare("eq", epoch, self.epoch), c.compare(below, index, self.length))
 
-    def check_spared(self, index: Atom, epoch: Atom) -> None:
+    def check_spared(self, index: ir.Atom, epoch: ir.Atom) -> None:
         """That what was at the index in that epoch is still there."""
-        self.c.check(self.has_kept(index, epoch), failures.stale_view, address_of(self.label))
+        self.c.check(self.has_kept(index, epoch), failures.stale_view, self.label)
 
-    def place(self, index: Atom) -> Value:
-        parts = [self.sequence, Value(I64, index), Value(I64, self.epoch)]
+    def place(self, index: ir.Atom) -> Value:
+        parts = [self.sequence, Value(ty.I64, index), Value(ty.I64, self.epoch)]
         return Element.of(parts, self.slot.info)
 
 
@@ -402,25 +401,29 @@ class RootRun(Run):
         self.is_split = cls._family.splits and element.is_splittable
         self.store = _check_access(c, sequence, writing, self.label)
         self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)
-        self.epoch = c.load("i64", self.store, "pk_store.epoch", SHAPE)
+        self.epoch = c.load("i64", self.store, "pk_store.epoch", ir.SHAPE)
 
-    def _column(self, number: int, index: Atom, size: int) -> Atom:
-        first = self.c.load("ptr", self.store, from_runtime("pk_store.columns") + 8 * number, SHAPE)
+    def _column(self, number: int, index: ir.Atom, size: int) -> ir.Atom:
+        first = self.c.load(
+            "ptr", self.store, ir.from_runtime("pk_store.columns") + 8 * number, ir.SHAPE
+        )
         return self.c.element(first, index, size)
 
-    def locate(self, index: Atom) -> Location:
+    def locate(self, index: ir.Atom) -> Location:
         c, element = self.c, self.slot.info
         if not self.is_split:
             return Location.at(c, self._column(0, index, element.size), of=self.sequence)
 
-        def find(part: Location) -> tuple[Atom, Access]:
+        def find(part: Location) -> tuple[ir.Atom, ir.Access]:
             cell = self._column(part.column, index, element.columns[part.column][1])
-            return c.offset(cell, part.column_offset), Access(Region.DATA, f"column {part.column}")
+            return c.offset(cell, part.column_offset), ir.Access(
+                ir.Region.DATA, f"column {part.column}"
+            )
 
         return Location(find, True, holder=self.sequence)
 
-    def check_spared(self, index: Atom, epoch: Atom) -> None:
-        where = address_of(self.label), self.sequence.atom, index, epoch
+    def check_spared(self, index: ir.Atom, epoch: ir.Atom) -> None:
+        where = ir.address_of(self.label), self.sequence.atom, index, epoch
         is_there = self.has_kept(index, epoch, "slt")  # which an empty slice's -1 passes
         self.c.check(is_there, failures.stale_view, *where, rescue="is_spared")
 
@@ -436,16 +439,16 @@ class FieldRun(Run):
         if isinstance(place, Member) and isinstance(record := place.parts[0], Stored):
             self.label = f"{record.info.name}.{place.field.name}"
         self.header = self.rows = locate(c, sequence, writing=writing).address()
-        self.length, self.epoch = word(place.info.length), word(0)
+        self.length, self.epoch = ir.word(place.info.length), ir.word(0)
         if place.info.kind == "list":
-            self.heap = c.load("ptr", self.header, "pk_list.heap", DATA)
+            self.heap = c.load("ptr", self.header, "pk_list.heap", ir.DATA)
             inline = c.offset(self.header, "sizeof(pk_list)")
             self.rows = c.select(c.compare("eq", self.heap, 0), inline, self.heap)
             self.length = c.load("i64", self.header, "pk_list.length", LIST_LENGTH)
-            epoch = c.load(LIST_EPOCH, self.header, "pk_list.epoch", DATA)
+            epoch = c.load(LIST_EPOCH, self.header, "pk_list.epoch", ir.DATA)
             self.epoch = c.resized(epoch, "i64", signed=False)
 
-    def locate(self, index: Atom) -> Location:
+    def locate(self, index: ir.Atom) -> Location:
         row = self.c.element(self.rows, index, self.slot.info.size)
         return Location.at(self.c, row, of=self.sequence)
 
@@ -456,27 +459,27 @@ class WindowRun(Run):
     def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
         whole, start, step, count, epoch = sequence.parts
         self.c, self.sequence, self.whole = c, sequence, open_run(c, whole, writing=writing)
-        self.start, self.step = start.atom, word(1) if step.type == Int(1, 1) else step.atom
+        self.start, self.step = start.atom, ir.word(1) if step.type == ty.Int(1, 1) else step.atom
         self.length, self.epoch = count.atom, self.whole.epoch
         self.label, self.slot = self.whole.label, self.whole.slot
         last = c.math("smax", self.start, self.position(c.binary("sub", count.atom, 1)))
         is_empty = c.compare("eq", count.atom, 0)  # and then it never goes stale
         if isinstance(self.whole, RootRun):
-            last = c.select(is_empty, word(-1), last)
+            last = c.select(is_empty, -1, last)
             self.whole.check_spared(last, c.select(is_empty, self.epoch, epoch.atom))
         else:
             is_there = c.any_of(self.whole.has_kept(last, epoch.atom, "slt"), is_empty)
-            c.check(is_there, failures.stale_view, address_of(self.label))
+            c.check(is_there, failures.stale_view, self.label)
 
-    def position(self, index: Atom) -> Atom:
+    def position(self, index: ir.Atom) -> ir.Atom:
         """Where an element is in the whole sequence."""
         c = self.c
         return c.binary("add", self.start, c.binary("mul", index, self.step, "nsw"), "nsw")
 
-    def locate(self, index: Atom) -> Location:
+    def locate(self, index: ir.Atom) -> Location:
         return self.whole.locate(self.position(index))
 
-    def place(self, index: Atom) -> Value:
+    def place(self, index: ir.Atom) -> Value:
         return self.whole.place(self.position(index))
 
 

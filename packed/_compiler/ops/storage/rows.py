@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from packed._compiler.infer.builder import address_of, word
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import Type, Value, members_of
-from packed._compiler.ir.nodes import Kind, Literal
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, ty
 from packed._compiler.ops.storage.places import Instance, Location, Stored, locate
 from packed._core import TypeInfo
 from packed._platform import HAS_GIL
@@ -13,18 +11,18 @@ from packed._platform import HAS_GIL
 LARGEST_IN_REGISTERS = 512
 
 
-def words(size: int) -> list[tuple[int, Kind]]:
+def words(size: int) -> list[tuple[int, ir.Kind]]:
     """The offsets and kinds for moving eight bytes at a time, and then the rest."""
     return [(at, f"i{8 * min(8, size - at)}") for at in range(0, size, 8)]
 
 
-class Row(Type):
+class Row(ty.Type):
     """The bytes of a mutable record, on their way from one place to another."""
 
     info: TypeInfo
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return tuple(kind for _, size in self.info.columns for _, kind in words(size))
 
     @property
@@ -33,7 +31,7 @@ class Row(Type):
         return cls
 
 
-def _words_of(at: Location, info: TypeInfo) -> list[tuple[Location, Kind]]:
+def _words_of(at: Location, info: TypeInfo) -> list[tuple[Location, ir.Kind]]:
     return [(run.further(i), kind) for run, size in at.columns(info) for i, kind in words(size)]
 
 
@@ -54,9 +52,9 @@ def is_plain_data(info: TypeInfo) -> bool:
 
 def zero_bytes(c: Context, at: Location, size: int) -> None:
     if size > LARGEST_IN_REGISTERS:
-        return c.do("zero", at.address(), word(size))
+        return c.do("zero", at.address(), ir.word(size))
     for offset, kind in words(size):
-        at.further(offset).store(c, Literal(kind, 0))
+        at.further(offset).store(c, ir.Literal(kind, 0))
 
 
 def zero_value(c: Context, at: Location, info: TypeInfo) -> None:
@@ -76,15 +74,15 @@ def move_bytes(c: Context, target: Location, source: Location, info: TypeInfo) -
     if info.size <= LARGEST_IN_REGISTERS:
         return store_row(c, target, load_row(c, source, info))
     for (to, size), (origin, _) in zip(target.columns(info), source.columns(info), strict=True):
-        c.do("copy", to.address(), origin.address(), word(size), detail=True)
+        c.do("copy", to.address(), origin.address(), ir.word(size), detail=True)
 
 
 def blank_record(c: Context, cls: type) -> Value:
     """A free-standing record of zeros. Making it runs no Python code."""
-    return Value(Instance((cls,)), c.routine("blank_record", address_of(cls)))
+    return Value(Instance((cls,)), c.routine("blank_record", cls))
 
 
-def is_copyable(given: Type) -> bool:
+def is_copyable(given: ty.Type) -> bool:
     """Whether it is a record of one packed class, which `copy_to` takes."""
     if not isinstance(given, Stored) or given.cls is None:
         return False
@@ -96,7 +94,7 @@ def is_copyable(given: Type) -> bool:
 
 def own(c: Context, info: TypeInfo, row: Location) -> None:
     """Gives a row that was copied as bytes its own blocks and counts."""
-    c.routine("own_row", address_of(info), row.address())
+    c.routine("own_row", info, row.address())
 
 
 def copy_to(c: Context, record: Value, row: Location) -> None:
@@ -119,9 +117,9 @@ def copied(c: Context, value: Value) -> Value:
     return made
 
 
-def can_detach(info: TypeInfo, read: Type) -> bool:
+def can_detach(info: TypeInfo, read: ty.Type) -> bool:
     """Whether `detached` takes an element that reads as this type."""
-    places = (each for each in members_of(read) if isinstance(each, Stored))
+    places = (each for each in read.members if isinstance(each, Stored))
     return not info.has_views or all(is_copyable(it) and not it.info.ordinary for it in places)
 
 

@@ -6,11 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, NoReturn
 
-from packed._compiler.infer.builder import DATA, address_of, from_runtime, word
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import NONE, Type, Value
-from packed._compiler.infer.values.scalars import I64
-from packed._compiler.ir.nodes import Atom, Block, Variable
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, ty
 from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec, read
 from packed._compiler.ops.storage.places import LIST_LENGTH, FieldRun, Location, Place, Slot
 from packed._compiler.ops.storage.resizing import Vector, is_vector
@@ -18,10 +15,10 @@ from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroe
 from packed._compiler.ops.tables.index import Index, hash_words, words_at
 from packed._core import Map, StaleViewError, TypeInfo
 
-_TIDY_BITS = from_runtime("PK_TIDY_BITS")
+_TIDY_BITS = ir.from_runtime("PK_TIDY_BITS")
 
 
-def is_table(given: Type) -> bool:
+def is_table(given: ty.Type) -> bool:
     return isinstance(given, Place) and given.info.keys is not None and given.cls is not None
 
 
@@ -40,18 +37,18 @@ class Entries(FieldRun):
         self.entry, value = self.slot.info, self.slot.info.fields[-1]
         self.slot = Slot(value.info, self.entry, value)
 
-    def count(self) -> Atom:
+    def count(self) -> ir.Atom:
         return self.c.load("i64", self.header, "pk_table.count", LIST_LENGTH)
 
-    def key_at(self, position: Atom) -> Location:
+    def key_at(self, position: ir.Atom) -> Location:
         """Where an entry starts."""
         row = self.c.element(self.heap, position, self.entry.size)
         return Location.at(self.c, row, of=self.sequence)
 
-    def locate(self, index: Atom) -> Location:
+    def locate(self, index: ir.Atom) -> Location:
         return self.key_at(index).field(self.entry.fields[1])
 
-    def place(self, index: Atom) -> Value:
+    def place(self, index: ir.Atom) -> Value:
         return Entry.of(super().place(index).parts, self.slot.info)
 
 
@@ -61,10 +58,10 @@ class Entry(Place):
     def locate(self, c: Context, value: Value, writing: bool) -> Location:
         table, position, epoch = value.parts
         run = Entries(c, table, writing)
-        c.check(run.has_kept(position.atom, epoch.atom), _stale_value, address_of(run.label))
+        c.check(run.has_kept(position.atom, epoch.atom), _stale_value, run.label)
         return run.locate(position.atom)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         table = c.box(value.parts[0])
         self.locate(c, value, False)
         return c.routine("entry_value", table, value.parts[1])
@@ -76,15 +73,15 @@ class Key(NamedTuple):
     given: Value
     row: Location
     encoded: Encoded
-    hashed: Atom
+    hashed: ir.Atom
 
 
 class Found(NamedTuple):
     """An entry, and its slot in the index."""
 
     run: Entries
-    slot: Atom
-    position: Atom
+    slot: ir.Atom
+    position: ir.Atom
 
     def read(self) -> Value:
         return read(self.run.c, self.run, self.position)
@@ -121,8 +118,8 @@ class Table:
             return None
         hashed = c.either(
             encoded.has_one_form,
-            lambda: Value(I64, hash_words(c, self._words(row))),
-            lambda: Value(I64, c.routine("hash_key", address_of(self.info), self._spilled(row))),
+            lambda: Value(ty.I64, hash_words(c, self._words(row))),
+            lambda: Value(ty.I64, c.routine("hash_key", self.info, self._spilled(row))),
             likely=True,
         )
         return Key(given, row, encoded, hashed.atom)
@@ -135,14 +132,14 @@ class Table:
     def require_fit(self, key: Key) -> None:
         self.c.require(key.encoded.fits, partial(_refuse_key, self.info), key.given)
 
-    def _words(self, key: Location) -> list[Atom]:
+    def _words(self, key: Location) -> list[ir.Atom]:
         return words_at(self.c, key.address(), self.key_info.size)
 
-    def _spilled(self, key: Location) -> Atom:
+    def _spilled(self, key: Location) -> ir.Atom:
         """A copy of a key for the core, so that the key itself can stay in registers."""
         copy = self.c.emit("slot", "ptr", detail=self.key_info.size)
         for number, bits in enumerate(self._words(key)):
-            self.c.store(bits, copy, 8 * number, DATA)
+            self.c.store(bits, copy, 8 * number, ir.DATA)
         return copy
 
     def search(
@@ -154,30 +151,34 @@ class Table:
     ) -> Value:
         """The result of one of two steps, which may have none."""
         c, run = self.c, Entries(self.c, self.value, writing)
-        found, absent, undecided = Block([Variable("i64"), Variable("i64")]), Block(), Block()
+        found, absent, undecided = (
+            ir.Block([ir.Variable("i64"), ir.Variable("i64")]),
+            ir.Block(),
+            ir.Block(),
+        )
         index, wanted = Index(c, run.header), self._words(key.row)
 
-        def is_wanted(position: Atom) -> Atom:
+        def is_wanted(position: ir.Atom) -> ir.Atom:
             held = self._words(run.key_at(position))
             return c.all_of(*map(partial(c.compare, "eq"), held, wanted))
 
         c.leave_unless(key.encoded.fits, absent)
         c.leave_unless(key.encoded.has_one_form, undecided)
-        at_home = Block([Variable("i64"), Variable("i64")])
+        at_home = ir.Block([ir.Variable("i64"), ir.Variable("i64")])
         index.find(key.hashed, is_wanted, at_home, absent, undecided)
         with c.within(at_home):
             if len(wanted) == 1:
-                c.do("found", run.count(), run.header, address_of(self.info), *wanted)
+                c.do("found", run.count(), run.header, ir.address_of(self.info), *wanted)
             c.jump(found, *at_home.parameters)
         with c.within(undecided):
             row = self._spilled(key.row)
-            slot = c.routine("find_slot", run.header, address_of(self.info), row, key.hashed)
+            slot = c.routine("find_slot", run.header, self.info, row, key.hashed)
             c.leave_unless(c.compare("sge", slot, 0), absent, None)
             c.jump(found, slot, index.position_in(slot))
         ends, entry = [], Found(run, *found.parameters)
         for block, build in (found, partial(if_found, entry)), (absent, if_absent):
             with c.within(block):
-                result = build() or Value(NONE)
+                result = build() or Value(ty.NONE)
                 c.do("keep", *key.encoded.holders)
                 ends.append((c.block, result))
         return c.merge(ends)
@@ -192,14 +193,16 @@ class Table:
         number = c.routine("find_position", self.value, given)
         return c.either(
             c.compare("ne", number, 0),
-            lambda: if_found(Found(Entries(c, self.value), word(-1), c.binary("sub", number, 1))),
+            lambda: if_found(
+                Found(Entries(c, self.value), ir.word(-1), c.binary("sub", number, 1))
+            ),
             if_absent,
         )
 
     def add(self, key: Key) -> Entries:
         """Adds a key that has just been found absent, with a zero value, at the run's `length`."""
         c = self.c
-        vector, ready, cramped = Vector(c, self.value), Block(), Block()
+        vector, ready, cramped = Vector(c, self.value), ir.Block(), ir.Block()
         c.leave_unless(c.all_of(vector.has_room(), vector.is_unguarded()), cramped)
         index = Index(c, vector.where[0])
         c.leave_unless(c.compare("ne", index.block, 0), cramped)
@@ -218,7 +221,7 @@ class Table:
         zero_value(c, at, self.entry)
         move_bytes(c, at, key.row, self.key_info)
         vector.set_length(c.binary("add", run.length, 1, "nsw"))
-        c.store(c.binary("add", count, 1, "nsw"), run.header, "pk_table.count", DATA)
+        c.store(c.binary("add", count, 1, "nsw"), run.header, "pk_table.count", ir.DATA)
         return run
 
     def remove(self, found: Found) -> None:
@@ -236,6 +239,6 @@ class Table:
             c.compare("eq", position, c.binary("sub", run.length, 1)),
         )
         index.vacate(slot, position)
-        c.store(c.binary("sub", count, 1, "nsw"), run.header, "pk_table.count", DATA)
+        c.store(c.binary("sub", count, 1, "nsw"), run.header, "pk_table.count", ir.DATA)
         vector.disturb(position)
         c.when(is_untidy, lambda: c.routine("tidy_table", *vector.where), likely=False)

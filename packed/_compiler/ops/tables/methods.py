@@ -7,11 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NoReturn
 
-from packed._compiler.infer.builder import word
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.table import rule, rule_for_each
-from packed._compiler.infer.values.lattice import NONE, Type, Value, join_all
-from packed._compiler.infer.values.scalars import LENGTH, boolean
+from packed._compiler import ir
+from packed._compiler.infer import Context, Value, boolean, rule, ty
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.blobs import freed_on_failure
 from packed._compiler.ops.storage.codecs import Codec, read, type_given
@@ -30,29 +27,31 @@ def _default_or_error(c: Context, key: Value, *default: Value) -> Callable[[], V
 
     def give() -> Value:
         if not default:
-            raise c.fail(_raise_key_error, c.passed(key))
+            raise c.fail(_raise_key_error, key)
         return default[0]
 
     return give
 
 
-def _type_read(c: Context, value: Value) -> Type:
-    return type_given(c, lambda: read(c, Entries(c, value), word(0)))
+def _type_read(c: Context, value: Value) -> ty.Type:
+    return type_given(c, lambda: read(c, Entries(c, value), ir.word(0)))
 
 
 @rule(len, is_table)
 def length(c: Context, value: Value) -> Value | None:
-    return Value(LENGTH, Entries(c, value).count()) if is_left_alone(c, value, "__len__") else None
+    return (
+        Value(ty.LENGTH, Entries(c, value).count()) if is_left_alone(c, value, "__len__") else None
+    )
 
 
-@rule(operator.contains, is_table, Type)
+@rule(operator.contains, is_table, ty.Type)
 def contains(c: Context, value: Value, key: Value) -> Value | None:
     if not is_left_alone(c, value, "__contains__"):
         return None
     return Table(c, value).look_up(key, lambda _: boolean(True), lambda: boolean(False))
 
 
-@rule(operator.getitem, is_table, Type)
+@rule(operator.getitem, is_table, ty.Type)
 def item(c: Context, value: Value, key: Value) -> Value | None:
     table, key = Table(c, value), c.shared(key)
     if not (table.codec(1) and is_left_alone(c, value, "__getitem__", "__missing__")):
@@ -60,10 +59,10 @@ def item(c: Context, value: Value, key: Value) -> Value | None:
     return table.look_up(key, Found.read, _default_or_error(c, key))
 
 
-@rule(Map.get, is_table, Type)
-@rule(Map.get, is_table, Type, Type)
+@rule(Map.get, is_table, ty.Type)
+@rule(Map.get, is_table, ty.Type, ty.Type)
 def get(c: Context, value: Value, key: Value, *given: Value) -> Value | None:
-    table, default = Table(c, value), given[0] if given else Value(NONE)
+    table, default = Table(c, value), given[0] if given else Value(ty.NONE)
     return table.look_up(key, Found.read, lambda: default) if table.codec(1) else None
 
 
@@ -81,7 +80,7 @@ def _add(c: Context, table: Table, key: Key, codec: Codec, converted: Value) -> 
     return run
 
 
-@rule_for_each((operator.setitem, Map.store), is_table, Type, Type)
+@rule.for_each((operator.setitem, Map.store), is_table, ty.Type, ty.Type)
 def write(function: object, c: Context, value: Value, given: Value, new: Value) -> Value | None:
     table = Table(c, value)
     if function is operator.setitem and not is_left_alone(c, value, "__setitem__"):
@@ -101,8 +100,8 @@ def write(function: object, c: Context, value: Value, given: Value, new: Value) 
     return table.search(key, replace, add, writing=True)
 
 
-@rule(Map.setdefault, is_table, Type)
-@rule(Map.setdefault, is_table, Type, Type)
+@rule(Map.setdefault, is_table, ty.Type)
+@rule(Map.setdefault, is_table, ty.Type, ty.Type)
 def set_default(c: Context, value: Value, given: Value, *default: Value) -> Value | None:
     table = Table(c, value)
     if (codec := table.codec(1)) is None:
@@ -110,7 +109,7 @@ def set_default(c: Context, value: Value, given: Value, *default: Value) -> Valu
     info, key = codec.info, table.key_to_edit(given)
 
     def by_core() -> Value:
-        made = c.through_python(constant(Map.setdefault), [value, given, *default], {})
+        made = c.interpret(Map.setdefault, value, given, *default)
         return c.guess(made.atom, _type_read(c, value).reboxed())
 
     if key is None or (not default and info.kind == "record" and not can_construct(c, info)):
@@ -138,15 +137,15 @@ def set_default(c: Context, value: Value, given: Value, *default: Value) -> Valu
     return table.search(key, Found.read, add)
 
 
-@rule(Map.pop, is_table, Type)
-@rule(Map.pop, is_table, Type, Type)
+@rule(Map.pop, is_table, ty.Type)
+@rule(Map.pop, is_table, ty.Type, ty.Type)
 def pop(c: Context, value: Value, given: Value, *default: Value) -> Value | None:
     table = Table(c, value)
     if (codec := table.codec(1)) is None:
         return None
     key, held = table.key_to_edit(given), _type_read(c, value)
     if key is None or not (rows.is_quiet(codec.info) and rows.can_detach(codec.info, held)):
-        likely = join_all(each.reboxed() for each in (held, *(it.type for it in default)))
+        likely = ty.join_all(each.reboxed() for each in (held, *(it.type for it in default)))
         return c.guess(c.invoke(Map.pop, value, given, *default), likely)
 
     def take(found: Found) -> Value:
@@ -157,16 +156,16 @@ def pop(c: Context, value: Value, given: Value, *default: Value) -> Value | None
     return table.search(key, take, _default_or_error(c, given, *default))
 
 
-@rule_for_each((operator.delitem, Set.remove, Set.discard), is_table, Type)
+@rule.for_each((operator.delitem, Set.remove, Set.discard), is_table, ty.Type)
 def remove(function: object, c: Context, value: Value, given: Value) -> Value | None:
     table, is_del = Table(c, value), function is operator.delitem
     if table.is_map != is_del or (is_del and not is_left_alone(c, value, "__delitem__")):
         return None
-    key, default = table.key_to_edit(given), [Value(NONE)] if function is Set.discard else []
+    key, default = table.key_to_edit(given), [Value(ty.NONE)] if function is Set.discard else []
     return table.search(key, table.remove, _default_or_error(c, given, *default)) if key else None
 
 
-@rule(Set.add, is_table, Type)
+@rule(Set.add, is_table, ty.Type)
 def add_key(c: Context, value: Value, given: Value) -> Value | None:
     table = Table(c, value)
     if table.is_map or (key := table.key_to_edit(given)) is None:

@@ -15,10 +15,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from packed._compiler.ir.editing import jumping_to, parameters_like
-from packed._compiler.ir.emitter import Appender, word
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import Atom, Block, Edge, Function, Literal, Variable
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops import batches, single
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.prelude import Prelude
@@ -29,10 +26,10 @@ _PATIENCE = batches.MOST_PASSES
 _MOST_LOOPS = 64  # in one function, since LLVM takes quadratic time over many
 
 
-def add_fast_loops(function: Function) -> None:
+def add_fast_loops(function: ir.Function) -> None:
     """Counts must be written out, so that all that may run Python is in sight."""
-    flow = Flow(function)
-    plans: list[tuple[Loop, list[Edge], Block]] = []
+    flow = ir.Flow(function)
+    plans: list[tuple[ir.Loop, list[ir.Edge], ir.Block]] = []
     for loop in reversed(flow.loops.values()):
         if loop.is_innermost and len(plans) < _MOST_LOOPS and (entries := flow.entries(loop)):
             try:
@@ -47,7 +44,7 @@ def add_fast_loops(function: Function) -> None:
                 edge.block = top
 
 
-def _build(function: Function, loop: Loop, flow: Flow) -> Block:
+def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> ir.Block:
     """The block `top`, and what follows it. The loop itself is not changed yet."""
     analysis = Analysis(Path(function, loop, flow), flow)
     analysis.require_gain()
@@ -60,27 +57,27 @@ def _build(function: Function, loop: Loop, flow: Flow) -> Block:
 
 
 def _build_with(
-    function: Function, loop: Loop, analysis: Analysis, size: batches.Size | None
-) -> Block:
+    function: ir.Function, loop: ir.Loop, analysis: Analysis, size: batches.Size | None
+) -> ir.Block:
     at_once = size.lanes * size.groups if size else single.passes_for(analysis)
     is_whole = at_once == 1 and analysis.needs_no_strips()
 
-    def resume(state: Sequence[Atom], wait: Atom | int = 0) -> Block:
-        wait = Literal("i32", wait) if isinstance(wait, int) else wait
-        return jumping_to(Edge(loop.header, (*state, wait) if not is_whole else tuple(state)))
+    def resume(state: Sequence[ir.Atom], wait: ir.Atom | int = 0) -> ir.Block:
+        wait = ir.Literal("i32", wait) if isinstance(wait, int) else wait
+        return ir.jumping_to(ir.Edge(loop.header, (*state, wait) if not is_whole else tuple(state)))
 
-    start, state, end = (parameters_like(loop.header, function) for _ in range(3))
-    wait, done = Variable("i32"), Variable("i64")
-    top, body, finish = Block([*start]), Block([done, *state]), Block(end)
+    start, state, end = (ir.parameters_like(loop.header, function) for _ in range(3))
+    wait, done = ir.Variable("i32"), ir.Variable("i64")
+    top, body, finish = ir.Block([*start]), ir.Block([done, *state]), ir.Block(end)
 
-    code = Appender(top)
+    code = ir.Appender(top)
     if not is_whole:
         top.parameters.append(wait)
         sooner = code.binary("sub", wait, 1)
         code.go_on_if(code.compare("eq", wait, 0), True, resume(start, sooner))
     prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once, is_whole)
 
-    inner = Appender(body)
+    inner = ir.Appender(body)
     patiently = partial(resume, wait=_PATIENCE)
     if size:
         after, last = batches.write_batch(prelude, size, inner, state, done, patiently)
@@ -89,23 +86,23 @@ def _build_with(
         after = last = single.write_passes(function, prelude, at_once, inner, state, restart)
     more = inner.binary("add", done, at_once, "nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
-    inner.end(goes_on, Edge(body, (more, *after)), Edge(finish, tuple(last)), None)
-    sums = (Literal(each.kind, -0.0) for each in body.parameters[1 + len(state) :])
-    code.jump(body, word(0), *start, *sums)
+    inner.end(goes_on, ir.Edge(body, (more, *after)), ir.Edge(finish, tuple(last)), None)
+    sums = (ir.Literal(each.kind, -0.0) for each in body.parameters[1 + len(state) :])
+    code.jump(body, ir.word(0), *start, *sums)
 
-    code = Appender(finish)
+    code = ir.Appender(finish)
     if is_whole:
         code.jump(loop.header, *end)
         return top
     code.go_on_if(prelude.is_last, False, resume(end, _PATIENCE))
-    again = Edge(top, (*end, Literal("i32", 0)))
-    code.end(code.emit("signalled", "i1"), Edge(resume(end)), again, False)
+    again = ir.Edge(top, (*end, ir.Literal("i32", 0)))
+    code.end(code.emit("signalled", "i1"), ir.Edge(resume(end)), again, False)
     return top
 
 
-def _install(loop: Loop, entries: list[Edge], top: Block) -> None:
-    wait = Variable("i32")
-    for edges, passed in ((entries, Literal("i32", 0)), (loop.back_edges(), wait)):
+def _install(loop: ir.Loop, entries: list[ir.Edge], top: ir.Block) -> None:
+    wait = ir.Variable("i32")
+    for edges, passed in ((entries, ir.Literal("i32", 0)), (loop.back_edges(), wait)):
         for edge in edges:
             edge.block, edge.arguments = top, (*edge.arguments, passed)
     loop.header.parameters.append(wait)

@@ -6,15 +6,10 @@ from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.control_flow import reachable
-from packed._compiler.ir.loops import Flow, step_of
-from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Region, width_of
-from packed._compiler.ir.opcodes import VALUES
-from packed._compiler.transforms.effects import access_of, may_overlap, written_by_all
+from packed._compiler import ir
+from packed._compiler.transforms.effects import written_by_all
 from packed._compiler.transforms.fast_loops.usual_path import Path, require
-from packed._compiler.transforms.folding import integer_in
-from packed._compiler.transforms.ranges import Ranges, name_of
+from packed._compiler.transforms.ranges import Ranges
 
 STRIP = 1 << 16  # the most passes between one prelude and the next
 # A total cannot overflow in a strip if it starts small, and has few terms, each of them small.
@@ -26,37 +21,39 @@ _MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if r
 _ADDING = ("add", "sub", "fadd", "fsub")
 
 
-def kind_of(access: Operation) -> Kind:
+def kind_of(access: ir.Operation) -> ir.Kind:
     return (access.results or access.operands)[-1].kind
 
 
-def size_of(access: Operation) -> int:
-    return width_of(kind_of(access)) // 8
+def size_of(access: ir.Operation) -> int:
+    return ir.width_of(kind_of(access)) // 8
 
 
 class Total(NamedTuple):
     """A value that is a parameter or a cell, plus at most some number of terms."""
 
-    parameter: Atom
+    parameter: ir.Atom
     terms: int
 
 
 class Analysis:
-    def __init__(self, path: Path, flow: Flow) -> None:
+    def __init__(self, path: Path, flow: ir.Flow) -> None:
         self.path, self.definitions = path, path.own.definitions
         self.ranges = Ranges(ChainMap(self.definitions, flow.definitions))
-        self.varying: set[Atom] = set()
+        self.varying: set[ir.Atom] = set()
         # Values that are linear in the number of the pass, each with its step if that is constant.
-        self.steps: dict[Atom, int | None] = {}
-        self.same_as: dict[Atom, Atom] = {}  # indexes that are taken not to count from the end
+        self.steps: dict[ir.Atom, int | None] = {}
+        self.same_as: dict[
+            ir.Atom, ir.Atom
+        ] = {}  # indexes that are taken not to count from the end
         # Floats that each pass loads from one address, with the store that replaces them there.
-        self.cells: dict[Atom, Operation] = {}
-        self.totals: dict[Atom, Total] = {}
+        self.cells: dict[ir.Atom, ir.Operation] = {}
+        self.totals: dict[ir.Atom, Total] = {}
         # Results that are the least or greatest of a parameter, which nothing else reads, and this.
-        self.extremes: dict[Atom, Atom] = {}
-        self.limits: list[Operation] = []  # comparisons of a counter that end the loop
-        self.settled: list[Condition] = []  # what the prelude tests, in order, with the limits
-        self.remaining: list[Condition] = []
+        self.extremes: dict[ir.Atom, ir.Atom] = {}
+        self.limits: list[ir.Operation] = []  # comparisons of a counter that end the loop
+        self.settled: list[ir.Condition] = []  # what the prelude tests, in order, with the limits
+        self.remaining: list[ir.Condition] = []
         self.ends_early = False  # whether it may, on what it reads
         self._classify_parameters()
         self._classify_operations()
@@ -70,16 +67,16 @@ class Analysis:
         self._find_extremes()
         self._classify_conditions()
 
-    def is_invariant(self, atom: Atom) -> bool:
+    def is_invariant(self, atom: ir.Atom) -> bool:
         return atom not in self.varying
 
-    def is_linear(self, atom: Atom) -> bool:
+    def is_linear(self, atom: ir.Atom) -> bool:
         return atom in self.steps or atom not in self.varying
 
-    def step(self, atom: Atom) -> int | None:
+    def step(self, atom: ir.Atom) -> int | None:
         return self.steps.get(atom) if atom in self.varying else 0
 
-    def work(self) -> list[Operation]:
+    def work(self) -> list[ir.Operation]:
         """The operations whose results are not linear."""
         return [each for each in self.path.operations if not all(map(self.is_linear, each.results))]
 
@@ -87,7 +84,7 @@ class Analysis:
         for parameter, result in zip(self.path.entry.parameters, self.path.results, strict=True):
             if result is not parameter:
                 self.varying.add(parameter)
-                step = step_of(result, parameter, self.definitions)
+                step = ir.step_of(result, parameter, self.definitions)
                 if step and parameter.kind == "i64" and abs(step) <= SMALL_TERM:
                     self.steps[parameter] = step
 
@@ -99,30 +96,32 @@ class Analysis:
             has_tested_invariant &= not is_certain
             self.varying.update(block.parameters if block is not self.path.entry else ())
             for each in block.operations:
-                can_move = each.opcode in VALUES or each.opcode == "borrow"
+                can_move = each.opcode in ir.VALUES or each.opcode == "borrow"
                 if each.opcode in _MAY_MISBEHAVE:
-                    can_move = is_certain or (integer_in(each.operands[1]) or 0) > 0
-                elif each.opcode == "load" and not may_overlap(access_of(each), written):
-                    is_header = access_of(each).region in (Region.FIXED, Region.SHAPE)
+                    can_move = is_certain or (ir.integer_in(each.operands[1]) or 0) > 0
+                elif each.opcode == "load" and not ir.may_overlap(each.access, written):
+                    is_header = each.access.region in (ir.Region.FIXED, ir.Region.SHAPE)
                     can_move = is_certain or (is_header and not has_tested_invariant)
                 elif each.opcode == "branch":
-                    parts = reachable(each.operands, self._parts_of)
+                    parts = ir.reachable(each.operands, self._parts_of)
                     has_tested_invariant |= any(map(self.is_invariant, parts))
                 if each.results and not (can_move and self.varying.isdisjoint(each.operands)):
                     self.varying.update(each.results)
                     self._find_step(each)
 
-    def _parts_of(self, condition: Atom) -> list[Atom]:
+    def _parts_of(self, condition: ir.Atom) -> list[ir.Atom]:
         match self.definitions.get(condition):
-            case Operation("and" | "or" | "xor" | "select", _, operands):
-                return [each for each in operands if not isinstance(each, Literal)]
+            case ir.Operation("and" | "or" | "xor" | "select", _, operands):
+                return [each for each in operands if not isinstance(each, ir.Literal)]
         return []
 
-    def _find_step(self, operation: Operation) -> None:
+    def _find_step(self, operation: ir.Operation) -> None:
         result, operands = operation.results[0], operation.operands
         if operation.opcode == "select":
             match self.definitions.get(operands[0]):
-                case Operation("icmp", _, (index, Literal(_, 0)), "slt") if index is operands[2]:
+                case ir.Operation("icmp", _, (index, ir.Literal(_, 0)), "slt") if (
+                    index is operands[2]
+                ):
                     if index in self.steps:
                         self.steps[result], self.same_as[result] = self.steps[index], index
         if result.kind not in ("i64", "ptr") or not all(map(self.is_linear, operands)):
@@ -136,29 +135,29 @@ class Analysis:
                 )
         elif operation.opcode == "mul" and any(map(self.is_invariant, operands)):
             factor, value = operands if self.is_invariant(operands[0]) else operands[::-1]
-            step, times = self.step(value), integer_in(factor)
+            step, times = self.step(value), ir.integer_in(factor)
             self.steps[result] = None if step is None or times is None else step * times
 
     def _find_cells(self) -> None:
-        uses = defaultdict[Atom, list[Operation]](list)
+        uses = defaultdict[ir.Atom, list[ir.Operation]](list)
         for each in self.path.operations:
             if each.opcode in ("load", "store") and self.is_invariant(each.operands[0]):
                 uses[each.operands[0]].append(each)
         for accesses in uses.values():
             match accesses:
-                case [Operation("load", (value,)), Operation("store") as store]:
+                case [ir.Operation("load", (value,)), ir.Operation("store") as store]:
                     if value.kind[0] == "f" and self.path.certain.issuperset(accesses):
                         self.cells[value] = store
 
     def _find_totals(self) -> None:
         """A total starts each pass as a parameter or a cell, and that is where it ends."""
-        results: dict[Atom, Atom] = dict(
+        results: dict[ir.Atom, ir.Atom] = dict(
             zip(self.path.entry.parameters, self.path.results, strict=True)
         )
         results |= {cell: store.operands[1] for cell, store in self.cells.items()}
         self.totals = {start: Total(start, 0) for start in results if not self.is_linear(start)}
 
-        def join(result: Atom, atoms: list[Atom], terms: int = 0) -> None:
+        def join(result: ir.Atom, atoms: list[ir.Atom], terms: int = 0) -> None:
             found = [self.totals[atom] for atom in atoms if atom in self.totals]
             if len(found) == len(atoms) and len({each.parameter for each in found}) == 1:
                 most = max(each.terms for each in found)
@@ -182,7 +181,7 @@ class Analysis:
         uses = Counter(atom for block in path.own.blocks for atom in block.used())
         for parameter, result in zip(path.entry.parameters, path.results, strict=True):
             operation = self.definitions.get(result)
-            if operation and name_of(operation) in ("smin", "smax"):
+            if operation and operation.name in ("smin", "smax"):
                 others = [each for each in operation.operands if each is not parameter]
                 if len(others) == uses[parameter] == uses[result] == 1:
                     self.extremes[result] = others[0]
@@ -218,24 +217,24 @@ class Analysis:
         )
         return is_bounded and not any(o.opcode in ("call", "routine") for o in self.path.operations)
 
-    def _bounds_a_counter(self, test: Operation) -> bool:
+    def _bounds_a_counter(self, test: ir.Operation) -> bool:
         if test.opcode != "icmp" or not self.is_invariant(test.operands[1]):
             return False
         index = self.same_as.get(test.operands[0], test.operands[0])
         return any(index is limit.operands[0] for limit in self.limits)
 
-    def _is_length(self, test: Operation) -> bool:
+    def _is_length(self, test: ir.Operation) -> bool:
         source = self.ranges.definitions.get(test.operands[1])
-        return source is not None and source.opcode == "load" and bool(access_of(source).bounds)
+        return source is not None and source.opcode == "load" and bool(source.access.bounds)
 
-    def is_length_test(self, condition: Condition) -> bool:
+    def is_length_test(self, condition: ir.Condition) -> bool:
         """Whether it is that an index lies from 0 up to an invariant, which is not negative."""
         match self.definitions.get(condition.atom):
-            case Operation("icmp", _, (_, length), "ult") if condition.truth:
+            case ir.Operation("icmp", _, (_, length), "ult") if condition.truth:
                 return self.is_invariant(length) and self.ranges.of(length).low >= 0
         return False
 
-    def tests_terms_of(self, parameter: Atom) -> bool:
+    def tests_terms_of(self, parameter: ir.Atom) -> bool:
         """Whether it is a total that has a check on overflow which the prelude cannot settle."""
         if parameter.kind == "i128":
             return parameter in self.totals
@@ -243,20 +242,20 @@ class Analysis:
         totals = (self.totals.get(atom) for test in tests for atom in test.operands)
         return parameter.kind == "i64" and any(t and t.parameter is parameter for t in totals)
 
-    def far_bound(self, operation: Operation) -> int | None:
+    def far_bound(self, operation: ir.Operation) -> int | None:
         """If it compares a total of two words with a constant that is far from zero, how far."""
         match operation:
-            case Operation("icmp", _, (total, Literal("i128") as limit), "sge" | "sle"):
-                distance = abs(integer_in(limit) or 0)
+            case ir.Operation("icmp", _, (total, ir.Literal("i128") as limit), "sge" | "sle"):
+                distance = abs(ir.integer_in(limit) or 0)
                 return distance if total in self.totals and distance >= 2 * SMALL_TOTAL else None
         return None
 
-    def room_of(self, parameter: Atom) -> int:
+    def room_of(self, parameter: ir.Atom) -> int:
         """How large a total may be at the start of a batch, for none of its checks to fail."""
         bounds = filter(None, map(self.far_bound, self.path.operations))
         return SMALL_TOTAL if parameter.kind == "i64" else min(bounds, default=2**126) // 2
 
-    def total_and_term(self, operation: Operation) -> tuple[Atom, Atom] | None:
+    def total_and_term(self, operation: ir.Operation) -> tuple[ir.Atom, ir.Atom] | None:
         """The operands of an addition to a total or a subtraction from it, or of a test of one."""
         first, second = operation.operands
         if "add" in operation.opcode and second in self.totals:
@@ -268,7 +267,7 @@ class Analysis:
             else None
         )
 
-    def terms_of(self, parameter: Atom) -> list[Atom]:
+    def terms_of(self, parameter: ir.Atom) -> list[ir.Atom]:
         return [
             parts[1]
             for each in self.path.operations
@@ -277,9 +276,9 @@ class Analysis:
             and self.totals[parts[0]].parameter is parameter
         ]
 
-    def split(self, condition: Atom) -> Iterator[Condition]:
+    def split(self, condition: ir.Atom) -> Iterator[ir.Condition]:
         """The simplest conditions that must hold for it to be true. An invariant stays whole."""
-        return Condition(condition, True).necessary(
+        return ir.Condition(condition, True).necessary(
             lambda atom: self.definitions.get(atom) if atom in self.varying else None
         )
 
@@ -287,7 +286,7 @@ class Analysis:
         path = self.path
         for each in path.operations:
             if each.results and each.results[0] in self.same_as:
-                self.settled.append(Condition(each.operands[0], False))
+                self.settled.append(ir.Condition(each.operands[0], False))
             for condition in self.split(each.operands[0]) if each.opcode == "check" else ():
                 if each in path.exits and each in path.certain and self._is_limit(condition):
                     self.limits.append(self.definitions[condition.atom])
@@ -305,20 +304,20 @@ class Analysis:
         truths = Counter(atom for atom, _ in set(self.settled))
         require(max(truths.values()) == 1)
 
-    def _may_be_long(self, limit: Operation) -> bool:
+    def _may_be_long(self, limit: ir.Operation) -> bool:
         stop = self.ranges.of(limit.operands[1])
         return not 0 <= stop.low <= stop.high <= _FEW_PASSES or self.path.has_poll
 
-    def _is_limit(self, condition: Condition) -> bool:
+    def _is_limit(self, condition: ir.Condition) -> bool:
         match self.definitions.get(condition.atom):
-            case Operation("icmp", _, (counter, stop), "slt" | "ult") if condition.truth:
+            case ir.Operation("icmp", _, (counter, stop), "slt" | "ult") if condition.truth:
                 # A `while` loop may test at its end, once it has added to the counter.
                 is_counter = counter.kind == "i64" and self.step(counter) == 1
                 is_counter &= counter in self.path.entry.parameters or counter in self.path.results
                 return is_counter and self.is_invariant(stop)
         return False
 
-    def _is_foreseen(self, condition: Condition) -> bool:
+    def _is_foreseen(self, condition: ir.Condition) -> bool:
         """Whether it holds throughout a strip if it does at both ends, or by the rule of totals."""
         operation = self.definitions.get(condition.atom)
         if operation is None or any(operand.kind != "i64" for operand in operation.operands):

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 
-from packed._compiler.ir.emitter import Appender
-from packed._compiler.ir.nodes import Atom, Variable
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.lane_values import Vectors, lane_for
 from packed._compiler.transforms.fast_loops.usual_path import require
-from packed._compiler.transforms.ranges import name_of
 
 
 class Carried:
@@ -21,7 +19,7 @@ class Carried:
     added in order, but `delay` groups late, so that the processor is not kept waiting for them.
     """
 
-    def __init__(self, analysis: Analysis, code: Appender, lanes: int, delay: int) -> None:
+    def __init__(self, analysis: Analysis, code: ir.Appender, lanes: int, delay: int) -> None:
         """The block that is being written gains a parameter for each such vector."""
         _require_separate_totals(analysis)
         self.analysis, self.code, path = analysis, code, analysis.path
@@ -32,18 +30,18 @@ class Carried:
         self.reorders = isinstance(self.flags, frozenset) and bool(self.flags & {"fast", "reassoc"})
         count = 1 if self.reorders else delay
         floats = (p for p in self.parameters if p in analysis.totals and p.kind[0] == "f")
-        waiting = {p: [Variable(f"{p.kind}x{lanes}") for _ in range(count)] for p in floats}
+        waiting = {p: [ir.Variable(f"{p.kind}x{lanes}") for _ in range(count)] for p in floats}
         code.block.parameters += chain(*waiting.values())
-        self.waiting: dict[Atom, Sequence[Atom]] = dict(waiting.items())
+        self.waiting: dict[ir.Atom, Sequence[ir.Atom]] = dict(waiting.items())
 
-    def whole(self, state: Sequence[Atom]) -> list[Atom]:
+    def whole(self, state: Sequence[ir.Atom]) -> list[ir.Atom]:
         """The state with what is waiting added in. LLVM moves that to the loop's ways out."""
         return [
             reduce(self._with_lanes, self.waiting.get(each, ()), value)
             for each, value in zip(self.parameters, state, strict=True)
         ]
 
-    def advance(self, groups: list[Vectors], state: Sequence[Atom]) -> list[Atom]:
+    def advance(self, groups: list[Vectors], state: Sequence[ir.Atom]) -> list[ir.Atom]:
         """Brings the cells and the totals up to date, and gives the state after the batch."""
         analysis, code = self.analysis, self.code
         for cell, store in analysis.cells.items():
@@ -54,7 +52,9 @@ class Carried:
         triples = zip(self.parameters, state, analysis.path.results, strict=True)
         return [self._next(groups, *triple) for triple in triples]
 
-    def _next(self, groups: list[Vectors], parameter: Atom, value: Atom, result: Atom) -> Atom:
+    def _next(
+        self, groups: list[Vectors], parameter: ir.Atom, value: ir.Atom, result: ir.Atom
+    ) -> ir.Atom:
         analysis, code = self.analysis, self.code
         if (step := analysis.step(parameter)) is not None:
             return (
@@ -71,11 +71,11 @@ class Carried:
             return reduce(self._with_lanes, queue[: len(terms)], value)
         if result not in analysis.extremes:
             return self._total(groups, value, result)
-        detail = name_of(analysis.definitions[result]), None
+        detail = analysis.definitions[result].name, None
         best = code.combine("math", [g.narrow(analysis.extremes[result]) for g in groups], detail)
         return code.emit("reduce", value.kind, value, best, detail=detail)
 
-    def _total(self, groups: list[Vectors], value: Atom, result: Atom) -> Atom:
+    def _total(self, groups: list[Vectors], value: ir.Atom, result: ir.Atom) -> ir.Atom:
         terms = [group.of(result, lane_for(result)) for group in groups]
         if value.kind[0] == "i" or self.reorders:
             terms = [self.code.combine("add" if value.kind[0] == "i" else "fadd", terms)]
@@ -83,7 +83,7 @@ class Carried:
             value = self._with_lanes(value, term)
         return value
 
-    def _with_lanes(self, value: Atom, vector: Atom) -> Atom:
+    def _with_lanes(self, value: ir.Atom, vector: ir.Atom) -> ir.Atom:
         detail = ("add", None) if value.kind[0] == "i" else ("fadd", self.flags)
         return self.code.emit("reduce", value.kind, value, vector, detail=detail)
 

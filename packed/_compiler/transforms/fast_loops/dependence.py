@@ -7,14 +7,11 @@ from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
-from packed._compiler.ir.emitter import Appender, word
-from packed._compiler.ir.nodes import Atom, Literal, Operation
+from packed._compiler import ir
 from packed._compiler.ir.polynomials import ARITHMETIC, Polynomial
-from packed._compiler.transforms.effects import access_of, may_overlap
 from packed._compiler.transforms.fast_loops.analysis import Analysis, size_of
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 from packed._compiler.transforms.fast_loops.usual_path import require
-from packed._compiler.transforms.folding import integer_in
 
 _MOST_PAIRS = 48  # that are tested for overlap
 
@@ -22,14 +19,14 @@ _MOST_PAIRS = 48  # that are tested for overlap
 class _Extent(NamedTuple):
     """The bytes that an access reaches in a strip."""
 
-    first: Atom
+    first: ir.Atom
     step: int
     size: int
-    low: Atom
-    high: Atom
+    low: ir.Atom
+    high: ir.Atom
 
 
-def _extent(access: Operation, prelude: Prelude) -> _Extent:
+def _extent(access: ir.Operation, prelude: Prelude) -> _Extent:
     code, address, size = prelude.code, access.operands[0], size_of(access)
     first, step = (
         code.emit("ptrtoint", "i64", prelude.first(address)),
@@ -41,15 +38,15 @@ def _extent(access: Operation, prelude: Prelude) -> _Extent:
     return _Extent(first, step, size, low, code.binary("add", high, size))
 
 
-def _as_polynomial(analysis: Analysis) -> Callable[[Atom], Polynomial]:
+def _as_polynomial(analysis: Analysis) -> Callable[[ir.Atom], Polynomial]:
     """Gives a function that writes a linear value in terms of the counters and the invariants."""
 
     @cache
-    def of(atom: Atom) -> Polynomial:
+    def of(atom: ir.Atom) -> Polynomial:
         atom = analysis.same_as.get(atom, atom)
         if atom in analysis.steps and (operation := analysis.definitions.get(atom)):
             return ARITHMETIC[operation.opcode](*map(of, operation.operands))
-        constant = integer_in(atom)
+        constant = ir.integer_in(atom)
         return Polynomial.unknown(id(atom)) if constant is None else Polynomial.number(constant)
 
     return of
@@ -61,7 +58,7 @@ def require_independence(prelude: Prelude, at_once: int) -> None:
     pairs = [
         (a, b)
         for a, b in combinations(analysis.accesses, 2)
-        if "store" in (a.opcode, b.opcode) and may_overlap(access_of(a), [access_of(b)])
+        if "store" in (a.opcode, b.opcode) and ir.may_overlap(a.access, [b.access])
         if not (a.results and analysis.cells.get(a.results[0]) is b)
     ]
     require(len(pairs) <= _MOST_PAIRS)
@@ -75,21 +72,21 @@ def require_independence(prelude: Prelude, at_once: int) -> None:
             continue
         # Where the distance is a constant, a test that could never pass is no use.
         gap = polynomial(later.operands[0]) - polynomial(earlier.operands[0])
-        distance = code.binary("sub", b.first, a.first) if gap.unknowns else word(gap.constant)
+        distance = code.binary("sub", b.first, a.first) if gap.unknowns else ir.word(gap.constant)
         is_safe = _are_apart(code, distance, a, b, at_once, later.opcode == "store")
-        require(integer_in(is_safe) != 0)
+        require(ir.integer_in(is_safe) != 0)
         prelude.require(is_safe)
 
 
 def _are_apart(
-    code: Appender, distance: Atom, a: _Extent, b: _Extent, at_once: int, may_coincide: bool
-) -> Atom:
+    code: ir.Appender, distance: ir.Atom, a: _Extent, b: _Extent, at_once: int, may_coincide: bool
+) -> ir.Atom:
     """For two accesses that move in step, of which `b` is the later and that far beyond `a`."""
     step = abs(a.step)
     reach, room = step * at_once, step - a.size - b.size
-    if (known := integer_in(distance)) is not None:
+    if (known := ir.integer_in(distance)) is not None:
         is_between = 0 <= known % step - a.size <= room
-        return Literal("i1", abs(known) >= reach or is_between or (may_coincide and known == 0))
+        return ir.Literal("i1", abs(known) >= reach or is_between or (may_coincide and known == 0))
     ways = [code.compare("uge", code.binary("add", distance, reach - 1), 2 * reach - 1)]
     if may_coincide:
         ways.append(code.compare("eq", distance, 0))

@@ -6,14 +6,11 @@ field, or for a total, cheap tests that its operands are small make that interva
 
 from __future__ import annotations
 
-from packed._compiler.ir.emitter import Appender
-from packed._compiler.ir.nodes import Atom, Kind, Literal, Operation, Variable, width_of
-from packed._compiler.ir.opcodes import VALUES, is_intrinsic
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 from packed._compiler.transforms.fast_loops.usual_path import require
-from packed._compiler.transforms.folding import integer_in
-from packed._compiler.transforms.ranges import Interval, decided, exact_result, name_of, result_of
+from packed._compiler.transforms.ranges import Interval, decided, exact_result, result_of
 
 _I32, _I64 = Interval.of("i32"), Interval.of("i64")
 _SMALL_TERM = Interval.of("i53")  # a batch of these adds less than SMALL_TOTAL
@@ -23,32 +20,32 @@ _SIGNED = (*_RING, "and", "or", "xor", "select", "shl", "ashr", "sdiv", "srem", 
 _UNSIGNED = ("lshr", "udiv", "urem", "umin", "umax")
 
 
-def _narrowest(interval: Interval) -> Kind:
+def _narrowest(interval: Interval) -> ir.Kind:
     kinds = [kind for kind in ("i16", "i32", "i64") if interval.lies_within(Interval.of(kind))]
     require(kinds)
     return kinds[0]
 
 
-def lane_for(total: Atom) -> Kind:
+def lane_for(total: ir.Atom) -> ir.Kind:
     """The kind of what each pass adds to a total."""
     return "i64" if total.kind == "i128" else total.kind
 
 
-def _is_large(real: Atom) -> bool:
+def _is_large(real: ir.Atom) -> bool:
     """Whether it compares with each of `small_floats`, which are tested, as it does with zero."""
-    return isinstance(real, Literal) and abs(real.value) >= 2**31
+    return isinstance(real, ir.Literal) and abs(real.value) >= 2**31
 
 
 class Vectors:
     def __init__(
-        self, prelude: Prelude, code: Appender, tests: LaneTests, done: Atom, lanes: int
+        self, prelude: Prelude, code: ir.Appender, tests: LaneTests, done: ir.Atom, lanes: int
     ) -> None:
         """`done` counts the passes of the strip that come before the first lane."""
         self.analysis, self.prelude, self.code = prelude.analysis, prelude, code
         self.tests, self.done, self.lanes = tests, done, lanes
-        self.values: dict[Atom, Atom] = {}  # an integer's is to be extended by its sign
-        self.intervals: dict[Atom, Interval] = {}
-        self.counting: set[Atom] = set(self.analysis.steps)  # what is computed from a counter
+        self.values: dict[ir.Atom, ir.Atom] = {}  # an integer's is to be extended by its sign
+        self.intervals: dict[ir.Atom, Interval] = {}
+        self.counting: set[ir.Atom] = set(self.analysis.steps)  # what is computed from a counter
         self.squeezed, self.checked = self._find_narrowed(32), self._find_narrowed(64)
         self.small_floats = {
             each.operands[0]
@@ -58,24 +55,24 @@ class Vectors:
         for each, total in self.analysis.totals.items():
             if each is total.parameter:  # whose lanes hold what each pass adds to it
                 is_float = each.kind[0] == "f"
-                zero = Literal(self.kind(lane_for(each)), -0.0 if is_float else 0)
+                zero = ir.Literal(self.kind(lane_for(each)), -0.0 if is_float else 0)
                 self.define(each, zero, None if is_float else Interval(0, 0))
 
-    def _find_narrowed(self, bits: int) -> set[Atom]:
+    def _find_narrowed(self, bits: int) -> set[ir.Atom]:
         """Integers that are compared and then cut to so many bits at most, and their operands."""
-        operations, found = self.analysis.path.operations, set[Atom]()
+        operations, found = self.analysis.path.operations, set[ir.Atom]()
         compared = {atom for each in operations if each.opcode == "icmp" for atom in each.operands}
         for each in reversed(operations):
-            if each.opcode == "trunc" and width_of(each.results[0].kind) <= bits:
+            if each.opcode == "trunc" and ir.width_of(each.results[0].kind) <= bits:
                 found.update(compared.intersection(each.operands))
             elif each.opcode in _RING and each.results[0] in found:
                 found.update(each.operands)
         return found
 
-    def kind(self, element: Kind) -> Kind:
+    def kind(self, element: ir.Kind) -> ir.Kind:
         return f"{element}x{self.lanes}"
 
-    def interval(self, atom: Atom) -> Interval:
+    def interval(self, atom: ir.Atom) -> Interval:
         if atom in self.intervals:
             return self.intervals[atom]
         return (
@@ -84,18 +81,18 @@ class Vectors:
             else Interval.of(atom.kind)
         )
 
-    def define(self, variable: Atom, vector: Atom, interval: Interval | None = None) -> None:
+    def define(self, variable: ir.Atom, vector: ir.Atom, interval: Interval | None = None) -> None:
         self.values[variable] = vector
         if interval is not None:
             self.intervals[variable] = interval
 
-    def of(self, atom: Atom, element: Kind | None = None) -> Atom:
+    def of(self, atom: ir.Atom, element: ir.Kind | None = None) -> ir.Atom:
         """The vector, in lanes of the atom's own kind, or of one that holds its value."""
         element, code = element or atom.kind, self.code
-        require(element[0] in "if" and width_of(element) <= 64)
-        if isinstance(atom, Literal):
-            value = integer_in(atom)
-            return Literal(self.kind(element), atom.value if value is None else value)
+        require(element[0] in "if" and ir.width_of(element) <= 64)
+        if isinstance(atom, ir.Literal):
+            value = ir.integer_in(atom)
+            return ir.Literal(self.kind(element), atom.value if value is None else value)
         if atom not in self.values:
             step, first = self.analysis.step(atom), self.prelude.first(atom)
             require(step is not None)
@@ -108,17 +105,17 @@ class Vectors:
             return code.binary("add", start, offsets)
         return self._resized(self.values[atom], self.kind(element))
 
-    def _resized(self, value: Atom, kind: Kind) -> Atom:
+    def _resized(self, value: ir.Atom, kind: ir.Kind) -> ir.Atom:
         if value.kind == kind:
             return value
         return self.code.emit(
-            "trunc" if width_of(kind) < width_of(value.kind) else "sext", kind, value
+            "trunc" if ir.width_of(kind) < ir.width_of(value.kind) else "sext", kind, value
         )
 
-    def narrow(self, atom: Atom) -> Atom:
+    def narrow(self, atom: ir.Atom) -> ir.Atom:
         return self.of(atom, _narrowest(self.interval(atom)))
 
-    def merge(self, parameter: Variable, choices: list[tuple[Atom, Atom]]) -> None:
+    def merge(self, parameter: ir.Variable, choices: list[tuple[ir.Atom, ir.Atom]]) -> None:
         """Gives each lane the atom whose mask has it."""
         element, interval = parameter.kind, None
         if element[0] == "i" and element != "i1":
@@ -130,11 +127,11 @@ class Vectors:
         self.define(parameter, value, interval)
         self._note_counting(parameter, [atom for _, atom in choices])
 
-    def _note_counting(self, variable: Atom, operands: list[Atom]) -> None:
+    def _note_counting(self, variable: ir.Atom, operands: list[ir.Atom]) -> None:
         if not self.counting.isdisjoint(operands):
             self.counting.add(variable)
 
-    def assume(self, atom: Atom, wanted: Interval) -> None:
+    def assume(self, atom: ir.Atom, wanted: Interval) -> None:
         """Has the batch fail unless the integer lies in the interval."""
         have = self.interval(atom)
         if not have.lies_within(wanted):
@@ -150,23 +147,23 @@ class Vectors:
             else:
                 self.tests.expect(self.code.compare("ule", excess, high - low))
 
-    def compute(self, operation: Operation) -> None:
-        require(operation.opcode in VALUES)
+    def compute(self, operation: ir.Operation) -> None:
+        require(operation.opcode in ir.VALUES)
         opcode, (result,), operands = operation.opcode, operation.results, operation.operands
         if result in self.analysis.extremes:
             return
         require(result.kind != "ptr")
-        require(not isinstance(operation.detail, tuple) or is_intrinsic(*operation.detail))
+        require(not isinstance(operation.detail, tuple) or ir.is_intrinsic(*operation.detail))
         self._note_counting(result, list(operands))
         settled = [truth for atom, truth in self.analysis.settled if atom is result]
         if settled:
-            self.define(result, Literal(self.kind("i1"), settled[0]))
+            self.define(result, ir.Literal(self.kind("i1"), settled[0]))
         elif opcode.endswith("_overflows"):
             self.define(result, self._overflows(operation))
         elif opcode == "icmp":
             self.define(result, self._compare(str(operation.detail), *operands))
         elif opcode == "fcmp" and operands[0] in self.small_floats and _is_large(operands[1]):
-            zero = Literal(self.kind(operands[0].kind), 0.0)
+            zero = ir.Literal(self.kind(operands[0].kind), 0.0)
             self.define(result, self._lanewise(operation, "i1", zero, self.of(operands[1])))
         elif opcode == "fptosi" and result in self.squeezed:
             real = self.of(operands[0])
@@ -180,20 +177,20 @@ class Vectors:
         else:
             self.define(result, self._lanewise(operation, result.kind, *map(self.of, operands)))
 
-    def _lanewise(self, operation: Operation, element: Kind, *operands: Atom) -> Atom:
+    def _lanewise(self, operation: ir.Operation, element: ir.Kind, *operands: ir.Atom) -> ir.Atom:
         return self.code.repeat(operation, *operands, kind=self.kind(element))
 
-    def _compare(self, predicate: str, left: Atom, right: Atom) -> Atom:
+    def _compare(self, predicate: str, left: ir.Atom, right: ir.Atom) -> ir.Atom:
         require(left.kind[0] == "i")
         first, second = self.interval(left), self.interval(right)
         if (answer := decided(predicate, first, second)) is not None:
-            return Literal(self.kind("i1"), answer)
+            return ir.Literal(self.kind("i1"), answer)
         element = _narrowest(first.hull(second))
         return self.code.compare(predicate, self.of(left, element), self.of(right, element))
 
-    def _overflows(self, operation: Operation) -> Atom:
+    def _overflows(self, operation: ir.Operation) -> ir.Atom:
         name, (left, right) = operation.opcode[:3], operation.operands
-        never = Literal(self.kind("i1"), 0)
+        never = ir.Literal(self.kind("i1"), 0)
         require(left.kind == "i64")
         if self.analysis.total_and_term(operation):  # each term is tested when it is added
             return never
@@ -206,54 +203,54 @@ class Vectors:
         self._keep_within_word(name, left, right)
         return never
 
-    def _keep_within_word(self, name: str, left: Atom, right: Atom) -> None:
+    def _keep_within_word(self, name: str, left: ir.Atom, right: ir.Atom) -> None:
         """Makes the operands so small that their sum, difference or product has 64 bits."""
         small, large = sorted((left, right), key=self._order_of_factor)
         if name != "mul":
             self.assume(small, Interval.of("i62"))
             self.assume(large, Interval.of("i62"))
             return
-        if not isinstance(small, Literal):
+        if not isinstance(small, ir.Literal):
             self.assume(small, Interval.of("i33") if self.interval(small).low >= 0 else _I32)
         self._bound_factor(large, small, 2**62)
 
-    def _wraps(self, name: str, left: Atom, right: Atom) -> Atom:
+    def _wraps(self, name: str, left: ir.Atom, right: ir.Atom) -> ir.Atom:
         """Negative where a sum or a difference has a sign that its operands rule out."""
         code, result = self.code, self.code.binary(name, left, right)
         other = code.binary("xor", right, result if name == "add" else left)
         return code.binary("and", code.binary("xor", left, result), other)
 
-    def _order_of_factor(self, factor: Atom) -> int:
-        return 0 if isinstance(factor, Literal) else self.interval(factor).magnitude
+    def _order_of_factor(self, factor: ir.Atom) -> int:
+        return 0 if isinstance(factor, ir.Literal) else self.interval(factor).magnitude
 
-    def _bound_factor(self, factor: Atom, other: Atom, most: int) -> None:
+    def _bound_factor(self, factor: ir.Atom, other: ir.Atom, most: int) -> None:
         """Makes the magnitude of their product at most `most`."""
         limit = most // max(self.interval(other).magnitude, 1)
         require(limit)
         self.assume(factor, Interval(-limit, limit - 1))
 
-    def _squeeze_operands(self, *operands: Atom) -> bool:
+    def _squeeze_operands(self, *operands: ir.Atom) -> bool:
         """Makes them fit 32 bits, unless one is a constant or a field that may well not."""
         for each in operands:
-            if isinstance(each, Literal) or not self.analysis.is_linear(each):
-                room = _I32 if isinstance(each, Literal) else Interval.of("i33")
+            if isinstance(each, ir.Literal) or not self.analysis.is_linear(each):
+                room = _I32 if isinstance(each, ir.Literal) else Interval.of("i33")
                 if not self.interval(each).lies_within(room):
                     return False
         for each in operands:
             self.assume(each, _I32)
         return True
 
-    def _compute_squeezed(self, name: str, result: Atom, left: Atom, right: Atom) -> None:
+    def _compute_squeezed(self, name: str, result: ir.Atom, left: ir.Atom, right: ir.Atom) -> None:
         """A sum, difference or product of 32-bit numbers, which is tested to have 32 bits too."""
         code, (small, large) = self.code, sorted((left, right), key=self._order_of_factor)
         first, second = self.of(left, "i32"), self.of(right, "i32")
         self.define(result, code.binary(name, first, second), _I32)
-        if name == "mul" and isinstance(small, Literal):
+        if name == "mul" and isinstance(small, ir.Literal):
             self._bound_factor(large, small, 2**30)
             self.intervals[result] = exact_result(name, self.interval(left), self.interval(right))
         elif name == "mul":
             # Bit 30 of a float is set from 2 upwards. The scale allows for four roundings.
-            real, scale = self.kind("f32"), Literal(self.kind("f32"), 2.0**-29 * (1 + 2.0**-20))
+            real, scale = self.kind("f32"), ir.Literal(self.kind("f32"), 2.0**-29 * (1 + 2.0**-20))
             factors = sorted((left, right), key=self.analysis.is_invariant, reverse=True)
             reals = [code.emit("sitofp", real, self.of(each, "i32")) for each in factors]
             product = code.combine("fmul", [scale, *reals])
@@ -265,8 +262,8 @@ class Vectors:
         else:
             self.tests.expect_clear(self._wraps(name, first, second), 2**31)
 
-    def _compute_integer(self, operation: Operation) -> None:
-        name, (result,), operands = name_of(operation), operation.results, operation.operands
+    def _compute_integer(self, operation: ir.Operation) -> None:
+        name, (result,), operands = operation.name, operation.results, operation.operands
         parts = self.analysis.total_and_term(operation) if name in _RING else None
         if parts and self.analysis.tests_terms_of(self.analysis.totals[parts[0]].parameter):
             self.assume(parts[1], _SMALL_TERM)
@@ -294,16 +291,16 @@ class Vectors:
         if name in ("zext", "trunc"):
             element = _narrowest(interval) if name == "zext" else element
             source = self.of(operands[0], element if name == "trunc" else None)
-            if width_of(source.kind) < width_of(element):
+            if ir.width_of(source.kind) < ir.width_of(element):
                 source = self.code.emit(name, self.kind(element), source)
             self.define(result, source, interval)
             return
         if name in _SIGNED or (name in _UNSIGNED and span.low >= 0):
-            element = min(_narrowest(span), element, key=width_of)
+            element = min(_narrowest(span), element, key=ir.width_of)
         if name in _SHIFTS:  # every lane is computed, even one that a check would have stopped
             count = self.analysis.ranges.of(operands[1])
-            require(0 <= count.low <= count.high < width_of(result.kind))
-            element = element if count.high < width_of(element) else result.kind
-        require(name not in _DIVISIONS or (integer_in(operands[1]) or 0) > 0)
+            require(0 <= count.low <= count.high < ir.width_of(result.kind))
+            element = element if count.high < ir.width_of(element) else result.kind
+        require(name not in _DIVISIONS or (ir.integer_in(operands[1]) or 0) > 0)
         vectors = (self.of(each, element if each in numbers else None) for each in operands)
         self.define(result, self._lanewise(operation, element, *vectors), interval)

@@ -4,36 +4,31 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from packed._compiler.ir.control_flow import callee_of, operations_in
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import Effect, Function, Operation, Region
-from packed._compiler.ir.opcodes import APPROXIMATE_MATHS, effects_of, is_intrinsic
-from packed._compiler.transforms.effects import access_of
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.analysis import Analysis, size_of
 from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable
-from packed._compiler.transforms.folding import integer_in
 
 NO_GAIN = "the compiler expects no gain from it"
 _OBJECTS = "it uses Python objects"
 
 
-def obstacle_in(function: Function, loop: Loop, flow: Flow) -> str:
+def obstacle_in(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> str:
     """The likeliest cause, to follow "because". The loop is as `add_fast_loops` would find it."""
     try:
         path = Path(function, loop, flow)
     except Unsuitable:
-        usual = operations_in(block for block in loop.blocks if block in flow.usual)
+        usual = ir.operations_in(block for block in loop.blocks if block in flow.usual)
         found = sorted(filter(None, map(_call_in, usual)), key=_OBJECTS.__eq__)
         return found[0] if found else "it is too long"
     return next(_obstacles_on(Analysis(path, flow)), NO_GAIN)
 
 
-def _call_in(operation: Operation) -> str | None:
+def _call_in(operation: ir.Operation) -> str | None:
     if operation.opcode == "call":
-        return f"it calls {callee_of(operation).name}, which is not inlined"
-    if operation.opcode == "store" and access_of(operation).region is Region.SHAPE:
+        return f"it calls {operation.callee.name}, which is not inlined"
+    if operation.opcode == "store" and operation.access.region is ir.Region.SHAPE:
         return "it resizes or reorders a container"
-    if operation.opcode == "poll" or Effect.NEEDS_GIL not in effects_of(operation):
+    if operation.opcode == "poll" or ir.Effect.NEEDS_GIL not in operation.effects:
         return "it calls into C" if operation.opcode in ("routine", "copy", "zero") else None
     return _OBJECTS
 
@@ -76,24 +71,24 @@ def _is_total(analysis: Analysis, result: object) -> bool:
     return result in analysis.totals and analysis.totals.keys().isdisjoint(kept)
 
 
-def _scalar_only(operation: Operation) -> str | None:
+def _scalar_only(operation: ir.Operation) -> str | None:
     if operation.opcode in ("sdiv", "srem", "udiv", "urem"):
-        is_constant = integer_in(operation.operands[1]) is not None
+        is_constant = ir.integer_in(operation.operands[1]) is not None
         return None if is_constant else "it divides integers by a variable"
     if operation.opcode != "math":
         return None
     assert isinstance(operation.detail, tuple)
     name, flags = operation.detail
-    if is_intrinsic(name, flags):
+    if ir.is_intrinsic(name, flags):
         return None
-    return f"{name} has no vector form" + " without fastmath=True" * (name in APPROXIMATE_MATHS)
+    return f"{name} has no vector form" + " without fastmath=True" * (name in ir.APPROXIMATE_MATHS)
 
 
-def _crossings(analysis: Analysis, accesses: list[Operation]) -> Iterator[str]:
+def _crossings(analysis: Analysis, accesses: list[ir.Operation]) -> Iterator[str]:
     """For loads and stores of one column at different indexes."""
     loads = [each for each in accesses if each.opcode == "load"]
     for store in (each for each in accesses if each.opcode == "store"):
-        lane = access_of(store).lane
+        lane = store.access.lane
         if lane and any(
             o.detail == store.detail and o.operands[0] is not store.operands[0] for o in loads
         ):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.emitter import Appender, word
-from packed._compiler.ir.nodes import Atom, Block, Literal, Variable
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.analysis import SMALL_TERM, SMALL_TOTAL, STRIP, Analysis
 
 
-def is_small(code: Appender, value: Atom, size: int) -> Atom:
+def is_small(code: ir.Appender, value: ir.Atom, size: int) -> ir.Atom:
     """Whether an integer is at least `-size`, and less than `size`."""
     return code.compare("ult", code.binary("add", value, size), 2 * size)
 
@@ -19,20 +17,20 @@ class Prelude:
     def __init__(
         self,
         analysis: Analysis,
-        code: Appender,
-        start: list[Variable],
-        slow: Block,
+        code: ir.Appender,
+        start: list[ir.Variable],
+        slow: ir.Block,
         at_once: int,
         is_whole: bool,
     ) -> None:
         self.analysis, self.code, self.slow = analysis, code, slow
-        self._tested: set[Condition] = set()
+        self._tested: set[ir.Condition] = set()
         parameters = analysis.path.entry.parameters
-        self._firsts: dict[Atom, Atom] = dict(zip(parameters, start, strict=True))
-        self._lasts: dict[Atom, Atom] = {}
+        self._firsts: dict[ir.Atom, ir.Atom] = dict(zip(parameters, start, strict=True))
+        self._lasts: dict[ir.Atom, ir.Atom] = {}
         limits = {limit.results[0] for limit in analysis.limits}
         longest = 2**63 - 1 if is_whole else STRIP
-        most: Atom = word(-1 if is_whole else STRIP + 1)
+        most: ir.Atom = ir.word(-1 if is_whole else STRIP + 1)
         for atom, truth in analysis.settled:
             if atom in limits or analysis.is_invariant(atom):
                 self.require(self.first(atom), truth)
@@ -45,7 +43,7 @@ class Prelude:
         if is_whole:
             self.require(self.is_last)
         else:
-            self.passes = code.select(self.is_last, most, word(STRIP))
+            self.passes = code.select(self.is_last, most, STRIP)
         if at_once > 1:
             self.passes = code.binary("and", self.passes, -at_once)
             self.require(code.compare("ne", self.passes, 0))
@@ -53,20 +51,20 @@ class Prelude:
             if condition.atom not in limits and not analysis.is_invariant(condition.atom):
                 self._foresee(condition)
 
-    def require(self, condition: Atom, truth: bool = True) -> None:
-        is_known = isinstance(condition, Literal) and bool(condition.value) == truth
-        if not is_known and Condition(condition, truth) not in self._tested:
-            self._tested.add(Condition(condition, truth))
+    def require(self, condition: ir.Atom, truth: bool = True) -> None:
+        is_known = isinstance(condition, ir.Literal) and bool(condition.value) == truth
+        if not is_known and ir.Condition(condition, truth) not in self._tested:
+            self._tested.add(ir.Condition(condition, truth))
             self.code.go_on_if(condition, truth, self.slow)
 
-    def first(self, atom: Atom) -> Atom:
+    def first(self, atom: ir.Atom) -> ir.Atom:
         """What an invariant or linear value is on the first pass."""
         atom = self.analysis.same_as.get(atom, atom)
         if atom not in self._firsts and (operation := self.analysis.definitions.get(atom)):
             self._firsts[atom] = self.code.repeat(operation, *map(self.first, operation.operands))
         return self._firsts.get(atom, atom)
 
-    def ends(self, atom: Atom) -> tuple[Atom, Atom]:
+    def ends(self, atom: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
         """An integer on the first and last passes. It is tested not to wrap between them."""
         atom = self.analysis.same_as.get(atom, atom)
         if self.analysis.is_invariant(atom):
@@ -75,7 +73,7 @@ class Prelude:
             self._lasts[atom] = self._last(atom)
         return self.first(atom), self._lasts[atom]
 
-    def _last(self, atom: Atom) -> Atom:
+    def _last(self, atom: ir.Atom) -> ir.Atom:
         analysis, code = self.analysis, self.code
         if operation := analysis.definitions.get(atom):
             for operands in zip(*map(self.ends, operation.operands), strict=True):
@@ -87,11 +85,11 @@ class Prelude:
             self.require(code.emit("add_overflows", "i1", self.first(atom), change), False)
         return code.binary("add", self.first(atom), change)
 
-    def distance(self, step: int) -> Atom:
+    def distance(self, step: int) -> ir.Atom:
         """How far a value with this step moves from the first pass to the last."""
         return self.code.binary("mul", self.code.binary("sub", self.passes, 1), step)
 
-    def _foresee(self, condition: Condition) -> None:
+    def _foresee(self, condition: ir.Condition) -> None:
         analysis, code = self.analysis, self.code
         operation = analysis.definitions[condition.atom]
         if analysis.is_length_test(condition):

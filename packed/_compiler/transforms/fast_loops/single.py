@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from packed._compiler.ir.conditions import Condition
-from packed._compiler.ir.editing import copy_blocks, rename_uses
-from packed._compiler.ir.emitter import Appender
-from packed._compiler.ir.nodes import Atom, Block, Function, Literal
+from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.prefetching import Prefetcher
 from packed._compiler.transforms.fast_loops.prelude import Prelude
@@ -30,20 +27,20 @@ def passes_for(analysis: Analysis) -> int:
 
 
 def write_passes(
-    function: Function,
+    function: ir.Function,
     prelude: Prelude,
     count: int,
-    code: Appender,
-    state: Sequence[Atom],
-    restart: Callable[[Sequence[Atom]], Block],
-) -> Sequence[Atom]:
+    code: ir.Appender,
+    state: Sequence[ir.Atom],
+    restart: Callable[[Sequence[ir.Atom]], ir.Block],
+) -> Sequence[ir.Atom]:
     """Gives the next state. `restart` has the original make the pass that starts in a state."""
     analysis, path = prelude.analysis, prelude.analysis.path
     names = {
         each: prelude.first(each) for each in path.own.definitions if analysis.is_invariant(each)
     }
-    names |= {atom: Literal("i1", truth) for atom, truth in analysis.settled}
-    rename_uses(path.own.blocks, names)
+    names |= {atom: ir.Literal("i1", truth) for atom, truth in analysis.settled}
+    ir.rename_uses(path.own.blocks, names)
     path.simplify()
     code.block = Prefetcher(prelude).write(code.block, state, count)
     for _ in range(count):
@@ -52,22 +49,26 @@ def write_passes(
 
 
 def _write_pass(
-    function: Function, path: Path, code: Appender, state: Sequence[Atom], restart: Block
-) -> Sequence[Atom]:
+    function: ir.Function,
+    path: Path,
+    code: ir.Appender,
+    state: Sequence[ir.Atom],
+    restart: ir.Block,
+) -> Sequence[ir.Atom]:
     """A check restarts the pass if nothing has been stored yet, and otherwise fails as it did."""
-    names: dict[Atom, Atom] = {}
-    copies = copy_blocks(path.own.blocks, names)
+    names: dict[ir.Atom, ir.Atom] = {}
+    copies = ir.copy_blocks(path.own.blocks, names)
     assert function.uncounted is not None
     function.uncounted.update(each for copy in copies.values() for each in copy.parameters)
     code.jump(copies[path.entry], *state)
-    after_stores: set[Block] = set()
+    after_stores: set[ir.Block] = set()
     for block, copy in copies.items():  # of which the last returns
         operations, edges, has_stored = copy.operations, copy.edges, block in after_stores
         code.block, copy.operations = copy, []
         for original, each in zip(block.operations, operations, strict=True):
             has_stored |= each.opcode == "store"
             if each.opcode == "check" and not has_stored:
-                condition = Condition(original.operands[0], True)
+                condition = ir.Condition(original.operands[0], True)
                 atom, truth = condition.sufficient(path.own.definitions.get)
                 code.go_on_if(names.get(atom, atom), truth, restart)
                 continue

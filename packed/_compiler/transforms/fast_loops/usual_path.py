@@ -4,34 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from packed._compiler.ir.control_flow import (
-    blocks_of,
-    operations_in,
-    postorder,
-    reachable,
-    successors,
-)
-from packed._compiler.ir.editing import copy_blocks, fresh, rename_uses
-from packed._compiler.ir.emitter import Emitter
-from packed._compiler.ir.loops import Flow, Loop
-from packed._compiler.ir.nodes import (
-    Atom,
-    Block,
-    Edge,
-    Effect,
-    Function,
-    Literal,
-    Operation,
-    Variable,
-    identity,
-)
-from packed._compiler.ir.opcodes import TERMINATORS, VALUES, effects_of
+from packed._compiler import ir
 from packed._compiler.transforms.simplify import simplify
 
 _LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
 _LARGEST_PATH = 160  # and once simplified
 _LONGEST_HANDLER = 32  # blocks
-_PLAIN = VALUES | TERMINATORS | {"load", "store", "check", "poll", "borrow"}
+_PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "store", "check", "poll", "borrow"}
 
 
 class Unsuitable(Exception):
@@ -43,17 +22,19 @@ def require(condition: object) -> None:
         raise Unsuitable
 
 
-def _is_plain(block: Block) -> bool:
+def _is_plain(block: ir.Block) -> bool:
     return all(
         each.opcode in _PLAIN
-        or (each.opcode in ("call", "routine") and effects_of(each) in (Effect.NONE, Effect.READS))
+        or (
+            each.opcode in ("call", "routine") and each.effects in (ir.Effect.NONE, ir.Effect.READS)
+        )
         for each in block.operations
     )
 
 
-def _bound_to_be_slow(loop: Loop) -> set[Block]:
+def _bound_to_be_slow(loop: ir.Loop) -> set[ir.Block]:
     """The blocks from which a pass cannot end without doing what a path cannot have."""
-    found: set[Block] = set()
+    found: set[ir.Block] = set()
     for block in reversed(loop.blocks):
         onward = [edge.block for edge in block.edges if edge.block in loop.blocks]
         if not _is_plain(block) or (onward and found.issuperset(onward)):
@@ -68,18 +49,20 @@ class Path:
     condition unless it is in `handlers`. The function also uses variables from before the loop.
     """
 
-    def __init__(self, function: Function, loop: Loop, flow: Flow) -> None:
+    def __init__(self, function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> None:
         require(sum(len(block.operations) for block in loop.blocks) <= _LARGEST_LOOP)
         assert function.uncounted is not None
         require(all(p.kind != "ref" or p in function.uncounted for p in loop.header.parameters))
         self.loop, self.flow, self.defined = loop, flow, loop.variables()
         self.has_poll = any(each.opcode == "poll" for each in loop.operations())
-        self.exits: set[Operation] = set()  # the checks by which the loop may simply end
-        self.breaks: set[Operation] = set()  # those of them that are not marked as unlikely
-        self.handlers: dict[Operation, Block] = {}  # of checks that can fail outside the loop too
-        self.pinned: set[Atom] = set()  # parameters that are checked to have their one value
+        self.exits: set[ir.Operation] = set()  # the checks by which the loop may simply end
+        self.breaks: set[ir.Operation] = set()  # those of them that are not marked as unlikely
+        self.handlers: dict[
+            ir.Operation, ir.Block
+        ] = {}  # of checks that can fail outside the loop too
+        self.pinned: set[ir.Atom] = set()  # parameters that are checked to have their one value
         self.slow = _bound_to_be_slow(loop)
-        taken = set(postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
+        taken = set(ir.postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
         blocks = [block for block in loop.blocks if block in taken]
         require(all(map(_is_plain, blocks)))
         # Whether it leaves out an arm of the program's own, which may turn out to be common.
@@ -89,15 +72,17 @@ class Path:
             for edge in block.edges
         )
         # Only a bare search is worth it.
-        require(not (self.skips_an_arm and any(o.opcode == "store" for o in operations_in(blocks))))
-        copies = copy_blocks(blocks, {})
-        self.entry, results = copies[loop.header], fresh(loop.header.parameters, {})
-        last = Block(results, [Operation("return", (), tuple(results))])
+        require(
+            not (self.skips_an_arm and any(o.opcode == "store" for o in ir.operations_in(blocks)))
+        )
+        copies = ir.copy_blocks(blocks, {})
+        self.entry, results = copies[loop.header], ir.fresh(loop.header.parameters, {})
+        last = ir.Block(results, [ir.Operation("return", (), tuple(results))])
         for block, copy in copies.items():
             self._straighten(block, copy)
             for edge in copy.edges:
                 edge.block = last if edge.block is self.entry else edge.block
-        self.function = Function("path", self.entry, tuple(each.kind for each in results))
+        self.function = ir.Function("path", self.entry, tuple(each.kind for each in results))
         self.simplify()
         self._settle_unions()
 
@@ -115,53 +100,57 @@ class Path:
         if self._pin(lambda parameter, value: value == 0 and parameter in converted):
             self._pin(lambda parameter, value: parameter.kind == "i32")
 
-    def _pin(self, suits: Callable[[Variable, float], bool]) -> bool:
+    def _pin(self, suits: Callable[[ir.Variable, float], bool]) -> bool:
         """Takes as constant each suitable parameter that can only ever be given one constant."""
-        pinned: dict[Atom, Atom] = {}
+        pinned: dict[ir.Atom, ir.Atom] = {}
         for parameter, result in zip(self.entry.parameters, self.results, strict=True):
             sources = [each for each in self._sources(result) if each is not parameter]
-            only = sources[0] if len(set(map(identity, sources))) == 1 else None
-            if isinstance(only, Literal) and only.kind[0] == "i" and suits(parameter, only.value):
+            only = sources[0] if len(set(map(ir.identity, sources))) == 1 else None
+            if (
+                isinstance(only, ir.Literal)
+                and only.kind[0] == "i"
+                and suits(parameter, only.value)
+            ):
                 pinned[parameter] = only
         if not pinned:
             return False
-        rename_uses(self.own.blocks, pinned)
+        ir.rename_uses(self.own.blocks, pinned)
         self.pinned.update(pinned)
         for each, value in pinned.items():
-            holds = Variable("i1")
-            test = Operation("icmp", (holds,), (each, value), "eq")
-            self.entry.operations[:0] = test, Operation("check", (), (holds,))
+            holds = ir.Variable("i1")
+            test = ir.Operation("icmp", (holds,), (each, value), "eq")
+            self.entry.operations[:0] = test, ir.Operation("check", (), (holds,))
         self.simplify()
         return True
 
-    def _sources(self, result: Atom) -> list[Atom]:
+    def _sources(self, result: ir.Atom) -> list[ir.Atom]:
         """The atoms that it may be a copy of."""
 
-        def choices(atom: Atom) -> Sequence[Atom]:
+        def choices(atom: ir.Atom) -> Sequence[ir.Atom]:
             operation = self.own.definitions.get(atom)
             if operation and operation.opcode == "select":
                 return operation.operands[1:]
             return self.own.inputs.get(atom, ())
 
-        return [each for each in reachable([result], choices) if not choices(each)]
+        return [each for each in ir.reachable([result], choices) if not choices(each)]
 
     def simplify(self) -> None:
-        self.function.uncounted = {p for b in blocks_of(self.function) for p in b.parameters}
+        self.function.uncounted = {p for b in self.function.blocks() for p in b.parameters}
         simplify(self.function)
-        self.own = Flow(self.function)
-        self.operations = operations_in(self.own.blocks)
+        self.own = ir.Flow(self.function)
+        self.operations = ir.operations_in(self.own.blocks)
         ends = [block for block in self.own.blocks if not block.edges]
         require(len(self.operations) <= _LARGEST_PATH and not self.own.loops)
         require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
         self.last = ends[0]
-        self.certain = set(operations_in(filter(self.always_runs, self.own.blocks)))
+        self.certain = set(ir.operations_in(filter(self.always_runs, self.own.blocks)))
         pairs = zip(self.entry.parameters, self.last.operations[-1].operands, strict=True)
         self.results = tuple(own if own in self.pinned else result for own, result in pairs)
 
-    def always_runs(self, block: Block) -> bool:
+    def always_runs(self, block: ir.Block) -> bool:
         return self.own.dominators.dominates(block, self.last)
 
-    def _likely_edges(self, block: Block) -> list[Edge]:
+    def _likely_edges(self, block: ir.Block) -> list[ir.Edge]:
         """Those that stay in the loop, but for an unlikely one to what is slow."""
         edges = [edge for edge in block.edges if edge.block in self.loop.blocks]
         likelier = block.operations[-1].detail
@@ -173,7 +162,7 @@ class Path:
             return [edge for edge in edges if edge.block not in self.slow] or edges
         return edges
 
-    def _straighten(self, block: Block, copy: Block) -> None:
+    def _straighten(self, block: ir.Block, copy: ir.Block) -> None:
         copy.operations = [each for each in copy.operations if each.opcode != "poll"]
         for each in copy.operations:
             if each.on_error and not each.detail and self._is_independent(each.on_error):
@@ -187,7 +176,7 @@ class Path:
             return
         way, branch = block.edges.index(edges[0]), copy.operations.pop()
         (condition,), left = branch.operands, block.edges[1 - way].block
-        code = Emitter(copy)
+        code = ir.Emitter(copy)
         code.do("check", code.binary("xor", condition, 1) if way == 1 else condition)
         check = copy.operations[-1]
         code.jump(copy.edges[way].block, *copy.edges[way].arguments)
@@ -196,7 +185,7 @@ class Path:
             if branch.detail is None and left in self.flow.returning:
                 self.breaks.add(check)
 
-    def _is_independent(self, handler: Block) -> bool:
+    def _is_independent(self, handler: ir.Block) -> bool:
         """Whether it soon leaves the function, and uses nothing that the loop defines."""
         pending, count = [handler], 0
         while pending:
@@ -205,5 +194,5 @@ class Path:
                 return False
             if block in self.loop.blocks or not self.defined.isdisjoint(block.used()):
                 return False
-            pending += successors(block)
+            pending += block.successors()
         return True

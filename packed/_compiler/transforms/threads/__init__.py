@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from packed._compiler import ir
 from packed._compiler.ir import markers
-from packed._compiler.ir.control_flow import operations_of, reachable_functions
-from packed._compiler.ir.nodes import Function, Place
 from packed._compiler.options import Options
 from packed._platform import HAS_GIL
 
@@ -14,12 +13,12 @@ from packed._platform import HAS_GIL
 class Threads:
     """Its three steps come before inlining, after it, and last. Each imports only what it needs."""
 
-    def __init__(self, entry: Function, options: Options) -> None:
+    def __init__(self, entry: ir.Function, options: Options) -> None:
         self.entry, self.options = entry, options
         self.has_prange = False
-        self.bodies: set[Function] = set()  # each runs a chunk, and must not be inlined
-        self.in_chunks: set[Function] = set()
-        self.free: set[Function] = set()  # these may be called without the GIL
+        self.bodies: set[ir.Function] = set()  # each runs a chunk, and must not be inlined
+        self.in_chunks: set[ir.Function] = set()
+        self.free: set[ir.Function] = set()  # these may be called without the GIL
         self.has_brackets = False
 
     @property
@@ -27,15 +26,15 @@ class Threads:
         return HAS_GIL and not (self.free or self.has_brackets)
 
     def outline(self) -> None:
-        for function in reachable_functions(self.entry):
-            details = [each.detail for each in operations_of(function) if each.opcode == "routine"]
+        for function in ir.reachable_functions(self.entry):
+            details = [each.detail for each in function.operations() if each.opcode == "routine"]
             if markers.PLAN in details or markers.SERIAL in details:
                 from packed._compiler.transforms.threads.chunks import outline_chunks
 
                 self.has_prange = True
                 self.bodies.update(outline_chunks(function))
 
-    def let_others_run(self, if_serial: Callable[[Place, str], None] | None = None) -> None:
+    def let_others_run(self, if_serial: Callable[[ir.Place, str], None] | None = None) -> None:
         if self.has_prange:
             from packed._compiler.transforms.threads.splitting import split_loops
 
@@ -51,11 +50,11 @@ class Threads:
 
             insert_pins(self.entry, has_holds=not HAS_GIL and hold_arrays(self.entry))
 
-    def take_gil(self, function: Function) -> None:
+    def take_gil(self, function: ir.Function) -> None:
         if self.free or self.has_brackets:
             from packed._compiler.transforms.threads.gil import take_gil
 
             take_gil(function, function in self.free)
-        for each in operations_of(function) if function in self.in_chunks else ():
+        for each in function.operations() if function in self.in_chunks else ():
             if each.opcode in ("poll", "signalled"):
                 each.detail = "chunk"

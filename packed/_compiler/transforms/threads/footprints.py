@@ -9,24 +9,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from packed._compiler import ir
 from packed._compiler.ir import markers
-from packed._compiler.ir.control_flow import callee_of, operations_in, reachable
-from packed._compiler.ir.loops import Counter, Flow, Loop
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Effect,
-    Function,
-    Literal,
-    ObjectAddress,
-    Operation,
-    Region,
-    Routine,
-    Variable,
-    size_of,
-    width_of,
-)
 from packed._compiler.ir.polynomials import ARITHMETIC, Polynomial
 from packed._compiler.transforms.threads.pins import may_be_storage
 from packed._compiler.transforms.threads.streams import is_draw
@@ -45,7 +29,7 @@ class Address(NamedTuple):
     One that `is_behind` lies in a block that belongs to the value at the offset, such as a list's.
     """
 
-    root: Atom | None = None
+    root: ir.Atom | None = None
     base: Hashable = None
     offset: Polynomial | None = None
     is_behind: bool = False
@@ -60,37 +44,37 @@ class Touch(NamedTuple):
     only_pass: Polynomial | None  # the index of the one pass that makes it, as under `if i == 0`
 
 
-_STACK = Address(Literal("ptr", 0))
+_STACK = Address(ir.Literal("ptr", 0))
 Term = Polynomial | Address
 
 
 class Footprint:
     def __init__(
-        self, caller: Flow, before: Block, prologue: list[Operation], call: Operation
+        self, caller: ir.Flow, before: ir.Block, prologue: list[ir.Operation], call: ir.Operation
     ) -> None:
         """`call` runs a chunk. The loop starts in the block `before`, with the `prologue`."""
         self.touches: dict[Touch, None] = {}
-        self.outer: dict[int, Atom] = {}  # unknowns whose values are at hand before the loop
+        self.outer: dict[int, ir.Atom] = {}  # unknowns whose values are at hand before the loop
         self.varying = {INDEX}
         self.strides: set[int] = set()  # each is the distance along one axis of an array
         self.ranges: dict[int, tuple[Polynomial, Polynomial]] = {}  # the least and the most
         self.wraps: dict[int, Polynomial] = {}  # each is 0 unless this index is negative
         self._unknowns: dict[Hashable, int] = {"index": INDEX}
-        self._objects: dict[int, Atom] = {}
+        self._objects: dict[int, ir.Atom] = {}
         self._calls: dict[Hashable, None] = {}
-        self._active: list[Function] = []
+        self._active: list[ir.Function] = []
         outside = _Walk(self, caller, {}, is_outside=True)
         for block in caller.blocks:
             if caller.dominators.dominates(block, before):
                 outside.visit(block)
-        outside.visit(Block([], prologue))
+        outside.visit(ir.Block([], prologue))
         arguments = [outside.term(each) for each in call.operands]
         first, end = arguments[1:3]
         assert isinstance(first, Polynomial) and isinstance(end, Polynomial)
         self.ranges[INDEX] = first, end - 1
         arguments[:3] = [self.unknown(object(), True) for _ in range(3)]
         self.chunk_start = arguments[1]
-        self.follow(callee_of(call), arguments, 0, None)
+        self.follow(call.callee, arguments, 0, None)
 
     def number_for(self, key: Hashable) -> int:
         return self._unknowns.setdefault(key, len(self._unknowns))
@@ -100,14 +84,14 @@ class Footprint:
             self.varying.add(self.number_for(key))
         return Polynomial.unknown(self.number_for(key))
 
-    def whole(self, reference: Atom) -> Address:
-        if isinstance(reference, ObjectAddress):
+    def whole(self, reference: ir.Atom) -> Address:
+        if isinstance(reference, ir.ObjectAddress):
             reference = self._objects.setdefault(id(reference.value), reference)
         return Address(reference, reference, Polynomial())
 
     def follow(
         self,
-        function: Function,
+        function: ir.Function,
         arguments: Sequence[Term],
         locks: int,
         only_pass: Polynomial | None,
@@ -121,7 +105,7 @@ class Footprint:
         if (key := (function, tuple(arguments), locks > 0, only_pass)) not in self._calls:
             self._calls[key] = None
             self._active.append(function)
-            flow = Flow(function)
+            flow = ir.Flow(function)
             walk = _Walk(self, flow, dict(zip(function.entry.parameters, arguments, strict=True)))
             walk.locks[function.entry], walk.only_passes[function.entry] = locks, only_pass
             for block in flow.blocks:
@@ -138,24 +122,30 @@ class _Walk:
     """Finds a term for each variable of one function."""
 
     def __init__(
-        self, footprint: Footprint, flow: Flow, terms: dict[Atom, Term], is_outside: bool = False
+        self,
+        footprint: Footprint,
+        flow: ir.Flow,
+        terms: dict[ir.Atom, Term],
+        is_outside: bool = False,
     ) -> None:
         self.footprint, self.flow, self.terms, self.is_outside = footprint, flow, terms, is_outside
-        self.locks: dict[Block, int] = {}
+        self.locks: dict[ir.Block, int] = {}
         self.held = 0
-        self.only_passes: dict[Block, Polynomial | None] = {}
-        self.limits: dict[Atom, tuple[Block, int]] = {}  # which a check has shown each is below
+        self.only_passes: dict[ir.Block, Polynomial | None] = {}
+        self.limits: dict[
+            ir.Atom, tuple[ir.Block, int]
+        ] = {}  # which a check has shown each is below
 
-    def term(self, atom: Atom) -> Term:
-        if isinstance(atom, ObjectAddress):
+    def term(self, atom: ir.Atom) -> Term:
+        if isinstance(atom, ir.ObjectAddress):
             return self.footprint.whole(atom)
-        if isinstance(atom, Literal) and atom.kind[0] == "i":
+        if isinstance(atom, ir.Literal) and atom.kind[0] == "i":
             return Polynomial.number(int(atom.value))
         if atom not in self.terms:
             self.terms[atom] = self.opaque(atom)
         return self.terms[atom]
 
-    def opaque(self, atom: Atom) -> Term:
+    def opaque(self, atom: ir.Atom) -> Term:
         if atom.kind in ("ptr", "ref"):
             is_object = atom.kind == "ref" and self.is_outside
             return self.footprint.whole(atom) if is_object else Address()
@@ -163,12 +153,12 @@ class _Walk:
             self.footprint.outer[self.footprint.number_for((self, atom))] = atom
         return self.footprint.unknown((self, atom), not self.is_outside)
 
-    def number(self, atom: Atom) -> Polynomial:
+    def number(self, atom: ir.Atom) -> Polynomial:
         term = self.term(atom)
         assert isinstance(term, Polynomial)
         return term
 
-    def address(self, atom: Atom) -> Address:
+    def address(self, atom: ir.Atom) -> Address:
         term = self.term(atom)
         return term if isinstance(term, Address) else Address()
 
@@ -176,7 +166,7 @@ class _Walk:
         self.footprint.ranges[self.footprint.number_for((self, key))] = least, most
         return self.footprint.unknown((self, key), True)
 
-    def visit(self, block: Block) -> None:
+    def visit(self, block: ir.Block) -> None:
         self.block, self.held = block, self.locks.get(block, 0)
         self.only_pass = self.only_passes.get(block)
         if not self.is_outside and block.parameters:
@@ -192,10 +182,10 @@ class _Walk:
             if self.only_passes.setdefault(edge.block, only_pass) != only_pass:
                 self.only_passes[edge.block] = None
 
-    def pass_singled_out(self, block: Block, way: bool) -> Polynomial | None:
+    def pass_singled_out(self, block: ir.Block, way: bool) -> Polynomial | None:
         """What the index must be, if the block's branch is to go this way."""
         match self.flow.test_of(block):
-            case Operation("icmp", _, (left, right), "eq" | "ne" as predicate) if (
+            case ir.Operation("icmp", _, (left, right), "eq" | "ne" as predicate) if (
                 left.kind == "i64" and (predicate == "eq") == way and not self.is_outside
             ):
                 step, rest = (self.number(left) - self.number(right)).divided_by(INDEX)
@@ -204,7 +194,7 @@ class _Walk:
                     return -(rest * step)
         return None
 
-    def enter(self, block: Block) -> None:
+    def enter(self, block: ir.Block) -> None:
         """Finds the counter of a loop, or the object that each way into a join points into."""
         loop = self.flow.loops.get(block)
         for parameter in block.parameters:
@@ -216,7 +206,7 @@ class _Walk:
         if loop and (counter := self.flow.counter(loop)) and counter.variable.kind == "i64":
             self.count(counter, loop)
 
-    def count(self, counter: Counter, loop: Loop) -> None:
+    def count(self, counter: ir.Counter, loop: ir.Loop) -> None:
         """A counter is the index, or else an unknown that has a range."""
         variable, starts, limit, test = counter
         start, *others = set(map(self.number, starts))
@@ -226,17 +216,19 @@ class _Walk:
             self.terms[variable] = Polynomial.unknown(INDEX)
         elif others or (limit not in self.terms and limit in loop.variables()):
             return
-        elif all(variable not in each.operands or each is test for each in operations_in(outside)):
+        elif all(
+            variable not in each.operands or each is test for each in ir.operations_in(outside)
+        ):
             self.terms[variable] = self.ranging(variable, start, self.number(limit) - 1)
 
-    def is_on_stack(self, parameter: Atom) -> bool:
+    def is_on_stack(self, parameter: ir.Atom) -> bool:
         """Whether it is only ever given slots, as is a new record that a loop replaces."""
         inputs = self.flow.inputs
-        sources = reachable([parameter], lambda each: inputs.get(each, ()))
+        sources = ir.reachable([parameter], lambda each: inputs.get(each, ()))
         steps = (self.flow.definitions.get(each) for each in sources if each not in inputs)
         return all(step is not None and step.opcode == "slot" for step in steps)
 
-    def position(self, atom: Atom) -> Polynomial:
+    def position(self, atom: ir.Atom) -> Polynomial:
         """An index into a fixed array is known by the array's length, and nothing else."""
         number = self.number(atom)
         block, limit = self.limits.get(atom, (None, 0))
@@ -247,52 +239,56 @@ class _Walk:
             return self.ranging((atom, limit), Polynomial(), Polynomial.number(limit - 1))
         return number
 
-    def evaluate(self, operation: Operation) -> Term | None:
+    def evaluate(self, operation: ir.Operation) -> Term | None:
         kind = operation.results[0].kind
         match operation:
-            case Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if (
-                width_of(kind) >= 64
+            case ir.Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if (
+                ir.width_of(kind) >= 64
             ):
                 number = self.position(left) if opcode == "mul" else self.number(left)
                 found = ARITHMETIC[opcode](number, self.number(right))
                 is_small = all(len(monomial) <= _MOST_DEGREE for monomial, _ in found.terms)
                 return found if is_small and len(found.terms) <= _MOST_TERMS else None
-            case Operation("shl", _, (left, Literal(_, int(bits)))) if width_of(kind) >= 64:
+            case ir.Operation("shl", _, (left, ir.Literal(_, int(bits)))) if (
+                ir.width_of(kind) >= 64
+            ):
                 return self.position(left) * Polynomial.number(1 << bits)
-            case Operation("sext" | "trunc", _, (source,)):
-                is_wide = min(width_of(kind), width_of(source.kind)) >= 64
+            case ir.Operation("sext" | "trunc", _, (source,)):
+                is_wide = min(ir.width_of(kind), ir.width_of(source.kind)) >= 64
                 return self.number(source) if is_wide and not self.is_outside else None
-            case Operation("select", _, (condition, first, second)) if not self.is_outside:
+            case ir.Operation("select", _, (condition, first, second)) if not self.is_outside:
                 if kind == "ptr":
                     return _either([self.address(first), self.address(second)])
                 return self.wrapped(operation, condition, second)
-            case Operation("offset", _, (base, by)):
+            case ir.Operation("offset", _, (base, by)):
                 address = self.address(base)
                 if address.offset is None or address.is_behind:
                     return address
                 return address._replace(offset=address.offset + self.position(by))
-            case Operation("slot"):
+            case ir.Operation("slot"):
                 return _STACK
-            case Operation("borrow", _, (ObjectAddress() as held,)):
+            case ir.Operation("borrow", _, (ir.ObjectAddress() as held,)):
                 return self.footprint.whole(held)
-            case Operation("load", (result,), (source,), Access() as access):
+            case ir.Operation("load", (result,), (source,), ir.Access() as access):
                 return self.loaded(result, self.address(source), access)
-            case Operation("routine", _, (first, *_)) if kind == "ptr":
+            case ir.Operation("routine", _, (first, *_)) if kind == "ptr":
                 return Address(self.address(first).root)
         return None
 
-    def wrapped(self, select: Operation, condition: Atom, index: Atom) -> Polynomial | None:
+    def wrapped(
+        self, select: ir.Operation, condition: ir.Atom, index: ir.Atom
+    ) -> Polynomial | None:
         """An index that counts from the end if it is negative."""
         match self.flow.definitions.get(condition):
-            case Operation("icmp", _, (tested, Literal(_, 0)), "slt") if tested is index:
+            case ir.Operation("icmp", _, (tested, ir.Literal(_, 0)), "slt") if tested is index:
                 key = "wrap", self.number(index)
                 self.footprint.wraps[self.footprint.number_for(key)] = self.number(index)
                 return self.number(index) + self.footprint.unknown(key, True)
         return None
 
-    def loaded(self, result: Variable, source: Address, access: Access) -> Term | None:
+    def loaded(self, result: ir.Variable, source: Address, access: ir.Access) -> Term | None:
         footprint = self.footprint
-        if access.region is Region.DATA:
+        if access.region is ir.Region.DATA:
             is_block = result.kind == "ptr" and source.root is not _STACK.root
             return source._replace(is_behind=True) if is_block else None
         is_fixed = source.offset is not None and footprint.varying.isdisjoint(
@@ -303,7 +299,7 @@ class _Walk:
         if result.kind != "i64" or not (is_fixed or self.is_outside):
             return None
         key = (self, result) if self.is_outside else source
-        if access.region is Region.SHAPE and access.bounds is None:
+        if access.region is ir.Region.SHAPE and access.bounds is None:
             footprint.strides.add(footprint.number_for(key))
         return None if self.is_outside else footprint.unknown(key, False)
 
@@ -313,49 +309,51 @@ class _Walk:
             touch = Touch(address, size, lane, is_store, self.held > 0, self.only_pass)
             self.footprint.touches[touch] = None
 
-    def note(self, operation: Operation) -> None:
+    def note(self, operation: ir.Operation) -> None:
         """Notes what the operation touches, and what it shows."""
         match operation:
-            case Operation("load" | "store", _, (source, *_), Access(Region.DATA, lane)):
-                size = size_of((operation.results or operation.operands)[-1].kind)
+            case ir.Operation("load" | "store", _, (source, *_), ir.Access(ir.Region.DATA, lane)):
+                size = ir.size_of((operation.results or operation.operands)[-1].kind)
                 self.touch(self.address(source), size, lane, operation.opcode == "store")
-            case Operation("copy" | "zero", _, (*addresses, count)):
+            case ir.Operation("copy" | "zero", _, (*addresses, count)):
                 for at, address in enumerate(map(self.address, addresses)):
-                    if not (isinstance(count, Literal) or address.is_behind):
+                    if not (isinstance(count, ir.Literal) or address.is_behind):
                         address = Address(address.root)
-                    size = int(count.value) if isinstance(count, Literal) else 1
+                    size = int(count.value) if isinstance(count, ir.Literal) else 1
                     self.touch(address, size, None, is_store=at == 0)
-            case Operation("routine", _, arguments, Routine(name)) if name in _ATOMIC:
+            case ir.Operation("routine", _, arguments, ir.Routine(name)) if name in _ATOMIC:
                 last, held = arguments[-1], self.held
                 self.held = 1
-                size = int(last.value) if isinstance(last, Literal) else 4
+                size = int(last.value) if isinstance(last, ir.Literal) else 4
                 self.touch(self.address(arguments[0]), size, None, True)
                 self.held = held + _ATOMIC[name]
-            case Operation("routine", _, arguments, Routine(_, result, _, effects) as called) if (
-                called is not markers.PLAN and not is_draw(operation)
-            ):
+            case ir.Operation(
+                "routine", _, arguments, ir.Routine(_, result, _, effects) as called
+            ) if called is not markers.PLAN and not is_draw(operation):
                 self.note_routine(
-                    arguments, effects if result != "ptr" else effects & Effect.WRITES
+                    arguments, effects if result != "ptr" else effects & ir.Effect.WRITES
                 )
-            case Operation("call", _, arguments):
+            case ir.Operation("call", _, arguments):
                 self.footprint.follow(
-                    callee_of(operation), list(map(self.term, arguments)), self.held, self.only_pass
+                    operation.callee, list(map(self.term, arguments)), self.held, self.only_pass
                 )
-            case Operation("check", _, (condition, *_), None):
+            case ir.Operation("check", _, (condition, *_), None):
                 match self.flow.definitions.get(condition):
-                    case Operation("icmp", _, (index, Literal(_, int(limit))), "ult"):
+                    case ir.Operation("icmp", _, (index, ir.Literal(_, int(limit))), "ult"):
                         self.limits[index] = self.block, limit
 
-    def note_routine(self, arguments: Sequence[Atom], effects: Effect) -> None:
+    def note_routine(self, arguments: Sequence[ir.Atom], effects: ir.Effect) -> None:
         """It may read any part of an object, and the value at an address.
 
         If it writes, that is at its first address, or else in objects or in a state of its own.
         """
-        values = [self.address(a) for a in arguments if isinstance(a, Variable) and a.kind == "ptr"]
+        values = [
+            self.address(a) for a in arguments if isinstance(a, ir.Variable) and a.kind == "ptr"
+        ]
         objects = [Address(self.address(each).root) for each in arguments if may_be_storage(each)]
-        for each in (*values, *objects) if Effect.READS in effects else ():
+        for each in (*values, *objects) if ir.Effect.READS in effects else ():
             self.touch(each, 1, None, False)
-        for each in (values[:1] or objects or [Address()]) if Effect.WRITES in effects else ():
+        for each in (values[:1] or objects or [Address()]) if ir.Effect.WRITES in effects else ():
             self.touch(each, 1, None, True)
 
 

@@ -9,58 +9,34 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from packed import _core
+from packed._compiler import ir
 from packed._compiler.ir import markers
-from packed._compiler.ir.control_flow import (
-    callee_of,
-    is_call,
-    operations_in,
-    postorder,
-    reachable_functions,
-    recursive_functions,
-)
-from packed._compiler.ir.editing import cut_at, fresh, insert_on, jumping_to
-from packed._compiler.ir.emitter import Emitter, word
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Edge,
-    Effect,
-    Function,
-    ObjectAddress,
-    Operation,
-    Region,
-    Routine,
-    Variable,
-)
-from packed._compiler.ir.opcodes import effects_of, is_constant_borrow
 from packed._compiler.transforms.threads.pins import is_arithmetic
 
-_CHANGES = Effect.RESHAPES | Effect.RUNS_PYTHON  # a wait has both, and itself changes nothing
+_CHANGES = ir.Effect.RESHAPES | ir.Effect.RUNS_PYTHON  # a wait has both, and itself changes nothing
 
 
-def needs_gil(operation: Operation) -> bool:
+def needs_gil(operation: ir.Operation) -> bool:
     """For a call, only whether the call itself does. A returned reference has to be counted."""
     if operation.opcode == "call":
         return any(result.kind == "ref" for result in operation.results)
-    if isinstance(operation.detail, Access) and operation.opcode == "store":
-        return operation.detail.region is not Region.DATA
-    if isinstance(operation.detail, Access):  # nothing pins the insides of Python's own objects
-        return operation.detail.region is Region.OBJECT and operation.results[0].kind == "ptr"
+    if isinstance(operation.detail, ir.Access) and operation.opcode == "store":
+        return operation.detail.region is not ir.Region.DATA
+    if isinstance(operation.detail, ir.Access):  # nothing pins the insides of Python's own objects
+        return operation.detail.region is ir.Region.OBJECT and operation.results[0].kind == "ptr"
     if operation.opcode == "poll" or operation.detail is markers.PLAN:
         return False
-    effects = Effect.NONE if is_constant_borrow(operation) else effects_of(operation)
-    return Effect.NEEDS_GIL in effects or effects & _CHANGES == Effect.RESHAPES
+    effects = ir.Effect.NONE if operation.is_constant_borrow else operation.effects
+    return ir.Effect.NEEDS_GIL in effects or effects & _CHANGES == ir.Effect.RESHAPES
 
 
-def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
+def usual_operations(blocks: Iterable[ir.Block]) -> list[ir.Operation]:
     """All but rare arithmetic and the uses of its result, which take the GIL for themselves.
 
     Stores to the stack are left out too.
     """
-    found, rare, numbers = [], set(), set[Atom]()
-    on_stack: set[Atom] = set()
+    found, rare, numbers = [], set(), set[ir.Atom]()
+    on_stack: set[ir.Atom] = set()
     for block in blocks:
         for each in block.operations:
             is_on_stack = each.opcode in ("offset", "store") and each.operands[0] in on_stack
@@ -78,31 +54,31 @@ def usual_operations(blocks: Iterable[Block]) -> list[Operation]:
 class Survey:
     """What functions usually do, with all that they call."""
 
-    def __init__(self, is_obstacle: Callable[[Operation], bool] = needs_gil) -> None:
+    def __init__(self, is_obstacle: Callable[[ir.Operation], bool] = needs_gil) -> None:
         self._is_obstacle = is_obstacle
-        self._usual: dict[Function, list[Operation]] = {}
-        self._obstacles: dict[Function, Operation | None] = {}
+        self._usual: dict[ir.Function, list[ir.Operation]] = {}
+        self._obstacles: dict[ir.Function, ir.Operation | None] = {}
 
-    def usual(self, function: Function) -> list[Operation]:
+    def usual(self, function: ir.Function) -> list[ir.Operation]:
         if function not in self._usual:
-            flow = Flow(function)
+            flow = ir.Flow(function)
             self._usual[function] = usual_operations(b for b in flow.blocks if b in flow.returning)
         return self._usual[function]
 
-    def reached(self, operations: Iterable[Operation]) -> list[Function]:
+    def reached(self, operations: Iterable[ir.Operation]) -> list[ir.Function]:
         """The functions that these operations usually lead to."""
-        start = Function("")
+        start = ir.Function("")
         self._usual[start] = list(operations)
 
-        def following(function: Function) -> Iterator[Function]:
-            return (callee_of(each) for each in self.usual(function) if is_call(each))
+        def following(function: ir.Function) -> Iterator[ir.Function]:
+            return (each.callee for each in self.usual(function) if each.is_call)
 
-        return postorder(start, following)[-2::-1]
+        return ir.postorder(start, following)[-2::-1]
 
-    def with_callees(self, operations: list[Operation]) -> list[Operation]:
+    def with_callees(self, operations: list[ir.Operation]) -> list[ir.Operation]:
         return operations + [o for each in self.reached(operations) for o in self.usual(each)]
 
-    def obstacle(self, operations: list[Operation]) -> Operation | None:
+    def obstacle(self, operations: list[ir.Operation]) -> ir.Operation | None:
         """The first obstacle among these operations, or in what they call."""
         found = self._first_obstacle(operations)
         for function in () if found else self.reached(operations):
@@ -111,39 +87,41 @@ class Survey:
             found = found or self._obstacles[function]
         return found
 
-    def _first_obstacle(self, operations: list[Operation]) -> Operation | None:
+    def _first_obstacle(self, operations: list[ir.Operation]) -> ir.Operation | None:
         return next(filter(self._is_obstacle, operations), None)
 
 
-def hold_buffers(code: Emitter, given: Sequence[Atom], operations: list[Operation]) -> list[Atom]:
+def hold_buffers(
+    code: ir.Emitter, given: Sequence[ir.Atom], operations: list[ir.Operation]
+) -> list[ir.Atom]:
     """Stops any buffer or NumPy array from moving, until a `keep` of what it gives."""
     atoms = [*given, *(atom for each in operations for atom in each.operands)]
-    objects = [each for each in atoms if isinstance(each, ObjectAddress)]
+    objects = [each for each in atoms if isinstance(each, ir.ObjectAddress)]
     buffers = {id(o.value): o for o in objects if _core.runtime["is_movable_buffer"](o.value)}
-    variables = dict.fromkeys(a for a in given if isinstance(a, Variable) and a.kind == "ref")
-    holder, kept = Emitter(code.block), list[Atom]()
-    for each in list[Atom]([*variables, *buffers.values()]):
+    variables = dict.fromkeys(a for a in given if isinstance(a, ir.Variable) and a.kind == "ref")
+    holder, kept = ir.Emitter(code.block), list[ir.Atom]()
+    for each in list[ir.Atom]([*variables, *buffers.values()]):
         kept += holder.routine("hold_buffer", each), each
-    return [each for each in kept if isinstance(each, Variable)]
+    return [each for each in kept if isinstance(each, ir.Variable)]
 
 
-def release_gil(entry: Function, free: set[Function]) -> bool:
+def release_gil(entry: ir.Function, free: set[ir.Function]) -> bool:
     """Brackets the outermost loops and long calls that can do without it. False if there are none.
 
     Adds to `free` the functions that may now be called without it.
     """
-    functions, survey = reachable_functions(entry), Survey()
-    recursive, repeated, is_released = recursive_functions(functions), set(), False
+    functions, survey = ir.reachable_functions(entry), Survey()
+    recursive, repeated, is_released = ir.recursive_functions(functions), set(), False
 
-    def may_be_long(call: Operation) -> bool:
-        return any(each in recursive or Flow(each).loops for each in survey.reached([call]))
+    def may_be_long(call: ir.Operation) -> bool:
+        return any(each in recursive or ir.Flow(each).loops for each in survey.reached([call]))
 
     for function in functions:
         if function is not entry and survey.obstacle(survey.usual(function)) is None:
             continue
-        flow = Flow(function)
-        held: set[Block] = set()  # in loops that keep the GIL
-        released: set[Block] = set()
+        flow = ir.Flow(function)
+        held: set[ir.Block] = set()  # in loops that keep the GIL
+        released: set[ir.Block] = set()
         is_repeated = function in repeated or function in recursive
         chosen = []
         for loop in reversed(flow.loops.values()):
@@ -164,19 +142,21 @@ def release_gil(entry: Function, free: set[Function]) -> bool:
                 if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
                     is_released = True
                     free.update(survey.reached([call]))
-                    alone = jumping_to(Edge(cut_at(block, call)), [call])
-                    Emitter(block).jump(alone)
+                    alone = ir.jumping_to(ir.Edge(ir.cut_at(block, call)), [call])
+                    ir.Emitter(block).jump(alone)
                     _bracket(survey, [alone], block.edges, is_repeated or block in held)
                 elif is_repeated or block in held:
-                    repeated.add(callee_of(call))
+                    repeated.add(call.callee)
     return is_released
 
 
-def _bracket(survey: Survey, blocks: list[Block], entries: list[Edge], is_repeated: bool) -> None:
+def _bracket(
+    survey: Survey, blocks: list[ir.Block], entries: list[ir.Edge], is_repeated: bool
+) -> None:
     """From the edges into the first block to each way out, holds buffers and lets go of the GIL."""
-    operations, members = operations_in(blocks), set(blocks)
+    operations, members = ir.operations_in(blocks), set(blocks)
     inside = {each for block in blocks for each in block.defined()}
-    code = Emitter(Block(fresh(blocks[0].parameters, {})))
+    code = ir.Emitter(ir.Block(ir.fresh(blocks[0].parameters, {})))
     given = [*code.block.parameters, *(a for b in blocks for a in b.used() if a not in inside)]
     kept = hold_buffers(code, given, survey.with_callees(operations))
     state = code.emit("slot", "ptr", detail=_core.runtime["sizeof(Release)"])
@@ -185,31 +165,31 @@ def _bracket(survey: Survey, blocks: list[Block], entries: list[Edge], is_repeat
     for edge in entries:
         edge.block = code.block
 
-    def closing() -> list[Operation]:
-        restoring = Operation("routine", (), (state,), Routine.named("restore_gil"))
-        return [restoring, Operation("keep", (), tuple(kept))]
+    def closing() -> list[ir.Operation]:
+        restoring = ir.Operation("routine", (), (state,), ir.Routine.named("restore_gil"))
+        return [restoring, ir.Operation("keep", (), tuple(kept))]
 
     for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
-        insert_on(edge, closing())
+        ir.insert_on(edge, closing())
     handlers = {each.on_error for each in operations if each.on_error} - members
-    closed = {each: jumping_to(Edge(each), closing()) for each in handlers}
+    closed = {each: ir.jumping_to(ir.Edge(each), closing()) for each in handlers}
     for each in operations:
         each.on_error = each.on_error and closed.get(each.on_error, each.on_error)
 
 
-def take_gil(function: Function, is_free: bool) -> None:
+def take_gil(function: ir.Function, is_free: bool) -> None:
     """`is_free` says whether the function may be called without the GIL."""
-    flow, state = Flow(function), Variable("ptr")
+    flow, state = ir.Flow(function), ir.Variable("ptr")
 
-    def take() -> Operation:
-        return Operation("routine", (), (state,), Routine.named("take_gil"))
+    def take() -> ir.Operation:
+        return ir.Operation("routine", (), (state,), ir.Routine.named("take_gil"))
 
-    def give_back() -> Operation:
-        return Operation("routine", (), (state,), Routine.named("give_back_gil"))
+    def give_back() -> ir.Operation:
+        return ir.Operation("routine", (), (state,), ir.Routine.named("give_back_gil"))
 
     if is_free:
         usual = [block for block in flow.blocks if block in flow.returning]
-        takers = set(filter(_must_take, operations_in(usual)))
+        takers = set(filter(_must_take, ir.operations_in(usual)))
     else:
         takers = _takers_between_brackets(flow)
     if not (is_free or takers):
@@ -222,11 +202,11 @@ def take_gil(function: Function, is_free: bool) -> None:
         ]
     if is_free:
         doomed = [block for block in flow.blocks if block not in flow.returning]
-        ways_in = {b: jumping_to(Edge(b), [take()]) for b in doomed if not b.parameters}
+        ways_in = {b: ir.jumping_to(ir.Edge(b), [take()]) for b in doomed if not b.parameters}
         for block in usual:
             for edge in block.edges:
                 if edge.block not in flow.returning:
-                    insert_on(edge, [take()])
+                    ir.insert_on(edge, [take()])
             for each in block.operations:
                 each.on_error = each.on_error and ways_in.get(each.on_error, each.on_error)
         for block in doomed:
@@ -235,18 +215,18 @@ def take_gil(function: Function, is_free: bool) -> None:
         if not usual:
             function.entry.operations.insert(0, take())
     for each in takers:
-        each.on_error = each.on_error and jumping_to(Edge(each.on_error), [give_back()])
-    function.entry.operations.insert(0, Operation("slot", (state,), (), 8))
+        each.on_error = each.on_error and ir.jumping_to(ir.Edge(each.on_error), [give_back()])
+    function.entry.operations.insert(0, ir.Operation("slot", (state,), (), 8))
 
 
-def _takers_between_brackets(flow: Flow) -> set[Operation]:
+def _takers_between_brackets(flow: ir.Flow) -> set[ir.Operation]:
     """What needs the GIL where it is let go. A loop that counts in each pass keeps it instead."""
-    found: dict[Operation, list[Operation]] = {}
-    at_start: dict[Block, Operation | None] = {}
+    found: dict[ir.Operation, list[ir.Operation]] = {}
+    at_start: dict[ir.Block, ir.Operation | None] = {}
     for block in flow.blocks:
         release = at_start.get(block)
         for each in block.operations:
-            name = each.detail.name if isinstance(each.detail, Routine) else ""
+            name = each.detail.name if isinstance(each.detail, ir.Routine) else ""
             if name in ("release_gil", "restore_gil"):
                 release = each if name == "release_gil" else None
             elif release and _must_take(each):
@@ -261,10 +241,10 @@ def _takers_between_brackets(flow: Flow) -> set[Operation]:
     numbers = {result for result, each in flow.definitions.items() if is_arithmetic(each)}
     for release, within in list(found.items()):
         if any(each in hot and numbers.isdisjoint(each.operands) for each in within):
-            release.operands = (release.operands[0], word(_core.runtime["NEVER"]))
+            release.operands = (release.operands[0], ir.word(_core.runtime["NEVER"]))
             del found[release]
     return {each for within in found.values() for each in within}
 
 
-def _must_take(operation: Operation) -> bool:
+def _must_take(operation: ir.Operation) -> bool:
     return operation.opcode in ("incref", "decref", "invoke", "routine") and needs_gil(operation)

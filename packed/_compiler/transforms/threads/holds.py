@@ -6,69 +6,67 @@ holds are dropped for each call of Python, after which headers are read afresh i
 
 from __future__ import annotations
 
-from packed._compiler.ir.control_flow import blocks_of, operations_in, reachable_functions
-from packed._compiler.ir.emitter import unwinding
-from packed._compiler.ir.liveness import Liveness
-from packed._compiler.ir.nodes import (
-    STEADY,
-    Atom,
-    Function,
-    ObjectAddress,
-    Operation,
-    Routine,
-    Variable,
-)
-from packed._compiler.ir.opcodes import is_constant_borrow
+from packed._compiler import ir
 from packed._compiler.transforms.threads.gil import Survey
 from packed._compiler.transforms.threads.pins import is_arithmetic, with_sources
 
 
-def hold_arrays(entry: Function) -> bool:
+def hold_arrays(entry: ir.Function) -> bool:
     """False if it reads no array."""
-    bodies = [blocks_of(function) for function in reachable_functions(entry)]
+    bodies = [function.blocks() for function in ir.reachable_functions(entry)]
     blocks = [block for body in bodies for block in body]
-    operations = operations_in(blocks)
-    bases: dict[Atom, Atom] = {
+    operations = ir.operations_in(blocks)
+    bases: dict[ir.Atom, ir.Atom] = {
         o.results[0]: o.operands[0] for o in operations if o.opcode == "offset"
     }
-    read = (o.operands[0] for o in operations if getattr(o.detail, "lane", None) == STEADY)
+    read = (o.operands[0] for o in operations if getattr(o.detail, "lane", None) == ir.STEADY)
     arrays = with_sources(blocks, (bases.get(each, each) for each in read), _is_object)
     if not arrays:
         return False
-    constants = {each.address: each for each in arrays if isinstance(each, ObjectAddress)}.values()
+    constants = {
+        each.address: each for each in arrays if isinstance(each, ir.ObjectAddress)
+    }.values()
     drops = Survey(lambda each: each.opcode == "catch" or _calls_python(each))
 
-    def holding(*atoms: Atom) -> list[Operation]:
+    def holding(*atoms: ir.Atom) -> list[ir.Operation]:
         held = (each for each in dict.fromkeys(atoms) if each in arrays)
         return [
-            Operation("routine", (Variable("i32"),), (a,), Routine.named("hold_array"), unwinding())
+            ir.Operation(
+                "routine",
+                (ir.Variable("i32"),),
+                (a,),
+                ir.Routine.named("hold_array"),
+                ir.unwinding(),
+            )
             for a in held
         ]
 
     for body in bodies:
-        liveness = Liveness(body)
+        liveness = ir.Liveness(body)
         for block in body:
-            written = list[Operation]()
+            written = list[ir.Operation]()
             for each, live in zip(block.operations, liveness.before_each(block)[1:], strict=True):
                 if _calls_python(each):
-                    written.append(Operation("routine", (), (), Routine.named("drop_arrays")))
+                    written.append(ir.Operation("routine", (), (), ir.Routine.named("drop_arrays")))
                 written.append(each)
                 if drops.obstacle([each]):
                     written += holding(
                         *constants, *(bases.get(v, v) for v in liveness.members(live))
                     )
-                elif not (is_constant_borrow(each) or is_arithmetic(each)):
+                elif not (each.is_constant_borrow or is_arithmetic(each)):
                     written += holding(*each.results)
             block.operations = written
     entry.entry.operations[:0] = holding(*constants, *entry.entry.parameters)
     return True
 
 
-def _is_object(atom: Atom) -> bool:
-    return isinstance(atom, ObjectAddress) or (isinstance(atom, Variable) and atom.kind == "ref")
+def _is_object(atom: ir.Atom) -> bool:
+    return isinstance(atom, ir.ObjectAddress) or (
+        isinstance(atom, ir.Variable) and atom.kind == "ref"
+    )
 
 
-def _calls_python(operation: Operation) -> bool:
-    if isinstance(operation.detail, Routine):
+def _calls_python(operation: ir.Operation) -> bool:
+    if isinstance(operation.detail, ir.Routine):
         return operation.detail.name == "call_c_method"
     return operation.opcode == "invoke" and not is_arithmetic(operation)

@@ -11,25 +11,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
 
-from packed._compiler.ir.control_flow import blocks_of, callee_of, handlers_of, operations_of
-from packed._compiler.ir.editing import copy_blocks, fresh, jumping_to, rename_uses, renamed
-from packed._compiler.ir.emitter import Emitter
-from packed._compiler.ir.loops import Flow
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Edge,
-    Effect,
-    Function,
-    Literal,
-    Operation,
-    Region,
-    Routine,
-    Variable,
-    identity,
-)
-from packed._compiler.ir.opcodes import VALUES, is_constant_borrow
+from packed._compiler import ir
 from packed._compiler.transforms.simplify import simplify
 from packed._compiler.transforms.threads.gil import needs_gil
 
@@ -38,16 +20,16 @@ _TAG = "i32"  # the kind that says which member a union holds
 _MOST_ROUNDS = 3  # each follows one more reference
 
 
-def hoist_lookups(call: Operation) -> tuple[list[Operation], Operation]:
+def hoist_lookups(call: ir.Operation) -> tuple[list[ir.Operation], ir.Operation]:
     """Gives a prologue, and a call of a copy of the body that takes what the prologue has found.
 
     A `branch` in the prologue stands for a test, which must go the way that its detail says.
     """
-    original = callee_of(call)
-    body = Function(original.name, copy_blocks(blocks_of(original), {})[original.entry])
+    original = call.callee
+    body = ir.Function(original.name, ir.copy_blocks(original.blocks(), {})[original.entry])
     body.results = original.results
-    prologue: list[Operation] = []
-    arguments, known = list(call.operands), dict[Hashable, tuple[Variable, ...]]()
+    prologue: list[ir.Operation] = []
+    arguments, known = list(call.operands), dict[Hashable, tuple[ir.Variable, ...]]()
     for _ in range(_MOST_ROUNDS):
         has_moved = _hoist(body, arguments, prologue, known)
         _prune_by_tags(body)
@@ -55,40 +37,46 @@ def hoist_lookups(call: Operation) -> tuple[list[Operation], Operation]:
         if not has_moved:
             break
     _drop_null_results(body)
-    return prologue, Operation("call", tuple(map(Variable, body.results)), tuple(arguments), body)
+    return prologue, ir.Operation(
+        "call", tuple(map(ir.Variable, body.results)), tuple(arguments), body
+    )
 
 
-def _drop_null_results(body: Function) -> None:
+def _drop_null_results(body: ir.Function) -> None:
     """They held what a wrong guess would have given."""
-    ends = [each for each in operations_of(body) if each.opcode == "return"]
-    if all(isinstance(a, Literal) for each in ends for a in each.operands if a.kind == "ref"):
+    ends = [each for each in body.operations() if each.opcode == "return"]
+    if all(isinstance(a, ir.Literal) for each in ends for a in each.operands if a.kind == "ref"):
         body.results = tuple(kind for kind in body.results if kind != "ref")
         for each in ends:
             each.operands = tuple(atom for atom in each.operands if atom.kind != "ref")
 
 
-def _prune_by_tags(body: Function) -> None:
+def _prune_by_tags(body: ir.Function) -> None:
     """Drops the paths for members that a union can only come to hold along those same paths."""
-    flow = Flow(body)
-    tags: dict[Atom, set[float | None]] = defaultdict(set)  # None stands for any number
+    flow = ir.Flow(body)
+    tags: dict[ir.Atom, set[float | None]] = defaultdict(set)  # None stands for any number
     tagged = {each for block in flow.blocks[1:] for each in block.parameters if each.kind == _TAG}
 
-    def values_of(atom: Atom) -> set[float | None]:
+    def values_of(atom: ir.Atom) -> set[float | None]:
         return (
-            {atom.value} if isinstance(atom, Literal) else tags[atom] if atom in tagged else {None}
+            {atom.value}
+            if isinstance(atom, ir.Literal)
+            else tags[atom]
+            if atom in tagged
+            else {None}
         )
 
-    def truths_of(condition: Atom) -> set[bool]:
+    def truths_of(condition: ir.Atom) -> set[bool]:
         match flow.definitions.get(condition):
-            case Operation("icmp", _, (tag, Literal(_, value)), "eq" | "ne" as test) if (
+            case ir.Operation("icmp", _, (tag, ir.Literal(_, value)), "eq" | "ne" as test) if (
                 None not in values_of(tag)
             ):
                 return {(each == value) == (test == "eq") for each in values_of(tag)}
-            case Operation("and", _, (first, second)):
+            case ir.Operation("and", _, (first, second)):
                 return {a and b for a, b in product(truths_of(first), truths_of(second))}
         return {True, False}
 
-    def possible_edges(block: Block) -> list[Edge]:
+    def possible_edges(block: ir.Block) -> list[ir.Edge]:
         if len(block.edges) != 2:
             return block.edges
         truths = truths_of(block.operations[-1].operands[0])
@@ -97,7 +85,7 @@ def _prune_by_tags(body: Function) -> None:
     reached, size = {body.entry}, -1
     while size < (size := len(reached) + sum(map(len, tags.values()))):
         for block in filter(reached.__contains__, flow.blocks):
-            reached.update(handlers_of(block))
+            reached.update(block.handlers())
             for edge in possible_edges(block):
                 reached.add(edge.block)
                 for parameter, argument in edge.bindings():
@@ -105,37 +93,37 @@ def _prune_by_tags(body: Function) -> None:
                         tags[parameter] |= values_of(argument)
     for block in reached:
         if len(edges := possible_edges(block)) == 1:
-            block.operations[-1], block.edges = Operation("jump", (), ()), edges
+            block.operations[-1], block.edges = ir.Operation("jump", (), ()), edges
 
 
 def _hoist(
-    body: Function,
-    arguments: list[Atom],
-    prologue: list[Operation],
-    known: dict[Hashable, tuple[Variable, ...]],
+    body: ir.Function,
+    arguments: list[ir.Atom],
+    prologue: list[ir.Operation],
+    known: dict[Hashable, tuple[ir.Variable, ...]],
 ) -> bool:
-    flow = Flow(body)
-    outer: dict[Atom, Atom] = dict(zip(body.entry.parameters, arguments, strict=True))
-    origins: dict[Atom, frozenset[Operation]] = {}  # the lookups that a value comes from
+    flow = ir.Flow(body)
+    outer: dict[ir.Atom, ir.Atom] = dict(zip(body.entry.parameters, arguments, strict=True))
+    origins: dict[ir.Atom, frozenset[ir.Operation]] = {}  # the lookups that a value comes from
     origins |= {each: frozenset() for each in body.entry.parameters if each.kind == _TAG}
-    doubted: set[Operation] = set()  # some test of theirs stays in the loop
-    moved: dict[Atom, Atom] = {}
+    doubted: set[ir.Operation] = set()  # some test of theirs stays in the loop
+    moved: dict[ir.Atom, ir.Atom] = {}
     reached = {body.entry}
 
-    def move(operation: Operation, sources: frozenset[Operation]) -> None:
-        operands = renamed(operation.operands, outer)
+    def move(operation: ir.Operation, sources: frozenset[ir.Operation]) -> None:
+        operands = ir.renamed(operation.operands, outer)
         kinds = [each.kind for each in operation.results]
-        key = operation.opcode, *map(identity, operands), operation.detail, *kinds
+        key = operation.opcode, *map(ir.identity, operands), operation.detail, *kinds
         if key not in known:
-            known[key] = tuple(map(Variable, kinds))
+            known[key] = tuple(map(ir.Variable, kinds))
             prologue.append(replace(operation, results=known[key], operands=operands))
         outer.update(zip(operation.results, known[key], strict=True))
         origins.update(dict.fromkeys(operation.results, sources))
 
     for block in (each for each in flow.blocks if each in reached and each in flow.returning):
         for each in block.operations.copy():
-            variables = [atom for atom in each.operands if isinstance(atom, Variable)]
-            sources = frozenset[Operation]().union(*(origins.get(v, ()) for v in variables))
+            variables = [atom for atom in each.operands if isinstance(atom, ir.Variable)]
+            sources = frozenset[ir.Operation]().union(*(origins.get(v, ()) for v in variables))
             is_found = bool(variables) and all(v in origins for v in variables)
             if steps := _lookup(each, block, flow, body):
                 for step in steps:
@@ -144,7 +132,7 @@ def _hoist(
                 if sources & doubted:
                     continue
                 move(each, sources)
-                block.operations[-1] = Operation("jump", (), ())
+                block.operations[-1] = ir.Operation("jump", (), ())
                 block.edges = [block.edges[not each.detail]]
             elif is_found and not sources & doubted and _only_looks(each):
                 move(each, sources)
@@ -152,24 +140,26 @@ def _hoist(
                 doubted |= sources
             if each.results and each.results[0] in origins and needs_gil(each):
                 block.operations.remove(each)
-                body.entry.parameters += fresh(each.results, moved)
+                body.entry.parameters += ir.fresh(each.results, moved)
                 arguments.append(outer[each.results[0]])
         reached.update(edge.block for edge in block.edges)
-    rename_uses(flow.blocks, moved)
+    ir.rename_uses(flow.blocks, moved)
     return bool(moved)
 
 
-def _lookup(operation: Operation, block: Block, flow: Flow, body: Function) -> list[Operation]:
+def _lookup(
+    operation: ir.Operation, block: ir.Block, flow: ir.Flow, body: ir.Function
+) -> list[ir.Operation]:
     """The steps that find an object from what the body is given, if this is the last of them."""
     match operation:
-        case Operation("routine", _, operands, Routine(name)) if name in _LOOKUPS:
+        case ir.Operation("routine", _, operands, ir.Routine(name)) if name in _LOOKUPS:
             is_given = all(
-                o in body.entry.parameters or not isinstance(o, Variable) for o in operands
+                o in body.entry.parameters or not isinstance(o, ir.Variable) for o in operands
             )
             return [operation] if is_given else []
-        case Operation("borrow") if is_constant_borrow(operation):
+        case ir.Operation("borrow") if operation.is_constant_borrow:
             return [operation]
-        case Operation("borrow", _, (address,)):
+        case ir.Operation("borrow", _, (address,)):
             # A field of a record that is sure to be there, since each pass reads it.
             steps = _steps_to(address, flow, body)
             around = [loop for loop in flow.loops.values() if block in loop.blocks]
@@ -178,34 +168,38 @@ def _lookup(operation: Operation, block: Block, flow: Flow, body: Function) -> l
     return []
 
 
-def _steps_to(held: Atom, flow: Flow, body: Function) -> list[Operation]:
+def _steps_to(held: ir.Atom, flow: ir.Flow, body: ir.Function) -> list[ir.Operation]:
     """For an object's address that is loaded at a fixed distance into a parameter."""
-    steps: list[Operation] = []
+    steps: list[ir.Operation] = []
     match flow.definitions.get(held):
-        case Operation("select", _, (is_null, _, loaded)) as choice if is_null in flow.definitions:
+        case ir.Operation("select", _, (is_null, _, loaded)) as choice if (
+            is_null in flow.definitions
+        ):
             test = flow.definitions[is_null]
             if test.opcode != "icmp" or test.operands[0] is not loaded:
                 return []
             steps, held = [test, choice], loaded
     step = flow.definitions.get(held)
-    if step is None or step.opcode != "load" or step.detail != Access(Region.DATA):
+    if step is None or step.opcode != "load" or step.detail != ir.Access(ir.Region.DATA):
         return []
     steps.insert(0, step)
     while (step := flow.definitions.get(steps[0].operands[0])) and step.opcode == "offset":
-        if not isinstance(step.operands[1], Literal):
+        if not isinstance(step.operands[1], ir.Literal):
             return []
         steps.insert(0, step)
     record = steps[0].operands[0]
     return steps if record in body.entry.parameters and record.kind == "ref" else []
 
 
-def _only_looks(operation: Operation) -> bool:
+def _only_looks(operation: ir.Operation) -> bool:
     match operation:
-        case Operation("routine", detail=Routine(effects=effects)):
-            return Effect.NEEDS_GIL in effects and effects in Effect.READS | Effect.NEEDS_GIL
-        case Operation("load", detail=Access(region)):
-            return region in (Region.FIXED, Region.SHAPE)
-    return operation.opcode == "borrow" or operation.opcode in VALUES - {
+        case ir.Operation("routine", detail=ir.Routine(effects=effects)):
+            return (
+                ir.Effect.NEEDS_GIL in effects and effects in ir.Effect.READS | ir.Effect.NEEDS_GIL
+            )
+        case ir.Operation("load", detail=ir.Access(region)):
+            return region in (ir.Region.FIXED, ir.Region.SHAPE)
+    return operation.opcode == "borrow" or operation.opcode in ir.VALUES - {
         "sdiv",
         "srem",
         "udiv",
@@ -213,12 +207,16 @@ def _only_looks(operation: Operation) -> bool:
     }
 
 
-def lay_out(prologue: list[Operation], code: Emitter, unexpected: Block, failed: Block) -> None:
+def lay_out(
+    prologue: list[ir.Operation], code: ir.Emitter, unexpected: ir.Block, failed: ir.Block
+) -> None:
     """A test that goes the wrong way leads to `unexpected`, and an error, cleared, to `failed`."""
     for each in prologue:
         if each.opcode == "branch":
             code.go_on_if(each.operands[0], bool(each.detail), unexpected)
             continue
         if each.on_error:  # the loop will raise it again, if it gets that far
-            each.on_error = jumping_to(Edge(failed), [Operation("catch", (Variable("ref"),), ())])
+            each.on_error = ir.jumping_to(
+                ir.Edge(failed), [ir.Operation("catch", (ir.Variable("ref"),), ())]
+            )
         code.block.operations.append(each)

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 
-from packed._compiler.ir.nodes import Atom
+from packed._compiler import ir
 from packed._compiler.ir.polynomials import Polynomial
 from packed._compiler.transforms.threads.footprints import INDEX, Address, Footprint, Touch
 
@@ -18,8 +18,8 @@ _MOST_CORNERS = 16
 
 @dataclass
 class Tests:
-    apart: dict[tuple[Atom, Atom], None] = field(default_factory=dict)  # share no memory
-    unrepeated: dict[Atom, None] = field(default_factory=dict)  # no two items are at one address
+    apart: dict[tuple[ir.Atom, ir.Atom], None] = field(default_factory=dict)  # share no memory
+    unrepeated: dict[ir.Atom, None] = field(default_factory=dict)  # no two items are at one address
     not_negative: dict[Polynomial, None] = field(default_factory=dict)
 
 

@@ -2,17 +2,10 @@
 
 from __future__ import annotations
 
+from packed._compiler import ir
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values.lattice import (
-    ANY,
-    MOST_WRAPPERS,
-    UNEXPECTED,
-    Derived,
-    Type,
-    Value,
-)
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block
+from packed._compiler.infer.ty.lattice import ANY, MOST_WRAPPERS, UNEXPECTED, Derived, Type, Value
+from packed._compiler.infer.ty.scalars import Tuple
 
 
 class Iterator(Derived):
@@ -25,18 +18,18 @@ class Iterator(Derived):
     def widened(self) -> Type:
         return self if self.wrappers <= MOST_WRAPPERS else ANY
 
-    def box_over(self, c: Context, source: Value, backwards: bool) -> Atom:
+    def box_over(self, c: Context, source: Value, backwards: bool) -> ir.Atom:
         """Python's iterator over a sequence, which may have changed since this one was made."""
         if backwards:
             c.assumptions.refute("reversed stays")
         return c.invoke(iter, source)
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         """The next item, and the iterator as it is after that."""
         raise NotImplementedError
 
 
-def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value]:
+def advance(c: Context, iterator: Value, exhausted: ir.Block) -> tuple[Value, Value]:
     """`Iterator.advance`, for a value of any type."""
 
     def step(member: Value) -> Value:
@@ -45,7 +38,7 @@ def advance(c: Context, iterator: Value, exhausted: Block) -> tuple[Value, Value
             if references := [atom for atom in member.atoms if atom.kind == "ref"]:
                 c.do("keep", *references)  # an address that was found in one may be reused
             return Tuple.of(stepped)
-        item, ended = c.routine("next_item", member), Block()
+        item, ended = c.routine("next_item", member), ir.Block()
         with c.within(ended):
             c.routine("has_raised")
             c.jump(exhausted)

@@ -13,10 +13,10 @@ from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
 
+from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.builder import FIXED, OBJECT, address_of
-from packed._compiler.infer.context import Context, constant
-from packed._compiler.infer.values.lattice import (
+from packed._compiler.infer.context import Context
+from packed._compiler.infer.ty.lattice import (
     ANY,
     MOST_WRAPPERS,
     NONE,
@@ -26,11 +26,9 @@ from packed._compiler.infer.values.lattice import (
     Object,
     Type,
     Value,
-    members_of,
-    within,
 )
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Kind, ObjectAddress
+from packed._compiler.infer.ty.python_objects import constant
+from packed._compiler.infer.ty.scalars import Tuple
 from packed._compiler.options import Options
 
 # A cell, by the code that makes it and its name there.
@@ -56,11 +54,11 @@ class Captured(Composite):
 
     name: CellName
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         (content,) = value.parts
-        if UNBOUND in members_of(content.type) or not c.assumptions.holds("final", self.name):
+        if UNBOUND in content.type.members or not c.assumptions.holds("final", self.name):
             c.assumptions.refute("by value", self.name)
-            return address_of(None)
+            return ir.address_of(None)
         c.add_hint(self.name, content.type)
         return c.routine("new_cell", content)
 
@@ -79,7 +77,7 @@ class Closure(Composite):
         names = [getattr(cell, "name", None) for cell in cells]
         return Closure((ANY, defaults.reboxed(), *(Cell(CellType, n) for n in names)), self.scope)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         if self.parts[0] == NONE:
             c.assumptions.refute("stays", self.scope.code)
         return c.box(value.parts[0])
@@ -91,15 +89,15 @@ class Closure(Composite):
         function = Value(ANY, c.routine("new_function", *parts))
         return Closure.of([function, defaults, *cells], self.scope)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        def member(name: str) -> Atom:
-            return c.load("ptr", reference, f"PyFunctionObject.func_{name}", OBJECT)
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        def member(name: str) -> ir.Atom:
+            return c.load("ptr", reference, f"PyFunctionObject.func_{name}", ir.OBJECT)
 
         c.leave_unless(c.has_class(reference, FunctionType), otherwise)
         for name, expected in ("code", self.scope.code), ("globals", self.scope.namespace):
-            c.leave_unless(c.compare("eq", member(name), address_of(expected)), otherwise)
+            c.leave_unless(c.compare("eq", member(name), ir.address_of(expected)), otherwise)
         held = member("defaults")
-        held = c.select(c.compare("eq", held, 0), ObjectAddress("ptr", None), held)
+        held = c.select(c.compare("eq", held, 0), ir.ObjectAddress("ptr", None), held)
         defaults = self.parts[1].unbox(c, c.emit("borrow", "ref", held), otherwise)
         cells = []
         if self.parts[2:]:
@@ -113,7 +111,7 @@ class Closure(Composite):
 
 def unmade_closures(value_type: Type) -> list[Closure]:
     """Those within the type that have no function object."""
-    found = (each for each in within(value_type) if isinstance(each, Closure))
+    found = (each for each in value_type.walk() if isinstance(each, Closure))
     return [each for each in found if each.parts[0] == NONE]
 
 
@@ -132,7 +130,7 @@ class Method(Composite):
     def family(self) -> Hashable:
         return Method, isinstance(self, MadeMethod), self.parts[0].family
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         c.assumptions.refute("stays", self.family)
         return c.invoke(_bound, *value.parts)
 
@@ -150,19 +148,19 @@ class MadeMethod(Method):
     """One that has an object, which follows the atoms of its parts."""
 
     @cached_property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return (*(kind for part in self.parts for kind in part.kinds), "ref")
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atoms[-1]
 
     def convert(self, c: Context, value: Value) -> Value:
         return Value(self, *super().convert(c, value).atoms, value.atoms[-1])
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, MethodType), otherwise)
         names = ("PyMethodObject.im_func", "PyMethodObject.im_self")
-        held = [c.emit("borrow", "ref", c.load("ptr", reference, name, FIXED)) for name in names]
+        held = [c.emit("borrow", "ref", c.load("ptr", reference, name, ir.FIXED)) for name in names]
         parts = Method.of(
             part.unbox(c, it, otherwise) for part, it in zip(self.parts, held, strict=True)
         )
@@ -234,7 +232,7 @@ class Generator(Composite):
         count = len(arguments) - len(self.keywords)
         return function, arguments[:count], dict(zip(self.keywords, arguments[count:], strict=True))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         function, arguments, keywords = self.call_in(value)
         c.assumptions.refute("no foreign calls")
         if self.scope.is_library:  # it stands for an iterator of another class

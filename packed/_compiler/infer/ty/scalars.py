@@ -6,22 +6,13 @@ import sys
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Self
 
-from packed._compiler.infer.builder import FALSE, FIXED, TRUE, address_of, from_runtime, word
-from packed._compiler.infer.values.lattice import Composite, Type, Value
-from packed._compiler.ir.nodes import (
-    Access,
-    Atom,
-    Block,
-    Kind,
-    Literal,
-    ObjectAddress,
-    Region,
-)
+from packed._compiler import ir
+from packed._compiler.infer.ty.lattice import Composite, Type, Value
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
-FLOAT_VALUE = Access(Region.OBJECT, "float")  # not fixed, since a list may reuse its float
+FLOAT_VALUE = ir.Access(ir.Region.OBJECT, "float")  # not fixed, since a list may reuse its float
 _FEW_ITEMS = 5
 
 
@@ -32,7 +23,7 @@ class Int(Type):
     high: int
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         bits = max(self.high, ~self.low, 0).bit_length() + 1
         return (f"i{-(-bits // 64) * 64}",)
 
@@ -43,6 +34,9 @@ class Int(Type):
     @property
     def family(self) -> Hashable:
         return int
+
+    def only_object(self, default: object) -> object:
+        return self.low if self.low == self.high else default
 
     def lies_within(self, other: Int) -> bool:
         return other.low <= self.low and self.high <= other.high
@@ -59,20 +53,20 @@ class Int(Type):
     def convert(self, c: Context, value: Value) -> Value:
         return Value(self, c.resized(value.atom, self.kinds[0]))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         if self.low == self.high:
-            return address_of(self.low)
+            return ir.address_of(self.low)
         if value.atom.kind == "i64":
             return c.routine("box_int", value)
         shifts = range(0, int(value.atom.kind[1:]), 64)
         words = [c.resized(c.binary("ashr", value.atom, shift), "i64") for shift in shifts]
-        return c.attempt("invoke", ("ref",), address_of(_from_words), *words, detail=())[0]
+        return c.attempt("invoke", ("ref",), ir.address_of(_from_words), *words, detail=())[0]
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, int), otherwise)
         return self.number_in(c, reference, otherwise)
 
-    def number_in(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def number_in(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         """As `unbox`, for an object that is known to be an int or of a subclass."""
         is_small, small = _single_digit(c, reference)
         return c.either(
@@ -82,7 +76,7 @@ class Int(Type):
             likely=True,
         )
 
-    def _unbox_large(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def _unbox_large(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         # 0 for an int that fits i64, 1 for one that only fits u64, and else 2.
         width = c.routine("int_width", reference)
         c.leave_unless(c.compare("sle", width, int(self == WIDE)), otherwise)
@@ -93,15 +87,15 @@ class Int(Type):
         return Value(WIDE, c.select(c.compare("eq", width, 0), signed, unsigned))
 
 
-def _single_digit(c: Context, number: Atom) -> tuple[Atom, Atom]:
+def _single_digit(c: Context, number: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
     """Whether an int object has one digit or none, and its value if so."""
-    header = c.load("i64", number, "PyVarObject.ob_size", FIXED)
-    digit = c.load(f"i{from_runtime('DIGIT_BITS')}", number, "PyLongObject.digits", FIXED)
+    header = c.load("i64", number, "PyVarObject.ob_size", ir.FIXED)
+    digit = c.load(f"i{ir.from_runtime('DIGIT_BITS')}", number, "PyLongObject.digits", ir.FIXED)
     c.do("keep", number)
     if sys.version_info >= (3, 12):  # the count of digits, over three bits that hold the sign
         is_small, sign = (
             c.compare("ult", header, 16),
-            c.binary("sub", word(1), c.binary("and", header, 3)),
+            c.binary("sub", 1, c.binary("and", header, 3)),
         )
     else:
         is_small, sign = c.compare("ule", c.binary("add", header, 1), 2), header
@@ -121,7 +115,7 @@ def _from_words(*words: int) -> int:
 
 def integer(number: int) -> Value:
     exactly = Int(number, number)
-    return Value(exactly, Literal(exactly.kinds[0], number))
+    return Value(exactly, ir.Literal(exactly.kinds[0], number))
 
 
 class Float(Type):
@@ -130,7 +124,7 @@ class Float(Type):
     rank: int
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("f32" if self.rank == 1 else "f64",)
 
     @property
@@ -153,12 +147,12 @@ class Float(Type):
             return Value(self, value.atom)
         return Value(self, c.emit("fpext" if kind == "f64" else "fptrunc", kind, value.atom))
 
-    def box(self, c: Context, value: Value) -> Atom:
-        if self == FLOAT and isinstance(value.atom, Literal) and type(value.atom.value) is float:
-            return address_of(value.atom.value)  # the very object, which matters for a NaN
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        if self == FLOAT and isinstance(value.atom, ir.Literal) and type(value.atom.value) is float:
+            return ir.address_of(value.atom.value)  # the very object, which matters for a NaN
         return c.routine("box_float", FLOAT.convert(c, value))
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, float), otherwise)
         number = c.load("f64", reference, "PyFloatObject.ob_fval", FLOAT_VALUE)
         c.do("keep", reference)
@@ -172,7 +166,7 @@ class Bool(Type):
     always: bool | None = None
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i1",)
 
     @property
@@ -183,30 +177,59 @@ class Bool(Type):
     def family(self) -> Hashable:
         return bool
 
+    def only_object(self, default: object) -> object:
+        return default if self.always is None else self.always
+
     def merged(self, other: Self) -> Type:
         return self if self == other else BOOL
 
     def reboxed(self) -> Type:
         return BOOL
 
-    def box(self, c: Context, value: Value) -> Atom:
-        chosen = c.select(value.atom, ObjectAddress("ptr", True), ObjectAddress("ptr", False))
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        chosen = c.select(value.atom, ir.ObjectAddress("ptr", True), ir.ObjectAddress("ptr", False))
         return c.emit("borrow", "ref", chosen)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, bool), otherwise)
-        return Value(BOOL, c.compare("eq", reference, address_of(True)))
+        return Value(BOOL, c.compare("eq", reference, ir.address_of(True)))
 
 
 BOOL = Bool()
 
 
-def boolean(condition: Atom | bool) -> Value:
+def boolean(condition: ir.Atom | bool) -> Value:
     if isinstance(condition, bool):
-        return Value(Bool(condition), TRUE if condition else FALSE)
+        return Value(Bool(condition), ir.TRUE if condition else ir.FALSE)
     return (
-        boolean(bool(condition.value)) if isinstance(condition, Literal) else Value(BOOL, condition)
+        boolean(bool(condition.value))
+        if isinstance(condition, ir.Literal)
+        else Value(BOOL, condition)
     )
+
+
+class IntSubclass(Type):
+    """An instance of a subclass of int, held as its number. Arithmetic on it gives plain ints."""
+
+    number: Int
+
+    @property
+    def kinds(self) -> tuple[ir.Kind, ...]:
+        return self.number.kinds
+
+    def overrides(self, operation: str) -> bool:
+        """Whether the class has its own meaning for an operator, such as "or"."""
+        return False
+
+
+class Single(Type):
+    """A float of 32 bits that is not Python's. Whatever asks for a float widens it."""
+
+    kinds = ("f32",)
+
+
+Whole = Int | Bool | IntSubclass
+Real = Float | Single | Whole
 
 
 class Tuple(Composite):
@@ -217,7 +240,7 @@ class Tuple(Composite):
     def reboxed(self) -> Type:
         return Tuple(tuple(part.reboxed() for part in self.parts))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         items = [c.box(item) for item in value.parts]
         if len(items) <= _FEW_ITEMS:
             return c.routine("box_tuple", *items)
@@ -226,17 +249,17 @@ class Tuple(Composite):
             c.routine("put_in_tuple", made, index, item)
         return made
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, tuple), otherwise)
         return Tuple.of(self.items_of(c, reference, otherwise))
 
-    def items_of(self, c: Context, reference: Atom, otherwise: Block) -> list[Value]:
+    def items_of(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> list[Value]:
         """Unboxes the items of a tuple, or of an instance of a subclass."""
-        length = c.load("i64", reference, "PyVarObject.ob_size", FIXED)
+        length = c.load("i64", reference, "PyVarObject.ob_size", ir.FIXED)
         c.leave_unless(c.compare("eq", length, len(self.parts)), otherwise)
-        first, items = from_runtime("PyTupleObject.ob_item"), []
+        first, items = ir.from_runtime("PyTupleObject.ob_item"), []
         for index, part in enumerate(self.parts):
-            item = c.emit("borrow", "ref", c.load("ptr", reference, first + 8 * index, FIXED))
+            item = c.emit("borrow", "ref", c.load("ptr", reference, first + 8 * index, ir.FIXED))
             items.append(part.unbox(c, item, otherwise))
         c.do("keep", reference)
         return items

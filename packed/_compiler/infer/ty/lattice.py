@@ -7,19 +7,22 @@ At the top is ANY, a Python object, which every value can be boxed into. So infe
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import Field, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 from operator import attrgetter
-from typing import TYPE_CHECKING, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast, dataclass_transform
 
-from packed._compiler.infer.builder import Alternative, Unreachable, address_of
-from packed._compiler.ir.nodes import Atom, Block, Kind, Literal
+from packed._compiler import ir
+from packed._compiler.infer.builder import Alternative, Unreachable
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
+    from packed._compiler.infer.ty.scalars import Int
 
+
+_T = TypeVar("_T")
 MOST_MEMBERS = 16
 MOST_PARTS = 200
 MOST_WRAPPERS = 12  # levels of iterators, which a loop or a recursion can add to for ever
@@ -34,13 +37,13 @@ class Value:
 
     __slots__ = ("atoms", "facts", "type")
 
-    def __init__(self, type: Type, *atoms: Atom) -> None:
+    def __init__(self, type: Type, *atoms: ir.Atom) -> None:
         self.type = type
         self.atoms = atoms
         self.facts: tuple[Value, Value | None, Value | None] | None = None
 
     @property
-    def atom(self) -> Atom:
+    def atom(self) -> ir.Atom:
         return self.atoms[0]
 
     @property
@@ -48,6 +51,21 @@ class Value:
         """The parts of a composite, or the members of a union."""
         assert isinstance(self.type, Composite)
         return [Value(part, *self.atoms[span]) for part, span in self.type.spans]
+
+    @property
+    def known(self) -> object:
+        """The object that it is known to be, or else the value itself."""
+        return self.type.only_object(self)
+
+    @property
+    def bounds(self) -> Int:
+        """The interval of an int."""
+        return cast("Int", self.type)
+
+    def type_as(self, cls: type[_T]) -> _T:
+        """Its type, which a pattern or a test has shown to be of this class."""
+        assert isinstance(self.type, cls)
+        return self.type
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
@@ -80,7 +98,7 @@ class Type(_Immutable):
     """A new type gives `kinds` and `box`, and `unbox` if objects are to be recognised as it."""
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ()
 
     @property
@@ -88,9 +106,24 @@ class Type(_Immutable):
         """The exact class of every value, if there is one."""
         return None
 
+    @cached_property
+    def classes(self) -> tuple[type, ...]:
+        """The exact classes that a value may have; none if that is not known."""
+        return () if self.cls is None else (self.cls,)
+
     @property
     def family(self) -> Hashable:
         return self
+
+    @property
+    def members(self) -> tuple[Type, ...]:
+        return self.parts if isinstance(self, Union) else (self,)
+
+    @property
+    def is_guess(self) -> bool:
+        """Whether it is a union of UNEXPECTED and of what is likely, which None alone is not."""
+        members = self.members
+        return UNEXPECTED in members and any(m not in (UNEXPECTED, NONE, UNBOUND) for m in members)
 
     @property
     def is_linear(self) -> bool:
@@ -106,6 +139,16 @@ class Type(_Immutable):
     def may_have_finalizer(self) -> bool:
         """Whether the program could notice a value being freed before its variable lets go."""
         return self == ANY
+
+    def walk(self) -> Iterable[Type]:
+        """The type, and its parts at any depth."""
+        yield self
+        for part in self.parts if isinstance(self, Composite) else ():
+            yield from part.walk()
+
+    def only_object(self, default: object) -> object:
+        """The one object that has this type, if there is only one."""
+        return default
 
     def merged(self, other: Self) -> Type:
         """The join with another type of the family."""
@@ -123,10 +166,10 @@ class Type(_Immutable):
         """`value`, of a smaller type in the family, as this type."""
         return Value(self, *value.atoms)
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         raise NotImplementedError
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         """The object as this type. The code goes to `otherwise` if it is not one."""
         raise NotImplementedError
 
@@ -144,7 +187,7 @@ class Boxed(Type):
     exact: type | None
 
     @property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return ("ref",)
 
     @property
@@ -154,10 +197,10 @@ class Boxed(Type):
     def reboxed(self) -> Type:
         return self
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atom
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         if self.exact is not None:
             c.leave_unless(c.has_class(reference, self.exact), otherwise)
         return Value(self, reference)
@@ -198,17 +241,20 @@ class Known(Type):
     def family(self) -> Hashable:
         return Object(self.cls) if self.cls in (str, bytes) else self
 
+    def only_object(self, default: object) -> object:
+        return self.value
+
     def merged(self, other: Type) -> Type:
         return self if other == self else Object(self.cls)
 
     def reboxed(self) -> Type:
         return Object(self.cls) if self.cls in (str, bytes) else self
 
-    def box(self, c: Context, value: Value) -> Atom:
-        return address_of(self.value)
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return ir.address_of(self.value)
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
-        c.leave_unless(c.compare("eq", reference, address_of(self.value)), otherwise, None)
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        c.leave_unless(c.compare("eq", reference, ir.address_of(self.value)), otherwise, None)
         return Value(self)
 
     def __str__(self) -> str:
@@ -227,7 +273,7 @@ class Composite(Type):
         return Value(made, *(atom for part in parts for atom in part.atoms))
 
     @cached_property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         return tuple(kind for part in self.parts for kind in part.kinds)
 
     @cached_property
@@ -299,7 +345,7 @@ class Union(Composite):
         return is_free and any(part.cls in (int, tuple) for part in self.parts)
 
     @cached_property
-    def kinds(self) -> tuple[Kind, ...]:
+    def kinds(self) -> tuple[ir.Kind, ...]:
         kinds = ["i32"] * max(span.stop for _, span in self.spans)
         for part, span in self.spans:
             kinds[span] = part.kinds
@@ -321,10 +367,10 @@ class Union(Composite):
     def reboxed(self) -> Type:
         return join_all(part.reboxed() for part in self.parts if part != UNEXPECTED)
 
-    def holding(self, c: Context, tag: Atom, members: Iterable[Value]) -> Value:
+    def holding(self, c: Context, tag: ir.Atom, members: Iterable[Value]) -> Value:
         held = {member.type: member.atoms for member in members}
         whole = next((held[t] for t in held if (t.cls, t.kinds) == (int, ("i64",))), None)
-        atoms = [tag, *(Literal(kind, 0) for kind in self.kinds[1:])]
+        atoms = [tag, *(ir.Literal(kind, 0) for kind in self.kinds[1:])]
         for part, span in self.spans:
             if whole and part not in held and (part.cls, part.kinds) == (float, ("f64",)):
                 held[part] = (c.emit("sitofp", "f64", *whole),)
@@ -342,7 +388,7 @@ class Union(Composite):
             return self.holding(c, value.atom, value.parts)
         return c.split(value, lambda member: self.convert(c, member))
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         def afresh(members: Value) -> Value:
             return c.split(members, lambda member: Value(ANY, c.box(member)))
 
@@ -355,10 +401,10 @@ class Union(Composite):
             return c.routine(short, held.atom, others.atom)
         return c.either(c.compare("ne", held.atom, 0), lambda: held, lambda: afresh(others)).atom
 
-    def unbox(self, c: Context, reference: Atom, otherwise: Block) -> Value:
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         ends = []
         for member in self.parts:
-            further = Block() if member is self.parts[-1] else Alternative()
+            further = ir.Block() if member is self.parts[-1] else Alternative()
             with c.within(c.block):
                 found = member.unbox(c, reference, further)
                 ends.append((c.block, found))
@@ -373,29 +419,12 @@ class Union(Composite):
 ANY, UNEXPECTED, UNBOUND, NONE = Object(), Unexpected(), Unbound(), Known(None)
 
 
-def members_of(value_type: Type) -> tuple[Type, ...]:
-    return value_type.parts if isinstance(value_type, Union) else (value_type,)
-
-
-def is_guess(value_type: Type) -> bool:
-    """Whether it is a union of what is likely and of UNEXPECTED. None alone is no likely type."""
-    members = members_of(value_type)
-    return UNEXPECTED in members and any(m not in (UNEXPECTED, NONE, UNBOUND) for m in members)
-
-
-def within(value_type: Type) -> Iterator[Type]:
-    """The type, and its parts at any depth."""
-    yield value_type
-    for part in value_type.parts if isinstance(value_type, Composite) else ():
-        yield from within(part)
-
-
 def join(first: Type, second: Type) -> Type:
     """The least type that holds both. It keeps the order of `first`, so a fixed point is seen."""
     if first == second:
         return first
-    members = {member.family: member for member in members_of(first)}
-    for member in members_of(second):
+    members = {member.family: member for member in first.members}
+    for member in second.members:
         present = members.get(member.family)
         members[member.family] = member if present is None else present.merged(member)
     found = list(members.values())

@@ -7,27 +7,27 @@ No such generator is ever seen by Python: one that would be is interpreted from 
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from packed import _core
-from packed._compiler.infer.builder import NULL, OBJECT, Unreachable, address_of, from_runtime, word
+from packed._compiler import ir
+from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.context import Context
-from packed._compiler.infer.values import iterators
-from packed._compiler.infer.values.functions import Captured, Scope
-from packed._compiler.infer.values.lattice import NONE, Object, Type, Value, within
-from packed._compiler.infer.values.scalars import Tuple
-from packed._compiler.ir.nodes import Atom, Block, Kind, Variable, width_of
+from packed._compiler.infer.ty import iterators
+from packed._compiler.infer.ty.functions import Captured, Scope
+from packed._compiler.infer.ty.lattice import NONE, Object, Type, Value
+from packed._compiler.infer.ty.scalars import Tuple
 
 _SHALLOW = 50  # generators within one another, for which the limit is not asked
 
 
-def _offsets(kinds: Sequence[Kind]) -> list[int] | None:
+def _offsets(kinds: Sequence[ir.Kind]) -> list[int] | None:
     """Where each value lies in a frame, or None if they do not all fit."""
-    references = _places("Frame.references", "FRAME_REFERENCES")
-    words, found = _places("Frame.words", "FRAME_WORDS"), []
+    references = iter(_places("Frame.references", "FRAME_REFERENCES"))
+    words, found = iter(_places("Frame.words", "FRAME_WORDS")), []
     for kind in kinds:
-        count = 1 if kind in ("ref", "ptr") else -(-width_of(kind) // 64)
+        count = 1 if kind in ("ref", "ptr") else -(-ir.width_of(kind) // 64)
         taken = [next(references if kind == "ref" else words, 0) for _ in range(count)]
         if not taken[-1]:
             return None
@@ -35,60 +35,60 @@ def _offsets(kinds: Sequence[Kind]) -> list[int] | None:
     return found
 
 
-def _places(start: str, count: str) -> Iterator[int]:
-    return iter(range(from_runtime(start), from_runtime(start) + 8 * from_runtime(count), 8))
+def _places(start: str, count: str) -> range:
+    return range(ir.from_runtime(start), ir.from_runtime(start) + 8 * ir.from_runtime(count), 8)
 
 
-def fits(kinds: Sequence[Kind]) -> bool:
+def fits(kinds: Sequence[ir.Kind]) -> bool:
     return _offsets(kinds) is not None
 
 
-def save(c: Context, frame: Atom, atoms: Sequence[Atom]) -> None:
+def save(c: Context, frame: ir.Atom, atoms: Sequence[ir.Atom]) -> None:
     """The frame must be empty, and they must fit."""
     for atom, at in zip(atoms, _offsets([atom.kind for atom in atoms]) or (), strict=True):
-        c.store(c.emit("give", "ptr", atom) if atom.kind == "ref" else atom, frame, at, OBJECT)
+        c.store(c.emit("give", "ptr", atom) if atom.kind == "ref" else atom, frame, at, ir.OBJECT)
 
 
-def restore(c: Context, frame: Atom, kinds: Sequence[Kind]) -> list[Atom]:
+def restore(c: Context, frame: ir.Atom, kinds: Sequence[ir.Kind]) -> list[ir.Atom]:
     """Takes what `save` has put in the frame, which is then empty."""
     found = []
     for kind, at in zip(kinds, _offsets(kinds) or (), strict=True):
-        found.append(c.load("ptr" if kind == "ref" else kind, frame, at, OBJECT))
+        found.append(c.load("ptr" if kind == "ref" else kind, frame, at, ir.OBJECT))
         if kind == "ref":
-            c.store(NULL, frame, at, OBJECT)
+            c.store(ir.NULL, frame, at, ir.OBJECT)
             found[-1] = c.emit("adopt", "ref", found[-1])
     return found
 
 
 class Resumer(Context):
-    frame: Variable | None = None  # that of the generator whose code is being built
+    frame: ir.Variable | None = None  # that of the generator whose code is being built
 
     @abstractmethod
-    def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[Atom]) -> Value:
+    def call_instance(self, scope: Scope, types: tuple[Type, ...], atoms: list[ir.Atom]) -> Value:
         """Calls the code, as it has been compiled for these types."""
 
 
-def _nest(c: Resumer, frame: Atom) -> None:
+def _nest(c: Resumer, frame: ir.Atom) -> None:
     """Applies Python's recursion limit to generators within generators.
 
     Each item passes through them all, so a runaway would take minutes to reach the stack's end.
     """
-    depth: Atom = word(1)
+    depth: ir.Atom = ir.word(1)
     if c.frame is not None:
-        depth = c.binary("add", c.load("i64", c.frame, "Frame.depth", OBJECT), 1)
+        depth = c.binary("add", c.load("i64", c.frame, "Frame.depth", ir.OBJECT), 1)
         c.check(
             c.compare("sle", depth, _SHALLOW), _too_deep, depth, rescue="is_within_recursion_limit"
         )
-    c.store(depth, frame, "Frame.depth", OBJECT)
+    c.store(depth, frame, "Frame.depth", ir.OBJECT)
 
 
 def _too_deep(depth: int) -> None:
     raise RecursionError("maximum recursion depth exceeded in a compiled generator")
 
 
-def cells_in(held: Type) -> Iterator[Captured]:
+def cells_in(held: Type) -> Iterable[Captured]:
     """The cells that a value holds by value, those in the frames of its generators among them."""
-    for part in within(held):
+    for part in held.walk():
         if isinstance(part, Captured):
             yield part
         for argument in part.signature if isinstance(part, Resumable) else ():
@@ -97,13 +97,13 @@ def cells_in(held: Type) -> Iterator[Captured]:
 
 def depth_in(types: Iterable[Type]) -> int:
     """The longest chain of generators in these, each of which was an argument of the one before."""
-    parts = (part for each in types for part in within(each))
+    parts = (part for each in types for part in each.walk())
     return max((part.depth for part in parts if isinstance(part, Resumable)), default=0)
 
 
 def is_lazy(value: Value) -> bool:
     """Whether it is or holds an iterator that only compiled code can run quickly."""
-    return value.type.is_linear or any(isinstance(part, Resumable) for part in within(value.type))
+    return value.type.is_linear or any(isinstance(part, Resumable) for part in value.type.walk())
 
 
 class Resumable(iterators.Iterator):
@@ -115,7 +115,7 @@ class Resumable(iterators.Iterator):
     @classmethod
     def started(cls, c: Context, scope: Scope, arguments: Sequence[Value]) -> Value:
         frames = _core.runtime["Frame"]
-        frame = c.routine("new_frame", address_of(frames))
+        frame = c.routine("new_frame", ir.address_of(frames))
         save(c, frame, [atom for each in arguments for atom in each.atoms])
         return cls.of([Value(Object(frames), frame)], scope, tuple(a.type for a in arguments))
 
@@ -131,11 +131,11 @@ class Resumable(iterators.Iterator):
     def may_have_finalizer(self) -> bool:
         return True
 
-    def box(self, c: Context, value: Value) -> Atom:
+    def box(self, c: Context, value: Value) -> ir.Atom:
         c.assumptions.refute("resumes", self.scope.code)
-        return address_of(None)
+        return ir.address_of(None)
 
-    def advance(self, c: Context, value: Value, exhausted: Block) -> tuple[Value, Value]:
+    def advance(self, c: Context, value: Value, exhausted: ir.Block) -> tuple[Value, Value]:
         def item_in(result: Value) -> Value:
             if isinstance(result.type, Tuple):
                 return result.parts[0]

@@ -1,1 +1,0 @@
-"""The types of values, and how they are joined."""

@@ -154,9 +154,9 @@ def explain(
     from packed._compiler.frontend.reader import read
     from packed._compiler.infer.assumptions import Assumptions
     from packed._compiler.infer.program import infer
-    from packed._compiler.inspection import Inspection
     from packed._compiler.options import Options
     from packed._compiler.runtime.dispatcher import Dispatcher
+    from packed._tools.inspection import Inspection
 
     plain = function.py_func if isinstance(function, Dispatcher) else function
     if not isinstance(plain, FunctionType):

@@ -12,8 +12,8 @@ from packed import _core
 from packed._compiler import ir, transforms
 from packed._compiler.llvm.machine_code import optimised_text
 from packed._compiler.options import Options
-from packed._compiler.transforms.fast_loops.obstacles import NO_GAIN, obstacle_in
-from packed._compiler.transforms.line_marks import Marks
+from packed._tools.line_marks import Marks
+from packed._tools.obstacles import NO_GAIN, obstacle_in
 
 _sampling = threading.RLock()
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeVar
 
-from packed._compiler.ir.nodes import Atom, Block, Function, Operation
+from packed._compiler.ir.effects import Access
+from packed._compiler.ir.nodes import Atom, Block, Function, Literal, Operation, integer_in
 
 Node = TypeVar("Node")
 
@@ -67,6 +68,35 @@ def parameter_inputs(blocks: list[Block]) -> dict[Atom, list[Atom]]:
 
 def operations_in(blocks: Iterable[Block]) -> list[Operation]:
     return [operation for block in blocks for operation in block.operations]
+
+
+def written_by(operations: Iterable[Operation]) -> frozenset[Access]:
+    return frozenset().union(*[each.written for each in operations])
+
+
+class Derivation(NamedTuple):
+    """An address, as the `offset` operations that lead to it from a base, in that order."""
+
+    base: Atom
+    steps: list[Operation]
+
+    @property
+    def distance(self) -> int:
+        """The sum of the steps that are constants."""
+        return sum(integer_in(step.operands[1]) or 0 for step in self.steps)
+
+
+def derivation(
+    address: Atom, definitions: Mapping[Atom, Operation], *, fixed: bool = False
+) -> Derivation:
+    """Walks back through the `offset` operations, or only through those by a `fixed` distance."""
+    steps = []
+    while (step := definitions.get(address)) and step.opcode == "offset":
+        if fixed and not isinstance(step.operands[1], Literal):
+            break
+        steps.append(step)
+        address = step.operands[0]
+    return Derivation(address, steps[::-1])
 
 
 def reachable_functions(entry: Function) -> list[Function]:

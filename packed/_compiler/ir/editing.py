@@ -13,15 +13,12 @@ def jumping_to(edge: Edge, operations: Iterable[Operation] = ()) -> Block:
 
 def insert_on(edge: Edge, operations: Iterable[Operation]) -> None:
     """Leads the edge through a new block of these operations."""
-    edge.block, edge.arguments = jumping_to(Edge(edge.block, edge.arguments), operations), ()
+    edge.insert(operations)
 
 
 def cut_at(block: Block, operation: Operation, parameters: Iterable[Variable] = ()) -> Block:
     """Takes an operation out, and gives a new block of all that followed. The old one is open."""
-    at = block.operations.index(operation)
-    rest = Block([*parameters], block.operations[at + 1 :], block.edges)
-    block.operations[at:], block.edges = [], []
-    return rest
+    return block.cut_at(operation, parameters)
 
 
 def traces_of(unwind: Operation) -> list[Operation]:

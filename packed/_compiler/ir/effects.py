@@ -78,6 +78,13 @@ FIXED, SHAPE = Access(Region.FIXED), Access(Region.SHAPE)
 DATA, OBJECT = Access(Region.DATA), Access(Region.OBJECT)
 
 
+@cache
+def written_with(effects: Effect) -> frozenset[Access]:
+    """The memory that something with these effects may change."""
+    written = [DATA, OBJECT] if effects & (Effect.WRITES | Effect.RUNS_PYTHON) else []
+    return frozenset(written + [SHAPE] * bool(effects & (Effect.RESHAPES | Effect.RUNS_PYTHON)))
+
+
 def may_overlap(access: Access, others: Iterable[Access]) -> bool:
     return any(
         other.region is access.region

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -62,6 +63,28 @@ class Flow:
     @cached_property
     def predecessors(self) -> dict[Block, list[Block]]:
         return predecessors(self.blocks)
+
+    @cached_property
+    def incoming(self) -> dict[Block, dict[Edge, Block]]:
+        """The edges into each block, each with the block that it leaves. Errors have no edges."""
+        found: dict[Block, dict[Edge, Block]] = {block: {} for block in self.blocks}
+        for block in self.blocks:
+            for edge in block.edges:
+                found[edge.block][edge] = block
+        return found
+
+    @cached_property
+    def users(self) -> dict[Atom, dict[Operation | Edge, Block]]:
+        """The operations and edges that use any atom, each with its block."""
+        found = defaultdict[Atom, dict[Operation | Edge, Block]](dict)
+        for block in self.blocks:
+            for operation in block.operations:
+                for atom in operation.operands:
+                    found[atom][operation] = block
+            for edge in block.edges:
+                for atom in edge.arguments:
+                    found[atom][edge] = block
+        return found
 
     @cached_property
     def dominators(self) -> Dominators:
@@ -133,14 +156,9 @@ class Flow:
     def entries(self, loop: Loop) -> list[Edge]:
         """The edges into the loop from outside. There are none if an error leads to its header."""
         sources = self.predecessors[loop.header]
-        edges = [
-            (block, edge)
-            for block in dict.fromkeys(sources)
-            for edge in block.edges
-            if edge.block is loop.header
-        ]
-        is_plain = len(edges) == len(sources)
-        return [edge for block, edge in edges if block not in loop.blocks and is_plain]
+        ways = {e: block for block in sources for e in block.edges if e.block is loop.header}
+        is_plain = len(ways) == len(sources)
+        return [edge for edge, block in ways.items() if block not in loop.blocks and is_plain]
 
     def counter(self, loop: Loop) -> Counter | None:
         header, entries = loop.header, self.entries(loop)

@@ -6,13 +6,13 @@ Reference counts are implicit, until `transforms/refcounts.py` writes them out.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import cast
 
 from packed import _core
-from packed._compiler.ir.effects import Access, Effect, Routine
+from packed._compiler.ir.effects import DATA, Access, Effect, Routine, written_with
 from packed._compiler.ir.kinds import Kind, signed
 from packed._compiler.ir.opcodes import OPCODES
 
@@ -84,12 +84,23 @@ class Operation:
     place: Place | None = None  # the line that it comes from, if `explain` has asked for that
 
     @property
+    def result(self) -> Variable:
+        return self.results[0]
+
+    @property
     def effects(self) -> Effect:
         """What it may do when it does not fail, and whether it can fail."""
         if self.opcode in ("routine", "call"):
             assert isinstance(self.detail, Routine | Function)
             return self.detail.effects
         return OPCODES[self.opcode].effects
+
+    @property
+    def written(self) -> frozenset[Access]:
+        """The memory that it may change if it does not fail."""
+        if self.opcode in ("store", "copy", "zero"):
+            return frozenset([self.access if self.opcode == "store" else DATA])
+        return written_with(self.effects)
 
     @property
     def runs_python(self) -> bool:
@@ -115,6 +126,13 @@ class Operation:
         return cast(Access, self.detail)
 
     @property
+    def addresses(self) -> tuple[Atom, ...]:
+        """The operands through which it may reach memory."""
+        if self.opcode in ("load", "store"):
+            return self.operands[:1]
+        return self.operands if self.opcode in ("copy", "zero", "routine") else ()
+
+    @property
     def is_constant_borrow(self) -> bool:
         """Whether it gives an object that the dispatcher holds for the whole call."""
         return self.opcode == "borrow" and isinstance(self.operands[0], ObjectAddress)
@@ -127,6 +145,13 @@ class Operation:
         return (self.detail,) if isinstance(self.detail, Place) else ()
 
 
+def statement(
+    opcode: str, *operands: Atom, detail: object = None, on_error: Block | None = None
+) -> Operation:
+    """An operation that has no result."""
+    return Operation(opcode, (), operands, detail, on_error)
+
+
 @dataclass(slots=True, eq=False)
 class Edge:
     block: Block
@@ -136,6 +161,11 @@ class Edge:
         """Each parameter of its block, with the argument for it."""
         return zip(self.block.parameters, self.arguments, strict=True)
 
+    def insert(self, operations: Iterable[Operation]) -> None:
+        """Leads it through a new block of these operations."""
+        onward = Edge(self.block, self.arguments)
+        self.block, self.arguments = Block([], [*operations, statement("jump")], [onward]), ()
+
 
 @dataclass(slots=True, eq=False, repr=False)  # which would follow every path
 class Block:
@@ -144,6 +174,29 @@ class Block:
     parameters: list[Variable] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
     edges: list[Edge] = field(default_factory=list)
+
+    @property
+    def terminator(self) -> Operation:
+        return self.operations[-1]
+
+    def goto(self, edge: Edge) -> None:
+        """Puts a jump in the place of its terminator."""
+        self.operations[-1], self.edges = statement("jump"), [edge]
+
+    def cut_at(self, operation: Operation, parameters: Iterable[Variable] = ()) -> Block:
+        """Takes an operation out, and gives a new block of all that followed. This one is open."""
+        at = self.operations.index(operation)
+        rest = Block([*parameters], self.operations[at + 1 :], self.edges)
+        self.operations[at:], self.edges = [], []
+        return rest
+
+    def take_operations(self) -> list[Operation]:
+        """Empties it, so that a pass can append each operation again, or others in its place."""
+        taken, self.operations = self.operations, []
+        return taken
+
+    def discard(self, unwanted: Container[Operation]) -> None:
+        self.operations = [each for each in self.operations if each not in unwanted]
 
     def defined(self) -> list[Variable]:
         return self.parameters + [result for each in self.operations for result in each.results]

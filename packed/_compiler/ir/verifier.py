@@ -76,8 +76,8 @@ def _verify_addresses(block: Block) -> None:
                 dangling.add(each.results[0])
         elif each.opcode == "decref":
             dangling.update(at for at, holder in within.items() if holder is each.operands[0])
-        elif each.opcode in ("load", "store"):
-            _require(each.operands[0] not in dangling, f"a {each.opcode} is in a released object")
+        elif not dangling.isdisjoint(each.addresses):
+            raise InvalidIR(f"a {each.opcode} is in a released object")
 
 
 def _verify_operation(operation: Operation, function: Function) -> None:

@@ -6,34 +6,13 @@ from collections.abc import Iterable
 
 from packed._compiler import ir
 
-_DATA, _OBJECT, _SHAPE = (
-    ir.Access(ir.Region.DATA),
-    ir.Access(ir.Region.OBJECT),
-    ir.Access(ir.Region.SHAPE),
-)
-_WRITTEN = {
-    ir.Effect.WRITES: (_DATA, _OBJECT),
-    ir.Effect.RESHAPES: (_SHAPE,),
-    ir.Effect.RUNS_PYTHON: (_DATA, _OBJECT, _SHAPE),
-}
-_written_by_effects: dict[ir.Effect, frozenset[ir.Access]] = {}
-
 
 def written_by(operation: ir.Operation) -> frozenset[ir.Access]:
-    """The memory that the operation may change if it does not fail."""
-    if operation.opcode == "store":
-        return frozenset([operation.access])
-    if operation.opcode in ("copy", "zero"):
-        return frozenset([_DATA])
-    effects = operation.effects
-    if effects not in _written_by_effects:
-        parts = (accesses for effect, accesses in _WRITTEN.items() if effect in effects)
-        _written_by_effects[effects] = frozenset().union(*parts)
-    return _written_by_effects[effects]
+    return operation.written
 
 
 def written_by_all(operations: Iterable[ir.Operation]) -> frozenset[ir.Access]:
-    return frozenset().union(*map(written_by, operations))
+    return ir.written_by(operations)
 
 
 def infer_effects(function: ir.Function) -> None:

@@ -55,15 +55,13 @@ def find_ownership(function: ir.Function, may_be_lazy: bool) -> Ownership:
 
 
 def _keep_while_accessed(flow: ir.Flow, liveness: ir.Liveness) -> bool:
-    """Makes each load or store within an object a use of it. Gives whether any was not yet."""
+    """Makes each access to memory within an object a use of it. Gives whether any was not yet."""
     is_changed, given = False, liveness.set_of(flow.blocks[0].parameters)
     for block in flow.blocks:
         live, kept = liveness.before_each(block), given
         for at, each in reversed(list(enumerate(block.operations))):
-            if each.opcode in ("load", "store"):
-                base = each.operands[0]
-                while (step := flow.definitions.get(base)) and step.opcode == "offset":
-                    base = step.operands[0]
+            for address in each.addresses:
+                base = ir.derivation(address, flow.definitions).base
                 if missing := liveness.set_of([base]) & ~live[at] & ~kept:
                     block.operations.insert(at + 1, ir.Operation("keep", (), (base,)))
                     is_changed, kept = True, kept | missing

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.llvm.module import WRITTEN
-from packed._compiler.llvm.writer import Writer
+from packed._compiler.llvm.module import type_of
+from packed._compiler.llvm.writer import WRITTEN, Writer, emits
 
 _LETTERS = {"i1": "b", "i32": "h", "i64": "i", "i128": "w", "f64": "f", "ptr": "o", "ref": "o"}
 
@@ -27,25 +27,11 @@ def _variadic(
             passed += ["i64 " + writer.let(f"trunc i128 {half} to i64") for half in halves]
         else:
             passed.append(typed)
-    callee = writer.module.routine(
-        ir.Routine.named(name), "cold" * (name == "fail_check"), is_variadic=True
-    )
-    return f"call {callee}({', '.join(passed)})"
+    routine, attributes = ir.Routine.named(name), "cold" * (name == "fail_check")
+    return f"call {writer.module.routine(routine, attributes, True)}({', '.join(passed)})"
 
 
-def _leave_on_error(writer: Writer, operation: ir.Operation, kind: str | None, result: str) -> None:
-    test = f"eq ptr {result}, null" if kind in ("ptr", "ref") else f"slt {kind} {result}, 0"
-    writer.leave_if(writer.let(f"icmp {test}"), writer.handler(operation.on_error))
-
-
-def _invoke(writer: Writer, operation: ir.Operation) -> str:
-    function, *arguments = operation.operands
-    names = ir.ObjectAddress("ref", operation.detail) if operation.detail else ir.Literal("ref", 0)
-    result = writer.let(_variadic(writer, "invoke_object", [function, names], arguments))
-    _leave_on_error(writer, operation, "ref", result)
-    return result
-
-
+@emits("check")
 def _check(writer: Writer, operation: ir.Operation) -> None:
     condition, function, *arguments = operation.operands
     assert operation.on_error is not None
@@ -60,42 +46,52 @@ def _check(writer: Writer, operation: ir.Operation) -> None:
     usual, truth = whole.sufficient(definition)
     if not others and usual is not whole.atom:  # so that the other alternatives are seldom computed
         rest = writer.name("l")
-        writer.branch(
-            writer.value(usual), *((following, rest) if truth else (rest, following)), truth
-        )
+        ways = (following, rest) if truth else (rest, following)
+        writer.branch(writer.value(usual), *ways, truth)
         writer.start(rest)
     if isinstance(operation.detail, ir.Routine):
         rescue = writer.name("l")
         writer.branch(writer.value(condition), following, rescue, True)
         writer.start(rescue)
-        answer = writer.let(writer.call(operation.detail, writer.listed(arguments), "cold"))
+        answer = writer.call(operation.detail, writer.listed(arguments), attributes="cold")
         writer.branch(writer.let(f"icmp ne i32 {answer}, 0"), following, failure)
     else:
         writer.branch(writer.value(condition), following, failure, True)
     writer.start(following)
 
 
-def _routine(writer: Writer, operation: ir.Operation) -> str | None:
+@emits("check_stack")
+def _check_stack(writer: Writer, operation: ir.Operation) -> None:
+    """As `pk_has_stack` does, it asks only about a chunk of the stack that is not known as safe."""
+    let = writer.let
+    address = let(f"ptrtoint ptr {writer.slot(1)} to i64")
+    chunk = let(f"lshr i64 {address}, {_core.runtime['SAFE_CHUNK_SHIFT']}")
+    index = let(f"urem i64 {chunk}, {_core.runtime['SAFE_CHUNK_COUNT']}")
+    entry = let(f"getelementptr i64, {writer.typed(ir.Symbol('safe_chunks'))}, i64 {index}")
+    known = let(f"load atomic i64, ptr {entry} unordered, align 8{writer.tag('stack')}")
+    with writer.unless(let(f"icmp eq i64 {known}, {chunk}")):
+        status = writer.call("check_stack", f"i64 {address}", attributes="cold")
+        writer.unless_failed(operation, status)
+
+
+@emits("invoke")
+def _invoke(writer: Writer, operation: ir.Operation) -> str:
+    function, *arguments = operation.operands
+    names = ir.address_of(operation.detail) if operation.detail else ir.NO_OBJECT
+    result = writer.let(_variadic(writer, "invoke_object", [function, names], arguments))
+    return writer.unless_failed(operation, result, "ref")
+
+
+@emits("routine")
+def _routine(writer: Writer, operation: ir.Operation) -> str:
     routine = operation.detail
     assert isinstance(routine, ir.Routine)
-    call = writer.call(routine, writer.listed(operation.operands))
-    if routine.result is None:
-        writer.do(call)
-        return None
-    result = writer.let(call)
-    if operation.on_error:
-        _leave_on_error(writer, operation, routine.result, result)
-    return result
-
-
-def _signalled(writer: Writer, operation: ir.Operation) -> str:
-    """As after a poll, data is read afresh, so that a loop can wait for another process."""
-    writer.do('call void asm sideeffect "", "~{memory}"()' + writer.module.alias_tag(WRITTEN))
-    return _is_flag_set(writer, operation)
+    result = writer.call(routine, writer.listed(operation.operands))
+    return writer.unless_failed(operation, result, routine.result) if operation.on_error else result
 
 
 def _is_flag_set(writer: Writer, operation: ir.Operation) -> str:
-    tag = writer.module.alias_tag(("signals",))
+    tag = writer.tag("signals")
     flag = writer.let(f"load volatile i32, {writer.typed(ir.Symbol('signal_flag'))}{tag}")
     if operation.detail:
         failed = writer.let(f"load volatile i32, {writer.typed(ir.Symbol('failed_loops'))}{tag}")
@@ -103,52 +99,58 @@ def _is_flag_set(writer: Writer, operation: ir.Operation) -> str:
     return writer.let(f"icmp ne i32 {flag}, 0")
 
 
+@emits("signalled")
+def _signalled(writer: Writer, operation: ir.Operation) -> str:
+    """As after a poll, data is read afresh, so that a loop can wait for another process."""
+    writer.do('call void asm sideeffect "", "~{memory}"()' + writer.tag(WRITTEN))
+    return _is_flag_set(writer, operation)
+
+
+@emits("poll")
 def _poll(writer: Writer, operation: ir.Operation) -> None:
     with writer.unless(writer.let(f"xor i1 {_is_flag_set(writer, operation)}, true")):
         routine = "poll_chunk" if operation.detail else "handle_signals"
-        status = writer.let(writer.call(routine, attributes="cold"))
-        _leave_on_error(writer, operation, "i32", status)
+        writer.unless_failed(operation, writer.call(routine, attributes="cold"))
         if operation.operands:
             status = writer.let(_variadic(writer, "check_steady", [], operation.operands))
-            _leave_on_error(writer, operation, "i32", status)
+            writer.unless_failed(operation, status)
 
 
-def _check_stack(writer: Writer, operation: ir.Operation) -> None:
-    """As `pk_has_stack` does, it asks only about a chunk of the stack that is not known as safe."""
-    let, module = writer.let, writer.module
-    address = let(f"ptrtoint ptr {writer.slot(1)} to i64")
-    chunk = let(f"lshr i64 {address}, {_core.runtime['SAFE_CHUNK_SHIFT']}")
-    index = let(f"urem i64 {chunk}, {_core.runtime['SAFE_CHUNK_COUNT']}")
-    entry = let(f"getelementptr i64, {writer.typed(ir.Symbol('safe_chunks'))}, i64 {index}")
-    known = let(f"load atomic i64, ptr {entry} unordered, align 8{module.alias_tag(('stack',))}")
-    with writer.unless(let(f"icmp eq i64 {known}, {chunk}")):
-        status = let(writer.call("check_stack", f"i64 {address}", "cold"))
-        _leave_on_error(writer, operation, "i32", status)
-
-
+@emits("trace")
 def _trace(writer: Writer, operation: ir.Operation) -> None:
-    place = operation.detail
-    assert isinstance(place, ir.Place)
-    frame = ir.ObjectAddress("ref", writer.module.frame_at(place))
-    writer.do(writer.call("add_traceback", writer.typed(frame), "cold"))
+    frame = ir.address_of(writer.module.frame_at(*operation.places))
+    writer.call("add_traceback", writer.typed(frame), attributes="cold")
 
 
-def _catch(writer: Writer, operation: ir.Operation) -> str:
-    return writer.let(writer.call("catch_exception"))
-
-
+@emits("throw")
 def _throw(writer: Writer, operation: ir.Operation) -> None:
-    writer.do(writer.call("throw_exception", writer.listed(operation.operands), "cold"))
+    writer.call("throw_exception", writer.listed(operation.operands), attributes="cold")
 
 
-EMITTERS: dict[str, Callable[[Writer, ir.Operation], str | None]] = {
-    "invoke": _invoke,
-    "check": _check,
-    "routine": _routine,
-    "poll": _poll,
-    "signalled": _signalled,
-    "check_stack": _check_stack,
-    "trace": _trace,
-    "catch": _catch,
-    "throw": _throw,
-}
+emits("catch")(lambda writer, operation: writer.call("catch_exception"))
+
+
+@emits("parallel")
+def _parallel(writer: Writer, operation: ir.Operation) -> None:
+    """The pool calls a wrapper of the function, which finds the operands on this call's stack."""
+    (count, chunks, *shared), callee = operation.operands, operation.callee
+    name, can_fail = writer.module.names[callee], ir.Effect.FAILS in callee.effects
+    types = [type_of(each.kind) for each in shared]
+    struct, context = f"{{{', '.join(types)}}}", writer.name("%v")
+    writer.slots.append(f"{context} = alloca {struct}")
+    wrapper = f"{name}.chunk"
+    lines = [f"define internal i32 {wrapper}(ptr %c, i64 %n, i64 %start, i64 %stop) nounwind {{"]
+    for index, each in enumerate(shared):
+        member = writer.let(f"getelementptr {struct}, ptr {context}, i32 0, i32 {index}")
+        writer.do(f"store {writer.typed(each)}, ptr {member}")
+        lines.append(f"%p{index} = getelementptr {struct}, ptr %c, i32 0, i32 {index}")
+        lines.append(f"%a{index} = load {types[index]}, ptr %p{index}")
+    passed = "".join(f", {each} %a{index}" for index, each in enumerate(types))
+    result = "{i1}" if can_fail else "{}"
+    lines.append(f"%r = call fastcc {result} {name}(i64 %n, i64 %start, i64 %stop{passed})")
+    if can_fail:
+        lines += ["%failed = extractvalue {i1} %r, 0", "%status = sext i1 %failed to i32"]
+    lines += [f"ret i32 {'%status' if can_fail else 0}", "}"]
+    writer.module.declare(wrapper, "\n".join(lines))
+    arguments = f"ptr {wrapper}, ptr {context}, {writer.listed([count, chunks])}"
+    writer.unless_failed(operation, writer.call("parallel_for", arguments))

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from packed._compiler import ir
-from packed._compiler.llvm import libm
+from packed._compiler.llvm import host
 from packed._compiler.llvm.module import lanes_in, literal_text, type_of
 from packed._compiler.llvm.scalar_instructions import intrinsic
-from packed._compiler.llvm.writer import Writer
+from packed._compiler.llvm.writer import Writer, emits
 from packed._platform import POW_ERROR
 
 # The error of `pow` grows with the logarithm of its result, so its bound is for these.
 _LEAST, _GREATEST = 2.0**-100, 2.0**100
 
 
-def square(writer: Writer, operation: ir.Operation) -> str:
+@emits("square")
+def _square(writer: Writer, operation: ir.Operation) -> str:
     (base,), let = operation.operands, writer.let
     kind, x = base.kind, writer.value(base)
     real, truths = type_of(kind), type_of(ir.with_element(kind, "i1"))
@@ -44,7 +45,7 @@ def square(writer: Writer, operation: ir.Operation) -> str:
 
 
 def _by_library(writer: Writer, x: str) -> str:
-    power = libm.declare(writer.module, "pow", "f64", ["double", "double"], is_speculated=False)
+    power = host.declare_maths(writer.module, "pow", "f64", ["double"] * 2, is_speculated=False)
     return writer.let(f"call double {power}(double {x}, double 2.0)")
 
 

@@ -8,25 +8,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from packed._compiler import ir
-from packed._compiler.llvm import (
-    c_calls,
-    memory,
-    reference_counts,
-    scalar_instructions,
-    vector_instructions,
-)
+from packed._compiler.llvm import c_calls, exact_squares, reference_counts, vector_instructions  # noqa: F401
 from packed._compiler.llvm.effort import has_long_reduction, worth_optimising
-from packed._compiler.llvm.exact_squares import square
 from packed._compiler.llvm.module import Definition, Module, type_of
-from packed._compiler.llvm.side_exits import Exits
-from packed._compiler.llvm.thread_pool import run_chunks
 from packed._compiler.llvm.unwinding import Unwinder
-from packed._compiler.llvm.writer import Writer
+from packed._compiler.llvm.writer import EMITTERS, Writer, emits
 
 ENTRY = "entry"
 _ROW = 64
-_EMITTERS = scalar_instructions.EMITTERS | vector_instructions.EMITTERS | {"square": square}
-_EMITTERS |= memory.EMITTERS | reference_counts.EMITTERS | c_calls.EMITTERS
 
 
 def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Module:
@@ -36,7 +25,7 @@ def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Mo
         ir.reachable([*functions, *exported], ir.Function.callees) if exported else functions
     )
     flows = {each: ir.Flow(each) for each in functions if not each.address}
-    names = {function: f"@function.{i}" for i, function in enumerate(flows)}
+    names = module.names = {function: f"@function.{i}" for i, function in enumerate(flows)}
     names[entry] = f"@{ENTRY}"
     module.exports = [names[each][1:] for each in dict.fromkeys((entry, *exported))]
     for each in (function for function in functions if function.address):
@@ -46,7 +35,7 @@ def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Mo
     chosen = worth_optimising(flows)
     module.allows_slp = not any(has_long_reduction(flows[each]) for each in chosen)
     for function, flow in flows.items():
-        writer, is_exported = _FunctionWriter(module, function, flow, names), function in exported
+        writer, is_exported = _FunctionWriter(module, function, flow), function in exported
         is_entry = function is entry and not is_exported
         heading = writer.write_entry() if is_entry else writer.write_internal()
         ways = function in chosen, is_entry or is_exported
@@ -57,6 +46,18 @@ def write_module(entry: ir.Function, exported: Sequence[ir.Function] = ()) -> Mo
 def _result_type(function: ir.Function) -> str:
     members = [*map(type_of, function.results), *["i1"] * (ir.Effect.FAILS in function.effects)]
     return f"{{{', '.join(members)}}}"
+
+
+@emits("call")
+def _call(writer: Writer, operation: ir.Operation) -> None:
+    callee = operation.callee
+    struct, arguments = _result_type(callee), writer.listed(operation.operands)
+    returned = writer.let(f"call fastcc {struct} {writer.module.names[callee]}({arguments})")
+    if operation.on_error:
+        has_failed = writer.let(f"extractvalue {struct} {returned}, {len(callee.results)}")
+        writer.leave_if(has_failed, writer.handler(operation.on_error))
+    for index, result in enumerate(operation.results):
+        writer.values[result] = writer.let(f"extractvalue {struct} {returned}, {index}")
 
 
 def _blocks_of_plain_loops(flow: ir.Flow) -> set[ir.Block]:
@@ -83,16 +84,12 @@ def _only_unwinds(block: ir.Block) -> bool:
 
 
 class _FunctionWriter(Writer):
-    def __init__(
-        self, module: Module, function: ir.Function, flow: ir.Flow, names: dict[ir.Function, str]
-    ) -> None:
+    def __init__(self, module: Module, function: ir.Function, flow: ir.Flow) -> None:
         assert function.uncounted is not None, "reference counts must be written out first"
         super().__init__(module, flow)
-        self.function, self.names = function, names
-        self.is_entry, self.unwinder, self.exits = False, Unwinder(self), Exits(self)
-        self.incoming: dict[ir.Block, list[tuple[str, ir.Edge]]] = {
-            block: [] for block in self.labels
-        }
+        self.function, self.is_entry, self.unwinder = function, False, Unwinder(self)
+        self.incoming: dict[ir.Block, list[tuple[str, ir.Edge]]] = {b: [] for b in self.labels}
+        self.passed = 0  # the most words that a side exit passes
 
     def write_entry(self) -> str:
         """Takes the arguments, and gives the heading."""
@@ -105,7 +102,7 @@ class _FunctionWriter(Writer):
     def write_internal(self) -> str:
         function = self.function
         self.values.update((parameter, self.name("%v")) for parameter in function.entry.parameters)
-        signature = f"{self.names[function]}({self.listed(function.entry.parameters)})"
+        signature = f"{self.module.names[function]}({self.listed(function.entry.parameters)})"
         return f"fastcc {_result_type(function)} {signature} noinline nounwind"
 
     def body(self) -> str:
@@ -125,11 +122,12 @@ class _FunctionWriter(Writer):
             if block in kept:
                 self.side_effect()
             for operation in block.operations[:-1]:
-                self.operation(operation)
+                is_idle = operation.detail is ir.OF_NULL
+                if not is_idle and (result := EMITTERS[operation.opcode](self, operation)):
+                    self.values[operation.results[0]] = result
                 self.unwinder.save(operation.results)
             self.terminate(block)
-        if self.exits.words:
-            self.exits.start()
+        if self.passed:
             self.go_on_in_general()
         if self.unwinder.rows:
             self.unwinder.start()
@@ -140,16 +138,30 @@ class _FunctionWriter(Writer):
             self.lines[position] += self.phis(block)
         return "\n".join(["start:", *self.slots, *self.lines, *self.asides])
 
+    def side_exit(self, operation: ir.Operation) -> None:
+        """Fills a buffer: a word for the general form's address, the exit's number, the rest."""
+        (general, *passed), letters = operation.operands, "."
+        for atom, letter in zip(passed, str(operation.detail)[1:], strict=True):
+            address = self.let(f"getelementptr inbounds i64, ptr %passed, i64 {len(letters)}")
+            self.do(f"store {self.typed(atom)}, ptr {address}, align 8")
+            letters += letter if atom.kind == "ref" else "." * ir.words_in(atom.kind)
+        self.passed = max(self.passed, len(letters))
+        arguments = self.typed(general), f"ptr {self.module.string(letters)}", "ptr %passed"
+        status = self.call("prepare_exit", *arguments, attributes="cold")
+        has_failed = self.let(f"icmp slt i32 {status}, 0")
+        self.branch(has_failed, self.handler(operation.on_error), "leaving", False)
+
     def go_on_in_general(self) -> None:
+        """Declares that buffer, and writes the block that all the side exits share."""
+        self.slots.append(f"%passed = alloca [{self.passed} x i64]")
+        self.start("leaving")
         if self.held:
             reference_counts.sweep(self)
-        struct = _result_type(self.function)
-        returned = self.exits.call(struct)
+        struct, address = _result_type(self.function), self.let("load ptr, ptr %passed")
+        returned = self.let(f"call fastcc {struct} {address}(ptr %passed)")
         if self.is_entry:
-            result, has_failed = (
-                self.let(f"extractvalue {struct} {returned}, {i}") for i in (0, 1)
-            )
-            struct, returned = "ptr", self.let(f"select i1 {has_failed}, ptr null, ptr {result}")
+            result, failed = (self.let(f"extractvalue {struct} {returned}, {i}") for i in (0, 1))
+            struct, returned = "ptr", self.let(f"select i1 {failed}, ptr null, ptr {result}")
         self.do(f"ret {struct} {returned}")
 
     def phis(self, block: ir.Block) -> str:
@@ -161,27 +173,6 @@ class _FunctionWriter(Writer):
             )
             text += f"\n{self.value(parameter)} = phi {type_of(parameter.kind)} {inputs}"
         return text
-
-    def operation(self, operation: ir.Operation) -> None:
-        if operation.detail is ir.OF_NULL:
-            return
-        if operation.opcode == "call":
-            self.call_function(operation)
-        elif operation.opcode == "parallel":
-            callee = operation.callee
-            run_chunks(self, operation, self.names[callee], ir.Effect.FAILS in callee.effects)
-        elif result := _EMITTERS[operation.opcode](self, operation):
-            self.values[operation.results[0]] = result
-
-    def call_function(self, operation: ir.Operation) -> None:
-        callee = operation.callee
-        struct, arguments = _result_type(callee), self.listed(operation.operands)
-        returned = self.let(f"call fastcc {struct} {self.names[callee]}({arguments})")
-        if operation.on_error:
-            has_failed = self.let(f"extractvalue {struct} {returned}, {len(callee.results)}")
-            self.leave_if(has_failed, self.handler(operation.on_error))
-        for index, result in enumerate(operation.results):
-            self.values[result] = self.let(f"extractvalue {struct} {returned}, {index}")
 
     def terminate(self, block: ir.Block) -> None:
         last = block.operations[-1]
@@ -197,7 +188,7 @@ class _FunctionWriter(Writer):
                 if last.detail is None and self.is_joined_test(block):
                     self.lines[-1] += f", !unpredictable {self.module.metadata()}"
         elif last.opcode == "leave":
-            self.exits.leave(last)
+            self.side_exit(last)
         elif last.opcode == "unreachable":
             self.do("unreachable")
         elif last.opcode == "unwind":
@@ -218,9 +209,7 @@ class _FunctionWriter(Writer):
         test = self.flow.definitions.get(block.operations[-1].operands[0])
         targets = [edge.block for edge in block.edges]
         onward = [edge.block for each in targets if len(each.edges) == 2 for edge in each.edges]
-        return (
-            test is not None and test.opcode == "fcmp" and any(each in onward for each in targets)
-        )
+        return test is not None and test.opcode == "fcmp" and not set(targets).isdisjoint(onward)
 
     def follow(self, edge: ir.Edge) -> str:
         self.incoming[edge.block].append((self.label, edge))

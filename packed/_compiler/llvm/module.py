@@ -18,9 +18,6 @@ from packed._compiler.frontend.stand_ins import empty_code_at
 _TYPES = {"f32": "float", "f64": "double", "ref": "ptr"}
 # A symbol's size is unknown, so that LLVM assumes nothing about what lies at it.
 _OPAQUE = "external global [0 x i8]"
-# Paths in the tree of alias classes. What WRITES may touch, and counts, lie under one node.
-WRITTEN = ("written",)
-COUNTS = (*WRITTEN, ir.Region.COUNT.name)
 
 
 @functools.cache
@@ -45,11 +42,6 @@ def literal_text(literal: ir.Literal) -> str:
     return "0x" + struct.pack(">d", ctypes.c_float(value).value if kind == "f32" else value).hex()
 
 
-def alias_class(access: ir.Access) -> tuple[str, ...]:
-    parent = WRITTEN if access.region in (ir.Region.DATA, ir.Region.OBJECT, ir.Region.COUNT) else ()
-    return (*parent, access.region.name, *([] if access.lane is None else [access.lane]))
-
-
 class Definition(NamedTuple):
     heading: str
     body: str
@@ -71,6 +63,7 @@ class Module:
         self.objects: dict[int, object] = {}  # those that the code must keep alive, by address
         self._frames: dict[tuple[int, int], object] = {}  # for tracebacks, by code and line
         self.definitions: list[Definition] = []
+        self.names: dict[ir.Function, str] = {}
         self.exports: list[str] = []
         self.allows_slp = True  # whether LLVM may make vectors of straight code
         self.retained: dict[str, None] = {}  # declarations that must outlast having no use

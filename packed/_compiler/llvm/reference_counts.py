@@ -2,53 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.llvm.module import COUNTS
-from packed._compiler.llvm.writer import Writer
+from packed._compiler.llvm.writer import Writer, emits
 
 _COUNT_BITS, _MOST_HELD = _core.runtime["INLINE_COUNT_BITS"], _core.runtime["MOST_HELD"]
-_NULL = ir.Literal("ref", 0)
 
 
 def _room(writer: Writer) -> str:
     """Where the frame holds objects."""
     if writer.held is None:
         writer.held = f"ptr {writer.slot(8 * _MOST_HELD)}"
-        writer.slots.append(f"store ptr null, {writer.held}{writer.module.alias_tag(('frame',))}")
+        writer.slots.append(f"store ptr null, {writer.held}{writer.tag('frame')}")
     return writer.held
 
 
 def _call_with_room(writer: Writer, routine: str, atoms: Sequence[ir.Atom]) -> None:
-    absent = [_NULL] * (len(ir.Routine.named(routine).parameters) - 1 - len(atoms))
-    writer.do(writer.call(routine, f"{_room(writer)}, {writer.listed([*atoms, *absent])}"))
+    absent = [ir.NO_OBJECT] * (len(ir.Routine.named(routine).parameters) - 1 - len(atoms))
+    writer.call(routine, _room(writer), writer.listed([*atoms, *absent]))
 
 
 def sweep(writer: Writer, live: Sequence[ir.Atom] = ()) -> None:
     if writer.is_cold:
-        return _call_with_room(writer, "release_beside", [_NULL, *live])
-    first = writer.let(f"load ptr, {_room(writer)}{writer.module.alias_tag(('frame',))}")
+        return _call_with_room(writer, "release_beside", [ir.NO_OBJECT, *live])
+    first = writer.let(f"load ptr, {_room(writer)}{writer.tag('frame')}")
     with writer.unless(writer.let(f"icmp eq ptr {first}, null")):
-        _call_with_room(writer, "release_beside", [_NULL, *live])
+        _call_with_room(writer, "release_beside", [ir.NO_OBJECT, *live])
 
 
 def _release(writer: Writer, operands: Sequence[ir.Atom], alone: str, beside: str) -> None:
     if len(operands) > 1:
         _call_with_room(writer, beside, operands)
     else:
-        writer.do(writer.call(alone, writer.listed(operands)))
+        writer.call(alone, writer.listed(operands))
 
 
+@emits("incref decref")
 def _count(writer: Writer, operation: ir.Operation) -> None:
     """An incref or a decref. It is a call in cold code, where size matters more than speed."""
     target, is_decref = writer.typed(operation.operands[0]), operation.opcode == "decref"
-    word, tag = f"i{_COUNT_BITS}", writer.module.alias_tag(COUNTS)
+    word, tag = f"i{_COUNT_BITS}", writer.access_tag(ir.Access(ir.Region.COUNT))
     if writer.is_cold or not _COUNT_BITS:
         if is_decref:
             return _release(writer, operation.operands, "release_object", "release_beside")
-        return writer.do(writer.call("retain_object", target) + tag)
+        writer.call("retain_object", target)
+        writer.lines[-1] += tag
+        return
     start, end = writer.label, writer.name("l")
     if _may_be_null(writer, operation.operands[0]):
         writer.leave_if(writer.let(f"icmp eq {target}, null"), end, None)
@@ -74,8 +75,5 @@ def _may_be_null(writer: Writer, reference: ir.Atom) -> bool:
     return not (is_tested or isinstance(reference, ir.ObjectAddress))
 
 
-EMITTERS: dict[str, Callable[[Writer, ir.Operation], str | None]] = {
-    **dict.fromkeys(("incref", "decref"), _count),
-    "hold": lambda writer, operation: _call_with_room(writer, "hold_objects", operation.operands),
-    "sweep": lambda writer, operation: sweep(writer, operation.operands),
-}
+emits("hold")(lambda writer, hold: _call_with_room(writer, "hold_objects", hold.operands))
+emits("sweep")(lambda writer, operation: sweep(writer, operation.operands))

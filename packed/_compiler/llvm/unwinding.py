@@ -19,7 +19,7 @@ _MOST_STORES = 2  # a reference that more errors would each store is stored once
 
 class Unwinder:
     def __init__(self, writer: Writer) -> None:
-        self.writer, self.tag = writer, writer.module.alias_tag(("frame",))
+        self.writer, self.tag = writer, writer.tag("frame")
         ways = (
             each.on_error.operations[0] if each.on_error else each
             for block in writer.flow.blocks
@@ -66,4 +66,4 @@ class Unwinder:
         )
         table = ir.ObjectAddress("ref", tuple(row for _, row in self.rows.values()))
         writer.start(_LABEL)
-        writer.do(writer.call("unwind_frame", f"{writer.typed(table)}, ptr %frame.0", "cold"))
+        writer.call("unwind_frame", writer.typed(table), "ptr %frame.0", attributes="cold")

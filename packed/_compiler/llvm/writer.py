@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from packed._compiler import ir
-from packed._compiler.llvm.module import Module, alias_class, lanes_in, type_of
+from packed._compiler.llvm.module import Module, lanes_in, type_of
+
+Emitter = Callable[["Writer", ir.Operation], str | None]  # which gives the result
+EMITTERS: dict[str, Emitter] = {}
+WRITTEN = "written"  # the alias class of all that WRITES may touch, and of counts
+
+
+def emits(opcodes: str) -> Callable[[Emitter], None]:
+    """Makes a function the one that writes these opcodes."""
+    return lambda emitter: EMITTERS.update(dict.fromkeys(opcodes.split(), emitter))
 
 
 class Writer:
@@ -37,27 +46,37 @@ class Writer:
     def listed(self, atoms: Iterable[ir.Atom]) -> str:
         return ", ".join(map(self.typed, atoms))
 
-    def do(self, instruction: str) -> None:
+    def do(self, instruction: str) -> str:
+        """For one that has no result."""
         self.lines.append(instruction)
+        return ""
 
     def let(self, instruction: str) -> str:
         name = self.name("%v")
         self.lines.append(f"{name} = {instruction}")
         return name
 
-    def slot(self, size: int) -> str:
+    def slot(self, size: object) -> str:
         name = self.name("%v")
         self.slots.append(f"{name} = alloca [{size} x i8], align 16")
         return name
 
-    def call(self, routine: ir.Routine | str, arguments: str = "", attributes: str = "") -> str:
-        """The text of the instruction."""
+    def call(self, routine: ir.Routine | str, *arguments: str, attributes: str = "") -> str:
+        """Calls C with arguments that have their types, and gives the result, if there is one."""
         routine = ir.Routine.named(routine) if isinstance(routine, str) else routine
-        return f"call {self.module.routine(routine, attributes)}({arguments})"
+        call = f"call {self.module.routine(routine, attributes)}({', '.join(arguments)})"
+        return self.let(call) if routine.result else self.do(call)
+
+    def unless_failed(self, operation: ir.Operation, result: str, kind: str | None = "i32") -> str:
+        """Goes to the operation's handler if C has given null or a negative number."""
+        test = f"eq ptr {result}, null" if kind in ("ptr", "ref") else f"slt {kind} {result}, 0"
+        self.leave_if(self.let(f"icmp {test}"), self.handler(operation.on_error))
+        return result
 
     def intrinsic(self, name: str, result: ir.Kind | None, *arguments: str, flags: str = "") -> str:
-        """The text of a call, with arguments that have their types. LLVM declares the function."""
-        return f"call {flags} {type_of(result)} @llvm.{name}({', '.join(arguments)})"
+        """As `call`, for a function that LLVM declares."""
+        call = f"call {flags} {type_of(result)} @llvm.{name}({', '.join(arguments)})"
+        return self.let(call) if result else self.do(call)
 
     def splat(self, kind: ir.Kind, number: str) -> str:
         """A vector with a number, which has its type, in every lane."""
@@ -65,13 +84,16 @@ class Writer:
         first = self.let(f"insertelement {vector} poison, {number}, i32 0")
         return self.let(f"shufflevector {vector} {first}, {vector} poison, {order}")
 
-    def access_tag(self, access: object) -> str:
-        assert isinstance(access, ir.Access)
-        return self.module.alias_tag(alias_class(access))
+    def tag(self, *path: str) -> str:
+        return self.module.alias_tag(path)
+
+    def access_tag(self, access: ir.Access) -> str:
+        is_written = access.region in (ir.Region.DATA, ir.Region.OBJECT, ir.Region.COUNT)
+        return self.tag(*[WRITTEN] * is_written, access.region.name, *filter(None, [access.lane]))
 
     def side_effect(self) -> None:
         """It does nothing, but LLVM keeps the branch that leads to it."""
-        self.do(self.intrinsic("sideeffect", None))
+        self.intrinsic("sideeffect", None)
 
     def start(self, label: str) -> None:
         self.label = label

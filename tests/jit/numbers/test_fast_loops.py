@@ -282,7 +282,7 @@ def test_a_joined_test_on_floats_stays_one_branch():
 
 
 def test_fast_math_calls_vector_functions():
-    from packed._compiler.llvm.libm import offer_vectors
+    from packed._compiler.llvm.host import offer_vectors
     from packed._compiler.llvm.module import Module
 
     if not offer_vectors(Module(), "exp", "f64", 1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Self
 
 from packed._compiler import ir
@@ -40,6 +40,11 @@ class Int(Type):
 
     def lies_within(self, other: Int) -> bool:
         return other.low <= self.low and self.high <= other.high
+
+    def span(self, function: Callable[[int, int], int], other: Int) -> Int:
+        """The interval of the results, for a function that is monotonic in each operand."""
+        ends = [function(a, b) for a in (self.low, self.high) for b in (other.low, other.high)]
+        return Int(min(ends), max(ends))
 
     def merged(self, other: Self) -> Int:
         return Int(min(self.low, other.low), max(self.high, other.high))

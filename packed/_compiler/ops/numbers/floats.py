@@ -23,26 +23,9 @@ from packed._compiler.runtime import failures
 from packed._compiler.stdlib import numbers
 
 EXACT = ty.Int(-(2**53), 2**53)  # the ints that a float holds
+as_float = Context.as_float
 _OPCODES = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
 _ROUNDINGS: dict[object, str] = {math.floor: "floor", math.ceil: "ceil", round: "rint"}
-
-
-def as_float(c: Context, value: Value, wanted: ty.Float = ty.FLOAT) -> Value:
-    if isinstance(value.type, ty.Float):
-        return c.coerce(value, wanted)
-    if isinstance(value.type, ty.Single):
-        return c.coerce(Value(ty.F32_FIELD, value.atom), wanted)
-    value = as_int(c, value)
-    if isinstance(number := value.known, int):
-        return c.coerce(Value(ty.FLOAT, ir.Literal("f64", float(number))), wanted)
-    is_small = value.bounds.lies_within(ty.Int(-(2**31), 2**31 - 1))
-    if not value.bounds.lies_within(ty.WIDE):
-        return c.coerce(c.invoke_as(ty.FLOAT, float, value), wanted)
-    bits = c.resized(value.atom, "i32" if is_small else "i64")
-    real: ir.Atom = c.emit("sitofp", "f64", bits)
-    if not value.bounds.lies_within(ty.I64):
-        real = c.select(c.compare("slt", value.atom, 0), real, c.emit("uitofp", "f64", bits))
-    return c.coerce(Value(ty.FLOAT, real), wanted)
 
 
 def _alike(c: Context, *values: Value) -> tuple[ty.Float, list[ir.Atom]]:

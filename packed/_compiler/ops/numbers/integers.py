@@ -33,6 +33,12 @@ OPERATORS = {
     for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", *_BITWISE)
     for prefix in ("", "i")
 }
+as_int, as_index, unbounded = Context.as_int, Context.as_index, Context.unbounded
+within, clipped = Context.fits, Context.clipped
+
+
+def span(function: Callable[[int, int], int], first: ty.Int, second: ty.Int) -> ty.Int:
+    return first.span(function, second)
 
 
 def with_in_place(*names: str) -> list[object]:
@@ -70,33 +76,6 @@ def _overridden(operation: str, *values: Value) -> bool:
     return any(isinstance(v.type, ty.IntSubclass) and v.type.overrides(operation) for v in values)
 
 
-def as_int(c: Context, value: Value) -> Value:
-    if isinstance(value.type, ty.IntSubclass):
-        value = Value(value.type.number, value.atom)
-    if isinstance(number := value.known, int):
-        return integer(int(number))
-    if isinstance(value.type, ty.Bool):
-        return Value(ty.Int(0, 1), c.resized(value.atom, "i64", signed=False))
-    return value
-
-
-def within(c: Context, value: Value, allowed: ty.Int) -> ir.Atom:
-    """Whether an int lies in an interval."""
-    have = value.bounds
-    if have.high < allowed.low or have.low > allowed.high:
-        return ir.FALSE
-    above = c.compare("sge", value.atom, allowed.low) if have.low < allowed.low else ir.TRUE
-    below = c.compare("sle", value.atom, allowed.high) if have.high > allowed.high else ir.TRUE
-    return c.all_of(above, below)
-
-
-def clipped(c: Context, value: Value, allowed: ty.Int) -> Value:
-    """An int that is known to lie in an interval."""
-    have = value.bounds
-    low, high = max(have.low, allowed.low), min(have.high, allowed.high)
-    return _result(c, ty.Int(low, high) if low <= high else allowed, value.atom)
-
-
 def settled(c: Context, value: Value, allowed: ty.Int = ty.WIDE) -> Value:
     """An int that has been checked to fit a machine word."""
     if value.bounds.lies_within(allowed):
@@ -112,41 +91,6 @@ def settled(c: Context, value: Value, allowed: ty.Int = ty.WIDE) -> Value:
         return Value(ty.WIDE, c.select(is_negative, c.resized(bits, "i128"), unsigned))
     c.check(within(c, value, allowed), failures.overflow)
     return clipped(c, value, allowed)
-
-
-def as_index(c: Context, value: Value) -> Value:
-    """An int or bool as an i64. One that does not fit becomes the nearest, as much out of range."""
-    value = as_int(c, value)
-    have, index = value.bounds, value.atom
-    if have.high > ty.I64.high:
-        index = c.math("smin", index, ir.Literal(index.kind, ty.I64.high))
-    if have.low < ty.I64.low:
-        index = c.math("smax", index, ir.Literal(index.kind, ty.I64.low))
-    return value if have.lies_within(ty.I64) else clipped(c, Value(have, index), ty.I64)
-
-
-def _result(c: Context, interval: ty.Int, atom: ir.Atom) -> Value:
-    return Value(interval, c.resized(atom, interval.kinds[0]))
-
-
-def _in_one_width(c: Context, *values: Value, room: ty.Int = ty.I64) -> list[ir.Atom]:
-    width = max(int(each.kinds[0][1:]) for each in (room, *(value.type for value in values)))
-    return [c.resized(value.atom, f"i{width}") for value in values]
-
-
-def span(function: Callable[[int, int], int], first: ty.Int, second: ty.Int) -> ty.Int:
-    """The interval of the results, for a function that is monotonic in each operand."""
-    ends = [function(a, b) for a in (first.low, first.high) for b in (second.low, second.high)]
-    return ty.Int(min(ends), max(ends))
-
-
-def unbounded(c: Context, opcode: str, left: Value, right: Value) -> Value:
-    """The sum, difference or product, in as many words as it may need."""
-    interval = span(getattr(operator, opcode), left.bounds, right.bounds)
-    if interval.low == interval.high:
-        return integer(interval.low)
-    first, second = _in_one_width(c, left, right, room=interval)
-    return _result(c, interval, c.binary(opcode, first, second, "nsw"))
 
 
 @_operators("add", "sub", "mul")
@@ -180,7 +124,7 @@ def bitwise(opcode: str, c: Context, left: Value, right: Value) -> Value:
     interval = ty.Int(0 if min(first.low, second.low) >= 0 else -(2**bits), 2**bits - 1)
     if opcode == "and" and (masks := [each.high for each in (first, second) if each.low >= 0]):
         interval = ty.Int(0, min(masks))
-    result = _result(c, interval, c.binary(opcode, *_in_one_width(c, left, right)))
+    result = c.int_in(interval, c.binary(opcode, *c.in_one_width(left, right)))
     return result if c.is_reduced_later else settled(c, result)
 
 
@@ -191,7 +135,7 @@ def _shift_count(c: Context, shift: object, left: Value, count: Value, most: int
     if count.bounds.high > most:
         count = Value(count.type, c.math("smin", count.atom, ir.Literal(count.atom.kind, most)))
     have = count.bounds
-    return _result(c, ty.Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
+    return c.int_in(ty.Int(min(max(have.low, 0), most), min(max(have.high, 0), most)), count.atom)
 
 
 @_operators("lshift")
@@ -213,7 +157,7 @@ def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None
     count = _shift_count(c, operator.lshift, left, count, 65)
     interval = span(operator.lshift, left.bounds, count.bounds)
     room = interval.merged(ty.Int(0, 2**count.bounds.high))
-    result = _result(c, interval, c.binary("shl", *_in_one_width(c, left, count, room=room)))
+    result = c.int_in(interval, c.binary("shl", *c.in_one_width(left, count, room=room)))
     if c.is_reduced_later:
         return result
     return settled(c, result, ty.WIDE if _are_from_wide(left) else ty.I64)
@@ -223,7 +167,7 @@ def shift_left(name: str, c: Context, left: Value, count: Value) -> Value | None
 def shift_right(name: str, c: Context, left: Value, count: Value) -> Value:
     count = _shift_count(c, operator.rshift, left, count, int(left.atom.kind[1:]) - 1)
     interval = span(operator.rshift, left.bounds, count.bounds)
-    return _result(c, interval, c.binary("ashr", *_in_one_width(c, left, count)))
+    return c.int_in(interval, c.binary("ashr", *c.in_one_width(left, count)))
 
 
 def may_be_zero(value: Value) -> bool:
@@ -259,7 +203,7 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
         quotient = ty.Int(first.low // max(second.high, 1), first.high // max(second.low, 1))
         both = (c.binary(opcode, a, b) for opcode in ("udiv", "urem"))
         whole, part = (c.resized(each, "i128", signed=False) for each in both)
-        return _result(c, quotient, whole), _result(c, rest, part)
+        return c.int_in(quotient, whole), c.int_in(rest, part)
     if not (first.lies_within(ty.I64) and second.lies_within(ty.I64)):
         return None
     # The processor traps on the least number divided by -1, so that is done by negating.
@@ -273,11 +217,11 @@ def _divided(c: Context, left: Value, right: Value) -> tuple[Value, Value] | Non
     whole = c.binary("sub", whole, c.resized(is_over, "i64", signed=False))
     part = c.select(is_over, c.binary("add", part, b), part)
     if second.low >= 0:
-        return Value(first.merged(ty.Int(0, 0)), whole), _result(c, rest, part)
+        return Value(first.merged(ty.Int(0, 0)), whole), c.int_in(rest, part)
     reach = max(first.high, -first.low)
     wide = c.resized(whole, "i128")
     wide = c.select(negates, c.binary("sub", ir.Literal("i128", 0), wide), wide)
-    return _result(c, ty.Int(-reach, reach), wide), _result(c, rest, part)
+    return c.int_in(ty.Int(-reach, reach), wide), c.int_in(rest, part)
 
 
 def _quotient(c: Context, left: Value, right: Value) -> Value:
@@ -298,14 +242,14 @@ def _remainder(c: Context, left: Value, right: Value) -> Value:
 
     def natively() -> Value:
         modulus = clipped(c, right, moduli)
-        (wide,) = _in_one_width(c, left, room=products)
+        (wide,) = c.in_one_width(left, room=products)
         size = c.math("smax", wide, c.binary("sub", ir.Literal(wide.kind, 0), wide))
         halves = [c.resized(c.binary("lshr", size, shift), "i64") for shift in (64, 0)]
         bits = c.resized(modulus.atom, "i64")
         part = c.routine("wide_remainder", *halves, bits)
         wraps = c.all_of(c.compare("slt", wide, 0), c.compare("ne", part, 0))
         part = c.resized(c.select(wraps, c.binary("sub", bits, part), part), "i128", signed=False)
-        return _result(c, ty.Int(0, modulus.bounds.high - 1), part)
+        return c.int_in(ty.Int(0, modulus.bounds.high - 1), part)
 
     fits = c.all_of(within(c, right, moduli), within(c, left, products))
     return c.usually(fits, natively, right.bounds.reboxed(), operator.mod, left, right)
@@ -334,7 +278,7 @@ def compare(function: Callable[[int, int], bool], c: Context, left: Value, right
     if is_apart or first.low == first.high == second.low == second.high:
         return boolean(function(first.low, second.low))
     predicate = name if name in ("eq", "ne") else f"s{name}"
-    return boolean(c.compare(predicate, *_in_one_width(c, left, right)))
+    return boolean(c.compare(predicate, *c.in_one_width(left, right)))
 
 
 for _function in (int, operator.index, operator.pos, round, math.floor, math.ceil, math.trunc):
@@ -359,13 +303,13 @@ def magnitude(c: Context, value: Value) -> Value:
         c.check(fits, failures.overflow)
         interval = ty.Int(0, ty.I64.high) if c.options.exact else ty.I64
     negated = c.binary("sub", ir.Literal(value.atom.kind, 0), value.atom)
-    return _result(c, interval, c.math("smax", value.atom, negated))
+    return c.int_in(interval, c.math("smax", value.atom, negated))
 
 
 @rule.for_each([min, max], ty.Int, ty.Int)
 def extreme(choose: Callable[[int, int], int], c: Context, left: Value, right: Value) -> Value:
     interval = span(choose, left.bounds, right.bounds)
-    return _result(c, interval, c.math(f"s{choose.__name__}", *_in_one_width(c, left, right)))
+    return c.int_in(interval, c.math(f"s{choose.__name__}", *c.in_one_width(left, right)))
 
 
 @rule.for_each([int.bit_length, int.bit_count], ty.Int)

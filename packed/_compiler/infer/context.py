@@ -10,7 +10,6 @@ from functools import partial
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.intervals import IntBuilder
@@ -27,7 +26,7 @@ from packed._compiler.infer.ty.lattice import (
     join_all,
 )
 from packed._compiler.infer.ty.python_objects import constant
-from packed._compiler.infer.ty.scalars import Bool, Float, Int
+from packed._compiler.infer.ty.scalars import F32_FIELD, FLOAT, I64, WIDE, Bool, Float, Int, Single
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -187,28 +186,28 @@ class Context(IntBuilder, ABC):
     def coerce(self, value: Value, wider: Type) -> Value:
         return value if value.type == wider else wider.convert(self, value)
 
-    def limited(self, whole: Value, allowed: ty.Int, failure: object, *given: Passed) -> Value:
+    def limited(self, whole: Value, allowed: Int, failure: object, *given: Passed) -> Value:
         """As `clipped`, after a check that calls `failure` for a number outside the interval."""
         self.check(self.fits(whole, allowed), failure, *given)
         return self.clipped(whole, allowed)
 
-    def as_float(self, real: Value, wanted: ty.Float = ty.FLOAT) -> Value:
-        if isinstance(real.type, ty.Float):
+    def as_float(self, real: Value, wanted: Float = FLOAT) -> Value:
+        if isinstance(real.type, Float):
             return self.coerce(real, wanted)
-        if isinstance(real.type, ty.Single):
-            return self.coerce(Value(ty.F32_FIELD, real.atom), wanted)
+        if isinstance(real.type, Single):
+            return self.coerce(Value(F32_FIELD, real.atom), wanted)
         whole = self.as_int(real)
         if isinstance(known := whole.known, int):
             return self.coerce(constant(float(known)), wanted)
-        if not whole.bounds.lies_within(ty.WIDE):
-            return self.coerce(self.invoke_as(ty.FLOAT, float, whole), wanted)
-        is_small = whole.bounds.lies_within(ty.Int(-(2**31), 2**31 - 1))
+        if not whole.bounds.lies_within(WIDE):
+            return self.coerce(self.invoke_as(FLOAT, float, whole), wanted)
+        is_small = whole.bounds.lies_within(Int(-(2**31), 2**31 - 1))
         bits = self.resized(whole.atom, "i32" if is_small else "i64")
         number: ir.Atom = self.emit("sitofp", "f64", bits)
-        if not whole.bounds.lies_within(ty.I64):
+        if not whole.bounds.lies_within(I64):
             is_negative = self.compare("slt", whole.atom, 0)
             number = self.select(is_negative, number, self.emit("uitofp", "f64", bits))
-        return self.coerce(Value(ty.FLOAT, number), wanted)
+        return self.coerce(Value(FLOAT, number), wanted)
 
     def has_class(self, reference: ir.Atom, *classes: type) -> ir.Atom:
         found = self.load("ptr", reference, "PyObject.ob_type", ir.FIXED)

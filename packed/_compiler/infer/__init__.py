@@ -1,8 +1,19 @@
 """Finds the types in a function's graph, and so builds its IR. Fast forms use these names."""
 
 from packed._compiler.infer import ty
-from packed._compiler.infer.context import Context
+from packed._compiler.infer.context import Arguments, Context, Keywords
 from packed._compiler.infer.table import need, rule
 from packed._compiler.infer.ty import Value, boolean, constant, integer
 
-__all__ = ["Context", "Value", "boolean", "constant", "integer", "need", "rule", "ty"]
+__all__ = [
+    "Arguments",
+    "Context",
+    "Keywords",
+    "Value",
+    "boolean",
+    "constant",
+    "integer",
+    "need",
+    "rule",
+    "ty",
+]

@@ -22,6 +22,13 @@ class Builder(ir.Emitter):
             return ir.FALSE if condition.value else ir.TRUE
         return self.binary("xor", condition, 1)
 
+    def nonzero(self, atom: ir.Atom) -> ir.Atom:
+        return self.compare("ne", atom, 0)
+
+    def borrow(self, base: ir.Atom, at: int | str, access: ir.Access) -> ir.Atom:
+        """A reference to the object whose address is stored there."""
+        return self.emit("borrow", "ref", self.load("ptr", base, at, access))
+
     def all_of(self, *conditions: ir.Atom) -> ir.Atom:
         return self._combine("and", ir.TRUE, conditions)
 

@@ -131,9 +131,7 @@ class Caller(Context):
                 constant(unbound), [self._bound_to(target.__self__), *arguments], keywords
             )
         for each in rules_for(target):
-            applies = each.matches(arguments) and (
-                not keywords or each.takes(len(arguments), keywords)
-            )
+            applies = each.matches(arguments, keywords)
             self.given_up = None
             if applies and (result := each.attempt(self, *arguments, **keywords)):
                 pointed_into = (each for each in arguments if not _is_guessed_number(each.type))

@@ -36,6 +36,10 @@ Given = Value | float | str | Callable[..., object] | _core.TypeInfo
 Passed = Given | ir.Atom  # and what C, or the function that raises for a check, can be given
 
 
+Arguments = Sequence[Value]
+Keywords = Mapping[str, Value]
+
+
 def _values(arguments: Sequence[Given]) -> list[Value]:
     return [each if isinstance(each, Value) else constant(each) for each in arguments]
 
@@ -213,6 +217,9 @@ class Context(IntBuilder, ABC):
         found = self.load("ptr", reference, "PyObject.ob_type", ir.FIXED)
         return self.any_of(*(self.compare("eq", found, ir.address_of(cls)) for cls in classes))
 
+    def class_attribute(self, cls: type, name: str) -> object:
+        return self.assumptions.class_attribute(cls, name)
+
     def guess(self, given: ir.Atom | Value, likely: Type | None) -> Value:
         """The object, unboxed if it is of the likely type."""
         reference = self.box(given) if isinstance(given, Value) else given
@@ -258,6 +265,15 @@ class Context(IntBuilder, ABC):
                 self.jump(after, *self.coerce(value, joined).atoms)
         self.block = after
         return Value(joined, *after.parameters)
+
+    def or_else(self, build: Callable[[ir.Block], Value], instead: Callable[[], Value]) -> Value:
+        """What `build` gives. If its code leaves for the block it is given, `instead` goes on."""
+        ends, otherwise = [], ir.Block()
+        for block, arm in (self.block, partial(build, otherwise)), (otherwise, instead):
+            with self.within(block):
+                result = arm()
+                ends.append((self.block, result))
+        return self.merge(ends)
 
     def merged_with(self, value: Value, *others: Value) -> Value:
         """The value as `merge` would give it. That may box it, so it comes before a removal."""

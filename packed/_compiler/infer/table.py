@@ -10,6 +10,7 @@ tried again; and then CPython does the work.
 
 from __future__ import annotations
 
+import sys
 from bisect import insort
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -27,43 +28,46 @@ _T = TypeVar("_T")
 _F = TypeVar("_F", bound=Form)
 
 
+def _fits(argument: Value, pattern: Pattern) -> bool:
+    given = argument.type
+    if pattern is str or pattern is type:
+        return isinstance(given, ty.Known) and issubclass(given.cls, pattern)
+    return pattern(given) if isinstance(pattern, FunctionType) else isinstance(given, pattern)  # type: ignore[arg-type]
+
+
 class Rule(NamedTuple):
     function: object  # which this keeps alive, since the table knows it by its address
     patterns: tuple[Pattern, ...]
+    counts: range  # of arguments
     form: Form
+    leading: tuple[object, ...]  # what the form is given before the context
     takes_keywords: bool
     turn: int
 
-    def takes(self, count: int, keywords: Iterable[str]) -> bool:
-        """Whether the form can be given these keywords, which may be any names at all."""
-        if not self.takes_keywords:
+    def matches(self, arguments: Sequence[Value], keywords: Iterable[str] = ()) -> bool:
+        """The keywords may be any names at all."""
+        if len(arguments) not in self.counts or not all(map(_fits, arguments, self.patterns)):
             return False
-        form, leading = self.form, count + 1
+        if not (keywords and self.takes_keywords):
+            return not keywords
+        form, count = self.form, len(self.leading) + 1 + len(arguments)
         if isinstance(form, partial):
-            leading += len(form.args)
-            form = form.func
+            count, form = count + len(form.args), form.func
         try:
-            signature(form).bind(*range(leading), **dict.fromkeys(keywords))
+            signature(form).bind(*range(count), **dict.fromkeys(keywords))
         except TypeError:
             return False
         return True
 
-    def attempt(self, /, *arguments: object, **keywords: Value) -> Value | None:
+    def attempt(self, c: object, /, *arguments: object, **keywords: Value) -> Value | None:
+        given = list(arguments)
+        for at, (argument, pattern) in enumerate(zip(arguments, self.patterns, strict=False)):
+            if isinstance(argument, Value) and (pattern is str or pattern is type):
+                given[at] = argument.known
         try:
-            return self.form(*arguments, **keywords)
+            return self.form(*self.leading, c, *given, **keywords)
         except Declined:
             return None
-
-    def matches(self, arguments: Sequence[Value]) -> bool:
-        if len(arguments) < len(self.patterns) - (self.patterns[-1:] == (...,)):
-            return False
-        for argument, pattern in zip(arguments, self.patterns, strict=False):
-            if pattern is ...:
-                return True
-            given, is_test = argument.type, isinstance(pattern, FunctionType)
-            if not (pattern(given) if is_test else isinstance(given, pattern)):  # type: ignore[arg-type, operator]
-                return False
-        return len(arguments) <= len(self.patterns)
 
 
 _rules: dict[int, list[Rule]] = {}
@@ -78,35 +82,42 @@ class _Adder:
         self,
         function: object,
         *patterns: Pattern,
+        optional: int = 0,
+        either_order: bool = False,
         keywords: bool = False,
         first: bool = False,
         fallback: bool = False,
         last: bool = False,
+        is_told: bool = False,
     ) -> Callable[[_F], _F]:
         """A pattern is a class of types or a test of one, and `...` stands for more arguments.
+
+        The patterns `str` and `type` are for a known name or class, which the form is given itself.
+        The last `optional` arguments may be left off. A list of functions share the form.
 
         One that is `first` is tried before the other rules, a `fallback` after them, and the one
         that is `last` after the fallbacks.
         """
+        fixed, turn = (
+            tuple(each for each in patterns if each is not ...),
+            fallback + 2 * last - first,
+        )
+        counts = range(len(fixed) - optional, len(fixed) + 1 if fixed == patterns else sys.maxsize)
 
         def add(form: _F) -> _F:
-            made = Rule(function, patterns, form, keywords, fallback + 2 * last - first)
-            insort(_rules.setdefault(id(function), []), made, key=attrgetter("turn"))
+            for each in function if isinstance(function, list) else [function]:
+                for order in [fixed[::-1], fixed] if either_order else [fixed]:
+                    made = Rule(each, order, counts, form, (each,) * is_told, keywords, turn)
+                    insort(_rules.setdefault(id(each), []), made, key=attrgetter("turn"))
             return form
 
         return add
 
     def for_each(
-        self, functions: Iterable[object], *patterns: Pattern, **options: bool
+        self, functions: Iterable[object], *patterns: Pattern, optional: int = 0, **options: bool
     ) -> Callable[[_F], _F]:
         """For one form that serves several functions. It is first told which is called."""
-
-        def add(form: _F) -> _F:
-            for function in functions:
-                self(function, *patterns, **options)(partial(form, function))
-            return form
-
-        return add
+        return self(list(functions), *patterns, optional=optional, is_told=True, **options)
 
 
 rule = _Adder()

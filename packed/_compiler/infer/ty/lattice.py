@@ -62,6 +62,10 @@ class Value:
         """The interval of an int."""
         return cast("Int", self.type)
 
+    def retyped(self, other: Type) -> Value:
+        """The same atoms, as a value of another type."""
+        return Value(other, *self.atoms)
+
     def type_as(self, cls: type[_T]) -> _T:
         """Its type, which a pattern or a test has shown to be of this class."""
         assert isinstance(self.type, cls)
@@ -103,8 +107,8 @@ class Type(_Immutable):
 
     @property
     def cls(self) -> type | None:
-        """The exact class of every value, if there is one."""
-        return None
+        """The exact class of every value, if there is one: by default, the field `exact`."""
+        return getattr(self, "exact", None)
 
     @cached_property
     def classes(self) -> tuple[type, ...]:
@@ -177,6 +181,12 @@ class Type(_Immutable):
         return self.cls.__name__ if self.cls else type(self).__name__.lower()
 
 
+def family_by(*names: str) -> cached_property[Hashable]:
+    """As in `family = family_by("scale")`, for types that merge if these fields are equal."""
+    token = object()
+    return cached_property(lambda self: (token, *(getattr(self, name) for name in names)))
+
+
 class Unbound(Type):
     """What a variable has before it is assigned."""
 
@@ -189,10 +199,6 @@ class Boxed(Type):
     @property
     def kinds(self) -> tuple[ir.Kind, ...]:
         return ("ref",)
-
-    @property
-    def cls(self) -> type | None:
-        return self.exact
 
     def reboxed(self) -> Type:
         return self

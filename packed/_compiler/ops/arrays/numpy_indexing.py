@@ -29,8 +29,8 @@ from packed._compiler.ops.arrays.numpy_scalars import converted, from_item
 from packed._compiler.ops.arrays.strided import Layout, item_in, layout_of
 from packed._compiler.ops.builtin_iterators import ByIndex, Indexed
 from packed._compiler.ops.numbers.integers import as_int, clipped, within
-from packed._compiler.ops.storage.elements import slice_bounds
 from packed._compiler.ops.storage.places import Place, locate
+from packed._compiler.ops.storage.runs import slice_bounds
 from packed._compiler.ops.tuples import Slice, from_start
 from packed._compiler.stdlib import array_loops
 

@@ -28,7 +28,8 @@ from packed._compiler.ops.arrays.numpy_scalars import NumPyInt, Scalar, scalar_c
 from packed._compiler.ops.builtin_iterators import Range
 from packed._compiler.ops.collections import List, guess_at
 from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
-from packed._compiler.ops.storage.places import Place, Root
+from packed._compiler.ops.storage.places import Place
+from packed._compiler.ops.storage.runs import Root
 from packed._containers.sequences import array_class
 
 _EXTENT, _MOST_SAMPLED_DIMENSIONS = 3, 6

@@ -10,15 +10,8 @@ from packed._compiler.ops.arrays.buffers import as_buffer
 from packed._compiler.ops.arrays.strided import Strided, layout_of
 from packed._compiler.ops.numbers.integers import as_index
 from packed._compiler.ops.storage.codecs import codec_for
-from packed._compiler.ops.storage.places import (
-    Location,
-    Place,
-    Root,
-    Slot,
-    Window,
-    element_of,
-    open_run,
-)
+from packed._compiler.ops.storage.places import Location, Place, Slot
+from packed._compiler.ops.storage.runs import Root, Window, element_of, open_run
 from packed._containers.buffer_view import view
 from packed._core import AssignmentError, TypeInfo
 from packed._records.annotations import info_of

@@ -1,26 +1,24 @@
-"""Making containers, maps and sets, and the methods that work on the whole of one."""
+"""Making containers, pools, maps and sets, and the methods that work on the whole of one."""
 
 from __future__ import annotations
 
 import copy
 import operator
-from collections.abc import Mapping, Sequence
 from types import UnionType
 from typing import Annotated
 
-from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, rule, ty
+from packed import _core
+from packed._compiler.infer import Arguments, Context, Keywords, Value, constant, need, rule, ty
 from packed._compiler.infer.calls import call_class
 from packed._compiler.ops.builtin_iterators import Range
-from packed._compiler.ops.containers.edits import element_in
-from packed._compiler.ops.storage.elements import is_sequence
-from packed._compiler.ops.storage.field_objects import FieldObject
-from packed._compiler.ops.storage.places import Root
+from packed._compiler.ops.containers.pool_methods import PoolType
+from packed._compiler.ops.storage.places import FieldObject
+from packed._compiler.ops.storage.runs import Root, element_in, is_sequence
 from packed._compiler.ops.tables.entries import is_table
 from packed._compiler.stdlib.containers import put_each
 from packed._compiler.stdlib.iterables import add_each
 from packed._containers.maps import HashMap
-from packed._containers.pools import Pool
+from packed._containers.pools import HANDLES, Pool
 from packed._containers.sequences import Array, Pile, array_class
 from packed._containers.sets import HashSet
 from packed._core import Container, Table
@@ -40,38 +38,32 @@ def annotation(value: object) -> Value | None:
     return Value(ty.Known(value)) if is_annotation else None
 
 
-@rule(operator.getitem, ty.Known, ty.Known | ty.Tuple)
-def subscript(c: Context, family: Value, given: Value) -> Value | None:
+@rule(operator.getitem, type, ty.Known | ty.Tuple)
+def subscript(c: Context, family: type, given: Value) -> Value | None:
     """`Array[Point]`, which is the same class each time."""
     is_several = isinstance(given.type, ty.Tuple)
     parts = given.parts if is_several else [given]
-    if not any(family.known is each for each in (Array, Pile, Pool, HashMap, HashSet)):
-        return None
-    if not all(isinstance(part.type, ty.Known) for part in parts):
-        return None
+    need(any(family is each for each in (Array, Pile, Pool, HashMap, HashSet)))
+    need(all(isinstance(part.type, ty.Known) for part in parts))
     try:
-        made = family.known[tuple(it.known for it in parts) if is_several else given.known]  # type: ignore[index]
+        made = family[tuple(it.known for it in parts) if is_several else given.known]  # type: ignore[index]
     except TypeError:
         return None
     return constant(made) if isinstance(made, type) else None
 
 
-def in_bulk(function: object, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
-    """A call whose loop is the core's."""
-    return c.delegate(function, *arguments, **keywords)
-
-
 @rule.for_each([vars(Container)[name] for name in _CHANGES_IN_BULK], is_sequence, ...)
 @rule.for_each((Table.clear, Table.copy_from), is_table, ...)
+@rule.for_each((Pool.clear, Pool.reserve, Pool.shrink_to_fit), PoolType, ...)
 def for_effect(method: object, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
-    """The same, for a method that gives None."""
+    """A call whose loop is the core's, and which gives None."""
     c.delegate(method, *arguments, **keywords)
     return Value(ty.NONE)
 
 
 def _empty(c: Context, root: Root) -> Value:
-    described = ir.address_of(root.element), ir.word(root.exact._family.splits)
-    return Value(root, c.routine("new_container", root.exact, *described))
+    cls = root.exact
+    return Value(root, c.routine("new_container", cls, root.element, cls._family.splits))
 
 
 def _is_compiled(items: Value) -> bool:
@@ -89,17 +81,15 @@ def _filled(c: Context, root: Root, items: Value) -> Value:
 
 
 @rule(call_class)
-def construct(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Value | None:
-    made = ty.type_of_class(cls)
-    if isinstance(made, Root) and not made.is_stock:
-        return c.guess(c.interpret(cls, *arguments, **keywords), made)
-    if isinstance(made, Root) and len(arguments) <= 1 and not keywords:
+def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
+    made, is_simple = ty.type_of_class(cls), len(arguments) <= 1 and not keywords
+    if isinstance(made, Root):
+        if not made.is_stock:
+            return c.guess(c.interpret(cls, *arguments, **keywords), made)
+        need(is_simple)
         return _filled(c, made, *arguments) if arguments else _empty(c, made)
-    if not isinstance(made, FieldObject) or made.info.cls is not cls:
-        return None
-    if keywords or len(arguments) > 1 or (arguments and not ty.is_lazy(arguments[0])):
+    need(isinstance(made, PoolType) or (isinstance(made, FieldObject) and made.info.cls is cls))
+    if isinstance(made, PoolType) or not (is_simple and all(map(ty.is_lazy, arguments))):
         return c.expect(c.delegate(cls, *arguments, **keywords), made)
     table = c.expect(c.delegate(Table.__new__, cls), made)
     if arguments and issubclass(cls, HashMap):
@@ -109,31 +99,30 @@ def construct(
     return table
 
 
-@rule(Array.zeros.__func__, ty.Known, ty.Type)  # type: ignore[attr-defined]
-def zeros(c: Context, cls: Value, length: Value) -> Value | None:
-    owner = cls.known
-    root = Root.describing(owner) if isinstance(owner, type) else None
-    if root is None or not root.is_stock:
-        return None
+@rule(Array.zeros.__func__, type, ty.Type)  # type: ignore[attr-defined]
+def zeros(c: Context, cls: type, length: Value) -> Value:
+    root = need(Root.describing(cls))
+    need(root.is_stock)
     made = _empty(c, root)
     c.delegate(Container.resize, made, length)
     return made
 
 
-def type_of_copy(sequence: Value) -> Root | None:
-    """What `copy`, `take` and `filter` give."""
-    cls = sequence.type.cls
-    return Root.describing(cls._copy_class()) if cls else None  # type: ignore[attr-defined]
+def type_of_copy(sequence: Value) -> Root:
+    """What `copy`, `take` and `filter` give. It declines unless that is a `Root`."""
+    return need(Root.describing(need(sequence.type.cls)._copy_class()))  # type: ignore[attr-defined]
 
 
-@rule(copy.copy, is_sequence)
-@rule(Array.copy, is_sequence)
-def copy_sequence(c: Context, sequence: Value) -> Value | None:
+@rule([copy.copy, Array.copy], is_sequence)
+def copy_sequence(c: Context, sequence: Value) -> Value:
     root = type_of_copy(sequence)
-    if root is None or not root.is_stock:
-        return None
-    splits = ir.word(root.exact._family.splits)
-    return Value(root, c.routine("copy_container", root.exact, sequence, splits))
+    need(root.is_stock)
+    return Value(root, c.routine("copy_container", root.exact, sequence, root.exact._family.splits))
+
+
+@rule([copy.copy, Pool.copy], PoolType)
+def copy_pool(c: Context, pool: Value) -> Value:
+    return c.expect(c.delegate(Pool.copy, pool), pool.type)
 
 
 @rule(Container.extend, is_sequence, ty.Type)
@@ -145,20 +134,27 @@ def extend(c: Context, sequence: Value, items: Value) -> Value:
 
 
 @rule(operator.iadd, is_sequence, ty.Type)
-def extend_in_place(c: Context, sequence: Value, items: Value) -> Value | None:
-    cls = sequence.type.cls
-    if cls is None or c.assumptions.class_attribute(cls, "__iadd__") is not Array.__iadd__:
-        return None
+def extend_in_place(c: Context, sequence: Value, items: Value) -> Value:
+    need(c.class_attribute(need(sequence.type.cls), "__iadd__") is Array.__iadd__)
     c.call(c.apply(getattr, sequence, "extend"), [items])
     return sequence
 
 
-@rule(getattr, is_sequence, ty.Known, first=True)
-def measure(c: Context, sequence: Value, name: Value) -> Value | None:
-    root = type_of_copy(sequence) if name.known in ("capacity", "nbytes") else None
-    if root is None or not root.is_stock:
-        return None
-    return Value(ty.LENGTH, c.invoke_as(ty.I64, getattr, sequence, name).atom)
+@rule(Pool.extend, PoolType, ty.Type)
+def extend_pool(c: Context, pool: Value, rows: Value) -> Value:
+    listed = c.apply(list, rows) if ty.is_lazy(rows) else rows
+    return c.expect(c.delegate(Pool.extend, pool, listed), Root(HANDLES))
+
+
+@rule(Pool.handles, PoolType)
+def handles(c: Context, pool: Value) -> Value:
+    return c.expect(c.delegate(_core.Pool._handles, pool, constant(HANDLES)), Root(HANDLES))
+
+
+@rule(getattr, is_sequence, str, first=True)
+def measure(c: Context, sequence: Value, name: str) -> Value:
+    need(name in ("capacity", "nbytes") and type_of_copy(sequence).is_stock)
+    return c.invoke_as(ty.I64, getattr, sequence, name).retyped(ty.LENGTH)
 
 
 @rule.for_each(_GIVING_A_TABLE, is_table, ...)

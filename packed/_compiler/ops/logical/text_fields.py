@@ -27,9 +27,9 @@ from packed._compiler.ops.logical.text_values import (
     short_text,
     words_of,
 )
-from packed._compiler.ops.storage.blobs import has_moved_out
 from packed._compiler.ops.storage.codecs import Codec, Encoded, codec_of
 from packed._compiler.ops.storage.places import Location, Slot
+from packed._compiler.ops.storage.rows import has_moved_out
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._schema.logical import text as definitions
 

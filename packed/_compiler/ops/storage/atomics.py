@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from typing import cast
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
-from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import as_int, unbounded
-from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of, field_codec
-from packed._compiler.ops.storage.places import Element, Location, Member, Payload, Stored, locate
-from packed._compiler.ops.storage.record_functions import is_one_record
-from packed._compiler.ops.storage.records import field_named, info_in
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
+from packed._compiler.ops.storage.codecs import Bits, Codec, codec_of
+from packed._compiler.ops.storage.places import Location, Member, Payload, locate
+from packed._compiler.ops.storage.records import info_in, is_mutable_record, settable_codec
+from packed._compiler.ops.storage.runs import Element
 
 _BLOCKING, _ENDLESS = boolean(True), integer(-1)
-
-
-def _is_true(c: Context, routine: str, *arguments: ir.Atom) -> ir.Atom:
-    return c.compare("ne", c.routine(routine, *arguments), 0)
+_Change = Callable[[Value, ir.Block], Value]  # gives the new value, or leaves for the block
 
 
 def _is_aligned(c: Context, stored: ty.Type, at: Location, address: ir.Atom, size: int) -> ir.Atom:
@@ -34,27 +30,23 @@ def _is_aligned(c: Context, stored: ty.Type, at: Location, address: ir.Atom, siz
     return c.compare("eq", c.binary("and", c.emit("ptrtoint", "i64", address), size - 1), 0)
 
 
-def _number_field(record: Value, name: Value) -> Bits | None:
-    info = info_in(record)
-    field = field_named(info, name.known) if is_one_record(record.type) else None
-    if field is None or field.bit_width or field.final or info.frozen:
-        return None
-    codec = field_codec(info, field)
-    return codec if isinstance(codec, Bits) else None
+def _number_field(record: Value, name: str, *numbers: Value) -> Bits:
+    """The codec of a field that can be updated with these numbers."""
+    codec = need(settable_codec(info_in(record), name))
+    need(isinstance(codec, Bits) and not need(codec.slot.field).bit_width)
+    need(all(codec.takes(each.type) for each in numbers))
+    return cast(Bits, codec)
 
 
 def _update(
-    c: Context,
-    record: Value,
-    codec: Bits,
-    replay: tuple[object, *tuple[Value, ...]],
-    change: Callable[[Value, ir.Block], Value],
+    c: Context, codec: Bits, change: _Change, function: object, record: Value, *numbers: Value
 ) -> Value:
-    """Gives the previous value. `change` gives the new one, or leaves for its block."""
+    """Gives the previous value. `function` is left to refuse a field that is not aligned."""
     assert codec.slot.field is not None
     at = locate(c, record, writing=True).field(codec.slot.field)
-    address, size = at.address(), ir.word(codec.size)
-    c.require(_is_aligned(c, record.type, at, address, codec.size), *replay)
+    address, size = at.address(), codec.size
+    is_aligned = _is_aligned(c, record.type, at, address, size)
+    c.require(is_aligned, function, record, codec.slot.field.name, *numbers)
     seen, desired = (c.emit("slot", "ptr", detail=8) for _ in range(2))
     c.routine("pk_atomic_load", address, seen, size)
     again, done = ir.Block(), ir.Block()
@@ -62,39 +54,36 @@ def _update(
     c.block = again
     previous = codec.load(c, Location.at(c, seen))
     codec.put(c, Location.at(c, desired), change(previous, done))
-    c.leave_unless(_is_true(c, "pk_atomic_compare_exchange", address, seen, desired, size), again)
+    is_exchanged = c.nonzero(c.routine("pk_atomic_compare_exchange", address, seen, desired, size))
+    c.leave_unless(is_exchanged, again)
     c.jump(done)
     c.block = done
     return codec.load(c, Location.at(c, seen))
 
 
-@rule(_core.atomic_add, Stored, ty.Known, ty.Whole | ty.Float)
-def atomic_add(c: Context, record: Value, name: Value, amount: Value) -> Value | None:
-    codec = _number_field(record, name)
-    if codec is None or codec.info.kind == "bool" or not codec.takes(amount.type):
-        return None
+@rule(_core.atomic_add, is_mutable_record, str, ty.Whole | ty.Float)
+def atomic_add(c: Context, record: Value, name: str, amount: Value) -> Value:
+    codec = _number_field(record, name, amount)
+    need(codec.info.kind != "bool")
 
     def add(previous: Value, done: ir.Block) -> Value:
         if codec.info.stores_whole:  # the field's range decides, whatever the mode
-            return codec.convert(c, unbounded(c, "add", previous, as_int(c, amount)))
+            return codec.convert(c, c.unbounded("add", previous, c.as_int(amount)))
         return codec.convert(c, c.compute(operator.add, previous, amount))
 
-    return _update(c, record, codec, (_core.atomic_add, record, name, amount), add)
+    return _update(c, codec, add, _core.atomic_add, record, amount)
 
 
-@rule(_core.compare_exchange, Stored, ty.Known, ty.Whole | ty.Float, ty.Whole | ty.Float)
-def compare_exchange(c: Context, record: Value, name: Value, *numbers: Value) -> Value | None:
-    old, new = numbers
-    codec = _number_field(record, name)
-    if codec is None or not (codec.takes(old.type) and codec.takes(new.type)):
-        return None
+@rule(_core.compare_exchange, is_mutable_record, str, ty.Whole | ty.Float, ty.Whole | ty.Float)
+def compare_exchange(c: Context, record: Value, name: str, old: Value, new: Value) -> Value:
+    codec = _number_field(record, name, old, new)
     _, converted = codec.converted(c, old), codec.converted(c, new)
 
     def replace(previous: Value, done: ir.Block) -> Value:
         c.leave_unless(c.compute(operator.eq, previous, old).atom, done, None)
         return converted
 
-    return _update(c, record, codec, (_core.compare_exchange, record, name, old, new), replace)
+    return _update(c, codec, replace, _core.compare_exchange, record, old, new)
 
 
 class Lock(ty.Composite):
@@ -118,34 +107,28 @@ def _step(c: Context, routine: str, lock: Value) -> ir.Atom:
     at = locate(c, place, writing=routine != "pk_lock_is_held")
     address = at.address()
     c.require(_is_aligned(c, place.type, at, address, 4), _core.Lock.locked, lock)
-    return _is_true(c, routine, address)
+    return c.nonzero(c.routine(routine, address))
 
 
-@rule(_core.Lock.acquire, Lock, ty.Type, ty.Type)
-@rule(_core.Lock.acquire, Lock, ty.Type, keywords=True)
-@rule(_core.Lock.acquire, Lock, keywords=True)
+@rule(_core.Lock.acquire, Lock, ty.Type, ty.Type, optional=2, keywords=True)
 @rule(_core.Lock.__enter__, Lock)
 def acquire(
     c: Context, lock: Value, /, blocking: Value = _BLOCKING, timeout: Value = _ENDLESS
-) -> Value | None:
+) -> Value:
     """Storage may move during a wait, so each try finds the lock afresh."""
     limit = _ENDLESS if timeout.type == ty.NONE else timeout
-    if not (isinstance(blocking.type, ty.Bool) and isinstance(limit.type, ty.Whole | ty.Float)):
-        return None
-    seconds = as_float(c, limit, ty.FLOAT).atom
+    need(isinstance(blocking.type, ty.Bool) and isinstance(limit.type, ty.Whole | ty.Float))
+    seconds = c.as_float(limit, ty.FLOAT).atom
     is_endless = c.compare("oeq", seconds, -1.0)
     is_valid = c.any_of(is_endless, c.all_of(blocking.atom, c.compare("oge", seconds, 0.0)))
     c.require(is_valid, _core.Lock.acquire, lock, blocking, limit)
-    seconds = c.select(blocking.atom, seconds, ir.Literal("f64", 0.0))
-    wait, tries = (
-        c.emit("slot", "ptr", detail=ir.from_runtime("sizeof(pk_wait)")),
-        ir.Variable("i64"),
-    )
-    again, too_late = ir.Block([tries]), ir.Block()
+    seconds = c.select(blocking.atom, seconds, 0.0)
+    wait = c.emit("slot", "ptr", detail=ir.from_runtime("sizeof(pk_wait)"))
+    again, too_late = ir.Block([tries := ir.Variable("i64")]), ir.Block()
     c.jump(again, ir.word(0))
     c.block = again
     taken, c.block = c.branch(_step(c, "pk_lock_try", lock), True)
-    has_time = _is_true(c, "wait_for_lock", wait, tries, seconds)
+    has_time = c.nonzero(c.routine("wait_for_lock", wait, tries, seconds))
     is_certain = limit.known == -1 and blocking.known is True
     if not is_certain:
         c.leave_unless(has_time, too_late)
@@ -165,9 +148,9 @@ def _not_held(lock: _core.Lock) -> None:
     raise RuntimeError(f"{label} is not held, so it cannot be released")
 
 
-@rule(intrinsics.special_method, Lock, ty.Known)
-def special_method(c: Context, lock: Value, name: Value) -> Value:
-    return ty.Method.of([constant(vars(_core.Lock)[str(name.known)]), lock])
+@rule(intrinsics.special_method, Lock, str)
+def special_method(c: Context, lock: Value, name: str) -> Value:
+    return ty.Method.of([constant(vars(_core.Lock)[name]), lock])
 
 
 @rule(_core.Lock.locked, Lock)

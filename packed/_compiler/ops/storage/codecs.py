@@ -6,20 +6,17 @@ import math
 import sys
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple, NoReturn, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar, cast
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, boolean, ty
 from packed._compiler.ops.classes.values import Fields
-from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import as_int, clipped, within
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.places import (
     Instance,
     Location,
     Payload,
-    Run,
     Slot,
     is_place_of,
     locate,
@@ -135,22 +132,6 @@ def field_codec(owner: TypeInfo, field: Field) -> Codec | None:
     return codec_for(Slot(field.info, owner, field))
 
 
-def read(c: Context, run: Run, position: ir.Atom) -> Value:
-    """An element, of a type that has a codec."""
-    codec = codec_for(run.slot)
-    assert codec is not None
-    place = run.place(position) if codec.info.has_views else None
-    return codec.load(c, run.locate(position), place)
-
-
-def type_given(c: Context, build: Callable[[], Value]) -> ty.Type:
-    """The type of the value that `build` gives. The code for it is built where nothing leads."""
-    found: ty.Type = ty.ANY
-    with c.within(ir.Block()):
-        found = build().type
-    return found
-
-
 class Bits(Codec):
     """The bits of a number, in either byte order and perhaps a bitfield."""
 
@@ -201,7 +182,7 @@ class Integer(Bits):
     def _loaded(self, c: Context, bits: ir.Atom) -> Value:
         """The value of a field that holds these bits. An int keeps only as many as it has."""
         if self.info.kind == "bool":
-            return boolean(bits if bits.kind == "i1" else c.compare("ne", bits, 0))
+            return boolean(bits if bits.kind == "i1" else c.nonzero(bits))
         interval, bits = self.interval, c.resized(bits, f"i{self.width}")
         return Value(interval, c.resized(bits, interval.kinds[0], signed=interval.low < 0))
 
@@ -212,32 +193,31 @@ class Integer(Bits):
         return isinstance(given, ty.Whole)
 
     def convert(self, c: Context, value: Value) -> Value:
-        self.check_class(
-            c, value, isinstance(value.type, ty.Int if self.info.stores_integer else ty.Bool)
-        )
+        own = ty.Int if self.info.stores_integer else ty.Bool
+        self.check_class(c, value, isinstance(value.type, own))
         if isinstance(value.type, ty.Bool) and self.info.kind == "bool":
             return value
-        value = as_int(c, value)
+        value = c.as_int(value)
         if c.options.checked:
-            c.check(within(c, value, self.interval), self.refuse, value)
+            c.check(c.fits(value, self.interval), self.refuse, value)
             if self.info.kind != "bool":
-                return clipped(c, value, self.interval)
+                return c.clipped(value, self.interval)
         return self._loaded(c, value.atom)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
-        self.store_bits(c, at, as_int(c, value).atom)
+        self.store_bits(c, at, c.as_int(value).atom)
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         if not self.accepts(value.type):
             return None
         self.store(c, at, value)
-        return Encoded(within(c, as_int(c, value), self.interval))
+        return Encoded(c.fits(value, self.interval))
 
 
 @codec_of("float")
 class Real(Bits):
     def _stored(self, c: Context, value: Value) -> Value:
-        return as_float(c, value, ty.F32_FIELD if self.size == 4 else ty.FLOAT)
+        return c.as_float(value, ty.F32_FIELD if self.size == 4 else ty.FLOAT)
 
     def _loaded(self, c: Context, real: ir.Atom) -> Value:
         if c.options.float32:
@@ -257,7 +237,7 @@ class Real(Bits):
         self.check_class(c, value, not isinstance(value.type, ty.Whole))
         if self.size == 8 or value.type == ty.F32_FIELD:
             return self._loaded(c, self._stored(c, value).atom)
-        real = as_float(c, value)
+        real = c.as_float(value)
         single = self._stored(c, real).atom
         if c.options.checked and isinstance(value.type, ty.Float):
             is_finite = c.compare("une", c.math("fabs", single), math.inf)
@@ -274,13 +254,13 @@ class Real(Bits):
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         is_whole = isinstance(value.type, ty.Whole)
-        is_exact = is_whole and as_int(c, value).bounds.lies_within(_EXACT_AS_FLOATS)
+        is_exact = is_whole and c.as_int(value).bounds.lies_within(_EXACT_AS_FLOATS)
         if not (is_exact or isinstance(value.type, ty.Float)):
             return None
-        real = as_float(c, value)
+        real = c.as_float(value)
         stored = self._stored(c, real)
         self.store(c, at, stored)
-        is_kept = c.compare("oeq", as_float(c, stored).atom, real.atom)
+        is_kept = c.compare("oeq", c.as_float(stored).atom, real.atom)
         return Encoded(is_kept, c.compare("une", real.atom, 0.0))
 
 
@@ -306,8 +286,7 @@ class Frozen(ty.Composite):
 
     @property
     def cls(self) -> type:
-        cls: type = self.info.ordinary or self.info.cls
-        return cls
+        return cast(type, self.info.ordinary or self.info.cls)
 
     def reboxed(self) -> ty.Type:
         return super().reboxed() if self.info.ordinary else Instance((self.info.cls,))
@@ -335,11 +314,8 @@ class FrozenRecord(Codec):
 
     def _has_its_fields(self, given: ty.Type) -> bool:
         """Whether it is an instance of the ordinary class that is held in registers."""
-        names = tuple(field.name for field in self.info.fields)
-        return isinstance(given, Fields) and (given.exact, given.names) == (
-            self.info.ordinary,
-            names,
-        )
+        own = self.info.ordinary, tuple(field.name for field in self.info.fields)
+        return isinstance(given, Fields) and (given.exact, given.names) == own
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         parts = [codec.load(c, at.field(field)) for field, codec in self.fields]
@@ -417,9 +393,8 @@ class Variant(Codec):
     def _tag_for(self, given: ty.Type) -> int | None:
         if given.cls is None:
             return next((tag for tag, each in enumerate(self.members) if each.gives(given)), None)
-        return self.info.tag_for(
-            getattr(_core.class_info(given.cls), "ordinary", None) or given.cls
-        )
+        ordinary = getattr(_core.class_info(given.cls), "ordinary", None)
+        return self.info.tag_for(ordinary or given.cls)
 
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
         tag = at.load(c, "i8")
@@ -435,9 +410,8 @@ class Variant(Codec):
 
     def _refuse_tag(self, tag: int) -> NoReturn:
         name, last = (self.slot.field or self.info).name, len(self.members) - 1
-        raise ValueError(
-            f"{name} has the tag {tag}, which names no member of {self.info.name} (0 to {last})"
-        )
+        members = f"{self.info.name} (0 to {last})"
+        raise ValueError(f"{name} has the tag {tag}, which names no member of {members}")
 
     def accepts(self, given: ty.Type) -> bool:
         if given.cls is None and sum(each.info.kind != "none" for each in self.members) > 1:
@@ -446,9 +420,7 @@ class Variant(Codec):
         return tag is not None and self.members[tag].accepts(given)
 
     def convert(self, c: Context, value: Value) -> Value:
-        tag = self._tag_for(value.type)
-        assert tag is not None
-        return self.members[tag].convert(c, value)
+        return self.members[cast(int, self._tag_for(value.type))].convert(c, value)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         tag = self._tag_for(value.type)

@@ -1,4 +1,4 @@
-"""The generated `==`, order and hash of records."""
+"""The identity of records, and their generated `==`, order and hash."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from collections.abc import Callable
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, rule, ty
+from packed._compiler.infer import Context, Value, boolean, need, rule, ty
 from packed._compiler.ops.attributes import is_built_in
 from packed._compiler.ops.logical.ticks import Aware, in_utc
-from packed._compiler.ops.numbers.floats import as_float
-from packed._compiler.ops.numbers.integers import COMPARISONS, as_int
+from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.storage.codecs import codec_for, field_codec
-from packed._compiler.ops.storage.places import Slot, info_of, is_place_of
-from packed._compiler.ops.storage.record_functions import is_packed_record
-from packed._compiler.ops.storage.records import info_in, is_record, watch_bases
+from packed._compiler.ops.storage.places import Instance, Slot, Stored, info_of, is_place_of, locate
+from packed._compiler.ops.storage.records import (
+    info_in,
+    is_one_record,
+    is_packed_record,
+    is_record,
+    watch_bases,
+)
 from packed._compiler.ops.tuples import is_equal
 from packed._core import Field, TypeInfo
 from packed._records.comparing import compares_by_identity, compares_fields, has_generated_hash
@@ -24,6 +28,18 @@ from packed._records.members import compared_fields, ordered_fields
 
 _EQUALITIES = (operator.eq, operator.ne)
 _STRANGERS = (type(None), bool, int, float, str)
+
+
+@rule(_core.same, Stored, Stored)
+def same(c: Context, *pair: Value) -> Value:
+    if all(isinstance(each.type, Instance) and not each.type.may_be_view for each in pair):
+        return boolean(c.compare("eq", *(each.atom for each in pair)))
+    info = info_in(pair[0])
+    are_alike = all(is_one_record(each.type) and info_in(each) is info for each in pair)
+    if not (are_alike and any(size for _, size in info.columns)):
+        return c.invoke_as(ty.BOOL, _core.same, *pair)
+    parts = (next(at for at, size in locate(c, each).columns(info) if size) for each in pair)
+    return boolean(c.compare("eq", *(part.address() for part in parts)))
 
 
 def _compared_as(c: Context, record: Value, field: Field) -> Value:
@@ -71,72 +87,62 @@ def _goes_by_identity(c: Context, record: Value) -> bool:
 
 
 @rule.for_each(COMPARISONS, is_record, is_record)
-def compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> Value | None:
+def compare(function: Callable[[int, int], bool], c: Context, *pair: Value) -> Value:
     info, name, is_equality = info_in(pair[0]), f"__{function.__name__}__", function in _EQUALITIES
     if is_equality and all(_goes_by_identity(c, each) for each in pair):
-        same = c.apply(operator.truth, c.apply(_core.same, *pair))
-        return same if function is operator.eq else boolean(c.negated(same.atom))
-    if pair[0].type.cls is None or pair[0].type.cls is not pair[1].type.cls:
-        return None
+        is_same = c.apply(operator.truth, c.apply(_core.same, *pair))
+        return is_same if function is operator.eq else boolean(c.negated(is_same.atom))
+    need(pair[0].type.cls is not None and pair[0].type.cls is pair[1].type.cls)
     cls = info.ordinary or info.cls
     watch_bases(c, cls, name, "__eq__")
-    is_generated = compares_fields(info, name) and is_built_in(c, cls, "__getattribute__")
-    if not is_generated or info.is_union or (is_equality and compares_by_identity(info)):
-        return None
+    need(compares_fields(info, name) and is_built_in(c, cls, "__getattribute__"))
+    need(not (info.is_union or (is_equality and compares_by_identity(info))))
     fields = [*(compared_fields if is_equality or is_named_tuple(cls) else ordered_fields)(info)]
-    if any(field.info.element or not field_codec(info, field) for field in fields):
-        return None
+    need(all(not field.info.element and field_codec(info, field) for field in fields))
     return _by_fields(function, c, [*pair], fields)
 
 
-@rule.for_each(_EQUALITIES, is_record, ty.Type)
-@rule.for_each(_EQUALITIES, ty.Type, is_record)
-def with_stranger(function: object, c: Context, *pair: Value) -> Value | None:
+@rule.for_each(_EQUALITIES, is_record, ty.Type, either_order=True)
+def with_stranger(function: object, c: Context, *pair: Value) -> Value:
     """`==` between a record that has no `__eq__` of its own and None, a number or a string."""
     record, other = pair if is_record(pair[0].type) else pair[::-1]
-    if other.type.cls not in _STRANGERS or not is_place_of("record", record.type):
-        return None
-    is_generated = _goes_by_identity(c, record) or all(
-        not info.ordinary and compares_fields(info, "__ne__") for info in _infos_of(c, record)
-    )
-    return boolean(function is operator.ne) if is_generated else None
+    need(other.type.cls in _STRANGERS and is_place_of("record", record.type))
+    if not _goes_by_identity(c, record):
+        need(all(not it.ordinary and compares_fields(it, "__ne__") for it in _infos_of(c, record)))
+    return boolean(function is operator.ne)
 
 
-def _mixed_fields(c: Context, info: TypeInfo) -> list[tuple[Field, ...]] | None:
-    """The path to each field that the hash mixes in, if all of those are plain numbers."""
+def _mixed_fields(c: Context, info: TypeInfo) -> list[tuple[Field, ...]]:
+    """The path to each field that the hash mixes in. It declines unless all are plain numbers."""
     watch_bases(c, info.cls, "__eq__")
-    is_plain = not info.is_union and is_built_in(c, info.cls, "__getattribute__")
-    if not (is_plain and compares_fields(info, "__eq__")):
-        return None
+    need(not info.is_union and is_built_in(c, info.cls, "__getattribute__"))
+    need(compares_fields(info, "__eq__"))
     paths: list[tuple[Field, ...]] = []
     for field in compared_fields(info):
-        is_number = field.info.stores_number and not field.info.logical
-        is_nested = field.info.kind == "record" and not field.info.ordinary
-        within = _mixed_fields(c, field.info) if is_nested else None
-        if not is_number and within is None:
-            return None
-        paths += [(field, *path) for path in within or [()] * is_number]
+        if field.info.stores_number and not field.info.logical:
+            paths.append((field,))
+        else:
+            need(field.info.kind == "record" and not field.info.ordinary)
+            paths += [(field, *path) for path in _mixed_fields(c, field.info)]
     return paths
 
 
 def _bits_of(c: Context, number: Value, size: int) -> ir.Atom:
     if not isinstance(number.type, ty.Float):
-        return c.resized(as_int(c, number).atom, "i64")
-    real = as_float(c, number, ty.F32_FIELD if size == 4 else ty.FLOAT).atom
+        return c.resized(c.as_int(number).atom, "i64")
+    real = c.as_float(number, ty.F32_FIELD if size == 4 else ty.FLOAT).atom
     bits = c.resized(c.emit("bitcast", f"i{8 * size}", real), "i64", signed=False)
     return c.select(c.compare("oeq", real, 0.0), 0, bits)
 
 
 @rule(hash, is_packed_record)
-def hash_record(c: Context, record: Value) -> Value | None:
+def hash_record(c: Context, record: Value) -> Value:
     """As csrc/python/record/record_hash.c has it."""
     info = info_in(record)
     watch_bases(c, info.cls, "__hash__")
-    paths = _mixed_fields(c, info) if has_generated_hash(info) else None
-    if paths is None or codec_for(Slot(info)) is None:
-        return None
+    need(has_generated_hash(info) and codec_for(Slot(info)))
     state: ir.Atom = ir.word(1)
-    for path in paths:
+    for path in _mixed_fields(c, info):
         number = record
         for field in path:
             number = c.apply(getattr, number, field.name)

@@ -7,24 +7,22 @@ optimiser removes the repeated loads and checks.
 from __future__ import annotations
 
 import dataclasses
-import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import NamedTuple, NoReturn, Self, cast
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, constant, ty
-from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.infer.c_api import by_api
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.runtime import failures
 from packed._core import Field, TypeInfo
 
-_LENGTH = ir.Access(ir.Region.SHAPE, bounds=(ty.LENGTH.low, ty.LENGTH.high))
-LIST_LENGTH = replace(_LENGTH, region=ir.Region.DATA)
-LIST_EPOCH = f"i{8 * ir.from_runtime('sizeof(pk_list.epoch)')}"
+# Where a field lies: at one address for good, in an element of a container, or anywhere else.
+_STEADY, _IN_ELEMENT = ir.from_runtime("STEADY"), ir.from_runtime("IN_ELEMENT")
+_BARRING = {False: ir.from_runtime("UNREADABLE"), True: ir.from_runtime("UNWRITABLE")}
 
 
 def info_of(cls: type) -> TypeInfo:
@@ -106,14 +104,11 @@ class Instance(Polymorphic):
     # The arrays in a record that was seen, by field. Unboxing makes hints of them.
     samples: tuple[tuple[str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
     kinds = ("ref",)
+    family = ty.family_by("body_offset")
 
     @property
     def info(self) -> TypeInfo:
         return info_of(self.classes[0])
-
-    @property
-    def family(self) -> Hashable:
-        return Instance, self.body_offset
 
     @property
     def is_free_record(self) -> bool:
@@ -121,8 +116,7 @@ class Instance(Polymorphic):
 
     @cached_property
     def body_offset(self) -> int:
-        offset: int = _core.runtime["body_offset"](self.classes[0])
-        return offset
+        return int(_core.runtime["body_offset"](self.classes[0]))
 
     def among(self, classes: tuple[type, ...]) -> Self:
         return replace(self, classes=classes)
@@ -161,7 +155,7 @@ class Instance(Polymorphic):
             direct, c.block = c.branch(self._stands_free(c, value.atom), True)
             with c.within(direct):
                 c.jump(found, c.offset(row, part.offset))
-            where = map(ir.word, (writing, part.offset, part.column, part.column_offset))
+            where = writing, part.offset, part.column, part.column_offset
             c.jump(found, c.routine("locate_view", value.atom, *where))
             c.block = found
             return found.parameters[0], ir.DATA
@@ -176,8 +170,7 @@ class Place(ty.Derived):
 
     @property
     def cls(self) -> type | None:
-        cls: type | None = self.info.cls
-        return cls
+        return cast("type | None", self.info.cls)
 
     def reboxed(self) -> ty.Type:
         is_followed = self.info.kind == "record"
@@ -232,258 +225,83 @@ class Payload(Place):
         return c.box(value.parts[0])
 
 
-class Element(Place):
-    """Its parts are a sequence, an index, and the epoch in which that was taken."""
-
-    def locate(self, c: Context, value: Value, writing: bool) -> Location:
-        sequence, index, epoch = value.parts
-        run = open_run(c, sequence, writing=writing)
-        run.check_spared(index.atom, epoch.atom)
-        return run.locate(index.atom)
-
-    def box(self, c: Context, value: Value) -> ir.Atom:
-        self.locate(c, value, False)
-        sequence, index, _ = value.parts
-        if isinstance(sequence.type, Member):
-            record, name = c.box(sequence.parts[0]), ir.address_of(sequence.type.field.name)
-            sequence = Value(ty.ANY, c.routine("container_shared", record, name))
-        return by_api(c, operator.getitem, sequence, index)
-
-
-_RELIED_ON = (
-    *("__len__", "__bool__", "__getitem__", "__setitem__", "__delitem__", "__contains__"),
-    *("__iter__", "__reversed__", "__getattribute__", "index"),
-)
-
-
-class Root(ty.Boxed):
-    """An `Array` or a `Pile` that is no part of another."""
-
-    exact: type[_core.Container[object]]
-
-    @classmethod
-    def describing(cls, exact: type) -> Root | None:
-        """A subclass is one too, unless it changes what the fast forms stand in for."""
-        stock = getattr(exact, "_root_class", None)
-        if stock is None or not issubclass(exact, _core.Container) or exact._is_part:  # type: ignore[attr-defined]
-            return None
-        is_alike = all(find_in_class(exact, n) is find_in_class(stock, n) for n in _RELIED_ON)
-        return cls(exact) if is_alike else None
-
-    @property
-    def is_stock(self) -> bool:
-        return "_root_class" in vars(self.exact)
-
-    @property
-    def element(self) -> TypeInfo:
-        element: TypeInfo = self.exact._element  # type: ignore[attr-defined]
-        return element
-
-    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
-        for name in () if self.is_stock else _RELIED_ON:
-            c.assumptions.class_attribute(self.exact, name)
-        return super().unbox(c, reference, otherwise)
-
-
-class Window(ty.Derived):
-    """A slice. Its parts are a whole sequence, the start, step and count, and an epoch."""
-
-    @property
-    def cls(self) -> type:
-        cls: type = self.parts[0].cls._slice_class()  # type: ignore[union-attr]
-        return cls
-
-    def widened(self) -> ty.Type:
-        sequence, _, step, *_ = self.parts
-        return Window(
-            (
-                sequence.widened(),
-                ty.I64,
-                step if step == ty.Int(1, 1) else ty.I64,
-                ty.LENGTH,
-                ty.I64,
-            )
-        )
-
-    def box(self, c: Context, value: Value) -> ir.Atom:
-        open_run(c, value)
-        return c.invoke(_cut, *value.parts[:4])
-
-    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
-        root, _, stride, *_ = self.parts
-        c.leave_unless(c.has_class(reference, self.cls), otherwise)
-        owner = c.emit("borrow", "ref", c.load("ptr", reference, "Container.at.owner", ir.FIXED))
-        names = (f"Container.{name}" for name in ("start", "step", "count", "at.epoch"))
-        start, step, count, epoch = (c.load("i64", reference, name, ir.FIXED) for name in names)
-        c.do("keep", reference)
-        if stride != ty.I64:
-            c.leave_unless(c.compare("eq", step, 1), otherwise)
-        return Value(self, *root.unbox(c, owner, otherwise).atoms, start, step, count, epoch)
-
-    def __str__(self) -> str:
-        return f"slice of {self.parts[0]}"
-
-
-def _cut(sequence: list[object], start: int, step: int, count: int) -> object:
-    stop = start + step * count
-    return sequence[start : stop if stop >= 0 else None : step] if count else sequence[:0]
-
-
-def element_of(sequence: ty.Type) -> TypeInfo | None:
-    """None unless the type is a container, a list in a record, a fixed array or a slice."""
-    if isinstance(sequence, Window):
-        return element_of(sequence.parts[0])
-    if isinstance(sequence, Place):
-        return None if sequence.info.keys else sequence.info.element
-    return sequence.element if isinstance(sequence, Root) else None
-
-
-def _check_access(c: Context, root: Value, writing: bool, label: str) -> ir.Atom:
-    """That a container is open, and writable if need be. It gives the container's store."""
-    store = c.load("ptr", root.atom, "Container.store", ir.FIXED)
-    c.check(allows(c, store, writing), failures.barred, root.atom, label)
-    return store
-
-
 def allows(c: Context, store: ir.Atom, writing: bool) -> ir.Atom:
     """Whether a container's store may be read, or written."""
     state = c.load("i64", store, "pk_store.guard.state", ir.SHAPE)
-    barring = ir.from_runtime("UNWRITABLE" if writing else "UNREADABLE")
-    return c.compare("eq", c.binary("and", state, barring), 0)
+    return c.compare("eq", c.binary("and", state, _BARRING[writing]), 0)
 
 
-def locate_field(c: Context, record: Value, slot: Slot) -> Location:
-    """For a store. A container that is read-only refuses it in the field's name."""
-    assert slot.field is not None
-    root = record
-    while isinstance(root.type, Member | Payload | Element | Window):
-        root = root.parts[0]
-    if isinstance(root.type, Root):
-        _check_access(c, root, True, slot.label)
-    return locate(c, record, writing=True).field(slot.field)
+class Address(ty.Type):
+    kinds = ("ptr",)
 
 
-class Run:
-    """A sequence, resolved. Like a `Location`, it dies as soon as Python code may run."""
+class FieldObject(Place):
+    """A list field, a fixed array or a table that has come as an object, as an argument does.
 
-    c: Context
-    sequence: Value
-    length: ir.Atom
-    epoch: ir.Atom
-    label: str  # what errors call it
-    slot: Slot
+    Its parts are the object, the address or else the store that it lies in, and its guard.
+    """
 
-    def locate(self, index: ir.Atom) -> Location:
-        raise NotImplementedError
+    anchor: int
 
-    def has_kept(self, index: ir.Atom, epoch: ir.Atom, below: str = "ult") -> ir.Atom:
-        """Whether the index is in range, and nothing has been moved or removed since the epoch."""
-        c = self.c
-        return c.all_of(c.compare("eq", epoch, self.epoch), c.compare(below, index, self.length))
+    @classmethod
+    def describing(cls, exact: type, info: TypeInfo, anchor: int) -> FieldObject:
+        return cls((ty.Object(exact), Address(), Address()), info, anchor)
 
-    def check_spared(self, index: ir.Atom, epoch: ir.Atom) -> None:
-        """That what was at the index in that epoch is still there."""
-        self.c.check(self.has_kept(index, epoch), failures.stale_view, self.label)
+    @property
+    def cls(self) -> type | None:
+        return self.parts[0].cls
 
-    def place(self, index: ir.Atom) -> Value:
-        parts = [self.sequence, Value(ty.I64, index), Value(ty.I64, self.epoch)]
-        return Element.of(parts, self.slot.info)
+    def reboxed(self) -> ty.Type:
+        return self
 
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        return value.atom
 
-class RootRun(Run):
-    """Of an `Array` or a `Pile`."""
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        self.parts[0].unbox(c, reference, otherwise)
+        described = c.load("ptr", reference, "Container.field_info", ir.FIXED)
+        c.leave_unless(c.compare("eq", described, ir.address_of(self.info)), otherwise)
+        c.leave_unless(c.compare("eq", c.routine("anchor_of", reference), self.anchor), otherwise)
+        base, guard = c.routine("base_of", reference), c.routine("guard_of", reference)
+        return Value(self, reference, base, guard)
 
-    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        assert isinstance(sequence.type, Root)
-        cls, element = sequence.type.exact, sequence.type.element
-        self.c, self.sequence = c, sequence
-        self.label, self.slot = cls.__name__, Slot(element, cls)
-        self.is_split = cls._family.splits and element.is_splittable
-        self.store = _check_access(c, sequence, writing, self.label)
-        self.length = c.load("i64", self.store, "pk_store.length", _LENGTH)
-        self.epoch = c.load("i64", self.store, "pk_store.epoch", ir.SHAPE)
+    def locate(self, c: Context, value: Value, writing: bool) -> Location:
+        held, base, _ = value.atoms
+        if self.anchor == _STEADY:
+            return Location.at(c, base)
+        if self.anchor != _IN_ELEMENT:
+            return Location.at(c, c.routine("locate_field", held, writing))
 
-    def _column(self, number: int, index: ir.Atom, size: int) -> ir.Atom:
-        first = self.c.load(
-            "ptr", self.store, ir.from_runtime("pk_store.columns") + 8 * number, ir.SHAPE
+        def get(kind: ir.Kind, name: str) -> ir.Atom:
+            return c.resized(c.load(kind, held, f"Container.at.{name}", ir.FIXED), "i64")
+
+        index, epoch = get("i64", "index"), get("i64", "epoch")
+        column, offset = get("i32", "column"), get("i32", "offset")
+        is_there = c.all_of(
+            allows(c, base, writing),
+            c.compare("eq", epoch, c.load("i64", base, "pk_store.epoch", ir.SHAPE)),
+            c.compare("slt", index, c.load("i64", base, "pk_store.length", ir.SHAPE)),
         )
-        return self.c.element(first, index, size)
+        c.check(is_there, _refuse, held, _BARRING[writing], rescue="is_in_place")
+        first = c.load("ptr", c.element(c.offset(base, "pk_store.columns"), column, 8), 0, ir.SHAPE)
+        start = c.binary("mul", index, c.routine("stride_of", held), "nsw")
+        return Location.at(c, c.offset(first, c.binary("add", start, offset, "nsw")))
 
-    def locate(self, index: ir.Atom) -> Location:
-        c, element = self.c, self.slot.info
-        if not self.is_split:
-            return Location.at(c, self._column(0, index, element.size), of=self.sequence)
-
-        def find(part: Location) -> tuple[ir.Atom, ir.Access]:
-            cell = self._column(part.column, index, element.columns[part.column][1])
-            return c.offset(cell, part.column_offset), ir.Access(
-                ir.Region.DATA, f"column {part.column}"
-            )
-
-        return Location(find, True, holder=self.sequence)
-
-    def check_spared(self, index: ir.Atom, epoch: ir.Atom) -> None:
-        where = ir.address_of(self.label), self.sequence.atom, index, epoch
-        is_there = self.has_kept(index, epoch, "slt")  # which an empty slice's -1 passes
-        self.c.check(is_there, failures.stale_view, *where, rescue="is_spared")
+    def __str__(self) -> str:
+        return self.info.name
 
 
-class FieldRun(Run):
-    """Of a list or a fixed array."""
-
-    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        place = sequence.type
-        assert isinstance(place, Place) and place.info.element is not None
-        self.c, self.sequence, self.info = c, sequence, place.info
-        self.label, self.slot = place.info.name, Slot(place.info.element, place.info.cls)
-        if isinstance(place, Member) and isinstance(record := place.parts[0], Stored):
-            self.label = f"{record.info.name}.{place.field.name}"
-        self.header = self.rows = locate(c, sequence, writing=writing).address()
-        self.length, self.epoch = ir.word(place.info.length), ir.word(0)
-        if place.info.kind == "list":
-            self.heap = c.load("ptr", self.header, "pk_list.heap", ir.DATA)
-            inline = c.offset(self.header, "sizeof(pk_list)")
-            self.rows = c.select(c.compare("eq", self.heap, 0), inline, self.heap)
-            self.length = c.load("i64", self.header, "pk_list.length", LIST_LENGTH)
-            epoch = c.load(LIST_EPOCH, self.header, "pk_list.epoch", ir.DATA)
-            self.epoch = c.resized(epoch, "i64", signed=False)
-
-    def locate(self, index: ir.Atom) -> Location:
-        row = self.c.element(self.rows, index, self.slot.info.size)
-        return Location.at(self.c, row, of=self.sequence)
+def _refuse(field: list[object], barring: int) -> NoReturn:
+    failures.barred(field, type(field).__name__)  # which first raises if it is stale
 
 
-class WindowRun(Run):
-    """Of a slice."""
-
-    def __init__(self, c: Context, sequence: Value, writing: bool) -> None:
-        whole, start, step, count, epoch = sequence.parts
-        self.c, self.sequence, self.whole = c, sequence, open_run(c, whole, writing=writing)
-        self.start, self.step = start.atom, ir.word(1) if step.type == ty.Int(1, 1) else step.atom
-        self.length, self.epoch = count.atom, self.whole.epoch
-        self.label, self.slot = self.whole.label, self.whole.slot
-        last = c.math("smax", self.start, self.position(c.binary("sub", count.atom, 1)))
-        is_empty = c.compare("eq", count.atom, 0)  # and then it never goes stale
-        if isinstance(self.whole, RootRun):
-            last = c.select(is_empty, -1, last)
-            self.whole.check_spared(last, c.select(is_empty, self.epoch, epoch.atom))
-        else:
-            is_there = c.any_of(self.whole.has_kept(last, epoch.atom, "slt"), is_empty)
-            c.check(is_there, failures.stale_view, self.label)
-
-    def position(self, index: ir.Atom) -> ir.Atom:
-        """Where an element is in the whole sequence."""
-        c = self.c
-        return c.binary("add", self.start, c.binary("mul", index, self.step, "nsw"), "nsw")
-
-    def locate(self, index: ir.Atom) -> Location:
-        return self.whole.locate(self.position(index))
-
-    def place(self, index: ir.Atom) -> Value:
-        return self.whole.place(self.position(index))
+@ty.classifier
+def field_type(value: object, depth: int) -> ty.Type | None:
+    found = _core.runtime["describe_field"](value)
+    return FieldObject.describing(type(value), *found) if found else None
 
 
-def open_run(c: Context, sequence: Value, *, writing: bool = False) -> Run:
-    if isinstance(sequence.type, Root):
-        return RootRun(c, sequence, writing)
-    return (WindowRun if isinstance(sequence.type, Window) else FieldRun)(c, sequence, writing)
+@ty.class_classifier
+def table_type(cls: type) -> ty.Type | None:
+    layout = getattr(cls, "_layout", None) if issubclass(cls, _core.Table) else None
+    return layout and FieldObject.describing(cls, layout, _STEADY)

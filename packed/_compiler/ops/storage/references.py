@@ -16,6 +16,7 @@ from packed._platform import HAS_GIL
 from packed._schema.referents import full_referent, is_linkable
 
 MIXED_RECORDS = Instance, None  # the hint of the records that annotations mix with other things
+_NONE = ir.ObjectAddress("ptr", None)
 _NUMBERS: dict[type, ty.Type] = {int: ty.I64, float: ty.FLOAT, bool: ty.BOOL}
 
 
@@ -31,10 +32,8 @@ def annotated_type(c: Context, annotation: object) -> ty.Type:
             if not isinstance(whole, Collection):
                 return whole
             return collection(whole.exact, *[*items, ty.I64][: 1 + (whole.exact in MAPPINGS)])
-        if form == "list":
-            return collection(list, parts[0])
-        if form == "tuples":
-            return collection(tuple, parts[0])
+        if form in ("list", "tuples"):
+            return collection(list if form == "list" else tuple, parts[0])
         if form == "union":
             return _either(c, parts)
         return ty.Tuple(parts) if form == "tuple" else ty.ANY
@@ -78,6 +77,10 @@ def _may_be_none(given: ty.Type) -> bool:
     return given == ty.NONE or (given.cls is None and not isinstance(given, Instance))
 
 
+def _borrowed(c: Context, address: ir.Atom, likely: list[ty.Type]) -> Value:
+    return c.guess(c.emit("borrow", "ref", address), ty.join_all(likely))
+
+
 @codec_of("ref")
 class Reference(Codec):
     def is_native(self) -> bool:
@@ -89,13 +92,8 @@ class Reference(Codec):
         is_null, likely = c.compare("eq", held, 0), self._likely(c)
         others = [each for each in likely.members if each != ty.NONE]
         if others and ty.NONE in likely.members:
-            return c.either(
-                is_null,
-                lambda: Value(ty.NONE),
-                lambda: c.guess(c.emit("borrow", "ref", held), ty.join_all(others)),
-            )
-        held = c.select(is_null, ir.ObjectAddress("ptr", None), held)
-        return c.guess(c.emit("borrow", "ref", held), likely)
+            return c.either(is_null, lambda: Value(ty.NONE), lambda: _borrowed(c, held, others))
+        return _borrowed(c, c.select(is_null, _NONE, held), [likely])
 
     def _likely(self, c: Context) -> ty.Type:
         """What the annotation says, or else what has been seen in fields of this name."""
@@ -128,16 +126,13 @@ class Reference(Codec):
     def _given(self, c: Context, value: Value) -> ir.Atom:
         """The address, with a count. None is stored as null, which is how a union has it too."""
         if isinstance(value.type, ty.Union) and _is_object(value.type):
-            has_null = not value.type.keeps_origin  # or else it may hold None itself
-            vague = (
-                t for t in value.type.parts if _may_be_none(t) and not (t == ty.NONE and has_null)
-            )
+            nulls = () if value.type.keeps_origin else (ty.NONE,)  # or else it may hold None itself
+            vague = (each for each in value.type.parts if _may_be_none(each) and each not in nulls)
             reference, may_be_none = value.atoms[1], c.any_of(*(c.holds(value, t) for t in vague))
         else:
             reference, may_be_none = c.box(value), ir.TRUE if _may_be_none(value.type) else ir.FALSE
-        is_none = c.all_of(may_be_none, c.compare("eq", reference, ir.ObjectAddress("ptr", None)))
-        held = c.either(
-            is_none, lambda: Value(ty.ANY, ir.NO_OBJECT), lambda: Value(ty.ANY, reference)
-        )
+        is_none = c.all_of(may_be_none, c.compare("eq", reference, _NONE))
+        null, itself = Value(ty.ANY, ir.NO_OBJECT), Value(ty.ANY, reference)
+        held = c.either(is_none, lambda: null, lambda: itself)
         c.given_up = reference  # which the field keeps alive from now on
         return c.emit("give", "ptr", held.atom)

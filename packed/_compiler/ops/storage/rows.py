@@ -1,6 +1,10 @@
-"""Whole values, moved as bytes from place to place."""
+"""Whole values, moved as bytes from place to place, and the memory that they own."""
 
 from __future__ import annotations
+
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import cast
 
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, ty
@@ -27,8 +31,7 @@ class Row(ty.Type):
 
     @property
     def cls(self) -> type:
-        cls: type = self.info.cls
-        return cls
+        return cast(type, self.info.cls)
 
 
 def _words_of(at: Location, info: TypeInfo) -> list[tuple[Location, ir.Kind]]:
@@ -40,8 +43,7 @@ def load_row(c: Context, at: Location, info: TypeInfo) -> Value:
 
 
 def store_row(c: Context, at: Location, row: Value) -> None:
-    assert isinstance(row.type, Row)
-    for (part, _), bits in zip(_words_of(at, row.type.info), row.atoms, strict=True):
+    for (part, _), bits in zip(_words_of(at, row.type_as(Row).info), row.atoms, strict=True):
         part.store(c, bits)
 
 
@@ -118,14 +120,9 @@ def copied(c: Context, value: Value) -> Value:
 
 
 def can_detach(info: TypeInfo, read: ty.Type) -> bool:
-    """Whether `detached` takes an element that reads as this type."""
+    """Whether `Run.copy_out` takes an element that reads as this type."""
     places = (each for each in read.members if isinstance(each, Stored))
     return not info.has_views or all(is_copyable(it) and not it.info.ordinary for it in places)
-
-
-def detached(c: Context, info: TypeInfo, read: Value) -> Value:
-    """What `load` and `pop` give for an element that reads as this."""
-    return c.split(read, lambda each: copied(c, each)) if info.has_views else read
 
 
 def is_quiet(info: TypeInfo) -> bool:
@@ -133,3 +130,39 @@ def is_quiet(info: TypeInfo) -> bool:
     if info.kind == "record" and not info.frozen:
         return True
     return info.logical is None and all(is_quiet(field.info) for field in info.fields)
+
+
+def has_moved_out(c: Context, info: TypeInfo, at: Location) -> ir.Atom:
+    """Whether growable text is in a block, whose layout is in csrc/core/bytes.h."""
+    return c.compare("eq", at.further(info.size - 1).load(c, "i8"), -1)
+
+
+def blocks_in(c: Context, info: TypeInfo, at: Location, held: ir.Atom = ir.TRUE) -> list[ir.Atom]:
+    """The address of each block that a value without lists may own, or null where it does not."""
+    if not info.holds_blobs:
+        return []
+    if info.kind == "blob":
+        return [c.select(c.all_of(held, has_moved_out(c, info, at)), at.load(c, "ptr"), ir.NULL)]
+    if info.element is not None:
+        items = map(at.further, range(0, info.size, info.element.size))
+        return [block for item in items for block in blocks_in(c, info.element, item, held)]
+    found = []
+    for tag, field in enumerate(info.fields):
+        if info.kind == "variant":
+            is_chosen = c.all_of(held, c.compare("eq", at.load(c, "i8"), tag))
+            found += blocks_in(c, field.info, at.further(field.offset), is_chosen)
+        else:
+            found += blocks_in(c, field.info, at.field(field), held)
+    return found
+
+
+def free_blocks(c: Context, blocks: list[ir.Atom]) -> None:
+    for block in blocks:
+        c.when(c.nonzero(block), partial(c.routine, "free_block", block), likely=False)
+
+
+def freed_on_failure(c: Context, info: TypeInfo, at: Location) -> AbstractContextManager[None]:
+    """Frees the blocks of long text that a value has been given, should anything within fail."""
+    if not info.holds_blobs:
+        return nullcontext()
+    return c.on_failure(lambda: free_blocks(c, blocks_in(c, info, at)))

@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple, NoReturn
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, ty
-from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec, read
-from packed._compiler.ops.storage.places import LIST_LENGTH, FieldRun, Location, Place, Slot
-from packed._compiler.ops.storage.resizing import Vector, is_vector
-from packed._compiler.ops.storage.rows import move_bytes, own, zero_value, zeroed_slot
+from packed._compiler.infer import Context, Value, need, ty
+from packed._compiler.ops.storage import rows
+from packed._compiler.ops.storage.codecs import Codec, Encoded, field_codec
+from packed._compiler.ops.storage.places import Location, Place, Slot
+from packed._compiler.ops.storage.runs import LIST_LENGTH, FieldRun, Vector, is_vector
 from packed._compiler.ops.tables.index import Index, hash_words, words_at
 from packed._core import Map, StaleViewError, TypeInfo
 
@@ -84,7 +84,11 @@ class Found(NamedTuple):
     position: ir.Atom
 
     def read(self) -> Value:
-        return read(self.run.c, self.run, self.position)
+        return self.run.read(self.position)
+
+
+_IfFound = Callable[[Found], object]
+_IfAbsent = Callable[[], object]
 
 
 def _refuse_key(info: TypeInfo, key: object) -> NoReturn:
@@ -98,9 +102,8 @@ class Table:
     """A map or a set, of which nothing is resolved until it is asked for."""
 
     def __init__(self, c: Context, value: Value) -> None:
-        assert isinstance(value.type, Place) and value.type.info.element is not None
-        self.c, self.value, self.info = c, value, value.type.info
-        self.entry: TypeInfo = value.type.info.element
+        self.c, self.value, self.info = c, value, value.type_as(Place).info
+        self.entry = need(self.info.element)
         self.key_info, self.is_map = self.entry.fields[0].info, len(self.entry.fields) > 1
 
     def codec(self, number: int) -> Codec | None:
@@ -113,7 +116,7 @@ class Table:
         c, codec = self.c, self.codec(0)
         if codec is None or self.info.keys == "host":
             return None
-        row = zeroed_slot(c, self.key_info)
+        row = rows.zeroed_slot(c, self.key_info)
         if (encoded := codec.put_key(c, row, given)) is None:
             return None
         hashed = c.either(
@@ -143,19 +146,12 @@ class Table:
         return copy
 
     def search(
-        self,
-        key: Key,
-        if_found: Callable[[Found], Value | None],
-        if_absent: Callable[[], Value | None],
-        writing: bool = False,
+        self, key: Key, if_found: _IfFound, if_absent: _IfAbsent, writing: bool = False
     ) -> Value:
-        """The result of one of two steps, which may have none."""
-        c, run = self.c, Entries(self.c, self.value, writing)
-        found, absent, undecided = (
-            ir.Block([ir.Variable("i64"), ir.Variable("i64")]),
-            ir.Block(),
-            ir.Block(),
-        )
+        """The result of one of two steps. It is None for a step that gives no `Value`."""
+        c, absent, undecided = self.c, ir.Block(), ir.Block()
+        found = ir.Block([ir.Variable("i64"), ir.Variable("i64")])
+        run = Entries(c, self.value, writing)
         index, wanted = Index(c, run.header), self._words(key.row)
 
         def is_wanted(position: ir.Atom) -> ir.Atom:
@@ -164,12 +160,10 @@ class Table:
 
         c.leave_unless(key.encoded.fits, absent)
         c.leave_unless(key.encoded.has_one_form, undecided)
-        at_home = ir.Block([ir.Variable("i64"), ir.Variable("i64")])
-        index.find(key.hashed, is_wanted, at_home, absent, undecided)
-        with c.within(at_home):
-            if len(wanted) == 1:
-                c.do("found", run.count(), run.header, ir.address_of(self.info), *wanted)
-            c.jump(found, *at_home.parameters)
+        at_home = index.find(key.hashed, is_wanted, absent, undecided)
+        if len(wanted) == 1:
+            c.do("found", run.count(), run.header, ir.address_of(self.info), *wanted)
+        c.jump(found, *at_home)
         with c.within(undecided):
             row = self._spilled(key.row)
             slot = c.routine("find_slot", run.header, self.info, row, key.hashed)
@@ -178,9 +172,9 @@ class Table:
         ends, entry = [], Found(run, *found.parameters)
         for block, build in (found, partial(if_found, entry)), (absent, if_absent):
             with c.within(block):
-                result = build() or Value(ty.NONE)
+                result = build()
                 c.do("keep", *key.encoded.holders)
-                ends.append((c.block, result))
+                ends.append((c.block, result if isinstance(result, Value) else Value(ty.NONE)))
         return c.merge(ends)
 
     def look_up(
@@ -191,21 +185,19 @@ class Table:
         if key := self.key_for(given):
             return self.search(key, if_found, if_absent)
         number = c.routine("find_position", self.value, given)
-        return c.either(
-            c.compare("ne", number, 0),
-            lambda: if_found(
-                Found(Entries(c, self.value), ir.word(-1), c.binary("sub", number, 1))
-            ),
-            if_absent,
-        )
+
+        def found() -> Value:
+            return if_found(Found(Entries(c, self.value), ir.word(-1), c.binary("sub", number, 1)))
+
+        return c.either(c.nonzero(number), found, if_absent)
 
     def add(self, key: Key) -> Entries:
         """Adds a key that has just been found absent, with a zero value, at the run's `length`."""
         c = self.c
         vector, ready, cramped = Vector(c, self.value), ir.Block(), ir.Block()
-        c.leave_unless(c.all_of(vector.has_room(), vector.is_unguarded()), cramped)
+        c.leave_unless(vector.can_grow(), cramped)
         index = Index(c, vector.where[0])
-        c.leave_unless(c.compare("ne", index.block, 0), cramped)
+        c.leave_unless(c.nonzero(index.block), cramped)
         c.leave_unless(c.compare("sgt", index.get("room"), 0), cramped)
         c.jump(ready)
         c.block = cramped
@@ -214,20 +206,34 @@ class Table:
         c.block = ready
         if self.key_info.holds_blobs:
             is_borrowed = c.negated(key.encoded.has_one_form)
-            c.when(is_borrowed, partial(own, c, self.key_info, key.row), likely=False)
+            c.when(is_borrowed, partial(rows.own, c, self.key_info, key.row), likely=False)
         run = Entries(c, self.value)
         count, at = run.count(), run.key_at(run.length)
         Index(c, run.header).place(key.hashed, run.length)
-        zero_value(c, at, self.entry)
-        move_bytes(c, at, key.row, self.key_info)
+        rows.zero_value(c, at, self.entry)
+        rows.move_bytes(c, at, key.row, self.key_info)
         vector.set_length(c.binary("add", run.length, 1, "nsw"))
         c.store(c.binary("add", count, 1, "nsw"), run.header, "pk_table.count", ir.DATA)
         return run
 
+    def put(self, key: Key, codec: Codec, converted: Value) -> Entries:
+        """As `add`, with a value."""
+        c, info = self.c, codec.info
+        if not info.holds_blobs:
+            run = self.add(key)
+            codec.put(c, run.locate(run.length), converted)
+            return run
+        staged = rows.zeroed_slot(c, info)  # since storing long text can fail
+        with rows.freed_on_failure(c, info, staged):
+            codec.put(c, staged, converted)
+            run = self.add(key)
+        rows.move_bytes(c, run.locate(run.length), staged, info)
+        return run
+
     def remove(self, found: Found) -> None:
         """The search must be the last thing that happened."""
-        c, vector, (run, slot, position) = self.c, Vector(self.c, self.value), found
-        vector.permit("PK_REALLOCATE")
+        c, (run, slot, position) = self.c, found
+        vector = Vector(c, self.value).permit("PK_REALLOCATE")
         if self.entry.holds_pointers:
             c.routine("remove_entry", *vector.where, slot)
             return

@@ -13,6 +13,7 @@ from packed._compiler.infer import Context
 from packed._compiler.ops.storage.rows import words
 
 _GROUP = 16
+_Test = Callable[[ir.Atom], ir.Atom]  # of the entry at a position
 
 
 def words_at(c: Context, key: ir.Atom, size: int) -> list[ir.Atom]:
@@ -51,8 +52,7 @@ class Index:
         return self.c.offset(self.block, self.get("positions"))
 
     def _marked(self, positions: ir.Atom, slot: ir.Atom) -> ir.Atom:
-        c = self.c
-        return c.load("i32", c.element(positions, slot, 4), 0, ir.DATA)
+        return self.c.load("i32", self.c.element(positions, slot, 4), 0, ir.DATA)
 
     def position_in(self, slot: ir.Atom) -> ir.Atom:
         marked = self.c.resized(self._marked(self._positions(), slot), "i64", signed=False)
@@ -72,22 +72,17 @@ class Index:
         """The first slot of a hash's first group, and its tag."""
         c = self.c
         group = c.binary("and", c.binary("lshr", hashed, self.get("shift")), self.get("mask"))
-        return group, c.math("umax", c.resized(hashed, "i8"), ir.Literal("i8", 1))
+        return group, c.math("umax", c.resized(hashed, "i8"), 1)
 
     def find(
-        self,
-        hashed: ir.Atom,
-        is_wanted: Callable[[ir.Atom], ir.Atom],
-        found: ir.Block,
-        absent: ir.Block,
-        undecided: ir.Block,
-    ) -> None:
-        """Tries the first slot with the right tag. `found` is given that and its position."""
+        self, hashed: ir.Atom, is_wanted: _Test, absent: ir.Block, undecided: ir.Block
+    ) -> tuple[ir.Atom, ir.Atom]:
+        """Tries the first slot with the right tag, and goes on with that and its position."""
         c, wrong, done = self.c, ir.Block(), ir.Block()
-        c.leave_unless(c.compare("ne", self.block, 0), absent)
+        c.leave_unless(c.nonzero(self.block), absent)
         group, tag = self._home(hashed)
         slots = self._tagged(group, tag)
-        c.leave_unless(c.compare("ne", slots, 0), done, None)
+        c.leave_unless(c.nonzero(slots), done, None)
         positions, position_bits = self._positions(), self.get("position_bits")
         # Where hits are the rule this runs speculatively, before the tags have arrived.
         c.do("prefetch", c.element(positions, group, 4))
@@ -96,16 +91,16 @@ class Index:
         position = c.resized(unmarked, "i64", signed=False)
         c.leave_unless(c.compare("ule", position, position_bits), wrong)
         c.leave_unless(is_wanted(position), wrong)
-        c.jump(found, slot, position)
-        c.block = wrong
-        others = c.binary("and", slots, c.binary("sub", slots, 1))
-        c.leave_unless(c.compare("eq", others, 0), undecided)
-        c.jump(done)
-        c.block = done
-        overflows = c.load("i8", self._tag_at(group), _GROUP - 1, ir.DATA)
-        bit = c.binary("shl", ir.Literal("i8", 1), c.binary("and", tag, 7))
-        c.leave_unless(c.compare("eq", c.binary("and", overflows, bit), 0), undecided)
-        c.jump(absent)
+        with c.within(wrong):
+            others = c.binary("and", slots, c.binary("sub", slots, 1))
+            c.leave_unless(c.compare("eq", others, 0), undecided)
+            c.jump(done)
+        with c.within(done):
+            overflows = c.load("i8", self._tag_at(group), _GROUP - 1, ir.DATA)
+            bit = c.binary("shl", 1, c.binary("and", tag, 7))
+            c.leave_unless(c.compare("eq", c.binary("and", overflows, bit), 0), undecided)
+            c.jump(absent)
+        return slot, position
 
     def place(self, hashed: ir.Atom, position: ir.Atom) -> None:
         """Gives a new entry a slot. There must be room."""
@@ -120,7 +115,7 @@ class Index:
             c.store(tag, self._tag_at(slot), 0, ir.DATA)
 
         further_on = partial(c.routine, "pk_index_place", self.block, hashed, position)
-        c.when(c.compare("ne", vacant, 0), at_home, further_on, likely=True)
+        c.when(c.nonzero(vacant), at_home, further_on, likely=True)
         c.store(c.binary("sub", self.get("room"), 1), self.block, "pk_index.room", ir.DATA)
 
     def _gap_bit(self, position: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
@@ -130,7 +125,7 @@ class Index:
 
     def is_gap(self, position: ir.Atom) -> ir.Atom:
         c, (at, bit) = self.c, self._gap_bit(position)
-        return c.compare("ne", c.binary("and", c.load("i64", at, 0, ir.DATA), bit), 0)
+        return c.nonzero(c.binary("and", c.load("i64", at, 0, ir.DATA), bit))
 
     def vacate(self, slot: ir.Atom, position: ir.Atom) -> None:
         c, (at, bit) = self.c, self._gap_bit(position)

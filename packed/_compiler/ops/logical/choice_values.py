@@ -8,23 +8,21 @@ from __future__ import annotations
 
 import enum
 import operator
-import struct
 import sys
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import field, replace
 from functools import cached_property
 from itertools import product
 from math import prod
+from struct import pack
 from types import FunctionType
 from typing import Self
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, rule, ty
-from packed._compiler.infer.calls import call_class
-from packed._compiler.ops.attributes import from_class
+from packed._compiler.infer import Context, Value, boolean, constant, need, rule, ty
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
 from packed._compiler.ops.logical.text_values import HEAD_SIZE, UTF_8, Text, bytes_of_constant
-from packed._compiler.ops.numbers.integers import COMPARISONS, as_int, with_in_place
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS
 from packed._compiler.ops.storage.codecs import Encoded, codec_of
 from packed._compiler.ops.storage.places import Location
 from packed._compiler.ops.strings import start_of
@@ -40,8 +38,8 @@ _CALLED: dict[object, Sequence[str]] = {
     **dict.fromkeys((*EQUALITIES, str.startswith, str.endswith), ("__eq__", "__ne__")),
     **{
         function: (f"__{name}__", f"__r{name}__", f"__i{name}__", "_missing_")
-        for name in ("and", "or", "xor")
-        for function in with_in_place(name)
+        for function, name in OPERATORS.items()
+        if name in ("and", "or", "xor")
     },
     operator.contains: ("__contains__", "__eq__"),
     operator.truth: ("__bool__", "__len__"),
@@ -51,57 +49,44 @@ _CALLED: dict[object, Sequence[str]] = {
 _TESTS_OF_TEXT = (*COMPARISONS, operator.contains, str.startswith, str.endswith)
 
 
-@dataclass(frozen=True, eq=False)
-class Options:
-    """Objects that are told apart by identity."""
-
-    objects: tuple[object, ...]
-
-    @cached_property
-    def _addresses(self) -> tuple[int, ...]:
-        return tuple(map(id, self.objects))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Options) and self._addresses == other._addresses
-
-    def __hash__(self) -> int:
-        return hash(self._addresses)
-
-
 class Choice(ty.Type):
-    options: Options
+    options: tuple[object, ...] = field(compare=False)
+    addresses: tuple[int, ...]  # by which the options are told apart
     only: int | None = None  # the position, if that is known
     kinds = ("i64",)
+
+    @classmethod
+    def among(cls, options: Sequence[object]) -> Self:
+        return cls(tuple(options), tuple(map(id, options)))
 
     @property
     def objects(self) -> tuple[object, ...]:
         """Those that it may be."""
-        objects = self.options.objects
-        return objects if self.only is None else (objects[self.only],)
+        return self.options if self.only is None else (self.options[self.only],)
 
     @cached_property
     def cls(self) -> type | None:
-        classes = set(map(type, self.options.objects))
+        classes = set(map(type, self.options))
         return classes.pop() if len(classes) == 1 else None
 
     @property
     def family(self) -> Hashable:
-        return self.options
+        return self.addresses
 
     def merged(self, other: Self) -> ty.Type:
-        return self if self == other else Choice(self.options)
+        return self if self == other else replace(self, only=None)
 
     def reboxed(self) -> ty.Type:
-        return (self.cls and enum_type(self.cls)) or ty.Object(self.cls)
+        return members_type(self.cls) or ty.Object(self.cls)
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         if self.only is not None:
             return ir.address_of(self.objects[0])
-        first = c.offset(ir.address_of(self.options.objects), "PyTupleObject.ob_item")
+        first = c.offset(ir.address_of(self.options), "PyTupleObject.ob_item")
         return c.emit("borrow", "ref", c.load("ptr", c.element(first, value.atom, 8), 0, ir.FIXED))
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
-        tests = [c.compare("eq", reference, ir.address_of(each)) for each in self.options.objects]
+        tests = [c.compare("eq", reference, ir.address_of(each)) for each in self.options]
         position = _first_of(c, tests)
         c.leave_unless(c.compare("sge", position, 0), otherwise)
         return Value(self, position)
@@ -115,39 +100,20 @@ def _first_of(c: Context, tests: Sequence[ir.Atom]) -> ir.Atom:
     return position
 
 
-def members_of_enum(cls: type[enum.Enum]) -> tuple[enum.Enum, ...]:
+def members_of(cls: type[enum.Enum]) -> tuple[enum.Enum, ...]:
     return tuple({id(member): member for member in cls.__members__.values()}.values())
 
 
-def enum_type(cls: type) -> Choice | None:
-    if not issubclass(cls, enum.Enum) or issubclass(cls, int):
+def members_type(cls: type | None) -> Choice | None:
+    """For an enum that is no int."""
+    if cls is None or not issubclass(cls, enum.Enum) or issubclass(cls, int):
         return None
-    members = members_of_enum(cls)
-    return Choice(Options(members)) if 0 < len(members) <= MOST_TESTED else None
+    members = members_of(cls)
+    return Choice.among(members) if 0 < len(members) <= MOST_TESTED else None
 
 
-ty.class_classifier(enum_type)
-
-
-@ty.folder
-def member_literal(value: object) -> Value | None:
-    whole = enum_type(type(value))
-    for position, member in enumerate(whole.objects if whole else ()):
-        if whole and member is value:
-            return Value(Choice(whole.options, position), ir.word(position))
-    return None
-
-
-@ty.classifier
-def member_type(value: object, depth: int) -> ty.Type | None:
-    """A combination of flags is none of its class's members."""
-    if enum_type(type(value)) is None:
-        return None
-    return enum_type(type(value)) if member_literal(value) else ty.Object(type(value))
-
-
-def _loaded(c: Context, data: Iterable[bytes], kind: ir.Kind, position: ir.Atom) -> ir.Atom:
-    first = start_of(c, bytes, ir.address_of(b"".join(data)))
+def _loaded(c: Context, data: bytes, kind: ir.Kind, position: ir.Atom) -> ir.Atom:
+    first = start_of(c, bytes, ir.address_of(data))
     return c.load(kind, c.element(first, position, int(kind[1:]) // 8), 0, ir.FIXED)
 
 
@@ -158,7 +124,7 @@ def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value
         return constant(results[0])
     if classes == {bool}:
         if len(results) > 64:
-            data = (bytes([result is True]) for result in results)
+            data = bytes(result is True for result in results)
             return boolean(c.compare("ne", _loaded(c, data, "i8", position), 0))
         if results.count(True) == 1:
             return boolean(c.compare("eq", position, results.index(True)))
@@ -169,16 +135,15 @@ def looked_up(c: Context, results: Sequence[object], position: ir.Atom) -> Value
         interval = ty.Int(min(numbers), max(numbers))
         if numbers == list(range(numbers[0], numbers[0] + len(numbers))):
             return Value(interval, c.binary("add", position, numbers[0], "nsw"))
-        data = (number.to_bytes(8, sys.byteorder, signed=True) for number in numbers)
-        return Value(interval, _loaded(c, data, "i64", position))
+        return Value(interval, _loaded(c, pack(f"{len(numbers)}q", *numbers), "i64", position))
     if classes == {float}:
-        return Value(ty.FLOAT, _loaded(c, (struct.pack("d", r) for r in results), "f64", position))
-    whole = enum_type(next(iter(classes))) if len(classes) == 1 else None
-    literals = [found.type for each in results if (found := member_literal(each))]
-    if whole and len(literals) == len(results) and whole.options != Options(tuple(results)):
-        positions = [each.only for each in literals if isinstance(each, Choice)]
+        return Value(ty.FLOAT, _loaded(c, pack(f"{len(results)}d", *results), "f64", position))
+    found = Choice.among(results)
+    whole = members_type(found.cls)
+    if whole and whole != found and set(found.addresses) <= set(whole.addresses):
+        positions = [*map(whole.addresses.index, found.addresses)]
         return Value(whole, looked_up(c, positions, position).atom)
-    return Value(Choice(Options(tuple(results))), position)
+    return Value(found, position)
 
 
 def is_own_method(c: Context, cls: type, name: str) -> bool:
@@ -229,15 +194,12 @@ def tabulated(
 
 
 @rule.for_each((operator.is_, operator.is_not, *EQUALITIES), Choice, Choice, first=True)
-def same_member(function: object, c: Context, left: Value, right: Value) -> Value | None:
+def same_member(function: object, c: Context, left: Value, right: Value) -> Value:
     """Two members of one enum, which are equal only if they are one."""
-    cls = left.type.cls
-    whole = enum_type(cls) if cls else None
-    if not (cls and whole and whole.family == left.type.family == right.type.family):
-        return None
+    cls = need(left.type.cls)
+    need(need(members_type(cls)).family == left.type.family == right.type.family)
     for name in _CALLED[function]:
-        if c.assumptions.class_attribute(cls, name) is not vars(object)[name]:
-            return None
+        need(c.assumptions.class_attribute(cls, name) is vars(object)[name])
     is_same = function in (operator.is_, operator.eq)
     return boolean(c.compare("eq" if is_same else "ne", left.atom, right.atom))
 
@@ -248,55 +210,23 @@ def by_table(function: Callable[..., object], c: Context, *operands: Value) -> V
     return tabulated(function, _CALLED[function], c, *operands)
 
 
-def _as_text(c: Context, value: Value) -> Value | None:
+def _as_text(c: Context, value: Value) -> Value:
     """A choice of short strs as text in registers, and any other str as it is."""
-    if not isinstance(value.type, Choice) or value.type.cls is not str:
-        return value if value.type.cls is str else None
-    found = [bytes_of_constant(each, UTF_8) for each in value.type.options.objects]
+    need(value.type.cls is str)
+    if not isinstance(value.type, Choice):
+        return value
+    found = [bytes_of_constant(each, UTF_8) for each in value.type.options]
     encoded = [data for data in found if data is not None and len(data) <= HEAD_SIZE]
-    if len(encoded) < len(found) or sys.byteorder != "little":
-        return None
-    head = _loaded(c, (data.ljust(HEAD_SIZE, b"\0") for data in encoded), "i128", value.atom)
-    size = looked_up(c, [*map(len, encoded)], value.atom)
-    return Value(Text(UTF_8, HEAD_SIZE), head, size.atom)
+    need(len(encoded) == len(found) and sys.byteorder == "little")
+    heads = b"".join(data.ljust(HEAD_SIZE, b"\0") for data in encoded)
+    head = _loaded(c, heads, "i128", value.atom)
+    return Value(Text(UTF_8, HEAD_SIZE), head, looked_up(c, [*map(len, encoded)], value.atom).atom)
 
 
 @rule.for_each(_TESTS_OF_TEXT, Choice, ty.Type, first=True)
 @rule.for_each(_TESTS_OF_TEXT, ty.Type, Choice, first=True)
-def on_text(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    first, second = _as_text(c, left), _as_text(c, right)
-    return c.apply(function, first, second) if first and second else None
-
-
-@rule(getattr, ty.Known, ty.Known, first=True)
-def member_by_name(c: Context, owner: Value, name: Value) -> Value | None:
-    """An enum's members cannot be replaced, so this needs no watch."""
-    cls = owner.known
-    is_member = isinstance(cls, enum.EnumType) and name.known in cls.__members__
-    return constant(getattr(cls, str(name.known))) if is_member else None
-
-
-def is_standard_attribute(c: Context, cls: type, name: str) -> bool:
-    """Whether this is the name or value that `enum` gives to a member."""
-    names = (name, "__getattribute__")
-    is_usual = name in ("name", "value", "_name_", "_value_")
-    return is_usual and not any(is_own_method(c, cls, each) for each in names)
-
-
-def is_from_class(c: Context, cls: type[enum.Enum], name: str) -> bool:
-    """Whether every member has this attribute from its class."""
-    is_hidden = any(name in vars(member) for member in cls.__members__.values())
-    return not is_hidden and not is_own_method(c, cls, "__getattribute__")
-
-
-@rule(getattr, Choice, ty.Known)
-def attribute(c: Context, member: Value, given: Value) -> Value | None:
-    cls, name = member.type.cls, str(given.known)
-    if cls is None or not issubclass(cls, enum.Enum):
-        return None
-    if is_standard_attribute(c, cls, name):
-        return tabulated(operator.attrgetter(name), (), c, member)
-    return from_class(c, member, name) if is_from_class(c, cls, name) else None
+def on_text(function: object, c: Context, left: Value, right: Value) -> Value:
+    return c.apply(function, _as_text(c, left), _as_text(c, right))
 
 
 def position_among(c: Context, objects: Sequence[object], value: Value) -> ir.Atom:
@@ -306,15 +236,12 @@ def position_among(c: Context, objects: Sequence[object], value: Value) -> ir.At
         alike = (it is case or (type(it) is type(case) in _PLAIN and it == case) for it in objects)
         return next((index for index, is_it in enumerate(alike) if is_it), -1)
 
-    if found := tabulated(position, (), c, value):
-        return as_int(c, found).atom
-    tests = [
-        c.apply(operator.eq, value, constant(each)).atom
-        if type(each) is value.type.cls
-        else ir.FALSE
-        for each in objects
-    ]
-    return _first_of(c, tests)
+    def test(option: object) -> ir.Atom:
+        is_alike = type(option) is value.type.cls
+        return c.apply(operator.eq, value, constant(option)).atom if is_alike else ir.FALSE
+
+    found = tabulated(position, (), c, value)
+    return c.as_int(found).atom if found else _first_of(c, [*map(test, objects)])
 
 
 def can_be_among(given: ty.Type, objects: Sequence[object]) -> bool:
@@ -325,57 +252,31 @@ def can_be_among(given: ty.Type, objects: Sequence[object]) -> bool:
     return is_alike and len(objects) <= MOST_TESTED and not (is_number and "ref" in given.kinds)
 
 
-def is_plain_lookup(c: Context, cls: type) -> bool:
-    """Whether calling the enum with a value gives the member that has it, or else raises."""
-    return type(cls).__call__ is enum.EnumType.__call__ and not is_own_method(c, cls, "_missing_")
-
-
-@rule(call_class)
-def member_by_value(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: dict[str, Value]
-) -> Value | None:
-    whole = enum_type(cls)
-    if whole is None or keywords or len(arguments) != 1 or issubclass(cls, enum.Flag):
-        return None
-    values, (given,) = [member._value_ for member in members_of_enum(cls)], arguments  # type: ignore[arg-type]
-    is_alike = set(map(type, values)) == {given.type.cls} and can_be_among(given.type, values)
-    if not (is_alike and is_plain_lookup(c, cls)):
-        return None
-    position = position_among(c, values, given)
-    c.require(c.compare("sge", position, 0), cls, given)
-    return Value(whole, position)
-
-
 @codec_of(definitions.Choice)
-class ChoiceField(OverInteger):
-    @property
-    def objects(self) -> tuple[object, ...]:
-        assert isinstance(self.info.logical, definitions.Choice)
-        return self.info.logical.values
-
+class ChoiceField(OverInteger[definitions.Choice]):
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        position = self.load_within(c, at, ty.Int(0, len(self.objects) - 1))
-        return looked_up(c, self.objects, position.atom)
+        position = self.load_within(c, at, ty.Int(0, len(self.logical.values) - 1))
+        return looked_up(c, self.logical.values, position.atom)
 
     def accepts(self, given: ty.Type) -> bool:
-        return can_be_among(given, self.objects)
+        return can_be_among(given, self.logical.values)
 
     def gives(self, loaded: ty.Type) -> bool:
-        return loaded.family == Options(self.objects)
+        return loaded.family == Choice.among(self.logical.values).family
 
     def store_key(self, c: Context, at: Location, value: Value) -> Encoded | None:
         """Options of another class could equal the key, as 1.0 equals 1."""
-        is_alike = set(map(type, self.objects)) == {value.type.cls}
+        is_alike = set(map(type, self.logical.values)) == {value.type.cls}
         return super().store_key(c, at, value) if is_alike else None
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
-        position = position_among(c, self.objects, value)
-        if isinstance(position, ir.Literal):
-            return constant(self.objects[int(position.value)]), boolean(position.value >= 0).atom
-        if value.type.family == Options(self.objects):
+        position = self.number_for(c, value)
+        if (known := ir.integer_in(position)) is not None:
+            return constant(self.logical.values[known]), boolean(known >= 0).atom
+        if self.gives(value.type):
             return value, ir.TRUE
-        found = looked_up(c, self.objects, c.math("smax", position, 0))
+        found = looked_up(c, self.logical.values, c.math("smax", position, 0))
         return found, c.compare("sge", position, 0)
 
     def number_for(self, c: Context, converted: Value) -> ir.Atom:
-        return position_among(c, self.objects, converted)
+        return position_among(c, self.logical.values, converted)

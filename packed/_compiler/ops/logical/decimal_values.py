@@ -1,33 +1,39 @@
 """Decimals as counts of their last place, and their codec.
 
 The scale is part of the type, so a result has Python's exponent. Arithmetic is exact, as Python's
-is up to the context's precision; `decimal_context.py` says when that can be relied on.
+is up to the context's precision. So it can be native while the thread's context would round none
+of it. A watch tests the context when a call starts. Code that plainly changes it leaves its
+arithmetic to CPython. Other code tests it again after each call of Python, and before it returns.
 """
 
 from __future__ import annotations
 
-import functools
+import decimal
 import operator
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from decimal import Context as DecimalContext
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
+from itertools import permutations
 from typing import NoReturn, Self
 
+from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
-from packed._compiler.infer.table import Form
-from packed._compiler.ops.logical import decimal_context
-from packed._compiler.ops.logical.decimal_context import EXACT, EXACT_DIGITS
-from packed._compiler.ops.logical.stored_numbers import EQUALITIES, OverInteger
-from packed._compiler.ops.numbers import integers
-from packed._compiler.ops.numbers.integers import as_int, clipped, unbounded, within
+from packed._compiler.infer import Context, Value, integer, need, rule, ty
+from packed._compiler.infer.calls import after_python
+from packed._compiler.ops.logical.stored_numbers import OverInteger, beside_none, counted
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._compiler.ops.storage.codecs import codec_of
 from packed._compiler.ops.storage.places import Location
 from packed._schema.logical.decimals import DIGITS, LARGEST, Decimals, multiplier
 
 _STORABLE = ty.Int(-LARGEST, LARGEST)
+EXACT_DIGITS = ir.from_runtime("EXACT_DIGITS")
+_BITS = (10**EXACT_DIGITS).bit_length() - 1  # a power of two takes fewer instructions to test
+EXACT = ty.Int(-(2**_BITS), 2**_BITS - 1)
+_keeps_exact = partial(_core.runtime["keeps_decimals_exact"], decimal.getcontext)
+_SETTINGS = ("prec", "rounding", "Emin", "Emax", "clamp", None)  # None is a computed name
+_MOST_CHANGES = 8  # of context between calls, each of which costs a compilation
 
 
 class Scaled(ty.Type):
@@ -66,12 +72,9 @@ class Scaled(ty.Type):
             return Value(ty.ANY, c.invoke(multiply, count, Value(ty.Known(factor))))
 
         is_minus_zero = c.all_of(terms.own_sign or ir.FALSE, c.compare("eq", value.atom, 0))
-        return c.either(
-            is_minus_zero,
-            lambda: made(integer(0), _constant(f"-{quantum}")),
-            lambda: made(terms.count, quantum),
-            likely=False,
-        ).atom
+        minus_zero = partial(made, integer(0), _constant(f"-{quantum}"))
+        otherwise = partial(made, terms.count, quantum)
+        return c.either(is_minus_zero, minus_zero, otherwise, likely=False).atom
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         return Value(Scaled(ty.I64, self.scale), _counted(c, reference, self.scale, otherwise))
@@ -92,9 +95,7 @@ class Given(ty.Type):
 
 def _counted(c: Context, reference: ir.Atom, scale: int, otherwise: ir.Block) -> ir.Atom:
     c.leave_unless(c.has_class(reference, Decimal), otherwise)
-    count = c.routine("count_of_decimal", reference, scale)
-    c.leave_unless(c.compare("ne", count, ty.I64.low), otherwise)
-    return count
+    return counted(c, otherwise, "count_of_decimal", reference, scale)
 
 
 def _count_and_scale(value: object) -> tuple[int, int] | None:
@@ -119,10 +120,10 @@ def decimal_literal(value: object) -> Value | None:
     return Value(ty.Known(value)) if _count_and_scale(value) else None
 
 
-@functools.cache
+@cache
 def _constant(written: str | int) -> Decimal:
     """One object for each, since a `Known` goes by identity. Bad text gives a NaN."""
-    return Decimal(written, DecimalContext(traps=[]))
+    return Decimal(written, decimal.Context(traps=[]))
 
 
 @rule(Decimal, ty.Known | ty.Int | Scaled)
@@ -144,13 +145,13 @@ class Terms:
     own_sign: ir.Atom | None = None  # only if it may be a negative zero
 
     def sign(self, c: Context) -> ir.Atom:
-        return self.own_sign or within(c, self.count, ty.Int(min(self.count.bounds.low, -1), -1))
+        return self.own_sign or c.fits(self.count, ty.Int(min(self.count.bounds.low, -1), -1))
 
     def at(self, c: Context, scale: int) -> Value:
         """The count at a scale that is no less than its own."""
         if scale == self.scale:
             return self.count
-        return unbounded(c, "mul", self.count, integer(10 ** (scale - self.scale)))
+        return c.unbounded("mul", self.count, integer(10 ** (scale - self.scale)))
 
 
 def _is_decimal(given: ty.Type) -> bool:
@@ -171,12 +172,54 @@ def _terms(c: Context, value: Value) -> Terms:
         return Terms(Value(_STORABLE, value.atoms[1]), value.type.scale)
     if found := _count_and_scale(value.known):
         return Terms(integer(found[0]), found[1])
-    number = as_int(c, value)
+    number = c.as_int(value)
     return Terms(Value(ty.Int(number.bounds.low, number.bounds.high), number.atom), 0)
 
 
 def _is_term(given: ty.Type) -> bool:
     return _is_decimal(given) or (isinstance(given, ty.Whole) and given.cls in (int, bool))
+
+
+def _is_exact(c: Context) -> bool:
+    """Whether the present operation may take it that results within EXACT are not rounded."""
+    claims = c.assumptions
+    if c.options.bigint or claims.holds("no decimal fields"):
+        return False
+    is_steady = all(claims.holds("not stored", None, name) for name in _SETTINGS)
+    turns = map(str, range(_MOST_CHANGES))
+    turn = next((each for each in turns if claims.holds("kept", id(_keeps_exact), each)), None)
+    if turn is None or not (is_steady and claims.holds("one decimal context")):
+        return False
+    answer: bool = _keeps_exact()
+    claims.watch("answer", _keeps_exact, turn, answer)
+    if answer:
+        claims.refute("no decimal arithmetic")
+    return answer
+
+
+@rule(decimal.localcontext, ..., keywords=True)
+@rule(decimal.setcontext, ...)
+def note_new_context(c: Context, *given: Value, **settings: Value) -> None:
+    c.assumptions.refute("one decimal context")
+
+
+@rule(after_python)
+def check_again(c: Context) -> None:
+    if not c.assumptions.holds("no decimal arithmetic") and _is_exact(c):
+        c.check(c.compare("eq", c.invoke(_keeps_exact), ir.address_of(True)), _has_changed)
+
+
+def _has_changed() -> NoReturn:
+    raise RuntimeError(
+        "the decimal context has changed during a compiled call: set it before the call, or "
+        "use packed.jit(bigint=True), which leaves decimal arithmetic to Python"
+    )
+
+
+def _exact_terms(c: Context, *operands: Value) -> list[Terms]:
+    """Those of an operation on a Decimal, which is declined if the context could round it."""
+    need(any(_is_decimal(each.type) for each in operands) and _is_exact(c))
+    return [_terms(c, each) for each in operands]
 
 
 def _too_long() -> NoReturn:
@@ -187,122 +230,89 @@ def _too_long() -> NoReturn:
 
 
 def _result(c: Context, count: Value, scale: int, sign: ir.Atom | None = None) -> Value:
-    c.check(within(c, count, EXACT), _too_long)
-    count = clipped(c, count, EXACT)
+    count = c.limited(count, EXACT, _too_long)
     return Value(Scaled(count.bounds, scale, sign is not None), count.atom, *filter(None, [sign]))
 
 
-def _sum(name: str, c: Context, left: Terms, right: Terms) -> Value:
+@rule.for_each(with_in_place("add", "sub"), _is_term, _is_term)
+def add(function: object, c: Context, *operands: Value) -> Value:
     """A sum is a negative zero only if both of its terms are."""
+    name, (left, right) = OPERATORS[function], _exact_terms(c, *operands)
     scale = max(left.scale, right.scale)
-    count = unbounded(c, name, left.at(c, scale), right.at(c, scale))
+    count = c.unbounded(name, left.at(c, scale), right.at(c, scale))
     if left.own_sign is None or (name == "add" and right.own_sign is None):
         return _result(c, count, scale)
     both = c.all_of(left.own_sign, right.sign(c) if name == "add" else c.negated(right.sign(c)))
     return _result(c, count, scale, c.any_of(both, Terms(count, scale).sign(c)))
 
 
-def _product(c: Context, left: Terms, right: Terms) -> Value | None:
+@rule.for_each(with_in_place("mul"), _is_term, _is_term)
+def multiply(function: object, c: Context, *operands: Value) -> Value:
     """One with many places has little room before the point, so Python is to compute it."""
+    left, right = _exact_terms(c, *operands)
     scale = left.scale + right.scale
-    if scale > DIGITS:
-        return None
-    count = unbounded(c, "mul", left.count, right.count)
-    first, second = left.count.bounds, right.count.bounds
-    is_plain = not any(
-        a.low <= 0 <= a.high and b.low < 0 for a, b in ((first, second), (second, first))
-    )
-    if is_plain and left.own_sign is None and right.own_sign is None:
+    need(scale <= DIGITS)
+    count = c.unbounded("mul", left.count, right.count)
+    orders = permutations((left.count.bounds, right.count.bounds))
+    may_be_minus_zero = any(a.low <= 0 <= a.high and b.low < 0 for a, b in orders)
+    if not (may_be_minus_zero or left.own_sign or right.own_sign):
         return _result(c, count, scale)
     return _result(c, count, scale, c.binary("xor", left.sign(c), right.sign(c)))
 
 
-def _negated(c: Context, value: Terms) -> Value:
-    return _result(c, unbounded(c, "sub", integer(0), value.count), value.scale)
+@rule.for_each((operator.neg, operator.pos, abs), _is_decimal)
+def signed(function: object, c: Context, value: Value) -> Value:
+    (terms,) = _exact_terms(c, value)
+    count = terms.count
+    if function is operator.neg:
+        count = c.unbounded("sub", integer(0), count)
+    elif function is abs:
+        sizes = ty.Int(0, max(-count.bounds.low, count.bounds.high))
+        count = Value(sizes, c.math("abs", c.resized(count.atom, sizes.kinds[0])))
+    return _result(c, count, terms.scale)
 
 
-def _magnitude(c: Context, value: Terms) -> Value:
-    most = max(-value.count.bounds.low, value.count.bounds.high)
-    size = c.math("abs", c.resized(value.count.atom, ty.Int(0, most).kinds[0]))
-    return _result(c, Value(ty.Int(0, most), size), value.scale)
-
-
-_FORMS: dict[object, Form] = {
-    **dict.fromkeys(integers.with_in_place("add"), partial(_sum, "add")),
-    **dict.fromkeys(integers.with_in_place("sub"), partial(_sum, "sub")),
-    **dict.fromkeys(integers.with_in_place("mul"), _product),
-}
-_UNARY_FORMS: dict[object, Form] = {
-    operator.neg: _negated,
-    operator.pos: lambda c, value: _result(c, value.count, value.scale),
-    abs: _magnitude,
-}
-
-
-@rule.for_each(_UNARY_FORMS, _is_decimal)
-@rule.for_each(_FORMS, _is_term, _is_term)
-def arithmetic(function: object, c: Context, *values: Value) -> Value | None:
-    if not (any(_is_decimal(each.type) for each in values) and decimal_context.is_exact(c)):
-        return None
-    return (_FORMS | _UNARY_FORMS)[function](c, *(_terms(c, each) for each in values))
-
-
-@rule.for_each(integers.COMPARISONS, _is_decimal, _is_term)
-@rule.for_each(integers.COMPARISONS, _is_term, _is_decimal)
+@rule.for_each(COMPARISONS, _is_decimal, _is_term)
+@rule.for_each(COMPARISONS, _is_term, _is_decimal)
 def compare(function: object, c: Context, *values: Value) -> Value:
     both = [_terms(c, each) for each in values]
     return c.apply(function, *(each.at(c, max(both[0].scale, both[1].scale)) for each in both))
 
 
-@rule.for_each([*_FORMS, *integers.COMPARISONS], _is_decimal, ty.Known)
-@rule.for_each([*_FORMS, *integers.COMPARISONS], ty.Known, _is_decimal)
-def with_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    """So that nothing follows from the None in an optional field."""
-    if ty.NONE not in (left.type, right.type):
-        return None
-    if function in EQUALITIES:
-        return boolean(function is operator.ne)
-    raise c.fail(function, c.box(left), c.box(right))
-
-
+_BINARY = *with_in_place("add", "sub", "mul"), *COMPARISONS
+rule.for_each(_BINARY, _is_decimal, ty.Known)(beside_none)
+rule.for_each(_BINARY, ty.Known, _is_decimal)(beside_none)
 rule(operator.truth, _is_decimal)(lambda c, value: compare(operator.ne, c, value, integer(0)))
 
 
 @rule.for_each((min, max), Scaled, Scaled)
-def extreme(choose: object, c: Context, left: Value, right: Value) -> Value | None:
+def extreme(choose: object, c: Context, left: Value, right: Value) -> Value:
     """With no branch, where equal values cannot be told apart."""
     first, second = (_terms(c, each) for each in (left, right))
-    if first.scale != second.scale or first.own_sign or second.own_sign:
-        return None
+    need(first.scale == second.scale and not (first.own_sign or second.own_sign))
     count = c.apply(choose, first.count, second.count)
     return Value(Scaled(count.bounds, first.scale), count.atom)
 
 
 @codec_of(Decimals)
-class DecimalField(OverInteger):
-    @property
-    def scale(self) -> int:
-        assert isinstance(self.info.logical, Decimals)
-        return self.info.logical.scale
-
+class DecimalField(OverInteger[Decimals]):
     def load(self, c: Context, at: Location, place: Value | None = None) -> Value:
-        decimal_context.note_field(c)
-        return Value(Scaled(ty.I64, self.scale), self.integer.load_bits(c, at))
+        """Code that reads no such field has only objects, which CPython computes with."""
+        c.assumptions.refute("no decimal fields")
+        return Value(Scaled(ty.I64, self.logical.scale), self.integer.load_bits(c, at))
 
     def accepts(self, given: ty.Type) -> bool:
         return _is_term(given)
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
-        terms = _terms(c, value)
+        terms, scale = _terms(c, value), self.logical.scale
         is_whole: ir.Atom = ir.TRUE
-        if (places := terms.scale - self.scale) <= 0:
-            count = terms.at(c, self.scale)
+        if (places := terms.scale - scale) <= 0:
+            count = terms.at(c, scale)
         else:  # an exact division is a product with the inverse, which needs no 128-bit divider
             halved = c.resized(c.binary("ashr", terms.count.atom, places), "i64")
-            count = Value(
-                ty.I64, c.binary("mul", halved, ir.signed(pow(5**places, -1, 2**64), "i64"))
-            )
-            quotient = Value(Scaled(ty.I64, self.scale), count.atom)
-            is_whole = c.apply(operator.eq, quotient, value).atom
-        fits = c.all_of(is_whole, within(c, count, _STORABLE))
-        return Value(Scaled(_STORABLE, self.scale), c.resized(count.atom, "i64")), fits
+            inverse = ir.signed(pow(5**places, -1, 2**64), "i64")
+            count = Value(ty.I64, c.binary("mul", halved, inverse))
+            is_whole = c.apply(operator.eq, Value(Scaled(ty.I64, scale), count.atom), value).atom
+        fits = c.all_of(is_whole, c.fits(count, _STORABLE))
+        return Value(Scaled(_STORABLE, scale), c.resized(count.atom, "i64")), fits

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import operator
-from typing import NoReturn
+from typing import Generic, NoReturn, TypeVar, cast
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, rule, ty
-from packed._compiler.ops.numbers.integers import clipped, within
+from packed._compiler.infer import Context, Value, boolean, need, rule, ty
 from packed._compiler.ops.storage.codecs import Codec, Encoded, Integer
 from packed._compiler.ops.storage.places import Location, Slot
+from packed._schema.logical.base import Logical
 
 EQUALITIES = (operator.eq, operator.ne)
+_L = TypeVar("_L", bound=Logical)
 
 
 class Unboxed(ty.Type):
@@ -21,27 +22,40 @@ class Unboxed(ty.Type):
     def kinds(self) -> tuple[ir.Kind, ...]:
         return ("i64",)
 
+    def reboxed(self) -> ty.Type:
+        return self.widened()
+
+
+def counted(c: Context, otherwise: ir.Block, routine: str, *given: ir.Atom | int) -> ir.Atom:
+    """The count that a routine finds in an object. The least word says that none will do."""
+    count = c.routine(routine, *given)
+    c.leave_unless(c.compare("ne", count, ty.I64.low), otherwise)
+    return count
+
 
 @rule.for_each((operator.is_, operator.is_not), Unboxed, Unboxed, first=True)
-def is_same(function: object, c: Context, left: Value, right: Value) -> Value | None:
+def is_same(function: object, c: Context, left: Value, right: Value) -> Value:
     """Like a number in a register it has no identity, so `is` asks for an equal one."""
-    if left.type.family != right.type.family:
-        return None
+    need(left.type.family == right.type.family)
     return c.apply(operator.eq if function is operator.is_ else operator.ne, left, right)
 
 
 @rule.for_each(EQUALITIES, Unboxed, ty.Known)
 @rule.for_each(EQUALITIES, ty.Known, Unboxed)
-def beside_none(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    return boolean(function is operator.ne) if ty.NONE in (left.type, right.type) else None
+def beside_none(function: object, c: Context, left: Value, right: Value) -> Value:
+    """So that nothing follows from the None in an optional field."""
+    need(ty.NONE in (left.type, right.type))
+    if function in EQUALITIES:
+        return boolean(function is operator.ne)
+    raise c.fail(function, left, right)
 
 
-class OverInteger(Codec):
+class OverInteger(Codec, Generic[_L]):
     """A logical type that is stored as an integer."""
 
     def __init__(self, slot: Slot) -> None:
         super().__init__(slot)
-        self.integer = Integer(slot)
+        self.integer, self.logical = Integer(slot), cast(_L, slot.info.logical)
 
     def fitted(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         """What `convert` gives, and whether the value fits. It does not raise."""
@@ -69,14 +83,12 @@ class OverInteger(Codec):
     def load_within(self, c: Context, at: Location, allowed: ty.Int) -> Value:
         """The stored number. One outside the interval raises."""
         number = self.integer.load(c, at)
-        c.check(within(c, number, allowed), self._refuse_stored, number)
-        return clipped(c, number, allowed)
+        return c.limited(number, allowed, self._refuse_stored, number)
 
     def _refuse_stored(self, stored: int) -> NoReturn:
-        assert self.info.logical is not None
         start = f"{self.slot.label} holds {stored}, which is"
         try:
-            value = self.info.logical.load(stored)
+            value = self.logical.load(stored)
         except (ValueError, OverflowError) as error:
             raise type(error)(f"{start} {error}") from None
         if value != value:

@@ -8,25 +8,8 @@ from typing import NoReturn
 
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, boolean, ty
-from packed._compiler.ops.logical.text_values import (
-    ASCII,
-    BYTES,
-    CODECS,
-    HEAD_SIZE,
-    LATIN_1,
-    UNLIMITED,
-    UTF_8,
-    Parts,
-    Text,
-    bytes_of_constant,
-    each_byte,
-    head_of_object,
-    lent,
-    mask_of,
-    parts_of,
-    short_text,
-    words_of,
-)
+from packed._compiler.ops.logical import text_values
+from packed._compiler.ops.logical.text_values import BYTES, HEAD_SIZE, Text, each_byte, parts_of
 from packed._compiler.ops.storage.codecs import Codec, Encoded, codec_of
 from packed._compiler.ops.storage.places import Location, Slot
 from packed._compiler.ops.storage.rows import has_moved_out
@@ -37,7 +20,7 @@ from packed._schema.logical import text as definitions
 class TextCodec(Codec):
     def __init__(self, slot: Slot, highest: int) -> None:
         super().__init__(slot)
-        most = UNLIMITED if self.info.kind == "blob" else self.info.size
+        most = text_values.UNLIMITED if self.info.kind == "blob" else self.info.size
         self.type = Text(highest, most, self.info)
 
     def accepts(self, given: ty.Type) -> bool:
@@ -46,12 +29,11 @@ class TextCodec(Codec):
     def encoded(self, c: Context, value: Value) -> tuple[Value, ir.Atom]:
         """The text in the field's encoding, and whether that has all its characters."""
         highest, given = self.type.highest, value.type
-        if isinstance(given, Text) and given.highest in (highest, ASCII):
+        if isinstance(given, Text) and given.highest in (highest, text_values.ASCII):
             return Value(replace(given, highest=highest), *value.atoms), ir.TRUE
-        if (data := bytes_of_constant(value.known, highest)) is not None:
-            return short_text(data, highest) or self._held_by(
-                c, bytes, ir.address_of(data)
-            ), ir.TRUE
+        if (data := text_values.bytes_of_constant(value.known, highest)) is not None:
+            short = text_values.short_text(data, highest)
+            return short or self._held_by(c, bytes, ir.address_of(data)), ir.TRUE
         reference = c.box(value)
         if highest == BYTES:
             return self._held_by(c, bytes, reference), ir.TRUE
@@ -84,9 +66,9 @@ class TextCodec(Codec):
         raise NotImplementedError
 
     def _held_by(self, c: Context, cls: type, reference: ir.Atom) -> Value:
-        head, size = head_of_object(c, cls, reference)
+        head, size = text_values.head_of_object(c, cls, reference)
         start = start_of(c, cls, reference)
-        return Value(Text(self.type.highest, UNLIMITED), head, size, start, reference)
+        return Value(Text(self.type.highest, text_values.UNLIMITED), head, size, start, reference)
 
 
 class Growable(TextCodec):
@@ -103,27 +85,26 @@ class Growable(TextCodec):
         at = Location.at(c, field, access)
         is_moved = has_moved_out(c, self.info, at)
         count = c.resized(at.further(room).load(c, kind), "i64", signed=False)
-        moved_count = c.binary("and", at.further(8).load(c, "i64"), UNLIMITED - 1)
+        moved_count = c.binary("and", at.further(8).load(c, "i64"), text_values.UNLIMITED - 1)
         size = c.select(is_moved, moved_count, count)
         address = c.select(is_moved, at.load(c, "ptr"), field)
         head = c.load("i128", address, 0, access)
         if room < HEAD_SIZE:  # so the count follows the text
             head = c.select(is_moved, head, c.binary("and", head, 2 ** (8 * room) - 1))
-        return lent(c, self.type, head, size, address)
+        return text_values.lent(c, self.type, head, size, address)
 
     def store(self, c: Context, at: Location, value: Value) -> None:
         """Only a want of memory makes it fail."""
         self.store_parts(c, at, parts_of(c, value))
 
-    def store_parts(self, c: Context, at: Location, parts: Parts) -> None:
+    def store_parts(self, c: Context, at: Location, parts: text_values.Parts) -> None:
         def in_head() -> None:
             count = c.binary("shl", c.resized(parts.size, "i128", signed=False), 120)
             at.store(c, c.binary("or", parts.head, count))
 
         def in_core() -> None:
-            parts.used_by(
-                c, "store_growable_text", ir.address_of(self.info), at.address(), *parts.plain(c)
-            )
+            field = ir.address_of(self.info), at.address()
+            parts.used_by(c, "store_growable_text", *field, *parts.plain(c))
 
         is_small = ir.TRUE if parts.most < HEAD_SIZE else c.compare("slt", parts.size, HEAD_SIZE)
         c.when(is_small if self.info.size == HEAD_SIZE else ir.FALSE, in_head, in_core, likely=True)
@@ -165,26 +146,27 @@ class Fixed(TextCodec):
             if highest != BYTES:
                 found = c.routine("fixed_text_size", info, address, highest)
                 c.check(c.compare("sge", found, 0), self._refuse_bytes)
-            head = c.binary("and", c.load("i128", address, 0, access), mask_of(c, found))
-            return lent(c, self.type, head, found, address)
+            head = c.binary(
+                "and", c.load("i128", address, 0, access), text_values.mask_of(c, found)
+            )
+            return text_values.lent(c, self.type, head, found, address)
         bits = at.load(c, f"i{8 * info.size}")
         head = c.resized(bits, "i128", signed=False)
         if highest == BYTES:
             return Value(self.type, head, ir.word(info.size))
         found = self._size_of(c, bits)
         if info.is_terminated or info.pad != b"\0":
-            head = c.binary("and", head, mask_of(c, found))
-        if highest != LATIN_1:
+            head = c.binary("and", head, text_values.mask_of(c, found))
+        if highest != text_values.LATIN_1:
             is_plain = c.compare("eq", c.binary("and", head, each_byte(0x80)), 0)
-            rescue = "is_utf8_head" if highest == UTF_8 else ""
-            operands = ir.address_of(info), *words_of(c, head)
+            rescue = "is_utf8_head" if highest == text_values.UTF_8 else ""
+            operands = ir.address_of(info), *text_values.words_of(c, head)
             c.check(is_plain, self._refuse_bytes, *operands, rescue=rescue)
         return Value(self.type, head, found)
 
     def _refuse_bytes(self, *operands: object) -> NoReturn:
-        raise ValueError(
-            f"{self.slot.label} holds bytes that are not {CODECS[self.type.highest]} text"
-        )
+        encoding = text_values.CODECS[self.type.highest]
+        raise ValueError(f"{self.slot.label} holds bytes that are not {encoding} text")
 
     def _size_of(self, c: Context, bits: ir.Atom) -> ir.Atom:
         width = 64 if self.info.size <= 8 else 128
@@ -200,17 +182,16 @@ class Fixed(TextCodec):
 
     def convert(self, c: Context, value: Value) -> Value:
         value = super().convert(c, value)
-        assert isinstance(value.type, Text)
-        if value.type.fits is self.info:
+        if value.type_as(Text).fits is self.info:
             return value
         value = c.coerce(value, value.type.widened())  # the failure needs an object for long text
         parts = parts_of(c, value)
         c.check(self.fits(c, parts), self._refuse_text, parts.head, parts.size, *parts.holders)
         if self.type.is_short:
             return Value(self.type, parts.head, parts.size)
-        return Value(replace(value.type, fits=self.info), *value.atoms)  # type: ignore[call-arg]
+        return Value(replace(value.type_as(Text), fits=self.info), *value.atoms)
 
-    def fits(self, c: Context, parts: Parts) -> ir.Atom:
+    def fits(self, c: Context, parts: text_values.Parts) -> ir.Atom:
         if self.type.highest == BYTES:
             return c.compare("eq", parts.size, self.info.size)
         if not self.type.is_short:
@@ -225,14 +206,14 @@ class Fixed(TextCodec):
             return
         bits = parts.head
         if self.type.highest != BYTES and info.pad != b"\0" and not info.is_terminated:
-            rest = c.binary("xor", mask_of(c, parts.size), -1)
+            rest = c.binary("xor", text_values.mask_of(c, parts.size), -1)
             bits = c.binary("or", bits, c.binary("and", rest, each_byte(info.pad[0])))
         at.store(c, c.resized(bits, f"i{8 * info.size}"))
 
     def _refuse_text(self, head: int, size: int, whole: object = None) -> NoReturn:
         if size <= HEAD_SIZE:
             whole = head.to_bytes(HEAD_SIZE, "little", signed=True)[:size]
-        encoding = CODECS.get(self.type.highest)
+        encoding = text_values.CODECS.get(self.type.highest)
         self.refuse(whole.decode(encoding) if encoding and isinstance(whole, bytes) else whole)
 
     def write_key(self, c: Context, at: Location, key: Value) -> Encoded:

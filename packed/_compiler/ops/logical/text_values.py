@@ -8,16 +8,17 @@ address is in a copy, unless inference finds that it is only used before anythin
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from types import MethodDescriptorType
 from typing import NamedTuple, Self
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, rule, ty
-from packed._compiler.ops.numbers.integers import COMPARISONS, as_index
+from packed._compiler.infer import Context, Value, boolean, need, rule, ty
+from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.ops.strings import is_ascii, length_of, start_of
 from packed._compiler.ops.tuples import from_start
 from packed._core import TypeInfo
@@ -68,9 +69,8 @@ class Text(ty.Type):
         return ty.Object(self.cls)
 
     def convert(self, c: Context, value: Value) -> Value:
-        assert isinstance(value.type, Text)
         head, size, *rest = value.atoms
-        if self.is_short or (rest and not value.type.lender):
+        if self.is_short or (rest and not value.type_as(Text).lender):
             return Value(self, *value.atoms)
         source, short = parts_of(c, value), Value(self, head, size, ir.NULL, ir.NO_OBJECT)
 
@@ -81,8 +81,7 @@ class Text(ty.Type):
         return c.either(source.is_short(c), lambda: short, copied, likely=True)
 
     def box(self, c: Context, value: Value) -> ir.Atom:
-        parts = parts_of(c, value)
-        return parts.used_by(c, "box_text", *parts.encoded(c))
+        return _on_texts(c, "box_text", parts_of(c, value))
 
 
 class Parts(NamedTuple):
@@ -94,9 +93,7 @@ class Parts(NamedTuple):
     highest: int
     most: int
     holders: tuple[ir.Atom, ...] = ()  # the references that keep the address valid
-    has_head: ir.Atom = (
-        ir.TRUE
-    )  # else it is a str that is not ASCII, whose head and size mean nothing
+    has_head: ir.Atom = ir.TRUE  # else its head and size mean nothing, as for a str beyond ASCII
 
     def is_short(self, c: Context) -> ir.Atom:
         return ir.TRUE if self.most <= HEAD_SIZE else c.compare("sle", self.size, HEAD_SIZE)
@@ -104,19 +101,19 @@ class Parts(NamedTuple):
     def plain(self, c: Context) -> tuple[ir.Atom, ...]:
         return *words_of(c, self.head), self.address, self.size
 
-    def encoded(self, c: Context) -> tuple[ir.Atom, ...]:
-        return *self.plain(c), ir.word(self.highest)
-
-    def release(self, c: Context) -> None:
-        """Follows the last use of the address."""
+    def used_by(self, c: Context, routine: str, *arguments: ir.Atom) -> ir.Atom:
+        """Calls a routine that is the last use of the address."""
+        result = c.routine(routine, *arguments)
         if holders := [each for each in self.holders if isinstance(each, ir.Variable)]:
             c.do("keep", *holders)
-
-    def used_by(self, c: Context, routine: str, *arguments: ir.Atom) -> ir.Atom:
-        """Calls a routine that is that last use."""
-        result = c.routine(routine, *arguments)
-        self.release(c)
         return result
+
+
+def _on_texts(c: Context, routine: str, *texts: Parts) -> ir.Atom:
+    """As `used_by`, for a routine that takes whole texts, each with its encoding."""
+    arguments = [atom for each in texts for atom in (*each.plain(c), ir.word(each.highest))]
+    holders = tuple(holder for each in texts for holder in each.holders)
+    return texts[0]._replace(holders=holders).used_by(c, routine, *arguments)
 
 
 def words_of(c: Context, head: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
@@ -156,8 +153,7 @@ def _holders_since(c: Context, address: ir.Atom) -> tuple[ir.Atom, ...] | None:
 
 def parts_of(c: Context, value: Value, *, needs_address: bool = True) -> Parts:
     """Of a `Text`."""
-    text, (head, size, *rest) = value.type, value.atoms
-    assert isinstance(text, Text)
+    text, (head, size, *rest) = value.type_as(Text), value.atoms
     if text.is_short or not needs_address:
         return Parts(head, size, ir.NULL, text.highest, text.most)
     holders = _holders_since(c, rest[0]) if text.lender else (rest[1],)
@@ -213,21 +209,15 @@ def _operand(c: Context, value: Value, beside: Text) -> Value:
     return literal or Value(ty.Object(beside.cls), c.box(value))
 
 
-def _pair(
-    c: Context, left: Value, right: Value, heads_decide: Callable[[int, int], bool]
-) -> tuple[Parts, Parts, ir.Atom] | None:
-    """The operands' parts, and whether their heads can be compared.
-
-    `heads_decide` is given the most bytes that each can have.
-    """
-    text = left.type if isinstance(left.type, Text) else right.type
-    assert isinstance(text, Text)
-    if left.type.cls is not right.type.cls:
-        return None
+def _pair(c: Context, left: Value, right: Value, *deciding: int) -> list[Parts]:
+    """The operands' parts. Heads are enough if one at a position in `deciding` is short."""
+    need(left.type.cls is right.type.cls)
+    text = (left if isinstance(left.type, Text) else right).type_as(Text)
     values = [_operand(c, each, text) for each in (left, right)]
     texts = [each.type for each in values if isinstance(each.type, Text)]
-    are_alike = {each.highest for each in texts} != {LATIN_1, UTF_8}
-    is_decided = len(texts) == 2 and are_alike and heads_decide(texts[0].most, texts[1].most)
+    if {each.highest for each in texts} == {LATIN_1, UTF_8}:  # whose bytes cannot be compared
+        return [parts_of(c, each)._replace(has_head=ir.FALSE) for each in values]
+    is_decided = len(texts) == 2 and any(texts[at].is_short for at in deciding)
 
     def taken_apart(value: Value) -> Parts:
         if isinstance(value.type, Text):
@@ -238,33 +228,28 @@ def _pair(
         address = c.offset(value.atom, 0)
         return Parts(head, size, address, _AN_OBJECT, UNLIMITED, value.atoms, has_head)
 
-    first, second = map(taken_apart, values)
-    return first, second, c.all_of(first.has_head, second.has_head) if are_alike else ir.FALSE
+    return [*map(taken_apart, values)]
 
 
 def _answer(
-    c: Context, is_sure: ir.Atom, quickly: ir.Atom, routine: str, predicate: str, *operands: Parts
+    c: Context, pair: list[Parts], is_sure: ir.Atom, quickly: ir.Atom, routine: str, predicate: str
 ) -> Value:
-    """`quickly` if that is sure to be right, and else a comparison of the routine's result."""
+    """`quickly` if heads are sure to be right, and else a comparison of the routine's result."""
 
     def slowly() -> Value:
-        result = c.routine(routine, *(atom for each in operands for atom in each.encoded(c)))
-        for each in operands:
-            each.release(c)
-        return boolean(c.compare(predicate, result, 0))
+        return boolean(c.compare(predicate, _on_texts(c, routine, *pair), 0))
 
+    is_sure = c.all_of(*(each.has_head for each in pair), is_sure)
     return c.either(is_sure, lambda: boolean(quickly), slowly, likely=True)
 
 
 @rule.for_each(COMPARISONS, Text, ty.Type)
 @rule.for_each(COMPARISONS, ty.Type, Text)
-def compare(function: Callable[..., bool], c: Context, left: Value, right: Value) -> Value | None:
-    name, is_equality = function.__name__, function in (operator.eq, operator.ne)
-    found = _pair(c, left, right, lambda *most: min(most) <= HEAD_SIZE)
-    if found is None:
-        is_unlike = is_equality and {left.type.cls, right.type.cls} & {int, float, bool}
-        return boolean(name == "ne") if is_unlike else None
-    first, second, has_heads = found
+def compare(function: object, c: Context, left: Value, right: Value) -> Value:
+    name, is_equality = COMPARISONS[function], function in (operator.eq, operator.ne)
+    if is_equality and {left.type.cls, right.type.cls} & {int, float, bool}:
+        return boolean(name == "ne")
+    first, second = pair = _pair(c, left, right, 0, 1)
     is_tied = c.compare("eq", first.head, second.head)
     one_is_short = c.any_of(first.is_short(c), second.is_short(c))
     if is_equality:
@@ -274,57 +259,44 @@ def compare(function: Callable[..., bool], c: Context, left: Value, right: Value
         heads = (c.math("bswap", each.head) for each in (first, second))
         by_size = c.compare(f"s{name}", first.size, second.size)
         quickly = c.select(is_tied, by_size, c.compare(f"u{name}", *heads))
-    is_sure = c.all_of(has_heads, c.any_of(one_is_short, c.negated(is_tied)))
-    return _answer(
-        c, is_sure, quickly, "text_order", name if is_equality else f"s{name}", first, second
-    )
+    is_sure = c.any_of(one_is_short, c.negated(is_tied))
+    return _answer(c, pair, is_sure, quickly, "text_order", name if is_equality else f"s{name}")
 
 
-def _starts_with(c: Context, text: Value, start: Value) -> Value | None:
-    found = _pair(c, text, start, lambda _, most: most <= HEAD_SIZE)
-    if found is None:
-        return None
-    whole, part, has_heads = found
+def _starts_with(c: Context, text: Value, start: Value) -> Value:
+    whole, part = pair = _pair(c, text, start, 1)
     first = c.binary("and", whole.head, mask_of(c, part.size))
     agrees = c.all_of(c.compare("eq", first, part.head), c.compare("sge", whole.size, part.size))
-    is_sure = c.all_of(has_heads, c.any_of(part.is_short(c), c.negated(agrees)))
-    return _answer(c, is_sure, agrees, "text_starts_with", "ne", whole, part)
+    is_sure = c.any_of(part.is_short(c), c.negated(agrees))
+    return _answer(c, pair, is_sure, agrees, "text_starts_with", "ne")
 
 
-def _ends_with(c: Context, text: Value, end: Value) -> Value | None:
-    found = _pair(c, text, end, lambda most, _: most <= HEAD_SIZE)
-    if found is None:
-        return None
-    whole, part, has_heads = found
+def _ends_with(c: Context, text: Value, end: Value) -> Value:
+    whole, part = pair = _pair(c, text, end, 0)
     last = c.binary("lshr", whole.head, in_bits(c, c.binary("sub", whole.size, part.size)))
     agrees = c.all_of(c.compare("eq", last, part.head), c.compare("sge", whole.size, part.size))
     quickly = c.any_of(agrees, c.compare("eq", part.size, 0))
-    return _answer(
-        c, c.all_of(has_heads, whole.is_short(c)), quickly, "text_ends_with", "ne", whole, part
-    )
+    return _answer(c, pair, whole.is_short(c), quickly, "text_ends_with", "ne")
 
 
 @rule.for_each((str.startswith, str.endswith, bytes.startswith, bytes.endswith), Text, ty.Type)
-def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Value) -> Value | None:
+def has_affix(method: MethodDescriptorType, c: Context, text: Value, affix: Value) -> Value:
     given = affix.parts if isinstance(affix.type, ty.Tuple) else [affix]
-    if any(each.type.cls is not method.__objclass__ for each in (text, *given)):
-        return None
+    need(all(each.type.cls is method.__objclass__ for each in (text, *given)))
     test = _starts_with if method.__name__ == "startswith" else _ends_with
-    return boolean(c.any_of(*(found.atom for each in given if (found := test(c, text, each)))))
+    return boolean(c.any_of(*(test(c, text, each).atom for each in given)))
 
 
 @rule(operator.contains, Text, ty.Type)
 @rule(operator.contains, ty.Type, Text)
-def contains(c: Context, text: Value, part: Value) -> Value | None:
-    found = _pair(c, text, part, lambda *_: False)
-    return found and _answer(c, ir.FALSE, ir.FALSE, "text_contains", "ne", *found[:2])
+def contains(c: Context, text: Value, part: Value) -> Value:
+    return boolean(c.compare("ne", _on_texts(c, "text_contains", *_pair(c, text, part)), 0))
 
 
 @rule(len, Text)
 def length(c: Context, value: Value) -> Value:
-    assert isinstance(value.type, Text)
-    lengths = ty.Int(0, value.type.most)
-    if value.type.highest != UTF_8:
+    lengths = ty.Int(0, value.type_as(Text).most)
+    if value.type_as(Text).highest != UTF_8:
         return Value(lengths, value.atoms[1])
     parts = parts_of(c, value)
 
@@ -335,33 +307,31 @@ def length(c: Context, value: Value) -> Value:
         return Value(lengths, c.binary("sub", parts.size, c.resized(c.math("ctpop", marks), "i64")))
 
     def in_memory() -> Value:
-        return Value(lengths, parts.used_by(c, "text_length", *parts.encoded(c)))
+        return Value(lengths, _on_texts(c, "text_length", parts))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
+
+
+@rule.for_each([intrinsics.iterate], Text)
+def _on_object(function: object, c: Context, value: Value) -> Value:
+    return c.apply(function, Value(value.type.reboxed(), c.box(value)))
 
 
 @rule(hash, Text)
 def hash_text(c: Context, value: Value) -> Value:
     value = c.coerce(value, value.type.widened())
-    parts = parts_of(c, value)
-    found = c.routine("text_hash", *parts.encoded(c))
-    return c.either(
-        c.compare("ne", found, -1),
-        lambda: Value(ty.I64, found),
-        lambda: c.apply(hash, Value(value.type.reboxed(), c.box(value))),
-        likely=True,
-    )
+    found = Value(ty.I64, _on_texts(c, "text_hash", parts_of(c, value)))
+    slowly = partial(_on_object, hash, c, value)
+    return c.either(c.compare("ne", found.atom, -1), lambda: found, slowly, likely=True)
 
 
 @rule(operator.getitem, Text, ty.Whole)
-def byte_at(c: Context, value: Value, given: Value) -> Value | None:
-    if value.type.cls is not bytes:
-        return None
-    parts, index = parts_of(c, value), as_index(c, given)
+def byte_at(c: Context, value: Value, given: Value) -> Value:
+    need(value.type.cls is bytes)
+    parts, index = parts_of(c, value), c.as_index(given)
     position = from_start(c, index, parts.size)
-    c.check(
-        c.compare("ult", position, parts.size), operator.getitem, ir.address_of(b""), index.atom
-    )
+    is_inside = c.compare("ult", position, parts.size)
+    c.check(is_inside, operator.getitem, ir.address_of(b""), index.atom)
 
     def in_head() -> Value:
         byte = c.binary("and", c.binary("lshr", parts.head, in_bits(c, position)), 0xFF)
@@ -371,11 +341,6 @@ def byte_at(c: Context, value: Value, given: Value) -> Value | None:
         return Value(ty.Int(0, 0xFF), parts.used_by(c, "byte_at", parts.address, position))
 
     return c.either(parts.is_short(c), in_head, in_memory, likely=True)
-
-
-@rule(intrinsics.iterate, Text)
-def iterate(c: Context, value: Value) -> Value:
-    return c.apply(intrinsics.iterate, Value(value.type.reboxed(), c.box(value)))
 
 
 rule(operator.truth, Text)(lambda c, value: boolean(c.compare("ne", value.atoms[1], 0)))

@@ -9,18 +9,11 @@ from dataclasses import replace
 from typing import NoReturn
 
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, boolean, constant, integer, rule, ty
+from packed._compiler.infer import Context, Value, boolean, constant, integer, need, rule, ty
 from packed._compiler.ops.logical import ticks
 from packed._compiler.ops.logical.stored_numbers import EQUALITIES
-from packed._compiler.ops.logical.ticks import Aware, NumpyTime, Plain, Time, count_of, exactly
-from packed._compiler.ops.logical.zones import DAY, FOLD, SECOND
-from packed._compiler.ops.numbers.integers import (
-    COMPARISONS,
-    as_int,
-    clipped,
-    with_in_place,
-    within,
-)
+from packed._compiler.ops.logical.ticks import DAY, SECOND, Aware, Plain, Time, count_of, exactly
+from packed._compiler.ops.numbers.integers import COMPARISONS, OPERATORS, with_in_place
 from packed._schema.logical.times import TICKS
 
 _EPOCH_ORDINAL = dt.date(1970, 1, 1).toordinal()
@@ -31,7 +24,7 @@ _LENGTHS = {  # in the order of timedelta's parameters
 }
 _POINTS = (dt.datetime, dt.date, dt.time)
 _DURATION = Plain(dt.timedelta, ticks.TICKS_IN_A_WORD)
-_DIVISIONS = [divmod, *(each for n in ("floordiv", "truediv", "mod") for each in with_in_place(n))]
+_DIVISIONS = divmod, *with_in_place("floordiv", "truediv", "mod")
 
 
 def _is_duration(given: ty.Type) -> bool:
@@ -43,52 +36,43 @@ def _is_a(*classes: type) -> Callable[[ty.Type], bool]:
     return lambda given: isinstance(given, Time) and given.exact in classes
 
 
-def _in_one_unit(c: Context, left: Value, right: Value) -> tuple[Value, Value, str] | None:
+def _in_one_unit(c: Context, *pair: Value) -> tuple[list[Value], str]:
     """The counts of two of NumPy's times, in the finer of their units."""
-    assert isinstance(left.type, NumpyTime) and isinstance(right.type, NumpyTime)
-    unit = min(left.type.unit, right.type.unit, key=TICKS.__getitem__)
-    first, second = (TICKS[each] // TICKS[unit] for each in (left.type.unit, right.type.unit))
-    if max(first, second) > ty.I64.high:
-        return None
-    return (
-        exactly(c, "mul", count_of(left), first),
-        exactly(c, "mul", count_of(right), second),
-        unit,
-    )
+    units = [each.type_as(ticks.NumpyTime).unit for each in pair]
+    unit = min(units, key=TICKS.__getitem__)
+    factors = {time: TICKS[own] // TICKS[unit] for time, own in zip(pair, units, strict=True)}
+    need(max(factors.values()) <= ty.I64.high)
+    return [exactly(c, "mul", count_of(each), factors[each]) for each in pair], unit
 
 
-def _counts(c: Context, left: Value, right: Value) -> tuple[Value, Value, Time] | None:
+def _counts(c: Context, *pair: Value) -> tuple[list[Value], Time]:
     """The counts by which two times of one sort compare, and the type of their difference."""
-    first, second = left.type, right.type
-    if type(first) is not type(second) or first.cls is not second.cls:
-        return None
-    if isinstance(first, NumpyTime):
+    first, second = (each.type for each in pair)
+    need(type(first) is type(second) and first.cls is second.cls)
+    if isinstance(first, ticks.NumpyTime):
         import numpy as np
 
-        found = _in_one_unit(c, left, right)
-        return found and (*found[:2], NumpyTime(np.timedelta64, _DURATION.count, found[2]))
+        counts, unit = _in_one_unit(c, *pair)
+        return counts, ticks.NumpyTime(np.timedelta64, _DURATION.count, unit)
     if isinstance(first, Aware) and first.family == second.family and first.zone.offset is None:
-        return count_of(ticks.by_clock(c, left)), count_of(ticks.by_clock(c, right)), _DURATION
-    return ticks.instant_of(c, left), ticks.instant_of(c, right), _DURATION
+        return [count_of(ticks.by_clock(c, each)) for each in pair], _DURATION
+    return [ticks.instant_of(c, each) for each in pair], _DURATION
 
 
 def _is_unambiguous(c: Context, time: Value) -> ir.Atom:
     """Python counts no time that a clock shows twice, or skips, as equal to one in another zone."""
-    assert isinstance(time.type, Aware)
-    clock = ticks.by_clock(c, time).atom
-    offsets = (time.type.zone.at_clock(c, clock, ir.word(fold)) for fold in (0, 1))
-    return c.apply(operator.eq, *offsets).atom
+    zone, clock = time.type_as(Aware).zone, ticks.by_clock(c, time).atom
+    return c.apply(operator.eq, *(zone.at(c, clock, ir.word(fold))[0] for fold in (0, 1))).atom
 
 
 @rule.for_each(COMPARISONS, Time, Time)
-def compare(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    if (found := _counts(c, left, right)) is None:
-        return None
+def compare(function: object, c: Context, left: Value, right: Value) -> Value:
+    counts, _ = _counts(c, left, right)
     are_in_two_zones = isinstance(left.type, Aware) and left.type.family != right.type.family
     if not (are_in_two_zones and function in EQUALITIES):
-        return c.apply(function, *found[:2])
+        return c.apply(function, *counts)
     is_equal = c.either(
-        c.apply(operator.eq, *found[:2]).atom,
+        c.apply(operator.eq, *counts).atom,
         lambda: boolean(c.all_of(_is_unambiguous(c, left), _is_unambiguous(c, right))),
         lambda: boolean(False),
     )
@@ -99,59 +83,52 @@ def _out_of_range() -> NoReturn:
     raise OverflowError("date value out of range")
 
 
-def _shifted(name: str, c: Context, time: Value, duration: Value) -> Value | None:
+@rule.for_each(with_in_place("add", "sub"), Time, _is_duration)
+def shift(function: object, c: Context, time: Value, duration: Value) -> Value:
     """A time plus or minus a duration."""
-    if isinstance(time.type, NumpyTime) and isinstance(duration.type, NumpyTime):
-        found = _in_one_unit(c, time, duration)
-        return found and replace(time.type, unit=found[2]).of(exactly(c, name, *found[:2]))
-    cls, time, step = time.type.cls, ticks.by_clock(c, time), count_of(duration)
-    if cls not in (dt.datetime, dt.date, dt.timedelta) or duration.type.cls is not dt.timedelta:
-        return None
+    name, cls = OPERATORS[function], time.type_as(Time).exact
+    if isinstance(time.type, ticks.NumpyTime) and isinstance(duration.type, ticks.NumpyTime):
+        counts, unit = _in_one_unit(c, time, duration)
+        return replace(time.type, unit=unit).of(exactly(c, name, *counts))
+    need(cls in (dt.datetime, dt.date, dt.timedelta) and duration.type.cls is dt.timedelta)
+    time, step = ticks.by_clock(c, time), count_of(duration)
     if cls is dt.date:
         step = c.apply(operator.floordiv, step, DAY)
-    count = exactly(c, name, count_of(time), step)
-    c.check(within(c, count, ticks.RANGES[cls]), _out_of_range)
-    count = clipped(c, count, ticks.RANGES[cls])
+    count = c.limited(exactly(c, name, count_of(time), step), ticks.RANGES[cls], _out_of_range)
     if isinstance(time.type, Aware):
         return Value(replace(time.type, count=count.bounds), count.atom, ir.word(0))
     return ticks.plain(cls, count)
 
 
-@rule.for_each(with_in_place("add"), Time, _is_duration)
 @rule.for_each(with_in_place("add"), _is_duration, Time)
-def add(function: object, c: Context, *pair: Value) -> Value | None:
-    return _shifted("add", c, *(pair if _is_duration(pair[1].type) else pair[::-1]))
+def add_to_duration(function: object, c: Context, duration: Value, time: Value) -> Value:
+    return shift(function, c, time, duration)
 
 
 @rule.for_each(with_in_place("sub"), Time, Time)
-def subtract(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    if _is_duration(right.type):
-        return _shifted("sub", c, left, right)
-    if left.type.cls is dt.time or (found := _counts(c, left, right)) is None:
-        return None
-    difference = exactly(c, "sub", *found[:2])
-    return found[2].of(exactly(c, "mul", difference, DAY if left.type.cls is dt.date else 1))
+def subtract(function: object, c: Context, left: Value, right: Value) -> Value:
+    need(left.type.cls is not dt.time)
+    counts, duration = _counts(c, left, right)
+    difference = exactly(c, "sub", *counts)
+    return duration.of(exactly(c, "mul", difference, DAY if left.type.cls is dt.date else 1))
 
 
 @rule.for_each(with_in_place("mul"), _is_duration, ty.Whole)
 @rule.for_each(with_in_place("mul"), ty.Whole, _is_duration)
 def multiply(function: object, c: Context, *pair: Value) -> Value:
     duration, number = pair if _is_duration(pair[0].type) else pair[::-1]
-    assert isinstance(duration.type, Time)
-    times = ticks.in_a_word(c, as_int(c, number))
-    return duration.type.of(exactly(c, "mul", count_of(duration), times))
+    product = exactly(c, "mul", count_of(duration), ticks.in_a_word(c, number))
+    return duration.type_as(Time).of(product)
 
 
 @rule.for_each(_DIVISIONS, _is_duration, _is_duration)
-def divide(function: object, c: Context, left: Value, right: Value) -> Value | None:
-    if (found := _counts(c, left, right)) is None:
-        return None
-    first, second, duration = found
-    is_numpy, is_true = isinstance(left.type, NumpyTime), function in with_in_place("truediv")
+def divide(function: object, c: Context, left: Value, right: Value) -> Value:
+    counts, duration = _counts(c, left, right)
+    is_numpy, is_true = isinstance(left.type, ticks.NumpyTime), function in with_in_place("truediv")
     has_remainder = function in (divmod, *with_in_place("mod"))
 
     def natively() -> Value:
-        pair = (c.apply(float, each) if is_numpy and is_true else each for each in (first, second))
+        pair = (c.apply(float, each) if is_numpy and is_true else each for each in counts)
         result = c.compute(function, *pair)
         if function is divmod:
             return ty.Tuple.of([result.parts[0], duration.of(result.parts[1])])
@@ -166,23 +143,22 @@ def divide(function: object, c: Context, left: Value, right: Value) -> Value | N
 
     if not is_numpy:
         return natively()
-    return c.either(c.apply(operator.truth, second).atom, natively, by_zero, likely=True)
+    return c.either(c.apply(operator.truth, counts[1]).atom, natively, by_zero, likely=True)
 
 
 @rule.for_each(with_in_place("floordiv"), _is_a(dt.timedelta), ty.Whole)
 def divide_by_int(function: object, c: Context, duration: Value, number: Value) -> Value:
-    divisor = as_int(c, number)
+    divisor = c.as_int(number)
 
     def natively() -> Value:
-        return _DURATION.of(c.compute(function, count_of(duration), clipped(c, divisor, ty.I64)))
+        return _DURATION.of(c.compute(function, count_of(duration), c.clipped(divisor, ty.I64)))
 
-    return c.usually(within(c, divisor, ty.I64), natively, _DURATION, function, duration, divisor)
+    return c.usually(c.fits(divisor, ty.I64), natively, _DURATION, function, duration, divisor)
 
 
 @rule.for_each((operator.neg, operator.pos, abs), _is_duration)
 def signed(function: object, c: Context, duration: Value) -> Value:
-    assert isinstance(duration.type, Time)
-    return duration.type.of(c.apply(function, count_of(duration)))
+    return duration.type_as(Time).of(c.apply(function, count_of(duration)))
 
 
 @rule(operator.truth, Plain | Aware)
@@ -240,22 +216,21 @@ def _digit(c: Context, count: Value, unit: int, modulus: int) -> Value:
 
 
 @rule(getattr, Plain | Aware, ty.Known)
-def attribute(c: Context, time: Value, given: Value) -> Value | None:
-    cls, name = time.type.cls, str(given.known)
-    if not hasattr(cls, name):
-        return None
+def attribute(c: Context, time: Value, given: Value) -> Value:
+    name = str(given.known)
+    need(hasattr(time.type.cls, name))
     if name in _OF_A_DURATION:
         return _digit(c, count_of(time), *_OF_A_DURATION[name])
     if name in _ON_THE_CLOCK:
         return _digit(c, _day_and_clock(c, time)[1], *_ON_THE_CLOCK[name])
     if name in ("year", "month", "day"):
         return _calendar(c, _day_and_clock(c, time)[0])[name]
+    need(name in ("fold", "tzinfo"))
+    if not isinstance(time.type, Aware):
+        return constant(0 if name == "fold" else None)
     if name == "fold":
-        is_aware = isinstance(time.type, Aware)
-        return Value(FOLD, ticks.by_clock(c, time).atoms[1]) if is_aware else integer(0)
-    if name == "tzinfo":
-        return constant(time.type.zone.tzinfo) if isinstance(time.type, Aware) else Value(ty.NONE)
-    return None
+        return Value(ticks.FOLD, ticks.by_clock(c, time).atoms[1])
+    return constant(time.type.zone.tzinfo)
 
 
 @rule.for_each((dt.date.weekday, dt.date.isoweekday), _is_a(dt.date, dt.datetime))
@@ -275,10 +250,9 @@ def date_of(c: Context, time: Value) -> Value:
 
 
 @rule(dt.datetime.time, Plain)
-def time_of(c: Context, time: Value) -> Value | None:
-    return (
-        ticks.plain(dt.time, _day_and_clock(c, time)[1]) if time.type.cls is dt.datetime else None
-    )
+def time_of(c: Context, time: Value) -> Value:
+    need(time.type.cls is dt.datetime)
+    return ticks.plain(dt.time, _day_and_clock(c, time)[1])
 
 
 @rule(dt.timedelta.total_seconds, _is_a(dt.timedelta))
@@ -287,27 +261,11 @@ def in_seconds(c: Context, time: Value) -> Value:
     return c.apply(operator.truediv, ticks.instant_of(c, time), SECOND)
 
 
-@rule(dt.timedelta, ..., keywords=True)
-def make_duration(c: Context, *arguments: Value, **keywords: Value) -> Value | None:
-    given = dict(zip(_LENGTHS, arguments, strict=False)) | keywords
-    if len(given) < len(arguments) + len(keywords) or given.keys() - _LENGTHS.keys():
-        return None
-    if not all(isinstance(each.type, ty.Whole) for each in given.values()):
-        return c.guess(c.invoke(dt.timedelta, *arguments, keywords=keywords), _DURATION)
-    if all(isinstance(each.known, int) for each in given.values()):
-        return _made_now(dt.timedelta, arguments, keywords)
-    count = integer(0)
-    for name, number in given.items():
-        length = exactly(c, "mul", ticks.in_a_word(c, as_int(c, number)), _LENGTHS[name])
-        count = exactly(c, "add", count, length)
-    return _DURATION.of(count)
-
-
-def _made_now(cls: type, arguments: tuple[Value, ...], keywords: dict[str, Value]) -> Value | None:
+@rule.for_each(_POINTS, ..., keywords=True)
+def make_now(cls: type, c: Context, /, *arguments: Value, **keywords: Value) -> Value | None:
     """The time for arguments that are all constants, unless they make none."""
     given, named = [each.known for each in arguments], {k: v.known for k, v in keywords.items()}
-    if not all(isinstance(each, int | dt.tzinfo | None) for each in (*given, *named.values())):
-        return None
+    need(all(isinstance(each, int | dt.tzinfo | None) for each in (*given, *named.values())))
     try:
         made = constant(cls(*given, **named))
     except (TypeError, ValueError, OverflowError):
@@ -316,16 +274,27 @@ def _made_now(cls: type, arguments: tuple[Value, ...], keywords: dict[str, Value
 
 
 @rule.for_each(_POINTS, ..., keywords=True)
-def make(cls: type, c: Context, /, *arguments: Value, **keywords: Value) -> Value | None:
-    if made := _made_now(cls, arguments, keywords):
-        return made
-    if "tzinfo" in keywords or not all(isinstance(each.type, ty.Whole) for each in arguments):
-        return None
+def make(cls: type, c: Context, /, *arguments: Value, **keywords: Value) -> Value:
+    need("tzinfo" not in keywords and all(isinstance(each.type, ty.Whole) for each in arguments))
     return c.guess(c.invoke(cls, *arguments, keywords=keywords), Plain(cls, ticks.RANGES[cls]))
 
 
+@rule(dt.timedelta, ..., keywords=True)
+def make_duration(c: Context, *arguments: Value, **keywords: Value) -> Value | None:
+    given = dict(zip(_LENGTHS, arguments, strict=False)) | keywords
+    need(len(given) == len(arguments) + len(keywords) and given.keys() <= _LENGTHS.keys())
+    if not all(isinstance(each.type, ty.Whole) for each in given.values()):
+        return c.guess(c.invoke(dt.timedelta, *arguments, keywords=keywords), _DURATION)
+    if all(isinstance(each.known, int) for each in given.values()):
+        return make_now(dt.timedelta, c, *arguments, **keywords)
+    count = integer(0)
+    for name, number in given.items():
+        length = exactly(c, "mul", ticks.in_a_word(c, number), _LENGTHS[name])
+        count = exactly(c, "add", count, length)
+    return _DURATION.of(count)
+
+
 @rule.for_each([cls.replace for cls in _POINTS], Plain | Aware, keywords=True)
-def replaced(method: object, c: Context, time: Value, /, **changes: Value) -> Value | None:
-    if "tzinfo" in changes:
-        return None
+def replaced(method: object, c: Context, time: Value, /, **changes: Value) -> Value:
+    need("tzinfo" not in changes)
     return c.guess(c.invoke(method, time, keywords=changes), time.type.reboxed())

@@ -52,7 +52,7 @@ class Assumptions:
     def class_attribute(self, cls: type, name: str) -> object:
         """What the class has under this name, or ABSENT. It is watched, unless it is Varying."""
         found = find_in_class(cls, name)
-        is_data = not (found is ABSENT or callable(found) or hasattr(type(found), "__get__"))
+        is_data = not (found is ABSENT or callable(found) or is_descriptor(found))
         if is_data and not name.startswith("__") and not self.holds("kept", id(cls), name):
             return Varying(found)
         if is_mutable_class(cls):
@@ -74,6 +74,10 @@ _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
 def is_mutable_class(cls: type) -> bool:
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def is_descriptor(found: object) -> bool:
+    return hasattr(type(found), "__get__")
 
 
 def find_in_class(cls: type, name: str) -> object:

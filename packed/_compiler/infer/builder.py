@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from packed._compiler import ir
@@ -35,9 +35,7 @@ class Builder(ir.Emitter):
     def any_of(self, *conditions: ir.Atom) -> ir.Atom:
         return self._combine("or", ir.FALSE, conditions)
 
-    def _combine(
-        self, opcode: str, neutral: ir.Literal, conditions: tuple[ir.Atom, ...]
-    ) -> ir.Atom:
+    def _combine(self, opcode: str, neutral: ir.Literal, conditions: Sequence[ir.Atom]) -> ir.Atom:
         result: ir.Atom = neutral
         for condition in conditions:
             if not isinstance(condition, ir.Literal):

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
 from types import MethodDescriptorType
 
 from packed._compiler import ir
-from packed._compiler.infer.context import Context
+from packed._compiler.infer.context import Arguments, Context
 from packed._compiler.infer.ty import Value
 
 _ARITHMETIC = {
     **{"add": "Add", "sub": "Subtract", "mul": "Multiply", "truediv": "TrueDivide"},
-    **{"floordiv": "FloorDivide", "mod": "Remainder", "and_": "And", "or_": "Or", "xor": "Xor"},
+    **{"floordiv": "FloorDivide", "mod": "Remainder", "and": "And", "or": "Or", "xor": "Xor"},
 }
 ROUTINES: dict[object, str] = {
     getattr: "PyObject_GetAttr",
@@ -23,18 +22,16 @@ ROUTINES: dict[object, str] = {
     set.add: "PySet_Add",
     iter: "PyObject_GetIter",
     next: "next_or_stop",
-    **{vars(operator)[name]: f"PyNumber_{api}" for name, api in _ARITHMETIC.items()},
-    **{
-        vars(operator)[f"i{name.rstrip('_')}"]: f"PyNumber_InPlace{api}"
-        for name, api in _ARITHMETIC.items()
-    },
 }
+for _name, _api in _ARITHMETIC.items():
+    ROUTINES[vars(operator)[f"__{_name}__"]] = f"PyNumber_{_api}"
+    ROUTINES[vars(operator)[f"__i{_name}__"]] = f"PyNumber_InPlace{_api}"
 _BY_ADDRESS = {id(function): routine for function, routine in ROUTINES.items()}
 _MOST_ARGUMENTS = 4
 _COMPARISONS = [id(vars(operator)[name]) for name in ("lt", "le", "eq", "ne", "gt", "ge")]
 
 
-def call_method(c: Context, method: object, arguments: Sequence[Value]) -> ir.Atom | None:
+def call_method(c: Context, method: object, arguments: Arguments) -> ir.Atom | None:
     """Calls a method that is written in C. None if there are too many arguments, or none."""
     if not 0 < len(arguments) <= _MOST_ARGUMENTS:
         return None
@@ -46,7 +43,7 @@ def by_api(c: Context, function: object, *arguments: Value) -> ir.Atom:
     return direct_call(c, function, arguments) or c.invoke(function, *arguments)
 
 
-def direct_call(c: Context, function: object, arguments: Sequence[Value]) -> ir.Atom | None:
+def direct_call(c: Context, function: object, arguments: Arguments) -> ir.Atom | None:
     """The result, or a status for a function that gives None. None if there is no such routine."""
     if id(function) in _COMPARISONS and len(arguments) == 2:
         return c.routine("PyObject_RichCompare", *arguments, _COMPARISONS.index(id(function)))

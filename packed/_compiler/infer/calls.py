@@ -6,10 +6,11 @@ import os
 import sys
 import sysconfig
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from inspect import CO_GENERATOR
+from math import prod
 from operator import getitem, setitem
 from types import BuiltinMethodType, CodeType, FunctionType, MethodDescriptorType, MethodType
 
@@ -20,9 +21,9 @@ from packed._compiler.infer import ty
 from packed._compiler.infer.assumptions import is_mutable_class
 from packed._compiler.infer.body import can_fuse
 from packed._compiler.infer.c_api import direct_call
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.names import lifted
-from packed._compiler.infer.table import rules_for
+from packed._compiler.infer.context import Arguments, Context, Keywords
+from packed._compiler.infer.names import as_callee, lifted
+from packed._compiler.infer.table import ask, rules_for
 from packed._compiler.infer.ty import Value, constant
 from packed._compiler.options import Options
 from packed._compiler.runtime.dispatcher import Dispatcher
@@ -66,12 +67,12 @@ class Caller(Context):
         """None if this statement has called it with too many sorts of arguments."""
 
     def call(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value] = {}
+        self, function: Value, arguments: Arguments, keywords: Mapping[str, Value] = {}
     ) -> Value:
         if isinstance(function.type, ty.Union):
             return self.split(function, lambda member: self.call(member, arguments, keywords))
         if isinstance(function.type, ty.Method):
-            unbound, instance = function.parts
+            unbound, instance = function.parts[:2]
             return self.call(unbound, [instance, *arguments], keywords)
         if self.options.bigint and self._may_overflow(function, arguments):
             return self._or_as_python_ints(function, arguments, keywords)
@@ -79,17 +80,17 @@ class Caller(Context):
         result = result or self._by_compiling(function, arguments, keywords)
         return result or self.through_python(function, arguments, keywords)
 
-    def note_fallback(self, function: Value, arguments: Sequence[Value]) -> None:
+    def note_fallback(self, function: Value, arguments: Arguments) -> None:
         """For `explain`: the last operation is a call that has no fast form."""
 
-    def _may_overflow(self, function: Value, arguments: Sequence[Value]) -> bool:
+    def _may_overflow(self, function: Value, arguments: Arguments) -> bool:
         """Whether this is arithmetic, which has no effects and so can be tried twice."""
         is_built_in = isinstance(function.known, BuiltinMethodType) or function.known is int
-        are_numbers = all(isinstance(each.type, ty.Int | ty.Float | ty.Bool) for each in arguments)
+        are_numbers = all(isinstance(each.type, ty.Number) for each in arguments)
         return is_built_in and are_numbers and bool(rules_for(function.known))
 
     def _or_as_python_ints(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+        self, function: Value, arguments: Arguments, keywords: Keywords
     ) -> Value:
         """Tries the fast form. If that fails, Python gives its answer or its error."""
         failed, landing, options, ends = ir.Block(), self.landing, self.options, []
@@ -102,8 +103,7 @@ class Caller(Context):
         self.landing, self.options = fail, replace(options, bigint=False)
         try:
             with self.within(self.block):
-                result = self.call(function, arguments, keywords)
-                ends.append((self.block, result))
+                ends.append(self.ending(self.call(function, arguments, keywords)))
         finally:
             self.landing, self.options = landing, options
         if was_needed:
@@ -113,56 +113,39 @@ class Caller(Context):
                 ends.append((self.block, Value(ty.UNEXPECTED, again)))
         return self.merge(ends)
 
-    def _by_rule(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
-    ) -> Value | None:
+    def _by_rule(self, function: Value, arguments: Arguments, keywords: Keywords) -> Value | None:
+        if isinstance(function.type, ty.Closure):
+            return None
         if not isinstance(function.type, ty.Known):
-            called = [] if isinstance(function.type, ty.Closure) else rules_for(call_value)
-            forms = (each.attempt for each in called if each.matches([function]))
-            return next(
-                filter(None, (form(self, function, arguments, keywords) for form in forms)), None
-            )
+            return ask(call_value, [function], self, function, arguments, keywords)
         target = function.type.value
-        if isinstance(target, MethodType) and not rules_for(target):
-            instance = self._bound_to(target.__self__)
-            return self.call(constant(target.__func__), [instance, *arguments], keywords)
-        if isinstance(target, BuiltinMethodType) and (unbound := _descriptor_of(target)):
-            return self.call(
-                constant(unbound), [self._bound_to(target.__self__), *arguments], keywords
-            )
+        if isinstance(target, MethodType | BuiltinMethodType) and (unbound := _unbound(target)):
+            return self.call(unbound, [self._bound_to(target.__self__), *arguments], keywords)
         for each in rules_for(target):
-            applies = each.matches(arguments, keywords)
             self.given_up = None
+            applies = each.matches(arguments, keywords)
             if applies and (result := each.attempt(self, *arguments, **keywords)):
                 pointed_into = (each for each in arguments if not _is_guessed_number(each.type))
                 held = [a for v in pointed_into for a in v.atoms if isinstance(a, ir.Variable)]
                 if references := [a for a in held if a.kind == "ref" and a is not self.given_up]:
                     self.do("keep", *references)
                 return result
-        if isinstance(target, type):
-            for each in rules_for(call_class):
-                if result := each.attempt(self, target, arguments, keywords):
-                    return result
+        call = target, arguments, keywords
+        if isinstance(target, type) and (made := ask(call_class, [], self, *call)):
+            return made
         return self._by_cases(function, arguments, keywords) if rules_for(target) else None
 
     def _bound_to(self, instance: object) -> Value:
         """What a known method is bound to. Only one whose type says more than itself is unboxed."""
-        return (
-            constant(instance)
-            if isinstance(ty.type_of(instance), ty.Object)
-            else lifted(self, instance)
-        )
+        is_opaque = isinstance(ty.type_of(instance), ty.Object)
+        return constant(instance) if is_opaque else lifted(self, instance)
 
-    def _by_cases(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
-    ) -> Value | None:
+    def _by_cases(self, function: Value, arguments: Arguments, keywords: Keywords) -> Value | None:
         """Splits the first union among the arguments."""
-        cases = 1
-        for argument in arguments:
-            cases *= len(argument.type.members)
+        cases = prod(len(each.type.members) for each in arguments)
         if cases == 1 or (cases > MOST_CASES and not isinstance(arguments[0].type, ty.Union)):
             return None
-        if self.has_guessed_wrong and any(each.type == ty.UNEXPECTED for each in arguments):
+        if self.has_guessed_wrong and _has_unexpected(arguments):
             return None
         given = arguments[0].type
         if given.is_guess and ty.NONE in given.members and _reaches_into(function):
@@ -178,7 +161,7 @@ class Caller(Context):
         return self.split(arguments[at], arm)
 
     def _by_compiling(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value]
+        self, function: Value, arguments: Arguments, keywords: Keywords
     ) -> Value | None:
         callee = self.callee_of(function)
         if callee is None or (self.is_raising and not isinstance(function.type, ty.Closure)):
@@ -191,7 +174,7 @@ class Caller(Context):
         is_users &= not any(ty.unmade_closures(each.type) for each in arguments)
         if is_users and not graph.code.co_flags & CO_GENERATOR:
             # A wrong guess is left to the interpreter, so that it does not spread to the callee.
-            if self.has_guessed_wrong and any(each.type == ty.UNEXPECTED for each in arguments):
+            if self.has_guessed_wrong and _has_unexpected(arguments):
                 return None
             if guesses := [at for at, each in enumerate(arguments) if each.type.is_guess]:
                 return self._apart(function, arguments, keywords, guesses, (ty.UNEXPECTED,))
@@ -208,8 +191,8 @@ class Caller(Context):
     def _apart(
         self,
         function: Value,
-        arguments: Sequence[Value],
-        keywords: Mapping[str, Value],
+        arguments: Arguments,
+        keywords: Keywords,
         guesses: list[int],
         rare: tuple[ty.Type, ...],
     ) -> Value:
@@ -226,9 +209,8 @@ class Caller(Context):
             with self.guessed_wrong():
                 return self.through_python(function, arguments, keywords)
 
-        return self.either(
-            self.all_of(*tests), lambda: self.call(function, right, keywords), wrong, likely=True
-        )
+        as_guessed = partial(self.call, function, right, keywords)
+        return self.either(self.all_of(*tests), as_guessed, wrong, likely=True)
 
     def callee_of(self, function: Value) -> ty.Callee | None:
         """None for whatever is not a Python function that is to be compiled."""
@@ -236,17 +218,14 @@ class Caller(Context):
             _, defaults, *cells = function.parts
             if defaults.type != ty.NONE and not isinstance(defaults.type, ty.Tuple):
                 return None
-            return ty.Callee(
-                function.type.scope, [] if defaults.type == ty.NONE else defaults.parts, {}, cells
-            )
-        if not isinstance(function.type, ty.Known):
-            return None
-        target, options = function.type.value, self.options
+            given = [] if defaults.type == ty.NONE else defaults.parts
+            return ty.Callee(function.type.scope, given, {}, cells)
+        target = function.known
         if isinstance(target, Dispatcher):
             return self.taken_apart(target.py_func, target.options)
         if isinstance(target, FunctionType) and self._is_own(target):
             is_standard = target.__module__ in _COMPILED_MODULES
-            return self.taken_apart(target, Options() if is_standard else options)
+            return self.taken_apart(target, Options() if is_standard else self.options)
         return None
 
     def _is_own(self, function: FunctionType) -> bool:
@@ -259,32 +238,20 @@ class Caller(Context):
         return not function.__code__.co_filename.startswith(_library_folders())
 
     def taken_apart(self, function: FunctionType, options: Options) -> ty.Callee:
-        named = function.__kwdefaults__ or {}
         if not _module_of(function).startswith("packed."):
             self.assumptions.watch("code", function, "", function.__code__)
             self.assumptions.watch("defaults", function, "", function.__defaults__)
-            for name, value in named.items():
+            for name, value in (function.__kwdefaults__ or {}).items():
                 self.assumptions.watch("defaults", function, name, value)
-        return ty.Callee(
-            self.scope_of(function.__code__, function.__globals__, options),
-            [lifted(self, value) for value in function.__defaults__ or ()],
-            {name: lifted(self, value) for name, value in named.items()},
-            [Value(ty.Known(cell)) for cell in function.__closure__ or ()],
-        )
+        scope = self.scope_of(function.__code__, function.__globals__, options)
+        return as_callee(self, function, scope)
 
     def through_python(
-        self,
-        function: Value,
-        arguments: Sequence[Value],
-        keywords: Mapping[str, Value],
-        *,
-        is_fast: bool = False,
+        self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
-        was_wrong = self.has_guessed_wrong or ty.UNEXPECTED in (
-            v.type for v in (function, *arguments)
-        )
+        was_wrong = self.has_guessed_wrong or _has_unexpected([function, *arguments])
         callbacks = (t for each in arguments for t in each.type.walk() if isinstance(t, ty.Closure))
-        is_harmless = _leaves_globals_alone(function) and not (any(callbacks) and not is_fast)
+        is_harmless = _leaves_globals_alone(function.type) and not (any(callbacks) and not is_fast)
         if not (was_wrong or self.is_raising or is_harmless):
             self.assumptions.refute("no foreign calls")
         given = (t for each in (*arguments, *keywords.values()) for t in each.type.walk())
@@ -295,8 +262,8 @@ class Caller(Context):
             self.doubt()
         if was_wrong:
             arguments = [ty.made_late(self, each) for each in arguments]
-        is_rare = self.has_guessed_wrong and arguments and ty.NONE in arguments[0].type.members
-        direct = None if keywords or is_rare else direct_call(self, function.known, arguments)
+        may_be_none = self.has_guessed_wrong and arguments and ty.NONE in arguments[0].type.members
+        direct = None if keywords or may_be_none else direct_call(self, function.known, arguments)
         result = direct or self.invoke(function, *arguments, keywords=keywords)
         if not (is_fast or self.has_guessed_wrong):
             self.note_fallback(function, arguments)
@@ -317,8 +284,12 @@ class Caller(Context):
             self.attempt("doubt", (), is_right)
 
     def recheck_thread(self) -> None:
-        for each in () if self.is_raising else rules_for(after_python):
-            each.attempt(self)
+        if not self.is_raising:
+            ask(after_python, [], self)
+
+
+def _has_unexpected(values: Arguments) -> bool:
+    return any(each.type == ty.UNEXPECTED for each in values)
 
 
 def _reaches_into(function: Value) -> bool:
@@ -328,30 +299,30 @@ def _reaches_into(function: Value) -> bool:
 
 def _is_guessed_number(given: ty.Type) -> bool:
     others = (each for each in given.members if each not in (ty.NONE, ty.UNEXPECTED))
-    return given.is_guess and all(isinstance(each, ty.Int | ty.Float | ty.Bool) for each in others)
+    return given.is_guess and all(isinstance(each, ty.Number) for each in others)
 
 
-def _descriptor_of(method: BuiltinMethodType) -> object:
-    """The unbound form of a method of a C class, if that has rules."""
+def _unbound(method: MethodType | BuiltinMethodType) -> Value | None:
+    """The function of a method that has no rules itself. That of a C class must have some."""
+    if isinstance(method, MethodType):
+        return None if rules_for(method) else constant(method.__func__)
     found = getattr(type(method.__self__), method.__name__, None)
     is_it = isinstance(found, MethodDescriptorType) and found.__get__(method.__self__) == method
-    return found if is_it and rules_for(found) else None
+    return constant(found) if is_it and rules_for(found) else None
 
 
 def _is_users_function(given: ty.Type) -> bool:
     if isinstance(given, ty.Known) and isinstance(given.value, MethodType):
         given = ty.Known(given.value.__func__)
-    is_known_callable = isinstance(given, ty.Known) and callable(given.value)
-    return isinstance(given, ty.Closure) or (
-        is_known_callable and not _leaves_globals_alone(Value(given))
-    )
+    is_callable = isinstance(given, ty.Known) and callable(given.value)
+    return isinstance(given, ty.Closure) or (is_callable and not _leaves_globals_alone(given))
 
 
-def _leaves_globals_alone(function: Value) -> bool:
+def _leaves_globals_alone(function: ty.Type) -> bool:
     """Whether a call is into C, or into a library, as opposed to the program's own Python."""
-    if not isinstance(function.type, ty.Known):
-        return not isinstance(function.type, ty.Object | ty.Closure)
-    target = function.type.value
+    if not isinstance(function, ty.Known):
+        return not isinstance(function, ty.Object | ty.Closure)
+    target = function.value
     if isinstance(target, FunctionType | Dispatcher):
         file = (target.py_func if isinstance(target, Dispatcher) else target).__code__.co_filename
         return _module_of(target).startswith("packed.") or file.startswith(_library_folders())

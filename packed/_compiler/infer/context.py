@@ -13,20 +13,9 @@ from packed._compiler import ir
 from packed._compiler.infer.assumptions import Assumptions
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.intervals import IntBuilder
-from packed._compiler.infer.ty.lattice import (
-    ANY,
-    NONE,
-    UNEXPECTED,
-    Composite,
-    Known,
-    Type,
-    Union,
-    Value,
-    join,
-    join_all,
-)
-from packed._compiler.infer.ty.python_objects import constant
-from packed._compiler.infer.ty.scalars import F32_FIELD, FLOAT, I64, WIDE, Bool, Float, Int, Single
+from packed._compiler.infer.ty import lattice, scalars
+from packed._compiler.infer.ty.lattice import ANY, NONE, UNEXPECTED, Type, Union, Value, join_all
+from packed._compiler.infer.ty.scalars import FLOAT, I64, WIDE, Float, Int, constant
 from packed._compiler.options import Options
 from packed._compiler.runtime import failures
 from packed._compiler.runtime.watches import Source
@@ -34,10 +23,10 @@ from packed._compiler.runtime.watches import Source
 # What a call can be given: a value, or a constant that stands for itself.
 Given = Value | float | str | Callable[..., object] | _core.TypeInfo
 Passed = Given | ir.Atom  # and what C, or the function that raises for a check, can be given
-
-
 Arguments = Sequence[Value]
 Keywords = Mapping[str, Value]
+Arm = Callable[[], Value]
+Step = Callable[[], object]
 
 
 def _values(arguments: Sequence[Given]) -> list[Value]:
@@ -62,18 +51,13 @@ class Context(IntBuilder, ABC):
 
     @abstractmethod
     def call(
-        self, function: Value, arguments: Sequence[Value], keywords: Mapping[str, Value] = {}
+        self, function: Value, arguments: Arguments, keywords: Mapping[str, Value] = {}
     ) -> Value:
         """Any call: a fast form if there is one, else a compiled function, else CPython."""
 
     @abstractmethod
     def through_python(
-        self,
-        function: Value,
-        arguments: Sequence[Value],
-        keywords: Mapping[str, Value],
-        *,
-        is_fast: bool = False,
+        self, function: Value, arguments: Arguments, keywords: Keywords, *, is_fast: bool = False
     ) -> Value:
         """A call that CPython makes. `is_fast` is for one whose work is best done there."""
 
@@ -101,8 +85,12 @@ class Context(IntBuilder, ABC):
     def is_assigned(self, source: Source, owner: object, name: str) -> bool:
         """Whether some function of the program may assign the name, be it compiled or not."""
 
+    @property
+    def is_rare(self) -> bool:
+        return self.is_raising or self.has_guessed_wrong
+
     def apply(self, function: object, /, *arguments: Given, **keywords: Value) -> Value:
-        return self.call(Value(Known(function)), _values(arguments), keywords)
+        return self.call(Value(lattice.Known(function)), _values(arguments), keywords)
 
     def compute(self, function: object, *numbers: Given) -> Value:
         """As `apply`, for arithmetic that must give a machine number even under `bigint=True`."""
@@ -126,7 +114,7 @@ class Context(IntBuilder, ABC):
             return ir.word(value) if isinstance(value, int) else _as_atom(value)
         if isinstance(value.type, Union) and value.type.unshared == (NONE,):
             return value.atoms[1]  # null goes as None
-        is_number = isinstance(value.type, Int | Float | Bool)
+        is_number = isinstance(value.type, scalars.Number)
         is_plain = is_number and value.atom.kind in ("i1", "i64", "i128", "f64")
         return value.atom if is_plain else self.box(value)
 
@@ -198,8 +186,8 @@ class Context(IntBuilder, ABC):
     def as_float(self, real: Value, wanted: Float = FLOAT) -> Value:
         if isinstance(real.type, Float):
             return self.coerce(real, wanted)
-        if isinstance(real.type, Single):
-            return self.coerce(Value(F32_FIELD, real.atom), wanted)
+        if isinstance(real.type, scalars.Single):
+            return self.coerce(Value(scalars.F32_FIELD, real.atom), wanted)
         whole = self.as_int(real)
         if isinstance(known := whole.known, int):
             return self.coerce(constant(float(known)), wanted)
@@ -225,9 +213,8 @@ class Context(IntBuilder, ABC):
         reference = self.box(given) if isinstance(given, Value) else given
         if likely is None or likely == ANY:
             return Value(ANY, reference)
-        otherwise = ir.Block()
-        found = likely.unbox(self, reference, otherwise)
-        either = self.merge([(self.block, found), (otherwise, Value(UNEXPECTED, reference))])
+        unboxed = partial(likely.unbox, self, reference)
+        either = self.or_else(unboxed, lambda: Value(UNEXPECTED, reference))
         if isinstance(either.type, Union) and either.type.keeps_origin:
             return Value(either.type, either.atom, reference, *either.atoms[2:])
         return either
@@ -253,6 +240,10 @@ class Context(IntBuilder, ABC):
         failure = failures.overflow if isinstance(expected, Int) else failures.changed_type
         return self.expect(self.invoke(function, *arguments), expected, failure)
 
+    def ending(self, result: Value) -> tuple[ir.Block, Value]:
+        """For `merge`: a result that has just been built, with the block that this has led to."""
+        return self.block, result
+
     def merge(self, ends: Sequence[tuple[ir.Block, Value]]) -> Value:
         """Joins blocks that are still open, each with its result, and goes on from there."""
         if len(ends) == 1:
@@ -266,22 +257,19 @@ class Context(IntBuilder, ABC):
         self.block = after
         return Value(joined, *after.parameters)
 
-    def or_else(self, build: Callable[[ir.Block], Value], instead: Callable[[], Value]) -> Value:
+    def or_else(self, build: Callable[[ir.Block], Value], instead: Arm) -> Value:
         """What `build` gives. If its code leaves for the block it is given, `instead` goes on."""
         ends, otherwise = [], ir.Block()
         for block, arm in (self.block, partial(build, otherwise)), (otherwise, instead):
             with self.within(block):
-                result = arm()
-                ends.append((self.block, result))
+                ends.append(self.ending(arm()))
         return self.merge(ends)
 
     def merged_with(self, value: Value, *others: Value) -> Value:
         """The value as `merge` would give it. That may box it, so it comes before a removal."""
         return self.coerce(value, join_all(each.type for each in (value, *others)))
 
-    def cases(
-        self, *arms: tuple[ir.Atom | None, Callable[[], Value]], likely: bool | None = None
-    ) -> Value:
+    def cases(self, *arms: tuple[ir.Atom | None, Arm], likely: bool | None = None) -> Value:
         """The result of the first arm whose condition holds. The last one's is not tested.
 
         `likely` is said of the last test that is made.
@@ -293,12 +281,10 @@ class Context(IntBuilder, ABC):
             is_last = not isinstance(condition, ir.Variable) or index == len(arms) - 1
             taken = self.block
             if condition is not None and not is_last:
-                taken, self.block = self.branch(
-                    condition, likely if index == len(arms) - 2 else None
-                )
+                is_final_test = index == len(arms) - 2
+                taken, self.block = self.branch(condition, likely if is_final_test else None)
             with self.within(taken):
-                result = build()
-                ends.append((self.block, result))
+                ends.append(self.ending(build()))
             if is_last:
                 break
         if any(result.type != ANY for _, result in ends):  # which must not swallow the others
@@ -306,36 +292,23 @@ class Context(IntBuilder, ABC):
         return self.merge(ends)
 
     def either(
-        self,
-        condition: ir.Atom,
-        if_true: Callable[[], Value],
-        if_false: Callable[[], Value],
-        likely: bool | None = None,
+        self, condition: ir.Atom, if_true: Arm, if_false: Arm, likely: bool | None = None
     ) -> Value:
         return self.cases((condition, if_true), (None, if_false), likely=likely)
 
     def usually(
-        self,
-        condition: ir.Atom,
-        natively: Callable[[], Value],
-        expected: Type,
-        function: object,
-        *arguments: Given,
+        self, condition: ir.Atom, natively: Arm, expected: Type, function: object, *arguments: Given
     ) -> Value:
         """A fast form for the usual case. In any other, CPython makes the call."""
         slowly = partial(self.invoke_as, expected, function, *arguments)
         return self.either(condition, natively, slowly, likely=True)
 
     def when(
-        self,
-        condition: ir.Atom,
-        if_true: Callable[[], object],
-        if_false: Callable[[], object] = tuple,
-        likely: bool | None = None,
+        self, condition: ir.Atom, if_true: Step, if_false: Step = tuple, likely: bool | None = None
     ) -> None:
         """As `either`, for steps that have no result."""
 
-        def arm(build: Callable[[], object]) -> Value:
+        def arm(build: Step) -> Value:
             build()
             return Value(NONE)
 
@@ -351,14 +324,12 @@ class Context(IntBuilder, ABC):
         members = sorted(value.parts, key=lambda member: member.type == UNEXPECTED)
         was_guessed = value.type.is_guess
 
-        def arm(member: Value) -> tuple[ir.Atom | None, Callable[[], Value]]:
-            def built() -> Value:
-                with self.guessed_wrong(was_guessed and member.type == UNEXPECTED):
-                    return build(member)
+        def arm(member: Value) -> Value:
+            with self.guessed_wrong(was_guessed and member.type == UNEXPECTED):
+                return build(member)
 
-            return None if member is members[-1] else self.holds(value, member.type), built
-
-        return self.cases(*map(arm, members), likely=was_guessed or None)
+        tested = [(self.holds(value, each.type), partial(arm, each)) for each in members[:-1]]
+        return self.cases(*tested, (None, partial(arm, members[-1])), likely=was_guessed or None)
 
     @contextmanager
     def guessed_wrong(self, is_so: bool = True) -> Iterator[None]:
@@ -380,12 +351,12 @@ class Context(IntBuilder, ABC):
 
     def shared(self, value: Value) -> Value:
         """The value in a form that can be in several places at once."""
-        return self.coerce(value, join(value.type, ANY)) if value.type.is_linear else value
+        return self.coerce(value, lattice.join(value.type, ANY)) if value.type.is_linear else value
 
     def need_identity(self, value: Value) -> None:
         """Has records of the value's class made as objects from the start, so that `is` holds."""
         for member in value.type.members:
-            if isinstance(member, Composite) and _core.class_info(member.cls):
+            if isinstance(member, lattice.Composite) and _core.class_info(member.cls):
                 self.assumptions.refute("anonymous", member.cls)
 
     def stop(self) -> Unreachable:

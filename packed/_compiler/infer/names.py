@@ -20,16 +20,8 @@ from packed._compiler.runtime.watches import ABSENT, Source
 from packed._platform import HAS_GIL
 
 _CONTENT = ir.Access(ir.Region.OBJECT, "cell")
-
-_DEFINITIONS = (
-    type,
-    types.ModuleType,
-    types.FunctionType,
-    types.BuiltinFunctionType,
-    types.MethodType,
-    types.MethodDescriptorType,
-    Dispatcher,
-)
+_FUNCTIONS = types.FunctionType, types.BuiltinFunctionType, Dispatcher
+_DEFINITIONS = type, types.ModuleType, *_FUNCTIONS, types.MethodType, types.MethodDescriptorType
 
 
 def is_definition(value: object) -> bool:
@@ -59,17 +51,15 @@ def assumed(
     A cell has no name, but it has a `variable`.
     """
     vague_stores = (None, name), (id(owner), None), (None, None)  # None is any owner or any name
+    holds = c.assumptions.holds
     is_fixed = is_definition(value) or (
-        c.assumptions.holds("no foreign calls")
-        and c.assumptions.holds("kept", id(owner), name)
-        and all(c.assumptions.holds("not stored", *store) for store in vague_stores)
+        holds("no foreign calls")
+        and holds("kept", id(owner), name)
+        and all(holds("not stored", *store) for store in vague_stores)
         # A rare path, or a library that calls back, may run any of the program's functions.
-        and (
-            not c.is_assigned(source, owner, name or variable)
-            or c.assumptions.holds("no hidden calls")
-        )
+        and (not c.is_assigned(source, owner, name or variable) or holds("no hidden calls"))
     )
-    if not is_fixed or not c.assumptions.holds("not stored", id(owner), name):
+    if not is_fixed or not holds("not stored", id(owner), name):
         stored = c.hint((id(owner), name))
         likely = ty.type_of(value).reboxed()
         return c.guess(read(), ty.join(likely, stored) if stored else likely)
@@ -81,7 +71,14 @@ def lifted(c: Context, value: object) -> Value:
     """An object that something else already watches, such as a default."""
     if _is_constant(value):
         return constant(value)
-    return c.expect(ir.address_of(value), ty.type_of(value), failures.changed_type)
+    return c.expect(ir.address_of(value), ty.type_of(value))
+
+
+def as_callee(c: Context, function: types.FunctionType, scope: ty.Scope) -> ty.Callee:
+    defaults = [lifted(c, value) for value in function.__defaults__ or ()]
+    named = {name: lifted(c, value) for name, value in (function.__kwdefaults__ or {}).items()}
+    cells = [Value(ty.Known(cell)) for cell in function.__closure__ or ()]
+    return ty.Callee(scope, defaults, named, cells)
 
 
 def position_in(namespace: dict[str, object], name: str) -> int:
@@ -146,26 +143,16 @@ def load_cell(c: Context, cell: Value, name: str, is_free: bool) -> Value:
         if not (HAS_GIL and cell.type.cls is types.CellType):
             return c.routine("load_cell", cell, ir.address_of(failure), name)
         content = c.load("ptr", c.box(cell), "PyCellObject.ob_ref", _CONTENT)
-        c.check(c.compare("ne", content, 0), failure, name)
+        c.check(c.nonzero(content), failure, name)
         borrowed = c.emit("borrow", "ref", content)
         c.do("keep", c.box(cell))
         return borrowed
 
     if isinstance(cell.type, ty.Cell):
         return c.guess(read(), c.hint(cell.type.name) or ty.UNEXPECTED)
-    if isinstance(cell.type, ty.Known):
-        content = _content_of(cell.type.value)
-        if content is not ABSENT:
-            return assumed(c, "cell", cell.type.value, "", content, read, name)
+    if isinstance(cell.known, types.CellType) and cell.known != types.CellType():  # not empty
+        return assumed(c, "cell", cell.known, "", cell.known.cell_contents, read, name)
     return Value(ty.ANY, read())
-
-
-def _content_of(cell: object) -> object:
-    assert isinstance(cell, types.CellType)
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return ABSENT
 
 
 def store_cell(c: Context, cell: Value, content: Value) -> Value:

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from inspect import CO_GENERATOR
 from types import CodeType, FunctionType
@@ -24,16 +24,16 @@ from packed._compiler.infer.body import Body, Frame
 from packed._compiler.infer.builder import Unreachable
 from packed._compiler.infer.findings import Findings, describe
 from packed._compiler.infer.resuming import Resuming
-from packed._compiler.infer.table import rules_for
+from packed._compiler.infer.table import ask
 from packed._compiler.infer.ty import Value
 from packed._compiler.options import Options
-from packed._compiler.runtime import failures
 
 # A callee is inferred at once, up to this depth, and otherwise waits on the worklist.
 _MOST_NESTED = 12
 _MOST_OWN_SIGNATURES = 6
 _MOST_SIGNATURES_AT_A_CALL = 40
 _MOST_COPIED = 24  # statements
+Signature = tuple[ty.Type, ...]
 
 
 @dataclass(eq=False)
@@ -41,33 +41,29 @@ class Instance:
     """A function, for one list of types: those of its parameters and then of its cells."""
 
     scope: ty.Scope
-    types: tuple[ty.Type, ...]
+    types: Signature
     body: Body
     function: ir.Function
     result: ty.Type | None = None
 
 
-@dataclass
 class Program:
-    assumptions: Assumptions
-    package: str
-    findings: Findings | None  # they hold all the IR that was tried, so are kept only if wanted
-    instances: dict[tuple[ty.Scope, tuple[ty.Type, ...]], Instance] = field(default_factory=dict)
-    scopes: dict[tuple[int, int, Options], ty.Scope] = field(default_factory=dict)
-    hints: dict[Hashable, ty.Type] = field(default_factory=dict)
-    tags: dict[Hashable, int] = field(default_factory=dict)
-    unwatched: dict[int, tuple[object, ty.Type]] = field(default_factory=dict)
-    # By instance or hint, and ordered so that the same program always gives the same code.
-    readers: dict[Hashable, dict[Instance, None]] = field(default_factory=lambda: defaultdict(dict))
-    worklist: dict[Instance, None] = field(default_factory=dict)
-    own_signatures: dict[ty.Scope, set[tuple[ty.Type | None, ...]]] = field(
-        default_factory=lambda: defaultdict(set)
-    )
-    shared_signatures: dict[Hashable, tuple[ty.Type, ...]] = field(default_factory=dict)
-    signatures: Counter[Hashable] = field(default_factory=Counter)
-    depth: int = 0
+    def __init__(self, assumptions: Assumptions, package: str, findings: Findings | None) -> None:
+        self.assumptions, self.package, self.depth = assumptions, package, 0
+        self.findings = findings  # they hold all the IR that was tried, so are kept only if wanted
+        self.instances: dict[tuple[ty.Scope, Signature], Instance] = {}
+        self.scopes: dict[tuple[int, int, Options], ty.Scope] = {}
+        self.hints: dict[Hashable, ty.Type] = {}
+        self.tags: dict[Hashable, int] = {}
+        self.unwatched: dict[int, tuple[ir.Atom, ty.Type]] = {}
+        # By instance or hint, and ordered so that the same program always gives the same code.
+        self.readers: dict[Hashable, dict[Instance, None]] = defaultdict(dict)
+        self.worklist: dict[Instance, None] = {}
+        self.own_signatures: dict[ty.Scope, set[tuple[ty.Type | None, ...]]] = defaultdict(set)
+        self.shared_signatures: dict[Hashable, Signature] = {}
+        self.signatures: Counter[Hashable] = Counter()
 
-    def instance_of(self, scope: ty.Scope, types: tuple[ty.Type, ...]) -> Instance:
+    def instance_of(self, scope: ty.Scope, types: Signature) -> Instance:
         if (scope, types) not in self.instances:
             instance = Instance(scope, types, Body(scope), ir.Function(scope.code.co_qualname))
             self.instances[scope, types] = instance
@@ -138,7 +134,7 @@ class Inference(Resuming):
             with self.within(block):
                 self.do("return", *self.joining(value, result).atoms)
 
-    def instance_types(self, scope: ty.Scope, arguments: list[Value]) -> tuple[ty.Type, ...] | None:
+    def instance_types(self, scope: ty.Scope, arguments: list[Value]) -> Signature | None:
         program, types = self.program, self._signature(scope, arguments)
         if (scope, types) not in program.instances:
             program.signatures[self.site, scope] += 1
@@ -155,9 +151,7 @@ class Inference(Resuming):
         atoms = [atom for each in map(self.coerce, arguments, types) for atom in each.atoms]
         return self.call_instance(scope, types, atoms)
 
-    def call_instance(
-        self, scope: ty.Scope, types: tuple[ty.Type, ...], atoms: list[ir.Atom]
-    ) -> Value:
+    def call_instance(self, scope: ty.Scope, types: Signature, atoms: list[ir.Atom]) -> Value:
         callee = self.program.instances[scope, types]
         self._note_reading(callee)
         results = self.attempt("call", callee.function.results, *atoms, detail=callee.function)
@@ -165,7 +159,7 @@ class Inference(Resuming):
             raise self.stop()
         return Value(callee.result, *results)
 
-    def _signature(self, scope: ty.Scope, arguments: list[Value]) -> tuple[ty.Type, ...]:
+    def _signature(self, scope: ty.Scope, arguments: list[Value]) -> Signature:
         """A function has an instance for each of its first signatures, and one for the rest.
 
         A long one also shares an instance between signatures that differ only in records' classes.
@@ -173,9 +167,7 @@ class Inference(Resuming):
         program, types = self.program, tuple(each.type.widened() for each in arguments)
         if scope.is_library or any(isinstance(t, ty.Closure) or t.is_linear for t in types):
             return types
-        types = tuple(
-            t.reboxed() if t.cls in (str, bytes) and isinstance(t, ty.Known) else t for t in types
-        )
+        types = tuple(t.reboxed() if isinstance(t, ty.Known) else t for t in types)
         is_long = sum(len(block.statements) for block in read(scope.code).blocks) > _MOST_COPIED
         shape = tuple(None if is_long and _is_only_records(t) else t for t in types)
         own = program.own_signatures[scope]
@@ -184,7 +176,7 @@ class Inference(Resuming):
         own.add(shape)
         return self._shared((scope, shape), types) if None in shape else types
 
-    def _shared(self, key: Hashable, types: tuple[ty.Type, ...]) -> tuple[ty.Type, ...]:
+    def _shared(self, key: Hashable, types: Signature) -> Signature:
         """Widens a signature that several calls share, and has the others inferred again."""
         program = self.program
         before = program.shared_signatures.get(key, types)
@@ -220,10 +212,10 @@ class Inference(Resuming):
                 self.program.worklist |= self.program.readers[key]
 
     def unwatched(self, value: object, expected: ty.Type) -> Value:
-        self.program.unwatched[id(value)] = value, expected
+        self.program.unwatched[id(value)] = ir.ObjectAddress("ptr", value), expected
         reference = self.emit("borrow", "ref", ir.ObjectAddress("ptr", value))
         if not expected.is_free_record:
-            return self.expect(reference, expected, failures.changed_type)
+            return self.expect(reference, expected)
         with self.within(ir.Block()):  # only for its hints: a record stays what the entry found it
             expected.unbox(self, reference, ir.Block())
         return Value(expected, reference)
@@ -232,20 +224,19 @@ class Inference(Resuming):
         """A version for any object must not take the arguments that could have a faster one."""
         cls = self.load("ptr", parameter, "PyObject.ob_type", ir.FIXED)
 
-        def ask() -> None:
+        def test() -> None:
             verdict = self.invoke(partial(_has_own_type, {}), Value(ty.ANY, parameter))
             self.leave_unless(self.compare("eq", verdict, ir.address_of(False)), mismatch)
 
         # Only the address of the class is kept, so that it can be freed.
-        self.when(self.compare("ne", cls, ir.ObjectAddress("ptr", seen)), ask, likely=False)
+        self.when(self.compare("ne", cls, ir.ObjectAddress("ptr", seen)), test, likely=False)
 
     def entry_for(
         self, function: FunctionType, types: list[ty.Type], classes: list[type], options: Options
     ) -> ir.Function:
         """Takes objects and gives one. It tests the arguments, and calls the instance for them."""
-        entry = ir.Function(
-            function.__qualname__, ir.Block([ir.Variable("ref") for _ in types]), ("ref",)
-        )
+        parameters = [ir.Variable("ref") for _ in types]
+        entry = ir.Function(function.__qualname__, ir.Block(parameters), ("ref",))
         self.block, self.options, mismatch = entry.entry, options, ir.Block()
         self.landing = ir.unwinding
         with self.within(mismatch):
@@ -253,20 +244,17 @@ class Inference(Resuming):
         self.assumptions.watch("code", function, "", function.__code__)
         scope = self.scope_of(function.__code__, function.__globals__, options)
         cells = [Value(ty.Known(cell)) for cell in function.__closure__ or ()]
-        for each, seen, parameter in zip(types, classes, entry.entry.parameters, strict=True):
+        for each, seen, parameter in zip(types, classes, parameters, strict=True):
             if each == ty.ANY:
                 self._spare_typed_objects(parameter, seen, mismatch)
-        pairs = zip(types, entry.entry.parameters, strict=True)
+        pairs = zip(types, parameters, strict=True)
         arguments = [each.unbox(self, parameter, mismatch) for each, parameter in pairs] + cells
         for given in arguments:
-            for test in (it for it in rules_for(suits_version) if it.matches([given])):
-                test.attempt(self, given, mismatch)
+            ask(suits_version, [given], self, given, mismatch)
         self.program.instance_of(scope, self._signature(scope, arguments))
         self.program.settle()
-        for value, expected in self.program.unwatched.values():
-            expected.unbox(
-                self, self.emit("borrow", "ref", ir.ObjectAddress("ptr", value)), mismatch
-            )
+        for address, expected in self.program.unwatched.values():
+            expected.unbox(self, self.emit("borrow", "ref", address), mismatch)
         with suppress(Unreachable):
             result = self.call_compiled(scope, arguments)
             assert result is not None
@@ -302,24 +290,11 @@ class Recording(Inference):
             line, frame = frame.line, frame.caller
         return None if frame is None else ir.Place(frame.scope.code, line)
 
-    def emit(
-        self, opcode: str, kind: ir.Kind, *operands: ir.Atom, detail: object = None
-    ) -> ir.Variable:
-        result = super().emit(opcode, kind, *operands, detail=detail)
-        self.block.operations[-1].place = self._place()
-        return result
-
-    def do(self, opcode: str, *operands: ir.Atom, detail: object = None) -> None:
-        super().do(opcode, *operands, detail=detail)
-        if opcode in ("store", "copy", "routine"):
-            self.block.operations[-1].place = self._place()
-
-    def attempt(
-        self, opcode: str, kinds: tuple[ir.Kind, ...], *operands: ir.Atom, detail: object = None
-    ) -> tuple[ir.Variable, ...]:
-        results = super().attempt(opcode, kinds, *operands, detail=detail)
-        self.block.operations[-1].place = self._place()
-        return results
+    def add(self, operation: ir.Operation) -> None:
+        is_step = operation.results or operation.on_error
+        if is_step or operation.opcode in ("store", "copy", "routine"):
+            operation.place = self._place()
+        super().add(operation)
 
 
 def infer(

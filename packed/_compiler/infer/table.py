@@ -77,6 +77,12 @@ def rules_for(function: object) -> Sequence[Rule]:
     return _rules.get(id(function), ())
 
 
+def ask(hook: object, matched: Sequence[Value], c: object, *given: object) -> Value | None:
+    """The first result that a rule for a hook gives. Their patterns are for `matched`."""
+    results = (each.attempt(c, *given) for each in rules_for(hook) if each.matches(matched))
+    return next(filter(None, results), None)
+
+
 class _Adder:
     def __call__(
         self,

@@ -40,21 +40,24 @@ class Emitter:
         self.block = block
         self.landing = landing  # gives the block that a failure leads to
 
+    def add(self, operation: Operation) -> None:
+        self.block.operations.append(operation)
+
     def emit(self, opcode: str, kind: Kind, *operands: Atom, detail: object = None) -> Variable:
         result = Variable(kind)
-        self.block.operations.append(Operation(opcode, (result,), operands, detail))
+        self.add(Operation(opcode, (result,), operands, detail))
         return result
 
     def do(self, opcode: str, *operands: Atom, detail: object = None) -> None:
         """Emits an operation that has no result."""
-        self.block.operations.append(Operation(opcode, (), operands, detail))
+        self.add(Operation(opcode, (), operands, detail))
 
     def attempt(
         self, opcode: str, gives: tuple[Kind, ...], *operands: Atom, detail: object = None
     ) -> tuple[Variable, ...]:
         """Emits an operation that can fail."""
         results = tuple(map(Variable, gives))
-        self.block.operations.append(Operation(opcode, results, operands, detail, self.landing()))
+        self.add(Operation(opcode, results, operands, detail, self.landing()))
         return results
 
     def binary(

@@ -11,8 +11,8 @@ from typing import Self
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, constant, rule, ty
-from packed._compiler.infer.assumptions import Varying, is_mutable_class
+from packed._compiler.infer import Context, Value, constant, need, rule, ty
+from packed._compiler.infer.assumptions import Varying, is_descriptor, is_mutable_class
 from packed._compiler.infer.c_api import by_api
 from packed._compiler.infer.names import assumed, position_in
 from packed._compiler.runtime import failures
@@ -45,24 +45,28 @@ def by_class(
         groups.setdefault(key(cls), []).append(cls)
     if len(groups) == 1 or not isinstance(value.type, Polymorphic):
         return build(value)
-    whole = value.type
 
     def arm(classes: list[type]) -> tuple[ir.Atom, Callable[[], Value]]:
-        narrowed = Value(whole.among(tuple(classes)), *value.atoms)
+        narrowed = value.retyped(value.type_as(Polymorphic).among(tuple(classes)))
         return c.has_class(value.atom, *classes), lambda: build(narrowed)
 
     return c.cases(*map(arm, sorted(groups.values(), key=len)))
 
 
-def is_built_in(c: Context, cls: type, name: str) -> bool:
-    """Whether the class has no Python code under this special name."""
-    found = c.assumptions.class_attribute(cls, name)
-    return found is ABSENT or isinstance(found, WrapperDescriptorType)
+def by_attribute(c: Context, value: Value, name: str, build: Callable[[Value], Value]) -> Value:
+    """Builds once for each thing that the value's classes have under the name."""
+    return by_class(c, value, lambda cls: id(c.class_attribute(cls, name)), build)
 
 
-def has_plain_attributes(c: Context, cls: type) -> bool:
-    """Whether an attribute that the class has is the one that its instances give."""
-    return not cls.__dictoffset__ and is_built_in(c, cls, "__getattribute__")
+def is_built_in(c: Context, cls: type, *names: str) -> bool:
+    """Whether the class has no Python code under these special names."""
+    found = (c.class_attribute(cls, name) for name in names)
+    return all(each is ABSENT or isinstance(each, WrapperDescriptorType) for each in found)
+
+
+def lacks(c: Context, value: Value, name: str) -> bool:
+    classes = value.type.classes
+    return bool(classes) and all(c.class_attribute(cls, name) is ABSENT for cls in classes)
 
 
 def check_initialised(c: Context, result: Value) -> None:
@@ -81,9 +85,9 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
     if isinstance(found, FunctionType | Dispatcher | MethodDescriptorType | WrapperDescriptorType):
         return constant(found) if instance is None else ty.Method.of([constant(found), instance])
     if type(found) is property and found.fget is not None and instance is not None:
-        has_fallback = c.assumptions.class_attribute(cls, "__getattr__") is not ABSENT
+        has_fallback = c.class_attribute(cls, "__getattr__") is not ABSENT
         return None if has_fallback else c.apply(found.fget, instance)
-    if found is ABSENT or hasattr(type(found), "__get__"):
+    if found is ABSENT or is_descriptor(found):
         return None
 
     def read() -> ir.Atom:
@@ -100,10 +104,9 @@ def bind(c: Context, cls: type, name: str, found: object, instance: Value | None
 def from_class(c: Context, value: Value, name: str) -> Value:
     """An attribute of a value whose classes all have the same thing under that name."""
     cls = value.type.classes[0]
-    found = c.assumptions.class_attribute(cls, name)
-    fallbacks = (c.assumptions.class_attribute(each, "__getattr__") for each in value.type.classes)
+    found = c.class_attribute(cls, name)
     is_closed = _core.class_info(cls) or cls in (type(None), int, float, bool)
-    if found is ABSENT and is_closed and all(each is ABSENT for each in fallbacks):
+    if found is ABSENT and is_closed and lacks(c, value, "__getattr__"):
         raise c.fail(getattr, c.box(value), name)
     return bind(c, cls, name, found, value) or c.interpret(getattr, value, name)
 
@@ -113,34 +116,40 @@ def unless_hidden(c: Context, instance: Value, given: Value) -> Value | None:
     cls, name = instance.type.cls, given.known
     if cls is None or not (cls.__dictoffset__ and isinstance(name, str)):
         return None
-    is_hooked = not is_built_in(c, cls, "__getattribute__")
-    if is_hooked or not hasattr(type(c.assumptions.class_attribute(cls, name)), "__get__"):
-        return None
+    need(is_built_in(c, cls, "__getattribute__") and is_descriptor(c.class_attribute(cls, name)))
     is_plain = c.compare("eq", c.routine("has_own_attribute", instance.atom, given), 0)
     found = partial(from_class, c, instance, name)
     return c.usually(is_plain, found, ty.UNEXPECTED, getattr, instance, given)
 
 
-@rule(getattr, ty.Known, ty.Known)
-def attribute_of_definition(c: Context, owner: Value, name_given: Value) -> Value | None:
-    subject, name = owner.known, name_given.known
-    if not isinstance(name, str):
-        return None
-    if type(subject) is ModuleType and name in vars(subject):
-        namespace = vars(subject)
+@rule(getattr, lambda owner: isinstance(owner, ty.Known) and owner.cls is ModuleType, str)
+def attribute_of_module(c: Context, module: Value, name: str) -> Value:
+    namespace = vars(module.known)
 
-        def read() -> ir.Atom:
-            given = subject, name, position_in(namespace, name)
-            return c.routine("load_from_module", *map(ir.address_of, given))
+    def read() -> ir.Atom:
+        given = module.known, name, position_in(namespace, name)
+        return c.routine("load_from_module", *map(ir.address_of, given))
 
-        return assumed(c, "global", namespace, name, namespace[name], read)
-    if not isinstance(subject, type) or not is_built_in(c, type(subject), "__getattribute__"):
-        return None
-    if any(name in vars(meta) for meta in type(subject).__mro__[:-1] if meta is not type):
-        return None
-    if hasattr(type(vars(type).get(name)), "__set__") or name == "__class__":
-        return None
-    return bind(c, subject, name, c.assumptions.class_attribute(subject, name), None)
+    need(name in namespace)
+    return assumed(c, "global", namespace, name, namespace[name], read)
+
+
+@rule(getattr, type, str)
+def attribute_of_class(c: Context, cls: type, name: str) -> Value | None:
+    metaclass: type = type(cls)
+    need(is_built_in(c, metaclass, "__getattribute__"))
+    need(not any(name in vars(each) for each in metaclass.__mro__[:-1] if each is not type))
+    need(not hasattr(type(vars(type).get(name)), "__set__") and name != "__class__")
+    return bind(c, cls, name, c.class_attribute(cls, name), None)
+
+
+@rule(getattr, ty.Type, str, fallback=True)
+def attribute_of_instance(c: Context, value: Value, name: str) -> Value:
+    """For classes whose attributes are the ones that their instances give."""
+    classes = need(value.type.classes)
+    need(not issubclass(classes[0], type | ModuleType))
+    need(all(not cls.__dictoffset__ and is_built_in(c, cls, "__getattribute__") for cls in classes))
+    return by_attribute(c, value, name, lambda narrowed: from_class(c, narrowed, name))
 
 
 @rule(setattr, ty.Known | ty.Object | ty.Union, ty.Type, ty.Type, first=True)
@@ -155,43 +164,23 @@ def note_change(c: Context, owner: Value, given: Value, *value: Value) -> None:
         namespace = getattr(subject, "__dict__", subject)
         for changed in subject.__mro__ if isinstance(subject, type) else [namespace]:
             c.assumptions.refute("not stored", id(changed), name)
-    elif owner.type in (ty.ANY, ty.UNEXPECTED) and not c.has_guessed_wrong:
+    elif ty.is_unknown(owner.type) and not c.has_guessed_wrong:
         c.assumptions.refute("not stored", None, name)
     if name == "__class__":
         c.assumptions.refute("classes stay")
 
 
-@rule(setattr, ty.Known, ty.Known, ty.Type)
-def assign_on_class(c: Context, owner: Value, given: Value, value: Value) -> Value | None:
-    cls, name = owner.known, given.known
-    if not (isinstance(cls, type) and is_mutable_class(cls) and isinstance(name, str)):
-        return None
+@rule(setattr, type, str, ty.Type)
+def assign_on_class(c: Context, cls: type, name: str, value: Value) -> Value:
     # Our own metaclasses care only about fields, which are descriptors, and special names.
     metaclass: type = type(cls)
     setters = (vars(each).get("__setattr__") for each in metaclass.__mro__[:-2])
-    is_plain = all(
-        getattr(each, "__module__", "").startswith("packed.") for each in setters if each
-    )
-    if not is_plain or name.startswith("__"):
-        return None
-    c.assumptions.class_attribute(metaclass, "__setattr__")
+    need(is_mutable_class(cls) and not name.startswith("__"))
+    need(all(getattr(each, "__module__", "").startswith("packed.") for each in setters if each))
+    c.class_attribute(metaclass, "__setattr__")
     c.add_hint((id(cls), name), value.type)
     c.routine("store_class_data", cls, name, value)
     return Value(ty.NONE)
-
-
-def attribute_of_instance(c: Context, value: Value, name_given: Value) -> Value | None:
-    name, classes = name_given.known, value.type.classes
-    if not (classes and isinstance(name, str)) or issubclass(classes[0], type | ModuleType):
-        return None
-    if not all(has_plain_attributes(c, cls) for cls in classes):
-        return None
-    return by_class(
-        c,
-        value,
-        lambda cls: id(c.assumptions.class_attribute(cls, name)),
-        lambda narrowed: from_class(c, narrowed, name),
-    )
 
 
 class Super(ty.Derived):
@@ -203,47 +192,34 @@ class Super(ty.Derived):
         return c.invoke(super, self.after, *value.parts)
 
 
-@rule(intrinsics.super_of, ty.Known, ty.Type)
-@rule(super, ty.Known, ty.Type)
-def make_super(c: Context, cls: Value, instance: Value) -> Value | None:
-    after, classes = cls.known, instance.type.classes
-    if isinstance(after, type) and classes and all(after in each.__mro__ for each in classes):
-        return Super.of([instance], after)
-    return None
+@rule([intrinsics.super_of, super], type, ty.Type)
+def make_super(c: Context, after: type, instance: Value) -> Value:
+    need(all(after in each.__mro__ for each in need(instance.type.classes)))
+    return Super.of([instance], after)
 
 
-@rule(getattr, Super, ty.Known)
-def inherited_attribute(c: Context, proxy: Value, name_given: Value) -> Value:
-    assert isinstance(proxy.type, Super)
-    after, name = proxy.type.after, str(name_given.known)
+@rule(getattr, Super, str)
+def inherited_attribute(c: Context, proxy: Value, name: str) -> Value:
+    after = proxy.type_as(Super).after
 
     def holder(cls: type) -> type:
         later = cls.__mro__[cls.__mro__.index(after) + 1 :]
         for each in later:
-            c.assumptions.class_attribute(each, name)
+            c.class_attribute(each, name)
         return next((each for each in later if name in vars(each)), object)
 
     def build(instance: Value) -> Value:
         owner = holder(instance.type.classes[0])
-        inherited = vars(owner).get(name, ABSENT)
-        is_data = not hasattr(type(inherited), "__get__")  # which `bind` may read from the instance
-        found = None if is_data else bind(c, owner, name, inherited, instance)
-        narrowed = Super.of([instance], after)
-        return found or c.interpret(getattr, narrowed, name_given)
+        inherited = vars(owner).get(name, ABSENT)  # if data, `bind` may read it from the instance
+        found = bind(c, owner, name, inherited, instance) if is_descriptor(inherited) else None
+        return found or c.interpret(getattr, Super.of([instance], after), name)
 
     return by_class(c, proxy.parts[0], holder, build)
 
 
 @rule(type, ty.Type)
-def class_of(c: Context, value: Value) -> Value | None:
-    if value.type in (ty.ANY, ty.UNEXPECTED):
-        found = c.load("ptr", value.atom, "PyObject.ob_type", ir.OBJECT)
-        return Value(value.type, c.emit("borrow", "ref", found))
-    if isinstance(value.type, ty.Union) or not value.type.classes:
-        return None
+def class_of(c: Context, value: Value) -> Value:
+    if ty.is_unknown(value.type):
+        return Value(value.type, c.borrow(value.atom, "PyObject.ob_type", ir.OBJECT))
+    need(value.type.classes)
     return by_class(c, value, id, lambda narrowed: constant(narrowed.type.cls))
-
-
-@rule(getattr, ty.Type, ty.Known, fallback=True)
-def any_attribute(c: Context, value: Value, name: Value) -> Value | None:
-    return attribute_of_instance(c, value, name)

@@ -16,24 +16,12 @@ from packed._compiler.infer.assumptions import find_in_class
 from packed._compiler.ops.attributes import Polymorphic
 from packed._compiler.ops.numbers.integers import OPERATORS
 
+Verdict = Callable[[ty.Type], bool | None]
 _ORDERINGS = operator.lt, operator.le, operator.gt, operator.ge
 _NUMERIC = [*OPERATORS, *_ORDERINGS, operator.neg, abs, int, float, math.sqrt, intrinsics.iterate]
 
 
-def with_facts(
-    result: Value, subject: Value, if_true: Value | None, if_false: Value | None
-) -> Value:
-    noted = Value(result.type, *result.atoms)
-    noted.facts = subject, if_true, if_false
-    return noted
-
-
-def sorted_out(
-    c: Context,
-    union: Value,
-    verdict: Callable[[ty.Type], bool | None],
-    test: Callable[[Value], Value],
-) -> Value:
+def sorted_out(c: Context, union: Value, verdict: Verdict, test: Callable[[Value], Value]) -> Value:
     """Tests a union. `verdict` gives the answer for a member where its type alone decides."""
     if all(verdict(member) is not None for member in union.type.members):
         passing = [member for member in union.type.members if verdict(member)]
@@ -42,7 +30,7 @@ def sorted_out(
     else:
         result = c.split(union, test)
     if_true = c.narrowed(union, lambda member: verdict(member) is not False)
-    return with_facts(result, union, if_true, c.narrowed(union, lambda m: verdict(m) is not True))
+    return result.showing(union, if_true, c.narrowed(union, lambda m: verdict(m) is not True))
 
 
 @rule(operator.not_, ty.Type)
@@ -52,7 +40,7 @@ def negation(c: Context, value: Value) -> Value:
     if truth.facts is None:
         return result
     subject, if_true, if_false = truth.facts
-    return with_facts(result, subject, if_false, if_true)
+    return result.showing(subject, if_false, if_true)
 
 
 def _is_certainly(first: ty.Type, second: ty.Type) -> bool | None:
@@ -68,16 +56,15 @@ def _is_certainly(first: ty.Type, second: ty.Type) -> bool | None:
 def is_same(c: Context, left: Value, right: Value) -> Value:
     if left is right:
         return boolean(True)
-    if (
-        isinstance(right.type, ty.Union) and not isinstance(left.type, ty.Union)
-    ) or left.type == ty.NONE:
+    has_union_second = isinstance(right.type, ty.Union) and not isinstance(left.type, ty.Union)
+    if has_union_second or left.type == ty.NONE:
         left, right = right, left
     if isinstance(left.type, ty.Union):
         is_certain = partial(_is_certainly, second=right.type)
         return sorted_out(c, left, is_certain, lambda member: c.apply(operator.is_, member, right))
     if (verdict := _is_certainly(left.type, right.type)) is not None:
         return boolean(verdict)
-    if left.type.family == right.type.family and isinstance(left.type, ty.Int | ty.Float | ty.Bool):
+    if left.type.family == right.type.family and isinstance(left.type, ty.Number):
         return c.apply(operator.eq, left, right)  # a number in a register has no identity
     if not any(isinstance(each.type, ty.Known) for each in (left, right)):
         c.need_identity(left)
@@ -85,15 +72,14 @@ def is_same(c: Context, left: Value, right: Value) -> Value:
     return boolean(c.compare("eq", c.box(left), c.box(right)))
 
 
+def _is_literal(given: ty.Type) -> bool:
+    return isinstance(given, ty.Known) and given.cls in (str, bytes, type(None))
+
+
 rule(operator.is_not, ty.Type, ty.Type)(lambda c, left, right: negation(c, is_same(c, left, right)))
 rule(bool, ty.Type)(lambda c, value: c.apply(operator.truth, value))
 rule(operator.truth, ty.Closure | ty.Method)(lambda c, value: boolean(True))
-
-
-@rule(operator.truth, ty.Known)
-def truth_of_constant(c: Context, value: Value) -> Value | None:
-    subject = value.known
-    return boolean(bool(subject)) if subject is None or type(subject) in (str, bytes) else None
+rule(operator.truth, _is_literal)(lambda c, value: boolean(bool(value.known)))
 
 
 @rule(operator.truth, ty.Union)
@@ -104,7 +90,7 @@ def truth_of_union(c: Context, union: Value) -> Value:
 
 @rule(operator.truth, ty.Type, last=True)
 def truth_of_object(c: Context, value: Value) -> Value:
-    return boolean(c.compare("ne", c.routine("is_true", value), 0))
+    return boolean(c.nonzero(c.routine("is_true", value)))
 
 
 @rule(len, lambda given: not isinstance(given, ty.Union), last=True)
@@ -149,7 +135,7 @@ def union_of_classes(c: Context, left: Value, right: Value) -> Value | None:
 
 
 @rule(isinstance, ty.Type, ty.Type)
-def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
+def is_instance(c: Context, value: Value, classes: Value) -> Value:
     wanted = _classes_named(classes)
 
     def passes(cls: type) -> bool:
@@ -160,9 +146,7 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
         return isinstance(find_in_class(cls, "__class__"), property | type)
 
     def verdict(member: ty.Type) -> bool | None:
-        if any(map(may_pose, member.classes)):
-            return None
-        answers = set(map(passes, member.classes))
+        answers = {None if may_pose(cls) else passes(cls) for cls in member.classes}
         return answers.pop() if len(answers) == 1 and wanted is not None else None
 
     if isinstance(value.type, ty.Union):
@@ -173,12 +157,12 @@ def is_instance(c: Context, value: Value, classes: Value) -> Value | None:
         return c.invoke_as(ty.BOOL, isinstance, value, classes)
     inside = tuple(filter(passes, value.type.classes))
     outside = tuple(cls for cls in value.type.classes if cls not in inside)
-    narrowed = (Value(replace(value.type, classes=k), *value.atoms) for k in (inside, outside))
-    return with_facts(boolean(c.has_class(value.atom, *inside)), value, *narrowed)
+    narrowed = (value.retyped(replace(value.type, classes=each)) for each in (inside, outside))
+    return boolean(c.has_class(value.atom, *inside)).showing(value, *narrowed)
 
 
 def _is_number_or_none(given: ty.Type) -> bool:
-    return given == ty.NONE or isinstance(given, ty.Int | ty.Float | ty.Bool)
+    return given == ty.NONE or isinstance(given, ty.Number)
 
 
 @rule.for_each(_NUMERIC, _is_number_or_none, ...)
@@ -186,20 +170,18 @@ def on_none(function: object, c: Context, *operands: Value) -> None:
     """Arithmetic on None raises, so that nothing follows from the None in an optional number."""
     types = [each.type for each in operands]
     if ty.NONE in types and all(map(_is_number_or_none, types)):
-        raise c.fail(function, *map(c.passed, operands))
+        raise c.fail(function, *operands)
 
 
-@rule.for_each([len, operator.getitem, operator.setitem], ty.Known, ...)
+@rule.for_each([len, operator.getitem, operator.setitem], lambda given: given == ty.NONE, ...)
 def of_none(function: object, c: Context, container: Value, *others: Value) -> None:
     """Raises as Python does when the container is None, whatever the other operands are."""
-    if container.type == ty.NONE:
-        raise c.fail(function, *[c.box(container)] * (1 + len(others)))
+    raise c.fail(function, *[container] * (1 + len(others)))
 
 
-@rule(setattr, ty.Known, ty.Known, ty.Type, first=True)
+@rule(setattr, lambda given: given == ty.NONE, ty.Known, ty.Type, first=True)
 def set_on_none(c: Context, owner: Value, name: Value, value: Value) -> None:
-    if owner.type == ty.NONE:
-        raise c.fail(setattr, *map(c.box, (owner, name, owner)))
+    raise c.fail(setattr, owner, name, owner)
 
 
 @rule(None, ...)

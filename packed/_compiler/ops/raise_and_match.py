@@ -3,39 +3,33 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
 from types import BuiltinFunctionType, WrapperDescriptorType
 
 from packed import _core
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer import Context, Value, boolean, rule, ty
+from packed._compiler.infer import Context, Value, boolean, need, rule, ty
 from packed._compiler.infer.calls import call_class
+from packed._compiler.infer.context import Arguments, Keywords
 
 
 def _is_exception_class(value: Value) -> bool:
-    cls = value.known
-    return isinstance(cls, type) and issubclass(cls, BaseException)
+    return isinstance(value.known, type) and issubclass(value.known, BaseException)
 
 
 @rule(call_class, fallback=True)
-def construct(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Value | None:
+def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
     """An exception whose class has no code of its own for this, and so is made by C alone."""
-    if keywords or type(cls) is not type or not issubclass(cls, BaseException):
-        return None
-    makers = (c.assumptions.class_attribute(cls, name) for name in ("__new__", "__init__"))
-    if not all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers):
-        return None
-    passed = c.box(ty.Tuple.of(map(c.shared, arguments)))
-    return Value(ty.ANY, c.routine("PyObject_Call", cls, passed))
+    need(not keywords and type(cls) is type and issubclass(cls, BaseException))
+    makers = (c.class_attribute(cls, name) for name in ("__new__", "__init__"))
+    need(all(isinstance(each, BuiltinFunctionType | WrapperDescriptorType) for each in makers))
+    return Value(ty.ANY, c.routine("PyObject_Call", cls, ty.Tuple.of(map(c.shared, arguments))))
 
 
 @rule(intrinsics.make_exception, ty.Type)
 def make_exception(c: Context, value: Value) -> Value:
     is_built_in = _is_exception_class(value) and value.known.__module__ == "builtins"
     error = Value(ty.ANY, c.invoke(value) if is_built_in else c.box(value))
-    is_ready = c.compare("ne", c.routine("is_exception", error.atom), 0)
+    is_ready = c.nonzero(c.routine("is_exception", error.atom))
     return c.usually(is_ready, lambda: error, ty.ANY, intrinsics.make_exception, error)
 
 
@@ -51,37 +45,30 @@ def stop_handling(c: Context, outer: Value) -> Value:
 
 
 @rule(intrinsics.exception_matches, ty.Object, ty.Known | ty.Tuple)
-def exception_matches(c: Context, error: Value, named: Value) -> Value | None:
+def exception_matches(c: Context, error: Value, named: Value) -> Value:
     classes = named.parts if isinstance(named.type, ty.Tuple) else [named]
-    if not all(map(_is_exception_class, classes)):
-        return None
+    need(all(map(_is_exception_class, classes)))
     tests = (c.routine("PyErr_GivenExceptionMatches", error.atom, cls) for cls in classes)
-    return boolean(c.any_of(*(c.compare("ne", test, 0) for test in tests)))
+    return boolean(c.any_of(*map(c.nonzero, tests)))
 
 
-@rule(intrinsics.match_sequence, ty.Tuple | ty.Int | ty.Float | ty.Bool)
+@rule(intrinsics.match_sequence, ty.Tuple | ty.Number)
 def is_sequence(c: Context, subject: Value) -> Value:
     return boolean(isinstance(subject.type, ty.Tuple))
 
 
-@rule(intrinsics.match_class, ty.Type, ty.Known, ty.Int, ty.Tuple)
-def match_class(
-    c: Context, subject: Value, named: Value, count: Value, given: Value
-) -> Value | None:
+@rule(intrinsics.match_class, lambda subject: subject.classes, type, ty.Int, ty.Tuple)
+def match_class(c: Context, subject: Value, cls: type, count: Value, given: Value) -> Value | None:
     """For a record class, whose fields cannot be missing, and for a class with no patterns."""
-    cls, positional, names = named.known, count.known, [name.known for name in given.parts]
-    if isinstance(subject.type, ty.Union) or not subject.type.classes or not isinstance(cls, type):
-        return None
-    assert isinstance(positional, int)
+    positional, names = count.bounds.low, [name.known for name in given.parts]
     is_itself = cls in (int, float, bool, str) and positional == 1 and not names
     if (positional or names) and not is_itself:
-        info, order = _core.class_info(cls), c.assumptions.class_attribute(cls, "__match_args__")
+        info, order = _core.class_info(cls), c.class_attribute(cls, "__match_args__")
         if info is None or type(order) is not tuple or positional > len(order):
             return None
         names = [*order[:positional], *names]
-        if len(set(names)) < len(names) or not set(names) <= {field.name for field in info.fields}:
-            return None
-    test = c.apply(operator.truth, c.apply(isinstance, subject, named))
+        need(len(set(names)) == len(names) and set(names) <= {field.name for field in info.fields})
+    test = c.apply(operator.truth, c.apply(isinstance, subject, cls))
     found = (test.facts and test.facts[1]) or subject
 
     def parts() -> Value:

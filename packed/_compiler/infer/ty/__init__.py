@@ -4,5 +4,4 @@ from packed._compiler.infer.ty.frames import *
 from packed._compiler.infer.ty.functions import *
 from packed._compiler.infer.ty.iterators import *
 from packed._compiler.infer.ty.lattice import *
-from packed._compiler.infer.ty.python_objects import *
 from packed._compiler.infer.ty.scalars import *

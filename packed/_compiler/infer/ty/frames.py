@@ -76,9 +76,8 @@ def _nest(c: Resumer, frame: ir.Atom) -> None:
     depth: ir.Atom = ir.word(1)
     if c.frame is not None:
         depth = c.binary("add", c.load("i64", c.frame, "Frame.depth", ir.OBJECT), 1)
-        c.check(
-            c.compare("sle", depth, _SHALLOW), _too_deep, depth, rescue="is_within_recursion_limit"
-        )
+        is_shallow = c.compare("sle", depth, _SHALLOW)
+        c.check(is_shallow, _too_deep, depth, rescue="is_within_recursion_limit")
     c.store(depth, frame, "Frame.depth", ir.OBJECT)
 
 
@@ -111,6 +110,8 @@ class Resumable(iterators.Iterator):
 
     scope: Scope
     signature: tuple[Type, ...]
+    is_linear = False
+    may_have_finalizer = True
 
     @classmethod
     def started(cls, c: Context, scope: Scope, arguments: Sequence[Value]) -> Value:
@@ -122,14 +123,6 @@ class Resumable(iterators.Iterator):
     @cached_property
     def depth(self) -> int:
         return 1 + depth_in(self.signature)
-
-    @property
-    def is_linear(self) -> bool:
-        return False
-
-    @property
-    def may_have_finalizer(self) -> bool:
-        return True
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         c.assumptions.refute("resumes", self.scope.code)

@@ -8,27 +8,16 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from inspect import CO_VARARGS, CO_VARKEYWORDS
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import NamedTuple
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.infer.context import Context
-from packed._compiler.infer.ty.lattice import (
-    ANY,
-    MOST_WRAPPERS,
-    NONE,
-    UNBOUND,
-    Composite,
-    Known,
-    Object,
-    Type,
-    Value,
-)
-from packed._compiler.infer.ty.python_objects import constant
-from packed._compiler.infer.ty.scalars import Tuple
+from packed._compiler.infer.context import Arguments, Context, Keywords
+from packed._compiler.infer.ty import lattice
+from packed._compiler.infer.ty.lattice import ANY, NONE, UNBOUND, Composite, Known, Type, Value
+from packed._compiler.infer.ty.scalars import Tuple, constant
 from packed._compiler.options import Options
 
 # A cell, by the code that makes it and its name there.
@@ -63,7 +52,7 @@ class Captured(Composite):
         return c.routine("new_cell", content)
 
 
-class Cell(Object):
+class Cell(lattice.Object):
     name: CellName | None = None
 
 
@@ -136,36 +125,26 @@ class Method(Composite):
 
     def made(self, c: Context, value: Value) -> Value:
         """With its object, so that every copy of the value is the same one."""
-        return Value(MadeMethod(self.parts), *value.atoms, c.box(value))
+        return MadeMethod.of([*value.parts, Value(ANY, c.box(value))])
 
     def reboxed(self) -> Type:
-        function, instance = self.parts
+        function, instance = self.parts[:2]
         is_python = isinstance(function, Known) and function.cls is FunctionType
-        return MadeMethod((function, instance.reboxed())) if is_python else ANY
+        return MadeMethod((function, instance.reboxed(), ANY)) if is_python else ANY
 
 
 class MadeMethod(Method):
-    """One that has an object, which follows the atoms of its parts."""
-
-    @cached_property
-    def kinds(self) -> tuple[ir.Kind, ...]:
-        return (*(kind for part in self.parts for kind in part.kinds), "ref")
+    """One that has an object, which is a third part."""
 
     def box(self, c: Context, value: Value) -> ir.Atom:
         return value.atoms[-1]
 
-    def convert(self, c: Context, value: Value) -> Value:
-        return Value(self, *super().convert(c, value).atoms, value.atoms[-1])
-
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         c.leave_unless(c.has_class(reference, MethodType), otherwise)
-        names = ("PyMethodObject.im_func", "PyMethodObject.im_self")
-        held = [c.emit("borrow", "ref", c.load("ptr", reference, name, ir.FIXED)) for name in names]
-        parts = Method.of(
-            part.unbox(c, it, otherwise) for part, it in zip(self.parts, held, strict=True)
-        )
+        held = [c.borrow(reference, f"PyMethodObject.im_{at}", ir.FIXED) for at in ("func", "self")]
+        parts = [part.unbox(c, it, otherwise) for part, it in zip(self.parts, held, strict=False)]
         c.do("keep", reference)
-        return Value(MadeMethod(tuple(each.type for each in parts.parts)), *parts.atoms, reference)
+        return MadeMethod.of([*parts, Value(ANY, reference)])
 
 
 def _bound(function: object, instance: object) -> object:
@@ -182,19 +161,16 @@ class Callee(NamedTuple):
     keyword_defaults: Mapping[str, Value]
     cells: Sequence[Value]
 
-    def bind(
-        self, c: Context, arguments: Sequence[Value], keywords: Mapping[str, Value]
-    ) -> list[Value] | None:
+    def bind(self, c: Context, arguments: Arguments, keywords: Keywords) -> list[Value] | None:
         """A value for each parameter and then each cell, or None if Python would refuse."""
-        code = self.scope.code
-        count, has_rest = code.co_argcount, code.co_flags & CO_VARARGS
+        code, count = self.scope.code, self.scope.code.co_argcount
+        has_rest, has_others = code.co_flags & CO_VARARGS, code.co_flags & CO_VARKEYWORDS
         names = code.co_varnames[: count + code.co_kwonlyargcount]
         given = dict(zip(names[:count], arguments, strict=False))
         by_name = {k: v for k, v in keywords.items() if k in names[code.co_posonlyargcount :]}
         others = {k: v for k, v in keywords.items() if k not in by_name}
-        if (len(arguments) > count and not has_rest) or given.keys() & by_name.keys():
-            return None
-        if others and not code.co_flags & CO_VARKEYWORDS:
+        are_too_many = (arguments[count:] and not has_rest) or (others and not has_others)
+        if are_too_many or given.keys() & by_name.keys():
             return None
         defaults = dict(zip(reversed(names[:count]), reversed(self.defaults), strict=False))
         given = {**self.keyword_defaults, **defaults, **given, **by_name}
@@ -203,7 +179,7 @@ class Callee(NamedTuple):
         bound = [given[name] for name in names]
         if has_rest:
             bound.append(Tuple.of(map(c.shared, arguments[count:])))
-        if code.co_flags & CO_VARKEYWORDS:
+        if has_others:
             pairs = (each for name, value in others.items() for each in (constant(name), value))
             bound.append(c.apply(intrinsics.build_dict, *pairs))
         return [*bound, *self.cells]
@@ -219,13 +195,10 @@ class Generator(Composite):
     scope: Scope
     keywords: tuple[str, ...]
     site: Hashable
-
-    @property
-    def is_linear(self) -> bool:
-        return True
+    is_linear = True
 
     def widened(self) -> Type:
-        return self if self.size < 1000 and self.wrappers <= MOST_WRAPPERS else ANY
+        return self if self.size < 1000 and self.wrappers <= lattice.MOST_WRAPPERS else ANY
 
     def call_in(self, value: Value) -> tuple[Value, list[Value], dict[str, Value]]:
         function, *arguments = value.parts

@@ -11,9 +11,7 @@ from packed._compiler.infer.ty.scalars import Tuple
 class Iterator(Derived):
     """One that lives in registers, over its first part. It is boxed only before it has started."""
 
-    @property
-    def is_linear(self) -> bool:
-        return True
+    is_linear = True
 
     def widened(self) -> Type:
         return self if self.wrappers <= MOST_WRAPPERS else ANY
@@ -42,7 +40,7 @@ def advance(c: Context, iterator: Value, exhausted: ir.Block) -> tuple[Value, Va
         with c.within(ended):
             c.routine("has_raised")
             c.jump(exhausted)
-        c.leave_unless(c.compare("ne", item, 0), ended)
+        c.leave_unless(c.nonzero(item), ended)
         c.recheck_thread()
         return Tuple.of([Value(UNEXPECTED if member.type == UNEXPECTED else ANY, item), member])
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from dataclasses import Field, dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import attrgetter
 from typing import TYPE_CHECKING, ClassVar, Self, TypeVar, cast, dataclass_transform
@@ -26,10 +26,8 @@ _T = TypeVar("_T")
 MOST_MEMBERS = 16
 MOST_PARTS = 200
 MOST_WRAPPERS = 12  # levels of iterators, which a loop or a recursion can add to for ever
-_OR_NUMBER: dict[Hashable, str] = {
-    (int, ("i64",)): "object_or_int",
-    (float, ("f64",)): "object_or_float",
-}
+_WORD, _DOUBLE = (int, ("i64",)), (float, ("f64",))  # a class, and its kinds
+_OR_NUMBER: dict[Hashable, str] = {_WORD: "object_or_int", _DOUBLE: "object_or_float"}
 
 
 class Value:
@@ -65,6 +63,12 @@ class Value:
     def retyped(self, other: Type) -> Value:
         """The same atoms, as a value of another type."""
         return Value(other, *self.atoms)
+
+    def showing(self, subject: Value, if_true: Value | None, if_false: Value | None) -> Value:
+        """This bool, with these `facts`."""
+        noted = self.retyped(self.type)
+        noted.facts = subject, if_true, if_false
+        return noted
 
     def type_as(self, cls: type[_T]) -> _T:
         """Its type, which a pattern or a test has shown to be of this class."""
@@ -195,10 +199,7 @@ class Boxed(Type):
     """A type whose values are references to Python's own objects, of exactly the class `exact`."""
 
     exact: type | None
-
-    @property
-    def kinds(self) -> tuple[ir.Kind, ...]:
-        return ("ref",)
+    kinds = ("ref",)
 
     def reboxed(self) -> Type:
         return self
@@ -245,7 +246,7 @@ class Known(Type):
 
     @property
     def family(self) -> Hashable:
-        return Object(self.cls) if self.cls in (str, bytes) else self
+        return self.reboxed()
 
     def only_object(self, default: object) -> object:
         return self.value
@@ -375,10 +376,10 @@ class Union(Composite):
 
     def holding(self, c: Context, tag: ir.Atom, members: Iterable[Value]) -> Value:
         held = {member.type: member.atoms for member in members}
-        whole = next((held[t] for t in held if (t.cls, t.kinds) == (int, ("i64",))), None)
+        whole = next((held[t] for t in held if (t.cls, t.kinds) == _WORD), None)
         atoms = [tag, *(ir.Literal(kind, 0) for kind in self.kinds[1:])]
         for part, span in self.spans:
-            if whole and part not in held and (part.cls, part.kinds) == (float, ("f64",)):
+            if whole and part not in held and (part.cls, part.kinds) == _DOUBLE:
                 held[part] = (c.emit("sitofp", "f64", *whole),)
             atoms[span] = held.get(part, atoms[span])
         return Value(self, *atoms)
@@ -405,15 +406,14 @@ class Union(Composite):
             return held.atom
         if c.has_guessed_wrong and (short := _OR_NUMBER.get((others.type.cls, others.type.kinds))):
             return c.routine(short, held.atom, others.atom)
-        return c.either(c.compare("ne", held.atom, 0), lambda: held, lambda: afresh(others)).atom
+        return c.either(c.nonzero(held.atom), lambda: held, lambda: afresh(others)).atom
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         ends = []
         for member in self.parts:
             further = ir.Block() if member is self.parts[-1] else Alternative()
             with c.within(c.block):
-                found = member.unbox(c, reference, further)
-                ends.append((c.block, found))
+                ends.append(c.ending(member.unbox(c, reference, further)))
             c.block = further
         c.jump(otherwise)
         return c.merge(ends)
@@ -423,6 +423,10 @@ class Union(Composite):
 
 
 ANY, UNEXPECTED, UNBOUND, NONE = Object(), Unexpected(), Unbound(), Known(None)
+
+
+def is_unknown(given: Type) -> bool:
+    return given in (ANY, UNEXPECTED)
 
 
 def join(first: Type, second: Type) -> Type:
@@ -440,9 +444,6 @@ def join(first: Type, second: Type) -> Type:
 
 
 def join_all(types: Iterable[Type]) -> Type:
-    result = None
-    for each in types:
-        result = each if result is None else join(result, each)
-    if result is None:
+    if not (found := list(types)):
         raise Unreachable
-    return result
+    return reduce(join, found)

@@ -1,19 +1,30 @@
-"""The types of Python's numbers and tuples, which live in registers."""
+"""The types of Python's numbers and tuples, which live in registers.
+
+They also decide what the objects that are there while compiling become: constants, arguments and
+globals. For objects of other classes, `ops/` adds folders and classifiers.
+"""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Self
+from collections.abc import Callable
+from functools import partial
+from types import BuiltinFunctionType
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from packed._compiler import ir
-from packed._compiler.infer.ty.lattice import Composite, Type, Value
+from packed._compiler.infer.ty import lattice
+from packed._compiler.infer.ty.lattice import ANY, NONE, Composite, Known, Object, Type, Value
 
 if TYPE_CHECKING:
     from packed._compiler.infer.context import Context
 
 FLOAT_VALUE = ir.Access(ir.Region.OBJECT, "float")  # not fixed, since a list may reuse its float
+LONGEST_TUPLE = 32
+DEEPEST = 5  # levels of tuples and collections that a type describes
 _FEW_ITEMS = 5
+_T = TypeVar("_T")
+_F = TypeVar("_F", bound=Callable[..., object])
 
 
 class Int(Type):
@@ -21,19 +32,12 @@ class Int(Type):
 
     low: int
     high: int
+    cls, family = int, lattice.family_by()
 
     @property
     def kinds(self) -> tuple[ir.Kind, ...]:
         bits = max(self.high, ~self.low, 0).bit_length() + 1
         return (f"i{-(-bits // 64) * 64}",)
-
-    @property
-    def cls(self) -> type:
-        return int
-
-    @property
-    def family(self) -> Hashable:
-        return int
 
     def only_object(self, default: object) -> object:
         return self.low if self.low == self.high else default
@@ -74,12 +78,8 @@ class Int(Type):
     def number_in(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         """As `unbox`, for an object that is known to be an int or of a subclass."""
         is_small, small = _single_digit(c, reference)
-        return c.either(
-            is_small,
-            lambda: self.convert(c, Value(I64, small)),
-            lambda: self._unbox_large(c, reference, otherwise),
-            likely=True,
-        )
+        large = partial(self._unbox_large, c, reference, otherwise)
+        return c.either(is_small, lambda: self.convert(c, Value(I64, small)), large, likely=True)
 
     def _unbox_large(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         # 0 for an int that fits i64, 1 for one that only fits u64, and else 2.
@@ -98,10 +98,8 @@ def _single_digit(c: Context, number: ir.Atom) -> tuple[ir.Atom, ir.Atom]:
     digit = c.load(f"i{ir.from_runtime('DIGIT_BITS')}", number, "PyLongObject.digits", ir.FIXED)
     c.do("keep", number)
     if sys.version_info >= (3, 12):  # the count of digits, over three bits that hold the sign
-        is_small, sign = (
-            c.compare("ult", header, 16),
-            c.binary("sub", 1, c.binary("and", header, 3)),
-        )
+        is_small = c.compare("ult", header, 16)
+        sign = c.binary("sub", 1, c.binary("and", header, 3))
     else:
         is_small, sign = c.compare("ule", c.binary("add", header, 1), 2), header
     return is_small, c.binary("mul", sign, c.resized(digit, "i64", signed=False))
@@ -127,18 +125,11 @@ class Float(Type):
     """Under `float32=True` a result takes the highest rank of its operands: see the three below."""
 
     rank: int
+    cls, family = float, lattice.family_by()
 
     @property
     def kinds(self) -> tuple[ir.Kind, ...]:
         return ("f32" if self.rank == 1 else "f64",)
-
-    @property
-    def cls(self) -> type:
-        return float
-
-    @property
-    def family(self) -> Hashable:
-        return float
 
     def merged(self, other: Self) -> Type:
         return Float(max(self.rank, other.rank))
@@ -169,18 +160,8 @@ FLOAT, F32_FIELD, F64_FIELD = Float(0), Float(1), Float(2)
 
 class Bool(Type):
     always: bool | None = None
-
-    @property
-    def kinds(self) -> tuple[ir.Kind, ...]:
-        return ("i1",)
-
-    @property
-    def cls(self) -> type:
-        return bool
-
-    @property
-    def family(self) -> Hashable:
-        return bool
+    cls, family = bool, lattice.family_by()
+    kinds = ("i1",)
 
     def only_object(self, default: object) -> object:
         return default if self.always is None else self.always
@@ -204,13 +185,10 @@ BOOL = Bool()
 
 
 def boolean(condition: ir.Atom | bool) -> Value:
-    if isinstance(condition, bool):
-        return Value(Bool(condition), ir.TRUE if condition else ir.FALSE)
-    return (
-        boolean(bool(condition.value))
-        if isinstance(condition, ir.Literal)
-        else Value(BOOL, condition)
-    )
+    if not isinstance(condition, bool | ir.Literal):
+        return Value(BOOL, condition)
+    truth = bool(condition.value if isinstance(condition, ir.Literal) else condition)
+    return Value(Bool(truth), ir.TRUE if truth else ir.FALSE)
 
 
 class IntSubclass(Type):
@@ -233,14 +211,13 @@ class Single(Type):
     kinds = ("f32",)
 
 
+Number = Int | Float | Bool
 Whole = Int | Bool | IntSubclass
 Real = Float | Single | Whole
 
 
 class Tuple(Composite):
-    @property
-    def cls(self) -> type:
-        return tuple
+    cls = tuple
 
     def reboxed(self) -> Type:
         return Tuple(tuple(part.reboxed() for part in self.parts))
@@ -264,10 +241,61 @@ class Tuple(Composite):
         c.leave_unless(c.compare("eq", length, len(self.parts)), otherwise)
         first, items = ir.from_runtime("PyTupleObject.ob_item"), []
         for index, part in enumerate(self.parts):
-            item = c.emit("borrow", "ref", c.load("ptr", reference, first + 8 * index, ir.FIXED))
-            items.append(part.unbox(c, item, otherwise))
+            items.append(part.unbox(c, c.borrow(reference, first + 8 * index, ir.FIXED), otherwise))
         c.do("keep", reference)
         return items
 
     def __str__(self) -> str:
         return f"tuple[{', '.join(map(str, self.parts))}]"
+
+
+class _Registry(list[Callable[..., _T | None]]):
+    """A decorator of functions that each answer for some objects, and give None for the others."""
+
+    def __call__(self, answer: _F) -> _F:
+        self.append(cast("Callable[..., _T | None]", answer))
+        return answer
+
+    def ask(self, *question: object) -> _T | None:
+        return next(filter(None, (answer(*question) for answer in self)), None)
+
+
+# These give some immutable objects as literals.
+folder = _Registry[Value]()
+folded = folder.ask
+# These give an object's type. They are also told how deep within collections the object is, and
+# should stop at a few levels.
+classifier = _Registry[Type]()
+# These give the type of any instance of a class.
+class_classifier = _Registry[Type]()
+
+
+def constant(value: object) -> Value:
+    if type(value) is bool:
+        return boolean(value)
+    if type(value) is int and WIDE.low <= value <= WIDE.high:
+        return integer(value)
+    if type(value) is float:
+        return Value(FLOAT, ir.Literal("f64", value))
+    if type(value) is tuple and len(value) <= LONGEST_TUPLE:
+        return Tuple.of(map(constant, value))
+    is_plain = value is None or type(value) in (str, BuiltinFunctionType)  # as most constants are
+    return Value(Known(value)) if is_plain else folded(value) or Value(Known(value))
+
+
+def type_of(value: object, depth: int = 0) -> Type:
+    """The type that an argument or a global is unboxed to."""
+    if value is None:
+        return NONE
+    if type(value) is int:
+        return next((each for each in (I64, WIDE) if each.low <= value <= each.high), ANY)
+    if type(value) in (float, bool):
+        return FLOAT if type(value) is float else BOOL
+    if type(value) is tuple and len(value) <= LONGEST_TUPLE and depth < DEEPEST:
+        return Tuple(tuple(type_of(item, depth + 1) for item in value))
+    return classifier.ask(value, depth) or type_of_class(type(value))
+
+
+def type_of_class(cls: type) -> Type:
+    """The type for an object of which only the class is known, as from an annotation."""
+    return class_classifier.ask(cls) or (Object(cls) if cls in (str, bytes, bytearray) else ANY)

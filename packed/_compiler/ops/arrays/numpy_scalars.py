@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Hashable
 from typing import Self
 
 import numpy as np
@@ -42,9 +41,7 @@ class Float32(ty.Single):
 class NumPyBool(ty.Bool):
     """It reads as Python's, except that `~`, `+` and `*` are logical."""
 
-    @property
-    def family(self) -> Hashable:
-        return NumPyBool
+    family = ty.family_by()
 
     def merged(self, other: Self) -> ty.Type:
         return self if self == other else NumPyBool()

@@ -1,18 +1,27 @@
-"""Instances of ordinary classes. They are Python's own objects, but their methods are compiled."""
+"""Instances of ordinary classes. They are Python's own objects, but their methods are compiled.
+
+Named tuples and frozen dataclasses have no state, and so can live in registers.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import enum
-from collections.abc import Hashable, Mapping, Sequence
+import operator
 from contextlib import suppress
-from dataclasses import field
+from functools import cached_property
 from types import FunctionType, MemberDescriptorType
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.infer import Context, Value, constant, rule, ty
+from packed._compiler.frontend import intrinsics
+from packed._compiler.infer import Context, Value, constant, need, rule, ty
+from packed._compiler.infer.assumptions import find_in_class, is_descriptor
 from packed._compiler.infer.calls import call_class, is_library_class
-from packed._compiler.ops.attributes import bind, check_initialised, is_built_in
+from packed._compiler.infer.context import Arguments, Keywords
+from packed._compiler.infer.names import as_callee
+from packed._compiler.ops.attributes import bind, check_initialised, from_class, is_built_in
+from packed._compiler.ops.numbers.integers import COMPARISONS
 from packed._compiler.runtime.watches import ABSENT
 
 _MOST_SAMPLED = 32
@@ -22,15 +31,9 @@ class Ordinary(ty.Boxed):
     """`samples` are the attributes of an instance that was seen. Unboxing makes hints of them."""
 
     exact: type
-    samples: tuple[tuple[str, ty.Type], ...] = field(default=(), compare=False)
-
-    @property
-    def family(self) -> Hashable:
-        return Ordinary, self.exact
-
-    @property
-    def may_have_finalizer(self) -> bool:
-        return True
+    samples: tuple[tuple[str, ty.Type], ...] = dataclasses.field(default=(), compare=False)
+    family = ty.family_by("exact")
+    may_have_finalizer = True
 
     def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
         for name, sample in self.samples:
@@ -48,9 +51,7 @@ def is_ordinary(cls: type) -> bool:
     return all(base.__module__ in ("abc", "typing") or not is_library_class(base) for base in bases)
 
 
-@ty.class_classifier
-def ordinary_class(cls: type) -> ty.Type | None:
-    return Ordinary(cls) if is_ordinary(cls) else None
+ty.class_classifier(lambda cls: Ordinary(cls) if is_ordinary(cls) else None)
 
 
 @ty.classifier
@@ -65,70 +66,166 @@ def sampled(value: object, depth: int) -> ty.Type | None:
             if isinstance(slot, MemberDescriptorType):
                 with suppress(AttributeError):
                     found[name] = slot.__get__(value)
-    samples = list(found.items())[:_MOST_SAMPLED]
-    return Ordinary(
-        cls, tuple((name, ty.type_of(held, depth + 1).reboxed()) for name, held in samples)
-    )
+    first = list(found.items())[:_MOST_SAMPLED]
+    return Ordinary(cls, tuple((name, ty.type_of(it, depth + 1).reboxed()) for name, it in first))
 
 
-def _is_data(c: Context, cls: type, name: str) -> bool:
-    """Whether the name is that of plain data, as opposed to a property or the like."""
-    found = c.assumptions.class_attribute(cls, name)
-    return isinstance(found, MemberDescriptorType) or not hasattr(type(found), "__get__")
-
-
-@rule(getattr, Ordinary, ty.Known)
-def attribute(c: Context, instance: Value, given: Value) -> Value | None:
-    assert isinstance(instance.type, Ordinary)
-    cls, name = instance.type.exact, str(given.known)
-    found = c.assumptions.class_attribute(cls, name)
-    if not (is_built_in(c, cls, "__getattribute__") and is_built_in(c, cls, "__getattr__")):
-        return None
+@rule(getattr, Ordinary, str)
+def attribute(c: Context, instance: Value, name: str) -> Value:
+    cls = instance.type_as(Ordinary).exact
+    found = c.class_attribute(cls, name)
+    need(is_built_in(c, cls, "__getattribute__", "__getattr__"))
     if type(found) is property and found.fget is not None:
         return c.apply(found.fget, instance)
     function = found.__func__ if isinstance(found, staticmethod | classmethod) else found
     if isinstance(function, FunctionType) and (method := bind(c, cls, name, found, instance)):
         if not cls.__dictoffset__:
             return method
-        owner = ir.address_of(cls) if isinstance(found, classmethod) else instance.atom
-        bound = c.delegate(getattr, instance, given).atom  # the instance may have something else
+        bound = c.delegate(getattr, instance, name).atom  # the instance may have something else
         if isinstance(found, staticmethod):
             is_usual = c.compare("eq", bound, ir.address_of(function))
         else:
-            is_usual = c.compare(
-                "ne", c.routine("is_method", bound, ir.address_of(function), owner), 0
-            )
+            owner = cls if isinstance(found, classmethod) else instance
+            is_usual = c.nonzero(c.routine("is_method", bound, function, owner))
         return c.either(is_usual, lambda: method, lambda: Value(ty.UNEXPECTED, bound), likely=True)
-    if not _is_data(c, cls, name):
-        return None
+    is_slot = isinstance(found, MemberDescriptorType)
+    need(is_slot or not is_descriptor(found))  # plain data, as opposed to a property or the like
     guesses = [c.hint((Ordinary, cls, name))]
-    if found is not ABSENT and not isinstance(found, MemberDescriptorType):
+    if found is not ABSENT and not is_slot:
         guesses.append(ty.type_of(found).reboxed())
     likely = ty.join_all(filter(None, guesses)) if any(guesses) else ty.UNEXPECTED
-    return c.guess(c.interpret(getattr, instance, given), likely)
+    return c.guess(c.interpret(getattr, instance, name), likely)
 
 
-@rule(setattr, Ordinary, ty.Known, ty.Type)
-def note_attribute(c: Context, instance: Value, given: Value, value: Value) -> None:
+@rule(setattr, Ordinary, str, ty.Type)
+def note_attribute(c: Context, instance: Value, name: str, value: Value) -> None:
     """Leaves the store to CPython."""
-    c.add_hint((Ordinary, instance.type.cls, given.known), value.type)
-    if given.known == "__class__":
+    c.add_hint((Ordinary, instance.type.cls, name), value.type)
+    if name == "__class__":
         c.assumptions.refute("classes stay")
 
 
 @rule(call_class, fallback=True)
-def construct(
-    c: Context, cls: type, arguments: Sequence[Value], keywords: Mapping[str, Value]
-) -> Value | None:
-    if not (is_ordinary(cls) and c.assumptions.holds("classes stay")):
-        return None
-    if not is_built_in(c, type(cls), "__call__"):
-        return None
-    initialise = c.assumptions.class_attribute(cls, "__init__")
-    if c.assumptions.class_attribute(cls, "__new__") is not vars(object)["__new__"]:
-        return None
+def construct(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value:
+    need(is_ordinary(cls) and c.assumptions.holds("classes stay"))
+    need(is_built_in(c, type(cls), "__call__"))
+    initialise = c.class_attribute(cls, "__init__")
+    need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
     if not isinstance(initialise, FunctionType):
         return c.guess(c.delegate(cls, *arguments, **keywords), Ordinary(cls))
     instance = Value(Ordinary(cls), c.invoke(object.__new__, cls))
-    check_initialised(c, c.call(constant(initialise), [instance, *arguments], keywords))
+    check_initialised(c, c.apply(initialise, instance, *arguments, **keywords))
     return instance
+
+
+class Fields(ty.Composite):
+    """Its parts are the fields, in order."""
+
+    exact: type
+    names: tuple[str, ...]
+
+    def reboxed(self) -> ty.Type:
+        parts = tuple(part.reboxed() for part in self.parts)
+        if issubclass(self.exact, tuple):
+            return Fields(parts, self.exact, self.names)
+        return Ordinary(self.exact, tuple(zip(self.names, parts, strict=True)))
+
+    def box(self, c: Context, value: Value) -> ir.Atom:
+        if issubclass(self.exact, tuple):
+            return c.invoke(tuple.__new__, self.exact, ty.Tuple.of(value.parts))
+        return c.invoke(self.exact, keywords=dict(zip(self.names, value.parts, strict=True)))
+
+    def unbox(self, c: Context, reference: ir.Atom, otherwise: ir.Block) -> Value:
+        """Only for a named tuple."""
+        c.leave_unless(c.has_class(reference, self.exact), otherwise)
+        items = ty.Tuple(self.parts).items_of(c, reference, otherwise)
+        return Fields.of(items, self.exact, self.names)
+
+
+def _tuple_fields(cls: type) -> tuple[str, ...] | None:
+    """Of a class that `namedtuple` or `NamedTuple` has made."""
+    made_by = getattr(getattr(vars(cls).get("__new__"), "__func__", None), "__module__", None) or ""
+    is_made = cls.__base__ is tuple and made_by.startswith("namedtuple_")
+    if not is_made or "__init__" in vars(cls):
+        return None
+    names: tuple[str, ...] = vars(cls)["_fields"]
+    return names if len(names) <= ty.LONGEST_TUPLE else None
+
+
+@ty.classifier
+def named_tuple_type(value: object, depth: int) -> ty.Type | None:
+    if not issubclass(type(value), tuple) or not isinstance(value, tuple) or depth >= 3:
+        return None
+    names, items = _tuple_fields(type(value)), list(tuple.__iter__(value))
+    if names is None or len(names) != len(items):
+        return None
+    return Fields(tuple(ty.type_of(item, depth + 1) for item in items), type(value), names)
+
+
+def _frozen_fields(c: Context, cls: type) -> tuple[str, ...]:
+    """Declines unless it is a frozen dataclass whose constructor only stores its arguments."""
+    options = vars(cls).get("__dataclass_params__")
+    need(options and options.frozen and options.eq and is_ordinary(cls))
+    initialise = c.class_attribute(cls, "__init__")
+    code = need(initialise.__code__ if isinstance(initialise, FunctionType) else None)
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    parameters = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
+    need(code.co_filename == "<string>" and set(parameters) == set(fields))
+    need(all(field.default_factory is dataclasses.MISSING for field in fields.values()))
+    need(all(c.class_attribute(cls, name) is ABSENT for name in ("__post_init__", "__del__")))
+    need(c.class_attribute(cls, "__new__") is vars(object)["__new__"])
+    need(not getattr(cls, "__abstractmethods__", None))
+    return tuple(fields)
+
+
+@rule(call_class)
+def gather_fields(c: Context, cls: type, arguments: Arguments, keywords: Keywords) -> Value | None:
+    is_tuple = issubclass(cls, tuple)
+    names = _tuple_fields(cls) if is_tuple else _frozen_fields(c, cls)
+    if names is None or not is_built_in(c, type(cls), "__call__"):
+        return None
+    maker = c.class_attribute(cls, "__new__" if is_tuple else "__init__")
+    maker = getattr(maker, "__func__", maker)
+    assert isinstance(maker, FunctionType)
+    callee = as_callee(c, maker, ty.Scope(maker.__code__, {}, c.options))
+    bound = need(callee.bind(c, [constant(cls), *arguments], keywords))
+    given = dict(zip(maker.__code__.co_varnames, bound, strict=False))
+    return Fields.of([c.shared(given[name]) for name in names], cls, names)
+
+
+@rule(getattr, Fields, str)
+def attribute_of_fields(c: Context, value: Value, name: str) -> Value:
+    fields = value.type_as(Fields)
+    need(is_built_in(c, fields.exact, "__getattribute__"))
+    if name in fields.names:
+        return value.parts[fields.names.index(name)]
+    if name == "__dict__" or isinstance(find_in_class(fields.exact, name), cached_property):
+        keep_as_object(c, value)
+    return from_class(c, value, name)
+
+
+@rule([vars, object.__setattr__, object.__delattr__], Fields, ...)
+def keep_as_object(c: Context, value: Value, *_: Value) -> None:
+    """For a dataclass that has state after all, which a copy would lose."""
+    if tuple not in value.type_as(Fields).exact.__mro__:
+        c.assumptions.refute("anonymous", value.type.cls)
+
+
+_SPECIALS: dict[object, str] = {
+    len: "__len__",
+    operator.getitem: "__getitem__",
+    operator.contains: "__contains__",
+    intrinsics.iterate: "__iter__",
+    intrinsics.unpack: "__iter__",
+    **{comparison: f"__{name}__" for comparison, name in COMPARISONS.items()},
+}
+
+
+@rule.for_each(_SPECIALS, Fields, ...)
+def as_tuple(function: object, c: Context, value: Value, *others: Value) -> Value:
+    special = _SPECIALS[function]
+    need(c.class_attribute(value.type_as(Fields).exact, special) is vars(tuple)[special])
+    if function in COMPARISONS:
+        need(others[0].type.family == value.type.family or isinstance(others[0].type, ty.Tuple))
+        others = (ty.Tuple.of(others[0].parts),)
+    return c.apply(function, ty.Tuple.of(value.parts), *others)

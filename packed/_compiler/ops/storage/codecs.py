@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn, TypeVar, cast
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.infer import Context, Value, boolean, ty
-from packed._compiler.ops.classes.values import Fields
+from packed._compiler.ops.classes.instances import Fields
 from packed._compiler.ops.storage import rows
 from packed._compiler.ops.storage.places import (
     Instance,

@@ -4,8 +4,7 @@ import inspect
 from types import CellType, FunctionType
 
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.flow import live_variables
-from packed._compiler.frontend.graph import Action, Constant
+from packed._compiler.frontend.graph import Action, Constant, live_variables
 from packed._compiler.frontend.reader import read
 
 UNSET = object()
@@ -30,7 +29,7 @@ class Frame:
         self.function = function
         self.variables = variables
         self.block = graph.blocks[0]
-        self.live = live_variables(graph)
+        self.live = live_variables(graph.blocks)
         self.raised = None
 
     def generate(self):

@@ -1,7 +1,13 @@
 """The order of blocks, and what is live in them."""
 
-from packed._compiler.frontend.flow import live_variables, reverse_postorder
-from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Statement
+from packed._compiler.frontend.graph import (
+    Action,
+    Block,
+    Constant,
+    Statement,
+    live_variables,
+    reverse_postorder,
+)
 
 
 def linked(*successors):
@@ -18,7 +24,7 @@ def order(blocks):
 def live_in(blocks, *statements):
     for block, rows in zip(blocks, statements, strict=True):
         block.statements = [Statement(row[0], row[1], row[2:], line=1) for row in rows]
-    live = live_variables(Graph(live_in.__code__, (), reverse_postorder(blocks[0])))
+    live = live_variables(reverse_postorder(blocks[0]))
     return [live[block] for block in blocks]
 
 

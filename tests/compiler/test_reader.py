@@ -12,8 +12,7 @@ from types import CodeType, FunctionType
 
 import pytest
 
-from packed._compiler.frontend.flow import live_variables, predecessors, show
-from packed._compiler.frontend.graph import Action, Unsupported
+from packed._compiler.frontend.graph import Action, Unsupported, live_variables, predecessors, show
 from packed._compiler.frontend.reader import read
 from tests.compiler import language_samples
 from tests.compiler.graph_interpreter import interpret
@@ -62,7 +61,7 @@ def check_shape(graph):
         assert all((source.handler is block) == is_handler for source in sources[block])
         assigned.update(statement.target or "" for statement in block.statements)
     assert all(n == 1 for name, n in assigned.items() if name[1:].isdigit() and name[0] == "$")
-    unassigned = live_variables(graph)[graph.blocks[0]]
+    unassigned = live_variables(graph.blocks)[graph.blocks[0]]
     assert not [name for name in unassigned if name[0] == "$" and name[-1].isdigit()]
 
 

@@ -78,7 +78,7 @@ class Blocks(Statements):
         self.source, self.statement = source, source.statements[0]
         self._landed: ir.Block | None = None
         self.options = self.scope.options
-        self.is_raising = source.statements[-1].action is Action.RAISE
+        self.is_raising = source.last.action is Action.RAISE
         if not is_again and not self._arrivals[source]:
             return
         try:
@@ -90,7 +90,7 @@ class Blocks(Statements):
                 self.statement, self._landed = statement, None
                 self.site = self.body.originals.get(statement, statement)
                 self.is_reduced_later = statement in self.body.reduced
-                if statement is source.statements[-1]:
+                if statement is source.last:
                     self._finish(statement)
                 else:
                     self.execute(statement)
@@ -127,7 +127,7 @@ class Blocks(Statements):
             """Only running out of memory can fail here, and that leaves the function."""
             nonlocal makes_objects
             makes_objects = True
-            return self._exit(self.body.frames[self.source])
+            return self._exit()
 
         landing, self.landing = self.landing, leave
         with self.within(arrival.block):
@@ -147,10 +147,9 @@ class Blocks(Statements):
             return self.coerce(value, joined)
 
         def guessed(member: Value) -> Value:
-            is_object = member.type == ty.UNEXPECTED
-            return self.coerce(
-                self.guess(member.atom, ty.join_all(likely)) if is_object else member, joined
-            )
+            if member.type == ty.UNEXPECTED:
+                member = self.guess(member.atom, ty.join_all(likely))
+            return self.coerce(member, joined)
 
         return self.split(value, guessed)
 
@@ -161,10 +160,8 @@ class Blocks(Statements):
             self.jump(before)
             earlier = self._loops[source].types if source in self._loops else {}
             names = self.body.assigned[source] & (self.state.keys() | self.body.live[source])
-            types = {
-                name: self.state.get(name, NO_VALUE).type for name in sorted({*names, *earlier})
-            }
-            types = {name: ty.join(earlier.get(name, t), t).widened() for name, t in types.items()}
+            held = {n: self.state.get(n, NO_VALUE).type for n in sorted({*names, *earlier})}
+            types = {name: ty.join(earlier.get(name, t), t).widened() for name, t in held.items()}
             self._loops[source] = Loop(Arrival(-1, before, self.state), types)
         loop = self._loops[source]
         loop.before.block.operations.clear()
@@ -176,13 +173,19 @@ class Blocks(Statements):
         self.block, self.state = header, dict(loop.state)
         self.attempt("poll", ())
 
+    def _needed_in(self, target: graph.Block, state: State) -> State:
+        live = self.body.live[target]
+        return {n: v for n, v in state.items() if n in live or must_be_kept(n, v)}
+
+    def _arrive(self, target: graph.Block | None, state: State) -> None:
+        """Leaves the present block open, on its way to `target` or, for None, to a return."""
+        self._arrivals[target].append(Arrival(self.body.order[self.source], self.block, state))
+
     def _go(self, target: graph.Block, state: State) -> None:
         """Leaves the present block for `target`."""
-        live, origin = self.body.live[target], self.body.order[self.source]
-        state = {n: v for n, v in state.items() if n in live or must_be_kept(n, v)}
+        state, origin = self._needed_in(target, state), self.body.order[self.source]
         if self.body.order[target] > origin:
-            self._arrivals[target].append(Arrival(origin, self.block, state))
-            return
+            return self._arrive(target, state)
         loop = self._loops[target]
         assert loop.state is not None and loop.latch is not None
         grown = {}
@@ -208,9 +211,9 @@ class Blocks(Statements):
             case Action.NEXT:
                 self._next(operands[0], *successors)
             case Action.RETURN:
-                result, origin = self.operand(operands[0]), self.body.order[self.source]
+                result = self.operand(operands[0])
                 self.keep(self.state)
-                self._arrivals[None].append(Arrival(origin, self.block, {"": result}))
+                self._arrive(None, {"": result})
             case Action.RAISE:
                 error = self.box(self.operand(operands[0]))
                 self.keep(self.state)
@@ -223,15 +226,13 @@ class Blocks(Statements):
     def _branch(self, condition: Value, if_true: graph.Block, if_false: graph.Block) -> None:
         if not isinstance(condition.type, ty.Bool):
             condition = self.apply(bool, condition)
-        assert isinstance(condition.type, ty.Bool)
-        always = condition.type.always
+        always = condition.type_as(ty.Bool).always
         if isinstance(condition.atom, ir.Literal):
             always = bool(condition.atom.value)
         blocks = self.branch(condition.atom) if always is None else (self.block, self.block)
         subject, *narrowed = condition.facts or (None, None, None)
-        for way, block, target, value in zip(
-            (True, False), blocks, (if_true, if_false), narrowed, strict=True
-        ):
+        ways = zip((True, False), blocks, (if_true, if_false), narrowed, strict=True)
+        for way, block, target, value in ways:
             if always in (None, way):
                 state = {n: value if value and v is subject else v for n, v in self.state.items()}
                 self.block = block
@@ -239,9 +240,7 @@ class Blocks(Statements):
 
     def _next(self, variable: Operand, taken: graph.Block, exhausted: graph.Block) -> None:
         name, done = str(variable), ir.Block()
-        iterator = self.narrowed(self.state.get(name, NO_VALUE), lambda t: t != NO_VALUE.type)
-        if iterator is None:
-            raise self.stop()
+        iterator = self.bound(self.state.get(name, NO_VALUE))
         if isinstance(iterator.type, ty.Generator) and self._can_fuse(iterator.type):
             self.body.fuse(self.source, iterator.type)
             raise Fused
@@ -258,10 +257,9 @@ class Blocks(Statements):
         self._go(exhausted, self.state)
 
     def _can_fuse(self, generator: ty.Generator) -> bool:
-        frames = _frames_from(self.body.frames[self.source])
+        frames = self.body.frames[self.source].and_callers()
         is_recursive = any(frame.scope.code is generator.scope.code for frame in frames)
-        is_library = generator.scope.is_library
-        return len(frames) < _MOST_FUSED_DEPTH and (is_library or not is_recursive)
+        return len(frames) < _MOST_FUSED_DEPTH and (generator.scope.is_library or not is_recursive)
 
     @contextmanager
     def consuming(self, reference: ir.Atom) -> Iterator[None]:
@@ -269,10 +267,8 @@ class Blocks(Statements):
         following = statements[statements.index(self.statement) + 1 :][:1]
         moves = (each for each in following if each.action is Action.MOVE)
         targets = [each.target for each in moves if each.operands == (self.statement.target,)]
-        self.state = {
-            n: v for n, v in state.items() if n not in targets or reference not in v.atoms
-        }
-        self._landed = None
+        rest = {n: v for n, v in state.items() if n not in targets or reference not in v.atoms}
+        self.state, self._landed = rest, None
         try:
             yield
         finally:
@@ -280,41 +276,34 @@ class Blocks(Statements):
 
     def _landing(self, is_traced: bool = False) -> ir.Block:
         """Where the present statement goes if it fails: to its handler, or out of the function."""
-        frame, handler = self.body.frames[self.source], self.source.handler
+        handler = self.source.handler
         if handler is None and not is_traced:
-            return self._exit(frame)
+            return self._exit()
         if self._landed is None or is_traced:
             self._landed = ir.Block()
             with self.within(self._landed):
-                self._trace(frame, self.body.frames[handler] if handler else None, is_traced)
-                if handler is None:
-                    self.do("unwind")
-                else:
-                    self._go(handler, self.state)
+                self._propagate(handler, is_traced)
         return self._landed
 
-    def _exit(self, frame: Frame) -> ir.Block:
-        key = frame, self.statement.line
+    def _exit(self) -> ir.Block:
+        key = self.body.frames[self.source], self.statement.line
         if key not in self._exits:
             self._exits[key] = ir.Block()
             with self.within(self._exits[key]):
-                self._trace(frame, None, False)
-                self.do("unwind")
+                self._propagate(None, is_traced=False)
         return self._exits[key]
 
-    def _trace(self, innermost: Frame, handling: Frame | None, is_traced: bool) -> None:
-        """Adds to the traceback each frame up to the one that handles the exception."""
-        line = self.statement.line
-        for frame in _frames_from(innermost):
+    def _propagate(self, handler: graph.Block | None, is_traced: bool) -> None:
+        """Adds to the traceback each frame up to the one that handles the exception, and goes."""
+        innermost, line = self.body.frames[self.source], self.statement.line
+        for frame in innermost.and_callers():
             is_library = frame.scope.is_library
             if not (is_library or (is_traced and frame is innermost)):
                 self.do("trace", detail=ir.Place(frame.scope.code, line))
-            if frame is handling:
-                return
+            if handler is not None and frame is self.body.frames[handler]:
+                return self._go(handler, self.state)
             if frame.caller is not None and not is_library:
                 self.routine("leave_generator")
             line = frame.line
-
-
-def _frames_from(frame: Frame) -> list[Frame]:
-    return [frame, *_frames_from(frame.caller)] if frame.caller else [frame]
+        assert handler is None
+        self.do("unwind")

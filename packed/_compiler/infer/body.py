@@ -6,18 +6,15 @@ import operator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from packed._compiler.frontend import flow
-from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Operand, Statement
+from packed._compiler.frontend import graph
+from packed._compiler.frontend.graph import Action, Block, Constant, Graph, Line, Operand, Statement
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer import ty
 
 # What can be done modulo a number, and then what takes the remainder.
-_MODULAR = {
-    id(getattr(operator, prefix + name, None) or getattr(operator, f"{name}_"))
-    for name in ("add", "sub", "mul", "lshift", "xor", "or")
-    for prefix in ("", "i")
-}
-_REDUCING = {id(each) for each in (operator.and_, operator.iand, operator.mod, operator.imod)}
+_WRAPPING = ("add", "sub", "mul", "lshift", "xor", "or")
+_MODULAR = {getattr(operator, f"__{i}{name}__") for name in _WRAPPING for i in ("", "i")}
+_REDUCING = {operator.and_, operator.iand, operator.mod, operator.imod}
 
 
 class Frame(NamedTuple):
@@ -27,6 +24,9 @@ class Frame(NamedTuple):
     caller: Frame | None = None
     line: int = 0
 
+    def and_callers(self) -> list[Frame]:
+        return [self, *self.caller.and_callers()] if self.caller else [self]
+
 
 @dataclass(slots=True, eq=False)
 class Start(Statement):
@@ -35,28 +35,28 @@ class Start(Statement):
     names: tuple[str, ...] = ()
 
 
-def can_fuse(graph: Graph) -> bool:
+def can_fuse(generator: Graph) -> bool:
     """A generator that yields within `try` or `with` would have to be told of being dropped."""
-    yields = (block for block in graph.blocks if block.statements[-1].action is Action.YIELD)
-    return all(block.handler is None for block in yields)
+    return all(block.handler is None for block in generator.ending_in(Action.YIELD))
 
 
 class Body:
     def __init__(self, scope: ty.Scope) -> None:
-        graph = read(scope.code)
-        self.parameters = (*graph.parameters, *scope.code.co_freevars)
+        self.parameters = (*read(scope.code).parameters, *scope.code.co_freevars)
         self.frames: dict[Block, Frame] = {}
         self.originals: dict[Statement, Statement] = {}  # which outlast this copy
         self._fused = 0
-        self.analyse(self._copy(graph, Frame(scope), "", None)[0])
+        self.blocks = self._copy(Frame(scope), "", None)
+        self.analyse()
 
-    def analyse(self, entry: Block) -> None:
-        self.blocks = flow.reverse_postorder(entry)
+    def analyse(self) -> None:
+        """Follows every change to the graph."""
+        self.blocks = graph.reverse_postorder(self.blocks[0])
         self.order = {block: index for index, block in enumerate(self.blocks)}
-        self.live = flow.live_variables(Graph(self.frames[entry].scope.code, (), self.blocks))
+        self.live = graph.live_variables(self.blocks)
         self.reduced = {each for block in self.blocks for each in self._reduced_in(block)}
         self.assigned: dict[Block, set[str]] = {}  # in the loop of each header
-        sources = flow.predecessors(self.blocks)
+        sources = graph.predecessors(self.blocks)
         ends = [max(map(self.order.__getitem__, sources[b]), default=-1) for b in self.blocks]
         for start, header in reversed(list(enumerate(self.blocks))):
             # An inner loop may go on past the last way back, as a `while` does past a `continue`.
@@ -64,11 +64,11 @@ class Body:
             if loop := self.blocks[start : ends[start] + 1]:
                 self.assigned[header] = {name for block in loop for name in _assigned_in(block)}
 
-    def _copy(self, graph: Graph, frame: Frame, suffix: str, handler: Block | None) -> list[Block]:
+    def _copy(self, frame: Frame, suffix: str, handler: Block | None) -> list[Block]:
         def renamed(operand: Operand) -> Operand:
             return operand + suffix if isinstance(operand, str) else operand
 
-        copies = {block: Block() for block in graph.blocks}
+        copies = {block: Block() for block in read(frame.scope.code).blocks}
         for block, copy in copies.items():
             for each in block.statements:
                 target, operands = each.target and each.target + suffix, map(renamed, each.operands)
@@ -79,9 +79,14 @@ class Body:
             self.frames[copy] = frame
         return list(copies.values())
 
+    def new_block(self, beside: Block, statements: list[Statement], *successors: Block) -> Block:
+        """One with the same handler and frame as `beside`."""
+        made = Block(statements, list(successors), beside.handler)
+        self.frames[made] = self.frames[beside]
+        return made
+
     def live_out(self, block: Block) -> set[str]:
-        targets = [*block.successors, block.handler] if block.handler else block.successors
-        return set[str]().union(*(self.live[target] for target in targets))
+        return set[str]().union(*(self.live[target] for target in block.targets()))
 
     def is_read_after(self, name: str, block: Block, statement: Statement) -> bool:
         if block.handler and name in self.live[block.handler]:
@@ -110,80 +115,56 @@ class Body:
             if not (block.handler and statement.target in self.live[block.handler]):
                 whole.discard(statement.target)
             reduced.discard(statement.target)
-            first = statement.operands[0] if statement.operands else None
-            function = id(first.value) if isinstance(first, Constant) else None
+            function = statement.callee
             passes_on = function in _MODULAR or statement.action in (Action.LOAD, Action.MOVE)
             uses = reduced if function in _REDUCING or (is_reduced and passes_on) else whole
             uses.update(operand for operand in statement.operands if isinstance(operand, str))
         return found
 
-    def _split_off_last(self, block: Block) -> Block:
-        """A loop that never comes round again shares its header with the code before it."""
-        last = Block(block.statements[-1:], block.successors, block.handler)
-        block.statements[-1] = Statement(Action.JUMP, None, (), last.statements[0].line)
-        block.successors, self.frames[last] = [last], self.frames[block]
-        self.analyse(self.blocks[0])
-        return last
-
     def fuse(self, header: Block, generator: ty.Generator) -> None:
         """Puts the generator's code in the place of the NEXT that ends `header`."""
         self._fused += 1
-        suffix, step, frame = f"@{self._fused}", header.statements[-1], self.frames[header]
+        suffix, step, line = f"@{self._fused}", header.last, Line(header.last.line)
+        state, jump, code = f"$state{suffix}", line.do(Action.JUMP), generator.scope.code
         if header not in self.assigned:
-            header = self._split_off_last(header)
-        graph, (taken, exhausted) = read(generator.scope.code), header.successors
-        blocks = self._copy(graph, Frame(generator.scope, frame, step.line), suffix, header.handler)
-
-        def statement(action: Action, target: str | None = None, *operands: Operand) -> Statement:
-            return Statement(action, target, operands, step.line, ())
-
-        def block(statements: list[Statement], *successors: Block) -> Block:
-            made = Block(statements, list(successors), header.handler)
-            self.frames[made] = frame
-            return made
+            # A loop that never comes round again shares its header with the code before it.
+            shared, header = header, self.new_block(header, [step], *header.successors)
+            shared.statements[-1], shared.successors = jump, [header]
+            self.analyse()
+        frame = Frame(generator.scope, self.frames[header], step.line)
+        blocks, (taken, exhausted) = self._copy(frame, suffix, header.handler), header.successors
 
         # The generator hands over each item, and notes where it is to go on from.
-        state, jump = f"$state{suffix}", statement(Action.JUMP)
         resumptions: list[Block] = []
         for each in blocks:
-            last = each.statements[-1]
-            if last.action is Action.YIELD:
-                note = statement(Action.MOVE, state, Constant(len(resumptions)))
-                resumptions.append(each.successors[0])
-                each.statements[-1:] = (
-                    statement(Action.MOVE, step.target, *last.operands),
-                    note,
-                    jump,
-                )
-                each.successors = [taken]
-            elif last.action is Action.RETURN:
+            if each.last.action is Action.YIELD:
+                hand_over = line.do(Action.MOVE, step.target, *each.last.operands)
+                note = line.do(Action.MOVE, state, Constant(len(resumptions)))
+                resumptions += each.successors
+                each.statements[-1:], each.successors = [hand_over, note, jump], [taken]
+            elif each.last.action is Action.RETURN:
                 each.statements[-1], each.successors = jump, [exhausted]
-        code = graph.code
-        names = tuple(name + suffix for name in (*graph.parameters, *code.co_freevars))
+        names = tuple(name + suffix for name in (*read(code).parameters, *code.co_freevars))
         fresh = dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars))
-        start = [statement(Action.DELETE, name + suffix) for name in fresh]
+        start = [line.do(Action.DELETE, name + suffix) for name in fresh]
         start.append(Start(Action.MOVE, None, step.operands, step.line, generator, names))
         if len(resumptions) == 1 and len(header.statements) == 1:
             entry, header.successors = blocks[0], resumptions
         else:
             # All goes through one header, so that the loop has one way in.
-            start.append(statement(Action.MOVE, state, Constant(-1)))
-            entry, choice = header, blocks[0]
+            start.append(line.do(Action.MOVE, state, Constant(-1)))
+            entry, header.successors = header, blocks[:1]
             for index, resumption in enumerate(resumptions):
-                test = f"$at{index}{suffix}"
-                is_here = statement(
-                    Action.CALL, test, Constant(operator.eq), state, Constant(index)
-                )
-                choice = block([is_here, statement(Action.BRANCH, None, test)], resumption, choice)
-            header.successors = [choice]
+                is_here = line.call(f"$at{index}{suffix}", operator.eq, state, Constant(index))
+                test = [is_here, line.do(Action.BRANCH, None, str(is_here.target))]
+                header.successors = [self.new_block(header, test, resumption, *header.successors)]
         header.statements[-1] = jump
-        before = block([*start, jump], entry)
+        before = self.new_block(header, [*start, jump], entry)
         for source in self.blocks[: self.order[header]]:
             source.successors = [before if each is header else each for each in source.successors]
-        self.analyse(self.blocks[0])
+        self.analyse()
 
 
 def _assigned_in(block: Block) -> list[str]:
     names = [statement.target for statement in block.statements if statement.target]
-    last = block.statements[-1]
-    return [*names, str(last.operands[0])] if last.action is Action.NEXT else names
+    return [*names, str(block.last.operands[0])] if block.last.action is Action.NEXT else names

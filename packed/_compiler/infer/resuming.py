@@ -16,9 +16,9 @@ from packed._compiler.frontend import graph
 from packed._compiler.frontend.graph import Action, Constant, Operand, Statement, Unsupported
 from packed._compiler.frontend.reader import read
 from packed._compiler.infer import ty
-from packed._compiler.infer.blocks import Arrival, Blocks
+from packed._compiler.infer.blocks import Blocks
 from packed._compiler.infer.body import can_fuse
-from packed._compiler.infer.statements import NO_VALUE, must_be_kept
+from packed._compiler.infer.statements import NO_VALUE
 from packed._compiler.infer.ty import Value, frames
 
 _RESUMED = graph.Block()  # stands for the entry, as what the code after each `yield` is linked to
@@ -28,8 +28,7 @@ _DEEPEST = 6  # generators over generators, to which a recursion can add for eve
 
 def returns_nothing(code: CodeType) -> bool:
     """Whether the generator's StopIteration is sure to have no value."""
-    ends = (block.statements[-1] for block in read(code).blocks)
-    results = (end.operands[0] for end in ends if end.action is Action.RETURN)
+    results = (block.last.operands[0] for block in read(code).ending_in(Action.RETURN))
     return all(isinstance(each, Constant) and each.value is None for each in results)
 
 
@@ -67,7 +66,7 @@ class Resuming(Blocks, frames.Resumer):
     def read(self, operand: Operand) -> Value:
         """A generator that is read more than once is to have a frame, rather than be boxed."""
         held = self.state.get(operand, NO_VALUE).type if isinstance(operand, str) else ty.NONE
-        if held.is_linear and self.body.is_read_after(str(operand), self.source, self.statement):
+        if held.is_linear and self.is_read_later(str(operand)):
             for each in held.walk():
                 if isinstance(each, ty.Generator) and self._can_resume(each.scope):
                     self.assumptions.refute("fuses", each.site)
@@ -107,8 +106,7 @@ class Resuming(Blocks, frames.Resumer):
             if cell.name[0].co_flags & CO_GENERATOR:  # which may assign it, once it goes on
                 self.assumptions.refute("by value", cell.name)
         (following,) = self.source.successors
-        live = self.body.live[following]
-        state = {n: v for n, v in self.state.items() if n in live or must_be_kept(n, v)}
+        state = self._needed_in(following, self.state)
         atoms = (atom for value in state.values() for atom in value.atoms)
         saved = list(dict.fromkeys(atom for atom in atoms if isinstance(atom, ir.Variable)))
         kinds = [atom.kind for atom in saved]
@@ -117,12 +115,11 @@ class Resuming(Blocks, frames.Resumer):
             raise self.stop()
         frames.save(self, self.frame, saved)
         self._stop_at(origin + 1)
-        self._arrivals[None].append(Arrival(origin, self.block, {"": ty.Tuple.of([item])}))
+        self._arrive(None, {"": ty.Tuple.of([item])})
 
         self.block = ir.Block()
-        self._arrivals[_RESUMED].append(Arrival(origin, self.block, {}))
+        self._arrive(_RESUMED, {})
         loaded = frames.restore(self, self.frame, kinds)
         names: dict[ir.Atom, ir.Atom] = dict(zip(saved, loaded, strict=True))
-        self._go(
-            following, {n: Value(v.type, *ir.renamed(v.atoms, names)) for n, v in state.items()}
-        )
+        state = {n: Value(v.type, *ir.renamed(v.atoms, names)) for n, v in state.items()}
+        self._go(following, state)

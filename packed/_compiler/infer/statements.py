@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from types import CodeType
 
 from packed._compiler import ir
@@ -48,6 +47,9 @@ class Statements(Caller):
     def scope(self) -> ty.Scope:
         return self.body.frames[self.source].scope
 
+    def is_read_later(self, variable: str) -> bool:
+        return self.body.is_read_after(variable, self.source, self.statement)
+
     def is_assigned(self, source: Source, owner: object, name: str) -> bool:
         namespace = owner if isinstance(owner, dict) else self.scope.namespace
         key, found = (id(namespace), source, name), self.assumptions.assigned
@@ -62,17 +64,17 @@ class Statements(Caller):
             return constant(operand.value)
         value = self.state.get(operand, NO_VALUE)
         where = operand, self.source, self.statement
-        if value.type.is_linear and self.body.is_read_after(*where):
+        if value.type.is_linear and self.is_read_later(operand):
             value = self.state[operand] = self.shared(value)
         if not isinstance(value.type, ty.Composite):
             return value
         if ty.unmade_closures(value.type):
             is_called = isinstance(value.type, ty.Closure) and self.body.is_only_called(*where)
             is_twice = self.statement.operands.count(operand) > 1
-            if not is_called and (is_twice or self.body.is_read_after(*where)):
+            if not is_called and (is_twice or self.is_read_later(operand)):
                 self._share_closures(value)
         if methods := [each for each in value.type.members if type(each) is ty.Method]:
-            is_copied = self.body.is_read_after(*where) and not self.body.is_only_called(*where)
+            is_copied = self.is_read_later(operand) and not self.body.is_only_called(*where)
             if is_copied and not all(self.assumptions.holds("stays", m.family) for m in methods):
                 value = self.state[operand] = self.split(value, self._with_object)
         return value
@@ -88,11 +90,12 @@ class Statements(Caller):
     def operand(self, operand: Operand) -> Value:
         """One that is certain to have a value, though inference may not see that."""
         value = self.read(operand)
-        if ty.UNBOUND in value.type.members:
-            value = self.narrowed(value, lambda member: member != ty.UNBOUND) or NO_VALUE
-        if value is NO_VALUE:
+        return self.bound(value) if ty.UNBOUND in value.type.members else value
+
+    def bound(self, value: Value) -> Value:
+        if (found := self.narrowed(value, lambda member: member != ty.UNBOUND)) is None:
             raise self.stop()
-        return value
+        return found
 
     def assign(self, name: str, value: Value) -> None:
         old = self.state.get(name, NO_VALUE)
@@ -127,13 +130,55 @@ class Statements(Caller):
     def execute(self, statement: Statement) -> None:
         if isinstance(statement, Start):
             return self._start(statement)
-        if statement.action not in (Action.LOAD, Action.MOVE, Action.DELETE):
+        action, target = statement.action, statement.target
+        is_copy = action in (Action.LOAD, Action.MOVE)
+        if not is_copy and action is not Action.DELETE:
             self.given_up = None  # this may take it out of the field that was keeping it alive
-        result = _ACTIONS[statement.action](self, *statement.operands)
-        if statement.target is not None and result is not None:
-            if statement.action not in (Action.LOAD, Action.MOVE):
+        result = self._evaluate(action, statement.detail, *statement.operands)
+        if target is not None and result is not None:
+            if not is_copy:
                 self.doubt(result)
-            self.assign(statement.target, result)
+            self.assign(target, result)
+
+    def _evaluate(self, action: Action, detail: object, *operands: Operand) -> Value | None:
+        first = operands[0] if operands and isinstance(operands[0], str) else ""
+        match action:
+            case Action.LOAD:
+                value = self.read(first)
+                value = names.bound(self, value, failures.unbound_local, as_written(first))
+                self.state[first] = value
+                return value
+            case Action.CALL:
+                function, *values = map(self.operand, operands)
+                assert isinstance(detail, tuple)
+                count = len(values) - len(detail)
+                keywords = dict(zip(detail, values[count:], strict=True))
+                return self.call(function, values[:count], keywords)
+            case Action.MOVE if first.startswith("$") and str(self.statement.target)[0] == "$":
+                return self.state.get(first, NO_VALUE)  # a loop's iterator, passed along
+            case Action.MOVE:
+                return self.read(operands[0])
+            case Action.DELETE:
+                return NO_VALUE
+            case Action.LOAD_GLOBAL:
+                return names.load_global(self, self.scope.namespace, str(detail))
+            case Action.STORE_GLOBAL | Action.DELETE_GLOBAL:
+                stored = self.operand(operands[0]) if operands else None
+                names.store_global(self, self.scope.namespace, str(detail), stored)
+                return None
+            case Action.GLOBALS:
+                self.assumptions.refute("no foreign calls")
+                return constant(self.scope.namespace)
+            case Action.MAKE_CELL:
+                return self._make_cell(first)
+            case Action.LOAD_CELL:
+                return self._load_cell(first)
+            case Action.STORE_CELL | Action.DELETE_CELL:
+                return self._store_cell(first, *operands[1:])
+            case Action.MAKE_FUNCTION:
+                return self._make_function(*map(self.operand, operands))
+        assert action is Action.CATCH
+        return Value(ty.ANY, self.emit("catch", "ref"))
 
     def _start(self, statement: Start) -> None:
         value, fused = self.operand(statement.operands[0]), statement.detail
@@ -147,34 +192,6 @@ class Statements(Caller):
         assert bound is not None
         self.state.update(zip(statement.names, bound, strict=True))
 
-    def _load(self, name: Operand) -> Value:
-        value = names.bound(self, self.read(name), failures.unbound_local, as_written(name))
-        self.state[str(name)] = value
-        return value
-
-    def _move(self, source: Operand) -> Value:
-        if str(source).startswith("$") and str(self.statement.target).startswith("$"):
-            return self.state.get(str(source), NO_VALUE)  # a loop's iterator, passed along
-        return self.read(source)
-
-    def _call(self, *operands: Operand) -> Value:
-        function, *values = map(self.operand, operands)
-        keywords = self.statement.detail or ()
-        assert isinstance(keywords, tuple)
-        count = len(values) - len(keywords)
-        return self.call(function, values[:count], dict(zip(keywords, values[count:], strict=True)))
-
-    def _load_global(self) -> Value:
-        return names.load_global(self, self.scope.namespace, str(self.statement.detail))
-
-    def _store_global(self, value: Operand | None = None) -> None:
-        stored = None if value is None else self.operand(value)
-        names.store_global(self, self.scope.namespace, str(self.statement.detail), stored)
-
-    def _globals(self) -> Value:
-        self.assumptions.refute("no foreign calls")
-        return constant(self.scope.namespace)
-
     def _make_cell(self, cell: Operand) -> Value:
         code, name = self.scope.code, as_written(cell)
         if is_assigned_within(code, "cell", name):
@@ -187,16 +204,12 @@ class Statements(Caller):
         name = as_written(cell)
         return names.load_cell(self, self.operand(cell), name, name in self.scope.code.co_freevars)
 
-    def _store_cell(self, variable: Operand, content: Operand | None = None) -> Value:
-        cell, stored = (
-            self.operand(variable),
-            NO_VALUE if content is None else self.operand(content),
-        )
+    def _store_cell(self, variable: str, content: Operand | None = None) -> Value:
+        cell = self.operand(variable)
+        stored = NO_VALUE if content is None else self.operand(content)
         if content is None:
             self._load_cell(variable)
-        if isinstance(cell.type, ty.Captured) and self._is_captured(
-            cell.type, str(variable), stored
-        ):
+        if isinstance(cell.type, ty.Captured) and self._is_captured(cell.type, variable, stored):
             self.assumptions.refute("by value", cell.type.name)
         self._share_closures(stored)
         return names.store_cell(self, cell, stored)
@@ -207,20 +220,16 @@ class Statements(Caller):
         def holds_it(value: Value) -> bool:
             return any(each.family == cell.family for each in ty.cells_in(value.type))
 
-        return holds_it(stored) or any(
-            holds_it(value) and self.body.is_read_after(name, self.source, self.statement)
-            for name, value in self.state.items()
-            if name != variable
-        )
+        holders = (name for name, held in self.state.items() if name != variable and holds_it(held))
+        return holds_it(stored) or any(map(self.is_read_later, holders))
 
-    def _make_function(self, *operands: Operand) -> Value:
-        defaults, named, annotations, *cells = map(self.operand, operands)
+    def _make_function(
+        self, defaults: Value, named: Value, annotations: Value, *cells: Value
+    ) -> Value:
         code, scope = self.statement.detail, self.scope
         assert isinstance(code, CodeType)
-        is_plain = named.type == ty.NONE and (
-            defaults.type == ty.NONE or isinstance(defaults.type, ty.Tuple)
-        )
         inner = self.scope_of(code, scope.namespace, scope.options)
+        is_plain = named.type == ty.NONE and _is_tuple_or_none(defaults)
         is_plain = is_plain and self.assumptions.holds("unchanged", code)
         self._share_closures(defaults)
         if annotations.type != ty.NONE:
@@ -228,35 +237,16 @@ class Statements(Caller):
         unmade = ty.Closure.of([Value(ty.NONE), defaults, *cells], inner)
         if is_plain and self.assumptions.holds("stays", code):
             return unmade
-        if is_plain and (annotations.type == ty.NONE or isinstance(annotations.type, ty.Tuple)):
-            assert isinstance(unmade.type, ty.Closure)
-            closure = unmade.type.made(self, unmade)
+        if is_plain and _is_tuple_or_none(annotations):
+            closure = unmade.type_as(ty.Closure).made(self, unmade)
             if annotations.type != ty.NONE:  # a new function turns the tuple into a dict when asked
                 held = self.emit("give", "ptr", self.box(annotations))
                 self.store(held, closure.atom, "PyFunctionObject.func_annotations", ir.OBJECT)
             return closure
-        where = constant(code), constant(scope.namespace)
-        made = self.invoke(intrinsics.make_function, *where, defaults, named, annotations, *cells)
-        return (
-            ty.Closure.of([Value(ty.ANY, made), defaults, *cells], inner)
-            if is_plain
-            else Value(ty.ANY, made)
-        )
+        given = constant(code), constant(scope.namespace), defaults, named, annotations, *cells
+        made = Value(ty.ANY, self.invoke(intrinsics.make_function, *given))
+        return ty.Closure.of([made, defaults, *cells], inner) if is_plain else made
 
 
-_ACTIONS: dict[Action, Callable[..., Value | None]] = {
-    Action.LOAD: Statements._load,
-    Action.MOVE: Statements._move,
-    Action.DELETE: lambda c: NO_VALUE,
-    Action.CALL: Statements._call,
-    Action.LOAD_GLOBAL: Statements._load_global,
-    Action.STORE_GLOBAL: Statements._store_global,
-    Action.DELETE_GLOBAL: Statements._store_global,
-    Action.GLOBALS: Statements._globals,
-    Action.MAKE_CELL: Statements._make_cell,
-    Action.LOAD_CELL: Statements._load_cell,
-    Action.STORE_CELL: Statements._store_cell,
-    Action.DELETE_CELL: Statements._store_cell,
-    Action.MAKE_FUNCTION: Statements._make_function,
-    Action.CATCH: lambda c: Value(ty.ANY, c.emit("catch", "ref")),
-}
+def _is_tuple_or_none(value: Value) -> bool:
+    return value.type == ty.NONE or isinstance(value.type, ty.Tuple)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import dis
 from collections.abc import Iterator
 from types import CodeType, FunctionType
 
+from packed._compiler.frontend import bytecode
 from packed._compiler.runtime.dispatcher import Dispatcher
 from packed._compiler.runtime.watches import Source
 
@@ -28,8 +28,9 @@ def is_assigned_within(code: CodeType, source: Source, name: str) -> bool:
 
 def _assigns(code: CodeType, source: Source, name: str) -> bool:
     if name in (code.co_freevars if source == "cell" else code.co_names):
-        stores = (each for each in dis.get_instructions(code) if each.opname in _OPNAMES[source])
-        if any(each.argval == name for each in stores):
+        names = bytecode.variables(code) if source == "cell" else code.co_names
+        numbers = (n for _, opname, n, _ in bytecode.opcodes(code) if opname in _OPNAMES[source])
+        if any(names[number] == name for number in numbers):
             return True
     return is_assigned_within(code, source, name)
 

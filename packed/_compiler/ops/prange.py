@@ -7,20 +7,20 @@ other values are. The statements that are added call the steps at the end of thi
 from __future__ import annotations
 
 import operator
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
 from packed._compiler import ir
 from packed._compiler.frontend import intrinsics
-from packed._compiler.frontend.graph import Action, Block, Constant, Operand, Statement
+from packed._compiler.frontend.graph import Action, Block, Constant, Line, Operand, Statement
 from packed._compiler.infer import Context, Value, boolean, integer, rule, ty
 from packed._compiler.infer.blocks import Blocks, Fused
 from packed._compiler.infer.body import Body
 from packed._compiler.infer.calls import call_class
-from packed._compiler.infer.reductions import Dependent, Reduction, reductions_of
 from packed._compiler.infer.statements import NO_VALUE, as_written
-from packed._compiler.infer.table import Form, Pattern
+from packed._compiler.infer.table import Form
 from packed._compiler.ir import markers
 from packed._compiler.ops.builtin_iterators import RangeIterator, iterate_range
 from packed._compiler.ops.logical.decimal_values import adds_in_any_order
@@ -31,11 +31,25 @@ from packed._compiler.runtime.threads import prange
 # far, whether this chunk has yet to meet a term, and whether its result replaces theirs.
 _OF_REDUCTION = ("first", "total", "is_fresh", "is_alone")
 _NOT_A_NUMBER = "is carried from one pass to the next, and may not be a number"
+# For each operator, the one that combines its partial results.
+_COMBINERS: dict[object, Callable[..., object]] = {
+    getattr(operator, f"__{i}{name}__"): getattr(operator, f"__{name.replace('sub', 'add')}__")
+    for name in ("add", "sub", "mul", "and", "or", "xor")
+    for i in ("", "i")
+} | {min: min, max: max}
+_SUBTRACTIONS = (operator.sub, operator.isub)
 
 
-def _step(*patterns: Pattern) -> Callable[[Form], Form]:
-    """Makes a form the rule for calls of itself, which only this file puts in a graph."""
-    return lambda form: rule(form, *patterns)(form)
+class Reduction(NamedTuple):
+    name: str
+    combine: Callable[..., object]
+    is_reversed: bool  # as in `max(x, best)`, where a tie or a NaN goes to the later value
+    steps: list[Statement]  # the calls that take the variable one term further
+    place: ir.Place  # of the loop
+
+
+class Dependent(Exception):
+    """The loop's passes depend on each other. The argument says how, to follow "because"."""
 
 
 @rule(prange, ...)
@@ -77,8 +91,71 @@ def _is_within_chunk(body: Body, block: Block) -> bool:
     return sum(each is _begin for each in named) > sum(each is _end for each in named)
 
 
+class _Loop:
+    """What a loop carries from pass to pass, and whether its passes can be taken in any order."""
+
+    def __init__(self, body: Body, header: Block, place: ir.Place) -> None:
+        """For the loop whose header is a NEXT. Raises `Dependent` unless all are reductions."""
+        if header.handler is not None:
+            raise Dependent("it is within try or with")
+        if body.frames[header].caller is not None:
+            raise Dependent("it is in a generator")
+        taken, exhausted = header.successors
+        blocks = ir.reachable([header], lambda b: [taken] if b is header else b.targets())
+        self.namespace, self.place = body.frames[header].scope.namespace, place
+        self.uses: dict[Operand, list[Statement]] = defaultdict(list)
+        self.assignments: dict[Operand, list[Statement]] = defaultdict(list)
+        for block in sorted(blocks, key=body.order.__getitem__):
+            is_outside = block is exhausted or body.order[block] < body.order[header]
+            if is_outside or block.last.action is Action.RETURN:
+                raise Dependent("it can be left early, by break or return")
+            for each in block.statements:
+                for operand in each.operands:
+                    self.uses[operand].append(each)
+                if each.target is not None:
+                    self.assignments[each.target].append(each)
+                if each.action is Action.NEXT and block is not header:
+                    self.assignments[each.operands[0]].append(each)
+        carried = sorted(body.live[header].intersection(self.assignments))
+        self.reductions = list(map(self._reduction, carried))
+
+    def _function_of(self, call: Statement) -> object:
+        match self.assignments.get(call.operands[0]):
+            case [Statement(Action.LOAD_GLOBAL, detail=str(name))] if name not in self.namespace:
+                return {"min": min, "max": max}.get(name)
+        return call.callee
+
+    def _reduction(self, name: str) -> Reduction:
+        """Each read of the variable must lead, by one sort of operator, to its next assignment."""
+        refusal = Dependent(
+            f"{as_written(name)} is carried from one pass to the next or out of the loop, and "
+            "is not a reduction by one of +, -, *, &, |, ^, min and max"
+        )
+        uses, ways, steps, ends = self.uses, set(), [], []
+        for load in uses[name]:
+            if load.action is not Action.LOAD:
+                raise refusal
+            value = str(load.target)
+            while len(uses[value]) == 1 and (call := uses[value][0]).action is Action.CALL:
+                function, is_later = self._function_of(call), call.operands[1:2] != (value,)
+                if function not in _COMBINERS or call.detail or len(call.operands) < 3:
+                    raise refusal
+                if is_later and (function in _SUBTRACTIONS or call.operands[-1] != value):
+                    raise refusal
+                ways.add((_COMBINERS[function], is_later and function in (min, max)))
+                steps.append(call)
+                value = str(call.target)
+            if len(uses[value]) != 1 or uses[value][0].action is not Action.MOVE:
+                raise refusal
+            ends += uses[value]
+        is_one_each = Counter(ends) == Counter(self.assignments[name])  # unlike `sum = sum + sum`
+        if len(ways) != 1 or not is_one_each:
+            raise refusal
+        return Reduction(name, *ways.pop(), steps, self.place)
+
+
 def _split(c: Blocks, header: Block, place: ir.Place) -> None:
-    reductions = reductions_of(c.body, header)
+    body, reductions = c.body, _Loop(c.body, header, place).reductions
     for reduction in reductions:
         name, value = as_written(reduction.name), c.state.get(reduction.name, NO_VALUE)
         if not _is_number(value):
@@ -91,7 +168,7 @@ def _split(c: Blocks, header: Block, place: ir.Place) -> None:
     whole, iterator = str(call.target), str(iterate.target)
     count, numbers, chunks, chunk = (f"{whole}.{each}" for each in ("n", "all", "rest", "chunk"))
 
-    do, run = partial(_statement, place), partial(_call, place)
+    do, run = Line(place.line).do, Line(place.line).call
     before = [
         run(whole, _bounds, *call.operands[1:]),
         run(count, _plan, Constant(place), whole),
@@ -111,34 +188,21 @@ def _split(c: Blocks, header: Block, place: ir.Place) -> None:
             run(is_alone, operator.eq, chunk, Constant(0)),
         ]
         for step in reduction.steps if reduction.combine in (min, max) else ():
-            block = next(each for each in c.body.blocks if step in each.statements)
+            block = next(each for each in body.blocks if step in each.statements)
             at = block.statements.index(step)
-            added = [run(None, _require_order, how, Constant(place), *step.operands[1:])]
+            added = [run(None, _require_order, how, *step.operands[1:])]
             if reduction.is_reversed:
-                added += _follow_order(step, is_fresh, is_alone, place)
+                added += _follow_order(step, is_fresh, is_alone, Line(place.line))
             block.statements[at:at] = added
-        closing.append(run(name, _combine, how, Constant(place), total, name, is_fresh, is_alone))
-    start = Block([*opening, jump], [header])
-    outer = Block([do(Action.NEXT, chunk, chunks)], [start, header.successors[1]])
-    header.successors[1] = Block([*closing, jump], [outer])
+        closing.append(run(name, _combine, how, total, name, is_fresh, is_alone))
+    start = body.new_block(header, [*opening, jump], header)
+    outer = body.new_block(header, [do(Action.NEXT, chunk, chunks)], start, header.successors[1])
+    header.successors[1] = body.new_block(header, [*closing, jump], outer)
     c.source.statements[-3:], c.source.successors = [*before, jump], [outer]
-    c.body.frames |= dict.fromkeys((start, outer, header.successors[1]), c.body.frames[header])
-    c.body.analyse(c.body.blocks[0])
+    body.analyse()
 
 
-def _statement(
-    place: ir.Place, action: Action, target: str | None, *operands: Operand
-) -> Statement:
-    return Statement(action, target, operands, place.line, ())
-
-
-def _call(place: ir.Place, target: str | None, function: object, *arguments: Operand) -> Statement:
-    return _statement(place, Action.CALL, target, Constant(function), *arguments)
-
-
-def _follow_order(
-    step: Statement, is_fresh: str, is_alone: str, place: ir.Place
-) -> list[Statement]:
+def _follow_order(step: Statement, is_fresh: str, is_alone: str, line: Line) -> list[Statement]:
     """Changes a step of `best = max(x, best)`, and gives the statements that must come before it.
 
     A tie goes to `x`, and a NaN makes `best` forget all before it. So no value is neutral: a chunk
@@ -152,9 +216,9 @@ def _follow_order(
     step.operands = function, term, rival
     return [
         *added,
-        _call(place, rival, _rival, term, best, is_fresh),
-        _statement(place, Action.MOVE, is_fresh, Constant(False)),
-        _call(place, is_alone, _or_nan, is_alone, term),
+        line.call(rival, _rival, term, best, is_fresh),
+        line.do(Action.MOVE, is_fresh, Constant(False)),
+        line.call(is_alone, _or_nan, is_alone, term),
     ]
 
 
@@ -170,12 +234,17 @@ def _reduction(how: Value) -> Reduction:
     return reduction
 
 
-def _stay_serial(c: Context, how: Value, place: Value, why: str) -> None:
-    reason = f"{as_written(_reduction(how).name)} {why}"
-    c.routine(markers.SERIAL, c.box(place), ir.address_of(reason))
+def _stay_serial(c: Context, reduction: Reduction, why: str) -> None:
+    reason = f"{as_written(reduction.name)} {why}"
+    c.routine(markers.SERIAL, ir.address_of(reduction.place), ir.address_of(reason))
 
 
-@_step(...)
+def _step(form: Form) -> Form:
+    """Makes a form the rule for calls of itself, which only this file puts in a graph."""
+    return rule(form, ...)(form)
+
+
+@_step
 def _bounds(c: Context, *given: Value) -> Value:
     def whole(value: Value) -> Value:
         if isinstance(value.type, ty.Whole):
@@ -185,23 +254,22 @@ def _bounds(c: Context, *given: Value) -> Value:
     return c.apply(range, *(c.split(each, whole) for each in given))
 
 
-@_step(ty.Known, ty.Type)
+@_step
 def _plan(c: Context, place: Value, whole: Value) -> Value:
     _, first, end = iterate_range(c, whole).parts
     return Value(ty.LENGTH, c.routine(markers.PLAN, c.box(place), first.atom, end.atom))
 
 
-@_step(ty.Type, ty.Type, ty.Type)
+@_step
 def _begin(c: Context, whole: Value, count: Value, chunk: Value) -> Value:
     iterator = iterate_range(c, whole)
-    assert isinstance(iterator.type, RangeIterator)
     _, first, end = iterator.parts
     start, stop = (Value(each.type, c.binary("add", each.atom, 0)) for each in (first, end))
     c.routine(markers.BEGIN, *(each.atom for each in (chunk, start, stop, count, first, end)))
-    return RangeIterator.of([whole, start, stop], iterator.type.by_one)
+    return RangeIterator.of([whole, start, stop], iterator.type_as(RangeIterator).by_one)
 
 
-@_step(ty.Known, ty.Type, ty.Type)
+@_step
 def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
     """The first chunk goes on from the variable's value. Others start with one that is neutral."""
     combine = _reduction(how).combine
@@ -221,25 +289,25 @@ def _start(c: Context, how: Value, chunk: Value, first: Value) -> Value:
     return c.either(c.compare("eq", chunk.atom, 0), lambda: first, lambda: c.split(first, neutral))
 
 
-@_step(ty.Known, ty.Known, ...)
-def _require_order(c: Context, how: Value, place: Value, *operands: Value) -> Value:
+@_step
+def _require_order(c: Context, how: Value, *operands: Value) -> Value:
     """A `float32` rounds what it is compared with, so among mixed terms the order matters."""
     terms = operands[:-1] if _reduction(how).is_reversed else operands[1:]
     others = {each for term in terms for each in term.type.members} - {ty.UNEXPECTED}
     has_single = any(isinstance(t, ty.Single) for each in operands for t in each.type.members)
     if has_single and not all(isinstance(each, ty.Single) for each in others):
-        _stay_serial(c, how, place, "compares float32 with numbers of another type")
+        _stay_serial(c, _reduction(how), "compares float32 with numbers of another type")
     return Value(ty.NONE)
 
 
-@_step(ty.Type, ty.Type, ty.Type)
+@_step
 def _rival(c: Context, term: Value, best: Value, is_fresh: Value) -> Value:
     if isinstance(term.type, ty.Int) and isinstance(best.type, ty.Int):
         return best  # equal ints cannot be told apart
     return c.either(is_fresh.atom, lambda: term, lambda: best)
 
 
-@_step(ty.Type, ty.Type)
+@_step
 def _or_nan(c: Context, truth: Value, term: Value) -> Value:
     def tested(number: Value) -> Value:
         if not isinstance(number.type, ty.Float | ty.Single):
@@ -249,20 +317,20 @@ def _or_nan(c: Context, truth: Value, term: Value) -> Value:
     return c.split(term, tested)
 
 
-@_step()
+@_step
 def _end(c: Context) -> Value:
     c.routine(markers.END)
     return Value(ty.NONE)
 
 
-@_step(ty.Known, ty.Known, ty.Type, ty.Type, ty.Type, ty.Type)
+@_step
 def _combine(
-    c: Context, how: Value, place: Value, total: Value, part: Value, fresh: Value, alone: Value
+    c: Context, how: Value, total: Value, part: Value, fresh: Value, alone: Value
 ) -> Value:
     """The result of the chunks so far, with that of one more."""
-    _, combine, is_reversed, _ = _reduction(how)
+    _, combine, is_reversed, *_ = _reduction(how)
     if not (_is_number(total) and _is_number(part)):
-        _stay_serial(c, how, place, _NOT_A_NUMBER)
+        _stay_serial(c, _reduction(how), _NOT_A_NUMBER)
         return part
     are_ints = isinstance(total.type, ty.Int) and isinstance(part.type, ty.Int)
 

@@ -122,3 +122,14 @@ def test_a_bound_method_that_is_stored_is_one_object():
         return callbacks[0] is hear, callbacks[0] is callbacks[0], len(callbacks)
 
     assert agree(work, packed.Array[Listener].zeros(1)) == (True, True, 1)
+
+
+def test_a_closure_may_hold_a_constant_that_is_too_long_to_print():
+    source = f"""def work(count):
+        def bump():
+            nonlocal count
+            count += 1 if count else 0x{"f" * 5000}
+        bump()
+        return count"""
+    exec(source, namespace := {})
+    assert packed.jit(namespace["work"])(1) == 2

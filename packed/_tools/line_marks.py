@@ -24,7 +24,7 @@ class Marks:
         """Gives the numbers, one for each way in."""
         first = len(self.places)
         for edge in flow.entries(loop):
-            ir.insert_on(edge, [self._mark(place)])
+            edge.insert([self._mark(place)])
         return range(first, len(self.places))
 
     def at_each_line(self, function: ir.Function, spared: Container[ir.Block]) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from packed._compiler import ir
-from packed._compiler.transforms.fast_loops.analysis import Analysis, size_of
+from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable
 
 NO_GAIN = "the compiler expects no gain from it"
@@ -47,7 +47,7 @@ def _obstacles_on(analysis: Analysis) -> Iterator[str]:
     if any(o.opcode == "store" and not analysis.is_linear(o.operands[0]) for o in accesses):
         yield "it stores at an index that it has read, so two passes could meet"
     yield from filter(None, map(_scalar_only, work))
-    for parameter, result in zip(path.entry.parameters, path.results, strict=True):
+    for parameter, result in path.results.items():
         if not (
             analysis.is_linear(parameter)
             or result in analysis.extremes
@@ -56,10 +56,10 @@ def _obstacles_on(analysis: Analysis) -> Iterator[str]:
             yield "each pass needs a value from the one before"
     if not all(analysis.is_linear(each.operands[0]) for each in accesses):
         yield "it reads at an index that it has read"
-    sums = (o for o in work if o.opcode in ("fadd", "fsub") and o.results[0] in analysis.totals)
+    sums = (o for o in work if o.opcode in ("fadd", "fsub") and o.result in analysis.totals)
     if any(not isinstance(o.detail, frozenset) or not o.detail & {"reassoc", "fast"} for o in sums):
         yield "it adds floats in Python's order; fastmath=True lets that go"
-    if any(analysis.step(each.operands[0]) not in (0, size_of(each)) for each in accesses):
+    if any(analysis.step(each.operands[0]) not in (0, each.size) for each in accesses):
         yield "the values that it uses do not lie side by side, as they do in a Pile"
     yield from _crossings(analysis, accesses)
 

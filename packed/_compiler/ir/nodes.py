@@ -13,7 +13,7 @@ from typing import cast
 
 from packed import _core
 from packed._compiler.ir.effects import DATA, Access, Effect, Routine, written_with
-from packed._compiler.ir.kinds import Kind, signed
+from packed._compiler.ir.kinds import Kind, signed, size_of
 from packed._compiler.ir.opcodes import OPCODES
 
 
@@ -131,6 +131,16 @@ class Operation:
         if self.opcode in ("load", "store"):
             return self.operands[:1]
         return self.operands if self.opcode in ("copy", "zero", "routine") else ()
+
+    @property
+    def kind(self) -> Kind:
+        """That of what it gives, or of what a store writes."""
+        return (self.results or self.operands)[-1].kind
+
+    @property
+    def size(self) -> int:
+        """The bytes that a load or a store reaches."""
+        return size_of(self.kind)
 
     @property
     def is_constant_borrow(self) -> bool:

@@ -11,7 +11,7 @@ from packed._compiler.transforms.deferred_squares import defer_squares
 from packed._compiler.transforms.effects import drop_needless_handlers, infer_effects
 from packed._compiler.transforms.escapes import stack_records
 from packed._compiler.transforms.fast_loops import add_fast_loops
-from packed._compiler.transforms.fast_loops.look_ups import prefetch_look_ups
+from packed._compiler.transforms.fast_loops.prefetching import prefetch_look_ups
 from packed._compiler.transforms.hoisting import hoist_loads
 from packed._compiler.transforms.inlining import Inliner
 from packed._compiler.transforms.polls import drop_needless_polls, guard_recursion

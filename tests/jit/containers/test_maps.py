@@ -2,6 +2,7 @@
 
 import enum
 import random
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Final, Literal, NamedTuple
@@ -523,3 +524,7 @@ def test_loops_over_keys_prefetch_in_a_large_map(key_type):
     assert len(table) == 240_000 - 20_000 - 700
     for each in [find, take] if HAS_GIL else [find]:  # without one, the core pops
         assert "fetch_keys" in each.inspect_llvm(each.signatures[0])
+    if HAS_GIL:  # a batch stops at the end of the keys, as well as at the loop's limit
+        text = take.inspect_llvm(take.signatures[0])
+        before_call = text[: re.search(r"call .*@.?fetch_keys", text).start()]
+        assert before_call.rpartition("\n\n")[2].count("@llvm.umin") == 2

@@ -12,14 +12,14 @@ vouch for every pass there are no strips, and the original does not go back to `
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from packed._compiler import ir
 from packed._compiler.transforms.fast_loops import batches, single
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.prelude import Prelude
-from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable
+from packed._compiler.transforms.fast_loops.usual_path import Path, State, Unsuitable
 
 # The passes that the original makes before the fast loop is tried again.
 _PATIENCE = batches.MOST_PASSES
@@ -32,10 +32,8 @@ def add_fast_loops(function: ir.Function) -> None:
     plans: list[tuple[ir.Loop, list[ir.Edge], ir.Block]] = []
     for loop in reversed(flow.loops.values()):
         if loop.is_innermost and len(plans) < _MOST_LOOPS and (entries := flow.entries(loop)):
-            try:
+            with suppress(Unsuitable):
                 plans.append((loop, entries, _build(function, loop, flow)))
-            except Unsuitable:
-                continue
     for loop, entries, top in plans:
         if len(top.parameters) > len(loop.header.parameters):
             _install(loop, entries, top)
@@ -49,20 +47,16 @@ def _build(function: ir.Function, loop: ir.Loop, flow: ir.Flow) -> ir.Block:
     analysis = Analysis(Path(function, loop, flow), flow)
     analysis.require_gain()
     if analysis.wants_batches():
-        try:
-            return _build_with(function, loop, analysis, batches.size_for(analysis))
-        except Unsuitable:
-            pass
-    return _build_with(function, loop, analysis, None)
+        with suppress(Unsuitable):
+            return _build_with(function, analysis, batches.size_for(analysis))
+    return _build_with(function, analysis, None)
 
 
-def _build_with(
-    function: ir.Function, loop: ir.Loop, analysis: Analysis, size: batches.Size | None
-) -> ir.Block:
+def _build_with(function: ir.Function, analysis: Analysis, size: batches.Size | None) -> ir.Block:
     at_once = size.lanes * size.groups if size else single.passes_for(analysis)
-    is_whole = at_once == 1 and analysis.needs_no_strips()
+    loop, is_whole = analysis.path.loop, at_once == 1 and analysis.needs_no_strips
 
-    def resume(state: Sequence[ir.Atom], wait: ir.Atom | int = 0) -> ir.Block:
+    def resume(state: State, wait: ir.Atom | int = 0) -> ir.Block:
         wait = ir.Literal("i32", wait) if isinstance(wait, int) else wait
         return ir.jumping_to(ir.Edge(loop.header, (*state, wait) if not is_whole else tuple(state)))
 
@@ -75,15 +69,15 @@ def _build_with(
         top.parameters.append(wait)
         sooner = code.binary("sub", wait, 1)
         code.go_on_if(code.compare("eq", wait, 0), True, resume(start, sooner))
-    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once, is_whole)
+    prelude = Prelude(analysis, code, start, resume(start, _PATIENCE), at_once)
 
     inner = ir.Appender(body)
     patiently = partial(resume, wait=_PATIENCE)
     if size:
-        after, last = batches.write_batch(prelude, size, inner, state, done, patiently)
+        after, last = batches.Batch(prelude, size, inner).write(state, done, patiently)
     else:
         restart = patiently if analysis.path.skips_an_arm else resume
-        after = last = single.write_passes(function, prelude, at_once, inner, state, restart)
+        after = last = single.write_passes(function, prelude, inner, state, restart)
     more = inner.binary("add", done, at_once, "nsw")
     goes_on = inner.compare("slt", more, prelude.passes)
     inner.end(goes_on, ir.Edge(body, (more, *after)), ir.Edge(finish, tuple(last)), None)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from packed._compiler import ir
-from packed._compiler.transforms.effects import written_by_all
-from packed._compiler.transforms.fast_loops.usual_path import Path, require
+from packed._compiler.transforms.fast_loops.usual_path import Path, Unsuitable, require
 from packed._compiler.transforms.ranges import Ranges
 
 STRIP = 1 << 16  # the most passes between one prelude and the next
@@ -19,14 +19,6 @@ _FEW_PASSES = 16  # LLVM unrolls such a loop, and then sees through its checks
 _WORTH_LEAVING = 5  # tests saved in each pass, to repay the wrong prediction on each way out
 _MAY_MISBEHAVE = ("sdiv", "srem", "udiv", "urem", "shl", "ashr", "lshr")  # if run unchecked
 _ADDING = ("add", "sub", "fadd", "fsub")
-
-
-def kind_of(access: ir.Operation) -> ir.Kind:
-    return (access.results or access.operands)[-1].kind
-
-
-def size_of(access: ir.Operation) -> int:
-    return ir.width_of(kind_of(access)) // 8
 
 
 class Total(NamedTuple):
@@ -43,25 +35,21 @@ class Analysis:
         self.varying: set[ir.Atom] = set()
         # Values that are linear in the number of the pass, each with its step if that is constant.
         self.steps: dict[ir.Atom, int | None] = {}
-        self.same_as: dict[
-            ir.Atom, ir.Atom
-        ] = {}  # indexes that are taken not to count from the end
+        self.same_as: dict[ir.Atom, ir.Atom] = {}  # indexes, taken not to count from the end
         # Floats that each pass loads from one address, with the store that replaces them there.
         self.cells: dict[ir.Atom, ir.Operation] = {}
         self.totals: dict[ir.Atom, Total] = {}
         # Results that are the least or greatest of a parameter, which nothing else reads, and this.
         self.extremes: dict[ir.Atom, ir.Atom] = {}
-        self.limits: list[ir.Operation] = []  # comparisons of a counter that end the loop
+        self.limits: dict[ir.Atom, ir.Operation] = {}  # comparisons of a counter that end the loop
         self.settled: list[ir.Condition] = []  # what the prelude tests, in order, with the limits
         self.remaining: list[ir.Condition] = []
         self.ends_early = False  # whether it may, on what it reads
         self._classify_parameters()
         self._classify_operations()
-        self.accesses = [  # all the stores, and the loads that the prelude does not make
-            each
-            for each in path.operations
-            if each.opcode == "store" or (each.opcode == "load" and each.results[0] in self.varying)
-        ]
+        # All the stores, and the loads that the prelude does not make.
+        accesses = (each for each in path.operations if each.opcode in ("load", "store"))
+        self.accesses = [each for each in accesses if self.varying.issuperset(each.results)]
         self._find_cells()
         self._find_totals()
         self._find_extremes()
@@ -76,12 +64,18 @@ class Analysis:
     def step(self, atom: ir.Atom) -> int | None:
         return self.steps.get(atom) if atom in self.varying else 0
 
+    def stride(self, access: ir.Operation) -> int:
+        """The step of its address. Raises Unsuitable unless that is a constant."""
+        if (step := self.step(access.operands[0])) is None:
+            raise Unsuitable
+        return step
+
     def work(self) -> list[ir.Operation]:
         """The operations whose results are not linear."""
         return [each for each in self.path.operations if not all(map(self.is_linear, each.results))]
 
     def _classify_parameters(self) -> None:
-        for parameter, result in zip(self.path.entry.parameters, self.path.results, strict=True):
+        for parameter, result in self.path.results.items():
             if result is not parameter:
                 self.varying.add(parameter)
                 step = ir.step_of(result, parameter, self.definitions)
@@ -89,7 +83,7 @@ class Analysis:
                     self.steps[parameter] = step
 
     def _classify_operations(self) -> None:
-        written = written_by_all(self.path.operations)
+        written = ir.written_by(self.path.operations)
         has_tested_invariant = False  # which may have been a test of what a value is
         for block in self.path.own.blocks:
             is_certain = self.path.always_runs(block)
@@ -116,23 +110,18 @@ class Analysis:
         return []
 
     def _find_step(self, operation: ir.Operation) -> None:
-        result, operands = operation.results[0], operation.operands
-        if operation.opcode == "select":
+        result, operands = operation.result, operation.operands
+        if operation.opcode == "select" and (index := operands[2]) in self.steps:
             match self.definitions.get(operands[0]):
-                case ir.Operation("icmp", _, (index, ir.Literal(_, 0)), "slt") if (
-                    index is operands[2]
-                ):
-                    if index in self.steps:
-                        self.steps[result], self.same_as[result] = self.steps[index], index
+                case ir.Operation("icmp", _, (tested, ir.Literal(_, 0)), "slt") if tested is index:
+                    self.steps[result], self.same_as[result] = self.steps[index], index
         if result.kind not in ("i64", "ptr") or not all(map(self.is_linear, operands)):
             return
         if operation.opcode in ("add", "sub", "offset"):
-            first, second = map(self.step, operands)
+            a, b = map(self.step, operands)
             sign = -1 if operation.opcode == "sub" else 1
-            if operation.opcode != "offset" or operands[0].kind == "ptr" or first == 0:
-                self.steps[result] = (
-                    None if first is None or second is None else first + sign * second
-                )
+            if operation.opcode != "offset" or operands[0].kind == "ptr" or a == 0:
+                self.steps[result] = None if a is None or b is None else a + sign * b
         elif operation.opcode == "mul" and any(map(self.is_invariant, operands)):
             factor, value = operands if self.is_invariant(operands[0]) else operands[::-1]
             step, times = self.step(value), ir.integer_in(factor)
@@ -151,10 +140,7 @@ class Analysis:
 
     def _find_totals(self) -> None:
         """A total starts each pass as a parameter or a cell, and that is where it ends."""
-        results: dict[ir.Atom, ir.Atom] = dict(
-            zip(self.path.entry.parameters, self.path.results, strict=True)
-        )
-        results |= {cell: store.operands[1] for cell, store in self.cells.items()}
+        results = self.path.results | {cell: to.operands[1] for cell, to in self.cells.items()}
         self.totals = {start: Total(start, 0) for start in results if not self.is_linear(start)}
 
         def join(result: ir.Atom, atoms: list[ir.Atom], terms: int = 0) -> None:
@@ -168,18 +154,17 @@ class Analysis:
                 join(parameter, self.path.own.inputs[parameter])
             for each in block.operations:
                 if each.opcode == "select":
-                    join(each.results[0], list(each.operands[1:]))
+                    join(each.result, list(each.operands[1:]))
                 elif each.opcode in _ADDING and (parts := self.total_and_term(each)):
-                    join(each.results[0], [parts[0]], 1)
+                    join(each.result, [parts[0]], 1)
         ends = [(start, self.totals.get(result)) for start, result in results.items()]
         whole = {p for p, end in ends if end and end.parameter is p and end.terms <= MOST_TERMS}
         self.totals = {atom: each for atom, each in self.totals.items() if each.parameter in whole}
         self.cells = {cell: store for cell, store in self.cells.items() if cell in whole}
 
     def _find_extremes(self) -> None:
-        path = self.path
-        uses = Counter(atom for block in path.own.blocks for atom in block.used())
-        for parameter, result in zip(path.entry.parameters, path.results, strict=True):
+        uses = Counter(atom for block in self.path.own.blocks for atom in block.used())
+        for parameter, result in self.path.results.items():
             operation = self.definitions.get(result)
             if operation and operation.name in ("smin", "smax"):
                 others = [each for each in operation.operands if each is not parameter]
@@ -187,22 +172,21 @@ class Analysis:
                     self.extremes[result] = others[0]
 
     def saved_tests(self) -> int:
-        return self.path.has_poll + len(self.settled) - len(self.limits)
+        return self.path.has_poll + sum(atom not in self.limits for atom, _ in self.settled)
 
     def wants_batches(self) -> bool:
         """Whether LLVM alone would not vectorise the loop, or only in needlessly wide lanes."""
         terms = map(self.ranges.of, self.extremes.values())
         return bool(self.remaining) or any(each.magnitude <= 2**31 for each in terms)
 
+    @cached_property
     def needs_no_strips(self) -> bool:
         """Whether one prelude can vouch for the whole loop, or else is of no use to any of it.
 
         So it is where all that varies in the checks is a counter used as an index.
         """
-        limits = {limit.results[0] for limit in self.limits}
-        others = [c for c in self.settled if c.atom in self.varying and c.atom not in limits]
-        bounds = [self.definitions[condition.atom] for condition in others]
-        if self.remaining or not all(map(self._bounds_a_counter, bounds)):
+        others = [c for c in self.settled if c.atom in self.varying and c.atom not in self.limits]
+        if self.remaining or not all(self._bounds_a_counter(atom) for atom, _ in others):
             return False
         if self.path.pinned:  # which only comes to hold after some passes
             return False
@@ -211,21 +195,19 @@ class Analysis:
         # A loop that indexes by its counter is as brief as one over a length.
         checks = (each.operands[0] for each in self.path.certain if each.opcode == "check")
         tested = {condition for atom in checks for condition in self.split(atom)}
-        is_bounded = any(
-            condition in tested and self.is_length_test(condition) and self._is_length(bound)
-            for condition, bound in zip(others, bounds, strict=True)
-        )
+        is_bounded = any(map(self._is_within_length, tested.intersection(others)))
         return is_bounded and not any(o.opcode in ("call", "routine") for o in self.path.operations)
 
-    def _bounds_a_counter(self, test: ir.Operation) -> bool:
-        if test.opcode != "icmp" or not self.is_invariant(test.operands[1]):
-            return False
+    def _bounds_a_counter(self, atom: ir.Atom) -> bool:
+        test = self.definitions[atom]
         index = self.same_as.get(test.operands[0], test.operands[0])
-        return any(index is limit.operands[0] for limit in self.limits)
+        is_counter = any(index is limit.operands[0] for limit in self.limits.values())
+        return test.opcode == "icmp" and is_counter and self.is_invariant(test.operands[1])
 
-    def _is_length(self, test: ir.Operation) -> bool:
-        source = self.ranges.definitions.get(test.operands[1])
-        return source is not None and source.opcode == "load" and bool(source.access.bounds)
+    def _is_within_length(self, condition: ir.Condition) -> bool:
+        source = self.ranges.definitions.get(self.definitions[condition.atom].operands[1])
+        is_length = source is not None and source.opcode == "load" and bool(source.access.bounds)
+        return is_length and self.is_length_test(condition)
 
     def is_length_test(self, condition: ir.Condition) -> bool:
         """Whether it is that an index lies from 0 up to an invariant, which is not negative."""
@@ -260,21 +242,13 @@ class Analysis:
         first, second = operation.operands
         if "add" in operation.opcode and second in self.totals:
             first, second = second, first
-        is_sum = not operation.opcode.startswith("mul")
-        return (
-            (first, second)
-            if is_sum and first in self.totals and second not in self.totals
-            else None
-        )
+        is_sum = first in self.totals and second not in self.totals
+        return (first, second) if is_sum and "mul" not in operation.opcode else None
 
     def terms_of(self, parameter: ir.Atom) -> list[ir.Atom]:
-        return [
-            parts[1]
-            for each in self.path.operations
-            if each.opcode in (*_ADDING, "add_overflows", "sub_overflows")
-            and (parts := self.total_and_term(each))
-            and self.totals[parts[0]].parameter is parameter
-        ]
+        sums = (o for o in self.path.operations if o.opcode.removesuffix("_overflows") in _ADDING)
+        parts = filter(None, map(self.total_and_term, sums))
+        return [term for total, term in parts if self.totals[total].parameter is parameter]
 
     def split(self, condition: ir.Atom) -> Iterator[ir.Condition]:
         """The simplest conditions that must hold for it to be true. An invariant stays whole."""
@@ -285,11 +259,11 @@ class Analysis:
     def _classify_conditions(self) -> None:
         path = self.path
         for each in path.operations:
-            if each.results and each.results[0] in self.same_as:
+            if each.results and each.result in self.same_as:
                 self.settled.append(ir.Condition(each.operands[0], False))
             for condition in self.split(each.operands[0]) if each.opcode == "check" else ():
                 if each in path.exits and each in path.certain and self._is_limit(condition):
-                    self.limits.append(self.definitions[condition.atom])
+                    self.limits[condition.atom] = self.definitions[condition.atom]
                     self.settled.append(condition)
                     continue
                 self.ends_early |= each in path.breaks and not self.is_invariant(condition.atom)
@@ -298,22 +272,20 @@ class Analysis:
 
     def require_gain(self) -> None:
         """Raises Unsuitable unless a fast loop is possible, and is likely to repay its prelude."""
-        require(self.limits and all(map(self._may_be_long, self.limits)) and not self.ends_early)
+        require(self.limits and not self.ends_early)
+        for limit in self.limits.values():
+            stop = self.ranges.of(limit.operands[1])
+            require(self.path.has_poll or not 0 <= stop.low <= stop.high <= _FEW_PASSES)
         require(self.saved_tests() or self.wants_batches())
         require(not self.path.skips_an_arm or self.saved_tests() >= _WORTH_LEAVING)
-        truths = Counter(atom for atom, _ in set(self.settled))
-        require(max(truths.values()) == 1)
-
-    def _may_be_long(self, limit: ir.Operation) -> bool:
-        stop = self.ranges.of(limit.operands[1])
-        return not 0 <= stop.low <= stop.high <= _FEW_PASSES or self.path.has_poll
+        require(len(set(self.settled)) == len(dict(self.settled)))  # none is wanted both ways
 
     def _is_limit(self, condition: ir.Condition) -> bool:
         match self.definitions.get(condition.atom):
             case ir.Operation("icmp", _, (counter, stop), "slt" | "ult") if condition.truth:
                 # A `while` loop may test at its end, once it has added to the counter.
                 is_counter = counter.kind == "i64" and self.step(counter) == 1
-                is_counter &= counter in self.path.entry.parameters or counter in self.path.results
+                is_counter &= counter in (*self.path.results, *self.path.results.values())
                 return is_counter and self.is_invariant(stop)
         return False
 
@@ -328,9 +300,8 @@ class Analysis:
         if not operation.opcode.endswith("_overflows") or condition.truth:
             return False
         if is_linear:
-            return operation.opcode != "mul_overflows" or not self.varying >= set(
-                operation.operands
-            )
+            has_fixed_factor = any(map(self.is_invariant, operation.operands))
+            return operation.opcode != "mul_overflows" or has_fixed_factor
         parts = self.total_and_term(operation)
         return parts is not None and all(
             self.is_linear(term) or self.ranges.of(term).magnitude <= SMALL_TERM

@@ -7,18 +7,16 @@ total gains the sum of its lanes.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import reduce
 from itertools import chain
 from typing import NamedTuple
 
 from packed._compiler import ir
-from packed._compiler.transforms.fast_loops.analysis import Analysis, kind_of, size_of
-from packed._compiler.transforms.fast_loops.carried import Carried
-from packed._compiler.transforms.fast_loops.dependence import require_independence
-from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
-from packed._compiler.transforms.fast_loops.lane_values import Vectors
+from packed._compiler.transforms.fast_loops.analysis import Analysis
+from packed._compiler.transforms.fast_loops.lane_values import LaneTests, Vectors, lane_for
 from packed._compiler.transforms.fast_loops.prelude import Prelude, is_small
-from packed._compiler.transforms.fast_loops.usual_path import require
+from packed._compiler.transforms.fast_loops.usual_path import Resume, State, require
 
 MOST_PASSES = 32  # in a batch
 
@@ -40,27 +38,25 @@ def size_for(analysis: Analysis) -> Size:
     accesses, work = analysis.accesses, analysis.work()
     cost = sum(each.opcode not in ("sext", "trunc", "icmp", "and", "xor") for each in work)
     slow = [each for each in work if each.name in _SLOW]
+    is_dense, has_gaps = True, False
     for each in accesses:
-        kind, step = kind_of(each), analysis.step(each.operands[0])
-        require(kind[0] in "if" and ir.width_of(kind) in (8, 16, 32, 64) and step is not None)
+        require(each.kind[0] in "if" and ir.width_of(each.kind) in (8, 16, 32, 64))
+        step = analysis.stride(each)
         require(step or each.opcode == "load" or each in analysis.cells.values())
-        if step not in (0, size_of(each)):
-            # Gathering lanes one by one costs more than a few cheap operations save.
-            require(slow or ir.is_interleaved(step or 0, size_of(each)))
+        if step not in (0, each.size):
+            is_dense &= ir.is_interleaved(step, each.size)
+            has_gaps |= step > each.size
             cost += 8
-    kinds = [*map(kind_of, accesses), *(total.kind for total in analysis.totals)]
-    kinds += [each.results[0].kind for each in slow or work if each.results[0].kind[0] == "f"]
+    require(slow or is_dense)  # gathering lanes one by one costs more than cheap operations save
+    kinds = [each.kind for each in accesses] + [total.kind for total in analysis.totals]
+    kinds += [each.kind for each in slow or work if each.kind[0] == "f"]
     lanes = _REGISTER_BITS // min(max(map(ir.width_of, kinds), default=64), 64)
     stores = sum(each.opcode == "store" for each in accesses) - len(analysis.cells)
-    most = min(
-        MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), _MOST_STORES // stores if stores else 8
-    )
+    room = _MOST_STORES // stores if stores else 8
+    most = min(MOST_PASSES // lanes, _OPERATIONS // max(cost, 1), room)
     groups = 1 << max(most, 1).bit_length() - 1
     # Two groups become one of twice the width, which LLVM splits again if registers are narrow.
     # That leaves out libm's vector forms, which have only the processor's widths.
-    steps = [(analysis.step(each.operands[0]) or 0, size_of(each)) for each in accesses]
-    is_dense = all(step in (0, size) or ir.is_interleaved(step, size) for step, size in steps)
-    has_gaps = any(step > size for step, size in steps)
     may_widen = is_dense and not any(each.name in ir.APPROXIMATE_MATHS for each in work)
     delay = _DELAY if slow else 0
     if may_widen and 2 * lanes <= MOST_PASSES and (groups > 1 or slow or has_gaps):
@@ -68,41 +64,111 @@ def size_for(analysis: Analysis) -> Size:
     return Size(lanes, groups, delay)
 
 
-def write_batch(
-    prelude: Prelude,
-    size: Size,
-    code: ir.Appender,
-    state: list[ir.Variable],
-    done: ir.Variable,
-    resume: Callable[[Sequence[ir.Atom]], ir.Block],
-) -> tuple[Sequence[ir.Atom], Sequence[ir.Atom]]:
-    """Gives what the next batch is to be given, and the state if there is none.
+class Batch:
+    """What it carries to the next are counters, totals and extremes.
 
-    `done` counts the passes of the strip so far. `resume` has the original go on from a state.
+    A total of floats may have vectors beside it, whose lanes have yet to be added to it. Under fast
+    math there is one, in which each lane keeps a sum of its own. Otherwise floats are added in
+    order, but `delay` groups late, so that the processor is not kept waiting for them.
     """
-    analysis = prelude.analysis
-    carried, parameters = (
-        Carried(analysis, code, size.lanes, size.delay),
-        analysis.path.entry.parameters,
-    )
-    restart = resume(carried.whole(state))
-    tests = LaneTests(code, restart)
-    for parameter, value in zip(parameters, state, strict=True):
-        if analysis.tests_terms_of(parameter):
-            code.go_on_if(is_small(code, value, analysis.room_of(parameter)), True, restart)
-    starts = (code.binary("add", done, index * size.lanes) for index in range(size.groups))
-    groups = [_Group(Vectors(prelude, code, tests, start, size.lanes)) for start in starts]
-    for group in groups:
-        for block in analysis.path.own.blocks:
-            group.write(block)
-    tests.make()
-    for group in groups:
-        for store in group.stores:
-            place = group.place(store.first, store.step, store.mask)
-            code.do("store_lanes", *place, store.value, detail=store.access)
-    require_independence(prelude, size.lanes * size.groups)
-    after = carried.advance([group.vectors for group in groups], state)
-    return [*after, *chain(*carried.waiting.values())], carried.whole(after)
+
+    def __init__(self, prelude: Prelude, size: Size, code: ir.Appender) -> None:
+        """The block that is being written gains a parameter for each such vector."""
+        analysis, path = prelude.analysis, prelude.analysis.path
+        _require_separate_totals(analysis)
+        self.prelude, self.analysis, self.size, self.code = prelude, analysis, size, code
+        self.groups: list[_Group] = []
+        adds = [each for each in path.operations if each.opcode in ("fadd", "fsub")]
+        flags = {each.detail for each in adds if each.result in analysis.totals}
+        self.flags = flags.pop() if len(flags) == 1 else None
+        self.reorders = isinstance(self.flags, frozenset) and bool(self.flags & {"fast", "reassoc"})
+        self.waiting: dict[ir.Atom, Sequence[ir.Atom]] = {}
+        for total in (p for p in path.results if p in analysis.totals and p.kind[0] == "f"):
+            kinds = [f"{total.kind}x{size.lanes}"] * (1 if self.reorders else size.delay)
+            self.waiting[total] = vectors = list(map(ir.Variable, kinds))
+            code.block.parameters += vectors
+
+    def write(self, state: State, done: ir.Atom, resume: Resume) -> tuple[State, State]:
+        """Gives what the next batch is to be given, and the state if there is none.
+
+        `done` counts the passes of the strip so far.
+        """
+        analysis, code, (lanes, groups, _) = self.analysis, self.code, self.size
+        tests = LaneTests(code, resume(self._whole(state)))
+        values = dict(zip(analysis.path.results, state, strict=True))
+        for total in filter(analysis.tests_terms_of, values):
+            has_room = is_small(code, values[total], analysis.room_of(total))
+            code.go_on_if(has_room, True, tests.restart)
+        starts = (code.binary("add", done, index * lanes) for index in range(groups))
+        self.groups = [_Group(self.prelude, tests, start, lanes) for start in starts]
+        for group in self.groups:
+            for block in analysis.path.own.blocks:
+                group.write(block)
+        tests.make()
+        for group in self.groups:
+            for first, step, access, mask, value in group.stores:
+                code.do("store_lanes", *group.place(first, step, mask), value, detail=access)
+        self.prelude.require_independence()
+        for cell, store in analysis.cells.items():
+            address = self.prelude.first(store.operands[0])
+            before = code.load(cell.kind, address, 0, store.access)
+            code.store(self._total(before, store.operands[1]), address, 0, store.access)
+        after = [self._next(parameter, value) for parameter, value in values.items()]
+        return [*after, *chain(*self.waiting.values())], self._whole(after)
+
+    def _whole(self, state: State) -> State:
+        """The state with what is waiting added in. LLVM moves that to the loop's ways out."""
+        pairs = zip(self.analysis.path.results, state, strict=True)
+        return [reduce(self._with_lanes, self.waiting.get(p, ()), value) for p, value in pairs]
+
+    def _next(self, parameter: ir.Atom, value: ir.Atom) -> ir.Atom:
+        analysis, code, groups = self.analysis, self.code, self.groups
+        result = analysis.path.results[parameter]
+        if (step := analysis.step(parameter)) is not None:
+            return code.binary("add", value, step * self.prelude.at_once) if step else value
+        if parameter in self.waiting:
+            terms = [group.of(result) for group in groups]
+            if self.reorders:
+                terms += self.waiting[parameter]
+                self.waiting[parameter] = [code.combine("fadd", terms, self.flags)]
+                return value
+            queue = [*self.waiting[parameter], *terms]
+            self.waiting[parameter] = queue[len(terms) :]
+            return reduce(self._with_lanes, queue[: len(terms)], value)
+        if result not in analysis.extremes:
+            return self._total(value, result)
+        detail = analysis.definitions[result].name, None
+        best = code.combine("math", [g.narrow(analysis.extremes[result]) for g in groups], detail)
+        return code.emit("reduce", value.kind, value, best, detail=detail)
+
+    def _total(self, value: ir.Atom, result: ir.Atom) -> ir.Atom:
+        terms = [group.of(result, lane_for(result)) for group in self.groups]
+        if value.kind[0] == "i" or self.reorders:
+            terms = [self.code.combine("add" if value.kind[0] == "i" else "fadd", terms)]
+        return reduce(self._with_lanes, terms, value)
+
+    def _with_lanes(self, value: ir.Atom, vector: ir.Atom) -> ir.Atom:
+        detail = ("add", None) if value.kind[0] == "i" else ("fadd", self.flags)
+        return self.code.emit("reduce", value.kind, value, vector, detail=detail)
+
+
+def _require_separate_totals(analysis: Analysis) -> None:
+    """Nothing may be carried from pass to pass but counters, and totals that nothing else reads."""
+    totals, path = analysis.totals, analysis.path
+    for parameter, result in path.results.items():
+        require(analysis.is_linear(parameter) or parameter in totals or result in analysis.extremes)
+        require(parameter.kind[0] != "f" or parameter not in totals or totals[result].terms <= 1)
+        require(result not in totals or parameter in totals)
+    require(all(totals[store.operands[1]].terms <= 1 for store in analysis.cells.values()))
+    tests = {condition.atom for condition in (*analysis.settled, *analysis.remaining)}
+    for block in path.own.blocks:
+        for each in block.operations[:-1]:
+            if not totals.keys().isdisjoint(each.operands) and each not in analysis.cells.values():
+                is_test = each.opcode.endswith("_overflows") and analysis.total_and_term(each)
+                is_tested = is_test or analysis.far_bound(each)
+                require(each.results and each.result in (tests if is_tested else totals))
+        for edge in block.edges:
+            require(all(to in totals or atom not in totals for to, atom in edge.bindings()))
 
 
 class _Store(NamedTuple):
@@ -113,32 +179,26 @@ class _Store(NamedTuple):
     value: ir.Atom
 
 
-class _Group:
-    def __init__(self, vectors: Vectors) -> None:
-        self.vectors, self.analysis, self.prelude = vectors, vectors.analysis, vectors.prelude
-        self.code, self.tests, path = vectors.code, vectors.tests, vectors.analysis.path
-        self.everywhere = ir.Literal(vectors.kind("i1"), 1)
-        self.arrivals: dict[
-            ir.Block, list[tuple[ir.Edge, ir.Atom]]
-        ] = {}  # each with the lanes that take it
+class _Group(Vectors):
+    def __init__(self, prelude: Prelude, tests: LaneTests, done: ir.Atom, lanes: int) -> None:
+        super().__init__(prelude, tests, done, lanes)
+        self.arrivals: dict[ir.Block, list[tuple[ir.Edge, ir.Atom]]] = {}  # each with its lanes
         self.stores: list[_Store] = []
-        self.certain = {  # what every pass reaches, so that a load of it needs no mask
-            (self.prelude.first(each.operands[0]), size_of(each))
-            for each in self.analysis.accesses
-            if each in path.certain
-        }
+        # What every pass reaches, so that a load of it needs no mask.
+        certain = filter(self.analysis.path.certain.__contains__, self.analysis.accesses)
+        self.certain = {(prelude.first(each.operands[0]), each.size) for each in certain}
 
     def both(self, mask: ir.Atom, other: ir.Atom) -> ir.Atom:
         return other if mask is self.everywhere else self.code.binary("and", mask, other)
 
     def write(self, block: ir.Block) -> None:
-        code, vectors, analysis = self.code, self.vectors, self.analysis
+        code, analysis = self.code, self.analysis
         arrivals = self.arrivals.get(block, [])
         mask: ir.Atom = self.everywhere
         if not analysis.path.always_runs(block):
             mask = code.combine("or", [taken for _, taken in arrivals])
         for index, parameter in enumerate(block.parameters if arrivals else ()):
-            vectors.merge(parameter, [(taken, edge.arguments[index]) for edge, taken in arrivals])
+            self.merge(parameter, [(taken, edge.arguments[index]) for edge, taken in arrivals])
         for each in block.operations[:-1]:
             if each in analysis.cells.values() or analysis.cells.keys() & each.results:
                 continue
@@ -147,13 +207,13 @@ class _Group:
                     self.check(condition, mask)
             elif each.opcode == "store":
                 self.store(each, mask)
-            elif each.opcode == "load" and not analysis.is_invariant(each.results[0]):
+            elif each.opcode == "load" and not analysis.is_invariant(each.result):
                 self.load(each, mask)
             elif not all(map(analysis.is_linear, each.results)):
-                vectors.compute(each)
+                self.compute(each)
         masks = [mask]
         if len(block.edges) == 2:
-            taken = vectors.of(block.operations[-1].operands[0])
+            taken = self.of(block.terminator.operands[0])
             masks = [self.both(mask, taken), self.both(mask, code.binary("xor", taken, 1))]
         for edge, taken in zip(block.edges, masks, strict=False):
             self.arrivals.setdefault(edge.block, []).append((edge, taken))
@@ -162,37 +222,37 @@ class _Group:
         if condition not in self.analysis.remaining:
             return
         atom, truth = condition.sufficient(self.analysis.definitions.get)
-        holds = self.vectors.of(atom)
+        holds = self.of(atom)
         if isinstance(holds, ir.Literal) and bool(holds.value) == truth:
             return
         holds = holds if truth else self.code.binary("xor", holds, 1)
         if mask is not self.everywhere:
             holds = self.code.select(mask, holds, self.everywhere)
         self.tests.expect(holds)
-        self.tests.guards_loads |= atom in self.vectors.counting
+        self.tests.guards_loads |= atom in self.counting
 
     def place(self, first: ir.Atom, step: int, mask: ir.Atom) -> tuple[ir.Atom, ir.Atom, ir.Atom]:
-        distance = self.code.binary("mul", self.vectors.done, step)
-        return self.code.emit("offset", "ptr", first, distance), ir.word(step), mask
+        distance = self.code.binary("mul", self.done, step)
+        return self.code.offset(first, distance), ir.word(step), mask
 
     def step_of(self, access: ir.Operation, mask: ir.Atom) -> int:
         """Processors mask only adjacent numbers, and most of them only wide ones."""
-        step = self.analysis.step(access.operands[0]) or 0
-        require(mask is self.everywhere or step == 0 or step == size_of(access) >= 4)
+        step = self.analysis.stride(access)
+        require(mask is self.everywhere or step == 0 or step == access.size >= 4)
         return step
 
     def load(self, load: ir.Operation, mask: ir.Atom) -> None:
         if self.tests.guards_loads:
             self.tests.make()
         (result,), access, first = load.results, load.access, self.prelude.first(*load.operands)
-        mask = self.everywhere if (first, size_of(load)) in self.certain else mask
+        mask = self.everywhere if (first, load.size) in self.certain else mask
         place = self.place(first, self.step_of(load, mask), mask)
-        kind, detail = self.vectors.kind(result.kind), ir.Access(access.region, access.lane)
-        self.vectors.define(result, self.code.emit("load_lanes", kind, *place, detail=detail))
+        kind, detail = self.kind(result.kind), ir.Access(access.region, access.lane)
+        self.define(result, self.code.emit("load_lanes", kind, *place, detail=detail))
 
     def store(self, store: ir.Operation, mask: ir.Atom) -> None:
         access, step = store.access, self.step_of(store, mask)
-        first, value = self.prelude.first(store.operands[0]), self.vectors.of(store.operands[1])
+        first, value = self.prelude.first(store.operands[0]), self.of(store.operands[1])
         rivals = [each for each in self.stores if ir.may_overlap(access, [each.access])]
         if rivals and rivals[-1].first is first and rivals[-1].value.kind == value.kind:
             self.stores.remove(rivals[-1])

@@ -7,7 +7,6 @@ field, or for a total, cheap tests that its operands are small make that interva
 from __future__ import annotations
 
 from packed._compiler import ir
-from packed._compiler.transforms.fast_loops.lane_tests import LaneTests
 from packed._compiler.transforms.fast_loops.prelude import Prelude
 from packed._compiler.transforms.fast_loops.usual_path import require
 from packed._compiler.transforms.ranges import Interval, decided, exact_result, result_of
@@ -36,22 +35,46 @@ def _is_large(real: ir.Atom) -> bool:
     return isinstance(real, ir.Literal) and abs(real.value) >= 2**31
 
 
+class LaneTests:
+    """What must hold in every lane of a batch, gathered so that few instructions can tell."""
+
+    def __init__(self, code: ir.Appender, restart: ir.Block) -> None:
+        self.code, self.restart = code, restart
+        self.masks: list[ir.Atom] = []
+        self.unions: dict[tuple[ir.Kind, int], ir.Atom] = {}  # of values that must lack some bits
+        self.guards_loads = False  # whether one of them may be of an index
+
+    def expect(self, mask: ir.Atom) -> None:
+        self.masks.append(mask)
+
+    def expect_clear(self, value: ir.Atom, bits: int) -> None:
+        known = self.unions.get((value.kind, bits))
+        self.unions[value.kind, bits] = self.code.binary("or", known, value) if known else value
+
+    def make(self) -> None:
+        """Restarts unless all holds that has been expected since the last time."""
+        code = self.code
+        for (_, bits), union in self.unions.items():
+            self.expect(code.compare("eq", code.binary("and", union, bits), 0))
+        if self.masks:
+            mask = code.combine("and", self.masks)
+            holds = code.emit("reduce", "i1", ir.TRUE, mask, detail=("and", None))
+            code.go_on_if(holds, True, self.restart)
+        self.masks, self.unions, self.guards_loads = [], {}, False
+
+
 class Vectors:
-    def __init__(
-        self, prelude: Prelude, code: ir.Appender, tests: LaneTests, done: ir.Atom, lanes: int
-    ) -> None:
+    def __init__(self, prelude: Prelude, tests: LaneTests, done: ir.Atom, lanes: int) -> None:
         """`done` counts the passes of the strip that come before the first lane."""
-        self.analysis, self.prelude, self.code = prelude.analysis, prelude, code
+        self.analysis, self.prelude, self.code = prelude.analysis, prelude, tests.code
         self.tests, self.done, self.lanes = tests, done, lanes
+        self.everywhere, self.nowhere = (ir.Literal(self.kind("i1"), each) for each in (1, 0))
         self.values: dict[ir.Atom, ir.Atom] = {}  # an integer's is to be extended by its sign
         self.intervals: dict[ir.Atom, Interval] = {}
         self.counting: set[ir.Atom] = set(self.analysis.steps)  # what is computed from a counter
         self.squeezed, self.checked = self._find_narrowed(32), self._find_narrowed(64)
-        self.small_floats = {
-            each.operands[0]
-            for each in self.analysis.path.operations
-            if each.opcode == "fptosi" and each.results[0] in self.squeezed
-        }
+        casts = (each for each in self.analysis.path.operations if each.opcode == "fptosi")
+        self.small_floats = {each.operands[0] for each in casts if each.result in self.squeezed}
         for each, total in self.analysis.totals.items():
             if each is total.parameter:  # whose lanes hold what each pass adds to it
                 is_float = each.kind[0] == "f"
@@ -63,9 +86,9 @@ class Vectors:
         operations, found = self.analysis.path.operations, set[ir.Atom]()
         compared = {atom for each in operations if each.opcode == "icmp" for atom in each.operands}
         for each in reversed(operations):
-            if each.opcode == "trunc" and ir.width_of(each.results[0].kind) <= bits:
+            if each.opcode == "trunc" and ir.width_of(each.result.kind) <= bits:
                 found.update(compared.intersection(each.operands))
-            elif each.opcode in _RING and each.results[0] in found:
+            elif each.opcode in _RING and each.result in found:
                 found.update(each.operands)
         return found
 
@@ -75,11 +98,8 @@ class Vectors:
     def interval(self, atom: ir.Atom) -> Interval:
         if atom in self.intervals:
             return self.intervals[atom]
-        return (
-            self.analysis.ranges.of(atom)
-            if self.analysis.is_linear(atom)
-            else Interval.of(atom.kind)
-        )
+        is_linear = self.analysis.is_linear(atom)
+        return self.analysis.ranges.of(atom) if is_linear else Interval.of(atom.kind)
 
     def define(self, variable: ir.Atom, vector: ir.Atom, interval: Interval | None = None) -> None:
         self.values[variable] = vector
@@ -108,9 +128,8 @@ class Vectors:
     def _resized(self, value: ir.Atom, kind: ir.Kind) -> ir.Atom:
         if value.kind == kind:
             return value
-        return self.code.emit(
-            "trunc" if ir.width_of(kind) < ir.width_of(value.kind) else "sext", kind, value
-        )
+        is_narrower = ir.width_of(kind) < ir.width_of(value.kind)
+        return self.code.emit("trunc" if is_narrower else "sext", kind, value)
 
     def narrow(self, atom: ir.Atom) -> ir.Atom:
         return self.of(atom, _narrowest(self.interval(atom)))
@@ -125,11 +144,8 @@ class Vectors:
         for mask, atom in choices[1:]:
             value = self.code.select(mask, self.of(atom, element), value)
         self.define(parameter, value, interval)
-        self._note_counting(parameter, [atom for _, atom in choices])
-
-    def _note_counting(self, variable: ir.Atom, operands: list[ir.Atom]) -> None:
-        if not self.counting.isdisjoint(operands):
-            self.counting.add(variable)
+        if any(atom in self.counting for _, atom in choices):
+            self.counting.add(parameter)
 
     def assume(self, atom: ir.Atom, wanted: Interval) -> None:
         """Has the batch fail unless the integer lies in the interval."""
@@ -154,7 +170,8 @@ class Vectors:
             return
         require(result.kind != "ptr")
         require(not isinstance(operation.detail, tuple) or ir.is_intrinsic(*operation.detail))
-        self._note_counting(result, list(operands))
+        if not self.counting.isdisjoint(operands):
+            self.counting.add(result)
         settled = [truth for atom, truth in self.analysis.settled if atom is result]
         if settled:
             self.define(result, ir.Literal(self.kind("i1"), settled[0]))
@@ -190,18 +207,17 @@ class Vectors:
 
     def _overflows(self, operation: ir.Operation) -> ir.Atom:
         name, (left, right) = operation.opcode[:3], operation.operands
-        never = ir.Literal(self.kind("i1"), 0)
         require(left.kind == "i64")
         if self.analysis.total_and_term(operation):  # each term is tested when it is added
-            return never
+            return self.nowhere
         if left in self.squeezed and right in self.squeezed:
             self._squeeze_operands(left, right)
         if exact_result(name, self.interval(left), self.interval(right)).lies_within(_I64):
-            return never
+            return self.nowhere
         if name != "mul":
             return self.code.compare("slt", self._wraps(name, self.of(left), self.of(right)), 0)
         self._keep_within_word(name, left, right)
-        return never
+        return self.nowhere
 
     def _keep_within_word(self, name: str, left: ir.Atom, right: ir.Atom) -> None:
         """Makes the operands so small that their sum, difference or product has 64 bits."""
@@ -232,10 +248,10 @@ class Vectors:
     def _squeeze_operands(self, *operands: ir.Atom) -> bool:
         """Makes them fit 32 bits, unless one is a constant or a field that may well not."""
         for each in operands:
-            if isinstance(each, ir.Literal) or not self.analysis.is_linear(each):
-                room = _I32 if isinstance(each, ir.Literal) else Interval.of("i33")
-                if not self.interval(each).lies_within(room):
-                    return False
+            is_constant = isinstance(each, ir.Literal)
+            fits = self.interval(each).lies_within(_I32 if is_constant else Interval.of("i33"))
+            if not fits and (is_constant or not self.analysis.is_linear(each)):
+                return False
         for each in operands:
             self.assume(each, _I32)
         return True
@@ -275,9 +291,8 @@ class Vectors:
         if is_wide and not result_of(operation, self.interval).lies_within(_I64):
             require(not parts)
             self._keep_within_word(name, *operands)
-        can_squeeze = (
-            name in _RING and result in self.squeezed and self._squeeze_operands(*operands)
-        )
+        is_squeezed = name in _RING and result in self.squeezed
+        can_squeeze = is_squeezed and self._squeeze_operands(*operands)
         interval = result_of(operation, self.interval)
         if can_squeeze and not interval.lies_within(_I32):
             self._compute_squeezed(name, result, *operands)

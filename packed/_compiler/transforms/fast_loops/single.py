@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
 from packed._compiler import ir
 from packed._compiler.transforms.fast_loops.analysis import Analysis
 from packed._compiler.transforms.fast_loops.prefetching import Prefetcher
 from packed._compiler.transforms.fast_loops.prelude import Prelude
-from packed._compiler.transforms.fast_loops.usual_path import Path, require
+from packed._compiler.transforms.fast_loops.usual_path import Path, Resume, State, require
 
 _WORTH = 20  # operations that are worth copying to save one test
 _SHORT = 16  # operations, beside which counting the passes is a large cost
@@ -27,34 +25,24 @@ def passes_for(analysis: Analysis) -> int:
 
 
 def write_passes(
-    function: ir.Function,
-    prelude: Prelude,
-    count: int,
-    code: ir.Appender,
-    state: Sequence[ir.Atom],
-    restart: Callable[[Sequence[ir.Atom]], ir.Block],
-) -> Sequence[ir.Atom]:
-    """Gives the next state. `restart` has the original make the pass that starts in a state."""
+    function: ir.Function, prelude: Prelude, code: ir.Appender, state: State, resume: Resume
+) -> State:
+    """Gives the next state."""
     analysis, path = prelude.analysis, prelude.analysis.path
-    names = {
-        each: prelude.first(each) for each in path.own.definitions if analysis.is_invariant(each)
-    }
+    invariants = filter(analysis.is_invariant, path.own.definitions)
+    names = {each: prelude.first(each) for each in invariants}
     names |= {atom: ir.Literal("i1", truth) for atom, truth in analysis.settled}
     ir.rename_uses(path.own.blocks, names)
     path.simplify()
-    code.block = Prefetcher(prelude).write(code.block, state, count)
-    for _ in range(count):
-        state = _write_pass(function, path, code, state, restart(state))
+    code.block = Prefetcher(prelude).write(code.block, state)
+    for _ in range(prelude.at_once):
+        state = _write_pass(function, path, code, state, resume(state))
     return state
 
 
 def _write_pass(
-    function: ir.Function,
-    path: Path,
-    code: ir.Appender,
-    state: Sequence[ir.Atom],
-    restart: ir.Block,
-) -> Sequence[ir.Atom]:
+    function: ir.Function, path: Path, code: ir.Appender, state: State, restart: ir.Block
+) -> State:
     """A check restarts the pass if nothing has been stored yet, and otherwise fails as it did."""
     names: dict[ir.Atom, ir.Atom] = {}
     copies = ir.copy_blocks(path.own.blocks, names)

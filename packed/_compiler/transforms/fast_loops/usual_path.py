@@ -11,6 +11,10 @@ _LARGEST_LOOP = 400  # operations as it comes, with its unlikely parts
 _LARGEST_PATH = 160  # and once simplified
 _LONGEST_HANDLER = 32  # blocks
 _PLAIN = ir.VALUES | ir.TERMINATORS | {"load", "store", "check", "poll", "borrow"}
+_HARMLESS = ir.Effect.NONE, ir.Effect.READS
+
+State = Sequence[ir.Atom]  # the values of a header's parameters
+Resume = Callable[[State], ir.Block]  # has the original loop go on from a state
 
 
 class Unsuitable(Exception):
@@ -23,13 +27,8 @@ def require(condition: object) -> None:
 
 
 def _is_plain(block: ir.Block) -> bool:
-    return all(
-        each.opcode in _PLAIN
-        or (
-            each.opcode in ("call", "routine") and each.effects in (ir.Effect.NONE, ir.Effect.READS)
-        )
-        for each in block.operations
-    )
+    others = (each for each in block.operations if each.opcode not in _PLAIN)
+    return all(o.opcode in ("call", "routine") and o.effects in _HARMLESS for o in others)
 
 
 def _bound_to_be_slow(loop: ir.Loop) -> set[ir.Block]:
@@ -57,27 +56,20 @@ class Path:
         self.has_poll = any(each.opcode == "poll" for each in loop.operations())
         self.exits: set[ir.Operation] = set()  # the checks by which the loop may simply end
         self.breaks: set[ir.Operation] = set()  # those of them that are not marked as unlikely
-        self.handlers: dict[
-            ir.Operation, ir.Block
-        ] = {}  # of checks that can fail outside the loop too
+        self.handlers: dict[ir.Operation, ir.Block] = {}  # of checks that can fail elsewhere too
         self.pinned: set[ir.Atom] = set()  # parameters that are checked to have their one value
         self.slow = _bound_to_be_slow(loop)
         taken = set(ir.postorder(loop.header, lambda b: [e.block for e in self._likely_edges(b)]))
         blocks = [block for block in loop.blocks if block in taken]
         require(all(map(_is_plain, blocks)))
         # Whether it leaves out an arm of the program's own, which may turn out to be common.
-        self.skips_an_arm = any(
-            block.operations[-1].detail is None and edge.block in self.slow
-            for block in blocks
-            for edge in block.edges
-        )
-        # Only a bare search is worth it.
-        require(
-            not (self.skips_an_arm and any(o.opcode == "store" for o in ir.operations_in(blocks)))
-        )
+        onward = (e.block for b in blocks if b.terminator.detail is None for e in b.edges)
+        self.skips_an_arm = not self.slow.isdisjoint(onward)
+        if self.skips_an_arm:  # only a bare search is worth it
+            require(all(each.opcode != "store" for each in ir.operations_in(blocks)))
         copies = ir.copy_blocks(blocks, {})
         self.entry, results = copies[loop.header], ir.fresh(loop.header.parameters, {})
-        last = ir.Block(results, [ir.Operation("return", (), tuple(results))])
+        last = ir.Block(results, [ir.statement("return", *results)])
         for block, copy in copies.items():
             self._straighten(block, copy)
             for edge in copy.edges:
@@ -100,26 +92,23 @@ class Path:
         if self._pin(lambda parameter, value: value == 0 and parameter in converted):
             self._pin(lambda parameter, value: parameter.kind == "i32")
 
-    def _pin(self, suits: Callable[[ir.Variable, float], bool]) -> bool:
+    def _pin(self, suits: Callable[[ir.Atom, int], bool]) -> bool:
         """Takes as constant each suitable parameter that can only ever be given one constant."""
         pinned: dict[ir.Atom, ir.Atom] = {}
-        for parameter, result in zip(self.entry.parameters, self.results, strict=True):
+        for parameter, result in self.results.items():
             sources = [each for each in self._sources(result) if each is not parameter]
-            only = sources[0] if len(set(map(ir.identity, sources))) == 1 else None
-            if (
-                isinstance(only, ir.Literal)
-                and only.kind[0] == "i"
-                and suits(parameter, only.value)
-            ):
-                pinned[parameter] = only
+            if len(set(map(ir.identity, sources))) == 1 and parameter.kind[0] == "i":
+                only = ir.integer_in(sources[0])
+                if only is not None and suits(parameter, only):
+                    pinned[parameter] = sources[0]
         if not pinned:
             return False
         ir.rename_uses(self.own.blocks, pinned)
         self.pinned.update(pinned)
-        for each, value in pinned.items():
-            holds = ir.Variable("i1")
-            test = ir.Operation("icmp", (holds,), (each, value), "eq")
-            self.entry.operations[:0] = test, ir.Operation("check", (), (holds,))
+        code = ir.Emitter(ir.Block())
+        for each, value in reversed(pinned.items()):
+            code.do("check", code.compare("eq", each, value))
+        self.entry.operations[:0] = code.block.operations
         self.simplify()
         return True
 
@@ -141,11 +130,12 @@ class Path:
         self.operations = ir.operations_in(self.own.blocks)
         ends = [block for block in self.own.blocks if not block.edges]
         require(len(self.operations) <= _LARGEST_PATH and not self.own.loops)
-        require(len(ends) == 1 and ends[0].operations[-1].opcode == "return")
+        require(len(ends) == 1 and ends[0].terminator.opcode == "return")
         self.last = ends[0]
         self.certain = set(ir.operations_in(filter(self.always_runs, self.own.blocks)))
-        pairs = zip(self.entry.parameters, self.last.operations[-1].operands, strict=True)
-        self.results = tuple(own if own in self.pinned else result for own, result in pairs)
+        pairs = zip(self.entry.parameters, self.last.terminator.operands, strict=True)
+        # What each parameter is on the next pass.
+        self.results: dict[ir.Atom, ir.Atom] = {p: p if p in self.pinned else r for p, r in pairs}
 
     def always_runs(self, block: ir.Block) -> bool:
         return self.own.dominators.dominates(block, self.last)
@@ -153,14 +143,13 @@ class Path:
     def _likely_edges(self, block: ir.Block) -> list[ir.Edge]:
         """Those that stay in the loop, but for an unlikely one to what is slow."""
         edges = [edge for edge in block.edges if edge.block in self.loop.blocks]
-        likelier = block.operations[-1].detail
-        if len(edges) == 2 and likelier is not None:
-            rare = edges[bool(likelier)].block
-            if not _is_plain(rare) or any(each.opcode == "square" for each in rare.operations):
-                return [edges[not likelier]]
-        if len(edges) == 2 and likelier is None:
+        if len(edges) != 2:
+            return edges
+        if (likelier := block.terminator.detail) is None:
             return [edge for edge in edges if edge.block not in self.slow] or edges
-        return edges
+        rare = edges[bool(likelier)].block
+        is_slow = not _is_plain(rare) or any(each.opcode == "square" for each in rare.operations)
+        return [edges[not likelier]] if is_slow else edges
 
     def _straighten(self, block: ir.Block, copy: ir.Block) -> None:
         copy.operations = [each for each in copy.operations if each.opcode != "poll"]
@@ -180,7 +169,7 @@ class Path:
         code.do("check", code.binary("xor", condition, 1) if way == 1 else condition)
         check = copy.operations[-1]
         code.jump(copy.edges[way].block, *copy.edges[way].arguments)
-        if left not in self.loop.blocks and left.operations[-1].opcode != "unreachable":
+        if left not in self.loop.blocks and left.terminator.opcode != "unreachable":
             self.exits.add(check)
             if branch.detail is None and left in self.flow.returning:
                 self.breaks.add(check)

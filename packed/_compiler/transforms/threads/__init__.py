@@ -19,17 +19,17 @@ class Threads:
         self.bodies: set[ir.Function] = set()  # each runs a chunk, and must not be inlined
         self.in_chunks: set[ir.Function] = set()
         self.free: set[ir.Function] = set()  # these may be called without the GIL
-        self.has_brackets = False
+        self.lets_go = False  # of the GIL, anywhere
 
     @property
     def keeps_gil(self) -> bool:
-        return HAS_GIL and not (self.free or self.has_brackets)
+        return HAS_GIL and not self.lets_go
 
     def outline(self) -> None:
         for function in ir.reachable_functions(self.entry):
             details = [each.detail for each in function.operations() if each.opcode == "routine"]
             if markers.PLAN in details or markers.SERIAL in details:
-                from packed._compiler.transforms.threads.chunks import outline_chunks
+                from packed._compiler.transforms.threads.splitting import outline_chunks
 
                 self.has_prange = True
                 self.bodies.update(outline_chunks(function))
@@ -39,19 +39,18 @@ class Threads:
             from packed._compiler.transforms.threads.splitting import split_loops
 
             self.in_chunks = split_loops(self.entry, self.bodies, if_serial)
-            self.free |= self.in_chunks
+            self.free, self.lets_go = set(self.in_chunks), bool(self.in_chunks)
         if self.options.nogil:
             from packed._compiler.transforms.threads.gil import release_gil
 
-            self.has_brackets = release_gil(self.entry, self.free)
+            self.lets_go |= release_gil(self.entry, self.free)
         if not self.keeps_gil:
-            from packed._compiler.transforms.threads.holds import hold_arrays
             from packed._compiler.transforms.threads.pins import insert_pins
 
-            insert_pins(self.entry, has_holds=not HAS_GIL and hold_arrays(self.entry))
+            insert_pins(self.entry)
 
     def take_gil(self, function: ir.Function) -> None:
-        if self.free or self.has_brackets:
+        if self.lets_go:
             from packed._compiler.transforms.threads.gil import take_gil
 
             take_gil(function, function in self.free)

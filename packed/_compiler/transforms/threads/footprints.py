@@ -12,8 +12,8 @@ from typing import NamedTuple
 from packed._compiler import ir
 from packed._compiler.ir import markers
 from packed._compiler.ir.polynomials import ARITHMETIC, Polynomial
+from packed._compiler.transforms.threads.gil import is_draw
 from packed._compiler.transforms.threads.pins import may_be_storage
-from packed._compiler.transforms.threads.streams import is_draw
 
 INDEX = 0  # the unknown that is the loop's own counter
 _MOST_TERMS, _MOST_DEGREE, _MOST_CALLS = 12, 4, 200
@@ -63,11 +63,10 @@ class Footprint:
         self._objects: dict[int, ir.Atom] = {}
         self._calls: dict[Hashable, None] = {}
         self._active: list[ir.Function] = []
-        outside = _Walk(self, caller, {}, is_outside=True)
-        for block in caller.blocks:
-            if caller.dominators.dominates(block, before):
-                outside.visit(block)
-        outside.visit(ir.Block([], prologue))
+        outside = _Walk(self, caller, is_outside=True)
+        earlier = (block for block in caller.blocks if caller.dominators.dominates(block, before))
+        for each in (*ir.operations_in(earlier), *prologue):
+            outside.define(each)
         arguments = [outside.term(each) for each in call.operands]
         first, end = arguments[1:3]
         assert isinstance(first, Polynomial) and isinstance(end, Polynomial)
@@ -84,57 +83,47 @@ class Footprint:
             self.varying.add(self.number_for(key))
         return Polynomial.unknown(self.number_for(key))
 
+    def is_fixed(self, number: Polynomial) -> bool:
+        return self.varying.isdisjoint(number.unknowns)
+
     def whole(self, reference: ir.Atom) -> Address:
         if isinstance(reference, ir.ObjectAddress):
             reference = self._objects.setdefault(id(reference.value), reference)
         return Address(reference, reference, Polynomial())
 
     def follow(
-        self,
-        function: ir.Function,
-        arguments: Sequence[Term],
-        locks: int,
-        only_pass: Polynomial | None,
+        self, function: ir.Function, arguments: list[Term], locks: int, only_pass: Polynomial | None
     ) -> None:
         if function in self._active or len(self._calls) > _MOST_CALLS:
             # Numbers are forgotten, so that this ends.
-            arguments = [
-                self.unknown("any", True) if isinstance(each, Polynomial) else _blurred(each)
-                for each in arguments
-            ]
+            arguments = list(map(self._blurred, arguments))
         if (key := (function, tuple(arguments), locks > 0, only_pass)) not in self._calls:
             self._calls[key] = None
             self._active.append(function)
             flow = ir.Flow(function)
-            walk = _Walk(self, flow, dict(zip(function.entry.parameters, arguments, strict=True)))
+            walk = _Walk(self, flow, is_outside=False)
+            walk.terms.update(zip(function.entry.parameters, arguments, strict=True))
             walk.locks[function.entry], walk.only_passes[function.entry] = locks, only_pass
             for block in flow.blocks:
                 if block in flow.returning:
                     walk.visit(block)
             self._active.pop()
 
-
-def _blurred(address: Address) -> Address:
-    return address if address.base is address.root else Address(address.root)
+    def _blurred(self, term: Term) -> Term:
+        if isinstance(term, Polynomial):
+            return self.unknown("any", True)
+        return term if term.base is term.root else Address(term.root)
 
 
 class _Walk:
     """Finds a term for each variable of one function."""
 
-    def __init__(
-        self,
-        footprint: Footprint,
-        flow: ir.Flow,
-        terms: dict[ir.Atom, Term],
-        is_outside: bool = False,
-    ) -> None:
-        self.footprint, self.flow, self.terms, self.is_outside = footprint, flow, terms, is_outside
+    def __init__(self, footprint: Footprint, flow: ir.Flow, is_outside: bool) -> None:
+        self.footprint, self.flow, self.is_outside = footprint, flow, is_outside
+        self.terms: dict[ir.Atom, Term] = {}
         self.locks: dict[ir.Block, int] = {}
-        self.held = 0
         self.only_passes: dict[ir.Block, Polynomial | None] = {}
-        self.limits: dict[
-            ir.Atom, tuple[ir.Block, int]
-        ] = {}  # which a check has shown each is below
+        self.limits: dict[ir.Atom, tuple[ir.Block, int]] = {}  # that a check has put each below
 
     def term(self, atom: ir.Atom) -> Term:
         if isinstance(atom, ir.ObjectAddress):
@@ -169,29 +158,30 @@ class _Walk:
     def visit(self, block: ir.Block) -> None:
         self.block, self.held = block, self.locks.get(block, 0)
         self.only_pass = self.only_passes.get(block)
-        if not self.is_outside and block.parameters:
+        if block.parameters:
             self.enter(block)
         for each in block.operations:
-            if not self.is_outside:
-                self.note(each)
-            if len(each.results) == 1 and (found := self.evaluate(each)) is not None:
-                self.terms[each.results[0]] = found
+            self.note(each)
+            self.define(each)
         for way, edge in zip((True, False), block.edges, strict=False):
             self.locks[edge.block] = min(self.held, self.locks.get(edge.block, self.held))
             only_pass = self.only_pass or self.pass_singled_out(block, way)
             if self.only_passes.setdefault(edge.block, only_pass) != only_pass:
                 self.only_passes[edge.block] = None
 
+    def define(self, operation: ir.Operation) -> None:
+        if len(operation.results) == 1 and (found := self.evaluate(operation)) is not None:
+            self.terms[operation.result] = found
+
     def pass_singled_out(self, block: ir.Block, way: bool) -> Polynomial | None:
         """What the index must be, if the block's branch is to go this way."""
-        match self.flow.test_of(block):
-            case ir.Operation("icmp", _, (left, right), "eq" | "ne" as predicate) if (
-                left.kind == "i64" and (predicate == "eq") == way and not self.is_outside
-            ):
-                step, rest = (self.number(left) - self.number(right)).divided_by(INDEX)
-                is_unit = not step.unknowns and abs(step.constant) == 1
-                if is_unit and self.footprint.varying.isdisjoint(rest.unknowns):
-                    return -(rest * step)
+        test, equality = self.flow.test_of(block), "eq" if way else "ne"
+        if test and test.detail == equality and test.operands[0].kind == "i64":
+            left, right = map(self.number, test.operands)
+            step, rest = (left - right).divided_by(INDEX)
+            is_unit = not step.unknowns and abs(step.constant) == 1
+            if is_unit and self.footprint.is_fixed(rest):
+                return -(rest * step)
         return None
 
     def enter(self, block: ir.Block) -> None:
@@ -231,35 +221,29 @@ class _Walk:
     def position(self, atom: ir.Atom) -> Polynomial:
         """An index into a fixed array is known by the array's length, and nothing else."""
         number = self.number(atom)
-        block, limit = self.limits.get(atom, (None, 0))
-        is_checked = block is self.block or (
-            block is not None and self.flow.dominators.completes_before(block, self.block)
-        )
-        if is_checked and number.unknowns and INDEX not in number.unknowns:
-            return self.ranging((atom, limit), Polynomial(), Polynomial.number(limit - 1))
+        if atom in self.limits and number.unknowns and INDEX not in number.unknowns:
+            block, limit = self.limits[atom]
+            if block is self.block or self.flow.dominators.completes_before(block, self.block):
+                return self.ranging((atom, limit), Polynomial(), Polynomial.number(limit - 1))
         return number
 
     def evaluate(self, operation: ir.Operation) -> Term | None:
-        kind = operation.results[0].kind
+        kind = operation.kind
+        is_wide = kind[0] == "i" and ir.width_of(kind) >= 64
         match operation:
-            case ir.Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if (
-                ir.width_of(kind) >= 64
-            ):
+            case ir.Operation("add" | "sub" | "mul" as opcode, _, (left, right)) if is_wide:
                 number = self.position(left) if opcode == "mul" else self.number(left)
                 found = ARITHMETIC[opcode](number, self.number(right))
                 is_small = all(len(monomial) <= _MOST_DEGREE for monomial, _ in found.terms)
                 return found if is_small and len(found.terms) <= _MOST_TERMS else None
-            case ir.Operation("shl", _, (left, ir.Literal(_, int(bits)))) if (
-                ir.width_of(kind) >= 64
-            ):
+            case ir.Operation("shl", _, (left, ir.Literal(_, int(bits)))) if is_wide:
                 return self.position(left) * Polynomial.number(1 << bits)
-            case ir.Operation("sext" | "trunc", _, (source,)):
-                is_wide = min(ir.width_of(kind), ir.width_of(source.kind)) >= 64
-                return self.number(source) if is_wide and not self.is_outside else None
+            case ir.Operation("sext" | "trunc", _, (source,)) if is_wide and not self.is_outside:
+                return self.number(source) if ir.width_of(source.kind) >= 64 else None
             case ir.Operation("select", _, (condition, first, second)) if not self.is_outside:
                 if kind == "ptr":
                     return _either([self.address(first), self.address(second)])
-                return self.wrapped(operation, condition, second)
+                return self.wrapped(condition, second)
             case ir.Operation("offset", _, (base, by)):
                 address = self.address(base)
                 if address.offset is None or address.is_behind:
@@ -275,9 +259,7 @@ class _Walk:
                 return Address(self.address(first).root)
         return None
 
-    def wrapped(
-        self, select: ir.Operation, condition: ir.Atom, index: ir.Atom
-    ) -> Polynomial | None:
+    def wrapped(self, condition: ir.Atom, index: ir.Atom) -> Polynomial | None:
         """An index that counts from the end if it is negative."""
         match self.flow.definitions.get(condition):
             case ir.Operation("icmp", _, (tested, ir.Literal(_, 0)), "slt") if tested is index:
@@ -291,9 +273,7 @@ class _Walk:
         if access.region is ir.Region.DATA:
             is_block = result.kind == "ptr" and source.root is not _STACK.root
             return source._replace(is_behind=True) if is_block else None
-        is_fixed = source.offset is not None and footprint.varying.isdisjoint(
-            source.offset.unknowns
-        )
+        is_fixed = source.offset is not None and footprint.is_fixed(source.offset)
         if result.kind == "ptr":
             return Address(source.root, source, Polynomial()) if is_fixed else Address(source.root)
         if result.kind != "i64" or not (is_fixed or self.is_outside):
@@ -313,8 +293,7 @@ class _Walk:
         """Notes what the operation touches, and what it shows."""
         match operation:
             case ir.Operation("load" | "store", _, (source, *_), ir.Access(ir.Region.DATA, lane)):
-                size = ir.size_of((operation.results or operation.operands)[-1].kind)
-                self.touch(self.address(source), size, lane, operation.opcode == "store")
+                self.touch(self.address(source), operation.size, lane, operation.opcode == "store")
             case ir.Operation("copy" | "zero", _, (*addresses, count)):
                 for at, address in enumerate(map(self.address, addresses)):
                     if not (isinstance(count, ir.Literal) or address.is_behind):
@@ -327,29 +306,25 @@ class _Walk:
                 size = int(last.value) if isinstance(last, ir.Literal) else 4
                 self.touch(self.address(arguments[0]), size, None, True)
                 self.held = held + _ATOMIC[name]
-            case ir.Operation(
-                "routine", _, arguments, ir.Routine(_, result, _, effects) as called
-            ) if called is not markers.PLAN and not is_draw(operation):
-                self.note_routine(
-                    arguments, effects if result != "ptr" else effects & ir.Effect.WRITES
-                )
+            case ir.Operation("routine", detail=ir.Routine() as called):
+                if called is not markers.PLAN and not is_draw(operation):
+                    self.note_routine(called, operation.operands)
             case ir.Operation("call", _, arguments):
-                self.footprint.follow(
-                    operation.callee, list(map(self.term, arguments)), self.held, self.only_pass
-                )
+                terms = list(map(self.term, arguments))
+                self.footprint.follow(operation.callee, terms, self.held, self.only_pass)
             case ir.Operation("check", _, (condition, *_), None):
                 match self.flow.definitions.get(condition):
                     case ir.Operation("icmp", _, (index, ir.Literal(_, int(limit))), "ult"):
                         self.limits[index] = self.block, limit
 
-    def note_routine(self, arguments: Sequence[ir.Atom], effects: ir.Effect) -> None:
+    def note_routine(self, routine: ir.Routine, arguments: Sequence[ir.Atom]) -> None:
         """It may read any part of an object, and the value at an address.
 
         If it writes, that is at its first address, or else in objects or in a state of its own.
         """
-        values = [
-            self.address(a) for a in arguments if isinstance(a, ir.Variable) and a.kind == "ptr"
-        ]
+        effects = routine.effects & ir.Effect.WRITES if routine.result == "ptr" else routine.effects
+        variables = (each for each in arguments if isinstance(each, ir.Variable))
+        values = [self.address(each) for each in variables if each.kind == "ptr"]
         objects = [Address(self.address(each).root) for each in arguments if may_be_storage(each)]
         for each in (*values, *objects) if ir.Effect.READS in effects else ():
             self.touch(each, 1, None, False)

@@ -6,14 +6,25 @@ other threads may run. `take_gil` comes last of all, and has whatever needs the 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from types import BuiltinFunctionType
 
 from packed import _core
 from packed._compiler import ir
 from packed._compiler.ir import markers
-from packed._compiler.transforms.threads.pins import is_arithmetic
 
 _CHANGES = ir.Effect.RESHAPES | ir.Effect.RUNS_PYTHON  # a wait has both, and itself changes nothing
+_DRAWS = ("draw_float", "draw_bits", "is_plain_generator")
+_INVOKED_DRAWS = ("randint", "randrange", "_randbelow_with_getrandbits")
+
+
+def calling(routine: ir.Routine | str, *operands: ir.Atom | int) -> ir.Operation:
+    """A call of C, whose failure leaves the function."""
+    code = ir.Emitter(ir.Block())
+    code.routine(routine, *operands)
+    return code.block.operations[0]
 
 
 def needs_gil(operation: ir.Operation) -> bool:
@@ -23,11 +34,38 @@ def needs_gil(operation: ir.Operation) -> bool:
     if isinstance(operation.detail, ir.Access) and operation.opcode == "store":
         return operation.detail.region is not ir.Region.DATA
     if isinstance(operation.detail, ir.Access):  # nothing pins the insides of Python's own objects
-        return operation.detail.region is ir.Region.OBJECT and operation.results[0].kind == "ptr"
+        return operation.detail.region is ir.Region.OBJECT and operation.result.kind == "ptr"
     if operation.opcode == "poll" or operation.detail is markers.PLAN:
         return False
     effects = ir.Effect.NONE if operation.is_constant_borrow else operation.effects
     return ir.Effect.NEEDS_GIL in effects or effects & _CHANGES == ir.Effect.RESHAPES
+
+
+def _is_shared_generator(atom: ir.Atom) -> bool:
+    """Whether it is the `Random` whose methods are the module's functions."""
+    module = sys.modules.get("random")
+    if module is None or not isinstance(atom, ir.ObjectAddress):
+        return False
+    return atom.value is getattr(module.seed, "__self__", module)
+
+
+def is_draw(operation: ir.Operation) -> bool:
+    is_named = operation.name.removesuffix("_in_chunk") in _DRAWS
+    return is_named and _is_shared_generator(operation.operands[0])
+
+
+def is_arithmetic(operation: ir.Operation) -> bool:
+    """Whether it has CPython work out a number from others, as where a machine word will not do."""
+    if operation.opcode != "invoke" or not isinstance(operation.operands[0], ir.ObjectAddress):
+        return False
+    function, arguments = operation.operands[0].value, operation.operands[1:]
+    if arguments and _is_shared_generator(arguments[0]):
+        return getattr(function, "__name__", "") in _INVOKED_DRAWS
+    if any(each.kind in ("ptr", "ref") for each in arguments):
+        return False
+    if type(function) is BuiltinFunctionType and function.__module__ in ("_operator", "math"):
+        return True
+    return any(function is each for each in (pow, float, round))
 
 
 def usual_operations(blocks: Iterable[ir.Block]) -> list[ir.Operation]:
@@ -46,7 +84,7 @@ def usual_operations(blocks: Iterable[ir.Block]) -> list[ir.Operation]:
                 numbers.update(each.results)
             elif not (each.opcode == "routine" and each.operands and {*each.operands} <= numbers):
                 found.append(each)
-        if isinstance(likelier := block.operations[-1].detail, bool):
+        if isinstance(likelier := block.terminator.detail, bool):
             rare.add(block.edges[likelier].block)
     return found
 
@@ -65,30 +103,25 @@ class Survey:
             self._usual[function] = usual_operations(b for b in flow.blocks if b in flow.returning)
         return self._usual[function]
 
-    def reached(self, operations: Iterable[ir.Operation]) -> list[ir.Function]:
+    def reached(self, operations: list[ir.Operation]) -> list[ir.Function]:
         """The functions that these operations usually lead to."""
-        start = ir.Function("")
-        self._usual[start] = list(operations)
-
-        def following(function: ir.Function) -> Iterator[ir.Function]:
-            return (each.callee for each in self.usual(function) if each.is_call)
-
-        return ir.postorder(start, following)[-2::-1]
+        return ir.reachable(_callees(operations), lambda each: _callees(self.usual(each)))
 
     def with_callees(self, operations: list[ir.Operation]) -> list[ir.Operation]:
         return operations + [o for each in self.reached(operations) for o in self.usual(each)]
 
     def obstacle(self, operations: list[ir.Operation]) -> ir.Operation | None:
         """The first obstacle among these operations, or in what they call."""
-        found = self._first_obstacle(operations)
-        for function in () if found else self.reached(operations):
-            if function not in self._obstacles:
-                self._obstacles[function] = self._first_obstacle(self.usual(function))
-            found = found or self._obstacles[function]
+        found = next(filter(self._is_obstacle, operations), None)
+        for each in () if found else self.reached(operations):
+            if each not in self._obstacles:
+                self._obstacles[each] = next(filter(self._is_obstacle, self.usual(each)), None)
+            found = found or self._obstacles[each]
         return found
 
-    def _first_obstacle(self, operations: list[ir.Operation]) -> ir.Operation | None:
-        return next(filter(self._is_obstacle, operations), None)
+
+def _callees(operations: list[ir.Operation]) -> list[ir.Function]:
+    return [each.callee for each in operations if each.is_call]
 
 
 def hold_buffers(
@@ -128,8 +161,8 @@ def release_gil(entry: ir.Function, free: set[ir.Function]) -> bool:
             if loop.header in released:
                 continue
             operations = usual_operations(loop.blocks)
-            if flow.entries(loop) and survey.obstacle(operations) is None:
-                chosen.append((loop, flow.entries(loop), is_repeated or loop.header in held))
+            if (entries := flow.entries(loop)) and survey.obstacle(operations) is None:
+                chosen.append((loop, entries, is_repeated or loop.header in held))
                 released.update(loop.blocks)
                 free.update(survey.reached(operations))
             else:
@@ -142,7 +175,7 @@ def release_gil(entry: ir.Function, free: set[ir.Function]) -> bool:
                 if block in flow.returning and not survey.obstacle([call]) and may_be_long(call):
                     is_released = True
                     free.update(survey.reached([call]))
-                    alone = ir.jumping_to(ir.Edge(ir.cut_at(block, call)), [call])
+                    alone = ir.jumping_to(ir.Edge(block.cut_at(call)), [call])
                     ir.Emitter(block).jump(alone)
                     _bracket(survey, [alone], block.edges, is_repeated or block in held)
                 elif is_repeated or block in held:
@@ -166,11 +199,10 @@ def _bracket(
         edge.block = code.block
 
     def closing() -> list[ir.Operation]:
-        restoring = ir.Operation("routine", (), (state,), ir.Routine.named("restore_gil"))
-        return [restoring, ir.Operation("keep", (), tuple(kept))]
+        return [calling("restore_gil", state), ir.statement("keep", *kept)]
 
     for edge in (edge for block in blocks for edge in block.edges if edge.block not in members):
-        ir.insert_on(edge, closing())
+        edge.insert(closing())
     handlers = {each.on_error for each in operations if each.on_error} - members
     closed = {each: ir.jumping_to(ir.Edge(each), closing()) for each in handlers}
     for each in operations:
@@ -180,13 +212,7 @@ def _bracket(
 def take_gil(function: ir.Function, is_free: bool) -> None:
     """`is_free` says whether the function may be called without the GIL."""
     flow, state = ir.Flow(function), ir.Variable("ptr")
-
-    def take() -> ir.Operation:
-        return ir.Operation("routine", (), (state,), ir.Routine.named("take_gil"))
-
-    def give_back() -> ir.Operation:
-        return ir.Operation("routine", (), (state,), ir.Routine.named("give_back_gil"))
-
+    take, give_back = partial(calling, "take_gil", state), partial(calling, "give_back_gil", state)
     if is_free:
         usual = [block for block in flow.blocks if block in flow.returning]
         takers = set(filter(_must_take, ir.operations_in(usual)))
@@ -206,11 +232,11 @@ def take_gil(function: ir.Function, is_free: bool) -> None:
         for block in usual:
             for edge in block.edges:
                 if edge.block not in flow.returning:
-                    ir.insert_on(edge, [take()])
+                    edge.insert([take()])
             for each in block.operations:
                 each.on_error = each.on_error and ways_in.get(each.on_error, each.on_error)
         for block in doomed:
-            if block.operations[-1].opcode == "unwind":
+            if block.terminator.opcode == "unwind":
                 block.operations.insert(-1, give_back())
         if not usual:
             function.entry.operations.insert(0, take())
@@ -226,24 +252,23 @@ def _takers_between_brackets(flow: ir.Flow) -> set[ir.Operation]:
     for block in flow.blocks:
         release = at_start.get(block)
         for each in block.operations:
-            name = each.detail.name if isinstance(each.detail, ir.Routine) else ""
-            if name in ("release_gil", "restore_gil"):
-                release = each if name == "release_gil" else None
+            if each.name in ("release_gil", "restore_gil"):
+                release = each if each.name == "release_gil" else None
             elif release and _must_take(each):
                 found.setdefault(release, []).append(each)
             if each.on_error:
                 at_start[each.on_error] = release
         at_start.update((edge.block, release) for edge in block.edges)
-    inner = (
-        loop for loop in flow.loops.values() if loop.is_innermost and at_start.get(loop.header)
-    )
+    inner = (e for e in flow.loops.values() if e.is_innermost and at_start.get(e.header))
     hot = {each for loop in inner for each in usual_operations(loop.blocks)}
     numbers = {result for result, each in flow.definitions.items() if is_arithmetic(each)}
-    for release, within in list(found.items()):
+    takers: set[ir.Operation] = set()
+    for release, within in found.items():
         if any(each in hot and numbers.isdisjoint(each.operands) for each in within):
-            release.operands = (release.operands[0], ir.word(_core.runtime["NEVER"]))
-            del found[release]
-    return {each for within in found.values() for each in within}
+            release.operands = (release.operands[0], ir.word(ir.from_runtime("NEVER")))
+        else:
+            takers.update(within)
+    return takers
 
 
 def _must_take(operation: ir.Operation) -> bool:

@@ -6,7 +6,6 @@ out with them, so the loop is left with only its likely paths.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Hashable
 from dataclasses import replace
 from itertools import product
@@ -18,6 +17,9 @@ from packed._compiler.transforms.threads.gil import needs_gil
 _LOOKUPS = ("load_global", "load_cell")
 _TAG = "i32"  # the kind that says which member a union holds
 _MOST_ROUNDS = 3  # each follows one more reference
+_HARMLESS = ir.VALUES - {"sdiv", "srem", "udiv", "urem"} | {"borrow"}
+
+_Results = dict[Hashable, tuple[ir.Variable, ...]]  # of each operation in a prologue
 
 
 def hoist_lookups(call: ir.Operation) -> tuple[list[ir.Operation], ir.Operation]:
@@ -29,7 +31,7 @@ def hoist_lookups(call: ir.Operation) -> tuple[list[ir.Operation], ir.Operation]
     body = ir.Function(original.name, ir.copy_blocks(original.blocks(), {})[original.entry])
     body.results = original.results
     prologue: list[ir.Operation] = []
-    arguments, known = list(call.operands), dict[Hashable, tuple[ir.Variable, ...]]()
+    arguments, known = list(call.operands), _Results()
     for _ in range(_MOST_ROUNDS):
         has_moved = _hoist(body, arguments, prologue, known)
         _prune_by_tags(body)
@@ -37,9 +39,8 @@ def hoist_lookups(call: ir.Operation) -> tuple[list[ir.Operation], ir.Operation]
         if not has_moved:
             break
     _drop_null_results(body)
-    return prologue, ir.Operation(
-        "call", tuple(map(ir.Variable, body.results)), tuple(arguments), body
-    )
+    results = tuple(map(ir.Variable, body.results))
+    return prologue, ir.Operation("call", results, tuple(arguments), body)
 
 
 def _drop_null_results(body: ir.Function) -> None:
@@ -54,24 +55,19 @@ def _drop_null_results(body: ir.Function) -> None:
 def _prune_by_tags(body: ir.Function) -> None:
     """Drops the paths for members that a union can only come to hold along those same paths."""
     flow = ir.Flow(body)
-    tags: dict[ir.Atom, set[float | None]] = defaultdict(set)  # None stands for any number
-    tagged = {each for block in flow.blocks[1:] for each in block.parameters if each.kind == _TAG}
+    tagged = (each for block in flow.blocks[1:] for each in block.parameters if each.kind == _TAG)
+    tags: dict[ir.Atom, set[float | None]] = {each: set() for each in tagged}  # None is any number
 
     def values_of(atom: ir.Atom) -> set[float | None]:
-        return (
-            {atom.value}
-            if isinstance(atom, ir.Literal)
-            else tags[atom]
-            if atom in tagged
-            else {None}
-        )
+        if isinstance(atom, ir.Literal):
+            return {atom.value}
+        return tags.get(atom, {None})
 
     def truths_of(condition: ir.Atom) -> set[bool]:
         match flow.definitions.get(condition):
-            case ir.Operation("icmp", _, (tag, ir.Literal(_, value)), "eq" | "ne" as test) if (
-                None not in values_of(tag)
-            ):
-                return {(each == value) == (test == "eq") for each in values_of(tag)}
+            case ir.Operation("icmp", _, (tag, ir.Literal(_, value)), "eq" | "ne" as test):
+                if None not in values_of(tag):
+                    return {(each == value) == (test == "eq") for each in values_of(tag)}
             case ir.Operation("and", _, (first, second)):
                 return {a and b for a, b in product(truths_of(first), truths_of(second))}
         return {True, False}
@@ -79,7 +75,7 @@ def _prune_by_tags(body: ir.Function) -> None:
     def possible_edges(block: ir.Block) -> list[ir.Edge]:
         if len(block.edges) != 2:
             return block.edges
-        truths = truths_of(block.operations[-1].operands[0])
+        truths = truths_of(block.terminator.operands[0])
         return [e for e, way in zip(block.edges, (True, False), strict=True) if way in truths]
 
     reached, size = {body.entry}, -1
@@ -89,18 +85,15 @@ def _prune_by_tags(body: ir.Function) -> None:
             for edge in possible_edges(block):
                 reached.add(edge.block)
                 for parameter, argument in edge.bindings():
-                    if parameter in tagged:
+                    if parameter in tags:
                         tags[parameter] |= values_of(argument)
     for block in reached:
         if len(edges := possible_edges(block)) == 1:
-            block.operations[-1], block.edges = ir.Operation("jump", (), ()), edges
+            block.goto(edges[0])
 
 
 def _hoist(
-    body: ir.Function,
-    arguments: list[ir.Atom],
-    prologue: list[ir.Operation],
-    known: dict[Hashable, tuple[ir.Variable, ...]],
+    body: ir.Function, arguments: list[ir.Atom], prologue: list[ir.Operation], known: _Results
 ) -> bool:
     flow = ir.Flow(body)
     outer: dict[ir.Atom, ir.Atom] = dict(zip(body.entry.parameters, arguments, strict=True))
@@ -125,86 +118,64 @@ def _hoist(
             variables = [atom for atom in each.operands if isinstance(atom, ir.Variable)]
             sources = frozenset[ir.Operation]().union(*(origins.get(v, ()) for v in variables))
             is_found = bool(variables) and all(v in origins for v in variables)
-            if steps := _lookup(each, block, flow, body):
+            if steps := _lookup(each, block, flow):
                 for step in steps:
                     move(step, frozenset([each]))
-            elif is_found and each.opcode == "branch" and each.detail is not None:
-                if sources & doubted:
-                    continue
-                move(each, sources)
-                block.operations[-1] = ir.Operation("jump", (), ())
-                block.edges = [block.edges[not each.detail]]
             elif is_found and not sources & doubted and _only_looks(each):
                 move(each, sources)
-            elif each.opcode in ("branch", "check") and is_found:
+            elif is_found and each.opcode == "branch" and each.detail is not None:
+                if not sources & doubted:
+                    move(each, sources)
+                    block.goto(block.edges[not each.detail])
+            elif is_found and each.opcode in ("branch", "check"):
                 doubted |= sources
-            if each.results and each.results[0] in origins and needs_gil(each):
+            if each.results and each.result in origins and needs_gil(each):
                 block.operations.remove(each)
                 body.entry.parameters += ir.fresh(each.results, moved)
-                arguments.append(outer[each.results[0]])
+                arguments.append(outer[each.result])
         reached.update(edge.block for edge in block.edges)
     ir.rename_uses(flow.blocks, moved)
     return bool(moved)
 
 
-def _lookup(
-    operation: ir.Operation, block: ir.Block, flow: ir.Flow, body: ir.Function
-) -> list[ir.Operation]:
+def _lookup(operation: ir.Operation, block: ir.Block, flow: ir.Flow) -> list[ir.Operation]:
     """The steps that find an object from what the body is given, if this is the last of them."""
-    match operation:
-        case ir.Operation("routine", _, operands, ir.Routine(name)) if name in _LOOKUPS:
-            is_given = all(
-                o in body.entry.parameters or not isinstance(o, ir.Variable) for o in operands
-            )
-            return [operation] if is_given else []
-        case ir.Operation("borrow") if operation.is_constant_borrow:
-            return [operation]
-        case ir.Operation("borrow", _, (address,)):
-            # A field of a record that is sure to be there, since each pass reads it.
-            steps = _steps_to(address, flow, body)
-            around = [loop for loop in flow.loops.values() if block in loop.blocks]
-            is_sure = around and flow.runs_each_pass(block, around[-1]) and len(around) == 1
-            return [*steps, operation] if steps and is_sure else []
+    given = flow.blocks[0].parameters
+    if operation.name in _LOOKUPS or operation.is_constant_borrow:
+        is_given = all(
+            each in given for each in operation.operands if isinstance(each, ir.Variable)
+        )
+        return [operation] if is_given else []
+    if operation.opcode == "borrow" and (steps := _steps_to(operation.operands[0], flow)):
+        # A field of a record that is sure to be there, since each pass reads it.
+        around = [loop for loop in flow.loops.values() if block in loop.blocks]
+        if len(around) == 1 and flow.runs_each_pass(block, around[0]):
+            return [*steps, operation]
     return []
 
 
-def _steps_to(held: ir.Atom, flow: ir.Flow, body: ir.Function) -> list[ir.Operation]:
+def _steps_to(held: ir.Atom, flow: ir.Flow) -> list[ir.Operation]:
     """For an object's address that is loaded at a fixed distance into a parameter."""
     steps: list[ir.Operation] = []
-    match flow.definitions.get(held):
-        case ir.Operation("select", _, (is_null, _, loaded)) as choice if (
-            is_null in flow.definitions
-        ):
-            test = flow.definitions[is_null]
-            if test.opcode != "icmp" or test.operands[0] is not loaded:
-                return []
-            steps, held = [test, choice], loaded
     step = flow.definitions.get(held)
-    if step is None or step.opcode != "load" or step.detail != ir.Access(ir.Region.DATA):
-        return []
-    steps.insert(0, step)
-    while (step := flow.definitions.get(steps[0].operands[0])) and step.opcode == "offset":
-        if not isinstance(step.operands[1], ir.Literal):
+    if step and step.opcode == "select":
+        test, loaded = flow.definitions.get(step.operands[0]), step.operands[2]
+        if test is None or test.opcode != "icmp" or test.operands[0] is not loaded:
             return []
-        steps.insert(0, step)
-    record = steps[0].operands[0]
-    return steps if record in body.entry.parameters and record.kind == "ref" else []
+        steps, step = [test, step], flow.definitions.get(loaded)
+    if step is None or step.opcode != "load" or step.detail != ir.DATA:
+        return []
+    record, offsets = ir.derivation(step.operands[0], flow.definitions, fixed=True)
+    is_given = record in flow.blocks[0].parameters and record.kind == "ref"
+    return [*offsets, step, *steps] if is_given else []
 
 
 def _only_looks(operation: ir.Operation) -> bool:
-    match operation:
-        case ir.Operation("routine", detail=ir.Routine(effects=effects)):
-            return (
-                ir.Effect.NEEDS_GIL in effects and effects in ir.Effect.READS | ir.Effect.NEEDS_GIL
-            )
-        case ir.Operation("load", detail=ir.Access(region)):
-            return region in (ir.Region.FIXED, ir.Region.SHAPE)
-    return operation.opcode == "borrow" or operation.opcode in ir.VALUES - {
-        "sdiv",
-        "srem",
-        "udiv",
-        "urem",
-    }
+    if operation.opcode == "routine":
+        return operation.effects | ir.Effect.READS == ir.Effect.READS | ir.Effect.NEEDS_GIL
+    if operation.opcode == "load":
+        return operation.access.region in (ir.Region.FIXED, ir.Region.SHAPE)
+    return operation.opcode in _HARMLESS
 
 
 def lay_out(
@@ -216,7 +187,6 @@ def lay_out(
             code.go_on_if(each.operands[0], bool(each.detail), unexpected)
             continue
         if each.on_error:  # the loop will raise it again, if it gets that far
-            each.on_error = ir.jumping_to(
-                ir.Edge(failed), [ir.Operation("catch", (ir.Variable("ref"),), ())]
-            )
+            catch = ir.Operation("catch", (ir.Variable("ref"),), ())
+            each.on_error = ir.jumping_to(ir.Edge(failed), [catch])
         code.block.operations.append(each)

@@ -6,70 +6,89 @@ pin lies in a loop over storage that was there before the loop.
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from types import BuiltinFunctionType
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from packed import _core
 from packed._compiler import ir
-from packed._compiler.transforms.threads.streams import is_shared_generator
+from packed._compiler.transforms.threads.gil import Survey, calling, is_arithmetic
+from packed._platform import HAS_GIL
 
-_DRAWS = ("randint", "randrange", "_randbelow_with_getrandbits")
 
-
-def insert_pins(entry: ir.Function, has_holds: bool) -> None:
-    blocks = [block for function in ir.reachable_functions(entry) for block in function.blocks()]
-    wanted = with_sources(blocks, _looked_into(blocks), may_be_storage)
+def insert_pins(entry: ir.Function) -> None:
+    bodies = [function.blocks() for function in ir.reachable_functions(entry)]
+    blocks = [block for body in bodies for block in body]
+    has_holds = not HAS_GIL and _hold_arrays(entry, bodies, blocks)
+    wanted = _with_sources(blocks, _looked_into(blocks), may_be_storage)
     if not (wanted or has_holds):
         return
-    constants = {id(each.value): each for each in wanted if isinstance(each, ir.ObjectAddress)}
+
+    def pinning(atoms: Iterable[ir.Atom], may_run_python: bool) -> list[ir.Operation]:
+        routine = ir.Routine.named("pin_object", None if may_run_python else ~ir.Effect.RUNS_PYTHON)
+        return [calling(routine, each, may_run_python) for each in atoms if each in wanted]
+
     for block in blocks:
-        operations, block.operations = block.operations, []
-        for each in operations:
+        for each in block.take_operations():
             block.operations.append(each)
-            if not (each.is_constant_borrow or is_arithmetic(each)):
-                may_run_python = ir.Effect.RUNS_PYTHON in each.effects
-                block.operations += [_pin(r, may_run_python) for r in each.results if r in wanted]
-    first: list[ir.Atom] = [
-        *constants.values(),
-        *filter(wanted.__contains__, entry.entry.parameters),
-    ]
-    entry.entry.operations[:0] = [_pin(each, False) for each in first]
-    pins = ir.Variable("ptr")
-    entry.entry.operations[:0] = [
-        ir.Operation("slot", (pins,), (), _core.runtime["sizeof(Pins)"]),
-        ir.Operation("routine", (), (pins,), ir.Routine.named("open_pins")),
-    ]
+            if not wanted.keys().isdisjoint(each.results):
+                block.operations += pinning(_brought_in(each), each.runs_python)
+    start = ir.Emitter(ir.Block())
+    pins = start.emit("slot", "ptr", detail=ir.from_runtime("sizeof(Pins)"))
+    start.routine("open_pins", pins)
+    first = pinning([*_constants_in(wanted), *entry.entry.parameters], False)
+    entry.entry.operations[:0] = start.block.operations + first
     for block in entry.blocks():
-        if block.operations[-1].opcode in ("return", "unwind"):
-            block.operations.insert(
-                -1, ir.Operation("routine", (), (pins,), ir.Routine.named("close_pins"))
-            )
+        if block.terminator.opcode in ("return", "unwind"):
+            block.operations.insert(-1, calling("close_pins", pins))
 
 
-def is_arithmetic(operation: ir.Operation) -> bool:
-    """Whether it has CPython work out a number from others, as where a machine word will not do."""
-    if operation.opcode != "invoke":
+def _hold_arrays(entry: ir.Function, bodies: list[list[ir.Block]], blocks: list[ir.Block]) -> bool:
+    """Stops other threads from resizing the NumPy arrays that a call reads. False if it reads none.
+
+    An array is held from where it comes into being. The call's own Python code may resize it, so
+    all holds are dropped for each call of Python, after which headers are read afresh in any case.
+    """
+    operations = ir.operations_in(blocks)
+    offsets = (each for each in operations if each.opcode == "offset")
+    bases: dict[ir.Atom, ir.Atom] = {each.result: each.operands[0] for each in offsets}
+    read = [o.operands[0] for o in operations if getattr(o.detail, "lane", None) == ir.STEADY]
+    arrays = _with_sources(blocks, ir.renamed(read, bases), _is_object)
+    if not arrays:
         return False
-    function, *arguments = operation.operands
-    if isinstance(function, ir.ObjectAddress) and arguments and is_shared_generator(arguments[0]):
-        return getattr(function.value, "__name__", "") in _DRAWS
-    if not isinstance(function, ir.ObjectAddress) or any(
-        a.kind in ("ptr", "ref") for a in arguments
-    ):
-        return False
-    is_operator = type(function.value) is BuiltinFunctionType and function.value.__module__ in (
-        "_operator",
-        "math",
-    )
-    return is_operator or any(function.value is each for each in (pow, float, round, math.hypot))
+    constants = _constants_in(arrays)
+    drops = Survey(lambda each: each.opcode == "catch" or _calls_python(each))
+
+    def holding(*atoms: ir.Atom) -> list[ir.Operation]:
+        return [calling("hold_array", each) for each in dict.fromkeys(atoms) if each in arrays]
+
+    for body in bodies:
+        liveness = ir.Liveness(body)
+        for block in body:
+            written = list[ir.Operation]()
+            for each, live in zip(block.operations, liveness.before_each(block)[1:], strict=True):
+                written += [calling("drop_arrays"), each] if _calls_python(each) else [each]
+                if drops.obstacle([each]):
+                    written += holding(*constants, *ir.renamed([*liveness.members(live)], bases))
+                else:
+                    written += holding(*_brought_in(each))
+            block.operations = written
+    entry.entry.operations[:0] = holding(*constants, *entry.entry.parameters)
+    return True
 
 
-def _pin(reference: ir.Atom, may_run_python: bool) -> ir.Operation:
-    routine = ir.Routine.named("pin_object", None if may_run_python else ~ir.Effect.RUNS_PYTHON)
-    operands = reference, ir.Literal("i64", may_run_python)
-    return ir.Operation("routine", (ir.Variable("i32"),), operands, routine, ir.unwinding())
+def _calls_python(operation: ir.Operation) -> bool:
+    if isinstance(operation.detail, ir.Routine):
+        return operation.detail.name == "call_c_method"
+    return operation.opcode == "invoke" and not is_arithmetic(operation)
+
+
+def _brought_in(operation: ir.Operation) -> Sequence[ir.Atom]:
+    """Its results, unless they are constants or numbers."""
+    return () if operation.is_constant_borrow or is_arithmetic(operation) else operation.results
+
+
+def _constants_in(atoms: Iterable[ir.Atom]) -> list[ir.Atom]:
+    return [*{each.address: each for each in atoms if isinstance(each, ir.ObjectAddress)}.values()]
 
 
 def _looked_into(blocks: list[ir.Block]) -> Iterator[ir.Atom]:
@@ -82,7 +101,7 @@ def _looked_into(blocks: list[ir.Block]) -> Iterator[ir.Atom]:
                 yield from each.operands
 
 
-def with_sources(
+def _with_sources(
     blocks: list[ir.Block], atoms: Iterable[ir.Atom], is_wanted: Callable[[ir.Atom], bool]
 ) -> dict[ir.Atom, None]:
     """Those of the atoms that are wanted, with the references that they are copies of."""
@@ -102,6 +121,10 @@ def with_sources(
             if copy.kind == "ref" and is_wanted(source):
                 sources[copy].append(source)
     return dict.fromkeys(ir.postorder(used, sources.__getitem__)[:-1])
+
+
+def _is_object(atom: ir.Atom) -> bool:
+    return isinstance(atom, ir.ObjectAddress) or may_be_storage(atom)
 
 
 def may_be_storage(atom: ir.Atom) -> bool:

@@ -14,6 +14,8 @@ from packed._compiler.transforms.threads.footprints import INDEX, Address, Footp
 
 _MOST_PAIRS = 100_000
 _MOST_CORNERS = 16
+_BOTH_WRITE = "two of its passes may write the same element"
+_ONE_READS = "one of its passes may read an element that another writes"
 
 
 @dataclass
@@ -47,11 +49,7 @@ def tests_for(footprint: Footprint) -> Tests:
                 continue
             conditions = _conditions(footprint, store, other)
             if conditions is None or first is None:
-                raise Race(
-                    "two of its passes may write the same element"
-                    if other.is_store
-                    else "one of its passes may read an element that another writes"
-                )
+                raise Race(_BOTH_WRITE if other.is_store else _ONE_READS)
             tests.not_negative.update(dict.fromkeys(conditions))
             if store.address.offset and store.address.offset.unknowns & footprint.strides:
                 tests.unrepeated[first] = None
@@ -75,7 +73,7 @@ def _conditions(footprint: Footprint, store: Touch, other: Touch) -> list[Polyno
     axes = [(*in_bytes, store.size, other.size)]
     for stride in sorted(first.unknowns & second.unknowns & strides):
         ours, theirs = first.divided_by(stride)[0], second.divided_by(stride)[0]
-        is_fixed = footprint.varying.isdisjoint(ours.unknowns) and not (ours - theirs).unknowns
+        is_fixed = footprint.is_fixed(ours) and not (ours - theirs).unknowns
         if is_fixed and ours != theirs and first.unknowns & strides == second.unknowns & strides:
             return []
         axes.append((ours, theirs, 1, 1))
@@ -106,7 +104,7 @@ def _own(
     needed = [wraps[each] for each in sorted((first.unknowns | second.unknowns) & wraps.keys())]
     step, ours = first.without(wraps.__contains__).divided_by(INDEX)
     other_step, theirs = second.without(wraps.__contains__).divided_by(INDEX)
-    if step != other_step or not step.terms or not footprint.varying.isdisjoint(step.unknowns):
+    if step != other_step or not step.terms or not footprint.is_fixed(step):
         return None
     reach = step if step.unknowns else Polynomial.number(abs(step.constant))
     for upper, lower, width in ((ours, theirs, size), (theirs, ours, other_size)):
@@ -137,8 +135,6 @@ def _least(footprint: Footprint, polynomial: Polynomial) -> list[Polynomial] | N
         if latest not in footprint.ranges or latest in factor.unknowns:
             return None
         ends = footprint.ranges[latest]
-        pending += [
-            factor * end + rest
-            for end in (ends if factor.unknowns else [ends[factor.constant < 0]])
-        ]
+        lowest = ends if factor.unknowns else [ends[factor.constant < 0]]
+        pending += [factor * end + rest for end in lowest]
     return None if pending else found

@@ -11,15 +11,55 @@ from packed import _core
 from packed._compiler import ir
 from packed._compiler.ir import markers
 from packed._compiler.transforms.threads.footprints import Footprint
-from packed._compiler.transforms.threads.gil import Survey, hold_buffers, needs_gil
+from packed._compiler.transforms.threads.gil import Survey, hold_buffers, is_draw, needs_gil
 from packed._compiler.transforms.threads.lookups import hoist_lookups, lay_out
 from packed._compiler.transforms.threads.races import Race, Tests, tests_for
-from packed._compiler.transforms.threads.streams import draw_from_streams, is_draw
 
 _WORTH_A_CHUNK = 300_000  # operations
 _SLOW = 20  # what a function of libm or of the runtime counts as
 _RESULTS = ir.Access(ir.Region.DATA, "results")
 _WHAT_IT_TOUCHES = "what it writes and what else it uses"
+_WRONG_GUESS = "a value that it uses is not of the type that it was compiled for"
+
+
+def outline_chunks(function: ir.Function) -> list[ir.Function]:
+    """Makes a function of the passes of each `prange` loop, before anything is inlined.
+
+    Each takes a chunk's number, start and stop, the number of chunks, and what else it uses.
+    """
+    found = []
+    while begins := _marked(function.blocks(), markers.BEGIN):
+        found.append(_outline(function, *begins[0]))
+    return found
+
+
+def _marked(blocks: list[ir.Block], marker: ir.Routine) -> list[tuple[ir.Block, ir.Operation]]:
+    return [(block, each) for block in blocks for each in block.operations if each.detail is marker]
+
+
+def _outline(function: ir.Function, before: ir.Block, begin: ir.Operation) -> ir.Function:
+    chunk, start, stop, count, first, end = begin.operands
+    entry = before.cut_at(begin)
+    ir.Emitter(before).jump(entry)
+    blocks = ir.postorder(entry, lambda b: [] if _marked([b], markers.END) else b.successors())
+    ((last, marker),) = _marked(blocks, markers.END)
+    after = last.cut_at(marker)
+    ir.Emitter(last).jump(after)
+    inside = {each for block in blocks for each in block.defined()}
+    liveness = ir.Liveness(function.blocks())
+    results = tuple(each for each in liveness.members(liveness.live_in[after]) if each in inside)
+    last.operations[-1], last.edges = ir.statement("return", *results), []
+    blocks = ir.postorder(entry, ir.Block.successors)[::-1]
+    used = dict.fromkeys([chunk, start, stop, count, *(a for b in blocks for a in b.used())])
+    given = [each for each in used if isinstance(each, ir.Variable) and each not in inside]
+    names: dict[ir.Atom, ir.Atom] = {}
+    parameters = ir.fresh(given, names)
+    body = ir.Function(function.name, ir.copy_blocks(blocks, names)[entry])
+    body.entry.parameters, body.results = parameters, tuple(each.kind for each in results)
+    arguments = chunk, first, end, count, *given[4:]
+    before.operations.insert(-1, ir.Operation("call", results, arguments, body, ir.unwinding()))
+    before.edges[0].block = after
+    return body
 
 
 def split_loops(
@@ -33,18 +73,15 @@ def split_loops(
     reasons = dict(reason for function in functions for reason in _take_reasons(function))
     in_chunks: set[ir.Function] = set()
     for function in functions:
-        calls = {
-            each.operands[3]: each
-            for each in function.operations()
-            if each.opcode == "call" and each.detail in bodies
-        }
-        for plan in _plans(function):
+        runs = (o for o in function.operations() if o.opcode == "call" and o.detail in bodies)
+        calls = {each.operands[3]: each for each in runs}
+        for _, plan in _marked(function.blocks(), markers.PLAN):
             place = _place_of(plan)
-            if place in reasons or plan.results[0] not in calls:
+            if place in reasons or plan.result not in calls:
                 _make_serial(plan)
                 continue
             try:
-                in_chunks.update(_split(function, plan, calls[plan.results[0]], place, survey))
+                in_chunks.update(_split(function, plan, calls[plan.result], place, survey))
             except Race as race:
                 reasons[place] = str(race)
                 _make_serial(plan)
@@ -61,7 +98,9 @@ def _split(
     before, block = flow.block_of(plan), flow.block_of(serial)
     if function in survey.reached([serial]):
         raise Race("it calls the function that it is in")
-    _require_at_hand(flow, before, serial)
+    at_hand = {v for b in flow.blocks if flow.dominators.dominates(b, before) for v in b.defined()}
+    if any(isinstance(each, ir.Variable) and each not in at_hand for each in serial.operands[1:]):
+        raise Race("it keeps a Python object from one pass to the next")
     prologue, call = hoist_lookups(serial) if survey.obstacle([serial]) else ([], serial)
     if obstacle := survey.obstacle([call]):
         raise Race(f"{_line_of(obstacle, place)} needs Python objects, or resizes something")
@@ -69,21 +108,22 @@ def _split(
     tests = tests_for(footprint)
 
     for nested in survey.reached([call]):
-        for inner in _plans(nested):
+        for _, inner in _marked(nested.blocks(), markers.PLAN):
             _make_serial(inner)
     body, grain, is_split = call.callee, _grain(call, survey), ir.Variable("i1")
-    after = ir.cut_at(before, plan, [*plan.results, is_split])
+    after = before.cut_at(plan, [*plan.results, is_split])
     code = ir.Emitter(before, lambda: plan.on_error or ir.unwinding())
     size = _core.runtime["MOST_CHUNKS"] * _row_size(body.results)
     results = code.emit("slot", "ptr", detail=size or 1)
     # Should a lookup not find what was expected, one chunk runs as it was first built.
-    unsplit = ir.jumping_to(ir.Edge(after, (ir.word(1), ir.Literal("i1", 0))))
+    unsplit = ir.jumping_to(ir.Edge(after, (ir.word(1), ir.FALSE)))
     warned = ir.Emitter(ir.Block(), code.landing)
-    _warn_of_wrong_guess(warned, plan, grain)
+    _, chunks = _count_chunks(warned, plan, grain, False)  # nothing is said of a short loop
+    warned.routine("chunks_if_true", chunks, -1, ir.address_of(_Warning(place, _WRONG_GUESS)))
     warned.jump(unsplit)
     lay_out(prologue, code, warned.block, unsplit)
 
-    seed = draw_from_streams(survey.with_callees([call]), code)
+    seed = _draw_from_streams(survey.with_callees([call]), code)
     is_sensitive = seed is not None or any(kind[0] == "f" for kind in body.results)
     count, chunks = _count_chunks(code, plan, grain, is_sensitive)
     chunks = _apply_tests(code, chunks, tests, footprint, place)
@@ -91,8 +131,8 @@ def _split(
     shared = plan.operands[1], results, seed or ir.word(0), chunks, *call.operands[4:]
     for_pool = _for_pool(body, seed is not None)
     run = ir.Operation("parallel", (), (count, chunks, *shared), for_pool, plan.on_error, place)
-    code.block.operations += [run, ir.Operation("keep", (), tuple(kept))]
-    code.jump(after, chunks, ir.Literal("i1", 1))
+    code.block.operations += [run, ir.statement("keep", *kept)]
+    code.jump(after, chunks, ir.TRUE)
 
     may_stay_serial = any(each.opcode == "branch" or each.on_error for each in prologue)
     _fetch_results(block, serial, results, is_split if may_stay_serial else None)
@@ -107,16 +147,11 @@ def _place_of(marker: ir.Operation) -> ir.Place:
 
 def _take_reasons(function: ir.Function) -> Iterator[tuple[ir.Place, str]]:
     """Removes the markers by which inference has kept loops on one thread."""
-    for block in function.blocks():
-        for marker in [each for each in block.operations if each.detail is markers.SERIAL]:
-            block.operations.remove(marker)
-            why = marker.operands[1]
-            assert isinstance(why, ir.ObjectAddress)
-            yield _place_of(marker), str(why.value)
-
-
-def _plans(function: ir.Function) -> list[ir.Operation]:
-    return [each for each in function.operations() if each.detail is markers.PLAN]
+    for block, marker in _marked(function.blocks(), markers.SERIAL):
+        block.operations.remove(marker)
+        why = marker.operands[1]
+        assert isinstance(why, ir.ObjectAddress)
+        yield _place_of(marker), str(why.value)
 
 
 def _make_serial(plan: ir.Operation) -> None:
@@ -147,12 +182,6 @@ class _Warning:
         return True
 
 
-def _require_at_hand(flow: ir.Flow, before: ir.Block, call: ir.Operation) -> None:
-    at_hand = {v for b in flow.blocks if flow.dominators.dominates(b, before) for v in b.defined()}
-    if any(isinstance(each, ir.Variable) and each not in at_hand for each in call.operands[1:]):
-        raise Race("it keeps a Python object from one pass to the next")
-
-
 def _line_of(operation: ir.Operation, loop: ir.Place) -> str:
     """Where the traceback would say that it had failed."""
     handler = [operation.on_error] if operation.on_error else []
@@ -177,7 +206,7 @@ def _apply_tests(
 ) -> ir.Atom:
     """The number of chunks, which becomes 1 if a test fails."""
     why = f"{_WHAT_IT_TOUCHES} are indexed so that two passes may meet"
-    warning = ir.ObjectAddress("ref", _Warning(place, why))
+    warning = ir.address_of(_Warning(place, why))
     for pair in tests.apart:
         chunks = code.routine("chunks_if_apart", chunks, *pair, warning)
     for array in tests.unrepeated:
@@ -191,13 +220,15 @@ def _apply_tests(
     return chunks
 
 
-def _warn_of_wrong_guess(code: ir.Emitter, plan: ir.Operation, grain: int) -> None:
-    """Nothing is said of a loop that is too short to be split."""
-    why = "a value that it uses is not of the type that it was compiled for"
-    _, chunks = _count_chunks(code, plan, grain, False)
-    code.routine(
-        "chunks_if_true", chunks, -1, ir.ObjectAddress("ref", _Warning(_place_of(plan), why))
-    )
+def _draw_from_streams(operations: list[ir.Operation], code: ir.Emitter) -> ir.Atom | None:
+    """Has the functions of `random` draw, in each chunk, from a stream of the chunk's own.
+
+    It emits the draw that seeds those streams, if there are any.
+    """
+    draws = list(filter(is_draw, operations))
+    for each in draws:
+        each.detail = ir.Routine.named(each.name.removesuffix("_in_chunk") + "_in_chunk")
+    return code.routine("draw_bits", draws[0].operands[0], 64) if draws else None
 
 
 def _grain(call: ir.Operation, survey: Survey) -> int:
@@ -219,7 +250,7 @@ def _for_pool(body: ir.Function, draws: bool) -> ir.Function:
         entry.routine("start_stream", seed, chunk)
     bounds = [entry.binary("add", first, each) for each in (start, stop)]
     entry.jump(copies[body.entry], chunk, *bounds, *rest)
-    for block in (each for each in copies.values() if each.operations[-1].opcode == "return"):
+    for block in (each for each in copies.values() if each.terminator.opcode == "return"):
         code, values = ir.Emitter(block), block.operations.pop().operands
         for pair in zip(_result_places(code, results, chunk, body.results), values, strict=True):
             code.do("store", *pair, detail=_RESULTS)
@@ -231,16 +262,11 @@ def _fetch_results(
     block: ir.Block, serial: ir.Operation, results: ir.Atom, is_split: ir.Atom | None
 ) -> None:
     """Replaces the call of a chunk by loads of its results. With `is_split`, only if that holds."""
-    after, code = ir.cut_at(block, serial, serial.results), ir.Emitter(ir.Block())
+    after, code = block.cut_at(serial, serial.results), ir.Emitter(ir.Block())
     kinds = [each.kind for each in serial.results if each.kind != "ref"]
-    places = iter(_result_places(code, results, serial.operands[0], kinds))
-    values = [
-        ir.Literal("ref", 0)
-        if r.kind == "ref"
-        else code.emit("load", r.kind, next(places), detail=_RESULTS)
-        for r in serial.results
-    ]
-    code.jump(after, *values)
+    places = _result_places(code, results, serial.operands[0], kinds)
+    loads = (code.load(kind, at, 0, _RESULTS) for kind, at in zip(kinds, places, strict=True))
+    code.jump(after, *[ir.NO_OBJECT if r.kind == "ref" else next(loads) for r in serial.results])
     if is_split is None:
         ir.Emitter(block).jump(code.block)
         return
@@ -253,11 +279,9 @@ def _result_places(
     code: ir.Emitter, results: ir.Atom, chunk: ir.Atom, kinds: Sequence[ir.Kind]
 ) -> list[ir.Atom]:
     """The results have a row for each chunk."""
-    row = code.emit("offset", "ptr", results, code.binary("mul", chunk, _row_size(kinds)))
-    return [
-        code.emit("offset", "ptr", row, ir.word(_row_size(kinds[:i]))) for i in range(len(kinds))
-    ]
+    row = code.offset(results, code.binary("mul", chunk, _row_size(kinds)))
+    return [code.offset(row, ir.word(_row_size(kinds[:at]))) for at in range(len(kinds))]
 
 
 def _row_size(kinds: Sequence[ir.Kind]) -> int:
-    return sum(-(-ir.size_of(kind) // 8) * 8 for kind in kinds)
+    return 8 * sum(map(ir.words_in, kinds))
